@@ -1,0 +1,1 @@
+//! The macros of Bombay. Use them through the `bombay` crate.

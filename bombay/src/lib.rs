@@ -1,0 +1,3 @@
+//! Actors and event sourcing from an annotated domain.
+
+#![no_std]
