@@ -1,3 +1,45 @@
 //! The actor runtime of Bombay. Use it through the `bombay` crate.
+//!
+//! An [`Actor`] owns its state and takes messages of one enum from a bounded mailbox. On every path, a
+//! message that was accepted is handled or dead-lettered, and one that was not is handed back.
 
 #![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
+
+mod actor;
+mod entity;
+mod layout;
+mod mailbox;
+mod message;
+mod observe;
+#[doc(hidden)]
+pub mod platform;
+mod reason;
+mod reference;
+mod reply;
+mod send;
+mod signal;
+
+pub use actor::{Actor, Context, SpawnOptions, spawn, spawn_with};
+pub use entity::{Directory, Entities, EntityId, EntityOptions, Generation};
+pub use message::{Msg, VariantLayout};
+pub use platform::{BoxError, MaybeSend, MaybeSync};
+pub use reason::{ActorId, Exit, Fault, StopReason};
+pub use reference::{ActorRef, WeakRef};
+pub use reply::{Answer, NoReply, Reply};
+pub use send::{Ask, AskError, SendError, SendErrorKind, Tell};
+
+/// What generated code calls. Nothing here is stable.
+#[doc(hidden)]
+pub mod __private {
+    /// Support for `#[derive(Msg)]`.
+    pub mod msg {
+        pub use crate::layout::*;
+        pub use crate::message::{Msg, VariantLayout};
+        pub use static_assertions::const_assert;
+    }
+}

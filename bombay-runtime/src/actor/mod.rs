@@ -1,0 +1,60 @@
+//! Actors: the trait that a user writes, and the one loop that runs it.
+
+mod context;
+mod guard;
+mod run;
+mod spawn;
+
+use core::future::ready;
+
+pub use context::Context;
+pub(crate) use run::{Keeper, Tenancy, build};
+pub use spawn::{SpawnOptions, spawn, spawn_with};
+
+use crate::{BoxError, Exit, MaybeSend, Msg, StopReason};
+
+/// State that is reached only through messages. Write each method as an `async fn`.
+///
+/// An error or a panic in any method ends the incarnation, and nothing else in the program. A supervised
+/// actor then starts afresh, with the same references and the messages that were still queued.
+pub trait Actor: Sized + MaybeSend + 'static {
+    /// The enum of all its messages.
+    type Msg: Msg<Slot: MaybeSend> + MaybeSend + 'static;
+
+    /// What it fails with: any error type, or `Infallible`.
+    type Error: Into<BoxError> + MaybeSend + 'static;
+
+    /// Handles one message. Messages come one at a time, in each sender's order.
+    fn handle(
+        &mut self,
+        msg: Self::Msg,
+        cx: &mut Context<Self>,
+    ) -> impl Future<Output = Result<(), Self::Error>> + MaybeSend;
+
+    /// Runs before each incarnation's first message.
+    fn on_start(
+        &mut self,
+        cx: &mut Context<Self>,
+    ) -> impl Future<Output = Result<(), Self::Error>> + MaybeSend {
+        let _ = cx;
+        ready(Ok(()))
+    }
+
+    /// Runs when a watched or linked actor has ended. If a linked one failed, this actor fails afterwards.
+    fn on_exit(
+        &mut self,
+        exit: &Exit,
+        cx: &mut Context<Self>,
+    ) -> impl Future<Output = Result<(), Self::Error>> + MaybeSend {
+        let _ = (exit, cx);
+        ready(Ok(()))
+    }
+
+    /// Runs last in each incarnation whose `on_start` succeeded, after its children have stopped.
+    ///
+    /// After a panic or a kill, the state is as the interrupted handler left it.
+    fn on_stop(&mut self, reason: &StopReason) -> impl Future<Output = ()> + MaybeSend {
+        let _ = reason;
+        ready(())
+    }
+}

@@ -1,0 +1,152 @@
+//! The actor loop: one incarnation, from `on_start` to `on_stop`.
+//!
+//! Plain actors, supervised ones and entities all run here. Whatever is awaited inline is part of every
+//! idle actor's size, so the rare steps are boxed, and `async move` blocks stand in for `async fn`, which
+//! would store each argument twice.
+
+#![allow(clippy::manual_async_fn)]
+
+use alloc::boxed::Box;
+use core::convert::Infallible;
+use core::future::poll_fn;
+use core::pin::pin;
+use core::time::Duration;
+
+use super::guard::guard;
+use crate::mailbox::Mailbox;
+use crate::platform::{self, Panic, Shared, catch_panic, catch_panic_async};
+use crate::signal::{Envelope, Signal};
+use crate::{Actor, BoxError, Context, Exit, MaybeSend, MaybeSync, Msg, StopReason};
+
+/// How long the `on_stop` of a killed actor may take.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
+/// Whoever wants to know how an incarnation is doing.
+pub(crate) trait Keeper: MaybeSync {
+    fn started(&self) {}
+    fn idle(&self) {}
+}
+
+impl Keeper for () {}
+
+/// A task's hold on a mailbox. If the executor drops the task, the mailbox still ends in order.
+pub(crate) struct Tenancy<A: Actor> {
+    pub mailbox: Shared<Mailbox<A>>,
+    pub cx: Context<A>,
+    started: bool,
+    left: bool,
+}
+
+/// Awaits an actor's start function.
+pub(crate) async fn build<A: Actor, E: Into<BoxError>>(
+    mailbox: &Mailbox<A>,
+    start: impl Future<Output = Result<A, E>>,
+) -> Result<A, StopReason> {
+    flatten(catch_panic_async(guard(mailbox, start)).await).map_err(StopReason::at_start)
+}
+
+fn flatten<T>(outcome: Result<Result<T, StopReason>, Panic>) -> Result<T, StopReason> {
+    outcome.unwrap_or_else(|panic| Err(StopReason::failed(panic)))
+}
+
+impl<A: Actor> Tenancy<A> {
+    pub fn new(mailbox: Shared<Mailbox<A>>) -> Self {
+        Self {
+            cx: Context::new(mailbox.clone()),
+            mailbox,
+            started: false,
+            left: false,
+        }
+    }
+
+    /// Starts the actor and feeds it until there is a reason to stop. Pass the outcome to `settle`.
+    pub fn serve<'a>(
+        &'a mut self,
+        actor: &'a mut A,
+        keeper: &'a impl Keeper,
+    ) -> impl Future<Output = Result<Result<(), StopReason>, Panic>> + MaybeSend + 'a {
+        catch_panic_async(async move {
+            guard(&self.mailbox, Box::pin(actor.on_start(&mut self.cx))).await?;
+            self.started = true;
+            self.mailbox.mark_started();
+            keeper.started();
+            while !self.cx.stopping {
+                let Envelope {
+                    signal,
+                    trace: _trace,
+                    edge: _edge,
+                } = poll_fn(|task| self.cx.inbox.poll_next(task, || keeper.idle())).await;
+                match signal {
+                    Signal::Message(slot) => {
+                        guard(&self.mailbox, actor.handle(Msg::unpack(slot), &mut self.cx)).await?;
+                    }
+                    Signal::Exit(exit) => Box::pin(self.notice(actor, exit)).await?,
+                    Signal::Stop => break,
+                    Signal::Interrupt(reason) => return Err(*reason),
+                }
+            }
+            Ok(())
+        })
+    }
+
+    async fn notice(&mut self, actor: &mut A, exit: Box<Exit>) -> Result<(), StopReason> {
+        guard(&self.mailbox, actor.on_exit(&exit, &mut self.cx)).await?;
+        if exit.linked && exit.reason.is_failure() {
+            Err(StopReason::failed(*exit))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Leaves every unhandled message in the mailbox, and says why the incarnation is ending.
+    pub fn settle(&mut self, served: Result<Result<(), StopReason>, Panic>) -> StopReason {
+        self.cx.inbox.put_back();
+        self.cx.stopping = false;
+        let reason = flatten(served).err().unwrap_or(StopReason::Stopped);
+        if self.started {
+            reason
+        } else {
+            reason.at_start()
+        }
+    }
+
+    /// Runs `on_stop` and drops the actor. A failure in either replaces an orderly reason.
+    pub async fn wind_down(&mut self, mut actor: A, reason: StopReason) -> StopReason {
+        let mut outcome = Ok(());
+        if core::mem::take(&mut self.started) {
+            let mut hook = pin!(async {
+                actor.on_stop(&reason).await;
+                Ok::<(), Infallible>(())
+            });
+            outcome = flatten(catch_panic_async(guard(&self.mailbox, hook.as_mut())).await);
+            if let Err(StopReason::Killed) = outcome {
+                Box::pin(platform::timeout(LAST_WORDS, catch_panic_async(hook))).await;
+            }
+        }
+        match outcome.and(catch_panic(|| drop(actor)).map_err(StopReason::failed)) {
+            Err(failure) if !reason.is_failure() => failure,
+            _ => reason,
+        }
+    }
+
+    /// Announces the end of an actor whose mailbox is closed.
+    pub fn end(&mut self, reason: &StopReason) {
+        self.left = true;
+        self.mailbox.end(reason);
+    }
+
+    /// Leaves the mailbox to another task.
+    pub fn leave(&mut self) {
+        self.left = true;
+    }
+}
+
+impl<A: Actor> Drop for Tenancy<A> {
+    fn drop(&mut self) {
+        if !self.left {
+            self.cx.inbox.put_back();
+            self.mailbox.close(&StopReason::Killed);
+            self.mailbox.end(&StopReason::Killed);
+        }
+    }
+}

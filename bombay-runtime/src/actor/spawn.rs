@@ -1,0 +1,76 @@
+//! Starts an actor that nobody restarts.
+
+use alloc::boxed::Box;
+
+use super::{Tenancy, build};
+use crate::mailbox::{DEFAULT_CAPACITY, Mailbox};
+use crate::{Actor, ActorRef, MaybeSend, StopReason, platform};
+
+/// How an actor is set up.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct SpawnOptions {
+    pub(crate) mailbox: usize,
+}
+
+impl Default for SpawnOptions {
+    fn default() -> Self {
+        Self {
+            mailbox: DEFAULT_CAPACITY,
+        }
+    }
+}
+
+impl SpawnOptions {
+    /// How many messages may be queued: 64 by default, and at least 1. Room takes no memory until it is used.
+    pub fn mailbox(mut self, capacity: usize) -> Self {
+        self.mailbox = capacity;
+        self
+    }
+}
+
+/// Starts `actor` in a task of its own, with a mailbox of 64 messages.
+///
+/// # Panics
+/// Outside a tokio runtime, as `tokio::spawn` does.
+pub fn spawn<A: Actor>(mut actor: A) -> ActorRef<A> {
+    let mailbox = Mailbox::new(DEFAULT_CAPACITY);
+    let mut tenancy = Tenancy::new(mailbox.clone());
+    platform::spawn(async move {
+        let served = tenancy.serve(&mut actor, &()).await;
+        let reason = tenancy.settle(served);
+        Box::pin(finish(&mut tenancy, Some(actor), reason)).await;
+    });
+    ActorRef(mailbox)
+}
+
+/// Starts the actor that `start` builds. Messages queue up meanwhile, and become dead letters if it fails.
+///
+/// # Panics
+/// Outside a tokio runtime, as `tokio::spawn` does.
+pub fn spawn_with<A: Actor>(
+    options: SpawnOptions,
+    start: impl Future<Output = Result<A, A::Error>> + MaybeSend + 'static,
+) -> ActorRef<A> {
+    let mailbox = Mailbox::new(options.mailbox);
+    let mut tenancy = Tenancy::new(mailbox.clone());
+    let start = Box::pin(start);
+    platform::spawn(async move {
+        let mut actor = match build(&tenancy.mailbox, start).await {
+            Ok(actor) => actor,
+            Err(reason) => return Box::pin(finish(&mut tenancy, None, reason)).await,
+        };
+        let served = tenancy.serve(&mut actor, &()).await;
+        let reason = tenancy.settle(served);
+        Box::pin(finish(&mut tenancy, Some(actor), reason)).await;
+    });
+    ActorRef(mailbox)
+}
+
+async fn finish<A: Actor>(tenancy: &mut Tenancy<A>, actor: Option<A>, mut reason: StopReason) {
+    tenancy.mailbox.close(&reason);
+    if let Some(actor) = actor {
+        reason = tenancy.wind_down(actor, reason).await;
+    }
+    tenancy.end(&reason);
+}

@@ -1,0 +1,226 @@
+//! The shell around the entity table: it takes the lock, and starts tasks after letting go of it.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::mem;
+use core::task::{Poll, Waker};
+use core::time::Duration;
+
+use super::lifecycle::Input;
+use super::table::{Launch, Seat, Table};
+use super::{EntityId, EntityOptions};
+use crate::mailbox::{Mailbox, Ticket};
+use crate::platform::{self, Mutex, Shared, Spawner, Stopwatch, WeakShared};
+use crate::send::{Approach, Door, Offered};
+use crate::{Actor, Answer, MaybeSend, MaybeSync, Msg, Reply, SendError, StopReason};
+
+/// Starts an incarnation's task. This hides the types of the start function and the directory.
+pub(super) trait Launcher<Id, A: Actor>:
+    Fn(Shared<Hub<Id, A>>, Launch<Id, A>) + MaybeSend + MaybeSync
+{
+}
+impl<Id, A: Actor, F: Fn(Shared<Hub<Id, A>>, Launch<Id, A>) + MaybeSend + MaybeSync> Launcher<Id, A>
+    for F
+{
+}
+
+pub(super) trait DeadLetters<Id, M>:
+    Fn(&Id, M, &StopReason) + MaybeSend + MaybeSync
+{
+}
+impl<Id, M, F: Fn(&Id, M, &StopReason) + MaybeSend + MaybeSync> DeadLetters<Id, M> for F {}
+
+pub(super) struct Hub<Id, A: Actor> {
+    pub state: Mutex<State<Id, A>>,
+    pub spawner: Spawner,
+    launcher: Box<dyn Launcher<Id, A>>,
+}
+
+pub(super) struct State<Id, A: Actor> {
+    pub table: Table<Id, A>,
+    pub dead_letters: Option<Shared<dyn DeadLetters<Id, A::Msg>>>,
+    /// Started on the executor, whose clock may be a paused one.
+    clock: Option<Stopwatch>,
+    /// Dropping this ends the task that passivates idle entities.
+    sweeper: Option<Reply<()>>,
+    /// Incarnations that have left the table and are still passing on their dead letters.
+    leaving: usize,
+    /// Dropping these ends the calls to `shutdown`.
+    shutdowns: Vec<Reply<()>>,
+}
+
+impl<Id: EntityId, A: Actor> State<Id, A> {
+    fn now(&mut self) -> Duration {
+        self.clock.get_or_insert_with(Stopwatch::start).elapsed()
+    }
+
+    fn end_shutdowns(&mut self) {
+        if self.table.live + self.leaving == 0 {
+            self.shutdowns.clear();
+        }
+    }
+}
+
+impl<Id: EntityId, A: Actor> Hub<Id, A> {
+    pub fn new(options: EntityOptions, launcher: impl Launcher<Id, A> + 'static) -> Shared<Self> {
+        let table = Table::new(options);
+        let state = State {
+            table,
+            dead_letters: None,
+            clock: None,
+            sweeper: None,
+            leaving: 0,
+            shutdowns: Vec::new(),
+        };
+        Shared::new(Self {
+            state: Mutex::new(state),
+            spawner: Spawner::current(),
+            launcher: Box::new(launcher),
+        })
+    }
+
+    fn launch(self: &Shared<Self>, launch: Option<Launch<Id, A>>) {
+        if let Some(launch) = launch {
+            (self.launcher)(self.clone(), launch);
+        }
+    }
+
+    pub fn step(&self, seat: Seat, input: Input) {
+        self.state.lock().table.step(seat, input);
+    }
+
+    pub fn rest(self: &Shared<Self>, seat: Seat) {
+        let mut state = self.state.lock();
+        let now = state.now();
+        state.table.rest(seat, now);
+        if state.sweeper.is_none()
+            && !state.table.closed
+            && state.table.options.idle_after != Duration::MAX
+        {
+            let (sweeper, dismissed) = Reply::channel();
+            state.sweeper = Some(sweeper);
+            drop(state);
+            self.spawner
+                .spawn(Self::sweep(Shared::downgrade(self), dismissed));
+        }
+    }
+
+    /// The one timer of all the entities. It runs only while some are idle.
+    async fn sweep(hub: WeakShared<Self>, mut dismissed: Answer<()>) {
+        let pass = |hub: Shared<Self>| {
+            let mut state = hub.state.lock();
+            let now = state.now();
+            let due = state.table.sweep(now);
+            if due.is_none() {
+                state.sweeper = None;
+            }
+            due
+        };
+        while let Some(due) = hub.upgrade().and_then(pass) {
+            if due.is_zero() {
+                platform::yield_now().await;
+            } else if platform::timeout(due, &mut dismissed).await.is_some() {
+                return;
+            }
+        }
+    }
+
+    pub fn retire(
+        self: &Shared<Self>,
+        id: &Id,
+        seat: Seat,
+        mailbox: &Mailbox<A>,
+        reason: &StopReason,
+        hopeless: bool,
+    ) {
+        let mut state = self.state.lock();
+        let retirement = state.table.retire(seat, reason, hopeless);
+        let (launches, forgotten) =
+            retirement.map_or(([None, None], true), |it| (it.launches, it.forgotten));
+        state.leaving += usize::from(forgotten);
+        drop(state);
+        launches.into_iter().for_each(|launch| self.launch(launch));
+        if forgotten {
+            self.bury(id, mailbox, reason);
+            let mut state = self.state.lock();
+            state.leaving -= 1;
+            state.end_shutdowns();
+        }
+    }
+
+    /// Ends a mailbox that no incarnation will read again.
+    pub fn bury(&self, id: &Id, mailbox: &Mailbox<A>, reason: &StopReason) {
+        mailbox.shut(reason);
+        let hook = if mailbox.has_backlog() {
+            self.state.lock().dead_letters.clone()
+        } else {
+            None
+        };
+        match hook {
+            Some(hook) => mailbox.close_into(reason, |message| hook(id, message, reason)),
+            None => mailbox.close(reason),
+        }
+        mailbox.end(reason);
+    }
+
+    /// Accepts nothing more. The answer is ready when every entity has drained.
+    pub fn close(&self) -> Answer<()> {
+        let (done, drained) = Reply::channel();
+        let mut state = self.state.lock();
+        state.table.close();
+        state.sweeper = None;
+        state.shutdowns.retain(|waiter| !waiter.is_abandoned());
+        state.shutdowns.push(done);
+        state.end_shutdowns();
+        drained
+    }
+
+    /// The executor is dropping its tasks, so nothing that waits will ever be served.
+    pub fn collapse(&self) {
+        let mut state = self.state.lock();
+        let (unserved, shutdowns) = (state.table.clear(), mem::take(&mut state.shutdowns));
+        drop(state);
+        for (id, mailbox) in unserved {
+            self.bury(&id, &mailbox, &StopReason::Killed);
+        }
+        drop(shutdowns);
+    }
+}
+
+/// The way to one entity.
+pub struct Address<'a, Id, A: Actor> {
+    pub(super) hub: &'a Shared<Hub<Id, A>>,
+    pub(super) id: &'a Id,
+}
+
+impl<Id: EntityId, A: Actor> Door for Address<'_, Id, A> {
+    type Msg = A::Msg;
+    type Parcel = <A::Msg as Msg>::Slot;
+    type Ticket = (Shared<Mailbox<A>>, Ticket);
+
+    fn offer(&self, slot: Self::Parcel, approach: Approach<'_>) -> Offered<Self::Ticket, A::Msg> {
+        let mut state = self.hub.state.lock();
+        let table = &mut state.table;
+        let (key, launch) = match table.enter(self.id, approach.waker.is_some()) {
+            Ok(entered) => entered,
+            Err(kind) => return Err(SendError::new(kind, Msg::unpack(slot))),
+        };
+        let mailbox = table.mailbox(key);
+        let offered = mailbox.admit(slot, approach, table.options.max_waiting);
+        let offered = offered.map(|ticket| ticket.map(|ticket| (mailbox.clone(), ticket)));
+        if offered.is_ok() {
+            table.touch(key);
+        }
+        drop(state);
+        self.hub.launch(launch);
+        offered
+    }
+
+    fn follow(
+        &self,
+        (mailbox, ticket): &Self::Ticket,
+        waker: Option<&Waker>,
+    ) -> Poll<Result<(), SendError<A::Msg>>> {
+        (&**mailbox).follow(ticket, waker)
+    }
+}

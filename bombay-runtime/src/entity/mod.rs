@@ -1,0 +1,166 @@
+//! Entities: actors that are addressed by id, started on demand and passivated when idle.
+//!
+//! At most one incarnation of an id runs at a time, and callers never hold a reference to it.
+
+mod directory;
+mod hub;
+mod idle;
+mod incarnation;
+mod lifecycle;
+mod options;
+mod table;
+
+use core::fmt;
+use core::hash::Hash;
+
+pub use directory::Directory;
+use hub::{Address, Hub};
+use incarnation::Recipe;
+pub use lifecycle::Generation;
+pub use options::EntityOptions;
+
+use crate::platform::Shared;
+use crate::send::{Approach, Door};
+use crate::{Actor, Ask, MaybeSend, MaybeSync, Msg, Reply, SendError, StopReason, Tell};
+
+/// What an entity's id must be. Every such type has this trait already.
+pub trait EntityId: Clone + Eq + Hash + MaybeSend + MaybeSync + 'static {}
+impl<T: Clone + Eq + Hash + MaybeSend + MaybeSync + 'static> EntityId for T {}
+
+/// All the entities of one type. It is cheap to clone; dropping the last clone drains them.
+///
+/// The first message to an id starts its actor. If that actor fails or stops itself, the messages still
+/// queued go to a fresh one.
+pub struct Entities<Id: EntityId, A: Actor>(Shared<Owner<Id, A>>);
+
+struct Owner<Id: EntityId, A: Actor>(Shared<Hub<Id, A>>);
+
+impl<Id: EntityId, A: Actor> Drop for Owner<Id, A> {
+    fn drop(&mut self) {
+        drop(self.0.close());
+    }
+}
+
+impl<Id: EntityId, A: Actor> Entities<Id, A> {
+    /// Entities of this process alone, each built by `start` from its id.
+    pub fn new<F>(
+        options: EntityOptions,
+        start: impl Fn(Id) -> F + MaybeSend + MaybeSync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<A, A::Error>> + MaybeSend + 'static,
+    {
+        Self::with_directory(options, directory::Local, start)
+    }
+
+    /// Entities that run here only while `directory` allows it.
+    pub fn with_directory<F>(
+        options: EntityOptions,
+        directory: impl Directory<Id>,
+        start: impl Fn(Id) -> F + MaybeSend + MaybeSync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<A, A::Error>> + MaybeSend + 'static,
+    {
+        let recipe = Shared::new(Recipe { directory, start });
+        let hub = Hub::new(options, move |hub, launch| {
+            incarnation::launch(hub, launch, recipe.clone())
+        });
+        Self(Shared::new(Owner(hub)))
+    }
+
+    fn hub(&self) -> &Shared<Hub<Id, A>> {
+        &self.0.0
+    }
+
+    /// Sends a message, and returns once a started incarnation has accepted it.
+    ///
+    /// It waits out a start, a full mailbox, a passivation and the cap on live entities. It fails after
+    /// shutdown, when the start fails, or past [`EntityOptions::max_waiting`].
+    ///
+    /// # Cancel safety
+    /// A cancelled send withdraws its message unless it has been accepted. A start that it caused goes on.
+    #[inline]
+    pub fn tell<'a>(&'a self, id: &'a Id, message: A::Msg) -> Tell<Address<'a, Id, A>> {
+        Tell::new(
+            Address {
+                hub: self.hub(),
+                id,
+            },
+            message.pack(),
+        )
+    }
+
+    /// Sends a message unless the entity is busy or draining, or every live entity is at work and there may
+    /// be no more. It does not wait for a start: if that fails, the message becomes a dead letter.
+    pub fn try_tell(&self, id: &Id, message: A::Msg) -> Result<(), SendError<A::Msg>> {
+        Address {
+            hub: self.hub(),
+            id,
+        }
+        .offer(message.pack(), Approach::default())
+        .map(drop)
+    }
+
+    /// Sends the message that `question` builds around a reply port, as `tell` does, and waits for the answer.
+    ///
+    /// # Cancel safety
+    /// A message that was accepted is still handled, and its answer is discarded.
+    #[inline]
+    pub fn ask<'a, T, M: Into<A::Msg>>(
+        &'a self,
+        id: &'a Id,
+        question: impl FnOnce(Reply<T>) -> M,
+    ) -> Ask<Address<'a, Id, A>, T> {
+        Ask::new(|reply| self.tell(id, question(reply).into()))
+    }
+
+    /// Has an active entity handle what it accepted and stop. Later messages go to a fresh incarnation.
+    /// Returns false, and does nothing, if the entity is not active.
+    pub fn passivate(&self, id: &Id) -> bool {
+        let table = &mut self.hub().state.lock().table;
+        table.find(id).is_some_and(|key| table.passivate(key))
+    }
+
+    /// Passes each message that is accepted and never handled to `hook`, in place of any earlier hook.
+    pub fn on_dead_letter(
+        &self,
+        hook: impl Fn(&Id, A::Msg, &StopReason) + MaybeSend + MaybeSync + 'static,
+    ) {
+        let replaced = self
+            .hub()
+            .state
+            .lock()
+            .dead_letters
+            .replace(Shared::new(hook));
+        drop(replaced);
+    }
+
+    /// How many entities are starting, running or stopping.
+    pub fn live(&self) -> usize {
+        self.hub().state.lock().table.live
+    }
+
+    /// Accepts nothing more, and waits until every entity has handled what it accepted and stopped. Sends
+    /// that are still waiting get their messages back.
+    ///
+    /// # Cancel safety
+    /// Once this has been polled, the shutdown goes on without it.
+    pub async fn shutdown(&self) {
+        let _ = self.hub().close().await;
+    }
+}
+
+impl<Id: EntityId, A: Actor> Clone for Entities<Id, A> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<Id: EntityId, A: Actor> fmt::Debug for Entities<Id, A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entities")
+            .field("live", &self.live())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,274 @@
+//! This node's entities: which exist, which hold one of the seats, and which wait for one.
+//!
+//! An id has one entry and one mailbox for as long as anything runs or waits for it, so its messages keep
+//! their order from one incarnation to the next. Entries queue for a seat only while none is free and
+//! no entity is idle. The table's lock is taken before a mailbox's, never after.
+
+use alloc::collections::VecDeque;
+use core::hash::BuildHasher;
+use core::time::Duration;
+
+use hashbrown::HashTable;
+use slab::Slab;
+
+use super::idle::IdleList;
+use super::lifecycle::{Effect, Generation, Input, Stage};
+use super::{EntityId, EntityOptions};
+use crate::mailbox::Mailbox;
+use crate::platform::{Hashing, Shared};
+use crate::{Actor, SendErrorKind, StopReason};
+
+/// An emptied table with room for more entries than this gives its memory back.
+const KEPT_ENTRIES: usize = 64;
+
+pub(super) struct Table<Id, A: Actor> {
+    entries: Slab<Entry<Id, A>>,
+    keys: HashTable<usize>,
+    hashing: Hashing,
+    idle: IdleList,
+    unseated: VecDeque<usize>,
+    generation: Generation,
+    pub live: usize,
+    pub closed: bool,
+    pub options: EntityOptions,
+}
+
+struct Entry<Id, A: Actor> {
+    id: Id,
+    mailbox: Shared<Mailbox<A>>,
+    stage: Stage,
+    /// The entry for which this one is being evicted.
+    heir: Option<usize>,
+}
+
+/// One incarnation's name in the table.
+#[derive(Clone, Copy)]
+pub(super) struct Seat {
+    key: usize,
+    pub generation: Generation,
+}
+
+/// An incarnation to be started, once the table is unlocked.
+pub(super) struct Launch<Id, A: Actor> {
+    pub id: Id,
+    pub seat: Seat,
+    pub mailbox: Shared<Mailbox<A>>,
+}
+
+/// What follows from an incarnation's end.
+pub(super) struct Retirement<Id, A: Actor> {
+    pub launches: [Option<Launch<Id, A>>; 2],
+    /// Whether the entry is gone and its mailbox shut.
+    pub forgotten: bool,
+}
+
+impl<Id: EntityId, A: Actor> Table<Id, A> {
+    pub fn new(options: EntityOptions) -> Self {
+        Self {
+            entries: Slab::new(),
+            keys: HashTable::new(),
+            hashing: Hashing::default(),
+            idle: IdleList::default(),
+            unseated: VecDeque::new(),
+            generation: Generation::NONE,
+            live: 0,
+            closed: false,
+            options,
+        }
+    }
+
+    pub fn find(&self, id: &Id) -> Option<usize> {
+        self.keys
+            .find(self.hashing.hash_one(id), |&key| {
+                self.entries[key].id == *id
+            })
+            .copied()
+    }
+
+    pub fn mailbox(&self, key: usize) -> &Shared<Mailbox<A>> {
+        &self.entries[key].mailbox
+    }
+
+    /// Finds or adds the entry for a message to `id`.
+    pub fn enter(
+        &mut self,
+        id: &Id,
+        patient: bool,
+    ) -> Result<(usize, Option<Launch<Id, A>>), SendErrorKind> {
+        if self.closed {
+            return Err(SendErrorKind::Unavailable(StopReason::Stopped));
+        }
+        if let Some(key) = self.find(id) {
+            return Ok((key, None));
+        }
+        let must_queue = self.live >= self.options.max_live && self.idle.oldest().is_none();
+        if must_queue && (!patient || self.unseated.len() >= self.options.max_waiting) {
+            return Err(SendErrorKind::Busy);
+        }
+        let mailbox = Mailbox::for_entity(self.options.mailbox);
+        let key = self.entries.insert(Entry {
+            id: id.clone(),
+            mailbox,
+            stage: Stage::Inactive,
+            heir: None,
+        });
+        let hash = |&key: &usize| self.hashing.hash_one(&self.entries[key].id);
+        self.keys.insert_unique(hash(&key), key, hash);
+        Ok((key, self.seek_seat(key)))
+    }
+
+    /// Notes that the entity has been given work.
+    pub fn touch(&mut self, key: usize) {
+        self.idle.remove(key);
+    }
+
+    fn seek_seat(&mut self, key: usize) -> Option<Launch<Id, A>> {
+        if self.live < self.options.max_live {
+            return self.seat(key);
+        }
+        match self.idle.oldest() {
+            Some((victim, _)) => self.evict(victim, key),
+            None => self.unseated.push_back(key),
+        }
+        None
+    }
+
+    fn seat(&mut self, key: usize) -> Option<Launch<Id, A>> {
+        self.generation = self.generation.next();
+        let seat = Seat {
+            key,
+            generation: self.generation,
+        };
+        self.step(seat, Input::Seated)?;
+        self.live += 1;
+        let entry = &self.entries[key];
+        Some(Launch {
+            id: entry.id.clone(),
+            seat,
+            mailbox: entry.mailbox.clone(),
+        })
+    }
+
+    // The seat goes to this heir and no other: a victim that is slow to stop then holds up only one entity.
+    fn evict(&mut self, victim: usize, heir: usize) {
+        self.entries[victim].heir = Some(heir);
+        self.passivate(victim);
+    }
+
+    /// Returns whether the entity was active.
+    pub fn passivate(&mut self, key: usize) -> bool {
+        let generation = self.entries[key].stage.generation();
+        generation
+            .and_then(|generation| self.step(Seat { key, generation }, Input::Passivate))
+            .is_some()
+    }
+
+    /// Advances an entry's lifecycle, and carries out the effects that concern its mailbox.
+    pub fn step(&mut self, seat: Seat, input: Input) -> Option<Effect> {
+        let entry = self.entries.get_mut(seat.key)?;
+        let effect;
+        (entry.stage, effect) = entry.stage.step(input, seat.generation);
+        match effect? {
+            Effect::OpenAdmission => entry.mailbox.open(),
+            Effect::CloseAdmission => {
+                entry.mailbox.stop();
+                self.idle.remove(seat.key);
+            }
+            Effect::Launch | Effect::Vacate | Effect::Abandon => {}
+        }
+        effect
+    }
+
+    /// Notes that an incarnation has run out of work.
+    pub fn rest(&mut self, seat: Seat, now: Duration) {
+        let Some(entry) = self.entries.get(seat.key) else {
+            return;
+        };
+        if entry.stage == Stage::Active(seat.generation) && !entry.mailbox.has_backlog() {
+            match self.unseated.pop_front() {
+                Some(heir) => self.evict(seat.key, heir),
+                None => self.idle.push(seat.key, now),
+            }
+        }
+    }
+
+    /// Passivates a batch of the entities that have idled too long, and says how long until the next is due.
+    pub fn sweep(&mut self, now: Duration) -> Option<Duration> {
+        for _ in 0..256 {
+            let (key, since) = self.idle.oldest()?;
+            let left = self
+                .options
+                .idle_after
+                .saturating_sub(now.saturating_sub(since));
+            if !left.is_zero() {
+                return Some(left);
+            }
+            self.passivate(key);
+        }
+        Some(Duration::ZERO)
+    }
+
+    /// Frees an incarnation's seat. Unless it is `hopeless`, messages that are left bring about another.
+    pub fn retire(
+        &mut self,
+        seat: Seat,
+        reason: &StopReason,
+        hopeless: bool,
+    ) -> Option<Retirement<Id, A>> {
+        let effect = self.step(seat, Input::Retired)?;
+        self.live -= 1;
+        let next = self.entries[seat.key]
+            .heir
+            .take()
+            .or_else(|| self.unseated.pop_front());
+        let successor = next.and_then(|key| self.seat(key));
+        let mailbox = self.mailbox(seat.key);
+        if effect == Effect::Abandon || hopeless {
+            mailbox.shut(reason);
+        } else if mailbox.renew() {
+            return Some(Retirement {
+                launches: [successor, self.seek_seat(seat.key)],
+                forgotten: false,
+            });
+        }
+        self.forget(seat.key);
+        Some(Retirement {
+            launches: [successor, None],
+            forgotten: true,
+        })
+    }
+
+    fn forget(&mut self, key: usize) {
+        let entry = self.entries.remove(key);
+        if let Ok(found) = self
+            .keys
+            .find_entry(self.hashing.hash_one(&entry.id), |&held| held == key)
+        {
+            found.remove();
+        }
+        if self.entries.is_empty() && self.entries.capacity() > KEPT_ENTRIES {
+            (self.entries, self.keys, self.idle, self.unseated) = Default::default();
+        }
+    }
+
+    /// Refuses everything from now on, and drains every entity.
+    pub fn close(&mut self) {
+        if !core::mem::replace(&mut self.closed, true) {
+            self.entries
+                .iter()
+                .for_each(|(_, entry)| entry.mailbox.stop_for_good());
+        }
+    }
+
+    /// Closes and empties the table, and returns the entries that have no task to end their mailboxes.
+    pub fn clear(&mut self) -> alloc::vec::Vec<(Id, Shared<Mailbox<A>>)> {
+        self.close();
+        self.live = 0;
+        (self.keys, self.idle, self.unseated) = Default::default();
+        let entries = self
+            .entries
+            .drain()
+            .filter(|entry| entry.stage == Stage::Inactive);
+        entries.map(|entry| (entry.id, entry.mailbox)).collect()
+    }
+}

@@ -1,0 +1,170 @@
+//! The compile-time half of `#[derive(Msg)]`: chooses between inline and boxed, and checks sizes.
+
+use alloc::boxed::Box;
+
+use crate::signal::Signal;
+
+/// The bytes that a variant may take inline, unless its enum says otherwise.
+pub const DEFAULT_BUDGET: usize = 64;
+
+/// Selects a [`Store`] by a constant.
+pub struct Pick<const BOXED: bool>;
+
+/// A way to keep a variant's fields in the slot.
+pub trait Store<Fields> {
+    /// What the slot holds.
+    type Repr;
+    /// Stores the fields.
+    fn put(fields: Fields) -> Self::Repr;
+    /// Gives them back.
+    fn take(repr: Self::Repr) -> Fields;
+}
+
+impl<Fields> Store<Fields> for Pick<false> {
+    type Repr = Fields;
+
+    #[inline(always)]
+    fn put(fields: Fields) -> Fields {
+        fields
+    }
+
+    #[inline(always)]
+    fn take(repr: Fields) -> Fields {
+        repr
+    }
+}
+
+impl<Fields> Store<Fields> for Pick<true> {
+    type Repr = Box<Fields>;
+
+    #[inline]
+    fn put(fields: Fields) -> Box<Fields> {
+        Box::new(fields)
+    }
+
+    #[inline]
+    fn take(repr: Box<Fields>) -> Fields {
+        *repr
+    }
+}
+
+/// A variant's fields in the slot. The choice is part of the type, so generated code states it once.
+pub struct Kept<const BOXED: bool, Fields>(<Pick<BOXED> as Store<Fields>>::Repr)
+where
+    Pick<BOXED>: Store<Fields>;
+
+impl<const BOXED: bool, Fields> Kept<BOXED, Fields>
+where
+    Pick<BOXED>: Store<Fields>,
+{
+    /// Stores the fields.
+    #[inline(always)]
+    pub fn put(fields: Fields) -> Self {
+        Self(Pick::<BOXED>::put(fields))
+    }
+
+    /// Gives them back.
+    #[inline(always)]
+    pub fn take(self) -> Fields {
+        Pick::<BOXED>::take(self.0)
+    }
+}
+
+/// Fails the build if a variant of a strict enum is over its budget.
+#[track_caller]
+pub const fn check_variant(name: &str, bytes: usize, budget: usize) {
+    if bytes > budget {
+        let advice = "-byte slot budget; box its large field or raise `#[msg(budget = ..)]`";
+        Text::new()
+            .push("`")
+            .push(name)
+            .push("` is ")
+            .over(bytes, budget)
+            .push(advice)
+            .fail();
+    }
+}
+
+/// Is true, or fails the build if the whole signal is over its bound. By default the bound is the
+/// budget and two tags: the slot's and the signal's. It keeps quiet if a strict variant does not fit.
+#[track_caller]
+pub const fn signal_fits<Slot>(
+    name: &str,
+    budget: usize,
+    bound: Option<usize>,
+    mut variants_fit: &[bool],
+) -> bool {
+    while let [true, rest @ ..] = variants_fit {
+        variants_fit = rest;
+    }
+    let (bytes, tag) = (size_of::<Signal<Slot>>(), align_of::<Signal<Slot>>());
+    let bound = match bound {
+        Some(bound) => bound,
+        None => (budget.saturating_add(tag - 1) / tag)
+            .saturating_add(2)
+            .saturating_mul(tag),
+    };
+    if bytes > bound && variants_fit.is_empty() {
+        let advice =
+            "-byte bound; mark its largest variant `#[msg(boxed)]` or raise `#[msg(slot = ..)]`";
+        let text = Text::new()
+            .push("the mailbox slot of `")
+            .push(name)
+            .push("` is ");
+        text.over(bytes, bound).push(advice).fail();
+    }
+    true
+}
+
+/// A message built in a constant, where `format!` cannot run. Text past its end is cut.
+struct Text {
+    bytes: [u8; 512],
+    len: usize,
+}
+
+impl Text {
+    const fn new() -> Self {
+        Self {
+            bytes: [0; 512],
+            len: 0,
+        }
+    }
+
+    const fn byte(mut self, byte: u8) -> Self {
+        if self.len < self.bytes.len() {
+            self.bytes[self.len] = byte;
+            self.len += 1;
+        }
+        self
+    }
+
+    const fn push(mut self, text: &str) -> Self {
+        let mut rest = text.as_bytes();
+        while let [first, tail @ ..] = rest {
+            self = self.byte(*first);
+            rest = tail;
+        }
+        self
+    }
+
+    const fn number(self, number: usize) -> Self {
+        let head = if number < 10 {
+            self
+        } else {
+            self.number(number / 10)
+        };
+        head.byte(b'0' + (number % 10) as u8)
+    }
+
+    const fn over(self, bytes: usize, bound: usize) -> Self {
+        self.number(bytes).push(" bytes, over the ").number(bound)
+    }
+
+    #[track_caller]
+    const fn fail(&self) -> ! {
+        match str::from_utf8(self.bytes.split_at(self.len).0) {
+            Ok(text) => panic!("{}", text),
+            Err(_) => panic!("a message is too large for its mailbox slot"),
+        }
+    }
+}

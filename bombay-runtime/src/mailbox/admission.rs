@@ -1,0 +1,150 @@
+//! The senders' side of the mailbox: a message is accepted, put in line, or handed back.
+
+use alloc::boxed::Box;
+use core::task::{Poll, Waker};
+
+use super::{Gate, MAX_WAITING, Mailbox, State, Ticket, remember, wake};
+use crate::observe::Trace;
+use crate::platform::{Current, MutexGuard};
+use crate::send::{Approach, Door, Edge, Offered};
+use crate::signal::{Envelope, Signal};
+use crate::{Actor, Msg, SendError, SendErrorKind};
+
+type Slot<A> = <<A as Actor>::Msg as Msg>::Slot;
+
+impl<A: Actor> Mailbox<A> {
+    /// Offers a message, of which at most `max_waiting` may be in line. A refusal hands back the slot.
+    #[inline]
+    pub(crate) fn admit(
+        &self,
+        slot: Slot<A>,
+        approach: Approach<'_>,
+        max_waiting: usize,
+    ) -> Offered<Ticket, A::Msg> {
+        let edge = match approach.asking.map(|asking| asking.aim(self.id())) {
+            None => Edge::NONE,
+            Some(Ok(edge)) => edge,
+            Some(Err(cycle)) => return Err(refusal(SendErrorKind::Deadlock(cycle), slot)),
+        };
+        let trace = Trace::here();
+        let mut state = self.state.lock();
+        if state.gate == Gate::Open && state.waiting() == 0 && self.has_room(&state) {
+            state.push(Envelope {
+                signal: Signal::Message(slot),
+                trace,
+                edge,
+            });
+            if state.listening {
+                wake(state);
+            }
+            return Ok(None);
+        }
+        match self.line_up(&mut state, approach.waker, max_waiting) {
+            Ok(sender) => {
+                let ticket = state.annex().line.join(slot, trace, edge, sender);
+                self.let_in(&mut state);
+                let in_line = sender.is_some() && state.waiting() > 0;
+                if state.listening && state.queued > 0 {
+                    wake(state);
+                }
+                Ok(in_line.then_some(ticket))
+            }
+            Err(kind) => {
+                drop(state);
+                Err(refusal(kind, slot))
+            }
+        }
+    }
+
+    /// Decides whether a message may join the line, and whom to wake when it leaves it.
+    fn line_up<'w>(
+        &self,
+        state: &mut State<A::Msg>,
+        sender: Option<&'w Waker>,
+        max_waiting: usize,
+    ) -> Result<Option<&'w Waker>, SendErrorKind> {
+        if state.is_shut() {
+            return Err(SendErrorKind::Unavailable(state.reason()));
+        }
+        self.let_in(state);
+        let fits = self.backlog(state) + state.waiting() < state.capacity as usize;
+        let from_itself = Current::get().actor == self.number;
+        match sender {
+            Some(_) if from_itself && fits => Ok(None),
+            Some(_) if from_itself => Err(SendErrorKind::Deadlock(Box::new([self.id()]))),
+            Some(_) if fits || state.waiting() < max_waiting => Ok(sender),
+            None if state.gate == Gate::Draining => Err(SendErrorKind::Draining),
+            None if fits => Ok(None),
+            _ => Err(SendErrorKind::Busy),
+        }
+    }
+
+    #[inline]
+    pub(super) fn backlog(&self, state: &State<A::Msg>) -> usize {
+        state.queued as usize + self.taken.get()
+    }
+
+    #[inline]
+    fn has_room(&self, state: &State<A::Msg>) -> bool {
+        self.backlog(state) < state.capacity as usize
+    }
+
+    /// Accepts messages from the head of the line while there is room.
+    #[inline]
+    pub(super) fn let_in(&self, state: &mut State<A::Msg>) {
+        while state.waiting() > 0
+            && state.gate == Gate::Open
+            && self.has_room(state)
+            && let Some(waiter) = state.annex().line.pop()
+        {
+            state.push(waiter.admit());
+        }
+    }
+
+    fn withdraw(
+        mut state: MutexGuard<'_, State<A::Msg>>,
+        ticket: Ticket,
+    ) -> Result<(), SendError<A::Msg>> {
+        let kind = if state.is_shut() {
+            SendErrorKind::Unavailable(state.reason())
+        } else {
+            SendErrorKind::TimedOut
+        };
+        let waiter = state.annex().line.leave(ticket);
+        drop(state);
+        waiter.map_or(Ok(()), |waiter| Err(refusal(kind, waiter.slot)))
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn refusal<M: Msg>(kind: SendErrorKind, slot: M::Slot) -> SendError<M> {
+    SendError::new(kind, M::unpack(slot))
+}
+
+impl<A: Actor> Door for &Mailbox<A> {
+    type Msg = A::Msg;
+    type Parcel = Slot<A>;
+    type Ticket = Ticket;
+
+    #[inline]
+    fn offer(&self, slot: Slot<A>, approach: Approach<'_>) -> Offered<Ticket, A::Msg> {
+        self.admit(slot, approach, MAX_WAITING)
+    }
+
+    fn follow(
+        &self,
+        ticket: &Ticket,
+        waker: Option<&Waker>,
+    ) -> Poll<Result<(), SendError<A::Msg>>> {
+        let mut state = self.state.lock();
+        if let Some(waker) = waker
+            && !state.is_shut()
+            && let Some(waiter) = state.annex().line.find(*ticket)
+        {
+            remember(&mut waiter.sender, waker);
+            return Poll::Pending;
+        }
+        Poll::Ready(Mailbox::<A>::withdraw(state, *ticket))
+    }
+}

@@ -1,0 +1,75 @@
+//! The end of a mailbox: what it accepted and nobody handled becomes a dead letter, exactly once.
+
+use core::mem;
+
+use super::{Gate, Life, Mailbox};
+use crate::platform::{MaybeSend, MaybeSync, Shared, catch_panic};
+use crate::signal::Envelope;
+use crate::{Actor, StopReason};
+
+/// A dead-letter hook.
+pub(crate) trait DeadLetters<M>: Fn(M, &StopReason) + MaybeSend + MaybeSync {}
+impl<M, F: Fn(M, &StopReason) + MaybeSend + MaybeSync> DeadLetters<M> for F {}
+
+impl<A: Actor> Mailbox<A> {
+    pub(crate) fn set_dead_letters(&self, hook: Shared<dyn DeadLetters<A::Msg>>) {
+        let mut state = self.state.lock();
+        if state.gate != Gate::Closed {
+            let replaced = state.annex().dead_letters.replace(hook);
+            drop(state);
+            drop(replaced);
+        }
+    }
+
+    /// Refuses every sender from now on, without yet touching what was accepted.
+    pub(crate) fn shut(&self, reason: &StopReason) {
+        let mut state = self.state.lock();
+        if state.gate != Gate::Closed {
+            state.reopens = false;
+            state.drain();
+            state.gate = Gate::Closed;
+            if reason.is_failure() {
+                state.annex().failure = Some(reason.clone());
+            }
+        }
+    }
+
+    /// Shuts the mailbox and dead-letters its queue. The receiver must have put its batch back.
+    pub(crate) fn close(&self, reason: &StopReason) {
+        self.shut(reason);
+        let hook = self
+            .state
+            .lock()
+            .annex
+            .as_mut()
+            .and_then(|annex| annex.dead_letters.take());
+        self.close_into(reason, |message| {
+            if let Some(hook) = &hook {
+                hook(message, reason);
+            }
+        });
+    }
+
+    /// Passes the queue of a shut mailbox to `hook`.
+    pub(crate) fn close_into(&self, _reason: &StopReason, hook: impl Fn(A::Msg)) {
+        let mut state = self.state.lock();
+        state.queued = 0;
+        let left = mem::take(&mut state.queue);
+        drop(state);
+        for message in left.into_iter().filter_map(Envelope::into_message) {
+            // A hook that panics on one letter still gets the next.
+            let _ = catch_panic(|| hook(message));
+        }
+    }
+
+    /// Records that a closed mailbox's actor has ended for good.
+    pub(crate) fn end(&self, reason: &StopReason) {
+        let mut state = self.state.lock();
+        state.life = Life::Ended;
+        state.killed = false;
+        state.receiver = None;
+        if reason.is_failure() {
+            state.annex().failure = Some(reason.clone());
+        }
+    }
+}

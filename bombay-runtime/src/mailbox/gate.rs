@@ -1,0 +1,118 @@
+//! Opens, drains and interrupts a mailbox. None of this needs room in the queue.
+
+use core::task::{Poll, Waker};
+
+use super::{Gate, Life, Mailbox, State, remember, wake};
+use crate::{Actor, Msg, StopReason};
+
+impl<M: Msg> State<M> {
+    /// Stops accepting. Senders in line get their messages back, unless another incarnation may come.
+    pub(super) fn drain(&mut self) {
+        if self.gate == Gate::Open || (self.gate == Gate::Opening && !self.reopens) {
+            self.gate = Gate::Draining;
+        }
+        if !self.reopens && self.waiting() > 0 {
+            for accepted in self.annex().line.dismiss() {
+                self.push(accepted.admit());
+            }
+        }
+    }
+}
+
+impl<A: Actor> Mailbox<A> {
+    /// Ends the actor once it has handled what was accepted.
+    pub(crate) fn stop(&self) {
+        let mut state = self.state.lock();
+        state.drain();
+        wake(state);
+    }
+
+    /// Like `stop`, and an entity's mailbox does not open again.
+    pub(crate) fn stop_for_good(&self) {
+        self.state.lock().reopens = false;
+        self.stop();
+    }
+
+    /// Ends the actor at its next await.
+    pub(crate) fn kill(&self) {
+        let mut state = self.state.lock();
+        if state.life != Life::Ended {
+            state.killed = true;
+            state.drain();
+            self.alerted.set(1);
+            wake(state);
+        }
+    }
+
+    /// Clears the way for a new incarnation: what was meant for the last one is forgotten.
+    pub(crate) fn begin(&self) {
+        let stale = self
+            .state
+            .lock()
+            .annex
+            .as_mut()
+            .and_then(|annex| annex.interrupt.take());
+        drop(stale);
+    }
+
+    /// Records that an incarnation has started.
+    pub(crate) fn mark_started(&self) {
+        self.state.lock().life = Life::Started;
+    }
+
+    /// Lets in the senders who waited for an entity to start.
+    pub(crate) fn open(&self) {
+        let mut state = self.state.lock();
+        if state.gate == Gate::Opening {
+            state.gate = Gate::Open;
+            self.let_in(&mut state);
+            if let Some(annex) = &mut state.annex {
+                annex.line.trim();
+            }
+        }
+    }
+
+    /// Between two incarnations of an entity: stays if a message is left for another, and else shuts.
+    pub(crate) fn renew(&self) -> bool {
+        let mut state = self.state.lock();
+        let wanted = state.queued > 0 || (state.reopens && state.waiting() > 0);
+        state.killed = false;
+        state.reopens &= wanted;
+        if state.gate != Gate::Closed {
+            state.gate = if state.reopens {
+                Gate::Opening
+            } else {
+                Gate::Draining
+            };
+        }
+        wanted
+    }
+
+    /// Whether accepted messages are waiting to be taken.
+    pub(crate) fn has_backlog(&self) -> bool {
+        self.backlog(&self.state.lock()) > 0
+    }
+
+    pub(crate) fn is_shut(&self) -> bool {
+        self.state.lock().is_shut()
+    }
+
+    /// Why no further incarnation is needed, if none is: the actor was killed, or is stopped and drained.
+    pub(crate) fn spent(&self) -> Option<StopReason> {
+        let state = self.state.lock();
+        (state.killed || (state.is_shut() && self.backlog(&state) == 0)).then(|| state.reason())
+    }
+
+    /// Called when the actor's own code has to wait. Lets senders use the room made so far, and is ready
+    /// if the actor was killed. Otherwise it reports through `awaited_by` who waits for the actor to stop.
+    pub(crate) fn poll_killed(&self, waker: &Waker, awaited_by: &mut u64) -> Poll<()> {
+        let mut state = self.state.lock();
+        if state.killed {
+            return Poll::Ready(());
+        }
+        self.let_in(&mut state);
+        remember(&mut state.receiver, waker);
+        *awaited_by = state.annex.as_ref().map_or(0, |annex| annex.awaited_by);
+        Poll::Pending
+    }
+}

@@ -1,0 +1,192 @@
+//! The receiver's side of the mailbox: it takes the whole queue under one lock and works through it.
+//!
+//! The two buffers swap places, so a steady stream allocates nothing. They are freed again once a burst
+//! has been over for a second or two.
+
+use alloc::boxed::Box;
+use alloc::collections::VecDeque;
+use core::mem;
+use core::task::{Context, Poll, Waker, ready};
+use core::time::Duration;
+
+use super::{Gate, Mailbox, State, remember};
+use crate::platform::{self, Alarm, Shared};
+use crate::signal::{Envelope, Signal};
+use crate::{Actor, StopReason};
+
+/// Buffers of up to this many slots are kept for good.
+const KEPT_SLOTS: usize = 4;
+const TRIM_PERIOD: Duration = Duration::from_secs(1);
+
+pub(crate) struct Inbox<A: Actor> {
+    pub mailbox: Shared<Mailbox<A>>,
+    batch: VecDeque<Envelope<A::Msg>>,
+    /// Runs only while the buffers are large.
+    trimmer: Option<Alarm>,
+    /// The largest batch since the trimmer last looked.
+    peak: u32,
+    /// Whether the buffers were large when the mailbox was last found empty.
+    swollen: bool,
+    /// Whether any message has been taken.
+    pub served: bool,
+}
+
+impl<A: Actor> Inbox<A> {
+    pub fn new(mailbox: Shared<Mailbox<A>>) -> Self {
+        Self {
+            mailbox,
+            batch: VecDeque::new(),
+            trimmer: None,
+            peak: 0,
+            swollen: false,
+            served: false,
+        }
+    }
+
+    /// Waits for the next signal, and calls `on_idle` on finding none.
+    #[inline]
+    pub fn poll_next(
+        &mut self,
+        task: &mut Context<'_>,
+        on_idle: impl FnOnce(),
+    ) -> Poll<Envelope<A::Msg>> {
+        ready!(platform::poll_turn(task));
+        if (self.batch.is_empty() || self.mailbox.alerted.get() != 0)
+            && let Some(signal) = self.refill(Some(task.waker()))
+        {
+            return Poll::Ready(Envelope::system(signal));
+        }
+        if let Some(envelope) = self.pop() {
+            return Poll::Ready(envelope);
+        }
+        if self.swollen {
+            self.trim(task);
+        }
+        on_idle();
+        Poll::Pending
+    }
+
+    /// Takes the next signal if it is a message. With a waker, it is woken when another comes.
+    pub fn next_message(&mut self, waker: Option<&Waker>) -> Option<Envelope<A::Msg>> {
+        if self.mailbox.alerted.get() != 0 {
+            return None;
+        }
+        if self.batch.is_empty() {
+            let mut state = self.mailbox.state.lock();
+            Self::swap(
+                &self.mailbox,
+                &mut state,
+                &mut self.batch,
+                &mut self.peak,
+                waker,
+            );
+        }
+        if self.batch.front()?.is_message() {
+            self.pop()
+        } else {
+            None
+        }
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<Envelope<A::Msg>> {
+        let envelope = self.batch.pop_front()?;
+        if envelope.is_message() {
+            self.served = true;
+            self.mailbox.taken.set(self.mailbox.taken.get() - 1);
+        }
+        Some(envelope)
+    }
+
+    /// Fills an empty batch, or returns the signal that ends the incarnation.
+    fn refill(&mut self, waker: Option<&Waker>) -> Option<Signal<<A::Msg as crate::Msg>::Slot>> {
+        let mut state = self.mailbox.state.lock();
+        if state.killed {
+            return Some(Signal::Interrupt(Box::new(StopReason::Killed)));
+        }
+        if self.mailbox.alerted.get() != 0 {
+            self.mailbox.alerted.set(0);
+            if let Some(reason) = state
+                .annex
+                .as_mut()
+                .and_then(|annex| annex.interrupt.take())
+            {
+                return Some(Signal::Interrupt(Box::new(reason)));
+            }
+        }
+        if self.batch.is_empty() {
+            Self::swap(
+                &self.mailbox,
+                &mut state,
+                &mut self.batch,
+                &mut self.peak,
+                waker,
+            );
+        }
+        if !self.batch.is_empty() {
+            return None;
+        }
+        let line = state
+            .annex
+            .as_ref()
+            .map_or(0, |annex| annex.line.capacity());
+        self.swollen = state.queue.capacity().max(line) > KEPT_SLOTS;
+        (state.gate != Gate::Open).then_some(Signal::Stop)
+    }
+
+    #[inline]
+    fn swap(
+        mailbox: &Mailbox<A>,
+        state: &mut State<A::Msg>,
+        batch: &mut VecDeque<Envelope<A::Msg>>,
+        peak: &mut u32,
+        waker: Option<&Waker>,
+    ) {
+        mailbox.let_in(state);
+        state.listening = state.queue.is_empty() && waker.is_some();
+        if !state.queue.is_empty() {
+            mem::swap(&mut state.queue, batch);
+            *peak = state.queued.max(*peak);
+            mailbox.taken.set(mem::take(&mut state.queued) as usize);
+            return;
+        }
+        // With the larger buffer on the senders' side, an actor that keeps up needs only that one.
+        if batch.capacity() > state.queue.capacity() {
+            mem::swap(&mut state.queue, batch);
+        }
+        if let Some(waker) = waker {
+            remember(&mut state.receiver, waker);
+        }
+    }
+
+    /// Frees the buffers after a period in which they were mostly empty.
+    fn trim(&mut self, task: &mut Context<'_>) {
+        let alarm = self
+            .trimmer
+            .get_or_insert_with(|| Alarm::after(TRIM_PERIOD));
+        while alarm.poll(task).is_ready() {
+            let mut state = self.mailbox.state.lock();
+            if mem::take(&mut self.peak) as usize * 4 <= state.queue.capacity() {
+                state.queue.shrink_to_fit();
+                if let Some(annex) = &mut state.annex {
+                    annex.line.trim();
+                }
+                self.batch.shrink_to_fit();
+                self.trimmer = None;
+                return;
+            }
+            alarm.reset(TRIM_PERIOD);
+        }
+    }
+
+    /// Returns the rest of the batch to the head of the queue, for the next incarnation or the dead letters.
+    pub fn put_back(&mut self) {
+        if !self.batch.is_empty() {
+            let mut state = self.mailbox.state.lock();
+            self.batch.append(&mut state.queue);
+            mem::swap(&mut state.queue, &mut self.batch);
+            state.queued += self.mailbox.taken.get() as u32;
+            self.mailbox.taken.set(0);
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The sends that wait for room, with their messages, in the order in which they came.
+//!
+//! A ticket that is no longer in the line was accepted, because only its holder takes it out otherwise.
+
+use alloc::collections::VecDeque;
+use core::task::Waker;
+
+use crate::Msg;
+use crate::observe::Trace;
+use crate::send::Edge;
+use crate::signal::{Envelope, Signal};
+
+/// A place in a mailbox's line.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(u64);
+
+pub(super) struct Waiter<M: Msg> {
+    ticket: Ticket,
+    /// None if the message counts as accepted already, and is here only to keep its order.
+    pub sender: Option<Waker>,
+    pub slot: M::Slot,
+    trace: Trace,
+    edge: Edge,
+}
+
+impl<M: Msg> Waiter<M> {
+    /// Tells the sender that its message is accepted.
+    pub fn admit(self) -> Envelope<M> {
+        if let Some(sender) = self.sender {
+            sender.wake();
+        }
+        Envelope {
+            signal: Signal::Message(self.slot),
+            trace: self.trace,
+            edge: self.edge,
+        }
+    }
+}
+
+pub(super) struct Line<M: Msg> {
+    waiters: VecDeque<Waiter<M>>,
+    issued: u64,
+}
+
+impl<M: Msg> Line<M> {
+    pub fn new() -> Self {
+        Self {
+            waiters: VecDeque::new(),
+            issued: 0,
+        }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.waiters.len()
+    }
+
+    pub fn join(
+        &mut self,
+        slot: M::Slot,
+        trace: Trace,
+        edge: Edge,
+        sender: Option<&Waker>,
+    ) -> Ticket {
+        self.issued += 1;
+        let ticket = Ticket(self.issued);
+        if self.waiters.capacity() == 0 {
+            self.waiters.reserve_exact(1);
+        }
+        self.waiters.push_back(Waiter {
+            ticket,
+            sender: sender.cloned(),
+            slot,
+            trace,
+            edge,
+        });
+        ticket
+    }
+
+    pub fn pop(&mut self) -> Option<Waiter<M>> {
+        self.waiters.pop_front()
+    }
+
+    fn position(&self, ticket: Ticket) -> Option<usize> {
+        self.waiters
+            .binary_search_by_key(&ticket, |waiter| waiter.ticket)
+            .ok()
+    }
+
+    pub fn find(&mut self, ticket: Ticket) -> Option<&mut Waiter<M>> {
+        self.position(ticket)
+            .map(|position| &mut self.waiters[position])
+    }
+
+    pub fn leave(&mut self, ticket: Ticket) -> Option<Waiter<M>> {
+        self.waiters.remove(self.position(ticket)?)
+    }
+
+    /// Wakes the senders to fetch their messages, and gives up those that count as accepted.
+    pub fn dismiss(&mut self) -> VecDeque<Waiter<M>> {
+        let (waiting, accepted) = self
+            .waiters
+            .drain(..)
+            .partition(|waiter| waiter.sender.is_some());
+        self.waiters = waiting;
+        self.waiters
+            .iter()
+            .flat_map(|waiter| &waiter.sender)
+            .for_each(Waker::wake_by_ref);
+        accepted
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.waiters.capacity()
+    }
+
+    pub fn trim(&mut self) {
+        self.waiters.shrink_to_fit();
+    }
+}

@@ -1,0 +1,197 @@
+//! The mailbox: a lock around a queue that grows on demand and that the receiver takes whole.
+//!
+//! Accepting and closing happen under that one lock, so a send either lands where the actor will read it or
+//! gets its message back. The queue and the taken batch together never exceed the capacity, and senders
+//! who wait for room are let in strictly in the order in which they came. No message is dropped and no
+//! hook is called while the lock is held.
+
+mod admission;
+mod ending;
+mod gate;
+mod inbox;
+mod line;
+
+use alloc::boxed::Box;
+use alloc::collections::VecDeque;
+use core::task::Waker;
+
+pub(crate) use ending::DeadLetters;
+pub(crate) use inbox::Inbox;
+use line::Line;
+pub use line::Ticket;
+
+use crate::platform::{self, Counter, Mutex, MutexGuard, Shared};
+use crate::signal::Envelope;
+use crate::{Actor, ActorId, Msg, StopReason};
+
+pub(crate) const DEFAULT_CAPACITY: usize = 64;
+/// How many sends may wait for room in one mailbox.
+pub(crate) const MAX_WAITING: usize = 65_536;
+
+pub struct Mailbox<A: Actor> {
+    state: Mutex<State<A::Msg>>,
+    /// The messages left in the receiver's batch. It rises only under the lock, so a stale read is too high.
+    taken: Counter,
+    /// Not zero if the receiver must look at the state before it takes from its batch.
+    alerted: Counter,
+    /// The strong references.
+    strong: Counter,
+    number: u64,
+}
+
+struct State<M: Msg> {
+    queue: VecDeque<Envelope<M>>,
+    /// The messages in `queue`, without the system signals.
+    queued: u32,
+    capacity: u32,
+    gate: Gate,
+    /// An entity's mailbox, where senders wait out one incarnation for the next.
+    reopens: bool,
+    killed: bool,
+    /// Whether a new signal should wake the receiver. If not, it is inside a handler.
+    listening: bool,
+    life: Life,
+    receiver: Option<Waker>,
+    annex: Option<Box<Annex<M>>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Gate {
+    /// The entity has not started yet.
+    Opening,
+    Open,
+    /// Nothing more is accepted, and what was will be handled.
+    Draining,
+    /// Nothing more is accepted or handled.
+    Closed,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Life {
+    Starting,
+    Started,
+    Ended,
+}
+
+/// What most actors never need, kept apart so that they stay small.
+struct Annex<M: Msg> {
+    line: Line<M>,
+    interrupt: Option<StopReason>,
+    /// Why the mailbox closed, unless it simply stopped.
+    failure: Option<StopReason>,
+    dead_letters: Option<Shared<dyn DeadLetters<M>>>,
+    awaited_by: u64,
+}
+
+impl<A: Actor> Mailbox<A> {
+    /// An open mailbox with one strong reference.
+    pub(crate) fn new(capacity: usize) -> Shared<Self> {
+        Self::build(capacity, Gate::Open)
+    }
+
+    /// A mailbox that serves one incarnation of an entity after another.
+    pub(crate) fn for_entity(capacity: usize) -> Shared<Self> {
+        Self::build(capacity, Gate::Opening)
+    }
+
+    fn build(capacity: usize, gate: Gate) -> Shared<Self> {
+        Shared::new(Self {
+            state: Mutex::new(State {
+                queue: VecDeque::new(),
+                queued: 0,
+                capacity: capacity.clamp(1, 1 << 30) as u32,
+                gate,
+                reopens: gate == Gate::Opening,
+                killed: false,
+                listening: false,
+                life: Life::Starting,
+                receiver: None,
+                annex: None,
+            }),
+            taken: Counter::new(0),
+            alerted: Counter::new(0),
+            strong: Counter::new(1),
+            number: platform::unique_number(),
+        })
+    }
+
+    pub(crate) fn id(&self) -> ActorId {
+        ActorId {
+            number: self.number,
+            type_name: core::any::type_name::<A>(),
+        }
+    }
+
+    pub(crate) fn retain(&self) {
+        self.strong.increment();
+    }
+
+    pub(crate) fn release(&self) {
+        if self.strong.decrement() == 1 {
+            self.stop();
+        }
+    }
+}
+
+impl<M: Msg> State<M> {
+    fn annex(&mut self) -> &mut Annex<M> {
+        self.annex.get_or_insert_with(|| {
+            Box::new(Annex {
+                line: Line::new(),
+                interrupt: None,
+                failure: None,
+                dead_letters: None,
+                awaited_by: 0,
+            })
+        })
+    }
+
+    #[inline]
+    fn waiting(&self) -> usize {
+        self.annex.as_ref().map_or(0, |annex| annex.line.len())
+    }
+
+    #[inline]
+    fn push(&mut self, envelope: Envelope<M>) {
+        if self.queue.capacity() == 0 {
+            // Most actors never have two messages queued.
+            self.queue.reserve_exact(1);
+        }
+        self.queued += u32::from(envelope.is_message());
+        self.queue.push_back(envelope);
+    }
+
+    /// Whether the mailbox has closed, or will as soon as it is empty.
+    fn is_shut(&self) -> bool {
+        self.gate == Gate::Closed || (self.gate == Gate::Draining && !self.reopens)
+    }
+
+    fn reason(&self) -> StopReason {
+        let failure = self.annex.as_ref().and_then(|annex| annex.failure.clone());
+        failure.unwrap_or(if self.killed {
+            StopReason::Killed
+        } else {
+            StopReason::Stopped
+        })
+    }
+}
+
+/// Unlocks, then wakes the receiver.
+#[inline]
+fn wake<M: Msg>(mut state: MutexGuard<'_, State<M>>) {
+    state.listening = false;
+    let receiver = state.receiver.take();
+    drop(state);
+    if let Some(receiver) = receiver {
+        receiver.wake();
+    }
+}
+
+/// Stores `waker`, unless the one in `place` wakes the same task.
+#[inline]
+pub(crate) fn remember(place: &mut Option<Waker>, waker: &Waker) {
+    match place {
+        Some(held) => held.clone_from(waker),
+        None => *place = Some(waker.clone()),
+    }
+}

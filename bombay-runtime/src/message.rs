@@ -1,0 +1,43 @@
+//! What an actor's message enum is, and how it is stored in a mailbox.
+
+/// An actor's closed message enum. Derive it.
+///
+/// A mailbox stores [`Msg::Slot`], in which the derive has boxed each variant that is over the size
+/// budget. One large variant therefore does not enlarge the slot of the small ones, and the handler
+/// still matches on the enum as it was written.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a message enum",
+    note = "add `#[derive(bombay::Msg)]` to it"
+)]
+pub trait Msg: Sized {
+    /// The form in which a mailbox stores the message.
+    type Slot;
+
+    /// Each variant's size, and whether it is boxed, in the order of declaration.
+    const VARIANTS: &'static [VariantLayout] = &[];
+
+    /// Puts the message into its slot.
+    fn pack(self) -> Self::Slot;
+
+    /// Gives back the message that was packed.
+    fn unpack(slot: Self::Slot) -> Self;
+}
+
+/// How one variant of a [`Msg`] is stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct VariantLayout {
+    /// The variant's name.
+    pub name: &'static str,
+    /// The size of its fields together, before any boxing.
+    pub bytes: usize,
+    /// Whether the slot holds the fields in a box.
+    pub boxed: bool,
+}
+
+impl VariantLayout {
+    /// Describes a variant, for a [`Msg`] that is implemented by hand.
+    pub const fn new(name: &'static str, bytes: usize, boxed: bool) -> Self {
+        Self { name, bytes, boxed }
+    }
+}

@@ -1,0 +1,125 @@
+//! Tasks and time from an executor that the program installs, for targets without tokio.
+
+use alloc::boxed::Box;
+use core::future::poll_fn;
+use core::task::{Context, Poll, Waker};
+use core::time::Duration;
+
+use super::BoxFuture;
+
+/// What the runtime needs from an executor that runs on one thread.
+pub trait Host: Sync {
+    /// Polls `task` to its end, starting after this call has returned.
+    fn spawn(&self, task: BoxFuture<'static, ()>);
+    /// The time since some fixed moment. It never steps back.
+    fn uptime(&self) -> Duration;
+    /// Wakes `waker` once `uptime` has reached `due`.
+    fn wake_at(&self, due: Duration, waker: &Waker);
+    /// The wall clock, as time since 1970.
+    fn unix_time(&self) -> Duration;
+    /// A random number.
+    fn random_u64(&self) -> u64;
+}
+
+static HOST: spin::Once<&'static dyn Host> = spin::Once::new();
+
+/// Chooses the executor, before the first actor starts. Later calls change nothing.
+pub fn install(host: &'static dyn Host) {
+    HOST.call_once(|| host);
+}
+
+fn host() -> &'static dyn Host {
+    *HOST.get().expect("Bombay has no executor; enable `multi-thread` or call `platform::install`")
+}
+
+/// The installed executor.
+pub(crate) struct Spawner;
+
+impl Spawner {
+    pub const AMBIENT: Self = Self;
+
+    pub fn current() -> Self {
+        Self
+    }
+
+    pub fn spawn(&self, future: impl Future<Output = ()> + 'static) {
+        host().spawn(Box::pin(future));
+    }
+}
+
+/// Waits for `duration`, counted from the first poll.
+pub async fn sleep(duration: Duration) {
+    let mut alarm = Alarm::after(duration);
+    poll_fn(|task| alarm.poll(task)).await;
+}
+
+/// Lets other tasks run.
+pub async fn yield_now() {
+    let mut yielded = false;
+    poll_fn(|task| {
+        if core::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        task.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
+/// The wall clock, as time since 1970. It can step either way.
+pub fn unix_time() -> Duration {
+    host().unix_time()
+}
+
+/// A random number, not fit for secrets.
+pub fn random_u64() -> u64 {
+    host().random_u64()
+}
+
+/// Measures time on a clock that never steps back.
+pub struct Stopwatch(Duration);
+
+impl Stopwatch {
+    /// Starts at zero.
+    pub fn start() -> Self {
+        Self(host().uptime())
+    }
+
+    /// The time since the start.
+    pub fn elapsed(&self) -> Duration {
+        host().uptime().saturating_sub(self.0)
+    }
+}
+
+/// A timer that can be set again without allocating.
+pub(crate) struct Alarm(Duration);
+
+impl Alarm {
+    pub fn after(delay: Duration) -> Self {
+        Self(host().uptime().saturating_add(delay))
+    }
+
+    pub fn reset(&mut self, delay: Duration) {
+        *self = Self::after(delay);
+    }
+
+    pub fn poll(&mut self, task: &mut Context<'_>) -> Poll<()> {
+        if host().uptime() >= self.0 {
+            return Poll::Ready(());
+        }
+        host().wake_at(self.0, task.waker());
+        Poll::Pending
+    }
+}
+
+/// Is pending now and then, so that a task which always finds work lets others run.
+pub(crate) fn poll_turn(task: &mut Context<'_>) -> Poll<()> {
+    static TURNS: super::Global<u8> = super::Global::new(0);
+    let mut turns = TURNS.lock();
+    *turns = turns.wrapping_add(1);
+    if *turns != 0 {
+        return Poll::Ready(());
+    }
+    task.waker().wake_by_ref();
+    Poll::Pending
+}

@@ -1,0 +1,89 @@
+//! Sharing within one thread: `Rc` and cells.
+
+use alloc::boxed::Box;
+use core::cell::{Cell, RefCell};
+use core::pin::Pin;
+
+use super::Current;
+
+pub use alloc::rc::{Rc as Shared, Weak as WeakShared};
+pub use core::cell::RefMut as MutexGuard;
+pub(crate) use hashbrown::DefaultHashBuilder as Hashing;
+pub(crate) use spin::mutex::SpinMutex as Global;
+
+/// `Send` in the `multi-thread` build, and no bound otherwise.
+pub trait MaybeSend {}
+impl<T: ?Sized> MaybeSend for T {}
+
+/// `Sync` in the `multi-thread` build, and no bound otherwise.
+pub trait MaybeSync {}
+impl<T: ?Sized> MaybeSync for T {}
+
+/// A boxed future that a task can own.
+pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
+
+/// Any error. It is `Send` and `Sync` in the `multi-thread` build.
+pub type BoxError = Box<dyn core::error::Error>;
+
+/// A lock for short sections that never await. A panic does not poison it.
+#[derive(Debug, Default)]
+pub struct Mutex<T>(RefCell<T>);
+
+impl<T> Mutex<T> {
+    /// An open lock around `value`.
+    pub fn new(value: T) -> Self {
+        Self(RefCell::new(value))
+    }
+
+    /// Takes the lock, which nobody else on this thread can be holding.
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.borrow_mut()
+    }
+}
+
+/// A number read without a lock.
+pub(crate) struct Counter(Cell<usize>);
+
+impl Counter {
+    pub fn new(value: usize) -> Self {
+        Self(Cell::new(value))
+    }
+
+    pub fn get(&self) -> usize {
+        self.0.get()
+    }
+
+    pub fn set(&self, value: usize) {
+        self.0.set(value);
+    }
+
+    /// Returns the value from before.
+    pub fn increment(&self) -> usize {
+        self.0.replace(self.get().wrapping_add(1))
+    }
+
+    /// Returns the value from before.
+    pub fn decrement(&self) -> usize {
+        self.0.replace(self.get() - 1)
+    }
+}
+
+/// A number above zero that this process has not given out before.
+pub(crate) fn unique_number() -> u64 {
+    static LAST: Global<u64> = Global::new(0);
+    let mut last = LAST.lock();
+    *last += 1;
+    *last
+}
+
+static CURRENT: Global<Current> = Global::new(Current::NOBODY);
+
+impl Current {
+    pub fn get() -> Self {
+        *CURRENT.lock()
+    }
+
+    pub(super) fn install(self) -> Self {
+        core::mem::replace(&mut CURRENT.lock(), self)
+    }
+}

@@ -1,0 +1,77 @@
+//! The seam between the runtime and the machine: sharing, locks, tasks, time and chance.
+//!
+//! Every choice of tier is made in this module. A *sharing* file says whether values cross threads, and
+//! an *executor* file says who polls the tasks and keeps the time. The rest of Bombay sees one set of names.
+
+use core::future::{Future, poll_fn};
+use core::pin::pin;
+use core::task::Poll;
+use core::time::Duration;
+
+mod panic;
+pub use panic::{Panic, catch_panic, catch_panic_async};
+
+core::cfg_select! {
+    bombay_loom => {
+        mod model;
+        mod threaded;
+        use loom::{sync as primitives, thread_local};
+        pub use {model::*, threaded::*};
+    }
+    feature = "multi-thread" => {
+        mod threaded;
+        mod tokio;
+        use std::{sync as primitives, thread_local};
+        pub use {self::tokio::*, threaded::*};
+    }
+    _ => {
+        mod hosted;
+        mod local;
+        pub use {hosted::*, local::*};
+    }
+}
+
+/// The actor whose code runs on this thread now, by number. Zero stands for nobody.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Current {
+    pub actor: u64,
+    /// The parent that is waiting for this actor to stop, and so will not answer it.
+    pub awaited_by: u64,
+}
+
+impl Current {
+    pub const NOBODY: Self = Self {
+        actor: 0,
+        awaited_by: 0,
+    };
+
+    /// Runs `work` as this actor.
+    #[inline]
+    pub fn scope<T>(self, work: impl FnOnce() -> T) -> T {
+        struct Restore(Current);
+        impl Drop for Restore {
+            #[inline]
+            fn drop(&mut self) {
+                self.0.install();
+            }
+        }
+        let _restore = Restore(self.install());
+        work()
+    }
+}
+
+/// Runs `future` in a task of its own, to its end.
+pub fn spawn(future: impl Future<Output = ()> + MaybeSend + 'static) {
+    Spawner::AMBIENT.spawn(future);
+}
+
+/// Waits for `future` for at most `limit`. No timer is set if it is ready at once.
+pub async fn timeout<F: Future>(limit: Duration, future: F) -> Option<F::Output> {
+    let mut future = pin!(future);
+    let mut expiry = pin!(sleep(limit));
+    poll_fn(|task| match future.as_mut().poll(task) {
+        Poll::Ready(output) => Poll::Ready(Some(output)),
+        Poll::Pending => expiry.as_mut().poll(task).map(|()| None),
+    })
+    .await
+}

@@ -1,0 +1,76 @@
+//! Tasks as loom threads, for model checking. Time stands still, so no timer ever fires.
+
+use core::task::{Context, Poll};
+use core::time::Duration;
+
+pub(crate) use loom::future::block_on;
+
+pub(crate) struct Spawner;
+
+impl Spawner {
+    pub const AMBIENT: Self = Self;
+
+    pub fn current() -> Self {
+        Self
+    }
+
+    pub fn spawn(&self, future: impl Future<Output = ()> + Send + 'static) {
+        loom::thread::Builder::new()
+            .stack_size(1 << 16)
+            .spawn(|| block_on(future))
+            .expect("loom starts a thread");
+    }
+}
+
+/// Never ends.
+pub async fn sleep(_: Duration) {
+    core::future::pending().await
+}
+
+/// Lets other tasks run.
+pub async fn yield_now() {
+    loom::thread::yield_now();
+}
+
+/// Always 1970.
+pub fn unix_time() -> Duration {
+    Duration::ZERO
+}
+
+/// Always zero, because a model must repeat exactly.
+pub fn random_u64() -> u64 {
+    0
+}
+
+/// A clock that stands still.
+pub struct Stopwatch;
+
+impl Stopwatch {
+    /// Starts at zero.
+    pub fn start() -> Self {
+        Self
+    }
+
+    /// Always zero.
+    pub fn elapsed(&self) -> Duration {
+        Duration::ZERO
+    }
+}
+
+pub(crate) struct Alarm;
+
+impl Alarm {
+    pub fn after(_: Duration) -> Self {
+        Self
+    }
+
+    pub fn reset(&mut self, _: Duration) {}
+
+    pub fn poll(&mut self, _: &mut Context<'_>) -> Poll<()> {
+        Poll::Pending
+    }
+}
+
+pub(crate) fn poll_turn(_: &mut Context<'_>) -> Poll<()> {
+    Poll::Ready(())
+}

@@ -1,0 +1,115 @@
+//! Sharing between threads: `Arc`, a real lock and atomics.
+
+use alloc::boxed::Box;
+use core::cell::Cell;
+use core::pin::Pin;
+use core::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::PoisonError;
+
+use super::primitives::{self, atomic};
+use super::{Current, thread_local};
+
+pub use alloc::sync::{Arc as Shared, Weak as WeakShared};
+pub use primitives::MutexGuard;
+pub(crate) use std::hash::RandomState as Hashing;
+
+/// `Send` in the `multi-thread` build, and no bound otherwise.
+pub trait MaybeSend: Send {}
+impl<T: Send + ?Sized> MaybeSend for T {}
+
+/// `Sync` in the `multi-thread` build, and no bound otherwise.
+pub trait MaybeSync: Sync {}
+impl<T: Sync + ?Sized> MaybeSync for T {}
+
+/// A boxed future that a task can own.
+pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+/// Any error. It is `Send` and `Sync` in the `multi-thread` build.
+pub type BoxError = Box<dyn core::error::Error + Send + Sync>;
+
+/// A lock for short sections that never await. A panic does not poison it.
+#[derive(Debug, Default)]
+pub struct Mutex<T>(primitives::Mutex<T>);
+
+impl<T> Mutex<T> {
+    /// An open lock around `value`.
+    pub fn new(value: T) -> Self {
+        Self(primitives::Mutex::new(value))
+    }
+
+    /// Waits for the lock.
+    #[inline]
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A lock that can be a `static`.
+#[cfg(debug_assertions)]
+pub(crate) struct Global<T>(std::sync::Mutex<T>);
+
+#[cfg(debug_assertions)]
+impl<T> Global<T> {
+    pub const fn new(value: T) -> Self {
+        Self(std::sync::Mutex::new(value))
+    }
+
+    pub fn lock(&self) -> std::sync::MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A number read without a lock. Only `decrement` orders other memory.
+pub(crate) struct Counter(atomic::AtomicUsize);
+
+impl Counter {
+    pub fn new(value: usize) -> Self {
+        Self(atomic::AtomicUsize::new(value))
+    }
+
+    #[inline]
+    pub fn get(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn set(&self, value: usize) {
+        self.0.store(value, Relaxed);
+    }
+
+    /// Returns the value from before.
+    #[inline]
+    pub fn increment(&self) -> usize {
+        self.0.fetch_add(1, Relaxed)
+    }
+
+    /// Returns the value from before.
+    #[inline]
+    pub fn decrement(&self) -> usize {
+        self.0.fetch_sub(1, AcqRel)
+    }
+}
+
+/// A number above zero that this process has not given out before.
+pub(crate) fn unique_number() -> u64 {
+    static NEXT: core::sync::atomic::AtomicU64 = core::sync::atomic::AtomicU64::new(1);
+    NEXT.fetch_add(1, Relaxed)
+}
+
+thread_local! {
+    // loom's macro has no `const` form. The compiler folds this initializer all the same.
+    #[allow(clippy::missing_const_for_thread_local)]
+    static CURRENT: Cell<Current> = Cell::new(Current::NOBODY);
+}
+
+impl Current {
+    #[inline]
+    pub fn get() -> Self {
+        CURRENT.with(Cell::get)
+    }
+
+    #[inline]
+    pub(super) fn install(self) -> Self {
+        CURRENT.with(|current| current.replace(self))
+    }
+}

@@ -1,0 +1,125 @@
+//! Who an actor is, and why it ended.
+
+use core::error::Error;
+use core::fmt;
+
+use crate::platform::{BoxError, Panic, Shared};
+
+/// Names one actor for the life of the process, across its restarts. It displays as `Counter#7`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ActorId {
+    pub(crate) number: u64,
+    pub(crate) type_name: &'static str,
+}
+
+impl fmt::Display for ActorId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path = self.type_name.split('<').next().unwrap_or_default();
+        write!(
+            f,
+            "{}#{}",
+            path.rsplit("::").next().unwrap_or_default(),
+            self.number
+        )
+    }
+}
+
+impl fmt::Debug for ActorId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Why an actor, or one incarnation of it, ended.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum StopReason {
+    /// It was asked to stop, stopped itself, was passivated, or lost its last strong reference.
+    #[error("stopped")]
+    Stopped,
+    /// It was killed, overran the time limit of a shutdown, or lost its executor.
+    #[error("was killed")]
+    Killed,
+    /// Its start function or `on_start` returned an error or panicked.
+    #[error("failed to start: {0}")]
+    StartFailed(Fault),
+    /// Its code returned an error or panicked, a linked actor failed, or its supervisor gave up.
+    #[error("failed: {0}")]
+    Failed(Fault),
+    /// Its supervisor ended it along with a sibling that is being restarted.
+    #[error("was ended along with a sibling")]
+    Sibling,
+}
+
+impl StopReason {
+    /// Whether this is anything but an orderly stop.
+    pub fn is_failure(&self) -> bool {
+        !matches!(self, Self::Stopped)
+    }
+
+    /// The error or panic behind a failure.
+    pub fn fault(&self) -> Option<&Fault> {
+        match self {
+            Self::StartFailed(fault) | Self::Failed(fault) => Some(fault),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn failed(error: impl Into<BoxError>) -> Self {
+        Self::Failed(Fault(Shared::new(error.into())))
+    }
+
+    /// The same failure, met while starting.
+    pub(crate) fn at_start(self) -> Self {
+        match self {
+            Self::Failed(fault) => Self::StartFailed(fault),
+            other => other,
+        }
+    }
+}
+
+/// The error or panic that ended an actor, shared by everyone who is told of it.
+#[derive(Debug, Clone)]
+pub struct Fault(Shared<BoxError>);
+
+impl Fault {
+    /// Whether the actor panicked.
+    pub fn is_panic(&self) -> bool {
+        self.0.is::<Panic>()
+    }
+
+    /// The error, if it is an `E`.
+    pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
+        self.0.downcast_ref()
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}{}",
+            if self.is_panic() { "panic: " } else { "" },
+            self.0
+        )
+    }
+}
+
+impl Error for Fault {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.0.source()
+    }
+}
+
+/// The notice that an actor has ended for good.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{actor} {reason}")]
+#[non_exhaustive]
+pub struct Exit {
+    /// Which actor.
+    pub actor: ActorId,
+    /// Why it ended.
+    pub reason: StopReason,
+    /// Whether it was linked to the receiver of the notice, and not only watched.
+    pub linked: bool,
+}

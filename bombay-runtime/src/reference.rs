@@ -1,0 +1,124 @@
+//! Strong and weak references. The actor stops when the count of strong ones reaches zero.
+
+use core::fmt;
+
+use crate::mailbox::Mailbox;
+use crate::platform::{MaybeSend, MaybeSync, Shared};
+use crate::send::{Approach, Door};
+use crate::{Actor, ActorId, Ask, Msg, Reply, SendError, StopReason, Tell};
+
+/// The address of an actor. It is cheap to clone and stays valid across restarts.
+///
+/// When the last one is dropped, the actor handles what it has accepted and stops.
+pub struct ActorRef<A: Actor>(pub(crate) Shared<Mailbox<A>>);
+
+impl<A: Actor> ActorRef<A> {
+    pub(crate) fn share(mailbox: &Shared<Mailbox<A>>) -> Self {
+        mailbox.retain();
+        Self(mailbox.clone())
+    }
+
+    /// Sends a message, waiting for room if the mailbox is full.
+    ///
+    /// # Cancel safety
+    /// A cancelled send withdraws its message unless it has been accepted. See [`Tell`].
+    #[inline]
+    pub fn tell(&self, message: A::Msg) -> Tell<&Mailbox<A>> {
+        Tell::new(&*self.0, message.pack())
+    }
+
+    /// Sends a message if there is room now, and otherwise hands it back.
+    #[inline]
+    pub fn try_tell(&self, message: A::Msg) -> Result<(), SendError<A::Msg>> {
+        (&*self.0)
+            .offer(message.pack(), Approach::default())
+            .map(drop)
+    }
+
+    /// Sends the message that `question` builds around a reply port, and waits for the answer.
+    ///
+    /// # Cancel safety
+    /// A message that was accepted is still handled, and its answer is discarded. See [`Ask`].
+    #[inline]
+    pub fn ask<T, M: Into<A::Msg>>(
+        &self,
+        question: impl FnOnce(Reply<T>) -> M,
+    ) -> Ask<&Mailbox<A>, T> {
+        Ask::new(|reply| self.tell(question(reply).into()))
+    }
+
+    /// Accepts nothing more, and stops the actor once it has handled what it accepted. It is not restarted.
+    pub fn stop(&self) {
+        self.0.stop();
+    }
+
+    /// Stops the actor now. A running handler is cancelled at its next await, queued messages become dead
+    /// letters, and `on_stop` gets one second. It is not restarted.
+    pub fn kill(&self) {
+        self.0.kill();
+    }
+
+    /// Passes each message that the actor accepts and never handles to `hook`, in order, in place of any
+    /// earlier hook. Without a hook such messages are dropped.
+    pub fn on_dead_letter(
+        &self,
+        hook: impl Fn(A::Msg, &StopReason) + MaybeSend + MaybeSync + 'static,
+    ) {
+        self.0.set_dead_letters(Shared::new(hook));
+    }
+
+    /// Which actor this is.
+    pub fn id(&self) -> ActorId {
+        self.0.id()
+    }
+
+    /// A reference that does not keep the actor alive.
+    pub fn downgrade(&self) -> WeakRef<A> {
+        WeakRef(self.0.clone())
+    }
+}
+
+impl<A: Actor> Clone for ActorRef<A> {
+    fn clone(&self) -> Self {
+        Self::share(&self.0)
+    }
+}
+
+impl<A: Actor> Drop for ActorRef<A> {
+    fn drop(&mut self) {
+        self.0.release();
+    }
+}
+
+impl<A: Actor> fmt::Debug for ActorRef<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ActorRef").field(&self.id()).finish()
+    }
+}
+
+/// The address of an actor that it does not keep alive.
+pub struct WeakRef<A: Actor>(Shared<Mailbox<A>>);
+
+impl<A: Actor> WeakRef<A> {
+    /// A strong reference, unless the actor has stopped accepting messages.
+    pub fn upgrade(&self) -> Option<ActorRef<A>> {
+        (!self.0.is_shut()).then(|| ActorRef::share(&self.0))
+    }
+
+    /// Which actor this is.
+    pub fn id(&self) -> ActorId {
+        self.0.id()
+    }
+}
+
+impl<A: Actor> Clone for WeakRef<A> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<A: Actor> fmt::Debug for WeakRef<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("WeakRef").field(&self.id()).finish()
+    }
+}

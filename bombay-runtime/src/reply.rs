@@ -1,0 +1,105 @@
+//! The reply port: one allocation that carries at most one value to the asker.
+//!
+//! The asker is woken exactly when the port is used or dropped, so it never waits on a port that is gone.
+
+use core::pin::Pin;
+use core::task::{Context, Poll, Waker};
+use core::{fmt, mem};
+
+use crate::platform::{Mutex, Shared};
+use crate::send::Edge;
+
+enum Port<T> {
+    Waiting(Option<Waker>, Edge),
+    Answered(T),
+    Closed,
+}
+
+/// The port through which an ask is answered. It sits in the asking variant.
+///
+/// It is an ordinary value: keep it to answer later, put it in another message to forward the question, or
+/// move it to another thread. If it is dropped, the asker gets [`NoReply`].
+pub struct Reply<T>(Option<Shared<Mutex<Port<T>>>>);
+
+/// The asker's end of a [`Reply`].
+///
+/// # Cancel safety
+/// Awaiting it by reference can be cancelled and resumed. Dropping it discards the answer.
+#[must_use = "the answer is discarded unless it is awaited"]
+pub struct Answer<T>(Shared<Mutex<Port<T>>>);
+
+/// The reply port was dropped without an answer. The message may or may not have taken effect.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("the reply port was dropped without an answer")]
+pub struct NoReply;
+
+impl<T> Reply<T> {
+    /// A port and its other end, to send a question now and await the answer later.
+    pub fn channel() -> (Reply<T>, Answer<T>) {
+        let port = Shared::new(Mutex::new(Port::Waiting(None, Edge::NONE)));
+        (Reply(Some(port.clone())), Answer(port))
+    }
+
+    /// Answers, without waiting. If the asker has gone, the value is dropped.
+    pub fn send(mut self, value: T) {
+        self.finish(Port::Answered(value));
+    }
+
+    /// Whether the asker has gone, so that nobody would read an answer.
+    pub fn is_abandoned(&self) -> bool {
+        self.0
+            .as_ref()
+            .is_none_or(|port| Shared::strong_count(port) == 1)
+    }
+
+    fn finish(&mut self, outcome: Port<T>) {
+        let Some(port) = self.0.take() else { return };
+        let before = mem::replace(&mut *port.lock(), outcome);
+        if let Port::Waiting(Some(asker), _) = before {
+            asker.wake();
+        }
+    }
+}
+
+impl<T> Drop for Reply<T> {
+    fn drop(&mut self) {
+        self.finish(Port::Closed);
+    }
+}
+
+impl<T> Answer<T> {
+    /// Keeps `edge` until the port is used.
+    pub(crate) fn hold(&self, edge: Edge) {
+        if let Port::Waiting(_, held) = &mut *self.0.lock() {
+            *held = edge;
+        }
+    }
+}
+
+impl<T> Future for Answer<T> {
+    type Output = Result<T, NoReply>;
+
+    fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut port = self.0.lock();
+        if let Port::Waiting(asker, _) = &mut *port {
+            crate::mailbox::remember(asker, task.waker());
+            return Poll::Pending;
+        }
+        Poll::Ready(match mem::replace(&mut *port, Port::Closed) {
+            Port::Answered(value) => Ok(value),
+            _ => Err(NoReply),
+        })
+    }
+}
+
+impl<T> fmt::Debug for Reply<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Reply")
+    }
+}
+
+impl<T> fmt::Debug for Answer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Answer")
+    }
+}

@@ -1,0 +1,77 @@
+//! An ask in progress: a send, then a wait on the reply port.
+
+use core::pin::Pin;
+use core::task::{Context, Poll};
+use core::time::Duration;
+
+use super::{AskError, Asking, Door, Tell};
+use crate::platform::{self, Current};
+use crate::{Answer, Reply};
+
+/// A question on its way. Await it for the answer.
+///
+/// # Cancel safety
+/// Dropping it withdraws a message that is still waiting for room. A message that was accepted is
+/// handled all the same, and its answer is discarded.
+#[must_use = "nothing is sent until this is awaited"]
+pub struct Ask<D: Door, T> {
+    tell: Tell<D>,
+    answer: Answer<T>,
+    asking: Option<Asking>,
+}
+
+impl<D: Door, T> Ask<D, T> {
+    #[inline]
+    pub(crate) fn new(send: impl FnOnce(Reply<T>) -> Tell<D>) -> Self {
+        let (reply, answer) = Reply::channel();
+        Self {
+            tell: send(reply),
+            answer,
+            asking: None,
+        }
+    }
+
+    /// Waits for at most `limit`, for room and for the answer together.
+    pub async fn timeout(mut self, limit: Duration) -> Result<T, AskError<D::Msg>> {
+        match platform::timeout(limit, &mut self).await {
+            Some(answered) => answered,
+            None => Err(self.give_up(AskError::TimedOut)),
+        }
+    }
+
+    /// Blocks this thread until the answer comes. It is for threads that run no async tasks.
+    #[cfg(feature = "multi-thread")]
+    pub fn blocking(self) -> Result<T, AskError<D::Msg>> {
+        platform::block_on(self)
+    }
+
+    fn give_up(&mut self, if_sent: AskError<D::Msg>) -> AskError<D::Msg> {
+        self.tell
+            .give_up()
+            .map_or_else(AskError::NotSent, |()| if_sent)
+    }
+}
+
+impl<D: Door, T> Future for Ask<D, T> {
+    type Output = Result<T, AskError<D::Msg>>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.get_mut();
+        if this.tell.is_unsent() {
+            this.asking = Asking::by_current_actor(&this.answer);
+        }
+        if this.tell.poll_as(this.asking.as_mut(), task)?.is_ready()
+            && let Poll::Ready(answered) = Pin::new(&mut this.answer).poll(task)
+        {
+            return Poll::Ready(Ok(answered?));
+        }
+        match &this.asking {
+            // The parent is waiting for this actor to stop, and will not answer before it has.
+            Some(asking) if asking.target == Current::get().awaited_by => {
+                Poll::Ready(Err(this.give_up(AskError::NoReply)))
+            }
+            _ => Poll::Pending,
+        }
+    }
+}

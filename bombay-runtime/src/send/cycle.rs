@@ -1,0 +1,152 @@
+//! Refuses an ask that could never be answered.
+//!
+//! Every build refuses an actor's ask to itself. A debug build also keeps the graph of who waits for
+//! whom, and refuses the ask that would close a cycle, so the graph never has one.
+
+use alloc::boxed::Box;
+
+use crate::platform::Current;
+use crate::{ActorId, Answer};
+
+pub use graph::Edge;
+
+/// An ask made by an actor, which takes no other message until it is over.
+pub struct Asking {
+    asker: u64,
+    pub target: u64,
+    edge: Edge,
+}
+
+impl Asking {
+    #[inline]
+    pub fn by_current_actor<T>(answer: &Answer<T>) -> Option<Self> {
+        let asker = Current::get().actor;
+        (asker != 0).then(|| {
+            let edge = Edge::reserve(asker);
+            if cfg!(debug_assertions) {
+                answer.hold(edge.share());
+            }
+            Self {
+                asker,
+                target: u64::MAX,
+                edge,
+            }
+        })
+    }
+
+    /// Notes who is asked, and returns the edge to travel with the message, or the cycle.
+    pub fn aim(&mut self, target: ActorId) -> Result<Edge, Box<[ActorId]>> {
+        if self.asker == target.number {
+            return Err(Box::new([target]));
+        }
+        self.target = target.number;
+        self.edge.connect(target).map(|()| self.edge.share())
+    }
+}
+
+#[cfg(debug_assertions)]
+mod graph {
+    use alloc::boxed::Box;
+    use alloc::collections::BTreeMap;
+    use alloc::vec::Vec;
+
+    use hashbrown::HashTable;
+
+    use crate::ActorId;
+    use crate::platform::{Global, unique_number};
+
+    /// One entry for each ask that an actor is waiting on, found by the asker's number.
+    static WAITS: Global<HashTable<(Key, ActorId)>> = Global::new(HashTable::new());
+
+    #[derive(Clone, Copy, PartialEq)]
+    struct Key {
+        asker: u64,
+        ask: u64,
+    }
+
+    fn hash(asker: u64) -> u64 {
+        asker.wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    }
+
+    /// "The asker waits for the target". The ask, its message and its reply port each hold a share, and the
+    /// first to go removes it: after the handler has returned, the answer may be anybody's to give.
+    pub struct Edge(Option<Key>);
+
+    impl Edge {
+        pub const NONE: Self = Self(None);
+
+        pub(super) fn reserve(asker: u64) -> Self {
+            Self(Some(Key {
+                asker,
+                ask: unique_number(),
+            }))
+        }
+
+        pub(super) fn share(&self) -> Self {
+            Self(self.0)
+        }
+
+        pub(super) fn connect(&self, target: ActorId) -> Result<(), Box<[ActorId]>> {
+            let Some(key) = self.0 else { return Ok(()) };
+            let mut waits = WAITS.lock();
+            // Each actor that the target waits for, directly or not, and who waits for it.
+            let mut reached = BTreeMap::new();
+            let mut unvisited = Vec::new();
+            let mut next = Some(target);
+            while let Some(actor) = next {
+                if actor.number == key.asker {
+                    let trail = core::iter::successors(next, |actor| reached.get(actor).copied());
+                    let mut members: Vec<_> = trail.collect();
+                    members[1..].reverse();
+                    return Err(members.into());
+                }
+                for (wait, awaited) in waits.iter_hash(hash(actor.number)) {
+                    if wait.asker == actor.number && reached.insert(*awaited, actor).is_none() {
+                        unvisited.push(*awaited);
+                    }
+                }
+                next = unvisited.pop();
+            }
+            waits.insert_unique(hash(key.asker), (key, target), |(key, _)| hash(key.asker));
+            Ok(())
+        }
+    }
+
+    impl Drop for Edge {
+        fn drop(&mut self) {
+            if let Some(key) = self.0
+                && let Ok(entry) = WAITS
+                    .lock()
+                    .find_entry(hash(key.asker), |(held, _)| *held == key)
+            {
+                entry.remove();
+            }
+        }
+    }
+}
+
+#[cfg(not(debug_assertions))]
+mod graph {
+    use alloc::boxed::Box;
+
+    use crate::ActorId;
+
+    /// Takes no space and no time.
+    pub struct Edge;
+
+    impl Edge {
+        pub const NONE: Self = Self;
+
+        pub(super) fn reserve(_: u64) -> Self {
+            Self
+        }
+
+        pub(super) fn share(&self) -> Self {
+            Self
+        }
+
+        pub(super) fn connect(&self, _: ActorId) -> Result<(), Box<[ActorId]>> {
+            Ok(())
+        }
+    }
+}

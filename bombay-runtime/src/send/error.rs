@@ -1,0 +1,107 @@
+//! How a send or an ask fails. Whatever was not sent comes back in the error.
+
+use alloc::boxed::Box;
+use core::error::Error;
+use core::fmt;
+
+use crate::{ActorId, NoReply, StopReason};
+
+/// A message that was not accepted, and why.
+// Boxed, so that the result of a send that succeeds is one word whatever the size of the message.
+pub struct SendError<M>(Box<(SendErrorKind, M)>);
+
+/// Why a message was not accepted.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum SendErrorKind {
+    /// There is no room, and the send would not wait or too many are waiting already.
+    #[error("the actor is busy; try again later")]
+    Busy,
+    /// No room came within the time limit.
+    #[error("the actor had no room within the time limit")]
+    TimedOut,
+    /// The entity is being passivated. A waiting send would reach its next incarnation.
+    #[error("the entity is draining; try again later")]
+    Draining,
+    /// The actor takes no more messages, or the entity failed to start.
+    #[error("the actor {0}")]
+    Unavailable(StopReason),
+    /// Waiting would never end: each of these actors would wait for the next, and the last for the first.
+    #[error(
+        "these actors would wait for each other for ever: {0:?}; use `tell`, or ask in the background"
+    )]
+    Deadlock(Box<[ActorId]>),
+}
+
+impl<M> SendError<M> {
+    #[cold]
+    pub(crate) fn new(kind: SendErrorKind, message: M) -> Self {
+        Self(Box::new((kind, message)))
+    }
+
+    /// Why the message was not accepted.
+    pub fn kind(&self) -> &SendErrorKind {
+        &self.0.0
+    }
+
+    /// Whether it was refused for lack of room.
+    pub fn is_busy(&self) -> bool {
+        matches!(self.kind(), SendErrorKind::Busy | SendErrorKind::TimedOut)
+    }
+
+    /// The message, to send again or elsewhere.
+    pub fn into_message(self) -> M {
+        self.0.1
+    }
+}
+
+impl<M> fmt::Debug for SendError<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("SendError").field(self.kind()).finish()
+    }
+}
+
+impl<M> fmt::Display for SendError<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the message was not sent: {}", self.kind())
+    }
+}
+
+impl<M> Error for SendError<M> {}
+
+/// Why an ask has no answer.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+pub enum AskError<M> {
+    /// The message was not accepted, and had no effect.
+    #[error("{0}")]
+    NotSent(SendError<M>),
+    /// The message was accepted, but no answer will come. It may have taken effect.
+    #[error("the message was sent, but {NoReply}")]
+    NoReply,
+    /// The message was accepted, but not answered within the time limit. It may still take effect.
+    #[error("the message was sent, but not answered within the time limit")]
+    TimedOut,
+}
+
+impl<M> From<SendError<M>> for AskError<M> {
+    fn from(error: SendError<M>) -> Self {
+        Self::NotSent(error)
+    }
+}
+
+impl<M> From<NoReply> for AskError<M> {
+    fn from(_: NoReply) -> Self {
+        Self::NoReply
+    }
+}
+
+impl<M> fmt::Debug for AskError<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotSent(error) => f.debug_tuple("NotSent").field(error.kind()).finish(),
+            Self::NoReply => f.write_str("NoReply"),
+            Self::TimedOut => f.write_str("TimedOut"),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! A send in progress. The message is in one place at a time: here, in line, or in the mailbox.
+
+use core::mem;
+use core::pin::Pin;
+use core::task::{Context, Poll, ready};
+use core::time::Duration;
+
+use super::{Approach, Asking, Door, SendError};
+use crate::platform;
+
+/// A message on its way. Await it to wait for room; it is ready once the message is accepted.
+///
+/// Messages are accepted in the order in which their sends were first polled.
+///
+/// # Cancel safety
+/// Dropping it withdraws and drops a message that is still waiting for room. If room came first, the
+/// message stays accepted and is handled once. [`Tell::timeout`] says which of the two happened.
+#[must_use = "nothing is sent until this is awaited"]
+pub struct Tell<D: Door> {
+    door: D,
+    progress: Progress<D>,
+}
+
+enum Progress<D: Door> {
+    Unsent(D::Parcel),
+    InLine(D::Ticket),
+    Over,
+}
+
+type Sent<D> = Result<(), SendError<<D as Door>::Msg>>;
+
+impl<D: Door> Tell<D> {
+    #[inline]
+    pub(crate) fn new(door: D, parcel: D::Parcel) -> Self {
+        Self {
+            door,
+            progress: Progress::Unsent(parcel),
+        }
+    }
+
+    /// Waits for room for at most `limit`, and then hands the message back.
+    pub async fn timeout(mut self, limit: Duration) -> Result<(), SendError<D::Msg>> {
+        match platform::timeout(limit, &mut self).await {
+            Some(sent) => sent,
+            None => self.give_up(),
+        }
+    }
+
+    /// Blocks this thread until the message is accepted. It is for threads that run no async tasks.
+    #[cfg(feature = "multi-thread")]
+    pub fn blocking(self) -> Result<(), SendError<D::Msg>> {
+        platform::block_on(self)
+    }
+
+    pub(super) fn is_unsent(&self) -> bool {
+        matches!(self.progress, Progress::Unsent(_))
+    }
+
+    /// Settles the send now: the message is accepted, or comes back.
+    pub(crate) fn give_up(&mut self) -> Sent<D> {
+        match mem::replace(&mut self.progress, Progress::Over) {
+            Progress::Unsent(parcel) => self.door.offer(parcel, Approach::default()).map(drop),
+            Progress::InLine(ticket) => match self.door.follow(&ticket, None) {
+                Poll::Ready(sent) => sent,
+                Poll::Pending => Ok(()),
+            },
+            Progress::Over => Ok(()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn poll_as(
+        &mut self,
+        asking: Option<&mut Asking>,
+        task: &mut Context<'_>,
+    ) -> Poll<Sent<D>> {
+        let waker = Some(task.waker());
+        if let Progress::InLine(ticket) = &self.progress {
+            let sent = ready!(self.door.follow(ticket, waker));
+            self.progress = Progress::Over;
+            return Poll::Ready(sent);
+        }
+        if let Progress::Unsent(parcel) = mem::replace(&mut self.progress, Progress::Over)
+            && let Some(ticket) = self.door.offer(parcel, Approach { waker, asking })?
+        {
+            self.progress = Progress::InLine(ticket);
+            return Poll::Pending;
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl<D: Door> Future for Tell<D> {
+    type Output = Result<(), SendError<D::Msg>>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
+        let yielding = platform::poll_turn(task).is_pending();
+        // Yielding before the offer would let a later send of the same task overtake this one.
+        ready!(self.poll_as(None, task))?;
+        if yielding {
+            Poll::Pending
+        } else {
+            Poll::Ready(Ok(()))
+        }
+    }
+}
+
+impl<D: Door> Unpin for Tell<D> {}
+
+impl<D: Door> Drop for Tell<D> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Progress::InLine(ticket) = &self.progress {
+            let _ = self.door.follow(ticket, None);
+        }
+    }
+}

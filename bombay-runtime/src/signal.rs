@@ -1,0 +1,48 @@
+//! The closed set of things that an actor's loop receives.
+
+use alloc::boxed::Box;
+
+use crate::observe::Trace;
+use crate::send::Edge;
+use crate::{Exit, Msg, StopReason};
+
+/// Only a message counts against the mailbox's bound. The rare arms are boxed to keep the slot small.
+pub enum Signal<Slot> {
+    Message(Slot),
+    /// The mailbox is closed, and everything that it accepted has been taken.
+    Stop,
+    /// A watched or linked actor has ended. This keeps its place behind that actor's messages.
+    #[allow(dead_code)]
+    Exit(Box<Exit>),
+    /// The incarnation must end before it takes another message.
+    Interrupt(Box<StopReason>),
+}
+
+/// A signal and what travels with it, which is nothing in a release build without `tracing`.
+pub struct Envelope<M: Msg> {
+    pub signal: Signal<M::Slot>,
+    pub trace: Trace,
+    pub edge: Edge,
+}
+
+impl<M: Msg> Envelope<M> {
+    pub fn system(signal: Signal<M::Slot>) -> Self {
+        Self {
+            signal,
+            trace: Trace::none(),
+            edge: Edge::NONE,
+        }
+    }
+
+    pub fn into_message(self) -> Option<M> {
+        match self.signal {
+            Signal::Message(slot) => Some(M::unpack(slot)),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn is_message(&self) -> bool {
+        matches!(self.signal, Signal::Message(_))
+    }
+}
