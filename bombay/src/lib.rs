@@ -1,6 +1,92 @@
 //! Actors and event sourcing from an annotated domain.
+//!
+//! - Actors: [`Msg`], [`Actor`] and [`spawn`].
+//! - A domain: [`Event`], [`#[aggregate]`](macro@aggregate), [`#[saga]`](macro@saga) and
+//!   [`#[projection]`](macro@projection).
+//! - Running it: [`#[command_bus]`](macro@command_bus) and [`Bus`].
+//!
+//! | feature | default | gives |
+//! |---|---|---|
+//! | `multi-thread` | yes | actors on tokio |
+//! | `domain` | yes | events, aggregates, sagas and projections, without `std` |
+//! | `engine` | yes | the bus, on the memory store |
+//! | `fjall` | yes | the embedded store |
+//! | `cron` | yes | cron schedules in time zones |
+//! | `uuid` | no | UUIDs as ids |
+//! | `tower` | no | a bus as a `tower::Service` |
+//! | `opentelemetry` | no | commands take their trace ids from the current context |
 
-#![no_std]
+#![cfg_attr(not(feature = "std"), no_std)]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+#[cfg(feature = "engine")]
+mod bus;
+#[cfg(feature = "domain")]
+mod domain;
+#[cfg(feature = "engine")]
+mod engine;
+#[cfg(feature = "engine")]
+mod store;
+#[cfg(feature = "engine")]
+pub mod testing;
 
 pub use bombay_macros::Msg;
 pub use bombay_runtime::*;
+#[cfg(feature = "domain")]
+pub use domain::{
+    aggregate::{Aggregate, Answers, Change, Decided, Handles, IdOf, Policy, Snapshots, StateOf, Target},
+    codec::Stored,
+    decision::{Decision, Events, TooManyEvents},
+    effect::{Effect, EffectError, Receives, Sink},
+    error::Error,
+    event::{Event, EventKind, Payload, Upcast},
+    intents::Intents,
+    key::{Key, KeyBytes},
+    metadata::{CommandId, Metadata},
+    order::{Position, Version},
+    projection::{Projection, RowError, Rows},
+    recorded::{Due, Recorded, Refused},
+    refusal::{Never, Reason, Refusal},
+    saga::{Awaits, EveryEvent, Reactor, Saga, Sends},
+    time::Timestamp,
+};
+#[cfg(feature = "tower")]
+pub use engine::service::Addressed;
+#[cfg(feature = "engine")]
+pub use {
+    bus::answer::{CommandError, Receipt},
+    engine::causes::{Cause, CauseKind},
+    engine::consumer::options::{ConsumerOptions, OnFailure},
+    engine::consumer::status::ConsumerStatus,
+    engine::handle::Bus,
+    engine::history::{AsOf, History},
+    engine::options::Options,
+    engine::request::Request,
+    engine::schedule::Schedule,
+    engine::view::View,
+    engine::{dead_letters, wiring},
+    store::Store,
+};
+
+/// The traits of the nexus kernel, through which every decision runs.
+#[cfg(feature = "domain")]
+pub mod nexus {
+    pub use ::nexus::{
+        Aggregate, AggregateState, DomainEvent, EventOf, Events, Handle, Id, Message, React, Saga, events,
+    };
+}
+
+/// Code that runs around every command. Add it with [`Options::intercept`].
+#[cfg(feature = "engine")]
+pub mod intercept {
+    pub use crate::bus::answer::{Failure, Outcome, StoredRefusal};
+    pub use crate::bus::call::{Call, Origin};
+    pub use crate::bus::interceptor::{Interceptor, Next};
+    pub use crate::bus::supplied::{Authorize, Log, Timeout, Validate};
+}
+
+#[doc(hidden)]
+#[path = "private.rs"]
+pub mod __private;

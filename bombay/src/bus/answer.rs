@@ -1,0 +1,157 @@
+//! How a command ends: with a receipt, or in one of three kinds of failure.
+
+use std::fmt::{self, Debug, Display};
+
+use serde::{Deserialize, Serialize};
+
+use super::stream::StreamId;
+use crate::domain::codec;
+use crate::{CommandId, Error, Position, Reason, Refusal, Version};
+
+/// Proof that a command is durable. Pass it to [`View::after`](crate::View::after) to read
+/// your own write.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Receipt {
+    pub(crate) stream: StreamId,
+    pub(crate) version: Version,
+    pub(crate) position: Position,
+    pub(crate) repeat: bool,
+}
+
+impl Receipt {
+    /// The aggregate's version just after the command.
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// The position of the event with that version; zero if there is none.
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    /// Whether the command's id had been seen before, so that nothing new happened.
+    pub fn is_repeat(&self) -> bool {
+        self.repeat
+    }
+}
+
+impl Debug for Receipt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Receipt")
+            .field("version", &self.version)
+            .field("position", &self.position)
+            .field("repeat", &self.repeat)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Why the command `C`, whose target refuses with `R`, has no receipt.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+pub enum CommandError<C, R> {
+    /// The target said no.
+    #[error("refused: {0}")]
+    Refused(Reason<R>),
+    /// It had no effect, and here it is again.
+    #[error("not sent: {cause}")]
+    #[non_exhaustive]
+    NotSent {
+        /// The command.
+        command: C,
+        /// What stopped it.
+        cause: Error,
+    },
+    /// It may have taken effect. Send it again with the same id to find out.
+    #[error("the outcome of the command `{id}` is unknown: {cause}")]
+    #[non_exhaustive]
+    Unknown {
+        /// The command's id, whether given or generated.
+        id: CommandId,
+        /// What went wrong.
+        cause: Error,
+    },
+}
+
+impl<C, R> CommandError<C, R> {
+    /// The domain's own refusal, if that is what this is.
+    pub fn refusal(&self) -> Option<&R> {
+        match self {
+            Self::Refused(Reason::Domain(refusal)) => Some(refusal),
+            _ => None,
+        }
+    }
+
+    /// What went wrong, unless the command was refused.
+    pub fn fault(&self) -> Option<&Error> {
+        match self {
+            Self::Refused(_) => None,
+            Self::NotSent { cause, .. } | Self::Unknown { cause, .. } => Some(cause),
+        }
+    }
+}
+
+// By hand, so that a command need not be `Debug` and its content stays out of logs.
+impl<C, R: Debug> Debug for CommandError<C, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused(reason) => f.debug_tuple("Refused").field(reason).finish(),
+            Self::NotSent { cause, .. } => f.debug_struct("NotSent").field("cause", cause).finish_non_exhaustive(),
+            Self::Unknown { id, cause } => f.debug_struct("Unknown").field("id", id).field("cause", cause).finish(),
+        }
+    }
+}
+
+/// How a call ended, as an interceptor sees it.
+pub type Outcome = Result<Receipt, Failure>;
+
+/// A [`CommandError`] without the types of one particular command.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Failure {
+    /// The target said no.
+    #[error("refused: {0}")]
+    Refused(Reason<StoredRefusal>),
+    /// The command had no effect.
+    #[error("not sent: {0}")]
+    NotSent(#[from] Error),
+    /// The command may have taken effect.
+    #[error("outcome unknown: {0}")]
+    Unknown(Error),
+}
+
+impl Failure {
+    pub(crate) fn typed<C, R: Refusal>(self, command: C, id: &CommandId) -> CommandError<C, R> {
+        match self {
+            Self::Refused(reason) => match reason.try_map(|refusal| refusal.read()) {
+                Ok(reason) => CommandError::Refused(reason),
+                Err(cause) => CommandError::NotSent { command, cause },
+            },
+            Self::NotSent(cause) => CommandError::NotSent { command, cause },
+            Self::Unknown(cause) => CommandError::Unknown { id: id.clone(), cause },
+        }
+    }
+}
+
+/// A domain's refusal in its stored form. It prints as the refusal does.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredRefusal {
+    text: String,
+    #[serde(with = "serde_bytes")]
+    payload: Vec<u8>,
+}
+
+impl StoredRefusal {
+    pub(crate) fn of<R: Refusal>(refusal: &R) -> Result<Self, Error> {
+        Ok(Self { text: refusal.to_string(), payload: codec::encode_readable(refusal)? })
+    }
+
+    pub(crate) fn read<R: Refusal>(&self) -> Result<R, Error> {
+        codec::decode(&self.payload)
+    }
+}
+
+impl Display for StoredRefusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}

@@ -1,0 +1,60 @@
+//! Code that runs around every command. The first one added is the outermost.
+
+use bombay_runtime::platform::BoxFuture;
+use bombay_runtime::{MaybeSend, MaybeSync};
+
+use super::answer::Outcome;
+use super::call::Call;
+
+/// Runs around every command, whoever sent it, repeats included.
+///
+/// ```
+/// use bombay::intercept::{Call, Interceptor, Next, Outcome};
+///
+/// struct Print;
+///
+/// impl Interceptor for Print {
+///     async fn intercept(&self, call: &Call, next: Next<'_>) -> Outcome {
+///         let outcome = next.run().await;
+///         println!("{} to {}: {outcome:?}", call.name(), call.target_id());
+///         outcome
+///     }
+/// }
+/// ```
+pub trait Interceptor: MaybeSend + MaybeSync + 'static {
+    /// Answers for `call`, usually by running `next`.
+    fn intercept(&self, call: &Call, next: Next<'_>) -> impl Future<Output = Outcome> + MaybeSend;
+}
+
+pub(crate) trait Layer: MaybeSend + MaybeSync {
+    fn around<'a>(&'a self, next: Next<'a>) -> BoxFuture<'a, Outcome>;
+}
+
+impl<I: Interceptor> Layer for I {
+    fn around<'a>(&'a self, next: Next<'a>) -> BoxFuture<'a, Outcome> {
+        Box::pin(self.intercept(next.call, next))
+    }
+}
+
+/// The end of a route, where the command meets its one handler.
+pub(crate) trait Deliver: MaybeSend + MaybeSync {
+    fn deliver<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Outcome>;
+}
+
+/// The remaining interceptors and then the handler.
+#[derive(Clone, Copy)]
+pub struct Next<'a> {
+    pub(super) call: &'a Call,
+    pub(super) layers: &'a [Box<dyn Layer>],
+    pub(super) end: &'a dyn Deliver,
+}
+
+impl<'a> Next<'a> {
+    /// Passes the call on. Running it again is safe, since the command keeps its id.
+    pub fn run(self) -> impl Future<Output = Outcome> + MaybeSend + 'a {
+        match self.layers.split_first() {
+            Some((layer, layers)) => layer.around(Self { layers, ..self }),
+            None => self.end.deliver(self.call),
+        }
+    }
+}

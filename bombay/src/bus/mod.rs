@@ -1,0 +1,8 @@
+//! A command's way to its handler: the call, the interceptors around it, and its answer.
+
+pub(crate) mod answer;
+pub(crate) mod call;
+pub(crate) mod interceptor;
+pub(crate) mod router;
+pub(crate) mod stream;
+pub(crate) mod supplied;

@@ -1,0 +1,63 @@
+//! Finds the one route of a command, by its type or by its stored names.
+
+use std::any::TypeId;
+use std::collections::HashMap;
+
+use bombay_runtime::platform::catch_panic_async;
+
+use super::answer::{Failure, Outcome};
+use super::call::{Call, Signature};
+use super::interceptor::{Deliver, Layer, Next};
+use crate::Error;
+
+pub(crate) struct Route {
+    pub(crate) signature: Signature,
+    pub(crate) end: Box<dyn Deliver>,
+}
+
+pub(crate) struct Router {
+    routes: HashMap<TypeId, Route>,
+    /// By target and then by command, former names included.
+    names: HashMap<&'static str, HashMap<&'static str, Signature>>,
+    layers: Vec<Box<dyn Layer>>,
+}
+
+impl Router {
+    pub(crate) fn new(all: Vec<Route>, layers: Vec<Box<dyn Layer>>) -> Result<Self, Error> {
+        let mut router = Self { routes: HashMap::new(), names: HashMap::new(), layers };
+        for route in all {
+            let signature @ Signature { target, command, was, .. } = route.signature;
+            for name in was.iter().chain([&command]) {
+                if router.names.entry(target).or_default().insert(name, signature).is_some() {
+                    return Err(Error::Wiring(format!("two commands of `{target}` have the stored name `{name}`")));
+                }
+            }
+            if router.routes.insert(signature.type_id, route).is_some() {
+                return Err(Error::Wiring(format!("the command `{command}` has two handlers")));
+            }
+        }
+        Ok(router)
+    }
+
+    pub(crate) fn by_type(&self, command: TypeId, type_name: &str) -> Result<Signature, Error> {
+        self.route(command, type_name).map(|route| route.signature)
+    }
+
+    pub(crate) fn by_name(&self, target: &str, command: &str) -> Result<Signature, Error> {
+        let signature = self.names.get(target).and_then(|commands| commands.get(command));
+        signature.copied().ok_or_else(|| Error::Wiring(format!("the bus no longer routes `{command}` to `{target}`")))
+    }
+
+    pub(crate) async fn send(&self, call: &Call) -> Outcome {
+        let route = self.route(call.0.signature.type_id, call.name())?;
+        let next = Next { call, layers: &self.layers, end: &*route.end };
+        catch_panic_async(async { next.run().await }).await.unwrap_or_else(|panic| {
+            let cause = Error::Panicked(panic.to_string());
+            Err(if call.is_admitted() { Failure::Unknown(cause) } else { Failure::NotSent(cause) })
+        })
+    }
+
+    fn route(&self, command: TypeId, name: &str) -> Result<&Route, Error> {
+        self.routes.get(&command).ok_or_else(|| Error::Wiring(format!("the bus does not route `{name}`")))
+    }
+}

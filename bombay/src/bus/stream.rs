@@ -1,0 +1,75 @@
+//! The names of streams: a kind, the owner's stored name, a zero and the id.
+//!
+//! A stored name holds no zero, so two owners with one id never share a stream.
+
+use std::sync::Arc;
+
+use crate::Error;
+
+/// The discriminants are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Kind {
+    Aggregate = b'a',
+    /// Has claims only.
+    Effect = b'e',
+    Saga = b's',
+    /// Notes that a saga's deadline has fired.
+    Deadline = b'd',
+    /// Notes that a saga's command was refused.
+    Refusal = b'r',
+    /// Notes with a pure reactor's commands.
+    Reactor = b'p',
+    /// Notes with a scheduled command whose time has come.
+    Tick = b't',
+    /// Notes with a told command that failed.
+    Told = b'f',
+}
+
+impl Kind {
+    const ALL: [Self; 8] = [
+        Self::Aggregate,
+        Self::Effect,
+        Self::Saga,
+        Self::Deadline,
+        Self::Refusal,
+        Self::Reactor,
+        Self::Tick,
+        Self::Told,
+    ];
+
+    /// What every stream of this kind and owner starts with.
+    pub(crate) fn prefix(self, owner: &str) -> Vec<u8> {
+        self.stream(owner, &[])
+    }
+
+    pub(crate) fn stream(self, owner: &str, id: &[u8]) -> Vec<u8> {
+        [&[self as u8], owner.as_bytes(), &[0], id].concat()
+    }
+}
+
+pub(crate) type StreamId = Arc<[u8]>;
+
+pub(crate) struct Parts<'a> {
+    pub(crate) kind: Kind,
+    pub(crate) owner: &'a str,
+    pub(crate) id: &'a [u8],
+}
+
+pub(crate) fn parts(stream: &[u8]) -> Result<Parts<'_>, Error> {
+    let split = || {
+        let (kind, rest) = stream.split_first()?;
+        let kind = Kind::ALL.into_iter().find(|known| *known as u8 == *kind)?;
+        let (owner, id) = rest.split_at(rest.iter().position(|byte| *byte == 0)?);
+        Some(Parts { kind, owner: str::from_utf8(owner).ok()?, id: &id[1..] })
+    };
+    split().ok_or_else(|| Error::Unreadable(format!("the stream name `{}`", stream.escape_ascii())))
+}
+
+pub(crate) fn check_name(name: &str) -> Result<(), Error> {
+    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
+    if plain && (1..=64).contains(&name.len()) {
+        return Ok(());
+    }
+    Err(Error::Wiring(format!("the stored name `{name}` must be 1 to 64 letters, digits, `_`, `-` or `.`")))
+}

@@ -1,0 +1,149 @@
+//! Aggregates: state that decides on commands, one at a time.
+
+use alloc::vec::Vec;
+
+use super::codec::{self, Stored};
+use super::error::Error;
+use super::event::{self, Encoded, Event};
+use super::key::Key;
+use super::metadata::Metadata;
+use super::refusal::Refusal;
+
+/// Something that commands are sent to: an [`Aggregate`], or a type with side [`Effect`](crate::Effect)s.
+#[diagnostic::on_unimplemented(
+    message = "commands cannot be sent to `{Self}`",
+    note = "put `#[bombay::aggregate(..)]` on an `impl {Self}` block"
+)]
+pub trait Target: Sized + 'static {
+    /// The stored name: 1 to 64 letters, digits, `_`, `-` or `.`.
+    const NAME: &'static str;
+    /// What tells one instance from another.
+    type Id: Key;
+    /// Why its handlers say no.
+    type Refusal: Refusal;
+}
+
+/// The id of a [`Target`].
+pub type IdOf<T> = <T as Target>::Id;
+/// The state of an aggregate or saga.
+pub type StateOf<A> = <A as nexus::Aggregate>::State;
+
+/// A nexus aggregate that a bus can host. [`#[aggregate]`](macro@crate::aggregate) implements it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an aggregate",
+    note = "put `#[bombay::aggregate(..)]` on an `impl {Self}` block"
+)]
+pub trait Aggregate:
+    Target + nexus::Aggregate<Error = <Self as Target>::Refusal, State: nexus::AggregateState<Event: Event>>
+{
+    /// Whether every id exists from the start, in its initial state, with no creating command.
+    const ALWAYS_EXISTS: bool = false;
+    /// How its state is saved so that a long stream loads quickly.
+    const SNAPSHOTS: Option<Snapshots<StateOf<Self>>> = None;
+    /// A check on the state before and after each command.
+    const POLICY: Option<Policy<Self>> = None;
+}
+
+/// The handler of the command `C` in an aggregate.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no handler for the command `{C}`",
+    label = "no handler",
+    note = "add `#[command] fn ..(&self, command: {C})` to the `#[aggregate]` block of `{Self}`"
+)]
+pub trait Handles<C>: Aggregate {
+    /// The command's stored name.
+    const COMMAND: &'static str;
+    /// The names under which it was stored before.
+    const WAS: &'static [&'static str] = &[];
+    /// Whether it brings the aggregate into being.
+    const CREATES: bool = false;
+
+    /// Decides through the kernel: `decided.record(nexus::Handle::handle(state, command))`.
+    fn decide(state: &StateOf<Self>, command: C, decided: &mut Decided<Self>);
+}
+
+/// The handler of the query `Q` in an aggregate.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not answer the query `{Q}`",
+    label = "no handler",
+    note = "add `#[query] fn ..(&self, query: {Q})` to the `#[aggregate]` block of `{Self}`"
+)]
+pub trait Answers<Q>: Aggregate {
+    /// What the asker gets.
+    type Answer;
+
+    /// Answers from state that is durable.
+    fn answer(state: &StateOf<Self>, query: Q) -> Self::Answer;
+}
+
+/// Receives what the kernel decided.
+pub struct Decided<A: Aggregate>(pub(crate) Verdict<A>);
+
+pub(crate) enum Verdict<A: Aggregate> {
+    Events(Vec<Encoded<nexus::EventOf<A>>>),
+    Refused(A::Refusal),
+    Failed(Error),
+}
+
+impl<A: Aggregate> Decided<A> {
+    pub(crate) fn nothing() -> Self {
+        Self(Verdict::Events(Vec::new()))
+    }
+
+    /// Takes the result of nexus's `Handle::handle`.
+    pub fn record<const N: usize>(
+        &mut self,
+        decision: Result<Option<nexus::Events<nexus::EventOf<A>, N>>, A::Refusal>,
+    ) {
+        self.0 = match decision {
+            Ok(events) => encode_all(events).map_or_else(Verdict::Failed, Verdict::Events),
+            Err(refusal) => Verdict::Refused(refusal),
+        };
+    }
+}
+
+pub(crate) fn encode_all<E: Event, const N: usize>(
+    events: Option<nexus::Events<E, N>>,
+) -> Result<Vec<Encoded<E>>, Error> {
+    events.iter().flatten().map(event::encode).collect()
+}
+
+/// Turns on snapshots of the state `S`.
+pub struct Snapshots<S> {
+    pub(crate) version: u32,
+    pub(crate) encode: fn(&S) -> Result<Vec<u8>, Error>,
+    pub(crate) decode: fn(&[u8]) -> Result<S, Error>,
+}
+
+impl<S: Stored> Snapshots<S> {
+    /// Snapshots of another `version` are ignored, so raise it when `apply` changes its meaning.
+    pub const fn version(version: u32) -> Self {
+        Self { version, encode: codec::encode, decode: |bytes| codec::decode(bytes) }
+    }
+}
+
+/// A check that sees what a command would change, and may refuse it before anything is saved.
+pub struct Policy<A: Aggregate> {
+    pub(crate) copy: fn(&StateOf<A>) -> StateOf<A>,
+    pub(crate) check: fn(&Change<'_, A>) -> Result<(), A::Refusal>,
+}
+
+impl<A: Aggregate<State: Clone>> Policy<A> {
+    /// The state is cloned for each command that has events.
+    pub const fn new(check: fn(&Change<'_, A>) -> Result<(), A::Refusal>) -> Self {
+        Self { copy: Clone::clone, check }
+    }
+}
+
+/// What a command would do to an aggregate.
+#[non_exhaustive]
+pub struct Change<'a, A: Aggregate> {
+    /// The state that the command found.
+    pub before: &'a StateOf<A>,
+    /// The state once its events are applied.
+    pub after: &'a StateOf<A>,
+    /// Whether one of the events ends the aggregate.
+    pub ends: bool,
+    /// The command's name, id and principal.
+    pub metadata: &'a Metadata,
+}

@@ -1,0 +1,117 @@
+//! What a handler may return, and its conversion to the kernel's bounded events. No heap is used.
+
+use arrayvec::ArrayVec;
+
+use super::event::Event;
+
+/// Up to `MAX` events, for a handler that does not always decide on the same number.
+///
+/// ```
+/// let mut events = bombay::Events::<&str, 1>::new();
+/// assert!(events.push("paid").is_ok());
+/// assert!(events.push("closed").is_err());
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Events<E, const MAX: usize>(ArrayVec<E, MAX>);
+
+/// [`Events::push`] was called at the bound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("one decision may have at most {max} events")]
+#[non_exhaustive]
+pub struct TooManyEvents {
+    /// The bound.
+    pub max: usize,
+}
+
+impl<E, const MAX: usize> Events<E, MAX> {
+    /// No events yet.
+    pub const fn new() -> Self {
+        Self(ArrayVec::new_const())
+    }
+
+    /// Adds an event, unless there are `MAX` already.
+    pub fn push(&mut self, event: E) -> Result<(), TooManyEvents> {
+        self.0.try_push(event).map_err(|_| TooManyEvents { max: MAX })
+    }
+}
+
+impl<E, const MAX: usize> Default for Events<E, MAX> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// The return type of a handler whose events are `E` and whose refusal is `R`.
+#[diagnostic::on_unimplemented(
+    message = "a handler cannot return `{Self}`",
+    label = "not a decision about `{E}`",
+    note = "return `{E}`, `Option<{E}>`, `[{E}; N]` or `bombay::Events<{E}, N>`, alone or in a `Result<_, {R}>`"
+)]
+pub trait Decision<E, R> {
+    /// The most events that it can hold.
+    const MAX: usize;
+
+    /// Its events, or its refusal.
+    fn into_events(self) -> Result<impl Iterator<Item = E>, R>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: Event, R> Decision<E, R> for E {
+    const MAX: usize = 1;
+
+    fn into_events(self) -> Result<impl Iterator<Item = E>, R> {
+        Ok(core::iter::once(self))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<E, R> Decision<E, R> for Option<E> {
+    const MAX: usize = 1;
+
+    fn into_events(self) -> Result<impl Iterator<Item = E>, R> {
+        Ok(self.into_iter())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<E, R, const N: usize> Decision<E, R> for [E; N] {
+    const MAX: usize = N;
+
+    fn into_events(self) -> Result<impl Iterator<Item = E>, R> {
+        Ok(self.into_iter())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<E, R, const N: usize> Decision<E, R> for Events<E, N> {
+    const MAX: usize = N;
+
+    fn into_events(self) -> Result<impl Iterator<Item = E>, R> {
+        Ok(self.0.into_iter())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<E, R, D: Decision<E, R>> Decision<E, R> for Result<D, R> {
+    const MAX: usize = D::MAX;
+
+    fn into_events(self) -> Result<impl Iterator<Item = E>, R> {
+        self?.into_events()
+    }
+}
+
+/// The decision as the kernel's events, which hold one event and up to `REST` more.
+pub fn into_kernel<E: nexus::DomainEvent, R, D: Decision<E, R>, const REST: usize>(
+    decision: D,
+) -> Result<Option<nexus::Events<E, REST>>, R> {
+    // The kernel panics past its bound, so that case must not compile.
+    const {
+        assert!(D::MAX <= REST + 1, "this handler can return more events than its bound; raise `max_events` on it");
+    }
+    let mut events = decision.into_events()?;
+    Ok(events.next().map(|first| {
+        let mut all = nexus::Events::new(first);
+        events.for_each(|event| all.add(event));
+        all
+    }))
+}

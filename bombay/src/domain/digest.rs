@@ -1,0 +1,49 @@
+//! A fingerprint of an encoded value that does not depend on the order of a map's entries.
+//!
+//! Command ids are stored with it, so the function is part of the stored format.
+
+use cbor4ii::core::Value;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed as hash;
+
+use super::codec;
+use super::error::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Digest(u64);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Lists {
+    Ordered,
+    /// For comparing two encodings of one value, which may hold a hash set.
+    Unordered,
+}
+
+impl Digest {
+    pub(crate) fn of(bytes: &[u8], lists: Lists) -> Result<Self, Error> {
+        Ok(Self(digest(&codec::tree(bytes)?, lists)))
+    }
+}
+
+fn digest(value: &Value, lists: Lists) -> u64 {
+    let chain = |left: u64, right: u64| hash(&right.to_be_bytes(), left);
+    let of = |value| digest(value, lists);
+    match value {
+        Value::Bool(value) => hash(&[u8::from(*value)], 1),
+        Value::Integer(value) => hash(&value.to_be_bytes(), 2),
+        Value::Float(value) => hash(&value.to_be_bytes(), 3),
+        Value::Bytes(value) => hash(value, 4),
+        Value::Text(value) => hash(value.as_bytes(), 5),
+        Value::Array(items) => match lists {
+            Lists::Ordered => items.iter().map(of).fold(6, chain),
+            Lists::Unordered => chain(6, items.iter().map(of).fold(0, u64::wrapping_add)),
+        },
+        Value::Map(entries) => {
+            let entries = entries.iter().map(|(key, value)| chain(of(key), of(value)));
+            chain(7, entries.fold(0, u64::wrapping_add))
+        }
+        Value::Tag(tag, value) => chain(chain(8, *tag), of(value)),
+        _ => hash(&[], 0),
+    }
+}

@@ -1,0 +1,144 @@
+//! Events, their stored names, and how older forms of them are read.
+//!
+//! Every reader decodes through [`decode`], so all of them see the same renames and upcasts.
+
+use alloc::format;
+use alloc::vec::Vec;
+
+use cbor4ii::core::Value;
+
+use super::codec::{self, Stored};
+use super::error::Error;
+use super::variant;
+
+/// An enum of things that have happened. Derive it beside serde's two traits.
+///
+/// ```
+/// #[derive(bombay::Event, Debug, serde::Serialize, serde::Deserialize)]
+/// enum FineEvent {
+///     Issued { amount: u64 },
+///     #[event(was = "Settled")]
+///     Paid { amount: u64 },
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an event",
+    note = "add `#[derive(bombay::Event)]` to `{Self}`"
+)]
+pub trait Event: nexus::DomainEvent + Stored {
+    /// One entry for each variant, in the order of their declaration.
+    const KINDS: &'static [EventKind<Self>];
+}
+
+/// Reads one older version of an event and converts it to today's.
+pub type Upcast<E> = fn(Payload<'_>) -> Result<E, Error>;
+
+/// How one variant of an [`Event`] is stored.
+pub struct EventKind<E: 'static> {
+    pub(crate) name: &'static str,
+    pub(crate) was: &'static [&'static str],
+    pub(crate) version: u32,
+    pub(crate) upcasts: &'static [Upcast<E>],
+    pub(crate) renamed_fields: &'static [(&'static str, &'static str)],
+    pub(crate) ends: bool,
+}
+
+impl<E> EventKind<E> {
+    /// A variant stored under `name`, which is also what nexus's `DomainEvent::name` returns.
+    pub const fn new(name: &'static str) -> Self {
+        Self { name, was: &[], version: 1, upcasts: &[], renamed_fields: &[], ends: false }
+    }
+
+    /// The names under which it was stored before.
+    pub const fn was(self, was: &'static [&'static str]) -> Self {
+        Self { was, ..self }
+    }
+
+    /// Its version, and a reader for each of the versions just before it, oldest first.
+    pub const fn version(self, version: u32, upcasts: &'static [Upcast<E>]) -> Self {
+        Self { version, upcasts, ..self }
+    }
+
+    /// Pairs of a field's former name and its present one.
+    pub const fn renamed_fields(self, renamed_fields: &'static [(&'static str, &'static str)]) -> Self {
+        Self { renamed_fields, ..self }
+    }
+
+    /// Marks it as the last event of its aggregate.
+    pub const fn ends(self) -> Self {
+        Self { ends: true, ..self }
+    }
+
+    fn read_current(&self, index: usize, payload: &[u8]) -> Result<E, Error>
+    where
+        E: Stored,
+    {
+        if self.renamed_fields.is_empty() {
+            return variant::decode(index, payload);
+        }
+        let mut tree = codec::tree(payload)?;
+        if let Value::Map(fields) = &mut tree {
+            for (field, _) in fields {
+                if let Value::Text(name) = field
+                    && let Some((_, now)) = self.renamed_fields.iter().find(|(was, _)| was == name)
+                {
+                    *name = (*now).into();
+                }
+            }
+        }
+        variant::decode(index, &codec::encode_tree(&tree)?)
+    }
+}
+
+/// The stored fields of an older version of an event.
+pub struct Payload<'a>(&'a [u8]);
+
+impl Payload<'_> {
+    /// Reads the fields into the type that describes that version.
+    pub fn read<T: serde::de::DeserializeOwned>(self) -> Result<T, Error> {
+        codec::decode(self.0)
+    }
+}
+
+/// An event that is ready to be stored.
+pub(crate) struct Encoded<E: 'static> {
+    pub(crate) kind: &'static EventKind<E>,
+    pub(crate) payload: Vec<u8>,
+    /// The event as a later reader will get it. Applying this one, and not the handler's,
+    /// keeps the state in memory equal to a replay.
+    pub(crate) event: E,
+}
+
+pub(crate) fn encode<E: Event>(event: &E) -> Result<Encoded<E>, Error> {
+    let name = event.name();
+    let unstorable = |cause: &dyn core::fmt::Display| Error::Unstorable(format!("`{name}`: {cause}"));
+    let (index, kind) = find::<E>(name).ok_or_else(|| unstorable(&"it is not among its type's kinds"))?;
+    let payload = variant::encode(event)?;
+    let event = kind.read_current(index, &payload).map_err(|cause| unstorable(&cause))?;
+    if event.name() != name {
+        return Err(unstorable(&format_args!("it reads back as `{}`", event.name())));
+    }
+    Ok(Encoded { kind, payload, event })
+}
+
+pub(crate) fn decode<E: Event>(name: &str, version: u32, payload: &[u8]) -> Result<E, Error> {
+    let unreadable = |cause: &str| Error::Unreadable(format!("version {version} of the event `{name}`: {cause}"));
+    let (index, kind) = find::<E>(name)
+        .ok_or_else(|| unreadable("no variant has that name; keep a former name with `#[event(was = \"..\")]`"))?;
+    match kind.version.checked_sub(version) {
+        Some(0) => kind.read_current(index, payload),
+        Some(age) => match kind.upcasts.iter().rev().nth(age as usize - 1) {
+            Some(upcast) => upcast(Payload(payload)),
+            None => Err(unreadable("no upcaster reads it")),
+        },
+        None => Err(unreadable("it was written by newer code")),
+    }
+}
+
+pub(crate) fn ends<E: Event>(event: &E) -> bool {
+    find::<E>(event.name()).is_some_and(|(_, kind)| kind.ends)
+}
+
+fn find<E: Event>(name: &str) -> Option<(usize, &'static EventKind<E>)> {
+    E::KINDS.iter().enumerate().find(|(_, kind)| kind.name == name || kind.was.contains(&name))
+}

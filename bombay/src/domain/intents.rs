@@ -1,0 +1,88 @@
+//! What a saga wants done once its event is durable.
+
+use alloc::vec::Vec;
+use core::any::{TypeId, type_name};
+use core::marker::PhantomData;
+
+use super::aggregate::IdOf;
+use super::codec::{self, Stored};
+use super::error::Error;
+use super::key::id_bytes;
+use super::saga::{Awaits, Saga, Sends};
+use super::time::Timestamp;
+
+pub(crate) const MAX_INTENTS: usize = 1_000;
+
+/// Collects the commands and deadlines that follow from one event, up to 1,000.
+///
+/// They are stored in the event's commit and carried out afterwards. If one cannot be stored,
+/// none is, and the saga's failure policy applies.
+pub struct Intents<S> {
+    collected: Result<Vec<Intent>, Error>,
+    saga: PhantomData<fn(S)>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Intent {
+    Send { command: TypeId, type_name: &'static str, id: Vec<u8>, payload: Vec<u8> },
+    SetDeadline { name: &'static str, at: Timestamp, payload: Vec<u8> },
+    CancelDeadline { name: &'static str },
+    Finish,
+}
+
+impl<S> Intents<S> {
+    pub(crate) fn collect(fill: impl FnOnce(&mut Self)) -> Result<Vec<Intent>, Error> {
+        let mut intents = Self { collected: Ok(Vec::new()), saga: PhantomData };
+        fill(&mut intents);
+        intents.collected
+    }
+
+    /// Sends `command` to the instance `id` of its target. It takes effect exactly once.
+    pub fn send<C: Stored>(&mut self, id: &IdOf<S::To>, command: C)
+    where
+        S: Sends<C>,
+    {
+        self.push(|| {
+            Ok(Intent::Send {
+                command: TypeId::of::<C>(),
+                type_name: type_name::<C>(),
+                id: id_bytes(id)?,
+                payload: codec::encode_readable(&command)?,
+            })
+        });
+    }
+
+    /// Sets the deadline of this type, or moves it if it is pending.
+    pub fn set_deadline<D: Stored>(&mut self, at: Timestamp, deadline: D)
+    where
+        S: Awaits<D>,
+    {
+        self.push(|| Ok(Intent::SetDeadline { name: S::DEADLINE, at, payload: codec::encode_readable(&deadline)? }));
+    }
+
+    /// Cancels the deadline of this type, if it is pending.
+    pub fn cancel_deadline<D>(&mut self)
+    where
+        S: Awaits<D>,
+    {
+        self.push(|| Ok(Intent::CancelDeadline { name: S::DEADLINE }));
+    }
+
+    /// Ends this run of the saga: its deadlines are cancelled, and the next event with its key
+    /// finds the initial state. Commands are still sent.
+    pub fn finish(&mut self)
+    where
+        S: Saga,
+    {
+        self.push(|| Ok(Intent::Finish));
+    }
+
+    fn push(&mut self, intent: impl FnOnce() -> Result<Intent, Error>) {
+        let Ok(collected) = &mut self.collected else { return };
+        match intent() {
+            Ok(intent) if collected.len() < MAX_INTENTS => collected.push(intent),
+            Ok(_) => self.collected = Err(Error::TooMany(MAX_INTENTS)),
+            Err(error) => self.collected = Err(error),
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! Ids and keys as stable bytes.
+//!
+//! The bytes are part of the stored format, and they sort as the values do.
+
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::fmt::{self, Debug, Display};
+use core::hash::Hash;
+
+use super::error::Error;
+
+pub(crate) const MAX_ID_BYTES: usize = 512;
+
+/// An aggregate's id, a saga's correlation key or the key of a projection's row.
+///
+/// Supplied for strings, integers, `()`, tuples of two or three keys and, with the `uuid`
+/// feature, UUIDs. Derive it for a newtype:
+///
+/// ```
+/// #[derive(bombay::Key, Clone, Debug, PartialEq, Eq, Hash)]
+/// struct FineId(String);
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be used as an id or key",
+    label = "has no stable bytes",
+    note = "use a string, an integer or a tuple of them, or wrap one in a struct with `#[derive(bombay::Key)]`"
+)]
+pub trait Key: Clone + Eq + Hash + Debug + Send + Sync + 'static {
+    /// Appends the key's bytes. They must never change once stored.
+    fn write(&self, bytes: &mut Vec<u8>);
+
+    /// The key that wrote exactly `bytes`.
+    fn read(bytes: &[u8]) -> Option<Self>;
+
+    /// The key as people see it in dead letters and causes.
+    fn text(&self) -> String {
+        format!("{self:?}")
+    }
+}
+
+pub(crate) fn bytes_of<K: Key>(key: &K) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    key.write(&mut bytes);
+    bytes
+}
+
+pub(crate) fn check_id(bytes: &[u8]) -> Result<(), Error> {
+    match bytes.len() {
+        1..=MAX_ID_BYTES => Ok(()),
+        length => Err(Error::InvalidId(length)),
+    }
+}
+
+pub(crate) fn id_bytes<K: Key>(id: &K) -> Result<Vec<u8>, Error> {
+    let bytes = bytes_of(id);
+    check_id(&bytes)?;
+    Ok(bytes)
+}
+
+pub(crate) fn stored_key<K: Key>(bytes: &[u8]) -> Result<K, Error> {
+    K::read(bytes).ok_or_else(|| {
+        let wanted = core::any::type_name::<K>();
+        Error::Unreadable(format!("the key `{}` as `{wanted}`", bytes.escape_ascii()))
+    })
+}
+
+impl Key for String {
+    fn write(&self, bytes: &mut Vec<u8>) {
+        bytes.extend_from_slice(self.as_bytes());
+    }
+
+    fn read(bytes: &[u8]) -> Option<Self> {
+        str::from_utf8(bytes).ok().map(Self::from)
+    }
+
+    fn text(&self) -> String {
+        self.clone()
+    }
+}
+
+impl Key for () {
+    fn write(&self, bytes: &mut Vec<u8>) {
+        bytes.push(0);
+    }
+
+    fn read(bytes: &[u8]) -> Option<Self> {
+        (bytes == [0]).then_some(())
+    }
+}
+
+macro_rules! integer_keys {
+    ($($integer:ty)*) => {$(
+        // Flipping the sign bit puts negative numbers first; for unsigned types it flips nothing.
+        impl Key for $integer {
+            fn write(&self, bytes: &mut Vec<u8>) {
+                bytes.extend_from_slice(&(self ^ Self::MIN).to_be_bytes());
+            }
+
+            fn read(bytes: &[u8]) -> Option<Self> {
+                Some(Self::from_be_bytes(bytes.try_into().ok()?) ^ Self::MIN)
+            }
+        }
+    )*};
+}
+integer_keys!(u8 u16 u32 u64 u128 i8 i16 i32 i64 i128);
+
+#[cfg(feature = "uuid")]
+impl Key for uuid::Uuid {
+    fn write(&self, bytes: &mut Vec<u8>) {
+        bytes.extend_from_slice(self.as_bytes());
+    }
+
+    fn read(bytes: &[u8]) -> Option<Self> {
+        Self::from_slice(bytes).ok()
+    }
+}
+
+/// The first part ends at `00 00`, and a zero inside it is `00 FF`, which keeps the order.
+impl<A: Key, B: Key> Key for (A, B) {
+    fn write(&self, bytes: &mut Vec<u8>) {
+        for byte in bytes_of(&self.0) {
+            bytes.push(byte);
+            if byte == 0 {
+                bytes.push(0xFF);
+            }
+        }
+        bytes.extend_from_slice(&[0, 0]);
+        self.1.write(bytes);
+    }
+
+    fn read(mut bytes: &[u8]) -> Option<Self> {
+        let mut first = Vec::new();
+        loop {
+            match bytes {
+                [0, 0, second @ ..] => return Some((A::read(&first)?, B::read(second)?)),
+                [byte @ 0, 0xFF, rest @ ..] | [byte @ 1..=0xFF, rest @ ..] => {
+                    first.push(*byte);
+                    bytes = rest;
+                }
+                _ => return None,
+            }
+        }
+    }
+}
+
+impl<A: Key, B: Key, C: Key> Key for (A, B, C) {
+    fn write(&self, bytes: &mut Vec<u8>) {
+        let (a, b, c) = self.clone();
+        (a, (b, c)).write(bytes);
+    }
+
+    fn read(bytes: &[u8]) -> Option<Self> {
+        <(A, (B, C))>::read(bytes).map(|(a, (b, c))| (a, b, c))
+    }
+}
+
+/// A key's bytes, in the shape that the nexus kernel asks of an id.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct KeyBytes(Box<[u8]>);
+
+impl<K: Key> From<&K> for KeyBytes {
+    fn from(key: &K) -> Self {
+        Self(bytes_of(key).into())
+    }
+}
+
+impl AsRef<[u8]> for KeyBytes {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Display for KeyBytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(&self.0.escape_ascii(), f)
+    }
+}
+
+/// Stored key bytes as text, even when today's type cannot read them.
+pub(crate) fn key_text<K: Key>(bytes: &[u8]) -> String {
+    K::read(bytes).map_or_else(|| bytes.escape_ascii().to_string(), |key| key.text())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    type Mixed = (String, i32, String);
+
+    fn mixed() -> impl Strategy<Value = Mixed> {
+        let number = prop_oneof![-2..2, any::<i32>()];
+        ("[\\x00aé]{0,3}", number, "[\\x00a]{0,2}")
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn keys_read_back_and_sort_as_their_values(a in mixed(), b in mixed()) {
+            prop_assert_eq!(Mixed::read(&bytes_of(&a)), Some(a.clone()));
+            prop_assert_eq!(bytes_of(&a).cmp(&bytes_of(&b)), a.cmp(&b));
+        }
+    }
+}

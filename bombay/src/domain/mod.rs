@@ -1,0 +1,24 @@
+//! Events, aggregates, sagas and projections as pure code on the nexus kernel.
+//!
+//! Nothing here needs `std`, a clock or a store.
+
+// Without the engine, nothing calls the half of this layer that is turned towards it.
+#![cfg_attr(not(feature = "engine"), allow(dead_code))]
+
+pub(crate) mod aggregate;
+pub(crate) mod codec;
+pub(crate) mod decision;
+pub(crate) mod digest;
+pub(crate) mod effect;
+pub(crate) mod error;
+pub(crate) mod event;
+pub(crate) mod intents;
+pub(crate) mod key;
+pub(crate) mod metadata;
+pub(crate) mod order;
+pub(crate) mod projection;
+pub(crate) mod recorded;
+pub(crate) mod refusal;
+pub(crate) mod saga;
+pub(crate) mod time;
+mod variant;

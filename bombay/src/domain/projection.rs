@@ -1,0 +1,117 @@
+//! Projections: tables of rows folded from events.
+//!
+//! A handler is synchronous, but a store need not be. When a handler touches a row that has not
+//! been fetched, the attempt is thrown away, the row is fetched and the handler runs again.
+
+use alloc::collections::BTreeMap;
+use alloc::collections::btree_map::Entry;
+use alloc::vec::Vec;
+
+use super::codec::{self, Stored};
+use super::error::Error;
+use super::key::{Key, MAX_ID_BYTES, bytes_of};
+
+/// The row type of a read model. [`#[projection]`](macro@crate::projection) implements it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a projection",
+    note = "put `#[bombay::projection(..)]` on an `impl {Self}` block"
+)]
+pub trait Projection: Stored {
+    /// The stored name: 1 to 64 letters, digits, `_`, `-` or `.`.
+    const NAME: &'static str;
+    /// A new version starts with no rows and is rebuilt from the first event.
+    const VERSION: u32 = 1;
+    /// What tells one row from another, and orders them.
+    type Key: Key;
+}
+
+/// Encoded rows by encoded key; `None` where there is no row.
+pub(crate) type RowBytes = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
+
+/// The rows of the projection `P`, as one event's handler sees them.
+///
+/// The handler's changes are kept only if it returns `Ok`. It may be run more than once for an
+/// event, so it must do nothing but change rows.
+pub struct Rows<'a, P> {
+    fetched: &'a RowBytes,
+    touched: BTreeMap<Vec<u8>, Option<P>>,
+    missing: Option<Vec<u8>>,
+}
+
+/// A row is not at hand. Pass it on with `?`.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct RowError(RowFault);
+
+#[derive(Debug, thiserror::Error)]
+enum RowFault {
+    #[error("the row has not been fetched yet")]
+    NotFetched,
+    #[error(transparent)]
+    Failed(Error),
+}
+
+impl<'a, P: Projection> Rows<'a, P> {
+    pub(crate) fn over(fetched: &'a RowBytes) -> Self {
+        Self { fetched, touched: BTreeMap::new(), missing: None }
+    }
+
+    /// The row with this key, created from its default if there is none.
+    pub fn entry(&mut self, key: &P::Key) -> Result<&mut P, RowError>
+    where
+        P: Default,
+    {
+        Ok(self.slot(key)?.get_or_insert_default())
+    }
+
+    /// The row with this key, if there is one.
+    pub fn get(&mut self, key: &P::Key) -> Result<Option<&mut P>, RowError> {
+        Ok(self.slot(key)?.as_mut())
+    }
+
+    /// Sets the row with this key.
+    pub fn insert(&mut self, key: &P::Key, row: P) {
+        self.touched.insert(bytes_of(key), Some(row));
+    }
+
+    /// Removes the row with this key, if there is one.
+    pub fn remove(&mut self, key: &P::Key) {
+        self.touched.insert(bytes_of(key), None);
+    }
+
+    fn slot(&mut self, key: &P::Key) -> Result<&mut Option<P>, RowError> {
+        let failed = |error| RowError(RowFault::Failed(error));
+        let vacant = match self.touched.entry(bytes_of(key)) {
+            Entry::Occupied(row) => return Ok(row.into_mut()),
+            Entry::Vacant(vacant) => vacant,
+        };
+        check_row_key(vacant.key()).map_err(failed)?;
+        let Some(stored) = self.fetched.get(vacant.key()) else {
+            self.missing = Some(vacant.into_key());
+            return Err(RowError(RowFault::NotFetched));
+        };
+        let row = stored.as_deref().map(codec::decode).transpose().map_err(failed)?;
+        Ok(vacant.insert(row))
+    }
+
+    /// The row to fetch before the handler runs again.
+    pub(crate) fn take_missing(&mut self) -> Option<Vec<u8>> {
+        self.missing.take()
+    }
+
+    pub(crate) fn into_changes(self) -> Result<RowBytes, Error> {
+        let encode = |(key, row): (Vec<u8>, Option<P>)| {
+            check_row_key(&key)?;
+            Ok((key, row.as_ref().map(codec::encode_readable).transpose()?))
+        };
+        self.touched.into_iter().map(encode).collect()
+    }
+}
+
+/// Unlike an id, a row's key may be empty.
+pub(crate) fn check_row_key(key: &[u8]) -> Result<(), Error> {
+    match key.len() {
+        0..=MAX_ID_BYTES => Ok(()),
+        length => Err(Error::InvalidId(length)),
+    }
+}

@@ -1,0 +1,58 @@
+//! Why a target said no to a command.
+
+use core::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+use super::codec::Stored;
+
+/// A domain's own error type. It is stored, so that a repeated command gets the same answer.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a refusal",
+    label = "must be an error that can be stored",
+    note = "implement `core::error::Error` for `{Self}`, and derive serde's `Serialize` and `Deserialize`"
+)]
+pub trait Refusal: core::error::Error + Stored + Send + Sync {}
+
+#[diagnostic::do_not_recommend]
+impl<T: core::error::Error + Stored + Send + Sync> Refusal for T {}
+
+/// The refusal of a domain that never refuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Never {}
+
+/// Why a command was refused: by a handler, or by the life cycle of its aggregate.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Reason<R> {
+    /// The handler's, or the policy's, own refusal.
+    Domain(R),
+    /// The aggregate does not exist, and the command does not create it.
+    NotFound,
+    /// The command creates an aggregate that exists.
+    KeyReused,
+    /// The aggregate has recorded an event that ends it.
+    Ended,
+}
+
+impl<R> Reason<R> {
+    pub(crate) fn try_map<T, E>(self, map: impl FnOnce(R) -> Result<T, E>) -> Result<Reason<T>, E> {
+        Ok(match self {
+            Self::Domain(refusal) => Reason::Domain(map(refusal)?),
+            Self::NotFound => Reason::NotFound,
+            Self::KeyReused => Reason::KeyReused,
+            Self::Ended => Reason::Ended,
+        })
+    }
+}
+
+impl<R: Display> Display for Reason<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Domain(refusal) => refusal.fmt(f),
+            Self::NotFound => f.write_str("nothing has this id (NOT_FOUND)"),
+            Self::KeyReused => f.write_str("this id is already taken (KEY_REUSED)"),
+            Self::Ended => f.write_str("what had this id has ended (ENDED)"),
+        }
+    }
+}

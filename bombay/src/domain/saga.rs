@@ -1,0 +1,67 @@
+//! Sagas: long-running processes that turn events and deadlines into commands.
+
+use nexus::EventOf;
+
+use super::aggregate::{Snapshots, StateOf, Target};
+use super::event::Event;
+use super::intents::Intents;
+use super::key::Key;
+
+/// A nexus saga with a stream of its own. [`#[saga]`](macro@crate::saga) implements it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a saga with state",
+    note = "put `#[bombay::saga(key = .., event = ..)]` on an `impl {Self}` block; a pure reactor has no state, no deadlines and no end"
+)]
+pub trait Saga: nexus::Saga<CorrelationKey: Key, State: nexus::AggregateState<Event: Event>> + 'static {
+    /// The stored name: 1 to 64 letters, digits, `_`, `-` or `.`.
+    const NAME: &'static str;
+    /// How its state is saved so that a long stream loads quickly.
+    const SNAPSHOTS: Option<Snapshots<StateOf<Self>>> = None;
+
+    /// Enriches the thin intent of `event`, from nexus's `intent_for`, into commands and
+    /// deadlines. `state` has the event applied.
+    fn enrich(
+        state: &StateOf<Self>,
+        key: &Self::CorrelationKey,
+        event: &EventOf<Self>,
+        intent: Self::Command,
+        next: &mut Intents<Self>,
+    );
+}
+
+/// A saga with no state, which turns each event straight into commands.
+/// [`#[saga]`](macro@crate::saga) without `event` implements it.
+pub trait Reactor: 'static {
+    /// The stored name: 1 to 64 letters, digits, `_`, `-` or `.`.
+    const NAME: &'static str;
+}
+
+/// A saga that may send the command `C`.
+#[diagnostic::on_unimplemented(
+    message = "the saga `{Self}` does not declare that it sends `{C}`",
+    label = "not among its `sends`",
+    note = "add it to `#[saga(sends(Target: [{C}]))]`"
+)]
+pub trait Sends<C> {
+    /// Who handles it.
+    type To: Target;
+}
+
+/// A saga that handles the deadline `D`.
+#[diagnostic::on_unimplemented(
+    message = "the saga `{Self}` does not handle the deadline `{D}`",
+    label = "nothing would receive it",
+    note = "add `#[deadline] fn ..(&self, due: &Due<{D}>)` to it; a pure reactor cannot have deadlines"
+)]
+pub trait Awaits<D> {
+    /// The deadline's stored name.
+    const DEADLINE: &'static str;
+    /// The names under which it was stored before.
+    const WAS: &'static [&'static str] = &[];
+}
+
+/// The thin intent of a `#[saga]`: its `#[intent]` method looks at every event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EveryEvent;
+
+impl nexus::Message for EveryEvent {}

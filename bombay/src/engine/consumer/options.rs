@@ -1,0 +1,73 @@
+//! How one saga, projection or sink runs.
+
+use std::time::Duration;
+
+/// What a consumer does with an event that it cannot handle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnFailure {
+    /// Make it a dead letter and go on, with later events of the same key too.
+    Skip,
+    /// Make it a dead letter, and park later events of the same key behind it. Other keys go on.
+    Retry {
+        /// The wait before the first retry. It doubles each time, up to an hour.
+        delay: Duration,
+        /// How many retries there are before it is left to an operator.
+        max: u32,
+    },
+    /// Stop just before it, until [`Bus::resume`](crate::Bus::resume) or the next start.
+    Stop,
+}
+
+/// Settings of a saga, projection or sink.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ConsumerOptions {
+    pub(super) on_failure: OnFailure,
+    pub(super) commit_every: usize,
+    pub(super) commit_after: Vec<String>,
+    pub(super) max_parked: usize,
+    pub(super) skips_history: bool,
+}
+
+impl Default for ConsumerOptions {
+    fn default() -> Self {
+        Self {
+            on_failure: OnFailure::Retry { delay: Duration::from_secs(1), max: 8 },
+            commit_every: 1_024,
+            commit_after: Vec::new(),
+            max_parked: 10_000,
+            skips_history: false,
+        }
+    }
+}
+
+impl ConsumerOptions {
+    /// The default is to retry 8 times, first after a second.
+    pub fn on_failure(self, on_failure: OnFailure) -> Self {
+        Self { on_failure, ..self }
+    }
+
+    /// While it is behind, it commits after this many records of the log; 1,024 by default.
+    /// It always commits when it has caught up.
+    pub fn commit_every(self, records: usize) -> Self {
+        Self { commit_every: records.max(1), ..self }
+    }
+
+    /// Also commit right after each event with this stored name.
+    pub fn commit_after(mut self, event: impl Into<String>) -> Self {
+        self.commit_after.push(event.into());
+        self
+    }
+
+    /// With this many events parked it stops; 10,000 by default.
+    pub fn max_parked(self, max_parked: usize) -> Self {
+        Self { max_parked, ..self }
+    }
+
+    /// On its very first start, begin at the end of the log, so that a saga added to a running
+    /// system does not act on the past.
+    pub fn skip_history(self) -> Self {
+        Self { skips_history: true, ..self }
+    }
+}

@@ -1,0 +1,140 @@
+//! Folds events into a projection's rows, which commit together with its checkpoint.
+
+use std::collections::BTreeSet;
+
+use bombay_runtime::platform::Shared;
+
+use super::{Consumer, Delivery, Setback, Sources, letter};
+use crate::domain::projection::RowBytes;
+use crate::engine::context::Core;
+use crate::engine::{handler_error, record};
+use crate::store::port::{Commit, Record, Span, Table};
+use crate::{Aggregate, BoxError, Error, Projection, Recorded, Rows};
+
+/// The most rows that one event may read.
+const MAX_ROWS: usize = 10_000;
+
+/// A projection's handler for the events of `A`.
+pub type Fold<P, A> = fn(&mut Rows<'_, P>, &Recorded<A>) -> Result<(), BoxError>;
+
+pub(in crate::engine) type Source<P> = Box<dyn Fn(&mut Rows<'_, P>, &Record) -> Result<(), Error> + Send + Sync>;
+
+pub(in crate::engine) fn source<P: Projection, A: Aggregate>(fold: Fold<P, A>) -> Source<P> {
+    Box::new(move |rows, record| fold(rows, &record::recorded(record)?).map_err(|error| handler_error(&*error)))
+}
+
+pub(in crate::engine) fn consumer_name(name: &str, version: u32) -> String {
+    format!("{}{version}", name_prefix(name))
+}
+
+fn name_prefix(name: &str) -> String {
+    format!("projection:{name}@")
+}
+
+pub(in crate::engine) fn row_key(name: &str, version: u32, key: &[u8]) -> Vec<u8> {
+    [name.as_bytes(), &[0], &version.to_be_bytes(), key].concat()
+}
+
+pub(in crate::engine) struct Projector<P> {
+    pub(in crate::engine) core: Shared<Core>,
+    pub(in crate::engine) sources: Sources<Source<P>>,
+    /// Whether the bus has no older version of it, whose rows would have to stay.
+    pub(in crate::engine) is_oldest: bool,
+}
+
+#[derive(Default)]
+pub(in crate::engine) struct Work {
+    rows: RowBytes,
+    changed: BTreeSet<Vec<u8>>,
+}
+
+impl<P: Projection> Projector<P> {
+    /// The key of a row that must be fetched first, or `None` once the event is folded in.
+    fn attempt(&self, work: &mut Work, record: &Record) -> Result<Option<Vec<u8>>, Setback> {
+        let mut rows = Rows::over(&work.rows);
+        let source = self.sources.require(record)?;
+        let folded = crate::engine::guarded(|| source(&mut rows, record));
+        if let Some(missing) = rows.take_missing() {
+            return Ok(Some(missing));
+        }
+        folded?;
+        for (key, row) in rows.into_changes()? {
+            if work.rows.get(&key) != Some(&row) {
+                work.changed.insert(key.clone());
+                work.rows.insert(key, row);
+            }
+        }
+        Ok(None)
+    }
+
+    async fn clear(&self, table: Table, mut span: Span) -> Result<(), Error> {
+        loop {
+            let mut commit = Commit::default();
+            for (key, _) in self.core.store.scan(table, &span, 1_024).await?.items {
+                span.from = Span::after(&key);
+                commit.delete(table, key);
+            }
+            if commit.is_empty() {
+                return Ok(());
+            }
+            self.core.commit(commit).await?;
+        }
+    }
+
+    async fn clear_letters(&self, version: u32) -> Result<(), Error> {
+        self.clear(Table::DeadLetters, Span::prefix(&letter::prefix(&consumer_name(P::NAME, version)))).await
+    }
+}
+
+impl<P: Projection> Consumer for Projector<P> {
+    type Work = Work;
+
+    fn lane(&self, record: &Record) -> Option<Vec<u8>> {
+        self.sources.lane(record)
+    }
+
+    async fn handle(&self, work: &mut Work, delivery: &Delivery) -> Result<(), Setback> {
+        for _ in 0..=MAX_ROWS {
+            let Some(key) = self.attempt(work, &delivery.record)? else { return Ok(()) };
+            let row = self.core.store.get(Table::Rows, &row_key(P::NAME, P::VERSION, &key)).await?;
+            work.rows.insert(key, row);
+        }
+        Err(Error::TooMany(MAX_ROWS).into())
+    }
+
+    fn finish(&self, work: &mut Work, commit: &mut Commit) {
+        for key in std::mem::take(&mut work.changed) {
+            let stored = row_key(P::NAME, P::VERSION, &key);
+            match work.rows.remove(&key).flatten() {
+                Some(row) => commit.put(Table::Rows, stored, row),
+                None => commit.delete(Table::Rows, stored),
+            }
+        }
+    }
+
+    /// Rows without a checkpoint are left from a retirement that was cut short.
+    async fn reset(&self) -> Result<(), Error> {
+        self.clear_letters(P::VERSION).await?;
+        self.clear(Table::Rows, Span::prefix(&row_key(P::NAME, P::VERSION, &[]))).await
+    }
+
+    /// Retires the older versions that the bus no longer lists. Their checkpoints go first, so
+    /// that going back to one rebuilds it.
+    async fn caught_up(&self) -> Result<(), Error> {
+        if !self.is_oldest {
+            return Ok(());
+        }
+        let prefix = name_prefix(P::NAME);
+        for (key, _) in self.core.store.entries(Table::Checkpoints, Span::prefix(prefix.as_bytes()), 1_024).await? {
+            let version = str::from_utf8(&key[prefix.len()..]).ok().and_then(|number| number.parse::<u32>().ok());
+            if let Some(version) = version.filter(|version| *version < P::VERSION) {
+                let mut commit = Commit::default();
+                commit.delete(Table::Checkpoints, key);
+                self.core.commit(commit).await?;
+                self.clear_letters(version).await?;
+            }
+        }
+        self.clear(Table::Rows, Span { from: row_key(P::NAME, 0, &[]), until: Some(row_key(P::NAME, P::VERSION, &[])) })
+            .await
+    }
+}

@@ -1,0 +1,99 @@
+//! What every part of the engine shares: the store, the clocks and the signal to stop.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use bombay_runtime::platform::Shared;
+use futures_util::future::{Either, select};
+use tokio::sync::watch;
+
+use super::clock::{Clock, Logical, backoff};
+use super::due::Due;
+use super::snapshot::Snapshotter;
+use super::timer::Timers;
+use crate::bus::call::Call;
+use crate::domain::metadata::Lineage;
+use crate::store::Access;
+use crate::store::port::{Commit, CommitError, Port, Table};
+use crate::{Error, Metadata, Position};
+
+pub(super) struct Core {
+    pub(super) store: Shared<dyn Port>,
+    pub(super) access: Access,
+    pub(super) clock: Clock,
+    pub(super) logical: Logical,
+    pub(super) timers: Timers,
+    pub(super) snapshotter: Snapshotter,
+    /// How long the id of a command that wrote no events is remembered.
+    pub(super) remember_for: Duration,
+    /// Each background task holds a receiver, so the last one to end closes the channel.
+    pub(super) stop: watch::Sender<bool>,
+}
+
+impl Core {
+    /// Metadata for something that happens now.
+    pub(super) fn stamp(&self, lineage: Lineage, after_hlc: u64) -> Metadata {
+        let time = self.clock.now();
+        Metadata { time, hlc: self.logical.stamp(time, after_hlc), lineage, ..Metadata::default() }
+    }
+
+    pub(super) fn stamp_call(&self, call: &Call) -> Metadata {
+        Metadata {
+            command: Some(call.name().into()),
+            command_id: Some(call.0.id.clone()),
+            principal: call.0.principal.clone(),
+            ..self.stamp(call.0.lineage, call.0.after_hlc)
+        }
+    }
+
+    /// If this is cancelled, the timer may miss what the commit made due until the next start.
+    pub(super) async fn commit(&self, mut commit: Commit) -> Result<Position, CommitError> {
+        if !commit.appends.is_empty() || !commit.notes.is_empty() {
+            commit.clock = self.logical.ceiling();
+        }
+        let added = commit.writes.iter().filter(|cell| cell.table == Table::Due && cell.value.is_some());
+        let earliest = added.filter_map(|cell| Due::time_of(&cell.key)).min();
+        let committed = self.store.commit(commit).await;
+        if let Some(time) = earliest {
+            self.timers.lower_to(time);
+        }
+        committed
+    }
+
+    /// A commit that goes through to its end even if the caller stops waiting.
+    pub(super) async fn commit_detached(self: &Shared<Self>, commit: Commit) -> Result<Position, CommitError> {
+        let (reply, answer) = bombay_runtime::Reply::channel();
+        let core = self.clone();
+        bombay_runtime::platform::spawn(async move { reply.send(core.commit(commit).await) });
+        answer.await.unwrap_or(Err(CommitError::Unknown(Error::ShutDown)))
+    }
+}
+
+/// Runs `work` until it ends or the bus stops, even if it had stopped before the first poll.
+pub(super) async fn until_stopped<T>(stop: &mut watch::Receiver<bool>, work: impl Future<Output = T>) -> Option<T> {
+    let stopped = async { drop(stop.wait_for(|stopped| *stopped).await) };
+    match select(pin!(stopped), pin!(work)).await {
+        Either::Left(_) => None,
+        Either::Right((output, _)) => Some(output),
+    }
+}
+
+/// Counts a background task's failures in a row, and spaces out its attempts.
+#[derive(Default)]
+pub(super) struct Setbacks(u32);
+
+impl Setbacks {
+    /// After this many, whoever waits for the task is told.
+    const STALLED: u32 = 5;
+
+    /// Returns the error once the task counts as stalled.
+    pub(super) fn record(&mut self, task: &str, error: Error) -> Option<Error> {
+        self.0 = self.0.saturating_add(1);
+        tracing::warn!(task, %error, attempt = self.0, "starting again from what is stored");
+        (self.0 >= Self::STALLED).then(|| Error::Stopped { consumer: task.into(), reason: error.to_string() })
+    }
+
+    pub(super) async fn pause(&self) {
+        bombay_runtime::platform::sleep(backoff(Duration::from_millis(5), self.0, Duration::from_secs(5))).await;
+    }
+}

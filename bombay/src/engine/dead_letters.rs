@@ -1,0 +1,104 @@
+//! Events and commands that could not be handled, kept until someone retries or discards them.
+
+use std::fmt::{self, Display};
+
+use super::MAX_ITEMS;
+use super::causes::Cause;
+use super::consumer::letter::{self, Letter};
+use super::consumer::status::Request;
+use super::handle::Bus;
+use super::running::Engine;
+use super::wiring::CommandBus;
+use crate::domain::codec;
+use crate::store::port::{Commit, Span, Table};
+use crate::{Error, Timestamp};
+
+/// The one store of dead letters, for every saga, projection, sink, schedule and told command.
+pub struct DeadLetters<'a>(&'a Engine);
+
+/// A record that one consumer could not handle. It prints as a line for an operator.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeadLetter {
+    /// The consumer's [name](crate::ConsumerStatus::name).
+    pub consumer: String,
+    /// The record, and its position.
+    pub record: Cause,
+    /// What went wrong last.
+    pub reason: String,
+    /// When that was.
+    pub time: Timestamp,
+    /// How often it has been tried; zero if it has only waited behind another.
+    pub attempts: u32,
+    /// Whether later records of the same key wait behind it.
+    pub parks_its_key: bool,
+    /// When it will be tried again without anyone asking.
+    pub retry_at: Option<Timestamp>,
+}
+
+impl DeadLetter {
+    fn key(&self) -> Vec<u8> {
+        letter::key(&self.consumer, self.record.position)
+    }
+}
+
+impl Display for DeadLetter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at position {} ({}): {}", self.consumer, self.record.position, self.record, self.reason)
+    }
+}
+
+impl<B: CommandBus> Bus<B> {
+    /// Lists, retries and discards dead letters.
+    pub fn dead_letters(&self) -> DeadLetters<'_> {
+        DeadLetters(&self.engine)
+    }
+}
+
+impl DeadLetters<'_> {
+    /// Up to `size` letters, at most 10,000, by consumer and then oldest first. Pass a page's last
+    /// letter to get the next page.
+    pub async fn list(&self, after: Option<&DeadLetter>, size: usize) -> Result<Vec<DeadLetter>, Error> {
+        if size > MAX_ITEMS {
+            return Err(Error::TooMany(MAX_ITEMS));
+        }
+        let from = after.map(|letter| Span::after(&letter.key())).unwrap_or_default();
+        let mut letters = Vec::new();
+        for (key, value) in self.0.core.store.entries(Table::DeadLetters, Span { from, until: None }, size).await? {
+            let (consumer, position) = letter::parse_key(&key)?;
+            let Letter { parks, reason, time, attempts, retry_at } = codec::decode(&value)?;
+            let (record, retry_at) = (self.0.describe(position).await?, retry_at.map(|at| at.max(time)));
+            letters.push(DeadLetter {
+                consumer: consumer.into(),
+                record,
+                reason,
+                time,
+                attempts,
+                parks_its_key: parks.is_some(),
+                retry_at,
+            });
+        }
+        Ok(letters)
+    }
+
+    /// Handles it again now. On success it is gone, and what waited behind it follows in order.
+    /// Otherwise it stays, and the error says why.
+    pub async fn retry(&self, letter: &DeadLetter) -> Result<(), Error> {
+        let consumer = self.0.consumer(&letter.consumer);
+        let consumer =
+            consumer.ok_or_else(|| Error::Wiring(format!("the bus no longer runs `{}`", letter.consumer)))?;
+        consumer.ask(Request::Retry(letter.record.position)).await
+    }
+
+    /// Gives up on it: that consumer never handles the record. What waited behind it follows.
+    pub async fn discard(&self, letter: &DeadLetter) -> Result<(), Error> {
+        if let Some(consumer) = self.0.consumer(&letter.consumer) {
+            return consumer.ask(Request::Discard(letter.record.position)).await;
+        }
+        self.0.check_writable()?;
+        let mut commit = Commit::default();
+        commit.delete(Table::DeadLetters, letter.key());
+        self.0.core.commit(commit).await?;
+        Ok(())
+    }
+}

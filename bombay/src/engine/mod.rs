@@ -1,0 +1,42 @@
+//! What runs a domain: aggregate hosts, the consumer loop, timers, and the handle on them all.
+
+pub(crate) mod causes;
+mod claim;
+pub(crate) mod clock;
+pub(crate) mod consumer;
+mod context;
+pub mod dead_letters;
+mod diagram;
+mod due;
+mod effect;
+mod fold;
+pub(crate) mod handle;
+pub(crate) mod history;
+pub(crate) mod host;
+pub(crate) mod options;
+mod record;
+pub(crate) mod request;
+mod running;
+pub(crate) mod schedule;
+#[cfg(feature = "tower")]
+pub(crate) mod service;
+mod snapshot;
+mod timer;
+pub(crate) mod view;
+pub mod wiring;
+
+use crate::Error;
+
+/// The most items that one read returns.
+const MAX_ITEMS: usize = 10_000;
+
+/// Runs the application's code, and turns its panic into an error.
+fn guarded<T>(code: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    bombay_runtime::platform::catch_panic(code).unwrap_or_else(|panic| Err(Error::Panicked(panic.to_string())))
+}
+
+/// A handler's error with its chain of sources, as one line.
+fn handler_error(error: &(dyn std::error::Error + 'static)) -> Error {
+    let chain = std::iter::successors(Some(error), |error| error.source()).take(16);
+    Error::Handler(chain.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+}

@@ -1,0 +1,135 @@
+//! Reading a projection's rows.
+
+use std::marker::PhantomData;
+use std::ops::{Bound, RangeBounds};
+
+use bombay_runtime::MaybeSend;
+
+use super::MAX_ITEMS;
+use super::consumer::letter;
+use super::consumer::projection::{consumer_name, row_key};
+use super::consumer::status::Handle;
+use super::handle::Bus;
+use super::running::Engine;
+use super::wiring::{CommandBus, KeptBy};
+use crate::domain::codec;
+use crate::domain::key::{bytes_of, stored_key};
+use crate::domain::projection::check_row_key;
+use crate::store::port::{Span, Table};
+use crate::{Error, Position, Projection, Receipt};
+
+/// The rows of the projection `P`, which follow the log a little behind.
+#[must_use]
+pub struct View<'a, P> {
+    engine: &'a Engine,
+    wait: Wait,
+    row: PhantomData<fn() -> P>,
+}
+
+#[derive(Clone, Copy)]
+enum Wait {
+    No,
+    ForWrite(Position),
+    ForLog(Position),
+}
+
+/// A projection's rows with their keys, in the order of the keys.
+type Keyed<P> = Vec<(<P as Projection>::Key, P)>;
+
+impl<B: CommandBus> Bus<B> {
+    /// Reads a projection.
+    pub fn view<P: KeptBy<B>>(&self) -> View<'_, P> {
+        View { engine: &self.engine, wait: Wait::No, row: PhantomData }
+    }
+}
+
+impl<P: Projection> View<'_, P> {
+    /// Reads wait until the projection has taken in that command. If it cannot, because the
+    /// event is a dead letter or the projection has stopped, they fail.
+    pub fn after(self, receipt: &Receipt) -> Self {
+        Self { wait: Wait::ForWrite(receipt.position), ..self }
+    }
+
+    /// Reads wait until the projection has reached what is now the end of the log, as after a rebuild.
+    pub fn caught_up(self) -> Self {
+        Self { wait: Wait::ForLog(self.engine.head()), ..self }
+    }
+
+    /// How many positions of the log the projection has yet to look at.
+    pub fn lag(&self) -> u64 {
+        self.consumer().map_or(0, |consumer| consumer.status(self.engine.head()).lag)
+    }
+
+    /// The row with this key.
+    pub async fn get(&self, key: &P::Key) -> Result<Option<P>, Error> {
+        let key = Self::stored(key)?;
+        self.wait().await?;
+        self.engine.core.store.get(Table::Rows, &key).await?.map(|row| codec::decode(&row)).transpose()
+    }
+
+    /// All rows in a range of keys; `..` is every row. More than 10,000 is [`Error::TooMany`].
+    pub fn range(&self, keys: impl RangeBounds<P::Key>) -> impl Future<Output = Result<Keyed<P>, Error>> + MaybeSend {
+        let rows = self.read(Self::span(&keys), MAX_ITEMS + 1);
+        async { Some(rows.await?).filter(|rows| rows.len() <= MAX_ITEMS).ok_or(Error::TooMany(MAX_ITEMS)) }
+    }
+
+    /// Up to `size` rows, at most 10,000, whose keys follow `after`, or the first ones. Pass a
+    /// page's last key to get the next.
+    pub fn page(
+        &self,
+        after: Option<&P::Key>,
+        size: usize,
+    ) -> impl Future<Output = Result<Keyed<P>, Error>> + MaybeSend {
+        let keys = (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
+        self.read(if size <= MAX_ITEMS { Self::span(&keys) } else { Err(Error::TooMany(MAX_ITEMS)) }, size)
+    }
+
+    async fn read(&self, span: Result<Span, Error>, limit: usize) -> Result<Keyed<P>, Error> {
+        let span = span?;
+        self.wait().await?;
+        let skipped = row_key(P::NAME, P::VERSION, &[]).len();
+        let entries = self.engine.core.store.entries(Table::Rows, span, limit).await?;
+        entries.iter().map(|(key, row)| Ok((stored_key(&key[skipped..])?, codec::decode(row)?))).collect()
+    }
+
+    fn stored(key: &P::Key) -> Result<Vec<u8>, Error> {
+        let key = bytes_of(key);
+        check_row_key(&key)?;
+        Ok(row_key(P::NAME, P::VERSION, &key))
+    }
+
+    fn span(keys: &impl RangeBounds<P::Key>) -> Result<Span, Error> {
+        let all = Span::prefix(&row_key(P::NAME, P::VERSION, &[]));
+        let from = match keys.start_bound() {
+            Bound::Included(key) => Self::stored(key)?,
+            Bound::Excluded(key) => Span::after(&Self::stored(key)?),
+            Bound::Unbounded => all.from,
+        };
+        let until = match keys.end_bound() {
+            Bound::Included(key) => Some(Span::after(&Self::stored(key)?)),
+            Bound::Excluded(key) => Some(Self::stored(key)?),
+            Bound::Unbounded => all.until,
+        };
+        Ok(Span { from, until })
+    }
+
+    fn consumer(&self) -> Result<&Handle, Error> {
+        let name = consumer_name(P::NAME, P::VERSION);
+        self.engine.consumer(&name).ok_or_else(|| Error::Wiring(format!("the bus does not run `{name}`")))
+    }
+
+    async fn wait(&self) -> Result<(), Error> {
+        let (Wait::ForWrite(position) | Wait::ForLog(position)) = self.wait else { return Ok(()) };
+        if position > self.engine.head() {
+            return Err(Error::Invalid("the receipt is from another store".into()));
+        }
+        let consumer = self.consumer()?;
+        consumer.wait_until(|progress| progress.cursor >= position).await?;
+        if matches!(self.wait, Wait::ForWrite(_))
+            && self.engine.core.store.get(Table::DeadLetters, &letter::key(&consumer.name, position)).await?.is_some()
+        {
+            return Err(Error::Parked(position));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,194 @@
+//! Registers what follows the log: sagas, pure reactors, projections and sinks.
+
+use std::any::TypeId;
+
+use nexus::{EventOf, React};
+
+use super::plan::{Owner, Plan};
+use super::{CommandBus, HandledBy, HostedBy, Wiring};
+use crate::bus::stream::Kind;
+use crate::domain::key::key_text;
+use crate::engine::consumer::Sources;
+use crate::engine::consumer::dispatch::Dispatcher;
+use crate::engine::consumer::projection::{self, Fold, Projector, consumer_name};
+use crate::engine::consumer::reactor::{self, ReactorRunner};
+use crate::engine::consumer::saga::SagaRunner;
+use crate::engine::consumer::saga::handlers::{DeadlineHandler, Handlers, RefusalHandler, Source};
+use crate::engine::consumer::sink::{self, Feeder};
+use crate::engine::diagram::{Link, Node};
+use crate::engine::record::{self, Body};
+use crate::{Aggregate, Awaits, Due, Projection, Reactor, Receives, Recorded, Refused, Saga, Sends, Sink, Stored};
+
+/// Registers the handlers of one saga.
+pub struct SagaWiring<'a, B: CommandBus, S: Saga>(&'a mut Plan<B::Parts>, Handlers<S>);
+
+/// Registers the handlers of one pure reactor.
+pub struct ReactorWiring<'a, B: CommandBus, R>(
+    &'a mut Plan<B::Parts>,
+    Sources<reactor::Source>,
+    std::marker::PhantomData<R>,
+);
+
+/// Registers the handlers of one projection.
+pub struct ProjectionWiring<'a, B: CommandBus, P>(&'a mut Plan<B::Parts>, Sources<projection::Source<P>>);
+
+/// Registers the sources of one sink.
+pub struct SinkWiring<'a, B: CommandBus, S>(&'a mut Plan<B::Parts>, Sources<sink::Source<S>>);
+
+impl<P: 'static> Plan<P> {
+    /// Returns what the source's streams start with.
+    fn listen<A: Aggregate>(&mut self, listener: Node) -> Vec<u8> {
+        self.unique(format!("the handler of {listener:?} for the events of `{}`", A::NAME));
+        self.links.push(Link(Node::Events(A::NAME), listener));
+        Kind::Aggregate.prefix(A::NAME)
+    }
+
+    fn dispatcher<S: 'static>(&mut self, kind: Kind, name: &'static str) {
+        self.consumer(format!("commands:{name}"), TypeId::of::<S>(), move |site| Dispatcher {
+            core: site.core.clone(),
+            router: site.router.clone(),
+            saga: Some(name),
+            prefixes: vec![kind.prefix(name)],
+        });
+    }
+}
+
+impl<B: CommandBus> Wiring<B> {
+    /// Runs a saga with a stream of its own.
+    pub fn saga<S: Saga>(&mut self, handlers: impl FnOnce(&mut SagaWiring<'_, B, S>)) {
+        let mut wiring = SagaWiring(&mut self.0, Handlers::default());
+        handlers(&mut wiring);
+        let SagaWiring(plan, handlers) = wiring;
+        plan.name("the saga", S::NAME);
+        plan.events::<EventOf<S>>(&format!("the saga `{}`", S::NAME));
+        plan.owners.push(Owner { kind: Kind::Saga, name: S::NAME, id_text: key_text::<S::CorrelationKey> });
+        plan.consumer(format!("saga:{}", S::NAME), TypeId::of::<S>(), |site| {
+            SagaRunner::new(site.core.clone(), site.router.clone(), handlers)
+        });
+        plan.dispatcher::<S>(Kind::Saga, S::NAME);
+    }
+
+    /// Runs a pure reactor.
+    pub fn reactor<R: Reactor>(&mut self, handlers: impl FnOnce(&mut ReactorWiring<'_, B, R>)) {
+        let mut wiring = ReactorWiring(&mut self.0, Sources::new(), std::marker::PhantomData);
+        handlers(&mut wiring);
+        let ReactorWiring(plan, sources, _) = wiring;
+        plan.name("the saga", R::NAME);
+        plan.consumer(format!("saga:{}", R::NAME), TypeId::of::<R>(), |site| ReactorRunner {
+            core: site.core.clone(),
+            router: site.router.clone(),
+            name: R::NAME,
+            sources,
+        });
+        plan.dispatcher::<R>(Kind::Reactor, R::NAME);
+    }
+
+    /// Keeps a projection.
+    pub fn projection<P: Projection>(&mut self, handlers: impl FnOnce(&mut ProjectionWiring<'_, B, P>)) {
+        let mut wiring = ProjectionWiring(&mut self.0, Sources::new());
+        handlers(&mut wiring);
+        let ProjectionWiring(plan, sources) = wiring;
+        plan.name(&format!("version {} of the projection", P::VERSION), P::NAME);
+        plan.projections.push((P::NAME, P::VERSION));
+        plan.consumer(consumer_name(P::NAME, P::VERSION), TypeId::of::<P>(), |site| Projector {
+            core: site.core.clone(),
+            sources,
+            is_oldest: !site.projections.iter().any(|(name, version)| *name == P::NAME && *version < P::VERSION),
+        });
+    }
+
+    /// Feeds a sink.
+    pub fn sink<S: Sink>(&mut self, sink: fn(&B::Parts) -> &S, sources: impl FnOnce(&mut SinkWiring<'_, B, S>)) {
+        let mut wiring = SinkWiring(&mut self.0, Sources::new());
+        sources(&mut wiring);
+        let SinkWiring(plan, sources) = wiring;
+        plan.name("the sink", S::NAME);
+        plan.consumer(format!("sink:{}", S::NAME), TypeId::of::<S>(), move |site| Feeder {
+            parts: site.parts.clone(),
+            sink,
+            sources,
+        });
+    }
+}
+
+impl<B: CommandBus, S: Saga> SagaWiring<'_, B, S> {
+    /// The saga reacts to the events of `A`, with their id and time.
+    pub fn on<A: HostedBy<B>, const N: usize>(&mut self)
+    where
+        S: React<Recorded<A>, N>,
+    {
+        self.1.sources.add(self.0.listen::<A>(Node::Saga(S::NAME)), Source::new(record::recorded::<A>));
+    }
+
+    /// The saga reacts to the bare events of `A`, as one written against nexus alone does.
+    pub fn on_bare<A: HostedBy<B>, const N: usize>(&mut self)
+    where
+        S: React<EventOf<A>, N>,
+    {
+        self.1.sources.add(
+            self.0.listen::<A>(Node::Saga(S::NAME)),
+            Source::new::<EventOf<A>, N>(|record| Body::of(record)?.event()),
+        );
+    }
+
+    /// The saga handles the deadline `D`.
+    pub fn deadline<D: Stored + Send + Sync, const N: usize>(&mut self)
+    where
+        S: Awaits<D> + React<Due<D>, N>,
+    {
+        for name in S::WAS.iter().chain([&S::DEADLINE]) {
+            self.0.name(&format!("in the saga `{}`, the deadline", S::NAME), name);
+        }
+        self.0.links.push(Link(Node::Saga(S::NAME), Node::Deadline(S::NAME, S::DEADLINE)));
+        self.0.links.push(Link(Node::Deadline(S::NAME, S::DEADLINE), Node::Saga(S::NAME)));
+        self.1.deadlines.push(DeadlineHandler::new::<D, N>());
+    }
+
+    /// The saga sends the command `C`.
+    pub fn sends<C: HandledBy<B, Target = S::To> + 'static>(&mut self)
+    where
+        S: Sends<C>,
+    {
+        self.0.links.push(Link(Node::Saga(S::NAME), Node::Command(TypeId::of::<C>())));
+    }
+
+    /// The saga hears when its command `C` is refused.
+    pub fn refused<C: Stored + Send + Sync, const N: usize>(&mut self)
+    where
+        S: Sends<C> + React<Refused<<S as Sends<C>>::To, C>, N>,
+    {
+        self.1.refusals.push(RefusalHandler::new::<S::To, C, N>());
+    }
+}
+
+impl<B: CommandBus, R: Reactor> ReactorWiring<'_, B, R> {
+    /// The reactor reacts to the events of `A`.
+    pub fn on<A: HostedBy<B>>(&mut self, react: reactor::React<R, A>) {
+        self.1.add(self.0.listen::<A>(Node::Saga(R::NAME)), reactor::source(react));
+    }
+
+    /// The reactor sends the command `C`.
+    pub fn sends<C: HandledBy<B, Target = R::To> + 'static>(&mut self)
+    where
+        R: Sends<C>,
+    {
+        self.0.links.push(Link(Node::Saga(R::NAME), Node::Command(TypeId::of::<C>())));
+    }
+}
+
+impl<B: CommandBus, P: Projection> ProjectionWiring<'_, B, P> {
+    /// The projection folds the events of `A`.
+    pub fn on<A: HostedBy<B>>(&mut self, fold: Fold<P, A>) {
+        self.1.add(self.0.listen::<A>(Node::Projection(P::NAME, P::VERSION)), projection::source(fold));
+    }
+}
+
+impl<B: CommandBus, S: Sink> SinkWiring<'_, B, S> {
+    /// The sink takes the events of `A`.
+    pub fn on<A: HostedBy<B>>(&mut self)
+    where
+        S: Receives<A>,
+    {
+        self.1.add(self.0.listen::<A>(Node::Sink(S::NAME)), sink::source::<S, A>());
+    }
+}

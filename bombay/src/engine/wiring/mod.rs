@@ -1,0 +1,95 @@
+//! What a bus is made of. [`#[command_bus]`](macro@crate::command_bus) writes all of this; it is
+//! public so that a bus, or a saga or projection on it, can also be wired by hand.
+//!
+//! Wiring starts nothing. It makes a plan, from which a bus is opened or a diagram drawn.
+
+mod consumers;
+pub(super) mod plan;
+mod targets;
+
+use bombay_runtime::{MaybeSend, MaybeSync};
+
+pub use self::consumers::{ProjectionWiring, ReactorWiring, SagaWiring, SinkWiring};
+use self::plan::Plan;
+pub use self::targets::{AggregateWiring, EffectWiring};
+pub use super::consumer::projection::Fold;
+pub use super::consumer::reactor::React;
+pub use super::diagram::CommandLayout;
+pub use super::host::{Handler, Host, QueryReply, Routes, answer};
+use crate::{Aggregate, Projection, Target};
+
+/// A type that names a bus.
+pub trait CommandBus: Sized + 'static {
+    /// A [`Host`] for each aggregate, and each value that handles effects or is a sink.
+    type Parts: MaybeSend + MaybeSync + 'static;
+
+    /// Registers everything on the bus.
+    fn wire(wiring: &mut Wiring<Self>);
+}
+
+/// Collects the routes and consumers of the bus `B`.
+pub struct Wiring<B: CommandBus>(pub(super) Plan<B::Parts>);
+
+impl<B: CommandBus> Wiring<B> {
+    pub(super) fn plan() -> Plan<B::Parts> {
+        let mut wiring = Self(Plan::default());
+        B::wire(&mut wiring);
+        wiring.0
+    }
+}
+
+/// A command that the bus `B` routes. Two routes for one command are conflicting implementations.
+#[diagnostic::on_unimplemented(
+    message = "the bus `{B}` does not route the command `{Self}`",
+    label = "no route on `{B}`",
+    note = "add `{Self}` to its aggregate's list in `#[command_bus(routes(..))]`"
+)]
+pub trait HandledBy<B> {
+    /// Where its one handler is.
+    type Target: Target;
+}
+
+/// A query that the bus `B` routes.
+#[diagnostic::on_unimplemented(
+    message = "the bus `{B}` does not route the query `{Self}`",
+    label = "no route on `{B}`",
+    note = "add `{Self}` to its aggregate's list in `#[command_bus(queries(..))]`"
+)]
+pub trait AnsweredBy<B: CommandBus> {
+    /// The routes of the aggregate that answers it.
+    type Routes: Routes;
+    /// What the asker gets.
+    type Answer: MaybeSend + 'static;
+
+    /// That aggregate's host.
+    fn host(parts: &B::Parts) -> &Host<Self::Routes>;
+
+    /// Puts the query and its reply port into the aggregate's closed enum.
+    fn lift(self, reply: QueryReply<Self::Answer>) -> <Self::Routes as Routes>::Queries;
+}
+
+/// An aggregate that the bus `B` hosts.
+#[diagnostic::on_unimplemented(
+    message = "the bus `{B}` does not host the aggregate `{Self}`",
+    label = "needs `{Self}` on `{B}`",
+    note = "add `{Self}: [..]` to `#[command_bus(routes(..))]`"
+)]
+pub trait HostedBy<B>: Aggregate {}
+
+/// A projection that the bus `B` keeps.
+#[diagnostic::on_unimplemented(
+    message = "the bus `{B}` does not keep the projection `{Self}`",
+    label = "not on `{B}`",
+    note = "add `{Self}` to `#[command_bus(projections(..))]`"
+)]
+pub trait KeptBy<B>: Projection {}
+
+/// A saga, pure reactor or projection whose sources and commands are all on the bus `B`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is neither a saga nor a projection",
+    note = "put `#[bombay::saga(..)]` or `#[bombay::projection(..)]` on an `impl {Self}` block"
+)]
+pub trait RunsOn<B: CommandBus> {
+    /// Registers it and its handlers.
+    fn wire(wiring: &mut Wiring<B>);
+}

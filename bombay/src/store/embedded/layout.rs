@@ -1,0 +1,115 @@
+//! How records and tables are laid out in fjall's keyspaces.
+//!
+//! No key is ever empty or long, since fjall panics on both.
+
+use std::path::Path;
+
+use fjall::config::{PartitioningPolicy, PinningPolicy};
+use fjall::{Keyspace, KeyspaceCreateOptions, PersistMode};
+
+use super::failed;
+use crate::store::group::Group;
+use crate::store::port::{Record, Table, table_key};
+use crate::{Error, Position, Version};
+
+// Small memtables, a short journal and partitioned filters keep memory flat and reopening quick.
+const MEMTABLE_BYTES: u64 = 8 << 20;
+const JOURNAL_BYTES: u64 = 64 << 20;
+const CACHE_BYTES: u64 = 32 << 20;
+
+#[derive(Clone)]
+pub(super) struct Database {
+    /// position → version, the stream's length, the stream, the body
+    pub(super) log: Keyspace,
+    /// stream, version → position
+    pub(super) streams: Keyspace,
+    claims: Keyspace,
+    due: Keyspace,
+    tables: Keyspace,
+    pub(super) fjall: fjall::Database,
+}
+
+pub(super) fn fjall_error(cause: fjall::Error) -> Error {
+    match cause {
+        fjall::Error::Io(cause) => failed(cause),
+        cause => failed(cause),
+    }
+}
+
+impl Database {
+    pub(super) fn open(path: &Path) -> Result<Self, Error> {
+        let builder = fjall::Database::builder(path).cache_size(CACHE_BYTES).max_journaling_size(JOURNAL_BYTES);
+        let fjall = builder.open().map_err(fjall_error)?;
+        let options = || {
+            KeyspaceCreateOptions::default()
+                .max_memtable_size(MEMTABLE_BYTES)
+                .filter_block_partitioning_policy(PartitioningPolicy::new([false, true]))
+                .index_block_partitioning_policy(PartitioningPolicy::new([false, true]))
+                .filter_block_pinning_policy(PinningPolicy::new([true, false]))
+        };
+        let keyspace = |name| fjall.keyspace(name, options).map_err(fjall_error);
+        Ok(Self {
+            log: keyspace("log")?,
+            streams: keyspace("streams")?,
+            claims: keyspace("claims")?,
+            due: keyspace("due")?,
+            tables: keyspace("tables")?,
+            fjall,
+        })
+    }
+
+    /// Claims and due entries churn, so each is compacted apart from the rest.
+    pub(super) fn keyspace(&self, table: Table) -> &Keyspace {
+        match table {
+            Table::Claims => &self.claims,
+            Table::Due => &self.due,
+            _ => &self.tables,
+        }
+    }
+
+    /// Returns once the group is on disk. The sync is part of the batch, because a commit
+    /// followed by `persist` would show unsynced data in between.
+    pub(super) fn write(&self, group: Group) -> Result<(), Error> {
+        let mut batch = self.fjall.batch().durability(Some(PersistMode::SyncData));
+        for record in &group.records {
+            let position = record.position.get().to_be_bytes();
+            batch.insert(&self.log, position, log_value(record));
+            if record.version != Version::ZERO {
+                batch.insert(&self.streams, stream_key(&record.stream, record.version), position);
+            }
+        }
+        for ((table, key), value) in group.writes {
+            match value {
+                Some(value) => batch.insert(self.keyspace(table), table_key(table, &key), value),
+                None => batch.remove(self.keyspace(table), table_key(table, &key)),
+            }
+        }
+        batch.commit().map_err(fjall_error)
+    }
+}
+
+pub(super) fn stream_key(stream: &[u8], version: Version) -> Vec<u8> {
+    [stream, &version.get().to_be_bytes()].concat()
+}
+
+fn log_value(record: &Record) -> Vec<u8> {
+    let length = record.stream.len() as u16;
+    [&record.version.get().to_be_bytes()[..], &length.to_be_bytes(), &record.stream, &record.body].concat()
+}
+
+pub(super) fn position(key: &[u8]) -> Result<Position, Error> {
+    let number = key.try_into().map_err(|_| failed("a position in the log is damaged"))?;
+    Ok(Position::new(u64::from_be_bytes(number)))
+}
+
+pub(super) fn record(key: &[u8], value: &[u8]) -> Result<Record, Error> {
+    let position = position(key)?;
+    let parts = || {
+        let (version, rest) = value.split_first_chunk()?;
+        let (length, rest) = rest.split_first_chunk()?;
+        let (stream, body) = rest.split_at_checked(u16::from_be_bytes(*length).into())?;
+        let version = Version::new(u64::from_be_bytes(*version));
+        Some(Record { position, stream: stream.to_vec(), version, body: body.to_vec() })
+    };
+    parts().ok_or_else(|| failed(format_args!("the record at position {position} is damaged")))
+}

@@ -1,0 +1,103 @@
+//! Reads from one fjall snapshot.
+//!
+//! A stream is read by looking up one version after another. Bloom filters answer a lookup,
+//! where a range would have to open every level, and most streams are short or new.
+
+use std::future::ready;
+use std::ops::Bound;
+
+use fjall::{Readable, Snapshot};
+
+use super::failed;
+use super::layout::{self, Database, fjall_error, stream_key};
+use crate::store::group::Base;
+use crate::store::port::{Entry, Page, Pending, Read, Record, Span, Table, table_key};
+use crate::{Error, Position, Version};
+
+#[derive(Clone)]
+pub(super) struct View {
+    snapshot: Snapshot,
+    database: Database,
+}
+
+impl View {
+    pub(super) fn of(database: &Database) -> Self {
+        Self { snapshot: database.fjall.snapshot(), database: database.clone() }
+    }
+
+    pub(super) fn head(&self) -> Result<Position, Error> {
+        match self.snapshot.last_key_value(&self.database.log) {
+            Some(last) => layout::position(&last.key().map_err(fjall_error)?),
+            None => Ok(Position::ZERO),
+        }
+    }
+
+    pub(super) fn stream_page(&self, stream: &[u8], after: Version, limit: usize) -> Result<Page<Record>, Error> {
+        let versions = std::iter::successors(Some(after.next()), |version| Some(version.next()));
+        let records = versions.map_while(|version| self.event(stream, version).transpose());
+        Page::fill(records, limit, |record| record.body.len())
+    }
+
+    pub(super) fn log_page(&self, after: Position, limit: usize) -> Result<Page<Record>, Error> {
+        let range = (Bound::Excluded(after.get().to_be_bytes()), Bound::Unbounded);
+        let records = self.snapshot.range(&self.database.log, range).map(|guard| {
+            let (key, value) = guard.into_inner().map_err(fjall_error)?;
+            layout::record(&key, &value)
+        });
+        Page::fill(records, limit, |record| record.body.len())
+    }
+
+    pub(super) fn value(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        let value = self.snapshot.get(self.database.keyspace(table), table_key(table, key));
+        Ok(value.map_err(fjall_error)?.map(|value| value.to_vec()))
+    }
+
+    pub(super) fn table_page(&self, table: Table, span: &Span, limit: usize) -> Result<Page<Entry>, Error> {
+        let range = (!span.is_empty()).then(|| self.snapshot.range(self.database.keyspace(table), span.within(table)));
+        let entries = range.into_iter().flatten().map(|guard| {
+            let (key, value) = guard.into_inner().map_err(fjall_error)?;
+            Ok((key[1..].to_vec(), value.to_vec()))
+        });
+        Page::fill(entries, limit, |(_, value)| value.len())
+    }
+
+    fn position_of(&self, stream: &[u8], version: Version) -> Result<Option<fjall::Slice>, Error> {
+        self.snapshot.get(&self.database.streams, stream_key(stream, version)).map_err(fjall_error)
+    }
+
+    fn event(&self, stream: &[u8], version: Version) -> Result<Option<Record>, Error> {
+        let Some(position) = self.position_of(stream, version)? else { return Ok(None) };
+        let value = self.snapshot.get(&self.database.log, &position).map_err(fjall_error)?;
+        let value = value.ok_or_else(|| failed("a stream names an event that is missing from the log"))?;
+        layout::record(&position, &value).map(Some)
+    }
+}
+
+impl Base for View {
+    fn ends_at(&self, stream: &[u8], version: Version) -> Result<bool, Error> {
+        let reached = version == Version::ZERO || self.position_of(stream, version)?.is_some();
+        Ok(reached && self.position_of(stream, version.next())?.is_none())
+    }
+
+    fn cell(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        self.value(table, key)
+    }
+}
+
+impl Read for View {
+    fn stream<'a>(&'a self, stream: &'a [u8], after: Version, limit: usize) -> Pending<'a, Page<Record>> {
+        Box::pin(ready(self.stream_page(stream, after, limit)))
+    }
+
+    fn log(&self, after: Position, limit: usize) -> Pending<'_, Page<Record>> {
+        Box::pin(ready(self.log_page(after, limit)))
+    }
+
+    fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>> {
+        Box::pin(ready(self.value(table, key)))
+    }
+
+    fn scan<'a>(&'a self, table: Table, span: &'a Span, limit: usize) -> Pending<'a, Page<Entry>> {
+        Box::pin(ready(self.table_page(table, span, limit)))
+    }
+}

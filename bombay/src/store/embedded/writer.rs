@@ -1,0 +1,108 @@
+//! The one writer: it commits whatever has queued up under a single sync, and only then shows
+//! it to readers and answers the committers.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use bombay_runtime::Reply;
+use tokio::sync::{mpsc, watch};
+
+use super::directory::Directory;
+use super::failed;
+use super::layout::Database;
+use super::view::View;
+use crate::store::Access;
+use crate::store::group::Group;
+use crate::store::port::{Commit, CommitError};
+use crate::{Error, Position};
+
+/// A group takes no further commit once it has this many, or holds this much.
+const GROUP_COMMITS: usize = 4_096;
+const GROUP_BYTES: usize = 16 << 20;
+
+pub(super) enum Job {
+    Commit(Commit, Reply<Result<Position, CommitError>>),
+    Close,
+}
+
+pub(super) struct Published {
+    pub(super) view: watch::Receiver<Option<Arc<View>>>,
+    pub(super) head: watch::Receiver<Position>,
+    /// Its sender is dropped once the directory is free.
+    pub(super) closed: watch::Receiver<()>,
+}
+
+// Fields are dropped in this order: the database, then the lock, then the signal that both are gone.
+pub(super) struct Writer {
+    view: Arc<View>,
+    database: Database,
+    readers: watch::Sender<Option<Arc<View>>>,
+    head: watch::Sender<Position>,
+    /// Why every commit is refused from now on.
+    refusal: Option<Error>,
+    _directory: Directory,
+    _closed: watch::Sender<()>,
+}
+
+impl Writer {
+    pub(super) fn open(path: &Path, access: Access) -> Result<(Self, Published), Error> {
+        let directory = Directory::claim(path, access)?;
+        let database = directory.open_database()?;
+        let view = Arc::new(View::of(&database));
+        let (head, readers, closed) =
+            (watch::Sender::new(view.head()?), watch::Sender::new(Some(view.clone())), watch::Sender::new(()));
+        let published = Published { view: readers.subscribe(), head: head.subscribe(), closed: closed.subscribe() };
+        let refusal = (access == Access::ReadOnly).then_some(Error::ReadOnly);
+        Ok((Self { view, database, readers, head, refusal, _directory: directory, _closed: closed }, published))
+    }
+
+    pub(super) fn run(mut self, mut queue: mpsc::Receiver<Job>) {
+        while let Some(first) = queue.blocking_recv() {
+            self.commit_group(first, &mut queue);
+        }
+    }
+
+    fn commit_group(&mut self, first: Job, queue: &mut mpsc::Receiver<Job>) {
+        let mut group = Group::after(*self.head.borrow());
+        let mut answers = Vec::new();
+        let mut next = Some(first);
+        while let Some(job) = next {
+            match (job, &self.refusal) {
+                (Job::Close, _) => queue.close(),
+                (Job::Commit(_, reply), Some(error)) => reply.send(Err(CommitError::Refused(error.clone()))),
+                (Job::Commit(commit, reply), None) => answers.push((reply, group.add(commit, &*self.view))),
+            }
+            let has_room = answers.len() < GROUP_COMMITS && group.bytes < GROUP_BYTES;
+            next = has_room.then(|| queue.try_recv().ok()).flatten();
+        }
+        let written = if answers.is_empty() { Ok(()) } else { self.write(group) };
+        for (reply, answer) in answers {
+            reply.send(answer.and_then(|position| match &written {
+                Ok(()) => Ok(position),
+                Err(error) => Err(CommitError::Unknown(error.clone())),
+            }));
+        }
+    }
+
+    fn write(&mut self, group: Group) -> Result<(), Error> {
+        let head = group.head;
+        if let Err(error) = self.database.write(group) {
+            // After a failed sync nobody knows what the disk holds, so a retry could not be trusted.
+            tracing::error!(%error, "the store takes no more writes until it is opened again");
+            self.refusal =
+                Some(failed(format_args!("it takes no writes until it is opened again, because earlier {error}")));
+            return Err(error);
+        }
+        self.view = Arc::new(View::of(&self.database));
+        self.readers.send_replace(Some(self.view.clone()));
+        self.head.send_if_modified(|known| std::mem::replace(known, head) != head);
+        Ok(())
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        // The published view would keep the database open.
+        self.readers.send_replace(None);
+    }
+}

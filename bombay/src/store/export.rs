@@ -1,0 +1,194 @@
+//! A whole store as one stream of bytes, and back.
+//!
+//! An export is a magic line, the format number, and frames of a length and CBOR. The last frame
+//! holds a hash of all before it. An import checks all of that before it writes anything.
+
+use std::io::{self, BufReader, BufWriter, Seek, SeekFrom, Write};
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::port::{Commit, FORMAT, Port, Read, Record, Span, Table};
+use super::{Access, Store};
+use crate::domain::codec;
+use crate::{Error, Position};
+
+const MAGIC: &[u8; 14] = b"bombay export\n";
+const PAGE: usize = 1_024;
+/// Above every key that Bombay writes, and below what any store refuses.
+const MAX_KEY_BYTES: usize = 4_096;
+const COMMIT_BYTES: usize = 4 << 20;
+/// Present from an import's first commit until its last.
+const IMPORTING: &[u8] = b"importing";
+
+#[derive(Serialize, Deserialize)]
+enum Frame {
+    Record(Record),
+    Cell(Table, ByteBuf, ByteBuf),
+    End(u64),
+}
+
+fn io_error(cause: io::Error) -> Error {
+    match cause.kind() {
+        io::ErrorKind::UnexpectedEof => damaged("it is cut short"),
+        _ => Error::Store(format!("the export: {cause}")),
+    }
+}
+
+fn damaged(how: &str) -> Error {
+    Error::Unreadable(format!("the export: {how}"))
+}
+
+struct FrameWriter<W: Write> {
+    output: BufWriter<W>,
+    hash: Box<Xxh3>,
+}
+
+impl<W: Write> FrameWriter<W> {
+    fn write(&mut self, frame: &Frame) -> Result<(), Error> {
+        let bytes = codec::encode(frame)?;
+        let length = u32::try_from(bytes.len()).map_err(|_| Error::TooLarge(bytes.len()))?;
+        self.hash.update(&bytes);
+        self.output.write_all(&length.to_be_bytes()).and_then(|()| self.output.write_all(&bytes)).map_err(io_error)
+    }
+}
+
+pub(crate) async fn export(store: &dyn Read, output: impl Write) -> Result<(), Error> {
+    let mut frames = FrameWriter { output: BufWriter::new(output), hash: Box::default() };
+    frames.output.write_all(&[&MAGIC[..], &FORMAT.to_be_bytes()].concat()).map_err(io_error)?;
+    let (mut after, mut more) = (Position::ZERO, true);
+    while more {
+        let page = store.log(after, PAGE).await?;
+        more = page.more;
+        for record in page.items {
+            after = record.position;
+            frames.write(&Frame::Record(record))?;
+        }
+        bombay_runtime::platform::yield_now().await;
+    }
+    for table in Table::ALL {
+        let (mut span, mut more) = (Span::default(), true);
+        while more {
+            let page = store.scan(table, &span, PAGE).await?;
+            more = page.more;
+            for (key, value) in page.items {
+                span.from = Span::after(&key);
+                frames.write(&Frame::Cell(table, key.into(), value.into()))?;
+            }
+            bombay_runtime::platform::yield_now().await;
+        }
+    }
+    frames.write(&Frame::End(frames.hash.digest()))?;
+    frames.output.flush().map_err(io_error)
+}
+
+struct FrameReader<R> {
+    input: BufReader<R>,
+    hash: Box<Xxh3>,
+    last: Position,
+}
+
+impl<R: io::Read> FrameReader<R> {
+    fn open(input: R) -> Result<Self, Error> {
+        let mut frames = Self { input: BufReader::new(input), hash: Box::default(), last: Position::ZERO };
+        if frames.array()? != *MAGIC {
+            return Err(damaged("it does not start as a Bombay export does"));
+        }
+        match u32::from_be_bytes(frames.array()?) {
+            FORMAT => Ok(frames),
+            found if found > FORMAT => Err(Error::NewerFormat { found, supported: FORMAT }),
+            _ => Err(damaged("its format number is damaged")),
+        }
+    }
+
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], Error> {
+        let mut bytes = [0; N];
+        io::Read::read_exact(&mut self.input, &mut bytes).map_err(io_error)?;
+        Ok(bytes)
+    }
+
+    /// Grows with what is really there, so a damaged length cannot ask for more than that.
+    fn up_to(&mut self, length: u32) -> Result<Vec<u8>, Error> {
+        let mut bytes = Vec::new();
+        let mut part = io::Read::take(&mut self.input, length.into());
+        io::Read::read_to_end(&mut part, &mut bytes).map_err(io_error)?;
+        Ok(bytes)
+    }
+
+    /// The next frame and its size; `None` after a last frame that vouches for all before it.
+    fn next(&mut self) -> Result<Option<(Frame, usize)>, Error> {
+        let length = u32::from_be_bytes(self.array()?);
+        let bytes = self.up_to(length)?;
+        if bytes.len() < length as usize {
+            return Err(damaged("it is cut short"));
+        }
+        let frame = codec::decode(&bytes).map_err(|_| damaged("a frame is damaged"))?;
+        let sound = match &frame {
+            Frame::End(hash) if *hash != self.hash.digest() => return Err(damaged("its checksum does not match")),
+            Frame::End(_) if self.up_to(1)?.is_empty() => return Ok(None),
+            Frame::End(_) => return Err(damaged("something follows its end")),
+            Frame::Cell(_, key, _) => key.len() <= MAX_KEY_BYTES,
+            Frame::Record(record) => {
+                let rises = std::mem::replace(&mut self.last, record.position) < record.position;
+                rises && record.stream.len() <= MAX_KEY_BYTES
+            }
+        };
+        self.hash.update(&bytes);
+        if sound { Ok(Some((frame, bytes.len()))) } else { Err(damaged("a frame is damaged")) }
+    }
+}
+
+impl Store {
+    /// Fills this store, which must be empty, from what [`Bus::export`](crate::Bus::export) wrote.
+    ///
+    /// The export is read twice. If it is cut short or damaged, nothing is stored. If the import
+    /// is interrupted, the store refuses to open and must be deleted.
+    pub async fn import(&self, mut export: impl io::Read + Seek) -> Result<(), Error> {
+        let start = export.stream_position().map_err(io_error)?;
+        let mut frames = FrameReader::open(&mut export)?;
+        while frames.next()?.is_some() {}
+        export.seek(SeekFrom::Start(start)).map_err(io_error)?;
+
+        let port = self.open(Access::ReadWrite).await?;
+        let restored = restore(&*port, export).await;
+        port.close().await;
+        restored
+    }
+}
+
+async fn restore(port: &dyn Port, export: impl io::Read) -> Result<(), Error> {
+    refuse_unfinished_import(port).await?;
+    let mut holds_data = *port.head().borrow() != Position::ZERO;
+    for table in Table::ALL {
+        holds_data |= !port.scan(table, &Span::default(), 1).await?.items.is_empty();
+    }
+    if holds_data {
+        return Err(Error::Invalid("an export can be imported only into an empty store".into()));
+    }
+    let mut frames = FrameReader::open(export)?;
+    let (mut commit, mut bytes) = (Commit::default(), 0);
+    commit.put(Table::Marks, IMPORTING.to_vec(), Vec::new());
+    while let Some((frame, size)) = frames.next()? {
+        match frame {
+            Frame::Record(record) => commit.restored.push(record),
+            Frame::Cell(table, key, value) => commit.put(table, key.into_vec(), value.into_vec()),
+            Frame::End(_) => {}
+        }
+        bytes += size;
+        if bytes >= COMMIT_BYTES {
+            port.commit(std::mem::take(&mut commit)).await?;
+            bytes = 0;
+        }
+    }
+    commit.delete(Table::Marks, IMPORTING.to_vec());
+    port.commit(commit).await?;
+    Ok(())
+}
+
+pub(crate) async fn refuse_unfinished_import(port: &dyn Port) -> Result<(), Error> {
+    match port.get(Table::Marks, IMPORTING).await? {
+        Some(_) => Err(Error::Store("an import into it was interrupted; delete it and import again".into())),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,200 @@
+//! A store that misbehaves on request, for Bombay's own tests.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bombay_runtime::platform::{BoxFuture, Mutex, Shared};
+use tokio::sync::watch;
+
+use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Span, Table};
+use crate::{Error, Position, Version};
+
+/// Which commits a fault hits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Commits {
+    /// Those with a command's answer.
+    OfCommands,
+    /// Those with a checkpoint.
+    OfConsumers,
+    /// Those with a snapshot.
+    OfSnapshots,
+}
+
+/// What happens to a commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// It is not stored, and its outcome is reported as unknown.
+    Lost,
+    /// It is stored, and its outcome is reported as unknown.
+    Unacknowledged,
+    /// It is reported as a conflict.
+    Conflict,
+    /// It is stored, and then some positions are used up with no record.
+    LeavesGap,
+}
+
+/// The controls of a misbehaving store.
+#[derive(Clone)]
+pub struct Faults(Shared<Plan>);
+
+struct Plan {
+    planned: Mutex<VecDeque<(Commits, Fault)>>,
+    held: watch::Sender<Option<Commits>>,
+    waiting: watch::Sender<usize>,
+    commits: AtomicU64,
+    events_read: AtomicU64,
+}
+
+impl Default for Faults {
+    fn default() -> Self {
+        Self(Shared::new(Plan {
+            planned: Mutex::new(VecDeque::new()),
+            held: watch::Sender::new(None),
+            waiting: watch::Sender::new(0),
+            commits: AtomicU64::new(0),
+            events_read: AtomicU64::new(0),
+        }))
+    }
+}
+
+impl Faults {
+    /// Plans a fault for the next such commit that has none.
+    pub fn plan(&self, commits: Commits, fault: Fault) {
+        self.0.planned.lock().push_back((commits, fault));
+    }
+
+    /// How many planned faults have not happened yet.
+    pub fn planned(&self) -> usize {
+        self.0.planned.lock().len()
+    }
+
+    /// Makes such commits wait until `release`.
+    pub fn hold(&self, commits: Commits) {
+        self.0.held.send_replace(Some(commits));
+    }
+
+    /// Waits until a commit is being held.
+    pub async fn holding(&self) {
+        let _ = self.0.waiting.subscribe().wait_for(|waiting| *waiting > 0).await;
+    }
+
+    /// Lets held commits go on.
+    pub fn release(&self) {
+        self.0.held.send_replace(None);
+    }
+
+    /// How many commits have been asked for.
+    pub fn commits(&self) -> u64 {
+        self.0.commits.load(Relaxed)
+    }
+
+    /// How many events have been read from streams.
+    pub fn events_read(&self) -> u64 {
+        self.0.events_read.load(Relaxed)
+    }
+
+    pub(super) fn around(&self, inner: Shared<dyn Port>) -> Shared<dyn Port> {
+        let head = watch::Sender::new(*inner.head().borrow());
+        Shared::new(Faulty { inner, plan: self.0.clone(), head })
+    }
+}
+
+struct Faulty {
+    inner: Shared<dyn Port>,
+    plan: Shared<Plan>,
+    /// May be past the last record, where positions were used up.
+    head: watch::Sender<Position>,
+}
+
+fn kind_of(commit: &Commit) -> Option<Commits> {
+    commit.writes.iter().find_map(|cell| match cell.table {
+        Table::Claims if cell.value.is_some() => Some(Commits::OfCommands),
+        Table::Checkpoints => Some(Commits::OfConsumers),
+        Table::Snapshots => Some(Commits::OfSnapshots),
+        _ => None,
+    })
+}
+
+impl Faulty {
+    async fn fault_for(&self, kind: Commits) -> Option<Fault> {
+        if *self.plan.held.borrow() == Some(kind) {
+            self.plan.waiting.send_modify(|waiting| *waiting += 1);
+            let _ = self.plan.held.subscribe().wait_for(|held| *held != Some(kind)).await;
+            self.plan.waiting.send_modify(|waiting| *waiting -= 1);
+        }
+        let mut planned = self.plan.planned.lock();
+        let index = planned.iter().position(|(commits, _)| *commits == kind)?;
+        planned.remove(index).map(|(_, fault)| fault)
+    }
+
+    async fn store(&self, commit: Commit, gap: u64) -> Result<Position, CommitError> {
+        let last = self.inner.commit(commit).await?;
+        if gap > 0 {
+            // A record with no stream stands in for the used-up positions, and reads leave it out.
+            let position = Position::new(last.get() + gap);
+            let filler = Record { position, stream: Vec::new(), version: Version::ZERO, body: Vec::new() };
+            self.inner.commit(Commit { restored: vec![filler], ..Commit::default() }).await?;
+        }
+        let head = *self.inner.head().borrow();
+        self.head.send_modify(|known| *known = head.max(*known));
+        Ok(last)
+    }
+}
+
+impl Read for Faulty {
+    fn stream<'a>(&'a self, stream: &'a [u8], after: Version, limit: usize) -> Pending<'a, Page<Record>> {
+        Box::pin(async move {
+            let page = self.inner.stream(stream, after, limit).await?;
+            self.plan.events_read.fetch_add(page.items.len() as u64, Relaxed);
+            Ok(page)
+        })
+    }
+
+    fn log(&self, after: Position, limit: usize) -> Pending<'_, Page<Record>> {
+        Box::pin(async move {
+            let mut page = self.inner.log(after, limit).await?;
+            page.items.retain(|record| !record.stream.is_empty());
+            Ok(page)
+        })
+    }
+
+    fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>> {
+        self.inner.get(table, key)
+    }
+
+    fn scan<'a>(&'a self, table: Table, span: &'a Span, limit: usize) -> Pending<'a, Page<Entry>> {
+        self.inner.scan(table, span, limit)
+    }
+}
+
+impl Port for Faulty {
+    fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Position, CommitError>> {
+        Box::pin(async move {
+            self.plan.commits.fetch_add(1, Relaxed);
+            let fault = match kind_of(&commit) {
+                Some(kind) => self.fault_for(kind).await,
+                None => None,
+            };
+            let unknown = Err(CommitError::Unknown(Error::Store("a planned fault".into())));
+            match fault {
+                None => self.store(commit, 0).await,
+                Some(Fault::LeavesGap) => self.store(commit, 100).await,
+                Some(Fault::Unacknowledged) => self.store(commit, 0).await.and(unknown),
+                Some(Fault::Lost) => unknown,
+                Some(Fault::Conflict) => Err(CommitError::Conflict),
+            }
+        })
+    }
+
+    fn head(&self) -> watch::Receiver<Position> {
+        self.head.subscribe()
+    }
+
+    fn freeze(&self) -> Result<Shared<dyn Read>, Error> {
+        self.inner.freeze()
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        self.inner.close()
+    }
+}

@@ -1,0 +1,110 @@
+//! Checks commits and lays them out, one after another, on top of what is already stored.
+//!
+//! A commit that fails its checks leaves the group as it was, so one conflict fails one commit.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::port::{CLOCK, Commit, CommitError, Record, Table};
+use crate::domain::codec;
+use crate::{Error, Position, Version};
+
+/// What was stored before the group.
+pub(super) trait Base {
+    fn ends_at(&self, stream: &[u8], version: Version) -> Result<bool, Error>;
+
+    fn cell(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>, Error>;
+}
+
+pub(super) struct Group {
+    pub(super) head: Position,
+    pub(super) records: Vec<Record>,
+    pub(super) writes: BTreeMap<(Table, Vec<u8>), Option<Vec<u8>>>,
+    pub(super) bytes: usize,
+    versions: HashMap<Vec<u8>, Version>,
+    /// The stored clock mark, once it has been read.
+    clock: Option<u64>,
+}
+
+impl Group {
+    pub(super) fn after(head: Position) -> Self {
+        Self { head, records: Vec::new(), writes: BTreeMap::new(), bytes: 0, versions: HashMap::new(), clock: None }
+    }
+
+    pub(super) fn add(&mut self, commit: Commit, base: &impl Base) -> Result<Position, CommitError> {
+        if !self.admits(&commit, base).map_err(CommitError::Refused)? {
+            return Err(CommitError::Conflict);
+        }
+        if commit.clock > 0 {
+            self.raise_clock(commit.clock, base).map_err(CommitError::Refused)?;
+        }
+        for append in commit.appends {
+            let mut version = append.after;
+            for body in append.bodies {
+                version = version.next();
+                self.push(Record { position: self.head.next(), stream: append.stream.clone(), version, body });
+            }
+            self.versions.insert(append.stream, version);
+        }
+        for note in commit.notes {
+            self.push(Record {
+                position: self.head.next(),
+                stream: note.stream,
+                version: Version::ZERO,
+                body: note.body,
+            });
+        }
+        for record in commit.restored {
+            self.push(record);
+        }
+        for cell in commit.writes {
+            self.bytes += cell.key.len() + cell.value.as_ref().map_or(0, Vec::len);
+            self.writes.insert((cell.table, cell.key), cell.value);
+        }
+        Ok(self.head)
+    }
+
+    fn raise_clock(&mut self, clock: u64, base: &impl Base) -> Result<(), Error> {
+        let known = match self.clock {
+            Some(known) => known,
+            None => base.cell(Table::Marks, CLOCK)?.map_or(Ok(0), |bytes| codec::decode(&bytes))?,
+        };
+        if clock > known {
+            self.writes.insert((Table::Marks, CLOCK.to_vec()), Some(codec::encode(&clock)?));
+        }
+        self.clock = Some(known.max(clock));
+        Ok(())
+    }
+
+    fn push(&mut self, record: Record) {
+        self.head = record.position;
+        self.bytes += record.body.len();
+        self.records.push(record);
+    }
+
+    fn admits(&self, commit: &Commit, base: &impl Base) -> Result<bool, Error> {
+        if commit.restored.first().is_some_and(|first| first.position <= self.head) {
+            return Ok(false);
+        }
+        for cell in &commit.expects {
+            let holds = match self.writes.get(&(cell.table, cell.key.clone())) {
+                Some(value) => *value == cell.value,
+                None => base.cell(cell.table, &cell.key)? == cell.value,
+            };
+            if !holds {
+                return Ok(false);
+            }
+        }
+        let mut own = BTreeMap::new();
+        for append in &commit.appends {
+            let follows = match own.get(&append.stream).or_else(|| self.versions.get(&append.stream)) {
+                Some(version) => *version == append.after,
+                None => base.ends_at(&append.stream, append.after)?,
+            };
+            if !follows {
+                return Ok(false);
+            }
+            own.insert(&append.stream, Version::new(append.after.get() + append.bodies.len() as u64));
+        }
+        Ok(true)
+    }
+}

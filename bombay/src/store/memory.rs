@@ -1,0 +1,119 @@
+//! The store that keeps everything in memory.
+
+use std::collections::{BTreeMap, HashMap};
+use std::future::ready;
+
+use bombay_runtime::platform::{BoxFuture, Mutex, Shared};
+use tokio::sync::watch;
+
+use super::group::{Base, Group};
+use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Span, Table, table_key};
+use crate::{Error, Position, Version};
+
+pub(super) struct Memory {
+    data: Mutex<Data>,
+    head: watch::Sender<Position>,
+}
+
+#[derive(Clone, Default)]
+struct Data {
+    log: Vec<Record>,
+    /// For each stream, where its records stand in `log`.
+    streams: HashMap<Vec<u8>, Vec<usize>>,
+    cells: BTreeMap<Vec<u8>, Vec<u8>>,
+}
+
+impl Memory {
+    pub(super) fn new() -> Self {
+        Self::holding(Data::default())
+    }
+
+    fn holding(data: Data) -> Self {
+        Self { head: watch::Sender::new(data.head()), data: Mutex::new(data) }
+    }
+
+    fn commit_now(&self, commit: Commit) -> Result<Position, CommitError> {
+        let mut guard = self.data.lock();
+        let data = &mut *guard;
+        let mut group = Group::after(data.head());
+        let head = group.add(commit, data)?;
+        for record in group.records {
+            if record.version != Version::ZERO {
+                data.streams.entry(record.stream.clone()).or_default().push(data.log.len());
+            }
+            data.log.push(record);
+        }
+        for ((table, key), value) in group.writes {
+            match value {
+                Some(value) => data.cells.insert(table_key(table, &key), value),
+                None => data.cells.remove(&table_key(table, &key)),
+            };
+        }
+        self.head.send_if_modified(|known| std::mem::replace(known, head) != head);
+        Ok(head)
+    }
+}
+
+impl Data {
+    fn head(&self) -> Position {
+        self.log.last().map_or(Position::ZERO, |record| record.position)
+    }
+}
+
+impl Base for Data {
+    fn ends_at(&self, stream: &[u8], version: Version) -> Result<bool, Error> {
+        Ok(self.streams.get(stream).map_or(0, Vec::len) as u64 == version.get())
+    }
+
+    fn cell(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        Ok(self.cells.get(&table_key(table, key)).cloned())
+    }
+}
+
+fn page<'a>(records: impl Iterator<Item = &'a Record>, limit: usize) -> Pending<'static, Page<Record>> {
+    Box::pin(ready(Page::fill(records.cloned().map(Ok), limit, |record| record.body.len())))
+}
+
+impl Read for Memory {
+    fn stream<'a>(&'a self, stream: &'a [u8], after: Version, limit: usize) -> Pending<'a, Page<Record>> {
+        let data = self.data.lock();
+        let skipped = usize::try_from(after.get()).unwrap_or(usize::MAX);
+        let places = data.streams.get(stream).and_then(|places| places.get(skipped..));
+        page(places.into_iter().flatten().map(|place| &data.log[*place]), limit)
+    }
+
+    fn log(&self, after: Position, limit: usize) -> Pending<'_, Page<Record>> {
+        let data = self.data.lock();
+        let start = data.log.partition_point(|record| record.position <= after);
+        page(data.log[start..].iter(), limit)
+    }
+
+    fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>> {
+        Box::pin(ready(self.data.lock().cell(table, key)))
+    }
+
+    fn scan<'a>(&'a self, table: Table, span: &'a Span, limit: usize) -> Pending<'a, Page<Entry>> {
+        let data = self.data.lock();
+        let cells = (!span.is_empty()).then(|| data.cells.range(span.within(table)));
+        let entries = cells.into_iter().flatten().map(|(key, value)| Ok((key[1..].to_vec(), value.clone())));
+        Box::pin(ready(Page::fill(entries, limit, |(_, value)| value.len())))
+    }
+}
+
+impl Port for Memory {
+    fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Position, CommitError>> {
+        Box::pin(async move { self.commit_now(commit) })
+    }
+
+    fn head(&self) -> watch::Receiver<Position> {
+        self.head.subscribe()
+    }
+
+    fn freeze(&self) -> Result<Shared<dyn Read>, Error> {
+        Ok(Shared::new(Self::holding(self.data.lock().clone())))
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(ready(()))
+    }
+}

@@ -1,0 +1,92 @@
+//! Where events live: one port, with a memory store and an embedded one behind it.
+
+#[cfg(test)]
+mod conformance;
+#[cfg(feature = "fjall")]
+mod embedded;
+pub(crate) mod export;
+pub(crate) mod faults;
+mod group;
+mod memory;
+pub(crate) mod port;
+
+use std::fmt;
+#[cfg(feature = "fjall")]
+use std::path::{Path, PathBuf};
+
+use bombay_runtime::platform::Shared;
+
+use self::faults::Faults;
+use self::memory::Memory;
+use self::port::Port;
+use crate::Error;
+
+/// Where a bus keeps its events. A path converts into the embedded store in that directory.
+#[derive(Clone)]
+pub struct Store {
+    place: Place,
+    faults: Option<Faults>,
+}
+
+#[derive(Clone)]
+enum Place {
+    Memory(Shared<Memory>),
+    #[cfg(feature = "fjall")]
+    Directory(PathBuf),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    ReadWrite,
+    ReadOnly,
+}
+
+impl Store {
+    /// A store that lasts as long as any clone of it, so a test can shut a bus down and open
+    /// another on the same data. It grows with what is stored in it.
+    pub fn memory() -> Self {
+        Self { place: Place::Memory(Shared::new(Memory::new())), faults: None }
+    }
+
+    /// The embedded store in `directory`, which is created if it is missing or empty.
+    /// One bus at a time can have it open.
+    #[cfg(feature = "fjall")]
+    pub fn directory(directory: impl Into<PathBuf>) -> Self {
+        Self { place: Place::Directory(directory.into()), faults: None }
+    }
+
+    #[doc(hidden)]
+    pub fn with_faults(self, faults: &Faults) -> Self {
+        Self { faults: Some(faults.clone()), ..self }
+    }
+
+    #[cfg_attr(not(feature = "fjall"), expect(unused_variables))]
+    pub(crate) async fn open(&self, access: Access) -> Result<Shared<dyn Port>, Error> {
+        let port: Shared<dyn Port> = match &self.place {
+            Place::Memory(memory) => memory.clone(),
+            #[cfg(feature = "fjall")]
+            Place::Directory(directory) => Shared::new(embedded::Embedded::open(directory, access).await?),
+        };
+        Ok(match &self.faults {
+            Some(faults) => faults.around(port),
+            None => port,
+        })
+    }
+}
+
+#[cfg(feature = "fjall")]
+impl<P: AsRef<Path>> From<P> for Store {
+    fn from(directory: P) -> Self {
+        Self::directory(directory.as_ref())
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.place {
+            Place::Memory(_) => f.write_str("Store::memory()"),
+            #[cfg(feature = "fjall")]
+            Place::Directory(directory) => write!(f, "Store::directory({directory:?})"),
+        }
+    }
+}

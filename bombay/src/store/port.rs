@@ -1,0 +1,244 @@
+//! What the engine asks of a store: a log of opaque records, a few tables, and one atomic commit.
+//!
+//! A commit is visible whole or not at all, only once it is durable, and in position order.
+
+use std::ops::Bound;
+
+use bombay_runtime::platform::{BoxFuture, Shared};
+use bombay_runtime::{MaybeSend, MaybeSync};
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use crate::{Error, Position, Version};
+
+/// The version of everything stored: the embedded store's layout, records, tables and exports.
+pub(crate) const FORMAT: u32 = 1;
+
+/// The key in [`Table::Marks`] of the highest logical clock ever committed.
+pub(crate) const CLOCK: &[u8] = b"clock";
+
+/// A page ends early once it holds this much.
+const PAGE_BYTES: usize = 8 << 20;
+
+pub(crate) type Pending<'a, T> = BoxFuture<'a, Result<T, Error>>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) position: Position,
+    #[serde(with = "serde_bytes")]
+    pub(crate) stream: Vec<u8>,
+    /// Zero for a note, which stands in the log only.
+    pub(crate) version: Version,
+    #[serde(with = "serde_bytes")]
+    pub(crate) body: Vec<u8>,
+}
+
+/// The discriminants are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Table {
+    Claims = 1,
+    Due = 2,
+    Checkpoints = 3,
+    Rows = 4,
+    DeadLetters = 5,
+    Snapshots = 6,
+    Schedules = 7,
+    Marks = 8,
+}
+
+impl Table {
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Claims,
+        Self::Due,
+        Self::Checkpoints,
+        Self::Rows,
+        Self::DeadLetters,
+        Self::Snapshots,
+        Self::Schedules,
+        Self::Marks,
+    ];
+}
+
+pub(crate) struct Append {
+    pub(crate) stream: Vec<u8>,
+    /// The stream's last version, as the writer knows it.
+    pub(crate) after: Version,
+    pub(crate) bodies: Vec<Vec<u8>>,
+}
+
+pub(crate) struct Note {
+    pub(crate) stream: Vec<u8>,
+    pub(crate) body: Vec<u8>,
+}
+
+pub(crate) struct Cell {
+    pub(crate) table: Table,
+    pub(crate) key: Vec<u8>,
+    pub(crate) value: Option<Vec<u8>>,
+}
+
+/// Changes that are stored together or not at all.
+#[derive(Default)]
+pub(crate) struct Commit {
+    /// Cells that must hold these values beforehand.
+    pub(crate) expects: Vec<Cell>,
+    /// They take consecutive positions, followed by the notes.
+    pub(crate) appends: Vec<Append>,
+    pub(crate) notes: Vec<Note>,
+    /// Records from an export, which keep their positions.
+    pub(crate) restored: Vec<Record>,
+    /// Of several writes to one key, the last wins.
+    pub(crate) writes: Vec<Cell>,
+    /// The mark [`CLOCK`] is raised to this, unless it is higher already.
+    pub(crate) clock: u64,
+}
+
+impl Commit {
+    pub(crate) fn expect(&mut self, table: Table, key: Vec<u8>, value: Option<Vec<u8>>) {
+        self.expects.push(Cell { table, key, value });
+    }
+
+    pub(crate) fn put(&mut self, table: Table, key: Vec<u8>, value: Vec<u8>) {
+        self.writes.push(Cell { table, key, value: Some(value) });
+    }
+
+    pub(crate) fn delete(&mut self, table: Table, key: Vec<u8>) {
+        self.writes.push(Cell { table, key, value: None });
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.appends.is_empty() && self.notes.is_empty() && self.restored.is_empty() && self.writes.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum CommitError {
+    /// A stream or a cell was not as expected. Nothing was stored.
+    Conflict,
+    /// Nothing was stored.
+    Refused(Error),
+    /// It may have been stored.
+    Unknown(Error),
+}
+
+impl From<CommitError> for Error {
+    fn from(error: CommitError) -> Self {
+        match error {
+            CommitError::Conflict => Self::Conflict,
+            CommitError::Refused(error) | CommitError::Unknown(error) => error,
+        }
+    }
+}
+
+pub(crate) type Entry = (Vec<u8>, Vec<u8>);
+
+/// Keys from `from` up to, and not including, `until`.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Span {
+    pub(crate) from: Vec<u8>,
+    pub(crate) until: Option<Vec<u8>>,
+}
+
+impl Span {
+    pub(crate) fn prefix(prefix: &[u8]) -> Self {
+        let until = prefix.iter().rposition(|byte| *byte < u8::MAX).map(|last| {
+            let mut until = prefix[..=last].to_vec();
+            until[last] += 1;
+            until
+        });
+        Self { from: prefix.to_vec(), until }
+    }
+
+    /// The smallest key above `key`.
+    pub(crate) fn after(key: &[u8]) -> Vec<u8> {
+        [key, &[0]].concat()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.until.as_ref().is_some_and(|until| *until <= self.from)
+    }
+
+    /// As bounds on keys that start with their table.
+    pub(super) fn within(&self, table: Table) -> (Bound<Vec<u8>>, Bound<Vec<u8>>) {
+        let until = match &self.until {
+            Some(until) => table_key(table, until),
+            None => vec![table as u8 + 1],
+        };
+        (Bound::Included(table_key(table, &self.from)), Bound::Excluded(until))
+    }
+}
+
+pub(super) fn table_key(table: Table, key: &[u8]) -> Vec<u8> {
+    [&[table as u8], key].concat()
+}
+
+pub(crate) struct Page<T> {
+    pub(crate) items: Vec<T>,
+    /// False when nothing follows.
+    pub(crate) more: bool,
+}
+
+impl<T> Page<T> {
+    /// Takes up to `limit` items, and stops at the first error.
+    pub(super) fn fill(
+        mut source: impl Iterator<Item = Result<T, Error>>,
+        limit: usize,
+        size: impl Fn(&T) -> usize,
+    ) -> Result<Self, Error> {
+        let (mut items, mut bytes) = (Vec::new(), 0);
+        while items.len() < limit && bytes < PAGE_BYTES {
+            let Some(item) = source.next().transpose()? else {
+                return Ok(Self { items, more: false });
+            };
+            bytes += size(&item);
+            items.push(item);
+        }
+        Ok(Self { items, more: true })
+    }
+}
+
+pub(crate) trait Read: MaybeSend + MaybeSync {
+    fn stream<'a>(&'a self, stream: &'a [u8], after: Version, limit: usize) -> Pending<'a, Page<Record>>;
+
+    fn log(&self, after: Position, limit: usize) -> Pending<'_, Page<Record>>;
+
+    fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>>;
+
+    fn scan<'a>(&'a self, table: Table, span: &'a Span, limit: usize) -> Pending<'a, Page<Entry>>;
+}
+
+pub(crate) trait Port: Read {
+    /// Answers, once the commit is durable, with the log's last position just after it.
+    fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Position, CommitError>>;
+
+    /// The log's last position. It moves before the commit that moved it is answered.
+    fn head(&self) -> watch::Receiver<Position>;
+
+    /// The store as it is now, unmoved by later commits.
+    fn freeze(&self) -> Result<Shared<dyn Read>, Error>;
+
+    /// Finishes the queued commits and lets go of the storage.
+    fn close(&self) -> BoxFuture<'_, ()>;
+}
+
+impl dyn Port {
+    pub(crate) async fn record_at(&self, position: Position) -> Result<Record, Error> {
+        let before = Position::new(position.get().saturating_sub(1));
+        let found = self.log(before, 1).await?.items.pop();
+        found.filter(|record| record.position == position).ok_or(Error::NotFound)
+    }
+
+    /// Up to `limit` entries, however many pages they take.
+    pub(crate) async fn entries(&self, table: Table, mut span: Span, limit: usize) -> Result<Vec<Entry>, Error> {
+        let mut entries = Vec::new();
+        while entries.len() < limit {
+            let page = self.scan(table, &span, limit - entries.len()).await?;
+            entries.extend(page.items);
+            match entries.last() {
+                Some((last, _)) if page.more => span.from = Span::after(last),
+                _ => break,
+            }
+        }
+        Ok(entries)
+    }
+}

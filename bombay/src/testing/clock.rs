@@ -1,0 +1,62 @@
+//! A clock that moves only when it is told to.
+
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use crate::engine::clock::Clock;
+use crate::wiring::CommandBus;
+use crate::{Bus, Error, Timestamp};
+
+/// The time of a bus that was opened with [`Options::clock`](crate::Options::clock).
+/// Clones share one time.
+#[derive(Clone, Debug)]
+pub struct TestClock(watch::Sender<Timestamp>);
+
+impl TestClock {
+    /// A clock that stands at `time`.
+    pub fn at(time: Timestamp) -> Self {
+        Self(watch::Sender::new(time))
+    }
+
+    /// What it shows.
+    pub fn now(&self) -> Timestamp {
+        *self.0.borrow()
+    }
+
+    /// Jumps, forwards as over downtime, or backwards as a real clock can.
+    pub fn set(&self, time: Timestamp) {
+        self.0.send_replace(time);
+    }
+
+    /// Lets time pass until `end`. It stops wherever something is due and lets `bus` settle, so
+    /// each deadline fires at exactly its own time. It never goes back.
+    pub async fn run_until<B: CommandBus>(&self, bus: &Bus<B>, end: Timestamp) -> Result<(), Error> {
+        if !bus.follows(&self.0) {
+            return Err(Error::Wiring("the bus was not opened with this clock".into()));
+        }
+        loop {
+            bus.settle().await?;
+            if self.now() >= end {
+                return Ok(());
+            }
+            self.set(bus.next_due().clamp(self.now(), end));
+        }
+    }
+
+    /// As [`run_until`](Self::run_until), for a `duration` from now.
+    pub async fn run_for<B: CommandBus>(&self, bus: &Bus<B>, duration: Duration) -> Result<(), Error> {
+        self.run_until(bus, self.now() + duration).await
+    }
+
+    pub(crate) fn as_clock(&self) -> Clock {
+        Clock::Test(self.0.clone())
+    }
+}
+
+impl Default for TestClock {
+    /// At the start of 2030 in UTC.
+    fn default() -> Self {
+        Self::at(Timestamp::UNIX_EPOCH + Duration::from_secs(1_893_456_000))
+    }
+}

@@ -1,0 +1,5 @@
+//! Tools for testing a domain and its bus.
+
+mod clock;
+
+pub use self::clock::TestClock;
