@@ -1,6 +1,13 @@
 //! The macros of Bombay. Use them through the `bombay` crate.
 
+mod aggregate;
+mod bus;
+mod common;
+mod event;
+mod key;
 mod msg;
+mod projection;
+mod saga;
 
 /// Makes an enum an actor's message type.
 ///
@@ -24,4 +31,123 @@ mod msg;
 #[proc_macro_derive(Msg, attributes(msg))]
 pub fn derive_msg(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     msg::derive(input.into()).into()
+}
+
+/// Makes an enum the events of an aggregate or saga. It also needs `Debug` and serde's two traits.
+///
+/// | on a variant | effect |
+/// |---|---|
+/// | `#[event(name = "..")]` | its stored name; the Rust name by default |
+/// | `#[event(was = "..")]` | a former stored name, which is still read; may be repeated |
+/// | `#[event(version = N, upcasts(from_v1, from_v2))]` | its version, and a function from each older one to the next |
+/// | `#[event(ends)]` | the aggregate takes no command after it |
+///
+/// On a field, `#[event(was = "..")]` keeps a former name. On the enum, `#[event(crate = path)]`
+/// says where to find a renamed `bombay`.
+#[proc_macro_derive(Event, attributes(event))]
+pub fn derive_event(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    event::derive(input.into()).into()
+}
+
+/// Makes a struct with one field usable as an id or key, with the stored bytes of that field.
+///
+/// It also needs `Clone`, `Debug`, `PartialEq`, `Eq` and `Hash`. `#[key(crate = path)]` says where to
+/// find a renamed `bombay`.
+#[proc_macro_derive(Key, attributes(key))]
+pub fn derive_key(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    key::derive(input.into()).into()
+}
+
+/// Makes the type of an `impl` block an aggregate. The type is its state, and needs `Default` and `Debug`.
+///
+/// | argument | effect |
+/// |---|---|
+/// | `name = ".."` | its stored name |
+/// | `id = Type` | what tells its instances apart |
+/// | `event = Type` | its enum of events |
+/// | `refusal = Type` | the error with which its handlers say no; none by default |
+/// | `snapshot = N` | saves its state now and then; raise `N` when `apply` changes its meaning |
+/// | `always_exists` | every id starts from the default state, with no creating command |
+/// | `crate = path` | where to find a renamed `bombay` |
+///
+/// | method | role |
+/// |---|---|
+/// | `#[command(creates)] fn(command: C) -> ..` | decides on the first events |
+/// | `#[command] fn(&self, command: C) -> ..` | decides on further events |
+/// | `#[query] fn(&self, query: Q) -> T` | answers from the state |
+/// | `#[apply] fn(&mut self, event: &Event)` | changes the state |
+/// | `#[policy] fn(change: &Change<Self>) -> Result<(), Refusal>` | sees the state before and after, and may refuse |
+///
+/// A command's handler returns `Event`, `Option<Event>`, `[Event; N]` or `Events<Event, N>`, alone or
+/// in a `Result`. `#[command]` also takes `name = ".."`, `was = ".."` and, where an alias hides the
+/// `N`, `max_events = N`.
+#[proc_macro_attribute]
+pub fn aggregate(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    aggregate::attribute(&arguments.into(), item.into()).into()
+}
+
+/// Makes the type of an `impl` block a saga. The type is its state, and needs `Default` and `Debug`.
+///
+/// | argument | effect |
+/// |---|---|
+/// | `name = ".."` | its stored name |
+/// | `key = Type` | what tells its instances apart |
+/// | `event = Type` | its own enum of events |
+/// | `sends(Target: [Command, ..], ..)` | the commands that it may send |
+/// | `error = Type` | the error with which its handlers fail; none by default |
+/// | `snapshot = N` | saves its state now and then; raise `N` when `apply` changes its meaning |
+/// | `crate = path` | where to find a renamed `bombay` |
+///
+/// | method | role |
+/// |---|---|
+/// | `#[on(A)] fn(&self, event: &Recorded<A>) -> ..` | decides on the events of the aggregate `A` |
+/// | `#[deadline] fn(&self, due: &Due<D>) -> ..` | decides when the deadline `D` has come |
+/// | `#[refused] fn(&self, refused: &Refused<T, C>) -> ..` | decides when its command `C` was refused |
+/// | `#[apply] fn(&mut self, event: &Event)` | changes the state |
+/// | `#[intent] fn(&self, key: &Key, event: &Event, next: &mut Intents<Self>)` | sends commands and sets deadlines |
+///
+/// An event goes to the instance whose key is its aggregate's id, unless `#[on(A, correlate = f)]`
+/// names a function from `&Recorded<A>` to a key or an `Option` of one. `#[deadline]` takes
+/// `name = ".."` and `was = ".."`. Handlers return what an aggregate's do, and take `max_events`.
+///
+/// Without `key` and `event` it is a pure reactor, whose only methods are
+/// `#[on(A)] fn(event: &Recorded<A>, next: &mut Intents<Self>)`.
+#[proc_macro_attribute]
+pub fn saga(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    saga::attribute(&arguments.into(), item.into()).into()
+}
+
+/// Makes the type of an `impl` block the row of a projection. It needs serde's two traits.
+///
+/// | argument | effect |
+/// |---|---|
+/// | `name = ".."` | its stored name |
+/// | `key = Type` | what tells its rows apart, and orders them |
+/// | `version = N` | a new version is rebuilt from the first event; 1 by default |
+/// | `crate = path` | where to find a renamed `bombay` |
+///
+/// Each `#[on(A)] fn(rows: &mut Rows<Self>, event: &Recorded<A>) -> Result<(), E>` folds in the
+/// events of one aggregate.
+#[proc_macro_attribute]
+pub fn projection(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    projection::attribute(&arguments.into(), item.into()).into()
+}
+
+/// Makes a struct with no fields the handle of a bus, and checks its wiring.
+///
+/// | argument | effect |
+/// |---|---|
+/// | `routes(Aggregate: [Command, ..], ..)` | hosts aggregates, and routes commands to them |
+/// | `queries(Aggregate: [Query, ..], ..)` | routes queries |
+/// | `effects(Type: [Command, ..], ..)` | routes commands to a value with side effects |
+/// | `sagas(Saga, ..)` | runs sagas and pure reactors |
+/// | `projections(Projection, ..)` | keeps projections |
+/// | `sinks(Type: [Aggregate, ..], ..)` | hands events to a value that writes to an outside system |
+/// | `crate = path` | where to find a renamed `bombay` |
+///
+/// A command, query, saga or projection in a list may have `#[cfg(..)]` before it. The struct gets
+/// `open`, `diagram`, `layouts`, `Clone` and `Debug`, and dereferences to `Bus`.
+#[proc_macro_attribute]
+pub fn command_bus(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    bus::attribute(arguments.into(), item.into()).into()
 }

@@ -33,6 +33,10 @@ mod store;
 pub mod testing;
 
 pub use bombay_macros::Msg;
+#[cfg(feature = "engine")]
+pub use bombay_macros::command_bus;
+#[cfg(feature = "domain")]
+pub use bombay_macros::{Event, Key, aggregate, projection, saga};
 pub use bombay_runtime::*;
 #[cfg(feature = "domain")]
 pub use domain::{
@@ -46,10 +50,10 @@ pub use domain::{
     key::{Key, KeyBytes},
     metadata::{CommandId, Metadata},
     order::{Position, Version},
-    projection::{Projection, RowError, Rows},
+    projection::{Folds, Projection, RowError, Rows},
     recorded::{Due, Recorded, Refused},
     refusal::{Never, Reason, Refusal},
-    saga::{Awaits, EveryEvent, Reactor, Saga, Sends},
+    saga::{Awaits, EveryEvent, Reactor, Reacts, Saga, Sends},
     time::Timestamp,
 };
 #[cfg(feature = "tower")]
@@ -88,5 +92,5 @@ pub mod intercept {
 }
 
 #[doc(hidden)]
-#[path = "private.rs"]
+#[path = "private/mod.rs"]
 pub mod __private;

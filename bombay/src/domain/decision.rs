@@ -100,18 +100,20 @@ impl<E, R, D: Decision<E, R>> Decision<E, R> for Result<D, R> {
     }
 }
 
-/// The decision as the kernel's events, which hold one event and up to `REST` more.
-pub fn into_kernel<E: nexus::DomainEvent, R, D: Decision<E, R>, const REST: usize>(
-    decision: D,
-) -> Result<Option<nexus::Events<E, REST>>, R> {
-    // The kernel panics past its bound, so that case must not compile.
-    const {
-        assert!(D::MAX <= REST + 1, "this handler can return more events than its bound; raise `max_events` on it");
+/// The conversion of a decision to the kernel's events, which hold one event and up to `REST` more.
+///
+/// The kernel panics past its bound, so call this in a constant, where that case does not compile.
+#[track_caller]
+pub const fn bounded<E: nexus::DomainEvent, R, D: Decision<E, R>, const REST: usize>() -> IntoKernel<E, R, D, REST> {
+    assert!(D::MAX <= REST + 1, "this handler can return more events than its bound; raise `max_events` on it");
+    |decision| {
+        let mut events = decision.into_events()?;
+        Ok(events.next().map(|first| {
+            let mut all = nexus::Events::new(first);
+            events.for_each(|event| all.add(event));
+            all
+        }))
     }
-    let mut events = decision.into_events()?;
-    Ok(events.next().map(|first| {
-        let mut all = nexus::Events::new(first);
-        events.for_each(|event| all.add(event));
-        all
-    }))
 }
+
+type IntoKernel<E, R, D, const REST: usize> = fn(D) -> Result<Option<nexus::Events<E, REST>>, R>;

@@ -7,9 +7,13 @@ use alloc::collections::BTreeMap;
 use alloc::collections::btree_map::Entry;
 use alloc::vec::Vec;
 
+use bombay_runtime::BoxError;
+
+use super::aggregate::Aggregate;
 use super::codec::{self, Stored};
 use super::error::Error;
 use super::key::{Key, MAX_ID_BYTES, bytes_of};
+use super::recorded::Recorded;
 
 /// The row type of a read model. [`#[projection]`](macro@crate::projection) implements it.
 #[diagnostic::on_unimplemented(
@@ -23,6 +27,12 @@ pub trait Projection: Stored {
     const VERSION: u32 = 1;
     /// What tells one row from another, and orders them.
     type Key: Key;
+}
+
+/// The handler of a projection for the events of the aggregate `A`.
+pub trait Folds<A: Aggregate>: Projection {
+    /// Changes rows, and does nothing else.
+    fn fold(rows: &mut Rows<'_, Self>, event: &Recorded<A>) -> Result<(), BoxError>;
 }
 
 /// Encoded rows by encoded key; `None` where there is no row.

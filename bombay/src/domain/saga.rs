@@ -2,10 +2,11 @@
 
 use nexus::EventOf;
 
-use super::aggregate::{Snapshots, StateOf, Target};
+use super::aggregate::{Aggregate, Snapshots, StateOf, Target};
 use super::event::Event;
 use super::intents::Intents;
 use super::key::Key;
+use super::recorded::Recorded;
 
 /// A nexus saga with a stream of its own. [`#[saga]`](macro@crate::saga) implements it.
 #[diagnostic::on_unimplemented(
@@ -31,9 +32,15 @@ pub trait Saga: nexus::Saga<CorrelationKey: Key, State: nexus::AggregateState<Ev
 
 /// A saga with no state, which turns each event straight into commands.
 /// [`#[saga]`](macro@crate::saga) without `event` implements it.
-pub trait Reactor: 'static {
+pub trait Reactor: Sized + 'static {
     /// The stored name: 1 to 64 letters, digits, `_`, `-` or `.`.
     const NAME: &'static str;
+}
+
+/// The handler of a pure reactor for the events of the aggregate `A`.
+pub trait Reacts<A: Aggregate>: Reactor {
+    /// Decides on the commands that follow from `event`.
+    fn react(event: &Recorded<A>, next: &mut Intents<Self>);
 }
 
 /// A saga that may send the command `C`.

@@ -6,7 +6,7 @@ use bombay_runtime::platform::Shared;
 use super::consumer::status::Request as ConsumerRequest;
 use super::diagram;
 use super::running::Engine;
-use super::wiring::{AnsweredBy, CommandBus, CommandLayout, Routes, Wiring};
+use super::wiring::{AnsweredBy, CommandBus, CommandLayout, Wiring};
 use crate::store::export;
 use crate::{ConsumerStatus, Error, IdOf, Options, Timestamp};
 
@@ -52,10 +52,10 @@ impl<B: CommandBus> Bus<B> {
     /// call, and nothing that is not durable. An absent aggregate is [`Error::NotFound`].
     pub fn query<Q: AnsweredBy<B>>(
         &self,
-        id: &IdOf<<Q::Routes as Routes>::Aggregate>,
+        id: &IdOf<Q::Target>,
         query: Q,
     ) -> impl Future<Output = Result<Q::Answer, Error>> + MaybeSend {
-        Q::host(&self.parts).query(id, |reply| query.lift(reply))
+        query.send(&self.parts, id)
     }
 
     /// The time on the bus's clock.

@@ -22,7 +22,7 @@ pub enum Commits {
 
 /// What happens to a commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum Mishap {
     /// It is not stored, and its outcome is reported as unknown.
     Lost,
     /// It is stored, and its outcome is reported as unknown.
@@ -38,7 +38,7 @@ pub enum Fault {
 pub struct Faults(Shared<Plan>);
 
 struct Plan {
-    planned: Mutex<VecDeque<(Commits, Fault)>>,
+    planned: Mutex<VecDeque<(Commits, Mishap)>>,
     held: watch::Sender<Option<Commits>>,
     waiting: watch::Sender<usize>,
     commits: AtomicU64,
@@ -59,7 +59,7 @@ impl Default for Faults {
 
 impl Faults {
     /// Plans a fault for the next such commit that has none.
-    pub fn plan(&self, commits: Commits, fault: Fault) {
+    pub fn plan(&self, commits: Commits, fault: Mishap) {
         self.0.planned.lock().push_back((commits, fault));
     }
 
@@ -116,7 +116,7 @@ fn kind_of(commit: &Commit) -> Option<Commits> {
 }
 
 impl Faulty {
-    async fn fault_for(&self, kind: Commits) -> Option<Fault> {
+    async fn fault_for(&self, kind: Commits) -> Option<Mishap> {
         if *self.plan.held.borrow() == Some(kind) {
             self.plan.waiting.send_modify(|waiting| *waiting += 1);
             let _ = self.plan.held.subscribe().wait_for(|held| *held != Some(kind)).await;
@@ -178,10 +178,10 @@ impl Port for Faulty {
             let unknown = Err(CommitError::Unknown(Error::Store("a planned fault".into())));
             match fault {
                 None => self.store(commit, 0).await,
-                Some(Fault::LeavesGap) => self.store(commit, 100).await,
-                Some(Fault::Unacknowledged) => self.store(commit, 0).await.and(unknown),
-                Some(Fault::Lost) => unknown,
-                Some(Fault::Conflict) => Err(CommitError::Conflict),
+                Some(Mishap::LeavesGap) => self.store(commit, 100).await,
+                Some(Mishap::Unacknowledged) => self.store(commit, 0).await.and(unknown),
+                Some(Mishap::Lost) => unknown,
+                Some(Mishap::Conflict) => Err(CommitError::Conflict),
             }
         })
     }

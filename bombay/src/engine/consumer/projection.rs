@@ -9,18 +9,15 @@ use crate::domain::projection::RowBytes;
 use crate::engine::context::Core;
 use crate::engine::{handler_error, record};
 use crate::store::port::{Commit, Record, Span, Table};
-use crate::{Aggregate, BoxError, Error, Projection, Recorded, Rows};
+use crate::{Aggregate, Error, Folds, Projection, Rows};
 
 /// The most rows that one event may read.
 const MAX_ROWS: usize = 10_000;
 
-/// A projection's handler for the events of `A`.
-pub type Fold<P, A> = fn(&mut Rows<'_, P>, &Recorded<A>) -> Result<(), BoxError>;
+pub(in crate::engine) type Source<P> = fn(&mut Rows<'_, P>, &Record) -> Result<(), Error>;
 
-pub(in crate::engine) type Source<P> = Box<dyn Fn(&mut Rows<'_, P>, &Record) -> Result<(), Error> + Send + Sync>;
-
-pub(in crate::engine) fn source<P: Projection, A: Aggregate>(fold: Fold<P, A>) -> Source<P> {
-    Box::new(move |rows, record| fold(rows, &record::recorded(record)?).map_err(|error| handler_error(&*error)))
+pub(in crate::engine) fn source<P: Folds<A>, A: Aggregate>() -> Source<P> {
+    |rows, record| P::fold(rows, &record::recorded(record)?).map_err(|error| handler_error(&*error))
 }
 
 pub(in crate::engine) fn consumer_name(name: &str, version: u32) -> String {

@@ -9,18 +9,15 @@ use crate::domain::intents::Intent;
 use crate::engine::context::Core;
 use crate::engine::record::{self, Body, Order, Step, caused_by};
 use crate::store::port::{Commit, Note, Record};
-use crate::{Aggregate, Error, Intents, Metadata, Reactor, Recorded};
+use crate::{Aggregate, Error, Intents, Metadata, Reacts};
 
-/// A pure reactor's handler for the events of `A`.
-pub type React<R, A> = fn(&Recorded<A>, &mut Intents<R>);
+pub(in crate::engine) type Source = fn(&Record) -> Result<(Vec<Intent>, Metadata), Error>;
 
-pub(in crate::engine) type Source = Box<dyn Fn(&Record) -> Result<(Vec<Intent>, Metadata), Error> + Send + Sync>;
-
-pub(in crate::engine) fn source<R: Reactor, A: Aggregate>(react: React<R, A>) -> Source {
-    Box::new(move |record| {
+pub(in crate::engine) fn source<R: Reacts<A>, A: Aggregate>() -> Source {
+    |record| {
         let event = record::recorded(record)?;
-        Ok((Intents::collect(|next| react(&event, next))?, event.metadata))
-    })
+        Ok((Intents::collect(|next| R::react(&event, next))?, event.metadata))
+    }
 }
 
 /// An intent as it is stored, under the names that the bus gives its command.

@@ -30,7 +30,7 @@ pub trait Routes: Msg<Slot: MaybeSend> + 'static {
     /// Passes the command in this variant to its [`Handler`].
     fn decide(self, state: &StateOf<Self::Aggregate>, decided: &mut Decided<Self::Aggregate>);
 
-    /// Passes the query in this variant to its [`Answerer`].
+    /// Passes the query in this variant to [`answer`].
     fn answer(query: Self::Queries, state: Result<&StateOf<Self::Aggregate>, Error>);
 }
 
@@ -45,6 +45,7 @@ pub struct Handler<A: Aggregate, C> {
 
 impl<A: Aggregate, C> Handler<A, C> {
     /// The one handler.
+    #[expect(clippy::new_without_default, reason = "it is a proof, made in constants")]
     pub const fn new() -> Self
     where
         A: Handles<C>,
@@ -68,6 +69,9 @@ impl<A: Aggregate, C> Handler<A, C> {
 /// The reply port of a query whose answer is `T`.
 pub type QueryReply<T> = Reply<Result<T, Error>>;
 
+/// A query on its way.
+pub type Answering<'a, T> = BoxFuture<'a, Result<T, Error>>;
+
 /// Runs the handler of `query` on `state`, and replies with its answer or with why there is none.
 pub fn answer<A: Answers<Q>, Q>(state: Result<&StateOf<A>, Error>, query: Q, reply: QueryReply<A::Answer>) {
     reply.send(state.and_then(|state| guarded(|| Ok(A::answer(state, query)))));
@@ -90,18 +94,18 @@ impl<R: Routes> Host<R> {
     }
 
     /// Sends the query that `lift` makes, and waits for its answer.
-    pub(super) fn query<T: MaybeSend + 'static>(
+    pub fn query<T: MaybeSend + 'static>(
         &self,
         id: &IdOf<R::Aggregate>,
         lift: impl FnOnce(QueryReply<T>) -> R::Queries,
-    ) -> impl Future<Output = Result<T, Error>> + MaybeSend + '_ {
+    ) -> Answering<'_, T> {
         let (reply, answer) = Reply::channel();
         let message = AggregateMsg::Query(lift(reply).pack());
         let stream = id_bytes(id).map(|id| Kind::Aggregate.stream(R::Aggregate::NAME, &id).into());
-        async move {
+        Box::pin(async move {
             admit(self.0.get().ok_or(Error::ShutDown)?, &stream?, message).await?;
             answer.await.unwrap_or(Err(Error::ShutDown))
-        }
+        })
     }
 }
 

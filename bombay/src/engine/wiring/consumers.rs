@@ -10,14 +10,17 @@ use crate::bus::stream::Kind;
 use crate::domain::key::key_text;
 use crate::engine::consumer::Sources;
 use crate::engine::consumer::dispatch::Dispatcher;
-use crate::engine::consumer::projection::{self, Fold, Projector, consumer_name};
+use crate::engine::consumer::projection::{self, Projector, consumer_name};
 use crate::engine::consumer::reactor::{self, ReactorRunner};
 use crate::engine::consumer::saga::SagaRunner;
 use crate::engine::consumer::saga::handlers::{DeadlineHandler, Handlers, RefusalHandler, Source};
 use crate::engine::consumer::sink::{self, Feeder};
 use crate::engine::diagram::{Link, Node};
 use crate::engine::record::{self, Body};
-use crate::{Aggregate, Awaits, Due, Projection, Reactor, Receives, Recorded, Refused, Saga, Sends, Sink, Stored};
+use crate::{
+    Aggregate, Awaits, Due, Folds, Projection, Reactor, Reacts, Receives, Recorded, Refused, Saga, Sends, Sink, Stored,
+    Target,
+};
 
 /// Registers the handlers of one saga.
 pub struct SagaWiring<'a, B: CommandBus, S: Saga>(&'a mut Plan<B::Parts>, Handlers<S>);
@@ -153,18 +156,21 @@ impl<B: CommandBus, S: Saga> SagaWiring<'_, B, S> {
     }
 
     /// The saga hears when its command `C` is refused.
-    pub fn refused<C: Stored + Send + Sync, const N: usize>(&mut self)
+    pub fn refused<T: Target, C: Stored + Send + Sync, const N: usize>(&mut self)
     where
-        S: Sends<C> + React<Refused<<S as Sends<C>>::To, C>, N>,
+        S: Sends<C, To = T> + React<Refused<T, C>, N>,
     {
-        self.1.refusals.push(RefusalHandler::new::<S::To, C, N>());
+        self.1.refusals.push(RefusalHandler::new::<T, C, N>());
     }
 }
 
 impl<B: CommandBus, R: Reactor> ReactorWiring<'_, B, R> {
     /// The reactor reacts to the events of `A`.
-    pub fn on<A: HostedBy<B>>(&mut self, react: reactor::React<R, A>) {
-        self.1.add(self.0.listen::<A>(Node::Saga(R::NAME)), reactor::source(react));
+    pub fn on<A: HostedBy<B>>(&mut self)
+    where
+        R: Reacts<A>,
+    {
+        self.1.add(self.0.listen::<A>(Node::Saga(R::NAME)), reactor::source::<R, A>());
     }
 
     /// The reactor sends the command `C`.
@@ -178,8 +184,11 @@ impl<B: CommandBus, R: Reactor> ReactorWiring<'_, B, R> {
 
 impl<B: CommandBus, P: Projection> ProjectionWiring<'_, B, P> {
     /// The projection folds the events of `A`.
-    pub fn on<A: HostedBy<B>>(&mut self, fold: Fold<P, A>) {
-        self.1.add(self.0.listen::<A>(Node::Projection(P::NAME, P::VERSION)), projection::source(fold));
+    pub fn on<A: HostedBy<B>>(&mut self)
+    where
+        P: Folds<A>,
+    {
+        self.1.add(self.0.listen::<A>(Node::Projection(P::NAME, P::VERSION)), projection::source::<P, A>());
     }
 }
 

@@ -12,11 +12,9 @@ use bombay_runtime::{MaybeSend, MaybeSync};
 pub use self::consumers::{ProjectionWiring, ReactorWiring, SagaWiring, SinkWiring};
 use self::plan::Plan;
 pub use self::targets::{AggregateWiring, EffectWiring};
-pub use super::consumer::projection::Fold;
-pub use super::consumer::reactor::React;
 pub use super::diagram::CommandLayout;
-pub use super::host::{Handler, Host, QueryReply, Routes, answer};
-use crate::{Aggregate, Projection, Target};
+pub use super::host::{Answering, Handler, Host, QueryReply, Routes, answer};
+use crate::{Aggregate, IdOf, Projection, Target};
 
 /// A type that names a bus.
 pub trait CommandBus: Sized + 'static {
@@ -56,16 +54,13 @@ pub trait HandledBy<B> {
     note = "add `{Self}` to its aggregate's list in `#[command_bus(queries(..))]`"
 )]
 pub trait AnsweredBy<B: CommandBus> {
-    /// The routes of the aggregate that answers it.
-    type Routes: Routes;
+    /// The aggregate that answers it.
+    type Target: Aggregate;
     /// What the asker gets.
-    type Answer: MaybeSend + 'static;
+    type Answer;
 
-    /// That aggregate's host.
-    fn host(parts: &B::Parts) -> &Host<Self::Routes>;
-
-    /// Puts the query and its reply port into the aggregate's closed enum.
-    fn lift(self, reply: QueryReply<Self::Answer>) -> <Self::Routes as Routes>::Queries;
+    /// Passes it to that aggregate's [`Host::query`].
+    fn send<'a>(self, parts: &'a B::Parts, id: &IdOf<Self::Target>) -> Answering<'a, Self::Answer>;
 }
 
 /// An aggregate that the bus `B` hosts.
@@ -90,6 +85,11 @@ pub trait KeptBy<B>: Projection {}
     note = "put `#[bombay::saga(..)]` or `#[bombay::projection(..)]` on an `impl {Self}` block"
 )]
 pub trait RunsOn<B: CommandBus> {
+    /// Its stored name.
+    const NAME: &'static str;
+    /// Its version, where several can run side by side.
+    const VERSION: u32 = 0;
+
     /// Registers it and its handlers.
     fn wire(wiring: &mut Wiring<B>);
 }

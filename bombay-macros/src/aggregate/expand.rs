@@ -1,0 +1,67 @@
+//! Emits one impl for each trait. The logic stays in the user's methods and in the engine.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{quote, quote_spanned};
+
+use super::parse::{Aggregate, Command, Query};
+use crate::common::at;
+use crate::common::errors::Errors;
+use crate::common::names::Names;
+
+pub fn aggregate(aggregate: &Aggregate) -> TokenStream {
+    let Aggregate { block, name, id, always_exists, state, .. } = aggregate;
+    let (refusal, snapshots) = (&state.error, state.snapshots());
+    let policy = aggregate.policy.as_ref().filter(|policy| policy.is_sound).map(|policy| {
+        let name = policy.name();
+        let policy = quote_spanned!(at(name)=> __bombay::Policy::new(Self::#name));
+        quote!(const POLICY: ::core::option::Option<__bombay::Policy<Self>> = ::core::option::Option::Some(#policy);)
+    });
+    let target = quote! {
+        const NAME: &'static ::core::primitive::str = #name;
+        type Id = #id;
+        type Refusal = #refusal;
+    };
+    let hosted = quote!(const ALWAYS_EXISTS: ::core::primitive::bool = #always_exists; #snapshots #policy);
+
+    let mut items = state.expand(block);
+    items.extend(block.implement(Span::call_site(), quote!(__bombay::Target), target));
+    items.extend(block.implement(Span::call_site(), quote!(__bombay::Aggregate), hosted));
+    items.extend(aggregate.commands.iter().map(|each| command(aggregate, each)));
+    items.extend(aggregate.queries.iter().map(|each| query(aggregate, each)));
+    items
+}
+
+fn command(Aggregate { block, state, .. }: &Aggregate, command: &Command) -> TokenStream {
+    let Command { decider, ty, names: Names { name, was }, creates } = command;
+    let (rest, docs) = (decider.rest(), &decider.method.docs);
+    let decide = decider.decide(state, if *creates { &["__command"] } else { &["__state", "__command"] });
+    let result = state.kernel_result(&rest);
+    let kernel = block.implement(
+        at(ty),
+        quote!(__bombay::nexus::Handle<#ty, #rest>),
+        quote!(fn handle(__state: &Self, __command: #ty) -> #result { #decide }),
+    );
+    let handles = quote! {
+        const COMMAND: &'static ::core::primitive::str = #name;
+        const WAS: &'static [&'static ::core::primitive::str] = &[#(#was),*];
+        const CREATES: ::core::primitive::bool = #creates;
+
+        fn decide(__state: &Self, __command: #ty, __decided: &mut __bombay::Decided<Self>) {
+            __decided.record(<Self as __bombay::nexus::Handle<#ty, #rest>>::handle(__state, __command));
+        }
+    };
+    let handles = block.implement(at(ty), quote!(__bombay::Handles<#ty>), handles);
+    quote!(#kernel #(#docs)* #handles)
+}
+
+fn query(Aggregate { block, .. }: &Aggregate, Query { method, ty }: &Query) -> TokenStream {
+    let answer = if method.is_sound { method.output() } else { Errors::unknown_type() };
+    let (body, docs) = (method.or_stand_in(method.call(&["__state", "__query"])), &method.docs);
+    let answers = quote! {
+        type Answer = #answer;
+
+        fn answer(__state: &Self, __query: #ty) -> #answer { #body }
+    };
+    let answers = block.implement(at(ty), quote!(__bombay::Answers<#ty>), answers);
+    quote!(#(#docs)* #answers)
+}

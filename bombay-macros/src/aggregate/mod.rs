@@ -1,0 +1,23 @@
+//! `#[aggregate]`: the kernel's traits and Bombay's, for an `impl` block of handlers.
+
+mod expand;
+mod parse;
+mod validate;
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use crate::common::errors::Errors;
+use crate::common::scope;
+
+pub fn attribute(arguments: &TokenStream, item: TokenStream) -> TokenStream {
+    let mut errors = Errors::default();
+    let mut aggregate = match parse::aggregate(arguments, item, &mut errors) {
+        Ok(aggregate) => aggregate,
+        Err(output) => return output,
+    };
+    validate::aggregate(&mut aggregate, &mut errors);
+    let (item, generated) =
+        (&aggregate.block.item, scope(aggregate.krate.as_ref(), errors, &expand::aggregate(&aggregate)));
+    quote!(#item #generated)
+}

@@ -1,0 +1,27 @@
+//! `#[command_bus]`: the closed enums of a bus's routes, and the proof that each has one handler.
+//!
+//! Each type that the user lists meets its bounds in one constant, so a mistake is one error.
+
+mod aggregate;
+mod expand;
+mod parse;
+mod validate;
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use crate::common::errors::Errors;
+use crate::common::scope;
+
+pub fn attribute(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    let mut errors = Errors::default();
+    let mut bus = match parse::bus(arguments, item.clone(), &mut errors) {
+        Ok(bus) => bus,
+        Err(error) => return [item, error.into_compile_error()].into_iter().collect(),
+    };
+    validate::bus(&mut bus, &mut errors);
+    let is_incomplete = errors.any();
+    let (handle, generated) =
+        (expand::handle(&bus), scope(bus.lists.krate.as_ref(), errors, &expand::bus(&bus, is_incomplete)));
+    quote!(#handle #generated)
+}

@@ -1,0 +1,40 @@
+//! What the macros share: their errors, their arguments, and the methods of an `impl` block.
+
+pub mod arguments;
+pub mod block;
+mod conditions;
+pub mod errors;
+pub mod listener;
+pub mod names;
+pub mod routes;
+pub mod shape;
+pub mod sourced;
+
+use proc_macro2::{Span, TokenStream};
+use quote::quote;
+use syn::spanned::Spanned;
+use syn::{Path, parse_quote};
+
+use self::errors::Errors;
+
+/// A span that reports at the user's `tokens`, while lints still know the code as generated.
+pub fn at(tokens: &impl Spanned) -> Span {
+    Span::call_site().located_at(tokens.span())
+}
+
+/// The path of the `bombay` crate, from the argument `crate = ..`.
+pub fn bombay(renamed: Option<&Path>) -> Path {
+    renamed.cloned().unwrap_or_else(|| parse_quote!(::bombay))
+}
+
+/// Puts generated items, and the errors, where their names cannot meet the user's.
+pub fn scope(renamed: Option<&Path>, errors: Errors, items: &TokenStream) -> TokenStream {
+    let (bombay, errors) = (bombay(renamed), errors.into_items());
+    quote! {
+        const _: () = {
+            use #bombay::__private as __bombay;
+            #errors
+            #items
+        };
+    }
+}

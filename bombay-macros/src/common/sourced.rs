@@ -1,0 +1,161 @@
+//! What aggregates and sagas have in common: state folded from events, and handlers that decide on more.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::{Expr, ExprLit, GenericArgument, Lit, PathArguments, Type, parse_quote};
+
+use super::arguments::Arguments;
+use super::at;
+use super::block::{Block, Method};
+use super::errors::Errors;
+use super::names::{bare, last_segment, text, type_arguments};
+use super::shape::{Passed, Returns, Shape};
+
+pub struct State {
+    pub event: Type,
+    /// The refusal of an aggregate, or the error of a saga.
+    pub error: Type,
+    pub snapshot: Option<Expr>,
+    pub apply: Option<Method>,
+}
+
+impl State {
+    pub fn read(
+        block: &mut Block,
+        event: Type,
+        error: Option<Type>,
+        snapshot: Option<Expr>,
+        errors: &mut Errors,
+    ) -> Self {
+        let error =
+            error.unwrap_or_else(|| if errors.any() { Errors::unknown_type() } else { parse_quote!(__bombay::Never) });
+        let apply = block.take_one("apply", errors).inspect(|apply| <()>::read(apply.arguments.clone(), errors));
+        Self { event, error, snapshot, apply }
+    }
+
+    pub fn validate(&mut self, errors: &mut Errors) {
+        let example = format!("(&mut self, event: &{})", text(&self.event));
+        let shape = Shape {
+            receiver: Some(Passed::Mutable),
+            because: "it changes the state in place",
+            parameters: &[Passed::Shared],
+            returns: Returns::Nothing(
+                "an event has happened and cannot fail (check in the handler that decides on it)",
+            ),
+            example: &example,
+        };
+        self.apply.iter_mut().for_each(|apply| shape.check(apply, errors));
+    }
+
+    /// The kernel's `AggregateState` and `Aggregate`.
+    pub fn expand(&self, block: &Block) -> TokenStream {
+        let Self { event, error, .. } = self;
+        let owner = &block.item.self_ty;
+        let initial = quote_spanned!(at(owner)=> <#owner as ::core::default::Default>::default());
+        let apply = match &self.apply {
+            Some(apply) => apply.is_sound.then(|| apply.call(&["__state", "__event"])),
+            None => {
+                let method = format!("#[apply] fn apply(&mut self, event: &{})", text(event));
+                let message =
+                    format!("`{}` does not say how its events change its fields; add `{method}`", block.name());
+                Some(quote_spanned!(at(owner)=> const { __bombay::check_stateless::<Self>(#message) }))
+            }
+        };
+        let state = quote! {
+            type Event = #event;
+
+            fn initial() -> Self { #initial }
+
+            fn apply(mut self, __event: &#event) -> Self {
+                let __state = &mut self;
+                #apply;
+                self
+            }
+        };
+        let aggregate = quote! {
+            type State = Self;
+            type Error = #error;
+            type Id = __bombay::KeyBytes;
+        };
+        let mut both = block.implement(Span::call_site(), quote!(__bombay::nexus::AggregateState), state);
+        both.extend(block.implement(Span::call_site(), quote!(__bombay::nexus::Aggregate), aggregate));
+        both
+    }
+
+    pub fn snapshots(&self) -> Option<TokenStream> {
+        self.snapshot.as_ref().map(|version| {
+            let snapshots = quote_spanned!(at(version)=> __bombay::Snapshots::version(#version));
+            quote!(const SNAPSHOTS: ::core::option::Option<__bombay::Snapshots<Self>> = ::core::option::Option::Some(#snapshots);)
+        })
+    }
+
+    /// The return type of the kernel's `handle` and `react`.
+    pub fn kernel_result(&self, rest: &TokenStream) -> TokenStream {
+        let Self { event, error, .. } = self;
+        quote!(::core::result::Result<::core::option::Option<__bombay::nexus::Events<#event, #rest>>, #error>)
+    }
+}
+
+/// A method that decides on events.
+pub struct Decider {
+    pub method: Method,
+    pub max_events: Option<Expr>,
+}
+
+impl Decider {
+    pub fn validate(&mut self, errors: &mut Errors) {
+        let (Some(declared), name) = (&self.max_events, self.method.name()) else { return };
+        let message = match (number(declared), written_bound(&self.method.output()).as_ref().and_then(number)) {
+            (Some(0), _) => "`max_events` must be at least 1".to_owned(),
+            (Some(bound), Some(most)) if most > bound => {
+                format!("`{name}` can return {most} events, over its bound of {bound}; raise or remove `max_events`")
+            }
+            _ => return,
+        };
+        errors.add(declared, message);
+        self.method.is_sound = false;
+    }
+
+    /// How many events may follow the first, which is how the kernel states its bound.
+    pub fn rest(&self) -> TokenStream {
+        match self.max_events.clone().or_else(|| written_bound(&self.method.output())) {
+            None => quote!(0),
+            Some(bound) => match number(&bound) {
+                Some(bound) => quote::ToTokens::into_token_stream(syn::Index::from(bound.saturating_sub(1))),
+                None => quote!({ ::core::primitive::usize::saturating_sub(#bound, 1) }),
+            },
+        }
+    }
+
+    /// The body of the kernel's `handle` or `react`.
+    pub fn decide(&self, state: &State, arguments: &[&str]) -> TokenStream {
+        let (State { event, error, .. }, output, rest) = (state, self.method.output(), self.rest());
+        let call = self.method.call(arguments);
+        let bounded = quote_spanned!(at(&output)=> const { __bombay::bounded::<#event, #error, #output, #rest>() });
+        self.method.or_stand_in(quote!((#bounded)(#call)))
+    }
+}
+
+/// The `N` of `[E; N]` or `Events<E, N>`, alone or in a `Result`.
+fn written_bound(output: &Type) -> Option<Expr> {
+    if let Type::Array(array) = bare(output) {
+        return Some(array.len.clone());
+    }
+    let segment = last_segment(output)?;
+    match &segment.arguments {
+        PathArguments::AngleBracketed(list) if segment.ident == "Events" => match list.args.last()? {
+            GenericArgument::Const(bound) => Some(bound.clone()),
+            GenericArgument::Type(constant) => syn::parse2(quote!(#constant)).ok(),
+            _ => None,
+        },
+        _ => written_bound(type_arguments(output).first()?),
+    }
+}
+
+fn number(expression: &Expr) -> Option<usize> {
+    match expression {
+        Expr::Lit(ExprLit { lit: Lit::Int(number), .. }) => number.base10_parse::<u16>().ok().map(usize::from),
+        Expr::Group(group) => number(&group.expr),
+        _ => None,
+    }
+}

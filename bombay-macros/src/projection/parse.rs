@@ -1,0 +1,55 @@
+//! Reads the attribute's arguments and the block's folds.
+
+use proc_macro2::TokenStream;
+use syn::{Expr, Path, Type};
+
+use crate::common::arguments::{Arguments, Value};
+use crate::common::block::{Block, Method};
+use crate::common::errors::Errors;
+use crate::common::{listener, names};
+
+pub struct Projection {
+    pub block: Block,
+    pub krate: Option<Path>,
+    pub name: Expr,
+    pub version: Option<Expr>,
+    pub key: Type,
+    pub folds: Vec<Fold>,
+}
+
+pub struct Fold {
+    pub method: Method,
+    pub source: Type,
+}
+
+#[derive(Default)]
+struct Options {
+    name: Option<Expr>,
+    version: Option<Expr>,
+    key: Option<Type>,
+    krate: Option<Path>,
+}
+
+impl Arguments for Options {
+    const KEYS: &'static [&'static str] = &["name", "version", "key", "crate"];
+
+    fn set(&mut self, key: &str, value: &Value<'_>) -> syn::Result<()> {
+        match key {
+            "name" => self.name = Some(value.equals()?),
+            "version" => self.version = Some(value.equals()?),
+            "key" => self.key = value.code()?,
+            _ => self.krate = value.code()?,
+        }
+        Ok(())
+    }
+}
+
+pub fn projection(arguments: &TokenStream, item: TokenStream, errors: &mut Errors) -> Result<Projection, TokenStream> {
+    let options = Options::read(arguments.clone(), errors);
+    let mut block = Block::read("projection", arguments, options.krate.as_ref(), item, errors)?;
+    let name = names::owner(options.name, "projection", &block.item.self_ty, errors);
+    let key = block.required(options.key, "projection", "key", "the type that tells its rows apart", errors);
+    let fold = |method| Fold { source: listener::source::<()>(&method, errors).0, method };
+    let folds = block.take("on").into_iter().map(fold).collect();
+    Ok(Projection { block, krate: options.krate, name, version: options.version, key, folds })
+}

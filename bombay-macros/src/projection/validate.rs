@@ -1,0 +1,31 @@
+//! The rules of a projection that can be checked from its tokens.
+
+use super::parse::{Fold, Projection};
+use crate::common::block::one_handler_each;
+use crate::common::errors::Errors;
+use crate::common::names::text;
+use crate::common::shape::{Passed, Returns, Shape};
+
+pub fn projection(projection: &mut Projection, errors: &mut Errors) {
+    projection.folds.iter_mut().for_each(|fold| fold_takes_rows_and_an_event(fold, errors));
+    one_handler_each(&mut projection.folds, "aggregate", |fold| (&fold.method, &fold.source), errors);
+    follows_something(projection, errors);
+}
+
+fn fold_takes_rows_and_an_event(Fold { method, source }: &mut Fold, errors: &mut Errors) {
+    let shape = Shape {
+        receiver: None,
+        because: "one event may change several rows",
+        parameters: &[Passed::Mutable, Passed::Shared],
+        returns: Returns::Either,
+        example: &format!("(rows: &mut Rows<Self>, event: &Recorded<{}>) -> Result<(), RowError>", text(source)),
+    };
+    shape.check(method, errors);
+}
+
+fn follows_something(Projection { block, folds, .. }: &Projection, errors: &mut Errors) {
+    if folds.is_empty() {
+        let message = format!("`{}` follows no events; add a method marked `#[on(Aggregate)]`", block.name());
+        errors.missing(&block.item.self_ty, message);
+    }
+}

@@ -1,0 +1,186 @@
+//! Reads the attribute's arguments and sorts the block's methods by role.
+
+use proc_macro2::TokenStream;
+use syn::{Expr, LitStr, Path, Type};
+
+use crate::common::arguments::{Arguments, Value};
+use crate::common::block::{Block, Method};
+use crate::common::errors::Errors;
+use crate::common::listener;
+use crate::common::names::{self, Names, type_arguments};
+use crate::common::routes::Group;
+use crate::common::sourced::{Decider, State};
+
+pub struct Saga {
+    pub block: Block,
+    pub krate: Option<Path>,
+    pub name: Expr,
+    pub sends: Vec<Group<Type>>,
+    pub listeners: Vec<Listener>,
+    pub deadlines: Vec<Deadline>,
+    pub refusals: Vec<Refusal>,
+    /// `None` for a pure reactor.
+    pub stream: Option<Stream>,
+}
+
+pub struct Stream {
+    pub key: Type,
+    pub state: State,
+    pub intent: Option<Method>,
+}
+
+pub struct Listener {
+    pub decider: Decider,
+    pub source: Type,
+    pub correlate: Option<Expr>,
+}
+
+pub struct Deadline {
+    pub decider: Decider,
+    /// The `D` of `Due<D>`.
+    pub ty: Type,
+    pub names: Names,
+}
+
+pub struct Refusal {
+    pub decider: Decider,
+    /// The `T` and the `C` of `Refused<T, C>`.
+    pub target: Type,
+    pub command: Type,
+}
+
+#[derive(Default)]
+struct Options {
+    name: Option<Expr>,
+    key: Option<Type>,
+    event: Option<Type>,
+    error: Option<Type>,
+    snapshot: Option<Expr>,
+    sends: Vec<Group<Type>>,
+    krate: Option<Path>,
+}
+
+impl Arguments for Options {
+    const KEYS: &'static [&'static str] = &["name", "key", "event", "error", "snapshot", "sends", "crate"];
+
+    fn set(&mut self, key: &str, value: &Value<'_>) -> syn::Result<()> {
+        match key {
+            "name" => self.name = Some(value.equals()?),
+            "key" => self.key = value.code()?,
+            "event" => self.event = value.code()?,
+            "error" => self.error = value.code()?,
+            "snapshot" => self.snapshot = Some(value.equals()?),
+            "sends" => self.sends = value.list()?,
+            _ => self.krate = value.code()?,
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct OnOptions {
+    correlate: Option<Expr>,
+    max_events: Option<Expr>,
+}
+
+impl Arguments for OnOptions {
+    const KEYS: &'static [&'static str] = &["correlate", "max_events"];
+
+    fn set(&mut self, key: &str, value: &Value<'_>) -> syn::Result<()> {
+        match key {
+            "correlate" => self.correlate = value.code()?,
+            _ => self.max_events = Some(value.equals()?),
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct DeadlineOptions {
+    name: Option<LitStr>,
+    was: Vec<LitStr>,
+    max_events: Option<Expr>,
+}
+
+impl Arguments for DeadlineOptions {
+    const KEYS: &'static [&'static str] = &["name", "was", "max_events"];
+
+    fn set(&mut self, key: &str, value: &Value<'_>) -> syn::Result<()> {
+        match key {
+            "name" => self.name = Some(value.equals()?),
+            "was" => self.was.push(value.equals()?),
+            _ => self.max_events = Some(value.equals()?),
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct RefusedOptions {
+    max_events: Option<Expr>,
+}
+
+impl Arguments for RefusedOptions {
+    const KEYS: &'static [&'static str] = &["max_events"];
+
+    fn set(&mut self, _: &str, value: &Value<'_>) -> syn::Result<()> {
+        value.equals().map(|bound| self.max_events = Some(bound))
+    }
+}
+
+pub fn saga(arguments: &TokenStream, item: TokenStream, errors: &mut Errors) -> Result<Saga, TokenStream> {
+    let mut options = Options::read(arguments.clone(), errors);
+    if errors.any() && options.sends.is_empty() {
+        // It may be `sends` that was misspelt.
+        options.sends.push(Group { owner: Errors::unknown_type(), members: vec![Errors::unknown_type()] });
+    }
+    let mut block = Block::read("saga", arguments, options.krate.as_ref(), item, errors)?;
+    let name = names::owner(options.name, "saga", &block.item.self_ty, errors);
+    let has_state =
+        options.key.is_some() || options.event.is_some() || options.error.is_some() || options.snapshot.is_some();
+    let stream = (has_state || block.has("apply") || block.has("intent")).then(|| {
+        let key = block.required(options.key, "saga", "key", "the type that tells its instances apart", errors);
+        let event = block.required(options.event, "saga", "event", "its enum of events", errors);
+        let state = State::read(&mut block, event, options.error, options.snapshot, errors);
+        let intent = block.take_one("intent", errors).inspect(|intent| <()>::read(intent.arguments.clone(), errors));
+        Stream { key, state, intent }
+    });
+    Ok(Saga {
+        listeners: block.take("on").into_iter().map(|method| on(method, errors)).collect(),
+        deadlines: block.take("deadline").into_iter().map(|method| deadline(method, errors)).collect(),
+        refusals: block.take("refused").into_iter().map(|method| refusal(method, errors)).collect(),
+        krate: options.krate,
+        sends: options.sends,
+        name,
+        stream,
+        block,
+    })
+}
+
+fn on(method: Method, errors: &mut Errors) -> Listener {
+    let before = errors.count();
+    let (source, OnOptions { correlate, max_events }) = listener::source(&method, errors);
+    let method = Method { is_sound: errors.count() == before, ..method };
+    Listener { decider: Decider { method, max_events }, source, correlate }
+}
+
+fn deadline(mut method: Method, errors: &mut Errors) -> Deadline {
+    let DeadlineOptions { name, was, max_events } = DeadlineOptions::read(method.arguments.clone(), errors);
+    let [ty] = subject_arguments(&mut method, "due: &Due<YourDeadline>", errors);
+    Deadline { names: Names::of_type(&ty, name, was), ty, decider: Decider { method, max_events } }
+}
+
+fn refusal(mut method: Method, errors: &mut Errors) -> Refusal {
+    let RefusedOptions { max_events } = RefusedOptions::read(method.arguments.clone(), errors);
+    let [target, command] = subject_arguments(&mut method, "refused: &Refused<Target, Command>", errors);
+    Refusal { decider: Decider { method, max_events }, target, command }
+}
+
+fn subject_arguments<const N: usize>(method: &mut Method, example: &str, errors: &mut Errors) -> [Type; N] {
+    let arguments: Vec<Type> = method.subject().map(type_arguments).unwrap_or_default().into_iter().cloned().collect();
+    arguments.try_into().unwrap_or_else(|_| {
+        errors.add(method.name(), format!("`{}` must take `{example}`", method.name()));
+        method.is_sound = false;
+        std::array::from_fn(|_| Errors::unknown_type())
+    })
+}

@@ -1,0 +1,107 @@
+//! The rules of a saga that can be checked from its tokens.
+
+use std::collections::HashSet;
+
+use super::parse::{Saga, Stream};
+use crate::common::block::one_handler_each;
+use crate::common::errors::Errors;
+use crate::common::names::{self, text};
+use crate::common::shape::{Passed, Returns, Shape};
+use crate::common::sourced::Decider;
+
+pub fn saga(saga: &mut Saga, errors: &mut Errors) {
+    match saga.stream.as_ref().map(|stream| text(&stream.state.event)) {
+        Some(event) => handlers_are_pure_decisions(saga, &event, errors),
+        None => reactor_only_sends(saga, errors),
+    }
+    one_handler_each(&mut saga.listeners, "aggregate", |each| (&each.decider.method, &each.source), errors);
+    one_handler_each(&mut saga.deadlines, "deadline", |each| (&each.decider.method, &each.ty), errors);
+    one_handler_each(&mut saga.refusals, "refusal of", |each| (&each.decider.method, &each.command), errors);
+    let deadlines = format!("deadlines of `{}`", saga.block.name());
+    names::are_distinct(&deadlines, saga.deadlines.iter().map(|deadline| &deadline.names), errors);
+    sends_each_command_once(saga, errors);
+    if let Some(stream) = &mut saga.stream {
+        intent_takes_an_event(stream, errors);
+        stream.state.validate(errors);
+    }
+    is_complete(saga, errors);
+}
+
+fn handlers_are_pure_decisions(saga: &mut Saga, event: &str, errors: &mut Errors) {
+    let mut check = |decider: &mut Decider, parameter: String| {
+        let shape = Shape {
+            receiver: Some(Passed::Shared),
+            because: "a handler only decides, and `#[apply]` changes the state",
+            parameters: &[Passed::Shared],
+            returns: Returns::Something,
+            example: &format!("(&self, {parameter}) -> Option<{event}>"),
+        };
+        shape.check(&mut decider.method, errors);
+        decider.validate(errors);
+    };
+    for each in &mut saga.listeners {
+        check(&mut each.decider, format!("event: &Recorded<{}>", text(&each.source)));
+    }
+    for each in &mut saga.deadlines {
+        check(&mut each.decider, format!("due: &Due<{}>", text(&each.ty)));
+    }
+    for each in &mut saga.refusals {
+        check(&mut each.decider, format!("refused: &Refused<{}, {}>", text(&each.target), text(&each.command)));
+    }
+}
+
+fn reactor_only_sends(saga: &mut Saga, errors: &mut Errors) {
+    let name = saga.block.name();
+    let cure = "give it state with `key = ..` and `event = ..` in `#[saga(..)]`";
+    let stateful =
+        saga.deadlines.iter().map(|each| &each.decider).chain(saga.refusals.iter().map(|each| &each.decider));
+    for Decider { method, .. } in stateful {
+        let marker = &method.marker;
+        errors.add(marker, format!("`{name}` is a pure reactor, so it cannot have a `#[{marker}]` method; {cure}"));
+    }
+    for listener in &mut saga.listeners {
+        if let Some(argument) = listener.correlate.as_ref().or(listener.decider.max_events.as_ref()) {
+            errors.add(argument, format!("`{name}` is a pure reactor, with no instances and no events; {cure}"));
+        }
+        let shape = Shape {
+            receiver: None,
+            because: "a saga without `key` and `event` is a pure reactor, with no state",
+            parameters: &[Passed::Shared, Passed::Mutable],
+            returns: Returns::Nothing("a pure reactor sends its commands through `next`"),
+            example: &format!("(event: &Recorded<{}>, next: &mut Intents<Self>)", text(&listener.source)),
+        };
+        shape.check(&mut listener.decider.method, errors);
+    }
+}
+
+fn sends_each_command_once(saga: &mut Saga, errors: &mut Errors) {
+    let mut seen = HashSet::new();
+    for group in &mut saga.sends {
+        group.members.retain(|command| {
+            let twice = seen.replace(text(command));
+            twice.inspect(|name| errors.add(command, format!("`{name}` is listed twice; keep one"))).is_none()
+        });
+    }
+}
+
+fn intent_takes_an_event(Stream { key, state, intent }: &mut Stream, errors: &mut Errors) {
+    let shape = Shape {
+        receiver: Some(Passed::Shared),
+        because: "only `#[apply]` changes the state",
+        parameters: &[Passed::Shared, Passed::Shared, Passed::Mutable],
+        returns: Returns::Nothing("it sends commands and sets deadlines through `next`"),
+        example: &format!("(&self, key: &{}, event: &{}, next: &mut Intents<Self>)", text(key), text(&state.event)),
+    };
+    intent.iter_mut().for_each(|intent| shape.check(intent, errors));
+}
+
+fn is_complete(Saga { block, listeners, stream, .. }: &Saga, errors: &mut Errors) {
+    let (owner, name) = (&block.item.self_ty, block.name());
+    if listeners.is_empty() {
+        errors.missing(owner, format!("nothing starts `{name}`; add a method marked `#[on(Aggregate)]`"));
+    }
+    if stream.as_ref().is_some_and(|stream| stream.intent.is_none()) {
+        let method = "#[intent] fn intent(&self, key: &Key, event: &Event, next: &mut Intents<Self>)";
+        errors.missing(owner, format!("`{name}` does not say what follows from its events; add `{method}`"));
+    }
+}
