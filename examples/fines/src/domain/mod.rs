@@ -1,0 +1,19 @@
+//! The office: a fine, the saga that adds its penalty, and the figures for the report.
+
+pub mod calendar;
+pub mod cents;
+pub mod dunning;
+pub mod figures;
+pub mod fine;
+
+use self::dunning::Dunning;
+use self::figures::{PenaltyDay, Year};
+use self::fine::{AddPenalty, Appeal, Balance, Collect, Fine, Issue, Notify, Pay, Post};
+
+#[bombay::command_bus(
+    routes(Fine: [Issue, Post, Notify, Pay, AddPenalty, Collect, Appeal]),
+    queries(Fine: [Balance]),
+    sagas(Dunning),
+    projections(Year, PenaltyDay),
+)]
+pub struct Office;
