@@ -42,6 +42,7 @@ pub use bombay_runtime::*;
 pub use domain::{
     aggregate::{Aggregate, Answers, Change, Decided, Handles, IdOf, Policy, Snapshots, StateOf, Target},
     codec::Stored,
+    deadline::DeadlineHandler,
     decision::{Decision, Events, TooManyEvents},
     effect::{Effect, EffectError, Receives, Sink},
     error::Error,

@@ -80,8 +80,13 @@ fn with_stream(saga: &Saga, stream: &Stream) -> TokenStream {
             ::core::option::Option::Some(__bombay::EveryEvent)
         }
     };
+    let deadlines = saga.deadlines.iter().map(|Deadline { decider, ty, .. }| {
+        let rest = decider.rest();
+        quote_spanned!(at(ty)=> __bombay::DeadlineHandler::new::<#ty, #rest>())
+    });
     let hosted = quote! {
         const NAME: &'static ::core::primitive::str = #name;
+        const DEADLINES: &'static [__bombay::DeadlineHandler<Self>] = &[#(#deadlines),*];
         #snapshots
 
         fn enrich(__state: &Self, __key: &#key, __event: &#event, _: __bombay::EveryEvent, __next: &mut __bombay::Intents<Self>) {
@@ -100,9 +105,7 @@ fn with_stream(saga: &Saga, stream: &Stream) -> TokenStream {
         handlers.extend(quote!(__saga.on::<#source, #rest>();));
     }
     for Deadline { decider, ty, .. } in &saga.deadlines {
-        let rest = decider.rest();
         items.extend(react(saga, stream, decider, &quote!(__bombay::Due<#ty>), &addressed));
-        handlers.extend(quote_spanned!(at(ty)=> __saga.deadline::<#ty, #rest>();));
     }
     for Refusal { decider, target, command } in &saga.refusals {
         let rest = decider.rest();

@@ -1,6 +1,7 @@
 //! Everything that can go wrong apart from a domain's own refusal.
 
-use alloc::string::String;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
 
 use super::codec::{MAX_BYTES, MAX_DEPTH};
 use super::key::MAX_ID_BYTES;
@@ -97,4 +98,12 @@ pub enum Error {
     /// The store or the disk failed.
     #[error("the store failed: {0}")]
     Store(String),
+}
+
+impl Error {
+    /// A handler's error with its chain of sources, as one line.
+    pub(crate) fn of_handler(error: &(dyn core::error::Error + 'static)) -> Self {
+        let chain = core::iter::successors(Some(error), |error| error.source()).take(16);
+        Self::Handler(chain.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+    }
 }

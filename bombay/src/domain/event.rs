@@ -9,6 +9,7 @@ use cbor4ii::core::Value;
 
 use super::codec::{self, Stored};
 use super::error::Error;
+use super::shape::{Fields, Shape};
 use super::variant;
 
 /// An enum of things that have happened. Derive it beside serde's two traits.
@@ -88,15 +89,49 @@ impl<E> EventKind<E> {
         }
         variant::decode(index, &codec::encode_tree(&tree)?)
     }
+
+    /// What is read for the version that is `age` before today's.
+    pub(crate) fn shape(&self, index: usize, age: usize) -> Shape
+    where
+        E: Stored,
+    {
+        if let Some(upcast) = age.checked_sub(1).and_then(|back| self.upcasts.iter().rev().nth(back)) {
+            let mut shape = Shape::Unknown;
+            let _ = upcast(Payload(Content::Asked(&mut shape)));
+            return shape;
+        }
+        let mut fields = match Shape::of_variant::<E>(index) {
+            Shape::Struct(fields) => fields,
+            Shape::Unit => Fields::default(),
+            other => return other,
+        };
+        for (was, now) in self.renamed_fields {
+            fields.aliases.iter_mut().filter(|names| names.contains(now)).for_each(|names| names.push(was));
+            fields.by_name.extend(fields.by_name.get(*now).cloned().map(|shape| ((*was).into(), shape)));
+        }
+        Shape::Struct(fields)
+    }
 }
 
 /// The stored fields of an older version of an event.
-pub struct Payload<'a>(&'a [u8]);
+pub struct Payload<'a>(Content<'a>);
+
+enum Content<'a> {
+    Stored(&'a [u8]),
+    /// The schema lock asks which type an upcaster reads.
+    Asked(&'a mut Shape),
+}
 
 impl Payload<'_> {
     /// Reads the fields into the type that describes that version.
     pub fn read<T: serde::de::DeserializeOwned>(self) -> Result<T, Error> {
-        codec::decode(self.0)
+        match self.0 {
+            Content::Stored(bytes) => codec::decode(bytes),
+            Content::Asked(shape) => {
+                *shape = Shape::of::<T>();
+                Err(Error::NotFound)
+            }
+        }
     }
 }
 
@@ -128,7 +163,7 @@ pub(crate) fn decode<E: Event>(name: &str, version: u32, payload: &[u8]) -> Resu
     match kind.version.checked_sub(version) {
         Some(0) => kind.read_current(index, payload),
         Some(age) => match kind.upcasts.iter().rev().nth(age as usize - 1) {
-            Some(upcast) => upcast(Payload(payload)),
+            Some(upcast) => upcast(Payload(Content::Stored(payload))),
             None => Err(unreadable("no upcaster reads it")),
         },
         None => Err(unreadable("it was written by newer code")),

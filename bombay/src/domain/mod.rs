@@ -7,6 +7,7 @@
 
 pub(crate) mod aggregate;
 pub(crate) mod codec;
+pub(crate) mod deadline;
 pub(crate) mod decision;
 pub(crate) mod digest;
 pub(crate) mod effect;
@@ -20,5 +21,6 @@ pub(crate) mod projection;
 pub(crate) mod recorded;
 pub(crate) mod refusal;
 pub(crate) mod saga;
+pub(crate) mod shape;
 pub(crate) mod time;
 mod variant;

@@ -46,6 +46,12 @@ impl<R> Reason<R> {
     }
 }
 
+impl<R> From<R> for Reason<R> {
+    fn from(refusal: R) -> Self {
+        Self::Domain(refusal)
+    }
+}
+
 impl<R: Display> Display for Reason<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

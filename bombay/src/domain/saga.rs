@@ -1,9 +1,13 @@
 //! Sagas: long-running processes that turn events and deadlines into commands.
 
-use nexus::EventOf;
+use alloc::vec::Vec;
 
-use super::aggregate::{Aggregate, Snapshots, StateOf, Target};
-use super::event::Event;
+use nexus::{DomainEvent, EventOf, React};
+
+use super::aggregate::{Aggregate, Snapshots, StateOf, Target, encode_all};
+use super::deadline::DeadlineHandler;
+use super::error::Error;
+use super::event::{Encoded, Event};
 use super::intents::Intents;
 use super::key::Key;
 use super::recorded::Recorded;
@@ -18,6 +22,9 @@ pub trait Saga: nexus::Saga<CorrelationKey: Key, State: nexus::AggregateState<Ev
     const NAME: &'static str;
     /// How its state is saved so that a long stream loads quickly.
     const SNAPSHOTS: Option<Snapshots<StateOf<Self>>> = None;
+
+    /// A handler for each deadline that it [`Awaits`].
+    const DEADLINES: &'static [DeadlineHandler<Self>] = &[];
 
     /// Enriches the thin intent of `event`, from nexus's `intent_for`, into commands and
     /// deadlines. `state` has the event applied.
@@ -72,3 +79,13 @@ pub trait Awaits<D> {
 pub struct EveryEvent;
 
 impl nexus::Message for EveryEvent {}
+
+pub(crate) type Reaction<S> = Result<Vec<Encoded<EventOf<S>>>, Error>;
+
+/// Decides through the kernel.
+pub(crate) fn react<S: Saga + React<E, N>, E: DomainEvent, const N: usize>(
+    state: &StateOf<S>,
+    input: &E,
+) -> Reaction<S> {
+    encode_all(S::react(state, input).map_err(|error| Error::of_handler(&error))?)
+}

@@ -8,7 +8,6 @@ use bombay_runtime::{MaybeSend, MaybeSync};
 
 use super::claim::{Answer, Claim, Remember};
 use super::context::Core;
-use super::handler_error;
 use crate::bus::answer::{Failure, Outcome, StoredRefusal};
 use crate::bus::call::Call;
 use crate::bus::interceptor::Deliver;
@@ -82,7 +81,7 @@ impl<P: MaybeSend + MaybeSync, T: Effect<C>, C: Stored + MaybeSend> Deliver for 
             let answer = match (self.target)(&self.parts).perform(id, command, call.id()).await {
                 Ok(()) => Answer::Accepted(Version::ZERO),
                 Err(EffectError::Refused(refusal)) => Answer::Refused(Reason::Domain(StoredRefusal::of(&refusal)?)),
-                Err(EffectError::Failed(cause)) => return Err(Failure::Unknown(handler_error(&*cause))),
+                Err(EffectError::Failed(cause)) => return Err(Failure::Unknown(Error::of_handler(&*cause))),
             };
             // The effect has happened, so from here on no failure may say that it has not.
             let mut commit = Commit::default();

@@ -38,12 +38,12 @@ impl<S: Saga> Sourced for OfSaga<S> {
 
 /// What Bombay itself keeps of a stream, beside the domain's state. Snapshots store it.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Standing {
+pub(crate) struct Standing {
     pub(super) version: Version,
     /// Of the last durable event.
     pub(super) position: Position,
     /// The event that ended the aggregate, or that last finished the saga.
-    pub(super) ended_at: Option<Version>,
+    pub(crate) ended_at: Option<Version>,
     pub(super) deadlines: Vec<Deadline>,
 }
 
@@ -54,19 +54,23 @@ pub(super) struct Deadline {
     pub(super) set_by: Version,
 }
 
-pub(super) struct Instance<S> {
-    pub(super) state: S,
-    pub(super) standing: Standing,
+pub(crate) struct Instance<S> {
+    pub(crate) state: S,
+    pub(crate) standing: Standing,
     /// The version of the last snapshot that was read or started.
     pub(super) snapshot_at: Version,
 }
 
 impl<S: AggregateState<Event: Event>> Instance<S> {
-    pub(super) fn initial() -> Self {
+    pub(crate) fn initial() -> Self {
         Self { state: S::initial(), standing: Standing::default(), snapshot_at: Version::ZERO }
     }
 
-    pub(super) fn apply(mut self, event: &S::Event) -> Self {
+    pub(crate) fn copy_with(&self, copy: fn(&S) -> S) -> Self {
+        Self { state: copy(&self.state), standing: self.standing.clone(), snapshot_at: self.snapshot_at }
+    }
+
+    pub(crate) fn apply(mut self, event: &S::Event) -> Self {
         self.state = self.state.apply(event);
         self.standing.version = self.standing.version.next();
         if event::ends(event) {

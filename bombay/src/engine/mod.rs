@@ -9,7 +9,7 @@ pub mod dead_letters;
 mod diagram;
 mod due;
 mod effect;
-mod fold;
+pub(crate) mod fold;
 pub(crate) mod handle;
 pub(crate) mod history;
 pub(crate) mod host;
@@ -33,10 +33,4 @@ const MAX_ITEMS: usize = 10_000;
 /// Runs the application's code, and turns its panic into an error.
 fn guarded<T>(code: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     bombay_runtime::platform::catch_panic(code).unwrap_or_else(|panic| Err(Error::Panicked(panic.to_string())))
-}
-
-/// A handler's error with its chain of sources, as one line.
-fn handler_error(error: &(dyn std::error::Error + 'static)) -> Error {
-    let chain = std::iter::successors(Some(error), |error| error.source()).take(16);
-    Error::Handler(chain.map(ToString::to_string).collect::<Vec<_>>().join(": "))
 }

@@ -1,5 +1,12 @@
 //! Tools for testing a domain and its bus.
 
+mod aggregate;
 mod clock;
+mod difference;
+mod saga;
+mod schema;
 
+pub use self::aggregate::AggregateTest;
 pub use self::clock::TestClock;
+pub use self::saga::SagaTest;
+pub use self::schema::assert_schema;

@@ -7,7 +7,7 @@ use bombay_runtime::platform::Shared;
 use super::{Consumer, Delivery, Setback, Sources, letter};
 use crate::domain::projection::RowBytes;
 use crate::engine::context::Core;
-use crate::engine::{handler_error, record};
+use crate::engine::record;
 use crate::store::port::{Commit, Record, Span, Table};
 use crate::{Aggregate, Error, Folds, Projection, Rows};
 
@@ -17,7 +17,7 @@ const MAX_ROWS: usize = 10_000;
 pub(in crate::engine) type Source<P> = fn(&mut Rows<'_, P>, &Record) -> Result<(), Error>;
 
 pub(in crate::engine) fn source<P: Folds<A>, A: Aggregate>() -> Source<P> {
-    |rows, record| P::fold(rows, &record::recorded(record)?).map_err(|error| handler_error(&*error))
+    |rows, record| P::fold(rows, &record::recorded(record)?).map_err(|error| Error::of_handler(&*error))
 }
 
 pub(in crate::engine) fn consumer_name(name: &str, version: u32) -> String {

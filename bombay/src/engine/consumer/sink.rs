@@ -4,7 +4,7 @@ use bombay_runtime::platform::{BoxFuture, Shared};
 use bombay_runtime::{MaybeSend, MaybeSync};
 
 use super::{Consumer, Delivery, Setback, Sources};
-use crate::engine::{handler_error, record};
+use crate::engine::record;
 use crate::store::port::{Commit, Record};
 use crate::{Aggregate, Error, Receives, Sink};
 
@@ -12,7 +12,9 @@ pub(in crate::engine) type Source<S> = for<'a> fn(&'a S, &'a Record) -> BoxFutur
 
 pub(in crate::engine) fn source<S: Receives<A>, A: Aggregate>() -> Source<S> {
     |sink, record| {
-        Box::pin(async { sink.receive(&record::recorded::<A>(record)?).await.map_err(|error| handler_error(&*error)) })
+        Box::pin(async {
+            sink.receive(&record::recorded::<A>(record)?).await.map_err(|error| Error::of_handler(&*error))
+        })
     }
 }
 

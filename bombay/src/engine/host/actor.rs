@@ -128,7 +128,7 @@ impl<R: Routes> AggregateActor<R> {
         let Standing { version, position, .. } = self.load().await?.standing;
         batch.start_from(version, position);
         if let Some(reason) =
-            self.live.as_ref().and_then(|live| life_cycle_refusal::<R::Aggregate>(&live.standing, creates))
+            self.live.as_ref().and_then(|live| life_cycle_refusal::<R::Aggregate, _>(&live.standing, creates))
         {
             return Ok(Handled::New(Vec::new(), Answer::Refused(reason)));
         }
@@ -160,11 +160,7 @@ impl<R: Routes> AggregateActor<R> {
                 self.record(live, events, metadata)?
             }
             Some(policy) => {
-                let copy = Instance {
-                    state: (policy.copy)(&live.state),
-                    standing: live.standing.clone(),
-                    snapshot_at: live.snapshot_at,
-                };
+                let copy = live.copy_with(policy.copy);
                 let (after, bodies) = self.record(copy, events, metadata.clone())?;
                 let ends = after.standing.ended_at.is_some();
                 if let Err(refusal) =
@@ -229,7 +225,7 @@ pub(in crate::engine) fn exists<A: Aggregate>(standing: &Standing) -> bool {
 }
 
 /// These are not stored: two of them hold for good, and an absent aggregate stores nothing.
-fn life_cycle_refusal<A: Aggregate>(standing: &Standing, creates: bool) -> Option<Reason<StoredRefusal>> {
+pub(crate) fn life_cycle_refusal<A: Aggregate, R>(standing: &Standing, creates: bool) -> Option<Reason<R>> {
     match creates {
         true if standing.version != Version::ZERO => Some(Reason::KeyReused),
         false if !exists::<A>(standing) => Some(Reason::NotFound),

@@ -9,6 +9,7 @@ use bombay_runtime::platform::{BoxFuture, Shared};
 use bombay_runtime::{Entities, EntityOptions, MaybeSend, MaybeSync, Msg, Reply};
 
 pub(super) use self::actor::exists;
+pub(crate) use self::actor::life_cycle_refusal;
 use self::actor::{AggregateActor, AggregateMsg};
 use super::context::Core;
 use super::guarded;
@@ -18,6 +19,7 @@ use crate::bus::interceptor::Deliver;
 use crate::bus::stream::{Kind, StreamId};
 use crate::domain::codec;
 use crate::domain::key::id_bytes;
+use crate::domain::shape::Shape;
 use crate::{Aggregate, Answers, Decided, Error, Handles, IdOf, StateOf, Stored, Target};
 
 /// The closed enum of the commands that a bus routes to one aggregate.
@@ -38,6 +40,7 @@ pub trait Routes: Msg<Slot: MaybeSend> + 'static {
 pub struct Handler<A: Aggregate, C> {
     pub(super) command: &'static str,
     pub(super) was: &'static [&'static str],
+    pub(super) shape: fn() -> Shape,
     creates: bool,
     decide: fn(&StateOf<A>, C, &mut Decided<A>),
     decode: fn(&[u8]) -> Result<C, Error>,
@@ -54,6 +57,7 @@ impl<A: Aggregate, C> Handler<A, C> {
         Self {
             command: A::COMMAND,
             was: A::WAS,
+            shape: Shape::of::<C>,
             creates: A::CREATES,
             decide: A::decide,
             decode: |bytes| codec::decode(bytes),

@@ -5,21 +5,23 @@ use std::any::TypeId;
 use nexus::{EventOf, React};
 
 use super::plan::{Owner, Plan};
+use super::schema::{Reader, Role};
 use super::{CommandBus, HandledBy, HostedBy, Wiring};
 use crate::bus::stream::Kind;
 use crate::domain::key::key_text;
+use crate::domain::shape::Shape;
 use crate::engine::consumer::Sources;
 use crate::engine::consumer::dispatch::Dispatcher;
 use crate::engine::consumer::projection::{self, Projector, consumer_name};
 use crate::engine::consumer::reactor::{self, ReactorRunner};
 use crate::engine::consumer::saga::SagaRunner;
-use crate::engine::consumer::saga::handlers::{DeadlineHandler, Handlers, RefusalHandler, Source};
+use crate::engine::consumer::saga::handlers::{Handlers, RefusalHandler, Source};
 use crate::engine::consumer::sink::{self, Feeder};
 use crate::engine::diagram::{Link, Node};
 use crate::engine::record::{self, Body};
 use crate::{
-    Aggregate, Awaits, Due, Folds, Projection, Reactor, Reacts, Receives, Recorded, Refused, Saga, Sends, Sink, Stored,
-    Target,
+    Aggregate, DeadlineHandler, Folds, Projection, Reactor, Reacts, Receives, Recorded, Refused, Saga, Sends, Sink,
+    Stored, Target,
 };
 
 /// Registers the handlers of one saga.
@@ -46,6 +48,15 @@ impl<P: 'static> Plan<P> {
         Kind::Aggregate.prefix(A::NAME)
     }
 
+    fn deadline<S: Saga>(&mut self, owner: &str, &DeadlineHandler { name, was, shape, .. }: &DeadlineHandler<S>) {
+        for name in was.iter().chain([&name]) {
+            self.unique(format!("the deadline `{name}` of the {owner}"));
+        }
+        self.readers.push(Reader { name, was, ..Reader::new(owner, Role::Deadline, shape) });
+        self.links.push(Link(Node::Saga(S::NAME), Node::Deadline(S::NAME, name)));
+        self.links.push(Link(Node::Deadline(S::NAME, name), Node::Saga(S::NAME)));
+    }
+
     fn dispatcher<S: 'static>(&mut self, kind: Kind, name: &'static str) {
         self.consumer(format!("commands:{name}"), TypeId::of::<S>(), move |site| Dispatcher {
             core: site.core.clone(),
@@ -63,7 +74,10 @@ impl<B: CommandBus> Wiring<B> {
         handlers(&mut wiring);
         let SagaWiring(plan, handlers) = wiring;
         plan.name("the saga", S::NAME);
-        plan.events::<EventOf<S>>(&format!("the saga `{}`", S::NAME));
+        let owner = format!("saga {}", S::NAME);
+        plan.readers.push(Reader::new(&owner, Role::Id, Shape::of_key::<S::CorrelationKey>));
+        plan.events::<EventOf<S>>(&owner);
+        S::DEADLINES.iter().for_each(|handler| plan.deadline(&owner, handler));
         plan.owners.push(Owner { kind: Kind::Saga, name: S::NAME, id_text: key_text::<S::CorrelationKey> });
         plan.consumer(format!("saga:{}", S::NAME), TypeId::of::<S>(), |site| {
             SagaRunner::new(site.core.clone(), site.router.clone(), handlers)
@@ -93,6 +107,9 @@ impl<B: CommandBus> Wiring<B> {
         let ProjectionWiring(plan, sources) = wiring;
         plan.name(&format!("version {} of the projection", P::VERSION), P::NAME);
         plan.projections.push((P::NAME, P::VERSION));
+        let row = || Shape::Map(Shape::of_key::<P::Key>().into(), Shape::of::<P>().into());
+        plan.readers
+            .push(Reader { version: P::VERSION, ..Reader::new(&format!("projection {}", P::NAME), Role::Row, row) });
         plan.consumer(consumer_name(P::NAME, P::VERSION), TypeId::of::<P>(), |site| Projector {
             core: site.core.clone(),
             sources,
@@ -132,19 +149,6 @@ impl<B: CommandBus, S: Saga> SagaWiring<'_, B, S> {
             self.0.listen::<A>(Node::Saga(S::NAME)),
             Source::new::<EventOf<A>, N>(|record| Body::of(record)?.event()),
         );
-    }
-
-    /// The saga handles the deadline `D`.
-    pub fn deadline<D: Stored + Send + Sync, const N: usize>(&mut self)
-    where
-        S: Awaits<D> + React<Due<D>, N>,
-    {
-        for name in S::WAS.iter().chain([&S::DEADLINE]) {
-            self.0.name(&format!("in the saga `{}`, the deadline", S::NAME), name);
-        }
-        self.0.links.push(Link(Node::Saga(S::NAME), Node::Deadline(S::NAME, S::DEADLINE)));
-        self.0.links.push(Link(Node::Deadline(S::NAME, S::DEADLINE), Node::Saga(S::NAME)));
-        self.1.deadlines.push(DeadlineHandler::new::<D, N>());
     }
 
     /// The saga sends the command `C`.

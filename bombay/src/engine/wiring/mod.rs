@@ -5,6 +5,7 @@
 
 mod consumers;
 pub(super) mod plan;
+pub(crate) mod schema;
 mod targets;
 
 use bombay_runtime::{MaybeSend, MaybeSync};

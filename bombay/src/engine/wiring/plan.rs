@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use bombay_runtime::EntityOptions;
 use bombay_runtime::platform::{BoxFuture, Shared};
 
+use super::schema::Reader;
 use crate::bus::call::Signature;
 use crate::bus::router::{Route, Router};
 use crate::bus::stream::{Kind, check_name};
@@ -59,6 +60,7 @@ pub(in crate::engine) struct Plan<P> {
     pub(in crate::engine) links: Vec<Link>,
     pub(in crate::engine) layouts: Vec<CommandLayout>,
     pub(in crate::engine) event_names: Vec<(&'static str, Vec<&'static str>)>,
+    pub(super) readers: Vec<Reader>,
     claimed: BTreeSet<String>,
     mistake: Option<Error>,
 }
@@ -74,6 +76,7 @@ impl<P> Default for Plan<P> {
             links: Vec::new(),
             layouts: Vec::new(),
             event_names: Vec::new(),
+            readers: Vec::new(),
             claimed: BTreeSet::new(),
             mistake: None,
         }

@@ -8,11 +8,13 @@ use bombay_runtime::{MaybeSend, Msg};
 use nexus::EventOf;
 
 use super::plan::{Owner, Plan};
+use super::schema::{Reader, Role};
 use super::{CommandBus, Handler, Host, Routes, Wiring};
 use crate::bus::call::Signature;
 use crate::bus::router::Route;
 use crate::bus::stream::Kind;
 use crate::domain::key::key_text;
+use crate::domain::shape::Shape;
 use crate::engine::diagram::{CommandLayout, Link, Node};
 use crate::engine::effect::{Perform, Turns};
 use crate::engine::host::Lift;
@@ -32,9 +34,15 @@ pub struct EffectWiring<'a, B: CommandBus, T> {
     turns: Shared<Turns>,
 }
 
+fn owner<T: Target>(kind: Kind) -> String {
+    format!("{} {}", if kind == Kind::Effect { "effect" } else { "aggregate" }, T::NAME)
+}
+
 impl<P> Plan<P> {
     fn target<T: Target>(&mut self, kind: Kind) {
         self.name("the aggregate or effect", T::NAME);
+        self.readers.push(Reader::new(&owner::<T>(kind), Role::Id, Shape::of_key::<T::Id>));
+        self.readers.push(Reader::new(&owner::<T>(kind), Role::Refusal, Shape::of::<T::Refusal>));
         self.owners.push(Owner { kind, name: T::NAME, id_text: key_text::<T::Id> });
     }
 
@@ -43,21 +51,15 @@ impl<P> Plan<P> {
         kind: Kind,
         command: &'static str,
         was: &'static [&'static str],
+        shape: fn() -> Shape,
     ) -> Signature {
+        self.readers.push(Reader { name: command, was, ..Reader::new(&owner::<T>(kind), Role::Command, shape) });
         let signature =
             Signature { kind, target: T::NAME, command, was, type_id: TypeId::of::<C>(), id_text: key_text::<T::Id> };
         self.signatures.push(signature);
         let target = if kind == Kind::Effect { Node::Effect(T::NAME) } else { Node::Aggregate(T::NAME) };
         self.links.push(Link(Node::Command(signature.type_id), target));
         signature
-    }
-
-    pub(super) fn events<E: Event>(&mut self, owner: &str) {
-        for kind in E::KINDS {
-            for name in kind.was.iter().chain([&kind.name]) {
-                self.unique(format!("the event `{name}` of {owner}"));
-            }
-        }
     }
 }
 
@@ -70,7 +72,7 @@ impl<B: CommandBus> Wiring<B> {
     ) {
         let (plan, name) = (&mut self.0, R::Aggregate::NAME);
         plan.target::<R::Aggregate>(Kind::Aggregate);
-        plan.events::<EventOf<R::Aggregate>>(&format!("the aggregate `{name}`"));
+        plan.events::<EventOf<R::Aggregate>>(&owner::<R::Aggregate>(Kind::Aggregate));
         plan.targets
             .push(Box::new(move |site| site.hosts.push(Box::new(host(site.parts).start(site.core, site.entities)))));
         commands(&mut AggregateWiring { plan, host, registered: 0 });
@@ -93,7 +95,8 @@ impl<B: CommandBus> Wiring<B> {
 impl<B: CommandBus, R: Routes> AggregateWiring<'_, B, R> {
     /// Routes the command `C`, which travels in `variant`.
     pub fn command<C: 'static>(&mut self, handler: Handler<R::Aggregate, C>, variant: fn(C) -> R) {
-        let signature = self.plan.route::<R::Aggregate, C>(Kind::Aggregate, handler.command, handler.was);
+        let signature =
+            self.plan.route::<R::Aggregate, C>(Kind::Aggregate, handler.command, handler.was, handler.shape);
         let boxed = <R as Msg>::VARIANTS.get(self.registered).is_some_and(|layout| layout.boxed);
         self.plan.layouts.push(CommandLayout {
             aggregate: signature.target,
@@ -116,7 +119,7 @@ impl<B: CommandBus, T: 'static> EffectWiring<'_, B, T> {
     where
         T: Effect<C>,
     {
-        let signature = self.plan.route::<T, C>(Kind::Effect, T::COMMAND, T::WAS);
+        let signature = self.plan.route::<T, C>(Kind::Effect, T::COMMAND, T::WAS, Shape::of::<C>);
         let (target, turns) = (self.target, self.turns.clone());
         self.plan.targets.push(Box::new(move |site| {
             let end = Perform {

@@ -9,20 +9,21 @@ use std::collections::BTreeMap;
 
 use bombay_runtime::platform::Shared;
 
-use self::handlers::{Handlers, Reaction};
+use self::handlers::Handlers;
 use super::reactor::step;
 use super::{Consumer, Delivery, Setback};
 use crate::bus::router::Router;
 use crate::bus::stream::{self, Kind};
 use crate::domain::codec;
 use crate::domain::key::stored_key;
+use crate::domain::saga::Reaction;
 use crate::engine::context::Core;
 use crate::engine::due::{Due, Task};
 use crate::engine::fold::{self, Deadline, Instance, OfSaga};
 use crate::engine::record::{Body, Bounced, Fired, Step, caused_by};
 use crate::engine::{guarded, snapshot};
 use crate::store::port::{Append, Commit, Record};
-use crate::{Error, Intents, Metadata, Saga, StateOf, Version};
+use crate::{DeadlineHandler, Error, Intents, Metadata, Saga, StateOf, Version};
 
 pub(in crate::engine) struct SagaRunner<S: Saga> {
     core: Shared<Core>,
@@ -79,10 +80,10 @@ impl<S: Saga> SagaRunner<S> {
                 {
                     return Ok(Ok(Vec::new()));
                 }
-                let handler = self.handlers.deadlines.iter().find(|handler| handler.is_named(&body.name));
+                let handler = DeadlineHandler::<S>::named(&body.name);
                 let handler = handler
                     .ok_or_else(|| Setback::Unwanted(format!("no `#[deadline]` method takes `{}`", body.name)))?;
-                Ok((handler.react)(state, &fired, time))
+                Ok((handler.react)(state, &fired.payload, fired.at, time))
             }
             Kind::Refusal => {
                 let bounced: Bounced = codec::decode(&body.payload)?;
@@ -113,7 +114,7 @@ impl<S: Saga> SagaRunner<S> {
             for intent in Intents::collect(|next| S::enrich(&live.state, key, event, thin, next))? {
                 let step = step(&self.router, intent)?;
                 if let Step::SetDeadline { name, .. } | Step::CancelDeadline(name) = &step {
-                    let handler = self.handlers.deadlines.iter().find(|handler| handler.name == name);
+                    let handler = DeadlineHandler::<S>::named(name);
                     let former =
                         handler.ok_or_else(|| Error::Wiring(format!("the deadline `{name}` has no handler")))?.was;
                     let replaced = live.standing.deadlines.iter().filter(|pending| former.contains(&&*pending.name));

@@ -1,0 +1,40 @@
+//! A saga's handler for one type of deadline, found by the deadline's stored name.
+
+use nexus::React;
+
+use super::aggregate::StateOf;
+use super::codec::{self, Stored};
+use super::recorded::Due;
+use super::saga::{Awaits, Reaction, Saga, react};
+use super::shape::Shape;
+use super::time::Timestamp;
+
+/// An entry of [`Saga::DEADLINES`].
+pub struct DeadlineHandler<S: Saga> {
+    pub(crate) name: &'static str,
+    pub(crate) was: &'static [&'static str],
+    pub(crate) shape: fn() -> Shape,
+    /// Takes the stored deadline, the time for which it was set, and the time at which it fired.
+    pub(crate) react: fn(&StateOf<S>, &[u8], Timestamp, Timestamp) -> Reaction<S>,
+}
+
+impl<S: Saga> DeadlineHandler<S> {
+    /// The handler of the deadline `D`, which is the kernel's `React<Due<D>, N>`.
+    pub const fn new<D: Stored + Send + Sync, const N: usize>() -> Self
+    where
+        S: Awaits<D> + React<Due<D>, N>,
+    {
+        Self {
+            name: S::DEADLINE,
+            was: S::WAS,
+            shape: Shape::of::<D>,
+            react: |state, stored, at, fired_at| {
+                react::<S, _, N>(state, &Due { deadline: codec::decode::<D>(stored)?, at, fired_at })
+            },
+        }
+    }
+
+    pub(crate) fn named(name: &str) -> Option<&'static Self> {
+        S::DEADLINES.iter().find(|handler| handler.name == name || handler.was.contains(&name))
+    }
+}

@@ -1,0 +1,181 @@
+//! What a stored type can read, found by asking its `Deserialize` one question at a time.
+//!
+//! Each question walks down to one place in the type and stops there, so that types which check
+//! their content, such as dates, need no sample value.
+
+mod probe;
+
+use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use self::probe::{Found, Goal, Root, SAMPLES, Step, ask};
+use super::key::Key;
+
+/// Below this, a type counts as unknown.
+const DEEPEST: usize = 24;
+
+/// The variants' names and contents are the format of a schema lock.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Shape {
+    Unit,
+    Bool,
+    U8,
+    U16,
+    U32,
+    U64,
+    U128,
+    I8,
+    I16,
+    I32,
+    I64,
+    I128,
+    F32,
+    F64,
+    Char,
+    Text,
+    Bytes,
+    /// It decides by looking at the data, as an untagged enum does.
+    Unknown,
+    /// The type that is this many levels further out.
+    Recursive(usize),
+    Option(Box<Shape>),
+    /// A field that may be absent.
+    Default(Box<Shape>),
+    List(Box<Shape>),
+    Map(Box<Shape>, Box<Shape>),
+    Tuple(Vec<Shape>),
+    Struct(Fields),
+    Enum(BTreeMap<String, Shape>),
+}
+
+/// Every name that is read, former ones included.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Fields {
+    pub(crate) by_name: BTreeMap<String, Shape>,
+    /// The names of each field. Only today's types have this, and only they need it.
+    #[serde(skip)]
+    pub(crate) aliases: Vec<Vec<&'static str>>,
+}
+
+impl PartialEq for Fields {
+    fn eq(&self, other: &Self) -> bool {
+        self.by_name == other.by_name
+    }
+}
+
+impl Shape {
+    pub(crate) fn of<T: DeserializeOwned>() -> Self {
+        Walk { root: |probe| T::deserialize(probe).map(drop), path: Vec::new(), outer: Vec::new() }.shape()
+    }
+
+    pub(super) fn of_variant<T: DeserializeOwned>(index: usize) -> Self {
+        let path = alloc::vec![Step::VariantAt(index)];
+        Walk { root: |probe| T::deserialize(probe).map(drop), path, outer: Vec::new() }.shape()
+    }
+
+    /// A key has no structure to ask for, so this tells only the widths that it reads.
+    pub(crate) fn of_key<K: Key>() -> Self {
+        let widths = [(1, Self::U8), (2, Self::U16), (4, Self::U32), (8, Self::U64), (16, Self::U128)];
+        let mut read = widths.into_iter().filter(|(width, _)| K::read(&[b'1'; 16][..*width]).is_some());
+        match (read.next(), read.next()) {
+            (Some((_, integer)), None) => integer,
+            (Some(_), Some(_)) => Self::Text,
+            (None, _) => Self::Unknown,
+        }
+    }
+}
+
+struct Walk {
+    root: Root,
+    path: Vec<Step>,
+    /// The types that enclose the end of the path.
+    outer: Vec<&'static str>,
+}
+
+impl Walk {
+    fn shape(&mut self) -> Shape {
+        let Some((found, name)) = (0..SAMPLES).find_map(|sample| ask(self.root, &self.path, Goal::Kind, sample)) else {
+            return Shape::Unknown;
+        };
+        if let Some(levels) = self.outer.iter().rev().position(|outer| *outer == name) {
+            return Shape::Recursive(levels + 1);
+        }
+        if self.outer.len() >= DEEPEST {
+            return Shape::Unknown;
+        }
+        self.outer.push(name);
+        let shape = match found {
+            Found::Leaf(shape) => shape,
+            Found::Option => Shape::Option(self.at(Step::Some).into()),
+            Found::List => Shape::List(self.at(Step::Item(0)).into()),
+            Found::Map => Shape::Map(self.at(Step::Key).into(), self.at(Step::Value).into()),
+            Found::Tuple(length) => Shape::Tuple((0..length).map(|index| self.at(Step::Item(index))).collect()),
+            Found::Enum(names) => {
+                Shape::Enum(names.iter().map(|name| ((*name).into(), self.at(Step::Variant(name)))).collect())
+            }
+            Found::Struct(names) => Shape::Struct(self.fields(names)),
+            Found::Field(_) | Found::Missing(_) | Found::Built => Shape::Unknown,
+        };
+        self.outer.pop();
+        shape
+    }
+
+    fn at(&mut self, step: Step) -> Shape {
+        self.path.push(step);
+        let shape = self.shape();
+        self.path.pop();
+        shape
+    }
+
+    fn fields(&mut self, names: &'static [&'static str]) -> Fields {
+        let mut groups: Vec<(Option<Found>, Vec<&'static str>)> = Vec::new();
+        for name in names {
+            let field = self.ask(Goal::Identify(name));
+            match groups.iter_mut().find(|(known, _)| known.is_some() && *known == field) {
+                Some((_, group)) => group.push(name),
+                None => groups.push((field, alloc::vec![name])),
+            }
+        }
+        let required = self.required(names.len());
+        let mut fields = Fields::default();
+        for (_, group) in groups {
+            let may_be_absent =
+                required.as_ref().is_some_and(|required| !required.iter().any(|(name, _)| group.contains(name)));
+            let shape = match self.at(Step::Field(group[0])) {
+                shape if may_be_absent && !matches!(shape, Shape::Option(_)) => Shape::Default(shape.into()),
+                shape => shape,
+            };
+            fields.by_name.extend(group.iter().map(|name| ((*name).into(), shape.clone())));
+            fields.aliases.push(group);
+        }
+        fields
+    }
+
+    /// Supplies each field that is missed until none is. `None` if one takes no sample value.
+    fn required(&self, most: usize) -> Option<Vec<(&'static str, usize)>> {
+        let mut given = Vec::new();
+        let mut answer = self.ask(Goal::Build(&given))?;
+        while let Found::Missing(name) = answer {
+            if given.len() == most {
+                return None;
+            }
+            given.push((name, 0));
+            answer = (0..SAMPLES).find_map(|sample| {
+                *given.last_mut()? = (name, sample);
+                self.ask(Goal::Build(&given))
+            })?;
+        }
+        Some(given)
+    }
+
+    fn ask(&self, goal: Goal<'_>) -> Option<Found> {
+        (0..SAMPLES).find_map(|sample| ask(self.root, &self.path, goal, sample)).map(|(found, _)| found)
+    }
+}

@@ -1,0 +1,341 @@
+//! A deserializer with no data. It follows a path into a type and reports what is asked of it there.
+
+use alloc::format;
+use alloc::string::String;
+use core::any::type_name;
+use core::cell::RefCell;
+use core::fmt::Display;
+
+use serde::de::value::{BorrowedStrDeserializer, U64Deserializer};
+use serde::de::{DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor};
+
+use super::Shape;
+
+/// What is tried where a value must be made up, since its type may accept only one of these.
+const TEXTS: [&str; 7] =
+    ["1", "2000-01-01T00:00:00", "2000-01-01T00:00:00Z", "2000-01-01", "00:00:00", "PT1S", "http://example.invalid/"];
+pub(super) const SAMPLES: usize = TEXTS.len();
+/// A made-up value is given up below this, as one of a recursive type may never end.
+const DEEPEST_SAMPLE: usize = 8;
+
+pub(super) type Root = fn(Probe<'_>) -> Result<(), Stop>;
+
+#[derive(Clone, Copy)]
+pub(super) enum Step {
+    Some,
+    Item(usize),
+    Key,
+    Value,
+    Field(&'static str),
+    Variant(&'static str),
+    VariantAt(usize),
+}
+
+/// The question for the end of the path.
+#[derive(Clone, Copy)]
+pub(super) enum Goal<'a> {
+    Kind,
+    /// Which field of the struct has this name?
+    Identify(&'static str),
+    /// Can the struct be built from these fields, each with its sample?
+    Build(&'a [(&'static str, usize)]),
+}
+
+#[derive(PartialEq)]
+pub(super) enum Found {
+    Leaf(Shape),
+    Option,
+    List,
+    Map,
+    Tuple(usize),
+    Struct(&'static [&'static str]),
+    Enum(&'static [&'static str]),
+    /// Equal for two names of one field.
+    Field(String),
+    Missing(&'static str),
+    Built,
+}
+
+/// The answer, with the name of the type that gave it.
+type Answer = Option<(Found, &'static str)>;
+
+pub(super) fn ask(root: Root, path: &[Step], goal: Goal<'_>, sample: usize) -> Answer {
+    let answer = RefCell::new(None);
+    let _ = root(Probe { task: Task::Follow(path, goal), sample, answer: &answer });
+    answer.into_inner()
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the probe has stopped")]
+pub(super) struct Stop {
+    missing: Option<&'static str>,
+}
+
+const STOP: Stop = Stop { missing: None };
+
+impl serde::de::Error for Stop {
+    fn custom<T: Display>(_: T) -> Self {
+        STOP
+    }
+
+    fn missing_field(name: &'static str) -> Self {
+        Self { missing: Some(name) }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Task<'a> {
+    Follow(&'a [Step], Goal<'a>),
+    /// Make up a value, at this depth.
+    Sample(usize),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Probe<'a> {
+    task: Task<'a>,
+    sample: usize,
+    answer: &'a RefCell<Answer>,
+}
+
+impl Probe<'_> {
+    fn report<V, T>(self, found: Found) -> Result<T, Stop> {
+        self.answer.borrow_mut().get_or_insert((found, type_name::<V>()));
+        Err(STOP)
+    }
+
+    /// The step to take into a container, and the probe for what is inside; no step for a sample.
+    fn enter<V>(self, found: Found) -> Result<(Option<Step>, Self), Stop> {
+        match self.task {
+            Task::Follow([step, rest @ ..], goal) => Ok((Some(*step), Self { task: Task::Follow(rest, goal), ..self })),
+            Task::Follow([], _) => self.report::<V, _>(found),
+            Task::Sample(depth) if depth < DEEPEST_SAMPLE => Ok((None, Self { task: Task::Sample(depth + 1), ..self })),
+            Task::Sample(_) => Err(STOP),
+        }
+    }
+
+    fn sampling(self) -> Self {
+        match self.task {
+            Task::Follow(..) => Self { task: Task::Sample(0), ..self },
+            Task::Sample(_) => self,
+        }
+    }
+}
+
+macro_rules! leaves {
+    ($($method:ident $shape:ident $visit:ident($($value:expr)?);)*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
+            self.enter::<V>(Found::Leaf(Shape::$shape))?;
+            visitor.$visit($(($value)(self.sample))?)
+        }
+    )*};
+}
+
+impl<'de> Deserializer<'de> for Probe<'_> {
+    type Error = Stop;
+
+    leaves! {
+        deserialize_unit Unit visit_unit();
+        deserialize_bool Bool visit_bool(|_| true);
+        deserialize_u8 U8 visit_u8(|_| 1);
+        deserialize_u16 U16 visit_u16(|_| 1);
+        deserialize_u32 U32 visit_u32(|_| 1);
+        deserialize_u64 U64 visit_u64(|_| 1);
+        deserialize_u128 U128 visit_u128(|_| 1);
+        deserialize_i8 I8 visit_i8(|_| 1);
+        deserialize_i16 I16 visit_i16(|_| 1);
+        deserialize_i32 I32 visit_i32(|_| 1);
+        deserialize_i64 I64 visit_i64(|_| 1);
+        deserialize_i128 I128 visit_i128(|_| 1);
+        deserialize_f32 F32 visit_f32(|_| 1.0);
+        deserialize_f64 F64 visit_f64(|_| 1.0);
+        deserialize_char Char visit_char(|_| '1');
+        deserialize_str Text visit_borrowed_str(|sample: usize| TEXTS[sample]);
+        deserialize_string Text visit_borrowed_str(|sample: usize| TEXTS[sample]);
+        deserialize_bytes Bytes visit_borrowed_bytes(|sample: usize| &[1; 64][..64 >> sample]);
+        deserialize_byte_buf Bytes visit_borrowed_bytes(|sample: usize| &[1; 64][..64 >> sample]);
+        deserialize_any Unknown visit_borrowed_str(|sample: usize| TEXTS[sample]);
+        deserialize_identifier Unknown visit_borrowed_str(|sample: usize| TEXTS[sample]);
+        deserialize_ignored_any Unknown visit_unit();
+    }
+
+    fn deserialize_unit_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, Stop> {
+        self.deserialize_unit(visitor)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, Stop> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
+        match self.enter::<V>(Found::Option)? {
+            (Some(_), inner) => visitor.visit_some(inner),
+            (None, _) => visitor.visit_none(),
+        }
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
+        let (step, inner) = self.enter::<V>(Found::List)?;
+        visitor.visit_seq(Items { samples: 0, last: step.map(|_| inner), probe: inner })
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(self, length: usize, visitor: V) -> Result<V::Value, Stop> {
+        visitor.visit_seq(match self.enter::<V>(Found::Tuple(length))? {
+            (Some(Step::Item(index)), inner) => Items { samples: index, last: Some(inner), probe: inner },
+            (_, inner) => Items { samples: length, last: None, probe: inner },
+        })
+    }
+
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        length: usize,
+        visitor: V,
+    ) -> Result<V::Value, Stop> {
+        self.deserialize_tuple(length, visitor)
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
+        let (step, inner) = self.enter::<V>(Found::Map)?;
+        let key = if matches!(step, Some(Step::Key)) { inner } else { inner.sampling() };
+        visitor.visit_map(Entry { key: step.map(|_| key), value: inner })
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        names: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Stop> {
+        match self.task {
+            Task::Follow([], Goal::Identify(name)) => visitor.visit_map(Named::new(&[(name, 0)], self, true)),
+            Task::Follow([], Goal::Build(given)) => {
+                match visitor.visit_map(Named::new(given, self.sampling(), false)) {
+                    Ok(_) => self.report::<V, _>(Found::Built),
+                    Err(stop) => self.report::<V, _>(Found::Missing(stop.missing.ok_or(STOP)?)),
+                }
+            }
+            _ => match self.enter::<V>(Found::Struct(names))? {
+                (Some(Step::Field(name)), inner) => visitor.visit_map(Named::new(&[(name, self.sample)], inner, false)),
+                (_, inner) => visitor.visit_seq(Items { samples: names.len(), last: None, probe: inner }),
+            },
+        }
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        names: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Stop> {
+        let (step, inner) = self.enter::<V>(Found::Enum(names))?;
+        visitor.visit_enum(Variant(step, inner))
+    }
+
+    fn is_human_readable(&self) -> bool {
+        false
+    }
+}
+
+/// Some made-up items, and then perhaps the one that is asked about.
+struct Items<'a> {
+    samples: usize,
+    last: Option<Probe<'a>>,
+    probe: Probe<'a>,
+}
+
+impl<'de> SeqAccess<'de> for Items<'_> {
+    type Error = Stop;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Stop> {
+        let next = if self.samples > 0 { Some(self.probe.sampling()) } else { self.last.take() };
+        self.samples = self.samples.saturating_sub(1);
+        next.map(|probe| seed.deserialize(probe)).transpose()
+    }
+}
+
+struct Entry<'a> {
+    key: Option<Probe<'a>>,
+    value: Probe<'a>,
+}
+
+impl<'de> MapAccess<'de> for Entry<'_> {
+    type Error = Stop;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Stop> {
+        self.key.take().map(|probe| seed.deserialize(probe)).transpose()
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Stop> {
+        seed.deserialize(self.value)
+    }
+}
+
+struct Named<'a> {
+    fields: core::slice::Iter<'a, (&'static str, usize)>,
+    probe: Probe<'a>,
+    identifies: bool,
+}
+
+impl<'a> Named<'a> {
+    fn new(fields: &'a [(&'static str, usize)], probe: Probe<'a>, identifies: bool) -> Self {
+        Self { fields: fields.iter(), probe, identifies }
+    }
+}
+
+impl<'de> MapAccess<'de> for Named<'_> {
+    type Error = Stop;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Stop> {
+        let Some(&(name, sample)) = self.fields.next() else { return Ok(None) };
+        self.probe.sample = sample;
+        let field = seed.deserialize(BorrowedStrDeserializer::new(name))?;
+        // serde's derive reads a name into a one-byte enum with a variant for each field.
+        match self.identifies {
+            true if size_of_val(&field) == 1 => {
+                self.probe.report::<S, _>(Found::Field(format!("{:?}", core::mem::discriminant(&field))))
+            }
+            true => Err(STOP),
+            false => Ok(Some(field)),
+        }
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Stop> {
+        seed.deserialize(self.probe).map_err(|_| STOP)
+    }
+}
+
+struct Variant<'a>(Option<Step>, Probe<'a>);
+
+impl<'de, 'a> EnumAccess<'de> for Variant<'a> {
+    type Error = Stop;
+    type Variant = Probe<'a>;
+
+    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Probe<'a>), Stop> {
+        let variant = match self.0 {
+            Some(Step::Variant(name)) => seed.deserialize(BorrowedStrDeserializer::new(name)),
+            Some(Step::VariantAt(index)) => seed.deserialize(U64Deserializer::new(index as u64)),
+            _ => seed.deserialize(U64Deserializer::new(0)),
+        };
+        Ok((variant?, self.1))
+    }
+}
+
+impl<'de> VariantAccess<'de> for Probe<'_> {
+    type Error = Stop;
+
+    fn unit_variant(self) -> Result<(), Stop> {
+        self.enter::<()>(Found::Leaf(Shape::Unit)).map(drop)
+    }
+
+    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Stop> {
+        seed.deserialize(self)
+    }
+
+    fn tuple_variant<V: Visitor<'de>>(self, length: usize, visitor: V) -> Result<V::Value, Stop> {
+        self.deserialize_tuple(length, visitor)
+    }
+
+    fn struct_variant<V: Visitor<'de>>(self, names: &'static [&'static str], visitor: V) -> Result<V::Value, Stop> {
+        self.deserialize_struct("", names, visitor)
+    }
+}

@@ -1,0 +1,57 @@
+//! Every form in which a bus's types are stored, for the schema lock.
+
+use serde::{Deserialize, Serialize};
+
+use super::plan::Plan;
+use super::{CommandBus, Wiring};
+use crate::Event;
+use crate::domain::shape::Shape;
+
+/// The variants' names are the format of a schema lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Role {
+    Id,
+    Event,
+    Command,
+    Refusal,
+    Deadline,
+    Row,
+}
+
+/// One thing that today's code can read.
+pub(crate) struct Reader {
+    /// Such as `aggregate fine`.
+    pub(crate) owner: String,
+    pub(crate) role: Role,
+    pub(crate) name: &'static str,
+    pub(crate) was: &'static [&'static str],
+    pub(crate) version: u32,
+    /// Whether today's code also writes it.
+    pub(crate) is_written: bool,
+    pub(crate) shape: Box<dyn Fn() -> Shape>,
+}
+
+impl Reader {
+    pub(super) fn new(owner: &str, role: Role, shape: impl Fn() -> Shape + 'static) -> Self {
+        Self { owner: owner.into(), role, name: "", was: &[], version: 1, is_written: true, shape: Box::new(shape) }
+    }
+}
+
+impl<P> Plan<P> {
+    pub(super) fn events<E: Event>(&mut self, owner: &str) {
+        for (index, kind) in E::KINDS.iter().enumerate() {
+            for name in kind.was.iter().chain([&kind.name]) {
+                self.unique(format!("the event `{name}` of the {owner}"));
+            }
+            for (age, version) in (1..=kind.version).rev().take(kind.upcasts.len() + 1).enumerate() {
+                let reader = Reader::new(owner, Role::Event, move || kind.shape(index, age));
+                self.readers.push(Reader { name: kind.name, was: kind.was, version, is_written: age == 0, ..reader });
+            }
+        }
+    }
+}
+
+pub(crate) fn readers<B: CommandBus>() -> Vec<Reader> {
+    Wiring::<B>::plan().readers
+}

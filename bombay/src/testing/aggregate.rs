@@ -1,0 +1,105 @@
+//! Given, when, then for an aggregate, with no bus and no store.
+
+use nexus::EventOf;
+
+use super::difference::{assert_same, or_fail};
+use crate::domain::aggregate::Verdict;
+use crate::domain::event;
+use crate::engine::fold::Instance;
+use crate::engine::host::life_cycle_refusal;
+use crate::{Aggregate, Change, Decided, Handles, Metadata, Reason, StateOf};
+
+/// One instance of the aggregate `A` under test.
+///
+/// It behaves as on a bus: events pass through their stored form, an absent or ended aggregate
+/// refuses commands, and a policy has its say. A check that does not hold panics with the difference.
+pub struct AggregateTest<A: Aggregate> {
+    live: Instance<StateOf<A>>,
+    principal: Option<String>,
+    outcome: Result<Vec<EventOf<A>>, Reason<A::Refusal>>,
+}
+
+impl<A: Aggregate> AggregateTest<A> {
+    /// An instance with this history; `[]` for one that does not exist yet.
+    #[track_caller]
+    pub fn given(history: impl IntoIterator<Item = EventOf<A>>) -> Self {
+        let mut live = Instance::initial();
+        for event in history {
+            live = live.apply(&or_fail(event::encode(&event)).event);
+        }
+        Self { live, principal: None, outcome: Ok(Vec::new()) }
+    }
+
+    /// Sends the commands that follow on behalf of `principal`, whom a policy can see.
+    #[must_use]
+    pub fn principal(self, principal: impl Into<String>) -> Self {
+        Self { principal: Some(principal.into()), ..self }
+    }
+
+    /// Decides on `command`, and applies its events.
+    #[must_use = "check the outcome with `then` or `then_refused`"]
+    #[track_caller]
+    pub fn when<C>(self, command: C) -> Self
+    where
+        A: Handles<C>,
+    {
+        if let Some(reason) = life_cycle_refusal::<A, _>(&self.live.standing, A::CREATES) {
+            return Self { outcome: Err(reason), ..self };
+        }
+        let mut decided = Decided::<A>::nothing();
+        A::decide(&self.live.state, command, &mut decided);
+        let events: Vec<_> = match decided.0 {
+            Verdict::Events(events) => events.into_iter().map(|encoded| encoded.event).collect(),
+            Verdict::Refused(refusal) => return Self { outcome: Err(Reason::Domain(refusal)), ..self },
+            Verdict::Failed(error) => or_fail(Err(error)),
+        };
+        let Some(policy) = A::POLICY.filter(|_| !events.is_empty()) else {
+            return Self { live: events.iter().fold(self.live, Instance::apply), outcome: Ok(events), ..self };
+        };
+        let after = events.iter().fold(self.live.copy_with(policy.copy), Instance::apply);
+        let metadata =
+            &Metadata { command: Some(A::COMMAND.into()), principal: self.principal.clone(), ..Metadata::default() };
+        match (policy.check)(&Change {
+            before: &self.live.state,
+            after: &after.state,
+            ends: after.standing.ended_at.is_some(),
+            metadata,
+        }) {
+            Ok(()) => Self { live: after, outcome: Ok(events), ..self },
+            Err(refusal) => Self { outcome: Err(Reason::Domain(refusal)), ..self },
+        }
+    }
+
+    /// The last command was accepted, with exactly these events.
+    #[track_caller]
+    pub fn then(self, expected: impl IntoIterator<Item = EventOf<A>>) -> Self
+    where
+        EventOf<A>: PartialEq,
+    {
+        let expected: Vec<_> = expected.into_iter().collect();
+        match &self.outcome {
+            Ok(events) => assert_same("the events", &expected, events),
+            Err(reason) => panic!("the command was refused ({reason}), and should have recorded {expected:#?}"),
+        }
+        self
+    }
+
+    /// The last command was refused, with the domain's own refusal or with a [`Reason`].
+    #[track_caller]
+    pub fn then_refused(self, expected: impl Into<Reason<A::Refusal>>) -> Self
+    where
+        A::Refusal: PartialEq,
+    {
+        let expected = expected.into();
+        match &self.outcome {
+            Ok(events) => panic!("the command should have been refused ({expected}), and recorded {events:#?}"),
+            Err(reason) => assert_same("the refusals", &expected, reason),
+        }
+        self
+    }
+
+    /// The state now.
+    pub fn state(&self) -> &StateOf<A> {
+        &self.live.state
+    }
+}

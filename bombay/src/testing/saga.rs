@@ -1,0 +1,197 @@
+//! Given, when, then for a saga, on a clock of its own, with no bus and no store.
+
+use std::any::TypeId;
+use std::fmt::Debug;
+use std::time::Duration;
+
+use nexus::{AggregateState, EventOf, React};
+
+use super::TestClock;
+use super::difference::{assert_same, or_fail};
+use crate::domain::intents::Intent;
+use crate::domain::key::stored_key;
+use crate::domain::saga::{Reaction, react};
+use crate::domain::{codec, event};
+use crate::{
+    Aggregate, DeadlineHandler, Error, IdOf, Intents, Metadata, Position, Reason, Recorded, Refused, Saga, Sends,
+    StateOf, Stored, Target, Timestamp, Version,
+};
+
+/// The most deadlines that one advance of the clock fires.
+const FIRINGS: usize = 100_000;
+
+/// One instance of the saga `S` under test.
+///
+/// Each `when` or `advance` is a step, and each `then` checks the last step. A check that does not
+/// hold panics with the difference.
+pub struct SagaTest<S: Saga> {
+    key: S::CorrelationKey,
+    state: StateOf<S>,
+    now: Timestamp,
+    deadlines: Vec<(Timestamp, &'static str, Vec<u8>)>,
+    inputs: u64,
+    recorded: Vec<EventOf<S>>,
+    sent: Vec<Sent>,
+}
+
+struct Sent {
+    command: TypeId,
+    type_name: &'static str,
+    id: Vec<u8>,
+    payload: Vec<u8>,
+}
+
+impl<S: Saga> SagaTest<S> {
+    /// The instance `key`, with these events of its own and the deadlines that they set. Its clock
+    /// stands at the start of 2030.
+    #[track_caller]
+    pub fn given(key: S::CorrelationKey, history: impl IntoIterator<Item = EventOf<S>>) -> Self {
+        let (state, now) = (StateOf::<S>::initial(), TestClock::default().now());
+        let test = Self { key, state, now, deadlines: Vec::new(), inputs: 0, recorded: Vec::new(), sent: Vec::new() };
+        test.record(history.into_iter().map(|event| event::encode(&event)).collect()).next_step()
+    }
+
+    /// Sets the clock, and fires nothing.
+    #[must_use]
+    pub fn at(self, now: Timestamp) -> Self {
+        Self { now, ..self }
+    }
+
+    /// The aggregate `id` records `event`. If that is not correlated to this instance, nothing
+    /// happens. Where the saga has several sources, name one: `when::<Fine, _>(..)`.
+    #[must_use = "check the outcome with `then`"]
+    #[track_caller]
+    pub fn when<A: Aggregate, const N: usize>(mut self, id: &IdOf<A>, event: EventOf<A>) -> Self
+    where
+        S: React<Recorded<A>, N>,
+    {
+        self.inputs += 1;
+        let (version, position) = (Version::new(self.inputs), Position::new(self.inputs));
+        let input = Recorded {
+            id: id.clone(),
+            event,
+            version,
+            position,
+            metadata: Metadata { time: self.now, ..Metadata::default() },
+        };
+        let is_routed = S::correlate(&input).as_ref() == Some(&self.key);
+        let reaction = if is_routed { react::<S, _, N>(&self.state, &input) } else { Ok(Vec::new()) };
+        self.next_step().record(reaction)
+    }
+
+    /// The target `id` refuses the saga's `command`, with its own refusal or with a [`Reason`].
+    #[must_use = "check the outcome with `then`"]
+    #[track_caller]
+    pub fn when_refused<T: Target, C: Send + Sync + 'static, const N: usize>(
+        self,
+        id: &T::Id,
+        command: C,
+        reason: impl Into<Reason<T::Refusal>>,
+    ) -> Self
+    where
+        S: Sends<C, To = T> + React<Refused<T, C>, N>,
+    {
+        let reaction =
+            react::<S, _, N>(&self.state, &Refused { id: id.clone(), command, reason: reason.into(), time: self.now });
+        self.next_step().record(reaction)
+    }
+
+    /// Lets time pass. Each deadline on the way fires at its own time.
+    #[must_use = "check the outcome with `then`"]
+    #[track_caller]
+    pub fn advance(self, duration: Duration) -> Self {
+        let end = self.now + duration;
+        self.advance_to(end)
+    }
+
+    /// As [`advance`](Self::advance), until `end`.
+    #[must_use = "check the outcome with `then`"]
+    #[track_caller]
+    pub fn advance_to(mut self, end: Timestamp) -> Self {
+        self = self.next_step();
+        for _ in 0..=FIRINGS {
+            self.deadlines.sort_by_key(|(at, ..)| *at);
+            let Some((at, name, stored)) = self.deadlines.first().filter(|(at, ..)| *at <= end).cloned() else {
+                return Self { now: self.now.max(end), ..self };
+            };
+            self.deadlines.remove(0);
+            self.now = self.now.max(at);
+            let handler =
+                DeadlineHandler::<S>::named(name).ok_or(Error::Wiring(format!("the deadline `{name}` has no handler")));
+            let reaction = (or_fail(handler).react)(&self.state, &stored, at, self.now);
+            self = self.record(reaction);
+        }
+        panic!("more than {FIRINGS} deadlines fired; does one set itself again without moving on?")
+    }
+
+    /// In the last step the saga recorded exactly these events.
+    #[track_caller]
+    pub fn then(self, expected: impl IntoIterator<Item = EventOf<S>>) -> Self
+    where
+        EventOf<S>: PartialEq,
+    {
+        assert_same("the saga's events", &expected.into_iter().collect(), &self.recorded);
+        self
+    }
+
+    /// The next command that the last step sent is this one. Call it once for each, in their order.
+    #[track_caller]
+    pub fn then_sent<C: Stored + Debug + PartialEq>(mut self, id: &IdOf<S::To>, command: C) -> Self
+    where
+        S: Sends<C>,
+    {
+        assert!(!self.sent.is_empty(), "the saga sent no further command, and should have sent {command:#?}");
+        let sent = self.sent.remove(0);
+        assert!(
+            sent.command == TypeId::of::<C>(),
+            "the saga sent a `{}`, and should have sent {command:#?}",
+            sent.type_name
+        );
+        assert_same(
+            "the commands",
+            &(id.clone(), command),
+            &(or_fail(stored_key(&sent.id)), or_fail(codec::decode(&sent.payload))),
+        );
+        self
+    }
+
+    /// The last step sent no command, apart from those that [`then_sent`](Self::then_sent) has checked.
+    #[track_caller]
+    pub fn then_nothing_sent(self) -> Self {
+        let types: Vec<&str> = self.sent.iter().map(|sent| sent.type_name).collect();
+        assert!(types.is_empty(), "the saga also sent {types:?}");
+        self
+    }
+
+    /// The state now.
+    pub fn state(&self) -> &StateOf<S> {
+        &self.state
+    }
+
+    fn next_step(self) -> Self {
+        Self { recorded: Vec::new(), sent: Vec::new(), ..self }
+    }
+
+    #[track_caller]
+    fn record(mut self, reaction: Reaction<S>) -> Self {
+        for event in or_fail(reaction).into_iter().map(|encoded| encoded.event) {
+            self.state = self.state.apply(&event);
+            let enrich = |thin| Intents::collect(|next| S::enrich(&self.state, &self.key, &event, thin, next));
+            for intent in or_fail(S::intent_for(&event).map_or(Ok(Vec::new()), enrich)) {
+                match intent {
+                    Intent::Send { command, type_name, id, payload } => {
+                        self.sent.push(Sent { command, type_name, id, payload })
+                    }
+                    Intent::SetDeadline { name, at, payload } => {
+                        self.deadlines.retain(|(_, pending, _)| *pending != name);
+                        self.deadlines.push((at, name, payload));
+                    }
+                    Intent::CancelDeadline { name } => self.deadlines.retain(|(_, pending, _)| *pending != name),
+                    Intent::Finish => (self.state, self.deadlines) = (StateOf::<S>::initial(), Vec::new()),
+                }
+            }
+            self.recorded.push(event);
+        }
+        self
+    }
+}
