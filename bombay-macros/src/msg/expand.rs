@@ -8,32 +8,20 @@ use syn::visit_mut::VisitMut;
 use super::parse::{Message, SpellOutSelf, Variant};
 
 pub fn message(message: &Message<'_>) -> TokenStream {
-    let Message {
-        input,
-        options,
-        variants,
-    } = message;
+    let Message { input, options, variants } = message;
     let (name, visibility) = (&input.ident, &input.vis);
     let mut generics = input.generics.clone();
     SpellOutSelf(input).visit_generics_mut(&mut generics);
     let (parameters, arguments, bounds) = generics.split_for_impl();
     let support = support(message);
-    let budget = options
-        .budget
-        .as_ref()
-        .map_or(quote!(__msg::DEFAULT_BUDGET), |budget| quote!(#budget));
+    let budget = options.budget.as_ref().map_or(quote!(__msg::DEFAULT_BUDGET), |budget| quote!(#budget));
 
-    let stored: Vec<_> = variants
-        .iter()
-        .map(|variant| Stored::new(message, variant))
-        .collect();
+    let stored: Vec<_> = variants.iter().map(|variant| Stored::new(message, variant)).collect();
     let slots = stored.iter().map(Stored::slot);
     let layouts = stored.iter().map(Stored::layout);
     let packs = stored.iter().map(Stored::pack);
     let unpacks = stored.iter().map(Stored::unpack);
-    let conversions = variants
-        .iter()
-        .filter_map(|variant| conversions(message, variant));
+    let conversions = variants.iter().filter_map(|variant| conversions(message, variant));
     let Checks { at_check, at_build } = checks(message, &stored);
 
     quote! {
@@ -111,53 +99,28 @@ impl<'a> Stored<'a> {
         } else {
             quote!({ ::core::mem::size_of::<#fields>() > __BUDGET })
         };
-        let bindings = (0..types.len())
-            .map(|index| format_ident!("__{index}", span = Span::mixed_site()))
-            .collect();
-        Self {
-            variant,
-            fields,
-            boxed,
-            bindings,
-        }
+        let bindings = (0..types.len()).map(|index| format_ident!("__{index}", span = Span::mixed_site())).collect();
+        Self { variant, fields, boxed, bindings }
     }
 
     fn slot(&self) -> TokenStream {
-        let Self {
-            variant: Variant { name, .. },
-            fields,
-            boxed,
-            ..
-        } = self;
+        let Self { variant: Variant { name, .. }, fields, boxed, .. } = self;
         quote!(#name(__msg::Kept<#boxed, #fields>))
     }
 
     fn layout(&self) -> TokenStream {
-        let Self {
-            variant,
-            fields,
-            boxed,
-            ..
-        } = self;
+        let Self { variant, fields, boxed, .. } = self;
         let name = syn::ext::IdentExt::unraw(variant.name).to_string();
         quote!(__msg::VariantLayout::new(#name, ::core::mem::size_of::<#fields>(), #boxed))
     }
 
     fn pack(&self) -> TokenStream {
-        let Self {
-            variant: Variant { name, members, .. },
-            bindings,
-            ..
-        } = self;
+        let Self { variant: Variant { name, members, .. }, bindings, .. } = self;
         quote!(Self::#name { #(#members: #bindings),* } => __Slot::#name(__msg::Kept::put((#(#bindings,)*))))
     }
 
     fn unpack(&self) -> TokenStream {
-        let Self {
-            variant: Variant { name, members, .. },
-            bindings,
-            ..
-        } = self;
+        let Self { variant: Variant { name, members, .. }, bindings, .. } = self;
         quote! {
             __Slot::#name(__kept) => {
                 let (#(#bindings,)*) = __kept.take();
@@ -179,23 +142,16 @@ fn checks(message: &Message<'_>, stored: &[Stored<'_>]) -> Checks {
     let Message { input, options, .. } = message;
     let mut checks = Checks::default();
     let mut all_fit = Vec::new();
-    for Stored {
-        variant, fields, ..
-    } in stored
-    {
+    for Stored { variant, fields, .. } in stored {
         if options.strict.is_present() && !variant.options.boxed.is_present() {
             let label = format!("{}::{}", input.ident, variant.name);
             let bytes = quote!(::core::mem::size_of::<#fields>());
             let (support, span) = (quote!(__msg::check_variant), variant.name.span());
             let check = respan(quote!(#support(#label, #bytes, __BUDGET)), span);
             if variant.generic {
-                checks
-                    .at_build
-                    .extend(quote_spanned!(span=> const { #check };));
+                checks.at_build.extend(quote_spanned!(span=> const { #check };));
             } else {
-                checks
-                    .at_check
-                    .extend(quote_spanned!(span=> const _: () = #check;));
+                checks.at_check.extend(quote_spanned!(span=> const _: () = #check;));
             }
             all_fit.push(quote!(#bytes <= __BUDGET));
         }
@@ -208,8 +164,7 @@ fn checks(message: &Message<'_>, stored: &[Stored<'_>]) -> Checks {
     };
     let (_, arguments, _) = input.generics.split_for_impl();
     // An oversized variant has been reported above, and makes the slot too large as well.
-    let fits =
-        quote!(__msg::signal_fits::<__Slot #arguments>(#label, __BUDGET, #bound, &[#(#all_fit),*]));
+    let fits = quote!(__msg::signal_fits::<__Slot #arguments>(#label, __BUDGET, #bound, &[#(#all_fit),*]));
     let fits = respan(fits, input.ident.span());
     if input.generics.params.is_empty() {
         checks.at_check.extend(quote!(__msg::const_assert!(#fits);));
@@ -229,11 +184,7 @@ fn respan(call: TokenStream, span: Span) -> TokenStream {
 }
 
 fn conversions(message: &Message<'_>, variant: &Variant<'_>) -> Option<TokenStream> {
-    let ([member], [ty], true) = (
-        &variant.members[..],
-        &variant.types[..],
-        variant.options.from.is_present(),
-    ) else {
+    let ([member], [ty], true) = (&variant.members[..], &variant.types[..], variant.options.from.is_present()) else {
         return None;
     };
     let (name, variant) = (&message.input.ident, variant.name);

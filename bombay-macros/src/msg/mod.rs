@@ -16,8 +16,6 @@ pub fn derive(input: TokenStream) -> TokenStream {
     validate::message(&message, &mut errors);
     match errors.finish() {
         Ok(()) => expand::message(&message),
-        Err(errors) => [errors.write_errors(), expand::stand_in(&message)]
-            .into_iter()
-            .collect(),
+        Err(errors) => [errors.write_errors(), expand::stand_in(&message)].into_iter().collect(),
     }
 }

@@ -48,46 +48,22 @@ fn expression(meta: &Meta) -> darling::Result<Option<Expr>> {
 }
 
 pub fn message<'a>(input: &'a DeriveInput, errors: &mut Accumulator) -> Message<'a> {
-    let options = errors
-        .handle(EnumOptions::from_attributes(&input.attrs))
-        .unwrap_or_default();
+    let options = errors.handle(EnumOptions::from_attributes(&input.attrs)).unwrap_or_default();
     let variants = match &input.data {
-        Data::Enum(data) => data
-            .variants
-            .iter()
-            .map(|each| variant(input, each, errors))
-            .collect(),
+        Data::Enum(data) => data.variants.iter().map(|each| variant(input, each, errors)).collect(),
         _ => Vec::new(),
     };
-    Message {
-        input,
-        options,
-        variants,
-    }
+    Message { input, options, variants }
 }
 
-fn variant<'a>(
-    input: &DeriveInput,
-    variant: &'a syn::Variant,
-    errors: &mut Accumulator,
-) -> Variant<'a> {
-    let mut types: Vec<Type> = variant
-        .fields
-        .iter()
-        .map(|field| field.ty.clone())
-        .collect();
-    types
-        .iter_mut()
-        .for_each(|ty| SpellOutSelf(input).visit_type_mut(ty));
+fn variant<'a>(input: &DeriveInput, variant: &'a syn::Variant, errors: &mut Accumulator) -> Variant<'a> {
+    let mut types: Vec<Type> = variant.fields.iter().map(|field| field.ty.clone()).collect();
+    types.iter_mut().for_each(|ty| SpellOutSelf(input).visit_type_mut(ty));
     Variant {
         name: &variant.ident,
-        options: errors
-            .handle(VariantOptions::from_attributes(&variant.attrs))
-            .unwrap_or_default(),
+        options: errors.handle(VariantOptions::from_attributes(&variant.attrs)).unwrap_or_default(),
         members: variant.fields.members().collect(),
-        generic: types
-            .iter()
-            .any(|ty| mentions_parameter(input, ty.to_token_stream())),
+        generic: types.iter().any(|ty| mentions_parameter(input, ty.to_token_stream())),
         types,
     }
 }
@@ -95,15 +71,11 @@ fn variant<'a>(
 fn mentions_parameter(input: &DeriveInput, tokens: TokenStream) -> bool {
     tokens.into_iter().any(|token| match token {
         TokenTree::Group(group) => mentions_parameter(input, group.stream()),
-        TokenTree::Ident(word) => input
-            .generics
-            .params
-            .iter()
-            .any(|parameter| match parameter {
-                GenericParam::Type(parameter) => parameter.ident == word,
-                GenericParam::Const(parameter) => parameter.ident == word,
-                GenericParam::Lifetime(parameter) => parameter.lifetime.ident == word,
-            }),
+        TokenTree::Ident(word) => input.generics.params.iter().any(|parameter| match parameter {
+            GenericParam::Type(parameter) => parameter.ident == word,
+            GenericParam::Const(parameter) => parameter.ident == word,
+            GenericParam::Lifetime(parameter) => parameter.lifetime.ident == word,
+        }),
         _ => false,
     })
 }

@@ -15,9 +15,7 @@ pub fn message(message: &Message<'_>, errors: &mut Accumulator) {
 fn is_an_enum(message: &Message<'_>) -> Option<Error> {
     let name = &message.input.ident;
     (!matches!(message.input.data, Data::Enum(_))).then(|| {
-        let text = format!(
-            "`{name}` is not an enum; an actor has one enum, with a variant for each message"
-        );
+        let text = format!("`{name}` is not an enum; an actor has one enum, with a variant for each message");
         Error::custom(text).with_span(name)
     })
 }
@@ -25,9 +23,7 @@ fn is_an_enum(message: &Message<'_>) -> Option<Error> {
 fn from_has_one_field(variant: &Variant<'_>) -> Option<Error> {
     let (name, fields) = (variant.name, variant.types.len());
     (variant.options.from.is_present() && fields != 1).then(|| {
-        let text = format!(
-            "`{name}` has {fields} fields, and `#[msg(from)]` converts one; put them in a struct"
-        );
+        let text = format!("`{name}` has {fields} fields, and `#[msg(from)]` converts one; put them in a struct");
         Error::custom(text).with_span(name)
     })
 }
@@ -36,16 +32,11 @@ fn options_are_not_on_fields(message: &Message<'_>) -> Vec<Error> {
     let Data::Enum(data) = &message.input.data else {
         return Vec::new();
     };
-    let attributes = data
-        .variants
-        .iter()
-        .flat_map(|variant| &variant.fields)
-        .flat_map(|field| &field.attrs);
+    let attributes = data.variants.iter().flat_map(|variant| &variant.fields).flat_map(|field| &field.attrs);
     attributes
         .filter(|attribute| attribute.path().is_ident("msg"))
         .map(|attribute| {
-            Error::custom("`#[msg(..)]` has no effect on a field; put it on the variant")
-                .with_span(attribute.path())
+            Error::custom("`#[msg(..)]` has no effect on a field; put it on the variant").with_span(attribute.path())
         })
         .collect()
 }
