@@ -75,42 +75,25 @@ where
 pub const fn check_variant(name: &str, bytes: usize, budget: usize) {
     if bytes > budget {
         let advice = "-byte slot budget; box its large field or raise `#[msg(budget = ..)]`";
-        Text::new()
-            .push("`")
-            .push(name)
-            .push("` is ")
-            .over(bytes, budget)
-            .push(advice)
-            .fail();
+        Text::new().push("`").push(name).push("` is ").over(bytes, budget).push(advice).fail();
     }
 }
 
 /// Is true, or fails the build if the whole signal is over its bound. By default the bound is the
 /// budget and two tags: the slot's and the signal's. It keeps quiet if a strict variant does not fit.
 #[track_caller]
-pub const fn signal_fits<Slot>(
-    name: &str,
-    budget: usize,
-    bound: Option<usize>,
-    mut variants_fit: &[bool],
-) -> bool {
+pub const fn signal_fits<Slot>(name: &str, budget: usize, bound: Option<usize>, mut variants_fit: &[bool]) -> bool {
     while let [true, rest @ ..] = variants_fit {
         variants_fit = rest;
     }
     let (bytes, tag) = (size_of::<Signal<Slot>>(), align_of::<Signal<Slot>>());
     let bound = match bound {
         Some(bound) => bound,
-        None => (budget.saturating_add(tag - 1) / tag)
-            .saturating_add(2)
-            .saturating_mul(tag),
+        None => (budget.saturating_add(tag - 1) / tag).saturating_add(2).saturating_mul(tag),
     };
     if bytes > bound && variants_fit.is_empty() {
-        let advice =
-            "-byte bound; mark its largest variant `#[msg(boxed)]` or raise `#[msg(slot = ..)]`";
-        let text = Text::new()
-            .push("the mailbox slot of `")
-            .push(name)
-            .push("` is ");
+        let advice = "-byte bound; mark its largest variant `#[msg(boxed)]` or raise `#[msg(slot = ..)]`";
+        let text = Text::new().push("the mailbox slot of `").push(name).push("` is ");
         text.over(bytes, bound).push(advice).fail();
     }
     true
@@ -124,10 +107,7 @@ struct Text {
 
 impl Text {
     const fn new() -> Self {
-        Self {
-            bytes: [0; 512],
-            len: 0,
-        }
+        Self { bytes: [0; 512], len: 0 }
     }
 
     const fn byte(mut self, byte: u8) -> Self {
@@ -148,11 +128,7 @@ impl Text {
     }
 
     const fn number(self, number: usize) -> Self {
-        let head = if number < 10 {
-            self
-        } else {
-            self.number(number / 10)
-        };
+        let head = if number < 10 { self } else { self.number(number / 10) };
         head.byte(b'0' + (number % 10) as u8)
     }
 

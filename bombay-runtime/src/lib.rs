@@ -13,25 +13,37 @@ extern crate std;
 mod actor;
 mod entity;
 mod layout;
+mod limit;
 mod mailbox;
 mod message;
 mod observe;
 #[doc(hidden)]
 pub mod platform;
+mod pool;
 mod reason;
+mod recipient;
 mod reference;
+mod registry;
 mod reply;
 mod send;
 mod signal;
+mod supervision;
+mod topic;
 
-pub use actor::{Actor, Context, SpawnOptions, spawn, spawn_with};
+pub use actor::{Actor, Context, Job, SpawnOptions, spawn, spawn_with};
 pub use entity::{Directory, Entities, EntityId, EntityOptions, Generation};
+pub use limit::LimitReached;
 pub use message::{Msg, VariantLayout};
 pub use platform::{BoxError, MaybeSend, MaybeSync};
+pub use pool::Pool;
 pub use reason::{ActorId, Exit, Fault, StopReason};
+pub use recipient::Recipient;
 pub use reference::{ActorRef, WeakRef};
+pub use registry::{RegisterError, Registry};
 pub use reply::{Answer, NoReply, Reply};
 pub use send::{Ask, AskError, SendError, SendErrorKind, Tell};
+pub use supervision::{GaveUp, Restart, Supervision, Supervisor};
+pub use topic::Topic;
 
 /// What generated code calls. Nothing here is stable.
 #[doc(hidden)]

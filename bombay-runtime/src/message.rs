@@ -5,10 +5,7 @@
 /// A mailbox stores [`Msg::Slot`], in which the derive has boxed each variant that is over the size
 /// budget. One large variant therefore does not enlarge the slot of the small ones, and the handler
 /// still matches on the enum as it was written.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a message enum",
-    note = "add `#[derive(bombay::Msg)]` to it"
-)]
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a message enum", note = "add `#[derive(bombay::Msg)]` to it")]
 pub trait Msg: Sized {
     /// The form in which a mailbox stores the message.
     type Slot;

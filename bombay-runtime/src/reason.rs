@@ -15,12 +15,7 @@ pub struct ActorId {
 impl fmt::Display for ActorId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let path = self.type_name.split('<').next().unwrap_or_default();
-        write!(
-            f,
-            "{}#{}",
-            path.rsplit("::").next().unwrap_or_default(),
-            self.number
-        )
+        write!(f, "{}#{}", path.rsplit("::").next().unwrap_or_default(), self.number)
     }
 }
 
@@ -96,12 +91,7 @@ impl Fault {
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}{}",
-            if self.is_panic() { "panic: " } else { "" },
-            self.0
-        )
+        write!(f, "{}{}", if self.is_panic() { "panic: " } else { "" }, self.0)
     }
 }
 

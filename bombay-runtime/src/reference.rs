@@ -1,11 +1,12 @@
 //! Strong and weak references. The actor stops when the count of strong ones reaches zero.
 
 use core::fmt;
+use core::time::Duration;
 
-use crate::mailbox::Mailbox;
-use crate::platform::{MaybeSend, MaybeSync, Shared};
+use crate::mailbox::{Control, Mailbox};
+use crate::platform::{self, MaybeSend, MaybeSync, Shared};
 use crate::send::{Approach, Door};
-use crate::{Actor, ActorId, Ask, Msg, Reply, SendError, StopReason, Tell};
+use crate::{Actor, ActorId, Ask, Msg, Recipient, Reply, SendError, StopReason, Tell};
 
 /// The address of an actor. It is cheap to clone and stays valid across restarts.
 ///
@@ -30,9 +31,7 @@ impl<A: Actor> ActorRef<A> {
     /// Sends a message if there is room now, and otherwise hands it back.
     #[inline]
     pub fn try_tell(&self, message: A::Msg) -> Result<(), SendError<A::Msg>> {
-        (&*self.0)
-            .offer(message.pack(), Approach::default())
-            .map(drop)
+        (&*self.0).offer(message.pack(), Approach::default()).map(drop)
     }
 
     /// Sends the message that `question` builds around a reply port, and waits for the answer.
@@ -40,10 +39,7 @@ impl<A: Actor> ActorRef<A> {
     /// # Cancel safety
     /// A message that was accepted is still handled, and its answer is discarded. See [`Ask`].
     #[inline]
-    pub fn ask<T, M: Into<A::Msg>>(
-        &self,
-        question: impl FnOnce(Reply<T>) -> M,
-    ) -> Ask<&Mailbox<A>, T> {
+    pub fn ask<T, M: Into<A::Msg>>(&self, question: impl FnOnce(Reply<T>) -> M) -> Ask<&Mailbox<A>, T> {
         Ask::new(|reply| self.tell(question(reply).into()))
     }
 
@@ -58,12 +54,44 @@ impl<A: Actor> ActorRef<A> {
         self.0.kill();
     }
 
+    /// Stops the actor and everything that it supervises, children first, and waits until they have ended.
+    /// Whatever still runs after `limit` is killed.
+    ///
+    /// # Cancel safety
+    /// Once this has been polled the actor goes on stopping, but nothing is killed.
+    pub async fn shutdown(&self, limit: Duration) -> StopReason {
+        self.stop();
+        if platform::timeout(limit, self.stopped()).await.is_none() {
+            self.kill();
+        }
+        self.stopped().await
+    }
+
+    /// Waits until the actor has started for the first time, or has ended without doing so.
+    pub async fn started(&self) -> Result<(), StopReason> {
+        self.0.started().await.unwrap_or(Err(StopReason::Killed))
+    }
+
+    /// Waits until the actor has ended for good. The future does not keep it alive.
+    pub fn stopped(&self) -> impl Future<Output = StopReason> + use<A> {
+        let ended = self.0.ended();
+        async { ended.await.unwrap_or(StopReason::Killed) }
+    }
+
+    /// An address that hides the actor's type and takes one kind of message.
+    ///
+    /// `M` is the message enum itself, or the field of a variant marked `#[msg(from)]`. Conversions written by
+    /// hand must be each other's inverse, or handing a message back panics.
+    pub fn recipient<M: TryFrom<A::Msg>>(&self) -> Recipient<M>
+    where
+        A::Msg: From<M>,
+    {
+        Recipient::share(self.0.clone())
+    }
+
     /// Passes each message that the actor accepts and never handles to `hook`, in order, in place of any
     /// earlier hook. Without a hook such messages are dropped.
-    pub fn on_dead_letter(
-        &self,
-        hook: impl Fn(A::Msg, &StopReason) + MaybeSend + MaybeSync + 'static,
-    ) {
+    pub fn on_dead_letter(&self, hook: impl Fn(A::Msg, &StopReason) + MaybeSend + MaybeSync + 'static) {
         self.0.set_dead_letters(Shared::new(hook));
     }
 

@@ -2,6 +2,7 @@
 //!
 //! The asker is woken exactly when the port is used or dropped, so it never waits on a port that is gone.
 
+use alloc::vec::Vec;
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 use core::{fmt, mem};
@@ -47,9 +48,16 @@ impl<T> Reply<T> {
 
     /// Whether the asker has gone, so that nobody would read an answer.
     pub fn is_abandoned(&self) -> bool {
-        self.0
-            .as_ref()
-            .is_none_or(|port| Shared::strong_count(port) == 1)
+        self.0.as_ref().is_none_or(|port| Shared::strong_count(port) == 1)
+    }
+
+    /// Joins a list that stays within a small multiple of the askers who are still waiting.
+    pub(crate) fn wait_in(self, list: &mut Vec<Self>) {
+        if list.len() == list.capacity() {
+            list.retain(|reply| !reply.is_abandoned());
+            list.reserve(list.len());
+        }
+        list.push(self);
     }
 
     fn finish(&mut self, outcome: Port<T>) {

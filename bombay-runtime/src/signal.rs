@@ -12,7 +12,6 @@ pub enum Signal<Slot> {
     /// The mailbox is closed, and everything that it accepted has been taken.
     Stop,
     /// A watched or linked actor has ended. This keeps its place behind that actor's messages.
-    #[allow(dead_code)]
     Exit(Box<Exit>),
     /// The incarnation must end before it takes another message.
     Interrupt(Box<StopReason>),
@@ -27,11 +26,7 @@ pub struct Envelope<M: Msg> {
 
 impl<M: Msg> Envelope<M> {
     pub fn system(signal: Signal<M::Slot>) -> Self {
-        Self {
-            signal,
-            trace: Trace::none(),
-            edge: Edge::NONE,
-        }
+        Self { signal, trace: Trace::none(), edge: Edge::NONE }
     }
 
     pub fn into_message(self) -> Option<M> {

@@ -1,21 +1,23 @@
 //! What a running actor can do besides changing its state.
 
+use alloc::boxed::Box;
+use core::task::Poll;
+
+use super::ties::Ties;
 use crate::mailbox::{Inbox, Mailbox};
-use crate::platform::Shared;
-use crate::{Actor, ActorId, ActorRef};
+use crate::platform::{Shared, WeakShared};
+use crate::{Actor, ActorId, ActorRef, LimitReached, StopReason, Supervision, Supervisor};
 
 /// An actor's view of the runtime, passed to its handler.
 pub struct Context<A: Actor> {
     pub(crate) inbox: Inbox<A>,
+    pub(super) ties: Option<Box<Ties>>,
     pub(super) stopping: bool,
 }
 
 impl<A: Actor> Context<A> {
     pub(super) fn new(mailbox: Shared<Mailbox<A>>) -> Self {
-        Self {
-            inbox: Inbox::new(mailbox),
-            stopping: false,
-        }
+        Self { inbox: Inbox::new(mailbox), ties: None, stopping: false }
     }
 
     /// Which actor this is.
@@ -37,6 +39,52 @@ impl<A: Actor> Context<A> {
     /// Takes the next message if one is queued and no system signal is ahead of it, so that a handler can
     /// treat several as a batch. A message that is taken counts as handled.
     pub fn try_next(&mut self) -> Option<A::Msg> {
-        self.inbox.next_message(None)?.into_message()
+        match self.inbox.poll_pick(None, Ok) {
+            Poll::Ready(Some((message, ..))) => Some(message),
+            _ => None,
+        }
+    }
+
+    /// A supervisor for this incarnation's children. They are stopped before its `on_stop` runs, and if the
+    /// supervisor gives up, this actor fails with [`GaveUp`](crate::GaveUp).
+    pub fn supervisor(&mut self, policy: Supervision) -> Supervisor {
+        let owner: WeakShared<Mailbox<A>> = Shared::downgrade(&self.inbox.mailbox);
+        let supervisor = Supervisor::owned_by(Some(owner), policy);
+        if let Err(limit) = self.ties().add_supervisor(&supervisor) {
+            supervisor.group().close(&StopReason::failed(limit.clone()));
+            self.overreach(limit);
+        }
+        supervisor
+    }
+
+    /// Has [`Actor::on_exit`] called once when `other` has ended for good, or now if it has. Restarts of either
+    /// actor go unnoticed. If `other` has 65,536 watchers already, this actor fails.
+    pub fn watch<B: Actor>(&mut self, other: &ActorRef<B>) {
+        if let Err(limit) = other.0.watched_by(&self.inbox.mailbox, false) {
+            self.overreach(limit);
+        }
+    }
+
+    /// Has this actor and `other` watch each other, and if either ends with a failure, the other fails too.
+    pub fn link<B: Actor>(&mut self, other: &ActorRef<B>) {
+        let own = &self.inbox.mailbox;
+        if let Err(limit) = other.0.watched_by(own, true).and_then(|()| own.watched_by(&other.0, true)) {
+            self.overreach(limit);
+        }
+    }
+
+    /// Undoes `watch` or `link`. A notice that is queued already still arrives.
+    pub fn unwatch<B: Actor>(&mut self, other: &ActorRef<B>) {
+        other.0.unwatched_by(self.id(), false);
+        self.inbox.mailbox.unwatched_by(other.id(), true);
+    }
+
+    pub(super) fn ties(&mut self) -> &mut Ties {
+        self.ties.get_or_insert_with(|| Box::new(Ties::new()))
+    }
+
+    /// Fails the incarnation when its handler returns.
+    pub(super) fn overreach(&self, limit: LimitReached) {
+        self.inbox.mailbox.interrupt(&StopReason::failed(limit));
     }
 }

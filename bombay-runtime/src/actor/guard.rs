@@ -27,20 +27,13 @@ impl<A: Actor, T, E: Into<BoxError>, F: Future<Output = Result<T, E>>> Future fo
     #[inline]
     fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
-        let mut current = Current {
-            actor: this.mailbox.id().number,
-            awaited_by: 0,
-        };
+        let mut current = Current { actor: this.mailbox.id().number, awaited_by: 0 };
         loop {
             if let Poll::Ready(done) = current.scope(|| this.work.as_mut().poll(task)) {
                 return Poll::Ready(done.map_err(StopReason::failed));
             }
             let known = current.awaited_by;
-            if this
-                .mailbox
-                .poll_killed(task.waker(), &mut current.awaited_by)
-                .is_ready()
-            {
+            if this.mailbox.poll_killed(task.waker(), &mut current.awaited_by).is_ready() {
                 return Poll::Ready(Err(StopReason::Killed));
             }
             // Once more if the parent has begun to wait, so that an ask to it gives up.

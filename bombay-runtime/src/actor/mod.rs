@@ -2,12 +2,16 @@
 
 mod context;
 mod guard;
+mod job;
+mod query;
 mod run;
 mod spawn;
+mod ties;
 
 use core::future::ready;
 
 pub use context::Context;
+pub use job::Job;
 pub(crate) use run::{Keeper, Tenancy, build};
 pub use spawn::{SpawnOptions, spawn, spawn_with};
 
@@ -32,10 +36,7 @@ pub trait Actor: Sized + MaybeSend + 'static {
     ) -> impl Future<Output = Result<(), Self::Error>> + MaybeSend;
 
     /// Runs before each incarnation's first message.
-    fn on_start(
-        &mut self,
-        cx: &mut Context<Self>,
-    ) -> impl Future<Output = Result<(), Self::Error>> + MaybeSend {
+    fn on_start(&mut self, cx: &mut Context<Self>) -> impl Future<Output = Result<(), Self::Error>> + MaybeSend {
         let _ = cx;
         ready(Ok(()))
     }

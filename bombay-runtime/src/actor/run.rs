@@ -14,6 +14,7 @@ use core::time::Duration;
 
 use super::guard::guard;
 use crate::mailbox::Mailbox;
+use crate::observe;
 use crate::platform::{self, Panic, Shared, catch_panic, catch_panic_async};
 use crate::signal::{Envelope, Signal};
 use crate::{Actor, BoxError, Context, Exit, MaybeSend, MaybeSync, Msg, StopReason};
@@ -42,7 +43,9 @@ pub(crate) async fn build<A: Actor, E: Into<BoxError>>(
     mailbox: &Mailbox<A>,
     start: impl Future<Output = Result<A, E>>,
 ) -> Result<A, StopReason> {
-    flatten(catch_panic_async(guard(mailbox, start)).await).map_err(StopReason::at_start)
+    flatten(catch_panic_async(guard(mailbox, start)).await)
+        .map_err(StopReason::at_start)
+        .inspect_err(|reason| observe::ended(mailbox.id(), reason))
 }
 
 fn flatten<T>(outcome: Result<Result<T, StopReason>, Panic>) -> Result<T, StopReason> {
@@ -51,12 +54,7 @@ fn flatten<T>(outcome: Result<Result<T, StopReason>, Panic>) -> Result<T, StopRe
 
 impl<A: Actor> Tenancy<A> {
     pub fn new(mailbox: Shared<Mailbox<A>>) -> Self {
-        Self {
-            cx: Context::new(mailbox.clone()),
-            mailbox,
-            started: false,
-            left: false,
-        }
+        Self { cx: Context::new(mailbox.clone()), mailbox, started: false, left: false }
     }
 
     /// Starts the actor and feeds it until there is a reason to stop. Pass the outcome to `settle`.
@@ -71,14 +69,12 @@ impl<A: Actor> Tenancy<A> {
             self.mailbox.mark_started();
             keeper.started();
             while !self.cx.stopping {
-                let Envelope {
-                    signal,
-                    trace: _trace,
-                    edge: _edge,
-                } = poll_fn(|task| self.cx.inbox.poll_next(task, || keeper.idle())).await;
+                let Envelope { signal, trace, edge: _edge } =
+                    poll_fn(|task| self.cx.inbox.poll_next(task, || keeper.idle())).await;
                 match signal {
                     Signal::Message(slot) => {
-                        guard(&self.mailbox, actor.handle(Msg::unpack(slot), &mut self.cx)).await?;
+                        let handler = actor.handle(Msg::unpack(slot), &mut self.cx);
+                        guard(&self.mailbox, trace.follow(self.mailbox.id(), handler)).await?;
                     }
                     Signal::Exit(exit) => Box::pin(self.notice(actor, exit)).await?,
                     Signal::Stop => break,
@@ -91,11 +87,7 @@ impl<A: Actor> Tenancy<A> {
 
     async fn notice(&mut self, actor: &mut A, exit: Box<Exit>) -> Result<(), StopReason> {
         guard(&self.mailbox, actor.on_exit(&exit, &mut self.cx)).await?;
-        if exit.linked && exit.reason.is_failure() {
-            Err(StopReason::failed(*exit))
-        } else {
-            Ok(())
-        }
+        if exit.linked && exit.reason.is_failure() { Err(StopReason::failed(*exit)) } else { Ok(()) }
     }
 
     /// Leaves every unhandled message in the mailbox, and says why the incarnation is ending.
@@ -103,15 +95,20 @@ impl<A: Actor> Tenancy<A> {
         self.cx.inbox.put_back();
         self.cx.stopping = false;
         let reason = flatten(served).err().unwrap_or(StopReason::Stopped);
-        if self.started {
-            reason
-        } else {
-            reason.at_start()
-        }
+        let reason = if self.started { reason } else { reason.at_start() };
+        observe::ended(self.mailbox.id(), &reason);
+        reason
     }
 
-    /// Runs `on_stop` and drops the actor. A failure in either replaces an orderly reason.
-    pub async fn wind_down(&mut self, mut actor: A, reason: StopReason) -> StopReason {
+    /// Ends the jobs and the children, runs `on_stop` and drops the actor. A failure in any of these
+    /// replaces an orderly reason.
+    pub async fn wind_down(&mut self, mut actor: A, mut reason: StopReason) -> StopReason {
+        if let Some(mut ties) = self.cx.ties.take()
+            && let Err(killed) = Box::pin(ties.sever(&self.mailbox)).await
+            && !reason.is_failure()
+        {
+            reason = killed;
+        }
         let mut outcome = Ok(());
         if core::mem::take(&mut self.started) {
             let mut hook = pin!(async {

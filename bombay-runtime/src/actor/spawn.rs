@@ -15,9 +15,7 @@ pub struct SpawnOptions {
 
 impl Default for SpawnOptions {
     fn default() -> Self {
-        Self {
-            mailbox: DEFAULT_CAPACITY,
-        }
+        Self { mailbox: DEFAULT_CAPACITY }
     }
 }
 

@@ -12,11 +12,7 @@ use crate::{BoxError, MaybeSend, MaybeSync};
 /// To take a claim back, call [`Entities::passivate`](crate::Entities::passivate).
 pub trait Directory<Id>: MaybeSend + MaybeSync + 'static {
     /// Called before the entity starts. An error is a failed start.
-    fn claim(
-        &self,
-        id: &Id,
-        generation: Generation,
-    ) -> impl Future<Output = Result<(), BoxError>> + MaybeSend;
+    fn claim(&self, id: &Id, generation: Generation) -> impl Future<Output = Result<(), BoxError>> + MaybeSend;
 
     /// Called after each successful claim, once nothing of that incarnation is left.
     fn release(&self, id: &Id, generation: Generation) -> impl Future<Output = ()> + MaybeSend;
@@ -26,11 +22,7 @@ pub trait Directory<Id>: MaybeSend + MaybeSync + 'static {
 pub(super) struct Local;
 
 impl<Id> Directory<Id> for Local {
-    fn claim(
-        &self,
-        _: &Id,
-        _: Generation,
-    ) -> impl Future<Output = Result<(), BoxError>> + MaybeSend {
+    fn claim(&self, _: &Id, _: Generation) -> impl Future<Output = Result<(), BoxError>> + MaybeSend {
         ready(Ok(()))
     }
 

@@ -15,19 +15,10 @@ use crate::send::{Approach, Door, Offered};
 use crate::{Actor, Answer, MaybeSend, MaybeSync, Msg, Reply, SendError, StopReason};
 
 /// Starts an incarnation's task. This hides the types of the start function and the directory.
-pub(super) trait Launcher<Id, A: Actor>:
-    Fn(Shared<Hub<Id, A>>, Launch<Id, A>) + MaybeSend + MaybeSync
-{
-}
-impl<Id, A: Actor, F: Fn(Shared<Hub<Id, A>>, Launch<Id, A>) + MaybeSend + MaybeSync> Launcher<Id, A>
-    for F
-{
-}
+pub(super) trait Launcher<Id, A: Actor>: Fn(Shared<Hub<Id, A>>, Launch<Id, A>) + MaybeSend + MaybeSync {}
+impl<Id, A: Actor, F: Fn(Shared<Hub<Id, A>>, Launch<Id, A>) + MaybeSend + MaybeSync> Launcher<Id, A> for F {}
 
-pub(super) trait DeadLetters<Id, M>:
-    Fn(&Id, M, &StopReason) + MaybeSend + MaybeSync
-{
-}
+pub(super) trait DeadLetters<Id, M>: Fn(&Id, M, &StopReason) + MaybeSend + MaybeSync {}
 impl<Id, M, F: Fn(&Id, M, &StopReason) + MaybeSend + MaybeSync> DeadLetters<Id, M> for F {}
 
 pub(super) struct Hub<Id, A: Actor> {
@@ -64,19 +55,8 @@ impl<Id: EntityId, A: Actor> State<Id, A> {
 impl<Id: EntityId, A: Actor> Hub<Id, A> {
     pub fn new(options: EntityOptions, launcher: impl Launcher<Id, A> + 'static) -> Shared<Self> {
         let table = Table::new(options);
-        let state = State {
-            table,
-            dead_letters: None,
-            clock: None,
-            sweeper: None,
-            leaving: 0,
-            shutdowns: Vec::new(),
-        };
-        Shared::new(Self {
-            state: Mutex::new(state),
-            spawner: Spawner::current(),
-            launcher: Box::new(launcher),
-        })
+        let state = State { table, dead_letters: None, clock: None, sweeper: None, leaving: 0, shutdowns: Vec::new() };
+        Shared::new(Self { state: Mutex::new(state), spawner: Spawner::current(), launcher: Box::new(launcher) })
     }
 
     fn launch(self: &Shared<Self>, launch: Option<Launch<Id, A>>) {
@@ -93,15 +73,11 @@ impl<Id: EntityId, A: Actor> Hub<Id, A> {
         let mut state = self.state.lock();
         let now = state.now();
         state.table.rest(seat, now);
-        if state.sweeper.is_none()
-            && !state.table.closed
-            && state.table.options.idle_after != Duration::MAX
-        {
+        if state.sweeper.is_none() && !state.table.closed && state.table.options.idle_after != Duration::MAX {
             let (sweeper, dismissed) = Reply::channel();
             state.sweeper = Some(sweeper);
             drop(state);
-            self.spawner
-                .spawn(Self::sweep(Shared::downgrade(self), dismissed));
+            self.spawner.spawn(Self::sweep(Shared::downgrade(self), dismissed));
         }
     }
 
@@ -125,18 +101,10 @@ impl<Id: EntityId, A: Actor> Hub<Id, A> {
         }
     }
 
-    pub fn retire(
-        self: &Shared<Self>,
-        id: &Id,
-        seat: Seat,
-        mailbox: &Mailbox<A>,
-        reason: &StopReason,
-        hopeless: bool,
-    ) {
+    pub fn retire(self: &Shared<Self>, id: &Id, seat: Seat, mailbox: &Mailbox<A>, reason: &StopReason, hopeless: bool) {
         let mut state = self.state.lock();
         let retirement = state.table.retire(seat, reason, hopeless);
-        let (launches, forgotten) =
-            retirement.map_or(([None, None], true), |it| (it.launches, it.forgotten));
+        let (launches, forgotten) = retirement.map_or(([None, None], true), |it| (it.launches, it.forgotten));
         state.leaving += usize::from(forgotten);
         drop(state);
         launches.into_iter().for_each(|launch| self.launch(launch));
@@ -151,11 +119,7 @@ impl<Id: EntityId, A: Actor> Hub<Id, A> {
     /// Ends a mailbox that no incarnation will read again.
     pub fn bury(&self, id: &Id, mailbox: &Mailbox<A>, reason: &StopReason) {
         mailbox.shut(reason);
-        let hook = if mailbox.has_backlog() {
-            self.state.lock().dead_letters.clone()
-        } else {
-            None
-        };
+        let hook = if mailbox.has_backlog() { self.state.lock().dead_letters.clone() } else { None };
         match hook {
             Some(hook) => mailbox.close_into(reason, |message| hook(id, message, reason)),
             None => mailbox.close(reason),
@@ -169,8 +133,7 @@ impl<Id: EntityId, A: Actor> Hub<Id, A> {
         let mut state = self.state.lock();
         state.table.close();
         state.sweeper = None;
-        state.shutdowns.retain(|waiter| !waiter.is_abandoned());
-        state.shutdowns.push(done);
+        done.wait_in(&mut state.shutdowns);
         state.end_shutdowns();
         drained
     }
@@ -216,11 +179,7 @@ impl<Id: EntityId, A: Actor> Door for Address<'_, Id, A> {
         offered
     }
 
-    fn follow(
-        &self,
-        (mailbox, ticket): &Self::Ticket,
-        waker: Option<&Waker>,
-    ) -> Poll<Result<(), SendError<A::Msg>>> {
+    fn follow(&self, (mailbox, ticket): &Self::Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<A::Msg>>> {
         (&**mailbox).follow(ticket, waker)
     }
 }

@@ -26,11 +26,7 @@ impl IdleList {
         }
         if self.links[key].is_none() {
             let (older, this) = (self.newest, Some(key as u32));
-            self.links[key] = Some(Link {
-                older,
-                newer: None,
-                since,
-            });
+            self.links[key] = Some(Link { older, newer: None, since });
             *self.after(older) = this;
             self.newest = this;
         }

@@ -39,11 +39,8 @@ struct Incarnation<Id: EntityId, A: Actor> {
     retired: bool,
 }
 
-pub(super) fn launch<Id, A, D, S, F>(
-    hub: Shared<Hub<Id, A>>,
-    launch: Launch<Id, A>,
-    recipe: Shared<Recipe<D, S>>,
-) where
+pub(super) fn launch<Id, A, D, S, F>(hub: Shared<Hub<Id, A>>, launch: Launch<Id, A>, recipe: Shared<Recipe<D, S>>)
+where
     Id: EntityId,
     A: Actor,
     D: Directory<Id>,
@@ -51,17 +48,8 @@ pub(super) fn launch<Id, A, D, S, F>(
     F: Future<Output = Result<A, A::Error>> + MaybeSend,
 {
     let Launch { id, seat, mailbox } = launch;
-    let post = Post {
-        hub: hub.clone(),
-        seat,
-    };
-    let mut this = Incarnation {
-        id,
-        post,
-        tenancy: Tenancy::new(mailbox),
-        claimed: false,
-        retired: false,
-    };
+    let post = Post { hub: hub.clone(), seat };
+    let mut this = Incarnation { id, post, tenancy: Tenancy::new(mailbox), claimed: false, retired: false };
     hub.spawner.spawn(async move {
         let mut actor = match Box::pin(this.start(&recipe)).await {
             Ok(actor) => actor,
@@ -85,24 +73,14 @@ impl<Id: EntityId, A: Actor> Incarnation<Id, A> {
         }
         self.tenancy.mailbox.begin();
         build(&self.tenancy.mailbox, async {
-            recipe
-                .directory
-                .claim(&self.id, self.post.seat.generation)
-                .await?;
+            recipe.directory.claim(&self.id, self.post.seat.generation).await?;
             self.claimed = true;
-            (recipe.start)(self.id.clone())
-                .await
-                .map_err(Into::<BoxError>::into)
+            (recipe.start)(self.id.clone()).await.map_err(Into::<BoxError>::into)
         })
         .await
     }
 
-    async fn retire(
-        &mut self,
-        directory: &impl Directory<Id>,
-        actor: Option<A>,
-        mut reason: StopReason,
-    ) {
+    async fn retire(&mut self, directory: &impl Directory<Id>, actor: Option<A>, mut reason: StopReason) {
         let Post { hub, seat } = &self.post;
         hub.step(*seat, Input::Ended);
         // One that ends before its first message would be started again for that message, for ever.
@@ -111,8 +89,7 @@ impl<Id: EntityId, A: Actor> Incarnation<Id, A> {
             reason = self.tenancy.wind_down(actor, reason).await;
         }
         if self.claimed {
-            let _ = catch_panic_async(async { directory.release(&self.id, seat.generation).await })
-                .await;
+            let _ = catch_panic_async(async { directory.release(&self.id, seat.generation).await }).await;
         }
         self.retired = true;
         self.tenancy.leave();
@@ -125,9 +102,7 @@ impl<Id: EntityId, A: Actor> Drop for Incarnation<Id, A> {
         if !self.retired {
             self.tenancy.leave();
             self.tenancy.cx.inbox.put_back();
-            self.post
-                .hub
-                .bury(&self.id, &self.tenancy.mailbox, &StopReason::Killed);
+            self.post.hub.bury(&self.id, &self.tenancy.mailbox, &StopReason::Killed);
             self.post.hub.collapse();
         }
     }

@@ -53,10 +53,7 @@ impl Stage {
     pub fn generation(self) -> Option<Generation> {
         match self {
             Self::Inactive => None,
-            Self::Activating(own)
-            | Self::Active(own)
-            | Self::Draining(own)
-            | Self::Retiring(own) => Some(own),
+            Self::Activating(own) | Self::Active(own) | Self::Draining(own) | Self::Retiring(own) => Some(own),
         }
     }
 

@@ -43,10 +43,7 @@ impl<Id: EntityId, A: Actor> Drop for Owner<Id, A> {
 
 impl<Id: EntityId, A: Actor> Entities<Id, A> {
     /// Entities of this process alone, each built by `start` from its id.
-    pub fn new<F>(
-        options: EntityOptions,
-        start: impl Fn(Id) -> F + MaybeSend + MaybeSync + 'static,
-    ) -> Self
+    pub fn new<F>(options: EntityOptions, start: impl Fn(Id) -> F + MaybeSend + MaybeSync + 'static) -> Self
     where
         F: Future<Output = Result<A, A::Error>> + MaybeSend + 'static,
     {
@@ -63,9 +60,7 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
         F: Future<Output = Result<A, A::Error>> + MaybeSend + 'static,
     {
         let recipe = Shared::new(Recipe { directory, start });
-        let hub = Hub::new(options, move |hub, launch| {
-            incarnation::launch(hub, launch, recipe.clone())
-        });
+        let hub = Hub::new(options, move |hub, launch| incarnation::launch(hub, launch, recipe.clone()));
         Self(Shared::new(Owner(hub)))
     }
 
@@ -82,24 +77,13 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
     /// A cancelled send withdraws its message unless it has been accepted. A start that it caused goes on.
     #[inline]
     pub fn tell<'a>(&'a self, id: &'a Id, message: A::Msg) -> Tell<Address<'a, Id, A>> {
-        Tell::new(
-            Address {
-                hub: self.hub(),
-                id,
-            },
-            message.pack(),
-        )
+        Tell::new(Address { hub: self.hub(), id }, message.pack())
     }
 
     /// Sends a message unless the entity is busy or draining, or every live entity is at work and there may
     /// be no more. It does not wait for a start: if that fails, the message becomes a dead letter.
     pub fn try_tell(&self, id: &Id, message: A::Msg) -> Result<(), SendError<A::Msg>> {
-        Address {
-            hub: self.hub(),
-            id,
-        }
-        .offer(message.pack(), Approach::default())
-        .map(drop)
+        Address { hub: self.hub(), id }.offer(message.pack(), Approach::default()).map(drop)
     }
 
     /// Sends the message that `question` builds around a reply port, as `tell` does, and waits for the answer.
@@ -123,16 +107,8 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
     }
 
     /// Passes each message that is accepted and never handled to `hook`, in place of any earlier hook.
-    pub fn on_dead_letter(
-        &self,
-        hook: impl Fn(&Id, A::Msg, &StopReason) + MaybeSend + MaybeSync + 'static,
-    ) {
-        let replaced = self
-            .hub()
-            .state
-            .lock()
-            .dead_letters
-            .replace(Shared::new(hook));
+    pub fn on_dead_letter(&self, hook: impl Fn(&Id, A::Msg, &StopReason) + MaybeSend + MaybeSync + 'static) {
+        let replaced = self.hub().state.lock().dead_letters.replace(Shared::new(hook));
         drop(replaced);
     }
 
@@ -159,8 +135,6 @@ impl<Id: EntityId, A: Actor> Clone for Entities<Id, A> {
 
 impl<Id: EntityId, A: Actor> fmt::Debug for Entities<Id, A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Entities")
-            .field("live", &self.live())
-            .finish_non_exhaustive()
+        f.debug_struct("Entities").field("live", &self.live()).finish_non_exhaustive()
     }
 }

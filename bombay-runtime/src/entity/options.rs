@@ -2,7 +2,8 @@
 
 use core::time::Duration;
 
-use crate::mailbox::{DEFAULT_CAPACITY, MAX_WAITING};
+use crate::limit::LIMIT;
+use crate::mailbox::DEFAULT_CAPACITY;
 
 /// How long entities stay, and how many there may be.
 #[derive(Debug, Clone)]
@@ -16,12 +17,7 @@ pub struct EntityOptions {
 
 impl Default for EntityOptions {
     fn default() -> Self {
-        Self {
-            idle_after: Duration::from_secs(120),
-            max_live: 100_000,
-            mailbox: DEFAULT_CAPACITY,
-            max_waiting: MAX_WAITING,
-        }
+        Self { idle_after: Duration::from_secs(120), max_live: 100_000, mailbox: DEFAULT_CAPACITY, max_waiting: LIMIT }
     }
 }
 

@@ -78,11 +78,7 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
     }
 
     pub fn find(&self, id: &Id) -> Option<usize> {
-        self.keys
-            .find(self.hashing.hash_one(id), |&key| {
-                self.entries[key].id == *id
-            })
-            .copied()
+        self.keys.find(self.hashing.hash_one(id), |&key| self.entries[key].id == *id).copied()
     }
 
     pub fn mailbox(&self, key: usize) -> &Shared<Mailbox<A>> {
@@ -90,11 +86,7 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
     }
 
     /// Finds or adds the entry for a message to `id`.
-    pub fn enter(
-        &mut self,
-        id: &Id,
-        patient: bool,
-    ) -> Result<(usize, Option<Launch<Id, A>>), SendErrorKind> {
+    pub fn enter(&mut self, id: &Id, patient: bool) -> Result<(usize, Option<Launch<Id, A>>), SendErrorKind> {
         if self.closed {
             return Err(SendErrorKind::Unavailable(StopReason::Stopped));
         }
@@ -106,12 +98,7 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
             return Err(SendErrorKind::Busy);
         }
         let mailbox = Mailbox::for_entity(self.options.mailbox);
-        let key = self.entries.insert(Entry {
-            id: id.clone(),
-            mailbox,
-            stage: Stage::Inactive,
-            heir: None,
-        });
+        let key = self.entries.insert(Entry { id: id.clone(), mailbox, stage: Stage::Inactive, heir: None });
         let hash = |&key: &usize| self.hashing.hash_one(&self.entries[key].id);
         self.keys.insert_unique(hash(&key), key, hash);
         Ok((key, self.seek_seat(key)))
@@ -135,18 +122,11 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
 
     fn seat(&mut self, key: usize) -> Option<Launch<Id, A>> {
         self.generation = self.generation.next();
-        let seat = Seat {
-            key,
-            generation: self.generation,
-        };
+        let seat = Seat { key, generation: self.generation };
         self.step(seat, Input::Seated)?;
         self.live += 1;
         let entry = &self.entries[key];
-        Some(Launch {
-            id: entry.id.clone(),
-            seat,
-            mailbox: entry.mailbox.clone(),
-        })
+        Some(Launch { id: entry.id.clone(), seat, mailbox: entry.mailbox.clone() })
     }
 
     // The seat goes to this heir and no other: a victim that is slow to stop then holds up only one entity.
@@ -158,9 +138,7 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
     /// Returns whether the entity was active.
     pub fn passivate(&mut self, key: usize) -> bool {
         let generation = self.entries[key].stage.generation();
-        generation
-            .and_then(|generation| self.step(Seat { key, generation }, Input::Passivate))
-            .is_some()
+        generation.and_then(|generation| self.step(Seat { key, generation }, Input::Passivate)).is_some()
     }
 
     /// Advances an entry's lifecycle, and carries out the effects that concern its mailbox.
@@ -196,10 +174,7 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
     pub fn sweep(&mut self, now: Duration) -> Option<Duration> {
         for _ in 0..256 {
             let (key, since) = self.idle.oldest()?;
-            let left = self
-                .options
-                .idle_after
-                .saturating_sub(now.saturating_sub(since));
+            let left = self.options.idle_after.saturating_sub(now.saturating_sub(since));
             if !left.is_zero() {
                 return Some(left);
             }
@@ -209,41 +184,24 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
     }
 
     /// Frees an incarnation's seat. Unless it is `hopeless`, messages that are left bring about another.
-    pub fn retire(
-        &mut self,
-        seat: Seat,
-        reason: &StopReason,
-        hopeless: bool,
-    ) -> Option<Retirement<Id, A>> {
+    pub fn retire(&mut self, seat: Seat, reason: &StopReason, hopeless: bool) -> Option<Retirement<Id, A>> {
         let effect = self.step(seat, Input::Retired)?;
         self.live -= 1;
-        let next = self.entries[seat.key]
-            .heir
-            .take()
-            .or_else(|| self.unseated.pop_front());
+        let next = self.entries[seat.key].heir.take().or_else(|| self.unseated.pop_front());
         let successor = next.and_then(|key| self.seat(key));
         let mailbox = self.mailbox(seat.key);
         if effect == Effect::Abandon || hopeless {
             mailbox.shut(reason);
         } else if mailbox.renew() {
-            return Some(Retirement {
-                launches: [successor, self.seek_seat(seat.key)],
-                forgotten: false,
-            });
+            return Some(Retirement { launches: [successor, self.seek_seat(seat.key)], forgotten: false });
         }
         self.forget(seat.key);
-        Some(Retirement {
-            launches: [successor, None],
-            forgotten: true,
-        })
+        Some(Retirement { launches: [successor, None], forgotten: true })
     }
 
     fn forget(&mut self, key: usize) {
         let entry = self.entries.remove(key);
-        if let Ok(found) = self
-            .keys
-            .find_entry(self.hashing.hash_one(&entry.id), |&held| held == key)
-        {
+        if let Ok(found) = self.keys.find_entry(self.hashing.hash_one(&entry.id), |&held| held == key) {
             found.remove();
         }
         if self.entries.is_empty() && self.entries.capacity() > KEPT_ENTRIES {
@@ -254,9 +212,7 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
     /// Refuses everything from now on, and drains every entity.
     pub fn close(&mut self) {
         if !core::mem::replace(&mut self.closed, true) {
-            self.entries
-                .iter()
-                .for_each(|(_, entry)| entry.mailbox.stop_for_good());
+            self.entries.iter().for_each(|(_, entry)| entry.mailbox.stop_for_good());
         }
     }
 
@@ -265,10 +221,7 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
         self.close();
         self.live = 0;
         (self.keys, self.idle, self.unseated) = Default::default();
-        let entries = self
-            .entries
-            .drain()
-            .filter(|entry| entry.stage == Stage::Inactive);
+        let entries = self.entries.drain().filter(|entry| entry.stage == Stage::Inactive);
         entries.map(|entry| (entry.id, entry.mailbox)).collect()
     }
 }

@@ -3,7 +3,8 @@
 use alloc::boxed::Box;
 use core::task::{Poll, Waker};
 
-use super::{Gate, MAX_WAITING, Mailbox, State, Ticket, remember, wake};
+use super::{Gate, Mailbox, State, Ticket, remember, wake};
+use crate::limit::LIMIT;
 use crate::observe::Trace;
 use crate::platform::{Current, MutexGuard};
 use crate::send::{Approach, Door, Edge, Offered};
@@ -15,12 +16,7 @@ type Slot<A> = <<A as Actor>::Msg as Msg>::Slot;
 impl<A: Actor> Mailbox<A> {
     /// Offers a message, of which at most `max_waiting` may be in line. A refusal hands back the slot.
     #[inline]
-    pub(crate) fn admit(
-        &self,
-        slot: Slot<A>,
-        approach: Approach<'_>,
-        max_waiting: usize,
-    ) -> Offered<Ticket, A::Msg> {
+    pub(crate) fn admit(&self, slot: Slot<A>, approach: Approach<'_>, max_waiting: usize) -> Offered<Ticket, A::Msg> {
         let edge = match approach.asking.map(|asking| asking.aim(self.id())) {
             None => Edge::NONE,
             Some(Ok(edge)) => edge,
@@ -29,11 +25,7 @@ impl<A: Actor> Mailbox<A> {
         let trace = Trace::here();
         let mut state = self.state.lock();
         if state.gate == Gate::Open && state.waiting() == 0 && self.has_room(&state) {
-            state.push(Envelope {
-                signal: Signal::Message(slot),
-                trace,
-                edge,
-            });
+            state.push(Envelope { signal: Signal::Message(slot), trace, edge });
             if state.listening {
                 wake(state);
             }
@@ -68,6 +60,9 @@ impl<A: Actor> Mailbox<A> {
         }
         self.let_in(state);
         let fits = self.backlog(state) + state.waiting() < state.capacity as usize;
+        if !fits {
+            state.meter.full();
+        }
         let from_itself = Current::get().actor == self.number;
         match sender {
             Some(_) if from_itself && fits => Ok(None),
@@ -89,6 +84,12 @@ impl<A: Actor> Mailbox<A> {
         self.backlog(state) < state.capacity as usize
     }
 
+    /// The messages that are queued, in line or in hand, unless the mailbox is shut.
+    pub(crate) fn load(&self) -> Option<usize> {
+        let state = self.state.lock();
+        (!state.is_shut()).then(|| self.backlog(&state) + state.waiting() + usize::from(!state.listening))
+    }
+
     /// Accepts messages from the head of the line while there is room.
     #[inline]
     pub(super) fn let_in(&self, state: &mut State<A::Msg>) {
@@ -101,15 +102,8 @@ impl<A: Actor> Mailbox<A> {
         }
     }
 
-    fn withdraw(
-        mut state: MutexGuard<'_, State<A::Msg>>,
-        ticket: Ticket,
-    ) -> Result<(), SendError<A::Msg>> {
-        let kind = if state.is_shut() {
-            SendErrorKind::Unavailable(state.reason())
-        } else {
-            SendErrorKind::TimedOut
-        };
+    fn withdraw(mut state: MutexGuard<'_, State<A::Msg>>, ticket: Ticket) -> Result<(), SendError<A::Msg>> {
+        let kind = if state.is_shut() { SendErrorKind::Unavailable(state.reason()) } else { SendErrorKind::TimedOut };
         let waiter = state.annex().line.leave(ticket);
         drop(state);
         waiter.map_or(Ok(()), |waiter| Err(refusal(kind, waiter.slot)))
@@ -129,14 +123,10 @@ impl<A: Actor> Door for &Mailbox<A> {
 
     #[inline]
     fn offer(&self, slot: Slot<A>, approach: Approach<'_>) -> Offered<Ticket, A::Msg> {
-        self.admit(slot, approach, MAX_WAITING)
+        self.admit(slot, approach, LIMIT)
     }
 
-    fn follow(
-        &self,
-        ticket: &Ticket,
-        waker: Option<&Waker>,
-    ) -> Poll<Result<(), SendError<A::Msg>>> {
+    fn follow(&self, ticket: &Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<A::Msg>>> {
         let mut state = self.state.lock();
         if let Some(waker) = waker
             && !state.is_shut()

@@ -2,7 +2,8 @@
 
 use core::mem;
 
-use super::{Gate, Life, Mailbox};
+use super::{Gate, Mailbox};
+use crate::observe;
 use crate::platform::{MaybeSend, MaybeSync, Shared, catch_panic};
 use crate::signal::Envelope;
 use crate::{Actor, StopReason};
@@ -37,12 +38,7 @@ impl<A: Actor> Mailbox<A> {
     /// Shuts the mailbox and dead-letters its queue. The receiver must have put its batch back.
     pub(crate) fn close(&self, reason: &StopReason) {
         self.shut(reason);
-        let hook = self
-            .state
-            .lock()
-            .annex
-            .as_mut()
-            .and_then(|annex| annex.dead_letters.take());
+        let hook = self.state.lock().annex.as_mut().and_then(|annex| annex.dead_letters.take());
         self.close_into(reason, |message| {
             if let Some(hook) = &hook {
                 hook(message, reason);
@@ -51,25 +47,34 @@ impl<A: Actor> Mailbox<A> {
     }
 
     /// Passes the queue of a shut mailbox to `hook`.
-    pub(crate) fn close_into(&self, _reason: &StopReason, hook: impl Fn(A::Msg)) {
+    pub(crate) fn close_into(&self, reason: &StopReason, hook: impl Fn(A::Msg)) {
         let mut state = self.state.lock();
-        state.queued = 0;
+        let letters = mem::take(&mut state.queued);
+        state.meter.left(letters);
         let left = mem::take(&mut state.queue);
         drop(state);
+        if letters > 0 {
+            observe::dead_letters(self.id(), letters, reason);
+        }
         for message in left.into_iter().filter_map(Envelope::into_message) {
             // A hook that panics on one letter still gets the next.
             let _ = catch_panic(|| hook(message));
         }
     }
 
-    /// Records that a closed mailbox's actor has ended for good.
+    /// Records that a closed mailbox's actor has ended for good, and tells its watchers.
     pub(crate) fn end(&self, reason: &StopReason) {
         let mut state = self.state.lock();
-        state.life = Life::Ended;
+        state.has_ended = true;
         state.killed = false;
         state.receiver = None;
         if reason.is_failure() {
             state.annex().failure = Some(reason.clone());
+        }
+        let watchers = state.annex.as_mut().map(|annex| mem::take(&mut annex.watchers));
+        drop(state);
+        if let Some(watchers) = watchers {
+            watchers.ended(self.id(), reason);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use core::task::{Poll, Waker};
 
-use super::{Gate, Life, Mailbox, State, remember, wake};
+use super::{Gate, Mailbox, State, remember, wake};
 use crate::{Actor, Msg, StopReason};
 
 impl<M: Msg> State<M> {
@@ -36,7 +36,7 @@ impl<A: Actor> Mailbox<A> {
     /// Ends the actor at its next await.
     pub(crate) fn kill(&self) {
         let mut state = self.state.lock();
-        if state.life != Life::Ended {
+        if !state.has_ended {
             state.killed = true;
             state.drain();
             self.alerted.set(1);
@@ -44,20 +44,27 @@ impl<A: Actor> Mailbox<A> {
         }
     }
 
+    /// Ends the incarnation before its next message. Of several reasons the first stands.
+    pub(crate) fn interrupt(&self, reason: &StopReason) {
+        let mut state = self.state.lock();
+        state.annex().interrupt.get_or_insert_with(|| reason.clone());
+        self.alerted.set(1);
+        wake(state);
+    }
+
     /// Clears the way for a new incarnation: what was meant for the last one is forgotten.
     pub(crate) fn begin(&self) {
-        let stale = self
-            .state
-            .lock()
-            .annex
-            .as_mut()
-            .and_then(|annex| annex.interrupt.take());
+        let stale = self.state.lock().annex.as_mut().and_then(|annex| annex.interrupt.take());
         drop(stale);
     }
 
     /// Records that an incarnation has started.
     pub(crate) fn mark_started(&self) {
-        self.state.lock().life = Life::Started;
+        let mut state = self.state.lock();
+        state.has_started = true;
+        if let Some(annex) = &mut state.annex {
+            annex.watchers.started();
+        }
     }
 
     /// Lets in the senders who waited for an entity to start.
@@ -79,11 +86,7 @@ impl<A: Actor> Mailbox<A> {
         state.killed = false;
         state.reopens &= wanted;
         if state.gate != Gate::Closed {
-            state.gate = if state.reopens {
-                Gate::Opening
-            } else {
-                Gate::Draining
-            };
+            state.gate = if state.reopens { Gate::Opening } else { Gate::Draining };
         }
         wanted
     }
@@ -91,6 +94,10 @@ impl<A: Actor> Mailbox<A> {
     /// Whether accepted messages are waiting to be taken.
     pub(crate) fn has_backlog(&self) -> bool {
         self.backlog(&self.state.lock()) > 0
+    }
+
+    pub(crate) fn is_killed(&self) -> bool {
+        self.state.lock().killed
     }
 
     pub(crate) fn is_shut(&self) -> bool {
@@ -101,6 +108,12 @@ impl<A: Actor> Mailbox<A> {
     pub(crate) fn spent(&self) -> Option<StopReason> {
         let state = self.state.lock();
         (state.killed || (state.is_shut() && self.backlog(&state) == 0)).then(|| state.reason())
+    }
+
+    /// Is ready once the mailbox is `spent`.
+    pub(crate) fn poll_spent(&self, waker: &Waker) -> Poll<()> {
+        remember(&mut self.state.lock().receiver, waker);
+        if self.spent().is_some() { Poll::Ready(()) } else { Poll::Pending }
     }
 
     /// Called when the actor's own code has to wait. Lets senders use the room made so far, and is ready

@@ -10,9 +10,11 @@ use core::task::{Context, Poll, Waker, ready};
 use core::time::Duration;
 
 use super::{Gate, Mailbox, State, remember};
+use crate::observe::{Meter, Trace};
 use crate::platform::{self, Alarm, Shared};
+use crate::send::Edge;
 use crate::signal::{Envelope, Signal};
-use crate::{Actor, StopReason};
+use crate::{Actor, Msg, StopReason};
 
 /// Buffers of up to this many slots are kept for good.
 const KEPT_SLOTS: usize = 4;
@@ -29,6 +31,7 @@ pub(crate) struct Inbox<A: Actor> {
     swollen: bool,
     /// Whether any message has been taken.
     pub served: bool,
+    meter: Meter,
 }
 
 impl<A: Actor> Inbox<A> {
@@ -40,16 +43,13 @@ impl<A: Actor> Inbox<A> {
             peak: 0,
             swollen: false,
             served: false,
+            meter: Meter::of::<A>(),
         }
     }
 
     /// Waits for the next signal, and calls `on_idle` on finding none.
     #[inline]
-    pub fn poll_next(
-        &mut self,
-        task: &mut Context<'_>,
-        on_idle: impl FnOnce(),
-    ) -> Poll<Envelope<A::Msg>> {
+    pub fn poll_next(&mut self, task: &mut Context<'_>, on_idle: impl FnOnce()) -> Poll<Envelope<A::Msg>> {
         ready!(platform::poll_turn(task));
         if (self.batch.is_empty() || self.mailbox.alerted.get() != 0)
             && let Some(signal) = self.refill(Some(task.waker()))
@@ -66,70 +66,70 @@ impl<A: Actor> Inbox<A> {
         Poll::Pending
     }
 
-    /// Takes the next signal if it is a message. With a waker, it is woken when another comes.
-    pub fn next_message(&mut self, waker: Option<&Waker>) -> Option<Envelope<A::Msg>> {
+    /// Takes the next signal if it is a message that `pick` accepts. It is pending if there is none yet.
+    pub fn poll_pick<T>(
+        &mut self,
+        waker: Option<&Waker>,
+        pick: impl FnOnce(A::Msg) -> Result<T, A::Msg>,
+    ) -> Poll<Option<(T, Trace, Edge)>> {
         if self.mailbox.alerted.get() != 0 {
-            return None;
+            return Poll::Ready(None);
         }
         if self.batch.is_empty() {
             let mut state = self.mailbox.state.lock();
-            Self::swap(
-                &self.mailbox,
-                &mut state,
-                &mut self.batch,
-                &mut self.peak,
-                waker,
-            );
+            Self::swap(&self.mailbox, &mut state, &mut self.batch, &mut self.peak, waker);
         }
-        if self.batch.front()?.is_message() {
-            self.pop()
-        } else {
-            None
+        let Some(Envelope { mut signal, trace, edge }) = self.batch.pop_front() else {
+            return Poll::Pending;
+        };
+        if let Signal::Message(slot) = signal {
+            match pick(Msg::unpack(slot)) {
+                Ok(picked) => {
+                    self.count_taken();
+                    return Poll::Ready(Some((picked, trace, edge)));
+                }
+                Err(message) => signal = Signal::Message(message.pack()),
+            }
         }
+        self.batch.push_front(Envelope { signal, trace, edge });
+        Poll::Ready(None)
     }
 
     #[inline]
     fn pop(&mut self) -> Option<Envelope<A::Msg>> {
-        let envelope = self.batch.pop_front()?;
-        if envelope.is_message() {
-            self.served = true;
-            self.mailbox.taken.set(self.mailbox.taken.get() - 1);
-        }
-        Some(envelope)
+        self.batch.pop_front().inspect(|envelope| {
+            if envelope.is_message() {
+                self.count_taken();
+            }
+        })
+    }
+
+    #[inline]
+    fn count_taken(&mut self) {
+        self.served = true;
+        self.meter.left(1);
+        self.mailbox.taken.set(self.mailbox.taken.get() - 1);
     }
 
     /// Fills an empty batch, or returns the signal that ends the incarnation.
-    fn refill(&mut self, waker: Option<&Waker>) -> Option<Signal<<A::Msg as crate::Msg>::Slot>> {
+    fn refill(&mut self, waker: Option<&Waker>) -> Option<Signal<<A::Msg as Msg>::Slot>> {
         let mut state = self.mailbox.state.lock();
         if state.killed {
             return Some(Signal::Interrupt(Box::new(StopReason::Killed)));
         }
         if self.mailbox.alerted.get() != 0 {
             self.mailbox.alerted.set(0);
-            if let Some(reason) = state
-                .annex
-                .as_mut()
-                .and_then(|annex| annex.interrupt.take())
-            {
+            if let Some(reason) = state.annex.as_mut().and_then(|annex| annex.interrupt.take()) {
                 return Some(Signal::Interrupt(Box::new(reason)));
             }
         }
         if self.batch.is_empty() {
-            Self::swap(
-                &self.mailbox,
-                &mut state,
-                &mut self.batch,
-                &mut self.peak,
-                waker,
-            );
+            Self::swap(&self.mailbox, &mut state, &mut self.batch, &mut self.peak, waker);
         }
         if !self.batch.is_empty() {
             return None;
         }
-        let line = state
-            .annex
-            .as_ref()
-            .map_or(0, |annex| annex.line.capacity());
+        let line = state.annex.as_ref().map_or(0, |annex| annex.line.capacity());
         self.swollen = state.queue.capacity().max(line) > KEPT_SLOTS;
         (state.gate != Gate::Open).then_some(Signal::Stop)
     }
@@ -161,9 +161,7 @@ impl<A: Actor> Inbox<A> {
 
     /// Frees the buffers after a period in which they were mostly empty.
     fn trim(&mut self, task: &mut Context<'_>) {
-        let alarm = self
-            .trimmer
-            .get_or_insert_with(|| Alarm::after(TRIM_PERIOD));
+        let alarm = self.trimmer.get_or_insert_with(|| Alarm::after(TRIM_PERIOD));
         while alarm.poll(task).is_ready() {
             let mut state = self.mailbox.state.lock();
             if mem::take(&mut self.peak) as usize * 4 <= state.queue.capacity() {
@@ -181,11 +179,11 @@ impl<A: Actor> Inbox<A> {
 
     /// Returns the rest of the batch to the head of the queue, for the next incarnation or the dead letters.
     pub fn put_back(&mut self) {
-        if !self.batch.is_empty() {
+        if !self.batch.is_empty() || self.mailbox.taken.get() > 0 {
             let mut state = self.mailbox.state.lock();
             self.batch.append(&mut state.queue);
             mem::swap(&mut state.queue, &mut self.batch);
-            state.queued += self.mailbox.taken.get() as u32;
+            state.queued = state.queue.iter().filter(|envelope| envelope.is_message()).count() as u32;
             self.mailbox.taken.set(0);
         }
     }

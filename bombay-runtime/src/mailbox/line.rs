@@ -29,11 +29,7 @@ impl<M: Msg> Waiter<M> {
         if let Some(sender) = self.sender {
             sender.wake();
         }
-        Envelope {
-            signal: Signal::Message(self.slot),
-            trace: self.trace,
-            edge: self.edge,
-        }
+        Envelope { signal: Signal::Message(self.slot), trace: self.trace, edge: self.edge }
     }
 }
 
@@ -44,10 +40,7 @@ pub(super) struct Line<M: Msg> {
 
 impl<M: Msg> Line<M> {
     pub fn new() -> Self {
-        Self {
-            waiters: VecDeque::new(),
-            issued: 0,
-        }
+        Self { waiters: VecDeque::new(), issued: 0 }
     }
 
     #[inline]
@@ -55,25 +48,13 @@ impl<M: Msg> Line<M> {
         self.waiters.len()
     }
 
-    pub fn join(
-        &mut self,
-        slot: M::Slot,
-        trace: Trace,
-        edge: Edge,
-        sender: Option<&Waker>,
-    ) -> Ticket {
+    pub fn join(&mut self, slot: M::Slot, trace: Trace, edge: Edge, sender: Option<&Waker>) -> Ticket {
         self.issued += 1;
         let ticket = Ticket(self.issued);
         if self.waiters.capacity() == 0 {
             self.waiters.reserve_exact(1);
         }
-        self.waiters.push_back(Waiter {
-            ticket,
-            sender: sender.cloned(),
-            slot,
-            trace,
-            edge,
-        });
+        self.waiters.push_back(Waiter { ticket, sender: sender.cloned(), slot, trace, edge });
         ticket
     }
 
@@ -82,14 +63,11 @@ impl<M: Msg> Line<M> {
     }
 
     fn position(&self, ticket: Ticket) -> Option<usize> {
-        self.waiters
-            .binary_search_by_key(&ticket, |waiter| waiter.ticket)
-            .ok()
+        self.waiters.binary_search_by_key(&ticket, |waiter| waiter.ticket).ok()
     }
 
     pub fn find(&mut self, ticket: Ticket) -> Option<&mut Waiter<M>> {
-        self.position(ticket)
-            .map(|position| &mut self.waiters[position])
+        self.position(ticket).map(|position| &mut self.waiters[position])
     }
 
     pub fn leave(&mut self, ticket: Ticket) -> Option<Waiter<M>> {
@@ -98,15 +76,9 @@ impl<M: Msg> Line<M> {
 
     /// Wakes the senders to fetch their messages, and gives up those that count as accepted.
     pub fn dismiss(&mut self) -> VecDeque<Waiter<M>> {
-        let (waiting, accepted) = self
-            .waiters
-            .drain(..)
-            .partition(|waiter| waiter.sender.is_some());
+        let (waiting, accepted) = self.waiters.drain(..).partition(|waiter| waiter.sender.is_some());
         self.waiters = waiting;
-        self.waiters
-            .iter()
-            .flat_map(|waiter| &waiter.sender)
-            .for_each(Waker::wake_by_ref);
+        self.waiters.iter().flat_map(|waiter| &waiter.sender).for_each(Waker::wake_by_ref);
         accepted
     }
 

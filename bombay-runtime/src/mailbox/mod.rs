@@ -6,6 +6,7 @@
 //! hook is called while the lock is held.
 
 mod admission;
+mod control;
 mod ending;
 mod gate;
 mod inbox;
@@ -15,18 +16,19 @@ use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use core::task::Waker;
 
+pub use control::Control;
 pub(crate) use ending::DeadLetters;
 pub(crate) use inbox::Inbox;
 use line::Line;
 pub use line::Ticket;
 
+use crate::observe::Meter;
 use crate::platform::{self, Counter, Mutex, MutexGuard, Shared};
 use crate::signal::Envelope;
+use crate::supervision::Watchers;
 use crate::{Actor, ActorId, Msg, StopReason};
 
 pub(crate) const DEFAULT_CAPACITY: usize = 64;
-/// How many sends may wait for room in one mailbox.
-pub(crate) const MAX_WAITING: usize = 65_536;
 
 pub struct Mailbox<A: Actor> {
     state: Mutex<State<A::Msg>>,
@@ -50,8 +52,10 @@ struct State<M: Msg> {
     killed: bool,
     /// Whether a new signal should wake the receiver. If not, it is inside a handler.
     listening: bool,
-    life: Life,
+    has_started: bool,
+    has_ended: bool,
     receiver: Option<Waker>,
+    meter: Meter,
     annex: Option<Box<Annex<M>>>,
 }
 
@@ -66,13 +70,6 @@ enum Gate {
     Closed,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Life {
-    Starting,
-    Started,
-    Ended,
-}
-
 /// What most actors never need, kept apart so that they stay small.
 struct Annex<M: Msg> {
     line: Line<M>,
@@ -80,6 +77,8 @@ struct Annex<M: Msg> {
     /// Why the mailbox closed, unless it simply stopped.
     failure: Option<StopReason>,
     dead_letters: Option<Shared<dyn DeadLetters<M>>>,
+    watchers: Watchers,
+    /// The parent that is waiting for the actor to stop, or zero.
     awaited_by: u64,
 }
 
@@ -104,8 +103,10 @@ impl<A: Actor> Mailbox<A> {
                 reopens: gate == Gate::Opening,
                 killed: false,
                 listening: false,
-                life: Life::Starting,
+                has_started: false,
+                has_ended: false,
                 receiver: None,
+                meter: Meter::of::<A>(),
                 annex: None,
             }),
             taken: Counter::new(0),
@@ -116,10 +117,7 @@ impl<A: Actor> Mailbox<A> {
     }
 
     pub(crate) fn id(&self) -> ActorId {
-        ActorId {
-            number: self.number,
-            type_name: core::any::type_name::<A>(),
-        }
+        ActorId { number: self.number, type_name: core::any::type_name::<A>() }
     }
 
     pub(crate) fn retain(&self) {
@@ -141,6 +139,7 @@ impl<M: Msg> State<M> {
                 interrupt: None,
                 failure: None,
                 dead_letters: None,
+                watchers: Watchers::default(),
                 awaited_by: 0,
             })
         })
@@ -157,7 +156,10 @@ impl<M: Msg> State<M> {
             // Most actors never have two messages queued.
             self.queue.reserve_exact(1);
         }
-        self.queued += u32::from(envelope.is_message());
+        if envelope.is_message() {
+            self.queued += 1;
+            self.meter.accepted();
+        }
         self.queue.push_back(envelope);
     }
 
@@ -168,11 +170,7 @@ impl<M: Msg> State<M> {
 
     fn reason(&self) -> StopReason {
         let failure = self.annex.as_ref().and_then(|annex| annex.failure.clone());
-        failure.unwrap_or(if self.killed {
-            StopReason::Killed
-        } else {
-            StopReason::Stopped
-        })
+        failure.unwrap_or(if self.killed { StopReason::Killed } else { StopReason::Stopped })
     }
 }
 

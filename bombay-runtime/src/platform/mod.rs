@@ -40,10 +40,7 @@ pub(crate) struct Current {
 }
 
 impl Current {
-    pub const NOBODY: Self = Self {
-        actor: 0,
-        awaited_by: 0,
-    };
+    pub const NOBODY: Self = Self { actor: 0, awaited_by: 0 };
 
     /// Runs `work` as this actor.
     #[inline]
@@ -63,6 +60,16 @@ impl Current {
 /// Runs `future` in a task of its own, to its end.
 pub fn spawn(future: impl Future<Output = ()> + MaybeSend + 'static) {
     Spawner::AMBIENT.spawn(future);
+}
+
+/// Waits for `future`, unless `cancel` is ready first. If both are ready, `cancel` wins.
+pub(crate) async fn unless<F: Future>(cancel: impl Future, future: F) -> Option<F::Output> {
+    let (mut cancel, mut future) = (pin!(cancel), pin!(future));
+    poll_fn(|task| match cancel.as_mut().poll(task) {
+        Poll::Ready(_) => Poll::Ready(None),
+        Poll::Pending => future.as_mut().poll(task).map(Some),
+    })
+    .await
 }
 
 /// Waits for `future` for at most `limit`. No timer is set if it is ready at once.

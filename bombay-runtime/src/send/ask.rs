@@ -24,11 +24,7 @@ impl<D: Door, T> Ask<D, T> {
     #[inline]
     pub(crate) fn new(send: impl FnOnce(Reply<T>) -> Tell<D>) -> Self {
         let (reply, answer) = Reply::channel();
-        Self {
-            tell: send(reply),
-            answer,
-            asking: None,
-        }
+        Self { tell: send(reply), answer, asking: None }
     }
 
     /// Waits for at most `limit`, for room and for the answer together.
@@ -46,9 +42,7 @@ impl<D: Door, T> Ask<D, T> {
     }
 
     fn give_up(&mut self, if_sent: AskError<D::Msg>) -> AskError<D::Msg> {
-        self.tell
-            .give_up()
-            .map_or_else(AskError::NotSent, |()| if_sent)
+        self.tell.give_up().map_or_else(AskError::NotSent, |()| if_sent)
     }
 }
 

@@ -26,11 +26,7 @@ impl Asking {
             if cfg!(debug_assertions) {
                 answer.hold(edge.share());
             }
-            Self {
-                asker,
-                target: u64::MAX,
-                edge,
-            }
+            Self { asker, target: u64::MAX, edge }
         })
     }
 
@@ -76,10 +72,7 @@ mod graph {
         pub const NONE: Self = Self(None);
 
         pub(super) fn reserve(asker: u64) -> Self {
-            Self(Some(Key {
-                asker,
-                ask: unique_number(),
-            }))
+            Self(Some(Key { asker, ask: unique_number() }))
         }
 
         pub(super) fn share(&self) -> Self {
@@ -115,9 +108,7 @@ mod graph {
     impl Drop for Edge {
         fn drop(&mut self) {
             if let Some(key) = self.0
-                && let Ok(entry) = WAITS
-                    .lock()
-                    .find_entry(hash(key.asker), |(held, _)| *held == key)
+                && let Ok(entry) = WAITS.lock().find_entry(hash(key.asker), |(held, _)| *held == key)
             {
                 entry.remove();
             }

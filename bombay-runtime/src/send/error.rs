@@ -27,9 +27,7 @@ pub enum SendErrorKind {
     #[error("the actor {0}")]
     Unavailable(StopReason),
     /// Waiting would never end: each of these actors would wait for the next, and the last for the first.
-    #[error(
-        "these actors would wait for each other for ever: {0:?}; use `tell`, or ask in the background"
-    )]
+    #[error("these actors would wait for each other for ever: {0:?}; use `tell`, or ask in the background")]
     Deadlock(Box<[ActorId]>),
 }
 
@@ -52,6 +50,11 @@ impl<M> SendError<M> {
     /// The message, to send again or elsewhere.
     pub fn into_message(self) -> M {
         self.0.1
+    }
+
+    pub(crate) fn map<N>(self, convert: impl FnOnce(M) -> N) -> SendError<N> {
+        let (kind, message) = *self.0;
+        SendError::new(kind, convert(message))
     }
 }
 

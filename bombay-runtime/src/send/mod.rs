@@ -36,16 +36,8 @@ pub trait Door {
     type Ticket;
 
     /// Hands the message over.
-    fn offer(
-        &self,
-        parcel: Self::Parcel,
-        approach: Approach<'_>,
-    ) -> Offered<Self::Ticket, Self::Msg>;
+    fn offer(&self, parcel: Self::Parcel, approach: Approach<'_>) -> Offered<Self::Ticket, Self::Msg>;
 
     /// Looks after a message in line. Without a waker it is withdrawn, unless it was accepted already.
-    fn follow(
-        &self,
-        ticket: &Self::Ticket,
-        waker: Option<&Waker>,
-    ) -> Poll<Result<(), SendError<Self::Msg>>>;
+    fn follow(&self, ticket: &Self::Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<Self::Msg>>>;
 }

@@ -32,10 +32,7 @@ type Sent<D> = Result<(), SendError<<D as Door>::Msg>>;
 impl<D: Door> Tell<D> {
     #[inline]
     pub(crate) fn new(door: D, parcel: D::Parcel) -> Self {
-        Self {
-            door,
-            progress: Progress::Unsent(parcel),
-        }
+        Self { door, progress: Progress::Unsent(parcel) }
     }
 
     /// Waits for room for at most `limit`, and then hands the message back.
@@ -69,11 +66,7 @@ impl<D: Door> Tell<D> {
     }
 
     #[inline]
-    pub(super) fn poll_as(
-        &mut self,
-        asking: Option<&mut Asking>,
-        task: &mut Context<'_>,
-    ) -> Poll<Sent<D>> {
+    pub(super) fn poll_as(&mut self, asking: Option<&mut Asking>, task: &mut Context<'_>) -> Poll<Sent<D>> {
         let waker = Some(task.waker());
         if let Progress::InLine(ticket) = &self.progress {
             let sent = ready!(self.door.follow(ticket, waker));
@@ -95,14 +88,11 @@ impl<D: Door> Future for Tell<D> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
-        let yielding = platform::poll_turn(task).is_pending();
+        // A send yields at most once, or a task that joins many of them would poll each over and over.
+        let yielding = self.is_unsent() && platform::poll_turn(task).is_pending();
         // Yielding before the offer would let a later send of the same task overtake this one.
         ready!(self.poll_as(None, task))?;
-        if yielding {
-            Poll::Pending
-        } else {
-            Poll::Ready(Ok(()))
-        }
+        if yielding { Poll::Pending } else { Poll::Ready(Ok(())) }
     }
 }
 

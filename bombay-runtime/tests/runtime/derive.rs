@@ -10,11 +10,7 @@ fn round_trip<M: Msg + Clone + PartialEq + std::fmt::Debug>(message: M) {
 }
 
 fn boxed<M: Msg>() -> Vec<&'static str> {
-    M::VARIANTS
-        .iter()
-        .filter(|variant| variant.boxed)
-        .map(|variant| variant.name)
-        .collect()
+    M::VARIANTS.iter().filter(|variant| variant.boxed).map(|variant| variant.name).collect()
 }
 
 #[derive(Msg, Clone, PartialEq, Debug)]

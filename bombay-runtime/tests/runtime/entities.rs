@@ -4,9 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use bombay::{
-    BoxError, Directory, Entities, EntityOptions, Generation, Reply, SendErrorKind, StopReason,
-};
+use bombay::{BoxError, Directory, Entities, EntityOptions, Generation, Reply, SendErrorKind, StopReason};
 use tokio::time::sleep;
 
 use crate::probe::{Broken, Do, Log, Probe, SECOND, begin, settle, soon};
@@ -37,9 +35,7 @@ async fn hold(entities: &Probes, id: &'static str) -> Reply<()> {
 #[tokio::test(start_paused = true)]
 async fn e01_concurrent_commands_cause_one_activation_that_survives_its_first_caller() {
     let (entities, log) = probes(EntityOptions::default());
-    let mut sends: Vec<_> = (1..=3)
-        .map(|number| entities.tell(&"a", Do::Add(number)))
-        .collect();
+    let mut sends: Vec<_> = (1..=3).map(|number| entities.tell(&"a", Do::Add(number))).collect();
     for send in &mut sends {
         begin(send).await;
     }
@@ -64,25 +60,14 @@ async fn e02_an_older_incarnations_idle_time_does_not_passivate_a_newer_one() {
     assert!(!entities.passivate(&"a"));
     entities.tell(&"a", Do::Add(2)).await.unwrap();
     sleep(9 * SECOND).await;
-    assert_eq!(
-        log.take(),
-        ["a starts", "a 1", "a stopped", "a starts", "a 2"]
-    );
+    assert_eq!(log.take(), ["a starts", "a 1", "a stopped", "a starts", "a 2"]);
     sleep(2 * SECOND).await;
-    assert_eq!(
-        (log.take(), entities.live()),
-        (vec!["a stopped".to_owned()], 0)
-    );
+    assert_eq!((log.take(), entities.live()), (vec!["a stopped".to_owned()], 0));
 }
 
 #[tokio::test(start_paused = true)]
 async fn e03_refusals_are_typed_and_hand_the_command_back() {
-    let (entities, _) = probes(
-        EntityOptions::default()
-            .mailbox(1)
-            .max_live(1)
-            .max_waiting(1),
-    );
+    let (entities, _) = probes(EntityOptions::default().mailbox(1).max_live(1).max_waiting(1));
     let release = hold(&entities, "a").await;
     entities.try_tell(&"a", Do::Add(1)).unwrap();
     let full = entities.try_tell(&"a", Do::Add(2)).unwrap_err();
@@ -90,24 +75,11 @@ async fn e03_refusals_are_typed_and_hand_the_command_back() {
     assert_eq!(full.into_message().number(), 2);
     assert!(entities.try_tell(&"b", Do::Add(0)).unwrap_err().is_busy());
 
-    let (mut for_room, mut for_seat) = (
-        entities.tell(&"a", Do::Add(3)),
-        entities.tell(&"b", Do::Add(4)),
-    );
+    let (mut for_room, mut for_seat) = (entities.tell(&"a", Do::Add(3)), entities.tell(&"b", Do::Add(4)));
     begin(&mut for_room).await;
     begin(&mut for_seat).await;
-    assert!(
-        soon(entities.tell(&"a", Do::Add(0)))
-            .await
-            .unwrap_err()
-            .is_busy()
-    );
-    assert!(
-        soon(entities.tell(&"c", Do::Add(0)))
-            .await
-            .unwrap_err()
-            .is_busy()
-    );
+    assert!(soon(entities.tell(&"a", Do::Add(0))).await.unwrap_err().is_busy());
+    assert!(soon(entities.tell(&"c", Do::Add(0))).await.unwrap_err().is_busy());
 
     entities.passivate(&"a");
     let draining = entities.try_tell(&"a", Do::Add(5)).unwrap_err();
@@ -116,16 +88,9 @@ async fn e03_refusals_are_typed_and_hand_the_command_back() {
 
     drop(release);
     soon(entities.shutdown()).await;
-    for (send, number) in [
-        (for_room, 3),
-        (for_seat, 4),
-        (entities.tell(&"a", Do::Add(6)), 6),
-    ] {
+    for (send, number) in [(for_room, 3), (for_seat, 4), (entities.tell(&"a", Do::Add(6)), 6)] {
         let gone = soon(send).await.unwrap_err();
-        assert!(matches!(
-            gone.kind(),
-            SendErrorKind::Unavailable(StopReason::Stopped)
-        ));
+        assert!(matches!(gone.kind(), SendErrorKind::Unavailable(StopReason::Stopped)));
         assert_eq!(gone.into_message().number(), number);
     }
 }
@@ -133,30 +98,14 @@ async fn e03_refusals_are_typed_and_hand_the_command_back() {
 #[tokio::test(start_paused = true)]
 async fn e04_a_crashed_entity_is_replaced_by_one_incarnation_that_gets_its_queue() {
     let (entities, log) = probes(EntityOptions::default());
-    entities
-        .tell(
-            &"a",
-            Do::with(|probe, _| probe.on_stop = Some(Box::pin(sleep(5 * SECOND)))),
-        )
-        .await
-        .unwrap();
+    entities.tell(&"a", Do::with(|probe, _| probe.on_stop = Some(Box::pin(sleep(5 * SECOND))))).await.unwrap();
     for message in [Do::Panic, Do::Add(1), Do::Add(2)] {
         entities.try_tell(&"a", message).unwrap();
     }
     settle().await;
     entities.tell(&"a", Do::Add(3)).await.unwrap();
     settle().await;
-    assert_eq!(
-        log.take(),
-        [
-            "a starts",
-            "a failed: panic: on purpose",
-            "a starts",
-            "a 1",
-            "a 2",
-            "a 3"
-        ]
-    );
+    assert_eq!(log.take(), ["a starts", "a failed: panic: on purpose", "a starts", "a 1", "a 2", "a 3"]);
     assert_eq!(entities.live(), 1);
 }
 
@@ -185,10 +134,7 @@ async fn e05_passivation_closes_admission_and_then_drains() {
     drop(release);
     soon(late).await.unwrap();
     settle().await;
-    assert_eq!(
-        log.take(),
-        ["a starts", "a 1", "a stopped", "a starts", "a 2"]
-    );
+    assert_eq!(log.take(), ["a starts", "a 1", "a stopped", "a starts", "a 2"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -196,29 +142,18 @@ async fn e06_a_failed_start_installs_nothing_and_a_later_command_starts_afresh()
     let (log, broken) = (Log::default(), Arc::new(AtomicBool::new(true)));
     let (shared, letters) = (log.clone(), log.clone());
     let entities: Probes = Entities::new(EntityOptions::default(), move |id| {
-        std::future::ready(if broken.swap(false, SeqCst) {
-            Err(Broken)
-        } else {
-            Ok(shared.probe(id))
-        })
+        std::future::ready(if broken.swap(false, SeqCst) { Err(Broken) } else { Ok(shared.probe(id)) })
     });
-    entities.on_dead_letter(move |id, message, why| {
-        letters.write(format!("{id} {why}, with {}", message.number()))
-    });
+    entities.on_dead_letter(move |id, message, why| letters.write(format!("{id} {why}, with {}", message.number())));
 
     entities.try_tell(&"a", Do::Add(1)).unwrap();
     let refused = soon(entities.tell(&"a", Do::Add(2))).await.unwrap_err();
-    let SendErrorKind::Unavailable(StopReason::StartFailed(fault)) = refused.kind() else {
-        panic!("{refused}")
-    };
+    let SendErrorKind::Unavailable(StopReason::StartFailed(fault)) = refused.kind() else { panic!("{refused}") };
     assert_eq!(fault.downcast_ref(), Some(&Broken));
     assert_eq!((refused.into_message().number(), entities.live()), (2, 0));
 
     assert_eq!(soon(entities.ask(&"a", Do::Sum)).await.unwrap(), 0);
-    assert_eq!(
-        log.take(),
-        ["a failed to start: broken, with 1", "a starts"]
-    );
+    assert_eq!(log.take(), ["a failed to start: broken, with 1", "a starts"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -248,10 +183,7 @@ impl Directory<&'static str> for Claims {
 
     async fn release(&self, id: &&'static str, generation: Generation) {
         sleep(SECOND).await;
-        self.0
-            .lock()
-            .unwrap()
-            .retain(|held, by| (held, *by) != (id, generation));
+        self.0.lock().unwrap().retain(|held, by| (held, *by) != (id, generation));
     }
 }
 
@@ -264,27 +196,14 @@ async fn e08_a_shared_directory_behaves_as_the_local_one_and_keeps_an_id_on_one_
         Entities::with_directory(EntityOptions::default(), claims.clone(), start)
     };
     let (first, second) = (node(), node());
-    for (entities, log) in [
-        probes(EntityOptions::default()),
-        (first.clone(), log.clone()),
-    ] {
+    for (entities, log) in [probes(EntityOptions::default()), (first.clone(), log.clone())] {
         entities.tell(&"a", Do::Add(1)).await.unwrap();
         entities.passivate(&"a");
         entities.tell(&"a", Do::Add(2)).await.unwrap();
         settle().await;
-        assert_eq!(
-            log.take(),
-            ["a starts", "a 1", "a stopped", "a starts", "a 2"]
-        );
+        assert_eq!(log.take(), ["a starts", "a 1", "a stopped", "a starts", "a 2"]);
     }
-    assert!(
-        second
-            .tell(&"a", Do::Add(3))
-            .await
-            .unwrap_err()
-            .to_string()
-            .ends_with("held elsewhere")
-    );
+    assert!(second.tell(&"a", Do::Add(3)).await.unwrap_err().to_string().ends_with("held elsewhere"));
     first.shutdown().await;
     assert_eq!(second.ask(&"a", Do::Sum).await.unwrap(), 0);
 }
@@ -296,16 +215,7 @@ async fn the_cap_evicts_the_least_recently_used_idle_entity() {
     for id in ["a", "b", "a", "c"] {
         soon(entities.ask(&id, Do::Sum)).await.unwrap();
     }
-    assert_eq!(
-        log.take(),
-        [
-            "busy starts",
-            "a starts",
-            "b starts",
-            "b stopped",
-            "c starts"
-        ]
-    );
+    assert_eq!(log.take(), ["busy starts", "a starts", "b starts", "b stopped", "c starts"]);
     assert_eq!(entities.live(), 3);
 }
 
@@ -330,16 +240,7 @@ async fn shutdown_drains_even_through_a_crash() {
         entities.try_tell(&"a", message).unwrap();
     }
     soon(entities.shutdown()).await;
-    assert_eq!(
-        log.take(),
-        [
-            "a starts",
-            "a failed: broken",
-            "a starts",
-            "a 1",
-            "a stopped"
-        ]
-    );
+    assert_eq!(log.take(), ["a starts", "a failed: broken", "a starts", "a 1", "a stopped"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -356,9 +257,7 @@ async fn each_senders_order_holds_through_constant_eviction() {
     let log = Log::default();
     let shared = log.clone();
     let options = EntityOptions::default().max_live(3).mailbox(2);
-    let entities = Entities::new(options, move |id: u32| {
-        std::future::ready(Ok(shared.probe(id)))
-    });
+    let entities = Entities::new(options, move |id: u32| std::future::ready(Ok(shared.probe(id))));
     let senders = (0..8).map(|id| {
         let entities = entities.clone();
         tokio::spawn(async move {
@@ -374,24 +273,16 @@ async fn each_senders_order_holds_through_constant_eviction() {
     entities.shutdown().await;
     let lines = log.take();
     for id in 0..8 {
-        let numbers = lines
-            .iter()
-            .filter_map(|line| line.strip_prefix(&format!("{id} "))?.parse::<u32>().ok());
+        let numbers = lines.iter().filter_map(|line| line.strip_prefix(&format!("{id} "))?.parse::<u32>().ok());
         assert!(numbers.eq(0..500));
     }
 }
 
 #[test]
 fn a_plain_thread_can_start_an_entity_and_is_refused_once_the_executor_is_gone() {
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(1)
-        .enable_time()
-        .build()
-        .unwrap();
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_time().build().unwrap();
     let entities = runtime.block_on(async {
-        Entities::new(EntityOptions::default(), |id: u32| async move {
-            Ok(Log::default().probe(id))
-        })
+        Entities::new(EntityOptions::default(), |id: u32| async move { Ok(Log::default().probe(id)) })
     });
     entities.tell(&1, Do::Add(5)).blocking().unwrap();
     assert_eq!(entities.ask(&1, Do::Sum).blocking().unwrap(), 5);

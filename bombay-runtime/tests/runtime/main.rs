@@ -5,6 +5,16 @@
 
 extern crate bombay_runtime as bombay;
 
+mod accounting;
 mod derive;
 mod entities;
+mod jobs;
+mod lifecycle;
+mod memory;
+#[cfg(all(feature = "tracing", feature = "metrics"))]
+mod observing;
 mod probe;
+mod queries;
+mod routing;
+mod sending;
+mod supervision;

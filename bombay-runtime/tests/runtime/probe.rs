@@ -1,10 +1,11 @@
 //! An actor that does as it is told and writes down what happens to it.
 
+use std::future::{Ready, ready};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bombay::platform::BoxFuture;
-use bombay::{Actor, Answer, Context, Exit, Reply, StopReason};
+use bombay::{Actor, ActorRef, Answer, Context, Exit, Reply, SpawnOptions, StopReason};
 use bombay_macros::Msg;
 
 pub const SECOND: Duration = Duration::from_secs(1);
@@ -22,13 +23,7 @@ impl Log {
     }
 
     pub fn probe(&self, name: impl ToString) -> Probe {
-        Probe {
-            name: name.to_string(),
-            log: self.clone(),
-            sum: 0,
-            kept: Vec::new(),
-            on_stop: None,
-        }
+        Probe { name: name.to_string(), log: self.clone(), sum: 0, kept: Vec::new(), on_stop: None }
     }
 }
 
@@ -40,8 +35,7 @@ pub struct Probe {
     pub on_stop: Option<BoxFuture<'static, ()>>,
 }
 
-type Script =
-    Box<dyn for<'a> FnOnce(&'a mut Probe, &'a mut Context<Probe>) -> BoxFuture<'a, ()> + Send>;
+type Script = Box<dyn for<'a> FnOnce(&'a mut Probe, &'a mut Context<Probe>) -> BoxFuture<'a, ()> + Send>;
 
 #[derive(Msg)]
 pub enum Do {
@@ -59,9 +53,7 @@ pub enum Do {
 
 impl Do {
     pub fn run(
-        script: impl for<'a> FnOnce(&'a mut Probe, &'a mut Context<Probe>) -> BoxFuture<'a, ()>
-        + Send
-        + 'static,
+        script: impl for<'a> FnOnce(&'a mut Probe, &'a mut Context<Probe>) -> BoxFuture<'a, ()> + Send + 'static,
     ) -> Self {
         Self::Run(Box::new(script))
     }
@@ -105,8 +97,7 @@ impl Actor for Probe {
     }
 
     async fn on_exit(&mut self, exit: &Exit, _: &mut Context<Self>) -> Result<(), Broken> {
-        self.log
-            .write(format!("{} hears: {}", self.name, exit.reason));
+        self.log.write(format!("{} hears: {}", self.name, exit.reason));
         Ok(())
     }
 
@@ -125,18 +116,36 @@ pub async fn settle() {
 
 /// Fails, instead of hanging, if `future` never ends.
 pub async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(3600 * SECOND, future)
-        .await
-        .expect("it would wait for ever")
+    tokio::time::timeout(3600 * SECOND, future).await.expect("it would wait for ever")
 }
 
 /// Polls once, and expects to have to wait.
 pub async fn begin(future: &mut (impl Future + Unpin)) {
-    let poll = std::future::poll_fn(|task| {
-        std::pin::Pin::new(&mut *future)
-            .poll(task)
-            .is_pending()
-            .into()
-    });
+    let poll = std::future::poll_fn(|task| std::pin::Pin::new(&mut *future).poll(task).is_pending().into());
     assert!(poll.await, "it did not wait");
+}
+
+/// Keeps `actor` in its handler until the port returned is dropped.
+pub async fn hold(actor: &ActorRef<Probe>) -> Reply<()> {
+    let (release, held) = Reply::channel();
+    actor.tell(Do::Hold(held)).await.unwrap();
+    settle().await;
+    release
+}
+
+impl Log {
+    /// A start function for a supervisor.
+    pub fn starter(&self, name: &'static str) -> impl Fn() -> Ready<Result<Probe, Broken>> + Clone + use<> {
+        let log = self.clone();
+        move || ready(Ok(log.probe(name)))
+    }
+
+    pub fn spawn(&self, name: &str, capacity: usize) -> ActorRef<Probe> {
+        bombay::spawn_with(SpawnOptions::default().mailbox(capacity), ready(Ok(self.probe(name))))
+    }
+
+    pub fn dead_letters_of(&self, actor: &ActorRef<Probe>) {
+        let log = self.clone();
+        actor.on_dead_letter(move |message, _| log.write(format!("dead {}", message.number())));
+    }
 }

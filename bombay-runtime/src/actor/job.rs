@@ -1,0 +1,121 @@
+//! Timers, streams and background work: tasks that send to an actor and end with its incarnation.
+//!
+//! A job sends like anyone else, so it waits for room, and it does not keep the actor alive.
+
+use core::fmt;
+use core::future::poll_fn;
+use core::pin::pin;
+use core::time::Duration;
+
+use futures_core::Stream;
+
+use crate::mailbox::Mailbox;
+use crate::platform::{self, Mutex, Shared, Stopwatch, catch_panic_async};
+use crate::{Actor, Answer, Context, MaybeSend, Msg, Reply, StopReason, Tell};
+
+/// A timer, an attached stream or background work. Dropping this handle does not cancel it.
+///
+/// A job ends with the incarnation that started it, and a panic in it fails that incarnation. So does
+/// starting more than 65,536 at once.
+#[derive(Clone)]
+pub struct Job(Shared<Mutex<Option<Reply<()>>>>);
+
+impl Job {
+    /// Ends the job at its next await. A message that it has sent already still arrives.
+    pub fn cancel(&self) {
+        let running = self.0.lock().take();
+        drop(running);
+    }
+
+    /// Whether the job has finished or was cancelled.
+    pub fn is_over(&self) -> bool {
+        self.0.lock().as_ref().is_none_or(Reply::is_abandoned)
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job").field("over", &self.is_over()).finish()
+    }
+}
+
+/// A job's way to its actor. Each method gives `None` once the job should end.
+struct Outlet<A: Actor> {
+    mailbox: Shared<Mailbox<A>>,
+    cancelled: Answer<()>,
+}
+
+impl<A: Actor> Outlet<A> {
+    fn wait<F: Future>(&mut self, future: F) -> impl Future<Output = Option<F::Output>> {
+        platform::unless(&mut self.cancelled, future)
+    }
+
+    async fn send(&mut self, message: A::Msg) -> Option<()> {
+        platform::unless(&mut self.cancelled, Tell::new(&*self.mailbox, message.pack())).await?.ok()
+    }
+}
+
+impl<A: Actor> Context<A> {
+    /// Sends `message` to this actor after `delay`.
+    pub fn after(&mut self, delay: Duration, message: A::Msg) -> Job {
+        let clock = Stopwatch::start();
+        self.background(async move {
+            platform::sleep(delay.saturating_sub(clock.elapsed())).await;
+            message
+        })
+    }
+
+    /// Sends what `tick` returns once in every `period`, of at least a millisecond, starting one period from
+    /// now. Ticks that fall due while the mailbox is full are skipped.
+    pub fn every(&mut self, period: Duration, mut tick: impl FnMut() -> A::Msg + MaybeSend + 'static) -> Job {
+        let (clock, period) = (Stopwatch::start(), period.max(Duration::from_millis(1)));
+        self.start_job(move |mut outlet| async move {
+            let mut due = period;
+            loop {
+                outlet.wait(platform::sleep(due.saturating_sub(clock.elapsed()))).await?;
+                outlet.send(tick()).await?;
+                let now = clock.elapsed().max(due);
+                due = (now - Duration::from_nanos_u128(now.as_nanos() % period.as_nanos())).saturating_add(period);
+            }
+        })
+    }
+
+    /// Sends each item of `stream` to this actor. The stream is read only as fast as there is room.
+    pub fn attach(&mut self, stream: impl Stream<Item: Into<A::Msg> + MaybeSend> + MaybeSend + 'static) -> Job {
+        self.start_job(|mut outlet| async move {
+            let mut stream = pin!(stream);
+            loop {
+                let item = outlet.wait(poll_fn(|task| stream.as_mut().poll_next(task))).await??;
+                outlet.send(item.into()).await?;
+            }
+        })
+    }
+
+    /// Runs `work` while this actor goes on handling messages, and sends it the result.
+    pub fn background(&mut self, work: impl Future<Output = A::Msg> + MaybeSend + 'static) -> Job {
+        self.start_job(|mut outlet| async move {
+            let message = outlet.wait(work).await?;
+            outlet.send(message).await
+        })
+    }
+
+    fn start_job<F>(&mut self, body: impl FnOnce(Outlet<A>) -> F) -> Job
+    where
+        F: Future<Output = Option<()>> + MaybeSend + 'static,
+    {
+        let (running, cancelled) = Reply::channel();
+        let job = Job(Shared::new(Mutex::new(Some(running))));
+        let mailbox = self.inbox.mailbox.clone();
+        let body = catch_panic_async(body(Outlet { mailbox: mailbox.clone(), cancelled }));
+        match self.ties().add_job(&job) {
+            Ok(token) => platform::spawn(async move {
+                if let Err(panic) = body.await {
+                    mailbox.interrupt(&StopReason::failed(panic));
+                }
+                drop(token);
+            }),
+            Err(limit) => self.overreach(limit),
+        }
+        job
+    }
+}

@@ -1,0 +1,81 @@
+//! Queries: messages that only read, answered side by side on the actor's own task.
+//!
+//! They run inside one call of the handler, on a shared borrow of the actor, so the compiler itself keeps
+//! them from overlapping a message. Only the head of the mailbox is ever taken, so they cannot starve one.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::future::poll_fn;
+use core::pin::{Pin, pin};
+use core::task::{self, Poll, ready};
+
+use crate::mailbox::Mailbox;
+use crate::platform::{self, Panic, catch_panic_async};
+use crate::{Actor, Context, StopReason};
+
+const MAX_QUERIES: usize = 64;
+
+impl<A: Actor> Context<A> {
+    /// Answers `first`, and meanwhile up to 63 more queries as they reach the head of the mailbox. It takes no
+    /// more once another message is next, and returns when all that it took are answered.
+    ///
+    /// `Q` is the field of a variant marked `#[msg(from)]`. Because `answer` borrows the actor, an actor that
+    /// calls this must be `Sync`. If a query fails, the others finish before the incarnation ends.
+    ///
+    /// # Cancel safety
+    /// Queries that were taken and not yet answered are dropped, and their askers get an error.
+    pub async fn query<Q, F>(&mut self, first: Q, answer: impl Fn(Q) -> F) -> Result<(), A::Error>
+    where
+        Q: TryFrom<A::Msg, Error = A::Msg>,
+        F: Future<Output = Result<(), A::Error>>,
+    {
+        // A query that never has to wait is the common case, and costs no allocation.
+        let mut first = pin!(Some(catch_panic_async(answer(first))));
+        let mut others = Vec::new();
+        let (mut error, mut taking) = (None, true);
+        poll_fn(|task| {
+            let mailbox = &self.inbox.mailbox;
+            if first.as_mut().as_pin_mut().is_some_and(|query| !advance(query, task, mailbox, &mut error)) {
+                first.set(None);
+            }
+            others.retain_mut(|query: &mut Pin<Box<_>>| advance(Pin::as_mut(query), task, mailbox, &mut error));
+            if first.is_none() && others.is_empty() {
+                return Poll::Ready(error.take().map_or(Ok(()), Err));
+            }
+            while taking && error.is_none() && others.len() + usize::from(first.is_some()) < MAX_QUERIES {
+                ready!(platform::poll_turn(task));
+                let Some((query, trace, edge)) = ready!(self.inbox.poll_pick(Some(task.waker()), Q::try_from)) else {
+                    taking = false;
+                    break;
+                };
+                let query = trace.follow(self.id(), answer(query));
+                let mut query = Box::pin(catch_panic_async(async move {
+                    let _edge = edge;
+                    query.await
+                }));
+                if advance(query.as_mut(), task, &self.inbox.mailbox, &mut error) {
+                    others.push(query);
+                }
+            }
+            Poll::Pending
+        })
+        .await
+    }
+}
+
+/// Polls a query, notes its failure, and returns whether it is still running.
+fn advance<A: Actor>(
+    query: Pin<&mut impl Future<Output = Result<Result<(), A::Error>, Panic>>>,
+    task: &mut task::Context<'_>,
+    mailbox: &Mailbox<A>,
+    first_error: &mut Option<A::Error>,
+) -> bool {
+    let Poll::Ready(outcome) = query.poll(task) else {
+        return true;
+    };
+    match outcome {
+        Ok(answered) => *first_error = first_error.take().or(answered.err()),
+        Err(panic) => mailbox.interrupt(&StopReason::failed(panic)),
+    }
+    false
+}

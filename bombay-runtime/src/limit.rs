@@ -1,0 +1,37 @@
+//! The bound on each of the runtime's lists, so that none grows without end.
+
+/// The most entries in any one list: waiting sends, watchers, children, jobs, names or subscribers.
+pub(crate) const LIMIT: usize = 65_536;
+
+/// One of the runtime's lists is full. Each holds at most 65,536 entries.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("there are {LIMIT} {0} already, which is the limit")]
+pub struct LimitReached(&'static str);
+
+/// Says when to clear a list of its dead entries: each time it has doubled, and when it is full.
+#[derive(Default)]
+pub(crate) struct Pruning {
+    due_at: usize,
+}
+
+impl Pruning {
+    /// Checks that a list of `len` `things` can take another. `prune` returns the length that is left.
+    pub fn make_room(
+        &mut self,
+        things: &'static str,
+        len: usize,
+        prune: impl FnOnce() -> usize,
+    ) -> Result<(), LimitReached> {
+        if len < self.due_at {
+            return Ok(());
+        }
+        let len = prune();
+        self.due_at = (2 * len).clamp(8, LIMIT);
+        check(things, len)
+    }
+}
+
+/// Checks that a list of `len` `things` can take another.
+pub(crate) fn check(things: &'static str, len: usize) -> Result<(), LimitReached> {
+    if len < LIMIT { Ok(()) } else { Err(LimitReached(things)) }
+}

@@ -1,0 +1,60 @@
+//! A pool of like workers. It has no queue or task: the sender picks a worker and sends to it.
+
+use alloc::vec::Vec;
+use core::fmt;
+
+use crate::limit::LIMIT;
+use crate::platform::{Counter, Shared};
+use crate::{Actor, ActorRef, MaybeSend, Supervisor};
+
+/// Supervised workers of one type that share a load. It is cheap to clone.
+pub struct Pool<A: Actor>(Shared<Workers<A>>);
+
+struct Workers<A: Actor> {
+    all: Vec<ActorRef<A>>,
+    turn: Counter,
+}
+
+impl<A: Actor> Pool<A> {
+    /// Spawns `size` workers, from 1 to 65,536, as children of `supervisor`.
+    pub fn new<F>(supervisor: &Supervisor, size: usize, start: impl FnMut() -> F + Clone + MaybeSend + 'static) -> Self
+    where
+        F: Future<Output = Result<A, A::Error>> + MaybeSend + 'static,
+    {
+        let all = (0..size.clamp(1, LIMIT)).map(|_| supervisor.spawn(start.clone())).collect();
+        Self(Shared::new(Workers { all, turn: Counter::new(0) }))
+    }
+
+    /// The running worker with the least to do, taking turns among equals. Messages that go to different
+    /// workers have no order.
+    pub fn pick(&self) -> &ActorRef<A> {
+        let Workers { all, turn } = &*self.0;
+        let (behind, ahead) = all.split_at(turn.increment() % all.len());
+        let mut best = (usize::MAX, &ahead[0]);
+        for worker in ahead.iter().chain(behind) {
+            match worker.0.load() {
+                Some(0) => return worker,
+                Some(load) if load < best.0 => best = (load, worker),
+                _ => {}
+            }
+        }
+        best.1
+    }
+
+    /// Every worker, to send to all or to choose one by a key.
+    pub fn workers(&self) -> &[ActorRef<A>] {
+        &self.0.all
+    }
+}
+
+impl<A: Actor> Clone for Pool<A> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<A: Actor> fmt::Debug for Pool<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Pool").field(&self.0.all).finish()
+    }
+}

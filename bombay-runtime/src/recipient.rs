@@ -1,0 +1,99 @@
+//! An address with the actor's type erased. Only the call is dynamic: the message is converted on the
+//! stack and lands in the same slot as any other.
+
+use core::fmt;
+use core::task::{Poll, Waker};
+
+use crate::mailbox::{Control, Mailbox, Ticket};
+use crate::platform::Shared;
+use crate::send::{Approach, Door, Offered};
+use crate::{Actor, ActorId, Ask, Msg, Reply, SendError, Tell};
+
+/// A strong reference to any actor that takes an `M`. Get one from
+/// [`ActorRef::recipient`](crate::ActorRef::recipient).
+pub struct Recipient<M>(pub(crate) Shared<dyn Inlet<M>>);
+
+/// A [`Door`] for `M`, as an object.
+pub trait Inlet<M>: Control {
+    fn offer(&self, message: M, approach: Approach<'_>) -> Offered<Ticket, M>;
+    fn follow(&self, ticket: &Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<M>>>;
+}
+
+impl<A: Actor<Msg: From<M>>, M: TryFrom<A::Msg>> Inlet<M> for Mailbox<A> {
+    fn offer(&self, message: M, approach: Approach<'_>) -> Offered<Ticket, M> {
+        Door::offer(&self, A::Msg::from(message).pack(), approach).map_err(narrow)
+    }
+
+    fn follow(&self, ticket: &Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<M>>> {
+        Door::follow(&self, ticket, waker).map_err(narrow)
+    }
+}
+
+fn narrow<Enum, M: TryFrom<Enum>>(error: SendError<Enum>) -> SendError<M> {
+    error.map(|message| M::try_from(message).ok().expect("a recipient's `TryFrom` must undo its `From`"))
+}
+
+impl<M> Door for &dyn Inlet<M> {
+    type Msg = M;
+    type Parcel = M;
+    type Ticket = Ticket;
+
+    fn offer(&self, message: M, approach: Approach<'_>) -> Offered<Ticket, M> {
+        Inlet::offer(*self, message, approach)
+    }
+
+    fn follow(&self, ticket: &Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<M>>> {
+        Inlet::follow(*self, ticket, waker)
+    }
+}
+
+impl<M> Recipient<M> {
+    pub(crate) fn share(inlet: Shared<dyn Inlet<M>>) -> Self {
+        inlet.retain();
+        Self(inlet)
+    }
+
+    /// Sends a message, waiting for room if the mailbox is full.
+    ///
+    /// # Cancel safety
+    /// A cancelled send withdraws its message unless it has been accepted. See [`Tell`].
+    pub fn tell(&self, message: M) -> Tell<&dyn Inlet<M>> {
+        Tell::new(&*self.0, message)
+    }
+
+    /// Sends a message if there is room now, and otherwise hands it back.
+    pub fn try_tell(&self, message: M) -> Result<(), SendError<M>> {
+        Inlet::offer(&*self.0, message, Approach::default()).map(drop)
+    }
+
+    /// Sends the message that `question` builds around a reply port, and waits for the answer.
+    ///
+    /// # Cancel safety
+    /// A message that was accepted is still handled, and its answer is discarded. See [`Ask`].
+    pub fn ask<T>(&self, question: impl FnOnce(Reply<T>) -> M) -> Ask<&dyn Inlet<M>, T> {
+        Ask::new(|reply| self.tell(question(reply)))
+    }
+
+    /// Which actor this is.
+    pub fn id(&self) -> ActorId {
+        self.0.id()
+    }
+}
+
+impl<M> Clone for Recipient<M> {
+    fn clone(&self) -> Self {
+        Self::share(self.0.clone())
+    }
+}
+
+impl<M> Drop for Recipient<M> {
+    fn drop(&mut self) {
+        self.0.release();
+    }
+}
+
+impl<M> fmt::Debug for Recipient<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Recipient").field(&self.id()).finish()
+    }
+}

@@ -1,0 +1,91 @@
+//! Actors by name. The type is checked once, at the look-up, which gives an ordinary reference.
+
+use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::any::Any;
+use core::fmt;
+
+use crate::limit::Pruning;
+use crate::mailbox::Control;
+use crate::platform::{MaybeSend, Mutex, Shared};
+use crate::{Actor, ActorId, ActorRef, LimitReached};
+
+/// Finds actors by name. It is cheap to clone, and holds at most 65,536 names.
+///
+/// A name keeps its actor alive, lasts across restarts, and is free again once the actor stops accepting
+/// messages.
+#[derive(Clone, Default)]
+pub struct Registry(Shared<Mutex<Names>>);
+
+#[derive(Default)]
+struct Names {
+    actors: BTreeMap<String, Box<dyn Named>>,
+    pruning: Pruning,
+}
+
+/// An `ActorRef` of any type.
+trait Named: Any + MaybeSend {
+    fn actor(&self) -> &dyn Control;
+}
+
+impl<A: Actor> Named for ActorRef<A> {
+    fn actor(&self) -> &dyn Control {
+        &*self.0
+    }
+}
+
+/// Why a name was not registered.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RegisterError {
+    /// A running actor has the name.
+    #[error("the name belongs to {0}; stop that actor or remove the name first")]
+    Taken(ActorId),
+    /// The registry is full.
+    #[error(transparent)]
+    Full(#[from] LimitReached),
+}
+
+impl Registry {
+    /// An empty registry.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives `actor` a name, unless a running actor has it.
+    pub fn register<A: Actor>(&self, name: impl Into<String>, actor: &ActorRef<A>) -> Result<(), RegisterError> {
+        // Declared before the lock is taken, so that old references are dropped after it is released.
+        let (name, mut stale) = (name.into(), Vec::new());
+        let Names { actors, pruning } = &mut *self.0.lock();
+        if let Some(holder) = actors.get(&name).filter(|holder| !holder.actor().is_shut()) {
+            return Err(RegisterError::Taken(holder.actor().id()));
+        }
+        pruning.make_room("names in one registry", actors.len(), || {
+            stale.extend(actors.extract_if(.., |_, named| named.actor().is_shut()).map(|(_, named)| named));
+            actors.len()
+        })?;
+        stale.extend(actors.insert(name, Box::new(actor.clone())));
+        Ok(())
+    }
+
+    /// The running actor with this name, if there is one and it is an `A`.
+    pub fn get<A: Actor>(&self, name: &str) -> Option<ActorRef<A>> {
+        let names = self.0.lock();
+        let named: &dyn Any = &**names.actors.get(name).filter(|named| !named.actor().is_shut())?;
+        named.downcast_ref().cloned()
+    }
+
+    /// Frees a name, and returns whether a running actor had it.
+    pub fn remove(&self, name: &str) -> bool {
+        let removed = self.0.lock().actors.remove(name);
+        removed.is_some_and(|named| !named.actor().is_shut())
+    }
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Registry").finish_non_exhaustive()
+    }
+}

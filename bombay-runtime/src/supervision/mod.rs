@@ -1,0 +1,119 @@
+//! Supervision: who restarts an actor, and who hears of its end.
+//!
+//! A restart replaces the actor's state and nothing else. Its mailbox, and so its references, queued
+//! messages, links and watchers, last until it ends for good.
+
+mod child;
+mod group;
+mod policy;
+mod watchers;
+
+use core::fmt;
+use core::time::Duration;
+
+pub(crate) use group::Group;
+pub use policy::{Restart, Supervision};
+pub(crate) use watchers::Watchers;
+
+use crate::mailbox::{Control, Mailbox};
+use crate::platform::{Shared, WeakShared};
+use crate::{Actor, ActorId, ActorRef, MaybeSend, SpawnOptions, StopReason};
+
+/// Restarts the actors that it spawned when they fail. It is cheap to clone.
+///
+/// It keeps its children alive. Once its last clone is dropped they are still supervised, but each stops with
+/// its own last reference. For a tree, give an actor a supervisor of its own with
+/// [`Context::supervisor`](crate::Context::supervisor).
+#[derive(Clone)]
+pub struct Supervisor(Shared<Hold>);
+
+struct Hold(Shared<Group>);
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.release();
+    }
+}
+
+/// A supervisor's restart budget ran out.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("the restart budget ran out when {child} {reason}")]
+#[non_exhaustive]
+pub struct GaveUp {
+    /// The child whose failure was one too many.
+    pub child: ActorId,
+    /// Why that child ended.
+    pub reason: StopReason,
+}
+
+impl Supervisor {
+    /// A supervisor at the root of a tree. If it gives up, it stops its children and [`stopped`](Self::stopped)
+    /// says why.
+    pub fn new(policy: Supervision) -> Self {
+        Self::owned_by(None, policy)
+    }
+
+    pub(crate) fn owned_by(owner: Option<WeakShared<dyn Control>>, policy: Supervision) -> Self {
+        Self(Shared::new(Hold(Shared::new(Group::new(policy, owner)))))
+    }
+
+    pub(crate) fn group(&self) -> &Shared<Group> {
+        &self.0.0
+    }
+
+    /// Starts the actor that `start` builds, and builds it again after each failure.
+    ///
+    /// If the supervisor has stopped, or has 65,536 children, the actor returned has already ended.
+    ///
+    /// # Panics
+    /// Outside a tokio runtime, as `tokio::spawn` does.
+    pub fn spawn<A: Actor, F>(&self, start: impl FnMut() -> F + MaybeSend + 'static) -> ActorRef<A>
+    where
+        F: Future<Output = Result<A, A::Error>> + MaybeSend + 'static,
+    {
+        self.spawn_with(SpawnOptions::default(), Restart::OnFailure, start)
+    }
+
+    /// Like [`spawn`](Self::spawn), with a choice of options and of when to restart.
+    pub fn spawn_with<A: Actor, F>(
+        &self,
+        options: SpawnOptions,
+        restart: Restart,
+        start: impl FnMut() -> F + MaybeSend + 'static,
+    ) -> ActorRef<A>
+    where
+        F: Future<Output = Result<A, A::Error>> + MaybeSend + 'static,
+    {
+        let mailbox = Mailbox::new(options.mailbox);
+        match self.group().enrol(mailbox.clone(), restart) {
+            Ok(record) => child::launch(self.group().clone(), mailbox.clone(), record, start),
+            Err(reason) => {
+                mailbox.close(&reason);
+                mailbox.end(&reason);
+            }
+        }
+        ActorRef(mailbox)
+    }
+
+    /// Stops the children, last first, each after it has handled what it accepted. Whatever still runs after
+    /// `limit` is killed.
+    ///
+    /// # Cancel safety
+    /// Once this has been polled, the shutdown goes on without it.
+    pub async fn shutdown(&self, limit: Duration) {
+        self.group().close(&StopReason::Stopped);
+        self.group().dismiss_in_background(limit);
+        self.group().emptied().await;
+    }
+
+    /// Waits until the supervisor was shut down or has given up, and its children have ended.
+    pub async fn stopped(&self) -> StopReason {
+        self.group().ended().await.unwrap_or(StopReason::Killed)
+    }
+}
+
+impl fmt::Debug for Supervisor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Supervisor").field(&self.group().policy).finish()
+    }
+}

@@ -1,0 +1,188 @@
+//! Whether and when to restart, as a pure function of the policy, the past restarts and the time.
+
+use alloc::collections::VecDeque;
+use core::time::Duration;
+
+use crate::StopReason;
+use crate::limit::LIMIT;
+
+/// When a supervisor restarts a child. One that was stopped or killed through a reference stays ended.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Restart {
+    /// After a failure, and also after it has called `cx.stop()`.
+    Always,
+    /// After an error or a panic.
+    #[default]
+    OnFailure,
+    /// Not at all.
+    Never,
+}
+
+/// How a [`Supervisor`](crate::Supervisor) answers a child's failure.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Supervision {
+    strategy: Strategy,
+    max_restarts: usize,
+    window: Duration,
+    first_delay: Duration,
+    max_delay: Duration,
+    pub(crate) stop_within: Duration,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Strategy {
+    Alone,
+    WithAll,
+    WithLater,
+}
+
+impl Supervision {
+    fn new(strategy: Strategy) -> Self {
+        Self {
+            strategy,
+            max_restarts: 10,
+            window: Duration::from_secs(60),
+            first_delay: Duration::from_millis(10),
+            max_delay: Duration::from_secs(5),
+            stop_within: Duration::from_secs(5),
+        }
+    }
+
+    /// Restarts only the child that failed.
+    pub fn one_for_one() -> Self {
+        Self::new(Strategy::Alone)
+    }
+
+    /// Restarts every child. Each sibling first finishes the message that it has in hand.
+    pub fn one_for_all() -> Self {
+        Self::new(Strategy::WithAll)
+    }
+
+    /// Restarts the child that failed and those that were spawned after it.
+    pub fn rest_for_one() -> Self {
+        Self::new(Strategy::WithLater)
+    }
+
+    /// Gives up on the failure after `restarts` restarts, of any children, within `window`: 10 in a minute by
+    /// default, and at most 65,536. Siblings that restart along with a child are not counted.
+    pub fn budget(mut self, restarts: usize, window: Duration) -> Self {
+        (self.max_restarts, self.window) = (restarts.min(LIMIT), window);
+        self
+    }
+
+    /// Waits `first` before a child's restart, and twice as long each further time up to `max`: 10 ms to 5 s
+    /// by default. Each wait is shortened at random by up to half. A child that lasts for the budget's window
+    /// begins at `first` again.
+    pub fn backoff(mut self, first: Duration, max: Duration) -> Self {
+        (self.first_delay, self.max_delay) = (first, max.max(first));
+        self
+    }
+
+    /// How long the children together get to stop, before they are killed, when the supervisor gives up or
+    /// its actor ends: 5 s by default.
+    pub fn stop_within(mut self, limit: Duration) -> Self {
+        self.stop_within = limit;
+        self
+    }
+}
+
+/// What a supervisor remembers.
+#[derive(Default)]
+pub(super) struct History {
+    /// The restarts within the window, oldest first.
+    restarts: VecDeque<Duration>,
+    /// When the latest of them is due.
+    resume_at: Duration,
+}
+
+/// What is remembered of one child.
+pub(super) struct Record {
+    pub restart: Restart,
+    /// Restarts since it last ran for a whole window.
+    pub streak: u32,
+    pub running_since: Duration,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Verdict {
+    End,
+    Restart(Duration, Strategy),
+    GiveUp,
+}
+
+impl Supervision {
+    pub(super) fn judge(
+        &self,
+        history: &mut History,
+        child: &mut Record,
+        reason: &StopReason,
+        now: Duration,
+        chance: u64,
+    ) -> Verdict {
+        match (child.restart, reason) {
+            (Restart::Never, _) | (_, StopReason::Killed) | (Restart::OnFailure, StopReason::Stopped) => {
+                return Verdict::End;
+            }
+            (_, StopReason::Sibling) => {
+                return Verdict::Restart(history.resume_at.saturating_sub(now), Strategy::Alone);
+            }
+            _ => {}
+        }
+        while history.restarts.pop_front_if(|then| now.saturating_sub(*then) >= self.window).is_some() {}
+        if history.restarts.len() >= self.max_restarts {
+            return Verdict::GiveUp;
+        }
+        if now.saturating_sub(child.running_since) >= self.window {
+            child.streak = 0;
+        }
+        let full = self.first_delay.saturating_mul(2_u32.saturating_pow(child.streak)).min(self.max_delay);
+        let delay = full - full / 2048 * (chance % 1025) as u32;
+        history.restarts.push_back(now);
+        history.resume_at = now.saturating_add(delay);
+        child.streak = child.streak.saturating_add(1);
+        child.running_since = history.resume_at;
+        Verdict::Restart(delay, self.strategy)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use alloc::vec::Vec;
+
+    use super::*;
+
+    /// The wait in milliseconds after a failure at each of `seconds`, or none on giving up.
+    fn waits(policy: &Supervision, seconds: &[u64], chance: u64) -> Vec<Option<u128>> {
+        let mut history = History::default();
+        let mut child = Record { restart: Restart::OnFailure, streak: 0, running_since: Duration::ZERO };
+        let reason = StopReason::failed("broken");
+        let wait = |&now| match policy.judge(&mut history, &mut child, &reason, Duration::from_secs(now), chance) {
+            Verdict::Restart(delay, _) => Some(delay.as_millis()),
+            _ => None,
+        };
+        seconds.iter().map(wait).collect()
+    }
+
+    #[test]
+    fn the_wait_doubles_up_to_its_cap_and_starts_over_after_a_quiet_window() {
+        let policy = Supervision::one_for_one().backoff(Duration::from_millis(100), Duration::from_millis(300));
+        assert_eq!(waits(&policy, &[1, 2, 3, 4, 70], 0), [100, 200, 300, 300, 100].map(Some));
+        assert_eq!(waits(&policy, &[1, 2], 1024), [50, 100].map(Some));
+    }
+
+    #[test]
+    fn only_restarts_within_the_window_count_against_the_budget() {
+        let policy =
+            Supervision::one_for_one().budget(2, Duration::from_secs(10)).backoff(Duration::ZERO, Duration::ZERO);
+        assert_eq!(waits(&policy, &[0, 5, 10, 14], 0), [Some(0), Some(0), Some(0), None]);
+    }
+
+    #[test]
+    fn extreme_settings_do_not_overflow() {
+        let policy =
+            Supervision::one_for_one().budget(usize::MAX, Duration::MAX).backoff(Duration::MAX, Duration::ZERO);
+        assert!(waits(&policy, &[u64::MAX; 40], u64::MAX).iter().all(Option::is_some));
+    }
+}

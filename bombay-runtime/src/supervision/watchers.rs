@@ -1,0 +1,63 @@
+//! Who is to be told when an actor starts or ends. Each is listed once, and so is told once.
+
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+
+use crate::limit::Pruning;
+use crate::mailbox::Control;
+use crate::platform::WeakShared;
+use crate::{ActorId, Exit, LimitReached, Reply, StopReason};
+
+#[derive(Default)]
+pub(crate) struct Watchers {
+    actors: BTreeMap<u64, Watcher>,
+    pruning: Pruning,
+    starts: Vec<Reply<Result<(), StopReason>>>,
+    ends: Vec<Reply<StopReason>>,
+}
+
+struct Watcher {
+    actor: WeakShared<dyn Control>,
+    linked: bool,
+}
+
+impl Watchers {
+    pub fn add(&mut self, id: ActorId, actor: WeakShared<dyn Control>, linked: bool) -> Result<(), LimitReached> {
+        if !self.actors.contains_key(&id.number) {
+            self.pruning.make_room("watchers of one actor", self.actors.len(), || {
+                self.actors.retain(|_, watcher| watcher.actor.strong_count() > 0);
+                self.actors.len()
+            })?;
+        }
+        self.actors.entry(id.number).or_insert(Watcher { actor, linked }).linked |= linked;
+        Ok(())
+    }
+
+    pub fn remove(&mut self, id: ActorId, only_link: bool) {
+        if self.actors.get(&id.number).is_some_and(|watcher| watcher.linked || !only_link) {
+            self.actors.remove(&id.number);
+        }
+    }
+
+    pub fn await_start(&mut self, reply: Reply<Result<(), StopReason>>) {
+        reply.wait_in(&mut self.starts);
+    }
+
+    pub fn await_end(&mut self, reply: Reply<StopReason>) {
+        reply.wait_in(&mut self.ends);
+    }
+
+    pub fn started(&mut self) {
+        self.starts.drain(..).for_each(|reply| reply.send(Ok(())));
+    }
+
+    pub fn ended(self, actor: ActorId, reason: &StopReason) {
+        for Watcher { actor: watcher, linked } in self.actors.into_values() {
+            if let Some(watcher) = watcher.upgrade() {
+                watcher.notify(Exit { actor, reason: reason.clone(), linked });
+            }
+        }
+        self.starts.into_iter().for_each(|reply| reply.send(Err(reason.clone())));
+        self.ends.into_iter().for_each(|reply| reply.send(reason.clone()));
+    }
+}

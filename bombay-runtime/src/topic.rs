@@ -1,0 +1,92 @@
+//! Publish and subscribe. A topic has no queue or task: a publisher sends straight to each mailbox, so its
+//! messages keep their order at every subscriber.
+
+use alloc::collections::BTreeMap;
+use core::fmt;
+
+use crate::limit::Pruning;
+use crate::platform::{Mutex, Shared};
+use crate::recipient::Inlet;
+use crate::send::Approach;
+use crate::{Actor, ActorId, ActorRef, LimitReached, Tell};
+
+/// Sends a clone of each message to every subscriber. It is cheap to clone, and has at most 65,536
+/// subscribers.
+pub struct Topic<M>(Shared<Mutex<Subscribers<M>>>);
+
+struct Subscribers<M> {
+    /// Copied on a change only if a publisher is going through it.
+    inlets: Shared<BTreeMap<ActorId, Shared<dyn Inlet<M>>>>,
+    pruning: Pruning,
+}
+
+impl<M> Topic<M> {
+    /// A topic without subscribers.
+    pub fn new() -> Self {
+        Self(Shared::new(Mutex::new(Subscribers { inlets: Shared::default(), pruning: Pruning::default() })))
+    }
+
+    /// Subscribes an actor, once however often it is called, until it ends. This does not keep it alive.
+    ///
+    /// `M` converts as for [`ActorRef::recipient`].
+    pub fn subscribe<A: Actor<Msg: From<M>>>(&self, actor: &ActorRef<A>) -> Result<(), LimitReached>
+    where
+        M: TryFrom<A::Msg>,
+    {
+        let Subscribers { inlets, pruning } = &mut *self.0.lock();
+        if !inlets.contains_key(&actor.id()) {
+            let inlets = Shared::make_mut(inlets);
+            pruning.make_room("subscribers of one topic", inlets.len(), || {
+                inlets.retain(|_, inlet| !inlet.is_shut());
+                inlets.len()
+            })?;
+            inlets.insert(actor.id(), actor.0.clone());
+        }
+        Ok(())
+    }
+
+    /// Ends a subscription. A message that is being published may still arrive.
+    pub fn unsubscribe(&self, actor: ActorId) {
+        let removed = Shared::make_mut(&mut self.0.lock().inlets).remove(&actor);
+        drop(removed);
+    }
+}
+
+impl<M: Clone> Topic<M> {
+    /// Sends to each subscriber in turn, waiting for room, and returns how many accepted the message.
+    ///
+    /// # Cancel safety
+    /// The subscribers that were reached keep the message, and the others never get it.
+    pub async fn publish(&self, message: M) -> usize {
+        let inlets = self.0.lock().inlets.clone();
+        let mut accepted = 0;
+        for inlet in inlets.values() {
+            accepted += usize::from(Tell::new(&**inlet, message.clone()).await.is_ok());
+        }
+        accepted
+    }
+
+    /// Sends to each subscriber that has room now, and returns how many did.
+    pub fn try_publish(&self, message: M) -> usize {
+        let inlets = self.0.lock().inlets.clone();
+        inlets.values().filter(|inlet| inlet.offer(message.clone(), Approach::default()).is_ok()).count()
+    }
+}
+
+impl<M> Default for Topic<M> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<M> Clone for Topic<M> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<M> fmt::Debug for Topic<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Topic").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,70 @@
+//! Spans and metrics.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
+
+use bombay::{Reply, Supervision, Supervisor};
+use metrics::atomics::AtomicU64;
+use metrics::{Counter, Gauge, Histogram, Key, KeyName, Metadata, Recorder, SharedString, Unit};
+use tracing::{Instrument, Span, info_span};
+use tracing_subscriber::Registry;
+use tracing_subscriber::registry::LookupSpan;
+
+use crate::probe::{Do, Log, SECOND, hold, soon};
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_runs_in_a_span_under_its_senders() {
+    let spans = Arc::new(Registry::default());
+    let _default = tracing::subscriber::set_default(spans.clone());
+    // With a second subscriber, tracing does not cache the verdict of a test thread that has none.
+    let _second = tracing::Dispatch::new(Registry::default());
+    let actor = Log::default().spawn("a", 1);
+    let current = actor.ask(|reply: Reply<_>| Do::with(|_, _| reply.send(Span::current())));
+    let handler = current.instrument(info_span!("checkout")).await.unwrap();
+    let names: Vec<_> = spans.span(&handler.id().unwrap()).unwrap().scope().map(|span| span.name()).collect();
+    assert_eq!(names, ["handle", "checkout"]);
+}
+
+#[derive(Default)]
+struct Cells(Mutex<BTreeMap<String, Arc<AtomicU64>>>);
+
+impl Cells {
+    fn cell(&self, name: &str) -> Arc<AtomicU64> {
+        self.0.lock().unwrap().entry(name.into()).or_default().clone()
+    }
+}
+
+impl Recorder for Cells {
+    fn describe_counter(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+    fn describe_gauge(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+    fn describe_histogram(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+
+    fn register_counter(&self, key: &Key, _: &Metadata<'_>) -> Counter {
+        Counter::from_arc(self.cell(key.name()))
+    }
+
+    fn register_gauge(&self, key: &Key, _: &Metadata<'_>) -> Gauge {
+        Gauge::from_arc(self.cell(key.name()))
+    }
+
+    fn register_histogram(&self, _: &Key, _: &Metadata<'_>) -> Histogram {
+        Histogram::noop()
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn mailboxes_restarts_and_dead_letters_are_counted() {
+    let cells = Cells::default();
+    let _local = metrics::set_default_local_recorder(&cells);
+    let read = |name: &str| cells.cell(&format!("bombay_{name}")).load(SeqCst);
+    let actor = Supervisor::new(Supervision::one_for_one().budget(1, 60 * SECOND)).spawn(Log::default().starter("a"));
+    let release = hold(&actor).await;
+    while actor.try_tell(Do::Fail).is_ok() {}
+    assert_eq!(f64::from_bits(read("mailbox_messages")), 64.0);
+    drop(release);
+    soon(actor.stopped()).await;
+    let totals =
+        ["messages", "mailbox_full", "failures", "restarts", "dead_letters"].map(|name| read(&format!("{name}_total")));
+    assert_eq!((totals, f64::from_bits(read("mailbox_messages"))), ([65, 1, 2, 1, 62], 0.0));
+}
