@@ -15,10 +15,7 @@ impl Spawner {
     }
 
     pub fn spawn(&self, future: impl Future<Output = ()> + Send + 'static) {
-        loom::thread::Builder::new()
-            .stack_size(1 << 16)
-            .spawn(|| block_on(future))
-            .expect("loom starts a thread");
+        loom::thread::Builder::new().stack_size(1 << 16).spawn(|| block_on(future)).expect("loom starts a thread");
     }
 }
 
