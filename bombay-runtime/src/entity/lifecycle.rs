@@ -73,3 +73,42 @@ impl Stage {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Effect::*, Input::*, Stage::*, *};
+
+    const NOW: Generation = Generation(2);
+
+    #[test]
+    fn e02_an_input_from_another_generation_changes_nothing() {
+        for stage in [Activating(NOW), Active(NOW), Draining(NOW), Retiring(NOW)] {
+            for input in [Seated, Started, Passivate, Ended, Retired] {
+                for other in [Generation(1), Generation(3)] {
+                    assert_eq!(stage.step(input, other), (stage, None), "{input:?}");
+                }
+            }
+        }
+        for late in [Started, Passivate, Ended, Retired] {
+            assert_eq!(Inactive.step(late, NOW), (Inactive, None));
+        }
+    }
+
+    #[test]
+    fn e05_an_entity_passes_through_every_stage_and_cannot_skip_its_drain() {
+        let mut stage = Inactive;
+        for (input, next, effect) in [
+            (Seated, Activating(NOW), Some(Launch)),
+            (Passivate, Activating(NOW), None),
+            (Started, Active(NOW), Some(OpenAdmission)),
+            (Retired, Active(NOW), None),
+            (Passivate, Draining(NOW), Some(CloseAdmission)),
+            (Retired, Draining(NOW), None),
+            (Ended, Retiring(NOW), None),
+            (Retired, Inactive, Some(Vacate)),
+        ] {
+            assert_eq!(stage.step(input, NOW), (next, effect));
+            stage = next;
+        }
+    }
+}

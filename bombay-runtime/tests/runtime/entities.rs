@@ -4,7 +4,10 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use bombay::{BoxError, Directory, Entities, EntityOptions, Generation, Reply, SendErrorKind, StopReason};
+use bombay::{
+    Actor, AskError, BoxError, Context, Directory, Entities, EntityOptions, Generation, Reply, SendErrorKind,
+    StopReason,
+};
 use tokio::time::sleep;
 
 use crate::probe::{Broken, Do, Log, Probe, SECOND, begin, settle, soon};
@@ -206,6 +209,71 @@ async fn e08_a_shared_directory_behaves_as_the_local_one_and_keeps_an_id_on_one_
     assert!(second.tell(&"a", Do::Add(3)).await.unwrap_err().to_string().ends_with("held elsewhere"));
     first.shutdown().await;
     assert_eq!(second.ask(&"a", Do::Sum).await.unwrap(), 0);
+}
+
+/// A directory in which the id's last owner is gone, and nobody may succeed it for a minute.
+struct SafetyWait;
+
+impl Directory<&'static str> for SafetyWait {
+    async fn claim(&self, _: &&'static str, _: Generation) -> Result<(), BoxError> {
+        sleep(60 * SECOND).await;
+        Ok(())
+    }
+
+    async fn release(&self, _: &&'static str, _: Generation) {}
+}
+
+#[tokio::test(start_paused = true)]
+async fn e08_until_there_is_a_new_owner_traffic_is_held_within_a_bound_or_refused() {
+    let log = Log::default();
+    let (options, shared) = (EntityOptions::default().mailbox(1).max_waiting(2), log.clone());
+    let entities = Entities::with_directory(options, SafetyWait, move |id| std::future::ready(Ok(shared.probe(id))));
+    entities.try_tell(&"a", Do::Add(1)).unwrap();
+    let late = entities.tell(&"a", Do::Add(2)).timeout(SECOND).await.unwrap_err();
+    let mut held = entities.tell(&"a", Do::Add(3));
+    begin(&mut held).await;
+    let refused = soon(entities.tell(&"a", Do::Add(4))).await.unwrap_err();
+    assert!(matches!((late.kind(), refused.kind()), (SendErrorKind::TimedOut, SendErrorKind::Busy)));
+
+    sleep(58 * SECOND).await;
+    assert_eq!(log.take(), [""; 0]);
+    soon(held).await.unwrap();
+    settle().await;
+    assert_eq!(log.take(), ["a starts", "a 1", "a 3"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stalled_instance_shows_and_its_death_releases_the_wait_for_a_retry() {
+    let (entities, log) = probes(EntityOptions::default());
+    assert!(matches!(entities.ask(&"a", Do::Keep).timeout(5 * SECOND).await, Err(AskError::TimedOut)));
+    let (waited, _) = tokio::join!(biased; soon(entities.ask(&"a", Do::Keep)), entities.tell(&"a", Do::Panic));
+    assert!(matches!(waited, Err(AskError::NoReply)));
+    assert_eq!(soon(entities.ask(&"a", Do::Sum)).await.unwrap(), 0);
+    assert_eq!(log.take(), ["a starts", "a failed: panic: on purpose", "a starts"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entity_that_stops_before_its_first_message_is_not_started_for_ever() {
+    struct Quitter;
+    impl Actor for Quitter {
+        type Msg = Do;
+        type Error = Broken;
+        async fn on_start(&mut self, cx: &mut Context<Self>) -> Result<(), Broken> {
+            settle().await;
+            cx.stop();
+            Ok(())
+        }
+        async fn handle(&mut self, _: Do, _: &mut Context<Self>) -> Result<(), Broken> {
+            Ok(())
+        }
+    }
+    let entities = Entities::new(EntityOptions::default(), |_: u8| async { Ok(Quitter) });
+    let log = Log::default();
+    let letters = log.clone();
+    entities.on_dead_letter(move |_, message, _| letters.write(message.number()));
+    entities.try_tell(&0, Do::Add(1)).unwrap();
+    sleep(SECOND).await;
+    assert_eq!((log.take(), entities.live()), (vec!["1".to_owned()], 0));
 }
 
 #[tokio::test(start_paused = true)]

@@ -20,6 +20,7 @@ struct Counter(u64);
 enum CounterMsg {
     #[msg(from)]
     Add(u64),
+    #[msg(from)]
     Get(Reply<u64>),
     Relay(ActorRef<Counter>, Reply<u64>),
     Load([u8; 4096]),
@@ -142,4 +143,60 @@ fn passivated_entities_give_their_memory_back() {
         sleep(Duration::from_secs(2)).await;
     });
     assert!(crowd.bytes_max > 1_000_000 && crowd.bytes_current < 100_000, "{crowd:?}");
+}
+
+/// The heap bytes for each of `count` actors that have answered once, with their tasks and mailboxes.
+fn idle_bytes<A: Actor<Msg: From<Reply<u64>>>>(count: usize, spawn: impl Fn() -> ActorRef<A>) -> i64 {
+    let (runtime, mut actors) = (runtime(), Vec::with_capacity(count));
+    let idle = measured(&runtime, async {
+        for _ in 0..count {
+            let actor = spawn();
+            actor.ask(|reply| reply).await.unwrap();
+            actors.push(actor);
+        }
+    });
+    runtime.block_on(async {
+        for actor in &actors {
+            assert_eq!(actor.ask(|reply| reply).await.unwrap(), 0);
+        }
+    });
+    idle.bytes_current / count as i64
+}
+
+/// Like `Counter`, without a large variant or a handler that waits.
+struct Small(u64);
+
+#[derive(Msg)]
+enum SmallMsg {
+    #[msg(from)]
+    Get(Reply<u64>),
+    Load(Box<[u8; 4096]>),
+}
+
+impl Actor for Small {
+    type Msg = SmallMsg;
+    type Error = Infallible;
+
+    async fn handle(&mut self, msg: SmallMsg, _: &mut Context<Self>) -> Result<(), Infallible> {
+        match msg {
+            SmallMsg::Get(reply) => reply.send(self.0),
+            SmallMsg::Load(bytes) => self.0 += bytes.len() as u64,
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn a_large_variant_enlarges_an_idle_actor_unless_its_field_is_boxed() {
+    let (fat, cured) = (idle_bytes(100, || bombay::spawn(Counter(0))), idle_bytes(100, || bombay::spawn(Small(0))));
+    println!("{fat} bytes for each idle actor with a 4 KB variant, and {cured} with that field boxed");
+    assert!(fat > 4096 && cured < 1500);
+}
+
+#[test]
+#[ignore = "takes 600 MB; run it in a release build, without `tracing` and `metrics`"]
+fn a_million_idle_actors_take_under_640_bytes_each() {
+    let bytes = idle_bytes(1_000_000, || bombay::spawn(Small(0)));
+    println!("{bytes} bytes for each of a million idle actors");
+    assert!(bytes < 640);
 }
