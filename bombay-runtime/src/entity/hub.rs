@@ -76,17 +76,19 @@ impl<Id: EntityId, A: Actor> Hub<Id, A> {
         if state.sweeper.is_none() && !state.table.closed && state.table.options.idle_after != Duration::MAX {
             let (sweeper, dismissed) = Reply::channel();
             state.sweeper = Some(sweeper);
+            let first_due = now.saturating_add(state.table.options.idle_after);
             drop(state);
-            self.spawner.spawn(Self::sweep(Shared::downgrade(self), dismissed));
+            self.spawner.spawn(Self::sweep(Shared::downgrade(self), first_due, dismissed));
         }
     }
 
-    /// The one timer of all the entities. It runs only while some are idle.
-    async fn sweep(hub: WeakShared<Self>, mut dismissed: Answer<()>) {
+    /// The one timer of all the entities. It ends on finding none idle, but not before `first_due`, or an
+    /// entity that rests between asks would start a timer for each.
+    async fn sweep(hub: WeakShared<Self>, first_due: Duration, mut dismissed: Answer<()>) {
         let pass = |hub: Shared<Self>| {
             let mut state = hub.state.lock();
             let now = state.now();
-            let due = state.table.sweep(now);
+            let due = state.table.sweep(now).or_else(|| (now < first_due).then(|| first_due - now));
             if due.is_none() {
                 state.sweeper = None;
             }

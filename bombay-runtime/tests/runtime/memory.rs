@@ -107,6 +107,21 @@ fn m03_an_ask_allocates_once() {
 }
 
 #[test]
+fn m03_an_entity_that_is_never_idle_for_long_allocates_once_for_an_ask() {
+    let runtime = runtime();
+    let _inside = runtime.enter();
+    let entities = entities(EntityOptions::default());
+    // Unlike the future of `block_on`, a task asks again before the idle timer has had a turn.
+    let asker = async move {
+        for _ in 0..ROUNDS {
+            entities.ask(&1, CounterMsg::Get).await.unwrap();
+        }
+    };
+    let total = measured(&runtime, async { tokio::spawn(asker).await.unwrap() }).count_total;
+    assert!(total < ROUNDS + 50, "{total}");
+}
+
+#[test]
 fn m04_only_the_large_variant_pays_for_its_box() {
     assert!(size_of::<<CounterMsg as bombay::Msg>::Slot>() <= 32);
     let runtime = runtime();
