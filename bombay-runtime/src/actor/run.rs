@@ -121,7 +121,10 @@ impl<A: Actor> Tenancy<A> {
             }
         }
         match outcome.and(catch_panic(|| drop(actor)).map_err(StopReason::failed)) {
-            Err(failure) if !reason.is_failure() => failure,
+            Err(failure) if !reason.is_failure() => {
+                observe::ended(self.mailbox.id(), &failure);
+                failure
+            }
             _ => reason,
         }
     }

@@ -56,6 +56,14 @@ async fn shutdown_ends_even_if_on_stop_does_not() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_panic_in_on_stop_turns_an_orderly_stop_into_a_failure() {
+    let actor = Log::default().spawn("a", 1);
+    let last = Box::pin(async { std::panic::resume_unwind(Box::new("on purpose")) });
+    actor.try_tell(Do::with(|probe, _| probe.on_stop = Some(last))).unwrap();
+    assert!(soon(actor.shutdown(SECOND)).await.fault().unwrap().is_panic());
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_actor_drains_and_ends_when_its_last_strong_reference_goes() {
     let log = Log::default();
     let actor = bombay::spawn(log.probe("a"));

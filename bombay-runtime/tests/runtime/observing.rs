@@ -26,6 +26,23 @@ async fn a_handler_runs_in_a_span_under_its_senders() {
     assert_eq!(names, ["handle", "checkout"]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn an_endless_exchange_does_not_build_an_endless_chain_of_spans() {
+    fn echo(times: u32, spans: Arc<Registry>, deepest: usize, reply: Reply<usize>) -> Do {
+        Do::with(move |_, cx| {
+            let deepest = spans.span(&Span::current().id().unwrap()).unwrap().scope().count().max(deepest);
+            match times {
+                0 => reply.send(deepest),
+                _ => cx.myself().try_tell(echo(times - 1, spans, deepest, reply)).unwrap(),
+            }
+        })
+    }
+    let spans = Arc::new(Registry::default());
+    let _default = tracing::subscriber::set_default(spans.clone());
+    let _second = tracing::Dispatch::new(Registry::default());
+    assert_eq!(Log::default().spawn("a", 1).ask(|reply| echo(300, spans, 0, reply)).await.unwrap(), 64);
+}
+
 #[derive(Default)]
 struct Cells(Mutex<BTreeMap<String, Arc<AtomicU64>>>);
 

@@ -5,43 +5,14 @@
     allow(unused_variables, clippy::extra_unused_type_parameters)
 )]
 
+#[cfg_attr(not(feature = "tracing"), path = "untraced.rs")]
+mod trace;
+
 use core::time::Duration;
 
+pub use trace::Trace;
+
 use crate::{ActorId, StopReason};
-
-/// The sender's place in a trace.
-pub struct Trace {
-    #[cfg(feature = "tracing")]
-    sender: tracing::Span,
-}
-
-impl Trace {
-    pub fn none() -> Self {
-        Self {
-            #[cfg(feature = "tracing")]
-            sender: tracing::Span::none(),
-        }
-    }
-
-    #[inline]
-    pub fn here() -> Self {
-        Self {
-            #[cfg(feature = "tracing")]
-            sender: tracing::Span::current(),
-        }
-    }
-
-    /// Runs `handler` in a span under the sender's, or in the sender's own if that level is filtered out.
-    #[inline(always)]
-    pub fn follow<F: Future>(self, actor: ActorId, handler: F) -> impl Future<Output = F::Output> {
-        #[cfg(feature = "tracing")]
-        let handler = {
-            let span = tracing::debug_span!(target: "bombay", parent: &self.sender, "handle", %actor);
-            tracing::Instrument::instrument(handler, if span.is_disabled() { self.sender } else { span })
-        };
-        handler
-    }
-}
 
 /// The metrics of one type of actor, looked up once so that a send does not allocate.
 pub(crate) struct Meter {

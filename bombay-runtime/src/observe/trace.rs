@@ -1,0 +1,71 @@
+//! Carries a span from a sender to the handler.
+//!
+//! A span keeps its ancestors in memory, so the chain is cut now and then: actors that answer each other for
+//! ever would otherwise never free one.
+
+use core::cell::Cell;
+use core::pin::Pin;
+use core::task::{Context, Poll};
+
+use tracing::{Instrument, Span};
+
+use crate::ActorId;
+
+/// The most handlers in one chain of spans.
+const MAX_HOPS: u8 = 64;
+
+std::thread_local! {
+    /// How far along its chain the handler is that runs on this thread now.
+    static HOPS: Cell<u8> = const { Cell::new(0) };
+}
+
+/// The sender's place in a trace.
+pub struct Trace {
+    sender: Span,
+    hops: u8,
+}
+
+impl Trace {
+    pub fn none() -> Self {
+        Self { sender: Span::none(), hops: 0 }
+    }
+
+    #[inline]
+    pub fn here() -> Self {
+        Self { sender: Span::current(), hops: HOPS.get() }
+    }
+
+    /// Runs `handler` in a span under the sender's, or in the sender's own if that level is filtered out.
+    #[inline]
+    pub fn follow<F: Future>(self, actor: ActorId, handler: F) -> impl Future<Output = F::Output> {
+        let (parent, cut_from) = if self.hops < MAX_HOPS { (self, None) } else { (Self::none(), Some(self.sender)) };
+        let span = tracing::debug_span!(target: "bombay", parent: &parent.sender, "handle", %actor);
+        if let Some(sender) = cut_from {
+            span.follows_from(&sender);
+        }
+        Hop { handler, hops: parent.hops + 1 }.instrument(if span.is_disabled() { parent.sender } else { span })
+    }
+}
+
+pin_project_lite::pin_project! {
+    struct Hop<F> {
+        #[pin]
+        handler: F,
+        hops: u8,
+    }
+}
+
+impl<F: Future> Future for Hop<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<F::Output> {
+        struct Restore(u8);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                HOPS.set(self.0);
+            }
+        }
+        let _restore = Restore(HOPS.replace(self.hops));
+        self.project().handler.poll(task)
+    }
+}

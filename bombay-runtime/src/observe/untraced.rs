@@ -1,0 +1,21 @@
+//! The trace of a build without `tracing`, which takes no space and no time.
+
+use crate::ActorId;
+
+pub struct Trace;
+
+impl Trace {
+    pub fn none() -> Self {
+        Self
+    }
+
+    #[inline]
+    pub fn here() -> Self {
+        Self
+    }
+
+    #[inline(always)]
+    pub fn follow<F: Future>(self, _: ActorId, handler: F) -> F {
+        handler
+    }
+}
