@@ -144,3 +144,22 @@ impl Text {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[should_panic(expected = "`Order::Import` is 4096 bytes, over the 64-byte slot budget; box its large field")]
+    fn m04_a_strict_variant_over_its_budget_is_named_with_its_size() {
+        check_variant("Order::Fits", 64, 64);
+        check_variant("Order::Import", 4096, 64);
+    }
+
+    #[test]
+    #[should_panic(expected = "the mailbox slot of `Order` is 88 bytes, over the 80-byte bound")]
+    fn m04_a_slot_may_take_the_budget_and_two_tags() {
+        assert!(signal_fits::<[u64; 9]>("Fits", 64, None, &[]));
+        signal_fits::<[u64; 10]>("Order", 64, None, &[]);
+    }
+}

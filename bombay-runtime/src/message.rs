@@ -5,6 +5,20 @@
 /// A mailbox stores [`Msg::Slot`], in which the derive has boxed each variant that is over the size
 /// budget. One large variant therefore does not enlarge the slot of the small ones, and the handler
 /// still matches on the enum as it was written.
+///
+/// The slot's size is checked at compile time, against the budget or a bound of your own:
+///
+/// ```compile_fail,E0080
+/// # extern crate bombay_runtime as bombay;
+/// # use bombay::*;
+/// # use bombay_macros::Msg;
+/// #[derive(Msg)]
+/// #[msg(slot = 16)]
+/// enum Shape {
+///     Line([u64; 4]),
+/// }
+/// # fn main() {}
+/// ```
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a message enum", note = "add `#[derive(bombay::Msg)]` to it")]
 pub trait Msg: Sized {
     /// The form in which a mailbox stores the message.

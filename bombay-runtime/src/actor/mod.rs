@@ -21,6 +21,40 @@ use crate::{BoxError, Exit, MaybeSend, Msg, StopReason};
 ///
 /// An error or a panic in any method ends the incarnation, and nothing else in the program. A supervised
 /// actor then starts afresh, with the same references and the messages that were still queued.
+///
+/// ```
+/// # extern crate bombay_runtime as bombay;
+/// # use bombay::*;
+/// # use bombay_macros::Msg;
+/// # use std::convert::Infallible;
+/// struct Counter(u64);
+///
+/// #[derive(Msg)]
+/// enum CounterMsg {
+///     Add(u64),
+///     Get(Reply<u64>),
+/// }
+///
+/// impl Actor for Counter {
+///     type Msg = CounterMsg;
+///     type Error = Infallible;
+///
+///     async fn handle(&mut self, msg: CounterMsg, _: &mut Context<Self>) -> Result<(), Infallible> {
+///         match msg {
+///             CounterMsg::Add(amount) => self.0 += amount,
+///             CounterMsg::Get(reply) => reply.send(self.0),
+///         }
+///         Ok(())
+///     }
+/// }
+///
+/// # async fn example() -> Result<(), BoxError> {
+/// let counter = bombay::spawn(Counter(0));
+/// counter.tell(CounterMsg::Add(2)).await?;
+/// let total = counter.ask(CounterMsg::Get).await?;
+/// # Ok(()) }
+/// # fn main() {}
+/// ```
 pub trait Actor: Sized + MaybeSend + 'static {
     /// The enum of all its messages.
     type Msg: Msg<Slot: MaybeSend> + MaybeSend + 'static;

@@ -31,6 +31,26 @@ impl<T: Clone + Eq + Hash + MaybeSend + MaybeSync + 'static> EntityId for T {}
 ///
 /// The first message to an id starts its actor. If that actor fails or stops itself, the messages still
 /// queued go to a fresh one.
+///
+/// ```
+/// # extern crate bombay_runtime as bombay;
+/// # use bombay::*;
+/// # use bombay_macros::Msg;
+/// # #[derive(Msg)] enum CartMsg { Add(&'static str), Count(Reply<usize>) }
+/// # #[derive(Default)] struct Cart;
+/// # impl Cart { async fn load(_: u64) -> Result<Self, BoxError> { Ok(Cart) } }
+/// # impl Actor for Cart {
+/// #     type Msg = CartMsg;
+/// #     type Error = BoxError;
+/// #     async fn handle(&mut self, _: CartMsg, _: &mut Context<Self>) -> Result<(), BoxError> { Ok(()) }
+/// # }
+/// # async fn example() -> Result<(), BoxError> {
+/// let carts = Entities::new(EntityOptions::default(), Cart::load);
+/// carts.tell(&7, CartMsg::Add("tea")).await?;
+/// let items = carts.ask(&7, CartMsg::Count).await?;
+/// # Ok(()) }
+/// # fn main() {}
+/// ```
 pub struct Entities<Id: EntityId, A: Actor>(Shared<Owner<Id, A>>);
 
 struct Owner<Id: EntityId, A: Actor>(Shared<Hub<Id, A>>);
@@ -43,6 +63,9 @@ impl<Id: EntityId, A: Actor> Drop for Owner<Id, A> {
 
 impl<Id: EntityId, A: Actor> Entities<Id, A> {
     /// Entities of this process alone, each built by `start` from its id.
+    ///
+    /// They run on the tokio runtime that this is called in. If there is none, each runs on that of the sender
+    /// who starts it, and a sender outside any runtime panics, as `tokio::spawn` does.
     pub fn new<F>(options: EntityOptions, start: impl Fn(Id) -> F + MaybeSend + MaybeSync + 'static) -> Self
     where
         F: Future<Output = Result<A, A::Error>> + MaybeSend + 'static,

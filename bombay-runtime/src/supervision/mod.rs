@@ -24,6 +24,27 @@ use crate::{Actor, ActorId, ActorRef, MaybeSend, SpawnOptions, StopReason};
 /// It keeps its children alive. Once its last clone is dropped they are still supervised, but each stops with
 /// its own last reference. For a tree, give an actor a supervisor of its own with
 /// [`Context::supervisor`](crate::Context::supervisor).
+///
+/// ```
+/// # extern crate bombay_runtime as bombay;
+/// # use bombay::*;
+/// # use bombay_macros::Msg;
+/// # #[derive(Msg)] enum CartMsg { Add(&'static str), Count(Reply<usize>) }
+/// # #[derive(Default)] struct Cart;
+/// # impl Cart { async fn load(_: u64) -> Result<Self, BoxError> { Ok(Cart) } }
+/// # impl Actor for Cart {
+/// #     type Msg = CartMsg;
+/// #     type Error = BoxError;
+/// #     async fn handle(&mut self, _: CartMsg, _: &mut Context<Self>) -> Result<(), BoxError> { Ok(()) }
+/// # }
+/// # async fn example() -> Result<(), BoxError> {
+/// let supervisor = Supervisor::new(Supervision::one_for_one());
+/// let cart = supervisor.spawn(|| Cart::load(7));
+/// cart.tell(CartMsg::Add("tea")).await?;
+/// supervisor.shutdown(std::time::Duration::from_secs(5)).await;
+/// # Ok(()) }
+/// # fn main() {}
+/// ```
 #[derive(Clone)]
 pub struct Supervisor(Shared<Hold>);
 
