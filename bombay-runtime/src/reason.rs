@@ -113,3 +113,14 @@ pub struct Exit {
     /// Whether it was linked to the receiver of the notice, and not only watched.
     pub linked: bool,
 }
+
+impl Exit {
+    /// Why a linked actor fails in turn: the notice of the first failure. Wrapping it again at each link would
+    /// make a long chain overflow the stack when it is displayed or dropped.
+    pub(crate) fn spread(self) -> StopReason {
+        match &self.reason {
+            StopReason::Failed(fault) if fault.0.is::<Self>() => self.reason,
+            _ => StopReason::failed(self),
+        }
+    }
+}

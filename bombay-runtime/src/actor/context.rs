@@ -66,6 +66,7 @@ impl<A: Actor> Context<A> {
     }
 
     /// Has this actor and `other` watch each other, and if either ends with a failure, the other fails too.
+    /// Its fault is the [`Exit`](crate::Exit) of the actor that failed first, however many links lie between.
     pub fn link<B: Actor>(&mut self, other: &ActorRef<B>) {
         let own = &self.inbox.mailbox;
         if let Err(limit) = other.0.watched_by(own, true).and_then(|()| own.watched_by(&other.0, true)) {

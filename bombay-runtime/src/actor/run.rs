@@ -87,7 +87,7 @@ impl<A: Actor> Tenancy<A> {
 
     async fn notice(&mut self, actor: &mut A, exit: Box<Exit>) -> Result<(), StopReason> {
         guard(&self.mailbox, actor.on_exit(&exit, &mut self.cx)).await?;
-        if exit.linked && exit.reason.is_failure() { Err(StopReason::failed(*exit)) } else { Ok(()) }
+        if exit.linked && exit.reason.is_failure() { Err(exit.spread()) } else { Ok(()) }
     }
 
     /// Leaves every unhandled message in the mailbox, and says why the incarnation is ending.

@@ -135,9 +135,21 @@ async fn a_link_carries_a_failure_either_way_but_not_an_orderly_stop() {
 
     let reason = soon(c.stopped()).await;
     let exit: &Exit = reason.fault().unwrap().downcast_ref().unwrap();
-    assert_eq!((exit.actor, exit.linked), (b.id(), true));
+    assert_eq!((exit.actor, exit.linked), (a.id(), true));
     assert_eq!(log.take().iter().filter(|line| line.contains("hears")).count(), 3);
     parted.ask(Do::Sum).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_crosses_a_long_chain_of_links_without_growing() {
+    let chain: Vec<_> = (0..10_000).map(|_| Log::default().spawn("a", 1)).collect();
+    for [actor, next] in chain.array_windows() {
+        let next = next.clone();
+        actor.try_tell(Do::with(move |_, cx| cx.link(&next))).unwrap();
+    }
+    settle().await;
+    chain[0].try_tell(Do::Fail).unwrap();
+    assert_eq!(soon(chain[9_999].stopped()).await.to_string(), format!("failed: {} failed: broken", chain[0].id()));
 }
 
 #[tokio::test(start_paused = true)]
