@@ -12,6 +12,8 @@
 //! | `engine` | yes | the bus, on the memory store |
 //! | `fjall` | yes | the embedded store |
 //! | `cron` | yes | cron schedules in time zones |
+//! | `tracing` | no | spans that follow a message from its sender to its handler |
+//! | `metrics` | no | mailbox and restart metrics |
 //! | `uuid` | no | UUIDs as ids |
 //! | `tower` | no | a bus as a `tower::Service` |
 //! | `opentelemetry` | no | commands take their trace ids from the current context |
