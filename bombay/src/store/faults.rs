@@ -1,12 +1,13 @@
 //! A store that misbehaves on request, for Bombay's own tests.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bombay_runtime::platform::{BoxFuture, Mutex, Shared};
 use tokio::sync::watch;
 
 use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Span, Table};
+use crate::bus::stream::Kind;
 use crate::{Error, Position, Version};
 
 /// Which commits a fault hits.
@@ -14,8 +15,10 @@ use crate::{Error, Position, Version};
 pub enum Commits {
     /// Those with a command's answer.
     OfCommands,
-    /// Those with a checkpoint.
-    OfConsumers,
+    /// Those with a saga's events.
+    OfSagas,
+    /// Those with the checkpoint of the consumer with this name.
+    Of(&'static str),
     /// Those with a snapshot.
     OfSnapshots,
 }
@@ -42,6 +45,7 @@ struct Plan {
     held: watch::Sender<Option<Commits>>,
     waiting: watch::Sender<usize>,
     commits: AtomicU64,
+    checkpoints: Mutex<HashMap<Vec<u8>, u64>>,
     events_read: AtomicU64,
 }
 
@@ -52,6 +56,7 @@ impl Default for Faults {
             held: watch::Sender::new(None),
             waiting: watch::Sender::new(0),
             commits: AtomicU64::new(0),
+            checkpoints: Mutex::new(HashMap::new()),
             events_read: AtomicU64::new(0),
         }))
     }
@@ -88,6 +93,11 @@ impl Faults {
         self.0.commits.load(Relaxed)
     }
 
+    /// How many of them had the checkpoint of this consumer.
+    pub fn commits_of(&self, consumer: &str) -> u64 {
+        self.0.checkpoints.lock().get(consumer.as_bytes()).copied().unwrap_or(0)
+    }
+
     /// How many events have been read from streams.
     pub fn events_read(&self) -> u64 {
         self.0.events_read.load(Relaxed)
@@ -106,25 +116,32 @@ struct Faulty {
     head: watch::Sender<Position>,
 }
 
-fn kind_of(commit: &Commit) -> Option<Commits> {
-    commit.writes.iter().find_map(|cell| match cell.table {
-        Table::Claims if cell.value.is_some() => Some(Commits::OfCommands),
-        Table::Checkpoints => Some(Commits::OfConsumers),
-        Table::Snapshots => Some(Commits::OfSnapshots),
-        _ => None,
-    })
+impl Commits {
+    fn include(self, commit: &Commit) -> bool {
+        let mut puts = commit.writes.iter().filter(|cell| cell.value.is_some());
+        match self {
+            Self::OfCommands => puts.any(|cell| cell.table == Table::Claims),
+            Self::OfSagas => commit.appends.iter().any(|append| append.stream.first() == Some(&(Kind::Saga as u8))),
+            Self::Of(consumer) => puts.any(|cell| cell.table == Table::Checkpoints && cell.key == consumer.as_bytes()),
+            Self::OfSnapshots => puts.any(|cell| cell.table == Table::Snapshots),
+        }
+    }
 }
 
 impl Faulty {
-    async fn fault_for(&self, kind: Commits) -> Option<Mishap> {
-        if *self.plan.held.borrow() == Some(kind) {
+    async fn mishap_for(&self, commit: &Commit) -> Option<Mishap> {
+        let holds = |held: &Option<Commits>| held.is_some_and(|commits| commits.include(commit));
+        if holds(&self.plan.held.borrow()) {
             self.plan.waiting.send_modify(|waiting| *waiting += 1);
-            let _ = self.plan.held.subscribe().wait_for(|held| *held != Some(kind)).await;
+            let _ = self.plan.held.subscribe().wait_for(|held| !holds(held)).await;
             self.plan.waiting.send_modify(|waiting| *waiting -= 1);
         }
+        for cell in commit.writes.iter().filter(|cell| cell.table == Table::Checkpoints) {
+            *self.plan.checkpoints.lock().entry(cell.key.clone()).or_default() += 1;
+        }
         let mut planned = self.plan.planned.lock();
-        let index = planned.iter().position(|(commits, _)| *commits == kind)?;
-        planned.remove(index).map(|(_, fault)| fault)
+        let index = planned.iter().position(|(commits, _)| commits.include(commit))?;
+        planned.remove(index).map(|(_, mishap)| mishap)
     }
 
     async fn store(&self, commit: Commit, gap: u64) -> Result<Position, CommitError> {
@@ -171,10 +188,7 @@ impl Port for Faulty {
     fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Position, CommitError>> {
         Box::pin(async move {
             self.plan.commits.fetch_add(1, Relaxed);
-            let fault = match kind_of(&commit) {
-                Some(kind) => self.fault_for(kind).await,
-                None => None,
-            };
+            let fault = self.mishap_for(&commit).await;
             let unknown = Err(CommitError::Unknown(Error::Store("a planned fault".into())));
             match fault {
                 None => self.store(commit, 0).await,

@@ -1,0 +1,20 @@
+//! The bus and its engine, from the outside. Most tests run on every store.
+
+#[macro_use]
+mod site;
+
+mod bank;
+mod change;
+mod commands;
+mod consumers;
+mod disk;
+mod export;
+mod fixture;
+mod given_when_then;
+mod interceptors;
+mod kernel;
+mod metadata;
+mod projections;
+mod sagas;
+mod schedules;
+mod snapshots;

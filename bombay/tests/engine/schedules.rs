@@ -1,0 +1,63 @@
+//! Commands sent at a time, once or by cron.
+
+use std::time::Duration;
+
+use bombay::__private::{Commits, Mishap};
+use bombay::{Error, Schedule, Timestamp};
+
+use crate::bank::*;
+
+const HOUR: Duration = Duration::from_hours(1);
+
+fn time(text: &str) -> Timestamp {
+    text.parse().unwrap()
+}
+
+on_every_store! {
+    async fn s12_a_scheduled_command_survives_a_restart_and_takes_effect_once(site) {
+        let (bank, soon) = (site.bank().await, site.clock.now() + HOUR);
+        let ann = bank.opened("ann").await;
+        bank.schedule("replaced", soon, &ann, Deposit(100)).await.unwrap();
+        bank.schedule("replaced", soon + HOUR, &ann, Deposit(1)).await.unwrap();
+        bank.schedule("dropped", soon, &ann, Deposit(10)).await.unwrap();
+        assert_eq!((bank.unschedule("dropped").await, bank.unschedule("dropped").await), (Ok(true), Ok(false)));
+        let bank = site.restart(bank).await;
+        site.faults.plan(Commits::Of("bus"), Mishap::Lost);
+        site.clock.run_for(&bank, 9 * HOUR).await.unwrap();
+        assert_eq!((bank.balance("ann").await, site.faults.planned()), (1, 0));
+    }
+
+    async fn s12_cron_follows_its_zone_across_summer_time_and_missed_ticks_become_one(site) {
+        site.clock.set(time("2030-03-30T00:00:00Z"));
+        let (bank, daily) = (site.bank().await, Schedule::cron("0 9 * * *", "Europe/Rome").unwrap());
+        bank.schedule("daily", daily.clone(), &id("k"), Write(id("tick"))).await.unwrap();
+        site.clock.run_for(&bank, 48 * HOUR).await.unwrap();
+        bank.shutdown().await.unwrap();
+        site.clock.set(time("2030-04-05T12:00:00Z"));
+        let bank = site.bank().await;
+        bank.schedule("daily", daily, &id("k"), Write(id("tick"))).await.unwrap();
+        site.clock.run_for(&bank, 24 * HOUR).await.unwrap();
+        let times: Vec<_> = bank.history::<Journal>(&id("k")).await.unwrap().iter().map(|tick| tick.time()).collect();
+        assert_eq!(times, ["2030-03-30T08:00Z", "2030-03-31T07:00Z", "2030-04-05T12:00Z", "2030-04-06T07:00Z"].map(time));
+    }
+
+    async fn s12_a_poisoned_entry_holds_up_no_other(site) {
+        let (bank, soon) = (site.bank().await, site.clock.now() + HOUR);
+        let ann = bank.opened("ann").await;
+        bank.schedule("a", soon, &ann, PanicInHandler).await.unwrap();
+        bank.schedule("b", soon, &ann, Withdraw(99)).await.unwrap();
+        bank.schedule("c", soon, &ann, Deposit(1)).await.unwrap();
+        site.clock.run_for(&bank, HOUR).await.unwrap();
+        let names: Vec<_> = bank.letters().await.into_iter().map(|letter| letter.record.id).collect();
+        assert_eq!((names, bank.balance("ann").await), (vec![id("a"), id("b")], 1));
+    }
+}
+
+#[test]
+fn a_bad_pattern_or_zone_is_named() {
+    for (pattern, zone) in [("61 * * * *", "UTC"), ("* * * * *", "Mars/Olympus"), ("0 0 30 2 *", "UTC"), ("", "")] {
+        assert!(
+            matches!(Schedule::cron(pattern, zone), Err(Error::Invalid(why)) if why.contains(pattern) && why.contains(zone))
+        );
+    }
+}

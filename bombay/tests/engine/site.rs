@@ -1,0 +1,97 @@
+//! One test's store, clock and faults.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use bombay::__private::Faults;
+use bombay::testing::TestClock;
+use bombay::{Options, Store};
+
+use crate::bank::{Bank, Outside};
+
+/// A test that takes this long is stuck.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+macro_rules! on_every_store {
+    ($(async fn $name:ident($site:ident) $body:block)*) => {$(
+        mod $name {
+            use super::*;
+            use $crate::site::Site;
+
+            async fn test($site: Site) $body
+
+            #[test]
+            fn memory() {
+                $crate::site::run(async { test(Site::memory()).await });
+            }
+
+            #[test]
+            fn fjall() {
+                $crate::site::run(async { test(Site::fjall()).await });
+            }
+        }
+    )*};
+}
+
+pub fn run(test: impl Future<Output = ()>) {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
+    runtime.block_on(async { tokio::time::timeout(PATIENCE, test).await.expect("the test is stuck") });
+}
+
+pub struct Site {
+    pub store: Store,
+    pub clock: TestClock,
+    pub faults: Faults,
+    pub outside: Outside,
+    pub directory: Option<tempfile::TempDir>,
+}
+
+impl Site {
+    pub fn memory() -> Self {
+        Self::on(Store::memory(), None)
+    }
+
+    pub fn fjall() -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        Self::on(directory.path().into(), Some(directory))
+    }
+
+    /// An empty store of the same kind.
+    pub fn another(&self) -> Self {
+        if self.directory.is_some() { Self::fjall() } else { Self::memory() }
+    }
+
+    fn on(store: Store, directory: Option<tempfile::TempDir>) -> Self {
+        Self { store, clock: TestClock::default(), faults: Faults::default(), outside: Outside::default(), directory }
+    }
+
+    pub fn options(&self) -> Options {
+        Options::new(self.store.clone().with_faults(&self.faults)).clock(&self.clock)
+    }
+
+    pub async fn bank(&self) -> Bank {
+        self.bank_with(|options| options).await
+    }
+
+    pub async fn bank_with(&self, change: impl FnOnce(Options) -> Options) -> Bank {
+        Bank::open(change(self.options()), self.outside.clone(), self.outside.clone()).await.unwrap()
+    }
+
+    pub async fn restart(&self, bank: Bank) -> Bank {
+        bank.shutdown().await.unwrap();
+        self.bank().await
+    }
+}
+
+/// Text that no other test in this process uses.
+pub fn unique() -> String {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    format!("text {}", NEXT.fetch_add(1, Relaxed))
+}
+
+/// Waits for a condition that nothing announces.
+pub async fn until(mut holds: impl AsyncFnMut() -> bool) {
+    while !holds().await {
+        tokio::task::yield_now().await;
+    }
+}
