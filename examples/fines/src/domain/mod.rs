@@ -17,3 +17,8 @@ use self::fine::{AddPenalty, Appeal, Balance, Collect, Fine, Issue, Notify, Pay,
     projections(Year, PenaltyDay),
 )]
 pub struct Office;
+
+#[test]
+fn stored_data_stays_readable() {
+    bombay::testing::assert_schema::<Office>("schema.lock");
+}
