@@ -44,6 +44,7 @@ impl Handle<Bump, 1> for Counter {
     }
 }
 
+// ANCHOR: aggregate
 impl bombay::Target for Counter {
     const NAME: &'static str = "counter";
     type Id = u8;
@@ -61,6 +62,7 @@ impl Handles<Bump> for Counter {
         decided.record(Self::handle(state, command));
     }
 }
+// ANCHOR_END: aggregate
 
 pub struct Tally;
 
@@ -94,6 +96,7 @@ impl React<Counted> for Tally {
     }
 }
 
+// ANCHOR: saga
 impl Sends<Write> for Tally {
     type To = Journal;
 }
@@ -120,6 +123,7 @@ where
         });
     }
 }
+// ANCHOR_END: saga
 
 #[bombay::command_bus(routes(Counter: [Bump], Journal: [Write]), sagas(Tally))]
 struct Mixed;
