@@ -12,6 +12,7 @@
 //! | `engine` | yes | the bus, on the memory store |
 //! | `fjall` | yes | the embedded store |
 //! | `cron` | yes | cron schedules in time zones |
+//! | `postgres` | no | the PostgreSQL store |
 //! | `tracing` | no | spans that follow a message from its sender to its handler |
 //! | `metrics` | no | mailbox and restart metrics |
 //! | `uuid` | no | UUIDs as ids |
@@ -61,19 +62,22 @@ pub use domain::{
 };
 #[cfg(feature = "tower")]
 pub use engine::service::Addressed;
+#[cfg(feature = "postgres")]
+pub use store::postgres::Postgres;
 #[cfg(feature = "engine")]
 pub use {
     bus::answer::{CommandError, Receipt},
     engine::causes::{Cause, CauseKind},
     engine::consumer::options::{ConsumerOptions, OnFailure},
     engine::consumer::status::ConsumerStatus,
+    engine::dead_letters::{DeadLetter, DeadLetters},
     engine::handle::Bus,
     engine::history::{AsOf, History},
     engine::options::Options,
     engine::request::Request,
     engine::schedule::Schedule,
     engine::view::View,
-    engine::{dead_letters, wiring},
+    engine::wiring,
     store::Store,
 };
 

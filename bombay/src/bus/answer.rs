@@ -15,6 +15,8 @@ pub struct Receipt {
     pub(crate) stream: StreamId,
     pub(crate) version: Version,
     pub(crate) position: Position,
+    /// How many events the command recorded. They end at `position`.
+    pub(crate) events: u32,
     pub(crate) repeat: bool,
 }
 

@@ -18,7 +18,11 @@ pub(crate) struct Signature {
     pub(crate) command: &'static str,
     pub(crate) was: &'static [&'static str],
     pub(crate) type_id: TypeId,
+    /// A fingerprint of the shape of the command's type.
+    pub(crate) shape: u32,
     pub(crate) id_text: fn(&[u8]) -> String,
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
+    pub(crate) is_id: fn(&[u8]) -> bool,
 }
 
 impl Signature {

@@ -2,8 +2,10 @@
 
 use std::any::TypeId;
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
-use bombay_runtime::platform::catch_panic_async;
+use bombay_runtime::platform::{BoxFuture, WeakShared, catch_panic_async};
+use bombay_runtime::{MaybeSend, MaybeSync};
 
 use super::answer::{Failure, Outcome};
 use super::call::{Call, Signature};
@@ -20,11 +22,22 @@ pub(crate) struct Router {
     /// By target and then by command, former names included.
     names: HashMap<&'static str, HashMap<&'static str, Signature>>,
     layers: Vec<Box<dyn Layer>>,
+    /// The stored names of the sagas, which a call's origin refers to.
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
+    pub(crate) sagas: Vec<&'static str>,
+    /// Weak, since a cluster holds the router in turn.
+    forward: OnceLock<WeakShared<dyn Forward>>,
+}
+
+/// Takes a command to the node that has its target, where it passes the interceptors.
+pub(crate) trait Forward: MaybeSend + MaybeSync {
+    fn forward<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Outcome>;
 }
 
 impl Router {
-    pub(crate) fn new(all: Vec<Route>, layers: Vec<Box<dyn Layer>>) -> Result<Self, Error> {
-        let mut router = Self { routes: HashMap::new(), names: HashMap::new(), layers };
+    pub(crate) fn new(all: Vec<Route>, layers: Vec<Box<dyn Layer>>, sagas: Vec<&'static str>) -> Result<Self, Error> {
+        let mut router =
+            Self { routes: HashMap::new(), names: HashMap::new(), layers, sagas, forward: OnceLock::new() };
         for route in all {
             let signature @ Signature { target, command, was, .. } = route.signature;
             for name in was.iter().chain([&command]) {
@@ -48,7 +61,18 @@ impl Router {
         signature.copied().ok_or_else(|| Error::Wiring(format!("the bus no longer routes `{command}` to `{target}`")))
     }
 
+    pub(crate) fn forward_through(&self, cluster: WeakShared<dyn Forward>) {
+        self.forward.get_or_init(|| cluster);
+    }
+
     pub(crate) async fn send(&self, call: &Call) -> Outcome {
+        match self.forward.get() {
+            Some(cluster) => cluster.upgrade().ok_or(Error::ShutDown)?.forward(call).await,
+            None => self.send_here(call).await,
+        }
+    }
+
+    pub(crate) async fn send_here(&self, call: &Call) -> Outcome {
         let route = self.route(call.0.signature.type_id, call.name())?;
         let next = Next { call, layers: &self.layers, end: &*route.end };
         catch_panic_async(async { next.run().await }).await.unwrap_or_else(|panic| {

@@ -118,7 +118,7 @@ pub struct Snapshots<S> {
 impl<S: Stored> Snapshots<S> {
     /// Snapshots of another `version` are ignored, so raise it when `apply` changes its meaning.
     pub const fn version(version: u32) -> Self {
-        Self { version, encode: codec::encode, decode: |bytes| codec::decode(bytes) }
+        Self { version, encode: codec::encode_lossless, decode: |bytes| codec::decode(bytes) }
     }
 }
 

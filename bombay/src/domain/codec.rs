@@ -3,21 +3,18 @@
 use alloc::format;
 use alloc::vec::Vec;
 use core::any::type_name;
-use core::convert::Infallible;
 use core::fmt::Display;
 
-use cbor4ii::core::Value;
-use cbor4ii::core::dec::{Decode, Read, Reference};
-use cbor4ii::core::enc::Encode;
-use cbor4ii::core::utils::BufWriter;
-use cbor4ii::serde::Deserializer;
+use ciborium::{Value, de, ser};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 use super::error::Error;
+use super::lossless;
 
 pub(crate) const MAX_BYTES: usize = 1 << 20;
 pub(crate) const MAX_DEPTH: usize = 128;
+const NULL: u8 = 0xF6;
 
 /// A type that can be stored and sent: any type with serde's `Serialize` and `Deserialize`.
 #[diagnostic::on_unimplemented(
@@ -32,12 +29,25 @@ impl<T: Serialize + DeserializeOwned + 'static> Stored for T {}
 
 /// Encodes one of Bombay's own records, whose parts were checked when they came in.
 pub(crate) fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, Error> {
-    cbor4ii::serde::to_vec(Vec::with_capacity(128), value).map_err(unstorable::<T>)
+    let mut bytes = Vec::with_capacity(128);
+    match ciborium::into_writer(value, &mut bytes) {
+        Ok(()) => Ok(bytes),
+        Err(ser::Error::Value(cause)) => Err(unstorable::<T>(cause)),
+        Err(cause) => Err(unstorable::<T>(cause)),
+    }
 }
 
-/// Encodes one of the application's values.
-pub(crate) fn encode_bounded<T: Serialize>(value: &T) -> Result<Vec<u8>, Error> {
+/// Encodes one of the application's values, whatever its size.
+pub(crate) fn encode_lossless<T: Serialize>(value: &T) -> Result<Vec<u8>, Error> {
     let bytes = encode(value)?;
+    if bytes.contains(&NULL) {
+        lossless::check(value).map_err(unstorable::<T>)?;
+    }
+    Ok(bytes)
+}
+
+pub(crate) fn encode_bounded<T: Serialize>(value: &T) -> Result<Vec<u8>, Error> {
+    let bytes = encode_lossless(value)?;
     check_limits(&bytes)?;
     Ok(bytes)
 }
@@ -60,83 +70,53 @@ pub(crate) fn check_limits(bytes: &[u8]) -> Result<(), Error> {
     Ok(())
 }
 
-pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Error> {
-    T::deserialize(&mut deserializer(bytes)).map_err(unreadable::<T>)
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
+    decode_as(bytes, type_name::<T>())
 }
 
-pub(super) fn deserializer(bytes: &[u8]) -> Deserializer<Reader<'_>> {
-    Deserializer::new(Reader::new(bytes))
+/// An error names `what`.
+pub(super) fn decode_as<T: DeserializeOwned>(bytes: &[u8], what: &str) -> Result<T, Error> {
+    // ciborium refuses some strings that do not fit its buffer, so the buffer can hold any.
+    let (mut small, mut large) = ([0; 512], Vec::new());
+    let buffer = if bytes.len() <= small.len() {
+        &mut small[..]
+    } else {
+        large.resize(bytes.len(), 0);
+        &mut large[..]
+    };
+    ciborium::de::from_reader_with_buffer(bytes, buffer).map_err(|cause| match cause {
+        de::Error::RecursionLimitExceeded => Error::TooDeep,
+        de::Error::Semantic(_, cause) => Error::Unreadable(format!("`{what}`: {cause}")),
+        de::Error::Syntax(_) | de::Error::Io(_) => Error::Unreadable(format!("`{what}`: it is not whole CBOR")),
+    })
 }
 
 /// The bytes as an untyped tree.
 pub(crate) fn tree(bytes: &[u8]) -> Result<Value, Error> {
-    Value::decode(&mut Reader::new(bytes)).map_err(|cause| match cause {
-        cbor4ii::core::dec::Error::DepthOverflow { .. } => Error::TooDeep,
-        cause => Error::Unreadable(format!("a stored value: {cause}")),
-    })
+    decode_as(bytes, "a value")
 }
 
-pub(super) fn encode_tree(tree: &Value) -> Result<Vec<u8>, Error> {
-    let mut writer = BufWriter::new(Vec::new());
-    tree.encode(&mut writer).map_err(unstorable::<Value>)?;
-    Ok(writer.into_inner())
-}
-
-pub(super) fn unstorable<T>(cause: impl Display) -> Error {
+fn unstorable<T>(cause: impl Display) -> Error {
     Error::Unstorable(format!("`{}`: {cause}", type_name::<T>()))
-}
-
-pub(super) fn unreadable<T>(cause: impl Display) -> Error {
-    Error::Unreadable(format!("`{}`: {cause}", type_name::<T>()))
 }
 
 fn depth(value: &Value) -> usize {
     let inner = match value {
         Value::Array(items) => items.iter().map(depth).max(),
         Value::Map(entries) => entries.iter().map(|(k, v)| depth(k).max(depth(v))).max(),
+        Value::Tag(_, value) => Some(depth(value)),
         _ => return 0,
     };
     1 + inner.unwrap_or(0)
 }
 
-/// cbor4ii's own reader stops short of `MAX_DEPTH`, because it counts several steps per level.
-pub(super) struct Reader<'a> {
-    rest: &'a [u8],
-    steps_left: usize,
-}
-
-impl<'a> Reader<'a> {
-    fn new(bytes: &'a [u8]) -> Self {
-        Self { rest: bytes, steps_left: 4 * MAX_DEPTH }
-    }
-}
-
-impl<'a> Read<'a> for Reader<'a> {
-    type Error = Infallible;
-
-    fn fill<'b>(&'b mut self, want: usize) -> Result<Reference<'a, 'b>, Infallible> {
-        Ok(Reference::Long(self.rest.get(..want).unwrap_or(self.rest)))
-    }
-
-    fn advance(&mut self, count: usize) {
-        self.rest = self.rest.get(count..).unwrap_or_default();
-    }
-
-    fn step_in(&mut self) -> bool {
-        let allowed = self.steps_left > 0;
-        self.steps_left -= usize::from(allowed);
-        allowed
-    }
-
-    fn step_out(&mut self) {
-        self.steps_left += 1;
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use super::*;
     use alloc::boxed::Box;
+
+    use serde::Deserialize;
+
+    use super::*;
 
     #[derive(Debug, PartialEq, Serialize, Deserialize)]
     struct Nest {
@@ -152,6 +132,7 @@ mod tests {
         assert_eq!(decode(&encode_bounded(&nest(128)).unwrap()), Ok(nest(128)));
         assert_eq!(encode_bounded(&nest(129)), Err(Error::TooDeep));
         assert_eq!(encode_bounded(&nest(700)), Err(Error::TooDeep));
+        assert_eq!(check_limits(&[0xC6; 100_000]), Err(Error::TooDeep));
     }
 
     #[test]
@@ -164,7 +145,15 @@ mod tests {
 
     #[test]
     fn wide_numbers_and_odd_values_pass_the_limit_check_and_read_back() {
-        let odd = (u128::MAX, i128::MIN, -0.5f32, (), 'é', "x".repeat(200));
+        let json = serde_json::json!({ "null": null, "empty": [], "x".repeat(5_000): {} });
+        let odd = (u128::MAX, i128::MIN, -0.5f32, 0.1f64, (), 'é', json);
         assert_eq!(decode(&encode_bounded(&odd).unwrap()), Ok(odd));
+    }
+
+    #[test]
+    fn a_value_that_would_read_back_as_none_is_refused() {
+        assert!(encode_bounded(&(None::<u8>, Some(Some(1)), Some([None::<u8>]))).is_ok());
+        assert!(matches!(encode_bounded(&[Some(None::<u8>)]), Err(Error::Unstorable(why)) if why.contains("`None`")));
+        assert!(encode_bounded(&Ok::<_, ()>(Some(()))).is_err());
     }
 }

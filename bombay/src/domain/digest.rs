@@ -2,7 +2,7 @@
 //!
 //! Command ids are stored with it, so the function is part of the stored format.
 
-use cbor4ii::core::Value;
+use ciborium::Value;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed as hash;
 
@@ -31,7 +31,7 @@ fn digest(value: &Value, lists: Lists) -> u64 {
     let of = |value| digest(value, lists);
     match value {
         Value::Bool(value) => hash(&[u8::from(*value)], 1),
-        Value::Integer(value) => hash(&value.to_be_bytes(), 2),
+        Value::Integer(value) => hash(&i128::from(*value).to_be_bytes(), 2),
         Value::Float(value) => hash(&value.to_be_bytes(), 3),
         Value::Bytes(value) => hash(value, 4),
         Value::Text(value) => hash(value.as_bytes(), 5),

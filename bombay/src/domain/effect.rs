@@ -1,6 +1,7 @@
 //! Handlers that reach outside the store: side effects of commands, and sinks for events.
 
 use alloc::boxed::Box;
+use core::time::Duration;
 
 use bombay_runtime::{BoxError, MaybeSend, MaybeSync};
 
@@ -22,6 +23,8 @@ pub trait Effect<C>: Target + MaybeSend + MaybeSync {
     const COMMAND: &'static str;
     /// The names under which it was stored before.
     const WAS: &'static [&'static str] = &[];
+    /// After this long the handler is cancelled, and the command's outcome is unknown.
+    const TIME_LIMIT: Duration = Duration::from_secs(30);
 
     /// Carries the command out. Commands to one `id` run one at a time.
     fn perform(

@@ -71,6 +71,12 @@ pub enum Error {
         /// Why it stopped.
         reason: String,
     },
+    /// Another node has taken over, so this one stored nothing. A cluster sends the command on by itself.
+    #[error("another node has taken over")]
+    Moved,
+    /// The node that is responsible could not be reached in time.
+    #[error("no node can take it: {0}")]
+    Unavailable(String),
     /// The bus was opened just to read.
     #[error("the store was opened read-only")]
     ReadOnly,
@@ -80,10 +86,10 @@ pub enum Error {
     /// The bus and its options do not fit together.
     #[error("wiring: {0}")]
     Wiring(String),
-    /// Another process, or another bus in this one, has the directory open.
-    #[error("the store in {0} is in use by another process")]
+    /// Another process, or another bus in this one, has the store open.
+    #[error("the store in {0} is in use by another process or bus")]
     Locked(String),
-    /// The directory holds no store, and none may be created there.
+    /// The directory or schema holds no store, and none may be created there.
     #[error("no store: {0}")]
     NoStore(String),
     /// The data was written by a later release.
@@ -101,6 +107,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// Says where something unreadable stands in the log.
+    pub(crate) fn at(self, position: Position) -> Self {
+        match self {
+            Self::Unreadable(what) => Self::Unreadable(alloc::format!("{what} (at position {position})")),
+            error => error,
+        }
+    }
+
     /// A handler's error with its chain of sources, as one line.
     pub(crate) fn of_handler(error: &(dyn core::error::Error + 'static)) -> Self {
         let chain = core::iter::successors(Some(error), |error| error.source()).take(16);

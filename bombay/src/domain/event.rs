@@ -5,7 +5,7 @@
 use alloc::format;
 use alloc::vec::Vec;
 
-use cbor4ii::core::Value;
+use ciborium::Value;
 
 use super::codec::{self, Stored};
 use super::error::Error;
@@ -75,7 +75,7 @@ impl<E> EventKind<E> {
         E: Stored,
     {
         if self.renamed_fields.is_empty() {
-            return variant::decode(index, payload);
+            return variant::decode(index, payload, self.name);
         }
         let mut tree = codec::tree(payload)?;
         if let Value::Map(fields) = &mut tree {
@@ -87,7 +87,7 @@ impl<E> EventKind<E> {
                 }
             }
         }
-        variant::decode(index, &codec::encode_tree(&tree)?)
+        variant::decode(index, &codec::encode(&tree)?, self.name)
     }
 
     /// What is read for the version that is `age` before today's.

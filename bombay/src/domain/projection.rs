@@ -5,7 +5,9 @@
 
 use alloc::collections::BTreeMap;
 use alloc::collections::btree_map::Entry;
+use alloc::string::{String, ToString};
 use alloc::vec::Vec;
+use core::fmt::Display;
 
 use bombay_runtime::BoxError;
 
@@ -46,9 +48,18 @@ pub struct Rows<'a, P> {
     fetched: &'a RowBytes,
     touched: BTreeMap<Vec<u8>, Option<P>>,
     missing: Option<Vec<u8>>,
+    pub(crate) statements: Vec<Statement>,
 }
 
-/// A row is not at hand. Pass it on with `?`.
+pub(crate) const MAX_ARGUMENTS: usize = 16;
+
+#[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+pub(crate) struct Statement {
+    pub(crate) sql: &'static str,
+    pub(crate) arguments: Vec<Option<String>>,
+}
+
+/// A row is not at hand, or a statement is not valid. Pass it on with `?`.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct RowError(RowFault);
@@ -63,7 +74,7 @@ enum RowFault {
 
 impl<'a, P: Projection> Rows<'a, P> {
     pub(crate) fn over(fetched: &'a RowBytes) -> Self {
-        Self { fetched, touched: BTreeMap::new(), missing: None }
+        Self { fetched, touched: BTreeMap::new(), missing: None, statements: Vec::new() }
     }
 
     /// The row with this key, created from its default if there is none.
@@ -87,6 +98,26 @@ impl<'a, P: Projection> Rows<'a, P> {
     /// Removes the row with this key, if there is one.
     pub fn remove(&mut self, key: &P::Key) {
         self.touched.insert(bytes_of(key), None);
+    }
+
+    /// Runs `sql` on the application's own tables, in the transaction that saves the checkpoint.
+    ///
+    /// Up to 16 `arguments` are passed as text, so cast those that are not: `$2::bigint`. If the
+    /// statement fails, or the store is not PostgreSQL, the event has failed.
+    pub fn execute(&mut self, sql: &'static str, arguments: &[&dyn Display]) -> Result<(), RowError> {
+        const MAX_STATEMENTS: usize = 1_000;
+        let arguments: Vec<String> = arguments.iter().map(ToString::to_string).collect();
+        let fault = if arguments.len() > MAX_ARGUMENTS {
+            Error::TooMany(MAX_ARGUMENTS)
+        } else if self.statements.len() == MAX_STATEMENTS {
+            Error::TooMany(MAX_STATEMENTS)
+        } else if sql.contains('\0') || arguments.iter().any(|text| text.contains('\0')) {
+            Error::Invalid("text for PostgreSQL cannot hold a zero byte".into())
+        } else {
+            self.statements.push(Statement { sql, arguments: arguments.into_iter().map(Some).collect() });
+            return Ok(());
+        };
+        Err(RowError(RowFault::Failed(fault)))
     }
 
     fn slot(&mut self, key: &P::Key) -> Result<&mut Option<P>, RowError> {

@@ -4,38 +4,71 @@
 //! stored bytes readable.
 
 use alloc::vec::Vec;
+use core::fmt;
+use core::marker::PhantomData;
 
-use cbor4ii::core::dec::Decode;
-use cbor4ii::core::utils::SliceReader;
 use serde::de::value::{EnumAccessDeserializer, U64Deserializer};
-use serde::de::{DeserializeSeed, Deserializer, EnumAccess, VariantAccess, Visitor};
+use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, EnumAccess, SeqAccess, VariantAccess, Visitor};
 
 use super::codec::{self, Stored};
 use super::error::Error;
 
 const EMPTY_MAP: u8 = 0xA0;
 const MAP_OF_ONE: u8 = 0xA1;
+/// The start of an array of two, whose first item is a four-byte number.
+const PAIR: [u8; 2] = [0x82, 0x1A];
 
 pub(super) fn encode<E: Stored>(value: &E) -> Result<Vec<u8>, Error> {
-    let mut bytes = codec::encode(value)?;
-    let Some((&MAP_OF_ONE, entry)) = bytes.split_first() else {
+    let mut bytes = codec::encode_lossless(value)?;
+    let name_ends = match bytes[..] {
+        [MAP_OF_ONE, short @ 0x60..=0x77, ..] => 2 + usize::from(short - 0x60),
+        [MAP_OF_ONE, 0x78, length, ..] => 3 + usize::from(length),
+        [MAP_OF_ONE, ..] => return Err(Error::Unstorable("a variant whose name is over 255 bytes long".into())),
         // A unit variant. As a map it can later gain fields that have defaults.
-        return Ok(alloc::vec![EMPTY_MAP]);
+        _ => return Ok(alloc::vec![EMPTY_MAP]),
     };
-    let name = <&str>::decode(&mut SliceReader::new(entry)).map_err(codec::unstorable::<E>)?;
-    let header = match name.len() {
-        0..24 => 1,
-        24..256 => 2,
-        _ => 3,
-    };
-    bytes.drain(..1 + header + name.len());
+    bytes.drain(..name_ends);
     codec::check_limits(&bytes)?;
     Ok(bytes)
 }
 
-pub(super) fn decode<E: Stored>(index: usize, content: &[u8]) -> Result<E, Error> {
-    let content = &mut codec::deserializer(content);
-    E::deserialize(EnumAccessDeserializer::new(Variant { index, content })).map_err(codec::unreadable::<E>)
+/// An error names `what`.
+pub(super) fn decode<E: Stored>(index: usize, content: &[u8], what: &str) -> Result<E, Error> {
+    // ciborium takes no seed, so the index goes in front of the content.
+    let pair = [&PAIR[..], &(index as u32).to_be_bytes(), content].concat();
+    codec::decode_as(&pair, what).map(|Indexed(value)| value)
+}
+
+struct Indexed<E>(E);
+
+impl<'de, E: Deserialize<'de>> Deserialize<'de> for Indexed<E> {
+    fn deserialize<D: Deserializer<'de>>(pair: D) -> Result<Self, D::Error> {
+        pair.deserialize_tuple(2, Content(0, PhantomData)).map(Self)
+    }
+}
+
+/// Reads the content of the variant with this index.
+struct Content<E>(usize, PhantomData<E>);
+
+impl<'de, E: Deserialize<'de>> Visitor<'de> for Content<E> {
+    type Value = E;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an index and a variant's content")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut pair: A) -> Result<E, A::Error> {
+        let index = pair.next_element()?.unwrap_or_default();
+        pair.next_element_seed(Self(index, PhantomData))?.ok_or_else(|| de::Error::invalid_length(1, &self))
+    }
+}
+
+impl<'de, E: Deserialize<'de>> DeserializeSeed<'de> for Content<E> {
+    type Value = E;
+
+    fn deserialize<D: Deserializer<'de>>(self, content: D) -> Result<E, D::Error> {
+        E::deserialize(EnumAccessDeserializer::new(Variant { index: self.0, content }))
+    }
 }
 
 struct Variant<D> {

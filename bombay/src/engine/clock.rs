@@ -48,7 +48,7 @@ impl Clock {
 }
 
 /// uhlc can read only a global clock, so it gets none and is told the time with each stamp.
-pub(super) struct Logical(HLC);
+pub(crate) struct Logical(HLC);
 
 impl Logical {
     pub(super) fn above(mark: u64) -> Self {
@@ -61,13 +61,20 @@ impl Logical {
 
     /// Above `cause`, above every earlier stamp, and no lower than the wall clock.
     pub(super) fn stamp(&self, now: Timestamp, cause: u64) -> u64 {
-        self.observe(NTP64::from(now.since(Timestamp::UNIX_EPOCH).min(NTP_LIMIT)).max(NTP64(cause)));
+        self.observe(
+            NTP64::from(now.since(Timestamp::UNIX_EPOCH).min(NTP_LIMIT)).max(NTP64(cause).min(NTP_LIMIT.into())),
+        );
         self.ceiling()
     }
 
     /// Above every stamp so far.
-    pub(super) fn ceiling(&self) -> u64 {
+    pub(crate) fn ceiling(&self) -> u64 {
         self.0.new_timestamp().get_time().as_u64()
+    }
+
+    /// Takes in a stamp from another node.
+    pub(crate) fn observe_stamp(&self, stamp: u64) {
+        self.observe(NTP64(stamp).min(NTP_LIMIT.into()));
     }
 
     fn observe(&self, time: NTP64) {

@@ -9,6 +9,7 @@ use tokio::sync::watch;
 
 use super::clock::{Clock, Logical, backoff};
 use super::due::Due;
+use super::placement::Placement;
 use super::snapshot::Snapshotter;
 use super::timer::Timers;
 use crate::bus::call::Call;
@@ -17,17 +18,18 @@ use crate::store::Access;
 use crate::store::port::{Commit, CommitError, Port, Table};
 use crate::{Error, Metadata, Position};
 
-pub(super) struct Core {
-    pub(super) store: Shared<dyn Port>,
+pub(crate) struct Core {
+    pub(crate) store: Shared<dyn Port>,
     pub(super) access: Access,
+    pub(crate) placement: Placement,
     pub(super) clock: Clock,
-    pub(super) logical: Logical,
-    pub(super) timers: Timers,
+    pub(crate) logical: Logical,
+    pub(crate) timers: Timers,
     pub(super) snapshotter: Snapshotter,
     /// How long the id of a command that wrote no events is remembered.
     pub(super) remember_for: Duration,
     /// Each background task holds a receiver, so the last one to end closes the channel.
-    pub(super) stop: watch::Sender<bool>,
+    pub(crate) stop: watch::Sender<bool>,
 }
 
 impl Core {
@@ -70,7 +72,7 @@ impl Core {
 }
 
 /// Runs `work` until it ends or the bus stops, even if it had stopped before the first poll.
-pub(super) async fn until_stopped<T>(stop: &mut watch::Receiver<bool>, work: impl Future<Output = T>) -> Option<T> {
+pub(crate) async fn until_stopped<T>(stop: &mut watch::Receiver<bool>, work: impl Future<Output = T>) -> Option<T> {
     let stopped = async { drop(stop.wait_for(|stopped| *stopped).await) };
     match select(pin!(stopped), pin!(work)).await {
         Either::Left(_) => None,

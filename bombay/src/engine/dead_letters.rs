@@ -8,8 +8,10 @@ use super::consumer::letter::{self, Letter};
 use super::consumer::status::Request;
 use super::handle::Bus;
 use super::running::Engine;
+use super::station::Errand;
 use super::wiring::CommandBus;
 use crate::domain::codec;
+use crate::store::partition::Partition;
 use crate::store::port::{Commit, Span, Table};
 use crate::{Error, Timestamp};
 
@@ -34,6 +36,7 @@ pub struct DeadLetter {
     pub parks_its_key: bool,
     /// When it will be tried again without anyone asking.
     pub retry_at: Option<Timestamp>,
+    partition: Partition,
 }
 
 impl DeadLetter {
@@ -66,7 +69,7 @@ impl DeadLetters<'_> {
         let mut letters = Vec::new();
         for (key, value) in self.0.core.store.entries(Table::DeadLetters, Span { from, until: None }, size).await? {
             let (consumer, position) = letter::parse_key(&key)?;
-            let Letter { parks, reason, time, attempts, retry_at } = codec::decode(&value)?;
+            let Letter { parks, reason, time, attempts, retry_at, partition } = codec::decode(&value)?;
             let (record, retry_at) = (self.0.describe(position).await?, retry_at.map(|at| at.max(time)));
             letters.push(DeadLetter {
                 consumer: consumer.into(),
@@ -76,6 +79,7 @@ impl DeadLetters<'_> {
                 attempts,
                 parks_its_key: parks.is_some(),
                 retry_at,
+                partition,
             });
         }
         Ok(letters)
@@ -84,16 +88,17 @@ impl DeadLetters<'_> {
     /// Handles it again now. On success it is gone, and what waited behind it follows in order.
     /// Otherwise it stays, and the error says why.
     pub async fn retry(&self, letter: &DeadLetter) -> Result<(), Error> {
-        let consumer = self.0.consumer(&letter.consumer);
-        let consumer =
-            consumer.ok_or_else(|| Error::Wiring(format!("the bus no longer runs `{}`", letter.consumer)))?;
-        consumer.ask(Request::Retry(letter.record.position)).await
+        self.ask(letter, Request::Retry(letter.record.position)).await
+    }
+
+    async fn ask(&self, letter: &DeadLetter, request: Request) -> Result<(), Error> {
+        self.0.run(Errand::Ask(letter.consumer.clone(), request), letter.partition.into()).await.map(drop)
     }
 
     /// Gives up on it: that consumer never handles the record. What waited behind it follows.
     pub async fn discard(&self, letter: &DeadLetter) -> Result<(), Error> {
-        if let Some(consumer) = self.0.consumer(&letter.consumer) {
-            return consumer.ask(Request::Discard(letter.record.position)).await;
+        if self.0.station.consumer(&letter.consumer).is_some() {
+            return self.ask(letter, Request::Discard(letter.record.position)).await;
         }
         self.0.check_writable()?;
         let mut commit = Commit::default();

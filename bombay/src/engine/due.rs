@@ -1,6 +1,8 @@
 //! The queue of things to do at a time. An entry is all key, and keys sort by time.
 
+use super::claim;
 use crate::domain::key::{Key, bytes_of};
+use crate::store::partition::Partition;
 use crate::store::port::{Commit, Table};
 use crate::{Timestamp, Version};
 
@@ -42,6 +44,14 @@ impl<'a> Due<'a> {
             _ => return None,
         };
         Some(Self { at: Self::time_of(key)?, task })
+    }
+
+    /// That of the stream which it belongs to, whose holder both adds and fires it.
+    pub(super) fn partition(&self) -> Partition {
+        Partition::of(match self.task {
+            Task::Deadline { saga: name, .. } | Task::Schedule(name) => name,
+            Task::ForgetClaim(key) => claim::stream_of(key),
+        })
     }
 
     pub(super) fn add_to(&self, commit: &mut Commit) {

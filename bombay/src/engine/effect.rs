@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::marker::PhantomData;
 
-use bombay_runtime::platform::{BoxFuture, Mutex, Shared};
+use bombay_runtime::platform::{self, BoxFuture, Mutex, Shared};
 use bombay_runtime::{MaybeSend, MaybeSync};
 
 use super::claim::{Answer, Claim, Remember};
@@ -73,13 +73,20 @@ impl<P: MaybeSend + MaybeSync, T: Effect<C>, C: Stored + MaybeSend> Deliver for 
             let turn = self.turns.join(&call.0.stream);
             let lock = turn.lock.as_ref().ok_or(Error::Busy)?;
             let _mine = lock.lock().await;
+            // Shutting down waits for this receiver, so an effect that has begun can store its answer.
+            let stop = self.core.stop.subscribe();
+            if *stop.borrow() {
+                return Err(Error::ShutDown.into());
+            }
             call.admit();
             let claim = Claim::of(call)?;
             if let Some(outcome) = claim.earlier(&self.core, call).await? {
                 return outcome;
             }
-            let answer = match (self.target)(&self.parts).perform(id, command, call.id()).await {
-                Ok(()) => Answer::Accepted(Version::ZERO),
+            let performing =
+                platform::timeout(T::TIME_LIMIT, (self.target)(&self.parts).perform(id, command, call.id()));
+            let answer = match performing.await.ok_or(Failure::Unknown(Error::TimedOut))? {
+                Ok(()) => Answer::Accepted(Version::ZERO, 0),
                 Err(EffectError::Refused(refusal)) => Answer::Refused(Reason::Domain(StoredRefusal::of(&refusal)?)),
                 Err(EffectError::Failed(cause)) => return Err(Failure::Unknown(Error::of_handler(&*cause))),
             };
@@ -91,9 +98,13 @@ impl<P: MaybeSend + MaybeSync, T: Effect<C>, C: Stored + MaybeSend> Deliver for 
             self.core.commit_detached(commit).await.map_err(|error| Failure::Unknown(error.into()))?;
             match answer {
                 Answer::Refused(reason) => Err(Failure::Refused(reason)),
-                Answer::Accepted(version) => {
-                    Ok(Receipt { stream: call.0.stream.clone(), version, position: Position::ZERO, repeat: false })
-                }
+                Answer::Accepted(version, events) => Ok(Receipt {
+                    stream: call.0.stream.clone(),
+                    version,
+                    position: Position::ZERO,
+                    events,
+                    repeat: false,
+                }),
             }
         })
     }

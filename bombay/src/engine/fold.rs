@@ -123,7 +123,7 @@ impl<S: AggregateState<Event: Event>> Instance<S> {
                 if !wanted(record, &body) {
                     return Ok(self);
                 }
-                self = guarded(|| self.replay(&body))?;
+                self = guarded(|| self.replay(&body)).map_err(|error| error.at(record.position))?;
                 self.standing.position = record.position;
             }
             if !page.more {

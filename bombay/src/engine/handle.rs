@@ -3,11 +3,13 @@
 use bombay_runtime::MaybeSend;
 use bombay_runtime::platform::Shared;
 
-use super::consumer::status::Request as ConsumerRequest;
+use super::consumer::status;
 use super::diagram;
 use super::running::Engine;
+use super::station::Errand;
 use super::wiring::{AnsweredBy, CommandBus, CommandLayout, Wiring};
 use crate::store::export;
+use crate::store::partition::Partitions;
 use crate::{ConsumerStatus, Error, IdOf, Options, Timestamp};
 
 /// An open bus. The struct under [`#[command_bus]`](macro@crate::command_bus) dereferences to it.
@@ -27,7 +29,9 @@ impl<B: CommandBus> Clone for Bus<B> {
 
 impl<B: CommandBus> std::fmt::Debug for Bus<B> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct(std::any::type_name::<B>()).field("head", &self.engine.head()).finish_non_exhaustive()
+        f.debug_struct(std::any::type_name::<B>())
+            .field("head", &*self.engine.core.store.head().borrow())
+            .finish_non_exhaustive()
     }
 }
 
@@ -80,20 +84,21 @@ impl<B: CommandBus> Bus<B> {
         self.engine.next_due()
     }
 
-    /// How far each saga, projection and sink has got.
-    pub fn consumers(&self) -> Vec<ConsumerStatus> {
-        self.engine.consumers.iter().map(|consumer| consumer.status(self.engine.head())).collect()
+    /// How far each saga, projection and sink has got, by name.
+    pub async fn consumers(&self) -> Result<Vec<ConsumerStatus>, Error> {
+        self.engine.run(Errand::Status, Partitions::ALL).await.map(status::merge)
     }
 
     /// Lets the stopped consumer with this [`name`](ConsumerStatus::name) try again.
     pub async fn resume(&self, consumer: &str) -> Result<(), Error> {
-        self.engine.consumer(consumer).ok_or(Error::NotFound)?.ask(ConsumerRequest::Resume).await
+        let partitions = self.engine.station.consumer(consumer).ok_or(Error::NotFound)?.partitions;
+        self.engine.run(Errand::Ask(consumer.into(), status::Request::Resume), partitions).await.map(drop)
     }
 
     /// Writes the whole store as it is at this moment, while the bus goes on working.
     /// [`Store::import`](crate::Store::import) reads it. Writing to `output` blocks the calling task.
     pub async fn export(&self, output: impl std::io::Write) -> Result<(), Error> {
-        export::export(&*self.engine.core.store.freeze()?, output).await
+        export::export(&*self.engine.core.store.freeze().await?, output).await
     }
 
     /// Refuses new commands, answers those admitted, and closes the store, for every clone.

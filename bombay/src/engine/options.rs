@@ -6,6 +6,7 @@ use std::time::Duration;
 use bombay_runtime::EntityOptions;
 
 use super::clock::Clock;
+use super::peers::Join;
 use crate::bus::interceptor::{Interceptor, Layer};
 use crate::store::Access;
 use crate::testing::TestClock;
@@ -25,6 +26,7 @@ use crate::{ConsumerOptions, Store};
 pub struct Options {
     pub(super) store: Store,
     pub(super) access: Access,
+    pub(crate) cluster: Option<Box<dyn Join>>,
     pub(super) clock: Clock,
     pub(super) layers: Vec<Box<dyn Layer>>,
     pub(super) conflict_retries: u32,
@@ -41,6 +43,7 @@ impl Options {
         Self {
             store: store.into(),
             access: Access::ReadWrite,
+            cluster: None,
             clock: Clock::Platform,
             layers: Vec::new(),
             conflict_retries: 3,

@@ -135,7 +135,7 @@ pub(super) fn recorded<A: Aggregate>(record: &Record) -> Result<Recorded<A>, Err
     let body = Body::of(record)?;
     Ok(Recorded {
         id: stored_key(stream::parts(&record.stream)?.id)?,
-        event: body.event::<EventOf<A>>()?,
+        event: body.event::<EventOf<A>>().map_err(|error| error.at(record.position))?,
         version: record.version,
         position: record.position,
         metadata: body.metadata,

@@ -84,7 +84,7 @@ impl<'a, C, R, T> Request<'a, C, R, T> {
         C: Stored,
     {
         self.engine.check_writable()?;
-        let signature = self.engine.router.by_type(TypeId::of::<C>(), type_name::<C>())?;
+        let signature = self.engine.station.router.by_type(TypeId::of::<C>(), type_name::<C>())?;
         let given = [self.id.as_ref().map(CommandId::as_str), self.principal.as_deref()];
         given.into_iter().flatten().try_for_each(|text| check_id(text.as_bytes()))?;
         let lineage = first_link(self.trace);
@@ -104,7 +104,7 @@ impl<'a, C, R, T> Request<'a, C, R, T> {
 }
 
 /// The start of a new chain of causes.
-pub(super) fn first_link(trace: Option<(u128, u64)>) -> Lineage {
+pub(crate) fn first_link(trace: Option<(u128, u64)>) -> Lineage {
     Lineage {
         correlation: u128::from(platform::random_u64()) << 64 | u128::from(platform::random_u64()),
         cause: None,
@@ -138,9 +138,13 @@ impl<'a, C: Stored + MaybeSend, R: Refusal> IntoFuture for Request<'a, C, R, Rec
     fn into_future(mut self) -> Self::IntoFuture {
         Box::pin(async move {
             match self.call() {
-                Ok(call) => {
-                    self.engine.router.send(&call).await.map_err(|failure| failure.typed(self.command, call.id()))
-                }
+                Ok(call) => self
+                    .engine
+                    .station
+                    .router
+                    .send(&call)
+                    .await
+                    .map_err(|failure| failure.typed(self.command, call.id())),
                 Err(cause) => Err(CommandError::NotSent { command: self.command, cause }),
             }
         })
@@ -161,32 +165,41 @@ impl<'a, C: Stored + MaybeSend, R: Refusal> IntoFuture for Request<'a, C, R, ()>
     }
 }
 
-/// Runs the call here until it is admitted, which keeps a sender's order, and then in the background.
+/// A told command on its way. Once dropped it goes on in the background, where it can still become a dead letter.
+struct Telling(Option<BoxFuture<'static, Outcome>>);
+
+impl Drop for Telling {
+    fn drop(&mut self) {
+        if let Some(sending) = self.0.take() {
+            platform::spawn(async move { drop(sending.await) });
+        }
+    }
+}
+
+/// Runs the call here until it is admitted, which keeps a sender's order.
 async fn tell(engine: &Engine, call: &Call) -> Result<(), Failure> {
-    let permit = engine.told.clone().acquire_owned().await.map_err(|_| Error::ShutDown)?;
+    let in_flight = (engine.told.clone().acquire_owned().await, engine.station.telling.subscribe());
     engine.check_writable()?;
-    let (core, router, told) = (engine.core.clone(), engine.router.clone(), call.clone());
-    let mut sending: BoxFuture<'static, Outcome> = Box::pin(async move {
-        let outcome = router.send(&told).await;
+    let (station, told) = (engine.station.clone(), call.clone());
+    let mut telling = Telling(Some(Box::pin(async move {
+        let outcome = station.router.send(&told).await;
         if let Err(failure) = &outcome
             && told.is_admitted()
-            && let Err(error) = dead_letter(&core, &told, failure).await
+            && let Err(error) = dead_letter(&station.core, &told, failure).await
         {
             tracing::error!(command = told.name(), %failure, %error, "a told command failed, and no dead letter could be stored");
         }
-        drop(permit);
+        drop(in_flight);
         outcome
-    });
-    let early = poll_fn(|cx| match sending.as_mut().poll(cx) {
-        Poll::Pending if call.is_admitted() => Poll::Ready(None),
-        polled => polled.map(Some),
-    });
-    match early.await {
-        Some(Err(failure)) if !call.is_admitted() => return Err(failure),
-        Some(_) => {}
-        None => platform::spawn(async move { drop(sending.await) }),
-    }
-    Ok(())
+    })));
+    poll_fn(|cx| {
+        let Some(Poll::Ready(outcome)) = telling.0.as_mut().map(|sending| sending.as_mut().poll(cx)) else {
+            return if call.is_admitted() { Poll::Ready(Ok(())) } else { Poll::Pending };
+        };
+        telling.0 = None;
+        Poll::Ready(if call.is_admitted() { Ok(()) } else { outcome.map(drop) })
+    })
+    .await
 }
 
 async fn dead_letter(core: &Core, call: &Call, failure: &Failure) -> Result<(), Error> {

@@ -1,18 +1,23 @@
 //! An open bus, whatever its type: starting it, waiting for it to settle, and stopping it.
 
 use std::any::TypeId;
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use bombay_runtime::platform::Shared;
+use futures_util::future::{Either, select};
 use tokio::sync::{Semaphore, watch};
 
 use super::clock::Logical;
 use super::consumer::dispatch::Dispatcher;
-use super::consumer::status::Handle;
 use super::context::Core;
 use super::host::Hosting;
 use super::options::Options;
+use super::peers::{Join, Peers};
+use super::placement::Placement;
+use super::placement::keeper::{self, Keeper};
 use super::snapshot::Snapshotter;
+use super::station::{Errand, Station};
 use super::timer::{self, Timers};
 use super::wiring::plan::{ConsumerSite, Owner, Starting, TargetSite};
 use super::wiring::{CommandBus, Wiring};
@@ -20,23 +25,32 @@ use crate::bus::router::Router;
 use crate::bus::stream::Kind;
 use crate::bus::supplied::RetryOnConflict;
 use crate::domain::codec;
+use crate::store::partition::Partitions;
 use crate::store::port::{CLOCK, Port, Table};
 use crate::store::{Access, export};
-use crate::{ConsumerOptions, Error, Position, Timestamp};
+use crate::{ConsumerOptions, ConsumerStatus, Error, Timestamp};
 
 /// Told commands that may be unanswered at once. Past it, `tell` waits.
-const TOLD: u32 = 10_000;
+const TOLD: usize = 10_000;
 /// The owner of the notes, and the name of the consumer, of scheduled and told commands.
 pub(super) const BUS: &str = "bus";
 
 pub(super) struct Engine {
     pub(super) core: Shared<Core>,
-    pub(super) router: Shared<Router>,
-    pub(super) consumers: Vec<Handle>,
+    pub(super) station: Shared<Station>,
+    pub(super) peers: Option<Shared<dyn Peers>>,
     pub(super) owners: Vec<Owner>,
     pub(super) told: std::sync::Arc<Semaphore>,
     hosts: Vec<Box<dyn Hosting>>,
+    keeper: Option<Keeper>,
     closed: AtomicBool,
+}
+
+struct Assembled {
+    router: Shared<Router>,
+    hosts: Vec<Box<dyn Hosting>>,
+    consumers: Vec<Starting>,
+    owners: Vec<Owner>,
 }
 
 impl Engine {
@@ -51,14 +65,19 @@ impl Engine {
 
     async fn start<B: CommandBus>(
         store: Shared<dyn Port>,
-        options: Options,
+        mut options: Options,
         parts: &Shared<B::Parts>,
     ) -> Result<Self, Error> {
         export::refuse_unfinished_import(&*store).await?;
+        let (is_shared, cluster) = (store.leases().is_some(), options.cluster.take());
+        if cluster.is_some() && !is_shared {
+            return Err(Error::Wiring("a cluster needs the PostgreSQL store".into()));
+        }
         let mark = store.get(Table::Marks, CLOCK).await?.map_or(Ok(0), |bytes| codec::decode(&bytes))?;
         let core = Shared::new(Core {
             store,
             access: options.access,
+            placement: Placement::new(is_shared),
             clock: options.clock.clone(),
             logical: Logical::above(mark),
             timers: Timers::new(),
@@ -66,73 +85,40 @@ impl Engine {
             remember_for: options.remember_for,
             stop: watch::Sender::new(false),
         });
-        let (mut engine, consumers) = Self::assemble::<B>(core, options, parts)?;
-        for consumer in consumers {
-            engine.consumers.push(consumer.await?);
-        }
+        let Assembled { router, hosts, consumers: starting, owners } = assemble::<B>(&core, options, parts)?;
+        let consumers = futures_util::future::try_join_all(starting)
+            .await
+            .inspect_err(|_| core.stop.send_modify(|stop| *stop = true))?;
+        let station = Shared::new(Station { core: core.clone(), router, consumers, telling: watch::Sender::new(()) });
+        let mut engine = Self {
+            core,
+            station,
+            peers: None,
+            owners,
+            told: Semaphore::new(TOLD).into(),
+            hosts,
+            keeper: None,
+            closed: false.into(),
+        };
         if engine.core.access == Access::ReadWrite {
+            if is_shared && let Err(error) = engine.join(cluster).await {
+                engine.shut_down().await;
+                return Err(error);
+            }
             timer::start(engine.core.clone());
         }
         Ok(engine)
     }
 
-    fn assemble<B: CommandBus>(
-        core: Shared<Core>,
-        mut options: Options,
-        parts: &Shared<B::Parts>,
-    ) -> Result<(Self, Vec<Starting>), Error> {
-        let mut plan = Wiring::<B>::plan();
-        plan.check()?;
-        if let Some((_, name, _)) =
-            options.exceptions.iter().find(|(named, ..)| plan.consumers.iter().all(|consumer| consumer.owner != *named))
-        {
-            return Err(Error::Wiring(format!("`{name}` has options, but is no saga, projection or sink of this bus")));
+    async fn join(&mut self, cluster: Option<Box<dyn Join>>) -> Result<(), Error> {
+        if let Some(cluster) = &cluster {
+            let peers = self.peers.insert(cluster.join(self.station.clone()).await?);
+            self.station.router.forward_through(Shared::downgrade(peers) as _);
         }
-        plan.consumer(BUS.into(), TypeId::of::<Self>(), |site| Dispatcher {
-            core: site.core.clone(),
-            router: site.router.clone(),
-            saga: None,
-            prefixes: vec![Kind::Tick.prefix(BUS), Kind::Told.prefix(BUS)],
-        });
-
-        let mut site =
-            TargetSite { core: &core, parts, entities: &options.entities, hosts: Vec::new(), routes: Vec::new() };
-        plan.targets.into_iter().for_each(|start| start(&mut site));
-        let TargetSite { hosts, routes, .. } = site;
-        options.layers.push(Box::new(RetryOnConflict(options.conflict_retries)));
-        let router = Shared::new(Router::new(routes, options.layers)?);
-
-        let site = ConsumerSite { core: &core, parts, router: &router, projections: &plan.projections };
-        let settings = |owner| -> ConsumerOptions {
-            let exception = options.exceptions.iter().rfind(|(named, ..)| *named == owner);
-            exception.map_or(&options.consumers, |(.., options)| options).clone()
-        };
-        let consumers = plan
-            .consumers
-            .into_iter()
-            .map(|consumer| (consumer.start)(&site, consumer.name, settings(consumer.owner)))
-            .collect();
-        let told = Semaphore::new(TOLD as usize).into();
-        Ok((
-            Self {
-                core,
-                router,
-                consumers: Vec::new(),
-                owners: plan.owners,
-                told,
-                hosts,
-                closed: AtomicBool::new(false),
-            },
-            consumers,
-        ))
-    }
-
-    pub(super) fn head(&self) -> Position {
-        *self.core.store.head().borrow()
-    }
-
-    pub(super) fn consumer(&self, name: &str) -> Option<&Handle> {
-        self.consumers.iter().find(|consumer| consumer.name == name)
+        let lease = cluster.map_or(keeper::LEASE, |cluster| cluster.lease());
+        self.keeper = Some(Keeper::start(self.core.clone(), self.peers.clone(), lease).await?);
+        // Whoever had the store before may have written until a moment ago.
+        self.core.store.refresh().await.map(drop)
     }
 
     pub(super) fn check_writable(&self) -> Result<(), Error> {
@@ -143,50 +129,104 @@ impl Engine {
         }
     }
 
+    /// Has `errand` run for `partitions`, here or wherever they are.
+    pub(super) async fn run(&self, errand: Errand, partitions: Partitions) -> Result<Vec<ConsumerStatus>, Error> {
+        let lost = async {
+            if self.core.access == Access::ReadOnly {
+                std::future::pending::<()>().await;
+            }
+            drop(self.core.placement.share.subscribe().wait_for(|share| !share.mine.has_all(partitions)).await);
+        };
+        match &self.peers {
+            Some(peers) => peers.run(&errand, partitions).await,
+            None => match select(pin!(self.station.run(&errand, partitions)), pin!(lost)).await {
+                Either::Left((result, _)) => result,
+                Either::Right(_) => Err(Error::Moved),
+            },
+        }
+    }
+
     /// Everything that one part can start for another passes through the log, so a round in
     /// which all were found idle and the log did not grow is the last.
     pub(super) async fn settle(&self) -> Result<(), Error> {
-        let clock = &self.core.clock;
+        self.check_writable()?;
+        self.station.telling.closed().await;
+        let mut head = self.core.store.refresh().await?;
         loop {
             self.check_writable()?;
-            drop(self.told.acquire_many(TOLD).await);
-            let head = self.head();
-            for consumer in &self.consumers {
-                consumer
-                    .wait_until(|progress| progress.cursor >= head && !clock.has_reached(progress.next_retry))
-                    .await?;
-            }
-            let idle = async {
-                let mut timers = self.core.timers.0.subscribe();
-                let state = timers
-                    .wait_for(|timer| timer.stalled.is_some() || !(timer.firing || clock.has_reached(timer.floor)))
-                    .await;
-                state.ok().and_then(|timer| timer.stalled.clone()).map_or(Ok(()), Err)
-            };
-            super::context::until_stopped(&mut self.core.stop.subscribe(), idle).await.ok_or(Error::ShutDown)??;
-            let _ = self.core.snapshotter.taking.closed().await;
-            if self.head() == head {
+            self.run(Errand::Settle(head), Partitions::ALL).await?;
+            if std::mem::replace(&mut head, self.core.store.refresh().await?) == head {
                 return Ok(());
             }
         }
     }
 
-    /// The earliest time at which anything may be due; `Timestamp::MAX` if there is none.
+    /// The earliest time at which anything may be due here; `Timestamp::MAX` if there is none.
     pub(super) fn next_due(&self) -> Timestamp {
-        let retries = self.consumers.iter().map(|consumer| consumer.progress.borrow().next_retry);
+        let retries = self.station.consumers.iter().map(|consumer| consumer.progress.borrow().next_retry);
         retries.fold(self.core.timers.0.borrow().floor, Timestamp::min)
     }
 
+    /// Consumers save their checkpoints while the leases are still here, and commands in flight are
+    /// answered after the leases have gone, by whoever has them then.
     pub(super) async fn shut_down(&self) {
         self.closed.store(true, SeqCst);
+        self.peers.iter().for_each(|peers| peers.retire());
         self.core.stop.send_replace(true);
         self.core.stop.closed().await;
-        drop(self.told.acquire_many(TOLD).await);
+        if let (Some(keeper), Some(_)) = (&self.keeper, &self.peers) {
+            keeper.hand_over().await;
+        }
+        self.station.telling.closed().await;
+        if let Some(peers) = &self.peers {
+            peers.close().await;
+        }
         for host in &self.hosts {
             host.drain().await;
         }
+        if let Some(keeper) = &self.keeper {
+            keeper.leave().await;
+        }
         self.core.store.close().await;
     }
+}
+
+fn assemble<B: CommandBus>(
+    core: &Shared<Core>,
+    mut options: Options,
+    parts: &Shared<B::Parts>,
+) -> Result<Assembled, Error> {
+    let mut plan = Wiring::<B>::plan();
+    plan.check()?;
+    if let Some((_, name, _)) =
+        options.exceptions.iter().find(|(named, ..)| plan.consumers.iter().all(|consumer| consumer.owner != *named))
+    {
+        return Err(Error::Wiring(format!("`{name}` has options, but is no saga, projection or sink of this bus")));
+    }
+    plan.consumer(BUS.into(), TypeId::of::<Engine>(), |site| Dispatcher {
+        core: site.core.clone(),
+        router: site.router.clone(),
+        saga: None,
+        prefixes: vec![Kind::Tick.prefix(BUS), Kind::Told.prefix(BUS)],
+    });
+
+    let mut site = TargetSite { core, parts, entities: &options.entities, hosts: Vec::new(), routes: Vec::new() };
+    plan.targets.into_iter().for_each(|start| start(&mut site));
+    let TargetSite { hosts, routes, .. } = site;
+    options.layers.push(Box::new(RetryOnConflict(options.conflict_retries)));
+    let router = Shared::new(Router::new(routes, options.layers, plan.sagas)?);
+
+    let site = ConsumerSite { core, parts, router: &router, projections: &plan.projections };
+    let settings = |owner| -> ConsumerOptions {
+        let exception = options.exceptions.iter().rfind(|(named, ..)| *named == owner);
+        exception.map_or(&options.consumers, |(.., options)| options).clone()
+    };
+    let consumers = plan
+        .consumers
+        .into_iter()
+        .map(|consumer| (consumer.start)(&site, consumer.name, settings(consumer.owner)))
+        .collect();
+    Ok(Assembled { router, hosts, consumers, owners: plan.owners })
 }
 
 impl Drop for Engine {

@@ -64,9 +64,18 @@ fn next_tick(pattern: &str, zone: &str, after: Timestamp) -> Result<Timestamp, E
         |cause: &dyn std::fmt::Display| Error::Invalid(format!("the schedule `{pattern}` in `{zone}`: {cause}"));
     let cron: croner::Cron = pattern.parse().map_err(|cause| invalid(&cause))?;
     let second = jiff::Timestamp::from_second(after.unix_micros().div_euclid(1_000_000));
-    let after = second.and_then(|second| second.in_tz(zone)).map_err(|cause| invalid(&cause))?;
-    let next = cron.find_next_occurrence(&after, false).map_err(|cause| invalid(&cause))?;
-    Ok(Timestamp::from_unix_micros(next.timestamp().as_microsecond()))
+    let mut next = second.and_then(|second| second.in_tz(zone)).map_err(|cause| invalid(&cause))?;
+    let fields: Vec<&str> = pattern.split_whitespace().collect();
+    let names_hours =
+        fields.get(if fields.len() > 5 { 2 } else { 1 }).map_or(pattern != "@hourly", |hours| !hours.starts_with('*'));
+    loop {
+        next = cron.find_next_occurrence(&next, false).map_err(|_| invalid(&"no time to come matches it"))?;
+        // When the clocks go back, a time of day that the pattern names counts only the first time round.
+        let is_repeated = next.time_zone().to_timestamp(next.datetime()).is_ok_and(|first| first < next.timestamp());
+        if !(names_hours && is_repeated) {
+            return Ok(Timestamp::from_unix_micros(next.timestamp().as_microsecond()));
+        }
+    }
 }
 
 #[cfg(not(feature = "cron"))]
@@ -86,7 +95,7 @@ impl<B: CommandBus> Bus<B> {
         id: &IdOf<C::Target>,
         command: C,
     ) -> impl Future<Output = Result<(), Error>> + MaybeSend {
-        let order = self.engine.router.by_type(TypeId::of::<C>(), type_name::<C>());
+        let order = self.engine.station.router.by_type(TypeId::of::<C>(), type_name::<C>());
         let order =
             order.and_then(|signature| Ok(Order::new(&signature, id_bytes(id)?, codec::encode_readable(&command)?)));
         let (engine, when) = (&self.engine, when.into().0);
@@ -124,7 +133,10 @@ async fn replace(engine: &Engine, name: &[u8], new: Option<(When, Order)>) -> Re
         match core.commit_detached(commit).await {
             // It ticked meanwhile.
             Err(CommitError::Conflict) => {}
-            committed => return Ok(committed.map(|_| old.is_some())?),
+            committed => {
+                engine.peers.iter().for_each(|peers| peers.schedule_changed());
+                return Ok(committed.map(|_| old.is_some())?);
+            }
         }
     }
     Err(Error::Conflict)

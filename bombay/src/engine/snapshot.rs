@@ -4,6 +4,7 @@
 //! `Clone` and its writer does not wait for it to be encoded.
 
 use std::collections::HashSet;
+use std::fmt::Debug;
 
 use bombay_runtime::platform::{self, Mutex, Shared};
 use serde::{Deserialize, Serialize};
@@ -67,6 +68,21 @@ fn decode<S>(snapshots: &Snapshots<S>, bytes: &[u8]) -> Result<Instance<S>, Erro
     Ok(Instance { state, snapshot_at: snapshot.standing.version, standing: snapshot.standing })
 }
 
+/// Refuses a state that does not survive its encoding, as one with a skipped field does not.
+fn encode<S: Debug>(snapshots: &Snapshots<S>, state: &S) -> Result<Vec<u8>, Error> {
+    // A state need not be comparable, and a hash map prints in any order, so this counts what is printed.
+    let letters = |state: &S| {
+        let mut counts = [0_usize; 256];
+        format!("{state:?}").bytes().for_each(|byte| counts[usize::from(byte)] += 1);
+        counts
+    };
+    let bytes = (snapshots.encode)(state)?;
+    if letters(&(snapshots.decode)(&bytes)?) != letters(state) {
+        return Err(Error::Unstorable(format!("`{}`: it reads back as another state", std::any::type_name::<S>())));
+    }
+    Ok(bytes)
+}
+
 /// Starts a snapshot of `stream` if enough has happened since the last one.
 pub(super) fn consider<T: Sourced>(core: &Shared<Core>, stream: &[u8], instance: &mut Instance<T::State>) {
     let tail = instance.standing.version.get() - instance.snapshot_at.get();
@@ -93,7 +109,7 @@ pub(super) fn consider<T: Sourced>(core: &Shared<Core>, stream: &[u8], instance:
 async fn take<T: Sourced>(core: &Core, stream: &[u8]) -> Result<(), Error> {
     let Some(snapshots) = T::SNAPSHOTS else { return Ok(()) };
     let Instance { state, standing, .. } = fold::load::<T>(&*core.store, stream).await?;
-    let state = guarded(|| (snapshots.encode)(&state))?;
+    let state = guarded(|| encode(&snapshots, &state))?;
     let mut bytes = codec::encode(&Snapshot { schema: snapshots.version, standing, state })?;
     bytes.extend(xxh3_64(&bytes).to_be_bytes());
     let mut commit = Commit::default();
@@ -105,6 +121,20 @@ async fn take<T: Sourced>(core: &Core, stream: &[u8]) -> Result<(), Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_state_that_would_lose_a_skipped_field_gets_no_snapshot() {
+        #[derive(Debug, Serialize, Deserialize)]
+        struct State {
+            kept: HashSet<u8>,
+            #[serde(skip)]
+            _skipped: u32,
+        }
+        let state = |_skipped| State { kept: (0..99).collect(), _skipped };
+        assert!(
+            encode(&Snapshots::version(1), &state(0)).is_ok() && encode(&Snapshots::version(1), &state(150)).is_err()
+        );
+    }
 
     #[test]
     fn no_damaged_byte_in_a_snapshot_goes_unnoticed() {

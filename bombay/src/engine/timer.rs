@@ -29,14 +29,14 @@ pub(super) struct TimerState {
     pub(super) stalled: Option<Error>,
 }
 
-pub(super) struct Timers(pub(super) watch::Sender<TimerState>);
+pub(crate) struct Timers(pub(super) watch::Sender<TimerState>);
 
 impl Timers {
     pub(super) fn new() -> Self {
         Self(watch::Sender::new(TimerState { floor: Timestamp::MIN, firing: false, stalled: None }))
     }
 
-    pub(super) fn lower_to(&self, time: Timestamp) {
+    pub(crate) fn lower_to(&self, time: Timestamp) {
         self.0.send_if_modified(|state| {
             let lower = time < state.floor;
             state.floor = state.floor.min(time);
@@ -84,7 +84,7 @@ async fn fire_from(core: &Core, floor: Timestamp) -> Result<Timestamp, Error> {
     let mut span = Span { from: Due::first_key_at(floor), until: None };
     loop {
         let page = core.store.scan(Table::Due, &span, PAGE).await?;
-        let mut commit = Commit::default();
+        let (mut commit, share, mut touched) = (Commit::default(), core.placement.share.borrow().clone(), Vec::new());
         let mut next = (!page.more).then_some(Timestamp::MAX);
         for (key, value) in &page.items {
             let Some(due) = Due::parse(key) else {
@@ -95,6 +95,10 @@ async fn fire_from(core: &Core, floor: Timestamp) -> Result<Timestamp, Error> {
                 next = Some(due.at);
                 break;
             }
+            if !share.mine.has(due.partition()) {
+                continue;
+            }
+            touched.push(due.partition());
             match fire(core, &due, &mut commit).await {
                 Ok(()) => {
                     commit.expect(Table::Due, key.clone(), Some(value.clone()));
@@ -105,6 +109,7 @@ async fn fire_from(core: &Core, floor: Timestamp) -> Result<Timestamp, Error> {
                 Err(error) => return Err(error),
             }
         }
+        commit.fences = share.fences(touched.into_iter().collect());
         let committed = if commit.is_empty() { Ok(()) } else { core.commit(commit).await.map(drop) };
         match (committed, next, page.items.last()) {
             // An entry was cancelled meanwhile: read the page again.

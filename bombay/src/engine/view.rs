@@ -11,6 +11,7 @@ use super::consumer::projection::{consumer_name, row_key};
 use super::consumer::status::Handle;
 use super::handle::Bus;
 use super::running::Engine;
+use super::station::Errand;
 use super::wiring::{CommandBus, KeptBy};
 use crate::domain::codec;
 use crate::domain::key::{bytes_of, stored_key};
@@ -29,8 +30,9 @@ pub struct View<'a, P> {
 #[derive(Clone, Copy)]
 enum Wait {
     No,
-    ForWrite(Position),
-    ForLog(Position),
+    /// For this many events, which end at the position.
+    ForWrite(Position, u32),
+    ForLog,
 }
 
 /// A projection's rows with their keys, in the order of the keys.
@@ -47,17 +49,19 @@ impl<P: Projection> View<'_, P> {
     /// Reads wait until the projection has taken in that command. If it cannot, because the
     /// event is a dead letter or the projection has stopped, they fail.
     pub fn after(self, receipt: &Receipt) -> Self {
-        Self { wait: Wait::ForWrite(receipt.position), ..self }
+        Self { wait: Wait::ForWrite(receipt.position, receipt.events), ..self }
     }
 
-    /// Reads wait until the projection has reached what is now the end of the log, as after a rebuild.
+    /// Reads wait until the projection has reached the end of the log as they find it, as after a rebuild.
     pub fn caught_up(self) -> Self {
-        Self { wait: Wait::ForLog(self.engine.head()), ..self }
+        Self { wait: Wait::ForLog, ..self }
     }
 
     /// How many positions of the log the projection has yet to look at.
-    pub fn lag(&self) -> u64 {
-        self.consumer().map_or(0, |consumer| consumer.status(self.engine.head()).lag)
+    pub async fn lag(&self) -> Result<u64, Error> {
+        let consumer = self.consumer()?;
+        let all = self.engine.run(Errand::Status, consumer.partitions).await?;
+        Ok(all.iter().find(|status| status.name == consumer.name).map_or(0, |status| status.lag))
     }
 
     /// The row with this key.
@@ -115,21 +119,29 @@ impl<P: Projection> View<'_, P> {
 
     fn consumer(&self) -> Result<&Handle, Error> {
         let name = consumer_name(P::NAME, P::VERSION);
-        self.engine.consumer(&name).ok_or_else(|| Error::Wiring(format!("the bus does not run `{name}`")))
+        self.engine.station.consumer(&name).ok_or_else(|| Error::Wiring(format!("the bus does not run `{name}`")))
     }
 
     async fn wait(&self) -> Result<(), Error> {
-        let (Wait::ForWrite(position) | Wait::ForLog(position)) = self.wait else { return Ok(()) };
-        if position > self.engine.head() {
+        let (store, consumer) = (&self.engine.core.store, self.consumer()?);
+        let (last, events) = match self.wait {
+            Wait::No => return Ok(()),
+            Wait::ForWrite(last, events) => (last, events),
+            Wait::ForLog => (store.refresh().await?, 0),
+        };
+        let known = *store.head().borrow();
+        if last > known && last > store.refresh().await? {
             return Err(Error::Invalid("the receipt is from another store".into()));
         }
-        let consumer = self.consumer()?;
-        consumer.wait_until(|progress| progress.cursor >= position).await?;
-        if matches!(self.wait, Wait::ForWrite(_))
-            && self.engine.core.store.get(Table::DeadLetters, &letter::key(&consumer.name, position)).await?.is_some()
-        {
-            return Err(Error::Parked(position));
+        self.engine.run(Errand::Await(consumer.name.clone(), last), consumer.partitions).await?;
+        let key = |position| letter::key(&consumer.name, position);
+        let own = Span {
+            from: key(Position::new(last.next().get().saturating_sub(events.into()))),
+            until: Some(key(last.next())),
+        };
+        match store.entries(Table::DeadLetters, own, events.min(1) as usize).await?.first() {
+            Some((key, _)) => Err(Error::Parked(letter::parse_key(key)?.1)),
+            None => Ok(()),
         }
-        Ok(())
     }
 }

@@ -205,7 +205,7 @@ async fn no_reader_sees_part_of_a_commit(adapter: Adapter) {
     });
     let mut seen = 0;
     while seen < 1_200 {
-        let frozen = adapter.0.freeze().unwrap();
+        let frozen = adapter.0.freeze().await.unwrap();
         let events = frozen.log(Position::ZERO, usize::MAX).await.unwrap().items.len();
         let rows = frozen.scan(Table::Rows, &Default::default(), usize::MAX).await.unwrap().items.len();
         assert_eq!(events, rows * 4);
@@ -278,6 +278,26 @@ mod embedded {
     async fn reopen(adapter: Adapter, directory: TempDir) -> (Adapter, TempDir) {
         adapter.0.close().await;
         (Adapter::open(directory.path().into()).await, directory)
+    }
+
+    conforms!(fresh);
+    nexus_store_testing::conformance_lifecycle! { open: fresh, reopen: reopen }
+}
+
+#[cfg(feature = "postgres")]
+mod postgres {
+    use super::Adapter;
+    use crate::Postgres;
+
+    async fn fresh() -> (Adapter, Postgres) {
+        let url = std::env::var("BOMBAY_POSTGRES").expect("run this under .ci/with-postgres");
+        let store = Postgres::new(url).schema(format!("kit_{:x}", bombay_runtime::platform::random_u64()));
+        (Adapter::open(store.clone().into()).await, store)
+    }
+
+    async fn reopen(adapter: Adapter, store: Postgres) -> (Adapter, Postgres) {
+        adapter.0.close().await;
+        (Adapter::open(store.clone().into()).await, store)
     }
 
     conforms!(fresh);

@@ -1,11 +1,12 @@
 //! A store that misbehaves on request, for Bombay's own tests.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use bombay_runtime::platform::{BoxFuture, Mutex, Shared};
 use tokio::sync::watch;
 
+use super::leases::Leases;
 use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Span, Table};
 use crate::bus::stream::Kind;
 use crate::{Error, Position, Version};
@@ -44,6 +45,7 @@ struct Plan {
     planned: Mutex<VecDeque<(Commits, Mishap)>>,
     held: watch::Sender<Option<Commits>>,
     waiting: watch::Sender<usize>,
+    is_unfenced: AtomicBool,
     commits: AtomicU64,
     checkpoints: Mutex<HashMap<Vec<u8>, u64>>,
     events_read: AtomicU64,
@@ -55,6 +57,7 @@ impl Default for Faults {
             planned: Mutex::new(VecDeque::new()),
             held: watch::Sender::new(None),
             waiting: watch::Sender::new(0),
+            is_unfenced: AtomicBool::new(false),
             commits: AtomicU64::new(0),
             checkpoints: Mutex::new(HashMap::new()),
             events_read: AtomicU64::new(0),
@@ -88,6 +91,11 @@ impl Faults {
         self.0.held.send_replace(None);
     }
 
+    /// Lets a superseded owner's commits through, to show that a check notices.
+    pub fn ignore_fences(&self) {
+        self.0.is_unfenced.store(true, Relaxed);
+    }
+
     /// How many commits have been asked for.
     pub fn commits(&self) -> u64 {
         self.0.commits.load(Relaxed)
@@ -104,16 +112,13 @@ impl Faults {
     }
 
     pub(super) fn around(&self, inner: Shared<dyn Port>) -> Shared<dyn Port> {
-        let head = watch::Sender::new(*inner.head().borrow());
-        Shared::new(Faulty { inner, plan: self.0.clone(), head })
+        Shared::new(Faulty { inner, plan: self.0.clone() })
     }
 }
 
 struct Faulty {
     inner: Shared<dyn Port>,
     plan: Shared<Plan>,
-    /// May be past the last record, where positions were used up.
-    head: watch::Sender<Position>,
 }
 
 impl Commits {
@@ -152,8 +157,7 @@ impl Faulty {
             let filler = Record { position, stream: Vec::new(), version: Version::ZERO, body: Vec::new() };
             self.inner.commit(Commit { restored: vec![filler], ..Commit::default() }).await?;
         }
-        let head = *self.inner.head().borrow();
-        self.head.send_modify(|known| *known = head.max(*known));
+
         Ok(last)
     }
 }
@@ -185,9 +189,12 @@ impl Read for Faulty {
 }
 
 impl Port for Faulty {
-    fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Position, CommitError>> {
+    fn commit(&self, mut commit: Commit) -> BoxFuture<'_, Result<Position, CommitError>> {
         Box::pin(async move {
             self.plan.commits.fetch_add(1, Relaxed);
+            if self.plan.is_unfenced.load(Relaxed) {
+                commit.fences.clear();
+            }
             let fault = self.mishap_for(&commit).await;
             let unknown = Err(CommitError::Unknown(Error::Store("a planned fault".into())));
             match fault {
@@ -201,10 +208,18 @@ impl Port for Faulty {
     }
 
     fn head(&self) -> watch::Receiver<Position> {
-        self.head.subscribe()
+        self.inner.head()
     }
 
-    fn freeze(&self) -> Result<Shared<dyn Read>, Error> {
+    fn refresh(&self) -> Pending<'_, Position> {
+        self.inner.refresh()
+    }
+
+    fn leases(&self) -> Option<&dyn Leases> {
+        self.inner.leases()
+    }
+
+    fn freeze(&self) -> Pending<'_, Shared<dyn Read>> {
         self.inner.freeze()
     }
 

@@ -31,6 +31,9 @@ impl Group {
     }
 
     pub(super) fn add(&mut self, commit: Commit, base: &impl Base) -> Result<Position, CommitError> {
+        if let Some((position, _)) = commit.statements.first() {
+            return Err(CommitError::Statement(*position, "the store is not PostgreSQL".into()));
+        }
         if !self.admits(&commit, base).map_err(CommitError::Refused)? {
             return Err(CommitError::Conflict);
         }

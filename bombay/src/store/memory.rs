@@ -109,8 +109,8 @@ impl Port for Memory {
         self.head.subscribe()
     }
 
-    fn freeze(&self) -> Result<Shared<dyn Read>, Error> {
-        Ok(Shared::new(Self::holding(self.data.lock().clone())))
+    fn freeze(&self) -> Pending<'_, Shared<dyn Read>> {
+        Box::pin(async { Ok(Shared::new(Self::holding(self.data.lock().clone())) as Shared<dyn Read>) })
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {

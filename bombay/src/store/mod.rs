@@ -7,8 +7,12 @@ mod embedded;
 pub(crate) mod export;
 pub(crate) mod faults;
 mod group;
+pub(crate) mod leases;
 mod memory;
+pub(crate) mod partition;
 pub(crate) mod port;
+#[cfg(feature = "postgres")]
+pub(crate) mod postgres;
 
 use std::fmt;
 #[cfg(feature = "fjall")]
@@ -33,6 +37,8 @@ enum Place {
     Memory(Shared<Memory>),
     #[cfg(feature = "fjall")]
     Directory(PathBuf),
+    #[cfg(feature = "postgres")]
+    Postgres(crate::Postgres),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,12 +66,14 @@ impl Store {
         Self { faults: Some(faults.clone()), ..self }
     }
 
-    #[cfg_attr(not(feature = "fjall"), expect(unused_variables))]
+    #[cfg_attr(not(any(feature = "fjall", feature = "postgres")), expect(unused_variables))]
     pub(crate) async fn open(&self, access: Access) -> Result<Shared<dyn Port>, Error> {
         let port: Shared<dyn Port> = match &self.place {
             Place::Memory(memory) => memory.clone(),
             #[cfg(feature = "fjall")]
             Place::Directory(directory) => Shared::new(embedded::Embedded::open(directory, access).await?),
+            #[cfg(feature = "postgres")]
+            Place::Postgres(settings) => Shared::new(postgres::Database::open(settings, access).await?),
         };
         Ok(match &self.faults {
             Some(faults) => faults.around(port),
@@ -81,12 +89,21 @@ impl<P: AsRef<Path>> From<P> for Store {
     }
 }
 
+#[cfg(feature = "postgres")]
+impl From<crate::Postgres> for Store {
+    fn from(settings: crate::Postgres) -> Self {
+        Self { place: Place::Postgres(settings), faults: None }
+    }
+}
+
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.place {
             Place::Memory(_) => f.write_str("Store::memory()"),
             #[cfg(feature = "fjall")]
             Place::Directory(directory) => write!(f, "Store::directory({directory:?})"),
+            #[cfg(feature = "postgres")]
+            Place::Postgres(settings) => settings.fmt(f),
         }
     }
 }

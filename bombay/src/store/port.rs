@@ -9,6 +9,8 @@ use bombay_runtime::{MaybeSend, MaybeSync};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
+use super::leases::{Fence, Leases};
+use crate::domain::projection::Statement;
 use crate::{Error, Position, Version};
 
 /// The version of everything stored: the embedded store's layout, records, tables and exports.
@@ -18,7 +20,7 @@ pub(crate) const FORMAT: u32 = 1;
 pub(crate) const CLOCK: &[u8] = b"clock";
 
 /// A page ends early once it holds this much.
-const PAGE_BYTES: usize = 8 << 20;
+pub(super) const PAGE_BYTES: usize = 8 << 20;
 
 pub(crate) type Pending<'a, T> = BoxFuture<'a, Result<T, Error>>;
 
@@ -34,7 +36,7 @@ pub(crate) struct Record {
 }
 
 /// The discriminants are stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) enum Table {
     Claims = 1,
     Due = 2,
@@ -80,6 +82,8 @@ pub(crate) struct Cell {
 /// Changes that are stored together or not at all.
 #[derive(Default)]
 pub(crate) struct Commit {
+    /// Leases that must still have these epochs.
+    pub(crate) fences: Vec<Fence>,
     /// Cells that must hold these values beforehand.
     pub(crate) expects: Vec<Cell>,
     /// They take consecutive positions, followed by the notes.
@@ -89,6 +93,8 @@ pub(crate) struct Commit {
     pub(crate) restored: Vec<Record>,
     /// Of several writes to one key, the last wins.
     pub(crate) writes: Vec<Cell>,
+    /// The application's SQL, each with the event that it follows from.
+    pub(crate) statements: Vec<(Position, Statement)>,
     /// The mark [`CLOCK`] is raised to this, unless it is higher already.
     pub(crate) clock: u64,
 }
@@ -107,7 +113,7 @@ impl Commit {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.appends.is_empty() && self.notes.is_empty() && self.restored.is_empty() && self.writes.is_empty()
+        [self.appends.len(), self.notes.len(), self.restored.len(), self.writes.len(), self.statements.len()] == [0; 5]
     }
 }
 
@@ -117,6 +123,8 @@ pub(crate) enum CommitError {
     Conflict,
     /// Nothing was stored.
     Refused(Error),
+    /// The statement for the event at this position failed. Nothing was stored.
+    Statement(Position, String),
     /// It may have been stored.
     Unknown(Error),
 }
@@ -125,6 +133,7 @@ impl From<CommitError> for Error {
     fn from(error: CommitError) -> Self {
         match error {
             CommitError::Conflict => Self::Conflict,
+            CommitError::Statement(_, cause) => Self::Handler(format!("its SQL failed: {cause}")),
             CommitError::Refused(error) | CommitError::Unknown(error) => error,
         }
     }
@@ -214,8 +223,18 @@ pub(crate) trait Port: Read {
     /// The log's last position. It moves before the commit that moved it is answered.
     fn head(&self) -> watch::Receiver<Position>;
 
+    /// The log's last position, where other processes may have moved it. It raises `head` too.
+    fn refresh(&self) -> Pending<'_, Position> {
+        Box::pin(async { Ok(*self.head().borrow()) })
+    }
+
+    /// `None` where no other process can write.
+    fn leases(&self) -> Option<&dyn Leases> {
+        None
+    }
+
     /// The store as it is now, unmoved by later commits.
-    fn freeze(&self) -> Result<Shared<dyn Read>, Error>;
+    fn freeze(&self) -> Pending<'_, Shared<dyn Read>>;
 
     /// Finishes the queued commits and lets go of the storage.
     fn close(&self) -> BoxFuture<'_, ()>;

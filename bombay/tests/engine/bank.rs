@@ -20,6 +20,7 @@ stored! {
     pub struct Withdraw(pub u64);
     pub struct Close;
     pub struct Remark(pub String);
+    pub struct RemarkTwice(pub String, pub String);
     pub struct Tag(pub HashMap<String, u32>);
     pub struct PanicInHandler;
     pub struct PanicInApply;
@@ -36,6 +37,7 @@ stored! {
         Finish,
         PayAll(Vec<String>),
         Take(String, u64),
+        TakeAndMail(String, String),
         Close(String),
         Echo,
         Mail(String),
@@ -108,6 +110,11 @@ impl Account {
     #[command]
     fn remark(&self, Remark(text): Remark) -> AccountEvent {
         AccountEvent::Remarked(text)
+    }
+
+    #[command]
+    fn remark_twice(&self, RemarkTwice(first, second): RemarkTwice) -> [AccountEvent; 2] {
+        [first, second].map(AccountEvent::Remarked)
     }
 
     #[command]
@@ -238,6 +245,10 @@ impl Clerk {
                 accounts.iter().for_each(|account| next.send(account, Deposit(1)))
             }
             ClerkEvent::Told(Script::Take(account, amount)) => next.send(account, Withdraw(*amount)),
+            ClerkEvent::Told(Script::TakeAndMail(account, text)) => {
+                next.send(account, Withdraw(1));
+                next.send(key, Mail(text.clone()));
+            }
             ClerkEvent::Told(Script::Close(account)) => next.send(account, Close),
             ClerkEvent::Told(Script::Echo) => next.send(&id(DESK), Instruct(Some(key.clone()), Script::Echo)),
             ClerkEvent::Told(Script::Mail(text)) => next.send(key, Mail(text.clone())),
@@ -289,6 +300,8 @@ impl Statement {
 pub struct Outside {
     pub letters: Arc<Mutex<Vec<(String, CommandId)>>>,
     pub positions: Arc<Mutex<Vec<Position>>>,
+    /// While true, nothing that it is given returns.
+    pub is_paused: tokio::sync::watch::Sender<bool>,
 }
 
 impl Target for Outside {
@@ -302,6 +315,7 @@ impl Effect<Mail> for Outside {
 
     async fn perform(&self, to: String, Mail(text): Mail, id: &CommandId) -> Result<(), EffectError<No>> {
         self.letters.lock().unwrap().push((text.clone(), id.clone()));
+        self.is_paused.subscribe().wait_for(|is_paused| !is_paused).await?;
         Breakage::check(&text)?;
         match to.as_str() {
             "nowhere" => Err(EffectError::Refused(No::Address)),
@@ -318,13 +332,14 @@ impl Sink for Outside {
 impl Receives<Account> for Outside {
     async fn receive(&self, recorded: &Recorded<Account>) -> Result<(), BoxError> {
         self.positions.lock().unwrap().push(recorded.position);
+        self.is_paused.subscribe().wait_for(|is_paused| !is_paused).await?;
         Ok(())
     }
 }
 
 #[bombay::command_bus(
     routes(
-        Account: [Open, Deposit, DepositTwice, Withdraw, Close, Remark, Tag, Instruct, PanicInHandler, PanicInApply],
+        Account: [Open, Deposit, DepositTwice, Withdraw, Close, Remark, RemarkTwice, Tag, Instruct, PanicInHandler, PanicInApply],
         Journal: [Write],
     ),
     queries(Account: [Balance]),
@@ -367,7 +382,7 @@ impl Bank {
         self.view::<Statement>().caught_up().get(&id(account)).await.unwrap().unwrap_or_default()
     }
 
-    pub async fn letters(&self) -> Vec<bombay::dead_letters::DeadLetter> {
+    pub async fn letters(&self) -> Vec<bombay::DeadLetter> {
         self.settle().await.unwrap();
         self.dead_letters().list(None, 100).await.unwrap()
     }

@@ -114,6 +114,26 @@ release!(third, "till", u32, u64, {
 release!(careless, "till", u64, u32, { Sold { euros: u32, vat: u32 }, Tipped { cents: Option<u32> }, Checked }, |_| 0);
 release!(renamed, "register", u32, u64, { Sold { euros: u32 } }, |_| 0);
 
+#[derive(Serialize, Deserialize)]
+struct LaterWrite {
+    text: String,
+    by: Option<String>,
+}
+
+#[derive(Debug, Default)]
+struct LaterJournal;
+
+#[bombay::aggregate(name = "journal", id = String, event = JournalEvent, always_exists)]
+impl LaterJournal {
+    #[command(name = "Jot", was = "Write")]
+    fn write(&self, command: LaterWrite) -> JournalEvent {
+        JournalEvent::Written(command.text)
+    }
+}
+
+#[bombay::command_bus(routes(LaterJournal: [LaterWrite]))]
+struct LaterBus;
+
 on_every_store! {
     async fn every_reader_decodes_through_the_same_renames_and_upcasters(site) {
         let shop = first::Plain::open(site.options()).await.unwrap();
@@ -136,12 +156,20 @@ on_every_store! {
         assert_eq!(seen.sum::<u64>(), 235);
     }
 
+    async fn s09_a_repeat_is_still_a_repeat_after_its_type_has_gained_a_field(site) {
+        let bank = site.bank().await;
+        bank.ask(&id("k"), Write(id("once"))).id("note").await.unwrap();
+        bank.shutdown().await.unwrap();
+        let later = LaterBus::open(site.options()).await.unwrap();
+        assert!(later.ask(&id("k"), LaterWrite { text: id("once"), by: None }).id("note").await.unwrap().is_repeat());
+    }
+
     async fn n23_an_event_of_an_unknown_version_is_an_error_that_names_it(site) {
         let shop = second::Plain::open(site.options()).await.unwrap();
         shop.ask(&1, second::Record(Some(second::Opaque::Event(second::Event::Sold { tenths: 3 })))).await.unwrap();
         shop.shutdown().await.unwrap();
         let shop = first::Plain::open(site.options()).await.unwrap();
-        let newer = Error::Unreadable(id("version 2 of the event `Sold`: it was written by newer code"));
+        let newer = Error::Unreadable(id("version 2 of the event `Sold`: it was written by newer code (at position 1)"));
         assert_eq!(shop.query(&1, first::Total).await, Err(newer.clone()));
         assert_eq!(shop.ask(&1, first::Record(None)).await.unwrap_err().fault(), Some(&newer));
     }

@@ -142,6 +142,39 @@ on_every_store! {
         assert_eq!((reason(withdrawal.await), balance.await), (No::Short(0).into(), Ok(0)));
     }
 
+    async fn a_refusal_that_was_decided_on_top_of_a_failed_commit_is_not_given(site) {
+        let bank = site.bank().await;
+        let ann = bank.opened("ann").await;
+        site.faults.hold(Commits::OfCommands);
+        bank.tell(&ann, Deposit(1)).await.unwrap();
+        site.faults.holding().await;
+        // The first is for the commit that is being held, and the second for the one that these two share.
+        site.faults.plan(Commits::OfCommands, Mishap::LeavesGap);
+        site.faults.plan(Commits::OfCommands, Mishap::Lost);
+        let mut both = Box::pin(futures_util::future::join(bank.ask(&ann, Withdraw(1)).into_future(), bank.ask(&ann, Withdraw(1)).into_future()));
+        assert!(poll!(&mut both).is_pending());
+        site.faults.release();
+        assert!(matches!(both.await, (Err(CommandError::Unknown { .. }), Err(CommandError::Unknown { .. }))));
+    }
+
+    async fn a_told_command_whose_sender_went_away_still_becomes_a_dead_letter(site) {
+        let bank = site.bank().await;
+        let _ = poll!(bank.tell(&id("nobody"), Deposit(1)).into_future());
+        assert_eq!(bank.letters().await.len(), 1);
+    }
+
+    async fn shutting_down_lets_a_running_effect_store_its_answer_and_starts_no_other(site) {
+        let bank = site.bank().await;
+        site.outside.is_paused.send_replace(true);
+        let mut both = Box::pin(join_all(["first", "second"].map(|name| bank.ask(&id("ann"), Mail(id(name))).id(name).into_future())));
+        crate::site::until(async || poll!(&mut both).is_pending() && site.outside.letters.lock().unwrap().len() == 1).await;
+        let mut stopping = Box::pin(bank.shutdown());
+        assert!(poll!(&mut stopping).is_pending());
+        site.outside.is_paused.send_replace(false);
+        let (answers, _) = tokio::join!(both, stopping);
+        assert!(answers[0].is_ok() && answers[1].as_ref().unwrap_err().fault() == Some(&Error::ShutDown));
+    }
+
     async fn a_busy_aggregate_shares_a_commit_among_its_queued_commands(site) {
         let bank = site.bank().await;
         let ann = bank.opened("ann").await;
@@ -263,4 +296,14 @@ fn n01_a_stale_writer_reloads_and_decides_on_what_the_other_wrote() {
         other.ask(&ann, Withdraw(4)).await.unwrap();
         assert_eq!(reason(one.ask(&ann, Withdraw(4)).await), No::Short(1).into());
     });
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_side_effect_that_never_returns_is_given_up_and_holds_up_nothing_else() {
+    let site = Site::memory();
+    let bank = site.bank().await;
+    bank.instruct("silence", Script::Mail(id("hello?"))).await;
+    bank.instruct("k", Script::Count).await;
+    assert_eq!(bank.journal("k").await, ["event 1"]);
+    assert_eq!(bank.letters().await[0].reason, "`Mail` to post silence: timed out");
 }

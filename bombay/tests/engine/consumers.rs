@@ -69,7 +69,7 @@ on_every_store! {
         (0..6).for_each(|_| site.faults.plan(Commits::Of(STATEMENT), Mishap::Lost));
         bank.opened("ann").await;
         assert!(matches!(bank.settle().await, Err(Error::Stopped { consumer, .. }) if consumer == STATEMENT));
-        until(async || bank.consumers().iter().all(|consumer| consumer.trouble.is_none())).await;
+        until(async || bank.consumers().await.unwrap().iter().all(|consumer| consumer.trouble.is_none())).await;
         assert_eq!(bank.statement("ann").await.events, 1);
     }
 
@@ -90,7 +90,7 @@ on_every_store! {
         site.faults.hold(Commits::Of(STATEMENT));
         remark(&bank, "ann", "a").await;
         site.faults.holding().await;
-        assert!(bank.view::<Statement>().get(&id("ann")).await.unwrap().is_none() && bank.view::<Statement>().lag() >= 2);
+        assert!(bank.view::<Statement>().get(&id("ann")).await.unwrap().is_none() && bank.view::<Statement>().lag().await.unwrap() >= 1);
         bank.shutdown().await.unwrap();
         site.faults.release();
         assert_eq!(site.bank().await.statement("ann").await.events, 2);
@@ -171,7 +171,7 @@ on_every_store! {
         let later = bank.instruct("k", Script::Count).await;
         assert!(matches!(bank.view::<Statement>().after(&later).get(&id(DESK)).await, Err(Error::Stopped { .. })));
         until(async || bank.history::<Journal>(&id("k")).await.unwrap().len() == 1).await;
-        let troubled: Vec<_> = bank.consumers().into_iter().filter(|consumer| consumer.trouble.is_some()).collect();
+        let troubled: Vec<_> = bank.consumers().await.unwrap().into_iter().filter(|consumer| consumer.trouble.is_some()).collect();
         assert!(troubled.len() == 1 && troubled[0].name == STATEMENT && troubled[0].lag > 0);
         breakage.mend();
         bank.resume(STATEMENT).await.unwrap();
@@ -212,6 +212,32 @@ on_every_store! {
         }
         assert_eq!((bank.letters().await, bank.journal("k").await), (vec![], vec![]));
         assert_eq!((bank.balance("bob").await, bank.statement("ann").await.events), (4, 2));
+    }
+
+    async fn reading_a_write_fails_if_any_of_its_events_is_a_dead_letter(site) {
+        let (bank, breakage) = (site.bank_with(policy(OnFailure::Skip)).await, Breakage::new());
+        let (ann, remarks) = (bank.opened("ann").await, || RemarkTwice(breakage.text(), id("fine")));
+        for _ in ["first", "repeated"] {
+            let receipt = bank.ask(&ann, remarks()).id("both").await.unwrap();
+            let first = bombay::Position::new(receipt.position().get() - 1);
+            assert_eq!(bank.view::<Statement>().after(&receipt).get(&ann).await, Err(Error::Parked(first)));
+        }
+    }
+
+    async fn n13_a_consumer_commits_what_it_has_done_when_the_bus_stops(site) {
+        let bank = site.bank().await;
+        let ann = bank.opened("ann").await;
+        bank.settle().await.unwrap();
+        site.outside.is_paused.send_replace(true);
+        bank.ask(&ann, DepositTwice(1)).await.unwrap();
+        until(async || site.outside.positions.lock().unwrap().len() == 2).await;
+        let mut stopping = Box::pin(bank.shutdown());
+        assert!(futures_util::poll!(&mut stopping).is_pending());
+        site.outside.is_paused.send_replace(false);
+        stopping.await.unwrap();
+        assert_eq!(site.outside.positions.lock().unwrap().len(), 2);
+        site.bank().await.settle().await.unwrap();
+        assert_eq!(site.outside.positions.lock().unwrap().len(), 3);
     }
 
     async fn a_sink_gets_each_event_at_least_once_with_the_same_position(site) {

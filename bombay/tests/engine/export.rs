@@ -17,7 +17,7 @@ on_every_store! {
         let (letters, mut export) = (bank.letters().await, Vec::new());
         bank.export(&mut export).await.unwrap();
 
-        let copy = site.another();
+        let copy = (site.another)();
         copy.store.import(Cursor::new(&export)).await.unwrap();
         assert!(matches!(copy.store.import(Cursor::new(&export)).await, Err(Error::Invalid(_))));
         let bank = copy.bank().await;
@@ -37,7 +37,7 @@ on_every_store! {
         bank.shutdown().await.unwrap();
         load.await.unwrap();
 
-        let copy = site.another();
+        let copy = (site.another)();
         copy.store.import(Cursor::new(export)).await.unwrap();
         let bank = copy.bank().await;
         let balance = bank.balance(&ann).await;
@@ -45,7 +45,7 @@ on_every_store! {
     }
 
     async fn a_truncated_or_damaged_export_is_refused_whole(site) {
-        let (bank, copy, mut export) = (site.bank().await, site.another(), Vec::new());
+        let (bank, copy, mut export) = (site.bank().await, (site.another)(), Vec::new());
         bank.opened("ann").await;
         bank.export(&mut export).await.unwrap();
         for index in 0..export.len() {

@@ -14,6 +14,8 @@ mod given_when_then;
 mod interceptors;
 mod kernel;
 mod metadata;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod projections;
 mod sagas;
 mod schedules;

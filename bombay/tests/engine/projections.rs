@@ -49,7 +49,7 @@ on_every_store! {
         let (ann, opened) = (id("ann"), bank.ask(&id("ann"), Open).await.unwrap());
         let view = bank.view::<Statement>().after(&opened);
         let mut read = Box::pin(view.get(&ann));
-        assert!(futures_util::poll!(&mut read).is_pending() && view.lag() == 1);
+        assert!(futures_util::poll!(&mut read).is_pending() && view.lag().await == Ok(1));
         site.faults.release();
         assert_eq!(read.await.unwrap().unwrap().events, 1);
     }

@@ -175,6 +175,26 @@ on_every_store! {
         assert!(letters.len() == 2 && letters[0] == letters[1], "{letters:?}");
     }
 
+    async fn a_refusal_comes_back_once_though_another_command_of_its_event_keeps_failing(site) {
+        let (bank, breakage) = (site.bank().await, Breakage::new());
+        bank.instruct("k", Script::TakeAndMail(bank.opened("ann").await, breakage.text())).await;
+        site.clock.run_for(&bank, HOUR).await.unwrap();
+        let letter = bank.letters().await.remove(0);
+        assert_eq!((letter.attempts, letter.reason.as_str()), (9, "`Mail` to post k: it is broken"));
+        bank.dead_letters().discard(&letter).await.unwrap();
+        assert_eq!(bank.journal("k").await, ["ann kept 1: only 0 is there"]);
+    }
+
+    async fn an_event_with_no_usable_key_is_a_dead_letter_that_holds_up_no_instance(site) {
+        let bank = site.bank().await;
+        bank.instruct("k", Script::Arm(site.clock.now() + HOUR, id("ring"))).await;
+        bank.instruct("", Script::Count).await;
+        bank.instruct("k", Script::Disarm).await;
+        site.clock.run_for(&bank, 2 * HOUR).await.unwrap();
+        let reasons: Vec<_> = bank.letters().await.into_iter().map(|letter| letter.reason).collect();
+        assert_eq!((reasons, bank.journal("k").await), (vec![Error::InvalidId(0).to_string()], vec![]));
+    }
+
     async fn a_saga_loop_is_dead_lettered_at_a_thousand_links(site) {
         let bank = site.bank().await;
         bank.instruct("k", Script::Echo).await;

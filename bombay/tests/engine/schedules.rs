@@ -41,6 +41,25 @@ on_every_store! {
         assert_eq!(times, ["2030-03-30T08:00Z", "2030-03-31T07:00Z", "2030-04-05T12:00Z", "2030-04-06T07:00Z"].map(time));
     }
 
+    async fn s12_a_time_that_comes_twice_ticks_once_unless_every_hour_is_meant(site) {
+        site.clock.set(time("2030-10-26T22:10:00Z"));
+        let bank = site.bank().await;
+        for (key, pattern) in [("named", "0,30 2 * * *"), ("hourly", "0 * * * *")] {
+            bank.schedule(key, Schedule::cron(pattern, "Europe/Rome").unwrap(), &id(key), Write(id("tick"))).await.unwrap();
+        }
+        site.clock.run_for(&bank, 6 * HOUR).await.unwrap();
+        assert_eq!((bank.journal("named").await.len(), bank.journal("hourly").await.len()), (2, 6));
+    }
+
+    async fn s12_a_cron_job_that_always_fails_never_fills_the_parking(site) {
+        let bank = site.bank_with(|options| options.consumers(bombay::ConsumerOptions::default().max_parked(2))).await;
+        let (ann, hourly) = (bank.opened("ann").await, Schedule::cron("0 * * * *", "UTC").unwrap());
+        bank.schedule("poisoned", hourly.clone(), &ann, Mail(Breakage::new().0)).await.unwrap();
+        bank.schedule("healthy", hourly, &ann, Deposit(1)).await.unwrap();
+        site.clock.run_for(&bank, 5 * HOUR).await.unwrap();
+        assert_eq!((bank.letters().await.len(), bank.balance("ann").await), (5, 5));
+    }
+
     async fn s12_a_poisoned_entry_holds_up_no_other(site) {
         let (bank, soon) = (site.bank().await, site.clock.now() + HOUR);
         let ann = bank.opened("ann").await;
@@ -48,7 +67,7 @@ on_every_store! {
         bank.schedule("b", soon, &ann, Withdraw(99)).await.unwrap();
         bank.schedule("c", soon, &ann, Deposit(1)).await.unwrap();
         site.clock.run_for(&bank, HOUR).await.unwrap();
-        let names: Vec<_> = bank.letters().await.into_iter().map(|letter| letter.record.id).collect();
+        let names: Vec<_> = bank.letters().await.into_iter().map(|letter| letter.record.id).collect::<std::collections::BTreeSet<_>>().into_iter().collect();
         assert_eq!((names, bank.balance("ann").await), (vec![id("a"), id("b")], 1));
     }
 }

@@ -29,6 +29,12 @@ macro_rules! on_every_store {
             fn fjall() {
                 $crate::site::run(async { test(Site::fjall()).await });
             }
+
+            #[cfg(feature = "postgres")]
+            #[test]
+            fn postgres() {
+                $crate::site::run(async { test(Site::postgres()).await });
+            }
         }
     )*};
 }
@@ -43,26 +49,25 @@ pub struct Site {
     pub clock: TestClock,
     pub faults: Faults,
     pub outside: Outside,
-    pub directory: Option<tempfile::TempDir>,
+    /// Makes an empty store of the same kind.
+    pub another: fn() -> Site,
+    pub _directory: Option<tempfile::TempDir>,
 }
 
 impl Site {
     pub fn memory() -> Self {
-        Self::on(Store::memory(), None)
+        let (clock, faults, outside) = Default::default();
+        Self { store: Store::memory(), clock, faults, outside, another: Self::memory, _directory: None }
     }
 
     pub fn fjall() -> Self {
         let directory = tempfile::tempdir().unwrap();
-        Self::on(directory.path().into(), Some(directory))
+        Self { store: directory.path().into(), another: Self::fjall, _directory: Some(directory), ..Self::memory() }
     }
 
-    /// An empty store of the same kind.
-    pub fn another(&self) -> Self {
-        if self.directory.is_some() { Self::fjall() } else { Self::memory() }
-    }
-
-    fn on(store: Store, directory: Option<tempfile::TempDir>) -> Self {
-        Self { store, clock: TestClock::default(), faults: Faults::default(), outside: Outside::default(), directory }
+    #[cfg(feature = "postgres")]
+    pub fn postgres() -> Self {
+        Self { store: crate::postgres::Schema::new().store().into(), another: Self::postgres, ..Self::memory() }
     }
 
     pub fn options(&self) -> Options {

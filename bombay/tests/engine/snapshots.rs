@@ -96,6 +96,9 @@ on_every_store! {
             bank.settle().await.unwrap();
         }
         let bank = site.restart(bank).await;
+        let (before, ignored) = (site.faults.events_read(), bank.ask(&id(DESK), Instruct(Some(id("k")), Script::Ignore)).await);
+        bank.settle().await.unwrap();
+        assert!(ignored.is_ok() && site.faults.events_read() - before <= 2, "the saga's four events were replayed");
         site.clock.run_for(&bank, Duration::from_hours(1)).await.unwrap();
         bank.instruct("k", Script::Count).await;
         assert_eq!(bank.journal("k").await[3..], ["ring 0s late", "event 6"]);

@@ -98,7 +98,7 @@ async fn reading(data: &Path, read: impl AsyncFnOnce(&Office) -> anyhow::Result<
 }
 
 async fn report(office: &Office) -> Result<Report, bombay::Error> {
-    if office.view::<Year>().lag() + office.view::<PenaltyDay>().lag() > 0 {
+    if office.view::<Year>().lag().await? + office.view::<PenaltyDay>().lag().await? > 0 {
         eprintln!("note: an import was interrupted, so these figures may be behind; run it again");
     }
     Report::of(office).await

@@ -17,7 +17,7 @@ use crate::domain::codec;
 use crate::domain::key::check_id;
 use crate::engine::context::Core;
 use crate::engine::record::{Body, Bounced, Order, Step, caused_by};
-use crate::store::port::{Commit, Note, Record};
+use crate::store::port::{Commit, Note, Record, Table};
 use crate::{Error, Metadata, Position};
 
 /// The most links from a command, a deadline or a tick to what it causes.
@@ -31,13 +31,24 @@ pub(in crate::engine) struct Dispatcher {
     pub(in crate::engine) prefixes: Vec<Vec<u8>>,
 }
 
-/// For each refused command of a saga, the note that takes the refusal back to it.
-type Sent = Result<Vec<Note>, Setback>;
+/// What came of one record's commands.
+#[derive(Default)]
+struct Sent {
+    /// For each refused command of a saga, its index and the note that takes the refusal back.
+    bounced: Vec<(usize, Note)>,
+    setback: Option<Setback>,
+}
 
 #[derive(Default)]
 pub(in crate::engine) struct Work {
     sent: HashMap<Position, Sent>,
     notes: Vec<Note>,
+    marks: Vec<Vec<u8>>,
+}
+
+/// Says that a refusal has gone back already, though its record failed and will be sent again.
+fn bounce_mark(position: Position, index: usize) -> Vec<u8> {
+    format!("bounced {position} {index}").into()
 }
 
 impl Dispatcher {
@@ -45,7 +56,7 @@ impl Dispatcher {
         let mut results = Vec::new();
         for delivery in deliveries {
             let sent = self.send_record(delivery).await;
-            let failed = sent.is_err();
+            let failed = sent.setback.is_some();
             results.push((delivery.record.position, sent));
             if failed {
                 break;
@@ -56,11 +67,15 @@ impl Dispatcher {
 
     /// Commands to different targets go out together, and those to one target in order.
     async fn send_record(&self, Delivery { record, is_retry, .. }: &Delivery) -> Sent {
-        let Body { steps, metadata, .. } = Body::of(record)?;
+        let unsent = |setback| Sent { setback: Some(setback), ..Sent::default() };
+        let Body { steps, metadata, .. } = match Body::of(record) {
+            Ok(body) => body,
+            Err(error) => return unsent(error.into()),
+        };
         let mut by_target = BTreeMap::<_, Vec<_>>::new();
         for (index, step) in steps.iter().enumerate() {
             match step {
-                Step::Undelivered(_, reason) if !is_retry => return Err(Setback::Unwanted(reason.clone())),
+                Step::Undelivered(_, reason) if !is_retry => return unsent(Setback::Unwanted(reason.clone())),
                 Step::Send(order) | Step::Undelivered(order, _) => {
                     by_target.entry((&order.target, &order.id)).or_default().push((index, order))
                 }
@@ -68,36 +83,57 @@ impl Dispatcher {
             }
         }
         if !by_target.is_empty() && metadata.lineage.depth >= MAX_CHAIN {
-            return Err(Setback::Unwanted(Error::ChainTooLong(MAX_CHAIN).to_string()));
+            return unsent(Setback::Unwanted(Error::ChainTooLong(MAX_CHAIN).to_string()));
         }
-        let sending = by_target.into_values().map(|orders| self.send_orders(record, &metadata, orders));
-        let mut results = futures_util::future::join_all(sending).await;
+        let sending = by_target.into_values().map(|orders| async {
+            let mut bounced = Vec::new();
+            let setback = self.send_orders(record, &metadata, orders, &mut bounced).await.err();
+            (bounced, setback)
+        });
+        let (bounced, setbacks): (Vec<_>, Vec<_>) = futures_util::future::join_all(sending).await.into_iter().unzip();
         // A failure that a retry may cure outranks a refusal, which would let the record be set aside.
-        results.sort_by_key(|sent| matches!(sent, Err(Setback::Unwanted(_))));
-        Ok(results.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+        let setback = setbacks.into_iter().flatten().min_by_key(|setback| matches!(setback, Setback::Unwanted(_)));
+        Sent { bounced: bounced.into_iter().flatten().collect(), setback }
     }
 
-    async fn send_orders(&self, record: &Record, cause: &Metadata, orders: Vec<(usize, &Order)>) -> Sent {
-        let source = stream::parts(&record.stream)?;
-        let (mut notes, mut unwanted) = (Vec::new(), None);
+    async fn send_orders(
+        &self,
+        record: &Record,
+        cause: &Metadata,
+        orders: Vec<(usize, &Order)>,
+        bounced: &mut Vec<(usize, Note)>,
+    ) -> Result<(), Setback> {
+        let (source, mut outcome) = (stream::parts(&record.stream)?, Ok(()));
         for (index, order) in orders {
             let reason = match self.send(record, source.kind, cause, index, order).await {
                 Ok(_) => continue,
                 Err(Failure::Refused(reason)) => reason,
-                Err(Failure::NotSent(error) | Failure::Unknown(error)) => return Err(error.into()),
+                Err(Failure::NotSent(error) | Failure::Unknown(error)) => return Err(self.setback(order, error)),
             };
-            if source.kind == Kind::Saga {
-                let bounced = codec::encode(&Bounced { order: order.clone(), reason, sent_by: record.version })?;
+            if source.kind != Kind::Saga {
+                outcome = Err(Setback::Unwanted(format!("`{}` was refused: {reason}", order.command)));
+            } else if self.core.store.get(Table::Marks, &bounce_mark(record.position, index)).await?.is_none() {
+                let refusal = codec::encode(&Bounced { order: order.clone(), reason, sent_by: record.version })?;
                 let metadata = self.core.stamp(caused_by(record.position, cause), cause.hlc);
-                notes.push(
-                    Body::new(&order.command, bounced, metadata)
+                bounced.push((
+                    index,
+                    Body::new(&order.command, refusal, metadata)
                         .into_note(Kind::Refusal.stream(source.owner, source.id))?,
-                );
-            } else {
-                unwanted = Some(format!("`{}` was refused: {reason}", order.command));
+                ));
             }
         }
-        unwanted.map_or(Ok(notes), |reason| Err(Setback::Unwanted(reason)))
+        outcome
+    }
+
+    fn setback(&self, Order { target, id, command, .. }: &Order, error: Error) -> Setback {
+        match error.into() {
+            Setback::Failed(error) => {
+                let id =
+                    self.router.by_name(target, command).map(|signature| (signature.id_text)(id)).unwrap_or_default();
+                Setback::Failed(Error::Handler(format!("`{command}` to {target} {}: {error}", id.escape_debug())))
+            }
+            setback => setback,
+        }
     }
 
     async fn send(&self, record: &Record, kind: Kind, cause: &Metadata, index: usize, order: &Order) -> Outcome {
@@ -132,10 +168,17 @@ impl Consumer for Dispatcher {
 
     const ACTS_OUTSIDE: bool = true;
 
-    fn lane(&self, record: &Record) -> Option<Vec<u8>> {
+    /// Ticks and told commands have no order among them, so each has a lane of its own.
+    fn lane(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
         let sends = |step: &Step| matches!(step, Step::Send(_) | Step::Undelivered(..));
-        let mine = self.prefixes.iter().any(|prefix| record.stream.starts_with(prefix));
-        (mine && Body::of(record).map_or(true, |body| body.steps.iter().any(sends))).then(|| record.stream.clone())
+        let is_mine = self.prefixes.iter().any(|prefix| record.stream.starts_with(prefix));
+        let lane =
+            || if self.keeps_order() { record.stream.clone() } else { record.position.get().to_be_bytes().into() };
+        Ok((is_mine && Body::of(record)?.steps.iter().any(sends)).then(lane))
+    }
+
+    fn keeps_order(&self) -> bool {
+        self.saga.is_some()
     }
 
     /// Sends all lanes at once, so that their commands share syncs.
@@ -158,11 +201,15 @@ impl Consumer for Dispatcher {
             Some(sent) => sent,
             None => self.send_record(delivery).await,
         };
-        work.notes.extend(sent?);
-        Ok(())
+        for (index, note) in sent.bounced {
+            work.notes.push(note);
+            work.marks.extend(sent.setback.is_some().then(|| bounce_mark(delivery.record.position, index)));
+        }
+        sent.setback.map_or(Ok(()), Err)
     }
 
     fn finish(&self, work: &mut Work, commit: &mut Commit) {
         commit.notes.append(&mut work.notes);
+        work.marks.drain(..).for_each(|mark| commit.put(Table::Marks, mark, Vec::new()));
     }
 }

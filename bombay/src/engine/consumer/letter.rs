@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::domain::codec;
+use crate::store::partition::Partition;
 use crate::store::port::{Commit, Table};
 use crate::{Error, Position, Timestamp};
 
@@ -13,6 +14,8 @@ pub(in crate::engine) struct Letter {
     /// The lane that it holds up, if any.
     #[serde(with = "serde_bytes")]
     pub(in crate::engine) parks: Option<Vec<u8>>,
+    /// Whose holder retries it.
+    pub(in crate::engine) partition: Partition,
     pub(in crate::engine) reason: String,
     pub(in crate::engine) time: Timestamp,
     /// Zero while it has only waited behind another.

@@ -3,6 +3,7 @@
 //!
 //! The checkpoint passes a record only in the commit that applies it or makes it a dead letter.
 
+mod checkpoint;
 pub(super) mod dispatch;
 pub(crate) mod letter;
 pub(crate) mod options;
@@ -17,12 +18,17 @@ pub(crate) mod status;
 use bombay_runtime::{MaybeSend, MaybeSync};
 
 use crate::Error;
+use crate::store::leases::Fence;
+use crate::store::partition::Partition;
 use crate::store::port::{Commit, Record};
 
 pub(super) struct Delivery {
     pub(super) record: Record,
     /// Records with one lane are handled in order, and wait behind one that failed.
     pub(super) lane: Vec<u8>,
+    pub(super) partition: Partition,
+    /// Why its lane could not be worked out. It is then in its own stream's.
+    pub(super) unplaced: Option<Error>,
     /// It comes from the dead letters.
     pub(super) is_retry: bool,
 }
@@ -40,7 +46,7 @@ pub(super) enum Setback {
 impl From<Error> for Setback {
     fn from(error: Error) -> Self {
         match error {
-            Error::Store(_) | Error::ShutDown => Self::Interrupted(error),
+            Error::Store(_) | Error::ShutDown | Error::Unavailable(_) => Self::Interrupted(error),
             error => Self::Failed(error),
         }
     }
@@ -55,14 +61,24 @@ pub(super) trait Consumer: MaybeSend + MaybeSync + 'static {
     const ACTS_OUTSIDE: bool = false;
 
     /// `None` for a record that is not routed to this consumer.
-    fn lane(&self, record: &Record) -> Option<Vec<u8>>;
+    fn lane(&self, record: &Record) -> Result<Option<Vec<u8>>, Error>;
+
+    /// The one lease under which all of it runs, if its lanes cannot be spread over nodes.
+    fn pinned(&self) -> Option<Partition> {
+        None
+    }
+
+    /// Whether a record goes on holding up its lane once its retries are used up.
+    fn keeps_order(&self) -> bool {
+        true
+    }
 
     /// A chance to start on many records at once, before each is handled in turn.
     fn prepare(&self, _: &mut Self::Work, _: &[&Delivery]) -> impl Future<Output = ()> + MaybeSend {
         async {}
     }
 
-    /// If this fails, `work` must hold nothing of the record's.
+    /// If this fails, `work` must hold nothing that a retry would do again.
     fn handle(
         &self,
         work: &mut Self::Work,
@@ -74,12 +90,12 @@ pub(super) trait Consumer: MaybeSend + MaybeSync + 'static {
     fn committed(&self, _: Self::Work) {}
 
     /// Runs before a consumer with no checkpoint starts.
-    fn reset(&self) -> impl Future<Output = Result<(), Error>> + MaybeSend {
+    fn reset(&self, _: &[Fence]) -> impl Future<Output = Result<(), Error>> + MaybeSend {
         async { Ok(()) }
     }
 
     /// Runs when it has first reached the end of the log.
-    fn caught_up(&self) -> impl Future<Output = Result<(), Error>> + MaybeSend {
+    fn caught_up(&self, _: &[Fence]) -> impl Future<Output = Result<(), Error>> + MaybeSend {
         async { Ok(()) }
     }
 }

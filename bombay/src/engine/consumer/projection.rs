@@ -5,14 +5,16 @@ use std::collections::BTreeSet;
 use bombay_runtime::platform::Shared;
 
 use super::{Consumer, Delivery, Setback, Sources, letter};
-use crate::domain::projection::RowBytes;
+use crate::domain::projection::{RowBytes, Statement};
 use crate::engine::context::Core;
 use crate::engine::record;
+use crate::store::leases::Fence;
+use crate::store::partition::Partition;
 use crate::store::port::{Commit, Record, Span, Table};
-use crate::{Aggregate, Error, Folds, Projection, Rows};
+use crate::{Aggregate, Error, Folds, Position, Projection, Rows};
 
-/// The most rows that one event may read.
-const MAX_ROWS: usize = 10_000;
+/// The most rows that one event may read. Each runs its handler again, so the cost grows with the square.
+const MAX_ROWS: usize = 1_000;
 
 pub(in crate::engine) type Source<P> = fn(&mut Rows<'_, P>, &Record) -> Result<(), Error>;
 
@@ -43,6 +45,7 @@ pub(in crate::engine) struct Projector<P> {
 pub(in crate::engine) struct Work {
     rows: RowBytes,
     changed: BTreeSet<Vec<u8>>,
+    statements: Vec<(Position, Statement)>,
 }
 
 impl<P: Projection> Projector<P> {
@@ -55,18 +58,20 @@ impl<P: Projection> Projector<P> {
             return Ok(Some(missing));
         }
         folded?;
+        let statements = std::mem::take(&mut rows.statements);
         for (key, row) in rows.into_changes()? {
             if work.rows.get(&key) != Some(&row) {
                 work.changed.insert(key.clone());
                 work.rows.insert(key, row);
             }
         }
+        work.statements.extend(statements.into_iter().map(|statement| (record.position, statement)));
         Ok(None)
     }
 
-    async fn clear(&self, table: Table, mut span: Span) -> Result<(), Error> {
+    async fn clear(&self, table: Table, mut span: Span, fences: &[Fence]) -> Result<(), Error> {
         loop {
-            let mut commit = Commit::default();
+            let mut commit = Commit { fences: fences.to_vec(), ..Commit::default() };
             for (key, _) in self.core.store.scan(table, &span, 1_024).await?.items {
                 span.from = Span::after(&key);
                 commit.delete(table, key);
@@ -78,20 +83,28 @@ impl<P: Projection> Projector<P> {
         }
     }
 
-    async fn clear_letters(&self, version: u32) -> Result<(), Error> {
-        self.clear(Table::DeadLetters, Span::prefix(&letter::prefix(&consumer_name(P::NAME, version)))).await
+    async fn clear_letters(&self, version: u32, fences: &[Fence]) -> Result<(), Error> {
+        self.clear(Table::DeadLetters, Span::prefix(&letter::prefix(&consumer_name(P::NAME, version))), fences).await
     }
 }
 
 impl<P: Projection> Consumer for Projector<P> {
     type Work = Work;
 
-    fn lane(&self, record: &Record) -> Option<Vec<u8>> {
-        self.sources.lane(record)
+    fn lane(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
+        Ok(self.sources.lane(record))
+    }
+
+    /// Any event may touch any row. All versions share the lease, so one can retire another.
+    fn pinned(&self) -> Option<Partition> {
+        Some(Partition::of(P::NAME.as_bytes()))
     }
 
     async fn handle(&self, work: &mut Work, delivery: &Delivery) -> Result<(), Setback> {
-        for _ in 0..=MAX_ROWS {
+        for attempt in 0..=MAX_ROWS {
+            if attempt % 32 == 31 {
+                bombay_runtime::platform::yield_now().await;
+            }
             let Some(key) = self.attempt(work, &delivery.record)? else { return Ok(()) };
             let row = self.core.store.get(Table::Rows, &row_key(P::NAME, P::VERSION, &key)).await?;
             work.rows.insert(key, row);
@@ -100,6 +113,7 @@ impl<P: Projection> Consumer for Projector<P> {
     }
 
     fn finish(&self, work: &mut Work, commit: &mut Commit) {
+        commit.statements.append(&mut work.statements);
         for key in std::mem::take(&mut work.changed) {
             let stored = row_key(P::NAME, P::VERSION, &key);
             match work.rows.remove(&key).flatten() {
@@ -110,14 +124,14 @@ impl<P: Projection> Consumer for Projector<P> {
     }
 
     /// Rows without a checkpoint are left from a retirement that was cut short.
-    async fn reset(&self) -> Result<(), Error> {
-        self.clear_letters(P::VERSION).await?;
-        self.clear(Table::Rows, Span::prefix(&row_key(P::NAME, P::VERSION, &[]))).await
+    async fn reset(&self, fences: &[Fence]) -> Result<(), Error> {
+        self.clear_letters(P::VERSION, fences).await?;
+        self.clear(Table::Rows, Span::prefix(&row_key(P::NAME, P::VERSION, &[])), fences).await
     }
 
     /// Retires the older versions that the bus no longer lists. Their checkpoints go first, so
     /// that going back to one rebuilds it.
-    async fn caught_up(&self) -> Result<(), Error> {
+    async fn caught_up(&self, fences: &[Fence]) -> Result<(), Error> {
         if !self.is_oldest {
             return Ok(());
         }
@@ -125,13 +139,17 @@ impl<P: Projection> Consumer for Projector<P> {
         for (key, _) in self.core.store.entries(Table::Checkpoints, Span::prefix(prefix.as_bytes()), 1_024).await? {
             let version = str::from_utf8(&key[prefix.len()..]).ok().and_then(|number| number.parse::<u32>().ok());
             if let Some(version) = version.filter(|version| *version < P::VERSION) {
-                let mut commit = Commit::default();
+                let mut commit = Commit { fences: fences.to_vec(), ..Commit::default() };
                 commit.delete(Table::Checkpoints, key);
                 self.core.commit(commit).await?;
-                self.clear_letters(version).await?;
+                self.clear_letters(version, fences).await?;
             }
         }
-        self.clear(Table::Rows, Span { from: row_key(P::NAME, 0, &[]), until: Some(row_key(P::NAME, P::VERSION, &[])) })
-            .await
+        self.clear(
+            Table::Rows,
+            Span { from: row_key(P::NAME, 0, &[]), until: Some(row_key(P::NAME, P::VERSION, &[])) },
+            fences,
+        )
+        .await
     }
 }

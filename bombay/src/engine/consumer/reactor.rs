@@ -42,8 +42,8 @@ pub(in crate::engine) struct ReactorRunner {
 impl Consumer for ReactorRunner {
     type Work = Vec<Note>;
 
-    fn lane(&self, record: &Record) -> Option<Vec<u8>> {
-        self.sources.lane(record)
+    fn lane(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
+        Ok(self.sources.lane(record))
     }
 
     async fn handle(&self, notes: &mut Vec<Note>, Delivery { record, .. }: &Delivery) -> Result<(), Setback> {

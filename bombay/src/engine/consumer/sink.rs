@@ -29,8 +29,8 @@ impl<P: MaybeSend + MaybeSync + 'static, S: Sink> Consumer for Feeder<P, S> {
 
     const ACTS_OUTSIDE: bool = true;
 
-    fn lane(&self, record: &Record) -> Option<Vec<u8>> {
-        self.sources.lane(record)
+    fn lane(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
+        Ok(self.sources.lane(record))
     }
 
     async fn handle(&self, (): &mut (), Delivery { record, .. }: &Delivery) -> Result<(), Setback> {

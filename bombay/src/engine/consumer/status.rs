@@ -1,29 +1,34 @@
 //! A running consumer, seen from outside.
 
 use bombay_runtime::Reply;
+use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
+use crate::store::partition::Partitions;
 use crate::{Error, Position, Timestamp};
 
 #[derive(Clone, PartialEq)]
 pub(in crate::engine) struct Progress {
+    /// The partitions that this speaks for.
+    pub(super) share: Partitions,
     /// Every record up to here is applied, a dead letter, or none of its business.
     pub(in crate::engine) cursor: Position,
     pub(in crate::engine) next_retry: Timestamp,
-    pub(in crate::engine) parked: usize,
+    pub(super) parked: usize,
     /// Why it makes no progress.
-    pub(in crate::engine) trouble: Option<Error>,
+    pub(super) trouble: Option<Error>,
 }
 
 impl Progress {
-    pub(in crate::engine) fn at(cursor: Position) -> Self {
-        Self { cursor, next_retry: Timestamp::MAX, parked: 0, trouble: None }
+    pub(super) fn at(cursor: Position, share: Partitions) -> Self {
+        Self { share, cursor, next_retry: Timestamp::MAX, parked: 0, trouble: None }
     }
 }
 
 /// What an operator asks. It goes through the consumer, which is the one writer of its state.
-#[derive(Clone, Copy)]
-pub(in crate::engine) enum Request {
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Request {
     Retry(Position),
     Discard(Position),
     Resume,
@@ -31,8 +36,10 @@ pub(in crate::engine) enum Request {
 
 pub(super) type Asked = (Request, Reply<Result<(), Error>>);
 
-pub(in crate::engine) struct Handle {
+pub(crate) struct Handle {
     pub(in crate::engine) name: String,
+    /// The leases that it runs under: all of them, or a projection's one.
+    pub(in crate::engine) partitions: Partitions,
     pub(in crate::engine) progress: watch::Receiver<Progress>,
     pub(super) requests: mpsc::Sender<Asked>,
     /// What to answer when no task is running.
@@ -47,7 +54,15 @@ impl Handle {
     }
 
     /// Fails instead of waiting for a consumer that is in trouble.
-    pub(in crate::engine) async fn wait_until(&self, reached: impl Fn(&Progress) -> bool) -> Result<(), Error> {
+    pub(in crate::engine) async fn wait_until(
+        &self,
+        partitions: Partitions,
+        reached: impl Fn(&Progress) -> bool,
+    ) -> Result<(), Error> {
+        let partitions = partitions.shared_with(self.partitions);
+        let reached = |progress: &Progress| {
+            partitions == Partitions::NONE || (progress.share.has_all(partitions) && reached(progress))
+        };
         let mut progress = self.progress.clone();
         let seen = progress.wait_for(|progress| reached(progress) || progress.trouble.is_some()).await;
         let progress = seen.map_err(|_| self.gone.clone())?;
@@ -57,15 +72,24 @@ impl Handle {
         }
     }
 
-    pub(in crate::engine) fn status(&self, head: Position) -> ConsumerStatus {
+    /// `None` where it has nothing to do in `partitions`.
+    pub(in crate::engine) async fn status(
+        &self,
+        partitions: Partitions,
+        head: Position,
+    ) -> Result<Option<ConsumerStatus>, Error> {
+        self.wait_until(partitions, |_| true)
+            .await
+            .or_else(|error| if error == self.gone { Err(error) } else { Ok(()) })?;
         let Progress { cursor, parked, trouble, .. } = self.progress.borrow().clone();
-        ConsumerStatus {
+        let status = ConsumerStatus {
             name: self.name.clone(),
             position: cursor,
             lag: head.get().saturating_sub(cursor.get()),
             parked,
             trouble,
-        }
+        };
+        Ok((partitions.shared_with(self.partitions) != Partitions::NONE).then_some(status))
     }
 }
 
@@ -84,4 +108,21 @@ pub struct ConsumerStatus {
     pub parked: usize,
     /// Why it has stopped or stalled, if it has.
     pub trouble: Option<Error>,
+}
+
+/// One status for each consumer, from those of the nodes that run a part of it.
+pub(in crate::engine) fn merge(parts: Vec<ConsumerStatus>) -> Vec<ConsumerStatus> {
+    let mut merged: Vec<ConsumerStatus> = Vec::new();
+    for part in parts {
+        match merged.iter_mut().find(|whole| whole.name == part.name) {
+            Some(whole) => {
+                (whole.position, whole.lag) = (whole.position.min(part.position), whole.lag.max(part.lag));
+                whole.parked += part.parked;
+                whole.trouble = whole.trouble.take().or(part.trouble);
+            }
+            None => merged.push(part),
+        }
+    }
+    merged.sort_by(|a, b| a.name.cmp(&b.name));
+    merged
 }

@@ -21,6 +21,7 @@ use crate::engine::context::Core;
 use crate::engine::fold::{self, Instance, OfAggregate, Standing};
 use crate::engine::record::Body;
 use crate::engine::{guarded, snapshot};
+use crate::store::port::Commit;
 use crate::{Aggregate, Change, Decided, Error, Metadata, Position, Reason, StateOf, Version};
 
 /// The most messages that share a commit.
@@ -82,10 +83,11 @@ impl<R: Routes> AggregateActor<R> {
                 }
                 AggregateMsg::Query(slot) => {
                     self.flush(&mut batch).await;
-                    let state = self.load().await.and_then(|live| match exists::<R::Aggregate>(&live.standing) {
-                        true => Ok(&live.state),
-                        false => Err(Error::NotFound),
-                    });
+                    let state =
+                        self.load_latest().await.and_then(|live| match exists::<R::Aggregate>(&live.standing) {
+                            true => Ok(&live.state),
+                            false => Err(Error::NotFound),
+                        });
                     R::answer(Msg::unpack(slot), state);
                 }
             }
@@ -111,6 +113,14 @@ impl<R: Routes> AggregateActor<R> {
         Ok(self.live.insert(live))
     }
 
+    /// Another node may have written since this one did, and a read has no commit that would find out.
+    async fn load_latest(&mut self) -> Result<&mut Live<R>, Error> {
+        if let Some(live) = self.live.take_if(|_| self.core.placement.is_shared) {
+            self.live = Some(live.catch_up(&*self.core.store, &self.stream, |_, _| true).await?);
+        }
+        self.load().await
+    }
+
     async fn command(
         &mut self,
         slot: R::Slot,
@@ -125,7 +135,10 @@ impl<R: Routes> AggregateActor<R> {
         if let Some(outcome) = claim.earlier(&self.core, call).await? {
             return Ok(Handled::Repeat(outcome));
         }
-        let Standing { version, position, .. } = self.load().await?.standing;
+        // `NotFound` is answered without a commit, so like a query it must not rest on old news.
+        let is_absent = self.live.as_ref().is_some_and(|live| !exists::<R::Aggregate>(&live.standing));
+        let live = if is_absent && !creates { self.load_latest().await? } else { self.load().await? };
+        let Standing { version, position, .. } = live.standing;
         batch.start_from(version, position);
         if let Some(reason) =
             self.live.as_ref().and_then(|live| life_cycle_refusal::<R::Aggregate, _>(&live.standing, creates))
@@ -147,7 +160,7 @@ impl<R: Routes> AggregateActor<R> {
         command.decide(&live.state, &mut decided);
         let events = match decided.0 {
             Verdict::Events(events) if events.is_empty() => {
-                return Ok((Vec::new(), Answer::Accepted(live.standing.version)));
+                return Ok((Vec::new(), Answer::Accepted(live.standing.version, 0)));
             }
             Verdict::Events(events) => events,
             Verdict::Refused(refusal) => return refused(refusal),
@@ -171,7 +184,8 @@ impl<R: Routes> AggregateActor<R> {
                 (after, bodies)
             }
         };
-        Ok((bodies, Answer::Accepted(self.live.insert(after).standing.version)))
+        let answer = Answer::Accepted(self.live.insert(after).standing.version, bodies.len() as u32);
+        Ok((bodies, answer))
     }
 
     fn record(
@@ -193,6 +207,11 @@ impl<R: Routes> AggregateActor<R> {
         Ok((live, bodies))
     }
 
+    async fn commit(&mut self, commit: Commit) -> Result<Position, Failure> {
+        let fences = self.core.placement.fences_for(&self.stream)?;
+        Ok(self.core.commit(Commit { fences, ..commit }).await?)
+    }
+
     async fn flush(&mut self, batch: &mut Batch) {
         if batch.is_empty() {
             return;
@@ -200,7 +219,7 @@ impl<R: Routes> AggregateActor<R> {
         let mut batch = std::mem::take(batch);
         let events = batch.events();
         let last = match batch.take_commit(&self.stream) {
-            Some(commit) => self.core.commit(commit).await.map_err(Failure::from),
+            Some(commit) => self.commit(commit).await,
             None => Ok(Position::ZERO),
         };
         match (&last, &mut self.live) {

@@ -71,12 +71,12 @@ impl Batch {
         for (reply, answer) in self.waiting {
             reply.send(before.clone().and_then(|before| match answer {
                 Answer::Refused(reason) => Err(Failure::Refused(reason)),
-                Answer::Accepted(version) => {
+                Answer::Accepted(version, events) => {
                     let position = match version.get() - base.get() {
                         0 => base_position,
                         events => Position::new(before.get() + events),
                     };
-                    Ok(Receipt { stream: stream.clone(), version, position, repeat: false })
+                    Ok(Receipt { stream: stream.clone(), version, position, events, repeat: false })
                 }
             }));
         }

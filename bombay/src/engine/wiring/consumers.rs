@@ -58,6 +58,7 @@ impl<P: 'static> Plan<P> {
     }
 
     fn dispatcher<S: 'static>(&mut self, kind: Kind, name: &'static str) {
+        self.sagas.push(name);
         self.consumer(format!("commands:{name}"), TypeId::of::<S>(), move |site| Dispatcher {
             core: site.core.clone(),
             router: site.router.clone(),

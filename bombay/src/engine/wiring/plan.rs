@@ -60,6 +60,7 @@ pub(in crate::engine) struct Plan<P> {
     pub(in crate::engine) links: Vec<Link>,
     pub(in crate::engine) layouts: Vec<CommandLayout>,
     pub(in crate::engine) event_names: Vec<(&'static str, Vec<&'static str>)>,
+    pub(in crate::engine) sagas: Vec<&'static str>,
     pub(super) readers: Vec<Reader>,
     claimed: BTreeSet<String>,
     mistake: Option<Error>,
@@ -76,6 +77,7 @@ impl<P> Default for Plan<P> {
             links: Vec::new(),
             layouts: Vec::new(),
             event_names: Vec::new(),
+            sagas: Vec::new(),
             readers: Vec::new(),
             claimed: BTreeSet::new(),
             mistake: None,
@@ -107,11 +109,7 @@ impl<P> Plan<P> {
         build: impl FnOnce(&ConsumerSite<'_, P>) -> C + 'static,
     ) {
         let start = move |site: &ConsumerSite<'_, P>, name: String, options: ConsumerOptions| -> Starting {
-            let (consumer, core) = (build(site), site.core.clone());
-            Box::pin(async move {
-                let cursor = runner::checkpoint(&core, &name, &options).await?;
-                Ok(runner::start(consumer, core, name, options, cursor))
-            })
+            Box::pin(runner::start(build(site), site.core.clone(), name, options))
         };
         self.consumers.push(PlannedConsumer { name, owner, start: Box::new(start) });
     }

@@ -13,10 +13,12 @@ use super::{CommandBus, Handler, Host, Routes, Wiring};
 use crate::bus::call::Signature;
 use crate::bus::router::Route;
 use crate::bus::stream::Kind;
-use crate::domain::key::key_text;
+use crate::domain::codec;
+use crate::domain::key::{Key, bytes_of, key_text};
 use crate::domain::shape::Shape;
 use crate::engine::diagram::{CommandLayout, Link, Node};
 use crate::engine::effect::{Perform, Turns};
+use crate::engine::guarded;
 use crate::engine::host::Lift;
 use crate::{Effect, Event, Stored, Target};
 
@@ -38,6 +40,10 @@ fn owner<T: Target>(kind: Kind) -> String {
     format!("{} {}", if kind == Kind::Effect { "effect" } else { "aggregate" }, T::NAME)
 }
 
+fn fingerprint(shape: fn() -> Shape) -> u32 {
+    guarded(|| codec::encode(&shape())).map_or(0, |shape| xxhash_rust::xxh3::xxh3_64(&shape) as u32)
+}
+
 impl<P> Plan<P> {
     fn target<T: Target>(&mut self, kind: Kind) {
         self.name("the aggregate or effect", T::NAME);
@@ -54,8 +60,16 @@ impl<P> Plan<P> {
         shape: fn() -> Shape,
     ) -> Signature {
         self.readers.push(Reader { name: command, was, ..Reader::new(&owner::<T>(kind), Role::Command, shape) });
-        let signature =
-            Signature { kind, target: T::NAME, command, was, type_id: TypeId::of::<C>(), id_text: key_text::<T::Id> };
+        let signature = Signature {
+            kind,
+            target: T::NAME,
+            command,
+            was,
+            type_id: TypeId::of::<C>(),
+            shape: fingerprint(shape),
+            id_text: key_text::<T::Id>,
+            is_id: |bytes| T::Id::read(bytes).is_some_and(|id| bytes_of(&id) == bytes),
+        };
         self.signatures.push(signature);
         let target = if kind == Kind::Effect { Node::Effect(T::NAME) } else { Node::Aggregate(T::NAME) };
         self.links.push(Link(Node::Command(signature.type_id), target));

@@ -89,8 +89,8 @@ impl Port for Embedded {
         self.published.head.clone()
     }
 
-    fn freeze(&self) -> Result<Shared<dyn Read>, Error> {
-        Ok(Shared::new(View::clone(&*self.view()?)))
+    fn freeze(&self) -> Pending<'_, Shared<dyn Read>> {
+        Box::pin(async { Ok(Shared::new(View::clone(&*self.view()?)) as Shared<dyn Read>) })
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {

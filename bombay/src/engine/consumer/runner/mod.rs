@@ -1,174 +1,206 @@
-//! Drives one consumer until the bus stops.
+//! Drives one consumer, over this node's partitions, until the bus stops.
 //!
 //! After any failure but a record's own, it forgets what it holds in memory and starts again from
 //! the stored checkpoint, which also settles a commit whose outcome was unknown.
 
 mod batch;
 mod retry;
+mod stored;
 
+use std::collections::HashMap;
 use std::pin::pin;
+use std::time::Duration;
 
 use bombay_runtime::platform::{self, Shared, catch_panic_async};
 use futures_util::future::{Either, select};
 use tokio::sync::{mpsc, watch};
 
-use super::letter::{self, Letter};
+use super::checkpoint::Checkpoint;
 use super::options::ConsumerOptions;
 use super::parking::Parking;
 use super::status::{Asked, Handle, Progress, Request};
 use super::{Consumer, Delivery, Setback};
-use crate::domain::codec;
 use crate::engine::context::{Core, Setbacks, until_stopped};
+use crate::engine::placement::Share;
 use crate::store::Access;
-use crate::store::port::{Commit, Span, Table};
+use crate::store::partition::Partitions;
+use crate::store::{leases::Fence, port::Commit};
 use crate::{Error, Position};
 
 /// Operators' requests that may wait. Past it they wait to be queued.
 const REQUESTS: usize = 16;
+/// How long a batch may take to reach its commit once the bus stops.
+const GRACE: Duration = Duration::from_secs(1);
 
 struct Runner<C> {
     consumer: C,
     core: Shared<Core>,
     name: String,
     options: ConsumerOptions,
+    /// The leases under which memory was loaded.
+    share: Partitions,
+    fences: Vec<Fence>,
+    /// The partitions whose records it handles.
+    covers: Partitions,
     cursor: Position,
-    /// The stored checkpoint. The cursor runs ahead of it over records that change nothing.
-    saved: Option<Position>,
+    /// The cursor runs ahead of it over records that change nothing.
+    saved: Checkpoint,
     parking: Parking,
+    /// Records whose SQL the store turned down, with why.
+    rejected: HashMap<Position, Error>,
     stopped: Option<String>,
     loaded: bool,
     has_caught_up: bool,
     progress: watch::Sender<Progress>,
 }
 
-/// Reads where a consumer stands, and fixes where a new one begins.
-pub(in crate::engine) async fn checkpoint(
-    core: &Core,
-    name: &str,
-    options: &ConsumerOptions,
-) -> Result<Position, Error> {
-    if let Some(saved) = saved_checkpoint(core, name).await? {
-        return Ok(saved);
-    }
-    if !options.skips_history || core.access == Access::ReadOnly {
-        return Ok(Position::ZERO);
-    }
-    let head = *core.store.head().borrow();
-    let mut commit = Commit::default();
-    commit.put(Table::Checkpoints, name.into(), codec::encode(&head)?);
-    core.commit(commit).await?;
-    Ok(head)
+struct Inputs {
+    asked: mpsc::Receiver<Asked>,
+    head: watch::Receiver<Position>,
+    shares: watch::Receiver<Share>,
+    stop: watch::Receiver<bool>,
 }
 
-async fn saved_checkpoint(core: &Core, name: &str) -> Result<Option<Position>, Error> {
-    core.store.get(Table::Checkpoints, name.as_bytes()).await?.map(|bytes| codec::decode(&bytes)).transpose()
-}
-
-pub(in crate::engine) fn start<C: Consumer>(
+pub(in crate::engine) async fn start<C: Consumer>(
     consumer: C,
     core: Shared<Core>,
     name: String,
     options: ConsumerOptions,
-    cursor: Position,
-) -> Handle {
-    let (requests, asked) = mpsc::channel(REQUESTS);
+) -> Result<Handle, Error> {
+    let saved = stored::first_checkpoint(&core, &name, &options).await?;
+    let (cursor, (requests, asked)) = (saved.lowest(Partitions::ALL), mpsc::channel(REQUESTS));
     let read_only = core.access == Access::ReadOnly;
-    // Until it has read its dead letters, a retry may be due.
-    let unknown = Progress { next_retry: crate::Timestamp::MIN, ..Progress::at(cursor) };
-    let (progress, watched) = watch::channel(if read_only { Progress::at(cursor) } else { unknown });
-    let gone = if read_only { Error::ReadOnly } else { Error::ShutDown };
-    let handle = Handle { name: name.clone(), progress: watched, requests, gone };
+    let (progress, watched) =
+        watch::channel(Progress::at(cursor, if read_only { Partitions::ALL } else { Partitions::NONE }));
+    let (gone, partitions) = (
+        if read_only { Error::ReadOnly } else { Error::ShutDown },
+        consumer.pinned().map_or(Partitions::ALL, Into::into),
+    );
+    let handle = Handle { name: name.clone(), partitions, progress: watched, requests, gone };
     if !read_only {
-        let stop = core.stop.subscribe();
-        let parking = Parking::default();
+        let inputs = Inputs {
+            asked,
+            head: core.store.head(),
+            shares: core.placement.share.subscribe(),
+            stop: core.stop.subscribe(),
+        };
+        let (share, covers, fences, parking, rejected) = Default::default();
+        let (stopped, loaded, has_caught_up) = Default::default();
         let runner = Runner {
             consumer,
             core,
             name,
             options,
+            share,
+            fences,
+            covers,
             cursor,
-            saved: None,
+            saved,
             parking,
-            stopped: None,
-            loaded: false,
-            has_caught_up: false,
+            rejected,
+            stopped,
+            loaded,
+            has_caught_up,
             progress,
         };
-        platform::spawn(runner.run(stop, asked));
+        platform::spawn(runner.run(inputs));
     }
-    handle
+    Ok(handle)
 }
 
 impl<C: Consumer> Runner<C> {
-    async fn run(mut self, mut stop: watch::Receiver<bool>, mut asked: mpsc::Receiver<Asked>) {
-        until_stopped(&mut stop, self.supervise(&mut asked)).await;
-        if self.loaded && self.saved.unwrap_or_default() < self.cursor {
-            // Only spares the next start some reading, so it may fail.
-            let _ = self.commit(Commit::default(), self.cursor).await;
+    async fn run(mut self, mut inputs: Inputs) {
+        let mut stop = inputs.stop.clone();
+        let mut working = pin!(async {
+            self.supervise(&mut inputs).await;
+            if self.loaded && self.unsaved(self.cursor) > 0 {
+                // Only spares the next start some reading, so it may fail.
+                let _ = self.commit(Commit::default(), self.cursor, self.covers).await;
+            }
+        });
+        if until_stopped(&mut stop, &mut working).await.is_none() {
+            platform::timeout(GRACE, working).await;
         }
     }
 
-    async fn supervise(&mut self, asked: &mut mpsc::Receiver<Asked>) {
-        let mut head = self.core.store.head();
-        let mut setbacks = Setbacks::default();
-        let mut request = None;
-        loop {
-            let end = *head.borrow_and_update();
+    async fn supervise(&mut self, inputs: &mut Inputs) {
+        let (mut setbacks, mut request) = (Setbacks::default(), None);
+        while !*inputs.stop.borrow() {
+            self.follow(&inputs.shares.borrow_and_update());
+            let end = *inputs.head.borrow_and_update();
             let stepped = catch_panic_async(self.step(end, request.take())).await;
             match stepped.unwrap_or_else(|panic| Err(Error::Panicked(panic.to_string()))) {
                 Ok(()) => {
                     setbacks = Setbacks::default();
                     self.publish();
-                    request = self.wait_for_work(&mut head, asked).await;
+                    request = self.wait_for_work(inputs).await;
+                }
+                Err(Error::Moved) => {
+                    self.loaded = false;
+                    self.core.placement.doubt.notify_one();
+                    until_stopped(&mut inputs.stop, inputs.shares.changed()).await;
                 }
                 Err(error) => {
                     self.loaded = false;
                     let stalled = setbacks.record(&self.name, error);
                     self.progress.send_modify(|progress| progress.trouble.clone_from(&stalled));
                     if let Some(stalled) = stalled {
-                        std::iter::from_fn(|| asked.try_recv().ok())
+                        std::iter::from_fn(|| inputs.asked.try_recv().ok())
                             .for_each(|(_, reply)| reply.send(Err(stalled.clone())));
                     }
-                    setbacks.pause().await;
+                    until_stopped(&mut inputs.stop, setbacks.pause()).await;
                 }
             }
         }
     }
 
-    async fn wait_for_work(
-        &mut self,
-        head: &mut watch::Receiver<Position>,
-        asked: &mut mpsc::Receiver<Asked>,
-    ) -> Option<Asked> {
-        let (cursor, stopped, clock) = (self.cursor, self.stopped.is_some(), &self.core.clock);
+    /// Starts afresh when a lease that it runs under has come, gone, or been away.
+    fn follow(&mut self, leases: &Share) {
+        let pin = self.consumer.pinned();
+        let share = pin.map_or(leases.mine, |pin| leases.mine.shared_with(pin.into()));
+        let fences = leases.fences(share);
+        if (share, &fences) != (self.share, &self.fences) {
+            self.covers = if pin.is_some() && share != Partitions::NONE { Partitions::ALL } else { share };
+            (self.share, self.fences, self.loaded, self.stopped) = (share, fences, false, None);
+        }
+    }
+
+    fn is_reading(&self) -> bool {
+        self.stopped.is_none() && self.covers != Partitions::NONE
+    }
+
+    async fn wait_for_work(&mut self, Inputs { asked, head, shares, stop }: &mut Inputs) -> Option<Asked> {
+        let (cursor, is_reading, clock) = (self.cursor, self.is_reading(), &self.core.clock);
         let (retry_at, _) = self.parking.next_retry();
-        if clock.has_reached(retry_at) || (!stopped && *head.borrow() > cursor) {
+        if clock.has_reached(retry_at) || (is_reading && *head.borrow() > cursor) {
             platform::yield_now().await;
         }
         let records = async {
-            if stopped || head.wait_for(|head| *head > cursor).await.is_err() {
+            if !is_reading || head.wait_for(|head| *head > cursor).await.is_err() {
                 std::future::pending::<()>().await;
             }
         };
-        match select(pin!(asked.recv()), select(pin!(records), pin!(clock.reached(retry_at)))).await {
+        let (records, retry, moved, request) =
+            (pin!(records), pin!(clock.reached(retry_at)), pin!(shares.changed()), pin!(asked.recv()));
+        match until_stopped(stop, select(request, select(records, select(retry, moved)))).await? {
             Either::Left((Some(request), _)) => Some(request),
             // The bus has gone, and is about to stop this task.
-            Either::Left((None, _)) => std::future::pending().await,
+            Either::Left((None, _)) => until_stopped(stop, std::future::pending()).await,
             Either::Right(_) => None,
         }
     }
 
     async fn step(&mut self, end: Position, asked: Option<Asked>) -> Result<(), Error> {
-        if !self.loaded {
-            self.load().await?;
-        }
         if let Some((request, reply)) = asked {
             let served = self.serve(request).await;
             // Published first, so that a wait which follows the answer sees its effect.
-            self.publish();
+            if served.is_ok() {
+                self.publish();
+            }
             reply.send(served.clone().flatten());
             served.map(drop)?;
         }
+        self.load().await?;
         let (retry_at, position) = self.parking.next_retry();
         if self.core.clock.has_reached(retry_at) {
             // Any other failure is recorded in the letter. This one means that memory is out of date.
@@ -176,11 +208,11 @@ impl<C: Consumer> Runner<C> {
                 return Err(Error::Conflict);
             }
         }
-        if self.stopped.is_none() && self.cursor < end {
+        if self.is_reading() && self.cursor < end {
             self.advance(end).await?;
         }
-        if self.cursor >= end && !self.has_caught_up {
-            self.consumer.caught_up().await?;
+        if self.is_reading() && self.cursor >= end && !self.has_caught_up {
+            self.consumer.caught_up(&self.fences).await?;
             self.has_caught_up = true;
         }
         Ok(())
@@ -188,6 +220,7 @@ impl<C: Consumer> Runner<C> {
 
     /// The inner result is for the operator; the outer one is the runner's own failure.
     async fn serve(&mut self, request: Request) -> Result<Result<(), Error>, Error> {
+        self.load().await?;
         match request {
             Request::Retry(position) => self.retry(position).await,
             Request::Discard(position) => self.discard(position).await,
@@ -198,46 +231,21 @@ impl<C: Consumer> Runner<C> {
         }
     }
 
-    async fn load(&mut self) -> Result<(), Error> {
-        self.saved = saved_checkpoint(&self.core, &self.name).await?;
-        if self.saved.is_none() {
-            self.consumer.reset().await?;
+    async fn handle(&mut self, work: &mut C::Work, delivery: &Delivery) -> Result<(), Setback> {
+        if let Some(error) = self.rejected.get(&delivery.record.position) {
+            return Err(Setback::Failed(error.clone()));
         }
-        self.cursor = self.saved.unwrap_or_default();
-        self.parking = Parking::default();
-        let (mut span, mut more) = (Span::prefix(&letter::prefix(&self.name)), true);
-        while more {
-            let page = self.core.store.scan(Table::DeadLetters, &span, 1_024).await?;
-            more = page.more;
-            for (key, value) in page.items {
-                if let Letter { parks: Some(lane), retry_at, .. } = codec::decode(&value)? {
-                    self.parking.park(lane, letter::parse_key(&key)?.1, retry_at);
-                }
-                span.from = Span::after(&key);
-            }
+        if let Some(error) = &delivery.unplaced {
+            return Err(Setback::Unwanted(error.to_string()));
         }
-        self.loaded = true;
-        Ok(())
-    }
-
-    /// Stores `commit` with the checkpoint, unless someone else has moved the checkpoint.
-    async fn commit(&mut self, mut commit: Commit, cursor: Position) -> Result<(), Error> {
-        let name = self.name.as_bytes();
-        commit.expect(Table::Checkpoints, name.to_vec(), self.saved.as_ref().map(codec::encode).transpose()?);
-        commit.put(Table::Checkpoints, name.to_vec(), codec::encode(&cursor)?);
-        self.core.commit(commit).await?;
-        (self.cursor, self.saved) = (cursor, Some(cursor));
-        Ok(())
-    }
-
-    async fn handle(consumer: &C, work: &mut C::Work, delivery: &Delivery) -> Result<(), Setback> {
-        let handled = catch_panic_async(consumer.handle(work, delivery)).await;
+        let handled = catch_panic_async(self.consumer.handle(work, delivery)).await;
         handled.unwrap_or_else(|panic| Err(Error::Panicked(panic.to_string()).into()))
     }
 
     fn publish(&self) {
         let trouble = self.stopped.clone().map(|reason| Error::Stopped { consumer: self.name.clone(), reason });
         let now = Progress {
+            share: self.share,
             cursor: self.cursor,
             next_retry: self.parking.next_retry().0,
             parked: self.parking.parked(),

@@ -5,49 +5,52 @@ use crate::domain::codec;
 use crate::engine::consumer::letter::{self, Letter};
 use crate::engine::consumer::options::OnFailure;
 use crate::engine::consumer::parking::retry_at;
-use crate::engine::consumer::{Consumer, Delivery, Setback};
+use crate::engine::consumer::{Consumer, Setback};
 use crate::store::port::{Commit, Table};
 use crate::{Error, Position, Timestamp};
 
 impl<C: Consumer> Runner<C> {
     pub(super) async fn retry(&mut self, position: Position) -> Result<Result<(), Error>, Error> {
+        loop {
+            if let Some(outcome) = self.try_again(position).await? {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    /// `None` if its SQL failed in the commit, which the next try will record.
+    async fn try_again(&mut self, position: Position) -> Result<Option<Result<(), Error>>, Error> {
         let mut commit = Commit::default();
-        let Some(mut letter) = self.take_letter(position, &mut commit).await? else { return Ok(Err(Error::NotFound)) };
+        let mut letter = match self.own_letter(position, &mut commit).await? {
+            Ok(letter) => letter,
+            Err(error) => return Ok(Some(Err(error))),
+        };
         if let Some(first) =
             letter.parks.as_ref().and_then(|lane| self.parking.first_in(lane)).filter(|first| *first != position)
         {
-            return Ok(Err(Error::Invalid(format!(
+            return Ok(Some(Err(Error::Invalid(format!(
                 "it waits behind the dead letter at position {first}, which must go first"
-            ))));
+            )))));
         }
-        let record = self.core.store.record_at(position).await?;
-        let mut work = C::Work::default();
-        let handled = match self.consumer.lane(&record) {
-            Some(lane) => Self::handle(&self.consumer, &mut work, &Delivery { record, lane, is_retry: true }).await,
+        let (record, mut work) = (self.core.store.record_at(position).await?, C::Work::default());
+        let handled = match self.delivery(record, true) {
+            Some(delivery) => self.handle(&mut work, &delivery).await,
             None => Ok(()),
         };
         self.loaded = false;
-        let outcome = match handled {
+        letter.attempts = letter.attempts.saturating_add(1);
+        let (outcome, parks) = match handled {
+            Ok(()) => (Ok(()), false),
             Err(Setback::Interrupted(error)) => return Err(error),
-            Ok(()) => {
-                self.consumer.finish(&mut work, &mut commit);
-                self.release(&mut letter, position, &mut commit).await?;
-                Ok(())
-            }
-            Err(Setback::Unwanted(reason)) => {
-                self.release(&mut letter, position, &mut commit).await?;
-                Err(Error::Handler(reason))
-            }
-            Err(Setback::Failed(error)) => {
-                if self.options.on_failure == OnFailure::Skip {
-                    self.release(&mut letter, position, &mut commit).await?;
-                }
-                Err(error)
-            }
+            Err(Setback::Unwanted(reason)) => (Err(Error::Handler(reason)), false),
+            Err(Setback::Failed(error)) => (Err(error), self.parks_after(letter.attempts)),
         };
+        self.consumer.finish(&mut work, &mut commit);
+        if !parks {
+            self.release(&mut letter, position, &mut commit).await?;
+        }
         if let Err(error) = &outcome {
             (letter.reason, letter.time) = (error.to_string(), self.core.clock.now());
-            letter.attempts = letter.attempts.saturating_add(1);
             letter.retry_at =
                 retry_at(self.options.on_failure, letter.attempts, letter.time).filter(|_| letter.parks.is_some());
             if let Some(lane) = &letter.parks {
@@ -55,20 +58,24 @@ impl<C: Consumer> Runner<C> {
             }
             letter.store(&self.name, position, &mut commit)?;
         }
-        self.commit(commit, self.cursor).await?;
-        self.consumer.committed(work);
-        self.loaded = true;
-        Ok(outcome)
+        let is_stored = self.commit(commit, self.cursor, self.covers).await?;
+        Ok(is_stored.then(|| self.consumer.committed(work)).map(|()| outcome))
     }
 
     pub(super) async fn discard(&mut self, position: Position) -> Result<Result<(), Error>, Error> {
         let mut commit = Commit::default();
-        let Some(mut letter) = self.take_letter(position, &mut commit).await? else { return Ok(Err(Error::NotFound)) };
+        let mut letter = match self.own_letter(position, &mut commit).await? {
+            Ok(letter) => letter,
+            Err(error) => return Ok(Err(error)),
+        };
         self.loaded = false;
         self.release(&mut letter, position, &mut commit).await?;
-        self.commit(commit, self.cursor).await?;
-        self.loaded = true;
-        Ok(Ok(()))
+        self.commit(commit, self.cursor, self.covers).await.map(|_| Ok(()))
+    }
+
+    async fn own_letter(&mut self, position: Position, commit: &mut Commit) -> Result<Result<Letter, Error>, Error> {
+        let letter = self.take_letter(position, commit).await?.ok_or(Error::NotFound);
+        Ok(letter.and_then(|letter| if self.covers.has(letter.partition) { Ok(letter) } else { Err(Error::Moved) }))
     }
 
     /// Reads a letter and removes it in `commit`, which conflicts if the letter has changed by then.

@@ -135,15 +135,11 @@ impl<S: Saga> SagaRunner<S> {
 impl<S: Saga> Consumer for SagaRunner<S> {
     type Work = BTreeMap<Vec<u8>, Touched<S>>;
 
-    /// A record that cannot be correlated takes its source's lane, and fails when it is handled.
-    fn lane(&self, record: &Record) -> Option<Vec<u8>> {
-        self.instance_of(record).unwrap_or_else(|_| Some(record.stream.clone()))
+    fn lane(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
+        self.instance_of(record)
     }
 
     async fn handle(&self, work: &mut Self::Work, Delivery { record, lane, .. }: &Delivery) -> Result<(), Setback> {
-        if *lane == record.stream {
-            return Ok(self.instance_of(record).map(drop)?);
-        }
         let (mut live, mut touched) = match work.get_mut(lane).and_then(|touched| touched.live.take()) {
             Some(live) => (live, work.get_mut(lane)),
             None => {

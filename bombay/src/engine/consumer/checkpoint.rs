@@ -1,0 +1,64 @@
+//! A consumer's stored progress: one position for all partitions, and a later one for any that has its own.
+//!
+//! A node with every partition writes the first, and a node with some writes theirs, so a store can go
+//! from one node to a cluster and back.
+
+use std::collections::BTreeMap;
+
+use crate::domain::codec;
+use crate::store::partition::{Partition, Partitions};
+use crate::store::port::{Commit, Port, Span, Table};
+use crate::{Error, Position};
+
+#[derive(Clone, Default)]
+pub(super) struct Checkpoint(BTreeMap<Option<Partition>, Position>);
+
+fn key(consumer: &str, partition: Option<Partition>) -> Vec<u8> {
+    consumer.bytes().chain(partition.into_iter().flat_map(|partition| [0, partition.index() as u8])).collect()
+}
+
+impl Checkpoint {
+    pub(super) async fn read(store: &(dyn Port + 'static), consumer: &str) -> Result<Self, Error> {
+        let span = Span { from: key(consumer, None), until: Some([consumer.as_bytes(), &[1]].concat()) };
+        let stored: BTreeMap<_, _> =
+            store.entries(Table::Checkpoints, span, 2 * Partition::COUNT).await?.into_iter().collect();
+        let slots = Partitions::ALL.iter().map(Some).chain([None]);
+        let found = slots
+            .filter_map(|slot| Some(codec::decode(stored.get(&key(consumer, slot))?).map(|position| (slot, position))));
+        found.collect::<Result<_, _>>().map(Self)
+    }
+
+    pub(super) fn is_new(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn of(&self, partition: Partition) -> Position {
+        self.0.get(&None).max(self.0.get(&Some(partition))).copied().unwrap_or_default()
+    }
+
+    /// Every record up to here has been handled in all of `partitions`.
+    pub(super) fn lowest(&self, partitions: Partitions) -> Position {
+        partitions.iter().map(|partition| self.of(partition)).min().unwrap_or_default()
+    }
+
+    /// Raises `partitions` to `cursor` in `commit`, which conflicts if someone else has moved them.
+    pub(super) fn raised(
+        &self,
+        consumer: &str,
+        partitions: Partitions,
+        cursor: Position,
+        commit: &mut Commit,
+    ) -> Result<Self, Error> {
+        let slots: Vec<_> =
+            if partitions == Partitions::ALL { vec![None] } else { partitions.iter().map(Some).collect() };
+        let mut raised = self.clone();
+        for slot in slots {
+            let (before, key) = (self.0.get(&slot), key(consumer, slot));
+            let after = before.map_or(cursor, |before| cursor.max(*before));
+            commit.expect(Table::Checkpoints, key.clone(), before.map(codec::encode).transpose()?);
+            commit.put(Table::Checkpoints, key, codec::encode(&after)?);
+            raised.0.insert(slot, after);
+        }
+        Ok(raised)
+    }
+}

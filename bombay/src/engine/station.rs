@@ -1,0 +1,82 @@
+//! This node's consumers and timer, and what anyone in the cluster can ask of them.
+
+use bombay_runtime::platform::Shared;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use super::consumer::status::{Handle, Request};
+use super::context::{Core, until_stopped};
+use crate::bus::router::Router;
+use crate::store::partition::Partitions;
+use crate::{ConsumerStatus, Error, Position, Timestamp};
+
+/// Its variants are part of the wire format.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Errand {
+    /// Wait until this consumer has reached the position.
+    Await(String, Position),
+    /// Wait until all have reached the position, and nothing is due.
+    Settle(Position),
+    Ask(String, Request),
+    Status,
+}
+
+pub(crate) struct Station {
+    pub(crate) core: Shared<Core>,
+    pub(crate) router: Shared<Router>,
+    pub(crate) consumers: Vec<Handle>,
+    /// Each told command holds a receiver until it is answered.
+    pub(super) telling: watch::Sender<()>,
+}
+
+impl Station {
+    pub(super) fn consumer(&self, name: &str) -> Option<&Handle> {
+        self.consumers.iter().find(|consumer| consumer.name == name)
+    }
+
+    /// Never ends by itself while `partitions` are another node's.
+    pub(crate) async fn run(&self, errand: &Errand, partitions: Partitions) -> Result<Vec<ConsumerStatus>, Error> {
+        let named =
+            |name: &str| self.consumer(name).ok_or_else(|| Error::Wiring(format!("the bus does not run `{name}`")));
+        match errand {
+            Errand::Await(name, position) => {
+                named(name)?.wait_until(partitions, |progress| progress.cursor >= *position).await?
+            }
+            Errand::Settle(head) => self.settle(*head, partitions).await?,
+            Errand::Ask(name, request) => named(name)?.ask(*request).await?,
+            Errand::Status => {
+                let head = self.core.store.refresh().await?;
+                let mut all = Vec::new();
+                for consumer in &self.consumers {
+                    all.extend(consumer.status(partitions, head).await?);
+                }
+                return Ok(all);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    async fn settle(&self, head: Position, partitions: Partitions) -> Result<(), Error> {
+        let Core { clock, timers, placement, .. } = &*self.core;
+        self.telling.closed().await;
+        for consumer in &self.consumers {
+            consumer
+                .wait_until(partitions, |progress| progress.cursor >= head && !clock.has_reached(progress.next_retry))
+                .await?;
+        }
+        if placement.share.borrow().mine != Partitions::ALL {
+            timers.lower_to(Timestamp::MIN);
+        }
+        let idle = async {
+            let mut timers = timers.0.subscribe();
+            let state = timers
+                .wait_for(|timer| timer.stalled.is_some() || !(timer.firing || clock.has_reached(timer.floor)))
+                .await;
+            state.ok().and_then(|timer| timer.stalled.clone()).map_or(Ok(()), Err)
+        };
+        until_stopped(&mut self.core.stop.subscribe(), idle).await.ok_or(Error::ShutDown)??;
+        self.core.snapshotter.taking.closed().await;
+        Ok(())
+    }
+}

@@ -1,0 +1,61 @@
+//! The fixed division of all streams into partitions. The function is part of the stored format.
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Partition(u8);
+
+impl Partition {
+    pub(crate) const COUNT: usize = 64;
+
+    pub(crate) fn of(name: &[u8]) -> Self {
+        Self((xxh3_64(name) % Self::COUNT as u64) as u8)
+    }
+
+    pub(crate) fn index(self) -> usize {
+        usize::from(self.0) % Self::COUNT
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Partitions(u64);
+
+impl Partitions {
+    pub(crate) const NONE: Self = Self(0);
+    pub(crate) const ALL: Self = Self(u64::MAX);
+
+    pub(crate) fn has(self, partition: Partition) -> bool {
+        self.has_all(partition.into())
+    }
+
+    pub(crate) fn has_all(self, others: Self) -> bool {
+        others.without(self) == Self::NONE
+    }
+
+    pub(crate) fn shared_with(self, others: Self) -> Self {
+        Self(self.0 & others.0)
+    }
+
+    pub(crate) fn without(self, others: Self) -> Self {
+        Self(self.0 & !others.0)
+    }
+
+    pub(crate) fn iter(self) -> impl Iterator<Item = Partition> {
+        (0..Partition::COUNT as u8).map(Partition).filter(move |partition| self.has(*partition))
+    }
+}
+
+impl From<Partition> for Partitions {
+    fn from(partition: Partition) -> Self {
+        Self(1 << partition.index())
+    }
+}
+
+impl FromIterator<Partition> for Partitions {
+    fn from_iter<I: IntoIterator<Item = Partition>>(partitions: I) -> Self {
+        Self(partitions.into_iter().fold(0, |all, partition| all | Self::from(partition).0))
+    }
+}

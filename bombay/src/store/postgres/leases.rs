@@ -1,0 +1,73 @@
+//! The leases' three functions, on a connection that waits behind no read and no commit.
+
+use std::time::Duration;
+
+use super::link::Link;
+use super::{Postgres, only};
+use crate::Error;
+use crate::domain::codec;
+use crate::store::leases::{Epoch, Heartbeat, Lease, Leases, Move, NodeId, Roster, Standing};
+use crate::store::port::Pending;
+
+/// A heartbeat that takes longer is better sent afresh.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+pub(super) struct LeaseTable {
+    pub(super) link: Link,
+    schema: String,
+}
+
+impl LeaseTable {
+    pub(super) fn new(settings: &Postgres) -> Result<Self, Error> {
+        Ok(Self { link: Link::new(settings, 1, PATIENCE)?, schema: settings.quoted_schema()? })
+    }
+}
+
+fn columns(Heartbeat { node, standing, lease, suspects }: &Heartbeat) -> (i64, &'static str, i32, Vec<i64>) {
+    let standing = match standing {
+        Standing::Alone => "alone",
+        Standing::Member => "member",
+        Standing::Leaving => "leaving",
+    };
+    (node.0, standing, lease.as_millis().try_into().unwrap_or(i32::MAX), suspects.iter().map(|node| node.0).collect())
+}
+
+impl Leases for LeaseTable {
+    fn renew<'a>(&'a self, heartbeat: &'a Heartbeat) -> Pending<'a, Roster> {
+        Box::pin(async move {
+            let (node, standing, lease, suspects) = columns(heartbeat);
+            let sql = format!("SELECT * FROM {}.renew($1, $2, $3, $4)", self.schema);
+            let rows = self.link.query(&sql, &[&node, &standing, &lease, &suspects]).await?;
+            let row = only(&rows)?;
+            let (holders, epochs): (Vec<Option<i64>>, Vec<i64>) = (row.try_get("holders")?, row.try_get("epochs")?);
+            Ok(Roster {
+                is_admitted: row.try_get("is_admitted")?,
+                has_lapsed: row.try_get("has_lapsed")?,
+                members: row.try_get::<_, Vec<i64>>("members")?.into_iter().map(NodeId).collect(),
+                leases: holders
+                    .into_iter()
+                    .zip(epochs)
+                    .map(|(holder, epoch)| Lease { holder: holder.map(NodeId), epoch: Epoch(epoch) })
+                    .collect(),
+                clock: row.try_get::<_, Option<&[u8]>>("clock")?.map_or(Ok(0), codec::decode)?,
+            })
+        })
+    }
+
+    fn rearrange<'a>(&'a self, heartbeat: &'a Heartbeat, moves: &'a [Move]) -> Pending<'a, ()> {
+        Box::pin(async move {
+            let (node, standing, lease, suspects) = columns(heartbeat);
+            let (partitions, epochs, heirs): (Vec<_>, Vec<_>, Vec<_>) =
+                moves.iter().map(|Move { from, to }| (from.partition.index() as i16, from.epoch.0, to.0)).collect();
+            let sql = format!("SELECT {}.rearrange($1, $2, $3, $4, $5, $6, $7)", self.schema);
+            self.link.query(&sql, &[&node, &standing, &lease, &suspects, &partitions, &epochs, &heirs]).await?;
+            Ok(())
+        })
+    }
+
+    fn leave(&self, node: NodeId) -> Pending<'_, ()> {
+        Box::pin(async move {
+            Ok(self.link.query(&format!("SELECT {}.leave($1)", self.schema), &[&node.0]).await.map(drop)?)
+        })
+    }
+}

@@ -1,0 +1,63 @@
+//! Creates the schema and brings it up to date. Any number of nodes may do so at once.
+
+use tokio_postgres::Client;
+use tokio_postgres::error::SqlState;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::Error;
+use crate::store::Access;
+
+const MIGRATIONS: [&str; 2] = [include_str!("1-core.sql"), include_str!("2-events-view.sql")];
+
+/// The same whatever line endings a checkout has.
+fn checksum(script: &str) -> i64 {
+    xxh3_64(script.replace('\r', "").as_bytes()).cast_signed()
+}
+
+pub(super) async fn migrate(client: &Client, schema: &str, access: Access) -> Result<(), Error> {
+    loop {
+        let applied = applied(client, schema).await?;
+        let Some(script) = MIGRATIONS.get(applied) else { return Ok(()) };
+        if access == Access::ReadOnly {
+            let state =
+                if applied == 0 { "nothing has been stored in" } else { "opening it to write would first migrate" };
+            return Err(Error::NoStore(format!("{state} the schema {schema}")));
+        }
+        // One message, and so one transaction that waits for no client. Whoever comes second fails on the insert.
+        // Creating a schema needs a privilege even where it exists, hence the test.
+        let step = format!(
+            "SELECT pg_advisory_xact_lock(hashtext('bombay'), hashtext('{schema}'));
+             DO $$ BEGIN IF NOT EXISTS (SELECT FROM pg_namespace WHERE '\"' || nspname || '\"' = '{schema}')
+                 THEN CREATE SCHEMA {schema}; END IF; END $$;
+             CREATE TABLE IF NOT EXISTS {schema}.migrations (number integer PRIMARY KEY, checksum bigint NOT NULL);
+             INSERT INTO {schema}.migrations VALUES ({}, {});
+             {}",
+            applied + 1,
+            checksum(script),
+            script.replace("{schema}", schema),
+        );
+        if let Err(error) = client.batch_execute(&step).await
+            && self::applied(client, schema).await? == applied
+        {
+            return Err(error.into());
+        }
+    }
+}
+
+async fn applied(client: &Client, schema: &str) -> Result<usize, Error> {
+    let rows = match client.query(&format!("SELECT checksum FROM {schema}.migrations ORDER BY number"), &[]).await {
+        Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => return Ok(0),
+        rows => rows?,
+    };
+    if rows.len() > MIGRATIONS.len() {
+        return Err(Error::NewerFormat { found: rows.len() as u32, supported: MIGRATIONS.len() as u32 });
+    }
+    for (number, (row, script)) in (1..).zip(rows.iter().zip(MIGRATIONS)) {
+        if row.try_get::<_, i64>(0)? != checksum(script) {
+            return Err(Error::Store(format!(
+                "migration {number} of the schema {schema} is not the one that this program has"
+            )));
+        }
+    }
+    Ok(rows.len())
+}

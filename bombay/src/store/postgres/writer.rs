@@ -1,0 +1,53 @@
+//! The task that sends whatever commits have queued up as one group.
+
+use bombay_runtime::Reply;
+use bombay_runtime::platform::{self, Shared};
+use tokio::sync::{mpsc, watch};
+
+use super::group::Group;
+use super::link::Link;
+use super::raise;
+use crate::Position;
+use crate::store::port::{Commit, CommitError};
+
+/// A group takes no further commit once it has this many, or holds this much.
+const GROUP_COMMITS: usize = 1_024;
+const GROUP_BYTES: usize = 8 << 20;
+
+pub(super) enum Job {
+    Commit(Commit, Reply<Result<Position, CommitError>>),
+    Close,
+}
+
+pub(super) async fn write(link: Link, sql: Shared<str>, head: watch::Sender<Position>, mut queue: mpsc::Receiver<Job>) {
+    let (writer, mut number, mut next) = (platform::random_u64().cast_signed(), 0, queue.recv().await);
+    while next.is_some() {
+        // Those who were just answered may have their next commit ready in a moment.
+        platform::yield_now().await;
+        let (mut group, mut replies) = (Group::default(), Vec::new());
+        while let Some(job) = next.take_if(|job| fits(&group, job)) {
+            match job {
+                Job::Close => queue.close(),
+                Job::Commit(commit, reply) => match group.add(commit) {
+                    Ok(()) => replies.push(reply),
+                    Err(error) => reply.send(Err(error)),
+                },
+            }
+            next = queue.try_recv().ok();
+        }
+        if !replies.is_empty() {
+            number += 1;
+            let answers = group.commit(&link, &sql, Some((writer, number))).await;
+            raise(&head, answers.iter().flatten().copied().max().unwrap_or_default());
+            replies.into_iter().zip(answers).for_each(|(reply, answer)| reply.send(answer));
+        }
+        if next.is_none() {
+            next = queue.recv().await;
+        }
+    }
+}
+
+fn fits(group: &Group, job: &Job) -> bool {
+    let Job::Commit(commit, _) = job else { return true };
+    group.len() == 0 || (group.len() < GROUP_COMMITS && group.bytes < GROUP_BYTES && group.has_room_for(commit))
+}
