@@ -24,6 +24,8 @@ mod reason;
 mod recipient;
 mod reference;
 mod registry;
+#[cfg(feature = "zenoh")]
+pub mod remote;
 mod reply;
 mod send;
 mod signal;

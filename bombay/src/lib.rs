@@ -15,6 +15,7 @@
 //! | `postgres` | no | the PostgreSQL store |
 //! | `tracing` | no | spans that follow a message from its sender to its handler |
 //! | `metrics` | no | mailbox and restart metrics |
+//! | `zenoh` | no | actors in other processes |
 //! | `uuid` | no | UUIDs as ids |
 //! | `tower` | no | a bus as a `tower::Service` |
 //! | `opentelemetry` | no | commands take their trace ids from the current context |

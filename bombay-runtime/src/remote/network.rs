@@ -1,0 +1,160 @@
+//! Where a node listens and dials, and the rule that nothing beyond loopback goes unprotected by accident.
+
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::net::{IpAddr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use super::Error;
+
+/// How a [`Node`](super::Node) reaches others. By default it neither listens nor dials, and it never scouts.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Network {
+    pub(super) listen: Vec<String>,
+    pub(super) connect: Vec<String>,
+    pub(super) tls: Option<Tls>,
+    pub(super) namespace: String,
+    insecure: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Tls {
+    pub authority: PathBuf,
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+impl Default for Network {
+    fn default() -> Self {
+        Self { listen: Vec::new(), connect: Vec::new(), tls: None, namespace: "bombay".into(), insecure: false }
+    }
+}
+
+impl Network {
+    /// Accepts nodes and clients at `tcp/host:port` or `tls/host:port`. It can be repeated.
+    pub fn listen(mut self, endpoint: &str) -> Self {
+        self.listen.push(endpoint.into());
+        self
+    }
+
+    /// Dials `tcp/host:port` or `tls/host:port` in the background, and again whenever the link is lost. It can be
+    /// repeated. A link serves both directions.
+    pub fn connect(mut self, endpoint: &str) -> Self {
+        self.connect.push(endpoint.into());
+        self
+    }
+
+    /// The PEM files for every `tls/` endpoint: the authority that signs the others' certificates, and this node's
+    /// certificate and private key.
+    ///
+    /// Whoever dials this node needs a certificate from `authority`. A node that this one dials may also show one
+    /// from a public authority, so dial private addresses or names, for which none is issued.
+    pub fn mutual_tls(
+        mut self,
+        authority: impl AsRef<Path>,
+        certificate: impl AsRef<Path>,
+        key: impl AsRef<Path>,
+    ) -> Self {
+        let (authority, certificate, key) = (authority.as_ref(), certificate.as_ref(), key.as_ref());
+        self.tls = Some(Tls { authority: authority.into(), certificate: certificate.into(), key: key.into() });
+        self
+    }
+
+    /// Allows `tcp/` endpoints beyond loopback. Whoever reaches one can read and send every message.
+    pub fn insecure(mut self) -> Self {
+        self.insecure = true;
+        self
+    }
+
+    /// Keeps applications on one network apart: 1 to 64 ASCII letters, digits, `-`, `_` or `.`. The default is
+    /// `bombay`. It is no protection.
+    pub fn namespace(mut self, namespace: &str) -> Self {
+        self.namespace = namespace.into();
+        self
+    }
+
+    /// Reads the PEM files, so it is not for an async worker.
+    pub(super) fn check(&self) -> Result<(), Error> {
+        if !(1..=64).contains(&self.namespace.len()) || !self.namespace.bytes().all(is_plain) {
+            return Err(Error::Name("a namespace is 1 to 64 ASCII letters, digits, `-`, `_` or `.`".into()));
+        }
+        self.listen.iter().chain(&self.connect).try_for_each(|endpoint| self.check_endpoint(endpoint))?;
+        self.tls.iter().try_for_each(|tls| {
+            check_pem(&tls.authority, "CERTIFICATE")?;
+            check_pem(&tls.certificate, "CERTIFICATE")?;
+            check_pem(&tls.key, "PRIVATE KEY")
+        })
+    }
+
+    fn check_endpoint(&self, endpoint: &str) -> Result<(), Error> {
+        match endpoint.split_once('/').map(|(protocol, address)| (protocol, is_loopback(address))) {
+            Some(("tcp", Some(loopback))) if loopback || self.insecure => Ok(()),
+            Some(("tcp", Some(_))) => Err(Error::Unprotected(endpoint.into())),
+            Some(("tls", Some(_))) if self.tls.is_some() => Ok(()),
+            Some(("tls", Some(_))) => Err(Error::NoCertificates(endpoint.into())),
+            _ => Err(Error::Endpoint(endpoint.into())),
+        }
+    }
+}
+
+pub(super) fn is_plain(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)
+}
+
+/// `None` unless it is exactly `host:port`. Zenoh would read a suffix as options, which can turn TLS checks off.
+fn is_loopback(address: &str) -> Option<bool> {
+    if let Ok(address) = address.parse::<SocketAddr>() {
+        return Some(IpAddr::is_loopback(&address.ip()));
+    }
+    let (host, port) = address.split_once(':')?;
+    let valid = (1..=200).contains(&host.len()) && host.bytes().all(is_plain) && port.parse::<u16>().is_ok();
+    valid.then_some(host == "localhost")
+}
+
+/// Dialling happens in the background, where a wrong path would fail for ever without a word.
+fn check_pem(path: &Path, label: &str) -> Result<(), Error> {
+    let unusable = |reason: String| Error::Pem { path: path.into(), reason };
+    if path.to_str().is_none_or(|path| path.contains([';', '#', '?'])) {
+        return Err(unusable("its path must be UTF-8, without `;`, `#` or `?`".into()));
+    }
+    let text = std::fs::read_to_string(path).map_err(|cause| unusable(cause.to_string()))?;
+    if text.contains(&format!("{label}-----")) { Ok(()) } else { Err(unusable(format!("it holds no PEM {label}"))) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plain_tcp_beyond_loopback_needs_the_opt_out() {
+        for endpoint in ["tcp/0.0.0.0:7447", "tcp/[::]:7447", "tcp/192.0.2.1:7447", "tcp/localhost.invalid:7447"] {
+            for network in [Network::default().listen(endpoint), Network::default().connect(endpoint)] {
+                let refused = Err(Error::Unprotected(endpoint.into()));
+                assert_eq!(network.check(), refused);
+                assert_eq!(network.clone().mutual_tls("a", "b", "c").check(), refused);
+                assert_eq!(network.insecure().check(), Ok(()));
+            }
+        }
+        for endpoint in ["tcp/127.0.0.1:7447", "tcp/[::1]:7447", "tcp/localhost:7447"] {
+            assert_eq!(Network::default().listen(endpoint).check(), Ok(()));
+        }
+    }
+
+    #[test]
+    fn an_endpoint_is_a_protocol_a_host_and_a_port_and_nothing_more() {
+        for endpoint in ["", "localhost:1", "udp/localhost:1", "tcp/localhost", "tls/localhost:1#enable_mtls=false"] {
+            assert_eq!(Network::default().insecure().listen(endpoint).check(), Err(Error::Endpoint(endpoint.into())));
+        }
+        let bare = Network::default().insecure().connect("tls/localhost:1");
+        assert_eq!(bare.check(), Err(Error::NoCertificates("tls/localhost:1".into())));
+    }
+
+    #[test]
+    fn a_namespace_is_one_plain_chunk() {
+        for namespace in ["", "*", "a/b", "@a", &"x".repeat(65)] {
+            assert!(matches!(Network::default().namespace(namespace).check(), Err(Error::Name(_))));
+        }
+    }
+}

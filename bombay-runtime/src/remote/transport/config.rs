@@ -1,0 +1,59 @@
+//! A [`Network`] as Zenoh's configuration. Each default that scouts, waits or is unbounded is replaced here.
+
+use alloc::format;
+use alloc::string::ToString;
+
+use serde_json::json;
+
+use super::MAX_MESSAGE;
+use crate::remote::Network;
+
+pub(super) fn config(network: &Network) -> zenoh::Result<zenoh::Config> {
+    let tls = network.tls.as_ref().map_or(json!({}), |tls| {
+        json!({
+            "enable_mtls": true,
+            "close_link_on_expiration": true,
+            "root_ca_certificate": tls.authority,
+            "listen_certificate": tls.certificate,
+            "listen_private_key": tls.key,
+            "connect_certificate": tls.certificate,
+            "connect_private_key": tls.key,
+        })
+    });
+    let config = json!({
+        // Only routers pass messages on, so that any connected graph of nodes will do.
+        "mode": "router",
+        "listen": { "endpoints": network.listen },
+        "connect": {
+            "endpoints": network.connect,
+            "timeout_ms": -1,
+            "exit_on_failure": false,
+            "retry": { "period_init_ms": 100, "period_max_ms": 1000, "period_increase_factor": 2 },
+        },
+        "scouting": { "delay": 0, "multicast": { "enabled": false }, "gossip": { "enabled": false } },
+        "timestamping": { "enabled": false },
+        "adminspace": { "enabled": false },
+        "transport": { "link": {
+            "tls": tls,
+            // Twice what a node sends, so that a client's oversized frame can still be answered.
+            "rx": { "max_message_size": 2 * MAX_MESSAGE },
+            // A link that takes nothing holds up the thread that sends, until it is closed.
+            "tx": { "queue": { "congestion_control": { "block": { "wait_before_close": 2_000_000 } } } },
+        } },
+        // Routing, not protection: a node that knew of another's front door would copy each client's query to it.
+        "access_control": {
+            "enabled": true,
+            "default_permission": "allow",
+            "rules": [{
+                "id": "front-doors",
+                "permission": "deny",
+                "flows": ["ingress"],
+                "messages": ["declare_queryable"],
+                "key_exprs": [format!("{}/**", network.namespace)],
+            }],
+            "subjects": [{ "id": "everyone" }],
+            "policies": [{ "rules": ["front-doors"], "subjects": ["everyone"] }],
+        },
+    });
+    zenoh::Config::from_json5(&config.to_string())
+}

@@ -1,0 +1,56 @@
+//! Zenoh blocks whoever sends on a congested link, so everything is sent from threads of the node's own.
+//!
+//! A lane's queue is bounded by what its jobs hold: each has a share of a [`Budget`].
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use zenoh::Session;
+
+type Job = Box<dyn FnOnce(&Session) + Send>;
+
+#[derive(Clone)]
+pub(super) struct Lane(Sender<Option<Job>>);
+
+pub(super) struct Jobs(Receiver<Option<Job>>);
+
+impl Lane {
+    pub fn new() -> (Self, Jobs) {
+        let (lane, jobs) = channel();
+        (Self(lane), Jobs(jobs))
+    }
+
+    /// Jobs run in order. One that comes after `stop` is dropped.
+    pub fn push(&self, job: impl FnOnce(&Session) + Send + 'static) {
+        let _ = self.0.send(Some(Box::new(job)));
+    }
+
+    pub fn stop(&self) {
+        let _ = self.0.send(None);
+    }
+}
+
+impl Jobs {
+    pub fn run(self, session: &Session) {
+        while let Ok(Some(job)) = self.0.recv() {
+            job(session);
+        }
+    }
+}
+
+/// Bounds a count and its bytes at once: an item takes one unit, and one more for each 16 KiB.
+pub(super) struct Budget(Arc<Semaphore>);
+
+pub(super) type Share = OwnedSemaphorePermit;
+
+impl Budget {
+    pub fn new(units: usize) -> Self {
+        Self(Arc::new(Semaphore::new(units)))
+    }
+
+    pub fn take(&self, bytes: usize) -> Option<Share> {
+        self.0.clone().try_acquire_many_owned(u32::try_from(1 + (bytes >> 14)).ok()?).ok()
+    }
+}

@@ -1,0 +1,91 @@
+//! Bytes between nodes: calls, hints and presence. Zenoh is named nowhere else.
+//!
+//! Zenoh gives a query to the best match in *each* of its regions, so a key that two nodes serve would be
+//! handled twice. Nodes therefore call each other by address, `<namespace>/@node/<node>/<key>`, which they learn
+//! from a liveliness token of that name. Outside clients use `<namespace>/<key>`: the front door of the node that
+//! they are attached to, which passes the call on if it does not serve the key.
+
+mod call;
+mod config;
+mod declared;
+mod directory;
+mod incoming;
+mod lane;
+mod notices;
+mod serve;
+mod session;
+
+use alloc::format;
+use alloc::string::String;
+use alloc::sync::Arc;
+use core::fmt;
+
+pub use call::CallError;
+pub use declared::Declared;
+pub use incoming::Incoming;
+
+use super::{Error, Network};
+use session::Core;
+
+/// The most bytes in a call or its reply.
+const MAX_MESSAGE: usize = 8 << 20;
+/// A much longer key aborts the process inside Zenoh.
+const MAX_KEY: usize = 2048;
+
+/// This process's place on a [`Network`]. It is cheap to clone.
+///
+/// It closes in the background once every clone, and everything made from one, has been dropped. Before the
+/// process exits, call [`Node::close`], or answers that are on their way out may be lost.
+#[derive(Clone)]
+pub struct Node(Arc<Open>);
+
+/// Zenoh's callbacks hold the core too, so its own count never says when to close.
+struct Open(Arc<Core>);
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        self.0.begin_closing();
+    }
+}
+
+impl Node {
+    /// Starts to listen and to dial. It does not wait for any other node.
+    ///
+    /// # Cancel safety
+    /// A node whose opening was cancelled closes in the background.
+    pub async fn open(network: Network) -> Result<Self, Error> {
+        session::open(network).await
+    }
+
+    /// Sends the answers that are queued and leaves the network, for every clone. The ports are free afterwards.
+    ///
+    /// # Cancel safety
+    /// Once this has been polled the node goes on closing.
+    pub async fn close(&self) {
+        self.core().begin_closing();
+        self.core().closed().await;
+    }
+
+    fn core(&self) -> &Arc<Core> {
+        &self.0.0
+    }
+
+    /// `key` under the namespace.
+    fn absolute(&self, key: &str) -> Result<String, Error> {
+        check_key(key).map(|()| format!("{}/{key}", self.core().namespace))
+    }
+}
+
+impl fmt::Debug for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Node").field("namespace", &self.core().namespace).finish_non_exhaustive()
+    }
+}
+
+fn check_key(key: &str) -> Result<(), Error> {
+    let plain = |chunk: &str| !chunk.is_empty() && !chunk.starts_with('@') && !chunk.contains(['*', '$', '?', '#']);
+    if key.len() <= MAX_KEY && key.split('/').all(plain) {
+        return Ok(());
+    }
+    Err(Error::Name(format!("a key is at most {MAX_KEY} bytes of chunks without `*`, `$`, `?`, `#` or a leading `@`")))
+}

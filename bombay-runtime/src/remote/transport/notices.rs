@@ -1,0 +1,63 @@
+//! Hints and presence: news that may be late or lost, and only ever makes something happen sooner.
+
+use alloc::sync::Arc;
+
+use zenoh::Wait;
+use zenoh::qos::CongestionControl;
+use zenoh::sample::{Locality, SampleKind};
+
+use super::serve::contain;
+use super::{Declared, Node};
+use crate::remote::Error;
+
+#[doc(hidden)]
+impl Node {
+    /// Nudges the other nodes. It never blocks, and may be dropped.
+    pub fn hint(&self, key: &str) {
+        let (Ok(key), Some(share)) = (self.absolute(key), self.core().hints.take(0)) else { return };
+        self.core().chores.push(move |session| {
+            let put = session.put(key, "").congestion_control(CongestionControl::Drop);
+            let _ = put.allowed_destination(Locality::Remote).wait();
+            drop(share);
+        });
+    }
+
+    /// Calls `handler`, which must not wait, for other nodes' hints.
+    pub fn on_hint(&self, key: &str, handler: impl Fn() + Send + Sync + 'static) -> Result<Declared, Error> {
+        let (key, handler) = (self.absolute(key)?, Arc::new(handler));
+        let weak = Arc::downgrade(&handler);
+        self.declare(handler, move |session| {
+            let subscriber = session.declare_subscriber(key).allowed_origin(Locality::Remote);
+            subscriber.callback(move |_| weak.upgrade().into_iter().for_each(|handler| contain(&*handler))).wait()
+        })
+    }
+
+    /// Holds a liveliness token.
+    pub fn announce(&self, key: &str) -> Result<Declared, Error> {
+        let key = self.absolute(key)?;
+        self.declare((), move |session| session.liveliness().declare_token(key).wait())
+    }
+
+    /// Calls `handler`, which must not wait, with the last chunk of each token under `prefix/*` and whether it is
+    /// there now. Tokens that exist already are included, and so are this node's own.
+    pub fn on_presence(
+        &self,
+        prefix: &str,
+        handler: impl Fn(&str, bool) + Send + Sync + 'static,
+    ) -> Result<Declared, Error> {
+        let (tokens, handler) = (self.absolute(prefix)? + "/*", Arc::new(handler));
+        let weak = Arc::downgrade(&handler);
+        self.declare(handler, move |session| {
+            let liveliness = session.liveliness();
+            let subscriber = liveliness.declare_subscriber(tokens).history(true).callback(move |token| {
+                let key = token.key_expr().as_str();
+                if let (Some(handler), Some((_, last)), false) =
+                    (weak.upgrade(), key.rsplit_once('/'), key.contains('*'))
+                {
+                    contain(|| handler(last, token.kind() == SampleKind::Put));
+                }
+            });
+            subscriber.wait()
+        })
+    }
+}

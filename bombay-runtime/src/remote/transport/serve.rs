@@ -1,0 +1,92 @@
+//! The serving end of a call. Nothing here waits, because one waiting callback stalls its whole link.
+
+use alloc::format;
+use alloc::string::String;
+use alloc::sync::Arc;
+use core::panic::AssertUnwindSafe;
+use core::time::Duration;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::{PoisonError, RwLock};
+
+use zenoh::Wait;
+use zenoh::query::Query;
+
+use super::incoming::{Caller, Miss, Return};
+use super::session::Core;
+use super::{Declared, Incoming, Node, check_key};
+use crate::remote::Error;
+
+/// How long a call that is passed on for a client may take. Zenoh does not tell the client's own limit.
+const RELAY_TIMEOUT: Duration = Duration::from_secs(30);
+
+type Handler = Arc<dyn Fn(Incoming) + Send + Sync>;
+
+/// What this node serves. Each entry belongs to a `Declared`, which bounds them.
+#[derive(Default)]
+pub(super) struct Handlers(RwLock<HashMap<String, Handler>>);
+
+impl Handlers {
+    pub fn find(&self, key: &str) -> Option<Handler> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).get(key).cloned()
+    }
+}
+
+struct Registration(Arc<Core>, String);
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        // The handler is dropped after the lock, since it may own another registration.
+        let _handler = self.0.handlers.0.write().unwrap_or_else(PoisonError::into_inner).remove(&self.1);
+    }
+}
+
+impl Node {
+    /// Passes calls to `key` to `handler`, which must not wait: it runs on Zenoh's thread, or on the caller's if
+    /// that is on this node. Of several nodes that serve one key, a call reaches one.
+    #[doc(hidden)]
+    pub fn serve_bytes(
+        &self,
+        key: &str,
+        handler: impl Fn(Incoming) + Send + Sync + 'static,
+    ) -> Result<Declared, Error> {
+        check_key(key)?;
+        let core = self.core();
+        match core.handlers.0.write().unwrap_or_else(PoisonError::into_inner).entry(key.into()) {
+            Entry::Occupied(_) => return Err(Error::Taken),
+            Entry::Vacant(entry) => entry.insert(Arc::new(handler)),
+        };
+        core.directory.changed.notify_waiters();
+        let address = format!("{}/{key}", core.address);
+        let registration = Registration(core.clone(), key.into());
+        self.declare(registration, move |session| session.liveliness().declare_token(address).wait())
+    }
+}
+
+impl Core {
+    /// Takes a query whose key starts after `skip` bytes. Only one from the front door is passed on, so none loops.
+    pub(super) fn receive(&self, query: Query, skip: usize, front: bool) {
+        let Some(share) = self.incoming.take(query.payload().map_or(0, |payload| payload.len())) else {
+            // There is no room to queue even the refusal.
+            return drop(query.reply_err(Miss::Busy.code()).wait());
+        };
+        let payload = query.payload().map(|payload| payload.to_bytes().into_owned()).unwrap_or_default();
+        let full = query.key_expr().clone();
+        let mut back = Return::new(Caller::Elsewhere(query, self.replies.clone()), share);
+        let Some(key) = full.as_str().get(skip..).filter(|key| !full.contains('*') && check_key(key).is_ok()) else {
+            return back.finish(Err(Miss::BadKey));
+        };
+        if let Some(handler) = self.handlers.find(key) {
+            contain(|| handler(Incoming { payload, back }));
+        } else if front {
+            self.send(key, payload, RELAY_TIMEOUT, back);
+        } else {
+            back.finish(Err(Miss::Absent));
+        }
+    }
+}
+
+/// A panic on Zenoh's thread would end the link's reader.
+pub(super) fn contain(handler: impl FnOnce()) {
+    drop(std::panic::catch_unwind(AssertUnwindSafe(handler)));
+}

@@ -1,0 +1,133 @@
+//! The life of a Zenoh session. It is opened, used and closed only on the node's own threads, because each of
+//! these blocks, and panics on a `current_thread` runtime.
+
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::sync::Arc;
+use core::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{Builder, scope};
+
+use tokio::sync::{oneshot, watch};
+use zenoh::sample::SampleKind;
+use zenoh::{Session, Wait};
+
+use super::config::config;
+use super::directory::Directory;
+use super::lane::{Budget, Jobs, Lane};
+use super::serve::Handlers;
+use super::{Node, Open};
+use crate::remote::{Error, Network};
+
+const MAX_CALLS: usize = 16_384;
+const MAX_HINTS: usize = 1024;
+const MAX_DECLARED: usize = 4096;
+
+/// What a node's handles, threads and callbacks share.
+pub(super) struct Core {
+    pub namespace: String,
+    /// What this node's own addresses start with.
+    pub address: String,
+    pub handlers: Handlers,
+    pub directory: Directory,
+    pub calls: Lane,
+    pub replies: Lane,
+    /// Declarations and hints.
+    pub chores: Lane,
+    pub outgoing: Budget,
+    /// Places in the calls' lane, which a withdrawn call keeps until its turn.
+    pub queued: Budget,
+    pub incoming: Budget,
+    pub hints: Budget,
+    pub declared: Budget,
+    closing: AtomicBool,
+    running: watch::Receiver<()>,
+}
+
+impl Core {
+    pub fn begin_closing(&self) {
+        if !self.closing.swap(true, Ordering::Relaxed) {
+            self.chores.stop();
+        }
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.closing.load(Ordering::Relaxed)
+    }
+
+    pub async fn closed(&self) {
+        let _ = self.running.clone().changed().await;
+    }
+}
+
+type Opened = oneshot::Sender<Result<Node, Error>>;
+
+pub(super) async fn open(network: Network) -> Result<Node, Error> {
+    let (opened, node) = oneshot::channel();
+    thread("node").spawn(move || keep(&network, opened)).map_err(failed)?;
+    node.await.map_err(failed)?
+}
+
+fn keep(network: &Network, opened: Opened) {
+    let session = network.check().and_then(|()| config(network).and_then(|c| zenoh::open(c).wait()).map_err(failed));
+    let session = match session {
+        Ok(session) => session,
+        Err(error) => return drop(opened.send(Err(error))),
+    };
+    let (_until_closed, running) = watch::channel(());
+    let [(calls, call_jobs), (replies, reply_jobs), (chores, chore_jobs)] = [(); 3].map(|()| Lane::new());
+    let core = Arc::new(Core {
+        namespace: network.namespace.clone(),
+        address: format!("{}/@node/{}", network.namespace, session.zid()),
+        handlers: Handlers::default(),
+        directory: Directory::default(),
+        calls,
+        replies,
+        chores,
+        outgoing: Budget::new(MAX_CALLS),
+        queued: Budget::new(MAX_CALLS),
+        incoming: Budget::new(MAX_CALLS),
+        hints: Budget::new(MAX_HINTS),
+        declared: Budget::new(MAX_DECLARED),
+        closing: AtomicBool::new(false),
+        running,
+    });
+    scope(|threads| {
+        let session = &session;
+        let start = |name, jobs: Jobs| thread(name).spawn_scoped(threads, move || jobs.run(session)).map_err(failed);
+        let node = Node(Arc::new(Open(core.clone())));
+        let started = start("calls", call_jobs).and(start("replies", reply_jobs));
+        // If nobody gets the node, dropping it ends the chores.
+        drop(opened.send(started.and_then(|_| attach(session, &core).map_err(failed)).map(move |()| node)));
+        chore_jobs.run(session);
+        core.calls.stop();
+        core.replies.stop();
+    });
+    let _ = session.close().wait();
+}
+
+fn attach(session: &Session, core: &Arc<Core>) -> zenoh::Result<()> {
+    for (door, front) in [(&core.address, false), (&core.namespace, true)] {
+        let (core, skip) = (core.clone(), door.len() + 1);
+        let queryable = session.declare_queryable(format!("{door}/**")).complete(true);
+        queryable.callback(move |query| core.receive(query, skip, front)).background().wait()?;
+    }
+    let (core, addresses) = (core.clone(), format!("{}/@node/**", core.namespace));
+    let liveliness = session.liveliness();
+    let subscriber = liveliness.declare_subscriber(addresses).history(true).callback(move |token| {
+        if !token.key_expr().as_str().starts_with(&core.address) {
+            core.directory.update(token.key_expr().as_str(), token.kind() == SampleKind::Put);
+        }
+    });
+    subscriber.background().wait()
+}
+
+fn thread(name: &str) -> Builder {
+    Builder::new().name(format!("bombay-{name}"))
+}
+
+/// Leaves out the places in Zenoh's source that its errors end with.
+fn failed(cause: impl ToString) -> Error {
+    let text = cause.to_string();
+    let end = text.find(".rs:").and_then(|place| text[..place].rfind(" at ")).unwrap_or(text.len());
+    Error::Open(text[..end].into())
+}

@@ -1,0 +1,4 @@
+//! Real Zenoh sessions, on loopback.
+
+mod rig;
+mod transport;
