@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use super::Error;
 
 /// How a [`Node`](super::Node) reaches others. By default it neither listens nor dials, and it never scouts.
+///
+/// Two nodes reach each other if either one dials the other. No node passes messages on between two others.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Network {

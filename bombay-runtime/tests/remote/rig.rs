@@ -1,7 +1,8 @@
 //! Nodes and outside clients for a test, and ways to wait for them.
 
-use std::net::TcpListener;
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bombay_runtime::remote::{Network, Node};
@@ -26,12 +27,13 @@ pub async fn open(network: Network) -> Node {
     Node::open(network).await.unwrap()
 }
 
-/// Nodes in a row, each of which dials the one before it, and where the first listens.
-pub async fn chain<const N: usize>() -> ([Node; N], String) {
+/// Nodes that each dial those before them, and where the first listens.
+pub async fn mesh<const N: usize>() -> ([Node; N], String) {
     let endpoints = [(); N].map(|()| endpoint("tcp"));
-    let mut nodes = vec![open(Network::default().listen(&endpoints[0])).await];
-    for pair in endpoints.windows(2) {
-        nodes.push(open(Network::default().connect(&pair[0]).listen(&pair[1])).await);
+    let mut nodes = Vec::new();
+    for (n, own) in endpoints.iter().enumerate() {
+        let network = Network::default().listen(own);
+        nodes.push(open(endpoints[..n].iter().fold(network, |network, other| network.connect(other))).await);
     }
     (nodes.try_into().unwrap(), endpoints[0].clone())
 }
@@ -79,5 +81,34 @@ impl Outsider {
             });
         }
         all
+    }
+}
+
+/// A relay between two nodes, whose links a test can cut.
+pub struct Cable {
+    pub endpoint: String,
+    links: Arc<Mutex<Vec<TcpStream>>>,
+}
+
+impl Cable {
+    pub fn to(target: &str) -> Self {
+        let (listener, target) = (TcpListener::bind("127.0.0.1:0").unwrap(), target["tcp/".len()..].to_owned());
+        let cable = Self { endpoint: format!("tcp/{}", listener.local_addr().unwrap()), links: Arc::default() };
+        let links = cable.links.clone();
+        std::thread::spawn(move || {
+            for near in listener.incoming().flatten() {
+                let Ok(far) = TcpStream::connect(&target) else { continue };
+                for (from, to) in [(&near, &far), (&far, &near)] {
+                    links.lock().unwrap().push(from.try_clone().unwrap());
+                    let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+                    std::thread::spawn(move || (std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both)));
+                }
+            }
+        });
+        cable
+    }
+
+    pub fn cut(&self) {
+        self.links.lock().unwrap().drain(..).for_each(|link| drop(link.shutdown(Shutdown::Both)));
     }
 }

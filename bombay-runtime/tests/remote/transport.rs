@@ -8,7 +8,7 @@ use std::time::Duration;
 use bombay_runtime::remote::{CallError, Declared, Error, Network, Node};
 use tokio::sync::mpsc::unbounded_channel;
 
-use crate::rig::{Outsider, PATIENCE, chain, endpoint, open, soon, until};
+use crate::rig::{Cable, Outsider, PATIENCE, endpoint, mesh, open, soon, until};
 
 fn answer(node: &Node, key: &str, reply: u8) -> Declared {
     node.serve_bytes(key, move |call| call.reply(vec![reply])).unwrap()
@@ -23,17 +23,63 @@ async fn reach(node: &Node, key: &str, reply: u8) {
 }
 
 #[tokio::test]
-async fn nodes_reach_each_other_both_ways_and_through_a_third_when_one_side_dials() {
-    let (nodes, _) = chain::<3>().await;
+async fn nodes_reach_each_other_both_ways_when_one_side_dials() {
+    let (nodes, _) = mesh::<3>().await;
     let _served = [0, 1, 2].map(|n| answer(&nodes[usize::from(n)], &format!("node/{n}"), n));
     for (node, n) in nodes.iter().flat_map(|node| [0, 1, 2].map(|n| (node, n))) {
         reach(node, &format!("node/{n}"), n).await;
     }
 }
 
+#[tokio::test]
+async fn nodes_that_all_dial_one_list_reach_each_other_again_after_each_has_restarted() {
+    let endpoints = [(); 3].map(|()| endpoint("tcp"));
+    let start = async |n: u8, life: u8| {
+        let network = Network::default().listen(&endpoints[usize::from(n)]);
+        let node = open(endpoints.iter().fold(network, |network, other| network.connect(other))).await;
+        (answer(&node, &format!("node/{n}"), life), node, life)
+    };
+    let mut nodes = [start(0, 0).await, start(1, 0).await, start(2, 0).await];
+    for restarted in 0..3 {
+        nodes[usize::from(restarted)].1.close().await;
+        nodes[usize::from(restarted)] = start(restarted, 1).await;
+        for (from, to) in (0..9).map(|pair| (pair / 3, pair % 3)) {
+            reach(&nodes[from].1, &format!("node/{to}"), nodes[to].2).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn nodes_reach_each_other_again_after_their_link_was_cut() {
+    let door = endpoint("tcp");
+    let cable = Cable::to(&door);
+    let nodes = [open(Network::default().listen(&door)).await, open(Network::default().connect(&cable.endpoint)).await];
+    let _served = [0, 1].map(|n| answer(&nodes[usize::from(n)], &format!("node/{n}"), n));
+    for _ in 0..10 {
+        cable.cut();
+        reach(&nodes[0], "node/1", 1).await;
+        reach(&nodes[1], "node/0", 0).await;
+    }
+}
+
+#[tokio::test]
+async fn what_outlives_a_closed_node_can_be_dropped_on_a_single_threaded_runtime() {
+    for call_goes_last in [false, true] {
+        let ([server, client], _) = mesh().await;
+        let (hold, mut held) = unbounded_channel();
+        let served = (server.serve_bytes("held", move |call| hold.send(call).unwrap()), answer(&server, "mark", 1));
+        reach(&client, "mark", 1).await;
+        let pending = tokio::spawn(async move { call(&client, "held").await });
+        let unanswered = soon(held.recv()).await.filter(|_| call_goes_last);
+        server.close().await;
+        assert!(matches!(soon(pending).await.unwrap(), Err(CallError::Unknown(_))));
+        drop((server, served, unanswered));
+    }
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_key_that_every_node_serves_is_handled_once_by_the_node_that_a_client_is_attached_to() {
-    let (nodes, door) = chain::<3>().await;
+    let (nodes, door) = mesh::<3>().await;
     let _shared = [0, 1, 2].map(|n| answer(&nodes[usize::from(n)], "any", n));
     let _far = answer(&nodes[2], "far", 2);
     reach(&nodes[0], "far", 2).await;
@@ -51,23 +97,23 @@ async fn a_key_that_every_node_serves_is_handled_once_by_the_node_that_a_client_
 
 #[tokio::test]
 async fn a_call_reaches_one_of_the_other_nodes_that_serve_its_key() {
-    let (nodes, _) = chain::<3>().await;
+    let (nodes, _) = mesh::<3>().await;
     let handled = Arc::new(AtomicUsize::new(0));
     let _shared = [1, 2].map(|n| {
         let handled = handled.clone();
         nodes[n].serve_bytes("any", move |call| call.reply(vec![handled.fetch_add(1, SeqCst) as u8])).unwrap()
     });
     let _marks = [1, 2].map(|n| answer(&nodes[usize::from(n)], &format!("node/{n}"), n));
+    reach(&nodes[0], "node/1", 1).await;
+    reach(&nodes[0], "node/2", 2).await;
     for round in 0..5 {
-        reach(&nodes[0], "node/1", 1).await;
-        reach(&nodes[0], "node/2", 2).await;
         assert_eq!(call(&nodes[0], "any").await, Ok(vec![round]));
     }
 }
 
 #[tokio::test]
 async fn a_call_is_not_sent_only_if_no_handler_saw_it() {
-    let ([server, client], _) = chain().await;
+    let ([server, client], _) = mesh().await;
     assert!(matches!(call(&client, "held").await, Err(CallError::NotSent(_))));
     assert!(matches!(call(&client, "*").await, Err(CallError::NotSent(_))));
 
@@ -97,7 +143,7 @@ async fn a_call_is_not_sent_only_if_no_handler_saw_it() {
 
 #[tokio::test]
 async fn a_reply_that_was_queued_before_closing_arrives() {
-    let ([server, client], _) = chain().await;
+    let ([server, client], _) = mesh().await;
     let (hold, mut held) = unbounded_channel();
     let _served = (server.serve_bytes("held", move |call| hold.send(call).unwrap()), answer(&server, "mark", 1));
     reach(&client, "mark", 1).await;
@@ -109,7 +155,7 @@ async fn a_reply_that_was_queued_before_closing_arrives() {
 
 #[tokio::test]
 async fn hints_reach_other_nodes_only() {
-    let (nodes, _) = chain::<2>().await;
+    let (nodes, _) = mesh::<2>().await;
     let counts = [(); 2].map(|()| Arc::new(AtomicUsize::new(0)));
     let _listening = [0, 1].map(|n| {
         let count = counts[n].clone();
@@ -125,7 +171,7 @@ async fn hints_reach_other_nodes_only() {
 
 #[tokio::test]
 async fn presence_includes_earlier_tokens_and_ends_with_the_token_or_its_node() {
-    let ([watcher, near, far], _) = chain().await;
+    let ([watcher, near, far], _) = mesh().await;
     let (first, _second) = (near.announce("up/near").unwrap(), far.announce("up/far").unwrap());
     let _mark = answer(&far, "mark", 1);
     reach(&watcher, "mark", 1).await;

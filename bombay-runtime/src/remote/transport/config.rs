@@ -20,9 +20,13 @@ pub(super) fn config(network: &Network) -> zenoh::Result<zenoh::Config> {
             "connect_private_key": tls.key,
         })
     });
+    let front_doors = format!("{}/**", network.namespace);
+    let deny = |flow: &str, message: &str| json!({ "id": flow, "permission": "deny", "flows": [flow], "messages": [message], "key_exprs": [front_doors] });
     let config = json!({
-        // Only routers pass messages on, so that any connected graph of nodes will do.
-        "mode": "router",
+        // Routers would pass messages on, but one that joins just after another has left may never be told what
+        // the others have declared. Peers tell each other everything whenever a link comes up.
+        "mode": "peer",
+        "open": { "return_conditions": { "connect_scouted": false } },
         "listen": { "endpoints": network.listen },
         "connect": {
             "endpoints": network.connect,
@@ -30,7 +34,7 @@ pub(super) fn config(network: &Network) -> zenoh::Result<zenoh::Config> {
             "exit_on_failure": false,
             "retry": { "period_init_ms": 100, "period_max_ms": 1000, "period_increase_factor": 2 },
         },
-        "scouting": { "delay": 0, "multicast": { "enabled": false }, "gossip": { "enabled": false } },
+        "scouting": { "multicast": { "enabled": false }, "gossip": { "enabled": false } },
         "timestamping": { "enabled": false },
         "adminspace": { "enabled": false },
         "transport": { "link": {
@@ -40,19 +44,13 @@ pub(super) fn config(network: &Network) -> zenoh::Result<zenoh::Config> {
             // A link that takes nothing holds up the thread that sends, until it is closed.
             "tx": { "queue": { "congestion_control": { "block": { "wait_before_close": 2_000_000 } } } },
         } },
-        // Routing, not protection: a node that knew of another's front door would copy each client's query to it.
+        // Routing, not protection: without these, a client's query is copied to another node's front door too.
         "access_control": {
             "enabled": true,
             "default_permission": "allow",
-            "rules": [{
-                "id": "front-doors",
-                "permission": "deny",
-                "flows": ["ingress"],
-                "messages": ["declare_queryable"],
-                "key_exprs": [format!("{}/**", network.namespace)],
-            }],
+            "rules": [deny("ingress", "declare_queryable"), deny("egress", "query")],
             "subjects": [{ "id": "everyone" }],
-            "policies": [{ "rules": ["front-doors"], "subjects": ["everyone"] }],
+            "policies": [{ "rules": ["ingress", "egress"], "subjects": ["everyone"] }],
         },
     });
     zenoh::Config::from_json5(&config.to_string())

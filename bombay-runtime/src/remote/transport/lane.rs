@@ -33,10 +33,17 @@ impl Lane {
 }
 
 impl Jobs {
-    pub fn run(self, session: &Session) {
+    pub fn run(self, session: &Session) -> Self {
         while let Ok(Some(job)) = self.0.recv() {
             job(session);
         }
+        self
+    }
+
+    /// Drops jobs until the lane itself is gone. The last thing to refer to a closed session blocks when it is
+    /// dropped, so that must not happen on the thread that pushes it.
+    pub fn discard(self) {
+        self.0.into_iter().for_each(drop);
     }
 }
 

@@ -73,7 +73,7 @@ fn keep(network: &Network, opened: Opened) {
         Ok(session) => session,
         Err(error) => return drop(opened.send(Err(error))),
     };
-    let (_until_closed, running) = watch::channel(());
+    let (until_closed, running) = watch::channel(());
     let [(calls, call_jobs), (replies, reply_jobs), (chores, chore_jobs)] = [(); 3].map(|()| Lane::new());
     let core = Arc::new(Core {
         namespace: network.namespace.clone(),
@@ -91,18 +91,23 @@ fn keep(network: &Network, opened: Opened) {
         closing: AtomicBool::new(false),
         running,
     });
-    scope(|threads| {
+    let (chore_jobs, reply_jobs) = scope(|threads| {
         let session = &session;
-        let start = |name, jobs: Jobs| thread(name).spawn_scoped(threads, move || jobs.run(session)).map_err(failed);
+        let calls = thread("calls").spawn_scoped(threads, move || drop(call_jobs.run(session)));
+        let replies = thread("replies").spawn_scoped(threads, move || reply_jobs.run(session));
+        let started = calls.as_ref().and(replies.as_ref()).map_err(failed);
         let node = Node(Arc::new(Open(core.clone())));
-        let started = start("calls", call_jobs).and(start("replies", reply_jobs));
         // If nobody gets the node, dropping it ends the chores.
         drop(opened.send(started.and_then(|_| attach(session, &core).map_err(failed)).map(move |()| node)));
-        chore_jobs.run(session);
+        let chore_jobs = chore_jobs.run(session);
         core.calls.stop();
         core.replies.stop();
+        (chore_jobs, replies.ok().and_then(|replies| replies.join().ok()))
     });
     let _ = session.close().wait();
+    drop((session, core, until_closed));
+    let _ = thread("replies").spawn(|| reply_jobs.map(Jobs::discard));
+    chore_jobs.discard();
 }
 
 fn attach(session: &Session, core: &Arc<Core>) -> zenoh::Result<()> {
