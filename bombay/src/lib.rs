@@ -15,6 +15,7 @@
 //! | `postgres` | no | the PostgreSQL store |
 //! | `tracing` | no | spans that follow a message from its sender to its handler |
 //! | `metrics` | no | mailbox and restart metrics |
+//! | `cluster` | no | several nodes on one PostgreSQL store |
 //! | `zenoh` | no | actors in other processes |
 //! | `uuid` | no | UUIDs as ids |
 //! | `tower` | no | a bus as a `tower::Service` |
@@ -27,6 +28,8 @@ extern crate alloc;
 
 #[cfg(feature = "engine")]
 mod bus;
+#[cfg(feature = "cluster")]
+mod cluster;
 #[cfg(feature = "domain")]
 mod domain;
 #[cfg(feature = "engine")]
@@ -42,6 +45,8 @@ pub use bombay_macros::command_bus;
 #[cfg(feature = "domain")]
 pub use bombay_macros::{Event, Key, aggregate, projection, saga};
 pub use bombay_runtime::*;
+#[cfg(feature = "cluster")]
+pub use cluster::Cluster;
 #[cfg(feature = "domain")]
 pub use domain::{
     aggregate::{Aggregate, Answers, Change, Decided, Handles, IdOf, Policy, Snapshots, StateOf, Target},

@@ -137,9 +137,9 @@ impl Failure {
 /// A domain's refusal in its stored form. It prints as the refusal does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredRefusal {
-    text: String,
+    pub(crate) text: String,
     #[serde(with = "serde_bytes")]
-    payload: Vec<u8>,
+    pub(crate) payload: Vec<u8>,
 }
 
 impl StoredRefusal {

@@ -37,7 +37,7 @@ impl Signature {
 pub enum Origin {
     /// The application, through `ask` or `tell`.
     Caller,
-    /// The saga or pure reactor with this stored name.
+    /// The saga or pure reactor with this stored name. It is empty for one that only another node has.
     Saga(&'static str),
     /// A schedule whose time came.
     Schedule,

@@ -58,7 +58,7 @@ impl Router {
 
     pub(crate) fn by_name(&self, target: &str, command: &str) -> Result<Signature, Error> {
         let signature = self.names.get(target).and_then(|commands| commands.get(command));
-        signature.copied().ok_or_else(|| Error::Wiring(format!("the bus no longer routes `{command}` to `{target}`")))
+        signature.copied().ok_or_else(|| Error::UnknownCommand(format!("{command:.255?} to {target:.64?}")))
     }
 
     pub(crate) fn forward_through(&self, cluster: WeakShared<dyn Forward>) {

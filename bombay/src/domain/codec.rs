@@ -75,7 +75,7 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
 }
 
 /// An error names `what`.
-pub(super) fn decode_as<T: DeserializeOwned>(bytes: &[u8], what: &str) -> Result<T, Error> {
+pub(crate) fn decode_as<T: DeserializeOwned>(bytes: &[u8], what: &str) -> Result<T, Error> {
     // ciborium refuses some strings that do not fit its buffer, so the buffer can hold any.
     let (mut small, mut large) = ([0; 512], Vec::new());
     let buffer = if bytes.len() <= small.len() {

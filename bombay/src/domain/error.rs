@@ -44,6 +44,9 @@ pub enum Error {
     /// There is no such aggregate, event or dead letter.
     #[error("not found")]
     NotFound,
+    /// The bus has no route for a command that came by name: stored, or over the wire.
+    #[error("the bus does not route {0}")]
+    UnknownCommand(String),
     /// The answer, or a list of intents, would pass its bound. Holds the bound.
     #[error("more than {0} items")]
     TooMany(usize),

@@ -28,6 +28,8 @@ pub(crate) struct Core {
     pub(super) snapshotter: Snapshotter,
     /// How long the id of a command that wrote no events is remembered.
     pub(super) remember_for: Duration,
+    /// Changes whenever this bus has added to the log.
+    pub(crate) written: watch::Sender<()>,
     /// Each background task holds a receiver, so the last one to end closes the channel.
     pub(crate) stop: watch::Sender<bool>,
 }
@@ -48,14 +50,28 @@ impl Core {
         }
     }
 
+    /// A stamp from far in the future would drag this clock there for good.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn check_stamp(&self, stamp: u64) -> Result<(), Error> {
+        const DAY: u64 = (24 * 3_600) << 32;
+        let is_near = stamp <= self.logical.stamp(self.clock.now(), 0).saturating_add(DAY);
+        is_near
+            .then_some(())
+            .ok_or_else(|| Error::Invalid("the sender's logical clock is more than a day ahead".into()))
+    }
+
     /// If this is cancelled, the timer may miss what the commit made due until the next start.
     pub(super) async fn commit(&self, mut commit: Commit) -> Result<Position, CommitError> {
-        if !commit.appends.is_empty() || !commit.notes.is_empty() {
+        let has_records = !commit.appends.is_empty() || !commit.notes.is_empty();
+        if has_records {
             commit.clock = self.logical.ceiling();
         }
         let added = commit.writes.iter().filter(|cell| cell.table == Table::Due && cell.value.is_some());
         let earliest = added.filter_map(|cell| Due::time_of(&cell.key)).min();
         let committed = self.store.commit(commit).await;
+        if has_records && self.placement.is_shared {
+            self.written.send_replace(());
+        }
         if let Some(time) = earliest {
             self.timers.lower_to(time);
         }

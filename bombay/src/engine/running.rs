@@ -83,6 +83,7 @@ impl Engine {
             timers: Timers::new(),
             snapshotter: Snapshotter::every(options.snapshot_every),
             remember_for: options.remember_for,
+            written: watch::Sender::new(()),
             stop: watch::Sender::new(false),
         });
         let Assembled { router, hosts, consumers: starting, owners } = assemble::<B>(&core, options, parts)?;

@@ -5,6 +5,10 @@ mod site;
 
 mod bank;
 mod change;
+#[cfg(all(unix, feature = "cluster"))]
+mod chaos;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod commands;
 mod consumers;
 mod disk;

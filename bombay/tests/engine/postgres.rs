@@ -14,7 +14,7 @@ use crate::site::{Site, run, until};
 /// A schema that no other test uses. Its name is also that of the store's connections.
 pub struct Schema(pub String);
 
-fn url() -> String {
+pub fn url() -> String {
     std::env::var("BOMBAY_POSTGRES").expect("run this under .ci/with-postgres")
 }
 

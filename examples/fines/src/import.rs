@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Context;
 use bombay::testing::TestClock;
 use bombay::wiring::HandledBy;
-use bombay::{CommandError, EntityOptions, Error, Options, Stored, Timestamp};
+use bombay::{CommandError, EntityOptions, Error, Options, Store, Stored, Timestamp};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -37,11 +37,11 @@ enum Outcome {
 }
 
 /// `file` is called once the store has opened, so that a wrong directory is reported at once.
-pub async fn import(file: impl FnOnce() -> anyhow::Result<Vec<Row>>, data: &Path) -> anyhow::Result<Summary> {
+pub async fn import(file: impl FnOnce() -> anyhow::Result<Vec<Row>>, store: Store) -> anyhow::Result<Summary> {
     // Before every date, so that a deadline left by an earlier import still fires on its own day.
     let clock = TestClock::at(Timestamp::UNIX_EPOCH - std::time::Duration::from_hours(24 * 366 * 71));
     let entities = EntityOptions::default().max_live(LIVE_FINES);
-    let office = Office::open(Options::new(data).clock(&clock).entities(entities)).await?;
+    let office = Office::open(Options::new(store).clock(&clock).entities(entities)).await?;
     let summary = async { play(&office, &clock, &file()?).await }.await;
     office.shutdown().await?;
     summary

@@ -3,19 +3,24 @@
 mod domain;
 mod import;
 mod log;
+mod node;
+mod place;
 mod report;
 mod story;
 
+use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use bombay::Options;
+use anyhow::Context;
+use bombay::{Options, Store};
 use clap::{Parser, Subcommand};
 
 use self::domain::Office;
 use self::domain::figures::{PenaltyDay, Year};
 use self::domain::fine::FineId;
+use self::place::Place;
 use self::report::Report;
 
 /// A police office's traffic fines, on Bombay. With no command, it plays a small made-up sample.
@@ -32,15 +37,13 @@ enum Command {
     Import {
         /// Has the columns case_id, seq, activity, timestamp, amount, expense and paymentAmount.
         file: PathBuf,
-        /// The store's directory, which is created if it is missing.
-        #[arg(long, value_name = "DIR")]
-        data: PathBuf,
+        #[command(flatten)]
+        place: Place,
     },
     /// Prints the figures for each year.
     Report {
-        /// The store's directory.
-        #[arg(long, value_name = "DIR")]
-        data: PathBuf,
+        #[command(flatten)]
+        place: Place,
         /// Prints JSON, with the penalties of each day as well.
         #[arg(long)]
         json: bool,
@@ -49,10 +52,23 @@ enum Command {
     Show {
         /// The fine's case_id.
         id: String,
-        /// The store's directory.
-        #[arg(long, value_name = "DIR")]
-        data: PathBuf,
+        #[command(flatten)]
+        place: Place,
     },
+    /// Writes the whole store to a new file.
+    Export {
+        file: PathBuf,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Fills an empty store from an export.
+    Restore {
+        file: PathBuf,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Runs one node of a cluster until it is told to stop.
+    Node(node::Node),
     /// Prints the system as a Mermaid flowchart.
     Diagram,
 }
@@ -74,24 +90,39 @@ async fn main() -> ExitCode {
 }
 
 async fn run(command: Option<Command>) -> anyhow::Result<String> {
+    let Some(command) = command else { return sample().await };
     match command {
-        Some(Command::Import { file, data }) => Ok(import::import(|| import::read(&file), &data).await?.to_string()),
-        Some(Command::Report { data, json: true }) => {
-            reading(&data, async |office| Ok(serde_json::to_string_pretty(&report(office).await?)? + "\n")).await
+        Command::Import { file, place } => {
+            Ok(import::import(|| import::read(&file), place.store()?).await?.to_string())
         }
-        Some(Command::Report { data, json: false }) => {
-            reading(&data, async |office| Ok(report(office).await?.to_string())).await
+        Command::Report { place, json } => {
+            let report = reading(place.store()?, async |office| Ok(report(office).await?)).await?;
+            Ok(if json { serde_json::to_string_pretty(&report)? + "\n" } else { report.to_string() })
         }
-        Some(Command::Show { id, data }) => {
-            reading(&data, async |office| story::story(office, &FineId(id)).await).await
+        Command::Show { id, place } => {
+            reading(place.store()?, async |office| story::story(office, &FineId(id)).await).await
         }
-        Some(Command::Diagram) => Ok(Office::diagram()),
-        None => sample().await,
+        Command::Export { file, place } => reading(place.store()?, async |office| export(office, &file).await).await,
+        Command::Restore { file, place } => {
+            place
+                .store()?
+                .import(File::open(&file).with_context(|| format!("cannot read {}", file.display()))?)
+                .await?;
+            Ok(String::new())
+        }
+        Command::Node(node) => node.run().await.map(|()| String::new()),
+        Command::Diagram => Ok(Office::diagram()),
     }
 }
 
-async fn reading(data: &Path, read: impl AsyncFnOnce(&Office) -> anyhow::Result<String>) -> anyhow::Result<String> {
-    let office = Office::open(Options::new(data).read_only()).await?;
+async fn export(office: &Office, path: &Path) -> anyhow::Result<String> {
+    let file = File::create_new(path).with_context(|| format!("cannot create {}", path.display()))?;
+    office.export(&file).await?;
+    Ok(file.sync_all().map(|()| String::new())?)
+}
+
+async fn reading<T>(store: Store, read: impl AsyncFnOnce(&Office) -> anyhow::Result<T>) -> anyhow::Result<T> {
+    let office = Office::open(Options::new(store).read_only()).await?;
     let output = read(&office).await;
     office.shutdown().await?;
     output
@@ -99,15 +130,15 @@ async fn reading(data: &Path, read: impl AsyncFnOnce(&Office) -> anyhow::Result<
 
 async fn report(office: &Office) -> Result<Report, bombay::Error> {
     if office.view::<Year>().lag().await? + office.view::<PenaltyDay>().lag().await? > 0 {
-        eprintln!("note: an import was interrupted, so these figures may be behind; run it again");
+        eprintln!("note: these figures may be behind the log; if an import was interrupted, run it again");
     }
     Report::of(office).await
 }
 
 async fn sample() -> anyhow::Result<String> {
     let data = tempfile::tempdir()?;
-    let summary = import::import(|| Ok(log::read(include_bytes!("../sample.csv"))?), data.path()).await?;
-    reading(data.path(), async |office| {
+    let summary = import::import(|| Ok(log::read(include_bytes!("../sample.csv"))?), data.path().into()).await?;
+    reading(data.path().into(), async |office| {
         let (report, story) = (report(office).await?, story::story(office, &FineId("X2".into())).await?);
         Ok(format!("A made-up sample, in a temporary store:\n{summary}\n{report}\n{story}"))
     })

@@ -241,3 +241,78 @@ fn an_import_that_is_killed_again_and_again_ends_in_the_same_report() {
     assert_eq!(desk.report(), expected);
     assert!(partial > 0, "no kill came in the middle of the import");
 }
+
+/// These need `.ci/with-postgres`, and the last also a Python with the client's requirements.
+#[cfg(feature = "cluster")]
+mod on_postgres {
+    use std::io::{BufRead, BufReader};
+
+    use super::*;
+
+    struct Database(String);
+
+    impl Database {
+        fn new(name: &str) -> Self {
+            let (server, name) = (std::env::var("BOMBAY_POSTGRES").unwrap(), format!("{name}_{}", fastrand::u32(..)));
+            text(Command::new("psql").args([&server, "-c", &format!("CREATE DATABASE {name}")]).output().unwrap())
+                .unwrap();
+            Self(format!("{}/{name}", server.rsplit_once('/').unwrap().0))
+        }
+
+        fn command(&self, arguments: &[&str]) -> Command {
+            let mut command = Command::new(env!("CARGO_BIN_EXE_fines"));
+            command.args(arguments).args(["--postgres", &self.0]);
+            command
+        }
+
+        fn run(&self, arguments: &[&str]) -> Result<String, String> {
+            text(self.command(arguments).output().unwrap())
+        }
+    }
+
+    #[test]
+    fn the_report_is_the_same_after_an_import_and_after_a_restore_from_the_embedded_store() {
+        let (desk, imported, restored) = (Desk::new(), Database::new("imported"), Database::new("restored"));
+        let export = desk.0.path().join("export").display().to_string();
+        desk.import(SAMPLE).and_then(|_| desk.run(&["export", &export])).unwrap();
+        assert!(desk.run(&["export", &export]).unwrap_err().contains("exists"));
+        imported.run(&["import", "sample.csv"]).and_then(|_| restored.run(&["restore", &export])).unwrap();
+        for arguments in [["report", "--json"], ["show", "X2"]] {
+            assert_eq!(
+                [imported.run(&arguments), restored.run(&arguments)],
+                [desk.run(&arguments), desk.run(&arguments)]
+            );
+        }
+        assert!(restored.run(&["import", "sample.csv"]).unwrap().starts_with("0 rows stored, 20 stored before"));
+    }
+
+    #[test]
+    fn a_python_client_pays_a_fine() {
+        let database = Database::new("paid");
+        database.run(&["import", "sample.csv"]).unwrap();
+        let free = || format!("tcp/{}", std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+        let (first, second) = (free(), free());
+        let nodes = [vec!["node", "--listen", &first], vec!["node", "--listen", &second, "--connect", &first]].map(
+            |arguments| {
+                let mut node = database.command(&arguments).stderr(Stdio::piped()).spawn().unwrap();
+                let said = BufReader::new(node.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+                assert!(said.starts_with("listening on"), "{said}");
+                node
+            },
+        );
+        let pay = |endpoint: &str, fine: &str| {
+            let python = std::env::var("BOMBAY_PYTHON").expect("run this under .ci/test");
+            text(Command::new(python).args(["client/pay.py", endpoint, fine, "2500", "bank 77"]).output().unwrap())
+        };
+        let answers = [pay(&first, "X3"), pay(&second, "X3"), pay(&second, "X9")];
+        let story = database.run(&["show", "X3"]);
+        for mut node in nodes {
+            Command::new("sh").args(["-c", &format!("kill {}", node.id())]).status().unwrap();
+            assert!(node.wait().unwrap().success());
+        }
+        for (answer, expected) in answers.into_iter().zip(["'repeat': False", "'repeat': True", "NOT_FOUND"]) {
+            assert!(answer.as_ref().is_ok_and(|answer| answer.contains(expected)), "{answer:?}");
+        }
+        assert!(story.unwrap().contains("€ 25.00 paid"));
+    }
+}

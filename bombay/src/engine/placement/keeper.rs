@@ -17,7 +17,7 @@ use crate::{Error, Timestamp};
 pub(crate) const LEASE: Duration = Duration::from_secs(3);
 const BEATS_PER_LEASE: u32 = 12;
 /// However often the leases are doubted, the store is asked no more often than this.
-const SHORTEST_BEAT: Duration = Duration::from_millis(5);
+const SHORTEST_BEAT: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {

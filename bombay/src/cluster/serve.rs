@@ -1,0 +1,70 @@
+//! Answers clients and other nodes. Whatever arrives gets a typed answer.
+
+use std::time::Duration;
+
+use bombay_runtime::platform::{self, Shared};
+use bombay_runtime::remote::Incoming;
+
+use super::member::Member;
+use super::wire::{self, Answer, Command, Request};
+use crate::Error;
+use crate::bus::answer::{Failure, Outcome};
+use crate::store::partition::Partition;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Door {
+    /// A command that comes in here is taken on to its holder.
+    Clients,
+    /// One that comes in here is never passed on, so none can go round in a circle.
+    Nodes,
+}
+
+impl Member {
+    /// It runs on Zenoh's thread, so it only starts a task or says that it cannot.
+    pub(super) fn handler(self: &Shared<Self>, door: Door) -> impl Fn(Incoming) + Send + Sync + 'static {
+        let (member, runtime) = (Shared::downgrade(self), tokio::runtime::Handle::current());
+        move |incoming| match member.upgrade().ok_or(Error::ShutDown).and_then(|member| Ok((member.admit()?, member))) {
+            Err(error) => incoming.reply(wire::answer(0, &Answer::of(Err(error.into())))),
+            Ok((permit, member)) => drop(runtime.spawn(async move {
+                let answer =
+                    member.answer(door, incoming.payload()).await.unwrap_or_else(|error| Answer::of(Err(error.into())));
+                incoming.reply(wire::answer(member.station.core.logical.ceiling(), &answer));
+                drop(permit);
+            })),
+        }
+    }
+
+    async fn answer(&self, door: Door, frame: &[u8]) -> Result<Answer, Error> {
+        match wire::read_request(frame)? {
+            Request { command: Some(command), .. } => Ok(Answer::of(self.command(door, command).await)),
+            Request { errand: Some((errand, partitions)), .. } if door == Door::Nodes => {
+                self.run_here(&errand, partitions).await.map(Answer::report)
+            }
+            _ => Err(Error::Unreadable("the frame: it has no `command`".into())),
+        }
+    }
+
+    async fn command(&self, door: Door, mut command: Command) -> Outcome {
+        let (core, router) = (&self.station.core, &self.station.router);
+        let limit = command.timeout_ms.map(Duration::from_millis);
+        if door == Door::Clients {
+            command.relayed = None;
+        }
+        core.check_stamp(command.hlc)?;
+        let call = command.into_call(router)?;
+        let sending = async {
+            if door == Door::Clients {
+                return self.route(&call, self.settings.patience).await;
+            }
+            if !core.placement.share.borrow().mine.has(Partition::of(&call.0.stream)) {
+                core.placement.doubt.notify_one();
+                return Err(Error::Moved.into());
+            }
+            router.send_here(&call).await
+        };
+        match limit {
+            Some(limit) => platform::timeout(limit, sending).await.unwrap_or(Err(Failure::Unknown(Error::TimedOut))),
+            None => sending.await,
+        }
+    }
+}

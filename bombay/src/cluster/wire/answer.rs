@@ -1,0 +1,116 @@
+//! How a command or an errand ended, as it crosses the wire.
+
+use serde::{Deserialize, Serialize};
+
+use super::fault::Fault;
+use crate::bus::answer::{Failure, Outcome, StoredRefusal};
+use crate::bus::stream::StreamId;
+use crate::cluster::errands::Report;
+use crate::{ConsumerStatus, Error, Position, Reason, Receipt, Version};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(in crate::cluster) enum Answer {
+    Accepted {
+        version: Version,
+        position: Position,
+        events: u32,
+        repeat: bool,
+    },
+    Refused {
+        code: Code,
+        text: String,
+        #[serde(default, with = "serde_bytes")]
+        body: Vec<u8>,
+    },
+    NotSent(Fault),
+    Unknown(Fault),
+    Report(Option<Vec<Status>>),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub(in crate::cluster) enum Code {
+    Domain,
+    NotFound,
+    KeyReused,
+    Ended,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(in crate::cluster) struct Status {
+    name: String,
+    position: Position,
+    lag: u64,
+    parked: usize,
+    trouble: Option<Fault>,
+}
+
+fn misplaced() -> Error {
+    Error::Unreadable("the answer: it is to another kind of request".into())
+}
+
+impl Answer {
+    pub(in crate::cluster) fn of(outcome: Outcome) -> Self {
+        match outcome {
+            Ok(Receipt { version, position, events, repeat, .. }) => {
+                Self::Accepted { version, position, events, repeat }
+            }
+            Err(Failure::NotSent(error)) => Self::NotSent(error.into()),
+            Err(Failure::Unknown(error)) => Self::Unknown(error.into()),
+            Err(Failure::Refused(reason)) => {
+                let text = reason.to_string();
+                let (code, body) = match reason {
+                    Reason::Domain(refusal) => (Code::Domain, refusal.payload),
+                    Reason::NotFound => (Code::NotFound, Vec::new()),
+                    Reason::KeyReused => (Code::KeyReused, Vec::new()),
+                    Reason::Ended => (Code::Ended, Vec::new()),
+                };
+                Self::Refused { code, text, body }
+            }
+        }
+    }
+
+    pub(in crate::cluster) fn into_outcome(self, stream: &StreamId) -> Outcome {
+        Err(match self {
+            Self::Accepted { version, position, events, repeat } => {
+                return Ok(Receipt { stream: stream.clone(), version, position, events, repeat });
+            }
+            Self::Refused { code, text, body } => Failure::Refused(match code {
+                Code::Domain => Reason::Domain(StoredRefusal { text, payload: body }),
+                Code::NotFound => Reason::NotFound,
+                Code::KeyReused => Reason::KeyReused,
+                Code::Ended => Reason::Ended,
+            }),
+            Self::NotSent(fault) => Failure::NotSent(fault.into()),
+            Self::Unknown(fault) => Failure::Unknown(fault.into()),
+            Self::Report(_) => Failure::Unknown(misplaced()),
+        })
+    }
+
+    pub(in crate::cluster) fn report(report: Report) -> Self {
+        let status = |ConsumerStatus { name, position, lag, parked, trouble }| Status {
+            name,
+            position,
+            lag,
+            parked,
+            trouble: trouble.map(Into::into),
+        };
+        Self::Report(report.map(|all| all.into_iter().map(status).collect()))
+    }
+
+    pub(in crate::cluster) fn into_report(self) -> Result<Report, Error> {
+        let status = |Status { name, position, lag, parked, trouble }| ConsumerStatus {
+            name,
+            position,
+            lag,
+            parked,
+            trouble: trouble.map(Into::into),
+        };
+        match self {
+            Self::Report(report) => Ok(report.map(|all| all.into_iter().map(status).collect())),
+            Self::NotSent(fault) | Self::Unknown(fault) => Err(fault.into()),
+            Self::Accepted { .. } | Self::Refused { .. } => Err(misplaced()),
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! A command as it crosses the wire. Everything in it is checked as a local one's arguments are.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use bombay_runtime::platform::Shared;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteArray;
+
+use crate::bus::call::{Call, Details, Origin};
+use crate::bus::router::Router;
+use crate::domain::codec;
+use crate::domain::key::check_id;
+use crate::domain::metadata::Lineage;
+use crate::engine::request::first_link;
+use crate::{CommandId, Error};
+
+#[derive(Serialize, Deserialize)]
+pub(in crate::cluster) struct Command {
+    target: String,
+    #[serde(with = "serde_bytes")]
+    id: Vec<u8>,
+    name: String,
+    #[serde(with = "serde_bytes")]
+    body: Vec<u8>,
+    command_id: CommandId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    principal: Option<String>,
+    #[serde(default)]
+    pub(in crate::cluster) timeout_ms: Option<u64>,
+    #[serde(default)]
+    pub(in crate::cluster) hlc: u64,
+    #[serde(default, skip_serializing)]
+    trace: Option<Trace>,
+    #[serde(default)]
+    pub(in crate::cluster) relayed: Option<Relayed>,
+}
+
+#[derive(Deserialize)]
+struct Trace {
+    trace_id: ByteArray<16>,
+    span_id: ByteArray<8>,
+}
+
+/// What only a node can say of a command.
+#[derive(Serialize, Deserialize)]
+pub(in crate::cluster) struct Relayed {
+    origin: Sender,
+    lineage: Lineage,
+    unclaimed: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Sender {
+    Caller,
+    Saga(String),
+    Schedule,
+}
+
+impl Command {
+    pub(in crate::cluster) fn of(call: &Call, hlc: u64, limit: Duration) -> Self {
+        let origin = match call.origin() {
+            Origin::Caller => Sender::Caller,
+            Origin::Saga(name) => Sender::Saga(name.into()),
+            Origin::Schedule => Sender::Schedule,
+        };
+        Self {
+            target: call.target().into(),
+            id: call.target_id_bytes().into(),
+            name: call.name().into(),
+            body: call.0.payload.clone(),
+            command_id: call.id().clone(),
+            principal: call.0.principal.clone(),
+            timeout_ms: limit.as_millis().try_into().ok(),
+            hlc: hlc.max(call.0.after_hlc),
+            trace: None,
+            relayed: Some(Relayed {
+                origin,
+                lineage: call.0.lineage,
+                unclaimed: call.0.unclaimed.swap(false, Relaxed),
+            }),
+        }
+    }
+
+    pub(in crate::cluster) fn into_call(self, router: &Router) -> Result<Call, Error> {
+        let signature = router.by_name(&self.target, &self.name)?;
+        [&self.id[..], self.command_id.as_str().as_bytes()]
+            .into_iter()
+            .chain(self.principal.as_deref().map(str::as_bytes))
+            .try_for_each(check_id)?;
+        if !(signature.is_id)(&self.id) {
+            return Err(Error::Invalid(format!("`{}` is not an id of `{}`", self.id.escape_ascii(), signature.target)));
+        }
+        codec::check_limits(&self.body)?;
+        let trace = self.trace.map(|ids| (u128::from_be_bytes(*ids.trace_id), u64::from_be_bytes(*ids.span_id)));
+        let Relayed { origin, lineage, unclaimed } = self.relayed.unwrap_or_else(|| Relayed {
+            origin: Sender::Caller,
+            lineage: first_link(trace),
+            unclaimed: false,
+        });
+        let origin = match origin {
+            Sender::Caller => Origin::Caller,
+            Sender::Saga(name) => Origin::Saga(router.sagas.iter().find(|known| **known == name).unwrap_or(&"")),
+            Sender::Schedule => Origin::Schedule,
+        };
+        Ok(Call(Shared::new(Details {
+            stream: signature.kind.stream(signature.target, &self.id).into(),
+            signature,
+            payload: self.body,
+            id: self.command_id,
+            origin,
+            principal: self.principal,
+            lineage,
+            after_hlc: self.hlc,
+            unclaimed: AtomicBool::new(unclaimed),
+            admitted: AtomicBool::new(false),
+        })))
+    }
+}

@@ -1,0 +1,94 @@
+//! Three real processes under load, through every kind of failure, and a check of what they recorded.
+//! `.ci/cluster` runs it. Each node is this test binary again, told by its environment to be one.
+
+mod check;
+mod node;
+mod proxy;
+mod rig;
+
+use std::process::Command;
+
+use self::rig::Rig;
+use crate::postgres::texts;
+
+async fn one_round(rig: &mut Rig) {
+    rig.phase("kill -9", async |rig| {
+        rig.signal(0, "KILL");
+        rig.spread_over(2).await;
+        rig.progress(&[1, 2]).await;
+        rig.start(0);
+    })
+    .await;
+    rig.phase("SIGSTOP past the lease", async |rig| rig.freeze(1).await).await;
+    rig.phase("SIGSTOP inside a commit", async |rig| {
+        // While this holds the lock, the node's commit is in the server and cannot finish.
+        let waiting = "SELECT pid::text FROM pg_stat_activity WHERE application_name = 'node0' AND wait_event = 'advisory' AND query LIKE '%commit_group%'";
+        let (holder, watcher) = (rig.sql().await, rig.sql().await);
+        tokio::spawn(async move { holder.batch_execute("SELECT take_turn(), pg_sleep(600)").await });
+        crate::site::until(async || !texts(&watcher, waiting).await.is_empty()).await;
+        rig.signal(0, "STOP");
+        let release = "SELECT pg_cancel_backend(pid)::text FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+        crate::site::until(async || !texts(&watcher, release).await.is_empty()).await;
+        rig.freeze(0).await;
+    })
+    .await;
+    rig.phase("cut off from everything", async |rig| {
+        rig.cut(true, true);
+        rig.spread_over(2).await;
+        rig.progress(&[0, 1]).await;
+        rig.cut(false, false);
+    })
+    .await;
+    rig.phase("cut off from the other nodes", async |rig| {
+        let failures = rig.failures();
+        rig.cut(true, false);
+        rig.until(|rig| rig.failures() > failures).await;
+        rig.cut(false, false);
+    })
+    .await;
+    rig.phase("PostgreSQL restart", async |rig| {
+        assert!(Command::new("../.ci/postgres").arg("restart").arg(&rig.folder).status().unwrap().success());
+    })
+    .await;
+    let failures = rig.phase("rolling restart", async |rig| {
+        for node in 0..3 {
+            rig.stop(node).await;
+            rig.start(node);
+            rig.steady().await;
+        }
+    });
+    assert_eq!(failures.await, 0, "a command failed during the rolling restart");
+}
+
+/// What the checker found wrong.
+fn chaos(is_fenced: bool, rounds: usize) -> Vec<String> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().unwrap();
+    runtime.block_on(async {
+        let mut rig = Rig::new(is_fenced).await;
+        for _ in 0..rounds {
+            match is_fenced {
+                true => one_round(&mut rig).await,
+                false => drop(rig.phase("SIGSTOP past the lease", async |rig| rig.freeze(1).await).await),
+            }
+        }
+        for node in 0..3 {
+            rig.stop(node).await;
+        }
+        check::violations(&rig).await
+    })
+}
+
+#[test]
+#[ignore = "run by .ci/cluster"]
+fn every_acknowledged_command_is_applied_once_through_every_failure() {
+    let rounds = std::env::var("BOMBAY_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
+    assert_eq!(chaos(true, rounds), [""; 0]);
+}
+
+#[test]
+#[ignore = "run by .ci/cluster"]
+fn the_checker_fails_when_fencing_is_switched_off() {
+    let caught =
+        (0..5).find_map(|_| chaos(false, 1).into_iter().find(|violation| violation.contains("did not hold its lease")));
+    println!("{}", caught.expect("the checker found nothing"));
+}

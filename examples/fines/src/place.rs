@@ -1,0 +1,27 @@
+//! Where the office's data is.
+
+use std::path::PathBuf;
+
+use bombay::Store;
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct Place {
+    /// The store's directory. An import creates it if it is missing.
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// A PostgreSQL database, in place of a directory.
+    #[arg(long, value_name = "URL")]
+    postgres: Option<String>,
+}
+
+impl Place {
+    pub fn store(self) -> anyhow::Result<Store> {
+        match (self.data, self.postgres) {
+            (Some(directory), _) => Ok(directory.into()),
+            #[cfg(feature = "postgres")]
+            (None, Some(url)) => Ok(bombay::Postgres::new(url).into()),
+            _ => anyhow::bail!("this build has no PostgreSQL; build it with `--features postgres`"),
+        }
+    }
+}
