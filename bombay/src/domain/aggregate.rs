@@ -12,7 +12,7 @@ use super::refusal::Refusal;
 /// Something that commands are sent to: an [`Aggregate`], or a type with side [`Effect`](crate::Effect)s.
 #[diagnostic::on_unimplemented(
     message = "commands cannot be sent to `{Self}`",
-    note = "put `#[bombay::aggregate(..)]` on an `impl {Self}` block"
+    note = "put `#[bombay::aggregate(..)]` on an `impl {Self}` block or, for side effects, add `impl bombay::Target for {Self}`"
 )]
 pub trait Target: Sized + 'static {
     /// The stored name: 1 to 64 letters, digits, `_`, `-` or `.`.
@@ -23,6 +23,36 @@ pub trait Target: Sized + 'static {
     type Refusal: Refusal;
 }
 
+/// A [`Target`] whose id is an `I`. As a bound, it lets an id of another type be reported in words.
+#[diagnostic::on_unimplemented(
+    message = "`{I}` is not the type of id that `{Self}` has",
+    label = "goes to `{Self}`",
+    note = "pass a reference to the type that `{Self}` names with `id = ..`"
+)]
+pub trait IdentifiedBy<I>: Target {
+    /// The same id, under its other name.
+    fn id(id: &I) -> &Self::Id;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Target<Id: Same<I>>, I> IdentifiedBy<I> for T {
+    fn id(id: &I) -> &T::Id {
+        Same::same(id)
+    }
+}
+
+/// `Self` is `T`. An equality of associated types would not take a message.
+pub trait Same<T> {
+    /// Gives `value` back.
+    fn same(value: &T) -> &Self;
+}
+
+impl<T> Same<T> for T {
+    fn same(value: &T) -> &T {
+        value
+    }
+}
+
 /// The id of a [`Target`].
 pub type IdOf<T> = <T as Target>::Id;
 /// The state of an aggregate or saga.
@@ -31,7 +61,7 @@ pub type StateOf<A> = <A as nexus::Aggregate>::State;
 /// A nexus aggregate that a bus can host. [`#[aggregate]`](macro@crate::aggregate) implements it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an aggregate",
-    note = "put `#[bombay::aggregate(..)]` on an `impl {Self}` block"
+    note = "name a type whose `impl` block has `#[bombay::aggregate(..)]`, or put that on an `impl {Self}` block"
 )]
 pub trait Aggregate:
     Target + nexus::Aggregate<Error = <Self as Target>::Refusal, State: nexus::AggregateState<Event: Event>>

@@ -4,11 +4,11 @@ use alloc::vec::Vec;
 use core::any::{TypeId, type_name};
 use core::marker::PhantomData;
 
-use super::aggregate::IdOf;
+use super::aggregate::IdentifiedBy;
 use super::codec::{self, Stored};
 use super::error::Error;
 use super::key::id_bytes;
-use super::saga::{Awaits, Saga, Sends};
+use super::saga::{AwaitedBy, Saga, SentBy};
 use super::time::Timestamp;
 
 pub(crate) const MAX_INTENTS: usize = 1_000;
@@ -38,34 +38,25 @@ impl<S> Intents<S> {
     }
 
     /// Sends `command` to the instance `id` of its target. It takes effect exactly once.
-    pub fn send<C: Stored>(&mut self, id: &IdOf<S::To>, command: C)
-    where
-        S: Sends<C>,
-    {
+    pub fn send<C: SentBy<S, To: IdentifiedBy<I>> + Stored, I>(&mut self, id: &I, command: C) {
         self.push(|| {
             Ok(Intent::Send {
                 command: TypeId::of::<C>(),
                 type_name: type_name::<C>(),
-                id: id_bytes(id)?,
+                id: id_bytes(C::To::id(id))?,
                 payload: codec::encode_readable(&command)?,
             })
         });
     }
 
     /// Sets the deadline of this type, or moves it if it is pending.
-    pub fn set_deadline<D: Stored>(&mut self, at: Timestamp, deadline: D)
-    where
-        S: Awaits<D>,
-    {
-        self.push(|| Ok(Intent::SetDeadline { name: S::DEADLINE, at, payload: codec::encode_readable(&deadline)? }));
+    pub fn set_deadline<D: AwaitedBy<S> + Stored>(&mut self, at: Timestamp, deadline: D) {
+        self.push(|| Ok(Intent::SetDeadline { name: D::DEADLINE, at, payload: codec::encode_readable(&deadline)? }));
     }
 
     /// Cancels the deadline of this type, if it is pending.
-    pub fn cancel_deadline<D>(&mut self)
-    where
-        S: Awaits<D>,
-    {
-        self.push(|| Ok(Intent::CancelDeadline { name: S::DEADLINE }));
+    pub fn cancel_deadline<D: AwaitedBy<S>>(&mut self) {
+        self.push(|| Ok(Intent::CancelDeadline { name: D::DEADLINE }));
     }
 
     /// Ends this run of the saga: its deadlines are cancelled, and the next event with its key

@@ -53,7 +53,6 @@ pub trait Reacts<A: Aggregate>: Reactor {
 /// A saga that may send the command `C`.
 #[diagnostic::on_unimplemented(
     message = "the saga `{Self}` does not declare that it sends `{C}`",
-    label = "not among its `sends`",
     note = "add it to `#[saga(sends(Target: [{C}]))]`"
 )]
 pub trait Sends<C> {
@@ -62,16 +61,44 @@ pub trait Sends<C> {
 }
 
 /// A saga that handles the deadline `D`.
-#[diagnostic::on_unimplemented(
-    message = "the saga `{Self}` does not handle the deadline `{D}`",
-    label = "nothing would receive it",
-    note = "add `#[deadline] fn ..(&self, due: &Due<{D}>)` to it; a pure reactor cannot have deadlines"
-)]
 pub trait Awaits<D> {
     /// The deadline's stored name.
     const DEADLINE: &'static str;
     /// The names under which it was stored before.
     const WAS: &'static [&'static str] = &[];
+}
+
+/// [`Sends`], seen from the command. A bound on the saga would be reported before the command's type is known.
+#[diagnostic::on_unimplemented(
+    message = "the saga `{S}` does not declare that it sends `{Self}`",
+    label = "not among its `sends`",
+    note = "add it to `#[saga(sends(Target: [{Self}]))]`"
+)]
+pub trait SentBy<S> {
+    /// Who handles it.
+    type To: Target;
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: Sends<C>, C> SentBy<S> for C {
+    type To = S::To;
+}
+
+/// [`Awaits`], seen from the deadline, for the same reason.
+#[diagnostic::on_unimplemented(
+    message = "the saga `{S}` does not handle the deadline `{Self}`",
+    label = "nothing would receive it",
+    note = "add `#[deadline] fn ..(&self, due: &Due<{Self}>)` to `{S}`",
+    note = "a pure reactor cannot have deadlines; give it state with `key = ..` and `event = ..` in `#[saga(..)]`"
+)]
+pub trait AwaitedBy<S> {
+    /// Its stored name.
+    const DEADLINE: &'static str;
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: Awaits<D>, D> AwaitedBy<S> for D {
+    const DEADLINE: &'static str = S::DEADLINE;
 }
 
 /// The thin intent of a `#[saga]`: its `#[intent]` method looks at every event.

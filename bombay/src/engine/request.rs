@@ -17,11 +17,12 @@ use super::wiring::{CommandBus, HandledBy};
 use crate::bus::answer::{Failure, Outcome};
 use crate::bus::call::{Call, Details, Origin};
 use crate::bus::stream::Kind;
+use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
 use crate::domain::key::{check_id, id_bytes};
 use crate::domain::metadata::Lineage;
 use crate::store::port::Commit;
-use crate::{CommandError, CommandId, Error, IdOf, Receipt, Refusal, Stored, Target};
+use crate::{CommandError, CommandId, Error, Receipt, Refusal, Stored, Target};
 
 pub(super) type RefusalOf<B, C> = <<C as HandledBy<B>>::Target as Target>::Refusal;
 
@@ -43,17 +44,25 @@ pub struct Request<'a, C, R, T = Receipt> {
 }
 
 impl<B: CommandBus> Bus<B> {
-    /// Sends a command, and answers once what it did is durable.
-    pub fn ask<C: HandledBy<B>>(&self, id: &IdOf<C::Target>, command: C) -> Request<'_, C, RefusalOf<B, C>> {
-        Request::new(&self.engine, id_bytes(id), command)
+    /// Sends a command to the instance `id` of its target, and answers once what it did is durable.
+    pub fn ask<C: HandledBy<B, Target: IdentifiedBy<I>>, I>(
+        &self,
+        id: &I,
+        command: C,
+    ) -> Request<'_, C, RefusalOf<B, C>> {
+        Request::new(&self.engine, id_bytes(C::Target::id(id)), command)
     }
 
     /// Sends a command, and answers as soon as it has its place in its target's queue.
     ///
     /// That is no acknowledgement: a crash may lose it. If it is refused or fails afterwards, it
     /// becomes a dead letter.
-    pub fn tell<C: HandledBy<B>>(&self, id: &IdOf<C::Target>, command: C) -> Request<'_, C, RefusalOf<B, C>, ()> {
-        Request::new(&self.engine, id_bytes(id), command)
+    pub fn tell<C: HandledBy<B, Target: IdentifiedBy<I>>, I>(
+        &self,
+        id: &I,
+        command: C,
+    ) -> Request<'_, C, RefusalOf<B, C>, ()> {
+        Request::new(&self.engine, id_bytes(C::Target::id(id)), command)
     }
 }
 
