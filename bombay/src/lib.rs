@@ -34,6 +34,8 @@ mod cluster;
 mod domain;
 #[cfg(feature = "engine")]
 mod engine;
+#[cfg(feature = "domain")]
+mod rules;
 #[cfg(feature = "engine")]
 mod store;
 #[cfg(feature = "engine")]

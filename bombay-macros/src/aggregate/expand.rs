@@ -8,8 +8,9 @@ use crate::common::at;
 use crate::common::errors::Errors;
 use crate::common::names::Names;
 
-pub fn aggregate(aggregate: &Aggregate) -> TokenStream {
-    let Aggregate { block, name, id, always_exists, state, .. } = aggregate;
+pub fn aggregate(aggregate: &mut Aggregate) -> TokenStream {
+    let mut items = aggregate.state.expand(&mut aggregate.block, "refusal");
+    let Aggregate { block, name, id, always_exists, state, .. } = &*aggregate;
     let (refusal, snapshots) = (&state.error, state.snapshots());
     let policy = aggregate.policy.as_ref().filter(|policy| policy.is_sound).map(|policy| {
         let name = policy.name();
@@ -23,7 +24,6 @@ pub fn aggregate(aggregate: &Aggregate) -> TokenStream {
     };
     let hosted = quote!(const ALWAYS_EXISTS: ::core::primitive::bool = #always_exists; #snapshots #policy);
 
-    let mut items = state.expand(block);
     items.extend(block.implement(Span::call_site(), quote!(__bombay::Target), target));
     items.extend(block.implement(Span::call_site(), quote!(__bombay::Aggregate), hosted));
     items.extend(aggregate.commands.iter().map(|each| command(aggregate, each)));
@@ -34,11 +34,17 @@ pub fn aggregate(aggregate: &Aggregate) -> TokenStream {
 fn command(Aggregate { block, state, .. }: &Aggregate, command: &Command) -> TokenStream {
     let Command { decider, ty, names: Names { name, was }, creates } = command;
     let (rest, docs) = (decider.rest(), &decider.method.docs);
-    let decide = decider.decide(state, if *creates { &["__command"] } else { &["__state", "__command"] });
+    let (decide, check) =
+        decider.decide(block, state, if *creates { &["__command"] } else { &["__state", "__command"] });
     let result = state.kernel_result(&rest);
+    let owner = &block.item.self_ty;
+    let bound = match block.is_concrete(ty) {
+        true => quote!({ __bombay::Rule::one_handler::<#owner, #ty>(#rest) }),
+        false => rest.clone(),
+    };
     let kernel = block.implement(
         at(ty),
-        quote!(__bombay::nexus::Handle<#ty, #rest>),
+        quote!(__bombay::nexus::Handle<#ty, #bound>),
         quote!(fn handle(__state: &Self, __command: #ty) -> #result { #decide }),
     );
     let handles = quote! {
@@ -51,7 +57,7 @@ fn command(Aggregate { block, state, .. }: &Aggregate, command: &Command) -> Tok
         }
     };
     let handles = block.implement(at(ty), quote!(__bombay::Handles<#ty>), handles);
-    quote!(#kernel #(#docs)* #handles)
+    quote!(#check #kernel #(#docs)* #[diagnostic::do_not_recommend] #handles)
 }
 
 fn query(Aggregate { block, .. }: &Aggregate, Query { method, ty }: &Query) -> TokenStream {
@@ -63,5 +69,5 @@ fn query(Aggregate { block, .. }: &Aggregate, Query { method, ty }: &Query) -> T
         fn answer(__state: &Self, __query: #ty) -> #answer { #body }
     };
     let answers = block.implement(at(ty), quote!(__bombay::Answers<#ty>), answers);
-    quote!(#(#docs)* #answers)
+    quote!(#(#docs)* #[diagnostic::do_not_recommend] #answers)
 }

@@ -5,10 +5,8 @@ mod parse;
 mod validate;
 
 use proc_macro2::TokenStream;
-use quote::quote;
 
 use crate::common::errors::Errors;
-use crate::common::scope;
 
 pub fn attribute(arguments: &TokenStream, item: TokenStream) -> TokenStream {
     let mut errors = Errors::default();
@@ -17,7 +15,6 @@ pub fn attribute(arguments: &TokenStream, item: TokenStream) -> TokenStream {
         Err(output) => return output,
     };
     validate::aggregate(&mut aggregate, &mut errors);
-    let (item, generated) =
-        (&aggregate.block.item, scope(aggregate.krate.as_ref(), errors, &expand::aggregate(&aggregate)));
-    quote!(#item #generated)
+    let items = expand::aggregate(&mut aggregate);
+    aggregate.block.finish(aggregate.krate.as_ref(), errors, &items)
 }

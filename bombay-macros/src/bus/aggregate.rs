@@ -2,86 +2,106 @@
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
-use syn::{Ident, Index, Type};
+use syn::{Attribute, Ident, Index, Type};
 
+use super::expand::Output;
 use super::parse::Bus;
 use crate::common::names::text;
 use crate::common::routes::{Group, Listed};
-use crate::common::{at, bombay};
+use crate::common::{at, bombay, checked};
 
 pub struct Hosted<'a> {
     bus: &'a Bus,
-    aggregate: &'a Type,
+    /// Its checked type.
+    aggregate: Type,
     /// Its place among the bus's parts.
     part: Index,
-    commands: Vec<Variant<'a>>,
-    queries: Vec<Variant<'a>>,
+    /// The names of its enums.
+    commands: Ident,
+    queries: Ident,
 }
 
+/// A command or query in its enum.
 struct Variant<'a> {
-    listed: &'a Listed,
+    conditions: &'a [Attribute],
     name: Ident,
-    /// The constant that proves that it has a handler.
-    proof: Ident,
+    /// Its checked type.
+    ty: Type,
 }
 
 impl<'a> Hosted<'a> {
-    pub fn new(bus: &'a Bus, part: usize, Group { owner, members }: &'a Group<Listed>) -> Self {
-        let variants = |kind: &str, list: &'a [Listed]| {
-            let variant = |(index, listed)| Variant {
-                listed,
-                name: format_ident!("V{index}"),
-                proof: format_ident!("__{kind}_{part}_{index}"),
-            };
-            list.iter().enumerate().map(variant).collect()
+    /// Returns the checked type of the aggregate.
+    pub fn emit(bus: &'a Bus, Group { owner, members }: &'a Group<Listed>, output: &mut Output) -> Type {
+        let (part, items) = (output.parts.len(), &mut output.items);
+        let hosted = Self {
+            bus,
+            aggregate: checked::alias(&format!("Aggregate{part}"), "aggregate", None, owner, items),
+            part: part.into(),
+            commands: format_ident!("__Commands{part}"),
+            queries: format_ident!("__Queries{part}"),
         };
-        let queries = bus.lists.queries.iter().find(|queries| text(&queries.owner) == text(owner));
-        let queries = variants("QUERY", queries.map_or(&[], |queries| &queries.members));
-        Self { bus, aggregate: owner, part: part.into(), commands: variants("COMMAND", members), queries }
-    }
+        let asked = bus.lists.queries.iter().filter(|queries| text(&queries.owner) == text(owner));
+        let asked = asked.flat_map(|queries| &queries.members);
+        let commands: Vec<_> =
+            members.iter().enumerate().map(|(index, each)| hosted.command(index, each, items)).collect();
+        let queries: Vec<_> = asked.enumerate().map(|(index, each)| hosted.query(index, each, items)).collect();
+        items.extend(hosted.enums(&commands, &queries));
 
-    fn routes(&self) -> Ident {
-        format_ident!("__Commands{}", self.part.index)
-    }
-
-    fn questions(&self) -> Ident {
-        format_ident!("__Queries{}", self.part.index)
-    }
-
-    /// The type of its part.
-    pub fn host(&self) -> TokenStream {
-        let routes = self.routes();
-        quote!(__bombay::wiring::Host<#routes>)
-    }
-
-    /// The statement that registers it.
-    pub fn wire(&self) -> TokenStream {
-        let (routes, part) = (self.routes(), &self.part);
-        let commands = self.commands.iter().map(|Variant { listed: Listed { conditions, .. }, name, proof }| {
-            quote!(#(#conditions)* __aggregate.command(#proof, #routes::#name);)
+        let (name, Self { aggregate, part, commands: routes, .. }) = (&bus.item.ident, hosted);
+        items.extend(quote_spanned! {at(owner)=>
+            #[automatically_derived]
+            #[diagnostic::do_not_recommend]
+            impl __bombay::wiring::HostedBy<#name> for #owner where #aggregate: __bombay::Aggregate {}
         });
-        quote!(__wiring.aggregate(|__parts| &__parts.#part, |__aggregate| { #(#commands)* });)
+        let commands = commands.iter().map(|Variant { conditions, name, ty }| {
+            quote!(#(#conditions)* __aggregate.command::<#ty>(__bombay::wiring::Handler::new(), #routes::#name);)
+        });
+        output.wiring.extend(quote!(__wiring.aggregate(|__parts| &__parts.#part, |__aggregate| { #(#commands)* });));
+        output.parts.push(quote!(__bombay::wiring::Host<#routes>));
+        aggregate
     }
 
-    pub fn items(&self) -> TokenStream {
-        let (aggregate, routes, questions) = (self.aggregate, self.routes(), self.questions());
-        let (bus, bombay) = (&self.bus.item.ident, bombay(self.bus.lists.krate.as_ref()));
-        let commands = self
-            .commands
-            .iter()
-            .map(|Variant { listed: Listed { conditions, ty }, name, .. }| quote!(#(#conditions)* #name(#ty)));
-        let decide = self.commands.iter().map(|Variant { listed: Listed { conditions, .. }, name, proof }| {
-            quote!(#(#conditions)* Self::#name(__command) => #proof.decide(__state, __command, __decided))
+    fn command(&self, index: usize, listed: &'a Listed, items: &mut TokenStream) -> Variant<'a> {
+        let alias = format!("Command{}_{index}", self.part.index);
+        let ty = routed(&self.bus.item.ident, &alias, "command", &self.aggregate, listed, items);
+        Variant { conditions: &listed.conditions, name: format_ident!("V{index}"), ty }
+    }
+
+    fn query(&self, index: usize, Listed { conditions, ty }: &'a Listed, items: &mut TokenStream) -> Variant<'a> {
+        let (Self { aggregate, part, queries, .. }, bus) = (self, &self.bus.item.ident);
+        items.extend(quote!(#(#conditions)*));
+        let query = checked::alias(&format!("Query{}_{index}", part.index), "query", Some(aggregate), ty, items);
+        let name = format_ident!("V{index}");
+        items.extend(quote_spanned! {at(ty)=>
+            #(#conditions)*
+            #[doc(hidden)]
+            #[automatically_derived]
+            #[diagnostic::do_not_recommend]
+            impl __bombay::wiring::AnsweredBy<#bus> for #ty {
+                type Target = #aggregate;
+                type Answer = <#aggregate as __bombay::Answers<#query>>::Answer;
+
+                fn send<'a>(self, __parts: &'a __Parts, __id: &__bombay::IdOf<#aggregate>) -> __bombay::wiring::Answering<'a, Self::Answer> {
+                    __parts.#part.query(__id, |__reply| #queries::#name(self, __reply))
+                }
+            }
         });
-        let queries = self.queries.iter().map(|Variant { listed: Listed { conditions, ty }, name, .. }| {
-            quote!(#(#conditions)* #name(#ty, __bombay::wiring::QueryReply<<#ty as __bombay::wiring::AnsweredBy<#bus>>::Answer>))
+        Variant { conditions, name, ty: query }
+    }
+
+    fn enums(&self, commands: &[Variant<'_>], queries: &[Variant<'_>]) -> TokenStream {
+        let Self { aggregate, commands: routes, queries: questions, .. } = self;
+        let bombay = bombay(self.bus.lists.krate.as_ref());
+        let decide = commands.iter().map(|Variant { conditions, name, ty }| {
+            quote!(#(#conditions)* Self::#name(__command) => <#aggregate as __bombay::Handles<#ty>>::decide(__state, __command, __decided))
         });
-        let answer = self.queries.iter().map(|Variant { listed: Listed { conditions, .. }, name, .. }| {
-            quote!(#(#conditions)* #questions::#name(__query, __reply) => __bombay::wiring::answer::<#aggregate, _>(__state, __query, __reply))
+        let answer = queries.iter().map(|Variant { conditions, name, ty }| {
+            quote!(#(#conditions)* #questions::#name(__query, __reply) => __bombay::wiring::answer::<#aggregate, #ty>(__state, __query, __reply))
         });
-        let command_routes = self.commands.iter().map(|command| self.command_route(command));
-        let query_routes = self.queries.iter().map(|query| self.query_route(query));
-        let hosted = quote_spanned!(at(aggregate)=> #[automatically_derived] impl __bombay::wiring::HostedBy<#bus> for #aggregate {});
+        let commands = commands.iter().map(|Variant { conditions, name, ty }| quote!(#(#conditions)* #name(#ty)));
+        let queries = queries.iter().map(|Variant { conditions, name, ty }| {
+            quote!(#(#conditions)* #name(#ty, __bombay::wiring::QueryReply<<#aggregate as __bombay::Answers<#ty>>::Answer>))
+        });
         quote! {
             #[derive(__bombay::Msg)]
             #[msg(crate = #bombay)]
@@ -106,48 +126,25 @@ impl<'a> Hosted<'a> {
                     match __query { #(#answer,)* }
                 }
             }
-
-            #hosted
-            #(#command_routes)*
-            #(#query_routes)*
-        }
-    }
-
-    fn command_route(&self, Variant { listed, proof, .. }: &Variant<'_>) -> TokenStream {
-        let (aggregate, Listed { conditions, ty }) = (self.aggregate, listed);
-        let route = handled_by(self.bus, aggregate, listed);
-        quote_spanned! {at(ty)=>
-            #(#conditions)*
-            const #proof: __bombay::wiring::Handler<#aggregate, #ty> = __bombay::wiring::Handler::new();
-            #route
-        }
-    }
-
-    fn query_route(&self, Variant { listed: Listed { conditions, ty }, name, .. }: &Variant<'_>) -> TokenStream {
-        let (bus, aggregate, part, questions) = (&self.bus.item.ident, self.aggregate, &self.part, self.questions());
-        quote_spanned! {at(ty)=>
-            #(#conditions)*
-            #[automatically_derived]
-            impl __bombay::wiring::AnsweredBy<#bus> for #ty {
-                type Target = #aggregate;
-                type Answer = <#aggregate as __bombay::Answers<#ty>>::Answer;
-
-                fn send<'a>(self, __parts: &'a __Parts, __id: &__bombay::IdOf<#aggregate>) -> __bombay::wiring::Answering<'a, Self::Answer> {
-                    __parts.#part.query(__id, |__reply| #questions::#name(self, __reply))
-                }
-            }
         }
     }
 }
 
-/// A second route for the command, under any alias, conflicts with this impl.
-pub fn handled_by(bus: &Bus, target: &Type, Listed { conditions, ty }: &Listed) -> TokenStream {
-    let bus = &bus.item.ident;
-    quote_spanned! {at(ty)=>
+/// Routes a command to `target`, and returns its type, checked by `rule` under the name `alias`.
+///
+/// A second route for the command, however it is spelt, conflicts with this impl.
+pub fn routed(bus: &Ident, alias: &str, rule: &str, target: &Type, listed: &Listed, items: &mut TokenStream) -> Type {
+    let Listed { conditions, ty } = listed;
+    items.extend(quote!(#(#conditions)*));
+    let command = checked::alias(alias, rule, Some(target), ty, items);
+    items.extend(quote_spanned! {at(ty)=>
         #(#conditions)*
+        #[doc(hidden)]
         #[automatically_derived]
+        #[diagnostic::do_not_recommend]
         impl __bombay::wiring::HandledBy<#bus> for #ty {
-            type Target = #target;
+            type Target = __bombay::After<#command, #target>;
         }
-    }
+    });
+    command
 }

@@ -1,68 +1,54 @@
-//! Emits the handle, its parts and its wiring.
+//! Emits a bus's parts, and the wiring that registers them.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote, quote_spanned};
-use syn::{Ident, Index, ItemStruct, Type};
+use quote::{quote, quote_spanned};
+use syn::{Ident, Index, Type};
 
-use super::aggregate::{Hosted, handled_by};
+use super::aggregate::{Hosted, routed};
+use super::followers::{self, Named, names_are_distinct};
+use super::handle;
 use super::parse::{Bus, Lists};
 use crate::common::errors::Errors;
-use crate::common::names::text;
 use crate::common::routes::{Group, Listed};
-use crate::common::{at, bombay};
+use crate::common::{at, checked};
 
-/// The user's struct, with the open bus as its one field.
-pub fn handle(Bus { item: ItemStruct { attrs, vis, ident, .. }, lists }: &Bus) -> TokenStream {
-    let bombay = bombay(lists.krate.as_ref());
-    quote!(#(#attrs)* #vis struct #ident(#bombay::Bus<#ident>);)
+/// What the lists of a bus add up to.
+#[derive(Default)]
+pub struct Output {
+    pub items: TokenStream,
+    /// The statements of `CommandBus::wire`.
+    pub wiring: TokenStream,
+    /// The fields of `__Parts`: hosts, then effects, then sinks.
+    pub parts: Vec<TokenStream>,
 }
 
 pub fn bus(bus: &Bus, is_incomplete: bool) -> TokenStream {
-    let (name, Lists { routes, effects, sinks, sagas, projections, .. }) = (&bus.item.ident, &bus.lists);
-    let hosted: Vec<Hosted<'_>> =
-        routes.iter().enumerate().map(|(part, group)| Hosted::new(bus, part, group)).collect();
-    let hosts = hosted.iter().map(Hosted::host);
-    let values = effects.iter().chain(sinks).map(|group| &group.owner);
+    let (name, Lists { routes, effects, sinks, .. }) = (&bus.item.ident, &bus.lists);
+    let mut output = Output::default();
+    let mut targets: Vec<Type> = routes.iter().map(|group| Hosted::emit(bus, group, &mut output)).collect();
+    targets.extend(effects.iter().map(|group| effect(name, group, &mut output)));
+    let targets = routes.iter().chain(effects).zip(targets).map(|(Group { owner, .. }, target)| Named {
+        conditions: &[],
+        ty: owner,
+        name_and_version: quote!(<#target as __bombay::Target>::NAME, 0),
+    });
+    output.items.extend(names_are_distinct("aggregate", &targets.collect::<Vec<_>>()));
+    followers::sagas(bus, &mut output);
+    followers::projections(bus, &mut output);
+    sinks.iter().for_each(|group| sink(group, &mut output));
 
-    let mut items: TokenStream = hosted.iter().map(Hosted::items).collect();
-    let mut wiring: TokenStream = hosted.iter().map(Hosted::wire).collect();
-    let mut parts = (routes.len()..).map(Index::from);
-    for (Group { owner, members }, part) in effects.iter().zip(&mut parts) {
-        items.extend(members.iter().map(|command| handled_by(bus, owner, command)));
-        let commands = members
-            .iter()
-            .map(|Listed { conditions, ty }| quote_spanned!(at(ty)=> #(#conditions)* __effects.command::<#ty>();));
-        wiring.extend(
-            quote_spanned!(at(owner)=> __wiring.effects(|__parts| &__parts.#part, |__effects| { #(#commands)* });),
-        );
-    }
-    for (kind, list) in [("SAGA", sagas), ("PROJECTION", projections)] {
-        let (proofs, calls) = followers(name, kind, list);
-        items.extend(proofs);
-        wiring.extend(calls);
-    }
-    for (Group { owner, members }, part) in sinks.iter().zip(&mut parts) {
-        let sources = members
-            .iter()
-            .map(|Listed { conditions, ty }| quote_spanned!(at(ty)=> #(#conditions)* __sink.on::<#ty>();));
-        wiring.extend(quote_spanned!(at(owner)=> __wiring.sink(|__parts| &__parts.#part, |__sink| { #(#sources)* });));
-    }
-    for Listed { conditions, ty } in projections {
-        items.extend(quote_spanned!(at(ty)=> #(#conditions)* #[automatically_derived] impl __bombay::wiring::KeptBy<#name> for #ty {}));
-    }
-    let targets = routes
-        .iter()
-        .chain(effects)
-        .map(|Group { owner, .. }| (&[][..], owner, quote!((<#owner as __bombay::Target>::NAME, 0))));
-    items.extend(names_are_distinct("aggregate", &targets.collect::<Vec<_>>()));
-    let (methods, stand_ins) = (methods(bus), is_incomplete.then(|| stand_ins(name)));
-
+    let Output { items, wiring, parts } = output;
+    let (definition, stand_ins) = (checked::definition(), is_incomplete.then(|| stand_ins(name)));
+    let methods = handle::methods(bus);
     quote! {
+        #definition
         #items
         #stand_ins
 
-        pub struct __Parts(#(#hosts,)* #(#values,)*);
+        #[doc(hidden)]
+        pub struct __Parts(#(#parts),*);
 
+        #[doc(hidden)]
         #[automatically_derived]
         impl __bombay::wiring::CommandBus for #name {
             type Parts = __Parts;
@@ -74,31 +60,28 @@ pub fn bus(bus: &Bus, is_incomplete: bool) -> TokenStream {
     }
 }
 
-/// The constants for a list of sagas or projections, and the statements that register them.
-fn followers(bus: &Ident, kind: &str, list: &[Listed]) -> (TokenStream, TokenStream) {
-    let (mut proofs, mut calls, mut names) = (TokenStream::new(), TokenStream::new(), Vec::new());
-    for (index, Listed { conditions, ty }) in list.iter().enumerate() {
-        let proof = format_ident!("__{kind}_{index}");
-        proofs.extend(quote_spanned! {at(ty)=>
-            #(#conditions)*
-            const #proof: __bombay::Follower<#bus> = __bombay::Follower::of::<#ty>();
-        });
-        calls.extend(quote!(#(#conditions)* (#proof.wire)(__wiring);));
-        names.push((&conditions[..], ty, quote!(#proof.name)));
+/// Returns the checked type of the effects' handler.
+fn effect(bus: &Ident, Group { owner, members }: &Group<Listed>, output: &mut Output) -> Type {
+    let part = Index::from(output.parts.len());
+    let target = checked::alias(&format!("Effects{}", part.index), "target", None, owner, &mut output.items);
+    let mut commands = TokenStream::new();
+    for (index, listed @ Listed { conditions, .. }) in members.iter().enumerate() {
+        let name = format!("Command{}_{index}", part.index);
+        let command = routed(bus, &name, "effect", &target, listed, &mut output.items);
+        commands.extend(quote!(#(#conditions)* __effects.command::<#command>();));
     }
-    proofs.extend(names_are_distinct(&kind.to_lowercase(), &names));
-    (proofs, calls)
+    output.wiring.extend(quote!(__wiring.effects::<#target>(|__parts| &__parts.#part, |__effects| { #commands });));
+    output.parts.push(quote!(#target));
+    target
 }
 
-/// Each entry has its conditions, its type, and a constant pair of a stored name and a version.
-fn names_are_distinct(kind: &str, entries: &[(&[syn::Attribute], &Type, TokenStream)]) -> TokenStream {
-    let check = |(index, (conditions, ty, name)): (usize, &(&[syn::Attribute], &Type, TokenStream))| {
-        let earlier = entries[..index].iter().map(|(conditions, _, name)| quote!(#(#conditions)* #name));
-        let message =
-            format!("`{}` has the stored name of another {kind} on this bus; change its `name = ..`", text(ty));
-        quote_spanned!(at(ty)=> #(#conditions)* const _: () = __bombay::check_distinct(#name, &[#(#earlier),*], #message);)
-    };
-    entries.iter().enumerate().skip(1).map(check).collect()
+fn sink(Group { owner, members }: &Group<Listed>, output: &mut Output) {
+    let part = Index::from(output.parts.len());
+    let sink = checked::alias(&format!("Sink{}", part.index), "sink", None, owner, &mut output.items);
+    let sources =
+        members.iter().map(|Listed { conditions, ty }| quote_spanned!(at(ty)=> #(#conditions)* __sink.on::<#ty>();));
+    output.wiring.extend(quote!(__wiring.sink::<#sink>(|__parts| &__parts.#part, |__sink| { #(#sources)* });));
+    output.parts.push(quote!(#sink));
 }
 
 /// A list that could not be read may have held anything.
@@ -108,62 +91,12 @@ fn stand_ins(bus: &Ident) -> TokenStream {
         impl __bombay::wiring::HandledBy<#bus> for #unknown { type Target = #unknown; }
         impl __bombay::wiring::HostedBy<#bus> for #unknown {}
         impl __bombay::wiring::KeptBy<#bus> for #unknown {}
-    }
-}
+        impl __bombay::wiring::AnsweredBy<#bus> for #unknown {
+            type Target = #unknown;
+            type Answer = #unknown;
 
-fn methods(Bus { item: ItemStruct { vis, ident: name, .. }, lists }: &Bus) -> TokenStream {
-    let hosts = lists.routes.iter().map(|_| quote!(::core::default::Default::default()));
-    let numbered = |word: &str, groups: &[Group<Listed>]| {
-        (1..=groups.len()).map(|number| format_ident!("{word}_{number}")).collect::<Vec<_>>()
-    };
-    let values = [numbered("effect", &lists.effects), numbered("sink", &lists.sinks)].concat();
-    let types = lists.effects.iter().chain(&lists.sinks).map(|group| &group.owner);
-    quote! {
-        #[allow(dead_code)]
-        impl #name {
-            /// Opens the store, given as a path, a `Store` or `Options`, and starts the bus. A value
-            /// for each of its `effects` and `sinks` follows, in their order.
-            ///
-            /// # Errors
-            ///
-            /// Fails if the store is in use, damaged or of a newer format.
-            #vis fn open(
-                options: impl ::core::convert::Into<__bombay::Options>,
-                #(#values: #types,)*
-            ) -> impl ::core::future::Future<Output = ::core::result::Result<Self, __bombay::Error>> {
-                let __opening = __bombay::Bus::open(options.into(), __Parts(#(#hosts,)* #(#values,)*));
-                async { __opening.await.map(Self) }
-            }
-
-            /// The system as a Mermaid flowchart.
-            #[must_use]
-            #vis fn diagram() -> __bombay::String {
-                __bombay::Bus::<Self>::diagram()
-            }
-
-            /// The size of each command, and whether its mailbox boxes it.
-            #[must_use]
-            #vis fn layouts() -> __bombay::Vec<__bombay::wiring::CommandLayout> {
-                __bombay::Bus::<Self>::layouts()
-            }
-        }
-
-        #[automatically_derived]
-        impl ::core::ops::Deref for #name {
-            type Target = __bombay::Bus<Self>;
-
-            fn deref(&self) -> &__bombay::Bus<Self> { &self.0 }
-        }
-
-        #[automatically_derived]
-        impl ::core::clone::Clone for #name {
-            fn clone(&self) -> Self { Self(::core::clone::Clone::clone(&self.0)) }
-        }
-
-        #[automatically_derived]
-        impl ::core::fmt::Debug for #name {
-            fn fmt(&self, __formatter: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-                ::core::fmt::Debug::fmt(&self.0, __formatter)
+            fn send<'a>(self, _: &'a __Parts, _: &#unknown) -> __bombay::wiring::Answering<'a, #unknown> {
+                ::core::unreachable!()
             }
         }
     }

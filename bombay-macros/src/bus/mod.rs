@@ -1,9 +1,11 @@
 //! `#[command_bus]`: the closed enums of a bus's routes, and the proof that each has one handler.
 //!
-//! Each type that the user lists meets its bounds in one constant, so a mistake is one error.
+//! Each type that the user lists meets its bounds in one checked alias, so a mistake is one error.
 
 mod aggregate;
 mod expand;
+mod followers;
+mod handle;
 mod parse;
 mod validate;
 
@@ -19,9 +21,9 @@ pub fn attribute(arguments: TokenStream, item: TokenStream) -> TokenStream {
         Ok(bus) => bus,
         Err(error) => return [item, error.into_compile_error()].into_iter().collect(),
     };
+    let is_incomplete = errors.any() || validate::unhosted(&bus.lists).next().is_some();
     validate::bus(&mut bus, &mut errors);
-    let is_incomplete = errors.any();
     let (handle, generated) =
-        (expand::handle(&bus), scope(bus.lists.krate.as_ref(), errors, &expand::bus(&bus, is_incomplete)));
+        (handle::item(&bus), scope(bus.lists.krate.as_ref(), errors, &expand::bus(&bus, is_incomplete)));
     quote!(#handle #generated)
 }

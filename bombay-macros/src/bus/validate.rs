@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use syn::Type;
+
 use super::parse::{Bus, Lists};
 use crate::common::errors::Errors;
 use crate::common::names::text;
@@ -18,7 +20,7 @@ pub fn bus(bus: &mut Bus, errors: &mut Errors) {
     for list in [sagas, projections].into_iter().chain(sinks.iter_mut().map(|sink| &mut sink.members)) {
         each_is_listed_once(list, errors);
     }
-    queries_go_to_hosted_aggregates(routes, queries, errors);
+    queries_go_to_hosted_aggregates(&bus.lists, errors);
 }
 
 fn is_only_a_name(Bus { item, .. }: &Bus, errors: &mut Errors) {
@@ -73,14 +75,16 @@ fn each_is_listed_once(list: &mut Vec<Listed>, errors: &mut Errors) {
     });
 }
 
-fn queries_go_to_hosted_aggregates(routes: &[Group<Listed>], queries: &[Group<Listed>], errors: &mut Errors) {
-    for Group { owner, .. } in queries {
+fn queries_go_to_hosted_aggregates(lists: &Lists, errors: &mut Errors) {
+    for owner in unhosted(lists) {
         let name = text(owner);
-        if !routes.iter().any(|route| text(&route.owner) == name) {
-            errors.missing(
-                owner,
-                format!("the bus does not host `{name}`; add `{name}: [..]` to `routes(..)`, spelt the same way"),
-            );
-        }
+        let cure = format!("add `{name}: [..]` to `routes(..)`, spelt the same way");
+        errors.missing(owner, format!("the bus does not host `{name}`; {cure}"));
     }
+}
+
+/// The aggregates that have queries and no routes.
+pub fn unhosted(Lists { routes, queries, .. }: &Lists) -> impl Iterator<Item = &Type> {
+    let owners = queries.iter().map(|group| &group.owner);
+    owners.filter(|owner| !routes.iter().any(|route| text(&route.owner) == text(owner)))
 }

@@ -1,30 +1,24 @@
 //! An `impl` block whose methods are marked with their roles.
 
-use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
-use syn::{Attribute, FnArg, ImplItem, ImplItemFn, ItemImpl, Path, ReturnType, Signature, Type, parse_quote};
+use syn::{
+    Attribute, FnArg, Generics, ImplItem, ImplItemFn, ItemImpl, Path, ReturnType, Signature, Type, WherePredicate,
+    parse_quote,
+};
 
 use super::arguments::inside;
 use super::errors::Errors;
+use super::markers::{self, marker_of, without_markers};
 use super::names::{bare, text};
-use super::{bombay, conditions};
-
-/// Each marker, and the macros whose blocks take it.
-const MARKERS: [(&str, &[&str]); 8] = [
-    ("command", &["aggregate"]),
-    ("query", &["aggregate"]),
-    ("policy", &["aggregate"]),
-    ("apply", &["aggregate", "saga"]),
-    ("on", &["saga", "projection"]),
-    ("deadline", &["saga"]),
-    ("refused", &["saga"]),
-    ("intent", &["saga"]),
-];
+use super::{bodies, bombay, checked, conditions, scope};
 
 pub struct Block {
-    /// The user's block, without its markers.
+    /// The user's block, without its markers and with its bodies hidden.
     pub item: ItemImpl,
     methods: Vec<Method>,
+    /// The aliases that `check` has made.
+    aliases: TokenStream,
 }
 
 pub struct Method {
@@ -45,7 +39,7 @@ impl Block {
         tokens: TokenStream,
         errors: &mut Errors,
     ) -> Result<Self, TokenStream> {
-        let mut item = inherent_impl(attribute, tokens.clone()).map_err(|error| {
+        let mut item = inherent_impl(attribute, bodies::hide(tokens.clone())).map_err(|error| {
             [without_markers(tokens), error.into_compile_error()].into_iter().collect::<TokenStream>()
         })?;
         let (bombay, name) = (bombay(renamed), Ident::new(attribute, Span::call_site()));
@@ -64,7 +58,31 @@ impl Block {
                 _ => {}
             }
         }
-        Ok(Self { item, methods })
+        Ok(Self { item, methods, aliases: TokenStream::new() })
+    }
+
+    /// The macro's whole output: the user's block, and beside it `items` and the errors.
+    pub fn finish(&self, renamed: Option<&Path>, errors: Errors, items: &TokenStream) -> TokenStream {
+        let (item, aliases) = (bodies::restore(&self.item), &self.aliases);
+        let definition = (!aliases.is_empty()).then(checked::definition);
+        let generated = scope(renamed, errors, &quote!(#definition #aliases #items));
+        quote!(#item #generated)
+    }
+
+    /// Whether `tokens` mean the same in a constant outside the block.
+    pub fn is_concrete(&self, tokens: &impl ToTokens) -> bool {
+        self.item.generics.params.is_empty() && !checked::mentions_self(tokens.to_token_stream())
+    }
+
+    /// A constant for a method's body. Only a build evaluates that, so an item repeats it for `cargo check`.
+    pub fn evaluate(&self, constant: &TokenStream) -> (TokenStream, TokenStream) {
+        let item = if self.is_concrete(constant) { quote!(const _: () = _ = #constant;) } else { quote!() };
+        (quote!(const { #constant }), item)
+    }
+
+    /// `ty`, once it has met `rule`. One that is not concrete meets it wherever it is used.
+    pub fn check(&mut self, name: &str, rule: &str, ty: &Type) -> Type {
+        if self.is_concrete(ty) { checked::alias(name, rule, None, ty, &mut self.aliases) } else { ty.clone() }
     }
 
     pub fn has(&self, marker: &str) -> bool {
@@ -101,7 +119,19 @@ impl Block {
 
     /// `impl<..> Trait for Type where .. { body }`
     pub fn implement(&self, span: Span, name: impl ToTokens, body: impl ToTokens) -> TokenStream {
-        let (owner, (parameters, _, bounds)) = (&self.item.self_ty, self.item.generics.split_for_impl());
+        self.implement_given(&[], span, name, body)
+    }
+
+    /// The same, with bounds on checked types. Where one is in error, the impl has all that it needs.
+    pub fn implement_given(
+        &self,
+        given: &[TokenStream],
+        span: Span,
+        name: impl ToTokens,
+        body: impl ToTokens,
+    ) -> TokenStream {
+        let (owner, generics) = (&self.item.self_ty, self.generics_with(given));
+        let (parameters, _, bounds) = generics.split_for_impl();
         quote::quote_spanned! {span=>
             #[automatically_derived]
             impl #parameters #name for #owner #bounds { #body }
@@ -110,19 +140,23 @@ impl Block {
 
     /// The impl of `RunsOn`, for every bus that meets `needs`.
     pub fn runs_on(&self, needs: &[TokenStream], body: &TokenStream) -> TokenStream {
-        let mut generics = self.item.generics.clone();
-        generics.params.push(parse_quote!(__B: __bombay::wiring::CommandBus));
-        generics
-            .make_where_clause()
-            .predicates
-            .extend(needs.iter().map(|need| -> syn::WherePredicate { parse_quote!(#need) }));
-        let (owner, (parameters, _, bounds)) = (&self.item.self_ty, generics.split_for_impl());
+        let (owner, mut generics) = (&self.item.self_ty, self.generics_with(needs));
+        generics.params.push(parse_quote!(AnyCommandBus: __bombay::wiring::CommandBus));
+        let (parameters, _, bounds) = generics.split_for_impl();
         quote! {
             __bombay::with_engine! {
+                #[doc(hidden)]
                 #[automatically_derived]
-                impl #parameters __bombay::wiring::RunsOn<__B> for #owner #bounds { #body }
+                impl #parameters __bombay::wiring::RunsOn<AnyCommandBus> for #owner #bounds { #body }
             }
         }
+    }
+
+    fn generics_with(&self, bounds: &[TokenStream]) -> Generics {
+        let mut generics = self.item.generics.clone();
+        let bounds = bounds.iter().map(|bound| -> WherePredicate { parse_quote!(#bound) });
+        generics.make_where_clause().predicates.extend(bounds);
+        generics
     }
 }
 
@@ -185,12 +219,8 @@ fn inherent_impl(attribute: &str, tokens: TokenStream) -> syn::Result<ItemImpl> 
     }
 }
 
-pub(super) fn marker_of(attribute: &Attribute) -> Option<(&Ident, &'static [&'static str])> {
-    let name = attribute.path().get_ident()?;
-    MARKERS.iter().find(|(marker, _)| name == marker).map(|(_, homes)| (name, *homes))
-}
-
 fn take_markers(attribute: &str, method: &mut ImplItemFn, errors: &mut Errors) -> Option<Method> {
+    method.attrs.iter_mut().for_each(|each| markers::correct(each, errors));
     let markers: Vec<Attribute> = method.attrs.extract_if(.., |each| marker_of(each).is_some()).collect();
     let (first, others) = markers.split_first()?;
     // The role dictates the signature, so these lints would ask for what cannot be changed.
@@ -215,30 +245,6 @@ fn take_markers(attribute: &str, method: &mut ImplItemFn, errors: &mut Errors) -
     })
 }
 
-/// For a block that does not parse, as while it is being typed.
-fn without_markers(tokens: TokenStream) -> TokenStream {
-    let mut kept = Vec::new();
-    for token in tokens {
-        let TokenTree::Group(group) = &token else {
-            kept.push(token);
-            continue;
-        };
-        let first = group.stream().into_iter().next();
-        let names_marker =
-            matches!(first, Some(TokenTree::Ident(name)) if MARKERS.iter().any(|(marker, _)| name == marker));
-        if names_marker && matches!(kept.last(), Some(TokenTree::Punct(mark)) if mark.as_char() == '#') {
-            kept.pop();
-        } else if group.delimiter() == Delimiter::Brace {
-            let mut inner = Group::new(Delimiter::Brace, without_markers(group.stream()));
-            inner.set_span(group.span());
-            kept.push(inner.into());
-        } else {
-            kept.push(token);
-        }
-    }
-    kept.into_iter().collect()
-}
-
 /// Drops each handler whose subject an earlier one has. `what` is a word such as "command".
 pub fn one_handler_each<T>(
     handlers: &mut Vec<T>,
@@ -249,6 +255,9 @@ pub fn one_handler_each<T>(
     let mut first = std::collections::HashMap::new();
     handlers.retain(|handler| {
         let (method, subject) = parts(handler);
+        if Errors::is_unknown(subject) {
+            return true;
+        }
         let (name, text) = (method.name(), text(subject));
         let earlier = first.entry(text.clone()).or_insert_with(|| name.clone());
         if earlier != name {

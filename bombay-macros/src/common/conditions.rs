@@ -7,7 +7,8 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::{Attribute, ImplItem, ItemImpl, Meta};
 
-use super::block::marker_of;
+use super::bodies::restore;
+use super::markers::marker_of;
 
 pub(super) fn split(item: &ItemImpl, attribute: &TokenStream) -> Option<TokenStream> {
     let marked = methods(item).filter(|attributes| attributes.iter().any(|each| marker_of(each).is_some()));
@@ -22,6 +23,7 @@ pub(super) fn split(item: &ItemImpl, attribute: &TokenStream) -> Option<TokenStr
         }
     }
     fails.items.retain(|member| !matches!(member, ImplItem::Fn(method) if method.attrs.iter().any(is_it)));
+    let (holds, fails) = (restore(&holds), restore(&fails));
     Some(quote! {
         #[cfg(#condition)] #attribute #holds
         #[cfg(not(#condition))] #attribute #fails

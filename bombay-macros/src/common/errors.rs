@@ -33,15 +33,25 @@ impl Errors {
         }
     }
 
-    /// Stands for a type that a mistake has left unknown. It is defined as the first error, and
-    /// the compiler says nothing more about code that involves such a type.
+    /// Stands for a type that a mistake has left unknown. The compiler says nothing about code
+    /// that involves it, and takes an impl for it as one for any type.
     pub fn unknown_type() -> Type {
         parse_quote!(__Unknown)
     }
 
+    pub fn is_unknown(ty: &Type) -> bool {
+        matches!(ty, Type::Path(name) if name.path.is_ident("__Unknown"))
+    }
+
     pub(super) fn into_items(self) -> TokenStream {
-        let mut errors = self.0.into_iter().map(syn::Error::into_compile_error);
-        let first = errors.next().map(|first| quote!(type __Unknown = #first;));
-        quote!(#first #(#errors)*)
+        if !self.any() {
+            return TokenStream::new();
+        }
+        let errors = self.0.into_iter().map(syn::Error::into_compile_error);
+        // A name that is missing from a module with errors is not reported.
+        quote! {
+            mod __mistakes { #(#errors)* }
+            type __Unknown = __bombay::Checked<(), { __mistakes::UNKNOWN }>;
+        }
     }
 }

@@ -1,15 +1,41 @@
 //! `#[on(Aggregate, ..)]`: a method that takes the events of one aggregate.
 
 use proc_macro2::TokenStream;
+use quote::quote;
 use syn::parse::{ParseStream, Parser};
 use syn::{Token, Type};
 
 use super::arguments::Arguments;
-use super::block::Method;
+use super::block::{Block, Method};
 use super::errors::Errors;
 
+/// The aggregate that a method listens to.
+pub struct Source {
+    /// For the header of an impl, where an alias could overlap with any other.
+    pub written: Type,
+    pub checked: Type,
+}
+
+impl Source {
+    /// Makes `checked` what its name says. `index` tells the block's sources apart.
+    pub fn check(&mut self, index: usize, block: &mut Block) {
+        self.checked = block.check(&format!("Source{index}"), "aggregate", &self.written);
+    }
+
+    pub fn is_an_aggregate(&self) -> TokenStream {
+        let checked = &self.checked;
+        quote!(#checked: __bombay::Aggregate)
+    }
+
+    /// A bound in the impl of `RunsOn`.
+    pub fn is_hosted(&self) -> TokenStream {
+        let checked = &self.checked;
+        quote!(#checked: __bombay::wiring::HostedBy<AnyCommandBus>)
+    }
+}
+
 /// The aggregate, and the arguments that follow it.
-pub fn source<A: Arguments>(method: &Method, errors: &mut Errors) -> (Type, A) {
+pub fn source<A: Arguments>(method: &Method, errors: &mut Errors) -> (Source, A) {
     let split = |input: ParseStream<'_>| {
         let source: Type = input.parse()?;
         if !input.is_empty() {
@@ -17,11 +43,12 @@ pub fn source<A: Arguments>(method: &Method, errors: &mut Errors) -> (Type, A) {
         }
         Ok((source, input.parse::<TokenStream>()?))
     };
-    match split.parse2(method.arguments.clone()) {
+    let (written, arguments) = match split.parse2(method.arguments.clone()) {
         Ok((source, rest)) => (source, A::read(rest, errors)),
         Err(_) => {
             errors.add(&method.marker, "`#[on]` names the aggregate whose events it takes, as in `#[on(Fine)]`");
             (Errors::unknown_type(), A::default())
         }
-    }
+    };
+    (Source { checked: written.clone(), written }, arguments)
 }

@@ -2,9 +2,12 @@
 
 pub mod arguments;
 pub mod block;
+mod bodies;
+pub mod checked;
 mod conditions;
 pub mod errors;
 pub mod listener;
+mod markers;
 pub mod names;
 pub mod routes;
 pub mod shape;

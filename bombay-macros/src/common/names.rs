@@ -35,7 +35,7 @@ pub fn are_distinct<'a>(things: &str, all: impl IntoIterator<Item = &'a Names>, 
         let value = name.value();
         if !(1..=255).contains(&value.len()) || value.contains(char::is_control) {
             errors.add(name, "a stored name must be 1 to 255 bytes of printable text");
-        } else if let Some(value) = seen.replace(value) {
+        } else if let Some(value) = seen.replace(value).filter(|value| value != "__Unknown") {
             errors.add(
                 name,
                 format!("two {things} have the stored name `{value}`; give one another with `name = \"..\"`"),
@@ -67,7 +67,7 @@ pub fn owner(name: Option<Expr>, attribute: &str, owner: &Type, errors: &mut Err
 /// A type as one would write it.
 pub fn text(ty: &impl ToTokens) -> String {
     let spaced = ty.to_token_stream().to_string();
-    [(" :: ", "::"), (":: ", "::"), (" < ", "<"), (" >", ">"), (" ,", ","), ("& ", "&")]
+    [(" :: ", "::"), (":: ", "::"), (" < ", "<"), (" >", ">"), (" ,", ","), ("& ", "&"), ("__Unknown", "_")]
         .into_iter()
         .fold(spaced, |text, (loose, tight)| text.replace(loose, tight))
 }

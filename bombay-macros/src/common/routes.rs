@@ -30,7 +30,10 @@ impl<T: Parse> Parse for Group<T> {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         let owner: Type = input.parse()?;
         if input.parse::<Token![:]>().is_err() || !input.peek(syn::token::Bracket) {
-            let message = format!("`{}` needs its owner and brackets, as in `Fine: [Issue, Pay]`", text(&owner));
+            let message = format!(
+                "`{}` is not followed by a list; write each aggregate with its own, as in `Fine: [Issue, Pay]`",
+                text(&owner)
+            );
             return Err(syn::Error::new_spanned(owner, message));
         }
         let list;

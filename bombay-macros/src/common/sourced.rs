@@ -47,24 +47,26 @@ impl State {
         self.apply.iter_mut().for_each(|apply| shape.check(apply, errors));
     }
 
-    /// The kernel's `AggregateState` and `Aggregate`.
-    pub fn expand(&self, block: &Block) -> TokenStream {
-        let Self { event, error, .. } = self;
-        let owner = &block.item.self_ty;
-        let initial = quote_spanned!(at(owner)=> <#owner as ::core::default::Default>::default());
-        let apply = match &self.apply {
-            Some(apply) => apply.is_sound.then(|| apply.call(&["__state", "__event"])),
+    /// The kernel's `AggregateState` and `Aggregate`. From here on `event` is checked, and `error` by `error_rule`.
+    pub fn expand(&mut self, block: &mut Block, error_rule: &str) -> TokenStream {
+        let owner = block.item.self_ty.clone();
+        let (apply, mut items) = match &self.apply {
+            Some(apply) => (apply.is_sound.then(|| apply.call(&["__state", "__event"])), TokenStream::new()),
             None => {
-                let method = format!("#[apply] fn apply(&mut self, event: &{})", text(event));
-                let message =
-                    format!("`{}` does not say how its events change its fields; add `{method}`", block.name());
-                Some(quote_spanned!(at(owner)=> const { __bombay::check_stateless::<Self>(#message) }))
+                let (in_body, beside) = block.evaluate(&self.has_nothing_to_apply(block));
+                (Some(in_body), beside)
             }
         };
+        let checked = block.check("State", "state", &owner);
+        let content = block.check("Content", "event_content", &self.event);
+        self.event = block.check("Event", "event", &content);
+        self.error = block.check("Error", error_rule, &self.error);
+        let Self { event, error, .. } = self;
+
         let state = quote! {
             type Event = #event;
 
-            fn initial() -> Self { #initial }
+            fn initial() -> Self { ::core::default::Default::default() }
 
             fn apply(mut self, __event: &#event) -> Self {
                 let __state = &mut self;
@@ -73,13 +75,21 @@ impl State {
             }
         };
         let aggregate = quote! {
-            type State = Self;
+            type State = #checked;
             type Error = #error;
             type Id = __bombay::KeyBytes;
         };
-        let mut both = block.implement(Span::call_site(), quote!(__bombay::nexus::AggregateState), state);
-        both.extend(block.implement(Span::call_site(), quote!(__bombay::nexus::Aggregate), aggregate));
-        both
+        let given = [quote!(#checked: ::core::fmt::Debug + ::core::default::Default)];
+        items.extend(block.implement_given(&given, Span::call_site(), quote!(__bombay::nexus::AggregateState), state));
+        items.extend(block.implement(Span::call_site(), quote!(__bombay::nexus::Aggregate), aggregate));
+        items
+    }
+
+    fn has_nothing_to_apply(&self, block: &Block) -> TokenStream {
+        let (owner, method) =
+            (&block.item.self_ty, format!("#[apply] fn apply(&mut self, event: &{})", text(&self.event)));
+        let message = format!("`{}` does not say how its events change its fields; add `{method}`", block.name());
+        quote_spanned!(at(owner)=> __bombay::Rule::stateless::<#owner>(#message))
     }
 
     pub fn snapshots(&self) -> Option<TokenStream> {
@@ -127,12 +137,12 @@ impl Decider {
         }
     }
 
-    /// The body of the kernel's `handle` or `react`.
-    pub fn decide(&self, state: &State, arguments: &[&str]) -> TokenStream {
+    /// The body of the kernel's `handle` or `react`, and an item to stand beside its impl.
+    pub fn decide(&self, block: &Block, state: &State, arguments: &[&str]) -> (TokenStream, TokenStream) {
         let (State { event, error, .. }, output, rest) = (state, self.method.output(), self.rest());
-        let call = self.method.call(arguments);
-        let bounded = quote_spanned!(at(&output)=> const { __bombay::bounded::<#event, #error, #output, #rest>() });
-        self.method.or_stand_in(quote!((#bounded)(#call)))
+        let rule = quote_spanned!(at(&output)=> __bombay::Rule::decision::<#event, #error, #output, #rest>());
+        let ((convert, beside), call) = (block.evaluate(&rule), self.method.call(arguments));
+        (self.method.or_stand_in(quote!((#convert)(#call))), if self.method.is_sound { beside } else { quote!() })
     }
 }
 

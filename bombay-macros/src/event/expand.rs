@@ -11,11 +11,10 @@ use crate::common::names::Names;
 
 pub fn event(Event { input, kinds, .. }: &Event<'_>) -> TokenStream {
     let (name, mut generics) = (&input.ident, input.generics.clone());
-    if !generics.params.is_empty() {
-        let storable =
-            parse_quote!(Self: __bombay::Stored + ::core::fmt::Debug + ::core::marker::Send + ::core::marker::Sync);
-        generics.make_where_clause().predicates.push(storable);
-    }
+    // Under `for<..>`, an unmet bound only turns the impls off. It is then reported once, where the enum is used.
+    generics.make_where_clause().predicates.push(parse_quote! {
+        for<'any> Self: __bombay::Stored + ::core::fmt::Debug + ::core::marker::Send + ::core::marker::Sync
+    });
     let (parameters, arguments, bounds) = generics.split_for_impl();
     let arms = kinds.iter().map(|Kind { variant, names: Names { name, .. }, .. }| {
         let variant = &variant.ident;
@@ -52,8 +51,8 @@ fn kind(Kind { names: Names { name, was }, ends, version, upcasts, fields, .. }:
         let readers = (0..upcasts.len()).map(|first| {
             let steps =
                 upcasts[first..].iter().map(|upcast| quote_spanned!(at(upcast)=> let __event = #upcast(__event);));
-            let last = upcasts.last().map(|last| quote_spanned!(at(last)=> __event));
-            quote!(|__payload| { let __event = __payload.read()?; #(#steps)* ::core::result::Result::Ok(#last) })
+            let last = upcasts.last().map(|last| quote_spanned!(at(last)=> let __event: Self = __event;));
+            quote!(|__payload| { let __event = __payload.read()?; #(#steps)* #last ::core::result::Result::Ok(__event) })
         });
         kind.extend(quote!(.version(#version, const { &[#(#readers),*] })));
     }

@@ -1,47 +1,58 @@
 //! Emits `Projection`, a `Folds` for each source, and the wiring.
 
+use std::slice;
+
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 
 use super::parse::{Fold, Projection};
-use crate::common::at;
 use crate::common::block::Block;
+use crate::common::listener::Source;
+use crate::common::{at, checked};
 
-pub fn projection(Projection { block, name, version, key, folds, .. }: &Projection) -> TokenStream {
-    let version = version.iter();
-    let row = quote! {
+pub fn projection(Projection { block, name, version, key, folds, .. }: &mut Projection) -> TokenStream {
+    let owner = block.item.self_ty.clone();
+    let row = block.check("Row", "stored", &owner);
+    let is_stored = quote!(#row: __bombay::Stored);
+    folds.iter_mut().enumerate().for_each(|(index, fold)| fold.source.check(index, block));
+
+    let (name, version) = (checked::after([&row], name), version.iter().map(|version| checked::after([&row], version)));
+    let projection = quote! {
         const NAME: &'static ::core::primitive::str = #name;
         #(const VERSION: ::core::primitive::u32 = #version;)*
         type Key = #key;
     };
-    let sources: Vec<_> = folds.iter().map(|fold| &fold.source).collect();
-    let needs: Vec<_> = sources.iter().map(|source| quote!(#source: __bombay::wiring::HostedBy<__B>)).collect();
+    let sources = folds.iter().map(|fold| &fold.source.checked);
+    let stored_name = checked::after(sources.clone(), &quote!(<#row as __bombay::Projection>::NAME));
+    let needs: Vec<_> = folds.iter().map(|fold| fold.source.is_hosted()).chain([is_stored.clone()]).collect();
     let wiring = quote! {
-        const NAME: &'static ::core::primitive::str = <Self as __bombay::Projection>::NAME;
-        const VERSION: ::core::primitive::u32 = <Self as __bombay::Projection>::VERSION;
+        const NAME: &'static ::core::primitive::str = #stored_name;
+        const VERSION: ::core::primitive::u32 = <#row as __bombay::Projection>::VERSION;
 
-        fn wire(__wiring: &mut __bombay::wiring::Wiring<__B>) {
+        fn wire(__wiring: &mut __bombay::wiring::Wiring<AnyCommandBus>) {
             __wiring.projection::<Self>(|__projection| { #(__projection.on::<#sources>();)* });
         }
     };
 
-    let mut items = block.implement(Span::call_site(), quote!(__bombay::Projection), row);
-    items.extend(folds.iter().map(|each| fold(block, each)));
+    let mut items =
+        block.implement_given(slice::from_ref(&is_stored), Span::call_site(), quote!(__bombay::Projection), projection);
+    items.extend(folds.iter().map(|each| fold(block, &is_stored, each)));
     items.extend(block.runs_on(&needs, &wiring));
     items
 }
 
-fn fold(block: &Block, Fold { method, source }: &Fold) -> TokenStream {
+fn fold(block: &Block, is_stored: &TokenStream, Fold { method, source }: &Fold) -> TokenStream {
+    let (given, Source { written, checked }) = ([is_stored.clone(), source.is_an_aggregate()], source);
     let (call, output, docs) = (method.call(&["__rows", "__event"]), method.output(), &method.docs);
-    let body = method.or_stand_in(quote_spanned!(at(&output)=> <#output as __bombay::Folded>::boxed(#call)));
+    let body = method.or_stand_in(quote_spanned!(at(&output)=> __bombay::Rule::folded::<#output>(#call)));
     let fold = quote! {
         fn fold(
             __rows: &mut __bombay::Rows<'_, Self>,
-            __event: &__bombay::Recorded<#source>,
+            __event: &__bombay::Recorded<#checked>,
         ) -> ::core::result::Result<(), __bombay::BoxError> {
             #body
         }
     };
-    let folds = block.implement(at(source), quote!(__bombay::Folds<#source>), fold);
+    let folds = block.implement_given(&given, at(written), quote!(__bombay::Folds<#written>), fold);
     quote!(#(#docs)* #folds)
 }

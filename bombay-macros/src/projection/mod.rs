@@ -5,10 +5,8 @@ mod parse;
 mod validate;
 
 use proc_macro2::TokenStream;
-use quote::quote;
 
 use crate::common::errors::Errors;
-use crate::common::scope;
 
 pub fn attribute(arguments: &TokenStream, item: TokenStream) -> TokenStream {
     let mut errors = Errors::default();
@@ -17,7 +15,6 @@ pub fn attribute(arguments: &TokenStream, item: TokenStream) -> TokenStream {
         Err(output) => return output,
     };
     validate::projection(&mut projection, &mut errors);
-    let generated = scope(projection.krate.as_ref(), errors, &expand::projection(&projection));
-    let item = &projection.block.item;
-    quote!(#item #generated)
+    let items = expand::projection(&mut projection);
+    projection.block.finish(projection.krate.as_ref(), errors, &items)
 }

@@ -6,7 +6,8 @@ use syn::{Expr, Path, Type};
 use crate::common::arguments::{Arguments, Value};
 use crate::common::block::{Block, Method};
 use crate::common::errors::Errors;
-use crate::common::{listener, names};
+use crate::common::listener::{self, Source};
+use crate::common::names;
 
 pub struct Projection {
     pub block: Block,
@@ -19,7 +20,7 @@ pub struct Projection {
 
 pub struct Fold {
     pub method: Method,
-    pub source: Type,
+    pub source: Source,
 }
 
 #[derive(Default)]

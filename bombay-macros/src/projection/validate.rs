@@ -8,8 +8,9 @@ use crate::common::shape::{Passed, Returns, Shape};
 
 pub fn projection(projection: &mut Projection, errors: &mut Errors) {
     projection.folds.iter_mut().for_each(|fold| fold_takes_rows_and_an_event(fold, errors));
-    one_handler_each(&mut projection.folds, "aggregate", |fold| (&fold.method, &fold.source), errors);
+    one_handler_each(&mut projection.folds, "aggregate", |fold| (&fold.method, &fold.source.written), errors);
     follows_something(projection, errors);
+    versions_start_at_one(projection, errors);
 }
 
 fn fold_takes_rows_and_an_event(Fold { method, source }: &mut Fold, errors: &mut Errors) {
@@ -18,9 +19,18 @@ fn fold_takes_rows_and_an_event(Fold { method, source }: &mut Fold, errors: &mut
         because: "one event may change several rows",
         parameters: &[Passed::Mutable, Passed::Shared],
         returns: Returns::Either,
-        example: &format!("(rows: &mut Rows<Self>, event: &Recorded<{}>) -> Result<(), RowError>", text(source)),
+        example: &format!(
+            "(rows: &mut Rows<Self>, event: &Recorded<{}>) -> Result<(), RowError>",
+            text(&source.written)
+        ),
     };
     shape.check(method, errors);
+}
+
+fn versions_start_at_one(Projection { version, .. }: &mut Projection, errors: &mut Errors) {
+    if let Some(zero) = version.take_if(|version| text(version) == "0") {
+        errors.add(zero, "versions start at 1");
+    }
 }
 
 fn follows_something(Projection { block, folds, .. }: &Projection, errors: &mut Errors) {

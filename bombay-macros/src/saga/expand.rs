@@ -5,16 +5,23 @@ use quote::{quote, quote_spanned};
 use syn::Type;
 
 use super::parse::{Deadline, Listener, Refusal, Saga, Stream};
-use crate::common::at;
+use crate::common::listener::Source;
 use crate::common::names::Names;
 use crate::common::sourced::Decider;
+use crate::common::{at, checked};
 
-pub fn saga(saga: &Saga) -> TokenStream {
+pub fn saga(saga: &mut Saga) -> TokenStream {
+    let mut items = TokenStream::new();
+    if let Some(stream) = &mut saga.stream {
+        items.extend(stream.state.expand(&mut saga.block, "error"));
+        stream.key = saga.block.check("Key", "key", &stream.key);
+    }
+    saga.listeners.iter_mut().enumerate().for_each(|(index, each)| each.source.check(index, &mut saga.block));
     let block = &saga.block;
-    let mut items = match &saga.stream {
+    items.extend(match &saga.stream {
         Some(stream) => with_stream(saga, stream),
         None => reactor(saga),
-    };
+    });
     for (target, command) in sent(saga) {
         items.extend(block.implement(at(command), quote!(__bombay::Sends<#command>), quote!(type To = #target;)));
     }
@@ -34,14 +41,15 @@ fn sent(saga: &Saga) -> impl Iterator<Item = (&Type, &Type)> {
 
 /// `kind` is the method of `Wiring` that takes it, and `handlers` are calls on `__saga`.
 fn wiring(saga: &Saga, kind: &TokenStream, handlers: &TokenStream) -> TokenStream {
-    let sources = saga.listeners.iter().map(|Listener { source, .. }| quote!(#source: __bombay::wiring::HostedBy<__B>));
-    let routes =
-        sent(saga).map(|(target, command)| quote!(#command: __bombay::wiring::HandledBy<__B, Target = #target>));
+    let sources = saga.listeners.iter().map(|listener| listener.source.is_hosted());
+    let routes = sent(saga)
+        .map(|(target, command)| quote!(#command: __bombay::wiring::HandledBy<AnyCommandBus, Target = #target>));
     let (name, commands) = (&saga.name, sent(saga).map(|(_, command)| command));
+    let name = checked::after(saga.listeners.iter().map(|listener| &listener.source.checked), name);
     let body = quote! {
         const NAME: &'static ::core::primitive::str = #name;
 
-        fn wire(__wiring: &mut __bombay::wiring::Wiring<__B>) {
+        fn wire(__wiring: &mut __bombay::wiring::Wiring<AnyCommandBus>) {
             __wiring.#kind::<Self>(|__saga| {
                 #handlers
                 #(__saga.sends::<#commands>();)*
@@ -57,12 +65,13 @@ fn reactor(saga: &Saga) -> TokenStream {
     let mut items = block.implement(Span::call_site(), quote!(__bombay::Reactor), name);
     for Listener { decider: Decider { method, .. }, source, .. } in listeners {
         let (call, docs) = (method.or_stand_in(method.call(&["__event", "__next"])), &method.docs);
+        let (given, Source { written, checked }) = ([source.is_an_aggregate()], source);
         let react =
-            quote!(fn react(__event: &__bombay::Recorded<#source>, __next: &mut __bombay::Intents<Self>) { #call; });
+            quote!(fn react(__event: &__bombay::Recorded<#checked>, __next: &mut __bombay::Intents<Self>) { #call; });
         items.extend(quote!(#(#docs)*));
-        items.extend(block.implement(at(source), quote!(__bombay::Reacts<#source>), react));
+        items.extend(block.implement_given(&given, at(written), quote!(__bombay::Reacts<#written>), react));
     }
-    let sources = listeners.iter().map(|listener| &listener.source);
+    let sources = listeners.iter().map(|listener| &listener.source.checked);
     items.extend(wiring(saga, &quote!(reactor), &quote!(#(__saga.on::<#sources>();)*)));
     items
 }
@@ -93,23 +102,27 @@ fn with_stream(saga: &Saga, stream: &Stream) -> TokenStream {
             #intent;
         }
     };
-    let mut items = state.expand(block);
-    items.extend(block.implement(Span::call_site(), quote!(__bombay::nexus::Saga), kernel));
+    let mut items = block.implement(Span::call_site(), quote!(__bombay::nexus::Saga), kernel);
     items.extend(block.implement(Span::call_site(), quote!(__bombay::Saga), hosted));
 
-    // Deadlines and refusals are addressed to their instance, so they are never correlated.
-    let (mut handlers, addressed) = (TokenStream::new(), quote!(::core::option::Option::None));
+    let mut handlers = TokenStream::new();
     for listener @ Listener { decider, source, .. } in &saga.listeners {
-        let rest = decider.rest();
-        items.extend(react(saga, stream, decider, &quote!(__bombay::Recorded<#source>), &correlate(listener, key)));
-        handlers.extend(quote!(__saga.on::<#source, #rest>();));
+        let (rest, Source { written, checked }) = (decider.rest(), source);
+        let input = Input {
+            written: quote!(__bombay::Recorded<#written>),
+            checked: quote!(__bombay::Recorded<#checked>),
+            given: vec![source.is_an_aggregate()],
+            correlate: correlate(listener, key),
+        };
+        items.extend(react(saga, stream, decider, input));
+        handlers.extend(quote!(__saga.on::<#checked, #rest>();));
     }
     for Deadline { decider, ty, .. } in &saga.deadlines {
-        items.extend(react(saga, stream, decider, &quote!(__bombay::Due<#ty>), &addressed));
+        items.extend(react(saga, stream, decider, Input::addressed(quote!(__bombay::Due<#ty>))));
     }
     for Refusal { decider, target, command } in &saga.refusals {
         let rest = decider.rest();
-        items.extend(react(saga, stream, decider, &quote!(__bombay::Refused<#target, #command>), &addressed));
+        items.extend(react(saga, stream, decider, Input::addressed(quote!(__bombay::Refused<#target, #command>))));
         handlers.extend(quote_spanned!(at(command)=> __saga.refused::<#target, #command, #rest>();));
     }
     items.extend(wiring(saga, &quote!(saga), &handlers));
@@ -120,26 +133,42 @@ fn correlate(Listener { decider, source, correlate }: &Listener, key: &Type) -> 
     decider.method.or_stand_in(match correlate {
         Some(function) => {
             let found = quote_spanned!(at(function)=> __bombay::call(#function, __input));
-            quote_spanned!(at(function)=> __bombay::Correlation::<#key>::into_key(#found))
+            quote_spanned!(at(function)=> __bombay::Rule::correlation::<#key, _>(#found))
         }
-        None => quote_spanned!(at(source)=> __bombay::Correlation::<#key>::into_key(::core::clone::Clone::clone(&__input.id))),
+        None => quote_spanned!(at(&source.written)=> __bombay::Rule::correlation::<#key, _>(::core::clone::Clone::clone(&__input.id))),
     })
 }
 
+/// What one of the kernel's `React` impls takes.
+struct Input {
+    written: TokenStream,
+    checked: TokenStream,
+    given: Vec<TokenStream>,
+    /// The body of `correlate`.
+    correlate: TokenStream,
+}
+
+impl Input {
+    /// Deadlines and refusals are addressed to their instance, so they are never correlated.
+    fn addressed(ty: TokenStream) -> Self {
+        Self { written: ty.clone(), checked: ty, given: Vec::new(), correlate: quote!(::core::option::Option::None) }
+    }
+}
+
 fn react(
-    saga: &Saga,
+    Saga { block, .. }: &Saga,
     Stream { key, state, .. }: &Stream,
     decider: &Decider,
-    input: &TokenStream,
-    correlate: &TokenStream,
+    input: Input,
 ) -> TokenStream {
-    let (rest, docs) = (decider.rest(), &decider.method.docs);
-    let (result, decide) = (state.kernel_result(&rest), decider.decide(state, &["__state", "__input"]));
+    let (Input { written, checked, given, correlate }, rest, docs) = (input, decider.rest(), &decider.method.docs);
+    let (result, (decide, check)) = (state.kernel_result(&rest), decider.decide(block, state, &["__state", "__input"]));
     let body = quote! {
-        fn correlate(__input: &#input) -> ::core::option::Option<#key> { #correlate }
+        fn correlate(__input: &#checked) -> ::core::option::Option<#key> { #correlate }
 
-        fn react(__state: &Self, __input: &#input) -> #result { #decide }
+        fn react(__state: &Self, __input: &#checked) -> #result { #decide }
     };
-    let react = saga.block.implement(at(decider.method.name()), quote!(__bombay::nexus::React<#input, #rest>), body);
-    quote!(#(#docs)* #react)
+    let name = quote!(__bombay::nexus::React<#written, #rest>);
+    let react = block.implement_given(&given, at(decider.method.name()), name, body);
+    quote!(#check #(#docs)* #react)
 }

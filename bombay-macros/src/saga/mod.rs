@@ -5,10 +5,8 @@ mod parse;
 mod validate;
 
 use proc_macro2::TokenStream;
-use quote::quote;
 
 use crate::common::errors::Errors;
-use crate::common::scope;
 
 pub fn attribute(arguments: &TokenStream, item: TokenStream) -> TokenStream {
     let mut errors = Errors::default();
@@ -17,6 +15,6 @@ pub fn attribute(arguments: &TokenStream, item: TokenStream) -> TokenStream {
         Err(output) => return output,
     };
     validate::saga(&mut saga, &mut errors);
-    let (item, generated) = (&saga.block.item, scope(saga.krate.as_ref(), errors, &expand::saga(&saga)));
-    quote!(#item #generated)
+    let items = expand::saga(&mut saga);
+    saga.block.finish(saga.krate.as_ref(), errors, &items)
 }

@@ -6,7 +6,7 @@ use syn::{Expr, LitStr, Path, Type};
 use crate::common::arguments::{Arguments, Value};
 use crate::common::block::{Block, Method};
 use crate::common::errors::Errors;
-use crate::common::listener;
+use crate::common::listener::{self, Source};
 use crate::common::names::{self, Names, type_arguments};
 use crate::common::routes::Group;
 use crate::common::sourced::{Decider, State};
@@ -31,7 +31,7 @@ pub struct Stream {
 
 pub struct Listener {
     pub decider: Decider,
-    pub source: Type,
+    pub source: Source,
     pub correlate: Option<Expr>,
 }
 

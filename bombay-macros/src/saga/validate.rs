@@ -14,7 +14,7 @@ pub fn saga(saga: &mut Saga, errors: &mut Errors) {
         Some(event) => handlers_are_pure_decisions(saga, &event, errors),
         None => reactor_only_sends(saga, errors),
     }
-    one_handler_each(&mut saga.listeners, "aggregate", |each| (&each.decider.method, &each.source), errors);
+    one_handler_each(&mut saga.listeners, "aggregate", |each| (&each.decider.method, &each.source.written), errors);
     one_handler_each(&mut saga.deadlines, "deadline", |each| (&each.decider.method, &each.ty), errors);
     one_handler_each(&mut saga.refusals, "refusal of", |each| (&each.decider.method, &each.command), errors);
     let deadlines = format!("deadlines of `{}`", saga.block.name());
@@ -40,7 +40,7 @@ fn handlers_are_pure_decisions(saga: &mut Saga, event: &str, errors: &mut Errors
         decider.validate(errors);
     };
     for each in &mut saga.listeners {
-        check(&mut each.decider, format!("event: &Recorded<{}>", text(&each.source)));
+        check(&mut each.decider, format!("event: &Recorded<{}>", text(&each.source.written)));
     }
     for each in &mut saga.deadlines {
         check(&mut each.decider, format!("due: &Due<{}>", text(&each.ty)));
@@ -68,7 +68,7 @@ fn reactor_only_sends(saga: &mut Saga, errors: &mut Errors) {
             because: "a saga without `key` and `event` is a pure reactor, with no state",
             parameters: &[Passed::Shared, Passed::Mutable],
             returns: Returns::Nothing("a pure reactor sends its commands through `next`"),
-            example: &format!("(event: &Recorded<{}>, next: &mut Intents<Self>)", text(&listener.source)),
+            example: &format!("(event: &Recorded<{}>, next: &mut Intents<Self>)", text(&listener.source.written)),
         };
         shape.check(&mut listener.decider.method, errors);
     }

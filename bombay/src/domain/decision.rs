@@ -104,8 +104,12 @@ impl<E, R, D: Decision<E, R>> Decision<E, R> for Result<D, R> {
 ///
 /// The kernel panics past its bound, so call this in a constant, where that case does not compile.
 #[track_caller]
-pub const fn bounded<E: nexus::DomainEvent, R, D: Decision<E, R>, const REST: usize>() -> IntoKernel<E, R, D, REST> {
-    assert!(D::MAX <= REST + 1, "this handler can return more events than its bound; raise `max_events` on it");
+pub(crate) const fn bounded<E: nexus::DomainEvent, R, D: Decision<E, R>, const REST: usize>()
+-> IntoKernel<E, R, D, REST> {
+    assert!(
+        D::MAX <= REST + 1,
+        "this handler can return more events than its bound; give it `max_events = N`, with the most it returns"
+    );
     |decision| {
         let mut events = decision.into_events()?;
         Ok(events.next().map(|first| {
@@ -116,4 +120,4 @@ pub const fn bounded<E: nexus::DomainEvent, R, D: Decision<E, R>, const REST: us
     }
 }
 
-type IntoKernel<E, R, D, const REST: usize> = fn(D) -> Result<Option<nexus::Events<E, REST>>, R>;
+pub(crate) type IntoKernel<E, R, D, const REST: usize> = fn(D) -> Result<Option<nexus::Events<E, REST>>, R>;

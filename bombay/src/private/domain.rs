@@ -1,58 +1,30 @@
-//! Small checks that turn a mismatch in a domain into one sentence.
+//! What the code generated for a domain names.
 
 use core::fmt::Debug;
 use core::hash::Hash;
 
-use crate::BoxError;
+/// Each of its functions states one rule in its bounds.
+pub type Rule = crate::rules::Rule;
 
-/// A projection's handler returns nothing, or a result with any error.
-#[diagnostic::on_unimplemented(
-    message = "a projection's handler cannot return `{Self}`",
-    note = "return `()`, or `Result<(), E>` where `E` is an error, such as `bombay::RowError`"
-)]
-pub trait Folded {
-    /// The result, with its error boxed.
-    fn boxed(self) -> Result<(), BoxError>;
+/// Exists once the constant `HOLDS` has compiled.
+pub struct Proof<const HOLDS: bool>;
+
+/// Makes the type `T` depend on `Self`. If that is in error then so is this, and the compiler says
+/// nothing more about code that involves it.
+pub trait Then<T> {
+    /// Always `T`.
+    type Type;
 }
 
-#[diagnostic::do_not_recommend]
-impl Folded for () {
-    fn boxed(self) -> Result<(), BoxError> {
-        Ok(())
-    }
+impl<First, T> Then<T> for First {
+    type Type = T;
 }
 
-#[diagnostic::do_not_recommend]
-impl<E: Into<BoxError>> Folded for Result<(), E> {
-    fn boxed(self) -> Result<(), BoxError> {
-        self.map_err(Into::into)
-    }
-}
+/// `T`, unless the type `First` is in error.
+pub type After<First, T> = <First as Then<T>>::Type;
 
-/// What routes an event to the instance of a saga whose key is a `K`.
-#[diagnostic::on_unimplemented(
-    message = "this event is correlated by `{Self}`, and the saga's key is `{K}`",
-    label = "gives `{Self}`",
-    note = "in `#[on(.., correlate = f)]`, name a function from the event to `{K}` or `Option<{K}>`"
-)]
-pub trait Correlation<K> {
-    /// `None` where the event is not routed.
-    fn into_key(self) -> Option<K>;
-}
-
-#[diagnostic::do_not_recommend]
-impl<K> Correlation<K> for K {
-    fn into_key(self) -> Option<K> {
-        Some(self)
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<K> Correlation<K> for Option<K> {
-    fn into_key(self) -> Option<K> {
-        self
-    }
-}
+/// `T`, unless the constant `HOLDS` does not compile.
+pub type Checked<T, const HOLDS: bool> = After<Proof<HOLDS>, T>;
 
 /// Lets a closure's parameter be inferred from its argument.
 pub fn call<T, R>(function: impl FnOnce(&T) -> R, argument: &T) -> R {
@@ -63,9 +35,3 @@ pub fn call<T, R>(function: impl FnOnce(&T) -> R, argument: &T) -> R {
 pub trait KeyLike: Clone + Eq + Hash + Debug + Send + Sync + 'static {}
 
 impl<T: Clone + Eq + Hash + Debug + Send + Sync + 'static> KeyLike for T {}
-
-/// Fails the build with `message` unless `T` has no state, and so needs no `apply`.
-#[track_caller]
-pub const fn check_stateless<T>(message: &str) {
-    assert!(size_of::<T>() == 0, "{}", message);
-}

@@ -1,7 +1,5 @@
 //! What generated code and Bombay's own tests call. Nothing here is stable.
 
-#[cfg(feature = "engine")]
-mod bus;
 #[cfg(feature = "domain")]
 mod domain;
 
@@ -10,14 +8,18 @@ pub use alloc::vec::Vec;
 
 pub use bombay_runtime::__private::*;
 
-#[cfg(feature = "engine")]
-pub use self::bus::*;
 #[cfg(feature = "domain")]
 pub use self::domain::*;
 #[cfg(feature = "engine")]
+pub use crate::rules::bus::Entry;
+#[cfg(feature = "engine")]
 pub use crate::store::faults::{Commits, Faults, Mishap};
 #[cfg(feature = "domain")]
-pub use crate::{__bombay_with_engine as with_engine, domain::decision::bounded, *};
+pub use crate::{__bombay_with_engine as with_engine, *};
+
+/// Proof that a saga or projection has all that it needs on the bus `B`.
+#[cfg(feature = "engine")]
+pub type Follower<B> = crate::rules::bus::Follower<B>;
 
 /// Keeps a domain's wiring only where there is an engine, so that it also builds without `std`.
 #[cfg(feature = "engine")]

@@ -1,0 +1,90 @@
+//! The attributes that give a method its role.
+
+use proc_macro2::{Delimiter, Group, Ident, TokenStream, TokenTree};
+use syn::Attribute;
+
+use super::errors::Errors;
+
+/// Each marker, and the macros whose blocks take it.
+const MARKERS: [(&str, &[&str]); 8] = [
+    ("command", &["aggregate"]),
+    ("query", &["aggregate"]),
+    ("policy", &["aggregate"]),
+    ("apply", &["aggregate", "saga"]),
+    ("on", &["saga", "projection"]),
+    ("deadline", &["saga"]),
+    ("refused", &["saga"]),
+    ("intent", &["saga"]),
+];
+
+pub(super) fn marker_of(attribute: &Attribute) -> Option<(&Ident, &'static [&'static str])> {
+    let name = attribute.path().get_ident()?;
+    MARKERS.iter().find(|(marker, _)| name == marker).map(|(_, homes)| (name, *homes))
+}
+
+/// Reports an attribute that is one slip away from a marker, and goes on as if it were that marker.
+/// Any other may be a macro of the user's.
+pub(super) fn correct(attribute: &mut Attribute, errors: &mut Errors) {
+    let Some(written) = attribute.path().get_ident().cloned() else { return };
+    let text = written.to_string();
+    if let Some((marker, _)) = MARKERS.iter().find(|(marker, _)| marker.len() > 2 && is_one_slip_from(&text, marker)) {
+        errors.add(&written, format!("Unknown attribute: `{text}`. Did you mean `{marker}`?"));
+        let path = match &mut attribute.meta {
+            syn::Meta::Path(path) => path,
+            syn::Meta::List(list) => &mut list.path,
+            syn::Meta::NameValue(pair) => &mut pair.path,
+        };
+        *path = Ident::new(marker, written.span()).into();
+    }
+}
+
+/// One letter is missing, added or wrong, or two are swapped.
+fn is_one_slip_from(written: &str, marker: &str) -> bool {
+    let shared = written.bytes().zip(marker.bytes()).take_while(|(left, right)| left == right).count();
+    match (&written.as_bytes()[shared..], &marker.as_bytes()[shared..]) {
+        ([], []) => false,
+        ([a, b, left @ ..], [c, d, right @ ..]) if a == d && b == c && left == right => true,
+        (left, right) => {
+            left.get(1..) == Some(right) || right.get(1..) == Some(left) || left.get(1..) == right.get(1..)
+        }
+    }
+}
+
+/// For a block that does not parse, as while it is being typed.
+pub(super) fn without_markers(tokens: TokenStream) -> TokenStream {
+    let mut kept = Vec::new();
+    for token in tokens {
+        let TokenTree::Group(group) = &token else {
+            kept.push(token);
+            continue;
+        };
+        let first = group.stream().into_iter().next();
+        let names_marker =
+            matches!(first, Some(TokenTree::Ident(name)) if MARKERS.iter().any(|(marker, _)| name == marker));
+        if names_marker && matches!(kept.last(), Some(TokenTree::Punct(mark)) if mark.as_char() == '#') {
+            kept.pop();
+        } else if group.delimiter() == Delimiter::Brace {
+            let mut inner = Group::new(Delimiter::Brace, without_markers(group.stream()));
+            inner.set_span(group.span());
+            kept.push(inner.into());
+        } else {
+            kept.push(token);
+        }
+    }
+    kept.into_iter().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_one_slip_from;
+
+    #[test]
+    fn only_a_single_slip_is_taken_for_a_marker() {
+        for slip in ["comand", "commands", "commend", "ocmmand", "comman"] {
+            assert!(is_one_slip_from(slip, "command"), "{slip}");
+        }
+        for other in ["command", "comment", "cold", "command_bus", "é"] {
+            assert!(!is_one_slip_from(other, "command"), "{other}");
+        }
+    }
+}
