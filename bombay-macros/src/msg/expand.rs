@@ -167,7 +167,8 @@ fn checks(message: &Message<'_>, stored: &[Stored<'_>]) -> Checks {
     let fits = quote!(__msg::signal_fits::<__Slot #arguments>(#label, __BUDGET, #bound, &[#(#all_fit),*]));
     let fits = respan(fits, input.ident.span());
     if input.generics.params.is_empty() {
-        checks.at_check.extend(quote!(__msg::const_assert!(#fits);));
+        // Imported, since an error quotes the path of the macro.
+        checks.at_check.extend(quote!(use __msg::const_assert; const_assert!(#fits);));
     } else {
         checks.at_build.extend(quote!(const { #fits };));
     }

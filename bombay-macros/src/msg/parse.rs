@@ -6,7 +6,7 @@ use darling::util::Flag;
 use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Data, DeriveInput, Expr, GenericParam, Ident, Member, Meta, Path, Type, parse_quote};
+use syn::{Data, DeriveInput, Expr, ExprLit, GenericParam, Ident, Lit, Member, Meta, Path, Type, parse_quote};
 
 pub struct Message<'a> {
     pub input: &'a DeriveInput,
@@ -22,7 +22,7 @@ pub struct EnumOptions {
     #[darling(default, with = expression)]
     pub slot: Option<Expr>,
     pub strict: Flag,
-    #[darling(rename = "crate")]
+    #[darling(rename = "crate", default, with = path)]
     pub krate: Option<Path>,
 }
 
@@ -45,6 +45,16 @@ pub struct VariantOptions {
 
 fn expression(meta: &Meta) -> darling::Result<Option<Expr>> {
     Ok(Some(meta.require_name_value()?.value.clone()))
+}
+
+fn path(meta: &Meta) -> darling::Result<Option<Path>> {
+    match &meta.require_name_value()?.value {
+        Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) => {
+            let message = format!("`crate` takes code, not a string; write `crate = {}`", text.value());
+            Err(darling::Error::custom(message).with_span(text))
+        }
+        value => Ok(Some(syn::parse2(value.to_token_stream())?)),
+    }
 }
 
 pub fn message<'a>(input: &'a DeriveInput, errors: &mut Accumulator) -> Message<'a> {
