@@ -8,6 +8,8 @@ mod key;
 mod msg;
 mod projection;
 mod saga;
+#[cfg(test)]
+mod tests;
 
 /// Makes an enum an actor's message type.
 ///

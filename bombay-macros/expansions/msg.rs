@@ -1,0 +1,5 @@
+#[derive(Msg)]
+enum CounterMsg {
+    Add(u64),
+    Load { bytes: [u8; 4096] },
+}

@@ -1,0 +1,7 @@
+use bombay::Reply;
+
+pub fn answer(reply: Reply<u64>) {
+    reply.send("five");
+}
+
+fn main() {}

@@ -1,0 +1,10 @@
+use serde::{Deserialize, Serialize};
+
+#[derive(bombay::Event, Debug, Serialize, Deserialize)]
+pub enum CartEvent {
+    Filled,
+    #[event(was = "Filled")]
+    Loaded,
+}
+
+fn main() {}

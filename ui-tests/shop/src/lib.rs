@@ -1,0 +1,18 @@
+//! A small domain that uses every macro under the strictest conditions: no `std`, a renamed
+//! `bombay`, the prelude's names shadowed, and lints denied. The cases build on it.
+
+#![no_std]
+#![forbid(unsafe_code)]
+#![deny(warnings, missing_docs, unreachable_pub, unused_qualifications, clippy::pedantic)]
+
+#[cfg(feature = "bus")]
+mod bus;
+mod followers;
+mod messages;
+mod order;
+mod shadows;
+mod stock;
+
+#[cfg(feature = "bus")]
+pub use self::bus::*;
+pub use self::{followers::*, messages::*, order::*, stock::*};
