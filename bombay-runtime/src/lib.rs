@@ -7,7 +7,7 @@
 #![forbid(unsafe_code)]
 
 extern crate alloc;
-#[cfg(feature = "std")]
+#[cfg(any(feature = "std", all(feature = "single-thread", not(target_os = "none"))))]
 extern crate std;
 
 mod actor;
@@ -36,7 +36,7 @@ pub use actor::{Actor, Context, Job, SpawnOptions, spawn, spawn_with};
 pub use entity::{Directory, Entities, EntityId, EntityOptions, Generation};
 pub use limit::LimitReached;
 pub use message::{Msg, VariantLayout};
-pub use platform::{BoxError, MaybeSend, MaybeSync};
+pub use platform::{BoxError, MaybeSend, MaybeSync, Shared, run, sleep};
 pub use pool::Pool;
 pub use reason::{ActorId, Exit, Fault, StopReason};
 pub use recipient::Recipient;

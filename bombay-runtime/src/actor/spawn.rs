@@ -30,7 +30,7 @@ impl SpawnOptions {
 /// Starts `actor` in a task of its own, with a mailbox of 64 messages.
 ///
 /// # Panics
-/// Outside a tokio runtime, as `tokio::spawn` does.
+/// Outside a tokio runtime, as `tokio::spawn` does. Under `single-thread`, outside [`run`](crate::run).
 pub fn spawn<A: Actor>(mut actor: A) -> ActorRef<A> {
     let mailbox = Mailbox::new(DEFAULT_CAPACITY);
     let mut tenancy = Tenancy::new(mailbox.clone());
@@ -45,7 +45,7 @@ pub fn spawn<A: Actor>(mut actor: A) -> ActorRef<A> {
 /// Starts the actor that `start` builds. Messages queue up meanwhile, and become dead letters if it fails.
 ///
 /// # Panics
-/// Outside a tokio runtime, as `tokio::spawn` does.
+/// Outside a tokio runtime, as `tokio::spawn` does. Under `single-thread`, outside [`run`](crate::run).
 pub fn spawn_with<A: Actor>(
     options: SpawnOptions,
     start: impl Future<Output = Result<A, A::Error>> + MaybeSend + 'static,

@@ -1,4 +1,4 @@
-//! Tasks and time from an executor that the program installs, for targets without tokio.
+//! Tasks and time from an executor that the program installs, such as Embassy or a simulation.
 
 use alloc::boxed::Box;
 use core::future::poll_fn;
@@ -13,7 +13,7 @@ pub trait Host: Sync {
     fn spawn(&self, task: BoxFuture<'static, ()>);
     /// The time since some fixed moment. It never steps back.
     fn uptime(&self) -> Duration;
-    /// Wakes `waker` once `uptime` has reached `due`.
+    /// Wakes `waker` once `uptime` has reached `due`. It is asked again at each poll, and may wake early.
     fn wake_at(&self, due: Duration, waker: &Waker);
     /// The wall clock, as time since 1970.
     fn unix_time(&self) -> Duration;
@@ -29,7 +29,7 @@ pub fn install(host: &'static dyn Host) {
 }
 
 fn host() -> &'static dyn Host {
-    *HOST.get().expect("Bombay has no executor; enable `multi-thread` or call `platform::install`")
+    *HOST.get().expect("Bombay has no executor; enable `multi-thread`, or enable `single-thread` and spawn inside `bombay::run`")
 }
 
 /// The installed executor.
@@ -47,12 +47,6 @@ impl Spawner {
     }
 }
 
-/// Waits for `duration`, counted from the first poll.
-pub async fn sleep(duration: Duration) {
-    let mut alarm = Alarm::after(duration);
-    poll_fn(|task| alarm.poll(task)).await;
-}
-
 /// Lets other tasks run.
 pub async fn yield_now() {
     let mut yielded = false;
@@ -66,6 +60,10 @@ pub async fn yield_now() {
     .await;
 }
 
+pub(super) fn uptime() -> Duration {
+    host().uptime()
+}
+
 /// The wall clock, as time since 1970. It can step either way.
 pub fn unix_time() -> Duration {
     host().unix_time()
@@ -74,21 +72,6 @@ pub fn unix_time() -> Duration {
 /// A random number, not fit for secrets.
 pub fn random_u64() -> u64 {
     host().random_u64()
-}
-
-/// Measures time on a clock that never steps back.
-pub struct Stopwatch(Duration);
-
-impl Stopwatch {
-    /// Starts at zero.
-    pub fn start() -> Self {
-        Self(host().uptime())
-    }
-
-    /// The time since the start.
-    pub fn elapsed(&self) -> Duration {
-        host().uptime().saturating_sub(self.0)
-    }
 }
 
 /// A timer that can be set again without allocating.
@@ -105,7 +88,7 @@ impl Alarm {
 
     pub fn poll(&mut self, task: &mut Context<'_>) -> Poll<()> {
         if host().uptime() >= self.0 {
-            return Poll::Ready(());
+            return poll_turn(task);
         }
         host().wake_at(self.0, task.waker());
         Poll::Pending

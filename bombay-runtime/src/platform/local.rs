@@ -6,10 +6,12 @@ use core::pin::Pin;
 
 use super::Current;
 
-pub use alloc::rc::{Rc as Shared, Weak as WeakShared};
+pub use alloc::rc::Weak as WeakShared;
 pub use core::cell::RefMut as MutexGuard;
-pub(crate) use hashbrown::DefaultHashBuilder as Hashing;
 pub(crate) use spin::mutex::SpinMutex as Global;
+
+/// A counted pointer that an actor may hold in any build: `Arc` under `multi-thread`, and `Rc` otherwise.
+pub type Shared<T> = alloc::rc::Rc<T>;
 
 /// `Send` in the `multi-thread` build, and no bound otherwise.
 pub trait MaybeSend {}
@@ -76,14 +78,34 @@ pub(crate) fn unique_number() -> u64 {
     *last
 }
 
-static CURRENT: Global<Current> = Global::new(Current::NOBODY);
+core::cfg_select! {
+    // Several threads may each run actors of their own.
+    any(feature = "std", all(feature = "single-thread", not(target_os = "none"))) => {
+        pub(crate) use std::hash::RandomState as Hashing;
+
+        fn with_current<T>(work: impl FnOnce(&Cell<Current>) -> T) -> T {
+            std::thread_local!(static CURRENT: Cell<Current> = const { Cell::new(Current::NOBODY) });
+            CURRENT.with(work)
+        }
+    }
+    _ => {
+        pub(crate) use hashbrown::DefaultHashBuilder as Hashing;
+
+        fn with_current<T>(work: impl FnOnce(&Cell<Current>) -> T) -> T {
+            static CURRENT: Global<Cell<Current>> = Global::new(Cell::new(Current::NOBODY));
+            work(&CURRENT.lock())
+        }
+    }
+}
 
 impl Current {
+    #[inline]
     pub fn get() -> Self {
-        *CURRENT.lock()
+        with_current(Cell::get)
     }
 
+    #[inline]
     pub(super) fn install(self) -> Self {
-        core::mem::replace(&mut CURRENT.lock(), self)
+        with_current(|current| current.replace(self))
     }
 }

@@ -18,16 +18,49 @@ core::cfg_select! {
         use loom::{sync as primitives, thread_local};
         pub use {model::*, threaded::*};
     }
+    all(feature = "multi-thread", target_family = "wasm", target_os = "unknown") => {
+        compile_error!("a browser has one thread; turn off Bombay's default features and enable `single-thread`");
+        mod hosted;
+        mod local;
+        mod steady;
+        pub use {hosted::*, local::*, steady::*};
+    }
+    // Features add up, and a server that one dependency had made single-threaded would panic at its first spawn.
     feature = "multi-thread" => {
         mod threaded;
         mod tokio;
+        mod workers;
         use std::{sync as primitives, thread_local};
         pub use {self::tokio::*, threaded::*};
+        pub(crate) use workers::*;
+    }
+    all(feature = "single-thread", target_family = "wasm", target_os = "unknown") => {
+        mod browser;
+        mod local;
+        mod steady;
+        pub use {browser::*, local::*, steady::*};
+    }
+    all(feature = "single-thread", target_arch = "arm", target_os = "none") => {
+        mod embassy;
+        mod hosted;
+        mod local;
+        mod steady;
+        use embassy::enter;
+        pub use {hosted::*, local::*, steady::*};
+    }
+    all(feature = "single-thread", not(any(target_os = "none", target_os = "unknown"))) => {
+        mod local;
+        mod local_set;
+        mod tokio;
+        use local_set::enter;
+        pub(crate) use local_set::Spawner;
+        pub use {self::tokio::*, local::*};
     }
     _ => {
         mod hosted;
         mod local;
-        pub use {hosted::*, local::*};
+        mod steady;
+        pub use {hosted::*, local::*, steady::*};
     }
 }
 
@@ -56,6 +89,31 @@ impl Current {
         work()
     }
 }
+
+/// Awaits `main`, in which actors may be spawned on every platform.
+///
+/// | build | await it in | when `main` ends, live actors |
+/// |---|---|---|
+/// | `multi-thread` | any tokio runtime; it adds nothing there | go on |
+/// | `single-thread`, with an operating system | `#[tokio::main]` or `block_on`; it is a `LocalSet` | are killed, without `on_stop` |
+/// | `single-thread`, in a browser | any task; it adds nothing there | go on |
+/// | `single-thread`, on a Cortex-M | a task of Embassy's thread-mode executor | go on |
+///
+/// # Panics
+/// On a Cortex-M, when it is awaited anywhere else.
+pub async fn run<F: Future>(main: F) -> F::Output {
+    enter(main).await
+}
+
+/// For an executor that needs no preparing. An executor file that does shadows this.
+#[allow(dead_code)]
+mod ambient {
+    pub(super) fn enter<F: Future>(main: F) -> F {
+        main
+    }
+}
+#[allow(unused_imports)]
+use ambient::*;
 
 /// Runs `future` in a task of its own, to its end.
 pub fn spawn(future: impl Future<Output = ()> + MaybeSend + 'static) {

@@ -13,7 +13,7 @@ pub struct Panic(String);
 #[inline]
 pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, Panic> {
     core::cfg_select! {
-        feature = "std" => {
+        any(feature = "std", all(feature = "single-thread", not(target_os = "none"))) => {
             std::panic::catch_unwind(core::panic::AssertUnwindSafe(work)).map_err(|payload| {
                 let owned = payload.downcast_ref::<String>().map(String::as_str);
                 let text = owned.or_else(|| payload.downcast_ref::<&str>().copied());

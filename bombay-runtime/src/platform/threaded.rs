@@ -9,16 +9,33 @@ use std::sync::PoisonError;
 use super::primitives::{self, atomic};
 use super::{Current, thread_local};
 
-pub use alloc::sync::{Arc as Shared, Weak as WeakShared};
+pub use alloc::sync::Weak as WeakShared;
 pub use primitives::MutexGuard;
 pub(crate) use std::hash::RandomState as Hashing;
 
+/// A counted pointer that an actor may hold in any build: `Arc` under `multi-thread`, and `Rc` otherwise.
+pub type Shared<T> = alloc::sync::Arc<T>;
+
 /// `Send` in the `multi-thread` build, and no bound otherwise.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be sent to another thread, which Bombay's `multi-thread` feature requires",
+    label = "not `Send`",
+    note = "use `Arc` and `Mutex` for `Rc` and `RefCell`, or turn off default features and enable `single-thread`",
+    note = "if any crate in the build enables `multi-thread`, it wins over `single-thread`"
+)]
 pub trait MaybeSend: Send {}
+#[diagnostic::do_not_recommend]
 impl<T: Send + ?Sized> MaybeSend for T {}
 
 /// `Sync` in the `multi-thread` build, and no bound otherwise.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be shared between threads, which Bombay's `multi-thread` feature requires",
+    label = "not `Sync`",
+    note = "use `Arc` and `Mutex` for `Rc` and `RefCell`, or turn off default features and enable `single-thread`",
+    note = "if any crate in the build enables `multi-thread`, it wins over `single-thread`"
+)]
 pub trait MaybeSync: Sync {}
+#[diagnostic::do_not_recommend]
 impl<T: Sync + ?Sized> MaybeSync for T {}
 
 /// A boxed future that a task can own.

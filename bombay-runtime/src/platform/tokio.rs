@@ -1,36 +1,13 @@
-//! Tasks and time on the ambient tokio runtime, which must have its timers enabled.
+//! Time on the ambient tokio runtime, which must have its timers enabled.
 
 use alloc::boxed::Box;
-use alloc::sync::Arc;
-use core::pin::{Pin, pin};
-use core::task::{Context, Poll, Waker};
+use core::pin::Pin;
+use core::task::{Context, Poll};
 use core::time::Duration;
-use std::task::Wake;
-use std::thread::{self, Thread};
 use std::time::SystemTime;
 
-use tokio::runtime::Handle;
 use tokio::task::coop;
 use tokio::time::{Instant, Sleep};
-
-/// Remembers an executor, so that a plain thread can start tasks on it.
-pub(crate) struct Spawner(Option<Handle>);
-
-impl Spawner {
-    /// Whichever executor runs the caller of `spawn`.
-    pub const AMBIENT: Self = Self(None);
-
-    pub fn current() -> Self {
-        Self(Handle::try_current().ok())
-    }
-
-    pub fn spawn(&self, future: impl Future<Output = ()> + Send + 'static) {
-        match &self.0 {
-            Some(handle) => handle.spawn(future),
-            None => tokio::spawn(future),
-        };
-    }
-}
 
 /// Waits for `duration`, counted from the first poll.
 pub async fn sleep(duration: Duration) {
@@ -89,27 +66,4 @@ impl Alarm {
 #[inline]
 pub(crate) fn poll_turn(task: &mut Context<'_>) -> Poll<()> {
     coop::poll_proceed(task).map(|turn| turn.made_progress())
-}
-
-/// Parks this thread until `future` is ready.
-pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
-    struct Unpark(Thread);
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-    std::thread_local! {
-        static WAKER: Waker = Arc::new(Unpark(thread::current())).into();
-    }
-
-    let mut future = pin!(coop::unconstrained(future));
-    WAKER.with(|waker| {
-        loop {
-            match future.as_mut().poll(&mut Context::from_waker(waker)) {
-                Poll::Ready(output) => return output,
-                Poll::Pending => thread::park(),
-            }
-        }
-    })
 }

@@ -1,0 +1,124 @@
+//! Tasks and time on the event loop of a page or a worker.
+//!
+//! Tasks are microtasks, and the browser runs no timer, input or painting until there are none left. So
+//! Bombay's tasks get a slice of time, after which they wait for the event loop to turn.
+
+use alloc::vec::Vec;
+use core::cell::RefCell;
+use core::future::poll_fn;
+use core::mem;
+use core::pin::Pin;
+use core::task::{Context, Poll, Waker, ready};
+use core::time::Duration;
+
+use gloo_timers::future::TimeoutFuture;
+use web_time::{Instant, SystemTime};
+
+/// Half a frame at 60 Hz.
+const SLICE: Duration = Duration::from_millis(8);
+/// `setTimeout` fires at once for anything longer.
+const LONGEST_TIMEOUT_MS: u128 = i32::MAX as u128;
+
+/// The work done since the event loop last turned.
+struct Slice {
+    ends: Duration,
+    /// The tasks that came after its end, in order.
+    waiting: Vec<Waker>,
+}
+
+std::thread_local! {
+    static ORIGIN: Instant = Instant::now();
+    static CURRENT_SLICE: RefCell<Option<Slice>> = const { RefCell::new(None) };
+}
+
+/// The event loop.
+pub(crate) struct Spawner;
+
+impl Spawner {
+    pub const AMBIENT: Self = Self;
+
+    pub fn current() -> Self {
+        Self
+    }
+
+    pub fn spawn(&self, future: impl Future<Output = ()> + 'static) {
+        wasm_bindgen_futures::spawn_local(future);
+    }
+}
+
+/// Lets other tasks run, and the browser too if the slice is used up.
+pub async fn yield_now() {
+    let mut yielded = false;
+    poll_fn(|task| {
+        if mem::replace(&mut yielded, true) {
+            return poll_turn(task);
+        }
+        task.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
+pub(super) fn uptime() -> Duration {
+    ORIGIN.with(Instant::elapsed)
+}
+
+/// The wall clock, as time since 1970. It can step either way.
+pub fn unix_time() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// A random number, not fit for secrets.
+pub fn random_u64() -> u64 {
+    let half = || (js_sys::Math::random() * 2f64.powi(32)) as u64;
+    half() << 32 | half()
+}
+
+/// A timer that holds one `setTimeout` at most, and clears it when dropped.
+pub(crate) struct Alarm {
+    due: Duration,
+    timeout: Option<TimeoutFuture>,
+}
+
+impl Alarm {
+    pub fn after(delay: Duration) -> Self {
+        Self { due: uptime().saturating_add(delay), timeout: None }
+    }
+
+    pub fn reset(&mut self, delay: Duration) {
+        *self = Self::after(delay);
+    }
+
+    pub fn poll(&mut self, task: &mut Context<'_>) -> Poll<()> {
+        loop {
+            let left = self.due.saturating_sub(uptime());
+            if left.is_zero() {
+                return poll_turn(task);
+            }
+            let millis = left.as_nanos().div_ceil(1_000_000).min(LONGEST_TIMEOUT_MS) as u32;
+            ready!(Pin::new(self.timeout.get_or_insert_with(|| TimeoutFuture::new(millis))).poll(task));
+            self.timeout = None;
+        }
+    }
+}
+
+/// Is pending from the end of the slice until the event loop has turned.
+pub(crate) fn poll_turn(task: &mut Context<'_>) -> Poll<()> {
+    let now = uptime();
+    CURRENT_SLICE.with_borrow_mut(|slice| {
+        let slice = slice.get_or_insert_with(|| {
+            Spawner.spawn(end_slice());
+            Slice { ends: now + SLICE, waiting: Vec::new() }
+        });
+        if now < slice.ends {
+            return Poll::Ready(());
+        }
+        slice.waiting.push(task.waker().clone());
+        Poll::Pending
+    })
+}
+
+async fn end_slice() {
+    TimeoutFuture::new(0).await;
+    CURRENT_SLICE.take().into_iter().flat_map(|slice| slice.waiting).for_each(Waker::wake);
+}

@@ -1,0 +1,88 @@
+//! Each task as a real Embassy task, so that a handler can await Embassy's timers and drivers.
+//!
+//! Embassy's task storage must live for ever. It is leaked, and used again by the next task, so it grows
+//! only to the most tasks that were ever alive at once.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::cell::RefCell;
+use core::hash::BuildHasher;
+use core::pin::Pin;
+use core::task::{Context, Poll, Waker, ready};
+use core::time::Duration;
+
+use embassy_executor::SendSpawner;
+use embassy_executor::raw::{AvailableTask, TaskStorage};
+use embassy_sync::blocking_mutex::ThreadModeMutex;
+use embassy_time_driver::TICK_HZ;
+
+use super::{BoxFuture, Hashing, Host, install, unique_number};
+
+const NANOS_PER_SECOND: u128 = 1_000_000_000;
+
+type Storage = &'static TaskStorage<Task>;
+
+static VACANT: ThreadModeMutex<RefCell<Vec<Storage>>> = ThreadModeMutex::new(RefCell::new(Vec::new()));
+
+/// The mutex panics in an interrupt, which is what lets a future that is not `Send` through a `SendSpawner`.
+struct Task {
+    future: ThreadModeMutex<RefCell<Option<BoxFuture<'static, ()>>>>,
+    storage: Storage,
+}
+
+impl Future for Task {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<()> {
+        let mut future = self.future.borrow().borrow_mut();
+        if let Some(future) = future.as_mut() {
+            ready!(future.as_mut().poll(task));
+        }
+        // Dropping it may spawn, and this storage is not free yet.
+        *future = None;
+        VACANT.borrow().borrow_mut().push(self.storage);
+        Poll::Ready(())
+    }
+}
+
+struct Embassy(SendSpawner);
+
+impl Host for Embassy {
+    fn spawn(&self, future: BoxFuture<'static, ()>) {
+        let (storage, claim) = loop {
+            let storage = VACANT.borrow().borrow_mut().pop().unwrap_or_else(|| Box::leak(Box::new(TaskStorage::new())));
+            if let Some(claim) = AvailableTask::claim(storage) {
+                break (storage, claim);
+            }
+        };
+        self.0.spawn(claim.initialize(|| Task { future: ThreadModeMutex::new(RefCell::new(Some(future))), storage }));
+    }
+
+    fn uptime(&self) -> Duration {
+        let ticks = embassy_time_driver::now();
+        Duration::from_secs(ticks / TICK_HZ) + Duration::from_secs(ticks % TICK_HZ) / TICK_HZ as u32
+    }
+
+    fn wake_at(&self, due: Duration, waker: &Waker) {
+        let ticks = due.as_nanos().saturating_mul(TICK_HZ.into()).div_ceil(NANOS_PER_SECOND);
+        // Embassy reads `u64::MAX` as "no timer".
+        embassy_time_driver::schedule_wake(u64::try_from(ticks).unwrap_or(u64::MAX), waker);
+    }
+
+    /// There is no calendar, so 1970 is the moment of the reset.
+    fn unix_time(&self) -> Duration {
+        self.uptime()
+    }
+
+    fn random_u64(&self) -> u64 {
+        Hashing::default().hash_one((unique_number(), embassy_time_driver::now()))
+    }
+}
+
+pub(super) async fn enter<F: Future>(main: F) -> F::Output {
+    static HOST: spin::Once<Embassy> = spin::Once::new();
+    let spawner = SendSpawner::for_current_executor().await;
+    // Taking the mutex refuses an interrupt's executor here, and not at some later spawn.
+    VACANT.lock(|_| install(HOST.call_once(|| Embassy(spawner))));
+    main.await
+}

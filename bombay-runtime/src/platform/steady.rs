@@ -1,0 +1,27 @@
+//! Sleeping and measuring, for an executor that offers only its uptime and an alarm.
+
+use core::future::poll_fn;
+use core::time::Duration;
+
+use super::{Alarm, uptime};
+
+/// Waits for `duration`, counted from the first poll.
+pub async fn sleep(duration: Duration) {
+    let mut alarm = Alarm::after(duration);
+    poll_fn(|task| alarm.poll(task)).await;
+}
+
+/// Measures time on a clock that never steps back.
+pub struct Stopwatch(Duration);
+
+impl Stopwatch {
+    /// Starts at zero.
+    pub fn start() -> Self {
+        Self(uptime())
+    }
+
+    /// The time since the start.
+    pub fn elapsed(&self) -> Duration {
+        uptime().saturating_sub(self.0)
+    }
+}
