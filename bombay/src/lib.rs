@@ -8,6 +8,7 @@
 //! | feature | default | gives |
 //! |---|---|---|
 //! | `multi-thread` | yes | actors on tokio |
+//! | `single-thread` | no | actors that need not be `Send`: on one thread of tokio, in a browser or on Embassy; `multi-thread` wins over it |
 //! | `domain` | yes | events, aggregates, sagas and projections, without `std` |
 //! | `engine` | yes | the bus, on the memory store |
 //! | `fjall` | yes | the embedded store |
