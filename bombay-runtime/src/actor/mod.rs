@@ -15,6 +15,7 @@ pub use job::Job;
 pub(crate) use run::{Keeper, Tenancy, build};
 pub use spawn::{SpawnOptions, spawn, spawn_with};
 
+use crate::platform::FitsTier;
 use crate::{BoxError, Exit, MaybeSend, Msg, StopReason};
 
 /// State that is reached only through messages. Write each method as an `async fn`.
@@ -55,9 +56,9 @@ use crate::{BoxError, Exit, MaybeSend, Msg, StopReason};
 /// # Ok(()) }
 /// # fn main() {}
 /// ```
-pub trait Actor: Sized + MaybeSend + 'static {
+pub trait Actor: Sized + FitsTier + MaybeSend + 'static {
     /// The enum of all its messages.
-    type Msg: Msg<Slot: MaybeSend> + MaybeSend + 'static;
+    type Msg: Msg<Slot: MaybeSend> + FitsTier + MaybeSend + 'static;
 
     /// What it fails with: any error type, or `Infallible`.
     type Error: Into<BoxError> + MaybeSend + 'static;
@@ -67,7 +68,7 @@ pub trait Actor: Sized + MaybeSend + 'static {
         &mut self,
         msg: Self::Msg,
         cx: &mut Context<Self>,
-    ) -> impl Future<Output = Result<(), Self::Error>> + MaybeSend;
+    ) -> impl Future<Output = Result<(), Self::Error>> + MaybeSend; // `Send` under `multi-thread`, not `single-thread`
 
     /// Runs before each incarnation's first message.
     fn on_start(&mut self, cx: &mut Context<Self>) -> impl Future<Output = Result<(), Self::Error>> + MaybeSend {

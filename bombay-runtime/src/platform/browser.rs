@@ -16,13 +16,16 @@ use web_time::{Instant, SystemTime};
 
 /// Half a frame at 60 Hz.
 const SLICE: Duration = Duration::from_millis(8);
+/// Within a slice, a busy task lets the others run this often.
+const TURNS: u32 = 64;
 /// `setTimeout` fires at once for anything longer.
 const LONGEST_TIMEOUT_MS: u128 = i32::MAX as u128;
 
 /// The work done since the event loop last turned.
 struct Slice {
     ends: Duration,
-    /// The tasks that came after its end, in order.
+    turns: u32,
+    /// The tasks that came after its end, in order. The first is the one that used it up.
     waiting: Vec<Waker>,
 }
 
@@ -102,23 +105,30 @@ impl Alarm {
     }
 }
 
-/// Is pending from the end of the slice until the event loop has turned.
+/// Is pending now and then, and from the end of the slice until the event loop has turned.
 pub(crate) fn poll_turn(task: &mut Context<'_>) -> Poll<()> {
     let now = uptime();
     CURRENT_SLICE.with_borrow_mut(|slice| {
         let slice = slice.get_or_insert_with(|| {
             Spawner.spawn(end_slice());
-            Slice { ends: now + SLICE, waiting: Vec::new() }
+            Slice { ends: now + SLICE, turns: 0, waiting: Vec::new() }
         });
-        if now < slice.ends {
+        slice.turns += 1;
+        if now < slice.ends && !slice.turns.is_multiple_of(TURNS) {
             return Poll::Ready(());
         }
-        slice.waiting.push(task.waker().clone());
+        if now < slice.ends {
+            task.waker().wake_by_ref();
+        } else if !slice.waiting.last().is_some_and(|last| last.will_wake(task.waker())) {
+            slice.waiting.push(task.waker().clone());
+        }
         Poll::Pending
     })
 }
 
 async fn end_slice() {
     TimeoutFuture::new(0).await;
-    CURRENT_SLICE.take().into_iter().flat_map(|slice| slice.waiting).for_each(Waker::wake);
+    let waiting = CURRENT_SLICE.take().map(|slice| slice.waiting).unwrap_or_default();
+    // The first goes last, or it could use up every slice.
+    waiting.iter().skip(1).chain(waiting.first()).for_each(Waker::wake_by_ref);
 }

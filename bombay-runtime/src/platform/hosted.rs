@@ -29,7 +29,9 @@ pub fn install(host: &'static dyn Host) {
 }
 
 fn host() -> &'static dyn Host {
-    *HOST.get().expect("Bombay has no executor; enable `multi-thread`, or enable `single-thread` and spawn inside `bombay::run`")
+    *HOST.get().expect(
+        "Bombay has no executor; enable `multi-thread`, or enable `single-thread` and spawn inside `bombay::run`",
+    )
 }
 
 /// The installed executor.

@@ -21,6 +21,10 @@ impl<T: ?Sized> MaybeSend for T {}
 pub trait MaybeSync {}
 impl<T: ?Sized> MaybeSync for T {}
 
+/// No bound: every actor can run on one thread.
+pub trait FitsTier {}
+impl<T: ?Sized> FitsTier for T {}
+
 /// A boxed future that a task can own.
 pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
 

@@ -17,26 +17,23 @@ pub(crate) use std::hash::RandomState as Hashing;
 pub type Shared<T> = alloc::sync::Arc<T>;
 
 /// `Send` in the `multi-thread` build, and no bound otherwise.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be sent to another thread, which Bombay's `multi-thread` feature requires",
-    label = "not `Send`",
-    note = "use `Arc` and `Mutex` for `Rc` and `RefCell`, or turn off default features and enable `single-thread`",
-    note = "if any crate in the build enables `multi-thread`, it wins over `single-thread`"
-)]
 pub trait MaybeSend: Send {}
-#[diagnostic::do_not_recommend]
 impl<T: Send + ?Sized> MaybeSend for T {}
 
 /// `Sync` in the `multi-thread` build, and no bound otherwise.
+pub trait MaybeSync: Sync {}
+impl<T: Sync + ?Sized> MaybeSync for T {}
+
+/// Says why an actor must be `Send`. On `MaybeSend` itself, this would hide which value made a future not `Send`.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be shared between threads, which Bombay's `multi-thread` feature requires",
-    label = "not `Sync`",
+    message = "`{Self}` is not `Send`, which Bombay's `multi-thread` feature requires",
+    label = "must be able to move between threads",
     note = "use `Arc` and `Mutex` for `Rc` and `RefCell`, or turn off default features and enable `single-thread`",
     note = "if any crate in the build enables `multi-thread`, it wins over `single-thread`"
 )]
-pub trait MaybeSync: Sync {}
+pub trait FitsTier {}
 #[diagnostic::do_not_recommend]
-impl<T: Sync + ?Sized> MaybeSync for T {}
+impl<T: Send + ?Sized> FitsTier for T {}
 
 /// A boxed future that a task can own.
 pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
