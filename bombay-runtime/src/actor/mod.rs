@@ -56,9 +56,9 @@ use crate::{BoxError, Exit, MaybeSend, Msg, StopReason};
 /// # Ok(()) }
 /// # fn main() {}
 /// ```
-pub trait Actor: Sized + FitsTier + MaybeSend + 'static {
+pub trait Actor: Sized + MaybeSend + 'static {
     /// The enum of all its messages.
-    type Msg: Msg<Slot: MaybeSend> + FitsTier + MaybeSend + 'static;
+    type Msg: Msg<Slot: MaybeSend> + FitsTier<Self> + MaybeSend + 'static; // `Send` unless `single-thread`
 
     /// What it fails with: any error type, or `Infallible`.
     type Error: Into<BoxError> + MaybeSend + 'static;
@@ -68,7 +68,7 @@ pub trait Actor: Sized + FitsTier + MaybeSend + 'static {
         &mut self,
         msg: Self::Msg,
         cx: &mut Context<Self>,
-    ) -> impl Future<Output = Result<(), Self::Error>> + MaybeSend; // `Send` under `multi-thread`, not `single-thread`
+    ) -> impl Future<Output = Result<(), Self::Error>> + MaybeSend; // `Send` unless `single-thread`
 
     /// Runs before each incarnation's first message.
     fn on_start(&mut self, cx: &mut Context<Self>) -> impl Future<Output = Result<(), Self::Error>> + MaybeSend {

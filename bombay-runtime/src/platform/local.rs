@@ -22,8 +22,8 @@ pub trait MaybeSync {}
 impl<T: ?Sized> MaybeSync for T {}
 
 /// No bound: every actor can run on one thread.
-pub trait FitsTier {}
-impl<T: ?Sized> FitsTier for T {}
+pub trait FitsTier<A> {}
+impl<M, A> FitsTier<A> for M {}
 
 /// A boxed future that a task can own.
 pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;

@@ -24,16 +24,17 @@ impl<T: Send + ?Sized> MaybeSend for T {}
 pub trait MaybeSync: Sync {}
 impl<T: Sync + ?Sized> MaybeSync for T {}
 
-/// Says why an actor must be `Send`. On `MaybeSend` itself, this would hide which value made a future not `Send`.
+/// Says why the actor `A` must be `Send`. It bounds the actor's message type, because the compiler drops a
+/// second error at the actor's own span. On `MaybeSend`, it would hide which value made a future not `Send`.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not `Send`, which Bombay's `multi-thread` feature requires",
-    label = "must be able to move between threads",
+    message = "the actor `{A}` is not `Send`, which Bombay's `multi-thread` feature requires",
+    label = "its messages are handled on any thread",
     note = "use `Arc` and `Mutex` for `Rc` and `RefCell`, or turn off default features and enable `single-thread`",
     note = "if any crate in the build enables `multi-thread`, it wins over `single-thread`"
 )]
-pub trait FitsTier {}
+pub trait FitsTier<A> {}
 #[diagnostic::do_not_recommend]
-impl<T: Send + ?Sized> FitsTier for T {}
+impl<M, A: Send> FitsTier<A> for M {}
 
 /// A boxed future that a task can own.
 pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
