@@ -5,16 +5,17 @@
 
 mod directory;
 mod layout;
+mod reply;
 mod view;
 mod writer;
 
 use std::future::ready;
 use std::path::Path;
 
-use bombay_runtime::Reply;
 use bombay_runtime::platform::{BoxFuture, Shared};
 use tokio::sync::{mpsc, watch};
 
+use self::reply::Reply;
 use self::view::View;
 use self::writer::{Job, Published, Writer};
 use super::Access;

@@ -4,12 +4,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use bombay_runtime::Reply;
 use tokio::sync::{mpsc, watch};
 
 use super::directory::Directory;
 use super::failed;
 use super::layout::Database;
+use super::reply::Reply;
 use super::view::View;
 use crate::store::Access;
 use crate::store::group::Group;
