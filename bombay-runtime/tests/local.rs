@@ -20,8 +20,10 @@ struct Scribe(Rc<RefCell<Vec<Rc<str>>>>);
 enum ScribeMsg {
     Write(Rc<str>),
     Count(Reply<usize>),
-    Do(Box<dyn FnOnce(&mut Context<Scribe>)>),
+    Do(Work),
 }
+
+type Work = Box<dyn FnOnce(&mut Context<Scribe>)>;
 
 impl Actor for Scribe {
     type Msg = ScribeMsg;

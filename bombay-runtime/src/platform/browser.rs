@@ -34,19 +34,8 @@ std::thread_local! {
     static CURRENT_SLICE: RefCell<Option<Slice>> = const { RefCell::new(None) };
 }
 
-/// The event loop.
-pub(crate) struct Spawner;
-
-impl Spawner {
-    pub const AMBIENT: Self = Self;
-
-    pub fn current() -> Self {
-        Self
-    }
-
-    pub fn spawn(&self, future: impl Future<Output = ()> + 'static) {
-        wasm_bindgen_futures::spawn_local(future);
-    }
+pub(super) fn spawn_here(future: impl Future<Output = ()> + 'static) {
+    wasm_bindgen_futures::spawn_local(future);
 }
 
 /// Lets other tasks run, and the browser too if the slice is used up.
@@ -110,7 +99,7 @@ pub(crate) fn poll_turn(task: &mut Context<'_>) -> Poll<()> {
     let now = uptime();
     CURRENT_SLICE.with_borrow_mut(|slice| {
         let slice = slice.get_or_insert_with(|| {
-            Spawner.spawn(end_slice());
+            spawn_here(end_slice());
             Slice { ends: now + SLICE, turns: 0, waiting: Vec::new() }
         });
         slice.turns += 1;

@@ -34,19 +34,8 @@ fn host() -> &'static dyn Host {
     )
 }
 
-/// The installed executor.
-pub(crate) struct Spawner;
-
-impl Spawner {
-    pub const AMBIENT: Self = Self;
-
-    pub fn current() -> Self {
-        Self
-    }
-
-    pub fn spawn(&self, future: impl Future<Output = ()> + 'static) {
-        host().spawn(Box::pin(future));
-    }
+pub(super) fn spawn_here(future: impl Future<Output = ()> + 'static) {
+    host().spawn(Box::pin(future));
 }
 
 /// Lets other tasks run.

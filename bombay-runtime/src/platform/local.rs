@@ -31,6 +31,21 @@ pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
 /// Any error. It is `Send` and `Sync` in the `multi-thread` build.
 pub type BoxError = Box<dyn core::error::Error>;
 
+/// The executor of this thread. Nothing that holds one can leave the thread, so there is nothing to remember.
+pub(crate) struct Spawner;
+
+impl Spawner {
+    pub const AMBIENT: Self = Self;
+
+    pub fn current() -> Self {
+        Self
+    }
+
+    pub fn spawn(&self, future: impl Future<Output = ()> + 'static) {
+        super::spawn_here(future);
+    }
+}
+
 /// A lock for short sections that never await. A panic does not poison it.
 #[derive(Debug, Default)]
 pub struct Mutex<T>(RefCell<T>);

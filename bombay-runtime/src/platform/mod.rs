@@ -52,8 +52,7 @@ core::cfg_select! {
         mod local;
         mod local_set;
         mod tokio;
-        use local_set::enter;
-        pub(crate) use local_set::Spawner;
+        use local_set::{enter, spawn_here};
         pub use {self::tokio::*, local::*};
     }
     _ => {
