@@ -120,11 +120,12 @@ fn two_threads_do_not_mistake_each_others_actors() {
             let (reply, answer) = Reply::channel();
             let ask = doing(|cx| {
                 BOTH.wait();
-                let refused = futures_util::FutureExt::now_or_never(cx.myself().ask(ScribeMsg::Count)).is_some();
+                let asked = futures_util::FutureExt::now_or_never(cx.myself().ask(ScribeMsg::Count));
                 BOTH.wait();
-                reply.send(refused);
+                reply.send(format!("{asked:?}").contains("Deadlock"));
             });
-            bombay::spawn(Scribe(Rc::default())).tell(ask).await.unwrap();
+            let scribe = bombay::spawn(Scribe(Rc::default()));
+            scribe.tell(ask).await.unwrap();
             answer.await.unwrap()
         }))
     };
