@@ -40,9 +40,11 @@ async fn nodes_that_all_dial_one_list_reach_each_other_again_after_each_has_rest
         (answer(&node, &format!("node/{n}"), life), node, life)
     };
     let mut nodes = [start(0, 0).await, start(1, 0).await, start(2, 0).await];
-    for restarted in 0..3 {
-        nodes[usize::from(restarted)].1.close().await;
-        nodes[usize::from(restarted)] = start(restarted, 1).await;
+    for restarted in [None, Some(0), Some(1), Some(2)] {
+        if let Some(n) = restarted {
+            nodes[usize::from(n)].1.close().await;
+            nodes[usize::from(n)] = start(n, 1).await;
+        }
         for (from, to) in (0..9).map(|pair| (pair / 3, pair % 3)) {
             reach(&nodes[from].1, &format!("node/{to}"), nodes[to].2).await;
         }
@@ -109,6 +111,17 @@ async fn a_call_reaches_one_of_the_other_nodes_that_serve_its_key() {
     for round in 0..5 {
         assert_eq!(call(&nodes[0], "any").await, Ok(vec![round]));
     }
+}
+
+#[tokio::test]
+async fn a_key_goes_to_its_newest_server_and_back_when_that_one_withdraws() {
+    let ([client, old, new], _) = mesh().await;
+    let _old = answer(&old, "moving", 1);
+    reach(&client, "moving", 1).await;
+    let newer = answer(&new, "moving", 2);
+    reach(&client, "moving", 2).await;
+    drop(newer);
+    reach(&client, "moving", 1).await;
 }
 
 #[tokio::test]

@@ -1,20 +1,40 @@
-//! Something that a node offers for as long as a value lives. Declaring can block, so it is a chore.
+//! Something that a node offers for as long as a value lives. Declaring and undeclaring can block, so both are chores.
 
 use alloc::boxed::Box;
+use alloc::vec::Vec;
 use core::fmt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::oneshot;
+use slab::Slab;
 use zenoh::Session;
 
 use super::Node;
 use crate::remote::Error;
 
-type Undo = Box<dyn FnOnce(&Node) + Send + Sync>;
+const MAX_DECLARED: usize = 4096;
+
+type Declaration = Option<Box<dyn Send>>;
+
+/// Zenoh's side of each `Declared`. A place is free again only after the chore, which bounds the chores too.
+#[derive(Default)]
+pub(super) struct Declarations(Mutex<Slab<Declaration>>);
+
+impl Declarations {
+    fn lock(&self) -> MutexGuard<'_, Slab<Declaration>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn undeclare_all(&self) {
+        let all: Vec<_> = self.lock().iter_mut().map(|(_, declaration)| declaration.take()).collect();
+        drop(all);
+    }
+}
 
 /// Undeclares when it is dropped. Until then it keeps its node open.
 #[must_use = "dropping it undeclares it"]
 pub struct Declared {
-    undo: Option<Undo>,
+    place: usize,
+    _local: Box<dyn Send + Sync>,
     node: Node,
 }
 
@@ -25,26 +45,27 @@ impl Node {
         local: impl Send + Sync + 'static,
         declare: impl FnOnce(&Session) -> zenoh::Result<T> + Send + 'static,
     ) -> Result<Declared, Error> {
-        if self.core().is_closing() {
-            return Err(Error::Closed);
-        }
-        let share = self.core().declared.take(0).ok_or(Error::Full)?;
-        let (keep, kept) = oneshot::channel();
-        // With a checked key, declaring fails only on a closed session.
-        self.core().chores.push(move |session| drop(keep.send(declare(session))));
-        let undo = move |node: &Node| {
-            node.core().chores.push(move |_| drop((kept, share)));
-            drop(local);
+        let core = self.core().clone();
+        let place = match core.declarations.lock() {
+            _ if core.is_closing() => return Err(Error::Closed),
+            all if all.len() >= MAX_DECLARED => return Err(Error::Full),
+            mut all => all.insert(None),
         };
-        Ok(Declared { undo: Some(Box::new(undo)), node: self.clone() })
+        self.core().chores.push(move |session| {
+            // With a checked key, declaring fails only on a closed session.
+            let declaration = Box::new(declare(session));
+            core.declarations.lock()[place] = Some(declaration);
+        });
+        Ok(Declared { place, _local: Box::new(local), node: self.clone() })
     }
 }
 
 impl Drop for Declared {
     fn drop(&mut self) {
-        if let Some(undo) = self.undo.take() {
-            undo(&self.node);
-        }
+        let (core, place) = (self.node.core().clone(), self.place);
+        self.node.core().chores.push(move |_| {
+            let _undeclared_after_the_lock = core.declarations.lock().remove(place);
+        });
     }
 }
 

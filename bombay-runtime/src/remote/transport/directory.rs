@@ -22,9 +22,9 @@ pub(super) struct Directory {
 }
 
 impl Directory {
-    /// The longest known server of `key`, so that calls keep to one node while it lasts.
+    /// The newest server of `key`: the token of one that it has replaced lingers while that one is frozen.
     pub fn find(&self, key: &str) -> Option<Arc<str>> {
-        self.addresses.read().unwrap_or_else(PoisonError::into_inner).get(key)?.first().cloned()
+        self.addresses.read().unwrap_or_else(PoisonError::into_inner).get(key)?.last().cloned()
     }
 
     pub fn update(&self, address: &str, present: bool) {

@@ -12,6 +12,7 @@ use zenoh::sample::SampleKind;
 use zenoh::{Session, Wait};
 
 use super::config::config;
+use super::declared::Declarations;
 use super::directory::Directory;
 use super::lane::{Budget, Jobs, Lane};
 use super::serve::Handlers;
@@ -20,7 +21,6 @@ use crate::remote::{Error, Network};
 
 const MAX_CALLS: usize = 16_384;
 const MAX_HINTS: usize = 1024;
-const MAX_DECLARED: usize = 4096;
 
 /// What a node's handles, threads and callbacks share.
 pub(super) struct Core {
@@ -38,7 +38,7 @@ pub(super) struct Core {
     pub queued: Budget,
     pub incoming: Budget,
     pub hints: Budget,
-    pub declared: Budget,
+    pub declarations: Declarations,
     closing: AtomicBool,
     running: watch::Receiver<()>,
 }
@@ -87,11 +87,11 @@ fn keep(network: &Network, opened: Opened) {
         queued: Budget::new(MAX_CALLS),
         incoming: Budget::new(MAX_CALLS),
         hints: Budget::new(MAX_HINTS),
-        declared: Budget::new(MAX_DECLARED),
+        declarations: Declarations::default(),
         closing: AtomicBool::new(false),
         running,
     });
-    let (chore_jobs, reply_jobs) = scope(|threads| {
+    let reply_jobs = scope(|threads| {
         let session = &session;
         let calls = thread("calls").spawn_scoped(threads, move || drop(call_jobs.run(session)));
         let replies = thread("replies").spawn_scoped(threads, move || reply_jobs.run(session));
@@ -99,15 +99,16 @@ fn keep(network: &Network, opened: Opened) {
         let node = Node(Arc::new(Open(core.clone())));
         // If nobody gets the node, dropping it ends the chores.
         drop(opened.send(started.and_then(|_| attach(session, &core).map_err(failed)).map(move |()| node)));
-        let chore_jobs = chore_jobs.run(session);
+        drop(chore_jobs.run(session));
+        // Closing leaves this out, and a link that comes up meanwhile outlives the session.
+        core.declarations.undeclare_all();
         core.calls.stop();
         core.replies.stop();
-        (chore_jobs, replies.ok().and_then(|replies| replies.join().ok()))
+        replies.ok().and_then(|replies| replies.join().ok())
     });
     let _ = session.close().wait();
     drop((session, core, until_closed));
-    let _ = thread("replies").spawn(|| reply_jobs.map(Jobs::discard));
-    chore_jobs.discard();
+    reply_jobs.into_iter().for_each(Jobs::discard);
 }
 
 fn attach(session: &Session, core: &Arc<Core>) -> zenoh::Result<()> {
