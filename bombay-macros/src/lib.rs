@@ -21,12 +21,14 @@ mod tests;
 /// | `#[msg(budget = N)]` | the bytes that a variant may take inline; 64 by default |
 /// | `#[msg(strict)]` | a variant over the budget is a compile error instead of being boxed |
 /// | `#[msg(slot = N)]` | the bytes that a whole mailbox slot may take; by default the budget and the tags |
+/// | `#[msg(remote)]` | lets it be sent to another process, with the feature `zenoh`; fields and answers need serde's two traits |
 /// | `#[msg(crate = path)]` | where to find `bombay`, if the dependency is renamed |
 ///
 /// | on a variant | effect |
 /// |---|---|
 /// | `#[msg(boxed)]` | boxes it whatever its size |
 /// | `#[msg(from)]` | converts its one field to and from the enum, for a `Recipient` or for queries |
+/// | `#[msg(local)]` | in a remote enum, keeps it within the process |
 ///
 /// A variant that mentions a generic parameter cannot be measured here, so it stays inline unless it is
 /// marked. Its size is checked when the program is built.

@@ -55,5 +55,29 @@ pub mod __private {
         pub use crate::layout::*;
         pub use crate::message::{Msg, VariantLayout};
         pub use static_assertions::const_assert;
+
+        pub use crate::__bombay_with_remote as with_remote;
+
+        /// Support for `#[msg(remote)]`.
+        #[cfg(feature = "zenoh")]
+        pub mod remote {
+            pub use crate::remote::derived::*;
+        }
     }
+}
+
+/// Keeps what `#[msg(remote)]` generates only where it can be used, so that the same enum builds on every tier.
+#[cfg(feature = "zenoh")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __bombay_with_remote {
+    ($($items:tt)*) => { $($items)* };
+}
+
+/// Keeps what `#[msg(remote)]` generates only where it can be used, so that the same enum builds on every tier.
+#[cfg(not(feature = "zenoh"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __bombay_with_remote {
+    ($($items:tt)*) => {};
 }

@@ -23,6 +23,7 @@ pub fn message(message: &Message<'_>) -> TokenStream {
     let unpacks = stored.iter().map(Stored::unpack);
     let conversions = variants.iter().filter_map(|variant| conversions(message, variant));
     let Checks { at_check, at_build } = checks(message, &stored);
+    let remote = super::remote::expand(message, &support);
 
     quote! {
         const _: () = {
@@ -53,6 +54,7 @@ pub fn message(message: &Message<'_>) -> TokenStream {
 
             #(#conversions)*
             #at_check
+            #remote
         };
     }
 }
@@ -61,7 +63,9 @@ pub fn message(message: &Message<'_>) -> TokenStream {
 pub fn stand_in(message: &Message<'_>) -> TokenStream {
     let (name, support) = (&message.input.ident, support(message));
     let (parameters, arguments, bounds) = message.input.generics.split_for_impl();
+    let remote = super::remote::stand_in(message, &support);
     quote! {
+        #remote
         #[automatically_derived]
         impl #parameters #support::Msg for #name #arguments #bounds {
             type Slot = Self;

@@ -2,6 +2,7 @@
 
 mod expand;
 mod parse;
+mod remote;
 mod validate;
 
 use proc_macro2::TokenStream;
@@ -14,6 +15,7 @@ pub fn derive(input: TokenStream) -> TokenStream {
     let mut errors = darling::Error::accumulator();
     let message = parse::message(&input, &mut errors);
     validate::message(&message, &mut errors);
+    remote::validate(&message, &mut errors);
     match errors.finish() {
         Ok(()) => expand::message(&message),
         Err(errors) => [errors.write_errors(), expand::stand_in(&message)].into_iter().collect(),

@@ -22,6 +22,7 @@ pub struct EnumOptions {
     #[darling(default, with = expression)]
     pub slot: Option<Expr>,
     pub strict: Flag,
+    pub remote: Flag,
     #[darling(rename = "crate", default, with = path)]
     pub krate: Option<Path>,
 }
@@ -41,6 +42,7 @@ pub struct Variant<'a> {
 pub struct VariantOptions {
     pub boxed: Flag,
     pub from: Flag,
+    pub local: Flag,
 }
 
 fn expression(meta: &Meta) -> darling::Result<Option<Expr>> {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bombay_runtime::remote::{Network, Node};
+use bombay::remote::{Network, Node};
 use serde_json::json;
 use zenoh::query::ConsolidationMode;
 

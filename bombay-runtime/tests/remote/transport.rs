@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bombay_runtime::remote::{CallError, Declared, Error, Network, Node};
+use bombay::remote::{CallError, Declared, Error, Network, Node};
 use tokio::sync::mpsc::unbounded_channel;
 
 use crate::rig::{Cable, Outsider, PATIENCE, endpoint, mesh, open, soon, until};

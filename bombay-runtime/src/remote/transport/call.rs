@@ -58,7 +58,7 @@ impl Node {
     #[doc(hidden)]
     pub async fn call_bytes(&self, key: &str, payload: Vec<u8>, timeout: Duration) -> Result<Vec<u8>, CallError> {
         self.call(key, payload, timeout).await.map_err(|miss| match miss {
-            Miss::Absent if self.is_closing() => CallError::NotSent("the node is closed".into()),
+            Miss::Absent if self.core().is_closing() => CallError::NotSent("the node is closed".into()),
             Miss::Absent => CallError::NotSent(format!("no node in reach serves `{key}`")),
             Miss::Busy => CallError::NotSent("a node or its link is busy".into()),
             Miss::BadKey => CallError::NotSent("the key is not made of plain chunks".into()),
@@ -92,8 +92,16 @@ impl Node {
         }
     }
 
-    pub(in crate::remote) fn is_closing(&self) -> bool {
-        self.core().is_closing()
+    /// Waits until this node or one in reach serves `key`.
+    pub(in crate::remote) async fn served(&self, key: &str) {
+        let core = self.core();
+        loop {
+            let changed = core.directory.changed.notified();
+            if !core.is_closing() && (core.handlers.find(key).is_some() || core.directory.find(key).is_some()) {
+                return;
+            }
+            changed.await;
+        }
     }
 }
 

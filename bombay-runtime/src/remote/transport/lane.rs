@@ -48,9 +48,9 @@ impl Jobs {
 }
 
 /// Bounds a count and its bytes at once: an item takes one unit, and one more for each 16 KiB.
-pub(super) struct Budget(Arc<Semaphore>);
+pub(in crate::remote) struct Budget(Arc<Semaphore>);
 
-pub(super) type Share = OwnedSemaphorePermit;
+pub(in crate::remote) type Share = OwnedSemaphorePermit;
 
 impl Budget {
     pub fn new(units: usize) -> Self {

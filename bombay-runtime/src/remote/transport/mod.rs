@@ -23,6 +23,8 @@ use core::fmt;
 pub use call::CallError;
 pub use declared::Declared;
 pub use incoming::Incoming;
+pub(super) use incoming::Miss;
+pub(super) use lane::{Budget, Share};
 
 use super::{Error, Network};
 use session::Core;

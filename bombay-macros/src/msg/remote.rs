@@ -1,0 +1,235 @@
+//! `#[msg(remote)]`: a twin of the enum without reply ports, its encoding, and the `From` that lifts it back.
+
+use darling::Error;
+use darling::error::Accumulator;
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
+use syn::{GenericArgument, Ident, Member, PathArguments, Type};
+
+use super::parse::{Message, Variant};
+
+pub fn validate(message: &Message<'_>, errors: &mut Accumulator) {
+    let (remote, name) = (message.options.remote.is_present(), &message.input.ident);
+    if remote && !message.input.generics.params.is_empty() {
+        let text = format!("`{name}` is generic, and a remote enum has one wire format; name the types in it");
+        errors.push(Error::custom(text).with_span(name));
+    }
+    for Variant { name: variant, options, types, .. } in &message.variants {
+        let (local, ports) = (options.local.is_present(), types.iter().filter_map(answer_type).count());
+        let text = match (remote, local) {
+            (false, true) => format!("`#[msg(local)]` has no effect, because `{name}` is not `#[msg(remote)]`"),
+            (true, false) if ports > 1 => {
+                format!("`{variant}` has {ports} reply ports, and a remote message has one answer; answer with a tuple")
+            }
+            _ => continue,
+        };
+        errors.push(Error::custom(text).with_span(variant));
+    }
+}
+
+pub fn expand(message: &Message<'_>, support: &TokenStream) -> Option<TokenStream> {
+    message.options.remote.is_present().then_some(())?;
+    let (name, visibility) = (&message.input.ident, &message.input.vis);
+    let sent = message.variants.iter().filter(|variant| !variant.options.local.is_present());
+    let commands: Vec<_> = sent.enumerate().map(|(index, variant)| Command::new(index, variant)).collect();
+    let codecs =
+        commands.iter().flat_map(|command| command.fields.iter().chain(&command.port)).map(Field::declare_codec);
+    let variants = commands.iter().map(Command::variant);
+    let lifts = commands.iter().map(|command| command.lift(name));
+    let encodes = commands.iter().map(Command::encode);
+    let decodes = commands.iter().map(Command::decode);
+    let answers = commands.iter().filter_map(Command::answer);
+    let implementation = implementation(
+        message,
+        quote!(__Command),
+        [
+            quote!(match self { #(#encodes,)* _ => Err(__remote::Rejection::UnknownMessage) }),
+            quote!(match __name { #(#decodes,)* _ => Err(__remote::Rejection::UnknownMessage) }),
+            quote!(match self { #(#answers,)* _ => Ok(()) }),
+        ],
+    );
+    Some(gated(
+        support,
+        quote! {
+            #(#codecs)*
+
+            #[doc(hidden)]
+            #[allow(non_camel_case_types, clippy::large_enum_variant, clippy::enum_variant_names)]
+            #visibility enum __Command { #(#variants,)* }
+
+            #[automatically_derived]
+            impl ::core::convert::From<__Command> for __remote::Lifted<#name> {
+                fn from(__command: __Command) -> Self {
+                    match __command { #(#lifts,)* }
+                }
+            }
+
+            #implementation
+        },
+    ))
+}
+
+/// The impl to emit beside an error, so that serving the enum does not report a further one.
+pub fn stand_in(message: &Message<'_>, support: &TokenStream) -> Option<TokenStream> {
+    let bodies = [(); 3].map(|()| quote!(::core::unreachable!()));
+    let implementation = implementation(message, quote!(__remote::Lifted<Self>), bodies);
+    message.options.remote.is_present().then(|| gated(support, implementation))
+}
+
+fn gated(support: &TokenStream, items: TokenStream) -> TokenStream {
+    quote! {
+        #support::with_remote! {
+            const _: () = {
+                use #support::remote as __remote;
+                #[allow(unused_imports)]
+                use ::core::result::Result::{Err, Ok};
+                #items
+            };
+        }
+    }
+}
+
+fn implementation(message: &Message<'_>, command: TokenStream, bodies: [TokenStream; 3]) -> TokenStream {
+    let (name, [encode, decode, answer]) = (&message.input.ident, bodies);
+    let (parameters, arguments, bounds) = message.input.generics.split_for_impl();
+    quote! {
+        #[automatically_derived]
+        #[allow(unreachable_patterns)]
+        impl #parameters __remote::RemoteMsg for #name #arguments #bounds {
+            type Command = #command;
+            fn encode(&self) -> __remote::Fallible<__remote::Encoded> { #encode }
+            fn decode(__name: &::core::primitive::str, __args: __remote::Args<'_>) -> __remote::Fallible<#command> {
+                #decode
+            }
+            fn answer(self, __value: &[::core::primitive::u8]) -> __remote::Fallible<()> { #answer }
+        }
+    }
+}
+
+/// The `T` of a field that is written `Reply<T>`.
+fn answer_type(ty: &Type) -> Option<&Type> {
+    let last = match ty {
+        Type::Group(group) => return answer_type(&group.elem),
+        Type::Path(path) => path.path.segments.last().filter(|last| last.ident == "Reply")?,
+        _ => return None,
+    };
+    let PathArguments::AngleBracketed(arguments) = &last.arguments else { return None };
+    match arguments.args.first()? {
+        GenericArgument::Type(answer) => Some(answer),
+        _ => None,
+    }
+}
+
+struct Field<'a> {
+    member: &'a Member,
+    /// For a reply port, the type of its answer.
+    ty: &'a Type,
+    binding: Ident,
+    codec: Ident,
+}
+
+impl Field<'_> {
+    /// The only place where the type must be sendable.
+    fn declare_codec(&self) -> TokenStream {
+        let Self { ty, codec, .. } = self;
+        let value = quote_spanned!(ty.span()=> __remote::codec::<#ty>());
+        quote!(const #codec: __remote::Codec<#ty> = #value;)
+    }
+}
+
+/// One variant, as it crosses the wire.
+struct Command<'a> {
+    name: &'a Ident,
+    fields: Vec<Field<'a>>,
+    port: Option<Field<'a>>,
+}
+
+impl<'a> Command<'a> {
+    fn new(index: usize, variant: &'a Variant<'a>) -> Self {
+        let mut command = Self { name: variant.name, fields: Vec::new(), port: None };
+        for (place, (member, ty)) in variant.members.iter().zip(&variant.types).enumerate() {
+            let binding = format_ident!("__{place}", span = Span::mixed_site());
+            let field = Field { member, ty, binding, codec: format_ident!("__CODEC_{index}_{place}") };
+            match answer_type(ty) {
+                Some(ty) => command.port = Some(Field { ty, ..field }),
+                None => command.fields.push(field),
+            }
+        }
+        command
+    }
+
+    fn bindings(&self) -> Vec<&Ident> {
+        self.fields.iter().map(|field| &field.binding).collect()
+    }
+
+    fn members(&self) -> TokenStream {
+        self.fields.iter().map(|Field { member, binding, .. }| quote!(#member: #binding,)).collect()
+    }
+
+    /// The names on the wire: the variant's, and a slice of its fields' if they have any.
+    fn labels(&self) -> (String, TokenStream) {
+        let fields = self.fields.iter().filter_map(|field| match field.member {
+            Member::Named(name) => Some(name.unraw().to_string()),
+            Member::Unnamed(_) => None,
+        });
+        (self.name.unraw().to_string(), quote!(&[#(#fields),*]))
+    }
+
+    fn variant(&self) -> TokenStream {
+        let (name, types) = (self.name, self.fields.iter().map(|field| field.ty));
+        quote!(#name(#(#types),*))
+    }
+
+    fn lift(&self, message: &Ident) -> TokenStream {
+        let (name, bindings, members) = (self.name, self.bindings(), self.members());
+        let lifted = match &self.port {
+            Some(Field { member, binding, codec, .. }) => {
+                quote!(#codec.ask(|#binding| #message::#name { #members #member: #binding }))
+            }
+            None => quote!(__remote::tell(#message::#name { #members })),
+        };
+        quote!(__Command::#name(#(#bindings),*) => #lifted)
+    }
+
+    fn encode(&self) -> TokenStream {
+        let (name, members, (label, names)) = (self.name, self.members(), self.labels());
+        let values = self.fields.iter().map(|Field { binding, codec, .. }| quote!(#codec.encode(#binding)?));
+        quote!(Self::#name { #members .. } => Ok((#label, __remote::join(#names, &[#(#values),*]))))
+    }
+
+    fn decode(&self) -> TokenStream {
+        let (name, bindings, (label, names)) = (self.name, self.bindings(), self.labels());
+        let values = self.fields.iter().map(|Field { binding, codec, .. }| quote!(#codec.decode(#binding)?));
+        quote! {
+            #label => {
+                let [#(#bindings),*] = __remote::split(#names, __args)?;
+                Ok(__Command::#name(#(#values),*))
+            }
+        }
+    }
+
+    fn answer(&self) -> Option<TokenStream> {
+        let (name, Field { member, binding, codec, .. }) = (self.name, self.port.as_ref()?);
+        Some(
+            quote!(Self::#name { #member: #binding, .. } => #codec.decode(__value).map(|__answer| #binding.send(__answer))),
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use quote::quote;
+
+    use crate::msg::derive;
+
+    #[test]
+    fn what_has_no_wire_format_is_reported_beside_an_impl_that_prevents_further_errors() {
+        let output = derive(quote! { #[msg(remote)] enum Order<T> { Both(Reply<u8>, Reply<T>) } }).to_string();
+        for expected in ["`Order` is generic", "`Both` has 2 reply ports", "RemoteMsg for Order"] {
+            assert!(output.contains(expected), "{expected} is not in {output}");
+        }
+        assert!(derive(quote! { enum Order { #[msg(local)] Tick } }).to_string().contains("is not `#[msg(remote)]`"));
+    }
+}

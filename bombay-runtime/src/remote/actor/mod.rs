@@ -1,0 +1,34 @@
+//! Remote actors, on top of the transport: a frame comes in, and is lifted into the message that a local sender
+//! would have sent.
+
+mod cbor;
+pub mod derived;
+mod error;
+mod frame;
+mod reference;
+mod serve;
+
+use alloc::string::String;
+use core::fmt::Write;
+
+pub use derived::RemoteMsg;
+pub use error::{Ended, Rejection, RemoteError};
+pub use reference::RemoteRef;
+pub use serve::Served;
+
+use super::Error;
+use super::network::is_plain;
+
+const MAX_NAME: usize = 512;
+
+/// Escapes whatever Zenoh could read as syntax, and `%` itself, so that no two names share a key.
+fn key(name: &str) -> Result<String, Error> {
+    if !(1..=MAX_NAME).contains(&name.len()) {
+        return Err(Error::Name(alloc::format!("a name is 1 to {MAX_NAME} bytes, and this one has {}", name.len())));
+    }
+    let mut key = String::from("actor/");
+    for byte in name.bytes() {
+        let _ = if is_plain(byte) { key.write_char(byte.into()) } else { write!(key, "%{byte:02X}") };
+    }
+    Ok(key)
+}

@@ -1,0 +1,129 @@
+//! The sending end: an address that is a name.
+
+use alloc::string::ToString;
+use alloc::sync::Arc;
+use core::fmt;
+use core::marker::PhantomData;
+use core::time::Duration;
+
+use super::frame::{Body, DEFAULT_WAIT, MAX_WAIT, Request, Response};
+use super::{Ended, Rejection, RemoteError, RemoteMsg, cbor};
+use crate::remote::transport::Miss;
+use crate::remote::{Error, Node};
+use crate::{Reply, platform};
+
+/// Added to a time limit, so that the other node's own verdict can still arrive.
+const GRACE: Duration = Duration::from_secs(5);
+/// How often a watch is renewed, and so how long one that was dropped holds a place.
+const WATCH_PERIOD: Duration = Duration::from_secs(5);
+const WATCH_RETRY: Duration = Duration::from_millis(250);
+
+/// The address of whichever actor is served under a name. It is cheap to clone, and keeps its node open.
+///
+/// Messages sent through one node are accepted in the order in which their sends were first polled, and each at
+/// most once: nothing is sent again by itself.
+pub struct RemoteRef<M> {
+    node: Node,
+    key: Arc<str>,
+    limit: Duration,
+    message: PhantomData<fn(M)>,
+}
+
+impl Node {
+    /// The address of the actor that some node, now or later, serves under `name`: any text of 1 to 512 bytes.
+    pub fn actor<M: RemoteMsg>(&self, name: &str) -> Result<RemoteRef<M>, Error> {
+        Ok(RemoteRef { node: self.clone(), key: super::key(name)?.into(), limit: DEFAULT_WAIT, message: PhantomData })
+    }
+}
+
+impl<M: RemoteMsg> RemoteRef<M> {
+    /// How long a call may wait, for room and for the answer together: 10 seconds by default, and at most 10
+    /// minutes. A node that stays silent is given up 5 seconds later.
+    #[must_use]
+    pub fn timeout(self, limit: Duration) -> Self {
+        Self { limit: limit.min(MAX_WAIT), ..self }
+    }
+
+    /// Waits until a node in reach serves the name, and gives `false` if none does within the time limit.
+    pub async fn reachable(&self) -> bool {
+        platform::timeout(self.limit, self.node.served(&self.key)).await.is_some()
+    }
+
+    /// Sends a message, and waits until it is in the actor's mailbox. If the message holds a reply port, it waits
+    /// until the answer has been passed to that port.
+    ///
+    /// # Cancel safety
+    /// The message of a cancelled send may still be accepted, once.
+    pub async fn tell(&self, message: M) -> Result<(), RemoteError<M>> {
+        let encoded = message.encode().and_then(|(name, args)| Ok((name, args.map(cbor::bounded).transpose()?)));
+        let response = match encoded {
+            Ok((name, args)) => {
+                self.request(self.limit, Body::Message { name: name.into(), args: args.as_deref() }).await
+            }
+            Err(rejection) => Some(Response::Rejected(rejection)),
+        };
+        match response {
+            Some(Response::Accepted) => Ok(()),
+            Some(Response::Answered(value)) => {
+                message.answer(&value).map_err(|cause| RemoteError::BadAnswer(cause.to_string()))
+            }
+            Some(Response::Rejected(rejection)) => Err(RemoteError::NotSent(rejection, message)),
+            Some(Response::NoReply) => Err(RemoteError::NoReply),
+            Some(Response::TimedOut) => Err(RemoteError::TimedOut),
+            Some(Response::BadAnswer(detail)) => Err(RemoteError::BadAnswer(detail)),
+            Some(Response::Alive(_) | Response::Ended(_)) | None => Err(RemoteError::Unknown),
+        }
+    }
+
+    /// Sends the message that `question` builds around a reply port, and waits for the answer.
+    ///
+    /// # Cancel safety
+    /// The message of a cancelled ask may still be handled, once, and its answer is discarded.
+    pub async fn ask<T>(&self, question: impl FnOnce(Reply<T>) -> M) -> Result<T, RemoteError<M>> {
+        let (reply, answer) = Reply::channel();
+        self.tell(question(reply)).await?;
+        // The answer is there by now, unless `question` kept the port out of the message.
+        platform::timeout(Duration::ZERO, answer).await.and_then(Result::ok).ok_or(RemoteError::NoReply)
+    }
+
+    /// Waits until the actor that has the name now has ended for good or is out of reach. Restarts go unnoticed.
+    /// To have an actor told, await this in [`Context::background`](crate::Context::background).
+    ///
+    /// # Cancel safety
+    /// Dropping the future ends the watch.
+    pub async fn stopped(&self) -> Ended {
+        let mut watched = 0;
+        loop {
+            match self.request(WATCH_PERIOD, Body::Watch(watched)).await {
+                Some(Response::Alive(serving)) => watched = serving,
+                Some(Response::Rejected(Rejection::Busy)) => platform::sleep(WATCH_RETRY).await,
+                Some(Response::Ended(ended)) => return ended,
+                _ => return Ended::Unreachable,
+            }
+        }
+    }
+
+    /// `None` if the outcome is unknown.
+    async fn request(&self, wait: Duration, body: Body<'_>) -> Option<Response> {
+        let rejection = match self.node.call(&self.key, Request { wait, body }.encode(), wait + GRACE).await {
+            Ok(response) => return Response::decode(&response),
+            Err(Miss::Lost) => return None,
+            Err(Miss::Absent | Miss::BadKey) => Rejection::Unreachable,
+            Err(Miss::Busy) => Rejection::Busy,
+            Err(Miss::TooLarge) => Rejection::TooLarge,
+        };
+        Some(Response::Rejected(rejection))
+    }
+}
+
+impl<M> Clone for RemoteRef<M> {
+    fn clone(&self) -> Self {
+        Self { node: self.node.clone(), key: self.key.clone(), ..*self }
+    }
+}
+
+impl<M> fmt::Debug for RemoteRef<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RemoteRef").field(&self.key).finish()
+    }
+}

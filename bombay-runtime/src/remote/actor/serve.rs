@@ -1,0 +1,139 @@
+//! The receiving end: one task for each served name, which offers messages to the mailbox in order of arrival.
+//!
+//! That task never waits for the actor. A message that finds no room waits in the mailbox's own line, among those
+//! of local senders, and only its sender is held up.
+
+use alloc::boxed::Box;
+use alloc::string::ToString;
+use core::fmt;
+use core::task::{Context, Waker};
+use core::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+
+use super::cbor::malformed;
+use super::derived::Lifted;
+use super::frame::{Body, Request, Response};
+use super::{Ended, Rejection, RemoteMsg};
+use crate::platform::{self, Stopwatch};
+use crate::remote::transport::{Budget, Share};
+use crate::remote::{Declared, Error, Incoming, Node};
+use crate::{Actor, ActorRef, SendErrorKind};
+
+/// A sixteenth of the node's budget, so that an actor which is stuck leaves room for the others.
+const MAX_PENDING: usize = 1024;
+const MAX_WATCHES: usize = 1024;
+
+/// Keeps an actor served, and with that keeps it alive and its node open.
+///
+/// Dropping it frees the name. Until then, an actor that has ended still tells senders and watchers so.
+#[must_use = "the actor is served only until this is dropped"]
+pub struct Served {
+    _declared: Declared,
+}
+
+impl fmt::Debug for Served {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Served")
+    }
+}
+
+impl Node {
+    /// Lets every node and client in reach send to `actor` under `name`: any text of 1 to 512 bytes.
+    ///
+    /// If several nodes serve one name, each message reaches one of them.
+    ///
+    /// # Panics
+    /// Outside a tokio runtime, as `tokio::spawn` does.
+    pub fn serve<A: Actor<Msg: RemoteMsg>>(&self, name: &str, actor: &ActorRef<A>) -> Result<Served, Error> {
+        let (entrance, mut arrivals) = mpsc::unbounded_channel();
+        let pending = Budget::new(MAX_PENDING);
+        let declared = self.serve_bytes(&super::key(name)?, move |call| match pending.take(call.payload().len()) {
+            Some(share) => drop(entrance.send((call, share))),
+            None => reject(call, Rejection::Busy),
+        })?;
+        let host = Host {
+            actor: actor.clone(),
+            serving: platform::random_u64().max(1),
+            watches: Budget::new(MAX_WATCHES),
+            withdrawn: watch::Sender::new(()),
+        };
+        platform::spawn(async move {
+            while let Some((call, share)) = arrivals.recv().await {
+                host.receive(call, share);
+            }
+        });
+        Ok(Served { _declared: declared })
+    }
+}
+
+struct Host<A: Actor> {
+    actor: ActorRef<A>,
+    /// Tells this actor from another that takes the name between two renewals of a watch.
+    serving: u64,
+    watches: Budget,
+    /// Signals by being dropped.
+    withdrawn: watch::Sender<()>,
+}
+
+impl<A: Actor<Msg: RemoteMsg>> Host<A> {
+    fn receive(&self, call: Incoming, share: Share) {
+        match Request::decode(call.payload()) {
+            Ok(Request { wait, body: Body::Watch(watched) }) => self.watch(call, watched, wait),
+            Ok(Request { wait, body: Body::Message { name, args } }) => {
+                // The application's `Deserialize` runs here, on input that it did not choose.
+                let command = platform::catch_panic(|| A::Msg::decode(&name, args).map(Into::into));
+                match command.unwrap_or_else(|panic| Err(malformed(panic))) {
+                    Ok(lifted) => respond(call, share, deliver(self.actor.clone(), lifted, wait)),
+                    Err(rejection) => reject(call, rejection),
+                }
+            }
+            Err(rejection) => reject(call, rejection),
+        }
+    }
+
+    fn watch(&self, call: Incoming, watched: u64, wait: Duration) {
+        if ![0, self.serving].contains(&watched) {
+            return call.reply(Response::Ended(Ended::Unreachable).encode());
+        }
+        let Some(share) = self.watches.take(call.payload().len()) else { return reject(call, Rejection::Busy) };
+        let (stopped, mut withdrawn, serving) = (self.actor.stopped(), self.withdrawn.subscribe(), self.serving);
+        respond(call, share, async move {
+            let mut reason = None;
+            let stopped = async { reason = Some(stopped.await) };
+            let over = platform::timeout(wait, platform::unless(stopped, withdrawn.changed())).await.is_some();
+            match reason {
+                Some(reason) if reason.is_failure() => Response::Ended(Ended::Failed(reason.to_string())),
+                Some(_) => Response::Ended(Ended::Stopped),
+                None if over => Response::Ended(Ended::Unreachable),
+                None => Response::Alive(serving),
+            }
+        });
+    }
+}
+
+async fn deliver<A: Actor>(actor: ActorRef<A>, lifted: Lifted<A::Msg>, wait: Duration) -> Response {
+    let clock = Stopwatch::start();
+    if let Err(error) = actor.tell(lifted.message).timeout(wait).await {
+        let stopped = matches!(error.kind(), SendErrorKind::Unavailable(_));
+        return Response::Rejected(if stopped { Rejection::Stopped } else { Rejection::Busy });
+    }
+    drop(actor);
+    let Some(answering) = lifted.answering else { return Response::Accepted };
+    platform::timeout(wait.saturating_sub(clock.elapsed()), answering).await.unwrap_or(Response::TimedOut)
+}
+
+fn respond(call: Incoming, share: Share, response: impl Future<Output = Response> + Send + 'static) {
+    let mut work = Box::pin(async move {
+        call.reply(response.await.encode());
+        drop(share);
+    });
+    // The first poll takes the message's place in line. Tasks would start in any order.
+    if work.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+        platform::spawn(work);
+    }
+}
+
+fn reject(call: Incoming, rejection: Rejection) {
+    call.reply(Response::Rejected(rejection).encode());
+}

@@ -1,0 +1,196 @@
+//! Telling, asking and watching an actor on another node.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use bombay::Reply;
+use bombay::remote::{Ended, Error, Rejection, RemoteError, RemoteRef};
+use bombay_macros::Msg;
+use futures_util::FutureExt;
+use futures_util::future::{join_all, select_all};
+
+use crate::ledger::{LedgerMsg, Nest, find, jam, serve};
+use crate::rig::{mesh, soon, until};
+
+fn rejection<T, M>(result: Result<T, RemoteError<M>>) -> Rejection {
+    match result {
+        Err(RemoteError::NotSent(rejection, _)) => rejection,
+        other => panic!("it was not rejected: {:?}", other.map(drop)),
+    }
+}
+
+async fn entries(ledger: &RemoteRef<LedgerMsg>) -> Vec<u64> {
+    ledger.ask(LedgerMsg::Entries).await.unwrap().into_iter().filter(|entry| *entry > 0).collect()
+}
+
+#[tokio::test]
+async fn m06_remote_and_local_messages_enter_one_mailbox() {
+    let ([server, client], _) = mesh().await;
+    let (local, _served) = serve(&server, "ledger");
+    let (remote, at_home) = (find(&client, "ledger").await, find(&server, "ledger").await);
+    remote.tell(LedgerMsg::Add(1)).await.unwrap();
+    local.tell(LedgerMsg::Add(2)).await.unwrap();
+    at_home.tell(LedgerMsg::Add(3)).await.unwrap();
+    assert_eq!(entries(&remote).await, [1, 2, 3]);
+
+    let (reply, answer) = Reply::channel();
+    remote.tell(LedgerMsg::Repeat { text: "ab".into(), times: Some(2), reply }).await.unwrap();
+    assert_eq!(answer.await.unwrap(), "abab");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn m06_sends_that_are_in_flight_together_keep_their_order_through_a_small_mailbox() {
+    let ([server, client], _) = mesh().await;
+    let _served = serve(&server, "ledger");
+    let remote = find(&client, "ledger").await;
+    let mut sends: Vec<_> = (1..=500).map(|entry| Box::pin(remote.tell(LedgerMsg::Add(entry)).fuse())).collect();
+    sends.retain_mut(|send| send.now_or_never().map(Result::unwrap).is_none());
+    join_all(sends).await.into_iter().for_each(Result::unwrap);
+    assert_eq!(entries(&remote).await, Vec::from_iter(1..=500));
+}
+
+#[tokio::test]
+async fn m06_a_full_mailbox_holds_up_its_sender_and_nobody_else() {
+    let ([server, client], _) = mesh().await;
+    let ((full, _served), _other) = (serve(&server, "full"), serve(&server, "other"));
+    let (remote, other) = (find(&client, "full").await, find(&client, "other").await);
+    let resume = jam(&full).await;
+
+    let mut waiting = pin!(remote.tell(LedgerMsg::Add(1)));
+    assert!(waiting.as_mut().now_or_never().is_none());
+    let hasty = remote.clone().timeout(Duration::ZERO).tell(LedgerMsg::Add(2)).await;
+    assert!(matches!(hasty, Err(RemoteError::NotSent(Rejection::Busy, LedgerMsg::Add(2)))));
+    other.tell(LedgerMsg::Add(3)).await.unwrap();
+    assert_eq!(entries(&other).await, [3]);
+    assert!(waiting.as_mut().now_or_never().is_none());
+
+    resume.notify_one();
+    waiting.await.unwrap();
+    assert_eq!(entries(&remote).await, [1]);
+}
+
+#[tokio::test]
+async fn only_so_many_senders_wait_for_one_actor() {
+    let ([server, client], _) = mesh().await;
+    let (full, _served) = serve(&server, "full");
+    let remote = find(&client, "full").await;
+    let resume = jam(&full).await;
+    let (refused, index, waiting) = select_all((1..=1025).map(|n| Box::pin(remote.tell(LedgerMsg::Add(n))))).await;
+    assert_eq!((rejection(refused), index), (Rejection::Busy, 1024));
+    resume.notify_one();
+    join_all(waiting).await.into_iter().for_each(Result::unwrap);
+    assert_eq!(entries(&remote).await, Vec::from_iter(1..=1024));
+}
+
+#[tokio::test]
+async fn odd_names_reach_exactly_their_own_actor_or_are_refused() {
+    let ([server, client], _) = mesh().await;
+    let longest = "é".repeat(256);
+    let names = ["*", "**", "$*", "%2A", "a", "a/b", "a/*", "/", "x", "x?y", "x#y", "@a", " ", "\0", "A", &longest];
+    let _served = names.map(|name| serve(&server, name));
+    for (entry, name) in (1..).zip(names) {
+        find(&client, name).await.tell(LedgerMsg::Add(entry)).await.unwrap();
+    }
+    for (entry, name) in (1..).zip(names) {
+        assert_eq!(entries(&find(&client, name).await).await, [entry], "{name}");
+    }
+    let (ledger, _) = &_served[0];
+    for name in [String::new(), longest.clone() + "x", "x".repeat(70_000)] {
+        assert!(matches!(server.serve(&name, ledger), Err(Error::Name(_))));
+        assert!(matches!(client.actor::<LedgerMsg>(&name), Err(Error::Name(_))));
+    }
+    assert_eq!(server.serve("a", ledger).unwrap_err(), Error::Taken);
+}
+
+#[tokio::test]
+async fn a_failed_send_says_whether_it_can_have_had_an_effect() {
+    let ([server, client], _) = mesh().await;
+    let nobody = client.actor("nobody").unwrap().timeout(Duration::ZERO);
+    assert!(!nobody.reachable().await);
+    assert_eq!(rejection(nobody.tell(LedgerMsg::Add(1)).await), Rejection::Unreachable);
+
+    let (local, served) = serve(&server, "ledger");
+    let remote = find(&client, "ledger").await;
+    assert!(matches!(remote.clone().timeout(Duration::ZERO).ask(LedgerMsg::Keep).await, Err(RemoteError::TimedOut)));
+    assert!(matches!(remote.ask(LedgerMsg::Ignore).await, Err(RemoteError::NoReply)));
+    assert_eq!(rejection(remote.ask(|reply| LedgerMsg::Gone(Ended::Stopped, reply)).await), Rejection::UnknownMessage);
+
+    local.stop();
+    local.stopped().await;
+    assert_eq!(rejection(remote.tell(LedgerMsg::Add(1)).await), Rejection::Stopped);
+    drop(served);
+    assert_eq!(rejection(remote.tell(LedgerMsg::Add(1)).await), Rejection::Unreachable);
+}
+
+#[tokio::test]
+async fn a_payload_crosses_at_the_limits_and_is_refused_past_them() {
+    let ([server, client], _) = mesh().await;
+    let _served = serve(&server, "ledger");
+    let remote = find(&client, "ledger").await;
+
+    let repeat =
+        async |bytes, times| remote.ask(|reply| LedgerMsg::Repeat { text: "x".repeat(bytes), times, reply }).await;
+    let (most, around_text, around_answer) = (1 << 20, 18, 5);
+    assert_eq!(repeat(most - around_text, None).await.unwrap().len(), most - around_text);
+    assert_eq!(rejection(repeat(most - around_text + 1, None).await), Rejection::TooLarge);
+    assert!(repeat(1, Some(most - around_answer)).await.is_ok());
+    assert!(matches!(repeat(1, Some(most - around_answer + 1)).await, Err(RemoteError::BadAnswer(_))));
+
+    let nest = |depth| (1..depth).fold(Nest(Vec::new()), |inner, _| Nest(vec![inner]));
+    assert!(remote.ask(|reply| LedgerMsg::Nest(nest(128), reply)).await.is_ok());
+    assert_eq!(rejection(remote.ask(|reply| LedgerMsg::Nest(nest(129), reply)).await), Rejection::TooDeep);
+}
+
+#[tokio::test]
+async fn a_sender_with_another_version_of_the_enum_gets_typed_errors() {
+    #[derive(Msg)]
+    #[msg(remote)]
+    enum Other {
+        Add(String),
+        Entries(Reply<bool>),
+        Repeat { text: String, added: u8, reply: Reply<String> },
+        Audit,
+    }
+    let ([server, client], _) = mesh().await;
+    let _served = serve(&server, "ledger");
+    find(&client, "ledger").await;
+    let other = client.actor::<Other>("ledger").unwrap();
+    assert_eq!(rejection(other.tell(Other::Audit).await), Rejection::UnknownMessage);
+    assert!(matches!(rejection(other.tell(Other::Add("1".into())).await), Rejection::Malformed(_)));
+    assert!(matches!(other.ask(Other::Entries).await, Err(RemoteError::BadAnswer(_))));
+    assert_eq!(other.ask(|reply| Other::Repeat { text: "a".into(), added: 1, reply }).await.unwrap(), "a");
+}
+
+#[tokio::test]
+async fn m06_a_watcher_learns_how_a_remote_actor_ended() {
+    let ([server, client], _) = mesh().await;
+    let (watcher, _served) = serve(&client, "watcher");
+    let failed = Ended::Failed("failed: the books do not balance".into());
+    for (name, expected) in [("stops", Ended::Stopped), ("fails", failed), ("is withdrawn", Ended::Unreachable)] {
+        let (local, served) = serve(&server, name);
+        let remote = find(&client, name).await;
+        let mut watch = pin!(remote.stopped());
+        assert!(watch.as_mut().now_or_never().is_none());
+        // By the time of this answer, the watch has arrived.
+        entries(&remote).await;
+        assert!(watch.as_mut().now_or_never().is_none());
+        match name {
+            "stops" => local.stop(),
+            "fails" => remote.tell(LedgerMsg::Fail).await.unwrap(),
+            _ => drop(served),
+        }
+        assert_eq!(soon(watch).await, expected);
+        assert_eq!(soon(watcher.ask(|reply| LedgerMsg::Watch(remote.clone(), reply))).await.unwrap(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_served_actor_lives_until_it_is_withdrawn() {
+    let ([server], _) = mesh().await;
+    let (local, served) = serve(&server, "ledger");
+    let weak = local.downgrade();
+    drop(local);
+    assert_eq!(entries(&find(&server, "ledger").await).await, [0; 0]);
+    drop(served);
+    until(async || weak.upgrade().is_none()).await;
+}

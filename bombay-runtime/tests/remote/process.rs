@@ -1,0 +1,58 @@
+//! An actor in a second process, which is this test binary again.
+
+use std::pin::pin;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use bombay::remote::{Ended, Network, RemoteError};
+use futures_util::FutureExt;
+
+use crate::ledger::{LedgerMsg, find, serve};
+use crate::rig::{endpoint, open, soon, until};
+
+const ENDPOINT: &str = "BOMBAY_TEST_ENDPOINT";
+
+struct Second(Child);
+
+impl Second {
+    fn start(endpoint: &str) -> Self {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.args(["--exact", "process::m06_an_actor_in_another_process_answers_and_its_death_is_reported"]);
+        Self(command.env(ENDPOINT, endpoint).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap())
+    }
+
+    /// Serves until its parent is gone.
+    async fn main(endpoint: &str) {
+        let _served = serve(&open(Network::default().listen(endpoint)).await, "ledger");
+        let _ = tokio::task::spawn_blocking(|| std::io::read_to_string(std::io::stdin())).await;
+    }
+}
+
+impl Drop for Second {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+#[tokio::test]
+async fn m06_an_actor_in_another_process_answers_and_its_death_is_reported() {
+    if let Ok(endpoint) = std::env::var(ENDPOINT) {
+        return Second::main(&endpoint).await;
+    }
+    let endpoint = endpoint("tcp");
+    let node = open(Network::default().connect(&endpoint)).await;
+    for life in 1..=2 {
+        let second = Second::start(&endpoint);
+        let ledger = find(&node, "ledger").await;
+        let (mut watch, mut unanswered) = (pin!(ledger.stopped()), pin!(ledger.ask(LedgerMsg::Keep)));
+        assert!(watch.as_mut().now_or_never().is_none() && unanswered.as_mut().now_or_never().is_none());
+        ledger.tell(LedgerMsg::Add(life)).await.unwrap();
+        assert_eq!(ledger.ask(LedgerMsg::Entries).await.unwrap(), [life]);
+
+        drop(second);
+        assert_eq!(soon(watch).await, Ended::Unreachable);
+        assert!(matches!(unanswered.await, Err(RemoteError::Unknown)));
+        let hasty = ledger.clone().timeout(Duration::ZERO);
+        until(async || !hasty.reachable().await).await;
+    }
+}
