@@ -41,7 +41,7 @@ pub(super) fn config(network: &Network) -> zenoh::Result<zenoh::Config> {
             "tls": tls,
             // Twice what a node sends, so that a client's oversized frame can still be answered.
             "rx": { "max_message_size": 2 * MAX_MESSAGE },
-            // A link that takes nothing holds up the thread that sends, until it is closed.
+            // Each message to a link that takes nothing holds up the sending thread for this long.
             "tx": { "queue": { "congestion_control": { "block": { "wait_before_close": 2_000_000 } } } },
         } },
         // Routing, not protection: without these, a client's query is copied to another node's front door too.
