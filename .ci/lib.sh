@@ -1,13 +1,21 @@
 # Shared by the scripts in this folder.
 
-as_root() {
-    if [[ $(id -u) == 0 ]]; then "$@"; else sudo "$@"; fi
+# install PACKAGE...: from Debian.
+install() {
+    local as_root=()
+    [[ $(id -u) == 0 ]] || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
 }
 
-# need PROGRAM PACKAGE...: installs Debian's packages unless the program is there.
+# need PROGRAM PACKAGE...: installs the packages unless the program is there.
 need() {
-    command -v "$1" >/dev/null && return
-    shift
-    as_root apt-get update -qq
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
+    command -v "$1" >/dev/null || install "${@:2}"
+}
+
+# Runs a command, and says how long it took.
+step() {
+    local start=$SECONDS
+    "$@"
+    echo "== $((SECONDS - start)) s: $*"
 }

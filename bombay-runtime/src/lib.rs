@@ -11,6 +11,8 @@ extern crate alloc;
 extern crate std;
 
 mod actor;
+#[cfg(feature = "cbor")]
+mod cbor;
 mod entity;
 mod layout;
 mod limit;
@@ -50,6 +52,12 @@ pub use topic::Topic;
 /// What generated code calls. Nothing here is stable.
 #[doc(hidden)]
 pub mod __private {
+    /// How values are encoded.
+    #[cfg(feature = "cbor")]
+    pub mod cbor {
+        pub use crate::cbor::*;
+    }
+
     /// Support for `#[derive(Msg)]`.
     pub mod msg {
         pub use crate::layout::*;

@@ -8,12 +8,12 @@ use crate::rig::{Outsider, mesh};
 const KEY: &str = "bombay/actor/the%20ledger";
 
 fn cbor(frame: &Value) -> Vec<u8> {
-    cbor4ii::serde::to_vec(Vec::new(), frame).unwrap()
+    bombay_runtime::__private::cbor::encode(frame).unwrap()
 }
 
 async fn exchange(client: &Outsider, frame: &[u8]) -> Value {
     let [reply] = client.get(KEY, frame).await.try_into().unwrap();
-    cbor4ii::serde::from_slice(&reply.unwrap()).unwrap()
+    bombay_runtime::__private::cbor::decode(&reply.unwrap()).unwrap()
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]

@@ -5,16 +5,15 @@ use alloc::vec::Vec;
 use core::any::type_name;
 use core::fmt::Display;
 
-use ciborium::{Value, de, ser};
+use bombay_runtime::__private::cbor;
+use ciborium::Value;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::error::Error;
-use super::lossless;
 
 pub(crate) const MAX_BYTES: usize = 1 << 20;
 pub(crate) const MAX_DEPTH: usize = 128;
-const NULL: u8 = 0xF6;
 
 /// A type that can be stored and sent: any type with serde's `Serialize` and `Deserialize`.
 #[diagnostic::on_unimplemented(
@@ -29,21 +28,12 @@ impl<T: Serialize + DeserializeOwned + 'static> Stored for T {}
 
 /// Encodes one of Bombay's own records, whose parts were checked when they came in.
 pub(crate) fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, Error> {
-    let mut bytes = Vec::with_capacity(128);
-    match ciborium::into_writer(value, &mut bytes) {
-        Ok(()) => Ok(bytes),
-        Err(ser::Error::Value(cause)) => Err(unstorable::<T>(cause)),
-        Err(cause) => Err(unstorable::<T>(cause)),
-    }
+    cbor::encode(value).map_err(unstorable::<T>)
 }
 
 /// Encodes one of the application's values, whatever its size.
 pub(crate) fn encode_lossless<T: Serialize>(value: &T) -> Result<Vec<u8>, Error> {
-    let bytes = encode(value)?;
-    if bytes.contains(&NULL) {
-        lossless::check(value).map_err(unstorable::<T>)?;
-    }
-    Ok(bytes)
+    cbor::encode_lossless(value).map_err(unstorable::<T>)
 }
 
 pub(crate) fn encode_bounded<T: Serialize>(value: &T) -> Result<Vec<u8>, Error> {
@@ -76,18 +66,9 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
 
 /// An error names `what`.
 pub(crate) fn decode_as<T: DeserializeOwned>(bytes: &[u8], what: &str) -> Result<T, Error> {
-    // ciborium refuses some strings that do not fit its buffer, so the buffer can hold any.
-    let (mut small, mut large) = ([0; 512], Vec::new());
-    let buffer = if bytes.len() <= small.len() {
-        &mut small[..]
-    } else {
-        large.resize(bytes.len(), 0);
-        &mut large[..]
-    };
-    ciborium::de::from_reader_with_buffer(bytes, buffer).map_err(|cause| match cause {
-        de::Error::RecursionLimitExceeded => Error::TooDeep,
-        de::Error::Semantic(_, cause) => Error::Unreadable(format!("`{what}`: {cause}")),
-        de::Error::Syntax(_) | de::Error::Io(_) => Error::Unreadable(format!("`{what}`: it is not whole CBOR")),
+    cbor::decode(bytes).map_err(|cause| match cause {
+        cbor::Fault::TooDeep => Error::TooDeep,
+        cause => Error::Unreadable(format!("`{what}`: {cause}")),
     })
 }
 

@@ -15,7 +15,6 @@ pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod intents;
 pub(crate) mod key;
-mod lossless;
 pub(crate) mod metadata;
 pub(crate) mod order;
 pub(crate) mod projection;

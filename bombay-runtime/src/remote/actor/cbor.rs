@@ -19,13 +19,14 @@ pub(super) const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 128;
 
 pub(super) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, Rejection> {
-    cbor4ii::serde::to_vec(Vec::new(), &value).map_err(malformed)
+    crate::cbor::encode_lossless(value).map_err(malformed)
 }
 
 pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Rejection> {
-    // Through serde, a level takes several steps.
-    let mut deserializer = cbor4ii::serde::Deserializer::new(Input { bytes, steps: 4 * MAX_DEPTH + 4 });
-    T::deserialize(&mut deserializer).map_err(malformed)
+    crate::cbor::decode(bytes).map_err(|cause| match cause {
+        crate::cbor::Fault::TooDeep => Rejection::TooDeep,
+        cause => malformed(cause),
+    })
 }
 
 /// Passes a payload that is within the limits.

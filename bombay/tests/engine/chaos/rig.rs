@@ -151,7 +151,7 @@ impl Rig {
 
     /// Prints each node's longest wait for an acknowledgement, and returns how many attempts failed.
     pub async fn phase(&mut self, name: &str, fault: impl AsyncFnOnce(&mut Self)) -> usize {
-        let (start, failures) = (self.history.lock().unwrap().len(), self.failures());
+        let (start, failures) = (self.count(|_, _| true), self.failures());
         fault(self).await;
         self.steady().await;
         let mut longest = [Duration::ZERO; 3];
