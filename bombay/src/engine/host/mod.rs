@@ -3,6 +3,7 @@
 mod actor;
 mod batch;
 
+use std::marker::PhantomData;
 use std::sync::OnceLock;
 
 use bombay_runtime::platform::{BoxFuture, Shared};
@@ -29,7 +30,7 @@ pub trait Routes: Msg<Slot: MaybeSend> + 'static {
     /// The closed enum of its queries, each with its reply port.
     type Queries: Msg<Slot: MaybeSend> + 'static;
 
-    /// Passes the command in this variant to its [`Handler`].
+    /// Passes the command in this variant to its handler, [`Handles::decide`].
     fn decide(self, state: &StateOf<Self::Aggregate>, decided: &mut Decided<Self::Aggregate>);
 
     /// Passes the query in this variant to [`answer`].
@@ -42,7 +43,7 @@ pub struct Handler<A: Aggregate, C> {
     pub(super) was: &'static [&'static str],
     pub(super) shape: fn() -> Shape,
     creates: bool,
-    decide: fn(&StateOf<A>, C, &mut Decided<A>),
+    aggregate: PhantomData<fn(A)>,
     decode: fn(&[u8]) -> Result<C, Error>,
 }
 
@@ -59,14 +60,9 @@ impl<A: Aggregate, C> Handler<A, C> {
             was: A::WAS,
             shape: Shape::of::<C>,
             creates: A::CREATES,
-            decide: A::decide,
+            aggregate: PhantomData,
             decode: |bytes| codec::decode(bytes),
         }
-    }
-
-    /// Runs it.
-    pub fn decide(&self, state: &StateOf<A>, command: C, decided: &mut Decided<A>) {
-        (self.decide)(state, command, decided);
     }
 }
 
