@@ -85,8 +85,7 @@ impl Beats {
         for count in (0..BEATS_PER_LEASE).cycle() {
             platform::sleep(SHORTEST_BEAT).await;
             let (doubt, phase) = (self.core.placement.doubt.notified(), phases.changed());
-            platform::timeout(self.lease / BEATS_PER_LEASE, async { drop(select(pin!(doubt), pin!(phase)).await) })
-                .await;
+            platform::timeout(self.lease / BEATS_PER_LEASE, async { _ = select(pin!(doubt), pin!(phase)).await }).await;
             let phase = *phases.borrow_and_update();
             if phase == Phase::Gone || phases.has_changed().is_err() {
                 break;
