@@ -49,8 +49,8 @@ impl Member {
         let limit = command.timeout_ms.map(Duration::from_millis);
         if door == Door::Clients {
             command.relayed = None;
+            core.check_stamp(command.hlc.unwrap_or_default())?;
         }
-        core.check_stamp(command.hlc)?;
         let call = command.into_call(router)?;
         let sending = async {
             if door == Door::Clients {
@@ -62,8 +62,14 @@ impl Member {
             }
             router.send_here(&call).await
         };
+        // Between nodes the limit is the cluster's own, and running into it is no fault of the command's.
+        let late = if door == Door::Clients {
+            Error::TimedOut
+        } else {
+            Error::Unavailable("its holder did not finish in time".into())
+        };
         match limit {
-            Some(limit) => platform::timeout(limit, sending).await.unwrap_or(Err(Failure::Unknown(Error::TimedOut))),
+            Some(limit) => platform::timeout(limit, sending).await.unwrap_or(Err(Failure::Unknown(late))),
             None => sending.await,
         }
     }

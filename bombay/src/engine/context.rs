@@ -53,8 +53,8 @@ impl Core {
     /// A stamp from far in the future would drag this clock there for good.
     #[cfg(feature = "cluster")]
     pub(crate) fn check_stamp(&self, stamp: u64) -> Result<(), Error> {
-        const DAY: u64 = (24 * 3_600) << 32;
-        let is_near = stamp <= self.logical.stamp(self.clock.now(), 0).saturating_add(DAY);
+        let tomorrow = (self.clock.now() + Duration::from_hours(24)).since(crate::Timestamp::UNIX_EPOCH);
+        let is_near = stamp >> 32 <= tomorrow.as_secs() || stamp <= self.logical.ceiling();
         is_near
             .then_some(())
             .ok_or_else(|| Error::Invalid("the sender's logical clock is more than a day ahead".into()))

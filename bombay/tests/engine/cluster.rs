@@ -140,6 +140,31 @@ fn n14_each_key_has_one_instance_and_each_deadline_one_effect_however_the_partit
 }
 
 #[test]
+fn n14_a_saga_that_stops_at_an_unreadable_event_moves_no_other_nodes_checkpoint() {
+    run(async {
+        let mut rig = Rig::new();
+        let alone = rig.site.bank().await;
+        rig.site.faults.hold(Commits::OfSagas);
+        for key in keys() {
+            alone.instruct(&key, Script::Count).await;
+        }
+        alone.shutdown().await.unwrap();
+        rig.site.faults.release();
+        // Events from newer code, and a frozen node with half of the leases.
+        let sql = rig.schema.sql().await;
+        let newer = "INSERT INTO log SELECT position + 100, stream || position::text::bytea, 1,
+                         overlay(body PLACING 'X' FROM position('Instructed' IN body)) FROM log WHERE version > 1;
+                     INSERT INTO nodes VALUES (1, 'leaving', '1 hour', now());
+                     UPDATE leases SET holder = 1 WHERE partition >= 32";
+        sql.batch_execute(newer).await.unwrap();
+        let _node = rig.join(Options::cluster).await;
+        let moved = "SELECT max(get_byte(key, 11))::text FROM cells WHERE tab = 3 AND key LIKE 'saga:clerk__' HAVING count(*) > 0";
+        until(async || !texts(&sql, moved).await.is_empty()).await;
+        assert!(texts(&sql, moved).await[0].parse::<u8>().unwrap() < 32);
+    });
+}
+
+#[test]
 fn nodes_join_and_leave_under_load_with_no_failed_command_and_a_senders_order_kept() {
     run(async {
         let (mut rig, is_done) = (Rig::new(), AtomicBool::new(false));
@@ -350,7 +375,15 @@ fn n23_a_clients_frames_get_typed_answers_and_pass_the_same_interceptors() {
             let answer = ask(frame).await;
             assert!(answer.contains(&format!("Text({code:?})")), "{code}: {answer}");
         }
-        let trace = cbor!({ "trace" => { "trace_id" => Value::Bytes(7u128.to_be_bytes().into()), "span_id" => Value::Bytes(vec![1; 8]) } });
+        let ahead = |hours: u32| ((bank.now() + hours * HOUR).unix_micros() as u64 / 1_000_000) << 32;
+        for (hours, code) in [(23, "DOMAIN"), (46, "INVALID")] {
+            let answer = ask(frame(
+                cbor!({ "name" => "Withdraw", "command_id" => hours.to_string(), "hlc" => ahead(hours) }).unwrap(),
+            ))
+            .await;
+            assert!(answer.contains(code), "the clock can be dragged on step by step: {answer}");
+        }
+        let trace = cbor!({ "hlc" => null, "trace" => { "trace_id" => Value::Bytes(7u128.to_be_bytes().into()), "span_id" => Value::Bytes(vec![1; 8]) } });
         assert!(ask(frame(trace.unwrap())).await.contains("accepted"));
         let paid = bank.history::<Account>(&ann).await.unwrap().pop().unwrap();
         assert_eq!(

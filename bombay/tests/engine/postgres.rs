@@ -70,11 +70,13 @@ fn a_released_migration_cannot_be_edited_unnoticed_and_a_newer_schema_is_refused
         let sql = schema.sql().await;
         assert_eq!(
             texts(&sql, "SELECT checksum::text FROM migrations ORDER BY number").await,
-            ["-6095517238855548010", "2311682560156725195"]
+            ["-2436343294934507832", "2311682560156725195"]
         );
+        sql.batch_execute("INSERT INTO migrations VALUES (3, 0, 2)").await.unwrap();
+        open(schema.store()).await.expect("a migration that older programs can ignore").shutdown().await.unwrap();
         sql.batch_execute("UPDATE migrations SET checksum = 0 WHERE number = 2").await.unwrap();
         assert!(matches!(open(schema.store()).await, Err(Error::Store(why)) if why.starts_with("migration 2")));
-        sql.batch_execute("INSERT INTO migrations VALUES (3, 0)").await.unwrap();
+        sql.batch_execute("INSERT INTO migrations VALUES (4, 0, 3)").await.unwrap();
         assert!(matches!(open(schema.store()).await, Err(Error::NewerFormat { found: 3, .. })));
     });
 }
@@ -162,6 +164,25 @@ fn a_client_that_stalls_with_the_lock_in_hand_is_cut_off() {
 }
 
 #[test]
+fn a_locked_table_costs_the_server_no_process_for_each_attempt() {
+    run(async {
+        let schema = Schema::new();
+        let bank = open(schema.store().readers(1).patience(Duration::from_millis(1_500))).await.unwrap();
+        let (locker, sql) = (schema.sql().await, schema.sql().await);
+        bank.settle().await.unwrap();
+        locker.batch_execute("BEGIN; LOCK TABLE log").await.unwrap();
+        for _ in 0..3 {
+            assert!(matches!(bank.history::<Account>(&id("ann")).await, Err(Error::Store(_))));
+        }
+        let waiting = format!(
+            "SELECT pid::text FROM pg_stat_activity WHERE application_name = '{}' AND wait_event_type = 'Lock'",
+            schema.0
+        );
+        assert!(texts(&sql, &waiting).await.len() <= 2);
+    });
+}
+
+#[test]
 fn plain_sql_reads_the_events() {
     run(async {
         let schema = Schema::new();
@@ -223,10 +244,20 @@ fn a_projection_writes_the_applications_tables_in_its_checkpoints_transaction() 
         let letter = books.dead_letters().list(None, 1).await.unwrap().remove(0);
         assert!(letter.attempts == 2 && letter.reason.contains("violates check constraint"), "{letter:?}");
 
-        sql.batch_execute("ALTER TABLE public.ledger DROP CONSTRAINT small").await.unwrap();
+        sql.batch_execute(
+            "ALTER TABLE public.ledger DROP CONSTRAINT small, ADD UNIQUE (amount) DEFERRABLE INITIALLY DEFERRED",
+        )
+        .await
+        .unwrap();
         site.clock.run_for(&books, Duration::from_secs(2)).await.unwrap();
         assert_eq!(amounts().await, ["1", "2", "4", "5", "30"]);
         assert_eq!(texts(&sql, "SELECT id FROM public.ledger WHERE amount = 1").await, [tricky]);
+        books.ask(&id("ann"), Deposit(2)).await.unwrap();
+        books.settle().await.unwrap();
+        assert!(
+            books.dead_letters().list(None, 1).await.unwrap()[0].reason.contains("duplicate key"),
+            "a deferred constraint"
+        );
     });
 }
 

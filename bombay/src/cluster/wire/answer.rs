@@ -35,6 +35,9 @@ pub(in crate::cluster) enum Code {
     NotFound,
     KeyReused,
     Ended,
+    /// One that a later release has added.
+    #[serde(other)]
+    Other,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,6 +84,7 @@ impl Answer {
                 Code::NotFound => Reason::NotFound,
                 Code::KeyReused => Reason::KeyReused,
                 Code::Ended => Reason::Ended,
+                Code::Other => return Err(Error::Invalid(text).into()),
             }),
             Self::NotSent(fault) => Failure::NotSent(fault.into()),
             Self::Unknown(fault) => Failure::Unknown(fault.into()),

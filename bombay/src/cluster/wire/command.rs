@@ -29,7 +29,7 @@ pub(in crate::cluster) struct Command {
     #[serde(default)]
     pub(in crate::cluster) timeout_ms: Option<u64>,
     #[serde(default)]
-    pub(in crate::cluster) hlc: u64,
+    pub(in crate::cluster) hlc: Option<u64>,
     #[serde(default, skip_serializing)]
     trace: Option<Trace>,
     #[serde(default)]
@@ -73,7 +73,7 @@ impl Command {
             command_id: call.id().clone(),
             principal: call.0.principal.clone(),
             timeout_ms: limit.as_millis().try_into().ok(),
-            hlc: hlc.max(call.0.after_hlc),
+            hlc: Some(hlc.max(call.0.after_hlc)),
             trace: None,
             relayed: Some(Relayed {
                 origin,
@@ -112,7 +112,7 @@ impl Command {
             origin,
             principal: self.principal,
             lineage,
-            after_hlc: self.hlc,
+            after_hlc: self.hlc.unwrap_or_default(),
             unclaimed: AtomicBool::new(unclaimed),
             admitted: AtomicBool::new(false),
         })))

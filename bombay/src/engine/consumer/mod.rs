@@ -46,7 +46,9 @@ pub(super) enum Setback {
 impl From<Error> for Setback {
     fn from(error: Error) -> Self {
         match error {
-            Error::Store(_) | Error::ShutDown | Error::Unavailable(_) => Self::Interrupted(error),
+            Error::Store(_) | Error::ShutDown | Error::Busy | Error::Moved | Error::Unavailable(_) => {
+                Self::Interrupted(error)
+            }
             error => Self::Failed(error),
         }
     }

@@ -38,6 +38,9 @@ struct Beats {
     core: Shared<Core>,
     peers: Option<Shared<dyn Peers>>,
     lease: Duration,
+    last_renewal: Stopwatch,
+    /// Since this node last got through to the store after a long silence.
+    back_for: Option<Stopwatch>,
 }
 
 impl Keeper {
@@ -47,7 +50,8 @@ impl Keeper {
         peers: Option<Shared<dyn Peers>>,
         lease: Duration,
     ) -> Result<Self, Error> {
-        let (beats, waited) = (Beats { core, peers, lease }, Stopwatch::start());
+        let (mut beats, waited) =
+            (Beats { core, peers, lease, last_renewal: Stopwatch::start(), back_for: None }, Stopwatch::start());
         loop {
             let is_late = waited.elapsed() > 2 * lease;
             match beats.beat(Phase::Serving).await {
@@ -80,7 +84,7 @@ impl Beats {
         self.core.store.leases().ok_or_else(|| Error::Wiring("a cluster needs the PostgreSQL store".into()))
     }
 
-    async fn run(self, mut phases: watch::Receiver<Phase>, handed_over: watch::Sender<bool>) {
+    async fn run(mut self, mut phases: watch::Receiver<Phase>, handed_over: watch::Sender<bool>) {
         let me = self.core.placement.node;
         for count in (0..BEATS_PER_LEASE).cycle() {
             platform::sleep(SHORTEST_BEAT).await;
@@ -112,8 +116,8 @@ impl Beats {
         self.peers.as_ref().is_some_and(|peers| peers.is_reachable(node))
     }
 
-    async fn beat(&self, phase: Phase) -> Result<Roster, Error> {
-        let (leases, node) = (self.leases()?, self.core.placement.node);
+    async fn beat(&mut self, phase: Phase) -> Result<Roster, Error> {
+        let node = self.core.placement.node;
         let standing = match (&self.peers, phase) {
             (None, _) => Standing::Alone,
             (Some(_), Phase::Serving) => Standing::Member,
@@ -121,8 +125,19 @@ impl Beats {
         };
         let suspects = self.peers.as_ref().map(|peers| peers.lost()).unwrap_or_default();
         let heartbeat = Heartbeat { node, standing, lease: self.lease, suspects };
-        let mut roster = leases.renew(&heartbeat).await?;
+        let mut roster = self.leases()?.renew(&heartbeat).await?;
         self.publish(&roster);
+        if std::mem::replace(&mut self.last_renewal, Stopwatch::start()).elapsed() > self.lease / 3 {
+            self.back_for = Some(Stopwatch::start());
+        }
+        // If the store was away, the others could not renew either, so they get a lease in which to do so.
+        if roster.is_admitted
+            && roster.has_lapsed
+            && self.back_for.as_ref().is_some_and(|back| back.elapsed() < self.lease)
+        {
+            return Ok(roster);
+        }
+        let leases = self.leases()?;
         // Admission and eviction come first, and the moves that they allow after them.
         for _ in 0..2 {
             let moves = plan::moves(node, &roster.members, &roster.leases, |node| self.is_reachable(node));

@@ -40,10 +40,11 @@ CREATE TABLE {schema}.leases (
 );
 INSERT INTO {schema}.leases (partition) SELECT generate_series(0, 63);
 
--- The one lock that orders all commits and all changes of a lease.
+-- The one lock that orders all commits and all changes of a lease. The first half of its key, 'bomb' in ASCII, keeps it
+-- apart from an application's locks.
 CREATE FUNCTION {schema}.take_turn() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM pg_advisory_xact_lock('{schema}.log'::regclass::oid::bigint);
+    PERFORM pg_advisory_xact_lock(1651469666, '{schema}.log'::regclass::oid::integer);
 END $$;
 
 -- A whole group in one call, so that no lock is held while the server waits for a client.
@@ -66,6 +67,8 @@ DECLARE
 BEGIN
     -- The application's statements come before the lock, since they may have to wait for its own transactions.
     IF cardinality(statements) > 0 THEN
+        -- A deferred constraint would otherwise be checked with the lock in hand, and for no event in particular.
+        SET CONSTRAINTS ALL IMMEDIATE;
         BEGIN
             FOR i IN 1..cardinality(statements) LOOP
                 step := i;
@@ -73,7 +76,10 @@ BEGIN
                 EXECUTE statements[i] USING a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8],
                     a[9], a[10], a[11], a[12], a[13], a[14], a[15], a[16];
             END LOOP;
-        EXCEPTION WHEN OTHERS THEN
+        EXCEPTION
+        WHEN transaction_rollback OR lock_not_available OR insufficient_resources OR read_only_sql_transaction THEN
+            RAISE;
+        WHEN OTHERS THEN
             RAISE USING ERRCODE = 'BB001', MESSAGE = SQLERRM, DETAIL = step - 1;
         END;
     END IF;
@@ -160,7 +166,7 @@ BEGIN
 
     -- The backstop for a client that stalled in the middle of the protocol with the lock in hand.
     PERFORM pg_terminate_backend(l.pid) FROM pg_locks l
-    WHERE l.locktype = 'advisory' AND l.granted AND l.classid = 0 AND l.objid = '{schema}.log'::regclass
+    WHERE l.locktype = 'advisory' AND l.granted AND l.objsubid = 2 AND l.classid = 1651469666 AND l.objid = '{schema}.log'::regclass
         AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
         AND (
             SELECT s.wait_event_type = 'Client' AND s.xact_start + lease_ms * interval '1 ms' / 3 < clock_timestamp()

@@ -44,8 +44,8 @@ impl From<Failed> for Error {
 
 impl From<tokio_postgres::Error> for Trouble {
     fn from(error: tokio_postgres::Error) -> Self {
-        // A lost connection, a shutdown, too many clients, or a standby that has not been promoted yet.
-        let passes = |code: &str| ["08", "57P", "53300", "25006"].iter().any(|class| code.starts_with(class));
+        // A lost connection, a time limit, a shutdown, too many clients, or a standby that has not been promoted yet.
+        let passes = |code: &str| ["08", "57", "53300", "25006"].iter().any(|class| code.starts_with(class));
         match error.as_db_error() {
             Some(error) if !passes(error.code().code()) => Self::Rejected(Box::new(error.clone())),
             _ => Self::Away(Error::of_handler(&error).to_string()),
@@ -61,7 +61,12 @@ impl From<tokio_postgres::Error> for Error {
 
 impl Link {
     pub(super) fn new(settings: &Postgres, connections: usize, patience: Duration) -> Result<Self, Error> {
-        let (config, tls) = settings.connector()?;
+        let (mut config, tls) = settings.connector()?;
+        // A commit's checks rely on each statement seeing what was committed before it. The server gives up just before
+        // this side does, or each attempt that waits for a lock would leave a process behind.
+        let limit = (patience.as_millis() * 9 / 20).clamp(1, i32::MAX as u128);
+        let own = format!("-c default_transaction_isolation=read\\ committed -c statement_timeout={limit}");
+        config.options(format!("{} {own}", config.get_options().unwrap_or_default()).trim());
         let pool = Pool::builder(Manager::new(config, tls)).max_size(connections).build();
         Ok(Self { pool: pool.map_err(|cause| Error::Store(cause.to_string()))?, patience })
     }

@@ -7,7 +7,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::Error;
 use crate::store::Access;
 
-const MIGRATIONS: [&str; 2] = [include_str!("1-core.sql"), include_str!("2-events-view.sql")];
+/// Each with how many migrations a program must know to go on using the schema after it. One that older
+/// programs can ignore keeps the number low, so that they can restart during an upgrade, or be rolled back to.
+const MIGRATIONS: [(&str, i32); 2] = [(include_str!("1-core.sql"), 1), (include_str!("2-events-view.sql"), 1)];
 
 /// The same whatever line endings a checkout has.
 fn checksum(script: &str) -> i64 {
@@ -17,7 +19,7 @@ fn checksum(script: &str) -> i64 {
 pub(super) async fn migrate(client: &Client, schema: &str, access: Access) -> Result<(), Error> {
     loop {
         let applied = applied(client, schema).await?;
-        let Some(script) = MIGRATIONS.get(applied) else { return Ok(()) };
+        let Some((script, needs)) = MIGRATIONS.get(applied) else { return Ok(()) };
         if access == Access::ReadOnly {
             let state =
                 if applied == 0 { "nothing has been stored in" } else { "opening it to write would first migrate" };
@@ -26,11 +28,12 @@ pub(super) async fn migrate(client: &Client, schema: &str, access: Access) -> Re
         // One message, and so one transaction that waits for no client. Whoever comes second fails on the insert.
         // Creating a schema needs a privilege even where it exists, hence the test.
         let step = format!(
-            "SELECT pg_advisory_xact_lock(hashtext('bombay'), hashtext('{schema}'));
+            "SET LOCAL statement_timeout = 0;
+             SELECT pg_advisory_xact_lock(hashtext('bombay'), hashtext('{schema}'));
              DO $$ BEGIN IF NOT EXISTS (SELECT FROM pg_namespace WHERE '\"' || nspname || '\"' = '{schema}')
                  THEN CREATE SCHEMA {schema}; END IF; END $$;
-             CREATE TABLE IF NOT EXISTS {schema}.migrations (number integer PRIMARY KEY, checksum bigint NOT NULL);
-             INSERT INTO {schema}.migrations VALUES ({}, {});
+             CREATE TABLE IF NOT EXISTS {schema}.migrations (number integer PRIMARY KEY, checksum bigint NOT NULL, needs integer NOT NULL);
+             INSERT INTO {schema}.migrations VALUES ({}, {}, {needs});
              {}",
             applied + 1,
             checksum(script),
@@ -45,14 +48,18 @@ pub(super) async fn migrate(client: &Client, schema: &str, access: Access) -> Re
 }
 
 async fn applied(client: &Client, schema: &str) -> Result<usize, Error> {
-    let rows = match client.query(&format!("SELECT checksum FROM {schema}.migrations ORDER BY number"), &[]).await {
+    let rows = match client
+        .query(&format!("SELECT checksum, max(needs) OVER () FROM {schema}.migrations ORDER BY number"), &[])
+        .await
+    {
         Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => return Ok(0),
         rows => rows?,
     };
-    if rows.len() > MIGRATIONS.len() {
-        return Err(Error::NewerFormat { found: rows.len() as u32, supported: MIGRATIONS.len() as u32 });
+    let needs = rows.first().map_or(Ok(0), |row| row.try_get::<_, i32>(1))?.cast_unsigned();
+    if needs as usize > MIGRATIONS.len() {
+        return Err(Error::NewerFormat { found: needs, supported: MIGRATIONS.len() as u32 });
     }
-    for (number, (row, script)) in (1..).zip(rows.iter().zip(MIGRATIONS)) {
+    for (number, (row, (script, _))) in (1..).zip(rows.iter().zip(MIGRATIONS)) {
         if row.try_get::<_, i64>(0)? != checksum(script) {
             return Err(Error::Store(format!(
                 "migration {number} of the schema {schema} is not the one that this program has"

@@ -77,6 +77,11 @@ impl Postgres {
     }
 
     pub(super) fn connector(&self) -> Result<(Config, MakeRustlsConnect), Error> {
+        if self.url.contains("sslrootcert=") {
+            return Err(Error::Invalid(
+                "`sslrootcert` in the PostgreSQL URL; use `Postgres::authority`, or set SSL_CERT_FILE".into(),
+            ));
+        }
         // The driver does not know these two names for what `require` does here.
         let url =
             self.url.replace("sslmode=verify-full", "sslmode=require").replace("sslmode=verify-ca", "sslmode=require");
@@ -91,10 +96,6 @@ impl Postgres {
         if config.get_application_name().is_none() {
             config.application_name("bombay");
         }
-        // A commit's checks rely on each statement seeing what was committed before it.
-        let options =
-            format!("{} -c default_transaction_isolation=read\\ committed", config.get_options().unwrap_or_default());
-        config.options(options.trim());
         let tls = self
             .tls(config.get_ssl_mode())
             .map_err(|cause| Error::Invalid(format!("the certificates for PostgreSQL: {cause}")))?;

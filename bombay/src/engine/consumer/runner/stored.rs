@@ -68,7 +68,7 @@ impl<C: Consumer> Runner<C> {
         cursor: Position,
         touched: Partitions,
     ) -> Result<bool, Error> {
-        let touched = if self.covers == Partitions::ALL { self.covers } else { touched };
+        let touched = if self.covers == Partitions::ALL { self.covers } else { touched.shared_with(self.covers) };
         let saved = self.saved.raised(&self.name, touched, cursor, &mut commit)?;
         commit.fences.clone_from(&self.fences);
         self.loaded = false;
