@@ -3,19 +3,15 @@
 use darling::Error;
 use darling::error::Accumulator;
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{GenericArgument, Ident, Member, PathArguments, Type};
+use syn::{GenericArgument, Ident, Member, PathArguments, Type, WherePredicate, parse_quote};
 
 use super::parse::{Message, Variant};
 
 pub fn validate(message: &Message<'_>, errors: &mut Accumulator) {
     let (remote, name) = (message.options.remote.is_present(), &message.input.ident);
-    if remote && !message.input.generics.params.is_empty() {
-        let text = format!("`{name}` is generic, and a remote enum has one wire format; name the types in it");
-        errors.push(Error::custom(text).with_span(name));
-    }
     for Variant { name: variant, options, types, .. } in &message.variants {
         let (local, ports) = (options.local.is_present(), types.iter().filter_map(answer_type).count());
         let text = match (remote, local) {
@@ -33,23 +29,27 @@ pub fn expand(message: &Message<'_>, support: &TokenStream) -> Option<TokenStrea
     message.options.remote.is_present().then_some(())?;
     let (name, visibility) = (&message.input.ident, &message.input.vis);
     let sent = message.variants.iter().filter(|variant| !variant.options.local.is_present());
-    let commands: Vec<_> = sent.enumerate().map(|(index, variant)| Command::new(index, variant)).collect();
-    let codecs =
-        commands.iter().flat_map(|command| command.fields.iter().chain(&command.port)).map(Field::declare_codec);
+    let is_generic = !message.input.generics.params.is_empty();
+    let commands: Vec<_> = sent.enumerate().map(|(index, variant)| Command::new(index, variant, is_generic)).collect();
+    let fields = || commands.iter().flat_map(|command| command.fields.iter().chain(&command.port));
     let variants = commands.iter().map(Command::variant);
     let lifts = commands.iter().map(|command| command.lift(name));
     let encodes = commands.iter().map(Command::encode);
-    let decodes = commands.iter().map(Command::decode);
+    let decodes =
+        commands.iter().map(|command| command.decode(if is_generic { command.lifted(name) } else { command.twin() }));
     let answers = commands.iter().filter_map(Command::answer);
-    let implementation = implementation(
-        message,
-        quote!(__Command),
-        [
-            quote!(match self { #(#encodes,)* _ => Err(__remote::Rejection::UnknownMessage) }),
-            quote!(match __name { #(#decodes,)* _ => Err(__remote::Rejection::UnknownMessage) }),
-            quote!(match self { #(#answers,)* _ => Ok(()) }),
-        ],
-    );
+    let bodies = [
+        quote!(match self { #(#encodes,)* _ => Err(__remote::Rejection::UnknownMessage) }),
+        quote!(match __name { #(#decodes,)* _ => Err(__remote::Rejection::UnknownMessage) }),
+        quote!(match self { #(#answers,)* _ => Ok(()) }),
+    ];
+    // A twin might leave a parameter unused, so a generic enum is lifted as it is decoded.
+    if is_generic {
+        let needs = fields().map(|Field { ty, .. }| parse_quote!(#ty: __remote::Sendable)).collect();
+        return Some(gated(support, implementation(message, quote!(__remote::Lifted<Self>), needs, bodies)));
+    }
+    let (codecs, implementation) =
+        (fields().map(Field::declare_codec), implementation(message, quote!(__Command), Vec::new(), bodies));
     Some(gated(
         support,
         quote! {
@@ -74,7 +74,7 @@ pub fn expand(message: &Message<'_>, support: &TokenStream) -> Option<TokenStrea
 /// The impl to emit beside an error, so that serving the enum does not report a further one.
 pub fn stand_in(message: &Message<'_>, support: &TokenStream) -> Option<TokenStream> {
     let bodies = [(); 3].map(|()| quote!(::core::unreachable!()));
-    let implementation = implementation(message, quote!(__remote::Lifted<Self>), bodies);
+    let implementation = implementation(message, quote!(__remote::Lifted<Self>), Vec::new(), bodies);
     message.options.remote.is_present().then(|| gated(support, implementation))
 }
 
@@ -91,9 +91,16 @@ fn gated(support: &TokenStream, items: TokenStream) -> TokenStream {
     }
 }
 
-fn implementation(message: &Message<'_>, command: TokenStream, bodies: [TokenStream; 3]) -> TokenStream {
+fn implementation(
+    message: &Message<'_>,
+    command: TokenStream,
+    needs: Vec<WherePredicate>,
+    bodies: [TokenStream; 3],
+) -> TokenStream {
     let (name, [encode, decode, answer]) = (&message.input.ident, bodies);
-    let (parameters, arguments, bounds) = message.input.generics.split_for_impl();
+    let mut generics = message.input.generics.clone();
+    generics.make_where_clause().predicates.extend(needs);
+    let (parameters, arguments, bounds) = generics.split_for_impl();
     quote! {
         #[automatically_derived]
         #[allow(unreachable_patterns)]
@@ -127,7 +134,8 @@ struct Field<'a> {
     /// For a reply port, the type of its answer.
     ty: &'a Type,
     binding: Ident,
-    codec: Ident,
+    /// A constant, or in a generic enum the call that makes it.
+    codec: TokenStream,
 }
 
 impl Field<'_> {
@@ -147,14 +155,16 @@ struct Command<'a> {
 }
 
 impl<'a> Command<'a> {
-    fn new(index: usize, variant: &'a Variant<'a>) -> Self {
+    fn new(index: usize, variant: &'a Variant<'a>, is_generic: bool) -> Self {
         let mut command = Self { name: variant.name, fields: Vec::new(), port: None };
         for (place, (member, ty)) in variant.members.iter().zip(&variant.types).enumerate() {
             let binding = format_ident!("__{place}", span = Span::mixed_site());
-            let field = Field { member, ty, binding, codec: format_ident!("__CODEC_{index}_{place}") };
-            match answer_type(ty) {
-                Some(ty) => command.port = Some(Field { ty, ..field }),
-                None => command.fields.push(field),
+            let (answer, constant) = (answer_type(ty), format_ident!("__CODEC_{index}_{place}"));
+            let ty = answer.unwrap_or(ty);
+            let codec = if is_generic { quote!(__remote::codec::<#ty>()) } else { constant.into_token_stream() };
+            match answer {
+                Some(_) => command.port = Some(Field { member, ty, binding, codec }),
+                None => command.fields.push(Field { member, ty, binding, codec }),
             }
         }
         command
@@ -182,15 +192,24 @@ impl<'a> Command<'a> {
         quote!(#name(#(#types),*))
     }
 
-    fn lift(&self, message: &Ident) -> TokenStream {
-        let (name, bindings, members) = (self.name, self.bindings(), self.members());
-        let lifted = match &self.port {
+    fn twin(&self) -> TokenStream {
+        let (name, bindings) = (self.name, self.bindings());
+        quote!(__Command::#name(#(#bindings),*))
+    }
+
+    fn lifted(&self, message: &Ident) -> TokenStream {
+        let (name, members) = (self.name, self.members());
+        match &self.port {
             Some(Field { member, binding, codec, .. }) => {
                 quote!(#codec.ask(|#binding| #message::#name { #members #member: #binding }))
             }
             None => quote!(__remote::tell(#message::#name { #members })),
-        };
-        quote!(__Command::#name(#(#bindings),*) => #lifted)
+        }
+    }
+
+    fn lift(&self, message: &Ident) -> TokenStream {
+        let (twin, lifted) = (self.twin(), self.lifted(message));
+        quote!(#twin => #lifted)
     }
 
     fn encode(&self) -> TokenStream {
@@ -199,13 +218,15 @@ impl<'a> Command<'a> {
         quote!(Self::#name { #members .. } => Ok((#label, __remote::join(#names, &[#(#values),*]))))
     }
 
-    fn decode(&self) -> TokenStream {
-        let (name, bindings, (label, names)) = (self.name, self.bindings(), self.labels());
-        let values = self.fields.iter().map(|Field { binding, codec, .. }| quote!(#codec.decode(#binding)?));
+    fn decode(&self, result: TokenStream) -> TokenStream {
+        let (bindings, (label, names)) = (self.bindings(), self.labels());
+        let values =
+            self.fields.iter().map(|Field { binding, codec, .. }| quote!(let #binding = #codec.decode(#binding)?;));
         quote! {
             #label => {
                 let [#(#bindings),*] = __remote::split(#names, __args)?;
-                Ok(__Command::#name(#(#values),*))
+                #(#values)*
+                Ok(#result)
             }
         }
     }
@@ -226,8 +247,8 @@ mod tests {
 
     #[test]
     fn what_has_no_wire_format_is_reported_beside_an_impl_that_prevents_further_errors() {
-        let output = derive(quote! { #[msg(remote)] enum Order<T> { Both(Reply<u8>, Reply<T>) } }).to_string();
-        for expected in ["`Order` is generic", "`Both` has 2 reply ports", "RemoteMsg for Order"] {
+        let output = derive(quote! { #[msg(remote)] enum Order { Both(Reply<u8>, Reply<u8>) } }).to_string();
+        for expected in ["`Both` has 2 reply ports", "RemoteMsg for Order"] {
             assert!(output.contains(expected), "{expected} is not in {output}");
         }
         assert!(derive(quote! { enum Order { #[msg(local)] Tick } }).to_string().contains("is not `#[msg(remote)]`"));

@@ -194,3 +194,37 @@ async fn a_served_actor_lives_until_it_is_withdrawn() {
     drop(served);
     until(async || weak.upgrade().is_none()).await;
 }
+
+#[derive(Msg)]
+#[msg(remote, crate = bombay)]
+enum CellMsg<T> {
+    Swap(T, Reply<T>),
+}
+
+struct Cell<T>(T);
+
+impl<T: Send + 'static> bombay::Actor for Cell<T> {
+    type Msg = CellMsg<T>;
+    type Error = std::convert::Infallible;
+
+    async fn handle(
+        &mut self,
+        CellMsg::Swap(new, reply): CellMsg<T>,
+        _: &mut bombay::Context<Self>,
+    ) -> Result<(), Self::Error> {
+        reply.send(std::mem::replace(&mut self.0, new));
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn each_instantiation_of_a_generic_actor_is_served_under_its_own_name() {
+    let ([server, client], _) = mesh().await;
+    let (number, json) = (bombay::spawn(Cell(1u8)), bombay::spawn(Cell(serde_json::json!({ "coupon": null }))));
+    let _served = [server.serve("number", &number).unwrap(), server.serve("json", &json).unwrap()];
+    let (number, json) =
+        (client.actor::<CellMsg<u8>>("number").unwrap(), client.actor::<CellMsg<serde_json::Value>>("json").unwrap());
+    soon(async { (number.reachable().await, json.reachable().await) }).await;
+    assert_eq!(number.ask(|reply| CellMsg::Swap(2, reply)).await.unwrap(), 1);
+    assert_eq!(json.ask(|reply| CellMsg::Swap(2.into(), reply)).await.unwrap(), serde_json::json!({ "coupon": null }));
+}
