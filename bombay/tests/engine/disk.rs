@@ -1,7 +1,7 @@
 //! The embedded store's directory, and its syncs as the operating system sees them.
 
 use std::fs;
-use std::io::Write as _;
+use std::io::{Read, Seek, Write as _};
 use std::path::Path;
 use std::process::Command;
 
@@ -43,6 +43,36 @@ fn no_store_is_made_among_other_files_or_by_a_reader() {
         assert!(matches!(open(directory.path()).await, Err(Error::NoStore(why)) if why.contains("thesis.txt")));
         assert!(matches!(open(directory.path().join("thesis.txt")).await, Err(Error::Store(_))));
         assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 1);
+    });
+}
+
+#[test]
+fn damage_in_the_middle_of_the_journal_is_reported_and_never_read_as_a_shorter_history() {
+    run(async {
+        let mut shortened = 0;
+        for place in 1..=12 {
+            let directory = tempfile::tempdir().unwrap();
+            let bank = open(directory.path()).await.unwrap();
+            for _ in 0..20 {
+                bank.ask(&id("k"), Write(id("needle"))).await.unwrap();
+            }
+            bank.shutdown().await.unwrap();
+            let journal = fs::File::options().read(true).write(true).open(directory.path().join("data/0.jnl")).unwrap();
+            let (mut bytes, mut journal) = (Vec::new(), &journal);
+            journal.take(1 << 16).read_to_end(&mut bytes).unwrap();
+            let tenth = bytes.windows(6).enumerate().filter(|(_, text)| text == b"needle").nth(10).unwrap().0;
+            // Every few bytes before an event's text, which takes in its entry's header.
+            bytes[tenth - 20 - 3 * place..][..3].iter_mut().for_each(|byte| *byte ^= 0xFF);
+            journal.rewind().and_then(|()| journal.write_all(&bytes)).unwrap();
+
+            match open(directory.path()).await {
+                Ok(bank) => assert_eq!(bank.history::<Journal>(&id("k")).await.unwrap().len(), 20),
+                Err(error) => {
+                    shortened += usize::from(error.to_string().contains("is damaged: its log had reached position 20"))
+                }
+            }
+        }
+        assert!(shortened > 0, "fjall reported each damage itself, so the mark was not tested");
     });
 }
 

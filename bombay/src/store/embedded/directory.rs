@@ -6,12 +6,14 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::layout::Database;
-use crate::Error;
+use super::mark::Mark;
 use crate::store::Access;
 use crate::store::port::FORMAT;
+use crate::{Error, Position};
 
 const STAMP: &str = "FORMAT";
 const LOCK: &str = "LOCK";
+const MARK: &str = "MARK";
 const DATA: &str = "data";
 const UNFINISHED_STAMP: &str = "FORMAT.new";
 const UNFINISHED_DATA: &str = "data.new";
@@ -44,6 +46,19 @@ impl Directory {
             write_stamp(path).map_err(io_error)?;
         }
         Ok(Self { path: path.to_owned(), _lock: lock })
+    }
+
+    /// Fails if the log ends at `head` though it once went further.
+    pub(super) fn open_mark(&self, head: Position) -> Result<Mark, Error> {
+        let (mark, reached) = Mark::open(&self.path.join(MARK)).map_err(|cause| io_error(&self.path, cause))?;
+        if head < reached {
+            let cure = format!("restore a backup, or delete the file {MARK} to go on without the rest");
+            return Err(Error::Store(format!(
+                "{} is damaged: its log had reached position {reached}, and reads only up to {head}; {cure}",
+                self.path.display()
+            )));
+        }
+        Ok(mark)
     }
 
     pub(super) fn open_database(&self) -> Result<Database, Error> {

@@ -5,6 +5,7 @@
 
 mod directory;
 mod layout;
+mod mark;
 mod reply;
 mod view;
 mod writer;

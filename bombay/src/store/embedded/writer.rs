@@ -9,6 +9,7 @@ use tokio::sync::{mpsc, watch};
 use super::directory::Directory;
 use super::failed;
 use super::layout::Database;
+use super::mark::Mark;
 use super::reply::Reply;
 use super::view::View;
 use crate::store::Access;
@@ -40,6 +41,7 @@ pub(super) struct Writer {
     head: watch::Sender<Position>,
     /// Why every commit is refused from now on.
     refusal: Option<Error>,
+    mark: Mark,
     _directory: Directory,
     _closed: watch::Sender<()>,
 }
@@ -49,11 +51,12 @@ impl Writer {
         let directory = Directory::claim(path, access)?;
         let database = directory.open_database()?;
         let view = Arc::new(View::of(&database));
+        let mark = directory.open_mark(view.head()?)?;
         let (head, readers, closed) =
             (watch::Sender::new(view.head()?), watch::Sender::new(Some(view.clone())), watch::Sender::new(()));
         let published = Published { view: readers.subscribe(), head: head.subscribe(), closed: closed.subscribe() };
         let refusal = (access == Access::ReadOnly).then_some(Error::ReadOnly);
-        Ok((Self { view, database, readers, head, refusal, _directory: directory, _closed: closed }, published))
+        Ok((Self { view, database, readers, head, refusal, mark, _directory: directory, _closed: closed }, published))
     }
 
     pub(super) fn run(mut self, mut queue: mpsc::Receiver<Job>) {
@@ -92,6 +95,11 @@ impl Writer {
             self.refusal =
                 Some(failed(format_args!("it takes no writes until it is opened again, because earlier {error}")));
             return Err(error);
+        }
+        if head > *self.head.borrow()
+            && let Err(error) = self.mark.raise(head)
+        {
+            tracing::warn!(%error, "the store's mark stays behind");
         }
         self.view = Arc::new(View::of(&self.database));
         self.readers.send_replace(Some(self.view.clone()));
