@@ -197,11 +197,9 @@ fn n16_with_every_hint_lost_rereading_still_delivers() {
         let (bank, _other) = (rig.join(deaf).await, rig.join(deaf).await);
         rig.spread_over(2).await;
         for key in keys() {
-            bank.instruct(&key, Script::Count).await;
-        }
-        for key in keys() {
-            // Settling would tell the other node how far the log goes.
-            until(async || bank.history::<Journal>(&key).await.unwrap().len() == 1).await;
+            // One at a time and with no waiting read, since either would tell the projection's node how far the log goes.
+            bank.opened(&key).await;
+            until(async || bank.view::<Statement>().get(&key).await.unwrap().is_some()).await;
         }
     });
 }

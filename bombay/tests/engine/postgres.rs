@@ -1,11 +1,15 @@
 //! What is particular to the PostgreSQL store. Run these under `.ci/with-postgres`.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use bombay::{Error, Options, Postgres, Recorded, RowError, Rows};
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
 use tokio_postgres::{Client, NoTls};
 
 use crate::bank::*;
@@ -16,6 +20,11 @@ pub struct Schema(pub String);
 
 pub fn url() -> String {
     std::env::var("BOMBAY_POSTGRES").expect("run this under .ci/with-postgres")
+}
+
+/// The server's host and port.
+pub fn server() -> String {
+    url().split(['@', '/']).nth(3).unwrap().into()
 }
 
 impl Schema {
@@ -132,23 +141,40 @@ fn an_unrelated_open_transaction_stalls_no_consumer_and_hides_no_event() {
     });
 }
 
-#[test]
-fn a_commit_whose_connection_is_cut_is_resolved_and_takes_effect_once() {
-    run(async {
-        let schema = Schema::new();
-        let (bank, sql) = (schema.site().bank().await, schema.sql().await);
-        let ann = bank.opened("ann").await;
-        let cut = format!(
-            "SELECT pg_terminate_backend(pid)::text FROM pg_stat_activity WHERE application_name = '{}' AND wait_event = 'WALSync'",
-            schema.0
-        );
-        let (mut cuts, mut deposits) = (0, 0);
-        while cuts < 8 {
-            let (receipt, hit) = tokio::join!(bank.ask(&ann, Deposit(1)).into_future(), texts(&sql, &cut));
-            (cuts, deposits) = (cuts + hit.len(), deposits + 1);
-            assert!(!receipt.unwrap().is_repeat());
+/// Passes everything on, but hangs up in place of the server's answer to the first commit of a deposit.
+async fn lose_one_answer(listener: TcpListener, server: String, lost: Arc<AtomicBool>) {
+    while let Ok((client, _)) = listener.accept().await {
+        let (server, lost) = (TcpStream::connect(&server).await.unwrap(), lost.clone());
+        tokio::spawn(relay(client, server, lost));
+    }
+}
+
+async fn relay(mut client: TcpStream, mut server: TcpStream, lost: Arc<AtomicBool>) -> Option<()> {
+    let (mut request, mut answer, mut is_doomed) = (vec![0; 1 << 16], vec![0; 1 << 16], false);
+    loop {
+        tokio::select! {
+            length = client.read(&mut request) => {
+                let sent = &request[..length.ok().filter(|length| *length > 0)?];
+                is_doomed = sent.windows(9).any(|text| text == b"Deposited") && !lost.swap(true, Relaxed);
+                server.write_all(sent).await.ok()?;
+            }
+            length = server.read(&mut answer) => {
+                client.write_all(&answer[..length.ok().filter(|length| *length > 0 && !is_doomed)?]).await.ok()?;
+            }
         }
-        assert_eq!((bank.balance("ann").await, bank.statement("ann").await.events), (deposits, deposits + 1));
+    }
+}
+
+#[test]
+fn a_commit_whose_answer_is_lost_is_resolved_and_takes_effect_once() {
+    run(async {
+        let (schema, listener, lost) = (Schema::new(), TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::default());
+        let through = url().replace(&server(), &listener.local_addr().unwrap().to_string());
+        tokio::spawn(lose_one_answer(listener, server(), Arc::clone(&lost)));
+        let bank = open(Options::new(Postgres::new(through).schema(&schema.0)).conflict_retries(0)).await.unwrap();
+        let receipt = bank.ask(&bank.opened("ann").await, Deposit(1)).await.unwrap();
+        assert!(lost.load(Relaxed) && !receipt.is_repeat());
+        assert_eq!((bank.balance("ann").await, bank.statement("ann").await.events), (1, 2));
     });
 }
 

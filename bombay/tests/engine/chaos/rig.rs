@@ -13,7 +13,7 @@ use tokio_postgres::Client;
 use super::node::{ACCOUNTS, Line, SETTINGS, Settings};
 use super::{check, proxy};
 use crate::cluster::free_address;
-use crate::postgres::{Schema, texts, url};
+use crate::postgres::{Schema, server, texts, url};
 
 /// A wait that takes this long is stuck.
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -42,7 +42,7 @@ impl Rig {
         bank.shutdown().await.unwrap();
         schema.sql().await.batch_execute(&check::audit(&schema.0)).await.unwrap();
 
-        let server = url().split(['@', '/']).nth(3).unwrap().to_owned();
+        let server = server();
         let mut settings = Vec::new();
         for (node, own) in addresses.iter().enumerate() {
             let (mut url, mut connect) = (format!("{}?application_name=node{node}", url()), Vec::new());
