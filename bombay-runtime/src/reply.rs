@@ -7,7 +7,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 use core::{fmt, mem};
 
-use crate::platform::{Mutex, Shared};
+use crate::platform::{Latch, Shared};
 use crate::send::Edge;
 
 enum Port<T> {
@@ -20,14 +20,14 @@ enum Port<T> {
 ///
 /// It is an ordinary value: keep it to answer later, put it in another message to forward the question, or
 /// move it to another thread. If it is dropped, the asker gets [`NoReply`].
-pub struct Reply<T>(Option<Shared<Mutex<Port<T>>>>);
+pub struct Reply<T>(Option<Shared<Latch<Port<T>>>>);
 
 /// The asker's end of a [`Reply`].
 ///
 /// # Cancel safety
 /// Awaiting it by reference can be cancelled and resumed. Dropping it discards the answer.
 #[must_use = "the answer is discarded unless it is awaited"]
-pub struct Answer<T>(Shared<Mutex<Port<T>>>);
+pub struct Answer<T>(Shared<Latch<Port<T>>>);
 
 /// The reply port was dropped without an answer. The message may or may not have taken effect.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -37,7 +37,7 @@ pub struct NoReply;
 impl<T> Reply<T> {
     /// A port and its other end, to send a question now and await the answer later.
     pub fn channel() -> (Reply<T>, Answer<T>) {
-        let port = Shared::new(Mutex::new(Port::Waiting(None, Edge::NONE)));
+        let port = Shared::new(Latch::new(Port::Waiting(None, Edge::NONE)));
         (Reply(Some(port.clone())), Answer(port))
     }
 

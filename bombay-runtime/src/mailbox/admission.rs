@@ -6,7 +6,7 @@ use core::task::{Poll, Waker};
 use super::{Gate, Mailbox, State, Ticket, remember, wake};
 use crate::limit::LIMIT;
 use crate::observe::Trace;
-use crate::platform::{Current, MutexGuard};
+use crate::platform::{Current, LatchGuard};
 use crate::send::{Approach, Door, Edge, Offered};
 use crate::signal::{Envelope, Signal};
 use crate::{Actor, Msg, SendError, SendErrorKind};
@@ -102,7 +102,7 @@ impl<A: Actor> Mailbox<A> {
         }
     }
 
-    fn withdraw(mut state: MutexGuard<'_, State<A::Msg>>, ticket: Ticket) -> Result<(), SendError<A::Msg>> {
+    fn withdraw(mut state: LatchGuard<'_, State<A::Msg>>, ticket: Ticket) -> Result<(), SendError<A::Msg>> {
         let kind = if state.is_shut() { SendErrorKind::Unavailable(state.reason()) } else { SendErrorKind::TimedOut };
         let waiter = state.annex().line.leave(ticket);
         drop(state);

@@ -23,7 +23,7 @@ use line::Line;
 pub use line::Ticket;
 
 use crate::observe::Meter;
-use crate::platform::{self, Counter, Mutex, MutexGuard, Shared};
+use crate::platform::{self, Counter, Latch, LatchGuard, Shared};
 use crate::signal::Envelope;
 use crate::supervision::Watchers;
 use crate::{Actor, ActorId, Msg, StopReason};
@@ -31,7 +31,7 @@ use crate::{Actor, ActorId, Msg, StopReason};
 pub(crate) const DEFAULT_CAPACITY: usize = 64;
 
 pub struct Mailbox<A: Actor> {
-    state: Mutex<State<A::Msg>>,
+    state: Latch<State<A::Msg>>,
     /// The messages left in the receiver's batch. It rises only under the lock, so a stale read is too high.
     taken: Counter,
     /// Not zero if the receiver must look at the state before it takes from its batch.
@@ -95,7 +95,7 @@ impl<A: Actor> Mailbox<A> {
 
     fn build(capacity: usize, gate: Gate) -> Shared<Self> {
         Shared::new(Self {
-            state: Mutex::new(State {
+            state: Latch::new(State {
                 queue: VecDeque::new(),
                 queued: 0,
                 capacity: capacity.clamp(1, 1 << 30) as u32,
@@ -176,7 +176,7 @@ impl<M: Msg> State<M> {
 
 /// Unlocks, then wakes the receiver.
 #[inline]
-fn wake<M: Msg>(mut state: MutexGuard<'_, State<M>>) {
+fn wake<M: Msg>(mut state: LatchGuard<'_, State<M>>) {
     state.listening = false;
     let receiver = state.receiver.take();
     drop(state);

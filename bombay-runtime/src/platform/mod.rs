@@ -27,12 +27,13 @@ core::cfg_select! {
     }
     // Features add up, and a server that one dependency had made single-threaded would panic at its first spawn.
     feature = "multi-thread" => {
+        mod latch;
         mod threaded;
         mod tokio;
         mod workers;
         use std::{sync as primitives, thread_local};
         pub use {self::tokio::*, threaded::*};
-        pub(crate) use workers::*;
+        pub(crate) use {latch::*, workers::*};
     }
     all(feature = "single-thread", target_family = "wasm", target_os = "unknown") => {
         mod browser;
@@ -62,6 +63,10 @@ core::cfg_select! {
         pub use {hosted::*, local::*, steady::*};
     }
 }
+
+// One thread has nobody to wait for, and loom must see the lock.
+#[cfg(any(bombay_loom, not(feature = "multi-thread"), all(target_family = "wasm", target_os = "unknown")))]
+pub(crate) use self::{Mutex as Latch, MutexGuard as LatchGuard};
 
 /// The actor whose code runs on this thread now, by number. Zero stands for nobody.
 #[derive(Clone, Copy, Default)]
