@@ -8,7 +8,6 @@
 
 use alloc::boxed::Box;
 use core::convert::Infallible;
-use core::future::poll_fn;
 use core::pin::pin;
 use core::time::Duration;
 
@@ -69,8 +68,7 @@ impl<A: Actor> Tenancy<A> {
             self.mailbox.mark_started();
             keeper.started();
             while !self.cx.stopping {
-                let Envelope { signal, trace, edge: _edge } =
-                    poll_fn(|task| self.cx.inbox.poll_next(task, || keeper.idle())).await;
+                let Envelope { signal, trace, edge: _edge } = self.cx.inbox.next(|| keeper.idle()).await;
                 match signal {
                     Signal::Message(slot) => {
                         let handler = actor.handle(Msg::unpack(slot), &mut self.cx);

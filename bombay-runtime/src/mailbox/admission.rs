@@ -15,7 +15,7 @@ type Slot<A> = <<A as Actor>::Msg as Msg>::Slot;
 
 impl<A: Actor> Mailbox<A> {
     /// Offers a message, of which at most `max_waiting` may be in line. A refusal hands back the slot.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn admit(&self, slot: Slot<A>, approach: Approach<'_>, max_waiting: usize) -> Offered<Ticket, A::Msg> {
         let edge = match approach.asking.map(|asking| asking.aim(self.id())) {
             None => Edge::NONE,
@@ -31,7 +31,20 @@ impl<A: Actor> Mailbox<A> {
             }
             return Ok(None);
         }
-        match self.line_up(&mut state, approach.waker, max_waiting) {
+        self.admit_through_line(state, slot, trace, edge, approach.waker, max_waiting)
+    }
+
+    #[inline(never)]
+    fn admit_through_line(
+        &self,
+        mut state: LatchGuard<'_, State<A::Msg>>,
+        slot: Slot<A>,
+        trace: Trace,
+        edge: Edge,
+        sender: Option<&Waker>,
+        max_waiting: usize,
+    ) -> Offered<Ticket, A::Msg> {
+        match self.line_up(&mut state, sender, max_waiting) {
             Ok(sender) => {
                 let ticket = state.annex().line.join(slot, trace, edge, sender);
                 self.let_in(&mut state);
@@ -121,7 +134,7 @@ impl<A: Actor> Door for &Mailbox<A> {
     type Parcel = Slot<A>;
     type Ticket = Ticket;
 
-    #[inline]
+    #[inline(always)]
     fn offer(&self, slot: Slot<A>, approach: Approach<'_>) -> Offered<Ticket, A::Msg> {
         self.admit(slot, approach, LIMIT)
     }

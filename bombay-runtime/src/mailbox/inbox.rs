@@ -6,6 +6,7 @@
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use core::mem;
+use core::pin::Pin;
 use core::task::{Context, Poll, Waker, ready};
 use core::time::Duration;
 
@@ -34,6 +35,22 @@ pub(crate) struct Inbox<A: Actor> {
     meter: Meter,
 }
 
+/// A `poll_fn` is not inlined into the actor loop, and each message would stall on its way back through the stack.
+pub(crate) struct Next<'a, A: Actor, F> {
+    inbox: &'a mut Inbox<A>,
+    on_idle: F,
+}
+
+impl<A: Actor, F: Fn() + Unpin> Future for Next<'_, A, F> {
+    type Output = Envelope<A::Msg>;
+
+    #[inline(always)]
+    fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
+        let Self { inbox, on_idle } = self.get_mut();
+        inbox.poll_next(task, on_idle)
+    }
+}
+
 impl<A: Actor> Inbox<A> {
     pub fn new(mailbox: Shared<Mailbox<A>>) -> Self {
         Self {
@@ -48,8 +65,12 @@ impl<A: Actor> Inbox<A> {
     }
 
     /// Waits for the next signal, and calls `on_idle` on finding none.
-    #[inline]
-    pub fn poll_next(&mut self, task: &mut Context<'_>, on_idle: impl FnOnce()) -> Poll<Envelope<A::Msg>> {
+    pub fn next<F: Fn() + Unpin>(&mut self, on_idle: F) -> Next<'_, A, F> {
+        Next { inbox: self, on_idle }
+    }
+
+    #[inline(always)]
+    fn poll_next(&mut self, task: &mut Context<'_>, on_idle: impl FnOnce()) -> Poll<Envelope<A::Msg>> {
         ready!(platform::poll_turn(task));
         if (self.batch.is_empty() || self.mailbox.alerted.get() != 0)
             && let Some(signal) = self.refill(Some(task.waker()))
@@ -95,7 +116,7 @@ impl<A: Actor> Inbox<A> {
         Poll::Ready(None)
     }
 
-    #[inline]
+    #[inline(always)]
     fn pop(&mut self) -> Option<Envelope<A::Msg>> {
         self.batch.pop_front().inspect(|envelope| {
             if envelope.is_message() {

@@ -150,7 +150,7 @@ impl<M: Msg> State<M> {
         self.annex.as_ref().map_or(0, |annex| annex.line.len())
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, envelope: Envelope<M>) {
         if self.queue.capacity() == 0 {
             // Most actors never have two messages queued.

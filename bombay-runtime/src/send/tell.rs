@@ -65,7 +65,8 @@ impl<D: Door> Tell<D> {
         }
     }
 
-    #[inline]
+    // Inlined, so that the message goes from where it was built to its slot without a stop on the stack.
+    #[inline(always)]
     pub(super) fn poll_as(&mut self, asking: Option<&mut Asking>, task: &mut Context<'_>) -> Poll<Sent<D>> {
         let waker = Some(task.waker());
         if let Progress::InLine(ticket) = &self.progress {
@@ -86,7 +87,7 @@ impl<D: Door> Tell<D> {
 impl<D: Door> Future for Tell<D> {
     type Output = Result<(), SendError<D::Msg>>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
         // A send yields at most once, or a task that joins many of them would poll each over and over.
         let yielding = self.is_unsent() && platform::poll_turn(task).is_pending();
