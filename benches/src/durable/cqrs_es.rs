@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use cqrs_es::event_sink::EventSink;
-use cqrs_es::{Aggregate, DomainEvent};
+use cqrs_es::{Aggregate, AggregateError, DomainEvent};
 use postgres_es::{PostgresCqrs, postgres_snapshot_cqrs};
 use serde::{Deserialize, Serialize};
 
@@ -77,7 +77,13 @@ struct Bank {
 
 impl Service for Bank {
     async fn call(&self, account: u64) -> Result<()> {
-        Ok(self.cqrs.execute(&account.to_string(), Deposit { times: self.times }).await?)
+        // At half load, a call that is held up can meet the next one to its account.
+        loop {
+            match self.cqrs.execute(&account.to_string(), Deposit { times: self.times }).await {
+                Err(AggregateError::AggregateConflict) => {}
+                outcome => return Ok(outcome?),
+            }
+        }
     }
 }
 
