@@ -10,7 +10,7 @@ mod xtra;
 use std::hint::black_box;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use futures_util::future::try_join_all;
 use tokio::task::JoinHandle;
 
@@ -73,8 +73,13 @@ pub async fn time_tells<C: Counter>(producers: u64, count: u64) -> Result<f64> {
         C::spawn_task(async move { tell_many(&counter, count).await })
     });
     try_join_all(tasks).await?.into_iter().collect::<Result<()>>()?;
-    ensure!(counter.sum().await? == producers * count, "messages were lost");
-    Ok(nanos_each(start, producers * count))
+    // In xtra, the question may overtake what is queued.
+    for _ in 0..=CAPACITY {
+        if counter.sum().await? == producers * count {
+            return Ok(nanos_each(start, producers * count));
+        }
+    }
+    bail!("messages were lost")
 }
 
 pub async fn time_asks<C: Counter>(count: u64) -> Result<f64> {
