@@ -18,6 +18,7 @@
 //! | `metrics` | no | mailbox and restart metrics |
 //! | `cluster` | no | several nodes on one PostgreSQL store |
 //! | `zenoh` | no | actors in other processes |
+//! | `simulation` | no | crash tests of a whole bus, for `[dev-dependencies]` |
 //! | `uuid` | no | UUIDs as ids |
 //! | `tower` | no | a bus as a `tower::Service` |
 //! | `opentelemetry` | no | commands take their trace ids from the current context |
@@ -29,7 +30,7 @@ extern crate alloc;
 
 #[cfg(feature = "engine")]
 mod bus;
-#[cfg(feature = "cluster")]
+#[cfg(any(feature = "cluster", feature = "simulation"))]
 mod cluster;
 #[cfg(feature = "domain")]
 mod domain;
@@ -37,6 +38,8 @@ mod domain;
 mod engine;
 #[cfg(feature = "domain")]
 mod rules;
+#[cfg(feature = "simulation")]
+mod simulation;
 #[cfg(feature = "engine")]
 mod store;
 #[cfg(feature = "engine")]
@@ -49,7 +52,7 @@ pub use bombay_macros::command_bus;
 pub use bombay_macros::{Event, Key, aggregate, projection, saga};
 pub use bombay_runtime::*;
 #[cfg(feature = "cluster")]
-pub use cluster::Cluster;
+pub use cluster::zenoh::Cluster;
 #[cfg(feature = "domain")]
 pub use domain::{
     aggregate::{Aggregate, Answers, Change, Decided, Handles, IdOf, Policy, Snapshots, StateOf, Target},

@@ -28,10 +28,14 @@ core::cfg_select! {
     // Features add up, and a server that one dependency had made single-threaded would panic at its first spawn.
     feature = "multi-thread" => {
         mod latch;
+        #[cfg(feature = "simulation")]
+        mod simulated;
         mod threaded;
         mod tokio;
         mod workers;
         use std::{sync as primitives, thread_local};
+        #[cfg(feature = "simulation")]
+        pub use simulated::{Machine, on_machine};
         pub use {self::tokio::*, threaded::*};
         pub(crate) use {latch::*, workers::*};
     }

@@ -21,11 +21,19 @@ pub async fn yield_now() {
 
 /// The wall clock, as time since 1970. It can step either way.
 pub fn unix_time() -> Duration {
+    #[cfg(feature = "simulation")]
+    if let Some(machine) = super::simulated::machine() {
+        return machine.unix_time();
+    }
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 /// A random number, not fit for secrets.
 pub fn random_u64() -> u64 {
+    #[cfg(feature = "simulation")]
+    if let Some(machine) = super::simulated::machine() {
+        return machine.random_u64();
+    }
     // The thread's hash keys come from the operating system, and differ on each call.
     core::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
 }

@@ -21,6 +21,10 @@ impl Spawner {
     }
 
     pub fn spawn(&self, future: impl Future<Output = ()> + Send + 'static) {
+        #[cfg(feature = "simulation")]
+        if let Some(machine) = super::simulated::machine() {
+            return machine.spawn(alloc::boxed::Box::pin(future));
+        }
         match &self.0 {
             Some(handle) => handle.spawn(future),
             None => tokio::spawn(future),

@@ -21,7 +21,7 @@ pub(crate) struct Signature {
     /// A fingerprint of the shape of the command's type.
     pub(crate) shape: u32,
     pub(crate) id_text: fn(&[u8]) -> String,
-    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
+    #[cfg_attr(not(any(feature = "cluster", feature = "simulation")), expect(dead_code))]
     pub(crate) is_id: fn(&[u8]) -> bool,
 }
 

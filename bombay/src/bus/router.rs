@@ -23,7 +23,7 @@ pub(crate) struct Router {
     names: HashMap<&'static str, HashMap<&'static str, Signature>>,
     layers: Vec<Box<dyn Layer>>,
     /// The stored names of the sagas, which a call's origin refers to.
-    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
+    #[cfg_attr(not(any(feature = "cluster", feature = "simulation")), expect(dead_code))]
     pub(crate) sagas: Vec<&'static str>,
     /// Weak, since a cluster holds the router in turn.
     forward: OnceLock<WeakShared<dyn Forward>>,

@@ -72,8 +72,7 @@ impl Member {
 
     pub(super) async fn run_here(&self, errand: &Errand, partitions: Partitions) -> Result<Report, Error> {
         let core = &self.station.core;
-        let mut shares = core.placement.share.subscribe();
-        let lost = pin!(async { drop(shares.wait_for(|share| !share.mine.has_all(partitions)).await) });
+        let lost = pin!(core.placement.until(|share| !share.mine.has_all(partitions)));
         let running = pin!(async {
             let known = *core.store.head().borrow();
             if matches!(errand, Errand::Await(_, position) | Errand::Settle(position) if *position > known) {

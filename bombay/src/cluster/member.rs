@@ -1,17 +1,16 @@
-//! This node's place on the network: what it declares, and whom it can reach.
+//! This node's place on the network: whom it can reach, and what is on its way through it.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use bombay_runtime::platform::{self, BoxFuture, Mutex, Shared};
-use bombay_runtime::remote::{self, CallError, Declared, Node};
 use futures_util::future::{Either, select};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
-use super::serve::Door;
+use super::transport::{Hint, Transport};
 use super::wire::{self, Answer, Request};
-use super::{Cluster, hints};
+use super::{Settings, hints};
 use crate::bus::answer::{Failure, Outcome};
 use crate::bus::call::Call;
 use crate::bus::router::Forward;
@@ -26,18 +25,16 @@ use crate::{ConsumerStatus, Error};
 const IN_FLIGHT: u32 = 10_000;
 /// The most nodes that are known as reachable, and as lost.
 const NODES: usize = 1_024;
-const COMMANDS: &str = "bus/commands";
-const PRESENT: &str = "bus/present";
 
-pub(super) struct Member {
-    pub(super) settings: Cluster,
+pub(crate) struct Member {
+    pub(super) settings: Settings,
     pub(super) station: Shared<Station>,
-    pub(super) node: Node,
-    presence: Shared<Mutex<Presence>>,
+    pub(super) transport: Box<dyn Transport>,
+    /// Another node has added to the log.
+    pub(super) grown: Notify,
+    presence: Mutex<Presence>,
     in_flight: Shared<Semaphore>,
     is_closing: AtomicBool,
-    for_clients: Mutex<Option<Declared>>,
-    declared: Mutex<Vec<Declared>>,
 }
 
 #[derive(Default)]
@@ -58,41 +55,30 @@ impl Presence {
     }
 }
 
-fn address(node: NodeId) -> String {
-    format!("bus/nodes/{}", node.0)
-}
-
-fn network_error(error: remote::Error) -> Error {
-    Error::Wiring(format!("the network: {error}"))
-}
-
 impl Member {
-    pub(super) async fn open(settings: Cluster, station: Shared<Station>) -> Result<Shared<Self>, Error> {
-        let node = Node::open(settings.network.clone()).await.map_err(network_error)?;
-        let (presence, is_closing, for_clients, declared) = Default::default();
+    pub(crate) fn open(
+        settings: Settings,
+        station: Shared<Station>,
+        transport: Box<dyn Transport>,
+    ) -> Result<Shared<dyn Peers>, Error> {
+        let (grown, presence, is_closing) = Default::default();
         let in_flight = Semaphore::new(IN_FLIGHT as usize).into();
-        let member =
-            Shared::new(Self { settings, station, node, presence, in_flight, is_closing, for_clients, declared });
-        member.declare().map_err(network_error)?;
+        let member = Shared::new(Self { settings, station, transport, grown, presence, in_flight, is_closing });
+        member.transport.listen(&member)?;
+        hints::start(member.clone());
         Ok(member)
     }
 
-    fn declare(self: &Shared<Self>) -> Result<(), remote::Error> {
-        let (core, presence) = (self.station.core.clone(), self.presence.clone());
-        let me = core.placement.node;
-        let mut declared = hints::start(self)?;
-        declared.push(self.node.serve_bytes(&address(me), self.handler(Door::Nodes))?);
-        declared.push(self.node.on_presence(PRESENT, move |name, is_present| {
-            name.parse().into_iter().for_each(|id| presence.lock().update(NodeId(id), is_present));
-            core.placement.doubt.notify_one();
-        })?);
-        declared.push(self.node.announce(&format!("{PRESENT}/{}", me.0))?);
-        *self.for_clients.lock() = Some(self.node.serve_bytes(COMMANDS, self.handler(Door::Clients))?);
-        *self.declared.lock() = declared;
-        Ok(())
+    pub(crate) fn id(&self) -> NodeId {
+        self.station.core.placement.node
     }
 
-    pub(super) fn admit(&self) -> Result<OwnedSemaphorePermit, Error> {
+    pub(crate) fn see(&self, node: NodeId, is_present: bool) {
+        self.presence.lock().update(node, is_present);
+        self.station.core.placement.doubt.notify_one();
+    }
+
+    pub(crate) fn admit(&self) -> Result<OwnedSemaphorePermit, Error> {
         let permit = self.in_flight.clone().try_acquire_owned();
         if self.is_closing.load(SeqCst) { Err(Error::ShutDown) } else { permit.map_err(|_| Error::Busy) }
     }
@@ -105,15 +91,11 @@ impl Member {
         request: &Request,
         limit: Duration,
     ) -> Result<Answer, Failure> {
-        let (core, key) = (&self.station.core, address(node));
-        let calling = std::pin::pin!(self.node.call_bytes(&key, wire::encode(request)?, limit));
-        let mut shares = core.placement.share.subscribe();
-        let superseded =
-            std::pin::pin!(async { drop(shares.wait_for(|share| share.lease(partition).holder != Some(node)).await) });
+        let core = &self.station.core;
+        let calling = self.transport.call(node, wire::encode(request)?, limit);
+        let superseded = std::pin::pin!(core.placement.until(|share| share.lease(partition).holder != Some(node)));
         let reply = match select(calling, superseded).await {
-            Either::Left((Ok(reply), _)) => reply,
-            Either::Left((Err(CallError::NotSent(cause)), _)) => return Err(Error::Unavailable(cause).into()),
-            Either::Left((Err(error), _)) => return Err(Failure::Unknown(Error::Unavailable(error.to_string()))),
+            Either::Left((reply, _)) => reply?,
             // A node that hands over in good order answers at once, which spares the command a repeat.
             Either::Right((_, calling)) => match platform::timeout(self.settings.lease / 30, calling).await {
                 Some(Ok(reply)) => reply,
@@ -128,9 +110,9 @@ impl Member {
     /// Waits a little for the leases to change, and longer after each attempt.
     pub(super) async fn pause(&self, attempt: u32) {
         let placement = &self.station.core.placement;
-        let mut shares = placement.share.subscribe();
+        let reshared = placement.reshared.notified();
         placement.doubt.notify_one();
-        platform::timeout(Duration::from_millis(2 << attempt.min(6)), shares.changed()).await;
+        platform::timeout(Duration::from_millis(2 << attempt.min(6)), reshared).await;
     }
 }
 
@@ -153,11 +135,11 @@ impl Peers for Member {
     }
 
     fn leases_changed(&self) {
-        self.hint(hints::LEASES);
+        self.hint(Hint::Leases);
     }
 
     fn schedule_changed(&self) {
-        self.hint(hints::SCHEDULES);
+        self.hint(Hint::Schedules);
     }
 
     fn run<'a>(&'a self, errand: &'a Errand, partitions: Partitions) -> Pending<'a, Vec<ConsumerStatus>> {
@@ -165,15 +147,14 @@ impl Peers for Member {
     }
 
     fn retire(&self) {
-        drop(self.for_clients.lock().take());
+        self.transport.retire();
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
             self.is_closing.store(true, SeqCst);
             drop(self.in_flight.acquire_many(IN_FLIGHT).await);
-            self.node.close().await;
-            self.declared.lock().clear();
+            self.transport.close().await;
         })
     }
 }

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use bombay_runtime::platform::{self, Shared};
-use bombay_runtime::remote::Incoming;
+use bombay_runtime::platform;
 
 use super::member::Member;
 use super::wire::{self, Answer, Command, Request};
@@ -12,26 +11,22 @@ use crate::bus::answer::{Failure, Outcome};
 use crate::store::partition::Partition;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Door {
+pub(crate) enum Door {
     /// A command that comes in here is taken on to its holder.
     Clients,
     /// One that comes in here is never passed on, so none can go round in a circle.
     Nodes,
 }
 
+/// The reply to a frame that was not [admitted](Member::admit).
+pub(crate) fn turn_away(error: Error) -> Vec<u8> {
+    wire::answer(0, &Answer::of(Err(error.into())))
+}
+
 impl Member {
-    /// It runs on Zenoh's thread, so it only starts a task or says that it cannot.
-    pub(super) fn handler(self: &Shared<Self>, door: Door) -> impl Fn(Incoming) + Send + Sync + 'static {
-        let (member, runtime) = (Shared::downgrade(self), tokio::runtime::Handle::current());
-        move |incoming| match member.upgrade().ok_or(Error::ShutDown).and_then(|member| Ok((member.admit()?, member))) {
-            Err(error) => incoming.reply(wire::answer(0, &Answer::of(Err(error.into())))),
-            Ok((permit, member)) => drop(runtime.spawn(async move {
-                let answer =
-                    member.answer(door, incoming.payload()).await.unwrap_or_else(|error| Answer::of(Err(error.into())));
-                incoming.reply(wire::answer(member.station.core.logical.ceiling(), &answer));
-                drop(permit);
-            })),
-        }
+    pub(crate) async fn reply_to(&self, door: Door, frame: &[u8]) -> Vec<u8> {
+        let answer = self.answer(door, frame).await.unwrap_or_else(|error| Answer::of(Err(error.into())));
+        wire::answer(self.station.core.logical.ceiling(), &answer)
     }
 
     async fn answer(&self, door: Door, frame: &[u8]) -> Result<Answer, Error> {

@@ -9,6 +9,8 @@ use super::running::Engine;
 use super::wiring::CommandBus;
 use crate::bus::stream::{self, Kind};
 use crate::domain::key::key_text;
+use super::wiring::plan::Owner;
+use crate::store::port::Record;
 use crate::{Error, Metadata, Position};
 
 /// One link in a chain of causes. It prints as a sentence.
@@ -85,8 +87,16 @@ impl<B: CommandBus> Bus<B> {
 
 impl Engine {
     pub(super) async fn describe(&self, position: Position) -> Result<Cause, Error> {
-        let record = self.core.store.record_at(position).await?;
-        let Body { name, metadata, .. } = Body::of(&record)?;
+        self.owners.describe(&self.core.store.record_at(position).await?)
+    }
+}
+
+/// Those who own streams on one bus.
+pub(crate) struct Owners(pub(super) Vec<Owner>);
+
+impl Owners {
+    pub(crate) fn describe(&self, record: &Record) -> Result<Cause, Error> {
+        let Body { name, metadata, .. } = Body::of(record)?;
         let stream::Parts { kind, mut owner, id } = stream::parts(&record.stream)?;
         let (kind, id) = match kind {
             Kind::Aggregate | Kind::Effect => (CauseKind::Event, self.id_text(kind, owner, id)),
@@ -105,11 +115,11 @@ impl Engine {
                 (CauseKind::Told, self.id_text(target.kind, target.owner, target.id))
             }
         };
-        Ok(Cause { position, kind, owner: owner.into(), id, name, metadata })
+        Ok(Cause { position: record.position, kind, owner: owner.into(), id, name, metadata })
     }
 
     fn id_text(&self, kind: Kind, name: &str, id: &[u8]) -> String {
-        let owner = self.owners.iter().find(|owner| owner.kind == kind && owner.name == name);
+        let owner = self.0.iter().find(|owner| owner.kind == kind && owner.name == name);
         owner.map_or_else(|| key_text::<String>(id), |owner| (owner.id_text)(id))
     }
 }

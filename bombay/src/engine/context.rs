@@ -51,7 +51,7 @@ impl Core {
     }
 
     /// A stamp from far in the future would drag this clock there for good.
-    #[cfg(feature = "cluster")]
+    #[cfg(any(feature = "cluster", feature = "simulation"))]
     pub(crate) fn check_stamp(&self, stamp: u64) -> Result<(), Error> {
         let tomorrow = (self.clock.now() + Duration::from_hours(24)).since(crate::Timestamp::UNIX_EPOCH);
         let is_near = stamp >> 32 <= tomorrow.as_secs() || stamp <= self.logical.ceiling();

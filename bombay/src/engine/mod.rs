@@ -13,10 +13,12 @@ pub(crate) mod fold;
 pub(crate) mod handle;
 pub(crate) mod history;
 pub(crate) mod host;
+#[cfg(feature = "simulation")]
+pub(crate) mod inspect;
 pub(crate) mod options;
 pub(crate) mod peers;
 pub(crate) mod placement;
-mod record;
+pub(crate) mod record;
 pub(crate) mod request;
 mod running;
 pub(crate) mod schedule;

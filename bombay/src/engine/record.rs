@@ -14,19 +14,19 @@ use crate::store::port::{Note, Record};
 use crate::{Aggregate, CommandId, Error, Event, Metadata, Position, Reason, Recorded, Timestamp, Version};
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Body {
+pub(crate) struct Body {
     #[serde(rename = "n")]
-    pub(super) name: String,
+    pub(crate) name: String,
     /// The version of the event's shape.
     #[serde(rename = "v")]
-    pub(super) schema: u32,
+    pub(crate) schema: u32,
     #[serde(rename = "p", with = "serde_bytes")]
-    pub(super) payload: Vec<u8>,
+    pub(crate) payload: Vec<u8>,
     #[serde(rename = "m", with = "StoredMetadata")]
-    pub(super) metadata: Metadata,
+    pub(crate) metadata: Metadata,
     /// What must follow from it. Stored, so that a redelivery is the very same command.
     #[serde(rename = "x", default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) steps: Vec<Step>,
+    pub(crate) steps: Vec<Step>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -47,7 +47,7 @@ struct StoredMetadata {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Step {
+pub(crate) enum Step {
     Send(Order),
     /// A command that is a dead letter from the start, for this reason.
     Undelivered(Order, String),
@@ -63,75 +63,75 @@ pub(super) enum Step {
 
 /// A command that is kept to be sent later.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Order {
-    pub(super) target: String,
+pub(crate) struct Order {
+    pub(crate) target: String,
     #[serde(with = "serde_bytes")]
-    pub(super) id: Vec<u8>,
-    pub(super) command: String,
+    pub(crate) id: Vec<u8>,
+    pub(crate) command: String,
     #[serde(with = "serde_bytes")]
-    pub(super) payload: Vec<u8>,
+    pub(crate) payload: Vec<u8>,
 }
 
 impl Order {
-    pub(super) fn new(signature: &Signature, id: Vec<u8>, payload: Vec<u8>) -> Self {
+    pub(crate) fn new(signature: &Signature, id: Vec<u8>, payload: Vec<u8>) -> Self {
         Self { target: signature.target.into(), id, command: signature.command.into(), payload }
     }
 
-    pub(super) fn of(call: &Call) -> Self {
+    pub(crate) fn of(call: &Call) -> Self {
         Self::new(&call.0.signature, call.target_id_bytes().to_vec(), call.0.payload.clone())
     }
 }
 
 /// The payload of a note that a deadline has fired.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Fired {
-    pub(super) at: Timestamp,
+pub(crate) struct Fired {
+    pub(crate) at: Timestamp,
     /// The saga's event that set it.
-    pub(super) set_by: Version,
+    pub(crate) set_by: Version,
     #[serde(with = "serde_bytes")]
-    pub(super) payload: Vec<u8>,
+    pub(crate) payload: Vec<u8>,
 }
 
 /// The payload of a note that a saga's command was refused.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Bounced {
-    pub(super) order: Order,
-    pub(super) reason: Reason<StoredRefusal>,
+pub(crate) struct Bounced {
+    pub(crate) order: Order,
+    pub(crate) reason: Reason<StoredRefusal>,
     /// The saga's event that sent it.
-    pub(super) sent_by: Version,
+    pub(crate) sent_by: Version,
 }
 
 impl Body {
-    pub(super) fn of(record: &Record) -> Result<Self, Error> {
+    pub(crate) fn of(record: &Record) -> Result<Self, Error> {
         codec::decode(&record.body)
             .map_err(|cause| Error::Unreadable(format!("the record at position {}: {cause}", record.position)))
     }
 
     /// The body that stores `encoded`, and the event to apply.
-    pub(super) fn of_event<E>(encoded: Encoded<E>, metadata: Metadata) -> (Self, E) {
+    pub(crate) fn of_event<E>(encoded: Encoded<E>, metadata: Metadata) -> (Self, E) {
         let Encoded { kind, payload, event } = encoded;
         (Self { schema: kind.version, ..Self::new(kind.name, payload, metadata) }, event)
     }
 
-    pub(super) fn new(name: &str, payload: Vec<u8>, metadata: Metadata) -> Self {
+    pub(crate) fn new(name: &str, payload: Vec<u8>, metadata: Metadata) -> Self {
         Self { name: name.into(), schema: 1, payload, metadata, steps: Vec::new() }
     }
 
-    pub(super) fn into_note(self, stream: Vec<u8>) -> Result<Note, Error> {
+    pub(crate) fn into_note(self, stream: Vec<u8>) -> Result<Note, Error> {
         Ok(Note { stream, body: codec::encode(&self)? })
     }
 
-    pub(super) fn event<E: Event>(&self) -> Result<E, Error> {
+    pub(crate) fn event<E: Event>(&self) -> Result<E, Error> {
         event::decode(&self.name, self.schema, &self.payload)
     }
 }
 
 /// The lineage of what the record at `position` causes.
-pub(super) fn caused_by(position: Position, cause: &Metadata) -> Lineage {
+pub(crate) fn caused_by(position: Position, cause: &Metadata) -> Lineage {
     Lineage { cause: Some(position), depth: cause.lineage.depth.saturating_add(1), ..cause.lineage }
 }
 
-pub(super) fn recorded<A: Aggregate>(record: &Record) -> Result<Recorded<A>, Error> {
+pub(crate) fn recorded<A: Aggregate>(record: &Record) -> Result<Recorded<A>, Error> {
     let body = Body::of(record)?;
     Ok(Recorded {
         id: stored_key(stream::parts(&record.stream)?.id)?,

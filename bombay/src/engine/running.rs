@@ -8,6 +8,7 @@ use bombay_runtime::platform::Shared;
 use futures_util::future::{Either, select};
 use tokio::sync::{Semaphore, watch};
 
+use super::causes::Owners;
 use super::clock::Logical;
 use super::consumer::dispatch::Dispatcher;
 use super::context::Core;
@@ -39,7 +40,7 @@ pub(super) struct Engine {
     pub(super) core: Shared<Core>,
     pub(super) station: Shared<Station>,
     pub(super) peers: Option<Shared<dyn Peers>>,
-    pub(super) owners: Vec<Owner>,
+    pub(super) owners: Owners,
     pub(super) told: std::sync::Arc<Semaphore>,
     hosts: Vec<Box<dyn Hosting>>,
     keeper: Option<Keeper>,
@@ -95,7 +96,7 @@ impl Engine {
             core,
             station,
             peers: None,
-            owners,
+            owners: Owners(owners),
             told: Semaphore::new(TOLD).into(),
             hosts,
             keeper: None,
@@ -136,7 +137,7 @@ impl Engine {
             if self.core.access == Access::ReadOnly {
                 std::future::pending::<()>().await;
             }
-            drop(self.core.placement.share.subscribe().wait_for(|share| !share.mine.has_all(partitions)).await);
+            self.core.placement.until(|share| !share.mine.has_all(partitions)).await;
         };
         match &self.peers {
             Some(peers) => peers.run(&errand, partitions).await,

@@ -10,7 +10,7 @@ use super::group::{Base, Group};
 use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Span, Table, table_key};
 use crate::{Error, Position, Version};
 
-pub(super) struct Memory {
+pub(crate) struct Memory {
     data: Mutex<Data>,
     head: watch::Sender<Position>,
 }
@@ -24,7 +24,7 @@ struct Data {
 }
 
 impl Memory {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self::holding(Data::default())
     }
 
@@ -32,7 +32,7 @@ impl Memory {
         Self { head: watch::Sender::new(data.head()), data: Mutex::new(data) }
     }
 
-    fn commit_now(&self, commit: Commit) -> Result<Position, CommitError> {
+    pub(crate) fn commit_now(&self, commit: Commit) -> Result<Position, CommitError> {
         let mut guard = self.data.lock();
         let data = &mut *guard;
         let mut group = Group::after(data.head());

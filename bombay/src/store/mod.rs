@@ -8,7 +8,7 @@ pub(crate) mod export;
 pub(crate) mod faults;
 mod group;
 pub(crate) mod leases;
-mod memory;
+pub(crate) mod memory;
 pub(crate) mod partition;
 pub(crate) mod port;
 #[cfg(feature = "postgres")]
@@ -39,6 +39,8 @@ enum Place {
     Directory(PathBuf),
     #[cfg(feature = "postgres")]
     Postgres(crate::Postgres),
+    #[cfg(feature = "simulation")]
+    Simulated(Shared<dyn Port>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +63,11 @@ impl Store {
         Self { place: Place::Directory(directory.into()), faults: None }
     }
 
+    #[cfg(feature = "simulation")]
+    pub(crate) fn simulated(port: Shared<dyn Port>) -> Self {
+        Self { place: Place::Simulated(port), faults: None }
+    }
+
     #[doc(hidden)]
     pub fn with_faults(self, faults: &Faults) -> Self {
         Self { faults: Some(faults.clone()), ..self }
@@ -74,6 +81,8 @@ impl Store {
             Place::Directory(directory) => Shared::new(embedded::Embedded::open(directory, access).await?),
             #[cfg(feature = "postgres")]
             Place::Postgres(settings) => Shared::new(postgres::Database::open(settings, access).await?),
+            #[cfg(feature = "simulation")]
+            Place::Simulated(port) => port.clone(),
         };
         Ok(match &self.faults {
             Some(faults) => faults.around(port),
@@ -104,6 +113,8 @@ impl fmt::Debug for Store {
             Place::Directory(directory) => write!(f, "Store::directory({directory:?})"),
             #[cfg(feature = "postgres")]
             Place::Postgres(settings) => settings.fmt(f),
+            #[cfg(feature = "simulation")]
+            Place::Simulated(_) => f.write_str("a simulated store"),
         }
     }
 }

@@ -10,3 +10,5 @@ pub use self::aggregate::AggregateTest;
 pub use self::clock::TestClock;
 pub use self::saga::SagaTest;
 pub use self::schema::assert_schema;
+#[cfg(feature = "simulation")]
+pub use crate::simulation::{Simulation, workload::Simulated};

@@ -1,6 +1,8 @@
 //! Makes random transfers among ten accounts. Kill it at any moment, and run it again: the total stays the same.
 
 mod domain;
+#[cfg(test)]
+mod simulation;
 
 use std::io::{Write, stdout};
 use std::path::PathBuf;

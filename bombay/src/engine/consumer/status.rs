@@ -10,7 +10,7 @@ use crate::{Error, Position, Timestamp};
 #[derive(Clone, PartialEq)]
 pub(in crate::engine) struct Progress {
     /// The partitions that this speaks for.
-    pub(super) share: Partitions,
+    pub(in crate::engine) share: Partitions,
     /// Every record up to here is applied, a dead letter, or none of its business.
     pub(in crate::engine) cursor: Position,
     pub(in crate::engine) next_retry: Timestamp,

@@ -160,6 +160,7 @@ impl Beats {
             Partitions::ALL.iter().zip(&roster.leases).filter(|(_, lease)| lease.holder == Some(core.placement.node));
         let share = Share { mine: held.map(|(partition, _)| partition).collect(), leases: roster.leases[..].into() };
         if core.placement.share.send_if_modified(|known| std::mem::replace(known, share.clone()) != share) {
+            core.placement.reshared.notify_waiters();
             core.timers.lower_to(Timestamp::MIN);
         }
     }

@@ -38,6 +38,8 @@ impl Share {
 pub(crate) struct Placement {
     pub(crate) node: NodeId,
     pub(crate) share: watch::Sender<Share>,
+    /// Follows each change of the share. Unlike the channel, it wakes its waiters in order, which a simulation needs.
+    pub(crate) reshared: Notify,
     /// Asks the keeper to look at the leases now.
     pub(crate) doubt: Notify,
     /// Whether another process may write to the store.
@@ -50,8 +52,19 @@ impl Placement {
         Self {
             node: NodeId((platform::random_u64() >> 1).cast_signed()),
             share: watch::Sender::new(share),
+            reshared: Notify::new(),
             doubt: Notify::new(),
             is_shared,
+        }
+    }
+
+    pub(crate) async fn until(&self, holds: impl Fn(&Share) -> bool) {
+        loop {
+            let reshared = self.reshared.notified();
+            if holds(&self.share.borrow()) {
+                return;
+            }
+            reshared.await;
         }
     }
 

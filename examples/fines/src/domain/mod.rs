@@ -5,6 +5,8 @@ pub mod cents;
 pub mod dunning;
 pub mod figures;
 pub mod fine;
+#[cfg(test)]
+mod simulation;
 
 use self::dunning::Dunning;
 use self::figures::{PenaltyDay, Year};

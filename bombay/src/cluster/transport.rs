@@ -1,0 +1,34 @@
+//! How nodes reach each other: over Zenoh, or in a simulation.
+
+use std::time::Duration;
+
+use bombay_runtime::platform::{BoxFuture, Shared};
+
+use super::member::Member;
+use crate::Error;
+use crate::bus::answer::Failure;
+use crate::store::leases::NodeId;
+
+/// Where there is something new to read.
+#[derive(Clone, Copy)]
+pub(crate) enum Hint {
+    Log,
+    Leases,
+    Schedules,
+}
+
+pub(crate) trait Transport: Send + Sync {
+    /// From now on, tells `member` of calls, of hints, and of nodes that come and go. It must not keep it alive.
+    fn listen(&self, member: &Shared<Member>) -> Result<(), Error>;
+
+    /// Fails as not sent only if `node` has not seen the frame, and never will.
+    fn call(&self, node: NodeId, frame: Vec<u8>, limit: Duration) -> BoxFuture<'_, Result<Vec<u8>, Failure>>;
+
+    /// Never waits, and may be lost.
+    fn hint(&self, hint: Hint);
+
+    /// Takes no more calls from clients.
+    fn retire(&self);
+
+    fn close(&self) -> BoxFuture<'_, ()>;
+}

@@ -1,0 +1,43 @@
+//! What a simulation looks at inside a running bus, without making it do anything.
+
+use super::causes::Owners;
+use super::due::Due;
+use super::handle::Bus;
+use super::station::Station;
+use super::wiring::{CommandBus, Wiring};
+use crate::store::partition::Partitions;
+use crate::store::port::{Read, Span, Table};
+use crate::{Error, Position, Timestamp};
+
+pub(crate) fn owners<B: CommandBus>() -> Owners {
+    Owners(Wiring::<B>::plan().owners)
+}
+
+/// The time of the first entry in the due queue that is not before `from`; `Timestamp::MAX` if there is none.
+pub(crate) async fn first_due(store: &dyn Read, from: Timestamp) -> Result<Timestamp, Error> {
+    let page = store.scan(Table::Due, &Span { from: Due::first_key_at(from), until: None }, 1).await?;
+    Ok(page.items.first().and_then(|(key, _)| Due::time_of(key)).unwrap_or(Timestamp::MAX))
+}
+
+impl<B: CommandBus> Bus<B> {
+    pub(crate) fn station(&self) -> &bombay_runtime::Shared<Station> {
+        &self.engine.station
+    }
+}
+
+impl Station {
+    pub(crate) fn consumer_names(&self) -> impl Iterator<Item = &str> {
+        self.consumers.iter().map(|consumer| &*consumer.name)
+    }
+
+    /// A consumer here that has not reached `head`, or that waits to retry.
+    pub(crate) fn laggard(&self, head: Position) -> Option<&str> {
+        let mine = self.core.placement.share.borrow().mine;
+        let laggard = self.consumers.iter().find(|consumer| {
+            let (progress, share) = (consumer.progress.borrow(), mine.shared_with(consumer.partitions));
+            let is_done = progress.share == share && progress.cursor >= head && progress.next_retry == Timestamp::MAX;
+            share != Partitions::NONE && !is_done
+        });
+        laggard.map(|consumer| &*consumer.name)
+    }
+}

@@ -1,0 +1,56 @@
+//! Each command took effect as it was answered, and each of a saga's was answered.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Log;
+use super::witness::{Answer, Key, Verdict};
+use crate::Position;
+use crate::bus::stream::Kind;
+use crate::engine::consumer::letter;
+use crate::engine::record::Step;
+use crate::simulation::world::Violation;
+use crate::store::port::{Read, Span, Table};
+
+pub(super) fn check_stored_once(log: &Log<'_>, answers: &BTreeMap<Key, Answer>) -> Result<(), Violation> {
+    for entry in log.of_kind(Kind::Aggregate) {
+        let id = entry.body.metadata.command_id().map(ToString::to_string).unwrap_or_default();
+        let stored = entry.record.version.get();
+        match answers.get(&(entry.record.stream[..].into(), id)).map(|answer| answer.verdict) {
+            Some(Verdict::Refused) => return Err(log.violation(entry, "a command that was refused took effect")),
+            Some(Verdict::Accepted { version, events })
+                if stored > version.get() || stored + u64::from(events) <= version.get() =>
+            {
+                return Err(log.violation(entry, "a command took effect twice"));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+pub(super) async fn check_intents(
+    log: &Log<'_>,
+    answers: &BTreeMap<Key, Answer>,
+    store: &dyn Read,
+) -> Result<(), Violation> {
+    let letters = store.scan(Table::DeadLetters, &Span::default(), usize::MAX).await?.items;
+    let given_up: BTreeSet<Position> = letters.iter().filter_map(|(key, _)| Some(letter::parse_key(key).ok()?.1)).collect();
+    let (mut verdicts, mut bounced) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, usize>::new());
+    answers.values().for_each(|answer| verdicts.entry(answer.cause).or_default().push(answer.verdict));
+    log.of_kind(Kind::Refusal).for_each(|note| *bounced.entry(note.body.metadata.cause()).or_default() += 1);
+
+    for (position, entry) in log.entries.iter().filter(|(position, _)| !given_up.contains(position)) {
+        let intended = entry.body.steps.iter().filter(|step| matches!(step, Step::Send(_))).count();
+        let verdicts = verdicts.remove(&Some(*position)).unwrap_or_default();
+        if intended > 0 && verdicts.len() != intended {
+            let sent = verdicts.len();
+            return Err(log.violation(entry, format!("{intended} commands were intended, and {sent} answered")));
+        }
+        let refused = verdicts.iter().filter(|verdict| **verdict == Verdict::Refused).count();
+        let heard = bounced.remove(&Some(*position)).unwrap_or_default();
+        if entry.kind == Kind::Saga && heard != refused {
+            return Err(log.violation(entry, format!("a saga had {refused} commands refused, and heard of {heard}")));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,56 @@
+//! Each deadline fired once and not early, and none reached its saga after it was replaced or cancelled.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Entry, Log};
+use crate::bus::stream::Kind;
+use crate::domain::codec;
+use crate::engine::record::{Fired, Step};
+use crate::simulation::faults::WIDEST_STEP;
+use crate::simulation::world::Violation;
+use crate::{Position, Timestamp};
+
+pub(super) fn check(log: &Log<'_>, now: Timestamp) -> Result<(), Violation> {
+    // A deadline is known by the position of the event that set it, and its name.
+    let mut fired = BTreeSet::new();
+    for note @ Entry { body, .. } in log.of_kind(Kind::Deadline) {
+        if !fired.insert((body.metadata.cause(), &*body.name)) {
+            return Err(log.violation(note, "a deadline fired twice"));
+        }
+        // A clock may step back between the look at it and the stamp.
+        if body.metadata.time + WIDEST_STEP < codec::decode::<Fired>(&body.payload)?.at {
+            return Err(log.violation(note, "a deadline fired early"));
+        }
+    }
+    let mut sagas = BTreeMap::<&[u8], Instance<'_>>::new();
+    for entry @ Entry { record, body, .. } in log.of_kind(Kind::Saga) {
+        let saga = sagas.entry(&record.stream).or_default();
+        let is_new_reaction = std::mem::replace(&mut saga.last_cause, body.metadata.cause()) != saga.last_cause;
+        let cause = saga.last_cause.and_then(|cause| log.entries.get(&cause));
+        if let Some(Entry { body: note, .. }) = cause.filter(|cause| is_new_reaction && cause.kind == Kind::Deadline)
+            && saga.pending.remove(&*note.name).map(|(_, setter)| setter.record.position) != note.metadata.cause()
+        {
+            return Err(log.violation(entry, "a saga acted on a deadline that was no longer set"));
+        }
+        for step in &body.steps {
+            match step {
+                Step::SetDeadline { name, at, .. } => drop(saga.pending.insert(name, (*at, entry))),
+                Step::CancelDeadline(name) => drop(saga.pending.remove(&**name)),
+                Step::Finish => saga.pending.clear(),
+                Step::Send(_) | Step::Undelivered(..) => {}
+            }
+        }
+    }
+    let mut pending = sagas.into_values().flat_map(|saga| saga.pending);
+    match pending.find(|(name, (at, setter))| *at <= now && !fired.contains(&(Some(setter.record.position), name))) {
+        Some((name, (_, setter))) => Err(log.violation(setter, format!("the deadline {name} never fired"))),
+        None => Ok(()),
+    }
+}
+
+#[derive(Default)]
+struct Instance<'a> {
+    /// By name: its time, and the event that set it.
+    pending: BTreeMap<&'a str, (Timestamp, &'a Entry)>,
+    last_cause: Option<Position>,
+}

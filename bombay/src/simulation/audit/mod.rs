@@ -1,0 +1,94 @@
+//! The checks that every run ends with. They hold the log against the answers that were given.
+
+mod commands;
+mod deadlines;
+mod replay;
+mod witness;
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::ops::Deref;
+
+pub(super) use self::witness::{Answers, Witness};
+use super::Simulation;
+use super::store::Disk;
+use super::world::{Violation, World};
+use crate::bus::stream::{self, Kind};
+use crate::engine::causes::Owners;
+use crate::engine::record::Body;
+use crate::store::port::{Read, Record};
+use crate::wiring::CommandBus;
+use crate::{Bus, Error, Position};
+
+impl From<Error> for Violation {
+    fn from(error: Error) -> Self {
+        Self::new(format!("the run cannot be checked: {error}"))
+    }
+}
+
+struct Entry {
+    record: Record,
+    kind: Kind,
+    body: Body,
+}
+
+struct Log<'a> {
+    entries: BTreeMap<Position, Entry>,
+    owners: &'a Owners,
+}
+
+impl<'a> Log<'a> {
+    async fn read(store: &dyn Read, owners: &'a Owners) -> Result<Self, Error> {
+        let entry = |record: Record| {
+            Ok((record.position, Entry { kind: stream::parts(&record.stream)?.kind, body: Body::of(&record)?, record }))
+        };
+        Ok(Self { entries: Disk::log(store).await?.into_iter().map(entry).collect::<Result<_, Error>>()?, owners })
+    }
+
+    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Entry> {
+        self.entries.values().filter(move |entry| entry.kind == kind)
+    }
+
+    fn violation(&self, entry: &Entry, what: impl Display) -> Violation {
+        match self.owners.describe(&entry.record) {
+            Ok(cause) => Violation {
+                what: format!("{what}: at #{}, {cause}", cause.position),
+                subject: Some(format!("{} {}", cause.owner, cause.id.escape_debug())),
+            },
+            Err(error) => error.into(),
+        }
+    }
+
+    fn check_order(&self) -> Result<(), Violation> {
+        let mut last = BTreeMap::<&[u8], u64>::new();
+        for entry @ Entry { record, kind, body } in self.entries.values() {
+            let cause = body.metadata.cause().and_then(|cause| self.entries.get(&cause));
+            let has_order = matches!(kind, Kind::Aggregate | Kind::Saga);
+            let before = last.insert(&record.stream, body.metadata.hlc).filter(|_| has_order);
+            if before.max(cause.map(|cause| cause.body.metadata.hlc)) >= Some(body.metadata.hlc) {
+                return Err(self.violation(entry, "the logical clock went back"));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
+    world: &World,
+    owners: &Owners,
+    simulation: &Simulation<B>,
+    bus: &Bus<B>,
+) -> Result<(), Violation> {
+    // All is read from the system at rest, before a later deadline can move it on.
+    let (store, answers, now) = (world.disk.synced().freeze().await?, world.answers.so_far(), world.time_on(None));
+    let log = Log::read(&*store, owners).await?;
+    log.check_order()?;
+    commands::check_stored_once(&log, &answers)?;
+    commands::check_intents(&log, &answers, &*store).await?;
+    deadlines::check(&log, now)?;
+    if let Some(letter) = bus.dead_letters().list(None, 1).await?.pop().filter(|_| !simulation.allows_dead_letters) {
+        let subject = Some(format!("{} {}", letter.record.owner, letter.record.id.escape_debug()));
+        return Err(Violation { what: format!("a dead letter is left: {letter}"), subject });
+    }
+    replay::check(&log, &*store, bus.station(), &*simulation.open).await
+}

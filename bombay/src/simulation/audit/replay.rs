@@ -1,0 +1,108 @@
+//! Sagas and projections are folded again, on a sound store and with no snapshot, and must come out the same.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Entry, Log};
+use crate::bus::stream::Kind;
+use crate::domain::codec;
+use crate::domain::digest::{Digest, Lists};
+use crate::engine::station::Station;
+use crate::simulation::Open;
+use crate::simulation::world::Violation;
+use crate::store::memory::Memory;
+use crate::store::port::{Commit, Read, Span, Table};
+use crate::testing::TestClock;
+use crate::wiring::CommandBus;
+use crate::{Bus, Error, Options, Position, Store, Timestamp};
+
+const CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
+
+pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>>>(
+    log: &Log<'_>,
+    store: &dyn Read,
+    station: &Station,
+    open: &Open<B>,
+) -> Result<(), Violation> {
+    let fresh = Arc::new(Memory::new());
+    fresh.commit_now(inputs(log, store, station).await?).map_err(Error::from)?;
+    // So long ago that no deadline fires: those that did are in the log.
+    let clock = TestClock::at(Timestamp::UNIX_EPOCH - CENTURY);
+    open(Options::new(Store::simulated(fresh.clone())).clock(&clock)).await?.settle().await?;
+
+    let replayed = Log::read(&*fresh, log.owners).await?;
+    let (found, expected) = (reactions(log), reactions(&replayed));
+    let differs = first_difference(&found, &expected, |a, b| is_same_reaction(a, b));
+    if let Some(entry) = differs.and_then(|key| found.get(key).or(expected.get(key))) {
+        return Err(log.violation(entry, "a saga did not react as it does in a fresh fold"));
+    }
+    let (found, expected) = (table(store, Table::Rows).await?, table(&*fresh, Table::Rows).await?);
+    match first_difference(&found, &expected, |a, b| is_same_value(a, b)) {
+        None => Ok(()),
+        Some(key) => {
+            let name = key.split(|byte| *byte == 0).next().unwrap_or_default().escape_ascii();
+            let show = |row: Option<&Vec<u8>>| {
+                let json = row.and_then(|row| serde_json::to_string(&codec::tree(row).ok()?).ok());
+                json.unwrap_or_else(|| "absent".into())
+            };
+            let (found, expected) = (show(found.get(key)), show(expected.get(key)));
+            Err(Violation::new(format!("a row of `{name}` is {found:.200}, and a fresh fold gives {expected:.200}")))
+        }
+    }
+}
+
+/// All that sagas and projections take in. What acts on the outside starts beyond the end, and does nothing.
+async fn inputs(log: &Log<'_>, store: &dyn Read, station: &Station) -> Result<Commit, Error> {
+    let inputs = log.entries.values().filter(|entry| !matches!(entry.kind, Kind::Saga | Kind::Reactor));
+    let mut commit = Commit { restored: inputs.map(|entry| entry.record.clone()).collect(), ..Commit::default() };
+    for name in station.consumer_names() {
+        let is_pure = name.starts_with("saga:") || name.starts_with("projection:");
+        let start = Position::new(if is_pure { 0 } else { u64::MAX / 2 });
+        commit.put(Table::Checkpoints, name.into(), codec::encode(&start)?);
+    }
+    // The application may send commands as it opens.
+    table(store, Table::Claims).await?.into_iter().for_each(|(key, value)| commit.put(Table::Claims, key, value));
+    Ok(commit)
+}
+
+async fn table(store: &dyn Read, table: Table) -> Result<BTreeMap<Vec<u8>, Vec<u8>>, Error> {
+    let (mut all, mut span, mut more) = (BTreeMap::new(), Span::default(), true);
+    while more {
+        let page = store.scan(table, &span, usize::MAX).await?;
+        more = page.more;
+        all.extend(page.items);
+        span.from = all.keys().next_back().map(|last| Span::after(last)).unwrap_or_default();
+    }
+    Ok(all)
+}
+
+/// What sagas and pure reactors recorded, by stream and number.
+fn reactions<'a>(log: &'a Log<'_>) -> BTreeMap<(&'a [u8], usize), &'a Entry> {
+    let mut counts = BTreeMap::<&[u8], usize>::new();
+    let numbered = log.of_kind(Kind::Saga).chain(log.of_kind(Kind::Reactor)).map(|entry| {
+        let count = counts.entry(&entry.record.stream).or_default();
+        *count += 1;
+        ((&*entry.record.stream, *count), entry)
+    });
+    numbered.collect()
+}
+
+fn first_difference<'a, K: Ord, V>(
+    found: &'a BTreeMap<K, V>,
+    expected: &'a BTreeMap<K, V>,
+    is_same: impl Fn(&V, &V) -> bool,
+) -> Option<&'a K> {
+    found.keys().chain(expected.keys()).find(|key| !found.get(key).zip(expected.get(key)).is_some_and(|(a, b)| is_same(a, b)))
+}
+
+fn is_same_reaction(Entry { body: a, .. }: &Entry, Entry { body: b, .. }: &Entry) -> bool {
+    (&a.name, a.metadata.cause(), a.steps.len()) == (&b.name, b.metadata.cause(), b.steps.len())
+        && is_same_value(&a.payload, &b.payload)
+}
+
+/// A hash map or set encodes in any order.
+fn is_same_value(a: &[u8], b: &[u8]) -> bool {
+    a == b || Digest::of(a, Lists::Unordered).is_ok_and(|a| Digest::of(b, Lists::Unordered) == Ok(a))
+}

@@ -1,0 +1,92 @@
+//! Sees every answer that any node gives, to a caller or to a saga, as the outermost interceptor.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bombay_runtime::platform::Mutex;
+
+use crate::bus::stream::StreamId;
+use crate::engine::record::Body;
+use crate::intercept::{Call, Failure, Interceptor, Next, Origin, Outcome};
+use crate::simulation::process::Process;
+use crate::simulation::trace::Happening;
+use crate::simulation::world::Violation;
+use crate::{Position, Reason, Receipt, Version};
+
+/// A command's target and id.
+pub(super) type Key = (StreamId, String);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Verdict {
+    Accepted { version: Version, events: u32 },
+    Refused,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Answer {
+    pub(super) verdict: Verdict,
+    /// The record whose command it is.
+    pub(super) cause: Option<Position>,
+}
+
+#[derive(Default)]
+pub(in crate::simulation) struct Answers(Mutex<BTreeMap<Key, Answer>>);
+
+impl Answers {
+    pub(super) fn so_far(&self) -> BTreeMap<Key, Answer> {
+        self.0.lock().clone()
+    }
+}
+
+pub(in crate::simulation) struct Witness(pub(in crate::simulation) Arc<Process>);
+
+impl Interceptor for Witness {
+    async fn intercept(&self, call: &Call, next: Next<'_>) -> Outcome {
+        let outcome = next.run().await;
+        self.see(call, &outcome);
+        outcome
+    }
+}
+
+impl Witness {
+    fn see(&self, call: &Call, outcome: &Outcome) {
+        let world = &self.0.world;
+        let subject = format!("{} {}", call.target(), call.target_id().escape_debug());
+        let sender = match (call.origin(), call.0.lineage.cause) {
+            (Origin::Caller, _) | (_, None) => call.id().as_str().escape_debug().to_string(),
+            (_, Some(cause)) => format!("of #{cause}"),
+        };
+        let command = format!("{} to {subject} ({sender})", call.name());
+        let fail = |what: &str| {
+            world.fail(Violation { what: format!("{what}: {command}"), subject: Some(subject.clone()) });
+        };
+        let (text, verdict) = match outcome {
+            Ok(Receipt { version, events, repeat, .. }) => (
+                format!("accepts {command}{}", if *repeat { " as a repeat" } else { "" }),
+                Some(Verdict::Accepted { version: *version, events: *events }),
+            ),
+            // A caller may try again under the same id, once the aggregate exists.
+            Err(Failure::Refused(reason)) => (
+                format!("refuses {command}: {reason}"),
+                (*reason != Reason::NotFound || call.origin() != Origin::Caller).then_some(Verdict::Refused),
+            ),
+            Err(failure) => (format!("fails {command}: {failure}"), None),
+        };
+        world.note(self.0.node, Happening::Step(text));
+        if outcome.as_ref().is_ok_and(|receipt| receipt.events > 0 && !self.is_stored(call, receipt)) {
+            fail("a command was acknowledged and is not stored");
+        }
+        let Some(verdict) = verdict else { return };
+        let (key, answer) = ((call.0.stream.clone(), call.id().to_string()), Answer { verdict, cause: call.0.lineage.cause });
+        if world.answers.0.lock().insert(key, answer).is_some_and(|first| first.verdict != verdict) {
+            fail("a command that was sent again got another answer");
+        }
+    }
+
+    fn is_stored(&self, call: &Call, receipt: &Receipt) -> bool {
+        self.0.world.disk.record_at(receipt.position).is_some_and(|record| {
+            let is_its_own = Body::of(&record).is_ok_and(|body| body.metadata.command_id() == Some(call.id()));
+            is_its_own && *record.stream == *call.0.stream && record.version == receipt.version
+        })
+    }
+}

@@ -1,0 +1,118 @@
+//! Runs a real bus on a seeded scheduler, a virtual clock, and a store and network that fail.
+//!
+//! Only [`store`] and [`network`] are stand-ins. All chance comes from one generator, and all
+//! tasks run on the calling thread, so a seed always does the same.
+
+mod audit;
+mod faults;
+mod network;
+mod nodes;
+mod process;
+mod run;
+mod scheduler;
+mod store;
+mod trace;
+pub(crate) mod workload;
+mod world;
+
+use std::ops::{Deref, Range};
+
+use futures_util::future::LocalBoxFuture;
+
+use self::workload::Simulated;
+use crate::wiring::CommandBus;
+use crate::{BoxError, Bus, Error, Options};
+
+const MAX_NODES: usize = 9;
+
+type Open<B> = dyn Fn(Options) -> LocalBoxFuture<'static, Result<B, Error>>;
+
+/// A crash test of the bus `B`: the same workload under the faults of one seed after another.
+///
+/// Beside the workload's own assertions, each run checks that what was acknowledged is stored once, that no stream
+/// forks, that sagas' commands and deadlines take effect once, that sagas and projections equal a fresh fold, and that
+/// the system comes to rest when the faults end.
+///
+/// | variable | effect |
+/// |---|---|
+/// | `BOMBAY_SEED=17` | runs that seed alone, and shows its whole trace |
+/// | `BOMBAY_SEEDS=5000` | runs that many seeds |
+#[must_use = "nothing happens until it is run"]
+pub struct Simulation<B> {
+    open: std::rc::Rc<Open<B>>,
+    nodes: usize,
+    seeds: Range<u64>,
+    allows_dead_letters: bool,
+}
+
+impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
+    /// `open` starts a node, as your bus's own `open` does. It is called again after each crash.
+    ///
+    /// It may add to the options that it is given, but must leave their store, clock and cluster alone.
+    pub fn new<F: Future<Output = Result<B, Error>> + 'static>(open: impl Fn(Options) -> F + 'static) -> Self {
+        let open = std::rc::Rc::new(move |options| Box::pin(open(options)) as LocalBoxFuture<'static, _>);
+        Self { open, nodes: 1, seeds: 0..100, allows_dead_letters: false }
+    }
+
+    /// From 1, which is the default, to 9. More than one are a cluster.
+    pub fn nodes(self, nodes: usize) -> Self {
+        Self { nodes: nodes.clamp(1, MAX_NODES), ..self }
+    }
+
+    /// The seeds to run; `0..100` by default.
+    pub fn seeds(self, seeds: Range<u64>) -> Self {
+        Self { seeds, ..self }
+    }
+
+    /// By default, a run that ends with a dead letter fails.
+    pub fn allow_dead_letters(self) -> Self {
+        Self { allows_dead_letters: true, ..self }
+    }
+
+    /// Runs `workload` once for each seed. Call it from a plain `#[test]`: it has a runtime of its own.
+    ///
+    /// # Panics
+    ///
+    /// At the first seed that fails, with the cause, a short trace and the command that replays it.
+    #[track_caller]
+    pub fn run(&self, workload: impl AsyncFn(&Simulated<B>) -> Result<(), BoxError>) {
+        let replayed = variable("BOMBAY_SEED");
+        let count = variable("BOMBAY_SEEDS").map(|count| self.seeds.start..self.seeds.start.saturating_add(count));
+        let seeds = count.unwrap_or(self.seeds.clone()).take_while(|_| replayed.is_none());
+        for seed in replayed.into_iter().chain(seeds) {
+            let ended = run::run(self, seed, &workload);
+            match &ended.violation {
+                Some(violation) => {
+                    let trace = if replayed.is_some() { ended.whole_trace() } else { ended.short_trace() };
+                    panic!("seed {seed} failed: {}\n\n{trace}\nreplay it with: {}\n", violation.what, replay_command(seed))
+                }
+                None if replayed.is_some() => println!("{}", ended.whole_trace()),
+                None => {}
+            }
+        }
+    }
+
+    /// All that happens under one seed, a line each. The last line is `passed`, or starts with `failed`.
+    #[must_use]
+    pub fn trace(&self, seed: u64, workload: impl AsyncFn(&Simulated<B>) -> Result<(), BoxError>) -> String {
+        let ended = run::run(self, seed, &workload);
+        let verdict = ended.violation.as_ref().map(|violation| format!("failed: {}", violation.what.replace('\n', " ")));
+        ended.whole_trace() + verdict.as_deref().unwrap_or("passed")
+    }
+}
+
+#[track_caller]
+fn variable(name: &str) -> Option<u64> {
+    let text = std::env::var_os(name).filter(|text| !text.is_empty())?;
+    let number = text.to_str().and_then(|text| text.trim().parse().ok());
+    assert!(number.is_some(), "{name} must be a whole number, and is {text:?}");
+    number
+}
+
+fn replay_command(seed: u64) -> String {
+    let package = std::env::var("CARGO_PKG_NAME").map(|name| format!(" -p {name}")).unwrap_or_default();
+    // The test harness names each thread after its test.
+    let thread = std::thread::current();
+    let test = thread.name().filter(|name| *name != "main").map(|name| format!(" -- --exact {name}"));
+    format!("BOMBAY_SEED={seed} cargo test{package}{}", test.unwrap_or_default())
+}

@@ -1,0 +1,168 @@
+//! The links between nodes, on which messages are delayed, repeated and lost.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use bombay_runtime::platform::{self, BoxFuture, Mutex};
+use tokio::sync::mpsc;
+
+use super::faults::{End, Glitch};
+use super::process::{Phase, Process};
+use super::trace::Happening;
+use super::world::World;
+use crate::Error;
+use crate::bus::answer::Failure;
+use crate::cluster::Settings;
+use crate::cluster::member::Member;
+use crate::cluster::serve::{Door, turn_away};
+use crate::cluster::transport::{Hint, Transport};
+use crate::engine::peers::{Join, Peers};
+use crate::engine::station::Station;
+use crate::store::leases::NodeId;
+use crate::store::port::Pending;
+
+/// Everyone who listens.
+#[derive(Default)]
+pub(super) struct Network(Mutex<BTreeMap<NodeId, Listener>>);
+
+#[derive(Clone)]
+struct Listener {
+    node: usize,
+    process: Arc<Process>,
+    member: Weak<Member>,
+}
+
+/// One process's place on the network.
+#[derive(Clone)]
+pub(super) struct Socket {
+    pub(super) network: Arc<Network>,
+    pub(super) node: usize,
+    pub(super) process: Arc<Process>,
+    /// Whom it takes to be there, which lags behind the truth.
+    pub(super) seen: Arc<Mutex<BTreeSet<NodeId>>>,
+}
+
+impl Join for Socket {
+    fn lease(&self) -> Duration {
+        Settings::default().lease
+    }
+
+    fn join(&self, station: Arc<Station>) -> Pending<'_, Arc<dyn Peers>> {
+        Box::pin(async { Member::open(Settings::default(), station, Box::new(self.clone())) })
+    }
+}
+
+/// Says whether the message arrives. Hints are too many to trace, and have no name.
+async fn travel(world: &World, from: usize, to: usize, name: Option<&str>) -> bool {
+    let note = |fate: &str| {
+        name.into_iter()
+            .for_each(|name| world.note(Some(from), Happening::Fault(format!("has {name} to node {} {fate}", to + 1))))
+    };
+    if world.suffers(Glitch::DelayedMessage) {
+        note("delayed");
+        world.pause(10..6_000).await;
+    }
+    world.pause(0..6).await;
+    if world.suffers(Glitch::DroppedMessage) {
+        note("dropped");
+        return false;
+    }
+    !world.weather.is_cut(from, End::Node(to))
+}
+
+impl Socket {
+    async fn watch_presence(self, member: Weak<Member>) {
+        let world = &self.process.world;
+        loop {
+            let changed = world.changed.notified();
+            world.pause(1..2_000).await;
+            let Some(member) = member.upgrade() else { return };
+            self.look(&member);
+            drop(member);
+            changed.await;
+        }
+    }
+
+    fn look(&self, member: &Member) {
+        let mut listeners = self.network.0.lock();
+        listeners.retain(|_, listener| listener.process.phase() != Phase::Dead);
+        let is_cut = |node| self.process.world.weather.is_cut(self.node, End::Node(node));
+        let there: BTreeSet<NodeId> = listeners.iter().filter(|(_, it)| !is_cut(it.node)).map(|(id, _)| *id).collect();
+        let before = std::mem::replace(&mut *self.seen.lock(), there.clone());
+        before.symmetric_difference(&there).for_each(|id| member.see(*id, there.contains(id)));
+    }
+
+    fn send(&self, to: Listener, frame: Vec<u8>, replies: mpsc::Sender<Vec<u8>>) {
+        let (from, outside) = (self.node, Process::outside(&self.process.world));
+        outside.clone().launch(async move {
+            let world = &outside.world;
+            if !travel(world, from, to.node, Some("a call")).await {
+                return;
+            }
+            let serving = to.process.host(async {
+                let member = to.member.upgrade()?;
+                Some(match member.admit() {
+                    Ok(_permit) => member.reply_to(Door::Nodes, &frame).await,
+                    Err(error) => turn_away(error),
+                })
+            });
+            if let Some(reply) = serving.await.flatten()
+                && travel(world, to.node, from, Some("an answer")).await
+            {
+                let _ = replies.try_send(reply);
+            }
+        });
+    }
+}
+
+impl Transport for Socket {
+    fn listen(&self, member: &Arc<Member>) -> Result<(), Error> {
+        let listener = Listener { node: self.node, process: self.process.clone(), member: Arc::downgrade(member) };
+        self.network.0.lock().insert(member.id(), listener);
+        self.process.world.changed.notify_waiters();
+        self.process.launch(self.clone().watch_presence(Arc::downgrade(member)));
+        Ok(())
+    }
+
+    fn call(&self, node: NodeId, frame: Vec<u8>, limit: Duration) -> BoxFuture<'_, Result<Vec<u8>, Failure>> {
+        Box::pin(async move {
+            if !self.seen.lock().contains(&node) {
+                return Err(Error::Unavailable("the node is out of reach".into()).into());
+            }
+            let (world, (replies, mut replied)) = (&self.process.world, mpsc::channel(1));
+            let listener = self.network.0.lock().get(&node).cloned();
+            if let Some(to) = listener {
+                if world.suffers(Glitch::RepeatedMessage) {
+                    world.note(Some(self.node), Happening::Fault(format!("has a call to node {} repeated", to.node + 1)));
+                    self.send(to.clone(), frame.clone(), replies.clone());
+                }
+                self.send(to, frame, replies.clone());
+            }
+            // Most losses break the link at once. Of the others the caller hears nothing.
+            let _silence = world.one_in(4).then_some(replies);
+            let reply = platform::timeout(limit, replied.recv()).await.flatten();
+            reply.ok_or_else(|| Failure::Unknown(Error::Unavailable("no reply came".into())))
+        })
+    }
+
+    fn hint(&self, hint: Hint) {
+        let (from, outside) = (self.node, Process::outside(&self.process.world));
+        for to in self.network.0.lock().values().filter(|to| to.node != from).cloned() {
+            let world = outside.world.clone();
+            outside.launch(async move {
+                if travel(&world, from, to.node, None).await {
+                    to.member.upgrade().into_iter().for_each(|member| member.hear(hint));
+                }
+            });
+        }
+    }
+
+    fn retire(&self) {}
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        self.network.0.lock().retain(|_, listener| !Arc::ptr_eq(&listener.process, &self.process));
+        self.process.world.changed.notify_waiters();
+        Box::pin(async {})
+    }
+}

@@ -1,0 +1,93 @@
+//! Starts each node, and starts it again whenever it has gone.
+
+use std::cell::RefCell;
+use std::ops::Deref;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::audit::Witness;
+use super::network::{Network, Socket};
+use super::process::{Phase, Process};
+use super::store::Connection;
+use super::trace::Happening;
+use super::world::{Violation, World};
+use super::{Open, Simulation};
+use crate::wiring::CommandBus;
+use crate::{Bus, ConsumerOptions, EntityOptions, Error, Options, Store};
+
+pub(super) struct Nodes<B> {
+    pub(super) world: Arc<World>,
+    open: Rc<Open<B>>,
+    network: Arc<Network>,
+    running: RefCell<Vec<Option<(Arc<Process>, B)>>>,
+}
+
+/// Whether the faults can explain `error`, so that trying again may help.
+pub(super) fn is_passing(error: &Error) -> bool {
+    use Error::*;
+    matches!(error, Store(_) | ShutDown | Busy | Moved | Unavailable(_) | Conflict | TimedOut | Locked(_))
+}
+
+impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Nodes<B> {
+    pub(super) fn new(world: &Arc<World>, simulation: &Simulation<B>) -> Self {
+        let running = RefCell::new(vec![None; simulation.nodes]);
+        Self { world: world.clone(), open: simulation.open.clone(), network: Arc::default(), running }
+    }
+
+    /// Those that take commands, frozen ones included.
+    pub(super) fn up(&self) -> Vec<(Arc<Process>, B)> {
+        self.running.borrow().iter().flatten().filter(|(process, _)| process.phase() != Phase::Dead).cloned().collect()
+    }
+
+    pub(super) fn forget_all(&self) {
+        self.running.take();
+    }
+
+    pub(super) async fn keep_up(&self, node: usize) {
+        loop {
+            let process = Process::start(&self.world, Some(node));
+            process.host(self.serve(node, &process)).await;
+            process.enter(Phase::Dead);
+            self.running.borrow_mut()[node] = None;
+            self.world.pause(1..5_000).await;
+        }
+    }
+
+    async fn serve(&self, node: usize, process: &Arc<Process>) {
+        let world = &self.world;
+        let bus = match (self.open)(self.options(node, process)).await {
+            Ok(bus) => bus,
+            Err(error) if is_passing(&error) => {
+                return world.note(Some(node), Happening::Step(format!("does not start: {error}")));
+            }
+            Err(error) => return world.fail(Violation::new(format!("the bus does not open: {error}"))),
+        };
+        world.note(Some(node), Happening::Step(format!("starts on {}", world.disk.name())));
+        self.running.borrow_mut()[node] = Some((process.clone(), bus.clone()));
+        process.dismissed.notified().await;
+        world.note(Some(node), Happening::Fault("is shut down".into()));
+        self.running.borrow_mut()[node] = None;
+        if let Err(error) = bus.shutdown().await {
+            world.fail(Violation::new(format!("the bus does not shut down: {error}")));
+        }
+    }
+
+    /// Small bounds, so that a short workload also meets snapshots, passivation and many batches.
+    fn options(&self, node: usize, process: &Arc<Process>) -> Options {
+        let world = &self.world;
+        let bound = || world.draw(|chance| [1, 2, 5, 1_000][chance.usize(..4)]);
+        let mut options = Options::new(Store::simulated(Connection::open(node, process)))
+            .intercept(Witness(process.clone()))
+            // A jump of the clock must not make a command that is on its way a new one.
+            .remember_commands_for(Duration::MAX)
+            .snapshot_every(bound() as u64)
+            .entities(EntityOptions::default().max_live(bound()))
+            .consumers(ConsumerOptions::default().commit_every(bound()));
+        if world.nodes > 1 {
+            let socket = Socket { network: self.network.clone(), node, process: process.clone(), seen: Arc::default() };
+            options.cluster = Some(Box::new(socket));
+        }
+        options
+    }
+}

@@ -1,0 +1,74 @@
+//! One seed, from an empty store to its verdict.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bombay_runtime::platform::{self, catch_panic, on_machine};
+use futures_util::FutureExt;
+
+use super::nodes::Nodes;
+use super::process::Process;
+use super::workload::Simulated;
+use super::world::{Violation, World};
+use super::{Simulation, audit};
+use crate::engine::causes::Owners;
+use crate::engine::inspect;
+use crate::wiring::CommandBus;
+use crate::{BoxError, Bus};
+
+/// By the steady clock, which [`Simulated::wait`] hardly moves.
+const LONGEST_RUN: Duration = Duration::from_hours(2);
+
+pub(super) struct Ended {
+    pub(super) violation: Option<Violation>,
+    world: Arc<World>,
+    owners: Owners,
+}
+
+impl Ended {
+    pub(super) fn whole_trace(&self) -> String {
+        self.world.trace.whole(&self.world.disk, &self.owners)
+    }
+
+    pub(super) fn short_trace(&self) -> String {
+        let subject = self.violation.as_ref().and_then(|violation| violation.subject.as_deref());
+        self.world.trace.short(&self.world.disk, &self.owners, subject)
+    }
+}
+
+pub(super) fn run<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
+    simulation: &Simulation<B>,
+    seed: u64,
+    workload: &impl AsyncFn(&Simulated<B>) -> Result<(), BoxError>,
+) -> Ended {
+    assert!(
+        tokio::runtime::Handle::try_current().is_err(),
+        "a simulation has a runtime of its own; run it from a plain `#[test]`"
+    );
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    let runtime = runtime.expect("a runtime without I/O needs nothing from the system");
+    let _entered = runtime.enter();
+    let (world, owners) = (World::new(seed, simulation.nodes), inspect::owners::<B>());
+    let (outside, sim) = (Process::outside(&world), Simulated::new(Nodes::new(&world, simulation)));
+
+    let test = async {
+        let worked = platform::timeout(LONGEST_RUN, workload(&sim)).await;
+        let worked = worked.ok_or_else(|| Violation::new("the workload is stuck: it has not ended after two hours"))?;
+        worked.map_err(|error| Violation::new(format!("the workload returned an error: {error}")))?;
+        let bus = sim.settle().await;
+        audit::check(&world, &owners, simulation, &bus).await
+    };
+    let test = test.map(|verdict| verdict.unwrap_or_else(|violation| world.fail(violation))).boxed_local();
+    let nodes = (0..simulation.nodes).map(|node| sim.nodes.keep_up(node).boxed_local());
+    let running = world.scheduler.run(&world, std::iter::once(test).chain(nodes).collect());
+
+    on_machine(outside, || {
+        if let Err(panic) = catch_panic(|| runtime.block_on(tokio::task::coop::unconstrained(running))) {
+            world.fail(Violation::new(panic.to_string()));
+        }
+        sim.nodes.forget_all();
+        world.scheduler.clear();
+    });
+    Ended { violation: world.violation(), world, owners }
+}

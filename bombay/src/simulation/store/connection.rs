@@ -1,0 +1,171 @@
+//! One process's way to the simulated store.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bombay_runtime::Reply;
+use bombay_runtime::platform::{self, BoxFuture};
+use tokio::sync::{mpsc, watch};
+
+use super::leases::LeaseTable;
+use super::writer::{self, Job};
+use super::Sender;
+use crate::domain::codec;
+use crate::simulation::faults::{End, Glitch};
+use crate::simulation::process::Process;
+use crate::simulation::trace::Happening;
+use crate::simulation::world::World;
+use crate::store::leases::{Heartbeat, Leases, Move, NodeId, Roster};
+use crate::store::port::{CLOCK, Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Span, Table};
+use crate::{Error, Position, Version};
+
+const QUEUE: usize = 4_096;
+/// How long a node that is cut off waits for the store.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+pub(in crate::simulation) struct Connection {
+    pub(super) node: usize,
+    pub(super) process: Arc<Process>,
+    /// Learned from its first heartbeat.
+    id: OnceLock<NodeId>,
+    head: watch::Sender<Position>,
+    jobs: mpsc::Sender<Job>,
+}
+
+impl Connection {
+    pub(in crate::simulation) fn open(node: usize, process: &Arc<Process>) -> Arc<Self> {
+        let world = &process.world;
+        for commit in std::mem::take(&mut *world.disk.unconfirmed.lock()) {
+            let _ = world.store(Sender { node, id: None }, commit);
+        }
+        let ((jobs, queue), head) = (mpsc::channel(QUEUE), watch::Sender::new(world.disk.head()));
+        let connection = Arc::new(Self { node, process: process.clone(), id: OnceLock::new(), head, jobs });
+        process.launch(writer::write(connection.clone(), queue));
+        connection
+    }
+
+    pub(super) fn world(&self) -> &World {
+        &self.process.world
+    }
+
+    pub(super) fn sender(&self) -> Sender {
+        Sender { node: self.node, id: self.id.get().copied() }
+    }
+
+    pub(super) fn raise(&self, position: Position) {
+        self.head.send_if_modified(|known| std::mem::replace(known, position.max(*known)) < position);
+    }
+
+    /// The way to PostgreSQL, or back.
+    pub(super) async fn travel(&self) -> Result<(), Error> {
+        let world = self.world();
+        if !world.disk.is_shared() {
+            world.pause(0..1).await;
+            return Ok(());
+        }
+        world.pause(if world.one_in(4) && world.suffers(Glitch::SlowStore) { 5..2_000 } else { 0..5 }).await;
+        let reconnected = async {
+            while world.weather.is_cut(self.node, End::Store) {
+                world.changed.notified().await;
+            }
+        };
+        platform::timeout(PATIENCE, reconnected).await.ok_or_else(|| Error::Store("it cannot be reached".into()))
+    }
+
+    async fn query<'a, T>(&'a self, query: impl FnOnce(&'a dyn Port) -> Pending<'a, T>) -> Result<T, Error> {
+        let world = self.world();
+        self.travel().await?;
+        let answer = query(world.disk.synced()).await;
+        self.travel().await?;
+        if world.one_in(8) && world.suffers(Glitch::FailedRead) {
+            world.note(Some(self.node), Happening::Fault("has a query to the store fail".into()));
+            return Err(Error::Store("a simulated fault".into()));
+        }
+        answer
+    }
+
+    fn with_leases<'a, T: Send + 'a>(
+        &'a self,
+        change: impl FnOnce(&mut LeaseTable, Duration, u64) -> T + Send + 'a,
+    ) -> Pending<'a, T> {
+        let world = self.world();
+        Box::pin(self.query(move |store| {
+            Box::pin(async move {
+                let clock = store.get(Table::Marks, CLOCK).await?.map_or(Ok(0), |bytes| codec::decode(&bytes))?;
+                let table = world.disk.leases.as_ref().ok_or(Error::NotFound)?;
+                Ok(change(&mut table.lock(), world.uptime(), clock))
+            })
+        }))
+    }
+}
+
+impl Read for Connection {
+    fn stream<'a>(&'a self, stream: &'a [u8], after: Version, limit: usize) -> Pending<'a, Page<Record>> {
+        Box::pin(self.query(move |store| store.stream(stream, after, limit)))
+    }
+
+    fn log(&self, after: Position, limit: usize) -> Pending<'_, Page<Record>> {
+        Box::pin(self.query(move |store| store.log(after, limit)))
+    }
+
+    fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>> {
+        Box::pin(self.query(move |store| store.get(table, key)))
+    }
+
+    fn scan<'a>(&'a self, table: Table, span: &'a Span, limit: usize) -> Pending<'a, Page<Entry>> {
+        Box::pin(self.query(move |store| store.scan(table, span, limit)))
+    }
+}
+
+impl Port for Connection {
+    fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Position, CommitError>> {
+        Box::pin(async move {
+            let (reply, answer) = Reply::channel();
+            self.jobs.send(Job::Commit(commit, reply)).await.map_err(|_| CommitError::Refused(Error::ShutDown))?;
+            answer.await.unwrap_or(Err(CommitError::Unknown(Error::ShutDown)))
+        })
+    }
+
+    fn head(&self) -> watch::Receiver<Position> {
+        self.head.subscribe()
+    }
+
+    fn refresh(&self) -> Pending<'_, Position> {
+        Box::pin(async {
+            if self.world().disk.is_shared() {
+                self.raise(self.query(Port::refresh).await?);
+            }
+            Ok(*self.head.borrow())
+        })
+    }
+
+    fn leases(&self) -> Option<&dyn Leases> {
+        self.world().disk.is_shared().then_some(self)
+    }
+
+    fn freeze(&self) -> Pending<'_, Arc<dyn Read>> {
+        Box::pin(self.query(Port::freeze))
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            let _ = self.jobs.send(Job::Close).await;
+            self.jobs.closed().await;
+        })
+    }
+}
+
+impl Leases for Connection {
+    fn renew<'a>(&'a self, heartbeat: &'a Heartbeat) -> Pending<'a, Roster> {
+        self.id.get_or_init(|| heartbeat.node);
+        self.with_leases(|table, now, clock| table.renew(heartbeat, now, clock))
+    }
+
+    fn rearrange<'a>(&'a self, heartbeat: &'a Heartbeat, moves: &'a [Move]) -> Pending<'a, ()> {
+        self.with_leases(|table, now, _| table.rearrange(heartbeat, moves, now))
+    }
+
+    fn leave(&self, node: NodeId) -> Pending<'_, ()> {
+        self.with_leases(move |table, _, _| table.leave(node))
+    }
+}

@@ -1,0 +1,84 @@
+//! The table of leases, by the rules of `renew`, `rearrange` and `leave` in the PostgreSQL store's first migration.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::store::leases::{Epoch, Heartbeat, Lease, Move, NodeId, Roster, Standing};
+use crate::store::partition::Partition;
+
+pub(super) struct LeaseTable {
+    nodes: BTreeMap<NodeId, Entry>,
+    leases: [Lease; Partition::COUNT],
+}
+
+struct Entry {
+    standing: Standing,
+    lease: Duration,
+    seen: Duration,
+}
+
+impl Default for LeaseTable {
+    fn default() -> Self {
+        Self { nodes: BTreeMap::new(), leases: [Lease::default(); Partition::COUNT] }
+    }
+}
+
+impl Entry {
+    fn has_lapsed(&self, is_suspect: bool, now: Duration) -> bool {
+        self.seen + self.lease / if is_suspect { 3 } else { 1 } < now
+    }
+}
+
+fn pass(lease: &mut Lease, holder: Option<NodeId>) {
+    *lease = Lease { holder, epoch: Epoch(lease.epoch.0 + 1) };
+}
+
+impl LeaseTable {
+    pub(super) fn lease(&self, partition: Partition) -> Lease {
+        self.leases[partition.index()]
+    }
+
+    pub(super) fn is_in_order(&self, nodes: usize) -> bool {
+        self.nodes.len() == nodes && self.leases.iter().all(|lease| lease.holder.is_some())
+    }
+
+    pub(super) fn renew(&mut self, beat: &Heartbeat, now: Duration, clock: u64) -> Roster {
+        let entry = self.nodes.get_mut(&beat.node);
+        let is_admitted = entry.map(|entry| (entry.standing, entry.seen) = (beat.standing, now)).is_some();
+        Roster {
+            is_admitted,
+            has_lapsed: self.nodes.iter().any(|(id, entry)| entry.has_lapsed(beat.suspects.contains(id), now)),
+            members: self.nodes.keys().copied().filter(|id| self.is_member(*id)).collect(),
+            leases: self.leases.into(),
+            clock,
+        }
+    }
+
+    pub(super) fn rearrange(&mut self, beat: &Heartbeat, moves: &[Move], now: Duration) {
+        self.nodes.retain(|id, entry| *id == beat.node || !entry.has_lapsed(beat.suspects.contains(id), now));
+        self.free_orphans();
+        if !self.nodes.values().any(|entry| [entry.standing, beat.standing].contains(&Standing::Alone)) {
+            self.nodes.entry(beat.node).or_insert(Entry { standing: beat.standing, lease: beat.lease, seen: now });
+        }
+        for Move { from, to } in moves {
+            let Lease { holder, epoch } = self.lease(from.partition);
+            if epoch == from.epoch && holder.is_none_or(|holder| holder == beat.node) && self.is_member(*to) {
+                pass(&mut self.leases[from.partition.index()], Some(*to));
+            }
+        }
+    }
+
+    pub(super) fn leave(&mut self, node: NodeId) {
+        self.nodes.remove(&node);
+        self.free_orphans();
+    }
+
+    fn is_member(&self, node: NodeId) -> bool {
+        self.nodes.get(&node).is_some_and(|entry| entry.standing != Standing::Leaving)
+    }
+
+    fn free_orphans(&mut self) {
+        let orphans = self.leases.iter_mut().filter(|lease| lease.holder.is_some_and(|id| !self.nodes.contains_key(&id)));
+        orphans.for_each(|lease| pass(lease, None));
+    }
+}

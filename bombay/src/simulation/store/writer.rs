@@ -1,0 +1,137 @@
+//! A connection's one writer, and all that can befall a group of commits.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bombay_runtime::Reply;
+use tokio::sync::mpsc;
+
+use super::Connection;
+use crate::simulation::faults::Glitch;
+use crate::simulation::process::{Phase, Process};
+use crate::simulation::trace::Happening;
+use crate::store::port::{Commit, CommitError};
+use crate::{Error, Position};
+
+type Committed = Result<Position, CommitError>;
+
+pub(super) enum Job {
+    Commit(Commit, Reply<Committed>),
+    Close,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Confirmed,
+    Refused,
+    Lost,
+    Unconfirmed,
+    /// It is stored after its sender has given up, unless that has sent another by then.
+    Late,
+}
+
+struct Writer {
+    connection: Arc<Connection>,
+    /// The number of the last group that PostgreSQL has seen.
+    latest: Arc<AtomicU64>,
+    sent: u64,
+    is_poisoned: bool,
+}
+
+fn fault() -> Error {
+    Error::Store("a simulated fault".into())
+}
+
+pub(super) async fn write(connection: Arc<Connection>, mut queue: mpsc::Receiver<Job>) {
+    let mut writer = Writer { connection, latest: Arc::default(), sent: 0, is_poisoned: false };
+    let (mut jobs, mut is_open) = (Vec::new(), true);
+    while is_open && queue.recv_many(&mut jobs, usize::MAX).await > 0 {
+        is_open = !jobs.iter().any(|job| matches!(job, Job::Close));
+        let commits = jobs.drain(..).filter_map(|job| match job {
+            Job::Commit(commit, reply) => Some((commit, reply)),
+            Job::Close => None,
+        });
+        let (commits, replies): (Vec<_>, Vec<_>) = commits.unzip();
+        if !commits.is_empty() {
+            let answers = writer.commit(commits).await.unwrap_or_else(|error| vec![Err(error); replies.len()]);
+            writer.connection.raise(answers.iter().flatten().copied().max().unwrap_or_default());
+            replies.into_iter().zip(answers).for_each(|(reply, answer)| reply.send(answer));
+        }
+    }
+}
+
+impl Writer {
+    fn draw_fate(&self) -> Fate {
+        let world = self.connection.world();
+        if !world.suffers(Glitch::FailedCommit) {
+            return Fate::Confirmed;
+        }
+        let fates = [
+            (Fate::Lost, "has a commit fail"),
+            (Fate::Unconfirmed, "is told that a commit failed, though it went through"),
+            (Fate::Refused, "has a commit refused"),
+            (Fate::Late, "gives up on a commit that is still on its way"),
+        ];
+        let (fate, text) = fates[world.draw(|chance| chance.usize(..if world.disk.is_shared() { 4 } else { 2 }))];
+        world.note(Some(self.connection.node), Happening::Fault(text.into()));
+        fate
+    }
+
+    async fn commit(&mut self, commits: Vec<Commit>) -> Result<Vec<Committed>, CommitError> {
+        if self.is_poisoned {
+            return Err(CommitError::Refused(Error::Store("it takes no writes until it is opened again".into())));
+        }
+        match (self.draw_fate(), self.connection.world().disk.is_shared()) {
+            (Fate::Confirmed, _) => {
+                let answers = self.send(commits, 0..8).await.map_err(|_| CommitError::Unknown(fault()))?;
+                self.connection.travel().await.map(|()| answers).map_err(CommitError::Unknown)
+            }
+            (Fate::Refused, _) => Err(CommitError::Refused(fault())),
+            (fate, is_shared) => {
+                match fate {
+                    _ if !is_shared => self.poison(if fate == Fate::Lost { Vec::new() } else { commits }),
+                    Fate::Unconfirmed => drop(self.send(commits, 0..8).await),
+                    Fate::Late => drop(self.send(commits, 5..3_000)),
+                    _ => {}
+                }
+                Err(CommitError::Unknown(fault()))
+            }
+        }
+    }
+
+    /// Once it is sent to PostgreSQL, a group goes on without its process. A local one is lost with it until the sync.
+    fn send(&mut self, commits: Vec<Commit>, millis: std::ops::Range<u64>) -> bombay_runtime::Answer<Vec<Committed>> {
+        self.sent += 1;
+        let (connection, latest, number) = (self.connection.clone(), self.latest.clone(), self.sent);
+        let (reply, answer) = Reply::channel();
+        connection.world().disk.busy.fetch_add(1, Relaxed);
+        Process::outside(&connection.process.world).launch(async move {
+            let world = connection.world();
+            world.pause(millis).await;
+            let has_arrived = connection.travel().await.is_ok();
+            if !world.disk.is_shared() && connection.process.phase() == Phase::Dead {
+                world.note(Some(connection.node), Happening::Fault("has lost a write that was not synced".into()));
+            } else if has_arrived && latest.fetch_max(number, Relaxed) < number {
+                reply.send(commits.into_iter().map(|commit| world.store(connection.sender(), commit)).collect());
+            }
+            world.disk.busy.fetch_sub(1, Relaxed);
+        });
+        answer
+    }
+
+    /// After a failed sync the embedded store takes no writes, and an operator restarts its process.
+    fn poison(&mut self, written: Vec<Commit>) {
+        self.is_poisoned = true;
+        let (process, disk) = (self.connection.process.clone(), &self.connection.world().disk);
+        *disk.unconfirmed.lock() = written;
+        disk.busy.fetch_add(1, Relaxed);
+        Process::outside(&process.world).launch(async move {
+            process.world.pause(1..2_000).await;
+            if process.phase() != Phase::Dead {
+                process.world.note(process.node, Happening::Fault("is killed, as its store takes no writes".into()));
+                process.enter(Phase::Dead);
+            }
+            process.world.disk.busy.fetch_sub(1, Relaxed);
+        });
+    }
+}

@@ -1,0 +1,95 @@
+//! What happened in a run, for a person to read.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use bombay_runtime::platform::Mutex;
+
+use super::store::Disk;
+use crate::Position;
+use crate::domain::codec;
+use crate::engine::causes::Owners;
+use crate::engine::record::Body;
+use crate::CauseKind;
+
+/// Older lines are forgotten.
+const KEPT: usize = 100_000;
+const SHORT: usize = 40;
+const CONTENT_CHARS: usize = 100;
+
+pub(super) enum Happening {
+    Fault(String),
+    Step(String),
+    /// It is put into words only if the trace is read.
+    Stored(Position),
+}
+
+#[derive(Default)]
+pub(super) struct Trace(Mutex<VecDeque<Line>>);
+
+struct Line {
+    at: Duration,
+    node: Option<usize>,
+    happening: Happening,
+}
+
+impl Trace {
+    pub(super) fn add(&self, at: Duration, node: Option<usize>, happening: Happening) {
+        let mut lines = self.0.lock();
+        if lines.len() == KEPT {
+            lines.pop_front();
+        }
+        lines.push_back(Line { at, node, happening });
+    }
+
+    pub(super) fn whole(&self, disk: &Disk, owners: &Owners) -> String {
+        self.0.lock().iter().map(|line| line.text(disk, owners)).collect()
+    }
+
+    /// The last lines. With a `subject`, only those about it, and the faults up to the last of them.
+    pub(super) fn short(&self, disk: &Disk, owners: &Owners, subject: Option<&str>) -> String {
+        let all = self.0.lock();
+        let mention = format!("{} ", subject.unwrap_or_default());
+        let lines = all.iter().rev().map(|line| (matches!(line.happening, Happening::Fault(_)), line.text(disk, owners)));
+        let lines = lines.skip_while(|(_, text)| !text.contains(&mention));
+        let mut shown: Vec<String> =
+            lines.filter(|(is_fault, text)| *is_fault || text.contains(&mention)).map(|(_, text)| text).take(SHORT).collect();
+        if shown.len() < all.len() {
+            shown.push(format!("({} of {} lines; the replay shows all)\n", shown.len(), all.len()));
+        }
+        shown.into_iter().rev().collect()
+    }
+}
+
+impl Line {
+    fn text(&self, disk: &Disk, owners: &Owners) -> String {
+        let who = self.node.map_or("client".into(), |node| format!("node {}", node + 1));
+        let (mark, what) = match &self.happening {
+            Happening::Fault(text) => ('!', text.clone()),
+            Happening::Step(text) => (' ', text.clone()),
+            Happening::Stored(position) => {
+                (' ', format!("stores #{position}: {}", stored(disk, owners, *position).unwrap_or_default()))
+            }
+        };
+        format!("{:>8.3}s {mark} {who} {what}\n", self.at.as_secs_f64())
+    }
+}
+
+fn stored(disk: &Disk, owners: &Owners, position: Position) -> Option<String> {
+    let record = disk.record_at(position)?;
+    let cause = owners.describe(&record).ok()?;
+    let because = cause.metadata.cause().map(|cause| format!(", because of #{cause}")).unwrap_or_default();
+    let (owner, id, name) = (&cause.owner, cause.id.escape_debug(), &cause.name);
+    Some(match cause.kind {
+        CauseKind::Event => format!("{owner} {id} {name}{}{because}", content(&Body::of(&record).ok()?)),
+        CauseKind::SagaEvent => format!("saga {owner} {id} {name}{}{because}", content(&Body::of(&record).ok()?)),
+        _ => format!("{cause}{because}"),
+    })
+}
+
+/// An event's fields as JSON, where they have such a form.
+fn content(body: &Body) -> String {
+    let tree = codec::tree(&body.payload).ok().filter(|tree| !tree.is_null());
+    let json = tree.and_then(|tree| serde_json::to_string(&tree).ok());
+    json.map(|json| format!(" {json:.CONTENT_CHARS$}")).unwrap_or_default()
+}

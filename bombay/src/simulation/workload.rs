@@ -1,0 +1,191 @@
+//! What a workload can do to the simulated system.
+
+use std::cell::{Cell, RefCell};
+use std::ops::{Deref, Range};
+use std::time::Duration;
+
+use bombay_runtime::platform::{self, Stopwatch};
+
+use super::faults::Glitch;
+use super::nodes::{Nodes, is_passing};
+use super::trace::Happening;
+use super::world::{Violation, World};
+use crate::domain::aggregate::IdentifiedBy;
+use crate::domain::codec;
+use crate::engine::inspect::first_due;
+use crate::store::partition::Partition;
+use crate::wiring::{CommandBus, HandledBy};
+use crate::{BoxError, Bus, CommandError, Receipt, Stored, Target, Timestamp};
+
+/// Well over the default retries of a dead letter, which take four minutes.
+const TIME_TO_REST: Duration = Duration::from_mins(10);
+
+type Answered<B, C> = Result<Receipt, CommandError<C, <<C as HandledBy<B>>::Target as Target>::Refusal>>;
+
+/// The system that a [`Simulation`](super::Simulation) gives its workload, for one seed.
+pub struct Simulated<B> {
+    pub(super) nodes: Nodes<B>,
+    commands: Cell<u64>,
+    /// When each call of `wait` ends.
+    waits: RefCell<Vec<Timestamp>>,
+}
+
+impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
+    pub(super) fn new(nodes: Nodes<B>) -> Self {
+        Self { nodes, commands: Cell::new(0), waits: RefCell::default() }
+    }
+
+    fn world(&self) -> &World {
+        &self.nodes.world
+    }
+
+    /// Sends a command as a careful client does: to any node, and again under the same id until it is answered.
+    /// An error is a refusal, or one that no fault explains.
+    pub async fn ask<C, I>(&self, id: &I, command: C) -> Answered<B, C>
+    where
+        C: HandledBy<B, Target: IdentifiedBy<I>> + Stored + Send,
+    {
+        self.insist(None, id, command).await
+    }
+
+    /// As [`ask`](Self::ask), on behalf of `principal`.
+    pub async fn ask_as<C, I>(&self, principal: &str, id: &I, command: C) -> Answered<B, C>
+    where
+        C: HandledBy<B, Target: IdentifiedBy<I>> + Stored + Send,
+    {
+        self.insist(Some(principal), id, command).await
+    }
+
+    async fn insist<C, I>(&self, principal: Option<&str>, id: &I, command: C) -> Answered<B, C>
+    where
+        C: HandledBy<B, Target: IdentifiedBy<I>> + Stored + Send,
+    {
+        let (world, name) = (self.world(), format!("sim-{}", self.commands.replace(self.commands.get() + 1)));
+        loop {
+            world.pause(0..40).await;
+            let copy = match codec::encode_bounded(&command).and_then(|bytes| codec::decode::<C>(&bytes)) {
+                Ok(copy) => copy,
+                Err(cause) => return Err(CommandError::NotSent { command, cause }),
+            };
+            let sending = self.call(async |bus| {
+                let request = bus.ask(id, copy).id(&*name);
+                if let Some(principal) = principal { request.principal(principal).await } else { request.await }
+            });
+            match platform::timeout(world.span(1_000..30_000), sending).await.flatten() {
+                Some(Err(error)) if error.fault().is_some_and(is_passing) => world.pause(1..1_000).await,
+                Some(answer) if !world.suffers(Glitch::LostAnswer) => return answer,
+                _ => world.note(None, Happening::Fault(format!("has no answer to {name}, and sends it again"))),
+            }
+        }
+    }
+
+    /// Runs `work` once on one of the nodes, faults and all. It gives `None` if that node crashes first.
+    pub async fn call<T>(&self, work: impl AsyncFnOnce(&B) -> T) -> Option<T> {
+        loop {
+            match self.world().draw(|chance| chance.choice(self.nodes.up())) {
+                Some((process, bus)) => return process.host(async move { work(&bus).await }).await,
+                None => self.world().pause(5..500).await,
+            }
+        }
+    }
+
+    /// Runs `client` so many times at once, each with its number from zero.
+    pub async fn concurrently(
+        &self,
+        clients: u32,
+        client: impl AsyncFn(u32) -> Result<(), BoxError>,
+    ) -> Result<(), BoxError> {
+        futures_util::future::try_join_all((0..clients).map(|number| client(number))).await.map(drop)
+    }
+
+    /// An integer drawn from the seed.
+    ///
+    /// # Panics
+    ///
+    /// If the range is empty.
+    #[track_caller]
+    pub fn random<T: TryInto<i128> + TryFrom<i128>>(&self, range: Range<T>) -> T {
+        let [start, end] = [range.start, range.end].map(|bound| bound.try_into().unwrap_or(i128::MAX));
+        let drawn = (start < end).then(|| self.world().draw(|chance| chance.i128(start..end)));
+        drawn.and_then(|drawn| T::try_from(drawn).ok()).expect("`random` needs a range that is not empty")
+    }
+
+    /// The true time, which starts at 2030 in UTC. A node's clock may be up to a minute off.
+    pub fn now(&self) -> Timestamp {
+        self.world().time_on(None)
+    }
+
+    /// Lets `duration` pass, however long, while the faults go on.
+    ///
+    /// The system first finishes what it is doing, and does so again at each deadline on the way. What falls due
+    /// at the very end races with the next command.
+    pub async fn wait(&self, duration: Duration) {
+        let world = self.world();
+        self.catch_up().await;
+        let end = self.now() + duration;
+        self.waits.borrow_mut().push(end);
+        while self.now() < end {
+            let now = self.now();
+            let due = first_due(world.disk.synced(), now + Duration::from_micros(1)).await.unwrap_or(end);
+            self.waits.borrow_mut().retain(|end| *end > now);
+            let next = self.waits.borrow().iter().copied().fold(due, Timestamp::min);
+            world.jump(next.since(now));
+            world.note(None, Happening::Step(format!("waits until {next}")));
+            self.wake_timers();
+            if next < end {
+                self.catch_up().await;
+            }
+        }
+    }
+
+    async fn catch_up(&self) {
+        while !matches!(self.call(async |bus| bus.settle().await).await, Some(Ok(()))) {
+            self.world().pause(50..2_000).await;
+        }
+    }
+
+    /// They sleep by the steady clock, which a jump does not move.
+    fn wake_timers(&self) {
+        self.nodes.up().iter().for_each(|(_, bus)| bus.station().core.timers.lower_to(Timestamp::MIN));
+    }
+
+    /// Ends the faults for good, waits until the system has come to rest by itself, and gives a bus on which to check
+    /// your invariants. The run fails if that takes ten minutes.
+    pub async fn settle(&self) -> B {
+        let (world, waited) = (self.world(), Stopwatch::start());
+        world.weather.calm();
+        world.align_clocks();
+        loop {
+            match self.at_rest().await {
+                Ok(bus) => return bus,
+                Err(why) if waited.elapsed() > TIME_TO_REST => {
+                    world.fail(Violation::new(format!("ten minutes after the last fault, {why}")))
+                }
+                Err(_) => {}
+            }
+            platform::sleep(waited.elapsed() / 8 + Duration::from_millis(10)).await;
+        }
+    }
+
+    /// It only looks: `Bus::settle` would prod a consumer that has been left asleep.
+    async fn at_rest(&self) -> Result<B, String> {
+        let (world, mut up) = (self.world(), self.nodes.up());
+        if up.len() < world.nodes || !world.weather.has_cleared() {
+            return Err("a node is not running".into());
+        }
+        if !world.disk.is_idle() {
+            return Err("the nodes are still writing".into());
+        }
+        let shares = up.iter().map(|(_, bus)| bus.station().core.placement.share.borrow().mine.iter().count());
+        if shares.sum::<usize>() != Partition::COUNT || !world.disk.has_leases_in_order(world.nodes) {
+            return Err("the partitions do not have one holder each".into());
+        }
+        if let Some(name) = up.iter().find_map(|(_, bus)| bus.station().laggard(world.disk.head())) {
+            return Err(format!("the consumer `{name}` has not reached the end of the log"));
+        }
+        if first_due(world.disk.synced(), Timestamp::MIN).await.is_ok_and(|due| due <= self.now()) {
+            return Err("a deadline or a schedule is overdue".into());
+        }
+        up.pop().map(|(_, bus)| bus).ok_or_else(String::new)
+    }
+}

@@ -1,0 +1,154 @@
+//! What outlives the nodes' processes: chance, the clocks, the disk, and the verdict.
+
+use std::future::poll_fn;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+use std::task::Poll;
+use std::time::Duration;
+
+use bombay_runtime::platform::{self, Mutex, Stopwatch};
+use fastrand::Rng;
+use tokio::sync::Notify;
+
+use super::audit::Answers;
+use super::faults::Weather;
+use super::scheduler::Scheduler;
+use super::store::Disk;
+use super::trace::{Happening, Trace};
+use crate::Timestamp;
+use crate::testing::TestClock;
+
+/// Why a run fails.
+#[derive(Clone)]
+pub(super) struct Violation {
+    pub(super) what: String,
+    /// The instance whose lines a short trace shows, such as `account 7`.
+    pub(super) subject: Option<String>,
+}
+
+impl Violation {
+    pub(super) fn new(what: impl Into<String>) -> Self {
+        Self { what: what.into(), subject: None }
+    }
+}
+
+pub(super) struct World {
+    pub(super) scheduler: Scheduler,
+    pub(super) weather: Weather,
+    pub(super) disk: Disk,
+    pub(super) answers: Answers,
+    pub(super) trace: Trace,
+    /// A process or a link has come or gone.
+    pub(super) changed: Notify,
+    pub(super) nodes: usize,
+    chance: Mutex<Rng>,
+    started: Stopwatch,
+    clocks: Mutex<Clocks>,
+    violation: OnceLock<Violation>,
+}
+
+struct Clocks {
+    /// The true time at the start, moved on by each jump.
+    origin: Timestamp,
+    /// How far each node's clock is ahead, in microseconds.
+    skews: Vec<i64>,
+    widest_lead: Duration,
+}
+
+impl World {
+    pub(super) fn new(seed: u64, nodes: usize) -> Arc<Self> {
+        let mut chance = Rng::with_seed(seed);
+        let clocks = Clocks { origin: TestClock::default().now(), skews: vec![0; nodes], widest_lead: Duration::ZERO };
+        Arc::new(Self {
+            scheduler: Scheduler::default(),
+            weather: Weather::draw(&mut chance),
+            disk: Disk::new(nodes > 1 || chance.bool()),
+            answers: Answers::default(),
+            trace: Trace::default(),
+            changed: Notify::new(),
+            nodes,
+            chance: Mutex::new(chance),
+            started: Stopwatch::start(),
+            clocks: Mutex::new(clocks),
+            violation: OnceLock::new(),
+        })
+    }
+
+    pub(super) fn draw<T>(&self, draw: impl FnOnce(&mut Rng) -> T) -> T {
+        draw(&mut self.chance.lock())
+    }
+
+    pub(super) fn one_in(&self, cases: u32) -> bool {
+        self.draw(|chance| chance.u32(..cases)) == 0
+    }
+
+    /// Short spans are far likelier than long ones.
+    pub(super) fn span(&self, millis: Range<u64>) -> Duration {
+        Duration::from_millis(self.draw(|chance| {
+            let widest = (millis.end - millis.start) >> chance.u32(..6);
+            millis.start + chance.u64(..widest.max(1))
+        }))
+    }
+
+    /// Lets other tasks run, even when the span that it draws is zero.
+    pub(super) async fn pause(&self, millis: Range<u64>) {
+        let span = self.span(millis);
+        if !span.is_zero() {
+            return platform::sleep(span).await;
+        }
+        let mut has_yielded = false;
+        poll_fn(|task| {
+            if std::mem::replace(&mut has_yielded, true) {
+                return Poll::Ready(());
+            }
+            task.waker().wake_by_ref();
+            Poll::Pending
+        })
+        .await;
+    }
+
+    pub(super) fn uptime(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub(super) fn time_on(&self, node: Option<usize>) -> Timestamp {
+        let clocks = self.clocks.lock();
+        let skew = node.map_or(0, |node| clocks.skews[node]);
+        Timestamp::from_unix_micros((clocks.origin + self.uptime()).unix_micros().saturating_add(skew))
+    }
+
+    pub(super) fn skew(&self, node: usize, micros: i64) {
+        let mut clocks = self.clocks.lock();
+        clocks.skews[node] = micros;
+        clocks.widest_lead = clocks.widest_lead.max(Duration::from_micros(micros.max(0).unsigned_abs()));
+    }
+
+    pub(super) fn jump(&self, ahead: Duration) {
+        let mut clocks = self.clocks.lock();
+        clocks.origin = clocks.origin + ahead;
+    }
+
+    /// Makes all clocks agree, on a time that none has been ahead of.
+    pub(super) fn align_clocks(&self) {
+        let mut clocks = self.clocks.lock();
+        clocks.origin = clocks.origin + std::mem::take(&mut clocks.widest_lead);
+        clocks.skews.fill(0);
+    }
+
+    pub(super) fn note(&self, node: Option<usize>, happening: Happening) {
+        self.trace.add(self.uptime(), node, happening);
+    }
+
+    /// Ends the run after the present poll. The first violation counts.
+    pub(super) fn fail(&self, violation: Violation) {
+        self.violation.get_or_init(|| violation);
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.violation.get().is_some()
+    }
+
+    pub(super) fn violation(&self) -> Option<Violation> {
+        self.violation.get().cloned()
+    }
+}
