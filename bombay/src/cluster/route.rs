@@ -9,9 +9,9 @@ use bombay_runtime::platform::{Shared, Stopwatch};
 
 use super::member::Member;
 use super::wire::{Command, Request};
-use crate::Error;
+use crate::{Error, Reason};
 use crate::bus::answer::{Failure, Outcome};
-use crate::bus::call::{Call, Details};
+use crate::bus::call::{Call, Details, Origin};
 use crate::bus::stream::Kind;
 use crate::store::partition::Partition;
 
@@ -32,6 +32,10 @@ impl Member {
             may_have_run |= matches!(outcome, Err(Failure::Unknown(_)));
             let cause = match outcome {
                 Err(Failure::NotSent(cause) | Failure::Unknown(cause)) => cause,
+                // This refusal is not stored, so it does not stop an earlier copy that is still on its way.
+                Err(Failure::Refused(Reason::NotFound)) if may_have_run && call.origin() == Origin::Caller => {
+                    break Err(Failure::Unknown(Error::Unavailable("an earlier attempt got no answer".into())));
+                }
                 answered => break answered,
             };
             if is_about_the_node(&cause) {

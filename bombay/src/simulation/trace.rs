@@ -15,6 +15,7 @@ use crate::CauseKind;
 /// Older lines are forgotten.
 const KEPT: usize = 100_000;
 const SHORT: usize = 40;
+const FAULTS_BEFORE: usize = 4;
 const CONTENT_CHARS: usize = 100;
 
 pub(super) enum Happening {
@@ -46,14 +47,25 @@ impl Trace {
         self.0.lock().iter().map(|line| line.text(disk, owners)).collect()
     }
 
-    /// The last lines. With a `subject`, only those about it, and the faults up to the last of them.
+    /// The last lines. With a `subject`, only those about it, each with the faults that came just before.
     pub(super) fn short(&self, disk: &Disk, owners: &Owners, subject: Option<&str>) -> String {
         let all = self.0.lock();
         let mention = format!("{} ", subject.unwrap_or_default());
         let lines = all.iter().rev().map(|line| (matches!(line.happening, Happening::Fault(_)), line.text(disk, owners)));
-        let lines = lines.skip_while(|(_, text)| !text.contains(&mention));
-        let mut shown: Vec<String> =
-            lines.filter(|(is_fault, text)| *is_fault || text.contains(&mention)).map(|(_, text)| text).take(SHORT).collect();
+        let (mut shown, mut faults_left) = (Vec::new(), 0);
+        for (is_fault, text) in lines {
+            if text.contains(&mention) {
+                faults_left = FAULTS_BEFORE;
+            } else if is_fault && faults_left > 0 {
+                faults_left -= 1;
+            } else {
+                continue;
+            }
+            shown.push(text);
+            if shown.len() == SHORT {
+                break;
+            }
+        }
         if shown.len() < all.len() {
             shown.push(format!("({} of {} lines; the replay shows all)\n", shown.len(), all.len()));
         }
@@ -89,7 +101,7 @@ fn stored(disk: &Disk, owners: &Owners, position: Position) -> Option<String> {
 
 /// An event's fields as JSON, where they have such a form.
 fn content(body: &Body) -> String {
-    let tree = codec::tree(&body.payload).ok().filter(|tree| !tree.is_null());
+    let tree = codec::tree(&body.payload).ok().filter(|tree| !tree.is_null() && tree.as_map().is_none_or(|map| !map.is_empty()));
     let json = tree.and_then(|tree| serde_json::to_string(&tree).ok());
     json.map(|json| format!(" {json:.CONTENT_CHARS$}")).unwrap_or_default()
 }

@@ -133,6 +133,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
             world.note(None, Happening::Step(format!("waits until {next}")));
             self.wake_timers();
             if next < end {
+                // Or a node whose clock is behind would let this stop pass.
+                world.reset_skews();
                 self.catch_up().await;
             }
         }

@@ -128,6 +128,10 @@ impl World {
         clocks.origin = clocks.origin + ahead;
     }
 
+    pub(super) fn reset_skews(&self) {
+        self.clocks.lock().skews.fill(0);
+    }
+
     /// Makes all clocks agree, on a time that none has been ahead of.
     pub(super) fn align_clocks(&self) {
         let mut clocks = self.clocks.lock();

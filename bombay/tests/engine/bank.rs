@@ -1,6 +1,7 @@
 //! The domain of most tests. Its saga follows a script, and its consumers can be made to fail.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use bombay::{
@@ -399,7 +400,8 @@ pub struct Breakage(pub String);
 
 impl Breakage {
     pub fn new() -> Self {
-        let text = crate::site::unique();
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let text = format!("breakage {}", NEXT.fetch_add(1, Relaxed));
         BROKEN.lock().unwrap().insert(text.clone());
         Self(text)
     }

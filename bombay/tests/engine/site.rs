@@ -1,6 +1,5 @@
 //! One test's store, clock and faults.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use bombay::__private::Faults;
@@ -86,12 +85,6 @@ impl Site {
         bank.shutdown().await.unwrap();
         self.bank().await
     }
-}
-
-/// Text that no other test in this process uses.
-pub fn unique() -> String {
-    static NEXT: AtomicU64 = AtomicU64::new(0);
-    format!("text {}", NEXT.fetch_add(1, Relaxed))
 }
 
 /// Waits for a condition that nothing announces.

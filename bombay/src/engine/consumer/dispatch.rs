@@ -9,16 +9,17 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use super::{Consumer, Delivery, Setback};
-use crate::bus::answer::{Failure, Outcome};
+use crate::bus::answer::Failure;
 use crate::bus::call::{Call, Details, Origin};
 use crate::bus::router::Router;
 use crate::bus::stream::{self, Kind};
 use crate::domain::codec;
 use crate::domain::key::check_id;
+use crate::engine::claim::{Answer, Claim, Remember};
 use crate::engine::context::Core;
 use crate::engine::record::{Body, Bounced, Order, Step, caused_by};
-use crate::store::port::{Commit, Note, Record, Table};
-use crate::{Error, Metadata, Position};
+use crate::store::port::{Commit, Record, Table};
+use crate::{Error, Metadata, Position, Reason};
 
 /// The most links from a command, a deadline or a tick to what it causes.
 const MAX_CHAIN: u32 = 1_000;
@@ -34,16 +35,21 @@ pub(in crate::engine) struct Dispatcher {
 /// What came of one record's commands.
 #[derive(Default)]
 struct Sent {
-    /// For each refused command of a saga, its index and the note that takes the refusal back.
-    bounced: Vec<(usize, Note)>,
+    bounced: Vec<Bounce>,
     setback: Option<Setback>,
+}
+
+/// A refused command of a saga.
+struct Bounce {
+    index: usize,
+    /// It holds the note that takes the refusal back.
+    commit: Commit,
 }
 
 #[derive(Default)]
 pub(in crate::engine) struct Work {
     sent: HashMap<Position, Sent>,
-    notes: Vec<Note>,
-    marks: Vec<Vec<u8>>,
+    bounced: Vec<Commit>,
 }
 
 /// Says that a refusal has gone back already, though its record failed and will be sent again.
@@ -101,11 +107,12 @@ impl Dispatcher {
         record: &Record,
         cause: &Metadata,
         orders: Vec<(usize, &Order)>,
-        bounced: &mut Vec<(usize, Note)>,
+        bounced: &mut Vec<Bounce>,
     ) -> Result<(), Setback> {
         let (source, mut outcome) = (stream::parts(&record.stream)?, Ok(()));
         for (index, order) in orders {
-            let reason = match self.send(record, source.kind, cause, index, order).await {
+            let call = self.call(record, source.kind, cause, index, order).map_err(|error| self.setback(order, error))?;
+            let reason = match self.router.send(&call).await {
                 Ok(_) => continue,
                 Err(Failure::Refused(reason)) => reason,
                 Err(Failure::NotSent(error) | Failure::Unknown(error)) => return Err(self.setback(order, error)),
@@ -113,13 +120,18 @@ impl Dispatcher {
             if source.kind != Kind::Saga {
                 outcome = Err(Setback::Unwanted(format!("`{}` was refused: {reason}", order.command)));
             } else if self.core.store.get(Table::Marks, &bounce_mark(record.position, index)).await?.is_none() {
+                let mut commit = Commit::default();
+                // The target stores nothing of this refusal. Without a claim, a copy of the command that is still on its
+                // way to some node could take effect after the saga has been told that it did not.
+                if reason == Reason::NotFound && self.core.placement.is_shared {
+                    let answer = Answer::Refused(Reason::NotFound);
+                    Claim::of(&call)?.store(&self.core, &call, answer, Remember::ForAWhile, &mut commit)?;
+                }
                 let refusal = codec::encode(&Bounced { order: order.clone(), reason, sent_by: record.version })?;
                 let metadata = self.core.stamp(caused_by(record.position, cause), cause.hlc);
-                bounced.push((
-                    index,
-                    Body::new(&order.command, refusal, metadata)
-                        .into_note(Kind::Refusal.stream(source.owner, source.id))?,
-                ));
+                let note = Body::new(&order.command, refusal, metadata);
+                commit.notes.push(note.into_note(Kind::Refusal.stream(source.owner, source.id))?);
+                bounced.push(Bounce { index, commit });
             }
         }
         outcome
@@ -136,7 +148,7 @@ impl Dispatcher {
         }
     }
 
-    async fn send(&self, record: &Record, kind: Kind, cause: &Metadata, index: usize, order: &Order) -> Outcome {
+    fn call(&self, record: &Record, kind: Kind, cause: &Metadata, index: usize, order: &Order) -> Result<Call, Error> {
         let signature = self.router.by_name(&order.target, &order.command)?;
         check_id(&order.id)?;
         let (origin, id) = match (&cause.command_id, self.saga) {
@@ -147,7 +159,7 @@ impl Dispatcher {
                 format!("{}-{:x}-{}-{index}", saga.unwrap_or("tick"), cause.hlc, record.position).into(),
             ),
         };
-        let call = Call(Shared::new(Details {
+        Ok(Call(Shared::new(Details {
             stream: signature.kind.stream(signature.target, &order.id).into(),
             signature,
             payload: order.payload.clone(),
@@ -158,8 +170,7 @@ impl Dispatcher {
             after_hlc: cause.hlc,
             unclaimed: AtomicBool::new(false),
             admitted: AtomicBool::new(false),
-        }));
-        self.router.send(&call).await
+        })))
     }
 }
 
@@ -201,15 +212,20 @@ impl Consumer for Dispatcher {
             Some(sent) => sent,
             None => self.send_record(delivery).await,
         };
-        for (index, note) in sent.bounced {
-            work.notes.push(note);
-            work.marks.extend(sent.setback.is_some().then(|| bounce_mark(delivery.record.position, index)));
+        for Bounce { index, mut commit } in sent.bounced {
+            if sent.setback.is_some() {
+                commit.put(Table::Marks, bounce_mark(delivery.record.position, index), Vec::new());
+            }
+            work.bounced.push(commit);
         }
         sent.setback.map_or(Ok(()), Err)
     }
 
     fn finish(&self, work: &mut Work, commit: &mut Commit) {
-        commit.notes.append(&mut work.notes);
-        work.marks.drain(..).for_each(|mark| commit.put(Table::Marks, mark, Vec::new()));
+        for Commit { notes, expects, writes, .. } in work.bounced.drain(..) {
+            commit.notes.extend(notes);
+            commit.expects.extend(expects);
+            commit.writes.extend(writes);
+        }
     }
 }

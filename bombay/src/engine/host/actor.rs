@@ -143,7 +143,10 @@ impl<R: Routes> AggregateActor<R> {
         if let Some(reason) =
             self.live.as_ref().and_then(|live| life_cycle_refusal::<R::Aggregate, _>(&live.standing, creates))
         {
-            return Ok(Handled::New(Vec::new(), Answer::Refused(reason)));
+            // Since the first look, another node may have created or ended it for a copy of this very command.
+            let is_in_doubt = self.core.placement.is_shared && reason != Reason::NotFound;
+            let earlier = if is_in_doubt { claim.earlier(&self.core, call).await? } else { None };
+            return Ok(earlier.map_or(Handled::New(Vec::new(), Answer::Refused(reason)), Handled::Repeat));
         }
         let (bodies, answer) = guarded(|| self.decide(R::unpack(slot), call))?;
         let remember = if bodies.is_empty() { Remember::ForAWhile } else { Remember::ForGood };

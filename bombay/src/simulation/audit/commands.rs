@@ -46,7 +46,7 @@ pub(super) async fn check_intents(
             let sent = verdicts.len();
             return Err(log.violation(entry, format!("{intended} commands were intended, and {sent} answered")));
         }
-        let refused = verdicts.iter().filter(|verdict| **verdict == Verdict::Refused).count();
+        let refused = verdicts.iter().filter(|verdict| !matches!(verdict, Verdict::Accepted { .. })).count();
         let heard = bounced.remove(&Some(*position)).unwrap_or_default();
         if entry.kind == Kind::Saga && heard != refused {
             return Err(log.violation(entry, format!("a saga had {refused} commands refused, and heard of {heard}")));

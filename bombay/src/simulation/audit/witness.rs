@@ -20,6 +20,8 @@ pub(super) type Key = (StreamId, String);
 pub(super) enum Verdict {
     Accepted { version: Version, events: u32 },
     Refused,
+    /// Its target was absent, which a later copy of the command may find changed.
+    NotFound,
 }
 
 #[derive(Clone, Copy)]
@@ -65,10 +67,9 @@ impl Witness {
                 format!("accepts {command}{}", if *repeat { " as a repeat" } else { "" }),
                 Some(Verdict::Accepted { version: *version, events: *events }),
             ),
-            // A caller may try again under the same id, once the aggregate exists.
             Err(Failure::Refused(reason)) => (
                 format!("refuses {command}: {reason}"),
-                (*reason != Reason::NotFound || call.origin() != Origin::Caller).then_some(Verdict::Refused),
+                Some(if *reason == Reason::NotFound { Verdict::NotFound } else { Verdict::Refused }),
             ),
             Err(failure) => (format!("fails {command}: {failure}"), None),
         };
@@ -78,7 +79,11 @@ impl Witness {
         }
         let Some(verdict) = verdict else { return };
         let (key, answer) = ((call.0.stream.clone(), call.id().to_string()), Answer { verdict, cause: call.0.lineage.cause });
-        if world.answers.0.lock().insert(key, answer).is_some_and(|first| first.verdict != verdict) {
+        let mut answers = world.answers.0.lock();
+        let first = answers.entry(key).or_insert(answer);
+        if first.verdict == Verdict::NotFound {
+            *first = answer;
+        } else if ![first.verdict, Verdict::NotFound].contains(&verdict) {
             fail("a command that was sent again got another answer");
         }
     }

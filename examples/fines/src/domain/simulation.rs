@@ -32,7 +32,7 @@ async fn fines(sim: &Simulated<Office>) -> Result<(), BoxError> {
     sim.wait(2 * DAY).await;
 
     let year = sim.settle().await.view::<Year>().get(&2030).await?.unwrap_or_default();
-    assert_eq!([year.fines, year.notified, year.penalties, year.payments], [FINES.into(); 4]);
+    assert_eq!([year.fines, year.notified, year.penalties, year.payments], [u64::from(FINES); 4]);
     Ok(())
 }
 

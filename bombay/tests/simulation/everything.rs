@@ -1,0 +1,90 @@
+//! One workload with every part of the engine in it. Most of the checking is the simulation's own.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use bombay::testing::{Simulated, Simulation};
+use bombay::{BoxError, Recorded};
+
+use crate::bank::*;
+
+const MINUTE: Duration = Duration::from_mins(1);
+
+pub fn simulation(outside: &Outside) -> Simulation<Bank> {
+    let outside = outside.clone();
+    Simulation::new(move |options| Bank::open(options, outside.clone(), outside.clone()))
+}
+
+/// The clerk's deadline is replaced or cancelled just as it fires.
+async fn deadlines(sim: &Simulated<Bank>) -> Result<(), BoxError> {
+    let instruct = async |script| sim.ask(&id(DESK), Instruct(Some(id("alarm")), script)).await;
+    for round in 0..2 {
+        let soon = Duration::from_millis(sim.random(0..60));
+        instruct(Script::Arm(sim.now() + soon, format!("round {round}"))).await?;
+        instruct([Script::Disarm, Script::Finish, Script::Arm(sim.now() + MINUTE, id("late"))][sim.random(0..3)].clone())
+            .await?;
+    }
+    Ok(())
+}
+
+/// The clerk takes from an account that comes into being, is filled and is closed meanwhile.
+async fn takings(sim: &Simulated<Bank>) -> Result<(), BoxError> {
+    for _ in 0..3 {
+        sim.ask(&id(DESK), Instruct(Some(id("taker")), Script::TakeAndMail(id("ann"), id("taken")))).await?;
+    }
+    Ok(())
+}
+
+async fn life(sim: &Simulated<Bank>) -> Result<(), BoxError> {
+    bombay::sleep(Duration::from_millis(sim.random(0..300))).await;
+    sim.ask(&id("ann"), Open).await?;
+    sim.ask(&id("ann"), DepositTwice(1)).await?;
+    sim.ask(&id("bob"), Open).await?;
+    sim.ask(&id("bob"), Close).await?;
+    Ok(())
+}
+
+async fn schedule(sim: &Simulated<Bank>) -> Result<(), BoxError> {
+    let at = sim.now() + 5 * MINUTE;
+    let schedule = async |bank: &Bank| bank.schedule("once", at, &id("ticks"), Write(id("tick"))).await;
+    while !matches!(sim.call(schedule).await, Some(Ok(()))) {}
+    Ok(())
+}
+
+pub async fn everything(sim: &Simulated<Bank>, outside: &Outside) -> Result<(), BoxError> {
+    outside.letters.lock().unwrap().clear();
+    outside.positions.lock().unwrap().clear();
+    sim.ask(&id(DESK), Open).await?;
+    sim.concurrently(4, async |client| match client {
+        0 => deadlines(sim).await,
+        1 => takings(sim).await,
+        2 => life(sim).await,
+        _ => schedule(sim).await,
+    })
+    .await?;
+    sim.wait(6 * MINUTE).await;
+
+    let bank = sim.settle().await;
+    let refused = bank.journal("taker").await.len() as u64;
+    assert_eq!(bank.balance("ann").await + (3 - refused), 2, "the clerk was told of {refused} refusals");
+    assert_eq!(bank.journal("farewells").await, ["bob"]);
+    assert_eq!(bank.journal("ticks").await, ["tick"]);
+    let mailed: BTreeSet<_> = outside.letters.lock().unwrap().iter().map(|(_, id)| id.to_string()).collect();
+    assert_eq!(mailed.len(), 3, "an effect ran under another id, or never");
+    for Recorded { position, .. } in bank.history::<Account>(&id("ann")).await? {
+        assert!(outside.positions.lock().unwrap().contains(&position), "the sink missed #{position}");
+    }
+    Ok(())
+}
+
+#[test]
+fn sim_every_part_keeps_its_promise_on_one_node() {
+    let outside = Outside::default();
+    simulation(&outside).run(async |sim| everything(sim, &outside).await);
+}
+
+#[test]
+fn sim_every_part_keeps_its_promise_on_three_nodes() {
+    let outside = Outside::default();
+    simulation(&outside).nodes(3).run(async |sim| everything(sim, &outside).await);
+}

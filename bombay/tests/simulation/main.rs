@@ -1,0 +1,7 @@
+//! Bombay under its own simulation, and the simulation under test.
+
+#[path = "../engine/bank.rs"]
+#[allow(dead_code)]
+mod bank;
+mod everything;
+mod reports;
