@@ -54,6 +54,13 @@ fn m04_the_budget_is_the_largest_size_that_stays_inline() {
     assert_eq!(boxed::<Edges>(), ["Over", "Forced"]);
 
     #[derive(Msg)]
+    enum ByDefault {
+        At([u8; 64]),
+        Over([u8; 65]),
+    }
+    assert_eq!(boxed::<ByDefault>(), ["Over"]);
+
+    #[derive(Msg)]
     #[msg(strict)]
     enum Strict {
         At([u128; 4]),

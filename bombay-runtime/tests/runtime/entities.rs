@@ -288,6 +288,20 @@ async fn the_cap_evicts_the_least_recently_used_idle_entity() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn by_default_a_hundred_thousand_entities_stay_and_one_more_evicts_the_oldest() {
+    let log = Log::default();
+    let shared = log.clone();
+    let start = move |id: u32| std::future::ready(Ok(shared.probe(if id == 0 { "oldest" } else { "other" })));
+    let entities = Entities::new(EntityOptions::default(), start);
+    for id in 0..100_000 {
+        entities.ask(&id, Do::Sum).await.unwrap();
+    }
+    assert!(entities.live() == 100_000 && log.take().iter().all(|line| line.ends_with("starts")));
+    entities.ask(&100_000, Do::Sum).await.unwrap();
+    assert_eq!((entities.live(), log.take()), (100_000, vec!["oldest stopped".into(), "other starts".into()]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn at_the_cap_a_send_waits_until_an_entity_is_idle() {
     let (entities, log) = probes(EntityOptions::default().max_live(1));
     let release = hold(&entities, "a").await;

@@ -60,7 +60,7 @@ impl Member {
         settings: Settings,
         station: Shared<Station>,
         transport: Box<dyn Transport>,
-    ) -> Result<Shared<dyn Peers>, Error> {
+    ) -> Result<Shared<Self>, Error> {
         let (grown, presence, is_closing) = Default::default();
         let in_flight = Semaphore::new(IN_FLIGHT as usize).into();
         let member = Shared::new(Self { settings, station, transport, grown, presence, in_flight, is_closing });

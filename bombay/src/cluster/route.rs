@@ -9,11 +9,11 @@ use bombay_runtime::platform::{Shared, Stopwatch};
 
 use super::member::Member;
 use super::wire::{Command, Request};
-use crate::{Error, Reason};
 use crate::bus::answer::{Failure, Outcome};
 use crate::bus::call::{Call, Details, Origin};
 use crate::bus::stream::Kind;
 use crate::store::partition::Partition;
+use crate::{Error, Reason};
 
 /// A side effect may take this much longer than the patience.
 const EFFECT: Duration = Duration::from_secs(60);

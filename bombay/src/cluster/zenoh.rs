@@ -76,7 +76,7 @@ impl Join for Cluster {
         Box::pin(async {
             let node = Node::open(self.network.clone()).await.map_err(network_error)?;
             let zenoh = Zenoh { node, for_clients: Mutex::default(), declared: Mutex::default() };
-            Member::open(self.settings.clone(), station, Box::new(zenoh))
+            Ok(Member::open(self.settings.clone(), station, Box::new(zenoh))? as Shared<dyn Peers>)
         })
     }
 }

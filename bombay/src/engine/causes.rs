@@ -7,9 +7,9 @@ use super::handle::Bus;
 use super::record::Body;
 use super::running::Engine;
 use super::wiring::CommandBus;
+use super::wiring::plan::Owner;
 use crate::bus::stream::{self, Kind};
 use crate::domain::key::key_text;
-use super::wiring::plan::Owner;
 use crate::store::port::Record;
 use crate::{Error, Metadata, Position};
 

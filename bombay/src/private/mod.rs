@@ -2,6 +2,8 @@
 
 #[cfg(feature = "domain")]
 mod domain;
+#[cfg(feature = "simulation")]
+pub mod fuzz;
 
 pub use alloc::string::String;
 pub use alloc::vec::Vec;

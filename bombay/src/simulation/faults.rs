@@ -76,6 +76,10 @@ impl Weather {
         forecast.blows.clear();
     }
 
+    pub(super) fn is_calm(&self) -> bool {
+        self.0.lock().blows.is_empty()
+    }
+
     pub(super) fn has_cleared(&self) -> bool {
         self.0.lock().lasting == 0
     }

@@ -84,7 +84,11 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
             match &ended.violation {
                 Some(violation) => {
                     let trace = if replayed.is_some() { ended.whole_trace() } else { ended.short_trace() };
-                    panic!("seed {seed} failed: {}\n\n{trace}\nreplay it with: {}\n", violation.what, replay_command(seed))
+                    panic!(
+                        "seed {seed} failed: {}\n\n{trace}\nreplay it with: {}\n",
+                        violation.what,
+                        replay_command(seed)
+                    )
                 }
                 None if replayed.is_some() => println!("{}", ended.whole_trace()),
                 None => {}
@@ -96,7 +100,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
     #[must_use]
     pub fn trace(&self, seed: u64, workload: impl AsyncFn(&Simulated<B>) -> Result<(), BoxError>) -> String {
         let ended = run::run(self, seed, &workload);
-        let verdict = ended.violation.as_ref().map(|violation| format!("failed: {}", violation.what.replace('\n', " ")));
+        let verdict =
+            ended.violation.as_ref().map(|violation| format!("failed: {}", violation.what.replace('\n', " ")));
         ended.whole_trace() + verdict.as_deref().unwrap_or("passed")
     }
 }

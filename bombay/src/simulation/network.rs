@@ -49,7 +49,7 @@ impl Join for Socket {
     }
 
     fn join(&self, station: Arc<Station>) -> Pending<'_, Arc<dyn Peers>> {
-        Box::pin(async { Member::open(Settings::default(), station, Box::new(self.clone())) })
+        Box::pin(async { Ok(Member::open(Settings::default(), station, Box::new(self.clone()))? as Arc<dyn Peers>) })
     }
 }
 
@@ -134,7 +134,10 @@ impl Transport for Socket {
             let listener = self.network.0.lock().get(&node).cloned();
             if let Some(to) = listener {
                 if world.suffers(Glitch::RepeatedMessage) {
-                    world.note(Some(self.node), Happening::Fault(format!("has a call to node {} repeated", to.node + 1)));
+                    world.note(
+                        Some(self.node),
+                        Happening::Fault(format!("has a call to node {} repeated", to.node + 1)),
+                    );
                     self.send(to.clone(), frame.clone(), replies.clone());
                 }
                 self.send(to, frame, replies.clone());

@@ -66,6 +66,9 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Nodes<B> {
         world.note(Some(node), Happening::Step(format!("starts on {}", world.disk.name())));
         self.running.borrow_mut()[node] = Some((process.clone(), bus.clone()));
         process.dismissed.notified().await;
+        if world.weather.is_calm() {
+            return std::future::pending().await;
+        }
         world.note(Some(node), Happening::Fault("is shut down".into()));
         self.running.borrow_mut()[node] = None;
         if let Err(error) = bus.shutdown().await {

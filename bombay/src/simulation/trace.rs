@@ -6,11 +6,11 @@ use std::time::Duration;
 use bombay_runtime::platform::Mutex;
 
 use super::store::Disk;
+use crate::CauseKind;
 use crate::Position;
 use crate::domain::codec;
 use crate::engine::causes::Owners;
 use crate::engine::record::Body;
-use crate::CauseKind;
 
 /// Older lines are forgotten.
 const KEPT: usize = 100_000;
@@ -51,7 +51,8 @@ impl Trace {
     pub(super) fn short(&self, disk: &Disk, owners: &Owners, subject: Option<&str>) -> String {
         let all = self.0.lock();
         let mention = format!("{} ", subject.unwrap_or_default());
-        let lines = all.iter().rev().map(|line| (matches!(line.happening, Happening::Fault(_)), line.text(disk, owners)));
+        let lines =
+            all.iter().rev().map(|line| (matches!(line.happening, Happening::Fault(_)), line.text(disk, owners)));
         let (mut shown, mut faults_left) = (Vec::new(), 0);
         for (is_fault, text) in lines {
             if text.contains(&mention) {
@@ -101,7 +102,9 @@ fn stored(disk: &Disk, owners: &Owners, position: Position) -> Option<String> {
 
 /// An event's fields as JSON, where they have such a form.
 fn content(body: &Body) -> String {
-    let tree = codec::tree(&body.payload).ok().filter(|tree| !tree.is_null() && tree.as_map().is_none_or(|map| !map.is_empty()));
+    let tree = codec::tree(&body.payload)
+        .ok()
+        .filter(|tree| !tree.is_null() && tree.as_map().is_none_or(|map| !map.is_empty()));
     let json = tree.and_then(|tree| serde_json::to_string(&tree).ok());
     json.map(|json| format!(" {json:.CONTENT_CHARS$}")).unwrap_or_default()
 }

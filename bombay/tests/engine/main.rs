@@ -13,6 +13,7 @@ mod commands;
 mod consumers;
 mod disk;
 mod export;
+mod failing_disk;
 mod fixture;
 mod given_when_then;
 mod interceptors;

@@ -21,8 +21,10 @@ async fn deadlines(sim: &Simulated<Bank>) -> Result<(), BoxError> {
     for round in 0..2 {
         let soon = Duration::from_millis(sim.random(0..60));
         instruct(Script::Arm(sim.now() + soon, format!("round {round}"))).await?;
-        instruct([Script::Disarm, Script::Finish, Script::Arm(sim.now() + MINUTE, id("late"))][sim.random(0..3)].clone())
-            .await?;
+        instruct(
+            [Script::Disarm, Script::Finish, Script::Arm(sim.now() + MINUTE, id("late"))][sim.random(0..3)].clone(),
+        )
+        .await?;
     }
     Ok(())
 }

@@ -44,7 +44,9 @@ fn a_failure_names_its_seed_its_cause_and_the_command_that_replays_it() {
     };
     let report = *catch_unwind(AssertUnwindSafe(run)).unwrap_err().downcast::<String>().unwrap();
     let replay = "BOMBAY_SEED=41 cargo test -p bombay -- --exact reports::a_failure_names";
-    for part in ["seed 41 failed: assertion `left == right` failed: she is poor", "stores #1: account ann Opened", replay] {
+    for part in
+        ["seed 41 failed: assertion `left == right` failed: she is poor", "stores #1: account ann Opened", replay]
+    {
         assert!(report.contains(part), "{report}");
     }
 }

@@ -10,7 +10,7 @@ use crate::{ConsumerStatus, Error, Position, Reason, Receipt, Version};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(in crate::cluster) enum Answer {
+pub(crate) enum Answer {
     Accepted {
         version: Version,
         position: Position,
@@ -30,7 +30,7 @@ pub(in crate::cluster) enum Answer {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub(in crate::cluster) enum Code {
+pub(crate) enum Code {
     Domain,
     NotFound,
     KeyReused,
@@ -41,7 +41,7 @@ pub(in crate::cluster) enum Code {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(in crate::cluster) struct Status {
+pub(crate) struct Status {
     name: String,
     position: Position,
     lag: u64,
@@ -54,7 +54,7 @@ fn misplaced() -> Error {
 }
 
 impl Answer {
-    pub(in crate::cluster) fn of(outcome: Outcome) -> Self {
+    pub(crate) fn of(outcome: Outcome) -> Self {
         match outcome {
             Ok(Receipt { version, position, events, repeat, .. }) => {
                 Self::Accepted { version, position, events, repeat }
@@ -74,7 +74,7 @@ impl Answer {
         }
     }
 
-    pub(in crate::cluster) fn into_outcome(self, stream: &StreamId) -> Outcome {
+    pub(crate) fn into_outcome(self, stream: &StreamId) -> Outcome {
         Err(match self {
             Self::Accepted { version, position, events, repeat } => {
                 return Ok(Receipt { stream: stream.clone(), version, position, events, repeat });
@@ -92,7 +92,7 @@ impl Answer {
         })
     }
 
-    pub(in crate::cluster) fn report(report: Report) -> Self {
+    pub(crate) fn report(report: Report) -> Self {
         let status = |ConsumerStatus { name, position, lag, parked, trouble }| Status {
             name,
             position,
@@ -103,7 +103,7 @@ impl Answer {
         Self::Report(report.map(|all| all.into_iter().map(status).collect()))
     }
 
-    pub(in crate::cluster) fn into_report(self) -> Result<Report, Error> {
+    pub(crate) fn into_report(self) -> Result<Report, Error> {
         let status = |Status { name, position, lag, parked, trouble }| ConsumerStatus {
             name,
             position,

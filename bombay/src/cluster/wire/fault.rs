@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Position};
 
 #[derive(Serialize, Deserialize)]
-pub(in crate::cluster) struct Fault {
+pub(crate) struct Fault {
     code: String,
     text: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]

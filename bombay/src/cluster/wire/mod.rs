@@ -58,7 +58,7 @@ pub(super) fn read_request(frame: &[u8]) -> Result<Request, Error> {
 }
 
 /// The answer, with its node's logical clock.
-pub(super) fn read_answer(frame: &[u8]) -> Result<(u64, Answer), Error> {
+pub(crate) fn read_answer(frame: &[u8]) -> Result<(u64, Answer), Error> {
     read(frame, |reply: &Reply<Answer>| reply.v).map(|reply| (reply.hlc, reply.answer))
 }
 

@@ -111,7 +111,8 @@ impl Dispatcher {
     ) -> Result<(), Setback> {
         let (source, mut outcome) = (stream::parts(&record.stream)?, Ok(()));
         for (index, order) in orders {
-            let call = self.call(record, source.kind, cause, index, order).map_err(|error| self.setback(order, error))?;
+            let call =
+                self.call(record, source.kind, cause, index, order).map_err(|error| self.setback(order, error))?;
             let reason = match self.router.send(&call).await {
                 Ok(_) => continue,
                 Err(Failure::Refused(reason)) => reason,

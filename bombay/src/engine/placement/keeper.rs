@@ -102,9 +102,13 @@ impl Beats {
                 Ok(_) => {}
                 Err(error) => tracing::warn!(%error, "the leases were not renewed"),
             }
-            // Another node may have scheduled something here, and its hint may have been lost.
-            if self.peers.is_some() && count % 4 == 0 {
+            // Another node's hint may have been lost, and a commit that was given up on may have landed since.
+            if count % 4 == 0 {
                 self.core.timers.lower_to(Timestamp::MIN);
+                if self.peers.is_none() {
+                    // The consumers report a store that is away.
+                    platform::timeout(self.lease / BEATS_PER_LEASE, self.core.store.refresh()).await;
+                }
             }
         }
         if let Err(error) = async { self.leases()?.leave(me).await }.await {

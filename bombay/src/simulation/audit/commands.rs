@@ -34,7 +34,8 @@ pub(super) async fn check_intents(
     store: &dyn Read,
 ) -> Result<(), Violation> {
     let letters = store.scan(Table::DeadLetters, &Span::default(), usize::MAX).await?.items;
-    let given_up: BTreeSet<Position> = letters.iter().filter_map(|(key, _)| Some(letter::parse_key(key).ok()?.1)).collect();
+    let given_up: BTreeSet<Position> =
+        letters.iter().filter_map(|(key, _)| Some(letter::parse_key(key).ok()?.1)).collect();
     let (mut verdicts, mut bounced) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, usize>::new());
     answers.values().for_each(|answer| verdicts.entry(answer.cause).or_default().push(answer.verdict));
     log.of_kind(Kind::Refusal).for_each(|note| *bounced.entry(note.body.metadata.cause()).or_default() += 1);

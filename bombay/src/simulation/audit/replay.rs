@@ -94,7 +94,10 @@ fn first_difference<'a, K: Ord, V>(
     expected: &'a BTreeMap<K, V>,
     is_same: impl Fn(&V, &V) -> bool,
 ) -> Option<&'a K> {
-    found.keys().chain(expected.keys()).find(|key| !found.get(key).zip(expected.get(key)).is_some_and(|(a, b)| is_same(a, b)))
+    found
+        .keys()
+        .chain(expected.keys())
+        .find(|key| !found.get(key).zip(expected.get(key)).is_some_and(|(a, b)| is_same(a, b)))
 }
 
 fn is_same_reaction(Entry { body: a, .. }: &Entry, Entry { body: b, .. }: &Entry) -> bool {

@@ -18,7 +18,10 @@ pub(super) type Key = (StreamId, String);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Verdict {
-    Accepted { version: Version, events: u32 },
+    Accepted {
+        version: Version,
+        events: u32,
+    },
     Refused,
     /// Its target was absent, which a later copy of the command may find changed.
     NotFound,
@@ -78,7 +81,8 @@ impl Witness {
             fail("a command was acknowledged and is not stored");
         }
         let Some(verdict) = verdict else { return };
-        let (key, answer) = ((call.0.stream.clone(), call.id().to_string()), Answer { verdict, cause: call.0.lineage.cause });
+        let (key, answer) =
+            ((call.0.stream.clone(), call.id().to_string()), Answer { verdict, cause: call.0.lineage.cause });
         let mut answers = world.answers.0.lock();
         let first = answers.entry(key).or_insert(answer);
         if first.verdict == Verdict::NotFound {

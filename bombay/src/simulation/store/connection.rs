@@ -7,9 +7,9 @@ use bombay_runtime::Reply;
 use bombay_runtime::platform::{self, BoxFuture};
 use tokio::sync::{mpsc, watch};
 
+use super::Sender;
 use super::leases::LeaseTable;
 use super::writer::{self, Job};
-use super::Sender;
 use crate::domain::codec;
 use crate::simulation::faults::{End, Glitch};
 use crate::simulation::process::Process;

@@ -78,7 +78,8 @@ impl LeaseTable {
     }
 
     fn free_orphans(&mut self) {
-        let orphans = self.leases.iter_mut().filter(|lease| lease.holder.is_some_and(|id| !self.nodes.contains_key(&id)));
+        let orphans =
+            self.leases.iter_mut().filter(|lease| lease.holder.is_some_and(|id| !self.nodes.contains_key(&id)));
         orphans.for_each(|lease| pass(lease, None));
     }
 }

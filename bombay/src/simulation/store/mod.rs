@@ -91,7 +91,8 @@ impl World {
             if commit.fences.iter().any(|fence| table.lease(fence.partition).epoch != fence.epoch) {
                 return Err(CommitError::Refused(Error::Moved));
             }
-            trespasses = commit.appends.iter().any(|append| table.lease(Partition::of(&append.stream)).holder != sender.id);
+            trespasses =
+                commit.appends.iter().any(|append| table.lease(Partition::of(&append.stream)).holder != sender.id);
         }
         commit.statements.clear();
         let (before, head) = (self.disk.head(), self.disk.synced.commit_now(commit)?);

@@ -52,6 +52,12 @@ impl Writer {
         let database = directory.open_database()?;
         let view = Arc::new(View::of(&database));
         let mark = directory.open_mark(view.head()?)?;
+        if mark.was_left_open {
+            let (path, head) = (path.display(), view.head()?);
+            tracing::warn!(
+                "{path} was not shut down; its log is whole up to position {head}, and any torn write is dropped"
+            );
+        }
         let (head, readers, closed) =
             (watch::Sender::new(view.head()?), watch::Sender::new(Some(view.clone())), watch::Sender::new(()));
         let published = Published { view: readers.subscribe(), head: head.subscribe(), closed: closed.subscribe() };

@@ -1,0 +1,66 @@
+//! The fuzz targets' ways in to the wire and to stored bytes.
+
+use std::time::Duration;
+
+use bombay_runtime::platform::{BoxFuture, Shared};
+
+use crate::bus::answer::Failure;
+use crate::cluster::member::Member;
+use crate::cluster::serve::Door;
+use crate::cluster::transport::{Hint, Transport};
+use crate::cluster::{Settings, wire};
+use crate::store::leases::NodeId;
+use crate::store::port::{Commit, Span, Table};
+use crate::store::{Access, Store};
+use crate::wiring::CommandBus;
+use crate::{Bus, Error, Position};
+
+/// Reads `frame` as an answer, and has `bus` take it as a request. Fails if its own answer is unreadable.
+pub async fn receive<B: CommandBus>(bus: &Bus<B>, frame: &[u8]) -> Result<(), Error> {
+    let _ = wire::read_answer(frame).map(|(_, answer)| answer.into_outcome(&[].into()));
+    let _ = wire::read_answer(frame).map(|(_, answer)| answer.into_report());
+    let member = Member::open(Settings::default(), bus.station().clone(), Box::new(Nowhere))?;
+    for door in [Door::Nodes, Door::Clients] {
+        wire::read_answer(&member.reply_to(door, frame).await)?;
+    }
+    Ok(())
+}
+
+/// A copy of a small store, after `change` has had each stream name, body, key and value, with its number.
+pub async fn rewrite(store: &Store, mut change: impl FnMut(usize, &mut Vec<u8>)) -> Result<Store, Error> {
+    let (source, copy) = (store.open(Access::ReadOnly).await?, Store::memory());
+    let mut commit = Commit { restored: source.log(Position::ZERO, usize::MAX).await?.items, ..Commit::default() };
+    for table in Table::ALL {
+        let entries = source.entries(table, Span::default(), usize::MAX).await?;
+        entries.into_iter().for_each(|(key, value)| commit.put(table, key, value));
+    }
+    let records = commit.restored.iter_mut().flat_map(|record| [&mut record.stream, &mut record.body]);
+    let cells = commit.writes.iter_mut().flat_map(|cell| cell.value.iter_mut().chain([&mut cell.key]));
+    records.chain(cells).enumerate().for_each(|(number, part)| change(number, part));
+    // With no checkpoints left, the consumers read a changed record again.
+    if commit.restored != source.log(Position::ZERO, usize::MAX).await?.items {
+        commit.writes.retain(|cell| cell.table != Table::Checkpoints);
+    }
+    copy.open(Access::ReadWrite).await?.commit(commit).await?;
+    Ok(copy)
+}
+
+struct Nowhere;
+
+impl Transport for Nowhere {
+    fn listen(&self, _: &Shared<Member>) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn call(&self, _: NodeId, _: Vec<u8>, _: Duration) -> BoxFuture<'_, Result<Vec<u8>, Failure>> {
+        Box::pin(async { Err(Error::Unavailable("there is no other node".into()).into()) })
+    }
+
+    fn hint(&self, _: Hint) {}
+
+    fn retire(&self) {}
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+}

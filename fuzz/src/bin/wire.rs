@@ -1,0 +1,10 @@
+//! Any bytes as a frame from a client or a node, and as a node's answer.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|frame: &[u8]| {
+    fuzz::run(async {
+        let pantry = fuzz::domain::Pantry::open(bombay::Store::memory()).await.expect("an empty store opens");
+        bombay::__private::fuzz::receive(&pantry, frame).await.expect("every frame gets a readable answer");
+    });
+});
