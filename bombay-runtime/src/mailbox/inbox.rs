@@ -19,6 +19,8 @@ use crate::{Actor, Msg, StopReason};
 
 /// Buffers of up to this many slots are kept for good.
 const KEPT_SLOTS: usize = 4;
+/// Within a batch, so many messages count as one against the executor's budget.
+const STRIDE: usize = 4;
 const TRIM_PERIOD: Duration = Duration::from_secs(1);
 
 pub(crate) struct Inbox<A: Actor> {
@@ -71,7 +73,9 @@ impl<A: Actor> Inbox<A> {
 
     #[inline(always)]
     fn poll_next(&mut self, task: &mut Context<'_>, on_idle: impl FnOnce()) -> Poll<Envelope<A::Msg>> {
-        ready!(platform::poll_turn(task));
+        if self.batch.len().is_multiple_of(STRIDE) {
+            ready!(platform::poll_turn(task));
+        }
         if (self.batch.is_empty() || self.mailbox.alerted.get() != 0)
             && let Some(signal) = self.refill(Some(task.waker()))
         {

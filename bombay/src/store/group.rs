@@ -20,7 +20,8 @@ pub(super) struct Group {
     pub(super) records: Vec<Record>,
     pub(super) writes: BTreeMap<(Table, Vec<u8>), Option<Vec<u8>>>,
     pub(super) bytes: usize,
-    versions: HashMap<Vec<u8>, Version>,
+    /// Where each stream that it touches now ends.
+    pub(super) versions: HashMap<Vec<u8>, Version>,
     /// The stored clock mark, once it has been read.
     clock: Option<u64>,
 }
@@ -57,6 +58,9 @@ impl Group {
             });
         }
         for record in commit.restored {
+            if record.version != Version::ZERO {
+                self.versions.insert(record.stream.clone(), record.version);
+            }
             self.push(record);
         }
         for cell in commit.writes {

@@ -10,7 +10,6 @@ use fjall::{Readable, Snapshot};
 
 use super::failed;
 use super::layout::{self, Database, fjall_error, stream_key};
-use crate::store::group::Base;
 use crate::store::port::{Entry, Page, Pending, Read, Record, Span, Table, table_key};
 use crate::{Error, Position, Version};
 
@@ -71,16 +70,10 @@ impl View {
         let value = value.ok_or_else(|| failed("a stream names an event that is missing from the log"))?;
         layout::record(&position, &value).map(Some)
     }
-}
 
-impl Base for View {
-    fn ends_at(&self, stream: &[u8], version: Version) -> Result<bool, Error> {
+    pub(super) fn ends_at(&self, stream: &[u8], version: Version) -> Result<bool, Error> {
         let reached = version == Version::ZERO || self.position_of(stream, version)?.is_some();
         Ok(reached && self.position_of(stream, version.next())?.is_none())
-    }
-
-    fn cell(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
-        self.value(table, key)
     }
 }
 

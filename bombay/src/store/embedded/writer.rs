@@ -1,6 +1,7 @@
 //! The one writer: it commits whatever has queued up under a single sync, and only then shows
 //! it to readers and answers the committers.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,13 +14,15 @@ use super::mark::Mark;
 use super::reply::Reply;
 use super::view::View;
 use crate::store::Access;
-use crate::store::group::Group;
-use crate::store::port::{Commit, CommitError};
-use crate::{Error, Position};
+use crate::store::group::{Base, Group};
+use crate::store::port::{Commit, CommitError, Table};
+use crate::{Error, Position, Version};
 
 /// A group takes no further commit once it has this many, or holds this much.
 const GROUP_COMMITS: usize = 4_096;
 const GROUP_BYTES: usize = 16 << 20;
+/// Past it, they are all forgotten.
+const KNOWN_ENDS: usize = 8_192;
 
 pub(super) enum Job {
     Commit(Commit, Reply<Result<Position, CommitError>>),
@@ -36,6 +39,8 @@ pub(super) struct Published {
 // Fields are dropped in this order: the database, then the lock, then the signal that both are gone.
 pub(super) struct Writer {
     view: Arc<View>,
+    /// The last versions of streams that were written lately, which spares two lookups in each commit.
+    ends: HashMap<Vec<u8>, Version>,
     database: Database,
     readers: watch::Sender<Option<Arc<View>>>,
     head: watch::Sender<Position>,
@@ -62,7 +67,11 @@ impl Writer {
             (watch::Sender::new(view.head()?), watch::Sender::new(Some(view.clone())), watch::Sender::new(()));
         let published = Published { view: readers.subscribe(), head: head.subscribe(), closed: closed.subscribe() };
         let refusal = (access == Access::ReadOnly).then_some(Error::ReadOnly);
-        Ok((Self { view, database, readers, head, refusal, mark, _directory: directory, _closed: closed }, published))
+        let ends = HashMap::new();
+        Ok((
+            Self { view, ends, database, readers, head, refusal, mark, _directory: directory, _closed: closed },
+            published,
+        ))
     }
 
     pub(super) fn run(mut self, mut queue: mpsc::Receiver<Job>) {
@@ -79,7 +88,7 @@ impl Writer {
             match (job, &self.refusal) {
                 (Job::Close, _) => queue.close(),
                 (Job::Commit(_, reply), Some(error)) => reply.send(Err(CommitError::Refused(error.clone()))),
-                (Job::Commit(commit, reply), None) => answers.push((reply, group.add(commit, &*self.view))),
+                (Job::Commit(commit, reply), None) => answers.push((reply, group.add(commit, self))),
             }
             let has_room = answers.len() < GROUP_COMMITS && group.bytes < GROUP_BYTES;
             next = has_room.then(|| queue.try_recv().ok()).flatten();
@@ -93,8 +102,9 @@ impl Writer {
         }
     }
 
-    fn write(&mut self, group: Group) -> Result<(), Error> {
+    fn write(&mut self, mut group: Group) -> Result<(), Error> {
         let head = group.head;
+        let ends = std::mem::take(&mut group.versions);
         if let Err(error) = self.database.write(group) {
             // After a failed sync nobody knows what the disk holds, so a retry could not be trusted.
             tracing::error!(%error, "the store takes no more writes until it is opened again");
@@ -107,10 +117,24 @@ impl Writer {
         {
             tracing::warn!(%error, "the store's mark stays behind");
         }
+        if self.ends.len() > KNOWN_ENDS {
+            self.ends.clear();
+        }
+        self.ends.extend(ends);
         self.view = Arc::new(View::of(&self.database));
         self.readers.send_replace(Some(self.view.clone()));
         self.head.send_if_modified(|known| std::mem::replace(known, head) != head);
         Ok(())
+    }
+}
+
+impl Base for Writer {
+    fn ends_at(&self, stream: &[u8], version: Version) -> Result<bool, Error> {
+        self.ends.get(stream).map_or_else(|| self.view.ends_at(stream, version), |end| Ok(*end == version))
+    }
+
+    fn cell(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        self.view.value(table, key)
     }
 }
 
