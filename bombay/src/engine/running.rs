@@ -165,8 +165,7 @@ impl Engine {
 
     /// The earliest time at which anything may be due here; `Timestamp::MAX` if there is none.
     pub(super) fn next_due(&self) -> Timestamp {
-        let retries = self.station.consumers.iter().map(|consumer| consumer.progress.borrow().next_retry);
-        retries.fold(self.core.timers.0.borrow().floor, Timestamp::min)
+        self.station.next_retry().min(self.core.timers.0.borrow().floor)
     }
 
     /// Consumers save their checkpoints while the leases are still here, and commands in flight are

@@ -35,6 +35,11 @@ impl Station {
         self.consumers.iter().find(|consumer| consumer.name == name)
     }
 
+    /// When a dead letter here is next tried again; `Timestamp::MAX` if none is.
+    pub(crate) fn next_retry(&self) -> Timestamp {
+        self.consumers.iter().map(|consumer| consumer.progress.borrow().next_retry).fold(Timestamp::MAX, Timestamp::min)
+    }
+
     /// Never ends by itself while `partitions` are another node's.
     pub(crate) async fn run(&self, errand: &Errand, partitions: Partitions) -> Result<Vec<ConsumerStatus>, Error> {
         let named =

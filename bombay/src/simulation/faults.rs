@@ -4,7 +4,6 @@
 //! are timed in polls, so they fall on work and not on idle time, and each waits longer than the last, so work ends.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bombay_runtime::platform::Mutex;
 use fastrand::Rng;
@@ -27,8 +26,6 @@ pub(super) enum Glitch {
 }
 
 const GLITCHES: usize = Glitch::LostAnswer as usize + 1;
-/// From a minute ahead to a minute behind.
-pub(super) const WIDEST_STEP: Duration = Duration::from_mins(2);
 
 #[derive(Clone, Copy)]
 enum Blow {

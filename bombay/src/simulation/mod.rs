@@ -64,7 +64,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
         Self { seeds, ..self }
     }
 
-    /// By default, a run that ends with a dead letter fails.
+    /// By default, a run fails if it ends with a dead letter, other than a told command's.
     pub fn allow_dead_letters(self) -> Self {
         Self { allows_dead_letters: true, ..self }
     }
@@ -79,6 +79,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
         let replayed = variable("BOMBAY_SEED");
         let count = variable("BOMBAY_SEEDS").map(|count| self.seeds.start..self.seeds.start.saturating_add(count));
         let seeds = count.unwrap_or(self.seeds.clone()).take_while(|_| replayed.is_none());
+        let mut seeds = seeds.peekable();
+        assert!(replayed.is_some() || seeds.peek().is_some(), "there is no seed to run");
         for seed in replayed.into_iter().chain(seeds) {
             let ended = run::run(self, seed, &workload);
             match &ended.violation {

@@ -1,6 +1,7 @@
 //! The links between nodes, on which messages are delayed, repeated and lost.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -95,11 +96,9 @@ impl Socket {
 
     fn send(&self, to: Listener, frame: Vec<u8>, replies: mpsc::Sender<Vec<u8>>) {
         let (from, outside) = (self.node, Process::outside(&self.process.world));
+        outside.world.in_flight.fetch_add(1, Relaxed);
         outside.clone().launch(async move {
             let world = &outside.world;
-            if !travel(world, from, to.node, Some("a call")).await {
-                return;
-            }
             let serving = to.process.host(async {
                 let member = to.member.upgrade()?;
                 Some(match member.admit() {
@@ -107,11 +106,13 @@ impl Socket {
                     Err(error) => turn_away(error),
                 })
             });
-            if let Some(reply) = serving.await.flatten()
+            if travel(world, from, to.node, Some("a call")).await
+                && let Some(reply) = serving.await.flatten()
                 && travel(world, to.node, from, Some("an answer")).await
             {
                 let _ = replies.try_send(reply);
             }
+            world.in_flight.fetch_sub(1, Relaxed);
         });
     }
 }

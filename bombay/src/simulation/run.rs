@@ -33,7 +33,7 @@ impl Ended {
 
     pub(super) fn short_trace(&self) -> String {
         let subject = self.violation.as_ref().and_then(|violation| violation.subject.as_deref());
-        self.world.trace.short(&self.world.disk, &self.owners, subject)
+        self.world.trace.short(&self.world.disk, &self.owners, subject) + &self.world.disk.dead_letters()
     }
 }
 

@@ -47,19 +47,20 @@ impl Trace {
         self.0.lock().iter().map(|line| line.text(disk, owners)).collect()
     }
 
-    /// The last lines. With a `subject`, only those about it, each with the faults that came just before.
+    /// The last lines. With a `subject`, only those about it, each with its cause and the faults that came just before.
     pub(super) fn short(&self, disk: &Disk, owners: &Owners, subject: Option<&str>) -> String {
         let all = self.0.lock();
         let mention = format!("{} ", subject.unwrap_or_default());
-        let lines =
-            all.iter().rev().map(|line| (matches!(line.happening, Happening::Fault(_)), line.text(disk, owners)));
-        let (mut shown, mut faults_left) = (Vec::new(), 0);
-        for (is_fault, text) in lines {
+        let (mut shown, mut faults_left, mut causes) = (Vec::new(), 0, Vec::new());
+        for line in all.iter().rev() {
+            let (text, position) = (line.text(disk, owners), line.position());
             if text.contains(&mention) {
                 faults_left = FAULTS_BEFORE;
-            } else if is_fault && faults_left > 0 {
+                causes
+                    .extend(position.and_then(|position| Body::of(&disk.record_at(position)?).ok()?.metadata.cause()));
+            } else if matches!(line.happening, Happening::Fault(_)) && faults_left > 0 {
                 faults_left -= 1;
-            } else {
+            } else if !position.is_some_and(|position| causes.contains(&position)) {
                 continue;
             }
             shown.push(text);
@@ -75,6 +76,10 @@ impl Trace {
 }
 
 impl Line {
+    fn position(&self) -> Option<Position> {
+        if let Happening::Stored(position) = self.happening { Some(position) } else { None }
+    }
+
     fn text(&self, disk: &Disk, owners: &Owners) -> String {
         let who = self.node.map_or("client".into(), |node| format!("node {}", node + 1));
         let (mark, what) = match &self.happening {

@@ -1,7 +1,10 @@
 //! What a workload can do to the simulated system.
 
 use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
 use std::ops::{Deref, Range};
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
 use std::time::Duration;
 
 use bombay_runtime::platform::{self, Stopwatch};
@@ -17,7 +20,6 @@ use crate::store::partition::Partition;
 use crate::wiring::{CommandBus, HandledBy};
 use crate::{BoxError, Bus, CommandError, Receipt, Stored, Target, Timestamp};
 
-/// Well over the default retries of a dead letter, which take four minutes.
 const TIME_TO_REST: Duration = Duration::from_mins(10);
 
 type Answered<B, C> = Result<Receipt, CommandError<C, <<C as HandledBy<B>>::Target as Target>::Refusal>>;
@@ -95,7 +97,19 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         clients: u32,
         client: impl AsyncFn(u32) -> Result<(), BoxError>,
     ) -> Result<(), BoxError> {
-        futures_util::future::try_join_all((0..clients).map(|number| client(number))).await.map(drop)
+        let mut running: Vec<_> = (0..clients).map(|number| Some(Box::pin(client(number)))).collect();
+        // Always in this order: `join_all` would follow the order of waking, which no seed decides.
+        poll_fn(|task| {
+            for place in &mut running {
+                if let Some(client) = place
+                    && client.as_mut().poll(task)?.is_ready()
+                {
+                    *place = None;
+                }
+            }
+            if running.iter().all(Option::is_none) { Poll::Ready(Ok(())) } else { Poll::Pending }
+        })
+        .await
     }
 
     /// An integer drawn from the seed.
@@ -125,19 +139,26 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         let end = self.now() + duration;
         self.waits.borrow_mut().push(end);
         while self.now() < end {
+            let due = first_due(world.disk.synced(), Timestamp::MIN).await.unwrap_or(end);
             let now = self.now();
-            let due = first_due(world.disk.synced(), now + Duration::from_micros(1)).await.unwrap_or(end);
             self.waits.borrow_mut().retain(|end| *end > now);
-            let next = self.waits.borrow().iter().copied().fold(due, Timestamp::min);
-            world.jump(next.since(now));
-            world.note(None, Happening::Step(format!("waits until {next}")));
+            let next = self.waits.borrow().iter().copied().fold(due.min(self.next_retry()), Timestamp::min);
+            if next > now {
+                world.jump(next.since(now));
+                world.note(None, Happening::Step(format!("waits until {next}")));
+            }
             self.wake_timers();
             if next < end {
                 // Or a node whose clock is behind would let this stop pass.
                 world.reset_skews();
+                world.pause(1..2).await;
                 self.catch_up().await;
             }
         }
+    }
+
+    fn next_retry(&self) -> Timestamp {
+        self.nodes.up().iter().map(|(_, bus)| bus.station().next_retry()).min().unwrap_or(Timestamp::MAX)
     }
 
     async fn catch_up(&self) {
@@ -175,8 +196,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         if up.len() < world.nodes || !world.weather.has_cleared() {
             return Err("a node is not running".into());
         }
-        if !world.disk.is_idle() {
-            return Err("the nodes are still writing".into());
+        if world.in_flight.load(Relaxed) > 0 || up.iter().any(|(_, bus)| bus.station().is_telling()) {
+            return Err("commands or commits are still on their way".into());
         }
         let shares = up.iter().map(|(_, bus)| bus.station().core.placement.share.borrow().mine.iter().count());
         if shares.sum::<usize>() != Partition::COUNT || !world.disk.has_leases_in_order(world.nodes) {
@@ -187,6 +208,11 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         }
         if first_due(world.disk.synced(), Timestamp::MIN).await.is_ok_and(|due| due <= self.now()) {
             return Err("a deadline or a schedule is overdue".into());
+        }
+        let retry = self.next_retry();
+        if retry != Timestamp::MAX {
+            world.jump(retry.since(self.now()));
+            return Err("a dead letter is still being retried".into());
         }
         up.pop().map(|(_, bus)| bus).ok_or_else(String::new)
     }

@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 use std::time::Duration;
@@ -41,6 +42,8 @@ pub(super) struct World {
     /// A process or a link has come or gone.
     pub(super) changed: Notify,
     pub(super) nodes: usize,
+    /// Calls and commits that are on their way, and embedded stores that wait to be opened again.
+    pub(super) in_flight: AtomicUsize,
     chance: Mutex<Rng>,
     started: Stopwatch,
     clocks: Mutex<Clocks>,
@@ -53,12 +56,18 @@ struct Clocks {
     /// How far each node's clock is ahead, in microseconds.
     skews: Vec<i64>,
     widest_lead: Duration,
+    widest_step_back: Duration,
 }
 
 impl World {
     pub(super) fn new(seed: u64, nodes: usize) -> Arc<Self> {
         let mut chance = Rng::with_seed(seed);
-        let clocks = Clocks { origin: TestClock::default().now(), skews: vec![0; nodes], widest_lead: Duration::ZERO };
+        let clocks = Clocks {
+            origin: TestClock::default().now(),
+            skews: vec![0; nodes],
+            widest_lead: Duration::ZERO,
+            widest_step_back: Duration::ZERO,
+        };
         Arc::new(Self {
             scheduler: Scheduler::default(),
             weather: Weather::draw(&mut chance),
@@ -67,6 +76,7 @@ impl World {
             trace: Trace::default(),
             changed: Notify::new(),
             nodes,
+            in_flight: AtomicUsize::new(0),
             chance: Mutex::new(chance),
             started: Stopwatch::start(),
             clocks: Mutex::new(clocks),
@@ -119,7 +129,8 @@ impl World {
 
     pub(super) fn skew(&self, node: usize, micros: i64) {
         let mut clocks = self.clocks.lock();
-        clocks.skews[node] = micros;
+        let back = std::mem::replace(&mut clocks.skews[node], micros) - micros;
+        clocks.widest_step_back = clocks.widest_step_back.max(Duration::from_micros(back.max(0).unsigned_abs()));
         clocks.widest_lead = clocks.widest_lead.max(Duration::from_micros(micros.max(0).unsigned_abs()));
     }
 
@@ -129,7 +140,11 @@ impl World {
     }
 
     pub(super) fn reset_skews(&self) {
-        self.clocks.lock().skews.fill(0);
+        (0..self.nodes).for_each(|node| self.skew(node, 0));
+    }
+
+    pub(super) fn widest_step_back(&self) -> Duration {
+        self.clocks.lock().widest_step_back
     }
 
     /// Makes all clocks agree, on a time that none has been ahead of.

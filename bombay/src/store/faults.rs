@@ -31,6 +31,8 @@ pub enum Mishap {
     Lost,
     /// It is stored, and its outcome is reported as unknown.
     Unacknowledged,
+    /// Its outcome is reported as unknown, and it is stored just before rows are next scanned.
+    Late,
     /// It is reported as a conflict.
     Conflict,
     /// It is stored, and then some positions are used up with no record.
@@ -43,6 +45,7 @@ pub struct Faults(Shared<Plan>);
 
 struct Plan {
     planned: Mutex<VecDeque<(Commits, Mishap)>>,
+    late: Mutex<Option<Commit>>,
     held: watch::Sender<Option<Commits>>,
     waiting: watch::Sender<usize>,
     is_unfenced: AtomicBool,
@@ -55,6 +58,7 @@ impl Default for Faults {
     fn default() -> Self {
         Self(Shared::new(Plan {
             planned: Mutex::new(VecDeque::new()),
+            late: Mutex::new(None),
             held: watch::Sender::new(None),
             waiting: watch::Sender::new(0),
             is_unfenced: AtomicBool::new(false),
@@ -184,7 +188,13 @@ impl Read for Faulty {
     }
 
     fn scan<'a>(&'a self, table: Table, span: &'a Span, limit: usize) -> Pending<'a, Page<Entry>> {
-        self.inner.scan(table, span, limit)
+        Box::pin(async move {
+            let late = self.plan.late.lock().take_if(|_| table == Table::Rows);
+            if let Some(commit) = late {
+                self.inner.commit(commit).await?;
+            }
+            self.inner.scan(table, span, limit).await
+        })
     }
 }
 
@@ -201,6 +211,10 @@ impl Port for Faulty {
                 None => self.store(commit, 0).await,
                 Some(Mishap::LeavesGap) => self.store(commit, 100).await,
                 Some(Mishap::Unacknowledged) => self.store(commit, 0).await.and(unknown),
+                Some(Mishap::Late) => {
+                    *self.plan.late.lock() = Some(commit);
+                    unknown
+                }
                 Some(Mishap::Lost) => unknown,
                 Some(Mishap::Conflict) => Err(CommitError::Conflict),
             }

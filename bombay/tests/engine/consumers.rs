@@ -64,6 +64,13 @@ on_every_store! {
         }
     }
 
+    async fn a_projections_first_commit_that_lands_late_keeps_its_rows(site) {
+        site.faults.plan(Commits::Of("projection:statement@1"), Mishap::Late);
+        let bank = site.bank().await;
+        assert_eq!(bank.statement(&bank.opened("ann").await).await.events, 1);
+        assert_eq!(site.faults.planned(), 0);
+    }
+
     async fn n10_a_consumer_whose_commits_keep_failing_is_reported_and_then_recovers(site) {
         let bank = site.bank().await;
         (0..6).for_each(|_| site.faults.plan(Commits::Of(STATEMENT), Mishap::Lost));

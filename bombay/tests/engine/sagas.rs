@@ -195,6 +195,16 @@ on_every_store! {
         assert_eq!((reasons, bank.journal("k").await), (vec![Error::InvalidId(0).to_string()], vec![]));
     }
 
+    async fn a_command_that_the_saga_knows_as_refused_is_not_sent_again_with_its_neighbour(site) {
+        let (bank, breakage) = (site.bank().await, Breakage::new());
+        bank.instruct("k", Script::TakeAndMail(id("ann"), breakage.text())).await;
+        assert_eq!(bank.letters().await.len(), 1);
+        bank.ask(&bank.opened("ann").await, Deposit(5)).await.unwrap();
+        breakage.mend();
+        site.clock.run_for(&bank, HOUR).await.unwrap();
+        assert_eq!((bank.letters().await.len(), bank.journal("k").await.len(), bank.balance("ann").await), (0, 1, 5));
+    }
+
     async fn a_saga_loop_is_dead_lettered_at_a_thousand_links(site) {
         let bank = site.bank().await;
         bank.instruct("k", Script::Echo).await;

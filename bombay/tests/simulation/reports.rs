@@ -78,6 +78,8 @@ fn a_dead_letter_fails_the_run_unless_it_is_allowed() {
         Ok(())
     };
     assert!(verdict(workload).starts_with("failed: a dead letter is left: saga:clerk"));
+    let trace = simulation(&Outside::default()).trace(0, workload);
+    assert!(trace.contains("a dead letter of saga:clerk: `Close` was refused"), "{trace}");
     simulation(&Outside::default()).allow_dead_letters().seeds(0..5).run(workload);
 }
 
@@ -91,6 +93,19 @@ fn waiting_stops_at_each_deadline_on_the_way() {
         assert_eq!(sim.now().since(start).as_secs() / day.as_secs(), 365);
         let written = sim.settle().await.history::<Journal>(&id("k")).await?;
         assert!(written.len() == 1 && written[0].time() < start + 2 * day);
+        Ok(())
+    });
+}
+
+#[test]
+#[cfg(feature = "cron")]
+fn no_tick_is_missed_however_the_clocks_step() {
+    simulation(&Outside::default()).seeds(0..40).run(async |sim| {
+        let daily = bombay::Schedule::cron("0 9 * * *", "Europe/Rome")?;
+        let schedule = async |bank: &Bank| bank.schedule("daily", daily.clone(), &id("k"), Write(id("tick"))).await;
+        while !matches!(sim.call(schedule).await, Some(Ok(()))) {}
+        sim.wait(Duration::from_hours(5 * 24)).await;
+        assert_eq!(sim.settle().await.journal("k").await.len(), 5);
         Ok(())
     });
 }

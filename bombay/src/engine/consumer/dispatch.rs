@@ -18,7 +18,7 @@ use crate::domain::key::check_id;
 use crate::engine::claim::{Answer, Claim, Remember};
 use crate::engine::context::Core;
 use crate::engine::record::{Body, Bounced, Order, Step, caused_by};
-use crate::store::port::{Commit, Record, Table};
+use crate::store::port::{Commit, Record, Span, Table};
 use crate::{Error, Metadata, Position, Reason};
 
 /// The most links from a command, a deadline or a tick to what it causes.
@@ -54,7 +54,11 @@ pub(in crate::engine) struct Work {
 
 /// Says that a refusal has gone back already, though its record failed and will be sent again.
 fn bounce_mark(position: Position, index: usize) -> Vec<u8> {
-    format!("bounced {position} {index}").into()
+    format!("{}{index}", bounce_marks(position)).into()
+}
+
+fn bounce_marks(position: Position) -> String {
+    format!("bounced {position} ")
 }
 
 impl Dispatcher {
@@ -78,10 +82,16 @@ impl Dispatcher {
             Ok(body) => body,
             Err(error) => return unsent(error.into()),
         };
+        let marks = match self.marks(record, &steps).await {
+            Ok(marks) => marks,
+            Err(error) => return unsent(error.into()),
+        };
         let mut by_target = BTreeMap::<_, Vec<_>>::new();
         for (index, step) in steps.iter().enumerate() {
             match step {
                 Step::Undelivered(_, reason) if !is_retry => return unsent(Setback::Unwanted(reason.clone())),
+                // The saga knows it as refused, so it must not get a second chance.
+                Step::Send(_) if !marks.is_empty() && marks.contains(&bounce_mark(record.position, index)) => {}
                 Step::Send(order) | Step::Undelivered(order, _) => {
                     by_target.entry((&order.target, &order.id)).or_default().push((index, order))
                 }
@@ -102,6 +112,15 @@ impl Dispatcher {
         Sent { bounced: bounced.into_iter().flatten().collect(), setback }
     }
 
+    /// Only a record with several commands can have had one refused and another fail.
+    async fn marks(&self, record: &Record, steps: &[Step]) -> Result<Vec<Vec<u8>>, Error> {
+        if steps.iter().filter(|step| matches!(step, Step::Send(_))).count() < 2 {
+            return Ok(Vec::new());
+        }
+        let span = Span::prefix(bounce_marks(record.position).as_bytes());
+        Ok(self.core.store.entries(Table::Marks, span, steps.len()).await?.into_iter().map(|(key, _)| key).collect())
+    }
+
     async fn send_orders(
         &self,
         record: &Record,
@@ -120,7 +139,7 @@ impl Dispatcher {
             };
             if source.kind != Kind::Saga {
                 outcome = Err(Setback::Unwanted(format!("`{}` was refused: {reason}", order.command)));
-            } else if self.core.store.get(Table::Marks, &bounce_mark(record.position, index)).await?.is_none() {
+            } else {
                 let mut commit = Commit::default();
                 // The target stores nothing of this refusal. Without a claim, a copy of the command that is still on its
                 // way to some node could take effect after the saga has been told that it did not.

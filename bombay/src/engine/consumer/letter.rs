@@ -39,7 +39,7 @@ pub(in crate::engine) fn key(consumer: &str, position: Position) -> Vec<u8> {
     [&prefix(consumer)[..], &position.get().to_be_bytes()].concat()
 }
 
-pub(crate) fn parse_key(key: &[u8]) -> Result<(&str, Position), Error> {
+pub(in crate::engine) fn parse_key(key: &[u8]) -> Result<(&str, Position), Error> {
     let parts = || {
         let (prefix, position) = key.split_last_chunk()?;
         Some((str::from_utf8(prefix.strip_suffix(&[0])?).ok()?, Position::new(u64::from_be_bytes(*position))))

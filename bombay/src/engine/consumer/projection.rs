@@ -48,6 +48,10 @@ pub(in crate::engine) struct Work {
     statements: Vec<(Position, Statement)>,
 }
 
+fn fenced(fences: &[Fence]) -> Commit {
+    Commit { fences: fences.to_vec(), ..Commit::default() }
+}
+
 impl<P: Projection> Projector<P> {
     /// The key of a row that must be fetched first, or `None` once the event is folded in.
     fn attempt(&self, work: &mut Work, record: &Record) -> Result<Option<Vec<u8>>, Setback> {
@@ -69,9 +73,10 @@ impl<P: Projection> Projector<P> {
         Ok(None)
     }
 
-    async fn clear(&self, table: Table, mut span: Span, fences: &[Fence]) -> Result<(), Error> {
+    /// Each of its commits starts as `guard` makes it.
+    async fn clear(&self, table: Table, mut span: Span, guard: impl Fn() -> Commit) -> Result<(), Error> {
         loop {
-            let mut commit = Commit { fences: fences.to_vec(), ..Commit::default() };
+            let mut commit = guard();
             for (key, _) in self.core.store.scan(table, &span, 1_024).await?.items {
                 span.from = Span::after(&key);
                 commit.delete(table, key);
@@ -83,8 +88,8 @@ impl<P: Projection> Projector<P> {
         }
     }
 
-    async fn clear_letters(&self, version: u32, fences: &[Fence]) -> Result<(), Error> {
-        self.clear(Table::DeadLetters, Span::prefix(&letter::prefix(&consumer_name(P::NAME, version))), fences).await
+    async fn clear_letters(&self, version: u32, guard: impl Fn() -> Commit) -> Result<(), Error> {
+        self.clear(Table::DeadLetters, Span::prefix(&letter::prefix(&consumer_name(P::NAME, version))), guard).await
     }
 }
 
@@ -125,8 +130,14 @@ impl<P: Projection> Consumer for Projector<P> {
 
     /// Rows without a checkpoint are left from a retirement that was cut short.
     async fn reset(&self, fences: &[Fence]) -> Result<(), Error> {
-        self.clear_letters(P::VERSION, fences).await?;
-        self.clear(Table::Rows, Span::prefix(&row_key(P::NAME, P::VERSION, &[])), fences).await
+        // A first commit that was given up on may land meanwhile, and its rows must stay.
+        let guard = || {
+            let mut commit = fenced(fences);
+            commit.expect(Table::Checkpoints, consumer_name(P::NAME, P::VERSION).into(), None);
+            commit
+        };
+        self.clear_letters(P::VERSION, guard).await?;
+        self.clear(Table::Rows, Span::prefix(&row_key(P::NAME, P::VERSION, &[])), guard).await
     }
 
     /// Retires the older versions that the bus no longer lists. Their checkpoints go first, so
@@ -139,16 +150,16 @@ impl<P: Projection> Consumer for Projector<P> {
         for (key, _) in self.core.store.entries(Table::Checkpoints, Span::prefix(prefix.as_bytes()), 1_024).await? {
             let version = str::from_utf8(&key[prefix.len()..]).ok().and_then(|number| number.parse::<u32>().ok());
             if let Some(version) = version.filter(|version| *version < P::VERSION) {
-                let mut commit = Commit { fences: fences.to_vec(), ..Commit::default() };
+                let mut commit = fenced(fences);
                 commit.delete(Table::Checkpoints, key);
                 self.core.commit(commit).await?;
-                self.clear_letters(version, fences).await?;
+                self.clear_letters(version, || fenced(fences)).await?;
             }
         }
         self.clear(
             Table::Rows,
             Span { from: row_key(P::NAME, 0, &[]), until: Some(row_key(P::NAME, P::VERSION, &[])) },
-            fences,
+            || fenced(fences),
         )
         .await
     }

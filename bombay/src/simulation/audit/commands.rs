@@ -6,10 +6,8 @@ use super::Log;
 use super::witness::{Answer, Key, Verdict};
 use crate::Position;
 use crate::bus::stream::Kind;
-use crate::engine::consumer::letter;
 use crate::engine::record::Step;
 use crate::simulation::world::Violation;
-use crate::store::port::{Read, Span, Table};
 
 pub(super) fn check_stored_once(log: &Log<'_>, answers: &BTreeMap<Key, Answer>) -> Result<(), Violation> {
     for entry in log.of_kind(Kind::Aggregate) {
@@ -28,14 +26,12 @@ pub(super) fn check_stored_once(log: &Log<'_>, answers: &BTreeMap<Key, Answer>) 
     Ok(())
 }
 
-pub(super) async fn check_intents(
+/// A record that has ever been a dead letter may have been discarded.
+pub(super) fn check_intents(
     log: &Log<'_>,
     answers: &BTreeMap<Key, Answer>,
-    store: &dyn Read,
+    given_up: &BTreeSet<Position>,
 ) -> Result<(), Violation> {
-    let letters = store.scan(Table::DeadLetters, &Span::default(), usize::MAX).await?.items;
-    let given_up: BTreeSet<Position> =
-        letters.iter().filter_map(|(key, _)| Some(letter::parse_key(key).ok()?.1)).collect();
     let (mut verdicts, mut bounced) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, usize>::new());
     answers.values().for_each(|answer| verdicts.entry(answer.cause).or_default().push(answer.verdict));
     log.of_kind(Kind::Refusal).for_each(|note| *bounced.entry(note.body.metadata.cause()).or_default() += 1);

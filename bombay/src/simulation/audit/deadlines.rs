@@ -1,16 +1,16 @@
 //! Each deadline fired once and not early, and none reached its saga after it was replaced or cancelled.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::{Entry, Log};
 use crate::bus::stream::Kind;
 use crate::domain::codec;
 use crate::engine::record::{Fired, Step};
-use crate::simulation::faults::WIDEST_STEP;
 use crate::simulation::world::Violation;
 use crate::{Position, Timestamp};
 
-pub(super) fn check(log: &Log<'_>, now: Timestamp) -> Result<(), Violation> {
+pub(super) fn check(log: &Log<'_>, now: Timestamp, step_back: Duration) -> Result<(), Violation> {
     // A deadline is known by the position of the event that set it, and its name.
     let mut fired = BTreeSet::new();
     for note @ Entry { body, .. } in log.of_kind(Kind::Deadline) {
@@ -18,7 +18,7 @@ pub(super) fn check(log: &Log<'_>, now: Timestamp) -> Result<(), Violation> {
             return Err(log.violation(note, "a deadline fired twice"));
         }
         // A clock may step back between the look at it and the stamp.
-        if body.metadata.time + WIDEST_STEP < codec::decode::<Fired>(&body.payload)?.at {
+        if body.metadata.time + step_back < codec::decode::<Fired>(&body.payload)?.at {
             return Err(log.violation(note, "a deadline fired early"));
         }
     }

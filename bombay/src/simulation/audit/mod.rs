@@ -18,7 +18,7 @@ use crate::engine::causes::Owners;
 use crate::engine::record::Body;
 use crate::store::port::{Read, Record};
 use crate::wiring::CommandBus;
-use crate::{Bus, Error, Position};
+use crate::{Bus, CauseKind, Error, Position};
 
 impl From<Error> for Violation {
     fn from(error: Error) -> Self {
@@ -84,11 +84,18 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
     let log = Log::read(&*store, owners).await?;
     log.check_order()?;
     commands::check_stored_once(&log, &answers)?;
-    commands::check_intents(&log, &answers, &*store).await?;
-    deadlines::check(&log, now)?;
-    if let Some(letter) = bus.dead_letters().list(None, 1).await?.pop().filter(|_| !simulation.allows_dead_letters) {
+    let letters = world.disk.letters.lock().clone();
+    commands::check_intents(&log, &answers, &letters.iter().map(|(_, position)| *position).collect())?;
+    deadlines::check(&log, now, world.widest_step_back())?;
+    // A fault is enough to make a told command a dead letter.
+    let mut left = bus.dead_letters().list(None, 10_000).await?.into_iter();
+    if let Some(letter) = left.find(|letter| letter.record.kind != CauseKind::Told && !simulation.allows_dead_letters) {
         let subject = Some(format!("{} {}", letter.record.owner, letter.record.id.escape_debug()));
         return Err(Violation { what: format!("a dead letter is left: {letter}"), subject });
+    }
+    // What a retried fold gives depends on when it was retried.
+    if letters.iter().any(|(consumer, _)| replay::is_pure(consumer)) {
+        return Ok(());
     }
     replay::check(&log, &*store, bus.station(), &*simulation.open).await
 }

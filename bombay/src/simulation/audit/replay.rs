@@ -9,6 +9,7 @@ use super::{Entry, Log};
 use crate::bus::stream::Kind;
 use crate::domain::codec;
 use crate::domain::digest::{Digest, Lists};
+use crate::engine::record::Step;
 use crate::engine::station::Station;
 use crate::simulation::Open;
 use crate::simulation::world::Violation;
@@ -36,7 +37,7 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>>>(
     let (found, expected) = (reactions(log), reactions(&replayed));
     let differs = first_difference(&found, &expected, |a, b| is_same_reaction(a, b));
     if let Some(entry) = differs.and_then(|key| found.get(key).or(expected.get(key))) {
-        return Err(log.violation(entry, "a saga did not react as it does in a fresh fold"));
+        return Err(log.violation(entry, "a saga did not react as it does in a fresh fold, so it may not be pure"));
     }
     let (found, expected) = (table(store, Table::Rows).await?, table(&*fresh, Table::Rows).await?);
     match first_difference(&found, &expected, |a, b| is_same_value(a, b)) {
@@ -53,13 +54,16 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>>>(
     }
 }
 
+pub(super) fn is_pure(consumer: &str) -> bool {
+    consumer.starts_with("saga:") || consumer.starts_with("projection:")
+}
+
 /// All that sagas and projections take in. What acts on the outside starts beyond the end, and does nothing.
 async fn inputs(log: &Log<'_>, store: &dyn Read, station: &Station) -> Result<Commit, Error> {
     let inputs = log.entries.values().filter(|entry| !matches!(entry.kind, Kind::Saga | Kind::Reactor));
     let mut commit = Commit { restored: inputs.map(|entry| entry.record.clone()).collect(), ..Commit::default() };
     for name in station.consumer_names() {
-        let is_pure = name.starts_with("saga:") || name.starts_with("projection:");
-        let start = Position::new(if is_pure { 0 } else { u64::MAX / 2 });
+        let start = Position::new(if is_pure(name) { 0 } else { u64::MAX / 2 });
         commit.put(Table::Checkpoints, name.into(), codec::encode(&start)?);
     }
     // The application may send commands as it opens.
@@ -103,6 +107,19 @@ fn first_difference<'a, K: Ord, V>(
 fn is_same_reaction(Entry { body: a, .. }: &Entry, Entry { body: b, .. }: &Entry) -> bool {
     (&a.name, a.metadata.cause(), a.steps.len()) == (&b.name, b.metadata.cause(), b.steps.len())
         && is_same_value(&a.payload, &b.payload)
+        && a.steps.iter().zip(&b.steps).all(|(a, b)| is_same_step(a, b))
+}
+
+fn is_same_step(a: &Step, b: &Step) -> bool {
+    match (a, b) {
+        (Step::Send(a), Step::Send(b)) => {
+            (&a.target, &a.id, &a.command) == (&b.target, &b.id, &b.command) && is_same_value(&a.payload, &b.payload)
+        }
+        (Step::SetDeadline { name, at, payload }, Step::SetDeadline { name: other, at: then, payload: with }) => {
+            (name, at) == (other, then) && is_same_value(payload, with)
+        }
+        _ => codec::encode(a) == codec::encode(b),
+    }
 }
 
 /// A hash map or set encodes in any order.

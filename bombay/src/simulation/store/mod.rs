@@ -6,7 +6,7 @@ mod connection;
 mod leases;
 mod writer;
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::collections::BTreeSet;
 
 use bombay_runtime::platform::Mutex;
 use futures_util::FutureExt;
@@ -15,10 +15,11 @@ pub(super) use self::connection::Connection;
 use self::leases::LeaseTable;
 use super::trace::Happening;
 use super::world::{Violation, World};
+use crate::engine::inspect;
 use crate::store::leases::NodeId;
 use crate::store::memory::Memory;
 use crate::store::partition::Partition;
-use crate::store::port::{Commit, CommitError, Port, Read, Record};
+use crate::store::port::{Commit, CommitError, Port, Read, Record, Span, Table};
 use crate::{Error, Position};
 
 pub(super) struct Disk {
@@ -27,14 +28,14 @@ pub(super) struct Disk {
     leases: Option<Mutex<LeaseTable>>,
     /// What reached the embedded store's disk though its sync failed. The next start finds it.
     unconfirmed: Mutex<Vec<Commit>>,
-    /// Groups of commits that are on their way, and embedded stores that wait to be opened again.
-    busy: AtomicUsize,
+    /// Every dead letter that there has been, by consumer and position.
+    pub(super) letters: Mutex<BTreeSet<(String, Position)>>,
 }
 
 impl Disk {
     pub(super) fn new(is_shared: bool) -> Self {
-        let (unconfirmed, busy) = Default::default();
-        Self { synced: Memory::new(), leases: is_shared.then(Mutex::default), unconfirmed, busy }
+        let (unconfirmed, letters) = Default::default();
+        Self { synced: Memory::new(), leases: is_shared.then(Mutex::default), unconfirmed, letters }
     }
 
     pub(super) fn is_shared(&self) -> bool {
@@ -57,6 +58,15 @@ impl Disk {
         self.synced().record_at(position).now_or_never()?.ok()
     }
 
+    /// A line for each of the first few that are left.
+    pub(super) fn dead_letters(&self) -> String {
+        let page = self.synced.scan(Table::DeadLetters, &Span::default(), 5).now_or_never().and_then(Result::ok);
+        let letters = page.iter().flat_map(|page| &page.items).filter_map(|(key, value)| inspect::letter(key, value));
+        letters
+            .map(|(consumer, position, reason)| format!("#{position} is a dead letter of {consumer}: {reason}\n"))
+            .collect()
+    }
+
     pub(super) async fn log(store: &dyn Read) -> Result<Vec<Record>, Error> {
         let mut records: Vec<Record> = Vec::new();
         loop {
@@ -66,10 +76,6 @@ impl Disk {
                 return Ok(records);
             }
         }
-    }
-
-    pub(super) fn is_idle(&self) -> bool {
-        self.busy.load(Relaxed) == 0
     }
 
     pub(super) fn has_leases_in_order(&self, nodes: usize) -> bool {
@@ -95,9 +101,20 @@ impl World {
                 commit.appends.iter().any(|append| table.lease(Partition::of(&append.stream)).holder != sender.id);
         }
         commit.statements.clear();
+        let letters = commit.writes.iter().filter(|cell| cell.table == Table::DeadLetters);
+        let letters = letters.filter_map(|cell| inspect::letter(&cell.key, cell.value.as_ref()?));
+        let letters: Vec<_> =
+            letters.map(|(consumer, position, reason)| (consumer.to_owned(), position, reason)).collect();
         let (before, head) = (self.disk.head(), self.disk.synced.commit_now(commit)?);
         for position in before.get() + 1..=head.get() {
             self.note(Some(sender.node), Happening::Stored(Position::new(position)));
+        }
+        for (consumer, position, reason) in letters {
+            self.note(
+                Some(sender.node),
+                Happening::Step(format!("makes #{position} a dead letter of {consumer}: {reason}")),
+            );
+            self.disk.letters.lock().insert((consumer, position));
         }
         if trespasses {
             let node = sender.node + 1;

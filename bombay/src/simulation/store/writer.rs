@@ -103,18 +103,20 @@ impl Writer {
     fn send(&mut self, commits: Vec<Commit>, millis: std::ops::Range<u64>) -> bombay_runtime::Answer<Vec<Committed>> {
         self.sent += 1;
         let (connection, latest, number) = (self.connection.clone(), self.latest.clone(), self.sent);
+        // A commit with SQL goes to PostgreSQL apart from the writer, so a later one does not shut it out.
+        let is_unnumbered = commits.iter().all(|commit| !commit.statements.is_empty());
         let (reply, answer) = Reply::channel();
-        connection.world().disk.busy.fetch_add(1, Relaxed);
+        connection.world().in_flight.fetch_add(1, Relaxed);
         Process::outside(&connection.process.world).launch(async move {
             let world = connection.world();
             world.pause(millis).await;
             let has_arrived = connection.travel().await.is_ok();
             if !world.disk.is_shared() && connection.process.phase() == Phase::Dead {
                 world.note(Some(connection.node), Happening::Fault("has lost a write that was not synced".into()));
-            } else if has_arrived && latest.fetch_max(number, Relaxed) < number {
+            } else if has_arrived && (is_unnumbered || latest.fetch_max(number, Relaxed) < number) {
                 reply.send(commits.into_iter().map(|commit| world.store(connection.sender(), commit)).collect());
             }
-            world.disk.busy.fetch_sub(1, Relaxed);
+            world.in_flight.fetch_sub(1, Relaxed);
         });
         answer
     }
@@ -124,14 +126,14 @@ impl Writer {
         self.is_poisoned = true;
         let (process, disk) = (self.connection.process.clone(), &self.connection.world().disk);
         *disk.unconfirmed.lock() = written;
-        disk.busy.fetch_add(1, Relaxed);
+        process.world.in_flight.fetch_add(1, Relaxed);
         Process::outside(&process.world).launch(async move {
             process.world.pause(1..2_000).await;
             if process.phase() != Phase::Dead {
                 process.world.note(process.node, Happening::Fault("is killed, as its store takes no writes".into()));
                 process.enter(Phase::Dead);
             }
-            process.world.disk.busy.fetch_sub(1, Relaxed);
+            process.world.in_flight.fetch_sub(1, Relaxed);
         });
     }
 }

@@ -40,10 +40,8 @@ impl Mark {
         self.file.rewind()?;
         self.file.write_all([position, xxh3_64(&position).to_be_bytes()].as_flattened())
     }
-}
 
-impl Drop for Mark {
-    fn drop(&mut self) {
+    pub(super) fn close(&self) {
         // A failure costs only a needless warning.
         let _ = self.file.set_len(LENGTH);
     }

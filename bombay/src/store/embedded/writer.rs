@@ -78,6 +78,9 @@ impl Writer {
         while let Some(first) = queue.blocking_recv() {
             self.commit_group(first, &mut queue);
         }
+        if matches!(self.refusal, None | Some(Error::ReadOnly)) {
+            self.mark.close();
+        }
     }
 
     fn commit_group(&mut self, first: Job, queue: &mut mpsc::Receiver<Job>) {

@@ -50,6 +50,8 @@ struct Runner<C> {
     rejected: HashMap<Position, Error>,
     stopped: Option<String>,
     loaded: bool,
+    /// Its last commit may yet land.
+    is_in_doubt: bool,
     has_caught_up: bool,
     progress: watch::Sender<Progress>,
 }
@@ -85,7 +87,7 @@ pub(in crate::engine) async fn start<C: Consumer>(
             stop: core.stop.subscribe(),
         };
         let (share, covers, fences, parking, rejected) = Default::default();
-        let (stopped, loaded, has_caught_up) = Default::default();
+        let (stopped, loaded, is_in_doubt, has_caught_up) = Default::default();
         let runner = Runner {
             consumer,
             core,
@@ -100,6 +102,7 @@ pub(in crate::engine) async fn start<C: Consumer>(
             rejected,
             stopped,
             loaded,
+            is_in_doubt,
             has_caught_up,
             progress,
         };

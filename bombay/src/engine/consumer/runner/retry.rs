@@ -75,6 +75,8 @@ impl<C: Consumer> Runner<C> {
 
     async fn own_letter(&mut self, position: Position, commit: &mut Commit) -> Result<Result<Letter, Error>, Error> {
         let letter = self.take_letter(position, commit).await?.ok_or(Error::NotFound);
+        // Memory may still hold a lane up for it.
+        self.loaded &= letter.is_ok();
         Ok(letter.and_then(|letter| if self.covers.has(letter.partition) { Ok(letter) } else { Err(Error::Moved) }))
     }
 

@@ -32,6 +32,11 @@ impl<C: Consumer> Runner<C> {
         if self.loaded {
             return Ok(());
         }
+        if self.is_in_doubt {
+            // PostgreSQL takes no commit of a writer's after a later one, so what is read next is the last word.
+            self.core.commit(Commit::default()).await?;
+            self.is_in_doubt = false;
+        }
         self.saved = Checkpoint::read(&*self.core.store, &self.name).await?;
         if self.saved.is_new() && self.covers == Partitions::ALL {
             self.consumer.reset(&self.fences).await?;
@@ -79,7 +84,10 @@ impl<C: Consumer> Runner<C> {
                 self.stopped = None;
                 return self.load().await.map(|()| false);
             }
-            Err(error) => return Err(error.into()),
+            Err(error) => {
+                self.is_in_doubt = self.core.placement.is_shared && matches!(error, CommitError::Unknown(_));
+                return Err(error.into());
+            }
         }
         self.rejected.clear();
         Ok(true)
