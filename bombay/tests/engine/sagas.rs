@@ -198,7 +198,7 @@ on_every_store! {
     async fn a_command_that_the_saga_knows_as_refused_is_not_sent_again_with_its_neighbour(site) {
         let (bank, breakage) = (site.bank().await, Breakage::new());
         bank.instruct("k", Script::TakeAndMail(id("ann"), breakage.text())).await;
-        assert_eq!(bank.letters().await.len(), 1);
+        assert_eq!(bank.letters().await.len(), 2, "the one that failed, and the next of its saga behind it");
         bank.ask(&bank.opened("ann").await, Deposit(5)).await.unwrap();
         breakage.mend();
         site.clock.run_for(&bank, HOUR).await.unwrap();
