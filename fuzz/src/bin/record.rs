@@ -5,7 +5,8 @@
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [index, bytes @ ..] = input else { return };
     fuzz::run(async {
-        let store = bombay::__private::fuzz::rewrite(&fuzz::sound_store().await, |number, part| {
+        let sound = fuzz::sound_store().await;
+        let store = bombay::__private::fuzz::rewrite(&sound, |number, part| {
             if number == usize::from(*index) {
                 *part = bytes.to_vec();
             }
