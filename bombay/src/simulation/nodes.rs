@@ -16,11 +16,13 @@ use super::{Open, Simulation};
 use crate::wiring::CommandBus;
 use crate::{Bus, ConsumerOptions, EntityOptions, Error, Options, Store};
 
+type Running<B> = (Arc<Process>, B);
+
 pub(super) struct Nodes<B> {
     pub(super) world: Arc<World>,
     open: Rc<Open<B>>,
     network: Arc<Network>,
-    running: RefCell<Vec<Option<(Arc<Process>, B)>>>,
+    running: RefCell<Vec<Option<Running<B>>>>,
 }
 
 /// Whether the faults can explain `error`, so that trying again may help.
@@ -36,7 +38,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Nodes<B> {
     }
 
     /// Those that take commands, frozen ones included.
-    pub(super) fn up(&self) -> Vec<(Arc<Process>, B)> {
+    pub(super) fn up(&self) -> Vec<Running<B>> {
         self.running.borrow().iter().flatten().filter(|(process, _)| process.phase() != Phase::Dead).cloned().collect()
     }
 

@@ -90,3 +90,18 @@ fn sim_every_part_keeps_its_promise_on_three_nodes() {
     let outside = Outside::default();
     simulation(&outside).nodes(3).run(async |sim| everything(sim, &outside).await);
 }
+
+/// Nothing follows the last command, so nothing else makes the consumers look at a commit that landed late.
+#[test]
+fn a_quiet_system_keeps_its_promise_on_one_node() {
+    simulation(&Outside::default()).seeds(0..400).run(async |sim| Ok(drop(sim.ask(&id("ann"), Open).await?)));
+}
+
+/// `.ci/planted` puts those faults back, and prints the seeds that find them.
+#[test]
+fn the_seeds_that_found_real_faults_pass() {
+    let outside = Outside::default();
+    for seed in [303, 385] {
+        simulation(&outside).nodes(3).seeds(seed..seed + 1).run(async |sim| everything(sim, &outside).await);
+    }
+}
