@@ -94,7 +94,10 @@ fn sim_every_part_keeps_its_promise_on_three_nodes() {
 /// Nothing follows the last command, so nothing else makes the consumers look at a commit that landed late.
 #[test]
 fn a_quiet_system_keeps_its_promise_on_one_node() {
-    simulation(&Outside::default()).seeds(0..400).run(async |sim| Ok(drop(sim.ask(&id("ann"), Open).await?)));
+    simulation(&Outside::default()).seeds(0..400).run(async |sim| {
+        sim.ask(&id("ann"), Open).await?;
+        Ok(())
+    });
 }
 
 /// `.ci/planted` puts those faults back, and prints the seeds that find them.

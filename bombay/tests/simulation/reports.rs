@@ -53,7 +53,10 @@ fn a_failure_names_its_seed_its_cause_and_the_command_that_replays_it() {
 
 #[test]
 fn a_workload_that_errs_or_hangs_fails() {
-    let absent = verdict(async |sim| Ok(drop(sim.ask(&id("ann"), Close).await?)));
+    let absent = verdict(async |sim| {
+        sim.ask(&id("ann"), Close).await?;
+        Ok(())
+    });
     assert!(absent.starts_with("failed: the workload returned an error: refused"), "{absent}");
     assert!(verdict(async |_| std::future::pending().await).starts_with("failed: the workload is stuck"));
 }
@@ -128,6 +131,9 @@ struct Impure;
 
 #[test]
 fn a_projection_that_is_not_pure_differs_from_a_fresh_fold() {
-    let trace = Simulation::new(Impure::open).trace(0, async |sim| Ok(drop(sim.ask(&id("k"), Write(id("x"))).await?)));
+    let trace = Simulation::new(Impure::open).trace(0, async |sim| {
+        sim.ask(&id("k"), Write(id("x"))).await?;
+        Ok(())
+    });
     assert!(trace.contains("failed: a row of `ticket` is "), "{trace}");
 }
