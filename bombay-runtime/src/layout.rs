@@ -157,6 +157,13 @@ mod tests {
     }
 
     #[test]
+    fn numbers_are_spelled_out_and_a_long_text_is_cut() {
+        let text = Text::new().number(9).number(10).number(100);
+        assert_eq!(&text.bytes[..text.len], b"910100");
+        assert_eq!(text.push(&"x".repeat(600)).len, 512);
+    }
+
+    #[test]
     #[should_panic(expected = "the mailbox slot of `Order` is 88 bytes, over the 80-byte bound")]
     fn m04_a_slot_may_take_the_budget_and_two_tags() {
         assert!(signal_fits::<[u64; 9]>("Fits", 64, None, &[]));

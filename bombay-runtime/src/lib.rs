@@ -13,6 +13,8 @@ extern crate std;
 mod actor;
 #[cfg(feature = "cbor")]
 mod cbor;
+#[cfg(all(test, feature = "multi-thread"))]
+mod dummy;
 mod entity;
 mod layout;
 mod limit;

@@ -111,3 +111,20 @@ impl<T> fmt::Debug for Answer<T> {
         f.write_str("Answer")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_list_forgets_the_askers_who_have_gone() {
+        let (mut list, (reply, _answer)) = (Vec::with_capacity(4), Reply::<()>::channel());
+        reply.wait_in(&mut list);
+        let lengths = [(); 4].map(|()| {
+            let (abandoned, _) = Reply::channel();
+            abandoned.wait_in(&mut list);
+            list.len()
+        });
+        assert!(lengths == [2, 3, 4, 2] && !list[0].is_abandoned() && list[1].is_abandoned());
+    }
+}

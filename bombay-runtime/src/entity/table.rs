@@ -225,3 +225,40 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
         entries.map(|entry| (entry.id, entry.mailbox)).collect()
     }
 }
+
+#[cfg(all(test, feature = "multi-thread"))]
+mod tests {
+    use alloc::vec::Vec;
+
+    use super::*;
+    use crate::dummy::Dummy;
+
+    fn with_active(entities: usize) -> (Table<usize, Dummy>, Vec<Seat>) {
+        let mut table = Table::new(EntityOptions::default());
+        let seats: Vec<Seat> = (0..entities).map(|id| table.enter(&id, true).unwrap().1.unwrap().seat).collect();
+        seats.iter().for_each(|seat| _ = table.step(*seat, Input::Started));
+        (table, seats)
+    }
+
+    #[test]
+    fn each_incarnation_has_a_later_generation_and_one_that_drains_is_not_idle() {
+        let (mut table, seats) = with_active(2);
+        assert!(seats[0].generation < seats[1].generation);
+        table.passivate(seats[0].key);
+        table.rest(seats[0], Duration::ZERO);
+        assert!(table.idle.oldest().is_none());
+    }
+
+    #[test]
+    fn only_a_large_table_gives_its_memory_back_and_only_once_it_is_empty() {
+        for (entities, kept) in [(KEPT_ENTRIES, KEPT_ENTRIES), (KEPT_ENTRIES + 1, 0)] {
+            let (mut table, seats) = with_active(entities);
+            for (id, seat) in seats.into_iter().enumerate() {
+                assert!(table.find(&id).is_some());
+                table.step(seat, Input::Ended);
+                table.retire(seat, &StopReason::Stopped, false);
+            }
+            assert_eq!(table.entries.capacity(), kept);
+        }
+    }
+}

@@ -49,9 +49,9 @@ impl<A: Actor> Mailbox<A> {
                 let ticket = state.annex().line.join(slot, trace, edge, sender);
                 self.let_in(&mut state);
                 let in_line = sender.is_some() && state.waiting() > 0;
-                if state.listening && state.queued > 0 {
-                    wake(state);
-                }
+
+                // The receiver needs no waking. It listens only at an empty mailbox, and the first message since then
+                // has taken the short way, which woke it.
                 Ok(in_line.then_some(ticket))
             }
             Err(kind) => {

@@ -193,3 +193,6 @@ pub(crate) fn remember(place: &mut Option<Waker>, waker: &Waker) {
         None => *place = Some(waker.clone()),
     }
 }
+
+#[cfg(all(test, feature = "multi-thread"))]
+mod tests;

@@ -159,3 +159,19 @@ impl Group {
         let _ = self.ended().await;
     }
 }
+
+#[cfg(all(test, feature = "multi-thread"))]
+mod tests {
+    use super::*;
+    use crate::dummy::Dummy;
+    use crate::mailbox::Mailbox;
+
+    #[test]
+    fn a_group_is_over_once_it_is_closed_and_empty() {
+        let (group, child) = (Group::new(Supervision::one_for_one(), None), Mailbox::<Dummy>::new(1));
+        assert!(!group.is_over() && group.enrol(child.clone(), Restart::Never).is_ok());
+        assert!(group.close(&StopReason::Stopped) && !group.is_over());
+        group.strike(child.id());
+        assert!(group.is_over());
+    }
+}

@@ -61,3 +61,40 @@ impl Watchers {
         self.ends.into_iter().for_each(|reply| reply.send(reason.clone()));
     }
 }
+
+#[cfg(all(test, feature = "multi-thread"))]
+mod tests {
+    use super::*;
+    use crate::dummy::Dummy;
+    use crate::limit::LIMIT;
+    use crate::mailbox::Mailbox;
+    use crate::platform::Shared;
+
+    fn id(number: usize) -> ActorId {
+        ActorId { number: number as u64, type_name: "" }
+    }
+
+    #[test]
+    fn one_watcher_past_the_limit_is_refused_unless_others_have_gone() {
+        let live: Shared<dyn Control> = Mailbox::<Dummy>::new(1);
+        let gone: WeakShared<dyn Control> = WeakShared::<Mailbox<Dummy>>::new();
+        for (watcher, has_room) in [(Shared::downgrade(&live), false), (gone, true)] {
+            let mut watchers = Watchers::default();
+            (0..LIMIT).for_each(|number| watchers.add(id(number), watcher.clone(), false).unwrap());
+            assert!(watchers.add(id(0), watcher.clone(), false).is_ok());
+            assert_eq!(watchers.add(id(LIMIT), watcher, false).is_ok(), has_room);
+        }
+    }
+
+    #[test]
+    fn a_link_outranks_a_watch_and_unlinking_leaves_a_mere_watch() {
+        let mut watchers = Watchers::default();
+        for (number, linked) in [(1, false), (1, true), (1, false), (2, false), (3, false)] {
+            watchers.add(id(number), WeakShared::<Mailbox<Dummy>>::new(), linked).unwrap();
+        }
+        [(1, true), (2, true), (3, false)]
+            .into_iter()
+            .for_each(|(number, only_link)| watchers.remove(id(number), only_link));
+        assert!(watchers.actors.keys().eq([&2]));
+    }
+}

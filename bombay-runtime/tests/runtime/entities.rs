@@ -371,3 +371,52 @@ fn a_plain_thread_can_start_an_entity_and_is_refused_once_the_executor_is_gone()
     drop(runtime);
     assert!(entities.tell(&2, Do::Add(1)).blocking().is_err());
 }
+
+#[test]
+fn a_send_that_waits_for_a_seat_is_refused_when_the_executor_goes() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let (entities, _) = runtime.block_on(async { probes(EntityOptions::default().max_live(1)) });
+    let (_busy, mut waiting) = (runtime.block_on(hold(&entities, "a")), entities.tell(&"b", Do::Add(1)));
+    runtime.block_on(begin(&mut waiting));
+    drop(runtime);
+    assert_eq!(entities.live(), 0);
+    assert!(matches!(waiting.blocking().unwrap_err().kind(), SendErrorKind::Unavailable(StopReason::Killed)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_waits_for_the_last_dead_letter() {
+    let (log, entities) = (Log::default(), Probes::new(EntityOptions::default(), |_| async { Err(Broken) }));
+    let (seen, same) = (log.clone(), entities.clone());
+    entities
+        .on_dead_letter(move |_, _, _| seen.write(futures_util::FutureExt::now_or_never(same.shutdown()).is_some()));
+    entities.try_tell(&"a", Do::Add(1)).unwrap();
+    settle().await;
+    assert_eq!(log.take(), ["false"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_idle_timer_lasts_one_period_when_it_finds_nobody_idle() {
+    let start = |id: u32| std::future::ready(Ok(Log::default().probe(id)));
+    let entities = Entities::new(EntityOptions::default().idle_after(10 * SECOND), start);
+    let tasks = || tokio::runtime::Handle::current().metrics().num_alive_tasks();
+    // As a task, it gives the entity work again before the timer has had a turn.
+    let test = tokio::spawn(async move {
+        for _ in 0..2 {
+            let (_release, held) = Reply::channel();
+            entities.ask(&1, Do::Sum).await.unwrap();
+            entities.tell(&1, Do::Hold(held)).await.unwrap();
+            sleep(9 * SECOND).await;
+            let with_timer = tasks();
+            sleep(2 * SECOND).await;
+            assert_eq!((with_timer, tasks()), (3, 2));
+        }
+    });
+    test.await.unwrap();
+}
+
+#[tokio::test]
+async fn handles_print_what_they_are() {
+    let supervisor = bombay::Supervisor::new(bombay::Supervision::one_for_one());
+    let printed = format!("{:?}", (probes(EntityOptions::default()).0, Reply::<()>::channel(), supervisor));
+    assert!(printed.starts_with("(Entities { live: 0, .. }, (Reply, Answer), Supervisor(Supervision {"), "{printed}");
+}

@@ -75,6 +75,8 @@ async fn mailboxes_restarts_and_dead_letters_are_counted() {
     let cells = Cells::default();
     let _local = metrics::set_default_local_recorder(&cells);
     let read = |name: &str| cells.cell(&format!("bombay_{name}")).load(SeqCst);
+    Log::default().spawn("quiet", 1).shutdown(SECOND).await;
+    assert!(!cells.0.lock().unwrap().contains_key("bombay_dead_letters_total"));
     let actor = Supervisor::new(Supervision::one_for_one().budget(1, 60 * SECOND)).spawn(Log::default().starter("a"));
     let release = hold(&actor).await;
     while actor.try_tell(Do::Fail).is_ok() {}
