@@ -100,11 +100,12 @@ fn a_quiet_system_keeps_its_promise_on_one_node() {
     });
 }
 
-/// `.ci/planted` puts those faults back, and prints the seeds that find them.
+/// A repeat that was refused as taken, a saga's refused command that took effect, and a logical clock that went back.
+/// `.ci/planted` puts the first two back, and prints the seeds that find them today.
 #[test]
 fn the_seeds_that_found_real_faults_pass() {
     let outside = Outside::default();
-    for seed in [303, 385] {
+    for seed in [303, 385, 3_878] {
         simulation(&outside).nodes(3).seeds(seed..seed + 1).run(async |sim| everything(sim, &outside).await);
     }
 }

@@ -21,7 +21,6 @@ use crate::engine::context::Core;
 use crate::engine::fold::{self, Instance, OfAggregate, Standing};
 use crate::engine::record::Body;
 use crate::engine::{guarded, snapshot};
-use crate::store::port::Commit;
 use crate::{Aggregate, Change, Decided, Error, Metadata, Position, Reason, StateOf, Version};
 
 /// The most messages that share a commit.
@@ -148,6 +147,10 @@ impl<R: Routes> AggregateActor<R> {
             let earlier = if is_in_doubt { claim.earlier(&self.core, call).await? } else { None };
             return Ok(earlier.map_or(Handled::New(Vec::new(), Answer::Refused(reason)), Handled::Repeat));
         }
+        // Before any stamp. A lease that came only later might bring with it a logical clock that is ahead of them.
+        if batch.commit.fences.is_empty() {
+            batch.commit.fences = self.core.placement.fences_for(&self.stream)?;
+        }
         let (bodies, answer) = guarded(|| self.decide(R::unpack(slot), call))?;
         let remember = if bodies.is_empty() { Remember::ForAWhile } else { Remember::ForGood };
         let claimed = claim.store(&self.core, call, answer.clone(), remember, &mut batch.commit);
@@ -210,11 +213,6 @@ impl<R: Routes> AggregateActor<R> {
         Ok((live, bodies))
     }
 
-    async fn commit(&mut self, commit: Commit) -> Result<Position, Failure> {
-        let fences = self.core.placement.fences_for(&self.stream)?;
-        Ok(self.core.commit(Commit { fences, ..commit }).await?)
-    }
-
     async fn flush(&mut self, batch: &mut Batch) {
         if batch.is_empty() {
             return;
@@ -222,7 +220,7 @@ impl<R: Routes> AggregateActor<R> {
         let mut batch = std::mem::take(batch);
         let events = batch.events();
         let last = match batch.take_commit(&self.stream) {
-            Some(commit) => self.commit(commit).await,
+            Some(commit) => self.core.commit(commit).await.map_err(Failure::from),
             None => Ok(Position::ZERO),
         };
         match (&last, &mut self.live) {

@@ -79,6 +79,8 @@ impl Writer {
 
     async fn commit(&mut self, commits: Vec<Commit>) -> Result<Vec<Committed>, CommitError> {
         if self.is_poisoned {
+            // Time must pass, or a caller that tries again at once would keep the restart from coming.
+            self.connection.world().pause(1..2).await;
             return Err(CommitError::Refused(Error::Store("it takes no writes until it is opened again".into())));
         }
         match (self.draw_fate(), self.connection.world().disk.is_shared()) {
