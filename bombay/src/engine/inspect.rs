@@ -21,9 +21,9 @@ pub(crate) fn letter<'a>(key: &'a [u8], value: &[u8]) -> Option<(&'a str, Positi
     Some((consumer, position, codec::decode::<Letter>(value).ok()?.reason))
 }
 
-/// The time of the first entry in the due queue that is not before `from`; `Timestamp::MAX` if there is none.
-pub(crate) async fn first_due(store: &dyn Read, from: Timestamp) -> Result<Timestamp, Error> {
-    let page = store.scan(Table::Due, &Span { from: Due::first_key_at(from), until: None }, 1).await?;
+/// The time of the first entry in the due queue; `Timestamp::MAX` if there is none.
+pub(crate) async fn first_due(store: &dyn Read) -> Result<Timestamp, Error> {
+    let page = store.scan(Table::Due, &Span::default(), 1).await?;
     Ok(page.items.first().and_then(|(key, _)| Due::time_of(key)).unwrap_or(Timestamp::MAX))
 }
 

@@ -78,10 +78,14 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
     pub fn run(&self, workload: impl AsyncFn(&Simulated<B>) -> Result<(), BoxError>) {
         let replayed = variable("BOMBAY_SEED");
         let count = variable("BOMBAY_SEEDS").map(|count| self.seeds.start..self.seeds.start.saturating_add(count));
-        let seeds = count.unwrap_or(self.seeds.clone()).take_while(|_| replayed.is_none());
-        let mut seeds = seeds.peekable();
-        assert!(replayed.is_some() || seeds.peek().is_some(), "there is no seed to run");
-        for seed in replayed.into_iter().chain(seeds) {
+        let seeds = match (replayed, count.unwrap_or(self.seeds.clone())) {
+            (Some(seed), _) => seed..=seed,
+            (None, seeds) => {
+                assert!(!seeds.is_empty(), "there is no seed to run");
+                seeds.start..=seeds.end - 1
+            }
+        };
+        for seed in seeds {
             let ended = run::run(self, seed, &workload);
             match &ended.violation {
                 Some(violation) => {

@@ -139,7 +139,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         let end = self.now() + duration;
         self.waits.borrow_mut().push(end);
         while self.now() < end {
-            let due = first_due(world.disk.synced(), Timestamp::MIN).await.unwrap_or(end);
+            let due = first_due(world.disk.synced()).await.unwrap_or(end);
             let now = self.now();
             self.waits.borrow_mut().retain(|end| *end > now);
             let next = self.waits.borrow().iter().copied().fold(due.min(self.next_retry()), Timestamp::min);
@@ -206,7 +206,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         if let Some(name) = up.iter().find_map(|(_, bus)| bus.station().laggard(world.disk.head())) {
             return Err(format!("the consumer `{name}` has not reached the end of the log"));
         }
-        if first_due(world.disk.synced(), Timestamp::MIN).await.is_ok_and(|due| due <= self.now()) {
+        if first_due(world.disk.synced()).await.is_ok_and(|due| due <= self.now()) {
             return Err("a deadline or a schedule is overdue".into());
         }
         let retry = self.next_retry();

@@ -240,6 +240,12 @@ pub(crate) trait Port: Read {
     fn close(&self) -> BoxFuture<'_, ()>;
 }
 
+/// Moves `head` up to `position`. Answers may come out of order, so it never goes back.
+#[cfg(any(feature = "postgres", feature = "simulation"))]
+pub(crate) fn raise(head: &watch::Sender<Position>, position: Position) {
+    head.send_if_modified(|known| std::mem::replace(known, position.max(*known)) < position);
+}
+
 impl dyn Port {
     pub(crate) async fn record_at(&self, position: Position) -> Result<Record, Error> {
         let before = Position::new(position.get().saturating_sub(1));

@@ -9,7 +9,6 @@ use crate::domain::books::{Balance, Status};
 use crate::domain::settlement::PATIENCE;
 use crate::domain::transfer::{Accept, Request};
 
-// ANCHOR: test
 async fn transfers(sim: &Simulated<Bank>) -> Result<(), BoxError> {
     for account in 0..3 {
         sim.ask(&account, Open(100)).await?;
@@ -43,4 +42,3 @@ fn sim_no_money_is_made_or_lost_on_one_node() {
 fn sim_no_money_is_made_or_lost_on_three_nodes() {
     Simulation::new(Bank::open).nodes(3).run(transfers);
 }
-// ANCHOR_END: test

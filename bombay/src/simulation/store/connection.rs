@@ -16,7 +16,7 @@ use crate::simulation::process::Process;
 use crate::simulation::trace::Happening;
 use crate::simulation::world::World;
 use crate::store::leases::{Heartbeat, Leases, Move, NodeId, Roster};
-use crate::store::port::{CLOCK, Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Span, Table};
+use crate::store::port::{CLOCK, Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Span, Table, raise};
 use crate::{Error, Position, Version};
 
 const QUEUE: usize = 4_096;
@@ -28,7 +28,7 @@ pub(in crate::simulation) struct Connection {
     pub(super) process: Arc<Process>,
     /// Learned from its first heartbeat.
     id: OnceLock<NodeId>,
-    head: watch::Sender<Position>,
+    pub(super) head: watch::Sender<Position>,
     jobs: mpsc::Sender<Job>,
 }
 
@@ -50,10 +50,6 @@ impl Connection {
 
     pub(super) fn sender(&self) -> Sender {
         Sender { node: self.node, id: self.id.get().copied() }
-    }
-
-    pub(super) fn raise(&self, position: Position) {
-        self.head.send_if_modified(|known| std::mem::replace(known, position.max(*known)) < position);
     }
 
     /// The way to PostgreSQL, or back.
@@ -133,7 +129,7 @@ impl Port for Connection {
     fn refresh(&self) -> Pending<'_, Position> {
         Box::pin(async {
             if self.world().disk.is_shared() {
-                self.raise(self.query(Port::refresh).await?);
+                raise(&self.head, self.query(Port::refresh).await?);
             }
             Ok(*self.head.borrow())
         })

@@ -10,7 +10,7 @@ use super::Connection;
 use crate::simulation::faults::Glitch;
 use crate::simulation::process::{Phase, Process};
 use crate::simulation::trace::Happening;
-use crate::store::port::{Commit, CommitError};
+use crate::store::port::{Commit, CommitError, raise};
 use crate::{Error, Position};
 
 type Committed = Result<Position, CommitError>;
@@ -54,7 +54,7 @@ pub(super) async fn write(connection: Arc<Connection>, mut queue: mpsc::Receiver
         let (commits, replies): (Vec<_>, Vec<_>) = commits.unzip();
         if !commits.is_empty() {
             let answers = writer.commit(commits).await.unwrap_or_else(|error| vec![Err(error); replies.len()]);
-            writer.connection.raise(answers.iter().flatten().copied().max().unwrap_or_default());
+            raise(&writer.connection.head, answers.iter().flatten().copied().max().unwrap_or_default());
             replies.into_iter().zip(answers).for_each(|(reply, answer)| reply.send(answer));
         }
     }

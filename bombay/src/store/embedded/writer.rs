@@ -56,15 +56,16 @@ impl Writer {
         let directory = Directory::claim(path, access)?;
         let database = directory.open_database()?;
         let view = Arc::new(View::of(&database));
-        let mark = directory.open_mark(view.head()?)?;
+        let last = view.head()?;
+        let mark = directory.open_mark(last)?;
         if mark.was_left_open {
-            let (path, head) = (path.display(), view.head()?);
+            let path = path.display();
             tracing::warn!(
-                "{path} was not shut down; its log is whole up to position {head}, and any torn write is dropped"
+                "{path} was not shut down; its log is whole up to position {last}, and any torn write is dropped"
             );
         }
         let (head, readers, closed) =
-            (watch::Sender::new(view.head()?), watch::Sender::new(Some(view.clone())), watch::Sender::new(()));
+            (watch::Sender::new(last), watch::Sender::new(Some(view.clone())), watch::Sender::new(()));
         let published = Published { view: readers.subscribe(), head: head.subscribe(), closed: closed.subscribe() };
         let refusal = (access == Access::ReadOnly).then_some(Error::ReadOnly);
         let ends = HashMap::new();

@@ -25,7 +25,7 @@ pub use self::settings::Postgres;
 use self::writer::Job;
 use super::Access;
 use super::leases::Leases;
-use super::port::{Commit, CommitError, Pending, Port, Read};
+use super::port::{Commit, CommitError, Pending, Port, Read, raise};
 use crate::{Error, Position};
 
 /// Commits that may wait for the writer. Past it, committers wait their turn.
@@ -53,10 +53,6 @@ fn unsigned(number: i64) -> u64 {
 
 fn only(rows: &[Row]) -> Result<&Row, Error> {
     rows.first().ok_or_else(|| Error::Store("PostgreSQL answered with no row".into()))
-}
-
-fn raise(head: &watch::Sender<Position>, position: Position) {
-    head.send_if_modified(|known| std::mem::replace(known, position.max(*known)) < position);
 }
 
 impl Database {

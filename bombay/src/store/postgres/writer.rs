@@ -6,9 +6,8 @@ use tokio::sync::{mpsc, watch};
 
 use super::group::Group;
 use super::link::Link;
-use super::raise;
 use crate::Position;
-use crate::store::port::{Commit, CommitError};
+use crate::store::port::{Commit, CommitError, raise};
 
 /// A group takes no further commit once it has this many, or holds this much.
 const GROUP_COMMITS: usize = 1_024;
