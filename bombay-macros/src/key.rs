@@ -45,17 +45,22 @@ fn only_field<'a>(input: &'a DeriveInput, errors: &mut Errors) -> Option<(Member
 
 fn expand(input: &DeriveInput, field: Option<(Member, &Field)>) -> TokenStream {
     let (name, mut generics) = (&input.ident, input.generics.clone());
-    let (write, read, text) = match field {
+    let [write, read, text, parse] = match field {
         Some((member, Field { ty, .. })) => {
             if !generics.params.is_empty() {
                 generics.make_where_clause().predicates.push(parse_quote!(#ty: __bombay::Key));
                 generics.make_where_clause().predicates.push(parse_quote!(Self: __bombay::KeyLike));
             }
             let inner = quote_spanned!(at(ty)=> <#ty as __bombay::Key>);
-            let read = quote!(#inner::read(__bytes).map(|__inner| Self { #member: __inner }));
-            (quote!(#inner::write(&self.#member, __bytes);), read, quote!(#inner::text(&self.#member)))
+            let wrap = quote!(map(|__inner| Self { #member: __inner }));
+            [
+                quote!(#inner::write(&self.#member, __bytes);),
+                quote!(#inner::read(__bytes).#wrap),
+                quote!(#inner::text(&self.#member)),
+                quote!(#inner::parse(__text).#wrap),
+            ]
         }
-        None => (quote!(), quote!(::core::unreachable!()), quote!(::core::unreachable!())),
+        None => std::array::from_fn(|_| quote!(::core::unreachable!())),
     };
     let (parameters, arguments, bounds) = generics.split_for_impl();
     quote! {
@@ -66,6 +71,8 @@ fn expand(input: &DeriveInput, field: Option<(Member, &Field)>) -> TokenStream {
             fn read(__bytes: &[::core::primitive::u8]) -> ::core::option::Option<Self> { #read }
 
             fn text(&self) -> __bombay::String { #text }
+
+            fn parse(__text: &::core::primitive::str) -> ::core::option::Option<Self> { #parse }
         }
     }
 }

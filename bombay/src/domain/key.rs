@@ -34,10 +34,11 @@ pub trait Key: Clone + Eq + Hash + Debug + Send + Sync + 'static {
     /// The key that wrote exactly `bytes`.
     fn read(bytes: &[u8]) -> Option<Self>;
 
-    /// The key as people see it in dead letters and causes.
-    fn text(&self) -> String {
-        format!("{self:?}")
-    }
+    /// The key as people and clients see it: in dead letters, causes and GraphQL.
+    fn text(&self) -> String;
+
+    /// The key whose [`text`](Self::text) this is.
+    fn parse(text: &str) -> Option<Self>;
 }
 
 pub(crate) fn bytes_of<K: Key>(key: &K) -> Vec<u8> {
@@ -78,6 +79,10 @@ impl Key for String {
     fn text(&self) -> String {
         self.clone()
     }
+
+    fn parse(text: &str) -> Option<Self> {
+        Some(text.into())
+    }
 }
 
 impl Key for () {
@@ -87,6 +92,14 @@ impl Key for () {
 
     fn read(bytes: &[u8]) -> Option<Self> {
         (bytes == [0]).then_some(())
+    }
+
+    fn text(&self) -> String {
+        "()".into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        (text == "()").then_some(())
     }
 }
 
@@ -100,6 +113,14 @@ macro_rules! integer_keys {
 
             fn read(bytes: &[u8]) -> Option<Self> {
                 Some(Self::from_be_bytes(bytes.try_into().ok()?) ^ Self::MIN)
+            }
+
+            fn text(&self) -> String {
+                self.to_string()
+            }
+
+            fn parse(text: &str) -> Option<Self> {
+                text.parse().ok()
             }
         }
     )*};
@@ -115,9 +136,18 @@ impl Key for uuid::Uuid {
     fn read(bytes: &[u8]) -> Option<Self> {
         Self::from_slice(bytes).ok()
     }
+
+    fn text(&self) -> String {
+        self.to_string()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        text.parse().ok()
+    }
 }
 
 /// The first part ends at `00 00`, and a zero inside it is `00 FF`, which keeps the order.
+/// As text it ends at `/`, and a `%` or `/` inside it is `%25` or `%2F`.
 impl<A: Key, B: Key> Key for (A, B) {
     fn write(&self, bytes: &mut Vec<u8>) {
         for byte in bytes_of(&self.0) {
@@ -143,6 +173,15 @@ impl<A: Key, B: Key> Key for (A, B) {
             }
         }
     }
+
+    fn text(&self) -> String {
+        format!("{}/{}", self.0.text().replace('%', "%25").replace('/', "%2F"), self.1.text())
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (first, second) = text.split_once('/')?;
+        Some((A::parse(&first.replace("%2F", "/").replace("%25", "%"))?, B::parse(second)?))
+    }
 }
 
 impl<A: Key, B: Key, C: Key> Key for (A, B, C) {
@@ -153,6 +192,15 @@ impl<A: Key, B: Key, C: Key> Key for (A, B, C) {
 
     fn read(bytes: &[u8]) -> Option<Self> {
         <(A, (B, C))>::read(bytes).map(|(a, (b, c))| (a, b, c))
+    }
+
+    fn text(&self) -> String {
+        let (a, b, c) = self.clone();
+        (a, (b, c)).text()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        <(A, (B, C))>::parse(text).map(|(a, (b, c))| (a, b, c))
     }
 }
 
@@ -193,7 +241,7 @@ mod tests {
 
     fn mixed() -> impl Strategy<Value = Mixed> {
         let number = prop_oneof![-2..2, any::<i32>()];
-        ("[\\x00aé]{0,3}", number, "[\\x00a]{0,2}")
+        ("([\\x00aé/%]|%2F|%25){0,3}", number, "[\\x00a/]{0,2}")
     }
 
     proptest! {
@@ -202,6 +250,7 @@ mod tests {
         #[test]
         fn keys_read_back_and_sort_as_their_values(a in mixed(), b in mixed()) {
             prop_assert_eq!(Mixed::read(&bytes_of(&a)), Some(a.clone()));
+            prop_assert_eq!(Mixed::parse(&a.text()), Some(a.clone()));
             prop_assert_eq!(bytes_of(&a).cmp(&bytes_of(&b)), a.cmp(&b));
         }
     }
