@@ -15,8 +15,9 @@
 //! | `cron` | yes | cron schedules in time zones |
 //! | `postgres` | no | the PostgreSQL store |
 //! | `tracing` | no | spans that follow a message from its sender to its handler |
-//! | `metrics` | no | mailbox and restart metrics |
+//! | `metrics` | no | metrics of mailboxes, restarts, commands and commits |
 //! | `cluster` | no | several nodes on one PostgreSQL store |
+//! | `service` | no | a bus as a GraphQL service, with live views and a console |
 //! | `zenoh` | no | actors in other processes |
 //! | `simulation` | no | crash tests of a whole bus, for `[dev-dependencies]` |
 //! | `uuid` | no | UUIDs as ids |
@@ -38,6 +39,8 @@ mod domain;
 mod engine;
 #[cfg(feature = "domain")]
 mod rules;
+#[cfg(feature = "service")]
+pub mod service;
 #[cfg(feature = "simulation")]
 mod simulation;
 #[cfg(feature = "engine")]
@@ -73,7 +76,7 @@ pub use domain::{
     time::Timestamp,
 };
 #[cfg(feature = "tower")]
-pub use engine::service::Addressed;
+pub use engine::tower::Addressed;
 #[cfg(feature = "postgres")]
 pub use store::postgres::Postgres;
 #[cfg(feature = "engine")]

@@ -3,6 +3,8 @@
 pub(crate) mod answer;
 pub(crate) mod call;
 pub(crate) mod interceptor;
+#[cfg(feature = "metrics")]
+mod meter;
 pub(crate) mod router;
 pub(crate) mod stream;
 pub(crate) mod supplied;

@@ -75,10 +75,13 @@ impl Router {
     pub(crate) async fn send_here(&self, call: &Call) -> Outcome {
         let route = self.route(call.0.signature.type_id, call.name())?;
         let next = Next { call, layers: &self.layers, end: &*route.end };
-        catch_panic_async(async { next.run().await }).await.unwrap_or_else(|panic| {
+        let outcome = catch_panic_async(async { next.run().await }).await.unwrap_or_else(|panic| {
             let cause = Error::Panicked(panic.to_string());
             Err(if call.is_admitted() { Failure::Unknown(cause) } else { Failure::NotSent(cause) })
-        })
+        });
+        #[cfg(feature = "metrics")]
+        super::meter::count(call, &outcome);
+        outcome
     }
 
     fn route(&self, command: TypeId, name: &str) -> Result<&Route, Error> {

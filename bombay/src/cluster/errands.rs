@@ -9,10 +9,10 @@ use futures_util::future::{Either, select};
 use super::member::Member;
 use super::route::is_about_the_node;
 use super::wire::Request;
+use crate::Error;
 use crate::bus::answer::Failure;
-use crate::engine::station::Errand;
+use crate::engine::station::{Errand, Findings};
 use crate::store::partition::{Partition, Partitions};
-use crate::{ConsumerStatus, Error};
 
 /// A node answers "not yet" after this long, so that a long wait can be told from a lost one.
 const TURN: Duration = Duration::from_secs(2);
@@ -20,20 +20,19 @@ const TURN: Duration = Duration::from_secs(2);
 const ASKING: Duration = Duration::from_secs(60);
 
 /// `None` for "not yet".
-pub(super) type Report = Option<Vec<ConsumerStatus>>;
+pub(super) type Report = Option<Findings>;
 
 impl Member {
-    pub(super) async fn run_everywhere(
-        &self,
-        errand: &Errand,
-        mut left: Partitions,
-    ) -> Result<Vec<ConsumerStatus>, Error> {
-        let (mut all, mut waited, mut attempt) = (Vec::new(), Stopwatch::start(), 0);
+    pub(super) async fn run_everywhere(&self, errand: &Errand, mut left: Partitions) -> Result<Findings, Error> {
+        let (mut all, mut waited, mut attempt) = (Findings::default(), Stopwatch::start(), 0);
         while let Some(first) = left.iter().next() {
             match self.run_with(first, errand, left).await {
                 Ok((report, partitions)) => {
-                    left = if report.is_some() { left.without(partitions) } else { left };
-                    all.extend(report.into_iter().flatten());
+                    if let Some(Findings { consumers, changes }) = report {
+                        left = left.without(partitions);
+                        all.consumers.extend(consumers);
+                        all.changes = changes;
+                    }
                     (waited, attempt) = (Stopwatch::start(), 0);
                 }
                 Err(_) if *self.station.core.stop.borrow() => return Err(Error::ShutDown),

@@ -11,15 +11,15 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use super::transport::{Hint, Transport};
 use super::wire::{self, Answer, Request};
 use super::{Settings, hints};
+use crate::Error;
 use crate::bus::answer::{Failure, Outcome};
 use crate::bus::call::Call;
 use crate::bus::router::Forward;
 use crate::engine::peers::Peers;
-use crate::engine::station::{Errand, Station};
+use crate::engine::station::{Errand, Findings, Station};
 use crate::store::leases::NodeId;
 use crate::store::partition::{Partition, Partitions};
 use crate::store::port::Pending;
-use crate::{ConsumerStatus, Error};
 
 /// Commands and errands on their way through this node. Past it they fail as busy.
 const IN_FLIGHT: u32 = 10_000;
@@ -142,7 +142,7 @@ impl Peers for Member {
         self.hint(Hint::Schedules);
     }
 
-    fn run<'a>(&'a self, errand: &'a Errand, partitions: Partitions) -> Pending<'a, Vec<ConsumerStatus>> {
+    fn run<'a>(&'a self, errand: &'a Errand, partitions: Partitions) -> Pending<'a, Findings> {
         Box::pin(self.run_everywhere(errand, partitions))
     }
 

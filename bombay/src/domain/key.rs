@@ -146,17 +146,16 @@ impl Key for uuid::Uuid {
     }
 }
 
-/// The first part ends at `00 00`, and a zero inside it is `00 FF`, which keeps the order.
-/// As text it ends at `/`, and a `%` or `/` inside it is `%25` or `%2F`.
+/// A pair's first part ends at `00 00`, and a zero inside it is `00 FF`, which keeps the order.
+pub(crate) fn first_part<A: Key>(first: &A) -> Vec<u8> {
+    let escaped = bytes_of(first).into_iter().flat_map(|byte| [Some(byte), (byte == 0).then_some(0xFF)]);
+    escaped.flatten().chain([0, 0]).collect()
+}
+
+/// As text, the first part ends at `/`, and a `%` or `/` inside it is `%25` or `%2F`.
 impl<A: Key, B: Key> Key for (A, B) {
     fn write(&self, bytes: &mut Vec<u8>) {
-        for byte in bytes_of(&self.0) {
-            bytes.push(byte);
-            if byte == 0 {
-                bytes.push(0xFF);
-            }
-        }
-        bytes.extend_from_slice(&[0, 0]);
+        bytes.extend(first_part(&self.0));
         self.1.write(bytes);
     }
 

@@ -5,11 +5,12 @@ use core::ops::{Add, Sub};
 use core::str::FromStr;
 use core::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::error::Error;
 
 /// A moment, to the microsecond. It prints and parses as RFC 3339, and its arithmetic saturates.
+/// It is stored as a number, and is RFC 3339 in JSON.
 ///
 /// ```
 /// use bombay::Timestamp;
@@ -19,8 +20,7 @@ use super::error::Error;
 /// assert_eq!((noon + Duration::from_secs(60)).to_string(), "2007-03-16T11:01:00Z");
 /// # Ok::<(), bombay::Error>(())
 /// ```
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timestamp(i64);
 
 impl Timestamp {
@@ -89,5 +89,77 @@ impl Display for Timestamp {
 impl Debug for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         Display::fmt(self, f)
+    }
+}
+
+/// Tells a [`Shape`](super::shape::Shape) that this is text, though a number is read too.
+pub(super) const READABLE: &str = "bombay::Timestamp";
+
+impl Serialize for Timestamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() && jiff::Timestamp::from_microsecond(self.0).is_ok() {
+            serializer.collect_str(self)
+        } else {
+            serializer.serialize_i64(self.0)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            deserializer.deserialize_newtype_struct(READABLE, TextOrMicros)
+        } else {
+            i64::deserialize(deserializer).map(Self)
+        }
+    }
+}
+
+/// Inside an untagged enum or a flattened struct, serde calls even stored data human-readable.
+struct TextOrMicros;
+
+impl<'de> de::Visitor<'de> for TextOrMicros {
+    type Value = Timestamp;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a time such as 2007-03-16T12:00:00Z")
+    }
+
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, deserializer: D) -> Result<Timestamp, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Timestamp, E> {
+        text.parse().map_err(E::custom)
+    }
+
+    fn visit_i64<E: de::Error>(self, micros: i64) -> Result<Timestamp, E> {
+        Ok(Timestamp(micros))
+    }
+
+    fn visit_u64<E: de::Error>(self, micros: u64) -> Result<Timestamp, E> {
+        micros.try_into().map(Timestamp).map_err(E::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::codec;
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Untagged {
+        At { at: Timestamp },
+    }
+
+    #[test]
+    fn a_time_is_stored_as_a_number_is_text_in_json_and_reads_back_from_both() {
+        assert_eq!(codec::encode(&Timestamp(1)), codec::encode(&1));
+        assert_eq!(serde_json::json!(Timestamp(1)), "1970-01-01T00:00:00.000001Z");
+        for at in [Timestamp::MIN, Timestamp(-1), Timestamp(1), Timestamp::MAX] {
+            assert_eq!(codec::decode(&codec::encode(&Untagged::At { at }).unwrap()), Ok(Untagged::At { at }));
+            assert_eq!(serde_json::from_value::<Timestamp>(serde_json::json!(at)).unwrap(), at);
+        }
     }
 }

@@ -22,7 +22,7 @@ pub(crate) enum Clock {
 }
 
 impl Clock {
-    pub(super) fn now(&self) -> Timestamp {
+    pub(crate) fn now(&self) -> Timestamp {
         match self {
             Self::Platform => Timestamp::UNIX_EPOCH + platform::unix_time(),
             Self::Test(time) => *time.borrow(),

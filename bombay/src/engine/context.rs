@@ -68,7 +68,11 @@ impl Core {
         }
         let added = commit.writes.iter().filter(|cell| cell.table == Table::Due && cell.value.is_some());
         let earliest = added.filter_map(|cell| Due::time_of(&cell.key)).min();
+        #[cfg(feature = "metrics")]
+        let taken = bombay_runtime::platform::Stopwatch::start();
         let committed = self.store.commit(commit).await;
+        #[cfg(feature = "metrics")]
+        metrics::histogram!("bombay_commit_seconds").record(taken.elapsed());
         if has_records && self.placement.is_shared {
             self.written.send_replace(());
         }

@@ -15,14 +15,14 @@ use crate::store::partition::Partition;
 use crate::store::port::{Commit, Span, Table};
 use crate::{Error, Timestamp};
 
-/// The one store of dead letters, for every saga, projection, sink, schedule and told command.
+/// The one store of dead letters, for every saga, projection, sink, live view, schedule and told command.
 pub struct DeadLetters<'a>(&'a Engine);
 
 /// A record that one consumer could not handle. It prints as a line for an operator.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeadLetter {
-    /// The consumer's [name](crate::ConsumerStatus::name).
+    /// The consumer's [name](crate::ConsumerStatus::name), or `view:NAME/KEY` for a row that a live view cannot show.
     pub consumer: String,
     /// The record, and its position.
     pub record: Cause,
@@ -47,7 +47,14 @@ impl DeadLetter {
 
 impl Display for DeadLetter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} at position {} ({}): {}", self.consumer, self.record.position, self.record, self.reason)
+        write!(
+            f,
+            "{} at position {} ({}): {}",
+            self.consumer.escape_debug(),
+            self.record.position,
+            self.record,
+            self.reason
+        )
     }
 }
 
@@ -87,7 +94,18 @@ impl DeadLetters<'_> {
 
     /// Handles it again now. On success it is gone, and what waited behind it follows in order.
     /// Otherwise it stays, and the error says why.
+    ///
+    /// A live view's letter is removed and its row rendered again, so it comes back if that still fails.
     pub async fn retry(&self, letter: &DeadLetter) -> Result<(), Error> {
+        if letter.consumer.starts_with(letter::VIEW) {
+            self.discard(letter).await?;
+            for projection in
+                self.0.station.consumers.iter().filter(|other| other.partitions == letter.partition.into())
+            {
+                self.0.run(Errand::Ask(projection.name.clone(), Request::Reread), projection.partitions).await?;
+            }
+            return Ok(());
+        }
         self.ask(letter, Request::Retry(letter.record.position)).await
     }
 

@@ -82,7 +82,7 @@ impl<B: CommandBus> Bus<B> {
 
     /// How far each saga, projection and sink has got, by name.
     pub async fn consumers(&self) -> Result<Vec<ConsumerStatus>, Error> {
-        self.engine.run(Errand::Status, Partitions::ALL).await.map(status::merge)
+        self.engine.run(Errand::Status, Partitions::ALL).await.map(|found| status::merge(found.consumers))
     }
 
     /// Lets the stopped consumer with this [`name`](ConsumerStatus::name) try again.

@@ -11,6 +11,8 @@ mod due;
 mod effect;
 pub(crate) mod fold;
 pub(crate) mod handle;
+#[cfg(feature = "service")]
+mod health;
 pub(crate) mod history;
 pub(crate) mod host;
 #[cfg(feature = "simulation")]
@@ -20,22 +22,24 @@ pub(crate) mod peers;
 pub(crate) mod placement;
 pub(crate) mod record;
 pub(crate) mod request;
+#[cfg(feature = "service")]
+pub(crate) mod rows;
 mod running;
 pub(crate) mod schedule;
-#[cfg(feature = "tower")]
-pub(crate) mod service;
 mod snapshot;
 pub(crate) mod station;
 mod timer;
+#[cfg(feature = "tower")]
+pub(crate) mod tower;
 pub(crate) mod view;
 pub mod wiring;
 
 use crate::Error;
 
 /// The most items that one read returns.
-const MAX_ITEMS: usize = 10_000;
+pub(crate) const MAX_ITEMS: usize = 10_000;
 
 /// Runs the application's code, and turns its panic into an error.
-fn guarded<T>(code: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+pub(crate) fn guarded<T>(code: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     bombay_runtime::platform::catch_panic(code).unwrap_or_else(|panic| Err(Error::Panicked(panic.to_string())))
 }

@@ -7,8 +7,7 @@ use std::time::Duration;
 use bombay_runtime::platform::{BoxFuture, Shared};
 use bombay_runtime::{MaybeSend, MaybeSync};
 
-use super::station::{Errand, Station};
-use crate::ConsumerStatus;
+use super::station::{Errand, Findings, Station};
 use crate::bus::router::Forward;
 use crate::store::leases::NodeId;
 use crate::store::partition::Partitions;
@@ -25,7 +24,7 @@ pub(crate) trait Peers: Forward {
     fn schedule_changed(&self);
 
     /// Has `errand` run by whoever holds each of `partitions`.
-    fn run<'a>(&'a self, errand: &'a Errand, partitions: Partitions) -> Pending<'a, Vec<ConsumerStatus>>;
+    fn run<'a>(&'a self, errand: &'a Errand, partitions: Partitions) -> Pending<'a, Findings>;
 
     /// Takes no more commands from clients.
     fn retire(&self);

@@ -18,7 +18,7 @@ use super::peers::{Join, Peers};
 use super::placement::Placement;
 use super::placement::keeper::{self, Keeper};
 use super::snapshot::Snapshotter;
-use super::station::{Errand, Station};
+use super::station::{Errand, Findings, Station};
 use super::timer::{self, Timers};
 use super::wiring::plan::{ConsumerSite, Owner, Starting, TargetSite};
 use super::wiring::{CommandBus, Wiring};
@@ -29,7 +29,7 @@ use crate::domain::codec;
 use crate::store::partition::Partitions;
 use crate::store::port::{CLOCK, Port, Table};
 use crate::store::{Access, export};
-use crate::{ConsumerOptions, ConsumerStatus, Error, Timestamp};
+use crate::{ConsumerOptions, Error, Timestamp};
 
 /// Told commands that may be unanswered at once. Past it, `tell` waits.
 const TOLD: usize = 10_000;
@@ -132,7 +132,7 @@ impl Engine {
     }
 
     /// Has `errand` run for `partitions`, here or wherever they are.
-    pub(super) async fn run(&self, errand: Errand, partitions: Partitions) -> Result<Vec<ConsumerStatus>, Error> {
+    pub(super) async fn run(&self, errand: Errand, partitions: Partitions) -> Result<Findings, Error> {
         let lost = async {
             if self.core.access == Access::ReadOnly {
                 std::future::pending::<()>().await;

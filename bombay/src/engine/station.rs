@@ -4,6 +4,7 @@ use bombay_runtime::platform::Shared;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
+use super::consumer::changes::{Changes, Mark};
 use super::consumer::status::{Handle, Request};
 use super::context::{Core, until_stopped};
 use crate::bus::router::Router;
@@ -20,6 +21,15 @@ pub(crate) enum Errand {
     Settle(Position),
     Ask(String, Request),
     Status,
+    /// Wait until this projection has changed rows after the mark.
+    Changes(String, Option<Mark>),
+}
+
+/// What an errand found, if it asked anything.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub(crate) consumers: Vec<ConsumerStatus>,
+    pub(crate) changes: Option<Changes>,
 }
 
 pub(crate) struct Station {
@@ -35,31 +45,33 @@ impl Station {
         self.consumers.iter().find(|consumer| consumer.name == name)
     }
 
+    pub(super) fn require(&self, name: &str) -> Result<&Handle, Error> {
+        self.consumer(name).ok_or_else(|| Error::Wiring(format!("the bus does not run `{name}`")))
+    }
+
     /// When a dead letter here is next tried again; `Timestamp::MAX` if none is.
     pub(crate) fn next_retry(&self) -> Timestamp {
         self.consumers.iter().map(|consumer| consumer.progress.borrow().next_retry).fold(Timestamp::MAX, Timestamp::min)
     }
 
     /// Never ends by itself while `partitions` are another node's.
-    pub(crate) async fn run(&self, errand: &Errand, partitions: Partitions) -> Result<Vec<ConsumerStatus>, Error> {
-        let named =
-            |name: &str| self.consumer(name).ok_or_else(|| Error::Wiring(format!("the bus does not run `{name}`")));
+    pub(crate) async fn run(&self, errand: &Errand, partitions: Partitions) -> Result<Findings, Error> {
+        let mut found = Findings::default();
         match errand {
             Errand::Await(name, position) => {
-                named(name)?.wait_until(partitions, |progress| progress.cursor >= *position).await?
+                self.require(name)?.wait_until(partitions, |progress| progress.cursor >= *position).await?
             }
             Errand::Settle(head) => self.settle(*head, partitions).await?,
-            Errand::Ask(name, request) => named(name)?.ask(*request).await?,
+            Errand::Ask(name, request) => self.require(name)?.ask(*request).await?,
             Errand::Status => {
                 let head = self.core.store.refresh().await?;
-                let mut all = Vec::new();
                 for consumer in &self.consumers {
-                    all.extend(consumer.status(partitions, head).await?);
+                    found.consumers.extend(consumer.status(partitions, head).await?);
                 }
-                return Ok(all);
             }
+            Errand::Changes(name, mark) => found.changes = Some(self.require(name)?.changes(*mark).await?),
         }
-        Ok(Vec::new())
+        Ok(found)
     }
 
     async fn settle(&self, head: Position, partitions: Partitions) -> Result<(), Error> {

@@ -8,7 +8,6 @@ use bombay_runtime::MaybeSend;
 use super::MAX_ITEMS;
 use super::consumer::letter;
 use super::consumer::projection::{consumer_name, row_key};
-use super::consumer::status::Handle;
 use super::handle::Bus;
 use super::running::Engine;
 use super::station::Errand;
@@ -59,9 +58,9 @@ impl<P: Projection> View<'_, P> {
 
     /// How many positions of the log the projection has yet to look at.
     pub async fn lag(&self) -> Result<u64, Error> {
-        let consumer = self.consumer()?;
+        let consumer = self.engine.station.require(&consumer_name(P::NAME, P::VERSION))?;
         let all = self.engine.run(Errand::Status, consumer.partitions).await?;
-        Ok(all.iter().find(|status| status.name == consumer.name).map_or(0, |status| status.lag))
+        Ok(all.consumers.iter().find(|status| status.name == consumer.name).map_or(0, |status| status.lag))
     }
 
     /// The row with this key.
@@ -103,37 +102,34 @@ impl<P: Projection> View<'_, P> {
     }
 
     fn span(keys: &impl RangeBounds<P::Key>) -> Result<Span, Error> {
-        let all = Span::prefix(&row_key(P::NAME, P::VERSION, &[]));
-        let from = match keys.start_bound() {
-            Bound::Included(key) => Self::stored(key)?,
-            Bound::Excluded(key) => Span::after(&Self::stored(key)?),
-            Bound::Unbounded => all.from,
-        };
-        let until = match keys.end_bound() {
-            Bound::Included(key) => Some(Span::after(&Self::stored(key)?)),
-            Bound::Excluded(key) => Some(Self::stored(key)?),
-            Bound::Unbounded => all.until,
-        };
-        Ok(Span { from, until })
-    }
-
-    fn consumer(&self) -> Result<&Handle, Error> {
-        let name = consumer_name(P::NAME, P::VERSION);
-        self.engine.station.consumer(&name).ok_or_else(|| Error::Wiring(format!("the bus does not run `{name}`")))
+        let [start, end] = [keys.start_bound(), keys.end_bound()].map(|bound| bound.map(bytes_of));
+        for bound in [&start, &end] {
+            if let Bound::Included(key) | Bound::Excluded(key) = bound {
+                check_row_key(key)?;
+            }
+        }
+        Ok(Span::between(start, end).under(&row_key(P::NAME, P::VERSION, &[])))
     }
 
     async fn wait(&self) -> Result<(), Error> {
-        let (store, consumer) = (&self.engine.core.store, self.consumer()?);
         let (last, events) = match self.wait {
             Wait::No => return Ok(()),
             Wait::ForWrite(last, events) => (last, events),
-            Wait::ForLog => (store.refresh().await?, 0),
+            Wait::ForLog => (self.engine.core.store.refresh().await?, 0),
         };
+        self.engine.wait_for_write(&consumer_name(P::NAME, P::VERSION), last, events).await
+    }
+}
+
+impl Engine {
+    /// Waits until `consumer` has applied this many events, which end at `last`.
+    pub(super) async fn wait_for_write(&self, consumer: &str, last: Position, events: u32) -> Result<(), Error> {
+        let (store, consumer) = (&self.core.store, self.station.require(consumer)?);
         let known = *store.head().borrow();
         if last > known && last > store.refresh().await? {
             return Err(Error::Invalid("the receipt is from another store".into()));
         }
-        self.engine.run(Errand::Await(consumer.name.clone(), last), consumer.partitions).await?;
+        self.run(Errand::Await(consumer.name.clone(), last), consumer.partitions).await?;
         let key = |position| letter::key(&consumer.name, position);
         let own = Span {
             from: key(Position::new(last.next().get().saturating_sub(events.into()))),

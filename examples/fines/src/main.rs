@@ -6,6 +6,8 @@ mod log;
 mod node;
 mod place;
 mod report;
+#[cfg(feature = "service")]
+mod service;
 mod story;
 
 use std::fs::File;
@@ -67,19 +69,53 @@ enum Command {
         #[command(flatten)]
         place: Place,
     },
+    /// Serves GraphQL, live views and the console. Tokens are signed with FINES_SECRET.
+    #[cfg(feature = "service")]
+    Serve(Passed),
+    /// Creates the store, or brings it up to date.
+    #[cfg(feature = "service")]
+    Migrate(Passed),
+    /// Prints the GraphQL schema.
+    #[cfg(feature = "service")]
+    Schema(Passed),
+    /// Prints a bearer token, signed with FINES_SECRET.
+    #[cfg(feature = "service")]
+    Token {
+        /// clerk, operator or offender:ID.
+        role: String,
+        /// How long it is valid.
+        #[arg(long, value_name = "SECONDS", default_value_t = 12 * 3_600)]
+        valid_for: u32,
+    },
     /// Runs one node of a cluster until it is told to stop.
     Node(node::Node),
     /// Prints the system as a Mermaid flowchart.
     Diagram,
 }
 
+/// The service reads these flags itself.
+#[cfg(feature = "service")]
+#[derive(clap::Args)]
+#[command(disable_help_flag = true)]
+struct Passed {
+    #[arg(allow_hyphen_values = true)]
+    flags: Vec<std::ffi::OsString>,
+}
+
+fn main() -> ExitCode {
+    match Arguments::parse().command {
+        #[cfg(feature = "service")]
+        Some(Command::Serve(_) | Command::Migrate(_) | Command::Schema(_)) => service::service().main(Office::open),
+        command => print(command),
+    }
+}
+
 #[tokio::main]
-async fn main() -> ExitCode {
-    let printed =
-        run(Arguments::parse().command).await.and_then(|output| match std::io::stdout().write_all(output.as_bytes()) {
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(()),
-        });
+async fn print(command: Option<Command>) -> ExitCode {
+    let printed = run(command).await.and_then(|output| match std::io::stdout().write_all(output.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    });
     printed.map_or_else(
         |error| {
             eprintln!("error: {error:#}");
@@ -109,6 +145,12 @@ async fn run(command: Option<Command>) -> anyhow::Result<String> {
                 .import(File::open(&file).with_context(|| format!("cannot read {}", file.display()))?)
                 .await?;
             Ok(String::new())
+        }
+        #[cfg(feature = "service")]
+        Command::Token { role, valid_for } => service::token(&role, std::time::Duration::from_secs(valid_for.into())),
+        #[cfg(feature = "service")]
+        Command::Serve(_) | Command::Migrate(_) | Command::Schema(_) => {
+            unreachable!("`main` gives these to the service")
         }
         Command::Node(node) => node.run().await.map(|()| String::new()),
         Command::Diagram => Ok(Office::diagram()),

@@ -6,6 +6,8 @@ use super::fault::Fault;
 use crate::bus::answer::{Failure, Outcome, StoredRefusal};
 use crate::bus::stream::StreamId;
 use crate::cluster::errands::Report;
+use crate::engine::consumer::changes::Changes;
+use crate::engine::station::Findings;
 use crate::{ConsumerStatus, Error, Position, Reason, Receipt, Version};
 
 #[derive(Serialize, Deserialize)]
@@ -26,6 +28,7 @@ pub(crate) enum Answer {
     NotSent(Fault),
     Unknown(Fault),
     Report(Option<Vec<Status>>),
+    Changes(Changes),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,7 +91,7 @@ impl Answer {
             }),
             Self::NotSent(fault) => Failure::NotSent(fault.into()),
             Self::Unknown(fault) => Failure::Unknown(fault.into()),
-            Self::Report(_) => Failure::Unknown(misplaced()),
+            Self::Report(_) | Self::Changes(_) => Failure::Unknown(misplaced()),
         })
     }
 
@@ -100,7 +103,10 @@ impl Answer {
             parked,
             trouble: trouble.map(Into::into),
         };
-        Self::Report(report.map(|all| all.into_iter().map(status).collect()))
+        match report {
+            Some(Findings { changes: Some(changes), .. }) => Self::Changes(changes),
+            report => Self::Report(report.map(|found| found.consumers.into_iter().map(status).collect())),
+        }
     }
 
     pub(crate) fn into_report(self) -> Result<Report, Error> {
@@ -112,7 +118,10 @@ impl Answer {
             trouble: trouble.map(Into::into),
         };
         match self {
-            Self::Report(report) => Ok(report.map(|all| all.into_iter().map(status).collect())),
+            Self::Report(report) => {
+                Ok(report.map(|all| Findings { consumers: all.into_iter().map(status).collect(), changes: None }))
+            }
+            Self::Changes(changes) => Ok(Some(Findings { consumers: Vec::new(), changes: Some(changes) })),
             Self::NotSent(fault) | Self::Unknown(fault) => Err(fault.into()),
             Self::Accepted { .. } | Self::Refused { .. } => Err(misplaced()),
         }

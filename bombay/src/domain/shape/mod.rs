@@ -51,10 +51,10 @@ pub(crate) enum Shape {
     Map(Box<Shape>, Box<Shape>),
     Tuple(Vec<Shape>),
     Struct(Fields),
-    Enum(BTreeMap<String, Shape>),
+    Enum(Fields),
 }
 
-/// Every name that is read, former ones included.
+/// Every name of a field or variant that is read, former ones included.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Fields {
@@ -62,6 +62,10 @@ pub(crate) struct Fields {
     /// The names of each field. Only today's types have this, and only they need it.
     #[serde(skip)]
     pub(crate) aliases: Vec<Vec<&'static str>>,
+    /// The name of today's type; empty for a variant's fields.
+    #[serde(skip)]
+    #[cfg_attr(not(feature = "service"), allow(dead_code))]
+    pub(crate) name: &'static str,
 }
 
 impl PartialEq for Fields {
@@ -72,12 +76,17 @@ impl PartialEq for Fields {
 
 impl Shape {
     pub(crate) fn of<T: DeserializeOwned>() -> Self {
-        Walk { root: |probe| T::deserialize(probe).map(drop), path: Vec::new(), outer: Vec::new() }.shape()
+        Walk::of::<T>(false).shape()
+    }
+
+    /// What it reads from JSON, where an address or a time is text.
+    #[cfg(feature = "service")]
+    pub(crate) fn readable<T: DeserializeOwned>() -> Self {
+        Walk::of::<T>(true).shape()
     }
 
     pub(super) fn of_variant<T: DeserializeOwned>(index: usize) -> Self {
-        let path = alloc::vec![Step::VariantAt(index)];
-        Walk { root: |probe| T::deserialize(probe).map(drop), path, outer: Vec::new() }.shape()
+        Walk::of::<T>(false).at(Step::VariantAt(index))
     }
 
     /// A key has no structure to ask for, so this tells only the widths that it reads.
@@ -100,6 +109,14 @@ struct Walk {
 }
 
 impl Walk {
+    fn of<T: DeserializeOwned>(is_readable: bool) -> Self {
+        Self {
+            root: Root { read: |probe| T::deserialize(probe).map(drop), is_readable },
+            path: Vec::new(),
+            outer: Vec::new(),
+        }
+    }
+
     fn shape(&mut self) -> Shape {
         let Some((found, name)) = (0..SAMPLES).find_map(|sample| ask(self.root, &self.path, Goal::Kind, sample)) else {
             return Shape::Unknown;
@@ -117,10 +134,12 @@ impl Walk {
             Found::List => Shape::List(self.at(Step::Item(0)).into()),
             Found::Map => Shape::Map(self.at(Step::Key).into(), self.at(Step::Value).into()),
             Found::Tuple(length) => Shape::Tuple((0..length).map(|index| self.at(Step::Item(index))).collect()),
-            Found::Enum(names) => {
-                Shape::Enum(names.iter().map(|name| ((*name).into(), self.at(Step::Variant(name)))).collect())
-            }
-            Found::Struct(names) => Shape::Struct(self.fields(names)),
+            Found::Enum(name, names) => Shape::Enum(Fields {
+                by_name: names.iter().map(|name| ((*name).into(), self.at(Step::Variant(name)))).collect(),
+                aliases: names.iter().map(|name| alloc::vec![*name]).collect(),
+                name,
+            }),
+            Found::Struct(name, names) => Shape::Struct(Fields { name, ..self.fields(names) }),
             Found::Field(_) | Found::Missing(_) | Found::Built => Shape::Unknown,
         };
         self.outer.pop();

@@ -12,13 +12,26 @@ use serde::de::{DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess,
 use super::Shape;
 
 /// What is tried where a value must be made up, since its type may accept only one of these.
-const TEXTS: [&str; 7] =
-    ["1", "2000-01-01T00:00:00", "2000-01-01T00:00:00Z", "2000-01-01", "00:00:00", "PT1S", "http://example.invalid/"];
+const TEXTS: [&str; 8] = [
+    "1",
+    "2000-01-01T00:00:00",
+    "2000-01-01T00:00:00Z",
+    "2000-01-01",
+    "00:00:00",
+    "PT1S",
+    "http://example.invalid/",
+    "00000000-0000-0000-0000-000000000000",
+];
 pub(super) const SAMPLES: usize = TEXTS.len();
 /// A made-up value is given up below this, as one of a recursive type may never end.
 const DEEPEST_SAMPLE: usize = 8;
 
-pub(super) type Root = fn(Probe<'_>) -> Result<(), Stop>;
+#[derive(Clone, Copy)]
+pub(super) struct Root {
+    pub(super) read: fn(Probe<'_>) -> Result<(), Stop>,
+    /// Whether the type is asked as JSON would ask it.
+    pub(super) is_readable: bool,
+}
 
 #[derive(Clone, Copy)]
 pub(super) enum Step {
@@ -48,8 +61,9 @@ pub(super) enum Found {
     List,
     Map,
     Tuple(usize),
-    Struct(&'static [&'static str]),
-    Enum(&'static [&'static str]),
+    /// The type's name, and those of its fields or variants.
+    Struct(&'static str, &'static [&'static str]),
+    Enum(&'static str, &'static [&'static str]),
     /// Equal for two names of one field.
     Field(String),
     Missing(&'static str),
@@ -61,7 +75,8 @@ type Answer = Option<(Found, &'static str)>;
 
 pub(super) fn ask(root: Root, path: &[Step], goal: Goal<'_>, sample: usize) -> Answer {
     let answer = RefCell::new(None);
-    let _ = root(Probe { task: Task::Follow(path, goal), sample, answer: &answer });
+    let _ =
+        (root.read)(Probe { task: Task::Follow(path, goal), sample, is_readable: root.is_readable, answer: &answer });
     answer.into_inner()
 }
 
@@ -94,6 +109,7 @@ enum Task<'a> {
 pub(super) struct Probe<'a> {
     task: Task<'a>,
     sample: usize,
+    is_readable: bool,
     answer: &'a RefCell<Answer>,
 }
 
@@ -162,7 +178,10 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         self.deserialize_unit(visitor)
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, Stop> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Stop> {
+        if name == crate::domain::time::READABLE {
+            self.enter::<V>(Found::Leaf(Shape::Text))?;
+        }
         visitor.visit_newtype_struct(self)
     }
 
@@ -202,7 +221,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
 
     fn deserialize_struct<V: Visitor<'de>>(
         self,
-        _: &'static str,
+        name: &'static str,
         names: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Stop> {
@@ -214,7 +233,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
                     Err(stop) => self.report::<V, _>(Found::Missing(stop.missing.ok_or(STOP)?)),
                 }
             }
-            _ => match self.enter::<V>(Found::Struct(names))? {
+            _ => match self.enter::<V>(Found::Struct(name, names))? {
                 (Some(Step::Field(name)), inner) => visitor.visit_map(Named::new(&[(name, self.sample)], inner, false)),
                 (_, inner) => visitor.visit_seq(Items { samples: names.len(), last: None, probe: inner }),
             },
@@ -223,16 +242,16 @@ impl<'de> Deserializer<'de> for Probe<'_> {
 
     fn deserialize_enum<V: Visitor<'de>>(
         self,
-        _: &'static str,
+        name: &'static str,
         names: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Stop> {
-        let (step, inner) = self.enter::<V>(Found::Enum(names))?;
+        let (step, inner) = self.enter::<V>(Found::Enum(name, names))?;
         visitor.visit_enum(Variant(step, inner))
     }
 
     fn is_human_readable(&self) -> bool {
-        false
+        self.is_readable
     }
 }
 

@@ -7,6 +7,8 @@ use crate::store::partition::Partition;
 use crate::store::port::{Commit, Table};
 use crate::{Error, Position, Timestamp};
 
+/// How the name starts under which a live view files a row that it cannot show. No consumer has it.
+pub(in crate::engine) const VIEW: &str = "view:";
 const MAX_REASON_BYTES: usize = 2_048;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,7 +26,12 @@ pub(in crate::engine) struct Letter {
 }
 
 impl Letter {
-    pub(super) fn store(mut self, consumer: &str, position: Position, commit: &mut Commit) -> Result<(), Error> {
+    pub(in crate::engine) fn store(
+        mut self,
+        consumer: &str,
+        position: Position,
+        commit: &mut Commit,
+    ) -> Result<(), Error> {
         self.reason.truncate(self.reason.floor_char_boundary(MAX_REASON_BYTES));
         commit.put(Table::DeadLetters, key(consumer, position), codec::encode(&self)?);
         Ok(())

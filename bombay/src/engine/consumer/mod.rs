@@ -3,6 +3,7 @@
 //!
 //! The checkpoint passes a record only in the commit that applies it or makes it a dead letter.
 
+pub(crate) mod changes;
 mod checkpoint;
 pub(super) mod dispatch;
 pub(crate) mod letter;
@@ -16,7 +17,9 @@ pub(crate) mod sink;
 pub(crate) mod status;
 
 use bombay_runtime::{MaybeSend, MaybeSync};
+use tokio::sync::watch;
 
+use self::changes::Recent;
 use crate::Error;
 use crate::store::leases::Fence;
 use crate::store::partition::Partition;
@@ -90,6 +93,14 @@ pub(super) trait Consumer: MaybeSend + MaybeSync + 'static {
     fn finish(&self, work: &mut Self::Work, commit: &mut Commit);
 
     fn committed(&self, _: Self::Work) {}
+
+    /// Runs once it has started again from what is stored, which it may not have written itself.
+    fn reloaded(&self) {}
+
+    /// What it has changed lately, if it has rows.
+    fn recent(&self) -> Option<watch::Receiver<Recent>> {
+        None
+    }
 
     /// Runs before a consumer with no checkpoint starts.
     fn reset(&self, _: &[Fence]) -> impl Future<Output = Result<(), Error>> + MaybeSend {

@@ -1,9 +1,11 @@
 //! Folds events into a projection's rows, which commit together with its checkpoint.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use bombay_runtime::platform::Shared;
+use tokio::sync::watch;
 
+use super::changes::Recent;
 use super::{Consumer, Delivery, Setback, Sources, letter};
 use crate::domain::projection::{RowBytes, Statement};
 use crate::engine::context::Core;
@@ -26,6 +28,11 @@ pub(in crate::engine) fn consumer_name(name: &str, version: u32) -> String {
     format!("{}{version}", name_prefix(name))
 }
 
+/// Any event may touch any row. All versions share the lease, so one can retire another.
+pub(in crate::engine) fn partition_of(name: &str) -> Partition {
+    Partition::of(name.as_bytes())
+}
+
 fn name_prefix(name: &str) -> String {
     format!("projection:{name}@")
 }
@@ -39,12 +46,14 @@ pub(in crate::engine) struct Projector<P> {
     pub(in crate::engine) sources: Sources<Source<P>>,
     /// Whether the bus has no older version of it, whose rows would have to stay.
     pub(in crate::engine) is_oldest: bool,
+    pub(in crate::engine) recent: watch::Sender<Recent>,
 }
 
 #[derive(Default)]
 pub(in crate::engine) struct Work {
     rows: RowBytes,
-    changed: BTreeSet<Vec<u8>>,
+    /// Each with the last event that changed it.
+    changed: BTreeMap<Vec<u8>, Position>,
     statements: Vec<(Position, Statement)>,
 }
 
@@ -65,7 +74,7 @@ impl<P: Projection> Projector<P> {
         let statements = std::mem::take(&mut rows.statements);
         for (key, row) in rows.into_changes()? {
             if work.rows.get(&key) != Some(&row) {
-                work.changed.insert(key.clone());
+                work.changed.insert(key.clone(), record.position);
                 work.rows.insert(key, row);
             }
         }
@@ -100,9 +109,8 @@ impl<P: Projection> Consumer for Projector<P> {
         Ok(self.sources.lane(record))
     }
 
-    /// Any event may touch any row. All versions share the lease, so one can retire another.
     fn pinned(&self) -> Option<Partition> {
-        Some(Partition::of(P::NAME.as_bytes()))
+        Some(partition_of(P::NAME))
     }
 
     async fn handle(&self, work: &mut Work, delivery: &Delivery) -> Result<(), Setback> {
@@ -119,13 +127,27 @@ impl<P: Projection> Consumer for Projector<P> {
 
     fn finish(&self, work: &mut Work, commit: &mut Commit) {
         commit.statements.append(&mut work.statements);
-        for key in std::mem::take(&mut work.changed) {
-            let stored = row_key(P::NAME, P::VERSION, &key);
-            match work.rows.remove(&key).flatten() {
+        for key in work.changed.keys() {
+            let stored = row_key(P::NAME, P::VERSION, key);
+            match work.rows.remove(key).flatten() {
                 Some(row) => commit.put(Table::Rows, stored, row),
                 None => commit.delete(Table::Rows, stored),
             }
         }
+    }
+
+    fn committed(&self, Work { changed, .. }: Work) {
+        if !changed.is_empty() {
+            self.recent.send_modify(|recent| changed.into_iter().for_each(|(key, cause)| recent.push(key, cause)));
+        }
+    }
+
+    fn reloaded(&self) {
+        self.recent.send_modify(Recent::lose_track);
+    }
+
+    fn recent(&self) -> Option<watch::Receiver<Recent>> {
+        Some(self.recent.subscribe())
     }
 
     /// Rows without a checkpoint are left from a retirement that was cut short.

@@ -4,6 +4,7 @@ use bombay_runtime::Reply;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
+use super::changes::{Changes, Mark, Recent};
 use crate::store::partition::Partitions;
 use crate::{Error, Position, Timestamp};
 
@@ -16,7 +17,7 @@ pub(in crate::engine) struct Progress {
     pub(in crate::engine) next_retry: Timestamp,
     pub(super) parked: usize,
     /// Why it makes no progress.
-    pub(super) trouble: Option<Error>,
+    pub(in crate::engine) trouble: Option<Error>,
 }
 
 impl Progress {
@@ -32,6 +33,8 @@ pub(crate) enum Request {
     Retry(Position),
     Discard(Position),
     Resume,
+    /// Makes the live views of a projection read its rows again.
+    Reread,
 }
 
 pub(super) type Asked = (Request, Reply<Result<(), Error>>);
@@ -41,6 +44,7 @@ pub(crate) struct Handle {
     /// The leases that it runs under: all of them, or a projection's one.
     pub(in crate::engine) partitions: Partitions,
     pub(in crate::engine) progress: watch::Receiver<Progress>,
+    pub(super) recent: Option<watch::Receiver<Recent>>,
     pub(super) requests: mpsc::Sender<Asked>,
     /// What to answer when no task is running.
     pub(super) gone: Error,
@@ -51,6 +55,11 @@ impl Handle {
         let (reply, answer) = Reply::channel();
         self.requests.send((request, reply)).await.map_err(|_| self.gone.clone())?;
         answer.await.unwrap_or_else(|_| Err(self.gone.clone()))
+    }
+
+    pub(in crate::engine) async fn changes(&self, mark: Option<Mark>) -> Result<Changes, Error> {
+        let mut recent = self.recent.clone().ok_or(Error::NotFound)?;
+        Ok(recent.wait_for(|recent| recent.has_passed(mark)).await.map_err(|_| self.gone.clone())?.since(mark))
     }
 
     /// Fails instead of waiting for a consumer that is in trouble.

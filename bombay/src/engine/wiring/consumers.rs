@@ -11,6 +11,7 @@ use crate::bus::stream::Kind;
 use crate::domain::key::key_text;
 use crate::domain::shape::Shape;
 use crate::engine::consumer::Sources;
+use crate::engine::consumer::changes::Recent;
 use crate::engine::consumer::dispatch::Dispatcher;
 use crate::engine::consumer::projection::{self, Projector, consumer_name};
 use crate::engine::consumer::reactor::{self, ReactorRunner};
@@ -114,6 +115,7 @@ impl<B: CommandBus> Wiring<B> {
         plan.consumer(consumer_name(P::NAME, P::VERSION), TypeId::of::<P>(), |site| Projector {
             core: site.core.clone(),
             sources,
+            recent: tokio::sync::watch::Sender::new(Recent::new(site.core.placement.node)),
             is_oldest: !site.projections.iter().any(|(name, version)| *name == P::NAME && *version < P::VERSION),
         });
     }

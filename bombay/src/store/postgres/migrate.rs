@@ -16,7 +16,7 @@ fn checksum(script: &str) -> i64 {
     xxh3_64(script.replace('\r', "").as_bytes()).cast_signed()
 }
 
-pub(super) async fn migrate(client: &Client, schema: &str, access: Access) -> Result<(), Error> {
+pub(super) async fn migrate(client: &Client, schema: &str, access: Access, migrates: bool) -> Result<(), Error> {
     loop {
         let applied = applied(client, schema).await?;
         let Some((script, needs)) = MIGRATIONS.get(applied) else { return Ok(()) };
@@ -24,6 +24,12 @@ pub(super) async fn migrate(client: &Client, schema: &str, access: Access) -> Re
             let state =
                 if applied == 0 { "nothing has been stored in" } else { "opening it to write would first migrate" };
             return Err(Error::NoStore(format!("{state} the schema {schema}")));
+        }
+        if !migrates {
+            let pending = MIGRATIONS.len() - applied;
+            return Err(Error::NoStore(format!(
+                "the schema {schema} has pending migrations ({pending}); run `migrate` first"
+            )));
         }
         // One message, and so one transaction that waits for no client. Whoever comes second fails on the insert.
         // Creating a schema needs a privilege even where it exists, hence the test.
@@ -67,4 +73,15 @@ async fn applied(client: &Client, schema: &str) -> Result<usize, Error> {
         }
     }
     Ok(rows.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A change to the schema is a new migration, with a new number here.
+    #[test]
+    fn s16_a_released_migration_cannot_be_edited_unnoticed() {
+        assert_eq!(MIGRATIONS.map(|(script, needs)| (checksum(script), needs)), [(0, 1), (0, 1)]);
+    }
 }

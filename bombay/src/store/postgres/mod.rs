@@ -58,7 +58,7 @@ fn only(rows: &[Row]) -> Result<&Row, Error> {
 impl Database {
     pub(super) async fn open(settings: &Postgres, access: Access) -> Result<Self, Error> {
         let (schema, readers) = (settings.quoted_schema()?, Link::new(settings, settings.readers, settings.patience)?);
-        migrate::migrate(&*readers.session().await?, &schema, access).await?;
+        migrate::migrate(&*readers.session().await?, &schema, access, settings.migrates).await?;
 
         let parameters: Vec<String> = (1..=24).map(|number| format!("${number}")).collect();
         let commit_sql: Shared<str> = format!("SELECT * FROM {schema}.commit_group({})", parameters.join(", ")).into();

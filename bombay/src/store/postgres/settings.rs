@@ -25,6 +25,8 @@ pub struct Postgres {
     pub(super) schema: String,
     pub(super) readers: usize,
     pub(super) patience: Duration,
+    /// Whether opening it to write applies the migrations that are pending.
+    pub(crate) migrates: bool,
     authority: Option<PathBuf>,
 }
 
@@ -39,6 +41,7 @@ impl Postgres {
             schema: "bombay".into(),
             readers: 8,
             patience: Duration::from_secs(15),
+            migrates: true,
             authority: None,
         }
     }

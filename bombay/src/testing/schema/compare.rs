@@ -22,10 +22,10 @@ fn at(place: &str, today: &Shape, stored: &Shape) -> Result<(), String> {
             .enumerate()
             .try_for_each(|(index, (today, stored))| at(&within(place, &index.to_string()), today, stored)),
         (Shape::Struct(today), Shape::Struct(stored)) => fields(place, today, stored),
-        (Shape::Enum(today), Shape::Enum(stored)) => stored.iter().try_for_each(|(name, stored)| {
+        (Shape::Enum(today), Shape::Enum(stored)) => stored.by_name.iter().try_for_each(|(name, stored)| {
             let place = within(place, name);
             let gone = || format!("the variant `{place}` is gone; after a rename, add `#[serde(alias = \"{name}\")]`");
-            at(&place, today.get(name).ok_or_else(gone)?, stored)
+            at(&place, today.by_name.get(name).ok_or_else(gone)?, stored)
         }),
         (Shape::Recursive(_), Shape::Recursive(_)) => Ok(()),
         _ if today == stored || widens(today, stored) => Ok(()),

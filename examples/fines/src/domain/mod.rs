@@ -1,5 +1,6 @@
-//! The office: a fine, the saga that adds its penalty, and the figures for the report.
+//! The office: a fine, the saga that adds its penalty, its account, and the figures for the report.
 
+pub mod account;
 pub mod calendar;
 pub mod cents;
 pub mod dunning;
@@ -8,6 +9,7 @@ pub mod fine;
 #[cfg(test)]
 mod simulation;
 
+use self::account::Account;
 use self::dunning::Dunning;
 use self::figures::{PenaltyDay, Year};
 use self::fine::{AddPenalty, Appeal, Balance, Collect, Fine, Issue, Notify, Pay, Post};
@@ -16,7 +18,7 @@ use self::fine::{AddPenalty, Appeal, Balance, Collect, Fine, Issue, Notify, Pay,
     routes(Fine: [Issue, Post, Notify, Pay, AddPenalty, Collect, Appeal]),
     queries(Fine: [Balance]),
     sagas(Dunning),
-    projections(Year, PenaltyDay),
+    projections(Account, Year, PenaltyDay),
 )]
 pub struct Office;
 

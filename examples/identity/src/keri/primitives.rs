@@ -112,4 +112,8 @@ impl bombay::Key for Prefix {
     fn text(&self) -> String {
         self.as_str().into()
     }
+
+    fn parse(text: &str) -> Option<Self> {
+        Self::read(text.as_bytes())
+    }
 }

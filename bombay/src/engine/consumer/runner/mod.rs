@@ -78,7 +78,8 @@ pub(in crate::engine) async fn start<C: Consumer>(
         if read_only { Error::ReadOnly } else { Error::ShutDown },
         consumer.pinned().map_or(Partitions::ALL, Into::into),
     );
-    let handle = Handle { name: name.clone(), partitions, progress: watched, requests, gone };
+    let handle =
+        Handle { name: name.clone(), partitions, progress: watched, recent: consumer.recent(), requests, gone };
     if !read_only {
         let inputs = Inputs {
             asked,
@@ -229,6 +230,10 @@ impl<C: Consumer> Runner<C> {
             Request::Discard(position) => self.discard(position).await,
             Request::Resume => {
                 self.stopped = None;
+                Ok(Ok(()))
+            }
+            Request::Reread => {
+                self.consumer.reloaded();
                 Ok(Ok(()))
             }
         }

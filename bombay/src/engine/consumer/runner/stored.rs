@@ -57,6 +57,7 @@ impl<C: Consumer> Runner<C> {
             }
         }
         self.loaded = true;
+        self.consumer.reloaded();
         Ok(())
     }
 

@@ -1,0 +1,161 @@
+//! Identifies whoever makes a request, and keeps that true while their subscription lasts.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use bombay_runtime::platform::{BoxFuture, catch_panic_async};
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::principal::Principal;
+use super::{AuthError, Authenticator, Credentials};
+use crate::domain::codec;
+use crate::domain::key::{bytes_of, check_id};
+use crate::engine::clock::Clock;
+use crate::service::live::feed::{Feed, Interest};
+use crate::service::live::keys::Spans;
+use crate::service::problem::{Code, Problem};
+use crate::{Error, Key, Projection};
+
+const DURING: &str = "authentication";
+/// An authenticator that takes longer has failed.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(in crate::service) trait Identify: Send + Sync {
+    fn identify<'a>(&'a self, credentials: &'a Credentials) -> BoxFuture<'a, Result<Principal, AuthError>>;
+
+    fn is_usable(&self) -> Result<(), Error>;
+}
+
+impl<A: Authenticator> Identify for A {
+    fn identify<'a>(&'a self, credentials: &'a Credentials) -> BoxFuture<'a, Result<Principal, AuthError>> {
+        Box::pin(self.authenticate(credentials))
+    }
+
+    fn is_usable(&self) -> Result<(), Error> {
+        self.check()
+    }
+}
+
+type Amend = Box<dyn Fn(Principal, Option<&[u8]>) -> Result<Principal, Error> + Send + Sync>;
+
+/// A projection with a row for each principal.
+pub(in crate::service) struct Rights {
+    feed: Arc<Feed>,
+    key: fn(&str) -> Option<Vec<u8>>,
+    amend: Amend,
+}
+
+impl Rights {
+    pub(in crate::service) fn new<P: Projection>(
+        feed: Arc<Feed>,
+        amend: impl Fn(Principal, Option<P>) -> Principal + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            feed,
+            key: |id| P::Key::parse(id).filter(|key| key.text() == id).map(|key| bytes_of(&key)),
+            amend: Box::new(move |principal, row| Ok(amend(principal, row.map(codec::decode).transpose()?))),
+        }
+    }
+}
+
+pub(in crate::service) struct Gate {
+    pub(in crate::service) authenticator: Box<dyn Identify>,
+    pub(in crate::service) rights: Vec<Rights>,
+    pub(in crate::service) recheck: Duration,
+}
+
+/// Credentials, with whom they stood for when they were last checked.
+#[derive(Clone)]
+pub(in crate::service) struct Caller {
+    pub(in crate::service) credentials: Credentials,
+    pub(in crate::service) principal: Principal,
+    /// The id that the authenticator gave, which finds the rows of rights.
+    subject: String,
+}
+
+impl Gate {
+    pub(in crate::service) async fn identify(&self, credentials: Credentials) -> Result<Caller, Problem> {
+        match timeout(PATIENCE, catch_panic_async(self.load(credentials))).await {
+            Ok(Ok(Ok(caller))) => Ok(caller),
+            Ok(Ok(Err(AuthError::Rejected(why)))) => Err(Code::Unauthenticated.because(why)),
+            Ok(Ok(Err(AuthError::Failed(cause)))) => Err(Problem::internal(DURING, &*cause)),
+            Ok(Err(panic)) => Err(Problem::internal(DURING, &panic)),
+            Err(late) => Err(Problem::internal(DURING, &late)),
+        }
+    }
+
+    async fn load(&self, credentials: Credentials) -> Result<Caller, AuthError> {
+        let mut principal = self.authenticator.identify(&credentials).await?;
+        let subject = principal.id().to_owned();
+        check_id(subject.as_bytes()).map_err(|cause| AuthError::Rejected(format!("the principal: {cause}")))?;
+        for Rights { feed, key, amend } in &self.rights {
+            let row = match key(&subject) {
+                Some(key) => feed.source.get(&key).await?,
+                None => None,
+            };
+            principal = amend(principal, row.as_deref())?;
+        }
+        if principal.expires <= Clock::Platform.now() {
+            return Err(AuthError::Rejected("the credentials have expired".into()));
+        }
+        Ok(Caller { credentials, principal, subject })
+    }
+}
+
+/// The caller of an open subscription.
+pub(in crate::service) struct Watched {
+    gate: Arc<Gate>,
+    pub(in crate::service) caller: Caller,
+    rights: Vec<Arc<Interest>>,
+    good_until: Instant,
+}
+
+impl Watched {
+    pub(in crate::service) fn new(gate: Arc<Gate>, caller: Caller) -> Self {
+        let watch = |rights: &Rights| rights.feed.watch(Spans::only((rights.key)(&caller.subject)));
+        let mut watched =
+            Self { rights: gate.rights.iter().map(watch).collect(), gate, caller, good_until: Instant::now() };
+        // Otherwise it is stale at once, since a row may have changed before it was watched.
+        if watched.rights.is_empty() {
+            watched.renew();
+        }
+        watched
+    }
+
+    fn renew(&mut self) {
+        self.good_until =
+            Instant::now() + self.gate.recheck.min(self.caller.principal.expires.since(Clock::Platform.now()));
+    }
+
+    pub(in crate::service) fn is_stale(&self) -> bool {
+        Instant::now() >= self.good_until || self.rights.iter().any(|row| row.is_dirty())
+    }
+
+    pub(in crate::service) async fn until_stale(&self) {
+        let rows = self.rights.iter().map(|row| Box::pin(row.until_dirty()) as BoxFuture<'_, ()>);
+        futures_util::future::select_all(rows.chain([Box::pin(sleep_until(self.good_until)) as _])).await;
+    }
+
+    pub(in crate::service) async fn refresh(&mut self) -> Result<(), Problem> {
+        self.rights.iter().for_each(|row| drop(row.take()));
+        self.caller = self.gate.identify(self.caller.credentials.clone()).await?;
+        self.renew();
+        Ok(())
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Principal {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Response> {
+        let outside = || {
+            Problem::internal(DURING, &Error::Wiring("add this route with `Service::routes`".into())).into_response()
+        };
+        let gate = parts.extensions.get::<Arc<Gate>>().ok_or_else(outside)?;
+        let caller = gate.identify(Credentials(parts.headers.clone())).await;
+        caller.map(|caller| caller.principal).map_err(IntoResponse::into_response)
+    }
+}

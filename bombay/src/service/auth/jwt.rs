@@ -1,0 +1,189 @@
+//! Bearer tokens that are JSON Web Tokens.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use jsonwebtoken::crypto::{CryptoProvider, rust_crypto};
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, EncodingKey, Header, Validation};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::principal::Principal;
+use super::{AuthError, Authenticator, Credentials};
+use crate::engine::clock::Clock;
+use crate::{Error, Timestamp};
+
+/// A shorter secret can be guessed from one token.
+const GOOD_SECRET_BYTES: usize = 32;
+
+/// Authenticates by a JWT in `Authorization: Bearer`.
+///
+/// `sub` is the principal's id, `scope` lists its scopes with spaces between them, and every other claim
+/// that is a string is a fact. `exp` is required. A key that cannot be used is reported when the service starts.
+///
+/// ```
+/// use bombay::service::{Jwt, Principal};
+/// use std::time::Duration;
+///
+/// let jwt = Jwt::secret("thirty-two or more random bytes!");
+/// let token = jwt.sign(&Principal::new("desk-1").with_scope("fines:write"), Duration::from_hours(8))?;
+/// # Ok::<(), bombay::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Jwt {
+    key: Result<Key, Error>,
+    issuer: Option<String>,
+    audience: Option<String>,
+}
+
+#[derive(Clone)]
+struct Key {
+    verifying: DecodingKey,
+    secret: Option<Vec<u8>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Claims {
+    sub: String,
+    exp: serde_json::Number,
+    #[serde(default)]
+    scope: String,
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
+}
+
+fn unusable(cause: impl fmt::Display) -> Error {
+    Error::Invalid(format!("the key for tokens: {cause}"))
+}
+
+impl Jwt {
+    fn with(key: Result<Key, Error>) -> Self {
+        // The crate picks none by itself where another part of the program has turned on its second provider.
+        if CryptoProvider::try_get_default().is_none() {
+            let _ = rust_crypto::DEFAULT_PROVIDER.install_default();
+        }
+        Self { key, issuer: None, audience: None }
+    }
+
+    /// Tokens that are signed with this shared secret, which should be at least 32 random bytes.
+    pub fn secret(secret: impl AsRef<[u8]>) -> Self {
+        let secret = secret.as_ref();
+        let verifying = if secret.is_empty() {
+            Err(unusable("the secret is empty"))
+        } else {
+            DecodingKey::from_secret(secret).map_err(unusable)
+        };
+        Self::with(verifying.map(|verifying| Key { verifying, secret: Some(secret.into()) }))
+    }
+
+    /// As [`secret`](Self::secret), from the environment variable with this name.
+    pub fn secret_from_env(variable: &str) -> Self {
+        match std::env::var_os(variable).filter(|secret| !secret.is_empty()) {
+            Some(secret) => Self::secret(secret.as_encoded_bytes()),
+            None => Self::with(Err(unusable(format_args!(
+                "set {variable} to a secret of {GOOD_SECRET_BYTES} or more random bytes"
+            )))),
+        }
+    }
+
+    /// Tokens that someone else signs, with the private half of this RSA, EC or Ed25519 key in PEM.
+    pub fn public_key(pem: impl AsRef<[u8]>) -> Self {
+        let readers = [DecodingKey::from_rsa_pem, DecodingKey::from_ec_pem, DecodingKey::from_ed_pem];
+        let key =
+            readers.iter().find_map(|read| read(pem.as_ref()).ok()).map(|verifying| Key { verifying, secret: None });
+        Self::with(key.ok_or_else(|| unusable("it is no RSA, EC or Ed25519 public key in PEM")))
+    }
+
+    /// Requires this `iss`.
+    pub fn issuer(self, issuer: impl Into<String>) -> Self {
+        Self { issuer: Some(issuer.into()), ..self }
+    }
+
+    /// Requires this `aud`. Without it, a token that names any audience is rejected.
+    pub fn audience(self, audience: impl Into<String>) -> Self {
+        Self { audience: Some(audience.into()), ..self }
+    }
+
+    /// A token for `principal`. It needs a secret.
+    pub fn sign(&self, principal: &Principal, valid_for: Duration) -> Result<String, Error> {
+        let secret = self.key()?.secret.as_ref().ok_or_else(|| unusable("a public key cannot sign"))?;
+        let mut others = principal.facts.clone();
+        others.retain(|name, _| !["sub", "exp", "scope"].contains(&name.as_str()));
+        others.extend(self.issuer.clone().map(|issuer| ("iss".into(), issuer)));
+        others.extend(self.audience.clone().map(|audience| ("aud".into(), audience)));
+        let claims = Claims {
+            sub: principal.id().into(),
+            exp: (Clock::Platform.now() + valid_for)
+                .min(principal.expires)
+                .since(Timestamp::UNIX_EPOCH)
+                .as_secs()
+                .into(),
+            scope: principal.scopes.iter().map(String::as_str).collect::<Vec<_>>().join(" "),
+            others: others.into_iter().map(|(name, value)| (name, value.into())).collect(),
+        };
+        jsonwebtoken::encode(
+            &Header::new(Algorithm::HS256),
+            &claims,
+            &EncodingKey::from_secret(secret).map_err(unusable)?,
+        )
+        .map_err(unusable)
+    }
+
+    fn key(&self) -> Result<&Key, Error> {
+        self.key.as_ref().map_err(Error::clone)
+    }
+
+    fn validation(&self, family: AlgorithmFamily) -> Validation {
+        let mut validation = Validation::new_for_family(family);
+        validation.validate_nbf = true;
+        if let Some(issuer) = &self.issuer {
+            validation.set_issuer(&[issuer]);
+            validation.required_spec_claims.insert("iss".into());
+        }
+        if let Some(audience) = &self.audience {
+            validation.set_audience(&[audience]);
+            validation.required_spec_claims.insert("aud".into());
+        }
+        validation
+    }
+}
+
+impl Authenticator for Jwt {
+    async fn authenticate(&self, credentials: &Credentials) -> Result<Principal, AuthError> {
+        let rejected = |why: &str| AuthError::Rejected(why.into());
+        let token = credentials.bearer().ok_or_else(|| rejected("send a token as `Authorization: Bearer`"))?;
+        let key = &self.key()?.verifying;
+        let decoded = jsonwebtoken::decode::<Claims>(token, key, &self.validation(key.family()));
+        let Claims { sub, exp, scope, others } = decoded
+            .map_err(|error| match error.kind() {
+                ErrorKind::ExpiredSignature => rejected("the token has expired"),
+                ErrorKind::ImmatureSignature => rejected("the token is not valid yet"),
+                ErrorKind::InvalidIssuer | ErrorKind::InvalidAudience => {
+                    rejected("the token has another issuer or audience")
+                }
+                _ => rejected("the token is not valid"),
+            })?
+            .claims;
+        let expires = Timestamp::from_unix_micros((exp.as_f64().unwrap_or_default() * 1e6) as i64);
+        let mut principal = scope.split_whitespace().fold(Principal::new(sub).until(expires), Principal::with_scope);
+        principal.facts.extend(others.into_iter().filter_map(|(name, value)| Some((name, value.as_str()?.into()))));
+        Ok(principal)
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        if self.key()?.secret.as_ref().is_some_and(|secret| secret.len() < GOOD_SECRET_BYTES) {
+            tracing::warn!("the secret for tokens is shorter than {GOOD_SECRET_BYTES} bytes, and could be guessed");
+        }
+        Ok(())
+    }
+}
+
+// Without the key.
+impl fmt::Debug for Jwt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Jwt").field("issuer", &self.issuer).field("audience", &self.audience).finish_non_exhaustive()
+    }
+}

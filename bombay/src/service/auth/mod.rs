@@ -1,0 +1,79 @@
+//! Who is asking, and what they may do.
+
+pub(super) mod gate;
+pub(super) mod jwt;
+pub(super) mod principal;
+
+use std::fmt;
+
+use axum::http::{HeaderMap, header};
+
+use self::principal::Principal;
+use crate::{BoxError, Error};
+
+/// Turns a request's credentials into a [`Principal`]. [`Jwt`](super::Jwt) is one.
+///
+/// It runs before any of the body is read, and again from time to time for each open subscription.
+///
+/// ```
+/// use bombay::service::{AuthError, Authenticator, Credentials, Principal};
+///
+/// /// Trusts the proxy in front of the service.
+/// struct Proxy;
+///
+/// impl Authenticator for Proxy {
+///     async fn authenticate(&self, credentials: &Credentials) -> Result<Principal, AuthError> {
+///         let user = credentials.header("x-forwarded-user").ok_or(AuthError::Rejected("no user".into()))?;
+///         Ok(Principal::new(user))
+///     }
+/// }
+/// ```
+pub trait Authenticator: Send + Sync + 'static {
+    /// The principal that the credentials stand for now.
+    fn authenticate(&self, credentials: &Credentials) -> impl Future<Output = Result<Principal, AuthError>> + Send;
+
+    /// Runs once before the service starts, which an error prevents.
+    fn check(&self) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+/// Why there is no principal. `?` turns any error into [`AuthError::Failed`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum AuthError {
+    /// The credentials are missing or not valid. The client gets 401 and this text.
+    Rejected(String),
+    /// They could not be checked. The client gets 500, and the error is logged.
+    Failed(BoxError),
+}
+
+impl<E: std::error::Error + Send + Sync + 'static> From<E> for AuthError {
+    fn from(error: E) -> Self {
+        Self::Failed(Box::new(error))
+    }
+}
+
+/// The headers of a request. On a WebSocket, `authorization` may come in the connection's parameters instead.
+#[derive(Clone)]
+pub struct Credentials(pub(super) HeaderMap);
+
+impl Credentials {
+    /// The token in `Authorization: Bearer …`.
+    pub fn bearer(&self) -> Option<&str> {
+        let (scheme, token) = self.header(header::AUTHORIZATION.as_str())?.split_once(' ')?;
+        scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+    }
+
+    /// The first header with this name, in any letter case.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.0.get(name)?.to_str().ok()
+    }
+}
+
+// Without the headers, which hold secrets.
+impl fmt::Debug for Credentials {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Credentials").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,244 @@
+//! What a service exposes, and putting it together on an open bus.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::{Extension, Router};
+use tokio::sync::{Semaphore, watch};
+
+use super::auth::gate::{Gate, Identify, Rights};
+use super::graphql::form::Form;
+use super::graphql::mutation::{self, Mutation, Sender};
+use super::graphql::schema::schema;
+use super::graphql::view::View;
+use super::graphql::{Executor, SESSIONS};
+use super::http::{self, Door, probes};
+use super::live::feed::Feed;
+use super::live::view::{Exposed, LiveView};
+use super::live::window::ALL_WINDOWS_BYTES;
+use super::{Authenticator, Principal, Scope, ViewOptions, console};
+use crate::domain::key::bytes_of;
+use crate::engine::context::until_stopped;
+use crate::engine::guarded;
+use crate::wiring::{CommandBus, HandledBy, KeptBy};
+use crate::{Bus, Error, IdOf, Key, Stored};
+
+const YEAR: Duration = Duration::from_hours(365 * 24);
+
+/// The part of the bus `B` that clients can reach, and who may reach what.
+///
+/// ```no_run
+/// # #[derive(serde::Serialize, serde::Deserialize)] struct Add { count: u32 }
+/// # #[derive(bombay::Event, Debug, serde::Serialize, serde::Deserialize)] enum TallyEvent { Added(u32) }
+/// # #[derive(Debug, Default)] struct Tally;
+/// # #[bombay::aggregate(name = "tally", id = String, event = TallyEvent, always_exists)]
+/// # impl Tally {
+/// #     #[command] fn add(&self, add: Add) -> TallyEvent { TallyEvent::Added(add.count) }
+/// #     #[apply] fn apply(&mut self, _: &TallyEvent) {}
+/// # }
+/// # #[derive(Default, serde::Serialize, serde::Deserialize)] struct Total { count: u64 }
+/// # #[bombay::projection(name = "total", key = String)]
+/// # impl Total { #[on(Tally)] fn add(_: &mut bombay::Rows<Self>, _: &bombay::Recorded<Tally>) {} }
+/// # #[bombay::command_bus(routes(Tally: [Add]), projections(Total))] struct App;
+/// use bombay::service::{Jwt, Scope, Service};
+///
+/// const COUNT: Scope = Scope::new("count");
+/// const OPERATE: Scope = Scope::new("operate");
+///
+/// fn main() -> std::process::ExitCode {
+///     Service::new("tally", Jwt::secret_from_env("TALLY_SECRET"))
+///         .mutation::<Add>("add", COUNT)
+///         .view::<Total>("totals", COUNT)
+///         .console(OPERATE)
+///         .main(App::open)
+/// }
+/// ```
+#[must_use]
+pub struct Service<B: CommandBus> {
+    pub(super) name: String,
+    pub(super) authenticator: Box<dyn Identify>,
+    mutations: Vec<Mutation>,
+    views: Vec<View>,
+    /// What each declaration does once the bus is open.
+    steps: Vec<Step<B>>,
+    console: Option<Scope>,
+    pub(super) session_age: Duration,
+    recheck: Duration,
+}
+
+type Step<B> = Box<dyn FnOnce(&mut Site<B>) + Send>;
+
+struct Site<B: CommandBus> {
+    bus: Bus<B>,
+    draining: watch::Sender<bool>,
+    memory: Arc<Semaphore>,
+    feeds: HashMap<String, Arc<Feed>>,
+    mutations: Vec<Sender>,
+    views: Vec<Arc<dyn LiveView>>,
+    rights: Vec<Rights>,
+    routes: Router,
+}
+
+impl<B: CommandBus> Site<B> {
+    fn feed<P: KeptBy<B>>(&mut self) -> Arc<Feed> {
+        let source = self.bus.rows::<P>();
+        self.feeds
+            .entry(source.consumer.clone())
+            .or_insert_with(|| Feed::start(source, self.draining.subscribe()))
+            .clone()
+    }
+}
+
+impl<B: CommandBus> Service<B> {
+    /// A service that exposes nothing yet. Its name, in capitals, starts its environment variables.
+    pub fn new(name: impl Into<String>, authenticator: impl Authenticator) -> Self {
+        Self {
+            name: name.into(),
+            authenticator: Box::new(authenticator),
+            mutations: Vec::new(),
+            views: Vec::new(),
+            steps: Vec::new(),
+            console: None,
+            session_age: Duration::from_hours(1),
+            recheck: Duration::from_secs(30),
+        }
+    }
+
+    fn then(mut self, step: impl FnOnce(&mut Site<B>) + Send + 'static) -> Self {
+        self.steps.push(Box::new(step));
+        self
+    }
+
+    /// Offers the command `C` as the mutation `name`, to principals with `scope`.
+    pub fn mutation<C: HandledBy<B> + Stored + Send>(self, name: &str, scope: Scope) -> Self {
+        self.mutation_if::<C>(name, scope, |_, _, _| true)
+    }
+
+    /// As [`mutation`](Self::mutation), but only where `allows` says yes to the principal, the target's id and the command.
+    pub fn mutation_if<C: HandledBy<B> + Stored + Send>(
+        mut self,
+        name: &str,
+        scope: Scope,
+        allows: impl Fn(&Principal, &IdOf<C::Target>, &C) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.mutations.push(Mutation { name: name.into(), scope, input: Form::of::<C>(name) });
+        self.then(|site| site.mutations.push(mutation::sender(site.bus.clone(), allows)))
+    }
+
+    /// Offers every row of the projection `P` as the query and the live view `name`, to principals with `scope`.
+    pub fn view<P: KeptBy<B>>(self, name: &str, scope: Scope) -> Self {
+        self.view_with(name, scope, ViewOptions::<P>::default())
+    }
+
+    /// As [`view`](Self::view), where what is seen depends on the principal.
+    pub fn view_with<P: KeptBy<B>, C: Clone + Eq + Hash + Send + Sync + 'static, V: Stored>(
+        mut self,
+        name: &str,
+        scope: Scope,
+        options: ViewOptions<P, C, V>,
+    ) -> Self {
+        let (row, name) = (Arc::new(Form::of::<V>(name)), name.to_owned());
+        let parse_key = |text: &str| guarded(|| Ok(P::Key::parse(text).map(|key| bytes_of(&key)))).ok()?;
+        self.views.push(View { name: name.clone(), scope, row: row.clone(), parse_key });
+        self.then(|site| {
+            let feed = site.feed::<P>();
+            site.views.push(Arc::new(Exposed::new(name, row, options, feed, site.memory.clone())));
+        })
+    }
+
+    /// Amends each principal by their row in the projection `P`, whose key is the principal's id.
+    /// When that row changes, their open subscriptions follow at once.
+    pub fn rights<P: KeptBy<B>>(
+        self,
+        amend: impl Fn(Principal, Option<P>) -> Principal + Send + Sync + 'static,
+    ) -> Self {
+        self.then(|site| {
+            let feed = site.feed::<P>();
+            site.rights.push(Rights::new(feed, amend));
+        })
+    }
+
+    /// Serves the operators' console at `/console`, to principals with `scope`. It shows every stored event.
+    pub fn console(self, scope: Scope) -> Self {
+        Self { console: Some(scope), ..self }
+    }
+
+    /// Adds routes of the application's own. A handler that takes a [`Principal`] is authenticated.
+    ///
+    /// # Panics
+    ///
+    /// As axum does, when the router is made, if two routes overlap.
+    pub fn routes(self, routes: impl FnOnce(Bus<B>) -> Router + Send + 'static) -> Self {
+        self.then(|site| site.routes = std::mem::take(&mut site.routes).merge(routes(site.bus.clone())))
+    }
+
+    /// After this long a connection's subscriptions complete; an hour by default.
+    pub fn session_age(self, age: Duration) -> Self {
+        Self { session_age: age.min(YEAR), ..self }
+    }
+
+    /// How often the credentials of an open subscription are authenticated again; 30 seconds by default.
+    pub fn reauthenticate_every(self, period: Duration) -> Self {
+        Self { recheck: period.clamp(Duration::from_millis(10), YEAR), ..self }
+    }
+
+    /// The schema, in GraphQL's own language. It fails if a name is not valid there, or occurs twice.
+    pub fn sdl(&self) -> Result<String, Error> {
+        Ok(schema(&self.mutations, &self.views)?.sdl())
+    }
+
+    /// All routes of the service, to serve or to mount in a larger application.
+    ///
+    /// Subscriptions complete when the bus shuts down, so shut it down before waiting for the server's connections.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn router(self, bus: &Bus<B>) -> Result<Router, Error> {
+        self.authenticator.is_usable()?;
+        self.start(bus).map(|(router, _)| router)
+    }
+
+    pub(super) fn start(self, bus: &Bus<B>) -> Result<(Router, Door), Error> {
+        let schema = schema(&self.mutations, &self.views)?;
+        let (draining, memory) = (watch::Sender::new(false), Arc::new(Semaphore::new(ALL_WINDOWS_BYTES)));
+        let (feeds, mutations, views, rights, routes) = Default::default();
+        let mut site = Site { bus: bus.clone(), draining, memory, feeds, mutations, views, rights, routes };
+        self.steps.into_iter().for_each(|step| step(&mut site));
+        let Site { draining, mutations, views, rights, mut routes, .. } = site;
+
+        let (stopping, drain) = (bus.stopping(), draining.clone());
+        tokio::spawn(async move {
+            until_stopped(&mut drain.subscribe(), stopping).await;
+            drain.send_replace(true);
+        });
+        let gate = Arc::new(Gate { authenticator: self.authenticator, rights, recheck: self.recheck });
+        let (sessions, session_age) = (Arc::new(Semaphore::new(SESSIONS)), self.session_age);
+        let door = Door::new(Arc::new(Executor {
+            schema,
+            gate: gate.clone(),
+            mutations,
+            views,
+            sessions,
+            session_age,
+            draining,
+        }));
+        routes = routes
+            .layer(Extension(gate.clone()))
+            .merge(door.routes())
+            .merge(probes::routes(bus.clone(), door.executor.clone()));
+        if let Some(scope) = self.console {
+            routes = routes.merge(http::console_routes(self.name, console::api(bus.clone()), gate, scope));
+        }
+        Ok((routes, door))
+    }
+}
+
+impl<B: CommandBus> fmt::Debug for Service<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Service").field("name", &self.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,147 @@
+//! Refuses a document that would cost too much, before async-graphql sees it.
+//!
+//! That crate's own limits come too late: its parser overflows the stack on deep brackets, and it expands
+//! fragments in full before it counts them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_graphql::Name;
+use async_graphql::parser::types::{ExecutableDocument, Field, Selection, SelectionSet};
+
+use crate::service::problem::{Code, Problem};
+
+const QUERY_BYTES: usize = 64 << 10;
+/// Brackets of any kind, and fragments within fragments.
+const NESTING: usize = 48;
+const DEPTH: usize = 20;
+/// Fields and fragments of all operations, with the fragments expanded.
+const COMPLEXITY: usize = 1_000;
+const ROOT_FIELDS: usize = 16;
+/// Introspection's types refer to each other, so each level of these multiplies the answer.
+const INTROSPECTION_LISTS: [&str; 4] = ["fields", "inputFields", "interfaces", "possibleTypes"];
+const INTROSPECTION_DEPTH: usize = 2;
+
+fn too_deep(what: &str, limit: usize) -> Problem {
+    Code::QueryTooDeep.because(format_args!("{what} may be nested {limit} deep"))
+}
+
+pub(super) fn too_complex(what: &str, limit: usize) -> Problem {
+    Code::QueryTooComplex.because(format_args!("a request may have at most {limit} {what}"))
+}
+
+/// Returns how often each variable is named.
+pub(super) fn check_text(query: &str) -> Result<BTreeMap<&str, usize>, Problem> {
+    if query.len() > QUERY_BYTES {
+        return Err(too_complex("bytes of query text; pass large values as variables", QUERY_BYTES));
+    }
+    let (mut rest, mut depth, mut variables) = (query.as_bytes(), 0, BTreeMap::new());
+    while let [first, tail @ ..] = rest {
+        rest = tail;
+        match first {
+            b'#' => rest = &tail[tail.iter().take_while(|byte| !b"\r\n".contains(byte)).count()..],
+            b'"' => rest = after_string(tail).ok_or_else(|| Code::BadQuery.because("a string is not closed"))?,
+            b'{' | b'[' | b'(' if depth == NESTING => return Err(too_deep("brackets", NESTING)),
+            b'{' | b'[' | b'(' => depth += 1,
+            b'}' | b']' | b')' => depth = depth.saturating_sub(1),
+            b'$' => match tail.iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count() {
+                0 => return Err(Code::BadQuery.because("a variable's name must follow its `$` directly")),
+                length => *variables.entry(str::from_utf8(&tail[..length]).unwrap_or_default()).or_default() += 1,
+            },
+            _ => {}
+        }
+    }
+    Ok(variables)
+}
+
+/// `text` follows an opening quote.
+fn after_string(text: &[u8]) -> Option<&[u8]> {
+    let (mut rest, is_block) = text.strip_prefix(b"\"\"").map_or((text, false), |inside| (inside, true));
+    loop {
+        rest = match (rest, is_block) {
+            ([b'"', b'"', b'"', after @ ..], true) | ([b'"', after @ ..], false) => return Some(after),
+            ([b'\\', b'"', b'"', b'"', rest @ ..], true) | ([b'\\', _, rest @ ..], false) | ([_, rest @ ..], _) => rest,
+            ([], _) => return None,
+        };
+    }
+}
+
+pub(super) fn check_document(document: &ExecutableDocument) -> Result<(), Problem> {
+    let mut walk = Walk { document, count: 0, roots: Vec::new(), reached: BTreeSet::new() };
+    for (_, operation) in document.operations.iter() {
+        walk.roots.clear();
+        walk.selections(&operation.node.selection_set.node, Level::default())?;
+        if walk.roots.len() > ROOT_FIELDS {
+            return Err(too_complex("fields at its root", ROOT_FIELDS));
+        }
+        // async-graphql would run both, where GraphQL merges them.
+        let is_mutation = operation.node.ty == async_graphql::parser::types::OperationType::Mutation;
+        if is_mutation && walk.roots.iter().collect::<BTreeSet<_>>().len() < walk.roots.len() {
+            return Err(Code::BadQuery.because("two mutations have one name; give each an alias"));
+        }
+    }
+    match document.fragments.keys().find(|name| !walk.reached.contains(name)) {
+        Some(name) => Err(Code::BadQuery.because(format_args!("the fragment `{name}` is never used"))),
+        None => Ok(()),
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Level {
+    fields: usize,
+    nesting: usize,
+    /// `None` outside introspection.
+    lists: Option<usize>,
+}
+
+struct Walk<'a> {
+    document: &'a ExecutableDocument,
+    count: usize,
+    roots: Vec<&'a Name>,
+    reached: BTreeSet<&'a Name>,
+}
+
+impl<'a> Walk<'a> {
+    fn selections(&mut self, set: &'a SelectionSet, level: Level) -> Result<(), Problem> {
+        if level.nesting == NESTING {
+            return Err(too_deep("fragments", NESTING));
+        }
+        let level = Level { nesting: level.nesting + 1, ..level };
+        for selection in &set.items {
+            self.count += 1;
+            if self.count > COMPLEXITY {
+                return Err(too_complex("fields and fragments", COMPLEXITY));
+            }
+            match &selection.node {
+                Selection::Field(field) => self.field(&field.node, level)?,
+                Selection::InlineFragment(inline) => self.selections(&inline.node.selection_set.node, level)?,
+                Selection::FragmentSpread(spread) => {
+                    if let Some((name, fragment)) =
+                        self.document.fragments.get_key_value(&spread.node.fragment_name.node)
+                    {
+                        self.reached.insert(name);
+                        self.selections(&fragment.node.selection_set.node, level)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn field(&mut self, field: &'a Field, level: Level) -> Result<(), Problem> {
+        let name = field.name.node.as_str();
+        let lists = match level.lists {
+            Some(lists) => Some(lists + usize::from(INTROSPECTION_LISTS.contains(&name))),
+            None => matches!(name, "__schema" | "__type").then_some(0),
+        };
+        if level.fields == DEPTH {
+            return Err(too_deep("fields", DEPTH));
+        }
+        if lists > Some(INTROSPECTION_DEPTH) {
+            return Err(too_deep("lists of types and fields", INTROSPECTION_DEPTH));
+        }
+        if level.fields == 0 {
+            self.roots.push(&field.response_key().node);
+        }
+        self.selections(&field.selection_set.node, Level { fields: level.fields + 1, lists, ..level })
+    }
+}

@@ -1,0 +1,194 @@
+//! A serde type as GraphQL has it, and the conversion of values in both directions.
+
+use heck::{ToLowerCamelCase, ToShoutySnakeCase, ToUpperCamelCase};
+use serde_json::{Map, Number, Value};
+
+use crate::Stored;
+use crate::domain::shape::{Fields, Shape};
+
+/// JavaScript reads a larger number wrongly, so it is sent as a string.
+const EXACT: u64 = (1 << 53) - 1;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::service) enum Form {
+    Boolean,
+    Int,
+    Long,
+    Float,
+    String,
+    /// What GraphQL has no type for: maps, tuples, recursion, and enums without an outer tag.
+    Json,
+    /// A unit, or a variant without content beside others that have some. It is `true`.
+    Unit,
+    Optional(Box<Form>),
+    List(Box<Form>),
+    Enum(Named),
+    Object(Named),
+    /// An enum with content: an object in which exactly one field is set.
+    OneOf(Named),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::service) struct Named {
+    pub(super) name: String,
+    pub(super) members: Vec<Member>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Member {
+    pub(super) name: String,
+    /// Its serde name, and then the other names of the same field.
+    serde: Vec<&'static str>,
+    pub(super) form: Form,
+    /// Whether an input may leave it out, though it is never null.
+    pub(super) may_be_absent: bool,
+    /// Whether serde fills it in, and so may not write it either.
+    pub(super) has_default: bool,
+}
+
+pub(super) fn long(number: u64) -> Value {
+    if number <= EXACT { number.into() } else { number.to_string().into() }
+}
+
+impl Form {
+    /// `hint` names the type if it has no name of its own.
+    pub(in crate::service) fn of<T: Stored>(hint: &str) -> Self {
+        Self::from_shape(&Shape::readable::<T>(), &hint.to_upper_camel_case())
+    }
+
+    fn from_shape(shape: &Shape, hint: &str) -> Self {
+        match shape {
+            Shape::Unit => Self::Unit,
+            Shape::Bool => Self::Boolean,
+            Shape::U8 | Shape::U16 | Shape::I8 | Shape::I16 | Shape::I32 => Self::Int,
+            Shape::U32 | Shape::U64 | Shape::U128 | Shape::I64 | Shape::I128 => Self::Long,
+            Shape::F32 | Shape::F64 => Self::Float,
+            Shape::Char | Shape::Text => Self::String,
+            Shape::Default(inner) => Self::from_shape(inner, hint),
+            Shape::Option(inner) => match Self::from_shape(inner, hint) {
+                optional @ Self::Optional(_) => optional,
+                inner => Self::Optional(inner.into()),
+            },
+            // async-graphql cannot resolve a null in a list of objects.
+            Shape::List(item) if !matches!(**item, Shape::Option(_)) => Self::List(Self::from_shape(item, hint).into()),
+            Shape::Struct(fields) if !fields.by_name.is_empty() => {
+                Self::Object(Named::of(fields, hint, str::to_lower_camel_case))
+            }
+            Shape::Enum(variants) if variants.by_name.is_empty() => Self::Json,
+            Shape::Enum(variants) if variants.by_name.values().all(|content| *content == Shape::Unit) => {
+                Self::Enum(Named::of(variants, hint, str::to_shouty_snake_case))
+            }
+            Shape::Enum(variants) => Self::OneOf(Named::of(variants, hint, str::to_lower_camel_case)),
+            _ => Self::Json,
+        }
+    }
+
+    /// Whether a filter can compare it.
+    pub(super) fn is_plain(&self) -> bool {
+        match self {
+            Self::Optional(inner) => inner.is_plain(),
+            form => matches!(form, Self::Boolean | Self::Int | Self::Long | Self::String | Self::Enum(_)),
+        }
+    }
+
+    /// From what serde wrote to what a client gets.
+    pub(in crate::service) fn show(&self, value: Value) -> Result<Value, String> {
+        Ok(match (self, value) {
+            (Self::Optional(_), Value::Null) => Value::Null,
+            (Self::Optional(inner), value) => inner.show(value)?,
+            (Self::Unit, _) => true.into(),
+            (Self::Long, Value::Number(number))
+                if number.as_i128().is_some_and(|whole| whole.unsigned_abs() > EXACT.into()) =>
+            {
+                number.to_string().into()
+            }
+            (Self::Boolean, value @ Value::Bool(_))
+            | (Self::Int | Self::Long | Self::Float, value @ Value::Number(_))
+            | (Self::String, value @ Value::String(_))
+            | (Self::Json, value) => value,
+            (Self::List(item), Value::Array(items)) => {
+                items.into_iter().map(|value| item.show(value)).collect::<Result<_, _>>()?
+            }
+            (Self::Enum(named), Value::String(variant)) => named.by_serde_name(&variant)?.name.clone().into(),
+            (Self::Object(named), Value::Object(fields)) => named.show_fields(&fields)?.into(),
+            (Self::OneOf(named), Value::String(variant)) => named.show_variant(&variant, Value::Null)?,
+            (Self::OneOf(named), Value::Object(entry)) if entry.len() == 1 => {
+                let (variant, content) = entry.into_iter().next().unwrap_or_default();
+                named.show_variant(&variant, content)?
+            }
+            (_, value) => return Err(format!("it writes `{:.64}` where it reads another type", value.to_string())),
+        })
+    }
+
+    /// From a client's input to what serde reads, which then checks it.
+    pub(super) fn read(&self, value: Value) -> Value {
+        match (self, value) {
+            (_, Value::Null) | (Self::Unit, _) => Value::Null,
+            (Self::Optional(inner), value) => inner.read(value),
+            (Self::Long, Value::String(digits)) => digits.parse::<Number>().map_or(digits.into(), Value::Number),
+            (Self::List(item), Value::Array(items)) => items.into_iter().map(|value| item.read(value)).collect(),
+            (Self::List(item), value) => Value::Array(vec![item.read(value)]),
+            (Self::Enum(named), Value::String(name)) => {
+                named.member(&name).map_or(name.into(), |member| member.serde[0].into())
+            }
+            (Self::Object(named) | Self::OneOf(named), Value::Object(fields)) => {
+                let fields = fields.into_iter().filter_map(|(name, value)| {
+                    let member = named.member(&name).filter(|member| !(value.is_null() && member.may_be_absent))?;
+                    Some((member.serde[0].to_owned(), member.form.read(value)))
+                });
+                fields.collect::<Map<_, _>>().into()
+            }
+            (_, value) => value,
+        }
+    }
+}
+
+impl Named {
+    /// A field with aliases is offered under each name, so a rename breaks no client.
+    fn of(fields: &Fields, hint: &str, case: fn(&str) -> String) -> Self {
+        let name = if fields.name.is_empty() { hint.to_owned() } else { fields.name.to_upper_camel_case() };
+        let mut members: Vec<Member> = Vec::new();
+        for names in &fields.aliases {
+            let first = members.len();
+            for (own, shape) in names.iter().filter_map(|own| Some((*own, fields.by_name.get(*own)?))) {
+                if members[first..].iter().any(|alias| alias.name == case(own)) {
+                    continue;
+                }
+                let has_default = matches!(shape, Shape::Default(_));
+                members.push(Member {
+                    name: case(own),
+                    serde: [&[own], &names[..]].concat(),
+                    form: Form::from_shape(shape, &format!("{name}{}", own.to_upper_camel_case())),
+                    may_be_absent: has_default || names.len() > 1,
+                    has_default,
+                });
+            }
+        }
+        Self { name, members }
+    }
+
+    pub(super) fn member(&self, name: &str) -> Option<&Member> {
+        self.members.iter().find(|member| member.name == name)
+    }
+
+    fn by_serde_name(&self, name: &str) -> Result<&Member, String> {
+        let member = self.members.iter().find(|member| member.serde.contains(&name));
+        member.ok_or_else(|| format!("`{}` writes the variant `{name}`, which it does not read", self.name))
+    }
+
+    fn show_fields(&self, fields: &Map<String, Value>) -> Result<Map<String, Value>, String> {
+        let shown = self.members.iter().map(|Member { name, serde, form, has_default, .. }| {
+            let value = match serde.iter().find_map(|name| fields.get(*name)) {
+                None if *has_default => Value::Null,
+                value => form.show(value.cloned().unwrap_or_default()).map_err(|cause| format!("`{name}`: {cause}"))?,
+            };
+            Ok((name.clone(), value))
+        });
+        shown.collect()
+    }
+
+    fn show_variant(&self, variant: &str, content: Value) -> Result<Value, String> {
+        let Member { name, form, .. } = self.by_serde_name(variant)?;
+        Ok(Map::from_iter([(name.clone(), form.show(content)?)]).into())
+    }
+}

@@ -1,0 +1,71 @@
+//! Checks a request before it runs, and makes up for what async-graphql does not check.
+
+use async_graphql::dynamic::Schema;
+use async_graphql::parser::parse_query;
+use async_graphql::parser::types::{BaseType, OperationDefinition, OperationType, Selection, Type};
+use async_graphql::{Request, Value};
+
+use super::bounds::{check_document, check_text, too_complex};
+use crate::service::problem::{Code, Problem};
+
+/// A variable is copied for each place that names it.
+const VARIABLE_BYTES: usize = 64 << 20;
+
+pub(super) enum Prepared {
+    Once(Request),
+    Subscription(Request),
+}
+
+pub(super) fn prepare(schema: &Schema, mut request: Request) -> Result<Prepared, Problem> {
+    let uses = check_text(&request.query)?;
+    let size = |name: &str| {
+        request.variables.get(name).and_then(|value| serde_json::to_vec(value).ok()).map_or(0, |json| json.len())
+    };
+    if uses.iter().map(|(name, count)| size(name).saturating_mul(*count)).fold(0, usize::saturating_add)
+        > VARIABLE_BYTES
+    {
+        return Err(too_complex("bytes of variables, counted each time that they are named", VARIABLE_BYTES));
+    }
+    let document = parse_query(&request.query).map_err(|cause| Code::BadQuery.because(cause))?;
+    check_document(&document)?;
+
+    let mut is_subscription = false;
+    for (name, operation) in document.operations.iter() {
+        let OperationDefinition { ty, variable_definitions, selection_set, .. } = &operation.node;
+        if let Some(unknown) = variable_definitions
+            .iter()
+            .map(|variable| named(&variable.node.var_type.node))
+            .find(|ty| !schema.registry().types.contains_key(*ty))
+        {
+            return Err(Code::BadQuery.because(format_args!("the schema has no type `{unknown}`")));
+        }
+        if request.operation_name.as_deref().is_some_and(|wanted| name.is_none_or(|name| name != wanted)) {
+            continue;
+        }
+        is_subscription = *ty == OperationType::Subscription;
+        if is_subscription
+            && !matches!(&selection_set.node.items[..], [only] if matches!(only.node, Selection::Field(_)))
+        {
+            return Err(Code::BadQuery.because("a subscription has exactly one field at its root"));
+        }
+        for variable in variable_definitions.iter().map(|variable| &variable.node) {
+            let name = &variable.name.node;
+            if request.variables.contains_key(name) || variable.default_value.is_some() {
+                continue;
+            }
+            if !variable.var_type.node.nullable {
+                return Err(Code::BadQuery.because(format_args!("the variable `${name}` is required")));
+            }
+            request.variables.insert(name.clone(), Value::Null);
+        }
+    }
+    request.set_parsed_query(document);
+    Ok(if is_subscription { Prepared::Subscription(request) } else { Prepared::Once(request) })
+}
+
+fn named(ty: &Type) -> &str {
+    match &ty.base {
+        BaseType::Named(name) => name,
+        BaseType::List(item) => named(item),
+    }
+}

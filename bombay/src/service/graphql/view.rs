@@ -1,0 +1,221 @@
+//! A projection as a query and a subscription, which take the same window.
+
+use std::ops::Bound;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use async_graphql::dynamic::{
+    Field, FieldFuture, FieldValue, InputObject, InputValue, Object, ResolverContext, SubscriptionField,
+    SubscriptionFieldFuture, TypeRef,
+};
+use async_graphql::{Name, SelectionField, Value};
+use futures_util::stream;
+use heck::ToUpperCamelCase;
+
+use super::form::{Form, Member, long};
+use super::types::{Direction, LONG, Types, nullable, plain_field};
+use super::{Operation, argument, id_text, outcome};
+use crate::domain::projection::check_row_key;
+use crate::service::Scope;
+use crate::service::auth::gate::Watched;
+use crate::service::live::keys::Spans;
+use crate::service::live::reader::{CAPACITY, Extent, too_many_keys};
+use crate::service::live::session::Session;
+use crate::service::live::sheet::{Change, Row};
+use crate::service::problem::{Code, Problem};
+use crate::{Error, Position};
+
+/// The most keys that a request may list, since each is a read of its own.
+const LISTED: usize = 1_000;
+/// For one answer: the bytes of its rows, each times the fields selected from it.
+const COST: usize = 256 << 20;
+
+#[derive(Clone)]
+pub(in crate::service) struct View {
+    pub(in crate::service) name: String,
+    pub(in crate::service) scope: Scope,
+    pub(in crate::service) row: Arc<Form>,
+    pub(in crate::service) parse_key: fn(&str) -> Option<Vec<u8>>,
+}
+
+impl View {
+    pub(super) fn fields(&self, index: usize, types: &mut Types) -> Result<(Field, SubscriptionField), Error> {
+        let (entry, change, filter) = self.declare_types(types)?;
+        let window = || {
+            let id = |name, about| InputValue::new(name, TypeRef::named(TypeRef::ID)).description(about);
+            let arguments = [
+                InputValue::new("keys", TypeRef::named_nn_list(TypeRef::ID)).description("Only these keys."),
+                id("from", "From this key on."),
+                id("after", "After this key: the last one of the page before."),
+                id("to", "Up to and including this key."),
+                InputValue::new("first", TypeRef::named(TypeRef::INT)).description("At most this many rows."),
+            ];
+            let filter = filter.as_ref().map(|filter| {
+                InputValue::new("where", TypeRef::named(filter)).description("Only rows with these values.")
+            });
+            arguments.into_iter().chain(filter)
+        };
+        let (about, view) =
+            (format!("Rows in the order of their keys. Needs the scope `{}`.", self.scope), Arc::new(self.clone()));
+        let query = Field::new(&self.name, TypeRef::named_nn_list(entry), move |context| {
+            let view = view.clone();
+            FieldFuture::new(async move { Ok(outcome(&context, view.read(index, context.data()?, &context).await)) })
+        });
+        let written =
+            InputValue::new("atLeast", TypeRef::named(LONG)).description("Waits for the write with this `position`.");
+        let view = Arc::new(self.clone());
+        let subscription = SubscriptionField::new(&self.name, TypeRef::named_nn(change), move |context| {
+            let view = view.clone();
+            SubscriptionFieldFuture::new(async move {
+                let session = view.open(index, context.data()?, &context).map_err(Problem::into_graphql)?;
+                Ok(messages(session, selected(context.field())))
+            })
+        });
+        Ok((
+            window().fold(query.description(&about), Field::argument).argument(written),
+            window().fold(subscription.description(about), SubscriptionField::argument),
+        ))
+    }
+
+    /// The names of its entry, its change and, if rows have plain fields, its filter.
+    fn declare_types(&self, types: &mut Types) -> Result<(String, String, Option<String>), Error> {
+        let row = types.refer(&self.row, Direction::Out)?;
+        let [entry, change, filter] =
+            ["Entry", "Change", "Filter"].map(|role| types.fresh(&(self.name.to_upper_camel_case() + role)));
+        let key = plain_field("key", TypeRef::named_nn(TypeRef::ID));
+        types.all.push(Object::new(&entry).field(key).field(plain_field("row", row)).into());
+        let fields = [
+            ("sequence", TypeRef::named_nn(LONG), "Counts from 1 with no gap."),
+            ("kind", TypeRef::named_nn("ChangeKind"), "RESET replaces all that the client holds."),
+            ("entries", TypeRef::named_nn_list_nn(&entry), "All rows for RESET, one for UPSERT, none for REMOVE."),
+            ("key", TypeRef::named(TypeRef::ID), "The key of an UPSERT or a REMOVE."),
+            ("cause", TypeRef::named(LONG), "The position of the last event that is known to have changed the row."),
+        ];
+        let fields = fields.into_iter().map(|(name, ty, about)| plain_field(name, ty).description(about));
+        types.all.push(fields.fold(Object::new(&change), Object::field).into());
+
+        let mut input = InputObject::new(&filter);
+        for Member { name, form, .. } in self.plain_members() {
+            input = input.field(InputValue::new(name, nullable(types.refer(form, Direction::In)?)));
+        }
+        let filter = self.plain_members().next().map(|_| filter).inspect(|_| types.all.push(input.into()));
+        Ok((entry, change, filter))
+    }
+
+    fn plain_members(&self) -> impl Iterator<Item = &Member> {
+        let members = if let Form::Object(row) = &*self.row { &row.members[..] } else { &[] };
+        members.iter().filter(|member| member.form.is_plain())
+    }
+
+    async fn read(&self, index: usize, operation: &Operation, context: &ResolverContext<'_>) -> Result<Value, Problem> {
+        let principal = &operation.caller.principal;
+        principal.require(self.scope)?;
+        let position = |value| {
+            Form::Long
+                .read(value)
+                .as_u64()
+                .map(Position::new)
+                .ok_or_else(|| Code::BadInput.because("`atLeast` is no position"))
+        };
+        let written = argument(context, "atLeast").map(position).transpose()?;
+        let rows = operation.executor.views[index].reader(principal, &self.extent(context)?)?.once(written).await?.rows;
+        let cost = cost_of(rows.values(), selected(context.field()))?;
+        if operation.cost.fetch_add(cost, Relaxed) + cost > COST {
+            return Err(too_costly());
+        }
+        Ok(entries(rows.values()))
+    }
+
+    fn open(
+        &self,
+        index: usize,
+        Operation { executor, caller, end, .. }: &Operation,
+        context: &ResolverContext<'_>,
+    ) -> Result<Session, Problem> {
+        caller.principal.require(self.scope)?;
+        Ok(Session {
+            view: executor.views[index].clone(),
+            scope: self.scope,
+            asked: self.extent(context)?,
+            _slot: executor.sessions.clone().try_acquire_owned().map_err(|_| Problem::busy("subscriptions"))?,
+            watched: Watched::new(executor.gate.clone(), caller.clone()),
+            end: end.clone(),
+            place: None,
+        })
+    }
+
+    fn extent(&self, context: &ResolverContext<'_>) -> Result<Extent, Problem> {
+        let key = |id| {
+            let text = id_text(id);
+            let key = (self.parse_key)(&text).filter(|key| check_row_key(key).is_ok());
+            key.ok_or_else(|| Code::BadInput.because(format_args!("{text:.64?} is no key of `{}`", self.name)))
+        };
+        let bound = |name, kind: fn(Vec<u8>) -> Bound<Vec<u8>>| {
+            argument(context, name).map_or(Ok(Bound::Unbounded), |id| key(id).map(kind))
+        };
+        let mut spans = Spans::between(bound("from", Bound::Included)?, bound("to", Bound::Included)?)
+            .shared_with(&Spans::between(bound("after", Bound::Excluded)?, Bound::Unbounded));
+        if let Some(serde_json::Value::Array(keys)) =
+            argument(context, "keys").map(|keys| Form::List(Form::Json.into()).read(keys))
+        {
+            if keys.len() > LISTED {
+                return Err(Code::WindowTooLarge.because(format_args!("`keys` may list {LISTED} keys")));
+            }
+            spans = Spans::only(keys.into_iter().map(key).collect::<Result<Vec<_>, _>>()?).shared_with(&spans);
+        }
+        let first = match argument(context, "first").map(|first| first.as_u64()) {
+            Some(None) => return Err(Code::BadInput.because("`first` cannot be negative")),
+            Some(Some(first)) if first > CAPACITY as u64 => return Err(too_many_keys()),
+            first => first.flatten().map(|first| first as usize),
+        };
+        let asked = argument(context, "where").unwrap_or_default();
+        let filter = self.plain_members().filter_map(|Member { name, form, .. }| {
+            let wanted = form.show(form.read(asked.get(name).filter(|value| !value.is_null())?.clone()));
+            let wanted = wanted.ok().filter(|value| value.as_str().is_none_or(|text| text.len() <= 1_024));
+            Some(wanted.map(|value| (name.clone(), value)).ok_or_else(|| {
+                Code::BadInput.because(format_args!("`{name}` in `where` is of another type, or over 1 KiB"))
+            }))
+        });
+        Ok(Extent { spans, first, filter: filter.collect::<Result<_, _>>()? })
+    }
+}
+
+fn selected(field: SelectionField<'_>) -> usize {
+    field.selection_set().map(selected).sum::<usize>().max(1)
+}
+
+fn too_costly() -> Problem {
+    Code::QueryTooComplex.because("the answer would be too large; select fewer fields or fewer rows")
+}
+
+fn cost_of<'a>(rows: impl IntoIterator<Item = &'a Arc<Row>>, fields: usize) -> Result<usize, Problem> {
+    let cost = rows.into_iter().map(|row| row.bytes()).sum::<usize>().saturating_mul(fields);
+    if cost <= COST { Ok(cost) } else { Err(too_costly()) }
+}
+
+fn entries<'a>(rows: impl IntoIterator<Item = &'a Arc<Row>>) -> Value {
+    let entry = |row: &Arc<Row>| {
+        let fields = [("key", row.key.as_str().into()), ("row", serde_json::from_str(&row.json).unwrap_or_default())];
+        Value::Object(fields.into_iter().map(|(name, value)| (Name::new(name), value)).collect())
+    };
+    Value::List(rows.into_iter().map(entry).collect())
+}
+
+fn messages<'a>(session: Session, fields: usize) -> impl stream::Stream<Item = async_graphql::Result<FieldValue<'a>>> {
+    let messages = stream::try_unfold((session, 1), move |(mut session, sequence)| async move {
+        let (kind, rows, key, cause) = match session.next().await? {
+            None => return Ok(None),
+            Some(Change::Reset(rows)) => ("RESET", rows, None, None),
+            Some(Change::Upsert(row, cause)) => ("UPSERT", vec![row.clone()], Some(row.key.clone()), cause),
+            Some(Change::Remove(key, cause)) => ("REMOVE", Vec::new(), Some(key), cause),
+        };
+        cost_of(&rows, fields)?;
+        let cause = cause.map(|cause| long(cause.get()));
+        let mut message = async_graphql::value!({ "sequence": sequence, "kind": kind, "key": key, "cause": cause });
+        if let Value::Object(fields) = &mut message {
+            fields.insert(Name::new("entries"), entries(&rows));
+        }
+        Ok(Some((FieldValue::value(message), (session, sequence + 1u64))))
+    });
+    futures_util::TryStreamExt::map_err(messages, Problem::into_graphql)
+}

@@ -1,0 +1,83 @@
+//! The routes of a service.
+
+mod post;
+pub(super) mod probes;
+mod socket;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{Request, State};
+use axum::http::HeaderMap;
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::{Router, routing};
+use tokio::sync::Semaphore;
+
+use super::auth::gate::Gate;
+use super::graphql::Executor;
+use super::problem::Problem;
+use super::{Credentials, Principal, Scope, console};
+
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+/// A client that takes nothing for this long is disconnected.
+pub(super) const STALL: Duration = Duration::from_secs(120);
+
+#[derive(Clone)]
+pub(super) struct Door {
+    pub(super) executor: Arc<Executor>,
+    /// A permit for each byte of the bodies of unanswered requests.
+    bodies: Arc<Semaphore>,
+    sockets: Arc<Semaphore>,
+    /// Sockets that have not said who they are.
+    strangers: Arc<Semaphore>,
+}
+
+impl Door {
+    pub(super) fn new(executor: Arc<Executor>) -> Self {
+        let [bodies, sockets, strangers] = [post::ALL_BODIES_BYTES, socket::SOCKETS, socket::STRANGERS]
+            .map(|permits| Arc::new(Semaphore::new(permits)));
+        Self { executor, bodies, sockets, strangers }
+    }
+
+    pub(super) fn routes(&self) -> Router {
+        let sdl = self.executor.schema.sdl();
+        Router::new()
+            .route("/graphql", routing::post(post::graphql))
+            .route("/graphql/ws", routing::get(socket::upgrade))
+            .route("/sdl", routing::get(async || sdl))
+            .with_state(self.clone())
+    }
+
+    /// An upgraded connection is no longer the HTTP server's, so a drain has to wait for it here.
+    pub(super) async fn sockets_closed(&self) {
+        drop(self.sockets.acquire_many(socket::SOCKETS as u32).await);
+    }
+}
+
+#[derive(Clone)]
+struct Guard(Arc<Gate>, Scope);
+
+impl Guard {
+    async fn admit(&self, headers: HeaderMap) -> Result<Principal, Problem> {
+        let principal = self.0.identify(Credentials(headers)).await?.principal;
+        principal.require(self.1).map(|()| principal)
+    }
+}
+
+async fn guarded(State(guard): State<Guard>, mut request: Request, next: Next) -> Result<Response, Problem> {
+    let principal = guard.admit(request.headers().clone()).await?;
+    request.extensions_mut().insert(principal);
+    Ok(next.run(request).await)
+}
+
+/// The page holds no data, and asks for the token that a browser cannot send when it first navigates.
+pub(super) fn console_routes(name: String, api: Router, gate: Arc<Gate>, scope: Scope) -> Router {
+    let guard = Guard(gate, scope);
+    let api = api.layer(middleware::from_fn_with_state(guard.clone(), guarded));
+    let page = async move |headers: HeaderMap| match guard.admit(headers).await {
+        Ok(_) => console::page(&name).into_response(),
+        Err(problem) => problem.mark(console::page(&name)),
+    };
+    Router::new().route("/console", routing::get(page)).nest("/console/api", api)
+}

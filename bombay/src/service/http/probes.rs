@@ -1,0 +1,99 @@
+//! `/livez`, `/readyz` and `/metrics`. They need no token, and show names and numbers only.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::{Json, Router, routing};
+use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
+use serde::Serialize;
+use tokio::sync::Mutex;
+use tokio::time::{sleep, timeout};
+
+use crate::Bus;
+use crate::engine::context::until_stopped;
+use crate::service::graphql::{Executor, SESSIONS};
+use crate::wiring::CommandBus;
+
+const BUCKETS: [f64; 13] = [0.000_25, 0.000_5, 0.001, 0.002_5, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0];
+const UPKEEP: Duration = Duration::from_secs(5);
+/// A scrape goes without the figures of a store that takes longer.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// The process's recorder. It stays empty if the application has installed one of its own.
+static RECORDER: LazyLock<Option<PrometheusHandle>> = LazyLock::new(|| {
+    let builder = PrometheusBuilder::new().set_buckets_for_metric(Matcher::Prefix("bombay_".into()), &BUCKETS).ok()?;
+    builder.install_recorder().ok()
+});
+
+pub(in crate::service) fn install_recorder() {
+    LazyLock::force(&RECORDER);
+}
+
+struct Probes<B: CommandBus> {
+    bus: Bus<B>,
+    executor: Arc<Executor>,
+    /// Anyone can scrape, so only one at a time counts in the store.
+    counting: Mutex<()>,
+}
+
+#[derive(Serialize)]
+struct Readiness {
+    ready: bool,
+    draining: bool,
+    failing: Vec<String>,
+}
+
+pub(in crate::service) fn routes<B: CommandBus>(bus: Bus<B>, executor: Arc<Executor>) -> Router {
+    if let Some(recorder) = &*RECORDER {
+        let mut draining = executor.draining.subscribe();
+        // Samples pile up between scrapes unless they are folded into their buckets.
+        let upkeep = async {
+            loop {
+                sleep(UPKEEP).await;
+                recorder.run_upkeep();
+            }
+        };
+        tokio::spawn(async move { until_stopped(&mut draining, upkeep).await });
+    }
+    Router::new()
+        .route("/livez", routing::get(async || "ok\n"))
+        .route("/readyz", routing::get(readiness))
+        .route("/metrics", routing::get(metrics))
+        .with_state(Arc::new(Probes { bus, executor, counting: Mutex::new(()) }))
+}
+
+async fn readiness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl IntoResponse {
+    let (failing, draining) = (probes.bus.failing().await, *probes.executor.draining.borrow());
+    let ready = failing.is_empty() && !draining;
+    (if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(Readiness { ready, draining, failing }))
+}
+
+async fn metrics<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl IntoResponse {
+    let counting = async {
+        let _turn = probes.counting.lock().await;
+        (probes.bus.count_overdue().await.ok(), probes.bus.count_dead_letters().await.ok())
+    };
+    let (overdue, letters) = timeout(PATIENCE, counting).await.unwrap_or_default();
+    let sessions = SESSIONS - probes.executor.sessions.available_permits();
+    // A recorder for this scrape alone, since these belong to one bus and a process may have several.
+    let gauges = PrometheusBuilder::new().build_recorder();
+    metrics::with_local_recorder(&gauges, || {
+        for worker in probes.bus.workers() {
+            metrics::gauge!("bombay_consumer_lag", "consumer" => worker.name.clone()).set(worker.lag as f64);
+            metrics::gauge!("bombay_consumer_up", "consumer" => worker.name).set(u8::from(worker.is_up));
+        }
+        let counts = [
+            ("bombay_overdue_deadlines", overdue),
+            ("bombay_dead_letters_stored", letters),
+            ("bombay_subscriptions", Some(sessions)),
+        ];
+        for (name, count) in counts {
+            count.into_iter().for_each(|count| metrics::gauge!(name).set(count as f64));
+        }
+    });
+    let text = RECORDER.as_ref().map(PrometheusHandle::render).unwrap_or_default() + &gauges.handle().render();
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)
+}

@@ -1,0 +1,214 @@
+//! `/graphql/ws`: the graphql-transport-ws protocol.
+//!
+//! async-graphql's loop for it bounds no operations, lets one starve the others, and closes with codes
+//! that clients do not know.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use async_graphql::http::ClientMessage;
+use async_graphql::{Request, Response, ServerError};
+use axum::extract::State;
+use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
+use axum::http::{HeaderMap, header};
+use futures_util::stream::{self, AbortHandle, BoxStream, SelectAll};
+use futures_util::{FutureExt, StreamExt};
+use serde::Serialize;
+use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
+
+use super::{Door, KEEP_ALIVE, STALL};
+use crate::service::Credentials;
+use crate::service::live::session::End;
+use crate::service::problem::{Code, Problem};
+
+const PROTOCOL: &str = "graphql-transport-ws";
+pub(super) const SOCKETS: usize = 10_000;
+pub(super) const STRANGERS: usize = 1_024;
+const OPERATIONS: usize = 100;
+const MESSAGE_BYTES: usize = 256 << 10;
+const GREETING: Duration = Duration::from_secs(10);
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Outgoing {
+    ConnectionAck,
+    Ping,
+    Pong,
+    Next { id: String, payload: Box<Response> },
+    Error { id: String, payload: Vec<ServerError> },
+    Complete { id: String },
+}
+
+/// A close code and its reason.
+type Close = (u16, &'static str);
+
+const GONE: Close = (close_code::AWAY, "Going away");
+
+pub(super) async fn upgrade(
+    State(door): State<Door>,
+    headers: HeaderMap,
+    upgrade: WebSocketUpgrade,
+) -> Result<axum::response::Response, Problem> {
+    let credentials = Credentials(headers);
+    if credentials.0.contains_key(header::AUTHORIZATION) {
+        door.executor.gate.identify(credentials.clone()).await?;
+    }
+    let upgrade = upgrade.protocols([PROTOCOL]).read_buffer_size(4 << 10).write_buffer_size(0);
+    if upgrade.selected_protocol().is_none() {
+        return Err(Code::BadRequest.because(format_args!("the subprotocol must be `{PROTOCOL}`")));
+    }
+    let [slot, stranger] = [&door.sockets, &door.strangers]
+        .map(|room| room.clone().try_acquire_owned().map_err(|_| Problem::busy("sockets")));
+    let (slot, stranger) = (slot?, stranger?);
+    Ok(upgrade.max_message_size(MESSAGE_BYTES).max_frame_size(MESSAGE_BYTES).on_upgrade(async move |socket| {
+        let mut link = Link {
+            end: door.executor.end(),
+            door,
+            socket,
+            credentials,
+            running: SelectAll::new(),
+            handles: HashMap::new(),
+        };
+        let greeted = timeout(GREETING, link.greet()).await.unwrap_or(Err((4408, "Connection initialisation timeout")));
+        drop(stranger);
+        let Err((code, reason)) = async {
+            greeted?;
+            link.serve().await
+        }
+        .await;
+        link.close(CloseFrame { code, reason: reason.into() }).await;
+        drop(slot);
+    }))
+}
+
+struct Link {
+    door: Door,
+    socket: WebSocket,
+    credentials: Credentials,
+    end: End,
+    running: SelectAll<BoxStream<'static, Outgoing>>,
+    handles: HashMap<String, AbortHandle>,
+}
+
+async fn receive(socket: &mut WebSocket) -> Result<ClientMessage, Close> {
+    loop {
+        match socket.recv().await.ok_or(GONE)?.map_err(|_| (close_code::SIZE, "The message is broken or too large"))? {
+            Message::Text(text) => return serde_json::from_str(&text).map_err(|_| (4400, "Invalid message")),
+            Message::Binary(_) => return Err((4400, "Invalid message")),
+            Message::Close(_) => return Err(GONE),
+            Message::Ping(_) | Message::Pong(_) => {}
+        }
+    }
+}
+
+impl Link {
+    async fn send(&mut self, message: &Outgoing) -> Result<(), Close> {
+        let text = serde_json::to_string(message).map_err(|_| (4500, "Internal server error"))?;
+        timeout(STALL, self.socket.send(text.into())).await.ok().and_then(Result::ok).ok_or(GONE)
+    }
+
+    async fn greet(&mut self) -> Result<(), Close> {
+        let parameters = loop {
+            let message = tokio::select! {
+                message = receive(&mut self.socket) => message?,
+                _ = self.end.draining.wait_for(|draining| *draining).map(drop) => return Err(GONE),
+            };
+            match message {
+                ClientMessage::ConnectionInit { payload } => break payload.unwrap_or_default(),
+                ClientMessage::Ping { .. } => self.send(&Outgoing::Pong).await?,
+                ClientMessage::Pong { .. } => {}
+                _ => return Err((4401, "Unauthorized")),
+            }
+        };
+        // Only this one, since a proxy in front may vouch for the other headers.
+        let given = parameters
+            .as_object()
+            .and_then(|all| all.iter().find(|(name, _)| name.eq_ignore_ascii_case("authorization")));
+        if let Some(value) = given.and_then(|(_, value)| value.as_str()?.parse().ok()) {
+            self.credentials.0.insert(header::AUTHORIZATION, value);
+        }
+        match self.door.executor.gate.identify(self.credentials.clone()).await {
+            Ok(_) => self.send(&Outgoing::ConnectionAck).await,
+            Err(problem) if problem.code == Code::Internal => Err((4500, "Internal server error")),
+            Err(_) => Err((4403, "Forbidden")),
+        }
+    }
+
+    async fn serve(&mut self) -> Result<std::convert::Infallible, Close> {
+        let mut beat = interval_at(Instant::now() + KEEP_ALIVE, KEEP_ALIVE);
+        beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            // Subscriptions then complete by themselves, and mutations are answered.
+            let is_ending = self.end.has_come();
+            if is_ending && self.running.is_empty() {
+                return Err(GONE);
+            }
+            tokio::select! {
+                message = receive(&mut self.socket), if !is_ending => self.take(message?).await?,
+                () = self.end.comes(), if !is_ending => {}
+                _ = beat.tick() => self.send(&Outgoing::Ping).await?,
+                message = self.running.next(), if !self.running.is_empty() => if let Some(message) = message {
+                    if let Outgoing::Error { id, .. } | Outgoing::Complete { id } = &message {
+                        self.handles.remove(id).iter().for_each(AbortHandle::abort);
+                    }
+                    self.send(&message).await?;
+                }
+            }
+        }
+    }
+
+    async fn take(&mut self, message: ClientMessage) -> Result<(), Close> {
+        match message {
+            ClientMessage::ConnectionInit { .. } => return Err((4429, "Too many initialisation requests")),
+            ClientMessage::ConnectionTerminate => return Err(GONE),
+            ClientMessage::Ping { .. } => self.send(&Outgoing::Pong).await?,
+            ClientMessage::Pong { .. } => {}
+            ClientMessage::Stop { id } => self.handles.remove(&id).iter().for_each(AbortHandle::abort),
+            ClientMessage::Start { id, .. } if self.handles.contains_key(&id) => {
+                return Err((4409, "Subscriber already exists"));
+            }
+            ClientMessage::Start { id, .. } if self.handles.len() == OPERATIONS => {
+                self.send(&Outgoing::Error {
+                    id,
+                    payload: Problem::busy("operations on this socket").into_answer().errors,
+                })
+                .await?;
+            }
+            ClientMessage::Start { id, payload } => self.start(id, payload),
+        }
+        Ok(())
+    }
+
+    /// Each operation is authenticated afresh, as a request of its own would be.
+    fn start(&mut self, id: String, request: Request) {
+        let (executor, credentials, end) = (self.door.executor.clone(), self.credentials.clone(), self.end.clone());
+        let answers = async move {
+            match executor.gate.identify(credentials).await {
+                Ok(caller) => executor.stream(caller, request, end),
+                Err(problem) => stream::iter([problem.into_answer()]).boxed(),
+            }
+        };
+        let (own, complete) = (id.clone(), Outgoing::Complete { id: id.clone() });
+        let messages = answers.flatten_stream().map(move |answer| match answer.data {
+            async_graphql::Value::Null if answer.is_err() => {
+                Outgoing::Error { id: own.clone(), payload: answer.errors }
+            }
+            _ => Outgoing::Next { id: own.clone(), payload: answer.into() },
+        });
+        let (messages, handle) = stream::abortable(messages.chain(stream::iter([complete])));
+        self.running.push(messages.boxed());
+        self.handles.insert(id, handle);
+    }
+
+    /// Waits a moment for the client's own close, so that unread input does not reset the connection first.
+    async fn close(self, frame: CloseFrame) {
+        let Self { mut socket, running, .. } = self;
+        drop(running);
+        let closing = async {
+            if socket.send(Message::Close(Some(frame))).await.is_ok() {
+                while let Some(Ok(_)) = socket.recv().await {}
+            }
+        };
+        let _ = timeout(Duration::from_secs(1), closing).await;
+    }
+}

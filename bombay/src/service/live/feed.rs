@@ -1,0 +1,124 @@
+//! Follows one projection's changes, and marks the keys as dirty for whoever watches them.
+//!
+//! Whoever watches first and reads afterwards misses no write.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use bombay_runtime::platform::Mutex;
+use tokio::sync::watch;
+
+use super::keys::Spans;
+use crate::engine::context::until_stopped;
+use crate::engine::rows::RowSource;
+use crate::{Error, Position};
+
+/// Past this many dirty keys, a watcher reads all again.
+const DIRTY: usize = 4_096;
+const RETRY: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub(in crate::service) struct Dirty {
+    /// Each with its last cause.
+    pub(super) keys: BTreeMap<Vec<u8>, Position>,
+    /// Whether other keys may have changed too.
+    pub(super) is_partial: bool,
+}
+
+impl Dirty {
+    fn is_clean(&self) -> bool {
+        self.keys.is_empty() && !self.is_partial
+    }
+}
+
+pub(in crate::service) struct Interest {
+    spans: Spans,
+    dirty: watch::Sender<Dirty>,
+}
+
+impl Interest {
+    pub(in crate::service) fn is_dirty(&self) -> bool {
+        !self.dirty.borrow().is_clean()
+    }
+
+    pub(in crate::service) async fn until_dirty(&self) {
+        drop(self.dirty.subscribe().wait_for(|dirty| !dirty.is_clean()).await);
+    }
+
+    pub(in crate::service) fn take(&self) -> Dirty {
+        self.dirty.send_replace(Dirty::default())
+    }
+
+    fn note(&self, news: &Dirty) {
+        let watched = self.spans.iter().flat_map(|span| {
+            let until = span.until.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
+            news.keys.range::<[u8], _>((Bound::Included(&span.from[..]), until))
+        });
+        let mut watched = watched.peekable();
+        if watched.peek().is_none() && !news.is_partial {
+            return;
+        }
+        self.dirty.send_modify(|dirty| {
+            dirty.is_partial |= news.is_partial;
+            for (key, cause) in watched {
+                if dirty.keys.len() < DIRTY || dirty.keys.contains_key(key) {
+                    dirty.keys.insert(key.clone(), *cause);
+                } else {
+                    dirty.is_partial = true;
+                }
+            }
+        });
+    }
+}
+
+pub(in crate::service) struct Feed {
+    pub(in crate::service) source: RowSource,
+    /// Each belongs to a subscription, which bounds them.
+    interests: Mutex<Vec<Weak<Interest>>>,
+}
+
+impl Feed {
+    pub(in crate::service) fn start(source: RowSource, mut draining: watch::Receiver<bool>) -> Arc<Self> {
+        let feed = Arc::new(Self { source, interests: Mutex::default() });
+        let following = feed.clone();
+        tokio::spawn(async move { until_stopped(&mut draining, following.follow()).await });
+        feed
+    }
+
+    pub(in crate::service) fn watch(&self, spans: Spans) -> Arc<Interest> {
+        let (interest, mut interests) =
+            (Arc::new(Interest { spans, dirty: watch::Sender::default() }), self.interests.lock());
+        if interests.len() == interests.capacity() {
+            interests.retain(|interest| interest.strong_count() > 0);
+        }
+        interests.push(Arc::downgrade(&interest));
+        interest
+    }
+
+    async fn follow(&self) {
+        let (mut mark, mut is_failing) = (None, false);
+        loop {
+            match self.source.changes(mark).await {
+                Ok(changes) => {
+                    (mark, is_failing) = (Some(changes.mark), false);
+                    let is_partial = changes.rows.is_none();
+                    let keys = changes.rows.into_iter().flatten().map(|(key, cause)| (key.into_vec(), cause)).collect();
+                    self.spread(&Dirty { keys, is_partial });
+                }
+                Err(Error::ShutDown | Error::ReadOnly) => return,
+                Err(error) => {
+                    if !std::mem::replace(&mut is_failing, true) {
+                        tracing::warn!(consumer = self.source.consumer, %error, "live views wait for their projection");
+                    }
+                    tokio::time::sleep(RETRY).await;
+                }
+            }
+        }
+    }
+
+    fn spread(&self, news: &Dirty) {
+        self.interests.lock().retain(|interest| interest.upgrade().inspect(|interest| interest.note(news)).is_some());
+    }
+}

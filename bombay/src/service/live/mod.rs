@@ -1,0 +1,13 @@
+//! Windows on a projection's rows, read once or kept up to date.
+//!
+//! A projection's [`feed`] says which keys changed. One task for each [`window`] reads and renders those rows
+//! into a [`sheet`], and each [`session`] takes its messages from the sheet at its own pace.
+
+pub(super) mod feed;
+pub(super) mod keys;
+pub(super) mod options;
+pub(super) mod reader;
+pub(super) mod session;
+pub(super) mod sheet;
+pub(super) mod view;
+pub(super) mod window;

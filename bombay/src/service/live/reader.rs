@@ -1,0 +1,146 @@
+//! Reads and renders the rows of a window, within its bounds.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::feed::{Dirty, Feed};
+use super::keys::Spans;
+use super::sheet::Row;
+use crate::Error;
+use crate::engine::{MAX_ITEMS, guarded};
+use crate::service::problem::{Code, Problem};
+use crate::store::port::Span;
+
+/// The most keys that a window covers, whether or not their rows are shown.
+pub(in crate::service) const CAPACITY: usize = MAX_ITEMS;
+/// The most that its rows take, stored or rendered.
+pub(super) const WINDOW_BYTES: usize = 32 << 20;
+/// The most dead letters from one read. Others follow when their rows are next read.
+const LETTERS: usize = 100;
+
+/// Which rows a window shows. It is all in a request's arguments and its principal.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(in crate::service) struct Extent {
+    pub(in crate::service) spans: Spans,
+    pub(in crate::service) first: Option<usize>,
+    /// Fields of the rendered row, and the values that they must have.
+    pub(in crate::service) filter: BTreeMap<String, Value>,
+}
+
+pub(super) type Render = Box<dyn Fn(&[u8]) -> Result<Option<Value>, Error> + Send + Sync>;
+
+pub(in crate::service) struct Reader {
+    pub(super) view: String,
+    pub(super) feed: Arc<Feed>,
+    pub(super) extent: Extent,
+    pub(super) key_text: fn(&[u8]) -> String,
+    pub(super) render: Render,
+}
+
+#[derive(Default)]
+pub(in crate::service) struct Read {
+    pub(in crate::service) rows: BTreeMap<Vec<u8>, Arc<Row>>,
+    /// How many stored rows were looked at.
+    pub(super) covered: usize,
+}
+
+/// One round of reading, which a change may have caused.
+pub(super) struct Round<'a> {
+    dirty: &'a Dirty,
+    letters: usize,
+}
+
+impl<'a> Round<'a> {
+    pub(super) fn after(dirty: &'a Dirty) -> Self {
+        Self { dirty, letters: 0 }
+    }
+}
+
+pub(in crate::service) fn too_many_keys() -> Problem {
+    Code::WindowTooLarge
+        .because(format_args!("a window covers at most {CAPACITY} keys; narrow it with `first`, `after` or `keys`"))
+}
+
+fn too_many_bytes() -> Problem {
+    Code::WindowTooLarge.because(format_args!("a window holds at most {} MiB; lower `first`", WINDOW_BYTES >> 20))
+}
+
+impl Reader {
+    pub(in crate::service) async fn once(&self, written: Option<crate::Position>) -> Result<Read, Problem> {
+        if let Some(position) = written {
+            let waiting = tokio::time::timeout(std::time::Duration::from_secs(30), self.feed.source.reach(position));
+            waiting.await.unwrap_or(Err(Error::TimedOut)).map_err(|error| Problem::of(&self.view, error))?;
+        }
+        self.all(&mut Round::after(&Dirty::default())).await
+    }
+
+    /// Reads no more than one key beyond the capacity.
+    pub(super) async fn all(&self, round: &mut Round<'_>) -> Result<Read, Problem> {
+        let (mut read, wanted) = (Read::default(), self.extent.first.unwrap_or(usize::MAX));
+        let (mut stored_bytes, mut shown_bytes) = (0, 0);
+        for span in self.extent.spans.iter() {
+            let (mut span, mut more) = (span.clone(), true);
+            while more && read.rows.len() < wanted && !span.is_empty() {
+                // Where rows are filtered out, each page is as large as all that were skipped.
+                let size =
+                    (wanted - read.rows.len()).max(read.covered - read.rows.len()).min(CAPACITY + 1 - read.covered);
+                let page = self.feed.source.scan(&span, size.min(1_024)).await.map_err(|error| self.failed(&error))?;
+                more = page.more;
+                for (key, stored) in page.items {
+                    (read.covered, stored_bytes) = (read.covered + 1, stored_bytes + stored.len());
+                    if read.covered > CAPACITY {
+                        return Err(too_many_keys());
+                    }
+                    span.from = Span::after(&key);
+                    if let Some(row) = self.show(&key, &stored, round).await {
+                        shown_bytes += row.bytes();
+                        read.rows.insert(key, row);
+                    }
+                    if stored_bytes.max(shown_bytes) > WINDOW_BYTES {
+                        return Err(too_many_bytes());
+                    }
+                    if read.rows.len() == wanted {
+                        return Ok(read);
+                    }
+                }
+                tokio::task::consume_budget().await;
+            }
+        }
+        Ok(read)
+    }
+
+    /// `None` if the row is absent, hidden, filtered out or a dead letter.
+    pub(super) async fn one(&self, key: &[u8], round: &mut Round<'_>) -> Result<Option<Arc<Row>>, Problem> {
+        match self.feed.source.get(key).await.map_err(|error| self.failed(&error))? {
+            Some(stored) => Ok(self.show(key, &stored, round).await),
+            None => Ok(None),
+        }
+    }
+
+    async fn show(&self, key: &[u8], stored: &[u8], round: &mut Round<'_>) -> Option<Arc<Row>> {
+        tokio::task::consume_budget().await;
+        let text = || guarded(|| Ok((self.key_text)(key))).unwrap_or_default();
+        match guarded(|| (self.render)(stored)) {
+            Ok(row) => row
+                .filter(|row| self.extent.filter.iter().all(|(field, wanted)| row.get(field) == Some(wanted)))
+                .map(|row| Arc::new(Row { key: text(), json: row.to_string().into() })),
+            Err(_) if round.letters == LETTERS => None,
+            Err(cause) => {
+                round.letters += 1;
+                let reason = format!("the row cannot be rendered: {cause}");
+                if let Err(error) =
+                    self.feed.source.report(&self.view, &text(), round.dirty.keys.get(key).copied(), reason).await
+                {
+                    tracing::error!(view = self.view, %cause, %error, "a row cannot be rendered, and no dead letter could be stored");
+                }
+                None
+            }
+        }
+    }
+
+    fn failed(&self, error: &Error) -> Problem {
+        Problem::internal(&self.view, error)
+    }
+}

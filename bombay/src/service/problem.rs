@@ -1,0 +1,111 @@
+//! What a client is told when its request fails: a stable code, and a message that is safe to show.
+
+use std::fmt::Display;
+
+use async_graphql::ErrorExtensions;
+use axum::Json;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+
+use crate::Error;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub(super) enum Code {
+    Unauthenticated,
+    Forbidden,
+    BadRequest,
+    UnsupportedMediaType,
+    BodyTooLarge,
+    BodyReadTimeout,
+    BadQuery,
+    QueryTooDeep,
+    QueryTooComplex,
+    BadInput,
+    IdempotencyKeyReused,
+    WindowTooLarge,
+    Busy,
+    Internal,
+    /// The target said no, with this code.
+    #[serde(untagged)]
+    Refused(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Problem {
+    pub(super) code: Code,
+    pub(super) message: String,
+}
+
+impl Code {
+    pub(super) fn because(self, message: impl Display) -> Problem {
+        Problem { code: self, message: message.to_string() }
+    }
+}
+
+impl Problem {
+    /// The one place where such a failure is logged. The client learns nothing of it.
+    pub(super) fn internal(during: &str, error: &(dyn std::error::Error + 'static)) -> Self {
+        tracing::error!(during, causes = %Error::of_handler(error), "a request failed");
+        Code::Internal.because("internal error")
+    }
+
+    /// Tells the client only of what was wrong with its own request.
+    pub(super) fn of(during: &str, error: Error) -> Self {
+        match error {
+            Error::InvalidId(_) | Error::TooLarge(_) | Error::TooDeep | Error::Invalid(_) => {
+                Code::BadInput.because(error)
+            }
+            Error::IdReused(_) => {
+                Code::IdempotencyKeyReused.because("this idempotency key was used for a different command")
+            }
+            Error::Denied(_) => Code::Forbidden.because(error),
+            error => Self::internal(during, &error),
+        }
+    }
+
+    pub(super) fn busy(with: &str) -> Self {
+        Code::Busy.because(format_args!("the service has too many {with}; try again later"))
+    }
+
+    pub(super) fn into_graphql(self) -> async_graphql::Error {
+        async_graphql::Error::new(self.message).extend_with(|_, extensions| {
+            extensions.set("code", async_graphql::to_value(&self.code).unwrap_or_default());
+            if matches!(self.code, Code::Refused(_)) {
+                extensions.set("refused", true);
+            }
+        })
+    }
+
+    pub(super) fn into_answer(self) -> async_graphql::Response {
+        let mut error = self.into_graphql().into_server_error(async_graphql::Pos::default());
+        error.locations.clear();
+        async_graphql::Response::from_errors(vec![error])
+    }
+
+    pub(super) fn status(&self) -> StatusCode {
+        match self.code {
+            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Code::Forbidden => StatusCode::FORBIDDEN,
+            Code::UnsupportedMediaType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            Code::BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Code::BodyReadTimeout => StatusCode::REQUEST_TIMEOUT,
+            Code::Busy => StatusCode::SERVICE_UNAVAILABLE,
+            Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            _ => StatusCode::BAD_REQUEST,
+        }
+    }
+
+    /// Gives `response` this problem's status.
+    pub(super) fn mark(&self, response: impl IntoResponse) -> Response {
+        let challenge = (self.code == Code::Unauthenticated).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (self.status(), challenge, response).into_response()
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        self.mark(Json(serde_json::json!({ "errors": self.clone().into_answer().errors })))
+    }
+}

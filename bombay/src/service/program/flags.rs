@@ -1,0 +1,140 @@
+//! The command line of a service. Each flag can also come from the environment.
+
+use std::path::PathBuf;
+
+use clap::{Args, CommandFactory, FromArgMatches, Parser};
+use heck::ToShoutySnakeCase;
+use tracing_subscriber::filter::Targets;
+
+use crate::{BoxError, Options, Store};
+
+#[derive(Parser)]
+#[command(about = None, long_about = None)]
+pub(super) enum Command {
+    /// Serves GraphQL, the probes and the console until SIGTERM.
+    Serve(Box<Serve>),
+    /// Creates the store, or brings it up to date.
+    Migrate(Place),
+    /// Prints the GraphQL schema.
+    Schema,
+}
+
+#[derive(Args)]
+pub(super) struct Serve {
+    /// Where clients reach it.
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8080")]
+    pub(super) listen: String,
+    #[command(flatten)]
+    place: Place,
+    /// Makes it a node of a cluster, which other nodes reach here, such as tcp/127.0.0.1:7447.
+    #[arg(long, value_name = "ENDPOINT", value_delimiter = ',', conflicts_with = "data")]
+    cluster_listen: Vec<String>,
+    /// Another node. Of every two nodes, one must name the other.
+    #[arg(long, value_name = "ENDPOINT", value_delimiter = ',', conflicts_with = "data")]
+    cluster_connect: Vec<String>,
+    #[command(flatten)]
+    protection: Protection,
+    /// A level, and others for some modules, such as warn,bombay=debug.
+    #[arg(long, value_name = "FILTER", default_value = "warn,bombay=info")]
+    pub(super) log: Targets,
+    /// An OpenTelemetry collector for traces, such as http://127.0.0.1:4318.
+    #[arg(long, value_name = "URL")]
+    pub(super) otlp: Option<String>,
+    /// After this long a connection's subscriptions complete.
+    #[arg(long, value_name = "SECONDS")]
+    pub(super) session_age: Option<u32>,
+    /// How long requests may take to finish after SIGTERM.
+    #[arg(long, value_name = "SECONDS", default_value_t = 10)]
+    pub(super) drain: u32,
+}
+
+#[derive(Args)]
+#[cfg_attr(not(feature = "zenoh"), allow(dead_code))]
+struct Protection {
+    /// For tls/ endpoints: the PEM file of the authority that signs the others' certificates.
+    #[arg(long, value_name = "FILE", requires_all = ["tls_certificate", "tls_key"])]
+    tls_authority: Option<PathBuf>,
+    /// This node's certificate.
+    #[arg(long, value_name = "FILE", requires = "tls_authority")]
+    tls_certificate: Option<PathBuf>,
+    /// This node's private key.
+    #[arg(long, value_name = "FILE", requires = "tls_authority")]
+    tls_key: Option<PathBuf>,
+    /// Allows tcp/ endpoints beyond loopback, where anyone can send commands without a token.
+    #[arg(long, value_parser = clap::builder::BoolishValueParser::new())]
+    insecure: bool,
+}
+
+#[derive(Args)]
+#[group(skip)]
+pub(super) struct Place {
+    /// The directory of the embedded store, which is created if it is missing.
+    #[arg(long, value_name = "DIR", required_unless_present = "postgres", conflicts_with = "postgres")]
+    data: Option<PathBuf>,
+    /// A PostgreSQL database, in place of a directory.
+    #[arg(long, value_name = "URL", hide_env_values = true)]
+    postgres: Option<String>,
+    /// The schema in that database.
+    #[arg(long, value_name = "NAME", default_value = "bombay")]
+    postgres_schema: String,
+}
+
+/// Exits with a message if the command line is not valid.
+pub(super) fn parse(service: &str) -> Command {
+    let with_variable = |flag: clap::Arg| {
+        let variable = format!("{service} {}", flag.get_id()).to_shouty_snake_case();
+        // An empty variable, as a template leaves it, counts as not set.
+        if std::env::var_os(&variable).is_some_and(|value| value.is_empty()) { flag } else { flag.env(variable) }
+    };
+    let command =
+        Command::command().name(service.to_owned()).mut_subcommands(|command| command.mut_args(with_variable));
+    Command::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+}
+
+fn missing(flag: &str, feature: &str) -> BoxError {
+    format!("`--{flag}` needs a build with Bombay's feature `{feature}`").into()
+}
+
+impl Place {
+    #[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
+    pub(super) fn store(&self, migrates: bool) -> Result<Store, BoxError> {
+        match (&self.data, &self.postgres) {
+            #[cfg(feature = "fjall")]
+            (Some(directory), _) => Ok(directory.into()),
+            #[cfg(feature = "postgres")]
+            (_, Some(url)) => {
+                let mut postgres = crate::Postgres::new(url).schema(&self.postgres_schema);
+                postgres.migrates = migrates;
+                Ok(postgres.into())
+            }
+            (data, _) => Err(if data.is_some() { missing("data", "fjall") } else { missing("postgres", "postgres") }),
+        }
+    }
+}
+
+impl Serve {
+    pub(super) fn options(&self) -> Result<Options, BoxError> {
+        let options = Options::new(self.place.store(false)?);
+        match (&self.cluster_listen[..], &self.cluster_connect[..]) {
+            ([], []) => Ok(options),
+            #[cfg(feature = "cluster")]
+            (listen, connect) => Ok(options.cluster(self.protection.network(listen, connect))),
+            #[cfg(not(feature = "cluster"))]
+            _ => Err(missing("cluster-listen", "cluster")),
+        }
+    }
+}
+
+#[cfg(feature = "zenoh")]
+impl Protection {
+    fn network(&self, listen: &[String], connect: &[String]) -> crate::remote::Network {
+        let mut network = listen.iter().fold(crate::remote::Network::default(), |network, own| network.listen(own));
+        network = connect.iter().fold(network, |network, other| network.connect(other));
+        if let (Some(authority), Some(certificate), Some(key)) =
+            (&self.tls_authority, &self.tls_certificate, &self.tls_key)
+        {
+            network = network.mutual_tls(authority, certificate, key);
+        }
+        if self.insecure { network.insecure() } else { network }
+    }
+}

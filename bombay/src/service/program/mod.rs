@@ -1,0 +1,98 @@
+//! A service as a whole program: its command line, its server and its telemetry.
+
+mod flags;
+mod server;
+pub(super) mod telemetry;
+
+use std::io::Write;
+use std::ops::Deref;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+
+use self::flags::{Command, Place, Serve};
+use self::telemetry::{Traced, Traces};
+use super::Service;
+use super::http::probes;
+use crate::store::Access;
+use crate::wiring::CommandBus;
+use crate::{BoxError, Bus, Error, Options};
+
+impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
+    /// Is the program's `main`. It reads the command line, and runs `serve`, `migrate` or `schema`.
+    ///
+    /// `open` gets the options that the flags ask for: pass the bus's `open`, or a closure that adds to them.
+    /// This starts a tokio runtime, so call it outside of one.
+    pub fn main(self, open: impl AsyncFnOnce(Options) -> Result<B, Error>) -> ExitCode {
+        let command = flags::parse(&self.name);
+        match self.run(command, open) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                eprintln!("error: {error}");
+                ExitCode::FAILURE
+            }
+        }
+    }
+
+    fn run(self, command: Command, open: impl AsyncFnOnce(Options) -> Result<B, Error>) -> Result<(), BoxError> {
+        if tokio::runtime::Handle::try_current().is_ok() {
+            return Err(
+                "`Service::main` starts its own runtime; remove `#[tokio::main]`, or use `Service::router`".into()
+            );
+        }
+        let runtime = tokio::runtime::Runtime::new;
+        match command {
+            Command::Schema => match std::io::stdout().write_all(self.sdl()?.as_bytes()) {
+                Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+                _ => Ok(()),
+            },
+            Command::Migrate(place) => runtime()?.block_on(migrate(place)),
+            Command::Serve(flags) => {
+                telemetry::log_as_json(flags.log.clone());
+                probes::install_recorder();
+                // The exporter's client blocks, so it is made and dropped outside the runtime.
+                let traces = flags.otlp.as_deref().map(|url| Traces::export(&self.name, url)).transpose()?;
+                let runtime = runtime()?;
+                let served = runtime.block_on(self.serve(*flags, traces.is_some(), open));
+                runtime.shutdown_background();
+                served
+            }
+        }
+    }
+
+    async fn serve(
+        mut self,
+        flags: Serve,
+        is_traced: bool,
+        open: impl AsyncFnOnce(Options) -> Result<B, Error>,
+    ) -> Result<(), BoxError> {
+        // Whatever can be wrong without a store is found before one is opened, or a cluster joined.
+        self.authenticator.is_usable()?;
+        self.sdl()?;
+        let options = flags.options()?;
+        let stop = server::stop_signal()?;
+        let listener = TcpListener::bind(&flags.listen)
+            .await
+            .map_err(|cause| format!("cannot listen on {}: {cause}", flags.listen))?;
+        if let Some(seconds) = flags.session_age {
+            self = self.session_age(Duration::from_secs(seconds.into()));
+        }
+        let bus = open(if is_traced { options.intercept(Traced) } else { options }).await?;
+        let (router, door) = self.start(&bus)?;
+        tracing::info!(address = %listener.local_addr()?, "listening");
+        let limit = Duration::from_secs(flags.drain.into());
+        server::serve(listener, router, door, stop, limit).await;
+        tokio::time::timeout(limit.max(Duration::from_secs(10)), bus.shutdown())
+            .await
+            .map_err(|_| "the bus did not shut down in time")??;
+        tracing::info!("stopped");
+        Ok(())
+    }
+}
+
+async fn migrate(place: Place) -> Result<(), BoxError> {
+    place.store(true)?.open(Access::ReadWrite).await?.close().await;
+    eprintln!("the store is up to date");
+    Ok(())
+}

@@ -1,0 +1,97 @@
+//! Accepts connections until it is told to stop, and then lets them finish.
+//!
+//! `axum::serve` would wait for ever for a request's headers, and takes any number of connections.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{sleep, timeout};
+
+use crate::engine::context::until_stopped;
+use crate::service::http::{Door, STALL};
+
+/// Past this many, a new connection is closed at once. WebSockets are counted apart.
+const CONNECTIONS: u32 = 20_000;
+/// For a request's headers, counted from the answer before. Load balancers often keep a connection for 60 seconds.
+const IDLE: Duration = Duration::from_secs(75);
+const HEADER_BYTES: usize = 64 << 10;
+
+/// Listens from this call on, so a signal during the start is not lost.
+pub(super) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    #[cfg(unix)]
+    {
+        use tokio::signal::unix::{SignalKind, signal};
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        Ok(async move {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        })
+    }
+    #[cfg(not(unix))]
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}
+
+pub(super) async fn serve(
+    listener: TcpListener,
+    router: Router,
+    door: Door,
+    stop: impl Future<Output = ()>,
+    drain: Duration,
+) {
+    let (room, draining) = (Arc::new(Semaphore::new(CONNECTIONS as usize)), &door.executor.draining);
+    let accepting = async {
+        loop {
+            match (listener.accept().await, room.clone().try_acquire_owned()) {
+                (Ok((stream, _)), Ok(slot)) => {
+                    let serving = connection(stream, router.clone(), draining.subscribe());
+                    tokio::spawn(async move { drop((serving.await, slot)) });
+                }
+                (Ok(_), Err(_)) => {}
+                (Err(error), _) => {
+                    tracing::warn!(%error, "a connection could not be accepted");
+                    sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    };
+    let mut bus_stops = draining.subscribe();
+    tokio::select! {
+        () = stop => {}
+        _ = until_stopped::<()>(&mut bus_stops, accepting) => {}
+    }
+    tracing::info!("draining");
+    drop(listener);
+    draining.send_replace(true);
+    let finished = async {
+        drop(room.acquire_many(CONNECTIONS).await);
+        door.sockets_closed().await;
+    };
+    if timeout(drain, finished).await.is_err() {
+        tracing::warn!("some connections did not finish in time, and are cut");
+    }
+}
+
+async fn connection(stream: TcpStream, router: Router, mut draining: watch::Receiver<bool>) {
+    let _ = stream.set_nodelay(true);
+    // Nothing else ends an event stream whose client has stopped reading.
+    #[cfg(target_os = "linux")]
+    let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(STALL));
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(HEADER_BYTES);
+    let mut connection =
+        pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).with_upgrades());
+    if until_stopped(&mut draining, connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        // A client that breaks off is its own affair.
+        let _ = connection.await;
+    }
+}

@@ -1,0 +1,105 @@
+//! Logs as lines of JSON, and traces for an OpenTelemetry collector.
+
+use std::collections::HashMap;
+
+use opentelemetry::context::FutureExt;
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{SpanContext, SpanKind, Status, TraceContextExt, TraceFlags, TraceState, Tracer};
+use opentelemetry::{Context, KeyValue, global};
+use opentelemetry_otlp::{SpanExporter, WithExportConfig};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::propagation::TraceContextPropagator;
+use opentelemetry_sdk::trace::SdkTracerProvider;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use crate::BoxError;
+use crate::intercept::{Call, Failure, Interceptor, Next, Outcome};
+use crate::service::Credentials;
+
+const TRACER: &str = "bombay";
+
+/// Leaves alone a subscriber that the application has set.
+pub(super) fn log_as_json(filter: Targets) {
+    let lines =
+        tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false).with_writer(std::io::stderr);
+    if tracing_subscriber::registry().with(filter).with(lines).try_init().is_ok() {
+        std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "a panic")));
+    }
+}
+
+/// Dropping it sends the spans that are left.
+pub(super) struct Traces(SdkTracerProvider);
+
+impl Traces {
+    pub(super) fn export(service: &str, collector: &str) -> Result<Self, BoxError> {
+        if !collector.starts_with("http://") {
+            return Err("`--otlp` takes the http:// address of a collector nearby".into());
+        }
+        let exporter = SpanExporter::builder()
+            .with_http()
+            .with_endpoint(format!("{}/v1/traces", collector.trim_end_matches('/')))
+            .build()?;
+        let resource = Resource::builder().with_service_name(service.to_owned()).build();
+        let provider = SdkTracerProvider::builder().with_resource(resource).with_batch_exporter(exporter).build();
+        global::set_tracer_provider(provider.clone());
+        Ok(Self(provider))
+    }
+}
+
+impl Drop for Traces {
+    fn drop(&mut self) {
+        if let Err(error) = self.0.shutdown() {
+            tracing::warn!(%error, "the last spans were not exported");
+        }
+    }
+}
+
+/// A span under the request's `traceparent`. With no exporter it only passes that parent on to the events.
+pub(in crate::service) fn operation_span(credentials: &Credentials, name: Option<&str>) -> Context {
+    let headers = ["traceparent", "tracestate"]
+        .into_iter()
+        .filter_map(|name| Some((name.to_owned(), credentials.header(name)?.to_owned())));
+    let (parent, tracer) =
+        (TraceContextPropagator::new().extract(&headers.collect::<HashMap<_, _>>()), global::tracer(TRACER));
+    let name = name.map(|name| KeyValue::new("graphql.operation.name", format!("{name:.128}")));
+    parent.with_span(
+        tracer
+            .span_builder("graphql")
+            .with_kind(SpanKind::Server)
+            .with_attributes(name)
+            .start_with_context(&tracer, &parent),
+    )
+}
+
+/// Gives each command a span. A saga's is in the trace of the request that began its chain of causes.
+pub(super) struct Traced;
+
+impl Interceptor for Traced {
+    async fn intercept(&self, call: &Call, next: Next<'_>) -> Outcome {
+        let (lineage, mut parent, tracer) = (call.0.lineage, Context::current(), global::tracer(TRACER));
+        if let Some(trace) = lineage.trace.filter(|_| !parent.has_active_span()) {
+            let first =
+                SpanContext::new(trace.into(), lineage.span.into(), TraceFlags::SAMPLED, true, TraceState::NONE);
+            parent = parent.with_remote_span_context(first);
+        }
+        let attributes = [
+            ("bombay.target", call.target().to_owned()),
+            ("bombay.id", call.target_id()),
+            ("bombay.command_id", call.id().to_string()),
+        ];
+        let span =
+            tracer.span_builder(call.name()).with_attributes(attributes.map(|(key, value)| KeyValue::new(key, value)));
+        let context = parent.with_span(span.start_with_context(&tracer, &parent));
+        let outcome = next.run().with_context(context.clone()).await;
+        match &outcome {
+            Ok(_) => {}
+            Err(Failure::Refused(reason)) => {
+                context.span().set_attribute(KeyValue::new("bombay.refusal", reason.to_string()))
+            }
+            Err(failure) => context.span().set_status(Status::error(failure.to_string())),
+        }
+        outcome
+    }
+}

@@ -1,0 +1,181 @@
+// Starts the real `fines` binary, and talks to it as a client would.
+import assert from "node:assert/strict";
+import { execFileSync, spawn, spawnSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { EventEmitter, once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import net from "node:net";
+import { tmpdir } from "node:os";
+import path from "node:path";
+import { createInterface } from "node:readline";
+import { setImmediate } from "node:timers/promises";
+import { createClient as sseClient } from "graphql-sse";
+import { createClient as wsClient } from "graphql-ws";
+import WebSocket from "ws";
+
+process.setMaxListeners(0);
+const binary = process.env.FINES;
+const environment = { ...process.env, FINES_SECRET: randomBytes(32).toString("hex") };
+export const postgres = process.env.BOMBAY_POSTGRES;
+
+/** Runs a command that ends by itself. */
+export const fines = (flags, env = {}) =>
+  spawnSync(binary, flags, { env: { ...environment, ...env }, encoding: "utf8", timeout: 60_000 });
+
+export const token = (role, ...flags) =>
+  execFileSync(binary, ["token", role, ...flags], { env: environment, encoding: "utf8" }).trim();
+
+export function folder() {
+  const made = mkdtempSync(path.join(tmpdir(), "fines-"));
+  process.on("exit", () => rmSync(made, { recursive: true, force: true }));
+  return made;
+}
+
+/** The flags of a new, empty PostgreSQL schema. */
+export const database = () => ["--postgres", postgres, "--postgres-schema", `fines_${randomBytes(6).toString("hex")}`];
+
+export async function freePort() {
+  const server = net.createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address();
+  await new Promise((closed) => server.close(closed));
+  return port;
+}
+
+/** Asks until the answer is truthy. */
+export async function eventually(ask) {
+  for (const limit = Date.now() + 60_000; Date.now() < limit; await setImmediate()) {
+    const answer = await ask();
+    if (answer) return answer;
+  }
+  assert.fail(`never true: ${ask}`);
+}
+
+/** A list that grows, and can be waited on. */
+class Growing extends EventEmitter {
+  items = [];
+  ended = false;
+
+  add(item) {
+    this.items.push(item);
+    this.emit("change");
+  }
+
+  end(error) {
+    Object.assign(this, { ended: true, error });
+    this.emit("change");
+  }
+
+  async until(holds) {
+    while (!holds(this)) {
+      assert(!this.ended, `it ended first: ${JSON.stringify([this.error, this.items.slice(-5)])}`);
+      await once(this, "change", { signal: AbortSignal.timeout(90_000) });
+    }
+    return holds(this);
+  }
+}
+
+/** What a client holds of a live view. It checks the numbering and the first message as they come. */
+class Live extends Growing {
+  rows = new Map();
+
+  take({ data, errors }) {
+    if (errors) return this.end(errors);
+    const [change] = Object.values(data);
+    assert.equal(change.sequence, this.items.length + 1);
+    assert(change.sequence > 1 || change.kind === "RESET");
+    if (change.kind === "RESET") this.rows.clear();
+    if (change.kind === "REMOVE") this.rows.delete(change.key);
+    for (const { key, row } of change.entries) this.rows.set(key, row);
+    this.add(change);
+  }
+}
+
+export const statements = (window = "") =>
+  `subscription { statements${window && `(${window})`} { sequence kind key cause entries { key row { paid owed collecting } } } }`;
+
+/** Starts `fines serve`, by default on a new directory, and kills it after the test `t`. */
+export async function serve(t, flags = ["--data", folder()], env = {}) {
+  const child = spawn(binary, ["serve", "--listen", "127.0.0.1:0", ...flags], {
+    env: { ...environment, ...env },
+    stdio: ["ignore", "inherit", "pipe"],
+  });
+  const [log, exited] = [new Growing(), once(child, "close")];
+  const clients = [];
+  t.after(async () => {
+    await Promise.allSettled(clients.map((client) => client.dispose()));
+    child.kill("SIGKILL");
+    await exited;
+  });
+  createInterface({ input: child.stderr })
+    .on("line", (line) => log.add(line.startsWith("{") ? JSON.parse(line) : { text: line }))
+    .on("close", () => log.end());
+  const { address } = await log.until(({ items }) => items.find((line) => line.message === "listening"));
+  const [url, clerk] = [`http://${address}`, token("clerk")];
+  const bearer = (as) => (as ? { authorization: `Bearer ${as}` } : {});
+
+  const service = {
+    address,
+    url,
+    child,
+    log,
+    exited,
+    clerk,
+    get: (route, as) => fetch(url + route, { headers: bearer(as) }),
+    post: (body, as = clerk, headers = {}) =>
+      fetch(`${url}/graphql`, {
+        method: "POST",
+        headers: { "content-type": "application/json", ...bearer(as), ...headers },
+        body: typeof body === "string" ? body : JSON.stringify(body),
+      }),
+    /** The whole answer, with its errors. */
+    ask: async (query, variables, as) => (await service.post({ query, variables }, as)).json(),
+    /** The one field's value. It fails on an error. */
+    async value(query, variables, as) {
+      const { data, errors } = await service.ask(query, variables, as);
+      assert.equal(errors, undefined);
+      return Object.values(data)[0];
+    },
+    code: async (query, variables, as) => (await service.ask(query, variables, as)).errors?.[0].extensions.code,
+    /** Sends a command such as `issue` or `pay`, and gives its receipt. */
+    send: (name, id, input, key) =>
+      service.value(
+        `mutation($id: ID!, $input: ${name[0].toUpperCase()}${name.slice(1)}Input!, $key: String) {
+          ${name}(id: $id, input: $input, idempotencyKey: $key) { version position repeat } }`,
+        { id, input, key },
+      ),
+    issue: (id, amount = 3500) => service.send("issue", id, { on: "2007-03-16", amount }),
+    pay: (id, amount = 100, key = undefined) => service.send("pay", id, { on: "2007-04-01", amount }, key),
+    /** A client of npm's graphql-ws or graphql-sse. */
+    client(transport, as = clerk) {
+      const client =
+        transport === "ws"
+          ? wsClient({ url: `ws://${address}/graphql/ws`, webSocketImpl: WebSocket, connectionParams: bearer(as), retryAttempts: 0 })
+          : sseClient({ url: `${url}/graphql`, headers: bearer(as), retryAttempts: 0 });
+      clients.push(client);
+      return client;
+    },
+    watch(transport, query = statements(), as = clerk) {
+      const live = new Live();
+      live.stop = service.client(transport, as).subscribe(
+        { query },
+        { next: (answer) => live.take(answer), error: (error) => live.end(error), complete: () => live.ended || live.end() },
+      );
+      return live;
+    },
+    /** Writes bytes on a connection of its own, and collects what comes back. */
+    raw(text) {
+      const [host, port] = address.split(":");
+      const [socket, heard] = [net.connect(Number(port), host), new Growing()];
+      socket.on("data", (data) => heard.add(String(data))).on("close", () => heard.end()).on("error", () => {});
+      socket.write(text);
+      clients.push({ dispose: () => socket.destroy() });
+      return { socket, heard, hears: (pattern) => heard.until(({ items }) => items.join("").match(pattern)) };
+    },
+    async metric(name) {
+      const lines = (await (await service.get("/metrics")).text()).split("\n");
+      return Number(lines.find((line) => line.startsWith(`${name} `))?.split(" ").at(-1));
+    },
+  };
+  return service;
+}
