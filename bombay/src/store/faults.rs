@@ -22,6 +22,8 @@ pub enum Commits {
     Of(&'static str),
     /// Those with a snapshot.
     OfSnapshots,
+    /// Those that fire what is due.
+    OfTheTimer,
 }
 
 /// What happens to a commit.
@@ -52,6 +54,7 @@ struct Plan {
     commits: AtomicU64,
     checkpoints: Mutex<HashMap<Vec<u8>, u64>>,
     events_read: AtomicU64,
+    rows_scanned: AtomicU64,
 }
 
 impl Default for Faults {
@@ -65,6 +68,7 @@ impl Default for Faults {
             commits: AtomicU64::new(0),
             checkpoints: Mutex::new(HashMap::new()),
             events_read: AtomicU64::new(0),
+            rows_scanned: AtomicU64::new(0),
         }))
     }
 }
@@ -115,6 +119,11 @@ impl Faults {
         self.0.events_read.load(Relaxed)
     }
 
+    /// How many rows of projections have been scanned.
+    pub fn rows_scanned(&self) -> u64 {
+        self.0.rows_scanned.load(Relaxed)
+    }
+
     pub(super) fn around(&self, inner: Shared<dyn Port>) -> Shared<dyn Port> {
         Shared::new(Faulty { inner, plan: self.0.clone() })
     }
@@ -132,6 +141,7 @@ impl Commits {
             Self::OfCommands => puts.any(|cell| cell.table == Table::Claims),
             Self::OfSagas => commit.appends.iter().any(|append| append.stream.first() == Some(&(Kind::Saga as u8))),
             Self::Of(consumer) => puts.any(|cell| cell.table == Table::Checkpoints && cell.key == consumer.as_bytes()),
+            Self::OfTheTimer => commit.expects.iter().any(|cell| cell.table == Table::Due),
             Self::OfSnapshots => puts.any(|cell| cell.table == Table::Snapshots),
         }
     }
@@ -193,7 +203,9 @@ impl Read for Faulty {
             if let Some(commit) = late {
                 self.inner.commit(commit).await?;
             }
-            self.inner.scan(table, span, limit).await
+            let page = self.inner.scan(table, span, limit).await?;
+            self.plan.rows_scanned.fetch_add(if table == Table::Rows { page.items.len() as u64 } else { 0 }, Relaxed);
+            Ok(page)
         })
     }
 }

@@ -24,4 +24,6 @@ mod postgres;
 mod projections;
 mod sagas;
 mod schedules;
+#[cfg(feature = "service")]
+mod service;
 mod snapshots;

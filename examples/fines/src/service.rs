@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bombay::BoxError;
-use bombay::service::{Jwt, Keys, Principal, Scope, Service, ViewOptions};
+use bombay::service::{Authenticator, Jwt, Keys, Principal, Scope, Service, ViewOptions};
 use serde::{Deserialize, Serialize};
 
 use crate::domain::Office;

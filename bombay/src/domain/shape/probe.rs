@@ -12,7 +12,7 @@ use serde::de::{DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess,
 use super::Shape;
 
 /// What is tried where a value must be made up, since its type may accept only one of these.
-const TEXTS: [&str; 8] = [
+const TEXTS: [&str; 9] = [
     "1",
     "2000-01-01T00:00:00",
     "2000-01-01T00:00:00Z",
@@ -20,6 +20,7 @@ const TEXTS: [&str; 8] = [
     "00:00:00",
     "PT1S",
     "http://example.invalid/",
+    "192.0.2.1",
     "00000000-0000-0000-0000-000000000000",
 ];
 pub(super) const SAMPLES: usize = TEXTS.len();

@@ -27,6 +27,8 @@ pub(in crate::service) trait Identify: Send + Sync {
     fn identify<'a>(&'a self, credentials: &'a Credentials) -> BoxFuture<'a, Result<Principal, AuthError>>;
 
     fn is_usable(&self) -> Result<(), Error>;
+
+    fn token(&self, principal: &Principal, valid_for: Duration) -> Result<String, Error>;
 }
 
 impl<A: Authenticator> Identify for A {
@@ -36,6 +38,10 @@ impl<A: Authenticator> Identify for A {
 
     fn is_usable(&self) -> Result<(), Error> {
         self.check()
+    }
+
+    fn token(&self, principal: &Principal, valid_for: Duration) -> Result<String, Error> {
+        self.sign(principal, valid_for)
     }
 }
 

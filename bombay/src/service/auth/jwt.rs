@@ -24,7 +24,7 @@ const GOOD_SECRET_BYTES: usize = 32;
 /// that is a string is a fact. `exp` is required. A key that cannot be used is reported when the service starts.
 ///
 /// ```
-/// use bombay::service::{Jwt, Principal};
+/// use bombay::service::{Authenticator, Jwt, Principal};
 /// use std::time::Duration;
 ///
 /// let jwt = Jwt::secret("thirty-two or more random bytes!");
@@ -107,31 +107,6 @@ impl Jwt {
         Self { audience: Some(audience.into()), ..self }
     }
 
-    /// A token for `principal`. It needs a secret.
-    pub fn sign(&self, principal: &Principal, valid_for: Duration) -> Result<String, Error> {
-        let secret = self.key()?.secret.as_ref().ok_or_else(|| unusable("a public key cannot sign"))?;
-        let mut others = principal.facts.clone();
-        others.retain(|name, _| !["sub", "exp", "scope"].contains(&name.as_str()));
-        others.extend(self.issuer.clone().map(|issuer| ("iss".into(), issuer)));
-        others.extend(self.audience.clone().map(|audience| ("aud".into(), audience)));
-        let claims = Claims {
-            sub: principal.id().into(),
-            exp: (Clock::Platform.now() + valid_for)
-                .min(principal.expires)
-                .since(Timestamp::UNIX_EPOCH)
-                .as_secs()
-                .into(),
-            scope: principal.scopes.iter().map(String::as_str).collect::<Vec<_>>().join(" "),
-            others: others.into_iter().map(|(name, value)| (name, value.into())).collect(),
-        };
-        jsonwebtoken::encode(
-            &Header::new(Algorithm::HS256),
-            &claims,
-            &EncodingKey::from_secret(secret).map_err(unusable)?,
-        )
-        .map_err(unusable)
-    }
-
     fn key(&self) -> Result<&Key, Error> {
         self.key.as_ref().map_err(Error::clone)
     }
@@ -171,6 +146,31 @@ impl Authenticator for Jwt {
         let mut principal = scope.split_whitespace().fold(Principal::new(sub).until(expires), Principal::with_scope);
         principal.facts.extend(others.into_iter().filter_map(|(name, value)| Some((name, value.as_str()?.into()))));
         Ok(principal)
+    }
+
+    /// This needs a secret.
+    fn sign(&self, principal: &Principal, valid_for: Duration) -> Result<String, Error> {
+        let secret = self.key()?.secret.as_ref().ok_or_else(|| unusable("a public key cannot sign"))?;
+        let mut others = principal.facts.clone();
+        others.retain(|name, _| !["sub", "exp", "scope"].contains(&name.as_str()));
+        others.extend(self.issuer.clone().map(|issuer| ("iss".into(), issuer)));
+        others.extend(self.audience.clone().map(|audience| ("aud".into(), audience)));
+        let claims = Claims {
+            sub: principal.id().into(),
+            exp: (Clock::Platform.now() + valid_for)
+                .min(principal.expires)
+                .since(Timestamp::UNIX_EPOCH)
+                .as_secs()
+                .into(),
+            scope: principal.scopes.iter().map(String::as_str).collect::<Vec<_>>().join(" "),
+            others: others.into_iter().map(|(name, value)| (name, value.into())).collect(),
+        };
+        jsonwebtoken::encode(
+            &Header::new(Algorithm::HS256),
+            &claims,
+            &EncodingKey::from_secret(secret).map_err(unusable)?,
+        )
+        .map_err(unusable)
     }
 
     fn check(&self) -> Result<(), Error> {

@@ -5,6 +5,7 @@ pub(super) mod jwt;
 pub(super) mod principal;
 
 use std::fmt;
+use std::time::Duration;
 
 use axum::http::{HeaderMap, header};
 
@@ -31,6 +32,12 @@ use crate::{BoxError, Error};
 pub trait Authenticator: Send + Sync + 'static {
     /// The principal that the credentials stand for now.
     fn authenticate(&self, credentials: &Credentials) -> impl Future<Output = Result<Principal, AuthError>> + Send;
+
+    /// A bearer token that stands for `principal`, for the `token` command of a service and for tests.
+    fn sign(&self, principal: &Principal, valid_for: Duration) -> Result<String, Error> {
+        let _ = (principal, valid_for);
+        Err(Error::Invalid("this service does not make its own tokens".into()))
+    }
 
     /// Runs once before the service starts, which an error prevents.
     fn check(&self) -> Result<(), Error> {

@@ -17,6 +17,17 @@ pub(super) enum Command {
     Migrate(Place),
     /// Prints the GraphQL schema.
     Schema,
+    /// Prints a bearer token.
+    Token {
+        /// The principal's id.
+        id: String,
+        /// A scope to grant. It can be repeated.
+        #[arg(long)]
+        scope: Vec<String>,
+        /// How long it is valid.
+        #[arg(long, value_name = "SECONDS", default_value_t = 12 * 3_600)]
+        valid_for: u32,
+    },
 }
 
 #[derive(Args)]
@@ -86,8 +97,9 @@ pub(super) fn parse(service: &str) -> Command {
         // An empty variable, as a template leaves it, counts as not set.
         if std::env::var_os(&variable).is_some_and(|value| value.is_empty()) { flag } else { flag.env(variable) }
     };
-    let command =
-        Command::command().name(service.to_owned()).mut_subcommands(|command| command.mut_args(with_variable));
+    let command = ["serve", "migrate"].into_iter().fold(Command::command().name(service.to_owned()), |command, name| {
+        command.mut_subcommand(name, |command| command.mut_args(with_variable))
+    });
     Command::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
 }
 

@@ -13,14 +13,14 @@ use tokio::net::TcpListener;
 
 use self::flags::{Command, Place, Serve};
 use self::telemetry::{Traced, Traces};
-use super::Service;
 use super::http::probes;
+use super::{Principal, Service};
 use crate::store::Access;
 use crate::wiring::CommandBus;
 use crate::{BoxError, Bus, Error, Options};
 
 impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
-    /// Is the program's `main`. It reads the command line, and runs `serve`, `migrate` or `schema`.
+    /// Is the program's `main`. It reads the command line, and runs `serve`, `migrate`, `schema` or `token`.
     ///
     /// `open` gets the options that the flags ask for: pass the bus's `open`, or a closure that adds to them.
     /// This starts a tokio runtime, so call it outside of one.
@@ -43,10 +43,11 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
         }
         let runtime = tokio::runtime::Runtime::new;
         match command {
-            Command::Schema => match std::io::stdout().write_all(self.sdl()?.as_bytes()) {
-                Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-                _ => Ok(()),
-            },
+            Command::Schema => print(&self.sdl()?),
+            Command::Token { id, scope, valid_for } => {
+                let principal = scope.into_iter().fold(Principal::new(id), Principal::with_scope);
+                print(&(self.authenticator.token(&principal, Duration::from_secs(valid_for.into()))? + "\n"))
+            }
             Command::Migrate(place) => runtime()?.block_on(migrate(place)),
             Command::Serve(flags) => {
                 telemetry::log_as_json(flags.log.clone());
@@ -88,6 +89,13 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
             .map_err(|_| "the bus did not shut down in time")??;
         tracing::info!("stopped");
         Ok(())
+    }
+}
+
+fn print(text: &str) -> Result<(), BoxError> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
     }
 }
 

@@ -1,0 +1,117 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+use std::time::Duration;
+
+use bombay::service::axum::{Router, routing};
+use bombay::service::{AuthError, Authenticator, Credentials, Jwt, Principal, Service};
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use serde_json::{Value, json};
+
+use super::board::{Board, Note, Unpin, Wall};
+use super::client::code;
+use super::{MEMBER, service, start};
+use crate::site::Site;
+
+const HOUR: Duration = Duration::from_hours(1);
+
+/// A directory of people that a test can change, or break.
+#[derive(Clone, Default)]
+struct Directory(Arc<AtomicU8>);
+
+impl Authenticator for Directory {
+    async fn authenticate(&self, _: &Credentials) -> Result<Principal, AuthError> {
+        match self.0.load(SeqCst) {
+            0 => Ok(Principal::new("ann").with_scope(MEMBER)),
+            1 => Ok(Principal::new("ann")),
+            2 => Err(AuthError::Rejected("unknown".into())),
+            3 => Err(std::io::Error::other("a secret detail"))?,
+            4 => panic!("a secret detail"),
+            _ => std::future::pending().await,
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn s06_a_fault_in_loading_a_principal_is_500_and_never_401() {
+    let directory = Directory::default();
+    let (_board, client) = start(&Site::memory(), Service::new("board", directory.clone())).await;
+    for (state, status) in [(0, 200), (2, 401), (3, 500), (4, 500), (5, 500)] {
+        directory.0.store(state, SeqCst);
+        let answer = client.call("POST", "/graphql", json!({ "query": "{ me { id } }" })).await;
+        assert_eq!((answer.0, answer.1.contains("secret")), (status, false));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn s02_an_open_session_is_authenticated_again_and_fails_closed() {
+    let directory = Directory::default();
+    let (_board, client) =
+        start(&Site::memory(), Service::new("board", directory.clone()).view::<Note>("notes", MEMBER)).await;
+    for (state, end) in [(1, "FORBIDDEN"), (2, "UNAUTHENTICATED"), (3, "INTERNAL")] {
+        directory.0.store(0, SeqCst);
+        let (began, mut events) = (tokio::time::Instant::now(), client.watch("").await);
+        assert_eq!(events.next().await, "RESET");
+        directory.0.store(state, SeqCst);
+        assert_eq!((events.next().await.as_str(), began.elapsed().as_secs()), (end, 30));
+    }
+}
+
+#[tokio::test]
+async fn s06_the_principal_is_in_the_events_metadata_and_in_the_applications_own_routes() {
+    let own = |_| Router::new().route("/hello", routing::get(async |principal: Principal| principal.id().to_owned()));
+    let (board, client) = start(&Site::memory(), service().mutation::<Unpin>("unpin", MEMBER).routes(own)).await;
+    assert_eq!(code(&client.ask(r#"mutation { unpin(id: "red", input: 1) { version } }"#).await), "");
+    assert_eq!(board.history::<Wall>(&"red".into()).await.unwrap()[0].metadata.principal(), Some("ann"));
+    assert_eq!(client.call("GET", "/hello", Value::Null).await, (200, "ann".into()));
+    assert_eq!(client.named(&"x".repeat(513)).call("GET", "/hello", Value::Null).await.0, 401);
+    assert_eq!(client.call("GET", "/console", Value::Null).await.0, 404);
+}
+
+/// The tenant of the principal that `jwt` makes of `token`, or the status of its refusal.
+async fn tenant(jwt: &Jwt, token: &str) -> Result<String, u16> {
+    let own = |_| Router::new().route("/", routing::get(async |who: Principal| who.fact("tenant").unwrap().to_owned()));
+    let (_board, client) = start(&Site::memory(), Service::new("board", jwt.clone()).routes(own)).await;
+    let (status, text) = client.named(token).call("GET", "/", Value::Null).await;
+    if status == 200 { Ok(text) } else { Err(status) }
+}
+
+#[tokio::test]
+async fn a_token_must_have_the_issuer_and_the_audience_that_are_asked_for() {
+    let (plain, ann) = (Jwt::secret([7; 32]), Principal::new("ann").with_fact("tenant", "red"));
+    let strict = plain.clone().issuer("us").audience("board");
+    assert_eq!(tenant(&strict, &strict.sign(&ann, HOUR).unwrap()).await, Ok("red".into()));
+    for other in
+        [plain.clone(), plain.clone().issuer("us"), strict.clone().issuer("them"), strict.clone().audience("shop")]
+    {
+        assert_eq!(tenant(&strict, &other.sign(&ann, HOUR).unwrap()).await, Err(401));
+    }
+    assert_eq!(tenant(&plain, &strict.sign(&ann, HOUR).unwrap()).await, Err(401));
+}
+
+#[tokio::test]
+async fn a_public_key_verifies_its_own_tokens_and_none_that_use_it_as_a_secret() {
+    let kinds = [
+        (Algorithm::RS256, "RSA", EncodingKey::from_rsa_pem as fn(&[u8]) -> _),
+        (Algorithm::ES256, "EC -pkeyopt ec_paramgen_curve:P-256", EncodingKey::from_ec_pem),
+        (Algorithm::EdDSA, "ed25519", EncodingKey::from_ed_pem),
+    ];
+    for (algorithm, kind, read) in kinds {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let openssl = |flags: &str| {
+            std::process::Command::new("openssl").args(flags.split(' ')).arg(file.path()).output().unwrap().stdout
+        };
+        openssl(&format!("genpkey -algorithm {kind} -out"));
+        let (private, public) = (read(&std::fs::read(file.path()).unwrap()).unwrap(), openssl("pkey -pubout -in"));
+        let jwt = Jwt::public_key(&public);
+        let sign = |claims: Value| jsonwebtoken::encode(&Header::new(algorithm), &claims, &private).unwrap();
+        let far = u32::MAX;
+        assert_eq!(tenant(&jwt, &sign(json!({ "sub": "ann", "exp": far, "tenant": "red" }))).await, Ok("red".into()));
+        assert_eq!(tenant(&jwt, &sign(json!({ "sub": "ann" }))).await, Err(401));
+        assert_eq!(tenant(&jwt, &sign(json!({ "sub": "ann", "exp": far, "nbf": far }))).await, Err(401));
+        assert_eq!(tenant(&jwt, &Jwt::secret(&public).sign(&Principal::new("ann"), HOUR).unwrap()).await, Err(401));
+    }
+    let board = Board::open(bombay::Store::memory()).await.unwrap();
+    for unusable in [Jwt::public_key("no key"), Jwt::secret("")] {
+        assert!(Service::new("board", unusable).router(&board).unwrap_err().to_string().contains("the key for tokens"));
+    }
+}

@@ -1,0 +1,35 @@
+//! What of a service cannot be seen through the fines binary. `.ci/service` tests the rest from outside.
+
+mod auth;
+mod board;
+mod client;
+mod forms;
+mod live;
+mod operations;
+
+use bombay::service::{AuthError, Authenticator, Credentials, Principal, Scope, Service};
+
+use self::board::Board;
+use self::client::Client;
+use crate::site::Site;
+
+const MEMBER: Scope = Scope::new("member");
+
+/// Takes the token for the principal's id.
+struct Trusting;
+
+impl Authenticator for Trusting {
+    async fn authenticate(&self, credentials: &Credentials) -> Result<Principal, AuthError> {
+        Ok(Principal::new(credentials.bearer().unwrap_or_default()).with_scope(MEMBER))
+    }
+}
+
+fn service() -> Service<Board> {
+    Service::new("board", Trusting)
+}
+
+async fn start(site: &Site, service: Service<Board>) -> (Board, Client) {
+    let board = Board::open(site.options()).await.unwrap();
+    let router = service.router(&board).unwrap();
+    (board, Client(router, "ann".into()))
+}
