@@ -9,7 +9,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut modules = String::new();
     for page in glob::glob("src/**/*.md")?.chain(glob::glob("../README.md")?) {
         let page = page?;
-        if page.starts_with("src/cluster") && std::env::var_os("CARGO_FEATURE_CLUSTER").is_none() {
+        let lacks = |feature: &str| std::env::var_os(format!("CARGO_FEATURE_{}", feature.to_uppercase())).is_none();
+        if ["cluster", "service"].iter().any(|feature| page.starts_with(format!("src/{feature}")) && lacks(feature)) {
             continue;
         }
         let name = page.to_string_lossy().replace(|letter: char| !letter.is_ascii_alphanumeric(), "_").to_lowercase();

@@ -97,9 +97,10 @@ pub(super) fn parse(service: &str) -> Command {
         // An empty variable, as a template leaves it, counts as not set.
         if std::env::var_os(&variable).is_some_and(|value| value.is_empty()) { flag } else { flag.env(variable) }
     };
-    let command = ["serve", "migrate"].into_iter().fold(Command::command().name(service.to_owned()), |command, name| {
-        command.mut_subcommand(name, |command| command.mut_args(with_variable))
-    });
+    let command =
+        ["serve", "migrate"].into_iter().fold(Command::command().name(service.to_owned()), |command, name| {
+            command.mut_subcommand(name, |command| command.mut_args(with_variable))
+        });
     Command::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
 }
 

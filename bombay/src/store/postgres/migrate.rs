@@ -82,6 +82,9 @@ mod tests {
     /// A change to the schema is a new migration, with a new number here.
     #[test]
     fn s16_a_released_migration_cannot_be_edited_unnoticed() {
-        assert_eq!(MIGRATIONS.map(|(script, needs)| (checksum(script), needs)), [(-2436343294934507832, 1), (2311682560156725195, 1)]);
+        assert_eq!(
+            MIGRATIONS.map(|(script, needs)| (checksum(script), needs)),
+            [(-2436343294934507832, 1), (2311682560156725195, 1)]
+        );
     }
 }
