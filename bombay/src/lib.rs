@@ -28,6 +28,9 @@
 #![forbid(unsafe_code)]
 
 extern crate alloc;
+// The macros name this crate, also in its own tests.
+#[cfg(all(test, feature = "service"))]
+extern crate self as bombay;
 
 #[cfg(feature = "engine")]
 mod bus;

@@ -118,7 +118,7 @@ impl Owners {
         Ok(Cause { position: record.position, kind, owner: owner.into(), id, name, metadata })
     }
 
-    fn id_text(&self, kind: Kind, name: &str, id: &[u8]) -> String {
+    pub(super) fn id_text(&self, kind: Kind, name: &str, id: &[u8]) -> String {
         let owner = self.0.iter().find(|owner| owner.kind == kind && owner.name == name);
         owner.map_or_else(|| key_text::<String>(id), |owner| (owner.id_text)(id))
     }

@@ -36,7 +36,7 @@ pub struct DeadLetter {
     pub parks_its_key: bool,
     /// When it will be tried again without anyone asking.
     pub retry_at: Option<Timestamp>,
-    partition: Partition,
+    pub(super) partition: Partition,
 }
 
 impl DeadLetter {

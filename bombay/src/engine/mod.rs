@@ -28,6 +28,8 @@ mod running;
 pub(crate) mod schedule;
 mod snapshot;
 pub(crate) mod station;
+#[cfg(feature = "service")]
+pub(crate) mod survey;
 mod timer;
 #[cfg(feature = "tower")]
 pub(crate) mod tower;

@@ -8,7 +8,6 @@ use super::plan::{Owner, Plan};
 use super::schema::{Reader, Role};
 use super::{CommandBus, HandledBy, HostedBy, Wiring};
 use crate::bus::stream::Kind;
-use crate::domain::key::key_text;
 use crate::domain::shape::Shape;
 use crate::engine::consumer::Sources;
 use crate::engine::consumer::changes::Recent;
@@ -80,7 +79,7 @@ impl<B: CommandBus> Wiring<B> {
         plan.readers.push(Reader::new(&owner, Role::Id, Shape::of_key::<S::CorrelationKey>));
         plan.events::<EventOf<S>>(&owner);
         S::DEADLINES.iter().for_each(|handler| plan.deadline(&owner, handler));
-        plan.owners.push(Owner { kind: Kind::Saga, name: S::NAME, id_text: key_text::<S::CorrelationKey> });
+        plan.owners.push(Owner::new::<S::CorrelationKey>(Kind::Saga, S::NAME));
         plan.consumer(format!("saga:{}", S::NAME), TypeId::of::<S>(), |site| {
             SagaRunner::new(site.core.clone(), site.router.clone(), handlers)
         });

@@ -10,6 +10,7 @@ use super::schema::Reader;
 use crate::bus::call::Signature;
 use crate::bus::router::{Route, Router};
 use crate::bus::stream::{Kind, check_name};
+use crate::domain::key::{Key, key_text};
 use crate::engine::consumer::status::Handle;
 use crate::engine::consumer::{Consumer, runner};
 use crate::engine::context::Core;
@@ -22,6 +23,20 @@ pub(in crate::engine) struct Owner {
     pub(in crate::engine) kind: Kind,
     pub(in crate::engine) name: &'static str,
     pub(in crate::engine) id_text: fn(&[u8]) -> String,
+    #[cfg(feature = "service")]
+    pub(in crate::engine) parse_id: fn(&str) -> Option<Vec<u8>>,
+}
+
+impl Owner {
+    pub(super) fn new<K: Key>(kind: Kind, name: &'static str) -> Self {
+        Self {
+            kind,
+            name,
+            id_text: key_text::<K>,
+            #[cfg(feature = "service")]
+            parse_id: |text| K::parse(text).as_ref().map(crate::domain::key::bytes_of),
+        }
+    }
 }
 
 pub(in crate::engine) struct TargetSite<'a, P> {

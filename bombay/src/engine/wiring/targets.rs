@@ -49,7 +49,7 @@ impl<P> Plan<P> {
         self.name("the aggregate or effect", T::NAME);
         self.readers.push(Reader::new(&owner::<T>(kind), Role::Id, Shape::of_key::<T::Id>));
         self.readers.push(Reader::new(&owner::<T>(kind), Role::Refusal, Shape::of::<T::Refusal>));
-        self.owners.push(Owner { kind, name: T::NAME, id_text: key_text::<T::Id> });
+        self.owners.push(Owner::new::<T::Id>(kind, T::NAME));
     }
 
     fn route<T: Target, C: 'static>(

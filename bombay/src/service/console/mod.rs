@@ -1,14 +1,20 @@
-//! The operators' console.
+//! The operators' console: one document that holds no data, and the JSON routes that it reads.
 
-use axum::response::{IntoResponse, Response};
+mod api;
+mod fault;
+mod page;
+
+use axum::Router;
+use axum::response::Response;
 
 use crate::Bus;
 use crate::wiring::CommandBus;
 
-pub(super) fn api<B: CommandBus>(_: Bus<B>) -> axum::Router {
-    axum::Router::new()
+/// The routes below `/console/api`. Each request must carry its [`Principal`](super::Principal).
+pub(super) fn api<B: CommandBus>(bus: Bus<B>) -> Router {
+    api::routes(bus)
 }
 
-pub(super) fn page(_: &str) -> Response {
-    ().into_response()
+pub(super) fn page(service_name: &str) -> Response {
+    page::document(service_name)
 }

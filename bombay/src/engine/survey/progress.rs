@@ -1,0 +1,59 @@
+//! How far every consumer has got, and how many dead letters each has.
+
+use serde::Serialize;
+
+use super::{Survey, Text};
+use crate::engine::consumer::letter;
+use crate::engine::wiring::CommandBus;
+use crate::store::port::{Span, Table};
+use crate::{Error, Position, Timestamp};
+
+/// Dead letters are counted up to here.
+const MAX_COUNTED: usize = 1_000;
+
+#[derive(Serialize)]
+pub(crate) struct Progress {
+    now: Text<Timestamp>,
+    head: Text<Position>,
+    consumers: Vec<Consumer>,
+    letters: usize,
+    /// Whether the counts of dead letters are lower bounds.
+    has_more_letters: bool,
+}
+
+#[derive(Serialize)]
+struct Consumer {
+    name: String,
+    position: Text<Position>,
+    lag: Text<u64>,
+    parked: usize,
+    letters: usize,
+    trouble: Option<Text<Error>>,
+}
+
+impl<B: CommandBus> Survey<'_, B> {
+    pub(crate) async fn progress(&self) -> Result<Progress, Error> {
+        let statuses = self.0.consumers().await?;
+        let mut letters = self.store().entries(Table::DeadLetters, Span::default(), MAX_COUNTED + 1).await?;
+        let has_more_letters = letters.len() > MAX_COUNTED;
+        letters.truncate(MAX_COUNTED);
+        let consumers = statuses.into_iter().map(|status| {
+            let prefix = letter::prefix(&status.name);
+            Consumer {
+                letters: letters.iter().filter(|(key, _)| key.starts_with(&prefix)).count(),
+                name: status.name,
+                position: Text(status.position),
+                lag: Text(status.lag),
+                parked: status.parked,
+                trouble: status.trouble.map(Text),
+            }
+        });
+        Ok(Progress {
+            now: Text(self.0.now()),
+            head: Text(self.store().refresh().await?),
+            consumers: consumers.collect(),
+            letters: letters.len(),
+            has_more_letters,
+        })
+    }
+}

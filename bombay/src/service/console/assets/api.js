@@ -1,0 +1,41 @@
+// Calls to the service, with the operator's token.
+
+const TOKEN_KEY = `token ${location.pathname}`;
+const API = `${location.pathname.replace(/\/$/, "")}/api`;
+/** Longer than the service's own patience, so that its answer comes first. */
+const PATIENCE_MS = 20_000;
+
+class Fault extends Error {
+  /** @param {string} message @param {number} status Zero if there was no answer. */
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** @param {unknown} error */
+function messageOf(error) {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** @param {string} method @param {string} route @param {Params} params */
+async function call(method, route, params) {
+  const token = sessionStorage.getItem(TOKEN_KEY);
+  const request = { method, headers: { authorization: `Bearer ${token}` }, signal: AbortSignal.timeout(PATIENCE_MS) };
+  const response = await fetch(`${API}/${route}${queryOf(params)}`, request).catch(() => {
+    throw new Fault("the service does not answer", 0);
+  });
+  if (response.ok) return response.json();
+  const body = await response.json().catch(() => null);
+  const fault = new Fault(body?.errors?.[0]?.message ?? `the service answered ${response.status}`, response.status);
+  // A late answer to an earlier token must not end the present session.
+  if ([401, 403].includes(fault.status) && token === sessionStorage.getItem(TOKEN_KEY)) {
+    signOut(`${fault.status === 403 ? "This token may not use the console" : "The token was refused"}: ${fault.message}`);
+  }
+  throw fault;
+}
+
+/** @template {keyof Answers} R @param {R} route @param {Params} params @returns {Promise<Answers[R]>} */
+function read(route, params = {}) {
+  return call("GET", route, params);
+}

@@ -1,0 +1,75 @@
+// Parts of a view that keep themselves up to date.
+
+const POLL_MS = 2000;
+
+/** @typedef {{ params: URLSearchParams, signal: AbortSignal }} Visit The signal ends with the view. */
+
+let isPaused = false;
+
+/**
+ * Runs `step` now and after each interval, except while paused or out of sight. Steps never overlap.
+ * @param {AbortSignal} signal @param {number} interval @param {() => Promise<void>} step
+ * @returns {() => Promise<void>} Runs it once more.
+ */
+function poll(signal, interval, step) {
+  let last = Promise.resolve();
+  const run = () => (last = last.then(() => (signal.aborted ? undefined : step())).catch(reportError));
+  const again = async () => {
+    if (!isPaused && !document.hidden) await run();
+    if (!signal.aborted) setTimeout(again, interval);
+  };
+  run().then(() => setTimeout(again, interval));
+  return run;
+}
+
+/** Replaces the children, and keeps the keyboard's place and the scrolling. @param {Element} parent @param {Child[]} children */
+function redraw(parent, children) {
+  /** @param {Element} control */
+  const identity = (control) => control.getAttribute("href") ?? control.getAttribute("aria-label");
+  const controls = () => [...parent.querySelectorAll("a, button")];
+  const focused = controls().find((control) => control === document.activeElement);
+  const twins = () => controls().filter((control) => focused && identity(control) === identity(focused));
+  const rank = focused ? twins().indexOf(focused) : -1;
+  const scrolled = parent.querySelector(".scrolls")?.scrollLeft ?? 0;
+  parent.replaceChildren();
+  fill(parent, {}, children);
+  parent.querySelector(".scrolls")?.scrollTo(scrolled, 0);
+  const heir = twins()[rank];
+  if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
+}
+
+/**
+ * Draws what `load` answers, again whenever that changes. After a failure the last answer stays, under the error.
+ * @template T
+ * @param {AbortSignal} signal @param {() => Promise<T>} load @param {(answer: T) => Child[]} draw
+ * @param {number} interval
+ */
+function live(signal, load, draw, interval = POLL_MS) {
+  const trouble = h("div", { role: "alert" });
+  const content = h("div", { class: "stack" }, h("p", { class: "loading" }, "Loading…"));
+  let drawn = "";
+  const refresh = poll(signal, interval, async () => {
+    try {
+      const answer = await load();
+      trouble.replaceChildren();
+      const selection = getSelection();
+      const isBeingCopied = selection?.type === "Range" && content.contains(selection.anchorNode);
+      if (JSON.stringify(answer) === drawn || isBeingCopied) return;
+      drawn = JSON.stringify(answer);
+      redraw(content, draw(answer));
+    } catch (error) {
+      const text = `${drawn ? "This is out of date" : "This cannot be shown"}: ${messageOf(error)}`;
+      if (trouble.textContent !== text) trouble.replaceChildren(h("p", { class: "notice bad" }, stored(text)));
+      if (!drawn) content.replaceChildren();
+    }
+  });
+  return { element: h("div", { class: "stack" }, trouble, content), refresh };
+}
+
+/** Where a view says what came of an operator's act. */
+function outcomes() {
+  const element = h("div", { role: "status", class: "outcome", tabindex: -1 });
+  /** @param {string} tone @param {string} text */
+  const say = (tone, text) => element.replaceChildren(h("p", { class: `notice ${tone}` }, stored(text)));
+  return { element, say };
+}

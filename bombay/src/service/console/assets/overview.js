@@ -1,0 +1,42 @@
+// The first view: whether all is well, and what flows where.
+
+/** @param {string} view @param {string} label @param {string} value @param {Child} extra @param {boolean} isBad */
+function tile(view, label, value, extra = null, isBad = false) {
+  const figure = h("span", { class: "spread" }, h("strong", {}, value), extra);
+  return h("a", { class: `card tile${isBad ? " bad" : ""}`, href: href(view) }, h("span", { class: "quiet" }, label), figure);
+}
+
+/** @param {Visit} visit @returns {Child[]} */
+function overviewView({ signal }) {
+  const [meter, tiles, note] = [new Meter(), h("div", { class: "tiles" }), h("p", { class: "quiet" })];
+  /** @type {ReturnType<typeof diagram> | undefined} */
+  let drawing;
+
+  const update = async () => {
+    drawing ??= diagram(await read("map"));
+    await meter.poll();
+    const [isKnown, isEstimate] = [meter.samples.length > 0, meter.recent.some((sample) => sample.is_estimate)];
+    if (isKnown) drawing.showRates((key) => meter.rate(({ counts }) => counts[key] ?? 0));
+    const { consumers = [], letters = 0 } = progress ?? {};
+    drawing.showConsumers(consumers);
+    const stopped = consumers.filter(({ trouble }) => trouble).length;
+    redraw(tiles, [
+      tile("log", "Records written", isKnown ? perSecond(meter.rate(({ records }) => records)) : "–", meter.sparkline()),
+      tile("log", "End of the log", grouped(meter.last?.head ?? 0)),
+      stopped
+        ? tile("consumers", "Consumers", `${stopped} stopped`, null, true)
+        : tile("consumers", "Largest lag", progress ? grouped(largestLag(consumers)) : "–"),
+      tile("letters", "Dead letters", progress ? letterCount(progress) : "–", null, letters > 0),
+    ]);
+    note.textContent =
+      `Rates are ${isEstimate ? "estimated from a sample of" : "counted in"} the log's last ${RATE_SPAN_S} seconds, ` +
+      "for all nodes. A command counts when it records an event.";
+    return true;
+  };
+  const draw = () => [tiles, h("figure", { class: "card" }, h("div", { class: "scrolls" }, drawing?.element), h("figcaption", {}, note))];
+  return [
+    heading("Overview", "Commands, the events that they record, and what follows those."),
+    live(signal, update, draw, RATE_POLL_MS).element,
+    latestRecords(signal, 6),
+  ];
+}

@@ -1,0 +1,98 @@
+// How a record of the log looks, wherever it appears.
+
+/** @type {Record<string, string | undefined>} */
+const RECORD_KINDS = { saga_event: "saga event", deadline: "deadline fired", told: "told command" };
+
+/** @param {EntityId} entity @param {string | null} until */
+function entityLink(entity, until = null) {
+  return h("a", { href: href("history", { ...entity, until }) }, `${entity.owner} `, stored(entity.id));
+}
+
+/** @param {Entry} entry */
+function ownerOf(entry) {
+  return entry.entity ? entityLink(entry.entity) : h("span", {}, `${entry.owner} `, stored(entry.id));
+}
+
+/** @param {string} position */
+function positionLink(position) {
+  return h("a", { href: href("causes", { position }), class: "position", title: "Causes and effects" }, `#${position}`);
+}
+
+/** @param {Entry} entry */
+function recordName({ kind, name }) {
+  const label = RECORD_KINDS[kind] ?? kind.replaceAll("_", " ");
+  return h("span", { class: "record" }, h("strong", {}, name), " ", kind !== "event" && badge(`of-${kind}`, label));
+}
+
+/** @param {string} payload */
+function payloadOf(payload) {
+  return payload && h("code", {}, stored(payload));
+}
+
+/** @param {Intent} intent @returns {Child[]} */
+function intentWords(intent) {
+  switch (intent.kind) {
+    case "send": {
+      const { owner, id } = intent;
+      const target = intent.is_aggregate ? entityLink({ kind: "aggregate", owner, id }) : stored(`${owner} ${id}`);
+      return [`sends ${intent.command} to `, target, " ", payloadOf(intent.payload)];
+    }
+    case "set_deadline":
+      return [`sets ${intent.name} for `, moment(intent.at), " ", payloadOf(intent.payload)];
+    case "cancel_deadline":
+      return [`cancels ${intent.name}`];
+    case "finish":
+      return ["finishes"];
+  }
+}
+
+/** @param {Entry} entry */
+function contentOf({ payload, intents, intents_left_out }) {
+  const lines = intents.map((intent) => h("div", { class: "intent" }, ...intentWords(intent)));
+  const rest = intents_left_out > 0 && h("div", { class: "intent" }, `and ${grouped(intents_left_out)} more`);
+  return h("div", {}, payloadOf(payload), ...lines, rest);
+}
+
+/** @param {Entry} entry */
+function originOf({ stamp }) {
+  if (!stamp) return null;
+  const by = stamp.principal !== null && h("span", { class: "quiet" }, " by ", stored(stamp.principal));
+  const from = stamp.cause && h("span", {}, h("span", { class: "quiet" }, " after "), positionLink(stamp.cause));
+  return h("span", {}, stamp.command, by, from);
+}
+
+/** @param {string} label @param {Entry[]} entries @param {boolean} isOneStream */
+function recordTable(label, entries, isOneStream = false) {
+  return table(label, entries, [
+    ["Position", (entry) => positionLink(entry.position), "tight"],
+    ["Time (UTC)", (entry) => entry.stamp && moment(entry.stamp.time), "tight quiet"],
+    isOneStream ? ["Version", (entry) => entry.version, "tight number"] : ["Entity", ownerOf, "name"],
+    ["Record", recordName],
+    ["Content", contentOf, "prose"],
+    ["Origin", originOf, "name"],
+  ]);
+}
+
+/** @param {string} view @param {Params} params @param {Listing} listing */
+function listingPager(view, params, { entries, older, newer, last }) {
+  /** @param {string | null} until */
+  const page = (until) => href(view, { ...params, until: until === last ? null : until });
+  return pager(
+    ["Newest", newer && page(null)],
+    ["Newer", newer && page(newer)],
+    ["Older", older && page(older)],
+    ["Oldest", older && page(String(entries.length))],
+  );
+}
+
+/** The end of the log, as a way in. @param {AbortSignal} signal @param {number} rows */
+function latestRecords(signal, rows) {
+  const load = async () => (await read("log")).entries.slice(0, rows);
+  const { element } = live(signal, load, (entries) => [entries.length ? recordTable("Latest records", entries) : emptyLog()]);
+  const title = h("div", { class: "spread" }, h("h2", {}, "Latest records"), h("a", { href: href("log") }, "The whole log"));
+  return h("section", { class: "stack" }, title, element);
+}
+
+function emptyLog() {
+  return empty("No records", "Events appear here as commands are handled.");
+}

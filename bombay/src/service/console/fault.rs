@@ -1,0 +1,40 @@
+//! A failure of the console's routes, in the shape of the service's other errors.
+
+use axum::Json;
+use axum::extract::rejection::QueryRejection;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+
+use crate::Error;
+
+pub(super) struct Fault(Error);
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self(error)
+    }
+}
+
+impl From<QueryRejection> for Fault {
+    fn from(rejection: QueryRejection) -> Self {
+        Self(Error::Invalid(rejection.body_text()))
+    }
+}
+
+impl IntoResponse for Fault {
+    fn into_response(self) -> Response {
+        let (status, code) = match self.0 {
+            Error::Invalid(_) | Error::InvalidId(_) => (StatusCode::BAD_REQUEST, "INVALID"),
+            Error::NotFound => (StatusCode::NOT_FOUND, "NOT_FOUND"),
+            Error::TimedOut => (StatusCode::GATEWAY_TIMEOUT, "TIMED_OUT"),
+            Error::Busy | Error::Moved | Error::ShutDown | Error::Unavailable(_) | Error::Store(_) => {
+                (StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE")
+            }
+            // Mostly a retried letter that has failed again.
+            _ => (StatusCode::CONFLICT, "FAILED"),
+        };
+        let errors = json!({ "errors": [{ "message": self.0.to_string(), "extensions": { "code": code } }] });
+        (status, Json(errors)).into_response()
+    }
+}

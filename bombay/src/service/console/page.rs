@@ -1,0 +1,79 @@
+//! The one document. Its policy lets only its own script and style run, and lets them reach only its origin.
+
+use std::sync::LazyLock;
+
+use axum::http::header;
+use axum::response::{Html, IntoResponse, Response};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use sha2::{Digest, Sha256};
+
+macro_rules! assets {
+    ($($file:literal),* $(,)?) => { concat!($(include_str!(concat!("assets/", $file))),*) };
+}
+
+const STYLE: &str = assets!["theme.css", "shell.css", "content.css", "diagram.css"];
+/// The files share one scope, and only the last does anything as it loads.
+const SCRIPT: &str = assets![
+    "dom.js",
+    "format.js",
+    "api.js",
+    "live.js",
+    "records.js",
+    "layout.js",
+    "diagram.js",
+    "rates.js",
+    "overview.js",
+    "history.js",
+    "causes.js",
+    "consumers.js",
+    "deadlines.js",
+    "nodes.js",
+    "letters.js",
+    "main.js",
+];
+
+static POLICY: LazyLock<String> = LazyLock::new(|| {
+    // A browser hashes the text with its line ends made plain, whatever a checkout did to them.
+    let hash = |source: &str| STANDARD.encode(Sha256::digest(source.replace("\r\n", "\n")));
+    format!(
+        "default-src 'none'; script-src 'sha256-{}'; style-src 'sha256-{}'; connect-src 'self'; img-src data:; \
+         base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; \
+         trusted-types 'none'",
+        hash(SCRIPT),
+        hash(STYLE),
+    )
+});
+
+pub(super) fn document(service_name: &str) -> Response {
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, POLICY.as_str()),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    (headers, Html(html(service_name))).into_response()
+}
+
+fn html(service_name: &str) -> String {
+    let escape = |c: char| if c.is_alphanumeric() { c.to_string() } else { format!("&#{};", u32::from(c)) };
+    let name: String = service_name.chars().map(escape).collect();
+    format!(include_str!("assets/page.html"), name = name, style = STYLE, script = SCRIPT)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_services_name_stays_text() {
+        assert!(html("<b>&").contains("<title>&#60;b&#62;&#38; console</title>"));
+    }
+
+    #[test]
+    fn no_asset_ends_its_element_or_parses_markup() {
+        for banned in ["</script", "</style", "<!--", "innerHTML", "outerHTML", "insertAdjacentHTML"] {
+            assert!(!SCRIPT.contains(banned) && !STYLE.contains(banned), "{banned}");
+        }
+    }
+}
