@@ -27,7 +27,7 @@ async fn place(shop: &Shop, ids: impl IntoIterator<Item = u64>, note: &str) {
 
 async fn touch(shop: &Shop, id: u64, events: u64) {
     for _ in 0..events / 4 {
-        shop.ask(&id, Touch(4)).await.unwrap();
+        shop.ask(&id, Touch).await.unwrap();
     }
 }
 

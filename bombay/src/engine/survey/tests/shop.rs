@@ -10,9 +10,9 @@ pub const DAY: Duration = Duration::from_hours(24);
 #[derive(Serialize, Deserialize)]
 pub struct Place(pub String);
 
-/// Records this many events.
+/// Records four events.
 #[derive(Serialize, Deserialize)]
-pub struct Touch(pub usize);
+pub struct Touch;
 
 #[derive(Serialize, Deserialize)]
 pub struct Expire;
@@ -38,8 +38,8 @@ impl Order {
     }
 
     #[command]
-    fn touch(&self, Touch(times): Touch) -> Vec<OrderEvent> {
-        (0..times).map(|_| OrderEvent::Touched).collect()
+    fn touch(&self, _: Touch) -> [OrderEvent; 4] {
+        [(); 4].map(|()| OrderEvent::Touched)
     }
 
     #[command]

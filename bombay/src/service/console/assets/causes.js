@@ -11,7 +11,8 @@ function treeOf({ causes, subject, effects }) {
   for (const entry of [...causes, subject, ...effects]) {
     const { list, depth } = places.get(entry.stamp?.cause) ?? { list: root, depth: 0 };
     const when = entry.stamp && h("span", { class: "quiet when" }, moment(entry.stamp.time));
-    const line = h("div", { class: "line" }, positionLink(entry.position), recordName(entry), ownerOf(entry), when);
+    const command = entry.stamp?.command && h("span", { class: "quiet" }, `for ${entry.stamp.command}`, senderOf(entry));
+    const line = h("div", { class: "line" }, positionLink(entry.position), recordName(entry), ownerOf(entry), command, when);
     const below = h("ul", { class: depth >= MAX_INDENT && "flat" });
     const card = h("div", { class: "card", "aria-current": entry === subject && "true" }, line, contentOf(entry));
     list.append(h("li", {}, card, below));
@@ -53,10 +54,15 @@ function causesView({ params, signal }) {
   const show = () => (location.hash = href("causes", { position: input.value.replace("#", "") }));
   const load = () =>
     read("causes", { position }).catch((error) => (error instanceof Fault && error.status === 404 ? null : Promise.reject(error)));
+  const tree = () => {
+    // The search is the console's costliest read.
+    const { element, loaded } = live(signal, load, drawCauses, 5 * POLL_MS);
+    loaded.then(() => element.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" }));
+    return element;
+  };
   return [
     heading("Causes", "From the command that began it all, through one record, to what came of it."),
     form("Show causes", show, field("Position in the log", input)),
-    // The search is the console's costliest read.
-    position === null ? latestRecords(signal, 15) : live(signal, load, drawCauses, 5 * POLL_MS).element,
+    position === null ? latestRecords(signal, 15) : tree(),
   ];
 }

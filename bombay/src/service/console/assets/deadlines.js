@@ -5,8 +5,8 @@ function deadlineTable(pending) {
   return table("Pending deadlines", pending, [
     ["Due (UTC)", ({ at }) => moment(at), "tight"],
     ["From now", ({ at }) => relative(at), "tight quiet"],
-    ["Name", ({ name, saga }) => h("span", {}, h("strong", {}, stored(name)), " ", !saga && badge("", "schedule")), "name"],
-    ["Saga", ({ saga }) => saga && entityLink(saga), "name"],
+    ["Name", ({ name, saga }) => h("span", {}, h("strong", {}, stored(name)), " ", !saga && badge("", "schedule"))],
+    ["Saga", ({ saga }) => saga && entityLink(saga), "prose"],
     ["Set by", ({ saga, set_by }) => saga && h("a", { href: href("history", { ...saga, until: set_by }) }, `version ${set_by}`), "tight"],
     ["Partition", ({ partition }) => String(partition), "number"],
   ]);

@@ -73,7 +73,8 @@ function diagram(map) {
     "svg",
     { class: "diagram", viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": "The system's diagram" },
     svg("defs", {}, arrow("arrow"), arrow("busy-arrow")),
-    ...[...edges, ...nodes].map(({ element }) => element),
+    svg("g", { "aria-hidden": "true" }, ...edges.map(({ element }) => element)),
+    ...nodes.map(({ element }) => element),
   );
   Object.assign(element.style, { maxWidth: `${width * 1.1}px`, minWidth: `${width * 0.8}px` });
 
@@ -84,7 +85,9 @@ function diagram(map) {
       figure.classList.toggle("busy", rateOf(key) > 0);
     }
     for (const { from, to, element } of edges) {
-      element.classList.toggle("busy", rateOf(from.part.key) > 0 && (to.part.consumers.length > 0 || rateOf(to.part.key) > 0));
+      const isBusy = rateOf(from.part.key) > 0 && (to.part.consumers.length > 0 || rateOf(to.part.key) > 0);
+      // Links share their ends, and the busy one belongs on top.
+      if (element.classList.toggle("busy", isBusy)) element.parentElement?.append(element);
     }
   };
   /** @param {Consumer[]} consumers */

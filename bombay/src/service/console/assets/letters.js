@@ -51,16 +51,17 @@ function letterCard(letter, act) {
     button("Discard…", () => act("discard", letter), { "aria-label": `Discard ${letterName(letter)}`, class: "danger" }),
   );
   const title = h("h2", {}, h("a", { href: href("letters", { consumer }), title: "Only this consumer's" }, stored(consumer)));
+  const state = attempts ? letter.parks_its_key && badge("warn", "parks its key") : badge("", "waiting");
   return h(
     "li",
     { class: "card letter" },
-    h("div", { class: "spread" }, h("div", { class: "line" }, title, letter.parks_its_key && badge("warn", "parks its key")), actions),
-    h("p", { class: "reason" }, stored(reason)),
+    h("div", { class: "spread" }, h("div", { class: "line" }, title, state), actions),
+    h("p", { class: attempts ? "reason" : "quiet" }, stored(reason)),
     h("div", { class: "line" }, positionLink(record.position), recordName(record), ownerOf(record), contentOf(record)),
     h(
       "p",
       { class: "quiet" },
-      attempts ? `${counted(attempts, "attempt")}, the last ` : "Not tried yet: parked behind another ",
+      attempts ? `${counted(attempts, "attempt")}, the last ` : "Parked ",
       relative(time),
       retry_at && h("span", {}, " · next attempt ", relative(retry_at)),
     ),

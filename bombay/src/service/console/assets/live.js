@@ -9,7 +9,6 @@ let isPaused = false;
 /**
  * Runs `step` now and after each interval, except while paused or out of sight. Steps never overlap.
  * @param {AbortSignal} signal @param {number} interval @param {() => Promise<void>} step
- * @returns {() => Promise<void>} Runs it once more.
  */
 function poll(signal, interval, step) {
   let last = Promise.resolve();
@@ -19,7 +18,13 @@ function poll(signal, interval, step) {
     if (!signal.aborted) setTimeout(again, interval);
   };
   run().then(() => setTimeout(again, interval));
-  return run;
+  return { loaded: last, refresh: run };
+}
+
+/** Whether drawing it again would swallow a click, or text that is selected. @param {Element} element */
+function isInUse(element) {
+  const selection = getSelection();
+  return element.matches(":active") || (selection?.type === "Range" && element.contains(selection.anchorNode));
 }
 
 /** Replaces the children, and keeps the keyboard's place and the scrolling. @param {Element} parent @param {Child[]} children */
@@ -48,13 +53,11 @@ function live(signal, load, draw, interval = POLL_MS) {
   const trouble = h("div", { role: "alert" });
   const content = h("div", { class: "stack" }, h("p", { class: "loading" }, "Loading…"));
   let drawn = "";
-  const refresh = poll(signal, interval, async () => {
+  const polling = poll(signal, interval, async () => {
     try {
       const answer = await load();
       trouble.replaceChildren();
-      const selection = getSelection();
-      const isBeingCopied = selection?.type === "Range" && content.contains(selection.anchorNode);
-      if (JSON.stringify(answer) === drawn || isBeingCopied) return;
+      if (JSON.stringify(answer) === drawn || isInUse(content)) return;
       drawn = JSON.stringify(answer);
       redraw(content, draw(answer));
     } catch (error) {
@@ -63,7 +66,7 @@ function live(signal, load, draw, interval = POLL_MS) {
       if (!drawn) content.replaceChildren();
     }
   });
-  return { element: h("div", { class: "stack" }, trouble, content), refresh };
+  return { element: h("div", { class: "stack" }, trouble, content), ...polling };
 }
 
 /** Where a view says what came of an operator's act. */

@@ -31,8 +31,8 @@ async function pollProgress() {
   isAnswering = progress !== undefined;
   showPulse();
   if (progress) setClock(progress.now);
-  const stopped = progress?.consumers.filter(({ trouble }) => trouble).length;
-  byId("count-consumers").textContent = stopped ? `${stopped} stopped` : "";
+  const stopped = progress?.consumers.some(({ trouble }) => trouble);
+  byId("count-consumers").textContent = stopped ? "stopped" : "";
   byId("count-letters").textContent = progress?.letters ? letterCount(progress) : "";
 }
 
@@ -80,7 +80,7 @@ function navigate() {
   if (!sessionStorage.getItem(TOKEN_KEY)) return signOut();
   if (!session) {
     session = new AbortController();
-    refreshProgress = poll(session.signal, POLL_MS, pollProgress);
+    refreshProgress = poll(session.signal, POLL_MS, pollProgress).refresh;
   }
   visiting.abort();
   visiting = new AbortController();

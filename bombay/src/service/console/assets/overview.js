@@ -20,14 +20,15 @@ function overviewView({ signal }) {
     const { consumers = [], letters = 0 } = progress ?? {};
     drawing.showConsumers(consumers);
     const stopped = consumers.filter(({ trouble }) => trouble).length;
-    redraw(tiles, [
+    const figures = [
       tile("log", "Records written", isKnown ? perSecond(meter.rate(({ records }) => records)) : "–", meter.sparkline()),
       tile("log", "End of the log", grouped(meter.last?.head ?? 0)),
       stopped
         ? tile("consumers", "Consumers", `${stopped} stopped`, null, true)
         : tile("consumers", "Largest lag", progress ? grouped(largestLag(consumers)) : "–"),
       tile("letters", "Dead letters", progress ? letterCount(progress) : "–", null, letters > 0),
-    ]);
+    ];
+    if (!isInUse(tiles)) redraw(tiles, figures);
     note.textContent =
       `Rates are ${isEstimate ? "estimated from a sample of" : "counted in"} the log's last ${RATE_SPAN_S} seconds, ` +
       "for all nodes. A command counts when it records an event.";

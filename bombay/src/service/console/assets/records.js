@@ -21,7 +21,7 @@ function positionLink(position) {
 /** @param {Entry} entry */
 function recordName({ kind, name }) {
   const label = RECORD_KINDS[kind] ?? kind.replaceAll("_", " ");
-  return h("span", { class: "record" }, h("strong", {}, name), " ", kind !== "event" && badge(`of-${kind}`, label));
+  return h("span", {}, h("strong", {}, name), " ", kind !== "event" && badge(`of-${kind}`, label));
 }
 
 /** @param {string} payload */
@@ -54,11 +54,15 @@ function contentOf({ payload, intents, intents_left_out }) {
 }
 
 /** @param {Entry} entry */
-function originOf({ stamp }) {
-  if (!stamp) return null;
-  const by = stamp.principal !== null && h("span", { class: "quiet" }, " by ", stored(stamp.principal));
-  const from = stamp.cause && h("span", {}, h("span", { class: "quiet" }, " after "), positionLink(stamp.cause));
-  return h("span", {}, stamp.command, by, from);
+function senderOf({ stamp }) {
+  return stamp?.principal && h("span", { class: "quiet" }, " by ", stored(stamp.principal));
+}
+
+/** @param {Entry} entry */
+function originOf(entry) {
+  const { command, cause } = entry.stamp ?? {};
+  const from = cause && h("span", {}, h("span", { class: "quiet" }, " after "), positionLink(cause));
+  return h("span", {}, command, senderOf(entry), from);
 }
 
 /** @param {string} label @param {Entry[]} entries @param {boolean} isOneStream */
@@ -67,7 +71,7 @@ function recordTable(label, entries, isOneStream = false) {
     ["Position", (entry) => positionLink(entry.position), "tight"],
     ["Time (UTC)", (entry) => entry.stamp && moment(entry.stamp.time), "tight quiet"],
     isOneStream ? ["Version", (entry) => entry.version, "tight number"] : ["Entity", ownerOf, "name"],
-    ["Record", recordName],
+    ["Record", recordName, "name"],
     ["Content", contentOf, "prose"],
     ["Origin", originOf, "name"],
   ]);
