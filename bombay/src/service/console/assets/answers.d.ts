@@ -6,7 +6,14 @@ interface Answers {
   progress: { now: string; head: string; consumers: Consumer[]; letters: number; has_more_letters: boolean };
   log: Listing;
   history: Listing;
-  causes: { causes: Entry[]; subject: Entry; effects: Entry[]; has_more_causes: boolean; is_cut: boolean; window: number };
+  causes: {
+    causes: Entry[];
+    subject: Entry;
+    effects: Entry[];
+    has_more_causes: boolean;
+    is_cut: boolean;
+    window: number;
+  };
   deadlines: { pending: Pending[]; next: string | null };
   nodes: {
     is_cluster: boolean;

@@ -30,7 +30,9 @@ async function call(method, route, params) {
   const fault = new Fault(body?.errors?.[0]?.message ?? `the service answered ${response.status}`, response.status);
   // A late answer to an earlier token must not end the present session.
   if ([401, 403].includes(fault.status) && token === sessionStorage.getItem(TOKEN_KEY)) {
-    signOut(`${fault.status === 403 ? "This token may not use the console" : "The token was refused"}: ${fault.message}`);
+    signOut(
+      `${fault.status === 403 ? "This token may not use the console" : "The token was refused"}: ${fault.message}`,
+    );
   }
   throw fault;
 }

@@ -11,8 +11,17 @@ function treeOf({ causes, subject, effects }) {
   for (const entry of [...causes, subject, ...effects]) {
     const { list, depth } = places.get(entry.stamp?.cause) ?? { list: root, depth: 0 };
     const when = entry.stamp && h("span", { class: "quiet when" }, moment(entry.stamp.time));
-    const command = entry.stamp?.command && h("span", { class: "quiet" }, `for ${entry.stamp.command}`, senderOf(entry));
-    const line = h("div", { class: "line" }, positionLink(entry.position), recordName(entry), ownerOf(entry), command, when);
+    const command =
+      entry.stamp?.command && h("span", { class: "quiet" }, `for ${entry.stamp.command}`, senderOf(entry));
+    const line = h(
+      "div",
+      { class: "line" },
+      positionLink(entry.position),
+      recordName(entry),
+      ownerOf(entry),
+      command,
+      when,
+    );
     const below = h("ul", { class: depth >= MAX_INDENT && "flat" });
     const card = h("div", { class: "card", "aria-current": entry === subject && "true" }, line, contentOf(entry));
     list.append(h("li", {}, card, below));
@@ -33,27 +42,49 @@ function factsOf({ position, version, stamp }) {
     "Correlation id": stamp?.correlation_id,
     "Trace id": stamp?.trace_id,
   };
-  const rows = Object.entries(facts).flatMap(([term, fact]) => (fact ? [h("dt", {}, term), h("dd", {}, stored(fact))] : []));
+  const rows = Object.entries(facts).flatMap(([term, fact]) =>
+    fact ? [h("dt", {}, term), h("dd", {}, stored(fact))] : [],
+  );
   return h("aside", { class: "card facts", "aria-label": "Metadata" }, h("h2", {}, "Metadata"), h("dl", {}, ...rows));
 }
 
 /** @param {Answers["causes"] | null} tree @returns {Child[]} */
 function drawCauses(tree) {
   if (!tree) return [empty("No such record", "Nothing stands at this position of the log.")];
-  const earlier = tree.has_more_causes && h("p", { class: "notice" }, "The chain goes further back. Open its first record to follow it.");
+  const earlier =
+    tree.has_more_causes &&
+    h("p", { class: "notice" }, "The chain goes further back. Open its first record to follow it.");
   const bound = tree.is_cut
-    ? h("p", { class: "notice" }, "The search for effects stopped at its bound. Open an effect to search on from there.")
-    : h("p", { class: "quiet" }, `Effects are sought in the ${grouped(tree.window)} positions after each record, and in the streams that it leads to.`);
-  return [h("div", { class: "beside" }, h("div", { class: "stack" }, earlier, treeOf(tree), bound), factsOf(tree.subject))];
+    ? h(
+        "p",
+        { class: "notice" },
+        "The search for effects stopped at its bound. Open an effect to search on from there.",
+      )
+    : h(
+        "p",
+        { class: "quiet" },
+        `Effects are sought in the ${grouped(tree.window)} positions after each record, and in the streams that it leads to.`,
+      );
+  return [
+    h("div", { class: "beside" }, h("div", { class: "stack" }, earlier, treeOf(tree), bound), factsOf(tree.subject)),
+  ];
 }
 
 /** @param {Visit} visit @returns {Child[]} */
 function causesView({ params, signal }) {
   const position = params.get("position");
-  const input = h("input", { required: true, inputmode: "numeric", pattern: "#?[0-9]+", value: position, autocomplete: "off" });
+  const input = h("input", {
+    required: true,
+    inputmode: "numeric",
+    pattern: "#?[0-9]+",
+    value: position,
+    autocomplete: "off",
+  });
   const show = () => (location.hash = href("causes", { position: input.value.replace("#", "") }));
   const load = () =>
-    read("causes", { position }).catch((error) => (error instanceof Fault && error.status === 404 ? null : Promise.reject(error)));
+    read("causes", { position }).catch((error) =>
+      error instanceof Fault && error.status === 404 ? null : Promise.reject(error),
+    );
   const tree = () => {
     // The search is the console's costliest read.
     const { element, loaded } = live(signal, load, drawCauses, 5 * POLL_MS);

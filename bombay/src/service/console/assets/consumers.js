@@ -55,11 +55,24 @@ function consumersView({ signal }) {
         ["Consumer", describe, "prose"],
         ["State", stateOf, "tight"],
         ["Position", ({ position }) => grouped(position), "number"],
-        ["Lag", ({ lag }) => h("span", { class: "lag" }, grouped(lag), h("progress", { max, value: lag, "aria-hidden": "true" })), "number"],
+        [
+          "Lag",
+          ({ lag }) =>
+            h("span", { class: "lag" }, grouped(lag), h("progress", { max, value: lag, "aria-hidden": "true" })),
+          "number",
+        ],
         ["Dead letters", lettersOf, "number"],
       ]),
-      h("p", { class: "quiet" }, `Lag is the number of positions from a consumer to the end of the log, at ${grouped(head)}.`),
+      h(
+        "p",
+        { class: "quiet" },
+        `Lag is the number of positions from a consumer to the end of the log, at ${grouped(head)}.`,
+      ),
     ];
   });
-  return [heading("Consumers", "Everything that follows the log, and how far it has got."), outcome.element, list.element];
+  return [
+    heading("Consumers", "Everything that follows the log, and how far it has got."),
+    outcome.element,
+    list.element,
+  ];
 }

@@ -7,7 +7,11 @@ function deadlineTable(pending) {
     ["From now", ({ at }) => relative(at), "tight quiet"],
     ["Name", ({ name, saga }) => h("span", {}, h("strong", {}, stored(name)), " ", !saga && badge("", "schedule"))],
     ["Saga", ({ saga }) => saga && entityLink(saga), "prose"],
-    ["Set by", ({ saga, set_by }) => saga && h("a", { href: href("history", { ...saga, until: set_by }) }, `version ${set_by}`), "tight"],
+    [
+      "Set by",
+      ({ saga, set_by }) => saga && h("a", { href: href("history", { ...saga, until: set_by }) }, `version ${set_by}`),
+      "tight",
+    ],
     ["Partition", ({ partition }) => String(partition), "number"],
   ]);
 }
@@ -24,8 +28,14 @@ function deadlinesView({ params, signal }) {
       ? deadlineTable(pending)
       : next
         ? empty("None in this stretch of the queue", "It holds only the expiry of command ids. Go on to later entries.")
-        : empty("No pending deadlines", day || cursor ? "Nothing is due from here on." : "No saga or schedule is waiting for a time."),
-    pager(["Soonest", (day || cursor) && href("deadlines")], ["Later", next && href("deadlines", { from: day, cursor: next })]),
+        : empty(
+            "No pending deadlines",
+            day || cursor ? "Nothing is due from here on." : "No saga or schedule is waiting for a time.",
+          ),
+    pager(
+      ["Soonest", (day || cursor) && href("deadlines")],
+      ["Later", next && href("deadlines", { from: day, cursor: next })],
+    ),
   ];
   return [
     heading("Deadlines", "The deadlines of sagas, and schedules, that have yet to fire. Soonest first."),

@@ -42,7 +42,12 @@ function diagram(map) {
     const state = svg("text", { class: "figure", x: right, y: hasRate ? 37 : 18 });
     const element = svg(
       target ? "a" : "g",
-      { class: `part of-${part.kind}`, href: target, role: !target && "group", transform: `translate(${box.x} ${box.y})` },
+      {
+        class: `part of-${part.kind}`,
+        href: target,
+        role: !target && "group",
+        transform: `translate(${box.x} ${box.y})`,
+      },
       svg("title", {}, `${part.kind} ${part.name}${next.length ? `, which leads to ${next.join(", ")}` : ""}`),
       svg("rect", { width, height, rx: isPill ? 14 : 8 }),
       !isPill && svg("text", { class: "kind", x: 12, y: 18 }, part.kind),
@@ -55,9 +60,18 @@ function diagram(map) {
         return [svg("text", { x: 12, y }, name), figure(key, right, y)];
       }),
     );
-    for (const [type, isNear] of Object.entries({ pointerenter: true, focus: true, pointerleave: false, blur: false })) {
+    for (const [type, isNear] of Object.entries({
+      pointerenter: true,
+      focus: true,
+      pointerleave: false,
+      blur: false,
+    })) {
       const touching = edges.filter(({ from, to }) => from === box || to === box);
-      element.addEventListener(type, () => touching.forEach((edge) => edge.element.classList.toggle("near", isNear)), true);
+      element.addEventListener(
+        type,
+        () => touching.forEach((edge) => edge.element.classList.toggle("near", isNear)),
+        true,
+      );
     }
     return { part, element, state };
   });

@@ -90,7 +90,9 @@ function form(action, submit, ...fields) {
  */
 function table(label, rows, columns) {
   const titles = columns.map(([title, , style]) => h("th", { scope: "col", class: style }, title));
-  const lines = rows.map((row) => h("tr", {}, ...columns.map(([, cell, style]) => h("td", { class: style }, cell(row)))));
+  const lines = rows.map((row) =>
+    h("tr", {}, ...columns.map(([, cell, style]) => h("td", { class: style }, cell(row)))),
+  );
   const whole = h("table", { "aria-label": label }, h("thead", {}, h("tr", {}, ...titles)), h("tbody", {}, ...lines));
   return h("div", { class: "card scrolls" }, whole);
 }

@@ -26,7 +26,13 @@ function fromNow(time) {
   const seconds = (Date.parse(time) - Date.now() - clockSkew) / 1000;
   if (Number.isNaN(seconds)) return "";
   /** @type {[number, string][]} */
-  const units = [[31_557_600, "year"], [86_400, "day"], [3600, "hour"], [60, "minute"], [1, "second"]];
+  const units = [
+    [31_557_600, "year"],
+    [86_400, "day"],
+    [3600, "hour"],
+    [60, "minute"],
+    [1, "second"],
+  ];
   const [size, unit] = units.find(([size]) => Math.abs(seconds) >= 2 * size) ?? [];
   if (!size || !unit) return "now";
   const span = counted(Math.round(Math.abs(seconds) / size), unit);

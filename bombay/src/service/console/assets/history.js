@@ -7,25 +7,33 @@ function logView({ params, signal }) {
     listing.entries.length ? recordTable("Records", listing.entries) : emptyLog(),
     listingPager("log", {}, listing),
   ]);
-  return [heading("Log", "Every record, newest first. A position leads to its causes, and an entity to its history."), element];
+  return [
+    heading("Log", "Every record, newest first. A position leads to its causes, and an entity to its history."),
+    element,
+  ];
 }
 
 /** @param {Visit} visit */
 function entityForm({ params, signal }) {
   const load = () => read("map");
-  return live(signal, load, ({ parts }) => {
-    const owners = parts.filter((part) => part.has_history);
-    const options = owners.map(({ kind, name }) =>
-      h("option", { selected: kind === params.get("kind") && name === params.get("owner") }, `${kind} ${name}`),
-    );
-    const owner = h("select", {}, ...options);
-    const id = h("input", { required: true, value: params.get("id"), spellcheck: "false", autocomplete: "off" });
-    const show = () => {
-      const { kind, name } = owners[owner.selectedIndex];
-      location.hash = href("history", { kind, owner: name, id: id.value });
-    };
-    return [owners.length > 0 && form("Show history", show, field("Type", owner), field("Id", id))];
-  }, 10 * POLL_MS).element;
+  return live(
+    signal,
+    load,
+    ({ parts }) => {
+      const owners = parts.filter((part) => part.has_history);
+      const options = owners.map(({ kind, name }) =>
+        h("option", { selected: kind === params.get("kind") && name === params.get("owner") }, `${kind} ${name}`),
+      );
+      const owner = h("select", {}, ...options);
+      const id = h("input", { required: true, value: params.get("id"), spellcheck: "false", autocomplete: "off" });
+      const show = () => {
+        const { kind, name } = owners[owner.selectedIndex];
+        location.hash = href("history", { kind, owner: name, id: id.value });
+      };
+      return [owners.length > 0 && form("Show history", show, field("Type", owner), field("Id", id))];
+    },
+    10 * POLL_MS,
+  ).element;
 }
 
 /** @param {Visit} visit @returns {Child[]} */

@@ -82,7 +82,12 @@ function layOut(map, sizeOf) {
     return { ...link, path };
   });
   const width = Math.max(0, ...boxes.map((box) => box.x + box.width + (lanes.includes(box) ? gutter + 6 : 0)));
-  return { boxes, paths, width: width + MARGIN, height: Math.max(0, ...boxes.map((box) => box.y + box.height)) + MARGIN };
+  return {
+    boxes,
+    paths,
+    width: width + MARGIN,
+    height: Math.max(0, ...boxes.map((box) => box.y + box.height)) + MARGIN,
+  };
 }
 
 /** @param {{ from: Box, to: Box }} link @param {boolean} isMutual */

@@ -48,9 +48,16 @@ function letterCard(letter, act) {
     "div",
     { class: "actions" },
     button("Retry", () => act("retry", letter), { "aria-label": `Retry ${letterName(letter)}` }),
-    button("Discard…", () => act("discard", letter), { "aria-label": `Discard ${letterName(letter)}`, class: "danger" }),
+    button("Discard…", () => act("discard", letter), {
+      "aria-label": `Discard ${letterName(letter)}`,
+      class: "danger",
+    }),
   );
-  const title = h("h2", {}, h("a", { href: href("letters", { consumer }), title: "Only this consumer's" }, stored(consumer)));
+  const title = h(
+    "h2",
+    {},
+    h("a", { href: href("letters", { consumer }), title: "Only this consumer's" }, stored(consumer)),
+  );
   const state = attempts ? letter.parks_its_key && badge("warn", "parks its key") : badge("", "waiting");
   return h(
     "li",
@@ -70,7 +77,9 @@ function letterCard(letter, act) {
 
 /** @param {Visit} visit @returns {Child[]} */
 function lettersView({ params, signal }) {
-  const [consumer, after_consumer, after_position] = ["consumer", "after_consumer", "after_position"].map((key) => params.get(key));
+  const [consumer, after_consumer, after_position] = ["consumer", "after_consumer", "after_position"].map((key) =>
+    params.get(key),
+  );
   const outcome = outcomes();
   /** @type {Set<string>} */
   const underWay = new Set();
@@ -83,12 +92,15 @@ function lettersView({ params, signal }) {
     outcome.say("", `${action === "retry" ? "Retrying" : "Discarding"} ${name}…`);
     try {
       await call("POST", `letters/${action}`, { consumer: letter.consumer, position: letter.record.position });
-      const retried = letter.consumer.startsWith("view:") ? "is tried again, and comes back if it still fails" : "was handled";
+      const retried = letter.consumer.startsWith("view:")
+        ? "is tried again, and comes back if it still fails"
+        : "was handled";
       outcome.say("good", `${name} ${action === "retry" ? retried : "was discarded"}.`);
     } catch (error) {
       const status = error instanceof Fault ? error.status : 0;
       if (status === 404) outcome.say("", `${name} was gone already.`);
-      else if (status === 0 || status >= 500) outcome.say("bad", `What became of ${name} is not known: ${messageOf(error)}`);
+      else if (status === 0 || status >= 500)
+        outcome.say("bad", `What became of ${name} is not known: ${messageOf(error)}`);
       else outcome.say("bad", `${name} is still a dead letter: ${messageOf(error)}`);
     }
     underWay.delete(name);
@@ -104,10 +116,20 @@ function lettersView({ params, signal }) {
     return [
       last
         ? h("ul", { class: "stack", "aria-label": "Dead letters" }, ...letters.map((letter) => letterCard(letter, act)))
-        : empty(after_consumer ? "No more dead letters" : "No dead letters", "A record that a consumer cannot handle waits here."),
+        : empty(
+            after_consumer ? "No more dead letters" : "No dead letters",
+            "A record that a consumer cannot handle waits here.",
+          ),
       pager(["First", after_consumer && href("letters", { consumer })], ["Next", next ? href("letters", next) : null]),
     ];
   });
-  const filter = consumer !== null && h("p", {}, "Only those of ", stored(consumer), ". ", h("a", { href: href("letters") }, "Show all"));
-  return [heading("Dead letters", "Records that could not be handled, by consumer and oldest first."), filter, outcome.element, list.element];
+  const filter =
+    consumer !== null &&
+    h("p", {}, "Only those of ", stored(consumer), ". ", h("a", { href: href("letters") }, "Show all"));
+  return [
+    heading("Dead letters", "Records that could not be handled, by consumer and oldest first."),
+    filter,
+    outcome.element,
+    list.element,
+  ];
 }

@@ -88,12 +88,15 @@ function navigate() {
   const lost = () => [heading("No such view", "Choose one from the navigation.")];
   const [, title, draw] = VIEWS.find(([known]) => known === path) ?? [path, "No such view", lost];
   present(title, draw({ params: new URLSearchParams(query), signal: visiting.signal }));
-  for (const link of byId("views").children) link.ariaCurrent = link.getAttribute("href") === href(path) ? "page" : null;
+  for (const link of byId("views").children)
+    link.ariaCurrent = link.getAttribute("href") === href(path) ? "page" : null;
   document.querySelector("h1")?.focus({ preventScroll: true });
 }
 
 for (const [path, title] of VIEWS) {
-  byId("views").append(h("a", { href: href(path) }, title, " ", h("span", { id: `count-${path}`, class: "badge bad" })));
+  byId("views").append(
+    h("a", { href: href(path) }, title, " ", h("span", { id: `count-${path}`, class: "badge bad" })),
+  );
 }
 byId("sign-out").addEventListener("click", () => signOut());
 byId("pause").addEventListener("click", () => {

@@ -19,13 +19,24 @@ function drawNodes({ is_cluster, nodes, partitions }) {
   const cells = partitions.map(({ holder, epoch }, index) => {
     const rank = rankOf(holder);
     const holding = h("strong", {}, rank < 0 ? "free" : letterOf(rank));
-    return h("li", { class: colourOf(rank) }, h("span", {}, `${index} `), holding, epoch && h("small", {}, ` epoch ${epoch}`));
+    return h(
+      "li",
+      { class: colourOf(rank) },
+      h("span", {}, `${index} `),
+      holding,
+      epoch && h("small", {}, ` epoch ${epoch}`),
+    );
   });
   return [
-    heldBy(null) > 0 && h("p", { class: "notice bad" }, `No node holds ${counted(heldBy(null), "partition")}. Their commands wait.`),
+    heldBy(null) > 0 &&
+      h("p", { class: "notice bad" }, `No node holds ${counted(heldBy(null), "partition")}. Their commands wait.`),
     table("Nodes", nodes, [
       ["Node", ({ id }) => nameOf(id)],
-      ["State", (node) => (node.is_reachable ? badge("good", node.is_this ? "this node" : "reachable") : badge("bad", "unreachable"))],
+      [
+        "State",
+        (node) =>
+          node.is_reachable ? badge("good", node.is_this ? "this node" : "reachable") : badge("bad", "unreachable"),
+      ],
       ["Partitions", ({ id }) => `${heldBy(id)} of ${partitions.length}`, "number"],
     ]),
     h("h2", {}, "Partitions"),

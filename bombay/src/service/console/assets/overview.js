@@ -3,7 +3,12 @@
 /** @param {string} view @param {string} label @param {string} value @param {Child} extra @param {boolean} isBad */
 function tile(view, label, value, extra = null, isBad = false) {
   const figure = h("span", { class: "spread" }, h("strong", {}, value), extra);
-  return h("a", { class: `card tile${isBad ? " bad" : ""}`, href: href(view) }, h("span", { class: "quiet" }, label), figure);
+  return h(
+    "a",
+    { class: `card tile${isBad ? " bad" : ""}`, href: href(view) },
+    h("span", { class: "quiet" }, label),
+    figure,
+  );
 }
 
 /** @param {Visit} visit @returns {Child[]} */
@@ -21,7 +26,12 @@ function overviewView({ signal }) {
     drawing.showConsumers(consumers);
     const stopped = consumers.filter(({ trouble }) => trouble).length;
     const figures = [
-      tile("log", "Records written", isKnown ? perSecond(meter.rate(({ records }) => records)) : "–", meter.sparkline()),
+      tile(
+        "log",
+        "Records written",
+        isKnown ? perSecond(meter.rate(({ records }) => records)) : "–",
+        meter.sparkline(),
+      ),
       tile("log", "End of the log", grouped(meter.last?.head ?? 0)),
       stopped
         ? tile("consumers", "Consumers", `${stopped} stopped`, null, true)
@@ -34,7 +44,10 @@ function overviewView({ signal }) {
       "for all nodes. A command counts when it records an event.";
     return true;
   };
-  const draw = () => [tiles, h("figure", { class: "card" }, h("div", { class: "scrolls" }, drawing?.element), h("figcaption", {}, note))];
+  const draw = () => [
+    tiles,
+    h("figure", { class: "card" }, h("div", { class: "scrolls" }, drawing?.element), h("figcaption", {}, note)),
+  ];
   return [
     heading("Overview", "Commands, the events that they record, and what follows those."),
     live(signal, update, draw, RATE_POLL_MS).element,

@@ -92,8 +92,15 @@ function listingPager(view, params, { entries, older, newer, last }) {
 /** The end of the log, as a way in. @param {AbortSignal} signal @param {number} rows */
 function latestRecords(signal, rows) {
   const load = async () => (await read("log")).entries.slice(0, rows);
-  const { element } = live(signal, load, (entries) => [entries.length ? recordTable("Latest records", entries) : emptyLog()]);
-  const title = h("div", { class: "spread" }, h("h2", {}, "Latest records"), h("a", { href: href("log") }, "The whole log"));
+  const { element } = live(signal, load, (entries) => [
+    entries.length ? recordTable("Latest records", entries) : emptyLog(),
+  ]);
+  const title = h(
+    "div",
+    { class: "spread" },
+    h("h2", {}, "Latest records"),
+    h("a", { href: href("log") }, "The whole log"),
+  );
   return h("section", { class: "stack" }, title, element);
 }
 
