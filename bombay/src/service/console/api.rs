@@ -111,7 +111,7 @@ async fn letters<B: CommandBus>(State(bus): State<Bus<B>>, Asked(query): Asked<L
 /// Logged before the act, which goes on even if the caller hangs up.
 fn audit(who: &Principal, action: &str, consumer: &str, position: Option<Position>) {
     let position = position.map(Position::get);
-    tracing::info!(principal = who.subject(), action, consumer, position, "an operator acts through the console");
+    tracing::info!(principal = who.id(), action, consumer, position, "an operator acts through the console");
 }
 
 async fn retry<B: CommandBus>(

@@ -1,4 +1,5 @@
-//! A failure of the console's routes, in the shape of the service's other errors.
+//! A failure of the console's routes, in the shape of the service's other errors. Unlike a client, an operator
+//! is told the cause.
 
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
@@ -25,7 +26,7 @@ impl From<QueryRejection> for Fault {
 impl IntoResponse for Fault {
     fn into_response(self) -> Response {
         let (status, code) = match self.0 {
-            Error::Invalid(_) | Error::InvalidId(_) => (StatusCode::BAD_REQUEST, "INVALID"),
+            Error::Invalid(_) | Error::InvalidId(_) => (StatusCode::BAD_REQUEST, "BAD_INPUT"),
             Error::NotFound => (StatusCode::NOT_FOUND, "NOT_FOUND"),
             Error::TimedOut => (StatusCode::GATEWAY_TIMEOUT, "TIMED_OUT"),
             Error::Busy | Error::Moved | Error::ShutDown | Error::Unavailable(_) | Error::Store(_) => {

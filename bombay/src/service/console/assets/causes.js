@@ -63,7 +63,8 @@ function drawCauses(tree) {
     : h(
         "p",
         { class: "quiet" },
-        `Effects are sought in the ${grouped(tree.window)} positions after each record, and in the streams that it leads to.`,
+        `Effects are sought in the ${grouped(tree.window)} positions after each record, ` +
+          "and in the streams that it leads to.",
       );
   return [
     h("div", { class: "beside" }, h("div", { class: "stack" }, earlier, treeOf(tree), bound), factsOf(tree.subject)),

@@ -19,7 +19,10 @@ function middle(box) {
   return box.y + box.height / 2;
 }
 
-/** Puts each box as near to its wish as order and room allow: boxes that collide move as one. @param {[Box, number][]} wishes */
+/**
+ * Puts each box as near to its wish as order and room allow: boxes that collide move as one.
+ * @param {[Box, number][]} wishes
+ */
 function stackNear(wishes) {
   /** @type {{ boxes: Box[], top: number, height: number }[]} */
   const runs = [];

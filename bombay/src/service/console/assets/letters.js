@@ -10,17 +10,24 @@ function letterName({ consumer, record }) {
   return `#${record.position} of ${consumer}`;
 }
 
+/** Such a letter is about a row, and its record only says when. @param {Letter} letter */
+function isOfView({ consumer }) {
+  return consumer.startsWith("view:");
+}
+
 /** @param {Letter} letter @param {AbortSignal} signal @returns {Promise<boolean>} */
 function confirmDiscard(letter, signal) {
   const dialog = h(
     "dialog",
     { "aria-labelledby": "question", "aria-describedby": "consequence" },
     h("h2", { id: "question" }, "Discard this dead letter?"),
-    h("p", {}, h("strong", {}, letter.record.name), " ", stored(letterName(letter))),
+    h("p", {}, h("strong", {}, stored(letterName(letter)))),
     h(
       "p",
       { id: "consequence", class: "quiet" },
-      "The consumer will never handle this record, and that cannot be undone. The record stays in the log.",
+      isOfView(letter)
+        ? "The row is not mended by this, and the view may report it again."
+        : "The consumer will never handle this record, and that cannot be undone. The record stays in the log.",
       letter.parks_its_key && " What waits behind it goes ahead.",
     ),
     h(
@@ -58,13 +65,16 @@ function letterCard(letter, act) {
     {},
     h("a", { href: href("letters", { consumer }), title: "Only this consumer's" }, stored(consumer)),
   );
+  const subject = isOfView(letter)
+    ? [h("span", {}, "A live view could not show this row as of ", positionLink(record.position))]
+    : [positionLink(record.position), recordName(record), ownerOf(record), contentOf(record)];
   const state = attempts ? letter.parks_its_key && badge("warn", "parks its key") : badge("", "waiting");
   return h(
     "li",
     { class: "card letter" },
     h("div", { class: "spread" }, h("div", { class: "line" }, title, state), actions),
     h("p", { class: attempts ? "reason" : "quiet" }, stored(reason)),
-    h("div", { class: "line" }, positionLink(record.position), recordName(record), ownerOf(record), contentOf(record)),
+    h("div", { class: "line" }, ...subject),
     h(
       "p",
       { class: "quiet" },
@@ -92,9 +102,7 @@ function lettersView({ params, signal }) {
     outcome.say("", `${action === "retry" ? "Retrying" : "Discarding"} ${name}…`);
     try {
       await call("POST", `letters/${action}`, { consumer: letter.consumer, position: letter.record.position });
-      const retried = letter.consumer.startsWith("view:")
-        ? "is tried again, and comes back if it still fails"
-        : "was handled";
+      const retried = isOfView(letter) ? "is tried again, and comes back if it still fails" : "was handled";
       outcome.say("good", `${name} ${action === "retry" ? retried : "was discarded"}.`);
     } catch (error) {
       const status = error instanceof Fault ? error.status : 0;

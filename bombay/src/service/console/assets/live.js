@@ -27,7 +27,10 @@ function isInUse(element) {
   return element.matches(":active") || (selection?.type === "Range" && element.contains(selection.anchorNode));
 }
 
-/** Replaces the children, and keeps the keyboard's place and the scrolling. @param {Element} parent @param {Child[]} children */
+/**
+ * Replaces the children, and keeps the keyboard's place and the scrolling.
+ * @param {Element} parent @param {Child[]} children
+ */
 function redraw(parent, children) {
   /** @param {Element} control */
   const identity = (control) => control.getAttribute("href") ?? control.getAttribute("aria-label");

@@ -1,0 +1,421 @@
+// The operators' console, in a browser, on the real service.
+import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
+import path from "node:path";
+import { test } from "node:test";
+import { amend, cells, go, operator, sees, tab, visit } from "./browser.mjs";
+import { database, eventually, fines, freePort, postgres, serve } from "./rig.mjs";
+
+const TOO_MUCH = "18446744073709551615";
+const MARKUP = `<img src=x onerror="throw 1"></script><b>&amp;'#?/%20`;
+const VIEWS = ["Log", "History", "Causes", "Consumers", "Deadlines", "Nodes", "Dead letters", "Overview"];
+
+const api = (service, route, as = operator, method = "GET") =>
+  fetch(`${service.url}/console/api/${route}`, { method, headers: as ? { authorization: `Bearer ${as}` } : {} });
+const read = async (service, route) => (await api(service, route)).json();
+const acts = (service) =>
+  service.log.items.filter((line) => line.action).map((line) => `${line.principal} ${line.action}`);
+
+function migrated() {
+  const flags = database();
+  assert.equal(fines(["migrate", ...flags]).status, 0);
+  return flags;
+}
+
+/** A fine whose grace ran out long ago, so that its penalty follows at once. */
+async function penalised(service, id) {
+  await service.issue(id);
+  await service.send("notify", id, { on: "2007-04-01" });
+  await eventually(async () => (await read(service, "log")).entries[0].name === "Penalised");
+}
+
+async function waiting(service, id, on = "2999-01-01") {
+  await service.issue(id);
+  await service.send("notify", id, { on });
+}
+
+/** A fine whose statement cannot be rendered. */
+async function unshowable(service, id) {
+  await service.issue(id, TOO_MUCH);
+  await service.ask("{ statements { entries { key } } }");
+  await eventually(async () => (await read(service, "letters")).letters.some(({ consumer }) => consumer.endsWith(id)));
+}
+
+test("the scripts pass a strict type check", () => {
+  const assets = path.join(import.meta.dirname, "../../../../bombay/src/service/console/assets");
+  const tsc = path.join(import.meta.dirname, "node_modules/.bin/tsc");
+  const { status, stdout } = spawnSync(tsc, ["--project", assets], { encoding: "utf8" });
+  assert.deepEqual([status, stdout], [0, ""]);
+});
+
+test("every route needs the scope, and the page holds no data", async (t) => {
+  const service = await serve(t);
+  await unshowable(service, "secret-fine");
+  const letter = "consumer=view:statements/secret-fine&position=1";
+  const reads = ["map", "traffic", "progress", "log", "history", "causes", "deadlines", "nodes", "letters"];
+  const writes = [`letters/retry?${letter}`, `letters/discard?${letter}`, "consumers/resume?consumer=bus"];
+  for (const route of [...reads, ...writes]) {
+    const method = writes.includes(route) ? "POST" : "GET";
+    assert.equal((await api(service, route, null, method)).status, 401, route);
+    assert.equal((await api(service, route, service.clerk, method)).status, 403, route);
+  }
+  assert.equal((await read(service, "letters")).letters.length, 1);
+
+  const page = await service.get("/console");
+  assert.equal(page.status, 401);
+  assert.match(page.headers.get("content-security-policy"), /^default-src 'none'; script-src 'sha256-[^ ]+';/);
+  assert.equal(await page.text(), await (await service.get("/console", operator)).text());
+  assert.equal((await api(service, "log")).headers.get("cache-control"), "no-store");
+});
+
+for (const [store, flags] of [["a directory", () => undefined], ...(postgres ? [["PostgreSQL", migrated]] : [])]) {
+  test(`bad and extreme questions get plain answers on ${store}`, async (t) => {
+    const service = await serve(t, flags());
+    await service.issue("A1");
+    const expected = {
+      "causes?position=x": 400,
+      "causes?position=-1": 400,
+      "causes?position=0": 404,
+      [`causes?position=${TOO_MUCH}`]: 404,
+      [`log?until=${TOO_MUCH}`]: 200,
+      [`traffic?after=${TOO_MUCH}`]: 200,
+      [`history?kind=aggregate&owner=fine&id=A1&until=${TOO_MUCH}`]: 200,
+      "history?kind=aggregate&owner=fine&id=%00%FF": 200,
+      "history?kind=aggregate&owner=fine&id=": 400,
+      [`history?kind=aggregate&owner=fine&id=${"x".repeat(513)}`]: 400,
+      "history?kind=saga&owner=fine&id=A1": 400,
+      "deadlines?cursor=*": 400,
+      "deadlines?from=soon": 400,
+      [`letters?after_consumer=%00&after_position=${TOO_MUCH}`]: 200,
+    };
+    for (const [route, status] of Object.entries(expected)) {
+      const answer = await api(service, route);
+      assert.deepEqual([answer.status, "errors" in (await answer.json())], [status, status !== 200], route);
+    }
+    assert.equal((await api(service, "letters/discard?consumer=bus&position=1", operator, "POST")).status, 404);
+  });
+}
+
+test("a token without the scope is turned away, and the right one goes on to the linked view", async (t) => {
+  const service = await serve(t);
+  await service.issue("A1");
+  const page = await tab(t, service);
+  await page.goto(`${service.url}/console#/history?kind=aggregate&owner=fine&id=A1`);
+  const signIn = async (token) => {
+    await page.getByLabel("Token").fill(token);
+    await page.keyboard.press("Enter");
+  };
+  for (const [token, refusal] of [
+    [service.clerk, "may not use the console"],
+    ["nonsense", "was refused"],
+    ["nön sense", "That is no token"],
+  ]) {
+    await signIn(token);
+    await sees(page.getByRole("alert"), refusal);
+    assert.equal(await page.evaluate(() => sessionStorage.length), 0);
+    assert.doesNotMatch(await page.locator("body").innerText(), /Issued/);
+  }
+  await signIn(operator);
+  await sees(page, "Issued");
+  await page.reload();
+  await sees(page, "Issued");
+  await page.getByRole("button", { name: "Sign out" }).click();
+  await page.reload();
+  await page.getByLabel("Token").waitFor();
+});
+
+test("a token in a link leaves the address, and every view opens on an empty store", async (t) => {
+  const service = await serve(t);
+  const page = await visit(t, service);
+  assert.equal(page.url(), `${service.url}/console`);
+  const marks = [
+    "No records",
+    "No records",
+    "No records",
+    "up to date",
+    "No pending deadlines",
+    "64 of 64",
+    "No dead letters",
+    "0/s",
+  ];
+  for (const [index, view] of VIEWS.entries()) {
+    await go(page, view);
+    await page.getByRole("heading", { name: view, level: 1 }).and(page.locator(":focus")).waitFor();
+    await sees(page.getByRole("main"), marks[index]);
+    assert.equal(await page.title(), `${view} · fines console`);
+  }
+});
+
+test("the diagram has every part, and rates where there is traffic", async (t) => {
+  const service = await serve(t);
+  const page = await visit(t, service);
+  const rate = (key) => page.locator(`[data-rate="${key}"]`);
+  await rate("command:fine/Issue").filter({ hasText: "0/s" }).waitFor();
+  assert.equal(await page.locator(".part").count(), (await read(service, "map")).parts.length);
+  await penalised(service, "A1");
+  for (const key of ["command:fine/Issue", "event:fine/Penalised", "saga:/dunning", "deadline:dunning/EndOfGrace"]) {
+    await rate(key).and(page.locator(".busy")).waitFor();
+  }
+  assert.equal(await rate("command:fine/Pay").textContent(), "0/s");
+  await page.getByRole("link", { name: /^saga dunning/ }).click();
+  assert.equal(await page.getByLabel("Type").inputValue(), "saga dunning");
+});
+
+test("parts and records of kinds that the console does not know are drawn, and no boxes overlap", async (t) => {
+  const service = await serve(t);
+  await service.issue("A1");
+  const page = await tab(t, service);
+  await amend(page, "map", ({ parts, links }) => {
+    const [count, saga] = [parts.length, parts.findIndex(({ kind }) => kind === "saga")];
+    const odd = { ...parts[0], kind: "portal", name: "elsewhere" };
+    const twice = links.flatMap(([from, to]) => [
+      [from, to],
+      [from + count, to + count],
+    ]);
+    return { parts: [...parts, ...parts, odd], links: [...twice, [saga, count], [saga, 2 * count], [2 * count, 0]] };
+  });
+  await amend(page, "log", (log) => ({
+    ...log,
+    entries: log.entries.map((entry) => ({ ...entry, kind: "new_kind" })),
+  }));
+  await page.goto(`${service.url}/console#token=${operator}`);
+  await sees(page, "new kind");
+  await page.locator(".of-portal").waitFor();
+  const boxes = await page
+    .locator(".part rect")
+    .evaluateAll((all) => all.map((box) => box.getBoundingClientRect().toJSON()));
+  const overlap = (a, b) => a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+  assert(!boxes.some((a) => boxes.some((b) => overlap(a, b))));
+});
+
+test("a history keeps every digit, follows new events and pages", async (t) => {
+  const service = await serve(t);
+  await service.issue("A1", TOO_MUCH);
+  const page = await visit(t, service, "history");
+  await page.getByLabel("Id").fill("A2");
+  await page.keyboard.press("Enter");
+  await sees(page, "No events");
+  await page.goBack();
+  await page.getByRole("link", { name: "fine A1" }).click();
+  const [issued] = await cells(page, "Events");
+  assert.deepEqual(issued.slice(2), ["1", "Issued", `{on: "2007-03-16", amount: ${TOO_MUCH}}`, "Issue by clerk"]);
+
+  await Promise.all(Array.from({ length: 59 }, () => service.pay("A1")));
+  await sees(page, "60 events");
+  assert.equal((await cells(page, "Events")).length, 50);
+  await page.getByRole("link", { name: "Older" }).click();
+  await sees(page, "Issued");
+  assert.deepEqual(
+    (await cells(page, "Events")).map((row) => Number(row[2])),
+    [10, 9, 8, 7, 6, 5, 4, 3, 2, 1],
+  );
+});
+
+test("the tree shows a penalty's causes from below and a notice's effects from above", async (t) => {
+  const service = await serve(t);
+  await penalised(service, "A1");
+  const page = await visit(t, service, "log");
+  const chain = ["Notified", "GraceBegan", "EndOfGrace", "GraceRanOut", "Penalised"];
+  const showsChainAround = async (subject) => {
+    await page.locator(".tree [aria-current]", { hasText: subject }).waitFor();
+    assert.deepEqual(await page.locator(".tree strong").allInnerTexts(), chain);
+    assert.equal(await page.locator(".tree li li li li li strong").innerText(), "Penalised");
+  };
+  await page.getByRole("link", { name: "#6" }).click();
+  await showsChainAround("Penalised");
+  await sees(page, "sends AddPenalty to");
+  await page.getByRole("link", { name: "#2" }).click();
+  await showsChainAround("Notified");
+  await sees(page.getByRole("complementary", { name: "Metadata" }), "clerk");
+  await page.getByLabel("Position in the log").fill("99");
+  await page.keyboard.press("Enter");
+  await sees(page, "No such record");
+});
+
+test("deadlines are listed soonest first, in pages, and lead to their saga", async (t) => {
+  const service = await serve(t);
+  await Promise.all(Array.from({ length: 50 }, (_, index) => waiting(service, `B${index}`)));
+  await waiting(service, "A1", "2998-01-01");
+  const page = await visit(t, service, "deadlines");
+  await sees(page, "dunning A1");
+  const [soonest] = await cells(page, "Pending deadlines");
+  assert.deepEqual(
+    [soonest[0], ...soonest.slice(2, 5)],
+    ["2998-03-01 23:00:00", "EndOfGrace", "dunning A1", "version 1"],
+  );
+  await page.getByRole("link", { name: "Later" }).click();
+  await eventually(async () => (await cells(page, "Pending deadlines")).length === 1);
+  await page.getByLabel("Due on or after").fill("3000-01-01");
+  await page.getByRole("button", { name: "Show deadlines" }).click();
+  await sees(page, "No pending deadlines");
+  await page.getByRole("link", { name: "Soonest" }).click();
+  await page.getByRole("link", { name: "dunning A1" }).click();
+  await sees(page, "sets EndOfGrace for");
+});
+
+test("consumers show their lag, and a stopped one its reason and a way to resume", async (t) => {
+  const service = await serve(t);
+  await penalised(service, "A1");
+  const page = await visit(t, service, "consumers");
+  const saga = async () => (await cells(page, "Consumers")).find(([name]) => name.startsWith("saga:dunning")).slice(1);
+  await eventually(async () => (await saga()).join() === "up to date,6,0,0");
+
+  const stop = (consumer) =>
+    consumer.name === "saga:dunning" ? { ...consumer, lag: TOO_MUCH, trouble: MARKUP } : consumer;
+  await amend(page, "progress", (progress) => ({ ...progress, consumers: progress.consumers.map(stop) }));
+  await sees(page, MARKUP);
+  assert.deepEqual(await saga(), ["stopped", "6", "18,446,744,073,709,551,615", "0"]);
+  await page.getByRole("link", { name: "Consumers stopped" }).waitFor();
+  await page.getByRole("button", { name: "Resume saga:dunning" }).click();
+  await sees(page, "saga:dunning is trying again");
+  await service.log.until(() => acts(service).includes("operator resume"));
+});
+
+test("the nodes of a cluster share the partitions, until one dies", { skip: !postgres }, async (t) => {
+  const [store, endpoint] = [migrated(), `tcp/127.0.0.1:${await freePort()}`];
+  const first = await serve(t, [...store, "--cluster-listen", endpoint]);
+  const second = await serve(t, [...store, "--cluster-connect", endpoint]);
+  const page = await visit(t, first, "nodes");
+  const shares = async () =>
+    (await cells(page, "Nodes"))
+      .map((row) => row.slice(1).join(" "))
+      .sort()
+      .join();
+  await eventually(async () => (await shares()) === "reachable 32 of 64,this node 32 of 64");
+  assert.equal(await page.getByRole("list", { name: "Partitions" }).getByText("epoch").count(), 64);
+  second.child.kill("SIGKILL");
+  await eventually(async () => (await shares()) === "this node 64 of 64");
+});
+
+test("a dead letter is discarded only once that is confirmed, and the log says by whom", async (t) => {
+  const service = await serve(t);
+  await unshowable(service, "A1");
+  const page = await visit(t, service, "letters");
+  await page.getByRole("link", { name: "Dead letters 1" }).waitFor();
+  const discard = page.getByRole("button", { name: /^Discard #1 of view:statements\/A1/ });
+  // Enter falls on the harmless button.
+  for (const key of ["Escape", "Enter"]) {
+    await discard.press("Enter");
+    await page.getByRole("dialog").waitFor();
+    await page.keyboard.press(key);
+    await page.locator("dialog").waitFor({ state: "detached" });
+  }
+  assert.equal((await read(service, "letters")).letters.length, 1);
+
+  await discard.click();
+  await page.getByRole("dialog").getByRole("button", { name: "Discard" }).click();
+  await sees(page, "was discarded");
+  await sees(page, "No dead letters");
+  assert.deepEqual((await read(service, "letters")).letters, []);
+  await service.log.until(() => acts(service).length);
+  assert.deepEqual(acts(service), ["operator discard"]);
+});
+
+test("a retry reaches the service, and the console says what came of it", async (t) => {
+  const service = await serve(t);
+  await unshowable(service, "A1");
+  const page = await visit(t, service, "letters");
+  const retry = page.getByRole("button", { name: /^Retry #1/ });
+  for (const [status, outcome] of [
+    [409, "is still a dead letter: "],
+    [504, "is not known: "],
+  ]) {
+    await page.route(
+      "**/letters/retry?*",
+      (call) => call.fulfill({ status, json: { errors: [{ message: MARKUP }] } }),
+      { times: 1 },
+    );
+    await retry.click();
+    await sees(page, outcome + MARKUP);
+  }
+  await retry.click();
+  await sees(page, "is tried again");
+  await sees(page, "No dead letters");
+  await service.log.until(() => acts(service).includes("operator retry"));
+});
+
+test("markup in ids and reasons stays text in every view", async (t) => {
+  const service = await serve(t);
+  await unshowable(service, MARKUP);
+  await service.send("notify", MARKUP, { on: "2999-01-01" }, MARKUP);
+  const page = await visit(t, service);
+  const staysText = async (within, text = MARKUP) => {
+    await sees(within, text);
+    assert.equal(await page.locator("img, b").count(), 0);
+  };
+  await page
+    .getByRole("link", { name: `fine ${MARKUP}` })
+    .first()
+    .click();
+  await staysText(page.getByRole("heading", { level: 2 }).filter({ hasText: "fine" }));
+  assert.equal(await page.getByLabel("Id").inputValue(), MARKUP);
+  await page.getByRole("link", { name: "#2" }).click();
+  await staysText(page.getByRole("list", { name: "Causes and effects" }));
+  await staysText(page.getByRole("complementary"));
+  await go(page, "Deadlines");
+  await staysText(page.getByRole("table", { name: "Pending deadlines" }));
+  await page.goto(`${service.url}/console#/history?${new URLSearchParams({ kind: "saga", owner: MARKUP, id: "A1" })}`);
+  await staysText(page.getByRole("alert"));
+
+  await amend(page, "letters", (all) => ({
+    ...all,
+    letters: all.letters.map((letter) => ({ ...letter, reason: MARKUP })),
+  }));
+  await go(page, "Dead letters");
+  await staysText(page.locator(".reason"));
+  await page.getByRole("button", { name: /^Discard/ }).click();
+  await staysText(page.getByRole("dialog"));
+  await page.getByRole("dialog").getByRole("button", { name: "Discard" }).click();
+  await staysText(page.getByRole("status"), `${MARKUP} was discarded`);
+});
+
+test("an update keeps the keyboard's place, and an outage keeps the last answer", async (t) => {
+  const service = await serve(t);
+  await service.issue("A1");
+  const page = await visit(t, service, "log");
+  await page.getByRole("table", { name: "Records", exact: true }).getByRole("link", { name: "fine A1" }).focus();
+  await service.issue("A2");
+  await sees(page, "fine A2");
+  assert.equal(await page.locator(":focus").innerText(), "fine A1");
+  service.child.kill("SIGKILL");
+  await sees(page.getByRole("alert"), "out of date");
+  await sees(page, "No answer");
+  await sees(page, "fine A2");
+});
+
+test("a paused console asks for nothing", async (t) => {
+  const service = await serve(t);
+  const page = await tab(t, service);
+  await page.clock.install();
+  await page.goto(`${service.url}/console#token=${operator}`);
+  await sees(page, "No records");
+  await sees(page, "Records written");
+  await page.getByRole("button", { name: "Pause" }).click();
+  const asked = await page.evaluateHandle(() => {
+    const [asked, plain] = [[], fetch];
+    globalThis.fetch = (url, options) => (asked.push(url), plain(url, options));
+    return asked;
+  });
+  await service.issue("A1");
+  await page.clock.runFor(10_000);
+  assert.deepEqual(await asked.jsonValue(), []);
+  await page.getByRole("button", { name: "Go live" }).click();
+  await sees(page, "fine A1");
+});
+
+test("no view is wider than a narrow, dark window", async (t) => {
+  const service = await serve(t);
+  const id = "W".repeat(400);
+  await unshowable(service, id);
+  await service.send("notify", id, { on: "2999-01-01" });
+  const page = await visit(t, service, "", { viewport: { width: 360, height: 700 }, colorScheme: "dark" });
+  assert.equal(await page.evaluate(() => getComputedStyle(document.body).backgroundColor), "rgb(17, 20, 24)");
+  const history = `history?kind=aggregate&owner=fine&id=${id}`;
+  for (const view of ["log", history, "causes?position=2", "consumers", "deadlines", "nodes", "letters", ""]) {
+    await page.goto(`${service.url}/console#/${view}`);
+    await page.reload();
+    await page.locator("main .card").first().waitFor();
+    await page.waitForFunction(() => !document.querySelector(".loading"));
+    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360, view);
+  }
+});
