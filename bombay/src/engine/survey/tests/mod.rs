@@ -9,9 +9,12 @@ use serde_json::{Value, json};
 
 use self::shop::{DAY, Place, Restock, Shop, Touch};
 use super::{Map, PAGE, Survey, deadlines, tree};
+use crate::bus::stream::Kind;
+use crate::domain::metadata::Lineage;
+use crate::engine::record::Body;
 use crate::store::port::{Commit, Note};
 use crate::testing::TestClock;
-use crate::{ConsumerOptions, Error, OnFailure, Options, Position, Store};
+use crate::{ConsumerOptions, Error, Metadata, OnFailure, Options, Position, Store};
 
 async fn open(on_failure: OnFailure) -> (Shop, TestClock) {
     let (clock, consumers) = (TestClock::default(), ConsumerOptions::default().on_failure(on_failure));
@@ -89,6 +92,21 @@ async fn the_tree_reaches_a_deadline_that_fired_far_later_in_the_log() {
     for absent in [0, u64::MAX] {
         assert!(matches!(Survey(&shop).tree(Position::new(absent)).await, Err(Error::NotFound)));
     }
+}
+
+#[tokio::test]
+async fn a_long_chain_is_cut_on_both_sides_and_says_so() {
+    let (shop, _) = open(OnFailure::Skip).await;
+    let link = |cause| {
+        let lineage = Lineage { cause: Some(Position::new(cause)).filter(|_| cause > 0), ..Lineage::default() };
+        Body::new("Link", Vec::new(), Metadata { lineage, ..Metadata::default() })
+            .into_note(Kind::Tick.stream("x", b"y"))
+    };
+    let notes = (0..400).map(link).collect::<Result<_, _>>().unwrap();
+    Survey(&shop).store().commit(Commit { notes, ..Commit::default() }).await.unwrap();
+    let tree = seen(Survey(&shop).tree(Position::new(150)).await);
+    assert_eq!([&tree["causes"], &tree["effects"]].map(|side| column(side, "/name").len()), [100, 200]);
+    assert_eq!([&tree["has_more_causes"], &tree["is_cut"]], [true, true]);
 }
 
 #[tokio::test]

@@ -38,7 +38,7 @@ function diagram(map) {
     const [isPill, right, target] = [part.kind === "command", width - 12, viewOfPart(part)];
     const next = paths.filter(({ from }) => from === box).map(({ to }) => `${to.part.kind} ${to.part.name}`);
     // What only reads the log leaves no trace in it, so it has a lag and no rate.
-    const hasRate = !["projection", "sink", "other"].includes(part.kind);
+    const hasRate = ["command", "aggregate", "effect", "events", "saga", "deadline"].includes(part.kind);
     const state = svg("text", { class: "figure", x: right, y: hasRate ? 37 : 18 });
     const element = svg(
       target ? "a" : "g",

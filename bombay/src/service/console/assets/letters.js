@@ -26,7 +26,7 @@ function confirmDiscard(letter, signal) {
       "p",
       { id: "consequence", class: "quiet" },
       isOfView(letter)
-        ? "The row is not mended by this, and the view may report it again."
+        ? "This does not mend the row, and the view may report it again."
         : "The consumer will never handle this record, and that cannot be undone. The record stays in the log.",
       letter.parks_its_key && " What waits behind it goes ahead.",
     ),
