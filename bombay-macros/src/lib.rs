@@ -147,6 +147,8 @@ pub fn projection(arguments: proc_macro::TokenStream, item: proc_macro::TokenStr
 /// | `sagas(Saga, ..)` | runs sagas and pure reactors |
 /// | `projections(Projection, ..)` | keeps projections |
 /// | `sinks(Type: [Aggregate, ..], ..)` | hands events to a value that writes to an outside system |
+/// | `outbox(Aggregate: [Published, ..], ..)` | publishes integration events to other services; needs the feature `zenoh` |
+/// | `inbox(Published, ..)` | accepts integration events from other services; needs the feature `zenoh` |
 /// | `crate = path` | where to find a renamed `bombay` |
 ///
 /// A command, query, saga or projection in a list may have `#[cfg(..)]` before it. The struct gets

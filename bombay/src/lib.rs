@@ -18,7 +18,7 @@
 //! | `metrics` | no | metrics of mailboxes, restarts, commands and commits |
 //! | `cluster` | no | several nodes on one PostgreSQL store |
 //! | `service` | no | a bus as a GraphQL service, with live views and a console |
-//! | `zenoh` | no | actors in other processes |
+//! | `zenoh` | no | actors in other processes; with `engine`, events between services |
 //! | `simulation` | no | crash tests of a whole bus, for `[dev-dependencies]` |
 //! | `uuid` | no | UUIDs as ids |
 //! | `tower` | no | a bus as a `tower::Service` |
@@ -78,6 +78,8 @@ pub use domain::{
     saga::{Awaits, EveryEvent, Reactor, Reacts, Saga, Sends},
     time::Timestamp,
 };
+#[cfg(all(feature = "engine", feature = "zenoh"))]
+pub use engine::integration;
 #[cfg(feature = "tower")]
 pub use engine::tower::Addressed;
 #[cfg(feature = "postgres")]

@@ -36,6 +36,7 @@ pub fn bus(bus: &Bus, is_incomplete: bool) -> TokenStream {
     followers::sagas(bus, &mut output);
     followers::projections(bus, &mut output);
     sinks.iter().for_each(|group| sink(group, &mut output));
+    integration(&bus.lists, &mut output);
 
     let Output { items, wiring, parts } = output;
     let (definition, stand_ins) = (checked::definition(), is_incomplete.then(|| stand_ins(name)));
@@ -82,6 +83,17 @@ fn sink(Group { owner, members }: &Group<Listed>, output: &mut Output) {
         members.iter().map(|Listed { conditions, ty }| quote_spanned!(at(ty)=> #(#conditions)* __sink.on::<#ty>();));
     output.wiring.extend(quote!(__wiring.sink::<#sink>(|__parts| &__parts.#part, |__sink| { #(#sources)* });));
     output.parts.push(quote!(#sink));
+}
+
+fn integration(Lists { outbox, inbox, .. }: &Lists, output: &mut Output) {
+    for Group { owner, members } in outbox {
+        for Listed { conditions, ty } in members {
+            output.wiring.extend(quote_spanned!(at(ty)=> #(#conditions)* __wiring.outbox::<#owner, #ty>();));
+        }
+    }
+    for Listed { conditions, ty } in inbox {
+        output.wiring.extend(quote_spanned!(at(ty)=> #(#conditions)* __wiring.inbox::<#ty>();));
+    }
 }
 
 /// A list that could not be read may have held anything.

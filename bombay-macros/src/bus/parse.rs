@@ -20,11 +20,14 @@ pub struct Lists {
     pub sinks: Vec<Group<Listed>>,
     pub sagas: Vec<Listed>,
     pub projections: Vec<Listed>,
+    pub outbox: Vec<Group<Listed>>,
+    pub inbox: Vec<Listed>,
     pub krate: Option<Path>,
 }
 
 impl Arguments for Lists {
-    const KEYS: &'static [&'static str] = &["routes", "queries", "effects", "sinks", "sagas", "projections", "crate"];
+    const KEYS: &'static [&'static str] =
+        &["routes", "queries", "effects", "sinks", "sagas", "projections", "outbox", "inbox", "crate"];
 
     fn set(&mut self, key: &str, value: &Value<'_>) -> syn::Result<()> {
         match key {
@@ -34,6 +37,8 @@ impl Arguments for Lists {
             "sinks" => self.sinks = value.list()?,
             "sagas" => self.sagas = value.list()?,
             "projections" => self.projections = value.list()?,
+            "outbox" => self.outbox = value.list()?,
+            "inbox" => self.inbox = value.list()?,
             _ => self.krate = value.code()?,
         }
         Ok(())

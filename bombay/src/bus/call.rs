@@ -41,6 +41,8 @@ pub enum Origin {
     Saga(&'static str),
     /// A schedule whose time came.
     Schedule,
+    /// The inbox, for an integration event from another service.
+    Inbox,
 }
 
 /// A command as an interceptor sees it.

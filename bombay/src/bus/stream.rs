@@ -24,10 +24,12 @@ pub(crate) enum Kind {
     Tick = b't',
     /// Notes with a told command that failed.
     Told = b'f',
+    /// Notes with integration events from another service.
+    Inbound = b'i',
 }
 
 impl Kind {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Aggregate,
         Self::Effect,
         Self::Saga,
@@ -36,6 +38,7 @@ impl Kind {
         Self::Reactor,
         Self::Tick,
         Self::Told,
+        Self::Inbound,
     ];
 
     /// What every stream of this kind and owner starts with.

@@ -49,6 +49,8 @@ pub enum CauseKind {
     Tick,
     /// A told command failed.
     Told,
+    /// An integration event came from another service, which is the owner.
+    Inbound,
 }
 
 impl Display for Cause {
@@ -67,6 +69,7 @@ impl Display for Cause {
             CauseKind::Reaction => write!(f, "saga {owner} reacted to {id}"),
             CauseKind::Tick => write!(f, "the schedule {id} came due"),
             CauseKind::Told => write!(f, "the command {name} was told to {owner} {id}"),
+            CauseKind::Inbound => write!(f, "the service {owner} published {name} for {id}"),
         }
     }
 }
@@ -104,6 +107,7 @@ impl Owners {
             Kind::Deadline => (CauseKind::Deadline, self.id_text(Kind::Saga, owner, id)),
             Kind::Refusal => (CauseKind::Refusal, self.id_text(Kind::Saga, owner, id)),
             Kind::Tick => (CauseKind::Tick, key_text::<String>(id)),
+            Kind::Inbound => (CauseKind::Inbound, key_text::<String>(id)),
             // The id of these two is the name of another stream.
             Kind::Reactor => {
                 let source = stream::parts(id)?;

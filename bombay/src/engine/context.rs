@@ -22,6 +22,8 @@ pub(crate) struct Core {
     pub(crate) store: Shared<dyn Port>,
     pub(super) access: Access,
     pub(crate) placement: Placement,
+    #[cfg(feature = "zenoh")]
+    pub(super) link: Option<super::integration::link::Link>,
     pub(super) clock: Clock,
     pub(crate) logical: Logical,
     pub(crate) timers: Timers,
@@ -51,7 +53,7 @@ impl Core {
     }
 
     /// A stamp from far in the future would drag this clock there for good.
-    #[cfg(any(feature = "cluster", feature = "simulation"))]
+    #[cfg(any(feature = "zenoh", feature = "simulation"))]
     pub(crate) fn check_stamp(&self, stamp: u64) -> Result<(), Error> {
         let tomorrow = (self.clock.now() + Duration::from_hours(24)).since(crate::Timestamp::UNIX_EPOCH);
         let is_near = stamp >> 32 <= tomorrow.as_secs() || stamp <= self.logical.ceiling();

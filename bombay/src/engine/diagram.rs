@@ -17,6 +17,10 @@ pub(super) enum Node {
     Deadline(&'static str, &'static str),
     Projection(&'static str, u32),
     Sink(&'static str),
+    #[cfg(feature = "zenoh")]
+    Published(&'static str),
+    #[cfg(feature = "zenoh")]
+    Service(&'static str),
 }
 
 pub(super) struct Link(pub(super) Node, pub(super) Node);
@@ -56,6 +60,10 @@ pub(super) fn mermaid<P>(plan: &Plan<P>) -> String {
         Node::Deadline(_, name) => format!("((\"{}\"))", text(name)),
         Node::Projection(name, version) => format!("[(\"projection {} v{version}\")]", text(name)),
         Node::Sink(name) => format!("[(\"sink {}\")]", text(name)),
+        #[cfg(feature = "zenoh")]
+        Node::Published(name) => format!(">\"{}\"]", text(name)),
+        #[cfg(feature = "zenoh")]
+        Node::Service(name) => format!("[[\"service {}\"]]", text(name)),
     };
     let mut numbers = HashMap::new();
     let mut mention = |node: Node| match numbers.get(&node) {

@@ -17,6 +17,8 @@ pub(crate) mod history;
 pub(crate) mod host;
 #[cfg(feature = "simulation")]
 pub(crate) mod inspect;
+#[cfg(feature = "zenoh")]
+pub mod integration;
 pub(crate) mod options;
 pub(crate) mod peers;
 pub(crate) mod placement;

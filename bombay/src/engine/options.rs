@@ -27,6 +27,8 @@ pub struct Options {
     pub(super) store: Store,
     pub(super) access: Access,
     pub(crate) cluster: Option<Box<dyn Join>>,
+    #[cfg(feature = "zenoh")]
+    pub(super) integration: Option<(String, bombay_runtime::remote::Network)>,
     pub(super) clock: Clock,
     pub(super) layers: Vec<Box<dyn Layer>>,
     pub(super) conflict_retries: u32,
@@ -44,6 +46,8 @@ impl Options {
             store: store.into(),
             access: Access::ReadWrite,
             cluster: None,
+            #[cfg(feature = "zenoh")]
+            integration: None,
             clock: Clock::Platform,
             layers: Vec::new(),
             conflict_retries: 3,

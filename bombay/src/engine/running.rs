@@ -79,6 +79,8 @@ impl Engine {
             store,
             access: options.access,
             placement: Placement::new(is_shared),
+            #[cfg(feature = "zenoh")]
+            link: super::integration::link::Link::open(&mut options).await?,
             clock: options.clock.clone(),
             logical: Logical::above(mark),
             timers: Timers::new(),
@@ -104,6 +106,11 @@ impl Engine {
         };
         if engine.core.access == Access::ReadWrite {
             if is_shared && let Err(error) = engine.join(cluster).await {
+                engine.shut_down().await;
+                return Err(error);
+            }
+            #[cfg(feature = "zenoh")]
+            if let Err(error) = super::integration::serve::start(&engine.station, &engine.peers) {
                 engine.shut_down().await;
                 return Err(error);
             }

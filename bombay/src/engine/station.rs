@@ -77,7 +77,7 @@ impl Station {
     async fn settle(&self, head: Position, partitions: Partitions) -> Result<(), Error> {
         let Core { clock, timers, placement, .. } = &*self.core;
         self.telling.closed().await;
-        for consumer in &self.consumers {
+        for consumer in self.consumers.iter().filter(|consumer| consumer.is_running) {
             consumer
                 .wait_until(partitions, |progress| progress.cursor >= head && !clock.has_reached(progress.next_retry))
                 .await?;

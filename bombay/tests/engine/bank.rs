@@ -414,7 +414,7 @@ impl Breakage {
         BROKEN.lock().unwrap().remove(&self.0);
     }
 
-    fn check(text: &str) -> Result<(), Broken> {
+    pub fn check(text: &str) -> Result<(), Broken> {
         if BROKEN.lock().unwrap().contains(text) { Err(Broken) } else { Ok(()) }
     }
 }

@@ -16,6 +16,8 @@ mod export;
 mod failing_disk;
 mod fixture;
 mod given_when_then;
+#[cfg(feature = "cluster")]
+mod integration;
 mod interceptors;
 mod kernel;
 mod metadata;

@@ -56,6 +56,7 @@ enum Sender {
     Caller,
     Saga(String),
     Schedule,
+    Inbox,
 }
 
 impl Command {
@@ -64,6 +65,7 @@ impl Command {
             Origin::Caller => Sender::Caller,
             Origin::Saga(name) => Sender::Saga(name.into()),
             Origin::Schedule => Sender::Schedule,
+            Origin::Inbox => Sender::Inbox,
         };
         Self {
             target: call.target().into(),
@@ -103,6 +105,7 @@ impl Command {
             Sender::Caller => Origin::Caller,
             Sender::Saga(name) => Origin::Saga(router.sagas.iter().find(|known| **known == name).unwrap_or(&"")),
             Sender::Schedule => Origin::Schedule,
+            Sender::Inbox => Origin::Inbox,
         };
         Ok(Call(Shared::new(Details {
             stream: signature.kind.stream(signature.target, &self.id).into(),

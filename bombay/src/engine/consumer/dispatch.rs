@@ -22,7 +22,7 @@ use crate::store::port::{Commit, Record, Span, Table};
 use crate::{Error, Metadata, Position, Reason};
 
 /// The most links from a command, a deadline or a tick to what it causes.
-const MAX_CHAIN: u32 = 1_000;
+pub(in crate::engine) const MAX_CHAIN: u32 = 1_000;
 
 pub(in crate::engine) struct Dispatcher {
     pub(in crate::engine) core: Shared<Core>,

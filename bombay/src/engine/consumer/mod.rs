@@ -42,6 +42,9 @@ pub(super) enum Setback {
     Failed(Error),
     /// Nothing handles the record. It becomes a dead letter that holds up no other.
     Unwanted(String),
+    /// It becomes a dead letter that holds up its lane until an operator acts, whatever the policy.
+    #[cfg_attr(not(feature = "zenoh"), expect(dead_code))]
+    Held(String),
     /// The fault is not the record's, so the whole batch is tried again.
     Interrupted(Error),
 }
@@ -76,6 +79,16 @@ pub(super) trait Consumer: MaybeSend + MaybeSync + 'static {
     /// Whether a record goes on holding up its lane once its retries are used up.
     fn keeps_order(&self) -> bool {
         true
+    }
+
+    /// Why it is not started at all. Its checkpoint then stays, and nobody waits for it.
+    fn cannot_run(&self) -> Option<Error> {
+        None
+    }
+
+    /// Whether the batch ends before this record, so that the dead letter which it would overtake is durable first.
+    fn must_commit_before(&self, _: &Self::Work, _: &Delivery) -> bool {
+        false
     }
 
     /// A chance to start on many records at once, before each is handled in turn.

@@ -48,6 +48,7 @@ pub(crate) struct Handle {
     pub(super) requests: mpsc::Sender<Asked>,
     /// What to answer when no task is running.
     pub(super) gone: Error,
+    pub(in crate::engine) is_running: bool,
 }
 
 impl Handle {
@@ -106,8 +107,8 @@ impl Handle {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ConsumerStatus {
-    /// `saga:NAME`, `commands:NAME`, `projection:NAME@VERSION`, `sink:NAME`, or `bus` for
-    /// scheduled and told commands.
+    /// `saga:NAME`, `commands:NAME`, `projection:NAME@VERSION`, `sink:NAME`, `outbox:RECEIVER`,
+    /// `inbox:PRODUCER`, or `bus` for scheduled and told commands.
     pub name: String,
     /// Every event up to here has been applied or is a dead letter.
     pub position: Position,

@@ -4,6 +4,8 @@
 //! Wiring starts nothing. It makes a plan, from which a bus is opened or a diagram drawn.
 
 mod consumers;
+#[cfg(feature = "zenoh")]
+mod integration;
 pub(super) mod plan;
 pub(crate) mod schema;
 mod targets;
@@ -33,6 +35,8 @@ impl<B: CommandBus> Wiring<B> {
     pub(super) fn plan() -> Plan<B::Parts> {
         let mut wiring = Self(Plan::default());
         B::wire(&mut wiring);
+        #[cfg(feature = "zenoh")]
+        wiring.0.gather_services();
         wiring.0
     }
 }

@@ -77,6 +77,8 @@ pub(in crate::engine) struct Plan<P> {
     pub(in crate::engine) event_names: Vec<(&'static str, Vec<&'static str>)>,
     pub(in crate::engine) sagas: Vec<&'static str>,
     pub(super) readers: Vec<Reader>,
+    #[cfg(feature = "zenoh")]
+    pub(super) services: super::integration::Services,
     claimed: BTreeSet<String>,
     mistake: Option<Error>,
 }
@@ -94,6 +96,8 @@ impl<P> Default for Plan<P> {
             event_names: Vec::new(),
             sagas: Vec::new(),
             readers: Vec::new(),
+            #[cfg(feature = "zenoh")]
+            services: Default::default(),
             claimed: BTreeSet::new(),
             mistake: None,
         }

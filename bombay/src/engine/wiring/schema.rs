@@ -17,6 +17,7 @@ pub(crate) enum Role {
     Refusal,
     Deadline,
     Row,
+    IntegrationEvent,
 }
 
 /// One thing that today's code can read.

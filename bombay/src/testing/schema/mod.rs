@@ -51,6 +51,7 @@ impl Display for Line {
             Role::Refusal => write!(f, "the refusal of the {of}"),
             Role::Deadline => write!(f, "the deadline `{name}` of the {of}"),
             Role::Row => write!(f, "version {version} of the {of}"),
+            Role::IntegrationEvent => write!(f, "the integration event `{name}` of the {of}"),
         }
     }
 }
@@ -114,6 +115,7 @@ fn broken(line: &Line, readers: &[Reader]) -> Option<String> {
         return match line.is {
             // Rows are rebuilt from events, so a projection may come and go.
             _ if line.of.starts_with("projection ") => None,
+            Role::IntegrationEvent => Some("nothing has that `NAME` any more, and other services know it by it".into()),
             _ if owned().next().is_none() => {
                 (line.is == Role::Id).then(|| "nothing on the bus has that `name` any more".into())
             }

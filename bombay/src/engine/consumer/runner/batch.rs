@@ -34,7 +34,9 @@ impl<C: Consumer> Runner<C> {
         for delivery in &deliveries {
             let position = delivery.record.position;
             let is_enough = C::ACTS_OUTSIDE && handled > 0 && (taken.elapsed() > LONGEST || *self.core.stop.borrow());
-            if is_enough || !self.take(delivery, &mut work, &mut commit).await? {
+            let overtakes =
+                self.consumer.must_commit_before(&work, delivery) && self.parking.first_in(&delivery.lane).is_none();
+            if is_enough || overtakes || !self.take(delivery, &mut work, &mut commit).await? {
                 cursor = Position::new(position.get() - 1);
                 break;
             }
@@ -71,6 +73,7 @@ impl<C: Consumer> Runner<C> {
                 Ok(()) => return Ok(true),
                 Err(Setback::Interrupted(error)) => return Err(error),
                 Err(Setback::Unwanted(reason)) => self.letter(delivery, false, reason, 1),
+                Err(Setback::Held(reason)) => Letter { retry_at: None, ..self.letter(delivery, true, reason, 1) },
                 Err(Setback::Failed(error)) if policy == OnFailure::Stop => {
                     return Ok(self.stop(format!("at position {position}: {error}")));
                 }

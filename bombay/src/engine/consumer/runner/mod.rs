@@ -72,15 +72,24 @@ pub(in crate::engine) async fn start<C: Consumer>(
     let saved = stored::first_checkpoint(&core, &name, &options).await?;
     let (cursor, (requests, asked)) = (saved.lowest(Partitions::ALL), mpsc::channel(REQUESTS));
     let read_only = core.access == Access::ReadOnly;
-    let (progress, watched) =
-        watch::channel(Progress::at(cursor, if read_only { Partitions::ALL } else { Partitions::NONE }));
+    let trouble = consumer.cannot_run().filter(|_| !read_only);
+    let is_running = !read_only && trouble.is_none();
+    let first = Progress::at(cursor, if is_running { Partitions::NONE } else { Partitions::ALL });
+    let (progress, watched) = watch::channel(Progress { trouble: trouble.clone(), ..first });
     let (gone, partitions) = (
-        if read_only { Error::ReadOnly } else { Error::ShutDown },
+        if read_only { Error::ReadOnly } else { trouble.unwrap_or(Error::ShutDown) },
         consumer.pinned().map_or(Partitions::ALL, Into::into),
     );
-    let handle =
-        Handle { name: name.clone(), partitions, progress: watched, recent: consumer.recent(), requests, gone };
-    if !read_only {
+    let handle = Handle {
+        name: name.clone(),
+        partitions,
+        progress: watched,
+        recent: consumer.recent(),
+        requests,
+        gone,
+        is_running,
+    };
+    if is_running {
         let inputs = Inputs {
             asked,
             head: core.store.head(),
@@ -205,6 +214,10 @@ impl<C: Consumer> Runner<C> {
             served.map(drop)?;
         }
         self.load().await?;
+        // Its first batch may wait long for the outside, and its status is wanted most then.
+        if C::ACTS_OUTSIDE && self.progress.borrow().share != self.share {
+            self.publish();
+        }
         let (retry_at, position) = self.parking.next_retry();
         if self.core.clock.has_reached(retry_at) {
             // Any other failure is recorded in the letter. This one means that memory is out of date.

@@ -39,10 +39,12 @@ impl<C: Consumer> Runner<C> {
         };
         self.loaded = false;
         letter.attempts = letter.attempts.saturating_add(1);
+        let is_held = matches!(handled, Err(Setback::Held(_)));
         let (outcome, parks) = match handled {
             Ok(()) => (Ok(()), false),
             Err(Setback::Interrupted(error)) => return Err(error),
             Err(Setback::Unwanted(reason)) => (Err(Error::Handler(reason)), false),
+            Err(Setback::Held(reason)) => (Err(Error::Handler(reason)), true),
             Err(Setback::Failed(error)) => (Err(error), self.parks_after(letter.attempts)),
         };
         self.consumer.finish(&mut work, &mut commit);
@@ -51,8 +53,8 @@ impl<C: Consumer> Runner<C> {
         }
         if let Err(error) = &outcome {
             (letter.reason, letter.time) = (error.to_string(), self.core.clock.now());
-            letter.retry_at =
-                retry_at(self.options.on_failure, letter.attempts, letter.time).filter(|_| letter.parks.is_some());
+            letter.retry_at = retry_at(self.options.on_failure, letter.attempts, letter.time)
+                .filter(|_| letter.parks.is_some() && !is_held);
             if let Some(lane) = &letter.parks {
                 self.parking.retry_later(lane, letter.retry_at);
             }

@@ -1,0 +1,20 @@
+//! Events between services: an outbox in the one that publishes, and an inbox in each that accepts.
+//!
+//! A [`Published`] type is the contract between them. The producer's bus implements [`Publishes`] and lists it in
+//! `#[command_bus(outbox(..))]`. The receiver's implements [`Accepts`] and lists it in `#[command_bus(inbox(..))]`.
+//! [`Options::integration`](crate::Options::integration) puts each on the network.
+//!
+//! An event leaves only once it is durable, and is sent until the receiver has stored its effect or its dead letter.
+//! The events of one aggregate instance take effect in order, and once.
+
+mod accept;
+mod frame;
+pub(super) mod inbox;
+pub(super) mod link;
+pub(super) mod outbox;
+mod publish;
+mod receive;
+pub(super) mod serve;
+
+pub use self::accept::{Accepts, Commands, Failure, Inbound, Inbox};
+pub use self::publish::{Outbox, Published, Publishes};

@@ -1,0 +1,84 @@
+//! Registers integration events, and gathers them into a consumer for each other service.
+
+use std::any::TypeId;
+use std::collections::BTreeMap;
+
+use super::plan::Plan;
+use super::schema::{Reader, Role};
+use super::{CommandBus, HostedBy, Wiring};
+use crate::domain::shape::Shape;
+use crate::engine::diagram::{Link, Node};
+use crate::engine::integration::inbox::{self, Acceptor, Receiver};
+use crate::engine::integration::outbox::{Publication, Sender};
+use crate::integration::{Accepts, Inbox, Outbox, Published, Publishes};
+
+/// What has been declared so far, by the other service's name.
+#[derive(Default)]
+pub(super) struct Services {
+    receivers: BTreeMap<&'static str, Vec<Publication>>,
+    producers: BTreeMap<&'static str, BTreeMap<&'static str, Acceptor>>,
+    /// The type behind each name in the outbox and in the inbox.
+    types: BTreeMap<(&'static str, &'static str), TypeId>,
+}
+
+impl<B: CommandBus> Wiring<B> {
+    /// Publishes events of the aggregate `A` as the integration event `E`.
+    pub fn outbox<A: HostedBy<B>, E: Published>(&mut self)
+    where
+        B: Publishes<A, E>,
+    {
+        let plan = &mut self.0;
+        plan.integration_event::<E>("outbox");
+        for receiver in B::TO {
+            plan.name(&format!("for `{}` of `{}`, the receiver", E::NAME, A::NAME), receiver);
+            let publications = plan.services.receivers.entry(receiver).or_default();
+            publications.push(Publication::of::<B, A, E>());
+            plan.links.push(Link(Node::Published(E::NAME), Node::Service(receiver)));
+        }
+        plan.links.push(Link(Node::Events(A::NAME), Node::Published(E::NAME)));
+    }
+
+    /// Accepts the integration event `E`.
+    pub fn inbox<E: Published>(&mut self)
+    where
+        B: Accepts<E>,
+    {
+        let plan = &mut self.0;
+        plan.integration_event::<E>("inbox");
+        for producer in B::FROM {
+            plan.name(&format!("for `{}`, the producer", E::NAME), producer);
+            plan.services.producers.entry(producer).or_default().insert(E::NAME, inbox::acceptor::<B, E>());
+            plan.links.push(Link(Node::Service(producer), Node::Published(E::NAME)));
+        }
+    }
+}
+
+impl<P> Plan<P> {
+    /// Several aggregates may publish one type, but two types may not share a name.
+    fn integration_event<E: Published>(&mut self, owner: &'static str) {
+        if self.services.types.insert((owner, E::NAME), TypeId::of::<E>()) != Some(TypeId::of::<E>()) {
+            self.name(&format!("in the {owner}, the integration event"), E::NAME);
+            self.readers.push(Reader { name: E::NAME, ..Reader::new(owner, Role::IntegrationEvent, Shape::of::<E>) });
+        }
+    }
+
+    /// Each has a checkpoint of its own, so that no service holds up another.
+    pub(super) fn gather_services(&mut self) {
+        let Services { receivers, producers, .. } = std::mem::take(&mut self.services);
+        for (receiver, publications) in receivers {
+            self.consumer(format!("outbox:{receiver}"), TypeId::of::<Outbox>(), move |site| Sender {
+                core: site.core.clone(),
+                receiver,
+                publications,
+            });
+        }
+        for (producer, acceptors) in producers {
+            self.consumer(inbox::consumer_name(producer), TypeId::of::<Inbox>(), move |site| Receiver {
+                core: site.core.clone(),
+                router: site.router.clone(),
+                producer,
+                acceptors,
+            });
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! Integration events between services, on real sessions. Run these under `.ci/with-postgres`.
+
+mod delivery;
+mod failures;
+mod frames;
+mod replicas;
+mod services;
+mod wiring;
