@@ -48,7 +48,7 @@ impl Station {
         let laggard = self.consumers.iter().find(|consumer| {
             let (progress, share) = (consumer.progress.borrow(), mine.shared_with(consumer.partitions));
             let is_done = progress.share == share && progress.cursor >= head;
-            share != Partitions::NONE && !is_done
+            consumer.is_running && share != Partitions::NONE && !is_done
         });
         laggard.map(|consumer| &*consumer.name)
     }
