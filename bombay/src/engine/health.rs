@@ -50,7 +50,9 @@ impl<B: CommandBus> Bus<B> {
         };
         let store_fails = platform::timeout(PATIENCE, probe).await != Some(Ok(()));
         let others = [("timer", core.timers.0.borrow().stalled.is_some()), ("store", store_fails)];
-        let stopped = self.workers().into_iter().filter(|worker| !worker.is_up).map(|worker| worker.name);
+        // An outbox is left out, or one service that is down would take its producers out of service too.
+        let is_failing = |worker: &Worker| !worker.is_up && !worker.name.starts_with("outbox:");
+        let stopped = self.workers().into_iter().filter(is_failing).map(|worker| worker.name);
         stopped.chain(others.into_iter().filter(|(_, fails)| *fails).map(|(name, _)| name.into())).collect()
     }
 

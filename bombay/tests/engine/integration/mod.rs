@@ -4,5 +4,5 @@ mod delivery;
 mod failures;
 mod frames;
 mod replicas;
-mod services;
+pub mod services;
 mod wiring;

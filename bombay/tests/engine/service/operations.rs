@@ -46,6 +46,19 @@ async fn s16_a_dead_worker_lowers_readiness_and_is_named() {
     }
 }
 
+#[cfg(feature = "cluster")]
+#[tokio::test]
+async fn s10_a_receiver_that_is_down_shows_in_the_metrics_and_leaves_its_producer_ready() {
+    let options = Site::memory().options().integration("press", bombay::remote::Network::default());
+    let press = crate::integration::services::Press::open(options).await.unwrap();
+    let client = Client(bombay::service::Service::new("press", super::Trusting).router(&press).unwrap(), String::new());
+    press.write("k", &["one"]).await;
+    press.settle().await.unwrap_err();
+    assert_eq!(client.call("GET", "/readyz", Value::Null).await.0, 200);
+    let metrics = client.call("GET", "/metrics", Value::Null).await.1;
+    assert!(metrics.contains(r#"bombay_consumer_up{consumer="outbox:archive"} 0"#), "{metrics}");
+}
+
 #[tokio::test]
 async fn a_tick_that_cannot_fire_counts_as_overdue_and_lowers_readiness() {
     let site = Site::memory();
