@@ -32,6 +32,15 @@ mod tests;
 ///
 /// A variant that mentions a generic parameter cannot be measured here, so it stays inline unless it is
 /// marked. Its size is checked when the program is built.
+///
+/// ```
+/// #[derive(bombay::Msg)]
+/// enum CounterMsg {
+///     Add(u64),
+///     Get(bombay::Reply<u64>),
+///     Load([u8; 4096]), // Boxed in the mailbox, and still matched as written.
+/// }
+/// ```
 #[proc_macro_derive(Msg, attributes(msg))]
 pub fn derive_msg(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     msg::derive(input.into()).into()
@@ -85,6 +94,33 @@ pub fn derive_key(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 /// A command's handler returns `Event`, `Option<Event>`, `[Event; N]` or `Events<Event, N>`, alone or
 /// in a `Result`. `#[command]` also takes `name = ".."`, `was = ".."` and, where an alias hides the
 /// `N`, `max_events = N`.
+///
+/// ```
+/// use serde::{Deserialize, Serialize};
+///
+/// #[derive(Serialize, Deserialize)]
+/// struct Add(u32);
+///
+/// #[derive(bombay::Event, Debug, Serialize, Deserialize)]
+/// enum TallyEvent { Added(u32) }
+///
+/// #[derive(Debug, Default)]
+/// struct Tally(u32);
+///
+/// #[bombay::aggregate(name = "tally", id = String, event = TallyEvent, always_exists)]
+/// impl Tally {
+///     #[command]
+///     fn add(&self, Add(count): Add) -> Option<TallyEvent> {
+///         self.0.checked_add(count).map(|_| TallyEvent::Added(count))
+///     }
+///
+///     #[apply]
+///     fn apply(&mut self, TallyEvent::Added(count): &TallyEvent) {
+///         self.0 += count;
+///     }
+/// }
+/// # fn main() {}
+/// ```
 #[proc_macro_attribute]
 pub fn aggregate(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
     aggregate::attribute(&arguments.into(), item.into()).into()
@@ -116,6 +152,25 @@ pub fn aggregate(arguments: proc_macro::TokenStream, item: proc_macro::TokenStre
 ///
 /// Without `key` and `event` it is a pure reactor, whose only methods are
 /// `#[on(A)] fn(event: &Recorded<A>, next: &mut Intents<Self>)`.
+///
+/// ```
+#[doc = include_str!("tally.txt")]
+/// use bombay::{Intents, Recorded};
+///
+/// struct Totals;
+///
+/// #[bombay::saga(name = "totals", sends(Tally: [Add]))]
+/// impl Totals {
+///     #[on(Tally)]
+///     fn added(recorded: &Recorded<Tally>, next: &mut Intents<Self>) {
+///         let TallyEvent::Added(count) = recorded.event;
+///         if recorded.id != "total" {
+///             next.send(&"total".to_owned(), Add(count));
+///         }
+///     }
+/// }
+/// # fn main() {}
+/// ```
 #[proc_macro_attribute]
 pub fn saga(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
     saga::attribute(&arguments.into(), item.into()).into()
@@ -132,6 +187,26 @@ pub fn saga(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -
 ///
 /// Each `#[on(A)] fn(rows: &mut Rows<Self>, event: &Recorded<A>) -> Result<(), E>` folds in the
 /// events of one aggregate.
+///
+/// ```
+#[doc = include_str!("tally.txt")]
+/// use bombay::{Recorded, RowError, Rows};
+///
+/// #[derive(Default, Serialize, Deserialize)]
+/// struct Activity {
+///     additions: u64,
+/// }
+///
+/// #[bombay::projection(name = "activity", key = String)]
+/// impl Activity {
+///     #[on(Tally)]
+///     fn added(rows: &mut Rows<Self>, recorded: &Recorded<Tally>) -> Result<(), RowError> {
+///         rows.entry(&recorded.id)?.additions += 1;
+///         Ok(())
+///     }
+/// }
+/// # fn main() {}
+/// ```
 #[proc_macro_attribute]
 pub fn projection(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
     projection::attribute(&arguments.into(), item.into()).into()
@@ -153,6 +228,20 @@ pub fn projection(arguments: proc_macro::TokenStream, item: proc_macro::TokenStr
 ///
 /// A command, query, saga or projection in a list may have `#[cfg(..)]` before it. The struct gets
 /// `open`, `diagram`, `layouts`, `Clone` and `Debug`, and dereferences to `Bus`.
+///
+/// ```
+#[doc = include_str!("tally.txt")]
+/// #[bombay::command_bus(routes(Tally: [Add]))]
+/// struct App;
+///
+/// #[tokio::main]
+/// async fn main() -> Result<(), Box<dyn std::error::Error>> {
+///     let app = App::open(bombay::Store::memory()).await?;
+///     let receipt = app.ask(&"visits".to_owned(), Add(1)).await?;
+///     assert_eq!(receipt.version().get(), 1);
+///     Ok(app.shutdown().await?)
+/// }
+/// ```
 #[proc_macro_attribute]
 pub fn command_bus(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
     bus::attribute(arguments.into(), item.into()).into()

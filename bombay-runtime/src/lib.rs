@@ -40,6 +40,7 @@ pub use actor::{Actor, Context, Job, SpawnOptions, spawn, spawn_with};
 pub use entity::{Directory, Entities, EntityId, EntityOptions, Generation};
 pub use limit::LimitReached;
 pub use message::{Msg, VariantLayout};
+#[doc(inline)]
 pub use platform::{BoxError, MaybeSend, MaybeSync, Shared, run, sleep};
 pub use pool::Pool;
 pub use reason::{ActorId, Exit, Fault, StopReason};

@@ -41,6 +41,8 @@ mod domain;
 #[cfg(feature = "engine")]
 mod engine;
 #[cfg(feature = "domain")]
+mod opaque;
+#[cfg(feature = "domain")]
 mod rules;
 #[cfg(feature = "service")]
 pub mod service;
@@ -50,32 +52,42 @@ mod simulation;
 mod store;
 #[cfg(feature = "engine")]
 pub mod testing;
+#[cfg(feature = "domain")]
+pub mod wiring;
 
 pub use bombay_macros::Msg;
 #[cfg(feature = "engine")]
 pub use bombay_macros::command_bus;
 #[cfg(feature = "domain")]
 pub use bombay_macros::{Event, Key, aggregate, projection, saga};
-pub use bombay_runtime::*;
+#[cfg(feature = "zenoh")]
+#[doc(inline)]
+pub use bombay_runtime::remote;
+#[doc(inline)]
+pub use bombay_runtime::{
+    Actor, ActorId, ActorRef, Answer, Ask, AskError, BoxError, Context, Directory, Entities, EntityId, EntityOptions,
+    Exit, Fault, GaveUp, Generation, Job, LimitReached, MaybeSend, MaybeSync, Msg, NoReply, Pool, Recipient,
+    RegisterError, Registry, Reply, Restart, SendError, SendErrorKind, Shared, SpawnOptions, StopReason, Supervision,
+    Supervisor, Tell, Topic, VariantLayout, WeakRef, run, sleep, spawn, spawn_with,
+};
 #[cfg(feature = "cluster")]
 pub use cluster::zenoh::Cluster;
 #[cfg(feature = "domain")]
 pub use domain::{
-    aggregate::{Aggregate, Answers, Change, Decided, Handles, IdOf, Policy, Snapshots, StateOf, Target},
+    aggregate::{Aggregate, Change, IdOf, StateOf, Target},
     codec::Stored,
-    deadline::DeadlineHandler,
-    decision::{Decision, Events, TooManyEvents},
+    decision::{Events, TooManyEvents},
     effect::{Effect, EffectError, Receives, Sink},
     error::Error,
-    event::{Event, EventKind, Payload, Upcast},
+    event::Event,
     intents::Intents,
-    key::{Key, KeyBytes},
+    key::Key,
     metadata::{CommandId, Metadata},
     order::{Position, Version},
-    projection::{Folds, Projection, RowError, Rows},
+    projection::{Projection, RowError, Rows},
     recorded::{Due, Recorded, Refused},
     refusal::{Never, Reason, Refusal},
-    saga::{Awaits, EveryEvent, Reactor, Reacts, Saga, Sends},
+    saga::Saga,
     time::Timestamp,
 };
 #[cfg(all(feature = "engine", feature = "zenoh"))]
@@ -97,7 +109,6 @@ pub use {
     engine::request::Request,
     engine::schedule::Schedule,
     engine::view::View,
-    engine::wiring,
     store::Store,
 };
 

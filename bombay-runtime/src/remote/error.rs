@@ -6,7 +6,7 @@ use std::path::PathBuf;
 /// Why a node cannot be opened, or cannot offer something.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-pub enum Error {
+pub enum NodeError {
     /// The endpoint is not `tcp/host:port` or `tls/host:port`.
     #[error("`{0}` is not an endpoint; write `tcp/host:port` or `tls/host:port`")]
     Endpoint(String),

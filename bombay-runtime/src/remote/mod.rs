@@ -10,7 +10,7 @@ mod transport;
 
 pub(crate) use actor::derived;
 pub use actor::{Ended, Rejection, RemoteError, RemoteMsg, RemoteRef, Served};
-pub use error::Error;
+pub use error::NodeError;
 pub use network::Network;
 pub use transport::Node;
 #[doc(hidden)]

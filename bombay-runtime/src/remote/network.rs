@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use core::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
-use super::Error;
+use super::NodeError;
 
 /// How a [`Node`](super::Node) reaches others. By default it neither listens nor dials, and it never scouts.
 ///
@@ -78,9 +78,9 @@ impl Network {
     }
 
     /// Reads the PEM files, so it is not for an async worker.
-    pub(super) fn check(&self) -> Result<(), Error> {
+    pub(super) fn check(&self) -> Result<(), NodeError> {
         if !(1..=64).contains(&self.namespace.len()) || !self.namespace.bytes().all(is_plain) {
-            return Err(Error::Name("a namespace is 1 to 64 ASCII letters, digits, `-`, `_` or `.`".into()));
+            return Err(NodeError::Name("a namespace is 1 to 64 ASCII letters, digits, `-`, `_` or `.`".into()));
         }
         self.listen.iter().chain(&self.connect).try_for_each(|endpoint| self.check_endpoint(endpoint))?;
         self.tls.iter().try_for_each(|tls| {
@@ -90,13 +90,13 @@ impl Network {
         })
     }
 
-    fn check_endpoint(&self, endpoint: &str) -> Result<(), Error> {
+    fn check_endpoint(&self, endpoint: &str) -> Result<(), NodeError> {
         match endpoint.split_once('/').map(|(protocol, address)| (protocol, is_loopback(address))) {
             Some(("tcp", Some(loopback))) if loopback || self.insecure => Ok(()),
-            Some(("tcp", Some(_))) => Err(Error::Unprotected(endpoint.into())),
+            Some(("tcp", Some(_))) => Err(NodeError::Unprotected(endpoint.into())),
             Some(("tls", Some(_))) if self.tls.is_some() => Ok(()),
-            Some(("tls", Some(_))) => Err(Error::NoCertificates(endpoint.into())),
-            _ => Err(Error::Endpoint(endpoint.into())),
+            Some(("tls", Some(_))) => Err(NodeError::NoCertificates(endpoint.into())),
+            _ => Err(NodeError::Endpoint(endpoint.into())),
         }
     }
 }
@@ -116,8 +116,8 @@ fn is_loopback(address: &str) -> Option<bool> {
 }
 
 /// Dialling happens in the background, where a wrong path would fail for ever without a word.
-fn check_pem(path: &Path, label: &str) -> Result<(), Error> {
-    let unusable = |reason: String| Error::Pem { path: path.into(), reason };
+fn check_pem(path: &Path, label: &str) -> Result<(), NodeError> {
+    let unusable = |reason: String| NodeError::Pem { path: path.into(), reason };
     if path.to_str().is_none_or(|path| path.contains([';', '#', '?'])) {
         return Err(unusable("its path must be UTF-8, without `;`, `#` or `?`".into()));
     }
@@ -133,7 +133,7 @@ mod tests {
     fn plain_tcp_beyond_loopback_needs_the_opt_out() {
         for endpoint in ["tcp/0.0.0.0:7447", "tcp/[::]:7447", "tcp/192.0.2.1:7447", "tcp/localhost.invalid:7447"] {
             for network in [Network::default().listen(endpoint), Network::default().connect(endpoint)] {
-                let refused = Err(Error::Unprotected(endpoint.into()));
+                let refused = Err(NodeError::Unprotected(endpoint.into()));
                 assert_eq!(network.check(), refused);
                 assert_eq!(network.clone().mutual_tls("a", "b", "c").check(), refused);
                 assert_eq!(network.insecure().check(), Ok(()));
@@ -147,16 +147,19 @@ mod tests {
     #[test]
     fn an_endpoint_is_a_protocol_a_host_and_a_port_and_nothing_more() {
         for endpoint in ["", "localhost:1", "udp/localhost:1", "tcp/localhost", "tls/localhost:1#enable_mtls=false"] {
-            assert_eq!(Network::default().insecure().listen(endpoint).check(), Err(Error::Endpoint(endpoint.into())));
+            assert_eq!(
+                Network::default().insecure().listen(endpoint).check(),
+                Err(NodeError::Endpoint(endpoint.into()))
+            );
         }
         let bare = Network::default().insecure().connect("tls/localhost:1");
-        assert_eq!(bare.check(), Err(Error::NoCertificates("tls/localhost:1".into())));
+        assert_eq!(bare.check(), Err(NodeError::NoCertificates("tls/localhost:1".into())));
     }
 
     #[test]
     fn a_namespace_is_one_plain_chunk() {
         for namespace in ["", "*", "a/b", "@a", &"x".repeat(65)] {
-            assert!(matches!(Network::default().namespace(namespace).check(), Err(Error::Name(_))));
+            assert!(matches!(Network::default().namespace(namespace).check(), Err(NodeError::Name(_))));
         }
     }
 }

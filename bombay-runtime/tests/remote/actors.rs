@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use bombay::Reply;
-use bombay::remote::{Ended, Error, Rejection, RemoteError, RemoteRef};
+use bombay::remote::{Ended, NodeError, Rejection, RemoteError, RemoteRef};
 use bombay_macros::Msg;
 use futures_util::FutureExt;
 use futures_util::future::{join_all, select_all};
@@ -96,10 +96,10 @@ async fn odd_names_reach_exactly_their_own_actor_or_are_refused() {
     }
     let (ledger, _) = &_served[0];
     for name in [String::new(), longest.clone() + "x", "x".repeat(70_000)] {
-        assert!(matches!(server.serve(&name, ledger), Err(Error::Name(_))));
-        assert!(matches!(client.actor::<LedgerMsg>(&name), Err(Error::Name(_))));
+        assert!(matches!(server.serve(&name, ledger), Err(NodeError::Name(_))));
+        assert!(matches!(client.actor::<LedgerMsg>(&name), Err(NodeError::Name(_))));
     }
-    assert_eq!(server.serve("a", ledger).unwrap_err(), Error::Taken);
+    assert_eq!(server.serve("a", ledger).unwrap_err(), NodeError::Taken);
 }
 
 #[tokio::test]

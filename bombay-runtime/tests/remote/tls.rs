@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bombay::remote::{Error, Network, Node};
+use bombay::remote::{Network, Node, NodeError};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::json;
 use tempfile::TempDir;
@@ -69,6 +69,6 @@ async fn a_node_that_only_dials_reports_an_unusable_file_when_it_opens() {
         let network =
             Network::default().mutual_tls(papers.path("authority"), papers.path("certificate"), papers.path(wrong));
         let opened = Node::open(network.connect(&endpoint("tls"))).await;
-        assert!(matches!(opened, Err(Error::Pem { path, .. }) if path == papers.path(wrong)));
+        assert!(matches!(opened, Err(NodeError::Pem { path, .. }) if path == papers.path(wrong)));
     }
 }

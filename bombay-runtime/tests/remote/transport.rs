@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bombay::remote::{CallError, Declared, Error, Network, Node};
+use bombay::remote::{CallError, Declared, Network, Node, NodeError};
 use tokio::sync::mpsc::unbounded_channel;
 
 use crate::rig::{Cable, Outsider, PATIENCE, endpoint, mesh, open, soon, until};
@@ -136,7 +136,7 @@ async fn a_call_is_not_sent_only_if_no_handler_saw_it() {
     let _broken = server.serve_bytes("broken", |_| panic!("on purpose")).unwrap();
     let mark = answer(&server, "mark", 1);
     reach(&client, "mark", 1).await;
-    assert_eq!(server.serve_bytes("mark", drop).unwrap_err(), Error::Taken);
+    assert_eq!(server.serve_bytes("mark", drop).unwrap_err(), NodeError::Taken);
     assert!(matches!(call(&client, "dropped").await, Err(CallError::Unknown(_))));
     assert!(matches!(call(&client, "broken").await, Err(CallError::Unknown(_))));
     assert!(matches!(client.call_bytes("held", vec![0; (8 << 20) + 1], PATIENCE).await, Err(CallError::NotSent(_))));
@@ -151,7 +151,7 @@ async fn a_call_is_not_sent_only_if_no_handler_saw_it() {
     server.close().await;
     assert!(matches!(soon(pending).await.unwrap(), Err(CallError::Unknown(_))));
     assert!(matches!(call(&server, "held").await, Err(CallError::NotSent(_))));
-    assert_eq!(server.announce("late").unwrap_err(), Error::Closed);
+    assert_eq!(server.announce("late").unwrap_err(), NodeError::Closed);
 }
 
 #[tokio::test]
@@ -207,7 +207,7 @@ async fn a_port_in_use_is_an_error_until_its_node_is_dropped() {
     let network = Network::default().listen(&endpoint("tcp"));
     let node = open(network.clone()).await;
     let error = Node::open(network.clone()).await.unwrap_err();
-    assert!(matches!(&error, Error::Open(text) if !text.contains(".rs:")), "{error}");
+    assert!(matches!(&error, NodeError::Open(text) if !text.contains(".rs:")), "{error}");
     drop(node);
     until(async || Node::open(network.clone()).await.is_ok()).await;
 }

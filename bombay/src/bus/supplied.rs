@@ -59,6 +59,7 @@ where
 }
 
 /// Gives up waiting. The command may still take effect, so its outcome is unknown.
+#[derive(Debug)]
 pub struct Timeout(Duration);
 
 impl Timeout {
@@ -78,7 +79,7 @@ impl Interceptor for Timeout {
 }
 
 /// Reports each command's names, ids and outcome, but not its content, to `tracing`.
-#[derive(Default)]
+#[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Log;
 

@@ -99,7 +99,7 @@ fn key(hint: Hint) -> &'static str {
     }
 }
 
-fn network_error(error: remote::Error) -> Error {
+fn network_error(error: remote::NodeError) -> Error {
     Error::Wiring(format!("the network: {error}"))
 }
 
@@ -117,7 +117,7 @@ fn handler(member: &Shared<Member>, door: Door) -> impl Fn(Incoming) + Send + Sy
 }
 
 impl Zenoh {
-    fn declare(&self, member: &Shared<Member>) -> Result<(), remote::Error> {
+    fn declare(&self, member: &Shared<Member>) -> Result<(), remote::NodeError> {
         let mut declared = Vec::new();
         for hint in [Hint::Log, Hint::Leases, Hint::Schedules] {
             let member = Shared::downgrade(member);

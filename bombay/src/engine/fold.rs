@@ -12,7 +12,8 @@ use super::record::{Body, Step};
 use super::{guarded, snapshot};
 use crate::domain::event;
 use crate::store::port::{Port, Record};
-use crate::{Aggregate, Error, Event, Position, Saga, Snapshots, StateOf, Timestamp, Version};
+use crate::wiring::Snapshots;
+use crate::{Aggregate, Error, Event, Position, Saga, StateOf, Timestamp, Version};
 
 const PAGE: usize = 512;
 

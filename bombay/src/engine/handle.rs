@@ -1,12 +1,13 @@
 //! The handle that an application holds on its open bus.
 
+use bombay_runtime::MaybeSend;
 use bombay_runtime::platform::Shared;
 
 use super::consumer::status;
 use super::diagram;
 use super::running::Engine;
 use super::station::Errand;
-use super::wiring::{AnsweredBy, Answering, CommandBus, CommandLayout, Wiring};
+use super::wiring::{AnsweredBy, CommandBus, CommandLayout, Wiring};
 use crate::domain::aggregate::IdentifiedBy;
 use crate::store::export;
 use crate::store::partition::Partitions;
@@ -15,7 +16,7 @@ use crate::{ConsumerStatus, Error, Options, Timestamp};
 /// An open bus. The struct under [`#[command_bus]`](macro@crate::command_bus) dereferences to it.
 ///
 /// Clones share one bus. Dropping the last one stops it in the background, and loses nothing that
-/// was acknowledged; [`shutdown`](Self::shutdown) also waits until the store is free.
+/// was acknowledged; [`shutdown`](Self::shutdown) also waits until the store is free. That macro has an example.
 pub struct Bus<B: CommandBus> {
     pub(super) engine: Shared<Engine>,
     parts: Shared<B::Parts>,
@@ -37,24 +38,31 @@ impl<B: CommandBus> std::fmt::Debug for Bus<B> {
 
 impl<B: CommandBus> Bus<B> {
     /// Opens the store and starts the sagas, projections and deadlines.
+    #[doc(hidden)]
     pub async fn open(options: Options, parts: B::Parts) -> Result<Self, Error> {
         let parts = Shared::new(parts);
         Ok(Self { engine: Shared::new(Engine::open::<B>(options, &parts).await?), parts })
     }
 
     /// The system as a Mermaid flowchart: commands, aggregates, events, and what follows them.
+    #[doc(hidden)]
     pub fn diagram() -> String {
         diagram::mermaid(&Wiring::<B>::plan())
     }
 
     /// The size of each command of each aggregate, and whether its mailbox boxes it.
+    #[doc(hidden)]
     pub fn layouts() -> Vec<CommandLayout> {
         Wiring::<B>::plan().layouts
     }
 
     /// Asks an aggregate a question. The answer reflects every command acknowledged before the
     /// call, and nothing that is not durable. An absent aggregate is [`Error::NotFound`].
-    pub fn query<Q: AnsweredBy<B, Target: IdentifiedBy<I>>, I>(&self, id: &I, query: Q) -> Answering<'_, Q::Answer> {
+    pub fn query<Q: AnsweredBy<B, Target: IdentifiedBy<I>>, I>(
+        &self,
+        id: &I,
+        query: Q,
+    ) -> impl Future<Output = Result<Q::Answer, Error>> + MaybeSend + use<'_, B, Q, I> {
         query.send(&self.parts, Q::Target::id(id))
     }
 

@@ -9,7 +9,6 @@ use super::clock::Clock;
 use super::peers::Join;
 use crate::bus::interceptor::{Interceptor, Layer};
 use crate::store::Access;
-use crate::testing::TestClock;
 use crate::{ConsumerOptions, Store};
 
 /// The store and the settings of a bus. A path or a [`Store`] converts into it.
@@ -29,7 +28,7 @@ pub struct Options {
     pub(crate) cluster: Option<Box<dyn Join>>,
     #[cfg(feature = "zenoh")]
     pub(super) integration: Option<(String, bombay_runtime::remote::Network)>,
-    pub(super) clock: Clock,
+    pub(crate) clock: Clock,
     pub(super) layers: Vec<Box<dyn Layer>>,
     pub(super) conflict_retries: u32,
     pub(super) entities: EntityOptions,
@@ -62,11 +61,6 @@ impl Options {
     /// Opens an existing store just to read: commands fail, no deadline fires and no consumer runs.
     pub fn read_only(self) -> Self {
         Self { access: Access::ReadOnly, ..self }
-    }
-
-    /// Takes the time of events, deadlines, schedules and retries from `clock`.
-    pub fn clock(self, clock: &TestClock) -> Self {
-        Self { clock: clock.as_clock(), ..self }
     }
 
     /// Adds an interceptor inside those added before it.

@@ -49,6 +49,11 @@ impl RowSource {
         self.engine.wait_for_write(&self.consumer, position, 1).await
     }
 
+    /// Waits until it has reached the present end of the log.
+    pub(crate) async fn catch_up(&self) -> Result<(), Error> {
+        self.engine.wait_for_write(&self.consumer, self.engine.core.store.refresh().await?, 0).await
+    }
+
     /// Waits for rows to change after `mark`, on whichever node runs the projection.
     pub(crate) async fn changes(&self, mark: Option<Mark>) -> Result<Changes, Error> {
         let found = self.engine.run(Errand::Changes(self.consumer.clone(), mark), self.partition.into()).await?;
@@ -56,16 +61,17 @@ impl RowSource {
     }
 
     /// Gives a row one dead letter in `view`. It stands at the row's cause or, if that is not known, at the end of the log.
+    /// Returns whether the letter is new.
     pub(crate) async fn report(
         &self,
         view: &str,
         key: &str,
         cause: Option<Position>,
         reason: String,
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
         let (core, name) = (&self.engine.core, format!("{}{view}/{}", letter::VIEW, key.replace('\0', "\\0")));
         if !core.store.entries(Table::DeadLetters, Span::prefix(&letter::prefix(&name)), 1).await?.is_empty() {
-            return Ok(());
+            return Ok(false);
         }
         let position = match cause {
             Some(cause) => cause,
@@ -78,6 +84,6 @@ impl RowSource {
             position,
             &mut commit,
         )?;
-        Ok(core.commit(commit).await.map(drop)?)
+        Ok(core.commit(commit).await.map(|_| true)?)
     }
 }

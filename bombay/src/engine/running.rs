@@ -25,9 +25,8 @@ use super::wiring::{CommandBus, Wiring};
 use crate::bus::router::Router;
 use crate::bus::stream::Kind;
 use crate::bus::supplied::RetryOnConflict;
-use crate::domain::codec;
 use crate::store::partition::Partitions;
-use crate::store::port::{CLOCK, Port, Table};
+use crate::store::port::Port;
 use crate::store::{Access, export};
 use crate::{ConsumerOptions, Error, Timestamp};
 
@@ -74,7 +73,7 @@ impl Engine {
         if cluster.is_some() && !is_shared {
             return Err(Error::Wiring("a cluster needs the PostgreSQL store".into()));
         }
-        let mark = store.get(Table::Marks, CLOCK).await?.map_or(Ok(0), |bytes| codec::decode(&bytes))?;
+        let mark = store.clock_mark().await?;
         let core = Shared::new(Core {
             store,
             access: options.access,

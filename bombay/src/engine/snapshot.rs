@@ -13,11 +13,12 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::context::{Core, until_stopped};
 use super::fold::{self, Instance, Sourced, Standing};
 use super::guarded;
+use crate::Error;
 use crate::domain::codec;
 use crate::domain::digest::{Digest, Lists};
 use crate::store::Access;
 use crate::store::port::{Commit, Port, Table};
-use crate::{Error, Snapshots};
+use crate::wiring::Snapshots;
 
 /// Snapshots being taken at once. Past it, a stream asks again with its next event.
 const AT_ONCE: usize = 16;

@@ -9,15 +9,18 @@ pub use alloc::string::String;
 pub use alloc::vec::Vec;
 
 pub use bombay_runtime::__private::*;
+pub use bombay_runtime::platform;
 
 #[cfg(feature = "domain")]
 pub use self::domain::*;
+#[cfg(feature = "engine")]
+pub use crate::engine::wiring;
 #[cfg(feature = "engine")]
 pub use crate::rules::bus::Entry;
 #[cfg(feature = "engine")]
 pub use crate::store::faults::{Commits, Faults, Mishap};
 #[cfg(feature = "domain")]
-pub use crate::{__bombay_with_engine as with_engine, *};
+pub use crate::{__bombay_with_engine as with_engine, domain::decision::Decision, wiring::*, *};
 
 /// Proof that a saga or projection has all that it needs on the bus `B`.
 #[cfg(feature = "engine")]

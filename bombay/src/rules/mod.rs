@@ -10,8 +10,10 @@ mod shapes;
 use core::fmt::Debug;
 
 use self::shapes::{Correlation, Folded, State};
+use crate::domain::decision::Decision;
 use crate::domain::decision::{IntoKernel, bounded};
-use crate::{Aggregate, Answers, BoxError, Decision, Effect, Event, Handles, Key};
+use crate::wiring::{Answers, Handles};
+use crate::{Aggregate, BoxError, Effect, Event, Key};
 use crate::{MaybeSend, Projection, Refusal, Sink, Stored, Target};
 
 /// Each of its functions states one rule.

@@ -17,8 +17,8 @@ use super::graphql::view::View;
 use super::graphql::{Executor, SESSIONS};
 use super::http::{self, Door, probes};
 use super::live::feed::Feed;
+use super::live::reader::Budget;
 use super::live::view::{Exposed, LiveView};
-use super::live::window::ALL_WINDOWS_BYTES;
 use super::{Authenticator, Principal, Scope, ViewOptions, console};
 use crate::domain::key::bytes_of;
 use crate::engine::context::until_stopped;
@@ -74,7 +74,7 @@ type Step<B> = Box<dyn FnOnce(&mut Site<B>) + Send>;
 struct Site<B: CommandBus> {
     bus: Bus<B>,
     draining: watch::Sender<bool>,
-    memory: Arc<Semaphore>,
+    budget: Arc<Budget>,
     feeds: HashMap<String, Arc<Feed>>,
     mutations: Vec<Sender>,
     views: Vec<Arc<dyn LiveView>>,
@@ -145,12 +145,12 @@ impl<B: CommandBus> Service<B> {
         self.views.push(View { name: name.clone(), scope, row: row.clone(), parse_key });
         self.then(|site| {
             let feed = site.feed::<P>();
-            site.views.push(Arc::new(Exposed::new(name, row, options, feed, site.memory.clone())));
+            site.views.push(Arc::new(Exposed::new(name, row, options, feed, site.budget.clone())));
         })
     }
 
     /// Amends each principal by their row in the projection `P`, whose key is the principal's id.
-    /// When that row changes, their open subscriptions follow at once.
+    /// When that row changes, their open subscriptions follow at once. Nobody is admitted while `P` is being rebuilt.
     pub fn rights<P: KeptBy<B>>(
         self,
         amend: impl Fn(Principal, Option<P>) -> Principal + Send + Sync + 'static,
@@ -204,9 +204,9 @@ impl<B: CommandBus> Service<B> {
 
     pub(super) fn start(self, bus: &Bus<B>) -> Result<(Router, Door), Error> {
         let schema = schema(&self.mutations, &self.views)?;
-        let (draining, memory) = (watch::Sender::new(false), Arc::new(Semaphore::new(ALL_WINDOWS_BYTES)));
+        let (draining, budget) = (watch::Sender::new(false), Arc::new(Budget::new()));
         let (feeds, mutations, views, rights, routes) = Default::default();
-        let mut site = Site { bus: bus.clone(), draining, memory, feeds, mutations, views, rights, routes };
+        let mut site = Site { bus: bus.clone(), draining, budget, feeds, mutations, views, rights, routes };
         self.steps.into_iter().for_each(|step| step(&mut site));
         let Site { draining, mutations, views, rights, mut routes, .. } = site;
 

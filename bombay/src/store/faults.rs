@@ -8,7 +8,6 @@ use tokio::sync::watch;
 
 use super::leases::Leases;
 use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Span, Table};
-use crate::bus::stream::Kind;
 use crate::{Error, Position, Version};
 
 /// Which commits a fault hits.
@@ -139,7 +138,7 @@ impl Commits {
         let mut puts = commit.writes.iter().filter(|cell| cell.value.is_some());
         match self {
             Self::OfCommands => puts.any(|cell| cell.table == Table::Claims),
-            Self::OfSagas => commit.appends.iter().any(|append| append.stream.first() == Some(&(Kind::Saga as u8))),
+            Self::OfSagas => commit.appends.iter().any(|append| append.stream.starts_with(b"s")),
             Self::Of(consumer) => puts.any(|cell| cell.table == Table::Checkpoints && cell.key == consumer.as_bytes()),
             Self::OfTheTimer => commit.expects.iter().any(|cell| cell.table == Table::Due),
             Self::OfSnapshots => puts.any(|cell| cell.table == Table::Snapshots),

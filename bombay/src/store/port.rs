@@ -234,6 +234,29 @@ pub(crate) trait Read: MaybeSend + MaybeSync {
     fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>>;
 
     fn scan<'a>(&'a self, table: Table, span: &'a Span, limit: usize) -> Pending<'a, Page<Entry>>;
+
+    /// The highest logical clock ever committed.
+    fn clock_mark(&self) -> Pending<'_, u64> {
+        Box::pin(async {
+            self.get(Table::Marks, CLOCK).await?.map_or(Ok(0), |bytes| crate::domain::codec::decode(&bytes))
+        })
+    }
+
+    /// Up to `limit` entries, however many pages they take.
+    fn entries(&self, table: Table, mut span: Span, limit: usize) -> Pending<'_, Vec<Entry>> {
+        Box::pin(async move {
+            let mut entries = Vec::new();
+            while entries.len() < limit {
+                let page = self.scan(table, &span, limit - entries.len()).await?;
+                entries.extend(page.items);
+                match entries.last() {
+                    Some((last, _)) if page.more => span.from = Span::after(last),
+                    _ => break,
+                }
+            }
+            Ok(entries)
+        })
+    }
 }
 
 pub(crate) trait Port: Read {
@@ -271,19 +294,5 @@ impl dyn Port {
         let before = Position::new(position.get().saturating_sub(1));
         let found = self.log(before, 1).await?.items.pop();
         found.filter(|record| record.position == position).ok_or(Error::NotFound)
-    }
-
-    /// Up to `limit` entries, however many pages they take.
-    pub(crate) async fn entries(&self, table: Table, mut span: Span, limit: usize) -> Result<Vec<Entry>, Error> {
-        let mut entries = Vec::new();
-        while entries.len() < limit {
-            let page = self.scan(table, &span, limit - entries.len()).await?;
-            entries.extend(page.items);
-            match entries.last() {
-                Some((last, _)) if page.more => span.from = Span::after(last),
-                _ => break,
-            }
-        }
-        Ok(entries)
     }
 }

@@ -7,7 +7,8 @@ use crate::domain::aggregate::Verdict;
 use crate::domain::event;
 use crate::engine::fold::Instance;
 use crate::engine::host::life_cycle_refusal;
-use crate::{Aggregate, Change, Decided, Handles, Metadata, Reason, StateOf};
+use crate::wiring::{Decided, Handles};
+use crate::{Aggregate, Change, Metadata, Reason, StateOf};
 
 /// One instance of the aggregate `A` under test.
 ///

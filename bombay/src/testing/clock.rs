@@ -60,3 +60,11 @@ impl Default for TestClock {
         Self::at(Timestamp::UNIX_EPOCH + Duration::from_secs(1_893_456_000))
     }
 }
+
+impl crate::Options {
+    /// Takes the time of events, deadlines, schedules and retries from `clock`.
+    pub fn clock(mut self, clock: &TestClock) -> Self {
+        self.clock = clock.as_clock();
+        self
+    }
+}

@@ -12,9 +12,10 @@ use crate::domain::intents::Intent;
 use crate::domain::key::stored_key;
 use crate::domain::saga::{Reaction, react};
 use crate::domain::{codec, event};
+use crate::wiring::{DeadlineHandler, Sends};
 use crate::{
-    Aggregate, DeadlineHandler, Error, IdOf, Intents, Metadata, Position, Reason, Recorded, Refused, Saga, Sends,
-    StateOf, Stored, Target, Timestamp, Version,
+    Aggregate, Error, IdOf, Intents, Metadata, Position, Reason, Recorded, Refused, Saga, StateOf, Stored, Target,
+    Timestamp, Version,
 };
 
 /// The most deadlines that one advance of the clock fires.

@@ -1,4 +1,4 @@
-//! A store and an export in format 1, which every later version must open whole.
+//! An embedded store, a PostgreSQL schema and exports in format 1, which every later version must open whole.
 //!
 //! The files in `fixtures/format-1` are never rewritten. A new format gets a folder of its own.
 
@@ -11,7 +11,7 @@ use bombay::{CommandError, Schedule, Store};
 use crate::bank::*;
 use crate::site::{Site, run};
 
-const FOLDER: &str = "tests/engine/fixtures/format-1";
+pub const FOLDER: &str = "tests/engine/fixtures/format-1";
 const HOUR: Duration = Duration::from_hours(1);
 
 /// Uses every table and every kind of record.
@@ -64,6 +64,31 @@ fn a_store_of_format_1_opens_whole() {
     run(check(&Site { store: Store::directory(directory.path()), ..Site::memory() }));
 }
 
+/// Stands for the schema's name in the dump.
+#[cfg(feature = "postgres")]
+const SCHEMA: &str = "the_schema";
+
+#[cfg(feature = "postgres")]
+#[test]
+fn a_postgres_schema_of_format_1_opens_whole() {
+    run(async {
+        let (schema, dump) =
+            (crate::postgres::Schema::new(), fs::read_to_string(Path::new(FOLDER).join("postgres.sql")).unwrap());
+        schema.sql().await.batch_execute(&dump.replace(SCHEMA, &schema.0)).await.unwrap();
+        check(&schema.site()).await;
+    });
+}
+
+#[cfg(feature = "postgres")]
+async fn write_dump(file: &Path) {
+    let schema = crate::postgres::Schema::new();
+    fill(&schema.site()).await.shutdown().await.unwrap();
+    let flags = ["--inserts", "--no-owner", "--schema", &schema.0, &crate::postgres::url()];
+    let dump = String::from_utf8(std::process::Command::new("pg_dump").args(flags).output().unwrap().stdout).unwrap();
+    let statements = dump.lines().filter(|line| !line.is_empty() && !line.starts_with("--") && !line.starts_with('\\'));
+    fs::write(file, statements.map(|line| line.replace(&schema.0, SCHEMA) + "\n").collect::<String>()).unwrap();
+}
+
 on_every_store! {
     async fn an_export_of_format_1_imports_whole(site) {
         site.store.import(File::open(Path::new(FOLDER).join("export")).unwrap()).await.unwrap();
@@ -77,6 +102,10 @@ fn write_fixture() {
     run(async {
         let (directory, folder) = (tempfile::tempdir().unwrap(), Path::new(FOLDER));
         fs::create_dir(folder).expect("a released fixture is never rewritten");
+        #[cfg(feature = "postgres")]
+        write_dump(&folder.join("postgres.sql")).await;
+        #[cfg(feature = "cluster")]
+        crate::integration::fixture::write(&folder.join("inbox-export")).await;
         let site = Site { store: Store::directory(directory.path()), ..Site::memory() };
         let bank = fill(&site).await;
         bank.export(File::create(folder.join("export")).unwrap()).await.unwrap();

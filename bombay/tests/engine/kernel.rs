@@ -2,7 +2,8 @@
 
 use bombay::nexus::{self, AggregateState, Handle, React};
 use bombay::wiring::{CommandBus, HandledBy, HostedBy, RunsOn, Wiring};
-use bombay::{Decided, Error, Handles, Intents, KeyBytes, Never, Sends};
+use bombay::wiring::{Decided, Handles, KeyBytes, Sends};
+use bombay::{Error, Intents, Never};
 use serde::{Deserialize, Serialize};
 
 use crate::bank::{Journal, JournalEvent, Write, id};

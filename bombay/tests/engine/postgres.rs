@@ -29,7 +29,7 @@ pub fn server() -> String {
 
 impl Schema {
     pub fn new() -> Self {
-        Self(format!("test_{:x}", bombay::platform::random_u64()))
+        Self(format!("test_{:x}", bombay::__private::platform::random_u64()))
     }
 
     pub fn store(&self) -> Postgres {

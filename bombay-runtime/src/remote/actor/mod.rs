@@ -16,15 +16,18 @@ pub use error::{Ended, Rejection, RemoteError};
 pub use reference::RemoteRef;
 pub use serve::Served;
 
-use super::Error;
+use super::NodeError;
 use super::network::is_plain;
 
 const MAX_NAME: usize = 512;
 
 /// Escapes whatever Zenoh could read as syntax, and `%` itself, so that no two names share a key.
-fn key(name: &str) -> Result<String, Error> {
+fn key(name: &str) -> Result<String, NodeError> {
     if !(1..=MAX_NAME).contains(&name.len()) {
-        return Err(Error::Name(alloc::format!("a name is 1 to {MAX_NAME} bytes, and this one has {}", name.len())));
+        return Err(NodeError::Name(alloc::format!(
+            "a name is 1 to {MAX_NAME} bytes, and this one has {}",
+            name.len()
+        )));
     }
     let mut key = String::from("actor/");
     for byte in name.bytes() {

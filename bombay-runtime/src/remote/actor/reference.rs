@@ -9,7 +9,7 @@ use core::time::Duration;
 use super::frame::{Body, DEFAULT_WAIT, MAX_WAIT, Request, Response};
 use super::{Ended, Rejection, RemoteError, RemoteMsg, cbor};
 use crate::remote::transport::Miss;
-use crate::remote::{Error, Node};
+use crate::remote::{Node, NodeError};
 use crate::{Reply, platform};
 
 /// Added to a time limit, so that the other node's own verdict can still arrive.
@@ -31,7 +31,7 @@ pub struct RemoteRef<M> {
 
 impl Node {
     /// The address of the actor that some node, now or later, serves under `name`: any text of 1 to 512 bytes.
-    pub fn actor<M: RemoteMsg>(&self, name: &str) -> Result<RemoteRef<M>, Error> {
+    pub fn actor<M: RemoteMsg>(&self, name: &str) -> Result<RemoteRef<M>, NodeError> {
         Ok(RemoteRef { node: self.clone(), key: super::key(name)?.into(), limit: DEFAULT_WAIT, message: PhantomData })
     }
 }

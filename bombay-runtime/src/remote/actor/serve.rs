@@ -17,7 +17,7 @@ use super::frame::{Body, Request, Response};
 use super::{Ended, Rejection, RemoteMsg};
 use crate::platform::{self, Stopwatch};
 use crate::remote::transport::{Budget, Share};
-use crate::remote::{Declared, Error, Incoming, Node};
+use crate::remote::{Declared, Incoming, Node, NodeError};
 use crate::{Actor, ActorRef, SendErrorKind};
 
 /// A sixteenth of the node's budget, so that an actor which is stuck leaves room for the others.
@@ -45,7 +45,7 @@ impl Node {
     ///
     /// # Panics
     /// Outside a tokio runtime, as `tokio::spawn` does.
-    pub fn serve<A: Actor<Msg: RemoteMsg>>(&self, name: &str, actor: &ActorRef<A>) -> Result<Served, Error> {
+    pub fn serve<A: Actor<Msg: RemoteMsg>>(&self, name: &str, actor: &ActorRef<A>) -> Result<Served, NodeError> {
         let (entrance, mut arrivals) = mpsc::unbounded_channel();
         let pending = Budget::new(MAX_PENDING);
         let declared = self.serve_bytes(&super::key(name)?, move |call| match pending.take(call.payload().len()) {

@@ -9,7 +9,7 @@ use slab::Slab;
 use zenoh::Session;
 
 use super::Node;
-use crate::remote::Error;
+use crate::remote::NodeError;
 
 const MAX_DECLARED: usize = 4096;
 
@@ -44,11 +44,11 @@ impl Node {
         &self,
         local: impl Send + Sync + 'static,
         declare: impl FnOnce(&Session) -> zenoh::Result<T> + Send + 'static,
-    ) -> Result<Declared, Error> {
+    ) -> Result<Declared, NodeError> {
         let core = self.core().clone();
         let place = match core.declarations.lock() {
-            _ if core.is_closing() => return Err(Error::Closed),
-            all if all.len() >= MAX_DECLARED => return Err(Error::Full),
+            _ if core.is_closing() => return Err(NodeError::Closed),
+            all if all.len() >= MAX_DECLARED => return Err(NodeError::Full),
             mut all => all.insert(None),
         };
         self.core().chores.push(move |session| {

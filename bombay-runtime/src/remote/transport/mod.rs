@@ -26,7 +26,7 @@ pub use incoming::Incoming;
 pub(super) use incoming::Miss;
 pub(super) use lane::{Budget, Share};
 
-use super::{Error, Network};
+use super::{Network, NodeError};
 use session::Core;
 
 /// The most bytes in a call or its reply.
@@ -55,7 +55,7 @@ impl Node {
     ///
     /// # Cancel safety
     /// A node whose opening was cancelled closes in the background.
-    pub async fn open(network: Network) -> Result<Self, Error> {
+    pub async fn open(network: Network) -> Result<Self, NodeError> {
         session::open(network).await
     }
 
@@ -73,7 +73,7 @@ impl Node {
     }
 
     /// `key` under the namespace.
-    fn absolute(&self, key: &str) -> Result<String, Error> {
+    fn absolute(&self, key: &str) -> Result<String, NodeError> {
         check_key(key).map(|()| format!("{}/{key}", self.core().namespace))
     }
 }
@@ -84,10 +84,12 @@ impl fmt::Debug for Node {
     }
 }
 
-fn check_key(key: &str) -> Result<(), Error> {
+fn check_key(key: &str) -> Result<(), NodeError> {
     let plain = |chunk: &str| !chunk.is_empty() && !chunk.starts_with('@') && !chunk.contains(['*', '$', '?', '#']);
     if key.len() <= MAX_KEY && key.split('/').all(plain) {
         return Ok(());
     }
-    Err(Error::Name(format!("a key is at most {MAX_KEY} bytes of chunks without `*`, `$`, `?`, `#` or a leading `@`")))
+    Err(NodeError::Name(format!(
+        "a key is at most {MAX_KEY} bytes of chunks without `*`, `$`, `?`, `#` or a leading `@`"
+    )))
 }

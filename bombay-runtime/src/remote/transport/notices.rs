@@ -8,7 +8,7 @@ use zenoh::sample::{Locality, SampleKind};
 
 use super::serve::contain;
 use super::{Declared, Node};
-use crate::remote::Error;
+use crate::remote::NodeError;
 
 #[doc(hidden)]
 impl Node {
@@ -23,7 +23,7 @@ impl Node {
     }
 
     /// Calls `handler`, which must not wait, for other nodes' hints.
-    pub fn on_hint(&self, key: &str, handler: impl Fn() + Send + Sync + 'static) -> Result<Declared, Error> {
+    pub fn on_hint(&self, key: &str, handler: impl Fn() + Send + Sync + 'static) -> Result<Declared, NodeError> {
         let (key, handler) = (self.absolute(key)?, Arc::new(handler));
         let weak = Arc::downgrade(&handler);
         self.declare(handler, move |session| {
@@ -33,7 +33,7 @@ impl Node {
     }
 
     /// Holds a liveliness token.
-    pub fn announce(&self, key: &str) -> Result<Declared, Error> {
+    pub fn announce(&self, key: &str) -> Result<Declared, NodeError> {
         let key = self.absolute(key)?;
         self.declare((), move |session| session.liveliness().declare_token(key).wait())
     }
@@ -44,7 +44,7 @@ impl Node {
         &self,
         prefix: &str,
         handler: impl Fn(&str, bool) + Send + Sync + 'static,
-    ) -> Result<Declared, Error> {
+    ) -> Result<Declared, NodeError> {
         let (tokens, handler) = (self.absolute(prefix)? + "/*", Arc::new(handler));
         let weak = Arc::downgrade(&handler);
         self.declare(handler, move |session| {

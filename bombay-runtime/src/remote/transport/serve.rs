@@ -15,7 +15,7 @@ use zenoh::query::Query;
 use super::incoming::{Caller, Miss, Return};
 use super::session::Core;
 use super::{Declared, Incoming, Node, check_key};
-use crate::remote::Error;
+use crate::remote::NodeError;
 
 /// How long a call that is passed on for a client may take. Zenoh does not tell the client's own limit.
 const RELAY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -49,11 +49,11 @@ impl Node {
         &self,
         key: &str,
         handler: impl Fn(Incoming) + Send + Sync + 'static,
-    ) -> Result<Declared, Error> {
+    ) -> Result<Declared, NodeError> {
         check_key(key)?;
         let core = self.core();
         match core.handlers.0.write().unwrap_or_else(PoisonError::into_inner).entry(key.into()) {
-            Entry::Occupied(_) => return Err(Error::Taken),
+            Entry::Occupied(_) => return Err(NodeError::Taken),
             Entry::Vacant(entry) => entry.insert(Arc::new(handler)),
         };
         core.directory.changed.notify_waiters();

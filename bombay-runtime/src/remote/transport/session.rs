@@ -17,7 +17,7 @@ use super::directory::Directory;
 use super::lane::{Budget, Jobs, Lane};
 use super::serve::Handlers;
 use super::{Node, Open};
-use crate::remote::{Error, Network};
+use crate::remote::{Network, NodeError};
 
 const MAX_CALLS: usize = 16_384;
 const MAX_HINTS: usize = 1024;
@@ -59,9 +59,9 @@ impl Core {
     }
 }
 
-type Opened = oneshot::Sender<Result<Node, Error>>;
+type Opened = oneshot::Sender<Result<Node, NodeError>>;
 
-pub(super) async fn open(network: Network) -> Result<Node, Error> {
+pub(super) async fn open(network: Network) -> Result<Node, NodeError> {
     let (opened, node) = oneshot::channel();
     thread("node").spawn(move || keep(&network, opened)).map_err(failed)?;
     node.await.map_err(failed)?
@@ -132,8 +132,8 @@ fn thread(name: &str) -> Builder {
 }
 
 /// Leaves out the places in Zenoh's source that its errors end with.
-fn failed(cause: impl ToString) -> Error {
+fn failed(cause: impl ToString) -> NodeError {
     let text = cause.to_string();
     let end = text.find(".rs:").and_then(|place| text[..place].rfind(" at ")).unwrap_or(text.len());
-    Error::Open(text[..end].into())
+    NodeError::Open(text[..end].into())
 }

@@ -13,7 +13,8 @@ use crate::engine::record;
 use crate::store::leases::Fence;
 use crate::store::partition::Partition;
 use crate::store::port::{Commit, Record, Span, Table};
-use crate::{Aggregate, Error, Folds, Position, Projection, Rows};
+use crate::wiring::Folds;
+use crate::{Aggregate, Error, Position, Projection, Rows};
 
 /// The most rows that one event may read. Each runs its handler again, so the cost grows with the square.
 const MAX_ROWS: usize = 1_000;

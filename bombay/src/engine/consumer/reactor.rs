@@ -9,7 +9,8 @@ use crate::domain::intents::Intent;
 use crate::engine::context::Core;
 use crate::engine::record::{self, Body, Order, Step, caused_by};
 use crate::store::port::{Commit, Note, Record};
-use crate::{Aggregate, Error, Intents, Metadata, Reacts};
+use crate::wiring::Reacts;
+use crate::{Aggregate, Error, Intents, Metadata};
 
 pub(in crate::engine) type Source = fn(&Record) -> Result<(Vec<Intent>, Metadata), Error>;
 

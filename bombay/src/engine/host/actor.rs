@@ -21,7 +21,8 @@ use crate::engine::context::Core;
 use crate::engine::fold::{self, Instance, OfAggregate, Standing};
 use crate::engine::record::Body;
 use crate::engine::{guarded, snapshot};
-use crate::{Aggregate, Change, Decided, Error, Metadata, Position, Reason, StateOf, Version};
+use crate::wiring::Decided;
+use crate::{Aggregate, Change, Error, Metadata, Position, Reason, StateOf, Version};
 
 /// The most messages that share a commit.
 const TURN: usize = 256;

@@ -21,7 +21,8 @@ use crate::bus::stream::{Kind, StreamId};
 use crate::domain::codec;
 use crate::domain::key::id_bytes;
 use crate::domain::shape::Shape;
-use crate::{Aggregate, Answers, Decided, Error, Handles, IdOf, StateOf, Stored, Target};
+use crate::wiring::{Answers, Decided, Handles};
+use crate::{Aggregate, Error, IdOf, StateOf, Stored, Target};
 
 /// The closed enum of the commands that a bus routes to one aggregate.
 pub trait Routes: Msg<Slot: MaybeSend> + 'static {

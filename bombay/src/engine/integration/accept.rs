@@ -22,7 +22,7 @@ pub trait Accepts<E: Published>: Sized {
 
     /// Decides on the commands that follow from `inbound`. It may be called any number of times for one event, and must
     /// decide the same each time. If it fails, none is sent.
-    fn accept(inbound: Inbound<E>, commands: &mut Commands<Self>) -> Result<(), Failure>;
+    fn accept(inbound: Inbound<E>, commands: &mut Commands<Self>) -> Result<(), InboxError>;
 }
 
 /// An integration event that has arrived.
@@ -40,7 +40,7 @@ pub struct Inbound<E> {
 /// Why an inbound event is not taken. Each makes it a dead letter, with this text as the reason.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-pub enum Failure {
+pub enum InboxError {
     /// The inbox's [`OnFailure`](crate::OnFailure) applies. By default it is tried again, and later events of its key wait.
     #[error("{0}")]
     Retry(String),

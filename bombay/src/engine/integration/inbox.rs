@@ -11,7 +11,7 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use super::frame::Event;
-use super::{Accepts, Commands, Failure, Inbound, Published};
+use super::{Accepts, Commands, Inbound, InboxError, Published};
 use crate::bus::answer;
 use crate::bus::call::{Call, Details, Origin};
 use crate::bus::router::Router;
@@ -35,7 +35,8 @@ pub(super) struct Arrived<Events = Vec<Event>> {
 }
 
 /// One `impl Accepts`, which takes an event's body, its producer and its time.
-pub(in crate::engine) type Acceptor = fn(&[u8], &'static str, Timestamp) -> Result<Result<Vec<Intent>, Failure>, Error>;
+pub(in crate::engine) type Acceptor =
+    fn(&[u8], &'static str, Timestamp) -> Result<Result<Vec<Intent>, InboxError>, Error>;
 
 pub(in crate::engine) fn acceptor<B: Accepts<E>, E: Published>() -> Acceptor {
     |body, from, time| {
@@ -71,12 +72,12 @@ pub(in crate::engine) struct Work {
     marks: BTreeMap<Vec<u8>, Vec<u8>>,
 }
 
-impl From<Failure> for Setback {
-    fn from(failure: Failure) -> Self {
+impl From<InboxError> for Setback {
+    fn from(failure: InboxError) -> Self {
         match failure {
-            Failure::Retry(reason) => Self::Failed(Error::Handler(reason)),
-            Failure::Park(reason) => Self::Held(reason),
-            Failure::Terminal(reason) => Self::Unwanted(reason),
+            InboxError::Retry(reason) => Self::Failed(Error::Handler(reason)),
+            InboxError::Park(reason) => Self::Held(reason),
+            InboxError::Terminal(reason) => Self::Unwanted(reason),
         }
     }
 }
@@ -138,7 +139,9 @@ impl Receiver {
                 answer::Failure::Refused(reason) => {
                     outcome = outcome.and(Err(Setback::Unwanted(format!("{what} was refused: {reason}"))));
                 }
-                answer::Failure::NotSent(error) | answer::Failure::Unknown(error) => return Err(setback(&what, error)),
+                answer::Failure::NotSent(error) | answer::Failure::Unknown(error) => {
+                    return Err(setback(&what, error));
+                }
             }
         }
         outcome

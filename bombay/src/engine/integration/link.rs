@@ -42,7 +42,7 @@ pub(super) fn address(service: &str) -> String {
     format!("inbox/{service}")
 }
 
-pub(super) fn network_error(error: remote::Error) -> Error {
+pub(super) fn network_error(error: remote::NodeError) -> Error {
     Error::Wiring(format!("the integration network: {error}"))
 }
 

@@ -16,5 +16,5 @@ mod publish;
 mod receive;
 pub(super) mod serve;
 
-pub use self::accept::{Accepts, Commands, Failure, Inbound, Inbox};
+pub use self::accept::{Accepts, Commands, Inbound, Inbox, InboxError};
 pub use self::publish::{Outbox, Published, Publishes};

@@ -53,7 +53,6 @@ impl Part {
         Self { key: key(kind, owner, name), kind, name: name.into(), events, consumers, has_history: false }
     }
 
-    #[allow(unreachable_patterns, reason = "a node that has no shape here is still drawn")]
     fn of<P>(plan: &Plan<P>, node: Node) -> Self {
         match node {
             Node::Command(command) => match plan.signatures.iter().find(|route| route.type_id == command) {
@@ -78,7 +77,17 @@ impl Part {
                 ..Self::new("projection", "", &format!("{name} v{version}"))
             },
             Node::Sink(name) => Self { consumers: vec![format!("sink:{name}")], ..Self::new("sink", "", name) },
-            other => Self::new("other", "", &format!("{other:?}")),
+            #[cfg(feature = "zenoh")]
+            Node::Published(name) => Self::new("published", "", name),
+            #[cfg(feature = "zenoh")]
+            Node::Service(name) => {
+                let consumers = plan.consumers.iter().map(|consumer| consumer.name.clone());
+                let own = [format!("outbox:{name}"), format!("inbox:{name}")];
+                Self {
+                    consumers: consumers.filter(|consumer| own.contains(consumer)).collect(),
+                    ..Self::new("service", "", name)
+                }
+            }
         }
     }
 }

@@ -19,10 +19,8 @@ use crate::engine::consumer::saga::handlers::{Handlers, RefusalHandler, Source};
 use crate::engine::consumer::sink::{self, Feeder};
 use crate::engine::diagram::{Link, Node};
 use crate::engine::record::{self, Body};
-use crate::{
-    Aggregate, DeadlineHandler, Folds, Projection, Reactor, Reacts, Receives, Recorded, Refused, Saga, Sends, Sink,
-    Stored, Target,
-};
+use crate::wiring::{DeadlineHandler, Folds, Reactor, Reacts, Sends};
+use crate::{Aggregate, Projection, Receives, Recorded, Refused, Saga, Sink, Stored, Target};
 
 /// Registers the handlers of one saga.
 pub struct SagaWiring<'a, B: CommandBus, S: Saga>(&'a mut Plan<B::Parts>, Handlers<S>);
@@ -120,6 +118,7 @@ impl<B: CommandBus> Wiring<B> {
     }
 
     /// Feeds a sink.
+    #[doc(hidden)]
     pub fn sink<S: Sink>(&mut self, sink: fn(&B::Parts) -> &S, sources: impl FnOnce(&mut SinkWiring<'_, B, S>)) {
         let mut wiring = SinkWiring(&mut self.0, Sources::new());
         sources(&mut wiring);

@@ -23,6 +23,7 @@ pub(super) struct Services {
 
 impl<B: CommandBus> Wiring<B> {
     /// Publishes events of the aggregate `A` as the integration event `E`.
+    #[doc(hidden)]
     pub fn outbox<A: HostedBy<B>, E: Published>(&mut self)
     where
         B: Publishes<A, E>,
@@ -39,6 +40,7 @@ impl<B: CommandBus> Wiring<B> {
     }
 
     /// Accepts the integration event `E`.
+    #[doc(hidden)]
     pub fn inbox<E: Published>(&mut self)
     where
         B: Accepts<E>,

@@ -1,5 +1,4 @@
-//! What a bus is made of. [`#[command_bus]`](macro@crate::command_bus) writes all of this; it is
-//! public so that a bus, or a saga or projection on it, can also be wired by hand.
+//! What a bus is made of. [`#[command_bus]`](macro@crate::command_bus) writes all of this.
 //!
 //! Wiring starts nothing. It makes a plan, from which a bus is opened or a diagram drawn.
 
@@ -19,12 +18,14 @@ pub use super::diagram::CommandLayout;
 pub use super::host::{Answering, Handler, Host, QueryReply, Routes, answer};
 use crate::{Aggregate, IdOf, Projection, Target};
 
-/// A type that names a bus.
+/// A type that names a bus. Only [`#[command_bus]`](macro@crate::command_bus) implements it.
 pub trait CommandBus: Sized + 'static {
     /// A [`Host`] for each aggregate, and each value that handles effects or is a sink.
+    #[doc(hidden)]
     type Parts: MaybeSend + MaybeSync + 'static;
 
     /// Registers everything on the bus.
+    #[doc(hidden)]
     fn wire(wiring: &mut Wiring<Self>);
 }
 
@@ -65,6 +66,7 @@ pub trait AnsweredBy<B: CommandBus> {
     type Answer;
 
     /// Passes it to that aggregate's [`Host::query`].
+    #[doc(hidden)]
     fn send<'a>(self, parts: &'a B::Parts, id: &IdOf<Self::Target>) -> Answering<'a, Self::Answer>;
 }
 

@@ -79,6 +79,7 @@ impl<P> Plan<P> {
 
 impl<B: CommandBus> Wiring<B> {
     /// Hosts an aggregate. `commands` registers the variants of `R`, in their order.
+    #[doc(hidden)]
     pub fn aggregate<R: Routes>(
         &mut self,
         host: fn(&B::Parts) -> &Host<R>,
@@ -96,6 +97,7 @@ impl<B: CommandBus> Wiring<B> {
     }
 
     /// Routes commands to a value that handles them with side effects.
+    #[doc(hidden)]
     pub fn effects<T: Target>(
         &mut self,
         target: fn(&B::Parts) -> &T,

@@ -45,12 +45,14 @@ impl<A: Authenticator> Identify for A {
     }
 }
 
+/// The key that an id stands for, and that key's own text.
+type ParseKey = fn(&str) -> Option<(Vec<u8>, String)>;
 type Amend = Box<dyn Fn(Principal, Option<&[u8]>) -> Result<Principal, Error> + Send + Sync>;
 
 /// A projection with a row for each principal.
 pub(in crate::service) struct Rights {
     feed: Arc<Feed>,
-    key: fn(&str) -> Option<Vec<u8>>,
+    key: ParseKey,
     amend: Amend,
 }
 
@@ -61,7 +63,7 @@ impl Rights {
     ) -> Self {
         Self {
             feed,
-            key: |id| P::Key::parse(id).filter(|key| key.text() == id).map(|key| bytes_of(&key)),
+            key: |id| P::Key::parse(id).map(|key| (bytes_of(&key), key.text())),
             amend: Box::new(move |principal, row| Ok(amend(principal, row.map(codec::decode).transpose()?))),
         }
     }
@@ -93,13 +95,25 @@ impl Gate {
         }
     }
 
+    /// The projections of rights that cannot be trusted yet, or any more.
+    pub(in crate::service) async fn lagging(&self) -> Vec<String> {
+        let mut lagging = Vec::new();
+        for Rights { feed, .. } in &self.rights {
+            if timeout(Duration::from_secs(1), feed.until_current()).await != Ok(Ok(())) {
+                lagging.push(feed.source.consumer.clone());
+            }
+        }
+        lagging
+    }
+
     async fn load(&self, credentials: Credentials) -> Result<Caller, AuthError> {
         let mut principal = self.authenticator.identify(&credentials).await?;
         let subject = principal.id().to_owned();
         check_id(subject.as_bytes()).map_err(|cause| AuthError::Rejected(format!("the principal: {cause}")))?;
         for Rights { feed, key, amend } in &self.rights {
             let row = match key(&subject) {
-                Some(key) => feed.source.get(&key).await?,
+                Some((key, text)) if text == subject => feed.current_row(&key).await?,
+                Some((_, text)) => return Err(AuthError::Rejected(format!("the principal must be written `{text}`"))),
                 None => None,
             };
             principal = amend(principal, row.as_deref())?;
@@ -121,7 +135,7 @@ pub(in crate::service) struct Watched {
 
 impl Watched {
     pub(in crate::service) fn new(gate: Arc<Gate>, caller: Caller) -> Self {
-        let watch = |rights: &Rights| rights.feed.watch(Spans::only((rights.key)(&caller.subject)));
+        let watch = |rights: &Rights| rights.feed.watch(Spans::only((rights.key)(&caller.subject).map(|(key, _)| key)));
         let mut watched =
             Self { rights: gate.rights.iter().map(watch).collect(), gate, caller, good_until: Instant::now() };
         // Otherwise it is stale at once, since a row may have changed before it was watched.
@@ -147,7 +161,10 @@ impl Watched {
 
     pub(in crate::service) async fn refresh(&mut self) -> Result<(), Problem> {
         self.rights.iter().for_each(|row| drop(row.take()));
-        self.caller = self.gate.identify(self.caller.credentials.clone()).await?;
+        // In a task, which frees its connection to the store even if the client stops reading meanwhile.
+        let (gate, credentials) = (self.gate.clone(), self.caller.credentials.clone());
+        let identified = tokio::spawn(async move { gate.identify(credentials).await }).await;
+        self.caller = identified.map_err(|panic| Problem::internal(DURING, &panic))??;
         self.renew();
         Ok(())
     }

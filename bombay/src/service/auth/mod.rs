@@ -19,7 +19,7 @@ use crate::{BoxError, Error};
 /// ```
 /// use bombay::service::{AuthError, Authenticator, Credentials, Principal};
 ///
-/// /// Trusts the proxy in front of the service.
+/// /// Trusts the proxy in front of the service, which must be the only way to reach it.
 /// struct Proxy;
 ///
 /// impl Authenticator for Proxy {

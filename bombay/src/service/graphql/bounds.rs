@@ -16,6 +16,7 @@ const NESTING: usize = 48;
 const DEPTH: usize = 20;
 /// Fields and fragments of all operations, with the fragments expanded.
 const COMPLEXITY: usize = 1_000;
+const ALIAS_BYTES: usize = 64;
 const ROOT_FIELDS: usize = 16;
 /// Introspection's types refer to each other, so each level of these multiplies the answer.
 const INTROSPECTION_LISTS: [&str; 4] = ["fields", "inputFields", "interfaces", "possibleTypes"];
@@ -133,6 +134,9 @@ impl<'a> Walk<'a> {
             Some(lists) => Some(lists + usize::from(INTROSPECTION_LISTS.contains(&name))),
             None => matches!(name, "__schema" | "__type").then_some(0),
         };
+        if field.alias.as_ref().is_some_and(|alias| alias.node.len() > ALIAS_BYTES || level.lists.is_some()) {
+            return Err(too_complex("bytes in an alias, and none within introspection", ALIAS_BYTES));
+        }
         if level.fields == DEPTH {
             return Err(too_deep("fields", DEPTH));
         }

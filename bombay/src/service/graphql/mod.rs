@@ -1,6 +1,7 @@
 //! The GraphQL schema of a service, and the running of one operation on it.
 
 mod bounds;
+mod cost;
 pub(super) mod form;
 pub(super) mod mutation;
 mod prepare;
@@ -9,12 +10,11 @@ mod types;
 pub(super) mod view;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use async_graphql::dynamic::{FieldValue, ResolverContext, Schema};
 use async_graphql::{Request, Response};
-use bombay_runtime::platform::catch_panic_async;
+use bombay_runtime::platform::{Mutex, catch_panic_async};
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use opentelemetry::context::FutureExt;
@@ -50,8 +50,8 @@ struct Operation {
     executor: Arc<Executor>,
     caller: Caller,
     end: End,
-    /// The bytes of rows read so far, each times the fields selected from it.
-    cost: AtomicUsize,
+    /// What the rest of the answer may take.
+    bytes_left: Mutex<usize>,
 }
 
 impl Executor {
@@ -76,7 +76,8 @@ impl Executor {
         match prepare::prepare(&self.schema, request) {
             Ok(Prepared::Once(request)) => stream::once(self.once(caller, request)).boxed(),
             Ok(Prepared::Subscription(request)) => {
-                let operation = Operation { executor: self.clone(), caller, end, cost: 0.into() };
+                let operation =
+                    Operation { executor: self.clone(), caller, end, bytes_left: Mutex::new(cost::ANSWER_BYTES) };
                 self.schema.execute_stream(request.data(operation)).map(with_codes).boxed()
             }
             Err(problem) => stream::iter([problem.into_answer()]).boxed(),
@@ -85,7 +86,8 @@ impl Executor {
 
     async fn once(self: Arc<Self>, caller: Caller, request: Request) -> Response {
         let span = telemetry::operation_span(&caller.credentials, request.operation_name.as_deref());
-        let operation = Operation { executor: self.clone(), caller, end: self.end(), cost: 0.into() };
+        let operation =
+            Operation { executor: self.clone(), caller, end: self.end(), bytes_left: Mutex::new(cost::ANSWER_BYTES) };
         let running = catch_panic_async(self.schema.execute(request.data(operation))).with_context(span);
         running.await.map_or_else(|panic| Problem::internal("an operation", &panic).into_answer(), with_codes)
     }

@@ -9,7 +9,9 @@ use super::bounds::{check_document, check_text, too_complex};
 use crate::service::problem::{Code, Problem};
 
 /// A variable is copied for each place that names it.
-const VARIABLE_BYTES: usize = 64 << 20;
+const VARIABLE_BYTES: usize = 32 << 20;
+/// A subscription keeps its variables for as long as it lasts.
+const KEPT_BYTES: usize = 128 << 10;
 
 pub(super) enum Prepared {
     Once(Request),
@@ -18,12 +20,14 @@ pub(super) enum Prepared {
 
 pub(super) fn prepare(schema: &Schema, mut request: Request) -> Result<Prepared, Problem> {
     let uses = check_text(&request.query)?;
-    let size = |name: &str| {
-        request.variables.get(name).and_then(|value| serde_json::to_vec(value).ok()).map_or(0, |json| json.len())
-    };
-    if uses.iter().map(|(name, count)| size(name).saturating_mul(*count)).fold(0, usize::saturating_add)
-        > VARIABLE_BYTES
-    {
+    request.extensions.clear();
+    request.variables.retain(|name, _| uses.contains_key(name.as_str()));
+    let (mut kept, mut copied) = (0, 0usize);
+    for (name, value) in request.variables.iter() {
+        let bytes = serde_json::to_vec(value).map_or(0, |json| json.len());
+        (kept, copied) = (kept + bytes, copied.saturating_add(bytes.saturating_mul(uses[name.as_str()])));
+    }
+    if copied > VARIABLE_BYTES {
         return Err(too_complex("bytes of variables, counted each time that they are named", VARIABLE_BYTES));
     }
     let document = parse_query(&request.query).map_err(|cause| Code::BadQuery.because(cause))?;
@@ -47,6 +51,9 @@ pub(super) fn prepare(schema: &Schema, mut request: Request) -> Result<Prepared,
             && !matches!(&selection_set.node.items[..], [only] if matches!(only.node, Selection::Field(_)))
         {
             return Err(Code::BadQuery.because("a subscription has exactly one field at its root"));
+        }
+        if is_subscription && (kept > KEPT_BYTES || request.variables.len() > variable_definitions.len()) {
+            return Err(too_complex("bytes of variables in a subscription, all of them its own", KEPT_BYTES));
         }
         for variable in variable_definitions.iter().map(|variable| &variable.node) {
             let name = &variable.name.node;

@@ -2,16 +2,16 @@
 
 use std::ops::Bound;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use async_graphql::dynamic::{
     Field, FieldFuture, FieldValue, InputObject, InputValue, Object, ResolverContext, SubscriptionField,
     SubscriptionFieldFuture, TypeRef,
 };
-use async_graphql::{Name, SelectionField, Value};
+use async_graphql::{Name, Value};
 use futures_util::stream;
 use heck::ToUpperCamelCase;
 
+use super::cost::{ANSWER_BYTES, Selected, entries};
 use super::form::{Form, Member, long};
 use super::types::{Direction, LONG, Types, nullable, plain_field};
 use super::{Operation, argument, id_text, outcome};
@@ -21,14 +21,12 @@ use crate::service::auth::gate::Watched;
 use crate::service::live::keys::Spans;
 use crate::service::live::reader::{CAPACITY, Extent, too_many_keys};
 use crate::service::live::session::Session;
-use crate::service::live::sheet::{Change, Row};
+use crate::service::live::sheet::Change;
 use crate::service::problem::{Code, Problem};
 use crate::{Error, Position};
 
 /// The most keys that a request may list, since each is a read of its own.
 const LISTED: usize = 1_000;
-/// For one answer: the bytes of its rows, each times the fields selected from it.
-const COST: usize = 256 << 20;
 
 #[derive(Clone)]
 pub(in crate::service) struct View {
@@ -68,7 +66,7 @@ impl View {
             let view = view.clone();
             SubscriptionFieldFuture::new(async move {
                 let session = view.open(index, context.data()?, &context).map_err(Problem::into_graphql)?;
-                Ok(messages(session, selected(context.field())))
+                Ok(messages(session, Selected::of(context.field())))
             })
         });
         Ok((
@@ -89,7 +87,7 @@ impl View {
             ("kind", TypeRef::named_nn("ChangeKind"), "RESET replaces all that the client holds."),
             ("entries", TypeRef::named_nn_list_nn(&entry), "All rows for RESET, one for UPSERT, none for REMOVE."),
             ("key", TypeRef::named(TypeRef::ID), "The key of an UPSERT or a REMOVE."),
-            ("cause", TypeRef::named(LONG), "The position of the last event that is known to have changed the row."),
+            ("cause", TypeRef::named(LONG), "The position of the last event that changed the row, if it is known."),
         ];
         let fields = fields.into_iter().map(|(name, ty, about)| plain_field(name, ty).description(about));
         types.all.push(fields.fold(Object::new(&change), Object::field).into());
@@ -119,11 +117,9 @@ impl View {
         };
         let written = argument(context, "atLeast").map(position).transpose()?;
         let rows = operation.executor.views[index].reader(principal, &self.extent(context)?)?.once(written).await?.rows;
-        let cost = cost_of(rows.values(), selected(context.field()))?;
-        if operation.cost.fetch_add(cost, Relaxed) + cost > COST {
-            return Err(too_costly());
-        }
-        Ok(entries(rows.values()))
+        let entries = entries(rows.values());
+        Selected::of(context.field()).charge(&entries, &mut operation.bytes_left.lock())?;
+        Ok(entries)
     }
 
     fn open(
@@ -180,42 +176,24 @@ impl View {
     }
 }
 
-fn selected(field: SelectionField<'_>) -> usize {
-    field.selection_set().map(selected).sum::<usize>().max(1)
-}
-
-fn too_costly() -> Problem {
-    Code::QueryTooComplex.because("the answer would be too large; select fewer fields or fewer rows")
-}
-
-fn cost_of<'a>(rows: impl IntoIterator<Item = &'a Arc<Row>>, fields: usize) -> Result<usize, Problem> {
-    let cost = rows.into_iter().map(|row| row.bytes()).sum::<usize>().saturating_mul(fields);
-    if cost <= COST { Ok(cost) } else { Err(too_costly()) }
-}
-
-fn entries<'a>(rows: impl IntoIterator<Item = &'a Arc<Row>>) -> Value {
-    let entry = |row: &Arc<Row>| {
-        let fields = [("key", row.key.as_str().into()), ("row", serde_json::from_str(&row.json).unwrap_or_default())];
-        Value::Object(fields.into_iter().map(|(name, value)| (Name::new(name), value)).collect())
-    };
-    Value::List(rows.into_iter().map(entry).collect())
-}
-
-fn messages<'a>(session: Session, fields: usize) -> impl stream::Stream<Item = async_graphql::Result<FieldValue<'a>>> {
-    let messages = stream::try_unfold((session, 1), move |(mut session, sequence)| async move {
+fn messages<'a>(
+    session: Session,
+    selected: Selected,
+) -> impl stream::Stream<Item = async_graphql::Result<FieldValue<'a>>> {
+    let messages = stream::try_unfold((session, selected, 1), |(mut session, selected, sequence)| async move {
         let (kind, rows, key, cause) = match session.next().await? {
             None => return Ok(None),
             Some(Change::Reset(rows)) => ("RESET", rows, None, None),
             Some(Change::Upsert(row, cause)) => ("UPSERT", vec![row.clone()], Some(row.key.clone()), cause),
             Some(Change::Remove(key, cause)) => ("REMOVE", Vec::new(), Some(key), cause),
         };
-        cost_of(&rows, fields)?;
         let cause = cause.map(|cause| long(cause.get()));
         let mut message = async_graphql::value!({ "sequence": sequence, "kind": kind, "key": key, "cause": cause });
         if let Value::Object(fields) = &mut message {
             fields.insert(Name::new("entries"), entries(&rows));
         }
-        Ok(Some((FieldValue::value(message), (session, sequence + 1u64))))
+        selected.charge(&message, &mut { ANSWER_BYTES })?;
+        Ok(Some((FieldValue::value(message), (session, selected, sequence + 1u64))))
     });
     futures_util::TryStreamExt::map_err(messages, Problem::into_graphql)
 }

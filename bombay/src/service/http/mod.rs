@@ -2,6 +2,7 @@
 
 mod post;
 pub(super) mod probes;
+mod room;
 mod socket;
 
 use std::sync::Arc;
@@ -14,9 +15,10 @@ use axum::response::{IntoResponse, Response};
 use axum::{Router, routing};
 use tokio::sync::Semaphore;
 
+use self::room::Room;
 use super::auth::gate::Gate;
 use super::graphql::Executor;
-use super::problem::Problem;
+use super::problem::{Code, Problem};
 use super::{Credentials, Principal, Scope, console};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -26,8 +28,7 @@ pub(super) const STALL: Duration = Duration::from_secs(120);
 #[derive(Clone)]
 pub(super) struct Door {
     pub(super) executor: Arc<Executor>,
-    /// A permit for each byte of the bodies of unanswered requests.
-    bodies: Arc<Semaphore>,
+    room: Room,
     sockets: Arc<Semaphore>,
     /// Sockets that have not said who they are.
     strangers: Arc<Semaphore>,
@@ -35,9 +36,9 @@ pub(super) struct Door {
 
 impl Door {
     pub(super) fn new(executor: Arc<Executor>) -> Self {
-        let [bodies, sockets, strangers] = [post::ALL_BODIES_BYTES, socket::SOCKETS, socket::STRANGERS]
-            .map(|permits| Arc::new(Semaphore::new(permits)));
-        Self { executor, bodies, sockets, strangers }
+        let [sockets, strangers] =
+            [socket::SOCKETS, socket::STRANGERS].map(|permits| Arc::new(Semaphore::new(permits)));
+        Self { executor, room: Room::new(), sockets, strangers }
     }
 
     pub(super) fn routes(&self) -> Router {
@@ -55,6 +56,15 @@ impl Door {
     }
 }
 
+/// Whether a page on another site made the request, which a browser then sends with its user's cookies.
+fn is_cross_site(headers: &HeaderMap) -> bool {
+    let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+    let site = header("origin").map(|origin| origin.split_once("://").map_or(origin, |(_, host)| host));
+    let is_ours =
+        header("sec-fetch-site") == Some("same-origin") || [header("host"), header("x-forwarded-host")].contains(&site);
+    site.is_some() && !is_ours
+}
+
 #[derive(Clone)]
 struct Guard(Arc<Gate>, Scope);
 
@@ -66,6 +76,9 @@ impl Guard {
 }
 
 async fn guarded(State(guard): State<Guard>, mut request: Request, next: Next) -> Result<Response, Problem> {
+    if is_cross_site(request.headers()) {
+        return Err(Code::Forbidden.because("only the console's own page may ask this"));
+    }
     let principal = guard.admit(request.headers().clone()).await?;
     request.extensions_mut().insert(principal);
     Ok(next.run(request).await)

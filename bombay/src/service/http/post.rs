@@ -9,17 +9,14 @@ use axum::http::header;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::room::Taken;
 use super::{Door, KEEP_ALIVE};
 use crate::service::Credentials;
 use crate::service::problem::{Code, Problem};
 
 const BODY_BYTES: usize = 16 << 20;
 const BODY_TIME: Duration = Duration::from_secs(30);
-pub(super) const ALL_BODIES_BYTES: usize = 8 * BODY_BYTES;
-/// What a request counts for at least, which bounds their number too.
-const LEAST_BYTES: u32 = 16 << 10;
 
 pub(super) async fn graphql(State(door): State<Door>, request: Request) -> Result<Response, Problem> {
     let (parts, body) = request.into_parts();
@@ -39,7 +36,8 @@ pub(super) async fn graphql(State(door): State<Door>, request: Request) -> Resul
     let wants_events = lists(header::ACCEPT, "text/event-stream");
 
     let late = |_| Code::BodyReadTimeout.because(format_args!("the body took longer than {BODY_TIME:?}"));
-    let (bytes, _room) = tokio::time::timeout(BODY_TIME, read(body, &door.bodies)).await.map_err(late)??;
+    let mut room = door.room.enter()?;
+    let bytes = tokio::time::timeout(BODY_TIME, read(body, &mut room)).await.map_err(late)??;
     let request = serde_json::from_slice(&bytes).map_err(|cause| {
         Code::BadRequest.because(format_args!("the body is no GraphQL request: {:.256}", cause.to_string()))
     })?;
@@ -48,27 +46,30 @@ pub(super) async fn graphql(State(door): State<Door>, request: Request) -> Resul
         return Ok(Json(door.executor.clone().answer(caller, request).await).into_response());
     }
     let answers = door.executor.clone().stream(caller, request, door.executor.end());
-    let events = answers.map(|answer| Event::default().event("next").json_data(answer));
+    let mut room = Some(room);
+    let events = answers.map(move |answer| {
+        room.take();
+        Event::default().event("next").json_data(answer)
+    });
     // A browser drops an event that has no data.
     let events = events.chain(stream::iter([Ok(Event::default().event("complete").data("null"))]));
     Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE)))
         .into_response())
 }
 
-async fn read(body: Body, room: &Semaphore) -> Result<(Vec<u8>, SemaphorePermit<'_>), Problem> {
+async fn read(body: Body, room: &mut Taken) -> Result<Vec<u8>, Problem> {
     let too_large = || Code::BodyTooLarge.because(format_args!("a body may take {} MiB", BODY_BYTES >> 20));
-    let take = |bytes| room.try_acquire_many(bytes).map_err(|_| Problem::busy("requests"));
     if body.size_hint().lower() > BODY_BYTES as u64 {
         return Err(too_large());
     }
-    let (mut bytes, mut taken, mut chunks) = (Vec::new(), take(LEAST_BYTES)?, body.into_data_stream());
+    let (mut bytes, mut chunks) = (Vec::new(), body.into_data_stream());
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|_| Code::BadRequest.because("the body was cut short"))?;
         if bytes.len() + chunk.len() > BODY_BYTES {
             return Err(too_large());
         }
-        taken.merge(take(chunk.len() as u32)?);
+        room.add(&chunk)?;
         bytes.extend_from_slice(&chunk);
     }
-    Ok((bytes, taken))
+    Ok(bytes)
 }

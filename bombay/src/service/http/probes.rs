@@ -35,7 +35,8 @@ pub(in crate::service) fn install_recorder() {
 struct Probes<B: CommandBus> {
     bus: Bus<B>,
     executor: Arc<Executor>,
-    /// Anyone can scrape, so only one at a time counts in the store.
+    /// Anyone can ask, so each kind of request goes to the store one at a time.
+    probing: Mutex<()>,
     counting: Mutex<()>,
 }
 
@@ -62,11 +63,16 @@ pub(in crate::service) fn routes<B: CommandBus>(bus: Bus<B>, executor: Arc<Execu
         .route("/livez", routing::get(async || "ok\n"))
         .route("/readyz", routing::get(readiness))
         .route("/metrics", routing::get(metrics))
-        .with_state(Arc::new(Probes { bus, executor, counting: Mutex::new(()) }))
+        .with_state(Arc::new(Probes { bus, executor, probing: Mutex::new(()), counting: Mutex::new(()) }))
 }
 
 async fn readiness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl IntoResponse {
-    let (failing, draining) = (probes.bus.failing().await, *probes.executor.draining.borrow());
+    let _turn = probes.probing.lock().await;
+    let mut failing = probes.bus.failing().await;
+    failing.extend(probes.executor.gate.lagging().await);
+    failing.sort();
+    failing.dedup();
+    let draining = *probes.executor.draining.borrow();
     let ready = failing.is_empty() && !draining;
     (if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(Readiness { ready, draining, failing }))
 }

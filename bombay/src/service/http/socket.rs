@@ -4,19 +4,22 @@
 //! that clients do not know.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_graphql::http::ClientMessage;
 use async_graphql::{Request, Response, ServerError};
 use axum::extract::State;
-use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
+use axum::extract::ws::{CloseFrame, Message, Utf8Bytes, WebSocket, WebSocketUpgrade, close_code};
 use axum::http::{HeaderMap, header};
 use futures_util::stream::{self, AbortHandle, BoxStream, SelectAll};
 use futures_util::{FutureExt, StreamExt};
 use serde::Serialize;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 
-use super::{Door, KEEP_ALIVE, STALL};
+use super::room::Taken;
+use super::{Door, KEEP_ALIVE, STALL, is_cross_site};
 use crate::service::Credentials;
 use crate::service::live::session::End;
 use crate::service::problem::{Code, Problem};
@@ -25,6 +28,8 @@ const PROTOCOL: &str = "graphql-transport-ws";
 pub(super) const SOCKETS: usize = 10_000;
 pub(super) const STRANGERS: usize = 1_024;
 const OPERATIONS: usize = 100;
+/// Operations that work on their first answer at once, which bounds the answers that wait for a slow client.
+const TURNS: usize = 8;
 const MESSAGE_BYTES: usize = 256 << 10;
 const GREETING: Duration = Duration::from_secs(10);
 
@@ -49,7 +54,8 @@ pub(super) async fn upgrade(
     headers: HeaderMap,
     upgrade: WebSocketUpgrade,
 ) -> Result<axum::response::Response, Problem> {
-    let credentials = Credentials(headers);
+    // Another site's page can still send a token of its own in its greeting.
+    let credentials = Credentials(if is_cross_site(&headers) { HeaderMap::new() } else { headers });
     if credentials.0.contains_key(header::AUTHORIZATION) {
         door.executor.gate.identify(credentials.clone()).await?;
     }
@@ -68,6 +74,7 @@ pub(super) async fn upgrade(
             credentials,
             running: SelectAll::new(),
             handles: HashMap::new(),
+            turns: Arc::new(Semaphore::new(TURNS)),
         };
         let greeted = timeout(GREETING, link.greet()).await.unwrap_or(Err((4408, "Connection initialisation timeout")));
         drop(stranger);
@@ -88,12 +95,15 @@ struct Link {
     end: End,
     running: SelectAll<BoxStream<'static, Outgoing>>,
     handles: HashMap<String, AbortHandle>,
+    turns: Arc<Semaphore>,
 }
 
-async fn receive(socket: &mut WebSocket) -> Result<ClientMessage, Close> {
+async fn receive(socket: &mut WebSocket) -> Result<(ClientMessage, Utf8Bytes), Close> {
     loop {
         match socket.recv().await.ok_or(GONE)?.map_err(|_| (close_code::SIZE, "The message is broken or too large"))? {
-            Message::Text(text) => return serde_json::from_str(&text).map_err(|_| (4400, "Invalid message")),
+            Message::Text(text) => {
+                return Ok((serde_json::from_str(&text).map_err(|_| (4400, "Invalid message"))?, text));
+            }
             Message::Binary(_) => return Err((4400, "Invalid message")),
             Message::Close(_) => return Err(GONE),
             Message::Ping(_) | Message::Pong(_) => {}
@@ -110,7 +120,7 @@ impl Link {
     async fn greet(&mut self) -> Result<(), Close> {
         let parameters = loop {
             let message = tokio::select! {
-                message = receive(&mut self.socket) => message?,
+                message = receive(&mut self.socket) => message?.0,
                 _ = self.end.draining.wait_for(|draining| *draining).map(drop) => return Err(GONE),
             };
             match message {
@@ -157,7 +167,7 @@ impl Link {
         }
     }
 
-    async fn take(&mut self, message: ClientMessage) -> Result<(), Close> {
+    async fn take(&mut self, (message, text): (ClientMessage, Utf8Bytes)) -> Result<(), Close> {
         match message {
             ClientMessage::ConnectionInit { .. } => return Err((4429, "Too many initialisation requests")),
             ClientMessage::ConnectionTerminate => return Err(GONE),
@@ -167,27 +177,38 @@ impl Link {
             ClientMessage::Start { id, .. } if self.handles.contains_key(&id) => {
                 return Err((4409, "Subscriber already exists"));
             }
-            ClientMessage::Start { id, .. } if self.handles.len() == OPERATIONS => {
-                self.send(&Outgoing::Error {
-                    id,
-                    payload: Problem::busy("operations on this socket").into_answer().errors,
-                })
-                .await?;
-            }
-            ClientMessage::Start { id, payload } => self.start(id, payload),
+            ClientMessage::Start { id, payload } => match self.room_for(&text) {
+                Ok(room) => self.start(id, payload, room),
+                Err(problem) => self.send(&Outgoing::Error { id, payload: problem.into_answer().errors }).await?,
+            },
         }
         Ok(())
     }
 
+    fn room_for(&self, message: &str) -> Result<Taken, Problem> {
+        if self.handles.len() == OPERATIONS {
+            return Err(Problem::busy("operations on this socket"));
+        }
+        let mut room = self.door.room.enter()?;
+        room.add(message.as_bytes()).map(|()| room)
+    }
+
     /// Each operation is authenticated afresh, as a request of its own would be.
-    fn start(&mut self, id: String, request: Request) {
+    fn start(&mut self, id: String, request: Request, room: Taken) {
         let (executor, credentials, end) = (self.door.executor.clone(), self.credentials.clone(), self.end.clone());
-        let answers = async move {
+        let first = async move {
             match executor.gate.identify(credentials).await {
-                Ok(caller) => executor.stream(caller, request, end),
-                Err(problem) => stream::iter([problem.into_answer()]).boxed(),
+                Ok(caller) => executor.stream(caller, request, end).into_future().await,
+                Err(problem) => (Some(problem.into_answer()), stream::empty().boxed()),
             }
         };
+        // In a task, since nothing here is polled while the client does not read, and a read of the store holds a connection.
+        let answers = self.turns.clone().acquire_owned().then(async |turn| {
+            match tokio::spawn(async { (first.await, turn, room) }).await {
+                Ok(((first, rest), ..)) => stream::iter(first).chain(rest).boxed(),
+                Err(panic) => stream::iter([Problem::internal("an operation", &panic).into_answer()]).boxed(),
+            }
+        });
         let (own, complete) = (id.clone(), Outgoing::Complete { id: id.clone() });
         let messages = answers.flatten_stream().map(move |answer| match answer.data {
             async_graphql::Value::Null if answer.is_err() => {

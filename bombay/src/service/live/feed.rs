@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bombay_runtime::platform::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{OnceCell, watch};
 
 use super::keys::Spans;
 use crate::engine::context::until_stopped;
@@ -77,11 +77,20 @@ pub(in crate::service) struct Feed {
     pub(in crate::service) source: RowSource,
     /// Each belongs to a subscription, which bounds them.
     interests: Mutex<Vec<Weak<Interest>>>,
+    /// Set once the projection has reached what was then the end of the log.
+    has_caught_up: OnceCell<()>,
+    /// Set while the node that has its lease runs another version, and may delete these rows.
+    retired: Mutex<Option<Error>>,
 }
 
 impl Feed {
     pub(in crate::service) fn start(source: RowSource, mut draining: watch::Receiver<bool>) -> Arc<Self> {
-        let feed = Arc::new(Self { source, interests: Mutex::default() });
+        let feed = Arc::new(Self {
+            source,
+            interests: Mutex::default(),
+            has_caught_up: OnceCell::new(),
+            retired: Mutex::default(),
+        });
         let following = feed.clone();
         tokio::spawn(async move { until_stopped(&mut draining, following.follow()).await });
         feed
@@ -97,17 +106,32 @@ impl Feed {
         interest
     }
 
+    /// While a projection is rebuilt or retired, a row that is absent or old says nothing.
+    pub(in crate::service) async fn until_current(&self) -> Result<(), Error> {
+        self.retired.lock().clone().map_or(Ok(()), Err)?;
+        self.has_caught_up.get_or_try_init(|| self.source.catch_up()).await.copied()
+    }
+
+    pub(in crate::service) async fn current_row(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        self.until_current().await?;
+        self.source.get(key).await
+    }
+
     async fn follow(&self) {
         let (mut mark, mut is_failing) = (None, false);
         loop {
-            match self.source.changes(mark).await {
+            let changes = self.source.changes(mark).await;
+            *self.retired.lock() = changes.as_ref().err().filter(|error| matches!(error, Error::Wiring(_))).cloned();
+            match changes {
                 Ok(changes) => {
                     (mark, is_failing) = (Some(changes.mark), false);
                     let is_partial = changes.rows.is_none();
                     let keys = changes.rows.into_iter().flatten().map(|(key, cause)| (key.into_vec(), cause)).collect();
                     self.spread(&Dirty { keys, is_partial });
                 }
-                Err(Error::ShutDown | Error::ReadOnly) => return,
+                Err(Error::ReadOnly) => return,
+                // Another node's, or this one's, which ends this task by itself.
+                Err(Error::ShutDown) => tokio::time::sleep(RETRY).await,
                 Err(error) => {
                     if !std::mem::replace(&mut is_failing, true) {
                         tracing::warn!(consumer = self.source.consumer, %error, "live views wait for their projection");

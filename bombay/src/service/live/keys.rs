@@ -29,6 +29,12 @@ impl<K: Key> Keys<K> {
     }
 }
 
+impl<K> Keys<K> {
+    pub(super) fn shared_with(&self, other: &Self) -> Self {
+        Self(self.0.shared_with(&other.0), PhantomData)
+    }
+}
+
 impl<A: Key, B: Key> Keys<(A, B)> {
     /// The keys with this first part, such as a tenant.
     pub fn under(first: &A) -> Self {

@@ -28,11 +28,14 @@ impl<P: Projection> Default for ViewOptions<P> {
 }
 
 impl<P: Projection, C, V> ViewOptions<P, C, V> {
-    /// Limits each principal to some keys.
+    /// Limits each principal to some keys, within any limit that was set before.
     pub fn keys(self, keys: impl Fn(&Principal) -> Keys<P::Key> + Send + Sync + 'static) -> Self {
-        Self { keys: Box::new(keys), ..self }
+        let before = self.keys;
+        Self { keys: Box::new(move |principal| before(principal).shared_with(&keys(principal))), ..self }
     }
+}
 
+impl<P: Projection> ViewOptions<P> {
     /// Shows each row as what `render` makes of it, or hides it with `None`.
     ///
     /// `cohort` picks out all that `render` may know of a principal. Subscriptions share the work when

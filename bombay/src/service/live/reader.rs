@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
+use tokio::sync::Semaphore;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::feed::{Dirty, Feed};
 use super::keys::Spans;
@@ -17,7 +19,7 @@ use crate::store::port::Span;
 pub(in crate::service) const CAPACITY: usize = MAX_ITEMS;
 /// The most that its rows take, stored or rendered.
 pub(super) const WINDOW_BYTES: usize = 32 << 20;
-/// The most dead letters from one read. Others follow when their rows are next read.
+/// The most new dead letters from one read. Others follow when their rows are next read.
 const LETTERS: usize = 100;
 
 /// Which rows a window shows. It is all in a request's arguments and its principal.
@@ -31,7 +33,22 @@ pub(in crate::service) struct Extent {
 
 pub(super) type Render = Box<dyn Fn(&[u8]) -> Result<Option<Value>, Error> + Send + Sync>;
 
+/// What all views of a service share.
+pub(in crate::service) struct Budget {
+    /// A permit for each byte that live windows hold.
+    pub(super) memory: Arc<Semaphore>,
+    /// A read holds up to a whole window before that is counted anywhere.
+    scans: Semaphore,
+}
+
+impl Budget {
+    pub(in crate::service) fn new() -> Self {
+        Self { memory: Arc::new(Semaphore::new(2 * super::window::ADMITTED_BYTES)), scans: Semaphore::new(8) }
+    }
+}
+
 pub(in crate::service) struct Reader {
+    pub(super) budget: Arc<Budget>,
     pub(super) view: String,
     pub(super) feed: Arc<Feed>,
     pub(super) extent: Extent,
@@ -78,6 +95,7 @@ impl Reader {
 
     /// Reads no more than one key beyond the capacity.
     pub(super) async fn all(&self, round: &mut Round<'_>) -> Result<Read, Problem> {
+        let _turn = self.budget.scans.acquire().await;
         let (mut read, wanted) = (Read::default(), self.extent.first.unwrap_or(usize::MAX));
         let (mut stored_bytes, mut shown_bytes) = (0, 0);
         for span in self.extent.spans.iter() {
@@ -125,14 +143,14 @@ impl Reader {
         match guarded(|| (self.render)(stored)) {
             Ok(row) => row
                 .filter(|row| self.extent.filter.iter().all(|(field, wanted)| row.get(field) == Some(wanted)))
-                .map(|row| Arc::new(Row { key: text(), json: row.to_string().into() })),
+                .map(|row| Arc::new(Row { key: text(), json: row.to_string().into(), stored: xxh3_64(stored) })),
             Err(_) if round.letters == LETTERS => None,
             Err(cause) => {
-                round.letters += 1;
-                let reason = format!("the row cannot be rendered: {cause}");
-                if let Err(error) =
-                    self.feed.source.report(&self.view, &text(), round.dirty.keys.get(key).copied(), reason).await
-                {
+                let (reason, position) =
+                    (format!("the row cannot be rendered: {cause}"), round.dirty.keys.get(key).copied());
+                let reported = self.feed.source.report(&self.view, &text(), position, reason).await;
+                round.letters += usize::from(reported != Ok(false));
+                if let Err(error) = reported {
                     tracing::error!(view = self.view, %cause, %error, "a row cannot be rendered, and no dead letter could be stored");
                 }
                 None

@@ -18,6 +18,8 @@ pub(in crate::service) struct Row {
     pub(in crate::service) key: String,
     /// As text, which is several times smaller than a tree.
     pub(in crate::service) json: Box<str>,
+    /// A hash of the stored row, which tells a second cause of this state from a change that does not show.
+    pub(super) stored: u64,
 }
 
 impl Row {
@@ -75,12 +77,20 @@ impl Sheet {
             };
             self.bytes = self.bytes + row.as_deref().map_or(0, Row::bytes) - old.as_deref().map_or(0, Row::bytes);
             match (old, row) {
-                (old, Some(row)) if old.as_ref() != Some(&row) => self.record(key, Change::Upsert(row, cause)),
+                (Some(old), Some(row))
+                    if old.json == row.json && !(old.stored == row.stored && self.was_read_ahead(&key, cause)) => {}
+                (_, Some(row)) => self.record(key, Change::Upsert(row, cause)),
                 (Some(old), None) => self.record(key, Change::Remove(old.key.clone(), cause)),
                 _ => {}
             }
         }
         self.version != before
+    }
+
+    /// A row is read after its change is heard of, so it may have been sent already, with the cause before.
+    fn was_read_ahead(&self, key: &[u8], cause: Option<Position>) -> bool {
+        let last = self.versions.get(key).and_then(|version| self.changes.get(version));
+        matches!(last, Some((_, Change::Upsert(_, sent))) if *sent < cause)
     }
 
     fn record(&mut self, key: Vec<u8>, change: Change) {
@@ -115,11 +125,21 @@ mod tests {
     use super::*;
 
     fn row(key: usize, value: u64) -> Arc<Row> {
-        Arc::new(Row { key: key.to_string(), json: value.to_string().into() })
+        Arc::new(Row { key: key.to_string(), json: value.to_string().into(), stored: value })
     }
 
     fn set(key: usize, value: u64) -> Edit {
         (key.to_be_bytes().into(), Some(row(key, value)), Some(Position::new(value)))
+    }
+
+    #[test]
+    fn s04_a_row_that_was_read_ahead_of_its_cause_gets_that_cause_and_a_hidden_change_sends_nothing() {
+        let (mut sheet, later) = (Sheet::of(BTreeMap::new()), Some(Position::new(9)));
+        sheet.apply(vec![set(1, 5)]);
+        assert!(sheet.apply(vec![(set(1, 5).0, Some(row(1, 5)), later)]));
+        assert_eq!(sheet.next(&mut 1).unwrap(), Some(Change::Upsert(row(1, 5), later)));
+        let hidden = Row { key: "1".into(), json: "5".into(), stored: 6 };
+        assert!(!sheet.apply(vec![(set(1, 5).0, Some(hidden.into()), Some(Position::new(10)))]));
     }
 
     #[test]

@@ -5,11 +5,11 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use bombay_runtime::platform::Mutex;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 
 use super::feed::Feed;
 use super::options::ViewOptions;
-use super::reader::{Extent, Reader};
+use super::reader::{Budget, Extent, Reader};
 use super::sheet::Sheet;
 use super::window::Window;
 use crate::domain::codec;
@@ -37,7 +37,7 @@ pub(in crate::service) struct Exposed<P: Projection, C, V> {
     form: Arc<Form>,
     options: ViewOptions<P, C, V>,
     feed: Arc<Feed>,
-    memory: Arc<Semaphore>,
+    budget: Arc<Budget>,
     /// Each has a subscription, which bounds them.
     windows: Mutex<HashMap<(C, Extent), watch::Sender<Sheet>>>,
 }
@@ -48,9 +48,9 @@ impl<P: Projection, C: Cohort, V: Stored> Exposed<P, C, V> {
         form: Arc<Form>,
         options: ViewOptions<P, C, V>,
         feed: Arc<Feed>,
-        memory: Arc<Semaphore>,
+        budget: Arc<Budget>,
     ) -> Self {
-        Self { name, form, options, feed, memory, windows: Mutex::default() }
+        Self { name, form, options, feed, budget, windows: Mutex::default() }
     }
 
     fn narrow(&self, principal: &Principal, asked: &Extent) -> Result<(C, Extent), Problem> {
@@ -67,6 +67,7 @@ impl<P: Projection, C: Cohort, V: Stored> Exposed<P, C, V> {
             json.transpose().map_err(Error::Handler)
         };
         Reader {
+            budget: self.budget.clone(),
             view: self.name.clone(),
             feed: self.feed.clone(),
             extent,
@@ -76,7 +77,7 @@ impl<P: Projection, C: Cohort, V: Stored> Exposed<P, C, V> {
     }
 
     async fn run(self: Arc<Self>, identity: (C, Extent), sheet: watch::Sender<Sheet>) {
-        let mut window = Window::new(self.reader_for(identity.clone()), sheet.clone(), self.memory.clone());
+        let mut window = Window::new(self.reader_for(identity.clone()), sheet.clone());
         let deserted = async {
             loop {
                 sheet.closed().await;

@@ -1,16 +1,14 @@
 //! Keeps one window's sheet equal to the store. All its reads are in one task, so no row goes back in time.
 
-use std::sync::Arc;
-
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::feed::Dirty;
 use super::reader::{CAPACITY, Reader, Round, WINDOW_BYTES};
 use super::sheet::{Edit, Sheet};
 use crate::service::problem::Problem;
 
-/// What all windows of a service may hold together.
-pub(in crate::service) const ALL_WINDOWS_BYTES: usize = 256 << 20;
+/// A window opens only if all then hold no more than this. As much again is kept for open ones to grow into.
+pub(super) const ADMITTED_BYTES: usize = 256 << 20;
 /// Up to this many rows are always fetched one by one.
 const FEW: usize = 16;
 
@@ -19,13 +17,12 @@ pub(super) struct Window {
     sheet: watch::Sender<Sheet>,
     /// At least as many as the stored keys that it covers.
     covered: usize,
-    memory: Arc<Semaphore>,
     held: Option<OwnedSemaphorePermit>,
 }
 
 impl Window {
-    pub(super) fn new(reader: Reader, sheet: watch::Sender<Sheet>, memory: Arc<Semaphore>) -> Self {
-        Self { reader, sheet, covered: 0, memory, held: None }
+    pub(super) fn new(reader: Reader, sheet: watch::Sender<Sheet>) -> Self {
+        Self { reader, sheet, covered: 0, held: None }
     }
 
     /// Ends only when it fails.
@@ -34,6 +31,9 @@ impl Window {
         let read = self.reader.all(&mut Round::after(&Dirty::default())).await?;
         let sheet = Sheet::of(read.rows);
         self.covered = read.covered;
+        if self.reader.budget.memory.available_permits() < ADMITTED_BYTES + sheet.weight() {
+            return Err(Problem::busy("rows in live views"));
+        }
         self.hold(sheet.weight())?;
         self.sheet.send_replace(sheet);
         loop {
@@ -89,7 +89,7 @@ impl Window {
         let changed = read
             .rows
             .into_iter()
-            .filter(|(key, row)| sheet.rows.get(key) != Some(row))
+            .filter(|(key, row)| sheet.rows.get(key) != Some(row) || dirty.keys.contains_key(key))
             .map(|(key, row)| (key, Some(row)));
         let edits = gone.into_iter().chain(changed).map(|(key, row)| {
             let cause = dirty.keys.get(&key).copied();
@@ -101,8 +101,13 @@ impl Window {
     fn hold(&mut self, bytes: usize) -> Result<(), Problem> {
         let held = self.held.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
         let more = u32::try_from(bytes.saturating_sub(held)).unwrap_or(u32::MAX);
-        let mut permit =
-            self.memory.clone().try_acquire_many_owned(more).map_err(|_| Problem::busy("rows in live views"))?;
+        let mut permit = self
+            .reader
+            .budget
+            .memory
+            .clone()
+            .try_acquire_many_owned(more)
+            .map_err(|_| Problem::busy("rows in live views"))?;
         self.held.take().into_iter().for_each(|held| permit.merge(held));
         self.held = permit.split(bytes);
         Ok(())

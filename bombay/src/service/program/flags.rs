@@ -43,6 +43,12 @@ pub(super) struct Serve {
     /// Another node. Of every two nodes, one must name the other.
     #[arg(long, value_name = "ENDPOINT", value_delimiter = ',', conflicts_with = "data")]
     cluster_connect: Vec<String>,
+    /// Where other services reach this one with integration events.
+    #[arg(long, value_name = "ENDPOINT", value_delimiter = ',')]
+    integration_listen: Vec<String>,
+    /// Another service, for integration events in either direction.
+    #[arg(long, value_name = "ENDPOINT", value_delimiter = ',')]
+    integration_connect: Vec<String>,
     #[command(flatten)]
     protection: Protection,
     /// A level, and others for some modules, such as warn,bombay=debug.
@@ -126,8 +132,16 @@ impl Place {
 }
 
 impl Serve {
-    pub(super) fn options(&self) -> Result<Options, BoxError> {
+    #[cfg_attr(not(feature = "zenoh"), expect(unused_variables))]
+    pub(super) fn options(&self, service: &str) -> Result<Options, BoxError> {
         let options = Options::new(self.place.store(false)?);
+        let options = match (&self.integration_listen[..], &self.integration_connect[..]) {
+            ([], []) => options,
+            #[cfg(feature = "zenoh")]
+            (listen, connect) => options.integration(service, self.protection.network(listen, connect)),
+            #[cfg(not(feature = "zenoh"))]
+            _ => return Err(missing("integration-listen", "zenoh")),
+        };
         match (&self.cluster_listen[..], &self.cluster_connect[..]) {
             ([], []) => Ok(options),
             #[cfg(feature = "cluster")]

@@ -71,15 +71,18 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
         // Whatever can be wrong without a store is found before one is opened, or a cluster joined.
         self.authenticator.is_usable()?;
         self.sdl()?;
-        let options = flags.options()?;
-        let stop = server::stop_signal()?;
+        let options = flags.options(&self.name)?;
+        let mut stop = std::pin::pin!(server::stop_signal()?);
         let listener = TcpListener::bind(&flags.listen)
             .await
             .map_err(|cause| format!("cannot listen on {}: {cause}", flags.listen))?;
         if let Some(seconds) = flags.session_age {
             self = self.session_age(Duration::from_secs(seconds.into()));
         }
-        let bus = open(if is_traced { options.intercept(Traced) } else { options }).await?;
+        let bus = tokio::select! {
+            bus = open(if is_traced { options.intercept(Traced) } else { options }) => bus?,
+            () = &mut stop => return Ok(()),
+        };
         let (router, door) = self.start(&bus)?;
         tracing::info!(address = %listener.local_addr()?, "listening");
         let limit = Duration::from_secs(flags.drain.into());

@@ -72,14 +72,7 @@ async fn inputs(log: &Log<'_>, store: &dyn Read, station: &Station) -> Result<Co
 }
 
 async fn table(store: &dyn Read, table: Table) -> Result<BTreeMap<Vec<u8>, Vec<u8>>, Error> {
-    let (mut all, mut span, mut more) = (BTreeMap::new(), Span::default(), true);
-    while more {
-        let page = store.scan(table, &span, usize::MAX).await?;
-        more = page.more;
-        all.extend(page.items);
-        span.from = all.keys().next_back().map(|last| Span::after(last)).unwrap_or_default();
-    }
-    Ok(all)
+    Ok(store.entries(table, Span::default(), usize::MAX).await?.into_iter().collect())
 }
 
 /// What sagas and pure reactors recorded, by stream and number.

@@ -10,13 +10,12 @@ use tokio::sync::{mpsc, watch};
 use super::Sender;
 use super::leases::LeaseTable;
 use super::writer::{self, Job};
-use crate::domain::codec;
 use crate::simulation::faults::{End, Glitch};
 use crate::simulation::process::Process;
 use crate::simulation::trace::Happening;
 use crate::simulation::world::World;
 use crate::store::leases::{Heartbeat, Leases, Move, NodeId, Roster};
-use crate::store::port::{CLOCK, Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Span, Table, raise};
+use crate::store::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Span, Table, raise};
 use crate::{Error, Position, Version};
 
 const QUEUE: usize = 4_096;
@@ -87,7 +86,7 @@ impl Connection {
         let world = self.world();
         Box::pin(self.query(move |store| {
             Box::pin(async move {
-                let clock = store.get(Table::Marks, CLOCK).await?.map_or(Ok(0), |bytes| codec::decode(&bytes))?;
+                let clock = store.clock_mark().await?;
                 let table = world.disk.leases.as_ref().ok_or(Error::NotFound)?;
                 Ok(change(&mut table.lock(), world.uptime(), clock))
             })

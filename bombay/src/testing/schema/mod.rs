@@ -11,8 +11,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::shape::Shape;
+use crate::engine::wiring::schema::{Reader, Role, readers};
 use crate::wiring::CommandBus;
-use crate::wiring::schema::{Reader, Role, readers};
 
 const UPDATE: &str = "BOMBAY_SCHEMA";
 const HEADING: &str = "# Bombay schema lock 1: each shape that has been stored. Keep it in version control.\n";

@@ -31,7 +31,7 @@ pub fn audit(schema: &str) -> String {
 }
 
 pub async fn violations(rig: &Rig) -> Vec<String> {
-    let clock = TestClock::at(Timestamp::UNIX_EPOCH + bombay::platform::unix_time());
+    let clock = TestClock::at(Timestamp::UNIX_EPOCH + bombay::__private::platform::unix_time());
     let (bank, mut found) = (rig.schema.site().bank_with(|options| options.clock(&clock)).await, Vec::new());
     clock.run_for(&bank, Duration::from_hours(1)).await.unwrap();
     let history: Vec<Line> = rig.history.lock().unwrap().iter().map(|(_, line)| line.clone()).collect();

@@ -59,7 +59,7 @@ async fn send<C: HandledBy<Bank, Target = Account> + Stored + Clone + Send>(
 
 async fn load(bank: &Bank, is_done: &AtomicBool) {
     while !is_done.load(Relaxed) {
-        let random = bombay::platform::random_u64();
+        let random = bombay::__private::platform::random_u64();
         let (account, fresh) = (format!("a{}", random % ACCOUNTS), format!("{random:x}"));
         match random / ACCOUNTS % 4 {
             0 => send(bank, &account, &format!("deposit {fresh}"), Deposit(1)).await,

@@ -2,6 +2,7 @@
 
 mod delivery;
 mod failures;
+pub mod fixture;
 mod frames;
 mod replicas;
 pub mod services;

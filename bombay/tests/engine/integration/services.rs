@@ -1,7 +1,7 @@
 //! A press that publishes what is written in its journals, and an archive that copies it. A line's first word can make
 //! either side fail.
 
-use bombay::integration::{Accepts, Commands, Failure, Inbound, Published, Publishes};
+use bombay::integration::{Accepts, Commands, Inbound, InboxError, Published, Publishes};
 use bombay::remote::Network;
 use bombay::wiring::CommandBus;
 use bombay::{Bus, ConsumerStatus, DeadLetter, Options, Recorded};
@@ -60,13 +60,13 @@ pub struct Archive;
 impl Accepts<Noted> for Archive {
     const FROM: &'static [&'static str] = &["press", "rival"];
 
-    fn accept(Inbound { event, .. }: Inbound<Noted>, commands: &mut Commands<Self>) -> Result<(), Failure> {
+    fn accept(Inbound { event, .. }: Inbound<Noted>, commands: &mut Commands<Self>) -> Result<(), InboxError> {
         let Noted { journal, line } = event;
         assert!(!is_broken(&line, "panic"), "in the archive");
         match line.split_once(' ').unwrap_or((&line, "")) {
-            _ if is_broken(&line, "retry") => return Err(Failure::Retry("not yet".into())),
-            _ if is_broken(&line, "park") => return Err(Failure::Park("ask someone".into())),
-            _ if is_broken(&line, "terminal") => return Err(Failure::Terminal("never".into())),
+            _ if is_broken(&line, "retry") => return Err(InboxError::Retry("not yet".into())),
+            _ if is_broken(&line, "park") => return Err(InboxError::Park("ask someone".into())),
+            _ if is_broken(&line, "terminal") => return Err(InboxError::Terminal("never".into())),
             ("mail", text) => commands.send(&journal, Mail(text.into())),
             ("deposit", account) => commands.send(&id(account), Deposit(1)),
             ("curse", account) => commands.send(&id(account), PanicInHandler),

@@ -1,6 +1,6 @@
 //! Names, the schema lock, the diagram and the simulation.
 
-use bombay::integration::{Accepts, Commands, Failure, Inbound, Published};
+use bombay::integration::{Accepts, Commands, Inbound, InboxError, Published};
 use bombay::remote::Network;
 use bombay::testing::assert_schema;
 use bombay::{Error, Options, Store};
@@ -29,7 +29,7 @@ macro_rules! receiver {
         $(impl Accepts<$event> for $bus {
             const FROM: &'static [&'static str] = &[$from];
 
-            fn accept(_: Inbound<$event>, _: &mut Commands<Self>) -> Result<(), Failure> {
+            fn accept(_: Inbound<$event>, _: &mut Commands<Self>) -> Result<(), InboxError> {
                 Ok(())
             }
         })*

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use bombay::__private::{Commits, Mishap};
 use bombay::service::{Keys, ViewOptions};
 
-use super::board::{Membership, Note, Pin, Unpin};
+use super::board::{Admit, Membership, Note, Pin, Unpin};
 use super::client::code;
 use super::{MEMBER, service, start};
 
@@ -62,6 +62,7 @@ on_every_store! {
 
     async fn s02_a_change_in_a_principals_rights_reaches_their_open_sessions(site) {
         let options = ViewOptions::<Note>::default().keys(|principal| Keys::under(&principal.fact("team").unwrap().to_owned()));
+        let options = options.keys(|_| Keys::all());
         let service = service().view_with("notes", MEMBER, options).reauthenticate_every(std::time::Duration::MAX);
         let service = service.rights::<Membership>(|principal, membership| match membership {
             Some(Membership(team)) => principal.with_fact("team", team),
@@ -82,6 +83,27 @@ on_every_store! {
         assert_eq!(events.next().await, "UPSERT reddish/1=d");
         board.admit("ann", None).await;
         assert_eq!(events.next().await, "FORBIDDEN");
+    }
+
+    async fn s02_nobody_is_admitted_on_rights_that_are_still_being_rebuilt(site) {
+        site.faults.hold(Commits::Of("projection:membership@1"));
+        let service = service().rights::<Membership>(|principal, banned| if banned.is_some() { principal.without_scope(MEMBER) } else { principal });
+        let (board, client) = start(&site, service).await;
+        board.ask(&"ann".to_owned(), Admit(Some("banned".into()))).await.unwrap();
+        let mut asking = Box::pin(client.ask("{ me { scopes } }"));
+        assert!(futures_util::poll!(&mut asking).is_pending());
+        site.faults.release();
+        assert_eq!(asking.await["data"]["me"]["scopes"], serde_json::json!([]));
+    }
+
+    async fn s04_every_row_that_cannot_be_rendered_gets_its_letter_within_some_reads(site) {
+        let options = ViewOptions::<Note>::default().render(|_| (), |(), _| Err::<Option<Note>, _>("never".into()));
+        let (board, client) = start(&site, service().view_with("notes", MEMBER, options)).await;
+        board.pin("red", 0..150, "a").await;
+        for letters in [100, 150] {
+            client.ask("{ notes { key } }").await;
+            assert_eq!(board.dead_letters().list(None, 999).await.unwrap().len(), letters);
+        }
     }
 
     async fn s03_a_window_that_is_too_large_has_read_one_key_more_than_the_capacity(site) {
@@ -193,5 +215,9 @@ async fn windows_are_bounded_in_bytes_alone_and_together() {
     for to in 33..=41 {
         open.push(client.watch_keys(&format!(r#"(first: 33, to: "red/{to}")"#)).await);
         assert_eq!(code(&open.last_mut().unwrap().change().await), if to < 41 { "" } else { "BUSY" });
+    }
+    board.ask(&"red".to_owned(), Pin { from: 0, until: 33, text: "y".repeat(1_015_000) }).await.unwrap();
+    for _ in 0..33 {
+        assert_eq!(code(&open[0].change().await), "", "an open window may grow");
     }
 }

@@ -115,11 +115,18 @@ describe("POST /graphql", { concurrency: true }, () => {
     assert.deepEqual(await Promise.all([undefined, offender, operator].map(async (as) => (await service.get("/console", as)).status)), [401, 403, 200]);
   });
 
+  test("a_page_on_another_site_cannot_use_the_console", async (t) => {
+    const service = await serve(t);
+    const from = (origin) => fetch(`${service.url}/console/api/progress`, { headers: { origin, authorization: `Bearer ${token("operator")}` } });
+    assert.deepEqual([(await from("https://other.invalid")).status, (await from(service.url)).status], [403, 200]);
+  });
+
   test("s07_a_body_over_16_mib_is_413_whether_or_not_it_says_so", async (t) => {
     const service = await serve(t);
     const query = '{"query": "{ me { id } }"}';
     assert.equal((await service.post(query.padEnd(16 << 20))).status, 200);
     await service.raw(head({ ...json(service), "content-length": (16 << 20) + 1 })).hears(/^HTTP\/1.1 413 .*BODY_TOO_LARGE/s);
+    assert.equal((await service.post(`{"variables": {"a": [${"0,".repeat(1_000_000)}0]}}`)).status, 413);
     const chunked = head({ ...json(service), "transfer-encoding": "chunked" });
     await service.raw(`${chunked}1000001\r\n${query.padEnd((16 << 20) + 1)}`).hears(/^HTTP\/1.1 413 .*BODY_TOO_LARGE/s);
   });
@@ -153,6 +160,8 @@ describe("POST /graphql", { concurrency: true }, () => {
       ],
       QUERY_TOO_COMPLEX: [
         wide(1001),
+        `{ me { ${"a".repeat(65)}: id } }`,
+        "{ __schema { a: types { name } } }",
         `{ ${times(17, (n) => `a${n}: me { id }`)} }`,
         `{ me { ...f0 } } ${times(40, (n) => `fragment f${n} on Me { ...f${n + 1} ...f${n + 1} }`)} fragment f40 on Me { id }`,
         "{ me { id } }".padEnd(65_537),

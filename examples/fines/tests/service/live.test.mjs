@@ -100,8 +100,8 @@ for (const transport of ["ws", "sse"]) {
 }
 
 describe("live views", { concurrency: true }, () => {
-  async function socket(service, greeting = { authorization: `Bearer ${service.clerk}` }) {
-    const socket = new WebSocket(`ws://${service.address}/graphql/ws`, "graphql-transport-ws");
+  async function socket(service, greeting = { authorization: `Bearer ${service.clerk}` }, options = {}) {
+    const socket = new WebSocket(`ws://${service.address}/graphql/ws`, "graphql-transport-ws", options);
     socket.say = (message) => socket.send(JSON.stringify(message));
     socket.hear = async () => JSON.parse((await once(socket, "message"))[0]);
     socket.closed = once(socket, "close").then(([code]) => code);
@@ -130,6 +130,13 @@ describe("live views", { concurrency: true }, () => {
     assert.deepEqual(await Promise.all([wrong, hasty, silent].map((socket) => socket.closed)), [4403, 4401, 4408]);
     const withHeader = new WebSocket(`ws://${service.address}/graphql/ws`, "graphql-transport-ws", { headers: { authorization: "Bearer wrong" } });
     assert.match((await once(withHeader, "error"))[0].message, /401/);
+  });
+
+  test("s06_what_a_browser_adds_to_another_sites_socket_counts_for_nothing", async (t) => {
+    const service = await serve(t);
+    const options = { origin: "https://other.invalid", headers: { authorization: `Bearer ${service.clerk}` } };
+    const [foreign, withItsOwn] = [await socket(service, {}, options), await socket(service, undefined, options)];
+    assert.deepEqual([await withItsOwn.hear(), await foreign.closed], [{ type: "connection_ack" }, 4403]);
   });
 
   test("a_socket_takes_100_operations_and_no_id_twice", async (t) => {

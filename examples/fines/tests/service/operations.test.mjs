@@ -3,9 +3,11 @@ import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import http from "node:http";
+import net from "node:net";
 import path from "node:path";
 import { buffer } from "node:stream/consumers";
 import { describe, test } from "node:test";
+import WebSocket from "ws";
 import { database, eventually, fines, folder, freePort, postgres, serve, statements, token } from "./rig.mjs";
 
 const sql = (text) => execFileSync("psql", [postgres, "--quiet", "--no-align", "--tuples-only", "--command", text], { encoding: "utf8" }).trim();
@@ -86,6 +88,36 @@ describe("operating", () => {
     service.child.kill("SIGTERM");
     await service.exited;
     assert.deepEqual(service.log.items.filter((line) => JSON.stringify(line).includes("secret_detail")).map((line) => line.during), ["pay"]);
+  });
+
+  test("s04_a_socket_that_stops_reading_holds_no_connection_to_the_store", async (t) => {
+    const store = migrated();
+    const [service, ids] = [await serve(t, store), Array.from({ length: 400 }, (_, number) => `${number}`.padEnd(500, "x"))];
+    await Promise.all(ids.map((id) => service.issue(id)));
+    const socket = new WebSocket(`ws://${service.address}/graphql/ws`, "graphql-transport-ws", { headers: { authorization: `Bearer ${service.clerk}` } });
+    t.after(() => socket.terminate());
+    await once(socket, "open");
+    socket.pause();
+    socket.send(JSON.stringify({ type: "connection_init" }));
+    const fields = Array.from({ length: 50 }, (_, number) => `k${number}: key`).join(" ");
+    const listed = `keys: ${JSON.stringify(ids.slice(0, 100))}`;
+    for (let id = 0; id < 60; id++) {
+      const query = id % 4 ? `{ statements(${listed}) { key } }` : `{ statements { ${fields} } }`;
+      socket.send(JSON.stringify({ type: "subscribe", id: `${id}`, payload: { query } }));
+    }
+    for (const id of ids.slice(0, 100)) {
+      const { position } = await service.pay(id, 1, "once");
+      assert.equal((await service.value(`{ statements(keys: ["${id}"], atLeast: ${position}) { key } }`)).length, 1);
+    }
+  });
+
+  test("s10_the_flags_put_a_service_on_the_network_for_integration_events", async (t) => {
+    assert.match(boot(["--data", folder(), "--integration-listen", "tcp/0.0.0.0:1"]), /open to other machines/);
+    const port = await freePort();
+    await serve(t, ["--data", folder(), "--integration-listen", `tcp/127.0.0.1:${port}`]);
+    const link = net.connect(port, "127.0.0.1");
+    await once(link, "connect");
+    link.destroy();
   });
 
   test("sigterm_lets_a_request_finish_and_what_it_stored_is_kept", async (t) => {

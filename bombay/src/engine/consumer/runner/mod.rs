@@ -214,8 +214,8 @@ impl<C: Consumer> Runner<C> {
             served.map(drop)?;
         }
         self.load().await?;
-        // Its first batch may wait long for the outside, and its status is wanted most then.
-        if C::ACTS_OUTSIDE && self.progress.borrow().share != self.share {
+        // Its first batch may wait long, and its status is wanted most then.
+        if self.progress.borrow().share != self.share {
             self.publish();
         }
         let (retry_at, position) = self.parking.next_retry();

@@ -23,7 +23,8 @@ use crate::engine::fold::{self, Deadline, Instance, OfSaga};
 use crate::engine::record::{Body, Bounced, Fired, Step, caused_by};
 use crate::engine::{guarded, snapshot};
 use crate::store::port::{Append, Commit, Record};
-use crate::{DeadlineHandler, Error, Intents, Metadata, Saga, StateOf, Version};
+use crate::wiring::DeadlineHandler;
+use crate::{Error, Intents, Metadata, Saga, StateOf, Version};
 
 pub(in crate::engine) struct SagaRunner<S: Saga> {
     core: Shared<Core>,

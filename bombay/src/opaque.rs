@@ -1,0 +1,55 @@
+//! `Debug` for public types whose content is Bombay's own affair, or need not be `Debug` itself.
+
+use core::fmt;
+
+macro_rules! opaque {
+    ($($name:ident: [$($generics:tt)*] $type:ty;)*) => {$(
+        impl<$($generics)*> fmt::Debug for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    )*};
+}
+
+opaque! {
+    Change: [A: crate::Aggregate] crate::Change<'_, A>;
+    Intents: [S] crate::Intents<S>;
+    Rows: [P] crate::Rows<'_, P>;
+    DeadlineHandler: [S: crate::Saga] crate::wiring::DeadlineHandler<S>;
+    Decided: [A: crate::Aggregate] crate::wiring::Decided<A>;
+    EventKind: [E] crate::wiring::EventKind<E>;
+    Payload: [] crate::wiring::Payload<'_>;
+    Policy: [A: crate::Aggregate] crate::wiring::Policy<A>;
+    Snapshots: [S] crate::wiring::Snapshots<S>;
+}
+
+#[cfg(feature = "engine")]
+opaque! {
+    DeadLetters: [] crate::DeadLetters<'_>;
+    History: [A] crate::History<'_, A>;
+    Options: [] crate::Options;
+    Request: [C, R, T] crate::Request<'_, C, R, T>;
+    View: [P] crate::View<'_, P>;
+    Authorize: [F] crate::intercept::Authorize<F>;
+    Call: [] crate::intercept::Call;
+    Next: [] crate::intercept::Next<'_>;
+    Validate: [C, F] crate::intercept::Validate<C, F>;
+    AggregateTest: [A: crate::Aggregate] crate::testing::AggregateTest<A>;
+    SagaTest: [S: crate::Saga] crate::testing::SagaTest<S>;
+    Wiring: [B: crate::wiring::CommandBus] crate::wiring::Wiring<B>;
+    ProjectionWiring: [B: crate::wiring::CommandBus, P] crate::wiring::ProjectionWiring<'_, B, P>;
+    ReactorWiring: [B: crate::wiring::CommandBus, R] crate::wiring::ReactorWiring<'_, B, R>;
+    SagaWiring: [B: crate::wiring::CommandBus, S: crate::Saga] crate::wiring::SagaWiring<'_, B, S>;
+}
+
+#[cfg(all(feature = "engine", feature = "zenoh"))]
+opaque! {
+    Commands: [B] crate::integration::Commands<B>;
+}
+
+#[cfg(feature = "simulation")]
+opaque! {
+    Simulated: [B] crate::testing::Simulated<B>;
+    Simulation: [B] crate::testing::Simulation<B>;
+}
