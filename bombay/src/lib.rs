@@ -5,25 +5,7 @@
 //!   [`#[projection]`](macro@projection).
 //! - Running it: [`#[command_bus]`](macro@command_bus) and [`Bus`].
 //!
-//! | feature | default | gives |
-//! |---|---|---|
-//! | `multi-thread` | yes | actors on tokio |
-//! | `single-thread` | no | actors that need not be `Send`: on one thread of tokio, in a browser or on Embassy; `multi-thread` wins over it |
-//! | `domain` | yes | events, aggregates, sagas and projections, without `std` |
-//! | `engine` | yes | the bus, on the memory store |
-//! | `fjall` | yes | the embedded store |
-//! | `cron` | yes | cron schedules in time zones |
-//! | `postgres` | no | the PostgreSQL store |
-//! | `tracing` | no | spans that follow a message from its sender to its handler |
-//! | `metrics` | no | metrics of mailboxes, restarts, commands and commits |
-//! | `cluster` | no | several nodes on one PostgreSQL store |
-//! | `service` | no | a bus as a GraphQL service, with live views and a console |
-//! | `zenoh` | no | actors in other processes; with `engine`, events between services |
-//! | `simulation` | no | crash tests of a whole bus, for `[dev-dependencies]` |
-//! | `uuid` | no | UUIDs as ids |
-//! | `tower` | no | a bus as a `tower::Service` |
-//! | `opentelemetry` | no | commands take their trace ids from the current context |
-
+#![doc = include_str!("features.md")]
 #![cfg_attr(not(feature = "std"), no_std)]
 #![forbid(unsafe_code)]
 

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-#[derive(bombay::Key, Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(bombay::Key, Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Barcode(pub u32);
 
 #[derive(Serialize, Deserialize)]

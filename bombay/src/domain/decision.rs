@@ -7,9 +7,18 @@ use super::event::Event;
 /// Up to `MAX` events, for a handler that does not always decide on the same number.
 ///
 /// ```
-/// let mut events = bombay::Events::<&str, 1>::new();
-/// assert!(events.push("paid").is_ok());
-/// assert!(events.push("closed").is_err());
+/// fn pay(is_last: bool) -> bombay::Events<&'static str, 2> {
+///     if is_last { ["paid", "closed"].into() } else { ["paid"].into() }
+/// }
+///
+/// assert!(pay(false).push("thanked").is_ok());
+/// assert!(pay(true).push("thanked").is_err());
+/// ```
+///
+/// A longer array does not build:
+///
+/// ```compile_fail,E0080
+/// let events: bombay::Events<&str, 1> = ["paid", "closed"].into();
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Events<E, const MAX: usize>(ArrayVec<E, MAX>);
@@ -32,6 +41,13 @@ impl<E, const MAX: usize> Events<E, MAX> {
     /// Adds an event, unless there are `MAX` already.
     pub fn push(&mut self, event: E) -> Result<(), TooManyEvents> {
         self.0.try_push(event).map_err(|_| TooManyEvents { max: MAX })
+    }
+}
+
+impl<E, const MAX: usize, const N: usize> From<[E; N]> for Events<E, MAX> {
+    fn from(events: [E; N]) -> Self {
+        const { assert!(N <= MAX, "this array has more events than the `MAX` of its `Events`") };
+        Self(events.into_iter().collect())
     }
 }
 

@@ -1,13 +1,12 @@
 //! The handle that an application holds on its open bus.
 
-use bombay_runtime::MaybeSend;
 use bombay_runtime::platform::Shared;
 
 use super::consumer::status;
 use super::diagram;
 use super::running::Engine;
 use super::station::Errand;
-use super::wiring::{AnsweredBy, CommandBus, CommandLayout, Wiring};
+use super::wiring::{AnsweredBy, Answering, CommandBus, CommandLayout, Wiring};
 use crate::domain::aggregate::IdentifiedBy;
 use crate::store::export;
 use crate::store::partition::Partitions;
@@ -58,11 +57,7 @@ impl<B: CommandBus> Bus<B> {
 
     /// Asks an aggregate a question. The answer reflects every command acknowledged before the
     /// call, and nothing that is not durable. An absent aggregate is [`Error::NotFound`].
-    pub fn query<Q: AnsweredBy<B, Target: IdentifiedBy<I>>, I>(
-        &self,
-        id: &I,
-        query: Q,
-    ) -> impl Future<Output = Result<Q::Answer, Error>> + MaybeSend + use<'_, B, Q, I> {
+    pub fn query<Q: AnsweredBy<B, Target: IdentifiedBy<I>>, I>(&self, id: &I, query: Q) -> Answering<'_, Q::Answer> {
         query.send(&self.parts, Q::Target::id(id))
     }
 

@@ -127,7 +127,7 @@ impl Engine {
         let (store, consumer) = (&self.core.store, self.station.require(consumer)?);
         let known = *store.head().borrow();
         if last > known && last > store.refresh().await? {
-            return Err(Error::Invalid("the receipt is from another store".into()));
+            return Err(Error::Invalid(format!("this store has no write at position {last}")));
         }
         self.run(Errand::Await(consumer.name.clone(), last), consumer.partitions).await?;
         let key = |position| letter::key(&consumer.name, position);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::{Extension, Router};
+use bombay_runtime::platform::catch_panic;
 use tokio::sync::{Semaphore, watch};
 
 use super::auth::gate::{Gate, Identify, Rights};
@@ -79,7 +80,7 @@ struct Site<B: CommandBus> {
     mutations: Vec<Sender>,
     views: Vec<Arc<dyn LiveView>>,
     rights: Vec<Rights>,
-    routes: Router,
+    routes: Vec<(Option<Scope>, Router)>,
 }
 
 impl<B: CommandBus> Site<B> {
@@ -150,7 +151,8 @@ impl<B: CommandBus> Service<B> {
     }
 
     /// Amends each principal by their row in the projection `P`, whose key is the principal's id.
-    /// When that row changes, their open subscriptions follow at once. Nobody is admitted while `P` is being rebuilt.
+    /// When that row changes, their open subscriptions follow at once. Nobody is admitted while `P` is being rebuilt, and
+    /// no principal whose id is not such a key. Several calls apply in turn.
     pub fn rights<P: KeptBy<B>>(
         self,
         amend: impl Fn(Principal, Option<P>) -> Principal + Send + Sync + 'static,
@@ -166,13 +168,15 @@ impl<B: CommandBus> Service<B> {
         Self { console: Some(scope), ..self }
     }
 
-    /// Adds routes of the application's own. A handler that takes a [`Principal`] is authenticated.
-    ///
-    /// # Panics
-    ///
-    /// As axum does, when the router is made, if two routes overlap.
-    pub fn routes(self, routes: impl FnOnce(Bus<B>) -> Router + Send + 'static) -> Self {
-        self.then(|site| site.routes = std::mem::take(&mut site.routes).merge(routes(site.bus.clone())))
+    /// Adds routes of the application's own, for principals with `scope`. A handler can take the [`Principal`], and can
+    /// return an [`Error`] or a [`CommandError`](crate::CommandError), which is answered with the codes that GraphQL has.
+    pub fn routes(self, scope: Scope, routes: impl FnOnce(Bus<B>) -> Router + Send + 'static) -> Self {
+        self.then(move |site| site.routes.push((Some(scope), routes(site.bus.clone()))))
+    }
+
+    /// As [`routes`](Self::routes), for anyone. Only a handler that takes a [`Principal`] is authenticated.
+    pub fn public_routes(self, routes: impl FnOnce(Bus<B>) -> Router + Send + 'static) -> Self {
+        self.then(|site| site.routes.push((None, routes(site.bus.clone()))))
     }
 
     /// After this long a connection's subscriptions complete; an hour by default.
@@ -208,7 +212,7 @@ impl<B: CommandBus> Service<B> {
         let (feeds, mutations, views, rights, routes) = Default::default();
         let mut site = Site { bus: bus.clone(), draining, budget, feeds, mutations, views, rights, routes };
         self.steps.into_iter().for_each(|step| step(&mut site));
-        let Site { draining, mutations, views, rights, mut routes, .. } = site;
+        let Site { draining, mutations, views, rights, routes: own, .. } = site;
 
         let (stopping, drain) = (bus.stopping(), draining.clone());
         tokio::spawn(async move {
@@ -226,12 +230,17 @@ impl<B: CommandBus> Service<B> {
             session_age,
             draining,
         }));
-        routes = routes
-            .layer(Extension(gate.clone()))
-            .merge(door.routes())
-            .merge(probes::routes(bus.clone(), door.executor.clone()));
+        let mut routes = door.routes().merge(probes::routes(bus.clone(), door.executor.clone()));
         if let Some(scope) = self.console {
-            routes = routes.merge(http::console_routes(self.name, console::api(bus.clone()), gate, scope));
+            routes = routes.merge(http::console_routes(self.name, console::api(bus.clone()), gate.clone(), scope));
+        }
+        for (scope, own) in own {
+            let own = match scope {
+                Some(scope) => http::behind(own, gate.clone(), scope),
+                None => own.layer(Extension(gate.clone())),
+            };
+            // Where two routes overlap, axum panics.
+            routes = catch_panic(|| routes.merge(own)).map_err(|overlap| Error::Wiring(overlap.to_string()))?;
         }
         Ok((routes, door))
     }

@@ -6,9 +6,11 @@ use async_graphql::ErrorExtensions;
 use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use heck::ToShoutySnakeCase;
 use serde::Serialize;
 
-use crate::Error;
+use crate::domain::shape::Shape;
+use crate::{CommandError, Error, Reason, Refusal};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -25,6 +27,7 @@ pub(super) enum Code {
     BadInput,
     IdempotencyKeyReused,
     WindowTooLarge,
+    NotFound,
     Busy,
     Internal,
     /// The target said no, with this code.
@@ -65,6 +68,14 @@ impl Problem {
         }
     }
 
+    pub(super) fn of_command<C, R: Refusal>(during: &str, error: CommandError<C, R>) -> Self {
+        match error {
+            CommandError::Refused(reason) => Code::Refused(refusal_code(&reason)).because(reason),
+            CommandError::NotSent { cause, .. } => Self::of(during, cause),
+            CommandError::Unknown { cause, .. } => Self::internal(during, &cause),
+        }
+    }
+
     pub(super) fn busy(with: &str) -> Self {
         Code::Busy.because(format_args!("the service has too many {with}; try again later"))
     }
@@ -91,6 +102,8 @@ impl Problem {
             Code::UnsupportedMediaType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             Code::BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Code::BodyReadTimeout => StatusCode::REQUEST_TIMEOUT,
+            Code::NotFound => StatusCode::NOT_FOUND,
+            Code::Refused(_) | Code::IdempotencyKeyReused => StatusCode::CONFLICT,
             Code::Busy => StatusCode::SERVICE_UNAVAILABLE,
             Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::BAD_REQUEST,
@@ -108,4 +121,45 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         self.mark(Json(serde_json::json!({ "errors": self.clone().into_answer().errors })))
     }
+}
+
+const OWN_ROUTE: &str = "a route of the application's";
+
+/// 404, 403 or 400 if it is the request's fault. Any other is logged, and is 500 with no detail.
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        match self {
+            Self::NotFound => Code::NotFound.because(self),
+            error => Problem::of(OWN_ROUTE, error),
+        }
+        .into_response()
+    }
+}
+
+/// A refusal is 409, with its code. The rest is as for an [`Error`].
+impl<C, R: Refusal> IntoResponse for CommandError<C, R> {
+    fn into_response(self) -> Response {
+        Problem::of_command(OWN_ROUTE, self).into_response()
+    }
+}
+
+/// The stored name of the variant, or else the type's name.
+fn refusal_code<R: Refusal>(reason: &Reason<R>) -> String {
+    let name = match reason {
+        Reason::NotFound => "NotFound".to_owned(),
+        Reason::KeyReused => "KeyReused".to_owned(),
+        Reason::Ended => "Ended".to_owned(),
+        Reason::Domain(refusal) => {
+            let variant = match (Shape::of::<R>(), ciborium::Value::serialized(refusal)) {
+                (Shape::Enum(_), Ok(ciborium::Value::Text(variant))) => Some(variant),
+                (Shape::Enum(_), Ok(ciborium::Value::Map(mut entry))) => {
+                    entry.pop().and_then(|(variant, _)| variant.into_text().ok())
+                }
+                _ => None,
+            };
+            let path = std::any::type_name::<R>().split('<').next().unwrap_or_default();
+            variant.unwrap_or_else(|| path.rsplit("::").next().unwrap_or_default().to_owned())
+        }
+    };
+    name.to_shouty_snake_case()
 }

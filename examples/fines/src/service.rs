@@ -12,6 +12,8 @@ use crate::domain::cents::Cents;
 use crate::domain::figures::Year;
 use crate::domain::fine::{Appeal, Collect, FineId, Issue, Notify, Pay, Post, Stage};
 
+const SECRET: &str = "FINES_SECRET";
+
 // ANCHOR: service
 const CLERK: Scope = Scope::new("clerk");
 const PARTY: Scope = Scope::new("party");
@@ -59,8 +61,15 @@ fn statement(
 }
 // ANCHOR_END: service
 
+/// For a trial it takes a short secret too, padded with zeros as HMAC itself would.
 fn jwt() -> Jwt {
-    Jwt::secret_from_env("FINES_SECRET")
+    match std::env::var(SECRET) {
+        Ok(secret) if (1..32).contains(&secret.len()) => {
+            eprintln!("warning: {SECRET} is shorter than 32 bytes, so it can be guessed from one token");
+            Jwt::secret(format!("{secret:\0<32}"))
+        }
+        _ => Jwt::secret_from_env(SECRET),
+    }
 }
 
 pub fn token(role: &str, valid_for: Duration) -> anyhow::Result<String> {

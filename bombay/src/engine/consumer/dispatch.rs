@@ -8,7 +8,7 @@ use bombay_runtime::platform::Shared;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
-use super::{Consumer, Delivery, Setback};
+use super::{Consumer, Delivery, Setback, by_lane};
 use crate::bus::answer::Failure;
 use crate::bus::call::{Call, Details, Origin};
 use crate::bus::router::Router;
@@ -214,12 +214,8 @@ impl Consumer for Dispatcher {
 
     /// Sends all lanes at once, so that their commands share syncs.
     async fn prepare(&self, work: &mut Work, deliveries: &[&Delivery]) {
-        let mut lanes = BTreeMap::<&[u8], Vec<&Delivery>>::new();
-        for delivery in deliveries {
-            lanes.entry(&delivery.lane).or_default().push(delivery);
-        }
         let mut sending = FuturesUnordered::new();
-        for lane in lanes.into_values() {
+        for lane in by_lane(deliveries) {
             sending.push(self.send_lane(lane));
         }
         while let Some(results) = sending.next().await {

@@ -36,6 +36,15 @@ pub(super) struct Delivery {
     pub(super) is_retry: bool,
 }
 
+/// The deliveries of each lane, in their order.
+pub(super) fn by_lane<'a>(deliveries: &[&'a Delivery]) -> Vec<Vec<&'a Delivery>> {
+    let mut lanes = std::collections::BTreeMap::<&[u8], Vec<&Delivery>>::new();
+    for delivery in deliveries {
+        lanes.entry(&delivery.lane).or_default().push(delivery);
+    }
+    lanes.into_values().collect()
+}
+
 #[derive(Debug)]
 pub(super) enum Setback {
     /// The record could not be handled, and the failure policy decides what happens.

@@ -19,7 +19,7 @@ use crate::bus::stream::Kind;
 use crate::domain::codec;
 use crate::domain::intents::Intent;
 use crate::engine::consumer::dispatch::MAX_CHAIN;
-use crate::engine::consumer::{Consumer, Delivery, Setback};
+use crate::engine::consumer::{Consumer, Delivery, Setback, by_lane};
 use crate::engine::context::Core;
 use crate::engine::guarded;
 use crate::engine::record::{Body, caused_by};
@@ -179,12 +179,8 @@ impl Consumer for Receiver {
 
     /// Applies all lanes at once, so that their commands share syncs.
     async fn prepare(&self, work: &mut Work, deliveries: &[&Delivery]) {
-        let mut lanes = BTreeMap::<&[u8], Vec<&Delivery>>::new();
-        for delivery in deliveries {
-            lanes.entry(&delivery.lane).or_default().push(delivery);
-        }
         let mut applying = Vec::new();
-        for lane in lanes.into_values() {
+        for lane in by_lane(deliveries) {
             applying.push(self.apply_lane(lane));
         }
         work.outcomes.extend(join_all(applying).await.into_iter().flatten());

@@ -114,7 +114,9 @@ impl Gate {
             let row = match key(&subject) {
                 Some((key, text)) if text == subject => feed.current_row(&key).await?,
                 Some((_, text)) => return Err(AuthError::Rejected(format!("the principal must be written `{text}`"))),
-                None => None,
+                None => {
+                    return Err(AuthError::Rejected("the principal's id is no key of the projection of rights".into()));
+                }
             };
             principal = amend(principal, row.as_deref())?;
         }
@@ -174,6 +176,9 @@ impl<S: Sync> FromRequestParts<S> for Principal {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Response> {
+        if let Some(admitted) = parts.extensions.get::<Self>() {
+            return Ok(admitted.clone());
+        }
         let outside = || {
             Problem::internal(DURING, &Error::Wiring("add this route with `Service::routes`".into())).into_response()
         };

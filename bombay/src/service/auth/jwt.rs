@@ -16,7 +16,7 @@ use crate::engine::clock::Clock;
 use crate::{Error, Timestamp};
 
 /// A shorter secret can be guessed from one token.
-const GOOD_SECRET_BYTES: usize = 32;
+const SECRET_BYTES: usize = 32;
 
 /// Authenticates by a JWT in `Authorization: Bearer`.
 ///
@@ -68,11 +68,14 @@ impl Jwt {
         Self { key, issuer: None, audience: None }
     }
 
-    /// Tokens that are signed with this shared secret, which should be at least 32 random bytes.
+    /// Tokens that are signed with this shared secret, which must be at least 32 random bytes.
     pub fn secret(secret: impl AsRef<[u8]>) -> Self {
         let secret = secret.as_ref();
-        let verifying = if secret.is_empty() {
-            Err(unusable("the secret is empty"))
+        let verifying = if secret.len() < SECRET_BYTES {
+            Err(unusable(format_args!(
+                "a secret takes {SECRET_BYTES} or more random bytes, and this one has {}",
+                secret.len()
+            )))
         } else {
             DecodingKey::from_secret(secret).map_err(unusable)
         };
@@ -84,7 +87,7 @@ impl Jwt {
         match std::env::var_os(variable).filter(|secret| !secret.is_empty()) {
             Some(secret) => Self::secret(secret.as_encoded_bytes()),
             None => Self::with(Err(unusable(format_args!(
-                "set {variable} to a secret of {GOOD_SECRET_BYTES} or more random bytes"
+                "set {variable} to a secret of {SECRET_BYTES} or more random bytes"
             )))),
         }
     }
@@ -174,10 +177,7 @@ impl Authenticator for Jwt {
     }
 
     fn check(&self) -> Result<(), Error> {
-        if self.key()?.secret.as_ref().is_some_and(|secret| secret.len() < GOOD_SECRET_BYTES) {
-            tracing::warn!("the secret for tokens is shorter than {GOOD_SECRET_BYTES} bytes, and could be guessed");
-        }
-        Ok(())
+        self.key().map(drop)
     }
 }
 

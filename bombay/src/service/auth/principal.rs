@@ -46,7 +46,8 @@ impl Display for Scope {
 
 /// Who is asking: an id, scopes, and facts such as a tenant. The id is stored with each event that they cause.
 ///
-/// In a route added with [`Service::routes`](crate::service::Service::routes) it is an axum extractor.
+/// In a route added with [`Service::routes`](crate::service::Service::routes) or
+/// [`public_routes`](crate::service::Service::public_routes) it is an axum extractor.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Principal {
@@ -103,6 +104,6 @@ impl Principal {
     pub(in crate::service) fn require(&self, scope: Scope) -> Result<(), Problem> {
         self.has(scope)
             .then_some(())
-            .ok_or_else(|| Code::Forbidden.because(format_args!("this needs the scope `{scope}`")))
+            .ok_or_else(|| Code::Forbidden.because(format_args!("the principal lacks the scope `{scope}`")))
     }
 }

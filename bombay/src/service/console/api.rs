@@ -7,7 +7,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Extension, Json, Router, middleware};
+use axum::{Json, Router, middleware};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,7 @@ use super::fault::Fault;
 use crate::engine::survey::{DeadlinesQuery, HistoryQuery, LetterId, LettersQuery, LogQuery, Map, Survey};
 use crate::service::Principal;
 use crate::wiring::CommandBus;
-use crate::{Bus, Error, Position};
+use crate::{Bus, DeadLetter, Error, Position};
 
 /// A cluster that has lost a node may keep a question waiting.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -114,35 +114,26 @@ fn audit(who: &Principal, action: &str, consumer: &str, position: Option<Positio
     tracing::info!(principal = who.id(), action, consumer, position, "an operator acts through the console");
 }
 
-async fn retry<B: CommandBus>(
-    State(bus): State<Bus<B>>,
-    Extension(who): Extension<Principal>,
-    Asked(id): Asked<LetterId>,
-) -> Response {
-    answer(async {
-        let letter = Survey(&bus).letter(&id).await?;
-        audit(&who, "retry", &id.consumer, Some(id.position));
-        bus.dead_letters().retry(&letter).await
-    })
-    .await
+async fn audited<B: CommandBus>(
+    bus: &Bus<B>,
+    who: &Principal,
+    action: &str,
+    id: &LetterId,
+) -> Result<DeadLetter, Error> {
+    Survey(bus).letter(id).await.inspect(|_| audit(who, action, &id.consumer, Some(id.position)))
 }
 
-async fn discard<B: CommandBus>(
-    State(bus): State<Bus<B>>,
-    Extension(who): Extension<Principal>,
-    Asked(id): Asked<LetterId>,
-) -> Response {
-    answer(async {
-        let letter = Survey(&bus).letter(&id).await?;
-        audit(&who, "discard", &id.consumer, Some(id.position));
-        bus.dead_letters().discard(&letter).await
-    })
-    .await
+async fn retry<B: CommandBus>(State(bus): State<Bus<B>>, who: Principal, Asked(id): Asked<LetterId>) -> Response {
+    answer(async { bus.dead_letters().retry(&audited(&bus, &who, "retry", &id).await?).await }).await
+}
+
+async fn discard<B: CommandBus>(State(bus): State<Bus<B>>, who: Principal, Asked(id): Asked<LetterId>) -> Response {
+    answer(async { bus.dead_letters().discard(&audited(&bus, &who, "discard", &id).await?).await }).await
 }
 
 async fn resume<B: CommandBus>(
     State(bus): State<Bus<B>>,
-    Extension(who): Extension<Principal>,
+    who: Principal,
     Asked(Named { consumer }): Asked<Named>,
 ) -> Response {
     audit(&who, "resume", &consumer, None);

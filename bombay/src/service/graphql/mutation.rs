@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use async_graphql::dynamic::{Field, FieldFuture, InputValue, Object, ResolverContext, TypeRef};
 use bombay_runtime::platform::BoxFuture;
-use heck::ToShoutySnakeCase;
 use serde_json::Value;
 
 use super::form::{Form, long};
@@ -12,10 +11,10 @@ use super::types::{Direction, LONG, Types, plain_field};
 use super::{Operation, argument, id_text, outcome};
 use crate::domain::shape::Shape;
 use crate::engine::guarded;
-use crate::service::problem::{Code, Problem};
+use crate::service::problem::Problem;
 use crate::service::{Principal, Scope};
 use crate::wiring::{CommandBus, HandledBy};
-use crate::{Bus, CommandError, Error, IdOf, Key, Reason, Receipt, Refusal, Stored};
+use crate::{Bus, Error, IdOf, Key, Receipt, Stored, Target};
 
 #[derive(Clone)]
 pub(in crate::service) struct Mutation {
@@ -93,8 +92,9 @@ pub(in crate::service) fn sender<B: CommandBus, C: HandledBy<B> + Stored + Send>
     Box::new(move |Invocation { mutation, principal, id, input, idempotency_key }| {
         let input = if is_empty && input.is_null() { Value::Object(Default::default()) } else { input };
         let checked = guarded(|| {
-            let id = <IdOf<C::Target>>::parse(&id).ok_or_else(|| Error::Invalid(format!("the id {id:.64?}")))?;
-            let command = serde_json::from_value(input)
+            let id = <IdOf<C::Target>>::parse(&id)
+                .ok_or_else(|| Error::Invalid(format!("{id:.64?} is no id of `{}`", C::Target::NAME)))?;
+            let command = serde_path_to_error::deserialize(input)
                 .map_err(|cause| Error::Invalid(format!("the input: {:.256}", cause.to_string())))?;
             match allows(&principal, &id, &command) {
                 true => Ok((id, command)),
@@ -108,32 +108,7 @@ pub(in crate::service) fn sender<B: CommandBus, C: HandledBy<B> + Stored + Send>
             if let Some(key) = idempotency_key {
                 request = request.id(key);
             }
-            request.await.map_err(|error| match error {
-                CommandError::Refused(reason) => Code::Refused(refusal_code(&reason)).because(reason),
-                CommandError::NotSent { cause, .. } => Problem::of(&mutation, cause),
-                CommandError::Unknown { cause, .. } => Problem::internal(&mutation, &cause),
-            })
+            request.await.map_err(|error| Problem::of_command(&mutation, error))
         })
     })
-}
-
-/// The stored name of the variant, or else the type's name.
-fn refusal_code<R: Refusal>(reason: &Reason<R>) -> String {
-    let name = match reason {
-        Reason::NotFound => "NotFound".to_owned(),
-        Reason::KeyReused => "KeyReused".to_owned(),
-        Reason::Ended => "Ended".to_owned(),
-        Reason::Domain(refusal) => {
-            let variant = match (Shape::of::<R>(), ciborium::Value::serialized(refusal)) {
-                (Shape::Enum(_), Ok(ciborium::Value::Text(variant))) => Some(variant),
-                (Shape::Enum(_), Ok(ciborium::Value::Map(mut entry))) => {
-                    entry.pop().and_then(|(variant, _)| variant.into_text().ok())
-                }
-                _ => None,
-            };
-            let path = std::any::type_name::<R>().split('<').next().unwrap_or_default();
-            variant.unwrap_or_else(|| path.rsplit("::").next().unwrap_or_default().to_owned())
-        }
-    };
-    name.to_shouty_snake_case()
 }

@@ -12,7 +12,10 @@ const ME: &str = "me";
 
 pub(in crate::service) fn schema(mutations: &[Mutation], views: &[View]) -> Result<Schema, Error> {
     check_names("the mutations", mutations.iter().map(|mutation| &mutation.name))?;
-    check_names("the views", views.iter().map(|view| &view.name).chain([&ME.to_owned()]))?;
+    check_names("the views", views.iter().map(|view| &view.name))?;
+    if views.iter().any(|view| view.name == ME) {
+        return Err(Error::Wiring(format!("a view cannot be named `{ME}`, which every service has")));
+    }
     let mut types = Types::new();
     let mut query = Object::new("Query").field(me(&mut types));
     let (mut changes, mut live) = (Object::new("Mutation"), Subscription::new("Subscription"));

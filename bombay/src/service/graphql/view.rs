@@ -144,7 +144,12 @@ impl View {
         let key = |id| {
             let text = id_text(id);
             let key = (self.parse_key)(&text).filter(|key| check_row_key(key).is_ok());
-            key.ok_or_else(|| Code::BadInput.because(format_args!("{text:.64?} is no key of `{}`", self.name)))
+            key.ok_or_else(|| {
+                Code::BadInput.because(format_args!(
+                    "{text:.64?} is no key of `{}`; a key with several parts has them all, joined by `/`",
+                    self.name
+                ))
+            })
         };
         let bound = |name, kind: fn(Vec<u8>) -> Bound<Vec<u8>>| {
             argument(context, name).map_or(Ok(Bound::Unbounded), |id| key(id).map(kind))

@@ -76,18 +76,31 @@ impl Guard {
 }
 
 async fn guarded(State(guard): State<Guard>, mut request: Request, next: Next) -> Result<Response, Problem> {
-    if is_cross_site(request.headers()) {
-        return Err(Code::Forbidden.because("only the console's own page may ask this"));
-    }
     let principal = guard.admit(request.headers().clone()).await?;
     request.extensions_mut().insert(principal);
     Ok(next.run(request).await)
 }
 
+async fn same_site(request: Request, next: Next) -> Result<Response, Problem> {
+    if is_cross_site(request.headers()) {
+        return Err(Code::Forbidden.because("only the console's own page may ask this"));
+    }
+    Ok(next.run(request).await)
+}
+
+/// `routes`, for principals with `scope` only.
+pub(super) fn behind(routes: Router, gate: Arc<Gate>, scope: Scope) -> Router {
+    if routes.has_routes() {
+        routes.route_layer(middleware::from_fn_with_state(Guard(gate, scope), guarded))
+    } else {
+        routes
+    }
+}
+
 /// The page holds no data, and asks for the token that a browser cannot send when it first navigates.
 pub(super) fn console_routes(name: String, api: Router, gate: Arc<Gate>, scope: Scope) -> Router {
+    let api = behind(api, gate.clone(), scope).layer(middleware::from_fn(same_site));
     let guard = Guard(gate, scope);
-    let api = api.layer(middleware::from_fn_with_state(guard.clone(), guarded));
     let page = async move |headers: HeaderMap| match guard.admit(headers).await {
         Ok(_) => console::page(&name).into_response(),
         Err(problem) => problem.mark(console::page(&name)),

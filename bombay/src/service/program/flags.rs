@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use heck::ToShoutySnakeCase;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 
 use crate::{BoxError, Options, Store};
 
@@ -22,7 +22,7 @@ pub(super) enum Command {
         /// The principal's id.
         id: String,
         /// A scope to grant. It can be repeated.
-        #[arg(long)]
+        #[arg(long, value_delimiter = ',')]
         scope: Vec<String>,
         /// How long it is valid.
         #[arg(long, value_name = "SECONDS", default_value_t = 12 * 3_600)]
@@ -37,11 +37,11 @@ pub(super) struct Serve {
     pub(super) listen: String,
     #[command(flatten)]
     place: Place,
-    /// Makes it a node of a cluster, which other nodes reach here, such as tcp/127.0.0.1:7447.
-    #[arg(long, value_name = "ENDPOINT", value_delimiter = ',', conflicts_with = "data")]
+    /// With --postgres, makes it a node of a cluster, which other nodes reach here, such as tcp/127.0.0.1:7447.
+    #[arg(long, value_name = "ENDPOINT", value_delimiter = ',')]
     cluster_listen: Vec<String>,
     /// Another node. Of every two nodes, one must name the other.
-    #[arg(long, value_name = "ENDPOINT", value_delimiter = ',', conflicts_with = "data")]
+    #[arg(long, value_name = "ENDPOINT", value_delimiter = ',')]
     cluster_connect: Vec<String>,
     /// Where other services reach this one with integration events.
     #[arg(long, value_name = "ENDPOINT", value_delimiter = ',')]
@@ -52,7 +52,7 @@ pub(super) struct Serve {
     #[command(flatten)]
     protection: Protection,
     /// A level, and others for some modules, such as warn,bombay=debug.
-    #[arg(long, value_name = "FILTER", default_value = "warn,bombay=info")]
+    #[arg(long, value_name = "FILTER", default_value = "warn,bombay=info", value_parser = log_filter)]
     pub(super) log: Targets,
     /// An OpenTelemetry collector for traces, such as http://127.0.0.1:4318.
     #[arg(long, value_name = "URL")]
@@ -108,6 +108,14 @@ pub(super) fn parse(service: &str) -> Command {
             command.mut_subcommand(name, |command| command.mut_args(with_variable))
         });
     Command::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+}
+
+/// `Targets` would take a misspelt level for a module's name, and log nothing.
+fn log_filter(text: &str) -> Result<Targets, BoxError> {
+    for level in text.split(',').filter(|part| !part.contains('=')) {
+        level.parse::<LevelFilter>()?;
+    }
+    Ok(text.parse()?)
 }
 
 fn missing(flag: &str, feature: &str) -> BoxError {

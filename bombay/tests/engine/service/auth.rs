@@ -7,7 +7,7 @@ use bombay::service::{AuthError, Authenticator, Credentials, Jwt, Principal, Ser
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use serde_json::{Value, json};
 
-use super::board::{Board, Note, Unpin, Wall};
+use super::board::{Beg, Board, Note, Unpin, Wall};
 use super::client::code;
 use super::{MEMBER, service, start};
 use crate::site::Site;
@@ -59,7 +59,7 @@ async fn s02_an_open_session_is_authenticated_again_and_fails_closed() {
 #[tokio::test]
 async fn s06_the_principal_is_in_the_events_metadata_and_in_the_applications_own_routes() {
     let own = |_| Router::new().route("/hello", routing::get(async |principal: Principal| principal.id().to_owned()));
-    let (board, client) = start(&Site::memory(), service().mutation::<Unpin>("unpin", MEMBER).routes(own)).await;
+    let (board, client) = start(&Site::memory(), service().mutation::<Unpin>("unpin", MEMBER).public_routes(own)).await;
     assert_eq!(code(&client.ask(r#"mutation { unpin(id: "red", input: 1) { version } }"#).await), "");
     assert_eq!(board.history::<Wall>(&"red".into()).await.unwrap()[0].metadata.principal(), Some("ann"));
     assert_eq!(client.call("GET", "/hello", Value::Null).await, (200, "ann".into()));
@@ -67,10 +67,45 @@ async fn s06_the_principal_is_in_the_events_metadata_and_in_the_applications_own
     assert_eq!(client.call("GET", "/console", Value::Null).await.0, 404);
 }
 
+#[tokio::test]
+async fn s06_the_applications_own_routes_have_a_scope_and_answer_errors_with_codes() {
+    let own = |bus: bombay::Bus<Board>| {
+        let beg = async move || bus.ask(&"red".to_owned(), Beg {}).await.map(drop);
+        let fail = async || Err::<(), _>(bombay::Error::Store("a secret detail".into()));
+        Router::new().route("/beg", routing::get(beg)).route("/fail", routing::get(fail))
+    };
+    let directory = Directory::default();
+    let (board, client) = start(&Site::memory(), Service::new("board", directory.clone()).routes(MEMBER, own)).await;
+    for (state, route, status, wanted) in [
+        (0, "/beg", 409, "NOT_ALLOWED"),
+        (0, "/fail", 500, "INTERNAL"),
+        (1, "/beg", 403, "FORBIDDEN"),
+        (2, "/beg", 401, "UNAUTHENTICATED"),
+    ] {
+        directory.0.store(state, SeqCst);
+        let (got, text) = client.call("GET", route, Value::Null).await;
+        assert_eq!(
+            (got, code(&serde_json::from_str(&text).unwrap()), text.contains("secret")),
+            (status, wanted, false)
+        );
+    }
+    assert_eq!(client.call("GET", "/nothing", Value::Null).await.0, 404);
+    let overlapping = service().public_routes(|_| Router::new().route("/metrics", routing::get(async || ())));
+    assert!(matches!(overlapping.router(&board), Err(bombay::Error::Wiring(why)) if why.contains("/metrics")));
+}
+
+#[tokio::test]
+async fn s02_a_principal_whose_id_is_not_a_key_of_the_rights_is_rejected() {
+    let (_board, client) = start(&Site::memory(), service().rights::<Note>(|principal, _| principal)).await;
+    for (id, wanted) in [("red/1", ""), ("red/01", "UNAUTHENTICATED"), ("ann", "UNAUTHENTICATED")] {
+        assert_eq!(code(&client.named(id).ask("{ me { id } }").await), wanted);
+    }
+}
+
 /// The tenant of the principal that `jwt` makes of `token`, or the status of its refusal.
 async fn tenant(jwt: &Jwt, token: &str) -> Result<String, u16> {
     let own = |_| Router::new().route("/", routing::get(async |who: Principal| who.fact("tenant").unwrap().to_owned()));
-    let (_board, client) = start(&Site::memory(), Service::new("board", jwt.clone()).routes(own)).await;
+    let (_board, client) = start(&Site::memory(), Service::new("board", jwt.clone()).public_routes(own)).await;
     let (status, text) = client.named(token).call("GET", "/", Value::Null).await;
     if status == 200 { Ok(text) } else { Err(status) }
 }
@@ -111,7 +146,7 @@ async fn a_public_key_verifies_its_own_tokens_and_none_that_use_it_as_a_secret()
         assert_eq!(tenant(&jwt, &Jwt::secret(&public).sign(&Principal::new("ann"), HOUR).unwrap()).await, Err(401));
     }
     let board = Board::open(bombay::Store::memory()).await.unwrap();
-    for unusable in [Jwt::public_key("no key"), Jwt::secret("")] {
+    for unusable in [Jwt::public_key("no key"), Jwt::secret([7; 31])] {
         assert!(Service::new("board", unusable).router(&board).unwrap_err().to_string().contains("the key for tokens"));
     }
 }

@@ -106,14 +106,15 @@ async fn every_kind_of_serde_type_goes_in_and_comes_back() {
     assert_eq!(client.ask("{ samples(where: { colour: GREEN }) { key } }").await["data"]["samples"], json!([]));
 
     sample["smallNumber"] = 40_000.into();
-    assert_eq!(code(&client.ask_with(keep, json!({ "sample": sample })).await), "BAD_INPUT");
+    let refused = client.ask_with(keep, json!({ "sample": sample })).await;
+    assert!(code(&refused) == "BAD_INPUT" && refused.to_string().contains("small_number"), "{refused}");
 }
 
 #[test]
 fn a_name_that_graphql_cannot_have_is_an_error() {
     let cases = [
         (service().view::<Note>("my-notes", MEMBER), "`my-notes` in the views is no GraphQL name"),
-        (service().view::<Note>("me", MEMBER), "`me` occurs twice"),
+        (service().view::<Note>("me", MEMBER), "cannot be named `me`"),
         (service().mutation::<Unpin>("unpin", MEMBER).mutation::<Unpin>("unpin", MEMBER), "`unpin` occurs twice"),
     ];
     for (service, message) in cases {

@@ -59,6 +59,9 @@ describe("operating", () => {
     const service = await serve(t);
     assert.match(boot(["--data", folder()], { FINES_SECRET: "" }), /set FINES_SECRET/);
     assert.match(boot([]), /--data/);
+    assert.match(boot(["--data", folder(), "--log", "inof"]), /invalid value 'inof'/);
+    assert.match(boot(["--data", folder(), "--cluster-listen", "tcp/127.0.0.1:1"]), /a cluster needs the PostgreSQL store/);
+    assert.match(fines(["token", "clerk"], { FINES_SECRET: "short" }).stderr, /shorter than 32 bytes/);
     assert.match(boot(["--data", folder(), "--postgres", postgres]), /cannot be used with/);
     assert.match(failure(["serve", "--data", folder(), "--listen", service.address]), /cannot listen on 127.0.0.1:\d+: Address already in use/);
     assert.match(failure(["token", "offender:"]), /no role/);
