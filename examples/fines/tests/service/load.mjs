@@ -62,6 +62,7 @@ async function relay(ids) {
 async function measure(data) {
   const endings = [];
   const service = await serve({ after: (ending) => endings.push(ending) }, ["--data", data]);
+  process.on("exit", () => service.child.kill("SIGKILL"));
   const memory = () => Math.round(readFileSync(`/proc/${service.child.pid}/status`, "utf8").match(/RssAnon:\s+(\d+)/)[1] / 1_024);
   const isQuiet = async () => !/^bombay_(consumer_lag\S+|overdue_deadlines) [^0]/m.test(await (await service.get("/metrics")).text());
   await eventually(isQuiet);
@@ -77,7 +78,7 @@ async function measure(data) {
     lives.push(live);
   }
   // Its messages are long, so that the sockets' buffers fill early in the run.
-  const copies = Array.from({ length: 20 }, (_, number) => `${"x".repeat(200)}${number}: key`).join(" ");
+  const copies = Array.from({ length: 70 }, (_, number) => `${"x".repeat(60)}${number}: key`).join(" ");
   const query = `subscription { statements(first: ${OFFENDERS}) { kind ${copies} entries { key row { paid } } } }`;
   const stalled = new WebSocket(`ws://${service.address}/graphql/ws`, "graphql-transport-ws", { headers: { authorization: `Bearer ${service.clerk}` } });
   const late = { resets: 0, paid: new Map() };
