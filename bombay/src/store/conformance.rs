@@ -284,7 +284,7 @@ mod embedded {
     nexus_store_testing::conformance_lifecycle! { open: fresh, reopen: reopen }
 }
 
-#[cfg(feature = "postgres")]
+#[cfg(feature = "cluster")]
 mod postgres {
     use super::Adapter;
     use crate::Postgres;

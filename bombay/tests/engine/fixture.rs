@@ -65,10 +65,10 @@ fn a_store_of_format_1_opens_whole() {
 }
 
 /// Stands for the schema's name in the dump.
-#[cfg(feature = "postgres")]
+#[cfg(feature = "cluster")]
 const SCHEMA: &str = "the_schema";
 
-#[cfg(feature = "postgres")]
+#[cfg(feature = "cluster")]
 #[test]
 fn a_postgres_schema_of_format_1_opens_whole() {
     run(async {
@@ -79,7 +79,7 @@ fn a_postgres_schema_of_format_1_opens_whole() {
     });
 }
 
-#[cfg(feature = "postgres")]
+#[cfg(feature = "cluster")]
 async fn write_dump(file: &Path) {
     let schema = crate::postgres::Schema::new();
     fill(&schema.site()).await.shutdown().await.unwrap();
@@ -102,7 +102,7 @@ fn write_fixture() {
     run(async {
         let (directory, folder) = (tempfile::tempdir().unwrap(), Path::new(FOLDER));
         fs::create_dir(folder).expect("a released fixture is never rewritten");
-        #[cfg(feature = "postgres")]
+        #[cfg(feature = "cluster")]
         write_dump(&folder.join("postgres.sql")).await;
         #[cfg(feature = "cluster")]
         crate::integration::fixture::write(&folder.join("inbox-export")).await;

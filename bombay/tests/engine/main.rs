@@ -1,4 +1,6 @@
 //! The bus and its engine, from the outside. Most tests run on every store.
+//!
+//! Those that need a PostgreSQL server are behind `cluster`, since the fines turn `postgres` on in a plain `cargo test`.
 
 #[macro_use]
 mod site;
@@ -21,7 +23,7 @@ mod integration;
 mod interceptors;
 mod kernel;
 mod metadata;
-#[cfg(feature = "postgres")]
+#[cfg(feature = "cluster")]
 mod postgres;
 mod projections;
 mod sagas;

@@ -29,7 +29,7 @@ macro_rules! on_every_store {
                 $crate::site::run(async { test(Site::fjall()).await });
             }
 
-            #[cfg(feature = "postgres")]
+            #[cfg(feature = "cluster")]
             #[test]
             fn postgres() {
                 $crate::site::run(async { test(Site::postgres()).await });
@@ -64,7 +64,7 @@ impl Site {
         Self { store: directory.path().into(), another: Self::fjall, _directory: Some(directory), ..Self::memory() }
     }
 
-    #[cfg(feature = "postgres")]
+    #[cfg(feature = "cluster")]
     pub fn postgres() -> Self {
         Self { store: crate::postgres::Schema::new().store().into(), another: Self::postgres, ..Self::memory() }
     }

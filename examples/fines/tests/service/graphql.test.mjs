@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { createHmac } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { describe, test } from "node:test";
-import { buildClientSchema, buildSchema, getIntrospectionQuery, lexicographicSortSchema, validateSchema } from "graphql";
+import { buildClientSchema, buildSchema, getIntrospectionQuery, lexicographicSortSchema, parse, validate, validateSchema } from "graphql";
 import { fines, serve, token } from "./rig.mjs";
 
 const head = (headers) =>
@@ -33,6 +35,14 @@ describe("POST /graphql", { concurrency: true }, () => {
       assert.deepEqual(Object.keys(schema.getMutationType().getFields()), ["appeal", "collect", "issue", "notify", "pay", "post"]);
       assert.deepEqual(Object.keys(schema.getQueryType().getFields()), ["me", "statements", "years"]);
     }
+  });
+
+  test("the_books_graphql_fits_the_schema_and_its_javascript_parses", () => {
+    const book = ["service/graphql", "service/live", "fines"].map((page) => readFileSync(`../../../../book/src/${page}.md`, "utf8")).join("");
+    const found = (pattern) => [...book.matchAll(pattern)].map((match) => match[1]);
+    const [schema, queries] = [buildSchema(fines(["schema"]).stdout), [/```graphql\n(.*?)```/gs, /query(?: =|":) "(.*?)"/g].flatMap(found)];
+    assert.deepEqual(queries.map((query) => validate(schema, parse(query))), [[], [], [], [], []]);
+    execFileSync(process.execPath, ["--check", "--input-type=module"], { input: found(/```js\n(.*?)```/gs)[0] });
   });
 
   test("s09_an_idempotency_key_travels_with_a_mutation", async (t) => {
