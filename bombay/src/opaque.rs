@@ -40,6 +40,7 @@ opaque! {
     Wiring: [B: crate::wiring::CommandBus] crate::wiring::Wiring<B>;
     ProjectionWiring: [B: crate::wiring::CommandBus, P] crate::wiring::ProjectionWiring<'_, B, P>;
     ReactorWiring: [B: crate::wiring::CommandBus, R] crate::wiring::ReactorWiring<'_, B, R>;
+    SinkWiring: [B: crate::wiring::CommandBus, S] crate::wiring::SinkWiring<'_, B, S>;
     SagaWiring: [B: crate::wiring::CommandBus, S: crate::Saga] crate::wiring::SagaWiring<'_, B, S>;
 }
 

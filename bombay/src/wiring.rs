@@ -3,6 +3,7 @@
 
 pub use crate::domain::aggregate::{Answers, Decided, Handles, Policy, Snapshots};
 pub use crate::domain::deadline::DeadlineHandler;
+pub use crate::domain::decision::Decision;
 pub use crate::domain::event::{EventKind, Payload, Upcast};
 pub use crate::domain::key::KeyBytes;
 pub use crate::domain::projection::Folds;
@@ -10,5 +11,5 @@ pub use crate::domain::saga::{Awaits, EveryEvent, Reactor, Reacts, Sends};
 #[cfg(feature = "engine")]
 pub use crate::engine::wiring::{
     AnsweredBy, CommandBus, CommandLayout, HandledBy, HostedBy, KeptBy, ProjectionWiring, ReactorWiring, RunsOn,
-    SagaWiring, Wiring,
+    SagaWiring, SinkWiring, Wiring,
 };

@@ -57,7 +57,7 @@ impl<E, const MAX: usize> Default for Events<E, MAX> {
     }
 }
 
-/// The return type of a handler whose events are `E` and whose refusal is `R`.
+/// The return type of a handler whose events are `E` and whose refusal is `R`. Only Bombay implements it.
 #[diagnostic::on_unimplemented(
     message = "a handler cannot return `{Self}`",
     label = "not a decision about `{E}`",
@@ -65,9 +65,11 @@ impl<E, const MAX: usize> Default for Events<E, MAX> {
 )]
 pub trait Decision<E, R> {
     /// The most events that it can hold.
+    #[doc(hidden)]
     const MAX: usize;
 
     /// Its events, or its refusal.
+    #[doc(hidden)]
     fn into_events(self) -> Result<impl Iterator<Item = E>, R>;
 }
 

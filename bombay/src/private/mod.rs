@@ -20,7 +20,7 @@ pub use crate::rules::bus::Entry;
 #[cfg(feature = "engine")]
 pub use crate::store::faults::{Commits, Faults, Mishap};
 #[cfg(feature = "domain")]
-pub use crate::{__bombay_with_engine as with_engine, domain::decision::Decision, wiring::*, *};
+pub use crate::{__bombay_with_engine as with_engine, wiring::*, *};
 
 /// Proof that a saga or projection has all that it needs on the bus `B`.
 #[cfg(feature = "engine")]
