@@ -248,18 +248,22 @@ on_every_store! {
 
     async fn passivation_is_invisible_to_callers(site) {
         let bank = site.bank_with(|options| options.entities(EntityOptions::default().max_live(2))).await;
-        let depositor = |number: u32| {
-            let bank = bank.clone();
-            tokio::spawn(async move {
-                let account = bank.opened(&format!("a{}", number % 6)).await;
-                for _ in 0..20 {
-                    bank.ask(&account, Deposit(1)).await.unwrap();
-                }
-            })
+        let accounts = join_all(["a", "b", "c", "d", "e", "f"].map(|name| bank.opened(name))).await;
+        let deposit = |account: &String| {
+            let (bank, account) = (bank.clone(), account.clone());
+            tokio::spawn(async move { bank.ask(&account, Deposit(1)).await })
         };
-        join_all((0..12).map(depositor)).await.into_iter().for_each(Result::unwrap);
-        assert_eq!(bank.balance("a3").await, 40);
-        assert!(site.faults.events_read() > 40, "nothing was passivated");
+        // An account that is never idle keeps its place. Between rounds all are idle, so four must load again.
+        for earlier in (1..40).step_by(2) {
+            let before = site.faults.events_read();
+            for answer in join_all(accounts.iter().chain(&accounts).map(deposit)).await {
+                answer.unwrap().unwrap();
+            }
+            assert!(site.faults.events_read() - before >= 4 * earlier, "too few were passivated");
+        }
+        for account in &accounts {
+            assert_eq!(bank.balance(account).await, 40);
+        }
     }
 
     async fn a_side_effect_gets_the_command_id_and_does_not_run_again_once_answered(site) {
