@@ -16,7 +16,7 @@ use nexus_store::{StreamKey, wire};
 use serde_bytes::ByteBuf;
 use tokio::sync::watch;
 
-use super::port::{Append, Commit, CommitError, Port, Record, Table};
+use super::port::{Append, Commit, CommitError, Port, Record, Span, Table};
 use super::{Access, Store};
 use crate::domain::codec;
 use crate::{Error, Position, Version};
@@ -235,6 +235,22 @@ async fn one_conflict_fails_one_commit(adapter: Adapter) {
     assert_eq!(answers, [Ok(Position::new(1)), conflict(), conflict(), conflict(), Ok(Position::new(2))]);
 }
 
+async fn a_key_too_long_to_be_stored_can_be_looked_for(adapter: Adapter) {
+    let mut commit = Commit::default();
+    [b"a", b"k", b"z"].into_iter().for_each(|key| commit.put(Table::Rows, key.to_vec(), Vec::new()));
+    adapter.0.commit(commit).await.unwrap();
+    let long = vec![b'k'; 70_000];
+    assert_eq!(adapter.0.get(Table::Rows, &long).await, Ok(None));
+    assert!(adapter.0.stream(&long, Version::ZERO, 1).await.unwrap().items.is_empty());
+    let keys = async |span| {
+        let entries = adapter.0.entries(Table::Rows, span, 9).await.unwrap();
+        entries.into_iter().flat_map(|(key, _)| key).collect::<Vec<u8>>()
+    };
+    assert_eq!(keys(Span { from: long.clone(), until: None }).await, b"z");
+    assert_eq!(keys(Span { from: Vec::new(), until: Some(long.clone()) }).await, b"ak");
+    assert_eq!(keys(Span::prefix(&long)).await, b"");
+}
+
 macro_rules! conforms {
     ($factory:ident) => {
         nexus_store_testing::conformance! { factory: $factory }
@@ -251,6 +267,12 @@ macro_rules! conforms {
         async fn one_conflict_fails_one_commit() {
             let (adapter, _guard) = $factory().await;
             super::one_conflict_fails_one_commit(adapter).await;
+        }
+
+        #[tokio::test]
+        async fn a_key_too_long_to_be_stored_can_be_looked_for() {
+            let (adapter, _guard) = $factory().await;
+            super::a_key_too_long_to_be_stored_can_be_looked_for(adapter).await;
         }
     };
 }

@@ -13,6 +13,14 @@ use super::layout::{self, Database, fjall_error, stream_key};
 use crate::store::port::{Entry, Page, Pending, Read, Record, Span, Table, table_key};
 use crate::{Error, Position, Version};
 
+/// Longer than any stored key, and shorter than those that fjall panics on.
+const SOUGHT_BYTES: usize = 32 << 10;
+
+/// A key cut to this length sorts among the stored ones as the whole does, and equals none of them.
+fn sought(key: &[u8]) -> &[u8] {
+    &key[..key.len().min(SOUGHT_BYTES)]
+}
+
 #[derive(Clone)]
 pub(super) struct View {
     snapshot: Snapshot,
@@ -47,11 +55,12 @@ impl View {
     }
 
     pub(super) fn value(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
-        let value = self.snapshot.get(self.database.keyspace(table), table_key(table, key));
+        let value = self.snapshot.get(self.database.keyspace(table), table_key(table, sought(key)));
         Ok(value.map_err(fjall_error)?.map(|value| value.to_vec()))
     }
 
     pub(super) fn table_page(&self, table: Table, span: &Span, limit: usize) -> Result<Page<Entry>, Error> {
+        let span = Span { from: sought(&span.from).into(), until: span.until.as_deref().map(|key| sought(key).into()) };
         let range = (!span.is_empty()).then(|| self.snapshot.range(self.database.keyspace(table), span.within(table)));
         let entries = range.into_iter().flatten().map(|guard| {
             let (key, value) = guard.into_inner().map_err(fjall_error)?;
@@ -61,7 +70,7 @@ impl View {
     }
 
     fn position_of(&self, stream: &[u8], version: Version) -> Result<Option<fjall::Slice>, Error> {
-        self.snapshot.get(&self.database.streams, stream_key(stream, version)).map_err(fjall_error)
+        self.snapshot.get(&self.database.streams, stream_key(sought(stream), version)).map_err(fjall_error)
     }
 
     fn event(&self, stream: &[u8], version: Version) -> Result<Option<Record>, Error> {
