@@ -11,6 +11,7 @@ use bombay_runtime::platform::catch_panic;
 use tokio::sync::{Semaphore, watch};
 
 use super::auth::gate::{Gate, Identify, Rights};
+use super::graphql::cost::Unsent;
 use super::graphql::form::Form;
 use super::graphql::mutation::{self, Mutation, Sender};
 use super::graphql::schema::schema;
@@ -227,6 +228,7 @@ impl<B: CommandBus> Service<B> {
             mutations,
             views,
             sessions,
+            unsent: Unsent::new(),
             session_age,
             draining,
         }));

@@ -1,16 +1,64 @@
-//! What an answer will take in memory, worked out before it is built.
+//! What an answer will take in memory, worked out before it is built, and counted until it is sent.
 
 use std::sync::Arc;
 
 use async_graphql::{Name, SelectionField, Value};
+use bombay_runtime::platform::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::service::live::sheet::Row;
 use crate::service::problem::{Code, Problem};
 
 /// For one answer or message.
-pub(super) const ANSWER_BYTES: usize = 128 << 20;
+const ANSWER_BYTES: usize = 128 << 20;
+/// For all that wait for their clients to read them.
+const UNSENT_BYTES: usize = 2 * ANSWER_BYTES;
+/// So much of each is not counted there, so that a few stalled clients cannot keep small answers from the rest.
+const UNCOUNTED_BYTES: usize = 64 << 10;
 /// About what a value takes in a tree, beside its name and its text.
 const VALUE_BYTES: usize = 64;
+
+/// A permit for each byte of the answers that are not sent yet.
+#[derive(Clone)]
+pub(in crate::service) struct Unsent(Arc<Semaphore>);
+
+/// One operation's part of them, until it is settled or dropped.
+pub(in crate::service) struct Bill {
+    unsent: Unsent,
+    charged: Mutex<(usize, Vec<OwnedSemaphorePermit>)>,
+}
+
+impl Unsent {
+    pub(in crate::service) fn new() -> Self {
+        Self(Arc::new(Semaphore::new(UNSENT_BYTES)))
+    }
+
+    pub(super) fn bill(&self) -> Bill {
+        Bill { unsent: self.clone(), charged: Mutex::new((0, Vec::new())) }
+    }
+}
+
+impl Bill {
+    /// What was added has been sent.
+    pub(super) fn settle(&self) {
+        *self.charged.lock() = (0, Vec::new());
+    }
+
+    /// Adds what is `selected` of `value`.
+    pub(super) fn add(&self, selected: &Selected, value: &Value) -> Result<(), Problem> {
+        let (bytes, permits) = &mut *self.charged.lock();
+        let mut left = ANSWER_BYTES - *bytes;
+        selected.charge(value, &mut left)?;
+        let total = ANSWER_BYTES - left;
+        if total > UNCOUNTED_BYTES {
+            let owed = total - UNCOUNTED_BYTES.max(*bytes);
+            let permit = self.unsent.0.clone().try_acquire_many_owned(owed as u32);
+            permits.push(permit.map_err(|_| Problem::busy("large answers that wait to be read"))?);
+        }
+        *bytes = total;
+        Ok(())
+    }
+}
 
 /// A field of a request with all that is selected below it, fragments included.
 pub(super) struct Selected {
@@ -26,7 +74,7 @@ impl Selected {
     }
 
     /// Takes what this selects of `value` from `left`.
-    pub(super) fn charge(&self, value: &Value, left: &mut usize) -> Result<(), Problem> {
+    fn charge(&self, value: &Value, left: &mut usize) -> Result<(), Problem> {
         let text = if let Value::String(text) = value { text.len() } else { 0 };
         let too_large =
             || Code::QueryTooComplex.because("the answer would be too large; select fewer fields or fewer rows");

@@ -1,7 +1,7 @@
 //! The GraphQL schema of a service, and the running of one operation on it.
 
 mod bounds;
-mod cost;
+pub(super) mod cost;
 pub(super) mod form;
 pub(super) mod mutation;
 mod prepare;
@@ -10,11 +10,12 @@ mod types;
 pub(super) mod view;
 
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use async_graphql::dynamic::{FieldValue, ResolverContext, Schema};
 use async_graphql::{Request, Response};
-use bombay_runtime::platform::{Mutex, catch_panic_async};
+use bombay_runtime::platform::catch_panic_async;
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use opentelemetry::context::FutureExt;
@@ -22,6 +23,7 @@ use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
+use self::cost::{Bill, Unsent};
 use self::mutation::Sender;
 use self::prepare::Prepared;
 use super::auth::gate::{Caller, Gate};
@@ -41,6 +43,7 @@ pub(super) struct Executor {
     pub(super) mutations: Vec<Sender>,
     pub(super) views: Vec<Arc<dyn LiveView>>,
     pub(super) sessions: Arc<Semaphore>,
+    pub(super) unsent: Unsent,
     pub(super) session_age: Duration,
     pub(super) draining: watch::Sender<bool>,
 }
@@ -50,8 +53,7 @@ struct Operation {
     executor: Arc<Executor>,
     caller: Caller,
     end: End,
-    /// What the rest of the answer may take.
-    bytes_left: Mutex<usize>,
+    bill: Arc<Bill>,
 }
 
 impl Executor {
@@ -61,33 +63,44 @@ impl Executor {
     }
 
     /// Runs a query or a mutation.
-    pub(super) async fn answer(self: Arc<Self>, caller: Caller, request: Request) -> Response {
-        match prepare::prepare(&self.schema, request) {
-            Ok(Prepared::Once(request)) => self.once(caller, request).await,
+    pub(super) async fn answer(self: Arc<Self>, caller: Caller, request: Request) -> (Response, Arc<Bill>) {
+        let operation = self.operation(caller, self.end());
+        let bill = operation.bill.clone();
+        let answer = match prepare::prepare(&self.schema, request) {
+            Ok(Prepared::Once(request)) => self.once(operation, request).await,
             Ok(Prepared::Subscription(_)) => {
                 Code::BadQuery.because("a subscription needs `Accept: text/event-stream`, or a WebSocket").into_answer()
             }
             Err(problem) => problem.into_answer(),
-        }
+        };
+        (answer, bill)
     }
 
-    /// Runs any operation.
+    /// Runs any operation. An answer counts as unsent until the stream is polled again.
     pub(super) fn stream(self: Arc<Self>, caller: Caller, request: Request, end: End) -> BoxStream<'static, Response> {
+        let operation = self.operation(caller, end);
         match prepare::prepare(&self.schema, request) {
-            Ok(Prepared::Once(request)) => stream::once(self.once(caller, request)).boxed(),
+            Ok(Prepared::Once(request)) => {
+                let bill = operation.bill.clone();
+                let settle = stream::poll_fn(move |_| {
+                    bill.settle();
+                    Poll::Ready(None)
+                });
+                stream::once(self.once(operation, request)).chain(settle).boxed()
+            }
             Ok(Prepared::Subscription(request)) => {
-                let operation =
-                    Operation { executor: self.clone(), caller, end, bytes_left: Mutex::new(cost::ANSWER_BYTES) };
                 self.schema.execute_stream(request.data(operation)).map(with_codes).boxed()
             }
             Err(problem) => stream::iter([problem.into_answer()]).boxed(),
         }
     }
 
-    async fn once(self: Arc<Self>, caller: Caller, request: Request) -> Response {
-        let span = telemetry::operation_span(&caller.credentials, request.operation_name.as_deref());
-        let operation =
-            Operation { executor: self.clone(), caller, end: self.end(), bytes_left: Mutex::new(cost::ANSWER_BYTES) };
+    fn operation(self: &Arc<Self>, caller: Caller, end: End) -> Operation {
+        Operation { executor: self.clone(), caller, end, bill: Arc::new(self.unsent.bill()) }
+    }
+
+    async fn once(self: Arc<Self>, operation: Operation, request: Request) -> Response {
+        let span = telemetry::operation_span(&operation.caller.credentials, request.operation_name.as_deref());
         let running = catch_panic_async(self.schema.execute(request.data(operation))).with_context(span);
         running.await.map_or_else(|panic| Problem::internal("an operation", &panic).into_answer(), with_codes)
     }

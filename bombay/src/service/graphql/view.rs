@@ -11,7 +11,7 @@ use async_graphql::{Name, Value};
 use futures_util::stream;
 use heck::ToUpperCamelCase;
 
-use super::cost::{ANSWER_BYTES, Selected, entries};
+use super::cost::{Bill, Selected, entries};
 use super::form::{Form, Member, long};
 use super::types::{Direction, LONG, Types, nullable, plain_field};
 use super::{Operation, argument, id_text, outcome};
@@ -65,8 +65,9 @@ impl View {
         let subscription = SubscriptionField::new(&self.name, TypeRef::named_nn(change), move |context| {
             let view = view.clone();
             SubscriptionFieldFuture::new(async move {
-                let session = view.open(index, context.data()?, &context).map_err(Problem::into_graphql)?;
-                Ok(messages(session, Selected::of(context.field())))
+                let operation: &Operation = context.data()?;
+                let session = view.open(index, operation, &context).map_err(Problem::into_graphql)?;
+                Ok(messages(session, Selected::of(context.field()), operation.bill.clone()))
             })
         });
         Ok((
@@ -118,7 +119,7 @@ impl View {
         let written = argument(context, "atLeast").map(position).transpose()?;
         let rows = operation.executor.views[index].reader(principal, &self.extent(context)?)?.once(written).await?.rows;
         let entries = entries(rows.values());
-        Selected::of(context.field()).charge(&entries, &mut operation.bytes_left.lock())?;
+        operation.bill.add(&Selected::of(context.field()), &entries)?;
         Ok(entries)
     }
 
@@ -184,8 +185,12 @@ impl View {
 fn messages<'a>(
     session: Session,
     selected: Selected,
+    bill: Arc<Bill>,
 ) -> impl stream::Stream<Item = async_graphql::Result<FieldValue<'a>>> {
-    let messages = stream::try_unfold((session, selected, 1), |(mut session, selected, sequence)| async move {
+    let start = (session, selected, bill, 1);
+    let messages = stream::try_unfold(start, |(mut session, selected, bill, sequence)| async move {
+        // The client has taken the last message, or this would not be asked for another.
+        bill.settle();
         let (kind, rows, key, cause) = match session.next().await? {
             None => return Ok(None),
             Some(Change::Reset(rows)) => ("RESET", rows, None, None),
@@ -197,8 +202,8 @@ fn messages<'a>(
         if let Value::Object(fields) = &mut message {
             fields.insert(Name::new("entries"), entries(&rows));
         }
-        selected.charge(&message, &mut { ANSWER_BYTES })?;
-        Ok(Some((FieldValue::value(message), (session, selected, sequence + 1u64))))
+        bill.add(&selected, &message)?;
+        Ok(Some((FieldValue::value(message), (session, selected, bill, sequence + 1u64))))
     });
     futures_util::TryStreamExt::map_err(messages, Problem::into_graphql)
 }

@@ -1,9 +1,9 @@
 //! `POST /graphql`: one answer as JSON, or a stream of them as graphql-sse.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::header;
 use axum::response::sse::{Event, KeepAlive, Sse};
@@ -13,27 +13,40 @@ use futures_util::{StreamExt, stream};
 use super::room::Taken;
 use super::{Door, KEEP_ALIVE};
 use crate::service::Credentials;
+use crate::service::graphql::cost::Bill;
 use crate::service::problem::{Code, Problem};
 
 const BODY_BYTES: usize = 16 << 20;
 const BODY_TIME: Duration = Duration::from_secs(30);
+const JSON: &str = "application/json";
+
+/// An answer's text, which stays on its bill until the server has written all of it.
+struct Billed {
+    json: Vec<u8>,
+    _bill: Arc<Bill>,
+}
+
+impl AsRef<[u8]> for Billed {
+    fn as_ref(&self) -> &[u8] {
+        &self.json
+    }
+}
+
+fn is_media(value: &str, media: &str) -> bool {
+    value.split(';').next().is_some_and(|essence| essence.trim().eq_ignore_ascii_case(media))
+}
 
 pub(super) async fn graphql(State(door): State<Door>, request: Request) -> Result<Response, Problem> {
     let (parts, body) = request.into_parts();
     let caller = door.executor.gate.identify(Credentials(parts.headers)).await?;
-    let lists = |name: header::HeaderName, media: &str| {
-        let listed = caller.credentials.header(name.as_str()).unwrap_or_default().split(',');
-        listed.filter_map(|entry| entry.split(';').next()).any(|entry| entry.trim().eq_ignore_ascii_case(media))
-    };
+    let header = |name: header::HeaderName| caller.credentials.header(name.as_str()).unwrap_or_default();
     // A form on another site cannot send this type, whatever cookies it has.
-    let content_type =
-        caller.credentials.header(header::CONTENT_TYPE.as_str()).and_then(|value| value.split(';').next());
-    if !content_type.is_some_and(|media| media.trim().eq_ignore_ascii_case("application/json")) {
+    if !is_media(header(header::CONTENT_TYPE), JSON) {
         return Err(
             Code::UnsupportedMediaType.because("send `Content-Type: application/json`; uploads are not supported")
         );
     }
-    let wants_events = lists(header::ACCEPT, "text/event-stream");
+    let wants_events = header(header::ACCEPT).split(',').any(|entry| is_media(entry, "text/event-stream"));
 
     let late = |_| Code::BodyReadTimeout.because(format_args!("the body took longer than {BODY_TIME:?}"));
     let mut room = door.room.enter()?;
@@ -43,7 +56,9 @@ pub(super) async fn graphql(State(door): State<Door>, request: Request) -> Resul
     })?;
     drop(bytes);
     if !wants_events {
-        return Ok(Json(door.executor.clone().answer(caller, request).await).into_response());
+        let (answer, bill) = door.executor.clone().answer(caller, request).await;
+        let json = serde_json::to_vec(&answer).map_err(|cause| Problem::internal("an answer", &cause))?;
+        return Ok(([(header::CONTENT_TYPE, JSON)], Bytes::from_owner(Billed { json, _bill: bill })).into_response());
     }
     let answers = door.executor.clone().stream(caller, request, door.executor.end());
     let mut room = Some(room);

@@ -15,7 +15,7 @@ impl Client {
         Self(self.0.clone(), token.into())
     }
 
-    async fn send(&self, method: &str, route: &str, accept: &str, body: Value) -> Response {
+    pub async fn send(&self, method: &str, route: &str, accept: &str, body: Value) -> Response {
         let request =
             Request::builder().method(method).uri(route).header("authorization", format!("Bearer {}", self.1));
         let request = request.header("content-type", "application/json").header("accept", accept);
@@ -50,7 +50,7 @@ impl Client {
         self.subscribe(format!("subscription {{ notes{window} {{ sequence entries {{ key }} }} }}")).await
     }
 
-    async fn subscribe(&self, query: String) -> Events {
+    pub async fn subscribe(&self, query: String) -> Events {
         let response = self.send("POST", "/graphql", "text/event-stream", json!({ "query": query })).await;
         Events(response.into_body().into_data_stream(), 0)
     }
