@@ -9,7 +9,7 @@ import { setTimeout } from "node:timers/promises";
 import WebSocket, { WebSocketServer } from "ws";
 import { eventually, serve, statements, token } from "./rig.mjs";
 
-const [OFFENDERS, CLERKS, PAGE, RATE, SECONDS] = [1_899, 100, 50, 200, 90];
+const [OFFENDERS, CLERKS, PAGE, RATE] = [1_899, 100, 50, 200];
 
 if (process.argv[2] === "--relay") {
   const watchers = new Map();
@@ -26,7 +26,7 @@ if (process.argv[2] === "--relay") {
   );
   server.listen(0, "127.0.0.1", () => process.send(server.address().port));
 } else {
-  await measure(process.argv[2]);
+  await measure(process.argv[2], Number(process.argv[3]));
 }
 
 function spread(times) {
@@ -59,7 +59,7 @@ async function relay(ids) {
   return spread(times);
 }
 
-async function measure(data) {
+async function measure(data, minutes) {
   const endings = [];
   const service = await serve({ after: (ending) => endings.push(ending) }, ["--data", data]);
   process.on("exit", () => service.child.kill("SIGKILL"));
@@ -94,16 +94,16 @@ async function measure(data) {
   assert.equal(await service.metric("bombay_subscriptions"), 2_000);
   mebibytes.subscribed = memory();
 
-  for (const third of [1, 2, 3]) {
-    await pace(ids, SECONDS / 3, async (id) => {
+  for (let minute = 1; minute <= minutes; minute++) {
+    await pace(ids, 60, async (id) => {
       const sent = performance.now();
       const { position } = await service.send("pay", id, { on: "2030-01-01", amount: 1 });
       payments.set(position, { sent, acknowledged: performance.now() });
     });
-    mebibytes[`after ${(third * SECONDS) / 3} s`] = memory();
+    mebibytes[`after ${minute} min`] = memory();
   }
 
-  const rows = await service.value(`{ statements(first: ${OFFENDERS}, atLeast: ${Math.max(...payments.keys())}) { key row { paid } } }`);
+  const rows = await service.value(`{ statements(first: ${OFFENDERS}, atLeast: ${[...payments.keys()].reduce((a, b) => Math.max(a, b))}) { key row { paid } } }`);
   const paid = new Map(rows.map(({ key, row }) => [key, row.paid]));
   for (const live of lives) await live.until(({ rows }) => [...rows].every(([key, row]) => row.paid === paid.get(key)));
   for (const [index, id] of ids.entries()) assert(lives[index].items.every(({ entries }) => entries.every(({ key }) => key === id)));
@@ -117,6 +117,6 @@ async function measure(data) {
   for (const ending of endings) await ending();
   figures["a bare relay, from the request"] = await relay(ids);
   console.table(figures);
-  console.table({ "MiB of anonymous memory": mebibytes });
+  console.log("MiB of anonymous memory:", mebibytes);
   process.exit();
 }
