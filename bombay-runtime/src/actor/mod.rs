@@ -93,4 +93,10 @@ pub trait Actor: Sized + MaybeSend + 'static {
         let _ = reason;
         ready(())
     }
+
+    /// What logs and metrics call it. The engine's actors go by the user's type that they host.
+    #[doc(hidden)]
+    fn __type_name() -> &'static str {
+        core::any::type_name::<Self>()
+    }
 }

@@ -117,7 +117,7 @@ impl<A: Actor> Mailbox<A> {
     }
 
     pub(crate) fn id(&self) -> ActorId {
-        ActorId { number: self.number, type_name: core::any::type_name::<A>() }
+        ActorId { number: self.number, type_name: A::__type_name() }
     }
 
     pub(crate) fn retain(&self) {

@@ -12,7 +12,7 @@ use core::time::Duration;
 
 pub use trace::Trace;
 
-use crate::{ActorId, StopReason};
+use crate::{Actor, ActorId, StopReason};
 
 /// The metrics of one type of actor, looked up once so that a send does not allocate.
 pub(crate) struct Meter {
@@ -25,14 +25,14 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
-    pub fn of<A>() -> Self {
+    pub fn of<A: Actor>() -> Self {
         Self {
             #[cfg(feature = "metrics")]
-            accepted: metrics::counter!("bombay_messages_total", "actor" => core::any::type_name::<A>()),
+            accepted: metrics::counter!("bombay_messages_total", "actor" => A::__type_name()),
             #[cfg(feature = "metrics")]
-            queued: metrics::gauge!("bombay_mailbox_messages", "actor" => core::any::type_name::<A>()),
+            queued: metrics::gauge!("bombay_mailbox_messages", "actor" => A::__type_name()),
             #[cfg(feature = "metrics")]
-            full: metrics::counter!("bombay_mailbox_full_total", "actor" => core::any::type_name::<A>()),
+            full: metrics::counter!("bombay_mailbox_full_total", "actor" => A::__type_name()),
         }
     }
 

@@ -36,7 +36,7 @@ pub struct DeadLetter {
     pub parks_its_key: bool,
     /// When it will be tried again without anyone asking.
     pub retry_at: Option<Timestamp>,
-    pub(super) partition: Partition,
+    partition: Partition,
 }
 
 impl DeadLetter {
@@ -75,21 +75,25 @@ impl DeadLetters<'_> {
         let from = after.map(|letter| Span::after(&letter.key())).unwrap_or_default();
         let mut letters = Vec::new();
         for (key, value) in self.0.core.store.entries(Table::DeadLetters, Span { from, until: None }, size).await? {
-            let (consumer, position) = letter::parse_key(&key)?;
-            let Letter { parks, reason, time, attempts, retry_at, partition } = codec::decode(&value)?;
-            let (record, retry_at) = (self.0.describe(position).await?, retry_at.map(|at| at.max(time)));
-            letters.push(DeadLetter {
-                consumer: consumer.into(),
-                record,
-                reason,
-                time,
-                attempts,
-                parks_its_key: parks.is_some(),
-                retry_at,
-                partition,
-            });
+            letters.push(self.read(&key, &value).await?);
         }
         Ok(letters)
+    }
+
+    /// The letter that is stored as this entry.
+    pub(super) async fn read(&self, key: &[u8], value: &[u8]) -> Result<DeadLetter, Error> {
+        let (consumer, position) = letter::parse_key(key)?;
+        let stored: Letter = codec::decode(value)?;
+        Ok(DeadLetter {
+            consumer: consumer.into(),
+            record: self.0.describe(position).await?,
+            retry_at: stored.next_try(),
+            reason: stored.reason,
+            time: stored.time,
+            attempts: stored.attempts,
+            parks_its_key: stored.parks.is_some(),
+            partition: stored.partition,
+        })
     }
 
     /// Handles it again now. On success it is gone, and what waited behind it follows in order.

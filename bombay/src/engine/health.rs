@@ -22,6 +22,7 @@ pub(crate) struct Worker {
     pub(crate) name: String,
     pub(crate) lag: u64,
     pub(crate) is_up: bool,
+    waits_for_others: bool,
 }
 
 impl<B: CommandBus> Bus<B> {
@@ -29,10 +30,11 @@ impl<B: CommandBus> Bus<B> {
         let (core, consumers) = (&self.engine.core, &self.engine.station.consumers);
         let head = core.store.head().borrow().get();
         let workers = consumers.iter().map(|consumer| {
-            let has_ended = consumer.progress.has_changed().is_err() && core.access == Access::ReadWrite;
+            let has_ended = consumer.is_running && consumer.progress.has_changed().is_err();
             let progress = consumer.progress.borrow();
             let lag = if progress.share == Partitions::NONE { 0 } else { head.saturating_sub(progress.cursor.get()) };
-            Worker { name: consumer.name.clone(), lag, is_up: !has_ended && progress.trouble.is_none() }
+            let is_up = !has_ended && progress.trouble.is_none();
+            Worker { name: consumer.name.clone(), lag, is_up, waits_for_others: consumer.waits_for_others }
         });
         workers.collect()
     }
@@ -51,7 +53,7 @@ impl<B: CommandBus> Bus<B> {
         let store_fails = platform::timeout(PATIENCE, probe).await != Some(Ok(()));
         let others = [("timer", core.timers.0.borrow().stalled.is_some()), ("store", store_fails)];
         // An outbox is left out, or one service that is down would take its producers out of service too.
-        let is_failing = |worker: &Worker| !worker.is_up && !worker.name.starts_with("outbox:");
+        let is_failing = |worker: &Worker| !worker.is_up && !worker.waits_for_others;
         let stopped = self.workers().into_iter().filter(is_failing).map(|worker| worker.name);
         stopped.chain(others.into_iter().filter(|(_, fails)| *fails).map(|(name, _)| name.into())).collect()
     }

@@ -1,11 +1,9 @@
 //! An open bus, whatever its type: starting it, waiting for it to settle, and stopping it.
 
 use std::any::TypeId;
-use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use bombay_runtime::platform::Shared;
-use futures_util::future::{Either, select};
 use tokio::sync::{Semaphore, watch};
 
 use super::causes::Owners;
@@ -139,19 +137,7 @@ impl Engine {
 
     /// Has `errand` run for `partitions`, here or wherever they are.
     pub(super) async fn run(&self, errand: Errand, partitions: Partitions) -> Result<Findings, Error> {
-        let lost = async {
-            if self.core.access == Access::ReadOnly {
-                std::future::pending::<()>().await;
-            }
-            self.core.placement.until(|share| !share.mine.has_all(partitions)).await;
-        };
-        match &self.peers {
-            Some(peers) => peers.run(&errand, partitions).await,
-            None => match select(pin!(self.station.run(&errand, partitions)), pin!(lost)).await {
-                Either::Left((result, _)) => result,
-                Either::Right(_) => Err(Error::Moved),
-            },
-        }
+        self.station.run_anywhere(self.peers.as_deref(), &errand, partitions).await
     }
 
     /// Everything that one part can start for another passes through the log, so a round in

@@ -1,13 +1,18 @@
 //! This node's consumers and timer, and what anyone in the cluster can ask of them.
 
+use std::pin::pin;
+
 use bombay_runtime::platform::Shared;
+use futures_util::future::{Either, select};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::consumer::changes::{Changes, Mark};
 use super::consumer::status::{Handle, Request};
 use super::context::{Core, until_stopped};
+use super::peers::Peers;
 use crate::bus::router::Router;
+use crate::store::Access;
 use crate::store::partition::Partitions;
 use crate::{ConsumerStatus, Error, Position, Timestamp};
 
@@ -52,6 +57,28 @@ impl Station {
     /// When a dead letter here is next tried again; `Timestamp::MAX` if none is.
     pub(crate) fn next_retry(&self) -> Timestamp {
         self.consumers.iter().map(|consumer| consumer.progress.borrow().next_retry).fold(Timestamp::MAX, Timestamp::min)
+    }
+
+    /// Has `errand` run by whoever holds `partitions`. With no peers to ask, it fails if they are not held here.
+    pub(super) async fn run_anywhere(
+        &self,
+        peers: Option<&dyn Peers>,
+        errand: &Errand,
+        partitions: Partitions,
+    ) -> Result<Findings, Error> {
+        if let Some(peers) = peers {
+            return peers.run(errand, partitions).await;
+        }
+        let lost = async {
+            if self.core.access == Access::ReadOnly {
+                std::future::pending::<()>().await;
+            }
+            self.core.placement.until(|share| !share.mine.has_all(partitions)).await;
+        };
+        match select(pin!(self.run(errand, partitions)), pin!(lost)).await {
+            Either::Left((result, _)) => result,
+            Either::Right(_) => Err(Error::Moved),
+        }
     }
 
     /// Never ends by itself while `partitions` are another node's.

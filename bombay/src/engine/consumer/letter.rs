@@ -26,6 +26,11 @@ pub(in crate::engine) struct Letter {
 }
 
 impl Letter {
+    /// `retry_at` as a time to show: "at once" is stored as the earliest time there is.
+    pub(in crate::engine) fn next_try(&self) -> Option<Timestamp> {
+        self.retry_at.map(|at| at.max(self.time))
+    }
+
     pub(in crate::engine) fn store(
         mut self,
         consumer: &str,

@@ -77,6 +77,12 @@ pub(super) trait Consumer: MaybeSend + MaybeSync + 'static {
     /// is saved even when the commit holds nothing else.
     const ACTS_OUTSIDE: bool = false;
 
+    /// Whether a dead letter must be durable before a later record of its lane is handled.
+    const COMMITS_LETTERS_FIRST: bool = false;
+
+    /// Whether it stalls when another service is down, which says nothing about this one's health.
+    const WAITS_FOR_OTHERS: bool = false;
+
     /// `None` for a record that is not routed to this consumer.
     fn lane(&self, record: &Record) -> Result<Option<Vec<u8>>, Error>;
 
@@ -93,11 +99,6 @@ pub(super) trait Consumer: MaybeSend + MaybeSync + 'static {
     /// Why it is not started at all. Its checkpoint then stays, and nobody waits for it.
     fn cannot_run(&self) -> Option<Error> {
         None
-    }
-
-    /// Whether the batch ends before this record, so that the dead letter which it would overtake is durable first.
-    fn must_commit_before(&self, _: &Self::Work, _: &Delivery) -> bool {
-        false
     }
 
     /// A chance to start on many records at once, before each is handled in turn.

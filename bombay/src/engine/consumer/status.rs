@@ -49,6 +49,8 @@ pub(crate) struct Handle {
     /// What to answer when no task is running.
     pub(super) gone: Error,
     pub(in crate::engine) is_running: bool,
+    #[cfg_attr(not(feature = "service"), expect(dead_code))]
+    pub(in crate::engine) waits_for_others: bool,
 }
 
 impl Handle {

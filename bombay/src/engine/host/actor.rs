@@ -62,6 +62,10 @@ impl<R: Routes> Actor for AggregateActor<R> {
         Box::pin(self.turn(message, cx)).await;
         Ok(())
     }
+
+    fn __type_name() -> &'static str {
+        std::any::type_name::<R::Aggregate>()
+    }
 }
 
 impl<R: Routes> AggregateActor<R> {

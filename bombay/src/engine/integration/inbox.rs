@@ -3,7 +3,7 @@
 //! A command's id is made from its event's place in the log, so handling an event again has no second effect. Events
 //! are read only here, so a dead letter can be retried with better code.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::AtomicBool;
 
 use bombay_runtime::platform::Shared;
@@ -67,8 +67,6 @@ pub(in crate::engine) struct Receiver {
 #[derive(Default)]
 pub(in crate::engine) struct Work {
     outcomes: HashMap<Position, Result<(), Setback>>,
-    /// Lanes in which a record has failed.
-    failed: BTreeSet<Vec<u8>>,
     marks: BTreeMap<Vec<u8>, Vec<u8>>,
 }
 
@@ -168,13 +166,10 @@ impl Consumer for Receiver {
     type Work = Work;
 
     const ACTS_OUTSIDE: bool = true;
+    const COMMITS_LETTERS_FIRST: bool = true;
 
     fn lane(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
         Ok(record.stream.starts_with(&Kind::Inbound.prefix(self.producer)).then(|| record.stream.clone()))
-    }
-
-    fn must_commit_before(&self, work: &Work, delivery: &Delivery) -> bool {
-        work.failed.contains(&delivery.lane)
     }
 
     /// Applies all lanes at once, so that their commands share syncs.
@@ -188,16 +183,12 @@ impl Consumer for Receiver {
 
     async fn handle(&self, work: &mut Work, delivery: &Delivery) -> Result<(), Setback> {
         let Record { position, stream, .. } = &delivery.record;
-        let outcome = match work.outcomes.remove(position) {
-            Some(outcome) => outcome,
-            None => self.apply(delivery).await,
-        };
-        if outcome.is_ok() {
-            work.marks.insert(mark(stream), codec::encode(position)?);
-        } else {
-            work.failed.insert(delivery.lane.clone());
+        match work.outcomes.remove(position) {
+            Some(outcome) => outcome?,
+            None => self.apply(delivery).await?,
         }
-        outcome
+        work.marks.insert(mark(stream), codec::encode(position)?);
+        Ok(())
     }
 
     fn finish(&self, work: &mut Work, commit: &mut Commit) {

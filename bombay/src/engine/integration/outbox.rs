@@ -43,8 +43,6 @@ pub(in crate::engine) struct Sender {
 #[derive(Default)]
 pub(in crate::engine) struct Work {
     outcomes: HashMap<Position, Result<(), Setback>>,
-    /// Lanes in which a record has failed.
-    failed: BTreeSet<Vec<u8>>,
 }
 
 /// The messages of the next frame, each with the record that it came from.
@@ -142,6 +140,8 @@ impl Consumer for Sender {
     type Work = Work;
 
     const ACTS_OUTSIDE: bool = true;
+    const COMMITS_LETTERS_FIRST: bool = true;
+    const WAITS_FOR_OTHERS: bool = true;
 
     fn lane(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
         Ok(self.publications(record).next().map(|_| record.stream.clone()))
@@ -149,10 +149,6 @@ impl Consumer for Sender {
 
     fn cannot_run(&self) -> Option<Error> {
         self.core.link.is_none().then(no_network)
-    }
-
-    fn must_commit_before(&self, work: &Work, delivery: &Delivery) -> bool {
-        work.failed.contains(&delivery.lane)
     }
 
     async fn prepare(&self, work: &mut Work, deliveries: &[&Delivery]) {
@@ -164,11 +160,7 @@ impl Consumer for Sender {
         if !work.outcomes.contains_key(&position) {
             self.send_all(work, &[delivery]).await;
         }
-        let outcome = work.outcomes.remove(&position).unwrap_or(Err(Setback::Interrupted(Error::Busy)));
-        if outcome.is_err() {
-            work.failed.insert(delivery.lane.clone());
-        }
-        outcome
+        work.outcomes.remove(&position).unwrap_or(Err(Setback::Interrupted(Error::Busy)))
     }
 
     fn finish(&self, _: &mut Work, _: &mut Commit) {}

@@ -64,11 +64,7 @@ impl Server {
             return Err(Error::Denied(format!("this service accepts no events from `{}`", frame.from)));
         }
         let Received { position, partitions, older } = receive(&self.station.core, &frame).await?;
-        let passed = Errand::Await(name, position);
-        match &self.peers {
-            Some(peers) => peers.run(&passed, partitions).await?,
-            None => self.station.run(&passed, partitions).await?,
-        };
+        self.station.run_anywhere(self.peers.as_deref(), &Errand::Await(name, position), partitions).await?;
         Ok(older)
     }
 }

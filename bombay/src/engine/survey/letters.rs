@@ -4,9 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::Entry;
 use super::{PAGE, Survey, Text};
+use crate::domain::codec;
+use crate::engine::consumer::letter;
 use crate::engine::wiring::CommandBus;
-use crate::store::partition::Partition;
-use crate::{Cause, CauseKind, DeadLetter, Error, Metadata, Position, Timestamp};
+use crate::store::port::{Span, Table};
+use crate::{DeadLetter, Error, Position, Timestamp};
 
 #[derive(Deserialize)]
 pub(crate) struct LetterId {
@@ -40,45 +42,32 @@ struct Letter {
     retry_at: Option<Text<Timestamp>>,
 }
 
-/// A letter that only marks a place in the list.
-fn bookmark(consumer: &str, position: Position) -> DeadLetter {
-    let (owner, id, name, reason) = Default::default();
-    DeadLetter {
-        consumer: consumer.into(),
-        record: Cause { position, kind: CauseKind::Event, owner, id, name, metadata: Metadata::default() },
-        reason,
-        time: Timestamp::MIN,
-        attempts: 0,
-        parks_its_key: false,
-        retry_at: None,
-        partition: Partition::of(&[]),
-    }
-}
-
 impl<B: CommandBus> Survey<'_, B> {
     pub(crate) async fn letters(&self, query: LettersQuery) -> Result<Letters, Error> {
-        let after = query.after_consumer.as_ref().or(query.consumer.as_ref());
-        let after = after.map(|consumer| bookmark(consumer, query.after_position.unwrap_or_default()));
-        let mut found = self.0.dead_letters().list(after.as_ref(), PAGE + 1).await?;
-        found.retain(|letter| query.consumer.as_ref().is_none_or(|only| *only == letter.consumer));
+        let mut span = query.consumer.as_deref().map(|only| Span::prefix(&letter::prefix(only))).unwrap_or_default();
+        if let Some(consumer) = query.after_consumer.or(query.consumer) {
+            span.from = span.from.max(Span::after(&letter::key(&consumer, query.after_position.unwrap_or_default())));
+        }
+        let found = self.store().entries(Table::DeadLetters, span, PAGE + 1).await?;
         let (has_more, mut letters) = (found.len() > PAGE, Vec::new());
-        for letter in found.into_iter().take(PAGE) {
+        for (key, value) in found.into_iter().take(PAGE) {
+            let ((consumer, position), stored) = (letter::parse_key(&key)?, codec::decode::<letter::Letter>(&value)?);
             letters.push(Letter {
-                record: Entry::brief(&self.engine().owners, &self.store().record_at(letter.record.position).await?),
-                consumer: letter.consumer,
-                reason: letter.reason,
-                time: Text(letter.time),
-                attempts: letter.attempts,
-                parks_its_key: letter.parks_its_key,
-                retry_at: letter.retry_at.map(Text),
+                consumer: consumer.into(),
+                record: Entry::brief(&self.engine().owners, &self.store().record_at(position).await?),
+                retry_at: stored.next_try().map(Text),
+                reason: stored.reason,
+                time: Text(stored.time),
+                attempts: stored.attempts,
+                parks_its_key: stored.parks.is_some(),
             });
         }
         Ok(Letters { letters, has_more })
     }
 
     pub(crate) async fn letter(&self, LetterId { consumer, position }: &LetterId) -> Result<DeadLetter, Error> {
-        let before = bookmark(consumer, Position::new(position.get().saturating_sub(1)));
-        let next = self.0.dead_letters().list(Some(&before), 1).await?.pop();
-        next.filter(|letter| letter.consumer == *consumer && letter.record.position == *position).ok_or(Error::NotFound)
+        let key = letter::key(consumer, *position);
+        let value = self.store().get(Table::DeadLetters, &key).await?.ok_or(Error::NotFound)?;
+        self.0.dead_letters().read(&key, &value).await
     }
 }

@@ -87,7 +87,7 @@ pub(in crate::service) fn sender<B: CommandBus, C: HandledBy<B> + Stored + Send>
     bus: Bus<B>,
     allows: impl Fn(&Principal, &IdOf<C::Target>, &C) -> bool + Send + Sync + 'static,
 ) -> Sender {
-    // A struct with braces and no fields is read from an empty object, and takes no `input`.
+    // A struct with braces and no fields is read from an empty object, and its `input` may be left out.
     let is_empty = matches!(Shape::readable::<C>(), Shape::Struct(fields) if fields.by_name.is_empty());
     Box::new(move |Invocation { mutation, principal, id, input, idempotency_key }| {
         let input = if is_empty && input.is_null() { Value::Object(Default::default()) } else { input };

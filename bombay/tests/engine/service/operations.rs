@@ -41,6 +41,7 @@ async fn s16_a_dead_worker_lowers_readiness_and_is_named() {
     for line in [
         r#"bombay_consumer_up{consumer="projection:note@1"} 0"#,
         r#"bombay_consumer_lag{consumer="projection:note@1"} 1"#,
+        r#"bombay_messages_total{actor="engine::service::board::Wall"}"#,
     ] {
         assert!(metrics.contains(line), "{metrics}");
     }

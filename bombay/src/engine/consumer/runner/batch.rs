@@ -1,5 +1,6 @@
 //! One batch of a consumer: the records after its cursor, and the commit that passes them.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bombay_runtime::platform::Stopwatch;
@@ -19,6 +20,13 @@ const UNSAVED: u64 = 10_000;
 /// A batch of slow records commits what it has done after this long.
 const LONGEST: Duration = Duration::from_secs(1);
 
+enum Taken {
+    Handled,
+    DeadLetter,
+    /// The batch ends before the record.
+    Not,
+}
+
 impl<C: Consumer> Runner<C> {
     /// `end` was the log's head before this read, so an unused position up to it stays unused.
     pub(super) async fn advance(&mut self, end: Position) -> Result<(), Error> {
@@ -30,15 +38,20 @@ impl<C: Consumer> Runner<C> {
 
         // What is in memory now runs ahead of the store, until the commit is through.
         self.loaded = false;
-        let (taken, mut handled) = (Stopwatch::start(), 0);
+        let (taken, mut handled, mut failed_lanes) = (Stopwatch::start(), 0, BTreeSet::new());
         for delivery in &deliveries {
             let position = delivery.record.position;
             let is_enough = C::ACTS_OUTSIDE && handled > 0 && (taken.elapsed() > LONGEST || *self.core.stop.borrow());
-            let overtakes =
-                self.consumer.must_commit_before(&work, delivery) && self.parking.first_in(&delivery.lane).is_none();
-            if is_enough || overtakes || !self.take(delivery, &mut work, &mut commit).await? {
-                cursor = Position::new(position.get() - 1);
-                break;
+            let overtakes = C::COMMITS_LETTERS_FIRST
+                && failed_lanes.contains(&delivery.lane)
+                && self.parking.first_in(&delivery.lane).is_none();
+            match if is_enough || overtakes { Taken::Not } else { self.take(delivery, &mut work, &mut commit).await? } {
+                Taken::Handled => {}
+                Taken::DeadLetter => _ = failed_lanes.insert(&delivery.lane),
+                Taken::Not => {
+                    cursor = Position::new(position.get() - 1);
+                    break;
+                }
             }
             handled += 1;
         }
@@ -57,8 +70,8 @@ impl<C: Consumer> Runner<C> {
         Ok(())
     }
 
-    /// Handles the record or makes it a dead letter. Returns false if the consumer must stop before it.
-    async fn take(&mut self, delivery: &Delivery, work: &mut C::Work, commit: &mut Commit) -> Result<bool, Error> {
+    /// Handles the record or makes it a dead letter.
+    async fn take(&mut self, delivery: &Delivery, work: &mut C::Work, commit: &mut Commit) -> Result<Taken, Error> {
         let (position, policy) = (delivery.record.position, self.options.on_failure);
         if let Some(error) = &delivery.unplaced
             && (policy == OnFailure::Stop || self.may_be_for_any_node(error))
@@ -70,7 +83,7 @@ impl<C: Consumer> Runner<C> {
                 self.letter(delivery, true, format!("it waits behind the dead letter at position {first}"), 0)
             }
             None => match self.handle(work, delivery).await {
-                Ok(()) => return Ok(true),
+                Ok(()) => return Ok(Taken::Handled),
                 Err(Setback::Interrupted(error)) => return Err(error),
                 Err(Setback::Unwanted(reason)) => self.letter(delivery, false, reason, 1),
                 Err(Setback::Held(reason)) => Letter { retry_at: None, ..self.letter(delivery, true, reason, 1) },
@@ -88,7 +101,7 @@ impl<C: Consumer> Runner<C> {
             self.parking.park(lane.clone(), position, letter.retry_at);
         }
         tracing::warn!(consumer = self.name, %position, reason = letter.reason, "a dead letter");
-        letter.store(&self.name, position, commit).map(|()| true)
+        letter.store(&self.name, position, commit).map(|()| Taken::DeadLetter)
     }
 
     /// The records that are routed here, and the position that the batch ends at.
@@ -147,9 +160,9 @@ impl<C: Consumer> Runner<C> {
         }
     }
 
-    fn stop(&mut self, reason: String) -> bool {
+    fn stop(&mut self, reason: String) -> Taken {
         tracing::error!(consumer = self.name, reason, "stopped");
         self.stopped = Some(reason);
-        false
+        Taken::Not
     }
 }

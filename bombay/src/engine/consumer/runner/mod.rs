@@ -88,6 +88,7 @@ pub(in crate::engine) async fn start<C: Consumer>(
         requests,
         gone,
         is_running,
+        waits_for_others: C::WAITS_FOR_OTHERS,
     };
     if is_running {
         let inputs = Inputs {
