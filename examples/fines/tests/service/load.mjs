@@ -90,26 +90,27 @@ async function measure(data, minutes) {
   await once(stalled, "open");
   for (const message of [{ type: "connection_init" }, { type: "subscribe", id: "1", payload: { query } }]) stalled.send(JSON.stringify(message));
   await eventually(() => late.resets);
-  stalled.pause();
   assert.equal(await service.metric("bombay_subscriptions"), 2_000);
   mebibytes.subscribed = memory();
 
+  // The service drops a client that has not read for two minutes, so this one catches up after each.
   for (let minute = 1; minute <= minutes; minute++) {
+    stalled.pause();
     await pace(ids, 60, async (id) => {
       const sent = performance.now();
       const { position } = await service.send("pay", id, { on: "2030-01-01", amount: 1 });
       payments.set(position, { sent, acknowledged: performance.now() });
     });
     mebibytes[`after ${minute} min`] = memory();
-  }
 
-  const rows = await service.value(`{ statements(first: ${OFFENDERS}, atLeast: ${[...payments.keys()].reduce((a, b) => Math.max(a, b))}) { key row { paid } } }`);
-  const paid = new Map(rows.map(({ key, row }) => [key, row.paid]));
-  for (const live of lives) await live.until(({ rows }) => [...rows].every(([key, row]) => row.paid === paid.get(key)));
+    const rows = await service.value(`{ statements(first: ${OFFENDERS}, atLeast: ${[...payments.keys()].reduce((a, b) => Math.max(a, b))}) { key row { paid } } }`);
+    const paid = new Map(rows.map(({ key, row }) => [key, row.paid]));
+    for (const live of lives) await live.until(({ rows }) => [...rows].every(([key, row]) => row.paid === paid.get(key)));
+    stalled.resume();
+    await eventually(() => ids.every((id) => late.paid.get(id) === paid.get(id)));
+    assert.equal(late.resets, 1 + minute, "the stalled client did not fall behind");
+  }
   for (const [index, id] of ids.entries()) assert(lives[index].items.every(({ entries }) => entries.every(({ key }) => key === id)));
-  stalled.resume();
-  await eventually(() => ids.every((id) => late.paid.get(id) === paid.get(id)));
-  assert.equal(late.resets, 2, "the stalled client did not fall behind");
 
   const since = (moment) => spread(deliveries.map(([cause, heard]) => heard - payments.get(cause)[moment]));
   const figures = { "from the request": since("sent"), "from the acknowledgement": since("acknowledged") };
