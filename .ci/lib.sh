@@ -1,5 +1,8 @@
 # Shared by the scripts in this folder.
 
+# `fines serve` reads these, and the caller's own must not steer a test to a real store.
+unset "${!FINES_@}"
+
 # install PACKAGE...: from Debian.
 install() {
     local as_root=()
