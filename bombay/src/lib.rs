@@ -72,25 +72,25 @@ pub use domain::{
     saga::Saga,
     time::Timestamp,
 };
+#[cfg(feature = "tower")]
+pub use engine::api::tower::Addressed;
 #[cfg(all(feature = "engine", feature = "zenoh"))]
 pub use engine::integration;
-#[cfg(feature = "tower")]
-pub use engine::tower::Addressed;
 #[cfg(feature = "postgres")]
 pub use store::postgres::Postgres;
 #[cfg(feature = "engine")]
 pub use {
     bus::answer::{CommandError, Receipt},
-    engine::causes::{Cause, CauseKind},
+    engine::api::bus::Bus,
+    engine::api::dead_letters::{DeadLetter, DeadLetters},
+    engine::api::history::{AsOf, History},
+    engine::api::request::Request,
+    engine::api::schedule::Schedule,
+    engine::api::view::View,
     engine::consumer::options::{ConsumerOptions, OnFailure},
     engine::consumer::status::ConsumerStatus,
-    engine::dead_letters::{DeadLetter, DeadLetters},
-    engine::handle::Bus,
-    engine::history::{AsOf, History},
-    engine::options::Options,
-    engine::request::Request,
-    engine::schedule::Schedule,
-    engine::view::View,
+    engine::journal::cause::{Cause, CauseKind},
+    engine::lifecycle::options::Options,
     store::Store,
 };
 
@@ -106,9 +106,9 @@ pub mod nexus {
 #[cfg(feature = "engine")]
 pub mod intercept {
     pub use crate::bus::answer::{Failure, Outcome, StoredRefusal};
+    pub use crate::bus::builtin::{Authorize, Log, Timeout, Validate};
     pub use crate::bus::call::{Call, Origin};
     pub use crate::bus::interceptor::{Interceptor, Next};
-    pub use crate::bus::supplied::{Authorize, Log, Timeout, Validate};
 }
 
 #[doc(hidden)]

@@ -92,7 +92,7 @@ impl<C, R> CommandError<C, R> {
     }
 }
 
-// By hand, so that a command need not be `Debug` and its content stays out of logs.
+// This is not derived, so that a command need not be `Debug` and its content stays out of logs.
 impl<C, R: Debug> Debug for CommandError<C, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -122,6 +122,7 @@ pub enum Failure {
 }
 
 impl Failure {
+    /// The error for the sender of `command`, with the refusal decoded as its own type.
     pub(crate) fn typed<C, R: Refusal>(self, command: C, id: &CommandId) -> CommandError<C, R> {
         match self {
             Self::Refused(reason) => match reason.try_map(|refusal| refusal.read()) {

@@ -1,26 +1,29 @@
-//! One command on its way, in the form that is the same whoever sent it.
+//! One command on its way. A caller, a saga, a schedule, the inbox and another node all build it with [`Call::new`].
 
 use std::any::TypeId;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bombay_runtime::platform::Shared;
 
-use super::stream::{Kind, StreamId};
+use super::lineage;
+use super::stream::{StreamId, StreamKind};
 use crate::domain::codec;
 use crate::domain::metadata::Lineage;
-use crate::{CommandId, Stored};
+use crate::{CommandId, Metadata, Position, Stored};
 
 /// What the bus knows of one type of command.
 #[derive(Clone, Copy)]
 pub(crate) struct Signature {
-    pub(crate) kind: Kind,
+    pub(crate) kind: StreamKind,
     pub(crate) target: &'static str,
     pub(crate) command: &'static str,
+    /// The names under which earlier releases stored the command.
     pub(crate) was: &'static [&'static str],
     pub(crate) type_id: TypeId,
     /// A fingerprint of the shape of the command's type.
     pub(crate) shape: u32,
     pub(crate) id_text: fn(&[u8]) -> String,
+    /// Whether bytes from another process are a well-formed id of the target.
     #[cfg_attr(not(any(feature = "cluster", feature = "simulation")), expect(dead_code))]
     pub(crate) is_id: fn(&[u8]) -> bool,
 }
@@ -45,27 +48,63 @@ pub enum Origin {
     Inbox,
 }
 
-/// A command as an interceptor sees it.
+/// What travels with a command: its id, who sent it, and what caused it.
 #[derive(Clone)]
-pub struct Call(pub(crate) Shared<Details>);
-
-pub(crate) struct Details {
-    pub(crate) signature: Signature,
-    pub(crate) stream: StreamId,
-    pub(crate) payload: Vec<u8>,
+pub(crate) struct Envelope {
     pub(crate) id: CommandId,
     pub(crate) origin: Origin,
     pub(crate) principal: Option<String>,
     pub(crate) lineage: Lineage,
-    /// The logical clock of its cause.
+    /// The logical clock of the command's cause. The command's events are stamped above it.
     pub(crate) after_hlc: u64,
-    /// The id was just generated and no handler has seen it, so it cannot have been claimed.
-    pub(crate) unclaimed: AtomicBool,
-    /// It has its place in its target's order.
-    pub(crate) admitted: AtomicBool,
+}
+
+impl Envelope {
+    /// For a command that follows from the record at `position`, whose metadata is `cause`.
+    pub(crate) fn caused_by(position: Position, cause: &Metadata, origin: Origin, id: CommandId) -> Self {
+        let lineage = lineage::caused_by(position, cause);
+        Self { id, origin, principal: cause.principal.clone(), lineage, after_hlc: cause.hlc }
+    }
+}
+
+/// A command as an interceptor sees it.
+#[derive(Clone)]
+pub struct Call(Shared<Inner>);
+
+struct Inner {
+    signature: Signature,
+    stream: StreamId,
+    payload: Vec<u8>,
+    envelope: Envelope,
+    id_is_new: AtomicBool,
+    is_admitted: AtomicBool,
 }
 
 impl Call {
+    /// A call of the encoded command `payload` to the instance `target_id`.
+    pub(crate) fn new(signature: Signature, target_id: &[u8], payload: Vec<u8>, envelope: Envelope) -> Self {
+        Self::of_stream(signature, signature.kind.stream(signature.target, target_id).into(), payload, envelope)
+    }
+
+    fn of_stream(signature: Signature, stream: StreamId, payload: Vec<u8>, envelope: Envelope) -> Self {
+        let (id_is_new, is_admitted) = Default::default();
+        Self(Shared::new(Inner { signature, stream, payload, envelope, id_is_new, is_admitted }))
+    }
+
+    /// Says whether the command's id was just generated. If so it cannot be a repeat, which saves a read of the store.
+    pub(crate) fn with_new_id(self, id_is_new: bool) -> Self {
+        self.0.id_is_new.store(id_is_new, Relaxed);
+        self
+    }
+
+    /// The same command for one attempt at delivering it, so that the attempt's admission does not count for `self`.
+    #[cfg(any(feature = "cluster", feature = "simulation"))]
+    pub(crate) fn for_attempt(&self) -> Self {
+        let Inner { signature, stream, payload, envelope, .. } = &*self.0;
+        Self::of_stream(*signature, stream.clone(), payload.clone(), envelope.clone())
+            .with_new_id(self.take_id_is_new())
+    }
+
     /// The stored name of the aggregate, or other target, that it is sent to.
     pub fn target(&self) -> &'static str {
         self.0.signature.target
@@ -88,28 +127,50 @@ impl Call {
 
     /// The command's id.
     pub fn id(&self) -> &CommandId {
-        &self.0.id
+        &self.0.envelope.id
     }
 
     /// Who sent it.
     pub fn origin(&self) -> Origin {
-        self.0.origin
+        self.0.envelope.origin
     }
 
     /// On whose behalf it was sent. A saga's commands have no principal.
     pub fn principal(&self) -> Option<&str> {
-        self.0.principal.as_deref()
+        self.0.envelope.principal.as_deref()
+    }
+
+    pub(crate) fn signature(&self) -> &Signature {
+        &self.0.signature
+    }
+
+    pub(crate) fn stream(&self) -> &StreamId {
+        &self.0.stream
     }
 
     pub(crate) fn target_id_bytes(&self) -> &[u8] {
         &self.0.stream[self.target().len() + 2..]
     }
 
+    pub(crate) fn payload(&self) -> &[u8] {
+        &self.0.payload
+    }
+
+    pub(crate) fn envelope(&self) -> &Envelope {
+        &self.0.envelope
+    }
+
+    /// Whether the id is new. This is true at most once, since a second attempt at the command may be a repeat.
+    pub(crate) fn take_id_is_new(&self) -> bool {
+        self.0.id_is_new.swap(false, Relaxed)
+    }
+
+    /// Notes that the command has its place in its target's queue, so that a `tell` can return.
     pub(crate) fn admit(&self) {
-        self.0.admitted.store(true, Relaxed);
+        self.0.is_admitted.store(true, Relaxed);
     }
 
     pub(crate) fn is_admitted(&self) -> bool {
-        self.0.admitted.load(Relaxed)
+        self.0.is_admitted.load(Relaxed)
     }
 }

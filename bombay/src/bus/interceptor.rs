@@ -26,6 +26,7 @@ pub trait Interceptor: MaybeSend + MaybeSync + 'static {
     fn intercept(&self, call: &Call, next: Next<'_>) -> impl Future<Output = Outcome> + MaybeSend;
 }
 
+/// An [`Interceptor`] in a form that can be boxed.
 pub(crate) trait Layer: MaybeSend + MaybeSync {
     fn around<'a>(&'a self, next: Next<'a>) -> BoxFuture<'a, Outcome>;
 }
@@ -36,7 +37,7 @@ impl<I: Interceptor> Layer for I {
     }
 }
 
-/// The end of a route, where the command meets its one handler.
+/// What follows the last interceptor: it takes the command to its aggregate or effect, and returns the answer.
 pub(crate) trait Deliver: MaybeSend + MaybeSync {
     fn deliver<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Outcome>;
 }
@@ -44,9 +45,9 @@ pub(crate) trait Deliver: MaybeSend + MaybeSync {
 /// The remaining interceptors and then the handler.
 #[derive(Clone, Copy)]
 pub struct Next<'a> {
-    pub(super) call: &'a Call,
-    pub(super) layers: &'a [Box<dyn Layer>],
-    pub(super) end: &'a dyn Deliver,
+    pub(crate) call: &'a Call,
+    pub(crate) layers: &'a [Box<dyn Layer>],
+    pub(crate) handler: &'a dyn Deliver,
 }
 
 impl<'a> Next<'a> {
@@ -54,7 +55,7 @@ impl<'a> Next<'a> {
     pub fn run(self) -> impl Future<Output = Outcome> + MaybeSend + 'a {
         match self.layers.split_first() {
             Some((layer, layers)) => layer.around(Self { layers, ..self }),
-            None => self.end.deliver(self.call),
+            None => self.handler.deliver(self.call),
         }
     }
 }

@@ -1,10 +1,8 @@
-//! A command's way to its handler: the call, the interceptors around it, and its answer.
+//! A command on its way, whoever sent it: the call, the interceptors around its handler, and its answer.
 
 pub(crate) mod answer;
+pub(crate) mod builtin;
 pub(crate) mod call;
 pub(crate) mod interceptor;
-#[cfg(feature = "metrics")]
-mod meter;
-pub(crate) mod router;
+pub(crate) mod lineage;
 pub(crate) mod stream;
-pub(crate) mod supplied;

@@ -1,4 +1,4 @@
-//! The names of streams: a kind, the owner's stored name, a zero and the id.
+//! The names of streams: a byte for the kind, the stored name of the aggregate or saga that owns it, a zero, and the id.
 //!
 //! A stored name holds no zero, so two owners with one id never share a stream.
 
@@ -9,9 +9,9 @@ use crate::Error;
 /// The discriminants are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
-pub(crate) enum Kind {
+pub(crate) enum StreamKind {
     Aggregate = b'a',
-    /// Has claims only.
+    /// An effect records no events. Its stream name is only a part of the keys of its idempotency records.
     Effect = b'e',
     Saga = b's',
     /// Notes that a saga's deadline has fired.
@@ -28,7 +28,7 @@ pub(crate) enum Kind {
     Inbound = b'i',
 }
 
-impl Kind {
+impl StreamKind {
     const ALL: [Self; 9] = [
         Self::Aggregate,
         Self::Effect,
@@ -54,7 +54,7 @@ impl Kind {
 pub(crate) type StreamId = Arc<[u8]>;
 
 pub(crate) struct Parts<'a> {
-    pub(crate) kind: Kind,
+    pub(crate) kind: StreamKind,
     pub(crate) owner: &'a str,
     pub(crate) id: &'a [u8],
 }
@@ -62,7 +62,7 @@ pub(crate) struct Parts<'a> {
 pub(crate) fn parts(stream: &[u8]) -> Result<Parts<'_>, Error> {
     let split = || {
         let (kind, rest) = stream.split_first()?;
-        let kind = Kind::ALL.into_iter().find(|known| *known as u8 == *kind)?;
+        let kind = StreamKind::ALL.into_iter().find(|known| *known as u8 == *kind)?;
         let (owner, id) = rest.split_at(rest.iter().position(|byte| *byte == 0)?);
         Some(Parts { kind, owner: str::from_utf8(owner).ok()?, id: &id[1..] })
     };

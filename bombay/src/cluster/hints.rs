@@ -1,5 +1,5 @@
-//! Tells other nodes that there is something to read. A hint carries nothing and may be lost,
-//! since each node also looks by itself several times in a lease.
+//! Hints tell other nodes that the store has something new to read. A hint carries no data and may be lost, since each
+//! node also polls the store several times in a lease period.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -9,14 +9,14 @@ use futures_util::future::select;
 
 use super::member::Member;
 use super::transport::Hint;
-use crate::engine::context::until_stopped;
-use crate::{Position, Timestamp};
+use crate::Position;
+use crate::engine::until_stopped;
 
-/// Under load, the log's hints and the reads that they cause are this far apart.
+/// The shortest time between two hints about the log, and between two of the reads that such hints cause.
 const SPACING: Duration = Duration::from_millis(2);
 
 pub(super) fn start(member: Shared<Member>) {
-    let mut stop = member.station.core.stop.subscribe();
+    let mut stop = member.context.stop.subscribe();
     platform::spawn(async move {
         until_stopped(&mut stop, select(pin!(member.announce_growth()), pin!(member.follow_growth()))).await;
     });
@@ -29,16 +29,16 @@ impl Member {
         }
     }
 
-    pub(crate) fn hear(&self, hint: Hint) {
+    pub(crate) fn on_hint(&self, hint: Hint) {
         match hint {
-            Hint::Log => self.grown.notify_one(),
-            Hint::Leases => self.station.core.placement.doubt.notify_one(),
-            Hint::Schedules => self.station.core.timers.lower_to(Timestamp::MIN),
+            Hint::Log => self.log_hinted.notify_one(),
+            Hint::Leases => self.context.placement.recheck_leases(),
+            Hint::Schedules => self.context.timer.rescan(),
         }
     }
 
     async fn announce_growth(&self) {
-        let mut written = self.station.core.written.subscribe();
+        let mut written = self.context.log_grew.subscribe();
         while written.changed().await.is_ok() {
             self.hint(Hint::Log);
             platform::sleep(SPACING).await;
@@ -47,9 +47,9 @@ impl Member {
 
     async fn follow_growth(&self) {
         loop {
-            platform::timeout(self.settings.lease / 12, self.grown.notified()).await;
-            // The consumers report a store that is away.
-            let _: Result<Position, _> = self.station.core.store.refresh().await;
+            platform::timeout(self.settings.lease / 12, self.log_hinted.notified()).await;
+            // A failure is ignored here, since the consumers report a store that cannot be reached.
+            let _: Result<Position, _> = self.context.store.refresh().await;
             platform::sleep(SPACING).await;
         }
     }

@@ -1,4 +1,4 @@
-//! This node's place on the network: whom it can reach, and what is on its way through it.
+//! This node as a member of a cluster: which nodes it can reach, calls to them, and a bound on the calls in flight.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -14,24 +14,27 @@ use super::{Settings, hints};
 use crate::Error;
 use crate::bus::answer::{Failure, Outcome};
 use crate::bus::call::Call;
-use crate::bus::router::Forward;
-use crate::engine::peers::Peers;
-use crate::engine::station::{Errand, Findings, Station};
+use crate::engine::command::router::Forward;
+use crate::engine::context::EngineContext;
+use crate::engine::node::LocalNode;
+use crate::engine::node::control::{ControlReply, ControlRequest};
+use crate::engine::node::peers::Peers;
 use crate::store::leases::NodeId;
 use crate::store::partition::{Partition, Partitions};
 use crate::store::port::Pending;
 
-/// Commands and errands on their way through this node. Past it they fail as busy.
-const IN_FLIGHT: u32 = 10_000;
+/// The most commands and control requests that may be on their way through this node. A further one fails as busy.
+const MAX_IN_FLIGHT: u32 = 10_000;
 /// The most nodes that are known as reachable, and as lost.
-const NODES: usize = 1_024;
+const MAX_NODES: usize = 1_024;
 
 pub(crate) struct Member {
     pub(super) settings: Settings,
-    pub(super) station: Shared<Station>,
+    pub(super) context: Shared<EngineContext>,
+    pub(super) node: Shared<LocalNode>,
     pub(super) transport: Box<dyn Transport>,
-    /// Another node has added to the log.
-    pub(super) grown: Notify,
+    /// Signals a hint that another node has added to the log.
+    pub(super) log_hinted: Notify,
     presence: Mutex<Presence>,
     in_flight: Shared<Semaphore>,
     is_closing: AtomicBool,
@@ -46,10 +49,10 @@ struct Presence {
 impl Presence {
     fn update(&mut self, node: NodeId, is_present: bool) {
         self.lost.retain(|lost| *lost != node);
-        if is_present && self.reachable.len() < NODES {
+        if is_present && self.reachable.len() < MAX_NODES {
             self.reachable.insert(node);
         } else if self.reachable.remove(&node) {
-            self.lost.truncate(NODES - 1);
+            self.lost.truncate(MAX_NODES - 1);
             self.lost.push_front(node);
         }
     }
@@ -58,32 +61,36 @@ impl Presence {
 impl Member {
     pub(crate) fn open(
         settings: Settings,
-        station: Shared<Station>,
+        node: Shared<LocalNode>,
         transport: Box<dyn Transport>,
     ) -> Result<Shared<Self>, Error> {
-        let (grown, presence, is_closing) = Default::default();
-        let in_flight = Semaphore::new(IN_FLIGHT as usize).into();
-        let member = Shared::new(Self { settings, station, transport, grown, presence, in_flight, is_closing });
+        let (log_hinted, presence, is_closing) = Default::default();
+        let in_flight = Semaphore::new(MAX_IN_FLIGHT as usize).into();
+        let context = node.context.clone();
+        let member =
+            Shared::new(Self { settings, context, node, transport, log_hinted, presence, in_flight, is_closing });
         member.transport.listen(&member)?;
         hints::start(member.clone());
         Ok(member)
     }
 
     pub(crate) fn id(&self) -> NodeId {
-        self.station.core.placement.node
+        self.context.placement.node
     }
 
-    pub(crate) fn see(&self, node: NodeId, is_present: bool) {
+    pub(crate) fn on_presence(&self, node: NodeId, is_present: bool) {
         self.presence.lock().update(node, is_present);
-        self.station.core.placement.doubt.notify_one();
+        self.context.placement.recheck_leases();
     }
 
+    /// A permit for one request in flight. Closing waits until all permits are back.
     pub(crate) fn admit(&self) -> Result<OwnedSemaphorePermit, Error> {
         let permit = self.in_flight.clone().try_acquire_owned();
         if self.is_closing.load(SeqCst) { Err(Error::ShutDown) } else { permit.map_err(|_| Error::Busy) }
     }
 
-    /// Gives up on `node` as soon as it is known to have lost `partition`, since it may be frozen.
+    /// Sends `request` to `node`. It stops waiting once that node is known to have lost `partition`, since the node may
+    /// be frozen.
     pub(super) async fn call(
         &self,
         node: NodeId,
@@ -91,28 +98,29 @@ impl Member {
         request: &Request,
         limit: Duration,
     ) -> Result<Answer, Failure> {
-        let core = &self.station.core;
+        let context = &self.context;
         let calling = self.transport.call(node, wire::encode(request)?, limit);
-        let superseded = std::pin::pin!(core.placement.until(|share| share.lease(partition).holder != Some(node)));
+        let superseded =
+            std::pin::pin!(context.placement.until(|assignment| assignment.lease(partition).holder != Some(node)));
         let reply = match select(calling, superseded).await {
             Either::Left((reply, _)) => reply?,
-            // A node that hands over in good order answers at once, which spares the command a repeat.
+            // A node that has handed its lease over by itself still answers, so a short wait saves sending the command again.
             Either::Right((_, calling)) => match platform::timeout(self.settings.lease / 30, calling).await {
                 Some(Ok(reply)) => reply,
                 _ => return Err(Failure::Unknown(Error::Moved)),
             },
         };
         let (hlc, answer) = wire::read_answer(&reply).map_err(Failure::Unknown)?;
-        core.logical.observe_stamp(hlc);
+        context.hlc.observe(hlc);
         Ok(answer)
     }
 
     /// Waits a little for the leases to change, and longer after each attempt.
     pub(super) async fn pause(&self, attempt: u32) {
-        let placement = &self.station.core.placement;
-        let reshared = placement.reshared.notified();
-        placement.doubt.notify_one();
-        platform::timeout(Duration::from_millis(2 << attempt.min(6)), reshared).await;
+        let placement = &self.context.placement;
+        let changed = placement.changed();
+        placement.recheck_leases();
+        platform::timeout(Duration::from_millis(2 << attempt.min(6)), changed).await;
     }
 }
 
@@ -142,8 +150,8 @@ impl Peers for Member {
         self.hint(Hint::Schedules);
     }
 
-    fn run<'a>(&'a self, errand: &'a Errand, partitions: Partitions) -> Pending<'a, Findings> {
-        Box::pin(self.run_everywhere(errand, partitions))
+    fn control<'a>(&'a self, request: &'a ControlRequest, partitions: Partitions) -> Pending<'a, ControlReply> {
+        Box::pin(self.control_everywhere(request, partitions))
     }
 
     fn retire(&self) {
@@ -153,7 +161,7 @@ impl Peers for Member {
     fn close(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
             self.is_closing.store(true, SeqCst);
-            drop(self.in_flight.acquire_many(IN_FLIGHT).await);
+            drop(self.in_flight.acquire_many(MAX_IN_FLIGHT).await);
             self.transport.close().await;
         })
     }

@@ -1,7 +1,7 @@
 //! Several nodes on one PostgreSQL store. The store says who holds each partition, and a transport
 //! carries commands, answers and hints. Nothing that is stored depends on the transport.
 
-mod errands;
+mod control;
 mod hints;
 pub(crate) mod member;
 mod route;
@@ -13,7 +13,7 @@ pub(crate) mod zenoh;
 
 use std::time::Duration;
 
-use crate::engine::placement::keeper::LEASE;
+use crate::engine::node::leases::DEFAULT_LEASE;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
@@ -24,6 +24,6 @@ pub(crate) struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { lease: LEASE, patience: Duration::from_secs(10), sends_hints: true }
+        Self { lease: DEFAULT_LEASE, patience: Duration::from_secs(10), sends_hints: true }
     }
 }

@@ -10,55 +10,56 @@ use crate::Error;
 use crate::bus::answer::{Failure, Outcome};
 use crate::store::partition::Partition;
 
+/// Where a frame came in.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Door {
-    /// A command that comes in here is taken on to its holder.
+pub(crate) enum Endpoint {
+    /// A command from a client is forwarded to the node that holds its partition.
     Clients,
-    /// One that comes in here is never passed on, so none can go round in a circle.
+    /// A command from another node is never forwarded, so none can go round in a circle.
     Nodes,
 }
 
 /// The reply to a frame that was not [admitted](Member::admit).
-pub(crate) fn turn_away(error: Error) -> Vec<u8> {
+pub(crate) fn rejection(error: Error) -> Vec<u8> {
     wire::answer(0, &Answer::of(Err(error.into())))
 }
 
 impl Member {
-    pub(crate) async fn reply_to(&self, door: Door, frame: &[u8]) -> Vec<u8> {
-        let answer = self.answer(door, frame).await.unwrap_or_else(|error| Answer::of(Err(error.into())));
-        wire::answer(self.station.core.logical.ceiling(), &answer)
+    pub(crate) async fn reply_to(&self, endpoint: Endpoint, frame: &[u8]) -> Vec<u8> {
+        let answer = self.answer(endpoint, frame).await.unwrap_or_else(|error| Answer::of(Err(error.into())));
+        wire::answer(self.context.hlc.tick(), &answer)
     }
 
-    async fn answer(&self, door: Door, frame: &[u8]) -> Result<Answer, Error> {
+    async fn answer(&self, endpoint: Endpoint, frame: &[u8]) -> Result<Answer, Error> {
         match wire::read_request(frame)? {
-            Request { command: Some(command), .. } => Ok(Answer::of(self.command(door, command).await)),
-            Request { errand: Some((errand, partitions)), .. } if door == Door::Nodes => {
-                self.run_here(&errand, partitions).await.map(Answer::report)
+            Request { command: Some(command), .. } => Ok(Answer::of(self.command(endpoint, command).await)),
+            Request { control: Some((request, partitions)), .. } if endpoint == Endpoint::Nodes => {
+                self.control_here(&request, partitions).await.map(Answer::report)
             }
             _ => Err(Error::Unreadable("the frame: it has no `command`".into())),
         }
     }
 
-    async fn command(&self, door: Door, mut command: Command) -> Outcome {
-        let (core, router) = (&self.station.core, &self.station.router);
+    async fn command(&self, endpoint: Endpoint, mut command: Command) -> Outcome {
+        let (context, router) = (&self.context, &self.node.router);
         let limit = command.timeout_ms.map(Duration::from_millis);
-        if door == Door::Clients {
+        if endpoint == Endpoint::Clients {
             command.relayed = None;
-            core.check_stamp(command.hlc.unwrap_or_default())?;
+            context.check_stamp(command.hlc.unwrap_or_default())?;
         }
         let call = command.into_call(router)?;
         let sending = async {
-            if door == Door::Clients {
+            if endpoint == Endpoint::Clients {
                 return self.route(&call, self.settings.patience).await;
             }
-            if !core.placement.share.borrow().mine.has(Partition::of(&call.0.stream)) {
-                core.placement.doubt.notify_one();
+            if !context.placement.assignment().owned.has(Partition::of(call.stream())) {
+                context.placement.recheck_leases();
                 return Err(Error::Moved.into());
             }
             router.send_here(&call).await
         };
-        // Between nodes the limit is the cluster's own, and running into it is no fault of the command's.
-        let late = if door == Door::Clients {
+        // A client has chosen its time limit. Between nodes it is the cluster's, so the error lets the sender try again.
+        let late = if endpoint == Endpoint::Clients {
             Error::TimedOut
         } else {
             Error::Unavailable("its holder did not finish in time".into())

@@ -18,13 +18,13 @@ pub(crate) enum Hint {
 }
 
 pub(crate) trait Transport: Send + Sync {
-    /// From now on, tells `member` of calls, of hints, and of nodes that come and go. It must not keep it alive.
+    /// From now on, passes calls, hints, and nodes that come and go to `member`. It must hold `member` weakly.
     fn listen(&self, member: &Shared<Member>) -> Result<(), Error>;
 
     /// Fails as not sent only if `node` has not seen the frame, and never will.
     fn call(&self, node: NodeId, frame: Vec<u8>, limit: Duration) -> BoxFuture<'_, Result<Vec<u8>, Failure>>;
 
-    /// Never waits, and may be lost.
+    /// Sends `hint` to all other nodes without waiting. It may be lost.
     fn hint(&self, hint: Hint);
 
     /// Takes no more calls from clients.

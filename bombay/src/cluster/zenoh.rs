@@ -7,11 +7,11 @@ use bombay_runtime::remote::{self, CallError, Declared, Incoming, Network, Node}
 
 use super::Settings;
 use super::member::Member;
-use super::serve::{Door, turn_away};
+use super::serve::{Endpoint, rejection};
 use super::transport::{Hint, Transport};
 use crate::bus::answer::Failure;
-use crate::engine::peers::{Join, Peers};
-use crate::engine::station::Station;
+use crate::engine::node::LocalNode;
+use crate::engine::node::peers::{ClusterConfig, Peers};
 use crate::store::leases::NodeId;
 use crate::store::port::Pending;
 use crate::{Error, Options};
@@ -67,16 +67,16 @@ impl Options {
     }
 }
 
-impl Join for Cluster {
+impl ClusterConfig for Cluster {
     fn lease(&self) -> Duration {
         self.settings.lease
     }
 
-    fn join(&self, station: Shared<Station>) -> Pending<'_, Shared<dyn Peers>> {
+    fn join(&self, local: Shared<LocalNode>) -> Pending<'_, Shared<dyn Peers>> {
         Box::pin(async {
             let node = Node::open(self.network.clone()).await.map_err(network_error)?;
             let zenoh = Zenoh { node, for_clients: Mutex::default(), declared: Mutex::default() };
-            Ok(Member::open(self.settings.clone(), station, Box::new(zenoh))? as Shared<dyn Peers>)
+            Ok(Member::open(self.settings.clone(), local, Box::new(zenoh))? as Shared<dyn Peers>)
         })
     }
 }
@@ -103,13 +103,13 @@ fn network_error(error: remote::NodeError) -> Error {
     Error::Wiring(format!("the network: {error}"))
 }
 
-/// It runs on Zenoh's thread, so it only starts a task or says that it cannot.
-fn handler(member: &Shared<Member>, door: Door) -> impl Fn(Incoming) + Send + Sync + 'static {
+/// The handler runs on Zenoh's thread and must not wait, so it only spawns a task or rejects the frame.
+fn handler(member: &Shared<Member>, endpoint: Endpoint) -> impl Fn(Incoming) + Send + Sync + 'static {
     let (member, runtime) = (Shared::downgrade(member), tokio::runtime::Handle::current());
     move |incoming| match member.upgrade().ok_or(Error::ShutDown).and_then(|member| Ok((member.admit()?, member))) {
-        Err(error) => incoming.reply(turn_away(error)),
+        Err(error) => incoming.reply(rejection(error)),
         Ok((permit, member)) => drop(runtime.spawn(async move {
-            let reply = member.reply_to(door, incoming.payload()).await;
+            let reply = member.reply_to(endpoint, incoming.payload()).await;
             incoming.reply(reply);
             drop(permit);
         })),
@@ -121,18 +121,18 @@ impl Zenoh {
         let mut declared = Vec::new();
         for hint in [Hint::Log, Hint::Leases, Hint::Schedules] {
             let member = Shared::downgrade(member);
-            let hear = move || member.upgrade().into_iter().for_each(|member| member.hear(hint));
-            declared.push(self.node.on_hint(key(hint), hear)?);
+            let on_hint = move || member.upgrade().into_iter().for_each(|member| member.on_hint(hint));
+            declared.push(self.node.on_hint(key(hint), on_hint)?);
         }
-        declared.push(self.node.serve_bytes(&address(member.id()), handler(member, Door::Nodes))?);
+        declared.push(self.node.serve_bytes(&address(member.id()), handler(member, Endpoint::Nodes))?);
         let watcher = Shared::downgrade(member);
         declared.push(self.node.on_presence(PRESENT, move |name, is_present| {
             if let (Some(member), Ok(id)) = (watcher.upgrade(), name.parse()) {
-                member.see(NodeId(id), is_present);
+                member.on_presence(NodeId(id), is_present);
             }
         })?);
         declared.push(self.node.announce(&format!("{PRESENT}/{}", member.id().0))?);
-        *self.for_clients.lock() = Some(self.node.serve_bytes(COMMANDS, handler(member, Door::Clients))?);
+        *self.for_clients.lock() = Some(self.node.serve_bytes(COMMANDS, handler(member, Endpoint::Clients))?);
         *self.declared.lock() = declared;
         Ok(())
     }

@@ -15,6 +15,7 @@ pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod intents;
 pub(crate) mod key;
+pub(crate) mod key_range;
 pub(crate) mod metadata;
 pub(crate) mod order;
 pub(crate) mod projection;

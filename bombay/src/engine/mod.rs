@@ -1,42 +1,34 @@
-//! What runs a domain: aggregate hosts, the consumer loop, timers, and the handle on them all.
+//! Runs a domain: hosts its aggregates, feeds its sagas and projections, and fires its deadlines.
+//!
+//! Each module imports only those that are listed after it, which `.ci/layers` checks:
+//!
+//! - `api`: what an application holds: the bus, and the handles that it returns.
+//! - `lifecycle`: opening a bus, its health, waiting for it to settle, and shutting it down.
+//! - `wiring`: the plan of a bus, which the macros fill in.
+//! - `integration`: the outbox and the inbox.
+//! - `node`: this process as one node: its leases, and the control requests that it answers.
+//! - `consumer`: the loop that follows the log, and the sagas, projections and sinks that it runs.
+//! - `command`: routes a command to its aggregate or effect, and commits the answer.
+//! - `journal`: the records that the engine stores, and rebuilding a state from them.
+//! - `context`: what all of the above share: the store, the clocks, the leases and the signal to stop.
+//! - `time`: the clocks, the due queue and the timer.
 
-pub(crate) mod causes;
-mod claim;
-pub(crate) mod clock;
+pub(crate) mod api;
+pub(crate) mod command;
 pub(crate) mod consumer;
 pub(crate) mod context;
-pub(crate) mod dead_letters;
-mod diagram;
-mod due;
-mod effect;
-pub(crate) mod fold;
-pub(crate) mod handle;
-#[cfg(feature = "service")]
-mod health;
-pub(crate) mod history;
-pub(crate) mod host;
-#[cfg(feature = "simulation")]
-pub(crate) mod inspect;
 #[cfg(feature = "zenoh")]
 pub mod integration;
-pub(crate) mod options;
-pub(crate) mod peers;
-pub(crate) mod placement;
-pub(crate) mod record;
-pub(crate) mod request;
-#[cfg(feature = "service")]
-pub(crate) mod rows;
-mod running;
-pub(crate) mod schedule;
-mod snapshot;
-pub(crate) mod station;
-#[cfg(feature = "service")]
-pub(crate) mod survey;
-mod timer;
-#[cfg(feature = "tower")]
-pub(crate) mod tower;
-pub(crate) mod view;
+pub(crate) mod journal;
+pub(crate) mod lifecycle;
+pub(crate) mod node;
+pub(crate) mod time;
 pub mod wiring;
+
+use std::pin::pin;
+
+use futures_util::future::{Either, select};
+use tokio::sync::watch;
 
 use crate::Error;
 
@@ -44,6 +36,15 @@ use crate::Error;
 pub(crate) const MAX_ITEMS: usize = 10_000;
 
 /// Runs the application's code, and turns its panic into an error.
-pub(crate) fn guarded<T>(code: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+pub(crate) fn panic_to_error<T>(code: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     bombay_runtime::platform::catch_panic(code).unwrap_or_else(|panic| Err(Error::Panicked(panic.to_string())))
+}
+
+/// Runs `work` until it ends, or returns `None` once `stop` is true, even if it was true before the first poll.
+pub(crate) async fn until_stopped<T>(stop: &mut watch::Receiver<bool>, work: impl Future<Output = T>) -> Option<T> {
+    let stopped = async { drop(stop.wait_for(|stopped| *stopped).await) };
+    match select(pin!(stopped), pin!(work)).await {
+        Either::Left(_) => None,
+        Either::Right((output, _)) => Some(output),
+    }
 }

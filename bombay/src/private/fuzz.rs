@@ -6,11 +6,12 @@ use bombay_runtime::platform::{BoxFuture, Shared};
 
 use crate::bus::answer::Failure;
 use crate::cluster::member::Member;
-use crate::cluster::serve::Door;
+use crate::cluster::serve::Endpoint;
 use crate::cluster::transport::{Hint, Transport};
 use crate::cluster::{Settings, wire};
+use crate::domain::key_range::KeyRange;
 use crate::store::leases::NodeId;
-use crate::store::port::{Commit, Span, Table};
+use crate::store::port::{Commit, Table};
 use crate::store::{Access, Store};
 use crate::wiring::CommandBus;
 use crate::{Bus, Error, Position};
@@ -19,9 +20,9 @@ use crate::{Bus, Error, Position};
 pub async fn receive<B: CommandBus>(bus: &Bus<B>, frame: &[u8]) -> Result<(), Error> {
     let _ = wire::read_answer(frame).map(|(_, answer)| answer.into_outcome(&[].into()));
     let _ = wire::read_answer(frame).map(|(_, answer)| answer.into_report());
-    let member = Member::open(Settings::default(), bus.station().clone(), Box::new(Nowhere))?;
-    for door in [Door::Nodes, Door::Clients] {
-        wire::read_answer(&member.reply_to(door, frame).await)?;
+    let member = Member::open(Settings::default(), bus.node().clone(), Box::new(Nowhere))?;
+    for endpoint in [Endpoint::Nodes, Endpoint::Clients] {
+        wire::read_answer(&member.reply_to(endpoint, frame).await)?;
     }
     Ok(())
 }
@@ -31,7 +32,7 @@ pub async fn rewrite(store: &Store, mut change: impl FnMut(usize, &mut Vec<u8>))
     let (source, copy) = (store.open(Access::ReadOnly).await?, Store::memory());
     let mut commit = Commit { restored: source.log(Position::ZERO, usize::MAX).await?.items, ..Commit::default() };
     for table in Table::ALL {
-        let entries = source.entries(table, Span::default(), usize::MAX).await?;
+        let entries = source.entries(table, KeyRange::default(), usize::MAX).await?;
         entries.into_iter().for_each(|(key, value)| commit.put(table, key, value));
     }
     let records = commit.restored.iter_mut().flat_map(|record| [&mut record.stream, &mut record.body]);

@@ -23,8 +23,9 @@ use super::live::reader::Budget;
 use super::live::view::{Exposed, LiveView};
 use super::{Authenticator, Principal, Scope, ViewOptions, console};
 use crate::domain::key::bytes_of;
-use crate::engine::context::until_stopped;
-use crate::engine::guarded;
+use crate::engine::api::rows::RowSource;
+use crate::engine::lifecycle::health::Health;
+use crate::engine::{panic_to_error, until_stopped};
 use crate::wiring::{CommandBus, HandledBy, KeptBy};
 use crate::{Bus, Error, IdOf, Key, Stored};
 
@@ -86,7 +87,7 @@ struct Site<B: CommandBus> {
 
 impl<B: CommandBus> Site<B> {
     fn feed<P: KeptBy<B>>(&mut self) -> Arc<Feed> {
-        let source = self.bus.rows::<P>();
+        let source = RowSource::of::<B, P>(&self.bus);
         self.feeds
             .entry(source.consumer.clone())
             .or_insert_with(|| Feed::start(source, self.draining.subscribe()))
@@ -143,7 +144,7 @@ impl<B: CommandBus> Service<B> {
         options: ViewOptions<P, C, V>,
     ) -> Self {
         let (row, name) = (Arc::new(Form::of::<V>(name)), name.to_owned());
-        let parse_key = |text: &str| guarded(|| Ok(P::Key::parse(text).map(|key| bytes_of(&key)))).ok()?;
+        let parse_key = |text: &str| panic_to_error(|| Ok(P::Key::parse(text).map(|key| bytes_of(&key)))).ok()?;
         self.views.push(View { name: name.clone(), scope, row: row.clone(), parse_key });
         self.then(|site| {
             let feed = site.feed::<P>();
@@ -215,7 +216,7 @@ impl<B: CommandBus> Service<B> {
         self.steps.into_iter().for_each(|step| step(&mut site));
         let Site { draining, mutations, views, rights, routes: own, .. } = site;
 
-        let (stopping, drain) = (bus.stopping(), draining.clone());
+        let (stopping, drain) = (Health(bus.node()).stopping(), draining.clone());
         tokio::spawn(async move {
             until_stopped(&mut drain.subscribe(), stopping).await;
             drain.send_replace(true);

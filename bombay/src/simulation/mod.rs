@@ -5,6 +5,7 @@
 
 mod audit;
 mod faults;
+mod inspect;
 mod network;
 mod nodes;
 mod process;

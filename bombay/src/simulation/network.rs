@@ -16,10 +16,10 @@ use crate::Error;
 use crate::bus::answer::Failure;
 use crate::cluster::Settings;
 use crate::cluster::member::Member;
-use crate::cluster::serve::{Door, turn_away};
+use crate::cluster::serve::{Endpoint, rejection};
 use crate::cluster::transport::{Hint, Transport};
-use crate::engine::peers::{Join, Peers};
-use crate::engine::station::Station;
+use crate::engine::node::LocalNode;
+use crate::engine::node::peers::{ClusterConfig, Peers};
 use crate::store::leases::NodeId;
 use crate::store::port::Pending;
 
@@ -44,13 +44,13 @@ pub(super) struct Socket {
     pub(super) seen: Arc<Mutex<BTreeSet<NodeId>>>,
 }
 
-impl Join for Socket {
+impl ClusterConfig for Socket {
     fn lease(&self) -> Duration {
         Settings::default().lease
     }
 
-    fn join(&self, station: Arc<Station>) -> Pending<'_, Arc<dyn Peers>> {
-        Box::pin(async { Ok(Member::open(Settings::default(), station, Box::new(self.clone()))? as Arc<dyn Peers>) })
+    fn join(&self, node: Arc<LocalNode>) -> Pending<'_, Arc<dyn Peers>> {
+        Box::pin(async { Ok(Member::open(Settings::default(), node, Box::new(self.clone()))? as Arc<dyn Peers>) })
     }
 }
 
@@ -91,7 +91,7 @@ impl Socket {
         let is_cut = |node| self.process.world.weather.is_cut(self.node, End::Node(node));
         let there: BTreeSet<NodeId> = listeners.iter().filter(|(_, it)| !is_cut(it.node)).map(|(id, _)| *id).collect();
         let before = std::mem::replace(&mut *self.seen.lock(), there.clone());
-        before.symmetric_difference(&there).for_each(|id| member.see(*id, there.contains(id)));
+        before.symmetric_difference(&there).for_each(|id| member.on_presence(*id, there.contains(id)));
     }
 
     fn send(&self, to: Listener, frame: Vec<u8>, replies: mpsc::Sender<Vec<u8>>) {
@@ -102,8 +102,8 @@ impl Socket {
             let serving = to.process.host(async {
                 let member = to.member.upgrade()?;
                 Some(match member.admit() {
-                    Ok(_permit) => member.reply_to(Door::Nodes, &frame).await,
-                    Err(error) => turn_away(error),
+                    Ok(_permit) => member.reply_to(Endpoint::Nodes, &frame).await,
+                    Err(error) => rejection(error),
                 })
             });
             if travel(world, from, to.node, Some("a call")).await
@@ -156,7 +156,7 @@ impl Transport for Socket {
             let world = outside.world.clone();
             outside.launch(async move {
                 if travel(&world, from, to.node, None).await {
-                    to.member.upgrade().into_iter().for_each(|member| member.hear(hint));
+                    to.member.upgrade().into_iter().for_each(|member| member.on_hint(hint));
                 }
             });
         }

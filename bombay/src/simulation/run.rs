@@ -12,9 +12,9 @@ use super::process::Process;
 use super::workload::Simulated;
 use super::world::{Violation, World};
 use super::{Simulation, audit};
-use crate::engine::causes::Owners;
-use crate::engine::inspect;
+use crate::engine::journal::owners::Owners;
 use crate::wiring::CommandBus;
+use crate::wiring::Wiring;
 use crate::{BoxError, Bus};
 
 /// By the steady clock, which [`Simulated::wait`] hardly moves.
@@ -49,7 +49,7 @@ pub(super) fn run<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     let runtime = runtime.expect("a runtime without I/O needs nothing from the system");
     let _entered = runtime.enter();
-    let (world, owners) = (World::new(seed, simulation.nodes), inspect::owners::<B>());
+    let (world, owners) = (World::new(seed, simulation.nodes), Wiring::<B>::plan().owners);
     let (outside, sim) = (Process::outside(&world), Simulated::new(Nodes::new(&world, simulation)));
 
     let test = async {

@@ -9,8 +9,8 @@ use super::store::Disk;
 use crate::CauseKind;
 use crate::Position;
 use crate::domain::codec;
-use crate::engine::causes::Owners;
-use crate::engine::record::Body;
+use crate::engine::journal::owners::Owners;
+use crate::engine::journal::record::Body;
 
 /// Older lines are forgotten.
 const KEPT: usize = 100_000;

@@ -15,7 +15,7 @@ use super::trace::Happening;
 use super::world::{Violation, World};
 use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
-use crate::engine::inspect::first_due;
+use crate::simulation::inspect::{first_due, lagging_consumer};
 use crate::store::partition::Partition;
 use crate::wiring::{CommandBus, HandledBy};
 use crate::{BoxError, Bus, CommandError, Receipt, Stored, Target, Timestamp};
@@ -158,7 +158,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     }
 
     fn next_retry(&self) -> Timestamp {
-        self.nodes.up().iter().map(|(_, bus)| bus.station().next_retry()).min().unwrap_or(Timestamp::MAX)
+        self.nodes.up().iter().map(|(_, bus)| bus.node().next_retry()).min().unwrap_or(Timestamp::MAX)
     }
 
     async fn catch_up(&self) {
@@ -169,7 +169,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
 
     /// They sleep by the steady clock, which a jump does not move.
     fn wake_timers(&self) {
-        self.nodes.up().iter().for_each(|(_, bus)| bus.station().core.timers.lower_to(Timestamp::MIN));
+        self.nodes.up().iter().for_each(|(_, bus)| bus.node().context.timer.rescan());
     }
 
     /// Ends the faults for good, waits until the system has come to rest by itself, and gives a bus on which to check
@@ -196,14 +196,14 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         if up.len() < world.nodes || !world.weather.has_cleared() {
             return Err("a node is not running".into());
         }
-        if world.in_flight.load(Relaxed) > 0 || up.iter().any(|(_, bus)| bus.station().is_telling()) {
+        if world.in_flight.load(Relaxed) > 0 || up.iter().any(|(_, bus)| !bus.node().tells.is_idle()) {
             return Err("commands or commits are still on their way".into());
         }
-        let shares = up.iter().map(|(_, bus)| bus.station().core.placement.share.borrow().mine.iter().count());
+        let shares = up.iter().map(|(_, bus)| bus.node().context.placement.assignment().owned.iter().count());
         if shares.sum::<usize>() != Partition::COUNT || !world.disk.has_leases_in_order(world.nodes) {
             return Err("the partitions do not have one holder each".into());
         }
-        if let Some(name) = up.iter().find_map(|(_, bus)| bus.station().laggard(world.disk.head())) {
+        if let Some(name) = up.iter().find_map(|(_, bus)| lagging_consumer(bus.node(), world.disk.head())) {
             return Err(format!("the consumer `{name}` has not reached the end of the log"));
         }
         if first_due(world.disk.synced()).await.is_ok_and(|due| due <= self.now()) {

@@ -16,9 +16,10 @@ use nexus_store::{StreamKey, wire};
 use serde_bytes::ByteBuf;
 use tokio::sync::watch;
 
-use super::port::{Append, Commit, CommitError, Port, Record, Span, Table};
+use super::port::{Append, Commit, CommitError, Port, Record, Table};
 use super::{Access, Store};
 use crate::domain::codec;
+use crate::domain::key_range::KeyRange;
 use crate::{Error, Position, Version};
 
 /// Small, so that the kit's long reads cross many pages.
@@ -242,13 +243,13 @@ async fn a_key_too_long_to_be_stored_can_be_looked_for(adapter: Adapter) {
     let long = vec![b'k'; 70_000];
     assert_eq!(adapter.0.get(Table::Rows, &long).await, Ok(None));
     assert!(adapter.0.stream(&long, Version::ZERO, 1).await.unwrap().items.is_empty());
-    let keys = async |span| {
-        let entries = adapter.0.entries(Table::Rows, span, 9).await.unwrap();
+    let keys = async |range| {
+        let entries = adapter.0.entries(Table::Rows, range, 9).await.unwrap();
         entries.into_iter().flat_map(|(key, _)| key).collect::<Vec<u8>>()
     };
-    assert_eq!(keys(Span { from: long.clone(), until: None }).await, b"z");
-    assert_eq!(keys(Span { from: Vec::new(), until: Some(long.clone()) }).await, b"ak");
-    assert_eq!(keys(Span::prefix(&long)).await, b"");
+    assert_eq!(keys(KeyRange { from: long.clone(), until: None }).await, b"z");
+    assert_eq!(keys(KeyRange { from: Vec::new(), until: Some(long.clone()) }).await, b"ak");
+    assert_eq!(keys(KeyRange::prefix(&long)).await, b"");
 }
 
 macro_rules! conforms {

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::port::{Commit, FORMAT, Port, Read, Record, Span, Table};
+use super::port::{Commit, FORMAT, Port, Read, Record, Table};
 use super::{Access, Store};
 use crate::domain::codec;
+use crate::domain::key_range::KeyRange;
 use crate::{Error, Position};
 
 const MAGIC: &[u8; 14] = b"bombay export\n";
@@ -68,12 +69,12 @@ pub(crate) async fn export(store: &dyn Read, output: impl Write) -> Result<(), E
         bombay_runtime::platform::yield_now().await;
     }
     for table in Table::ALL {
-        let (mut span, mut more) = (Span::default(), true);
+        let (mut range, mut more) = (KeyRange::default(), true);
         while more {
-            let page = store.scan(table, &span, PAGE).await?;
+            let page = store.scan(table, &range, PAGE).await?;
             more = page.more;
             for (key, value) in page.items {
-                span.from = Span::after(&key);
+                range.from = KeyRange::after(&key);
                 frames.write(&Frame::Cell(table, key.into(), value.into()))?;
             }
             bombay_runtime::platform::yield_now().await;
@@ -161,7 +162,7 @@ async fn restore(port: &dyn Port, export: impl io::Read) -> Result<(), Error> {
     refuse_unfinished_import(port).await?;
     let mut holds_data = *port.head().borrow() != Position::ZERO;
     for table in Table::ALL {
-        holds_data |= !port.scan(table, &Span::default(), 1).await?.items.is_empty();
+        holds_data |= !port.scan(table, &KeyRange::default(), 1).await?.items.is_empty();
     }
     if holds_data {
         return Err(Error::Invalid("an export can be imported only into an empty store".into()));

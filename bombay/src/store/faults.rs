@@ -7,7 +7,8 @@ use bombay_runtime::platform::{BoxFuture, Mutex, Shared};
 use tokio::sync::watch;
 
 use super::leases::Leases;
-use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Span, Table};
+use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Table};
+use crate::domain::key_range::KeyRange;
 use crate::{Error, Position, Version};
 
 /// Which commits a fault hits.
@@ -196,13 +197,13 @@ impl Read for Faulty {
         self.inner.get(table, key)
     }
 
-    fn scan<'a>(&'a self, table: Table, span: &'a Span, limit: usize) -> Pending<'a, Page<Entry>> {
+    fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
         Box::pin(async move {
             let late = self.plan.late.lock().take_if(|_| table == Table::Rows);
             if let Some(commit) = late {
                 self.inner.commit(commit).await?;
             }
-            let page = self.inner.scan(table, span, limit).await?;
+            let page = self.inner.scan(table, range, limit).await?;
             self.plan.rows_scanned.fetch_add(if table == Table::Rows { page.items.len() as u64 } else { 0 }, Relaxed);
             Ok(page)
         })

@@ -33,7 +33,7 @@ pub(crate) struct Lease {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum Membership {
     /// Not in a cluster, so it tolerates no other node.
     Alone,
     Member,
@@ -42,7 +42,7 @@ pub(crate) enum Standing {
 
 pub(crate) struct Heartbeat {
     pub(crate) node: NodeId,
-    pub(crate) standing: Standing,
+    pub(crate) membership: Membership,
     pub(crate) lease: Duration,
     /// Nodes that cannot be reached. Such a node is evicted after a third of its lease.
     pub(crate) suspects: Vec<NodeId>,

@@ -7,7 +7,8 @@ use bombay_runtime::platform::{BoxFuture, Mutex, Shared};
 use tokio::sync::watch;
 
 use super::group::{Base, Group};
-use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Span, Table, table_key};
+use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Table, table_key};
+use crate::domain::key_range::KeyRange;
 use crate::{Error, Position, Version};
 
 pub(crate) struct Memory {
@@ -92,9 +93,9 @@ impl Read for Memory {
         Box::pin(ready(self.data.lock().cell(table, key)))
     }
 
-    fn scan<'a>(&'a self, table: Table, span: &'a Span, limit: usize) -> Pending<'a, Page<Entry>> {
+    fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
         let data = self.data.lock();
-        let cells = (!span.is_empty()).then(|| data.cells.range(span.within(table)));
+        let cells = (!range.is_empty()).then(|| data.cells.range(range.within(table)));
         let entries = cells.into_iter().flatten().map(|(key, value)| Ok((key[1..].to_vec(), value.clone())));
         Box::pin(ready(Page::fill(entries, limit, |(_, value)| value.len())))
     }

@@ -73,6 +73,13 @@ impl Store {
         Self { faults: Some(faults.clone()), ..self }
     }
 
+    /// Opens the store for writing, which creates it or runs its pending migrations, and closes it again.
+    #[cfg(feature = "service")]
+    pub(crate) async fn migrate(&self) -> Result<(), Error> {
+        self.open(Access::ReadWrite).await?.close().await;
+        Ok(())
+    }
+
     #[cfg_attr(not(any(feature = "fjall", feature = "postgres")), expect(unused_variables))]
     pub(crate) async fn open(&self, access: Access) -> Result<Shared<dyn Port>, Error> {
         let port: Shared<dyn Port> = match &self.place {

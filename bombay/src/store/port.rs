@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::leases::{Fence, Leases};
+use crate::domain::key_range::KeyRange;
 use crate::domain::projection::Statement;
 use crate::{Error, Position, Version};
 
@@ -112,6 +113,19 @@ impl Commit {
         self.writes.push(Cell { table, key, value: None });
     }
 
+    /// Adds everything in `later` after what this commit already holds.
+    pub(crate) fn merge(&mut self, later: Self) {
+        let Self { fences, expects, appends, notes, restored, writes, statements, clock } = later;
+        self.fences.extend(fences);
+        self.expects.extend(expects);
+        self.appends.extend(appends);
+        self.notes.extend(notes);
+        self.restored.extend(restored);
+        self.writes.extend(writes);
+        self.statements.extend(statements);
+        self.clock = self.clock.max(clock);
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         [self.appends.len(), self.notes.len(), self.restored.len(), self.writes.len(), self.statements.len()] == [0; 5]
     }
@@ -141,52 +155,7 @@ impl From<CommitError> for Error {
 
 pub(crate) type Entry = (Vec<u8>, Vec<u8>);
 
-/// Keys from `from` up to, and not including, `until`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Span {
-    pub(crate) from: Vec<u8>,
-    pub(crate) until: Option<Vec<u8>>,
-}
-
-impl Span {
-    pub(crate) fn prefix(prefix: &[u8]) -> Self {
-        let until = prefix.iter().rposition(|byte| *byte < u8::MAX).map(|last| {
-            let mut until = prefix[..=last].to_vec();
-            until[last] += 1;
-            until
-        });
-        Self { from: prefix.to_vec(), until }
-    }
-
-    pub(crate) fn between(start: Bound<Vec<u8>>, end: Bound<Vec<u8>>) -> Self {
-        let from = match start {
-            Bound::Included(key) => key,
-            Bound::Excluded(key) => Self::after(&key),
-            Bound::Unbounded => Vec::new(),
-        };
-        let until = match end {
-            Bound::Included(key) => Some(Self::after(&key)),
-            Bound::Excluded(key) => Some(key),
-            Bound::Unbounded => None,
-        };
-        Self { from, until }
-    }
-
-    /// These keys, each behind `prefix`.
-    pub(crate) fn under(&self, prefix: &[u8]) -> Self {
-        let until = self.until.as_ref().map(|until| [prefix, until].concat());
-        Self { from: [prefix, &self.from].concat(), until: until.or_else(|| Self::prefix(prefix).until) }
-    }
-
-    /// The smallest key above `key`.
-    pub(crate) fn after(key: &[u8]) -> Vec<u8> {
-        [key, &[0]].concat()
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.until.as_ref().is_some_and(|until| *until <= self.from)
-    }
-
+impl KeyRange {
     /// As bounds on keys that start with their table.
     pub(super) fn within(&self, table: Table) -> (Bound<Vec<u8>>, Bound<Vec<u8>>) {
         let until = match &self.until {
@@ -233,7 +202,7 @@ pub(crate) trait Read: MaybeSend + MaybeSync {
 
     fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>>;
 
-    fn scan<'a>(&'a self, table: Table, span: &'a Span, limit: usize) -> Pending<'a, Page<Entry>>;
+    fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>>;
 
     /// The highest logical clock ever committed.
     fn clock_mark(&self) -> Pending<'_, u64> {
@@ -243,14 +212,14 @@ pub(crate) trait Read: MaybeSend + MaybeSync {
     }
 
     /// Up to `limit` entries, however many pages they take.
-    fn entries(&self, table: Table, mut span: Span, limit: usize) -> Pending<'_, Vec<Entry>> {
+    fn entries(&self, table: Table, mut range: KeyRange, limit: usize) -> Pending<'_, Vec<Entry>> {
         Box::pin(async move {
             let mut entries = Vec::new();
             while entries.len() < limit {
-                let page = self.scan(table, &span, limit - entries.len()).await?;
+                let page = self.scan(table, &range, limit - entries.len()).await?;
                 entries.extend(page.items);
                 match entries.last() {
-                    Some((last, _)) if page.more => span.from = Span::after(last),
+                    Some((last, _)) if page.more => range.from = KeyRange::after(last),
                     _ => break,
                 }
             }
@@ -290,6 +259,18 @@ pub(crate) fn raise(head: &watch::Sender<Position>, position: Position) {
 }
 
 impl dyn Port {
+    /// Fails if the store cannot be reached or, as far as that is cheap to tell, takes no writes.
+    #[cfg(feature = "service")]
+    pub(crate) async fn probe(&self, access: super::Access) -> Result<(), Error> {
+        self.refresh().await?;
+        // After a failed sync the embedded store still reads, and only a commit shows the fault. An empty one writes
+        // nothing. On a store with leases it would take the lock that all nodes' commits wait for.
+        if access == super::Access::ReadWrite && self.leases().is_none() {
+            self.commit(Commit::default()).await?;
+        }
+        Ok(())
+    }
+
     pub(crate) async fn record_at(&self, position: Position) -> Result<Record, Error> {
         let before = Position::new(position.get().saturating_sub(1));
         let found = self.log(before, 1).await?.items.pop();

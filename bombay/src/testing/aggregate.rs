@@ -5,8 +5,8 @@ use nexus::EventOf;
 use super::difference::{assert_same, or_fail};
 use crate::domain::aggregate::Verdict;
 use crate::domain::event;
-use crate::engine::fold::Instance;
-use crate::engine::host::life_cycle_refusal;
+use crate::engine::command::aggregate::life_cycle_refusal;
+use crate::engine::journal::fold::Instance;
 use crate::wiring::{Decided, Handles};
 use crate::{Aggregate, Change, Metadata, Reason, StateOf};
 
@@ -44,7 +44,7 @@ impl<A: Aggregate> AggregateTest<A> {
     where
         A: Handles<C>,
     {
-        if let Some(reason) = life_cycle_refusal::<A, _>(&self.live.standing, A::CREATES) {
+        if let Some(reason) = life_cycle_refusal::<A, _>(&self.live.info, A::CREATES) {
             return Self { outcome: Err(reason), ..self };
         }
         let mut decided = Decided::<A>::nothing();
@@ -63,7 +63,7 @@ impl<A: Aggregate> AggregateTest<A> {
         match (policy.check)(&Change {
             before: &self.live.state,
             after: &after.state,
-            ends: after.standing.ended_at.is_some(),
+            ends: after.info.ended_at.is_some(),
             metadata,
         }) {
             Ok(()) => Self { live: after, outcome: Ok(events), ..self },

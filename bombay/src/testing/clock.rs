@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use crate::engine::clock::Clock;
+use crate::engine::time::clock::Clock;
 use crate::wiring::CommandBus;
 use crate::{Bus, Error, Timestamp};
 
@@ -32,7 +32,7 @@ impl TestClock {
     /// Lets time pass until `end`. It stops wherever something is due and lets `bus` settle, so
     /// each deadline fires at exactly its own time. It never goes back.
     pub async fn run_until<B: CommandBus>(&self, bus: &Bus<B>, end: Timestamp) -> Result<(), Error> {
-        if !bus.follows(&self.0) {
+        if !matches!(&bus.node().context.clock, Clock::Test(time) if time.same_channel(&self.0)) {
             return Err(Error::Wiring("the bus was not opened with this clock".into()));
         }
         loop {
@@ -40,7 +40,7 @@ impl TestClock {
             if self.now() >= end {
                 return Ok(());
             }
-            self.set(bus.next_due().clamp(self.now(), end));
+            self.set(bus.node().next_due().clamp(self.now(), end));
         }
     }
 

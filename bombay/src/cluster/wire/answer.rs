@@ -1,13 +1,13 @@
-//! How a command or an errand ended, as it crosses the wire.
+//! How a command or a control request ended, as it crosses the wire.
 
 use serde::{Deserialize, Serialize};
 
-use super::fault::Fault;
+use super::error::WireError;
 use crate::bus::answer::{Failure, Outcome, StoredRefusal};
 use crate::bus::stream::StreamId;
-use crate::cluster::errands::Report;
+use crate::cluster::control::Report;
 use crate::engine::consumer::changes::Changes;
-use crate::engine::station::Findings;
+use crate::engine::node::control::ControlReply;
 use crate::{ConsumerStatus, Error, Position, Reason, Receipt, Version};
 
 #[derive(Serialize, Deserialize)]
@@ -25,8 +25,8 @@ pub(crate) enum Answer {
         #[serde(default, with = "serde_bytes")]
         body: Vec<u8>,
     },
-    NotSent(Fault),
-    Unknown(Fault),
+    NotSent(WireError),
+    Unknown(WireError),
     Report(Option<Vec<Status>>),
     Changes(Changes),
 }
@@ -38,7 +38,7 @@ pub(crate) enum Code {
     NotFound,
     KeyReused,
     Ended,
-    /// One that a later release has added.
+    /// A code that a later release has added.
     #[serde(other)]
     Other,
 }
@@ -49,10 +49,10 @@ pub(crate) struct Status {
     position: Position,
     lag: u64,
     parked: usize,
-    trouble: Option<Fault>,
+    trouble: Option<WireError>,
 }
 
-fn misplaced() -> Error {
+fn wrong_kind() -> Error {
     Error::Unreadable("the answer: it is to another kind of request".into())
 }
 
@@ -91,7 +91,7 @@ impl Answer {
             }),
             Self::NotSent(fault) => Failure::NotSent(fault.into()),
             Self::Unknown(fault) => Failure::Unknown(fault.into()),
-            Self::Report(_) | Self::Changes(_) => Failure::Unknown(misplaced()),
+            Self::Report(_) | Self::Changes(_) => Failure::Unknown(wrong_kind()),
         })
     }
 
@@ -104,7 +104,7 @@ impl Answer {
             trouble: trouble.map(Into::into),
         };
         match report {
-            Some(Findings { changes: Some(changes), .. }) => Self::Changes(changes),
+            Some(ControlReply { changes: Some(changes), .. }) => Self::Changes(changes),
             report => Self::Report(report.map(|found| found.consumers.into_iter().map(status).collect())),
         }
     }
@@ -119,11 +119,11 @@ impl Answer {
         };
         match self {
             Self::Report(report) => {
-                Ok(report.map(|all| Findings { consumers: all.into_iter().map(status).collect(), changes: None }))
+                Ok(report.map(|all| ControlReply { consumers: all.into_iter().map(status).collect(), changes: None }))
             }
-            Self::Changes(changes) => Ok(Some(Findings { consumers: Vec::new(), changes: Some(changes) })),
+            Self::Changes(changes) => Ok(Some(ControlReply { consumers: Vec::new(), changes: Some(changes) })),
             Self::NotSent(fault) | Self::Unknown(fault) => Err(fault.into()),
-            Self::Accepted { .. } | Self::Refused { .. } => Err(misplaced()),
+            Self::Accepted { .. } | Self::Refused { .. } => Err(wrong_kind()),
         }
     }
 }

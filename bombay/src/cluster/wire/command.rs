@@ -1,18 +1,16 @@
 //! A command as it crosses the wire. Everything in it is checked as a local one's arguments are.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use bombay_runtime::platform::Shared;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteArray;
 
-use crate::bus::call::{Call, Details, Origin};
-use crate::bus::router::Router;
+use crate::bus::call::{Call, Envelope, Origin};
+use crate::bus::lineage;
 use crate::domain::codec;
 use crate::domain::key::check_id;
 use crate::domain::metadata::Lineage;
-use crate::engine::request::first_link;
+use crate::engine::command::router::Router;
 use crate::{CommandId, Error};
 
 #[derive(Serialize, Deserialize)]
@@ -42,12 +40,13 @@ struct Trace {
     span_id: ByteArray<8>,
 }
 
-/// What only a node can say of a command.
+/// The fields that a node adds when it forwards a command. They are ignored in a frame from a client.
 #[derive(Serialize, Deserialize)]
 pub(in crate::cluster) struct Relayed {
     origin: Sender,
     lineage: Lineage,
-    unclaimed: bool,
+    #[serde(rename = "unclaimed")]
+    id_is_new: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,21 +66,18 @@ impl Command {
             Origin::Schedule => Sender::Schedule,
             Origin::Inbox => Sender::Inbox,
         };
+        let envelope = call.envelope();
         Self {
             target: call.target().into(),
             id: call.target_id_bytes().into(),
             name: call.name().into(),
-            body: call.0.payload.clone(),
+            body: call.payload().into(),
             command_id: call.id().clone(),
-            principal: call.0.principal.clone(),
+            principal: envelope.principal.clone(),
             timeout_ms: limit.as_millis().try_into().ok(),
-            hlc: Some(hlc.max(call.0.after_hlc)),
+            hlc: Some(hlc.max(envelope.after_hlc)),
             trace: None,
-            relayed: Some(Relayed {
-                origin,
-                lineage: call.0.lineage,
-                unclaimed: call.0.unclaimed.swap(false, Relaxed),
-            }),
+            relayed: Some(Relayed { origin, lineage: envelope.lineage, id_is_new: call.take_id_is_new() }),
         }
     }
 
@@ -96,10 +92,10 @@ impl Command {
         }
         codec::check_limits(&self.body)?;
         let trace = self.trace.map(|ids| (u128::from_be_bytes(*ids.trace_id), u64::from_be_bytes(*ids.span_id)));
-        let Relayed { origin, lineage, unclaimed } = self.relayed.unwrap_or_else(|| Relayed {
+        let Relayed { origin, lineage, id_is_new } = self.relayed.unwrap_or_else(|| Relayed {
             origin: Sender::Caller,
-            lineage: first_link(trace),
-            unclaimed: false,
+            lineage: lineage::root(trace),
+            id_is_new: false,
         });
         let origin = match origin {
             Sender::Caller => Origin::Caller,
@@ -107,17 +103,8 @@ impl Command {
             Sender::Schedule => Origin::Schedule,
             Sender::Inbox => Origin::Inbox,
         };
-        Ok(Call(Shared::new(Details {
-            stream: signature.kind.stream(signature.target, &self.id).into(),
-            signature,
-            payload: self.body,
-            id: self.command_id,
-            origin,
-            principal: self.principal,
-            lineage,
-            after_hlc: self.hlc.unwrap_or_default(),
-            unclaimed: AtomicBool::new(unclaimed),
-            admitted: AtomicBool::new(false),
-        })))
+        let after_hlc = self.hlc.unwrap_or_default();
+        let envelope = Envelope { id: self.command_id, origin, principal: self.principal, lineage, after_hlc };
+        Ok(Call::new(signature, &self.id, self.body, envelope).with_new_id(id_is_new))
     }
 }

@@ -2,7 +2,7 @@
 
 mod answer;
 mod command;
-mod fault;
+mod error;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -12,11 +12,11 @@ pub(super) use self::command::Command;
 use crate::Error;
 pub(super) use crate::domain::codec::encode;
 use crate::domain::codec::{self, MAX_BYTES};
-use crate::engine::station::Errand;
+use crate::engine::node::control::ControlRequest;
 use crate::store::partition::Partitions;
 
 const VERSION: u32 = 1;
-/// What a frame may hold beside a command's or a refusal's content.
+/// The bytes that a frame may have beside the content of its command or refusal.
 const ENVELOPE_BYTES: usize = 8 << 10;
 
 #[derive(Serialize, Deserialize)]
@@ -24,17 +24,17 @@ pub(super) struct Request {
     v: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) command: Option<Command>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) errand: Option<(Errand, Partitions)>,
+    #[serde(rename = "errand", default, skip_serializing_if = "Option::is_none")]
+    pub(super) control: Option<(ControlRequest, Partitions)>,
 }
 
 impl Request {
     pub(super) fn command(command: Command) -> Self {
-        Self { v: VERSION, command: Some(command), errand: None }
+        Self { v: VERSION, command: Some(command), control: None }
     }
 
-    pub(super) fn errand(errand: Errand, partitions: Partitions) -> Self {
-        Self { v: VERSION, command: None, errand: Some((errand, partitions)) }
+    pub(super) fn control(request: ControlRequest, partitions: Partitions) -> Self {
+        Self { v: VERSION, command: None, control: Some((request, partitions)) }
     }
 }
 
@@ -57,17 +57,17 @@ pub(super) fn read_request(frame: &[u8]) -> Result<Request, Error> {
     read(frame, |request: &Request| request.v)
 }
 
-/// The answer, with its node's logical clock.
+/// Returns the answering node's logical clock, and its answer.
 pub(crate) fn read_answer(frame: &[u8]) -> Result<(u64, Answer), Error> {
     read(frame, |reply: &Reply<Answer>| reply.v).map(|reply| (reply.hlc, reply.answer))
 }
 
 pub(super) fn answer(hlc: u64, answer: &Answer) -> Vec<u8> {
-    // Its parts are all Bombay's own, and always encode.
+    // Encoding cannot fail, since a reply holds none of the application's types.
     encode(&Reply { v: VERSION, hlc, answer }).unwrap_or_default()
 }
 
-/// A newer frame is reported as that, whether or not it has today's fields.
+/// A frame from a newer release is reported as newer, and not as unreadable, even if its fields have changed.
 fn read<T: DeserializeOwned>(frame: &[u8], version: fn(&T) -> u32) -> Result<T, Error> {
     let read = codec::decode_as(frame, "the frame");
     match read.as_ref().map(version).or_else(|_| codec::decode(frame).map(|Versioned { v }| v)) {

@@ -1,6 +1,6 @@
 //! Which rows a projection has changed lately, kept in memory by the node that runs it.
 //!
-//! Only keys are kept. A follower reads the rows from the store, and reads all again after a gap.
+//! Only keys are kept. A live view reads those rows from the store, and reads all its rows again if it has missed keys.
 
 use std::collections::VecDeque;
 
@@ -10,30 +10,32 @@ use serde_bytes::ByteBuf;
 use crate::Position;
 use crate::store::leases::NodeId;
 
+/// How many changes are kept. The oldest is dropped for each further one.
 const KEPT: usize = 4_096;
 
-/// How far a follower has got. Its fields, and those of [`Changes`], are part of the wire format.
+/// How far a live view has followed one node's changes. Its fields, and those of [`Changes`], are part of the wire format.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Mark {
+pub(crate) struct ChangeCursor {
     node: i64,
     count: u64,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Changes {
-    pub(crate) mark: Mark,
+    #[serde(rename = "mark")]
+    pub(crate) cursor: ChangeCursor,
     /// Each key with the event that changed its row, oldest first. `None` if any row may have changed.
     pub(crate) rows: Option<Vec<(ByteBuf, Position)>>,
 }
 
-pub(crate) struct Recent {
-    end: Mark,
+pub(crate) struct RecentChanges {
+    end: ChangeCursor,
     rows: VecDeque<(Vec<u8>, Position)>,
 }
 
-impl Recent {
-    pub(in crate::engine) fn new(node: NodeId) -> Self {
-        Self { end: Mark { node: node.0, count: 0 }, rows: VecDeque::new() }
+impl RecentChanges {
+    pub(crate) fn new(node: NodeId) -> Self {
+        Self { end: ChangeCursor { node: node.0, count: 0 }, rows: VecDeque::new() }
     }
 
     pub(super) fn push(&mut self, key: Vec<u8>, cause: Position) {
@@ -44,22 +46,23 @@ impl Recent {
         self.end.count += 1;
     }
 
-    /// Rows may have changed without this node seeing which.
+    /// Notes that rows may have changed without this node seeing which, so that live views read all their rows again.
     pub(super) fn lose_track(&mut self) {
         self.rows.clear();
         self.end.count += 1;
     }
 
-    pub(super) fn has_passed(&self, mark: Option<Mark>) -> bool {
-        mark != Some(self.end)
+    pub(super) fn has_news_since(&self, cursor: Option<ChangeCursor>) -> bool {
+        cursor != Some(self.end)
     }
 
-    pub(super) fn since(&self, mark: Option<Mark>) -> Changes {
-        let behind =
-            mark.filter(|mark| mark.node == self.end.node).and_then(|mark| self.end.count.checked_sub(mark.count));
+    pub(super) fn since(&self, cursor: Option<ChangeCursor>) -> Changes {
+        let behind = cursor
+            .filter(|cursor| cursor.node == self.end.node)
+            .and_then(|cursor| self.end.count.checked_sub(cursor.count));
         let seen = behind.and_then(|behind| self.rows.len().checked_sub(behind.try_into().ok()?));
         let rows = seen.map(|seen| self.rows.range(seen..).map(|(key, cause)| (key.clone().into(), *cause)).collect());
-        Changes { mark: self.end, rows }
+        Changes { cursor: self.end, rows }
     }
 }
 
@@ -69,20 +72,20 @@ mod tests {
 
     #[test]
     fn a_follower_gets_every_change_or_learns_that_it_has_missed_some() {
-        let mut recent = Recent::new(NodeId(1));
-        let start = Some(recent.since(None).mark);
+        let mut recent = RecentChanges::new(NodeId(1));
+        let start = Some(recent.since(None).cursor);
         (0..KEPT).for_each(|number| recent.push(vec![1], Position::new(number as u64)));
         let all = recent.since(start);
         assert_eq!(all.rows.map(|rows| rows.len()), Some(KEPT));
 
         recent.push(vec![2], Position::ZERO);
         assert_eq!(recent.since(start).rows, None);
-        assert_eq!(recent.since(Some(all.mark)).rows, Some(vec![(vec![2].into(), Position::ZERO)]));
-        assert_eq!(recent.since(Some(Mark { node: 2, ..all.mark })).rows, None);
+        assert_eq!(recent.since(Some(all.cursor)).rows, Some(vec![(vec![2].into(), Position::ZERO)]));
+        assert_eq!(recent.since(Some(ChangeCursor { node: 2, ..all.cursor })).rows, None);
 
         let end = Some(recent.end);
-        assert!(!recent.has_passed(end));
+        assert!(!recent.has_news_since(end));
         recent.lose_track();
-        assert!(recent.has_passed(end) && recent.since(end).rows.is_none());
+        assert!(recent.has_news_since(end) && recent.since(end).rows.is_none());
     }
 }

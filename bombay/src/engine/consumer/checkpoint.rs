@@ -1,15 +1,17 @@
-//! A consumer's stored progress: one position for all partitions, and a later one for any that has its own.
+//! A consumer's stored progress in the log.
 //!
-//! A node with every partition writes the first, and a node with some writes theirs, so a store can go
-//! from one node to a cluster and back.
+//! A node that holds every partition stores one position for all of them. A node that holds some stores a position for
+//! each of its own. The later of the two counts, so a store can go from one node to a cluster and back.
 
 use std::collections::BTreeMap;
 
 use crate::domain::codec;
+use crate::domain::key_range::KeyRange;
 use crate::store::partition::{Partition, Partitions};
-use crate::store::port::{Commit, Port, Span, Table};
+use crate::store::port::{Commit, Port, Table};
 use crate::{Error, Position};
 
+/// The positions by partition. The one under `None` is for all partitions.
 #[derive(Clone, Default)]
 pub(super) struct Checkpoint(BTreeMap<Option<Partition>, Position>);
 
@@ -19,9 +21,9 @@ fn key(consumer: &str, partition: Option<Partition>) -> Vec<u8> {
 
 impl Checkpoint {
     pub(super) async fn read(store: &(dyn Port + 'static), consumer: &str) -> Result<Self, Error> {
-        let span = Span { from: key(consumer, None), until: Some([consumer.as_bytes(), &[1]].concat()) };
+        let range = KeyRange { from: key(consumer, None), until: Some([consumer.as_bytes(), &[1]].concat()) };
         let stored: BTreeMap<_, _> =
-            store.entries(Table::Checkpoints, span, 2 * Partition::COUNT).await?.into_iter().collect();
+            store.entries(Table::Checkpoints, range, 2 * Partition::COUNT).await?.into_iter().collect();
         let slots = Partitions::ALL.iter().map(Some).chain([None]);
         let found = slots
             .filter_map(|slot| Some(codec::decode(stored.get(&key(consumer, slot))?).map(|position| (slot, position))));

@@ -1,247 +1,203 @@
-//! Sends the commands that stand in the log. Each has an id made from its place there, so a
-//! redelivery is a repeat and has no second effect.
+//! Sends the commands that are stored in the log's records: those of sagas, reactors and schedules, and told commands
+//! that are retried. A refusal of a saga's command is written to the log as a note, from which the saga learns of it.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::atomic::AtomicBool;
+use std::collections::BTreeMap;
 
 use bombay_runtime::platform::Shared;
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
+use futures_util::future::join_all;
 
-use super::{Consumer, Delivery, Setback, by_lane};
-use crate::bus::answer::Failure;
-use crate::bus::call::{Call, Details, Origin};
-use crate::bus::router::Router;
-use crate::bus::stream::{self, Kind};
+use super::sending::{CommandSource, Undelivered, check_chain, send_in_order};
+use super::{Delivery, HandleError};
+use crate::bus::answer::StoredRefusal;
+use crate::bus::call::{Call, Envelope, Origin};
+use crate::bus::stream::{self, StreamKind};
 use crate::domain::codec;
 use crate::domain::key::check_id;
-use crate::engine::claim::{Answer, Claim, Remember};
-use crate::engine::context::Core;
-use crate::engine::record::{Body, Bounced, Order, Step, caused_by};
-use crate::store::port::{Commit, Record, Span, Table};
+use crate::domain::key_range::KeyRange;
+use crate::engine::command::router::Router;
+use crate::engine::context::EngineContext;
+use crate::engine::journal::idempotency::{Answer, IdempotencyRecord, Retention};
+use crate::engine::journal::record::{Body, RefusedCommand, StoredCommand, StoredIntent};
+use crate::store::port::{Commit, Record, Table};
 use crate::{Error, Metadata, Position, Reason};
 
-/// The most links from a command, a deadline or a tick to what it causes.
-pub(in crate::engine) const MAX_CHAIN: u32 = 1_000;
-
-pub(in crate::engine) struct Dispatcher {
-    pub(in crate::engine) core: Shared<Core>,
-    pub(in crate::engine) router: Shared<Router>,
-    /// The saga or reactor whose commands these are; `None` for scheduled and told ones.
-    pub(in crate::engine) saga: Option<&'static str>,
-    pub(in crate::engine) prefixes: Vec<Vec<u8>>,
+pub(crate) struct Dispatcher {
+    pub(crate) context: Shared<EngineContext>,
+    pub(crate) router: Shared<Router>,
+    /// The saga or reactor whose commands these are; `None` for scheduled and told commands.
+    pub(crate) saga: Option<&'static str>,
+    /// What the streams of its records start with.
+    pub(crate) prefixes: Vec<Vec<u8>>,
 }
 
-/// What came of one record's commands.
-#[derive(Default)]
+/// The record whose commands are being sent.
+struct Source<'a> {
+    record: &'a Record,
+    stream: stream::Parts<'a>,
+    metadata: &'a Metadata,
+}
+
+/// A command, with its index among the intents of its record.
+type Indexed<'a> = (usize, &'a StoredCommand);
+
+/// What came of a record's commands to one target.
 struct Sent {
-    bounced: Vec<Bounce>,
-    setback: Option<Setback>,
+    /// The index of each command that was refused, with the writes that tell its saga.
+    refused: Vec<(usize, Commit)>,
+    error: Option<HandleError>,
 }
 
-/// A refused command of a saga.
-struct Bounce {
-    index: usize,
-    /// It holds the note that takes the refusal back.
-    commit: Commit,
+/// The key in `Table::Marks` which says that the saga has been told that this command of a record was refused.
+/// It is written when another command of the record fails, since all of them are then sent again by a retry.
+fn refusal_mark(position: Position, index: usize) -> Vec<u8> {
+    format!("{}{index}", refusal_mark_prefix(position)).into()
 }
 
-#[derive(Default)]
-pub(in crate::engine) struct Work {
-    sent: HashMap<Position, Sent>,
-    bounced: Vec<Commit>,
-}
-
-/// Says that a refusal has gone back already, though its record failed and will be sent again.
-fn bounce_mark(position: Position, index: usize) -> Vec<u8> {
-    format!("{}{index}", bounce_marks(position)).into()
-}
-
-fn bounce_marks(position: Position) -> String {
+fn refusal_mark_prefix(position: Position) -> String {
     format!("bounced {position} ")
 }
 
-impl Dispatcher {
-    async fn send_lane(&self, deliveries: Vec<&Delivery>) -> Vec<(Position, Sent)> {
-        let mut results = Vec::new();
-        for delivery in deliveries {
-            let sent = self.send_record(delivery).await;
-            let failed = sent.setback.is_some();
-            results.push((delivery.record.position, sent));
-            if failed {
-                break;
-            }
-        }
-        results
-    }
-
-    /// Commands to different targets go out together, and those to one target in order.
-    async fn send_record(&self, Delivery { record, is_retry, .. }: &Delivery) -> Sent {
-        let unsent = |setback| Sent { setback: Some(setback), ..Sent::default() };
-        let Body { steps, metadata, .. } = match Body::of(record) {
-            Ok(body) => body,
-            Err(error) => return unsent(error.into()),
-        };
-        let marks = match self.marks(record, &steps).await {
-            Ok(marks) => marks,
-            Err(error) => return unsent(error.into()),
-        };
-        let mut by_target = BTreeMap::<_, Vec<_>>::new();
-        for (index, step) in steps.iter().enumerate() {
-            match step {
-                Step::Undelivered(_, reason) if !is_retry => return unsent(Setback::Unwanted(reason.clone())),
-                // The saga knows it as refused, so it must not get a second chance.
-                Step::Send(_) if !marks.is_empty() && marks.contains(&bounce_mark(record.position, index)) => {}
-                Step::Send(order) | Step::Undelivered(order, _) => {
-                    by_target.entry((&order.target, &order.id)).or_default().push((index, order))
-                }
-                _ => {}
-            }
-        }
-        if !by_target.is_empty() && metadata.lineage.depth >= MAX_CHAIN {
-            return unsent(Setback::Unwanted(Error::ChainTooLong(MAX_CHAIN).to_string()));
-        }
-        let sending = by_target.into_values().map(|orders| async {
-            let mut bounced = Vec::new();
-            let setback = self.send_orders(record, &metadata, orders, &mut bounced).await.err();
-            (bounced, setback)
-        });
-        let (bounced, setbacks): (Vec<_>, Vec<_>) = futures_util::future::join_all(sending).await.into_iter().unzip();
-        // A failure that a retry may cure outranks a refusal, which would let the record be set aside.
-        let setback = setbacks.into_iter().flatten().min_by_key(|setback| matches!(setback, Setback::Unwanted(_)));
-        Sent { bounced: bounced.into_iter().flatten().collect(), setback }
-    }
-
-    /// Only a record with several commands can have had one refused and another fail.
-    async fn marks(&self, record: &Record, steps: &[Step]) -> Result<Vec<Vec<u8>>, Error> {
-        if steps.iter().filter(|step| matches!(step, Step::Send(_))).count() < 2 {
-            return Ok(Vec::new());
-        }
-        let span = Span::prefix(bounce_marks(record.position).as_bytes());
-        Ok(self.core.store.entries(Table::Marks, span, steps.len()).await?.into_iter().map(|(key, _)| key).collect())
-    }
-
-    async fn send_orders(
-        &self,
-        record: &Record,
-        cause: &Metadata,
-        orders: Vec<(usize, &Order)>,
-        bounced: &mut Vec<Bounce>,
-    ) -> Result<(), Setback> {
-        let (source, mut outcome) = (stream::parts(&record.stream)?, Ok(()));
-        for (index, order) in orders {
-            let call =
-                self.call(record, source.kind, cause, index, order).map_err(|error| self.setback(order, error))?;
-            let reason = match self.router.send(&call).await {
-                Ok(_) => continue,
-                Err(Failure::Refused(reason)) => reason,
-                Err(Failure::NotSent(error) | Failure::Unknown(error)) => return Err(self.setback(order, error)),
-            };
-            if source.kind != Kind::Saga {
-                outcome = Err(Setback::Unwanted(format!("`{}` was refused: {reason}", order.command)));
-            } else {
-                let mut commit = Commit::default();
-                // The target stores nothing of this refusal. Without a claim, a copy of the command that is still on its
-                // way to some node could take effect after the saga has been told that it did not.
-                if reason == Reason::NotFound && self.core.placement.is_shared {
-                    let answer = Answer::Refused(Reason::NotFound);
-                    Claim::of(&call)?.store(&self.core, &call, answer, Remember::ForAWhile, &mut commit)?;
-                }
-                let refusal = codec::encode(&Bounced { order: order.clone(), reason, sent_by: record.version })?;
-                let metadata = self.core.stamp(caused_by(record.position, cause), cause.hlc);
-                let note = Body::new(&order.command, refusal, metadata);
-                commit.notes.push(note.into_note(Kind::Refusal.stream(source.owner, source.id))?);
-                bounced.push(Bounce { index, commit });
-            }
-        }
-        outcome
-    }
-
-    fn setback(&self, Order { target, id, command, .. }: &Order, error: Error) -> Setback {
-        match error.into() {
-            Setback::Failed(error) => {
-                let id =
-                    self.router.by_name(target, command).map(|signature| (signature.id_text)(id)).unwrap_or_default();
-                Setback::Failed(Error::Handler(format!("`{command}` to {target} {}: {error}", id.escape_debug())))
-            }
-            setback => setback,
-        }
-    }
-
-    fn call(&self, record: &Record, kind: Kind, cause: &Metadata, index: usize, order: &Order) -> Result<Call, Error> {
-        let signature = self.router.by_name(&order.target, &order.command)?;
-        check_id(&order.id)?;
-        let (origin, id) = match (&cause.command_id, self.saga) {
-            (Some(id), None) if kind == Kind::Told => (Origin::Caller, id.clone()),
-            // With the logical clock in it, the id stays unique outside this store too.
-            (_, saga) => (
-                saga.map_or(Origin::Schedule, Origin::Saga),
-                format!("{}-{:x}-{}-{index}", saga.unwrap_or("tick"), cause.hlc, record.position).into(),
-            ),
-        };
-        Ok(Call(Shared::new(Details {
-            stream: signature.kind.stream(signature.target, &order.id).into(),
-            signature,
-            payload: order.payload.clone(),
-            id,
-            origin,
-            principal: cause.principal.clone(),
-            lineage: caused_by(record.position, cause),
-            after_hlc: cause.hlc,
-            unclaimed: AtomicBool::new(false),
-            admitted: AtomicBool::new(false),
-        })))
-    }
-}
-
-impl Consumer for Dispatcher {
-    type Work = Work;
-
-    const ACTS_OUTSIDE: bool = true;
-
-    /// Ticks and told commands have no order among them, so each has a lane of its own.
-    fn lane(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
-        let sends = |step: &Step| matches!(step, Step::Send(_) | Step::Undelivered(..));
+impl CommandSource for Dispatcher {
+    /// Ticks and told commands have no order among them, so each record's key is its own position.
+    fn ordering_key(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
+        let sends = |intent: &StoredIntent| matches!(intent, StoredIntent::Send(_) | StoredIntent::Undelivered(..));
         let is_mine = self.prefixes.iter().any(|prefix| record.stream.starts_with(prefix));
-        let lane =
+        let key =
             || if self.keeps_order() { record.stream.clone() } else { record.position.get().to_be_bytes().into() };
-        Ok((is_mine && Body::of(record)?.steps.iter().any(sends)).then(lane))
+        Ok((is_mine && Body::of(record)?.intents.iter().any(sends)).then(key))
     }
 
     fn keeps_order(&self) -> bool {
         self.saga.is_some()
     }
 
-    /// Sends all lanes at once, so that their commands share syncs.
-    async fn prepare(&self, work: &mut Work, deliveries: &[&Delivery]) {
-        let mut sending = FuturesUnordered::new();
-        for lane in by_lane(deliveries) {
-            sending.push(self.send_lane(lane));
+    /// Commands to different targets go out together, and those to one target in order.
+    async fn send(&self, delivery: &Delivery, writes: &mut Commit) -> Result<(), HandleError> {
+        let record = &delivery.record;
+        let Body { intents, metadata, .. } = Body::of(record)?;
+        let by_target = self.commands_by_target(delivery, &intents).await?;
+        if by_target.is_empty() {
+            return Ok(());
         }
-        while let Some(results) = sending.next().await {
-            work.sent.extend(results);
-        }
-    }
+        check_chain(&metadata)?;
+        let source = Source { record, stream: stream::parts(&record.stream)?, metadata: &metadata };
+        let sent = join_all(by_target.iter().map(|commands| self.send_to_target(&source, commands))).await;
 
-    async fn handle(&self, work: &mut Work, delivery: &Delivery) -> Result<(), Setback> {
-        let sent = match work.sent.remove(&delivery.record.position) {
-            Some(sent) => sent,
-            None => self.send_record(delivery).await,
-        };
-        for Bounce { index, mut commit } in sent.bounced {
-            if sent.setback.is_some() {
-                commit.put(Table::Marks, bounce_mark(delivery.record.position, index), Vec::new());
+        let has_failed = sent.iter().any(|sent| sent.error.is_some());
+        let mut errors = Vec::new();
+        for Sent { refused, error } in sent {
+            for (index, refusal) in refused {
+                writes.merge(refusal);
+                if has_failed {
+                    writes.put(Table::Marks, refusal_mark(record.position, index), Vec::new());
+                }
             }
-            work.bounced.push(commit);
+            errors.extend(error);
         }
-        sent.setback.map_or(Ok(()), Err)
+        // An error that a retry may cure is reported before one that would set the record aside for good.
+        errors.into_iter().min_by_key(|error| matches!(error, HandleError::Unhandled(_))).map_or(Ok(()), Err)
+    }
+}
+
+impl Dispatcher {
+    /// The commands among `intents` that are to be sent now, in one list for each target.
+    async fn commands_by_target<'a>(
+        &self,
+        Delivery { record, is_retry, .. }: &Delivery,
+        intents: &'a [StoredIntent],
+    ) -> Result<Vec<Vec<Indexed<'a>>>, HandleError> {
+        let marks = self.refusal_marks(record, intents).await?;
+        let mut by_target = BTreeMap::<_, Vec<_>>::new();
+        for (index, intent) in intents.iter().enumerate() {
+            match intent {
+                StoredIntent::Undelivered(_, reason) if !is_retry => {
+                    return Err(HandleError::Unhandled(reason.clone()));
+                }
+                // The saga has been told that this command was refused, so it must not take effect on a retry.
+                StoredIntent::Send(_) if !marks.is_empty() && marks.contains(&refusal_mark(record.position, index)) => {
+                }
+                StoredIntent::Send(command) | StoredIntent::Undelivered(command, _) => {
+                    by_target.entry((&command.target, &command.id)).or_default().push((index, command))
+                }
+                _ => {}
+            }
+        }
+        Ok(by_target.into_values().collect())
     }
 
-    fn finish(&self, work: &mut Work, commit: &mut Commit) {
-        for Commit { notes, expects, writes, .. } in work.bounced.drain(..) {
-            commit.notes.extend(notes);
-            commit.expects.extend(expects);
-            commit.writes.extend(writes);
+    /// The keys of the record's [refusal marks](refusal_mark). A record with a single command can have none.
+    async fn refusal_marks(&self, record: &Record, intents: &[StoredIntent]) -> Result<Vec<Vec<u8>>, Error> {
+        if intents.iter().filter(|intent| matches!(intent, StoredIntent::Send(_))).count() < 2 {
+            return Ok(Vec::new());
+        }
+        let range = KeyRange::prefix(refusal_mark_prefix(record.position).as_bytes());
+        let marks = self.context.store.entries(Table::Marks, range, intents.len()).await?;
+        Ok(marks.into_iter().map(|(key, _)| key).collect())
+    }
+
+    async fn send_to_target(&self, source: &Source<'_>, commands: &[Indexed<'_>]) -> Sent {
+        let calls = commands.iter().map(|(index, command)| self.call(source, *index, command)).collect();
+        let (mut refused, mut unhandled) = (Vec::new(), None);
+        let sent = send_in_order(&self.router, calls, |place, call, reason| {
+            let (index, command) = commands[place];
+            if source.stream.kind == StreamKind::Saga {
+                refused.push((index, self.refusal(source, command, call, reason)?));
+            } else {
+                unhandled = Some(HandleError::Unhandled(format!("`{}` was refused: {reason}", command.command)));
+            }
+            Ok(())
+        })
+        .await;
+        let failed = sent.err().map(|Undelivered { index, error }| self.name_in_error(commands[index].1, error));
+        Sent { refused, error: failed.or(unhandled) }
+    }
+
+    fn call(&self, source: &Source<'_>, index: usize, command: &StoredCommand) -> Result<Call, Error> {
+        let signature = self.router.by_name(&command.target, &command.command)?;
+        check_id(&command.id)?;
+        let (position, cause) = (source.record.position, source.metadata);
+        let (origin, id) = match (&cause.command_id, self.saga) {
+            // A told command keeps its id, since its first attempt may have taken effect.
+            (Some(id), None) if source.stream.kind == StreamKind::Told => (Origin::Caller, id.clone()),
+            // The logical clock keeps the id unique outside this store too, where an effect may pass it on.
+            (_, saga) => (
+                saga.map_or(Origin::Schedule, Origin::Saga),
+                format!("{}-{:x}-{position}-{index}", saga.unwrap_or("tick"), cause.hlc).into(),
+            ),
+        };
+        Ok(Call::new(signature, &command.id, command.payload.clone(), Envelope::caused_by(position, cause, origin, id)))
+    }
+
+    /// The writes that tell a saga that its `command` was refused.
+    fn refusal(
+        &self,
+        Source { record, stream, metadata }: &Source<'_>,
+        command: &StoredCommand,
+        call: &Call,
+        reason: Reason<StoredRefusal>,
+    ) -> Result<Commit, Error> {
+        let mut writes = Commit::default();
+        // An absent target stores nothing of its refusal. Without an idempotency record, a copy of the command that is
+        // still on its way to another node could take effect after the saga has been told that it did not.
+        if reason == Reason::NotFound && self.context.unseen_writes.are_possible() {
+            let answer = Answer::Refused(Reason::NotFound);
+            IdempotencyRecord::of(call)?.store(&self.context, call, answer, Retention::Limited, &mut writes)?;
+        }
+        let refused = codec::encode(&RefusedCommand { command: command.clone(), reason, sent_by: record.version })?;
+        let note = Body::new(&command.command, refused, self.context.stamp_caused_by(record.position, metadata));
+        writes.notes.push(note.into_note(StreamKind::Refusal.stream(stream.owner, stream.id))?);
+        Ok(writes)
+    }
+
+    /// Adds the command and its target to an error that will be shown in a dead letter.
+    fn name_in_error(&self, StoredCommand { target, id, command, .. }: &StoredCommand, error: Error) -> HandleError {
+        match error.into() {
+            HandleError::Failed(error) => {
+                let id =
+                    self.router.by_name(target, command).map(|signature| (signature.id_text)(id)).unwrap_or_default();
+                HandleError::Failed(Error::Handler(format!("`{command}` to {target} {}: {error}", id.escape_debug())))
+            }
+            other => other,
         }
     }
 }

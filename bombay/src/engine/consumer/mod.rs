@@ -1,64 +1,59 @@
-//! The one loop behind sagas, their commands, projections and sinks: read after the checkpoint,
-//! handle, commit.
+//! What follows the log: sagas, the sending of their commands, projections and sinks.
 //!
-//! The checkpoint passes a record only in the commit that applies it or makes it a dead letter.
+//! Each implements [`Consumer`], and one loop in `runner` drives them all: read the records after the checkpoint,
+//! handle them, commit. The checkpoint passes a record only in the commit that applies it or makes it a dead letter.
 
 pub(crate) mod changes;
 mod checkpoint;
-pub(super) mod dispatch;
-pub(crate) mod letter;
+pub(crate) mod dead_letter;
+pub(crate) mod dispatch;
+pub(crate) mod handle;
 pub(crate) mod options;
 mod parking;
 pub(crate) mod projection;
 pub(crate) mod reactor;
-pub(super) mod runner;
+pub(crate) mod runner;
 pub(crate) mod saga;
+pub(crate) mod sending;
 pub(crate) mod sink;
 pub(crate) mod status;
 
 use bombay_runtime::{MaybeSend, MaybeSync};
 use tokio::sync::watch;
 
-use self::changes::Recent;
+use self::changes::RecentChanges;
 use crate::Error;
 use crate::store::leases::Fence;
 use crate::store::partition::Partition;
 use crate::store::port::{Commit, Record};
 
-pub(super) struct Delivery {
-    pub(super) record: Record,
-    /// Records with one lane are handled in order, and wait behind one that failed.
-    pub(super) lane: Vec<u8>,
-    pub(super) partition: Partition,
-    /// Why its lane could not be worked out. It is then in its own stream's.
-    pub(super) unplaced: Option<Error>,
-    /// It comes from the dead letters.
-    pub(super) is_retry: bool,
+/// A record on its way to one consumer.
+pub(crate) struct Delivery {
+    pub(crate) record: Record,
+    /// Records with the same ordering key are handled in order, and wait behind one that has failed.
+    pub(crate) ordering_key: Vec<u8>,
+    pub(crate) partition: Partition,
+    /// Why the consumer could not work out an ordering key. The record's own stream then stands in for it.
+    pub(crate) routing_error: Option<Error>,
+    /// True when a dead letter is being retried.
+    pub(crate) is_retry: bool,
 }
 
-/// The deliveries of each lane, in their order.
-pub(super) fn by_lane<'a>(deliveries: &[&'a Delivery]) -> Vec<Vec<&'a Delivery>> {
-    let mut lanes = std::collections::BTreeMap::<&[u8], Vec<&Delivery>>::new();
-    for delivery in deliveries {
-        lanes.entry(&delivery.lane).or_default().push(delivery);
-    }
-    lanes.into_values().collect()
-}
-
+/// Why a consumer did not handle a record, and so what becomes of the record.
 #[derive(Debug)]
-pub(super) enum Setback {
-    /// The record could not be handled, and the failure policy decides what happens.
+pub(crate) enum HandleError {
+    /// Handling it failed. The consumer's [`OnFailure`](crate::OnFailure) decides what happens.
     Failed(Error),
-    /// Nothing handles the record. It becomes a dead letter that holds up no other.
-    Unwanted(String),
-    /// It becomes a dead letter that holds up its lane until an operator acts, whatever the policy.
+    /// Trying again would not help. It becomes a dead letter, and later records of its key go on.
+    Unhandled(String),
+    /// It becomes a dead letter, and later records of its key wait until an operator acts, whatever the policy.
     #[cfg_attr(not(feature = "zenoh"), expect(dead_code))]
-    Held(String),
-    /// The fault is not the record's, so the whole batch is tried again.
+    Parked(String),
+    /// The fault is the store's or the node's, not the record's, so the whole batch is tried again.
     Interrupted(Error),
 }
 
-impl From<Error> for Setback {
+impl From<Error> for HandleError {
     fn from(error: Error) -> Self {
         match error {
             Error::Store(_) | Error::ShutDown | Error::Busy | Error::Moved | Error::Unavailable(_) => {
@@ -69,96 +64,100 @@ impl From<Error> for Setback {
     }
 }
 
-pub(super) trait Consumer: MaybeSend + MaybeSync + 'static {
-    /// What a batch has changed so far.
-    type Work: Default + MaybeSend;
+/// One kind of reader of the log. For each batch the runner calls `prepare`, `handle` for each record, `finish`, and
+/// after a successful commit `committed`.
+pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
+    /// What the current batch has changed so far. It is dropped if the commit fails.
+    type Batch: Default + MaybeSend;
 
-    /// Whether handling a record does something that is not in the commit. Then the checkpoint
-    /// is saved even when the commit holds nothing else.
-    const ACTS_OUTSIDE: bool = false;
+    /// Whether handling a record does something outside the batch's commit, such as sending a command. The checkpoint
+    /// is then saved even if the commit holds nothing else, so that a restart repeats as little as possible.
+    const HAS_SIDE_EFFECTS: bool = false;
 
-    /// Whether a dead letter must be durable before a later record of its lane is handled.
-    const COMMITS_LETTERS_FIRST: bool = false;
+    /// Whether a dead letter must be durable before a later record with the same ordering key is handled.
+    const COMMITS_DEAD_LETTERS_FIRST: bool = false;
 
-    /// Whether it stalls when another service is down, which says nothing about this one's health.
-    const WAITS_FOR_OTHERS: bool = false;
+    /// Whether the consumer stalls while another service is down. Such a stall does not make this node unready.
+    const NEEDS_OTHER_SERVICE: bool = false;
 
-    /// `None` for a record that is not routed to this consumer.
-    fn lane(&self, record: &Record) -> Result<Option<Vec<u8>>, Error>;
+    /// The record's [ordering key](Delivery::ordering_key), or `None` if the record is not for this consumer.
+    fn ordering_key(&self, record: &Record) -> Result<Option<Vec<u8>>, Error>;
 
-    /// The one lease under which all of it runs, if its lanes cannot be spread over nodes.
-    fn pinned(&self) -> Option<Partition> {
+    /// For a consumer that cannot be split over nodes by ordering key: the one partition whose holder runs all of it.
+    fn pinned_to(&self) -> Option<Partition> {
         None
     }
 
-    /// Whether a record goes on holding up its lane once its retries are used up.
+    /// Whether later records of a key go on waiting behind a dead letter that has used up its retries.
     fn keeps_order(&self) -> bool {
         true
     }
 
-    /// Why it is not started at all. Its checkpoint then stays, and nobody waits for it.
+    /// A reason not to start the consumer at all. Its checkpoint then stays where it is, and `settle` ignores it.
     fn cannot_run(&self) -> Option<Error> {
         None
     }
 
-    /// A chance to start on many records at once, before each is handled in turn.
-    fn prepare(&self, _: &mut Self::Work, _: &[&Delivery]) -> impl Future<Output = ()> + MaybeSend {
+    /// Lets the consumer work on many records at once, before `handle` is called for each in turn.
+    fn prepare(&self, _: &mut Self::Batch, _: &[&Delivery]) -> impl Future<Output = ()> + MaybeSend {
         async {}
     }
 
-    /// If this fails, `work` must hold nothing that a retry would do again.
+    /// Handles one record. If this fails, it must leave nothing in `batch` that a retry of the record would do again.
     fn handle(
         &self,
-        work: &mut Self::Work,
+        batch: &mut Self::Batch,
         delivery: &Delivery,
-    ) -> impl Future<Output = Result<(), Setback>> + MaybeSend;
+    ) -> impl Future<Output = Result<(), HandleError>> + MaybeSend;
 
-    fn finish(&self, work: &mut Self::Work, commit: &mut Commit);
+    /// Moves the batch's changes into the commit that also holds the new checkpoint.
+    fn finish(&self, batch: &mut Self::Batch, commit: &mut Commit);
 
-    fn committed(&self, _: Self::Work) {}
+    /// Runs once the batch is durable.
+    fn committed(&self, _: Self::Batch) {}
 
-    /// Runs once it has started again from what is stored, which it may not have written itself.
+    /// Runs after the runner has reloaded its checkpoint. Another node may have run the consumer in the meantime.
     fn reloaded(&self) {}
 
-    /// What it has changed lately, if it has rows.
-    fn recent(&self) -> Option<watch::Receiver<Recent>> {
+    /// The rows that the consumer has changed lately, if it is a projection.
+    fn recent_changes(&self) -> Option<watch::Receiver<RecentChanges>> {
         None
     }
 
-    /// Runs before a consumer with no checkpoint starts.
+    /// Runs before a consumer that has no checkpoint starts, to clear what an earlier one of its name has left.
     fn reset(&self, _: &[Fence]) -> impl Future<Output = Result<(), Error>> + MaybeSend {
         async { Ok(()) }
     }
 
-    /// Runs when it has first reached the end of the log.
+    /// Runs when the consumer reaches the end of the log for the first time since the bus opened.
     fn caught_up(&self, _: &[Fence]) -> impl Future<Output = Result<(), Error>> + MaybeSend {
         async { Ok(()) }
     }
 }
 
-/// A consumer's handler for each aggregate that it listens to.
-pub(super) struct Sources<H>(Vec<(Vec<u8>, H)>);
+/// A consumer's handler for each aggregate that it listens to, found by the prefix of that aggregate's streams.
+pub(crate) struct Sources<H>(Vec<(Vec<u8>, H)>);
 
 impl<H> Sources<H> {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(Vec::new())
     }
 
-    pub(super) fn add(&mut self, prefix: Vec<u8>, handler: H) {
+    pub(crate) fn add(&mut self, prefix: Vec<u8>, handler: H) {
         self.0.push((prefix, handler));
     }
 
-    pub(super) fn of(&self, record: &Record) -> Option<&H> {
+    fn of(&self, record: &Record) -> Option<&H> {
         self.0.iter().find(|(prefix, _)| record.stream.starts_with(prefix)).map(|(_, handler)| handler)
     }
 
-    /// The source's stream as the lane, which keeps each aggregate's events in order.
-    pub(super) fn lane(&self, record: &Record) -> Option<Vec<u8>> {
+    /// Uses the record's stream as its ordering key, which keeps each aggregate instance's events in order.
+    fn ordering_key(&self, record: &Record) -> Option<Vec<u8>> {
         self.of(record).map(|_| record.stream.clone())
     }
 
-    /// For a dead letter from a source that has since been removed.
-    pub(super) fn require(&self, record: &Record) -> Result<&H, Setback> {
-        self.of(record).ok_or_else(|| Setback::Unwanted("nothing listens to its aggregate any more".into()))
+    /// The handler for `record`. There is none when a dead letter is retried after its source has been removed.
+    fn require(&self, record: &Record) -> Result<&H, HandleError> {
+        self.of(record).ok_or_else(|| HandleError::Unhandled("nothing listens to its aggregate any more".into()))
     }
 }

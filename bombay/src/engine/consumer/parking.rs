@@ -1,22 +1,23 @@
-//! Which lanes of a consumer are held up by a dead letter, and what waits in them. Pure state.
+//! Which ordering keys of a consumer are held up by a dead letter, and which records wait behind it. It does no I/O.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::options::OnFailure;
-use crate::engine::clock::backoff;
+use crate::engine::time::backoff;
 use crate::{Position, Timestamp};
 
 const LONGEST_DELAY: Duration = Duration::from_secs(3_600);
 
 #[derive(Default)]
 pub(super) struct Parking {
-    lanes: BTreeMap<Vec<u8>, Lane>,
+    /// By ordering key.
+    queues: BTreeMap<Vec<u8>, Queue>,
     parked: usize,
 }
 
-struct Lane {
-    /// Never empty. Only the first may be retried.
+struct Queue {
+    /// The key's parked records, oldest first. There is at least one, and only the first may be retried.
     waiting: VecDeque<Position>,
     retry_at: Timestamp,
 }
@@ -26,50 +27,53 @@ impl Parking {
         self.parked
     }
 
-    pub(super) fn first_in(&self, lane: &[u8]) -> Option<Position> {
-        self.lanes.get(lane)?.waiting.front().copied()
+    /// The dead letter that holds up `key`, if there is one.
+    pub(super) fn first_in(&self, key: &[u8]) -> Option<Position> {
+        self.queues.get(key)?.waiting.front().copied()
     }
 
-    /// Positions must come in rising order. `retry_at` counts only for the first in a lane.
-    pub(super) fn park(&mut self, lane: Vec<u8>, position: Position, retry_at: Option<Timestamp>) {
-        let empty = Lane { waiting: VecDeque::new(), retry_at: retry_at.unwrap_or(Timestamp::MAX) };
-        self.lanes.entry(lane).or_insert(empty).waiting.push_back(position);
+    /// A key's records must be parked in rising order. `retry_at` is ignored for a record that waits behind another.
+    pub(super) fn park(&mut self, key: Vec<u8>, position: Position, retry_at: Option<Timestamp>) {
+        let empty = Queue { waiting: VecDeque::new(), retry_at: retry_at.unwrap_or(Timestamp::MAX) };
+        self.queues.entry(key).or_insert(empty).waiting.push_back(position);
         self.parked += 1;
     }
 
-    pub(super) fn retry_later(&mut self, lane: &[u8], retry_at: Option<Timestamp>) {
-        if let Some(lane) = self.lanes.get_mut(lane) {
-            lane.retry_at = retry_at.unwrap_or(Timestamp::MAX);
+    pub(super) fn retry_later(&mut self, key: &[u8], retry_at: Option<Timestamp>) {
+        if let Some(queue) = self.queues.get_mut(key) {
+            queue.retry_at = retry_at.unwrap_or(Timestamp::MAX);
         }
     }
 
-    /// Takes `position` out of its lane, and returns the record whose turn has now come.
-    pub(super) fn release(&mut self, name: &[u8], position: Position) -> Option<Position> {
-        let lane = self.lanes.get_mut(name)?;
-        let index = lane.waiting.binary_search(&position).ok()?;
-        lane.waiting.remove(index);
+    /// Takes `position` out of its key's queue. If it was the first, this returns the next record, which is now due.
+    pub(super) fn release(&mut self, key: &[u8], position: Position) -> Option<Position> {
+        let queue = self.queues.get_mut(key)?;
+        let index = queue.waiting.binary_search(&position).ok()?;
+        queue.waiting.remove(index);
         self.parked -= 1;
-        let Some(next) = lane.waiting.front().copied() else {
-            self.lanes.remove(name);
+        let Some(next) = queue.waiting.front().copied() else {
+            self.queues.remove(key);
             return None;
         };
         (index == 0).then(|| {
-            lane.retry_at = Timestamp::MIN;
+            queue.retry_at = Timestamp::MIN;
             next
         })
     }
 
-    /// The earliest retry; `Timestamp::MAX` if there is none.
+    /// The time and the record of the earliest retry. The time is `Timestamp::MAX` if none is planned.
     pub(super) fn next_retry(&self) -> (Timestamp, Position) {
-        let retries = self.lanes.values().filter_map(|lane| Some((lane.retry_at, *lane.waiting.front()?)));
+        let retries = self.queues.values().filter_map(|queue| Some((queue.retry_at, *queue.waiting.front()?)));
         retries.min().unwrap_or((Timestamp::MAX, Position::ZERO))
     }
 }
 
-/// When to try a record again that has now failed `attempts` times.
+/// When to retry a record that has now failed `attempts` times; `None` if it is left to an operator.
 pub(super) fn retry_at(policy: OnFailure, attempts: u32, now: Timestamp) -> Option<Timestamp> {
     match policy {
-        OnFailure::Retry { delay, max } if attempts <= max => Some(now + backoff(delay, attempts, LONGEST_DELAY)),
+        OnFailure::Retry { delay, max } if attempts <= max => {
+            Some(now + backoff::exponential(delay, attempts, LONGEST_DELAY))
+        }
         _ => None,
     }
 }

@@ -2,19 +2,19 @@
 
 use bombay_runtime::platform::Shared;
 
-use super::{Consumer, Delivery, Setback, Sources};
-use crate::bus::router::Router;
-use crate::bus::stream::Kind;
+use super::{Consumer, Delivery, HandleError, Sources};
+use crate::bus::stream::StreamKind;
 use crate::domain::intents::Intent;
-use crate::engine::context::Core;
-use crate::engine::record::{self, Body, Order, Step, caused_by};
+use crate::engine::command::router::Router;
+use crate::engine::context::EngineContext;
+use crate::engine::journal::record::{self, Body, StoredCommand, StoredIntent};
 use crate::store::port::{Commit, Note, Record};
 use crate::wiring::Reacts;
 use crate::{Aggregate, Error, Intents, Metadata};
 
-pub(in crate::engine) type Source = fn(&Record) -> Result<(Vec<Intent>, Metadata), Error>;
+pub(crate) type Source = fn(&Record) -> Result<(Vec<Intent>, Metadata), Error>;
 
-pub(in crate::engine) fn source<R: Reacts<A>, A: Aggregate>() -> Source {
+pub(crate) fn source<R: Reacts<A>, A: Aggregate>() -> Source {
     |record| {
         let event = record::recorded(record)?;
         Ok((Intents::collect(|next| R::react(&event, next))?, event.metadata))
@@ -22,46 +22,46 @@ pub(in crate::engine) fn source<R: Reacts<A>, A: Aggregate>() -> Source {
 }
 
 /// An intent as it is stored, under the names that the bus gives its command.
-pub(super) fn step(router: &Router, intent: Intent) -> Result<Step, Error> {
+pub(super) fn stored_intent(router: &Router, intent: Intent) -> Result<StoredIntent, Error> {
     Ok(match intent {
         Intent::Send { command, type_name, id, payload } => {
-            Step::Send(Order::new(&router.by_type(command, type_name)?, id, payload))
+            StoredIntent::Send(StoredCommand::new(&router.by_type(command, type_name)?, id, payload))
         }
-        Intent::SetDeadline { name, at, payload } => Step::SetDeadline { name: name.into(), at, payload },
-        Intent::CancelDeadline { name } => Step::CancelDeadline(name.into()),
-        Intent::Finish => Step::Finish,
+        Intent::SetDeadline { name, at, payload } => StoredIntent::SetDeadline { name: name.into(), at, payload },
+        Intent::CancelDeadline { name } => StoredIntent::CancelDeadline(name.into()),
+        Intent::Finish => StoredIntent::Finish,
     })
 }
 
-pub(in crate::engine) struct ReactorRunner {
-    pub(in crate::engine) core: Shared<Core>,
-    pub(in crate::engine) router: Shared<Router>,
-    pub(in crate::engine) name: &'static str,
-    pub(in crate::engine) sources: Sources<Source>,
+pub(crate) struct ReactorRunner {
+    pub(crate) context: Shared<EngineContext>,
+    pub(crate) router: Shared<Router>,
+    pub(crate) name: &'static str,
+    pub(crate) sources: Sources<Source>,
 }
 
 impl Consumer for ReactorRunner {
-    type Work = Vec<Note>;
+    type Batch = Vec<Note>;
 
-    fn lane(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
-        Ok(self.sources.lane(record))
+    fn ordering_key(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
+        Ok(self.sources.ordering_key(record))
     }
 
-    async fn handle(&self, notes: &mut Vec<Note>, Delivery { record, .. }: &Delivery) -> Result<(), Setback> {
+    async fn handle(&self, notes: &mut Vec<Note>, Delivery { record, .. }: &Delivery) -> Result<(), HandleError> {
         let (intents, cause) = self.sources.require(record)?(record)?;
         if intents.is_empty() {
             return Ok(());
         }
-        let steps: Vec<Step> =
-            intents.into_iter().map(|intent| step(&self.router, intent)).collect::<Result<_, _>>()?;
-        if !steps.iter().all(|step| matches!(step, Step::Send(_))) {
+        let intents: Vec<StoredIntent> =
+            intents.into_iter().map(|intent| stored_intent(&self.router, intent)).collect::<Result<_, _>>()?;
+        if !intents.iter().all(|intent| matches!(intent, StoredIntent::Send(_))) {
             return Err(Error::Wiring(format!("the pure reactor `{}` can only send commands", self.name)).into());
         }
-        let metadata = self.core.stamp(caused_by(record.position, &cause), cause.hlc);
-        // Named after the source's stream, so that its commands keep that stream's order.
+        let metadata = self.context.stamp_caused_by(record.position, &cause);
+        // The note's stream is named after the event's, so that the commands for one aggregate's events stay in order.
         notes.push(
-            Body { steps, ..Body::new("Reacted", Vec::new(), metadata) }
-                .into_note(Kind::Reactor.stream(self.name, &record.stream))?,
+            Body { intents, ..Body::new("Reacted", Vec::new(), metadata) }
+                .into_note(StreamKind::Reactor.stream(self.name, &record.stream))?,
         );
         Ok(())
     }

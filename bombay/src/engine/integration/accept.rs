@@ -1,4 +1,4 @@
-//! What a receiver declares.
+//! What a service declares to accept another's integration events.
 
 use std::any::{TypeId, type_name};
 use std::marker::PhantomData;
@@ -8,7 +8,7 @@ use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
 use crate::domain::intents::{Intent, MAX_INTENTS};
 use crate::domain::key::id_bytes;
-use crate::wiring::HandledBy;
+use crate::engine::command::HandledBy;
 use crate::{Error, Stored, Timestamp};
 
 /// A bus that turns the integration event `E` into commands.

@@ -4,16 +4,16 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteArray;
 
+use crate::bus::lineage;
 use crate::bus::stream::check_name;
 use crate::domain::codec::{self, MAX_BYTES};
 use crate::domain::metadata::Lineage;
-use crate::engine::request::first_link;
 use crate::{Error, Timestamp};
 
 const VERSION: u32 = 1;
 const MAX_FRAME_BYTES: usize = 2 << 20;
-/// What a frame has for its messages, beside its own fields.
-pub(super) const ROOM: usize = MAX_FRAME_BYTES - 256;
+/// The bytes that a frame's messages may take together. The rest is left for the frame's own fields.
+pub(super) const MAX_MESSAGES_BYTES: usize = MAX_FRAME_BYTES - 256;
 pub(super) const MAX_MESSAGES: usize = 256;
 const MAX_EVENTS: usize = 64;
 const MAX_KEY_BYTES: usize = 1_024;
@@ -25,12 +25,12 @@ pub(super) struct Frame {
     pub(super) messages: Vec<Message>,
 }
 
-/// All that one domain event became for one receiver.
+/// The integration events that one domain event became for one receiver.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Message {
     #[serde(with = "serde_bytes")]
     pub(super) key: Vec<u8>,
-    /// Rises within a key, from 1, and may have gaps.
+    /// Orders the messages of one key. It starts at 1, and may have gaps.
     pub(super) sequence: u64,
     pub(super) time: Timestamp,
     pub(super) events: Vec<Event>,
@@ -40,7 +40,7 @@ pub(super) struct Message {
     pub(super) trace: Option<Trace>,
 }
 
-/// It is also stored, in an inbox's notes.
+/// One integration event. The inbox stores it in this form too, so its fields are also a stored format.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Event {
     pub(super) name: String,
@@ -60,7 +60,7 @@ pub(super) struct Trace {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Answer {
-    /// With the indices of the messages that were ignored because a later one of their key had come.
+    /// `older` holds the indices of the messages that were ignored, because a later message of their key had come.
     Acknowledged {
         older: Vec<usize>,
     },
@@ -93,7 +93,7 @@ impl Frame {
 }
 
 impl Message {
-    /// Both ends apply it, so an outbox never waits on a message that no inbox would take.
+    /// Checks the message's bounds. The outbox does so too, or it would for ever resend a message that no inbox takes.
     pub(super) fn check(&self) -> Result<(), Error> {
         let invalid = |rule: &str| Err(Error::Invalid(rule.into()));
         match self.events.iter().map(|event| event.body.len()).sum() {
@@ -109,14 +109,15 @@ impl Message {
         }
     }
 
-    /// No less than its encoding takes.
+    /// An upper bound on the bytes of the encoded message.
     pub(super) fn size(&self) -> usize {
         256 + self.key.len() + self.events.iter().map(|event| 96 + event.body.len()).sum::<usize>()
     }
 
-    /// It has no cause in this log, but its chain goes on, so that a loop between services ends.
+    /// The lineage of the message's note. It has no cause in this log, but its depth goes on counting, so that a loop
+    /// between services runs into the bound on chains of causes.
     pub(super) fn lineage(&self) -> Lineage {
-        let Some(Trace { correlation_id, trace_id, span_id, depth }) = &self.trace else { return first_link(None) };
+        let Some(Trace { correlation_id, trace_id, span_id, depth }) = &self.trace else { return lineage::root(None) };
         let (correlation, trace) = (u128::from_be_bytes(**correlation_id), u128::from_be_bytes(**trace_id));
         Lineage {
             correlation,
@@ -147,7 +148,7 @@ impl Answer {
                 Self::Unacknowledged { code: code(&error).into(), text: format!("{:.512}", error.to_string()) }
             }
         };
-        // Its parts are all Bombay's own, and always encode.
+        // Encoding cannot fail, since a reply holds none of the application's types.
         codec::encode(&Reply { v: VERSION, answer }).unwrap_or_default()
     }
 
@@ -170,7 +171,7 @@ fn code(error: &Error) -> &'static str {
     }
 }
 
-/// A newer frame is reported as that, whether or not it has today's fields.
+/// The version is read first, so that a frame from a newer release is reported as newer and not as unreadable.
 fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     #[derive(Deserialize)]
     struct Versioned {
@@ -202,7 +203,7 @@ mod tests {
                 hlc: u64::MAX,
                 trace: Some(Lineage { depth: u32::MAX, ..Lineage::default() }.into()),
             };
-            assert!(codec::encode(&message).unwrap().len() <= message.size() && message.size() <= ROOM);
+            assert!(codec::encode(&message).unwrap().len() <= message.size() && message.size() <= MAX_MESSAGES_BYTES);
             assert!(Frame::read(&Frame::write(&"f".repeat(64), vec![message]).unwrap()).is_ok());
         }
     }

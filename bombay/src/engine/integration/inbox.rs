@@ -1,28 +1,24 @@
-//! Turns one producer's events, which stand in the log as they came, into commands.
+//! The inbox for one producer: turns its events, which `receive` has written to the log as they came, into commands.
 //!
-//! A command's id is made from its event's place in the log, so handling an event again has no second effect. Events
-//! are read only here, so a dead letter can be retried with better code.
+//! An event's body is decoded only here, so one that became a dead letter can be retried after the code is mended.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::atomic::AtomicBool;
+use std::collections::BTreeMap;
 
 use bombay_runtime::platform::Shared;
-use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use super::frame::Event;
 use super::{Accepts, Commands, Inbound, InboxError, Published};
-use crate::bus::answer;
-use crate::bus::call::{Call, Details, Origin};
-use crate::bus::router::Router;
-use crate::bus::stream::Kind;
+use crate::bus::call::{Call, Envelope, Origin};
+use crate::bus::stream::StreamKind;
 use crate::domain::codec;
 use crate::domain::intents::Intent;
-use crate::engine::consumer::dispatch::MAX_CHAIN;
-use crate::engine::consumer::{Consumer, Delivery, Setback, by_lane};
-use crate::engine::context::Core;
-use crate::engine::guarded;
-use crate::engine::record::{Body, caused_by};
+use crate::engine::command::router::Router;
+use crate::engine::consumer::sending::{CommandSource, Undelivered, check_chain, send_in_order};
+use crate::engine::consumer::{Delivery, HandleError};
+use crate::engine::context::EngineContext;
+use crate::engine::journal::record::Body;
+use crate::engine::panic_to_error;
 use crate::store::port::{Commit, Record, Table};
 use crate::{Error, Position, Timestamp};
 
@@ -35,10 +31,9 @@ pub(super) struct Arrived<Events = Vec<Event>> {
 }
 
 /// One `impl Accepts`, which takes an event's body, its producer and its time.
-pub(in crate::engine) type Acceptor =
-    fn(&[u8], &'static str, Timestamp) -> Result<Result<Vec<Intent>, InboxError>, Error>;
+pub(crate) type Acceptor = fn(&[u8], &'static str, Timestamp) -> Result<Result<Vec<Intent>, InboxError>, Error>;
 
-pub(in crate::engine) fn acceptor<B: Accepts<E>, E: Published>() -> Acceptor {
+pub(crate) fn acceptor<B: Accepts<E>, E: Published>() -> Acceptor {
     |body, from, time| {
         let mut commands = Commands::new();
         match B::accept(Inbound { event: codec::decode_as(body, E::NAME)?, from, time }, &mut commands) {
@@ -48,7 +43,7 @@ pub(in crate::engine) fn acceptor<B: Accepts<E>, E: Published>() -> Acceptor {
     }
 }
 
-pub(in crate::engine) fn consumer_name(producer: &str) -> String {
+pub(crate) fn consumer_name(producer: &str) -> String {
     format!("inbox:{producer}")
 }
 
@@ -57,141 +52,91 @@ fn mark(stream: &[u8]) -> Vec<u8> {
     [b"applied ", stream].concat()
 }
 
-pub(in crate::engine) struct Receiver {
-    pub(in crate::engine) core: Shared<Core>,
-    pub(in crate::engine) router: Shared<Router>,
-    pub(in crate::engine) producer: &'static str,
-    pub(in crate::engine) acceptors: BTreeMap<&'static str, Acceptor>,
+pub(crate) struct InboxSource {
+    pub(crate) context: Shared<EngineContext>,
+    pub(crate) router: Shared<Router>,
+    pub(crate) producer: &'static str,
+    pub(crate) acceptors: BTreeMap<&'static str, Acceptor>,
 }
 
-#[derive(Default)]
-pub(in crate::engine) struct Work {
-    outcomes: HashMap<Position, Result<(), Setback>>,
-    marks: BTreeMap<Vec<u8>, Vec<u8>>,
-}
-
-impl From<InboxError> for Setback {
+impl From<InboxError> for HandleError {
     fn from(failure: InboxError) -> Self {
         match failure {
             InboxError::Retry(reason) => Self::Failed(Error::Handler(reason)),
-            InboxError::Park(reason) => Self::Held(reason),
-            InboxError::Terminal(reason) => Self::Unwanted(reason),
+            InboxError::Park(reason) => Self::Parked(reason),
+            InboxError::Terminal(reason) => Self::Unhandled(reason),
         }
     }
 }
 
-/// `what` names the event or command that met `error`.
-fn setback(what: &str, error: Error) -> Setback {
+/// Adds `what`, the name of the event or command that failed, to an error that will be shown in a dead letter.
+fn name_in_error(what: &str, error: Error) -> HandleError {
     match error.into() {
-        Setback::Failed(panic @ Error::Panicked(_)) => Setback::Unwanted(format!("{what}: {panic}")),
-        Setback::Failed(error) => Setback::Failed(Error::Handler(format!("{what}: {error}"))),
-        setback => setback,
+        HandleError::Failed(panic @ Error::Panicked(_)) => HandleError::Unhandled(format!("{what}: {panic}")),
+        HandleError::Failed(error) => HandleError::Failed(Error::Handler(format!("{what}: {error}"))),
+        other => other,
     }
 }
 
-impl Receiver {
-    fn calls(&self, record: &Record) -> Result<Vec<Call>, Setback> {
+fn describe(call: &Call) -> String {
+    format!("`{}` to {} {}", call.name(), call.target(), call.target_id().escape_debug())
+}
+
+impl CommandSource for InboxSource {
+    const COMMITS_DEAD_LETTERS_FIRST: bool = true;
+
+    fn ordering_key(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
+        Ok(record.stream.starts_with(&StreamKind::Inbound.prefix(self.producer)).then(|| record.stream.clone()))
+    }
+
+    async fn send(&self, Delivery { record, is_retry, .. }: &Delivery, writes: &mut Commit) -> Result<(), HandleError> {
+        if *is_retry && self.is_overtaken(record).await? {
+            return Err(HandleError::Unhandled("a later event of the same key has taken effect; discard it".into()));
+        }
+        let (calls, mut first_refusal) = (self.calls(record)?, None);
+        send_in_order(&self.router, calls.iter().cloned().map(Ok).collect(), |_, call, reason| {
+            first_refusal.get_or_insert_with(|| format!("{} was refused: {reason}", describe(call)));
+            Ok(())
+        })
+        .await
+        .map_err(|Undelivered { index, error }| name_in_error(&describe(&calls[index]), error))?;
+        if let Some(refusal) = first_refusal {
+            return Err(HandleError::Unhandled(refusal));
+        }
+        writes.put(Table::Marks, mark(&record.stream), codec::encode(&record.position)?);
+        Ok(())
+    }
+}
+
+impl InboxSource {
+    /// Runs the application's `accept` for each event in `record`, and returns the commands that it decides on.
+    fn calls(&self, record: &Record) -> Result<Vec<Call>, HandleError> {
         let Body { payload, metadata, .. } = Body::of(record)?;
         let Arrived { time, events, .. }: Arrived = codec::decode(&payload)?;
         let mut calls = Vec::new();
         for (number, Event { name, body }) in events.iter().enumerate() {
-            // It may be known after the next deployment, so it is not passed over.
+            // An unknown event is a failure and is not skipped, since the next deployment may know it.
             let unknown = || Error::Handler(format!("the inbox does not accept `{name}` from `{}`", self.producer));
             let accept = self.acceptors.get(name.as_str()).ok_or_else(unknown)?;
-            let intents = guarded(|| accept(body, self.producer, time))
-                .map_err(|error| setback(&format!("`{name}`"), error))??;
+            let intents = panic_to_error(|| accept(body, self.producer, time))
+                .map_err(|error| name_in_error(&format!("`{name}`"), error))??;
             for (index, intent) in intents.into_iter().enumerate() {
-                let Intent::Send { command, type_name, id, payload } = intent else { continue };
-                let signature = self.router.by_type(command, type_name)?;
-                calls.push(Call(Shared::new(Details {
-                    stream: signature.kind.stream(signature.target, &id).into(),
-                    signature,
-                    payload,
-                    // With the logical clock in it, the id stays unique outside this store too.
-                    id: format!("inbox:{:x}-{}-{number}-{index}", metadata.hlc, record.position).into(),
-                    origin: Origin::Inbox,
-                    principal: None,
-                    lineage: caused_by(record.position, &metadata),
-                    after_hlc: metadata.hlc,
-                    unclaimed: AtomicBool::new(false),
-                    admitted: AtomicBool::new(false),
-                })));
+                let Intent::Send { command, type_name, id: target_id, payload } = intent else { continue };
+                // The logical clock keeps the id unique outside this store too, where an effect may pass it on.
+                let id = format!("inbox:{:x}-{}-{number}-{index}", metadata.hlc, record.position).into();
+                let envelope = Envelope::caused_by(record.position, &metadata, Origin::Inbox, id);
+                calls.push(Call::new(self.router.by_type(command, type_name)?, &target_id, payload, envelope));
             }
         }
-        if !calls.is_empty() && metadata.lineage.depth >= MAX_CHAIN {
-            return Err(Setback::Unwanted(Error::ChainTooLong(MAX_CHAIN).to_string()));
+        if !calls.is_empty() {
+            check_chain(&metadata)?;
         }
         Ok(calls)
     }
 
-    /// A refusal is an answer, so the commands after it are still sent.
-    async fn apply(&self, Delivery { record, is_retry, .. }: &Delivery) -> Result<(), Setback> {
-        if *is_retry && self.is_overtaken(record).await? {
-            return Err(Setback::Unwanted("a later event of the same key has taken effect; discard it".into()));
-        }
-        let mut outcome = Ok(());
-        for call in self.calls(record)? {
-            let Err(failure) = self.router.send(&call).await else { continue };
-            let what = format!("`{}` to {} {}", call.name(), call.target(), call.target_id().escape_debug());
-            match failure {
-                answer::Failure::Refused(reason) => {
-                    outcome = outcome.and(Err(Setback::Unwanted(format!("{what} was refused: {reason}"))));
-                }
-                answer::Failure::NotSent(error) | answer::Failure::Unknown(error) => {
-                    return Err(setback(&what, error));
-                }
-            }
-        }
-        outcome
-    }
-
+    /// Whether a later event with the same key has taken effect, so that applying `record` would break their order.
     async fn is_overtaken(&self, record: &Record) -> Result<bool, Error> {
-        let applied = self.core.store.get(Table::Marks, &mark(&record.stream)).await?;
+        let applied = self.context.store.get(Table::Marks, &mark(&record.stream)).await?;
         Ok(applied.map_or(Ok(Position::ZERO), |bytes| codec::decode(&bytes))? > record.position)
-    }
-
-    async fn apply_lane(&self, deliveries: Vec<&Delivery>) -> Vec<(Position, Result<(), Setback>)> {
-        let mut outcomes = Vec::new();
-        for delivery in deliveries {
-            outcomes.push((delivery.record.position, self.apply(delivery).await));
-            if matches!(outcomes.last(), Some((_, Err(_)))) {
-                break;
-            }
-        }
-        outcomes
-    }
-}
-
-impl Consumer for Receiver {
-    type Work = Work;
-
-    const ACTS_OUTSIDE: bool = true;
-    const COMMITS_LETTERS_FIRST: bool = true;
-
-    fn lane(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
-        Ok(record.stream.starts_with(&Kind::Inbound.prefix(self.producer)).then(|| record.stream.clone()))
-    }
-
-    /// Applies all lanes at once, so that their commands share syncs.
-    async fn prepare(&self, work: &mut Work, deliveries: &[&Delivery]) {
-        let mut applying = Vec::new();
-        for lane in by_lane(deliveries) {
-            applying.push(self.apply_lane(lane));
-        }
-        work.outcomes.extend(join_all(applying).await.into_iter().flatten());
-    }
-
-    async fn handle(&self, work: &mut Work, delivery: &Delivery) -> Result<(), Setback> {
-        let Record { position, stream, .. } = &delivery.record;
-        match work.outcomes.remove(position) {
-            Some(outcome) => outcome?,
-            None => self.apply(delivery).await?,
-        }
-        work.marks.insert(mark(stream), codec::encode(position)?);
-        Ok(())
-    }
-
-    fn finish(&self, work: &mut Work, commit: &mut Commit) {
-        std::mem::take(&mut work.marks).into_iter().for_each(|(key, value)| commit.put(Table::Marks, key, value));
     }
 }

@@ -10,7 +10,7 @@
 mod accept;
 mod frame;
 pub(super) mod inbox;
-pub(super) mod link;
+pub(super) mod network;
 pub(super) mod outbox;
 mod publish;
 mod receive;

@@ -1,23 +1,25 @@
-//! Sends one receiver what the log's events become for it. The log is the queue, and the checkpoint follows the
-//! acknowledgement. Whatever is wrong with the receiver only makes it wait.
+//! The outbox for one receiver: a consumer that turns domain events into integration events and sends them.
+//!
+//! The log is its queue, and its checkpoint moves only after the receiver's acknowledgement. A receiver that is down or
+//! refuses a frame makes the outbox wait, and never causes a dead letter.
 
 use std::collections::{BTreeSet, HashMap};
 
 use bombay_runtime::platform::Shared;
 
-use super::frame::{Event, MAX_MESSAGES, Message, ROOM};
+use super::frame::{Event, MAX_MESSAGES, MAX_MESSAGES_BYTES, Message};
+use super::network::ServiceNetwork;
 use super::{Published, Publishes};
 use crate::bus::stream;
 use crate::domain::codec;
-use crate::engine::consumer::{Consumer, Delivery, Setback};
-use crate::engine::context::Core;
-use crate::engine::guarded;
-use crate::engine::record::{self, Body};
+use crate::engine::consumer::{Consumer, Delivery, HandleError};
+use crate::engine::journal::record::{self, Body};
+use crate::engine::panic_to_error;
 use crate::store::port::{Commit, Record};
 use crate::{Aggregate, Error, Position};
 
 /// One `impl Publishes`.
-pub(in crate::engine) struct Publication {
+pub(crate) struct Publication {
     /// What the aggregate's streams start with.
     prefix: Vec<u8>,
     name: &'static str,
@@ -25,29 +27,30 @@ pub(in crate::engine) struct Publication {
 }
 
 impl Publication {
-    pub(in crate::engine) fn of<B: Publishes<A, E>, A: Aggregate, E: Published>() -> Self {
+    pub(crate) fn of<B: Publishes<A, E>, A: Aggregate, E: Published>() -> Self {
         Self {
-            prefix: stream::Kind::Aggregate.prefix(A::NAME),
+            prefix: stream::StreamKind::Aggregate.prefix(A::NAME),
             name: E::NAME,
             encode: |record| B::publish(&record::recorded(record)?).as_ref().map(codec::encode_readable).transpose(),
         }
     }
 }
 
-pub(in crate::engine) struct Sender {
-    pub(in crate::engine) core: Shared<Core>,
-    pub(in crate::engine) receiver: &'static str,
-    pub(in crate::engine) publications: Vec<Publication>,
+pub(crate) struct OutboxRunner {
+    /// `None` if the bus was opened without `Options::integration`.
+    pub(crate) network: Option<Shared<ServiceNetwork>>,
+    pub(crate) receiver: &'static str,
+    pub(crate) publications: Vec<Publication>,
 }
 
 #[derive(Default)]
-pub(in crate::engine) struct Work {
-    outcomes: HashMap<Position, Result<(), Setback>>,
+pub(crate) struct Batch {
+    outcomes: HashMap<Position, Result<(), HandleError>>,
 }
 
 /// The messages of the next frame, each with the record that it came from.
 #[derive(Default)]
-struct Packing<'a> {
+struct NextFrame<'a> {
     deliveries: Vec<&'a Delivery>,
     messages: Vec<Message>,
     bytes: usize,
@@ -57,7 +60,7 @@ fn no_network() -> Error {
     Error::Wiring("the bus was opened without `Options::integration`, so its outbox waits".into())
 }
 
-impl Sender {
+impl OutboxRunner {
     fn publications<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = &'a Publication> {
         self.publications.iter().filter(|publication| record.stream.starts_with(&publication.prefix))
     }
@@ -65,7 +68,7 @@ impl Sender {
     fn message(&self, record: &Record) -> Result<Option<Message>, Error> {
         let mut events = Vec::new();
         for Publication { name, encode, .. } in self.publications(record) {
-            events.extend(guarded(|| encode(record))?.map(|body| Event { name: (*name).into(), body }));
+            events.extend(panic_to_error(|| encode(record))?.map(|body| Event { name: (*name).into(), body }));
         }
         if events.is_empty() {
             return Ok(None);
@@ -82,86 +85,89 @@ impl Sender {
         message.check().map(|()| Some(message))
     }
 
-    /// Sends frame after frame. A lane ends at a record that fails, and all of it at a frame that is not acknowledged.
-    async fn send_all(&self, work: &mut Work, deliveries: &[&Delivery]) {
-        let (mut packing, mut ended) = (Packing::default(), BTreeSet::new());
+    /// Sends the records in as few frames as they fit. After a record that fails, the later ones with its ordering key
+    /// are left unsent. After a frame that is not acknowledged, all the rest are.
+    async fn send_all(&self, batch: &mut Batch, deliveries: &[&Delivery]) {
+        let (mut frame, mut ended) = (NextFrame::default(), BTreeSet::new());
         for &delivery in deliveries {
-            if ended.contains(&delivery.lane) {
+            if ended.contains(&delivery.ordering_key) {
                 continue;
             }
             let outcome = match self.message(&delivery.record) {
                 Ok(Some(message)) => {
-                    let is_full = packing.messages.len() == MAX_MESSAGES || packing.bytes + message.size() > ROOM;
-                    if is_full && !self.send(work, std::mem::take(&mut packing)).await {
+                    let is_full =
+                        frame.messages.len() == MAX_MESSAGES || frame.bytes + message.size() > MAX_MESSAGES_BYTES;
+                    if is_full && !self.send(batch, std::mem::take(&mut frame)).await {
                         return;
                     }
-                    packing.bytes += message.size();
-                    packing.messages.push(message);
-                    packing.deliveries.push(delivery);
+                    frame.bytes += message.size();
+                    frame.messages.push(message);
+                    frame.deliveries.push(delivery);
                     continue;
                 }
                 Ok(None) => Ok(()),
-                Err(panic @ Error::Panicked(_)) => Err(Setback::Unwanted(panic.to_string())),
-                Err(error) => Err(Setback::Failed(error)),
+                Err(panic @ Error::Panicked(_)) => Err(HandleError::Unhandled(panic.to_string())),
+                Err(error) => Err(HandleError::Failed(error)),
             };
             if outcome.is_err() {
-                ended.insert(&delivery.lane);
+                ended.insert(&delivery.ordering_key);
             }
-            work.outcomes.insert(delivery.record.position, outcome);
+            batch.outcomes.insert(delivery.record.position, outcome);
         }
-        if !packing.messages.is_empty() {
-            self.send(work, packing).await;
+        if !frame.messages.is_empty() {
+            self.send(batch, frame).await;
         }
     }
 
     /// Returns whether the frame was acknowledged.
-    async fn send(&self, work: &mut Work, Packing { deliveries, messages, .. }: Packing<'_>) -> bool {
-        let answer = match &self.core.link {
-            Some(link) => link.send(self.receiver, messages).await,
+    async fn send(&self, batch: &mut Batch, NextFrame { deliveries, messages, .. }: NextFrame<'_>) -> bool {
+        let answer = match &self.network {
+            Some(network) => network.send(self.receiver, messages).await,
             None => Err(no_network()),
         };
         for (index, Delivery { record, is_retry, .. }) in deliveries.into_iter().enumerate() {
             let outcome = match &answer {
-                // From the log, an older one is a repeat. From the dead letters it was overtaken, and an operator must know.
-                Ok(older) if *is_retry && older.contains(&index) => Err(Setback::Unwanted(format!(
+                // An ignored message is normally a harmless repeat. But an ignored dead letter was never delivered and now
+                // cannot be, which its operator must learn.
+                Ok(older) if *is_retry && older.contains(&index) => Err(HandleError::Unhandled(format!(
                     "`{}` ignored it, because it has had a later event of the same key; discard it",
                     self.receiver
                 ))),
                 Ok(_) => Ok(()),
-                Err(error) => Err(Setback::Interrupted(error.clone())),
+                Err(error) => Err(HandleError::Interrupted(error.clone())),
             };
-            work.outcomes.insert(record.position, outcome);
+            batch.outcomes.insert(record.position, outcome);
         }
         answer.is_ok()
     }
 }
 
-impl Consumer for Sender {
-    type Work = Work;
+impl Consumer for OutboxRunner {
+    type Batch = Batch;
 
-    const ACTS_OUTSIDE: bool = true;
-    const COMMITS_LETTERS_FIRST: bool = true;
-    const WAITS_FOR_OTHERS: bool = true;
+    const HAS_SIDE_EFFECTS: bool = true;
+    const COMMITS_DEAD_LETTERS_FIRST: bool = true;
+    const NEEDS_OTHER_SERVICE: bool = true;
 
-    fn lane(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
+    fn ordering_key(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
         Ok(self.publications(record).next().map(|_| record.stream.clone()))
     }
 
     fn cannot_run(&self) -> Option<Error> {
-        self.core.link.is_none().then(no_network)
+        self.network.is_none().then(no_network)
     }
 
-    async fn prepare(&self, work: &mut Work, deliveries: &[&Delivery]) {
-        self.send_all(work, deliveries).await;
+    async fn prepare(&self, batch: &mut Batch, deliveries: &[&Delivery]) {
+        self.send_all(batch, deliveries).await;
     }
 
-    async fn handle(&self, work: &mut Work, delivery: &Delivery) -> Result<(), Setback> {
+    async fn handle(&self, batch: &mut Batch, delivery: &Delivery) -> Result<(), HandleError> {
         let position = delivery.record.position;
-        if !work.outcomes.contains_key(&position) {
-            self.send_all(work, &[delivery]).await;
+        if !batch.outcomes.contains_key(&position) {
+            self.send_all(batch, &[delivery]).await;
         }
-        work.outcomes.remove(&position).unwrap_or(Err(Setback::Interrupted(Error::Busy)))
+        batch.outcomes.remove(&position).unwrap_or(Err(HandleError::Interrupted(Error::Busy)))
     }
 
-    fn finish(&self, _: &mut Work, _: &mut Commit) {}
+    fn finish(&self, _: &mut Batch, _: &mut Commit) {}
 }

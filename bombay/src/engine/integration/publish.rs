@@ -1,4 +1,4 @@
-//! What a producer declares.
+//! What a service declares to publish integration events.
 
 use crate::{Aggregate, Recorded, Stored};
 

@@ -1,26 +1,27 @@
-//! Puts a frame's messages into the log, each in one commit with the mark of how far its key has come.
+//! Writes a frame's messages to the log as notes, in one commit with the highest sequence number of each key.
 //!
-//! The commit expects the marks that were read, so of two copies that race, on one node or two, one is stored.
+//! The commit expects the numbers that were read before, so if two copies of a frame race, only one is stored.
 
 use std::collections::BTreeMap;
 
 use super::frame::{Frame, Message};
 use super::inbox::Arrived;
-use crate::bus::stream::Kind;
+use crate::bus::stream::StreamKind;
 use crate::domain::codec;
-use crate::engine::context::Core;
-use crate::engine::record::Body;
+use crate::engine::context::EngineContext;
+use crate::engine::journal::record::Body;
 use crate::store::partition::{Partition, Partitions};
 use crate::store::port::{Commit, CommitError, Note, Table};
 use crate::{Error, Position};
 
-/// How often a frame is looked at afresh because another got in first.
+/// How often a frame is tried again after its commit has conflicted with another frame's.
 const ATTEMPTS: usize = 8;
 
 pub(super) struct Received {
-    /// Every message is in the log at or before it, or is older than one that is.
+    /// Once the inbox has reached this position, it has handled every message of the frame that was not ignored.
     pub(super) position: Position,
     pub(super) partitions: Partitions,
+    /// The indices of the messages that were ignored, because a later one of their key had come.
     pub(super) older: Vec<usize>,
 }
 
@@ -29,9 +30,9 @@ fn mark(stream: &[u8]) -> Vec<u8> {
     [b"received ", stream].concat()
 }
 
-pub(super) async fn receive(core: &Core, frame: &Frame) -> Result<Received, Error> {
+pub(super) async fn receive(context: &EngineContext, frame: &Frame) -> Result<Received, Error> {
     let streams: Vec<_> =
-        frame.messages.iter().map(|message| Kind::Inbound.stream(&frame.from, &message.key)).collect();
+        frame.messages.iter().map(|message| StreamKind::Inbound.stream(&frame.from, &message.key)).collect();
     let partitions = streams.iter().map(|stream| Partition::of(stream)).collect();
     for _ in 0..ATTEMPTS {
         let (mut commit, mut highest, mut older) = (Commit::default(), BTreeMap::new(), Vec::new());
@@ -39,23 +40,24 @@ pub(super) async fn receive(core: &Core, frame: &Frame) -> Result<Received, Erro
             let known: u64 = match highest.get(stream) {
                 Some(known) => *known,
                 None => {
-                    let stored = core.store.get(Table::Marks, &mark(stream)).await?;
+                    let stored = context.store.get(Table::Marks, &mark(stream)).await?;
                     commit.expect(Table::Marks, mark(stream), stored.clone());
                     stored.map_or(Ok(0), |bytes| codec::decode(&bytes))?
                 }
             };
             if message.sequence > known {
-                commit.notes.push(note(core, message, stream)?);
+                commit.notes.push(note(context, message, stream)?);
                 commit.put(Table::Marks, mark(stream), codec::encode(&message.sequence)?);
             } else if message.sequence < known {
                 older.push(index);
             }
             highest.insert(stream, known.max(message.sequence));
         }
-        // The first copy of a repeat may still be on its way to its effect, somewhere before the end of the log.
+        // A frame of repeats stores nothing. Their first copies may not have been handled yet, and could be anywhere in
+        // the log, so the inbox must reach its end.
         let position = match commit.is_empty() {
-            true => core.store.refresh().await?,
-            false => match core.commit(commit).await {
+            true => context.store.refresh().await?,
+            false => match context.commit(commit).await {
                 Err(CommitError::Conflict) => continue,
                 committed => committed?,
             },
@@ -65,10 +67,10 @@ pub(super) async fn receive(core: &Core, frame: &Frame) -> Result<Received, Erro
     Err(Error::Busy)
 }
 
-fn note(core: &Core, message: &Message, stream: &[u8]) -> Result<Note, Error> {
-    // Refusing a stamp from the future would hold the producer up for good, so it is only left out.
-    let hlc = core.check_stamp(message.hlc).map_or(0, |()| message.hlc);
+fn note(context: &EngineContext, message: &Message, stream: &[u8]) -> Result<Note, Error> {
+    // A logical clock from the far future is ignored. Refusing the message would hold its producer up for good.
+    let hlc = context.check_stamp(message.hlc).map_or(0, |()| message.hlc);
     let arrived = Arrived { sequence: message.sequence, time: message.time, events: &message.events };
     let name = message.events.first().map_or("", |event| &event.name);
-    Body::new(name, codec::encode(&arrived)?, core.stamp(message.lineage(), hlc)).into_note(stream.into())
+    Body::new(name, codec::encode(&arrived)?, context.stamp(message.lineage(), hlc)).into_note(stream.into())
 }

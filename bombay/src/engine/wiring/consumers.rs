@@ -4,21 +4,23 @@ use std::any::TypeId;
 
 use nexus::{EventOf, React};
 
-use super::plan::{Owner, Plan};
-use super::schema::{Reader, Role};
+use super::plan::Plan;
+use super::schema::{Role, StoredType};
 use super::{CommandBus, HandledBy, HostedBy, Wiring};
-use crate::bus::stream::Kind;
+use crate::bus::stream::StreamKind;
 use crate::domain::shape::Shape;
 use crate::engine::consumer::Sources;
-use crate::engine::consumer::changes::Recent;
+use crate::engine::consumer::changes::RecentChanges;
 use crate::engine::consumer::dispatch::Dispatcher;
 use crate::engine::consumer::projection::{self, Projector, consumer_name};
 use crate::engine::consumer::reactor::{self, ReactorRunner};
 use crate::engine::consumer::saga::SagaRunner;
 use crate::engine::consumer::saga::handlers::{Handlers, RefusalHandler, Source};
-use crate::engine::consumer::sink::{self, Feeder};
-use crate::engine::diagram::{Link, Node};
-use crate::engine::record::{self, Body};
+use crate::engine::consumer::sending::Sending;
+use crate::engine::consumer::sink::{self, SinkRunner};
+use crate::engine::journal::owners::Owner;
+use crate::engine::journal::record::{self, Body};
+use crate::engine::wiring::diagram::{Edge, Node};
 use crate::wiring::{DeadlineHandler, Folds, Reactor, Reacts, Sends};
 use crate::{Aggregate, Projection, Receives, Recorded, Refused, Saga, Sink, Stored, Target};
 
@@ -39,29 +41,31 @@ pub struct ProjectionWiring<'a, B: CommandBus, P>(&'a mut Plan<B::Parts>, Source
 pub struct SinkWiring<'a, B: CommandBus, S>(&'a mut Plan<B::Parts>, Sources<sink::Source<S>>);
 
 impl<P: 'static> Plan<P> {
-    /// Returns what the source's streams start with.
+    /// Declares that `listener` handles the events of `A`, and returns the prefix of that aggregate's streams.
     fn listen<A: Aggregate>(&mut self, listener: Node) -> Vec<u8> {
         self.unique(format!("the handler of {listener:?} for the events of `{}`", A::NAME));
-        self.links.push(Link(Node::Events(A::NAME), listener));
-        Kind::Aggregate.prefix(A::NAME)
+        self.edges.push(Edge(Node::Events(A::NAME), listener));
+        StreamKind::Aggregate.prefix(A::NAME)
     }
 
     fn deadline<S: Saga>(&mut self, owner: &str, &DeadlineHandler { name, was, shape, .. }: &DeadlineHandler<S>) {
         for name in was.iter().chain([&name]) {
             self.unique(format!("the deadline `{name}` of the {owner}"));
         }
-        self.readers.push(Reader { name, was, ..Reader::new(owner, Role::Deadline, shape) });
-        self.links.push(Link(Node::Saga(S::NAME), Node::Deadline(S::NAME, name)));
-        self.links.push(Link(Node::Deadline(S::NAME, name), Node::Saga(S::NAME)));
+        self.stored_types.push(StoredType { name, was, ..StoredType::new(owner, Role::Deadline, shape) });
+        self.edges.push(Edge(Node::Saga(S::NAME), Node::Deadline(S::NAME, name)));
+        self.edges.push(Edge(Node::Deadline(S::NAME, name), Node::Saga(S::NAME)));
     }
 
-    fn dispatcher<S: 'static>(&mut self, kind: Kind, name: &'static str) {
+    fn dispatcher<S: 'static>(&mut self, kind: StreamKind, name: &'static str) {
         self.sagas.push(name);
-        self.consumer(format!("commands:{name}"), TypeId::of::<S>(), move |site| Dispatcher {
-            core: site.core.clone(),
-            router: site.router.clone(),
-            saga: Some(name),
-            prefixes: vec![kind.prefix(name)],
+        self.consumer(format!("commands:{name}"), TypeId::of::<S>(), move |setup| {
+            Sending(Dispatcher {
+                context: setup.context.clone(),
+                router: setup.router.clone(),
+                saga: Some(name),
+                prefixes: vec![kind.prefix(name)],
+            })
         });
     }
 }
@@ -74,14 +78,14 @@ impl<B: CommandBus> Wiring<B> {
         let SagaWiring(plan, handlers) = wiring;
         plan.name("the saga", S::NAME);
         let owner = format!("saga {}", S::NAME);
-        plan.readers.push(Reader::new(&owner, Role::Id, Shape::of_key::<S::CorrelationKey>));
+        plan.stored_types.push(StoredType::new(&owner, Role::Id, Shape::of_key::<S::CorrelationKey>));
         plan.events::<EventOf<S>>(&owner);
         S::DEADLINES.iter().for_each(|handler| plan.deadline(&owner, handler));
-        plan.owners.push(Owner::new::<S::CorrelationKey>(Kind::Saga, S::NAME));
-        plan.consumer(format!("saga:{}", S::NAME), TypeId::of::<S>(), |site| {
-            SagaRunner::new(site.core.clone(), site.router.clone(), handlers)
+        plan.owners.0.push(Owner::new::<S::CorrelationKey>(StreamKind::Saga, S::NAME));
+        plan.consumer(format!("saga:{}", S::NAME), TypeId::of::<S>(), |setup| {
+            SagaRunner::new(setup.context.clone(), setup.router.clone(), handlers)
         });
-        plan.dispatcher::<S>(Kind::Saga, S::NAME);
+        plan.dispatcher::<S>(StreamKind::Saga, S::NAME);
     }
 
     /// Runs a pure reactor.
@@ -90,13 +94,13 @@ impl<B: CommandBus> Wiring<B> {
         handlers(&mut wiring);
         let ReactorWiring(plan, sources, _) = wiring;
         plan.name("the saga", R::NAME);
-        plan.consumer(format!("saga:{}", R::NAME), TypeId::of::<R>(), |site| ReactorRunner {
-            core: site.core.clone(),
-            router: site.router.clone(),
+        plan.consumer(format!("saga:{}", R::NAME), TypeId::of::<R>(), |setup| ReactorRunner {
+            context: setup.context.clone(),
+            router: setup.router.clone(),
             name: R::NAME,
             sources,
         });
-        plan.dispatcher::<R>(Kind::Reactor, R::NAME);
+        plan.dispatcher::<R>(StreamKind::Reactor, R::NAME);
     }
 
     /// Keeps a projection.
@@ -107,13 +111,15 @@ impl<B: CommandBus> Wiring<B> {
         plan.name(&format!("version {} of the projection", P::VERSION), P::NAME);
         plan.projections.push((P::NAME, P::VERSION));
         let row = || Shape::Map(Shape::of_key::<P::Key>().into(), Shape::of::<P>().into());
-        plan.readers
-            .push(Reader { version: P::VERSION, ..Reader::new(&format!("projection {}", P::NAME), Role::Row, row) });
-        plan.consumer(consumer_name(P::NAME, P::VERSION), TypeId::of::<P>(), |site| Projector {
-            core: site.core.clone(),
+        plan.stored_types.push(StoredType {
+            version: P::VERSION,
+            ..StoredType::new(&format!("projection {}", P::NAME), Role::Row, row)
+        });
+        plan.consumer(consumer_name(P::NAME, P::VERSION), TypeId::of::<P>(), |setup| Projector {
+            context: setup.context.clone(),
             sources,
-            recent: tokio::sync::watch::Sender::new(Recent::new(site.core.placement.node)),
-            is_oldest: !site.projections.iter().any(|(name, version)| *name == P::NAME && *version < P::VERSION),
+            recent: tokio::sync::watch::Sender::new(RecentChanges::new(setup.context.placement.node)),
+            is_oldest: !setup.projections.iter().any(|(name, version)| *name == P::NAME && *version < P::VERSION),
         });
     }
 
@@ -124,8 +130,8 @@ impl<B: CommandBus> Wiring<B> {
         sources(&mut wiring);
         let SinkWiring(plan, sources) = wiring;
         plan.name("the sink", S::NAME);
-        plan.consumer(format!("sink:{}", S::NAME), TypeId::of::<S>(), move |site| Feeder {
-            parts: site.parts.clone(),
+        plan.consumer(format!("sink:{}", S::NAME), TypeId::of::<S>(), move |setup| SinkRunner {
+            parts: setup.parts.clone(),
             sink,
             sources,
         });
@@ -157,7 +163,7 @@ impl<B: CommandBus, S: Saga> SagaWiring<'_, B, S> {
     where
         S: Sends<C>,
     {
-        self.0.links.push(Link(Node::Saga(S::NAME), Node::Command(TypeId::of::<C>())));
+        self.0.edges.push(Edge(Node::Saga(S::NAME), Node::Command(TypeId::of::<C>())));
     }
 
     /// The saga hears when its command `C` is refused.
@@ -183,7 +189,7 @@ impl<B: CommandBus, R: Reactor> ReactorWiring<'_, B, R> {
     where
         R: Sends<C>,
     {
-        self.0.links.push(Link(Node::Saga(R::NAME), Node::Command(TypeId::of::<C>())));
+        self.0.edges.push(Edge(Node::Saga(R::NAME), Node::Command(TypeId::of::<C>())));
     }
 }
 

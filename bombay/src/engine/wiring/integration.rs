@@ -4,12 +4,13 @@ use std::any::TypeId;
 use std::collections::BTreeMap;
 
 use super::plan::Plan;
-use super::schema::{Reader, Role};
+use super::schema::{Role, StoredType};
 use super::{CommandBus, HostedBy, Wiring};
 use crate::domain::shape::Shape;
-use crate::engine::diagram::{Link, Node};
-use crate::engine::integration::inbox::{self, Acceptor, Receiver};
-use crate::engine::integration::outbox::{Publication, Sender};
+use crate::engine::consumer::sending::Sending;
+use crate::engine::integration::inbox::{self, Acceptor, InboxSource};
+use crate::engine::integration::outbox::{OutboxRunner, Publication};
+use crate::engine::wiring::diagram::{Edge, Node};
 use crate::integration::{Accepts, Inbox, Outbox, Published, Publishes};
 
 /// What has been declared so far, by the other service's name.
@@ -34,9 +35,9 @@ impl<B: CommandBus> Wiring<B> {
             plan.name(&format!("for `{}` of `{}`, the receiver", E::NAME, A::NAME), receiver);
             let publications = plan.services.receivers.entry(receiver).or_default();
             publications.push(Publication::of::<B, A, E>());
-            plan.links.push(Link(Node::Published(E::NAME), Node::Service(receiver)));
+            plan.edges.push(Edge(Node::Published(E::NAME), Node::Service(receiver)));
         }
-        plan.links.push(Link(Node::Events(A::NAME), Node::Published(E::NAME)));
+        plan.edges.push(Edge(Node::Events(A::NAME), Node::Published(E::NAME)));
     }
 
     /// Accepts the integration event `E`.
@@ -50,7 +51,7 @@ impl<B: CommandBus> Wiring<B> {
         for producer in B::FROM {
             plan.name(&format!("for `{}`, the producer", E::NAME), producer);
             plan.services.producers.entry(producer).or_default().insert(E::NAME, inbox::acceptor::<B, E>());
-            plan.links.push(Link(Node::Service(producer), Node::Published(E::NAME)));
+            plan.edges.push(Edge(Node::Service(producer), Node::Published(E::NAME)));
         }
     }
 }
@@ -60,26 +61,30 @@ impl<P> Plan<P> {
     fn integration_event<E: Published>(&mut self, owner: &'static str) {
         if self.services.types.insert((owner, E::NAME), TypeId::of::<E>()) != Some(TypeId::of::<E>()) {
             self.name(&format!("in the {owner}, the integration event"), E::NAME);
-            self.readers.push(Reader { name: E::NAME, ..Reader::new(owner, Role::IntegrationEvent, Shape::of::<E>) });
+            self.stored_types
+                .push(StoredType { name: E::NAME, ..StoredType::new(owner, Role::IntegrationEvent, Shape::of::<E>) });
         }
     }
 
-    /// Each has a checkpoint of its own, so that no service holds up another.
+    /// Adds an outbox for each receiver and an inbox for each producer. Each has a checkpoint of its own, so that one
+    /// service that is down does not hold up the others.
     pub(super) fn gather_services(&mut self) {
         let Services { receivers, producers, .. } = std::mem::take(&mut self.services);
         for (receiver, publications) in receivers {
-            self.consumer(format!("outbox:{receiver}"), TypeId::of::<Outbox>(), move |site| Sender {
-                core: site.core.clone(),
+            self.consumer(format!("outbox:{receiver}"), TypeId::of::<Outbox>(), move |setup| OutboxRunner {
+                network: setup.network.clone(),
                 receiver,
                 publications,
             });
         }
         for (producer, acceptors) in producers {
-            self.consumer(inbox::consumer_name(producer), TypeId::of::<Inbox>(), move |site| Receiver {
-                core: site.core.clone(),
-                router: site.router.clone(),
-                producer,
-                acceptors,
+            self.consumer(inbox::consumer_name(producer), TypeId::of::<Inbox>(), move |setup| {
+                Sending(InboxSource {
+                    context: setup.context.clone(),
+                    router: setup.router.clone(),
+                    producer,
+                    acceptors,
+                })
             });
         }
     }

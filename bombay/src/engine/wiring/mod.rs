@@ -3,20 +3,22 @@
 //! Wiring starts nothing. It makes a plan, from which a bus is opened or a diagram drawn.
 
 mod consumers;
+pub(crate) mod diagram;
 #[cfg(feature = "zenoh")]
 mod integration;
-pub(super) mod plan;
+pub(crate) mod plan;
 pub(crate) mod schema;
 mod targets;
 
 use bombay_runtime::{MaybeSend, MaybeSync};
 
 pub use self::consumers::{ProjectionWiring, ReactorWiring, SagaWiring, SinkWiring};
+pub use self::diagram::CommandLayout;
 use self::plan::Plan;
 pub use self::targets::{AggregateWiring, EffectWiring};
-pub use super::diagram::CommandLayout;
-pub use super::host::{Answering, Handler, Host, QueryReply, Routes, answer};
-use crate::{Aggregate, IdOf, Projection, Target};
+pub use super::command::HandledBy;
+pub use super::command::aggregate::{Answering, Handler, Host, QueryReply, Routes, answer};
+use crate::{Aggregate, IdOf, Projection};
 
 /// A type that names a bus. Only [`#[command_bus]`](macro@crate::command_bus) implements it.
 pub trait CommandBus: Sized + 'static {
@@ -33,24 +35,13 @@ pub trait CommandBus: Sized + 'static {
 pub struct Wiring<B: CommandBus>(pub(super) Plan<B::Parts>);
 
 impl<B: CommandBus> Wiring<B> {
-    pub(super) fn plan() -> Plan<B::Parts> {
+    pub(crate) fn plan() -> Plan<B::Parts> {
         let mut wiring = Self(Plan::default());
         B::wire(&mut wiring);
         #[cfg(feature = "zenoh")]
         wiring.0.gather_services();
         wiring.0
     }
-}
-
-/// A command that the bus `B` routes. Two routes for one command are conflicting implementations.
-#[diagnostic::on_unimplemented(
-    message = "the bus `{B}` does not route the command `{Self}`",
-    label = "no route on `{B}`",
-    note = "add `{Self}` to its aggregate's list in `#[command_bus(routes(..))]`"
-)]
-pub trait HandledBy<B> {
-    /// Where its one handler is.
-    type Target: Target;
 }
 
 /// A query that the bus `B` routes.

@@ -20,20 +20,20 @@ pub(crate) enum Role {
     IntegrationEvent,
 }
 
-/// One thing that today's code can read.
-pub(crate) struct Reader {
-    /// Such as `aggregate fine`.
+/// One stored form that the bus's code can read, such as one version of an event.
+pub(crate) struct StoredType {
+    /// What it belongs to, such as `aggregate fine`.
     pub(crate) owner: String,
     pub(crate) role: Role,
     pub(crate) name: &'static str,
     pub(crate) was: &'static [&'static str],
     pub(crate) version: u32,
-    /// Whether today's code also writes it.
+    /// False for an old version of an event, which is only read and upcast.
     pub(crate) is_written: bool,
     pub(crate) shape: Box<dyn Fn() -> Shape>,
 }
 
-impl Reader {
+impl StoredType {
     pub(super) fn new(owner: &str, role: Role, shape: impl Fn() -> Shape + 'static) -> Self {
         Self { owner: owner.into(), role, name: "", was: &[], version: 1, is_written: true, shape: Box::new(shape) }
     }
@@ -46,13 +46,19 @@ impl<P> Plan<P> {
                 self.unique(format!("the event `{name}` of the {owner}"));
             }
             for (age, version) in (1..=kind.version).rev().take(kind.upcasts.len() + 1).enumerate() {
-                let reader = Reader::new(owner, Role::Event, move || kind.shape(index, age));
-                self.readers.push(Reader { name: kind.name, was: kind.was, version, is_written: age == 0, ..reader });
+                let stored = StoredType::new(owner, Role::Event, move || kind.shape(index, age));
+                self.stored_types.push(StoredType {
+                    name: kind.name,
+                    was: kind.was,
+                    version,
+                    is_written: age == 0,
+                    ..stored
+                });
             }
         }
     }
 }
 
-pub(crate) fn readers<B: CommandBus>() -> Vec<Reader> {
-    Wiring::<B>::plan().readers
+pub(crate) fn stored_types<B: CommandBus>() -> Vec<StoredType> {
+    Wiring::<B>::plan().stored_types
 }

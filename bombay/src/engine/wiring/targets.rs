@@ -7,19 +7,20 @@ use bombay_runtime::platform::Shared;
 use bombay_runtime::{MaybeSend, Msg};
 use nexus::EventOf;
 
-use super::plan::{Owner, Plan};
-use super::schema::{Reader, Role};
+use super::plan::Plan;
+use super::schema::{Role, StoredType};
 use super::{CommandBus, Handler, Host, Routes, Wiring};
 use crate::bus::call::Signature;
-use crate::bus::router::Route;
-use crate::bus::stream::Kind;
+use crate::bus::stream::StreamKind;
 use crate::domain::codec;
 use crate::domain::key::{Key, bytes_of, key_text};
 use crate::domain::shape::Shape;
-use crate::engine::diagram::{CommandLayout, Link, Node};
-use crate::engine::effect::{Perform, Turns};
-use crate::engine::guarded;
-use crate::engine::host::Lift;
+use crate::engine::command::aggregate::AggregateRoute;
+use crate::engine::command::effect::{EffectRoute, KeyLocks};
+use crate::engine::command::router::Route;
+use crate::engine::journal::owners::Owner;
+use crate::engine::panic_to_error;
+use crate::engine::wiring::diagram::{CommandLayout, Edge, Node};
 use crate::{Effect, Event, Stored, Target};
 
 /// Registers the commands of one aggregate.
@@ -33,33 +34,38 @@ pub struct AggregateWiring<'a, B: CommandBus, R: Routes> {
 pub struct EffectWiring<'a, B: CommandBus, T> {
     plan: &'a mut Plan<B::Parts>,
     target: fn(&B::Parts) -> &T,
-    turns: Shared<Turns>,
+    locks: Shared<KeyLocks>,
 }
 
-fn owner<T: Target>(kind: Kind) -> String {
-    format!("{} {}", if kind == Kind::Effect { "effect" } else { "aggregate" }, T::NAME)
+fn owner<T: Target>(kind: StreamKind) -> String {
+    format!("{} {}", if kind == StreamKind::Effect { "effect" } else { "aggregate" }, T::NAME)
 }
 
+/// A hash of a type's shape, by which an idempotency record tells that its command's type has changed since.
 fn fingerprint(shape: fn() -> Shape) -> u32 {
-    guarded(|| codec::encode(&shape())).map_or(0, |shape| xxhash_rust::xxh3::xxh3_64(&shape) as u32)
+    panic_to_error(|| codec::encode(&shape())).map_or(0, |shape| xxhash_rust::xxh3::xxh3_64(&shape) as u32)
 }
 
 impl<P> Plan<P> {
-    fn target<T: Target>(&mut self, kind: Kind) {
+    fn target<T: Target>(&mut self, kind: StreamKind) {
         self.name("the aggregate or effect", T::NAME);
-        self.readers.push(Reader::new(&owner::<T>(kind), Role::Id, Shape::of_key::<T::Id>));
-        self.readers.push(Reader::new(&owner::<T>(kind), Role::Refusal, Shape::of::<T::Refusal>));
-        self.owners.push(Owner::new::<T::Id>(kind, T::NAME));
+        self.stored_types.push(StoredType::new(&owner::<T>(kind), Role::Id, Shape::of_key::<T::Id>));
+        self.stored_types.push(StoredType::new(&owner::<T>(kind), Role::Refusal, Shape::of::<T::Refusal>));
+        self.owners.0.push(Owner::new::<T::Id>(kind, T::NAME));
     }
 
     fn route<T: Target, C: 'static>(
         &mut self,
-        kind: Kind,
+        kind: StreamKind,
         command: &'static str,
         was: &'static [&'static str],
         shape: fn() -> Shape,
     ) -> Signature {
-        self.readers.push(Reader { name: command, was, ..Reader::new(&owner::<T>(kind), Role::Command, shape) });
+        self.stored_types.push(StoredType {
+            name: command,
+            was,
+            ..StoredType::new(&owner::<T>(kind), Role::Command, shape)
+        });
         let signature = Signature {
             kind,
             target: T::NAME,
@@ -71,8 +77,8 @@ impl<P> Plan<P> {
             is_id: |bytes| T::Id::read(bytes).is_some_and(|id| bytes_of(&id) == bytes),
         };
         self.signatures.push(signature);
-        let target = if kind == Kind::Effect { Node::Effect(T::NAME) } else { Node::Aggregate(T::NAME) };
-        self.links.push(Link(Node::Command(signature.type_id), target));
+        let target = if kind == StreamKind::Effect { Node::Effect(T::NAME) } else { Node::Aggregate(T::NAME) };
+        self.edges.push(Edge(Node::Command(signature.type_id), target));
         signature
     }
 }
@@ -86,13 +92,14 @@ impl<B: CommandBus> Wiring<B> {
         commands: impl FnOnce(&mut AggregateWiring<'_, B, R>),
     ) {
         let (plan, name) = (&mut self.0, R::Aggregate::NAME);
-        plan.target::<R::Aggregate>(Kind::Aggregate);
-        plan.events::<EventOf<R::Aggregate>>(&owner::<R::Aggregate>(Kind::Aggregate));
-        plan.targets
-            .push(Box::new(move |site| site.hosts.push(Box::new(host(site.parts).start(site.core, site.entities)))));
+        plan.target::<R::Aggregate>(StreamKind::Aggregate);
+        plan.events::<EventOf<R::Aggregate>>(&owner::<R::Aggregate>(StreamKind::Aggregate));
+        plan.targets.push(Box::new(move |setup| {
+            setup.hosts.push(Box::new(host(setup.parts).start(setup.context, setup.entities)))
+        }));
         commands(&mut AggregateWiring { plan, host, registered: 0 });
         let events = <EventOf<R::Aggregate>>::KINDS.iter().map(|kind| kind.name).collect();
-        plan.links.push(Link(Node::Aggregate(name), Node::Events(name)));
+        plan.edges.push(Edge(Node::Aggregate(name), Node::Events(name)));
         plan.event_names.push((name, events));
     }
 
@@ -103,8 +110,8 @@ impl<B: CommandBus> Wiring<B> {
         target: fn(&B::Parts) -> &T,
         commands: impl FnOnce(&mut EffectWiring<'_, B, T>),
     ) {
-        self.0.target::<T>(Kind::Effect);
-        commands(&mut EffectWiring { plan: &mut self.0, target, turns: Shared::new(Turns::new()) });
+        self.0.target::<T>(StreamKind::Effect);
+        commands(&mut EffectWiring { plan: &mut self.0, target, locks: Shared::new(KeyLocks::new()) });
     }
 }
 
@@ -112,7 +119,7 @@ impl<B: CommandBus, R: Routes> AggregateWiring<'_, B, R> {
     /// Routes the command `C`, which travels in `variant`.
     pub fn command<C: 'static>(&mut self, handler: Handler<R::Aggregate, C>, variant: fn(C) -> R) {
         let signature =
-            self.plan.route::<R::Aggregate, C>(Kind::Aggregate, handler.command, handler.was, handler.shape);
+            self.plan.route::<R::Aggregate, C>(StreamKind::Aggregate, handler.command, handler.was, handler.shape);
         let boxed = <R as Msg>::VARIANTS.get(self.registered).is_some_and(|layout| layout.boxed);
         self.plan.layouts.push(CommandLayout {
             aggregate: signature.target,
@@ -122,9 +129,9 @@ impl<B: CommandBus, R: Routes> AggregateWiring<'_, B, R> {
         });
         self.registered += 1;
         let host = self.host;
-        self.plan.targets.push(Box::new(move |site| {
-            let host = host(site.parts).start(site.core, site.entities);
-            site.routes.push(Route { signature, end: Box::new(Lift { host, handler, variant }) });
+        self.plan.targets.push(Box::new(move |setup| {
+            let host = host(setup.parts).start(setup.context, setup.entities);
+            setup.routes.push(Route { signature, handler: Box::new(AggregateRoute { host, handler, variant }) });
         }));
     }
 }
@@ -135,17 +142,17 @@ impl<B: CommandBus, T: 'static> EffectWiring<'_, B, T> {
     where
         T: Effect<C>,
     {
-        let signature = self.plan.route::<T, C>(Kind::Effect, T::COMMAND, T::WAS, Shape::of::<C>);
-        let (target, turns) = (self.target, self.turns.clone());
-        self.plan.targets.push(Box::new(move |site| {
-            let end = Perform {
-                core: site.core.clone(),
-                parts: site.parts.clone(),
+        let signature = self.plan.route::<T, C>(StreamKind::Effect, T::COMMAND, T::WAS, Shape::of::<C>);
+        let (target, locks) = (self.target, self.locks.clone());
+        self.plan.targets.push(Box::new(move |setup| {
+            let route = EffectRoute {
+                context: setup.context.clone(),
+                parts: setup.parts.clone(),
                 target,
-                turns,
+                locks,
                 command: PhantomData::<fn(C)>,
             };
-            site.routes.push(Route { signature, end: Box::new(end) });
+            setup.routes.push(Route { signature, handler: Box::new(route) });
         }));
     }
 }

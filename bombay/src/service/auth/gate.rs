@@ -13,9 +13,9 @@ use super::principal::Principal;
 use super::{AuthError, Authenticator, Credentials};
 use crate::domain::codec;
 use crate::domain::key::{bytes_of, check_id};
-use crate::engine::clock::Clock;
+use crate::engine::time::clock::Clock;
 use crate::service::live::feed::{Feed, Interest};
-use crate::service::live::keys::Spans;
+use crate::service::live::keys::KeyRanges;
 use crate::service::problem::{Code, Problem};
 use crate::{Error, Key, Projection};
 
@@ -137,7 +137,8 @@ pub(in crate::service) struct Watched {
 
 impl Watched {
     pub(in crate::service) fn new(gate: Arc<Gate>, caller: Caller) -> Self {
-        let watch = |rights: &Rights| rights.feed.watch(Spans::only((rights.key)(&caller.subject).map(|(key, _)| key)));
+        let watch =
+            |rights: &Rights| rights.feed.watch(KeyRanges::only((rights.key)(&caller.subject).map(|(key, _)| key)));
         let mut watched =
             Self { rights: gate.rights.iter().map(watch).collect(), gate, caller, good_until: Instant::now() };
         // Otherwise it is stale at once, since a row may have changed before it was watched.

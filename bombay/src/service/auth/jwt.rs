@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::principal::Principal;
 use super::{AuthError, Authenticator, Credentials};
-use crate::engine::clock::Clock;
+use crate::engine::time::clock::Clock;
 use crate::{Error, Timestamp};
 
 /// A shorter secret can be guessed from one token.

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::fault::Fault;
-use crate::engine::survey::{DeadlinesQuery, HistoryQuery, LetterId, LettersQuery, LogQuery, Map, Survey};
+use super::queries::{DeadlinesQuery, HistoryQuery, LetterId, LettersQuery, LogQuery, Map, Queries};
 use crate::service::Principal;
 use crate::wiring::CommandBus;
 use crate::{Bus, DeadLetter, Error, Position};
@@ -77,35 +77,35 @@ async fn answer<T: Serialize>(work: impl Future<Output = Result<T, Error>>) -> R
 }
 
 async fn traffic<B: CommandBus>(State(bus): State<Bus<B>>, Asked(since): Asked<Since>) -> Response {
-    answer(Survey(&bus).traffic(since.after)).await
+    answer(Queries(&bus).traffic(since.after)).await
 }
 
 async fn progress<B: CommandBus>(State(bus): State<Bus<B>>) -> Response {
-    answer(Survey(&bus).progress()).await
+    answer(Queries(&bus).progress()).await
 }
 
 async fn log<B: CommandBus>(State(bus): State<Bus<B>>, Asked(query): Asked<LogQuery>) -> Response {
-    answer(Survey(&bus).log(query)).await
+    answer(Queries(&bus).log(query)).await
 }
 
 async fn history<B: CommandBus>(State(bus): State<Bus<B>>, Asked(query): Asked<HistoryQuery>) -> Response {
-    answer(Survey(&bus).history(query)).await
+    answer(Queries(&bus).history(query)).await
 }
 
 async fn causes<B: CommandBus>(State(bus): State<Bus<B>>, Asked(at): Asked<At>) -> Response {
-    answer(Survey(&bus).tree(at.position)).await
+    answer(Queries(&bus).tree(at.position)).await
 }
 
 async fn deadlines<B: CommandBus>(State(bus): State<Bus<B>>, Asked(query): Asked<DeadlinesQuery>) -> Response {
-    answer(Survey(&bus).deadlines(query)).await
+    answer(Queries(&bus).deadlines(query)).await
 }
 
 async fn nodes<B: CommandBus>(State(bus): State<Bus<B>>) -> Response {
-    Json(Survey(&bus).nodes()).into_response()
+    Json(Queries(&bus).nodes()).into_response()
 }
 
 async fn letters<B: CommandBus>(State(bus): State<Bus<B>>, Asked(query): Asked<LettersQuery>) -> Response {
-    answer(Survey(&bus).letters(query)).await
+    answer(Queries(&bus).letters(query)).await
 }
 
 /// Logged before the act, which goes on even if the caller hangs up.
@@ -120,7 +120,7 @@ async fn audited<B: CommandBus>(
     action: &str,
     id: &LetterId,
 ) -> Result<DeadLetter, Error> {
-    Survey(bus).letter(id).await.inspect(|_| audit(who, action, &id.consumer, Some(id.position)))
+    Queries(bus).letter(id).await.inspect(|_| audit(who, action, &id.consumer, Some(id.position)))
 }
 
 async fn retry<B: CommandBus>(State(bus): State<Bus<B>>, who: Principal, Asked(id): Asked<LetterId>) -> Response {

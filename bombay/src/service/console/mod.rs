@@ -3,6 +3,7 @@
 mod api;
 mod fault;
 mod page;
+mod queries;
 
 use axum::Router;
 use axum::response::Response;

@@ -10,7 +10,7 @@ use super::form::{Form, long};
 use super::types::{Direction, LONG, Types, plain_field};
 use super::{Operation, argument, id_text, outcome};
 use crate::domain::shape::Shape;
-use crate::engine::guarded;
+use crate::engine::panic_to_error;
 use crate::service::problem::Problem;
 use crate::service::{Principal, Scope};
 use crate::wiring::{CommandBus, HandledBy};
@@ -91,7 +91,7 @@ pub(in crate::service) fn sender<B: CommandBus, C: HandledBy<B> + Stored + Send>
     let is_empty = matches!(Shape::readable::<C>(), Shape::Struct(fields) if fields.by_name.is_empty());
     Box::new(move |Invocation { mutation, principal, id, input, idempotency_key }| {
         let input = if is_empty && input.is_null() { Value::Object(Default::default()) } else { input };
-        let checked = guarded(|| {
+        let checked = panic_to_error(|| {
             let id = <IdOf<C::Target>>::parse(&id)
                 .ok_or_else(|| Error::Invalid(format!("{id:.64?} is no id of `{}`", C::Target::NAME)))?;
             let command = serde_path_to_error::deserialize(input)

@@ -18,7 +18,7 @@ use super::{Operation, argument, id_text, outcome};
 use crate::domain::projection::check_row_key;
 use crate::service::Scope;
 use crate::service::auth::gate::Watched;
-use crate::service::live::keys::Spans;
+use crate::service::live::keys::KeyRanges;
 use crate::service::live::reader::{CAPACITY, Extent, too_many_keys};
 use crate::service::live::session::Session;
 use crate::service::live::sheet::Change;
@@ -155,15 +155,15 @@ impl View {
         let bound = |name, kind: fn(Vec<u8>) -> Bound<Vec<u8>>| {
             argument(context, name).map_or(Ok(Bound::Unbounded), |id| key(id).map(kind))
         };
-        let mut spans = Spans::between(bound("from", Bound::Included)?, bound("to", Bound::Included)?)
-            .shared_with(&Spans::between(bound("after", Bound::Excluded)?, Bound::Unbounded));
+        let mut ranges = KeyRanges::between(bound("from", Bound::Included)?, bound("to", Bound::Included)?)
+            .shared_with(&KeyRanges::between(bound("after", Bound::Excluded)?, Bound::Unbounded));
         if let Some(serde_json::Value::Array(keys)) =
             argument(context, "keys").map(|keys| Form::List(Form::Json.into()).read(keys))
         {
             if keys.len() > LISTED {
                 return Err(Code::WindowTooLarge.because(format_args!("`keys` may list {LISTED} keys")));
             }
-            spans = Spans::only(keys.into_iter().map(key).collect::<Result<Vec<_>, _>>()?).shared_with(&spans);
+            ranges = KeyRanges::only(keys.into_iter().map(key).collect::<Result<Vec<_>, _>>()?).shared_with(&ranges);
         }
         let first = match argument(context, "first").map(|first| first.as_u64()) {
             Some(None) => return Err(Code::BadInput.because("`first` cannot be negative")),
@@ -178,7 +178,7 @@ impl View {
                 Code::BadInput.because(format_args!("`{name}` in `where` is of another type, or over 1 KiB"))
             }))
         });
-        Ok(Extent { spans, first, filter: filter.collect::<Result<_, _>>()? })
+        Ok(Extent { ranges, first, filter: filter.collect::<Result<_, _>>()? })
     }
 }
 

@@ -75,7 +75,7 @@ impl Guard {
     }
 }
 
-async fn guarded(State(guard): State<Guard>, mut request: Request, next: Next) -> Result<Response, Problem> {
+async fn panic_to_error(State(guard): State<Guard>, mut request: Request, next: Next) -> Result<Response, Problem> {
     let principal = guard.admit(request.headers().clone()).await?;
     request.extensions_mut().insert(principal);
     Ok(next.run(request).await)
@@ -91,7 +91,7 @@ async fn same_site(request: Request, next: Next) -> Result<Response, Problem> {
 /// `routes`, for principals with `scope` only.
 pub(super) fn behind(routes: Router, gate: Arc<Gate>, scope: Scope) -> Router {
     if routes.has_routes() {
-        routes.route_layer(middleware::from_fn_with_state(Guard(gate, scope), guarded))
+        routes.route_layer(middleware::from_fn_with_state(Guard(gate, scope), panic_to_error))
     } else {
         routes
     }

@@ -13,7 +13,8 @@ use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
 use crate::Bus;
-use crate::engine::context::until_stopped;
+use crate::engine::lifecycle::health::Health;
+use crate::engine::until_stopped;
 use crate::service::graphql::{Executor, SESSIONS};
 use crate::wiring::CommandBus;
 
@@ -68,7 +69,7 @@ pub(in crate::service) fn routes<B: CommandBus>(bus: Bus<B>, executor: Arc<Execu
 
 async fn readiness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl IntoResponse {
     let _turn = probes.probing.lock().await;
-    let mut failing = probes.bus.failing().await;
+    let mut failing = Health(probes.bus.node()).failing().await;
     failing.extend(probes.executor.gate.lagging().await);
     failing.sort();
     failing.dedup();
@@ -78,18 +79,19 @@ async fn readiness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl 
 }
 
 async fn metrics<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl IntoResponse {
+    let health = Health(probes.bus.node());
     let counting = async {
         let _turn = probes.counting.lock().await;
-        (probes.bus.count_overdue().await.ok(), probes.bus.count_dead_letters().await.ok())
+        (health.count_overdue().await.ok(), health.count_dead_letters().await.ok())
     };
     let (overdue, letters) = timeout(PATIENCE, counting).await.unwrap_or_default();
     let sessions = SESSIONS - probes.executor.sessions.available_permits();
     // A recorder for this scrape alone, since these belong to one bus and a process may have several.
     let gauges = PrometheusBuilder::new().build_recorder();
     metrics::with_local_recorder(&gauges, || {
-        for worker in probes.bus.workers() {
-            metrics::gauge!("bombay_consumer_lag", "consumer" => worker.name.clone()).set(worker.lag as f64);
-            metrics::gauge!("bombay_consumer_up", "consumer" => worker.name).set(u8::from(worker.is_up));
+        for consumer in health.consumers() {
+            metrics::gauge!("bombay_consumer_lag", "consumer" => consumer.name.clone()).set(consumer.lag as f64);
+            metrics::gauge!("bombay_consumer_up", "consumer" => consumer.name).set(u8::from(consumer.is_up));
         }
         let counts = [
             ("bombay_overdue_deadlines", overdue),

@@ -10,9 +10,9 @@ use std::time::Duration;
 use bombay_runtime::platform::Mutex;
 use tokio::sync::{OnceCell, watch};
 
-use super::keys::Spans;
-use crate::engine::context::until_stopped;
-use crate::engine::rows::RowSource;
+use super::keys::KeyRanges;
+use crate::engine::api::rows::RowSource;
+use crate::engine::until_stopped;
 use crate::{Error, Position};
 
 /// Past this many dirty keys, a watcher reads all again.
@@ -34,7 +34,7 @@ impl Dirty {
 }
 
 pub(in crate::service) struct Interest {
-    spans: Spans,
+    ranges: KeyRanges,
     dirty: watch::Sender<Dirty>,
 }
 
@@ -52,9 +52,9 @@ impl Interest {
     }
 
     fn note(&self, news: &Dirty) {
-        let watched = self.spans.iter().flat_map(|span| {
-            let until = span.until.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
-            news.keys.range::<[u8], _>((Bound::Included(&span.from[..]), until))
+        let watched = self.ranges.iter().flat_map(|range| {
+            let until = range.until.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
+            news.keys.range::<[u8], _>((Bound::Included(&range.from[..]), until))
         });
         let mut watched = watched.peekable();
         if watched.peek().is_none() && !news.is_partial {
@@ -96,9 +96,9 @@ impl Feed {
         feed
     }
 
-    pub(in crate::service) fn watch(&self, spans: Spans) -> Arc<Interest> {
+    pub(in crate::service) fn watch(&self, ranges: KeyRanges) -> Arc<Interest> {
         let (interest, mut interests) =
-            (Arc::new(Interest { spans, dirty: watch::Sender::default() }), self.interests.lock());
+            (Arc::new(Interest { ranges, dirty: watch::Sender::default() }), self.interests.lock());
         if interests.len() == interests.capacity() {
             interests.retain(|interest| interest.strong_count() > 0);
         }
@@ -118,13 +118,13 @@ impl Feed {
     }
 
     async fn follow(&self) {
-        let (mut mark, mut is_failing) = (None, false);
+        let (mut cursor, mut is_failing) = (None, false);
         loop {
-            let changes = self.source.changes(mark).await;
+            let changes = self.source.changes(cursor).await;
             *self.retired.lock() = changes.as_ref().err().filter(|error| matches!(error, Error::Wiring(_))).cloned();
             match changes {
                 Ok(changes) => {
-                    (mark, is_failing) = (Some(changes.mark), false);
+                    (cursor, is_failing) = (Some(changes.cursor), false);
                     let is_partial = changes.rows.is_none();
                     let keys = changes.rows.into_iter().flatten().map(|(key, cause)| (key.into_vec(), cause)).collect();
                     self.spread(&Dirty { keys, is_partial });

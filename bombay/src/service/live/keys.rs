@@ -5,12 +5,12 @@ use std::ops::{Bound, RangeBounds};
 
 use crate::Key;
 use crate::domain::key::{bytes_of, first_part};
-use crate::store::port::Span;
+use crate::domain::key_range::KeyRange;
 
 /// The keys of the rows that a principal may see. No other row is read for them.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Keys<K>(pub(super) Spans, PhantomData<fn() -> K>);
+pub struct Keys<K>(pub(super) KeyRanges, PhantomData<fn() -> K>);
 
 impl<K: Key> Keys<K> {
     /// Every key.
@@ -20,12 +20,12 @@ impl<K: Key> Keys<K> {
 
     /// These keys, which may be none.
     pub fn only(keys: impl IntoIterator<Item = K>) -> Self {
-        Self(Spans::only(keys.into_iter().map(|key| bytes_of(&key))), PhantomData)
+        Self(KeyRanges::only(keys.into_iter().map(|key| bytes_of(&key))), PhantomData)
     }
 
     /// The keys in a range.
     pub fn range(keys: impl RangeBounds<K>) -> Self {
-        Self(Spans::between(keys.start_bound().map(bytes_of), keys.end_bound().map(bytes_of)), PhantomData)
+        Self(KeyRanges::between(keys.start_bound().map(bytes_of), keys.end_bound().map(bytes_of)), PhantomData)
     }
 }
 
@@ -38,29 +38,29 @@ impl<K> Keys<K> {
 impl<A: Key, B: Key> Keys<(A, B)> {
     /// The keys with this first part, such as a tenant.
     pub fn under(first: &A) -> Self {
-        Self(Spans(vec![Span::prefix(&first_part(first))]), PhantomData)
+        Self(KeyRanges(vec![KeyRange::prefix(&first_part(first))]), PhantomData)
     }
 }
 
 /// In order, not empty and not overlapping.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(in crate::service) struct Spans(Vec<Span>);
+pub(in crate::service) struct KeyRanges(Vec<KeyRange>);
 
-impl Spans {
+impl KeyRanges {
     pub(in crate::service) fn only(keys: impl IntoIterator<Item = Vec<u8>>) -> Self {
         let keys: std::collections::BTreeSet<_> = keys.into_iter().collect();
-        Self(keys.into_iter().map(|key| Span { until: Some(Span::after(&key)), from: key }).collect())
+        Self(keys.into_iter().map(|key| KeyRange { until: Some(KeyRange::after(&key)), from: key }).collect())
     }
 
     pub(in crate::service) fn between(start: Bound<Vec<u8>>, end: Bound<Vec<u8>>) -> Self {
-        Self(Some(Span::between(start, end)).into_iter().filter(|span| !span.is_empty()).collect())
+        Self(Some(KeyRange::between(start, end)).into_iter().filter(|range| !range.is_empty()).collect())
     }
 
     pub(in crate::service) fn shared_with(&self, other: &Self) -> Self {
         let overlaps = self.0.iter().flat_map(|mine| {
             let theirs = other.0[other.place_of(&mine.from)..].iter();
             theirs
-                .map(|theirs| Span {
+                .map(|theirs| KeyRange {
                     from: (&mine.from).max(&theirs.from).clone(),
                     until: mine.until.iter().chain(&theirs.until).min().cloned(),
                 })
@@ -69,12 +69,12 @@ impl Spans {
         Self(overlaps.collect())
     }
 
-    /// The first span that does not end before `key`.
+    /// The first range that does not end before `key`.
     fn place_of(&self, key: &[u8]) -> usize {
-        self.0.partition_point(|span| span.until.as_deref().is_some_and(|until| until <= key))
+        self.0.partition_point(|range| range.until.as_deref().is_some_and(|until| until <= key))
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Span> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = &KeyRange> {
         self.0.iter()
     }
 }
@@ -86,26 +86,26 @@ mod tests {
 
     use super::*;
 
-    fn spans() -> impl Strategy<Value = Spans> {
+    fn ranges() -> impl Strategy<Value = KeyRanges> {
         let key = || proptest::collection::vec(0..3u8, 0..3);
         let bound = move || {
             prop_oneof![Just(Bound::Unbounded), key().prop_map(Bound::Included), key().prop_map(Bound::Excluded)]
         };
         prop_oneof![
-            proptest::collection::vec(key(), 0..6).prop_map(Spans::only),
-            (bound(), bound()).prop_map(|(start, end)| Spans::between(start, end))
+            proptest::collection::vec(key(), 0..6).prop_map(KeyRanges::only),
+            (bound(), bound()).prop_map(|(start, end)| KeyRanges::between(start, end))
         ]
     }
 
-    fn has(spans: &Spans, key: &Vec<u8>) -> bool {
-        spans.iter().any(|span| span.from <= *key && span.until.as_ref().is_none_or(|until| key < until))
+    fn has(ranges: &KeyRanges, key: &Vec<u8>) -> bool {
+        ranges.iter().any(|range| range.from <= *key && range.until.as_ref().is_none_or(|until| key < until))
     }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2_000, ..Default::default() })]
 
         #[test]
-        fn what_is_shared_is_in_both(a in spans(), b in spans(), key in proptest::collection::vec(0..3u8, 0..3)) {
+        fn what_is_shared_is_in_both(a in ranges(), b in ranges(), key in proptest::collection::vec(0..3u8, 0..3)) {
             prop_assert_eq!(has(&a.shared_with(&b), &key), has(&a, &key) && has(&b, &key));
         }
     }

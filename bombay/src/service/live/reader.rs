@@ -8,12 +8,12 @@ use tokio::sync::Semaphore;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::feed::{Dirty, Feed};
-use super::keys::Spans;
+use super::keys::KeyRanges;
 use super::sheet::Row;
 use crate::Error;
-use crate::engine::{MAX_ITEMS, guarded};
+use crate::domain::key_range::KeyRange;
+use crate::engine::{MAX_ITEMS, panic_to_error};
 use crate::service::problem::{Code, Problem};
-use crate::store::port::Span;
 
 /// The most keys that a window covers, whether or not their rows are shown.
 pub(in crate::service) const CAPACITY: usize = MAX_ITEMS;
@@ -25,7 +25,7 @@ const LETTERS: usize = 100;
 /// Which rows a window shows. It is all in a request's arguments and its principal.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(in crate::service) struct Extent {
-    pub(in crate::service) spans: Spans,
+    pub(in crate::service) ranges: KeyRanges,
     pub(in crate::service) first: Option<usize>,
     /// Fields of the rendered row, and the values that they must have.
     pub(in crate::service) filter: BTreeMap<String, Value>,
@@ -98,20 +98,20 @@ impl Reader {
         let _turn = self.budget.scans.acquire().await;
         let (mut read, wanted) = (Read::default(), self.extent.first.unwrap_or(usize::MAX));
         let (mut stored_bytes, mut shown_bytes) = (0, 0);
-        for span in self.extent.spans.iter() {
-            let (mut span, mut more) = (span.clone(), true);
-            while more && read.rows.len() < wanted && !span.is_empty() {
+        for range in self.extent.ranges.iter() {
+            let (mut range, mut more) = (range.clone(), true);
+            while more && read.rows.len() < wanted && !range.is_empty() {
                 // Where rows are filtered out, each page is as large as all that were skipped.
                 let size =
                     (wanted - read.rows.len()).max(read.covered - read.rows.len()).min(CAPACITY + 1 - read.covered);
-                let page = self.feed.source.scan(&span, size.min(1_024)).await.map_err(|error| self.failed(&error))?;
+                let page = self.feed.source.scan(&range, size.min(1_024)).await.map_err(|error| self.failed(&error))?;
                 more = page.more;
-                for (key, stored) in page.items {
+                for (key, stored) in page.rows {
                     (read.covered, stored_bytes) = (read.covered + 1, stored_bytes + stored.len());
                     if read.covered > CAPACITY {
                         return Err(too_many_keys());
                     }
-                    span.from = Span::after(&key);
+                    range.from = KeyRange::after(&key);
                     if let Some(row) = self.show(&key, &stored, round).await {
                         shown_bytes += row.bytes();
                         read.rows.insert(key, row);
@@ -139,8 +139,8 @@ impl Reader {
 
     async fn show(&self, key: &[u8], stored: &[u8], round: &mut Round<'_>) -> Option<Arc<Row>> {
         tokio::task::consume_budget().await;
-        let text = || guarded(|| Ok((self.key_text)(key))).unwrap_or_default();
-        match guarded(|| (self.render)(stored)) {
+        let text = || panic_to_error(|| Ok((self.key_text)(key))).unwrap_or_default();
+        match panic_to_error(|| (self.render)(stored)) {
             Ok(row) => row
                 .filter(|row| self.extent.filter.iter().all(|(field, wanted)| row.get(field) == Some(wanted)))
                 .map(|row| Arc::new(Row { key: text(), json: row.to_string().into(), stored: xxh3_64(stored) })),

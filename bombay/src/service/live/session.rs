@@ -41,7 +41,7 @@ impl End {
     }
 
     pub(in crate::service) async fn comes(&mut self) {
-        crate::engine::context::until_stopped(&mut self.draining, sleep_until(self.at)).await;
+        crate::engine::until_stopped(&mut self.draining, sleep_until(self.at)).await;
     }
 }
 

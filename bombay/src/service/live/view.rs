@@ -14,7 +14,7 @@ use super::sheet::Sheet;
 use super::window::Window;
 use crate::domain::codec;
 use crate::domain::key::key_text;
-use crate::engine::guarded;
+use crate::engine::panic_to_error;
 use crate::service::Principal;
 use crate::service::graphql::form::Form;
 use crate::service::problem::Problem;
@@ -54,9 +54,9 @@ impl<P: Projection, C: Cohort, V: Stored> Exposed<P, C, V> {
     }
 
     fn narrow(&self, principal: &Principal, asked: &Extent) -> Result<(C, Extent), Problem> {
-        let found = guarded(|| Ok(((self.options.cohort)(principal), (self.options.keys)(principal))));
+        let found = panic_to_error(|| Ok(((self.options.cohort)(principal), (self.options.keys)(principal))));
         let (cohort, keys) = found.map_err(|error| Problem::internal(&self.name, &error))?;
-        Ok((cohort, Extent { spans: asked.spans.shared_with(&keys.0), ..asked.clone() }))
+        Ok((cohort, Extent { ranges: asked.ranges.shared_with(&keys.0), ..asked.clone() }))
     }
 
     fn reader_for(&self, (cohort, extent): (C, Extent)) -> Reader {

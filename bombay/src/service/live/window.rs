@@ -27,7 +27,7 @@ impl Window {
 
     /// Ends only when it fails.
     pub(super) async fn keep(&mut self) -> Result<std::convert::Infallible, Problem> {
-        let interest = self.reader.feed.watch(self.reader.extent.spans.clone());
+        let interest = self.reader.feed.watch(self.reader.extent.ranges.clone());
         let read = self.reader.all(&mut Round::after(&Dirty::default())).await?;
         let sheet = Sheet::of(read.rows);
         self.covered = read.covered;

@@ -15,7 +15,6 @@ use self::flags::{Command, Place, Serve};
 use self::telemetry::{Traced, Traces};
 use super::http::probes;
 use super::{Principal, Service};
-use crate::store::Access;
 use crate::wiring::CommandBus;
 use crate::{BoxError, Bus, Error, Options};
 
@@ -103,7 +102,7 @@ fn print(text: &str) -> Result<(), BoxError> {
 }
 
 async fn migrate(place: Place) -> Result<(), BoxError> {
-    place.store(true)?.open(Access::ReadWrite).await?.close().await;
+    place.store(true)?.migrate().await?;
     eprintln!("the store is up to date");
     Ok(())
 }

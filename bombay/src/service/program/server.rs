@@ -14,7 +14,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
-use crate::engine::context::until_stopped;
+use crate::engine::until_stopped;
 use crate::service::http::{Door, STALL};
 
 /// Past this many, a new connection is closed at once. WebSockets are counted apart.

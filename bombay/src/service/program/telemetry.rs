@@ -78,7 +78,7 @@ pub(super) struct Traced;
 
 impl Interceptor for Traced {
     async fn intercept(&self, call: &Call, next: Next<'_>) -> Outcome {
-        let (lineage, mut parent, tracer) = (call.0.lineage, Context::current(), global::tracer(TRACER));
+        let (lineage, mut parent, tracer) = (call.envelope().lineage, Context::current(), global::tracer(TRACER));
         if let Some(trace) = lineage.trace.filter(|_| !parent.has_active_span()) {
             let first =
                 SpanContext::new(trace.into(), lineage.span.into(), TraceFlags::SAMPLED, true, TraceState::NONE);

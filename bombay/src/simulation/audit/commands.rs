@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Log;
 use super::witness::{Answer, Key, Verdict};
 use crate::Position;
-use crate::bus::stream::Kind;
-use crate::engine::record::Step;
+use crate::bus::stream::StreamKind;
+use crate::engine::journal::record::StoredIntent;
 use crate::simulation::world::Violation;
 
 pub(super) fn check_stored_once(log: &Log<'_>, answers: &BTreeMap<Key, Answer>) -> Result<(), Violation> {
-    for entry in log.of_kind(Kind::Aggregate) {
+    for entry in log.of_kind(StreamKind::Aggregate) {
         let id = entry.body.metadata.command_id().map(ToString::to_string).unwrap_or_default();
         let stored = entry.record.version.get();
         match answers.get(&(entry.record.stream[..].into(), id)).map(|answer| answer.verdict) {
@@ -34,10 +34,10 @@ pub(super) fn check_intents(
 ) -> Result<(), Violation> {
     let (mut verdicts, mut bounced) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, usize>::new());
     answers.values().for_each(|answer| verdicts.entry(answer.cause).or_default().push(answer.verdict));
-    log.of_kind(Kind::Refusal).for_each(|note| *bounced.entry(note.body.metadata.cause()).or_default() += 1);
+    log.of_kind(StreamKind::Refusal).for_each(|note| *bounced.entry(note.body.metadata.cause()).or_default() += 1);
 
     for (position, entry) in log.entries.iter().filter(|(position, _)| !given_up.contains(position)) {
-        let intended = entry.body.steps.iter().filter(|step| matches!(step, Step::Send(_))).count();
+        let intended = entry.body.intents.iter().filter(|step| matches!(step, StoredIntent::Send(_))).count();
         let verdicts = verdicts.remove(&Some(*position)).unwrap_or_default();
         if intended > 0 && verdicts.len() != intended {
             let sent = verdicts.len();
@@ -45,7 +45,7 @@ pub(super) fn check_intents(
         }
         let refused = verdicts.iter().filter(|verdict| !matches!(verdict, Verdict::Accepted { .. })).count();
         let heard = bounced.remove(&Some(*position)).unwrap_or_default();
-        if entry.kind == Kind::Saga && heard != refused {
+        if entry.kind == StreamKind::Saga && heard != refused {
             return Err(log.violation(entry, format!("a saga had {refused} commands refused, and heard of {heard}")));
         }
     }

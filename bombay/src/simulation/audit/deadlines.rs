@@ -4,40 +4,41 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Entry, Log};
-use crate::bus::stream::Kind;
+use crate::bus::stream::StreamKind;
 use crate::domain::codec;
-use crate::engine::record::{Fired, Step};
+use crate::engine::journal::record::{FiredDeadline, StoredIntent};
 use crate::simulation::world::Violation;
 use crate::{Position, Timestamp};
 
 pub(super) fn check(log: &Log<'_>, now: Timestamp, step_back: Duration) -> Result<(), Violation> {
     // A deadline is known by the position of the event that set it, and its name.
     let mut fired = BTreeSet::new();
-    for note @ Entry { body, .. } in log.of_kind(Kind::Deadline) {
+    for note @ Entry { body, .. } in log.of_kind(StreamKind::Deadline) {
         if !fired.insert((body.metadata.cause(), &*body.name)) {
             return Err(log.violation(note, "a deadline fired twice"));
         }
         // A clock may step back between the look at it and the stamp.
-        if body.metadata.time + step_back < codec::decode::<Fired>(&body.payload)?.at {
+        if body.metadata.time + step_back < codec::decode::<FiredDeadline>(&body.payload)?.at {
             return Err(log.violation(note, "a deadline fired early"));
         }
     }
     let mut sagas = BTreeMap::<&[u8], Instance<'_>>::new();
-    for entry @ Entry { record, body, .. } in log.of_kind(Kind::Saga) {
+    for entry @ Entry { record, body, .. } in log.of_kind(StreamKind::Saga) {
         let saga = sagas.entry(&record.stream).or_default();
         let is_new_reaction = std::mem::replace(&mut saga.last_cause, body.metadata.cause()) != saga.last_cause;
         let cause = saga.last_cause.and_then(|cause| log.entries.get(&cause));
-        if let Some(Entry { body: note, .. }) = cause.filter(|cause| is_new_reaction && cause.kind == Kind::Deadline)
+        if let Some(Entry { body: note, .. }) =
+            cause.filter(|cause| is_new_reaction && cause.kind == StreamKind::Deadline)
             && saga.pending.remove(&*note.name).map(|(_, setter)| setter.record.position) != note.metadata.cause()
         {
             return Err(log.violation(entry, "a saga acted on a deadline that was no longer set"));
         }
-        for step in &body.steps {
+        for step in &body.intents {
             match step {
-                Step::SetDeadline { name, at, .. } => drop(saga.pending.insert(name, (*at, entry))),
-                Step::CancelDeadline(name) => drop(saga.pending.remove(&**name)),
-                Step::Finish => saga.pending.clear(),
-                Step::Send(_) | Step::Undelivered(..) => {}
+                StoredIntent::SetDeadline { name, at, .. } => drop(saga.pending.insert(name, (*at, entry))),
+                StoredIntent::CancelDeadline(name) => drop(saga.pending.remove(&**name)),
+                StoredIntent::Finish => saga.pending.clear(),
+                StoredIntent::Send(_) | StoredIntent::Undelivered(..) => {}
             }
         }
     }

@@ -13,9 +13,9 @@ pub(super) use self::witness::{Answers, Witness};
 use super::Simulation;
 use super::store::Disk;
 use super::world::{Violation, World};
-use crate::bus::stream::{self, Kind};
-use crate::engine::causes::Owners;
-use crate::engine::record::Body;
+use crate::bus::stream::{self, StreamKind};
+use crate::engine::journal::owners::Owners;
+use crate::engine::journal::record::Body;
 use crate::store::port::{Read, Record};
 use crate::wiring::CommandBus;
 use crate::{Bus, CauseKind, Error, Position};
@@ -28,7 +28,7 @@ impl From<Error> for Violation {
 
 struct Entry {
     record: Record,
-    kind: Kind,
+    kind: StreamKind,
     body: Body,
 }
 
@@ -45,7 +45,7 @@ impl<'a> Log<'a> {
         Ok(Self { entries: Disk::log(store).await?.into_iter().map(entry).collect::<Result<_, Error>>()?, owners })
     }
 
-    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Entry> {
+    fn of_kind(&self, kind: StreamKind) -> impl Iterator<Item = &Entry> {
         self.entries.values().filter(move |entry| entry.kind == kind)
     }
 
@@ -63,7 +63,7 @@ impl<'a> Log<'a> {
         let mut last = BTreeMap::<&[u8], u64>::new();
         for entry @ Entry { record, kind, body } in self.entries.values() {
             let cause = body.metadata.cause().and_then(|cause| self.entries.get(&cause));
-            let has_order = matches!(kind, Kind::Aggregate | Kind::Saga);
+            let has_order = matches!(kind, StreamKind::Aggregate | StreamKind::Saga);
             let before = last.insert(&record.stream, body.metadata.hlc).filter(|_| has_order);
             if before.max(cause.map(|cause| cause.body.metadata.hlc)) >= Some(body.metadata.hlc) {
                 return Err(self.violation(entry, "the logical clock went back"));
@@ -97,5 +97,5 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
     if letters.iter().any(|(consumer, _)| replay::is_pure(consumer)) {
         return Ok(());
     }
-    replay::check(&log, &*store, bus.station(), &*simulation.open).await
+    replay::check(&log, &*store, bus.node(), &*simulation.open).await
 }

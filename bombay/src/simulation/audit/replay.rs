@@ -6,15 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Entry, Log};
-use crate::bus::stream::Kind;
+use crate::bus::stream::StreamKind;
 use crate::domain::codec;
 use crate::domain::digest::{Digest, Lists};
-use crate::engine::record::Step;
-use crate::engine::station::Station;
+use crate::domain::key_range::KeyRange;
+use crate::engine::journal::record::StoredIntent;
+use crate::engine::node::LocalNode;
 use crate::simulation::Open;
 use crate::simulation::world::Violation;
 use crate::store::memory::Memory;
-use crate::store::port::{Commit, Read, Span, Table};
+use crate::store::port::{Commit, Read, Table};
 use crate::testing::TestClock;
 use crate::wiring::CommandBus;
 use crate::{Bus, Error, Options, Position, Store, Timestamp};
@@ -24,11 +25,11 @@ const CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
 pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>>>(
     log: &Log<'_>,
     store: &dyn Read,
-    station: &Station,
+    node: &LocalNode,
     open: &Open<B>,
 ) -> Result<(), Violation> {
     let fresh = Arc::new(Memory::new());
-    fresh.commit_now(inputs(log, store, station).await?).map_err(Error::from)?;
+    fresh.commit_now(inputs(log, store, node).await?).map_err(Error::from)?;
     // So long ago that no deadline fires: those that did are in the log.
     let clock = TestClock::at(Timestamp::UNIX_EPOCH - CENTURY);
     open(Options::new(Store::simulated(fresh.clone())).clock(&clock)).await?.settle().await?;
@@ -39,7 +40,8 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>>>(
     if let Some(entry) = differs.and_then(|key| found.get(key).or(expected.get(key))) {
         return Err(log.violation(entry, "a saga did not react as it does in a fresh fold, so it may not be pure"));
     }
-    let (found, expected) = (table(store, Table::Rows).await?, table(&*fresh, Table::Rows).await?);
+    let [found, expected] = [store, &*fresh].map(|store| store.entries(Table::Rows, KeyRange::default(), usize::MAX));
+    let (found, expected) = (BTreeMap::from_iter(found.await?), BTreeMap::from_iter(expected.await?));
     match first_difference(&found, &expected, |a, b| is_same_value(a, b)) {
         None => Ok(()),
         Some(key) => {
@@ -59,26 +61,24 @@ pub(super) fn is_pure(consumer: &str) -> bool {
 }
 
 /// All that sagas and projections take in. What acts on the outside starts beyond the end, and does nothing.
-async fn inputs(log: &Log<'_>, store: &dyn Read, station: &Station) -> Result<Commit, Error> {
-    let inputs = log.entries.values().filter(|entry| !matches!(entry.kind, Kind::Saga | Kind::Reactor));
+async fn inputs(log: &Log<'_>, store: &dyn Read, node: &LocalNode) -> Result<Commit, Error> {
+    let inputs = log.entries.values().filter(|entry| !matches!(entry.kind, StreamKind::Saga | StreamKind::Reactor));
     let mut commit = Commit { restored: inputs.map(|entry| entry.record.clone()).collect(), ..Commit::default() };
-    for name in station.consumer_names() {
+    for name in node.consumers.iter().map(|consumer| consumer.name.as_str()) {
         let start = Position::new(if is_pure(name) { 0 } else { u64::MAX / 2 });
         commit.put(Table::Checkpoints, name.into(), codec::encode(&start)?);
     }
     // The application may send commands as it opens.
-    table(store, Table::Claims).await?.into_iter().for_each(|(key, value)| commit.put(Table::Claims, key, value));
+    for (key, value) in store.entries(Table::Claims, KeyRange::default(), usize::MAX).await? {
+        commit.put(Table::Claims, key, value);
+    }
     Ok(commit)
-}
-
-async fn table(store: &dyn Read, table: Table) -> Result<BTreeMap<Vec<u8>, Vec<u8>>, Error> {
-    Ok(store.entries(table, Span::default(), usize::MAX).await?.into_iter().collect())
 }
 
 /// What sagas and pure reactors recorded, by stream and number.
 fn reactions<'a>(log: &'a Log<'_>) -> BTreeMap<(&'a [u8], usize), &'a Entry> {
     let mut counts = BTreeMap::<&[u8], usize>::new();
-    let numbered = log.of_kind(Kind::Saga).chain(log.of_kind(Kind::Reactor)).map(|entry| {
+    let numbered = log.of_kind(StreamKind::Saga).chain(log.of_kind(StreamKind::Reactor)).map(|entry| {
         let count = counts.entry(&entry.record.stream).or_default();
         *count += 1;
         ((&*entry.record.stream, *count), entry)
@@ -98,19 +98,20 @@ fn first_difference<'a, K: Ord, V>(
 }
 
 fn is_same_reaction(Entry { body: a, .. }: &Entry, Entry { body: b, .. }: &Entry) -> bool {
-    (&a.name, a.metadata.cause(), a.steps.len()) == (&b.name, b.metadata.cause(), b.steps.len())
+    (&a.name, a.metadata.cause(), a.intents.len()) == (&b.name, b.metadata.cause(), b.intents.len())
         && is_same_value(&a.payload, &b.payload)
-        && a.steps.iter().zip(&b.steps).all(|(a, b)| is_same_step(a, b))
+        && a.intents.iter().zip(&b.intents).all(|(a, b)| is_same_step(a, b))
 }
 
-fn is_same_step(a: &Step, b: &Step) -> bool {
+fn is_same_step(a: &StoredIntent, b: &StoredIntent) -> bool {
     match (a, b) {
-        (Step::Send(a), Step::Send(b)) => {
+        (StoredIntent::Send(a), StoredIntent::Send(b)) => {
             (&a.target, &a.id, &a.command) == (&b.target, &b.id, &b.command) && is_same_value(&a.payload, &b.payload)
         }
-        (Step::SetDeadline { name, at, payload }, Step::SetDeadline { name: other, at: then, payload: with }) => {
-            (name, at) == (other, then) && is_same_value(payload, with)
-        }
+        (
+            StoredIntent::SetDeadline { name, at, payload },
+            StoredIntent::SetDeadline { name: other, at: then, payload: with },
+        ) => (name, at) == (other, then) && is_same_value(payload, with),
         _ => codec::encode(a) == codec::encode(b),
     }
 }

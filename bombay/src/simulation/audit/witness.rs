@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bombay_runtime::platform::Mutex;
 
 use crate::bus::stream::StreamId;
-use crate::engine::record::Body;
+use crate::engine::journal::record::Body;
 use crate::intercept::{Call, Failure, Interceptor, Next, Origin, Outcome};
 use crate::simulation::process::Process;
 use crate::simulation::trace::Happening;
@@ -57,7 +57,7 @@ impl Witness {
     fn see(&self, call: &Call, outcome: &Outcome) {
         let world = &self.0.world;
         let subject = format!("{} {}", call.target(), call.target_id().escape_debug());
-        let sender = match (call.origin(), call.0.lineage.cause) {
+        let sender = match (call.origin(), call.envelope().lineage.cause) {
             (Origin::Caller, _) | (_, None) => call.id().as_str().escape_debug().to_string(),
             (_, Some(cause)) => format!("of #{cause}"),
         };
@@ -82,7 +82,7 @@ impl Witness {
         }
         let Some(verdict) = verdict else { return };
         let (key, answer) =
-            ((call.0.stream.clone(), call.id().to_string()), Answer { verdict, cause: call.0.lineage.cause });
+            ((call.stream().clone(), call.id().to_string()), Answer { verdict, cause: call.envelope().lineage.cause });
         let mut answers = world.answers.0.lock();
         let first = answers.entry(key).or_insert(answer);
         if first.verdict == Verdict::NotFound {
@@ -95,7 +95,7 @@ impl Witness {
     fn is_stored(&self, call: &Call, receipt: &Receipt) -> bool {
         self.0.world.disk.record_at(receipt.position).is_some_and(|record| {
             let is_its_own = Body::of(&record).is_ok_and(|body| body.metadata.command_id() == Some(call.id()));
-            is_its_own && *record.stream == *call.0.stream && record.version == receipt.version
+            is_its_own && *record.stream == **call.stream() && record.version == receipt.version
         })
     }
 }

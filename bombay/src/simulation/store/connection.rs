@@ -10,12 +10,13 @@ use tokio::sync::{mpsc, watch};
 use super::Sender;
 use super::leases::LeaseTable;
 use super::writer::{self, Job};
+use crate::domain::key_range::KeyRange;
 use crate::simulation::faults::{End, Glitch};
 use crate::simulation::process::Process;
 use crate::simulation::trace::Happening;
 use crate::simulation::world::World;
 use crate::store::leases::{Heartbeat, Leases, Move, NodeId, Roster};
-use crate::store::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Span, Table, raise};
+use crate::store::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Table, raise};
 use crate::{Error, Position, Version};
 
 const QUEUE: usize = 4_096;
@@ -107,7 +108,7 @@ impl Read for Connection {
         Box::pin(self.query(move |store| store.get(table, key)))
     }
 
-    fn scan<'a>(&'a self, table: Table, span: &'a Span, limit: usize) -> Pending<'a, Page<Entry>> {
+    fn scan<'a>(&'a self, table: Table, span: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
         Box::pin(self.query(move |store| store.scan(table, span, limit)))
     }
 }

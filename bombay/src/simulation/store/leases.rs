@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::store::leases::{Epoch, Heartbeat, Lease, Move, NodeId, Roster, Standing};
+use crate::store::leases::{Epoch, Heartbeat, Lease, Membership, Move, NodeId, Roster};
 use crate::store::partition::Partition;
 
 pub(super) struct LeaseTable {
@@ -12,7 +12,7 @@ pub(super) struct LeaseTable {
 }
 
 struct Entry {
-    standing: Standing,
+    membership: Membership,
     lease: Duration,
     seen: Duration,
 }
@@ -44,7 +44,7 @@ impl LeaseTable {
 
     pub(super) fn renew(&mut self, beat: &Heartbeat, now: Duration, clock: u64) -> Roster {
         let entry = self.nodes.get_mut(&beat.node);
-        let is_admitted = entry.map(|entry| (entry.standing, entry.seen) = (beat.standing, now)).is_some();
+        let is_admitted = entry.map(|entry| (entry.membership, entry.seen) = (beat.membership, now)).is_some();
         Roster {
             is_admitted,
             has_lapsed: self.nodes.iter().any(|(id, entry)| entry.has_lapsed(beat.suspects.contains(id), now)),
@@ -57,8 +57,8 @@ impl LeaseTable {
     pub(super) fn rearrange(&mut self, beat: &Heartbeat, moves: &[Move], now: Duration) {
         self.nodes.retain(|id, entry| *id == beat.node || !entry.has_lapsed(beat.suspects.contains(id), now));
         self.free_orphans();
-        if !self.nodes.values().any(|entry| [entry.standing, beat.standing].contains(&Standing::Alone)) {
-            self.nodes.entry(beat.node).or_insert(Entry { standing: beat.standing, lease: beat.lease, seen: now });
+        if !self.nodes.values().any(|entry| [entry.membership, beat.membership].contains(&Membership::Alone)) {
+            self.nodes.entry(beat.node).or_insert(Entry { membership: beat.membership, lease: beat.lease, seen: now });
         }
         for Move { from, to } in moves {
             let Lease { holder, epoch } = self.lease(from.partition);
@@ -74,7 +74,7 @@ impl LeaseTable {
     }
 
     fn is_member(&self, node: NodeId) -> bool {
-        self.nodes.get(&node).is_some_and(|entry| entry.standing != Standing::Leaving)
+        self.nodes.get(&node).is_some_and(|entry| entry.membership != Membership::Leaving)
     }
 
     fn free_orphans(&mut self) {

@@ -15,11 +15,12 @@ pub(super) use self::connection::Connection;
 use self::leases::LeaseTable;
 use super::trace::Happening;
 use super::world::{Violation, World};
-use crate::engine::inspect;
+use crate::domain::key_range::KeyRange;
+use crate::simulation::inspect;
 use crate::store::leases::NodeId;
 use crate::store::memory::Memory;
 use crate::store::partition::Partition;
-use crate::store::port::{Commit, CommitError, Port, Read, Record, Span, Table};
+use crate::store::port::{Commit, CommitError, Port, Read, Record, Table};
 use crate::{Error, Position};
 
 pub(super) struct Disk {
@@ -60,8 +61,9 @@ impl Disk {
 
     /// A line for each of the first few that are left.
     pub(super) fn dead_letters(&self) -> String {
-        let page = self.synced.scan(Table::DeadLetters, &Span::default(), 5).now_or_never().and_then(Result::ok);
-        let letters = page.iter().flat_map(|page| &page.items).filter_map(|(key, value)| inspect::letter(key, value));
+        let page = self.synced.scan(Table::DeadLetters, &KeyRange::default(), 5).now_or_never().and_then(Result::ok);
+        let letters =
+            page.iter().flat_map(|page| &page.items).filter_map(|(key, value)| inspect::dead_letter(key, value));
         letters
             .map(|(consumer, position, reason)| format!("#{position} is a dead letter of {consumer}: {reason}\n"))
             .collect()
@@ -102,7 +104,7 @@ impl World {
         }
         commit.statements.clear();
         let letters = commit.writes.iter().filter(|cell| cell.table == Table::DeadLetters);
-        let letters = letters.filter_map(|cell| inspect::letter(&cell.key, cell.value.as_ref()?));
+        let letters = letters.filter_map(|cell| inspect::dead_letter(&cell.key, cell.value.as_ref()?));
         let letters: Vec<_> =
             letters.map(|(consumer, position, reason)| (consumer.to_owned(), position, reason)).collect();
         let (before, head) = (self.disk.head(), self.disk.synced.commit_now(commit)?);

@@ -20,7 +20,8 @@ use self::reply::Reply;
 use self::view::View;
 use self::writer::{Job, Published, Writer};
 use super::Access;
-use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Span, Table};
+use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Table};
+use crate::domain::key_range::KeyRange;
 use crate::{Error, Position, Version};
 
 /// Commits that may wait for the writer. Past it, committers wait their turn.
@@ -72,8 +73,8 @@ impl Read for Embedded {
         Box::pin(ready(self.view().and_then(|view| view.value(table, key))))
     }
 
-    fn scan<'a>(&'a self, table: Table, span: &'a Span, limit: usize) -> Pending<'a, Page<Entry>> {
-        Box::pin(ready(self.view().and_then(|view| view.table_page(table, span, limit))))
+    fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
+        Box::pin(ready(self.view().and_then(|view| view.table_page(table, range, limit))))
     }
 }
 

@@ -10,7 +10,8 @@ use fjall::{Readable, Snapshot};
 
 use super::failed;
 use super::layout::{self, Database, fjall_error, stream_key};
-use crate::store::port::{Entry, Page, Pending, Read, Record, Span, Table, table_key};
+use crate::domain::key_range::KeyRange;
+use crate::store::port::{Entry, Page, Pending, Read, Record, Table, table_key};
 use crate::{Error, Position, Version};
 
 /// Longer than any stored key, and shorter than those that fjall panics on.
@@ -59,9 +60,11 @@ impl View {
         Ok(value.map_err(fjall_error)?.map(|value| value.to_vec()))
     }
 
-    pub(super) fn table_page(&self, table: Table, span: &Span, limit: usize) -> Result<Page<Entry>, Error> {
-        let span = Span { from: sought(&span.from).into(), until: span.until.as_deref().map(|key| sought(key).into()) };
-        let range = (!span.is_empty()).then(|| self.snapshot.range(self.database.keyspace(table), span.within(table)));
+    pub(super) fn table_page(&self, table: Table, range: &KeyRange, limit: usize) -> Result<Page<Entry>, Error> {
+        let range =
+            KeyRange { from: sought(&range.from).into(), until: range.until.as_deref().map(|key| sought(key).into()) };
+        let range =
+            (!range.is_empty()).then(|| self.snapshot.range(self.database.keyspace(table), range.within(table)));
         let entries = range.into_iter().flatten().map(|guard| {
             let (key, value) = guard.into_inner().map_err(fjall_error)?;
             Ok((key[1..].to_vec(), value.to_vec()))
@@ -99,7 +102,7 @@ impl Read for View {
         Box::pin(ready(self.value(table, key)))
     }
 
-    fn scan<'a>(&'a self, table: Table, span: &'a Span, limit: usize) -> Pending<'a, Page<Entry>> {
-        Box::pin(ready(self.table_page(table, span, limit)))
+    fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
+        Box::pin(ready(self.table_page(table, range, limit)))
     }
 }

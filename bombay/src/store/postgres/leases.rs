@@ -6,7 +6,7 @@ use super::link::Link;
 use super::{Postgres, only};
 use crate::Error;
 use crate::domain::codec;
-use crate::store::leases::{Epoch, Heartbeat, Lease, Leases, Move, NodeId, Roster, Standing};
+use crate::store::leases::{Epoch, Heartbeat, Lease, Leases, Membership, Move, NodeId, Roster};
 use crate::store::port::Pending;
 
 /// A heartbeat that takes longer is better sent afresh.
@@ -23,21 +23,21 @@ impl LeaseTable {
     }
 }
 
-fn columns(Heartbeat { node, standing, lease, suspects }: &Heartbeat) -> (i64, &'static str, i32, Vec<i64>) {
-    let standing = match standing {
-        Standing::Alone => "alone",
-        Standing::Member => "member",
-        Standing::Leaving => "leaving",
+fn columns(Heartbeat { node, membership, lease, suspects }: &Heartbeat) -> (i64, &'static str, i32, Vec<i64>) {
+    let membership = match membership {
+        Membership::Alone => "alone",
+        Membership::Member => "member",
+        Membership::Leaving => "leaving",
     };
-    (node.0, standing, lease.as_millis().try_into().unwrap_or(i32::MAX), suspects.iter().map(|node| node.0).collect())
+    (node.0, membership, lease.as_millis().try_into().unwrap_or(i32::MAX), suspects.iter().map(|node| node.0).collect())
 }
 
 impl Leases for LeaseTable {
     fn renew<'a>(&'a self, heartbeat: &'a Heartbeat) -> Pending<'a, Roster> {
         Box::pin(async move {
-            let (node, standing, lease, suspects) = columns(heartbeat);
+            let (node, membership, lease, suspects) = columns(heartbeat);
             let sql = format!("SELECT * FROM {}.renew($1, $2, $3, $4)", self.schema);
-            let rows = self.link.query(&sql, &[&node, &standing, &lease, &suspects]).await?;
+            let rows = self.link.query(&sql, &[&node, &membership, &lease, &suspects]).await?;
             let row = only(&rows)?;
             let (holders, epochs): (Vec<Option<i64>>, Vec<i64>) = (row.try_get("holders")?, row.try_get("epochs")?);
             Ok(Roster {
@@ -56,11 +56,11 @@ impl Leases for LeaseTable {
 
     fn rearrange<'a>(&'a self, heartbeat: &'a Heartbeat, moves: &'a [Move]) -> Pending<'a, ()> {
         Box::pin(async move {
-            let (node, standing, lease, suspects) = columns(heartbeat);
+            let (node, membership, lease, suspects) = columns(heartbeat);
             let (partitions, epochs, heirs): (Vec<_>, Vec<_>, Vec<_>) =
                 moves.iter().map(|Move { from, to }| (from.partition.index() as i16, from.epoch.0, to.0)).collect();
             let sql = format!("SELECT {}.rearrange($1, $2, $3, $4, $5, $6, $7)", self.schema);
-            self.link.query(&sql, &[&node, &standing, &lease, &suspects, &partitions, &epochs, &heirs]).await?;
+            self.link.query(&sql, &[&node, &membership, &lease, &suspects, &partitions, &epochs, &heirs]).await?;
             Ok(())
         })
     }

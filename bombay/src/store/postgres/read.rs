@@ -5,7 +5,8 @@ use tokio_postgres::Row;
 
 use super::link::Arguments;
 use super::{signed, unsigned};
-use crate::store::port::{Entry, PAGE_BYTES, Page, Pending, Read, Record, Span, Table};
+use crate::domain::key_range::KeyRange;
+use crate::store::port::{Entry, PAGE_BYTES, Page, Pending, Read, Record, Table};
 use crate::{Error, Position, Version};
 
 pub(super) struct Queries {
@@ -82,11 +83,11 @@ impl<S: Source> Read for S {
         })
     }
 
-    fn scan<'a>(&'a self, table: Table, span: &'a Span, limit: usize) -> Pending<'a, Page<Entry>> {
+    fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
         Box::pin(async move {
-            let until = span.until.as_deref().unwrap_or(END);
+            let until = range.until.as_deref().unwrap_or(END);
             let rows =
-                self.rows(&self.queries().scan, &[&signed(limit as u64), &(table as i16), &span.from, &until]).await?;
+                self.rows(&self.queries().scan, &[&signed(limit as u64), &(table as i16), &range.from, &until]).await?;
             Page::fill(rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))), limit, |(_, value): &Entry| {
                 value.len()
             })

@@ -11,7 +11,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::shape::Shape;
-use crate::engine::wiring::schema::{Reader, Role, readers};
+use crate::engine::wiring::schema::{Role, StoredType, stored_types};
 use crate::wiring::CommandBus;
 
 const UPDATE: &str = "BOMBAY_SCHEMA";
@@ -26,7 +26,7 @@ const HEADING: &str = "# Bombay schema lock 1: each shape that has been stored. 
 pub fn assert_schema<B: CommandBus>(lock: impl AsRef<Path>) {
     let lock = lock.as_ref();
     let may_update = std::env::var_os(UPDATE).is_some_and(|value| value == "update");
-    if let Err(complaint) = check(lock, &readers::<B>(), may_update) {
+    if let Err(complaint) = check(lock, &stored_types::<B>(), may_update) {
         panic!("{}: {complaint}", lock.display());
     }
 }
@@ -56,7 +56,7 @@ impl Display for Line {
     }
 }
 
-fn check(lock: &Path, readers: &[Reader], may_update: bool) -> Result<(), String> {
+fn check(lock: &Path, readers: &[StoredType], may_update: bool) -> Result<(), String> {
     let mut text = match std::fs::read_to_string(lock) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => HEADING.into(),
         text => text.map_err(|error| error.to_string())?,
@@ -78,7 +78,7 @@ fn check(lock: &Path, readers: &[Reader], may_update: bool) -> Result<(), String
     }
 
     let written = readers.iter().filter(|reader| reader.is_written).map(
-        |Reader { owner, role, name, version, shape, .. }| Line {
+        |StoredType { owner, role, name, version, shape, .. }| Line {
             of: owner.clone(),
             is: *role,
             name: (*name).into(),
@@ -104,7 +104,7 @@ fn check(lock: &Path, readers: &[Reader], may_update: bool) -> Result<(), String
 }
 
 /// Why data in the shape of `line` cannot be read today, and the way out.
-fn broken(line: &Line, readers: &[Reader]) -> Option<String> {
+fn broken(line: &Line, readers: &[StoredType]) -> Option<String> {
     let owned = || readers.iter().filter(|reader| reader.owner == line.of);
     let named = || {
         owned()

@@ -1,7 +1,7 @@
 //! Drives one consumer, over this node's partitions, until the bus stops.
 //!
-//! After any failure but a record's own, it forgets what it holds in memory and starts again from
-//! the stored checkpoint, which also settles a commit whose outcome was unknown.
+//! When one record fails, it becomes a dead letter. After any other failure the runner drops what it holds in memory
+//! and starts again from the stored checkpoint, which also tells it whether a commit with an unknown outcome landed.
 
 mod batch;
 mod retry;
@@ -16,103 +16,108 @@ use futures_util::future::{Either, select};
 use tokio::sync::{mpsc, watch};
 
 use super::checkpoint::Checkpoint;
+use super::handle::{ConsumerHandle, ConsumerRequest, PendingRequest, Progress};
 use super::options::ConsumerOptions;
 use super::parking::Parking;
-use super::status::{Asked, Handle, Progress, Request};
-use super::{Consumer, Delivery, Setback};
-use crate::engine::context::{Core, Setbacks, until_stopped};
-use crate::engine::placement::Share;
+use super::{Consumer, Delivery, HandleError};
+use crate::engine::context::EngineContext;
+use crate::engine::context::placement::Assignment;
+use crate::engine::time::backoff::Backoff;
+use crate::engine::until_stopped;
 use crate::store::Access;
 use crate::store::partition::Partitions;
 use crate::store::{leases::Fence, port::Commit};
 use crate::{Error, Position};
 
-/// Operators' requests that may wait. Past it they wait to be queued.
+/// The size of the queue of operators' requests. A further request waits for room in it.
 const REQUESTS: usize = 16;
 /// How long a batch may take to reach its commit once the bus stops.
 const GRACE: Duration = Duration::from_secs(1);
 
 struct Runner<C> {
     consumer: C,
-    core: Shared<Core>,
+    context: Shared<EngineContext>,
     name: String,
     options: ConsumerOptions,
-    /// The leases under which memory was loaded.
-    share: Partitions,
+    /// The consumer's partitions whose leases this node holds, and the fences for them.
+    owned: Partitions,
     fences: Vec<Fence>,
-    /// The partitions whose records it handles.
-    covers: Partitions,
+    /// The partitions whose records the runner handles: `owned`, or all of them for a pinned consumer that runs here.
+    handles: Partitions,
+    /// The last position that has been read. It runs ahead of `saved` over records that change nothing.
     cursor: Position,
-    /// The cursor runs ahead of it over records that change nothing.
     saved: Checkpoint,
     parking: Parking,
-    /// Records whose SQL the store turned down, with why.
-    rejected: HashMap<Position, Error>,
+    /// The records whose SQL statements failed in the last commit. They fail with this error when the batch is redone.
+    failed_sql: HashMap<Position, Error>,
+    /// Why the consumer has stopped, until an operator resumes it.
     stopped: Option<String>,
-    loaded: bool,
-    /// Its last commit may yet land.
+    /// Whether `cursor`, `saved` and `parking` agree with the store. If not, they are loaded before the next step.
+    is_loaded: bool,
     is_in_doubt: bool,
     has_caught_up: bool,
     progress: watch::Sender<Progress>,
 }
 
+/// What can wake a runner.
 struct Inputs {
-    asked: mpsc::Receiver<Asked>,
+    requests: mpsc::Receiver<PendingRequest>,
     head: watch::Receiver<Position>,
-    shares: watch::Receiver<Share>,
+    assignments: watch::Receiver<Assignment>,
     stop: watch::Receiver<bool>,
 }
 
-pub(in crate::engine) async fn start<C: Consumer>(
+/// Starts the task that runs `consumer`, unless the bus is read-only or the consumer cannot run.
+pub(crate) async fn start<C: Consumer>(
     consumer: C,
-    core: Shared<Core>,
+    context: Shared<EngineContext>,
     name: String,
     options: ConsumerOptions,
-) -> Result<Handle, Error> {
-    let saved = stored::first_checkpoint(&core, &name, &options).await?;
-    let (cursor, (requests, asked)) = (saved.lowest(Partitions::ALL), mpsc::channel(REQUESTS));
-    let read_only = core.access == Access::ReadOnly;
+) -> Result<ConsumerHandle, Error> {
+    let saved = stored::first_checkpoint(&context, &name, &options).await?;
+    let (cursor, (sender, requests)) = (saved.lowest(Partitions::ALL), mpsc::channel(REQUESTS));
+    let read_only = context.access == Access::ReadOnly;
     let trouble = consumer.cannot_run().filter(|_| !read_only);
     let is_running = !read_only && trouble.is_none();
     let first = Progress::at(cursor, if is_running { Partitions::NONE } else { Partitions::ALL });
     let (progress, watched) = watch::channel(Progress { trouble: trouble.clone(), ..first });
-    let (gone, partitions) = (
+    let (unavailable, partitions) = (
         if read_only { Error::ReadOnly } else { trouble.unwrap_or(Error::ShutDown) },
-        consumer.pinned().map_or(Partitions::ALL, Into::into),
+        consumer.pinned_to().map_or(Partitions::ALL, Into::into),
     );
-    let handle = Handle {
+    let handle = ConsumerHandle {
         name: name.clone(),
         partitions,
         progress: watched,
-        recent: consumer.recent(),
-        requests,
-        gone,
+        recent: consumer.recent_changes(),
+        requests: sender,
+        unavailable,
         is_running,
-        waits_for_others: C::WAITS_FOR_OTHERS,
+        needs_other_service: C::NEEDS_OTHER_SERVICE,
     };
     if is_running {
         let inputs = Inputs {
-            asked,
-            head: core.store.head(),
-            shares: core.placement.share.subscribe(),
-            stop: core.stop.subscribe(),
+            requests,
+            head: context.store.head(),
+            assignments: context.placement.subscribe(),
+            stop: context.stop.subscribe(),
         };
-        let (share, covers, fences, parking, rejected) = Default::default();
-        let (stopped, loaded, is_in_doubt, has_caught_up) = Default::default();
+        let (owned, handles, fences, parking, failed_sql) = Default::default();
+        let (stopped, is_loaded, is_in_doubt, has_caught_up) = Default::default();
         let runner = Runner {
             consumer,
-            core,
+            context,
             name,
             options,
-            share,
+            owned,
             fences,
-            covers,
+            handles,
             cursor,
             saved,
             parking,
-            rejected,
+            failed_sql,
             stopped,
-            loaded,
+            is_loaded,
             is_in_doubt,
             has_caught_up,
             progress,
@@ -127,9 +132,9 @@ impl<C: Consumer> Runner<C> {
         let mut stop = inputs.stop.clone();
         let mut working = pin!(async {
             self.supervise(&mut inputs).await;
-            if self.loaded && self.unsaved(self.cursor) > 0 {
-                // Only spares the next start some reading, so it may fail.
-                let _ = self.commit(Commit::default(), self.cursor, self.covers).await;
+            if self.is_loaded && self.unsaved(self.cursor) > 0 {
+                // This checkpoint only spares the next start some reading, so a failure is ignored.
+                let _ = self.commit(Commit::default(), self.cursor, self.handles).await;
             }
         });
         if until_stopped(&mut stop, &mut working).await.is_none() {
@@ -138,53 +143,57 @@ impl<C: Consumer> Runner<C> {
     }
 
     async fn supervise(&mut self, inputs: &mut Inputs) {
-        let (mut setbacks, mut request) = (Setbacks::default(), None);
+        let (mut backoff, mut request) = (Backoff::default(), None);
         while !*inputs.stop.borrow() {
-            self.follow(&inputs.shares.borrow_and_update());
+            self.follow_leases(&inputs.assignments.borrow_and_update());
             let end = *inputs.head.borrow_and_update();
             let stepped = catch_panic_async(self.step(end, request.take())).await;
             match stepped.unwrap_or_else(|panic| Err(Error::Panicked(panic.to_string()))) {
                 Ok(()) => {
-                    setbacks = Setbacks::default();
+                    backoff = Backoff::default();
                     self.publish();
                     request = self.wait_for_work(inputs).await;
                 }
                 Err(Error::Moved) => {
-                    self.loaded = false;
-                    self.core.placement.doubt.notify_one();
-                    until_stopped(&mut inputs.stop, inputs.shares.changed()).await;
+                    self.is_loaded = false;
+                    self.context.placement.recheck_leases();
+                    until_stopped(&mut inputs.stop, inputs.assignments.changed()).await;
                 }
                 Err(error) => {
-                    self.loaded = false;
-                    let stalled = setbacks.record(&self.name, error);
+                    self.is_loaded = false;
+                    let stalled = backoff.record(&self.name, error);
                     self.progress.send_modify(|progress| progress.trouble.clone_from(&stalled));
                     if let Some(stalled) = stalled {
-                        std::iter::from_fn(|| inputs.asked.try_recv().ok())
+                        std::iter::from_fn(|| inputs.requests.try_recv().ok())
                             .for_each(|(_, reply)| reply.send(Err(stalled.clone())));
                     }
-                    until_stopped(&mut inputs.stop, setbacks.pause()).await;
+                    until_stopped(&mut inputs.stop, backoff.pause()).await;
                 }
             }
         }
     }
 
-    /// Starts afresh when a lease that it runs under has come, gone, or been away.
-    fn follow(&mut self, leases: &Share) {
-        let pin = self.consumer.pinned();
-        let share = pin.map_or(leases.mine, |pin| leases.mine.shared_with(pin.into()));
-        let fences = leases.fences(share);
-        if (share, &fences) != (self.share, &self.fences) {
-            self.covers = if pin.is_some() && share != Partitions::NONE { Partitions::ALL } else { share };
-            (self.share, self.fences, self.loaded, self.stopped) = (share, fences, false, None);
+    /// Plans a reload if one of the consumer's leases has come, gone or changed its epoch. In the last case another
+    /// node may have run the consumer in between.
+    fn follow_leases(&mut self, leases: &Assignment) {
+        let pin = self.consumer.pinned_to();
+        let owned = pin.map_or(leases.owned, |pin| leases.owned.shared_with(pin.into()));
+        let fences = leases.fences(owned);
+        if (owned, &fences) != (self.owned, &self.fences) {
+            self.handles = if pin.is_some() && owned != Partitions::NONE { Partitions::ALL } else { owned };
+            (self.owned, self.fences, self.is_loaded, self.stopped) = (owned, fences, false, None);
         }
     }
 
     fn is_reading(&self) -> bool {
-        self.stopped.is_none() && self.covers != Partitions::NONE
+        self.stopped.is_none() && self.handles != Partitions::NONE
     }
 
-    async fn wait_for_work(&mut self, Inputs { asked, head, shares, stop }: &mut Inputs) -> Option<Asked> {
-        let (cursor, is_reading, clock) = (self.cursor, self.is_reading(), &self.core.clock);
+    async fn wait_for_work(
+        &mut self,
+        Inputs { requests, head, assignments, stop }: &mut Inputs,
+    ) -> Option<PendingRequest> {
+        let (cursor, is_reading, clock) = (self.cursor, self.is_reading(), &self.context.clock);
         let (retry_at, _) = self.parking.next_retry();
         if clock.has_reached(retry_at) || (is_reading && *head.borrow() > cursor) {
             platform::yield_now().await;
@@ -195,19 +204,20 @@ impl<C: Consumer> Runner<C> {
             }
         };
         let (records, retry, moved, request) =
-            (pin!(records), pin!(clock.reached(retry_at)), pin!(shares.changed()), pin!(asked.recv()));
+            (pin!(records), pin!(clock.reached(retry_at)), pin!(assignments.changed()), pin!(requests.recv()));
         match until_stopped(stop, select(request, select(records, select(retry, moved)))).await? {
             Either::Left((Some(request), _)) => Some(request),
-            // The bus has gone, and is about to stop this task.
+            // The consumer's handle has been dropped, so the bus is about to stop this task.
             Either::Left((None, _)) => until_stopped(stop, std::future::pending()).await,
             Either::Right(_) => None,
         }
     }
 
-    async fn step(&mut self, end: Position, asked: Option<Asked>) -> Result<(), Error> {
-        if let Some((request, reply)) = asked {
+    /// Serves a request if there is one, retries a dead letter if one is due, and handles one batch of records.
+    async fn step(&mut self, end: Position, request: Option<PendingRequest>) -> Result<(), Error> {
+        if let Some((request, reply)) = request {
             let served = self.serve(request).await;
-            // Published first, so that a wait which follows the answer sees its effect.
+            // The progress is published before the reply, so that a `settle` after the reply sees the request's effect.
             if served.is_ok() {
                 self.publish();
             }
@@ -215,13 +225,13 @@ impl<C: Consumer> Runner<C> {
             served.map(drop)?;
         }
         self.load().await?;
-        // Its first batch may wait long, and its status is wanted most then.
-        if self.progress.borrow().share != self.share {
+        // A status request waits until new partitions are published, and must not have to wait for a slow first batch.
+        if self.progress.borrow().owned != self.owned {
             self.publish();
         }
         let (retry_at, position) = self.parking.next_retry();
-        if self.core.clock.has_reached(retry_at) {
-            // Any other failure is recorded in the letter. This one means that memory is out of date.
+        if self.context.clock.has_reached(retry_at) {
+            // A failed retry is recorded in its dead letter. But if the dead letter is gone, `parking` is out of date.
             if self.retry(position).await? == Err(Error::NotFound) {
                 return Err(Error::Conflict);
             }
@@ -237,37 +247,37 @@ impl<C: Consumer> Runner<C> {
     }
 
     /// The inner result is for the operator; the outer one is the runner's own failure.
-    async fn serve(&mut self, request: Request) -> Result<Result<(), Error>, Error> {
+    async fn serve(&mut self, request: ConsumerRequest) -> Result<Result<(), Error>, Error> {
         self.load().await?;
         match request {
-            Request::Retry(position) => self.retry(position).await,
-            Request::Discard(position) => self.discard(position).await,
-            Request::Resume => {
+            ConsumerRequest::Retry(position) => self.retry(position).await,
+            ConsumerRequest::Discard(position) => self.discard(position).await,
+            ConsumerRequest::Resume => {
                 self.stopped = None;
                 Ok(Ok(()))
             }
-            Request::Reread => {
+            ConsumerRequest::Reread => {
                 self.consumer.reloaded();
                 Ok(Ok(()))
             }
         }
     }
 
-    async fn handle(&mut self, work: &mut C::Work, delivery: &Delivery) -> Result<(), Setback> {
-        if let Some(error) = self.rejected.get(&delivery.record.position) {
-            return Err(Setback::Failed(error.clone()));
+    async fn handle(&mut self, batch: &mut C::Batch, delivery: &Delivery) -> Result<(), HandleError> {
+        if let Some(error) = self.failed_sql.get(&delivery.record.position) {
+            return Err(HandleError::Failed(error.clone()));
         }
-        if let Some(error) = &delivery.unplaced {
-            return Err(Setback::Unwanted(error.to_string()));
+        if let Some(error) = &delivery.routing_error {
+            return Err(HandleError::Unhandled(error.to_string()));
         }
-        let handled = catch_panic_async(self.consumer.handle(work, delivery)).await;
+        let handled = catch_panic_async(self.consumer.handle(batch, delivery)).await;
         handled.unwrap_or_else(|panic| Err(Error::Panicked(panic.to_string()).into()))
     }
 
     fn publish(&self) {
         let trouble = self.stopped.clone().map(|reason| Error::Stopped { consumer: self.name.clone(), reason });
         let now = Progress {
-            share: self.share,
+            owned: self.owned,
             cursor: self.cursor,
             next_retry: self.parking.next_retry().0,
             parked: self.parking.parked(),

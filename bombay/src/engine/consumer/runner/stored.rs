@@ -1,96 +1,105 @@
-//! A runner's state as the store has it: reading it, and committing with it.
+//! A runner's stored state, its checkpoint and dead letters: loading it, and committing a batch with it.
 
 use super::Runner;
 use crate::domain::codec;
+use crate::domain::key_range::KeyRange;
 use crate::engine::consumer::Consumer;
 use crate::engine::consumer::checkpoint::Checkpoint;
-use crate::engine::consumer::letter::{self, Letter};
+use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
 use crate::engine::consumer::parking::Parking;
-use crate::engine::context::Core;
+use crate::engine::context::EngineContext;
 use crate::store::Access;
 use crate::store::partition::Partitions;
-use crate::store::port::{Commit, CommitError, Span, Table};
+use crate::store::port::{Commit, CommitError, Table};
 use crate::{ConsumerOptions, Error, Position};
 
-/// Reads where a consumer stands, and fixes where a new one begins.
-pub(super) async fn first_checkpoint(core: &Core, name: &str, options: &ConsumerOptions) -> Result<Checkpoint, Error> {
-    let saved = Checkpoint::read(&*core.store, name).await?;
-    if !saved.is_new() || !options.skips_history || core.access == Access::ReadOnly {
+/// Reads a consumer's checkpoint. A new consumer that skips history gets one at the end of the log.
+pub(super) async fn first_checkpoint(
+    context: &EngineContext,
+    name: &str,
+    options: &ConsumerOptions,
+) -> Result<Checkpoint, Error> {
+    let saved = Checkpoint::read(&*context.store, name).await?;
+    if !saved.is_new() || !options.skips_history || context.access == Access::ReadOnly {
         return Ok(saved);
     }
     let mut commit = Commit::default();
-    saved.raised(name, Partitions::ALL, core.store.refresh().await?, &mut commit)?;
-    match core.commit(commit).await {
-        // Another node has just done the same.
-        Ok(_) | Err(CommitError::Conflict) => Checkpoint::read(&*core.store, name).await,
+    saved.raised(name, Partitions::ALL, context.store.refresh().await?, &mut commit)?;
+    match context.commit(commit).await {
+        // A conflict means that another node has just stored the first checkpoint.
+        Ok(_) | Err(CommitError::Conflict) => Checkpoint::read(&*context.store, name).await,
         Err(error) => Err(error.into()),
     }
 }
 
 impl<C: Consumer> Runner<C> {
     pub(super) async fn load(&mut self) -> Result<(), Error> {
-        if self.loaded {
+        if self.is_loaded {
             return Ok(());
         }
         if self.is_in_doubt {
             // PostgreSQL takes no commit of a writer's after a later one, so what is read next is the last word.
-            self.core.commit(Commit::default()).await?;
+            self.context.commit(Commit::default()).await?;
             self.is_in_doubt = false;
         }
-        self.saved = Checkpoint::read(&*self.core.store, &self.name).await?;
-        if self.saved.is_new() && self.covers == Partitions::ALL {
+        self.saved = Checkpoint::read(&*self.context.store, &self.name).await?;
+        if self.saved.is_new() && self.handles == Partitions::ALL {
             self.consumer.reset(&self.fences).await?;
         }
-        self.cursor = self.saved.lowest(self.covers);
+        self.cursor = self.saved.lowest(self.handles);
         self.parking = Parking::default();
-        let (mut span, mut more) = (Span::prefix(&letter::prefix(&self.name)), self.covers != Partitions::NONE);
+        let (mut range, mut more) =
+            (KeyRange::prefix(&dead_letter::prefix(&self.name)), self.handles != Partitions::NONE);
         while more {
-            let page = self.core.store.scan(Table::DeadLetters, &span, 1_024).await?;
+            let page = self.context.store.scan(Table::DeadLetters, &range, 1_024).await?;
             more = page.more;
             for (key, value) in page.items {
-                if let Letter { parks: Some(lane), retry_at, partition, .. } = codec::decode(&value)?
-                    && self.covers.has(partition)
+                if let StoredDeadLetter { parks: Some(ordering_key), retry_at, partition, .. } = codec::decode(&value)?
+                    && self.handles.has(partition)
                 {
-                    self.parking.park(lane, letter::parse_key(&key)?.1, retry_at);
+                    self.parking.park(ordering_key, dead_letter::parse_key(&key)?.1, retry_at);
                 }
-                span.from = Span::after(&key);
+                range.from = KeyRange::after(&key);
             }
         }
-        self.loaded = true;
+        self.is_loaded = true;
         self.consumer.reloaded();
         Ok(())
     }
 
-    /// How far `cursor` is ahead of what is stored.
+    /// How many positions `cursor` is ahead of the stored checkpoint.
     pub(super) fn unsaved(&self, cursor: Position) -> u64 {
-        cursor.get().saturating_sub(self.saved.lowest(self.covers).get())
+        cursor.get().saturating_sub(self.saved.lowest(self.handles).get())
     }
 
-    /// Stores `commit` with the checkpoint of the `touched` partitions. Returns false, with memory
-    /// as the store has it, if some record's SQL failed; that record then fails when it is handled again.
+    /// Stores `commit`, with the checkpoint of the `touched` partitions moved to `cursor`.
+    ///
+    /// Returns false if a record's SQL failed. Then nothing was stored, the runner has reloaded, and that record will
+    /// fail when it is handled again.
     pub(super) async fn commit(
         &mut self,
         mut commit: Commit,
         cursor: Position,
         touched: Partitions,
     ) -> Result<bool, Error> {
-        let touched = if self.covers == Partitions::ALL { self.covers } else { touched.shared_with(self.covers) };
+        let touched = if self.handles == Partitions::ALL { self.handles } else { touched.shared_with(self.handles) };
         let saved = self.saved.raised(&self.name, touched, cursor, &mut commit)?;
         commit.fences.clone_from(&self.fences);
-        self.loaded = false;
-        match self.core.commit(commit).await {
-            Ok(_) => (self.cursor, self.saved, self.loaded) = (cursor, saved, true),
+        self.is_loaded = false;
+        match self.context.commit(commit).await {
+            Ok(_) => (self.cursor, self.saved, self.is_loaded) = (cursor, saved, true),
             Err(error @ CommitError::Statement(position, _)) => {
-                self.rejected.insert(position, error.into());
+                self.failed_sql.insert(position, error.into());
                 self.stopped = None;
                 return self.load().await.map(|()| false);
             }
             Err(error) => {
-                self.is_in_doubt = self.core.placement.is_shared && matches!(error, CommitError::Unknown(_));
+                self.is_in_doubt =
+                    self.context.unseen_writes.are_possible() && matches!(error, CommitError::Unknown(_));
                 return Err(error.into());
             }
         }
-        self.rejected.clear();
+        self.failed_sql.clear();
         Ok(true)
     }
 }

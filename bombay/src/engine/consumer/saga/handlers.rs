@@ -6,13 +6,13 @@ use crate::domain::codec;
 use crate::domain::key::{id_bytes, stored_key};
 use crate::domain::saga::{Reaction, react};
 use crate::engine::consumer::Sources;
-use crate::engine::record::Bounced;
+use crate::engine::journal::record::RefusedCommand;
 use crate::store::port::Record;
 use crate::{Error, Refused, Saga, StateOf, Stored, Target, Timestamp};
 
-pub(in crate::engine) struct Handlers<S: Saga> {
-    pub(in crate::engine) sources: Sources<Source<S>>,
-    pub(in crate::engine) refusals: Vec<RefusalHandler<S>>,
+pub(crate) struct Handlers<S: Saga> {
+    pub(crate) sources: Sources<Source<S>>,
+    pub(crate) refusals: Vec<RefusalHandler<S>>,
 }
 
 impl<S: Saga> Default for Handlers<S> {
@@ -24,13 +24,13 @@ impl<S: Saga> Default for Handlers<S> {
 type Correlate = dyn Fn(&Record) -> Result<Option<Vec<u8>>, Error> + Send + Sync;
 type ReactTo<S> = dyn Fn(&StateOf<S>, &Record) -> Reaction<S> + Send + Sync;
 
-pub(in crate::engine) struct Source<S: Saga> {
+pub(crate) struct Source<S: Saga> {
     pub(super) correlate: Box<Correlate>,
     pub(super) react: Box<ReactTo<S>>,
 }
 
 impl<S: Saga> Source<S> {
-    pub(in crate::engine) fn new<E: DomainEvent, const N: usize>(read: fn(&Record) -> Result<E, Error>) -> Self
+    pub(crate) fn new<E: DomainEvent, const N: usize>(read: fn(&Record) -> Result<E, Error>) -> Self
     where
         S: React<E, N>,
     {
@@ -41,23 +41,23 @@ impl<S: Saga> Source<S> {
     }
 }
 
-pub(in crate::engine) struct RefusalHandler<S: Saga> {
+pub(crate) struct RefusalHandler<S: Saga> {
     pub(super) command: std::any::TypeId,
-    pub(super) react: fn(&StateOf<S>, &Bounced, Timestamp) -> Reaction<S>,
+    pub(super) react: fn(&StateOf<S>, &RefusedCommand, Timestamp) -> Reaction<S>,
 }
 
 impl<S: Saga> RefusalHandler<S> {
-    pub(in crate::engine) fn new<T: Target, C: Stored + Send + Sync, const N: usize>() -> Self
+    pub(crate) fn new<T: Target, C: Stored + Send + Sync, const N: usize>() -> Self
     where
         S: React<Refused<T, C>, N>,
     {
         Self {
             command: std::any::TypeId::of::<C>(),
-            react: |state, Bounced { order, reason, .. }, time| {
+            react: |state, RefusedCommand { command, reason, .. }, time| {
                 let reason = reason.clone().try_map(|refusal| refusal.read())?;
                 react::<S, Refused<T, C>, N>(
                     state,
-                    &Refused { id: stored_key(&order.id)?, command: codec::decode(&order.payload)?, reason, time },
+                    &Refused { id: stored_key(&command.id)?, command: codec::decode(&command.payload)?, reason, time },
                 )
             },
         }

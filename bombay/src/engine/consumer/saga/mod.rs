@@ -1,42 +1,44 @@
-//! The one writer of a saga's instances.
+//! Runs a saga: this consumer is the one writer of its instances' streams.
 //!
-//! An instance's events, deadlines and commands commit with the checkpoint that passes their
-//! cause. Instances are loaded for a batch and then let go, so an idle one costs no memory.
+//! An instance's events, with their deadlines and commands, are committed with the checkpoint that passes their cause.
+//! Instances are loaded for one batch and then dropped, so an idle one costs no memory.
 
-pub(in crate::engine) mod handlers;
+pub(crate) mod handlers;
 
 use std::collections::BTreeMap;
 
 use bombay_runtime::platform::Shared;
 
 use self::handlers::Handlers;
-use super::reactor::step;
-use super::{Consumer, Delivery, Setback};
-use crate::bus::router::Router;
-use crate::bus::stream::{self, Kind};
+use super::reactor::stored_intent;
+use super::{Consumer, Delivery, HandleError};
+use crate::bus::stream::{self, StreamKind};
 use crate::domain::codec;
 use crate::domain::key::stored_key;
 use crate::domain::saga::Reaction;
-use crate::engine::context::Core;
-use crate::engine::due::{Due, Task};
-use crate::engine::fold::{self, Deadline, Instance, OfSaga};
-use crate::engine::record::{Body, Bounced, Fired, Step, caused_by};
-use crate::engine::{guarded, snapshot};
+use crate::engine::command::router::Router;
+use crate::engine::context::EngineContext;
+use crate::engine::journal::fold::{Deadline, Instance, OfSaga};
+use crate::engine::journal::record::{Body, FiredDeadline, RefusedCommand, StoredIntent};
+use crate::engine::journal::snapshot;
+use crate::engine::panic_to_error;
+use crate::engine::time::due::{DueEntry, DueTask};
 use crate::store::port::{Append, Commit, Record};
 use crate::wiring::DeadlineHandler;
-use crate::{Error, Intents, Metadata, Saga, StateOf, Version};
+use crate::{Error, Intents, Saga, StateOf, Version};
 
-pub(in crate::engine) struct SagaRunner<S: Saga> {
-    core: Shared<Core>,
+pub(crate) struct SagaRunner<S: Saga> {
+    context: Shared<EngineContext>,
     router: Shared<Router>,
     handlers: Handlers<S>,
+    /// What the streams of this saga's fired deadlines and refused commands start with.
     deadline_notes: Vec<u8>,
     refusal_notes: Vec<u8>,
 }
 
-/// An instance that the batch has touched.
-pub(in crate::engine) struct Touched<S: Saga> {
-    /// `None` after a failure, until it is rebuilt from the store and `bodies`.
+/// An instance that has recorded events in the current batch.
+pub(crate) struct ChangedInstance<S: Saga> {
+    /// `None` after a handler has failed, until the state is rebuilt from the store and `bodies`.
     live: Option<Instance<StateOf<S>>>,
     stored_version: Version,
     stored_deadlines: Vec<Deadline>,
@@ -45,13 +47,13 @@ pub(in crate::engine) struct Touched<S: Saga> {
 }
 
 impl<S: Saga> SagaRunner<S> {
-    pub(in crate::engine) fn new(core: Shared<Core>, router: Shared<Router>, handlers: Handlers<S>) -> Self {
+    pub(crate) fn new(context: Shared<EngineContext>, router: Shared<Router>, handlers: Handlers<S>) -> Self {
         Self {
-            core,
+            context,
             router,
             handlers,
-            deadline_notes: Kind::Deadline.prefix(S::NAME),
-            refusal_notes: Kind::Refusal.prefix(S::NAME),
+            deadline_notes: StreamKind::Deadline.prefix(S::NAME),
+            refusal_notes: StreamKind::Refusal.prefix(S::NAME),
         }
     }
 
@@ -62,19 +64,20 @@ impl<S: Saga> SagaRunner<S> {
             .find_map(|prefix| record.stream.strip_prefix(&prefix[..]));
         let key = match (addressed, self.handlers.sources.of(record)) {
             (Some(key), _) => Some(key.to_vec()),
-            (None, Some(source)) => guarded(|| (source.correlate)(record))?,
+            (None, Some(source)) => panic_to_error(|| (source.correlate)(record))?,
             (None, None) => None,
         };
-        Ok(key.map(|key| Kind::Saga.stream(S::NAME, &key)))
+        Ok(key.map(|key| StreamKind::Saga.stream(S::NAME, &key)))
     }
 
-    fn react(&self, live: &Instance<StateOf<S>>, record: &Record, body: &Body) -> Result<Reaction<S>, Setback> {
+    fn react(&self, live: &Instance<StateOf<S>>, record: &Record, body: &Body) -> Result<Reaction<S>, HandleError> {
         let (state, time) = (&live.state, body.metadata.time);
         match stream::parts(&record.stream)?.kind {
-            Kind::Deadline => {
-                let fired: Fired = codec::decode(&body.payload)?;
+            StreamKind::Deadline => {
+                let fired: FiredDeadline = codec::decode(&body.payload)?;
+                // A deadline that was cancelled or replaced after it fired must not reach the saga.
                 if !live
-                    .standing
+                    .info
                     .deadlines
                     .iter()
                     .any(|pending| pending.name == body.name && pending.set_by == fired.set_by)
@@ -83,20 +86,20 @@ impl<S: Saga> SagaRunner<S> {
                 }
                 let handler = DeadlineHandler::<S>::named(&body.name);
                 let handler = handler
-                    .ok_or_else(|| Setback::Unwanted(format!("no `#[deadline]` method takes `{}`", body.name)))?;
+                    .ok_or_else(|| HandleError::Unhandled(format!("no `#[deadline]` method takes `{}`", body.name)))?;
                 Ok((handler.react)(state, &fired.payload, fired.at, time))
             }
-            Kind::Refusal => {
-                let bounced: Bounced = codec::decode(&body.payload)?;
-                let unwanted = |why: &str| {
-                    Setback::Unwanted(format!("`{}` was refused ({}), and {why}", body.name, bounced.reason))
+            StreamKind::Refusal => {
+                let refused: RefusedCommand = codec::decode(&body.payload)?;
+                let unhandled = |why: &str| {
+                    HandleError::Unhandled(format!("`{}` was refused ({}), and {why}", body.name, refused.reason))
                 };
-                if live.standing.ended_at.is_some_and(|finished| finished >= bounced.sent_by) {
-                    return Err(unwanted("the saga had finished"));
+                if live.info.ended_at.is_some_and(|finished| finished >= refused.sent_by) {
+                    return Err(unhandled("the saga had finished"));
                 }
-                let command = self.router.by_name(&bounced.order.target, &bounced.order.command)?.type_id;
+                let command = self.router.by_name(&refused.command.target, &refused.command.command)?.type_id;
                 let handler = self.handlers.refusals.iter().find(|handler| handler.command == command);
-                Ok((handler.ok_or_else(|| unwanted("no `#[refused]` method takes it"))?.react)(state, &bounced, time))
+                Ok((handler.ok_or_else(|| unhandled("no `#[refused]` method takes it"))?.react)(state, &refused, time))
             }
             _ => Ok((self.handlers.sources.require(record)?.react)(state, record)),
         }
@@ -113,61 +116,59 @@ impl<S: Saga> SagaRunner<S> {
         let mut live = live.apply(event);
         if let Some(thin) = S::intent_for(event) {
             for intent in Intents::collect(|next| S::enrich(&live.state, key, event, thin, next))? {
-                let step = step(&self.router, intent)?;
-                if let Step::SetDeadline { name, .. } | Step::CancelDeadline(name) = &step {
+                let intent = stored_intent(&self.router, intent)?;
+                if let StoredIntent::SetDeadline { name, .. } | StoredIntent::CancelDeadline(name) = &intent {
                     let handler = DeadlineHandler::<S>::named(name);
                     let former =
                         handler.ok_or_else(|| Error::Wiring(format!("the deadline `{name}` has no handler")))?.was;
-                    let replaced = live.standing.deadlines.iter().filter(|pending| former.contains(&&*pending.name));
-                    body.steps.extend(replaced.map(|pending| Step::CancelDeadline(pending.name.clone())));
+                    // A deadline that is still pending under a former name is cancelled, or both would fire.
+                    let replaced = live.info.deadlines.iter().filter(|pending| former.contains(&&*pending.name));
+                    body.intents.extend(replaced.map(|pending| StoredIntent::CancelDeadline(pending.name.clone())));
                 }
-                body.steps.push(step);
+                body.intents.push(intent);
             }
         }
-        live.follow(&body.steps);
+        live.apply_intents(&body.intents);
         Ok((live, codec::encode(&body)?))
-    }
-
-    fn stamp(&self, record: &Record, cause: &Metadata) -> Metadata {
-        self.core.stamp(caused_by(record.position, cause), cause.hlc)
     }
 }
 
 impl<S: Saga> Consumer for SagaRunner<S> {
-    type Work = BTreeMap<Vec<u8>, Touched<S>>;
+    type Batch = BTreeMap<Vec<u8>, ChangedInstance<S>>;
 
-    fn lane(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
+    fn ordering_key(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
         self.instance_of(record)
     }
 
-    async fn handle(&self, work: &mut Self::Work, Delivery { record, lane, .. }: &Delivery) -> Result<(), Setback> {
-        let (mut live, mut touched) = match work.get_mut(lane).and_then(|touched| touched.live.take()) {
-            Some(live) => (live, work.get_mut(lane)),
+    async fn handle(&self, batch: &mut Self::Batch, delivery: &Delivery) -> Result<(), HandleError> {
+        let Delivery { record, ordering_key: saga, .. } = delivery;
+        let (mut live, mut changed) = match batch.get_mut(saga).and_then(|changed| changed.live.take()) {
+            Some(live) => (live, batch.get_mut(saga)),
             None => {
-                let mut live = fold::load::<OfSaga<S>>(&*self.core.store, lane).await?;
-                for body in work.get(lane).iter().flat_map(|touched| &touched.bodies) {
+                let mut live = snapshot::load::<OfSaga<S>>(&*self.context.store, saga).await?;
+                for body in batch.get(saga).iter().flat_map(|changed| &changed.bodies) {
                     live = live.replay(&codec::decode(body)?)?;
                 }
-                (live, work.get_mut(lane))
+                (live, batch.get_mut(saga))
             }
         };
         let cause = Body::of(record)?;
         let events = self.react(&live, record, &cause)??;
-        if events.is_empty() && touched.is_none() {
+        if events.is_empty() && changed.is_none() {
             return Ok(());
         }
-        let (stored_version, stored_deadlines) = (live.standing.version, live.standing.deadlines.clone());
-        let key = stored_key(stream::parts(lane)?.id)?;
+        let (stored_version, stored_deadlines) = (live.info.version, live.info.deadlines.clone());
+        let key = stored_key(stream::parts(saga)?.id)?;
         let mut bodies = Vec::new();
         for encoded in events {
-            let (body, event) = Body::of_event(encoded, self.stamp(record, &cause.metadata));
+            let (body, event) = Body::of_event(encoded, self.context.stamp_caused_by(record.position, &cause.metadata));
             let (after, bytes) = self.record(live, &key, body, &event)?;
             live = after;
             bodies.push(bytes);
         }
-        let touched = match touched.take() {
-            Some(touched) => touched,
-            None => work.entry(lane.clone()).or_insert(Touched {
+        let changed = match changed.take() {
+            Some(changed) => changed,
+            None => batch.entry(saga.clone()).or_insert(ChangedInstance {
                 live: None,
                 stored_version,
                 stored_deadlines,
@@ -175,15 +176,15 @@ impl<S: Saga> Consumer for SagaRunner<S> {
                 bodies: Vec::new(),
             }),
         };
-        touched.bodies.append(&mut bodies);
-        touched.deadlines.clone_from(&live.standing.deadlines);
-        touched.live = Some(live);
+        changed.bodies.append(&mut bodies);
+        changed.deadlines.clone_from(&live.info.deadlines);
+        changed.live = Some(live);
         Ok(())
     }
 
-    fn finish(&self, work: &mut Self::Work, commit: &mut Commit) {
-        for (saga, touched) in work {
-            let (before, after) = (&touched.stored_deadlines, &touched.deadlines);
+    fn finish(&self, batch: &mut Self::Batch, commit: &mut Commit) {
+        for (saga, changed) in batch {
+            let (before, after) = (&changed.stored_deadlines, &changed.deadlines);
             before
                 .iter()
                 .filter(|deadline| !after.contains(deadline))
@@ -191,21 +192,21 @@ impl<S: Saga> Consumer for SagaRunner<S> {
             after.iter().filter(|deadline| !before.contains(deadline)).for_each(|new| due(saga, new).add_to(commit));
             commit.appends.push(Append {
                 stream: saga.clone(),
-                after: touched.stored_version,
-                bodies: std::mem::take(&mut touched.bodies),
+                after: changed.stored_version,
+                bodies: std::mem::take(&mut changed.bodies),
             });
         }
     }
 
-    fn committed(&self, work: Self::Work) {
-        for (saga, touched) in work {
-            if let Some(mut live) = touched.live {
-                snapshot::consider::<OfSaga<S>>(&self.core, &saga, &mut live);
+    fn committed(&self, batch: Self::Batch) {
+        for (saga, changed) in batch {
+            if let Some(mut live) = changed.live {
+                snapshot::take_if_due::<OfSaga<S>>(&self.context, &saga, &mut live);
             }
         }
     }
 }
 
-fn due<'a>(saga: &'a [u8], Deadline { name, at, set_by }: &'a Deadline) -> Due<'a> {
-    Due { at: *at, task: Task::Deadline { saga, name, set_by: *set_by } }
+fn due<'a>(saga: &'a [u8], Deadline { name, at, set_by }: &'a Deadline) -> DueEntry<'a> {
+    DueEntry { at: *at, task: DueTask::Deadline { saga, name, set_by: *set_by } }
 }

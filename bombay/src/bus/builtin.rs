@@ -1,0 +1,122 @@
+//! The interceptors that come with Bombay.
+
+use std::fmt::Display;
+use std::marker::PhantomData;
+use std::pin::pin;
+use std::time::Duration;
+
+use bombay_runtime::{MaybeSend, MaybeSync, platform};
+use futures_util::future::{Either, select};
+
+use super::answer::{Failure, Outcome};
+use super::call::Call;
+use super::interceptor::{Interceptor, Next};
+use crate::{Error, Stored};
+
+/// Lets a call through only if the function says yes; otherwise it fails with [`Error::Denied`].
+pub struct Authorize<F>(F);
+
+impl<F: Fn(&Call) -> bool> Authorize<F> {
+    /// The function sees sagas' and scheduled commands too; [`Call::origin`] tells them apart.
+    pub fn new(allows: F) -> Self {
+        Self(allows)
+    }
+}
+
+impl<F: Fn(&Call) -> bool + MaybeSend + MaybeSync + 'static> Interceptor for Authorize<F> {
+    async fn intercept(&self, call: &Call, next: Next<'_>) -> Outcome {
+        if !(self.0)(call) {
+            let who = call.principal().unwrap_or("this sender");
+            return Err(Error::Denied(format!("{who} may not send `{}`", call.name())).into());
+        }
+        next.run().await
+    }
+}
+
+/// Checks commands of one type by themselves, before their aggregate is loaded. One that does
+/// not pass fails with [`Error::Invalid`].
+pub struct Validate<C, F>(F, PhantomData<fn(C)>);
+
+impl<C, E, F: Fn(&C) -> Result<(), E>> Validate<C, F> {
+    /// The function's error says what is wrong with the command.
+    pub fn new(check: F) -> Self {
+        Self(check, PhantomData)
+    }
+}
+
+impl<C, E, F> Interceptor for Validate<C, F>
+where
+    C: Stored,
+    E: Display,
+    F: Fn(&C) -> Result<(), E> + MaybeSend + MaybeSync + 'static,
+{
+    async fn intercept(&self, call: &Call, next: Next<'_>) -> Outcome {
+        if let Some(command) = call.command() {
+            (self.0)(&command).map_err(|cause| Error::Invalid(cause.to_string()))?;
+        }
+        next.run().await
+    }
+}
+
+/// Gives up waiting. The command may still take effect, so its outcome is unknown.
+#[derive(Debug)]
+pub struct Timeout(Duration);
+
+impl Timeout {
+    /// The limit covers the interceptors added after this one, and the handler.
+    pub fn new(limit: Duration) -> Self {
+        Self(limit)
+    }
+}
+
+impl Interceptor for Timeout {
+    async fn intercept(&self, _: &Call, next: Next<'_>) -> Outcome {
+        match select(pin!(next.run()), pin!(platform::sleep(self.0))).await {
+            Either::Left((outcome, _)) => outcome,
+            Either::Right(_) => Err(Failure::Unknown(Error::TimedOut)),
+        }
+    }
+}
+
+/// Reports each command's names, ids and outcome, but not its content, to `tracing`.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Log;
+
+impl Log {
+    /// Receipts and refusals are logged at `INFO`, other failures at `WARN`.
+    pub fn new() -> Self {
+        Self
+    }
+}
+
+impl Interceptor for Log {
+    async fn intercept(&self, call: &Call, next: Next<'_>) -> Outcome {
+        let outcome = next.run().await;
+        let (command, to, id, command_id) = (call.name(), call.target(), call.target_id(), call.id().as_str());
+        match &outcome {
+            Ok(receipt) => tracing::info!(command, to, id, command_id, version = receipt.version.get(), "accepted"),
+            Err(Failure::Refused(reason)) => {
+                tracing::info!(command, to, id, command_id, reason = reason.to_string(), "refused")
+            }
+            Err(failure) => tracing::warn!(command, to, id, command_id, failure = failure.to_string(), "failed"),
+        }
+        outcome
+    }
+}
+
+/// Sends a command again after a conflict, up to this many times. The aggregate reloads first, so it decides afresh.
+/// This is always the innermost interceptor, so the others see one call.
+pub(crate) struct RetryOnConflict(pub(crate) u32);
+
+impl Interceptor for RetryOnConflict {
+    async fn intercept(&self, _: &Call, next: Next<'_>) -> Outcome {
+        for _ in 0..self.0 {
+            match next.run().await {
+                Err(Failure::NotSent(Error::Conflict)) => {}
+                outcome => return outcome,
+            }
+        }
+        next.run().await
+    }
+}

@@ -1,0 +1,204 @@
+//! The handle that an application holds on its open bus.
+
+use std::any::{TypeId, type_name};
+
+use bombay_runtime::MaybeSend;
+use bombay_runtime::platform::Shared;
+
+use super::history;
+use super::request::RefusalOf;
+use crate::domain::aggregate::IdentifiedBy;
+use crate::domain::codec;
+use crate::domain::key::id_bytes;
+use crate::engine::consumer::handle::ConsumerRequest;
+use crate::engine::consumer::status;
+use crate::engine::journal::record::StoredCommand;
+use crate::engine::journal::schedule::{self, When};
+use crate::engine::lifecycle::open::open;
+use crate::engine::lifecycle::settle::settle;
+use crate::engine::lifecycle::shutdown::ShutdownGuard;
+use crate::engine::node::LocalNode;
+use crate::engine::node::control::ControlRequest;
+use crate::engine::wiring::{
+    AnsweredBy, Answering, CommandBus, CommandLayout, HandledBy, HostedBy, KeptBy, Wiring, diagram,
+};
+use crate::store::export;
+use crate::store::partition::Partitions;
+use crate::{
+    AsOf, Cause, ConsumerStatus, DeadLetters, Error, History, IdOf, Options, Position, Request, Schedule, StateOf,
+    Stored, Timestamp, View,
+};
+
+/// An open bus. The struct under [`#[command_bus]`](macro@crate::command_bus) dereferences to it.
+///
+/// Clones share one bus. Dropping the last one stops it in the background, and loses nothing that
+/// was acknowledged; [`shutdown`](Self::shutdown) also waits until the store is free. That macro has an example.
+pub struct Bus<B: CommandBus> {
+    pub(super) guard: Shared<ShutdownGuard>,
+    parts: Shared<B::Parts>,
+}
+
+impl<B: CommandBus> Clone for Bus<B> {
+    fn clone(&self) -> Self {
+        Self { guard: self.guard.clone(), parts: self.parts.clone() }
+    }
+}
+
+impl<B: CommandBus> std::fmt::Debug for Bus<B> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct(type_name::<B>())
+            .field("head", &*self.node().context.store.head().borrow())
+            .finish_non_exhaustive()
+    }
+}
+
+impl<B: CommandBus> Bus<B> {
+    /// Opens the store and starts the sagas, projections and deadlines.
+    #[doc(hidden)]
+    pub async fn open(options: Options, parts: B::Parts) -> Result<Self, Error> {
+        let parts = Shared::new(parts);
+        Ok(Self { guard: Shared::new(open::<B>(options, &parts).await?), parts })
+    }
+
+    /// The system as a Mermaid flowchart: commands, aggregates, events, and what follows them.
+    #[doc(hidden)]
+    pub fn diagram() -> String {
+        diagram::mermaid(&Wiring::<B>::plan())
+    }
+
+    /// The size of each command of each aggregate, and whether its mailbox boxes it.
+    #[doc(hidden)]
+    pub fn layouts() -> Vec<CommandLayout> {
+        Wiring::<B>::plan().layouts
+    }
+
+    /// Sends a command to the instance `id` of its target, and answers once what it did is durable.
+    pub fn ask<C: HandledBy<B, Target: IdentifiedBy<I>>, I>(
+        &self,
+        id: &I,
+        command: C,
+    ) -> Request<'_, C, RefusalOf<B, C>> {
+        Request::new(self.node(), id_bytes(C::Target::id(id)), command)
+    }
+
+    /// Sends a command, and answers as soon as it has its place in its target's queue.
+    ///
+    /// That is no acknowledgement: a crash may lose it. If it is refused or fails afterwards, it
+    /// becomes a dead letter.
+    pub fn tell<C: HandledBy<B, Target: IdentifiedBy<I>>, I>(
+        &self,
+        id: &I,
+        command: C,
+    ) -> Request<'_, C, RefusalOf<B, C>, ()> {
+        Request::new(self.node(), id_bytes(C::Target::id(id)), command)
+    }
+
+    /// Asks an aggregate a question. The answer reflects every command acknowledged before the
+    /// call, and nothing that is not durable. An absent aggregate is [`Error::NotFound`].
+    pub fn query<Q: AnsweredBy<B, Target: IdentifiedBy<I>>, I>(&self, id: &I, query: Q) -> Answering<'_, Q::Answer> {
+        query.send(&self.parts, Q::Target::id(id))
+    }
+
+    /// Reads a projection.
+    pub fn view<P: KeptBy<B>>(&self) -> View<'_, P> {
+        View::new(self.node())
+    }
+
+    /// Reads an aggregate's events.
+    pub fn history<A: HostedBy<B>>(&self, id: &IdOf<A>) -> History<'_, A> {
+        history::events(&self.node().context, id)
+    }
+
+    /// An aggregate's state as it was, replayed from its first event. [`Error::NotFound`] if it
+    /// did not exist then, or has not reached that version.
+    pub fn state<A: HostedBy<B>>(
+        &self,
+        id: &IdOf<A>,
+        as_of: impl Into<AsOf>,
+    ) -> impl Future<Output = Result<StateOf<A>, Error>> + MaybeSend {
+        history::state::<A>(&self.node().context, history::stream_of::<A>(id), as_of.into())
+    }
+
+    /// The record at `position`, then what caused it, and so on back to the first command's
+    /// event or a schedule's tick. A chain longer than 10,000 is cut there.
+    pub async fn why(&self, position: Position) -> Result<Vec<Cause>, Error> {
+        history::causes(self.node(), position).await
+    }
+
+    /// Stores `command` to be sent later, in place of any schedule with this `name`.
+    ///
+    /// Storing the same schedule again changes nothing while it is pending, so a program can
+    /// declare its cron jobs at every start. A refusal becomes a dead letter.
+    pub fn schedule<C: HandledBy<B> + Stored>(
+        &self,
+        name: &str,
+        when: impl Into<Schedule>,
+        id: &IdOf<C::Target>,
+        command: C,
+    ) -> impl Future<Output = Result<(), Error>> + MaybeSend {
+        let signature = self.node().router.by_type(TypeId::of::<C>(), type_name::<C>());
+        let command = signature
+            .and_then(|signature| Ok(StoredCommand::new(&signature, id_bytes(id)?, codec::encode_readable(&command)?)));
+        let when = when.into().0;
+        async move { self.replace_schedule(name, Some((when, command?))).await.map(drop) }
+    }
+
+    /// Removes a schedule, and says whether there was one. A tick that has happened is still sent.
+    pub async fn unschedule(&self, name: &str) -> Result<bool, Error> {
+        self.replace_schedule(name, None).await
+    }
+
+    /// The time on the bus's clock.
+    pub fn now(&self) -> Timestamp {
+        self.node().context.clock.now()
+    }
+
+    /// Waits until nothing is left to do at the present time: every told command is answered,
+    /// every consumer has reached the end of the log, and no deadline, schedule or retry is due.
+    ///
+    /// It fails with [`Error::Stopped`] rather than wait for a consumer that has stopped. It does
+    /// not return while others keep sending commands.
+    pub async fn settle(&self) -> Result<(), Error> {
+        settle(self.node()).await
+    }
+
+    /// How far each saga, projection and sink has got, by name.
+    pub async fn consumers(&self) -> Result<Vec<ConsumerStatus>, Error> {
+        self.node().control(ControlRequest::Status, Partitions::ALL).await.map(|reply| status::merge(reply.consumers))
+    }
+
+    /// Lets the stopped consumer with this [`name`](ConsumerStatus::name) try again.
+    pub async fn resume(&self, consumer: &str) -> Result<(), Error> {
+        let partitions = self.node().consumer(consumer).ok_or(Error::NotFound)?.partitions;
+        self.node().control(ControlRequest::Ask(consumer.into(), ConsumerRequest::Resume), partitions).await.map(drop)
+    }
+
+    /// Lists, retries and discards dead letters.
+    pub fn dead_letters(&self) -> DeadLetters<'_> {
+        DeadLetters::new(self.node())
+    }
+
+    /// Writes the whole store as it is at this moment, while the bus goes on working.
+    /// [`Store::import`](crate::Store::import) reads it. Writing to `output` blocks the calling task.
+    pub async fn export(&self, output: impl std::io::Write) -> Result<(), Error> {
+        export::export(&*self.node().context.store.freeze().await?, output).await
+    }
+
+    /// Refuses new commands, answers those admitted, and closes the store, for every clone.
+    /// Sagas and projections go on from their checkpoints at the next start.
+    pub async fn shutdown(&self) -> Result<(), Error> {
+        self.guard.shut_down().await;
+        Ok(())
+    }
+
+    pub(crate) fn node(&self) -> &Shared<LocalNode> {
+        self.guard.node()
+    }
+
+    async fn replace_schedule(&self, name: &str, new: Option<(When, StoredCommand)>) -> Result<bool, Error> {
+        let node = self.node();
+        // The node that holds the schedule's partition fires it, and that may be another one.
+        let tell_peers = || node.peers().iter().for_each(|peers| peers.schedule_changed());
+        schedule::replace(&node.context, name.as_bytes(), new, tell_peers).await
+    }
+}

@@ -1,0 +1,129 @@
+//! Reads of a running bus's log, queues and leases, for the console. None of them writes.
+
+use super::dead_letters::DeadLetters;
+use crate::domain::codec;
+use crate::domain::key_range::KeyRange;
+use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
+use crate::engine::journal::firing;
+use crate::engine::journal::owners::Owners;
+use crate::engine::node::LocalNode;
+use crate::engine::time::due::DueEntry;
+use crate::store::leases::NodeId;
+use crate::store::partition::{Partition, Partitions};
+pub(crate) use crate::store::port::Record;
+use crate::store::port::Table;
+use crate::{DeadLetter, Error, Position, Version};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Inspector<'a>(pub(crate) &'a LocalNode);
+
+/// A page of the due queue. [`DueEntry::parse`] reads its keys.
+pub(crate) struct DuePage {
+    pub(crate) keys: Vec<Vec<u8>>,
+    /// False when no entry follows.
+    pub(crate) more: bool,
+}
+
+/// The lease of one partition, as this node last heard of it.
+pub(crate) struct LeaseInfo {
+    pub(crate) holder: Option<i64>,
+    /// `None` on a store that only one process can open, which has no leases.
+    pub(crate) epoch: Option<i64>,
+}
+
+impl<'a> Inspector<'a> {
+    pub(crate) fn owners(self) -> &'a Owners {
+        &self.0.owners
+    }
+
+    /// The log's last position, with what other nodes have written.
+    pub(crate) async fn head(self) -> Result<Position, Error> {
+        self.0.context.store.refresh().await
+    }
+
+    pub(crate) async fn record_at(self, position: Position) -> Result<Record, Error> {
+        self.0.context.store.record_at(position).await
+    }
+
+    /// Up to `limit` records of the log. Large records end the page early.
+    pub(crate) async fn log(self, after: Position, limit: usize) -> Result<Vec<Record>, Error> {
+        Ok(self.0.context.store.log(after, limit).await?.items)
+    }
+
+    /// Up to `limit` events of one stream. Large events end the page early.
+    pub(crate) async fn stream(self, stream: &[u8], after: Version, limit: usize) -> Result<Vec<Record>, Error> {
+        Ok(self.0.context.store.stream(stream, after, limit).await?.items)
+    }
+
+    /// Up to `limit` entries of the due queue, starting at the key `from`.
+    pub(crate) async fn due(self, from: &[u8], limit: usize) -> Result<DuePage, Error> {
+        let page = self.0.context.store.scan(Table::Due, &KeyRange { from: from.into(), until: None }, limit).await?;
+        Ok(DuePage { keys: page.items.into_iter().map(|(key, _)| key).collect(), more: page.more })
+    }
+
+    /// Up to `limit` dead letters, each with its consumer's name and its record's position, and in that order. `only`
+    /// names one consumer to list, and `after` is the last dead letter of the page before.
+    pub(crate) async fn dead_letters(
+        self,
+        only: Option<&str>,
+        after: Option<(&str, Position)>,
+        limit: usize,
+    ) -> Result<Vec<(String, Position, StoredDeadLetter)>, Error> {
+        let mut range = only.map(|only| KeyRange::prefix(&dead_letter::prefix(only))).unwrap_or_default();
+        if let Some((consumer, position)) = after {
+            range.from = range.from.max(KeyRange::after(&dead_letter::key(consumer, position)));
+        }
+        let entries = self.0.context.store.entries(Table::DeadLetters, range, limit).await?;
+        let letters = entries.iter().map(|(key, value)| {
+            let (consumer, position) = dead_letter::parse_key(key)?;
+            Ok((consumer.into(), position, codec::decode(value)?))
+        });
+        letters.collect()
+    }
+
+    /// The consumer's name for each of the first `limit` dead letters. It is empty where a key is damaged.
+    pub(crate) async fn dead_letter_consumers(self, limit: usize) -> Result<Vec<String>, Error> {
+        let entries = self.0.context.store.entries(Table::DeadLetters, KeyRange::default(), limit).await?;
+        Ok(entries.iter().map(|(key, _)| dead_letter::parse_key(key).unwrap_or_default().0.into()).collect())
+    }
+
+    pub(crate) async fn dead_letter(self, consumer: &str, position: Position) -> Result<DeadLetter, Error> {
+        let key = dead_letter::key(consumer, position);
+        let value = self.0.context.store.get(Table::DeadLetters, &key).await?.ok_or(Error::NotFound)?;
+        DeadLetters::new(self.0).read(&key, &value).await
+    }
+
+    pub(crate) fn node_id(self) -> i64 {
+        self.0.context.placement.node.0
+    }
+
+    pub(crate) fn is_cluster(self) -> bool {
+        self.0.peers().is_some()
+    }
+
+    pub(crate) fn is_reachable(self, node: i64) -> bool {
+        node == self.node_id() || self.0.peers().is_some_and(|peers| peers.is_reachable(NodeId(node)))
+    }
+
+    /// The lease of each partition, in the order of the partitions. Nothing is read from the store.
+    pub(crate) fn leases(self) -> Vec<LeaseInfo> {
+        let placement = &self.0.context.placement;
+        let assignment = placement.assignment();
+        let leases = Partitions::ALL.iter().map(|partition| assignment.lease(partition));
+        let info = leases.map(|lease| match placement.has_leases {
+            true => LeaseInfo { holder: lease.holder.map(|node| node.0), epoch: Some(lease.epoch.0) },
+            false => LeaseInfo { holder: Some(self.node_id()), epoch: None },
+        });
+        info.collect()
+    }
+}
+
+/// The number of the partition that `stream` belongs to.
+pub(crate) fn partition_of_stream(stream: &[u8]) -> usize {
+    Partition::of(stream).index()
+}
+
+/// The number of the partition whose holder fires `due`.
+pub(crate) fn partition_of_due(due: &DueEntry<'_>) -> usize {
+    firing::partition_of(due).index()
+}

@@ -1,0 +1,16 @@
+//! What an application holds: the [`Bus`](bus::Bus), with all its methods in `bus`, and the handles that they return.
+//!
+//! `rows` and `inspect` are the same for the service, which reads the store only through them.
+
+pub(crate) mod bus;
+pub(crate) mod dead_letters;
+pub(crate) mod history;
+#[cfg(feature = "service")]
+pub(crate) mod inspect;
+pub(crate) mod request;
+#[cfg(feature = "service")]
+pub(crate) mod rows;
+pub(crate) mod schedule;
+#[cfg(feature = "tower")]
+pub(crate) mod tower;
+pub(crate) mod view;

@@ -1,0 +1,123 @@
+//! Sending a command from the application.
+
+use std::any::{TypeId, type_name};
+use std::marker::PhantomData;
+
+use bombay_runtime::MaybeSend;
+use bombay_runtime::platform::BoxFuture;
+
+use crate::bus::call::{Call, Envelope, Origin};
+use crate::bus::lineage;
+use crate::domain::codec;
+use crate::domain::key::check_id;
+use crate::engine::node::LocalNode;
+use crate::engine::wiring::HandledBy;
+use crate::{CommandError, CommandId, Error, Receipt, Refusal, Stored, Target};
+
+pub(super) type RefusalOf<B, C> = <<C as HandledBy<B>>::Target as Target>::Refusal;
+
+/// The command `C`, ready to go. Awaiting it sends it, and gives `T` or a [`CommandError`].
+///
+/// # Cancel safety
+///
+/// Once polled, the command may take effect whether or not anyone waits. Give it an
+/// [`id`](Self::id) to be able to send it again safely.
+#[must_use = "a command is sent only when it is awaited"]
+pub struct Request<'a, C, R, T = Receipt> {
+    node: &'a LocalNode,
+    target: Result<Vec<u8>, Error>,
+    command: C,
+    id: Option<CommandId>,
+    principal: Option<String>,
+    trace: Option<(u128, u64)>,
+    answer: PhantomData<fn() -> (R, T)>,
+}
+
+impl<'a, C, R, T> Request<'a, C, R, T> {
+    pub(super) fn new(node: &'a LocalNode, target: Result<Vec<u8>, Error>, command: C) -> Self {
+        Self { node, target, command, id: None, principal: None, trace: current_trace(), answer: PhantomData }
+    }
+
+    /// Names the command, in 1 to 512 bytes. Sent again to the same target under this id, it gets
+    /// the first answer and has no second effect.
+    pub fn id(self, id: impl Into<CommandId>) -> Self {
+        Self { id: Some(id.into()), ..self }
+    }
+
+    /// Says, in 1 to 512 bytes, on whose behalf it is sent, for interceptors, policies and the
+    /// events' metadata.
+    pub fn principal(self, principal: impl Into<String>) -> Self {
+        Self { principal: Some(principal.into()), ..self }
+    }
+
+    /// Sets the OpenTelemetry ids that its events, and all that follows from them, carry.
+    pub fn trace(self, trace_id: u128, span_id: u64) -> Self {
+        Self { trace: Some((trace_id, span_id)), ..self }
+    }
+
+    fn call(&mut self) -> Result<Call, Error>
+    where
+        C: Stored,
+    {
+        self.node.context.check_writable()?;
+        let signature = self.node.router.by_type(TypeId::of::<C>(), type_name::<C>())?;
+        let given = [self.id.as_ref().map(CommandId::as_str), self.principal.as_deref()];
+        given.into_iter().flatten().try_for_each(|text| check_id(text.as_bytes()))?;
+        let lineage = lineage::root(self.trace);
+        let target = self.target.as_ref().map_err(Error::clone)?;
+        let (payload, id_is_new) = (codec::encode_bounded(&self.command)?, self.id.is_none());
+        let id = self.id.take().unwrap_or_else(|| format!("{:032x}", lineage.correlation).into());
+        let envelope = Envelope { id, origin: Origin::Caller, principal: self.principal.take(), lineage, after_hlc: 0 };
+        Ok(Call::new(signature, target, payload, envelope).with_new_id(id_is_new))
+    }
+}
+
+#[cfg(feature = "opentelemetry")]
+fn current_trace() -> Option<(u128, u64)> {
+    use opentelemetry::trace::TraceContextExt;
+
+    opentelemetry::Context::map_current(|context| {
+        let span = context.span();
+        let span = span.span_context();
+        let ids = (u128::from_be_bytes(span.trace_id().to_bytes()), u64::from_be_bytes(span.span_id().to_bytes()));
+        span.is_valid().then_some(ids)
+    })
+}
+
+#[cfg(not(feature = "opentelemetry"))]
+fn current_trace() -> Option<(u128, u64)> {
+    None
+}
+
+impl<'a, C: Stored + MaybeSend, R: Refusal> IntoFuture for Request<'a, C, R, Receipt> {
+    type Output = Result<Receipt, CommandError<C, R>>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(mut self) -> Self::IntoFuture {
+        Box::pin(async move {
+            match self.call() {
+                Ok(call) => {
+                    self.node.router.send(&call).await.map_err(|failure| failure.typed(self.command, call.id()))
+                }
+                Err(cause) => Err(CommandError::NotSent { command: self.command, cause }),
+            }
+        })
+    }
+}
+
+impl<'a, C: Stored + MaybeSend, R: Refusal> IntoFuture for Request<'a, C, R, ()> {
+    type Output = Result<(), CommandError<C, R>>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(mut self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let LocalNode { context, router, tells, .. } = self.node;
+            match self.call() {
+                Ok(call) => {
+                    tells.send(context, router, &call).await.map_err(|failure| failure.typed(self.command, call.id()))
+                }
+                Err(cause) => Err(CommandError::NotSent { command: self.command, cause }),
+            }
+        })
+    }
+}

@@ -1,0 +1,108 @@
+//! A projection's rows as bytes, for live views: reading them, following them, and reporting one that cannot be shown.
+
+use bombay_runtime::platform::Shared;
+
+use super::bus::Bus;
+use super::view::wait_for_write;
+use crate::domain::key_range::KeyRange;
+use crate::engine::consumer::changes::{ChangeCursor, Changes};
+use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
+use crate::engine::consumer::projection::{consumer_name, partition_of, row_key};
+use crate::engine::lifecycle::shutdown::ShutdownGuard;
+use crate::engine::node::LocalNode;
+use crate::engine::node::control::ControlRequest;
+use crate::engine::wiring::{CommandBus, KeptBy};
+use crate::store::partition::Partition;
+use crate::store::port::{Commit, Table};
+use crate::{Error, Position};
+
+/// One projection's rows. Its keys are the rows' own, without the projection's prefix. It keeps the bus open.
+#[derive(Clone)]
+pub(crate) struct RowSource {
+    guard: Shared<ShutdownGuard>,
+    pub(crate) consumer: String,
+    prefix: Vec<u8>,
+    partition: Partition,
+}
+
+pub(crate) struct RowPage {
+    /// Each row's key and stored value.
+    pub(crate) rows: Vec<(Vec<u8>, Vec<u8>)>,
+    /// False when no row follows.
+    pub(crate) more: bool,
+}
+
+impl RowSource {
+    pub(crate) fn of<B: CommandBus, P: KeptBy<B>>(bus: &Bus<B>) -> Self {
+        Self {
+            guard: bus.guard.clone(),
+            consumer: consumer_name(P::NAME, P::VERSION),
+            prefix: row_key(P::NAME, P::VERSION, &[]),
+            partition: partition_of(P::NAME),
+        }
+    }
+
+    fn node(&self) -> &LocalNode {
+        self.guard.node()
+    }
+
+    pub(crate) async fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        self.node().context.store.get(Table::Rows, &[&self.prefix, key].concat()).await
+    }
+
+    pub(crate) async fn scan(&self, range: &KeyRange, limit: usize) -> Result<RowPage, Error> {
+        let mut page = self.node().context.store.scan(Table::Rows, &range.under(&self.prefix), limit).await?;
+        page.items.iter_mut().for_each(|(key, _)| drop(key.drain(..self.prefix.len())));
+        Ok(RowPage { rows: page.items, more: page.more })
+    }
+
+    /// Waits until the projection has taken in the event at `position`.
+    pub(crate) async fn reach(&self, position: Position) -> Result<(), Error> {
+        wait_for_write(self.node(), &self.consumer, position, 1).await
+    }
+
+    /// Waits until the projection has reached the present end of the log.
+    pub(crate) async fn catch_up(&self) -> Result<(), Error> {
+        wait_for_write(self.node(), &self.consumer, self.node().context.store.refresh().await?, 0).await
+    }
+
+    /// Waits for rows to change after `cursor`, on whichever node runs the projection.
+    pub(crate) async fn changes(&self, cursor: Option<ChangeCursor>) -> Result<Changes, Error> {
+        let request = ControlRequest::Changes(self.consumer.clone(), cursor);
+        let reply = self.node().control(request, self.partition.into()).await?;
+        reply.changes.ok_or_else(|| Error::Unreadable("the answer: it names no changes".into()))
+    }
+
+    /// Stores a dead letter for a row that `view` cannot show, unless it has one, and returns whether it was stored.
+    /// The dead letter refers to the event that changed the row or, if that is not known, to the log's last record.
+    pub(crate) async fn report(
+        &self,
+        view: &str,
+        key: &str,
+        cause: Option<Position>,
+        reason: String,
+    ) -> Result<bool, Error> {
+        let (context, name) =
+            (&self.node().context, format!("{}{view}/{}", dead_letter::VIEW, key.replace('\0', "\\0")));
+        if !context
+            .store
+            .entries(Table::DeadLetters, KeyRange::prefix(&dead_letter::prefix(&name)), 1)
+            .await?
+            .is_empty()
+        {
+            return Ok(false);
+        }
+        let position = match cause {
+            Some(cause) => cause,
+            None => context.store.refresh().await?,
+        };
+        tracing::warn!(consumer = name, %position, reason, "a dead letter");
+        let (mut commit, time) = (Commit::default(), context.clock.now());
+        StoredDeadLetter { parks: None, partition: self.partition, reason, time, attempts: 1, retry_at: None }.store(
+            &name,
+            position,
+            &mut commit,
+        )?;
+        Ok(context.commit(commit).await.map(|_| true)?)
+    }
+}

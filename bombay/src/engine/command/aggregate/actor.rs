@@ -1,0 +1,281 @@
+//! The actor of one aggregate instance.
+//!
+//! It decides on all commands that are queued, commits them together, and only then answers them. Between two such
+//! batches its state is the durable one. After a failure that may have left the two apart, it drops its state and
+//! loads it again.
+
+use std::convert::Infallible;
+
+use bombay_runtime::platform::Shared;
+use bombay_runtime::{Actor, Context, Msg, Reply};
+
+use super::Routes;
+use super::batch::Batch;
+use crate::bus::answer::{Failure, Outcome, StoredRefusal};
+use crate::bus::call::Call;
+use crate::bus::stream::StreamId;
+use crate::domain::aggregate::Verdict;
+use crate::domain::codec;
+use crate::domain::event::Encoded;
+use crate::engine::context::EngineContext;
+use crate::engine::journal::fold::{Instance, OfAggregate, StreamInfo};
+use crate::engine::journal::idempotency::{Answer, IdempotencyRecord, Retention};
+use crate::engine::journal::record::Body;
+use crate::engine::journal::snapshot;
+use crate::engine::panic_to_error;
+use crate::store::port::CommitError;
+use crate::wiring::Decided;
+use crate::{Aggregate, Change, Error, Metadata, Position, Reason, StateOf, Version};
+
+/// The most messages that share a commit.
+const MAX_BATCH: usize = 256;
+
+type Live<R> = Instance<StateOf<<R as Routes>::Aggregate>>;
+
+pub(super) enum AggregateMsg<R: Routes> {
+    Command { slot: R::Slot, creates: bool, call: Call, reply: Reply<Outcome> },
+    Query(<R::Queries as Msg>::Slot),
+}
+
+// This enum is its own mailbox slot, since its variants hold slots in which large commands are boxed already.
+impl<R: Routes> Msg for AggregateMsg<R> {
+    type Slot = Self;
+
+    fn pack(self) -> Self {
+        self
+    }
+
+    fn unpack(slot: Self) -> Self {
+        slot
+    }
+}
+
+pub(super) struct AggregateActor<R: Routes> {
+    context: Shared<EngineContext>,
+    stream: StreamId,
+    /// `None` until the state is loaded, and again after a failure.
+    live: Option<Live<R>>,
+}
+
+impl<R: Routes> Actor for AggregateActor<R> {
+    type Msg = AggregateMsg<R>;
+    type Error = Infallible;
+
+    async fn handle(&mut self, message: AggregateMsg<R>, cx: &mut Context<Self>) -> Result<(), Infallible> {
+        // The future is boxed, so that the many idle instances do not each reserve room for it.
+        Box::pin(self.run_batch(message, cx)).await;
+        Ok(())
+    }
+
+    fn __type_name() -> &'static str {
+        std::any::type_name::<R::Aggregate>()
+    }
+}
+
+impl<R: Routes> AggregateActor<R> {
+    pub(super) fn new(context: Shared<EngineContext>, stream: StreamId) -> Self {
+        Self { context, stream, live: None }
+    }
+
+    /// Handles `first` and the messages that are queued behind it.
+    async fn run_batch(&mut self, first: AggregateMsg<R>, cx: &mut Context<Self>) {
+        let mut batch = Batch::default();
+        let (mut next, mut taken) = (Some(first), 1);
+        while let Some(message) = next {
+            match message {
+                AggregateMsg::Command { slot, creates, call, reply } => {
+                    match self.command(slot, creates, &call, &mut batch).await {
+                        Ok(Handled::Repeat(outcome)) => reply.send(outcome),
+                        Ok(Handled::New(bodies, answer)) => batch.push(bodies, answer, reply),
+                        Err(error) => reply.send(Err(error.into())),
+                    }
+                }
+                AggregateMsg::Query(slot) => {
+                    self.flush(&mut batch).await;
+                    let state = self.load_latest().await.and_then(|live| match exists::<R::Aggregate>(&live.info) {
+                        true => Ok(&live.state),
+                        false => Err(Error::NotFound),
+                    });
+                    R::answer(Msg::unpack(slot), state);
+                }
+            }
+            // A dropped state is loaded from the store again, so the events that are decided must be committed first.
+            if self.live.is_none() {
+                self.flush(&mut batch).await;
+            }
+            taken += 1;
+            next = (taken <= MAX_BATCH && !batch.is_full()).then(|| cx.try_next()).flatten();
+        }
+        self.flush(&mut batch).await;
+    }
+
+    async fn load(&mut self) -> Result<&mut Live<R>, Error> {
+        let live = match self.live.take() {
+            Some(live) => live,
+            None => {
+                let mut live = snapshot::load::<OfAggregate<R::Aggregate>>(&*self.context.store, &self.stream).await?;
+                snapshot::take_if_due::<OfAggregate<R::Aggregate>>(&self.context, &self.stream, &mut live);
+                live
+            }
+        };
+        Ok(self.live.insert(live))
+    }
+
+    /// Loads the state for an answer that is given without a commit, where no conflict would show a stale state.
+    async fn load_latest(&mut self) -> Result<&mut Live<R>, Error> {
+        if let Some(live) = self.live.take_if(|_| self.context.unseen_writes.are_possible()) {
+            self.live = Some(live.catch_up(&*self.context.store, &self.stream, |_, _| true).await?);
+        }
+        self.load().await
+    }
+
+    async fn command(
+        &mut self,
+        slot: R::Slot,
+        creates: bool,
+        call: &Call,
+        batch: &mut Batch,
+    ) -> Result<Handled, Error> {
+        let idempotency = IdempotencyRecord::of(call)?;
+        // A repeat is recognised in the store, so the first copy must be committed before the repeat is looked up.
+        if batch.has_idempotency_record(&idempotency.key) {
+            self.flush(batch).await;
+        }
+        if let Some(outcome) = idempotency.first_outcome(&self.context, call).await? {
+            return Ok(Handled::Repeat(outcome));
+        }
+        // `NotFound` is answered without a commit, so like a query it needs the latest state.
+        let is_absent = self.live.as_ref().is_some_and(|live| !exists::<R::Aggregate>(&live.info));
+        let live = if is_absent && !creates { self.load_latest().await? } else { self.load().await? };
+        let StreamInfo { version, position, .. } = live.info;
+        batch.start_from(version, position);
+        if let Some(reason) =
+            self.live.as_ref().and_then(|live| life_cycle_refusal::<R::Aggregate, _>(&live.info, creates))
+        {
+            // Since the lookup above, another copy of this very command may have created or ended the aggregate. Then the
+            // command is a repeat, and must not be refused.
+            let may_be_repeat = self.context.unseen_writes.are_possible() && reason != Reason::NotFound;
+            let earlier = if may_be_repeat { idempotency.first_outcome(&self.context, call).await? } else { None };
+            return Ok(earlier.map_or(Handled::New(Vec::new(), Answer::Refused(reason)), Handled::Repeat));
+        }
+        // The fences are taken before any event is stamped. A lease that arrives later may raise this node's logical
+        // clock, and events stamped before that would sort before those of the partition's last holder.
+        if batch.commit.fences.is_empty() {
+            batch.commit.fences = self.context.placement.fences_for(&self.stream)?;
+        }
+        let (bodies, answer) = panic_to_error(|| self.decide(R::unpack(slot), call))?;
+        let retention = if bodies.is_empty() { Retention::Limited } else { Retention::Forever };
+        let stored = idempotency.store(&self.context, call, answer.clone(), retention, &mut batch.commit);
+        stored.inspect_err(|_| self.live = None)?;
+        Ok(Handled::New(bodies, answer))
+    }
+
+    /// Runs the command's handler and the policy, applies the events, and returns their bodies with the answer.
+    /// If it fails while applying an event, the state is gone and will be loaded again.
+    fn decide(&mut self, command: R, call: &Call) -> Result<(Vec<Vec<u8>>, Answer), Error> {
+        let refused = |refusal| Ok((Vec::new(), Answer::Refused(Reason::Domain(StoredRefusal::of(&refusal)?))));
+        let live = self.live.as_ref().ok_or(Error::NotFound)?;
+        let mut decided = Decided::nothing();
+        command.decide(&live.state, &mut decided);
+        let events = match decided.0 {
+            Verdict::Events(events) if events.is_empty() => {
+                return Ok((Vec::new(), Answer::Accepted(live.info.version, 0)));
+            }
+            Verdict::Events(events) => events,
+            Verdict::Refused(refusal) => return refused(refusal),
+            Verdict::Failed(error) => return Err(error),
+        };
+        let metadata = self.context.stamp_call(call);
+        let (after, bodies) = match R::Aggregate::POLICY {
+            None => {
+                let live = self.live.take().ok_or(Error::NotFound)?;
+                self.record(live, events, metadata)?
+            }
+            Some(policy) => {
+                let copy = live.copy_with(policy.copy);
+                let (after, bodies) = self.record(copy, events, metadata.clone())?;
+                let ends = after.info.ended_at.is_some();
+                if let Err(refusal) =
+                    (policy.check)(&Change { before: &live.state, after: &after.state, ends, metadata: &metadata })
+                {
+                    return refused(refusal);
+                }
+                (after, bodies)
+            }
+        };
+        let answer = Answer::Accepted(self.live.insert(after).info.version, bodies.len() as u32);
+        Ok((bodies, answer))
+    }
+
+    fn record(
+        &self,
+        mut live: Live<R>,
+        events: Vec<Encoded<nexus::EventOf<R::Aggregate>>>,
+        mut metadata: Metadata,
+    ) -> Result<(Live<R>, Vec<Vec<u8>>), Error> {
+        let mut bodies = Vec::with_capacity(events.len());
+        for encoded in events {
+            if !bodies.is_empty() {
+                metadata.hlc = self.context.hlc.tick();
+            }
+            let (body, event) = Body::of_event(encoded, metadata);
+            live = live.apply(&event);
+            bodies.push(codec::encode(&body)?);
+            metadata = body.metadata;
+        }
+        Ok((live, bodies))
+    }
+
+    /// Commits the batch, and then answers its commands.
+    async fn flush(&mut self, batch: &mut Batch) {
+        if batch.is_empty() {
+            return;
+        }
+        let mut batch = std::mem::take(batch);
+        let events = batch.events();
+        let last = match batch.take_commit(&self.stream) {
+            Some(commit) => self.context.commit(commit).await.map_err(Failure::from),
+            None => Ok(Position::ZERO),
+        };
+        match (&last, &mut self.live) {
+            (Ok(last), Some(live)) if events > 0 => {
+                live.info.position = *last;
+                snapshot::take_if_due::<OfAggregate<R::Aggregate>>(&self.context, &self.stream, live);
+            }
+            (Ok(_), _) => {}
+            (Err(_), _) => self.live = None,
+        }
+        batch.answer(&self.stream, &last.map(|last| Position::new(last.get() - events)));
+    }
+}
+
+enum Handled {
+    /// The command's id has been seen, and this was its first outcome.
+    Repeat(Outcome),
+    /// The bodies of the command's events, and the answer to give once they are durable.
+    New(Vec<Vec<u8>>, Answer),
+}
+
+impl From<CommitError> for Failure {
+    fn from(error: CommitError) -> Self {
+        match error {
+            CommitError::Unknown(cause) => Self::Unknown(cause),
+            error => Self::NotSent(error.into()),
+        }
+    }
+}
+
+pub(crate) fn exists<A: Aggregate>(info: &StreamInfo) -> bool {
+    A::ALWAYS_EXISTS || info.version != Version::ZERO
+}
+
+/// Refuses a command that does not fit the aggregate's stage of life. These refusals get no idempotency record:
+/// `KeyReused` and `Ended` can never change, and nothing is stored for an aggregate that does not exist.
+pub(crate) fn life_cycle_refusal<A: Aggregate, R>(info: &StreamInfo, creates: bool) -> Option<Reason<R>> {
+    match creates {
+        true if info.version != Version::ZERO => Some(Reason::KeyReused),
+        false if !exists::<A>(info) => Some(Reason::NotFound),
+        _ if info.ended_at.is_some() => Some(Reason::Ended),
+        _ => None,
+    }
+}

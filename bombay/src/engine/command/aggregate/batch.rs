@@ -1,0 +1,85 @@
+//! The commands of one aggregate that share a commit. None is answered before it is durable.
+
+use bombay_runtime::Reply;
+
+use crate::bus::answer::{Failure, Outcome};
+use crate::bus::stream::StreamId;
+use crate::engine::journal::idempotency::Answer;
+use crate::store::port::{Append, Commit, Table};
+use crate::{Position, Receipt, Version};
+
+/// A batch takes no further command once its events are this large.
+const BYTES: usize = 4 << 20;
+
+#[derive(Default)]
+pub(super) struct Batch {
+    /// The fences, and the idempotency records of the commands so far.
+    pub(super) commit: Commit,
+    bodies: Vec<Vec<u8>>,
+    bytes: usize,
+    waiting: Vec<(Reply<Outcome>, Answer)>,
+    /// The stream's version and position before the batch.
+    base: (Version, Position),
+}
+
+impl Batch {
+    pub(super) fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.bytes >= BYTES
+    }
+
+    pub(super) fn has_idempotency_record(&self, key: &[u8]) -> bool {
+        self.commit.writes.iter().any(|cell| cell.table == Table::Claims && cell.key == key)
+    }
+
+    pub(super) fn start_from(&mut self, version: Version, position: Position) {
+        if self.is_empty() {
+            self.base = (version, position);
+        }
+    }
+
+    pub(super) fn push(&mut self, bodies: Vec<Vec<u8>>, answer: Answer, reply: Reply<Outcome>) {
+        self.bytes += bodies.iter().map(Vec::len).sum::<usize>();
+        self.bodies.extend(bodies);
+        self.waiting.push((reply, answer));
+    }
+
+    /// The commit has an append even if there are no events, so that a refusal which was decided on a stale version
+    /// conflicts too.
+    pub(super) fn take_commit(&mut self, stream: &[u8]) -> Option<Commit> {
+        let mut commit = std::mem::take(&mut self.commit);
+        if commit.is_empty() {
+            return None;
+        }
+        commit.appends.push(Append {
+            stream: stream.to_vec(),
+            after: self.base.0,
+            bodies: std::mem::take(&mut self.bodies),
+        });
+        Some(commit)
+    }
+
+    pub(super) fn events(&self) -> u64 {
+        self.bodies.len() as u64
+    }
+
+    /// Answers every command. `before` is the log's position just before the batch's first event.
+    pub(super) fn answer(self, stream: &StreamId, before: &Result<Position, Failure>) {
+        let (base, base_position) = self.base;
+        for (reply, answer) in self.waiting {
+            reply.send(before.clone().and_then(|before| match answer {
+                Answer::Refused(reason) => Err(Failure::Refused(reason)),
+                Answer::Accepted(version, events) => {
+                    let position = match version.get() - base.get() {
+                        0 => base_position,
+                        events => Position::new(before.get() + events),
+                    };
+                    Ok(Receipt { stream: stream.clone(), version, position, events, repeat: false })
+                }
+            }));
+        }
+    }
+}

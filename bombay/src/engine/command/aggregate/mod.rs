@@ -1,0 +1,154 @@
+//! Hosts each aggregate instance as an actor, which is the one writer of its stream on this node.
+
+mod actor;
+mod batch;
+
+use std::marker::PhantomData;
+use std::sync::OnceLock;
+
+use bombay_runtime::platform::{BoxFuture, Shared};
+use bombay_runtime::{Entities, EntityOptions, MaybeSend, MaybeSync, Msg, Reply};
+
+use self::actor::{AggregateActor, AggregateMsg};
+pub(crate) use self::actor::{exists, life_cycle_refusal};
+use crate::bus::answer::{Failure, Outcome};
+use crate::bus::call::Call;
+use crate::bus::interceptor::Deliver;
+use crate::bus::stream::{StreamId, StreamKind};
+use crate::domain::codec;
+use crate::domain::key::id_bytes;
+use crate::domain::shape::Shape;
+use crate::engine::context::EngineContext;
+use crate::engine::panic_to_error;
+use crate::wiring::{Answers, Decided, Handles};
+use crate::{Aggregate, Error, IdOf, StateOf, Stored, Target};
+
+/// The closed enum of the commands that a bus routes to one aggregate.
+pub trait Routes: Msg<Slot: MaybeSend> + 'static {
+    /// The aggregate.
+    type Aggregate: Aggregate;
+    /// The closed enum of its queries, each with its reply port.
+    type Queries: Msg<Slot: MaybeSend> + 'static;
+
+    /// Passes the command in this variant to its handler, [`Handles::decide`].
+    fn decide(self, state: &StateOf<Self::Aggregate>, decided: &mut Decided<Self::Aggregate>);
+
+    /// Passes the query in this variant to [`answer`].
+    fn answer(query: Self::Queries, state: Result<&StateOf<Self::Aggregate>, Error>);
+}
+
+/// Proof that the aggregate `A` handles the command `C`.
+pub struct Handler<A: Aggregate, C> {
+    pub(crate) command: &'static str,
+    pub(crate) was: &'static [&'static str],
+    pub(crate) shape: fn() -> Shape,
+    creates: bool,
+    aggregate: PhantomData<fn(A)>,
+    decode: fn(&[u8]) -> Result<C, Error>,
+}
+
+impl<A: Aggregate, C> Handler<A, C> {
+    /// The one handler.
+    #[expect(clippy::new_without_default, reason = "it is a proof, made in constants")]
+    pub const fn new() -> Self
+    where
+        A: Handles<C>,
+        C: Stored,
+    {
+        Self {
+            command: A::COMMAND,
+            was: A::WAS,
+            shape: Shape::of::<C>,
+            creates: A::CREATES,
+            aggregate: PhantomData,
+            decode: |bytes| codec::decode(bytes),
+        }
+    }
+}
+
+/// The reply port of a query whose answer is `T`.
+pub type QueryReply<T> = Reply<Result<T, Error>>;
+
+/// A query on its way.
+pub type Answering<'a, T> = BoxFuture<'a, Result<T, Error>>;
+
+/// Runs the handler of `query` on `state`, and replies with its answer or with why there is none.
+pub fn answer<A: Answers<Q>, Q>(state: Result<&StateOf<A>, Error>, query: Q, reply: QueryReply<A::Answer>) {
+    reply.send(state.and_then(|state| panic_to_error(|| Ok(A::answer(state, query)))));
+}
+
+/// The live instances of one aggregate, once its bus is open.
+pub struct Host<R: Routes>(OnceLock<Entities<StreamId, AggregateActor<R>>>);
+
+impl<R: Routes> Default for Host<R> {
+    fn default() -> Self {
+        Self(OnceLock::new())
+    }
+}
+
+impl<R: Routes> Host<R> {
+    pub(crate) fn start(&self, context: &Shared<EngineContext>, options: &EntityOptions) -> RunningHost<R> {
+        let context = context.clone();
+        let start = move |stream| std::future::ready(Ok(AggregateActor::new(context.clone(), stream)));
+        RunningHost(self.0.get_or_init(|| Entities::new(options.clone(), start)).clone())
+    }
+
+    /// Sends the query that `lift` makes, and waits for its answer.
+    pub fn query<T: MaybeSend + 'static>(
+        &self,
+        id: &IdOf<R::Aggregate>,
+        lift: impl FnOnce(QueryReply<T>) -> R::Queries,
+    ) -> Answering<'_, T> {
+        let (reply, answer) = Reply::channel();
+        let message = AggregateMsg::Query(lift(reply).pack());
+        let stream = id_bytes(id).map(|id| StreamKind::Aggregate.stream(R::Aggregate::NAME, &id).into());
+        Box::pin(async move {
+            admit(self.0.get().ok_or(Error::ShutDown)?, &stream?, message).await?;
+            answer.await.unwrap_or(Err(Error::ShutDown))
+        })
+    }
+}
+
+async fn admit<R: Routes>(
+    entities: &Entities<StreamId, AggregateActor<R>>,
+    stream: &StreamId,
+    message: AggregateMsg<R>,
+) -> Result<(), Error> {
+    entities.tell(stream, message).await.map_err(|error| if error.is_busy() { Error::Busy } else { Error::ShutDown })
+}
+
+/// A running host with its aggregate's type erased, so that shutting down can drain them all.
+pub(crate) trait AnyHost: MaybeSend + MaybeSync {
+    fn drain(&self) -> BoxFuture<'_, ()>;
+}
+
+pub(crate) struct RunningHost<R: Routes>(Entities<StreamId, AggregateActor<R>>);
+
+impl<R: Routes> AnyHost for RunningHost<R> {
+    fn drain(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.0.shutdown())
+    }
+}
+
+/// The route of the command `C` to its aggregate. It decodes the call's bytes into the aggregate's closed enum, so
+/// every command takes the same path, whether it comes from a caller, a saga or another node.
+pub(crate) struct AggregateRoute<R: Routes, C> {
+    pub(crate) host: RunningHost<R>,
+    pub(crate) handler: Handler<R::Aggregate, C>,
+    pub(crate) variant: fn(C) -> R,
+}
+
+impl<R: Routes, C> Deliver for AggregateRoute<R, C> {
+    fn deliver<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Outcome> {
+        // The command is packed before the future is built, or the future would be as large as the largest command.
+        let slot = (self.handler.decode)(call.payload()).map(|command| (self.variant)(command).pack());
+        Box::pin(send(&self.host, slot, self.handler.creates, call))
+    }
+}
+
+async fn send<R: Routes>(host: &RunningHost<R>, slot: Result<R::Slot, Error>, creates: bool, call: &Call) -> Outcome {
+    let (reply, answer) = Reply::channel();
+    admit(&host.0, call.stream(), AggregateMsg::Command { slot: slot?, creates, call: call.clone(), reply }).await?;
+    call.admit();
+    answer.await.unwrap_or(Err(Failure::Unknown(Error::ShutDown)))
+}

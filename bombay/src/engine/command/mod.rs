@@ -1,0 +1,22 @@
+//! Handling a command: the router takes it through the interceptors to its aggregate or effect, which commits the
+//! answer before the sender gets it.
+
+pub(crate) mod aggregate;
+pub(crate) mod effect;
+#[cfg(feature = "metrics")]
+mod meter;
+pub(crate) mod router;
+pub(crate) mod tell;
+
+use crate::Target;
+
+/// A command that the bus `B` routes. Two routes for one command are conflicting implementations.
+#[diagnostic::on_unimplemented(
+    message = "the bus `{B}` does not route the command `{Self}`",
+    label = "no route on `{B}`",
+    note = "add `{Self}` to its aggregate's list in `#[command_bus(routes(..))]`"
+)]
+pub trait HandledBy<B> {
+    /// Where its one handler is.
+    type Target: Target;
+}

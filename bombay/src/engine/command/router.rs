@@ -1,0 +1,92 @@
+//! Finds the one route of a command, by its type or by its stored name, and runs the interceptors around its handler.
+
+use std::any::TypeId;
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+use bombay_runtime::platform::{BoxFuture, WeakShared, catch_panic_async};
+use bombay_runtime::{MaybeSend, MaybeSync};
+
+use crate::Error;
+use crate::bus::answer::{Failure, Outcome};
+use crate::bus::call::{Call, Signature};
+use crate::bus::interceptor::{Deliver, Layer, Next};
+
+pub(crate) struct Route {
+    pub(crate) signature: Signature,
+    pub(crate) handler: Box<dyn Deliver>,
+}
+
+pub(crate) struct Router {
+    routes: HashMap<TypeId, Route>,
+    /// The signatures by the target's stored name and then the command's, former names included.
+    names: HashMap<&'static str, HashMap<&'static str, Signature>>,
+    layers: Vec<Box<dyn Layer>>,
+    /// The stored names of the sagas, from which a call that another node relays gets its `Origin`.
+    #[cfg_attr(not(any(feature = "cluster", feature = "simulation")), expect(dead_code))]
+    pub(crate) sagas: Vec<&'static str>,
+    /// The cluster, if this node is in one. The reference is weak, since the cluster holds the router too.
+    forward: OnceLock<WeakShared<dyn Forward>>,
+}
+
+/// Takes a command to the node that holds its target's partition, and calls [`Router::send_here`] there.
+pub(crate) trait Forward: MaybeSend + MaybeSync {
+    fn forward<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Outcome>;
+}
+
+impl Router {
+    pub(crate) fn new(all: Vec<Route>, layers: Vec<Box<dyn Layer>>, sagas: Vec<&'static str>) -> Result<Self, Error> {
+        let mut router =
+            Self { routes: HashMap::new(), names: HashMap::new(), layers, sagas, forward: OnceLock::new() };
+        for route in all {
+            let signature @ Signature { target, command, was, .. } = route.signature;
+            for name in was.iter().chain([&command]) {
+                if router.names.entry(target).or_default().insert(name, signature).is_some() {
+                    return Err(Error::Wiring(format!("two commands of `{target}` have the stored name `{name}`")));
+                }
+            }
+            if router.routes.insert(signature.type_id, route).is_some() {
+                return Err(Error::Wiring(format!("the command `{command}` has two handlers")));
+            }
+        }
+        Ok(router)
+    }
+
+    pub(crate) fn by_type(&self, command: TypeId, type_name: &str) -> Result<Signature, Error> {
+        self.route(command, type_name).map(|route| route.signature)
+    }
+
+    pub(crate) fn by_name(&self, target: &str, command: &str) -> Result<Signature, Error> {
+        let signature = self.names.get(target).and_then(|commands| commands.get(command));
+        signature.copied().ok_or_else(|| Error::UnknownCommand(format!("{command:.255?} to {target:.64?}")))
+    }
+
+    pub(crate) fn forward_through(&self, cluster: WeakShared<dyn Forward>) {
+        self.forward.get_or_init(|| cluster);
+    }
+
+    /// Has the command handled, on whichever node holds its target.
+    pub(crate) async fn send(&self, call: &Call) -> Outcome {
+        match self.forward.get() {
+            Some(cluster) => cluster.upgrade().ok_or(Error::ShutDown)?.forward(call).await,
+            None => self.send_here(call).await,
+        }
+    }
+
+    /// Has the command handled on this node.
+    pub(crate) async fn send_here(&self, call: &Call) -> Outcome {
+        let route = self.route(call.signature().type_id, call.name())?;
+        let next = Next { call, layers: &self.layers, handler: &*route.handler };
+        let outcome = catch_panic_async(async { next.run().await }).await.unwrap_or_else(|panic| {
+            let cause = Error::Panicked(panic.to_string());
+            Err(if call.is_admitted() { Failure::Unknown(cause) } else { Failure::NotSent(cause) })
+        });
+        #[cfg(feature = "metrics")]
+        super::meter::count(call, &outcome);
+        outcome
+    }
+
+    fn route(&self, command: TypeId, name: &str) -> Result<&Route, Error> {
+        self.routes.get(&command).ok_or_else(|| Error::Wiring(format!("the bus does not route `{name}`")))
+    }
+}

@@ -1,0 +1,55 @@
+//! A dead letter as it is stored. Its key is the consumer's name and the record's position; the record stays in the log.
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::codec;
+use crate::store::partition::Partition;
+use crate::store::port::{Commit, Table};
+use crate::{Error, Position, Timestamp};
+
+/// Stands at the start of the consumer's name when a live view, not a consumer, reports a row that it cannot show.
+pub(crate) const VIEW: &str = "view:";
+const MAX_REASON_BYTES: usize = 2_048;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct StoredDeadLetter {
+    /// The ordering key whose later records wait behind this dead letter, if they do.
+    #[serde(with = "serde_bytes")]
+    pub(crate) parks: Option<Vec<u8>>,
+    /// The node that holds this partition retries the dead letter.
+    pub(crate) partition: Partition,
+    pub(crate) reason: String,
+    pub(crate) time: Timestamp,
+    /// How often the record was tried. This is zero while it has only waited behind another dead letter.
+    pub(crate) attempts: u32,
+    pub(crate) retry_at: Option<Timestamp>,
+}
+
+impl StoredDeadLetter {
+    /// `retry_at` as a time to show to people, since "at once" is stored as `Timestamp::MIN`.
+    pub(crate) fn next_try(&self) -> Option<Timestamp> {
+        self.retry_at.map(|at| at.max(self.time))
+    }
+
+    pub(crate) fn store(mut self, consumer: &str, position: Position, commit: &mut Commit) -> Result<(), Error> {
+        self.reason.truncate(self.reason.floor_char_boundary(MAX_REASON_BYTES));
+        commit.put(Table::DeadLetters, key(consumer, position), codec::encode(&self)?);
+        Ok(())
+    }
+}
+
+pub(crate) fn prefix(consumer: &str) -> Vec<u8> {
+    [consumer.as_bytes(), &[0]].concat()
+}
+
+pub(crate) fn key(consumer: &str, position: Position) -> Vec<u8> {
+    [&prefix(consumer)[..], &position.get().to_be_bytes()].concat()
+}
+
+pub(crate) fn parse_key(key: &[u8]) -> Result<(&str, Position), Error> {
+    let parts = || {
+        let (prefix, position) = key.split_last_chunk()?;
+        Some((str::from_utf8(prefix.strip_suffix(&[0])?).ok()?, Position::new(u64::from_be_bytes(*position))))
+    };
+    parts().ok_or_else(|| Error::Unreadable("the key of a dead letter".into()))
+}

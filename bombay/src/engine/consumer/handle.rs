@@ -1,0 +1,109 @@
+//! The handle by which other tasks watch a running consumer and send it requests.
+
+use bombay_runtime::Reply;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, watch};
+
+use super::changes::{ChangeCursor, Changes, RecentChanges};
+use crate::store::partition::Partitions;
+use crate::{ConsumerStatus, Error, Position, Timestamp};
+
+/// What a consumer's task publishes after each step.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Progress {
+    /// The partitions that this node runs the consumer for. The other fields say nothing about the rest.
+    pub(crate) owned: Partitions,
+    /// Every record up to here has been applied, has become a dead letter, or is not for this consumer.
+    pub(crate) cursor: Position,
+    pub(crate) next_retry: Timestamp,
+    pub(super) parked: usize,
+    /// Why the consumer has stopped or stalled, if it has.
+    pub(crate) trouble: Option<Error>,
+}
+
+impl Progress {
+    pub(super) fn at(cursor: Position, owned: Partitions) -> Self {
+        Self { owned, cursor, next_retry: Timestamp::MAX, parked: 0, trouble: None }
+    }
+}
+
+/// What an operator asks of a consumer. The consumer's own task carries it out, so its state keeps a single writer.
+/// The variants are part of the wire format.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ConsumerRequest {
+    Retry(Position),
+    Discard(Position),
+    Resume,
+    /// Makes the live views of a projection read its rows again.
+    Reread,
+}
+
+pub(super) type PendingRequest = (ConsumerRequest, Reply<Result<(), Error>>);
+
+pub(crate) struct ConsumerHandle {
+    pub(crate) name: String,
+    /// The partitions that the consumer is spread over: all of them, or the one that a projection is pinned to.
+    pub(crate) partitions: Partitions,
+    pub(crate) progress: watch::Receiver<Progress>,
+    pub(super) recent: Option<watch::Receiver<RecentChanges>>,
+    pub(super) requests: mpsc::Sender<PendingRequest>,
+    /// The error for a request when the consumer's task has ended or was never started.
+    pub(super) unavailable: Error,
+    pub(crate) is_running: bool,
+    #[cfg_attr(not(feature = "service"), expect(dead_code))]
+    pub(crate) needs_other_service: bool,
+}
+
+impl ConsumerHandle {
+    pub(crate) async fn ask(&self, request: ConsumerRequest) -> Result<(), Error> {
+        let (reply, answer) = Reply::channel();
+        self.requests.send((request, reply)).await.map_err(|_| self.unavailable.clone())?;
+        answer.await.unwrap_or_else(|_| Err(self.unavailable.clone()))
+    }
+
+    pub(crate) async fn changes(&self, cursor: Option<ChangeCursor>) -> Result<Changes, Error> {
+        let mut recent = self.recent.clone().ok_or(Error::NotFound)?;
+        Ok(recent
+            .wait_for(|recent| recent.has_news_since(cursor))
+            .await
+            .map_err(|_| self.unavailable.clone())?
+            .since(cursor))
+    }
+
+    /// Waits until this node runs the consumer for `partitions` and its progress satisfies `reached`. It fails rather
+    /// than wait for a consumer that has stopped or stalled.
+    pub(crate) async fn wait_until(
+        &self,
+        partitions: Partitions,
+        reached: impl Fn(&Progress) -> bool,
+    ) -> Result<(), Error> {
+        let partitions = partitions.shared_with(self.partitions);
+        let reached = |progress: &Progress| {
+            partitions == Partitions::NONE || (progress.owned.has_all(partitions) && reached(progress))
+        };
+        let mut progress = self.progress.clone();
+        let seen = progress.wait_for(|progress| reached(progress) || progress.trouble.is_some()).await;
+        let progress = seen.map_err(|_| self.unavailable.clone())?;
+        match &progress.trouble {
+            Some(trouble) if !reached(&progress) => Err(trouble.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns `None` if the consumer is pinned to a partition outside `partitions`.
+    pub(crate) async fn status(&self, partitions: Partitions, head: Position) -> Result<Option<ConsumerStatus>, Error> {
+        self.wait_until(partitions, |_| true)
+            .await
+            .or_else(|error| if error == self.unavailable { Err(error) } else { Ok(()) })?;
+        let Progress { cursor, parked, trouble, .. } = self.progress.borrow().clone();
+        let status = ConsumerStatus {
+            name: self.name.clone(),
+            position: cursor,
+            lag: head.get().saturating_sub(cursor.get()),
+            parked,
+            trouble,
+        };
+        Ok((partitions.shared_with(self.partitions) != Partitions::NONE).then_some(status))
+    }
+}

@@ -1,0 +1,124 @@
+//! The one context that all parts of the engine share: the store, the clocks, the leases and the signal to stop.
+//!
+//! The engine commits only through [`EngineContext::commit`], which keeps the timer and the stored clock in step.
+
+pub(crate) mod placement;
+pub(crate) mod snapshot_tasks;
+pub(crate) mod unseen_writes;
+
+use std::time::Duration;
+
+use bombay_runtime::platform::Shared;
+use tokio::sync::watch;
+
+use self::placement::Placement;
+use self::snapshot_tasks::SnapshotTasks;
+use self::unseen_writes::UnseenWrites;
+use super::time::clock::Clock;
+use super::time::due::DueEntry;
+use super::time::hlc::HybridClock;
+use super::time::timer::Timer;
+use crate::bus::call::Call;
+use crate::bus::lineage;
+use crate::domain::metadata::Lineage;
+use crate::store::Access;
+use crate::store::port::{Commit, CommitError, Port, Table};
+use crate::{Error, Metadata, Position};
+
+pub(crate) struct EngineContext {
+    pub(crate) store: Shared<dyn Port>,
+    pub(crate) access: Access,
+    pub(crate) placement: Placement,
+    pub(crate) unseen_writes: UnseenWrites,
+    pub(crate) clock: Clock,
+    pub(crate) hlc: HybridClock,
+    pub(crate) timer: Timer,
+    pub(crate) snapshots: SnapshotTasks,
+    /// How long the id of a command that wrote no events is remembered.
+    pub(crate) remember_for: Duration,
+    /// Changes whenever this node has added to the log, so that a cluster can tell the other nodes.
+    pub(crate) log_grew: watch::Sender<()>,
+    /// Becomes true at shutdown. Each background task holds a receiver, so the channel closes when the last one ends.
+    pub(crate) stop: watch::Sender<bool>,
+}
+
+impl EngineContext {
+    pub(crate) fn is_stopping(&self) -> bool {
+        *self.stop.borrow()
+    }
+
+    /// Fails if the bus takes no new work, because it is read-only or is shutting down.
+    pub(crate) fn check_writable(&self) -> Result<(), Error> {
+        match self.access {
+            Access::ReadOnly => Err(Error::ReadOnly),
+            Access::ReadWrite if self.is_stopping() => Err(Error::ShutDown),
+            Access::ReadWrite => Ok(()),
+        }
+    }
+
+    /// Metadata for a record that is written now. Its logical clock is above `after_hlc`.
+    pub(crate) fn stamp(&self, lineage: Lineage, after_hlc: u64) -> Metadata {
+        let time = self.clock.now();
+        Metadata { time, hlc: self.hlc.stamp(time, after_hlc), lineage, ..Metadata::default() }
+    }
+
+    /// Metadata for a record that follows from the record at `position`, whose metadata is `cause`.
+    pub(crate) fn stamp_caused_by(&self, position: Position, cause: &Metadata) -> Metadata {
+        self.stamp(lineage::caused_by(position, cause), cause.hlc)
+    }
+
+    /// Metadata for a record that `call` writes.
+    pub(crate) fn stamp_call(&self, call: &Call) -> Metadata {
+        let envelope = call.envelope();
+        Metadata {
+            command: Some(call.name().into()),
+            command_id: Some(envelope.id.clone()),
+            principal: envelope.principal.clone(),
+            ..self.stamp(envelope.lineage, envelope.after_hlc)
+        }
+    }
+
+    /// Refuses another process's logical clock if it is far in the future, since it would drag ours there for good.
+    #[cfg(any(feature = "zenoh", feature = "simulation"))]
+    pub(crate) fn check_stamp(&self, stamp: u64) -> Result<(), Error> {
+        let tomorrow = (self.clock.now() + Duration::from_hours(24)).since(crate::Timestamp::UNIX_EPOCH);
+        let is_near = stamp >> 32 <= tomorrow.as_secs() || stamp <= self.hlc.tick();
+        is_near
+            .then_some(())
+            .ok_or_else(|| Error::Invalid("the sender's logical clock is more than a day ahead".into()))
+    }
+
+    /// Stores `commit`, and returns the log's last position just after it.
+    ///
+    /// If this future is dropped, the timer may not learn of the commit's due entries until the next start. Where the
+    /// application can drop the future, use [`commit_detached`](Self::commit_detached).
+    pub(crate) async fn commit(&self, mut commit: Commit) -> Result<Position, CommitError> {
+        let has_records = !commit.appends.is_empty() || !commit.notes.is_empty();
+        if has_records {
+            commit.clock = self.hlc.tick();
+        }
+        let added = commit.writes.iter().filter(|cell| cell.table == Table::Due && cell.value.is_some());
+        let earliest = added.filter_map(|cell| DueEntry::time_of(&cell.key)).min();
+        #[cfg(feature = "metrics")]
+        let taken = bombay_runtime::platform::Stopwatch::start();
+        let committed = self.store.commit(commit).await;
+        #[cfg(feature = "metrics")]
+        metrics::histogram!("bombay_commit_seconds").record(taken.elapsed());
+        if has_records {
+            // This fails at no cost outside a cluster, where nobody listens.
+            let _ = self.log_grew.send(());
+        }
+        if let Some(time) = earliest {
+            self.timer.wake_by(time);
+        }
+        committed
+    }
+
+    /// A commit that runs to its end in a task of its own, even if the caller stops waiting.
+    pub(crate) async fn commit_detached(self: &Shared<Self>, commit: Commit) -> Result<Position, CommitError> {
+        let (reply, answer) = bombay_runtime::Reply::channel();
+        let context = self.clone();
+        bombay_runtime::platform::spawn(async move { reply.send(context.commit(commit).await) });
+        answer.await.unwrap_or(Err(CommitError::Unknown(Error::ShutDown)))
+    }
+}

@@ -1,0 +1,118 @@
+//! Which partitions this node may write to, and which nodes hold the others.
+//!
+//! This is only what the node last heard from the store, and may be out of date. That loses nothing, since each commit
+//! carries fences, and the store refuses it if one of those leases has moved.
+
+// Without a cluster, nobody asks which nodes hold the other partitions.
+#![cfg_attr(not(feature = "cluster"), allow(dead_code))]
+
+use bombay_runtime::platform::{self, Shared};
+use tokio::sync::futures::Notified;
+use tokio::sync::{Notify, watch};
+
+use crate::Error;
+use crate::store::leases::{Fence, Lease, NodeId};
+use crate::store::partition::{Partition, Partitions};
+use crate::store::port::Port;
+
+/// The lease of every partition, at one moment.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Assignment {
+    /// The partitions whose lease this node holds.
+    pub(crate) owned: Partitions,
+    /// By partition. It is empty on a store that has no leases.
+    leases: Shared<[Lease]>,
+}
+
+impl Assignment {
+    /// The fences for a commit that writes to `partitions`. A store without leases needs none.
+    pub(crate) fn fences(&self, partitions: Partitions) -> Vec<Fence> {
+        partitions
+            .iter()
+            .map_while(|partition| Some(Fence { partition, epoch: self.leases.get(partition.index())?.epoch }))
+            .collect()
+    }
+
+    pub(crate) fn lease(&self, partition: Partition) -> Lease {
+        self.leases.get(partition.index()).copied().unwrap_or_default()
+    }
+}
+
+pub(crate) struct Placement {
+    pub(crate) node: NodeId,
+    /// False for a store that only one process can open. This node then owns every partition for good.
+    pub(crate) has_leases: bool,
+    assignment: watch::Sender<Assignment>,
+    /// Signals each change of the assignment. The watch channel wakes its waiters in a random order, and a simulation
+    /// needs the same order in every run.
+    changed: Notify,
+    recheck: Notify,
+}
+
+impl Placement {
+    pub(crate) fn new(store: &dyn Port) -> Self {
+        let has_leases = store.leases().is_some();
+        let owned = if has_leases { Partitions::NONE } else { Partitions::ALL };
+        Self {
+            node: NodeId((platform::random_u64() >> 1).cast_signed()),
+            has_leases,
+            assignment: watch::Sender::new(Assignment { owned, leases: [].into() }),
+            changed: Notify::new(),
+            recheck: Notify::new(),
+        }
+    }
+
+    /// The result holds a read lock, so clone it to keep it across an `await`.
+    pub(crate) fn assignment(&self) -> watch::Ref<'_, Assignment> {
+        self.assignment.borrow()
+    }
+
+    pub(crate) fn subscribe(&self) -> watch::Receiver<Assignment> {
+        self.assignment.subscribe()
+    }
+
+    /// Takes in the leases as the store has just reported them, and returns whether any has changed.
+    pub(crate) fn update(&self, leases: &[Lease]) -> bool {
+        let held = Partitions::ALL.iter().zip(leases).filter(|(_, lease)| lease.holder == Some(self.node));
+        let now = Assignment { owned: held.map(|(partition, _)| partition).collect(), leases: leases.into() };
+        let has_changed = self.assignment.send_if_modified(|known| std::mem::replace(known, now.clone()) != now);
+        if has_changed {
+            self.changed.notify_waiters();
+        }
+        has_changed
+    }
+
+    /// Completes at the first change of the assignment after this call.
+    pub(crate) fn changed(&self) -> Notified<'_> {
+        self.changed.notified()
+    }
+
+    /// Waits until the assignment meets `condition`.
+    pub(crate) async fn until(&self, condition: impl Fn(&Assignment) -> bool) {
+        loop {
+            let changed = self.changed();
+            if condition(&self.assignment()) {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    /// Asks the lease manager to read the leases now, because something suggests that they have moved.
+    pub(crate) fn recheck_leases(&self) {
+        self.recheck.notify_one();
+    }
+
+    pub(crate) fn recheck_requested(&self) -> Notified<'_> {
+        self.recheck.notified()
+    }
+
+    /// The fences for a commit to `stream`, or [`Error::Moved`] if this node does not hold its partition.
+    pub(crate) fn fences_for(&self, stream: &[u8]) -> Result<Vec<Fence>, Error> {
+        if !self.has_leases {
+            return Ok(Vec::new());
+        }
+        let (assignment, partition) = (self.assignment(), Partition::of(stream));
+        if assignment.owned.has(partition) { Ok(assignment.fences(partition.into())) } else { Err(Error::Moved) }
+    }
+}

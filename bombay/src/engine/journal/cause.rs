@@ -1,0 +1,66 @@
+//! A record of the log, described as one step in a chain of causes.
+
+use std::fmt::{self, Display};
+
+use crate::{Metadata, Position};
+
+/// One link in a chain of causes. It prints as a sentence.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Cause {
+    /// Its place in the log.
+    pub position: Position,
+    /// What sort of thing happened.
+    pub kind: CauseKind,
+    /// The stored name of the aggregate or saga; for a tick, `bus`.
+    pub owner: String,
+    /// Its id or correlation key as text; for a tick, the schedule's name.
+    pub id: String,
+    /// The stored name of the event, deadline or command.
+    pub name: String,
+    /// When it happened, and the command behind it.
+    pub metadata: Metadata,
+}
+
+/// What sort of thing a [`Cause`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CauseKind {
+    /// An aggregate recorded an event.
+    Event,
+    /// A saga recorded an event.
+    SagaEvent,
+    /// A saga's deadline fired.
+    Deadline,
+    /// A saga's command was refused.
+    Refusal,
+    /// A pure reactor decided on commands.
+    Reaction,
+    /// A schedule's time came.
+    Tick,
+    /// A told command failed.
+    Told,
+    /// An integration event came from another service, which is the owner.
+    Inbound,
+}
+
+impl Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { owner, name, .. } = self;
+        let id = self.id.escape_debug();
+        match self.kind {
+            CauseKind::Event => write!(
+                f,
+                "{owner} {id} recorded {name} for the command {}",
+                self.metadata.command().unwrap_or_default()
+            ),
+            CauseKind::SagaEvent => write!(f, "saga {owner} {id} recorded {name}"),
+            CauseKind::Deadline => write!(f, "the deadline {name} of saga {owner} {id} fired"),
+            CauseKind::Refusal => write!(f, "the command {name} of saga {owner} {id} was refused"),
+            CauseKind::Reaction => write!(f, "saga {owner} reacted to {id}"),
+            CauseKind::Tick => write!(f, "the schedule {id} came due"),
+            CauseKind::Told => write!(f, "the command {name} was told to {owner} {id}"),
+            CauseKind::Inbound => write!(f, "the service {owner} published {name} for {id}"),
+        }
+    }
+}

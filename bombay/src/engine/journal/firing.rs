@@ -1,0 +1,114 @@
+//! Fires the entries of the due queue when their time has come.
+//!
+//! A deadline or a tick fires by becoming a note in the log, in the commit that removes its entry. It thus fires once,
+//! and reaches its saga in order with the events around it.
+
+use bombay_runtime::platform::{self, Shared};
+
+use super::record::{Body, FiredDeadline, StoredIntent};
+use super::{idempotency, schedule};
+use crate::bus::lineage;
+use crate::bus::stream::{self, StreamKind};
+use crate::domain::codec;
+use crate::domain::key_range::KeyRange;
+use crate::domain::metadata::Lineage;
+use crate::engine::context::EngineContext;
+use crate::engine::time::due::{DueEntry, DueTask};
+use crate::engine::until_stopped;
+use crate::store::partition::Partition;
+use crate::store::port::{Commit, CommitError, Note, Table};
+use crate::{Error, Timestamp, Version};
+
+/// The most entries that fire in one commit.
+const PAGE: usize = 256;
+
+/// Runs the context's timer until the bus stops.
+pub(crate) fn start(context: Shared<EngineContext>) {
+    let mut stop = context.stop.subscribe();
+    platform::spawn(async move {
+        until_stopped(&mut stop, context.timer.run(&context.clock, |from| fire_from(&context, from))).await;
+    });
+}
+
+/// The partition whose holder fires `due`: that of the saga, command target or schedule which the entry belongs to.
+pub(crate) fn partition_of(due: &DueEntry<'_>) -> Partition {
+    Partition::of(match due.task {
+        DueTask::Deadline { saga: name, .. } | DueTask::Schedule(name) => name,
+        DueTask::ExpireIdempotencyRecord(key) => idempotency::stream_of(key),
+    })
+}
+
+/// Fires this node's entries that are due, and returns the time of the first entry that is not due yet.
+async fn fire_from(context: &EngineContext, from: Timestamp) -> Result<Timestamp, Error> {
+    let mut range = KeyRange { from: DueEntry::first_key_at(from), until: None };
+    loop {
+        let page = context.store.scan(Table::Due, &range, PAGE).await?;
+        let (mut commit, mut touched) = (Commit::default(), Vec::new());
+        let assignment = context.placement.assignment().clone();
+        let mut next = (!page.more).then_some(Timestamp::MAX);
+        for (key, value) in &page.items {
+            let Some(due) = DueEntry::parse(key) else {
+                tracing::error!(key = %key.escape_ascii(), "an entry of the due queue is damaged");
+                continue;
+            };
+            if !context.clock.has_reached(due.at) {
+                next = Some(due.at);
+                break;
+            }
+            let partition = partition_of(&due);
+            if !assignment.owned.has(partition) {
+                continue;
+            }
+            touched.push(partition);
+            match fire(context, &due, &mut commit).await {
+                Ok(()) => {
+                    commit.expect(Table::Due, key.clone(), Some(value.clone()));
+                    due.remove_in(&mut commit);
+                }
+                // The entry stays in the queue, to be tried at the next start, and does not hold up the others.
+                Err(error @ Error::Unreadable(_)) => tracing::error!(%error, "an entry of the due queue cannot fire"),
+                Err(error) => return Err(error),
+            }
+        }
+        commit.fences = assignment.fences(touched.into_iter().collect());
+        let committed = if commit.is_empty() { Ok(()) } else { context.commit(commit).await.map(drop) };
+        match (committed, next, page.items.last()) {
+            // An entry was cancelled after the scan, so the page is read again.
+            (Err(CommitError::Conflict), ..) => {}
+            (Err(error), ..) => return Err(error.into()),
+            (Ok(()), None, Some((last, _))) => range.from = KeyRange::after(last),
+            (Ok(()), next, _) => return Ok(next.unwrap_or(Timestamp::MAX)),
+        }
+        platform::yield_now().await;
+    }
+}
+
+async fn fire(context: &EngineContext, due: &DueEntry<'_>, commit: &mut Commit) -> Result<(), Error> {
+    match due.task {
+        DueTask::Deadline { saga, name, set_by } => {
+            commit.notes.push(deadline_note(context, saga, name, set_by).await?)
+        }
+        DueTask::ExpireIdempotencyRecord(key) => commit.delete(Table::Claims, key.to_vec()),
+        DueTask::Schedule(name) => schedule::tick(context, name, due.at, commit).await?,
+    }
+    Ok(())
+}
+
+/// The deadline's payload is read from the saga's event that set it, since an entry of the queue is only a key.
+async fn deadline_note(context: &EngineContext, saga: &[u8], deadline: &str, set_by: Version) -> Result<Note, Error> {
+    let lost = || Error::Unreadable(format!("the event that set the deadline `{deadline}`"));
+    let before = Version::new(set_by.get().saturating_sub(1));
+    let record = context.store.stream(saga, before, 1).await?.items.pop().ok_or_else(lost)?;
+    let Body { intents, metadata, .. } = Body::of(&record)?;
+    let fired = intents.into_iter().rev().find_map(|intent| match intent {
+        StoredIntent::SetDeadline { name, at, payload } if name == deadline => {
+            Some(FiredDeadline { at, set_by, payload })
+        }
+        _ => None,
+    });
+    // The depth starts again, or a saga that keeps setting deadlines would run into the bound on chains of causes.
+    let lineage = Lineage { depth: 0, ..lineage::caused_by(record.position, &metadata) };
+    let stream::Parts { owner, id, .. } = stream::parts(saga)?;
+    Body::new(deadline, codec::encode(&fired.ok_or_else(lost)?)?, context.stamp(lineage, metadata.hlc))
+        .into_note(StreamKind::Deadline.stream(owner, id))
+}

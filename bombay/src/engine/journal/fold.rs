@@ -1,0 +1,137 @@
+//! Rebuilds the state of an aggregate or saga from its stream.
+//!
+//! This is where the kernel's `apply` is called. It takes the state by value, so after a panic there is no half-changed
+//! state left to use.
+
+use std::marker::PhantomData;
+
+use bombay_runtime::platform;
+use nexus::AggregateState;
+use serde::{Deserialize, Serialize};
+
+use super::record::{Body, StoredIntent};
+use crate::domain::event;
+use crate::engine::panic_to_error;
+use crate::store::port::{Port, Record};
+use crate::wiring::Snapshots;
+use crate::{Aggregate, Error, Event, Position, Saga, StateOf, Timestamp, Version};
+
+const PAGE: usize = 512;
+
+/// An aggregate or a saga: something whose state is folded from a stream of its own.
+pub(crate) trait EventSourced: 'static {
+    type State: AggregateState<Event: Event>;
+    const SNAPSHOTS: Option<Snapshots<Self::State>>;
+}
+
+pub(crate) struct OfAggregate<A>(PhantomData<fn(A)>);
+
+impl<A: Aggregate> EventSourced for OfAggregate<A> {
+    type State = StateOf<A>;
+    const SNAPSHOTS: Option<Snapshots<StateOf<A>>> = A::SNAPSHOTS;
+}
+
+pub(crate) struct OfSaga<S>(PhantomData<fn(S)>);
+
+impl<S: Saga> EventSourced for OfSaga<S> {
+    type State = StateOf<S>;
+    const SNAPSHOTS: Option<Snapshots<StateOf<S>>> = S::SNAPSHOTS;
+}
+
+/// What Bombay itself knows of a stream, beside the domain's state. Its fields are stored in snapshots.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct StreamInfo {
+    pub(crate) version: Version,
+    /// The position in the log of the stream's last durable event.
+    pub(crate) position: Position,
+    /// The version of the event that ended the aggregate, or that last finished the saga.
+    pub(crate) ended_at: Option<Version>,
+    pub(crate) deadlines: Vec<Deadline>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Deadline {
+    pub(crate) name: String,
+    pub(crate) at: Timestamp,
+    pub(crate) set_by: Version,
+}
+
+pub(crate) struct Instance<S> {
+    pub(crate) state: S,
+    pub(crate) info: StreamInfo,
+    /// The version of the last snapshot that was read or started.
+    pub(crate) snapshot_at: Version,
+}
+
+impl<S: AggregateState<Event: Event>> Instance<S> {
+    pub(crate) fn initial() -> Self {
+        Self { state: S::initial(), info: StreamInfo::default(), snapshot_at: Version::ZERO }
+    }
+
+    pub(crate) fn copy_with(&self, copy: fn(&S) -> S) -> Self {
+        Self { state: copy(&self.state), info: self.info.clone(), snapshot_at: self.snapshot_at }
+    }
+
+    pub(crate) fn apply(mut self, event: &S::Event) -> Self {
+        self.state = self.state.apply(event);
+        self.info.version = self.info.version.next();
+        if event::ends(event) {
+            self.info.ended_at = Some(self.info.version);
+        }
+        self
+    }
+
+    /// Sets, cancels and finishes as the intents of the saga event that was just applied say.
+    pub(crate) fn apply_intents(&mut self, intents: &[StoredIntent]) {
+        let StreamInfo { version, deadlines, ended_at, .. } = &mut self.info;
+        for intent in intents {
+            match intent {
+                StoredIntent::SetDeadline { name, at, .. } => {
+                    deadlines.retain(|pending| pending.name != *name);
+                    deadlines.push(Deadline { name: name.clone(), at: *at, set_by: *version });
+                }
+                StoredIntent::CancelDeadline(name) => deadlines.retain(|pending| pending.name != *name),
+                StoredIntent::Finish => {
+                    deadlines.clear();
+                    *ended_at = Some(*version);
+                    self.state = S::initial();
+                }
+                StoredIntent::Send(_) | StoredIntent::Undelivered(..) => {}
+            }
+        }
+    }
+
+    pub(crate) fn replay(self, body: &Body) -> Result<Self, Error> {
+        let mut instance = self.apply(&body.event()?);
+        instance.apply_intents(&body.intents);
+        Ok(instance)
+    }
+
+    /// Replays the stream's events after the current version, and stops before the first that is not `wanted`.
+    pub(crate) async fn catch_up(
+        mut self,
+        store: &dyn Port,
+        stream: &[u8],
+        wanted: impl Fn(&Record, &Body) -> bool,
+    ) -> Result<Self, Error> {
+        loop {
+            let page = store.stream(stream, self.info.version, PAGE).await?;
+            for record in &page.items {
+                let expected = self.info.version.next();
+                if record.version != expected {
+                    return Err(Error::Unreadable(format!("a stream that lacks its version {expected}")));
+                }
+                let body = Body::of(record)?;
+                if !wanted(record, &body) {
+                    return Ok(self);
+                }
+                self = panic_to_error(|| self.replay(&body)).map_err(|error| error.at(record.position))?;
+                self.info.position = record.position;
+            }
+            if !page.more {
+                return Ok(self);
+            }
+            platform::yield_now().await;
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Idempotency records: a command's id and first answer, by which a repeat is recognised and given the same answer.
+//!
+//! A record is stored in the same commit as the command's events, so neither can exist without the other.
+
+use serde::{Deserialize, Serialize};
+
+use crate::bus::answer::{Failure, Outcome, StoredRefusal};
+use crate::bus::call::{Call, Origin};
+use crate::domain::codec;
+use crate::domain::digest::{Digest, Lists};
+use crate::engine::context::EngineContext;
+use crate::engine::time::due::{DueEntry, DueTask};
+use crate::store::port::{Commit, Table};
+use crate::{Error, Position, Reason, Receipt, Version};
+
+/// How a command was answered. Its variants are the stored format.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Answer {
+    /// The stream's version just after the command, and how many events the command recorded.
+    Accepted(Version, u32),
+    Refused(Reason<StoredRefusal>),
+}
+
+/// As stored: the command's name, the fingerprint of its type's shape, the digest of its content, and its answer.
+#[derive(Serialize, Deserialize)]
+struct StoredRecord(String, u32, Digest, Answer);
+
+/// The record of one call, to look up or to store.
+pub(crate) struct IdempotencyRecord {
+    /// The length of the target's stream name, that name, a byte for who chose the id, and the command's id.
+    pub(crate) key: Vec<u8>,
+    digest: Digest,
+}
+
+/// How long a record is kept.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Retention {
+    Forever,
+    /// For as long as `Options::remember_commands_for` says.
+    Limited,
+}
+
+/// The target's stream name, from the key of a record.
+pub(super) fn stream_of(key: &[u8]) -> &[u8] {
+    key.split_first_chunk().and_then(|(length, rest)| rest.get(..u16::from_be_bytes(*length).into())).unwrap_or(key)
+}
+
+impl IdempotencyRecord {
+    pub(crate) fn of(call: &Call) -> Result<Self, Error> {
+        // Callers' ids are kept apart from those that Bombay generates, so that a caller cannot use up a saga's id.
+        let namespace = if call.origin() == Origin::Caller { b'c' } else { b'b' };
+        let (stream, id) = (call.stream(), call.id().as_str().as_bytes());
+        let key = [&(stream.len() as u16).to_be_bytes()[..], stream, &[namespace], id].concat();
+        Ok(Self { key, digest: Digest::of(call.payload(), Lists::Ordered)? })
+    }
+
+    /// The first outcome, if the command is a repeat. It fails if the id was used for a different command.
+    pub(crate) async fn first_outcome(&self, context: &EngineContext, call: &Call) -> Result<Option<Outcome>, Error> {
+        if call.take_id_is_new() {
+            return Ok(None);
+        }
+        let Some(bytes) = context.store.get(Table::Claims, &self.key).await? else { return Ok(None) };
+        let StoredRecord(command, shape, digest, answer) = codec::decode(&bytes)?;
+        // Once the command's type has changed, the same command encodes differently, so only its name can be compared.
+        let signature = call.signature();
+        if (digest != self.digest && shape == signature.shape) || !signature.is_named(&command) {
+            return Err(Error::IdReused(call.id().to_string()));
+        }
+        let (version, events) = match answer {
+            Answer::Refused(reason) => return Ok(Some(Err(Failure::Refused(reason)))),
+            Answer::Accepted(version, events) => (version, events),
+        };
+        let event = match version.get().checked_sub(1) {
+            Some(before) => context.store.stream(call.stream(), Version::new(before), 1).await?.items.pop(),
+            None => None,
+        };
+        let position = event.map_or(Position::ZERO, |event| event.position);
+        Ok(Some(Ok(Receipt { stream: call.stream().clone(), version, position, events, repeat: true })))
+    }
+
+    /// Adds the record, with the command's `answer`, to `commit`.
+    pub(crate) fn store(
+        self,
+        context: &EngineContext,
+        call: &Call,
+        answer: Answer,
+        retention: Retention,
+        commit: &mut Commit,
+    ) -> Result<(), Error> {
+        let value = codec::encode(&StoredRecord(call.name().into(), call.signature().shape, self.digest, answer))?;
+        if retention == Retention::Limited {
+            let at = context.clock.now() + context.remember_for;
+            DueEntry { at, task: DueTask::ExpireIdempotencyRecord(&self.key) }.add_to(commit);
+        }
+        if context.unseen_writes.are_possible() {
+            // Another copy of the command may have been committed since the lookup. Then this commit must conflict.
+            commit.expect(Table::Claims, self.key.clone(), None);
+        }
+        commit.put(Table::Claims, self.key, value);
+        Ok(())
+    }
+}

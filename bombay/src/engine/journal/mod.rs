@@ -1,0 +1,17 @@
+//! What the engine stores, and how it is read back.
+//!
+//! The log has two kinds of record. An *event* belongs to the stream of an aggregate or saga, and has a version there.
+//! A *note* stands in the log only, and tells a consumer that something has happened: a deadline has fired, a schedule
+//! has ticked, or a saga's command was refused.
+
+pub(crate) mod cause;
+pub(crate) mod firing;
+pub(crate) mod fold;
+pub(crate) mod idempotency;
+pub(crate) mod owners;
+pub(crate) mod record;
+pub(crate) mod schedule;
+pub(crate) mod snapshot;
+
+/// The owner in the stream names of scheduled and told commands, and the name of the consumer that sends them.
+pub(crate) const BUS: &str = "bus";

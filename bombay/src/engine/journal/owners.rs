@@ -1,0 +1,67 @@
+//! The aggregates, effects and sagas of one bus, so that a stream's name can be shown as text.
+
+use super::cause::{Cause, CauseKind};
+use super::record::Body;
+use crate::Error;
+use crate::bus::stream::{self, StreamKind};
+use crate::domain::key::{Key, key_text};
+use crate::store::port::Record;
+
+/// An aggregate, effect or saga: the owner of all streams that have its kind and its stored name.
+pub(crate) struct Owner {
+    pub(crate) kind: StreamKind,
+    pub(crate) name: &'static str,
+    id_text: fn(&[u8]) -> String,
+    #[cfg(feature = "service")]
+    pub(crate) parse_id: fn(&str) -> Option<Vec<u8>>,
+}
+
+impl Owner {
+    pub(crate) fn new<K: Key>(kind: StreamKind, name: &'static str) -> Self {
+        Self {
+            kind,
+            name,
+            id_text: key_text::<K>,
+            #[cfg(feature = "service")]
+            parse_id: |text| K::parse(text).as_ref().map(crate::domain::key::bytes_of),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Owners(pub(crate) Vec<Owner>);
+
+impl Owners {
+    pub(crate) fn find(&self, kind: StreamKind, name: &str) -> Option<&Owner> {
+        self.0.iter().find(|owner| owner.kind == kind && owner.name == name)
+    }
+
+    /// An id as its owner's id type prints it. The id of an owner that the bus no longer has is read as a string.
+    pub(crate) fn id_text(&self, kind: StreamKind, name: &str, id: &[u8]) -> String {
+        self.find(kind, name).map_or_else(|| key_text::<String>(id), |owner| (owner.id_text)(id))
+    }
+
+    pub(crate) fn describe(&self, record: &Record) -> Result<Cause, Error> {
+        let Body { name, metadata, .. } = Body::of(record)?;
+        let stream::Parts { kind, mut owner, id } = stream::parts(&record.stream)?;
+        let (kind, id) = match kind {
+            StreamKind::Aggregate | StreamKind::Effect => (CauseKind::Event, self.id_text(kind, owner, id)),
+            StreamKind::Saga => (CauseKind::SagaEvent, self.id_text(StreamKind::Saga, owner, id)),
+            StreamKind::Deadline => (CauseKind::Deadline, self.id_text(StreamKind::Saga, owner, id)),
+            StreamKind::Refusal => (CauseKind::Refusal, self.id_text(StreamKind::Saga, owner, id)),
+            StreamKind::Tick => (CauseKind::Tick, key_text::<String>(id)),
+            StreamKind::Inbound => (CauseKind::Inbound, key_text::<String>(id)),
+            // A reactor's note is named after the stream that it reacted to, and a told command's after its target.
+            StreamKind::Reactor => {
+                let source = stream::parts(id)?;
+                (CauseKind::Reaction, self.id_text(source.kind, source.owner, source.id))
+            }
+            StreamKind::Told => {
+                let target = stream::parts(id)?;
+                owner = target.owner;
+                (CauseKind::Told, self.id_text(target.kind, target.owner, target.id))
+            }
+        };
+        Ok(Cause { position: record.position, kind, owner: owner.into(), id, name, metadata })
+    }
+}

@@ -1,0 +1,140 @@
+//! The body of a record in the log. Its field names and variants are the stored format.
+
+use nexus::EventOf;
+use serde::{Deserialize, Serialize};
+
+use crate::bus::answer::StoredRefusal;
+use crate::bus::call::{Call, Signature};
+use crate::bus::stream;
+use crate::domain::codec;
+use crate::domain::event::{self, Encoded};
+use crate::domain::key::stored_key;
+use crate::domain::metadata::Lineage;
+use crate::store::port::{Note, Record};
+use crate::{Aggregate, CommandId, Error, Event, Metadata, Reason, Recorded, Timestamp, Version};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Body {
+    #[serde(rename = "n")]
+    pub(crate) name: String,
+    /// The version of the event's shape.
+    #[serde(rename = "v")]
+    pub(crate) schema: u32,
+    #[serde(rename = "p", with = "serde_bytes")]
+    pub(crate) payload: Vec<u8>,
+    #[serde(rename = "m", with = "StoredMetadata")]
+    pub(crate) metadata: Metadata,
+    /// What must follow from the record. It is stored, so that a redelivery sends exactly the same commands.
+    #[serde(rename = "x", default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) intents: Vec<StoredIntent>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Metadata")]
+struct StoredMetadata {
+    #[serde(rename = "t")]
+    time: Timestamp,
+    #[serde(rename = "h")]
+    hlc: u64,
+    #[serde(rename = "l")]
+    lineage: Lineage,
+    #[serde(rename = "c", default, skip_serializing_if = "Option::is_none")]
+    command: Option<String>,
+    #[serde(rename = "i", default, skip_serializing_if = "Option::is_none")]
+    command_id: Option<CommandId>,
+    #[serde(rename = "p", default, skip_serializing_if = "Option::is_none")]
+    principal: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum StoredIntent {
+    Send(StoredCommand),
+    /// A command that has failed already, for this reason. It becomes a dead letter, and is sent only by a retry.
+    Undelivered(StoredCommand, String),
+    SetDeadline {
+        name: String,
+        at: Timestamp,
+        #[serde(with = "serde_bytes")]
+        payload: Vec<u8>,
+    },
+    CancelDeadline(String),
+    Finish,
+}
+
+/// A command that is kept to be sent later.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StoredCommand {
+    pub(crate) target: String,
+    #[serde(with = "serde_bytes")]
+    pub(crate) id: Vec<u8>,
+    pub(crate) command: String,
+    #[serde(with = "serde_bytes")]
+    pub(crate) payload: Vec<u8>,
+}
+
+impl StoredCommand {
+    pub(crate) fn new(signature: &Signature, id: Vec<u8>, payload: Vec<u8>) -> Self {
+        Self { target: signature.target.into(), id, command: signature.command.into(), payload }
+    }
+
+    pub(crate) fn of(call: &Call) -> Self {
+        Self::new(call.signature(), call.target_id_bytes().to_vec(), call.payload().to_vec())
+    }
+}
+
+/// The payload of a note that a deadline has fired.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct FiredDeadline {
+    pub(crate) at: Timestamp,
+    /// The version of the saga's event that set the deadline.
+    pub(crate) set_by: Version,
+    #[serde(with = "serde_bytes")]
+    pub(crate) payload: Vec<u8>,
+}
+
+/// The payload of a note that a saga's command was refused.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct RefusedCommand {
+    #[serde(rename = "order")]
+    pub(crate) command: StoredCommand,
+    pub(crate) reason: Reason<StoredRefusal>,
+    /// The version of the saga's event that sent the command.
+    pub(crate) sent_by: Version,
+}
+
+impl Body {
+    pub(crate) fn of(record: &Record) -> Result<Self, Error> {
+        codec::decode(&record.body)
+            .map_err(|cause| Error::Unreadable(format!("the record at position {}: {cause}", record.position)))
+    }
+
+    /// The body that stores `encoded`, and the event to apply.
+    pub(crate) fn of_event<E>(encoded: Encoded<E>, metadata: Metadata) -> (Self, E) {
+        let Encoded { kind, payload, event } = encoded;
+        (Self { schema: kind.version, ..Self::new(kind.name, payload, metadata) }, event)
+    }
+
+    pub(crate) fn new(name: &str, payload: Vec<u8>, metadata: Metadata) -> Self {
+        Self { name: name.into(), schema: 1, payload, metadata, intents: Vec::new() }
+    }
+
+    pub(crate) fn into_note(self, stream: Vec<u8>) -> Result<Note, Error> {
+        Ok(Note { stream, body: codec::encode(&self)? })
+    }
+
+    pub(crate) fn event<E: Event>(&self) -> Result<E, Error> {
+        event::decode(&self.name, self.schema, &self.payload)
+    }
+}
+
+/// Decodes an event of the aggregate `A`, with its id and its place in the log.
+pub(crate) fn recorded<A: Aggregate>(record: &Record) -> Result<Recorded<A>, Error> {
+    let body = Body::of(record)?;
+    Ok(Recorded {
+        id: stored_key(stream::parts(&record.stream)?.id)?,
+        event: body.event::<EventOf<A>>().map_err(|error| error.at(record.position))?,
+        version: record.version,
+        position: record.position,
+        metadata: body.metadata,
+    })
+}

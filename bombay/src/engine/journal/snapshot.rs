@@ -1,0 +1,149 @@
+//! Snapshots: a cache of a stream's state. One that is missing or unusable costs only a longer replay.
+//!
+//! A background task folds its own copy of the state from the store, so the state need not be `Clone` and no command
+//! waits for it to be encoded.
+
+use std::fmt::Debug;
+
+use bombay_runtime::platform::{self, Shared};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::fold::{EventSourced, Instance, StreamInfo};
+use crate::Error;
+use crate::domain::codec;
+use crate::domain::digest::{Digest, Lists};
+use crate::engine::context::EngineContext;
+use crate::engine::{panic_to_error, until_stopped};
+use crate::store::Access;
+use crate::store::port::{Commit, Port, Table};
+use crate::wiring::Snapshots;
+
+/// Stored as CBOR, followed by a checksum of 8 bytes.
+#[derive(Serialize, Deserialize)]
+struct Snapshot {
+    schema: u32,
+    #[serde(rename = "standing")]
+    info: StreamInfo,
+    #[serde(with = "serde_bytes")]
+    state: Vec<u8>,
+}
+
+/// The current state of `stream`: its snapshot, if it has one, and the events after that.
+pub(crate) async fn load<T: EventSourced>(store: &dyn Port, stream: &[u8]) -> Result<Instance<T::State>, Error> {
+    let start = match read::<T>(store, stream).await? {
+        Some(instance) => instance,
+        None => panic_to_error(|| Ok(Instance::initial()))?,
+    };
+    start.catch_up(store, stream, |_, _| true).await
+}
+
+/// Returns `None` if there is no snapshot that can be trusted.
+async fn read<T: EventSourced>(store: &dyn Port, stream: &[u8]) -> Result<Option<Instance<T::State>>, Error> {
+    let Some(snapshots) = T::SNAPSHOTS else { return Ok(None) };
+    let Some(bytes) = store.get(Table::Snapshots, stream).await? else { return Ok(None) };
+    let instance = panic_to_error(|| decode(&snapshots, &bytes));
+    Ok(instance.inspect_err(|error| tracing::info!(%error, "replaying instead")).ok())
+}
+
+fn decode<S>(snapshots: &Snapshots<S>, bytes: &[u8]) -> Result<Instance<S>, Error> {
+    let unusable = |why: &str| Error::Unreadable(format!("a snapshot: {why}"));
+    let checked = bytes.split_last_chunk().filter(|(content, sum)| xxh3_64(content) == u64::from_be_bytes(**sum));
+    let snapshot: Snapshot = codec::decode(checked.ok_or_else(|| unusable("it is damaged"))?.0)?;
+    if snapshot.schema != snapshots.version {
+        return Err(unusable("it has another version"));
+    }
+    let state = (snapshots.decode)(&snapshot.state)?;
+    // serde silently gives a new optional field its default, where a replay would compute it. Such a state encodes
+    // differently from the snapshot that it was read from.
+    let again = (snapshots.encode)(&state)?;
+    if again != snapshot.state
+        && Digest::of(&again, Lists::Unordered)? != Digest::of(&snapshot.state, Lists::Unordered)?
+    {
+        return Err(unusable("the state's fields have changed"));
+    }
+    Ok(Instance { state, snapshot_at: snapshot.info.version, info: snapshot.info })
+}
+
+/// Refuses a state that does not survive its encoding, as one with a skipped field does not.
+fn encode<S: Debug>(snapshots: &Snapshots<S>, state: &S) -> Result<Vec<u8>, Error> {
+    // A state need not be `PartialEq`, and a hash map prints in any order, so two states are compared by how often
+    // each byte occurs in their `Debug` text.
+    let histogram = |state: &S| {
+        let mut counts = [0_usize; 256];
+        format!("{state:?}").bytes().for_each(|byte| counts[usize::from(byte)] += 1);
+        counts
+    };
+    let bytes = (snapshots.encode)(state)?;
+    if histogram(&(snapshots.decode)(&bytes)?) != histogram(state) {
+        return Err(Error::Unstorable(format!("`{}`: it reads back as another state", std::any::type_name::<S>())));
+    }
+    Ok(bytes)
+}
+
+/// Starts a snapshot of `stream` in the background, if it has had enough events since its last one.
+pub(crate) fn take_if_due<T: EventSourced>(
+    context: &Shared<EngineContext>,
+    stream: &[u8],
+    instance: &mut Instance<T::State>,
+) {
+    let tail = instance.info.version.get() - instance.snapshot_at.get();
+    if T::SNAPSHOTS.is_none() || tail < context.snapshots.every || context.access == Access::ReadOnly {
+        return;
+    }
+    let Some(permit) = context.snapshots.try_begin(stream) else { return };
+    instance.snapshot_at = instance.info.version;
+    let (context, mut stop) = (context.clone(), context.stop.subscribe());
+    platform::spawn(async move {
+        if let Some(Err(error)) = until_stopped(&mut stop, take::<T>(&context, &permit.stream)).await {
+            tracing::warn!(%error, "a snapshot was not taken");
+        }
+        context.snapshots.end(permit);
+    });
+}
+
+async fn take<T: EventSourced>(context: &EngineContext, stream: &[u8]) -> Result<(), Error> {
+    let Some(snapshots) = T::SNAPSHOTS else { return Ok(()) };
+    let Instance { state, info, .. } = load::<T>(&*context.store, stream).await?;
+    let state = panic_to_error(|| encode(&snapshots, &state))?;
+    let mut bytes = codec::encode(&Snapshot { schema: snapshots.version, info, state })?;
+    bytes.extend(xxh3_64(&bytes).to_be_bytes());
+    let mut commit = Commit::default();
+    commit.put(Table::Snapshots, stream.to_vec(), bytes);
+    context.commit(commit).await?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::HashSet;
+
+    #[test]
+    fn a_state_that_would_lose_a_skipped_field_gets_no_snapshot() {
+        #[derive(Debug, Serialize, Deserialize)]
+        struct State {
+            kept: HashSet<u8>,
+            #[serde(skip)]
+            _skipped: u32,
+        }
+        let state = |_skipped| State { kept: (0..99).collect(), _skipped };
+        assert!(
+            encode(&Snapshots::version(1), &state(0)).is_ok() && encode(&Snapshots::version(1), &state(150)).is_err()
+        );
+    }
+
+    #[test]
+    fn no_damaged_byte_in_a_snapshot_goes_unnoticed() {
+        let snapshots = Snapshots::<u32>::version(1);
+        let snapshot = Snapshot { schema: 1, info: StreamInfo::default(), state: codec::encode(&7).unwrap() };
+        let mut bytes = codec::encode(&snapshot).unwrap();
+        bytes.extend(xxh3_64(&bytes).to_be_bytes());
+        assert_eq!(decode(&snapshots, &bytes).unwrap().state, 7);
+        for index in 0..bytes.len() {
+            let mut damaged = bytes.clone();
+            damaged[index] ^= 1;
+            assert!(decode(&snapshots, &damaged).is_err(), "byte {index}");
+        }
+    }
+}

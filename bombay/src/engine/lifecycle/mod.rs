@@ -1,0 +1,8 @@
+//! A bus from start to end: its options, opening it, its health, waiting for it to settle, and shutting it down.
+
+#[cfg(feature = "service")]
+pub(crate) mod health;
+pub(crate) mod open;
+pub(crate) mod options;
+pub(crate) mod settle;
+pub(crate) mod shutdown;

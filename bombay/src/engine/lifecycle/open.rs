@@ -1,0 +1,171 @@
+//! Opens the store, and starts what the bus's plan lists: hosts, consumers, leases, the inbox and the timer.
+
+use std::any::TypeId;
+
+use bombay_runtime::platform::Shared;
+use futures_util::future::try_join_all;
+use tokio::sync::watch;
+
+use super::options::Options;
+use super::shutdown::ShutdownGuard;
+use crate::bus::builtin::RetryOnConflict;
+use crate::bus::stream::StreamKind;
+use crate::engine::command::aggregate::AnyHost;
+use crate::engine::command::router::Router;
+use crate::engine::consumer::dispatch::Dispatcher;
+use crate::engine::consumer::sending::Sending;
+use crate::engine::context::EngineContext;
+use crate::engine::context::placement::Placement;
+use crate::engine::context::snapshot_tasks::SnapshotTasks;
+use crate::engine::context::unseen_writes::UnseenWrites;
+#[cfg(feature = "zenoh")]
+use crate::engine::integration::{network::ServiceNetwork, serve};
+use crate::engine::journal::owners::Owners;
+use crate::engine::journal::{BUS, firing};
+use crate::engine::node::LocalNode;
+use crate::engine::node::leases::{DEFAULT_LEASE, LeaseManager};
+use crate::engine::node::peers::ClusterConfig;
+use crate::engine::time::hlc::HybridClock;
+use crate::engine::time::timer::Timer;
+use crate::engine::wiring::plan::{ConsumerSetup, Starting, TargetSetup};
+use crate::engine::wiring::{CommandBus, Wiring};
+use crate::store::port::Port;
+use crate::store::{Access, export};
+use crate::{ConsumerOptions, Error};
+
+pub(crate) async fn open<B: CommandBus>(options: Options, parts: &Shared<B::Parts>) -> Result<ShutdownGuard, Error> {
+    let store = options.store.open(options.access).await?;
+    let started = start::<B>(store.clone(), options, parts).await;
+    if started.is_err() {
+        store.close().await;
+    }
+    started
+}
+
+async fn start<B: CommandBus>(
+    store: Shared<dyn Port>,
+    mut options: Options,
+    parts: &Shared<B::Parts>,
+) -> Result<ShutdownGuard, Error> {
+    export::refuse_unfinished_import(&*store).await?;
+    let cluster = options.cluster.take();
+    if cluster.is_some() && store.leases().is_none() {
+        return Err(Error::Wiring("a cluster needs the PostgreSQL store".into()));
+    }
+    let context = Shared::new(new_context(store, &mut options).await?);
+    #[cfg(feature = "zenoh")]
+    let network = ServiceNetwork::open(options.integration.take(), options.access).await?;
+
+    let Assembled { router, hosts, consumers, owners } = assemble::<B>(
+        &context,
+        options,
+        parts,
+        #[cfg(feature = "zenoh")]
+        &network,
+    )?;
+    let consumers = try_join_all(consumers).await.inspect_err(|_| context.stop.send_modify(|stop| *stop = true))?;
+    let node = Shared::new(LocalNode::new(context.clone(), router, consumers, owners));
+    let mut guard = ShutdownGuard { node, hosts, peers: None, leases: None };
+    if context.access == Access::ReadOnly {
+        return Ok(guard);
+    }
+
+    let joined = join(&mut guard, cluster).await;
+    #[cfg(feature = "zenoh")]
+    let joined = joined.and_then(|()| network.map_or(Ok(()), |network| serve::start(&guard.node, &network)));
+    if let Err(error) = joined {
+        guard.shut_down().await;
+        return Err(error);
+    }
+    firing::start(context);
+    Ok(guard)
+}
+
+// `Options` is not `Sync`, so a shared reference to it would keep this future from being `Send`.
+async fn new_context(store: Shared<dyn Port>, options: &mut Options) -> Result<EngineContext, Error> {
+    let stored_hlc = store.clock_mark().await?;
+    Ok(EngineContext {
+        access: options.access,
+        placement: Placement::new(&*store),
+        unseen_writes: UnseenWrites::of(&*store),
+        clock: options.clock.clone(),
+        hlc: HybridClock::above(stored_hlc),
+        timer: Timer::new(),
+        snapshots: SnapshotTasks::new(options.snapshot_every),
+        remember_for: options.remember_for,
+        log_grew: watch::Sender::new(()),
+        stop: watch::Sender::new(false),
+        store,
+    })
+}
+
+/// Joins the cluster if there is one, and starts taking leases if the store has them.
+async fn join(guard: &mut ShutdownGuard, cluster: Option<Box<dyn ClusterConfig>>) -> Result<(), Error> {
+    let context = guard.node.context.clone();
+    if !context.placement.has_leases {
+        return Ok(());
+    }
+    if let Some(cluster) = &cluster {
+        guard.node.forward_through(guard.peers.insert(cluster.join(guard.node.clone()).await?));
+    }
+    let lease = cluster.map_or(DEFAULT_LEASE, |cluster| cluster.lease());
+    guard.leases = Some(LeaseManager::start(context.clone(), guard.peers.clone(), lease).await?);
+    // The last holder of the leases may have written after this node opened the store.
+    context.store.refresh().await.map(drop)
+}
+
+struct Assembled {
+    router: Shared<Router>,
+    hosts: Vec<Box<dyn AnyHost>>,
+    consumers: Vec<Starting>,
+    owners: Owners,
+}
+
+/// Builds what the plan lists. It is not `async`, since a plan is not `Send` and must not be held across an `await`.
+fn assemble<B: CommandBus>(
+    context: &Shared<EngineContext>,
+    mut options: Options,
+    parts: &Shared<B::Parts>,
+    #[cfg(feature = "zenoh")] network: &Option<Shared<ServiceNetwork>>,
+) -> Result<Assembled, Error> {
+    let mut plan = Wiring::<B>::plan();
+    plan.check()?;
+    if let Some((_, name, _)) =
+        options.overrides.iter().find(|(named, ..)| plan.consumers.iter().all(|consumer| consumer.owner != *named))
+    {
+        return Err(Error::Wiring(format!("`{name}` has options, but is no saga, projection or sink of this bus")));
+    }
+    plan.consumer(BUS.into(), TypeId::of::<Dispatcher>(), |setup| {
+        Sending(Dispatcher {
+            context: setup.context.clone(),
+            router: setup.router.clone(),
+            saga: None,
+            prefixes: vec![StreamKind::Tick.prefix(BUS), StreamKind::Told.prefix(BUS)],
+        })
+    });
+
+    let mut setup = TargetSetup { context, parts, entities: &options.entities, hosts: Vec::new(), routes: Vec::new() };
+    plan.targets.into_iter().for_each(|start| start(&mut setup));
+    let TargetSetup { hosts, routes, .. } = setup;
+    options.layers.push(Box::new(RetryOnConflict(options.conflict_retries)));
+    let router = Shared::new(Router::new(routes, options.layers, plan.sagas)?);
+
+    let setup = ConsumerSetup {
+        context,
+        parts,
+        router: &router,
+        projections: &plan.projections,
+        #[cfg(feature = "zenoh")]
+        network,
+    };
+    let options_of = |owner| -> ConsumerOptions {
+        let own = options.overrides.iter().rfind(|(named, ..)| *named == owner);
+        own.map_or(&options.consumers, |(.., options)| options).clone()
+    };
+    let consumers = plan
+        .consumers
+        .into_iter()
+        .map(|consumer| (consumer.start)(&setup, consumer.name, options_of(consumer.owner)))
+        .collect();
+    Ok(Assembled { router, hosts, consumers, owners: plan.owners })
+}

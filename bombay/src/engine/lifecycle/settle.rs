@@ -1,0 +1,22 @@
+//! Waiting until a bus, on all its nodes, has nothing left to do.
+
+use crate::Error;
+use crate::engine::node::LocalNode;
+use crate::engine::node::control::ControlRequest;
+use crate::store::partition::Partitions;
+
+/// One part of the engine can give another work only through the log. So the bus has settled after a round in which
+/// every part was found idle and the log did not grow.
+pub(crate) async fn settle(node: &LocalNode) -> Result<(), Error> {
+    let context = &node.context;
+    context.check_writable()?;
+    node.tells.idle().await;
+    let mut head = context.store.refresh().await?;
+    loop {
+        context.check_writable()?;
+        node.control(ControlRequest::Settle(head), Partitions::ALL).await?;
+        if std::mem::replace(&mut head, context.store.refresh().await?) == head {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Control requests: waiting for consumers, asking for their status, and an operator's actions on them.
+//!
+//! A request names partitions, and is carried out by the nodes that hold them.
+
+use std::pin::pin;
+
+use futures_util::future::{Either, select};
+use serde::{Deserialize, Serialize};
+
+use super::LocalNode;
+use crate::engine::consumer::changes::{ChangeCursor, Changes};
+use crate::engine::consumer::handle::ConsumerRequest;
+use crate::engine::context::EngineContext;
+use crate::engine::until_stopped;
+use crate::store::Access;
+use crate::store::partition::Partitions;
+use crate::{ConsumerStatus, Error, Position};
+
+/// Its variants are part of the wire format.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ControlRequest {
+    /// Wait until the consumer with this name has reached the position.
+    Await(String, Position),
+    /// Wait until every consumer has reached the position, and nothing is due.
+    Settle(Position),
+    /// Pass an operator's request to the consumer with this name.
+    Ask(String, ConsumerRequest),
+    /// Report how far each consumer has got.
+    Status,
+    /// Wait until the projection with this name has changed rows after the cursor, and report which.
+    Changes(String, Option<ChangeCursor>),
+}
+
+/// The answer to a control request. It is empty for a request that only waits or acts.
+#[derive(Default)]
+pub(crate) struct ControlReply {
+    pub(crate) consumers: Vec<ConsumerStatus>,
+    pub(crate) changes: Option<Changes>,
+}
+
+impl LocalNode {
+    /// Has `request` carried out by whichever nodes hold `partitions`. Outside a cluster it fails with
+    /// [`Error::Moved`] if this node loses them.
+    pub(crate) async fn control(&self, request: ControlRequest, partitions: Partitions) -> Result<ControlReply, Error> {
+        if let Some(peers) = self.peers() {
+            return peers.control(&request, partitions).await;
+        }
+        let lost = async {
+            // A read-only bus never holds a lease, and answers from the checkpoints that it read when it opened.
+            if self.context.access == Access::ReadOnly {
+                std::future::pending::<()>().await;
+            }
+            self.context.placement.until(|assignment| !assignment.owned.has_all(partitions)).await;
+        };
+        match select(pin!(self.control_here(&request, partitions)), pin!(lost)).await {
+            Either::Left((result, _)) => result,
+            Either::Right(_) => Err(Error::Moved),
+        }
+    }
+
+    /// Carries `request` out on this node. It may wait for ever if another node holds `partitions`, so the caller must
+    /// watch the leases.
+    pub(crate) async fn control_here(
+        &self,
+        request: &ControlRequest,
+        partitions: Partitions,
+    ) -> Result<ControlReply, Error> {
+        let mut reply = ControlReply::default();
+        match request {
+            ControlRequest::Await(name, position) => {
+                self.require_consumer(name)?.wait_until(partitions, |progress| progress.cursor >= *position).await?
+            }
+            ControlRequest::Settle(head) => self.wait_until_idle(*head, partitions).await?,
+            ControlRequest::Ask(name, request) => self.require_consumer(name)?.ask(*request).await?,
+            ControlRequest::Status => {
+                let head = self.context.store.refresh().await?;
+                for consumer in &self.consumers {
+                    reply.consumers.extend(consumer.status(partitions, head).await?);
+                }
+            }
+            ControlRequest::Changes(name, cursor) => {
+                reply.changes = Some(self.require_consumer(name)?.changes(*cursor).await?)
+            }
+        }
+        Ok(reply)
+    }
+
+    async fn wait_until_idle(&self, head: Position, partitions: Partitions) -> Result<(), Error> {
+        let EngineContext { clock, timer, placement, snapshots, stop, .. } = &*self.context;
+        self.tells.idle().await;
+        for consumer in self.consumers.iter().filter(|consumer| consumer.is_running) {
+            consumer
+                .wait_until(partitions, |progress| progress.cursor >= head && !clock.has_reached(progress.next_retry))
+                .await?;
+        }
+        // Another node may have stored a schedule in one of this node's partitions, and its hint may not have come.
+        if placement.assignment().owned != Partitions::ALL {
+            timer.rescan();
+        }
+        until_stopped(&mut stop.subscribe(), timer.idle(clock)).await.ok_or(Error::ShutDown)??;
+        snapshots.idle().await;
+        Ok(())
+    }
+}

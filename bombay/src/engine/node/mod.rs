@@ -1,0 +1,73 @@
+//! This process as one node: the parts of a bus that run here, and what the application and other nodes can ask of them.
+//!
+//! A bus outside a cluster is a node that holds every partition and has no peers.
+
+pub(crate) mod control;
+pub(crate) mod leases;
+pub(crate) mod peers;
+
+use std::sync::OnceLock;
+
+use bombay_runtime::platform::{Shared, WeakShared};
+
+use self::peers::Peers;
+use super::command::router::Router;
+use super::command::tell::Tells;
+use super::consumer::handle::ConsumerHandle;
+use super::context::EngineContext;
+use super::journal::owners::Owners;
+use crate::{Cause, Error, Position, Timestamp};
+
+pub(crate) struct LocalNode {
+    pub(crate) context: Shared<EngineContext>,
+    pub(crate) router: Shared<Router>,
+    pub(crate) tells: Tells,
+    pub(crate) consumers: Vec<ConsumerHandle>,
+    pub(crate) owners: Owners,
+    /// The cluster, once this node has joined one. The reference is weak, since the cluster holds the node too.
+    peers: OnceLock<WeakShared<dyn Peers>>,
+}
+
+impl LocalNode {
+    pub(crate) fn new(
+        context: Shared<EngineContext>,
+        router: Shared<Router>,
+        consumers: Vec<ConsumerHandle>,
+        owners: Owners,
+    ) -> Self {
+        Self { context, router, tells: Tells::new(), consumers, owners, peers: OnceLock::new() }
+    }
+
+    /// From now on, commands and control requests go through `peers` to the node that holds their partition.
+    pub(crate) fn forward_through(&self, peers: &Shared<dyn Peers>) {
+        self.peers.get_or_init(|| Shared::downgrade(peers));
+        self.router.forward_through(Shared::downgrade(peers) as _);
+    }
+
+    pub(crate) fn peers(&self) -> Option<Shared<dyn Peers>> {
+        self.peers.get()?.upgrade()
+    }
+
+    pub(crate) fn consumer(&self, name: &str) -> Option<&ConsumerHandle> {
+        self.consumers.iter().find(|consumer| consumer.name == name)
+    }
+
+    pub(crate) fn require_consumer(&self, name: &str) -> Result<&ConsumerHandle, Error> {
+        self.consumer(name).ok_or_else(|| Error::Wiring(format!("the bus does not run `{name}`")))
+    }
+
+    /// When this node next retries a dead letter; `Timestamp::MAX` if no retry is planned.
+    pub(crate) fn next_retry(&self) -> Timestamp {
+        self.consumers.iter().map(|consumer| consumer.progress.borrow().next_retry).fold(Timestamp::MAX, Timestamp::min)
+    }
+
+    /// The earliest time at which a retry, a deadline or a tick may be due here; `Timestamp::MAX` if there is none.
+    pub(crate) fn next_due(&self) -> Timestamp {
+        self.next_retry().min(self.context.timer.next_due())
+    }
+
+    /// Reads the record at `position`, and names its owner and id as this bus knows them.
+    pub(crate) async fn describe(&self, position: Position) -> Result<Cause, Error> {
+        self.owners.describe(&self.context.store.record_at(position).await?)
+    }
+}

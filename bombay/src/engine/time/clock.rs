@@ -1,0 +1,44 @@
+//! The wall clock, which events are dated by and deadlines follow: the platform's, or a test's.
+
+use std::future::pending;
+use std::time::Duration;
+
+use bombay_runtime::platform;
+use tokio::sync::watch;
+
+use crate::Timestamp;
+
+/// A sleep is timed by the monotonic clock, so a long one is cut into pieces to notice a step of the wall clock.
+const LONGEST_SLEEP: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub(crate) enum Clock {
+    Platform,
+    Test(watch::Sender<Timestamp>),
+}
+
+impl Clock {
+    pub(crate) fn now(&self) -> Timestamp {
+        match self {
+            Self::Platform => Timestamp::UNIX_EPOCH + platform::unix_time(),
+            Self::Test(time) => *time.borrow(),
+        }
+    }
+
+    /// Whether `time` has come. `Timestamp::MAX` stands for never.
+    pub(crate) fn has_reached(&self, time: Timestamp) -> bool {
+        time != Timestamp::MAX && time <= self.now()
+    }
+
+    pub(crate) async fn reached(&self, time: Timestamp) {
+        match self {
+            _ if time == Timestamp::MAX => pending().await,
+            Self::Platform => {
+                while !self.has_reached(time) {
+                    platform::sleep(time.since(self.now()).min(LONGEST_SLEEP)).await;
+                }
+            }
+            Self::Test(now) => drop(now.subscribe().wait_for(|now| *now >= time).await),
+        }
+    }
+}

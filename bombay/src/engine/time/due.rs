@@ -1,0 +1,65 @@
+//! The due queue: a table of things to do at a given time. An entry is stored as a key with no value, and the key
+//! starts with the time, so a scan meets the earliest entry first.
+
+use crate::domain::key::{Key, bytes_of};
+use crate::store::port::{Commit, Table};
+use crate::{Timestamp, Version};
+
+pub(crate) struct DueEntry<'a> {
+    pub(crate) at: Timestamp,
+    pub(crate) task: DueTask<'a>,
+}
+
+pub(crate) enum DueTask<'a> {
+    /// Fire a deadline of the saga with this stream. `set_by` is the version of the saga's event that set it, which
+    /// tells it apart from an earlier deadline of the same name.
+    Deadline { saga: &'a [u8], name: &'a str, set_by: Version },
+    /// Delete the idempotency record with this key.
+    ExpireIdempotencyRecord(&'a [u8]),
+    /// Tick the schedule with this name.
+    Schedule(&'a [u8]),
+}
+
+impl<'a> DueEntry<'a> {
+    pub(crate) fn first_key_at(at: Timestamp) -> Vec<u8> {
+        bytes_of(&at.unix_micros())
+    }
+
+    pub(crate) fn time_of(key: &[u8]) -> Option<Timestamp> {
+        i64::read(key.get(..8)?).map(Timestamp::from_unix_micros)
+    }
+
+    pub(crate) fn parse(key: &'a [u8]) -> Option<Self> {
+        let task = match key.get(8..)? {
+            [b'd', rest @ ..] => {
+                let (set_by, rest) = rest.split_first_chunk()?;
+                let (name, saga) = rest.split_at(rest.iter().position(|byte| *byte == 0)?);
+                let set_by = Version::new(u64::from_be_bytes(*set_by));
+                DueTask::Deadline { saga: &saga[1..], name: str::from_utf8(name).ok()?, set_by }
+            }
+            [b'c', record @ ..] => DueTask::ExpireIdempotencyRecord(record),
+            [b's', name @ ..] => DueTask::Schedule(name),
+            _ => return None,
+        };
+        Some(Self { at: Self::time_of(key)?, task })
+    }
+
+    pub(crate) fn add_to(&self, commit: &mut Commit) {
+        commit.put(Table::Due, self.key(), Vec::new());
+    }
+
+    pub(crate) fn remove_in(&self, commit: &mut Commit) {
+        commit.delete(Table::Due, self.key());
+    }
+
+    fn key(&self) -> Vec<u8> {
+        let at = &Self::first_key_at(self.at)[..];
+        match self.task {
+            DueTask::Deadline { saga, name, set_by } => {
+                [at, b"d", &set_by.get().to_be_bytes(), name.as_bytes(), &[0], saga].concat()
+            }
+            DueTask::ExpireIdempotencyRecord(record) => [at, b"c", record].concat(),
+            DueTask::Schedule(name) => [at, b"s", name].concat(),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Sleeps until the first entry of the due queue is due, and then has the due entries fired.
+//!
+//! The queue itself is in the store. Only the time of its earliest entry is kept in memory.
+
+use std::pin::pin;
+
+use futures_util::future::select;
+use tokio::sync::watch;
+
+use super::backoff::Backoff;
+use super::clock::Clock;
+use crate::{Error, Timestamp};
+
+pub(crate) struct Timer(watch::Sender<State>);
+
+struct State {
+    /// No entry is due before this time. Scans start here, so that they skip the tombstones of fired entries.
+    earliest: Timestamp,
+    is_firing: bool,
+    /// Set while firing has failed several times in a row.
+    stalled: Option<Error>,
+}
+
+impl Timer {
+    pub(crate) fn new() -> Self {
+        Self(watch::Sender::new(State { earliest: Timestamp::MIN, is_firing: false, stalled: None }))
+    }
+
+    /// Makes the timer look at the queue no later than `time`. Call it after adding an entry for that time.
+    pub(crate) fn wake_by(&self, time: Timestamp) {
+        self.0.send_if_modified(|state| {
+            let is_earlier = time < state.earliest;
+            state.earliest = state.earliest.min(time);
+            is_earlier
+        });
+    }
+
+    /// Makes the timer read the queue from its start, to find entries that this process did not add.
+    pub(crate) fn rescan(&self) {
+        self.wake_by(Timestamp::MIN);
+    }
+
+    /// The earliest time at which an entry may be due; `Timestamp::MAX` if the queue is empty.
+    pub(crate) fn next_due(&self) -> Timestamp {
+        self.0.borrow().earliest
+    }
+
+    #[cfg(feature = "service")]
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.0.borrow().stalled.is_some()
+    }
+
+    /// Waits until everything that is due has been fired. It fails rather than wait for a timer that has stalled.
+    pub(crate) async fn idle(&self, clock: &Clock) -> Result<(), Error> {
+        let is_idle = |state: &State| !state.is_firing && !clock.has_reached(state.earliest);
+        let mut states = self.0.subscribe();
+        let state = states.wait_for(|state| state.stalled.is_some() || is_idle(state)).await;
+        state.ok().and_then(|state| state.stalled.clone()).map_or(Ok(()), Err)
+    }
+
+    /// Runs for ever. `fire` fires the due entries from a given time on, and returns the time of the next entry.
+    pub(crate) async fn run<F>(&self, clock: &Clock, fire: impl Fn(Timestamp) -> F)
+    where
+        F: Future<Output = Result<Timestamp, Error>>,
+    {
+        let (mut states, mut backoff) = (self.0.subscribe(), Backoff::default());
+        loop {
+            let mut earliest = states.borrow_and_update().earliest;
+            if !clock.has_reached(earliest) {
+                select(pin!(clock.reached(earliest)), pin!(states.changed())).await;
+                continue;
+            }
+            // An entry that is added during the scan lowers `earliest` again, so it is not missed.
+            self.0.send_modify(|state| {
+                earliest = std::mem::replace(&mut state.earliest, Timestamp::MAX);
+                state.is_firing = true;
+            });
+            let next = fire(earliest).await;
+            self.0.send_modify(|state| {
+                state.earliest = state.earliest.min(*next.as_ref().unwrap_or(&earliest));
+                state.is_firing = false;
+                state.stalled = next.clone().err().and_then(|error| backoff.record("the timer", error));
+            });
+            match next {
+                Ok(_) => backoff = Backoff::default(),
+                Err(_) => backoff.pause().await,
+            }
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Dead letters by their consumer and position, which is all that a browser can keep of one.
+
+use serde::{Deserialize, Serialize};
+
+use super::entry::Entry;
+use super::{PAGE, Queries, Text};
+use crate::wiring::CommandBus;
+use crate::{DeadLetter, Error, Position, Timestamp};
+
+#[derive(Deserialize)]
+pub(crate) struct LetterId {
+    pub(crate) consumer: String,
+    pub(crate) position: Position,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct LettersQuery {
+    /// Lists this consumer's only.
+    consumer: Option<String>,
+    /// The last letter of the page before.
+    after_consumer: Option<String>,
+    after_position: Option<Position>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Letters {
+    letters: Vec<Letter>,
+    has_more: bool,
+}
+
+#[derive(Serialize)]
+struct Letter {
+    consumer: String,
+    record: Entry,
+    reason: String,
+    time: Text<Timestamp>,
+    attempts: u32,
+    parks_its_key: bool,
+    retry_at: Option<Text<Timestamp>>,
+}
+
+impl<B: CommandBus> Queries<'_, B> {
+    pub(crate) async fn letters(&self, query: LettersQuery) -> Result<Letters, Error> {
+        let (only, position) = (query.consumer.as_deref(), query.after_position.unwrap_or_default());
+        let after = query.after_consumer.as_deref().or(only).map(|consumer| (consumer, position));
+        let found = self.inspector().dead_letters(only, after, PAGE + 1).await?;
+        let (has_more, mut letters) = (found.len() > PAGE, Vec::new());
+        for (consumer, position, stored) in found.into_iter().take(PAGE) {
+            letters.push(Letter {
+                consumer,
+                record: Entry::brief(self.inspector().owners(), &self.inspector().record_at(position).await?),
+                retry_at: stored.next_try().map(Text),
+                reason: stored.reason,
+                time: Text(stored.time),
+                attempts: stored.attempts,
+                parks_its_key: stored.parks.is_some(),
+            });
+        }
+        Ok(Letters { letters, has_more })
+    }
+
+    pub(crate) async fn letter(&self, LetterId { consumer, position }: &LetterId) -> Result<DeadLetter, Error> {
+        self.inspector().dead_letter(consumer, *position).await
+    }
+}

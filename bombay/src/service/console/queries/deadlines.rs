@@ -1,0 +1,90 @@
+//! The deadlines and schedules that have yet to fire, soonest first.
+
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::{Deserialize, Serialize};
+
+use super::entry::{Entity, EntityKind};
+use super::{PAGE, Queries, Text};
+use crate::bus::stream::{self, StreamKind};
+use crate::domain::key::key_text;
+use crate::domain::key_range::KeyRange;
+use crate::engine::api::inspect::partition_of_due;
+use crate::engine::time::due::{DueEntry, DueTask};
+use crate::wiring::CommandBus;
+use crate::{Error, Timestamp, Version};
+
+/// The most entries read for a page. The queue also holds the expiry of command ids, which is not listed.
+pub(super) const MAX_SCANNED: usize = 10_000;
+const BATCH: usize = 500;
+
+#[derive(Deserialize)]
+pub(crate) struct DeadlinesQuery {
+    /// A time in RFC 3339.
+    from: Option<String>,
+    /// The `next` of the page before. It outranks `from`.
+    cursor: Option<String>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Deadlines {
+    pending: Vec<Pending>,
+    /// Where to go on, also after a page that the bound left short or empty.
+    next: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Pending {
+    at: Text<Timestamp>,
+    name: String,
+    /// A schedule has neither.
+    saga: Option<Entity>,
+    set_by: Option<Text<Version>>,
+    partition: usize,
+}
+
+impl DeadlinesQuery {
+    fn first_key(&self) -> Result<Vec<u8>, Error> {
+        match (&self.cursor, &self.from) {
+            (Some(cursor), _) => URL_SAFE_NO_PAD.decode(cursor).map_err(|_| Error::Invalid("the cursor".into())),
+            (None, Some(from)) => from.parse().map(DueEntry::first_key_at),
+            (None, None) => Ok(Vec::new()),
+        }
+    }
+}
+
+impl<B: CommandBus> Queries<'_, B> {
+    pub(crate) async fn deadlines(&self, query: DeadlinesQuery) -> Result<Deadlines, Error> {
+        let (mut pending, mut from) = (Vec::new(), query.first_key()?);
+        for _ in 0..MAX_SCANNED / BATCH {
+            let page = self.inspector().due(&from, BATCH).await?;
+            for key in &page.keys {
+                match self.pending(key) {
+                    Some(_) if pending.len() == PAGE => {
+                        return Ok(Deadlines { pending, next: Some(URL_SAFE_NO_PAD.encode(key)) });
+                    }
+                    found => pending.extend(found),
+                }
+            }
+            match page.keys.last() {
+                Some(last) if page.more => from = KeyRange::after(last),
+                _ => return Ok(Deadlines { pending, next: None }),
+            }
+        }
+        Ok(Deadlines { pending, next: Some(URL_SAFE_NO_PAD.encode(from)) })
+    }
+
+    fn pending(&self, key: &[u8]) -> Option<Pending> {
+        let due = DueEntry::parse(key)?;
+        let (name, saga, set_by) = match due.task {
+            DueTask::Deadline { saga, name, set_by } => {
+                let stream::Parts { owner, id, .. } = stream::parts(saga).ok()?;
+                let id = self.inspector().owners().id_text(StreamKind::Saga, owner, id);
+                (name.into(), Some(Entity { kind: EntityKind::Saga, owner: owner.into(), id }), Some(Text(set_by)))
+            }
+            DueTask::Schedule(name) => (key_text::<String>(name), None, None),
+            _ => return None,
+        };
+        Some(Pending { at: Text(due.at), name, saga, set_by, partition: partition_of_due(&due) })
+    }
+}

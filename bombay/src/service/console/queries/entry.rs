@@ -1,0 +1,169 @@
+//! One record of the log, with what it holds and what it asked for, as text.
+
+use heck::ToSnakeCase;
+use serde::Serialize;
+
+use super::Text;
+use super::notation::readable;
+use crate::bus::stream::{self, StreamKind};
+use crate::domain::codec;
+use crate::engine::api::inspect::Record;
+use crate::engine::journal::owners::Owners;
+use crate::engine::journal::record::{Body, FiredDeadline, RefusedCommand, StoredCommand, StoredIntent};
+use crate::{Cause, CauseKind, Error, Position, Timestamp, Version};
+
+/// The bytes of text that a payload gets in a list.
+const BRIEF: usize = 1_000;
+/// The most intents shown for a record in a list.
+const BRIEF_INTENTS: usize = 10;
+/// How many times more of both a record gets when it is the subject.
+const IN_FULL: usize = 100;
+
+#[derive(Serialize)]
+pub(super) struct Entry {
+    pub(super) position: Text<Position>,
+    /// A [`CauseKind`] in snake case, or `unreadable`.
+    kind: String,
+    owner: String,
+    id: String,
+    name: String,
+    /// The entity in whose history to look.
+    entity: Option<Entity>,
+    /// A note has none.
+    version: Option<Text<Version>>,
+    payload: String,
+    intents: Vec<Intent>,
+    intents_left_out: usize,
+    stamp: Option<Stamp>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Entity {
+    pub(super) kind: EntityKind,
+    pub(super) owner: String,
+    pub(super) id: String,
+}
+
+#[derive(Clone, Copy, Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum EntityKind {
+    Aggregate,
+    Saga,
+}
+
+#[derive(Serialize)]
+struct Stamp {
+    time: Text<Timestamp>,
+    cause: Option<Text<Position>>,
+    command: Option<String>,
+    command_id: Option<String>,
+    principal: Option<String>,
+    correlation_id: String,
+    trace_id: String,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+enum Intent {
+    Send { command: String, owner: String, id: String, is_aggregate: bool, payload: String },
+    SetDeadline { name: String, at: Text<Timestamp>, payload: String },
+    CancelDeadline { name: String },
+    Finish,
+}
+
+impl Entry {
+    pub(super) fn brief(owners: &Owners, record: &Record) -> Self {
+        Self::read(owners, record, 1).unwrap_or_else(|error| Self::unreadable(record, &error))
+    }
+
+    pub(super) fn in_full(owners: &Owners, record: &Record) -> Self {
+        Self::read(owners, record, IN_FULL).unwrap_or_else(|error| Self::unreadable(record, &error))
+    }
+
+    fn read(owners: &Owners, record: &Record, scale: usize) -> Result<Self, Error> {
+        let (Cause { kind, owner, id, name, metadata, .. }, body) = (owners.describe(record)?, Body::of(record)?);
+        let entity = match stream::parts(&record.stream)?.kind {
+            StreamKind::Aggregate => Some(EntityKind::Aggregate),
+            StreamKind::Saga | StreamKind::Deadline | StreamKind::Refusal => Some(EntityKind::Saga),
+            _ => None,
+        };
+        Ok(Self {
+            position: Text(record.position),
+            kind: format!("{kind:?}").to_snake_case(),
+            entity: entity.map(|kind| Entity { kind, owner: owner.clone(), id: id.clone() }),
+            owner,
+            id,
+            name,
+            version: (record.version > Version::ZERO).then_some(Text(record.version)),
+            payload: payload(kind, &body.payload, BRIEF * scale)?,
+            intents: body
+                .intents
+                .iter()
+                .take(BRIEF_INTENTS * scale)
+                .filter_map(|stored| intent(owners, stored))
+                .collect(),
+            intents_left_out: body.intents.len().saturating_sub(BRIEF_INTENTS * scale),
+            stamp: Some(Stamp {
+                time: Text(metadata.time),
+                cause: metadata.cause().map(Text),
+                correlation_id: format!("{:032x}", metadata.correlation_id()),
+                trace_id: format!("{:032x}", metadata.trace_id()),
+                command: metadata.command,
+                command_id: metadata.command_id.map(|id| id.to_string()),
+                principal: metadata.principal,
+            }),
+        })
+    }
+
+    /// A damaged record must not hide its neighbours.
+    fn unreadable(record: &Record, error: &Error) -> Self {
+        Self {
+            position: Text(record.position),
+            kind: "unreadable".into(),
+            owner: String::new(),
+            id: record.stream.escape_ascii().to_string(),
+            name: String::new(),
+            entity: None,
+            version: None,
+            payload: error.to_string(),
+            intents: Vec::new(),
+            intents_left_out: 0,
+            stamp: None,
+        }
+    }
+}
+
+fn payload(kind: CauseKind, stored: &[u8], room: usize) -> Result<String, Error> {
+    Ok(match kind {
+        CauseKind::Deadline => readable(&codec::decode::<FiredDeadline>(stored)?.payload, room),
+        CauseKind::Refusal => {
+            let RefusedCommand { command, reason, .. } = codec::decode(stored)?;
+            let reason = reason.to_string();
+            format!("{} refused: {}", readable(&command.payload, room), &reason[..reason.floor_char_boundary(room)])
+        }
+        _ => readable(stored, room),
+    })
+}
+
+#[allow(unreachable_patterns, reason = "a step that has no wording here is left out")]
+fn intent(owners: &Owners, intent: &StoredIntent) -> Option<Intent> {
+    Some(match intent {
+        StoredIntent::Send(StoredCommand { target, id, command, payload })
+        | StoredIntent::Undelivered(StoredCommand { target, id, command, payload }, _) => {
+            let is_aggregate = owners.find(StreamKind::Aggregate, target).is_some();
+            Intent::Send {
+                command: command.clone(),
+                owner: target.clone(),
+                id: owners.id_text(if is_aggregate { StreamKind::Aggregate } else { StreamKind::Effect }, target, id),
+                is_aggregate,
+                payload: readable(payload, BRIEF),
+            }
+        }
+        StoredIntent::SetDeadline { name, at, payload } => {
+            Intent::SetDeadline { name: name.clone(), at: Text(*at), payload: readable(payload, BRIEF) }
+        }
+        StoredIntent::CancelDeadline(name) => Intent::CancelDeadline { name: name.clone() },
+        StoredIntent::Finish => Intent::Finish,
+        _ => return None,
+    })
+}

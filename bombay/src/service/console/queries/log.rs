@@ -1,0 +1,109 @@
+//! Pages of the whole log and of one entity's stream, newest first.
+
+use serde::{Deserialize, Serialize};
+
+use super::entry::{EntityKind, Entry};
+use super::{PAGE, Queries, Text};
+use crate::bus::stream::StreamKind;
+use crate::domain::key::check_id;
+use crate::engine::api::inspect::partition_of_stream;
+use crate::engine::panic_to_error;
+use crate::wiring::CommandBus;
+use crate::{Error, Position, Version};
+
+#[derive(Deserialize)]
+pub(crate) struct LogQuery {
+    /// The page's last position; the log's, if there is none.
+    until: Option<Position>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct HistoryQuery {
+    kind: EntityKind,
+    owner: String,
+    id: String,
+    /// The page's last version; the stream's, if there is none.
+    until: Option<Version>,
+}
+
+/// A window on the log's positions or a stream's versions.
+#[derive(Serialize)]
+pub(crate) struct Listing {
+    entries: Vec<Entry>,
+    last: Text<u64>,
+    /// The `until` of the pages on either side.
+    older: Option<Text<u64>>,
+    newer: Option<Text<u64>>,
+    partition: Option<usize>,
+}
+
+/// The numbers above the first, up to and including the second.
+fn window(until: Option<u64>, last: u64) -> (u64, u64) {
+    let until = until.unwrap_or(last).min(last);
+    (until.saturating_sub(PAGE as u64), until)
+}
+
+impl Listing {
+    fn new(mut entries: Vec<Entry>, (after, until): (u64, u64), last: u64) -> Self {
+        entries.reverse();
+        let newer = (until < last).then(|| Text(until.saturating_add(PAGE as u64).min(last)));
+        Self { entries, last: Text(last), older: (after > 0).then_some(Text(after)), newer, partition: None }
+    }
+}
+
+impl<B: CommandBus> Queries<'_, B> {
+    pub(crate) async fn log(&self, query: LogQuery) -> Result<Listing, Error> {
+        let head = self.inspector().head().await?.get();
+        let (after, until) = window(query.until.map(Position::get), head);
+        let (mut entries, mut cursor) = (Vec::new(), after);
+        // Large records end a page early.
+        while cursor < until {
+            let page = self.inspector().log(Position::new(cursor), (until - cursor) as usize).await?;
+            cursor = page.last().map_or(until, |record| record.position.get());
+            let inside = page.iter().filter(|record| record.position.get() <= until);
+            entries.extend(inside.map(|record| Entry::brief(self.inspector().owners(), record)));
+        }
+        Ok(Listing::new(entries, (after, until), head))
+    }
+
+    pub(crate) async fn history(&self, query: HistoryQuery) -> Result<Listing, Error> {
+        let stream = self.stream_of(&query)?;
+        let last = self.version_at(&stream, Position::new(u64::MAX)).await?.get();
+        let (after, until) = window(query.until.map(Version::get), last);
+        let (mut entries, mut cursor) = (Vec::new(), after);
+        while cursor < until {
+            let page = self.inspector().stream(&stream, Version::new(cursor), (until - cursor) as usize).await?;
+            cursor = page.last().map_or(until, |record| record.version.get());
+            entries.extend(page.iter().map(|record| Entry::brief(self.inspector().owners(), record)));
+        }
+        Ok(Listing { partition: Some(partition_of_stream(&stream)), ..Listing::new(entries, (after, until), last) })
+    }
+
+    fn stream_of(&self, HistoryQuery { kind, owner: name, id, .. }: &HistoryQuery) -> Result<Vec<u8>, Error> {
+        let (kind, noun) = match kind {
+            EntityKind::Aggregate => (StreamKind::Aggregate, "aggregate"),
+            EntityKind::Saga => (StreamKind::Saga, "saga"),
+        };
+        let owner = self.inspector().owners().find(kind, name);
+        let owner = owner.ok_or_else(|| Error::Invalid(format!("the bus has no {noun} `{name}`")))?;
+        let bytes = panic_to_error(|| Ok((owner.parse_id)(id)))?;
+        let bytes = bytes.ok_or_else(|| Error::Invalid(format!("`{id}` is no id of the {noun} `{name}`")))?;
+        check_id(&bytes)?;
+        Ok(kind.stream(name, &bytes))
+    }
+
+    /// The version that a stream had at `position`. It doubles and then halves, so it reads at most 128 records.
+    pub(super) async fn version_at(&self, stream: &[u8], position: Position) -> Result<Version, Error> {
+        let (mut reached, mut beyond) = (0u64, None);
+        loop {
+            let probe = beyond.map_or(reached.saturating_mul(2).max(1), |beyond| reached.midpoint(beyond));
+            if probe == reached {
+                return Ok(Version::new(reached));
+            }
+            match self.inspector().stream(stream, Version::new(probe - 1), 1).await?.first() {
+                Some(record) if record.position <= position => reached = probe,
+                _ => beyond = Some(probe),
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The bus's wiring as a graph, with the names by which traffic and consumers refer to its parts.
+
+use serde::Serialize;
+
+use crate::bus::stream::StreamKind;
+use crate::engine::consumer::projection::consumer_name;
+use crate::engine::wiring::diagram::{Edge, Node};
+use crate::engine::wiring::plan::Plan;
+use crate::engine::wiring::{CommandBus, Wiring};
+
+#[derive(Clone, Serialize)]
+pub(crate) struct Map {
+    parts: Vec<Part>,
+    /// Indices into `parts`.
+    links: Vec<(usize, usize)>,
+}
+
+#[derive(Clone, Serialize)]
+struct Part {
+    /// Its key in the traffic's counts.
+    key: String,
+    kind: &'static str,
+    name: String,
+    /// The events of an aggregate, each with its key.
+    events: Vec<(String, &'static str)>,
+    /// The consumers that run it.
+    consumers: Vec<String>,
+    has_history: bool,
+}
+
+pub(super) fn key(kind: &str, owner: &str, name: &str) -> String {
+    format!("{kind}:{owner}/{name}")
+}
+
+impl Map {
+    pub(crate) fn of<B: CommandBus>() -> Self {
+        let plan = Wiring::<B>::plan();
+        let mut nodes = Vec::new();
+        let mut index = |node: Node| {
+            nodes.iter().position(|known| *known == node).unwrap_or_else(|| {
+                nodes.push(node);
+                nodes.len() - 1
+            })
+        };
+        let links = plan.edges.iter().map(|Edge(from, to)| (index(*from), index(*to))).collect();
+        Self { parts: nodes.into_iter().map(|node| Part::of(&plan, node)).collect(), links }
+    }
+}
+
+impl Part {
+    fn new(kind: &'static str, owner: &str, name: &str) -> Self {
+        let (events, consumers) = (Vec::new(), Vec::new());
+        Self { key: key(kind, owner, name), kind, name: name.into(), events, consumers, has_history: false }
+    }
+
+    fn of<P>(plan: &Plan<P>, node: Node) -> Self {
+        match node {
+            Node::Command(command) => match plan.signatures.iter().find(|route| route.type_id == command) {
+                Some(route) => Self::new("command", route.target, route.command),
+                None => Self::new("command", "", "no route"),
+            },
+            Node::Aggregate(name) => Self { has_history: true, ..Self::new("aggregate", "", name) },
+            Node::Effect(name) => Self::new("effect", "", name),
+            Node::Events(of) => {
+                let events = plan.event_names.iter().filter(|(name, _)| *name == of).flat_map(|(_, events)| events);
+                let events = events.map(|event| (key("event", of, event), *event)).collect();
+                Self { events, ..Self::new("events", "", of) }
+            }
+            Node::Saga(name) => Self {
+                consumers: vec![format!("saga:{name}"), format!("commands:{name}")],
+                has_history: plan.owners.find(StreamKind::Saga, name).is_some(),
+                ..Self::new("saga", "", name)
+            },
+            Node::Deadline(saga, name) => Self::new("deadline", saga, name),
+            Node::Projection(name, version) => Self {
+                consumers: vec![consumer_name(name, version)],
+                ..Self::new("projection", "", &format!("{name} v{version}"))
+            },
+            Node::Sink(name) => Self { consumers: vec![format!("sink:{name}")], ..Self::new("sink", "", name) },
+            #[cfg(feature = "zenoh")]
+            Node::Published(name) => Self::new("published", "", name),
+            #[cfg(feature = "zenoh")]
+            Node::Service(name) => {
+                let consumers = plan.consumers.iter().map(|consumer| consumer.name.clone());
+                let own = [format!("outbox:{name}"), format!("inbox:{name}")];
+                Self {
+                    consumers: consumers.filter(|consumer| own.contains(consumer)).collect(),
+                    ..Self::new("service", "", name)
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The console's queries, one file for each page. A query only reads, and its file states how much.
+
+mod dead_letters;
+mod deadlines;
+mod entry;
+mod log;
+mod map;
+mod nodes;
+mod notation;
+mod progress;
+#[cfg(test)]
+mod tests;
+mod traffic;
+mod tree;
+
+use serde::{Serialize, Serializer};
+
+pub(crate) use self::dead_letters::{LetterId, LettersQuery};
+pub(crate) use self::deadlines::DeadlinesQuery;
+pub(crate) use self::log::{HistoryQuery, LogQuery};
+pub(crate) use self::map::Map;
+use crate::Bus;
+use crate::engine::api::inspect::Inspector;
+use crate::wiring::CommandBus;
+
+/// The most rows on a page.
+const PAGE: usize = 50;
+
+pub(crate) struct Queries<'a, B: CommandBus>(pub(crate) &'a Bus<B>);
+
+impl<B: CommandBus> Queries<'_, B> {
+    fn inspector(&self) -> Inspector<'_> {
+        Inspector(self.0.node())
+    }
+}
+
+/// Serializes a value as its `Display` text, since JavaScript would round a 64-bit number.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Text<T>(T);
+
+impl<T: std::fmt::Display> Serialize for Text<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}

@@ -1,0 +1,46 @@
+//! Who holds each partition, as this node last heard it. Nothing is read from the store.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::{Queries, Text};
+use crate::wiring::CommandBus;
+
+#[derive(Serialize)]
+pub(crate) struct Nodes {
+    is_cluster: bool,
+    /// This node, and those that hold a partition.
+    nodes: Vec<Node>,
+    partitions: Vec<Holding>,
+}
+
+#[derive(Serialize)]
+struct Node {
+    id: Text<i64>,
+    is_this: bool,
+    is_reachable: bool,
+}
+
+#[derive(Serialize)]
+struct Holding {
+    holder: Option<Text<i64>>,
+    /// A store that only one process can open has no leases.
+    epoch: Option<Text<i64>>,
+}
+
+impl<B: CommandBus> Queries<'_, B> {
+    pub(crate) fn nodes(&self) -> Nodes {
+        let inspector = self.inspector();
+        let (leases, this) = (inspector.leases(), inspector.node_id());
+        let holders: BTreeSet<_> = leases.iter().filter_map(|lease| lease.holder).chain([this]).collect();
+        let nodes = holders.into_iter().map(|node| Node {
+            id: Text(node),
+            is_this: node == this,
+            is_reachable: inspector.is_reachable(node),
+        });
+        let partitions =
+            leases.iter().map(|lease| Holding { holder: lease.holder.map(Text), epoch: lease.epoch.map(Text) });
+        Nodes { is_cluster: inspector.is_cluster(), nodes: nodes.collect(), partitions: partitions.collect() }
+    }
+}

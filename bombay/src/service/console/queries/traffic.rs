@@ -1,0 +1,74 @@
+//! What the log gained since a position, counted by the part of the diagram that did it.
+//!
+//! The log is the whole cluster's, so nothing is counted on the write path and any node gives the same answer.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::map::key;
+use super::{Queries, Text};
+use crate::bus::stream::{self, StreamKind};
+use crate::engine::journal::record::{Body, StoredIntent};
+use crate::wiring::CommandBus;
+use crate::{Error, Position};
+
+/// The most records read. Where the log gained more, the latest stand for them all.
+const SAMPLE: u64 = 1_000;
+
+#[derive(Serialize)]
+pub(crate) struct Traffic {
+    head: Text<Position>,
+    records: f64,
+    is_estimate: bool,
+    counts: BTreeMap<String, f64>,
+}
+
+impl<B: CommandBus> Queries<'_, B> {
+    pub(crate) async fn traffic(&self, after: Option<Position>) -> Result<Traffic, Error> {
+        let head = self.inspector().head().await?;
+        let gained = head.get().saturating_sub(after.unwrap_or(head).get());
+        let start = head.get() - gained.min(SAMPLE);
+        let mut sample = Vec::new();
+        if gained > 0 {
+            sample = self.inspector().log(Position::new(start), gained.min(SAMPLE) as usize).await?;
+            sample.retain(|record| record.position <= head);
+        }
+        let covered = sample.last().map_or(gained, |record| record.position.get() - start);
+        let weight = gained as f64 / covered.max(1) as f64;
+
+        let mut counts = BTreeMap::new();
+        let mut count = |kind, owner: &str, name: &str| *counts.entry(key(kind, owner, name)).or_default() += weight;
+        let is_effect = |name: &str| self.inspector().owners().find(StreamKind::Effect, name).is_some();
+        let mut last_command = None;
+        for record in &sample {
+            let (Ok(parts), Ok(body)) = (stream::parts(&record.stream), Body::of(record)) else { continue };
+            match parts.kind {
+                StreamKind::Aggregate => {
+                    count("events", "", parts.owner);
+                    count("event", parts.owner, &body.name);
+                    // The events of one command stand together.
+                    let command = Some((&record.stream, body.metadata.command_id));
+                    if command != last_command {
+                        count("aggregate", "", parts.owner);
+                        count("command", parts.owner, &body.metadata.command.unwrap_or_default());
+                    }
+                    last_command = command;
+                }
+                StreamKind::Saga | StreamKind::Reactor => count("saga", "", parts.owner),
+                StreamKind::Deadline => count("deadline", parts.owner, &body.name),
+                _ => {}
+            }
+            // A side effect writes no record, so it is counted where it is ordered.
+            for intent in &body.intents {
+                if let StoredIntent::Send(command) = intent
+                    && is_effect(&command.target)
+                {
+                    count("effect", "", &command.target);
+                    count("command", &command.target, &command.command);
+                }
+            }
+        }
+        Ok(Traffic { head: Text(head), records: sample.len() as f64 * weight, is_estimate: covered < gained, counts })
+    }
+}

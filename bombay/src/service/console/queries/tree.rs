@@ -1,0 +1,174 @@
+//! The causes of a record, and its effects.
+//!
+//! A record names its cause, but nothing names its effects. They are sought in the log just after each record
+//! of the tree, and in the streams that it leads to, where a deadline or a late saga shows however late it came.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::Queries;
+use super::entry::Entry;
+use crate::bus::stream::{self, StreamKind};
+use crate::engine::api::inspect::Record;
+use crate::engine::journal::record::{Body, StoredIntent};
+use crate::wiring::CommandBus;
+use crate::{Error, Position};
+
+const MAX_CAUSES: usize = 100;
+const MAX_EFFECTS: usize = 200;
+/// The positions searched after each record of the tree.
+pub(super) const WINDOW: u64 = 2_000;
+/// The positions searched in all.
+const MAX_SEARCHED: u64 = 20_000;
+/// The streams followed in all, and the events read in each.
+const MAX_LEADS: usize = 32;
+
+#[derive(Serialize)]
+pub(crate) struct Tree {
+    /// From the root down to the subject's own cause.
+    causes: Vec<Entry>,
+    subject: Entry,
+    /// In the order of the log. Each names its cause.
+    effects: Vec<Entry>,
+    has_more_causes: bool,
+    /// Whether the search for effects ran into a bound.
+    is_cut: bool,
+    window: u64,
+}
+
+fn cause_of(record: &Record) -> Option<Position> {
+    Body::of(record).ok()?.metadata.cause().filter(|cause| *cause < record.position)
+}
+
+struct Search<'a, B: CommandBus> {
+    queries: &'a Queries<'a, B>,
+    subject: Position,
+    head: Position,
+    effects: BTreeMap<Position, Entry>,
+    /// Those whose own effects are still to be sought.
+    open: BTreeSet<Position>,
+    /// The log has been searched up to here.
+    cursor: Position,
+    searched: u64,
+    leads: usize,
+    is_cut: bool,
+}
+
+impl<B: CommandBus> Queries<'_, B> {
+    pub(crate) async fn tree(&self, position: Position) -> Result<Tree, Error> {
+        let (owners, head) = (self.inspector().owners(), self.inspector().head().await?);
+        if position > head {
+            return Err(Error::NotFound);
+        }
+        let subject = self.inspector().record_at(position).await?;
+        let (mut causes, mut next) = (Vec::new(), cause_of(&subject));
+        while let Some(cause) = next.filter(|_| causes.len() < MAX_CAUSES) {
+            let record = self.inspector().record_at(cause).await?;
+            causes.push(Entry::brief(owners, &record));
+            next = cause_of(&record);
+        }
+        causes.reverse();
+        let mut search = Search {
+            queries: self,
+            subject: position,
+            head,
+            effects: BTreeMap::new(),
+            open: [position].into(),
+            cursor: position,
+            searched: 0,
+            leads: 0,
+            is_cut: false,
+        };
+        while let Some(open) = search.open.pop_first() {
+            search.log_after(open).await?;
+            search.streams_from(open).await?;
+        }
+        Ok(Tree {
+            causes,
+            subject: Entry::in_full(owners, &subject),
+            effects: search.effects.into_values().collect(),
+            has_more_causes: next.is_some(),
+            is_cut: search.is_cut,
+            window: WINDOW,
+        })
+    }
+}
+
+impl<B: CommandBus> Search<'_, B> {
+    /// Adds the record to the tree if its cause is there.
+    fn offer(&mut self, record: &Record) {
+        let belongs = cause_of(record).is_some_and(|cause| cause == self.subject || self.effects.contains_key(&cause));
+        if !belongs || self.effects.contains_key(&record.position) {
+            return;
+        }
+        if self.effects.len() == MAX_EFFECTS {
+            self.is_cut = true;
+            return;
+        }
+        self.effects.insert(record.position, Entry::brief(self.queries.inspector().owners(), record));
+        self.open.insert(record.position);
+    }
+
+    async fn log_after(&mut self, position: Position) -> Result<(), Error> {
+        let end = Position::new(position.get().saturating_add(WINDOW)).min(self.head);
+        self.cursor = self.cursor.max(position);
+        while self.cursor < end {
+            let wanted = (end.get() - self.cursor.get()).min(MAX_SEARCHED - self.searched);
+            if wanted == 0 {
+                self.is_cut = true;
+                break;
+            }
+            let page = self.queries.inspector().log(self.cursor, wanted as usize).await?;
+            page.iter().for_each(|record| self.offer(record));
+            self.searched += page.len() as u64;
+            self.cursor = page.last().map_or(end, |record| record.position);
+        }
+        Ok(())
+    }
+
+    async fn streams_from(&mut self, position: Position) -> Result<(), Error> {
+        if self.cursor >= self.head && self.head.get() - position.get() <= WINDOW {
+            return Ok(());
+        }
+        let inspector = self.queries.inspector();
+        let record = inspector.record_at(position).await?;
+        for stream in self.leads_of(&record) {
+            if self.leads == MAX_LEADS {
+                self.is_cut = true;
+                break;
+            }
+            self.leads += 1;
+            let version = self.queries.version_at(&stream, position).await?;
+            for later in inspector.stream(&stream, version, MAX_LEADS).await? {
+                // A fired deadline or a refusal stands between two events of a saga, and in no stream.
+                if let Some(between) = cause_of(&later).filter(|cause| *cause > position && stream == record.stream) {
+                    self.offer(&inspector.record_at(between).await?);
+                }
+                self.offer(&later);
+            }
+        }
+        Ok(())
+    }
+
+    fn leads_of(&self, record: &Record) -> BTreeSet<Vec<u8>> {
+        let (Ok(parts), Ok(body)) = (stream::parts(&record.stream), Body::of(record)) else { return BTreeSet::new() };
+        let sagas = self.queries.inspector().owners().0.iter().filter(|owner| owner.kind == StreamKind::Saga);
+        let mut leads = match parts.kind {
+            // Most sagas are keyed by the id of what they follow.
+            StreamKind::Aggregate => sagas.map(|saga| StreamKind::Saga.stream(saga.name, parts.id)).collect(),
+            StreamKind::Saga if body.intents.is_empty() => BTreeSet::new(),
+            StreamKind::Saga | StreamKind::Deadline | StreamKind::Refusal => {
+                [StreamKind::Saga.stream(parts.owner, parts.id)].into()
+            }
+            _ => BTreeSet::new(),
+        };
+        leads.extend(body.intents.iter().filter_map(|intent| match intent {
+            StoredIntent::Send(command) | StoredIntent::Undelivered(command, _) => {
+                Some(StreamKind::Aggregate.stream(&command.target, &command.id))
+            }
+            _ => None,
+        }));
+        leads
+    }
+}

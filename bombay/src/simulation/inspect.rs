@@ -1,0 +1,33 @@
+//! What a simulation looks at inside a running bus, without making it do anything.
+
+use crate::domain::codec;
+use crate::domain::key_range::KeyRange;
+use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
+use crate::engine::node::LocalNode;
+use crate::engine::time::due::DueEntry;
+use crate::store::partition::Partitions;
+use crate::store::port::{Read, Table};
+use crate::{Error, Position, Timestamp};
+
+/// The consumer, position and reason of a stored dead letter.
+pub(super) fn dead_letter<'a>(key: &'a [u8], value: &[u8]) -> Option<(&'a str, Position, String)> {
+    let (consumer, position) = dead_letter::parse_key(key).ok()?;
+    Some((consumer, position, codec::decode::<StoredDeadLetter>(value).ok()?.reason))
+}
+
+/// The time of the first entry in the due queue; `Timestamp::MAX` if there is none.
+pub(super) async fn first_due(store: &dyn Read) -> Result<Timestamp, Error> {
+    let page = store.scan(Table::Due, &KeyRange::default(), 1).await?;
+    Ok(page.items.first().and_then(|(key, _)| DueEntry::time_of(key)).unwrap_or(Timestamp::MAX))
+}
+
+/// The name of a consumer that has not reached `head` in the partitions that `node` holds.
+pub(super) fn lagging_consumer(node: &LocalNode, head: Position) -> Option<&str> {
+    let owned = node.context.placement.assignment().owned;
+    let lagging = node.consumers.iter().find(|consumer| {
+        let (progress, owned) = (consumer.progress.borrow(), owned.shared_with(consumer.partitions));
+        let is_done = progress.owned == owned && progress.cursor >= head;
+        consumer.is_running && owned != Partitions::NONE && !is_done
+    });
+    lagging.map(|consumer| &*consumer.name)
+}
