@@ -23,7 +23,7 @@ fn each_macro_expands_as_the_book_shows() {
     for name in ["msg", "key", "event", "aggregate", "saga", "reactor", "projection", "command_bus"] {
         let source = fs::read_to_string(folder.join(name).with_extension("rs")).unwrap();
         let mut expansion = syn::parse2(expand(syn::parse_str(&source).unwrap())).unwrap();
-        OpenWithEngine.visit_file_mut(&mut expansion);
+        UnwrapWithEngine.visit_file_mut(&mut expansion);
         insta::with_settings!({ snapshot_path => &folder, prepend_module_to_snapshot => false, omit_expression => true }, {
             insta::assert_snapshot!(name, prettyplease::unparse(&expansion));
         });
@@ -72,9 +72,9 @@ fn expand(mut item: Item) -> TokenStream {
 }
 
 /// What stands inside a macro call cannot be formatted.
-struct OpenWithEngine;
+struct UnwrapWithEngine;
 
-impl VisitMut for OpenWithEngine {
+impl VisitMut for UnwrapWithEngine {
     fn visit_stmt_mut(&mut self, statement: &mut Stmt) {
         if let Stmt::Macro(call) = statement
             && call.mac.path.segments.last().is_some_and(|name| name.ident == "with_engine")

@@ -117,7 +117,7 @@ pub struct Exit {
 impl Exit {
     /// Why a linked actor fails in turn: the notice of the first failure. Wrapping it again at each link would
     /// make a long chain overflow the stack when it is displayed or dropped.
-    pub(crate) fn spread(self) -> StopReason {
+    pub(crate) fn propagate(self) -> StopReason {
         match &self.reason {
             StopReason::Failed(fault) if fault.0.is::<Self>() => self.reason,
             _ => StopReason::failed(self),

@@ -6,7 +6,7 @@ use core::task::{Poll, Waker};
 
 use crate::mailbox::{Control, Mailbox, Ticket};
 use crate::platform::Shared;
-use crate::send::{Approach, Door, Offered};
+use crate::send::{Door, Offered, SendContext};
 use crate::{Actor, ActorId, Ask, Msg, Reply, SendError, Tell};
 
 /// A strong reference to any actor that takes an `M`. Get one from
@@ -15,17 +15,17 @@ pub struct Recipient<M>(pub(crate) Shared<dyn Inlet<M>>);
 
 /// A [`Door`] for `M`, as an object.
 pub trait Inlet<M>: Control {
-    fn offer(&self, message: M, approach: Approach<'_>) -> Offered<Ticket, M>;
-    fn follow(&self, ticket: &Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<M>>>;
+    fn offer(&self, message: M, context: SendContext<'_>) -> Offered<Ticket, M>;
+    fn poll_ticket(&self, ticket: &Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<M>>>;
 }
 
 impl<A: Actor<Msg: From<M>>, M: TryFrom<A::Msg>> Inlet<M> for Mailbox<A> {
-    fn offer(&self, message: M, approach: Approach<'_>) -> Offered<Ticket, M> {
-        Door::offer(&self, A::Msg::from(message).pack(), approach).map_err(narrow)
+    fn offer(&self, message: M, context: SendContext<'_>) -> Offered<Ticket, M> {
+        Door::offer(&self, A::Msg::from(message).pack(), context).map_err(narrow)
     }
 
-    fn follow(&self, ticket: &Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<M>>> {
-        Door::follow(&self, ticket, waker).map_err(narrow)
+    fn poll_ticket(&self, ticket: &Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<M>>> {
+        Door::poll_ticket(&self, ticket, waker).map_err(narrow)
     }
 }
 
@@ -38,12 +38,12 @@ impl<M> Door for &dyn Inlet<M> {
     type Parcel = M;
     type Ticket = Ticket;
 
-    fn offer(&self, message: M, approach: Approach<'_>) -> Offered<Ticket, M> {
-        Inlet::offer(*self, message, approach)
+    fn offer(&self, message: M, context: SendContext<'_>) -> Offered<Ticket, M> {
+        Inlet::offer(*self, message, context)
     }
 
-    fn follow(&self, ticket: &Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<M>>> {
-        Inlet::follow(*self, ticket, waker)
+    fn poll_ticket(&self, ticket: &Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<M>>> {
+        Inlet::poll_ticket(*self, ticket, waker)
     }
 }
 
@@ -63,7 +63,7 @@ impl<M> Recipient<M> {
 
     /// Sends a message if there is room now, and otherwise hands it back.
     pub fn try_tell(&self, message: M) -> Result<(), SendError<M>> {
-        Inlet::offer(&*self.0, message, Approach::default()).map(drop)
+        Inlet::offer(&*self.0, message, SendContext::default()).map(drop)
     }
 
     /// Sends the message that `question` builds around a reply port, and waits for the answer.

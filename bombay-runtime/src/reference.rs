@@ -5,7 +5,7 @@ use core::time::Duration;
 
 use crate::mailbox::{Control, Mailbox};
 use crate::platform::{self, MaybeSend, MaybeSync, Shared};
-use crate::send::{Approach, Door};
+use crate::send::{Door, SendContext};
 use crate::{Actor, ActorId, Ask, Msg, Recipient, Reply, SendError, StopReason, Tell};
 
 /// The address of an actor. It is cheap to clone and stays valid across restarts.
@@ -31,7 +31,7 @@ impl<A: Actor> ActorRef<A> {
     /// Sends a message if there is room now, and otherwise hands it back.
     #[inline]
     pub fn try_tell(&self, message: A::Msg) -> Result<(), SendError<A::Msg>> {
-        (&*self.0).offer(message.pack(), Approach::default()).map(drop)
+        (&*self.0).offer(message.pack(), SendContext::default()).map(drop)
     }
 
     /// Sends the message that `question` builds around a reply port, and waits for the answer.
@@ -130,7 +130,7 @@ pub struct WeakRef<A: Actor>(Shared<Mailbox<A>>);
 impl<A: Actor> WeakRef<A> {
     /// A strong reference, unless the actor has stopped accepting messages.
     pub fn upgrade(&self) -> Option<ActorRef<A>> {
-        (!self.0.is_shut()).then(|| ActorRef::share(&self.0))
+        (!self.0.is_refusing_sends()).then(|| ActorRef::share(&self.0))
     }
 
     /// Which actor this is.

@@ -59,11 +59,11 @@ impl Registry {
         // Declared before the lock is taken, so that old references are dropped after it is released.
         let (name, mut stale) = (name.into(), Vec::new());
         let Names { actors, pruning } = &mut *self.0.lock();
-        if let Some(holder) = actors.get(&name).filter(|holder| !holder.actor().is_shut()) {
+        if let Some(holder) = actors.get(&name).filter(|holder| !holder.actor().is_refusing_sends()) {
             return Err(RegisterError::Taken(holder.actor().id()));
         }
         pruning.make_room("names in one registry", actors.len(), || {
-            stale.extend(actors.extract_if(.., |_, named| named.actor().is_shut()).map(|(_, named)| named));
+            stale.extend(actors.extract_if(.., |_, named| named.actor().is_refusing_sends()).map(|(_, named)| named));
             actors.len()
         })?;
         stale.extend(actors.insert(name, Box::new(actor.clone())));
@@ -73,14 +73,14 @@ impl Registry {
     /// The running actor with this name, if there is one and it is an `A`.
     pub fn get<A: Actor>(&self, name: &str) -> Option<ActorRef<A>> {
         let names = self.0.lock();
-        let named: &dyn Any = &**names.actors.get(name).filter(|named| !named.actor().is_shut())?;
+        let named: &dyn Any = &**names.actors.get(name).filter(|named| !named.actor().is_refusing_sends())?;
         named.downcast_ref().cloned()
     }
 
     /// Frees a name, and returns whether a running actor had it.
     pub fn remove(&self, name: &str) -> bool {
         let removed = self.0.lock().actors.remove(name);
-        removed.is_some_and(|named| !named.actor().is_shut())
+        removed.is_some_and(|named| !named.actor().is_refusing_sends())
     }
 }
 

@@ -7,11 +7,11 @@ use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 use core::{fmt, mem};
 
-use crate::platform::{Latch, Shared};
-use crate::send::Edge;
+use crate::platform::{Shared, SpinLock};
+use crate::send::WaitEdge;
 
 enum Port<T> {
-    Waiting(Option<Waker>, Edge),
+    Waiting(Option<Waker>, WaitEdge),
     Answered(T),
     Closed,
 }
@@ -20,14 +20,14 @@ enum Port<T> {
 ///
 /// It is an ordinary value: keep it to answer later, put it in another message to forward the question, or
 /// move it to another thread. If it is dropped, the asker gets [`NoReply`].
-pub struct Reply<T>(Option<Shared<Latch<Port<T>>>>);
+pub struct Reply<T>(Option<Shared<SpinLock<Port<T>>>>);
 
 /// The asker's end of a [`Reply`].
 ///
 /// # Cancel safety
 /// Awaiting it by reference can be cancelled and resumed. Dropping it discards the answer.
 #[must_use = "the answer is discarded unless it is awaited"]
-pub struct Answer<T>(Shared<Latch<Port<T>>>);
+pub struct Answer<T>(Shared<SpinLock<Port<T>>>);
 
 /// The reply port was dropped without an answer. The message may or may not have taken effect.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -37,7 +37,7 @@ pub struct NoReply;
 impl<T> Reply<T> {
     /// A port and its other end, to send a question now and await the answer later.
     pub fn channel() -> (Reply<T>, Answer<T>) {
-        let port = Shared::new(Latch::new(Port::Waiting(None, Edge::NONE)));
+        let port = Shared::new(SpinLock::new(Port::Waiting(None, WaitEdge::NONE)));
         (Reply(Some(port.clone())), Answer(port))
     }
 
@@ -77,7 +77,7 @@ impl<T> Drop for Reply<T> {
 
 impl<T> Answer<T> {
     /// Keeps `edge` until the port is used.
-    pub(crate) fn hold(&self, edge: Edge) {
+    pub(crate) fn hold(&self, edge: WaitEdge) {
         if let Port::Waiting(_, held) = &mut *self.0.lock() {
             *held = edge;
         }
@@ -90,7 +90,7 @@ impl<T> Future for Answer<T> {
     fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
         let mut port = self.0.lock();
         if let Port::Waiting(asker, _) = &mut *port {
-            crate::mailbox::remember(asker, task.waker());
+            crate::mailbox::register_waker(asker, task.waker());
             return Poll::Pending;
         }
         Poll::Ready(match mem::replace(&mut *port, Port::Closed) {

@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 
 use crate::observe::Trace;
-use crate::send::Edge;
+use crate::send::WaitEdge;
 use crate::{Exit, Msg, StopReason};
 
 /// Only a message counts against the mailbox's bound. The rare arms are boxed to keep the slot small.
@@ -21,12 +21,12 @@ pub enum Signal<Slot> {
 pub struct Envelope<M: Msg> {
     pub signal: Signal<M::Slot>,
     pub trace: Trace,
-    pub edge: Edge,
+    pub edge: WaitEdge,
 }
 
 impl<M: Msg> Envelope<M> {
     pub fn system(signal: Signal<M::Slot>) -> Self {
-        Self { signal, trace: Trace::none(), edge: Edge::NONE }
+        Self { signal, trace: Trace::none(), edge: WaitEdge::NONE }
     }
 
     pub fn into_message(self) -> Option<M> {

@@ -7,7 +7,7 @@ use core::fmt;
 use crate::limit::Pruning;
 use crate::platform::{Mutex, Shared};
 use crate::recipient::Inlet;
-use crate::send::Approach;
+use crate::send::SendContext;
 use crate::{Actor, ActorId, ActorRef, LimitReached, Tell};
 
 /// Sends a clone of each message to every subscriber. It is cheap to clone, and has at most 65,536
@@ -37,7 +37,7 @@ impl<M> Topic<M> {
         if !inlets.contains_key(&actor.id()) {
             let inlets = Shared::make_mut(inlets);
             pruning.make_room("subscribers of one topic", inlets.len(), || {
-                inlets.retain(|_, inlet| !inlet.is_shut());
+                inlets.retain(|_, inlet| !inlet.is_refusing_sends());
                 inlets.len()
             })?;
             inlets.insert(actor.id(), actor.0.clone());
@@ -69,7 +69,7 @@ impl<M: Clone> Topic<M> {
     /// Sends to each subscriber that has room now, and returns how many did.
     pub fn try_publish(&self, message: M) -> usize {
         let inlets = self.0.lock().inlets.clone();
-        inlets.values().filter(|inlet| inlet.offer(message.clone(), Approach::default()).is_ok()).count()
+        inlets.values().filter(|inlet| inlet.offer(message.clone(), SendContext::default()).is_ok()).count()
     }
 }
 

@@ -55,9 +55,9 @@ static_assertions::assert_not_impl_any!(Reply<u8>: Send, Sync);
 async fn m07_actors_messages_ids_jobs_and_hooks_may_all_hold_an_rc() {
     bombay::run(async {
         let lines = Rc::new(RefCell::new(Vec::new()));
-        let (started, mourned) = (lines.clone(), lines.clone());
+        let (started, dead_letters) = (lines.clone(), lines.clone());
         let scribes = Entities::new(EntityOptions::default(), move |_: Rc<str>| ready(Ok(Scribe(started.clone()))));
-        scribes.on_dead_letter(move |id, _, _| mourned.borrow_mut().push(id.clone()));
+        scribes.on_dead_letter(move |id, _, _| dead_letters.borrow_mut().push(id.clone()));
         let (id, held) = (Rc::from("id"), Rc::<str>::from("job"));
         scribes.tell(&id, doing(|cx| drop(cx.background(async { ScribeMsg::Write(held) })))).await.unwrap();
         scribes.tell(&id, doing(|cx| drop(cx.after(Duration::from_secs(1), write("timer"))))).await.unwrap();

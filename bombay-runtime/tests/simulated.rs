@@ -21,7 +21,7 @@ struct World {
     spawned: Vec<BoxFuture<'static, ()>>,
     now: Duration,
     timers: Vec<(Duration, Waker)>,
-    chance: Option<fastrand::Rng>,
+    rng: Option<fastrand::Rng>,
 }
 
 thread_local!(static WORLD: RefCell<World> = RefCell::default());
@@ -46,14 +46,14 @@ impl Host for Simulation {
     }
 
     fn random_u64(&self) -> u64 {
-        WORLD.with_borrow_mut(|world| world.chance.as_mut().unwrap().u64(..))
+        WORLD.with_borrow_mut(|world| world.rng.as_mut().unwrap().u64(..))
     }
 }
 
 /// Runs every task to its end. The clock jumps to the next timer once a thousand polls have started nothing.
 fn simulate(seed: u64, main: impl Future<Output = ()> + 'static) {
     platform::install(&Simulation);
-    WORLD.set(World { chance: Some(fastrand::Rng::with_seed(seed)), ..World::default() });
+    WORLD.set(World { rng: Some(fastrand::Rng::with_seed(seed)), ..World::default() });
     platform::spawn(main);
     let mut tasks = FuturesUnordered::new();
     loop {

@@ -12,7 +12,7 @@ pub fn aggregate(aggregate: &mut Aggregate) -> TokenStream {
     let mut items = aggregate.state.expand(&mut aggregate.block, "refusal");
     let Aggregate { block, name, id, always_exists, state, .. } = &*aggregate;
     let (refusal, snapshots) = (&state.error, state.snapshots());
-    let policy = aggregate.policy.as_ref().filter(|policy| policy.is_sound).map(|policy| {
+    let policy = aggregate.policy.as_ref().filter(|policy| policy.is_valid).map(|policy| {
         let name = policy.name();
         let policy = quote_spanned!(at(name)=> __bombay::Policy::new(Self::#name));
         quote!(const POLICY: ::core::option::Option<__bombay::Policy<Self>> = ::core::option::Option::Some(#policy);)
@@ -22,10 +22,10 @@ pub fn aggregate(aggregate: &mut Aggregate) -> TokenStream {
         type Id = #id;
         type Refusal = #refusal;
     };
-    let hosted = quote!(const ALWAYS_EXISTS: ::core::primitive::bool = #always_exists; #snapshots #policy);
+    let body = quote!(const ALWAYS_EXISTS: ::core::primitive::bool = #always_exists; #snapshots #policy);
 
     items.extend(block.implement(Span::call_site(), quote!(__bombay::Target), target));
-    items.extend(block.implement(Span::call_site(), quote!(__bombay::Aggregate), hosted));
+    items.extend(block.implement(Span::call_site(), quote!(__bombay::Aggregate), body));
     items.extend(aggregate.commands.iter().map(|each| command(aggregate, each)));
     items.extend(aggregate.queries.iter().map(|each| query(aggregate, each)));
     items
@@ -33,14 +33,14 @@ pub fn aggregate(aggregate: &mut Aggregate) -> TokenStream {
 
 fn command(Aggregate { block, state, .. }: &Aggregate, command: &Command) -> TokenStream {
     let Command { decider, ty, names: Names { name, was }, creates } = command;
-    let (rest, docs) = (decider.rest(), &decider.method.docs);
+    let (extra_events, docs) = (decider.extra_events(), &decider.method.docs);
     let (decide, check) =
         decider.decide(block, state, if *creates { &["__command"] } else { &["__state", "__command"] });
-    let result = state.kernel_result(&rest);
+    let result = state.kernel_result(&extra_events);
     let owner = &block.item.self_ty;
     let bound = match block.is_concrete(ty) {
-        true => quote!({ __bombay::Rule::one_handler::<#owner, #ty>(#rest) }),
-        false => rest.clone(),
+        true => quote!({ __bombay::Rule::one_handler::<#owner, #ty>(#extra_events) }),
+        false => extra_events.clone(),
     };
     let kernel = block.implement(
         at(ty),
@@ -53,7 +53,7 @@ fn command(Aggregate { block, state, .. }: &Aggregate, command: &Command) -> Tok
         const CREATES: ::core::primitive::bool = #creates;
 
         fn decide(__state: &Self, __command: #ty, __decided: &mut __bombay::Decided<Self>) {
-            __decided.record(<Self as __bombay::nexus::Handle<#ty, #rest>>::handle(__state, __command));
+            __decided.record(<Self as __bombay::nexus::Handle<#ty, #extra_events>>::handle(__state, __command));
         }
     };
     let handles = block.implement(at(ty), quote!(__bombay::Handles<#ty>), handles);
@@ -61,8 +61,8 @@ fn command(Aggregate { block, state, .. }: &Aggregate, command: &Command) -> Tok
 }
 
 fn query(Aggregate { block, .. }: &Aggregate, Query { method, ty }: &Query) -> TokenStream {
-    let answer = if method.is_sound { method.output() } else { Errors::unknown_type() };
-    let (body, docs) = (method.or_stand_in(method.call(&["__state", "__query"])), &method.docs);
+    let answer = if method.is_valid { method.output() } else { Errors::unknown_type() };
+    let (body, docs) = (method.or_placeholder(method.call(&["__state", "__query"])), &method.docs);
     let answers = quote! {
         type Answer = #answer;
 

@@ -6,8 +6,8 @@ use syn::{Expr, Ident, LitStr, Path, Type};
 use crate::common::arguments::{Arguments, Value};
 use crate::common::block::{Block, Method};
 use crate::common::errors::Errors;
+use crate::common::event_sourced::{Decider, State};
 use crate::common::names::{self, Names};
-use crate::common::sourced::{Decider, State};
 
 pub struct Aggregate {
     pub block: Block,
@@ -107,12 +107,12 @@ fn command(method: Method, errors: &mut Errors) -> Command {
     let options = CommandOptions::read(method.arguments.clone(), errors);
     // What was misspelt may have been `creates`.
     let creates = options.creates.is_some() || (errors.count() > before && method.signature.receiver().is_none());
-    let ty = method.subject().cloned().unwrap_or_else(Errors::unknown_type);
+    let ty = method.input_type().cloned().unwrap_or_else(Errors::unknown_type);
     let names = Names::of_type(&ty, options.name, options.was);
     Command { decider: Decider { method, max_events: options.max_events }, ty, names, creates }
 }
 
 fn query(method: Method, errors: &mut Errors) -> Query {
     <()>::read(method.arguments.clone(), errors);
-    Query { ty: method.subject().cloned().unwrap_or_else(Errors::unknown_type), method }
+    Query { ty: method.input_type().cloned().unwrap_or_else(Errors::unknown_type), method }
 }

@@ -10,7 +10,7 @@ use crate::common::names::text;
 use crate::common::routes::{Group, Listed};
 use crate::common::{at, bombay, checked};
 
-pub struct Hosted<'a> {
+pub struct HostedAggregate<'a> {
     bus: &'a Bus,
     /// Its checked type.
     aggregate: Type,
@@ -29,7 +29,7 @@ struct Variant<'a> {
     ty: Type,
 }
 
-impl<'a> Hosted<'a> {
+impl<'a> HostedAggregate<'a> {
     /// Returns the checked type of the aggregate.
     pub fn emit(bus: &'a Bus, Group { owner, members }: &'a Group<Listed>, output: &mut Output) -> Type {
         let (part, items) = (output.parts.len(), &mut output.items);

@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::{Ident, Index, Type};
 
-use super::aggregate::{Hosted, routed};
+use super::aggregate::{HostedAggregate, routed};
 use super::followers::{self, Named, names_are_distinct};
 use super::handle;
 use super::parse::{Bus, Lists};
@@ -25,7 +25,7 @@ pub struct Output {
 pub fn bus(bus: &Bus, is_incomplete: bool) -> TokenStream {
     let (name, Lists { routes, effects, sinks, .. }) = (&bus.item.ident, &bus.lists);
     let mut output = Output::default();
-    let mut targets: Vec<Type> = routes.iter().map(|group| Hosted::emit(bus, group, &mut output)).collect();
+    let mut targets: Vec<Type> = routes.iter().map(|group| HostedAggregate::emit(bus, group, &mut output)).collect();
     targets.extend(effects.iter().map(|group| effect(name, group, &mut output)));
     let targets = routes.iter().chain(effects).zip(targets).map(|(Group { owner, .. }, target)| Named {
         conditions: &[],
@@ -39,12 +39,12 @@ pub fn bus(bus: &Bus, is_incomplete: bool) -> TokenStream {
     integration(&bus.lists, &mut output);
 
     let Output { items, wiring, parts } = output;
-    let (definition, stand_ins) = (checked::definition(), is_incomplete.then(|| stand_ins(name)));
+    let (definition, placeholder_impls) = (checked::definition(), is_incomplete.then(|| placeholder_impls(name)));
     let methods = handle::methods(bus);
     quote! {
         #definition
         #items
-        #stand_ins
+        #placeholder_impls
 
         #[doc(hidden)]
         pub struct __Parts(#(#parts),*);
@@ -97,7 +97,7 @@ fn integration(Lists { outbox, inbox, .. }: &Lists, output: &mut Output) {
 }
 
 /// A list that could not be read may have held anything.
-fn stand_ins(bus: &Ident) -> TokenStream {
+fn placeholder_impls(bus: &Ident) -> TokenStream {
     let unknown = Errors::unknown_type();
     quote! {
         impl __bombay::wiring::HandledBy<#bus> for #unknown { type Target = #unknown; }

@@ -80,8 +80,8 @@ fn each_is_listed_once(list: &mut Vec<Listed>, errors: &mut Errors) {
 fn queries_go_to_hosted_aggregates(lists: &Lists, errors: &mut Errors) {
     for owner in unhosted(lists) {
         let name = text(owner);
-        let cure = format!("add `{name}: [..]` to `routes(..)`, spelt the same way");
-        errors.missing(owner, format!("the bus does not host `{name}`; {cure}"));
+        let hint = format!("add `{name}: [..]` to `routes(..)`, spelt the same way");
+        errors.missing(owner, format!("the bus does not host `{name}`; {hint}"));
     }
 }
 

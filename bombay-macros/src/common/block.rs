@@ -10,7 +10,7 @@ use syn::{
 use super::arguments::inside;
 use super::errors::Errors;
 use super::markers::{self, marker_of, without_markers};
-use super::names::{bare, text};
+use super::names::{text, ungroup};
 use super::{bodies, bombay, checked, conditions, scope};
 
 pub struct Block {
@@ -27,7 +27,7 @@ pub struct Method {
     pub docs: Vec<Attribute>,
     pub signature: Signature,
     /// Whether it can be called as its role requires. If not, that has been reported.
-    pub is_sound: bool,
+    pub is_valid: bool,
 }
 
 impl Block {
@@ -174,8 +174,8 @@ impl Method {
     }
 
     /// The type of its first parameter, without any `&`.
-    pub fn subject(&self) -> Option<&Type> {
-        self.parameters().next().map(|ty| match bare(ty) {
+    pub fn input_type(&self) -> Option<&Type> {
+        self.parameters().next().map(|ty| match ungroup(ty) {
             Type::Reference(reference) => &*reference.elem,
             _ => ty,
         })
@@ -200,8 +200,8 @@ impl Method {
     }
 
     /// `body`, or for an unsound method something that compiles in its place.
-    pub fn or_stand_in(&self, body: TokenStream) -> TokenStream {
-        if self.is_sound {
+    pub fn or_placeholder(&self, body: TokenStream) -> TokenStream {
+        if self.is_valid {
             return body;
         }
         quote!(::core::unreachable!())
@@ -220,20 +220,22 @@ fn inherent_impl(attribute: &str, tokens: TokenStream) -> syn::Result<ItemImpl> 
 }
 
 fn take_markers(attribute: &str, method: &mut ImplItemFn, errors: &mut Errors) -> Option<Method> {
-    method.attrs.iter_mut().for_each(|each| markers::correct(each, errors));
+    method.attrs.iter_mut().for_each(|each| markers::correct_typo(each, errors));
     let markers: Vec<Attribute> = method.attrs.extract_if(.., |each| marker_of(each).is_some()).collect();
     let (first, others) = markers.split_first()?;
     // The role dictates the signature, so these lints would ask for what cannot be changed.
     method.attrs.push(parse_quote! {
         #[allow(clippy::unused_self, clippy::needless_pass_by_value, clippy::trivially_copy_pass_by_ref)]
     });
-    let ((marker, homes), name) = (marker_of(first)?, &method.sig.ident);
+    let ((marker, allowed_in), name) = (marker_of(first)?, &method.sig.ident);
     if let Some(second) = others.first() {
         errors.add(second, format!("`{name}` is a `#[{marker}]` method already; write a method for each role"));
     }
-    if !homes.contains(&attribute) {
-        errors
-            .add(first, format!("`#[{marker}]` belongs in a `#[{}]` block, and this is a `#[{attribute}]`", homes[0]));
+    if !allowed_in.contains(&attribute) {
+        errors.add(
+            first,
+            format!("`#[{marker}]` belongs in a `#[{}]` block, and this is a `#[{attribute}]`", allowed_in[0]),
+        );
         return None;
     }
     Some(Method {
@@ -241,7 +243,7 @@ fn take_markers(attribute: &str, method: &mut ImplItemFn, errors: &mut Errors) -
         arguments: inside(first, errors),
         docs: method.attrs.iter().filter(|each| each.path().is_ident("doc")).cloned().collect(),
         signature: method.sig.clone(),
-        is_sound: true,
+        is_valid: true,
     })
 }
 
@@ -254,14 +256,14 @@ pub fn one_handler_each<T>(
 ) {
     let mut first = std::collections::HashMap::new();
     handlers.retain(|handler| {
-        let (method, subject) = parts(handler);
-        if Errors::is_unknown(subject) {
+        let (method, input_type) = parts(handler);
+        if Errors::is_unknown(input_type) {
             return true;
         }
-        let (name, text) = (method.name(), text(subject));
+        let (name, text) = (method.name(), text(input_type));
         let earlier = first.entry(text.clone()).or_insert_with(|| name.clone());
         if earlier != name {
-            errors.add(subject, format!("the {what} `{text}` has two handlers, `{earlier}` and `{name}`; keep one"));
+            errors.add(input_type, format!("the {what} `{text}` has two handlers, `{earlier}` and `{name}`; keep one"));
         }
         earlier == name
     });

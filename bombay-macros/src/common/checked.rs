@@ -38,7 +38,7 @@ pub fn alias(name: &str, rule: &str, owner: Option<&Type>, ty: &Type, items: &mu
 
 /// `value`, for a constant in an impl whose `where` clause bounds `types`. If one is in error, the
 /// compiler must not evaluate the constant, since it would take even `str` for `Sized` and crash.
-pub fn after<'a>(types: impl IntoIterator<Item = &'a Type>, value: &impl ToTokens) -> TokenStream {
+pub fn depending_on<'a>(types: impl IntoIterator<Item = &'a Type>, value: &impl ToTokens) -> TokenStream {
     let types = types.into_iter();
     quote!({ let _: (#(#types,)*); #value })
 }

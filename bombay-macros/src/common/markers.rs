@@ -19,15 +19,15 @@ const MARKERS: [(&str, &[&str]); 8] = [
 
 pub(super) fn marker_of(attribute: &Attribute) -> Option<(&Ident, &'static [&'static str])> {
     let name = attribute.path().get_ident()?;
-    MARKERS.iter().find(|(marker, _)| name == marker).map(|(_, homes)| (name, *homes))
+    MARKERS.iter().find(|(marker, _)| name == marker).map(|(_, allowed_in)| (name, *allowed_in))
 }
 
 /// Reports an attribute that is one slip away from a marker, and goes on as if it were that marker.
 /// Any other may be a macro of the user's.
-pub(super) fn correct(attribute: &mut Attribute, errors: &mut Errors) {
+pub(super) fn correct_typo(attribute: &mut Attribute, errors: &mut Errors) {
     let Some(written) = attribute.path().get_ident().cloned() else { return };
     let text = written.to_string();
-    if let Some((marker, _)) = MARKERS.iter().find(|(marker, _)| marker.len() > 2 && is_one_slip_from(&text, marker)) {
+    if let Some((marker, _)) = MARKERS.iter().find(|(marker, _)| marker.len() > 2 && is_one_typo_from(&text, marker)) {
         errors.add(&written, format!("Unknown attribute: `{text}`. Did you mean `{marker}`?"));
         let path = match &mut attribute.meta {
             syn::Meta::Path(path) => path,
@@ -39,7 +39,7 @@ pub(super) fn correct(attribute: &mut Attribute, errors: &mut Errors) {
 }
 
 /// One letter is missing, added or wrong, or two are swapped.
-fn is_one_slip_from(written: &str, marker: &str) -> bool {
+fn is_one_typo_from(written: &str, marker: &str) -> bool {
     let shared = written.bytes().zip(marker.bytes()).take_while(|(left, right)| left == right).count();
     match (&written.as_bytes()[shared..], &marker.as_bytes()[shared..]) {
         ([], []) => false,
@@ -76,15 +76,15 @@ pub(super) fn without_markers(tokens: TokenStream) -> TokenStream {
 
 #[cfg(test)]
 mod tests {
-    use super::is_one_slip_from;
+    use super::is_one_typo_from;
 
     #[test]
-    fn only_a_single_slip_is_taken_for_a_marker() {
-        for slip in ["comand", "commands", "commend", "ocmmand", "comman"] {
-            assert!(is_one_slip_from(slip, "command"), "{slip}");
+    fn only_a_single_typo_is_taken_for_a_marker() {
+        for typo in ["comand", "commands", "commend", "ocmmand", "comman"] {
+            assert!(is_one_typo_from(typo, "command"), "{typo}");
         }
         for other in ["command", "comment", "cold", "command_bus", "é"] {
-            assert!(!is_one_slip_from(other, "command"), "{other}");
+            assert!(!is_one_typo_from(other, "command"), "{other}");
         }
     }
 }

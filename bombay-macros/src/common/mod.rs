@@ -6,12 +6,12 @@ mod bodies;
 pub mod checked;
 mod conditions;
 pub mod errors;
+pub mod event_sourced;
 pub mod listener;
 mod markers;
 pub mod names;
 pub mod routes;
-pub mod shape;
-pub mod sourced;
+pub mod signature;
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;

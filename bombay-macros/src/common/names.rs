@@ -73,16 +73,16 @@ pub fn text(ty: &impl ToTokens) -> String {
 }
 
 /// A type without the invisible group that `macro_rules!` puts around it.
-pub fn bare(ty: &Type) -> &Type {
+pub fn ungroup(ty: &Type) -> &Type {
     match ty {
-        Type::Group(group) => bare(&group.elem),
-        Type::Paren(paren) => bare(&paren.elem),
+        Type::Group(group) => ungroup(&group.elem),
+        Type::Paren(paren) => ungroup(&paren.elem),
         ty => ty,
     }
 }
 
 pub fn last_segment(ty: &Type) -> Option<&PathSegment> {
-    match bare(ty) {
+    match ungroup(ty) {
         Type::Path(path) => path.path.segments.last(),
         _ => None,
     }

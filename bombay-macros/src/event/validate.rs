@@ -72,10 +72,10 @@ fn former_field_names_are_usable(event: &Event<'_>, kind: &Kind<'_>, errors: &mu
             } else if renames_all.is_some() || serde_key(&field.attrs, &["rename", "flatten"]).is_some() {
                 errors.add(former, format!("serde names this field, so tell serde: `#[serde(alias = \"{name}\")]`"));
             } else if !taken.insert(name.clone()) {
-                let cure = "raise the event's `version` and convert it in an upcaster";
+                let hint = "raise the event's `version` and convert it in an upcaster";
                 errors.add(
                     former,
-                    format!("two fields of `{}` have the stored name `{name}`; {cure}", kind.variant.ident),
+                    format!("two fields of `{}` have the stored name `{name}`; {hint}", kind.variant.ident),
                 );
             }
         }

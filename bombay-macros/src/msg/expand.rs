@@ -60,10 +60,10 @@ pub fn message(message: &Message<'_>) -> TokenStream {
 }
 
 /// The impl to emit beside an error, so that uses of the type do not report further ones.
-pub fn stand_in(message: &Message<'_>) -> TokenStream {
+pub fn placeholder_impl(message: &Message<'_>) -> TokenStream {
     let (name, support) = (&message.input.ident, support(message));
     let (parameters, arguments, bounds) = message.input.generics.split_for_impl();
-    let remote = super::remote::stand_in(message, &support);
+    let remote = super::remote::placeholder_impl(message, &support);
     quote! {
         #remote
         #[automatically_derived]

@@ -18,7 +18,7 @@ pub fn derive(input: TokenStream) -> TokenStream {
     remote::validate(&message, &mut errors);
     match errors.finish() {
         Ok(()) => expand::message(&message),
-        Err(errors) => [errors.write_errors(), expand::stand_in(&message)].into_iter().collect(),
+        Err(errors) => [errors.write_errors(), expand::placeholder_impl(&message)].into_iter().collect(),
     }
 }
 

@@ -35,8 +35,9 @@ pub fn expand(message: &Message<'_>, support: &TokenStream) -> Option<TokenStrea
     let variants = commands.iter().map(Command::variant);
     let lifts = commands.iter().map(|command| command.lift(name));
     let encodes = commands.iter().map(Command::encode);
-    let decodes =
-        commands.iter().map(|command| command.decode(if is_generic { command.lifted(name) } else { command.twin() }));
+    let decodes = commands
+        .iter()
+        .map(|command| command.decode(if is_generic { command.lifted(name) } else { command.wire_variant() }));
     let answers = commands.iter().filter_map(Command::answer);
     let bodies = [
         quote!(match self { #(#encodes,)* _ => Err(__remote::Rejection::UnknownMessage) }),
@@ -72,7 +73,7 @@ pub fn expand(message: &Message<'_>, support: &TokenStream) -> Option<TokenStrea
 }
 
 /// The impl to emit beside an error, so that serving the enum does not report a further one.
-pub fn stand_in(message: &Message<'_>, support: &TokenStream) -> Option<TokenStream> {
+pub fn placeholder_impl(message: &Message<'_>, support: &TokenStream) -> Option<TokenStream> {
     let bodies = [(); 3].map(|()| quote!(::core::unreachable!()));
     let implementation = implementation(message, quote!(__remote::Lifted<Self>), Vec::new(), bodies);
     message.options.remote.is_present().then(|| gated(support, implementation))
@@ -192,7 +193,7 @@ impl<'a> Command<'a> {
         quote!(#name(#(#types),*))
     }
 
-    fn twin(&self) -> TokenStream {
+    fn wire_variant(&self) -> TokenStream {
         let (name, bindings) = (self.name, self.bindings());
         quote!(__Command::#name(#(#bindings),*))
     }
@@ -208,8 +209,8 @@ impl<'a> Command<'a> {
     }
 
     fn lift(&self, message: &Ident) -> TokenStream {
-        let (twin, lifted) = (self.twin(), self.lifted(message));
-        quote!(#twin => #lifted)
+        let (wire_variant, lifted) = (self.wire_variant(), self.lifted(message));
+        quote!(#wire_variant => #lifted)
     }
 
     fn encode(&self) -> TokenStream {

@@ -16,14 +16,15 @@ pub fn projection(Projection { block, name, version, key, folds, .. }: &mut Proj
     let is_stored = quote!(#row: __bombay::Stored);
     folds.iter_mut().enumerate().for_each(|(index, fold)| fold.source.check(index, block));
 
-    let (name, version) = (checked::after([&row], name), version.iter().map(|version| checked::after([&row], version)));
+    let (name, version) =
+        (checked::depending_on([&row], name), version.iter().map(|version| checked::depending_on([&row], version)));
     let projection = quote! {
         const NAME: &'static ::core::primitive::str = #name;
         #(const VERSION: ::core::primitive::u32 = #version;)*
         type Key = #key;
     };
     let sources = folds.iter().map(|fold| &fold.source.checked);
-    let stored_name = checked::after(sources.clone(), &quote!(<#row as __bombay::Projection>::NAME));
+    let stored_name = checked::depending_on(sources.clone(), &quote!(<#row as __bombay::Projection>::NAME));
     let needs: Vec<_> = folds.iter().map(|fold| fold.source.is_hosted()).chain([is_stored.clone()]).collect();
     let wiring = quote! {
         const NAME: &'static ::core::primitive::str = #stored_name;
@@ -44,7 +45,7 @@ pub fn projection(Projection { block, name, version, key, folds, .. }: &mut Proj
 fn fold(block: &Block, is_stored: &TokenStream, Fold { method, source }: &Fold) -> TokenStream {
     let (given, Source { written, checked }) = ([is_stored.clone(), source.is_an_aggregate()], source);
     let (call, output, docs) = (method.call(&["__rows", "__event"]), method.output(), &method.docs);
-    let body = method.or_stand_in(quote_spanned!(at(&output)=> __bombay::Rule::folded::<#output>(#call)));
+    let body = method.or_placeholder(quote_spanned!(at(&output)=> __bombay::Rule::folded::<#output>(#call)));
     let fold = quote! {
         fn fold(
             __rows: &mut __bombay::Rows<'_, Self>,

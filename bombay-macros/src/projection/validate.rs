@@ -4,7 +4,7 @@ use super::parse::{Fold, Projection};
 use crate::common::block::one_handler_each;
 use crate::common::errors::Errors;
 use crate::common::names::text;
-use crate::common::shape::{Passed, Returns, Shape};
+use crate::common::signature::{ExpectedSignature, Passed, Returns};
 
 pub fn projection(projection: &mut Projection, errors: &mut Errors) {
     projection.folds.iter_mut().for_each(|fold| fold_takes_rows_and_an_event(fold, errors));
@@ -14,7 +14,7 @@ pub fn projection(projection: &mut Projection, errors: &mut Errors) {
 }
 
 fn fold_takes_rows_and_an_event(Fold { method, source }: &mut Fold, errors: &mut Errors) {
-    let shape = Shape {
+    let expected = ExpectedSignature {
         receiver: None,
         because: "one event may change several rows",
         parameters: &[Passed::Mutable, Passed::Shared],
@@ -24,7 +24,7 @@ fn fold_takes_rows_and_an_event(Fold { method, source }: &mut Fold, errors: &mut
             text(&source.written)
         ),
     };
-    shape.check(method, errors);
+    expected.check(method, errors);
 }
 
 fn versions_start_at_one(Projection { version, .. }: &mut Projection, errors: &mut Errors) {

@@ -5,9 +5,9 @@ use quote::{quote, quote_spanned};
 use syn::Type;
 
 use super::parse::{Deadline, Listener, Refusal, Saga, Stream};
+use crate::common::event_sourced::Decider;
 use crate::common::listener::Source;
 use crate::common::names::Names;
-use crate::common::sourced::Decider;
 use crate::common::{at, checked};
 
 pub fn saga(saga: &mut Saga) -> TokenStream {
@@ -45,7 +45,7 @@ fn wiring(saga: &Saga, kind: &TokenStream, handlers: &TokenStream) -> TokenStrea
     let routes = sent(saga)
         .map(|(target, command)| quote!(#command: __bombay::wiring::HandledBy<AnyCommandBus, Target = #target>));
     let (name, commands) = (&saga.name, sent(saga).map(|(_, command)| command));
-    let name = checked::after(saga.listeners.iter().map(|listener| &listener.source.checked), name);
+    let name = checked::depending_on(saga.listeners.iter().map(|listener| &listener.source.checked), name);
     let body = quote! {
         const NAME: &'static ::core::primitive::str = #name;
 
@@ -64,7 +64,7 @@ fn reactor(saga: &Saga) -> TokenStream {
     let name = quote!(const NAME: &'static ::core::primitive::str = #name;);
     let mut items = block.implement(Span::call_site(), quote!(__bombay::Reactor), name);
     for Listener { decider: Decider { method, .. }, source, .. } in listeners {
-        let (call, docs) = (method.or_stand_in(method.call(&["__event", "__next"])), &method.docs);
+        let (call, docs) = (method.or_placeholder(method.call(&["__event", "__next"])), &method.docs);
         let (given, Source { written, checked }) = ([source.is_an_aggregate()], source);
         let react =
             quote!(fn react(__event: &__bombay::Recorded<#checked>, __next: &mut __bombay::Intents<Self>) { #call; });
@@ -79,7 +79,7 @@ fn reactor(saga: &Saga) -> TokenStream {
 fn with_stream(saga: &Saga, stream: &Stream) -> TokenStream {
     let (Saga { block, name, .. }, Stream { key, state, intent }) = (saga, stream);
     let (event, snapshots) = (&state.event, state.snapshots());
-    let intent = intent.as_ref().filter(|intent| intent.is_sound);
+    let intent = intent.as_ref().filter(|intent| intent.is_valid);
     let intent = intent.map(|intent| intent.call(&["__state", "__key", "__event", "__next"]));
     let kernel = quote! {
         type CorrelationKey = #key;
@@ -90,10 +90,10 @@ fn with_stream(saga: &Saga, stream: &Stream) -> TokenStream {
         }
     };
     let deadlines = saga.deadlines.iter().map(|Deadline { decider, ty, .. }| {
-        let rest = decider.rest();
-        quote_spanned!(at(ty)=> __bombay::DeadlineHandler::new::<#ty, #rest>())
+        let extra_events = decider.extra_events();
+        quote_spanned!(at(ty)=> __bombay::DeadlineHandler::new::<#ty, #extra_events>())
     });
-    let hosted = quote! {
+    let body = quote! {
         const NAME: &'static ::core::primitive::str = #name;
         const DEADLINES: &'static [__bombay::DeadlineHandler<Self>] = &[#(#deadlines),*];
         #snapshots
@@ -103,11 +103,11 @@ fn with_stream(saga: &Saga, stream: &Stream) -> TokenStream {
         }
     };
     let mut items = block.implement(Span::call_site(), quote!(__bombay::nexus::Saga), kernel);
-    items.extend(block.implement(Span::call_site(), quote!(__bombay::Saga), hosted));
+    items.extend(block.implement(Span::call_site(), quote!(__bombay::Saga), body));
 
     let mut handlers = TokenStream::new();
     for listener @ Listener { decider, source, .. } in &saga.listeners {
-        let (rest, Source { written, checked }) = (decider.rest(), source);
+        let (extra_events, Source { written, checked }) = (decider.extra_events(), source);
         let input = Input {
             written: quote!(__bombay::Recorded<#written>),
             checked: quote!(__bombay::Recorded<#checked>),
@@ -115,22 +115,22 @@ fn with_stream(saga: &Saga, stream: &Stream) -> TokenStream {
             correlate: correlate(listener, key),
         };
         items.extend(react(saga, stream, decider, input));
-        handlers.extend(quote!(__saga.on::<#checked, #rest>();));
+        handlers.extend(quote!(__saga.on::<#checked, #extra_events>();));
     }
     for Deadline { decider, ty, .. } in &saga.deadlines {
         items.extend(react(saga, stream, decider, Input::addressed(quote!(__bombay::Due<#ty>))));
     }
     for Refusal { decider, target, command } in &saga.refusals {
-        let rest = decider.rest();
+        let extra_events = decider.extra_events();
         items.extend(react(saga, stream, decider, Input::addressed(quote!(__bombay::Refused<#target, #command>))));
-        handlers.extend(quote_spanned!(at(command)=> __saga.refused::<#target, #command, #rest>();));
+        handlers.extend(quote_spanned!(at(command)=> __saga.refused::<#target, #command, #extra_events>();));
     }
     items.extend(wiring(saga, &quote!(saga), &handlers));
     items
 }
 
 fn correlate(Listener { decider, source, correlate }: &Listener, key: &Type) -> TokenStream {
-    decider.method.or_stand_in(match correlate {
+    decider.method.or_placeholder(match correlate {
         Some(function) => {
             let found = quote_spanned!(at(function)=> __bombay::call(#function, __input));
             quote_spanned!(at(function)=> __bombay::Rule::correlation::<#key, _>(#found))
@@ -161,14 +161,16 @@ fn react(
     decider: &Decider,
     input: Input,
 ) -> TokenStream {
-    let (Input { written, checked, given, correlate }, rest, docs) = (input, decider.rest(), &decider.method.docs);
-    let (result, (decide, check)) = (state.kernel_result(&rest), decider.decide(block, state, &["__state", "__input"]));
+    let (Input { written, checked, given, correlate }, extra_events, docs) =
+        (input, decider.extra_events(), &decider.method.docs);
+    let (result, (decide, check)) =
+        (state.kernel_result(&extra_events), decider.decide(block, state, &["__state", "__input"]));
     let body = quote! {
         fn correlate(__input: &#checked) -> ::core::option::Option<#key> { #correlate }
 
         fn react(__state: &Self, __input: &#checked) -> #result { #decide }
     };
-    let name = quote!(__bombay::nexus::React<#written, #rest>);
+    let name = quote!(__bombay::nexus::React<#written, #extra_events>);
     let react = block.implement_given(&given, at(decider.method.name()), name, body);
     quote!(#check #(#docs)* #react)
 }

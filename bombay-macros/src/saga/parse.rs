@@ -6,10 +6,10 @@ use syn::{Expr, LitStr, Path, Type};
 use crate::common::arguments::{Arguments, Value};
 use crate::common::block::{Block, Method};
 use crate::common::errors::Errors;
+use crate::common::event_sourced::{Decider, State};
 use crate::common::listener::{self, Source};
 use crate::common::names::{self, Names, type_arguments};
 use crate::common::routes::Group;
-use crate::common::sourced::{Decider, State};
 
 pub struct Saga {
     pub block: Block,
@@ -160,27 +160,28 @@ pub fn saga(arguments: &TokenStream, item: TokenStream, errors: &mut Errors) -> 
 fn on(method: Method, errors: &mut Errors) -> Listener {
     let before = errors.count();
     let (source, OnOptions { correlate, max_events }) = listener::source(&method, errors);
-    let method = Method { is_sound: errors.count() == before, ..method };
+    let method = Method { is_valid: errors.count() == before, ..method };
     Listener { decider: Decider { method, max_events }, source, correlate }
 }
 
 fn deadline(mut method: Method, errors: &mut Errors) -> Deadline {
     let DeadlineOptions { name, was, max_events } = DeadlineOptions::read(method.arguments.clone(), errors);
-    let [ty] = subject_arguments(&mut method, "due: &Due<YourDeadline>", errors);
+    let [ty] = input_type_arguments(&mut method, "due: &Due<YourDeadline>", errors);
     Deadline { names: Names::of_type(&ty, name, was), ty, decider: Decider { method, max_events } }
 }
 
 fn refusal(mut method: Method, errors: &mut Errors) -> Refusal {
     let RefusedOptions { max_events } = RefusedOptions::read(method.arguments.clone(), errors);
-    let [target, command] = subject_arguments(&mut method, "refused: &Refused<Target, Command>", errors);
+    let [target, command] = input_type_arguments(&mut method, "refused: &Refused<Target, Command>", errors);
     Refusal { decider: Decider { method, max_events }, target, command }
 }
 
-fn subject_arguments<const N: usize>(method: &mut Method, example: &str, errors: &mut Errors) -> [Type; N] {
-    let arguments: Vec<Type> = method.subject().map(type_arguments).unwrap_or_default().into_iter().cloned().collect();
+fn input_type_arguments<const N: usize>(method: &mut Method, example: &str, errors: &mut Errors) -> [Type; N] {
+    let arguments: Vec<Type> =
+        method.input_type().map(type_arguments).unwrap_or_default().into_iter().cloned().collect();
     arguments.try_into().unwrap_or_else(|_| {
         errors.add(method.name(), format!("`{}` must take `{example}`", method.name()));
-        method.is_sound = false;
+        method.is_valid = false;
         std::array::from_fn(|_| Errors::unknown_type())
     })
 }

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use super::parse::{Saga, Stream};
 use crate::common::block::one_handler_each;
 use crate::common::errors::Errors;
+use crate::common::event_sourced::Decider;
 use crate::common::names::{self, text};
-use crate::common::shape::{Passed, Returns, Shape};
-use crate::common::sourced::Decider;
+use crate::common::signature::{ExpectedSignature, Passed, Returns};
 
 pub fn saga(saga: &mut Saga, errors: &mut Errors) {
     match saga.stream.as_ref().map(|stream| text(&stream.state.event)) {
@@ -29,14 +29,14 @@ pub fn saga(saga: &mut Saga, errors: &mut Errors) {
 
 fn handlers_are_pure_decisions(saga: &mut Saga, event: &str, errors: &mut Errors) {
     let mut check = |decider: &mut Decider, parameter: String| {
-        let shape = Shape {
+        let expected = ExpectedSignature {
             receiver: Some(Passed::Shared),
             because: "a handler only decides, and `#[apply]` changes the state",
             parameters: &[Passed::Shared],
             returns: Returns::Something,
             example: &format!("(&self, {parameter}) -> Option<{event}>"),
         };
-        shape.check(&mut decider.method, errors);
+        expected.check(&mut decider.method, errors);
         decider.validate(errors);
     };
     for each in &mut saga.listeners {
@@ -52,25 +52,25 @@ fn handlers_are_pure_decisions(saga: &mut Saga, event: &str, errors: &mut Errors
 
 fn reactor_only_sends(saga: &mut Saga, errors: &mut Errors) {
     let name = saga.block.name();
-    let cure = "give it state with `key = ..` and `event = ..` in `#[saga(..)]`";
+    let hint = "give it state with `key = ..` and `event = ..` in `#[saga(..)]`";
     let stateful =
         saga.deadlines.iter().map(|each| &each.decider).chain(saga.refusals.iter().map(|each| &each.decider));
     for Decider { method, .. } in stateful {
         let marker = &method.marker;
-        errors.add(marker, format!("`{name}` is a pure reactor, so it cannot have a `#[{marker}]` method; {cure}"));
+        errors.add(marker, format!("`{name}` is a pure reactor, so it cannot have a `#[{marker}]` method; {hint}"));
     }
     for listener in &mut saga.listeners {
         if let Some(argument) = listener.correlate.as_ref().or(listener.decider.max_events.as_ref()) {
-            errors.add(argument, format!("`{name}` is a pure reactor, with no instances and no events; {cure}"));
+            errors.add(argument, format!("`{name}` is a pure reactor, with no instances and no events; {hint}"));
         }
-        let shape = Shape {
+        let expected = ExpectedSignature {
             receiver: None,
             because: "a saga without `key` and `event` is a pure reactor, with no state",
             parameters: &[Passed::Shared, Passed::Mutable],
             returns: Returns::Nothing("a pure reactor sends its commands through `next`"),
             example: &format!("(event: &Recorded<{}>, next: &mut Intents<Self>)", text(&listener.source.written)),
         };
-        shape.check(&mut listener.decider.method, errors);
+        expected.check(&mut listener.decider.method, errors);
     }
 }
 
@@ -85,14 +85,14 @@ fn sends_each_command_once(saga: &mut Saga, errors: &mut Errors) {
 }
 
 fn intent_takes_an_event(Stream { key, state, intent }: &mut Stream, errors: &mut Errors) {
-    let shape = Shape {
+    let expected = ExpectedSignature {
         receiver: Some(Passed::Shared),
         because: "only `#[apply]` changes the state",
         parameters: &[Passed::Shared, Passed::Shared, Passed::Mutable],
         returns: Returns::Nothing("it sends commands and sets deadlines through `next`"),
         example: &format!("(&self, key: &{}, event: &{}, next: &mut Intents<Self>)", text(key), text(&state.event)),
     };
-    intent.iter_mut().for_each(|intent| shape.check(intent, errors));
+    intent.iter_mut().for_each(|intent| expected.check(intent, errors));
 }
 
 fn is_complete(Saga { block, listeners, stream, .. }: &Saga, errors: &mut Errors) {

@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use core::task::Poll;
 
-use super::ties::Ties;
+use super::children::Children;
 use crate::mailbox::{Inbox, Mailbox};
 use crate::platform::{Shared, WeakShared};
 use crate::{Actor, ActorId, ActorRef, LimitReached, StopReason, Supervision, Supervisor};
@@ -11,13 +11,13 @@ use crate::{Actor, ActorId, ActorRef, LimitReached, StopReason, Supervision, Sup
 /// An actor's view of the runtime, passed to its handler.
 pub struct Context<A: Actor> {
     pub(crate) inbox: Inbox<A>,
-    pub(super) ties: Option<Box<Ties>>,
+    pub(super) children: Option<Box<Children>>,
     pub(super) stopping: bool,
 }
 
 impl<A: Actor> Context<A> {
     pub(super) fn new(mailbox: Shared<Mailbox<A>>) -> Self {
-        Self { inbox: Inbox::new(mailbox), ties: None, stopping: false }
+        Self { inbox: Inbox::new(mailbox), children: None, stopping: false }
     }
 
     /// Which actor this is.
@@ -39,7 +39,7 @@ impl<A: Actor> Context<A> {
     /// Takes the next message if one is queued and no system signal is ahead of it, so that a handler can
     /// treat several as a batch. A message that is taken counts as handled.
     pub fn try_next(&mut self) -> Option<A::Msg> {
-        match self.inbox.poll_pick(None, Ok) {
+        match self.inbox.poll_next_if(None, Ok) {
             Poll::Ready(Some((message, ..))) => Some(message),
             _ => None,
         }
@@ -50,9 +50,9 @@ impl<A: Actor> Context<A> {
     pub fn supervisor(&mut self, policy: Supervision) -> Supervisor {
         let owner: WeakShared<Mailbox<A>> = Shared::downgrade(&self.inbox.mailbox);
         let supervisor = Supervisor::owned_by(Some(owner), policy);
-        if let Err(limit) = self.ties().add_supervisor(&supervisor) {
+        if let Err(limit) = self.children().add_supervisor(&supervisor) {
             supervisor.group().close(&StopReason::failed(limit.clone()));
-            self.overreach(limit);
+            self.fail_on_limit(limit);
         }
         supervisor
     }
@@ -61,7 +61,7 @@ impl<A: Actor> Context<A> {
     /// actor go unnoticed. If `other` has 65,536 watchers already, this actor fails.
     pub fn watch<B: Actor>(&mut self, other: &ActorRef<B>) {
         if let Err(limit) = other.0.watched_by(&self.inbox.mailbox, false) {
-            self.overreach(limit);
+            self.fail_on_limit(limit);
         }
     }
 
@@ -70,7 +70,7 @@ impl<A: Actor> Context<A> {
     pub fn link<B: Actor>(&mut self, other: &ActorRef<B>) {
         let own = &self.inbox.mailbox;
         if let Err(limit) = other.0.watched_by(own, true).and_then(|()| own.watched_by(&other.0, true)) {
-            self.overreach(limit);
+            self.fail_on_limit(limit);
         }
     }
 
@@ -80,12 +80,12 @@ impl<A: Actor> Context<A> {
         self.inbox.mailbox.unwatched_by(other.id(), true);
     }
 
-    pub(super) fn ties(&mut self) -> &mut Ties {
-        self.ties.get_or_insert_with(|| Box::new(Ties::new()))
+    pub(super) fn children(&mut self) -> &mut Children {
+        self.children.get_or_insert_with(|| Box::new(Children::new()))
     }
 
     /// Fails the incarnation when its handler returns.
-    pub(super) fn overreach(&self, limit: LimitReached) {
+    pub(super) fn fail_on_limit(&self, limit: LimitReached) {
         self.inbox.mailbox.interrupt(&StopReason::failed(limit));
     }
 }

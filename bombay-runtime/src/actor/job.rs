@@ -40,18 +40,18 @@ impl fmt::Debug for Job {
 }
 
 /// A job's way to its actor. Each method gives `None` once the job should end.
-struct Outlet<A: Actor> {
+struct JobSender<A: Actor> {
     mailbox: Shared<Mailbox<A>>,
     cancelled: Answer<()>,
 }
 
-impl<A: Actor> Outlet<A> {
+impl<A: Actor> JobSender<A> {
     fn wait<F: Future>(&mut self, future: F) -> impl Future<Output = Option<F::Output>> {
-        platform::unless(&mut self.cancelled, future)
+        platform::unless_cancelled(&mut self.cancelled, future)
     }
 
     async fn send(&mut self, message: A::Msg) -> Option<()> {
-        platform::unless(&mut self.cancelled, Tell::new(&*self.mailbox, message.pack())).await?.ok()
+        platform::unless_cancelled(&mut self.cancelled, Tell::new(&*self.mailbox, message.pack())).await?.ok()
     }
 }
 
@@ -69,11 +69,11 @@ impl<A: Actor> Context<A> {
     /// now. Ticks that fall due while the mailbox is full are skipped.
     pub fn every(&mut self, period: Duration, mut tick: impl FnMut() -> A::Msg + MaybeSend + 'static) -> Job {
         let (clock, period) = (Stopwatch::start(), period.max(Duration::from_millis(1)));
-        self.start_job(move |mut outlet| async move {
+        self.start_job(move |mut sender| async move {
             let mut due = period;
             loop {
-                outlet.wait(platform::sleep(due.saturating_sub(clock.elapsed()))).await?;
-                outlet.send(tick()).await?;
+                sender.wait(platform::sleep(due.saturating_sub(clock.elapsed()))).await?;
+                sender.send(tick()).await?;
                 let now = clock.elapsed().max(due);
                 due = (now - Duration::from_nanos_u128(now.as_nanos() % period.as_nanos())).saturating_add(period);
             }
@@ -82,39 +82,39 @@ impl<A: Actor> Context<A> {
 
     /// Sends each item of `stream` to this actor. The stream is read only as fast as there is room.
     pub fn attach(&mut self, stream: impl Stream<Item: Into<A::Msg> + MaybeSend> + MaybeSend + 'static) -> Job {
-        self.start_job(|mut outlet| async move {
+        self.start_job(|mut sender| async move {
             let mut stream = pin!(stream);
             loop {
-                let item = outlet.wait(poll_fn(|task| stream.as_mut().poll_next(task))).await??;
-                outlet.send(item.into()).await?;
+                let item = sender.wait(poll_fn(|task| stream.as_mut().poll_next(task))).await??;
+                sender.send(item.into()).await?;
             }
         })
     }
 
     /// Runs `work` while this actor goes on handling messages, and sends it the result.
     pub fn background(&mut self, work: impl Future<Output = A::Msg> + MaybeSend + 'static) -> Job {
-        self.start_job(|mut outlet| async move {
-            let message = outlet.wait(work).await?;
-            outlet.send(message).await
+        self.start_job(|mut sender| async move {
+            let message = sender.wait(work).await?;
+            sender.send(message).await
         })
     }
 
-    fn start_job<F>(&mut self, body: impl FnOnce(Outlet<A>) -> F) -> Job
+    fn start_job<F>(&mut self, body: impl FnOnce(JobSender<A>) -> F) -> Job
     where
         F: Future<Output = Option<()>> + MaybeSend + 'static,
     {
         let (running, cancelled) = Reply::channel();
         let job = Job(Shared::new(Mutex::new(Some(running))));
         let mailbox = self.inbox.mailbox.clone();
-        let body = catch_panic_async(body(Outlet { mailbox: mailbox.clone(), cancelled }));
-        match self.ties().add_job(&job) {
+        let body = catch_panic_async(body(JobSender { mailbox: mailbox.clone(), cancelled }));
+        match self.children().add_job(&job) {
             Ok(token) => platform::spawn(async move {
                 if let Err(panic) = body.await {
                     mailbox.interrupt(&StopReason::failed(panic));
                 }
                 drop(token);
             }),
-            Err(limit) => self.overreach(limit),
+            Err(limit) => self.fail_on_limit(limit),
         }
         job
     }

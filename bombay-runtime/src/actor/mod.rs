@@ -1,18 +1,18 @@
 //! Actors: the trait that a user writes, and the one loop that runs it.
 
+mod children;
 mod context;
-mod guard;
 mod job;
+mod killable;
 mod query;
 mod run;
 mod spawn;
-mod ties;
 
 use core::future::ready;
 
 pub use context::Context;
 pub use job::Job;
-pub(crate) use run::{Keeper, Tenancy, build};
+pub(crate) use run::{LifecycleObserver, Runner, build};
 pub use spawn::{SpawnOptions, spawn, spawn_with};
 
 use crate::platform::FitsTier;

@@ -43,12 +43,13 @@ impl<A: Actor> Context<A> {
                 return Poll::Ready(error.take().map_or(Ok(()), Err));
             }
             while taking && error.is_none() && others.len() + usize::from(first.is_some()) < MAX_QUERIES {
-                ready!(platform::poll_turn(task));
-                let Some((query, trace, edge)) = ready!(self.inbox.poll_pick(Some(task.waker()), Q::try_from)) else {
+                ready!(platform::poll_proceed(task));
+                let Some((query, trace, edge)) = ready!(self.inbox.poll_next_if(Some(task.waker()), Q::try_from))
+                else {
                     taking = false;
                     break;
                 };
-                let query = trace.follow(self.id(), answer(query));
+                let query = trace.in_span(self.id(), answer(query));
                 let mut query = Box::pin(catch_panic_async(async move {
                     let _edge = edge;
                     query.await

@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 
-use super::{Tenancy, build};
+use super::{Runner, build};
 use crate::mailbox::{DEFAULT_CAPACITY, Mailbox};
 use crate::{Actor, ActorRef, MaybeSend, StopReason, platform};
 
@@ -33,11 +33,11 @@ impl SpawnOptions {
 /// Outside a tokio runtime, as `tokio::spawn` does. Under `single-thread`, outside [`run`](crate::run).
 pub fn spawn<A: Actor>(mut actor: A) -> ActorRef<A> {
     let mailbox = Mailbox::new(DEFAULT_CAPACITY);
-    let mut tenancy = Tenancy::new(mailbox.clone());
+    let mut runner = Runner::new(mailbox.clone());
     platform::spawn(async move {
-        let served = tenancy.serve(&mut actor, &()).await;
-        let reason = tenancy.settle(served);
-        Box::pin(finish(&mut tenancy, Some(actor), reason)).await;
+        let served = runner.serve(&mut actor, &()).await;
+        let reason = runner.finish_serving(served);
+        Box::pin(finish(&mut runner, Some(actor), reason)).await;
     });
     ActorRef(mailbox)
 }
@@ -51,24 +51,24 @@ pub fn spawn_with<A: Actor>(
     start: impl Future<Output = Result<A, A::Error>> + MaybeSend + 'static,
 ) -> ActorRef<A> {
     let mailbox = Mailbox::new(options.mailbox);
-    let mut tenancy = Tenancy::new(mailbox.clone());
+    let mut runner = Runner::new(mailbox.clone());
     let start = Box::pin(start);
     platform::spawn(async move {
-        let mut actor = match build(&tenancy.mailbox, start).await {
+        let mut actor = match build(&runner.mailbox, start).await {
             Ok(actor) => actor,
-            Err(reason) => return Box::pin(finish(&mut tenancy, None, reason)).await,
+            Err(reason) => return Box::pin(finish(&mut runner, None, reason)).await,
         };
-        let served = tenancy.serve(&mut actor, &()).await;
-        let reason = tenancy.settle(served);
-        Box::pin(finish(&mut tenancy, Some(actor), reason)).await;
+        let served = runner.serve(&mut actor, &()).await;
+        let reason = runner.finish_serving(served);
+        Box::pin(finish(&mut runner, Some(actor), reason)).await;
     });
     ActorRef(mailbox)
 }
 
-async fn finish<A: Actor>(tenancy: &mut Tenancy<A>, actor: Option<A>, mut reason: StopReason) {
-    tenancy.mailbox.close(&reason);
+async fn finish<A: Actor>(runner: &mut Runner<A>, actor: Option<A>, mut reason: StopReason) {
+    runner.mailbox.close(&reason);
     if let Some(actor) = actor {
-        reason = tenancy.wind_down(actor, reason).await;
+        reason = runner.wind_down(actor, reason).await;
     }
-    tenancy.end(&reason);
+    runner.end(&reason);
 }

@@ -6,13 +6,13 @@ use core::time::Duration;
 /// A doubly linked list over the keys of the entity table.
 #[derive(Default)]
 pub(super) struct IdleList {
-    links: Vec<Option<Link>>,
+    nodes: Vec<Option<ListNode>>,
     oldest: Option<u32>,
     newest: Option<u32>,
 }
 
 #[derive(Clone, Copy)]
-struct Link {
+struct ListNode {
     older: Option<u32>,
     newer: Option<u32>,
     since: Duration,
@@ -21,19 +21,19 @@ struct Link {
 impl IdleList {
     /// Appends `key`, unless it is listed already.
     pub fn push(&mut self, key: usize, since: Duration) {
-        if self.links.len() <= key {
-            self.links.resize(key + 1, None);
+        if self.nodes.len() <= key {
+            self.nodes.resize(key + 1, None);
         }
-        if self.links[key].is_none() {
+        if self.nodes[key].is_none() {
             let (older, this) = (self.newest, Some(key as u32));
-            self.links[key] = Some(Link { older, newer: None, since });
+            self.nodes[key] = Some(ListNode { older, newer: None, since });
             *self.after(older) = this;
             self.newest = this;
         }
     }
 
     pub fn remove(&mut self, key: usize) {
-        if let Some(Link { older, newer, .. }) = self.links.get_mut(key).and_then(Option::take) {
+        if let Some(ListNode { older, newer, .. }) = self.nodes.get_mut(key).and_then(Option::take) {
             *self.after(older) = newer;
             *self.before(newer) = older;
         }
@@ -42,19 +42,19 @@ impl IdleList {
     /// The key that has been idle for longest, and since when.
     pub fn oldest(&self) -> Option<(usize, Duration)> {
         let key = self.oldest? as usize;
-        Some((key, self.links[key]?.since))
+        Some((key, self.nodes[key]?.since))
     }
 
     fn after(&mut self, key: Option<u32>) -> &mut Option<u32> {
-        match key.and_then(|key| self.links[key as usize].as_mut()) {
-            Some(link) => &mut link.newer,
+        match key.and_then(|key| self.nodes[key as usize].as_mut()) {
+            Some(node) => &mut node.newer,
             None => &mut self.oldest,
         }
     }
 
     fn before(&mut self, key: Option<u32>) -> &mut Option<u32> {
-        match key.and_then(|key| self.links[key as usize].as_mut()) {
-            Some(link) => &mut link.older,
+        match key.and_then(|key| self.nodes[key as usize].as_mut()) {
+            Some(node) => &mut node.older,
             None => &mut self.newest,
         }
     }

@@ -2,108 +2,111 @@
 
 use alloc::boxed::Box;
 
-use super::hub::Hub;
 use super::lifecycle::Input;
-use super::table::{Launch, Seat};
+use super::registry::EntityRegistry;
+use super::table::{IncarnationKey, Launch};
 use super::{Directory, EntityId};
-use crate::actor::{Keeper, Tenancy, build};
+use crate::actor::{LifecycleObserver, Runner, build};
 use crate::platform::{Shared, catch_panic_async};
 use crate::{Actor, BoxError, MaybeSend, MaybeSync, StopReason};
 
 /// How the entities of one set are started.
-pub(super) struct Recipe<D, S> {
+pub(super) struct Factory<D, S> {
     pub directory: D,
     pub start: S,
 }
 
-struct Post<Id, A: Actor> {
-    hub: Shared<Hub<Id, A>>,
-    seat: Seat,
+struct Reporter<Id, A: Actor> {
+    registry: Shared<EntityRegistry<Id, A>>,
+    incarnation: IncarnationKey,
 }
 
-impl<Id: EntityId, A: Actor> Keeper for Post<Id, A> {
+impl<Id: EntityId, A: Actor> LifecycleObserver for Reporter<Id, A> {
     fn started(&self) {
-        self.hub.step(self.seat, Input::Started);
+        self.registry.step(self.incarnation, Input::Started);
     }
 
     fn idle(&self) {
-        self.hub.rest(self.seat);
+        self.registry.mark_idle(self.incarnation);
     }
 }
 
 struct Incarnation<Id: EntityId, A: Actor> {
     id: Id,
-    post: Post<Id, A>,
-    tenancy: Tenancy<A>,
+    reporter: Reporter<Id, A>,
+    runner: Runner<A>,
     claimed: bool,
     retired: bool,
 }
 
-pub(super) fn launch<Id, A, D, S, F>(hub: Shared<Hub<Id, A>>, launch: Launch<Id, A>, recipe: Shared<Recipe<D, S>>)
-where
+pub(super) fn launch<Id, A, D, S, F>(
+    registry: Shared<EntityRegistry<Id, A>>,
+    launch: Launch<Id, A>,
+    factory: Shared<Factory<D, S>>,
+) where
     Id: EntityId,
     A: Actor,
     D: Directory<Id>,
     S: Fn(Id) -> F + MaybeSend + MaybeSync + 'static,
     F: Future<Output = Result<A, A::Error>> + MaybeSend,
 {
-    let Launch { id, seat, mailbox } = launch;
-    let post = Post { hub: hub.clone(), seat };
-    let mut this = Incarnation { id, post, tenancy: Tenancy::new(mailbox), claimed: false, retired: false };
-    hub.spawner.spawn(async move {
-        let mut actor = match Box::pin(this.start(&recipe)).await {
+    let Launch { id, incarnation, mailbox } = launch;
+    let reporter = Reporter { registry: registry.clone(), incarnation };
+    let mut this = Incarnation { id, reporter, runner: Runner::new(mailbox), claimed: false, retired: false };
+    registry.spawner.spawn(async move {
+        let mut actor = match Box::pin(this.start(&factory)).await {
             Ok(actor) => actor,
-            Err(reason) => return Box::pin(this.retire(&recipe.directory, None, reason)).await,
+            Err(reason) => return Box::pin(this.retire(&factory.directory, None, reason)).await,
         };
-        let served = this.tenancy.serve(&mut actor, &this.post).await;
-        let reason = this.tenancy.settle(served);
-        Box::pin(this.retire(&recipe.directory, Some(actor), reason)).await;
+        let served = this.runner.serve(&mut actor, &this.reporter).await;
+        let reason = this.runner.finish_serving(served);
+        Box::pin(this.retire(&factory.directory, Some(actor), reason)).await;
     });
 }
 
 impl<Id: EntityId, A: Actor> Incarnation<Id, A> {
-    async fn start<D, S, F>(&mut self, recipe: &Recipe<D, S>) -> Result<A, StopReason>
+    async fn start<D, S, F>(&mut self, factory: &Factory<D, S>) -> Result<A, StopReason>
     where
         D: Directory<Id>,
         S: Fn(Id) -> F,
         F: Future<Output = Result<A, A::Error>>,
     {
-        if let Some(reason) = self.tenancy.mailbox.spent() {
+        if let Some(reason) = self.runner.mailbox.finished() {
             return Err(reason);
         }
-        self.tenancy.mailbox.begin();
-        build(&self.tenancy.mailbox, async {
-            recipe.directory.claim(&self.id, self.post.seat.generation).await?;
+        self.runner.mailbox.clear_interrupt();
+        build(&self.runner.mailbox, async {
+            factory.directory.claim(&self.id, self.reporter.incarnation.generation).await?;
             self.claimed = true;
-            (recipe.start)(self.id.clone()).await.map_err(Into::<BoxError>::into)
+            (factory.start)(self.id.clone()).await.map_err(Into::<BoxError>::into)
         })
         .await
     }
 
     async fn retire(&mut self, directory: &impl Directory<Id>, actor: Option<A>, mut reason: StopReason) {
-        let Post { hub, seat } = &self.post;
-        hub.step(*seat, Input::Ended);
+        let Reporter { registry, incarnation } = &self.reporter;
+        registry.step(*incarnation, Input::Ended);
         // One that ends before its first message would be started again for that message, for ever.
-        let hopeless = !self.tenancy.cx.inbox.served && self.tenancy.mailbox.has_backlog();
+        let made_no_progress = !self.runner.cx.inbox.has_taken_message && self.runner.mailbox.has_backlog();
         if let Some(actor) = actor {
-            reason = self.tenancy.wind_down(actor, reason).await;
+            reason = self.runner.wind_down(actor, reason).await;
         }
         if self.claimed {
-            let _ = catch_panic_async(async { directory.release(&self.id, seat.generation).await }).await;
+            let _ = catch_panic_async(async { directory.release(&self.id, incarnation.generation).await }).await;
         }
         self.retired = true;
-        self.tenancy.leave();
-        hub.retire(&self.id, *seat, &self.tenancy.mailbox, &reason, hopeless);
+        self.runner.detach();
+        registry.retire(&self.id, *incarnation, &self.runner.mailbox, &reason, made_no_progress);
     }
 }
 
 impl<Id: EntityId, A: Actor> Drop for Incarnation<Id, A> {
     fn drop(&mut self) {
         if !self.retired {
-            self.tenancy.leave();
-            self.tenancy.cx.inbox.put_back();
-            self.post.hub.bury(&self.id, &self.tenancy.mailbox, &StopReason::Killed);
-            self.post.hub.collapse();
+            self.runner.detach();
+            self.runner.cx.inbox.put_back();
+            self.reporter.registry.close_mailbox(&self.id, &self.runner.mailbox, &StopReason::Killed);
+            self.reporter.registry.abort();
         }
     }
 }

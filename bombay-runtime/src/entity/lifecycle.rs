@@ -29,7 +29,7 @@ pub(super) enum Stage {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Input {
     /// There is room for one more live entity.
-    Seated,
+    PermitGranted,
     Started,
     Passivate,
     /// The incarnation takes no more messages, for whatever reason.
@@ -44,9 +44,9 @@ pub(super) enum Effect {
     OpenAdmission,
     CloseAdmission,
     /// Free the seat. Whatever waits for the entity asks for a new one.
-    Vacate,
+    ReleasePermit,
     /// Free the seat, and refuse whatever waits for the entity.
-    Abandon,
+    ReleasePermitAndRefuse,
 }
 
 impl Stage {
@@ -62,13 +62,13 @@ impl Stage {
 
         match (self, input) {
             _ if self.generation().is_some_and(|own| own != generation) => (self, None),
-            (Inactive, Seated) => (Activating(generation), Some(Launch)),
+            (Inactive, PermitGranted) => (Activating(generation), Some(Launch)),
             (Activating(_), Started) => (Active(generation), Some(OpenAdmission)),
-            (Activating(_), Retired) => (Inactive, Some(Abandon)),
+            (Activating(_), Retired) => (Inactive, Some(ReleasePermitAndRefuse)),
             (Active(_), Passivate) => (Draining(generation), Some(CloseAdmission)),
             (Active(_), Ended) => (Retiring(generation), Some(CloseAdmission)),
             (Draining(_), Ended) => (Retiring(generation), None),
-            (Retiring(_), Retired) => (Inactive, Some(Vacate)),
+            (Retiring(_), Retired) => (Inactive, Some(ReleasePermit)),
             _ => (self, None),
         }
     }
@@ -83,7 +83,7 @@ mod tests {
     #[test]
     fn e02_an_input_from_another_generation_changes_nothing() {
         for stage in [Activating(NOW), Active(NOW), Draining(NOW), Retiring(NOW)] {
-            for input in [Seated, Started, Passivate, Ended, Retired] {
+            for input in [PermitGranted, Started, Passivate, Ended, Retired] {
                 for other in [Generation(1), Generation(3)] {
                     assert_eq!(stage.step(input, other), (stage, None), "{input:?}");
                 }
@@ -98,14 +98,14 @@ mod tests {
     fn e05_an_entity_passes_through_every_stage_and_cannot_skip_its_drain() {
         let mut stage = Inactive;
         for (input, next, effect) in [
-            (Seated, Activating(NOW), Some(Launch)),
+            (PermitGranted, Activating(NOW), Some(Launch)),
             (Passivate, Activating(NOW), None),
             (Started, Active(NOW), Some(OpenAdmission)),
             (Retired, Active(NOW), None),
             (Passivate, Draining(NOW), Some(CloseAdmission)),
             (Retired, Draining(NOW), None),
             (Ended, Retiring(NOW), None),
-            (Retired, Inactive, Some(Vacate)),
+            (Retired, Inactive, Some(ReleasePermit)),
         ] {
             assert_eq!(stage.step(input, NOW), (next, effect));
             stage = next;

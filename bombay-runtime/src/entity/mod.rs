@@ -3,24 +3,24 @@
 //! At most one incarnation of an id runs at a time, and callers never hold a reference to it.
 
 mod directory;
-mod hub;
 mod idle;
 mod incarnation;
 mod lifecycle;
 mod options;
+mod registry;
 mod table;
 
 use core::fmt;
 use core::hash::Hash;
 
 pub use directory::Directory;
-use hub::{Address, Hub};
-use incarnation::Recipe;
+use incarnation::Factory;
 pub use lifecycle::Generation;
 pub use options::EntityOptions;
+use registry::{Address, EntityRegistry};
 
 use crate::platform::Shared;
-use crate::send::{Approach, Door};
+use crate::send::{Door, SendContext};
 use crate::{Actor, Ask, MaybeSend, MaybeSync, Msg, Reply, SendError, StopReason, Tell};
 
 /// What an entity's id must be. Every such type has this trait already.
@@ -51,11 +51,11 @@ impl<T: Clone + Eq + Hash + MaybeSend + MaybeSync + 'static> EntityId for T {}
 /// # Ok(()) }
 /// # fn main() {}
 /// ```
-pub struct Entities<Id: EntityId, A: Actor>(Shared<Owner<Id, A>>);
+pub struct Entities<Id: EntityId, A: Actor>(Shared<CloseOnDrop<Id, A>>);
 
-struct Owner<Id: EntityId, A: Actor>(Shared<Hub<Id, A>>);
+struct CloseOnDrop<Id: EntityId, A: Actor>(Shared<EntityRegistry<Id, A>>);
 
-impl<Id: EntityId, A: Actor> Drop for Owner<Id, A> {
+impl<Id: EntityId, A: Actor> Drop for CloseOnDrop<Id, A> {
     fn drop(&mut self) {
         drop(self.0.close());
     }
@@ -82,12 +82,14 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
     where
         F: Future<Output = Result<A, A::Error>> + MaybeSend + 'static,
     {
-        let recipe = Shared::new(Recipe { directory, start });
-        let hub = Hub::new(options, move |hub, launch| incarnation::launch(hub, launch, recipe.clone()));
-        Self(Shared::new(Owner(hub)))
+        let factory = Shared::new(Factory { directory, start });
+        let registry = EntityRegistry::new(options, move |registry, launch| {
+            incarnation::launch(registry, launch, factory.clone())
+        });
+        Self(Shared::new(CloseOnDrop(registry)))
     }
 
-    fn hub(&self) -> &Shared<Hub<Id, A>> {
+    fn registry(&self) -> &Shared<EntityRegistry<Id, A>> {
         &self.0.0
     }
 
@@ -100,13 +102,13 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
     /// A cancelled send withdraws its message unless it has been accepted. A start that it caused goes on.
     #[inline]
     pub fn tell<'a>(&'a self, id: &'a Id, message: A::Msg) -> Tell<Address<'a, Id, A>> {
-        Tell::new(Address { hub: self.hub(), id }, message.pack())
+        Tell::new(Address { registry: self.registry(), id }, message.pack())
     }
 
     /// Sends a message unless the entity is busy or draining, or every live entity is at work and there may
     /// be no more. It does not wait for a start: if that fails, the message becomes a dead letter.
     pub fn try_tell(&self, id: &Id, message: A::Msg) -> Result<(), SendError<A::Msg>> {
-        Address { hub: self.hub(), id }.offer(message.pack(), Approach::default()).map(drop)
+        Address { registry: self.registry(), id }.offer(message.pack(), SendContext::default()).map(drop)
     }
 
     /// Sends the message that `question` builds around a reply port, as `tell` does, and waits for the answer.
@@ -125,19 +127,19 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
     /// Has an active entity handle what it accepted and stop. Later messages go to a fresh incarnation.
     /// Returns false, and does nothing, if the entity is not active.
     pub fn passivate(&self, id: &Id) -> bool {
-        let table = &mut self.hub().state.lock().table;
+        let table = &mut self.registry().state.lock().table;
         table.find(id).is_some_and(|key| table.passivate(key))
     }
 
     /// Passes each message that is accepted and never handled to `hook`, in place of any earlier hook.
     pub fn on_dead_letter(&self, hook: impl Fn(&Id, A::Msg, &StopReason) + MaybeSend + MaybeSync + 'static) {
-        let replaced = self.hub().state.lock().dead_letters.replace(Shared::new(hook));
+        let replaced = self.registry().state.lock().dead_letters.replace(Shared::new(hook));
         drop(replaced);
     }
 
     /// How many entities are starting, running or stopping.
     pub fn live(&self) -> usize {
-        self.hub().state.lock().table.live
+        self.registry().state.lock().table.live
     }
 
     /// Accepts nothing more, and waits until every entity has handled what it accepted and stopped. Sends
@@ -146,7 +148,7 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
     /// # Cancel safety
     /// Once this has been polled, the shutdown goes on without it.
     pub async fn shutdown(&self) {
-        let _ = self.hub().close().await;
+        let _ = self.registry().close().await;
     }
 }
 

@@ -26,7 +26,7 @@ pub(super) struct Table<Id, A: Actor> {
     keys: HashTable<usize>,
     hashing: Hashing,
     idle: IdleList,
-    unseated: VecDeque<usize>,
+    awaiting_permit: VecDeque<usize>,
     generation: Generation,
     pub live: usize,
     pub closed: bool,
@@ -38,12 +38,12 @@ struct Entry<Id, A: Actor> {
     mailbox: Shared<Mailbox<A>>,
     stage: Stage,
     /// The entry for which this one is being evicted.
-    heir: Option<usize>,
+    successor: Option<usize>,
 }
 
 /// One incarnation's name in the table.
 #[derive(Clone, Copy)]
-pub(super) struct Seat {
+pub(super) struct IncarnationKey {
     key: usize,
     pub generation: Generation,
 }
@@ -51,7 +51,7 @@ pub(super) struct Seat {
 /// An incarnation to be started, once the table is unlocked.
 pub(super) struct Launch<Id, A: Actor> {
     pub id: Id,
-    pub seat: Seat,
+    pub incarnation: IncarnationKey,
     pub mailbox: Shared<Mailbox<A>>,
 }
 
@@ -59,7 +59,7 @@ pub(super) struct Launch<Id, A: Actor> {
 pub(super) struct Retirement<Id, A: Actor> {
     pub launches: [Option<Launch<Id, A>>; 2],
     /// Whether the entry is gone and its mailbox shut.
-    pub forgotten: bool,
+    pub removed: bool,
 }
 
 impl<Id: EntityId, A: Actor> Table<Id, A> {
@@ -69,7 +69,7 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
             keys: HashTable::new(),
             hashing: Hashing::default(),
             idle: IdleList::default(),
-            unseated: VecDeque::new(),
+            awaiting_permit: VecDeque::new(),
             generation: Generation::NONE,
             live: 0,
             closed: false,
@@ -86,7 +86,7 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
     }
 
     /// Finds or adds the entry for a message to `id`.
-    pub fn enter(&mut self, id: &Id, patient: bool) -> Result<(usize, Option<Launch<Id, A>>), SendErrorKind> {
+    pub fn find_or_insert(&mut self, id: &Id, can_wait: bool) -> Result<(usize, Option<Launch<Id, A>>), SendErrorKind> {
         if self.closed {
             return Err(SendErrorKind::Unavailable(StopReason::Stopped));
         }
@@ -94,14 +94,14 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
             return Ok((key, None));
         }
         let must_queue = self.live >= self.options.max_live && self.idle.oldest().is_none();
-        if must_queue && (!patient || self.unseated.len() >= self.options.max_waiting) {
+        if must_queue && (!can_wait || self.awaiting_permit.len() >= self.options.max_waiting) {
             return Err(SendErrorKind::Busy);
         }
         let mailbox = Mailbox::for_entity(self.options.mailbox);
-        let key = self.entries.insert(Entry { id: id.clone(), mailbox, stage: Stage::Inactive, heir: None });
+        let key = self.entries.insert(Entry { id: id.clone(), mailbox, stage: Stage::Inactive, successor: None });
         let hash = |&key: &usize| self.hashing.hash_one(&self.entries[key].id);
         self.keys.insert_unique(hash(&key), key, hash);
-        Ok((key, self.seek_seat(key)))
+        Ok((key, self.request_permit(key)))
     }
 
     /// Notes that the entity has been given work.
@@ -109,63 +109,63 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
         self.idle.remove(key);
     }
 
-    fn seek_seat(&mut self, key: usize) -> Option<Launch<Id, A>> {
+    fn request_permit(&mut self, key: usize) -> Option<Launch<Id, A>> {
         if self.live < self.options.max_live {
-            return self.seat(key);
+            return self.grant_permit(key);
         }
         match self.idle.oldest() {
             Some((victim, _)) => self.evict(victim, key),
-            None => self.unseated.push_back(key),
+            None => self.awaiting_permit.push_back(key),
         }
         None
     }
 
-    fn seat(&mut self, key: usize) -> Option<Launch<Id, A>> {
+    fn grant_permit(&mut self, key: usize) -> Option<Launch<Id, A>> {
         self.generation = self.generation.next();
-        let seat = Seat { key, generation: self.generation };
-        self.step(seat, Input::Seated)?;
+        let incarnation = IncarnationKey { key, generation: self.generation };
+        self.step(incarnation, Input::PermitGranted)?;
         self.live += 1;
         let entry = &self.entries[key];
-        Some(Launch { id: entry.id.clone(), seat, mailbox: entry.mailbox.clone() })
+        Some(Launch { id: entry.id.clone(), incarnation, mailbox: entry.mailbox.clone() })
     }
 
     // The seat goes to this heir and no other: a victim that is slow to stop then holds up only one entity.
-    fn evict(&mut self, victim: usize, heir: usize) {
-        self.entries[victim].heir = Some(heir);
+    fn evict(&mut self, victim: usize, successor: usize) {
+        self.entries[victim].successor = Some(successor);
         self.passivate(victim);
     }
 
     /// Returns whether the entity was active.
     pub fn passivate(&mut self, key: usize) -> bool {
         let generation = self.entries[key].stage.generation();
-        generation.and_then(|generation| self.step(Seat { key, generation }, Input::Passivate)).is_some()
+        generation.and_then(|generation| self.step(IncarnationKey { key, generation }, Input::Passivate)).is_some()
     }
 
     /// Advances an entry's lifecycle, and carries out the effects that concern its mailbox.
-    pub fn step(&mut self, seat: Seat, input: Input) -> Option<Effect> {
-        let entry = self.entries.get_mut(seat.key)?;
+    pub fn step(&mut self, incarnation: IncarnationKey, input: Input) -> Option<Effect> {
+        let entry = self.entries.get_mut(incarnation.key)?;
         let effect;
-        (entry.stage, effect) = entry.stage.step(input, seat.generation);
+        (entry.stage, effect) = entry.stage.step(input, incarnation.generation);
         match effect? {
             Effect::OpenAdmission => entry.mailbox.open(),
             Effect::CloseAdmission => {
                 entry.mailbox.stop();
-                self.idle.remove(seat.key);
+                self.idle.remove(incarnation.key);
             }
-            Effect::Launch | Effect::Vacate | Effect::Abandon => {}
+            Effect::Launch | Effect::ReleasePermit | Effect::ReleasePermitAndRefuse => {}
         }
         effect
     }
 
     /// Notes that an incarnation has run out of work.
-    pub fn rest(&mut self, seat: Seat, now: Duration) {
-        let Some(entry) = self.entries.get(seat.key) else {
+    pub fn mark_idle(&mut self, incarnation: IncarnationKey, now: Duration) {
+        let Some(entry) = self.entries.get(incarnation.key) else {
             return;
         };
-        if entry.stage == Stage::Active(seat.generation) && !entry.mailbox.has_backlog() {
-            match self.unseated.pop_front() {
-                Some(heir) => self.evict(seat.key, heir),
-                None => self.idle.push(seat.key, now),
+        if entry.stage == Stage::Active(incarnation.generation) && !entry.mailbox.has_backlog() {
+            match self.awaiting_permit.pop_front() {
+                Some(successor) => self.evict(incarnation.key, successor),
+                None => self.idle.push(incarnation.key, now),
             }
         }
     }
@@ -183,29 +183,34 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
         Some(Duration::ZERO)
     }
 
-    /// Frees an incarnation's seat. Unless it is `hopeless`, messages that are left bring about another.
-    pub fn retire(&mut self, seat: Seat, reason: &StopReason, hopeless: bool) -> Option<Retirement<Id, A>> {
-        let effect = self.step(seat, Input::Retired)?;
+    /// Frees an incarnation's seat. Unless it is `made_no_progress`, messages that are left bring about another.
+    pub fn retire(
+        &mut self,
+        incarnation: IncarnationKey,
+        reason: &StopReason,
+        made_no_progress: bool,
+    ) -> Option<Retirement<Id, A>> {
+        let effect = self.step(incarnation, Input::Retired)?;
         self.live -= 1;
-        let next = self.entries[seat.key].heir.take().or_else(|| self.unseated.pop_front());
-        let successor = next.and_then(|key| self.seat(key));
-        let mailbox = self.mailbox(seat.key);
-        if effect == Effect::Abandon || hopeless {
-            mailbox.shut(reason);
+        let next = self.entries[incarnation.key].successor.take().or_else(|| self.awaiting_permit.pop_front());
+        let next_launch = next.and_then(|key| self.grant_permit(key));
+        let mailbox = self.mailbox(incarnation.key);
+        if effect == Effect::ReleasePermitAndRefuse || made_no_progress {
+            mailbox.refuse_sends(reason);
         } else if mailbox.renew() {
-            return Some(Retirement { launches: [successor, self.seek_seat(seat.key)], forgotten: false });
+            return Some(Retirement { launches: [next_launch, self.request_permit(incarnation.key)], removed: false });
         }
-        self.forget(seat.key);
-        Some(Retirement { launches: [successor, None], forgotten: true })
+        self.remove(incarnation.key);
+        Some(Retirement { launches: [next_launch, None], removed: true })
     }
 
-    fn forget(&mut self, key: usize) {
+    fn remove(&mut self, key: usize) {
         let entry = self.entries.remove(key);
         if let Ok(found) = self.keys.find_entry(self.hashing.hash_one(&entry.id), |&held| held == key) {
             found.remove();
         }
         if self.entries.is_empty() && self.entries.capacity() > KEPT_ENTRIES {
-            (self.entries, self.keys, self.idle, self.unseated) = Default::default();
+            (self.entries, self.keys, self.idle, self.awaiting_permit) = Default::default();
         }
     }
 
@@ -220,7 +225,7 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
     pub fn clear(&mut self) -> alloc::vec::Vec<(Id, Shared<Mailbox<A>>)> {
         self.close();
         self.live = 0;
-        (self.keys, self.idle, self.unseated) = Default::default();
+        (self.keys, self.idle, self.awaiting_permit) = Default::default();
         let entries = self.entries.drain().filter(|entry| entry.stage == Stage::Inactive);
         entries.map(|entry| (entry.id, entry.mailbox)).collect()
     }
@@ -233,30 +238,31 @@ mod tests {
     use super::*;
     use crate::dummy::Dummy;
 
-    fn with_active(entities: usize) -> (Table<usize, Dummy>, Vec<Seat>) {
+    fn with_active(entities: usize) -> (Table<usize, Dummy>, Vec<IncarnationKey>) {
         let mut table = Table::new(EntityOptions::default());
-        let seats: Vec<Seat> = (0..entities).map(|id| table.enter(&id, true).unwrap().1.unwrap().seat).collect();
-        seats.iter().for_each(|seat| _ = table.step(*seat, Input::Started));
-        (table, seats)
+        let incarnations: Vec<IncarnationKey> =
+            (0..entities).map(|id| table.find_or_insert(&id, true).unwrap().1.unwrap().incarnation).collect();
+        incarnations.iter().for_each(|incarnation| _ = table.step(*incarnation, Input::Started));
+        (table, incarnations)
     }
 
     #[test]
     fn each_incarnation_has_a_later_generation_and_one_that_drains_is_not_idle() {
-        let (mut table, seats) = with_active(2);
-        assert!(seats[0].generation < seats[1].generation);
-        table.passivate(seats[0].key);
-        table.rest(seats[0], Duration::ZERO);
+        let (mut table, incarnations) = with_active(2);
+        assert!(incarnations[0].generation < incarnations[1].generation);
+        table.passivate(incarnations[0].key);
+        table.mark_idle(incarnations[0], Duration::ZERO);
         assert!(table.idle.oldest().is_none());
     }
 
     #[test]
     fn only_a_large_table_gives_its_memory_back_and_only_once_it_is_empty() {
         for (entities, kept) in [(KEPT_ENTRIES, KEPT_ENTRIES), (KEPT_ENTRIES + 1, 0)] {
-            let (mut table, seats) = with_active(entities);
-            for (id, seat) in seats.into_iter().enumerate() {
+            let (mut table, incarnations) = with_active(entities);
+            for (id, incarnation) in incarnations.into_iter().enumerate() {
                 assert!(table.find(&id).is_some());
-                table.step(seat, Input::Ended);
-                table.retire(seat, &StopReason::Stopped, false);
+                table.step(incarnation, Input::Ended);
+                table.retire(incarnation, &StopReason::Stopped, false);
             }
             assert_eq!(table.entries.capacity(), kept);
         }

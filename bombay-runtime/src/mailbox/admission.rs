@@ -3,11 +3,11 @@
 use alloc::boxed::Box;
 use core::task::{Poll, Waker};
 
-use super::{Gate, Mailbox, State, Ticket, remember, wake};
+use super::{Mailbox, State, Status, Ticket, register_waker, wake};
 use crate::limit::LIMIT;
 use crate::observe::Trace;
-use crate::platform::{Current, LatchGuard};
-use crate::send::{Approach, Door, Edge, Offered};
+use crate::platform::{CurrentActor, SpinLockGuard};
+use crate::send::{Door, Offered, SendContext, WaitEdge};
 use crate::signal::{Envelope, Signal};
 use crate::{Actor, Msg, SendError, SendErrorKind};
 
@@ -16,43 +16,43 @@ type Slot<A> = <<A as Actor>::Msg as Msg>::Slot;
 impl<A: Actor> Mailbox<A> {
     /// Offers a message, of which at most `max_waiting` may be in line. A refusal hands back the slot.
     #[inline(always)]
-    pub(crate) fn admit(&self, slot: Slot<A>, approach: Approach<'_>, max_waiting: usize) -> Offered<Ticket, A::Msg> {
-        let edge = match approach.asking.map(|asking| asking.aim(self.id())) {
-            None => Edge::NONE,
+    pub(crate) fn admit(&self, slot: Slot<A>, context: SendContext<'_>, max_waiting: usize) -> Offered<Ticket, A::Msg> {
+        let edge = match context.pending_ask.map(|pending_ask| pending_ask.set_target(self.id())) {
+            None => WaitEdge::NONE,
             Some(Ok(edge)) => edge,
             Some(Err(cycle)) => return Err(refusal(SendErrorKind::Deadlock(cycle), slot)),
         };
-        let trace = Trace::here();
+        let trace = Trace::current();
         let mut state = self.state.lock();
-        if state.gate == Gate::Open && state.waiting() == 0 && self.has_room(&state) {
+        if state.status == Status::Open && state.waiting() == 0 && self.has_room(&state) {
             state.push(Envelope { signal: Signal::Message(slot), trace, edge });
             if state.listening {
                 wake(state);
             }
             return Ok(None);
         }
-        self.admit_through_line(state, slot, trace, edge, approach.waker, max_waiting)
+        self.admit_slow(state, slot, trace, edge, context.waker, max_waiting)
     }
 
     #[inline(never)]
-    fn admit_through_line(
+    fn admit_slow(
         &self,
-        mut state: LatchGuard<'_, State<A::Msg>>,
+        mut state: SpinLockGuard<'_, State<A::Msg>>,
         slot: Slot<A>,
         trace: Trace,
-        edge: Edge,
+        edge: WaitEdge,
         sender: Option<&Waker>,
         max_waiting: usize,
     ) -> Offered<Ticket, A::Msg> {
-        match self.line_up(&mut state, sender, max_waiting) {
+        match self.check_can_queue(&mut state, sender, max_waiting) {
             Ok(sender) => {
-                let ticket = state.annex().line.join(slot, trace, edge, sender);
-                self.let_in(&mut state);
-                let in_line = sender.is_some() && state.waiting() > 0;
+                let ticket = state.cold().wait_queue.push(slot, trace, edge, sender);
+                self.admit_waiters(&mut state);
+                let must_wait = sender.is_some() && state.waiting() > 0;
 
                 // The receiver needs no waking. It listens only at an empty mailbox, and the first message since then
                 // has taken the short way, which woke it.
-                Ok(in_line.then_some(ticket))
+                Ok(must_wait.then_some(ticket))
             }
             Err(kind) => {
                 drop(state);
@@ -62,26 +62,26 @@ impl<A: Actor> Mailbox<A> {
     }
 
     /// Decides whether a message may join the line, and whom to wake when it leaves it.
-    fn line_up<'w>(
+    fn check_can_queue<'w>(
         &self,
         state: &mut State<A::Msg>,
         sender: Option<&'w Waker>,
         max_waiting: usize,
     ) -> Result<Option<&'w Waker>, SendErrorKind> {
-        if state.is_shut() {
+        if state.is_refusing_sends() {
             return Err(SendErrorKind::Unavailable(state.reason()));
         }
-        self.let_in(state);
+        self.admit_waiters(state);
         let fits = self.backlog(state) + state.waiting() < state.capacity as usize;
         if !fits {
             state.meter.full();
         }
-        let from_itself = Current::get().actor == self.number;
+        let from_itself = CurrentActor::get().actor == self.number;
         match sender {
             Some(_) if from_itself && fits => Ok(None),
             Some(_) if from_itself => Err(SendErrorKind::Deadlock(Box::new([self.id()]))),
             Some(_) if fits || state.waiting() < max_waiting => Ok(sender),
-            None if state.gate == Gate::Draining => Err(SendErrorKind::Draining),
+            None if state.status == Status::Draining => Err(SendErrorKind::Draining),
             None if fits => Ok(None),
             _ => Err(SendErrorKind::Busy),
         }
@@ -100,24 +100,28 @@ impl<A: Actor> Mailbox<A> {
     /// The messages that are queued, in line or in hand, unless the mailbox is shut.
     pub(crate) fn load(&self) -> Option<usize> {
         let state = self.state.lock();
-        (!state.is_shut()).then(|| self.backlog(&state) + state.waiting() + usize::from(!state.listening))
+        (!state.is_refusing_sends()).then(|| self.backlog(&state) + state.waiting() + usize::from(!state.listening))
     }
 
     /// Accepts messages from the head of the line while there is room.
     #[inline]
-    pub(super) fn let_in(&self, state: &mut State<A::Msg>) {
+    pub(super) fn admit_waiters(&self, state: &mut State<A::Msg>) {
         while state.waiting() > 0
-            && state.gate == Gate::Open
+            && state.status == Status::Open
             && self.has_room(state)
-            && let Some(waiter) = state.annex().line.pop()
+            && let Some(waiter) = state.cold().wait_queue.pop()
         {
             state.push(waiter.admit());
         }
     }
 
-    fn withdraw(mut state: LatchGuard<'_, State<A::Msg>>, ticket: Ticket) -> Result<(), SendError<A::Msg>> {
-        let kind = if state.is_shut() { SendErrorKind::Unavailable(state.reason()) } else { SendErrorKind::TimedOut };
-        let waiter = state.annex().line.leave(ticket);
+    fn withdraw(mut state: SpinLockGuard<'_, State<A::Msg>>, ticket: Ticket) -> Result<(), SendError<A::Msg>> {
+        let kind = if state.is_refusing_sends() {
+            SendErrorKind::Unavailable(state.reason())
+        } else {
+            SendErrorKind::TimedOut
+        };
+        let waiter = state.cold().wait_queue.remove(ticket);
         drop(state);
         waiter.map_or(Ok(()), |waiter| Err(refusal(kind, waiter.slot)))
     }
@@ -135,17 +139,17 @@ impl<A: Actor> Door for &Mailbox<A> {
     type Ticket = Ticket;
 
     #[inline(always)]
-    fn offer(&self, slot: Slot<A>, approach: Approach<'_>) -> Offered<Ticket, A::Msg> {
-        self.admit(slot, approach, LIMIT)
+    fn offer(&self, slot: Slot<A>, context: SendContext<'_>) -> Offered<Ticket, A::Msg> {
+        self.admit(slot, context, LIMIT)
     }
 
-    fn follow(&self, ticket: &Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<A::Msg>>> {
+    fn poll_ticket(&self, ticket: &Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<A::Msg>>> {
         let mut state = self.state.lock();
         if let Some(waker) = waker
-            && !state.is_shut()
-            && let Some(waiter) = state.annex().line.find(*ticket)
+            && !state.is_refusing_sends()
+            && let Some(waiter) = state.cold().wait_queue.find(*ticket)
         {
-            remember(&mut waiter.sender, waker);
+            register_waker(&mut waiter.sender, waker);
             return Poll::Pending;
         }
         Poll::Ready(Mailbox::<A>::withdraw(state, *ticket))

@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 
-use super::{Gate, Mailbox, wake};
+use super::{Mailbox, Status, wake};
 use crate::platform::{MaybeSend, MaybeSync, Shared, WeakShared};
 use crate::signal::{Envelope, Signal};
 use crate::{Actor, ActorId, Answer, Exit, LimitReached, Reply, StopReason};
@@ -13,7 +13,7 @@ pub trait Control: MaybeSend + MaybeSync {
     /// Counts one more strong reference.
     fn retain(&self);
     fn release(&self);
-    fn is_shut(&self) -> bool;
+    fn is_refusing_sends(&self) -> bool;
     fn stop(&self);
     fn kill(&self);
     fn interrupt(&self, reason: &StopReason);
@@ -38,8 +38,8 @@ impl<A: Actor> Control for Mailbox<A> {
         self.release();
     }
 
-    fn is_shut(&self) -> bool {
-        self.is_shut()
+    fn is_refusing_sends(&self) -> bool {
+        self.is_refusing_sends()
     }
 
     fn stop(&self) {
@@ -56,7 +56,7 @@ impl<A: Actor> Control for Mailbox<A> {
 
     fn notify(&self, exit: Exit) {
         let mut state = self.state.lock();
-        if state.gate != Gate::Closed {
+        if state.status != Status::Closed {
             state.push(Envelope::system(Signal::Exit(Box::new(exit))));
             wake(state);
         }
@@ -64,7 +64,7 @@ impl<A: Actor> Control for Mailbox<A> {
 
     fn awaited_by(&self, parent: ActorId) {
         let mut state = self.state.lock();
-        state.annex().awaited_by = parent.number;
+        state.cold().awaited_by = parent.number;
         wake(state);
     }
 
@@ -74,7 +74,7 @@ impl<A: Actor> Control for Mailbox<A> {
         if state.has_ended {
             reply.send(state.reason());
         } else {
-            state.annex().watchers.await_end(reply);
+            state.cold().watchers.await_end(reply);
         }
         answer
     }
@@ -90,7 +90,7 @@ impl<A: Actor> Mailbox<A> {
         } else if state.has_ended {
             reply.send(Err(state.reason()));
         } else {
-            state.annex().watchers.await_start(reply);
+            state.cold().watchers.await_start(reply);
         }
         answer
     }
@@ -100,7 +100,7 @@ impl<A: Actor> Mailbox<A> {
         let mut state = self.state.lock();
         if !state.has_ended {
             let weak: WeakShared<Mailbox<B>> = Shared::downgrade(watcher);
-            return state.annex().watchers.add(watcher.id(), weak, linked);
+            return state.cold().watchers.add(watcher.id(), weak, linked);
         }
         let exit = Exit { actor: self.id(), reason: state.reason(), linked };
         drop(state);
@@ -110,8 +110,8 @@ impl<A: Actor> Mailbox<A> {
 
     /// Forgets `watcher`, or only a link to it.
     pub(crate) fn unwatched_by(&self, watcher: ActorId, only_link: bool) {
-        if let Some(annex) = &mut self.state.lock().annex {
-            annex.watchers.remove(watcher, only_link);
+        if let Some(cold) = &mut self.state.lock().cold {
+            cold.watchers.remove(watcher, only_link);
         }
     }
 }

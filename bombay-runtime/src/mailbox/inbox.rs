@@ -10,30 +10,30 @@ use core::pin::Pin;
 use core::task::{Context, Poll, Waker, ready};
 use core::time::Duration;
 
-use super::{Gate, Mailbox, State, remember};
+use super::{Mailbox, State, Status, register_waker};
 use crate::observe::{Meter, Trace};
-use crate::platform::{self, Alarm, Shared};
-use crate::send::Edge;
+use crate::platform::{self, Shared, Timer};
+use crate::send::WaitEdge;
 use crate::signal::{Envelope, Signal};
 use crate::{Actor, Msg, StopReason};
 
 /// Buffers of up to this many slots are kept for good.
 const KEPT_SLOTS: usize = 4;
 /// Within a batch, so many messages count as one against the executor's budget.
-const STRIDE: usize = 4;
+const COOP_STRIDE: usize = 4;
 const TRIM_PERIOD: Duration = Duration::from_secs(1);
 
 pub(crate) struct Inbox<A: Actor> {
     pub mailbox: Shared<Mailbox<A>>,
     batch: VecDeque<Envelope<A::Msg>>,
     /// Runs only while the buffers are large.
-    trimmer: Option<Alarm>,
+    trimmer: Option<Timer>,
     /// The largest batch since the trimmer last looked.
     peak: u32,
     /// Whether the buffers were large when the mailbox was last found empty.
-    swollen: bool,
+    oversized: bool,
     /// Whether any message has been taken.
-    pub served: bool,
+    pub has_taken_message: bool,
     meter: Meter,
 }
 
@@ -60,8 +60,8 @@ impl<A: Actor> Inbox<A> {
             batch: VecDeque::new(),
             trimmer: None,
             peak: 0,
-            swollen: false,
-            served: false,
+            oversized: false,
+            has_taken_message: false,
             meter: Meter::of::<A>(),
         }
     }
@@ -73,8 +73,8 @@ impl<A: Actor> Inbox<A> {
 
     #[inline(always)]
     fn poll_next(&mut self, task: &mut Context<'_>, on_idle: impl FnOnce()) -> Poll<Envelope<A::Msg>> {
-        if self.batch.len().is_multiple_of(STRIDE) {
-            ready!(platform::poll_turn(task));
+        if self.batch.len().is_multiple_of(COOP_STRIDE) {
+            ready!(platform::poll_proceed(task));
         }
         if (self.batch.is_empty() || self.mailbox.alerted.get() != 0)
             && let Some(signal) = self.refill(Some(task.waker()))
@@ -84,7 +84,7 @@ impl<A: Actor> Inbox<A> {
         if let Some(envelope) = self.pop() {
             return Poll::Ready(envelope);
         }
-        if self.swollen {
+        if self.oversized {
             self.trim(task);
         }
         on_idle();
@@ -92,11 +92,11 @@ impl<A: Actor> Inbox<A> {
     }
 
     /// Takes the next signal if it is a message that `pick` accepts. It is pending if there is none yet.
-    pub fn poll_pick<T>(
+    pub fn poll_next_if<T>(
         &mut self,
         waker: Option<&Waker>,
         pick: impl FnOnce(A::Msg) -> Result<T, A::Msg>,
-    ) -> Poll<Option<(T, Trace, Edge)>> {
+    ) -> Poll<Option<(T, Trace, WaitEdge)>> {
         if self.mailbox.alerted.get() != 0 {
             return Poll::Ready(None);
         }
@@ -131,7 +131,7 @@ impl<A: Actor> Inbox<A> {
 
     #[inline]
     fn count_taken(&mut self) {
-        self.served = true;
+        self.has_taken_message = true;
         self.meter.left(1);
         self.mailbox.taken.set(self.mailbox.taken.get() - 1);
     }
@@ -144,7 +144,7 @@ impl<A: Actor> Inbox<A> {
         }
         if self.mailbox.alerted.get() != 0 {
             self.mailbox.alerted.set(0);
-            if let Some(reason) = state.annex.as_mut().and_then(|annex| annex.interrupt.take()) {
+            if let Some(reason) = state.cold.as_mut().and_then(|cold| cold.interrupt.take()) {
                 return Some(Signal::Interrupt(Box::new(reason)));
             }
         }
@@ -154,9 +154,9 @@ impl<A: Actor> Inbox<A> {
         if !self.batch.is_empty() {
             return None;
         }
-        let line = state.annex.as_ref().map_or(0, |annex| annex.line.capacity());
-        self.swollen = state.queue.capacity().max(line) > KEPT_SLOTS;
-        (state.gate != Gate::Open).then_some(Signal::Stop)
+        let wait_queue = state.cold.as_ref().map_or(0, |cold| cold.wait_queue.capacity());
+        self.oversized = state.queue.capacity().max(wait_queue) > KEPT_SLOTS;
+        (state.status != Status::Open).then_some(Signal::Stop)
     }
 
     #[inline]
@@ -167,7 +167,7 @@ impl<A: Actor> Inbox<A> {
         peak: &mut u32,
         waker: Option<&Waker>,
     ) {
-        mailbox.let_in(state);
+        mailbox.admit_waiters(state);
         state.listening = state.queue.is_empty() && waker.is_some();
         if !state.queue.is_empty() {
             mem::swap(&mut state.queue, batch);
@@ -180,25 +180,25 @@ impl<A: Actor> Inbox<A> {
             mem::swap(&mut state.queue, batch);
         }
         if let Some(waker) = waker {
-            remember(&mut state.receiver, waker);
+            register_waker(&mut state.receiver, waker);
         }
     }
 
     /// Frees the buffers after a period in which they were mostly empty.
     fn trim(&mut self, task: &mut Context<'_>) {
-        let alarm = self.trimmer.get_or_insert_with(|| Alarm::after(TRIM_PERIOD));
-        while alarm.poll(task).is_ready() {
+        let timer = self.trimmer.get_or_insert_with(|| Timer::after(TRIM_PERIOD));
+        while timer.poll(task).is_ready() {
             let mut state = self.mailbox.state.lock();
             if mem::take(&mut self.peak) as usize * 4 <= state.queue.capacity() {
                 state.queue.shrink_to_fit();
-                if let Some(annex) = &mut state.annex {
-                    annex.line.trim();
+                if let Some(cold) = &mut state.cold {
+                    cold.wait_queue.trim();
                 }
                 self.batch.shrink_to_fit();
                 self.trimmer = None;
                 return;
             }
-            alarm.reset(TRIM_PERIOD);
+            timer.reset(TRIM_PERIOD);
         }
     }
 

@@ -6,24 +6,24 @@
 //! hook is called while the lock is held.
 
 mod admission;
+mod close;
 mod control;
-mod ending;
-mod gate;
 mod inbox;
-mod line;
+mod status;
+mod wait_queue;
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use core::task::Waker;
 
+pub(crate) use close::DeadLetters;
 pub use control::Control;
-pub(crate) use ending::DeadLetters;
 pub(crate) use inbox::Inbox;
-use line::Line;
-pub use line::Ticket;
+pub use wait_queue::Ticket;
+use wait_queue::WaitQueue;
 
 use crate::observe::Meter;
-use crate::platform::{self, Counter, Latch, LatchGuard, Shared};
+use crate::platform::{self, Counter, Shared, SpinLock, SpinLockGuard};
 use crate::signal::Envelope;
 use crate::supervision::Watchers;
 use crate::{Actor, ActorId, Msg, StopReason};
@@ -31,7 +31,7 @@ use crate::{Actor, ActorId, Msg, StopReason};
 pub(crate) const DEFAULT_CAPACITY: usize = 64;
 
 pub struct Mailbox<A: Actor> {
-    state: Latch<State<A::Msg>>,
+    state: SpinLock<State<A::Msg>>,
     /// The messages left in the receiver's batch. It rises only under the lock, so a stale read is too high.
     taken: Counter,
     /// Not zero if the receiver must look at the state before it takes from its batch.
@@ -46,7 +46,7 @@ struct State<M: Msg> {
     /// The messages in `queue`, without the system signals.
     queued: u32,
     capacity: u32,
-    gate: Gate,
+    status: Status,
     /// An entity's mailbox, where senders wait out one incarnation for the next.
     reopens: bool,
     killed: bool,
@@ -56,11 +56,11 @@ struct State<M: Msg> {
     has_ended: bool,
     receiver: Option<Waker>,
     meter: Meter,
-    annex: Option<Box<Annex<M>>>,
+    cold: Option<Box<ColdState<M>>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Gate {
+enum Status {
     /// The entity has not started yet.
     Opening,
     Open,
@@ -71,8 +71,8 @@ enum Gate {
 }
 
 /// What most actors never need, kept apart so that they stay small.
-struct Annex<M: Msg> {
-    line: Line<M>,
+struct ColdState<M: Msg> {
+    wait_queue: WaitQueue<M>,
     interrupt: Option<StopReason>,
     /// Why the mailbox closed, unless it simply stopped.
     failure: Option<StopReason>,
@@ -85,29 +85,29 @@ struct Annex<M: Msg> {
 impl<A: Actor> Mailbox<A> {
     /// An open mailbox with one strong reference.
     pub(crate) fn new(capacity: usize) -> Shared<Self> {
-        Self::build(capacity, Gate::Open)
+        Self::build(capacity, Status::Open)
     }
 
     /// A mailbox that serves one incarnation of an entity after another.
     pub(crate) fn for_entity(capacity: usize) -> Shared<Self> {
-        Self::build(capacity, Gate::Opening)
+        Self::build(capacity, Status::Opening)
     }
 
-    fn build(capacity: usize, gate: Gate) -> Shared<Self> {
+    fn build(capacity: usize, status: Status) -> Shared<Self> {
         Shared::new(Self {
-            state: Latch::new(State {
+            state: SpinLock::new(State {
                 queue: VecDeque::new(),
                 queued: 0,
                 capacity: capacity.clamp(1, 1 << 30) as u32,
-                gate,
-                reopens: gate == Gate::Opening,
+                status,
+                reopens: status == Status::Opening,
                 killed: false,
                 listening: false,
                 has_started: false,
                 has_ended: false,
                 receiver: None,
                 meter: Meter::of::<A>(),
-                annex: None,
+                cold: None,
             }),
             taken: Counter::new(0),
             alerted: Counter::new(0),
@@ -132,10 +132,10 @@ impl<A: Actor> Mailbox<A> {
 }
 
 impl<M: Msg> State<M> {
-    fn annex(&mut self) -> &mut Annex<M> {
-        self.annex.get_or_insert_with(|| {
-            Box::new(Annex {
-                line: Line::new(),
+    fn cold(&mut self) -> &mut ColdState<M> {
+        self.cold.get_or_insert_with(|| {
+            Box::new(ColdState {
+                wait_queue: WaitQueue::new(),
                 interrupt: None,
                 failure: None,
                 dead_letters: None,
@@ -147,7 +147,7 @@ impl<M: Msg> State<M> {
 
     #[inline]
     fn waiting(&self) -> usize {
-        self.annex.as_ref().map_or(0, |annex| annex.line.len())
+        self.cold.as_ref().map_or(0, |cold| cold.wait_queue.len())
     }
 
     #[inline(always)]
@@ -164,19 +164,19 @@ impl<M: Msg> State<M> {
     }
 
     /// Whether the mailbox has closed, or will as soon as it is empty.
-    fn is_shut(&self) -> bool {
-        self.gate == Gate::Closed || (self.gate == Gate::Draining && !self.reopens)
+    fn is_refusing_sends(&self) -> bool {
+        self.status == Status::Closed || (self.status == Status::Draining && !self.reopens)
     }
 
     fn reason(&self) -> StopReason {
-        let failure = self.annex.as_ref().and_then(|annex| annex.failure.clone());
+        let failure = self.cold.as_ref().and_then(|cold| cold.failure.clone());
         failure.unwrap_or(if self.killed { StopReason::Killed } else { StopReason::Stopped })
     }
 }
 
 /// Unlocks, then wakes the receiver.
 #[inline]
-fn wake<M: Msg>(mut state: LatchGuard<'_, State<M>>) {
+fn wake<M: Msg>(mut state: SpinLockGuard<'_, State<M>>) {
     state.listening = false;
     let receiver = state.receiver.take();
     drop(state);
@@ -187,7 +187,7 @@ fn wake<M: Msg>(mut state: LatchGuard<'_, State<M>>) {
 
 /// Stores `waker`, unless the one in `place` wakes the same task.
 #[inline]
-pub(crate) fn remember(place: &mut Option<Waker>, waker: &Waker) {
+pub(crate) fn register_waker(place: &mut Option<Waker>, waker: &Waker) {
     match place {
         Some(held) => held.clone_from(waker),
         None => *place = Some(waker.clone()),

@@ -8,14 +8,14 @@ use core::time::Duration;
 use super::*;
 use crate::Exit;
 use crate::dummy::{Dummy, Ping};
-use crate::platform::Current;
-use crate::send::Approach;
+use crate::platform::CurrentActor;
+use crate::send::SendContext;
 
-type Post = Mailbox<Dummy>;
+type TestMailbox = Mailbox<Dummy>;
 
 /// Whether a patient sender has to wait.
-fn waits(mailbox: &Post) -> bool {
-    mailbox.admit(Ping, Approach { waker: Some(Waker::noop()), asking: None }, 100).unwrap().is_some()
+fn waits(mailbox: &TestMailbox) -> bool {
+    mailbox.admit(Ping, SendContext { waker: Some(Waker::noop()), pending_ask: None }, 100).unwrap().is_some()
 }
 
 async fn take(inbox: &mut Inbox<Dummy>) -> Option<Envelope<Ping>> {
@@ -33,21 +33,21 @@ async fn slots_a_second_later(inbox: &mut Inbox<Dummy>) -> usize {
     tokio::time::sleep(Duration::from_millis(1_001)).await;
     burst(inbox, 0).await;
     let mut state = inbox.mailbox.state.lock();
-    state.queue.capacity() + state.annex().line.capacity()
+    state.queue.capacity() + state.cold().wait_queue.capacity()
 }
 
 #[tokio::test]
-async fn an_actor_that_keeps_up_needs_one_slot_and_no_annex() {
-    let mut inbox = Inbox::new(Post::new(64));
+async fn an_actor_that_keeps_up_needs_one_slot_and_no_cold_state() {
+    let mut inbox = Inbox::new(TestMailbox::new(64));
     burst(&mut inbox, 1).await;
     inbox.mailbox.stop();
     let state = inbox.mailbox.state.lock();
-    assert_eq!((state.queue.capacity(), state.annex.is_none()), (1, true));
+    assert_eq!((state.queue.capacity(), state.cold.is_none()), (1, true));
 }
 
 #[tokio::test]
-async fn a_sender_behind_a_line_that_fits_does_not_wait_and_the_line_counts_as_load() {
-    let mut inbox = Inbox::new(Post::new(2));
+async fn a_sender_does_not_wait_if_all_waiters_fit_and_waiters_count_as_load() {
+    let mut inbox = Inbox::new(TestMailbox::new(2));
     assert_eq!([(); 3].map(|()| waits(&inbox.mailbox)), [false, false, true]);
     assert_eq!(inbox.mailbox.load(), Some(4), "two queued, one in line, and one for not listening");
     assert!(take(&mut inbox).await.is_some() && take(&mut inbox).await.is_some());
@@ -56,27 +56,27 @@ async fn a_sender_behind_a_line_that_fits_does_not_wait_and_the_line_counts_as_l
 
 #[test]
 fn an_entity_that_is_starting_can_send_to_itself_and_a_stop_leaves_that_for_the_next() {
-    let mailbox = Post::for_entity(1);
-    assert!(!Current { actor: mailbox.number, awaited_by: 0 }.scope(|| waits(&mailbox)));
+    let mailbox = TestMailbox::for_entity(1);
+    assert!(!CurrentActor { actor: mailbox.number, awaited_by: 0 }.scope(|| waits(&mailbox)));
     mailbox.stop();
     let state = mailbox.state.lock();
-    assert!(state.gate == Gate::Opening && (state.queued, state.waiting()) == (0, 1));
+    assert!(state.status == Status::Opening && (state.queued, state.waiting()) == (0, 1));
 }
 
 #[tokio::test]
 async fn an_interrupt_does_not_reach_the_next_incarnation_and_a_kill_does() {
-    let mut inbox = Inbox::new(Post::new(1));
+    let mut inbox = Inbox::new(TestMailbox::new(1));
     inbox.mailbox.interrupt(&StopReason::Sibling);
-    inbox.mailbox.begin();
+    inbox.mailbox.clear_interrupt();
     assert!(take(&mut inbox).await.is_none() && !inbox.mailbox.is_killed());
     inbox.mailbox.kill();
-    inbox.mailbox.begin();
+    inbox.mailbox.clear_interrupt();
     assert!(take(&mut inbox).await.is_some() && inbox.mailbox.is_killed());
 }
 
 #[tokio::test]
 async fn a_notice_that_is_put_back_stays_and_takes_no_room() {
-    let mut inbox = Inbox::new(Post::new(1));
+    let mut inbox = Inbox::new(TestMailbox::new(1));
     waits(&inbox.mailbox);
     inbox.mailbox.notify(Exit { actor: inbox.mailbox.id(), reason: StopReason::Stopped, linked: false });
     take(&mut inbox).await;
@@ -87,17 +87,17 @@ async fn a_notice_that_is_put_back_stays_and_takes_no_room() {
 
 #[test]
 fn a_message_that_was_lost_to_a_panic_while_it_was_picked_frees_its_room() {
-    let mut inbox = Inbox::new(Post::new(1));
+    let mut inbox = Inbox::new(TestMailbox::new(1));
     waits(&inbox.mailbox);
     let pick = |_| -> Result<(), Ping> { std::panic::resume_unwind(Box::new(())) };
-    assert!(platform::catch_panic(|| inbox.poll_pick(None, pick)).is_err());
+    assert!(platform::catch_panic(|| inbox.poll_next_if(None, pick)).is_err());
     inbox.put_back();
     assert!(!inbox.mailbox.has_backlog());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_buffer_is_freed_once_a_period_has_used_a_quarter_of_it_or_less() {
-    let mut inbox = Inbox::new(Post::new(64));
+    let mut inbox = Inbox::new(TestMailbox::new(64));
     for (messages, slots) in [(16, 16), (5, 16), (4, 0), (4, 4), (0, 4), (0, 4)] {
         burst(&mut inbox, messages).await;
         assert_eq!(slots_a_second_later(&mut inbox).await, slots, "after {messages}");
@@ -105,8 +105,8 @@ async fn a_buffer_is_freed_once_a_period_has_used_a_quarter_of_it_or_less() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_long_line_is_freed_too() {
-    let mut inbox = Inbox::new(Post::new(1));
+async fn a_long_wait_queue_is_freed_too() {
+    let mut inbox = Inbox::new(TestMailbox::new(1));
     burst(&mut inbox, 20).await;
     slots_a_second_later(&mut inbox).await;
     assert_eq!(slots_a_second_later(&mut inbox).await, 0);

@@ -31,13 +31,13 @@ impl Trace {
     }
 
     #[inline]
-    pub fn here() -> Self {
+    pub fn current() -> Self {
         Self { sender: Span::current(), hops: HOPS.get() }
     }
 
     /// Runs `handler` in a span under the sender's, or in the sender's own if that level is filtered out.
     #[inline]
-    pub fn follow<F: Future>(self, actor: ActorId, handler: F) -> impl Future<Output = F::Output> {
+    pub fn in_span<F: Future>(self, actor: ActorId, handler: F) -> impl Future<Output = F::Output> {
         let (parent, cut_from) = if self.hops < MAX_HOPS { (self, None) } else { (Self::none(), Some(self.sender)) };
         let span = tracing::debug_span!(target: "bombay", parent: &parent.sender, "handle", %actor);
         if let Some(sender) = cut_from {

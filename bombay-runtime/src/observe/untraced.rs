@@ -10,12 +10,12 @@ impl Trace {
     }
 
     #[inline]
-    pub fn here() -> Self {
+    pub fn current() -> Self {
         Self
     }
 
     #[inline(always)]
-    pub fn follow<F: Future>(self, _: ActorId, handler: F) -> F {
+    pub fn in_span<F: Future>(self, _: ActorId, handler: F) -> F {
         handler
     }
 }

@@ -43,7 +43,7 @@ pub async fn yield_now() {
     let mut yielded = false;
     poll_fn(|task| {
         if mem::replace(&mut yielded, true) {
-            return poll_turn(task);
+            return poll_proceed(task);
         }
         task.waker().wake_by_ref();
         Poll::Pending
@@ -67,12 +67,12 @@ pub fn random_u64() -> u64 {
 }
 
 /// A timer that holds one `setTimeout` at most, and clears it when dropped.
-pub(crate) struct Alarm {
+pub(crate) struct Timer {
     due: Duration,
     timeout: Option<TimeoutFuture>,
 }
 
-impl Alarm {
+impl Timer {
     pub fn after(delay: Duration) -> Self {
         Self { due: uptime().saturating_add(delay), timeout: None }
     }
@@ -85,7 +85,7 @@ impl Alarm {
         loop {
             let left = self.due.saturating_sub(uptime());
             if left.is_zero() {
-                return poll_turn(task);
+                return poll_proceed(task);
             }
             let millis = left.as_nanos().div_ceil(1_000_000).min(LONGEST_TIMEOUT_MS) as u32;
             ready!(Pin::new(self.timeout.get_or_insert_with(|| TimeoutFuture::new(millis))).poll(task));
@@ -95,7 +95,7 @@ impl Alarm {
 }
 
 /// Is pending now and then, and from the end of the slice until the event loop has turned.
-pub(crate) fn poll_turn(task: &mut Context<'_>) -> Poll<()> {
+pub(crate) fn poll_proceed(task: &mut Context<'_>) -> Poll<()> {
     let now = uptime();
     CURRENT_SLICE.with_borrow_mut(|slice| {
         let slice = slice.get_or_insert_with(|| {

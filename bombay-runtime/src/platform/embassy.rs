@@ -22,7 +22,7 @@ const NANOS_PER_SECOND: u128 = 1_000_000_000;
 
 type Storage = &'static TaskStorage<Task>;
 
-static VACANT: ThreadModeMutex<RefCell<Vec<Storage>>> = ThreadModeMutex::new(RefCell::new(Vec::new()));
+static FREE_STORAGE: ThreadModeMutex<RefCell<Vec<Storage>>> = ThreadModeMutex::new(RefCell::new(Vec::new()));
 
 /// The mutex panics in an interrupt, which is what lets a future that is not `Send` through a `SendSpawner`.
 struct Task {
@@ -40,7 +40,7 @@ impl Future for Task {
         }
         // Dropping it may spawn, and this storage is not free yet.
         *future = None;
-        VACANT.borrow().borrow_mut().push(self.storage);
+        FREE_STORAGE.borrow().borrow_mut().push(self.storage);
         Poll::Ready(())
     }
 }
@@ -50,7 +50,8 @@ struct Embassy(SendSpawner);
 impl Host for Embassy {
     fn spawn(&self, future: BoxFuture<'static, ()>) {
         let (storage, claim) = loop {
-            let storage = VACANT.borrow().borrow_mut().pop().unwrap_or_else(|| Box::leak(Box::new(TaskStorage::new())));
+            let storage =
+                FREE_STORAGE.borrow().borrow_mut().pop().unwrap_or_else(|| Box::leak(Box::new(TaskStorage::new())));
             if let Some(claim) = AvailableTask::claim(storage) {
                 break (storage, claim);
             }
@@ -83,6 +84,6 @@ pub(super) async fn enter<F: Future>(main: F) -> F::Output {
     static HOST: spin::Once<Embassy> = spin::Once::new();
     let spawner = SendSpawner::for_current_executor().await;
     // Taking the mutex refuses an interrupt's executor here, and not at some later spawn.
-    VACANT.lock(|_| install(HOST.call_once(|| Embassy(spawner))));
+    FREE_STORAGE.lock(|_| install(HOST.call_once(|| Embassy(spawner))));
     main.await
 }

@@ -4,11 +4,11 @@ use alloc::boxed::Box;
 use core::cell::{Cell, RefCell};
 use core::pin::Pin;
 
-use super::Current;
+use super::CurrentActor;
 
 pub use alloc::rc::Weak as WeakShared;
 pub use core::cell::RefMut as MutexGuard;
-pub(crate) use spin::mutex::SpinMutex as Global;
+pub(crate) use spin::mutex::SpinMutex as StaticMutex;
 
 /// A counted pointer that an actor may hold in any build: `Arc` under `multi-thread`, and `Rc` otherwise.
 pub type Shared<T> = alloc::rc::Rc<T>;
@@ -91,7 +91,7 @@ impl Counter {
 
 /// A number above zero that this process has not given out before.
 pub(crate) fn unique_number() -> u64 {
-    static LAST: Global<u64> = Global::new(0);
+    static LAST: StaticMutex<u64> = StaticMutex::new(0);
     let mut last = LAST.lock();
     *last += 1;
     *last
@@ -102,22 +102,22 @@ core::cfg_select! {
     any(feature = "std", all(feature = "single-thread", not(target_os = "none"))) => {
         pub(crate) use std::hash::RandomState as Hashing;
 
-        fn with_current<T>(work: impl FnOnce(&Cell<Current>) -> T) -> T {
-            std::thread_local!(static CURRENT: Cell<Current> = const { Cell::new(Current::NOBODY) });
+        fn with_current<T>(work: impl FnOnce(&Cell<CurrentActor>) -> T) -> T {
+            std::thread_local!(static CURRENT: Cell<CurrentActor> = const { Cell::new(CurrentActor::NONE) });
             CURRENT.with(work)
         }
     }
     _ => {
         pub(crate) use hashbrown::DefaultHashBuilder as Hashing;
 
-        fn with_current<T>(work: impl FnOnce(&Cell<Current>) -> T) -> T {
-            static CURRENT: Global<Cell<Current>> = Global::new(Cell::new(Current::NOBODY));
+        fn with_current<T>(work: impl FnOnce(&Cell<CurrentActor>) -> T) -> T {
+            static CURRENT: StaticMutex<Cell<CurrentActor>> = StaticMutex::new(Cell::new(CurrentActor::NONE));
             work(&CURRENT.lock())
         }
     }
 }
 
-impl Current {
+impl CurrentActor {
     #[inline]
     pub fn get() -> Self {
         with_current(Cell::get)

@@ -20,14 +20,14 @@ core::cfg_select! {
     }
     all(feature = "multi-thread", target_family = "wasm", target_os = "unknown") => {
         compile_error!("a browser has one thread; turn off Bombay's default features and enable `single-thread`");
-        mod hosted;
+        mod host;
         mod local;
-        mod steady;
-        pub use {hosted::*, local::*, steady::*};
+        mod monotonic;
+        pub use {host::*, local::*, monotonic::*};
     }
     // Features add up, and a server that one dependency had made single-threaded would panic at its first spawn.
     feature = "multi-thread" => {
-        mod latch;
+        mod spin_lock;
         #[cfg(feature = "simulation")]
         mod simulated;
         mod threaded;
@@ -37,21 +37,21 @@ core::cfg_select! {
         #[cfg(feature = "simulation")]
         pub use simulated::{Machine, on_machine};
         pub use {self::tokio::*, threaded::*};
-        pub(crate) use {latch::*, workers::*};
+        pub(crate) use {spin_lock::*, workers::*};
     }
     all(feature = "single-thread", target_family = "wasm", target_os = "unknown") => {
         mod browser;
         mod local;
-        mod steady;
-        pub use {browser::*, local::*, steady::*};
+        mod monotonic;
+        pub use {browser::*, local::*, monotonic::*};
     }
     all(feature = "single-thread", target_arch = "arm", target_os = "none") => {
         mod embassy;
-        mod hosted;
+        mod host;
         mod local;
-        mod steady;
+        mod monotonic;
         use embassy::enter;
-        pub use {hosted::*, local::*, steady::*};
+        pub use {host::*, local::*, monotonic::*};
     }
     all(feature = "single-thread", not(any(target_os = "none", target_os = "unknown"))) => {
         mod local;
@@ -61,32 +61,32 @@ core::cfg_select! {
         pub use {self::tokio::*, local::*};
     }
     _ => {
-        mod hosted;
+        mod host;
         mod local;
-        mod steady;
-        pub use {hosted::*, local::*, steady::*};
+        mod monotonic;
+        pub use {host::*, local::*, monotonic::*};
     }
 }
 
 // One thread has nobody to wait for, and loom must see the lock.
 #[cfg(any(bombay_loom, not(feature = "multi-thread"), all(target_family = "wasm", target_os = "unknown")))]
-pub(crate) use self::{Mutex as Latch, MutexGuard as LatchGuard};
+pub(crate) use self::{Mutex as SpinLock, MutexGuard as SpinLockGuard};
 
 /// The actor whose code runs on this thread now, by number. Zero stands for nobody.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Current {
+pub(crate) struct CurrentActor {
     pub actor: u64,
     /// The parent that is waiting for this actor to stop, and so will not answer it.
     pub awaited_by: u64,
 }
 
-impl Current {
-    pub const NOBODY: Self = Self { actor: 0, awaited_by: 0 };
+impl CurrentActor {
+    pub const NONE: Self = Self { actor: 0, awaited_by: 0 };
 
     /// Runs `work` as this actor.
     #[inline]
     pub fn scope<T>(self, work: impl FnOnce() -> T) -> T {
-        struct Restore(Current);
+        struct Restore(CurrentActor);
         impl Drop for Restore {
             #[inline]
             fn drop(&mut self) {
@@ -129,7 +129,7 @@ pub fn spawn(future: impl Future<Output = ()> + MaybeSend + 'static) {
 }
 
 /// Waits for `future`, unless `cancel` is ready first. If both are ready, `cancel` wins.
-pub(crate) async fn unless<F: Future>(cancel: impl Future, future: F) -> Option<F::Output> {
+pub(crate) async fn unless_cancelled<F: Future>(cancel: impl Future, future: F) -> Option<F::Output> {
     let (mut cancel, mut future) = (pin!(cancel), pin!(future));
     poll_fn(|task| match cancel.as_mut().poll(task) {
         Poll::Ready(_) => Poll::Ready(None),

@@ -54,9 +54,9 @@ impl Stopwatch {
     }
 }
 
-pub(crate) struct Alarm;
+pub(crate) struct Timer;
 
-impl Alarm {
+impl Timer {
     pub fn after(_: Duration) -> Self {
         Self
     }
@@ -68,6 +68,6 @@ impl Alarm {
     }
 }
 
-pub(crate) fn poll_turn(_: &mut Context<'_>) -> Poll<()> {
+pub(crate) fn poll_proceed(_: &mut Context<'_>) -> Poll<()> {
     Poll::Ready(())
 }

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::PoisonError;
 
 use super::primitives::{self, atomic};
-use super::{Current, thread_local};
+use super::{CurrentActor, thread_local};
 
 pub use alloc::sync::Weak as WeakShared;
 pub use primitives::MutexGuard;
@@ -61,10 +61,10 @@ impl<T> Mutex<T> {
 
 /// A lock that can be a `static`.
 #[cfg(debug_assertions)]
-pub(crate) struct Global<T>(std::sync::Mutex<T>);
+pub(crate) struct StaticMutex<T>(std::sync::Mutex<T>);
 
 #[cfg(debug_assertions)]
-impl<T> Global<T> {
+impl<T> StaticMutex<T> {
     pub const fn new(value: T) -> Self {
         Self(std::sync::Mutex::new(value))
     }
@@ -114,10 +114,10 @@ pub(crate) fn unique_number() -> u64 {
 thread_local! {
     // loom's macro has no `const` form. The compiler folds this initializer all the same.
     #[allow(clippy::missing_const_for_thread_local)]
-    static CURRENT: Cell<Current> = Cell::new(Current::NOBODY);
+    static CURRENT: Cell<CurrentActor> = Cell::new(CurrentActor::NONE);
 }
 
-impl Current {
+impl CurrentActor {
     #[inline]
     pub fn get() -> Self {
         CURRENT.with(Cell::get)

@@ -54,9 +54,9 @@ impl Stopwatch {
 }
 
 /// A timer that can be set again without allocating.
-pub(crate) struct Alarm(Pin<Box<Sleep>>);
+pub(crate) struct Timer(Pin<Box<Sleep>>);
 
-impl Alarm {
+impl Timer {
     pub fn after(delay: Duration) -> Self {
         Self(Box::pin(tokio::time::sleep(delay)))
     }
@@ -72,6 +72,6 @@ impl Alarm {
 
 /// Is pending now and then, so that a task which always finds work lets others run.
 #[inline]
-pub(crate) fn poll_turn(task: &mut Context<'_>) -> Poll<()> {
+pub(crate) fn poll_proceed(task: &mut Context<'_>) -> Poll<()> {
     coop::poll_proceed(task).map(|turn| turn.made_progress())
 }

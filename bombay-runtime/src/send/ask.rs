@@ -4,8 +4,8 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 use core::time::Duration;
 
-use super::{AskError, Asking, Door, Tell};
-use crate::platform::{self, Current};
+use super::{AskError, Door, PendingAsk, Tell};
+use crate::platform::{self, CurrentActor};
 use crate::{Answer, Reply};
 
 /// A question on its way. Await it for the answer.
@@ -17,14 +17,14 @@ use crate::{Answer, Reply};
 pub struct Ask<D: Door, T> {
     tell: Tell<D>,
     answer: Answer<T>,
-    asking: Option<Asking>,
+    pending_ask: Option<PendingAsk>,
 }
 
 impl<D: Door, T> Ask<D, T> {
     #[inline]
     pub(crate) fn new(send: impl FnOnce(Reply<T>) -> Tell<D>) -> Self {
         let (reply, answer) = Reply::channel();
-        Self { tell: send(reply), answer, asking: None }
+        Self { tell: send(reply), answer, pending_ask: None }
     }
 
     /// Waits for at most `limit`, for room and for the answer together.
@@ -53,16 +53,16 @@ impl<D: Door, T> Future for Ask<D, T> {
     fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
         if this.tell.is_unsent() {
-            this.asking = Asking::by_current_actor(&this.answer);
+            this.pending_ask = PendingAsk::by_current_actor(&this.answer);
         }
-        if this.tell.poll_as(this.asking.as_mut(), task)?.is_ready()
+        if this.tell.poll_as(this.pending_ask.as_mut(), task)?.is_ready()
             && let Poll::Ready(answered) = Pin::new(&mut this.answer).poll(task)
         {
             return Poll::Ready(Ok(answered?));
         }
-        match &this.asking {
+        match &this.pending_ask {
             // The parent is waiting for this actor to stop, and will not answer before it has.
-            Some(asking) if asking.target == Current::get().awaited_by => {
+            Some(pending_ask) if pending_ask.target == CurrentActor::get().awaited_by => {
                 Poll::Ready(Err(this.give_up(AskError::NoReply)))
             }
             _ => Poll::Pending,

@@ -5,24 +5,24 @@
 
 use alloc::boxed::Box;
 
-use crate::platform::Current;
+use crate::platform::CurrentActor;
 use crate::{ActorId, Answer};
 
-pub use graph::Edge;
+pub use graph::WaitEdge;
 
 /// An ask made by an actor, which takes no other message until it is over.
-pub struct Asking {
+pub struct PendingAsk {
     asker: u64,
     pub target: u64,
-    edge: Edge,
+    edge: WaitEdge,
 }
 
-impl Asking {
+impl PendingAsk {
     #[inline]
     pub fn by_current_actor<T>(answer: &Answer<T>) -> Option<Self> {
-        let asker = Current::get().actor;
+        let asker = CurrentActor::get().actor;
         (asker != 0).then(|| {
-            let edge = Edge::reserve(asker);
+            let edge = WaitEdge::reserve(asker);
             if cfg!(debug_assertions) {
                 answer.hold(edge.share());
             }
@@ -31,7 +31,7 @@ impl Asking {
     }
 
     /// Notes who is asked, and returns the edge to travel with the message, or the cycle.
-    pub fn aim(&mut self, target: ActorId) -> Result<Edge, Box<[ActorId]>> {
+    pub fn set_target(&mut self, target: ActorId) -> Result<WaitEdge, Box<[ActorId]>> {
         if self.asker == target.number {
             return Err(Box::new([target]));
         }
@@ -49,10 +49,10 @@ mod graph {
     use hashbrown::HashTable;
 
     use crate::ActorId;
-    use crate::platform::{Global, unique_number};
+    use crate::platform::{StaticMutex, unique_number};
 
     /// One entry for each ask that an actor is waiting on, found by the asker's number.
-    static WAITS: Global<HashTable<(Key, ActorId)>> = Global::new(HashTable::new());
+    static WAITS: StaticMutex<HashTable<(Key, ActorId)>> = StaticMutex::new(HashTable::new());
 
     #[derive(Clone, Copy, PartialEq)]
     struct Key {
@@ -66,9 +66,9 @@ mod graph {
 
     /// "The asker waits for the target". The ask, its message and its reply port each hold a share, and the
     /// first to go removes it: after the handler has returned, the answer may be anybody's to give.
-    pub struct Edge(Option<Key>);
+    pub struct WaitEdge(Option<Key>);
 
-    impl Edge {
+    impl WaitEdge {
         pub const NONE: Self = Self(None);
 
         pub(super) fn reserve(asker: u64) -> Self {
@@ -105,7 +105,7 @@ mod graph {
         }
     }
 
-    impl Drop for Edge {
+    impl Drop for WaitEdge {
         fn drop(&mut self) {
             if let Some(key) = self.0
                 && let Ok(entry) = WAITS.lock().find_entry(hash(key.asker), |(held, _)| *held == key)
@@ -123,9 +123,9 @@ mod graph {
     use crate::ActorId;
 
     /// Takes no space and no time.
-    pub struct Edge;
+    pub struct WaitEdge;
 
-    impl Edge {
+    impl WaitEdge {
         pub const NONE: Self = Self;
 
         pub(super) fn reserve(_: u64) -> Self {

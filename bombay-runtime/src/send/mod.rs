@@ -10,17 +10,17 @@ mod tell;
 use core::task::{Poll, Waker};
 
 pub use ask::Ask;
-pub use cycle::{Asking, Edge};
+pub use cycle::{PendingAsk, WaitEdge};
 pub use error::{AskError, SendError, SendErrorKind};
 pub use tell::Tell;
 
 /// How a sender comes to a door.
 #[derive(Default)]
-pub struct Approach<'a> {
+pub struct SendContext<'a> {
     /// Set if the sender is willing to wait.
     pub waker: Option<&'a Waker>,
     /// Set if the sender is an actor that will wait for an answer.
-    pub asking: Option<&'a mut Asking>,
+    pub pending_ask: Option<&'a mut PendingAsk>,
 }
 
 /// A ticket if the message waits in line, and none if it was accepted.
@@ -36,8 +36,8 @@ pub trait Door {
     type Ticket;
 
     /// Hands the message over.
-    fn offer(&self, parcel: Self::Parcel, approach: Approach<'_>) -> Offered<Self::Ticket, Self::Msg>;
+    fn offer(&self, parcel: Self::Parcel, context: SendContext<'_>) -> Offered<Self::Ticket, Self::Msg>;
 
     /// Looks after a message in line. Without a waker it is withdrawn, unless it was accepted already.
-    fn follow(&self, ticket: &Self::Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<Self::Msg>>>;
+    fn poll_ticket(&self, ticket: &Self::Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<Self::Msg>>>;
 }

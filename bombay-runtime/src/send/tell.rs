@@ -5,7 +5,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 use core::time::Duration;
 
-use super::{Approach, Asking, Door, SendError};
+use super::{Door, PendingAsk, SendContext, SendError};
 use crate::platform;
 
 /// A message on its way. Await it to wait for room; it is ready once the message is accepted.
@@ -23,8 +23,8 @@ pub struct Tell<D: Door> {
 
 enum Progress<D: Door> {
     Unsent(D::Parcel),
-    InLine(D::Ticket),
-    Over,
+    Waiting(D::Ticket),
+    Done,
 }
 
 type Sent<D> = Result<(), SendError<<D as Door>::Msg>>;
@@ -55,29 +55,29 @@ impl<D: Door> Tell<D> {
 
     /// Settles the send now: the message is accepted, or comes back.
     pub(crate) fn give_up(&mut self) -> Sent<D> {
-        match mem::replace(&mut self.progress, Progress::Over) {
-            Progress::Unsent(parcel) => self.door.offer(parcel, Approach::default()).map(drop),
-            Progress::InLine(ticket) => match self.door.follow(&ticket, None) {
+        match mem::replace(&mut self.progress, Progress::Done) {
+            Progress::Unsent(parcel) => self.door.offer(parcel, SendContext::default()).map(drop),
+            Progress::Waiting(ticket) => match self.door.poll_ticket(&ticket, None) {
                 Poll::Ready(sent) => sent,
                 Poll::Pending => Ok(()),
             },
-            Progress::Over => Ok(()),
+            Progress::Done => Ok(()),
         }
     }
 
     // Inlined, so that the message goes from where it was built to its slot without a stop on the stack.
     #[inline(always)]
-    pub(super) fn poll_as(&mut self, asking: Option<&mut Asking>, task: &mut Context<'_>) -> Poll<Sent<D>> {
+    pub(super) fn poll_as(&mut self, pending_ask: Option<&mut PendingAsk>, task: &mut Context<'_>) -> Poll<Sent<D>> {
         let waker = Some(task.waker());
-        if let Progress::InLine(ticket) = &self.progress {
-            let sent = ready!(self.door.follow(ticket, waker));
-            self.progress = Progress::Over;
+        if let Progress::Waiting(ticket) = &self.progress {
+            let sent = ready!(self.door.poll_ticket(ticket, waker));
+            self.progress = Progress::Done;
             return Poll::Ready(sent);
         }
-        if let Progress::Unsent(parcel) = mem::replace(&mut self.progress, Progress::Over)
-            && let Some(ticket) = self.door.offer(parcel, Approach { waker, asking })?
+        if let Progress::Unsent(parcel) = mem::replace(&mut self.progress, Progress::Done)
+            && let Some(ticket) = self.door.offer(parcel, SendContext { waker, pending_ask })?
         {
-            self.progress = Progress::InLine(ticket);
+            self.progress = Progress::Waiting(ticket);
             return Poll::Pending;
         }
         Poll::Ready(Ok(()))
@@ -90,7 +90,7 @@ impl<D: Door> Future for Tell<D> {
     #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
         // A send yields at most once, or a task that joins many of them would poll each over and over.
-        let yielding = self.is_unsent() && platform::poll_turn(task).is_pending();
+        let yielding = self.is_unsent() && platform::poll_proceed(task).is_pending();
         // Yielding before the offer would let a later send of the same task overtake this one.
         ready!(self.poll_as(None, task))?;
         if yielding { Poll::Pending } else { Poll::Ready(Ok(())) }
@@ -102,8 +102,8 @@ impl<D: Door> Unpin for Tell<D> {}
 impl<D: Door> Drop for Tell<D> {
     #[inline]
     fn drop(&mut self) {
-        if let Progress::InLine(ticket) = &self.progress {
-            let _ = self.door.follow(ticket, None);
+        if let Progress::Waiting(ticket) = &self.progress {
+            let _ = self.door.poll_ticket(ticket, None);
         }
     }
 }

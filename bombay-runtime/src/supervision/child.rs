@@ -4,15 +4,15 @@ use alloc::boxed::Box;
 use core::future::poll_fn;
 
 use super::Group;
-use super::policy::Record;
-use crate::actor::{Tenancy, build};
+use super::policy::ChildHistory;
+use crate::actor::{Runner, build};
 use crate::mailbox::Mailbox;
 use crate::platform::{self, Shared};
 use crate::{Actor, ActorId, MaybeSend, StopReason, observe};
 
 struct Child<A: Actor, S> {
     // Dropped before the membership, so that the actor has ended by the time its group forgets it.
-    tenancy: Tenancy<A>,
+    runner: Runner<A>,
     start: S,
     // Boxed because an idle actor has no use for it.
     membership: Box<Membership>,
@@ -21,30 +21,30 @@ struct Child<A: Actor, S> {
 struct Membership {
     group: Shared<Group>,
     id: ActorId,
-    record: Record,
+    record: ChildHistory,
 }
 
 impl Drop for Membership {
     fn drop(&mut self) {
-        self.group.strike(self.id);
+        self.group.remove_child(self.id);
     }
 }
 
-pub(super) fn launch<A, S, F>(group: Shared<Group>, mailbox: Shared<Mailbox<A>>, record: Record, start: S)
+pub(super) fn launch<A, S, F>(group: Shared<Group>, mailbox: Shared<Mailbox<A>>, record: ChildHistory, start: S)
 where
     A: Actor,
     S: FnMut() -> F + MaybeSend + 'static,
     F: Future<Output = Result<A, A::Error>> + MaybeSend,
 {
     let membership = Box::new(Membership { group, id: mailbox.id(), record });
-    let mut child = Child { tenancy: Tenancy::new(mailbox), start, membership };
+    let mut child = Child { runner: Runner::new(mailbox), start, membership };
     platform::spawn(async move {
         loop {
             let Some(mut actor) = Box::pin(child.start()).await else {
                 return;
             };
-            let served = child.tenancy.serve(&mut actor, &()).await;
-            let reason = child.tenancy.settle(served);
+            let served = child.runner.serve(&mut actor, &()).await;
+            let reason = child.runner.finish_serving(served);
             if !Box::pin(child.recover(Some(actor), reason)).await {
                 return;
             }
@@ -56,8 +56,8 @@ impl<A: Actor, S: FnMut() -> F, F: Future<Output = Result<A, A::Error>>> Child<A
     /// Builds the actor, for as long as the supervisor lets it try.
     async fn start(&mut self) -> Option<A> {
         loop {
-            self.tenancy.mailbox.begin();
-            let reason = match build(&self.tenancy.mailbox, async { (self.start)().await }).await {
+            self.runner.mailbox.clear_interrupt();
+            let reason = match build(&self.runner.mailbox, async { (self.start)().await }).await {
                 Ok(actor) => return Some(actor),
                 Err(reason) => reason,
             };
@@ -70,29 +70,29 @@ impl<A: Actor, S: FnMut() -> F, F: Future<Output = Result<A, A::Error>>> Child<A
     /// Winds an incarnation down, and returns whether another is to follow now.
     async fn recover(&mut self, actor: Option<A>, mut reason: StopReason) -> bool {
         let Membership { group, id, record } = &mut *self.membership;
-        let delay = match self.tenancy.mailbox.spent() {
+        let delay = match self.runner.mailbox.finished() {
             Some(_) => None,
-            None => group.judge(*id, record, &reason),
+            None => group.decide(*id, record, &reason),
         };
         if delay.is_none() {
-            self.tenancy.mailbox.close(&reason);
+            self.runner.mailbox.close(&reason);
         }
         if let Some(actor) = actor {
-            reason = self.tenancy.wind_down(actor, reason).await;
+            reason = self.runner.wind_down(actor, reason).await;
         }
         if let Some(delay) = delay {
             observe::restarting(*id, delay);
-            let mailbox = &self.tenancy.mailbox;
+            let mailbox = &self.runner.mailbox;
             let pause =
                 async { if delay.is_zero() { platform::yield_now().await } else { platform::sleep(delay).await } };
-            platform::unless(poll_fn(|task| mailbox.poll_spent(task.waker())), pause).await;
-            let Some(last) = mailbox.spent() else {
+            platform::unless_cancelled(poll_fn(|task| mailbox.poll_finished(task.waker())), pause).await;
+            let Some(last) = mailbox.finished() else {
                 return true;
             };
             reason = last;
             mailbox.close(&reason);
         }
-        self.tenancy.end(&reason);
+        self.runner.end(&reason);
         false
     }
 }

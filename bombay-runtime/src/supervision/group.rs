@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use core::ops::Bound::{Excluded, Unbounded};
 use core::time::Duration;
 
-use super::policy::{History, Record, Strategy, Verdict};
+use super::policy::{ChildHistory, Decision, History, Strategy};
 use super::{GaveUp, Restart, Supervision};
 use crate::mailbox::Control;
 use crate::platform::{self, Mutex, Shared, Stopwatch, WeakShared};
@@ -20,11 +20,11 @@ pub(crate) struct Group {
     /// The actor that fails if the group gives up.
     owner: Option<WeakShared<dyn Control>>,
     clock: Stopwatch,
-    roll: Mutex<Roll>,
+    state: Mutex<State>,
 }
 
 #[derive(Default)]
-struct Roll {
+struct State {
     children: BTreeMap<ActorId, Shared<dyn Control>>,
     history: History,
     /// Why no more children are taken.
@@ -32,8 +32,8 @@ struct Roll {
     waiting: Vec<Reply<StopReason>>,
 }
 
-impl Roll {
-    fn announce(&mut self) {
+impl State {
+    fn notify_if_ended(&mut self) {
         if let Some(reason) = &self.closed
             && self.children.is_empty()
         {
@@ -44,27 +44,27 @@ impl Roll {
 
 impl Group {
     pub(super) fn new(policy: Supervision, owner: Option<WeakShared<dyn Control>>) -> Self {
-        Self { policy, owner, clock: Stopwatch::start(), roll: Mutex::default() }
+        Self { policy, owner, clock: Stopwatch::start(), state: Mutex::default() }
     }
 
     /// Adds a child, which the group keeps alive until `release`.
-    pub(super) fn enrol(&self, child: Shared<dyn Control>, restart: Restart) -> Result<Record, StopReason> {
-        let mut roll = self.roll.lock();
-        if let Some(reason) = &roll.closed {
+    pub(super) fn add_child(&self, child: Shared<dyn Control>, restart: Restart) -> Result<ChildHistory, StopReason> {
+        let mut state = self.state.lock();
+        if let Some(reason) = &state.closed {
             return Err(reason.clone().at_start());
         }
-        limit::check("children of one supervisor", roll.children.len())
+        limit::check("children of one supervisor", state.children.len())
             .map_err(|limit| StopReason::failed(limit).at_start())?;
         child.retain();
-        roll.children.insert(child.id(), child);
-        Ok(Record { restart, streak: 0, running_since: self.clock.elapsed() })
+        state.children.insert(child.id(), child);
+        Ok(ChildHistory { restart, streak: 0, running_since: self.clock.elapsed() })
     }
 
-    pub(super) fn strike(&self, child: ActorId) {
-        let mut roll = self.roll.lock();
-        let _gone = roll.children.remove(&child);
-        roll.announce();
-        drop(roll);
+    pub(super) fn remove_child(&self, child: ActorId) {
+        let mut state = self.state.lock();
+        let _gone = state.children.remove(&child);
+        state.notify_if_ended();
+        drop(state);
     }
 
     pub(super) fn release(&self) {
@@ -72,31 +72,31 @@ impl Group {
     }
 
     /// How long `child` is to wait before it restarts, if it is to restart.
-    pub(super) fn judge(
+    pub(super) fn decide(
         self: &Shared<Self>,
         child: ActorId,
-        record: &mut Record,
+        record: &mut ChildHistory,
         reason: &StopReason,
     ) -> Option<Duration> {
-        let mut roll = self.roll.lock();
-        match self.policy.judge(&mut roll.history, record, reason, self.clock.elapsed(), platform::random_u64()) {
-            Verdict::End => None,
-            Verdict::Restart(delay, Strategy::Alone) => Some(delay),
-            Verdict::Restart(delay, strategy) => {
+        let mut state = self.state.lock();
+        match self.policy.decide(&mut state.history, record, reason, self.clock.elapsed(), platform::random_u64()) {
+            Decision::End => None,
+            Decision::Restart(delay, Strategy::Alone) => Some(delay),
+            Decision::Restart(delay, strategy) => {
                 let from = if strategy == Strategy::WithLater { Excluded(child) } else { Unbounded };
-                for (_, sibling) in roll.children.range((from, Unbounded)).filter(|(id, _)| **id != child) {
+                for (_, sibling) in state.children.range((from, Unbounded)).filter(|(id, _)| **id != child) {
                     sibling.interrupt(&StopReason::Sibling);
                 }
                 Some(delay)
             }
-            Verdict::GiveUp => {
-                drop(roll);
+            Decision::GiveUp => {
+                drop(state);
                 let failure = StopReason::failed(GaveUp { child, reason: reason.clone() });
                 if self.close(&failure) {
                     if let Some(owner) = self.owner.as_ref().and_then(WeakShared::upgrade) {
                         owner.interrupt(&failure);
                     }
-                    self.dismiss_in_background(self.policy.stop_within);
+                    self.stop_children_in_background(self.policy.stop_within);
                 }
                 None
             }
@@ -105,34 +105,34 @@ impl Group {
 
     /// Takes no more children. Returns whether the group was open.
     pub fn close(&self, reason: &StopReason) -> bool {
-        let mut roll = self.roll.lock();
-        let was_open = roll.closed.is_none();
-        roll.closed.get_or_insert_with(|| reason.clone());
-        roll.announce();
+        let mut state = self.state.lock();
+        let was_open = state.closed.is_none();
+        state.closed.get_or_insert_with(|| reason.clone());
+        state.notify_if_ended();
         was_open
     }
 
     /// Is answered once the group is closed and has no children left.
     pub(super) fn ended(&self) -> Answer<StopReason> {
         let (reply, answer) = Reply::channel();
-        let mut roll = self.roll.lock();
-        reply.wait_in(&mut roll.waiting);
-        roll.announce();
+        let mut state = self.state.lock();
+        reply.wait_in(&mut state.waiting);
+        state.notify_if_ended();
         answer
     }
 
     pub fn is_over(&self) -> bool {
-        let roll = self.roll.lock();
-        roll.closed.is_some() && roll.children.is_empty()
+        let state = self.state.lock();
+        state.closed.is_some() && state.children.is_empty()
     }
 
     /// The children, last first.
     pub fn children(&self) -> Vec<Shared<dyn Control>> {
-        self.roll.lock().children.values().rev().cloned().collect()
+        self.state.lock().children.values().rev().cloned().collect()
     }
 
     /// Stops the children of a closed group one by one, and kills those that are left after `limit`.
-    pub async fn dismiss(&self, limit: Duration) {
+    pub async fn stop_children(&self, limit: Duration) {
         let in_turn = async {
             for child in self.children() {
                 child.stop();
@@ -142,12 +142,12 @@ impl Group {
         if platform::timeout(limit, in_turn).await.is_none() {
             self.kill();
         }
-        self.emptied().await;
+        self.wait_until_empty().await;
     }
 
-    pub(super) fn dismiss_in_background(self: &Shared<Self>, limit: Duration) {
+    pub(super) fn stop_children_in_background(self: &Shared<Self>, limit: Duration) {
         let group = self.clone();
-        platform::spawn(async move { group.dismiss(limit).await });
+        platform::spawn(async move { group.stop_children(limit).await });
     }
 
     pub fn kill(&self) {
@@ -155,7 +155,7 @@ impl Group {
     }
 
     /// Waits until the children of a closed group have ended.
-    pub async fn emptied(&self) {
+    pub async fn wait_until_empty(&self) {
         let _ = self.ended().await;
     }
 }
@@ -169,9 +169,9 @@ mod tests {
     #[test]
     fn a_group_is_over_once_it_is_closed_and_empty() {
         let (group, child) = (Group::new(Supervision::one_for_one(), None), Mailbox::<Dummy>::new(1));
-        assert!(!group.is_over() && group.enrol(child.clone(), Restart::Never).is_ok());
+        assert!(!group.is_over() && group.add_child(child.clone(), Restart::Never).is_ok());
         assert!(group.close(&StopReason::Stopped) && !group.is_over());
-        group.strike(child.id());
+        group.remove_child(child.id());
         assert!(group.is_over());
     }
 }

@@ -46,11 +46,11 @@ use crate::{Actor, ActorId, ActorRef, MaybeSend, SpawnOptions, StopReason};
 /// # fn main() {}
 /// ```
 #[derive(Clone)]
-pub struct Supervisor(Shared<Hold>);
+pub struct Supervisor(Shared<ReleaseOnDrop>);
 
-struct Hold(Shared<Group>);
+struct ReleaseOnDrop(Shared<Group>);
 
-impl Drop for Hold {
+impl Drop for ReleaseOnDrop {
     fn drop(&mut self) {
         self.0.release();
     }
@@ -75,7 +75,7 @@ impl Supervisor {
     }
 
     pub(crate) fn owned_by(owner: Option<WeakShared<dyn Control>>, policy: Supervision) -> Self {
-        Self(Shared::new(Hold(Shared::new(Group::new(policy, owner)))))
+        Self(Shared::new(ReleaseOnDrop(Shared::new(Group::new(policy, owner)))))
     }
 
     pub(crate) fn group(&self) -> &Shared<Group> {
@@ -106,7 +106,7 @@ impl Supervisor {
         F: Future<Output = Result<A, A::Error>> + MaybeSend + 'static,
     {
         let mailbox = Mailbox::new(options.mailbox);
-        match self.group().enrol(mailbox.clone(), restart) {
+        match self.group().add_child(mailbox.clone(), restart) {
             Ok(record) => child::launch(self.group().clone(), mailbox.clone(), record, start),
             Err(reason) => {
                 mailbox.close(&reason);
@@ -123,8 +123,8 @@ impl Supervisor {
     /// Once this has been polled, the shutdown goes on without it.
     pub async fn shutdown(&self, limit: Duration) {
         self.group().close(&StopReason::Stopped);
-        self.group().dismiss_in_background(limit);
-        self.group().emptied().await;
+        self.group().stop_children_in_background(limit);
+        self.group().wait_until_empty().await;
     }
 
     /// Waits until the supervisor was shut down or has given up, and its children have ended.

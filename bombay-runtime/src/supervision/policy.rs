@@ -98,7 +98,7 @@ pub(super) struct History {
 }
 
 /// What is remembered of one child.
-pub(super) struct Record {
+pub(super) struct ChildHistory {
     pub restart: Restart,
     /// Restarts since it last ran for a whole window.
     pub streak: u32,
@@ -106,44 +106,44 @@ pub(super) struct Record {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Verdict {
+pub(super) enum Decision {
     End,
     Restart(Duration, Strategy),
     GiveUp,
 }
 
 impl Supervision {
-    pub(super) fn judge(
+    pub(super) fn decide(
         &self,
         history: &mut History,
-        child: &mut Record,
+        child: &mut ChildHistory,
         reason: &StopReason,
         now: Duration,
-        chance: u64,
-    ) -> Verdict {
+        random: u64,
+    ) -> Decision {
         match (child.restart, reason) {
             (Restart::Never, _) | (_, StopReason::Killed) | (Restart::OnFailure, StopReason::Stopped) => {
-                return Verdict::End;
+                return Decision::End;
             }
             (_, StopReason::Sibling) => {
-                return Verdict::Restart(history.resume_at.saturating_sub(now), Strategy::Alone);
+                return Decision::Restart(history.resume_at.saturating_sub(now), Strategy::Alone);
             }
             _ => {}
         }
         while history.restarts.pop_front_if(|then| now.saturating_sub(*then) >= self.window).is_some() {}
         if history.restarts.len() >= self.max_restarts {
-            return Verdict::GiveUp;
+            return Decision::GiveUp;
         }
         if now.saturating_sub(child.running_since) >= self.window {
             child.streak = 0;
         }
         let full = self.first_delay.saturating_mul(2_u32.saturating_pow(child.streak)).min(self.max_delay);
-        let delay = full - full / 2048 * (chance % 1025) as u32;
+        let delay = full - full / 2048 * (random % 1025) as u32;
         history.restarts.push_back(now);
         history.resume_at = now.saturating_add(delay);
         child.streak = child.streak.saturating_add(1);
         child.running_since = history.resume_at;
-        Verdict::Restart(delay, self.strategy)
+        Decision::Restart(delay, self.strategy)
     }
 }
 
@@ -154,12 +154,12 @@ mod tests {
     use super::*;
 
     /// The wait in milliseconds after a failure at each of `seconds`, or none on giving up.
-    fn waits(policy: &Supervision, seconds: &[u64], chance: u64) -> Vec<Option<u128>> {
+    fn waits(policy: &Supervision, seconds: &[u64], random: u64) -> Vec<Option<u128>> {
         let mut history = History::default();
-        let mut child = Record { restart: Restart::OnFailure, streak: 0, running_since: Duration::ZERO };
+        let mut child = ChildHistory { restart: Restart::OnFailure, streak: 0, running_since: Duration::ZERO };
         let reason = StopReason::failed("broken");
-        let wait = |&now| match policy.judge(&mut history, &mut child, &reason, Duration::from_secs(now), chance) {
-            Verdict::Restart(delay, _) => Some(delay.as_millis()),
+        let wait = |&now| match policy.decide(&mut history, &mut child, &reason, Duration::from_secs(now), random) {
+            Decision::Restart(delay, _) => Some(delay.as_millis()),
             _ => None,
         };
         seconds.iter().map(wait).collect()

@@ -8,7 +8,7 @@ use bombay_runtime::{BoxError, Directory, Entities, EntityOptions, Generation};
 use loom::future::block_on;
 use loom::thread::{self, JoinHandle};
 
-use crate::witness::{Note, Record, Seen, Witness};
+use crate::recorder::{Record, Recorder, RecorderMsg, Seen};
 use crate::{explore, poll_once};
 
 /// Holds each generation twice in a row, if claims and releases took turns.
@@ -28,23 +28,23 @@ impl Directory<u8> for Claims {
 
 /// Each model uses one id or one seat, so no two of its incarnations may overlap.
 struct Node {
-    entities: Entities<u8, Witness>,
+    entities: Entities<u8, Recorder>,
     record: Record,
     claims: Claims,
 }
 
 impl Node {
-    fn seating(seats: usize) -> Self {
+    fn with_max_live(max_live: usize) -> Self {
         let (record, claims) = (Record::default(), Claims::default());
-        let (options, shared) = (EntityOptions::default().idle_after(Duration::MAX).max_live(seats), record.clone());
-        let entities = Entities::with_directory(options, claims.clone(), move |_| ready(Ok(shared.witness())));
+        let (options, shared) = (EntityOptions::default().idle_after(Duration::MAX).max_live(max_live), record.clone());
+        let entities = Entities::with_directory(options, claims.clone(), move |_| ready(Ok(shared.recorder())));
         Self { entities, record, claims }
     }
 
     /// Sends from another thread, which returns whether the message was accepted.
     fn send(&self, id: u8, number: u8) -> JoinHandle<bool> {
         let entities = self.entities.clone();
-        thread::spawn(move || entities.tell(&id, Note::Number(number)).blocking().is_ok())
+        thread::spawn(move || entities.tell(&id, RecorderMsg::Number(number)).blocking().is_ok())
     }
 
     /// Shuts down, checks that the incarnations came one after another, and returns how many there were.
@@ -67,9 +67,9 @@ impl Node {
 #[test]
 fn e01_racing_commands_cause_one_activation_even_if_one_is_cancelled() {
     explore(2, || {
-        let node = Node::seating(2);
+        let node = Node::with_max_live(2);
         let sender = node.send(0, 1);
-        let _ = poll_once(&mut node.entities.tell(&0, Note::Number(2)));
+        let _ = poll_once(&mut node.entities.tell(&0, RecorderMsg::Number(2)));
         assert!(sender.join().unwrap());
         assert_eq!((node.finish(), node.record.fates(1)), (1, 1));
     });
@@ -78,8 +78,8 @@ fn e01_racing_commands_cause_one_activation_even_if_one_is_cancelled() {
 #[test]
 fn e04_an_activation_against_a_passivation_handles_each_command_once() {
     explore(2, || {
-        let node = Node::seating(2);
-        node.entities.tell(&0, Note::Number(1)).blocking().unwrap();
+        let node = Node::with_max_live(2);
+        node.entities.tell(&0, RecorderMsg::Number(1)).blocking().unwrap();
         let sender = node.send(0, 2);
         node.entities.passivate(&0);
         assert!(sender.join().unwrap());
@@ -91,9 +91,9 @@ fn e04_an_activation_against_a_passivation_handles_each_command_once() {
 #[test]
 fn e04_a_command_against_a_crash_reaches_one_incarnation() {
     explore(3, || {
-        let node = Node::seating(2);
-        node.entities.try_tell(&0, Note::Fail).unwrap();
-        node.entities.tell(&0, Note::Number(1)).blocking().unwrap();
+        let node = Node::with_max_live(2);
+        node.entities.try_tell(&0, RecorderMsg::Fail).unwrap();
+        node.entities.tell(&0, RecorderMsg::Number(1)).blocking().unwrap();
         assert_eq!((node.finish(), node.record.handled()), (2, vec![1]));
     });
 }
@@ -101,7 +101,7 @@ fn e04_a_command_against_a_crash_reaches_one_incarnation() {
 #[test]
 fn e05_a_command_against_a_shutdown_is_handled_or_handed_back() {
     explore(3, || {
-        let node = Node::seating(1);
+        let node = Node::with_max_live(1);
         let sender = node.send(0, 1);
         node.finish();
         assert_eq!(node.record.handled().len(), usize::from(sender.join().unwrap()));
@@ -111,10 +111,10 @@ fn e05_a_command_against_a_shutdown_is_handled_or_handed_back() {
 #[test]
 fn e08_an_eviction_against_a_command_keeps_claims_and_releases_in_turn() {
     explore(1, || {
-        let node = Node::seating(1);
-        node.entities.tell(&0, Note::Number(1)).blocking().unwrap();
+        let node = Node::with_max_live(1);
+        node.entities.tell(&0, RecorderMsg::Number(1)).blocking().unwrap();
         let sender = node.send(1, 2);
-        node.entities.tell(&0, Note::Number(3)).blocking().unwrap();
+        node.entities.tell(&0, RecorderMsg::Number(3)).blocking().unwrap();
         assert!(sender.join().unwrap());
         node.finish();
         assert_eq!([1, 2, 3].map(|number| node.record.fates(number)), [1; 3]);

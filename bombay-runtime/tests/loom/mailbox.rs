@@ -7,14 +7,14 @@ use bombay_runtime::{ActorRef, AskError, Supervision, Supervisor};
 use loom::future::block_on;
 use loom::thread::{self, JoinHandle};
 
-use crate::witness::{Note, Record, Seen, Witness};
+use crate::recorder::{Record, Recorder, RecorderMsg, Seen};
 use crate::{explore, poll_once};
 
 /// Sends `numbers` from another thread, which returns those that were accepted.
-fn send(actor: &ActorRef<Witness>, numbers: &'static [u8]) -> JoinHandle<Vec<u8>> {
+fn send(actor: &ActorRef<Recorder>, numbers: &'static [u8]) -> JoinHandle<Vec<u8>> {
     let actor = actor.clone();
     thread::spawn(move || {
-        numbers.iter().copied().filter(|&number| actor.tell(Note::Number(number)).blocking().is_ok()).collect()
+        numbers.iter().copied().filter(|&number| actor.tell(RecorderMsg::Number(number)).blocking().is_ok()).collect()
     })
 }
 
@@ -32,7 +32,8 @@ fn a_send_against_a_stop_is_handled_or_handed_back() {
 
 #[test]
 fn a_send_against_a_kill_or_a_failure_has_one_fate() {
-    let endings: [fn(&ActorRef<Witness>); 2] = [ActorRef::kill, |actor| actor.tell(Note::Fail).blocking().unwrap()];
+    let endings: [fn(&ActorRef<Recorder>); 2] =
+        [ActorRef::kill, |actor| actor.tell(RecorderMsg::Fail).blocking().unwrap()];
     for end in endings {
         explore(2, move || {
             let record = Record::default();
@@ -54,7 +55,7 @@ fn m03_an_ask_against_a_kill_never_hangs() {
         let actor = Record::default().spawn(1);
         let killer = actor.clone();
         thread::spawn(move || killer.kill());
-        let answered = actor.ask(Note::Ping).blocking();
+        let answered = actor.ask(RecorderMsg::Ping).blocking();
         assert!(matches!(answered, Ok(()) | Err(AskError::NoReply | AskError::NotSent(_))));
     });
 }
@@ -64,8 +65,8 @@ fn a_cancel_against_a_wake_passes_the_room_on() {
     explore(2, || {
         let record = Record::default();
         let actor = record.spawn(1);
-        actor.try_tell(Note::Number(1)).unwrap();
-        let mut cancelled = actor.tell(Note::Number(2));
+        actor.try_tell(RecorderMsg::Number(1)).unwrap();
+        let mut cancelled = actor.tell(RecorderMsg::Number(2));
         let _ = poll_once(&mut cancelled);
         let sender = send(&actor, &[3]);
         drop(cancelled);
@@ -81,7 +82,7 @@ fn m05_a_full_mailbox_keeps_each_senders_order_and_loses_no_wake() {
         let record = Record::default();
         let actor = record.spawn(2);
         let sender = send(&actor, &[1, 2, 3]);
-        actor.tell(Note::Number(0)).blocking().unwrap();
+        actor.tell(RecorderMsg::Number(0)).blocking().unwrap();
         sender.join().unwrap();
         block_on(actor.shutdown(Duration::MAX));
         let (own, others): (Vec<_>, Vec<_>) = record.handled().into_iter().partition(|&number| number == 0);
@@ -106,9 +107,9 @@ fn a_send_against_a_restart_is_handled_once_and_in_order() {
     explore(2, || {
         let (record, policy) = (Record::default(), Supervision::one_for_one().backoff(Duration::ZERO, Duration::ZERO));
         let shared = record.clone();
-        let actor = Supervisor::new(policy).spawn(move || ready(Ok(shared.witness())));
+        let actor = Supervisor::new(policy).spawn(move || ready(Ok(shared.recorder())));
         let sender = send(&actor, &[1, 2]);
-        actor.try_tell(Note::Fail).unwrap();
+        actor.try_tell(RecorderMsg::Fail).unwrap();
         sender.join().unwrap();
         block_on(actor.shutdown(Duration::MAX));
         assert_eq!(record.handled(), [1, 2]);

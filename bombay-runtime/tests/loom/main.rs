@@ -6,8 +6,8 @@
 
 mod directory;
 mod mailbox;
+mod recorder;
 mod reply;
-mod witness;
 
 /// Runs `model` in every interleaving with at most this many preemptions, or `LOOM_MAX_PREEMPTIONS`.
 fn explore(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {

@@ -9,8 +9,8 @@ use bombay_macros::Msg;
 use futures_util::FutureExt;
 use futures_util::future::{join_all, select_all};
 
-use crate::ledger::{LedgerMsg, Nest, find, jam, serve};
-use crate::rig::{mesh, soon, until};
+use crate::harness::{mesh, soon, until};
+use crate::ledger::{LedgerMsg, Nest, fill_mailbox, find, serve};
 
 fn rejection<T, M>(result: Result<T, RemoteError<M>>) -> Rejection {
     match result {
@@ -54,7 +54,7 @@ async fn m06_a_full_mailbox_holds_up_its_sender_and_nobody_else() {
     let ([server, client], _) = mesh().await;
     let ((full, _served), _other) = (serve(&server, "full"), serve(&server, "other"));
     let (remote, other) = (find(&client, "full").await, find(&client, "other").await);
-    let resume = jam(&full).await;
+    let resume = fill_mailbox(&full).await;
 
     let mut waiting = pin!(remote.tell(LedgerMsg::Add(1)));
     assert!(waiting.as_mut().now_or_never().is_none());
@@ -74,7 +74,7 @@ async fn only_so_many_senders_wait_for_one_actor() {
     let ([server, client], _) = mesh().await;
     let (full, _served) = serve(&server, "full");
     let remote = find(&client, "full").await;
-    let resume = jam(&full).await;
+    let resume = fill_mailbox(&full).await;
     let (refused, index, waiting) = select_all((1..=1025).map(|n| Box::pin(remote.tell(LedgerMsg::Add(n))))).await;
     assert_eq!((rejection(refused), index), (Rejection::Busy, 1024));
     resume.notify_one();

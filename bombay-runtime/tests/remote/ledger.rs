@@ -8,7 +8,7 @@ use bombay_macros::Msg;
 use serde::{Deserialize, Deserializer, Serialize};
 use tokio::sync::Notify;
 
-use crate::rig::PATIENCE;
+use crate::harness::TEST_TIMEOUT;
 
 #[derive(Default)]
 pub struct Ledger {
@@ -86,13 +86,13 @@ pub fn serve(node: &Node, name: &str) -> (ActorRef<Ledger>, Served) {
 }
 
 pub async fn find(node: &Node, name: &str) -> RemoteRef<LedgerMsg> {
-    let ledger = node.actor(name).unwrap().timeout(PATIENCE);
+    let ledger = node.actor(name).unwrap().timeout(TEST_TIMEOUT);
     assert!(ledger.reachable().await, "`{name}` is not served");
     ledger
 }
 
 /// Holds the ledger inside a handler, with a mailbox full of zeroes, until the result is notified.
-pub async fn jam(ledger: &ActorRef<Ledger>) -> Arc<Notify> {
+pub async fn fill_mailbox(ledger: &ActorRef<Ledger>) -> Arc<Notify> {
     let resume = Arc::new(Notify::new());
     ledger.ask(|paused| LedgerMsg::Pause(paused, resume.clone())).await.unwrap();
     while ledger.try_tell(LedgerMsg::Add(0)).is_ok() {}

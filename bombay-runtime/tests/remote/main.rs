@@ -3,9 +3,9 @@
 extern crate bombay_runtime as bombay;
 
 mod actors;
+mod harness;
 mod ledger;
 mod process;
-mod rig;
 mod tls;
 mod transport;
 mod wire;

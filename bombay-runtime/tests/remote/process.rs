@@ -7,14 +7,14 @@ use std::time::Duration;
 use bombay::remote::{Ended, Network, RemoteError};
 use futures_util::FutureExt;
 
+use crate::harness::{endpoint, open, soon, until};
 use crate::ledger::{LedgerMsg, find, serve};
-use crate::rig::{endpoint, open, soon, until};
 
 const ENDPOINT: &str = "BOMBAY_TEST_ENDPOINT";
 
-struct Second(Child);
+struct ServerProcess(Child);
 
-impl Second {
+impl ServerProcess {
     fn start(endpoint: &str) -> Self {
         let mut command = Command::new(std::env::current_exe().unwrap());
         command.args(["--exact", "process::m06_an_actor_in_another_process_answers_and_its_death_is_reported"]);
@@ -28,7 +28,7 @@ impl Second {
     }
 }
 
-impl Drop for Second {
+impl Drop for ServerProcess {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
     }
@@ -37,19 +37,19 @@ impl Drop for Second {
 #[tokio::test]
 async fn m06_an_actor_in_another_process_answers_and_its_death_is_reported() {
     if let Ok(endpoint) = std::env::var(ENDPOINT) {
-        return Second::main(&endpoint).await;
+        return ServerProcess::main(&endpoint).await;
     }
     let endpoint = endpoint("tcp");
     let node = open(Network::default().connect(&endpoint)).await;
     for life in 1..=2 {
-        let second = Second::start(&endpoint);
+        let server = ServerProcess::start(&endpoint);
         let ledger = find(&node, "ledger").await;
         let (mut watch, mut unanswered) = (pin!(ledger.stopped()), pin!(ledger.ask(LedgerMsg::Keep)));
         assert!(watch.as_mut().now_or_never().is_none() && unanswered.as_mut().now_or_never().is_none());
         ledger.tell(LedgerMsg::Add(life)).await.unwrap();
         assert_eq!(ledger.ask(LedgerMsg::Entries).await.unwrap(), [life]);
 
-        drop(second);
+        drop(server);
         assert_eq!(soon(watch).await, Ended::Unreachable);
         assert!(matches!(unanswered.await, Err(RemoteError::Unknown)));
         let hasty = ledger.clone().timeout(Duration::ZERO);

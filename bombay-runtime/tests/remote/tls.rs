@@ -7,13 +7,13 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use serde_json::json;
 use tempfile::TempDir;
 
+use crate::harness::{ZenohClient, endpoint, open};
 use crate::ledger::{LedgerMsg, find, serve};
-use crate::rig::{Outsider, endpoint, open};
 
 /// An authority, and a certificate from it for 127.0.0.1.
-struct Papers(TempDir);
+struct Certificates(TempDir);
 
-impl Papers {
+impl Certificates {
     fn issue(authority: &str) -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -21,13 +21,13 @@ impl Papers {
         let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
         let key = KeyPair::generate().unwrap();
         let certificate = CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &issuer).unwrap();
-        let papers = Self(tempfile::tempdir().unwrap());
+        let certificates = Self(tempfile::tempdir().unwrap());
         for (file, pem) in
             [("authority", issuer.pem()), ("certificate", certificate.pem()), ("key", key.serialize_pem())]
         {
-            std::fs::write(papers.path(file), pem).unwrap();
+            std::fs::write(certificates.path(file), pem).unwrap();
         }
-        papers
+        certificates
     }
 
     fn path(&self, file: &str) -> PathBuf {
@@ -41,34 +41,37 @@ impl Papers {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_client_without_the_right_certificate_is_refused() {
-    let (ours, theirs, door) = (Papers::issue("ours"), Papers::issue("theirs"), endpoint("tls"));
-    let _served = serve(&open(ours.network().listen(&door)).await, "ledger");
-    let showing = |papers: &Papers| {
+    let (ours, theirs, address) = (Certificates::issue("ours"), Certificates::issue("theirs"), endpoint("tls"));
+    let _served = serve(&open(ours.network().listen(&address)).await, "ledger");
+    let showing = |certificates: &Certificates| {
         json!({
             "root_ca_certificate": ours.path("authority"),
             "enable_mtls": true,
-            "connect_certificate": papers.path("certificate"),
-            "connect_private_key": papers.path("key"),
+            "connect_certificate": certificates.path("certificate"),
+            "connect_private_key": certificates.path("key"),
         })
     };
     let showing_none = json!({ "root_ca_certificate": ours.path("authority") });
-    assert!(Outsider::try_attach("client", &door, showing_none).await.is_err());
-    assert!(Outsider::try_attach("client", &door, showing(&theirs)).await.is_err());
-    assert!(Outsider::try_attach("client", &door.replace("tls", "tcp"), json!({})).await.is_err());
-    assert!(Outsider::try_attach("client", &door, showing(&ours)).await.is_ok());
+    assert!(ZenohClient::try_attach("client", &address, showing_none).await.is_err());
+    assert!(ZenohClient::try_attach("client", &address, showing(&theirs)).await.is_err());
+    assert!(ZenohClient::try_attach("client", &address.replace("tls", "tcp"), json!({})).await.is_err());
+    assert!(ZenohClient::try_attach("client", &address, showing(&ours)).await.is_ok());
 
-    let ledger = find(&open(ours.network().connect(&door)).await, "ledger").await;
+    let ledger = find(&open(ours.network().connect(&address)).await, "ledger").await;
     ledger.tell(LedgerMsg::Add(1)).await.unwrap();
     assert_eq!(ledger.ask(LedgerMsg::Entries).await.unwrap(), [1]);
 }
 
 #[tokio::test]
 async fn a_node_that_only_dials_reports_an_unusable_file_when_it_opens() {
-    let papers = Papers::issue("ours");
+    let certificates = Certificates::issue("ours");
     for wrong in ["missing", "certificate"] {
-        let network =
-            Network::default().mutual_tls(papers.path("authority"), papers.path("certificate"), papers.path(wrong));
+        let network = Network::default().mutual_tls(
+            certificates.path("authority"),
+            certificates.path("certificate"),
+            certificates.path(wrong),
+        );
         let opened = Node::open(network.connect(&endpoint("tls"))).await;
-        assert!(matches!(opened, Err(NodeError::Pem { path, .. }) if path == papers.path(wrong)));
+        assert!(matches!(opened, Err(NodeError::Pem { path, .. }) if path == certificates.path(wrong)));
     }
 }

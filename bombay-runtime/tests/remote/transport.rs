@@ -8,14 +8,14 @@ use std::time::Duration;
 use bombay::remote::{CallError, Declared, Network, Node, NodeError};
 use tokio::sync::mpsc::unbounded_channel;
 
-use crate::rig::{Cable, Outsider, PATIENCE, endpoint, mesh, open, soon, until};
+use crate::harness::{Proxy, TEST_TIMEOUT, ZenohClient, endpoint, mesh, open, soon, until};
 
 fn answer(node: &Node, key: &str, reply: u8) -> Declared {
     node.serve_bytes(key, move |call| call.reply(vec![reply])).unwrap()
 }
 
 async fn call(node: &Node, key: &str) -> Result<Vec<u8>, CallError> {
-    node.call_bytes(key, Vec::new(), PATIENCE).await
+    node.call_bytes(key, Vec::new(), TEST_TIMEOUT).await
 }
 
 async fn reach(node: &Node, key: &str, reply: u8) {
@@ -53,12 +53,13 @@ async fn nodes_that_all_dial_one_list_reach_each_other_again_after_each_has_rest
 
 #[tokio::test]
 async fn nodes_reach_each_other_again_after_their_link_was_cut() {
-    let door = endpoint("tcp");
-    let cable = Cable::to(&door);
-    let nodes = [open(Network::default().listen(&door)).await, open(Network::default().connect(&cable.endpoint)).await];
+    let address = endpoint("tcp");
+    let proxy = Proxy::to(&address);
+    let nodes =
+        [open(Network::default().listen(&address)).await, open(Network::default().connect(&proxy.endpoint)).await];
     let _served = [0, 1].map(|n| answer(&nodes[usize::from(n)], &format!("node/{n}"), n));
     for _ in 0..10 {
-        cable.cut();
+        proxy.cut();
         reach(&nodes[0], "node/1", 1).await;
         reach(&nodes[1], "node/0", 0).await;
     }
@@ -81,18 +82,18 @@ async fn what_outlives_a_closed_node_can_be_dropped_on_a_single_threaded_runtime
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_key_that_every_node_serves_is_handled_once_by_the_node_that_a_client_is_attached_to() {
-    let (nodes, door) = mesh::<3>().await;
+    let (nodes, address) = mesh::<3>().await;
     let _shared = [0, 1, 2].map(|n| answer(&nodes[usize::from(n)], "any", n));
     let _far = answer(&nodes[2], "far", 2);
     reach(&nodes[0], "far", 2).await;
     for mode in ["client", "peer"] {
-        let outsider = Outsider::attach(mode, &door).await;
-        until(async || !outsider.get("bombay/any", b"").await.is_empty()).await;
-        assert_eq!(outsider.get("bombay/any", b"").await, [Ok(vec![0])]);
-        assert_eq!(outsider.get("bombay/far", b"").await, [Ok(vec![2])]);
-        assert_eq!(outsider.get("bombay/none", b"").await, [Err("absent".into())]);
+        let client = ZenohClient::attach(mode, &address).await;
+        until(async || !client.get("bombay/any", b"").await.is_empty()).await;
+        assert_eq!(client.get("bombay/any", b"").await, [Ok(vec![0])]);
+        assert_eq!(client.get("bombay/far", b"").await, [Ok(vec![2])]);
+        assert_eq!(client.get("bombay/none", b"").await, [Err("absent".into())]);
         for wild in ["bombay/*", "bombay/**", "*/any", "**", "bombay/an$*"] {
-            assert_eq!(outsider.get(wild, b"").await, [Err("bad-key".into())], "{wild}");
+            assert_eq!(client.get(wild, b"").await, [Err("bad-key".into())], "{wild}");
         }
     }
 }
@@ -139,7 +140,10 @@ async fn a_call_is_not_sent_only_if_no_handler_saw_it() {
     assert_eq!(server.serve_bytes("mark", drop).unwrap_err(), NodeError::Taken);
     assert!(matches!(call(&client, "dropped").await, Err(CallError::Unknown(_))));
     assert!(matches!(call(&client, "broken").await, Err(CallError::Unknown(_))));
-    assert!(matches!(client.call_bytes("held", vec![0; (8 << 20) + 1], PATIENCE).await, Err(CallError::NotSent(_))));
+    assert!(matches!(
+        client.call_bytes("held", vec![0; (8 << 20) + 1], TEST_TIMEOUT).await,
+        Err(CallError::NotSent(_))
+    ));
     assert!(matches!(server.call_bytes("held", vec![7], Duration::ZERO).await, Err(CallError::Unknown(_))));
     assert_eq!(held.recv().await.unwrap().payload(), [7]);
 

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::harness::{ZenohClient, mesh};
 use crate::ledger::serve;
-use crate::rig::{Outsider, mesh};
 
 const KEY: &str = "bombay/actor/the%20ledger";
 
@@ -11,16 +11,16 @@ fn cbor(frame: &Value) -> Vec<u8> {
     bombay_runtime::__private::cbor::encode(frame).unwrap()
 }
 
-async fn exchange(client: &Outsider, frame: &[u8]) -> Value {
+async fn exchange(client: &ZenohClient, frame: &[u8]) -> Value {
     let [reply] = client.get(KEY, frame).await.try_into().unwrap();
     bombay_runtime::__private::cbor::decode(&reply.unwrap()).unwrap()
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn m06_a_client_tells_asks_and_watches_with_plain_frames() {
-    let ([server], door) = mesh().await;
+    let ([server], address) = mesh().await;
     let (ledger, _served) = serve(&server, "the ledger");
-    let client = Outsider::attach("client", &door).await;
+    let client = ZenohClient::attach("client", &address).await;
     let send = async |frame| exchange(&client, &cbor(&frame)).await;
 
     assert_eq!(
@@ -42,9 +42,9 @@ async fn m06_a_client_tells_asks_and_watches_with_plain_frames() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn m06_a_bad_frame_gets_a_typed_answer_and_the_node_goes_on() {
-    let ([server], door) = mesh().await;
+    let ([server], address) = mesh().await;
     let _served = serve(&server, "the ledger");
-    let client = Outsider::attach("client", &door).await;
+    let client = ZenohClient::attach("client", &address).await;
     let good = cbor(&json!({"v": 1, "msg": "Add", "args": [2]}));
     let with_args = |args: &[u8]| [b"\xa3\x61v\x01\x63msg\x64Nest\x64args", args].concat();
     let nested = |depth| with_args(&[vec![0x81; depth], vec![0x80]].concat());

@@ -19,7 +19,7 @@ const STEPS: usize = 40;
 
 /// What a sender learned.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Told {
+enum SendOutcome {
     Accepted,
     Refused,
     Cancelled,
@@ -44,46 +44,46 @@ struct Label {
 }
 
 /// Writes its fate in the ledger when it goes.
-struct Parcel {
+struct Tracked {
     label: Label,
     fate: Fate,
-    deed: u8,
+    action: u8,
     ledger: Ledger,
 }
 
-impl Drop for Parcel {
+impl Drop for Tracked {
     fn drop(&mut self) {
         self.ledger.lock().unwrap().push((self.label, self.fate));
     }
 }
 
 #[derive(Msg)]
-enum Post {
-    Deliver(Parcel, Option<Reply<()>>),
+enum WorkerMsg {
+    Deliver(Tracked, Option<Reply<()>>),
 }
 
-impl Post {
-    fn meet(self, fate: Fate) -> (u8, Option<Reply<()>>) {
-        let Post::Deliver(mut parcel, reply) = self;
-        parcel.fate = fate;
-        (parcel.deed, reply)
+impl WorkerMsg {
+    fn record_fate(self, fate: Fate) -> (u8, Option<Reply<()>>) {
+        let WorkerMsg::Deliver(mut tracked, reply) = self;
+        tracked.fate = fate;
+        (tracked.action, reply)
     }
 }
 
-struct Clerk;
+struct Worker;
 
-impl Actor for Clerk {
-    type Msg = Post;
+impl Actor for Worker {
+    type Msg = WorkerMsg;
     type Error = Broken;
 
-    async fn handle(&mut self, msg: Post, cx: &mut Context<Self>) -> Result<(), Broken> {
-        let (deed, reply) = msg.meet(Fate::Handled);
-        match deed {
+    async fn handle(&mut self, msg: WorkerMsg, cx: &mut Context<Self>) -> Result<(), Broken> {
+        let (action, reply) = msg.record_fate(Fate::Handled);
+        match action {
             0 => std::panic::resume_unwind(Box::new("on purpose")),
             1 => return Err(Broken),
             2 => cx.stop(),
-            3 => drop(cx.try_next().map(|next| next.meet(Fate::Handled))),
-            4..12 => sleep(Duration::from_millis(deed.into())).await,
+            3 => drop(cx.try_next().map(|next| next.record_fate(Fate::Handled))),
+            4..12 => sleep(Duration::from_millis(action.into())).await,
             _ => {}
         }
         reply.into_iter().for_each(|reply| reply.send(()));
@@ -94,42 +94,42 @@ impl Actor for Clerk {
 /// Half the targets are supervised actors, and half are entities that compete for two seats.
 #[derive(Clone)]
 struct World {
-    actors: Vec<ActorRef<Clerk>>,
-    entities: Entities<usize, Clerk>,
+    actors: Vec<ActorRef<Worker>>,
+    entities: Entities<usize, Worker>,
     ledger: Ledger,
 }
 
-fn flaky(rng: &mut Rng) -> impl Fn() -> std::future::Ready<Result<Clerk, Broken>> + use<> {
+fn flaky(rng: &mut Rng) -> impl Fn() -> std::future::Ready<Result<Worker, Broken>> + use<> {
     let rng = Mutex::new(rng.fork());
-    move || ready(if rng.lock().unwrap().u8(..8) == 0 { Err(Broken) } else { Ok(Clerk) })
+    move || ready(if rng.lock().unwrap().u8(..8) == 0 { Err(Broken) } else { Ok(Worker) })
 }
 
 macro_rules! send_somehow {
-    ($rng:ident, $parcel:ident, $to:expr $(, $id:expr)?) => {{
+    ($rng:ident, $tracked:ident, $to:expr $(, $id:expr)?) => {{
         let limit = Duration::from_millis($rng.u64(..6));
         let sent = match $rng.u8(..6) {
-            0 => Some($to.try_tell($($id,)? Post::Deliver($parcel, None))),
-            1 => Some($to.tell($($id,)? Post::Deliver($parcel, None)).timeout(limit).await),
-            2 => timeout(limit, $to.tell($($id,)? Post::Deliver($parcel, None))).await.ok(),
-            3 => match $to.ask($($id,)? |reply| Post::Deliver($parcel, Some(reply))).timeout(limit).await {
+            0 => Some($to.try_tell($($id,)? WorkerMsg::Deliver($tracked, None))),
+            1 => Some($to.tell($($id,)? WorkerMsg::Deliver($tracked, None)).timeout(limit).await),
+            2 => timeout(limit, $to.tell($($id,)? WorkerMsg::Deliver($tracked, None))).await.ok(),
+            3 => match $to.ask($($id,)? |reply| WorkerMsg::Deliver($tracked, Some(reply))).timeout(limit).await {
                 Err(AskError::NotSent(error)) => Some(Err(error)),
                 _ => Some(Ok(())),
             },
-            _ => Some($to.tell($($id,)? Post::Deliver($parcel, None)).await),
+            _ => Some($to.tell($($id,)? WorkerMsg::Deliver($tracked, None)).await),
         };
-        match sent.map(|sent| sent.map_err(|error| error.into_message().meet(Fate::HandedBack))) {
-            Some(Ok(())) => Told::Accepted,
-            Some(Err(_)) => Told::Refused,
-            None => Told::Cancelled,
+        match sent.map(|sent| sent.map_err(|error| error.into_message().record_fate(Fate::HandedBack))) {
+            Some(Ok(())) => SendOutcome::Accepted,
+            Some(Err(_)) => SendOutcome::Refused,
+            None => SendOutcome::Cancelled,
         }
     }};
 }
 
-async fn send_at_random(world: World, sender: usize, mut rng: Rng) -> Vec<(Label, Told)> {
+async fn send_at_random(world: World, sender: usize, mut rng: Rng) -> Vec<(Label, SendOutcome)> {
     let mut outcomes = Vec::new();
     for step in 0..STEPS {
         let label = Label { sender, step, target: rng.usize(..TARGETS) };
-        let parcel = Parcel { label, fate: Fate::Dropped, deed: rng.u8(..24), ledger: world.ledger.clone() };
+        let tracked = Tracked { label, fate: Fate::Dropped, action: rng.u8(..24), ledger: world.ledger.clone() };
         let actor = world.actors.get(label.target);
         match (rng.u8(..100), actor) {
             (0, Some(actor)) => actor.stop(),
@@ -138,16 +138,16 @@ async fn send_at_random(world: World, sender: usize, mut rng: Rng) -> Vec<(Label
             (15, None) if step > STEPS / 2 => world.entities.shutdown().await,
             _ => {}
         }
-        let told = match actor {
-            Some(actor) => send_somehow!(rng, parcel, actor),
-            None => send_somehow!(rng, parcel, world.entities, &label.target),
+        let outcome = match actor {
+            Some(actor) => send_somehow!(rng, tracked, actor),
+            None => send_somehow!(rng, tracked, world.entities, &label.target),
         };
-        outcomes.push((label, told));
+        outcomes.push((label, outcome));
     }
     outcomes
 }
 
-async fn run(seed: u64) -> Vec<(Told, Fate)> {
+async fn run(seed: u64) -> Vec<(SendOutcome, Fate)> {
     let mut rng = Rng::with_seed(seed);
     let policies = [Supervision::one_for_one(), Supervision::one_for_all(), Supervision::rest_for_one()];
     // One millisecond is the clock's step, so jitter does not change the run.
@@ -157,14 +157,14 @@ async fn run(seed: u64) -> Vec<(Told, Fate)> {
     let actors = (0..TARGETS / 2).map(|_| {
         let restart = rng.choice([Restart::Always, Restart::Always, Restart::OnFailure, Restart::Never]).unwrap();
         let actor = supervisor.spawn_with(SpawnOptions::default().mailbox(rng.usize(1..5)), restart, flaky(&mut rng));
-        actor.on_dead_letter(|post, _| drop(post.meet(Fate::DeadLetter)));
+        actor.on_dead_letter(|message, _| drop(message.record_fate(Fate::DeadLetter)));
         actor
     });
     let actors = actors.collect();
     let options = EntityOptions::default().max_live(2).mailbox(rng.usize(1..5)).idle_after(Duration::from_millis(5));
     let start = flaky(&mut rng);
     let world = World { actors, entities: Entities::new(options, move |_| start()), ledger: Ledger::default() };
-    world.entities.on_dead_letter(|_, post, _| drop(post.meet(Fate::DeadLetter)));
+    world.entities.on_dead_letter(|_, message, _| drop(message.record_fate(Fate::DeadLetter)));
 
     let senders: Vec<_> =
         (0..SENDERS).map(|sender| tokio::spawn(send_at_random(world.clone(), sender, rng.fork()))).collect();
@@ -186,11 +186,11 @@ async fn run(seed: u64) -> Vec<(Told, Fate)> {
         ledger.iter().map(|entry| entry.0).eq(outcomes.iter().map(|outcome| outcome.0)),
         "seed {seed}: a message is left over"
     );
-    let pair = |((label, told), (_, fate))| match (told, fate) {
-        (Told::Accepted | Told::Cancelled, Fate::Handled | Fate::DeadLetter)
-        | (Told::Refused, Fate::HandedBack)
-        | (Told::Cancelled, Fate::Dropped) => (told, fate),
-        _ => panic!("seed {seed}: {label:?} was {told:?} and then {fate:?}"),
+    let pair = |((label, outcome), (_, fate))| match (outcome, fate) {
+        (SendOutcome::Accepted | SendOutcome::Cancelled, Fate::Handled | Fate::DeadLetter)
+        | (SendOutcome::Refused, Fate::HandedBack)
+        | (SendOutcome::Cancelled, Fate::Dropped) => (outcome, fate),
+        _ => panic!("seed {seed}: {label:?} was {outcome:?} and then {fate:?}"),
     };
     outcomes.into_iter().zip(ledger).map(pair).collect()
 }
@@ -202,10 +202,10 @@ async fn every_accepted_message_is_handled_or_dead_lettered_exactly_once() {
         seen.extend(soon(run(seed)).await);
     }
     for case in [
-        (Told::Accepted, Fate::Handled),
-        (Told::Accepted, Fate::DeadLetter),
-        (Told::Refused, Fate::HandedBack),
-        (Told::Cancelled, Fate::Dropped),
+        (SendOutcome::Accepted, Fate::Handled),
+        (SendOutcome::Accepted, Fate::DeadLetter),
+        (SendOutcome::Refused, Fate::HandedBack),
+        (SendOutcome::Cancelled, Fate::Dropped),
     ] {
         assert!(seen.iter().filter(|seen| **seen == case).count() > 100, "{case:?} is too rare");
     }

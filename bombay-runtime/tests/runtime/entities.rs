@@ -78,9 +78,9 @@ async fn e03_refusals_are_typed_and_hand_the_command_back() {
     assert_eq!(full.into_message().number(), 2);
     assert!(entities.try_tell(&"b", Do::Add(0)).unwrap_err().is_busy());
 
-    let (mut for_room, mut for_seat) = (entities.tell(&"a", Do::Add(3)), entities.tell(&"b", Do::Add(4)));
+    let (mut for_room, mut for_permit) = (entities.tell(&"a", Do::Add(3)), entities.tell(&"b", Do::Add(4)));
     begin(&mut for_room).await;
-    begin(&mut for_seat).await;
+    begin(&mut for_permit).await;
     assert!(soon(entities.tell(&"a", Do::Add(0))).await.unwrap_err().is_busy());
     assert!(soon(entities.tell(&"c", Do::Add(0))).await.unwrap_err().is_busy());
 
@@ -91,7 +91,7 @@ async fn e03_refusals_are_typed_and_hand_the_command_back() {
 
     drop(release);
     soon(entities.shutdown()).await;
-    for (send, number) in [(for_room, 3), (for_seat, 4), (entities.tell(&"a", Do::Add(6)), 6)] {
+    for (send, number) in [(for_room, 3), (for_permit, 4), (entities.tell(&"a", Do::Add(6)), 6)] {
         let gone = soon(send).await.unwrap_err();
         assert!(matches!(gone.kind(), SendErrorKind::Unavailable(StopReason::Stopped)));
         assert_eq!(gone.into_message().number(), number);
@@ -373,7 +373,7 @@ fn a_plain_thread_can_start_an_entity_and_is_refused_once_the_executor_is_gone()
 }
 
 #[test]
-fn a_send_that_waits_for_a_seat_is_refused_when_the_executor_goes() {
+fn a_send_that_waits_at_the_cap_is_refused_when_the_executor_goes() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let (entities, _) = runtime.block_on(async { probes(EntityOptions::default().max_live(1)) });
     let (_busy, mut waiting) = (runtime.block_on(hold(&entities, "a")), entities.tell(&"b", Do::Add(1)));

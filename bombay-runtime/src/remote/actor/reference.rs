@@ -8,7 +8,7 @@ use core::time::Duration;
 
 use super::frame::{Body, DEFAULT_WAIT, MAX_WAIT, Request, Response};
 use super::{Ended, Rejection, RemoteError, RemoteMsg, cbor};
-use crate::remote::transport::Miss;
+use crate::remote::transport::CallFailure;
 use crate::remote::{Node, NodeError};
 use crate::{Reply, platform};
 
@@ -107,10 +107,10 @@ impl<M: RemoteMsg> RemoteRef<M> {
     async fn request(&self, wait: Duration, body: Body<'_>) -> Option<Response> {
         let rejection = match self.node.call(&self.key, Request { wait, body }.encode(), wait + GRACE).await {
             Ok(response) => return Response::decode(&response),
-            Err(Miss::Lost) => return None,
-            Err(Miss::Absent | Miss::BadKey) => Rejection::Unreachable,
-            Err(Miss::Busy) => Rejection::Busy,
-            Err(Miss::TooLarge) => Rejection::TooLarge,
+            Err(CallFailure::Lost) => return None,
+            Err(CallFailure::Absent | CallFailure::BadKey) => Rejection::Unreachable,
+            Err(CallFailure::Busy) => Rejection::Busy,
+            Err(CallFailure::TooLarge) => Rejection::TooLarge,
         };
         Some(Response::Rejected(rejection))
     }

@@ -16,7 +16,7 @@ use super::derived::Lifted;
 use super::frame::{Body, Request, Response};
 use super::{Ended, Rejection, RemoteMsg};
 use crate::platform::{self, Stopwatch};
-use crate::remote::transport::{Budget, Share};
+use crate::remote::transport::{Budget, Permit};
 use crate::remote::{Declared, Incoming, Node, NodeError};
 use crate::{Actor, ActorRef, SendErrorKind};
 
@@ -46,28 +46,29 @@ impl Node {
     /// # Panics
     /// Outside a tokio runtime, as `tokio::spawn` does.
     pub fn serve<A: Actor<Msg: RemoteMsg>>(&self, name: &str, actor: &ActorRef<A>) -> Result<Served, NodeError> {
-        let (entrance, mut arrivals) = mpsc::unbounded_channel();
+        let (sender, mut receiver) = mpsc::unbounded_channel();
         let pending = Budget::new(MAX_PENDING);
-        let declared = self.serve_bytes(&super::key(name)?, move |call| match pending.take(call.payload().len()) {
-            Some(share) => drop(entrance.send((call, share))),
-            None => reject(call, Rejection::Busy),
-        })?;
-        let host = Host {
+        let declared =
+            self.serve_bytes(&super::key(name)?, move |call| match pending.try_acquire(call.payload().len()) {
+                Some(permit) => drop(sender.send((call, permit))),
+                None => reject(call, Rejection::Busy),
+            })?;
+        let server = ActorServer {
             actor: actor.clone(),
             serving: platform::random_u64().max(1),
             watches: Budget::new(MAX_WATCHES),
             withdrawn: watch::Sender::new(()),
         };
         platform::spawn(async move {
-            while let Some((call, share)) = arrivals.recv().await {
-                host.receive(call, share);
+            while let Some((call, permit)) = receiver.recv().await {
+                server.receive(call, permit);
             }
         });
         Ok(Served { _declared: declared })
     }
 }
 
-struct Host<A: Actor> {
+struct ActorServer<A: Actor> {
     actor: ActorRef<A>,
     /// Tells this actor from another that takes the name between two renewals of a watch.
     serving: u64,
@@ -76,15 +77,15 @@ struct Host<A: Actor> {
     withdrawn: watch::Sender<()>,
 }
 
-impl<A: Actor<Msg: RemoteMsg>> Host<A> {
-    fn receive(&self, call: Incoming, share: Share) {
+impl<A: Actor<Msg: RemoteMsg>> ActorServer<A> {
+    fn receive(&self, call: Incoming, permit: Permit) {
         match Request::decode(call.payload()) {
             Ok(Request { wait, body: Body::Watch(watched) }) => self.watch(call, watched, wait),
             Ok(Request { wait, body: Body::Message { name, args } }) => {
                 // The application's `Deserialize` runs here, on input that it did not choose.
                 let command = platform::catch_panic(|| A::Msg::decode(&name, args).map(Into::into));
                 match command.unwrap_or_else(|panic| Err(malformed(panic))) {
-                    Ok(lifted) => respond(call, share, deliver(self.actor.clone(), lifted, wait)),
+                    Ok(lifted) => respond(call, permit, deliver(self.actor.clone(), lifted, wait)),
                     Err(rejection) => reject(call, rejection),
                 }
             }
@@ -96,12 +97,13 @@ impl<A: Actor<Msg: RemoteMsg>> Host<A> {
         if ![0, self.serving].contains(&watched) {
             return call.reply(Response::Ended(Ended::Unreachable).encode());
         }
-        let Some(share) = self.watches.take(call.payload().len()) else { return reject(call, Rejection::Busy) };
+        let Some(permit) = self.watches.try_acquire(call.payload().len()) else { return reject(call, Rejection::Busy) };
         let (stopped, mut withdrawn, serving) = (self.actor.stopped(), self.withdrawn.subscribe(), self.serving);
-        respond(call, share, async move {
+        respond(call, permit, async move {
             let mut reason = None;
             let stopped = async { reason = Some(stopped.await) };
-            let over = platform::timeout(wait, platform::unless(stopped, withdrawn.changed())).await.is_some();
+            let over =
+                platform::timeout(wait, platform::unless_cancelled(stopped, withdrawn.changed())).await.is_some();
             match reason {
                 Some(reason) if reason.is_failure() => Response::Ended(Ended::Failed(reason.to_string())),
                 Some(_) => Response::Ended(Ended::Stopped),
@@ -123,10 +125,10 @@ async fn deliver<A: Actor>(actor: ActorRef<A>, lifted: Lifted<A::Msg>, wait: Dur
     platform::timeout(wait.saturating_sub(clock.elapsed()), answering).await.unwrap_or(Response::TimedOut)
 }
 
-fn respond(call: Incoming, share: Share, response: impl Future<Output = Response> + Send + 'static) {
+fn respond(call: Incoming, permit: Permit, response: impl Future<Output = Response> + Send + 'static) {
     let mut work = Box::pin(async move {
         call.reply(response.await.encode());
-        drop(share);
+        drop(permit);
     });
     // The first poll takes the message's place in line. Tasks would start in any order.
     if work.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {

@@ -12,8 +12,8 @@ use zenoh::query::{ConsolidationMode, Reply};
 use zenoh::sample::Locality;
 use zenoh::{Session, Wait};
 
-use super::incoming::{Caller, Miss, Outcome, Return};
-use super::serve::contain;
+use super::incoming::{CallFailure, Caller, Outcome, Responder};
+use super::serve::ignore_panic;
 use super::session::Core;
 use super::{Incoming, MAX_MESSAGE, Node, check_key};
 use crate::platform;
@@ -57,38 +57,39 @@ impl Node {
     /// A cancelled call is withdrawn if it is still queued, and otherwise may be handled.
     #[doc(hidden)]
     pub async fn call_bytes(&self, key: &str, payload: Vec<u8>, timeout: Duration) -> Result<Vec<u8>, CallError> {
-        self.call(key, payload, timeout).await.map_err(|miss| match miss {
-            Miss::Absent if self.core().is_closing() => CallError::NotSent("the node is closed".into()),
-            Miss::Absent => CallError::NotSent(format!("no node in reach serves `{key}`")),
-            Miss::Busy => CallError::NotSent("a node or its link is busy".into()),
-            Miss::BadKey => CallError::NotSent("the key is not made of plain chunks".into()),
-            Miss::TooLarge => CallError::NotSent(format!("the payload is over {MAX_MESSAGE} bytes")),
-            Miss::Lost => CallError::Unknown("no reply came in time, or the link or the handler is gone".into()),
+        self.call(key, payload, timeout).await.map_err(|failure| match failure {
+            CallFailure::Absent if self.core().is_closing() => CallError::NotSent("the node is closed".into()),
+            CallFailure::Absent => CallError::NotSent(format!("no node in reach serves `{key}`")),
+            CallFailure::Busy => CallError::NotSent("a node or its link is busy".into()),
+            CallFailure::BadKey => CallError::NotSent("the key is not made of plain chunks".into()),
+            CallFailure::TooLarge => CallError::NotSent(format!("the payload is over {MAX_MESSAGE} bytes")),
+            CallFailure::Lost => CallError::Unknown("no reply came in time, or the link or the handler is gone".into()),
         })
     }
 
     pub(in crate::remote) async fn call(&self, key: &str, payload: Vec<u8>, timeout: Duration) -> Outcome {
         let (core, timeout) = (self.core(), timeout.min(MAX_TIMEOUT));
-        check_key(key).map_err(|_| Miss::BadKey)?;
+        check_key(key).map_err(|_| CallFailure::BadKey)?;
         if payload.len() > MAX_MESSAGE {
-            return Err(Miss::TooLarge);
+            return Err(CallFailure::TooLarge);
         }
         if core.is_closing() {
-            return Err(Miss::Absent);
+            return Err(CallFailure::Absent);
         }
         let (caller, outcome) = oneshot::channel();
-        let back = Return::new(Caller::Here(caller), core.outgoing.take(payload.len()).ok_or(Miss::Busy)?);
+        let responder =
+            Responder::new(Caller::Local(caller), core.outgoing.try_acquire(payload.len()).ok_or(CallFailure::Busy)?);
         let withdraw = Withdraw(match core.handlers.find(key) {
             Some(handler) => {
-                contain(|| handler(Incoming { payload, back }));
+                ignore_panic(|| handler(Incoming { payload, responder }));
                 None
             }
-            None => core.send(key, payload, timeout, back),
+            None => core.send(key, payload, timeout, responder),
         });
         match platform::timeout(timeout, outcome).await {
-            Some(outcome) => outcome.unwrap_or(Err(Miss::Lost)),
-            None if withdraw.take().is_some() => Err(Miss::Busy),
-            None => Err(Miss::Lost),
+            Some(outcome) => outcome.unwrap_or(Err(CallFailure::Lost)),
+            None if withdraw.take().is_some() => Err(CallFailure::Busy),
+            None => Err(CallFailure::Lost),
         }
     }
 
@@ -107,33 +108,39 @@ impl Node {
 
 impl Core {
     /// Queues a call to another node.
-    pub(super) fn send(&self, key: &str, payload: Vec<u8>, timeout: Duration, mut back: Return) -> Option<Arc<Queued>> {
-        let refusal = match (self.directory.find(key), self.queued.take(0)) {
-            _ if payload.len() > MAX_MESSAGE => Miss::TooLarge,
-            (None, _) => Miss::Absent,
-            (_, None) => Miss::Busy,
-            (Some(address), Some(share)) => {
-                let queued = Arc::new(Queued(Mutex::new(Some(Incoming { payload, back }))));
-                let in_lane = Withdraw(Some(queued.clone()));
+    pub(super) fn send(
+        &self,
+        key: &str,
+        payload: Vec<u8>,
+        timeout: Duration,
+        mut responder: Responder,
+    ) -> Option<Arc<Queued>> {
+        let refusal = match (self.directory.find(key), self.queued.try_acquire(0)) {
+            _ if payload.len() > MAX_MESSAGE => CallFailure::TooLarge,
+            (None, _) => CallFailure::Absent,
+            (_, None) => CallFailure::Busy,
+            (Some(address), Some(permit)) => {
+                let queued = Arc::new(Queued(Mutex::new(Some(Incoming { payload, responder }))));
+                let in_queue = Withdraw(Some(queued.clone()));
                 self.calls.push(move |session| {
-                    if let Some(call) = in_lane.take() {
+                    if let Some(call) = in_queue.take() {
                         query(session, &address, call, timeout);
                     }
-                    drop(share);
+                    drop(permit);
                 });
                 return Some(queued);
             }
         };
-        back.finish(Err(refusal));
+        responder.finish(Err(refusal));
         None
     }
 }
 
-fn query(session: &Session, address: &str, Incoming { payload, mut back }: Incoming, timeout: Duration) {
+fn query(session: &Session, address: &str, Incoming { payload, mut responder }: Incoming, timeout: Duration) {
     let on_reply = move |reply: Reply| {
-        back.finish(match reply.result() {
+        responder.finish(match reply.result() {
             Ok(sample) => Ok(sample.payload().to_bytes().into_owned()),
-            Err(error) => Err(Miss::from_code(&error.payload().to_bytes())),
+            Err(error) => Err(CallFailure::from_code(&error.payload().to_bytes())),
         });
     };
     // Any consolidation would hold the reply back until the query ends.

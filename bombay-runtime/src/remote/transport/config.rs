@@ -20,8 +20,8 @@ pub(super) fn config(network: &Network) -> zenoh::Result<zenoh::Config> {
             "connect_private_key": tls.key,
         })
     });
-    let front_doors = format!("{}/**", network.namespace);
-    let deny = |flow: &str, message: &str| json!({ "id": flow, "permission": "deny", "flows": [flow], "messages": [message], "key_exprs": [front_doors] });
+    let gateway_keys = format!("{}/**", network.namespace);
+    let deny = |flow: &str, message: &str| json!({ "id": flow, "permission": "deny", "flows": [flow], "messages": [message], "key_exprs": [gateway_keys] });
     let config = json!({
         // Routers would pass messages on, but one that joins just after another has left may never be told what
         // the others have declared. Peers tell each other everything whenever a link comes up.

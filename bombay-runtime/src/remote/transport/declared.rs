@@ -33,7 +33,7 @@ impl Declarations {
 /// Undeclares when it is dropped. Until then it keeps its node open.
 #[must_use = "dropping it undeclares it"]
 pub struct Declared {
-    place: usize,
+    index: usize,
     _local: Box<dyn Send + Sync>,
     node: Node,
 }
@@ -46,25 +46,25 @@ impl Node {
         declare: impl FnOnce(&Session) -> zenoh::Result<T> + Send + 'static,
     ) -> Result<Declared, NodeError> {
         let core = self.core().clone();
-        let place = match core.declarations.lock() {
+        let index = match core.declarations.lock() {
             _ if core.is_closing() => return Err(NodeError::Closed),
             all if all.len() >= MAX_DECLARED => return Err(NodeError::Full),
             mut all => all.insert(None),
         };
-        self.core().chores.push(move |session| {
+        self.core().housekeeping.push(move |session| {
             // With a checked key, declaring fails only on a closed session.
             let declaration = Box::new(declare(session));
-            core.declarations.lock()[place] = Some(declaration);
+            core.declarations.lock()[index] = Some(declaration);
         });
-        Ok(Declared { place, _local: Box::new(local), node: self.clone() })
+        Ok(Declared { index, _local: Box::new(local), node: self.clone() })
     }
 }
 
 impl Drop for Declared {
     fn drop(&mut self) {
-        let (core, place) = (self.node.core().clone(), self.place);
-        self.node.core().chores.push(move |_| {
-            let _undeclared_after_the_lock = core.declarations.lock().remove(place);
+        let (core, index) = (self.node.core().clone(), self.index);
+        self.node.core().housekeeping.push(move |_| {
+            let _undeclared_after_the_lock = core.declarations.lock().remove(index);
         });
     }
 }

@@ -8,11 +8,11 @@ use zenoh::Wait;
 use zenoh::query::Query;
 
 use super::MAX_MESSAGE;
-use super::lane::{Lane, Share};
+use super::work_queue::{Permit, WorkQueue};
 
 /// Why a call has no reply. It crosses the wire as a Zenoh error reply.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::remote) enum Miss {
+pub(in crate::remote) enum CallFailure {
     Absent,
     Busy,
     BadKey,
@@ -21,7 +21,7 @@ pub(in crate::remote) enum Miss {
     Lost,
 }
 
-impl Miss {
+impl CallFailure {
     pub(super) fn code(self) -> &'static str {
         match self {
             Self::Absent => "absent",
@@ -34,51 +34,51 @@ impl Miss {
 
     pub(super) fn from_code(code: &[u8]) -> Self {
         let unsent = [Self::Absent, Self::Busy, Self::BadKey, Self::TooLarge];
-        unsent.into_iter().find(|miss| miss.code().as_bytes() == code).unwrap_or(Self::Lost)
+        unsent.into_iter().find(|failure| failure.code().as_bytes() == code).unwrap_or(Self::Lost)
     }
 }
 
-pub(super) type Outcome = Result<Vec<u8>, Miss>;
+pub(super) type Outcome = Result<Vec<u8>, CallFailure>;
 
 pub(super) enum Caller {
-    Here(oneshot::Sender<Outcome>),
-    Elsewhere(Query, Lane),
+    Local(oneshot::Sender<Outcome>),
+    Remote(Query, WorkQueue),
 }
 
 /// The way back to a caller.
-pub(super) struct Return(Option<(Caller, Share)>);
+pub(super) struct Responder(Option<(Caller, Permit)>);
 
-impl Return {
-    pub fn new(caller: Caller, share: Share) -> Self {
-        Self(Some((caller, share)))
+impl Responder {
+    pub fn new(caller: Caller, permit: Permit) -> Self {
+        Self(Some((caller, permit)))
     }
 
     pub fn finish(&mut self, outcome: Outcome) {
         match self.0.take() {
-            Some((Caller::Here(caller), _)) => drop(caller.send(outcome)),
+            Some((Caller::Local(caller), _)) => drop(caller.send(outcome)),
             // Even dropping a query sends a message, and so can block.
-            Some((Caller::Elsewhere(query, lane), share)) => lane.push(move |_| {
+            Some((Caller::Remote(query, replies), permit)) => replies.push(move |_| {
                 let _ = match outcome {
                     Ok(reply) => query.reply(query.key_expr(), reply).wait(),
-                    Err(miss) => query.reply_err(miss.code()).wait(),
+                    Err(failure) => query.reply_err(failure.code()).wait(),
                 };
-                drop((query, share));
+                drop((query, permit));
             }),
             None => {}
         }
     }
 }
 
-impl Drop for Return {
+impl Drop for Responder {
     fn drop(&mut self) {
-        self.finish(Err(Miss::Lost));
+        self.finish(Err(CallFailure::Lost));
     }
 }
 
 /// A call to answer. If it is dropped, the caller learns that the outcome is unknown.
 pub struct Incoming {
     pub(super) payload: Vec<u8>,
-    pub(super) back: Return,
+    pub(super) responder: Responder,
 }
 
 impl Incoming {
@@ -89,7 +89,7 @@ impl Incoming {
 
     /// Answers with at most 8 MiB, without waiting.
     pub fn reply(mut self, reply: Vec<u8>) {
-        self.back.finish(if reply.len() <= MAX_MESSAGE { Ok(reply) } else { Err(Miss::Lost) });
+        self.responder.finish(if reply.len() <= MAX_MESSAGE { Ok(reply) } else { Err(CallFailure::Lost) });
     }
 }
 

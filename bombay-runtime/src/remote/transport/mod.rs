@@ -10,10 +10,10 @@ mod config;
 mod declared;
 mod directory;
 mod incoming;
-mod lane;
-mod notices;
+mod pubsub;
 mod serve;
 mod session;
+mod work_queue;
 
 use alloc::format;
 use alloc::string::String;
@@ -22,9 +22,9 @@ use core::fmt;
 
 pub use call::CallError;
 pub use declared::Declared;
+pub(super) use incoming::CallFailure;
 pub use incoming::Incoming;
-pub(super) use incoming::Miss;
-pub(super) use lane::{Budget, Share};
+pub(super) use work_queue::{Budget, Permit};
 
 use super::{Network, NodeError};
 use session::Core;
@@ -39,12 +39,12 @@ const MAX_KEY: usize = 2048;
 /// It closes in the background once every clone, and everything made from one, has been dropped. Before the
 /// process exits, call [`Node::close`], or answers that are on their way out may be lost.
 #[derive(Clone)]
-pub struct Node(Arc<Open>);
+pub struct Node(Arc<CloseOnDrop>);
 
 /// Zenoh's callbacks hold the core too, so its own count never says when to close.
-struct Open(Arc<Core>);
+struct CloseOnDrop(Arc<Core>);
 
-impl Drop for Open {
+impl Drop for CloseOnDrop {
     fn drop(&mut self) {
         self.0.begin_closing();
     }

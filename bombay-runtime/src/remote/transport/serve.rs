@@ -12,7 +12,7 @@ use std::sync::{PoisonError, RwLock};
 use zenoh::Wait;
 use zenoh::query::Query;
 
-use super::incoming::{Caller, Miss, Return};
+use super::incoming::{CallFailure, Caller, Responder};
 use super::session::Core;
 use super::{Declared, Incoming, Node, check_key};
 use crate::remote::NodeError;
@@ -65,28 +65,28 @@ impl Node {
 
 impl Core {
     /// Takes a query whose key starts after `skip` bytes. Only one from the front door is passed on, so none loops.
-    pub(super) fn receive(&self, query: Query, skip: usize, front: bool) {
-        let Some(share) = self.incoming.take(query.payload().map_or(0, |payload| payload.len())) else {
+    pub(super) fn receive(&self, query: Query, skip: usize, is_gateway: bool) {
+        let Some(permit) = self.incoming.try_acquire(query.payload().map_or(0, |payload| payload.len())) else {
             // There is no room to queue even the refusal.
-            return drop(query.reply_err(Miss::Busy.code()).wait());
+            return drop(query.reply_err(CallFailure::Busy.code()).wait());
         };
         let payload = query.payload().map(|payload| payload.to_bytes().into_owned()).unwrap_or_default();
         let full = query.key_expr().clone();
-        let mut back = Return::new(Caller::Elsewhere(query, self.replies.clone()), share);
+        let mut responder = Responder::new(Caller::Remote(query, self.replies.clone()), permit);
         let Some(key) = full.as_str().get(skip..).filter(|key| !full.contains('*') && check_key(key).is_ok()) else {
-            return back.finish(Err(Miss::BadKey));
+            return responder.finish(Err(CallFailure::BadKey));
         };
         if let Some(handler) = self.handlers.find(key) {
-            contain(|| handler(Incoming { payload, back }));
-        } else if front {
-            self.send(key, payload, RELAY_TIMEOUT, back);
+            ignore_panic(|| handler(Incoming { payload, responder }));
+        } else if is_gateway {
+            self.send(key, payload, RELAY_TIMEOUT, responder);
         } else {
-            back.finish(Err(Miss::Absent));
+            responder.finish(Err(CallFailure::Absent));
         }
     }
 }
 
 /// A panic on Zenoh's thread would end the link's reader.
-pub(super) fn contain(handler: impl FnOnce()) {
+pub(super) fn ignore_panic(handler: impl FnOnce()) {
     drop(std::panic::catch_unwind(AssertUnwindSafe(handler)));
 }

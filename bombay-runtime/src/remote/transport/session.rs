@@ -14,9 +14,9 @@ use zenoh::{Session, Wait};
 use super::config::config;
 use super::declared::Declarations;
 use super::directory::Directory;
-use super::lane::{Budget, Jobs, Lane};
 use super::serve::Handlers;
-use super::{Node, Open};
+use super::work_queue::{Budget, WorkQueue, Worker};
+use super::{CloseOnDrop, Node};
 use crate::remote::{Network, NodeError};
 
 const MAX_CALLS: usize = 16_384;
@@ -29,10 +29,10 @@ pub(super) struct Core {
     pub address: String,
     pub handlers: Handlers,
     pub directory: Directory,
-    pub calls: Lane,
-    pub replies: Lane,
+    pub calls: WorkQueue,
+    pub replies: WorkQueue,
     /// Declarations and hints.
-    pub chores: Lane,
+    pub housekeeping: WorkQueue,
     pub outgoing: Budget,
     /// Places in the calls' lane, which a withdrawn call keeps until its turn.
     pub queued: Budget,
@@ -46,7 +46,7 @@ pub(super) struct Core {
 impl Core {
     pub fn begin_closing(&self) {
         if !self.closing.swap(true, Ordering::Relaxed) {
-            self.chores.stop();
+            self.housekeeping.stop();
         }
     }
 
@@ -63,18 +63,19 @@ type Opened = oneshot::Sender<Result<Node, NodeError>>;
 
 pub(super) async fn open(network: Network) -> Result<Node, NodeError> {
     let (opened, node) = oneshot::channel();
-    thread("node").spawn(move || keep(&network, opened)).map_err(failed)?;
+    thread("node").spawn(move || run_session(&network, opened)).map_err(failed)?;
     node.await.map_err(failed)?
 }
 
-fn keep(network: &Network, opened: Opened) {
+fn run_session(network: &Network, opened: Opened) {
     let session = network.check().and_then(|()| config(network).and_then(|c| zenoh::open(c).wait()).map_err(failed));
     let session = match session {
         Ok(session) => session,
         Err(error) => return drop(opened.send(Err(error))),
     };
     let (until_closed, running) = watch::channel(());
-    let [(calls, call_jobs), (replies, reply_jobs), (chores, chore_jobs)] = [(); 3].map(|()| Lane::new());
+    let [(calls, call_worker), (replies, reply_worker), (housekeeping, housekeeping_worker)] =
+        [(); 3].map(|()| WorkQueue::new());
     let core = Arc::new(Core {
         namespace: network.namespace.clone(),
         address: format!("{}/@node/{}", network.namespace, session.zid()),
@@ -82,7 +83,7 @@ fn keep(network: &Network, opened: Opened) {
         directory: Directory::default(),
         calls,
         replies,
-        chores,
+        housekeeping,
         outgoing: Budget::new(MAX_CALLS),
         queued: Budget::new(MAX_CALLS),
         incoming: Budget::new(MAX_CALLS),
@@ -91,15 +92,15 @@ fn keep(network: &Network, opened: Opened) {
         closing: AtomicBool::new(false),
         running,
     });
-    let reply_jobs = scope(|threads| {
+    let reply_worker = scope(|threads| {
         let session = &session;
-        let calls = thread("calls").spawn_scoped(threads, move || drop(call_jobs.run(session)));
-        let replies = thread("replies").spawn_scoped(threads, move || reply_jobs.run(session));
+        let calls = thread("calls").spawn_scoped(threads, move || drop(call_worker.run(session)));
+        let replies = thread("replies").spawn_scoped(threads, move || reply_worker.run(session));
         let started = calls.as_ref().and(replies.as_ref()).map_err(failed);
-        let node = Node(Arc::new(Open(core.clone())));
+        let node = Node(Arc::new(CloseOnDrop(core.clone())));
         // If nobody gets the node, dropping it ends the chores.
         drop(opened.send(started.and_then(|_| attach(session, &core).map_err(failed)).map(move |()| node)));
-        drop(chore_jobs.run(session));
+        drop(housekeeping_worker.run(session));
         // Closing leaves this out, and a link that comes up meanwhile outlives the session.
         core.declarations.undeclare_all();
         core.calls.stop();
@@ -108,14 +109,14 @@ fn keep(network: &Network, opened: Opened) {
     });
     let _ = session.close().wait();
     drop((session, core, until_closed));
-    reply_jobs.into_iter().for_each(Jobs::discard);
+    reply_worker.into_iter().for_each(Worker::discard);
 }
 
 fn attach(session: &Session, core: &Arc<Core>) -> zenoh::Result<()> {
-    for (door, front) in [(&core.address, false), (&core.namespace, true)] {
-        let (core, skip) = (core.clone(), door.len() + 1);
-        let queryable = session.declare_queryable(format!("{door}/**")).complete(true);
-        queryable.callback(move |query| core.receive(query, skip, front)).background().wait()?;
+    for (prefix, is_gateway) in [(&core.address, false), (&core.namespace, true)] {
+        let (core, skip) = (core.clone(), prefix.len() + 1);
+        let queryable = session.declare_queryable(format!("{prefix}/**")).complete(true);
+        queryable.callback(move |query| core.receive(query, skip, is_gateway)).background().wait()?;
     }
     let (core, addresses) = (core.clone(), format!("{}/@node/**", core.namespace));
     let liveliness = session.liveliness();

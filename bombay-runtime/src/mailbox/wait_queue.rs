@@ -7,7 +7,7 @@ use core::task::Waker;
 
 use crate::Msg;
 use crate::observe::Trace;
-use crate::send::Edge;
+use crate::send::WaitEdge;
 use crate::signal::{Envelope, Signal};
 
 /// A place in a mailbox's line.
@@ -20,7 +20,7 @@ pub(super) struct Waiter<M: Msg> {
     pub sender: Option<Waker>,
     pub slot: M::Slot,
     trace: Trace,
-    edge: Edge,
+    edge: WaitEdge,
 }
 
 impl<M: Msg> Waiter<M> {
@@ -33,12 +33,12 @@ impl<M: Msg> Waiter<M> {
     }
 }
 
-pub(super) struct Line<M: Msg> {
+pub(super) struct WaitQueue<M: Msg> {
     waiters: VecDeque<Waiter<M>>,
     issued: u64,
 }
 
-impl<M: Msg> Line<M> {
+impl<M: Msg> WaitQueue<M> {
     pub fn new() -> Self {
         Self { waiters: VecDeque::new(), issued: 0 }
     }
@@ -48,7 +48,7 @@ impl<M: Msg> Line<M> {
         self.waiters.len()
     }
 
-    pub fn join(&mut self, slot: M::Slot, trace: Trace, edge: Edge, sender: Option<&Waker>) -> Ticket {
+    pub fn push(&mut self, slot: M::Slot, trace: Trace, edge: WaitEdge, sender: Option<&Waker>) -> Ticket {
         self.issued += 1;
         let ticket = Ticket(self.issued);
         if self.waiters.capacity() == 0 {
@@ -70,12 +70,12 @@ impl<M: Msg> Line<M> {
         self.position(ticket).map(|position| &mut self.waiters[position])
     }
 
-    pub fn leave(&mut self, ticket: Ticket) -> Option<Waiter<M>> {
+    pub fn remove(&mut self, ticket: Ticket) -> Option<Waiter<M>> {
         self.waiters.remove(self.position(ticket)?)
     }
 
     /// Wakes the senders to fetch their messages, and gives up those that count as accepted.
-    pub fn dismiss(&mut self) -> VecDeque<Waiter<M>> {
+    pub fn refuse_waiting(&mut self) -> VecDeque<Waiter<M>> {
         let (waiting, accepted) = self.waiters.drain(..).partition(|waiter| waiter.sender.is_some());
         self.waiters = waiting;
         self.waiters.iter().flat_map(|waiter| &waiter.sender).for_each(Waker::wake_by_ref);

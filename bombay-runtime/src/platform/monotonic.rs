@@ -3,12 +3,12 @@
 use core::future::poll_fn;
 use core::time::Duration;
 
-use super::{Alarm, uptime};
+use super::{Timer, uptime};
 
 /// Waits for `duration`, counted from the first poll.
 pub async fn sleep(duration: Duration) {
-    let mut alarm = Alarm::after(duration);
-    poll_fn(|task| alarm.poll(task)).await;
+    let mut timer = Timer::after(duration);
+    poll_fn(|task| timer.poll(task)).await;
 }
 
 /// Measures time on a clock that never steps back.

@@ -2,7 +2,7 @@
 
 use core::mem;
 
-use super::{Gate, Mailbox};
+use super::{Mailbox, Status};
 use crate::observe;
 use crate::platform::{MaybeSend, MaybeSync, Shared, catch_panic};
 use crate::signal::Envelope;
@@ -15,30 +15,30 @@ impl<M, F: Fn(M, &StopReason) + MaybeSend + MaybeSync> DeadLetters<M> for F {}
 impl<A: Actor> Mailbox<A> {
     pub(crate) fn set_dead_letters(&self, hook: Shared<dyn DeadLetters<A::Msg>>) {
         let mut state = self.state.lock();
-        if state.gate != Gate::Closed {
-            let replaced = state.annex().dead_letters.replace(hook);
+        if state.status != Status::Closed {
+            let replaced = state.cold().dead_letters.replace(hook);
             drop(state);
             drop(replaced);
         }
     }
 
     /// Refuses every sender from now on, without yet touching what was accepted.
-    pub(crate) fn shut(&self, reason: &StopReason) {
+    pub(crate) fn refuse_sends(&self, reason: &StopReason) {
         let mut state = self.state.lock();
-        if state.gate != Gate::Closed {
+        if state.status != Status::Closed {
             state.reopens = false;
             state.drain();
-            state.gate = Gate::Closed;
+            state.status = Status::Closed;
             if reason.is_failure() {
-                state.annex().failure = Some(reason.clone());
+                state.cold().failure = Some(reason.clone());
             }
         }
     }
 
     /// Shuts the mailbox and dead-letters its queue. The receiver must have put its batch back.
     pub(crate) fn close(&self, reason: &StopReason) {
-        self.shut(reason);
-        let hook = self.state.lock().annex.as_mut().and_then(|annex| annex.dead_letters.take());
+        self.refuse_sends(reason);
+        let hook = self.state.lock().cold.as_mut().and_then(|cold| cold.dead_letters.take());
         self.close_into(reason, |message| {
             if let Some(hook) = &hook {
                 hook(message, reason);
@@ -69,9 +69,9 @@ impl<A: Actor> Mailbox<A> {
         state.killed = false;
         state.receiver = None;
         if reason.is_failure() {
-            state.annex().failure = Some(reason.clone());
+            state.cold().failure = Some(reason.clone());
         }
-        let watchers = state.annex.as_mut().map(|annex| mem::take(&mut annex.watchers));
+        let watchers = state.cold.as_mut().map(|cold| mem::take(&mut cold.watchers));
         drop(state);
         if let Some(watchers) = watchers {
             watchers.ended(self.id(), reason);

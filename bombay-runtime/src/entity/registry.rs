@@ -7,21 +7,24 @@ use core::task::{Poll, Waker};
 use core::time::Duration;
 
 use super::lifecycle::Input;
-use super::table::{Launch, Seat, Table};
+use super::table::{IncarnationKey, Launch, Table};
 use super::{EntityId, EntityOptions};
 use crate::mailbox::{Mailbox, Ticket};
 use crate::platform::{self, Mutex, Shared, Spawner, Stopwatch, WeakShared};
-use crate::send::{Approach, Door, Offered};
+use crate::send::{Door, Offered, SendContext};
 use crate::{Actor, Answer, MaybeSend, MaybeSync, Msg, Reply, SendError, StopReason};
 
 /// Starts an incarnation's task. This hides the types of the start function and the directory.
-pub(super) trait Launcher<Id, A: Actor>: Fn(Shared<Hub<Id, A>>, Launch<Id, A>) + MaybeSend + MaybeSync {}
-impl<Id, A: Actor, F: Fn(Shared<Hub<Id, A>>, Launch<Id, A>) + MaybeSend + MaybeSync> Launcher<Id, A> for F {}
+pub(super) trait Launcher<Id, A: Actor>:
+    Fn(Shared<EntityRegistry<Id, A>>, Launch<Id, A>) + MaybeSend + MaybeSync
+{
+}
+impl<Id, A: Actor, F: Fn(Shared<EntityRegistry<Id, A>>, Launch<Id, A>) + MaybeSend + MaybeSync> Launcher<Id, A> for F {}
 
 pub(super) trait DeadLetters<Id, M>: Fn(&Id, M, &StopReason) + MaybeSend + MaybeSync {}
 impl<Id, M, F: Fn(&Id, M, &StopReason) + MaybeSend + MaybeSync> DeadLetters<Id, M> for F {}
 
-pub(super) struct Hub<Id, A: Actor> {
+pub(super) struct EntityRegistry<Id, A: Actor> {
     pub state: Mutex<State<Id, A>>,
     pub spawner: Spawner,
     launcher: Box<dyn Launcher<Id, A>>,
@@ -35,7 +38,7 @@ pub(super) struct State<Id, A: Actor> {
     /// Dropping this ends the task that passivates idle entities.
     sweeper: Option<Reply<()>>,
     /// Incarnations that have left the table and are still passing on their dead letters.
-    leaving: usize,
+    closing_mailboxes: usize,
     /// Dropping these ends the calls to `shutdown`.
     shutdowns: Vec<Reply<()>>,
 }
@@ -46,16 +49,23 @@ impl<Id: EntityId, A: Actor> State<Id, A> {
     }
 
     fn end_shutdowns(&mut self) {
-        if self.table.live + self.leaving == 0 {
+        if self.table.live + self.closing_mailboxes == 0 {
             self.shutdowns.clear();
         }
     }
 }
 
-impl<Id: EntityId, A: Actor> Hub<Id, A> {
+impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
     pub fn new(options: EntityOptions, launcher: impl Launcher<Id, A> + 'static) -> Shared<Self> {
         let table = Table::new(options);
-        let state = State { table, dead_letters: None, clock: None, sweeper: None, leaving: 0, shutdowns: Vec::new() };
+        let state = State {
+            table,
+            dead_letters: None,
+            clock: None,
+            sweeper: None,
+            closing_mailboxes: 0,
+            shutdowns: Vec::new(),
+        };
         Shared::new(Self { state: Mutex::new(state), spawner: Spawner::current(), launcher: Box::new(launcher) })
     }
 
@@ -65,28 +75,28 @@ impl<Id: EntityId, A: Actor> Hub<Id, A> {
         }
     }
 
-    pub fn step(&self, seat: Seat, input: Input) {
-        self.state.lock().table.step(seat, input);
+    pub fn step(&self, incarnation: IncarnationKey, input: Input) {
+        self.state.lock().table.step(incarnation, input);
     }
 
-    pub fn rest(self: &Shared<Self>, seat: Seat) {
+    pub fn mark_idle(self: &Shared<Self>, incarnation: IncarnationKey) {
         let mut state = self.state.lock();
         let now = state.now();
-        state.table.rest(seat, now);
+        state.table.mark_idle(incarnation, now);
         if state.sweeper.is_none() && !state.table.closed && state.table.options.idle_after != Duration::MAX {
-            let (sweeper, dismissed) = Reply::channel();
+            let (sweeper, cancelled) = Reply::channel();
             state.sweeper = Some(sweeper);
             let first_due = now.saturating_add(state.table.options.idle_after);
             drop(state);
-            self.spawner.spawn(Self::sweep(Shared::downgrade(self), first_due, dismissed));
+            self.spawner.spawn(Self::sweep(Shared::downgrade(self), first_due, cancelled));
         }
     }
 
     /// The one timer of all the entities. It ends on finding none idle, but not before `first_due`, or an
     /// entity that rests between asks would start a timer for each.
-    async fn sweep(hub: WeakShared<Self>, first_due: Duration, mut dismissed: Answer<()>) {
-        let pass = |hub: Shared<Self>| {
-            let mut state = hub.state.lock();
+    async fn sweep(registry: WeakShared<Self>, first_due: Duration, mut cancelled: Answer<()>) {
+        let pass = |registry: Shared<Self>| {
+            let mut state = registry.state.lock();
             let now = state.now();
             let due = state.table.sweep(now).or_else(|| (now < first_due).then(|| first_due - now));
             if due.is_none() {
@@ -94,33 +104,40 @@ impl<Id: EntityId, A: Actor> Hub<Id, A> {
             }
             due
         };
-        while let Some(due) = hub.upgrade().and_then(pass) {
+        while let Some(due) = registry.upgrade().and_then(pass) {
             if due.is_zero() {
                 platform::yield_now().await;
-            } else if platform::timeout(due, &mut dismissed).await.is_some() {
+            } else if platform::timeout(due, &mut cancelled).await.is_some() {
                 return;
             }
         }
     }
 
-    pub fn retire(self: &Shared<Self>, id: &Id, seat: Seat, mailbox: &Mailbox<A>, reason: &StopReason, hopeless: bool) {
+    pub fn retire(
+        self: &Shared<Self>,
+        id: &Id,
+        incarnation: IncarnationKey,
+        mailbox: &Mailbox<A>,
+        reason: &StopReason,
+        made_no_progress: bool,
+    ) {
         let mut state = self.state.lock();
-        let retirement = state.table.retire(seat, reason, hopeless);
-        let (launches, forgotten) = retirement.map_or(([None, None], true), |it| (it.launches, it.forgotten));
-        state.leaving += usize::from(forgotten);
+        let retirement = state.table.retire(incarnation, reason, made_no_progress);
+        let (launches, removed) = retirement.map_or(([None, None], true), |it| (it.launches, it.removed));
+        state.closing_mailboxes += usize::from(removed);
         drop(state);
         launches.into_iter().for_each(|launch| self.launch(launch));
-        if forgotten {
-            self.bury(id, mailbox, reason);
+        if removed {
+            self.close_mailbox(id, mailbox, reason);
             let mut state = self.state.lock();
-            state.leaving -= 1;
+            state.closing_mailboxes -= 1;
             state.end_shutdowns();
         }
     }
 
     /// Ends a mailbox that no incarnation will read again.
-    pub fn bury(&self, id: &Id, mailbox: &Mailbox<A>, reason: &StopReason) {
-        mailbox.shut(reason);
+    pub fn close_mailbox(&self, id: &Id, mailbox: &Mailbox<A>, reason: &StopReason) {
+        mailbox.refuse_sends(reason);
         let hook = if mailbox.has_backlog() { self.state.lock().dead_letters.clone() } else { None };
         match hook {
             Some(hook) => mailbox.close_into(reason, |message| hook(id, message, reason)),
@@ -141,12 +158,12 @@ impl<Id: EntityId, A: Actor> Hub<Id, A> {
     }
 
     /// The executor is dropping its tasks, so nothing that waits will ever be served.
-    pub fn collapse(&self) {
+    pub fn abort(&self) {
         let mut state = self.state.lock();
         let (unserved, shutdowns) = (state.table.clear(), mem::take(&mut state.shutdowns));
         drop(state);
         for (id, mailbox) in unserved {
-            self.bury(&id, &mailbox, &StopReason::Killed);
+            self.close_mailbox(&id, &mailbox, &StopReason::Killed);
         }
         drop(shutdowns);
     }
@@ -154,7 +171,7 @@ impl<Id: EntityId, A: Actor> Hub<Id, A> {
 
 /// The way to one entity.
 pub struct Address<'a, Id, A: Actor> {
-    pub(super) hub: &'a Shared<Hub<Id, A>>,
+    pub(super) registry: &'a Shared<EntityRegistry<Id, A>>,
     pub(super) id: &'a Id,
 }
 
@@ -163,25 +180,29 @@ impl<Id: EntityId, A: Actor> Door for Address<'_, Id, A> {
     type Parcel = <A::Msg as Msg>::Slot;
     type Ticket = (Shared<Mailbox<A>>, Ticket);
 
-    fn offer(&self, slot: Self::Parcel, approach: Approach<'_>) -> Offered<Self::Ticket, A::Msg> {
-        let mut state = self.hub.state.lock();
+    fn offer(&self, slot: Self::Parcel, context: SendContext<'_>) -> Offered<Self::Ticket, A::Msg> {
+        let mut state = self.registry.state.lock();
         let table = &mut state.table;
-        let (key, launch) = match table.enter(self.id, approach.waker.is_some()) {
+        let (key, launch) = match table.find_or_insert(self.id, context.waker.is_some()) {
             Ok(entered) => entered,
             Err(kind) => return Err(SendError::new(kind, Msg::unpack(slot))),
         };
         let mailbox = table.mailbox(key);
-        let offered = mailbox.admit(slot, approach, table.options.max_waiting);
+        let offered = mailbox.admit(slot, context, table.options.max_waiting);
         let offered = offered.map(|ticket| ticket.map(|ticket| (mailbox.clone(), ticket)));
         if offered.is_ok() {
             table.touch(key);
         }
         drop(state);
-        self.hub.launch(launch);
+        self.registry.launch(launch);
         offered
     }
 
-    fn follow(&self, (mailbox, ticket): &Self::Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<A::Msg>>> {
-        (&**mailbox).follow(ticket, waker)
+    fn poll_ticket(
+        &self,
+        (mailbox, ticket): &Self::Ticket,
+        waker: Option<&Waker>,
+    ) -> Poll<Result<(), SendError<A::Msg>>> {
+        (&**mailbox).poll_ticket(ticket, waker)
     }
 }

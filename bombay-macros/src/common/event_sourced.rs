@@ -8,8 +8,8 @@ use super::arguments::Arguments;
 use super::at;
 use super::block::{Block, Method};
 use super::errors::Errors;
-use super::names::{bare, last_segment, text, type_arguments};
-use super::shape::{Passed, Returns, Shape};
+use super::names::{last_segment, text, type_arguments, ungroup};
+use super::signature::{ExpectedSignature, Passed, Returns};
 
 pub struct State {
     pub event: Type,
@@ -35,7 +35,7 @@ impl State {
 
     pub fn validate(&mut self, errors: &mut Errors) {
         let example = format!("(&mut self, event: &{})", text(&self.event));
-        let shape = Shape {
+        let expected = ExpectedSignature {
             receiver: Some(Passed::Mutable),
             because: "it changes the state in place",
             parameters: &[Passed::Shared],
@@ -44,17 +44,17 @@ impl State {
             ),
             example: &example,
         };
-        self.apply.iter_mut().for_each(|apply| shape.check(apply, errors));
+        self.apply.iter_mut().for_each(|apply| expected.check(apply, errors));
     }
 
     /// The kernel's `AggregateState` and `Aggregate`. From here on `event` is checked, and `error` by `error_rule`.
     pub fn expand(&mut self, block: &mut Block, error_rule: &str) -> TokenStream {
         let owner = block.item.self_ty.clone();
         let (apply, mut items) = match &self.apply {
-            Some(apply) => (apply.is_sound.then(|| apply.call(&["__state", "__event"])), TokenStream::new()),
+            Some(apply) => (apply.is_valid.then(|| apply.call(&["__state", "__event"])), TokenStream::new()),
             None => {
-                let (in_body, beside) = block.evaluate(&self.has_nothing_to_apply(block));
-                (Some(in_body), beside)
+                let (in_body, check_item) = block.evaluate(&self.has_nothing_to_apply(block));
+                (Some(in_body), check_item)
             }
         };
         let checked = block.check("State", "state", &owner);
@@ -100,9 +100,9 @@ impl State {
     }
 
     /// The return type of the kernel's `handle` and `react`.
-    pub fn kernel_result(&self, rest: &TokenStream) -> TokenStream {
+    pub fn kernel_result(&self, extra_events: &TokenStream) -> TokenStream {
         let Self { event, error, .. } = self;
-        quote!(::core::result::Result<::core::option::Option<__bombay::nexus::Events<#event, #rest>>, #error>)
+        quote!(::core::result::Result<::core::option::Option<__bombay::nexus::Events<#event, #extra_events>>, #error>)
     }
 }
 
@@ -123,11 +123,11 @@ impl Decider {
             _ => return,
         };
         errors.add(declared, message);
-        self.method.is_sound = false;
+        self.method.is_valid = false;
     }
 
     /// How many events may follow the first, which is how the kernel states its bound.
-    pub fn rest(&self) -> TokenStream {
+    pub fn extra_events(&self) -> TokenStream {
         match self.max_events.clone().or_else(|| written_bound(&self.method.output())) {
             None => quote!(0),
             Some(bound) => match number(&bound) {
@@ -139,16 +139,19 @@ impl Decider {
 
     /// The body of the kernel's `handle` or `react`, and an item to stand beside its impl.
     pub fn decide(&self, block: &Block, state: &State, arguments: &[&str]) -> (TokenStream, TokenStream) {
-        let (State { event, error, .. }, output, rest) = (state, self.method.output(), self.rest());
-        let rule = quote_spanned!(at(&output)=> __bombay::Rule::decision::<#event, #error, #output, #rest>());
-        let ((convert, beside), call) = (block.evaluate(&rule), self.method.call(arguments));
-        (self.method.or_stand_in(quote!((#convert)(#call))), if self.method.is_sound { beside } else { quote!() })
+        let (State { event, error, .. }, output, extra_events) = (state, self.method.output(), self.extra_events());
+        let rule = quote_spanned!(at(&output)=> __bombay::Rule::decision::<#event, #error, #output, #extra_events>());
+        let ((convert, check_item), call) = (block.evaluate(&rule), self.method.call(arguments));
+        (
+            self.method.or_placeholder(quote!((#convert)(#call))),
+            if self.method.is_valid { check_item } else { quote!() },
+        )
     }
 }
 
 /// The `N` of `[E; N]` or `Events<E, N>`, alone or in a `Result`.
 fn written_bound(output: &Type) -> Option<Expr> {
-    if let Type::Array(array) = bare(output) {
+    if let Type::Array(array) = ungroup(output) {
         return Some(array.len.clone());
     }
     let segment = last_segment(output)?;

@@ -5,7 +5,7 @@ use syn::{GenericParam, ReceiverKind, ReturnType, Type};
 
 use super::block::Method;
 use super::errors::Errors;
-use super::names::{bare, text};
+use super::names::{text, ungroup};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Passed {
@@ -22,7 +22,7 @@ pub enum Returns {
     Either,
 }
 
-pub struct Shape<'a> {
+pub struct ExpectedSignature<'a> {
     pub receiver: Option<Passed>,
     /// Why it takes that receiver and no other.
     pub because: &'a str,
@@ -32,15 +32,15 @@ pub struct Shape<'a> {
     pub example: &'a str,
 }
 
-impl Shape<'_> {
+impl ExpectedSignature<'_> {
     /// Reports the first thing that is wrong with `method`, and then marks it as unsound.
     pub fn check(&self, method: &mut Method, errors: &mut Errors) {
         let rules = [Self::is_plain, Self::has_its_receiver, Self::has_its_parameters, Self::has_its_output];
-        if method.is_sound
+        if method.is_valid
             && let Some((at, fact)) = rules.iter().find_map(|rule| rule(self, method))
         {
             errors.add(at, format!("`{0}` {fact}; write `fn {0}{1}`", method.name(), self.example));
-            method.is_sound = false;
+            method.is_valid = false;
         }
     }
 
@@ -93,7 +93,7 @@ impl Shape<'_> {
     }
 
     fn has_its_output(&self, method: &Method) -> Mistake {
-        let is_unit = |ty: &Type| matches!(bare(ty), Type::Tuple(tuple) if tuple.elems.is_empty());
+        let is_unit = |ty: &Type| matches!(ungroup(ty), Type::Tuple(tuple) if tuple.elems.is_empty());
         match (self.returns, &method.signature.output) {
             (Returns::Nothing(why), ReturnType::Type(_, ty)) if !is_unit(ty) => {
                 mistake(ty, format!("cannot return anything, since {why}"))
@@ -111,7 +111,7 @@ fn mistake(at: &impl ToTokens, fact: impl Into<String>) -> Mistake {
 }
 
 fn passed(ty: &Type) -> Passed {
-    match bare(ty) {
+    match ungroup(ty) {
         Type::Reference(reference) if reference.mutability.is_some() => Passed::Mutable,
         Type::Reference(_) => Passed::Shared,
         _ => Passed::Owned,

@@ -4,13 +4,13 @@ use alloc::vec::Vec;
 use core::convert::Infallible;
 
 use super::Job;
-use super::guard::guard;
+use super::killable::killable;
 use crate::limit::Pruning;
 use crate::mailbox::Mailbox;
 use crate::platform::Shared;
 use crate::{Actor, Answer, LimitReached, Reply, StopReason, Supervisor};
 
-pub(super) struct Ties {
+pub(super) struct Children {
     jobs: Vec<Job>,
     supervisors: Vec<Supervisor>,
     pruning: Pruning,
@@ -19,7 +19,7 @@ pub(super) struct Ties {
     jobs_ended: Answer<()>,
 }
 
-impl Ties {
+impl Children {
     pub fn new() -> Self {
         let (token, jobs_ended) = Reply::channel();
         let token = Some(Shared::new(token));
@@ -48,7 +48,7 @@ impl Ties {
     }
 
     /// Ends the jobs, then the children. If the actor is killed meanwhile, so are they.
-    pub async fn sever<A: Actor>(&mut self, mailbox: &Mailbox<A>) -> Result<(), StopReason> {
+    pub async fn stop_all<A: Actor>(&mut self, mailbox: &Mailbox<A>) -> Result<(), StopReason> {
         self.jobs.drain(..).for_each(|job| job.cancel());
         self.token = None;
         let _ = (&mut self.jobs_ended).await;
@@ -60,25 +60,25 @@ impl Ties {
         }
         let in_turn = async {
             for supervisor in self.supervisors.iter().rev() {
-                supervisor.group().dismiss(supervisor.group().policy.stop_within).await;
+                supervisor.group().stop_children(supervisor.group().policy.stop_within).await;
             }
             Ok::<(), Infallible>(())
         };
         let outcome = match mailbox.is_killed() {
             true => Err(StopReason::Killed),
-            false => guard(mailbox, in_turn).await,
+            false => killable(mailbox, in_turn).await,
         };
         if outcome.is_err() {
             groups().for_each(|group| group.kill());
             for supervisor in &self.supervisors {
-                supervisor.group().emptied().await;
+                supervisor.group().wait_until_empty().await;
             }
         }
         outcome
     }
 }
 
-impl Drop for Ties {
+impl Drop for Children {
     fn drop(&mut self) {
         self.jobs.iter().for_each(Job::cancel);
     }

@@ -4,11 +4,11 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 
 use crate::mailbox::Mailbox;
-use crate::platform::Current;
+use crate::platform::CurrentActor;
 use crate::{Actor, BoxError, StopReason};
 
 pin_project_lite::pin_project! {
-    pub(super) struct Guard<'a, A: Actor, F> {
+    pub(super) struct Killable<'a, A: Actor, F> {
         #[pin]
         work: F,
         mailbox: &'a Mailbox<A>,
@@ -17,17 +17,17 @@ pin_project_lite::pin_project! {
 
 /// Awaits `work`. Its error, or a kill, is the reason to stop.
 #[inline]
-pub(super) fn guard<A: Actor, F>(mailbox: &Mailbox<A>, work: F) -> Guard<'_, A, F> {
-    Guard { work, mailbox }
+pub(super) fn killable<A: Actor, F>(mailbox: &Mailbox<A>, work: F) -> Killable<'_, A, F> {
+    Killable { work, mailbox }
 }
 
-impl<A: Actor, T, E: Into<BoxError>, F: Future<Output = Result<T, E>>> Future for Guard<'_, A, F> {
+impl<A: Actor, T, E: Into<BoxError>, F: Future<Output = Result<T, E>>> Future for Killable<'_, A, F> {
     type Output = Result<T, StopReason>;
 
     #[inline]
     fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
-        let mut current = Current { actor: this.mailbox.id().number, awaited_by: 0 };
+        let mut current = CurrentActor { actor: this.mailbox.id().number, awaited_by: 0 };
         loop {
             if let Poll::Ready(done) = current.scope(|| this.work.as_mut().poll(task)) {
                 return Poll::Ready(done.map_err(StopReason::failed));

@@ -6,7 +6,7 @@ use zenoh::Wait;
 use zenoh::qos::CongestionControl;
 use zenoh::sample::{Locality, SampleKind};
 
-use super::serve::contain;
+use super::serve::ignore_panic;
 use super::{Declared, Node};
 use crate::remote::NodeError;
 
@@ -14,11 +14,11 @@ use crate::remote::NodeError;
 impl Node {
     /// Nudges the other nodes. It never blocks, and may be dropped.
     pub fn hint(&self, key: &str) {
-        let (Ok(key), Some(share)) = (self.absolute(key), self.core().hints.take(0)) else { return };
-        self.core().chores.push(move |session| {
+        let (Ok(key), Some(permit)) = (self.absolute(key), self.core().hints.try_acquire(0)) else { return };
+        self.core().housekeeping.push(move |session| {
             let put = session.put(key, "").congestion_control(CongestionControl::Drop);
             let _ = put.allowed_destination(Locality::Remote).wait();
-            drop(share);
+            drop(permit);
         });
     }
 
@@ -28,7 +28,7 @@ impl Node {
         let weak = Arc::downgrade(&handler);
         self.declare(handler, move |session| {
             let subscriber = session.declare_subscriber(key).allowed_origin(Locality::Remote);
-            subscriber.callback(move |_| weak.upgrade().into_iter().for_each(|handler| contain(&*handler))).wait()
+            subscriber.callback(move |_| weak.upgrade().into_iter().for_each(|handler| ignore_panic(&*handler))).wait()
         })
     }
 
@@ -54,7 +54,7 @@ impl Node {
                 if let (Some(handler), Some((_, last)), false) =
                     (weak.upgrade(), key.rsplit_once('/'), key.contains('*'))
                 {
-                    contain(|| handler(last, token.kind() == SampleKind::Put));
+                    ignore_panic(|| handler(last, token.kind() == SampleKind::Put));
                 }
             });
             subscriber.wait()

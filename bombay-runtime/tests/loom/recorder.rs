@@ -37,15 +37,15 @@ impl Record {
         self.read().iter().filter(|seen| [Seen::Handled(number), Seen::DeadLetter(number)].contains(seen)).count()
     }
 
-    pub fn witness(&self) -> Witness {
-        Witness(self.clone())
+    pub fn recorder(&self) -> Recorder {
+        Recorder(self.clone())
     }
 
-    pub fn spawn(&self, capacity: usize) -> ActorRef<Witness> {
-        let actor = bombay_runtime::spawn_with(SpawnOptions::default().mailbox(capacity), ready(Ok(self.witness())));
+    pub fn spawn(&self, capacity: usize) -> ActorRef<Recorder> {
+        let actor = bombay_runtime::spawn_with(SpawnOptions::default().mailbox(capacity), ready(Ok(self.recorder())));
         let record = self.clone();
-        actor.on_dead_letter(move |note, _| {
-            if let Note::Number(number) = note {
+        actor.on_dead_letter(move |message, _| {
+            if let RecorderMsg::Number(number) = message {
                 record.write(Seen::DeadLetter(number));
             }
         });
@@ -53,15 +53,15 @@ impl Record {
     }
 }
 
-pub struct Witness(Record);
+pub struct Recorder(Record);
 
-pub enum Note {
+pub enum RecorderMsg {
     Number(u8),
     Ping(Reply<()>),
     Fail,
 }
 
-impl Msg for Note {
+impl Msg for RecorderMsg {
     type Slot = Self;
 
     fn pack(self) -> Self {
@@ -73,8 +73,8 @@ impl Msg for Note {
     }
 }
 
-impl Actor for Witness {
-    type Msg = Note;
+impl Actor for Recorder {
+    type Msg = RecorderMsg;
     type Error = BoxError;
 
     async fn on_start(&mut self, _: &mut Context<Self>) -> Result<(), BoxError> {
@@ -82,11 +82,11 @@ impl Actor for Witness {
         Ok(())
     }
 
-    async fn handle(&mut self, note: Note, _: &mut Context<Self>) -> Result<(), BoxError> {
-        match note {
-            Note::Number(number) => self.0.write(Seen::Handled(number)),
-            Note::Ping(reply) => reply.send(()),
-            Note::Fail => return Err("on purpose".into()),
+    async fn handle(&mut self, message: RecorderMsg, _: &mut Context<Self>) -> Result<(), BoxError> {
+        match message {
+            RecorderMsg::Number(number) => self.0.write(Seen::Handled(number)),
+            RecorderMsg::Ping(reply) => reply.send(()),
+            RecorderMsg::Fail => return Err("on purpose".into()),
         }
         Ok(())
     }

@@ -9,22 +9,22 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use zenoh::Session;
 
-type Job = Box<dyn FnOnce(&Session) + Send>;
+type Work = Box<dyn FnOnce(&Session) + Send>;
 
 #[derive(Clone)]
-pub(super) struct Lane(Sender<Option<Job>>);
+pub(super) struct WorkQueue(Sender<Option<Work>>);
 
-pub(super) struct Jobs(Receiver<Option<Job>>);
+pub(super) struct Worker(Receiver<Option<Work>>);
 
-impl Lane {
-    pub fn new() -> (Self, Jobs) {
-        let (lane, jobs) = channel();
-        (Self(lane), Jobs(jobs))
+impl WorkQueue {
+    pub fn new() -> (Self, Worker) {
+        let (sender, receiver) = channel();
+        (Self(sender), Worker(receiver))
     }
 
     /// Jobs run in order. One that comes after `stop` is dropped.
-    pub fn push(&self, job: impl FnOnce(&Session) + Send + 'static) {
-        let _ = self.0.send(Some(Box::new(job)));
+    pub fn push(&self, work: impl FnOnce(&Session) + Send + 'static) {
+        let _ = self.0.send(Some(Box::new(work)));
     }
 
     pub fn stop(&self) {
@@ -32,10 +32,10 @@ impl Lane {
     }
 }
 
-impl Jobs {
+impl Worker {
     pub fn run(self, session: &Session) -> Self {
-        while let Ok(Some(job)) = self.0.recv() {
-            job(session);
+        while let Ok(Some(work)) = self.0.recv() {
+            work(session);
         }
         self
     }
@@ -50,14 +50,14 @@ impl Jobs {
 /// Bounds a count and its bytes at once: an item takes one unit, and one more for each 16 KiB.
 pub(in crate::remote) struct Budget(Arc<Semaphore>);
 
-pub(in crate::remote) type Share = OwnedSemaphorePermit;
+pub(in crate::remote) type Permit = OwnedSemaphorePermit;
 
 impl Budget {
     pub fn new(units: usize) -> Self {
         Self(Arc::new(Semaphore::new(units)))
     }
 
-    pub fn take(&self, bytes: usize) -> Option<Share> {
+    pub fn try_acquire(&self, bytes: usize) -> Option<Permit> {
         self.0.clone().try_acquire_many_owned(u32::try_from(1 + (bytes >> 14)).ok()?).ok()
     }
 }

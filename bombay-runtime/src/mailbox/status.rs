@@ -2,17 +2,17 @@
 
 use core::task::{Poll, Waker};
 
-use super::{Gate, Mailbox, State, remember, wake};
+use super::{Mailbox, State, Status, register_waker, wake};
 use crate::{Actor, Msg, StopReason};
 
 impl<M: Msg> State<M> {
     /// Stops accepting. Senders in line get their messages back, unless another incarnation may come.
     pub(super) fn drain(&mut self) {
-        if self.gate == Gate::Open || (self.gate == Gate::Opening && !self.reopens) {
-            self.gate = Gate::Draining;
+        if self.status == Status::Open || (self.status == Status::Opening && !self.reopens) {
+            self.status = Status::Draining;
         }
         if !self.reopens && self.waiting() > 0 {
-            for accepted in self.annex().line.dismiss() {
+            for accepted in self.cold().wait_queue.refuse_waiting() {
                 self.push(accepted.admit());
             }
         }
@@ -47,14 +47,14 @@ impl<A: Actor> Mailbox<A> {
     /// Ends the incarnation before its next message. Of several reasons the first stands.
     pub(crate) fn interrupt(&self, reason: &StopReason) {
         let mut state = self.state.lock();
-        state.annex().interrupt.get_or_insert_with(|| reason.clone());
+        state.cold().interrupt.get_or_insert_with(|| reason.clone());
         self.alerted.set(1);
         wake(state);
     }
 
     /// Clears the way for a new incarnation: what was meant for the last one is forgotten.
-    pub(crate) fn begin(&self) {
-        let stale = self.state.lock().annex.as_mut().and_then(|annex| annex.interrupt.take());
+    pub(crate) fn clear_interrupt(&self) {
+        let stale = self.state.lock().cold.as_mut().and_then(|cold| cold.interrupt.take());
         drop(stale);
     }
 
@@ -62,19 +62,19 @@ impl<A: Actor> Mailbox<A> {
     pub(crate) fn mark_started(&self) {
         let mut state = self.state.lock();
         state.has_started = true;
-        if let Some(annex) = &mut state.annex {
-            annex.watchers.started();
+        if let Some(cold) = &mut state.cold {
+            cold.watchers.started();
         }
     }
 
     /// Lets in the senders who waited for an entity to start.
     pub(crate) fn open(&self) {
         let mut state = self.state.lock();
-        if state.gate == Gate::Opening {
-            state.gate = Gate::Open;
-            self.let_in(&mut state);
-            if let Some(annex) = &mut state.annex {
-                annex.line.trim();
+        if state.status == Status::Opening {
+            state.status = Status::Open;
+            self.admit_waiters(&mut state);
+            if let Some(cold) = &mut state.cold {
+                cold.wait_queue.trim();
             }
         }
     }
@@ -85,8 +85,8 @@ impl<A: Actor> Mailbox<A> {
         let wanted = state.queued > 0 || (state.reopens && state.waiting() > 0);
         state.killed = false;
         state.reopens &= wanted;
-        if state.gate != Gate::Closed {
-            state.gate = if state.reopens { Gate::Opening } else { Gate::Draining };
+        if state.status != Status::Closed {
+            state.status = if state.reopens { Status::Opening } else { Status::Draining };
         }
         wanted
     }
@@ -100,20 +100,20 @@ impl<A: Actor> Mailbox<A> {
         self.state.lock().killed
     }
 
-    pub(crate) fn is_shut(&self) -> bool {
-        self.state.lock().is_shut()
+    pub(crate) fn is_refusing_sends(&self) -> bool {
+        self.state.lock().is_refusing_sends()
     }
 
     /// Why no further incarnation is needed, if none is: the actor was killed, or is stopped and drained.
-    pub(crate) fn spent(&self) -> Option<StopReason> {
+    pub(crate) fn finished(&self) -> Option<StopReason> {
         let state = self.state.lock();
-        (state.killed || (state.is_shut() && self.backlog(&state) == 0)).then(|| state.reason())
+        (state.killed || (state.is_refusing_sends() && self.backlog(&state) == 0)).then(|| state.reason())
     }
 
-    /// Is ready once the mailbox is `spent`.
-    pub(crate) fn poll_spent(&self, waker: &Waker) -> Poll<()> {
-        remember(&mut self.state.lock().receiver, waker);
-        if self.spent().is_some() { Poll::Ready(()) } else { Poll::Pending }
+    /// Is ready once the mailbox is `finished`.
+    pub(crate) fn poll_finished(&self, waker: &Waker) -> Poll<()> {
+        register_waker(&mut self.state.lock().receiver, waker);
+        if self.finished().is_some() { Poll::Ready(()) } else { Poll::Pending }
     }
 
     /// Called when the actor's own code has to wait. Lets senders use the room made so far, and is ready
@@ -123,9 +123,9 @@ impl<A: Actor> Mailbox<A> {
         if state.killed {
             return Poll::Ready(());
         }
-        self.let_in(&mut state);
-        remember(&mut state.receiver, waker);
-        *awaited_by = state.annex.as_ref().map_or(0, |annex| annex.awaited_by);
+        self.admit_waiters(&mut state);
+        register_waker(&mut state.receiver, waker);
+        *awaited_by = state.cold.as_ref().map_or(0, |cold| cold.awaited_by);
         Poll::Pending
     }
 }

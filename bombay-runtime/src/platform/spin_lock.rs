@@ -9,30 +9,30 @@ use core::time::Duration;
 use std::thread;
 
 use spin::mutex::SpinMutex;
-pub(crate) use spin::mutex::SpinMutexGuard as LatchGuard;
+pub(crate) use spin::mutex::SpinMutexGuard as SpinLockGuard;
 
 const SPINS: u32 = 6;
 const YIELDS: u32 = 4;
-const NAP: Duration = Duration::from_micros(50);
+const SLEEP: Duration = Duration::from_micros(50);
 
-pub(crate) struct Latch<T>(SpinMutex<T>);
+pub(crate) struct SpinLock<T>(SpinMutex<T>);
 
 // As for a `Mutex`, or references and reply ports could not cross a `catch_unwind`.
-impl<T> UnwindSafe for Latch<T> {}
-impl<T> RefUnwindSafe for Latch<T> {}
+impl<T> UnwindSafe for SpinLock<T> {}
+impl<T> RefUnwindSafe for SpinLock<T> {}
 
-impl<T> Latch<T> {
+impl<T> SpinLock<T> {
     pub fn new(value: T) -> Self {
         Self(SpinMutex::new(value))
     }
 
     #[inline]
-    pub fn lock(&self) -> LatchGuard<'_, T> {
+    pub fn lock(&self) -> SpinLockGuard<'_, T> {
         self.0.try_lock().unwrap_or_else(|| self.wait())
     }
 
     #[cold]
-    fn wait(&self) -> LatchGuard<'_, T> {
+    fn wait(&self) -> SpinLockGuard<'_, T> {
         let mut attempt = 0_u32;
         loop {
             if attempt < SPINS {
@@ -41,7 +41,7 @@ impl<T> Latch<T> {
                 thread::yield_now();
             } else {
                 // The holder was preempted, and a yield would not let it run if its priority is lower.
-                thread::sleep(NAP);
+                thread::sleep(SLEEP);
             }
             if !self.0.is_locked()
                 && let Some(guard) = self.0.try_lock()
@@ -59,15 +59,15 @@ mod tests {
 
     #[test]
     fn waiters_get_in_one_at_a_time_after_a_holder_that_was_held_up() {
-        let latch = Latch::new(0);
+        let lock = SpinLock::new(0);
         thread::scope(|scope| {
-            let held = latch.lock();
+            let held = lock.lock();
             for _ in 0..8 {
-                scope.spawn(|| (0..10_000).for_each(|_| *latch.lock() += 1));
+                scope.spawn(|| (0..10_000).for_each(|_| *lock.lock() += 1));
             }
-            thread::sleep(NAP * 100);
+            thread::sleep(SLEEP * 100);
             assert_eq!(*held, 0);
         });
-        assert_eq!(*latch.lock(), 80_000);
+        assert_eq!(*lock.lock(), 80_000);
     }
 }

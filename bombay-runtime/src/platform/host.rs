@@ -66,9 +66,9 @@ pub fn random_u64() -> u64 {
 }
 
 /// A timer that can be set again without allocating.
-pub(crate) struct Alarm(Duration);
+pub(crate) struct Timer(Duration);
 
-impl Alarm {
+impl Timer {
     pub fn after(delay: Duration) -> Self {
         Self(host().uptime().saturating_add(delay))
     }
@@ -79,7 +79,7 @@ impl Alarm {
 
     pub fn poll(&mut self, task: &mut Context<'_>) -> Poll<()> {
         if host().uptime() >= self.0 {
-            return poll_turn(task);
+            return poll_proceed(task);
         }
         host().wake_at(self.0, task.waker());
         Poll::Pending
@@ -87,8 +87,8 @@ impl Alarm {
 }
 
 /// Is pending now and then, so that a task which always finds work lets others run.
-pub(crate) fn poll_turn(task: &mut Context<'_>) -> Poll<()> {
-    static TURNS: super::Global<u8> = super::Global::new(0);
+pub(crate) fn poll_proceed(task: &mut Context<'_>) -> Poll<()> {
+    static TURNS: super::StaticMutex<u8> = super::StaticMutex::new(0);
     let mut turns = TURNS.lock();
     *turns = turns.wrapping_add(1);
     if *turns != 0 {

@@ -10,7 +10,7 @@ use serde_json::json;
 use zenoh::query::ConsolidationMode;
 
 /// Only ends a test that would otherwise hang.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A free port, below those that the system gives to outgoing links, and never the same one twice.
 pub fn endpoint(protocol: &str) -> String {
@@ -39,7 +39,7 @@ pub async fn mesh<const N: usize>() -> ([Node; N], String) {
 }
 
 pub async fn soon<F: Future>(future: F) -> F::Output {
-    tokio::time::timeout(PATIENCE, future).await.expect("it never happened")
+    tokio::time::timeout(TEST_TIMEOUT, future).await.expect("it never happened")
 }
 
 pub async fn until(mut condition: impl AsyncFnMut() -> bool) {
@@ -52,9 +52,9 @@ pub async fn until(mut condition: impl AsyncFnMut() -> bool) {
 }
 
 /// A plain Zenoh session, as a program in another language has.
-pub struct Outsider(pub zenoh::Session);
+pub struct ZenohClient(pub zenoh::Session);
 
-impl Outsider {
+impl ZenohClient {
     pub async fn attach(mode: &str, endpoint: &str) -> Self {
         Self::try_attach(mode, endpoint, json!({})).await.unwrap()
     }
@@ -72,7 +72,7 @@ impl Outsider {
 
     /// Every reply, with an error reply as its text.
     pub async fn get(&self, key: &str, payload: &[u8]) -> Vec<Result<Vec<u8>, String>> {
-        let get = self.0.get(key).payload(payload).consolidation(ConsolidationMode::None).timeout(PATIENCE);
+        let get = self.0.get(key).payload(payload).consolidation(ConsolidationMode::None).timeout(TEST_TIMEOUT);
         let (replies, mut all) = (get.await.unwrap(), Vec::new());
         while let Ok(reply) = replies.recv_async().await {
             all.push(match reply.result() {
@@ -85,16 +85,16 @@ impl Outsider {
 }
 
 /// A relay between two nodes, whose links a test can cut.
-pub struct Cable {
+pub struct Proxy {
     pub endpoint: String,
     links: Arc<Mutex<Vec<TcpStream>>>,
 }
 
-impl Cable {
+impl Proxy {
     pub fn to(target: &str) -> Self {
         let (listener, target) = (TcpListener::bind("127.0.0.1:0").unwrap(), target["tcp/".len()..].to_owned());
-        let cable = Self { endpoint: format!("tcp/{}", listener.local_addr().unwrap()), links: Arc::default() };
-        let links = cable.links.clone();
+        let proxy = Self { endpoint: format!("tcp/{}", listener.local_addr().unwrap()), links: Arc::default() };
+        let links = proxy.links.clone();
         std::thread::spawn(move || {
             for near in listener.incoming().flatten() {
                 let Ok(far) = TcpStream::connect(&target) else { continue };
@@ -105,7 +105,7 @@ impl Cable {
                 }
             }
         });
-        cable
+        proxy
     }
 
     pub fn cut(&self) {
