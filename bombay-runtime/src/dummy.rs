@@ -1,4 +1,4 @@
-//! An actor for the unit tests that need one's type, and no running actor.
+//! An actor that does nothing, for unit tests that need an actor type but never run it.
 
 use core::convert::Infallible;
 

@@ -10,13 +10,13 @@ pub const DEFAULT_BUDGET: usize = 64;
 /// Selects a [`Store`] by a constant.
 pub struct Pick<const BOXED: bool>;
 
-/// A way to keep a variant's fields in the slot.
+/// Stores a variant's fields in the slot, either inline or boxed.
 pub trait Store<Fields> {
     /// What the slot holds.
     type Repr;
     /// Stores the fields.
     fn put(fields: Fields) -> Self::Repr;
-    /// Gives them back.
+    /// Returns the stored fields.
     fn take(repr: Self::Repr) -> Fields;
 }
 
@@ -48,7 +48,7 @@ impl<Fields> Store<Fields> for Pick<true> {
     }
 }
 
-/// A variant's fields in the slot. The choice is part of the type, so generated code states it once.
+/// A variant's fields in the slot. `BOXED` is part of the type, so generated code need not repeat it at each use.
 pub struct Kept<const BOXED: bool, Fields>(<Pick<BOXED> as Store<Fields>>::Repr)
 where
     Pick<BOXED>: Store<Fields>;
@@ -63,7 +63,7 @@ where
         Self(Pick::<BOXED>::put(fields))
     }
 
-    /// Gives them back.
+    /// Returns the stored fields.
     #[inline(always)]
     pub fn take(self) -> Fields {
         Pick::<BOXED>::take(self.0)
@@ -79,8 +79,10 @@ pub const fn check_variant(name: &str, bytes: usize, budget: usize) {
     }
 }
 
-/// Is true, or fails the build if the whole signal is over its bound. By default the bound is the
-/// budget and two tags: the slot's and the signal's. It keeps quiet if a strict variant does not fit.
+/// Returns true, or fails the build if a mailbox's `Signal<Slot>` is larger than `bound`. By default the bound is the
+/// budget plus two enum tags: the slot's and the signal's.
+///
+/// It reports nothing if any of `variants_fit` is false, because `check_variant` reports that variant.
 #[track_caller]
 pub const fn signal_fits<Slot>(name: &str, budget: usize, bound: Option<usize>, mut variants_fit: &[bool]) -> bool {
     while let [true, rest @ ..] = variants_fit {
@@ -99,7 +101,7 @@ pub const fn signal_fits<Slot>(name: &str, budget: usize, bound: Option<usize>, 
     true
 }
 
-/// A message built in a constant, where `format!` cannot run. Text past its end is cut.
+/// An error message that is built in a constant, where `format!` cannot run. It is cut off at 512 bytes.
 struct Text {
     bytes: [u8; 512],
     len: usize,

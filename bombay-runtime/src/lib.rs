@@ -77,7 +77,7 @@ pub mod __private {
     }
 }
 
-/// Keeps what `#[msg(remote)]` generates only where it can be used, so that the same enum builds on every tier.
+/// Emits the code of `#[msg(remote)]` only with the feature `zenoh`, so that the same enum builds on every tier.
 #[cfg(feature = "zenoh")]
 #[doc(hidden)]
 #[macro_export]
@@ -85,7 +85,7 @@ macro_rules! __bombay_with_remote {
     ($($items:tt)*) => { $($items)* };
 }
 
-/// Keeps what `#[msg(remote)]` generates only where it can be used, so that the same enum builds on every tier.
+/// Emits the code of `#[msg(remote)]` only with the feature `zenoh`, so that the same enum builds on every tier.
 #[cfg(not(feature = "zenoh"))]
 #[doc(hidden)]
 #[macro_export]

@@ -8,14 +8,15 @@ pub(crate) const LIMIT: usize = 65_536;
 #[error("there are {LIMIT} {0} already, which is the limit")]
 pub struct LimitReached(&'static str);
 
-/// Says when to clear a list of its dead entries: each time it has doubled, and when it is full.
+/// Decides when a list is cleared of its dead entries: each time it has doubled, and when it is full.
 #[derive(Default)]
 pub(crate) struct Pruning {
     due_at: usize,
 }
 
 impl Pruning {
-    /// Checks that a list of `len` `things` can take another. `prune` returns the length that is left.
+    /// Fails if a list of `len` entries is full, after calling `prune` if that is due. `prune` removes the dead entries
+    /// and returns the new length. `things` names the entries in the error.
     pub fn make_room(
         &mut self,
         things: &'static str,
@@ -31,7 +32,7 @@ impl Pruning {
     }
 }
 
-/// Checks that a list of `len` `things` can take another.
+/// Fails if a list of `len` entries is full. `things` names the entries in the error.
 pub(crate) fn check(things: &'static str, len: usize) -> Result<(), LimitReached> {
     if len < LIMIT { Ok(()) } else { Err(LimitReached(things)) }
 }

@@ -1,6 +1,6 @@
 //! What an actor's message enum is, and how it is stored in a mailbox.
 
-/// An actor's closed message enum. Derive it.
+/// The enum of all the messages that an actor takes. Derive it.
 ///
 /// A mailbox stores [`Msg::Slot`], in which the derive has boxed each variant that is over the size
 /// budget. One large variant therefore does not enlarge the slot of the small ones, and the handler

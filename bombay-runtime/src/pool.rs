@@ -1,4 +1,4 @@
-//! A pool of like workers. It has no queue or task: the sender picks a worker and sends to it.
+//! A pool of identical workers. It has no queue or task: the sender picks a worker and sends to it.
 
 use alloc::vec::Vec;
 use core::fmt;

@@ -1,4 +1,4 @@
-//! Who an actor is, and why it ended.
+//! An actor's id, and the reasons for which an actor ends.
 
 use core::error::Error;
 use core::fmt;
@@ -64,7 +64,7 @@ impl StopReason {
         Self::Failed(Fault(Shared::new(error.into())))
     }
 
-    /// The same failure, met while starting.
+    /// Turns `Failed` into `StartFailed`, for a failure during the start.
     pub(crate) fn at_start(self) -> Self {
         match self {
             Self::Failed(fault) => Self::StartFailed(fault),
@@ -106,7 +106,7 @@ impl Error for Fault {
 #[error("{actor} {reason}")]
 #[non_exhaustive]
 pub struct Exit {
-    /// Which actor.
+    /// The actor that ended.
     pub actor: ActorId,
     /// Why it ended.
     pub reason: StopReason,
@@ -115,8 +115,8 @@ pub struct Exit {
 }
 
 impl Exit {
-    /// Why a linked actor fails in turn: the notice of the first failure. Wrapping it again at each link would
-    /// make a long chain overflow the stack when it is displayed or dropped.
+    /// Returns the reason with which a linked actor fails in turn, which holds the `Exit` of the first failure.
+    /// Wrapping that again at each link would make a long chain overflow the stack when it is displayed or dropped.
     pub(crate) fn propagate(self) -> StopReason {
         match &self.reason {
             StopReason::Failed(fault) if fault.0.is::<Self>() => self.reason,

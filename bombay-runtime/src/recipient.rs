@@ -13,7 +13,7 @@ use crate::{Actor, ActorId, Ask, Msg, Reply, SendError, Tell};
 /// [`ActorRef::recipient`](crate::ActorRef::recipient).
 pub struct Recipient<M>(pub(crate) Shared<dyn Inlet<M>>);
 
-/// A [`Door`] for `M`, as an object.
+/// A mailbox that takes an `M`, as a trait object. Its methods are those of [`Door`].
 pub trait Inlet<M>: Control {
     fn offer(&self, message: M, context: SendContext<'_>) -> Offered<Ticket, M>;
     fn poll_ticket(&self, ticket: &Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<M>>>;
@@ -74,7 +74,7 @@ impl<M> Recipient<M> {
         Ask::new(|reply| self.tell(question(reply)))
     }
 
-    /// Which actor this is.
+    /// The id of the actor.
     pub fn id(&self) -> ActorId {
         self.0.id()
     }

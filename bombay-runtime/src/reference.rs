@@ -95,7 +95,7 @@ impl<A: Actor> ActorRef<A> {
         self.0.set_dead_letters(Shared::new(hook));
     }
 
-    /// Which actor this is.
+    /// The id of the actor.
     pub fn id(&self) -> ActorId {
         self.0.id()
     }
@@ -124,7 +124,7 @@ impl<A: Actor> fmt::Debug for ActorRef<A> {
     }
 }
 
-/// The address of an actor that it does not keep alive.
+/// The address of an actor, which does not keep the actor alive.
 pub struct WeakRef<A: Actor>(Shared<Mailbox<A>>);
 
 impl<A: Actor> WeakRef<A> {
@@ -133,7 +133,7 @@ impl<A: Actor> WeakRef<A> {
         (!self.0.is_refusing_sends()).then(|| ActorRef::share(&self.0))
     }
 
-    /// Which actor this is.
+    /// The id of the actor.
     pub fn id(&self) -> ActorId {
         self.0.id()
     }

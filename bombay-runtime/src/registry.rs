@@ -1,4 +1,4 @@
-//! Actors by name. The type is checked once, at the look-up, which gives an ordinary reference.
+//! Looks actors up by name. The type is checked once, at the look-up, which gives an ordinary reference.
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;

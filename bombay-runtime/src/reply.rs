@@ -51,7 +51,8 @@ impl<T> Reply<T> {
         self.0.as_ref().is_none_or(|port| Shared::strong_count(port) == 1)
     }
 
-    /// Joins a list that stays within a small multiple of the askers who are still waiting.
+    /// Adds this port to `list`. Abandoned ports are removed before the list grows, so it stays within a small multiple
+    /// of the askers who are still waiting.
     pub(crate) fn wait_in(self, list: &mut Vec<Self>) {
         if list.len() == list.capacity() {
             list.retain(|reply| !reply.is_abandoned());
@@ -76,7 +77,7 @@ impl<T> Drop for Reply<T> {
 }
 
 impl<T> Answer<T> {
-    /// Keeps `edge` until the port is used.
+    /// Stores `edge` in the port, so that it leaves the wait-for graph as soon as the port is used or dropped.
     pub(crate) fn hold(&self, edge: WaitEdge) {
         if let Port::Waiting(_, held) = &mut *self.0.lock() {
             *held = edge;

@@ -1,4 +1,4 @@
-//! The closed set of things that an actor's loop receives.
+//! Everything that an actor's loop can receive from its mailbox.
 
 use alloc::boxed::Box;
 
@@ -6,18 +6,19 @@ use crate::observe::Trace;
 use crate::send::WaitEdge;
 use crate::{Exit, Msg, StopReason};
 
-/// Only a message counts against the mailbox's bound. The rare arms are boxed to keep the slot small.
+/// A message or a system signal. Only a message counts against the mailbox's capacity. The rare variants are boxed to
+/// keep the slot small.
 pub enum Signal<Slot> {
     Message(Slot),
     /// The mailbox is closed, and everything that it accepted has been taken.
     Stop,
-    /// A watched or linked actor has ended. This keeps its place behind that actor's messages.
+    /// A watched or linked actor has ended. This is queued behind the messages that that actor had sent.
     Exit(Box<Exit>),
     /// The incarnation must end before it takes another message.
     Interrupt(Box<StopReason>),
 }
 
-/// A signal and what travels with it, which is nothing in a release build without `tracing`.
+/// A signal with its sender's span and wait-for edge. Both are empty in a release build without `tracing`.
 pub struct Envelope<M: Msg> {
     pub signal: Signal<M::Slot>,
     pub trace: Trace,

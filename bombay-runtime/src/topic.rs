@@ -15,7 +15,7 @@ use crate::{Actor, ActorId, ActorRef, LimitReached, Tell};
 pub struct Topic<M>(Shared<Mutex<Subscribers<M>>>);
 
 struct Subscribers<M> {
-    /// Copied on a change only if a publisher is going through it.
+    /// Copy-on-write, so that a publisher can go through the subscribers without holding the lock.
     inlets: Shared<BTreeMap<ActorId, Shared<dyn Inlet<M>>>>,
     pruning: Pruning,
 }

@@ -71,7 +71,7 @@ fn simulate(seed: u64, main: impl Future<Output = ()> + 'static) {
     }
 }
 
-/// Fails an hour after each start.
+/// An actor that fails an hour after each start.
 struct Fragile;
 
 #[derive(Msg)]

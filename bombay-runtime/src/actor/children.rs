@@ -1,4 +1,4 @@
-//! What an incarnation has started, and must end before it does: its jobs and its children.
+//! The jobs and the supervised actors that an incarnation has started. All of them end before its `on_stop` runs.
 
 use alloc::vec::Vec;
 use core::convert::Infallible;
@@ -14,7 +14,7 @@ pub(super) struct Children {
     jobs: Vec<Job>,
     supervisors: Vec<Supervisor>,
     pruning: Pruning,
-    /// Each job holds a clone, so `jobs_ended` is ready when the last has gone.
+    /// Each running job holds a clone of this port, so `jobs_ended` is ready once the last clone is dropped.
     token: Option<Shared<Reply<()>>>,
     jobs_ended: Answer<()>,
 }
@@ -34,7 +34,7 @@ impl Children {
         })
     }
 
-    /// Returns what the job must hold until it ends.
+    /// Registers a job, and returns a clone of `token`, which the job's task must hold until it ends.
     pub fn add_job(&mut self, job: &Job) -> Result<Option<Shared<Reply<()>>>, LimitReached> {
         self.make_room()?;
         self.jobs.push(job.clone());
@@ -47,7 +47,8 @@ impl Children {
         Ok(())
     }
 
-    /// Ends the jobs, then the children. If the actor is killed meanwhile, so are they.
+    /// Cancels the jobs, then stops the child actors. If the parent is killed meanwhile, the child actors are killed
+    /// too.
     pub async fn stop_all<A: Actor>(&mut self, mailbox: &Mailbox<A>) -> Result<(), StopReason> {
         self.jobs.drain(..).for_each(|job| job.cancel());
         self.token = None;

@@ -11,7 +11,9 @@ use crate::{Actor, ActorId, ActorRef, LimitReached, StopReason, Supervision, Sup
 /// An actor's view of the runtime, passed to its handler.
 pub struct Context<A: Actor> {
     pub(crate) inbox: Inbox<A>,
+    /// Allocated on first use, because most actors start no jobs and no children.
     pub(super) children: Option<Box<Children>>,
+    /// Set by `stop`. The actor loop checks it after each handler.
     pub(super) stopping: bool,
 }
 
@@ -20,12 +22,12 @@ impl<A: Actor> Context<A> {
         Self { inbox: Inbox::new(mailbox), children: None, stopping: false }
     }
 
-    /// Which actor this is.
+    /// The id of this actor.
     pub fn id(&self) -> ActorId {
         self.inbox.mailbox.id()
     }
 
-    /// A strong reference to this actor. One that the actor stores keeps it alive; store a weak one instead.
+    /// A strong reference to this actor. If the actor stores it, it keeps itself alive; store a weak one instead.
     pub fn myself(&self) -> ActorRef<A> {
         ActorRef::share(&self.inbox.mailbox)
     }
@@ -57,16 +59,16 @@ impl<A: Actor> Context<A> {
         supervisor
     }
 
-    /// Has [`Actor::on_exit`] called once when `other` has ended for good, or now if it has. Restarts of either
-    /// actor go unnoticed. If `other` has 65,536 watchers already, this actor fails.
+    /// Watches `other`: [`Actor::on_exit`] is called once when `other` has ended for good, or at once if it already
+    /// has. A restart of either actor is not reported. If `other` has 65,536 watchers already, this actor fails.
     pub fn watch<B: Actor>(&mut self, other: &ActorRef<B>) {
         if let Err(limit) = other.0.watched_by(&self.inbox.mailbox, false) {
             self.fail_on_limit(limit);
         }
     }
 
-    /// Has this actor and `other` watch each other, and if either ends with a failure, the other fails too.
-    /// Its fault is the [`Exit`](crate::Exit) of the actor that failed first, however many links lie between.
+    /// Links this actor and `other`: they watch each other, and if either ends with a failure, the other fails too. Its
+    /// fault is the [`Exit`](crate::Exit) of the actor that failed first, however many links lie between.
     pub fn link<B: Actor>(&mut self, other: &ActorRef<B>) {
         let own = &self.inbox.mailbox;
         if let Err(limit) = other.0.watched_by(own, true).and_then(|()| own.watched_by(&other.0, true)) {
@@ -74,7 +76,7 @@ impl<A: Actor> Context<A> {
         }
     }
 
-    /// Undoes `watch` or `link`. A notice that is queued already still arrives.
+    /// Undoes `watch` or `link`. An [`Exit`](crate::Exit) that is queued already still arrives.
     pub fn unwatch<B: Actor>(&mut self, other: &ActorRef<B>) {
         other.0.unwatched_by(self.id(), false);
         self.inbox.mailbox.unwatched_by(other.id(), true);
@@ -84,7 +86,7 @@ impl<A: Actor> Context<A> {
         self.children.get_or_insert_with(|| Box::new(Children::new()))
     }
 
-    /// Fails the incarnation when its handler returns.
+    /// Fails the incarnation with `limit` as its error, once the current handler has returned.
     pub(super) fn fail_on_limit(&self, limit: LimitReached) {
         self.inbox.mailbox.interrupt(&StopReason::failed(limit));
     }

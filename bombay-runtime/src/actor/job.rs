@@ -1,6 +1,6 @@
 //! Timers, streams and background work: tasks that send to an actor and end with its incarnation.
 //!
-//! A job sends like anyone else, so it waits for room, and it does not keep the actor alive.
+//! A job is an ordinary sender, so it waits for room in the mailbox. It does not keep the actor alive.
 
 use core::fmt;
 use core::future::poll_fn;
@@ -39,7 +39,8 @@ impl fmt::Debug for Job {
     }
 }
 
-/// A job's way to its actor. Each method gives `None` once the job should end.
+/// Sends a job's messages to its actor. Each method returns `None` once the job should end, because it was cancelled or
+/// the mailbox refused a message.
 struct JobSender<A: Actor> {
     mailbox: Shared<Mailbox<A>>,
     cancelled: Answer<()>,

@@ -1,4 +1,7 @@
-//! Wraps each piece of an actor's own code, so that it runs as that actor and can be killed at an await.
+//! The future that wraps each call of an actor's own code: its start function, its handler and its hooks.
+//!
+//! It marks the actor as the current one during each poll, so that a send knows its sender, and it checks for a kill
+//! whenever the actor's code has to wait.
 
 use core::pin::Pin;
 use core::task::{Context, Poll};
@@ -15,7 +18,7 @@ pin_project_lite::pin_project! {
     }
 }
 
-/// Awaits `work`. Its error, or a kill, is the reason to stop.
+/// Awaits `work` as the actor that owns `mailbox`. An error from `work`, or a kill, becomes the reason to stop.
 #[inline]
 pub(super) fn killable<A: Actor, F>(mailbox: &Mailbox<A>, work: F) -> Killable<'_, A, F> {
     Killable { work, mailbox }
@@ -36,7 +39,8 @@ impl<A: Actor, T, E: Into<BoxError>, F: Future<Output = Result<T, E>>> Future fo
             if this.mailbox.poll_killed(task.waker(), &mut current.awaited_by).is_ready() {
                 return Poll::Ready(Err(StopReason::Killed));
             }
-            // Once more if the parent has begun to wait, so that an ask to it gives up.
+            // If the parent has just begun to wait for this actor to stop, poll `work` again. An ask to the parent then
+            // fails, instead of leaving the two waiting for each other.
             if current.awaited_by == known {
                 return Poll::Pending;
             }

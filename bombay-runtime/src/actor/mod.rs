@@ -57,10 +57,10 @@ use crate::{BoxError, Exit, MaybeSend, Msg, StopReason};
 /// # fn main() {}
 /// ```
 pub trait Actor: Sized + MaybeSend + 'static {
-    /// The enum of all its messages.
+    /// The enum of all the actor's messages.
     type Msg: Msg<Slot: MaybeSend> + FitsTier<Self> + MaybeSend + 'static; // `Send` unless `single-thread`
 
-    /// What it fails with: any error type, or `Infallible`.
+    /// The error that the actor fails with: any error type, or `Infallible`.
     type Error: Into<BoxError> + MaybeSend + 'static;
 
     /// Handles one message. Messages come one at a time, in each sender's order.
@@ -94,7 +94,8 @@ pub trait Actor: Sized + MaybeSend + 'static {
         ready(())
     }
 
-    /// What logs and metrics call it. The engine's actors go by the user's type that they host.
+    /// The actor's name in logs and metrics. The engine's actors override it with the name of the user's type that they
+    /// host.
     #[doc(hidden)]
     fn __type_name() -> &'static str {
         core::any::type_name::<Self>()

@@ -1,7 +1,8 @@
 //! Queries: messages that only read, answered side by side on the actor's own task.
 //!
-//! They run inside one call of the handler, on a shared borrow of the actor, so the compiler itself keeps
-//! them from overlapping a message. Only the head of the mailbox is ever taken, so they cannot starve one.
+//! Queries run inside one call of the handler, on a shared borrow of the actor, so the borrow checker keeps them from
+//! overlapping a message that changes it. They are taken only from the head of the mailbox, so a stream of queries
+//! cannot starve another message.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -64,7 +65,8 @@ impl<A: Actor> Context<A> {
     }
 }
 
-/// Polls a query, notes its failure, and returns whether it is still running.
+/// Polls a query, and returns whether it is still running. An error goes to `first_error`, and a panic interrupts the
+/// actor.
 fn advance<A: Actor>(
     query: Pin<&mut impl Future<Output = Result<Result<(), A::Error>, Panic>>>,
     task: &mut task::Context<'_>,

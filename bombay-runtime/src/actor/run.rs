@@ -1,8 +1,10 @@
 //! The actor loop: one incarnation, from `on_start` to `on_stop`.
 //!
-//! Plain actors, supervised ones and entities all run here. Whatever is awaited inline is part of every
-//! idle actor's size, so the rare steps are boxed, and `async move` blocks stand in for `async fn`, which
-//! would store each argument twice.
+//! Plain actors, supervised ones and entities all run here. An incarnation is one run of an actor, between a start and
+//! the next stop or restart.
+//!
+//! Every future that the loop awaits inline adds to the size of each idle actor. So the rare steps are boxed, and
+//! `async move` blocks are used in place of `async fn`, which would store each argument twice.
 
 #![allow(clippy::manual_async_fn)]
 
@@ -21,7 +23,8 @@ use crate::{Actor, BoxError, Context, Exit, MaybeSend, MaybeSync, Msg, StopReaso
 /// How long the `on_stop` of a killed actor may take.
 const ON_STOP_GRACE: Duration = Duration::from_secs(1);
 
-/// Whoever wants to know how an incarnation is doing.
+/// Is told when an incarnation has started, and whenever it finds its mailbox empty. Entities report these to their
+/// registry; other actors pass `()`.
 pub(crate) trait LifecycleObserver: MaybeSync {
     fn started(&self) {}
     fn idle(&self) {}
@@ -29,15 +32,18 @@ pub(crate) trait LifecycleObserver: MaybeSync {
 
 impl LifecycleObserver for () {}
 
-/// A task's hold on a mailbox. If the executor drops the task, the mailbox still ends in order.
+/// Runs an actor's incarnations on one mailbox. If the executor drops the task, dropping the runner closes the mailbox,
+/// so that no sender or watcher waits for ever.
 pub(crate) struct Runner<A: Actor> {
     pub mailbox: Shared<Mailbox<A>>,
     pub cx: Context<A>,
+    /// Whether `on_start` has succeeded, so that `on_stop` must run.
     started: bool,
+    /// Whether the mailbox has ended or been handed on, so that `drop` must leave it alone.
     detached: bool,
 }
 
-/// Awaits an actor's start function.
+/// Awaits an actor's start function. An error or a panic in it is a failed start.
 pub(crate) async fn build<A: Actor, E: Into<BoxError>>(
     mailbox: &Mailbox<A>,
     start: impl Future<Output = Result<A, E>>,
@@ -56,7 +62,7 @@ impl<A: Actor> Runner<A> {
         Self { cx: Context::new(mailbox.clone()), mailbox, started: false, detached: false }
     }
 
-    /// Starts the actor and feeds it until there is a reason to stop. Pass the outcome to `finish_serving`.
+    /// Runs `on_start`, then handles signals until there is a reason to stop. Pass the outcome to `finish_serving`.
     pub fn serve<'a>(
         &'a mut self,
         actor: &'a mut A,
@@ -88,7 +94,7 @@ impl<A: Actor> Runner<A> {
         if exit.linked && exit.reason.is_failure() { Err(exit.propagate()) } else { Ok(()) }
     }
 
-    /// Leaves every unhandled message in the mailbox, and says why the incarnation is ending.
+    /// Returns every unhandled message to the mailbox, and turns the outcome of `serve` into a stop reason.
     pub fn finish_serving(&mut self, served: Result<Result<(), StopReason>, Panic>) -> StopReason {
         self.cx.inbox.put_back();
         self.cx.stopping = false;
@@ -98,8 +104,8 @@ impl<A: Actor> Runner<A> {
         reason
     }
 
-    /// Ends the jobs and the children, runs `on_stop` and drops the actor. A failure in any of these
-    /// replaces an orderly reason.
+    /// Stops the jobs and the child actors, runs `on_stop` and drops the actor. Returns `reason`, unless that is an
+    /// orderly stop and one of these steps fails.
     pub async fn wind_down(&mut self, mut actor: A, mut reason: StopReason) -> StopReason {
         if let Some(mut children) = self.cx.children.take()
             && let Err(killed) = Box::pin(children.stop_all(&self.mailbox)).await
@@ -127,13 +133,13 @@ impl<A: Actor> Runner<A> {
         }
     }
 
-    /// Announces the end of an actor whose mailbox is closed.
+    /// Tells the watchers that the actor has ended for good. The mailbox must be closed already.
     pub fn end(&mut self, reason: &StopReason) {
         self.detached = true;
         self.mailbox.end(reason);
     }
 
-    /// Leaves the mailbox to another task.
+    /// Keeps `drop` from closing the mailbox, because the next incarnation or the entity registry takes it over.
     pub fn detach(&mut self) {
         self.detached = true;
     }

@@ -1,4 +1,4 @@
-//! Starts an actor that nobody restarts.
+//! Spawns an actor without a supervisor, so that its first incarnation is its only one.
 
 use alloc::boxed::Box;
 

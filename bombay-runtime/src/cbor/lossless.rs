@@ -8,7 +8,7 @@ use serde::ser::{self, Serialize, Serializer};
 #[error("a `Some` around nothing would read back as `None`; use an enum with a variant for each case")]
 pub(super) struct Lossy;
 
-// A value's own error has shown itself already, when it was encoded.
+// The message can be discarded: the value is encoded before it is checked, and that reports its own errors.
 impl ser::Error for Lossy {
     fn custom<T: Display>(_: T) -> Self {
         Self
@@ -19,6 +19,7 @@ pub(super) fn check<T: Serialize + ?Sized>(value: &T) -> Result<(), Lossy> {
     value.serialize(Walk { is_in_some: false })
 }
 
+/// A serializer that writes nothing, and only looks for a null directly inside a `Some`.
 struct Walk {
     is_in_some: bool,
 }

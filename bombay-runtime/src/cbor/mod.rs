@@ -1,7 +1,7 @@
-//! The application's values as CBOR, the same way for a remote message as for a stored event.
+//! Encodes the application's values as CBOR, the same way for a remote message as for a stored event.
 //!
-//! ciborium writes them, because it writes unit as null. cbor4ii writes it as an empty array, which
-//! changes a JSON null without a word.
+//! It uses ciborium, which writes unit as null. cbor4ii writes unit as an empty array, which would silently turn a JSON
+//! null into `[]`.
 
 mod lossless;
 
@@ -17,15 +17,15 @@ const NULL: u8 = 0xF6;
 /// Why a value was not written or read.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
-    /// It is nested too deeply for the reader.
+    /// The value is nested too deeply for the reader.
     #[error("it is nested too deeply")]
     TooDeep,
-    /// Anything else.
+    /// Any other failure, with its description.
     #[error("{0}")]
     Other(String),
 }
 
-/// Encodes a value that is known to hold no `Some` around nothing.
+/// Encodes a value that is known to hold no `Some(None)` or `Some(())`, which would read back as `None`.
 pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, Fault> {
     let mut bytes = Vec::with_capacity(128);
     match ciborium::into_writer(value, &mut bytes) {
@@ -35,7 +35,7 @@ pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, Fault> {
     }
 }
 
-/// Encodes any value, or refuses one that would read back as another.
+/// Encodes a value, or fails if it holds a `Some(None)` or `Some(())`, which would read back as `None`.
 pub fn encode_lossless<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, Fault> {
     let bytes = encode(value)?;
     if bytes.contains(&NULL) {
@@ -46,7 +46,7 @@ pub fn encode_lossless<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, Faul
 
 /// Reads the first value in `bytes`.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Fault> {
-    // ciborium refuses some strings that do not fit its buffer, so the buffer can hold any.
+    // ciborium refuses some strings that do not fit its scratch buffer, so the buffer is as large as the input.
     let (mut small, mut large) = ([0; 512], Vec::new());
     let buffer = if bytes.len() <= small.len() {
         &mut small[..]

@@ -1,4 +1,4 @@
-//! The port through which nodes agree on who runs an entity.
+//! The trait through which nodes agree on which of them runs an entity.
 
 use core::future::ready;
 
@@ -18,7 +18,7 @@ pub trait Directory<Id>: MaybeSend + MaybeSync + 'static {
     fn release(&self, id: &Id, generation: Generation) -> impl Future<Output = ()> + MaybeSend;
 }
 
-/// The directory of a node that is alone.
+/// The directory for a single node, which grants every claim.
 pub(super) struct Local;
 
 impl<Id> Directory<Id> for Local {

@@ -19,7 +19,7 @@ struct ListNode {
 }
 
 impl IdleList {
-    /// Appends `key`, unless it is listed already.
+    /// Appends `key` as the most recently used, unless it is listed already.
     pub fn push(&mut self, key: usize, since: Duration) {
         if self.nodes.len() <= key {
             self.nodes.resize(key + 1, None);
@@ -45,6 +45,7 @@ impl IdleList {
         Some((key, self.nodes[key]?.since))
     }
 
+    /// The pointer to the key that follows `key`, or for `None` the pointer to the oldest.
     fn after(&mut self, key: Option<u32>) -> &mut Option<u32> {
         match key.and_then(|key| self.nodes[key as usize].as_mut()) {
             Some(node) => &mut node.newer,
@@ -52,6 +53,7 @@ impl IdleList {
         }
     }
 
+    /// The pointer to the key that precedes `key`, or for `None` the pointer to the newest.
     fn before(&mut self, key: Option<u32>) -> &mut Option<u32> {
         match key.and_then(|key| self.nodes[key as usize].as_mut()) {
             Some(node) => &mut node.older,

@@ -1,4 +1,5 @@
-//! The task of one incarnation: claim, start, serve, stop, release. It reports each step to the table.
+//! The task of one incarnation of an entity. It claims the id in the directory, starts the actor, handles messages,
+//! stops the actor and releases the id, and reports its progress to the registry.
 
 use alloc::boxed::Box;
 
@@ -10,12 +11,13 @@ use crate::actor::{LifecycleObserver, Runner, build};
 use crate::platform::{Shared, catch_panic_async};
 use crate::{Actor, BoxError, MaybeSend, MaybeSync, StopReason};
 
-/// How the entities of one set are started.
+/// The directory and the start function that all the entities of one `Entities` share.
 pub(super) struct Factory<D, S> {
     pub directory: D,
     pub start: S,
 }
 
+/// Reports one incarnation's progress to the registry.
 struct Reporter<Id, A: Actor> {
     registry: Shared<EntityRegistry<Id, A>>,
     incarnation: IncarnationKey,
@@ -86,7 +88,7 @@ impl<Id: EntityId, A: Actor> Incarnation<Id, A> {
     async fn retire(&mut self, directory: &impl Directory<Id>, actor: Option<A>, mut reason: StopReason) {
         let Reporter { registry, incarnation } = &self.reporter;
         registry.step(*incarnation, Input::Ended);
-        // One that ends before its first message would be started again for that message, for ever.
+        // If the incarnation ended without taking any of its queued messages, those would start it again for ever.
         let made_no_progress = !self.runner.cx.inbox.has_taken_message && self.runner.mailbox.has_backlog();
         if let Some(actor) = actor {
             reason = self.runner.wind_down(actor, reason).await;

@@ -28,13 +28,13 @@ pub(super) enum Stage {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Input {
-    /// There is room for one more live entity.
+    /// The entity has been given one of the `max_live` permits, so it may start.
     PermitGranted,
     Started,
     Passivate,
     /// The incarnation takes no more messages, for whatever reason.
     Ended,
-    /// Nothing of the incarnation is left.
+    /// The actor has been dropped, and its claim in the directory released.
     Retired,
 }
 
@@ -43,9 +43,9 @@ pub(super) enum Effect {
     Launch,
     OpenAdmission,
     CloseAdmission,
-    /// Free the seat. Whatever waits for the entity asks for a new one.
+    /// Release the permit. If messages still wait for the entity, it requests a new one.
     ReleasePermit,
-    /// Free the seat, and refuse whatever waits for the entity.
+    /// Release the permit, and refuse the messages that wait for the entity, because it failed to start.
     ReleasePermitAndRefuse,
 }
 

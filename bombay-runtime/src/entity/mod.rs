@@ -23,7 +23,7 @@ use crate::platform::Shared;
 use crate::send::{Door, SendContext};
 use crate::{Actor, Ask, MaybeSend, MaybeSync, Msg, Reply, SendError, StopReason, Tell};
 
-/// What an entity's id must be. Every such type has this trait already.
+/// The bounds on an entity's id. Every type that meets them implements this trait.
 pub trait EntityId: Clone + Eq + Hash + MaybeSend + MaybeSync + 'static {}
 impl<T: Clone + Eq + Hash + MaybeSend + MaybeSync + 'static> EntityId for T {}
 
@@ -53,6 +53,8 @@ impl<T: Clone + Eq + Hash + MaybeSend + MaybeSync + 'static> EntityId for T {}
 /// ```
 pub struct Entities<Id: EntityId, A: Actor>(Shared<CloseOnDrop<Id, A>>);
 
+/// Closes the registry when the last `Entities` is dropped. The entities' own tasks hold the registry too, so its
+/// reference count cannot tell when that is.
 struct CloseOnDrop<Id: EntityId, A: Actor>(Shared<EntityRegistry<Id, A>>);
 
 impl<Id: EntityId, A: Actor> Drop for CloseOnDrop<Id, A> {
@@ -95,8 +97,8 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
 
     /// Sends a message, and returns once a started incarnation has accepted it.
     ///
-    /// It waits out a start, a full mailbox, a passivation and the cap on live entities. It fails after
-    /// shutdown, when the start fails, or past [`EntityOptions::max_waiting`].
+    /// It waits while the entity starts, has a full mailbox, is being passivated, or is held back by the cap on live
+    /// entities. It fails after shutdown, when the start fails, or past [`EntityOptions::max_waiting`].
     ///
     /// # Cancel safety
     /// A cancelled send withdraws its message unless it has been accepted. A start that it caused goes on.
@@ -105,8 +107,8 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
         Tell::new(Address { registry: self.registry(), id }, message.pack())
     }
 
-    /// Sends a message unless the entity is busy or draining, or every live entity is at work and there may
-    /// be no more. It does not wait for a start: if that fails, the message becomes a dead letter.
+    /// Sends a message without waiting. It fails if the entity is busy or draining, or if the cap on live entities is
+    /// reached and none of them is idle. If the entity then fails to start, the message becomes a dead letter.
     pub fn try_tell(&self, id: &Id, message: A::Msg) -> Result<(), SendError<A::Msg>> {
         Address { registry: self.registry(), id }.offer(message.pack(), SendContext::default()).map(drop)
     }
@@ -124,8 +126,8 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
         Ask::new(|reply| self.tell(id, question(reply).into()))
     }
 
-    /// Has an active entity handle what it accepted and stop. Later messages go to a fresh incarnation.
-    /// Returns false, and does nothing, if the entity is not active.
+    /// Stops an active entity once it has handled what it accepted. Later messages go to a fresh incarnation. Returns
+    /// false, and does nothing, if the entity is not active.
     pub fn passivate(&self, id: &Id) -> bool {
         let table = &mut self.registry().state.lock().table;
         table.find(id).is_some_and(|key| table.passivate(key))

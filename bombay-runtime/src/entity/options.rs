@@ -5,7 +5,7 @@ use core::time::Duration;
 use crate::limit::LIMIT;
 use crate::mailbox::DEFAULT_CAPACITY;
 
-/// How long entities stay, and how many there may be.
+/// How long idle entities stay in memory, and how many entities and messages there may be.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct EntityOptions {

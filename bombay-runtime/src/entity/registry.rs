@@ -1,4 +1,6 @@
-//! The shell around the entity table: it takes the lock, and starts tasks after letting go of it.
+//! The entity registry: the entity table behind a lock, and the tasks and timers that the table asks for.
+//!
+//! Tasks are spawned, and dead-letter hooks are called, only after the lock has been released.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -33,13 +35,14 @@ pub(super) struct EntityRegistry<Id, A: Actor> {
 pub(super) struct State<Id, A: Actor> {
     pub table: Table<Id, A>,
     pub dead_letters: Option<Shared<dyn DeadLetters<Id, A::Msg>>>,
-    /// Started on the executor, whose clock may be a paused one.
+    /// Started on first use, inside a task, so that it reads the executor's clock, which a test may have paused.
     clock: Option<Stopwatch>,
     /// Dropping this ends the task that passivates idle entities.
     sweeper: Option<Reply<()>>,
-    /// Incarnations that have left the table and are still passing on their dead letters.
+    /// How many entities have left the table and are still passing on their dead letters. `shutdown` waits for these
+    /// too.
     closing_mailboxes: usize,
-    /// Dropping these ends the calls to `shutdown`.
+    /// One port for each waiting call to `shutdown`. Dropping a port lets its call return.
     shutdowns: Vec<Reply<()>>,
 }
 
@@ -79,6 +82,7 @@ impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
         self.state.lock().table.step(incarnation, input);
     }
 
+    /// Records that an incarnation has run out of messages, and starts the sweeper unless it is running.
     pub fn mark_idle(self: &Shared<Self>, incarnation: IncarnationKey) {
         let mut state = self.state.lock();
         let now = state.now();
@@ -92,8 +96,10 @@ impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
         }
     }
 
-    /// The one timer of all the entities. It ends on finding none idle, but not before `first_due`, or an
-    /// entity that rests between asks would start a timer for each.
+    /// Passivates entities that have been idle for too long. One such task serves all the entities.
+    ///
+    /// It ends when none is idle, but not before `first_due`. Otherwise an entity that is briefly idle between asks
+    /// would start a new task for each ask.
     async fn sweep(registry: WeakShared<Self>, first_due: Duration, mut cancelled: Answer<()>) {
         let pass = |registry: Shared<Self>| {
             let mut state = registry.state.lock();
@@ -113,6 +119,8 @@ impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
         }
     }
 
+    /// Records that an incarnation is gone, starts those that can run now, and closes the entity's mailbox unless
+    /// another incarnation will read it.
     pub fn retire(
         self: &Shared<Self>,
         id: &Id,
@@ -135,7 +143,7 @@ impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
         }
     }
 
-    /// Ends a mailbox that no incarnation will read again.
+    /// Closes a mailbox that no incarnation will read again, and passes its queued messages to the dead-letter hook.
     pub fn close_mailbox(&self, id: &Id, mailbox: &Mailbox<A>, reason: &StopReason) {
         mailbox.refuse_sends(reason);
         let hook = if mailbox.has_backlog() { self.state.lock().dead_letters.clone() } else { None };
@@ -146,7 +154,7 @@ impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
         mailbox.end(reason);
     }
 
-    /// Accepts nothing more. The answer is ready when every entity has drained.
+    /// Refuses all further messages. The answer is ready when every entity has drained.
     pub fn close(&self) -> Answer<()> {
         let (done, drained) = Reply::channel();
         let mut state = self.state.lock();
@@ -157,7 +165,8 @@ impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
         drained
     }
 
-    /// The executor is dropping its tasks, so nothing that waits will ever be served.
+    /// Empties the table and closes the mailboxes that have no task. Called when the executor drops its tasks, since
+    /// senders and `shutdown` would otherwise wait for ever.
     pub fn abort(&self) {
         let mut state = self.state.lock();
         let (unserved, shutdowns) = (state.table.clear(), mem::take(&mut state.shutdowns));
@@ -169,7 +178,7 @@ impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
     }
 }
 
-/// The way to one entity.
+/// The address of one entity. A send to it starts the entity if it is not running.
 pub struct Address<'a, Id, A: Actor> {
     pub(super) registry: &'a Shared<EntityRegistry<Id, A>>,
     pub(super) id: &'a Id,

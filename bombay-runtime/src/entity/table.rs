@@ -1,8 +1,8 @@
-//! This node's entities: which exist, which hold one of the seats, and which wait for one.
+//! The table of this node's entities. A live entity holds one of `max_live` permits, and the others wait for one.
 //!
-//! An id has one entry and one mailbox for as long as anything runs or waits for it, so its messages keep
-//! their order from one incarnation to the next. Entries queue for a seat only while none is free and
-//! no entity is idle. The table's lock is taken before a mailbox's, never after.
+//! An id has one entry and one mailbox for as long as anything runs or waits for it, so its messages keep their order
+//! from one incarnation to the next. Entries queue for a permit only while none is free and no entity is idle. The
+//! table's lock is taken before a mailbox's, never after.
 
 use alloc::collections::VecDeque;
 use core::hash::BuildHasher;
@@ -18,16 +18,18 @@ use crate::mailbox::Mailbox;
 use crate::platform::{Hashing, Shared};
 use crate::{Actor, SendErrorKind, StopReason};
 
-/// An emptied table with room for more entries than this gives its memory back.
+/// When the table becomes empty, it frees its memory if it has room for more entries than this.
 const KEPT_ENTRIES: usize = 64;
 
 pub(super) struct Table<Id, A: Actor> {
     entries: Slab<Entry<Id, A>>,
+    /// The keys of `entries`, looked up by the hash of the entry's id.
     keys: HashTable<usize>,
     hashing: Hashing,
     idle: IdleList,
     awaiting_permit: VecDeque<usize>,
     generation: Generation,
+    /// How many permits are held.
     pub live: usize,
     pub closed: bool,
     pub options: EntityOptions,
@@ -37,11 +39,11 @@ struct Entry<Id, A: Actor> {
     id: Id,
     mailbox: Shared<Mailbox<A>>,
     stage: Stage,
-    /// The entry for which this one is being evicted.
+    /// If this entity is being evicted, the key of the entry that gets its permit.
     successor: Option<usize>,
 }
 
-/// One incarnation's name in the table.
+/// Identifies one incarnation: the key of its entry, and its generation, since keys are reused.
 #[derive(Clone, Copy)]
 pub(super) struct IncarnationKey {
     key: usize,
@@ -55,10 +57,11 @@ pub(super) struct Launch<Id, A: Actor> {
     pub mailbox: Shared<Mailbox<A>>,
 }
 
-/// What follows from an incarnation's end.
+/// What the registry must do after an incarnation has retired.
 pub(super) struct Retirement<Id, A: Actor> {
+    /// The incarnations to start: one that gets the freed permit, and the next one of the same entity.
     pub launches: [Option<Launch<Id, A>>; 2],
-    /// Whether the entry is gone and its mailbox shut.
+    /// Whether the entry was removed from the table, so that the registry must close its mailbox.
     pub removed: bool,
 }
 
@@ -85,7 +88,7 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
         &self.entries[key].mailbox
     }
 
-    /// Finds or adds the entry for a message to `id`.
+    /// Returns the key of the entry for `id`. A new entry requests a permit, and comes with a `Launch` if it got one.
     pub fn find_or_insert(&mut self, id: &Id, can_wait: bool) -> Result<(usize, Option<Launch<Id, A>>), SendErrorKind> {
         if self.closed {
             return Err(SendErrorKind::Unavailable(StopReason::Stopped));
@@ -104,7 +107,7 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
         Ok((key, self.request_permit(key)))
     }
 
-    /// Notes that the entity has been given work.
+    /// Takes an entity off the idle list, because a message was sent to it.
     pub fn touch(&mut self, key: usize) {
         self.idle.remove(key);
     }
@@ -129,13 +132,13 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
         Some(Launch { id: entry.id.clone(), incarnation, mailbox: entry.mailbox.clone() })
     }
 
-    // The seat goes to this heir and no other: a victim that is slow to stop then holds up only one entity.
+    // The victim's permit is reserved for this successor, so a victim that is slow to stop holds up only one entity.
     fn evict(&mut self, victim: usize, successor: usize) {
         self.entries[victim].successor = Some(successor);
         self.passivate(victim);
     }
 
-    /// Returns whether the entity was active.
+    /// Begins to drain an entity, and returns whether it was active.
     pub fn passivate(&mut self, key: usize) -> bool {
         let generation = self.entries[key].stage.generation();
         generation.and_then(|generation| self.step(IncarnationKey { key, generation }, Input::Passivate)).is_some()
@@ -157,7 +160,7 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
         effect
     }
 
-    /// Notes that an incarnation has run out of work.
+    /// Records that an incarnation has run out of messages. It is evicted at once if an entry waits for a permit.
     pub fn mark_idle(&mut self, incarnation: IncarnationKey, now: Duration) {
         let Some(entry) = self.entries.get(incarnation.key) else {
             return;
@@ -170,7 +173,8 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
         }
     }
 
-    /// Passivates a batch of the entities that have idled too long, and says how long until the next is due.
+    /// Passivates up to 256 entities that have been idle for too long. Returns the time until the next one is due, or
+    /// `None` if no entity is idle.
     pub fn sweep(&mut self, now: Duration) -> Option<Duration> {
         for _ in 0..256 {
             let (key, since) = self.idle.oldest()?;
@@ -183,7 +187,8 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
         Some(Duration::ZERO)
     }
 
-    /// Frees an incarnation's seat. Unless it is `made_no_progress`, messages that are left bring about another.
+    /// Releases an incarnation's permit. If messages are left, the entity starts again, unless this incarnation failed
+    /// to start or `made_no_progress`.
     pub fn retire(
         &mut self,
         incarnation: IncarnationKey,
@@ -214,14 +219,14 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
         }
     }
 
-    /// Refuses everything from now on, and drains every entity.
+    /// Refuses every message from now on, and drains every entity.
     pub fn close(&mut self) {
         if !core::mem::replace(&mut self.closed, true) {
             self.entries.iter().for_each(|(_, entry)| entry.mailbox.stop_for_good());
         }
     }
 
-    /// Closes and empties the table, and returns the entries that have no task to end their mailboxes.
+    /// Closes and empties the table. Returns the entries that have no task, whose mailboxes the caller must close.
     pub fn clear(&mut self) -> alloc::vec::Vec<(Id, Shared<Mailbox<A>>)> {
         self.close();
         self.live = 0;

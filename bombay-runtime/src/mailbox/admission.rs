@@ -1,4 +1,4 @@
-//! The senders' side of the mailbox: a message is accepted, put in line, or handed back.
+//! The senders' side of the mailbox: a message is accepted, put in the wait queue, or handed back.
 
 use alloc::boxed::Box;
 use core::task::{Poll, Waker};
@@ -14,7 +14,8 @@ use crate::{Actor, Msg, SendError, SendErrorKind};
 type Slot<A> = <<A as Actor>::Msg as Msg>::Slot;
 
 impl<A: Actor> Mailbox<A> {
-    /// Offers a message, of which at most `max_waiting` may be in line. A refusal hands back the slot.
+    /// Accepts a message, or puts it in the wait queue and returns its ticket. The message comes back in the error if
+    /// it is refused, as when `max_waiting` others are waiting already.
     #[inline(always)]
     pub(crate) fn admit(&self, slot: Slot<A>, context: SendContext<'_>, max_waiting: usize) -> Offered<Ticket, A::Msg> {
         let edge = match context.pending_ask.map(|pending_ask| pending_ask.set_target(self.id())) {
@@ -34,6 +35,7 @@ impl<A: Actor> Mailbox<A> {
         self.admit_slow(state, slot, trace, edge, context.waker, max_waiting)
     }
 
+    /// The path of `admit` for a mailbox that is full, is not open, or has other messages waiting.
     #[inline(never)]
     fn admit_slow(
         &self,
@@ -50,8 +52,8 @@ impl<A: Actor> Mailbox<A> {
                 self.admit_waiters(&mut state);
                 let must_wait = sender.is_some() && state.waiting() > 0;
 
-                // The receiver needs no waking. It listens only at an empty mailbox, and the first message since then
-                // has taken the short way, which woke it.
+                // The receiver needs no waking here. It listens only while the mailbox is empty, and the first message
+                // since then took the fast path in `admit`, which woke it.
                 Ok(must_wait.then_some(ticket))
             }
             Err(kind) => {
@@ -61,7 +63,8 @@ impl<A: Actor> Mailbox<A> {
         }
     }
 
-    /// Decides whether a message may join the line, and whom to wake when it leaves it.
+    /// Decides whether a message may join the wait queue. Returns the waker to call when it is accepted, or `None` if
+    /// it counts as accepted already.
     fn check_can_queue<'w>(
         &self,
         state: &mut State<A::Msg>,
@@ -87,6 +90,7 @@ impl<A: Actor> Mailbox<A> {
         }
     }
 
+    /// How many accepted messages the actor has yet to take, from the queue and from its batch.
     #[inline]
     pub(super) fn backlog(&self, state: &State<A::Msg>) -> usize {
         state.queued as usize + self.taken.get()
@@ -97,13 +101,13 @@ impl<A: Actor> Mailbox<A> {
         self.backlog(state) < state.capacity as usize
     }
 
-    /// The messages that are queued, in line or in hand, unless the mailbox is shut.
+    /// How many messages are queued, waiting for room or being handled. It is `None` if the mailbox refuses sends.
     pub(crate) fn load(&self) -> Option<usize> {
         let state = self.state.lock();
         (!state.is_refusing_sends()).then(|| self.backlog(&state) + state.waiting() + usize::from(!state.listening))
     }
 
-    /// Accepts messages from the head of the line while there is room.
+    /// Accepts messages from the head of the wait queue while there is room.
     #[inline]
     pub(super) fn admit_waiters(&self, state: &mut State<A::Msg>) {
         while state.waiting() > 0
@@ -115,6 +119,7 @@ impl<A: Actor> Mailbox<A> {
         }
     }
 
+    /// Takes a message out of the wait queue and returns it in the error. It is `Ok` if the message was accepted first.
     fn withdraw(mut state: SpinLockGuard<'_, State<A::Msg>>, ticket: Ticket) -> Result<(), SendError<A::Msg>> {
         let kind = if state.is_refusing_sends() {
             SendErrorKind::Unavailable(state.reason())

@@ -1,4 +1,6 @@
-//! The end of a mailbox: what it accepted and nobody handled becomes a dead letter, exactly once.
+//! Closes a mailbox. Each message that was accepted and never handled becomes a dead letter, exactly once.
+//!
+//! There are three steps: `refuse_sends` turns senders away, `close` empties the queue, and `end` tells the watchers.
 
 use core::mem;
 
@@ -22,7 +24,7 @@ impl<A: Actor> Mailbox<A> {
         }
     }
 
-    /// Refuses every sender from now on, without yet touching what was accepted.
+    /// Refuses every sender from now on. The messages that were accepted stay in the queue.
     pub(crate) fn refuse_sends(&self, reason: &StopReason) {
         let mut state = self.state.lock();
         if state.status != Status::Closed {
@@ -35,7 +37,8 @@ impl<A: Actor> Mailbox<A> {
         }
     }
 
-    /// Shuts the mailbox and dead-letters its queue. The receiver must have put its batch back.
+    /// Refuses every sender, and passes the queue to the dead-letter hook. The receiver must have called
+    /// `Inbox::put_back`, or the messages in its batch would be missed.
     pub(crate) fn close(&self, reason: &StopReason) {
         self.refuse_sends(reason);
         let hook = self.state.lock().cold.as_mut().and_then(|cold| cold.dead_letters.take());
@@ -46,7 +49,7 @@ impl<A: Actor> Mailbox<A> {
         });
     }
 
-    /// Passes the queue of a shut mailbox to `hook`.
+    /// Passes each queued message to `hook`. The mailbox must be refusing sends already.
     pub(crate) fn close_into(&self, reason: &StopReason, hook: impl Fn(A::Msg)) {
         let mut state = self.state.lock();
         let letters = mem::take(&mut state.queued);
@@ -57,7 +60,7 @@ impl<A: Actor> Mailbox<A> {
             observe::dead_letters(self.id(), letters, reason);
         }
         for message in left.into_iter().filter_map(Envelope::into_message) {
-            // A hook that panics on one letter still gets the next.
+            // If the hook panics on one message, it still gets the next.
             let _ = catch_panic(|| hook(message));
         }
     }

@@ -7,21 +7,23 @@ use crate::platform::{MaybeSend, MaybeSync, Shared, WeakShared};
 use crate::signal::{Envelope, Signal};
 use crate::{Actor, ActorId, Answer, Exit, LimitReached, Reply, StopReason};
 
-/// What can be done to any actor.
+/// The operations on an actor that do not depend on its message type.
 pub trait Control: MaybeSend + MaybeSync {
     fn id(&self) -> ActorId;
     /// Counts one more strong reference.
     fn retain(&self);
+    /// Counts one strong reference less, and stops the actor if that was the last.
     fn release(&self);
     fn is_refusing_sends(&self) -> bool;
     fn stop(&self);
     fn kill(&self);
     fn interrupt(&self, reason: &StopReason);
-    /// Queues a notice, whether or not there is room.
+    /// Queues the exit of a watched actor, whether or not the mailbox has room.
     fn notify(&self, exit: Exit);
-    /// From now on the actor's asks to `parent` fail, because `parent` waits for it to stop.
+    /// Records that `parent` is waiting for this actor to stop. The actor's asks to `parent` then fail, since they
+    /// would deadlock.
     fn awaited_by(&self, parent: ActorId);
-    /// Is answered when the actor has ended for good.
+    /// Returns a future that is ready when the actor has ended for good.
     fn ended(&self) -> Answer<StopReason>;
 }
 
@@ -81,7 +83,7 @@ impl<A: Actor> Control for Mailbox<A> {
 }
 
 impl<A: Actor> Mailbox<A> {
-    /// Is answered when the actor has first started, or has ended without doing so.
+    /// Returns a future that is ready when the actor has first started, or has ended without starting.
     pub(crate) fn started(&self) -> Answer<Result<(), StopReason>> {
         let (reply, answer) = Reply::channel();
         let mut state = self.state.lock();
@@ -95,7 +97,7 @@ impl<A: Actor> Mailbox<A> {
         answer
     }
 
-    /// Has `watcher` told of this actor's end, at once if that has come.
+    /// Registers `watcher` to be told of this actor's end. If the actor has ended already, it is told at once.
     pub(crate) fn watched_by<B: Actor>(&self, watcher: &Shared<Mailbox<B>>, linked: bool) -> Result<(), LimitReached> {
         let mut state = self.state.lock();
         if !state.has_ended {
@@ -108,7 +110,7 @@ impl<A: Actor> Mailbox<A> {
         Ok(())
     }
 
-    /// Forgets `watcher`, or only a link to it.
+    /// Removes `watcher`. With `only_link`, it is removed only if it is linked.
     pub(crate) fn unwatched_by(&self, watcher: ActorId, only_link: bool) {
         if let Some(cold) = &mut self.state.lock().cold {
             cold.watchers.remove(watcher, only_link);

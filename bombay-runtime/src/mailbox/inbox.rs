@@ -1,7 +1,7 @@
 //! The receiver's side of the mailbox: it takes the whole queue under one lock and works through it.
 //!
-//! The two buffers swap places, so a steady stream allocates nothing. They are freed again once a burst
-//! has been over for a second or two.
+//! The queue and the receiver's batch swap buffers, so a steady stream allocates nothing. Large buffers are freed once
+//! a burst has been over for a second or two.
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
@@ -17,27 +17,28 @@ use crate::send::WaitEdge;
 use crate::signal::{Envelope, Signal};
 use crate::{Actor, Msg, StopReason};
 
-/// Buffers of up to this many slots are kept for good.
+/// Buffers of up to this many slots are never freed.
 const KEPT_SLOTS: usize = 4;
-/// Within a batch, so many messages count as one against the executor's budget.
+/// The receiver uses one unit of the executor's cooperative budget for this many messages of a batch.
 const COOP_STRIDE: usize = 4;
 const TRIM_PERIOD: Duration = Duration::from_secs(1);
 
 pub(crate) struct Inbox<A: Actor> {
     pub mailbox: Shared<Mailbox<A>>,
     batch: VecDeque<Envelope<A::Msg>>,
-    /// Runs only while the buffers are large.
+    /// The timer after which `trim` checks the buffers. It runs only while they are oversized.
     trimmer: Option<Timer>,
-    /// The largest batch since the trimmer last looked.
+    /// The size of the largest batch since `trim` last checked the buffers.
     peak: u32,
-    /// Whether the buffers were large when the mailbox was last found empty.
+    /// Whether a buffer had more than `KEPT_SLOTS` slots when the mailbox was last found empty.
     oversized: bool,
-    /// Whether any message has been taken.
+    /// Tells the entity registry whether an incarnation made any progress before it ended.
     pub has_taken_message: bool,
     meter: Meter,
 }
 
-/// A `poll_fn` is not inlined into the actor loop, and each message would stall on its way back through the stack.
+/// The future of `Inbox::next`. It is written by hand because a `poll_fn` is not inlined into the actor loop, which
+/// would cost each message a slow copy through the stack.
 pub(crate) struct Next<'a, A: Actor, F> {
     inbox: &'a mut Inbox<A>,
     on_idle: F,
@@ -66,7 +67,7 @@ impl<A: Actor> Inbox<A> {
         }
     }
 
-    /// Waits for the next signal, and calls `on_idle` on finding none.
+    /// Waits for the next signal, and calls `on_idle` whenever it finds the mailbox empty.
     pub fn next<F: Fn() + Unpin>(&mut self, on_idle: F) -> Next<'_, A, F> {
         Next { inbox: self, on_idle }
     }
@@ -91,7 +92,8 @@ impl<A: Actor> Inbox<A> {
         Poll::Pending
     }
 
-    /// Takes the next signal if it is a message that `pick` accepts. It is pending if there is none yet.
+    /// Takes the next signal if it is a message that `pick` accepts. Returns `None` if something else is next, and
+    /// `Pending` if the mailbox is empty.
     pub fn poll_next_if<T>(
         &mut self,
         waker: Option<&Waker>,
@@ -159,6 +161,7 @@ impl<A: Actor> Inbox<A> {
         (state.status != Status::Open).then_some(Signal::Stop)
     }
 
+    /// Moves the whole queue into the empty `batch`. If the queue is empty too, it registers `waker`.
     #[inline]
     fn swap(
         mailbox: &Mailbox<A>,
@@ -175,7 +178,7 @@ impl<A: Actor> Inbox<A> {
             mailbox.taken.set(mem::take(&mut state.queued) as usize);
             return;
         }
-        // With the larger buffer on the senders' side, an actor that keeps up needs only that one.
+        // Give the senders the larger buffer, so that an actor which keeps up never allocates a second one.
         if batch.capacity() > state.queue.capacity() {
             mem::swap(&mut state.queue, batch);
         }

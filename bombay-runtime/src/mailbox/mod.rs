@@ -1,9 +1,9 @@
 //! The mailbox: a lock around a queue that grows on demand and that the receiver takes whole.
 //!
-//! Accepting and closing happen under that one lock, so a send either lands where the actor will read it or
-//! gets its message back. The queue and the taken batch together never exceed the capacity, and senders
-//! who wait for room are let in strictly in the order in which they came. No message is dropped and no
-//! hook is called while the lock is held.
+//! Accepting and closing happen under that one lock, so a send either lands where the actor will read it or gets its
+//! message back. The queue and the taken batch together never exceed the capacity, and senders who wait for room are
+//! admitted strictly in the order in which they came. No message is dropped and no hook is called while the lock is
+//! held.
 
 mod admission;
 mod close;
@@ -32,25 +32,29 @@ pub(crate) const DEFAULT_CAPACITY: usize = 64;
 
 pub struct Mailbox<A: Actor> {
     state: SpinLock<State<A::Msg>>,
-    /// The messages left in the receiver's batch. It rises only under the lock, so a stale read is too high.
+    /// How many messages are left in the receiver's batch. It rises only under the lock, so a sender's stale read can
+    /// only be too high, and never overfills the mailbox.
     taken: Counter,
-    /// Not zero if the receiver must look at the state before it takes from its batch.
+    /// Not zero after a kill or an interrupt, so that the receiver notices one in the middle of a batch without taking
+    /// the lock for each message.
     alerted: Counter,
-    /// The strong references.
+    /// The number of strong references. The actor stops when it reaches zero.
     strong: Counter,
+    /// The unique number in the actor's id.
     number: u64,
 }
 
 struct State<M: Msg> {
     queue: VecDeque<Envelope<M>>,
-    /// The messages in `queue`, without the system signals.
+    /// How many messages are in `queue`, not counting system signals.
     queued: u32,
     capacity: u32,
     status: Status,
-    /// An entity's mailbox, where senders wait out one incarnation for the next.
+    /// Whether the mailbox opens again after it has drained. An entity's does, so its senders wait for the next
+    /// incarnation instead of being refused.
     reopens: bool,
     killed: bool,
-    /// Whether a new signal should wake the receiver. If not, it is inside a handler.
+    /// Whether the receiver is waiting, so that a new signal must wake it. If not, it is inside a handler.
     listening: bool,
     has_started: bool,
     has_ended: bool,
@@ -64,21 +68,21 @@ enum Status {
     /// The entity has not started yet.
     Opening,
     Open,
-    /// Nothing more is accepted, and what was will be handled.
+    /// No more messages are accepted, and those that were accepted will be handled.
     Draining,
-    /// Nothing more is accepted or handled.
+    /// No more messages are accepted or handled.
     Closed,
 }
 
-/// What most actors never need, kept apart so that they stay small.
+/// The state that most actors never need. It is allocated on first use, so that their mailboxes stay small.
 struct ColdState<M: Msg> {
     wait_queue: WaitQueue<M>,
     interrupt: Option<StopReason>,
-    /// Why the mailbox closed, unless it simply stopped.
+    /// Why the mailbox closed. It is `None` after an orderly stop.
     failure: Option<StopReason>,
     dead_letters: Option<Shared<dyn DeadLetters<M>>>,
     watchers: Watchers,
-    /// The parent that is waiting for the actor to stop, or zero.
+    /// The number of the parent that is waiting for this actor to stop, or zero.
     awaited_by: u64,
 }
 
@@ -163,7 +167,7 @@ impl<M: Msg> State<M> {
         self.queue.push_back(envelope);
     }
 
-    /// Whether the mailbox has closed, or will as soon as it is empty.
+    /// Whether the mailbox has closed for good, or will as soon as it is empty.
     fn is_refusing_sends(&self) -> bool {
         self.status == Status::Closed || (self.status == Status::Draining && !self.reopens)
     }
@@ -174,7 +178,7 @@ impl<M: Msg> State<M> {
     }
 }
 
-/// Unlocks, then wakes the receiver.
+/// Wakes the receiver after releasing the lock, so that the receiver does not wake only to wait for it.
 #[inline]
 fn wake<M: Msg>(mut state: SpinLockGuard<'_, State<M>>) {
     state.listening = false;

@@ -1,4 +1,5 @@
-//! Opens, drains and interrupts a mailbox. None of this needs room in the queue.
+//! Changes and reads a mailbox's status: opening, draining, killing and interrupting. None of these needs room in the
+//! queue, so they work on a full mailbox.
 
 use core::task::{Poll, Waker};
 
@@ -6,7 +7,7 @@ use super::{Mailbox, State, Status, register_waker, wake};
 use crate::{Actor, Msg, StopReason};
 
 impl<M: Msg> State<M> {
-    /// Stops accepting. Senders in line get their messages back, unless another incarnation may come.
+    /// Stops accepting messages. Waiting senders get theirs back, unless the mailbox reopens for another incarnation.
     pub(super) fn drain(&mut self) {
         if self.status == Status::Open || (self.status == Status::Opening && !self.reopens) {
             self.status = Status::Draining;
@@ -27,7 +28,7 @@ impl<A: Actor> Mailbox<A> {
         wake(state);
     }
 
-    /// Like `stop`, and an entity's mailbox does not open again.
+    /// Like `stop`, but an entity's mailbox does not reopen for another incarnation.
     pub(crate) fn stop_for_good(&self) {
         self.state.lock().reopens = false;
         self.stop();
@@ -44,7 +45,7 @@ impl<A: Actor> Mailbox<A> {
         }
     }
 
-    /// Ends the incarnation before its next message. Of several reasons the first stands.
+    /// Ends the incarnation before its next message. If this is called several times, the first reason is kept.
     pub(crate) fn interrupt(&self, reason: &StopReason) {
         let mut state = self.state.lock();
         state.cold().interrupt.get_or_insert_with(|| reason.clone());
@@ -52,7 +53,7 @@ impl<A: Actor> Mailbox<A> {
         wake(state);
     }
 
-    /// Clears the way for a new incarnation: what was meant for the last one is forgotten.
+    /// Discards a pending interrupt before a new incarnation starts, since it was meant for the previous one.
     pub(crate) fn clear_interrupt(&self) {
         let stale = self.state.lock().cold.as_mut().and_then(|cold| cold.interrupt.take());
         drop(stale);
@@ -67,7 +68,7 @@ impl<A: Actor> Mailbox<A> {
         }
     }
 
-    /// Lets in the senders who waited for an entity to start.
+    /// Opens the mailbox of an entity that has started, and accepts the messages that waited for that.
     pub(crate) fn open(&self) {
         let mut state = self.state.lock();
         if state.status == Status::Opening {
@@ -79,7 +80,8 @@ impl<A: Actor> Mailbox<A> {
         }
     }
 
-    /// Between two incarnations of an entity: stays if a message is left for another, and else shuts.
+    /// Prepares an entity's mailbox for its next incarnation, and returns whether any message is left for one. If none
+    /// is, the mailbox refuses sends from now on.
     pub(crate) fn renew(&self) -> bool {
         let mut state = self.state.lock();
         let wanted = state.queued > 0 || (state.reopens && state.waiting() > 0);
@@ -104,20 +106,23 @@ impl<A: Actor> Mailbox<A> {
         self.state.lock().is_refusing_sends()
     }
 
-    /// Why no further incarnation is needed, if none is: the actor was killed, or is stopped and drained.
+    /// Returns the stop reason if the actor must not be restarted: it was killed, or was stopped and has no messages
+    /// left.
     pub(crate) fn finished(&self) -> Option<StopReason> {
         let state = self.state.lock();
         (state.killed || (state.is_refusing_sends() && self.backlog(&state) == 0)).then(|| state.reason())
     }
 
-    /// Is ready once the mailbox is `finished`.
+    /// Is ready once `finished` returns a reason.
     pub(crate) fn poll_finished(&self, waker: &Waker) -> Poll<()> {
         register_waker(&mut self.state.lock().receiver, waker);
         if self.finished().is_some() { Poll::Ready(()) } else { Poll::Pending }
     }
 
-    /// Called when the actor's own code has to wait. Lets senders use the room made so far, and is ready
-    /// if the actor was killed. Otherwise it reports through `awaited_by` who waits for the actor to stop.
+    /// Is ready if the actor was killed. It is called whenever the actor's own code has to wait.
+    ///
+    /// Otherwise it accepts waiting messages into the room made so far, and sets `awaited_by` to the number of the
+    /// parent that is waiting for the actor to stop, or to zero.
     pub(crate) fn poll_killed(&self, waker: &Waker, awaited_by: &mut u64) -> Poll<()> {
         let mut state = self.state.lock();
         if state.killed {

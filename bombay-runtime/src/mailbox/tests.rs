@@ -1,4 +1,4 @@
-//! The states of a mailbox that only a race or an allocator would show from outside.
+//! Tests of mailbox states that the public interface would show only through a race or by counting allocations.
 
 use core::future::poll_fn;
 use core::pin::Pin;
@@ -13,7 +13,7 @@ use crate::send::SendContext;
 
 type TestMailbox = Mailbox<Dummy>;
 
-/// Whether a patient sender has to wait.
+/// Sends a message as `tell` does, and returns whether the sender has to wait.
 fn waits(mailbox: &TestMailbox) -> bool {
     mailbox.admit(Ping, SendContext { waker: Some(Waker::noop()), pending_ask: None }, 100).unwrap().is_some()
 }
@@ -28,7 +28,7 @@ async fn burst(inbox: &mut Inbox<Dummy>, messages: usize) {
     while take(inbox).await.is_some() {}
 }
 
-/// The slots of the queue and the line, after a trimming period.
+/// Waits for one trim period, and returns the capacity of the queue and the wait queue together.
 async fn slots_a_second_later(inbox: &mut Inbox<Dummy>) -> usize {
     tokio::time::sleep(Duration::from_millis(1_001)).await;
     burst(inbox, 0).await;
@@ -49,7 +49,7 @@ async fn an_actor_that_keeps_up_needs_one_slot_and_no_cold_state() {
 async fn a_sender_does_not_wait_if_all_waiters_fit_and_waiters_count_as_load() {
     let mut inbox = Inbox::new(TestMailbox::new(2));
     assert_eq!([(); 3].map(|()| waits(&inbox.mailbox)), [false, false, true]);
-    assert_eq!(inbox.mailbox.load(), Some(4), "two queued, one in line, and one for not listening");
+    assert_eq!(inbox.mailbox.load(), Some(4), "two queued, one waiting, and one for not listening");
     assert!(take(&mut inbox).await.is_some() && take(&mut inbox).await.is_some());
     assert!(!waits(&inbox.mailbox));
 }

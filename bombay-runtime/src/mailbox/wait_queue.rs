@@ -1,6 +1,7 @@
 //! The sends that wait for room, with their messages, in the order in which they came.
 //!
-//! A ticket that is no longer in the line was accepted, because only its holder takes it out otherwise.
+//! Only the holder of a ticket can withdraw its message. So if the holder finds its ticket gone, the message was
+//! accepted.
 
 use alloc::collections::VecDeque;
 use core::task::Waker;
@@ -10,13 +11,14 @@ use crate::observe::Trace;
 use crate::send::WaitEdge;
 use crate::signal::{Envelope, Signal};
 
-/// A place in a mailbox's line.
+/// Identifies one message in a mailbox's wait queue.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket(u64);
 
 pub(super) struct Waiter<M: Msg> {
     ticket: Ticket,
-    /// None if the message counts as accepted already, and is here only to keep its order.
+    /// Woken when the message is accepted. It is `None` if the sender was told so already, and the message is here only
+    /// to keep its order.
     pub sender: Option<Waker>,
     pub slot: M::Slot,
     trace: Trace,
@@ -24,7 +26,7 @@ pub(super) struct Waiter<M: Msg> {
 }
 
 impl<M: Msg> Waiter<M> {
-    /// Tells the sender that its message is accepted.
+    /// Wakes the sender, and returns the message for the mailbox's queue.
     pub fn admit(self) -> Envelope<M> {
         if let Some(sender) = self.sender {
             sender.wake();
@@ -74,7 +76,8 @@ impl<M: Msg> WaitQueue<M> {
         self.waiters.remove(self.position(ticket)?)
     }
 
-    /// Wakes the senders to fetch their messages, and gives up those that count as accepted.
+    /// Wakes the waiting senders, so that they take their messages back. Removes and returns the messages that count as
+    /// accepted already.
     pub fn refuse_waiting(&mut self) -> VecDeque<Waiter<M>> {
         let (waiting, accepted) = self.waiters.drain(..).partition(|waiter| waiter.sender.is_some());
         self.waiters = waiting;

@@ -45,12 +45,13 @@ impl Meter {
         }
     }
 
-    /// A send has found no room.
+    /// Counts a send that found the mailbox full.
     pub fn full(&self) {
         #[cfg(feature = "metrics")]
         self.full.increment(1);
     }
 
+    /// Counts messages that have left the mailbox, for the handler or as dead letters.
     #[inline]
     pub fn left(&self, messages: u32) {
         #[cfg(feature = "metrics")]
@@ -58,7 +59,7 @@ impl Meter {
     }
 }
 
-/// An incarnation takes no more messages.
+/// Logs and counts the end of an incarnation, if an error or a panic caused it.
 pub(crate) fn ended(actor: ActorId, reason: &StopReason) {
     if reason.fault().is_some() {
         #[cfg(feature = "tracing")]

@@ -1,7 +1,7 @@
 //! Carries a span from a sender to the handler.
 //!
-//! A span keeps its ancestors in memory, so the chain is cut now and then: actors that answer each other for
-//! ever would otherwise never free one.
+//! A span keeps its ancestors in memory, so the chain is cut after `MAX_HOPS` handlers. Otherwise actors that answer
+//! each other for ever would never free a span.
 
 use core::cell::Cell;
 use core::pin::Pin;
@@ -15,11 +15,11 @@ use crate::ActorId;
 const MAX_HOPS: u8 = 64;
 
 std::thread_local! {
-    /// How far along its chain the handler is that runs on this thread now.
+    /// The depth, in its chain of spans, of the handler that is running on this thread.
     static HOPS: Cell<u8> = const { Cell::new(0) };
 }
 
-/// The sender's place in a trace.
+/// The sender's span, and its depth in the chain. It travels with the message.
 pub struct Trace {
     sender: Span,
     hops: u8,

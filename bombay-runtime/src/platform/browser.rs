@@ -16,16 +16,16 @@ use web_time::{Instant, SystemTime};
 
 /// Half a frame at 60 Hz.
 const SLICE: Duration = Duration::from_millis(8);
-/// Within a slice, a busy task lets the others run this often.
+/// Within a slice, a busy task yields to the other tasks on every this many calls of `poll_proceed`.
 const TURNS: u32 = 64;
-/// `setTimeout` fires at once for anything longer.
+/// The longest delay that `setTimeout` takes. With a longer one it fires at once.
 const LONGEST_TIMEOUT_MS: u128 = i32::MAX as u128;
 
 /// The work done since the event loop last turned.
 struct Slice {
     ends: Duration,
     turns: u32,
-    /// The tasks that came after its end, in order. The first is the one that used it up.
+    /// The tasks that wait for the next slice, in order. The first is the one that used this slice up.
     waiting: Vec<Waker>,
 }
 
@@ -94,7 +94,7 @@ impl Timer {
     }
 }
 
-/// Is pending now and then, and from the end of the slice until the event loop has turned.
+/// Makes a busy task yield now and then. Once the slice is used up, it is pending until the event loop has turned.
 pub(crate) fn poll_proceed(task: &mut Context<'_>) -> Poll<()> {
     let now = uptime();
     CURRENT_SLICE.with_borrow_mut(|slice| {
@@ -118,6 +118,6 @@ pub(crate) fn poll_proceed(task: &mut Context<'_>) -> Poll<()> {
 async fn end_slice() {
     TimeoutFuture::new(0).await;
     let waiting = CURRENT_SLICE.take().map(|slice| slice.waiting).unwrap_or_default();
-    // The first goes last, or it could use up every slice.
+    // The task that used up the slice is woken last, or it could use up every slice and starve the others.
     waiting.iter().skip(1).chain(waiting.first()).for_each(Waker::wake_by_ref);
 }

@@ -1,4 +1,4 @@
-//! Each task as a real Embassy task, so that a handler can await Embassy's timers and drivers.
+//! Runs each task as a real Embassy task, so that a handler can await Embassy's timers and drivers.
 //!
 //! Embassy's task storage must live for ever. It is leaked, and used again by the next task, so it grows
 //! only to the most tasks that were ever alive at once.
@@ -24,7 +24,8 @@ type Storage = &'static TaskStorage<Task>;
 
 static FREE_STORAGE: ThreadModeMutex<RefCell<Vec<Storage>>> = ThreadModeMutex::new(RefCell::new(Vec::new()));
 
-/// The mutex panics in an interrupt, which is what lets a future that is not `Send` through a `SendSpawner`.
+/// A future that need not be `Send`, in a form that a `SendSpawner` takes. This is safe because the mutex panics if it
+/// is used from an interrupt, so the future never leaves thread mode.
 struct Task {
     future: ThreadModeMutex<RefCell<Option<BoxFuture<'static, ()>>>>,
     storage: Storage,
@@ -38,7 +39,8 @@ impl Future for Task {
         if let Some(future) = future.as_mut() {
             ready!(future.as_mut().poll(task));
         }
-        // Dropping it may spawn, and this storage is not free yet.
+        // Drop the future before listing its storage as free: the drop may spawn a task, which cannot use this storage
+        // yet.
         *future = None;
         FREE_STORAGE.borrow().borrow_mut().push(self.storage);
         Poll::Ready(())
@@ -70,7 +72,7 @@ impl Host for Embassy {
         embassy_time_driver::schedule_wake(u64::try_from(ticks).unwrap_or(u64::MAX), waker);
     }
 
-    /// There is no calendar, so 1970 is the moment of the reset.
+    /// The board has no calendar clock, so the time counts from its reset.
     fn unix_time(&self) -> Duration {
         self.uptime()
     }
@@ -83,7 +85,7 @@ impl Host for Embassy {
 pub(super) async fn enter<F: Future>(main: F) -> F::Output {
     static HOST: spin::Once<Embassy> = spin::Once::new();
     let spawner = SendSpawner::for_current_executor().await;
-    // Taking the mutex refuses an interrupt's executor here, and not at some later spawn.
+    // Taking the mutex panics on an interrupt's executor, so that mistake shows here and not at some later spawn.
     FREE_STORAGE.lock(|_| install(HOST.call_once(|| Embassy(spawner))));
     main.await
 }

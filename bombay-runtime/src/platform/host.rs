@@ -13,7 +13,8 @@ pub trait Host: Sync {
     fn spawn(&self, task: BoxFuture<'static, ()>);
     /// The time since some fixed moment. It never steps back.
     fn uptime(&self) -> Duration;
-    /// Wakes `waker` once `uptime` has reached `due`. It is asked again at each poll, and may wake early.
+    /// Wakes `waker` once `uptime` has reached `due`. The runtime calls this again at each poll, so waking early is
+    /// harmless.
     fn wake_at(&self, due: Duration, waker: &Waker);
     /// The wall clock, as time since 1970.
     fn unix_time(&self) -> Duration;

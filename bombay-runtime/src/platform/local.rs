@@ -1,4 +1,4 @@
-//! Sharing within one thread: `Rc` and cells.
+//! The sharing primitives of a build with one thread: `Rc` and cells.
 
 use alloc::boxed::Box;
 use core::cell::{Cell, RefCell};
@@ -31,7 +31,7 @@ pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
 /// Any error. It is `Send` and `Sync` in the `multi-thread` build.
 pub type BoxError = Box<dyn core::error::Error>;
 
-/// The executor of this thread. Nothing that holds one can leave the thread, so there is nothing to remember.
+/// Spawns tasks on this thread's executor. It needs no handle to that, because its owner cannot leave the thread.
 pub(crate) struct Spawner;
 
 impl Spawner {
@@ -51,7 +51,7 @@ impl Spawner {
 pub struct Mutex<T>(RefCell<T>);
 
 impl<T> Mutex<T> {
-    /// An open lock around `value`.
+    /// An unlocked mutex around `value`.
     pub fn new(value: T) -> Self {
         Self(RefCell::new(value))
     }
@@ -62,7 +62,7 @@ impl<T> Mutex<T> {
     }
 }
 
-/// A number read without a lock.
+/// A counter that is read and written without a lock.
 pub(crate) struct Counter(Cell<usize>);
 
 impl Counter {
@@ -78,12 +78,12 @@ impl Counter {
         self.0.set(value);
     }
 
-    /// Returns the value from before.
+    /// Returns the previous value.
     pub fn increment(&self) -> usize {
         self.0.replace(self.get().wrapping_add(1))
     }
 
-    /// Returns the value from before.
+    /// Returns the previous value.
     pub fn decrement(&self) -> usize {
         self.0.replace(self.get() - 1)
     }
@@ -98,7 +98,7 @@ pub(crate) fn unique_number() -> u64 {
 }
 
 core::cfg_select! {
-    // Several threads may each run actors of their own.
+    // With `std`, several threads may each run actors of their own, so the current actor is kept per thread.
     any(feature = "std", all(feature = "single-thread", not(target_os = "none"))) => {
         pub(crate) use std::hash::RandomState as Hashing;
 

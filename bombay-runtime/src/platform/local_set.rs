@@ -1,4 +1,4 @@
-//! Tasks that stay on the thread which started them, in a tokio `LocalSet`.
+//! Runs tasks in a tokio `LocalSet`, so that they stay on the thread which started them.
 
 use tokio::task::LocalSet;
 

@@ -1,7 +1,8 @@
-//! The seam between the runtime and the machine: sharing, locks, tasks, time and chance.
+//! Everything that differs between platforms: shared pointers, locks, tasks, time and random numbers.
 //!
-//! Every choice of tier is made in this module. A *sharing* file says whether values cross threads, and
-//! an *executor* file says who polls the tasks and keeps the time. The rest of Bombay sees one set of names.
+//! The target and the features choose the files below. One of `threaded` and `local` decides whether values can cross
+//! threads, and the others decide which executor polls the tasks and keeps the time. The rest of Bombay sees the same
+//! names on every platform.
 
 use core::future::{Future, poll_fn};
 use core::pin::pin;
@@ -25,7 +26,8 @@ core::cfg_select! {
         mod monotonic;
         pub use {host::*, local::*, monotonic::*};
     }
-    // Features add up, and a server that one dependency had made single-threaded would panic at its first spawn.
+    // `multi-thread` wins over `single-thread`. Cargo unifies features, and a server that one dependency had made
+    // single-threaded would panic at its first spawn.
     feature = "multi-thread" => {
         mod spin_lock;
         #[cfg(feature = "simulation")]
@@ -68,11 +70,11 @@ core::cfg_select! {
     }
 }
 
-// One thread has nobody to wait for, and loom must see the lock.
+// These builds use the plain mutex as their spin lock: one thread never contends, and loom must see the lock.
 #[cfg(any(bombay_loom, not(feature = "multi-thread"), all(target_family = "wasm", target_os = "unknown")))]
 pub(crate) use self::{Mutex as SpinLock, MutexGuard as SpinLockGuard};
 
-/// The actor whose code runs on this thread now, by number. Zero stands for nobody.
+/// The actor whose code is running on this thread. Actors are given by their numbers, and zero means none.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct CurrentActor {
     pub actor: u64,
@@ -83,7 +85,7 @@ pub(crate) struct CurrentActor {
 impl CurrentActor {
     pub const NONE: Self = Self { actor: 0, awaited_by: 0 };
 
-    /// Runs `work` as this actor.
+    /// Runs `work` with this as the current actor, and restores the previous one afterwards.
     #[inline]
     pub fn scope<T>(self, work: impl FnOnce() -> T) -> T {
         struct Restore(CurrentActor);
@@ -113,7 +115,8 @@ pub async fn run<F: Future>(main: F) -> F::Output {
     enter(main).await
 }
 
-/// For an executor that needs no preparing. An executor file that does shadows this.
+/// The default `enter`, for an executor that needs no setup. It is imported by glob, so that the `enter` of `embassy`
+/// or `local_set` shadows it.
 #[allow(dead_code)]
 mod ambient {
     pub(super) fn enter<F: Future>(main: F) -> F {

@@ -1,4 +1,4 @@
-//! Tasks as loom threads, for model checking. Time stands still, so no timer ever fires.
+//! Runs tasks as loom threads, for model checking. Time stands still, so no timer ever fires.
 
 use core::task::{Context, Poll};
 use core::time::Duration;
@@ -19,7 +19,7 @@ impl Spawner {
     }
 }
 
-/// Never ends.
+/// Never returns, because time stands still in a model.
 pub async fn sleep(_: Duration) {
     core::future::pending().await
 }
@@ -29,12 +29,12 @@ pub async fn yield_now() {
     loom::thread::yield_now();
 }
 
-/// Always 1970.
+/// The wall clock, which stands still at 1970.
 pub fn unix_time() -> Duration {
     Duration::ZERO
 }
 
-/// Always zero, because a model must repeat exactly.
+/// Returns zero, because a model must repeat exactly.
 pub fn random_u64() -> u64 {
     0
 }
@@ -48,7 +48,7 @@ impl Stopwatch {
         Self
     }
 
-    /// Always zero.
+    /// Returns zero.
     pub fn elapsed(&self) -> Duration {
         Duration::ZERO
     }

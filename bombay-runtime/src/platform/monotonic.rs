@@ -1,4 +1,4 @@
-//! Sleeping and measuring, for an executor that offers only its uptime and an alarm.
+//! `sleep` and `Stopwatch`, for an executor that offers only a monotonic clock and a timer.
 
 use core::future::poll_fn;
 use core::time::Duration;

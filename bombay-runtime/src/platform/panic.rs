@@ -30,7 +30,7 @@ pub fn catch_panic_async<F: Future>(future: F) -> impl Future<Output = Result<F:
 }
 
 pin_project_lite::pin_project! {
-    // An `async fn` would hold the future twice.
+    // This is written by hand because an `async fn` would store the future twice, and double its size.
     struct Caught<F> {
         #[pin]
         future: F,

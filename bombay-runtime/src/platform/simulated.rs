@@ -1,4 +1,4 @@
-//! Lets a simulation stand in for the machine, on one thread and for the length of a poll.
+//! Lets a simulation replace spawning, the wall clock and random numbers, on one thread and for the length of a poll.
 
 use alloc::sync::Arc;
 use core::cell::RefCell;
@@ -6,7 +6,7 @@ use core::time::Duration;
 
 use super::BoxFuture;
 
-/// One simulated process. Its steady clock is tokio's, which the simulation has paused.
+/// One simulated process. Its monotonic clock is tokio's, which the simulation has paused.
 pub trait Machine {
     /// Polls `task` for as long as the process lives.
     fn spawn(self: Arc<Self>, task: BoxFuture<'static, ()>);
@@ -20,7 +20,7 @@ std::thread_local! {
     static MACHINE: RefCell<Option<Arc<dyn Machine>>> = const { RefCell::new(None) };
 }
 
-/// Runs `work` on `machine`.
+/// Runs `work` with `machine` as the source of tasks, wall-clock time and random numbers.
 pub fn on_machine<T>(machine: Arc<dyn Machine>, work: impl FnOnce() -> T) -> T {
     struct Restore(Option<Arc<dyn Machine>>);
     impl Drop for Restore {

@@ -1,7 +1,7 @@
 //! The lock of a mailbox or a reply port, which is held for a few instructions and taken for every message.
 //!
-//! A mutex must look for sleepers when it opens, with a second atomic exchange that costs as much as the first.
-//! Here a waiter wakes by itself, so opening is a plain store.
+//! To unlock, a mutex must check for sleeping waiters, with a second atomic exchange that costs as much as the one that
+//! locked it. Here a waiter spins, yields and then sleeps on a timer, so unlocking is a plain store.
 
 use core::hint::spin_loop;
 use core::panic::{RefUnwindSafe, UnwindSafe};
@@ -17,7 +17,7 @@ const SLEEP: Duration = Duration::from_micros(50);
 
 pub(crate) struct SpinLock<T>(SpinMutex<T>);
 
-// As for a `Mutex`, or references and reply ports could not cross a `catch_unwind`.
+// `Mutex` has these impls too. Without them, actor references and reply ports could not cross a `catch_unwind`.
 impl<T> UnwindSafe for SpinLock<T> {}
 impl<T> RefUnwindSafe for SpinLock<T> {}
 

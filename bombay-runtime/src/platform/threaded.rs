@@ -1,4 +1,4 @@
-//! Sharing between threads: `Arc`, a real lock and atomics.
+//! The sharing primitives of the `multi-thread` build: `Arc`, a real lock and atomics.
 
 use alloc::boxed::Box;
 use core::cell::Cell;
@@ -24,8 +24,10 @@ impl<T: Send + ?Sized> MaybeSend for T {}
 pub trait MaybeSync: Sync {}
 impl<T: Sync + ?Sized> MaybeSync for T {}
 
-/// Says why the actor `A` must be `Send`. It bounds the actor's message type, because the compiler drops a
-/// second error at the actor's own span. On `MaybeSend`, it would hide which value made a future not `Send`.
+/// Exists for its error message, which says why the actor `A` must be `Send`.
+///
+/// It is a bound on the actor's message type, because the compiler drops a second error at the actor's own span. The
+/// message is not on `MaybeSend`, where it would hide which value made a future not `Send`.
 #[diagnostic::on_unimplemented(
     message = "the actor `{A}` is not `Send`, which Bombay's `multi-thread` feature requires",
     label = "its messages are handled on any thread",
@@ -47,7 +49,7 @@ pub type BoxError = Box<dyn core::error::Error + Send + Sync>;
 pub struct Mutex<T>(primitives::Mutex<T>);
 
 impl<T> Mutex<T> {
-    /// An open lock around `value`.
+    /// An unlocked mutex around `value`.
     pub fn new(value: T) -> Self {
         Self(primitives::Mutex::new(value))
     }
@@ -74,7 +76,8 @@ impl<T> StaticMutex<T> {
     }
 }
 
-/// A number read without a lock. Only `decrement` orders other memory.
+/// A counter that is read and written without a lock. Only `decrement` orders other memory accesses, as a reference
+/// count needs.
 pub(crate) struct Counter(atomic::AtomicUsize);
 
 impl Counter {
@@ -92,13 +95,13 @@ impl Counter {
         self.0.store(value, Relaxed);
     }
 
-    /// Returns the value from before.
+    /// Returns the previous value.
     #[inline]
     pub fn increment(&self) -> usize {
         self.0.fetch_add(1, Relaxed)
     }
 
-    /// Returns the value from before.
+    /// Returns the previous value.
     #[inline]
     pub fn decrement(&self) -> usize {
         self.0.fetch_sub(1, AcqRel)

@@ -1,4 +1,4 @@
-//! Time on the ambient tokio runtime, which must have its timers enabled.
+//! Time and random numbers on the current tokio runtime, which must have its timers enabled.
 
 use alloc::boxed::Box;
 use core::pin::Pin;

@@ -1,4 +1,4 @@
-//! Tasks on the ambient tokio runtime, which may move them between its threads.
+//! Runs tasks on the current tokio runtime, which may move them between its worker threads.
 
 use alloc::sync::Arc;
 use core::pin::pin;
@@ -13,7 +13,7 @@ use tokio::task::coop;
 pub(crate) struct Spawner(Option<Handle>);
 
 impl Spawner {
-    /// Whichever executor runs the caller of `spawn`.
+    /// Spawns on the runtime of whoever calls `spawn`.
     pub const AMBIENT: Self = Self(None);
 
     pub fn current() -> Self {

@@ -20,7 +20,7 @@ pub enum NodeError {
     #[error("`{}` cannot be used for TLS: {reason}", path.display())]
     #[non_exhaustive]
     Pem {
-        /// Which file.
+        /// The path of the file.
         path: PathBuf,
         /// What is wrong with it.
         reason: String,

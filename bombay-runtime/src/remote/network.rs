@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use super::NodeError;
 
-/// How a [`Node`](super::Node) reaches others. By default it neither listens nor dials, and it never scouts.
+/// How a [`Node`](super::Node) reaches others. By default it neither listens nor dials, and it never discovers nodes by
+/// itself.
 ///
 /// Two nodes reach each other if either one dials the other. No node passes messages on between two others.
 #[derive(Debug, Clone)]
@@ -77,7 +78,7 @@ impl Network {
         self
     }
 
-    /// Reads the PEM files, so it is not for an async worker.
+    /// Validates the settings. It reads the PEM files, which blocks, so it must not run on an async worker thread.
     pub(super) fn check(&self) -> Result<(), NodeError> {
         if !(1..=64).contains(&self.namespace.len()) || !self.namespace.bytes().all(is_plain) {
             return Err(NodeError::Name("a namespace is 1 to 64 ASCII letters, digits, `-`, `_` or `.`".into()));
@@ -105,7 +106,8 @@ pub(super) fn is_plain(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)
 }
 
-/// `None` unless it is exactly `host:port`. Zenoh would read a suffix as options, which can turn TLS checks off.
+/// Returns whether `address` is on loopback, or `None` unless it is exactly `host:port`. Zenoh would read a suffix as
+/// options, which can turn TLS checks off.
 fn is_loopback(address: &str) -> Option<bool> {
     if let Ok(address) = address.parse::<SocketAddr>() {
         return Some(IpAddr::is_loopback(&address.ip()));
@@ -115,7 +117,8 @@ fn is_loopback(address: &str) -> Option<bool> {
     valid.then_some(host == "localhost")
 }
 
-/// Dialling happens in the background, where a wrong path would fail for ever without a word.
+/// Checks a PEM file when the node opens. Dialling happens in the background, where a wrong path would fail silently
+/// for ever.
 fn check_pem(path: &Path, label: &str) -> Result<(), NodeError> {
     let unusable = |reason: String| NodeError::Pem { path: path.into(), reason };
     if path.to_str().is_none_or(|path| path.contains([';', '#', '?'])) {

@@ -1,7 +1,7 @@
-//! Refuses an ask that could never be answered.
+//! Detects deadlocks: refuses an ask that could never be answered.
 //!
-//! Every build refuses an actor's ask to itself. A debug build also keeps the graph of who waits for
-//! whom, and refuses the ask that would close a cycle, so the graph never has one.
+//! Every build refuses an actor's ask to itself. A debug build also keeps a wait-for graph of the actors, and refuses
+//! the ask that would close a cycle, so the graph never has one.
 
 use alloc::boxed::Box;
 
@@ -30,7 +30,8 @@ impl PendingAsk {
         })
     }
 
-    /// Notes who is asked, and returns the edge to travel with the message, or the cycle.
+    /// Records which actor is asked. Returns the edge that travels with the message, or the actors in the cycle that
+    /// this ask would close.
     pub fn set_target(&mut self, target: ActorId) -> Result<WaitEdge, Box<[ActorId]>> {
         if self.asker == target.number {
             return Err(Box::new([target]));
@@ -64,8 +65,10 @@ mod graph {
         asker.wrapping_mul(0x9e37_79b9_7f4a_7c15)
     }
 
-    /// "The asker waits for the target". The ask, its message and its reply port each hold a share, and the
-    /// first to go removes it: after the handler has returned, the answer may be anybody's to give.
+    /// An edge of the wait-for graph, from the asker to its target.
+    ///
+    /// The ask, its message and its reply port each hold a copy, and the first to be dropped removes the edge. The
+    /// message counts because once its handler has returned, another actor may be the one to answer.
     pub struct WaitEdge(Option<Key>);
 
     impl WaitEdge {
@@ -82,7 +85,8 @@ mod graph {
         pub(super) fn connect(&self, target: ActorId) -> Result<(), Box<[ActorId]>> {
             let Some(key) = self.0 else { return Ok(()) };
             let mut waits = WAITS.lock();
-            // Each actor that the target waits for, directly or not, and who waits for it.
+            // Maps each actor that the target waits for, directly or not, to the actor from which the search reached
+            // it.
             let mut reached = BTreeMap::new();
             let mut unvisited = Vec::new();
             let mut next = Some(target);
@@ -122,7 +126,7 @@ mod graph {
 
     use crate::ActorId;
 
-    /// Takes no space and no time.
+    /// A release build keeps no wait-for graph, so its edge is empty.
     pub struct WaitEdge;
 
     impl WaitEdge {

@@ -20,7 +20,7 @@ pub enum SendErrorKind {
     /// No room came within the time limit.
     #[error("the actor had no room within the time limit")]
     TimedOut,
-    /// The entity is being passivated. A waiting send would reach its next incarnation.
+    /// The entity is being passivated. A `tell` would wait, and reach its next incarnation.
     #[error("the entity is draining; try again later")]
     Draining,
     /// The actor takes no more messages, or the entity failed to start.

@@ -1,6 +1,7 @@
 //! Sending, written once for every kind of address.
 //!
-//! An address is a [`Door`]. It accepts a message, refuses it, or keeps it in line under a ticket.
+//! Each kind of address implements [`Door`]. It accepts a message, refuses it, or puts it in a wait queue and gives the
+//! sender a ticket for it.
 
 mod ask;
 mod cycle;
@@ -14,7 +15,7 @@ pub use cycle::{PendingAsk, WaitEdge};
 pub use error::{AskError, SendError, SendErrorKind};
 pub use tell::Tell;
 
-/// How a sender comes to a door.
+/// What a mailbox needs to know about the sender of a message.
 #[derive(Default)]
 pub struct SendContext<'a> {
     /// Set if the sender is willing to wait.
@@ -23,21 +24,23 @@ pub struct SendContext<'a> {
     pub pending_ask: Option<&'a mut PendingAsk>,
 }
 
-/// A ticket if the message waits in line, and none if it was accepted.
+/// The result of offering a message: a ticket if the message waits for room, and `None` if it was accepted.
 pub type Offered<Ticket, M> = Result<Option<Ticket>, SendError<M>>;
 
-/// Something that messages are sent to. It cannot be named or implemented outside this crate.
+/// An address that messages are sent to: a mailbox, a recipient or an entity. This trait cannot be named or implemented
+/// outside this crate.
 pub trait Door {
     /// The message, as the sender gets it back.
     type Msg;
     /// The message, as a pending send holds it.
     type Parcel;
-    /// A place in line.
+    /// Identifies a message that is waiting for room.
     type Ticket;
 
-    /// Hands the message over.
+    /// Offers a message, which is accepted, put in the wait queue, or handed back in the error.
     fn offer(&self, parcel: Self::Parcel, context: SendContext<'_>) -> Offered<Self::Ticket, Self::Msg>;
 
-    /// Looks after a message in line. Without a waker it is withdrawn, unless it was accepted already.
+    /// Polls a waiting message, and is ready once it is accepted or refused. Without a waker, this withdraws the
+    /// message unless it was accepted already.
     fn poll_ticket(&self, ticket: &Self::Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<Self::Msg>>>;
 }

@@ -1,4 +1,4 @@
-//! A send in progress. The message is in one place at a time: here, in line, or in the mailbox.
+//! A send in progress. The message is in one place at a time: in this future, in the wait queue, or in the mailbox.
 
 use core::mem;
 use core::pin::Pin;
@@ -53,7 +53,7 @@ impl<D: Door> Tell<D> {
         matches!(self.progress, Progress::Unsent(_))
     }
 
-    /// Settles the send now: the message is accepted, or comes back.
+    /// Ends the send without waiting: the message is accepted, or comes back in the error.
     pub(crate) fn give_up(&mut self) -> Sent<D> {
         match mem::replace(&mut self.progress, Progress::Done) {
             Progress::Unsent(parcel) => self.door.offer(parcel, SendContext::default()).map(drop),
@@ -65,7 +65,7 @@ impl<D: Door> Tell<D> {
         }
     }
 
-    // Inlined, so that the message goes from where it was built to its slot without a stop on the stack.
+    // Inlined, so that the message is written straight to its slot, without a copy on the stack.
     #[inline(always)]
     pub(super) fn poll_as(&mut self, pending_ask: Option<&mut PendingAsk>, task: &mut Context<'_>) -> Poll<Sent<D>> {
         let waker = Some(task.waker());
@@ -91,7 +91,7 @@ impl<D: Door> Future for Tell<D> {
     fn poll(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
         // A send yields at most once, or a task that joins many of them would poll each over and over.
         let yielding = self.is_unsent() && platform::poll_proceed(task).is_pending();
-        // Yielding before the offer would let a later send of the same task overtake this one.
+        // Offer the message before yielding, or a later send of the same task could overtake this one.
         ready!(self.poll_as(None, task))?;
         if yielding { Poll::Pending } else { Poll::Ready(Ok(())) }
     }

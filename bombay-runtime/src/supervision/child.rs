@@ -53,7 +53,7 @@ where
 }
 
 impl<A: Actor, S: FnMut() -> F, F: Future<Output = Result<A, A::Error>>> Child<A, S> {
-    /// Builds the actor, for as long as the supervisor lets it try.
+    /// Builds the actor, and retries a failed start for as long as the supervisor allows.
     async fn start(&mut self) -> Option<A> {
         loop {
             self.runner.mailbox.clear_interrupt();
@@ -67,7 +67,7 @@ impl<A: Actor, S: FnMut() -> F, F: Future<Output = Result<A, A::Error>>> Child<A
         }
     }
 
-    /// Winds an incarnation down, and returns whether another is to follow now.
+    /// Winds an incarnation down and, if the supervisor restarts it, waits out the backoff. Returns whether to restart.
     async fn recover(&mut self, actor: Option<A>, mut reason: StopReason) -> bool {
         let Membership { group, id, record } = &mut *self.membership;
         let delay = match self.runner.mailbox.finished() {

@@ -27,8 +27,9 @@ pub(crate) struct Group {
 struct State {
     children: BTreeMap<ActorId, Shared<dyn Control>>,
     history: History,
-    /// Why no more children are taken.
+    /// Why the group takes no more children. It is `None` while the group is open.
     closed: Option<StopReason>,
+    /// The ports of those who wait for the group to be closed and empty.
     waiting: Vec<Reply<StopReason>>,
 }
 
@@ -71,7 +72,8 @@ impl Group {
         self.children().iter().for_each(|child| child.release());
     }
 
-    /// How long `child` is to wait before it restarts, if it is to restart.
+    /// Applies the policy to a child that has ended, and returns the delay before its restart, or `None` if it stays
+    /// ended. This also interrupts its siblings, or stops the whole group, if the policy says so.
     pub(super) fn decide(
         self: &Shared<Self>,
         child: ActorId,
@@ -103,7 +105,7 @@ impl Group {
         }
     }
 
-    /// Takes no more children. Returns whether the group was open.
+    /// Refuses new children from now on. Returns whether the group was open.
     pub fn close(&self, reason: &StopReason) -> bool {
         let mut state = self.state.lock();
         let was_open = state.closed.is_none();
@@ -112,7 +114,7 @@ impl Group {
         was_open
     }
 
-    /// Is answered once the group is closed and has no children left.
+    /// Returns a future that is ready once the group is closed and has no children left.
     pub(super) fn ended(&self) -> Answer<StopReason> {
         let (reply, answer) = Reply::channel();
         let mut state = self.state.lock();
@@ -126,7 +128,7 @@ impl Group {
         state.closed.is_some() && state.children.is_empty()
     }
 
-    /// The children, last first.
+    /// The children, most recently spawned first.
     pub fn children(&self) -> Vec<Shared<dyn Control>> {
         self.state.lock().children.values().rev().cloned().collect()
     }

@@ -48,6 +48,8 @@ use crate::{Actor, ActorId, ActorRef, MaybeSend, SpawnOptions, StopReason};
 #[derive(Clone)]
 pub struct Supervisor(Shared<ReleaseOnDrop>);
 
+/// Stops keeping the children alive when the last `Supervisor` is dropped. The children hold the group too, so its
+/// reference count cannot tell when that is.
 struct ReleaseOnDrop(Shared<Group>);
 
 impl Drop for ReleaseOnDrop {

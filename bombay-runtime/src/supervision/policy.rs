@@ -31,6 +31,7 @@ pub struct Supervision {
     pub(crate) stop_within: Duration,
 }
 
+/// Which siblings restart along with a failed child: none, all, or those that were spawned after it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Strategy {
     Alone,
@@ -55,7 +56,7 @@ impl Supervision {
         Self::new(Strategy::Alone)
     }
 
-    /// Restarts every child. Each sibling first finishes the message that it has in hand.
+    /// Restarts every child. Each sibling first finishes the message that it is handling.
     pub fn one_for_all() -> Self {
         Self::new(Strategy::WithAll)
     }
@@ -65,8 +66,9 @@ impl Supervision {
         Self::new(Strategy::WithLater)
     }
 
-    /// Gives up on the failure after `restarts` restarts, of any children, within `window`: 10 in a minute by
-    /// default, and at most 65,536. Siblings that restart along with a child are not counted.
+    /// Sets the restart budget: after `restarts` restarts, of any children, within `window`, the supervisor gives up at
+    /// the next failure. It is 10 in a minute by default, and at most 65,536. Siblings that restart along with a child
+    /// are not counted.
     pub fn budget(mut self, restarts: usize, window: Duration) -> Self {
         (self.max_restarts, self.window) = (restarts.min(LIMIT), window);
         self
@@ -88,19 +90,19 @@ impl Supervision {
     }
 }
 
-/// What a supervisor remembers.
+/// The recent restarts of all the children of one supervisor.
 #[derive(Default)]
 pub(super) struct History {
-    /// The restarts within the window, oldest first.
+    /// The times of the restarts within the window, oldest first.
     restarts: VecDeque<Duration>,
-    /// When the latest of them is due.
+    /// When the backoff of the latest restart ends. Interrupted siblings restart at that time too.
     resume_at: Duration,
 }
 
-/// What is remembered of one child.
+/// The restart rule and the backoff state of one child.
 pub(super) struct ChildHistory {
     pub restart: Restart,
-    /// Restarts since it last ran for a whole window.
+    /// How often the child has restarted since it last ran for a whole window. Each restart doubles its backoff.
     pub streak: u32,
     pub running_since: Duration,
 }
@@ -153,7 +155,8 @@ mod tests {
 
     use super::*;
 
-    /// The wait in milliseconds after a failure at each of `seconds`, or none on giving up.
+    /// Returns the backoff in milliseconds after a failure at each of `seconds`, or `None` where the supervisor gives
+    /// up.
     fn waits(policy: &Supervision, seconds: &[u64], random: u64) -> Vec<Option<u128>> {
         let mut history = History::default();
         let mut child = ChildHistory { restart: Restart::OnFailure, streak: 0, running_since: Duration::ZERO };

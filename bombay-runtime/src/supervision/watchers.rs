@@ -1,4 +1,5 @@
-//! Who is to be told when an actor starts or ends. Each is listed once, and so is told once.
+//! The actors and futures to notify when an actor starts or ends. A watching actor is listed once, however often it
+//! calls `watch`, and so is notified once.
 
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;

@@ -1,4 +1,4 @@
-//! The entity table and its directory port. Loom allows five threads, and each incarnation takes one.
+//! Models of the entity table and its `Directory`. Loom allows five threads, and each incarnation takes one.
 
 use std::future::ready;
 use std::sync::{Arc, Mutex};
@@ -11,7 +11,7 @@ use loom::thread::{self, JoinHandle};
 use crate::recorder::{Record, Recorder, RecorderMsg, Seen};
 use crate::{explore, poll_once};
 
-/// Holds each generation twice in a row, if claims and releases took turns.
+/// Logs the generation of each claim and each release. If they alternate, each generation appears twice in a row.
 #[derive(Clone, Default)]
 struct Claims(Arc<Mutex<Vec<Generation>>>);
 
@@ -26,7 +26,7 @@ impl Directory<u8> for Claims {
     }
 }
 
-/// Each model uses one id or one seat, so no two of its incarnations may overlap.
+/// The entities under test. Each model uses one id or `max_live(1)`, so no two of its incarnations may overlap.
 struct Node {
     entities: Entities<u8, Recorder>,
     record: Record,

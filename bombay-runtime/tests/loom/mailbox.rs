@@ -1,4 +1,4 @@
-//! The mailbox, under the real actor loop.
+//! Models of the mailbox, under the real actor loop.
 
 use std::future::ready;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! An actor that writes down the fate of each message.
+//! An actor that records whether each message was handled or dead-lettered.
 //!
 //! The record is behind a lock that loom does not see, so it adds no interleavings and orders no memory.
 

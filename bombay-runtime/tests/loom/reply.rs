@@ -1,4 +1,4 @@
-//! The reply port.
+//! Models of the reply port: an answer or a drop always wakes the asker, and no answer leaks.
 
 use std::sync::Arc;
 

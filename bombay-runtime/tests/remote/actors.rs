@@ -171,7 +171,7 @@ async fn m06_a_watcher_learns_how_a_remote_actor_ended() {
         let remote = find(&client, name).await;
         let mut watch = pin!(remote.stopped());
         assert!(watch.as_mut().now_or_never().is_none());
-        // By the time of this answer, the watch has arrived.
+        // Calls keep their order, so once this ask is answered, the watch has reached the server.
         entries(&remote).await;
         assert!(watch.as_mut().now_or_never().is_none());
         match name {

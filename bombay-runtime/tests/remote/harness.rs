@@ -9,10 +9,11 @@ use bombay::remote::{Network, Node};
 use serde_json::json;
 use zenoh::query::ConsolidationMode;
 
-/// Only ends a test that would otherwise hang.
+/// A generous time limit, whose only job is to end a test that would otherwise hang.
 pub const TEST_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A free port, below those that the system gives to outgoing links, and never the same one twice.
+/// Returns an endpoint on a free port, never the same one twice. The port is below the ephemeral range, so that no
+/// outgoing connection takes it first.
 pub fn endpoint(protocol: &str) -> String {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     loop {
@@ -27,7 +28,7 @@ pub async fn open(network: Network) -> Node {
     Node::open(network).await.unwrap()
 }
 
-/// Nodes that each dial those before them, and where the first listens.
+/// Opens `N` nodes that each dial those before them, and also returns the first one's endpoint.
 pub async fn mesh<const N: usize>() -> ([Node; N], String) {
     let endpoints = [(); N].map(|()| endpoint("tcp"));
     let mut nodes = Vec::new();
@@ -51,7 +52,7 @@ pub async fn until(mut condition: impl AsyncFnMut() -> bool) {
     .await;
 }
 
-/// A plain Zenoh session, as a program in another language has.
+/// A plain Zenoh session without Bombay, such as a program in another language would open.
 pub struct ZenohClient(pub zenoh::Session);
 
 impl ZenohClient {
@@ -70,7 +71,7 @@ impl ZenohClient {
         zenoh::open(zenoh::Config::from_json5(&config.to_string())?).await.map(Self)
     }
 
-    /// Every reply, with an error reply as its text.
+    /// Sends a query and returns every reply. An error reply is returned as its text.
     pub async fn get(&self, key: &str, payload: &[u8]) -> Vec<Result<Vec<u8>, String>> {
         let get = self.0.get(key).payload(payload).consolidation(ConsolidationMode::None).timeout(TEST_TIMEOUT);
         let (replies, mut all) = (get.await.unwrap(), Vec::new());
@@ -84,7 +85,7 @@ impl ZenohClient {
     }
 }
 
-/// A relay between two nodes, whose links a test can cut.
+/// A TCP proxy between two nodes, whose connections a test can cut.
 pub struct Proxy {
     pub endpoint: String,
     links: Arc<Mutex<Vec<TcpStream>>>,

@@ -78,7 +78,7 @@ impl Actor for Ledger {
     }
 }
 
-/// A ledger with room for two messages.
+/// Spawns a ledger whose mailbox holds two messages, and serves it under `name`.
 pub fn serve(node: &Node, name: &str) -> (ActorRef<Ledger>, Served) {
     let ledger = bombay::spawn_with(SpawnOptions::default().mailbox(2), async { Ok(Ledger::default()) });
     let served = node.serve(name, &ledger).unwrap();
@@ -91,7 +91,7 @@ pub async fn find(node: &Node, name: &str) -> RemoteRef<LedgerMsg> {
     ledger
 }
 
-/// Holds the ledger inside a handler, with a mailbox full of zeroes, until the result is notified.
+/// Pauses the ledger inside a handler, and fills its mailbox with `Add(0)`. Notify the result to resume it.
 pub async fn fill_mailbox(ledger: &ActorRef<Ledger>) -> Arc<Notify> {
     let resume = Arc::new(Notify::new());
     ledger.ask(|paused| LedgerMsg::Pause(paused, resume.clone())).await.unwrap();

@@ -1,4 +1,4 @@
-//! Real Zenoh sessions, on loopback.
+//! Tests of remote actors and their transport, with real Zenoh sessions on loopback.
 
 extern crate bombay_runtime as bombay;
 

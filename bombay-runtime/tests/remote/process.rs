@@ -21,7 +21,8 @@ impl ServerProcess {
         Self(command.env(ENDPOINT, endpoint).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap())
     }
 
-    /// Serves until its parent is gone.
+    /// The server process's `main`. It serves a ledger until its stdin closes, which happens when the test's process
+    /// ends.
     async fn main(endpoint: &str) {
         let _served = serve(&open(Network::default().listen(endpoint)).await, "ledger");
         let _ = tokio::task::spawn_blocking(|| std::io::read_to_string(std::io::stdin())).await;

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use crate::harness::{ZenohClient, endpoint, open};
 use crate::ledger::{LedgerMsg, find, serve};
 
-/// An authority, and a certificate from it for 127.0.0.1.
+/// The PEM files of a certificate authority, and of a certificate and key that it issued for 127.0.0.1.
 struct Certificates(TempDir);
 
 impl Certificates {

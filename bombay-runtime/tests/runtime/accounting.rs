@@ -1,4 +1,5 @@
-//! A seeded mix of sends, cancellations, panics, restarts and stops, in which every message has one fate.
+//! A seeded mix of sends, cancellations, panics, restarts and stops. Every message must meet exactly one fate: handled,
+//! dead-lettered, handed back, or dropped by a cancelled send.
 
 use std::future::ready;
 use std::sync::{Arc, Mutex};
@@ -17,7 +18,7 @@ const TARGETS: usize = 6;
 const SENDERS: usize = 4;
 const STEPS: usize = 40;
 
-/// What a sender learned.
+/// How a send ended, as its sender saw it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum SendOutcome {
     Accepted,
@@ -43,7 +44,7 @@ struct Label {
     target: usize,
 }
 
-/// Writes its fate in the ledger when it goes.
+/// A payload that records its fate in the ledger when it is dropped.
 struct Tracked {
     label: Label,
     fate: Fate,
@@ -91,7 +92,7 @@ impl Actor for Worker {
     }
 }
 
-/// Half the targets are supervised actors, and half are entities that compete for two seats.
+/// Half the targets are supervised actors, and half are entities, of which only two may be live at once.
 #[derive(Clone)]
 struct World {
     actors: Vec<ActorRef<Worker>>,
@@ -150,7 +151,7 @@ async fn send_at_random(world: World, sender: usize, mut rng: Rng) -> Vec<(Label
 async fn run(seed: u64) -> Vec<(SendOutcome, Fate)> {
     let mut rng = Rng::with_seed(seed);
     let policies = [Supervision::one_for_one(), Supervision::one_for_all(), Supervision::rest_for_one()];
-    // One millisecond is the clock's step, so jitter does not change the run.
+    // The backoff is at most one step of tokio's clock, so its random jitter cannot change a seeded run.
     let pause = Duration::from_millis(rng.u64(..2));
     let supervisor =
         Supervisor::new(rng.choice(policies).unwrap().budget(rng.usize(..20), Duration::MAX).backoff(pause, pause));

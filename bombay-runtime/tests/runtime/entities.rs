@@ -399,7 +399,7 @@ async fn the_idle_timer_lasts_one_period_when_it_finds_nobody_idle() {
     let start = |id: u32| std::future::ready(Ok(Log::default().probe(id)));
     let entities = Entities::new(EntityOptions::default().idle_after(10 * SECOND), start);
     let tasks = || tokio::runtime::Handle::current().metrics().num_alive_tasks();
-    // As a task, it gives the entity work again before the timer has had a turn.
+    // The test runs as a task, so that it gives the entity work again before the idle timer's task is first polled.
     let test = tokio::spawn(async move {
         for _ in 0..2 {
             let (_release, held) = Reply::channel();

@@ -54,7 +54,7 @@ fn measured(runtime: &Runtime, work: impl Future<Output = ()>) -> AllocationInfo
     AllocationInfo { bytes_current: info.bytes_current + bytes, ..info }
 }
 
-/// The allocations in `ROUNDS` calls, after as many to warm up.
+/// Counts the allocations in `ROUNDS` calls, after as many calls to warm up.
 fn allocations(runtime: &Runtime, call: impl AsyncFn()) -> u64 {
     let run = async |rounds| {
         // Tokio allocates at the first yield in each `block_on`, so the empty run must have one too.
@@ -100,7 +100,8 @@ fn m03_an_ask_allocates_once() {
         (bombay::spawn(Counter(0)), bombay::spawn(Counter(0)), entities(EntityOptions::default()));
     assert_eq!(allocations(&runtime, async || drop(actor.ask(CounterMsg::Get).await)), ROUNDS);
     assert_eq!(allocations(&runtime, async || drop(entities.ask(&1, CounterMsg::Get).await)), ROUNDS);
-    // Two asks a round. In a debug build, other tests can make the shared graph of asks grow meanwhile.
+    // Each round makes two asks. The count is rounded because, in a debug build, other tests can make the shared
+    // wait-for graph grow meanwhile.
     let relayed =
         allocations(&runtime, async || drop(actor.ask(|reply| CounterMsg::Relay(other.clone(), reply)).await));
     assert_eq!(relayed / 10, 2 * ROUNDS / 10);
@@ -111,7 +112,7 @@ fn m03_an_entity_that_is_never_idle_for_long_allocates_once_for_an_ask() {
     let runtime = runtime();
     let _inside = runtime.enter();
     let entities = entities(EntityOptions::default());
-    // Unlike the future of `block_on`, a task asks again before the idle timer has had a turn.
+    // The asks run in a task, which unlike the future of `block_on` asks again before the idle timer is first polled.
     let asker = async move {
         for _ in 0..ROUNDS {
             entities.ask(&1, CounterMsg::Get).await.unwrap();

@@ -17,7 +17,7 @@ use crate::probe::{Do, Log, SECOND, hold, soon};
 async fn a_handler_runs_in_a_span_under_its_senders() {
     let spans = Arc::new(Registry::default());
     let _default = tracing::subscriber::set_default(spans.clone());
-    // With a second subscriber, tracing does not cache the verdict of a test thread that has none.
+    // A second subscriber keeps tracing from caching a span as disabled when another test's thread has no subscriber.
     let _second = tracing::Dispatch::new(Registry::default());
     let actor = Log::default().spawn("a", 1);
     let current = actor.ask(|reply: Reply<_>| Do::with(|_, _| reply.send(Span::current())));

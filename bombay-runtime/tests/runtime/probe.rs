@@ -44,7 +44,7 @@ pub enum Do {
     Sum(Reply<u32>),
     /// Keeps the port, unanswered.
     Keep(Reply<u32>),
-    /// Stays in the handler until the other end is used or dropped.
+    /// Stays in the handler until the `Reply` of this answer is used or dropped.
     Hold(Answer<()>),
     Fail,
     Panic,
@@ -109,7 +109,7 @@ impl Actor for Probe {
     }
 }
 
-/// Lets every other task run until it has to wait: a paused clock moves only then.
+/// Lets every other task run until it has to wait. A sleep does that, because a paused clock advances only then.
 pub async fn settle() {
     tokio::time::sleep(Duration::from_millis(1)).await;
 }
@@ -119,7 +119,7 @@ pub async fn soon<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(3600 * SECOND, future).await.expect("it would wait for ever")
 }
 
-/// Polls once, and expects to have to wait.
+/// Polls `future` once, and asserts that it is pending.
 pub async fn begin(future: &mut (impl Future + Unpin)) {
     let poll = std::future::poll_fn(|task| std::pin::Pin::new(&mut *future).poll(task).is_pending().into());
     assert!(poll.await, "it did not wait");

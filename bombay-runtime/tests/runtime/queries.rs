@@ -1,4 +1,4 @@
-//! Queries that share the actor.
+//! Queries, which run side by side on a shared borrow of the actor.
 
 use std::cell::Cell;
 use std::convert::Infallible;
@@ -27,7 +27,7 @@ enum ShelfMsg {
 
 enum Read {
     Meet(Reply<bool>),
-    /// The value, and how many were reading when this began.
+    /// Answers after a second with the value, and with how many queries were running when this one began.
     Slowly(Reply<(u32, usize)>),
     Panic,
     Fail,

@@ -134,7 +134,8 @@ async fn try_next_takes_queued_messages_and_frees_their_room() {
     assert_eq!(log.take(), ["a starts", "[1, 2, 3]"]);
 }
 
-/// Has the receiver ask the first of `chain`, which asks the next, and so on. The last writes the outcome.
+/// A message that makes its receiver ask the first actor of `chain`, which asks the next, and so on. An actor whose ask
+/// fails logs the error.
 fn ask_along(mut chain: Vec<ActorRef<Probe>>, reply: Reply<()>) -> Do {
     Do::run(move |probe, _| {
         Box::pin(async move {

@@ -1,4 +1,5 @@
-//! CBOR within fixed limits. A frame is split into encoded parts first, and each is decoded once its type is known.
+//! Reads and writes CBOR within fixed limits of size and depth. A frame is first split into parts that are still
+//! encoded, and each part is decoded once its type is known.
 
 use alloc::string::ToString;
 use alloc::vec::Vec;
@@ -29,7 +30,7 @@ pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Rejection> 
     })
 }
 
-/// Passes a payload that is within the limits.
+/// Returns the payload if it is within the limits of size and depth.
 pub(super) fn bounded(bytes: Vec<u8>) -> Result<Vec<u8>, Rejection> {
     check_size(&bytes)?;
     split::<RawValue<'_>>(&bytes, MAX_DEPTH)?;
@@ -61,7 +62,7 @@ pub(super) fn items(bytes: &[u8]) -> Result<Vec<&[u8]>, Rejection> {
     Ok(split::<Vec<RawValue<'_>>>(bytes, MAX_DEPTH)?.iter().map(RawValue::as_bytes).collect())
 }
 
-/// A map of values that are encoded already.
+/// Writes a map whose values are encoded already.
 pub(super) fn map(fields: &[(&str, &[u8])]) -> Vec<u8> {
     let mut bytes = written(|out| Map::bounded(fields.len(), out));
     for (name, value) in fields {
@@ -71,21 +72,21 @@ pub(super) fn map(fields: &[(&str, &[u8])]) -> Vec<u8> {
     bytes
 }
 
-/// An array of values that are encoded already.
+/// Writes an array whose items are encoded already.
 pub(super) fn array(items: &[Vec<u8>]) -> Vec<u8> {
     let mut bytes = written(|out| Array::bounded(items.len(), out));
     items.iter().for_each(|item| bytes.extend_from_slice(item));
     bytes
 }
 
-/// A number or a text.
+/// Encodes a number or a string.
 pub(super) fn plain(value: impl Encode) -> Vec<u8> {
     written(|out| value.encode(out))
 }
 
 fn written<E>(write: impl FnOnce(&mut BufWriter) -> Result<(), E>) -> Vec<u8> {
     let mut out = BufWriter::new(Vec::new());
-    // Only memory can run out, and what is cut short is then refused as malformed.
+    // Writing fails only if memory runs out. The reader then refuses the truncated bytes as malformed.
     let _ = write(&mut out);
     out.into_inner()
 }
@@ -104,7 +105,7 @@ pub(super) fn malformed(cause: impl Display) -> Rejection {
     Rejection::Malformed(cause.to_string())
 }
 
-/// A slice with a limit on nesting, which cbor4ii's own reader fixes.
+/// Reads a slice with our own limit on nesting. cbor4ii's slice reader has a limit that cannot be set.
 struct Input<'a> {
     bytes: &'a [u8],
     steps: usize,

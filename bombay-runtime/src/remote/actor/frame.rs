@@ -10,7 +10,7 @@ use super::{Ended, Rejection};
 const VERSION: u64 = 1;
 pub(super) const DEFAULT_WAIT: Duration = Duration::from_secs(10);
 pub(super) const MAX_WAIT: Duration = Duration::from_secs(600);
-/// Room for everything in a frame but its payload.
+/// The most bytes that a frame may take besides its payload.
 const MAX_ENVELOPE: usize = 4096;
 const MAX_DETAIL: usize = 1024;
 
@@ -25,7 +25,8 @@ pub(super) enum Body<'a> {
         name: String,
         args: Option<&'a [u8]>,
     },
-    /// Watches one serving of a name, or with 0 whichever is there.
+    /// Watches the actor with this serving id, which tells it from a later actor under the same name. With 0, it
+    /// watches whichever actor has the name now.
     Watch(u64),
 }
 
@@ -93,7 +94,7 @@ impl Response {
         }
     }
 
-    /// `None` if it cannot be read, which says nothing of what became of the request.
+    /// Returns `None` if the response cannot be read. The request may or may not have taken effect then.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         let fields = open(bytes).ok()?;
         let text = |key| fields.get::<String>(key).ok().flatten().unwrap_or_default();

@@ -1,5 +1,5 @@
-//! Remote actors, on top of the transport: a frame comes in, and is lifted into the message that a local sender
-//! would have sent.
+//! Remote actors, on top of the transport. Each incoming frame is decoded into the message that a local sender would
+//! have sent, and enters the same mailbox.
 
 mod cbor;
 pub mod derived;
@@ -21,7 +21,8 @@ use super::network::is_plain;
 
 const MAX_NAME: usize = 512;
 
-/// Escapes whatever Zenoh could read as syntax, and `%` itself, so that no two names share a key.
+/// Returns the transport key for an actor's name. It escapes whatever Zenoh could read as syntax, and `%` itself, so
+/// that no two names share a key.
 fn key(name: &str) -> Result<String, NodeError> {
     if !(1..=MAX_NAME).contains(&name.len()) {
         return Err(NodeError::Name(alloc::format!(

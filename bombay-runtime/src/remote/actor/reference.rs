@@ -1,4 +1,4 @@
-//! The sending end: an address that is a name.
+//! The sending side of remote actors: a reference that finds its actor by name on each send.
 
 use alloc::string::ToString;
 use alloc::sync::Arc;
@@ -12,9 +12,9 @@ use crate::remote::transport::CallFailure;
 use crate::remote::{Node, NodeError};
 use crate::{Reply, platform};
 
-/// Added to a time limit, so that the other node's own verdict can still arrive.
+/// Added to a call's time limit, so that the other node's own report of a timeout can still arrive.
 const GRACE: Duration = Duration::from_secs(5);
-/// How often a watch is renewed, and so how long one that was dropped holds a place.
+/// How often a watch is renewed. A dropped watch counts against the other node's limit for at most this long.
 const WATCH_PERIOD: Duration = Duration::from_secs(5);
 const WATCH_RETRY: Duration = Duration::from_millis(250);
 
@@ -103,7 +103,7 @@ impl<M: RemoteMsg> RemoteRef<M> {
         }
     }
 
-    /// `None` if the outcome is unknown.
+    /// Sends one request, and returns the response, or `None` if the outcome is unknown.
     async fn request(&self, wait: Duration, body: Body<'_>) -> Option<Response> {
         let rejection = match self.node.call(&self.key, Request { wait, body }.encode(), wait + GRACE).await {
             Ok(response) => return Response::decode(&response),

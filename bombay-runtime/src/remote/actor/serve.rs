@@ -1,7 +1,8 @@
-//! The receiving end: one task for each served name, which offers messages to the mailbox in order of arrival.
+//! The receiving side of remote actors: one task for each served name, which offers messages to the mailbox in order of
+//! arrival.
 //!
-//! That task never waits for the actor. A message that finds no room waits in the mailbox's own line, among those
-//! of local senders, and only its sender is held up.
+//! That task never waits for the actor. A message that finds no room joins the mailbox's wait queue, among those of
+//! local senders, and only its sender is held up.
 
 use alloc::boxed::Box;
 use alloc::string::ToString;
@@ -20,7 +21,8 @@ use crate::remote::transport::{Budget, Permit};
 use crate::remote::{Declared, Incoming, Node, NodeError};
 use crate::{Actor, ActorRef, SendErrorKind};
 
-/// A sixteenth of the node's budget, so that an actor which is stuck leaves room for the others.
+/// The limit on unanswered calls to one actor. It is a sixteenth of the node's limit, so that an actor which is stuck
+/// leaves room for the others.
 const MAX_PENDING: usize = 1024;
 const MAX_WATCHES: usize = 1024;
 
@@ -70,10 +72,10 @@ impl Node {
 
 struct ActorServer<A: Actor> {
     actor: ActorRef<A>,
-    /// Tells this actor from another that takes the name between two renewals of a watch.
+    /// A random id that tells this actor from another that takes the name between two renewals of a watch.
     serving: u64,
     watches: Budget,
-    /// Signals by being dropped.
+    /// Dropped when the name is no longer served, which ends the pending watches.
     withdrawn: watch::Sender<()>,
 }
 
@@ -82,7 +84,8 @@ impl<A: Actor<Msg: RemoteMsg>> ActorServer<A> {
         match Request::decode(call.payload()) {
             Ok(Request { wait, body: Body::Watch(watched) }) => self.watch(call, watched, wait),
             Ok(Request { wait, body: Body::Message { name, args } }) => {
-                // The application's `Deserialize` runs here, on input that it did not choose.
+                // The application's `Deserialize` runs here on input from the network. A panic in it must reject only
+                // this message, and not end the task.
                 let command = platform::catch_panic(|| A::Msg::decode(&name, args).map(Into::into));
                 match command.unwrap_or_else(|panic| Err(malformed(panic))) {
                     Ok(lifted) => respond(call, permit, deliver(self.actor.clone(), lifted, wait)),
@@ -130,7 +133,7 @@ fn respond(call: Incoming, permit: Permit, response: impl Future<Output = Respon
         call.reply(response.await.encode());
         drop(permit);
     });
-    // The first poll takes the message's place in line. Tasks would start in any order.
+    // Poll once here, so that messages reach the mailbox in order of arrival. Spawned tasks would start in any order.
     if work.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
         platform::spawn(work);
     }

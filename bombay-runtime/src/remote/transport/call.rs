@@ -1,4 +1,4 @@
-//! The calling end. A call is reported as not sent only if no handler has seen it, or ever will.
+//! The calling side of the transport. A call is reported as not sent only if no handler has seen it, or ever will.
 
 use alloc::format;
 use alloc::string::String;
@@ -18,7 +18,8 @@ use super::session::Core;
 use super::{Incoming, MAX_MESSAGE, Node, check_key};
 use crate::platform;
 
-/// Zenoh keeps a timer for each query until its limit has passed, even after the reply.
+/// Caps a call's time limit, because Zenoh keeps a timer for each query until its limit has passed, even after the
+/// reply.
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// Why a call has no reply.
@@ -32,10 +33,11 @@ pub enum CallError {
     Unknown(String),
 }
 
-/// A call in the lane. Whoever takes it first decides: the lane sends it, the caller withdraws it.
+/// A call that waits in the work queue. Whoever takes it out first decides: the worker sends it, or the caller
+/// withdraws it.
 pub(super) struct Queued(Mutex<Option<Incoming>>);
 
-/// Withdraws the call when it is dropped, with the caller's future or with a stopped lane.
+/// Withdraws a queued call when dropped, which happens when the caller is cancelled or the work queue has stopped.
 struct Withdraw(Option<Arc<Queued>>);
 
 impl Withdraw {
@@ -107,7 +109,7 @@ impl Node {
 }
 
 impl Core {
-    /// Queues a call to another node.
+    /// Queues a call to another node. If it cannot be queued, this tells `responder` why and returns `None`.
     pub(super) fn send(
         &self,
         key: &str,
@@ -143,7 +145,7 @@ fn query(session: &Session, address: &str, Incoming { payload, mut responder }: 
             Err(error) => Err(CallFailure::from_code(&error.payload().to_bytes())),
         });
     };
-    // Any consolidation would hold the reply back until the query ends.
+    // With any consolidation mode, Zenoh would hold the reply back until the query ends.
     let get = session.get(address).payload(payload).consolidation(ConsolidationMode::None);
     let _ = get.allowed_destination(Locality::Remote).timeout(timeout).callback_mut(on_reply).wait();
 }

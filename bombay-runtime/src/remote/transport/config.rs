@@ -1,4 +1,5 @@
-//! A [`Network`] as Zenoh's configuration. Each default that scouts, waits or is unbounded is replaced here.
+//! Turns a [`Network`] into Zenoh's configuration. Each default that discovers peers, waits or is unbounded is replaced
+//! here.
 
 use alloc::format;
 use alloc::string::ToString;
@@ -21,7 +22,15 @@ pub(super) fn config(network: &Network) -> zenoh::Result<zenoh::Config> {
         })
     });
     let gateway_keys = format!("{}/**", network.namespace);
-    let deny = |flow: &str, message: &str| json!({ "id": flow, "permission": "deny", "flows": [flow], "messages": [message], "key_exprs": [gateway_keys] });
+    let deny = |flow: &str, message: &str| {
+        json!({
+            "id": flow,
+            "permission": "deny",
+            "flows": [flow],
+            "messages": [message],
+            "key_exprs": [gateway_keys],
+        })
+    };
     let config = json!({
         // Routers would pass messages on, but one that joins just after another has left may never be told what
         // the others have declared. Peers tell each other everything whenever a link comes up.
@@ -39,12 +48,14 @@ pub(super) fn config(network: &Network) -> zenoh::Result<zenoh::Config> {
         "adminspace": { "enabled": false },
         "transport": { "link": {
             "tls": tls,
-            // Twice what a node sends, so that a client's oversized frame can still be answered.
+            // The limit is twice what a node sends, so that a client's oversized frame still arrives and can be
+            // refused.
             "rx": { "max_message_size": 2 * MAX_MESSAGE },
-            // Each message to a link that takes nothing holds up the sending thread for this long.
+            // On a stalled link, each message blocks the sending thread for this many microseconds.
             "tx": { "queue": { "congestion_control": { "block": { "wait_before_close": 2_000_000 } } } },
         } },
-        // Routing, not protection: without these, a client's query is copied to another node's front door too.
+        // These rules are for routing, not for security. Without them, a client's query would also be copied to another
+        // node's gateway, and be handled twice.
         "access_control": {
             "enabled": true,
             "default_permission": "allow",

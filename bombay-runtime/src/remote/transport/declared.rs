@@ -1,4 +1,5 @@
-//! Something that a node offers for as long as a value lives. Declaring and undeclaring can block, so both are chores.
+//! Zenoh declarations, such as tokens and subscribers, that last as long as a `Declared` value. Declaring and
+//! undeclaring can block, so both run on the housekeeping thread.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -15,7 +16,8 @@ const MAX_DECLARED: usize = 4096;
 
 type Declaration = Option<Box<dyn Send>>;
 
-/// Zenoh's side of each `Declared`. A place is free again only after the chore, which bounds the chores too.
+/// The Zenoh object behind each `Declared`. An entry is freed only once it has been undeclared, so the limit on entries
+/// also bounds this work in the housekeeping queue.
 #[derive(Default)]
 pub(super) struct Declarations(Mutex<Slab<Declaration>>);
 
@@ -30,7 +32,8 @@ impl Declarations {
     }
 }
 
-/// Undeclares when it is dropped. Until then it keeps its node open.
+/// A handle to something that a node offers, which is withdrawn when this is dropped. Until then it keeps the node
+/// open.
 #[must_use = "dropping it undeclares it"]
 pub struct Declared {
     index: usize,
@@ -39,7 +42,8 @@ pub struct Declared {
 }
 
 impl Node {
-    /// Has `declare` run soon. `local` is dropped along with the `Declared`, and Zenoh's part soon after.
+    /// Queues `declare` for the housekeeping thread. `local` is dropped along with the returned `Declared`, and the
+    /// result of `declare` soon after.
     pub(super) fn declare<T: Send + 'static>(
         &self,
         local: impl Send + Sync + 'static,

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use super::check_key;
 
-/// Tokens past these bounds are ignored.
+/// Tokens past these three limits are ignored, so that other nodes cannot grow the directory without bound.
 const MAX_KEYS: usize = 65_536;
 const MAX_SERVERS: usize = 1024;
 const MAX_NODE_ID: usize = 32;
@@ -22,7 +22,8 @@ pub(super) struct Directory {
 }
 
 impl Directory {
-    /// The newest server of `key`: the token of one that it has replaced lingers while that one is frozen.
+    /// Returns the address of the newest server of `key`. The newest is chosen because a node that has frozen and been
+    /// replaced keeps its token for a while.
     pub fn find(&self, key: &str) -> Option<Arc<str>> {
         self.addresses.read().unwrap_or_else(PoisonError::into_inner).get(key)?.last().cloned()
     }

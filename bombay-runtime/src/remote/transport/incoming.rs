@@ -1,4 +1,4 @@
-//! A call that has arrived. It is answered exactly once, if only by being dropped.
+//! A call that has arrived. It is answered exactly once: dropping it unanswered tells the caller that it was lost.
 
 use alloc::vec::Vec;
 use core::fmt;
@@ -17,7 +17,7 @@ pub(in crate::remote) enum CallFailure {
     Busy,
     BadKey,
     TooLarge,
-    /// The only one after which the call may have been handled.
+    /// No reply came. This is the only failure after which the call may have been handled.
     Lost,
 }
 
@@ -45,7 +45,7 @@ pub(super) enum Caller {
     Remote(Query, WorkQueue),
 }
 
-/// The way back to a caller.
+/// Sends a call's outcome to its caller, and holds the call's permit until then.
 pub(super) struct Responder(Option<(Caller, Permit)>);
 
 impl Responder {
@@ -56,7 +56,7 @@ impl Responder {
     pub fn finish(&mut self, outcome: Outcome) {
         match self.0.take() {
             Some((Caller::Local(caller), _)) => drop(caller.send(outcome)),
-            // Even dropping a query sends a message, and so can block.
+            // The query moves to the replies' thread, because even dropping it sends a message, and so can block.
             Some((Caller::Remote(query, replies), permit)) => replies.push(move |_| {
                 let _ = match outcome {
                     Ok(reply) => query.reply(query.key_expr(), reply).wait(),

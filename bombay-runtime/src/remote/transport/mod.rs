@@ -1,9 +1,9 @@
-//! Bytes between nodes: calls, hints and presence. Zenoh is named nowhere else.
+//! Carries bytes between nodes: calls, hints and presence. No other module uses Zenoh.
 //!
-//! Zenoh gives a query to the best match in *each* of its regions, so a key that two nodes serve would be
-//! handled twice. Nodes therefore call each other by address, `<namespace>/@node/<node>/<key>`, which they learn
-//! from a liveliness token of that name. Outside clients use `<namespace>/<key>`: the front door of the node that
-//! they are attached to, which passes the call on if it does not serve the key.
+//! Zenoh gives a query to the best match in *each* of its regions, so a key that two nodes serve would be handled
+//! twice. Nodes therefore call each other by address, `<namespace>/@node/<node>/<key>`, which they learn from a
+//! liveliness token of that name. Outside clients use `<namespace>/<key>`, which is the gateway of the node that they
+//! are attached to. That node relays the call if it does not serve the key.
 
 mod call;
 mod config;
@@ -31,7 +31,7 @@ use session::Core;
 
 /// The most bytes in a call or its reply.
 const MAX_MESSAGE: usize = 8 << 20;
-/// A much longer key aborts the process inside Zenoh.
+/// The most bytes in a key. A much longer key would abort the process inside Zenoh.
 const MAX_KEY: usize = 2048;
 
 /// This process's place on a [`Network`]. It is cheap to clone.
@@ -41,7 +41,8 @@ const MAX_KEY: usize = 2048;
 #[derive(Clone)]
 pub struct Node(Arc<CloseOnDrop>);
 
-/// Zenoh's callbacks hold the core too, so its own count never says when to close.
+/// Closes the node when the last `Node` is dropped. Zenoh's callbacks hold the `Core` too, so its reference count
+/// cannot tell when that is.
 struct CloseOnDrop(Arc<Core>);
 
 impl Drop for CloseOnDrop {
@@ -72,7 +73,7 @@ impl Node {
         &self.0.0
     }
 
-    /// `key` under the namespace.
+    /// Checks `key`, and prefixes it with the namespace.
     fn absolute(&self, key: &str) -> Result<String, NodeError> {
         check_key(key).map(|()| format!("{}/{key}", self.core().namespace))
     }

@@ -1,4 +1,5 @@
-//! Hints and presence: news that may be late or lost, and only ever makes something happen sooner.
+//! Publishes and subscribes to hints and presence. Both may be late or lost, so they may only be used to make something
+//! happen sooner, never for correctness.
 
 use alloc::sync::Arc;
 
@@ -12,7 +13,7 @@ use crate::remote::NodeError;
 
 #[doc(hidden)]
 impl Node {
-    /// Nudges the other nodes. It never blocks, and may be dropped.
+    /// Publishes an empty message under `key` to the other nodes. This never blocks, and the hint may be dropped.
     pub fn hint(&self, key: &str) {
         let (Ok(key), Some(permit)) = (self.absolute(key), self.core().hints.try_acquire(0)) else { return };
         self.core().housekeeping.push(move |session| {
@@ -32,7 +33,7 @@ impl Node {
         })
     }
 
-    /// Holds a liveliness token.
+    /// Tells other nodes that `key` is present, with a liveliness token, until the result is dropped.
     pub fn announce(&self, key: &str) -> Result<Declared, NodeError> {
         let key = self.absolute(key)?;
         self.declare((), move |session| session.liveliness().declare_token(key).wait())

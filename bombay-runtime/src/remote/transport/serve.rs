@@ -1,4 +1,4 @@
-//! The serving end of a call. Nothing here waits, because one waiting callback stalls its whole link.
+//! The serving side of the transport. Nothing here waits, because one waiting Zenoh callback stalls its whole link.
 
 use alloc::format;
 use alloc::string::String;
@@ -17,12 +17,12 @@ use super::session::Core;
 use super::{Declared, Incoming, Node, check_key};
 use crate::remote::NodeError;
 
-/// How long a call that is passed on for a client may take. Zenoh does not tell the client's own limit.
+/// The time limit of a call that is relayed for a client. Zenoh does not pass on the client's own limit.
 const RELAY_TIMEOUT: Duration = Duration::from_secs(30);
 
 type Handler = Arc<dyn Fn(Incoming) + Send + Sync>;
 
-/// What this node serves. Each entry belongs to a `Declared`, which bounds them.
+/// The handler of each key that this node serves. Each belongs to a `Declared`, so the limit on those bounds this map.
 #[derive(Default)]
 pub(super) struct Handlers(RwLock<HashMap<String, Handler>>);
 
@@ -64,10 +64,11 @@ impl Node {
 }
 
 impl Core {
-    /// Takes a query whose key starts after `skip` bytes. Only one from the front door is passed on, so none loops.
+    /// Handles a query whose key starts after a prefix of `skip` bytes. Only a query to the gateway is relayed to
+    /// another node, so no call can loop.
     pub(super) fn receive(&self, query: Query, skip: usize, is_gateway: bool) {
         let Some(permit) = self.incoming.try_acquire(query.payload().map_or(0, |payload| payload.len())) else {
-            // There is no room to queue even the refusal.
+            // Refuse on this thread, because queueing even the refusal would need a permit.
             return drop(query.reply_err(CallFailure::Busy.code()).wait());
         };
         let payload = query.payload().map(|payload| payload.to_bytes().into_owned()).unwrap_or_default();
@@ -86,7 +87,7 @@ impl Core {
     }
 }
 
-/// A panic on Zenoh's thread would end the link's reader.
+/// Runs `handler` and discards its panic, which on Zenoh's thread would end the task that reads the link.
 pub(super) fn ignore_panic(handler: impl FnOnce()) {
     drop(std::panic::catch_unwind(AssertUnwindSafe(handler)));
 }

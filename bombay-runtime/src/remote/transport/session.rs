@@ -1,5 +1,5 @@
-//! The life of a Zenoh session. It is opened, used and closed only on the node's own threads, because each of
-//! these blocks, and panics on a `current_thread` runtime.
+//! Opens, runs and closes a Zenoh session. All of that happens on the node's own threads, because Zenoh's calls block,
+//! and panic on a `current_thread` runtime.
 
 use alloc::format;
 use alloc::string::{String, ToString};
@@ -25,16 +25,17 @@ const MAX_HINTS: usize = 1024;
 /// What a node's handles, threads and callbacks share.
 pub(super) struct Core {
     pub namespace: String,
-    /// What this node's own addresses start with.
+    /// The prefix of this node's own addresses: `<namespace>/@node/<node>`.
     pub address: String,
     pub handlers: Handlers,
     pub directory: Directory,
     pub calls: WorkQueue,
     pub replies: WorkQueue,
-    /// Declarations and hints.
+    /// The queue for declaring, undeclaring and publishing hints.
     pub housekeeping: WorkQueue,
     pub outgoing: Budget,
-    /// Places in the calls' lane, which a withdrawn call keeps until its turn.
+    /// Bounds the `calls` queue. `outgoing` cannot, since a withdrawn call stays in the queue until the worker reaches
+    /// it.
     pub queued: Budget,
     pub incoming: Budget,
     pub hints: Budget,
@@ -67,6 +68,7 @@ pub(super) async fn open(network: Network) -> Result<Node, NodeError> {
     node.await.map_err(failed)?
 }
 
+/// The node's main thread: opens the session, does the housekeeping until the node closes, and closes the session.
 fn run_session(network: &Network, opened: Opened) {
     let session = network.check().and_then(|()| config(network).and_then(|c| zenoh::open(c).wait()).map_err(failed));
     let session = match session {
@@ -98,10 +100,11 @@ fn run_session(network: &Network, opened: Opened) {
         let replies = thread("replies").spawn_scoped(threads, move || reply_worker.run(session));
         let started = calls.as_ref().and(replies.as_ref()).map_err(failed);
         let node = Node(Arc::new(CloseOnDrop(core.clone())));
-        // If nobody gets the node, dropping it ends the chores.
+        // If `open` was cancelled, the node is dropped here, which stops the housekeeping queue and so closes the
+        // session.
         drop(opened.send(started.and_then(|_| attach(session, &core).map_err(failed)).map(move |()| node)));
         drop(housekeeping_worker.run(session));
-        // Closing leaves this out, and a link that comes up meanwhile outlives the session.
+        // Closing the session does not undeclare these, and a link that comes up meanwhile would outlive the session.
         core.declarations.undeclare_all();
         core.calls.stop();
         core.replies.stop();
@@ -112,6 +115,7 @@ fn run_session(network: &Network, opened: Opened) {
     reply_worker.into_iter().for_each(Worker::discard);
 }
 
+/// Starts to take calls, at this node's address and at its gateway, and to track which keys other nodes serve.
 fn attach(session: &Session, core: &Arc<Core>) -> zenoh::Result<()> {
     for (prefix, is_gateway) in [(&core.address, false), (&core.namespace, true)] {
         let (core, skip) = (core.clone(), prefix.len() + 1);
@@ -132,7 +136,7 @@ fn thread(name: &str) -> Builder {
     Builder::new().name(format!("bombay-{name}"))
 }
 
-/// Leaves out the places in Zenoh's source that its errors end with.
+/// Turns an error into `NodeError::Open`, without the source locations that Zenoh appends to its text.
 fn failed(cause: impl ToString) -> NodeError {
     let text = cause.to_string();
     let end = text.find(".rs:").and_then(|place| text[..place].rfind(" at ")).unwrap_or(text.len());

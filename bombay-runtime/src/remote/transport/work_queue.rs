@@ -1,6 +1,7 @@
-//! Zenoh blocks whoever sends on a congested link, so everything is sent from threads of the node's own.
+//! Queues of work for the node's own threads. Zenoh blocks whoever sends on a congested link, so async tasks leave all
+//! sending to these threads.
 //!
-//! A lane's queue is bounded by what its jobs hold: each has a share of a [`Budget`].
+//! The channels are unbounded. What limits them is that queued work holds a permit from a [`Budget`].
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -22,7 +23,7 @@ impl WorkQueue {
         (Self(sender), Worker(receiver))
     }
 
-    /// Jobs run in order. One that comes after `stop` is dropped.
+    /// Queues `work` to run in order. Work that is pushed after `stop` is dropped without running.
     pub fn push(&self, work: impl FnOnce(&Session) + Send + 'static) {
         let _ = self.0.send(Some(Box::new(work)));
     }
@@ -40,14 +41,16 @@ impl Worker {
         self
     }
 
-    /// Drops jobs until the lane itself is gone. The last thing to refer to a closed session blocks when it is
-    /// dropped, so that must not happen on the thread that pushes it.
+    /// Drops incoming work until every `WorkQueue` is gone. Work may hold the last reference to a closed session, whose
+    /// drop blocks, so it must not be dropped on the thread that pushes it.
     pub fn discard(self) {
         self.0.into_iter().for_each(drop);
     }
 }
 
-/// Bounds a count and its bytes at once: an item takes one unit, and one more for each 16 KiB.
+/// A semaphore that bounds a number of items and their bytes at once.
+///
+/// An item takes one unit, and one more for each 16 KiB.
 pub(in crate::remote) struct Budget(Arc<Semaphore>);
 
 pub(in crate::remote) type Permit = OwnedSemaphorePermit;
