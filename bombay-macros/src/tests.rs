@@ -1,4 +1,4 @@
-//! Snapshots of each macro's expansion, which the book includes, and what is left of half-typed input.
+//! Snapshots of each macro's expansion, which the book includes, and tests that half-typed input survives a macro.
 
 use std::fs;
 use std::path::Path;
@@ -71,7 +71,7 @@ fn expand(mut item: Item) -> TokenStream {
     }
 }
 
-/// What stands inside a macro call cannot be formatted.
+/// Replaces each `with_engine!` call with its contents, because the formatter leaves the inside of a macro call alone.
 struct UnwrapWithEngine;
 
 impl VisitMut for UnwrapWithEngine {

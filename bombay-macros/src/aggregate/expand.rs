@@ -1,4 +1,4 @@
-//! Emits one impl for each trait. The logic stays in the user's methods and in the engine.
+//! Emits the trait impls of an aggregate. They only forward: the logic stays in the user's methods and in the engine.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};

@@ -1,4 +1,4 @@
-//! `#[aggregate]`: the kernel's traits and Bombay's, for an `impl` block of handlers.
+//! `#[aggregate]`: implements the traits of the nexus kernel and of Bombay for an `impl` block of handlers.
 
 mod expand;
 mod parse;

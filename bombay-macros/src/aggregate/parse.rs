@@ -105,7 +105,7 @@ pub fn aggregate(arguments: &TokenStream, item: TokenStream, errors: &mut Errors
 fn command(method: Method, errors: &mut Errors) -> Command {
     let before = errors.count();
     let options = CommandOptions::read(method.arguments.clone(), errors);
-    // What was misspelt may have been `creates`.
+    // If an argument was invalid and the method has no `self`, assume a misspelt `creates`, to avoid a second error.
     let creates = options.creates.is_some() || (errors.count() > before && method.signature.receiver().is_none());
     let ty = method.input_type().cloned().unwrap_or_else(Errors::unknown_type);
     let names = Names::of_type(&ty, options.name, options.was);

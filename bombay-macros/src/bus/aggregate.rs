@@ -1,4 +1,5 @@
-//! Emits what a bus needs for one aggregate: its two closed enums, and a route for each variant.
+//! Emits what a bus needs for one aggregate: an enum of its commands, an enum of its queries, and a route for each
+//! variant.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
@@ -12,25 +13,25 @@ use crate::common::{at, bombay, checked};
 
 pub struct HostedAggregate<'a> {
     bus: &'a Bus,
-    /// Its checked type.
+    /// The checked alias of the user's type; see `common::checked`.
     aggregate: Type,
-    /// Its place among the bus's parts.
+    /// The aggregate's index among the fields of `__Parts`.
     part: Index,
-    /// The names of its enums.
+    /// The names of the generated enums of commands and of queries.
     commands: Ident,
     queries: Ident,
 }
 
-/// A command or query in its enum.
+/// One variant of a generated enum of commands or queries.
 struct Variant<'a> {
     conditions: &'a [Attribute],
     name: Ident,
-    /// Its checked type.
+    /// The checked alias of the user's type; see `common::checked`.
     ty: Type,
 }
 
 impl<'a> HostedAggregate<'a> {
-    /// Returns the checked type of the aggregate.
+    /// Adds the aggregate's items and wiring to `output`, and returns the checked alias of its type.
     pub fn emit(bus: &'a Bus, Group { owner, members }: &'a Group<Listed>, output: &mut Output) -> Type {
         let (part, items) = (output.parts.len(), &mut output.items);
         let hosted = Self {
@@ -130,9 +131,10 @@ impl<'a> HostedAggregate<'a> {
     }
 }
 
-/// Routes a command to `target`, and returns its type, checked by `rule` under the name `alias`.
+/// Emits the route from a command to `target`. Returns the command's checked alias, which is named `alias` and checked
+/// by `rule`.
 ///
-/// A second route for the command, however it is spelt, conflicts with this impl.
+/// A second route for the same command conflicts with this impl, so the compiler finds it even under a type alias.
 pub fn routed(bus: &Ident, alias: &str, rule: &str, target: &Type, listed: &Listed, items: &mut TokenStream) -> Type {
     let Listed { conditions, ty } = listed;
     items.extend(quote!(#(#conditions)*));

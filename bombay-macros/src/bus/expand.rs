@@ -1,4 +1,5 @@
-//! Emits a bus's parts, and the wiring that registers them.
+//! Emits the `CommandBus` impl of a bus: the struct of its parts (aggregate hosts, effects and sinks), and the wiring
+//! that registers them.
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
@@ -12,7 +13,7 @@ use crate::common::errors::Errors;
 use crate::common::routes::{Group, Listed};
 use crate::common::{at, checked};
 
-/// What the lists of a bus add up to.
+/// The generated code that is collected from all the lists of a bus.
 #[derive(Default)]
 pub struct Output {
     pub items: TokenStream,
@@ -61,7 +62,7 @@ pub fn bus(bus: &Bus, is_incomplete: bool) -> TokenStream {
     }
 }
 
-/// Returns the checked type of the effects' handler.
+/// Adds an effect handler and its routes to `output`, and returns the checked alias of its type.
 fn effect(bus: &Ident, Group { owner, members }: &Group<Listed>, output: &mut Output) -> Type {
     let part = Index::from(output.parts.len());
     let target = checked::alias(&format!("Effects{}", part.index), "target", None, owner, &mut output.items);
@@ -96,7 +97,8 @@ fn integration(Lists { outbox, inbox, .. }: &Lists, output: &mut Output) {
     }
 }
 
-/// A list that could not be read may have held anything.
+/// Emits impls that match any type, for a bus with a list that did not parse. That list may have named anything, so
+/// without these each use of the bus would report a missing route.
 fn placeholder_impls(bus: &Ident) -> TokenStream {
     let unknown = Errors::unknown_type();
     quote! {

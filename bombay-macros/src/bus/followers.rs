@@ -10,11 +10,11 @@ use crate::common::names::text;
 use crate::common::routes::Listed;
 use crate::common::{at, checked};
 
-/// Something in one of the bus's lists that has a stored name.
+/// An aggregate, effect handler, saga or projection whose stored name must be unique among its kind on the bus.
 pub struct Named<'a> {
     pub conditions: &'a [Attribute],
     pub ty: &'a Type,
-    /// Two constants, with a comma between them.
+    /// The constant expressions for the name and the version, with a comma between them.
     pub name_and_version: TokenStream,
 }
 
@@ -46,7 +46,8 @@ pub fn projections(bus: &Bus, output: &mut Output) {
     output.items.extend(names_are_distinct("projection", &names));
 }
 
-/// Proves, in the constant `proof`, that the bus has what `follower` needs, and registers it.
+/// Registers a saga or projection. It emits a constant named `proof`, which compiles only if the bus has the aggregates
+/// and routes that `follower` needs.
 fn follow<'a>(bus: &Bus, proof: &Ident, listed: &'a Listed, follower: &Type, output: &mut Output) -> Named<'a> {
     let (bus, Listed { conditions, ty }) = (&bus.item.ident, listed);
     output.items.extend(quote_spanned! {at(ty)=>
@@ -57,7 +58,8 @@ fn follow<'a>(bus: &Bus, proof: &Ident, listed: &'a Listed, follower: &Type, out
     Named { conditions, ty, name_and_version: quote!(#proof.name, #proof.version) }
 }
 
-/// `kind` is a word such as "saga".
+/// Emits a compile-time check that the entries of `list` have distinct stored names. `kind` is a word such as "saga",
+/// for the error.
 pub fn names_are_distinct(kind: &str, list: &[Named<'_>]) -> Option<TokenStream> {
     let all = format_ident!("__{}_NAMES", kind.to_uppercase());
     let (mut entries, mut checks) = (Vec::new(), Vec::new());

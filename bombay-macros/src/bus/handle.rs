@@ -8,7 +8,7 @@ use super::parse::Bus;
 use crate::common::bombay;
 use crate::common::routes::{Group, Listed};
 
-/// The user's struct, with the open bus as its one field.
+/// Emits the user's struct, with the open bus as its one field.
 pub fn item(Bus { item: ItemStruct { attrs, vis, ident, .. }, lists }: &Bus) -> TokenStream {
     let bombay = bombay(lists.krate.as_ref());
     quote!(#(#attrs)* #vis struct #ident(#bombay::Bus<#ident>);)

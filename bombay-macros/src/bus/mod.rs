@@ -1,6 +1,7 @@
-//! `#[command_bus]`: the closed enums of a bus's routes, and the proof that each has one handler.
+//! `#[command_bus]`: generates the enums of a bus's commands and queries, and checks at compile time that each has one
+//! handler.
 //!
-//! Each type that the user lists meets its bounds in one checked alias, so a mistake is one error.
+//! The bounds on each listed type are stated once, in an alias from `common::checked`, so a mistake is one error.
 
 mod aggregate;
 mod expand;

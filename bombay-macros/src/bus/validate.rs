@@ -1,4 +1,5 @@
-//! The rules of a bus that can be checked from its tokens. Aliases are left to the compiler.
+//! The rules of a bus that can be checked from its tokens. Types are compared as text, so a duplicate under a type
+//! alias is left for the compiler to find.
 
 use std::collections::HashMap;
 

@@ -1,6 +1,6 @@
 //! Reads `key`, `key = value` and `key(..)` arguments, and goes on past a mistake.
 //!
-//! Values are real types and lists such as `Fine: [Pay]`, which `syn::Meta` cannot hold.
+//! This does not use `syn::Meta`, which cannot hold values that are types, or lists such as `Fine: [Pay]`.
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use syn::ext::IdentExt;
@@ -10,7 +10,7 @@ use syn::{Attribute, Ident, LitStr, Meta, Token};
 
 use super::errors::Errors;
 
-/// What follows one key.
+/// The unparsed input after one key. Each method parses one form of value.
 pub struct Value<'a> {
     pub key: Ident,
     input: ParseStream<'a>,
@@ -29,7 +29,7 @@ impl Value<'_> {
         self.input.parse()
     }
 
-    /// A type or a path.
+    /// Parses `= value` for a type, path or expression, and explains the mistake if it was written as a string.
     pub fn code<T: Parse>(&self) -> syn::Result<Option<T>> {
         self.equals_sign()?;
         if self.input.peek(LitStr) {
@@ -63,7 +63,7 @@ impl Value<'_> {
 pub trait Arguments: Default {
     const KEYS: &'static [&'static str];
 
-    /// `key` is one of `KEYS`.
+    /// Parses and stores the value of `key`, which is always one of `KEYS`.
     fn set(&mut self, key: &str, value: &Value<'_>) -> syn::Result<()>;
 
     fn read(tokens: TokenStream, errors: &mut Errors) -> Self {
@@ -82,7 +82,7 @@ pub trait Arguments: Default {
     }
 }
 
-/// For an attribute that takes nothing.
+/// The arguments of an attribute that takes none, so that any argument is reported.
 impl Arguments for () {
     const KEYS: &'static [&'static str] = &[];
 
@@ -91,6 +91,7 @@ impl Arguments for () {
     }
 }
 
+/// Returns the tokens between an attribute's parentheses.
 pub fn inside(attribute: &Attribute, errors: &mut Errors) -> TokenStream {
     match &attribute.meta {
         Meta::List(list) => return list.tokens.clone(),
@@ -123,7 +124,7 @@ fn one<A: Arguments>(arguments: &mut A, seen: &mut Vec<String>, input: ParseStre
     if !A::KEYS.contains(&name.as_str()) {
         return Err(darling::Error::unknown_field_with_alts(&name, A::KEYS).with_span(&key).into());
     }
-    // A thing can have had several names.
+    // Only `was` may be repeated, since an item can have several former names.
     if name != "was" && seen.contains(&name) {
         return Err(syn::Error::new(key.span(), format!("`{name}` is given twice; keep one")));
     }

@@ -1,4 +1,4 @@
-//! An `impl` block whose methods are marked with their roles.
+//! Parses an `impl` block whose methods have markers such as `#[command]`, and emits trait impls for its type.
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
@@ -14,7 +14,7 @@ use super::names::{text, ungroup};
 use super::{bodies, bombay, checked, conditions, scope};
 
 pub struct Block {
-    /// The user's block, without its markers and with its bodies hidden.
+    /// The user's block, without its markers and with its method bodies hidden by `bodies::hide`.
     pub item: ItemImpl,
     methods: Vec<Method>,
     /// The aliases that `check` has made.
@@ -26,12 +26,14 @@ pub struct Method {
     pub arguments: TokenStream,
     pub docs: Vec<Attribute>,
     pub signature: Signature,
-    /// Whether it can be called as its role requires. If not, that has been reported.
+    /// Whether the method's signature fits its role. If not, an error has been reported, and generated code must not
+    /// call it.
     pub is_valid: bool,
 }
 
 impl Block {
-    /// `Err` holds the macro's whole output, where there is no block to work on.
+    /// Parses the block and takes its markers. `Err` holds the macro's whole output, if the item is not an inherent
+    /// `impl` or must first be split by a `#[cfg]`.
     pub fn read(
         attribute: &str,
         arguments: &TokenStream,
@@ -61,7 +63,7 @@ impl Block {
         Ok(Self { item, methods, aliases: TokenStream::new() })
     }
 
-    /// The macro's whole output: the user's block, and beside it `items` and the errors.
+    /// Returns the macro's whole output: the user's block, followed by `items` and the errors.
     pub fn finish(&self, renamed: Option<&Path>, errors: Errors, items: &TokenStream) -> TokenStream {
         let (item, aliases) = (bodies::restore(&self.item), &self.aliases);
         let definition = (!aliases.is_empty()).then(checked::definition);
@@ -69,18 +71,21 @@ impl Block {
         quote!(#item #generated)
     }
 
-    /// Whether `tokens` mean the same in a constant outside the block.
+    /// Whether `tokens` can be used in a constant outside the block: the block is not generic, and they do not mention
+    /// `Self`.
     pub fn is_concrete(&self, tokens: &impl ToTokens) -> bool {
         self.item.generics.params.is_empty() && !checked::mentions_self(tokens.to_token_stream())
     }
 
-    /// A constant for a method's body. Only a build evaluates that, so an item repeats it for `cargo check`.
+    /// Returns `constant` as an inline `const` for a method's body, and as an item. `cargo check` does not evaluate an
+    /// inline `const`, so the item is what makes it report the error. The item is empty unless `constant` is concrete.
     pub fn evaluate(&self, constant: &TokenStream) -> (TokenStream, TokenStream) {
         let item = if self.is_concrete(constant) { quote!(const _: () = _ = #constant;) } else { quote!() };
         (quote!(const { #constant }), item)
     }
 
-    /// `ty`, once it has met `rule`. One that is not concrete meets it wherever it is used.
+    /// Returns a checked alias of `ty` for `rule`. A type that is not concrete cannot have an alias, so it is returned
+    /// as it is, and its bounds are checked wherever it is used.
     pub fn check(&mut self, name: &str, rule: &str, ty: &Type) -> Type {
         if self.is_concrete(ty) { checked::alias(name, rule, None, ty, &mut self.aliases) } else { ty.clone() }
     }
@@ -93,7 +98,7 @@ impl Block {
         self.methods.extract_if(.., |method| method.marker == marker).collect()
     }
 
-    /// The method with this marker, of which a block may have one.
+    /// Takes the method with this marker, and reports any further one, since a block may have only one.
     pub fn take_one(&mut self, marker: &str, errors: &mut Errors) -> Option<Method> {
         let mut all = self.take(marker).into_iter();
         let first = all.next()?;
@@ -108,7 +113,8 @@ impl Block {
         text(&self.item.self_ty)
     }
 
-    /// The type given as the argument `key`, which `attribute` cannot do without.
+    /// Returns the type given as the required argument `key`. If it is missing, this reports that and returns the
+    /// unknown type.
     pub fn required(&self, given: Option<Type>, attribute: &str, key: &str, what: &str, errors: &mut Errors) -> Type {
         given.unwrap_or_else(|| {
             let message = format!("`{}` does not name {what}; add `{key} = ..` to `#[{attribute}(..)]`", self.name());
@@ -117,12 +123,13 @@ impl Block {
         })
     }
 
-    /// `impl<..> Trait for Type where .. { body }`
+    /// Emits `impl<..> Trait for Type where .. { body }` for the block's type, where `name` is the trait.
     pub fn implement(&self, span: Span, name: impl ToTokens, body: impl ToTokens) -> TokenStream {
         self.implement_given(&[], span, name, body)
     }
 
-    /// The same, with bounds on checked types. Where one is in error, the impl has all that it needs.
+    /// Like `implement`, with the bounds in `given` added. They are bounds on checked aliases: if an alias is in error,
+    /// the compiler takes its bound as met, and reports nothing more about the impl.
     pub fn implement_given(
         &self,
         given: &[TokenStream],
@@ -138,7 +145,7 @@ impl Block {
         }
     }
 
-    /// The impl of `RunsOn`, for every bus that meets `needs`.
+    /// Emits the impl of `RunsOn`, for every bus that meets the bounds in `needs`.
     pub fn runs_on(&self, needs: &[TokenStream], body: &TokenStream) -> TokenStream {
         let (owner, mut generics) = (&self.item.self_ty, self.generics_with(needs));
         generics.params.push(parse_quote!(AnyCommandBus: __bombay::wiring::CommandBus));
@@ -173,7 +180,7 @@ impl Method {
         })
     }
 
-    /// The type of its first parameter, without any `&`.
+    /// The type of the first parameter, without any `&`: the command, query or event that the method handles.
     pub fn input_type(&self) -> Option<&Type> {
         self.parameters().next().map(|ty| match ungroup(ty) {
             Type::Reference(reference) => &*reference.elem,
@@ -188,7 +195,8 @@ impl Method {
         }
     }
 
-    /// A call with one argument for each of its inputs. A wrong type is reported at the input.
+    /// Emits a call of the method, with one of `arguments` for each input. Each has its input's span, so that a type
+    /// error points at the user's parameter.
     pub fn call(&self, arguments: &[&str]) -> TokenStream {
         let inputs = self.signature.inputs.iter().zip(arguments);
         let arguments = inputs.map(|(input, argument)| match input {
@@ -199,7 +207,7 @@ impl Method {
         quote::quote_spanned!(super::at(name)=> Self::#name(#(#arguments),*))
     }
 
-    /// `body`, or for an unsound method something that compiles in its place.
+    /// Returns `body`, or `unreachable!()` for an invalid method, so that calling it causes no second error.
     pub fn or_placeholder(&self, body: TokenStream) -> TokenStream {
         if self.is_valid {
             return body;
@@ -247,7 +255,8 @@ fn take_markers(attribute: &str, method: &mut ImplItemFn, errors: &mut Errors) -
     })
 }
 
-/// Drops each handler whose subject an earlier one has. `what` is a word such as "command".
+/// Reports and removes each handler whose input type an earlier one handles. `what` is a word such as "command", for
+/// the error.
 pub fn one_handler_each<T>(
     handlers: &mut Vec<T>,
     what: &str,

@@ -1,5 +1,5 @@
-//! Hides the bodies of methods from the parser, so that a half-typed one changes nothing that is
-//! generated, and the compiler gets it back as it was written.
+//! Hides the bodies of methods from `syn`. A half-typed body in an editor then changes nothing that is generated, and
+//! the compiler gets it back as it was written.
 
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
@@ -23,9 +23,9 @@ fn hide_each(members: TokenStream) -> TokenStream {
     while let Some(token) = tokens.next() {
         match &token {
             TokenTree::Ident(_) if in_signature => {}
-            // `fn(u8)` is a type.
+            // Only `fn` followed by a name starts a signature; `fn(u8)` is a type.
             TokenTree::Ident(word) => in_signature = word == "fn" && matches!(tokens.peek(), Some(TokenTree::Ident(_))),
-            // `Events<E, { N }>` has braces too.
+            // Braces before `>` or `,` are a const argument, as in `Events<E, { N }>`, and not the body.
             TokenTree::Group(group)
                 if in_signature
                     && group.delimiter() == Delimiter::Brace
@@ -44,7 +44,7 @@ fn hide_each(members: TokenStream) -> TokenStream {
     hidden
 }
 
-/// The block with its bodies back in place.
+/// Undoes `hide`, and returns the block with its bodies as they were written.
 pub fn restore(item: &ItemImpl) -> TokenStream {
     let mut item = item.clone();
     for member in &mut item.items {

@@ -1,11 +1,11 @@
-//! Types that have met a rule, so that breaking it is one error.
+//! Checked aliases, which make an unmet bound on a user's type one error instead of many.
 //!
-//! Generated code names a user's type in many places, and each would report an unmet bound again.
-//! So it names an alias that depends on a constant, which states the bound. If the constant does
-//! not compile, the alias is in error, and the compiler says nothing about code that involves it.
+//! Generated code names a user's type in many places, and each would report an unmet bound again. So it names an alias
+//! instead, which depends on a constant that states the bound. If the constant does not compile, the alias is in error,
+//! and the compiler says nothing about code that involves it.
 //!
-//! The header of an impl cannot hold such an alias, which might overlap with any other impl. It
-//! holds the type as written, and its `where` clause repeats the bound on the alias.
+//! The header of an impl cannot use such an alias, because the impl might then overlap with any other. The header has
+//! the type as written, and the `where` clause repeats the bound on the alias.
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
@@ -27,7 +27,7 @@ pub fn definition() -> TokenStream {
 pub fn alias(name: &str, rule: &str, owner: Option<&Type>, ty: &Type, items: &mut TokenStream) -> Type {
     let span = at(ty);
     let (name, rule) = (format_ident!("__{name}", span = span), format_ident!("{rule}", span = span));
-    // The owner is an alias too, moved here so that the error is at `ty` whichever of them it blames.
+    // The owner is an alias too. It gets the span of `ty`, so that the error points there whichever of them it blames.
     let owner = owner.into_iter().flat_map(ToTokens::to_token_stream).map(|mut token| {
         token.set_span(span);
         token
@@ -36,14 +36,15 @@ pub fn alias(name: &str, rule: &str, owner: Option<&Type>, ty: &Type, items: &mu
     parse_quote_spanned!(span=> #name)
 }
 
-/// `value`, for a constant in an impl whose `where` clause bounds `types`. If one is in error, the
-/// compiler must not evaluate the constant, since it would take even `str` for `Sized` and crash.
+/// Makes the constant expression `value` mention `types`, so that the compiler does not evaluate it if one of them is
+/// in error. Use it in an impl whose `where` clause bounds those types: there the compiler would take even `str` for
+/// `Sized`, and crash.
 pub fn depending_on<'a>(types: impl IntoIterator<Item = &'a Type>, value: &impl ToTokens) -> TokenStream {
     let types = types.into_iter();
     quote!({ let _: (#(#types,)*); #value })
 }
 
-/// Such tokens mean nothing outside their `impl` block.
+/// Whether `tokens` contain `Self`, and so cannot be used outside their `impl` block.
 pub fn mentions_self(tokens: TokenStream) -> bool {
     tokens.into_iter().any(|token| match token {
         TokenTree::Group(group) => mentions_self(group.stream()),

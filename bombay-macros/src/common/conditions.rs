@@ -1,7 +1,7 @@
-//! `#[cfg(..)]` on a marked method.
+//! Supports `#[cfg(..)]` on a method that has a marker.
 //!
-//! A macro cannot evaluate a condition, so it repeats itself once for each outcome, and the
-//! compiler keeps one. No other code then needs to know about conditions.
+//! A macro cannot evaluate a condition. So it emits the block and its own attribute twice, with and without the method,
+//! under opposite conditions, and the compiler keeps one. No other code then needs to know about conditions.
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};

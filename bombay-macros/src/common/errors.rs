@@ -33,8 +33,8 @@ impl Errors {
         }
     }
 
-    /// Stands for a type that a mistake has left unknown. The compiler says nothing about code
-    /// that involves it, and takes an impl for it as one for any type.
+    /// A placeholder for a type that a mistake has left unknown. The compiler says nothing about code that involves it,
+    /// and takes an impl for it as one for any type.
     pub fn unknown_type() -> Type {
         parse_quote!(__Unknown)
     }
@@ -48,7 +48,8 @@ impl Errors {
             return TokenStream::new();
         }
         let errors = self.0.into_iter().map(syn::Error::into_compile_error);
-        // A name that is missing from a module with errors is not reported.
+        // `__mistakes::UNKNOWN` does not exist, which puts `__Unknown` in error. The compiler does not report a name
+        // that is missing from a module with errors, so this adds no message of its own.
         quote! {
             mod __mistakes { #(#errors)* }
             type __Unknown = __bombay::Checked<(), { __mistakes::UNKNOWN }>;

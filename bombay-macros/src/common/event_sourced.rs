@@ -1,4 +1,5 @@
-//! What aggregates and sagas have in common: state folded from events, and handlers that decide on more.
+//! What aggregates and sagas have in common: a state that is folded from events, and handlers that decide on new
+//! events.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -47,7 +48,8 @@ impl State {
         self.apply.iter_mut().for_each(|apply| expected.check(apply, errors));
     }
 
-    /// The kernel's `AggregateState` and `Aggregate`. From here on `event` is checked, and `error` by `error_rule`.
+    /// Emits the kernel's `AggregateState` and `Aggregate` impls. It also replaces `event` and `error` with checked
+    /// aliases, using `error_rule` for the latter.
     pub fn expand(&mut self, block: &mut Block, error_rule: &str) -> TokenStream {
         let owner = block.item.self_ty.clone();
         let (apply, mut items) = match &self.apply {
@@ -85,6 +87,7 @@ impl State {
         items
     }
 
+    /// Emits a compile-time check that a type without an `#[apply]` method has no state to change.
     fn has_nothing_to_apply(&self, block: &Block) -> TokenStream {
         let (owner, method) =
             (&block.item.self_ty, format!("#[apply] fn apply(&mut self, event: &{})", text(&self.event)));
@@ -126,7 +129,7 @@ impl Decider {
         self.method.is_valid = false;
     }
 
-    /// How many events may follow the first, which is how the kernel states its bound.
+    /// How many events the method may return after the first, which is how the kernel states its bound.
     pub fn extra_events(&self) -> TokenStream {
         match self.max_events.clone().or_else(|| written_bound(&self.method.output())) {
             None => quote!(0),
@@ -137,7 +140,8 @@ impl Decider {
         }
     }
 
-    /// The body of the kernel's `handle` or `react`, and an item to stand beside its impl.
+    /// Returns the body of the kernel's `handle` or `react`, and an item that checks the method's return type under
+    /// `cargo check`.
     pub fn decide(&self, block: &Block, state: &State, arguments: &[&str]) -> (TokenStream, TokenStream) {
         let (State { event, error, .. }, output, extra_events) = (state, self.method.output(), self.extra_events());
         let rule = quote_spanned!(at(&output)=> __bombay::Rule::decision::<#event, #error, #output, #extra_events>());

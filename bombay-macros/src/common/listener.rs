@@ -11,13 +11,13 @@ use super::errors::Errors;
 
 /// The aggregate that a method listens to.
 pub struct Source {
-    /// For the header of an impl, where an alias could overlap with any other.
+    /// The type as the user wrote it, for the header of an impl, where an alias could overlap with any other impl.
     pub written: Type,
     pub checked: Type,
 }
 
 impl Source {
-    /// Makes `checked` what its name says. `index` tells the block's sources apart.
+    /// Sets `checked` to a checked alias of the type. `index` gives each of the block's sources its own alias name.
     pub fn check(&mut self, index: usize, block: &mut Block) {
         self.checked = block.check(&format!("Source{index}"), "aggregate", &self.written);
     }
@@ -27,14 +27,14 @@ impl Source {
         quote!(#checked: __bombay::Aggregate)
     }
 
-    /// A bound in the impl of `RunsOn`.
+    /// The bound that the bus hosts this aggregate, for the impl of `RunsOn`.
     pub fn is_hosted(&self) -> TokenStream {
         let checked = &self.checked;
         quote!(#checked: __bombay::wiring::HostedBy<AnyCommandBus>)
     }
 }
 
-/// The aggregate, and the arguments that follow it.
+/// Parses the arguments of `#[on(..)]`: the aggregate, and the options that follow it.
 pub fn source<A: Arguments>(method: &Method, errors: &mut Errors) -> (Source, A) {
     let split = |input: ParseStream<'_>| {
         let source: Type = input.parse()?;

@@ -1,4 +1,4 @@
-//! The attributes that give a method its role.
+//! Markers: the attributes, such as `#[command]`, that give a method its role.
 
 use proc_macro2::{Delimiter, Group, Ident, TokenStream, TokenTree};
 use syn::Attribute;
@@ -22,8 +22,8 @@ pub(super) fn marker_of(attribute: &Attribute) -> Option<(&Ident, &'static [&'st
     MARKERS.iter().find(|(marker, _)| name == marker).map(|(_, allowed_in)| (name, *allowed_in))
 }
 
-/// Reports an attribute that is one slip away from a marker, and goes on as if it were that marker.
-/// Any other may be a macro of the user's.
+/// Reports an attribute that is one typo away from a marker, and goes on as if it were that marker. Any other unknown
+/// attribute is left alone, since it may be a macro of the user's.
 pub(super) fn correct_typo(attribute: &mut Attribute, errors: &mut Errors) {
     let Some(written) = attribute.path().get_ident().cloned() else { return };
     let text = written.to_string();
@@ -38,7 +38,7 @@ pub(super) fn correct_typo(attribute: &mut Attribute, errors: &mut Errors) {
     }
 }
 
-/// One letter is missing, added or wrong, or two are swapped.
+/// Whether `written` is `marker` with one letter missing, added or wrong, or with two neighbours swapped.
 fn is_one_typo_from(written: &str, marker: &str) -> bool {
     let shared = written.bytes().zip(marker.bytes()).take_while(|(left, right)| left == right).count();
     match (&written.as_bytes()[shared..], &marker.as_bytes()[shared..]) {
@@ -50,7 +50,8 @@ fn is_one_typo_from(written: &str, marker: &str) -> bool {
     }
 }
 
-/// For a block that does not parse, as while it is being typed.
+/// Strips the markers from a block that does not parse, as while it is being typed, so that the compiler does not also
+/// report them as unknown attributes.
 pub(super) fn without_markers(tokens: TokenStream) -> TokenStream {
     let mut kept = Vec::new();
     for token in tokens {

@@ -20,7 +20,7 @@ use syn::{Path, parse_quote};
 
 use self::errors::Errors;
 
-/// A span that reports at the user's `tokens`, while lints still know the code as generated.
+/// Returns a span whose errors point at the user's `tokens`, while lints still treat the code as generated.
 pub fn at(tokens: &impl Spanned) -> Span {
     Span::call_site().located_at(tokens.span())
 }
@@ -30,7 +30,7 @@ pub fn bombay(renamed: Option<&Path>) -> Path {
     renamed.cloned().unwrap_or_else(|| parse_quote!(::bombay))
 }
 
-/// Puts generated items, and the errors, where their names cannot meet the user's.
+/// Wraps generated items and the errors in an anonymous constant, so that their names cannot clash with the user's.
 pub fn scope(renamed: Option<&Path>, errors: Errors, items: &TokenStream) -> TokenStream {
     let (bombay, errors) = (bombay(renamed), errors.into_items());
     quote! {

@@ -1,4 +1,4 @@
-//! Stored names, and the names of types in messages.
+//! Checks the names under which things are stored, and takes types apart and prints them for error messages.
 
 use std::collections::HashSet;
 
@@ -28,7 +28,8 @@ impl Names {
     }
 }
 
-/// `things` is a plural, such as "commands of `Fine`".
+/// Reports each stored name, present or former, that is invalid or used twice. `things` is a plural for the error, such
+/// as "commands of `Fine`".
 pub fn are_distinct<'a>(things: &str, all: impl IntoIterator<Item = &'a Names>, errors: &mut Errors) {
     let mut seen = HashSet::new();
     for name in all.into_iter().flat_map(|names| [&names.name].into_iter().chain(&names.was)) {
@@ -44,7 +45,7 @@ pub fn are_distinct<'a>(things: &str, all: impl IntoIterator<Item = &'a Names>, 
     }
 }
 
-/// The `name` argument of an aggregate, saga or projection. One that is not a literal is checked
+/// Checks and returns the `name` argument of an aggregate, saga or projection. A name that is not a literal is checked
 /// when the bus opens.
 pub fn owner(name: Option<Expr>, attribute: &str, owner: &Type, errors: &mut Errors) -> Expr {
     if let Some(Expr::Lit(ExprLit { lit: Lit::Str(literal), .. })) = &name {
@@ -64,7 +65,7 @@ pub fn owner(name: Option<Expr>, attribute: &str, owner: &Type, errors: &mut Err
     })
 }
 
-/// A type as one would write it.
+/// Prints a type as one would write it, without the spaces that a token stream puts between tokens.
 pub fn text(ty: &impl ToTokens) -> String {
     let spaced = ty.to_token_stream().to_string();
     [(" :: ", "::"), (":: ", "::"), (" < ", "<"), (" >", ">"), (" ,", ","), ("& ", "&"), ("__Unknown", "_")]
@@ -72,7 +73,7 @@ pub fn text(ty: &impl ToTokens) -> String {
         .fold(spaced, |text, (loose, tight)| text.replace(loose, tight))
 }
 
-/// A type without the invisible group that `macro_rules!` puts around it.
+/// Strips parentheses from a type, and the invisible group that `macro_rules!` puts around it.
 pub fn ungroup(ty: &Type) -> &Type {
     match ty {
         Type::Group(group) => ungroup(&group.elem),

@@ -1,4 +1,4 @@
-//! Lists of the form `Fine: [Issue, Pay]`.
+//! Parses lists of the form `Fine: [Issue, Pay]`.
 
 use syn::parse::{Parse, ParseStream};
 use syn::{Attribute, Token, Type, bracketed};

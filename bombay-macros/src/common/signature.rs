@@ -1,4 +1,4 @@
-//! The signature that each role asks of its method, as far as tokens can show it.
+//! Checks a method's signature against the one that its role requires, as far as tokens can show it.
 
 use quote::ToTokens;
 use syn::{GenericParam, ReceiverKind, ReturnType, Type};
@@ -16,7 +16,7 @@ pub enum Passed {
 
 #[derive(Clone, Copy)]
 pub enum Returns {
-    /// With the reason.
+    /// The method must return `()`. The text says why, for the error.
     Nothing(&'static str),
     Something,
     Either,
@@ -24,7 +24,7 @@ pub enum Returns {
 
 pub struct ExpectedSignature<'a> {
     pub receiver: Option<Passed>,
-    /// Why it takes that receiver and no other.
+    /// Why the method must take that receiver, for the error.
     pub because: &'a str,
     pub parameters: &'a [Passed],
     pub returns: Returns,
@@ -33,7 +33,7 @@ pub struct ExpectedSignature<'a> {
 }
 
 impl ExpectedSignature<'_> {
-    /// Reports the first thing that is wrong with `method`, and then marks it as unsound.
+    /// Reports the first thing that is wrong with `method`, and then marks it as invalid.
     pub fn check(&self, method: &mut Method, errors: &mut Errors) {
         let rules = [Self::is_plain, Self::has_its_receiver, Self::has_its_parameters, Self::has_its_output];
         if method.is_valid

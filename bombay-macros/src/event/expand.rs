@@ -1,4 +1,4 @@
-//! Emits the kernel's two traits, and the table of kinds.
+//! Emits the kernel's `Message` and `DomainEvent` impls, and Bombay's `Event` impl, which describes each variant.
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
@@ -11,7 +11,8 @@ use crate::common::names::Names;
 
 pub fn event(Event { input, kinds, .. }: &Event<'_>) -> TokenStream {
     let (name, mut generics) = (&input.ident, input.generics.clone());
-    // Under `for<..>`, an unmet bound only turns the impls off. It is then reported once, where the enum is used.
+    // With `for<..>`, an unmet bound is no error here, and only disables the impls. It is then reported once, where the
+    // enum is used.
     generics.make_where_clause().predicates.push(parse_quote! {
         for<'any> Self: __bombay::Stored + ::core::fmt::Debug + ::core::marker::Send + ::core::marker::Sync
     });

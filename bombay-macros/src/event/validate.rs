@@ -28,7 +28,8 @@ fn is_an_enum(Event { input, .. }: &Event<'_>, errors: &mut Errors) {
     }
 }
 
-/// A variant is read back by its index, from its content alone.
+/// Refuses serde attributes that change how variants are told apart. Bombay stores only a variant's content, and reads
+/// it back by the variant's index.
 fn serde_keeps_the_variants(event: &Event<'_>, errors: &mut Errors) {
     let on_enum = serde_key(&event.input.attrs, &["tag", "untagged", "from", "try_from", "into"]);
     let on_variants = event.kinds.iter().filter_map(|kind| {

@@ -59,7 +59,7 @@ pub fn message(message: &Message<'_>) -> TokenStream {
     }
 }
 
-/// The impl to emit beside an error, so that uses of the type do not report further ones.
+/// Emits a trivial `Msg` impl to go with an error, so that uses of the type do not report further ones.
 pub fn placeholder_impl(message: &Message<'_>) -> TokenStream {
     let (name, support) = (&message.input.ident, support(message));
     let (parameters, arguments, bounds) = message.input.generics.split_for_impl();
@@ -87,7 +87,7 @@ struct Stored<'a> {
     variant: &'a Variant<'a>,
     /// The tuple of its fields.
     fields: TokenStream,
-    /// A constant: whether the tuple is boxed.
+    /// A constant expression that says whether the tuple is boxed.
     boxed: TokenStream,
     bindings: Vec<Ident>,
 }
@@ -136,9 +136,10 @@ impl<'a> Stored<'a> {
 
 #[derive(Default)]
 struct Checks {
-    /// Items, which `cargo check` evaluates.
+    /// The checks that are items, which `cargo check` evaluates.
     at_check: TokenStream,
-    /// Statements, evaluated for each instantiation of a generic enum.
+    /// The checks that depend on generic parameters. They are statements, which a build evaluates for each
+    /// instantiation.
     at_build: TokenStream,
 }
 
@@ -167,11 +168,11 @@ fn checks(message: &Message<'_>, stored: &[Stored<'_>]) -> Checks {
         None => quote!(::core::option::Option::None),
     };
     let (_, arguments, _) = input.generics.split_for_impl();
-    // An oversized variant has been reported above, and makes the slot too large as well.
+    // An oversized variant also makes the slot too large. It is reported above, so `all_fit` silences this check.
     let fits = quote!(__msg::signal_fits::<__Slot #arguments>(#label, __BUDGET, #bound, &[#(#all_fit),*]));
     let fits = respan(fits, input.ident.span());
     if input.generics.params.is_empty() {
-        // Imported, since an error quotes the path of the macro.
+        // The macro is imported first, because its error quotes the path by which it was called.
         checks.at_check.extend(quote!(use __msg::const_assert; const_assert!(#fits);));
     } else {
         checks.at_build.extend(quote!(const { #fits };));

@@ -1,4 +1,4 @@
-//! `#[derive(Msg)]`: a hidden twin of the enum whose large variants are boxed, and checks on its size.
+//! `#[derive(Msg)]`: generates the slot, a hidden copy of the enum whose large variants are boxed, and checks its size.
 
 mod expand;
 mod parse;

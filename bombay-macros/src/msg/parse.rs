@@ -92,7 +92,7 @@ fn mentions_parameter(input: &DeriveInput, tokens: TokenStream) -> bool {
     })
 }
 
-/// Inside the slot enum, `Self` would mean the slot.
+/// Replaces `Self` with the enum's own name, because inside the slot enum `Self` would mean the slot.
 pub struct SpellOutSelf<'a>(pub &'a DeriveInput);
 
 impl VisitMut for SpellOutSelf<'_> {

@@ -1,4 +1,5 @@
-//! `#[msg(remote)]`: a twin of the enum without reply ports, its encoding, and the `From` that lifts it back.
+//! `#[msg(remote)]`: generates the wire enum, a copy of the message enum without reply ports, with its encoding and the
+//! `From` that turns it back into a message.
 
 use darling::Error;
 use darling::error::Accumulator;
@@ -44,7 +45,7 @@ pub fn expand(message: &Message<'_>, support: &TokenStream) -> Option<TokenStrea
         quote!(match __name { #(#decodes,)* _ => Err(__remote::Rejection::UnknownMessage) }),
         quote!(match self { #(#answers,)* _ => Ok(()) }),
     ];
-    // A twin might leave a parameter unused, so a generic enum is lifted as it is decoded.
+    // A generic enum gets no wire enum, which might leave a parameter unused. It is decoded straight into a message.
     if is_generic {
         let needs = fields().map(|Field { ty, .. }| parse_quote!(#ty: __remote::Sendable)).collect();
         return Some(gated(support, implementation(message, quote!(__remote::Lifted<Self>), needs, bodies)));
@@ -72,7 +73,7 @@ pub fn expand(message: &Message<'_>, support: &TokenStream) -> Option<TokenStrea
     ))
 }
 
-/// The impl to emit beside an error, so that serving the enum does not report a further one.
+/// Emits a trivial `RemoteMsg` impl to go with an error, so that serving the enum does not report a further one.
 pub fn placeholder_impl(message: &Message<'_>, support: &TokenStream) -> Option<TokenStream> {
     let bodies = [(); 3].map(|()| quote!(::core::unreachable!()));
     let implementation = implementation(message, quote!(__remote::Lifted<Self>), Vec::new(), bodies);
@@ -132,15 +133,16 @@ fn answer_type(ty: &Type) -> Option<&Type> {
 
 struct Field<'a> {
     member: &'a Member,
-    /// For a reply port, the type of its answer.
+    /// The field's type or, for a reply port, the type of its answer.
     ty: &'a Type,
     binding: Ident,
-    /// A constant, or in a generic enum the call that makes it.
+    /// The name of the constant that holds the field's codec or, in a generic enum, the call that makes the codec.
     codec: TokenStream,
 }
 
 impl Field<'_> {
-    /// The only place where the type must be sendable.
+    /// Emits the constant for the field's codec. Only this requires `Sendable`, so a type that lacks it causes one
+    /// error.
     fn declare_codec(&self) -> TokenStream {
         let Self { ty, codec, .. } = self;
         let value = quote_spanned!(ty.span()=> __remote::codec::<#ty>());

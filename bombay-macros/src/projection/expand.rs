@@ -1,4 +1,4 @@
-//! Emits `Projection`, a `Folds` for each source, and the wiring.
+//! Emits the `Projection` impl, a `Folds` impl for each aggregate that it follows, and the wiring for a bus.
 
 use std::slice;
 

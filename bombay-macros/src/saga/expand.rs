@@ -1,4 +1,4 @@
-//! Emits one impl for each trait, and the wiring for any bus that has what the saga needs.
+//! Emits the trait impls of a saga, and its wiring for any bus that has the aggregates and routes that it needs.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -39,7 +39,8 @@ fn sent(saga: &Saga) -> impl Iterator<Item = (&Type, &Type)> {
     saga.sends.iter().flat_map(|group| group.members.iter().map(move |command| (&group.owner, command)))
 }
 
-/// `kind` is the method of `Wiring` that takes it, and `handlers` are calls on `__saga`.
+/// Emits the saga's `RunsOn` impl. `kind` is the method of `Wiring` that registers it, and `handlers` are the calls on
+/// `__saga` that register its handlers.
 fn wiring(saga: &Saga, kind: &TokenStream, handlers: &TokenStream) -> TokenStream {
     let sources = saga.listeners.iter().map(|listener| listener.source.is_hosted());
     let routes = sent(saga)
@@ -139,7 +140,7 @@ fn correlate(Listener { decider, source, correlate }: &Listener, key: &Type) -> 
     })
 }
 
-/// What one of the kernel's `React` impls takes.
+/// The input type of one of the kernel's `React` impls, as written and as checked, with the bounds that the impl needs.
 struct Input {
     written: TokenStream,
     checked: TokenStream,

@@ -1,4 +1,5 @@
-//! `#[saga]`: a process with a stream of its own or, without `event`, a pure reactor.
+//! `#[saga]`: a process manager with an event stream of its own or, without `event`, a pure reactor, which has no
+//! state.
 
 mod expand;
 mod parse;

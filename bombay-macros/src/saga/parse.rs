@@ -19,7 +19,7 @@ pub struct Saga {
     pub listeners: Vec<Listener>,
     pub deadlines: Vec<Deadline>,
     pub refusals: Vec<Refusal>,
-    /// `None` for a pure reactor.
+    /// The saga's key, state and `#[intent]` method. It is `None` for a pure reactor.
     pub stream: Option<Stream>,
 }
 
@@ -131,7 +131,8 @@ impl Arguments for RefusedOptions {
 pub fn saga(arguments: &TokenStream, item: TokenStream, errors: &mut Errors) -> Result<Saga, TokenStream> {
     let mut options = Options::read(arguments.clone(), errors);
     if errors.any() && options.sends.is_empty() {
-        // It may be `sends` that was misspelt.
+        // The invalid argument may be a misspelt `sends`. Let the saga send anything, so that its sends cause no more
+        // errors.
         options.sends.push(Group { owner: Errors::unknown_type(), members: vec![Errors::unknown_type()] });
     }
     let mut block = Block::read("saga", arguments, options.krate.as_ref(), item, errors)?;
