@@ -1,48 +1,65 @@
-//! The hybrid logical clock.
+//! The hybrid logical clock: stamps that stay close to the wall clock, but never go back or repeat.
+//!
+//! A stamp is stored in NTP's layout: seconds since 1970 in the high 32 bits, and a fraction in the low 32. The clock is
+//! told the wall time with each stamp, since every bus can have its own in a test or a simulation.
 
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
-
-use bombay_runtime::platform;
-use uhlc::{HLC, HLCBuilder, ID, NTP64};
 
 use crate::Timestamp;
 
-/// NTP's layout ends in 2106. From an hour before that, only the counter moves.
-const NTP_RANGE: Duration = Duration::from_secs(u32::MAX as u64);
-const NTP_LIMIT: Duration = Duration::from_secs(u32::MAX as u64 - 3_600);
+/// The layout ends in 2106. No time or stamp pulls the clock past an hour before that, so it cannot overflow.
+const LATEST: Duration = Duration::from_secs(u32::MAX as u64 - 3_600);
+/// No clock can have counted up to here, so a stored stamp above it is damaged.
+const UNREACHABLE: u64 = (u32::MAX as u64) << 32;
 
-/// uhlc can read only a global clock, so it gets none and is told the time with each stamp.
-pub(crate) struct HybridClock(HLC);
+/// It holds the last stamp that was given out or observed.
+pub(crate) struct HybridClock(AtomicU64);
+
+fn ntp(time: Duration) -> u64 {
+    (time.as_secs() << 32) + (u64::from(time.subsec_nanos()) << 32) / 1_000_000_000
+}
 
 impl HybridClock {
-    pub(crate) fn above(mark: u64) -> Self {
-        let node = ID::from(std::num::NonZeroU64::new(platform::random_u64()).unwrap_or(std::num::NonZeroU64::MIN));
-        let clock =
-            Self(HLCBuilder::new().with_id(node).with_clock(uhlc::zero_clock).with_max_delta(NTP_RANGE).build());
-        clock.raise(NTP64(mark));
-        clock
+    /// A clock whose stamps are above `stored`, the highest that the store has committed.
+    pub(crate) fn above(stored: u64) -> Self {
+        Self(AtomicU64::new(if stored > UNREACHABLE { 0 } else { stored }))
     }
 
-    /// Above `cause`, above every earlier stamp, and no lower than the wall clock.
+    /// A stamp above `cause`, above every earlier stamp, and no lower than the wall time `now`.
     pub(crate) fn stamp(&self, now: Timestamp, cause: u64) -> u64 {
-        self.raise(
-            NTP64::from(now.since(Timestamp::UNIX_EPOCH).min(NTP_LIMIT)).max(NTP64(cause).min(NTP_LIMIT.into())),
-        );
+        self.observe(ntp(now.since(Timestamp::UNIX_EPOCH).min(LATEST)).max(cause));
         self.tick()
     }
 
-    /// Above every stamp so far.
+    /// A stamp above every earlier one.
     pub(crate) fn tick(&self) -> u64 {
-        self.0.new_timestamp().get_time().as_u64()
+        self.0.fetch_add(1, SeqCst) + 1
     }
 
-    /// Takes in a stamp from another node.
+    /// Moves the clock past a stamp from elsewhere, so that what happens here next sorts after it.
     pub(crate) fn observe(&self, stamp: u64) {
-        self.raise(NTP64(stamp).min(NTP_LIMIT.into()));
+        self.0.fetch_max(stamp.min(ntp(LATEST)), SeqCst);
+        self.tick();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn n21_a_stamp_holds_the_wall_time_in_the_stored_layout() {
+        let now = Timestamp::UNIX_EPOCH + Duration::from_millis(1_893_456_000_250);
+        assert_eq!(HybridClock::above(0).stamp(now, 0), (1_893_456_000 << 32) + (1 << 30) + 2);
     }
 
-    fn raise(&self, time: NTP64) {
-        // Refused only past `NTP_RANGE`, which no stamp of Bombay's reaches.
-        let _ = self.0.update_with_timestamp(&uhlc::Timestamp::new(time, *self.0.get_id()));
+    #[test]
+    fn n21_no_time_or_stamp_makes_the_clock_overflow_or_go_back() {
+        for stored in [0, UNREACHABLE, u64::MAX] {
+            let clock = HybridClock::above(stored);
+            let inputs = [(Timestamp::MIN, 0), (Timestamp::MAX, 0), (Timestamp::MIN, u64::MAX), (Timestamp::MIN, 0)];
+            assert!(inputs.map(|(now, cause)| clock.stamp(now, cause)).is_sorted_by(|a, b| a < b));
+        }
     }
 }
