@@ -24,6 +24,8 @@ pub enum Commits {
     OfSnapshots,
     /// Those that fire what is due.
     OfTheTimer,
+    /// Those that store, tick or remove a schedule.
+    OfSchedules,
 }
 
 /// What happens to a commit.
@@ -35,6 +37,8 @@ pub enum Mishap {
     Unacknowledged,
     /// Its outcome is reported as unknown, and it is stored just before rows are next scanned.
     Late,
+    /// Its outcome is reported as unknown, and it is stored just before the next commit.
+    InFlight,
     /// It is reported as a conflict.
     Conflict,
     /// It is stored, and then some positions are used up with no record.
@@ -48,6 +52,7 @@ pub struct Faults(Shared<Plan>);
 struct Plan {
     planned: Mutex<VecDeque<(Commits, Mishap)>>,
     late: Mutex<Option<Commit>>,
+    in_flight: Mutex<Option<Commit>>,
     held: watch::Sender<Option<Commits>>,
     waiting: watch::Sender<usize>,
     is_unfenced: AtomicBool,
@@ -62,6 +67,7 @@ impl Default for Faults {
         Self(Shared::new(Plan {
             planned: Mutex::new(VecDeque::new()),
             late: Mutex::new(None),
+            in_flight: Mutex::new(None),
             held: watch::Sender::new(None),
             waiting: watch::Sender::new(0),
             is_unfenced: AtomicBool::new(false),
@@ -142,6 +148,7 @@ impl Commits {
             Self::OfSagas => commit.appends.iter().any(|append| append.stream.starts_with(b"s")),
             Self::Of(consumer) => puts.any(|cell| cell.table == Table::Checkpoints && cell.key == consumer.as_bytes()),
             Self::OfTheTimer => commit.expects.iter().any(|cell| cell.table == Table::Due),
+            Self::OfSchedules => commit.expects.iter().any(|cell| cell.table == Table::Schedules),
             Self::OfSnapshots => puts.any(|cell| cell.table == Table::Snapshots),
         }
     }
@@ -217,6 +224,10 @@ impl Port for Faulty {
             if self.plan.is_unfenced.load(Relaxed) {
                 commit.fences.clear();
             }
+            let in_flight = self.plan.in_flight.lock().take();
+            if let Some(earlier) = in_flight {
+                self.inner.commit(earlier).await?;
+            }
             let fault = self.mishap_for(&commit).await;
             let unknown = Err(CommitError::Unknown(Error::Store("a planned fault".into())));
             match fault {
@@ -225,6 +236,10 @@ impl Port for Faulty {
                 Some(Mishap::Unacknowledged) => self.store(commit, 0).await.and(unknown),
                 Some(Mishap::Late) => {
                     *self.plan.late.lock() = Some(commit);
+                    unknown
+                }
+                Some(Mishap::InFlight) => {
+                    *self.plan.in_flight.lock() = Some(commit);
                     unknown
                 }
                 Some(Mishap::Lost) => unknown,

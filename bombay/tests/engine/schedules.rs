@@ -72,6 +72,24 @@ on_every_store! {
     }
 }
 
+/// Only on PostgreSQL can a commit land after its sender has given up on it.
+#[cfg(feature = "cluster")]
+#[test]
+fn s12_a_schedule_that_is_stored_again_outlives_an_earlier_removal_that_lands_late() {
+    crate::site::run(async {
+        let site = crate::site::Site::postgres();
+        let (bank, soon) = (site.bank().await, site.clock.now() + HOUR);
+        let ann = bank.opened("ann").await;
+        bank.schedule("pay", soon, &ann, Deposit(1)).await.unwrap();
+        bank.settle().await.unwrap();
+        site.faults.plan(Commits::OfSchedules, Mishap::InFlight);
+        bank.unschedule("pay").await.unwrap_err();
+        bank.schedule("pay", soon, &ann, Deposit(1)).await.unwrap();
+        site.clock.run_for(&bank, HOUR).await.unwrap();
+        assert_eq!(bank.balance("ann").await, 1);
+    });
+}
+
 #[test]
 fn a_bad_pattern_or_zone_is_named() {
     for (pattern, zone) in [("61 * * * *", "UTC"), ("* * * * *", "Mars/Olympus"), ("0 0 30 2 *", "UTC"), ("", "")] {

@@ -104,6 +104,9 @@ impl EngineContext {
         let committed = self.store.commit(commit).await;
         #[cfg(feature = "metrics")]
         metrics::histogram!("bombay_commit_seconds").record(taken.elapsed());
+        if matches!(committed, Err(CommitError::Unknown(_))) {
+            self.unseen_writes.note_unknown_commit();
+        }
         if has_records {
             // This fails at no cost outside a cluster, where nobody listens.
             let _ = self.log_grew.send(());
@@ -112,6 +115,11 @@ impl EngineContext {
             self.timer.wake_by(time);
         }
         committed
+    }
+
+    /// Call this before a read that must show whether an earlier commit with an unknown outcome has landed.
+    pub(crate) async fn barrier(&self) -> Result<(), Error> {
+        self.unseen_writes.barrier(&*self.store).await
     }
 
     /// A commit that runs to its end in a task of its own, even if the caller stops waiting.

@@ -1,22 +1,49 @@
 //! Whether the store can hold writes that this process has not seen.
 //!
 //! On a store that several processes share, it can in two ways: another node has written, or a commit of this node's
-//! was given up on and has landed afterwards. A decision that rests on what was read earlier could then run a command
-//! twice, or answer from a stale state. Each guard against that asks [`UnseenWrites::are_possible`], so that a store
-//! with one writer does not pay for it.
+//! was given up on and lands afterwards. A decision that rests on an earlier read could then run a command twice, or
+//! answer from a stale state. Each guard against that asks [`UnseenWrites::are_possible`], so that a store with one
+//! writer does not pay for it.
 
-use crate::store::port::Port;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use crate::Error;
+use crate::store::port::{Commit, Port};
 
 pub(crate) struct UnseenWrites {
     are_possible: bool,
+    /// How many of this process's commits have ended with an unknown outcome.
+    unknown: AtomicU64,
+    /// How many of those are behind a barrier, and so can no longer land.
+    behind_barrier: AtomicU64,
 }
 
 impl UnseenWrites {
     pub(crate) fn of(store: &dyn Port) -> Self {
-        Self { are_possible: store.leases().is_some() }
+        Self { are_possible: store.leases().is_some(), unknown: AtomicU64::new(0), behind_barrier: AtomicU64::new(0) }
     }
 
     pub(crate) fn are_possible(&self) -> bool {
         self.are_possible
+    }
+
+    pub(super) fn note_unknown_commit(&self) {
+        if self.are_possible {
+            self.unknown.fetch_add(1, SeqCst);
+        }
+    }
+
+    /// Makes sure that no commit which this process has given up on lands after this returns, so that a read shows
+    /// whether it did. It costs nothing while there is no such commit.
+    ///
+    /// PostgreSQL refuses a writer's commit once it has taken a later one, so an empty commit is enough. The exception
+    /// is a commit with a projection's SQL, which does not go through the writer; its checkpoint guards it instead.
+    pub(super) async fn barrier(&self, store: &dyn Port) -> Result<(), Error> {
+        let unknown = self.unknown.load(SeqCst);
+        if unknown > self.behind_barrier.load(SeqCst) {
+            store.commit(Commit::default()).await?;
+            self.behind_barrier.fetch_max(unknown, SeqCst);
+        }
+        Ok(())
     }
 }

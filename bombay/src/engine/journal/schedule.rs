@@ -45,6 +45,8 @@ pub(crate) async fn replace(
 ) -> Result<bool, Error> {
     context.check_writable()?;
     check_id(name)?;
+    // A schedule that is found unchanged is not written again, so an earlier removal must not land after the read.
+    context.barrier().await?;
     for _ in 0..ATTEMPTS {
         let mut commit = Commit::default();
         let old = take(context, name, &mut commit).await?;

@@ -54,7 +54,6 @@ struct Runner<C> {
     stopped: Option<String>,
     /// Whether `cursor`, `saved` and `parking` agree with the store. If not, they are loaded before the next step.
     is_loaded: bool,
-    is_in_doubt: bool,
     has_caught_up: bool,
     progress: watch::Sender<Progress>,
 }
@@ -103,7 +102,7 @@ pub(crate) async fn start<C: Consumer>(
             stop: context.stop.subscribe(),
         };
         let (owned, handles, fences, parking, failed_sql) = Default::default();
-        let (stopped, is_loaded, is_in_doubt, has_caught_up) = Default::default();
+        let (stopped, is_loaded, has_caught_up) = Default::default();
         let runner = Runner {
             consumer,
             context,
@@ -118,7 +117,6 @@ pub(crate) async fn start<C: Consumer>(
             failed_sql,
             stopped,
             is_loaded,
-            is_in_doubt,
             has_caught_up,
             progress,
         };

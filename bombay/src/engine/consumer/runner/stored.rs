@@ -37,11 +37,7 @@ impl<C: Consumer> Runner<C> {
         if self.is_loaded {
             return Ok(());
         }
-        if self.is_in_doubt {
-            // PostgreSQL takes no commit of a writer's after a later one, so what is read next is the last word.
-            self.context.commit(Commit::default()).await?;
-            self.is_in_doubt = false;
-        }
+        self.context.barrier().await?;
         self.saved = Checkpoint::read(&*self.context.store, &self.name).await?;
         if self.saved.is_new() && self.handles == Partitions::ALL {
             self.consumer.reset(&self.fences).await?;
@@ -93,11 +89,7 @@ impl<C: Consumer> Runner<C> {
                 self.stopped = None;
                 return self.load().await.map(|()| false);
             }
-            Err(error) => {
-                self.is_in_doubt =
-                    self.context.unseen_writes.are_possible() && matches!(error, CommitError::Unknown(_));
-                return Err(error.into());
-            }
+            Err(error) => return Err(error.into()),
         }
         self.failed_sql.clear();
         Ok(true)
