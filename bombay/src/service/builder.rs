@@ -6,6 +6,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_graphql::dynamic::Schema;
 use axum::{Extension, Router};
 use bombay_runtime::platform::catch_panic;
 use tokio::sync::{Semaphore, watch};
@@ -193,7 +194,11 @@ impl<B: CommandBus> Service<B> {
 
     /// The schema, in GraphQL's own language. It fails if a name is not valid there, or occurs twice.
     pub fn sdl(&self) -> Result<String, Error> {
-        Ok(schema(&self.mutations, &self.views)?.sdl())
+        Ok(self.schema()?.sdl())
+    }
+
+    pub(super) fn schema(&self) -> Result<Schema, Error> {
+        schema(&self.mutations, &self.views)
     }
 
     /// All routes of the service, to serve or to mount in a larger application.
@@ -205,11 +210,11 @@ impl<B: CommandBus> Service<B> {
     /// Outside a tokio runtime.
     pub fn router(self, bus: &Bus<B>) -> Result<Router, Error> {
         self.authenticator.is_usable()?;
-        self.start(bus).map(|(router, _)| router)
+        let schema = self.schema()?;
+        self.start(schema, bus).map(|(router, _)| router)
     }
 
-    pub(super) fn start(self, bus: &Bus<B>) -> Result<(Router, Door), Error> {
-        let schema = schema(&self.mutations, &self.views)?;
+    pub(super) fn start(self, schema: Schema, bus: &Bus<B>) -> Result<(Router, Door), Error> {
         let (draining, budget) = (watch::Sender::new(false), Arc::new(Budget::new()));
         let (feeds, mutations, views, rights, routes) = Default::default();
         let mut site = Site { bus: bus.clone(), draining, budget, feeds, mutations, views, rights, routes };

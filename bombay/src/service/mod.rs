@@ -10,6 +10,7 @@ mod http;
 mod live;
 mod problem;
 mod program;
+mod refusal;
 
 /// The version of axum whose router a [`Service`] makes.
 pub use axum;

@@ -6,11 +6,10 @@ use async_graphql::ErrorExtensions;
 use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use heck::ToShoutySnakeCase;
 use serde::Serialize;
 
-use crate::domain::shape::Shape;
-use crate::{CommandError, Error, Reason, Refusal};
+use super::refusal::refusal_code;
+use crate::{CommandError, Error, Refusal};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -141,25 +140,4 @@ impl<C, R: Refusal> IntoResponse for CommandError<C, R> {
     fn into_response(self) -> Response {
         Problem::of_command(OWN_ROUTE, self).into_response()
     }
-}
-
-/// The stored name of the variant, or else the type's name.
-fn refusal_code<R: Refusal>(reason: &Reason<R>) -> String {
-    let name = match reason {
-        Reason::NotFound => "NotFound".to_owned(),
-        Reason::KeyReused => "KeyReused".to_owned(),
-        Reason::Ended => "Ended".to_owned(),
-        Reason::Domain(refusal) => {
-            let variant = match (Shape::of::<R>(), ciborium::Value::serialized(refusal)) {
-                (Shape::Enum(_), Ok(ciborium::Value::Text(variant))) => Some(variant),
-                (Shape::Enum(_), Ok(ciborium::Value::Map(mut entry))) => {
-                    entry.pop().and_then(|(variant, _)| variant.into_text().ok())
-                }
-                _ => None,
-            };
-            let path = std::any::type_name::<R>().split('<').next().unwrap_or_default();
-            variant.unwrap_or_else(|| path.rsplit("::").next().unwrap_or_default().to_owned())
-        }
-    };
-    name.to_shouty_snake_case()
 }

@@ -69,7 +69,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
     ) -> Result<(), BoxError> {
         // Whatever can be wrong without a store is found before one is opened, or a cluster joined.
         self.authenticator.is_usable()?;
-        self.sdl()?;
+        let schema = self.schema()?;
         let options = flags.options(&self.name)?;
         let mut stop = std::pin::pin!(server::stop_signal()?);
         let listener = TcpListener::bind(&flags.listen)
@@ -82,7 +82,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
             bus = open(if is_traced { options.intercept(Traced) } else { options }) => bus?,
             () = &mut stop => return Ok(()),
         };
-        let (router, door) = self.start(&bus)?;
+        let (router, door) = self.start(schema, &bus)?;
         tracing::info!(address = %listener.local_addr()?, "listening");
         let limit = Duration::from_secs(flags.drain.into());
         server::serve(listener, router, door, stop, limit).await;
