@@ -11,17 +11,17 @@ use axum::{Extension, Router};
 use bombay_runtime::platform::catch_panic;
 use tokio::sync::{Semaphore, watch};
 
-use super::auth::gate::{Gate, Identify, Rights};
-use super::graphql::cost::Unsent;
-use super::graphql::form::Form;
+use super::auth::caller::{AuthState, DynAuthenticator, Rights};
+use super::graphql::cost::ResponseBudget;
+use super::graphql::mapping::TypeMapping;
 use super::graphql::mutation::{self, Mutation, Sender};
 use super::graphql::schema::schema;
 use super::graphql::view::View;
-use super::graphql::{Executor, SESSIONS};
-use super::http::{self, Door, probes};
+use super::graphql::{Executor, MAX_SESSIONS};
+use super::http::{self, HttpState, probes};
 use super::live::feed::Feed;
-use super::live::reader::Budget;
-use super::live::view::{Exposed, LiveView};
+use super::live::reader::ViewBudget;
+use super::live::view::{LiveView, ProjectionView};
 use super::{Authenticator, Principal, Scope, ViewOptions, console};
 use crate::domain::key::bytes_of;
 use crate::engine::api::rows::RowSource;
@@ -63,22 +63,22 @@ const YEAR: Duration = Duration::from_hours(365 * 24);
 #[must_use]
 pub struct Service<B: CommandBus> {
     pub(super) name: String,
-    pub(super) authenticator: Box<dyn Identify>,
+    pub(super) authenticator: Box<dyn DynAuthenticator>,
     mutations: Vec<Mutation>,
     views: Vec<View>,
     /// What each declaration does once the bus is open.
-    steps: Vec<Step<B>>,
+    steps: Vec<SetupStep<B>>,
     console: Option<Scope>,
     pub(super) session_age: Duration,
-    recheck: Duration,
+    reauthenticate_every: Duration,
 }
 
-type Step<B> = Box<dyn FnOnce(&mut Site<B>) + Send>;
+type SetupStep<B> = Box<dyn FnOnce(&mut ServiceParts<B>) + Send>;
 
-struct Site<B: CommandBus> {
+struct ServiceParts<B: CommandBus> {
     bus: Bus<B>,
     draining: watch::Sender<bool>,
-    budget: Arc<Budget>,
+    budget: Arc<ViewBudget>,
     feeds: HashMap<String, Arc<Feed>>,
     mutations: Vec<Sender>,
     views: Vec<Arc<dyn LiveView>>,
@@ -86,7 +86,7 @@ struct Site<B: CommandBus> {
     routes: Vec<(Option<Scope>, Router)>,
 }
 
-impl<B: CommandBus> Site<B> {
+impl<B: CommandBus> ServiceParts<B> {
     fn feed<P: KeptBy<B>>(&mut self) -> Arc<Feed> {
         let source = RowSource::of::<B, P>(&self.bus);
         self.feeds
@@ -107,11 +107,11 @@ impl<B: CommandBus> Service<B> {
             steps: Vec::new(),
             console: None,
             session_age: Duration::from_hours(1),
-            recheck: Duration::from_secs(30),
+            reauthenticate_every: Duration::from_secs(30),
         }
     }
 
-    fn then(mut self, step: impl FnOnce(&mut Site<B>) + Send + 'static) -> Self {
+    fn on_start(mut self, step: impl FnOnce(&mut ServiceParts<B>) + Send + 'static) -> Self {
         self.steps.push(Box::new(step));
         self
     }
@@ -128,8 +128,8 @@ impl<B: CommandBus> Service<B> {
         scope: Scope,
         allows: impl Fn(&Principal, &IdOf<C::Target>, &C) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.mutations.push(Mutation { name: name.into(), scope, input: Form::of::<C>(name) });
-        self.then(|site| site.mutations.push(mutation::sender(site.bus.clone(), allows)))
+        self.mutations.push(Mutation { name: name.into(), scope, input: TypeMapping::of::<C>(name) });
+        self.on_start(|parts| parts.mutations.push(mutation::sender(parts.bus.clone(), allows)))
     }
 
     /// Offers every row of the projection `P` as the query and the live view `name`, to principals with `scope`.
@@ -144,12 +144,12 @@ impl<B: CommandBus> Service<B> {
         scope: Scope,
         options: ViewOptions<P, C, V>,
     ) -> Self {
-        let (row, name) = (Arc::new(Form::of::<V>(name)), name.to_owned());
+        let (row, name) = (Arc::new(TypeMapping::of::<V>(name)), name.to_owned());
         let parse_key = |text: &str| panic_to_error(|| Ok(P::Key::parse(text).map(|key| bytes_of(&key)))).ok()?;
         self.views.push(View { name: name.clone(), scope, row: row.clone(), parse_key });
-        self.then(|site| {
-            let feed = site.feed::<P>();
-            site.views.push(Arc::new(Exposed::new(name, row, options, feed, site.budget.clone())));
+        self.on_start(|parts| {
+            let feed = parts.feed::<P>();
+            parts.views.push(Arc::new(ProjectionView::new(name, row, options, feed, parts.budget.clone())));
         })
     }
 
@@ -160,9 +160,9 @@ impl<B: CommandBus> Service<B> {
         self,
         amend: impl Fn(Principal, Option<P>) -> Principal + Send + Sync + 'static,
     ) -> Self {
-        self.then(|site| {
-            let feed = site.feed::<P>();
-            site.rights.push(Rights::new(feed, amend));
+        self.on_start(|parts| {
+            let feed = parts.feed::<P>();
+            parts.rights.push(Rights::new(feed, amend));
         })
     }
 
@@ -174,12 +174,12 @@ impl<B: CommandBus> Service<B> {
     /// Adds routes of the application's own, for principals with `scope`. A handler can take the [`Principal`], and can
     /// return an [`Error`] or a [`CommandError`](crate::CommandError), which is answered with the codes that GraphQL has.
     pub fn routes(self, scope: Scope, routes: impl FnOnce(Bus<B>) -> Router + Send + 'static) -> Self {
-        self.then(move |site| site.routes.push((Some(scope), routes(site.bus.clone()))))
+        self.on_start(move |parts| parts.routes.push((Some(scope), routes(parts.bus.clone()))))
     }
 
     /// As [`routes`](Self::routes), for anyone. Only a handler that takes a [`Principal`] is authenticated.
     pub fn public_routes(self, routes: impl FnOnce(Bus<B>) -> Router + Send + 'static) -> Self {
-        self.then(|site| site.routes.push((None, routes(site.bus.clone()))))
+        self.on_start(|parts| parts.routes.push((None, routes(parts.bus.clone()))))
     }
 
     /// After this long a connection's subscriptions complete; an hour by default.
@@ -189,7 +189,7 @@ impl<B: CommandBus> Service<B> {
 
     /// How often the credentials of an open subscription are authenticated again; 30 seconds by default.
     pub fn reauthenticate_every(self, period: Duration) -> Self {
-        Self { recheck: period.clamp(Duration::from_millis(10), YEAR), ..self }
+        Self { reauthenticate_every: period.clamp(Duration::from_millis(10), YEAR), ..self }
     }
 
     /// The schema, in GraphQL's own language. It fails if a name is not valid there, or occurs twice.
@@ -209,48 +209,52 @@ impl<B: CommandBus> Service<B> {
     ///
     /// Outside a tokio runtime.
     pub fn router(self, bus: &Bus<B>) -> Result<Router, Error> {
-        self.authenticator.is_usable()?;
+        self.authenticator.dyn_check()?;
         let schema = self.schema()?;
         self.start(schema, bus).map(|(router, _)| router)
     }
 
-    pub(super) fn start(self, schema: Schema, bus: &Bus<B>) -> Result<(Router, Door), Error> {
-        let (draining, budget) = (watch::Sender::new(false), Arc::new(Budget::new()));
+    pub(super) fn start(self, schema: Schema, bus: &Bus<B>) -> Result<(Router, HttpState), Error> {
+        let (draining, budget) = (watch::Sender::new(false), Arc::new(ViewBudget::new()));
         let (feeds, mutations, views, rights, routes) = Default::default();
-        let mut site = Site { bus: bus.clone(), draining, budget, feeds, mutations, views, rights, routes };
-        self.steps.into_iter().for_each(|step| step(&mut site));
-        let Site { draining, mutations, views, rights, routes: own, .. } = site;
+        let mut parts = ServiceParts { bus: bus.clone(), draining, budget, feeds, mutations, views, rights, routes };
+        self.steps.into_iter().for_each(|step| step(&mut parts));
+        let ServiceParts { draining, mutations, views, rights, routes: own, .. } = parts;
 
         let (stopping, drain) = (Health(bus.node()).stopping(), draining.clone());
         tokio::spawn(async move {
             until_stopped(&mut drain.subscribe(), stopping).await;
             drain.send_replace(true);
         });
-        let gate = Arc::new(Gate { authenticator: self.authenticator, rights, recheck: self.recheck });
-        let (sessions, session_age) = (Arc::new(Semaphore::new(SESSIONS)), self.session_age);
-        let door = Door::new(Arc::new(Executor {
+        let auth = Arc::new(AuthState {
+            authenticator: self.authenticator,
+            rights,
+            reauthenticate_every: self.reauthenticate_every,
+        });
+        let (sessions, session_age) = (Arc::new(Semaphore::new(MAX_SESSIONS)), self.session_age);
+        let state = HttpState::new(Arc::new(Executor {
             schema,
-            gate: gate.clone(),
+            auth: auth.clone(),
             mutations,
             views,
             sessions,
-            unsent: Unsent::new(),
+            response_budget: ResponseBudget::new(),
             session_age,
             draining,
         }));
-        let mut routes = door.routes().merge(probes::routes(bus.clone(), door.executor.clone()));
+        let mut routes = state.routes().merge(probes::routes(bus.clone(), state.executor.clone()));
         if let Some(scope) = self.console {
-            routes = routes.merge(http::console_routes(self.name, console::api(bus.clone()), gate.clone(), scope));
+            routes = routes.merge(http::console_routes(self.name, console::api(bus.clone()), auth.clone(), scope));
         }
         for (scope, own) in own {
             let own = match scope {
-                Some(scope) => http::behind(own, gate.clone(), scope),
-                None => own.layer(Extension(gate.clone())),
+                Some(scope) => http::require_scope(own, auth.clone(), scope),
+                None => own.layer(Extension(auth.clone())),
             };
             // Where two routes overlap, axum panics.
             routes = catch_panic(|| routes.merge(own)).map_err(|overlap| Error::Wiring(overlap.to_string()))?;
         }
-        Ok((routes, door))
+        Ok((routes, state))
     }
 }
 

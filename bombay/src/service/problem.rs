@@ -110,7 +110,7 @@ impl Problem {
     }
 
     /// Gives `response` this problem's status.
-    pub(super) fn mark(&self, response: impl IntoResponse) -> Response {
+    pub(super) fn set_status(&self, response: impl IntoResponse) -> Response {
         let challenge = (self.code == Code::Unauthenticated).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
         (self.status(), challenge, response).into_response()
     }
@@ -118,7 +118,7 @@ impl Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        self.mark(Json(serde_json::json!({ "errors": self.clone().into_answer().errors })))
+        self.set_status(Json(serde_json::json!({ "errors": self.clone().into_answer().errors })))
     }
 }
 

@@ -16,7 +16,7 @@ use crate::engine::time::clock::Clock;
 use crate::{Error, Timestamp};
 
 /// A shorter secret can be guessed from one token.
-const SECRET_BYTES: usize = 32;
+const MIN_SECRET_BYTES: usize = 32;
 
 /// Authenticates by a JWT in `Authorization: Bearer`.
 ///
@@ -71,9 +71,9 @@ impl Jwt {
     /// Tokens that are signed with this shared secret, which must be at least 32 random bytes.
     pub fn secret(secret: impl AsRef<[u8]>) -> Self {
         let secret = secret.as_ref();
-        let verifying = if secret.len() < SECRET_BYTES {
+        let verifying = if secret.len() < MIN_SECRET_BYTES {
             Err(unusable(format_args!(
-                "a secret takes {SECRET_BYTES} or more random bytes, and this one has {}",
+                "a secret takes {MIN_SECRET_BYTES} or more random bytes, and this one has {}",
                 secret.len()
             )))
         } else {
@@ -87,7 +87,7 @@ impl Jwt {
         match std::env::var_os(variable).filter(|secret| !secret.is_empty()) {
             Some(secret) => Self::secret(secret.as_encoded_bytes()),
             None => Self::with(Err(unusable(format_args!(
-                "set {variable} to a secret of {SECRET_BYTES} or more random bytes"
+                "set {variable} to a secret of {MIN_SECRET_BYTES} or more random bytes"
             )))),
         }
     }

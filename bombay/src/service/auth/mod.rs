@@ -1,6 +1,6 @@
 //! Who is asking, and what they may do.
 
-pub(super) mod gate;
+pub(super) mod caller;
 pub(super) mod jwt;
 pub(super) mod principal;
 

@@ -11,14 +11,14 @@ use axum::{Json, Router, middleware};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::fault::Fault;
-use super::queries::{DeadlinesQuery, HistoryQuery, LetterId, LettersQuery, LogQuery, Map, Queries};
+use super::error::ConsoleError;
+use super::queries::{DeadLetterId, DeadLettersQuery, DeadlinesQuery, HistoryQuery, LogQuery, Map, Queries};
 use crate::service::Principal;
 use crate::wiring::CommandBus;
 use crate::{Bus, DeadLetter, Error, Position};
 
 /// A cluster that has lost a node may keep a question waiting.
-const PATIENCE: Duration = Duration::from_secs(15);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub(super) fn routes<B: CommandBus>(bus: Bus<B>) -> Router {
     let map = Map::of::<B>();
@@ -31,7 +31,7 @@ pub(super) fn routes<B: CommandBus>(bus: Bus<B>) -> Router {
         .route("/causes", get(causes::<B>))
         .route("/deadlines", get(deadlines::<B>))
         .route("/nodes", get(nodes::<B>))
-        .route("/letters", get(letters::<B>))
+        .route("/letters", get(dead_letters::<B>))
         .route("/letters/retry", post(retry::<B>))
         .route("/letters/discard", post(discard::<B>))
         .route("/consumers/resume", post(resume::<B>))
@@ -40,28 +40,28 @@ pub(super) fn routes<B: CommandBus>(bus: Bus<B>) -> Router {
 }
 
 /// The query string, rejected in the console's own shape.
-struct Asked<T>(T);
+struct Params<T>(T);
 
-impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Asked<T> {
-    type Rejection = Fault;
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
+    type Rejection = ConsoleError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Fault> {
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ConsoleError> {
         Ok(Self(Query::try_from_uri(&parts.uri)?.0))
     }
 }
 
 #[derive(Deserialize)]
-struct Since {
+struct TrafficQuery {
     after: Option<Position>,
 }
 
 #[derive(Deserialize)]
-struct At {
+struct CausesQuery {
     position: Position,
 }
 
 #[derive(Deserialize)]
-struct Named {
+struct ResumeQuery {
     consumer: String,
 }
 
@@ -71,71 +71,79 @@ async fn uncached(mut response: Response) -> Response {
     response
 }
 
-async fn answer<T: Serialize>(work: impl Future<Output = Result<T, Error>>) -> Response {
-    let outcome = tokio::time::timeout(PATIENCE, work).await.unwrap_or(Err(Error::TimedOut));
-    outcome.map(Json).map_err(Fault::from).into_response()
+async fn respond<T: Serialize>(work: impl Future<Output = Result<T, Error>>) -> Response {
+    let outcome = tokio::time::timeout(QUERY_TIMEOUT, work).await.unwrap_or(Err(Error::TimedOut));
+    outcome.map(Json).map_err(ConsoleError::from).into_response()
 }
 
-async fn traffic<B: CommandBus>(State(bus): State<Bus<B>>, Asked(since): Asked<Since>) -> Response {
-    answer(Queries(&bus).traffic(since.after)).await
+async fn traffic<B: CommandBus>(State(bus): State<Bus<B>>, Params(query): Params<TrafficQuery>) -> Response {
+    respond(Queries(&bus).traffic(query.after)).await
 }
 
 async fn progress<B: CommandBus>(State(bus): State<Bus<B>>) -> Response {
-    answer(Queries(&bus).progress()).await
+    respond(Queries(&bus).progress()).await
 }
 
-async fn log<B: CommandBus>(State(bus): State<Bus<B>>, Asked(query): Asked<LogQuery>) -> Response {
-    answer(Queries(&bus).log(query)).await
+async fn log<B: CommandBus>(State(bus): State<Bus<B>>, Params(query): Params<LogQuery>) -> Response {
+    respond(Queries(&bus).log(query)).await
 }
 
-async fn history<B: CommandBus>(State(bus): State<Bus<B>>, Asked(query): Asked<HistoryQuery>) -> Response {
-    answer(Queries(&bus).history(query)).await
+async fn history<B: CommandBus>(State(bus): State<Bus<B>>, Params(query): Params<HistoryQuery>) -> Response {
+    respond(Queries(&bus).history(query)).await
 }
 
-async fn causes<B: CommandBus>(State(bus): State<Bus<B>>, Asked(at): Asked<At>) -> Response {
-    answer(Queries(&bus).tree(at.position)).await
+async fn causes<B: CommandBus>(State(bus): State<Bus<B>>, Params(query): Params<CausesQuery>) -> Response {
+    respond(Queries(&bus).tree(query.position)).await
 }
 
-async fn deadlines<B: CommandBus>(State(bus): State<Bus<B>>, Asked(query): Asked<DeadlinesQuery>) -> Response {
-    answer(Queries(&bus).deadlines(query)).await
+async fn deadlines<B: CommandBus>(State(bus): State<Bus<B>>, Params(query): Params<DeadlinesQuery>) -> Response {
+    respond(Queries(&bus).deadlines(query)).await
 }
 
 async fn nodes<B: CommandBus>(State(bus): State<Bus<B>>) -> Response {
     Json(Queries(&bus).nodes()).into_response()
 }
 
-async fn letters<B: CommandBus>(State(bus): State<Bus<B>>, Asked(query): Asked<LettersQuery>) -> Response {
-    answer(Queries(&bus).letters(query)).await
+async fn dead_letters<B: CommandBus>(State(bus): State<Bus<B>>, Params(query): Params<DeadLettersQuery>) -> Response {
+    respond(Queries(&bus).dead_letters(query)).await
 }
 
 /// Logged before the act, which goes on even if the caller hangs up.
-fn audit(who: &Principal, action: &str, consumer: &str, position: Option<Position>) {
+fn audit(principal: &Principal, action: &str, consumer: &str, position: Option<Position>) {
     let position = position.map(Position::get);
-    tracing::info!(principal = who.id(), action, consumer, position, "an operator acts through the console");
+    tracing::info!(principal = principal.id(), action, consumer, position, "an operator acts through the console");
 }
 
 async fn audited<B: CommandBus>(
     bus: &Bus<B>,
-    who: &Principal,
+    principal: &Principal,
     action: &str,
-    id: &LetterId,
+    id: &DeadLetterId,
 ) -> Result<DeadLetter, Error> {
-    Queries(bus).letter(id).await.inspect(|_| audit(who, action, &id.consumer, Some(id.position)))
+    Queries(bus).dead_letter(id).await.inspect(|_| audit(principal, action, &id.consumer, Some(id.position)))
 }
 
-async fn retry<B: CommandBus>(State(bus): State<Bus<B>>, who: Principal, Asked(id): Asked<LetterId>) -> Response {
-    answer(async { bus.dead_letters().retry(&audited(&bus, &who, "retry", &id).await?).await }).await
+async fn retry<B: CommandBus>(
+    State(bus): State<Bus<B>>,
+    principal: Principal,
+    Params(id): Params<DeadLetterId>,
+) -> Response {
+    respond(async { bus.dead_letters().retry(&audited(&bus, &principal, "retry", &id).await?).await }).await
 }
 
-async fn discard<B: CommandBus>(State(bus): State<Bus<B>>, who: Principal, Asked(id): Asked<LetterId>) -> Response {
-    answer(async { bus.dead_letters().discard(&audited(&bus, &who, "discard", &id).await?).await }).await
+async fn discard<B: CommandBus>(
+    State(bus): State<Bus<B>>,
+    principal: Principal,
+    Params(id): Params<DeadLetterId>,
+) -> Response {
+    respond(async { bus.dead_letters().discard(&audited(&bus, &principal, "discard", &id).await?).await }).await
 }
 
 async fn resume<B: CommandBus>(
     State(bus): State<Bus<B>>,
-    who: Principal,
-    Asked(Named { consumer }): Asked<Named>,
+    principal: Principal,
+    Params(ResumeQuery { consumer }): Params<ResumeQuery>,
 ) -> Response {
-    audit(&who, "resume", &consumer, None);
-    answer(bus.resume(&consumer)).await
+    audit(&principal, "resume", &consumer, None);
+    respond(bus.resume(&consumer)).await
 }

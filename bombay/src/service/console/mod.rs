@@ -1,7 +1,7 @@
 //! The operators' console: one document that holds no data, and the JSON routes that it reads.
 
 mod api;
-mod fault;
+mod error;
 mod page;
 mod queries;
 

@@ -10,17 +10,17 @@ use async_graphql::parser::types::{ExecutableDocument, Field, Selection, Selecti
 
 use crate::service::problem::{Code, Problem};
 
-const QUERY_BYTES: usize = 64 << 10;
+const MAX_QUERY_BYTES: usize = 64 << 10;
 /// Brackets of any kind, and fragments within fragments.
-const NESTING: usize = 48;
-const DEPTH: usize = 20;
+const MAX_NESTING: usize = 48;
+const MAX_DEPTH: usize = 20;
 /// Fields and fragments of all operations, with the fragments expanded.
-const COMPLEXITY: usize = 1_000;
-const ALIAS_BYTES: usize = 64;
-const ROOT_FIELDS: usize = 16;
+const MAX_COMPLEXITY: usize = 1_000;
+const MAX_ALIAS_BYTES: usize = 64;
+const MAX_ROOT_FIELDS: usize = 16;
 /// Introspection's types refer to each other, so each level of these multiplies the answer.
 const INTROSPECTION_LISTS: [&str; 4] = ["fields", "inputFields", "interfaces", "possibleTypes"];
-const INTROSPECTION_DEPTH: usize = 2;
+const MAX_INTROSPECTION_DEPTH: usize = 2;
 
 fn too_deep(what: &str, limit: usize) -> Problem {
     Code::QueryTooDeep.because(format_args!("{what} may be nested {limit} deep"))
@@ -32,8 +32,8 @@ pub(super) fn too_complex(what: &str, limit: usize) -> Problem {
 
 /// Returns how often each variable is named.
 pub(super) fn check_text(query: &str) -> Result<BTreeMap<&str, usize>, Problem> {
-    if query.len() > QUERY_BYTES {
-        return Err(too_complex("bytes of query text; pass large values as variables", QUERY_BYTES));
+    if query.len() > MAX_QUERY_BYTES {
+        return Err(too_complex("bytes of query text; pass large values as variables", MAX_QUERY_BYTES));
     }
     let (mut rest, mut depth, mut variables) = (query.as_bytes(), 0, BTreeMap::new());
     while let [first, tail @ ..] = rest {
@@ -41,7 +41,7 @@ pub(super) fn check_text(query: &str) -> Result<BTreeMap<&str, usize>, Problem> 
         match first {
             b'#' => rest = &tail[tail.iter().take_while(|byte| !b"\r\n".contains(byte)).count()..],
             b'"' => rest = after_string(tail).ok_or_else(|| Code::BadQuery.because("a string is not closed"))?,
-            b'{' | b'[' | b'(' if depth == NESTING => return Err(too_deep("brackets", NESTING)),
+            b'{' | b'[' | b'(' if depth == MAX_NESTING => return Err(too_deep("brackets", MAX_NESTING)),
             b'{' | b'[' | b'(' => depth += 1,
             b'}' | b']' | b')' => depth = depth.saturating_sub(1),
             b'$' => match tail.iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count() {
@@ -71,8 +71,8 @@ pub(super) fn check_document(document: &ExecutableDocument) -> Result<(), Proble
     for (_, operation) in document.operations.iter() {
         walk.roots.clear();
         walk.selections(&operation.node.selection_set.node, Level::default())?;
-        if walk.roots.len() > ROOT_FIELDS {
-            return Err(too_complex("fields at its root", ROOT_FIELDS));
+        if walk.roots.len() > MAX_ROOT_FIELDS {
+            return Err(too_complex("fields at its root", MAX_ROOT_FIELDS));
         }
         // async-graphql would run both, where GraphQL merges them.
         let is_mutation = operation.node.ty == async_graphql::parser::types::OperationType::Mutation;
@@ -103,14 +103,14 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn selections(&mut self, set: &'a SelectionSet, level: Level) -> Result<(), Problem> {
-        if level.nesting == NESTING {
-            return Err(too_deep("fragments", NESTING));
+        if level.nesting == MAX_NESTING {
+            return Err(too_deep("fragments", MAX_NESTING));
         }
         let level = Level { nesting: level.nesting + 1, ..level };
         for selection in &set.items {
             self.count += 1;
-            if self.count > COMPLEXITY {
-                return Err(too_complex("fields and fragments", COMPLEXITY));
+            if self.count > MAX_COMPLEXITY {
+                return Err(too_complex("fields and fragments", MAX_COMPLEXITY));
             }
             match &selection.node {
                 Selection::Field(field) => self.field(&field.node, level)?,
@@ -134,14 +134,14 @@ impl<'a> Walk<'a> {
             Some(lists) => Some(lists + usize::from(INTROSPECTION_LISTS.contains(&name))),
             None => matches!(name, "__schema" | "__type").then_some(0),
         };
-        if field.alias.as_ref().is_some_and(|alias| alias.node.len() > ALIAS_BYTES || level.lists.is_some()) {
-            return Err(too_complex("bytes in an alias, and none within introspection", ALIAS_BYTES));
+        if field.alias.as_ref().is_some_and(|alias| alias.node.len() > MAX_ALIAS_BYTES || level.lists.is_some()) {
+            return Err(too_complex("bytes in an alias, and none within introspection", MAX_ALIAS_BYTES));
         }
-        if level.fields == DEPTH {
-            return Err(too_deep("fields", DEPTH));
+        if level.fields == MAX_DEPTH {
+            return Err(too_deep("fields", MAX_DEPTH));
         }
-        if lists > Some(INTROSPECTION_DEPTH) {
-            return Err(too_deep("lists of types and fields", INTROSPECTION_DEPTH));
+        if lists > Some(MAX_INTROSPECTION_DEPTH) {
+            return Err(too_deep("lists of types and fields", MAX_INTROSPECTION_DEPTH));
         }
         if level.fields == 0 {
             self.roots.push(&field.response_key().node);

@@ -6,13 +6,13 @@ use async_graphql::{Name, SelectionField, Value};
 use bombay_runtime::platform::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::service::live::sheet::Row;
+use crate::service::live::window_state::Row;
 use crate::service::problem::{Code, Problem};
 
 /// For one answer or message.
-const ANSWER_BYTES: usize = 128 << 20;
+const MAX_RESPONSE_BYTES: usize = 128 << 20;
 /// For all that wait for their clients to read them.
-const UNSENT_BYTES: usize = 2 * ANSWER_BYTES;
+const MAX_UNSENT_BYTES: usize = 2 * MAX_RESPONSE_BYTES;
 /// So much of each is not counted there, so that a few stalled clients cannot keep small answers from the rest.
 const UNCOUNTED_BYTES: usize = 64 << 10;
 /// About what a value takes in a tree, beside its name and its text.
@@ -20,39 +20,39 @@ const VALUE_BYTES: usize = 64;
 
 /// A permit for each byte of the answers that are not sent yet.
 #[derive(Clone)]
-pub(in crate::service) struct Unsent(Arc<Semaphore>);
+pub(in crate::service) struct ResponseBudget(Arc<Semaphore>);
 
 /// One operation's part of them, until it is settled or dropped.
-pub(in crate::service) struct Bill {
-    unsent: Unsent,
-    charged: Mutex<(usize, Vec<OwnedSemaphorePermit>)>,
+pub(in crate::service) struct ResponseReservation {
+    response_budget: ResponseBudget,
+    reserved: Mutex<(usize, Vec<OwnedSemaphorePermit>)>,
 }
 
-impl Unsent {
+impl ResponseBudget {
     pub(in crate::service) fn new() -> Self {
-        Self(Arc::new(Semaphore::new(UNSENT_BYTES)))
+        Self(Arc::new(Semaphore::new(MAX_UNSENT_BYTES)))
     }
 
-    pub(super) fn bill(&self) -> Bill {
-        Bill { unsent: self.clone(), charged: Mutex::new((0, Vec::new())) }
+    pub(super) fn reserve(&self) -> ResponseReservation {
+        ResponseReservation { response_budget: self.clone(), reserved: Mutex::new((0, Vec::new())) }
     }
 }
 
-impl Bill {
+impl ResponseReservation {
     /// What was added has been sent.
-    pub(super) fn settle(&self) {
-        *self.charged.lock() = (0, Vec::new());
+    pub(super) fn release(&self) {
+        *self.reserved.lock() = (0, Vec::new());
     }
 
     /// Adds what is `selected` of `value`.
     pub(super) fn add(&self, selected: &Selected, value: &Value) -> Result<(), Problem> {
-        let (bytes, permits) = &mut *self.charged.lock();
-        let mut left = ANSWER_BYTES - *bytes;
+        let (bytes, permits) = &mut *self.reserved.lock();
+        let mut left = MAX_RESPONSE_BYTES - *bytes;
         selected.charge(value, &mut left)?;
-        let total = ANSWER_BYTES - left;
+        let total = MAX_RESPONSE_BYTES - left;
         if total > UNCOUNTED_BYTES {
-            let owed = total - UNCOUNTED_BYTES.max(*bytes);
-            let permit = self.unsent.0.clone().try_acquire_many_owned(owed as u32);
+            let extra = total - UNCOUNTED_BYTES.max(*bytes);
+            let permit = self.response_budget.0.clone().try_acquire_many_owned(extra as u32);
             permits.push(permit.map_err(|_| Problem::busy("large answers that wait to be read"))?);
         }
         *bytes = total;

@@ -2,7 +2,7 @@
 
 mod bounds;
 pub(super) mod cost;
-pub(super) mod form;
+pub(super) mod mapping;
 pub(super) mod mutation;
 mod prepare;
 pub(super) mod schema;
@@ -23,27 +23,27 @@ use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
-use self::cost::{Bill, Unsent};
+use self::cost::{ResponseBudget, ResponseReservation};
 use self::mutation::Sender;
 use self::prepare::Prepared;
-use super::auth::gate::{Caller, Gate};
-use super::live::session::End;
+use super::auth::caller::{AuthState, Caller};
+use super::live::session::SessionEnd;
 use super::live::view::LiveView;
 use super::problem::{Code, Problem};
 use super::program::telemetry;
 
 /// The most subscriptions that are open at once.
-pub(super) const SESSIONS: usize = 10_000;
+pub(super) const MAX_SESSIONS: usize = 10_000;
 
 /// A schema with the bus behind it.
 pub(super) struct Executor {
     pub(super) schema: Schema,
-    pub(super) gate: Arc<Gate>,
+    pub(super) auth: Arc<AuthState>,
     /// These two are in the order of their declaration.
     pub(super) mutations: Vec<Sender>,
     pub(super) views: Vec<Arc<dyn LiveView>>,
     pub(super) sessions: Arc<Semaphore>,
-    pub(super) unsent: Unsent,
+    pub(super) response_budget: ResponseBudget,
     pub(super) session_age: Duration,
     pub(super) draining: watch::Sender<bool>,
 }
@@ -52,20 +52,24 @@ pub(super) struct Executor {
 struct Operation {
     executor: Arc<Executor>,
     caller: Caller,
-    end: End,
-    bill: Arc<Bill>,
+    end: SessionEnd,
+    reservation: Arc<ResponseReservation>,
 }
 
 impl Executor {
     /// For a connection that opens now.
-    pub(super) fn end(&self) -> End {
-        End { at: Instant::now() + self.session_age, draining: self.draining.subscribe() }
+    pub(super) fn session_end(&self) -> SessionEnd {
+        SessionEnd { at: Instant::now() + self.session_age, draining: self.draining.subscribe() }
     }
 
     /// Runs a query or a mutation.
-    pub(super) async fn answer(self: Arc<Self>, caller: Caller, request: Request) -> (Response, Arc<Bill>) {
-        let operation = self.operation(caller, self.end());
-        let bill = operation.bill.clone();
+    pub(super) async fn answer(
+        self: Arc<Self>,
+        caller: Caller,
+        request: Request,
+    ) -> (Response, Arc<ResponseReservation>) {
+        let operation = self.operation(caller, self.session_end());
+        let reservation = operation.reservation.clone();
         let answer = match prepare::prepare(&self.schema, request) {
             Ok(Prepared::Once(request)) => self.once(operation, request).await,
             Ok(Prepared::Subscription(_)) => {
@@ -73,20 +77,25 @@ impl Executor {
             }
             Err(problem) => problem.into_answer(),
         };
-        (answer, bill)
+        (answer, reservation)
     }
 
     /// Runs any operation. An answer counts as unsent until the stream is polled again.
-    pub(super) fn stream(self: Arc<Self>, caller: Caller, request: Request, end: End) -> BoxStream<'static, Response> {
+    pub(super) fn stream(
+        self: Arc<Self>,
+        caller: Caller,
+        request: Request,
+        end: SessionEnd,
+    ) -> BoxStream<'static, Response> {
         let operation = self.operation(caller, end);
         match prepare::prepare(&self.schema, request) {
             Ok(Prepared::Once(request)) => {
-                let bill = operation.bill.clone();
-                let settle = stream::poll_fn(move |_| {
-                    bill.settle();
+                let reservation = operation.reservation.clone();
+                let release = stream::poll_fn(move |_| {
+                    reservation.release();
                     Poll::Ready(None)
                 });
-                stream::once(self.once(operation, request)).chain(settle).boxed()
+                stream::once(self.once(operation, request)).chain(release).boxed()
             }
             Ok(Prepared::Subscription(request)) => {
                 self.schema.execute_stream(request.data(operation)).map(with_codes).boxed()
@@ -95,8 +104,8 @@ impl Executor {
         }
     }
 
-    fn operation(self: &Arc<Self>, caller: Caller, end: End) -> Operation {
-        Operation { executor: self.clone(), caller, end, bill: Arc::new(self.unsent.bill()) }
+    fn operation(self: &Arc<Self>, caller: Caller, end: SessionEnd) -> Operation {
+        Operation { executor: self.clone(), caller, end, reservation: Arc::new(self.response_budget.reserve()) }
     }
 
     async fn once(self: Arc<Self>, operation: Operation, request: Request) -> Response {

@@ -6,7 +6,7 @@ use async_graphql::dynamic::{Field, FieldFuture, InputValue, Object, ResolverCon
 use bombay_runtime::platform::BoxFuture;
 use serde_json::Value;
 
-use super::form::{Form, long};
+use super::mapping::{TypeMapping, long};
 use super::types::{Direction, LONG, Types, plain_field};
 use super::{Operation, argument, id_text, outcome};
 use crate::domain::shape::Shape;
@@ -20,7 +20,7 @@ use crate::{Bus, Error, IdOf, Key, Receipt, Stored, Target};
 pub(in crate::service) struct Mutation {
     pub(in crate::service) name: String,
     pub(in crate::service) scope: Scope,
-    pub(in crate::service) input: Form,
+    pub(in crate::service) input: TypeMapping,
 }
 
 pub(in crate::service) struct Invocation {
@@ -56,8 +56,8 @@ impl Mutation {
         });
         field = field.description(format!("Needs the scope `{}`.", self.scope));
         field = field.argument(InputValue::new("id", TypeRef::named_nn(TypeRef::ID)));
-        if self.input != Form::Unit {
-            field = field.argument(InputValue::new("input", types.refer(&self.input, Direction::In)?));
+        if self.input != TypeMapping::Unit {
+            field = field.argument(InputValue::new("input", types.type_ref(&self.input, Direction::In)?));
         }
         Ok(field.argument(InputValue::new("idempotencyKey", TypeRef::named(TypeRef::STRING))))
     }
@@ -74,7 +74,7 @@ impl Mutation {
             mutation: self.name.clone(),
             principal,
             id: argument(context, "id").map(id_text).unwrap_or_default(),
-            input: self.input.read(argument(context, "input").unwrap_or_default()),
+            input: self.input.to_serde(argument(context, "input").unwrap_or_default()),
             idempotency_key: argument(context, "idempotencyKey").map(id_text),
         };
         let receipt = operation.executor.mutations[index](invocation).await?;

@@ -9,9 +9,9 @@ use super::bounds::{check_document, check_text, too_complex};
 use crate::service::problem::{Code, Problem};
 
 /// A variable is copied for each place that names it.
-const VARIABLE_BYTES: usize = 32 << 20;
+const MAX_VARIABLE_BYTES: usize = 32 << 20;
 /// A subscription keeps its variables for as long as it lasts.
-const KEPT_BYTES: usize = 128 << 10;
+const MAX_SUBSCRIPTION_BYTES: usize = 128 << 10;
 
 pub(super) enum Prepared {
     Once(Request),
@@ -27,8 +27,8 @@ pub(super) fn prepare(schema: &Schema, mut request: Request) -> Result<Prepared,
         let bytes = serde_json::to_vec(value).map_or(0, |json| json.len());
         (kept, copied) = (kept + bytes, copied.saturating_add(bytes.saturating_mul(uses[name.as_str()])));
     }
-    if copied > VARIABLE_BYTES {
-        return Err(too_complex("bytes of variables, counted each time that they are named", VARIABLE_BYTES));
+    if copied > MAX_VARIABLE_BYTES {
+        return Err(too_complex("bytes of variables, counted each time that they are named", MAX_VARIABLE_BYTES));
     }
     let document = parse_query(&request.query).map_err(|cause| Code::BadQuery.because(cause))?;
     check_document(&document)?;
@@ -52,8 +52,11 @@ pub(super) fn prepare(schema: &Schema, mut request: Request) -> Result<Prepared,
         {
             return Err(Code::BadQuery.because("a subscription has exactly one field at its root"));
         }
-        if is_subscription && (kept > KEPT_BYTES || request.variables.len() > variable_definitions.len()) {
-            return Err(too_complex("bytes of variables in a subscription, all of them its own", KEPT_BYTES));
+        if is_subscription && (kept > MAX_SUBSCRIPTION_BYTES || request.variables.len() > variable_definitions.len()) {
+            return Err(too_complex(
+                "bytes of variables in a subscription, all of them its own",
+                MAX_SUBSCRIPTION_BYTES,
+            ));
         }
         for variable in variable_definitions.iter().map(|variable| &variable.node) {
             let name = &variable.name.node;

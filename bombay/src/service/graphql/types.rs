@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use async_graphql::Value;
 use async_graphql::dynamic::{Enum, Field, FieldFuture, InputObject, InputValue, Object, Scalar, Type, TypeRef};
 
-use super::form::{Form, Member, Named};
+use super::mapping::{Member, NamedType, TypeMapping};
 use crate::Error;
 
 pub(super) const LONG: &str = "Long";
@@ -35,7 +35,7 @@ pub(super) enum Direction {
 pub(super) struct Types {
     pub(super) all: Vec<Type>,
     /// With the form behind each name, if it has one.
-    names: HashMap<String, Option<(Form, Direction)>>,
+    names: HashMap<String, Option<(TypeMapping, Direction)>>,
 }
 
 /// A field whose value stands under its name in its parent's.
@@ -81,57 +81,64 @@ impl Types {
     }
 
     /// The first free one of `wanted`, `wanted2` and so on, unless `form` has one of them already.
-    fn claim(&mut self, wanted: &str, form: Option<(Form, Direction)>) -> (String, bool) {
+    fn reserve_name(&mut self, wanted: &str, mapping: Option<(TypeMapping, Direction)>) -> (String, bool) {
         let (mut name, mut number) = (wanted.to_owned(), 1);
         while let Some(owner) = self.names.get(&name) {
-            if owner.is_some() && *owner == form {
+            if owner.is_some() && *owner == mapping {
                 return (name, false);
             }
             number += 1;
             name = format!("{wanted}{number}");
         }
-        self.names.insert(name.clone(), form);
+        self.names.insert(name.clone(), mapping);
         (name, true)
     }
 
-    pub(super) fn fresh(&mut self, wanted: &str) -> String {
-        self.claim(wanted, None).0
+    pub(super) fn unique_name(&mut self, wanted: &str) -> String {
+        self.reserve_name(wanted, None).0
     }
 
-    pub(super) fn refer(&mut self, form: &Form, direction: Direction) -> Result<TypeRef, Error> {
-        let name = match form {
-            Form::Optional(inner) => return self.refer(inner, direction).map(nullable),
-            Form::List(item) => return Ok(TypeRef::NonNull(TypeRef::List(self.refer(item, direction)?.into()).into())),
-            Form::Json => return Ok(TypeRef::named(JSON)),
-            Form::Boolean | Form::Unit => TypeRef::BOOLEAN.into(),
-            Form::Int => TypeRef::INT.into(),
-            Form::Long => LONG.into(),
-            Form::Float => TypeRef::FLOAT.into(),
-            Form::String => TypeRef::STRING.into(),
-            Form::Enum(named) => self.declare(form, named, Direction::Out)?,
-            Form::Object(named) | Form::OneOf(named) => self.declare(form, named, direction)?,
+    pub(super) fn type_ref(&mut self, mapping: &TypeMapping, direction: Direction) -> Result<TypeRef, Error> {
+        let name = match mapping {
+            TypeMapping::Optional(inner) => return self.type_ref(inner, direction).map(nullable),
+            TypeMapping::List(item) => {
+                return Ok(TypeRef::NonNull(TypeRef::List(self.type_ref(item, direction)?.into()).into()));
+            }
+            TypeMapping::Json => return Ok(TypeRef::named(JSON)),
+            TypeMapping::Boolean | TypeMapping::Unit => TypeRef::BOOLEAN.into(),
+            TypeMapping::Int => TypeRef::INT.into(),
+            TypeMapping::Long => LONG.into(),
+            TypeMapping::Float => TypeRef::FLOAT.into(),
+            TypeMapping::String => TypeRef::STRING.into(),
+            TypeMapping::Enum(named) => self.declare(mapping, named, Direction::Out)?,
+            TypeMapping::Object(named) | TypeMapping::OneOf(named) => self.declare(mapping, named, direction)?,
         };
         Ok(TypeRef::named_nn(name))
     }
 
-    fn declare(&mut self, form: &Form, Named { name, members }: &Named, direction: Direction) -> Result<String, Error> {
+    fn declare(
+        &mut self,
+        mapping: &TypeMapping,
+        NamedType { name, members }: &NamedType,
+        direction: Direction,
+    ) -> Result<String, Error> {
         check_names("the types", [name])?;
         check_names(&format!("`{name}`"), members.iter().map(|member| &member.name))?;
         let suffix = if direction == Direction::In { "Input" } else { "" };
-        let (name, is_new) = self.claim(&format!("{name}{suffix}"), Some((form.clone(), direction)));
+        let (name, is_new) = self.reserve_name(&format!("{name}{suffix}"), Some((mapping.clone(), direction)));
         if !is_new {
             return Ok(name);
         }
-        let is_one_of = matches!(form, Form::OneOf(_));
+        let is_one_of = matches!(mapping, TypeMapping::OneOf(_));
         let mut fields = Vec::new();
-        for Member { name, form, may_be_absent, has_default, .. } in members {
+        for Member { name, mapping, may_be_absent, has_default, .. } in members {
             let is_nullable = is_one_of || if direction == Direction::In { *may_be_absent } else { *has_default };
-            let ty = self.refer(form, direction)?;
+            let ty = self.type_ref(mapping, direction)?;
             fields.push((name, if is_nullable { nullable(ty) } else { ty }));
         }
         let fields = fields.into_iter();
-        self.all.push(match (form, direction) {
-            (Form::Enum(_), _) => Enum::new(&name).items(fields.map(|(name, _)| name)).into(),
+        self.all.push(match (mapping, direction) {
+            (TypeMapping::Enum(_), _) => Enum::new(&name).items(fields.map(|(name, _)| name)).into(),
             (_, Direction::Out) => {
                 fields.fold(Object::new(&name), |object, (name, ty)| object.field(plain_field(name, ty))).into()
             }

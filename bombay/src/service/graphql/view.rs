@@ -11,28 +11,28 @@ use async_graphql::{Name, Value};
 use futures_util::stream;
 use heck::ToUpperCamelCase;
 
-use super::cost::{Bill, Selected, entries};
-use super::form::{Form, Member, long};
+use super::cost::{ResponseReservation, Selected, entries};
+use super::mapping::{Member, TypeMapping, long};
 use super::types::{Direction, LONG, Types, nullable, plain_field};
 use super::{Operation, argument, id_text, outcome};
 use crate::domain::projection::check_row_key;
 use crate::service::Scope;
-use crate::service::auth::gate::Watched;
+use crate::service::auth::caller::WatchedCaller;
 use crate::service::live::keys::KeyRanges;
-use crate::service::live::reader::{CAPACITY, Extent, too_many_keys};
+use crate::service::live::reader::{MAX_WINDOW_KEYS, WindowSpec, too_many_keys};
 use crate::service::live::session::Session;
-use crate::service::live::sheet::Change;
+use crate::service::live::window_state::Change;
 use crate::service::problem::{Code, Problem};
 use crate::{Error, Position};
 
 /// The most keys that a request may list, since each is a read of its own.
-const LISTED: usize = 1_000;
+const MAX_LISTED_KEYS: usize = 1_000;
 
 #[derive(Clone)]
 pub(in crate::service) struct View {
     pub(in crate::service) name: String,
     pub(in crate::service) scope: Scope,
-    pub(in crate::service) row: Arc<Form>,
+    pub(in crate::service) row: Arc<TypeMapping>,
     pub(in crate::service) parse_key: fn(&str) -> Option<Vec<u8>>,
 }
 
@@ -67,7 +67,7 @@ impl View {
             SubscriptionFieldFuture::new(async move {
                 let operation: &Operation = context.data()?;
                 let session = view.open(index, operation, &context).map_err(Problem::into_graphql)?;
-                Ok(messages(session, Selected::of(context.field()), operation.bill.clone()))
+                Ok(messages(session, Selected::of(context.field()), operation.reservation.clone()))
             })
         });
         Ok((
@@ -78,9 +78,9 @@ impl View {
 
     /// The names of its entry, its change and, if rows have plain fields, its filter.
     fn declare_types(&self, types: &mut Types) -> Result<(String, String, Option<String>), Error> {
-        let row = types.refer(&self.row, Direction::Out)?;
+        let row = types.type_ref(&self.row, Direction::Out)?;
         let [entry, change, filter] =
-            ["Entry", "Change", "Filter"].map(|role| types.fresh(&(self.name.to_upper_camel_case() + role)));
+            ["Entry", "Change", "Filter"].map(|role| types.unique_name(&(self.name.to_upper_camel_case() + role)));
         let key = plain_field("key", TypeRef::named_nn(TypeRef::ID));
         types.all.push(Object::new(&entry).field(key).field(plain_field("row", row)).into());
         let fields = [
@@ -94,32 +94,32 @@ impl View {
         types.all.push(fields.fold(Object::new(&change), Object::field).into());
 
         let mut input = InputObject::new(&filter);
-        for Member { name, form, .. } in self.plain_members() {
-            input = input.field(InputValue::new(name, nullable(types.refer(form, Direction::In)?)));
+        for Member { name, mapping, .. } in self.filterable_members() {
+            input = input.field(InputValue::new(name, nullable(types.type_ref(mapping, Direction::In)?)));
         }
-        let filter = self.plain_members().next().map(|_| filter).inspect(|_| types.all.push(input.into()));
+        let filter = self.filterable_members().next().map(|_| filter).inspect(|_| types.all.push(input.into()));
         Ok((entry, change, filter))
     }
 
-    fn plain_members(&self) -> impl Iterator<Item = &Member> {
-        let members = if let Form::Object(row) = &*self.row { &row.members[..] } else { &[] };
-        members.iter().filter(|member| member.form.is_plain())
+    fn filterable_members(&self) -> impl Iterator<Item = &Member> {
+        let members = if let TypeMapping::Object(row) = &*self.row { &row.members[..] } else { &[] };
+        members.iter().filter(|member| member.mapping.is_filterable())
     }
 
     async fn read(&self, index: usize, operation: &Operation, context: &ResolverContext<'_>) -> Result<Value, Problem> {
         let principal = &operation.caller.principal;
         principal.require(self.scope)?;
         let position = |value| {
-            Form::Long
-                .read(value)
+            TypeMapping::Long
+                .to_serde(value)
                 .as_u64()
                 .map(Position::new)
                 .ok_or_else(|| Code::BadInput.because("`atLeast` is no position"))
         };
         let written = argument(context, "atLeast").map(position).transpose()?;
-        let rows = operation.executor.views[index].reader(principal, &self.extent(context)?)?.once(written).await?.rows;
+        let rows = operation.executor.views[index].reader(principal, &self.spec(context)?)?.query(written).await?.rows;
         let entries = entries(rows.values());
-        operation.bill.add(&Selected::of(context.field()), &entries)?;
+        operation.reservation.add(&Selected::of(context.field()), &entries)?;
         Ok(entries)
     }
 
@@ -133,15 +133,15 @@ impl View {
         Ok(Session {
             view: executor.views[index].clone(),
             scope: self.scope,
-            asked: self.extent(context)?,
+            requested: self.spec(context)?,
             _slot: executor.sessions.clone().try_acquire_owned().map_err(|_| Problem::busy("subscriptions"))?,
-            watched: Watched::new(executor.gate.clone(), caller.clone()),
+            watched: WatchedCaller::new(executor.auth.clone(), caller.clone()),
             end: end.clone(),
-            place: None,
+            cursor: None,
         })
     }
 
-    fn extent(&self, context: &ResolverContext<'_>) -> Result<Extent, Problem> {
+    fn spec(&self, context: &ResolverContext<'_>) -> Result<WindowSpec, Problem> {
         let key = |id| {
             let text = id_text(id);
             let key = (self.parse_key)(&text).filter(|key| check_row_key(key).is_ok());
@@ -156,41 +156,42 @@ impl View {
             argument(context, name).map_or(Ok(Bound::Unbounded), |id| key(id).map(kind))
         };
         let mut ranges = KeyRanges::between(bound("from", Bound::Included)?, bound("to", Bound::Included)?)
-            .shared_with(&KeyRanges::between(bound("after", Bound::Excluded)?, Bound::Unbounded));
+            .intersection(&KeyRanges::between(bound("after", Bound::Excluded)?, Bound::Unbounded));
         if let Some(serde_json::Value::Array(keys)) =
-            argument(context, "keys").map(|keys| Form::List(Form::Json.into()).read(keys))
+            argument(context, "keys").map(|keys| TypeMapping::List(TypeMapping::Json.into()).to_serde(keys))
         {
-            if keys.len() > LISTED {
-                return Err(Code::WindowTooLarge.because(format_args!("`keys` may list {LISTED} keys")));
+            if keys.len() > MAX_LISTED_KEYS {
+                return Err(Code::WindowTooLarge.because(format_args!("`keys` may list {MAX_LISTED_KEYS} keys")));
             }
-            ranges = KeyRanges::only(keys.into_iter().map(key).collect::<Result<Vec<_>, _>>()?).shared_with(&ranges);
+            ranges = KeyRanges::only(keys.into_iter().map(key).collect::<Result<Vec<_>, _>>()?).intersection(&ranges);
         }
         let first = match argument(context, "first").map(|first| first.as_u64()) {
             Some(None) => return Err(Code::BadInput.because("`first` cannot be negative")),
-            Some(Some(first)) if first > CAPACITY as u64 => return Err(too_many_keys()),
+            Some(Some(first)) if first > MAX_WINDOW_KEYS as u64 => return Err(too_many_keys()),
             first => first.flatten().map(|first| first as usize),
         };
-        let asked = argument(context, "where").unwrap_or_default();
-        let filter = self.plain_members().filter_map(|Member { name, form, .. }| {
-            let wanted = form.show(form.read(asked.get(name).filter(|value| !value.is_null())?.clone()));
+        let requested = argument(context, "where").unwrap_or_default();
+        let filter = self.filterable_members().filter_map(|Member { name, mapping, .. }| {
+            let wanted =
+                mapping.to_client(mapping.to_serde(requested.get(name).filter(|value| !value.is_null())?.clone()));
             let wanted = wanted.ok().filter(|value| value.as_str().is_none_or(|text| text.len() <= 1_024));
             Some(wanted.map(|value| (name.clone(), value)).ok_or_else(|| {
                 Code::BadInput.because(format_args!("`{name}` in `where` is of another type, or over 1 KiB"))
             }))
         });
-        Ok(Extent { ranges, first, filter: filter.collect::<Result<_, _>>()? })
+        Ok(WindowSpec { ranges, first, filter: filter.collect::<Result<_, _>>()? })
     }
 }
 
 fn messages<'a>(
     session: Session,
     selected: Selected,
-    bill: Arc<Bill>,
+    reservation: Arc<ResponseReservation>,
 ) -> impl stream::Stream<Item = async_graphql::Result<FieldValue<'a>>> {
-    let start = (session, selected, bill, 1);
-    let messages = stream::try_unfold(start, |(mut session, selected, bill, sequence)| async move {
+    let start = (session, selected, reservation, 1);
+    let messages = stream::try_unfold(start, |(mut session, selected, reservation, sequence)| async move {
         // The client has taken the last message, or this would not be asked for another.
-        bill.settle();
+        reservation.release();
         let (kind, rows, key, cause) = match session.next().await? {
             None => return Ok(None),
             Some(Change::Reset(rows)) => ("RESET", rows, None, None),
@@ -202,8 +203,8 @@ fn messages<'a>(
         if let Value::Object(fields) = &mut message {
             fields.insert(Name::new("entries"), entries(&rows));
         }
-        bill.add(&selected, &message)?;
-        Ok(Some((FieldValue::value(message), (session, selected, bill, sequence + 1u64))))
+        reservation.add(&selected, &message)?;
+        Ok(Some((FieldValue::value(message), (session, selected, reservation, sequence + 1u64))))
     });
     futures_util::TryStreamExt::map_err(messages, Problem::into_graphql)
 }

@@ -1,8 +1,8 @@
 //! The routes of a service.
 
+mod budget;
 mod post;
 pub(super) mod probes;
-mod room;
 mod socket;
 
 use std::sync::Arc;
@@ -15,30 +15,30 @@ use axum::response::{IntoResponse, Response};
 use axum::{Router, routing};
 use tokio::sync::Semaphore;
 
-use self::room::Room;
-use super::auth::gate::Gate;
+use self::budget::RequestBudget;
+use super::auth::caller::AuthState;
 use super::graphql::Executor;
 use super::problem::{Code, Problem};
 use super::{Credentials, Principal, Scope, console};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// A client that takes nothing for this long is disconnected.
-pub(super) const STALL: Duration = Duration::from_secs(120);
+pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
-pub(super) struct Door {
+pub(super) struct HttpState {
     pub(super) executor: Arc<Executor>,
-    room: Room,
+    request_budget: RequestBudget,
     sockets: Arc<Semaphore>,
     /// Sockets that have not said who they are.
-    strangers: Arc<Semaphore>,
+    unauthenticated: Arc<Semaphore>,
 }
 
-impl Door {
+impl HttpState {
     pub(super) fn new(executor: Arc<Executor>) -> Self {
-        let [sockets, strangers] =
-            [socket::SOCKETS, socket::STRANGERS].map(|permits| Arc::new(Semaphore::new(permits)));
-        Self { executor, room: Room::new(), sockets, strangers }
+        let [sockets, unauthenticated] =
+            [socket::MAX_SOCKETS, socket::MAX_UNAUTHENTICATED].map(|permits| Arc::new(Semaphore::new(permits)));
+        Self { executor, request_budget: RequestBudget::new(), sockets, unauthenticated }
     }
 
     pub(super) fn routes(&self) -> Router {
@@ -52,7 +52,7 @@ impl Door {
 
     /// An upgraded connection is no longer the HTTP server's, so a drain has to wait for it here.
     pub(super) async fn sockets_closed(&self) {
-        drop(self.sockets.acquire_many(socket::SOCKETS as u32).await);
+        drop(self.sockets.acquire_many(socket::MAX_SOCKETS as u32).await);
     }
 }
 
@@ -66,16 +66,16 @@ fn is_cross_site(headers: &HeaderMap) -> bool {
 }
 
 #[derive(Clone)]
-struct Guard(Arc<Gate>, Scope);
+struct Guard(Arc<AuthState>, Scope);
 
 impl Guard {
     async fn admit(&self, headers: HeaderMap) -> Result<Principal, Problem> {
-        let principal = self.0.identify(Credentials(headers)).await?.principal;
+        let principal = self.0.authenticate(Credentials(headers)).await?.principal;
         principal.require(self.1).map(|()| principal)
     }
 }
 
-async fn panic_to_error(State(guard): State<Guard>, mut request: Request, next: Next) -> Result<Response, Problem> {
+async fn authorize(State(guard): State<Guard>, mut request: Request, next: Next) -> Result<Response, Problem> {
     let principal = guard.admit(request.headers().clone()).await?;
     request.extensions_mut().insert(principal);
     Ok(next.run(request).await)
@@ -89,21 +89,21 @@ async fn same_site(request: Request, next: Next) -> Result<Response, Problem> {
 }
 
 /// `routes`, for principals with `scope` only.
-pub(super) fn behind(routes: Router, gate: Arc<Gate>, scope: Scope) -> Router {
+pub(super) fn require_scope(routes: Router, auth: Arc<AuthState>, scope: Scope) -> Router {
     if routes.has_routes() {
-        routes.route_layer(middleware::from_fn_with_state(Guard(gate, scope), panic_to_error))
+        routes.route_layer(middleware::from_fn_with_state(Guard(auth, scope), authorize))
     } else {
         routes
     }
 }
 
 /// The page holds no data, and asks for the token that a browser cannot send when it first navigates.
-pub(super) fn console_routes(name: String, api: Router, gate: Arc<Gate>, scope: Scope) -> Router {
-    let api = behind(api, gate.clone(), scope).layer(middleware::from_fn(same_site));
-    let guard = Guard(gate, scope);
+pub(super) fn console_routes(name: String, api: Router, auth: Arc<AuthState>, scope: Scope) -> Router {
+    let api = require_scope(api, auth.clone(), scope).layer(middleware::from_fn(same_site));
+    let guard = Guard(auth, scope);
     let page = async move |headers: HeaderMap| match guard.admit(headers).await {
         Ok(_) => console::page(&name).into_response(),
-        Err(problem) => problem.mark(console::page(&name)),
+        Err(problem) => problem.set_status(console::page(&name)),
     };
     Router::new().route("/console", routing::get(page)).nest("/console/api", api)
 }

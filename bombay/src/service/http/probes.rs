@@ -15,13 +15,13 @@ use tokio::time::{sleep, timeout};
 use crate::Bus;
 use crate::engine::lifecycle::health::Health;
 use crate::engine::until_stopped;
-use crate::service::graphql::{Executor, SESSIONS};
+use crate::service::graphql::{Executor, MAX_SESSIONS};
 use crate::wiring::CommandBus;
 
 const BUCKETS: [f64; 13] = [0.000_25, 0.000_5, 0.001, 0.002_5, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0];
-const UPKEEP: Duration = Duration::from_secs(5);
+const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
 /// A scrape goes without the figures of a store that takes longer.
-const PATIENCE: Duration = Duration::from_secs(2);
+const COUNT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The process's recorder. It stays empty if the application has installed one of its own.
 static RECORDER: LazyLock<Option<PrometheusHandle>> = LazyLock::new(|| {
@@ -54,7 +54,7 @@ pub(in crate::service) fn routes<B: CommandBus>(bus: Bus<B>, executor: Arc<Execu
         // Samples pile up between scrapes unless they are folded into their buckets.
         let upkeep = async {
             loop {
-                sleep(UPKEEP).await;
+                sleep(UPKEEP_INTERVAL).await;
                 recorder.run_upkeep();
             }
         };
@@ -68,9 +68,9 @@ pub(in crate::service) fn routes<B: CommandBus>(bus: Bus<B>, executor: Arc<Execu
 }
 
 async fn readiness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl IntoResponse {
-    let _turn = probes.probing.lock().await;
+    let _guard = probes.probing.lock().await;
     let mut failing = Health(probes.bus.node()).failing().await;
-    failing.extend(probes.executor.gate.lagging().await);
+    failing.extend(probes.executor.auth.lagging().await);
     failing.sort();
     failing.dedup();
     let draining = *probes.executor.draining.borrow();
@@ -81,11 +81,11 @@ async fn readiness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl 
 async fn metrics<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl IntoResponse {
     let health = Health(probes.bus.node());
     let counting = async {
-        let _turn = probes.counting.lock().await;
+        let _guard = probes.counting.lock().await;
         (health.count_overdue().await.ok(), health.count_dead_letters().await.ok())
     };
-    let (overdue, letters) = timeout(PATIENCE, counting).await.unwrap_or_default();
-    let sessions = SESSIONS - probes.executor.sessions.available_permits();
+    let (overdue, dead_letters) = timeout(COUNT_TIMEOUT, counting).await.unwrap_or_default();
+    let sessions = MAX_SESSIONS - probes.executor.sessions.available_permits();
     // A recorder for this scrape alone, since these belong to one bus and a process may have several.
     let gauges = PrometheusBuilder::new().build_recorder();
     metrics::with_local_recorder(&gauges, || {
@@ -95,7 +95,7 @@ async fn metrics<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl In
         }
         let counts = [
             ("bombay_overdue_deadlines", overdue),
-            ("bombay_dead_letters_stored", letters),
+            ("bombay_dead_letters_stored", dead_letters),
             ("bombay_subscriptions", Some(sessions)),
         ];
         for (name, count) in counts {

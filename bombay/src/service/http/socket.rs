@@ -18,20 +18,20 @@ use serde::Serialize;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 
-use super::room::Taken;
-use super::{Door, KEEP_ALIVE, STALL, is_cross_site};
+use super::budget::RequestReservation;
+use super::{HttpState, KEEP_ALIVE, STALL_TIMEOUT, is_cross_site};
 use crate::service::Credentials;
-use crate::service::live::session::End;
+use crate::service::live::session::SessionEnd;
 use crate::service::problem::{Code, Problem};
 
 const PROTOCOL: &str = "graphql-transport-ws";
-pub(super) const SOCKETS: usize = 10_000;
-pub(super) const STRANGERS: usize = 1_024;
-const OPERATIONS: usize = 100;
+pub(super) const MAX_SOCKETS: usize = 10_000;
+pub(super) const MAX_UNAUTHENTICATED: usize = 1_024;
+const MAX_OPERATIONS: usize = 100;
 /// Operations that work on their first answer at once, which bounds the answers that wait for a slow client.
-const TURNS: usize = 8;
-const MESSAGE_BYTES: usize = 256 << 10;
-const GREETING: Duration = Duration::from_secs(10);
+const MAX_STARTING: usize = 8;
+const MAX_MESSAGE_BYTES: usize = 256 << 10;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -47,81 +47,88 @@ enum Outgoing {
 /// A close code and its reason.
 type Close = (u16, &'static str);
 
-const GONE: Close = (close_code::AWAY, "Going away");
+const GOING_AWAY: Close = (close_code::AWAY, "Going away");
 
 pub(super) async fn upgrade(
-    State(door): State<Door>,
+    State(http): State<HttpState>,
     headers: HeaderMap,
     upgrade: WebSocketUpgrade,
 ) -> Result<axum::response::Response, Problem> {
     // Another site's page can still send a token of its own in its greeting.
     let credentials = Credentials(if is_cross_site(&headers) { HeaderMap::new() } else { headers });
     if credentials.0.contains_key(header::AUTHORIZATION) {
-        door.executor.gate.identify(credentials.clone()).await?;
+        http.executor.auth.authenticate(credentials.clone()).await?;
     }
     let upgrade = upgrade.protocols([PROTOCOL]).read_buffer_size(4 << 10).write_buffer_size(0);
     if upgrade.selected_protocol().is_none() {
         return Err(Code::BadRequest.because(format_args!("the subprotocol must be `{PROTOCOL}`")));
     }
-    let [slot, stranger] = [&door.sockets, &door.strangers]
-        .map(|room| room.clone().try_acquire_owned().map_err(|_| Problem::busy("sockets")));
-    let (slot, stranger) = (slot?, stranger?);
-    Ok(upgrade.max_message_size(MESSAGE_BYTES).max_frame_size(MESSAGE_BYTES).on_upgrade(async move |socket| {
-        let mut link = Link {
-            end: door.executor.end(),
-            door,
+    let [slot, unauthenticated] = [&http.sockets, &http.unauthenticated]
+        .map(|limit| limit.clone().try_acquire_owned().map_err(|_| Problem::busy("sockets")));
+    let (slot, unauthenticated) = (slot?, unauthenticated?);
+    Ok(upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES).on_upgrade(async move |socket| {
+        let mut connection = SocketConnection {
+            end: http.executor.session_end(),
+            http,
             socket,
             credentials,
             running: SelectAll::new(),
             handles: HashMap::new(),
-            turns: Arc::new(Semaphore::new(TURNS)),
+            starting: Arc::new(Semaphore::new(MAX_STARTING)),
         };
-        let greeted = timeout(GREETING, link.greet()).await.unwrap_or(Err((4408, "Connection initialisation timeout")));
-        drop(stranger);
+        let handshake = timeout(HANDSHAKE_TIMEOUT, connection.handshake())
+            .await
+            .unwrap_or(Err((4408, "Connection initialisation timeout")));
+        drop(unauthenticated);
         let Err((code, reason)) = async {
-            greeted?;
-            link.serve().await
+            handshake?;
+            connection.serve().await
         }
         .await;
-        link.close(CloseFrame { code, reason: reason.into() }).await;
+        connection.close(CloseFrame { code, reason: reason.into() }).await;
         drop(slot);
     }))
 }
 
-struct Link {
-    door: Door,
+struct SocketConnection {
+    http: HttpState,
     socket: WebSocket,
     credentials: Credentials,
-    end: End,
+    end: SessionEnd,
     running: SelectAll<BoxStream<'static, Outgoing>>,
     handles: HashMap<String, AbortHandle>,
-    turns: Arc<Semaphore>,
+    starting: Arc<Semaphore>,
 }
 
 async fn receive(socket: &mut WebSocket) -> Result<(ClientMessage, Utf8Bytes), Close> {
     loop {
-        match socket.recv().await.ok_or(GONE)?.map_err(|_| (close_code::SIZE, "The message is broken or too large"))? {
+        match socket
+            .recv()
+            .await
+            .ok_or(GOING_AWAY)?
+            .map_err(|_| (close_code::SIZE, "The message is broken or too large"))?
+        {
             Message::Text(text) => {
                 return Ok((serde_json::from_str(&text).map_err(|_| (4400, "Invalid message"))?, text));
             }
             Message::Binary(_) => return Err((4400, "Invalid message")),
-            Message::Close(_) => return Err(GONE),
+            Message::Close(_) => return Err(GOING_AWAY),
             Message::Ping(_) | Message::Pong(_) => {}
         }
     }
 }
 
-impl Link {
+impl SocketConnection {
     async fn send(&mut self, message: &Outgoing) -> Result<(), Close> {
         let text = serde_json::to_string(message).map_err(|_| (4500, "Internal server error"))?;
-        timeout(STALL, self.socket.send(text.into())).await.ok().and_then(Result::ok).ok_or(GONE)
+        timeout(STALL_TIMEOUT, self.socket.send(text.into())).await.ok().and_then(Result::ok).ok_or(GOING_AWAY)
     }
 
-    async fn greet(&mut self) -> Result<(), Close> {
+    async fn handshake(&mut self) -> Result<(), Close> {
         let parameters = loop {
             let message = tokio::select! {
                 message = receive(&mut self.socket) => message?.0,
-                _ = self.end.draining.wait_for(|draining| *draining).map(drop) => return Err(GONE),
+                _ = self.end.draining.wait_for(|draining| *draining).map(drop) => return Err(GOING_AWAY),
             };
             match message {
                 ClientMessage::ConnectionInit { payload } => break payload.unwrap_or_default(),
@@ -137,7 +144,7 @@ impl Link {
         if let Some(value) = given.and_then(|(_, value)| value.as_str()?.parse().ok()) {
             self.credentials.0.insert(header::AUTHORIZATION, value);
         }
-        match self.door.executor.gate.identify(self.credentials.clone()).await {
+        match self.http.executor.auth.authenticate(self.credentials.clone()).await {
             Ok(_) => self.send(&Outgoing::ConnectionAck).await,
             Err(problem) if problem.code == Code::Internal => Err((4500, "Internal server error")),
             Err(_) => Err((4403, "Forbidden")),
@@ -145,18 +152,18 @@ impl Link {
     }
 
     async fn serve(&mut self) -> Result<std::convert::Infallible, Close> {
-        let mut beat = interval_at(Instant::now() + KEEP_ALIVE, KEEP_ALIVE);
-        beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut ping = interval_at(Instant::now() + KEEP_ALIVE, KEEP_ALIVE);
+        ping.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             // Subscriptions then complete by themselves, and mutations are answered.
-            let is_ending = self.end.has_come();
+            let is_ending = self.end.is_reached();
             if is_ending && self.running.is_empty() {
-                return Err(GONE);
+                return Err(GOING_AWAY);
             }
             tokio::select! {
-                message = receive(&mut self.socket), if !is_ending => self.take(message?).await?,
-                () = self.end.comes(), if !is_ending => {}
-                _ = beat.tick() => self.send(&Outgoing::Ping).await?,
+                message = receive(&mut self.socket), if !is_ending => self.handle_message(message?).await?,
+                () = self.end.reached(), if !is_ending => {}
+                _ = ping.tick() => self.send(&Outgoing::Ping).await?,
                 message = self.running.next(), if !self.running.is_empty() => if let Some(message) = message {
                     if let Outgoing::Error { id, .. } | Outgoing::Complete { id } = &message {
                         self.handles.remove(id).iter().for_each(AbortHandle::abort);
@@ -167,44 +174,44 @@ impl Link {
         }
     }
 
-    async fn take(&mut self, (message, text): (ClientMessage, Utf8Bytes)) -> Result<(), Close> {
+    async fn handle_message(&mut self, (message, text): (ClientMessage, Utf8Bytes)) -> Result<(), Close> {
         match message {
             ClientMessage::ConnectionInit { .. } => return Err((4429, "Too many initialisation requests")),
-            ClientMessage::ConnectionTerminate => return Err(GONE),
+            ClientMessage::ConnectionTerminate => return Err(GOING_AWAY),
             ClientMessage::Ping { .. } => self.send(&Outgoing::Pong).await?,
             ClientMessage::Pong { .. } => {}
             ClientMessage::Stop { id } => self.handles.remove(&id).iter().for_each(AbortHandle::abort),
             ClientMessage::Start { id, .. } if self.handles.contains_key(&id) => {
                 return Err((4409, "Subscriber already exists"));
             }
-            ClientMessage::Start { id, payload } => match self.room_for(&text) {
-                Ok(room) => self.start(id, payload, room),
+            ClientMessage::Start { id, payload } => match self.reserve_for(&text) {
+                Ok(reservation) => self.start(id, payload, reservation),
                 Err(problem) => self.send(&Outgoing::Error { id, payload: problem.into_answer().errors }).await?,
             },
         }
         Ok(())
     }
 
-    fn room_for(&self, message: &str) -> Result<Taken, Problem> {
-        if self.handles.len() == OPERATIONS {
+    fn reserve_for(&self, message: &str) -> Result<RequestReservation, Problem> {
+        if self.handles.len() == MAX_OPERATIONS {
             return Err(Problem::busy("operations on this socket"));
         }
-        let mut room = self.door.room.enter()?;
-        room.add(message.as_bytes()).map(|()| room)
+        let mut reservation = self.http.request_budget.reserve()?;
+        reservation.add(message.as_bytes()).map(|()| reservation)
     }
 
     /// Each operation is authenticated afresh, as a request of its own would be.
-    fn start(&mut self, id: String, request: Request, room: Taken) {
-        let (executor, credentials, end) = (self.door.executor.clone(), self.credentials.clone(), self.end.clone());
+    fn start(&mut self, id: String, request: Request, reservation: RequestReservation) {
+        let (executor, credentials, end) = (self.http.executor.clone(), self.credentials.clone(), self.end.clone());
         let first = async move {
-            match executor.gate.identify(credentials).await {
+            match executor.auth.authenticate(credentials).await {
                 Ok(caller) => executor.stream(caller, request, end).into_future().await,
                 Err(problem) => (Some(problem.into_answer()), stream::empty().boxed()),
             }
         };
         // In a task, since nothing here is polled while the client does not read, and a read of the store holds a connection.
-        let answers = self.turns.clone().acquire_owned().then(async |turn| {
-            match tokio::spawn(async { (first.await, turn, room) }).await {
+        let answers = self.starting.clone().acquire_owned().then(async |permit| {
+            match tokio::spawn(async { (first.await, permit, reservation) }).await {
                 Ok(((first, rest), ..)) => stream::iter(first).chain(rest).boxed(),
                 Err(panic) => stream::iter([Problem::internal("an operation", &panic).into_answer()]).boxed(),
             }

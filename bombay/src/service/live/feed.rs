@@ -16,8 +16,8 @@ use crate::engine::until_stopped;
 use crate::{Error, Position};
 
 /// Past this many dirty keys, a watcher reads all again.
-const DIRTY: usize = 4_096;
-const RETRY: Duration = Duration::from_millis(250);
+const MAX_DIRTY_KEYS: usize = 4_096;
+const RETRY_DELAY: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(in crate::service) struct Dirty {
@@ -33,12 +33,12 @@ impl Dirty {
     }
 }
 
-pub(in crate::service) struct Interest {
+pub(in crate::service) struct Watcher {
     ranges: KeyRanges,
     dirty: watch::Sender<Dirty>,
 }
 
-impl Interest {
+impl Watcher {
     pub(in crate::service) fn is_dirty(&self) -> bool {
         !self.dirty.borrow().is_clean()
     }
@@ -51,19 +51,19 @@ impl Interest {
         self.dirty.send_replace(Dirty::default())
     }
 
-    fn note(&self, news: &Dirty) {
+    fn mark_dirty(&self, changed: &Dirty) {
         let watched = self.ranges.iter().flat_map(|range| {
             let until = range.until.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
-            news.keys.range::<[u8], _>((Bound::Included(&range.from[..]), until))
+            changed.keys.range::<[u8], _>((Bound::Included(&range.from[..]), until))
         });
         let mut watched = watched.peekable();
-        if watched.peek().is_none() && !news.is_partial {
+        if watched.peek().is_none() && !changed.is_partial {
             return;
         }
         self.dirty.send_modify(|dirty| {
-            dirty.is_partial |= news.is_partial;
+            dirty.is_partial |= changed.is_partial;
             for (key, cause) in watched {
-                if dirty.keys.len() < DIRTY || dirty.keys.contains_key(key) {
+                if dirty.keys.len() < MAX_DIRTY_KEYS || dirty.keys.contains_key(key) {
                     dirty.keys.insert(key.clone(), *cause);
                 } else {
                     dirty.is_partial = true;
@@ -76,7 +76,7 @@ impl Interest {
 pub(in crate::service) struct Feed {
     pub(in crate::service) source: RowSource,
     /// Each belongs to a subscription, which bounds them.
-    interests: Mutex<Vec<Weak<Interest>>>,
+    watchers: Mutex<Vec<Weak<Watcher>>>,
     /// Set once the projection has reached what was then the end of the log.
     has_caught_up: OnceCell<()>,
     /// Set while the node that has its lease runs another version, and may delete these rows.
@@ -87,7 +87,7 @@ impl Feed {
     pub(in crate::service) fn start(source: RowSource, mut draining: watch::Receiver<bool>) -> Arc<Self> {
         let feed = Arc::new(Self {
             source,
-            interests: Mutex::default(),
+            watchers: Mutex::default(),
             has_caught_up: OnceCell::new(),
             retired: Mutex::default(),
         });
@@ -96,14 +96,14 @@ impl Feed {
         feed
     }
 
-    pub(in crate::service) fn watch(&self, ranges: KeyRanges) -> Arc<Interest> {
-        let (interest, mut interests) =
-            (Arc::new(Interest { ranges, dirty: watch::Sender::default() }), self.interests.lock());
-        if interests.len() == interests.capacity() {
-            interests.retain(|interest| interest.strong_count() > 0);
+    pub(in crate::service) fn watch(&self, ranges: KeyRanges) -> Arc<Watcher> {
+        let (watcher, mut watchers) =
+            (Arc::new(Watcher { ranges, dirty: watch::Sender::default() }), self.watchers.lock());
+        if watchers.len() == watchers.capacity() {
+            watchers.retain(|watcher| watcher.strong_count() > 0);
         }
-        interests.push(Arc::downgrade(&interest));
-        interest
+        watchers.push(Arc::downgrade(&watcher));
+        watcher
     }
 
     /// While a projection is rebuilt or retired, a row that is absent or old says nothing.
@@ -127,22 +127,24 @@ impl Feed {
                     (cursor, is_failing) = (Some(changes.cursor), false);
                     let is_partial = changes.rows.is_none();
                     let keys = changes.rows.into_iter().flatten().map(|(key, cause)| (key.into_vec(), cause)).collect();
-                    self.spread(&Dirty { keys, is_partial });
+                    self.notify_watchers(&Dirty { keys, is_partial });
                 }
                 Err(Error::ReadOnly) => return,
                 // Another node's, or this one's, which ends this task by itself.
-                Err(Error::ShutDown) => tokio::time::sleep(RETRY).await,
+                Err(Error::ShutDown) => tokio::time::sleep(RETRY_DELAY).await,
                 Err(error) => {
                     if !std::mem::replace(&mut is_failing, true) {
                         tracing::warn!(consumer = self.source.consumer, %error, "live views wait for their projection");
                     }
-                    tokio::time::sleep(RETRY).await;
+                    tokio::time::sleep(RETRY_DELAY).await;
                 }
             }
         }
     }
 
-    fn spread(&self, news: &Dirty) {
-        self.interests.lock().retain(|interest| interest.upgrade().inspect(|interest| interest.note(news)).is_some());
+    fn notify_watchers(&self, changed: &Dirty) {
+        self.watchers
+            .lock()
+            .retain(|watcher| watcher.upgrade().inspect(|watcher| watcher.mark_dirty(changed)).is_some());
     }
 }

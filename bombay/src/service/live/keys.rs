@@ -30,8 +30,8 @@ impl<K: Key> Keys<K> {
 }
 
 impl<K> Keys<K> {
-    pub(super) fn shared_with(&self, other: &Self) -> Self {
-        Self(self.0.shared_with(&other.0), PhantomData)
+    pub(super) fn intersection(&self, other: &Self) -> Self {
+        Self(self.0.intersection(&other.0), PhantomData)
     }
 }
 
@@ -56,9 +56,9 @@ impl KeyRanges {
         Self(Some(KeyRange::between(start, end)).into_iter().filter(|range| !range.is_empty()).collect())
     }
 
-    pub(in crate::service) fn shared_with(&self, other: &Self) -> Self {
+    pub(in crate::service) fn intersection(&self, other: &Self) -> Self {
         let overlaps = self.0.iter().flat_map(|mine| {
-            let theirs = other.0[other.place_of(&mine.from)..].iter();
+            let theirs = other.0[other.index_of(&mine.from)..].iter();
             theirs
                 .map(|theirs| KeyRange {
                     from: (&mine.from).max(&theirs.from).clone(),
@@ -70,7 +70,7 @@ impl KeyRanges {
     }
 
     /// The first range that does not end before `key`.
-    fn place_of(&self, key: &[u8]) -> usize {
+    fn index_of(&self, key: &[u8]) -> usize {
         self.0.partition_point(|range| range.until.as_deref().is_some_and(|until| until <= key))
     }
 
@@ -105,8 +105,8 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2_000, ..Default::default() })]
 
         #[test]
-        fn what_is_shared_is_in_both(a in ranges(), b in ranges(), key in proptest::collection::vec(0..3u8, 0..3)) {
-            prop_assert_eq!(has(&a.shared_with(&b), &key), has(&a, &key) && has(&b, &key));
+        fn an_intersection_has_the_keys_that_are_in_both(a in ranges(), b in ranges(), key in proptest::collection::vec(0..3u8, 0..3)) {
+            prop_assert_eq!(has(&a.intersection(&b), &key), has(&a, &key) && has(&b, &key));
         }
     }
 

@@ -31,7 +31,7 @@ impl<P: Projection, C, V> ViewOptions<P, C, V> {
     /// Limits each principal to some keys, within any limit that was set before.
     pub fn keys(self, keys: impl Fn(&Principal) -> Keys<P::Key> + Send + Sync + 'static) -> Self {
         let before = self.keys;
-        Self { keys: Box::new(move |principal| before(principal).shared_with(&keys(principal))), ..self }
+        Self { keys: Box::new(move |principal| before(principal).intersection(&keys(principal))), ..self }
     }
 }
 

@@ -9,22 +9,22 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::feed::{Dirty, Feed};
 use super::keys::KeyRanges;
-use super::sheet::Row;
+use super::window_state::Row;
 use crate::Error;
 use crate::domain::key_range::KeyRange;
 use crate::engine::{MAX_ITEMS, panic_to_error};
 use crate::service::problem::{Code, Problem};
 
 /// The most keys that a window covers, whether or not their rows are shown.
-pub(in crate::service) const CAPACITY: usize = MAX_ITEMS;
+pub(in crate::service) const MAX_WINDOW_KEYS: usize = MAX_ITEMS;
 /// The most that its rows take, stored or rendered.
-pub(super) const WINDOW_BYTES: usize = 32 << 20;
+pub(super) const MAX_WINDOW_BYTES: usize = 32 << 20;
 /// The most new dead letters from one read. Others follow when their rows are next read.
-const LETTERS: usize = 100;
+const MAX_DEAD_LETTERS: usize = 100;
 
 /// Which rows a window shows. It is all in a request's arguments and its principal.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(in crate::service) struct Extent {
+pub(in crate::service) struct WindowSpec {
     pub(in crate::service) ranges: KeyRanges,
     pub(in crate::service) first: Option<usize>,
     /// Fields of the rendered row, and the values that they must have.
@@ -34,89 +34,91 @@ pub(in crate::service) struct Extent {
 pub(super) type Render = Box<dyn Fn(&[u8]) -> Result<Option<Value>, Error> + Send + Sync>;
 
 /// What all views of a service share.
-pub(in crate::service) struct Budget {
+pub(in crate::service) struct ViewBudget {
     /// A permit for each byte that live windows hold.
     pub(super) memory: Arc<Semaphore>,
     /// A read holds up to a whole window before that is counted anywhere.
     scans: Semaphore,
 }
 
-impl Budget {
+impl ViewBudget {
     pub(in crate::service) fn new() -> Self {
         Self { memory: Arc::new(Semaphore::new(2 * super::window::ADMITTED_BYTES)), scans: Semaphore::new(8) }
     }
 }
 
 pub(in crate::service) struct Reader {
-    pub(super) budget: Arc<Budget>,
+    pub(super) budget: Arc<ViewBudget>,
     pub(super) view: String,
     pub(super) feed: Arc<Feed>,
-    pub(super) extent: Extent,
+    pub(super) spec: WindowSpec,
     pub(super) key_text: fn(&[u8]) -> String,
     pub(super) render: Render,
 }
 
 #[derive(Default)]
-pub(in crate::service) struct Read {
+pub(in crate::service) struct WindowRows {
     pub(in crate::service) rows: BTreeMap<Vec<u8>, Arc<Row>>,
     /// How many stored rows were looked at.
     pub(super) covered: usize,
 }
 
 /// One round of reading, which a change may have caused.
-pub(super) struct Round<'a> {
+pub(super) struct ReadPass<'a> {
     dirty: &'a Dirty,
-    letters: usize,
+    dead_letters: usize,
 }
 
-impl<'a> Round<'a> {
+impl<'a> ReadPass<'a> {
     pub(super) fn after(dirty: &'a Dirty) -> Self {
-        Self { dirty, letters: 0 }
+        Self { dirty, dead_letters: 0 }
     }
 }
 
 pub(in crate::service) fn too_many_keys() -> Problem {
-    Code::WindowTooLarge
-        .because(format_args!("a window covers at most {CAPACITY} keys; narrow it with `first`, `after` or `keys`"))
+    Code::WindowTooLarge.because(format_args!(
+        "a window covers at most {MAX_WINDOW_KEYS} keys; narrow it with `first`, `after` or `keys`"
+    ))
 }
 
 fn too_many_bytes() -> Problem {
-    Code::WindowTooLarge.because(format_args!("a window holds at most {} MiB; lower `first`", WINDOW_BYTES >> 20))
+    Code::WindowTooLarge.because(format_args!("a window holds at most {} MiB; lower `first`", MAX_WINDOW_BYTES >> 20))
 }
 
 impl Reader {
-    pub(in crate::service) async fn once(&self, written: Option<crate::Position>) -> Result<Read, Problem> {
+    pub(in crate::service) async fn query(&self, written: Option<crate::Position>) -> Result<WindowRows, Problem> {
         if let Some(position) = written {
             let waiting = tokio::time::timeout(std::time::Duration::from_secs(30), self.feed.source.reach(position));
             waiting.await.unwrap_or(Err(Error::TimedOut)).map_err(|error| Problem::of(&self.view, error))?;
         }
-        self.all(&mut Round::after(&Dirty::default())).await
+        self.read_all(&mut ReadPass::after(&Dirty::default())).await
     }
 
     /// Reads no more than one key beyond the capacity.
-    pub(super) async fn all(&self, round: &mut Round<'_>) -> Result<Read, Problem> {
-        let _turn = self.budget.scans.acquire().await;
-        let (mut read, wanted) = (Read::default(), self.extent.first.unwrap_or(usize::MAX));
+    pub(super) async fn read_all(&self, pass: &mut ReadPass<'_>) -> Result<WindowRows, Problem> {
+        let _permit = self.budget.scans.acquire().await;
+        let (mut read, wanted) = (WindowRows::default(), self.spec.first.unwrap_or(usize::MAX));
         let (mut stored_bytes, mut shown_bytes) = (0, 0);
-        for range in self.extent.ranges.iter() {
+        for range in self.spec.ranges.iter() {
             let (mut range, mut more) = (range.clone(), true);
             while more && read.rows.len() < wanted && !range.is_empty() {
                 // Where rows are filtered out, each page is as large as all that were skipped.
-                let size =
-                    (wanted - read.rows.len()).max(read.covered - read.rows.len()).min(CAPACITY + 1 - read.covered);
+                let size = (wanted - read.rows.len())
+                    .max(read.covered - read.rows.len())
+                    .min(MAX_WINDOW_KEYS + 1 - read.covered);
                 let page = self.feed.source.scan(&range, size.min(1_024)).await.map_err(|error| self.failed(&error))?;
                 more = page.more;
                 for (key, stored) in page.rows {
                     (read.covered, stored_bytes) = (read.covered + 1, stored_bytes + stored.len());
-                    if read.covered > CAPACITY {
+                    if read.covered > MAX_WINDOW_KEYS {
                         return Err(too_many_keys());
                     }
                     range.from = KeyRange::after(&key);
-                    if let Some(row) = self.show(&key, &stored, round).await {
+                    if let Some(row) = self.render_row(&key, &stored, pass).await {
                         shown_bytes += row.bytes();
                         read.rows.insert(key, row);
                     }
-                    if stored_bytes.max(shown_bytes) > WINDOW_BYTES {
+                    if stored_bytes.max(shown_bytes) > MAX_WINDOW_BYTES {
                         return Err(too_many_bytes());
                     }
                     if read.rows.len() == wanted {
@@ -130,26 +132,26 @@ impl Reader {
     }
 
     /// `None` if the row is absent, hidden, filtered out or a dead letter.
-    pub(super) async fn one(&self, key: &[u8], round: &mut Round<'_>) -> Result<Option<Arc<Row>>, Problem> {
+    pub(super) async fn read_row(&self, key: &[u8], pass: &mut ReadPass<'_>) -> Result<Option<Arc<Row>>, Problem> {
         match self.feed.source.get(key).await.map_err(|error| self.failed(&error))? {
-            Some(stored) => Ok(self.show(key, &stored, round).await),
+            Some(stored) => Ok(self.render_row(key, &stored, pass).await),
             None => Ok(None),
         }
     }
 
-    async fn show(&self, key: &[u8], stored: &[u8], round: &mut Round<'_>) -> Option<Arc<Row>> {
+    async fn render_row(&self, key: &[u8], stored: &[u8], pass: &mut ReadPass<'_>) -> Option<Arc<Row>> {
         tokio::task::consume_budget().await;
         let text = || panic_to_error(|| Ok((self.key_text)(key))).unwrap_or_default();
         match panic_to_error(|| (self.render)(stored)) {
             Ok(row) => row
-                .filter(|row| self.extent.filter.iter().all(|(field, wanted)| row.get(field) == Some(wanted)))
-                .map(|row| Arc::new(Row { key: text(), json: row.to_string().into(), stored: xxh3_64(stored) })),
-            Err(_) if round.letters == LETTERS => None,
+                .filter(|row| self.spec.filter.iter().all(|(field, wanted)| row.get(field) == Some(wanted)))
+                .map(|row| Arc::new(Row { key: text(), json: row.to_string().into(), stored_hash: xxh3_64(stored) })),
+            Err(_) if pass.dead_letters == MAX_DEAD_LETTERS => None,
             Err(cause) => {
                 let (reason, position) =
-                    (format!("the row cannot be rendered: {cause}"), round.dirty.keys.get(key).copied());
+                    (format!("the row cannot be rendered: {cause}"), pass.dirty.keys.get(key).copied());
                 let reported = self.feed.source.report(&self.view, &text(), position, reason).await;
-                round.letters += usize::from(reported != Ok(false));
+                pass.dead_letters += usize::from(reported != Ok(false));
                 if let Err(error) = reported {
                     tracing::error!(view = self.view, %cause, %error, "a row cannot be rendered, and no dead letter could be stored");
                 }

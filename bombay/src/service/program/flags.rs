@@ -14,7 +14,7 @@ pub(super) enum Command {
     /// Serves GraphQL, the probes and the console until SIGTERM.
     Serve(Box<Serve>),
     /// Creates the store, or brings it up to date.
-    Migrate(Place),
+    Migrate(StoreFlags),
     /// Prints the GraphQL schema.
     Schema,
     /// Prints a bearer token.
@@ -36,7 +36,7 @@ pub(super) struct Serve {
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8080")]
     pub(super) listen: String,
     #[command(flatten)]
-    place: Place,
+    store_flags: StoreFlags,
     /// With --postgres, makes it a node of a cluster, which other nodes reach here, such as tcp/127.0.0.1:7447.
     #[arg(long, value_name = "ENDPOINT", value_delimiter = ',')]
     cluster_listen: Vec<String>,
@@ -50,7 +50,7 @@ pub(super) struct Serve {
     #[arg(long, value_name = "ENDPOINT", value_delimiter = ',')]
     integration_connect: Vec<String>,
     #[command(flatten)]
-    protection: Protection,
+    security: SecurityFlags,
     /// A level, and others for some modules, such as warn,bombay=debug.
     #[arg(long, value_name = "FILTER", default_value = "warn,bombay=info", value_parser = log_filter)]
     pub(super) log: Targets,
@@ -67,7 +67,7 @@ pub(super) struct Serve {
 
 #[derive(Args)]
 #[cfg_attr(not(feature = "zenoh"), allow(dead_code))]
-struct Protection {
+struct SecurityFlags {
     /// For tls/ endpoints: the PEM file of the authority that signs the others' certificates.
     #[arg(long, value_name = "FILE", requires_all = ["tls_certificate", "tls_key"])]
     tls_authority: Option<PathBuf>,
@@ -84,7 +84,7 @@ struct Protection {
 
 #[derive(Args)]
 #[group(skip)]
-pub(super) struct Place {
+pub(super) struct StoreFlags {
     /// The directory of the embedded store, which is created if it is missing.
     #[arg(long, value_name = "DIR", required_unless_present = "postgres", conflicts_with = "postgres")]
     data: Option<PathBuf>,
@@ -122,7 +122,7 @@ fn missing(flag: &str, feature: &str) -> BoxError {
     format!("`--{flag}` needs a build with Bombay's feature `{feature}`").into()
 }
 
-impl Place {
+impl StoreFlags {
     #[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
     pub(super) fn store(&self, migrates: bool) -> Result<Store, BoxError> {
         match (&self.data, &self.postgres) {
@@ -142,18 +142,18 @@ impl Place {
 impl Serve {
     #[cfg_attr(not(feature = "zenoh"), expect(unused_variables))]
     pub(super) fn options(&self, service: &str) -> Result<Options, BoxError> {
-        let options = Options::new(self.place.store(false)?);
+        let options = Options::new(self.store_flags.store(false)?);
         let options = match (&self.integration_listen[..], &self.integration_connect[..]) {
             ([], []) => options,
             #[cfg(feature = "zenoh")]
-            (listen, connect) => options.integration(service, self.protection.network(listen, connect)),
+            (listen, connect) => options.integration(service, self.security.network(listen, connect)),
             #[cfg(not(feature = "zenoh"))]
             _ => return Err(missing("integration-listen", "zenoh")),
         };
         match (&self.cluster_listen[..], &self.cluster_connect[..]) {
             ([], []) => Ok(options),
             #[cfg(feature = "cluster")]
-            (listen, connect) => Ok(options.cluster(self.protection.network(listen, connect))),
+            (listen, connect) => Ok(options.cluster(self.security.network(listen, connect))),
             #[cfg(not(feature = "cluster"))]
             _ => Err(missing("cluster-listen", "cluster")),
         }
@@ -161,7 +161,7 @@ impl Serve {
 }
 
 #[cfg(feature = "zenoh")]
-impl Protection {
+impl SecurityFlags {
     fn network(&self, listen: &[String], connect: &[String]) -> crate::remote::Network {
         let mut network = listen.iter().fold(crate::remote::Network::default(), |network, own| network.listen(own));
         network = connect.iter().fold(network, |network, other| network.connect(other));

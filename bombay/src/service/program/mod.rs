@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use tokio::net::TcpListener;
 
-use self::flags::{Command, Place, Serve};
-use self::telemetry::{Traced, Traces};
+use self::flags::{Command, Serve, StoreFlags};
+use self::telemetry::{TraceExporter, TracingInterceptor};
 use super::http::probes;
 use super::{Principal, Service};
 use crate::wiring::CommandBus;
@@ -45,14 +45,14 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
             Command::Schema => print(&self.sdl()?),
             Command::Token { id, scope, valid_for } => {
                 let principal = scope.into_iter().fold(Principal::new(id), Principal::with_scope);
-                print(&(self.authenticator.token(&principal, Duration::from_secs(valid_for.into()))? + "\n"))
+                print(&(self.authenticator.dyn_sign(&principal, Duration::from_secs(valid_for.into()))? + "\n"))
             }
-            Command::Migrate(place) => runtime()?.block_on(migrate(place)),
+            Command::Migrate(store_flags) => runtime()?.block_on(migrate(store_flags)),
             Command::Serve(flags) => {
                 telemetry::log_as_json(flags.log.clone());
                 probes::install_recorder();
                 // The exporter's client blocks, so it is made and dropped outside the runtime.
-                let traces = flags.otlp.as_deref().map(|url| Traces::export(&self.name, url)).transpose()?;
+                let traces = flags.otlp.as_deref().map(|url| TraceExporter::export(&self.name, url)).transpose()?;
                 let runtime = runtime()?;
                 let served = runtime.block_on(self.serve(*flags, traces.is_some(), open));
                 runtime.shutdown_background();
@@ -68,7 +68,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
         open: impl AsyncFnOnce(Options) -> Result<B, Error>,
     ) -> Result<(), BoxError> {
         // Whatever can be wrong without a store is found before one is opened, or a cluster joined.
-        self.authenticator.is_usable()?;
+        self.authenticator.dyn_check()?;
         let schema = self.schema()?;
         let options = flags.options(&self.name)?;
         let mut stop = std::pin::pin!(server::stop_signal()?);
@@ -79,13 +79,13 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
             self = self.session_age(Duration::from_secs(seconds.into()));
         }
         let bus = tokio::select! {
-            bus = open(if is_traced { options.intercept(Traced) } else { options }) => bus?,
+            bus = open(if is_traced { options.intercept(TracingInterceptor) } else { options }) => bus?,
             () = &mut stop => return Ok(()),
         };
-        let (router, door) = self.start(schema, &bus)?;
+        let (router, http) = self.start(schema, &bus)?;
         tracing::info!(address = %listener.local_addr()?, "listening");
         let limit = Duration::from_secs(flags.drain.into());
-        server::serve(listener, router, door, stop, limit).await;
+        server::serve(listener, router, http, stop, limit).await;
         tokio::time::timeout(limit.max(Duration::from_secs(10)), bus.shutdown())
             .await
             .map_err(|_| "the bus did not shut down in time")??;
@@ -101,8 +101,8 @@ fn print(text: &str) -> Result<(), BoxError> {
     }
 }
 
-async fn migrate(place: Place) -> Result<(), BoxError> {
-    place.store(true)?.migrate().await?;
+async fn migrate(store_flags: StoreFlags) -> Result<(), BoxError> {
+    store_flags.store(true)?.migrate().await?;
     eprintln!("the store is up to date");
     Ok(())
 }

@@ -15,13 +15,13 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
 use crate::engine::until_stopped;
-use crate::service::http::{Door, STALL};
+use crate::service::http::{HttpState, STALL_TIMEOUT};
 
 /// Past this many, a new connection is closed at once. WebSockets are counted apart.
-const CONNECTIONS: u32 = 20_000;
+const MAX_CONNECTIONS: u32 = 20_000;
 /// For a request's headers, counted from the answer before. Load balancers often keep a connection for 60 seconds.
-const IDLE: Duration = Duration::from_secs(75);
-const HEADER_BYTES: usize = 64 << 10;
+const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
+const MAX_HEADER_BYTES: usize = 64 << 10;
 
 /// Listens from this call on, so a signal during the start is not lost.
 pub(super) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
@@ -43,14 +43,14 @@ pub(super) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
 pub(super) async fn serve(
     listener: TcpListener,
     router: Router,
-    door: Door,
+    http: HttpState,
     stop: impl Future<Output = ()>,
     drain: Duration,
 ) {
-    let (room, draining) = (Arc::new(Semaphore::new(CONNECTIONS as usize)), &door.executor.draining);
+    let (slots, draining) = (Arc::new(Semaphore::new(MAX_CONNECTIONS as usize)), &http.executor.draining);
     let accepting = async {
         loop {
-            match (listener.accept().await, room.clone().try_acquire_owned()) {
+            match (listener.accept().await, slots.clone().try_acquire_owned()) {
                 (Ok((stream, _)), Ok(slot)) => {
                     let serving = connection(stream, router.clone(), draining.subscribe());
                     tokio::spawn(async move { drop((serving.await, slot)) });
@@ -72,8 +72,8 @@ pub(super) async fn serve(
     drop(listener);
     draining.send_replace(true);
     let finished = async {
-        drop(room.acquire_many(CONNECTIONS).await);
-        door.sockets_closed().await;
+        drop(slots.acquire_many(MAX_CONNECTIONS).await);
+        http.sockets_closed().await;
     };
     if timeout(drain, finished).await.is_err() {
         tracing::warn!("some connections did not finish in time, and are cut");
@@ -84,9 +84,9 @@ async fn connection(stream: TcpStream, router: Router, mut draining: watch::Rece
     let _ = stream.set_nodelay(true);
     // Nothing else ends an event stream whose client has stopped reading.
     #[cfg(target_os = "linux")]
-    let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(STALL));
+    let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(STALL_TIMEOUT));
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(HEADER_BYTES);
+    builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
     let mut connection =
         pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).with_upgrades());
     if until_stopped(&mut draining, connection.as_mut()).await.is_none() {

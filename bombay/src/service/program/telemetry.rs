@@ -30,9 +30,9 @@ pub(super) fn log_as_json(filter: Targets) {
 }
 
 /// Dropping it sends the spans that are left.
-pub(super) struct Traces(SdkTracerProvider);
+pub(super) struct TraceExporter(SdkTracerProvider);
 
-impl Traces {
+impl TraceExporter {
     pub(super) fn export(service: &str, collector: &str) -> Result<Self, BoxError> {
         if !collector.starts_with("http://") {
             return Err("`--otlp` takes the http:// address of a collector nearby".into());
@@ -48,7 +48,7 @@ impl Traces {
     }
 }
 
-impl Drop for Traces {
+impl Drop for TraceExporter {
     fn drop(&mut self) {
         if let Err(error) = self.0.shutdown() {
             tracing::warn!(%error, "the last spans were not exported");
@@ -74,9 +74,9 @@ pub(in crate::service) fn operation_span(credentials: &Credentials, name: Option
 }
 
 /// Gives each command a span. A saga's is in the trace of the request that began its chain of causes.
-pub(super) struct Traced;
+pub(super) struct TracingInterceptor;
 
-impl Interceptor for Traced {
+impl Interceptor for TracingInterceptor {
     async fn intercept(&self, call: &Call, next: Next<'_>) -> Outcome {
         let (lineage, mut parent, tracer) = (call.envelope().lineage, Context::current(), global::tracer(TRACER));
         if let Some(trace) = lineage.trace.filter(|_| !parent.has_active_span()) {

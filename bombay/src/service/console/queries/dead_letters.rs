@@ -3,18 +3,18 @@
 use serde::{Deserialize, Serialize};
 
 use super::entry::Entry;
-use super::{PAGE, Queries, Text};
+use super::{PAGE_SIZE, Queries, Text};
 use crate::wiring::CommandBus;
 use crate::{DeadLetter, Error, Position, Timestamp};
 
 #[derive(Deserialize)]
-pub(crate) struct LetterId {
+pub(crate) struct DeadLetterId {
     pub(crate) consumer: String,
     pub(crate) position: Position,
 }
 
 #[derive(Deserialize)]
-pub(crate) struct LettersQuery {
+pub(crate) struct DeadLettersQuery {
     /// Lists this consumer's only.
     consumer: Option<String>,
     /// The last letter of the page before.
@@ -23,13 +23,13 @@ pub(crate) struct LettersQuery {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Letters {
-    letters: Vec<Letter>,
+pub(crate) struct DeadLetterPage {
+    letters: Vec<DeadLetterRow>,
     has_more: bool,
 }
 
 #[derive(Serialize)]
-struct Letter {
+struct DeadLetterRow {
     consumer: String,
     record: Entry,
     reason: String,
@@ -40,13 +40,13 @@ struct Letter {
 }
 
 impl<B: CommandBus> Queries<'_, B> {
-    pub(crate) async fn letters(&self, query: LettersQuery) -> Result<Letters, Error> {
+    pub(crate) async fn dead_letters(&self, query: DeadLettersQuery) -> Result<DeadLetterPage, Error> {
         let (only, position) = (query.consumer.as_deref(), query.after_position.unwrap_or_default());
         let after = query.after_consumer.as_deref().or(only).map(|consumer| (consumer, position));
-        let found = self.inspector().dead_letters(only, after, PAGE + 1).await?;
-        let (has_more, mut letters) = (found.len() > PAGE, Vec::new());
-        for (consumer, position, stored) in found.into_iter().take(PAGE) {
-            letters.push(Letter {
+        let found = self.inspector().dead_letters(only, after, PAGE_SIZE + 1).await?;
+        let (has_more, mut letters) = (found.len() > PAGE_SIZE, Vec::new());
+        for (consumer, position, stored) in found.into_iter().take(PAGE_SIZE) {
+            letters.push(DeadLetterRow {
                 consumer,
                 record: Entry::brief(self.inspector().owners(), &self.inspector().record_at(position).await?),
                 retry_at: stored.next_try().map(Text),
@@ -56,10 +56,13 @@ impl<B: CommandBus> Queries<'_, B> {
                 parks_its_key: stored.parks.is_some(),
             });
         }
-        Ok(Letters { letters, has_more })
+        Ok(DeadLetterPage { letters, has_more })
     }
 
-    pub(crate) async fn letter(&self, LetterId { consumer, position }: &LetterId) -> Result<DeadLetter, Error> {
+    pub(crate) async fn dead_letter(
+        &self,
+        DeadLetterId { consumer, position }: &DeadLetterId,
+    ) -> Result<DeadLetter, Error> {
         self.inspector().dead_letter(consumer, *position).await
     }
 }

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
 use super::entry::{Entity, EntityKind};
-use super::{PAGE, Queries, Text};
+use super::{PAGE_SIZE, Queries, Text};
 use crate::bus::stream::{self, StreamKind};
 use crate::domain::key::key_text;
 use crate::domain::key_range::KeyRange;
@@ -60,7 +60,7 @@ impl<B: CommandBus> Queries<'_, B> {
             let page = self.inspector().due(&from, BATCH).await?;
             for key in &page.keys {
                 match self.pending(key) {
-                    Some(_) if pending.len() == PAGE => {
+                    Some(_) if pending.len() == PAGE_SIZE => {
                         return Ok(Deadlines { pending, next: Some(URL_SAFE_NO_PAD.encode(key)) });
                     }
                     found => pending.extend(found),

@@ -13,11 +13,11 @@ use crate::engine::journal::record::{Body, FiredDeadline, RefusedCommand, Stored
 use crate::{Cause, CauseKind, Error, Position, Timestamp, Version};
 
 /// The bytes of text that a payload gets in a list.
-const BRIEF: usize = 1_000;
+const BRIEF_BYTES: usize = 1_000;
 /// The most intents shown for a record in a list.
 const BRIEF_INTENTS: usize = 10;
 /// How many times more of both a record gets when it is the subject.
-const IN_FULL: usize = 100;
+const FULL_SCALE: usize = 100;
 
 #[derive(Serialize)]
 pub(super) struct Entry {
@@ -77,7 +77,7 @@ impl Entry {
     }
 
     pub(super) fn in_full(owners: &Owners, record: &Record) -> Self {
-        Self::read(owners, record, IN_FULL).unwrap_or_else(|error| Self::unreadable(record, &error))
+        Self::read(owners, record, FULL_SCALE).unwrap_or_else(|error| Self::unreadable(record, &error))
     }
 
     fn read(owners: &Owners, record: &Record, scale: usize) -> Result<Self, Error> {
@@ -95,7 +95,7 @@ impl Entry {
             id,
             name,
             version: (record.version > Version::ZERO).then_some(Text(record.version)),
-            payload: payload(kind, &body.payload, BRIEF * scale)?,
+            payload: payload(kind, &body.payload, BRIEF_BYTES * scale)?,
             intents: body
                 .intents
                 .iter()
@@ -133,19 +133,23 @@ impl Entry {
     }
 }
 
-fn payload(kind: CauseKind, stored: &[u8], room: usize) -> Result<String, Error> {
+fn payload(kind: CauseKind, stored: &[u8], max_bytes: usize) -> Result<String, Error> {
     Ok(match kind {
-        CauseKind::Deadline => readable(&codec::decode::<FiredDeadline>(stored)?.payload, room),
+        CauseKind::Deadline => readable(&codec::decode::<FiredDeadline>(stored)?.payload, max_bytes),
         CauseKind::Refusal => {
             let RefusedCommand { command, reason, .. } = codec::decode(stored)?;
             let reason = reason.to_string();
-            format!("{} refused: {}", readable(&command.payload, room), &reason[..reason.floor_char_boundary(room)])
+            format!(
+                "{} refused: {}",
+                readable(&command.payload, max_bytes),
+                &reason[..reason.floor_char_boundary(max_bytes)]
+            )
         }
-        _ => readable(stored, room),
+        _ => readable(stored, max_bytes),
     })
 }
 
-#[allow(unreachable_patterns, reason = "a step that has no wording here is left out")]
+#[allow(unreachable_patterns, reason = "an intent that has no wording here is left out")]
 fn intent(owners: &Owners, intent: &StoredIntent) -> Option<Intent> {
     Some(match intent {
         StoredIntent::Send(StoredCommand { target, id, command, payload })
@@ -156,11 +160,11 @@ fn intent(owners: &Owners, intent: &StoredIntent) -> Option<Intent> {
                 owner: target.clone(),
                 id: owners.id_text(if is_aggregate { StreamKind::Aggregate } else { StreamKind::Effect }, target, id),
                 is_aggregate,
-                payload: readable(payload, BRIEF),
+                payload: readable(payload, BRIEF_BYTES),
             }
         }
         StoredIntent::SetDeadline { name, at, payload } => {
-            Intent::SetDeadline { name: name.clone(), at: Text(*at), payload: readable(payload, BRIEF) }
+            Intent::SetDeadline { name: name.clone(), at: Text(*at), payload: readable(payload, BRIEF_BYTES) }
         }
         StoredIntent::CancelDeadline(name) => Intent::CancelDeadline { name: name.clone() },
         StoredIntent::Finish => Intent::Finish,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::entry::{EntityKind, Entry};
-use super::{PAGE, Queries, Text};
+use super::{PAGE_SIZE, Queries, Text};
 use crate::bus::stream::StreamKind;
 use crate::domain::key::check_id;
 use crate::engine::api::inspect::partition_of_stream;
@@ -40,13 +40,13 @@ pub(crate) struct Listing {
 /// The numbers above the first, up to and including the second.
 fn window(until: Option<u64>, last: u64) -> (u64, u64) {
     let until = until.unwrap_or(last).min(last);
-    (until.saturating_sub(PAGE as u64), until)
+    (until.saturating_sub(PAGE_SIZE as u64), until)
 }
 
 impl Listing {
     fn new(mut entries: Vec<Entry>, (after, until): (u64, u64), last: u64) -> Self {
         entries.reverse();
-        let newer = (until < last).then(|| Text(until.saturating_add(PAGE as u64).min(last)));
+        let newer = (until < last).then(|| Text(until.saturating_add(PAGE_SIZE as u64).min(last)));
         Self { entries, last: Text(last), older: (after > 0).then_some(Text(after)), newer, partition: None }
     }
 }

@@ -15,7 +15,7 @@ mod tree;
 
 use serde::{Serialize, Serializer};
 
-pub(crate) use self::dead_letters::{LetterId, LettersQuery};
+pub(crate) use self::dead_letters::{DeadLetterId, DeadLettersQuery};
 pub(crate) use self::deadlines::DeadlinesQuery;
 pub(crate) use self::log::{HistoryQuery, LogQuery};
 pub(crate) use self::map::Map;
@@ -24,7 +24,7 @@ use crate::engine::api::inspect::Inspector;
 use crate::wiring::CommandBus;
 
 /// The most rows on a page.
-const PAGE: usize = 50;
+const PAGE_SIZE: usize = 50;
 
 pub(crate) struct Queries<'a, B: CommandBus>(pub(crate) &'a Bus<B>);
 

@@ -12,7 +12,7 @@ pub(crate) struct Nodes {
     is_cluster: bool,
     /// This node, and those that hold a partition.
     nodes: Vec<Node>,
-    partitions: Vec<Holding>,
+    partitions: Vec<PartitionLease>,
 }
 
 #[derive(Serialize)]
@@ -23,7 +23,7 @@ struct Node {
 }
 
 #[derive(Serialize)]
-struct Holding {
+struct PartitionLease {
     holder: Option<Text<i64>>,
     /// A store that only one process can open has no leases.
     epoch: Option<Text<i64>>,
@@ -40,7 +40,7 @@ impl<B: CommandBus> Queries<'_, B> {
             is_reachable: inspector.is_reachable(node),
         });
         let partitions =
-            leases.iter().map(|lease| Holding { holder: lease.holder.map(Text), epoch: lease.epoch.map(Text) });
+            leases.iter().map(|lease| PartitionLease { holder: lease.holder.map(Text), epoch: lease.epoch.map(Text) });
         Nodes { is_cluster: inspector.is_cluster(), nodes: nodes.collect(), partitions: partitions.collect() }
     }
 }

@@ -7,8 +7,8 @@ use ciborium::Value;
 use crate::domain::codec;
 
 /// At most `room` bytes, and then an ellipsis. A value that holds nothing is empty.
-pub(super) fn readable(stored: &[u8], room: usize) -> String {
-    let mut out = Bounded { text: String::new(), room };
+pub(super) fn readable(stored: &[u8], max_bytes: usize) -> String {
+    let mut out = Bounded { text: String::new(), max_bytes };
     let written = match codec::tree(stored) {
         _ if stored.is_empty() => Ok(()),
         Ok(Value::Null) => Ok(()),
@@ -21,12 +21,12 @@ pub(super) fn readable(stored: &[u8], room: usize) -> String {
 
 struct Bounded {
     text: String,
-    room: usize,
+    max_bytes: usize,
 }
 
 impl Write for Bounded {
     fn write_str(&mut self, more: &str) -> fmt::Result {
-        let fits = more.floor_char_boundary(self.room - self.text.len());
+        let fits = more.floor_char_boundary(self.max_bytes - self.text.len());
         self.text.push_str(&more[..fits]);
         if fits == more.len() { Ok(()) } else { Err(fmt::Error) }
     }
@@ -42,7 +42,7 @@ fn write_value(out: &mut Bounded, value: &Value) -> fmt::Result {
         Value::Bytes(bytes) => write_bytes(out, bytes),
         Value::Array(items) => write_list(out, ['[', ']'], items, write_value),
         Value::Map(entries) => write_list(out, ['{', '}'], entries, write_entry),
-        Value::Tag(tag, inner) => match (tag, wide(inner)) {
+        Value::Tag(tag, inner) => match (tag, bignum(inner)) {
             (2, Some(number)) => write!(out, "{number}"),
             (3, Some(number)) if number < u128::MAX => write!(out, "-{}", number + 1),
             _ => {
@@ -56,7 +56,7 @@ fn write_value(out: &mut Bounded, value: &Value) -> fmt::Result {
 }
 
 /// The magnitude of a number of more than 64 bits, which CBOR keeps as tagged bytes.
-fn wide(value: &Value) -> Option<u128> {
+fn bignum(value: &Value) -> Option<u128> {
     let bytes = value.as_bytes().filter(|bytes| bytes.len() <= 16)?;
     Some(bytes.iter().fold(0, |number, byte| number << 8 | u128::from(*byte)))
 }
@@ -97,8 +97,8 @@ fn write_bytes(out: &mut Bounded, bytes: &[u8]) -> fmt::Result {
 mod tests {
     use super::*;
 
-    fn shown(value: impl serde::Serialize, room: usize) -> String {
-        readable(&codec::encode(&value).unwrap(), room)
+    fn shown(value: impl serde::Serialize, max_bytes: usize) -> String {
+        readable(&codec::encode(&value).unwrap(), max_bytes)
     }
 
     #[test]

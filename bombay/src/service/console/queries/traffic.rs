@@ -14,7 +14,7 @@ use crate::wiring::CommandBus;
 use crate::{Error, Position};
 
 /// The most records read. Where the log gained more, the latest stand for them all.
-const SAMPLE: u64 = 1_000;
+const MAX_SAMPLE: u64 = 1_000;
 
 #[derive(Serialize)]
 pub(crate) struct Traffic {
@@ -28,10 +28,10 @@ impl<B: CommandBus> Queries<'_, B> {
     pub(crate) async fn traffic(&self, after: Option<Position>) -> Result<Traffic, Error> {
         let head = self.inspector().head().await?;
         let gained = head.get().saturating_sub(after.unwrap_or(head).get());
-        let start = head.get() - gained.min(SAMPLE);
+        let start = head.get() - gained.min(MAX_SAMPLE);
         let mut sample = Vec::new();
         if gained > 0 {
-            sample = self.inspector().log(Position::new(start), gained.min(SAMPLE) as usize).await?;
+            sample = self.inspector().log(Position::new(start), gained.min(MAX_SAMPLE) as usize).await?;
             sample.retain(|record| record.position <= head);
         }
         let covered = sample.last().map_or(gained, |record| record.position.get() - start);

@@ -22,7 +22,9 @@ pub(super) const WINDOW: u64 = 2_000;
 /// The positions searched in all.
 const MAX_SEARCHED: u64 = 20_000;
 /// The streams followed in all, and the events read in each.
-const MAX_LEADS: usize = 32;
+const MAX_STREAMS: usize = 32;
+/// The most events that are read from each of those streams.
+const MAX_STREAM_EVENTS: usize = 32;
 
 #[derive(Serialize)]
 pub(crate) struct Tree {
@@ -47,11 +49,11 @@ struct Search<'a, B: CommandBus> {
     head: Position,
     effects: BTreeMap<Position, Entry>,
     /// Those whose own effects are still to be sought.
-    open: BTreeSet<Position>,
+    unsearched: BTreeSet<Position>,
     /// The log has been searched up to here.
     cursor: Position,
     searched: u64,
-    leads: usize,
+    streams_followed: usize,
     is_cut: bool,
 }
 
@@ -74,15 +76,15 @@ impl<B: CommandBus> Queries<'_, B> {
             subject: position,
             head,
             effects: BTreeMap::new(),
-            open: [position].into(),
+            unsearched: [position].into(),
             cursor: position,
             searched: 0,
-            leads: 0,
+            streams_followed: 0,
             is_cut: false,
         };
-        while let Some(open) = search.open.pop_first() {
-            search.log_after(open).await?;
-            search.streams_from(open).await?;
+        while let Some(unsearched) = search.unsearched.pop_first() {
+            search.log_after(unsearched).await?;
+            search.streams_from(unsearched).await?;
         }
         Ok(Tree {
             causes,
@@ -107,7 +109,7 @@ impl<B: CommandBus> Search<'_, B> {
             return;
         }
         self.effects.insert(record.position, Entry::brief(self.queries.inspector().owners(), record));
-        self.open.insert(record.position);
+        self.unsearched.insert(record.position);
     }
 
     async fn log_after(&mut self, position: Position) -> Result<(), Error> {
@@ -133,14 +135,14 @@ impl<B: CommandBus> Search<'_, B> {
         }
         let inspector = self.queries.inspector();
         let record = inspector.record_at(position).await?;
-        for stream in self.leads_of(&record) {
-            if self.leads == MAX_LEADS {
+        for stream in self.related_streams(&record) {
+            if self.streams_followed == MAX_STREAMS {
                 self.is_cut = true;
                 break;
             }
-            self.leads += 1;
+            self.streams_followed += 1;
             let version = self.queries.version_at(&stream, position).await?;
-            for later in inspector.stream(&stream, version, MAX_LEADS).await? {
+            for later in inspector.stream(&stream, version, MAX_STREAM_EVENTS).await? {
                 // A fired deadline or a refusal stands between two events of a saga, and in no stream.
                 if let Some(between) = cause_of(&later).filter(|cause| *cause > position && stream == record.stream) {
                     self.offer(&inspector.record_at(between).await?);
@@ -151,10 +153,10 @@ impl<B: CommandBus> Search<'_, B> {
         Ok(())
     }
 
-    fn leads_of(&self, record: &Record) -> BTreeSet<Vec<u8>> {
+    fn related_streams(&self, record: &Record) -> BTreeSet<Vec<u8>> {
         let (Ok(parts), Ok(body)) = (stream::parts(&record.stream), Body::of(record)) else { return BTreeSet::new() };
         let sagas = self.queries.inspector().owners().0.iter().filter(|owner| owner.kind == StreamKind::Saga);
-        let mut leads = match parts.kind {
+        let mut streams = match parts.kind {
             // Most sagas are keyed by the id of what they follow.
             StreamKind::Aggregate => sagas.map(|saga| StreamKind::Saga.stream(saga.name, parts.id)).collect(),
             StreamKind::Saga if body.intents.is_empty() => BTreeSet::new(),
@@ -163,12 +165,12 @@ impl<B: CommandBus> Search<'_, B> {
             }
             _ => BTreeSet::new(),
         };
-        leads.extend(body.intents.iter().filter_map(|intent| match intent {
+        streams.extend(body.intents.iter().filter_map(|intent| match intent {
             StoredIntent::Send(command) | StoredIntent::Undelivered(command, _) => {
                 Some(StreamKind::Aggregate.stream(&command.target, &command.id))
             }
             _ => None,
         }));
-        leads
+        streams
     }
 }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use self::shop::{DAY, Place, Restock, Shop, Touch};
-use super::{Map, PAGE, Queries, deadlines, tree};
+use super::{Map, PAGE_SIZE, Queries, deadlines, tree};
 use crate::bus::stream::StreamKind;
 use crate::domain::metadata::Lineage;
 use crate::engine::journal::record::Body;
@@ -38,7 +38,7 @@ fn query<T: DeserializeOwned>(fields: Value) -> T {
     serde_json::from_value(fields).unwrap()
 }
 
-fn seen(answer: Result<impl Serialize, Error>) -> Value {
+fn json_of(answer: Result<impl Serialize, Error>) -> Value {
     serde_json::to_value(answer.unwrap()).unwrap()
 }
 
@@ -54,8 +54,8 @@ async fn a_history_pages_back_from_its_newest_event() {
     let (mut versions, mut until) = (Vec::new(), None);
     loop {
         let asked = json!({ "kind": "aggregate", "owner": "order", "id": u64::MAX.to_string(), "until": until });
-        let page = seen(Queries(&shop).history(query(asked)).await);
-        assert!(column(&page["entries"], "/version").len() <= PAGE);
+        let page = json_of(Queries(&shop).history(query(asked)).await);
+        assert!(column(&page["entries"], "/version").len() <= PAGE_SIZE);
         versions.extend(column(&page["entries"], "/version").iter().map(|version| version.parse::<u64>().unwrap()));
         let Some(older) = page["older"].as_str() else { break };
         until = older.parse::<u64>().ok();
@@ -81,14 +81,14 @@ async fn the_tree_reaches_a_deadline_that_fired_far_later_in_the_log() {
     touch(&shop, 2, 2 * tree::WINDOW).await;
     clock.run_for(&shop, 29 * DAY).await.unwrap();
 
-    let tree = seen(Queries(&shop).tree(Position::new(1)).await);
+    let tree = json_of(Queries(&shop).tree(Position::new(1)).await);
     let mut effects = column(&tree["effects"], "/name");
     effects[3..].sort();
     assert_eq!(effects, ["Began", "Timeout", "RanOut", "Bounced", "Expired", "Restock"]);
     assert_eq!(tree["is_cut"], false);
 
     let last = Position::new(column(&tree["effects"], "/position")[2].parse().unwrap());
-    assert_eq!(column(&seen(Queries(&shop).tree(last).await)["causes"], "/name"), ["Placed", "Began", "Timeout"]);
+    assert_eq!(column(&json_of(Queries(&shop).tree(last).await)["causes"], "/name"), ["Placed", "Began", "Timeout"]);
     for absent in [0, u64::MAX] {
         assert!(matches!(Queries(&shop).tree(Position::new(absent)).await, Err(Error::NotFound)));
     }
@@ -104,7 +104,7 @@ async fn a_long_chain_is_cut_on_both_sides_and_says_so() {
     };
     let notes = (0..400).map(link).collect::<Result<_, _>>().unwrap();
     shop.node().context.store.commit(Commit { notes, ..Commit::default() }).await.unwrap();
-    let tree = seen(Queries(&shop).tree(Position::new(150)).await);
+    let tree = json_of(Queries(&shop).tree(Position::new(150)).await);
     assert_eq!([&tree["causes"], &tree["effects"]].map(|side| column(side, "/name").len()), [100, 200]);
     assert_eq!([&tree["has_more_causes"], &tree["is_cut"]], [true, true]);
 }
@@ -114,7 +114,7 @@ async fn traffic_is_counted_exactly_and_then_estimated() {
     let (shop, _) = open(OnFailure::Skip).await;
     place(&shop, [1], "").await;
     touch(&shop, 1, 8).await;
-    let traffic = seen(Queries(&shop).traffic(Some(Position::ZERO)).await);
+    let traffic = json_of(Queries(&shop).traffic(Some(Position::ZERO)).await);
     let counts = json!({
         "command:order/Place": 1.0, "command:order/Touch": 2.0, "aggregate:/order": 3.0, "saga:/expiry": 1.0,
         "events:/order": 9.0, "event:order/Placed": 1.0, "event:order/Touched": 8.0,
@@ -124,29 +124,29 @@ async fn traffic_is_counted_exactly_and_then_estimated() {
     assert!(counts.as_object().unwrap().keys().all(|key| map.contains(key)));
 
     touch(&shop, 1, 3_000).await;
-    let traffic = seen(Queries(&shop).traffic(Some(Position::new(10))).await);
+    let traffic = json_of(Queries(&shop).traffic(Some(Position::new(10))).await);
     assert_eq!((&traffic["counts"]["command:order/Touch"], &traffic["is_estimate"]), (&json!(750.0), &json!(true)));
-    assert_eq!(seen(Queries(&shop).traffic(Some(Position::new(u64::MAX))).await)["records"], 0.0);
+    assert_eq!(json_of(Queries(&shop).traffic(Some(Position::new(u64::MAX))).await)["records"], 0.0);
 }
 
 #[tokio::test]
 async fn deadlines_page_past_the_expiry_of_command_ids() {
     let (shop, clock) = open(OnFailure::Skip).await;
     place(&shop, 1..=60, "").await;
-    let claims = (0..deadlines::MAX_SCANNED).map(|id| shop.ask(&1, Restock).id(id.to_string()).into_future());
-    for some in claims.collect::<Vec<_>>().chunks_mut(50) {
+    let commands = (0..deadlines::MAX_SCANNED).map(|id| shop.ask(&1, Restock).id(id.to_string()).into_future());
+    for some in commands.collect::<Vec<_>>().chunks_mut(50) {
         try_join_all(some).await.unwrap();
     }
     shop.schedule("later", clock.now() + 40 * DAY, &1, Restock).await.unwrap();
 
     let (mut pages, mut cursor) = (Vec::new(), Value::Null);
     while pages.is_empty() || !cursor.is_null() {
-        let page = seen(Queries(&shop).deadlines(query(json!({ "cursor": cursor }))).await);
+        let page = json_of(Queries(&shop).deadlines(query(json!({ "cursor": cursor }))).await);
         pages.push(column(&page["pending"], "/name").len());
         cursor = page["next"].clone();
     }
     assert_eq!(pages, [0, 50, 11]);
-    let late = seen(Queries(&shop).deadlines(query(json!({ "from": (clock.now() + 31 * DAY).to_string() }))).await);
+    let late = json_of(Queries(&shop).deadlines(query(json!({ "from": (clock.now() + 31 * DAY).to_string() }))).await);
     assert_eq!(column(&late["pending"], "/name"), ["later"]);
 }
 
@@ -155,16 +155,17 @@ async fn dead_letters_are_paged_counted_and_found_by_their_exact_place() {
     let (shop, _) = open(OnFailure::Skip).await;
     place(&shop, 1..=60, "!no").await;
     let (queries, consumer) = (Queries(&shop), "projection:notes@1");
-    let first = seen(queries.letters(query(json!({}))).await);
-    let last: u64 = column(&first["letters"], "/record/position")[PAGE - 1].parse().unwrap();
-    let second = seen(queries.letters(query(json!({ "after_consumer": consumer, "after_position": last }))).await);
+    let first = json_of(queries.dead_letters(query(json!({}))).await);
+    let last: u64 = column(&first["letters"], "/record/position")[PAGE_SIZE - 1].parse().unwrap();
+    let second =
+        json_of(queries.dead_letters(query(json!({ "after_consumer": consumer, "after_position": last }))).await);
     assert_eq!((&first["has_more"], &second["has_more"]), (&json!(true), &json!(false)));
     assert_eq!(column(&second["letters"], "/reason"), ["!no"; 10]);
-    assert_eq!(seen(queries.letters(query(json!({ "consumer": "bus" }))).await)["letters"], json!([]));
-    assert_eq!(seen(queries.progress().await)["letters"], 60);
+    assert_eq!(json_of(queries.dead_letters(query(json!({ "consumer": "bus" }))).await)["letters"], json!([]));
+    assert_eq!(json_of(queries.progress().await)["letters"], 60);
 
     let find = async |consumer: &str, position: u64| {
-        queries.letter(&query(json!({ "consumer": consumer, "position": position }))).await
+        queries.dead_letter(&query(json!({ "consumer": consumer, "position": position }))).await
     };
     shop.dead_letters().discard(&find(consumer, last).await.unwrap()).await.unwrap();
     for (consumer, position) in [(consumer, last), (consumer, 0), ("bus", 1)] {
@@ -178,6 +179,6 @@ async fn a_damaged_record_is_listed_among_the_others() {
     place(&shop, [1], "").await;
     let notes = vec![Note { stream: b"?".to_vec(), body: vec![0xFF] }];
     shop.node().context.store.commit(Commit { notes, ..Commit::default() }).await.unwrap();
-    let log = seen(Queries(&shop).log(query(json!({}))).await);
+    let log = json_of(Queries(&shop).log(query(json!({}))).await);
     assert_eq!(column(&log["entries"], "/kind"), ["unreadable", "saga_event", "event"]);
 }

@@ -9,21 +9,21 @@ use serde_json::json;
 
 use crate::Error;
 
-pub(super) struct Fault(Error);
+pub(super) struct ConsoleError(Error);
 
-impl From<Error> for Fault {
+impl From<Error> for ConsoleError {
     fn from(error: Error) -> Self {
         Self(error)
     }
 }
 
-impl From<QueryRejection> for Fault {
+impl From<QueryRejection> for ConsoleError {
     fn from(rejection: QueryRejection) -> Self {
         Self(Error::Invalid(rejection.body_text()))
     }
 }
 
-impl IntoResponse for Fault {
+impl IntoResponse for ConsoleError {
     fn into_response(self) -> Response {
         let (status, code) = match self.0 {
             Error::Invalid(_) | Error::InvalidId(_) => (StatusCode::BAD_REQUEST, "BAD_INPUT"),

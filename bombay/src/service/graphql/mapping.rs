@@ -7,10 +7,10 @@ use crate::Stored;
 use crate::domain::shape::{Fields, Shape};
 
 /// JavaScript reads a larger number wrongly, so it is sent as a string.
-const EXACT: u64 = (1 << 53) - 1;
+const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(in crate::service) enum Form {
+pub(in crate::service) enum TypeMapping {
     Boolean,
     Int,
     Long,
@@ -20,16 +20,16 @@ pub(in crate::service) enum Form {
     Json,
     /// A unit, or a variant without content beside others that have some. It is `true`.
     Unit,
-    Optional(Box<Form>),
-    List(Box<Form>),
-    Enum(Named),
-    Object(Named),
+    Optional(Box<TypeMapping>),
+    List(Box<TypeMapping>),
+    Enum(NamedType),
+    Object(NamedType),
     /// An enum with content: an object in which exactly one field is set.
-    OneOf(Named),
+    OneOf(NamedType),
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(in crate::service) struct Named {
+pub(in crate::service) struct NamedType {
     pub(super) name: String,
     pub(super) members: Vec<Member>,
 }
@@ -39,7 +39,7 @@ pub(super) struct Member {
     pub(super) name: String,
     /// Its serde name, and then the other names of the same field.
     serde: Vec<&'static str>,
-    pub(super) form: Form,
+    pub(super) mapping: TypeMapping,
     /// Whether an input may leave it out, though it is never null.
     pub(super) may_be_absent: bool,
     /// Whether serde fills it in, and so may not write it either.
@@ -47,10 +47,10 @@ pub(super) struct Member {
 }
 
 pub(super) fn long(number: u64) -> Value {
-    if number <= EXACT { number.into() } else { number.to_string().into() }
+    if number <= MAX_SAFE_INTEGER { number.into() } else { number.to_string().into() }
 }
 
-impl Form {
+impl TypeMapping {
     /// `hint` names the type if it has no name of its own.
     pub(in crate::service) fn of<T: Stored>(hint: &str) -> Self {
         Self::from_shape(&Shape::readable::<T>(), &hint.to_upper_camel_case())
@@ -72,33 +72,33 @@ impl Form {
             // async-graphql cannot resolve a null in a list of objects.
             Shape::List(item) if !matches!(**item, Shape::Option(_)) => Self::List(Self::from_shape(item, hint).into()),
             Shape::Struct(fields) if !fields.by_name.is_empty() => {
-                Self::Object(Named::of(fields, hint, str::to_lower_camel_case))
+                Self::Object(NamedType::of(fields, hint, str::to_lower_camel_case))
             }
             Shape::Enum(variants) if variants.by_name.is_empty() => Self::Json,
             Shape::Enum(variants) if variants.by_name.values().all(|content| *content == Shape::Unit) => {
-                Self::Enum(Named::of(variants, hint, str::to_shouty_snake_case))
+                Self::Enum(NamedType::of(variants, hint, str::to_shouty_snake_case))
             }
-            Shape::Enum(variants) => Self::OneOf(Named::of(variants, hint, str::to_lower_camel_case)),
+            Shape::Enum(variants) => Self::OneOf(NamedType::of(variants, hint, str::to_lower_camel_case)),
             _ => Self::Json,
         }
     }
 
     /// Whether a filter can compare it.
-    pub(super) fn is_plain(&self) -> bool {
+    pub(super) fn is_filterable(&self) -> bool {
         match self {
-            Self::Optional(inner) => inner.is_plain(),
-            form => matches!(form, Self::Boolean | Self::Int | Self::Long | Self::String | Self::Enum(_)),
+            Self::Optional(inner) => inner.is_filterable(),
+            mapping => matches!(mapping, Self::Boolean | Self::Int | Self::Long | Self::String | Self::Enum(_)),
         }
     }
 
     /// From what serde wrote to what a client gets.
-    pub(in crate::service) fn show(&self, value: Value) -> Result<Value, String> {
+    pub(in crate::service) fn to_client(&self, value: Value) -> Result<Value, String> {
         Ok(match (self, value) {
             (Self::Optional(_), Value::Null) => Value::Null,
-            (Self::Optional(inner), value) => inner.show(value)?,
+            (Self::Optional(inner), value) => inner.to_client(value)?,
             (Self::Unit, _) => true.into(),
             (Self::Long, Value::Number(number))
-                if number.as_i128().is_some_and(|whole| whole.unsigned_abs() > EXACT.into()) =>
+                if number.as_i128().is_some_and(|whole| whole.unsigned_abs() > MAX_SAFE_INTEGER.into()) =>
             {
                 number.to_string().into()
             }
@@ -107,34 +107,34 @@ impl Form {
             | (Self::String, value @ Value::String(_))
             | (Self::Json, value) => value,
             (Self::List(item), Value::Array(items)) => {
-                items.into_iter().map(|value| item.show(value)).collect::<Result<_, _>>()?
+                items.into_iter().map(|value| item.to_client(value)).collect::<Result<_, _>>()?
             }
             (Self::Enum(named), Value::String(variant)) => named.by_serde_name(&variant)?.name.clone().into(),
-            (Self::Object(named), Value::Object(fields)) => named.show_fields(&fields)?.into(),
-            (Self::OneOf(named), Value::String(variant)) => named.show_variant(&variant, Value::Null)?,
+            (Self::Object(named), Value::Object(fields)) => named.fields_to_client(&fields)?.into(),
+            (Self::OneOf(named), Value::String(variant)) => named.variant_to_client(&variant, Value::Null)?,
             (Self::OneOf(named), Value::Object(entry)) if entry.len() == 1 => {
                 let (variant, content) = entry.into_iter().next().unwrap_or_default();
-                named.show_variant(&variant, content)?
+                named.variant_to_client(&variant, content)?
             }
             (_, value) => return Err(format!("it writes `{:.64}` where it reads another type", value.to_string())),
         })
     }
 
     /// From a client's input to what serde reads, which then checks it.
-    pub(super) fn read(&self, value: Value) -> Value {
+    pub(super) fn to_serde(&self, value: Value) -> Value {
         match (self, value) {
             (_, Value::Null) | (Self::Unit, _) => Value::Null,
-            (Self::Optional(inner), value) => inner.read(value),
+            (Self::Optional(inner), value) => inner.to_serde(value),
             (Self::Long, Value::String(digits)) => digits.parse::<Number>().map_or(digits.into(), Value::Number),
-            (Self::List(item), Value::Array(items)) => items.into_iter().map(|value| item.read(value)).collect(),
-            (Self::List(item), value) => Value::Array(vec![item.read(value)]),
+            (Self::List(item), Value::Array(items)) => items.into_iter().map(|value| item.to_serde(value)).collect(),
+            (Self::List(item), value) => Value::Array(vec![item.to_serde(value)]),
             (Self::Enum(named), Value::String(name)) => {
                 named.member(&name).map_or(name.into(), |member| member.serde[0].into())
             }
             (Self::Object(named) | Self::OneOf(named), Value::Object(fields)) => {
                 let fields = fields.into_iter().filter_map(|(name, value)| {
                     let member = named.member(&name).filter(|member| !(value.is_null() && member.may_be_absent))?;
-                    Some((member.serde[0].to_owned(), member.form.read(value)))
+                    Some((member.serde[0].to_owned(), member.mapping.to_serde(value)))
                 });
                 fields.collect::<Map<_, _>>().into()
             }
@@ -143,7 +143,7 @@ impl Form {
     }
 }
 
-impl Named {
+impl NamedType {
     /// A field with aliases is offered under each name, so a rename breaks no client.
     fn of(fields: &Fields, hint: &str, case: fn(&str) -> String) -> Self {
         let name = if fields.name.is_empty() { hint.to_owned() } else { fields.name.to_upper_camel_case() };
@@ -158,7 +158,7 @@ impl Named {
                 members.push(Member {
                     name: case(own),
                     serde: [&[own], &names[..]].concat(),
-                    form: Form::from_shape(shape, &format!("{name}{}", own.to_upper_camel_case())),
+                    mapping: TypeMapping::from_shape(shape, &format!("{name}{}", own.to_upper_camel_case())),
                     may_be_absent: has_default || names.len() > 1,
                     has_default,
                 });
@@ -176,19 +176,21 @@ impl Named {
         member.ok_or_else(|| format!("`{}` writes the variant `{name}`, which it does not read", self.name))
     }
 
-    fn show_fields(&self, fields: &Map<String, Value>) -> Result<Map<String, Value>, String> {
-        let shown = self.members.iter().map(|Member { name, serde, form, has_default, .. }| {
+    fn fields_to_client(&self, fields: &Map<String, Value>) -> Result<Map<String, Value>, String> {
+        let shown = self.members.iter().map(|Member { name, serde, mapping, has_default, .. }| {
             let value = match serde.iter().find_map(|name| fields.get(*name)) {
                 None if *has_default => Value::Null,
-                value => form.show(value.cloned().unwrap_or_default()).map_err(|cause| format!("`{name}`: {cause}"))?,
+                value => mapping
+                    .to_client(value.cloned().unwrap_or_default())
+                    .map_err(|cause| format!("`{name}`: {cause}"))?,
             };
             Ok((name.clone(), value))
         });
         shown.collect()
     }
 
-    fn show_variant(&self, variant: &str, content: Value) -> Result<Value, String> {
-        let Member { name, form, .. } = self.by_serde_name(variant)?;
-        Ok(Map::from_iter([(name.clone(), form.show(content)?)]).into())
+    fn variant_to_client(&self, variant: &str, content: Value) -> Result<Value, String> {
+        let Member { name, mapping, .. } = self.by_serde_name(variant)?;
+        Ok(Map::from_iter([(name.clone(), mapping.to_client(content)?)]).into())
     }
 }

@@ -9,7 +9,7 @@ use crate::Position;
 use crate::service::problem::Problem;
 
 /// A session that is behind by more keys gets a fresh Reset.
-pub(super) const BEHIND: usize = 1_024;
+pub(super) const MAX_CHANGES: usize = 1_024;
 /// About what the maps take for a row, beside its text.
 const ROW_OVERHEAD: usize = 256;
 
@@ -19,7 +19,7 @@ pub(in crate::service) struct Row {
     /// As text, which is several times smaller than a tree.
     pub(in crate::service) json: Box<str>,
     /// A hash of the stored row, which tells a second cause of this state from a change that does not show.
-    pub(super) stored: u64,
+    pub(super) stored_hash: u64,
 }
 
 impl Row {
@@ -39,7 +39,7 @@ pub(in crate::service) enum Change {
 pub(super) type Edit = (Vec<u8>, Option<Arc<Row>>, Option<Position>);
 
 #[derive(Default)]
-pub(in crate::service) struct Sheet {
+pub(in crate::service) struct WindowState {
     pub(super) rows: BTreeMap<Vec<u8>, Arc<Row>>,
     pub(super) bytes: usize,
     failure: Option<Problem>,
@@ -52,7 +52,7 @@ pub(in crate::service) struct Sheet {
     versions: HashMap<Vec<u8>, u64>,
 }
 
-impl Sheet {
+impl WindowState {
     pub(super) fn of(rows: BTreeMap<Vec<u8>, Arc<Row>>) -> Self {
         Self { bytes: rows.values().map(|row| row.bytes()).sum(), rows, version: 1, floor: 1, ..Self::default() }
     }
@@ -62,7 +62,7 @@ impl Sheet {
     }
 
     /// Roughly its memory.
-    pub(super) fn weight(&self) -> usize {
+    pub(super) fn memory_bytes(&self) -> usize {
         self.bytes + (self.rows.len() + self.changes.len()) * ROW_OVERHEAD
     }
 
@@ -78,7 +78,8 @@ impl Sheet {
             self.bytes = self.bytes + row.as_deref().map_or(0, Row::bytes) - old.as_deref().map_or(0, Row::bytes);
             match (old, row) {
                 (Some(old), Some(row))
-                    if old.json == row.json && !(old.stored == row.stored && self.was_read_ahead(&key, cause)) => {}
+                    if old.json == row.json
+                        && !(old.stored_hash == row.stored_hash && self.was_read_ahead(&key, cause)) => {}
                 (_, Some(row)) => self.record(key, Change::Upsert(row, cause)),
                 (Some(old), None) => self.record(key, Change::Remove(old.key.clone(), cause)),
                 _ => {}
@@ -99,7 +100,7 @@ impl Sheet {
             self.changes.remove(&earlier);
         }
         self.changes.insert(self.version, (key, change));
-        if self.changes.len() > BEHIND
+        if self.changes.len() > MAX_CHANGES
             && let Some((version, (key, _))) = self.changes.pop_first()
         {
             self.versions.remove(&key);
@@ -125,7 +126,7 @@ mod tests {
     use super::*;
 
     fn row(key: usize, value: u64) -> Arc<Row> {
-        Arc::new(Row { key: key.to_string(), json: value.to_string().into(), stored: value })
+        Arc::new(Row { key: key.to_string(), json: value.to_string().into(), stored_hash: value })
     }
 
     fn set(key: usize, value: u64) -> Edit {
@@ -134,33 +135,33 @@ mod tests {
 
     #[test]
     fn s04_a_row_that_was_read_ahead_of_its_cause_gets_that_cause_and_a_hidden_change_sends_nothing() {
-        let (mut sheet, later) = (Sheet::of(BTreeMap::new()), Some(Position::new(9)));
-        sheet.apply(vec![set(1, 5)]);
-        assert!(sheet.apply(vec![(set(1, 5).0, Some(row(1, 5)), later)]));
-        assert_eq!(sheet.next(&mut 1).unwrap(), Some(Change::Upsert(row(1, 5), later)));
-        let hidden = Row { key: "1".into(), json: "5".into(), stored: 6 };
-        assert!(!sheet.apply(vec![(set(1, 5).0, Some(hidden.into()), Some(Position::new(10)))]));
+        let (mut state, later) = (WindowState::of(BTreeMap::new()), Some(Position::new(9)));
+        state.apply(vec![set(1, 5)]);
+        assert!(state.apply(vec![(set(1, 5).0, Some(row(1, 5)), later)]));
+        assert_eq!(state.next(&mut 1).unwrap(), Some(Change::Upsert(row(1, 5), later)));
+        let hidden = Row { key: "1".into(), json: "5".into(), stored_hash: 6 };
+        assert!(!state.apply(vec![(set(1, 5).0, Some(hidden.into()), Some(Position::new(10)))]));
     }
 
     #[test]
     fn s04_changes_to_one_key_coalesce_and_carry_the_last_cause() {
-        let (mut sheet, mut seen) = (Sheet::of(BTreeMap::new()), 0);
-        assert_eq!(sheet.next(&mut seen).unwrap(), Some(Change::Reset(vec![])));
-        (1..5_000).for_each(|value| assert!(sheet.apply(vec![set(1, value)])));
-        assert!(!sheet.apply(vec![set(1, 4_999)]));
-        assert_eq!(sheet.next(&mut seen).unwrap(), Some(Change::Upsert(row(1, 4_999), Some(Position::new(4_999)))));
-        assert_eq!(sheet.next(&mut seen).unwrap(), None);
+        let (mut state, mut seen) = (WindowState::of(BTreeMap::new()), 0);
+        assert_eq!(state.next(&mut seen).unwrap(), Some(Change::Reset(vec![])));
+        (1..5_000).for_each(|value| assert!(state.apply(vec![set(1, value)])));
+        assert!(!state.apply(vec![set(1, 4_999)]));
+        assert_eq!(state.next(&mut seen).unwrap(), Some(Change::Upsert(row(1, 4_999), Some(Position::new(4_999)))));
+        assert_eq!(state.next(&mut seen).unwrap(), None);
     }
 
     #[test]
     fn s04_a_session_gets_a_reset_only_once_it_is_too_far_behind_and_no_backlog_grows() {
-        let mut sheet = Sheet::of(BTreeMap::new());
-        sheet.apply((0..BEHIND).map(|key| set(key, 1)).collect());
-        assert!(matches!(sheet.next(&mut 1).unwrap(), Some(Change::Upsert(..))));
-        sheet.apply(vec![set(BEHIND, 1)]);
-        assert!(matches!(sheet.next(&mut 1).unwrap(), Some(Change::Reset(rows)) if rows.len() == BEHIND + 1));
+        let mut state = WindowState::of(BTreeMap::new());
+        state.apply((0..MAX_CHANGES).map(|key| set(key, 1)).collect());
+        assert!(matches!(state.next(&mut 1).unwrap(), Some(Change::Upsert(..))));
+        state.apply(vec![set(MAX_CHANGES, 1)]);
+        assert!(matches!(state.next(&mut 1).unwrap(), Some(Change::Reset(rows)) if rows.len() == MAX_CHANGES + 1));
 
-        sheet.apply((0..=BEHIND).map(|key| (key.to_be_bytes().into(), None, None)).collect());
-        assert_eq!((sheet.changes.len(), sheet.versions.len(), sheet.bytes), (BEHIND, BEHIND, 0));
+        state.apply((0..=MAX_CHANGES).map(|key| (key.to_be_bytes().into(), None, None)).collect());
+        assert_eq!((state.changes.len(), state.versions.len(), state.bytes), (MAX_CHANGES, MAX_CHANGES, 0));
     }
 }

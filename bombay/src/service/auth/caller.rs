@@ -14,33 +14,33 @@ use super::{AuthError, Authenticator, Credentials};
 use crate::domain::codec;
 use crate::domain::key::{bytes_of, check_id};
 use crate::engine::time::clock::Clock;
-use crate::service::live::feed::{Feed, Interest};
+use crate::service::live::feed::{Feed, Watcher};
 use crate::service::live::keys::KeyRanges;
 use crate::service::problem::{Code, Problem};
 use crate::{Error, Key, Projection};
 
 const DURING: &str = "authentication";
 /// An authenticator that takes longer has failed.
-const PATIENCE: Duration = Duration::from_secs(10);
+const AUTH_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(in crate::service) trait Identify: Send + Sync {
-    fn identify<'a>(&'a self, credentials: &'a Credentials) -> BoxFuture<'a, Result<Principal, AuthError>>;
+pub(in crate::service) trait DynAuthenticator: Send + Sync {
+    fn dyn_authenticate<'a>(&'a self, credentials: &'a Credentials) -> BoxFuture<'a, Result<Principal, AuthError>>;
 
-    fn is_usable(&self) -> Result<(), Error>;
+    fn dyn_check(&self) -> Result<(), Error>;
 
-    fn token(&self, principal: &Principal, valid_for: Duration) -> Result<String, Error>;
+    fn dyn_sign(&self, principal: &Principal, valid_for: Duration) -> Result<String, Error>;
 }
 
-impl<A: Authenticator> Identify for A {
-    fn identify<'a>(&'a self, credentials: &'a Credentials) -> BoxFuture<'a, Result<Principal, AuthError>> {
+impl<A: Authenticator> DynAuthenticator for A {
+    fn dyn_authenticate<'a>(&'a self, credentials: &'a Credentials) -> BoxFuture<'a, Result<Principal, AuthError>> {
         Box::pin(self.authenticate(credentials))
     }
 
-    fn is_usable(&self) -> Result<(), Error> {
+    fn dyn_check(&self) -> Result<(), Error> {
         self.check()
     }
 
-    fn token(&self, principal: &Principal, valid_for: Duration) -> Result<String, Error> {
+    fn dyn_sign(&self, principal: &Principal, valid_for: Duration) -> Result<String, Error> {
         self.sign(principal, valid_for)
     }
 }
@@ -69,10 +69,10 @@ impl Rights {
     }
 }
 
-pub(in crate::service) struct Gate {
-    pub(in crate::service) authenticator: Box<dyn Identify>,
+pub(in crate::service) struct AuthState {
+    pub(in crate::service) authenticator: Box<dyn DynAuthenticator>,
     pub(in crate::service) rights: Vec<Rights>,
-    pub(in crate::service) recheck: Duration,
+    pub(in crate::service) reauthenticate_every: Duration,
 }
 
 /// Credentials, with whom they stood for when they were last checked.
@@ -84,14 +84,14 @@ pub(in crate::service) struct Caller {
     subject: String,
 }
 
-impl Gate {
-    pub(in crate::service) async fn identify(&self, credentials: Credentials) -> Result<Caller, Problem> {
-        match timeout(PATIENCE, catch_panic_async(self.load(credentials))).await {
+impl AuthState {
+    pub(in crate::service) async fn authenticate(&self, credentials: Credentials) -> Result<Caller, Problem> {
+        match timeout(AUTH_TIMEOUT, catch_panic_async(self.load(credentials))).await {
             Ok(Ok(Ok(caller))) => Ok(caller),
             Ok(Ok(Err(AuthError::Rejected(why)))) => Err(Code::Unauthenticated.because(why)),
             Ok(Ok(Err(AuthError::Failed(cause)))) => Err(Problem::internal(DURING, &*cause)),
             Ok(Err(panic)) => Err(Problem::internal(DURING, &panic)),
-            Err(late) => Err(Problem::internal(DURING, &late)),
+            Err(elapsed) => Err(Problem::internal(DURING, &elapsed)),
         }
     }
 
@@ -107,7 +107,7 @@ impl Gate {
     }
 
     async fn load(&self, credentials: Credentials) -> Result<Caller, AuthError> {
-        let mut principal = self.authenticator.identify(&credentials).await?;
+        let mut principal = self.authenticator.dyn_authenticate(&credentials).await?;
         let subject = principal.id().to_owned();
         check_id(subject.as_bytes()).map_err(|cause| AuthError::Rejected(format!("the principal: {cause}")))?;
         for Rights { feed, key, amend } in &self.rights {
@@ -128,19 +128,19 @@ impl Gate {
 }
 
 /// The caller of an open subscription.
-pub(in crate::service) struct Watched {
-    gate: Arc<Gate>,
+pub(in crate::service) struct WatchedCaller {
+    auth: Arc<AuthState>,
     pub(in crate::service) caller: Caller,
-    rights: Vec<Arc<Interest>>,
-    good_until: Instant,
+    rights: Vec<Arc<Watcher>>,
+    valid_until: Instant,
 }
 
-impl Watched {
-    pub(in crate::service) fn new(gate: Arc<Gate>, caller: Caller) -> Self {
+impl WatchedCaller {
+    pub(in crate::service) fn new(auth: Arc<AuthState>, caller: Caller) -> Self {
         let watch =
             |rights: &Rights| rights.feed.watch(KeyRanges::only((rights.key)(&caller.subject).map(|(key, _)| key)));
         let mut watched =
-            Self { rights: gate.rights.iter().map(watch).collect(), gate, caller, good_until: Instant::now() };
+            Self { rights: auth.rights.iter().map(watch).collect(), auth, caller, valid_until: Instant::now() };
         // Otherwise it is stale at once, since a row may have changed before it was watched.
         if watched.rights.is_empty() {
             watched.renew();
@@ -149,24 +149,24 @@ impl Watched {
     }
 
     fn renew(&mut self) {
-        self.good_until =
-            Instant::now() + self.gate.recheck.min(self.caller.principal.expires.since(Clock::Platform.now()));
+        self.valid_until = Instant::now()
+            + self.auth.reauthenticate_every.min(self.caller.principal.expires.since(Clock::Platform.now()));
     }
 
     pub(in crate::service) fn is_stale(&self) -> bool {
-        Instant::now() >= self.good_until || self.rights.iter().any(|row| row.is_dirty())
+        Instant::now() >= self.valid_until || self.rights.iter().any(|row| row.is_dirty())
     }
 
     pub(in crate::service) async fn until_stale(&self) {
         let rows = self.rights.iter().map(|row| Box::pin(row.until_dirty()) as BoxFuture<'_, ()>);
-        futures_util::future::select_all(rows.chain([Box::pin(sleep_until(self.good_until)) as _])).await;
+        futures_util::future::select_all(rows.chain([Box::pin(sleep_until(self.valid_until)) as _])).await;
     }
 
     pub(in crate::service) async fn refresh(&mut self) -> Result<(), Problem> {
         self.rights.iter().for_each(|row| drop(row.take()));
         // In a task, which frees its connection to the store even if the client stops reading meanwhile.
-        let (gate, credentials) = (self.gate.clone(), self.caller.credentials.clone());
-        let identified = tokio::spawn(async move { gate.identify(credentials).await }).await;
+        let (auth, credentials) = (self.auth.clone(), self.caller.credentials.clone());
+        let identified = tokio::spawn(async move { auth.authenticate(credentials).await }).await;
         self.caller = identified.map_err(|panic| Problem::internal(DURING, &panic))??;
         self.renew();
         Ok(())
@@ -183,8 +183,8 @@ impl<S: Sync> FromRequestParts<S> for Principal {
         let outside = || {
             Problem::internal(DURING, &Error::Wiring("add this route with `Service::routes`".into())).into_response()
         };
-        let gate = parts.extensions.get::<Arc<Gate>>().ok_or_else(outside)?;
-        let caller = gate.identify(Credentials(parts.headers.clone())).await;
+        let auth = parts.extensions.get::<Arc<AuthState>>().ok_or_else(outside)?;
+        let caller = auth.authenticate(Credentials(parts.headers.clone())).await;
         caller.map(|caller| caller.principal).map_err(IntoResponse::into_response)
     }
 }
