@@ -9,12 +9,12 @@ use bombay_runtime::platform::Mutex;
 use fastrand::Rng;
 
 use super::process::{Phase, Process};
-use super::trace::Happening;
+use super::trace::TraceEvent;
 use super::world::World;
 
 /// A fault of a single operation.
 #[derive(Clone, Copy)]
-pub(super) enum Glitch {
+pub(super) enum OperationFault {
     FailedCommit,
     FailedRead,
     SlowStore,
@@ -25,10 +25,10 @@ pub(super) enum Glitch {
     LostAnswer,
 }
 
-const GLITCHES: usize = Glitch::LostAnswer as usize + 1;
+const OPERATION_FAULTS: usize = OperationFault::LostAnswer as usize + 1;
 
 #[derive(Clone, Copy)]
-enum Blow {
+enum NodeFault {
     Crash,
     Restart,
     Freeze,
@@ -38,133 +38,140 @@ enum Blow {
 
 /// One end of a link.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum End {
+pub(super) enum LinkEnd {
     Node(usize),
     Store,
 }
 
-pub(super) struct Weather(Mutex<Forecast>);
+pub(super) struct Faults(Mutex<FaultState>);
 
-struct Forecast {
+struct FaultState {
     /// Each happens once in so many chances, or never.
-    odds: [Option<u32>; GLITCHES],
-    blows: Vec<Blow>,
+    odds: [Option<u32>; OPERATION_FAULTS],
+    node_faults: Vec<NodeFault>,
     polls_left: u64,
-    longest_lull: u64,
+    max_gap: u64,
     /// A link is listed once for each partition that cuts it.
-    cut: Vec<(usize, End)>,
+    cut: Vec<(usize, LinkEnd)>,
     /// Freezes and partitions that have not ended.
-    lasting: usize,
+    ongoing: usize,
 }
 
-impl Weather {
-    pub(super) fn draw(chance: &mut Rng) -> Self {
-        let odds = [(); GLITCHES].map(|()| chance.bool().then(|| 12 << chance.u32(..4)));
-        let all = [Blow::Crash, Blow::Crash, Blow::Restart, Blow::Freeze, Blow::Partition, Blow::ClockStep];
-        let (blows, longest_lull) = (all.into_iter().filter(|_| chance.u8(..3) > 0).collect(), 50 << chance.u32(..6));
-        let polls_left = chance.u64(..longest_lull);
-        Self(Mutex::new(Forecast { odds, blows, polls_left, longest_lull, cut: Vec::new(), lasting: 0 }))
+impl Faults {
+    pub(super) fn draw(rng: &mut Rng) -> Self {
+        let odds = [(); OPERATION_FAULTS].map(|()| rng.bool().then(|| 12 << rng.u32(..4)));
+        let all = [
+            NodeFault::Crash,
+            NodeFault::Crash,
+            NodeFault::Restart,
+            NodeFault::Freeze,
+            NodeFault::Partition,
+            NodeFault::ClockStep,
+        ];
+        let (node_faults, max_gap) = (all.into_iter().filter(|_| rng.u8(..3) > 0).collect(), 50 << rng.u32(..6));
+        let polls_left = rng.u64(..max_gap);
+        Self(Mutex::new(FaultState { odds, node_faults, polls_left, max_gap, cut: Vec::new(), ongoing: 0 }))
     }
 
     /// No fault begins from now on.
-    pub(super) fn calm(&self) {
-        let mut forecast = self.0.lock();
-        forecast.odds.fill(None);
-        forecast.blows.clear();
+    pub(super) fn stop(&self) {
+        let mut state = self.0.lock();
+        state.odds.fill(None);
+        state.node_faults.clear();
     }
 
-    pub(super) fn is_calm(&self) -> bool {
-        self.0.lock().blows.is_empty()
+    pub(super) fn has_no_node_faults(&self) -> bool {
+        self.0.lock().node_faults.is_empty()
     }
 
-    pub(super) fn has_cleared(&self) -> bool {
-        self.0.lock().lasting == 0
+    pub(super) fn have_all_ended(&self) -> bool {
+        self.0.lock().ongoing == 0
     }
 
-    pub(super) fn is_cut(&self, node: usize, other: End) -> bool {
-        let is_reverse = |from, to| End::Node(from) == other && to == End::Node(node);
+    pub(super) fn is_cut(&self, node: usize, other: LinkEnd) -> bool {
+        let is_reverse = |from, to| LinkEnd::Node(from) == other && to == LinkEnd::Node(node);
         self.0.lock().cut.iter().any(|&(from, to)| (from, to) == (node, other) || is_reverse(from, to))
     }
 }
 
 impl World {
-    pub(super) fn suffers(&self, glitch: Glitch) -> bool {
-        let odds = self.weather.0.lock().odds[glitch as usize];
+    pub(super) fn should_inject(&self, fault: OperationFault) -> bool {
+        let odds = self.faults.0.lock().odds[fault as usize];
         odds.is_some_and(|odds| self.one_in(odds))
     }
 
-    fn next_blow(&self) -> Option<Blow> {
-        let mut forecast = self.weather.0.lock();
-        if forecast.polls_left > 0 {
-            forecast.polls_left -= 1;
+    fn next_node_fault(&self) -> Option<NodeFault> {
+        let mut state = self.faults.0.lock();
+        if state.polls_left > 0 {
+            state.polls_left -= 1;
             return None;
         }
-        forecast.longest_lull = forecast.longest_lull.saturating_add(forecast.longest_lull / 3);
-        forecast.polls_left = self.draw(|chance| chance.u64(..forecast.longest_lull));
-        self.draw(|chance| chance.choice(&forecast.blows).copied())
+        state.max_gap = state.max_gap.saturating_add(state.max_gap / 3);
+        state.polls_left = self.draw(|rng| rng.u64(..state.max_gap));
+        self.draw(|rng| rng.choice(&state.node_faults).copied())
     }
 
     /// Has `end` run after up to 8 seconds, which is well over a lease.
-    fn for_a_while(self: &Arc<Self>, end: impl FnOnce(&Self) + Send + 'static) {
-        self.weather.0.lock().lasting += 1;
+    fn end_fault_later(self: &Arc<Self>, end: impl FnOnce(&Self) + Send + 'static) {
+        self.faults.0.lock().ongoing += 1;
         let (world, lasts) = (self.clone(), if self.one_in(2) { 1..3_000 } else { 3_000..8_000 });
-        Process::outside(self).launch(async move {
+        Process::outside(self).spawn_task(async move {
             world.pause(lasts).await;
             end(&world);
-            world.weather.0.lock().lasting -= 1;
+            world.faults.0.lock().ongoing -= 1;
         });
     }
 }
 
 pub(super) fn after_poll(process: &Arc<Process>) {
     let (world, Some(node)) = (&process.world, process.node) else { return };
-    let note = |text: &str| world.note(Some(node), Happening::Fault(text.into()));
-    match world.next_blow() {
+    let trace = |text: &str| world.trace(Some(node), TraceEvent::Fault(text.into()));
+    match world.next_node_fault() {
         None => {}
-        Some(Blow::Crash) => {
-            note("crashes");
-            process.enter(Phase::Dead);
+        Some(NodeFault::Crash) => {
+            trace("crashes");
+            process.set_phase(Phase::Dead);
         }
-        Some(Blow::Restart) => process.dismissed.notify_one(),
-        Some(Blow::Freeze) => {
-            note("freezes");
-            process.enter(Phase::Frozen);
+        Some(NodeFault::Restart) => process.shutdown_requested.notify_one(),
+        Some(NodeFault::Freeze) => {
+            trace("freezes");
+            process.set_phase(Phase::Frozen);
             let process = process.clone();
-            world.for_a_while(move |world| {
-                world.note(Some(node), Happening::Fault("thaws".into()));
-                process.enter(Phase::Running);
+            world.end_fault_later(move |world| {
+                world.trace(Some(node), TraceEvent::Fault("thaws".into()));
+                process.set_phase(Phase::Running);
             });
         }
-        Some(Blow::Partition) => partition(world, node),
-        Some(Blow::ClockStep) => {
-            let millis = world.span(0..60_000).as_millis() as i64 * if world.one_in(2) { 1 } else { -1 };
-            note(&format!("has its clock stepped to {millis:+} ms from the true time"));
+        Some(NodeFault::Partition) => partition(world, node),
+        Some(NodeFault::ClockStep) => {
+            let millis = world.random_duration(0..60_000).as_millis() as i64 * if world.one_in(2) { 1 } else { -1 };
+            trace(&format!("has its clock stepped to {millis:+} ms from the true time"));
             world.skew(node, millis * 1_000);
         }
     }
 }
 
 fn partition(world: &Arc<World>, node: usize) {
-    let others = (0..world.nodes).filter(|other| *other != node).map(End::Node);
-    let ends = others.chain(world.disk.is_shared().then_some(End::Store));
-    let ends: Vec<End> = ends.filter(|_| !world.one_in(3)).collect();
+    let others = (0..world.nodes).filter(|other| *other != node).map(LinkEnd::Node);
+    let ends = others.chain(world.disk.is_shared().then_some(LinkEnd::Store));
+    let ends: Vec<LinkEnd> = ends.filter(|_| !world.one_in(3)).collect();
     if ends.is_empty() {
         return;
     }
-    let name = |end: &End| match end {
-        End::Node(other) => format!("node {}", other + 1),
-        End::Store => "the store".into(),
+    let name = |end: &LinkEnd| match end {
+        LinkEnd::Node(other) => format!("node {}", other + 1),
+        LinkEnd::Store => "the store".into(),
     };
     let names = ends.iter().map(name).collect::<Vec<_>>().join(" and ");
-    world.note(Some(node), Happening::Fault(format!("is cut off from {names}")));
-    world.weather.0.lock().cut.extend(ends.iter().map(|end| (node, *end)));
+    world.trace(Some(node), TraceEvent::Fault(format!("is cut off from {names}")));
+    world.faults.0.lock().cut.extend(ends.iter().map(|end| (node, *end)));
     world.changed.notify_waiters();
-    world.for_a_while(move |world| {
-        world.note(Some(node), Happening::Fault(format!("reaches {names} again")));
-        let mut forecast = world.weather.0.lock();
+    world.end_fault_later(move |world| {
+        world.trace(Some(node), TraceEvent::Fault(format!("reaches {names} again")));
+        let mut state = world.faults.0.lock();
         for end in ends {
-            let listed = forecast.cut.iter().position(|link| *link == (node, end));
-            listed.into_iter().for_each(|index| _ = forecast.cut.remove(index));
+            let listed = state.cut.iter().position(|link| *link == (node, end));
+            listed.into_iter().for_each(|index| _ = state.cut.remove(index));
         }
         world.changed.notify_waiters();
     });

@@ -87,17 +87,17 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
             }
         };
         for seed in seeds {
-            let ended = run::run(self, seed, &workload);
-            match &ended.violation {
+            let result = run::run(self, seed, &workload);
+            match &result.violation {
                 Some(violation) => {
-                    let trace = if replayed.is_some() { ended.whole_trace() } else { ended.short_trace() };
+                    let trace = if replayed.is_some() { result.whole_trace() } else { result.short_trace() };
                     panic!(
                         "seed {seed} failed: {}\n\n{trace}\nreplay it with: {}\n",
                         violation.what,
                         replay_command(seed)
                     )
                 }
-                None if replayed.is_some() => println!("{}", ended.whole_trace()),
+                None if replayed.is_some() => println!("{}", result.whole_trace()),
                 None => {}
             }
         }
@@ -106,10 +106,10 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
     /// All that happens under one seed, a line each. The last line is `passed`, or starts with `failed`.
     #[must_use]
     pub fn trace(&self, seed: u64, workload: impl AsyncFn(&Simulated<B>) -> Result<(), BoxError>) -> String {
-        let ended = run::run(self, seed, &workload);
+        let result = run::run(self, seed, &workload);
         let verdict =
-            ended.violation.as_ref().map(|violation| format!("failed: {}", violation.what.replace('\n', " ")));
-        ended.whole_trace() + verdict.as_deref().unwrap_or("passed")
+            result.violation.as_ref().map(|violation| format!("failed: {}", violation.what.replace('\n', " ")));
+        result.whole_trace() + verdict.as_deref().unwrap_or("passed")
     }
 }
 

@@ -8,9 +8,9 @@ use std::time::Duration;
 use bombay_runtime::platform::{self, BoxFuture, Mutex};
 use tokio::sync::mpsc;
 
-use super::faults::{End, Glitch};
+use super::faults::{LinkEnd, OperationFault};
 use super::process::{Phase, Process};
-use super::trace::Happening;
+use super::trace::TraceEvent;
 use super::world::World;
 use crate::Error;
 use crate::bus::answer::Failure;
@@ -41,7 +41,7 @@ pub(super) struct Socket {
     pub(super) node: usize,
     pub(super) process: Arc<Process>,
     /// Whom it takes to be there, which lags behind the truth.
-    pub(super) seen: Arc<Mutex<BTreeSet<NodeId>>>,
+    pub(super) known_peers: Arc<Mutex<BTreeSet<NodeId>>>,
 }
 
 impl ClusterConfig for Socket {
@@ -55,21 +55,22 @@ impl ClusterConfig for Socket {
 }
 
 /// Says whether the message arrives. Hints are too many to trace, and have no name.
-async fn travel(world: &World, from: usize, to: usize, name: Option<&str>) -> bool {
-    let note = |fate: &str| {
-        name.into_iter()
-            .for_each(|name| world.note(Some(from), Happening::Fault(format!("has {name} to node {} {fate}", to + 1))))
+async fn transmit(world: &World, from: usize, to: usize, name: Option<&str>) -> bool {
+    let trace = |outcome: &str| {
+        name.into_iter().for_each(|name| {
+            world.trace(Some(from), TraceEvent::Fault(format!("has {name} to node {} {outcome}", to + 1)))
+        })
     };
-    if world.suffers(Glitch::DelayedMessage) {
-        note("delayed");
+    if world.should_inject(OperationFault::DelayedMessage) {
+        trace("delayed");
         world.pause(10..6_000).await;
     }
     world.pause(0..6).await;
-    if world.suffers(Glitch::DroppedMessage) {
-        note("dropped");
+    if world.should_inject(OperationFault::DroppedMessage) {
+        trace("dropped");
         return false;
     }
-    !world.weather.is_cut(from, End::Node(to))
+    !world.faults.is_cut(from, LinkEnd::Node(to))
 }
 
 impl Socket {
@@ -79,25 +80,26 @@ impl Socket {
             let changed = world.changed.notified();
             world.pause(1..2_000).await;
             let Some(member) = member.upgrade() else { return };
-            self.look(&member);
+            self.update_presence(&member);
             drop(member);
             changed.await;
         }
     }
 
-    fn look(&self, member: &Member) {
+    fn update_presence(&self, member: &Member) {
         let mut listeners = self.network.0.lock();
         listeners.retain(|_, listener| listener.process.phase() != Phase::Dead);
-        let is_cut = |node| self.process.world.weather.is_cut(self.node, End::Node(node));
-        let there: BTreeSet<NodeId> = listeners.iter().filter(|(_, it)| !is_cut(it.node)).map(|(id, _)| *id).collect();
-        let before = std::mem::replace(&mut *self.seen.lock(), there.clone());
-        before.symmetric_difference(&there).for_each(|id| member.on_presence(*id, there.contains(id)));
+        let is_cut = |node| self.process.world.faults.is_cut(self.node, LinkEnd::Node(node));
+        let present: BTreeSet<NodeId> =
+            listeners.iter().filter(|(_, it)| !is_cut(it.node)).map(|(id, _)| *id).collect();
+        let before = std::mem::replace(&mut *self.known_peers.lock(), present.clone());
+        before.symmetric_difference(&present).for_each(|id| member.on_presence(*id, present.contains(id)));
     }
 
     fn send(&self, to: Listener, frame: Vec<u8>, replies: mpsc::Sender<Vec<u8>>) {
         let (from, outside) = (self.node, Process::outside(&self.process.world));
         outside.world.in_flight.fetch_add(1, Relaxed);
-        outside.clone().launch(async move {
+        outside.clone().spawn_task(async move {
             let world = &outside.world;
             let serving = to.process.host(async {
                 let member = to.member.upgrade()?;
@@ -106,9 +108,9 @@ impl Socket {
                     Err(error) => rejection(error),
                 })
             });
-            if travel(world, from, to.node, Some("a call")).await
+            if transmit(world, from, to.node, Some("a call")).await
                 && let Some(reply) = serving.await.flatten()
-                && travel(world, to.node, from, Some("an answer")).await
+                && transmit(world, to.node, from, Some("an answer")).await
             {
                 let _ = replies.try_send(reply);
             }
@@ -122,22 +124,22 @@ impl Transport for Socket {
         let listener = Listener { node: self.node, process: self.process.clone(), member: Arc::downgrade(member) };
         self.network.0.lock().insert(member.id(), listener);
         self.process.world.changed.notify_waiters();
-        self.process.launch(self.clone().watch_presence(Arc::downgrade(member)));
+        self.process.spawn_task(self.clone().watch_presence(Arc::downgrade(member)));
         Ok(())
     }
 
     fn call(&self, node: NodeId, frame: Vec<u8>, limit: Duration) -> BoxFuture<'_, Result<Vec<u8>, Failure>> {
         Box::pin(async move {
-            if !self.seen.lock().contains(&node) {
+            if !self.known_peers.lock().contains(&node) {
                 return Err(Error::Unavailable("the node is out of reach".into()).into());
             }
             let (world, (replies, mut replied)) = (&self.process.world, mpsc::channel(1));
             let listener = self.network.0.lock().get(&node).cloned();
             if let Some(to) = listener {
-                if world.suffers(Glitch::RepeatedMessage) {
-                    world.note(
+                if world.should_inject(OperationFault::RepeatedMessage) {
+                    world.trace(
                         Some(self.node),
-                        Happening::Fault(format!("has a call to node {} repeated", to.node + 1)),
+                        TraceEvent::Fault(format!("has a call to node {} repeated", to.node + 1)),
                     );
                     self.send(to.clone(), frame.clone(), replies.clone());
                 }
@@ -154,8 +156,8 @@ impl Transport for Socket {
         let (from, outside) = (self.node, Process::outside(&self.process.world));
         for to in self.network.0.lock().values().filter(|to| to.node != from).cloned() {
             let world = outside.world.clone();
-            outside.launch(async move {
-                if travel(&world, from, to.node, None).await {
+            outside.spawn_task(async move {
+                if transmit(&world, from, to.node, None).await {
                     to.member.upgrade().into_iter().for_each(|member| member.on_hint(hint));
                 }
             });

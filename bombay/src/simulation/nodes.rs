@@ -6,11 +6,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::audit::Witness;
+use super::audit::AnswerRecorder;
 use super::network::{Network, Socket};
 use super::process::{Phase, Process};
 use super::store::Connection;
-use super::trace::Happening;
+use super::trace::TraceEvent;
 use super::world::{Violation, World};
 use super::{Open, Simulation};
 use crate::wiring::CommandBus;
@@ -26,7 +26,7 @@ pub(super) struct Nodes<B> {
 }
 
 /// Whether the faults can explain `error`, so that trying again may help.
-pub(super) fn is_passing(error: &Error) -> bool {
+pub(super) fn is_transient(error: &Error) -> bool {
     use Error::*;
     matches!(error, Store(_) | ShutDown | Busy | Moved | Unavailable(_) | Conflict | TimedOut | Locked(_))
 }
@@ -46,11 +46,11 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Nodes<B> {
         self.running.take();
     }
 
-    pub(super) async fn keep_up(&self, node: usize) {
+    pub(super) async fn supervise(&self, node: usize) {
         loop {
             let process = Process::start(&self.world, Some(node));
             process.host(self.serve(node, &process)).await;
-            process.enter(Phase::Dead);
+            process.set_phase(Phase::Dead);
             self.running.borrow_mut()[node] = None;
             self.world.pause(1..5_000).await;
         }
@@ -60,18 +60,18 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Nodes<B> {
         let world = &self.world;
         let bus = match (self.open)(self.options(node, process)).await {
             Ok(bus) => bus,
-            Err(error) if is_passing(&error) => {
-                return world.note(Some(node), Happening::Step(format!("does not start: {error}")));
+            Err(error) if is_transient(&error) => {
+                return world.trace(Some(node), TraceEvent::Step(format!("does not start: {error}")));
             }
             Err(error) => return world.fail(Violation::new(format!("the bus does not open: {error}"))),
         };
-        world.note(Some(node), Happening::Step(format!("starts on {}", world.disk.name())));
+        world.trace(Some(node), TraceEvent::Step(format!("starts on {}", world.disk.name())));
         self.running.borrow_mut()[node] = Some((process.clone(), bus.clone()));
-        process.dismissed.notified().await;
-        if world.weather.is_calm() {
+        process.shutdown_requested.notified().await;
+        if world.faults.has_no_node_faults() {
             return std::future::pending().await;
         }
-        world.note(Some(node), Happening::Fault("is shut down".into()));
+        world.trace(Some(node), TraceEvent::Fault("is shut down".into()));
         self.running.borrow_mut()[node] = None;
         if let Err(error) = bus.shutdown().await {
             world.fail(Violation::new(format!("the bus does not shut down: {error}")));
@@ -81,16 +81,17 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Nodes<B> {
     /// Small bounds, so that a short workload also meets snapshots, passivation and many batches.
     fn options(&self, node: usize, process: &Arc<Process>) -> Options {
         let world = &self.world;
-        let bound = || world.draw(|chance| [1, 2, 5, 1_000][chance.usize(..4)]);
+        let bound = || world.draw(|rng| [1, 2, 5, 1_000][rng.usize(..4)]);
         let mut options = Options::new(Store::simulated(Connection::open(node, process)))
-            .intercept(Witness(process.clone()))
+            .intercept(AnswerRecorder(process.clone()))
             // A jump of the clock must not make a command that is on its way a new one.
             .remember_commands_for(Duration::MAX)
             .snapshot_every(bound() as u64)
             .entities(EntityOptions::default().max_live(bound()))
             .consumers(ConsumerOptions::default().commit_every(bound()));
         if world.nodes > 1 {
-            let socket = Socket { network: self.network.clone(), node, process: process.clone(), seen: Arc::default() };
+            let socket =
+                Socket { network: self.network.clone(), node, process: process.clone(), known_peers: Arc::default() };
             options.cluster = Some(Box::new(socket));
         }
         options

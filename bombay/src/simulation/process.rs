@@ -19,7 +19,7 @@ pub(super) struct Process {
     /// `None` for the workload, the store and the network, which no fault stops.
     pub(super) node: Option<usize>,
     /// An operator wants it to shut down in good order.
-    pub(super) dismissed: Notify,
+    pub(super) shutdown_requested: Notify,
     state: Mutex<State>,
 }
 
@@ -34,8 +34,8 @@ pub(super) enum Phase {
 #[derive(Default)]
 struct State {
     phase: Phase,
-    guests: BTreeMap<u64, Waker>,
-    admitted: u64,
+    wakers: BTreeMap<u64, Waker>,
+    last_id: u64,
 }
 
 impl Process {
@@ -44,7 +44,7 @@ impl Process {
     }
 
     pub(super) fn start(world: &Arc<World>, node: Option<usize>) -> Arc<Self> {
-        Arc::new(Self { world: world.clone(), node, dismissed: Notify::new(), state: Mutex::default() })
+        Arc::new(Self { world: world.clone(), node, shutdown_requested: Notify::new(), state: Mutex::default() })
     }
 
     pub(super) fn phase(&self) -> Phase {
@@ -52,30 +52,30 @@ impl Process {
     }
 
     /// Death is final.
-    pub(super) fn enter(&self, phase: Phase) {
+    pub(super) fn set_phase(&self, phase: Phase) {
         let mut state = self.state.lock();
         if state.phase != Phase::Dead {
             state.phase = phase;
-            state.guests.values().for_each(Waker::wake_by_ref);
+            state.wakers.values().for_each(Waker::wake_by_ref);
             self.world.changed.notify_waiters();
         }
     }
 
     /// Runs `future` as a part of this process. It gives `None` if the process dies first.
-    pub(super) fn host<F: Future>(self: &Arc<Self>, future: F) -> Guest<F> {
+    pub(super) fn host<F: Future>(self: &Arc<Self>, future: F) -> HostedFuture<F> {
         let mut state = self.state.lock();
-        state.admitted += 1;
-        Guest { process: self.clone(), number: state.admitted, future: Some(Box::pin(future)) }
+        state.last_id += 1;
+        HostedFuture { process: self.clone(), id: state.last_id, future: Some(Box::pin(future)) }
     }
 
-    pub(super) fn launch(self: &Arc<Self>, task: impl Future<Output = ()> + Send + 'static) {
+    pub(super) fn spawn_task(self: &Arc<Self>, task: impl Future<Output = ()> + Send + 'static) {
         self.world.scheduler.spawn(self.host(task).map(drop).boxed());
     }
 }
 
 impl Machine for Process {
     fn spawn(self: Arc<Self>, task: BoxFuture<'static, ()>) {
-        self.launch(task);
+        self.spawn_task(task);
     }
 
     fn unix_time(&self) -> Duration {
@@ -83,22 +83,22 @@ impl Machine for Process {
     }
 
     fn random_u64(&self) -> u64 {
-        self.world.draw(|chance| chance.u64(..))
+        self.world.draw(|rng| rng.u64(..))
     }
 }
 
-pub(super) struct Guest<F> {
+pub(super) struct HostedFuture<F> {
     process: Arc<Process>,
-    number: u64,
+    id: u64,
     future: Option<Pin<Box<F>>>,
 }
 
-impl<F: Future> Future for Guest<F> {
+impl<F: Future> Future for HostedFuture<F> {
     type Output = Option<F::Output>;
 
     fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { process, number, future } = self.get_mut();
-        process.state.lock().guests.insert(*number, task.waker().clone());
+        let Self { process, id, future } = self.get_mut();
+        process.state.lock().wakers.insert(*id, task.waker().clone());
         match (process.phase(), future) {
             (Phase::Running, Some(future)) => {
                 let polled = on_machine(process.clone(), || future.as_mut().poll(task));
@@ -111,9 +111,9 @@ impl<F: Future> Future for Guest<F> {
     }
 }
 
-impl<F> Drop for Guest<F> {
+impl<F> Drop for HostedFuture<F> {
     fn drop(&mut self) {
-        self.process.state.lock().guests.remove(&self.number);
+        self.process.state.lock().wakers.remove(&self.id);
         // What a dead process spawns as it is dropped must die with it.
         on_machine(self.process.clone(), || self.future = None);
     }

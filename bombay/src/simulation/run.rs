@@ -13,27 +13,26 @@ use super::workload::Simulated;
 use super::world::{Violation, World};
 use super::{Simulation, audit};
 use crate::engine::journal::owners::Owners;
-use crate::wiring::CommandBus;
-use crate::wiring::Wiring;
+use crate::wiring::{CommandBus, Wiring};
 use crate::{BoxError, Bus};
 
 /// By the steady clock, which [`Simulated::wait`] hardly moves.
-const LONGEST_RUN: Duration = Duration::from_hours(2);
+const WORKLOAD_TIMEOUT: Duration = Duration::from_hours(2);
 
-pub(super) struct Ended {
+pub(super) struct RunResult {
     pub(super) violation: Option<Violation>,
     world: Arc<World>,
     owners: Owners,
 }
 
-impl Ended {
+impl RunResult {
     pub(super) fn whole_trace(&self) -> String {
         self.world.trace.whole(&self.world.disk, &self.owners)
     }
 
     pub(super) fn short_trace(&self) -> String {
         let subject = self.violation.as_ref().and_then(|violation| violation.subject.as_deref());
-        self.world.trace.short(&self.world.disk, &self.owners, subject) + &self.world.disk.dead_letters()
+        self.world.trace.short(&self.world.disk, &self.owners, subject) + &self.world.disk.describe_dead_letters()
     }
 }
 
@@ -41,7 +40,7 @@ pub(super) fn run<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
     simulation: &Simulation<B>,
     seed: u64,
     workload: &impl AsyncFn(&Simulated<B>) -> Result<(), BoxError>,
-) -> Ended {
+) -> RunResult {
     assert!(
         tokio::runtime::Handle::try_current().is_err(),
         "a simulation has a runtime of its own; run it from a plain `#[test]`"
@@ -53,14 +52,14 @@ pub(super) fn run<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
     let (outside, sim) = (Process::outside(&world), Simulated::new(Nodes::new(&world, simulation)));
 
     let test = async {
-        let worked = platform::timeout(LONGEST_RUN, workload(&sim)).await;
+        let worked = platform::timeout(WORKLOAD_TIMEOUT, workload(&sim)).await;
         let worked = worked.ok_or_else(|| Violation::new("the workload is stuck: it has not ended after two hours"))?;
         worked.map_err(|error| Violation::new(format!("the workload returned an error: {error}")))?;
         let bus = sim.settle().await;
         audit::check(&world, &owners, simulation, &bus).await
     };
     let test = test.map(|verdict| verdict.unwrap_or_else(|violation| world.fail(violation))).boxed_local();
-    let nodes = (0..simulation.nodes).map(|node| sim.nodes.keep_up(node).boxed_local());
+    let nodes = (0..simulation.nodes).map(|node| sim.nodes.supervise(node).boxed_local());
     let running = world.scheduler.run(&world, std::iter::once(test).chain(nodes).collect());
 
     on_machine(outside, || {
@@ -70,5 +69,5 @@ pub(super) fn run<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
         sim.nodes.forget_all();
         world.scheduler.clear();
     });
-    Ended { violation: world.violation(), world, owners }
+    RunResult { violation: world.violation(), world, owners }
 }

@@ -32,12 +32,12 @@ struct Ready {
     runtime: Option<Waker>,
 }
 
-struct Alarm {
+struct TaskWaker {
     task: usize,
     ready: Arc<Mutex<Ready>>,
 }
 
-impl Wake for Alarm {
+impl Wake for TaskWaker {
     fn wake(self: Arc<Self>) {
         let mut ready = self.ready.lock();
         ready.tasks.insert(self.task);
@@ -48,18 +48,18 @@ impl Wake for Alarm {
 impl Scheduler {
     pub(super) fn spawn(&self, future: BoxFuture<'static, ()>) {
         let task = FIRST_TASK + self.spawned.fetch_add(1, Relaxed);
-        self.tasks.lock().insert(task, (future, self.woken(task)));
+        self.tasks.lock().insert(task, (future, self.ready_waker(task)));
     }
 
-    fn woken(&self, task: usize) -> Waker {
-        let waker = Waker::from(Arc::new(Alarm { task, ready: self.ready.clone() }));
+    fn ready_waker(&self, task: usize) -> Waker {
+        let waker = Waker::from(Arc::new(TaskWaker { task, ready: self.ready.clone() }));
         waker.wake_by_ref();
         waker
     }
 
     /// Ends when one of `roots` does, or with the first violation.
     pub(super) async fn run(&self, world: &World, mut roots: Vec<LocalBoxFuture<'_, ()>>) {
-        let wakers: Vec<Waker> = (0..roots.len()).map(|task| self.woken(task)).collect();
+        let wakers: Vec<Waker> = (0..roots.len()).map(|task| self.ready_waker(task)).collect();
         let (mut moment, mut polls) = (world.uptime(), 0);
         poll_fn(|runtime| {
             if std::mem::replace(&mut moment, world.uptime()) != moment {
@@ -90,7 +90,7 @@ impl Scheduler {
             ready.runtime = Some(runtime.clone());
             return None;
         }
-        let task = *ready.tasks.iter().nth(world.draw(|chance| chance.usize(..ready.tasks.len())))?;
+        let task = *ready.tasks.iter().nth(world.draw(|rng| rng.usize(..ready.tasks.len())))?;
         ready.tasks.take(&task)
     }
 

@@ -6,19 +6,18 @@ use std::time::Duration;
 use bombay_runtime::platform::Mutex;
 
 use super::store::Disk;
-use crate::CauseKind;
-use crate::Position;
 use crate::domain::codec;
 use crate::engine::journal::owners::Owners;
 use crate::engine::journal::record::Body;
+use crate::{CauseKind, Position};
 
 /// Older lines are forgotten.
-const KEPT: usize = 100_000;
-const SHORT: usize = 40;
+const MAX_LINES: usize = 100_000;
+const SHORT_LINES: usize = 40;
 const FAULTS_BEFORE: usize = 4;
 const CONTENT_CHARS: usize = 100;
 
-pub(super) enum Happening {
+pub(super) enum TraceEvent {
     Fault(String),
     Step(String),
     /// It is put into words only if the trace is read.
@@ -31,16 +30,16 @@ pub(super) struct Trace(Mutex<VecDeque<Line>>);
 struct Line {
     at: Duration,
     node: Option<usize>,
-    happening: Happening,
+    event: TraceEvent,
 }
 
 impl Trace {
-    pub(super) fn add(&self, at: Duration, node: Option<usize>, happening: Happening) {
+    pub(super) fn add(&self, at: Duration, node: Option<usize>, event: TraceEvent) {
         let mut lines = self.0.lock();
-        if lines.len() == KEPT {
+        if lines.len() == MAX_LINES {
             lines.pop_front();
         }
-        lines.push_back(Line { at, node, happening });
+        lines.push_back(Line { at, node, event });
     }
 
     pub(super) fn whole(&self, disk: &Disk, owners: &Owners) -> String {
@@ -58,13 +57,13 @@ impl Trace {
                 faults_left = FAULTS_BEFORE;
                 causes
                     .extend(position.and_then(|position| Body::of(&disk.record_at(position)?).ok()?.metadata.cause()));
-            } else if matches!(line.happening, Happening::Fault(_)) && faults_left > 0 {
+            } else if matches!(line.event, TraceEvent::Fault(_)) && faults_left > 0 {
                 faults_left -= 1;
             } else if !position.is_some_and(|position| causes.contains(&position)) {
                 continue;
             }
             shown.push(text);
-            if shown.len() == SHORT {
+            if shown.len() == SHORT_LINES {
                 break;
             }
         }
@@ -77,19 +76,19 @@ impl Trace {
 
 impl Line {
     fn position(&self) -> Option<Position> {
-        if let Happening::Stored(position) = self.happening { Some(position) } else { None }
+        if let TraceEvent::Stored(position) = self.event { Some(position) } else { None }
     }
 
     fn text(&self, disk: &Disk, owners: &Owners) -> String {
         let who = self.node.map_or("client".into(), |node| format!("node {}", node + 1));
-        let (mark, what) = match &self.happening {
-            Happening::Fault(text) => ('!', text.clone()),
-            Happening::Step(text) => (' ', text.clone()),
-            Happening::Stored(position) => {
+        let (marker, what) = match &self.event {
+            TraceEvent::Fault(text) => ('!', text.clone()),
+            TraceEvent::Step(text) => (' ', text.clone()),
+            TraceEvent::Stored(position) => {
                 (' ', format!("stores #{position}: {}", stored(disk, owners, *position).unwrap_or_default()))
             }
         };
-        format!("{:>8.3}s {mark} {who} {what}\n", self.at.as_secs_f64())
+        format!("{:>8.3}s {marker} {who} {what}\n", self.at.as_secs_f64())
     }
 }
 

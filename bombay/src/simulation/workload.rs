@@ -9,18 +9,18 @@ use std::time::Duration;
 
 use bombay_runtime::platform::{self, Stopwatch};
 
-use super::faults::Glitch;
-use super::nodes::{Nodes, is_passing};
-use super::trace::Happening;
+use super::faults::OperationFault;
+use super::inspect::{first_due, lagging_consumer};
+use super::nodes::{Nodes, is_transient};
+use super::trace::TraceEvent;
 use super::world::{Violation, World};
 use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
-use crate::simulation::inspect::{first_due, lagging_consumer};
 use crate::store::partition::Partition;
 use crate::wiring::{CommandBus, HandledBy};
 use crate::{BoxError, Bus, CommandError, Receipt, Stored, Target, Timestamp};
 
-const TIME_TO_REST: Duration = Duration::from_mins(10);
+const SETTLE_TIMEOUT: Duration = Duration::from_mins(10);
 
 type Answered<B, C> = Result<Receipt, CommandError<C, <<C as HandledBy<B>>::Target as Target>::Refusal>>;
 
@@ -47,7 +47,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     where
         C: HandledBy<B, Target: IdentifiedBy<I>> + Stored + Send,
     {
-        self.insist(None, id, command).await
+        self.ask_until_answered(None, id, command).await
     }
 
     /// As [`ask`](Self::ask), on behalf of `principal`.
@@ -55,10 +55,10 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     where
         C: HandledBy<B, Target: IdentifiedBy<I>> + Stored + Send,
     {
-        self.insist(Some(principal), id, command).await
+        self.ask_until_answered(Some(principal), id, command).await
     }
 
-    async fn insist<C, I>(&self, principal: Option<&str>, id: &I, command: C) -> Answered<B, C>
+    async fn ask_until_answered<C, I>(&self, principal: Option<&str>, id: &I, command: C) -> Answered<B, C>
     where
         C: HandledBy<B, Target: IdentifiedBy<I>> + Stored + Send,
     {
@@ -73,10 +73,10 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
                 let request = bus.ask(id, copy).id(&*name);
                 if let Some(principal) = principal { request.principal(principal).await } else { request.await }
             });
-            match platform::timeout(world.span(1_000..30_000), sending).await.flatten() {
-                Some(Err(error)) if error.fault().is_some_and(is_passing) => world.pause(1..1_000).await,
-                Some(answer) if !world.suffers(Glitch::LostAnswer) => return answer,
-                _ => world.note(None, Happening::Fault(format!("has no answer to {name}, and sends it again"))),
+            match platform::timeout(world.random_duration(1_000..30_000), sending).await.flatten() {
+                Some(Err(error)) if error.fault().is_some_and(is_transient) => world.pause(1..1_000).await,
+                Some(answer) if !world.should_inject(OperationFault::LostAnswer) => return answer,
+                _ => world.trace(None, TraceEvent::Fault(format!("has no answer to {name}, and sends it again"))),
             }
         }
     }
@@ -84,7 +84,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     /// Runs `work` once on one of the nodes, faults and all. It gives `None` if that node crashes first.
     pub async fn call<T>(&self, work: impl AsyncFnOnce(&B) -> T) -> Option<T> {
         loop {
-            match self.world().draw(|chance| chance.choice(self.nodes.up())) {
+            match self.world().draw(|rng| rng.choice(self.nodes.up())) {
                 Some((process, bus)) => return process.host(async move { work(&bus).await }).await,
                 None => self.world().pause(5..500).await,
             }
@@ -100,11 +100,11 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         let mut running: Vec<_> = (0..clients).map(|number| Some(Box::pin(client(number)))).collect();
         // Always in this order: `join_all` would follow the order of waking, which no seed decides.
         poll_fn(|task| {
-            for place in &mut running {
-                if let Some(client) = place
+            for slot in &mut running {
+                if let Some(client) = slot
                     && client.as_mut().poll(task)?.is_ready()
                 {
-                    *place = None;
+                    *slot = None;
                 }
             }
             if running.iter().all(Option::is_none) { Poll::Ready(Ok(())) } else { Poll::Pending }
@@ -120,7 +120,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     #[track_caller]
     pub fn random<T: TryInto<i128> + TryFrom<i128>>(&self, range: Range<T>) -> T {
         let [start, end] = [range.start, range.end].map(|bound| bound.try_into().unwrap_or(i128::MAX));
-        let drawn = (start < end).then(|| self.world().draw(|chance| chance.i128(start..end)));
+        let drawn = (start < end).then(|| self.world().draw(|rng| rng.i128(start..end)));
         drawn.and_then(|drawn| T::try_from(drawn).ok()).expect("`random` needs a range that is not empty")
     }
 
@@ -145,7 +145,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
             let next = self.waits.borrow().iter().copied().fold(due.min(self.next_retry()), Timestamp::min);
             if next > now {
                 world.jump(next.since(now));
-                world.note(None, Happening::Step(format!("waits until {next}")));
+                world.trace(None, TraceEvent::Step(format!("waits until {next}")));
             }
             self.wake_timers();
             if next < end {
@@ -176,12 +176,12 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     /// your invariants. The run fails if that takes ten minutes.
     pub async fn settle(&self) -> B {
         let (world, waited) = (self.world(), Stopwatch::start());
-        world.weather.calm();
+        world.faults.stop();
         world.align_clocks();
         loop {
             match self.at_rest().await {
                 Ok(bus) => return bus,
-                Err(why) if waited.elapsed() > TIME_TO_REST => {
+                Err(why) if waited.elapsed() > SETTLE_TIMEOUT => {
                     world.fail(Violation::new(format!("ten minutes after the last fault, {why}")))
                 }
                 Err(_) => {}
@@ -193,14 +193,14 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     /// It only looks: `Bus::settle` would prod a consumer that has been left asleep.
     async fn at_rest(&self) -> Result<B, String> {
         let (world, mut up) = (self.world(), self.nodes.up());
-        if up.len() < world.nodes || !world.weather.has_cleared() {
+        if up.len() < world.nodes || !world.faults.have_all_ended() {
             return Err("a node is not running".into());
         }
         if world.in_flight.load(Relaxed) > 0 || up.iter().any(|(_, bus)| !bus.node().tells.is_idle()) {
             return Err("commands or commits are still on their way".into());
         }
         let shares = up.iter().map(|(_, bus)| bus.node().context.placement.assignment().owned.iter().count());
-        if shares.sum::<usize>() != Partition::COUNT || !world.disk.has_leases_in_order(world.nodes) {
+        if shares.sum::<usize>() != Partition::COUNT || !world.disk.has_settled_leases(world.nodes) {
             return Err("the partitions do not have one holder each".into());
         }
         if let Some(name) = up.iter().find_map(|(_, bus)| lagging_consumer(bus.node(), world.disk.head())) {

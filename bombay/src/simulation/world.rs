@@ -12,10 +12,10 @@ use fastrand::Rng;
 use tokio::sync::Notify;
 
 use super::audit::Answers;
-use super::faults::Weather;
+use super::faults::Faults;
 use super::scheduler::Scheduler;
 use super::store::Disk;
-use super::trace::{Happening, Trace};
+use super::trace::{Trace, TraceEvent};
 use crate::Timestamp;
 use crate::testing::TestClock;
 
@@ -35,7 +35,7 @@ impl Violation {
 
 pub(super) struct World {
     pub(super) scheduler: Scheduler,
-    pub(super) weather: Weather,
+    pub(super) faults: Faults,
     pub(super) disk: Disk,
     pub(super) answers: Answers,
     pub(super) trace: Trace,
@@ -44,7 +44,7 @@ pub(super) struct World {
     pub(super) nodes: usize,
     /// Calls and commits that are on their way, and embedded stores that wait to be opened again.
     pub(super) in_flight: AtomicUsize,
-    chance: Mutex<Rng>,
+    rng: Mutex<Rng>,
     started: Stopwatch,
     clocks: Mutex<Clocks>,
     violation: OnceLock<Violation>,
@@ -55,29 +55,29 @@ struct Clocks {
     origin: Timestamp,
     /// How far each node's clock is ahead, in microseconds.
     skews: Vec<i64>,
-    widest_lead: Duration,
-    widest_step_back: Duration,
+    max_lead: Duration,
+    max_step_back: Duration,
 }
 
 impl World {
     pub(super) fn new(seed: u64, nodes: usize) -> Arc<Self> {
-        let mut chance = Rng::with_seed(seed);
+        let mut rng = Rng::with_seed(seed);
         let clocks = Clocks {
             origin: TestClock::default().now(),
             skews: vec![0; nodes],
-            widest_lead: Duration::ZERO,
-            widest_step_back: Duration::ZERO,
+            max_lead: Duration::ZERO,
+            max_step_back: Duration::ZERO,
         };
         Arc::new(Self {
             scheduler: Scheduler::default(),
-            weather: Weather::draw(&mut chance),
-            disk: Disk::new(nodes > 1 || chance.bool()),
+            faults: Faults::draw(&mut rng),
+            disk: Disk::new(nodes > 1 || rng.bool()),
             answers: Answers::default(),
             trace: Trace::default(),
             changed: Notify::new(),
             nodes,
             in_flight: AtomicUsize::new(0),
-            chance: Mutex::new(chance),
+            rng: Mutex::new(rng),
             started: Stopwatch::start(),
             clocks: Mutex::new(clocks),
             violation: OnceLock::new(),
@@ -85,26 +85,26 @@ impl World {
     }
 
     pub(super) fn draw<T>(&self, draw: impl FnOnce(&mut Rng) -> T) -> T {
-        draw(&mut self.chance.lock())
+        draw(&mut self.rng.lock())
     }
 
     pub(super) fn one_in(&self, cases: u32) -> bool {
-        self.draw(|chance| chance.u32(..cases)) == 0
+        self.draw(|rng| rng.u32(..cases)) == 0
     }
 
     /// Short spans are far likelier than long ones.
-    pub(super) fn span(&self, millis: Range<u64>) -> Duration {
-        Duration::from_millis(self.draw(|chance| {
-            let widest = (millis.end - millis.start) >> chance.u32(..6);
-            millis.start + chance.u64(..widest.max(1))
+    pub(super) fn random_duration(&self, millis: Range<u64>) -> Duration {
+        Duration::from_millis(self.draw(|rng| {
+            let widest = (millis.end - millis.start) >> rng.u32(..6);
+            millis.start + rng.u64(..widest.max(1))
         }))
     }
 
     /// Lets other tasks run, even when the span that it draws is zero.
     pub(super) async fn pause(&self, millis: Range<u64>) {
-        let span = self.span(millis);
-        if !span.is_zero() {
-            return platform::sleep(span).await;
+        let duration = self.random_duration(millis);
+        if !duration.is_zero() {
+            return platform::sleep(duration).await;
         }
         let mut has_yielded = false;
         poll_fn(|task| {
@@ -130,8 +130,8 @@ impl World {
     pub(super) fn skew(&self, node: usize, micros: i64) {
         let mut clocks = self.clocks.lock();
         let back = std::mem::replace(&mut clocks.skews[node], micros) - micros;
-        clocks.widest_step_back = clocks.widest_step_back.max(Duration::from_micros(back.max(0).unsigned_abs()));
-        clocks.widest_lead = clocks.widest_lead.max(Duration::from_micros(micros.max(0).unsigned_abs()));
+        clocks.max_step_back = clocks.max_step_back.max(Duration::from_micros(back.max(0).unsigned_abs()));
+        clocks.max_lead = clocks.max_lead.max(Duration::from_micros(micros.max(0).unsigned_abs()));
     }
 
     pub(super) fn jump(&self, ahead: Duration) {
@@ -143,19 +143,19 @@ impl World {
         (0..self.nodes).for_each(|node| self.skew(node, 0));
     }
 
-    pub(super) fn widest_step_back(&self) -> Duration {
-        self.clocks.lock().widest_step_back
+    pub(super) fn max_step_back(&self) -> Duration {
+        self.clocks.lock().max_step_back
     }
 
     /// Makes all clocks agree, on a time that none has been ahead of.
     pub(super) fn align_clocks(&self) {
         let mut clocks = self.clocks.lock();
-        clocks.origin = clocks.origin + std::mem::take(&mut clocks.widest_lead);
+        clocks.origin = clocks.origin + std::mem::take(&mut clocks.max_lead);
         clocks.skews.fill(0);
     }
 
-    pub(super) fn note(&self, node: Option<usize>, happening: Happening) {
-        self.trace.add(self.uptime(), node, happening);
+    pub(super) fn trace(&self, node: Option<usize>, event: TraceEvent) {
+        self.trace.add(self.uptime(), node, event);
     }
 
     /// Ends the run after the present poll. The first violation counts.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Log;
-use super::witness::{Answer, Key, Verdict};
+use super::recorder::{Answer, Key, Verdict};
 use crate::Position;
 use crate::bus::stream::StreamKind;
 use crate::engine::journal::record::StoredIntent;
@@ -30,21 +30,22 @@ pub(super) fn check_stored_once(log: &Log<'_>, answers: &BTreeMap<Key, Answer>) 
 pub(super) fn check_intents(
     log: &Log<'_>,
     answers: &BTreeMap<Key, Answer>,
-    given_up: &BTreeSet<Position>,
+    dead_lettered: &BTreeSet<Position>,
 ) -> Result<(), Violation> {
-    let (mut verdicts, mut bounced) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, usize>::new());
+    let (mut verdicts, mut refusal_notes) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, usize>::new());
     answers.values().for_each(|answer| verdicts.entry(answer.cause).or_default().push(answer.verdict));
-    log.of_kind(StreamKind::Refusal).for_each(|note| *bounced.entry(note.body.metadata.cause()).or_default() += 1);
+    log.of_kind(StreamKind::Refusal)
+        .for_each(|note| *refusal_notes.entry(note.body.metadata.cause()).or_default() += 1);
 
-    for (position, entry) in log.entries.iter().filter(|(position, _)| !given_up.contains(position)) {
-        let intended = entry.body.intents.iter().filter(|step| matches!(step, StoredIntent::Send(_))).count();
+    for (position, entry) in log.entries.iter().filter(|(position, _)| !dead_lettered.contains(position)) {
+        let intended = entry.body.intents.iter().filter(|intent| matches!(intent, StoredIntent::Send(_))).count();
         let verdicts = verdicts.remove(&Some(*position)).unwrap_or_default();
         if intended > 0 && verdicts.len() != intended {
             let sent = verdicts.len();
             return Err(log.violation(entry, format!("{intended} commands were intended, and {sent} answered")));
         }
         let refused = verdicts.iter().filter(|verdict| !matches!(verdict, Verdict::Accepted { .. })).count();
-        let heard = bounced.remove(&Some(*position)).unwrap_or_default();
+        let heard = refusal_notes.remove(&Some(*position)).unwrap_or_default();
         if entry.kind == StreamKind::Saga && heard != refused {
             return Err(log.violation(entry, format!("a saga had {refused} commands refused, and heard of {heard}")));
         }

@@ -33,8 +33,8 @@ pub(super) fn check(log: &Log<'_>, now: Timestamp, step_back: Duration) -> Resul
         {
             return Err(log.violation(entry, "a saga acted on a deadline that was no longer set"));
         }
-        for step in &body.intents {
-            match step {
+        for intent in &body.intents {
+            match intent {
                 StoredIntent::SetDeadline { name, at, .. } => drop(saga.pending.insert(name, (*at, entry))),
                 StoredIntent::CancelDeadline(name) => drop(saga.pending.remove(&**name)),
                 StoredIntent::Finish => saga.pending.clear(),

@@ -2,14 +2,14 @@
 
 mod commands;
 mod deadlines;
+mod recorder;
 mod replay;
-mod witness;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::Deref;
 
-pub(super) use self::witness::{Answers, Witness};
+pub(super) use self::recorder::{AnswerRecorder, Answers};
 use super::Simulation;
 use super::store::Disk;
 use super::world::{Violation, World};
@@ -80,13 +80,13 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
     bus: &Bus<B>,
 ) -> Result<(), Violation> {
     // All is read from the system at rest, before a later deadline can move it on.
-    let (store, answers, now) = (world.disk.synced().freeze().await?, world.answers.so_far(), world.time_on(None));
+    let (store, answers, now) = (world.disk.synced().freeze().await?, world.answers.snapshot(), world.time_on(None));
     let log = Log::read(&*store, owners).await?;
     log.check_order()?;
     commands::check_stored_once(&log, &answers)?;
-    let letters = world.disk.letters.lock().clone();
-    commands::check_intents(&log, &answers, &letters.iter().map(|(_, position)| *position).collect())?;
-    deadlines::check(&log, now, world.widest_step_back())?;
+    let dead_letters = world.disk.dead_letter_history.lock().clone();
+    commands::check_intents(&log, &answers, &dead_letters.iter().map(|(_, position)| *position).collect())?;
+    deadlines::check(&log, now, world.max_step_back())?;
     // A fault is enough to make a told command a dead letter.
     let mut left = bus.dead_letters().list(None, 10_000).await?.into_iter();
     if let Some(letter) = left.find(|letter| letter.record.kind != CauseKind::Told && !simulation.allows_dead_letters) {
@@ -94,7 +94,7 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
         return Err(Violation { what: format!("a dead letter is left: {letter}"), subject });
     }
     // What a retried fold gives depends on when it was retried.
-    if letters.iter().any(|(consumer, _)| replay::is_pure(consumer)) {
+    if dead_letters.iter().any(|(consumer, _)| replay::is_pure(consumer)) {
         return Ok(());
     }
     replay::check(&log, &*store, bus.node(), &*simulation.open).await

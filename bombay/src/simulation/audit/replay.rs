@@ -100,10 +100,10 @@ fn first_difference<'a, K: Ord, V>(
 fn is_same_reaction(Entry { body: a, .. }: &Entry, Entry { body: b, .. }: &Entry) -> bool {
     (&a.name, a.metadata.cause(), a.intents.len()) == (&b.name, b.metadata.cause(), b.intents.len())
         && is_same_value(&a.payload, &b.payload)
-        && a.intents.iter().zip(&b.intents).all(|(a, b)| is_same_step(a, b))
+        && a.intents.iter().zip(&b.intents).all(|(a, b)| is_same_intent(a, b))
 }
 
-fn is_same_step(a: &StoredIntent, b: &StoredIntent) -> bool {
+fn is_same_intent(a: &StoredIntent, b: &StoredIntent) -> bool {
     match (a, b) {
         (StoredIntent::Send(a), StoredIntent::Send(b)) => {
             (&a.target, &a.id, &a.command) == (&b.target, &b.id, &b.command) && is_same_value(&a.payload, &b.payload)

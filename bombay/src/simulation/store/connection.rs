@@ -11,17 +11,17 @@ use super::Sender;
 use super::leases::LeaseTable;
 use super::writer::{self, Job};
 use crate::domain::key_range::KeyRange;
-use crate::simulation::faults::{End, Glitch};
+use crate::simulation::faults::{LinkEnd, OperationFault};
 use crate::simulation::process::Process;
-use crate::simulation::trace::Happening;
+use crate::simulation::trace::TraceEvent;
 use crate::simulation::world::World;
 use crate::store::leases::{Heartbeat, Leases, Move, NodeId, Roster};
 use crate::store::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Table, raise};
 use crate::{Error, Position, Version};
 
-const QUEUE: usize = 4_096;
+const QUEUE_CAPACITY: usize = 4_096;
 /// How long a node that is cut off waits for the store.
-const PATIENCE: Duration = Duration::from_secs(2);
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(in crate::simulation) struct Connection {
     pub(super) node: usize,
@@ -38,9 +38,9 @@ impl Connection {
         for commit in std::mem::take(&mut *world.disk.unconfirmed.lock()) {
             let _ = world.store(Sender { node, id: None }, commit);
         }
-        let ((jobs, queue), head) = (mpsc::channel(QUEUE), watch::Sender::new(world.disk.head()));
+        let ((jobs, queue), head) = (mpsc::channel(QUEUE_CAPACITY), watch::Sender::new(world.disk.head()));
         let connection = Arc::new(Self { node, process: process.clone(), id: OnceLock::new(), head, jobs });
-        process.launch(writer::write(connection.clone(), queue));
+        process.spawn_task(writer::write(connection.clone(), queue));
         connection
     }
 
@@ -53,28 +53,32 @@ impl Connection {
     }
 
     /// The way to PostgreSQL, or back.
-    pub(super) async fn travel(&self) -> Result<(), Error> {
+    pub(super) async fn cross_network(&self) -> Result<(), Error> {
         let world = self.world();
         if !world.disk.is_shared() {
             world.pause(0..1).await;
             return Ok(());
         }
-        world.pause(if world.one_in(4) && world.suffers(Glitch::SlowStore) { 5..2_000 } else { 0..5 }).await;
+        world
+            .pause(if world.one_in(4) && world.should_inject(OperationFault::SlowStore) { 5..2_000 } else { 0..5 })
+            .await;
         let reconnected = async {
-            while world.weather.is_cut(self.node, End::Store) {
+            while world.faults.is_cut(self.node, LinkEnd::Store) {
                 world.changed.notified().await;
             }
         };
-        platform::timeout(PATIENCE, reconnected).await.ok_or_else(|| Error::Store("it cannot be reached".into()))
+        platform::timeout(RECONNECT_TIMEOUT, reconnected)
+            .await
+            .ok_or_else(|| Error::Store("it cannot be reached".into()))
     }
 
     async fn query<'a, T>(&'a self, query: impl FnOnce(&'a dyn Port) -> Pending<'a, T>) -> Result<T, Error> {
         let world = self.world();
-        self.travel().await?;
+        self.cross_network().await?;
         let answer = query(world.disk.synced()).await;
-        self.travel().await?;
-        if world.one_in(8) && world.suffers(Glitch::FailedRead) {
-            world.note(Some(self.node), Happening::Fault("has a query to the store fail".into()));
+        self.cross_network().await?;
+        if world.one_in(8) && world.should_inject(OperationFault::FailedRead) {
+            world.trace(Some(self.node), TraceEvent::Fault("has a query to the store fail".into()));
             return Err(Error::Store("a simulated fault".into()));
         }
         answer
@@ -108,8 +112,8 @@ impl Read for Connection {
         Box::pin(self.query(move |store| store.get(table, key)))
     }
 
-    fn scan<'a>(&'a self, table: Table, span: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
-        Box::pin(self.query(move |store| store.scan(table, span, limit)))
+    fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
+        Box::pin(self.query(move |store| store.scan(table, range, limit)))
     }
 }
 

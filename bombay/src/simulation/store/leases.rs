@@ -14,7 +14,7 @@ pub(super) struct LeaseTable {
 struct Entry {
     membership: Membership,
     lease: Duration,
-    seen: Duration,
+    last_heartbeat: Duration,
 }
 
 impl Default for LeaseTable {
@@ -25,11 +25,11 @@ impl Default for LeaseTable {
 
 impl Entry {
     fn has_lapsed(&self, is_suspect: bool, now: Duration) -> bool {
-        self.seen + self.lease / if is_suspect { 3 } else { 1 } < now
+        self.last_heartbeat + self.lease / if is_suspect { 3 } else { 1 } < now
     }
 }
 
-fn pass(lease: &mut Lease, holder: Option<NodeId>) {
+fn transfer(lease: &mut Lease, holder: Option<NodeId>) {
     *lease = Lease { holder, epoch: Epoch(lease.epoch.0 + 1) };
 }
 
@@ -38,32 +38,37 @@ impl LeaseTable {
         self.leases[partition.index()]
     }
 
-    pub(super) fn is_in_order(&self, nodes: usize) -> bool {
+    pub(super) fn is_settled(&self, nodes: usize) -> bool {
         self.nodes.len() == nodes && self.leases.iter().all(|lease| lease.holder.is_some())
     }
 
-    pub(super) fn renew(&mut self, beat: &Heartbeat, now: Duration, clock: u64) -> Roster {
-        let entry = self.nodes.get_mut(&beat.node);
-        let is_admitted = entry.map(|entry| (entry.membership, entry.seen) = (beat.membership, now)).is_some();
+    pub(super) fn renew(&mut self, heartbeat: &Heartbeat, now: Duration, clock: u64) -> Roster {
+        let entry = self.nodes.get_mut(&heartbeat.node);
+        let is_admitted =
+            entry.map(|entry| (entry.membership, entry.last_heartbeat) = (heartbeat.membership, now)).is_some();
         Roster {
             is_admitted,
-            has_lapsed: self.nodes.iter().any(|(id, entry)| entry.has_lapsed(beat.suspects.contains(id), now)),
+            has_lapsed: self.nodes.iter().any(|(id, entry)| entry.has_lapsed(heartbeat.suspects.contains(id), now)),
             members: self.nodes.keys().copied().filter(|id| self.is_member(*id)).collect(),
             leases: self.leases.into(),
             clock,
         }
     }
 
-    pub(super) fn rearrange(&mut self, beat: &Heartbeat, moves: &[Move], now: Duration) {
-        self.nodes.retain(|id, entry| *id == beat.node || !entry.has_lapsed(beat.suspects.contains(id), now));
+    pub(super) fn rearrange(&mut self, heartbeat: &Heartbeat, moves: &[Move], now: Duration) {
+        self.nodes.retain(|id, entry| *id == heartbeat.node || !entry.has_lapsed(heartbeat.suspects.contains(id), now));
         self.free_orphans();
-        if !self.nodes.values().any(|entry| [entry.membership, beat.membership].contains(&Membership::Alone)) {
-            self.nodes.entry(beat.node).or_insert(Entry { membership: beat.membership, lease: beat.lease, seen: now });
+        if !self.nodes.values().any(|entry| [entry.membership, heartbeat.membership].contains(&Membership::Alone)) {
+            self.nodes.entry(heartbeat.node).or_insert(Entry {
+                membership: heartbeat.membership,
+                lease: heartbeat.lease,
+                last_heartbeat: now,
+            });
         }
         for Move { from, to } in moves {
             let Lease { holder, epoch } = self.lease(from.partition);
-            if epoch == from.epoch && holder.is_none_or(|holder| holder == beat.node) && self.is_member(*to) {
-                pass(&mut self.leases[from.partition.index()], Some(*to));
+            if epoch == from.epoch && holder.is_none_or(|holder| holder == heartbeat.node) && self.is_member(*to) {
+                transfer(&mut self.leases[from.partition.index()], Some(*to));
             }
         }
     }
@@ -80,6 +85,6 @@ impl LeaseTable {
     fn free_orphans(&mut self) {
         let orphans =
             self.leases.iter_mut().filter(|lease| lease.holder.is_some_and(|id| !self.nodes.contains_key(&id)));
-        orphans.for_each(|lease| pass(lease, None));
+        orphans.for_each(|lease| transfer(lease, None));
     }
 }

@@ -13,10 +13,10 @@ use futures_util::FutureExt;
 
 pub(super) use self::connection::Connection;
 use self::leases::LeaseTable;
-use super::trace::Happening;
+use super::inspect;
+use super::trace::TraceEvent;
 use super::world::{Violation, World};
 use crate::domain::key_range::KeyRange;
-use crate::simulation::inspect;
 use crate::store::leases::NodeId;
 use crate::store::memory::Memory;
 use crate::store::partition::Partition;
@@ -30,13 +30,13 @@ pub(super) struct Disk {
     /// What reached the embedded store's disk though its sync failed. The next start finds it.
     unconfirmed: Mutex<Vec<Commit>>,
     /// Every dead letter that there has been, by consumer and position.
-    pub(super) letters: Mutex<BTreeSet<(String, Position)>>,
+    pub(super) dead_letter_history: Mutex<BTreeSet<(String, Position)>>,
 }
 
 impl Disk {
     pub(super) fn new(is_shared: bool) -> Self {
-        let (unconfirmed, letters) = Default::default();
-        Self { synced: Memory::new(), leases: is_shared.then(Mutex::default), unconfirmed, letters }
+        let (unconfirmed, dead_letter_history) = Default::default();
+        Self { synced: Memory::new(), leases: is_shared.then(Mutex::default), unconfirmed, dead_letter_history }
     }
 
     pub(super) fn is_shared(&self) -> bool {
@@ -60,11 +60,11 @@ impl Disk {
     }
 
     /// A line for each of the first few that are left.
-    pub(super) fn dead_letters(&self) -> String {
+    pub(super) fn describe_dead_letters(&self) -> String {
         let page = self.synced.scan(Table::DeadLetters, &KeyRange::default(), 5).now_or_never().and_then(Result::ok);
-        let letters =
+        let dead_letters =
             page.iter().flat_map(|page| &page.items).filter_map(|(key, value)| inspect::dead_letter(key, value));
-        letters
+        dead_letters
             .map(|(consumer, position, reason)| format!("#{position} is a dead letter of {consumer}: {reason}\n"))
             .collect()
     }
@@ -80,8 +80,8 @@ impl Disk {
         }
     }
 
-    pub(super) fn has_leases_in_order(&self, nodes: usize) -> bool {
-        self.leases.as_ref().is_none_or(|table| table.lock().is_in_order(nodes))
+    pub(super) fn has_settled_leases(&self, nodes: usize) -> bool {
+        self.leases.as_ref().is_none_or(|table| table.lock().is_settled(nodes))
     }
 }
 
@@ -94,31 +94,31 @@ struct Sender {
 
 impl World {
     fn store(&self, sender: Sender, mut commit: Commit) -> Result<Position, CommitError> {
-        let mut trespasses = false;
+        let mut lacks_lease = false;
         if let Some(table) = self.disk.leases.as_ref().map(Mutex::lock) {
             if commit.fences.iter().any(|fence| table.lease(fence.partition).epoch != fence.epoch) {
                 return Err(CommitError::Refused(Error::Moved));
             }
-            trespasses =
+            lacks_lease =
                 commit.appends.iter().any(|append| table.lease(Partition::of(&append.stream)).holder != sender.id);
         }
         commit.statements.clear();
-        let letters = commit.writes.iter().filter(|cell| cell.table == Table::DeadLetters);
-        let letters = letters.filter_map(|cell| inspect::dead_letter(&cell.key, cell.value.as_ref()?));
-        let letters: Vec<_> =
-            letters.map(|(consumer, position, reason)| (consumer.to_owned(), position, reason)).collect();
+        let dead_letters = commit.writes.iter().filter(|cell| cell.table == Table::DeadLetters);
+        let dead_letters = dead_letters.filter_map(|cell| inspect::dead_letter(&cell.key, cell.value.as_ref()?));
+        let dead_letters: Vec<_> =
+            dead_letters.map(|(consumer, position, reason)| (consumer.to_owned(), position, reason)).collect();
         let (before, head) = (self.disk.head(), self.disk.synced.commit_now(commit)?);
         for position in before.get() + 1..=head.get() {
-            self.note(Some(sender.node), Happening::Stored(Position::new(position)));
+            self.trace(Some(sender.node), TraceEvent::Stored(Position::new(position)));
         }
-        for (consumer, position, reason) in letters {
-            self.note(
+        for (consumer, position, reason) in dead_letters {
+            self.trace(
                 Some(sender.node),
-                Happening::Step(format!("makes #{position} a dead letter of {consumer}: {reason}")),
+                TraceEvent::Step(format!("makes #{position} a dead letter of {consumer}: {reason}")),
             );
-            self.disk.letters.lock().insert((consumer, position));
+            self.disk.dead_letter_history.lock().insert((consumer, position));
         }
-        if trespasses {
+        if lacks_lease {
             let node = sender.node + 1;
             self.fail(Violation::new(format!("a stream has two writers: node {node} wrote to it without its lease")));
         }

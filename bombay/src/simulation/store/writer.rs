@@ -7,9 +7,9 @@ use bombay_runtime::Reply;
 use tokio::sync::mpsc;
 
 use super::Connection;
-use crate::simulation::faults::Glitch;
+use crate::simulation::faults::OperationFault;
 use crate::simulation::process::{Phase, Process};
-use crate::simulation::trace::Happening;
+use crate::simulation::trace::TraceEvent;
 use crate::store::port::{Commit, CommitError, raise};
 use crate::{Error, Position};
 
@@ -21,7 +21,7 @@ pub(super) enum Job {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
+enum CommitOutcome {
     Confirmed,
     Refused,
     Lost,
@@ -61,20 +61,20 @@ pub(super) async fn write(connection: Arc<Connection>, mut queue: mpsc::Receiver
 }
 
 impl Writer {
-    fn draw_fate(&self) -> Fate {
+    fn draw_outcome(&self) -> CommitOutcome {
         let world = self.connection.world();
-        if !world.suffers(Glitch::FailedCommit) {
-            return Fate::Confirmed;
+        if !world.should_inject(OperationFault::FailedCommit) {
+            return CommitOutcome::Confirmed;
         }
-        let fates = [
-            (Fate::Lost, "has a commit fail"),
-            (Fate::Unconfirmed, "is told that a commit failed, though it went through"),
-            (Fate::Refused, "has a commit refused"),
-            (Fate::Late, "gives up on a commit that is still on its way"),
+        let outcomes = [
+            (CommitOutcome::Lost, "has a commit fail"),
+            (CommitOutcome::Unconfirmed, "is told that a commit failed, though it went through"),
+            (CommitOutcome::Refused, "has a commit refused"),
+            (CommitOutcome::Late, "gives up on a commit that is still on its way"),
         ];
-        let (fate, text) = fates[world.draw(|chance| chance.usize(..if world.disk.is_shared() { 4 } else { 2 }))];
-        world.note(Some(self.connection.node), Happening::Fault(text.into()));
-        fate
+        let (outcome, text) = outcomes[world.draw(|rng| rng.usize(..if world.disk.is_shared() { 4 } else { 2 }))];
+        world.trace(Some(self.connection.node), TraceEvent::Fault(text.into()));
+        outcome
     }
 
     async fn commit(&mut self, commits: Vec<Commit>) -> Result<Vec<Committed>, CommitError> {
@@ -83,17 +83,17 @@ impl Writer {
             self.connection.world().pause(1..2).await;
             return Err(CommitError::Refused(Error::Store("it takes no writes until it is opened again".into())));
         }
-        match (self.draw_fate(), self.connection.world().disk.is_shared()) {
-            (Fate::Confirmed, _) => {
+        match (self.draw_outcome(), self.connection.world().disk.is_shared()) {
+            (CommitOutcome::Confirmed, _) => {
                 let answers = self.send(commits, 0..8).await.map_err(|_| CommitError::Unknown(fault()))?;
-                self.connection.travel().await.map(|()| answers).map_err(CommitError::Unknown)
+                self.connection.cross_network().await.map(|()| answers).map_err(CommitError::Unknown)
             }
-            (Fate::Refused, _) => Err(CommitError::Refused(fault())),
-            (fate, is_shared) => {
-                match fate {
-                    _ if !is_shared => self.poison(if fate == Fate::Lost { Vec::new() } else { commits }),
-                    Fate::Unconfirmed => drop(self.send(commits, 0..8).await),
-                    Fate::Late => drop(self.send(commits, 5..3_000)),
+            (CommitOutcome::Refused, _) => Err(CommitError::Refused(fault())),
+            (outcome, is_shared) => {
+                match outcome {
+                    _ if !is_shared => self.poison(if outcome == CommitOutcome::Lost { Vec::new() } else { commits }),
+                    CommitOutcome::Unconfirmed => drop(self.send(commits, 0..8).await),
+                    CommitOutcome::Late => drop(self.send(commits, 5..3_000)),
                     _ => {}
                 }
                 Err(CommitError::Unknown(fault()))
@@ -109,12 +109,12 @@ impl Writer {
         let is_unnumbered = commits.iter().all(|commit| !commit.statements.is_empty());
         let (reply, answer) = Reply::channel();
         connection.world().in_flight.fetch_add(1, Relaxed);
-        Process::outside(&connection.process.world).launch(async move {
+        Process::outside(&connection.process.world).spawn_task(async move {
             let world = connection.world();
             world.pause(millis).await;
-            let has_arrived = connection.travel().await.is_ok();
+            let has_arrived = connection.cross_network().await.is_ok();
             if !world.disk.is_shared() && connection.process.phase() == Phase::Dead {
-                world.note(Some(connection.node), Happening::Fault("has lost a write that was not synced".into()));
+                world.trace(Some(connection.node), TraceEvent::Fault("has lost a write that was not synced".into()));
             } else if has_arrived && (is_unnumbered || latest.fetch_max(number, Relaxed) < number) {
                 reply.send(commits.into_iter().map(|commit| world.store(connection.sender(), commit)).collect());
             }
@@ -129,11 +129,11 @@ impl Writer {
         let (process, disk) = (self.connection.process.clone(), &self.connection.world().disk);
         *disk.unconfirmed.lock() = written;
         process.world.in_flight.fetch_add(1, Relaxed);
-        Process::outside(&process.world).launch(async move {
+        Process::outside(&process.world).spawn_task(async move {
             process.world.pause(1..2_000).await;
             if process.phase() != Phase::Dead {
-                process.world.note(process.node, Happening::Fault("is killed, as its store takes no writes".into()));
-                process.enter(Phase::Dead);
+                process.world.trace(process.node, TraceEvent::Fault("is killed, as its store takes no writes".into()));
+                process.set_phase(Phase::Dead);
             }
             process.world.in_flight.fetch_sub(1, Relaxed);
         });

@@ -9,7 +9,7 @@ use crate::bus::stream::StreamId;
 use crate::engine::journal::record::Body;
 use crate::intercept::{Call, Failure, Interceptor, Next, Origin, Outcome};
 use crate::simulation::process::Process;
-use crate::simulation::trace::Happening;
+use crate::simulation::trace::TraceEvent;
 use crate::simulation::world::Violation;
 use crate::{Position, Reason, Receipt, Version};
 
@@ -38,23 +38,23 @@ pub(super) struct Answer {
 pub(in crate::simulation) struct Answers(Mutex<BTreeMap<Key, Answer>>);
 
 impl Answers {
-    pub(super) fn so_far(&self) -> BTreeMap<Key, Answer> {
+    pub(super) fn snapshot(&self) -> BTreeMap<Key, Answer> {
         self.0.lock().clone()
     }
 }
 
-pub(in crate::simulation) struct Witness(pub(in crate::simulation) Arc<Process>);
+pub(in crate::simulation) struct AnswerRecorder(pub(in crate::simulation) Arc<Process>);
 
-impl Interceptor for Witness {
+impl Interceptor for AnswerRecorder {
     async fn intercept(&self, call: &Call, next: Next<'_>) -> Outcome {
         let outcome = next.run().await;
-        self.see(call, &outcome);
+        self.record(call, &outcome);
         outcome
     }
 }
 
-impl Witness {
-    fn see(&self, call: &Call, outcome: &Outcome) {
+impl AnswerRecorder {
+    fn record(&self, call: &Call, outcome: &Outcome) {
         let world = &self.0.world;
         let subject = format!("{} {}", call.target(), call.target_id().escape_debug());
         let sender = match (call.origin(), call.envelope().lineage.cause) {
@@ -76,7 +76,7 @@ impl Witness {
             ),
             Err(failure) => (format!("fails {command}: {failure}"), None),
         };
-        world.note(self.0.node, Happening::Step(text));
+        world.trace(self.0.node, TraceEvent::Step(text));
         if outcome.as_ref().is_ok_and(|receipt| receipt.events > 0 && !self.is_stored(call, receipt)) {
             fail("a command was acknowledged and is not stored");
         }
