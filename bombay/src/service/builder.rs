@@ -1,4 +1,4 @@
-//! What a service exposes, and putting it together on an open bus.
+//! The builder of a service: it records what is exposed, and turns that into routes once the bus is open.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -66,7 +66,7 @@ pub struct Service<B: CommandBus> {
     pub(super) authenticator: Box<dyn DynAuthenticator>,
     mutations: Vec<Mutation>,
     views: Vec<View>,
-    /// What each declaration does once the bus is open.
+    /// The part of each builder call that has to wait until the bus is open.
     steps: Vec<SetupStep<B>>,
     console: Option<Scope>,
     pub(super) session_age: Duration,
@@ -75,6 +75,7 @@ pub struct Service<B: CommandBus> {
 
 type SetupStep<B> = Box<dyn FnOnce(&mut ServiceParts<B>) + Send>;
 
+/// What the setup steps build on the open bus.
 struct ServiceParts<B: CommandBus> {
     bus: Bus<B>,
     draining: watch::Sender<bool>,
@@ -87,6 +88,7 @@ struct ServiceParts<B: CommandBus> {
 }
 
 impl<B: CommandBus> ServiceParts<B> {
+    /// The feed of the projection `P`. All views and rights that read `P` share one.
     fn feed<P: KeptBy<B>>(&mut self) -> Arc<Feed> {
         let source = RowSource::of::<B, P>(&self.bus);
         self.feeds
@@ -121,7 +123,8 @@ impl<B: CommandBus> Service<B> {
         self.mutation_if::<C>(name, scope, |_, _, _| true)
     }
 
-    /// As [`mutation`](Self::mutation), but only where `allows` says yes to the principal, the target's id and the command.
+    /// As [`mutation`](Self::mutation), but a command is sent only if `allows` returns true for the principal, the
+    /// target's id and the command.
     pub fn mutation_if<C: HandledBy<B> + Stored + Send>(
         mut self,
         name: &str,
@@ -137,7 +140,7 @@ impl<B: CommandBus> Service<B> {
         self.view_with(name, scope, ViewOptions::<P>::default())
     }
 
-    /// As [`view`](Self::view), where what is seen depends on the principal.
+    /// As [`view`](Self::view), but `options` decides what each principal sees.
     pub fn view_with<P: KeptBy<B>, C: Clone + Eq + Hash + Send + Sync + 'static, V: Stored>(
         mut self,
         name: &str,
@@ -154,8 +157,10 @@ impl<B: CommandBus> Service<B> {
     }
 
     /// Amends each principal by their row in the projection `P`, whose key is the principal's id.
-    /// When that row changes, their open subscriptions follow at once. Nobody is admitted while `P` is being rebuilt, and
-    /// no principal whose id is not such a key. Several calls apply in turn.
+    ///
+    /// When that row changes, the principal's open subscriptions follow at once. Nobody is admitted while `P` is being
+    /// rebuilt, and a principal whose id is not a valid key of `P` is never admitted. If this is called several times,
+    /// the amendments apply in that order.
     pub fn rights<P: KeptBy<B>>(
         self,
         amend: impl Fn(Principal, Option<P>) -> Principal + Send + Sync + 'static,
@@ -171,8 +176,9 @@ impl<B: CommandBus> Service<B> {
         Self { console: Some(scope), ..self }
     }
 
-    /// Adds routes of the application's own, for principals with `scope`. A handler can take the [`Principal`], and can
-    /// return an [`Error`] or a [`CommandError`](crate::CommandError), which is answered with the codes that GraphQL has.
+    /// Adds the application's own routes, for principals with `scope`. A handler can take the [`Principal`], and can
+    /// return an [`Error`] or a [`CommandError`](crate::CommandError), which the client gets with the same codes as in
+    /// GraphQL.
     pub fn routes(self, scope: Scope, routes: impl FnOnce(Bus<B>) -> Router + Send + 'static) -> Self {
         self.on_start(move |parts| parts.routes.push((Some(scope), routes(parts.bus.clone()))))
     }
@@ -251,7 +257,7 @@ impl<B: CommandBus> Service<B> {
                 Some(scope) => http::require_scope(own, auth.clone(), scope),
                 None => own.layer(Extension(auth.clone())),
             };
-            // Where two routes overlap, axum panics.
+            // axum panics if two routes overlap, so the panic is turned into an error.
             routes = catch_panic(|| routes.merge(own)).map_err(|overlap| Error::Wiring(overlap.to_string()))?;
         }
         Ok((routes, state))

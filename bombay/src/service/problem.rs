@@ -29,7 +29,7 @@ pub(super) enum Code {
     NotFound,
     Busy,
     Internal,
-    /// The target said no, with this code.
+    /// The command's target refused it. The string is the refusal's own code.
     #[serde(untagged)]
     Refused(String),
 }
@@ -47,13 +47,13 @@ impl Code {
 }
 
 impl Problem {
-    /// The one place where such a failure is logged. The client learns nothing of it.
+    /// Logs a failure that is not the client's fault, and hides its cause from the client. Callers need not log it too.
     pub(super) fn internal(during: &str, error: &(dyn std::error::Error + 'static)) -> Self {
         tracing::error!(during, causes = %Error::of_handler(error), "a request failed");
         Code::Internal.because("internal error")
     }
 
-    /// Tells the client only of what was wrong with its own request.
+    /// Passes `error` on to the client if its request was at fault. Any other error is [`internal`](Self::internal).
     pub(super) fn of(during: &str, error: Error) -> Self {
         match error {
             Error::InvalidId(_) | Error::TooLarge(_) | Error::TooDeep | Error::Invalid(_) => {
@@ -124,7 +124,8 @@ impl IntoResponse for Problem {
 
 const OWN_ROUTE: &str = "a route of the application's";
 
-/// 404, 403 or 400 if it is the request's fault. Any other is logged, and is 500 with no detail.
+/// The status is 404, 403, 400 or 409 if the request was at fault. Any other error is logged, and is 500 with no
+/// detail.
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         match self {
@@ -135,7 +136,7 @@ impl IntoResponse for Error {
     }
 }
 
-/// A refusal is 409, with its code. The rest is as for an [`Error`].
+/// A refusal has the status 409 and its own code. Any other failure is answered as an [`Error`] is.
 impl<C, R: Refusal> IntoResponse for CommandError<C, R> {
     fn into_response(self) -> Response {
         Problem::of_command(OWN_ROUTE, self).into_response()

@@ -25,7 +25,7 @@ pub(super) fn refusal_code<R: Refusal>(reason: &Reason<R>) -> String {
 }
 
 fn variant_name<R: Refusal>(refusal: &R) -> Option<String> {
-    // A string or a struct with one field serializes as a variant does, so the value alone does not tell.
+    // A string, or a struct with one field, serializes just as a variant does, so the type must be checked as well.
     match is_enum::<R>().then(|| Value::serialized(refusal))?.ok()? {
         Value::Text(variant) => Some(variant),
         Value::Map(mut entry) => entry.pop()?.0.into_text().ok(),
@@ -33,7 +33,8 @@ fn variant_name<R: Refusal>(refusal: &R) -> Option<String> {
     }
 }
 
-/// Probing a shape deserializes every variant, so it is done once for each type. The program's types bound the cache.
+/// Whether `R` is an enum. Finding out deserializes every variant, so the answer is cached, with one entry for each
+/// type.
 fn is_enum<R: Refusal>() -> bool {
     static KNOWN: Mutex<BTreeMap<TypeId, bool>> = Mutex::new(BTreeMap::new());
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);

@@ -1,4 +1,4 @@
-//! Identifies whoever makes a request, and keeps that true while their subscription lasts.
+//! Authenticates the caller of a request, and does so again for as long as a subscription of theirs is open.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,9 +20,10 @@ use crate::service::problem::{Code, Problem};
 use crate::{Error, Key, Projection};
 
 const DURING: &str = "authentication";
-/// An authenticator that takes longer has failed.
+/// Authentication fails if it takes longer than this, including the reads of the principal's rights.
 const AUTH_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// [`Authenticator`] in a form that can be boxed, so that a service's type does not depend on its authenticator.
 pub(in crate::service) trait DynAuthenticator: Send + Sync {
     fn dyn_authenticate<'a>(&'a self, credentials: &'a Credentials) -> BoxFuture<'a, Result<Principal, AuthError>>;
 
@@ -45,11 +46,11 @@ impl<A: Authenticator> DynAuthenticator for A {
     }
 }
 
-/// The key that an id stands for, and that key's own text.
+/// Parses a principal's id as a projection's key, and returns the key's bytes and its canonical text.
 type ParseKey = fn(&str) -> Option<(Vec<u8>, String)>;
 type Amend = Box<dyn Fn(Principal, Option<&[u8]>) -> Result<Principal, Error> + Send + Sync>;
 
-/// A projection with a row for each principal.
+/// A projection that has a row for each principal, and the function that amends the principal by that row.
 pub(in crate::service) struct Rights {
     feed: Arc<Feed>,
     key: ParseKey,
@@ -69,18 +70,19 @@ impl Rights {
     }
 }
 
+/// All that a service needs to turn credentials into a [`Caller`].
 pub(in crate::service) struct AuthState {
     pub(in crate::service) authenticator: Box<dyn DynAuthenticator>,
     pub(in crate::service) rights: Vec<Rights>,
     pub(in crate::service) reauthenticate_every: Duration,
 }
 
-/// Credentials, with whom they stood for when they were last checked.
+/// A request's credentials, and the principal that they stood for when they were last checked.
 #[derive(Clone)]
 pub(in crate::service) struct Caller {
     pub(in crate::service) credentials: Credentials,
     pub(in crate::service) principal: Principal,
-    /// The id that the authenticator gave, which finds the rows of rights.
+    /// The id that the authenticator returned, before any amendment. It is the key into each projection of rights.
     subject: String,
 }
 
@@ -95,7 +97,7 @@ impl AuthState {
         }
     }
 
-    /// The projections of rights that cannot be trusted yet, or any more.
+    /// The names of the projections of rights that are still catching up, or that another version has replaced.
     pub(in crate::service) async fn lagging(&self) -> Vec<String> {
         let mut lagging = Vec::new();
         for Rights { feed, .. } in &self.rights {
@@ -127,7 +129,8 @@ impl AuthState {
     }
 }
 
-/// The caller of an open subscription.
+/// The caller of an open subscription. It becomes stale, and must be authenticated again, when a row of its rights
+/// changes, when its credentials expire, or when `reauthenticate_every` has passed.
 pub(in crate::service) struct WatchedCaller {
     auth: Arc<AuthState>,
     pub(in crate::service) caller: Caller,
@@ -141,7 +144,7 @@ impl WatchedCaller {
             |rights: &Rights| rights.feed.watch(KeyRanges::only((rights.key)(&caller.subject).map(|(key, _)| key)));
         let mut watched =
             Self { rights: auth.rights.iter().map(watch).collect(), auth, caller, valid_until: Instant::now() };
-        // Otherwise it is stale at once, since a row may have changed before it was watched.
+        // A caller with rows of rights starts out stale, since a row may have changed before the watch began.
         if watched.rights.is_empty() {
             watched.renew();
         }
@@ -164,10 +167,11 @@ impl WatchedCaller {
 
     pub(in crate::service) async fn refresh(&mut self) -> Result<(), Problem> {
         self.rights.iter().for_each(|row| drop(row.take()));
-        // In a task, which frees its connection to the store even if the client stops reading meanwhile.
+        // This runs in a task of its own, so that it releases its connection to the store even if the client stops
+        // reading and this future is no longer polled.
         let (auth, credentials) = (self.auth.clone(), self.caller.credentials.clone());
-        let identified = tokio::spawn(async move { auth.authenticate(credentials).await }).await;
-        self.caller = identified.map_err(|panic| Problem::internal(DURING, &panic))??;
+        let authenticated = tokio::spawn(async move { auth.authenticate(credentials).await }).await;
+        self.caller = authenticated.map_err(|panic| Problem::internal(DURING, &panic))??;
         self.renew();
         Ok(())
     }

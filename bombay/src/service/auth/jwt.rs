@@ -15,7 +15,7 @@ use super::{AuthError, Authenticator, Credentials};
 use crate::engine::time::clock::Clock;
 use crate::{Error, Timestamp};
 
-/// A shorter secret can be guessed from one token.
+/// A shorter secret could be found by brute force from a single token.
 const MIN_SECRET_BYTES: usize = 32;
 
 /// Authenticates by a JWT in `Authorization: Bearer`.
@@ -61,7 +61,7 @@ fn unusable(cause: impl fmt::Display) -> Error {
 
 impl Jwt {
     fn with(key: Result<Key, Error>) -> Self {
-        // The crate picks none by itself where another part of the program has turned on its second provider.
+        // `jsonwebtoken` chooses no provider by itself if another part of the program has enabled its second one.
         if CryptoProvider::try_get_default().is_none() {
             let _ = rust_crypto::DEFAULT_PROVIDER.install_default();
         }
@@ -151,7 +151,7 @@ impl Authenticator for Jwt {
         Ok(principal)
     }
 
-    /// This needs a secret.
+    /// Fails unless this was made from a secret, since a public key cannot sign.
     fn sign(&self, principal: &Principal, valid_for: Duration) -> Result<String, Error> {
         let secret = self.key()?.secret.as_ref().ok_or_else(|| unusable("a public key cannot sign"))?;
         let mut others = principal.facts.clone();
@@ -181,7 +181,7 @@ impl Authenticator for Jwt {
     }
 }
 
-// Without the key.
+// This is written by hand to keep the key out of logs.
 impl fmt::Debug for Jwt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Jwt").field("issuer", &self.issuer).field("audience", &self.audience).finish_non_exhaustive()

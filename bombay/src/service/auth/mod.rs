@@ -1,4 +1,4 @@
-//! Who is asking, and what they may do.
+//! Authentication and authorization: who makes a request, and which scopes they have.
 
 pub(super) mod caller;
 pub(super) mod jwt;
@@ -39,7 +39,7 @@ pub trait Authenticator: Send + Sync + 'static {
         Err(Error::Invalid("this service does not make its own tokens".into()))
     }
 
-    /// Runs once before the service starts, which an error prevents.
+    /// Checks the authenticator's configuration, once, before the service starts. An error prevents the start.
     fn check(&self) -> Result<(), Error> {
         Ok(())
     }
@@ -51,7 +51,7 @@ pub trait Authenticator: Send + Sync + 'static {
 pub enum AuthError {
     /// The credentials are missing or not valid. The client gets 401 and this text.
     Rejected(String),
-    /// They could not be checked. The client gets 500, and the error is logged.
+    /// The credentials could not be checked. The client gets 500, and the error is logged.
     Failed(BoxError),
 }
 
@@ -78,7 +78,7 @@ impl Credentials {
     }
 }
 
-// Without the headers, which hold secrets.
+// This is written by hand to keep the headers, which hold secrets, out of logs.
 impl fmt::Debug for Credentials {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Credentials").finish_non_exhaustive()

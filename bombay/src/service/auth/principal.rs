@@ -1,4 +1,4 @@
-//! Someone on whose behalf requests are made.
+//! The principal on whose behalf a request is made, and the scopes that it can be granted.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};

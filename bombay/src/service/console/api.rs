@@ -1,4 +1,4 @@
-//! The console's routes. They are its own, and may change with any release.
+//! The JSON routes that the console's page calls. They are not a public API, and may change with any release.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use crate::service::Principal;
 use crate::wiring::CommandBus;
 use crate::{Bus, DeadLetter, Error, Position};
 
-/// A cluster that has lost a node may keep a question waiting.
+/// A request fails after this long. Without a limit, one that needs a node that has gone could wait for ever.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub(super) fn routes<B: CommandBus>(bus: Bus<B>) -> Router {
@@ -39,7 +39,7 @@ pub(super) fn routes<B: CommandBus>(bus: Bus<B>) -> Router {
         .with_state(bus)
 }
 
-/// The query string, rejected in the console's own shape.
+/// Extracts the query string as axum's `Query` does, but rejects a bad one with a [`ConsoleError`].
 struct Params<T>(T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
@@ -108,12 +108,13 @@ async fn dead_letters<B: CommandBus>(State(bus): State<Bus<B>>, Params(query): P
     respond(Queries(&bus).dead_letters(query)).await
 }
 
-/// Logged before the act, which goes on even if the caller hangs up.
+/// Logs an operator's action. Call it first: the action goes on if the client disconnects, but the handler does not.
 fn audit(principal: &Principal, action: &str, consumer: &str, position: Option<Position>) {
     let position = position.map(Position::get);
     tracing::info!(principal = principal.id(), action, consumer, position, "an operator acts through the console");
 }
 
+/// Finds the dead letter, and logs the action that is about to be taken on it.
 async fn audited<B: CommandBus>(
     bus: &Bus<B>,
     principal: &Principal,

@@ -1,5 +1,5 @@
-//! A failure of the console's routes, in the shape of the service's other errors. Unlike a client, an operator
-//! is told the cause.
+//! The error of the console's routes. It has the JSON shape of the service's other errors, but it includes the cause,
+//! which is hidden from ordinary clients.
 
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
@@ -32,7 +32,7 @@ impl IntoResponse for ConsoleError {
             Error::Busy | Error::Moved | Error::ShutDown | Error::Unavailable(_) | Error::Store(_) => {
                 (StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE")
             }
-            // Mostly a retried letter that has failed again.
+            // This is usually a dead letter that was retried and has failed again.
             _ => (StatusCode::CONFLICT, "FAILED"),
         };
         let errors = json!({ "errors": [{ "message": self.0.to_string(), "extensions": { "code": code } }] });

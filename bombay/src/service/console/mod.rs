@@ -1,4 +1,4 @@
-//! The operators' console: one document that holds no data, and the JSON routes that it reads.
+//! The operators' console: one HTML page that holds no data, and the JSON routes from which it loads the data.
 
 mod api;
 mod error;
@@ -11,7 +11,8 @@ use axum::response::Response;
 use crate::Bus;
 use crate::wiring::CommandBus;
 
-/// The routes below `/console/api`. Each request must carry its [`Principal`](super::Principal).
+/// The routes below `/console/api`. They expect a layer that has put the [`Principal`](super::Principal) in the
+/// request.
 pub(super) fn api<B: CommandBus>(bus: Bus<B>) -> Router {
     api::routes(bus)
 }

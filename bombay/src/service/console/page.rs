@@ -1,4 +1,6 @@
-//! The one document. Its policy lets only its own script and style run, and lets them reach only its origin.
+//! The console's HTML page, with its scripts and styles inline.
+//!
+//! Its content security policy allows only that script and that style, and requests only to the page's own origin.
 
 use std::sync::LazyLock;
 
@@ -13,7 +15,7 @@ macro_rules! assets {
 }
 
 const STYLE: &str = assets!["theme.css", "shell.css", "content.css", "diagram.css"];
-/// The files share one scope, and only the last does anything as it loads.
+/// The scripts are joined into one module, so they share a scope. Only `main.js` starts anything as it loads.
 const SCRIPT: &str = assets![
     "dom.js",
     "format.js",
@@ -34,7 +36,7 @@ const SCRIPT: &str = assets![
 ];
 
 static POLICY: LazyLock<String> = LazyLock::new(|| {
-    // A browser hashes the text with its line ends made plain, whatever a checkout did to them.
+    // A browser turns CRLF into LF before it hashes the text, and a checkout on Windows may have CRLF.
     let hash = |source: &str| STANDARD.encode(Sha256::digest(source.replace("\r\n", "\n")));
     format!(
         "default-src 'none'; script-src 'sha256-{}'; style-src 'sha256-{}'; connect-src 'self'; img-src data:; \

@@ -11,14 +11,14 @@ use async_graphql::parser::types::{ExecutableDocument, Field, Selection, Selecti
 use crate::service::problem::{Code, Problem};
 
 const MAX_QUERY_BYTES: usize = 64 << 10;
-/// Brackets of any kind, and fragments within fragments.
+/// The deepest nesting of brackets of any kind, and of fragments within fragments.
 const MAX_NESTING: usize = 48;
 const MAX_DEPTH: usize = 20;
-/// Fields and fragments of all operations, with the fragments expanded.
+/// The most fields and fragments in all operations of a document together, with the fragments expanded.
 const MAX_COMPLEXITY: usize = 1_000;
 const MAX_ALIAS_BYTES: usize = 64;
 const MAX_ROOT_FIELDS: usize = 16;
-/// Introspection's types refer to each other, so each level of these multiplies the answer.
+/// Introspection's types refer to each other, so each nested use of these fields multiplies the size of the answer.
 const INTROSPECTION_LISTS: [&str; 4] = ["fields", "inputFields", "interfaces", "possibleTypes"];
 const MAX_INTROSPECTION_DEPTH: usize = 2;
 
@@ -30,7 +30,7 @@ pub(super) fn too_complex(what: &str, limit: usize) -> Problem {
     Code::QueryTooComplex.because(format_args!("a request may have at most {limit} {what}"))
 }
 
-/// Returns how often each variable is named.
+/// Checks the size and the nesting of a query before it is parsed, and returns how often each variable is named.
 pub(super) fn check_text(query: &str) -> Result<BTreeMap<&str, usize>, Problem> {
     if query.len() > MAX_QUERY_BYTES {
         return Err(too_complex("bytes of query text; pass large values as variables", MAX_QUERY_BYTES));
@@ -54,7 +54,7 @@ pub(super) fn check_text(query: &str) -> Result<BTreeMap<&str, usize>, Problem> 
     Ok(variables)
 }
 
-/// `text` follows an opening quote.
+/// Skips a string literal. `text` starts just after the opening quote, and `None` means that the string is not closed.
 fn after_string(text: &[u8]) -> Option<&[u8]> {
     let (mut rest, is_block) = text.strip_prefix(b"\"\"").map_or((text, false), |inside| (inside, true));
     loop {
@@ -74,7 +74,7 @@ pub(super) fn check_document(document: &ExecutableDocument) -> Result<(), Proble
         if walk.roots.len() > MAX_ROOT_FIELDS {
             return Err(too_complex("fields at its root", MAX_ROOT_FIELDS));
         }
-        // async-graphql would run both, where GraphQL merges them.
+        // async-graphql would run two mutations of one name twice, although GraphQL says that they merge into one.
         let is_mutation = operation.node.ty == async_graphql::parser::types::OperationType::Mutation;
         if is_mutation && walk.roots.iter().collect::<BTreeSet<_>>().len() < walk.roots.len() {
             return Err(Code::BadQuery.because("two mutations have one name; give each an alias"));
@@ -90,7 +90,7 @@ pub(super) fn check_document(document: &ExecutableDocument) -> Result<(), Proble
 struct Level {
     fields: usize,
     nesting: usize,
-    /// `None` outside introspection.
+    /// How many of [`INTROSPECTION_LISTS`] enclose this level. It is `None` outside introspection.
     lists: Option<usize>,
 }
 

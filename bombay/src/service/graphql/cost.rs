@@ -1,4 +1,5 @@
-//! What an answer will take in memory, worked out before it is built, and counted until it is sent.
+//! Limits the memory of responses. A response's size is estimated before it is built, and stays reserved until it is
+//! sent.
 
 use std::sync::Arc;
 
@@ -9,20 +10,21 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::service::live::window_state::Row;
 use crate::service::problem::{Code, Problem};
 
-/// For one answer or message.
+/// The most memory that one response, or one message of a subscription, may take.
 const MAX_RESPONSE_BYTES: usize = 128 << 20;
-/// For all that wait for their clients to read them.
+/// The most memory for all the responses that wait for their clients to read them.
 const MAX_UNSENT_BYTES: usize = 2 * MAX_RESPONSE_BYTES;
-/// So much of each is not counted there, so that a few stalled clients cannot keep small answers from the rest.
+/// The first bytes of each response are not reserved, so that a few stalled clients that have used up the budget cannot
+/// block small responses to everyone else.
 const UNCOUNTED_BYTES: usize = 64 << 10;
-/// About what a value takes in a tree, beside its name and its text.
+/// Roughly the memory of one value in a response's tree, without its name and its text.
 const VALUE_BYTES: usize = 64;
 
-/// A permit for each byte of the answers that are not sent yet.
+/// The memory that all unsent responses share, as a semaphore with one permit for each byte.
 #[derive(Clone)]
 pub(in crate::service) struct ResponseBudget(Arc<Semaphore>);
 
-/// One operation's part of them, until it is settled or dropped.
+/// One operation's share of the [`ResponseBudget`]. It is held until it is released or dropped.
 pub(in crate::service) struct ResponseReservation {
     response_budget: ResponseBudget,
     reserved: Mutex<(usize, Vec<OwnedSemaphorePermit>)>,
@@ -39,12 +41,12 @@ impl ResponseBudget {
 }
 
 impl ResponseReservation {
-    /// What was added has been sent.
+    /// Gives the memory back to the budget, once the response has been sent.
     pub(super) fn release(&self) {
         *self.reserved.lock() = (0, Vec::new());
     }
 
-    /// Adds what is `selected` of `value`.
+    /// Reserves memory for the parts of `value` that the request selects. It fails if a limit would be exceeded.
     pub(super) fn add(&self, selected: &Selected, value: &Value) -> Result<(), Problem> {
         let (bytes, permits) = &mut *self.reserved.lock();
         let mut left = MAX_RESPONSE_BYTES - *bytes;
@@ -73,7 +75,7 @@ impl Selected {
         Self { name: Name::new(field.name()), key_bytes, below: field.selection_set().map(Self::of).collect() }
     }
 
-    /// Takes what this selects of `value` from `left`.
+    /// Subtracts the size of the selected parts of `value` from `left`, and fails if `left` runs out.
     fn charge(&self, value: &Value, left: &mut usize) -> Result<(), Problem> {
         let text = if let Value::String(text) = value { text.len() } else { 0 };
         let too_large =

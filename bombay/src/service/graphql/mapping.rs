@@ -1,4 +1,4 @@
-//! A serde type as GraphQL has it, and the conversion of values in both directions.
+//! Maps a serde type to a GraphQL type, and converts values between the two.
 
 use heck::{ToLowerCamelCase, ToShoutySnakeCase, ToUpperCamelCase};
 use serde_json::{Map, Number, Value};
@@ -6,7 +6,7 @@ use serde_json::{Map, Number, Value};
 use crate::Stored;
 use crate::domain::shape::{Fields, Shape};
 
-/// JavaScript reads a larger number wrongly, so it is sent as a string.
+/// JavaScript would round a larger integer, so a larger one is sent as a string.
 const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -18,7 +18,7 @@ pub(in crate::service) enum TypeMapping {
     String,
     /// What GraphQL has no type for: maps, tuples, recursion, and enums without an outer tag.
     Json,
-    /// A unit, or a variant without content beside others that have some. It is `true`.
+    /// A unit type, or a unit variant of an enum whose other variants have content. A client sees it as `true`.
     Unit,
     Optional(Box<TypeMapping>),
     List(Box<TypeMapping>),
@@ -37,12 +37,12 @@ pub(in crate::service) struct NamedType {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Member {
     pub(super) name: String,
-    /// Its serde name, and then the other names of the same field.
+    /// The member's serde name, followed by the other names (aliases) of the same field.
     serde: Vec<&'static str>,
     pub(super) mapping: TypeMapping,
     /// Whether an input may leave it out, though it is never null.
     pub(super) may_be_absent: bool,
-    /// Whether serde fills it in, and so may not write it either.
+    /// Whether serde has a default for the field. It may then skip the field when it writes, so an output is nullable.
     pub(super) has_default: bool,
 }
 
@@ -91,7 +91,7 @@ impl TypeMapping {
         }
     }
 
-    /// From what serde wrote to what a client gets.
+    /// Converts a value that serde wrote into the value that a client gets.
     pub(in crate::service) fn to_client(&self, value: Value) -> Result<Value, String> {
         Ok(match (self, value) {
             (Self::Optional(_), Value::Null) => Value::Null,
@@ -120,7 +120,7 @@ impl TypeMapping {
         })
     }
 
-    /// From a client's input to what serde reads, which then checks it.
+    /// Converts a client's input into the value that serde reads. It checks nothing, since serde does that next.
     pub(super) fn to_serde(&self, value: Value) -> Value {
         match (self, value) {
             (_, Value::Null) | (Self::Unit, _) => Value::Null,

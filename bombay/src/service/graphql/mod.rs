@@ -35,11 +35,11 @@ use super::program::telemetry;
 /// The most subscriptions that are open at once.
 pub(super) const MAX_SESSIONS: usize = 10_000;
 
-/// A schema with the bus behind it.
+/// Runs GraphQL operations: it holds the schema, and all that the resolvers need of the open bus.
 pub(super) struct Executor {
     pub(super) schema: Schema,
     pub(super) auth: Arc<AuthState>,
-    /// These two are in the order of their declaration.
+    /// `mutations` and `views` are in the order of their declaration, since a resolver finds its own by index.
     pub(super) mutations: Vec<Sender>,
     pub(super) views: Vec<Arc<dyn LiveView>>,
     pub(super) sessions: Arc<Semaphore>,
@@ -57,7 +57,7 @@ struct Operation {
 }
 
 impl Executor {
-    /// For a connection that opens now.
+    /// When the subscriptions of a connection that opens now must complete.
     pub(super) fn session_end(&self) -> SessionEnd {
         SessionEnd { at: Instant::now() + self.session_age, draining: self.draining.subscribe() }
     }
@@ -80,7 +80,7 @@ impl Executor {
         (answer, reservation)
     }
 
-    /// Runs any operation. An answer counts as unsent until the stream is polled again.
+    /// Runs any kind of operation. A response's memory stays reserved until the stream is polled again.
     pub(super) fn stream(
         self: Arc<Self>,
         caller: Caller,
@@ -121,7 +121,8 @@ impl Drop for Executor {
     }
 }
 
-/// What async-graphql reports by itself is about the document or its variables.
+/// Gives the code `BAD_QUERY` to errors that have none. Those come from async-graphql itself, and are about the
+/// document or its variables.
 fn with_codes(mut response: Response) -> Response {
     for error in response.errors.iter_mut().filter(|error| error.extensions.is_none()) {
         error.extensions = Code::BadQuery.because("").into_graphql().extensions;
@@ -129,7 +130,7 @@ fn with_codes(mut response: Response) -> Response {
     response
 }
 
-/// `None` if it is left out or null.
+/// The field's argument with this name, or `None` if it is left out or null.
 fn argument(context: &ResolverContext<'_>, name: &str) -> Option<Value> {
     context.args.get(name)?.as_value().clone().into_json().ok().filter(|value| !value.is_null())
 }
@@ -142,7 +143,8 @@ fn id_text(id: Value) -> String {
     }
 }
 
-/// The value of a field at the root. async-graphql would leave a failed one out, where GraphQL has it null.
+/// Resolves a root field to its value, or to null with an error. If the resolver returned the error, async-graphql
+/// would leave the field out, although GraphQL requires a null.
 fn outcome<'a>(context: &ResolverContext<'_>, result: Result<async_graphql::Value, Problem>) -> Option<FieldValue<'a>> {
     let report = |problem: Problem| {
         context.add_error(context.set_error_path(problem.into_graphql().into_server_error(context.item.pos)))

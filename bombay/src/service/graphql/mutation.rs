@@ -1,4 +1,4 @@
-//! A command as a mutation.
+//! Exposes a command as a GraphQL mutation: declares its field, decodes its input, and sends it to the bus.
 
 use std::sync::Arc;
 
@@ -31,6 +31,7 @@ pub(in crate::service) struct Invocation {
     idempotency_key: Option<String>,
 }
 
+/// Decodes, authorizes and sends the command of one mutation. It hides the command's type from the executor.
 pub(in crate::service) type Sender =
     Box<dyn Fn(Invocation) -> BoxFuture<'static, Result<Receipt, Problem>> + Send + Sync>;
 

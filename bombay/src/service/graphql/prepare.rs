@@ -8,9 +8,9 @@ use async_graphql::{Request, Value};
 use super::bounds::{check_document, check_text, too_complex};
 use crate::service::problem::{Code, Problem};
 
-/// A variable is copied for each place that names it.
+/// The most bytes of variables in a request. A variable counts once for each use, since each use makes a copy.
 const MAX_VARIABLE_BYTES: usize = 32 << 20;
-/// A subscription keeps its variables for as long as it lasts.
+/// The most bytes of variables in a subscription. It is lower, since they stay in memory while the subscription lasts.
 const MAX_SUBSCRIPTION_BYTES: usize = 128 << 10;
 
 pub(super) enum Prepared {

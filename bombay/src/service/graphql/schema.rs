@@ -1,4 +1,4 @@
-//! Puts the schema together. It needs no open bus.
+//! Builds the GraphQL schema from the declared mutations and views. It needs no open bus.
 
 use async_graphql::dynamic::{Enum, Field, FieldFuture, FieldValue, Object, Schema, Subscription, TypeRef};
 
@@ -37,7 +37,7 @@ pub(in crate::service) fn schema(mutations: &[Mutation], views: &[View]) -> Resu
         schema = schema.register(live).register(Enum::new("ChangeKind").items(["RESET", "UPSERT", "REMOVE"]));
     }
     let schema = types.all.into_iter().fold(schema, |schema, ty| schema.register(ty));
-    // The bounds that matter have been checked before.
+    // `bounds` checks each request first, so async-graphql's own limit only has to be above ours.
     schema.limit_recursive_depth(64).finish().map_err(|error| Error::Wiring(format!("the GraphQL schema: {error}")))
 }
 

@@ -1,4 +1,4 @@
-//! The named types of a schema, made from forms. A type that is used twice is declared once.
+//! The named types of a schema, made from type mappings. A type that is used twice is declared once.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -34,11 +34,11 @@ pub(super) enum Direction {
 
 pub(super) struct Types {
     pub(super) all: Vec<Type>,
-    /// With the form behind each name, if it has one.
+    /// Every name that is taken, with the mapping that it was declared for. A built-in or generated type has `None`.
     names: HashMap<String, Option<(TypeMapping, Direction)>>,
 }
 
-/// A field whose value stands under its name in its parent's.
+/// A field that is resolved by looking up its name in the parent's value.
 pub(super) fn plain_field(name: &str, ty: TypeRef) -> Field {
     let key = name.to_owned();
     Field::new(name, ty, move |context| {
@@ -57,7 +57,7 @@ pub(super) fn nullable(ty: TypeRef) -> TypeRef {
     }
 }
 
-/// Checks names that stand side by side.
+/// Checks that the names of one namespace are valid in GraphQL, and that none occurs twice.
 pub(super) fn check_names<'a>(of: &str, names: impl IntoIterator<Item = &'a String>) -> Result<(), Error> {
     let mut seen = BTreeSet::new();
     names.into_iter().try_for_each(|name| {
@@ -80,7 +80,8 @@ impl Types {
         Self { all: vec![long.into(), json.into()], names: RESERVED.map(|name| (name.to_owned(), None)).into() }
     }
 
-    /// The first free one of `wanted`, `wanted2` and so on, unless `form` has one of them already.
+    /// Takes the first free name of `wanted`, `wanted2` and so on, unless `mapping` has one of them already. Returns
+    /// the name, and whether it is new.
     fn reserve_name(&mut self, wanted: &str, mapping: Option<(TypeMapping, Direction)>) -> (String, bool) {
         let (mut name, mut number) = (wanted.to_owned(), 1);
         while let Some(owner) = self.names.get(&name) {

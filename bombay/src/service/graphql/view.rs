@@ -1,4 +1,4 @@
-//! A projection as a query and a subscription, which take the same window.
+//! Exposes a projection as a query and a subscription. Both take the same arguments, which select a window of its rows.
 
 use std::ops::Bound;
 use std::sync::Arc;
@@ -76,7 +76,8 @@ impl View {
         ))
     }
 
-    /// The names of its entry, its change and, if rows have plain fields, its filter.
+    /// Declares the view's entry, change and filter types, and returns their names. There is no filter type if no field
+    /// of a row can be compared.
     fn declare_types(&self, types: &mut Types) -> Result<(String, String, Option<String>), Error> {
         let row = types.type_ref(&self.row, Direction::Out)?;
         let [entry, change, filter] =
@@ -190,7 +191,8 @@ fn messages<'a>(
 ) -> impl stream::Stream<Item = async_graphql::Result<FieldValue<'a>>> {
     let start = (session, selected, reservation, 1);
     let messages = stream::try_unfold(start, |(mut session, selected, reservation, sequence)| async move {
-        // The client has taken the last message, or this would not be asked for another.
+        // The stream is polled again only after the client has taken the last message, so that message's memory is
+        // free.
         reservation.release();
         let (kind, rows, key, cause) = match session.next().await? {
             None => return Ok(None),

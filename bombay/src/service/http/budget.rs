@@ -1,4 +1,4 @@
-//! The memory that all unanswered requests may take together.
+//! Limits the memory that all unanswered requests take together. A request that does not fit is refused as busy.
 
 use std::sync::Arc;
 
@@ -7,16 +7,16 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::service::problem::{Code, Problem};
 
 const TOTAL_BYTES: usize = 256 << 20;
-/// What a request counts for at least, which bounds their number too.
+/// Every request reserves at least this much, which also limits the number of requests.
 const MIN_REQUEST_BYTES: usize = 16 << 10;
-/// Two bytes of JSON can make a value this large.
+/// The memory of one parsed JSON value, which may take as little as two bytes of text.
 const VALUE_BYTES: usize = 96;
 const MAX_VALUES: usize = 1_000_000;
 
 #[derive(Clone)]
 pub(super) struct RequestBudget(Arc<Semaphore>);
 
-/// One request's part of the room.
+/// One request's share of the [`RequestBudget`]. Dropping it gives the memory back.
 pub(super) struct RequestReservation {
     permit: OwnedSemaphorePermit,
     values: usize,
@@ -40,7 +40,7 @@ impl RequestBudget {
 }
 
 impl RequestReservation {
-    /// Makes room for `json` as it will be once parsed.
+    /// Reserves the memory that `json` will take once it is parsed.
     pub(super) fn add(&mut self, json: &[u8]) -> Result<(), Problem> {
         let values = json.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count();
         self.values += values;

@@ -1,4 +1,4 @@
-//! The routes of a service.
+//! The HTTP routes of a service, and the middleware that authorizes requests to them.
 
 mod budget;
 mod post;
@@ -22,15 +22,16 @@ use super::problem::{Code, Problem};
 use super::{Credentials, Principal, Scope, console};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
-/// A client that takes nothing for this long is disconnected.
+/// A client that reads nothing for this long is disconnected.
 pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// What the handlers of the GraphQL routes share: the executor, and the limits on requests and WebSockets.
 #[derive(Clone)]
 pub(super) struct HttpState {
     pub(super) executor: Arc<Executor>,
     request_budget: RequestBudget,
     sockets: Arc<Semaphore>,
-    /// Sockets that have not said who they are.
+    /// A permit for each WebSocket that has not finished its handshake, so that anonymous clients cannot take them all.
     unauthenticated: Arc<Semaphore>,
 }
 
@@ -50,7 +51,8 @@ impl HttpState {
             .with_state(self.clone())
     }
 
-    /// An upgraded connection is no longer the HTTP server's, so a drain has to wait for it here.
+    /// Waits until every WebSocket has closed. The HTTP server does not track a connection after its upgrade, so a
+    /// graceful shutdown has to wait here as well.
     pub(super) async fn sockets_closed(&self) {
         drop(self.sockets.acquire_many(socket::MAX_SOCKETS as u32).await);
     }
@@ -88,7 +90,7 @@ async fn same_site(request: Request, next: Next) -> Result<Response, Problem> {
     Ok(next.run(request).await)
 }
 
-/// `routes`, for principals with `scope` only.
+/// Wraps `routes` so that only principals with `scope` reach them.
 pub(super) fn require_scope(routes: Router, auth: Arc<AuthState>, scope: Scope) -> Router {
     if routes.has_routes() {
         routes.route_layer(middleware::from_fn_with_state(Guard(auth, scope), authorize))
@@ -97,7 +99,8 @@ pub(super) fn require_scope(routes: Router, auth: Arc<AuthState>, scope: Scope) 
     }
 }
 
-/// The page holds no data, and asks for the token that a browser cannot send when it first navigates.
+/// The console's page and its API. A browser cannot send a token when it navigates, so the page is served even with a
+/// 401 or 403. That is safe because it holds no data; it asks the operator for the token.
 pub(super) fn console_routes(name: String, api: Router, auth: Arc<AuthState>, scope: Scope) -> Router {
     let api = require_scope(api, auth.clone(), scope).layer(middleware::from_fn(same_site));
     let guard = Guard(auth, scope);

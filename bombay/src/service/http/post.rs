@@ -20,7 +20,7 @@ const MAX_BODY_BYTES: usize = 16 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const JSON: &str = "application/json";
 
-/// An answer's text, which stays on its bill until the server has written all of it.
+/// A response body that keeps its memory reserved until the server has written all of it.
 struct ReservedBody {
     json: Vec<u8>,
     _reservation: Arc<ResponseReservation>,
@@ -40,7 +40,7 @@ pub(super) async fn graphql(State(http): State<HttpState>, request: Request) -> 
     let (parts, body) = request.into_parts();
     let caller = http.executor.auth.authenticate(Credentials(parts.headers)).await?;
     let header = |name: header::HeaderName| caller.credentials.header(name.as_str()).unwrap_or_default();
-    // A form on another site cannot send this type, whatever cookies it has.
+    // Requiring this type prevents cross-site request forgery, since an HTML form on another site cannot send it.
     if !is_media(header(header::CONTENT_TYPE), JSON) {
         return Err(
             Code::UnsupportedMediaType.because("send `Content-Type: application/json`; uploads are not supported")
@@ -58,11 +58,8 @@ pub(super) async fn graphql(State(http): State<HttpState>, request: Request) -> 
     if !wants_events {
         let (answer, reservation) = http.executor.clone().answer(caller, request).await;
         let json = serde_json::to_vec(&answer).map_err(|cause| Problem::internal("an answer", &cause))?;
-        return Ok((
-            [(header::CONTENT_TYPE, JSON)],
-            Bytes::from_owner(ReservedBody { json, _reservation: reservation }),
-        )
-            .into_response());
+        let body = Bytes::from_owner(ReservedBody { json, _reservation: reservation });
+        return Ok(([(header::CONTENT_TYPE, JSON)], body).into_response());
     }
     let answers = http.executor.clone().stream(caller, request, http.executor.session_end());
     let mut request_memory = Some(request_memory);
@@ -70,7 +67,7 @@ pub(super) async fn graphql(State(http): State<HttpState>, request: Request) -> 
         request_memory.take();
         Event::default().event("next").json_data(answer)
     });
-    // A browser drops an event that has no data.
+    // The last event carries `null`, because a browser drops an event that has no data.
     let events = events.chain(stream::iter([Ok(Event::default().event("complete").data("null"))]));
     Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE)))
         .into_response())

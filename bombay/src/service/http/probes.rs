@@ -20,10 +20,10 @@ use crate::wiring::CommandBus;
 
 const BUCKETS: [f64; 13] = [0.000_25, 0.000_5, 0.001, 0.002_5, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0];
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
-/// A scrape goes without the figures of a store that takes longer.
+/// If the store takes longer than this to count, a scrape leaves those gauges out.
 const COUNT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The process's recorder. It stays empty if the application has installed one of its own.
+/// The process's metrics recorder. It is `None` if the application has installed one of its own.
 static RECORDER: LazyLock<Option<PrometheusHandle>> = LazyLock::new(|| {
     let builder = PrometheusBuilder::new().set_buckets_for_metric(Matcher::Prefix("bombay_".into()), &BUCKETS).ok()?;
     builder.install_recorder().ok()
@@ -36,7 +36,7 @@ pub(in crate::service) fn install_recorder() {
 struct Probes<B: CommandBus> {
     bus: Bus<B>,
     executor: Arc<Executor>,
-    /// Anyone can ask, so each kind of request goes to the store one at a time.
+    /// The probes need no token, so these two locks let only one request of each kind query the store at a time.
     probing: Mutex<()>,
     counting: Mutex<()>,
 }
@@ -86,7 +86,7 @@ async fn metrics<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl In
     };
     let (overdue, dead_letters) = timeout(COUNT_TIMEOUT, counting).await.unwrap_or_default();
     let sessions = MAX_SESSIONS - probes.executor.sessions.available_permits();
-    // A recorder for this scrape alone, since these belong to one bus and a process may have several.
+    // These gauges go to a recorder for this scrape alone, since they belong to one bus and a process may have several.
     let gauges = PrometheusBuilder::new().build_recorder();
     metrics::with_local_recorder(&gauges, || {
         for consumer in health.consumers() {

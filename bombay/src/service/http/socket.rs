@@ -1,7 +1,7 @@
 //! `/graphql/ws`: the graphql-transport-ws protocol.
 //!
-//! async-graphql's loop for it bounds no operations, lets one starve the others, and closes with codes
-//! that clients do not know.
+//! async-graphql has its own loop for this protocol, which is not used: it does not limit the number of operations,
+//! lets one starve the others, and closes with codes that clients do not know.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -28,7 +28,8 @@ const PROTOCOL: &str = "graphql-transport-ws";
 pub(super) const MAX_SOCKETS: usize = 10_000;
 pub(super) const MAX_UNAUTHENTICATED: usize = 1_024;
 const MAX_OPERATIONS: usize = 100;
-/// Operations that work on their first answer at once, which bounds the answers that wait for a slow client.
+/// The most operations of one socket that work on their first response at once. This limits the responses that can pile
+/// up for a slow client.
 const MAX_STARTING: usize = 8;
 const MAX_MESSAGE_BYTES: usize = 256 << 10;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -54,7 +55,8 @@ pub(super) async fn upgrade(
     headers: HeaderMap,
     upgrade: WebSocketUpgrade,
 ) -> Result<axum::response::Response, Problem> {
-    // Another site's page can still send a token of its own in its greeting.
+    // The headers of a cross-site request are ignored, since a browser adds its user's cookies to them. Such a page can
+    // still send a token of its own in `connection_init`.
     let credentials = Credentials(if is_cross_site(&headers) { HeaderMap::new() } else { headers });
     if credentials.0.contains_key(header::AUTHORIZATION) {
         http.executor.auth.authenticate(credentials.clone()).await?;
@@ -90,6 +92,7 @@ pub(super) async fn upgrade(
     }))
 }
 
+/// One client's WebSocket, and the operations that run on it.
 struct SocketConnection {
     http: HttpState,
     socket: WebSocket,
@@ -137,7 +140,7 @@ impl SocketConnection {
                 _ => return Err((4401, "Unauthorized")),
             }
         };
-        // Only this one, since a proxy in front may vouch for the other headers.
+        // The client may set only `authorization`, since the authenticator may trust other headers as a proxy's.
         let given = parameters
             .as_object()
             .and_then(|all| all.iter().find(|(name, _)| name.eq_ignore_ascii_case("authorization")));
@@ -155,7 +158,8 @@ impl SocketConnection {
         let mut ping = interval_at(Instant::now() + KEEP_ALIVE, KEEP_ALIVE);
         ping.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            // Subscriptions then complete by themselves, and mutations are answered.
+            // At the session's end no more messages are read. The socket stays open until its subscriptions have
+            // completed and its mutations are answered.
             let is_ending = self.end.is_reached();
             if is_ending && self.running.is_empty() {
                 return Err(GOING_AWAY);
@@ -209,7 +213,8 @@ impl SocketConnection {
                 Err(problem) => (Some(problem.into_answer()), stream::empty().boxed()),
             }
         };
-        // In a task, since nothing here is polled while the client does not read, and a read of the store holds a connection.
+        // The first response is made in a task of its own. This stream is not polled while the client does not read,
+        // and a read of the store that was left waiting would hold on to its connection.
         let answers = self.starting.clone().acquire_owned().then(async |permit| {
             match tokio::spawn(async { (first.await, permit, reservation) }).await {
                 Ok(((first, rest), ..)) => stream::iter(first).chain(rest).boxed(),

@@ -1,6 +1,6 @@
-//! Follows one projection's changes, and marks the keys as dirty for whoever watches them.
+//! Follows one projection's changes, and marks the changed keys as dirty for each watcher of those keys.
 //!
-//! Whoever watches first and reads afterwards misses no write.
+//! A reader that calls [`Feed::watch`] first, and reads the rows afterwards, misses no write.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -15,13 +15,13 @@ use crate::engine::api::rows::RowSource;
 use crate::engine::until_stopped;
 use crate::{Error, Position};
 
-/// Past this many dirty keys, a watcher reads all again.
+/// A watcher remembers at most this many dirty keys. If more change, its owner reads all of its rows again.
 const MAX_DIRTY_KEYS: usize = 4_096;
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(in crate::service) struct Dirty {
-    /// Each with its last cause.
+    /// The changed keys, each with the position of the last event that changed it.
     pub(super) keys: BTreeMap<Vec<u8>, Position>,
     /// Whether other keys may have changed too.
     pub(super) is_partial: bool,
@@ -33,6 +33,7 @@ impl Dirty {
     }
 }
 
+/// The key ranges that one reader follows, and the keys in them that have changed since it last looked.
 pub(in crate::service) struct Watcher {
     ranges: KeyRanges,
     dirty: watch::Sender<Dirty>,
@@ -75,11 +76,11 @@ impl Watcher {
 
 pub(in crate::service) struct Feed {
     pub(in crate::service) source: RowSource,
-    /// Each belongs to a subscription, which bounds them.
+    /// Each watcher belongs to a subscription, so the limit on subscriptions also limits this list.
     watchers: Mutex<Vec<Weak<Watcher>>>,
-    /// Set once the projection has reached what was then the end of the log.
+    /// Set once the projection has caught up with the end of the log for the first time.
     has_caught_up: OnceCell<()>,
-    /// Set while the node that has its lease runs another version, and may delete these rows.
+    /// Set while the node that holds the projection's lease runs another version of it, and so may delete these rows.
     retired: Mutex<Option<Error>>,
 }
 
@@ -106,7 +107,8 @@ impl Feed {
         watcher
     }
 
-    /// While a projection is rebuilt or retired, a row that is absent or old says nothing.
+    /// Waits until the projection has caught up, and fails if it is retired. In either state a row may be missing or
+    /// out of date, so no decision may rest on it.
     pub(in crate::service) async fn until_current(&self) -> Result<(), Error> {
         self.retired.lock().clone().map_or(Ok(()), Err)?;
         self.has_caught_up.get_or_try_init(|| self.source.catch_up()).await.copied()
@@ -130,7 +132,7 @@ impl Feed {
                     self.notify_watchers(&Dirty { keys, is_partial });
                 }
                 Err(Error::ReadOnly) => return,
-                // Another node's, or this one's, which ends this task by itself.
+                // If another node is shutting down, its successor will answer. If this one is, draining ends the task.
                 Err(Error::ShutDown) => tokio::time::sleep(RETRY_DELAY).await,
                 Err(error) => {
                     if !std::mem::replace(&mut is_failing, true) {

@@ -1,4 +1,4 @@
-//! Sets of row keys.
+//! Sets of row keys, kept as key ranges: those that a principal may see, and those that a request asks for.
 
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
@@ -42,7 +42,7 @@ impl<A: Key, B: Key> Keys<(A, B)> {
     }
 }
 
-/// In order, not empty and not overlapping.
+/// A set of keys. Its ranges are sorted, none is empty, and no two overlap.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(in crate::service) struct KeyRanges(Vec<KeyRange>);
 
@@ -69,7 +69,7 @@ impl KeyRanges {
         Self(overlaps.collect())
     }
 
-    /// The first range that does not end before `key`.
+    /// The index of the first range that does not end before `key`.
     fn index_of(&self, key: &[u8]) -> usize {
         self.0.partition_point(|range| range.until.as_deref().is_some_and(|until| until <= key))
     }
@@ -105,7 +105,11 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2_000, ..Default::default() })]
 
         #[test]
-        fn an_intersection_has_the_keys_that_are_in_both(a in ranges(), b in ranges(), key in proptest::collection::vec(0..3u8, 0..3)) {
+        fn an_intersection_has_the_keys_that_are_in_both(
+            a in ranges(),
+            b in ranges(),
+            key in proptest::collection::vec(0..3u8, 0..3),
+        ) {
             prop_assert_eq!(has(&a.intersection(&b), &key), has(&a, &key) && has(&b, &key));
         }
     }

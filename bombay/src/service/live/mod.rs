@@ -1,7 +1,7 @@
-//! Windows on a projection's rows, read once or kept up to date.
+//! Live views. A *window* is the part of a projection's rows that a request selects, read once or kept up to date.
 //!
-//! A projection's [`feed`] says which keys changed. One task for each [`window`] reads and renders those rows
-//! into a [`sheet`], and each [`session`] takes its messages from the sheet at its own pace.
+//! A projection's [`feed`] says which keys changed. One task for each [`window`] reads and renders those rows into a
+//! [`window_state`]. Each subscription has a [`session`], which takes its messages from that state at its own pace.
 
 pub(super) mod feed;
 pub(super) mod keys;

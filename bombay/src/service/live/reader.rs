@@ -17,12 +17,12 @@ use crate::service::problem::{Code, Problem};
 
 /// The most keys that a window covers, whether or not their rows are shown.
 pub(in crate::service) const MAX_WINDOW_KEYS: usize = MAX_ITEMS;
-/// The most that its rows take, stored or rendered.
+/// The most bytes that a window's rows may take, whether as stored or as rendered.
 pub(super) const MAX_WINDOW_BYTES: usize = 32 << 20;
-/// The most new dead letters from one read. Others follow when their rows are next read.
+/// The most dead letters that one pass stores for rows that fail to render. The rest get theirs when next read.
 const MAX_DEAD_LETTERS: usize = 100;
 
-/// Which rows a window shows. It is all in a request's arguments and its principal.
+/// Which rows a window shows. It follows from a request's arguments and its principal, and from nothing else.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(in crate::service) struct WindowSpec {
     pub(in crate::service) ranges: KeyRanges,
@@ -33,11 +33,11 @@ pub(in crate::service) struct WindowSpec {
 
 pub(super) type Render = Box<dyn Fn(&[u8]) -> Result<Option<Value>, Error> + Send + Sync>;
 
-/// What all views of a service share.
+/// The limits on memory that all views of a service share.
 pub(in crate::service) struct ViewBudget {
     /// A permit for each byte that live windows hold.
     pub(super) memory: Arc<Semaphore>,
-    /// A read holds up to a whole window before that is counted anywhere.
+    /// Limits the scans that run at once, since each holds up to a whole window that `memory` does not count yet.
     scans: Semaphore,
 }
 
@@ -63,7 +63,7 @@ pub(in crate::service) struct WindowRows {
     pub(super) covered: usize,
 }
 
-/// One round of reading, which a change may have caused.
+/// One pass over a window's rows: the changes that prompted it, if any, and the dead letters that it has stored.
 pub(super) struct ReadPass<'a> {
     dirty: &'a Dirty,
     dead_letters: usize,
@@ -86,6 +86,7 @@ fn too_many_bytes() -> Problem {
 }
 
 impl Reader {
+    /// Reads the window once, after the projection has handled the event at `written`.
     pub(in crate::service) async fn query(&self, written: Option<crate::Position>) -> Result<WindowRows, Problem> {
         if let Some(position) = written {
             let waiting = tokio::time::timeout(std::time::Duration::from_secs(30), self.feed.source.reach(position));
@@ -94,7 +95,7 @@ impl Reader {
         self.read_all(&mut ReadPass::after(&Dirty::default())).await
     }
 
-    /// Reads no more than one key beyond the capacity.
+    /// Reads the whole window. If it covers too many keys, this fails at the first key over the limit.
     pub(super) async fn read_all(&self, pass: &mut ReadPass<'_>) -> Result<WindowRows, Problem> {
         let _permit = self.budget.scans.acquire().await;
         let (mut read, wanted) = (WindowRows::default(), self.spec.first.unwrap_or(usize::MAX));
@@ -102,7 +103,7 @@ impl Reader {
         for range in self.spec.ranges.iter() {
             let (mut range, mut more) = (range.clone(), true);
             while more && read.rows.len() < wanted && !range.is_empty() {
-                // Where rows are filtered out, each page is as large as all that were skipped.
+                // A page is at least as large as the number of rows skipped so far, so a strict filter needs few reads.
                 let size = (wanted - read.rows.len())
                     .max(read.covered - read.rows.len())
                     .min(MAX_WINDOW_KEYS + 1 - read.covered);
@@ -131,7 +132,7 @@ impl Reader {
         Ok(read)
     }
 
-    /// `None` if the row is absent, hidden, filtered out or a dead letter.
+    /// Reads one row. It is `None` if the row is absent, hidden or filtered out, or if it fails to render.
     pub(super) async fn read_row(&self, key: &[u8], pass: &mut ReadPass<'_>) -> Result<Option<Arc<Row>>, Problem> {
         match self.feed.source.get(key).await.map_err(|error| self.failed(&error))? {
             Some(stored) => Ok(self.render_row(key, &stored, pass).await),
@@ -153,7 +154,10 @@ impl Reader {
                 let reported = self.feed.source.report(&self.view, &text(), position, reason).await;
                 pass.dead_letters += usize::from(reported != Ok(false));
                 if let Err(error) = reported {
-                    tracing::error!(view = self.view, %cause, %error, "a row cannot be rendered, and no dead letter could be stored");
+                    tracing::error!(
+                        view = self.view, %cause, %error,
+                        "a row cannot be rendered, and no dead letter could be stored"
+                    );
                 }
                 None
             }

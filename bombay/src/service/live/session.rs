@@ -23,12 +23,13 @@ pub(in crate::service) struct Session {
     pub(in crate::service) _slot: OwnedSemaphorePermit,
 }
 
+/// The window that a session follows, and the last version of it that the session has sent.
 pub(in crate::service) struct WindowCursor {
     state: watch::Receiver<WindowState>,
     seen: u64,
 }
 
-/// When a connection's subscriptions complete: at its greatest age, or once the service drains.
+/// When a connection's subscriptions complete: at the maximum session age, or as soon as the service drains.
 #[derive(Clone)]
 pub(in crate::service) struct SessionEnd {
     pub(in crate::service) at: Instant,
@@ -46,7 +47,8 @@ impl SessionEnd {
 }
 
 impl Session {
-    /// `None` once it is complete. Rights are looked at before every message, however long the client took over the last.
+    /// The next message, or `None` once the subscription is complete. The caller's rights are checked before each
+    /// message, so a slow client gets nothing after it has lost them.
     pub(in crate::service) async fn next(&mut self) -> Result<Option<Change>, Problem> {
         while !self.end.is_reached() {
             let is_stale = self.watched.is_stale();

@@ -1,4 +1,5 @@
-//! One exposed projection: finds the window that a principal's request means, and shares it with equal ones.
+//! One exposed projection. It narrows a request to the window that its principal may see, and lets all subscriptions
+//! with the same window and cohort share one task.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -20,12 +21,12 @@ use crate::service::graphql::mapping::TypeMapping;
 use crate::service::problem::Problem;
 use crate::{Error, Projection, Stored};
 
-/// What a view's cohorts must be.
+/// The bounds on a cohort, which is all that a view's `render` function may know of a principal.
 pub(in crate::service) trait Cohort: Clone + Eq + Hash + Send + Sync + 'static {}
 
 impl<C: Clone + Eq + Hash + Send + Sync + 'static> Cohort for C {}
 
-/// A view, whatever its types.
+/// A [`ProjectionView`] with its type parameters erased, so that the executor can hold all views in one list.
 pub(in crate::service) trait LiveView: Send + Sync {
     fn reader(&self, principal: &Principal, requested: &WindowSpec) -> Result<Reader, Problem>;
 
@@ -42,7 +43,7 @@ pub(in crate::service) struct ProjectionView<P: Projection, C, V> {
     options: ViewOptions<P, C, V>,
     feed: Arc<Feed>,
     budget: Arc<ViewBudget>,
-    /// Each has a subscription, which bounds them.
+    /// The open windows. Each has at least one subscription, so the limit on subscriptions also limits this map.
     windows: Mutex<HashMap<(C, WindowSpec), watch::Sender<WindowState>>>,
 }
 
@@ -86,7 +87,7 @@ impl<P: Projection, C: Cohort, V: Stored> ProjectionView<P, C, V> {
         let unsubscribed = async {
             loop {
                 state.closed().await;
-                // Under the lock, since someone may be joining it.
+                // Check again under the lock, since a new subscription may have joined the window meanwhile.
                 let mut windows = self.windows.lock();
                 if state.is_closed() {
                     return drop(windows.remove(&identity));

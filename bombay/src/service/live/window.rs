@@ -1,4 +1,6 @@
-//! Keeps one window's sheet equal to the store. All its reads are in one task, so no row goes back in time.
+//! Keeps one window's state equal to the rows in the store.
+//!
+//! One task makes all of the window's reads, in turn, so an older value of a row never replaces a newer one.
 
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
@@ -7,15 +9,16 @@ use super::reader::{MAX_WINDOW_BYTES, MAX_WINDOW_KEYS, ReadPass, Reader};
 use super::window_state::{Edit, WindowState};
 use crate::service::problem::Problem;
 
-/// A window opens only if all then hold no more than this. As much again is kept for open ones to grow into.
+/// A new window opens only if all windows together then hold no more than this. The budget is twice as large, so that
+/// open windows can still grow.
 pub(super) const ADMITTED_BYTES: usize = 256 << 20;
-/// Up to this many rows are always fetched one by one.
+/// Up to this many dirty rows are read by key, however small the window is. For more, a scan may be cheaper.
 const ALWAYS_BY_KEY: usize = 16;
 
 pub(super) struct Window {
     reader: Reader,
     state: watch::Sender<WindowState>,
-    /// At least as many as the stored keys that it covers.
+    /// An upper bound on the number of stored keys that the window covers. Each scan makes it exact.
     covered: usize,
     reserved: Option<OwnedSemaphorePermit>,
 }
@@ -25,7 +28,7 @@ impl Window {
         Self { reader, state, covered: 0, reserved: None }
     }
 
-    /// Ends only when it fails.
+    /// Reads the window, and then follows its changes. It returns only with an error.
     pub(super) async fn run(&mut self) -> Result<std::convert::Infallible, Problem> {
         let watcher = self.reader.feed.watch(self.reader.spec.ranges.clone());
         let read = self.reader.read_all(&mut ReadPass::after(&Dirty::default())).await?;
@@ -49,7 +52,8 @@ impl Window {
         }
     }
 
-    /// `None` if a scan is cheaper, or the window's end may have moved.
+    /// Reads the dirty rows one by one. Returns `None` if a scan is needed instead: because it is cheaper, because the
+    /// dirty keys are not all known, or because the window's last row may have moved or a limit been passed.
     async fn edits_by_key(&mut self, dirty: &Dirty) -> Result<Option<Vec<Edit>>, Problem> {
         let first = self.reader.spec.first.unwrap_or(usize::MAX);
         let (is_full, last, mut rows, mut bytes) = {
@@ -98,6 +102,7 @@ impl Window {
         Ok(edits.collect())
     }
 
+    /// Grows or shrinks this window's share of the memory budget to `bytes`.
     fn reserve(&mut self, bytes: usize) -> Result<(), Problem> {
         let reserved = self.reserved.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
         let more = u32::try_from(bytes.saturating_sub(reserved)).unwrap_or(u32::MAX);

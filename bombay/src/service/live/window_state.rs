@@ -1,6 +1,6 @@
-//! A window's rendered rows and its latest changes. Pure state.
+//! A window's rendered rows and its latest changes, as a data structure with no I/O.
 //!
-//! A session keeps only the version that it has reached, so a slow one holds no backlog.
+//! A session keeps only the version that it has reached, so a slow client builds up no backlog.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -8,17 +8,18 @@ use std::sync::Arc;
 use crate::Position;
 use crate::service::problem::Problem;
 
-/// A session that is behind by more keys gets a fresh Reset.
+/// The most keys whose last change is kept. A session that is further behind gets a [`Change::Reset`].
 pub(super) const MAX_CHANGES: usize = 1_024;
-/// About what the maps take for a row, beside its text.
+/// Roughly the memory that the maps take for each row, without its text.
 const ROW_OVERHEAD: usize = 256;
 
 #[derive(Debug, PartialEq)]
 pub(in crate::service) struct Row {
     pub(in crate::service) key: String,
-    /// As text, which is several times smaller than a tree.
+    /// The rendered row. It is kept as text, which is several times smaller than a tree of values.
     pub(in crate::service) json: Box<str>,
-    /// A hash of the stored row, which tells a second cause of this state from a change that does not show.
+    /// A hash of the row as stored. When the rendered text is unchanged, this tells whether the same row was read twice
+    /// or only a hidden field has changed.
     pub(super) stored_hash: u64,
 }
 
@@ -35,7 +36,7 @@ pub(in crate::service) enum Change {
     Remove(String, Option<Position>),
 }
 
-/// A key's new row, or its absence, and the event behind that.
+/// A key, its new row or `None` if it has gone, and the position of the event that changed it.
 pub(super) type Edit = (Vec<u8>, Option<Arc<Row>>, Option<Position>);
 
 #[derive(Default)]
@@ -43,11 +44,11 @@ pub(in crate::service) struct WindowState {
     pub(super) rows: BTreeMap<Vec<u8>, Arc<Row>>,
     pub(super) bytes: usize,
     failure: Option<Problem>,
-    /// Zero until the rows are first read.
+    /// Rises by one with each change. It is zero until the rows are first read.
     version: u64,
-    /// Changes up to this version are forgotten.
+    /// Changes up to this version are forgotten, so a session below it needs a reset.
     floor: u64,
-    /// Only the last change of each key.
+    /// The last change of each key, by version. `versions` finds a key's entry here.
     changes: BTreeMap<u64, (Vec<u8>, Change)>,
     versions: HashMap<Vec<u8>, u64>,
 }
@@ -61,7 +62,7 @@ impl WindowState {
         Self { failure: Some(problem), ..Self::default() }
     }
 
-    /// Roughly its memory.
+    /// An estimate of the memory that this state takes.
     pub(super) fn memory_bytes(&self) -> usize {
         self.bytes + (self.rows.len() + self.changes.len()) * ROW_OVERHEAD
     }
@@ -88,7 +89,9 @@ impl WindowState {
         self.version != before
     }
 
-    /// A row is read after its change is heard of, so it may have been sent already, with the cause before.
+    /// Whether the row was last sent with an earlier cause than `cause`. A row is read some time after its change is
+    /// reported, so it may already have held a later change. It is then sent again, so that the client learns that
+    /// cause.
     fn was_read_ahead(&self, key: &[u8], cause: Option<Position>) -> bool {
         let last = self.versions.get(key).and_then(|version| self.changes.get(version));
         matches!(last, Some((_, Change::Upsert(_, sent))) if *sent < cause)
@@ -108,7 +111,7 @@ impl WindowState {
         }
     }
 
-    /// What follows for a session that has reached `seen`, which starts at zero.
+    /// The next change for a session at version `seen`, which this advances. A new session starts at zero.
     pub(super) fn next(&self, seen: &mut u64) -> Result<Option<Change>, Problem> {
         self.failure.clone().map_or(Ok(()), Err)?;
         if *seen < self.floor {

@@ -100,7 +100,7 @@ pub(super) struct StoreFlags {
 pub(super) fn parse(service: &str) -> Command {
     let with_variable = |flag: clap::Arg| {
         let variable = format!("{service} {}", flag.get_id()).to_shouty_snake_case();
-        // An empty variable, as a template leaves it, counts as not set.
+        // An empty variable counts as not set, since deployment templates often leave one so.
         if std::env::var_os(&variable).is_some_and(|value| value.is_empty()) { flag } else { flag.env(variable) }
     };
     let command =
@@ -110,7 +110,7 @@ pub(super) fn parse(service: &str) -> Command {
     Command::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
 }
 
-/// `Targets` would take a misspelt level for a module's name, and log nothing.
+/// Parses `--log`. On its own, `Targets` would take a misspelt level for a module's name, and log nothing.
 fn log_filter(text: &str) -> Result<Targets, BoxError> {
     for level in text.split(',').filter(|part| !part.contains('=')) {
         level.parse::<LevelFilter>()?;

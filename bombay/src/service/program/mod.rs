@@ -19,7 +19,7 @@ use crate::wiring::CommandBus;
 use crate::{BoxError, Bus, Error, Options};
 
 impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
-    /// Is the program's `main`. It reads the command line, and runs `serve`, `migrate`, `schema` or `token`.
+    /// Acts as the program's `main`: reads the command line, and runs `serve`, `migrate`, `schema` or `token`.
     ///
     /// `open` gets the options that the flags ask for: pass the bus's `open`, or a closure that adds to them.
     /// This starts a tokio runtime, so call it outside of one.
@@ -67,7 +67,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
         is_traced: bool,
         open: impl AsyncFnOnce(Options) -> Result<B, Error>,
     ) -> Result<(), BoxError> {
-        // Whatever can be wrong without a store is found before one is opened, or a cluster joined.
+        // Check the configuration first, so that a mistake in it is found before a store is opened or a cluster joined.
         self.authenticator.dyn_check()?;
         let schema = self.schema()?;
         let options = flags.options(&self.name)?;

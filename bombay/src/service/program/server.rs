@@ -1,6 +1,7 @@
-//! Accepts connections until it is told to stop, and then lets them finish.
+//! The HTTP server: it accepts connections until it is told to stop, and then lets them finish.
 //!
-//! `axum::serve` would wait for ever for a request's headers, and takes any number of connections.
+//! `axum::serve` is not used, because it would wait for ever for a request's headers, and takes any number of
+//! connections.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -17,13 +18,14 @@ use tokio::time::{sleep, timeout};
 use crate::engine::until_stopped;
 use crate::service::http::{HttpState, STALL_TIMEOUT};
 
-/// Past this many, a new connection is closed at once. WebSockets are counted apart.
+/// With this many connections open, a new one is closed at once. WebSockets have a limit of their own.
 const MAX_CONNECTIONS: u32 = 20_000;
-/// For a request's headers, counted from the answer before. Load balancers often keep a connection for 60 seconds.
+/// How long a connection may take to send a request's headers, counted from the previous response. It is above the 60
+/// seconds for which load balancers often keep an idle connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 const MAX_HEADER_BYTES: usize = 64 << 10;
 
-/// Listens from this call on, so a signal during the start is not lost.
+/// Resolves at SIGTERM or SIGINT. On Unix it listens from this call on, so a signal during start-up is not lost.
 pub(super) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     #[cfg(unix)]
     {
@@ -82,7 +84,7 @@ pub(super) async fn serve(
 
 async fn connection(stream: TcpStream, router: Router, mut draining: watch::Receiver<bool>) {
     let _ = stream.set_nodelay(true);
-    // Nothing else ends an event stream whose client has stopped reading.
+    // Without this timeout, an event stream whose client has stopped reading would never end.
     #[cfg(target_os = "linux")]
     let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(STALL_TIMEOUT));
     let mut builder = http1::Builder::new();
@@ -91,7 +93,7 @@ async fn connection(stream: TcpStream, router: Router, mut draining: watch::Rece
         pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).with_upgrades());
     if until_stopped(&mut draining, connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();
-        // A client that breaks off is its own affair.
+        // An error here means that the client has broken off, which is no fault of the service.
         let _ = connection.await;
     }
 }

@@ -20,7 +20,7 @@ use crate::service::Credentials;
 
 const TRACER: &str = "bombay";
 
-/// Leaves alone a subscriber that the application has set.
+/// Writes logs and panics to stderr as JSON, unless the application has set a subscriber of its own.
 pub(super) fn log_as_json(filter: Targets) {
     let lines =
         tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false).with_writer(std::io::stderr);
@@ -29,7 +29,7 @@ pub(super) fn log_as_json(filter: Targets) {
     }
 }
 
-/// Dropping it sends the spans that are left.
+/// Exports spans to a collector. Dropping it sends the spans that are still buffered.
 pub(super) struct TraceExporter(SdkTracerProvider);
 
 impl TraceExporter {
@@ -56,7 +56,8 @@ impl Drop for TraceExporter {
     }
 }
 
-/// A span under the request's `traceparent`. With no exporter it only passes that parent on to the events.
+/// Starts an operation's span under the request's `traceparent`. With no exporter nothing is recorded, but the parent's
+/// trace is still passed on to the events that the operation stores.
 pub(in crate::service) fn operation_span(credentials: &Credentials, name: Option<&str>) -> Context {
     let headers = ["traceparent", "tracestate"]
         .into_iter()
@@ -73,7 +74,8 @@ pub(in crate::service) fn operation_span(credentials: &Credentials, name: Option
     )
 }
 
-/// Gives each command a span. A saga's is in the trace of the request that began its chain of causes.
+/// Gives each command a span. The span of a saga's command joins the trace of the request that began its chain of
+/// causes.
 pub(super) struct TracingInterceptor;
 
 impl Interceptor for TracingInterceptor {

@@ -1,4 +1,4 @@
-// What the routes answer, as `engine/survey` writes it. Positions, versions and times are text.
+// The JSON that each route returns, as `console/queries` writes it. Positions, versions and times are strings.
 
 interface Answers {
   map: { parts: Part[]; links: [number, number][] };

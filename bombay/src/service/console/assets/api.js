@@ -2,7 +2,7 @@
 
 const TOKEN_KEY = `token ${location.pathname}`;
 const API = `${location.pathname.replace(/\/$/, "")}/api`;
-/** Longer than the service's own patience, so that its answer comes first. */
+/** This is longer than the service's `QUERY_TIMEOUT`, so that the operator sees the service's own error. */
 const PATIENCE_MS = 20_000;
 
 class Fault extends Error {
@@ -28,7 +28,7 @@ async function call(method, route, params) {
   if (response.ok) return response.json();
   const body = await response.json().catch(() => null);
   const fault = new Fault(body?.errors?.[0]?.message ?? `the service answered ${response.status}`, response.status);
-  // A late answer to an earlier token must not end the present session.
+  // Sign out only if the refused token is still in use, so that a late response cannot end a newer session.
   if ([401, 403].includes(fault.status) && token === sessionStorage.getItem(TOKEN_KEY)) {
     signOut(
       `${fault.status === 403 ? "This token may not use the console" : "The token was refused"}: ${fault.message}`,

@@ -1,4 +1,4 @@
-// Why a record was written, and what came of it.
+// The Causes view: the records that led to one record, and those that followed from it.
 
 /** Deeper levels are not indented further, so that a long chain stays on the page. */
 const MAX_INDENT = 10;
@@ -87,7 +87,7 @@ function causesView({ params, signal }) {
       error instanceof Fault && error.status === 404 ? null : Promise.reject(error),
     );
   const tree = () => {
-    // The search is the console's costliest read.
+    // This is polled less often than the rest, because the search for effects is the console's costliest read.
     const { element, loaded } = live(signal, load, drawCauses, 5 * POLL_MS);
     loaded.then(() => element.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" }));
     return element;

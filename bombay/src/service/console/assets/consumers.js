@@ -1,4 +1,4 @@
-// Everything that follows the log, and how far behind it is.
+// The Consumers view: each consumer of the log, its state and its lag.
 
 /** @type {Record<string, string | undefined>} */
 const CONSUMER_ROLES = {
@@ -44,7 +44,7 @@ function consumersView({ signal }) {
     );
   const load = async () => ({ ...(await read("progress")), now: "" });
   const list = live(signal, load, ({ consumers, head, has_more_letters }) => {
-    // A handful of positions behind must not fill the bar.
+    // The bar's scale is at least 1,000, so that a lag of a few positions does not fill it.
     const max = Math.max(1000, Number(largestLag(consumers)));
     const more = has_more_letters ? "+" : "";
     /** @param {Consumer} consumer */

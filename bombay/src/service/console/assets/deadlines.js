@@ -1,4 +1,4 @@
-// What is set to happen later.
+// The Deadlines view: the deadlines and schedules that have yet to fire.
 
 /** @param {Pending[]} pending */
 function deadlineTable(pending) {

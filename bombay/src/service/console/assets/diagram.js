@@ -1,7 +1,7 @@
-// The system's diagram. It is drawn once, and then only its figures change.
+// The system's diagram. It is drawn once, and after that only its rates and lags are updated.
 
 const EVENT_ROW = 21;
-/** Beside a name: the padding, and the widest figure. */
+/** The width that a box needs beside a name, for its padding and the widest rate. */
 const FIGURE_ROOM = 84;
 
 /** @param {Part} part */
@@ -37,7 +37,7 @@ function diagram(map) {
     const { part, width, height } = box;
     const [isPill, right, target] = [part.kind === "command", width - 12, viewOfPart(part)];
     const next = paths.filter(({ from }) => from === box).map(({ to }) => `${to.part.kind} ${to.part.name}`);
-    // What only reads the log leaves no trace in it, so it has a lag and no rate.
+    // Rates are counted from the log. A part that only reads the log adds nothing to it, so it shows only a lag.
     const hasRate = ["command", "aggregate", "effect", "events", "saga", "deadline"].includes(part.kind);
     const state = svg("text", { class: "figure", x: right, y: hasRate ? 37 : 18 });
     const element = svg(
@@ -100,7 +100,7 @@ function diagram(map) {
     }
     for (const { from, to, element } of edges) {
       const isBusy = rateOf(from.part.key) > 0 && (to.part.consumers.length > 0 || rateOf(to.part.key) > 0);
-      // Links share their ends, and the busy one belongs on top.
+      // Links overlap at their ends, so a busy one is moved to the end of the list, where it is drawn on top.
       if (element.classList.toggle("busy", isBusy)) element.parentElement?.append(element);
     }
   };

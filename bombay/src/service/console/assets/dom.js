@@ -1,4 +1,4 @@
-// Elements. A string only ever becomes a text node, so stored text stays text.
+// Helpers that build elements. A string always becomes a text node, so stored text can never inject markup.
 
 /** @typedef {Node | string | false | null | undefined} Child */
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Attributes */
@@ -40,7 +40,10 @@ function href(view, params = {}) {
   return `#/${view}${queryOf(params)}`;
 }
 
-/** Set apart, so that its direction marks cannot reorder its neighbours. @param {string} text */
+/**
+ * Shows text from the store. It is isolated, so that right-to-left marks in it cannot reorder the text around it.
+ * @param {string} text
+ */
 function stored(text) {
   return h("bdi", { class: "stored" }, text);
 }

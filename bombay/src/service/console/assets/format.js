@@ -1,6 +1,6 @@
 // Numbers and times as text.
 
-/** The bus's clock less the browser's, in milliseconds. */
+/** How far the bus's clock is ahead of the browser's, in milliseconds. */
 let clockSkew = 0;
 
 /** @param {string | number | bigint} whole */
@@ -39,7 +39,7 @@ function fromNow(time) {
   return seconds > 0 ? `in ${span}` : `${span} ago`;
 }
 
-/** To the second, in UTC. A time beyond the calendar stays as it came. @param {string} time */
+/** Shows a time to the second, in UTC. A time that is not in RFC 3339 is shown as it is. @param {string} time */
 function moment(time) {
   return h("time", { datetime: time, title: time }, time.replace(/T(\d\d:\d\d:\d\d).*Z$/, " $1"));
 }

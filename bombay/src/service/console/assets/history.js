@@ -1,4 +1,4 @@
-// The whole log, and the history of one aggregate or saga.
+// The Log and History views: the whole log, and the events of one aggregate or saga.
 
 /** @param {Visit} visit @returns {Child[]} */
 function logView({ params, signal }) {

@@ -2,7 +2,10 @@
 
 /** @typedef {{ part: Part, width: number, height: number, column: number, x: number, y: number }} Box */
 
-/** Each kind has its column, which is what breaks the cycles. @type {Record<string, number | undefined>} */
+/**
+ * Each kind of part has a fixed column, so a cycle in the graph needs no special handling when boxes are placed.
+ * @type {Record<string, number | undefined>}
+ */
 const COLUMNS = { command: 0, aggregate: 1, effect: 1, events: 2, saga: 3, projection: 3, sink: 3, deadline: 4 };
 const COLUMN_GAP = 52;
 const ROW_GAP = 10;
@@ -20,7 +23,8 @@ function middle(box) {
 }
 
 /**
- * Puts each box as near to its wish as order and room allow: boxes that collide move as one.
+ * Stacks a column's boxes in order, each as near as it can be to the y that is given for its middle. Boxes that would
+ * overlap are moved as one group.
  * @param {[Box, number][]} wishes
  */
 function stackNear(wishes) {

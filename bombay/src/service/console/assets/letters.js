@@ -1,4 +1,4 @@
-// Records that a consumer could not handle, to retry or discard.
+// The Dead letters view: records that a consumer could not handle, which an operator can retry or discard.
 
 /** @param {Answers["progress"]} progress */
 function letterCount({ letters, has_more_letters }) {
@@ -10,7 +10,10 @@ function letterName({ consumer, record }) {
   return `#${record.position} of ${consumer}`;
 }
 
-/** Such a letter is about a row, and its record only says when. @param {Letter} letter */
+/**
+ * Whether a live view stored this dead letter. It is then about a row, and its record only shows when the row failed.
+ * @param {Letter} letter
+ */
 function isOfView({ consumer }) {
   return consumer.startsWith("view:");
 }

@@ -2,12 +2,12 @@
 
 const POLL_MS = 2000;
 
-/** @typedef {{ params: URLSearchParams, signal: AbortSignal }} Visit The signal ends with the view. */
+/** @typedef {{ params: URLSearchParams, signal: AbortSignal }} Visit The signal aborts when the view is left. */
 
 let isPaused = false;
 
 /**
- * Runs `step` now and after each interval, except while paused or out of sight. Steps never overlap.
+ * Runs `step` now and after each interval, except while paused or while the tab is hidden. Steps never overlap.
  * @param {AbortSignal} signal @param {number} interval @param {() => Promise<void>} step
  */
 function poll(signal, interval, step) {
@@ -21,14 +21,14 @@ function poll(signal, interval, step) {
   return { loaded: last, refresh: run };
 }
 
-/** Whether drawing it again would swallow a click, or text that is selected. @param {Element} element */
+/** Whether redrawing the element now would lose a click or a selection of text. @param {Element} element */
 function isInUse(element) {
   const selection = getSelection();
   return element.matches(":active") || (selection?.type === "Range" && element.contains(selection.anchorNode));
 }
 
 /**
- * Replaces the children, and keeps the keyboard's place and the scrolling.
+ * Replaces the children, and keeps the keyboard focus and the scroll position.
  * @param {Element} parent @param {Child[]} children
  */
 function redraw(parent, children) {
@@ -47,7 +47,7 @@ function redraw(parent, children) {
 }
 
 /**
- * Draws what `load` answers, again whenever that changes. After a failure the last answer stays, under the error.
+ * Polls `load`, and draws its result whenever that changes. After a failure the last result stays, below the error.
  * @template T
  * @param {AbortSignal} signal @param {() => Promise<T>} load @param {(answer: T) => Child[]} draw
  * @param {number} interval
@@ -72,7 +72,7 @@ function live(signal, load, draw, interval = POLL_MS) {
   return { element: h("div", { class: "stack" }, trouble, content), ...polling };
 }
 
-/** Where a view says what came of an operator's act. */
+/** A status line in which a view reports the outcome of an operator's action. */
 function outcomes() {
   const element = h("div", { role: "status", class: "outcome", tabindex: -1 });
   /** @param {string} tone @param {string} text */

@@ -12,7 +12,7 @@ const VIEWS = [
   ["letters", "Dead letters", lettersView],
 ];
 
-/** Every view shows it, in the navigation. @type {Answers["progress"] | undefined} */
+/** The latest progress, which the navigation shows in every view. @type {Answers["progress"] | undefined} */
 let progress;
 let refreshProgress = async () => {};
 /** @type {AbortController | undefined} */
@@ -47,7 +47,7 @@ function present(title, children) {
 
 /** @param {string} token */
 function signIn(token) {
-  // A header can carry nothing else.
+  // The token goes into an HTTP header, so it must be printable ASCII without spaces.
   if (!/^[!-~]+$/.test(token)) return signOut("That is no token: it has spaces or letters outside ASCII.");
   sessionStorage.setItem(TOKEN_KEY, token);
   navigate();

@@ -1,4 +1,4 @@
-// The nodes, and who holds each partition.
+// The Nodes view: the nodes, and which of them holds each partition.
 
 const NODE_COLOURS = 6;
 
@@ -6,7 +6,7 @@ const NODE_COLOURS = 6;
 function drawNodes({ is_cluster, nodes, partitions }) {
   /** @param {string | null} id */
   const rankOf = (id) => nodes.findIndex((node) => node.id === id);
-  // A letter as well as a colour tells the nodes apart.
+  // Each node gets a letter too, so that nodes can be told apart without their colours.
   /** @param {number} rank */
   const letterOf = (rank) => String.fromCharCode(65 + (rank % 26)) + (rank < 26 ? "" : Math.floor(rank / 26));
   /** @param {number} rank */

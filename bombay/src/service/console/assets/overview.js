@@ -1,4 +1,4 @@
-// The first view: whether all is well, and what flows where.
+// The Overview: a few figures on the system's health, and its diagram with the present rates.
 
 /** @param {string} view @param {string} label @param {string} value @param {Child} extra @param {boolean} isBad */
 function tile(view, label, value, extra = null, isBad = false) {

@@ -1,4 +1,4 @@
-// Rates, from what the log gains between one poll and the next.
+// Works out rates from the records that are added to the log between one poll and the next.
 
 const RATE_POLL_MS = 1000;
 const RATE_SPAN_S = 10;
@@ -7,7 +7,7 @@ const SPARK_POINTS = 60;
 /** @typedef {Answers["traffic"] & { seconds: number }} Sample */
 
 class Meter {
-  /** Newest first. @type {Sample[]} */
+  /** The recent samples, newest first. @type {Sample[]} */
   samples = [];
   /** @type {{ head: string, at: number } | undefined} */
   last;
@@ -15,7 +15,7 @@ class Meter {
   async poll() {
     const at = performance.now();
     const seconds = this.last ? (at - this.last.at) / 1000 : Infinity;
-    // What happened during a pause or an outage says nothing of the present.
+    // After a pause or an outage the samples start afresh, since an average over the gap is not the present rate.
     const isFresh = seconds < RATE_SPAN_S;
     const traffic = await read("traffic", { after: isFresh ? this.last?.head : null });
     this.samples = isFresh ? [{ ...traffic, seconds }, ...this.samples].slice(0, SPARK_POINTS) : [];

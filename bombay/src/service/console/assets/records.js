@@ -89,7 +89,7 @@ function listingPager(view, params, { entries, older, newer, last }) {
   );
 }
 
-/** The end of the log, as a way in. @param {AbortSignal} signal @param {number} rows */
+/** The newest records, as a place for the operator to start. @param {AbortSignal} signal @param {number} rows */
 function latestRecords(signal, rows) {
   const load = async () => (await read("log")).entries.slice(0, rows);
   const { element } = live(signal, load, (entries) => [

@@ -1,4 +1,4 @@
-//! Dead letters by their consumer and position, which is all that a browser can keep of one.
+//! Lists dead letters, and finds one again by its consumer and position, which is how the browser refers to it.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,9 +15,9 @@ pub(crate) struct DeadLetterId {
 
 #[derive(Deserialize)]
 pub(crate) struct DeadLettersQuery {
-    /// Lists this consumer's only.
+    /// If this is set, only the dead letters of this consumer are listed.
     consumer: Option<String>,
-    /// The last letter of the page before.
+    /// With `after_position`, this names the last dead letter of the previous page.
     after_consumer: Option<String>,
     after_position: Option<Position>,
 }

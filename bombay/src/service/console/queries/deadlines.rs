@@ -14,22 +14,23 @@ use crate::engine::time::due::{DueEntry, DueTask};
 use crate::wiring::CommandBus;
 use crate::{Error, Timestamp, Version};
 
-/// The most entries read for a page. The queue also holds the expiry of command ids, which is not listed.
+/// The most entries of the due queue that are read for one page. The queue also holds the expiry times of idempotency
+/// records, which are not listed and may far outnumber the deadlines.
 pub(super) const MAX_SCANNED: usize = 10_000;
 const BATCH: usize = 500;
 
 #[derive(Deserialize)]
 pub(crate) struct DeadlinesQuery {
-    /// A time in RFC 3339.
+    /// The time at which the list starts, in RFC 3339.
     from: Option<String>,
-    /// The `next` of the page before. It outranks `from`.
+    /// The `next` of the previous page. If it is set, `from` is ignored.
     cursor: Option<String>,
 }
 
 #[derive(Serialize)]
 pub(crate) struct Deadlines {
     pending: Vec<Pending>,
-    /// Where to go on, also after a page that the bound left short or empty.
+    /// The cursor of the next page. A page that reached [`MAX_SCANNED`] has one even if it is short or empty.
     next: Option<String>,
 }
 
@@ -37,7 +38,7 @@ pub(crate) struct Deadlines {
 struct Pending {
     at: Text<Timestamp>,
     name: String,
-    /// A schedule has neither.
+    /// The saga that set the deadline. This and `set_by` are `None` for a schedule.
     saga: Option<Entity>,
     set_by: Option<Text<Version>>,
     partition: usize,

@@ -1,4 +1,4 @@
-//! One record of the log, with what it holds and what it asked for, as text.
+//! One record of the log as the console shows it: its payload, its intents and its metadata, all as text.
 
 use heck::ToSnakeCase;
 use serde::Serialize;
@@ -12,11 +12,11 @@ use crate::engine::journal::owners::Owners;
 use crate::engine::journal::record::{Body, FiredDeadline, RefusedCommand, StoredCommand, StoredIntent};
 use crate::{Cause, CauseKind, Error, Position, Timestamp, Version};
 
-/// The bytes of text that a payload gets in a list.
+/// The most bytes of a payload's text that are shown in a list.
 const BRIEF_BYTES: usize = 1_000;
 /// The most intents shown for a record in a list.
 const BRIEF_INTENTS: usize = 10;
-/// How many times more of both a record gets when it is the subject.
+/// Both limits are multiplied by this for the one record that the operator has opened.
 const FULL_SCALE: usize = 100;
 
 #[derive(Serialize)]
@@ -27,9 +27,9 @@ pub(super) struct Entry {
     owner: String,
     id: String,
     name: String,
-    /// The entity in whose history to look.
+    /// The aggregate or saga to whose history the console links this record.
     entity: Option<Entity>,
-    /// A note has none.
+    /// The record's version in its stream. It is `None` for a note, which stands only in the log.
     version: Option<Text<Version>>,
     payload: String,
     intents: Vec<Intent>,
@@ -115,7 +115,7 @@ impl Entry {
         })
     }
 
-    /// A damaged record must not hide its neighbours.
+    /// A placeholder for a damaged record, so that one such record does not fail the whole page.
     fn unreadable(record: &Record, error: &Error) -> Self {
         Self {
             position: Text(record.position),

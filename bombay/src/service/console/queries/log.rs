@@ -13,7 +13,7 @@ use crate::{Error, Position, Version};
 
 #[derive(Deserialize)]
 pub(crate) struct LogQuery {
-    /// The page's last position; the log's, if there is none.
+    /// The newest position on the page. By default it is the end of the log.
     until: Option<Position>,
 }
 
@@ -22,22 +22,22 @@ pub(crate) struct HistoryQuery {
     kind: EntityKind,
     owner: String,
     id: String,
-    /// The page's last version; the stream's, if there is none.
+    /// The newest version on the page. By default it is the end of the stream.
     until: Option<Version>,
 }
 
-/// A window on the log's positions or a stream's versions.
+/// One page of the log, numbered by position, or of a stream, numbered by version.
 #[derive(Serialize)]
 pub(crate) struct Listing {
     entries: Vec<Entry>,
     last: Text<u64>,
-    /// The `until` of the pages on either side.
+    /// `older` and `newer` are the values of `until` that ask for the neighbouring pages.
     older: Option<Text<u64>>,
     newer: Option<Text<u64>>,
     partition: Option<usize>,
 }
 
-/// The numbers above the first, up to and including the second.
+/// The page that ends at `until`, as `(after, until)`: the first number is excluded, and the second is included.
 fn window(until: Option<u64>, last: u64) -> (u64, u64) {
     let until = until.unwrap_or(last).min(last);
     (until.saturating_sub(PAGE_SIZE as u64), until)
@@ -56,7 +56,7 @@ impl<B: CommandBus> Queries<'_, B> {
         let head = self.inspector().head().await?.get();
         let (after, until) = window(query.until.map(Position::get), head);
         let (mut entries, mut cursor) = (Vec::new(), after);
-        // Large records end a page early.
+        // The store returns fewer records than asked for when they are large, so one read may not be enough.
         while cursor < until {
             let page = self.inspector().log(Position::new(cursor), (until - cursor) as usize).await?;
             cursor = page.last().map_or(until, |record| record.position.get());
@@ -92,7 +92,7 @@ impl<B: CommandBus> Queries<'_, B> {
         Ok(kind.stream(name, &bytes))
     }
 
-    /// The version that a stream had at `position`. It doubles and then halves, so it reads at most 128 records.
+    /// The version that a stream had at `position`. An exponential search finds it in at most 128 reads of one record.
     pub(super) async fn version_at(&self, stream: &[u8], position: Position) -> Result<Version, Error> {
         let (mut reached, mut beyond) = (0u64, None);
         loop {

@@ -11,19 +11,19 @@ use crate::engine::wiring::{CommandBus, Wiring};
 #[derive(Clone, Serialize)]
 pub(crate) struct Map {
     parts: Vec<Part>,
-    /// Indices into `parts`.
+    /// The edges of the graph, as `(from, to)` indices into `parts`.
     links: Vec<(usize, usize)>,
 }
 
 #[derive(Clone, Serialize)]
 struct Part {
-    /// Its key in the traffic's counts.
+    /// The key under which the traffic query counts this part.
     key: String,
     kind: &'static str,
     name: String,
     /// The events of an aggregate, each with its key.
     events: Vec<(String, &'static str)>,
-    /// The consumers that run it.
+    /// The names of the consumers that run this part.
     consumers: Vec<String>,
     has_history: bool,
 }

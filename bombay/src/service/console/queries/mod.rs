@@ -1,4 +1,4 @@
-//! The console's queries, one file for each page. A query only reads, and its file states how much.
+//! The console's queries, one file for each page. A query never writes, and its file sets a limit on how much it reads.
 
 mod dead_letters;
 mod deadlines;

@@ -25,7 +25,7 @@ struct Node {
 #[derive(Serialize)]
 struct PartitionLease {
     holder: Option<Text<i64>>,
-    /// A store that only one process can open has no leases.
+    /// `None` on a store that only one process can open, which has no leases.
     epoch: Option<Text<i64>>,
 }
 

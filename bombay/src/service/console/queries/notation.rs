@@ -6,7 +6,7 @@ use ciborium::Value;
 
 use crate::domain::codec;
 
-/// At most `room` bytes, and then an ellipsis. A value that holds nothing is empty.
+/// The text of `stored`, cut off with an ellipsis after `max_bytes`. A null or an empty map gives an empty string.
 pub(super) fn readable(stored: &[u8], max_bytes: usize) -> String {
     let mut out = Bounded { text: String::new(), max_bytes };
     let written = match codec::tree(stored) {
@@ -19,6 +19,7 @@ pub(super) fn readable(stored: &[u8], max_bytes: usize) -> String {
     if written.is_err() { out.text + "…" } else { out.text }
 }
 
+/// A writer that fails once it is full, which stops the formatting of a large value early.
 struct Bounded {
     text: String,
     max_bytes: usize,
@@ -32,7 +33,7 @@ impl Write for Bounded {
     }
 }
 
-/// The decoder has bounded the depth.
+/// This recursion cannot overflow the stack, because the decoder has limited the depth of `value`.
 fn write_value(out: &mut Bounded, value: &Value) -> fmt::Result {
     match value {
         Value::Integer(number) => write!(out, "{}", i128::from(*number)),

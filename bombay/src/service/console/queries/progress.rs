@@ -6,7 +6,7 @@ use super::{Queries, Text};
 use crate::wiring::CommandBus;
 use crate::{Error, Position, Timestamp};
 
-/// Dead letters are counted up to here.
+/// Counting dead letters stops at this number, since every open console polls this query.
 const MAX_COUNTED: usize = 1_000;
 
 #[derive(Serialize)]

@@ -1,6 +1,7 @@
-//! What the log gained since a position, counted by the part of the diagram that did it.
+//! Counts the records that were added to the log after a position, for each part of the diagram.
 //!
-//! The log is the whole cluster's, so nothing is counted on the write path and any node gives the same answer.
+//! The counts come from the log, which the whole cluster shares. So the write path keeps no counters, and every node
+//! gives the same answer.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +14,7 @@ use crate::engine::journal::record::{Body, StoredIntent};
 use crate::wiring::CommandBus;
 use crate::{Error, Position};
 
-/// The most records read. Where the log gained more, the latest stand for them all.
+/// The most records that are read. If more were added, the counts are scaled up from the latest ones.
 const MAX_SAMPLE: u64 = 1_000;
 
 #[derive(Serialize)]
@@ -47,7 +48,7 @@ impl<B: CommandBus> Queries<'_, B> {
                 StreamKind::Aggregate => {
                     count("events", "", parts.owner);
                     count("event", parts.owner, &body.name);
-                    // The events of one command stand together.
+                    // The events of one command are adjacent in the log, so the command is counted at the first.
                     let command = Some((&record.stream, body.metadata.command_id));
                     if command != last_command {
                         count("aggregate", "", parts.owner);
@@ -59,7 +60,7 @@ impl<B: CommandBus> Queries<'_, B> {
                 StreamKind::Deadline => count("deadline", parts.owner, &body.name),
                 _ => {}
             }
-            // A side effect writes no record, so it is counted where it is ordered.
+            // A side effect writes no record, so it is counted at the intent that sends its command.
             for intent in &body.intents {
                 if let StoredIntent::Send(command) = intent
                     && is_effect(&command.target)

@@ -1,7 +1,8 @@
-//! The causes of a record, and its effects.
+//! Finds the causes of a record, and its effects.
 //!
-//! A record names its cause, but nothing names its effects. They are sought in the log just after each record
-//! of the tree, and in the streams that it leads to, where a deadline or a late saga shows however late it came.
+//! A record names its cause, but no index leads to its effects, so they are searched for in two places. One is the
+//! stretch of the log just after each record of the tree. The other is the streams that the record is likely to affect,
+//! which finds a deadline or a slow saga's reaction however much later it came.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,24 +18,24 @@ use crate::{Error, Position};
 
 const MAX_CAUSES: usize = 100;
 const MAX_EFFECTS: usize = 200;
-/// The positions searched after each record of the tree.
+/// How many positions of the log are searched after each record of the tree.
 pub(super) const WINDOW: u64 = 2_000;
-/// The positions searched in all.
+/// The most positions of the log that are searched for one tree.
 const MAX_SEARCHED: u64 = 20_000;
-/// The streams followed in all, and the events read in each.
+/// The most streams that are searched for one tree.
 const MAX_STREAMS: usize = 32;
 /// The most events that are read from each of those streams.
 const MAX_STREAM_EVENTS: usize = 32;
 
 #[derive(Serialize)]
 pub(crate) struct Tree {
-    /// From the root down to the subject's own cause.
+    /// The chain of causes, from the earliest to the subject's direct cause.
     causes: Vec<Entry>,
     subject: Entry,
-    /// In the order of the log. Each names its cause.
+    /// The effects, in the order of the log. Each names its cause, from which the page builds the tree.
     effects: Vec<Entry>,
     has_more_causes: bool,
-    /// Whether the search for effects ran into a bound.
+    /// Whether the search for effects stopped at one of its limits, so that some may be missing.
     is_cut: bool,
     window: u64,
 }
@@ -48,7 +49,7 @@ struct Search<'a, B: CommandBus> {
     subject: Position,
     head: Position,
     effects: BTreeMap<Position, Entry>,
-    /// Those whose own effects are still to be sought.
+    /// The records of the tree whose own effects have not been searched for yet.
     unsearched: BTreeSet<Position>,
     /// The log has been searched up to here.
     cursor: Position,
@@ -98,7 +99,7 @@ impl<B: CommandBus> Queries<'_, B> {
 }
 
 impl<B: CommandBus> Search<'_, B> {
-    /// Adds the record to the tree if its cause is there.
+    /// Adds the record to the tree if its cause is in the tree already.
     fn offer(&mut self, record: &Record) {
         let belongs = cause_of(record).is_some_and(|cause| cause == self.subject || self.effects.contains_key(&cause));
         if !belongs || self.effects.contains_key(&record.position) {
@@ -143,7 +144,8 @@ impl<B: CommandBus> Search<'_, B> {
             self.streams_followed += 1;
             let version = self.queries.version_at(&stream, position).await?;
             for later in inspector.stream(&stream, version, MAX_STREAM_EVENTS).await? {
-                // A fired deadline or a refusal stands between two events of a saga, and in no stream.
+                // A fired deadline or a refusal is a note, which is in no stream. It is found as the cause of the
+                // saga's next event.
                 if let Some(between) = cause_of(&later).filter(|cause| *cause > position && stream == record.stream) {
                     self.offer(&inspector.record_at(between).await?);
                 }
@@ -153,11 +155,12 @@ impl<B: CommandBus> Search<'_, B> {
         Ok(())
     }
 
+    /// The streams in which effects of `record` are likely to be.
     fn related_streams(&self, record: &Record) -> BTreeSet<Vec<u8>> {
         let (Ok(parts), Ok(body)) = (stream::parts(&record.stream), Body::of(record)) else { return BTreeSet::new() };
         let sagas = self.queries.inspector().owners().0.iter().filter(|owner| owner.kind == StreamKind::Saga);
         let mut streams = match parts.kind {
-            // Most sagas are keyed by the id of what they follow.
+            // This is a guess: most sagas have the id of the aggregate that they follow as their key.
             StreamKind::Aggregate => sagas.map(|saga| StreamKind::Saga.stream(saga.name, parts.id)).collect(),
             StreamKind::Saga if body.intents.is_empty() => BTreeSet::new(),
             StreamKind::Saga | StreamKind::Deadline | StreamKind::Refusal => {

@@ -1,4 +1,4 @@
-//! The looks at their bounds, which a browser's test would take too long to reach.
+//! Tests of the console's queries at their limits, which a test in a browser would take too long to reach.
 
 mod shop;
 
