@@ -1,7 +1,8 @@
-//! Which faults a seed has, and when they strike.
+//! Decides which faults a seed has, and when they are injected.
 //!
-//! Each seed leaves some kinds out, since a fault that is always there can hide another. Those that hit a whole node
-//! are timed in polls, so they fall on work and not on idle time, and each waits longer than the last, so work ends.
+//! Each seed leaves some kinds out, since a fault that is always there can hide another. Faults of a whole node are
+//! timed in polls, so that they hit work and not idle time. The gaps between them grow, so that the workload can
+//! finish.
 
 use std::sync::Arc;
 
@@ -27,6 +28,7 @@ pub(super) enum OperationFault {
 
 const OPERATION_FAULTS: usize = OperationFault::LostAnswer as usize + 1;
 
+/// A fault of a whole node.
 #[derive(Clone, Copy)]
 enum NodeFault {
     Crash,
@@ -36,7 +38,7 @@ enum NodeFault {
     ClockStep,
 }
 
-/// One end of a link.
+/// What a network partition can cut a node off from.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum LinkEnd {
     Node(usize),
@@ -46,14 +48,17 @@ pub(super) enum LinkEnd {
 pub(super) struct Faults(Mutex<FaultState>);
 
 struct FaultState {
-    /// Each happens once in so many chances, or never.
+    /// For each [`OperationFault`], `Some(n)` if it hits one operation in `n`, and `None` if it is turned off.
     odds: [Option<u32>; OPERATION_FAULTS],
     node_faults: Vec<NodeFault>,
+    /// The polls that remain before the next node fault.
     polls_left: u64,
+    /// The bound below which `polls_left` is drawn. It grows by a third with each draw.
     max_gap: u64,
-    /// A link is listed once for each partition that cuts it.
+    /// The links that are cut. A link is listed once for each partition that cuts it, so it heals when the last one
+    /// ends.
     cut: Vec<(usize, LinkEnd)>,
-    /// Freezes and partitions that have not ended.
+    /// The number of freezes and partitions that have not ended yet.
     ongoing: usize,
 }
 
@@ -73,7 +78,7 @@ impl Faults {
         Self(Mutex::new(FaultState { odds, node_faults, polls_left, max_gap, cut: Vec::new(), ongoing: 0 }))
     }
 
-    /// No fault begins from now on.
+    /// Stops new faults from being injected. A freeze or a partition that has begun still runs its course.
     pub(super) fn stop(&self) {
         let mut state = self.0.lock();
         state.odds.fill(None);
@@ -111,7 +116,7 @@ impl World {
         self.draw(|rng| rng.choice(&state.node_faults).copied())
     }
 
-    /// Has `end` run after up to 8 seconds, which is well over a lease.
+    /// Calls `end` after a random time of up to 8 seconds, which is long enough for a lease to expire.
     fn end_fault_later(self: &Arc<Self>, end: impl FnOnce(&Self) + Send + 'static) {
         self.faults.0.lock().ongoing += 1;
         let (world, lasts) = (self.clone(), if self.one_in(2) { 1..3_000 } else { 3_000..8_000 });
@@ -123,6 +128,7 @@ impl World {
     }
 }
 
+/// Injects a node fault into `process` if one is due. It is called after each poll of the process's futures.
 pub(super) fn after_poll(process: &Arc<Process>) {
     let (world, Some(node)) = (&process.world, process.node) else { return };
     let trace = |text: &str| world.trace(Some(node), TraceEvent::Fault(text.into()));

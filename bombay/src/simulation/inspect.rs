@@ -1,4 +1,4 @@
-//! What a simulation looks at inside a running bus, without making it do anything.
+//! Reads of a running bus's internals for the simulation's checks. None of them wakes the bus or changes it.
 
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;

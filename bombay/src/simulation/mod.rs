@@ -1,7 +1,7 @@
 //! Runs a real bus on a seeded scheduler, a virtual clock, and a store and network that fail.
 //!
-//! Only [`store`] and [`network`] are stand-ins. All chance comes from one generator, and all
-//! tasks run on the calling thread, so a seed always does the same.
+//! Only [`store`] and [`network`] are stand-ins. All randomness comes from one generator, and all tasks run on the
+//! calling thread, so a seed always gives the same run.
 
 mod audit;
 mod faults;
@@ -55,7 +55,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
         Self { open, nodes: 1, seeds: 0..100, allows_dead_letters: false }
     }
 
-    /// From 1, which is the default, to 9. More than one are a cluster.
+    /// Sets the number of nodes, from 1, which is the default, to 9. Two or more form a cluster.
     pub fn nodes(self, nodes: usize) -> Self {
         Self { nodes: nodes.clamp(1, MAX_NODES), ..self }
     }
@@ -65,7 +65,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
         Self { seeds, ..self }
     }
 
-    /// By default, a run fails if it ends with a dead letter, other than a told command's.
+    /// Lets a run end with dead letters. By default any dead letter fails the run, except that of a told command.
     pub fn allow_dead_letters(self) -> Self {
         Self { allows_dead_letters: true, ..self }
     }
@@ -103,7 +103,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
         }
     }
 
-    /// All that happens under one seed, a line each. The last line is `passed`, or starts with `failed`.
+    /// Runs one seed and returns its trace, a line for each step. The last line is `passed`, or starts with `failed`.
     #[must_use]
     pub fn trace(&self, seed: u64, workload: impl AsyncFn(&Simulated<B>) -> Result<(), BoxError>) -> String {
         let result = run::run(self, seed, &workload);

@@ -23,7 +23,7 @@ use crate::engine::node::peers::{ClusterConfig, Peers};
 use crate::store::leases::NodeId;
 use crate::store::port::Pending;
 
-/// Everyone who listens.
+/// The simulated network, as the nodes that are listening on it.
 #[derive(Default)]
 pub(super) struct Network(Mutex<BTreeMap<NodeId, Listener>>);
 
@@ -34,13 +34,13 @@ struct Listener {
     member: Weak<Member>,
 }
 
-/// One process's place on the network.
+/// One process's connection to the network. It stands in for the cluster's real transport.
 #[derive(Clone)]
 pub(super) struct Socket {
     pub(super) network: Arc<Network>,
     pub(super) node: usize,
     pub(super) process: Arc<Process>,
-    /// Whom it takes to be there, which lags behind the truth.
+    /// The nodes that this process believes to be reachable. It learns of a change only after a delay.
     pub(super) known_peers: Arc<Mutex<BTreeSet<NodeId>>>,
 }
 
@@ -54,7 +54,8 @@ impl ClusterConfig for Socket {
     }
 }
 
-/// Says whether the message arrives. Hints are too many to trace, and have no name.
+/// Delays a message, and returns whether it arrives. Its faults are traced under `name`, which is `None` for hints
+/// because there are too many of them.
 async fn transmit(world: &World, from: usize, to: usize, name: Option<&str>) -> bool {
     let trace = |outcome: &str| {
         name.into_iter().for_each(|name| {
@@ -145,7 +146,8 @@ impl Transport for Socket {
                 }
                 self.send(to, frame, replies.clone());
             }
-            // Most losses break the link at once. Of the others the caller hears nothing.
+            // Usually the caller learns at once that a message was lost, as when a link breaks. One time in four the
+            // channel is kept open, so that the caller has to wait for its timeout.
             let _silence = world.one_in(4).then_some(replies);
             let reply = platform::timeout(limit, replied.recv()).await.flatten();
             reply.ok_or_else(|| Failure::Unknown(Error::Unavailable("no reply came".into())))

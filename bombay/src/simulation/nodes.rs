@@ -1,4 +1,4 @@
-//! Starts each node, and starts it again whenever it has gone.
+//! Starts each node, and restarts it after a crash or a shutdown.
 
 use std::cell::RefCell;
 use std::ops::Deref;
@@ -37,7 +37,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Nodes<B> {
         Self { world: world.clone(), open: simulation.open.clone(), network: Arc::default(), running }
     }
 
-    /// Those that take commands, frozen ones included.
+    /// The nodes that have opened their bus and are still alive, including frozen ones.
     pub(super) fn up(&self) -> Vec<Running<B>> {
         self.running.borrow().iter().flatten().filter(|(process, _)| process.phase() != Phase::Dead).cloned().collect()
     }
@@ -78,13 +78,14 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Nodes<B> {
         }
     }
 
-    /// Small bounds, so that a short workload also meets snapshots, passivation and many batches.
+    /// A node's options. Its limits are often tiny, so that a short workload also meets snapshots, passivation and many
+    /// batches.
     fn options(&self, node: usize, process: &Arc<Process>) -> Options {
         let world = &self.world;
         let bound = || world.draw(|rng| [1, 2, 5, 1_000][rng.usize(..4)]);
         let mut options = Options::new(Store::simulated(Connection::open(node, process)))
             .intercept(AnswerRecorder(process.clone()))
-            // A jump of the clock must not make a command that is on its way a new one.
+            // If an idempotency record expired in a jump of the clock, a retry would count as a new command.
             .remember_commands_for(Duration::MAX)
             .snapshot_every(bound() as u64)
             .entities(EntityOptions::default().max_live(bound()))

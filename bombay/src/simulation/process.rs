@@ -1,4 +1,4 @@
-//! One run of one node, which can be killed or frozen between any two polls.
+//! A simulated process: one node from its start to its death. It can be killed or frozen between any two polls.
 
 use std::collections::BTreeMap;
 use std::pin::Pin;
@@ -16,9 +16,9 @@ use crate::Timestamp;
 
 pub(super) struct Process {
     pub(super) world: Arc<World>,
-    /// `None` for the workload, the store and the network, which no fault stops.
+    /// The node's index. It is `None` for the workload, the store and the network, which never crash or freeze.
     pub(super) node: Option<usize>,
-    /// An operator wants it to shut down in good order.
+    /// Notified when the node is to shut down gracefully, as for an operator's restart.
     pub(super) shutdown_requested: Notify,
     state: Mutex<State>,
 }
@@ -39,6 +39,7 @@ struct State {
 }
 
 impl Process {
+    /// A process that belongs to no node, for work that must go on when a node crashes or freezes.
     pub(super) fn outside(world: &Arc<World>) -> Arc<Self> {
         Self::start(world, None)
     }
@@ -51,7 +52,7 @@ impl Process {
         self.state.lock().phase
     }
 
-    /// Death is final.
+    /// Changes the phase and wakes the process's futures to notice it. A dead process stays dead.
     pub(super) fn set_phase(&self, phase: Phase) {
         let mut state = self.state.lock();
         if state.phase != Phase::Dead {
@@ -87,6 +88,7 @@ impl Machine for Process {
     }
 }
 
+/// A future that belongs to a process. It is not polled while the process is frozen, and ends when the process dies.
 pub(super) struct HostedFuture<F> {
     process: Arc<Process>,
     id: u64,
@@ -114,7 +116,7 @@ impl<F: Future> Future for HostedFuture<F> {
 impl<F> Drop for HostedFuture<F> {
     fn drop(&mut self) {
         self.process.state.lock().wakers.remove(&self.id);
-        // What a dead process spawns as it is dropped must die with it.
+        // Drop the future inside its process, so that a task that a destructor spawns dies with that process too.
         on_machine(self.process.clone(), || self.future = None);
     }
 }

@@ -1,4 +1,4 @@
-//! One seed, from an empty store to its verdict.
+//! Runs one seed: starts the nodes on an empty store, runs the workload, lets the system settle, and audits the result.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -16,7 +16,8 @@ use crate::engine::journal::owners::Owners;
 use crate::wiring::{CommandBus, Wiring};
 use crate::{BoxError, Bus};
 
-/// By the steady clock, which [`Simulated::wait`] hardly moves.
+/// A workload that runs longer is stuck. This is measured on the monotonic clock, which [`Simulated::wait`] hardly
+/// moves.
 const WORKLOAD_TIMEOUT: Duration = Duration::from_hours(2);
 
 pub(super) struct RunResult {

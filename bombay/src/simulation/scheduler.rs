@@ -13,9 +13,9 @@ use futures_util::future::LocalBoxFuture;
 
 use super::world::{Violation, World};
 
-/// So many polls at one moment are taken for a loop that never waits.
+/// If there are this many polls while no time passes, the run fails as a busy loop.
 const MAX_POLLS: u32 = 5_000_000;
-/// Lower numbers are those of the futures that `run` is given.
+/// The number of the first spawned task. Lower numbers belong to the root futures that are passed to `run`.
 const FIRST_TASK: usize = 64;
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ pub(super) struct Scheduler {
     ready: Arc<Mutex<Ready>>,
 }
 
-/// A set, so that the order in which tasks were woken does not matter.
+/// The tasks that are ready. They are a sorted set, so that only the seed, and not the order of waking, picks the next.
 #[derive(Default)]
 struct Ready {
     tasks: BTreeSet<usize>,
@@ -101,7 +101,8 @@ impl Scheduler {
         }
     }
 
-    /// Tasks hold the world that holds them, and one that is dropped may spawn another.
+    /// Drops all tasks, to break the reference cycle between them and the world. They are dropped one at a time outside
+    /// the lock, because dropping one may spawn another.
     pub(super) fn clear(&self) {
         let take = || self.tasks.lock().pop_first();
         while take().is_some() {}

@@ -11,7 +11,7 @@ use crate::engine::journal::owners::Owners;
 use crate::engine::journal::record::Body;
 use crate::{CauseKind, Position};
 
-/// Older lines are forgotten.
+/// The trace keeps this many lines, and drops the oldest to make space.
 const MAX_LINES: usize = 100_000;
 const SHORT_LINES: usize = 40;
 const FAULTS_BEFORE: usize = 4;
@@ -20,7 +20,7 @@ const CONTENT_CHARS: usize = 100;
 pub(super) enum TraceEvent {
     Fault(String),
     Step(String),
-    /// It is put into words only if the trace is read.
+    /// A record was stored at this position. It is formatted only if the trace is read, which most runs never need.
     Stored(Position),
 }
 
@@ -46,7 +46,8 @@ impl Trace {
         self.0.lock().iter().map(|line| line.text(disk, owners)).collect()
     }
 
-    /// The last lines. With a `subject`, only those about it, each with its cause and the faults that came just before.
+    /// The last lines of the trace. With a `subject`, only the lines that mention it are shown, each with its cause and
+    /// the faults that came just before.
     pub(super) fn short(&self, disk: &Disk, owners: &Owners, subject: Option<&str>) -> String {
         let all = self.0.lock();
         let mention = format!("{} ", subject.unwrap_or_default());

@@ -28,7 +28,7 @@ type Answered<B, C> = Result<Receipt, CommandError<C, <<C as HandledBy<B>>::Targ
 pub struct Simulated<B> {
     pub(super) nodes: Nodes<B>,
     commands: Cell<u64>,
-    /// When each call of `wait` ends.
+    /// The end time of each call of `wait` that is under way, so that a jump of the clock passes none of them.
     waits: RefCell<Vec<Timestamp>>,
 }
 
@@ -98,7 +98,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         client: impl AsyncFn(u32) -> Result<(), BoxError>,
     ) -> Result<(), BoxError> {
         let mut running: Vec<_> = (0..clients).map(|number| Some(Box::pin(client(number)))).collect();
-        // Always in this order: `join_all` would follow the order of waking, which no seed decides.
+        // The clients are polled in a fixed order. `join_all` would follow the order of waking, which the seed does not
+        // decide.
         poll_fn(|task| {
             for slot in &mut running {
                 if let Some(client) = slot
@@ -149,7 +150,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
             }
             self.wake_timers();
             if next < end {
-                // Or a node whose clock is behind would let this stop pass.
+                // Reset the clocks, or a node whose clock is behind would not yet see the deadline as due.
                 world.reset_skews();
                 world.pause(1..2).await;
                 self.catch_up().await;
@@ -167,7 +168,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         }
     }
 
-    /// They sleep by the steady clock, which a jump does not move.
+    /// Makes each node's timer look at the due queue again. Timers sleep on the monotonic clock, which a jump does not
+    /// move.
     fn wake_timers(&self) {
         self.nodes.up().iter().for_each(|(_, bus)| bus.node().context.timer.rescan());
     }
@@ -190,7 +192,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         }
     }
 
-    /// It only looks: `Bus::settle` would prod a consumer that has been left asleep.
+    /// Returns a bus if the system is at rest, or else the reason why it is not. It does not call `Bus::settle`, which
+    /// would wake the consumers and so hide a lost wake-up.
     async fn at_rest(&self) -> Result<B, String> {
         let (world, mut up) = (self.world(), self.nodes.up());
         if up.len() < world.nodes || !world.faults.have_all_ended() {

@@ -1,4 +1,4 @@
-//! What outlives the nodes' processes: chance, the clocks, the disk, and the verdict.
+//! The state of a run that survives the crash of a node: the random generator, the clocks, the disk and the verdict.
 
 use std::future::poll_fn;
 use std::ops::Range;
@@ -39,10 +39,11 @@ pub(super) struct World {
     pub(super) disk: Disk,
     pub(super) answers: Answers,
     pub(super) trace: Trace,
-    /// A process or a link has come or gone.
+    /// Notified when a process changes its phase, joins or leaves the network, or has a link cut or healed.
     pub(super) changed: Notify,
     pub(super) nodes: usize,
-    /// Calls and commits that are on their way, and embedded stores that wait to be opened again.
+    /// The number of calls and commits that are on their way, and of embedded stores that wait to be opened again. The
+    /// system is not at rest until it is zero.
     pub(super) in_flight: AtomicUsize,
     rng: Mutex<Rng>,
     started: Stopwatch,
@@ -92,7 +93,7 @@ impl World {
         self.draw(|rng| rng.u32(..cases)) == 0
     }
 
-    /// Short spans are far likelier than long ones.
+    /// A random duration within `millis`. Short ones are far likelier than long ones.
     pub(super) fn random_duration(&self, millis: Range<u64>) -> Duration {
         Duration::from_millis(self.draw(|rng| {
             let widest = (millis.end - millis.start) >> rng.u32(..6);
@@ -100,7 +101,7 @@ impl World {
         }))
     }
 
-    /// Lets other tasks run, even when the span that it draws is zero.
+    /// Sleeps for a random duration within `millis`. It yields to other tasks even if that duration is zero.
     pub(super) async fn pause(&self, millis: Range<u64>) {
         let duration = self.random_duration(millis);
         if !duration.is_zero() {
@@ -147,7 +148,8 @@ impl World {
         self.clocks.lock().max_step_back
     }
 
-    /// Makes all clocks agree, on a time that none has been ahead of.
+    /// Makes all clocks agree. The true time moves forward by the largest lead that any node has had, so no clock goes
+    /// back.
     pub(super) fn align_clocks(&self) {
         let mut clocks = self.clocks.lock();
         clocks.origin = clocks.origin + std::mem::take(&mut clocks.max_lead);
@@ -158,7 +160,7 @@ impl World {
         self.trace.add(self.uptime(), node, event);
     }
 
-    /// Ends the run after the present poll. The first violation counts.
+    /// Ends the run after the present poll. Only the first violation is kept.
     pub(super) fn fail(&self, violation: Violation) {
         self.violation.get_or_init(|| violation);
     }

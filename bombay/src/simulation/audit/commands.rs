@@ -1,4 +1,4 @@
-//! Each command took effect as it was answered, and each of a saga's was answered.
+//! Checks that each command took effect just as its answer said, and that every command that a saga sent was answered.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,7 +26,8 @@ pub(super) fn check_stored_once(log: &Log<'_>, answers: &BTreeMap<Key, Answer>) 
     Ok(())
 }
 
-/// A record that has ever been a dead letter may have been discarded.
+/// Checks that each intent to send a command got an answer, and that a saga heard of each refusal. Records in
+/// `dead_lettered` are skipped, since a dead letter may have been discarded.
 pub(super) fn check_intents(
     log: &Log<'_>,
     answers: &BTreeMap<Key, Answer>,

@@ -1,4 +1,5 @@
-//! Each deadline fired once and not early, and none reached its saga after it was replaced or cancelled.
+//! Checks that each deadline fired once and not early, and that none reached its saga after it was replaced or
+//! cancelled.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -17,7 +18,7 @@ pub(super) fn check(log: &Log<'_>, now: Timestamp, step_back: Duration) -> Resul
         if !fired.insert((body.metadata.cause(), &*body.name)) {
             return Err(log.violation(note, "a deadline fired twice"));
         }
-        // A clock may step back between the look at it and the stamp.
+        // The node's clock may step back after it finds the deadline due and before it stamps the note.
         if body.metadata.time + step_back < codec::decode::<FiredDeadline>(&body.payload)?.at {
             return Err(log.violation(note, "a deadline fired early"));
         }
@@ -51,7 +52,7 @@ pub(super) fn check(log: &Log<'_>, now: Timestamp, step_back: Duration) -> Resul
 
 #[derive(Default)]
 struct Instance<'a> {
-    /// By name: its time, and the event that set it.
+    /// The saga's pending deadlines by name, each with its time and the event that set it.
     pending: BTreeMap<&'a str, (Timestamp, &'a Entry)>,
     last_cause: Option<Position>,
 }

@@ -1,4 +1,4 @@
-//! The checks that every run ends with. They hold the log against the answers that were given.
+//! The checks at the end of every run. They compare the log with the answers that the nodes gave to commands.
 
 mod commands;
 mod deadlines;
@@ -79,7 +79,7 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
     simulation: &Simulation<B>,
     bus: &Bus<B>,
 ) -> Result<(), Violation> {
-    // All is read from the system at rest, before a later deadline can move it on.
+    // Take the store, the answers and the time together while the system is at rest, before a deadline changes them.
     let (store, answers, now) = (world.disk.synced().freeze().await?, world.answers.snapshot(), world.time_on(None));
     let log = Log::read(&*store, owners).await?;
     log.check_order()?;
@@ -87,13 +87,13 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
     let dead_letters = world.disk.dead_letter_history.lock().clone();
     commands::check_intents(&log, &answers, &dead_letters.iter().map(|(_, position)| *position).collect())?;
     deadlines::check(&log, now, world.max_step_back())?;
-    // A fault is enough to make a told command a dead letter.
+    // A told command's dead letter is allowed, since an injected fault alone can cause one.
     let mut left = bus.dead_letters().list(None, 10_000).await?.into_iter();
     if let Some(letter) = left.find(|letter| letter.record.kind != CauseKind::Told && !simulation.allows_dead_letters) {
         let subject = Some(format!("{} {}", letter.record.owner, letter.record.id.escape_debug()));
         return Err(Violation { what: format!("a dead letter is left: {letter}"), subject });
     }
-    // What a retried fold gives depends on when it was retried.
+    // The replay is skipped if a saga or projection had a dead letter, as its state depends on when that was retried.
     if dead_letters.iter().any(|(consumer, _)| replay::is_pure(consumer)) {
         return Ok(());
     }

@@ -1,4 +1,7 @@
-//! Sees every answer that any node gives, to a caller or to a saga, as the outermost interceptor.
+//! Records every answer that a node gives to a command, whether a caller or a saga sent it.
+//!
+//! The recorder is the outermost interceptor. It fails the run at once if an acknowledged command is not stored, or if
+//! a repeated command gets a different answer.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,14 +26,14 @@ pub(super) enum Verdict {
         events: u32,
     },
     Refused,
-    /// Its target was absent, which a later copy of the command may find changed.
+    /// The target did not exist. This is not final: it may exist by the time that the command is sent again.
     NotFound,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Answer {
     pub(super) verdict: Verdict,
-    /// The record whose command it is.
+    /// The position of the record that caused the command, such as a saga's event.
     pub(super) cause: Option<Position>,
 }
 

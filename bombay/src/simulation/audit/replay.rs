@@ -1,4 +1,5 @@
-//! Sagas and projections are folded again, on a sound store and with no snapshot, and must come out the same.
+//! Checks that sagas and projections are pure: it replays the log on a store with no faults and no snapshots, and they
+//! must give the same results as in the run.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -30,7 +31,7 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>>>(
 ) -> Result<(), Violation> {
     let fresh = Arc::new(Memory::new());
     fresh.commit_now(inputs(log, store, node).await?).map_err(Error::from)?;
-    // So long ago that no deadline fires: those that did are in the log.
+    // The clock is set so far back that no deadline fires. Those that fired in the run are replayed from the log.
     let clock = TestClock::at(Timestamp::UNIX_EPOCH - CENTURY);
     open(Options::new(Store::simulated(fresh.clone())).clock(&clock)).await?.settle().await?;
 
@@ -60,7 +61,8 @@ pub(super) fn is_pure(consumer: &str) -> bool {
     consumer.starts_with("saga:") || consumer.starts_with("projection:")
 }
 
-/// All that sagas and projections take in. What acts on the outside starts beyond the end, and does nothing.
+/// A commit that fills a fresh store with the records that sagas and projections read. Every other consumer gets a
+/// checkpoint beyond the end of the log, so that it sends nothing.
 async fn inputs(log: &Log<'_>, store: &dyn Read, node: &LocalNode) -> Result<Commit, Error> {
     let inputs = log.entries.values().filter(|entry| !matches!(entry.kind, StreamKind::Saga | StreamKind::Reactor));
     let mut commit = Commit { restored: inputs.map(|entry| entry.record.clone()).collect(), ..Commit::default() };
@@ -68,14 +70,14 @@ async fn inputs(log: &Log<'_>, store: &dyn Read, node: &LocalNode) -> Result<Com
         let start = Position::new(if is_pure(name) { 0 } else { u64::MAX / 2 });
         commit.put(Table::Checkpoints, name.into(), codec::encode(&start)?);
     }
-    // The application may send commands as it opens.
+    // Copy the idempotency records, so that a command that the application sends as it opens counts as a repeat.
     for (key, value) in store.entries(Table::Claims, KeyRange::default(), usize::MAX).await? {
         commit.put(Table::Claims, key, value);
     }
     Ok(commit)
 }
 
-/// What sagas and pure reactors recorded, by stream and number.
+/// What sagas and pure reactors recorded, keyed by the stream and by the record's number within it.
 fn reactions<'a>(log: &'a Log<'_>) -> BTreeMap<(&'a [u8], usize), &'a Entry> {
     let mut counts = BTreeMap::<&[u8], usize>::new();
     let numbered = log.of_kind(StreamKind::Saga).chain(log.of_kind(StreamKind::Reactor)).map(|entry| {
@@ -116,7 +118,7 @@ fn is_same_intent(a: &StoredIntent, b: &StoredIntent) -> bool {
     }
 }
 
-/// A hash map or set encodes in any order.
+/// Compares two encoded values but ignores the order of items, since a hash map or set is encoded in any order.
 fn is_same_value(a: &[u8], b: &[u8]) -> bool {
     a == b || Digest::of(a, Lists::Unordered).is_ok_and(|a| Digest::of(b, Lists::Unordered) == Ok(a))
 }

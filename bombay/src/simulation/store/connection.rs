@@ -1,4 +1,4 @@
-//! One process's way to the simulated store.
+//! One process's connection to the simulated store. It adds latency and failures to each query.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -26,7 +26,7 @@ const RECONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 pub(in crate::simulation) struct Connection {
     pub(super) node: usize,
     pub(super) process: Arc<Process>,
-    /// Learned from its first heartbeat.
+    /// The node's id in the table of leases, which the connection learns from the first heartbeat.
     id: OnceLock<NodeId>,
     pub(super) head: watch::Sender<Position>,
     jobs: mpsc::Sender<Job>,
@@ -52,7 +52,7 @@ impl Connection {
         Sender { node: self.node, id: self.id.get().copied() }
     }
 
-    /// The way to PostgreSQL, or back.
+    /// Simulates one trip to PostgreSQL, or back. It fails if the node stays cut off for [`RECONNECT_TIMEOUT`].
     pub(super) async fn cross_network(&self) -> Result<(), Error> {
         let world = self.world();
         if !world.disk.is_shared() {

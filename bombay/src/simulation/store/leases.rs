@@ -1,4 +1,6 @@
-//! The table of leases, by the rules of `renew`, `rearrange` and `leave` in the PostgreSQL store's first migration.
+//! The simulated table of leases.
+//!
+//! It must follow the same rules as `renew`, `rearrange` and `leave` in the PostgreSQL store's first migration.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -38,6 +40,7 @@ impl LeaseTable {
         self.leases[partition.index()]
     }
 
+    /// Whether exactly `nodes` nodes are registered, and every partition has a holder.
     pub(super) fn is_settled(&self, nodes: usize) -> bool {
         self.nodes.len() == nodes && self.leases.iter().all(|lease| lease.holder.is_some())
     }

@@ -25,9 +25,9 @@ use crate::{Error, Position};
 
 pub(super) struct Disk {
     synced: Memory,
-    /// `None` for the embedded store.
+    /// The leases of the simulated PostgreSQL. It is `None` when the embedded store is simulated.
     leases: Option<Mutex<LeaseTable>>,
-    /// What reached the embedded store's disk though its sync failed. The next start finds it.
+    /// Commits that reached the embedded store's disk although their sync failed. They appear at the next start.
     unconfirmed: Mutex<Vec<Commit>>,
     /// Every dead letter that there has been, by consumer and position.
     pub(super) dead_letter_history: Mutex<BTreeSet<(String, Position)>>,
@@ -59,7 +59,7 @@ impl Disk {
         self.synced().record_at(position).now_or_never()?.ok()
     }
 
-    /// A line for each of the first few that are left.
+    /// Describes the first few dead letters that are still stored, one on each line, for the report of a failed run.
     pub(super) fn describe_dead_letters(&self) -> String {
         let page = self.synced.scan(Table::DeadLetters, &KeyRange::default(), 5).now_or_never().and_then(Result::ok);
         let dead_letters =
@@ -85,7 +85,7 @@ impl Disk {
     }
 }
 
-/// Who sends a commit.
+/// The node that sends a commit, by its index and by its id in the table of leases.
 #[derive(Clone, Copy)]
 struct Sender {
     node: usize,

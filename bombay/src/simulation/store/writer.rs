@@ -1,4 +1,4 @@
-//! A connection's one writer, and all that can befall a group of commits.
+//! A connection's writer task. It sends commits to the store in groups, and injects the ways in which a group can fail.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -23,10 +23,13 @@ pub(super) enum Job {
 #[derive(Clone, Copy, PartialEq)]
 enum CommitOutcome {
     Confirmed,
+    /// The group is not stored, and the sender is told so.
     Refused,
+    /// The group is not stored, and the sender does not know whether it is.
     Lost,
+    /// The group is stored, and the sender does not know whether it is.
     Unconfirmed,
-    /// It is stored after its sender has given up, unless that has sent another by then.
+    /// The group is stored after the sender has given up, unless a later group from that sender has arrived first.
     Late,
 }
 
@@ -101,11 +104,12 @@ impl Writer {
         }
     }
 
-    /// Once it is sent to PostgreSQL, a group goes on without its process. A local one is lost with it until the sync.
+    /// Sends a group, which takes about `millis`. A group on its way to PostgreSQL arrives even if its process dies.
+    /// With the embedded store, the group is lost if the process dies before the sync.
     fn send(&mut self, commits: Vec<Commit>, millis: std::ops::Range<u64>) -> bombay_runtime::Answer<Vec<Committed>> {
         self.sent += 1;
         let (connection, latest, number) = (self.connection.clone(), self.latest.clone(), self.sent);
-        // A commit with SQL goes to PostgreSQL apart from the writer, so a later one does not shut it out.
+        // The real store sends a commit with SQL outside its writer, so a later group does not stop it from landing.
         let is_unnumbered = commits.iter().all(|commit| !commit.statements.is_empty());
         let (reply, answer) = Reply::channel();
         connection.world().in_flight.fetch_add(1, Relaxed);
