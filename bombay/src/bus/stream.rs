@@ -1,4 +1,5 @@
-//! The names of streams: a byte for the kind, the stored name of the aggregate or saga that owns it, a zero, and the id.
+//! The names of streams: a byte for the kind, the stored name of the aggregate or saga that owns it, a zero, and the
+//! id.
 //!
 //! A stored name holds no zero, so two owners with one id never share a stream.
 

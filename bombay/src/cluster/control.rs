@@ -22,6 +22,10 @@ const ASK_TIMEOUT: Duration = Duration::from_secs(60);
 /// One node's reply, or `None` for "not yet".
 pub(super) type Report = Option<ControlReply>;
 
+fn time_limit(request: &ControlRequest) -> Duration {
+    if matches!(request, ControlRequest::Ask(..)) { ASK_TIMEOUT } else { LONG_POLL }
+}
+
 impl Member {
     pub(super) async fn control_everywhere(
         &self,
@@ -50,7 +54,8 @@ impl Member {
         Ok(all)
     }
 
-    /// Sends the request to the holder of `first`, for all partitions in `left` that this holder has, and returns those.
+    /// Sends the request to the holder of `first`, for all partitions in `left` that this holder has, and returns
+    /// those.
     async fn control_at_holder(
         &self,
         first: Partition,
@@ -65,11 +70,7 @@ impl Member {
         if node == placement.node {
             return Ok((self.control_here(request, partitions).await?, partitions));
         }
-        let limit = self.settings.patience.saturating_add(if matches!(request, ControlRequest::Ask(..)) {
-            ASK_TIMEOUT
-        } else {
-            LONG_POLL
-        });
+        let limit = self.settings.patience.saturating_add(time_limit(request));
         match self.call(node, first, &Request::control(request.clone(), partitions), limit).await {
             Ok(answer) => Ok((answer.into_report()?, partitions)),
             Err(Failure::NotSent(cause) | Failure::Unknown(cause)) => Err(cause),
@@ -82,18 +83,15 @@ impl Member {
         let lost = pin!(context.placement.until(|assignment| !assignment.owned.has_all(partitions)));
         let running = pin!(async {
             let known = *context.store.head().borrow();
-            if matches!(request, ControlRequest::Await(_, position) | ControlRequest::Settle(position) if *position > known)
+            // The sender may have seen records that this node has not heard of yet.
+            if let ControlRequest::Await(_, position) | ControlRequest::Settle(position) = request
+                && *position > known
             {
                 context.store.refresh().await?;
             }
             self.node.control_here(request, partitions).await
         });
-        match platform::timeout(
-            if matches!(request, ControlRequest::Ask(..)) { ASK_TIMEOUT } else { LONG_POLL },
-            select(lost, running),
-        )
-        .await
-        {
+        match platform::timeout(time_limit(request), select(lost, running)).await {
             Some(Either::Left(_)) => {
                 context.placement.recheck_leases();
                 Err(Error::Moved)

@@ -104,7 +104,8 @@ impl Member {
             std::pin::pin!(context.placement.until(|assignment| assignment.lease(partition).holder != Some(node)));
         let reply = match select(calling, superseded).await {
             Either::Left((reply, _)) => reply?,
-            // A node that has handed its lease over by itself still answers, so a short wait saves sending the command again.
+            // A node that has handed its lease over by itself still answers, so a short wait saves sending the command
+            // again.
             Either::Right((_, calling)) => match platform::timeout(self.settings.lease / 30, calling).await {
                 Some(Ok(reply)) => reply,
                 _ => return Err(Failure::Unknown(Error::Moved)),

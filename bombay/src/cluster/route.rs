@@ -32,7 +32,8 @@ impl Member {
             may_have_run |= matches!(outcome, Err(Failure::Unknown(_)));
             let cause = match outcome {
                 Err(Failure::NotSent(cause) | Failure::Unknown(cause)) => cause,
-                // `NotFound` leaves no idempotency record, so an earlier attempt that is still on its way may yet take effect.
+                // `NotFound` leaves no idempotency record, so an earlier attempt that is still on its way may yet take
+                // effect.
                 Err(Failure::Refused(Reason::NotFound)) if may_have_run && call.origin() == Origin::Caller => {
                     break Err(Failure::Unknown(Error::Unavailable("an earlier attempt got no answer".into())));
                 }

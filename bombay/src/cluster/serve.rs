@@ -58,7 +58,8 @@ impl Member {
             }
             router.send_here(&call).await
         };
-        // A client has chosen its time limit. Between nodes it is the cluster's, so the error lets the sender try again.
+        // A client has chosen its time limit. Between nodes it is the cluster's, so the error lets the sender try
+        // again.
         let late = if endpoint == Endpoint::Clients {
             Error::TimedOut
         } else {

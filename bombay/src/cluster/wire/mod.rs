@@ -76,3 +76,24 @@ fn read<T: DeserializeOwned>(frame: &[u8], version: fn(&T) -> u32) -> Result<T, 
         _ => read,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ciborium::cbor;
+
+    use super::*;
+
+    /// Nodes of two releases share a cluster during an upgrade, and no test between equal nodes would notice a new
+    /// name.
+    #[test]
+    fn a_control_request_and_its_answer_keep_their_released_names() {
+        let cursor = cbor!({ "node" => 7, "count" => 2 }).unwrap();
+        let request = cbor!({ "v" => 1, "errand" => [{ "changes" => ["projection:p@1", cursor] }, 1] });
+        let request = encode(&request.unwrap()).unwrap();
+        assert_eq!(encode(&read_request(&request).unwrap()), Ok(request));
+
+        let reply = cbor!({ "v" => 1, "hlc" => 3, "answer" => { "changes" => { "mark" => cursor, "rows" => null } } });
+        let reply = encode(&reply.unwrap()).unwrap();
+        assert_eq!(answer(3, &read_answer(&reply).unwrap().1), reply);
+    }
+}

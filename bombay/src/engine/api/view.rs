@@ -120,8 +120,8 @@ impl<P: Projection> View<'_, P> {
     }
 }
 
-/// Waits until `consumer` has passed the position `last`. It fails with [`Error::Parked`] if one of the `events` records
-/// that end there has become a dead letter.
+/// Waits until `consumer` has passed the position `last`. It fails with [`Error::Parked`] if one of the `events`
+/// records that end there has become a dead letter.
 pub(super) async fn wait_for_write(node: &LocalNode, consumer: &str, last: Position, events: u32) -> Result<(), Error> {
     let (store, consumer) = (&node.context.store, node.require_consumer(consumer)?);
     let known = *store.head().borrow();

@@ -13,7 +13,8 @@ use crate::store::leases::NodeId;
 /// How many changes are kept. The oldest is dropped for each further one.
 const KEPT: usize = 4_096;
 
-/// How far a live view has followed one node's changes. Its fields, and those of [`Changes`], are part of the wire format.
+/// How far a live view has followed one node's changes. Its fields, and those of [`Changes`], are part of the wire
+/// format.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ChangeCursor {
     node: i64,

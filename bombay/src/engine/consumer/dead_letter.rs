@@ -1,4 +1,5 @@
-//! A dead letter as it is stored. Its key is the consumer's name and the record's position; the record stays in the log.
+//! A dead letter as it is stored. Its key is the consumer's name and the record's position; the record stays in the
+//! log.
 
 use serde::{Deserialize, Serialize};
 

@@ -103,7 +103,7 @@ impl<P: Projection> Projector<P> {
         }
     }
 
-    async fn clear_letters(&self, version: u32, guard: impl Fn() -> Commit) -> Result<(), Error> {
+    async fn clear_dead_letters(&self, version: u32, guard: impl Fn() -> Commit) -> Result<(), Error> {
         self.clear(Table::DeadLetters, KeyRange::prefix(&dead_letter::prefix(&consumer_name(P::NAME, version))), guard)
             .await
     }
@@ -165,7 +165,7 @@ impl<P: Projection> Consumer for Projector<P> {
             commit.expect(Table::Checkpoints, consumer_name(P::NAME, P::VERSION).into(), None);
             commit
         };
-        self.clear_letters(P::VERSION, guard).await?;
+        self.clear_dead_letters(P::VERSION, guard).await?;
         self.clear(Table::Rows, KeyRange::prefix(&row_key(P::NAME, P::VERSION, &[])), guard).await
     }
 
@@ -184,7 +184,7 @@ impl<P: Projection> Consumer for Projector<P> {
                 let mut commit = fenced(fences);
                 commit.delete(Table::Checkpoints, key);
                 self.context.commit(commit).await?;
-                self.clear_letters(version, || fenced(fences)).await?;
+                self.clear_dead_letters(version, || fenced(fences)).await?;
             }
         }
         self.clear(

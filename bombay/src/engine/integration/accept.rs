@@ -41,7 +41,8 @@ pub struct Inbound<E> {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum InboxError {
-    /// The inbox's [`OnFailure`](crate::OnFailure) applies. By default it is tried again, and later events of its key wait.
+    /// The inbox's [`OnFailure`](crate::OnFailure) applies. By default it is tried again, and later events of its key
+    /// wait.
     #[error("{0}")]
     Retry(String),
     /// It waits for an operator, and later events of its key wait behind it.

@@ -127,8 +127,8 @@ impl OutboxRunner {
         };
         for (index, Delivery { record, is_retry, .. }) in deliveries.into_iter().enumerate() {
             let outcome = match &answer {
-                // An ignored message is normally a harmless repeat. But an ignored dead letter was never delivered and now
-                // cannot be, which its operator must learn.
+                // An ignored message is normally a harmless repeat. But an ignored dead letter was never delivered and
+                // now cannot be, which its operator must learn.
                 Ok(older) if *is_retry && older.contains(&index) => Err(HandleError::Unhandled(format!(
                     "`{}` ignored it, because it has had a later event of the same key; discard it",
                     self.receiver

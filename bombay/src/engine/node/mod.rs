@@ -1,4 +1,5 @@
-//! This process as one node: the parts of a bus that run here, and what the application and other nodes can ask of them.
+//! This process as one node: the parts of a bus that run here, and what the application and other nodes can ask of
+//! them.
 //!
 //! A bus outside a cluster is a node that holds every partition and has no peers.
 

@@ -1,7 +1,7 @@
 //! The hybrid logical clock: stamps that stay close to the wall clock, but never go back or repeat.
 //!
-//! A stamp is stored in NTP's layout: seconds since 1970 in the high 32 bits, and a fraction in the low 32. The clock is
-//! told the wall time with each stamp, since every bus can have its own in a test or a simulation.
+//! A stamp is stored in NTP's layout: seconds since 1970 in the high 32 bits, and a fraction in the low 32. The clock
+//! is told the wall time with each stamp, since every bus can have its own in a test or a simulation.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;

@@ -152,8 +152,8 @@ impl<R: Routes> AggregateActor<R> {
         if let Some(reason) =
             self.live.as_ref().and_then(|live| life_cycle_refusal::<R::Aggregate, _>(&live.info, creates))
         {
-            // Since the lookup above, another copy of this very command may have created or ended the aggregate. Then the
-            // command is a repeat, and must not be refused.
+            // Since the lookup above, another copy of this very command may have created or ended the aggregate. Then
+            // the command is a repeat, and must not be refused.
             let may_be_repeat = self.context.unseen_writes.are_possible() && reason != Reason::NotFound;
             let earlier = if may_be_repeat { idempotency.first_outcome(&self.context, call).await? } else { None };
             return Ok(earlier.map_or(Handled::New(Vec::new(), Answer::Refused(reason)), Handled::Repeat));

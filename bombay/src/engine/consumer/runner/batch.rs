@@ -47,11 +47,8 @@ impl<C: Consumer> Runner<C> {
             let overtakes = C::COMMITS_DEAD_LETTERS_FIRST
                 && failed_keys.contains(&delivery.ordering_key)
                 && self.parking.first_in(&delivery.ordering_key).is_none();
-            match if is_enough || overtakes {
-                Taken::Left
-            } else {
-                self.take(delivery, &mut batch, &mut commit).await?
-            } {
+            let must_end = is_enough || overtakes;
+            match if must_end { Taken::Left } else { self.take(delivery, &mut batch, &mut commit).await? } {
                 Taken::Handled => {}
                 Taken::DeadLetter => _ = failed_keys.insert(&delivery.ordering_key),
                 Taken::Left => {
@@ -145,8 +142,8 @@ impl<C: Consumer> Runner<C> {
         Some(Delivery { record, ordering_key, partition, routing_error, is_retry })
     }
 
-    /// Whether an unreadable record must stop this node. Its partition is unknown: a node with newer code could read it,
-    /// find that it is in one of this node's partitions and skip it, and then nobody would handle it.
+    /// Whether an unreadable record must stop this node. Its partition is unknown: a node with newer code could read
+    /// it, find that it is in one of this node's partitions and skip it, and then nobody would handle it.
     fn may_be_for_any_node(&self, error: &Error) -> bool {
         self.handles != Partitions::ALL && matches!(error, Error::Unreadable(_))
     }

@@ -23,7 +23,7 @@ impl<C: Consumer> Runner<C> {
     /// Returns `None` if the record's SQL failed in the commit. The next call then writes that into the dead letter.
     async fn try_again(&mut self, position: Position) -> Result<Option<Result<(), Error>>, Error> {
         let mut commit = Commit::default();
-        let mut letter = match self.own_letter(position, &mut commit).await? {
+        let mut letter = match self.take_own_dead_letter(position, &mut commit).await? {
             Ok(letter) => letter,
             Err(error) => return Ok(Some(Err(error))),
         };
@@ -44,7 +44,7 @@ impl<C: Consumer> Runner<C> {
         };
         self.is_loaded = false;
         letter.attempts = letter.attempts.saturating_add(1);
-        let is_held = matches!(handled, Err(HandleError::Parked(_)));
+        let waits_for_operator = matches!(handled, Err(HandleError::Parked(_)));
         let (outcome, parks) = match handled {
             Ok(()) => (Ok(()), false),
             Err(HandleError::Interrupted(error)) => return Err(error),
@@ -59,7 +59,7 @@ impl<C: Consumer> Runner<C> {
         if let Err(error) = &outcome {
             (letter.reason, letter.time) = (error.to_string(), self.context.clock.now());
             letter.retry_at = retry_at(self.options.on_failure, letter.attempts, letter.time)
-                .filter(|_| letter.parks.is_some() && !is_held);
+                .filter(|_| letter.parks.is_some() && !waits_for_operator);
             if let Some(ordering_key) = &letter.parks {
                 self.parking.retry_later(ordering_key, letter.retry_at);
             }
@@ -71,7 +71,7 @@ impl<C: Consumer> Runner<C> {
 
     pub(super) async fn discard(&mut self, position: Position) -> Result<Result<(), Error>, Error> {
         let mut commit = Commit::default();
-        let mut letter = match self.own_letter(position, &mut commit).await? {
+        let mut letter = match self.take_own_dead_letter(position, &mut commit).await? {
             Ok(letter) => letter,
             Err(error) => return Ok(Err(error)),
         };
@@ -80,20 +80,20 @@ impl<C: Consumer> Runner<C> {
         self.commit(commit, self.cursor, self.handles).await.map(|_| Ok(()))
     }
 
-    /// As `take_letter`, but it is an error if there is no such dead letter or another node holds its partition.
-    async fn own_letter(
+    /// As `take_dead_letter`, but it is an error if there is no such dead letter or another node holds its partition.
+    async fn take_own_dead_letter(
         &mut self,
         position: Position,
         commit: &mut Commit,
     ) -> Result<Result<StoredDeadLetter, Error>, Error> {
-        let letter = self.take_letter(position, commit).await?.ok_or(Error::NotFound);
+        let letter = self.take_dead_letter(position, commit).await?.ok_or(Error::NotFound);
         // If the dead letter is gone, `parking` may still hold its key up, so the runner reloads.
         self.is_loaded &= letter.is_ok();
         Ok(letter.and_then(|letter| if self.handles.has(letter.partition) { Ok(letter) } else { Err(Error::Moved) }))
     }
 
-    /// Reads a letter and removes it in `commit`, which conflicts if the letter has changed by then.
-    async fn take_letter(
+    /// Reads a dead letter and removes it in `commit`, which conflicts if the dead letter has changed by then.
+    async fn take_dead_letter(
         &mut self,
         position: Position,
         commit: &mut Commit,
@@ -118,7 +118,7 @@ impl<C: Consumer> Runner<C> {
             self.stopped = None;
         }
         if let Some(next) = self.parking.release(&ordering_key, position)
-            && let Some(waiting) = self.take_letter(next, commit).await?
+            && let Some(waiting) = self.take_dead_letter(next, commit).await?
         {
             StoredDeadLetter { retry_at: Some(Timestamp::MIN), ..waiting }.store(&self.name, next, commit)?;
         }

@@ -110,8 +110,8 @@ impl Heartbeats {
                 Ok(_) => {}
                 Err(error) => tracing::warn!(%error, "the leases were not renewed"),
             }
-            // Nothing announces a commit that was given up on and landed later, and another node's hint can be lost. So the
-            // due queue and the log's head are polled. In a cluster, `cluster::hints` polls the head.
+            // Nothing announces a commit that was given up on and landed later, and another node's hint can be lost. So
+            // the due queue and the log's head are polled. In a cluster, `cluster::hints` polls the head.
             if count % 4 == 0 {
                 self.context.timer.rescan();
                 if self.peers.is_none() {
@@ -153,7 +153,8 @@ impl Heartbeats {
             return Ok(roster);
         }
         let leases = self.leases()?;
-        // This takes two rounds: the first admits this node and evicts lapsed ones, and the second takes what that freed.
+        // This takes two rounds: the first admits this node and evicts lapsed ones, and the second takes what that
+        // freed.
         for _ in 0..2 {
             let moves = plan::moves(node, &roster.members, &roster.leases, |node| self.is_reachable(node));
             if moves.is_empty() && roster.is_admitted && !roster.has_lapsed {

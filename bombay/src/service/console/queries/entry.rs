@@ -96,12 +96,7 @@ impl Entry {
             name,
             version: (record.version > Version::ZERO).then_some(Text(record.version)),
             payload: payload(kind, &body.payload, BRIEF_BYTES * scale)?,
-            intents: body
-                .intents
-                .iter()
-                .take(BRIEF_INTENTS * scale)
-                .filter_map(|stored| intent(owners, stored))
-                .collect(),
+            intents: body.intents.iter().take(BRIEF_INTENTS * scale).map(|stored| intent(owners, stored)).collect(),
             intents_left_out: body.intents.len().saturating_sub(BRIEF_INTENTS * scale),
             stamp: Some(Stamp {
                 time: Text(metadata.time),
@@ -149,9 +144,8 @@ fn payload(kind: CauseKind, stored: &[u8], max_bytes: usize) -> Result<String, E
     })
 }
 
-#[allow(unreachable_patterns, reason = "an intent that has no wording here is left out")]
-fn intent(owners: &Owners, intent: &StoredIntent) -> Option<Intent> {
-    Some(match intent {
+fn intent(owners: &Owners, intent: &StoredIntent) -> Intent {
+    match intent {
         StoredIntent::Send(StoredCommand { target, id, command, payload })
         | StoredIntent::Undelivered(StoredCommand { target, id, command, payload }, _) => {
             let is_aggregate = owners.find(StreamKind::Aggregate, target).is_some();
@@ -168,6 +162,5 @@ fn intent(owners: &Owners, intent: &StoredIntent) -> Option<Intent> {
         }
         StoredIntent::CancelDeadline(name) => Intent::CancelDeadline { name: name.clone() },
         StoredIntent::Finish => Intent::Finish,
-        _ => return None,
-    })
+    }
 }
