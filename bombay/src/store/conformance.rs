@@ -1,4 +1,6 @@
-//! Runs nexus's conformance kit on every store, through one adapter over the port.
+//! Runs the conformance tests of the `nexus_store_testing` crate, and a few of Bombay's own, on every store.
+//!
+//! `Adapter` implements nexus's store traits on top of a [`Port`].
 
 use std::num::NonZeroU32;
 
@@ -22,7 +24,7 @@ use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
 use crate::{Error, Position, Version};
 
-/// Small, so that the kit's long reads cross many pages.
+/// The page size is small, so that the tests' long reads cross many pages.
 const PAGE: usize = 50;
 
 struct Adapter(Shared<dyn Port>);
@@ -32,7 +34,8 @@ type Items<T> = Iter<std::vec::IntoIter<Result<T, Error>>>;
 
 impl AllPosition for Position {}
 
-/// `None` where the kit numbers its events wrongly, which the port cannot express.
+/// Converts a batch of events. Returns `None` if their versions do not follow on from `expected`, which an [`Append`]
+/// cannot express.
 fn append(id: &StreamKey, expected: Option<nexus::Version>, batch: PendingBatch<'_>) -> Option<Append> {
     let after = expected.map_or(0, nexus::Version::as_u64);
     let bodies = batch.iter().zip(after + 1..).map(|(event, version)| {
@@ -83,7 +86,7 @@ impl Adapter {
         nexus::Version::new(self.records(id, Version::ZERO).await.len() as u64)
     }
 
-    /// `None` for a conflict.
+    /// Commits the appends together. Returns `None` for a conflict, or if `appends` is `None`.
     async fn commit_all(&self, appends: Option<Vec<Append>>) -> Option<Position> {
         match self.0.commit(Commit { appends: appends?, ..Commit::default() }).await {
             Err(CommitError::Conflict) => None,
@@ -150,9 +153,9 @@ impl AtomicAppend for Adapter {
     }
 }
 
-struct Wakes(watch::Receiver<Position>);
+struct HeadWatcher(watch::Receiver<Position>);
 
-impl WakeRegistration for Wakes {
+impl WakeRegistration for HeadWatcher {
     fn arm(&self) -> impl Future<Output = ()> + Send + 'static {
         let mut head = self.0.clone();
         head.mark_unchanged();
@@ -161,14 +164,14 @@ impl WakeRegistration for Wakes {
 }
 
 impl WakeSource for Adapter {
-    type Registration = Wakes;
+    type Registration = HeadWatcher;
     type Error = Error;
 
-    fn register(&self, _: Option<&[u8]>) -> Result<Wakes, Error> {
-        Ok(Wakes(self.0.head()))
+    fn register(&self, _: Option<&[u8]>) -> Result<HeadWatcher, Error> {
+        Ok(HeadWatcher(self.0.head()))
     }
 
-    // The port wakes its readers itself.
+    // A commit already wakes readers through `Port::head`, so there is nothing to do here.
     fn wake(&self, _: &[u8]) {}
 }
 

@@ -1,7 +1,7 @@
-//! A whole store as one stream of bytes, and back.
+//! Exports a whole store as one stream of bytes, and imports such a stream into an empty store.
 //!
-//! An export is a magic line, the format number, and frames of a length and CBOR. The last frame
-//! holds a hash of all before it. An import checks all of that before it writes anything.
+//! An export is a magic line, the format number, and then frames, each a length followed by CBOR. The last frame holds
+//! a hash of all the frames before it. An import checks the whole export before it writes anything.
 
 use std::io::{self, BufReader, BufWriter, Seek, SeekFrom, Write};
 
@@ -17,10 +17,11 @@ use crate::{Error, Position};
 
 const MAGIC: &[u8; 14] = b"bombay export\n";
 const PAGE: usize = 1_024;
-/// Above every key that Bombay writes, and below what any store refuses.
+/// An import refuses a longer key or stream name. Bombay writes none this long, and a store might fail on one.
 const MAX_KEY_BYTES: usize = 4_096;
+/// An import commits each time that it has read this many bytes.
 const COMMIT_BYTES: usize = 4 << 20;
-/// Present from an import's first commit until its last.
+/// This key is in [`Table::Marks`] from an import's first commit until its last, so an interrupted import is noticed.
 const IMPORTING: &[u8] = b"importing";
 
 #[derive(Serialize, Deserialize)]
@@ -109,34 +110,34 @@ impl<R: io::Read> FrameReader<R> {
         Ok(bytes)
     }
 
-    /// Grows with what is really there, so a damaged length cannot ask for more than that.
-    fn up_to(&mut self, length: u32) -> Result<Vec<u8>, Error> {
+    /// Reads up to `length` bytes. The buffer grows as they arrive, so a damaged length cannot cause a huge allocation.
+    fn read_up_to(&mut self, length: u32) -> Result<Vec<u8>, Error> {
         let mut bytes = Vec::new();
         let mut part = io::Read::take(&mut self.input, length.into());
         io::Read::read_to_end(&mut part, &mut bytes).map_err(io_error)?;
         Ok(bytes)
     }
 
-    /// The next frame and its size; `None` after a last frame that vouches for all before it.
+    /// The next frame and its size, or `None` at the end of the export if its checksum matches.
     fn next(&mut self) -> Result<Option<(Frame, usize)>, Error> {
         let length = u32::from_be_bytes(self.array()?);
-        let bytes = self.up_to(length)?;
+        let bytes = self.read_up_to(length)?;
         if bytes.len() < length as usize {
             return Err(damaged("it is cut short"));
         }
         let frame = codec::decode(&bytes).map_err(|_| damaged("a frame is damaged"))?;
-        let sound = match &frame {
+        let is_valid = match &frame {
             Frame::End(hash) if *hash != self.hash.digest() => return Err(damaged("its checksum does not match")),
-            Frame::End(_) if self.up_to(1)?.is_empty() => return Ok(None),
+            Frame::End(_) if self.read_up_to(1)?.is_empty() => return Ok(None),
             Frame::End(_) => return Err(damaged("something follows its end")),
             Frame::Cell(_, key, _) => key.len() <= MAX_KEY_BYTES,
             Frame::Record(record) => {
-                let rises = std::mem::replace(&mut self.last, record.position) < record.position;
-                rises && record.stream.len() <= MAX_KEY_BYTES
+                let is_in_order = std::mem::replace(&mut self.last, record.position) < record.position;
+                is_in_order && record.stream.len() <= MAX_KEY_BYTES
             }
         };
         self.hash.update(&bytes);
-        if sound { Ok(Some((frame, bytes.len()))) } else { Err(damaged("a frame is damaged")) }
+        if is_valid { Ok(Some((frame, bytes.len()))) } else { Err(damaged("a frame is damaged")) }
     }
 }
 

@@ -1,4 +1,4 @@
-//! A store that misbehaves on request, for Bombay's own tests.
+//! Fault injection for Bombay's own tests: a wrapper around any store that fails, delays and counts its commits.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -11,51 +11,54 @@ use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record,
 use crate::domain::key_range::KeyRange;
 use crate::{Error, Position, Version};
 
-/// Which commits a fault hits.
+/// Selects the commits that a fault applies to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Commits {
-    /// Those with a command's answer.
+    /// Commits that store a command's idempotency record.
     OfCommands,
-    /// Those with a saga's events.
+    /// Commits that append a saga's events.
     OfSagas,
-    /// Those with the checkpoint of the consumer with this name.
+    /// Commits that store the checkpoint of the consumer with this name.
     Of(&'static str),
-    /// Those with a snapshot.
+    /// Commits that store a snapshot.
     OfSnapshots,
-    /// Those that fire what is due.
+    /// Commits that fire entries of the due queue.
     OfTheTimer,
-    /// Those that store, tick or remove a schedule.
+    /// Commits that store, tick or remove a schedule.
     OfSchedules,
 }
 
-/// What happens to a commit.
+/// The fault that is injected into a commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mishap {
-    /// It is not stored, and its outcome is reported as unknown.
+    /// The commit is not stored, and its outcome is reported as unknown.
     Lost,
-    /// It is stored, and its outcome is reported as unknown.
+    /// The commit is stored, but its outcome is reported as unknown.
     Unacknowledged,
-    /// Its outcome is reported as unknown, and it is stored just before rows are next scanned.
+    /// The outcome is reported as unknown, and the commit is stored just before the next scan of a projection's rows.
     Late,
-    /// Its outcome is reported as unknown, and it is stored just before the next commit.
+    /// The outcome is reported as unknown, and the commit is stored just before the next one.
     InFlight,
-    /// It is reported as a conflict.
+    /// The commit is not stored, and is reported as a conflict.
     Conflict,
-    /// It is stored, and then some positions are used up with no record.
+    /// The commit is stored, and then the log skips some positions.
     LeavesGap,
 }
 
-/// The controls of a misbehaving store.
+/// A test's handle for injecting faults into a store, and for reading its counters.
 #[derive(Clone)]
-pub struct Faults(Shared<Plan>);
+pub struct Faults(Shared<FaultState>);
 
-struct Plan {
+struct FaultState {
     planned: Mutex<VecDeque<(Commits, Mishap)>>,
+    /// The commit that [`Mishap::Late`] has put off.
     late: Mutex<Option<Commit>>,
+    /// The commit that [`Mishap::InFlight`] has put off.
     in_flight: Mutex<Option<Commit>>,
     held: watch::Sender<Option<Commits>>,
+    /// How many commits are being held.
     waiting: watch::Sender<usize>,
-    is_unfenced: AtomicBool,
+    ignores_fences: AtomicBool,
     commits: AtomicU64,
     checkpoints: Mutex<HashMap<Vec<u8>, u64>>,
     events_read: AtomicU64,
@@ -64,13 +67,13 @@ struct Plan {
 
 impl Default for Faults {
     fn default() -> Self {
-        Self(Shared::new(Plan {
+        Self(Shared::new(FaultState {
             planned: Mutex::new(VecDeque::new()),
             late: Mutex::new(None),
             in_flight: Mutex::new(None),
             held: watch::Sender::new(None),
             waiting: watch::Sender::new(0),
-            is_unfenced: AtomicBool::new(false),
+            ignores_fences: AtomicBool::new(false),
             commits: AtomicU64::new(0),
             checkpoints: Mutex::new(HashMap::new()),
             events_read: AtomicU64::new(0),
@@ -80,7 +83,7 @@ impl Default for Faults {
 }
 
 impl Faults {
-    /// Plans a fault for the next such commit that has none.
+    /// Injects `fault` into the next commit that matches `commits`. A commit takes at most one planned fault.
     pub fn plan(&self, commits: Commits, fault: Mishap) {
         self.0.planned.lock().push_back((commits, fault));
     }
@@ -90,7 +93,7 @@ impl Faults {
         self.0.planned.lock().len()
     }
 
-    /// Makes such commits wait until `release`.
+    /// Makes the commits that match `commits` wait until [`release`](Self::release).
     pub fn hold(&self, commits: Commits) {
         self.0.held.send_replace(Some(commits));
     }
@@ -105,9 +108,10 @@ impl Faults {
         self.0.held.send_replace(None);
     }
 
-    /// Lets a superseded owner's commits through, to show that a check notices.
+    /// Turns fencing off, so that a node can commit after losing its lease. A test uses this to show that its checks
+    /// would notice.
     pub fn ignore_fences(&self) {
-        self.0.is_unfenced.store(true, Relaxed);
+        self.0.ignores_fences.store(true, Relaxed);
     }
 
     /// How many commits have been asked for.
@@ -115,7 +119,7 @@ impl Faults {
         self.0.commits.load(Relaxed)
     }
 
-    /// How many of them had the checkpoint of this consumer.
+    /// How many commits have carried the checkpoint of this consumer.
     pub fn commits_of(&self, consumer: &str) -> u64 {
         self.0.checkpoints.lock().get(consumer.as_bytes()).copied().unwrap_or(0)
     }
@@ -130,18 +134,18 @@ impl Faults {
         self.0.rows_scanned.load(Relaxed)
     }
 
-    pub(super) fn around(&self, inner: Shared<dyn Port>) -> Shared<dyn Port> {
-        Shared::new(Faulty { inner, plan: self.0.clone() })
+    pub(super) fn wrap(&self, inner: Shared<dyn Port>) -> Shared<dyn Port> {
+        Shared::new(FaultyStore { inner, state: self.0.clone() })
     }
 }
 
-struct Faulty {
+struct FaultyStore {
     inner: Shared<dyn Port>,
-    plan: Shared<Plan>,
+    state: Shared<FaultState>,
 }
 
 impl Commits {
-    fn include(self, commit: &Commit) -> bool {
+    fn matches(self, commit: &Commit) -> bool {
         let mut puts = commit.writes.iter().filter(|cell| cell.value.is_some());
         match self {
             Self::OfCommands => puts.any(|cell| cell.table == Table::Claims),
@@ -154,26 +158,26 @@ impl Commits {
     }
 }
 
-impl Faulty {
-    async fn mishap_for(&self, commit: &Commit) -> Option<Mishap> {
-        let holds = |held: &Option<Commits>| held.is_some_and(|commits| commits.include(commit));
-        if holds(&self.plan.held.borrow()) {
-            self.plan.waiting.send_modify(|waiting| *waiting += 1);
-            let _ = self.plan.held.subscribe().wait_for(|held| !holds(held)).await;
-            self.plan.waiting.send_modify(|waiting| *waiting -= 1);
+impl FaultyStore {
+    async fn take_fault_for(&self, commit: &Commit) -> Option<Mishap> {
+        let holds = |held: &Option<Commits>| held.is_some_and(|commits| commits.matches(commit));
+        if holds(&self.state.held.borrow()) {
+            self.state.waiting.send_modify(|waiting| *waiting += 1);
+            let _ = self.state.held.subscribe().wait_for(|held| !holds(held)).await;
+            self.state.waiting.send_modify(|waiting| *waiting -= 1);
         }
         for cell in commit.writes.iter().filter(|cell| cell.table == Table::Checkpoints) {
-            *self.plan.checkpoints.lock().entry(cell.key.clone()).or_default() += 1;
+            *self.state.checkpoints.lock().entry(cell.key.clone()).or_default() += 1;
         }
-        let mut planned = self.plan.planned.lock();
-        let index = planned.iter().position(|(commits, _)| commits.include(commit))?;
+        let mut planned = self.state.planned.lock();
+        let index = planned.iter().position(|(commits, _)| commits.matches(commit))?;
         planned.remove(index).map(|(_, mishap)| mishap)
     }
 
     async fn store(&self, commit: Commit, gap: u64) -> Result<Position, CommitError> {
         let last = self.inner.commit(commit).await?;
         if gap > 0 {
-            // A record with no stream stands in for the used-up positions, and reads leave it out.
+            // A filler record with an empty stream name makes the log skip to its position. `Read::log` below hides it.
             let position = Position::new(last.get() + gap);
             let filler = Record { position, stream: Vec::new(), version: Version::ZERO, body: Vec::new() };
             self.inner.commit(Commit { restored: vec![filler], ..Commit::default() }).await?;
@@ -183,11 +187,11 @@ impl Faulty {
     }
 }
 
-impl Read for Faulty {
+impl Read for FaultyStore {
     fn stream<'a>(&'a self, stream: &'a [u8], after: Version, limit: usize) -> Pending<'a, Page<Record>> {
         Box::pin(async move {
             let page = self.inner.stream(stream, after, limit).await?;
-            self.plan.events_read.fetch_add(page.items.len() as u64, Relaxed);
+            self.state.events_read.fetch_add(page.items.len() as u64, Relaxed);
             Ok(page)
         })
     }
@@ -206,40 +210,40 @@ impl Read for Faulty {
 
     fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
         Box::pin(async move {
-            let late = self.plan.late.lock().take_if(|_| table == Table::Rows);
+            let late = self.state.late.lock().take_if(|_| table == Table::Rows);
             if let Some(commit) = late {
                 self.inner.commit(commit).await?;
             }
             let page = self.inner.scan(table, range, limit).await?;
-            self.plan.rows_scanned.fetch_add(if table == Table::Rows { page.items.len() as u64 } else { 0 }, Relaxed);
+            self.state.rows_scanned.fetch_add(if table == Table::Rows { page.items.len() as u64 } else { 0 }, Relaxed);
             Ok(page)
         })
     }
 }
 
-impl Port for Faulty {
+impl Port for FaultyStore {
     fn commit(&self, mut commit: Commit) -> BoxFuture<'_, Result<Position, CommitError>> {
         Box::pin(async move {
-            self.plan.commits.fetch_add(1, Relaxed);
-            if self.plan.is_unfenced.load(Relaxed) {
+            self.state.commits.fetch_add(1, Relaxed);
+            if self.state.ignores_fences.load(Relaxed) {
                 commit.fences.clear();
             }
-            let in_flight = self.plan.in_flight.lock().take();
+            let in_flight = self.state.in_flight.lock().take();
             if let Some(earlier) = in_flight {
                 self.inner.commit(earlier).await?;
             }
-            let fault = self.mishap_for(&commit).await;
+            let fault = self.take_fault_for(&commit).await;
             let unknown = Err(CommitError::Unknown(Error::Store("a planned fault".into())));
             match fault {
                 None => self.store(commit, 0).await,
                 Some(Mishap::LeavesGap) => self.store(commit, 100).await,
                 Some(Mishap::Unacknowledged) => self.store(commit, 0).await.and(unknown),
                 Some(Mishap::Late) => {
-                    *self.plan.late.lock() = Some(commit);
+                    *self.state.late.lock() = Some(commit);
                     unknown
                 }
                 Some(Mishap::InFlight) => {
-                    *self.plan.in_flight.lock() = Some(commit);
+                    *self.state.in_flight.lock() = Some(commit);
                     unknown
                 }
                 Some(Mishap::Lost) => unknown,

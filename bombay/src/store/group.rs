@@ -1,4 +1,5 @@
-//! Checks commits and lays them out, one after another, on top of what is already stored.
+//! Group commit for the memory store and the embedded one: checks each commit against the stored data and the commits
+//! before it, gives its records their positions, and collects everything for one write.
 //!
 //! A commit that fails its checks leaves the group as it was, so one conflict fails one commit.
 
@@ -8,21 +9,23 @@ use super::port::{CLOCK, Commit, CommitError, Record, Table};
 use crate::domain::codec;
 use crate::{Error, Position, Version};
 
-/// What was stored before the group.
-pub(super) trait Base {
+/// The data that was stored before the group began, against which commits are checked.
+pub(super) trait StoredData {
+    /// Whether `version` is the last version of `stream`. An empty stream ends at zero.
     fn ends_at(&self, stream: &[u8], version: Version) -> Result<bool, Error>;
 
     fn cell(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>, Error>;
 }
 
 pub(super) struct Group {
+    /// The log's last position once the group is written.
     pub(super) head: Position,
     pub(super) records: Vec<Record>,
     pub(super) writes: BTreeMap<(Table, Vec<u8>), Option<Vec<u8>>>,
     pub(super) bytes: usize,
-    /// Where each stream that it touches now ends.
+    /// The new last version of each stream that the group adds to.
     pub(super) versions: HashMap<Vec<u8>, Version>,
-    /// The stored clock mark, once it has been read.
+    /// The highest logical clock, in the store or in this group. It is `None` until a commit needs it.
     clock: Option<u64>,
 }
 
@@ -31,15 +34,16 @@ impl Group {
         Self { head, records: Vec::new(), writes: BTreeMap::new(), bytes: 0, versions: HashMap::new(), clock: None }
     }
 
-    pub(super) fn add(&mut self, commit: Commit, base: &impl Base) -> Result<Position, CommitError> {
+    /// Checks `commit`, adds it to the group, and returns the log's last position just after it.
+    pub(super) fn add(&mut self, commit: Commit, stored: &impl StoredData) -> Result<Position, CommitError> {
         if let Some((position, _)) = commit.statements.first() {
             return Err(CommitError::Statement(*position, "the store is not PostgreSQL".into()));
         }
-        if !self.admits(&commit, base).map_err(CommitError::Refused)? {
+        if !self.preconditions_hold(&commit, stored).map_err(CommitError::Refused)? {
             return Err(CommitError::Conflict);
         }
         if commit.clock > 0 {
-            self.raise_clock(commit.clock, base).map_err(CommitError::Refused)?;
+            self.raise_clock(commit.clock, stored).map_err(CommitError::Refused)?;
         }
         for append in commit.appends {
             let mut version = append.after;
@@ -70,10 +74,10 @@ impl Group {
         Ok(self.head)
     }
 
-    fn raise_clock(&mut self, clock: u64, base: &impl Base) -> Result<(), Error> {
+    fn raise_clock(&mut self, clock: u64, stored: &impl StoredData) -> Result<(), Error> {
         let known = match self.clock {
             Some(known) => known,
-            None => base.cell(Table::Marks, CLOCK)?.map_or(Ok(0), |bytes| codec::decode(&bytes))?,
+            None => stored.cell(Table::Marks, CLOCK)?.map_or(Ok(0), |bytes| codec::decode(&bytes))?,
         };
         if clock > known {
             self.writes.insert((Table::Marks, CLOCK.to_vec()), Some(codec::encode(&clock)?));
@@ -88,29 +92,31 @@ impl Group {
         self.records.push(record);
     }
 
-    fn admits(&self, commit: &Commit, base: &impl Base) -> Result<bool, Error> {
+    /// Whether the cells and streams are as `commit` expects, and its restored records come after the end of the log.
+    fn preconditions_hold(&self, commit: &Commit, stored: &impl StoredData) -> Result<bool, Error> {
         if commit.restored.first().is_some_and(|first| first.position <= self.head) {
             return Ok(false);
         }
         for cell in &commit.expects {
             let holds = match self.writes.get(&(cell.table, cell.key.clone())) {
                 Some(value) => *value == cell.value,
-                None => base.cell(cell.table, &cell.key)? == cell.value,
+                None => stored.cell(cell.table, &cell.key)? == cell.value,
             };
             if !holds {
                 return Ok(false);
             }
         }
-        let mut own = BTreeMap::new();
+        // One commit may append to the same stream twice, and its second append must then follow its first.
+        let mut appended = BTreeMap::new();
         for append in &commit.appends {
-            let follows = match own.get(&append.stream).or_else(|| self.versions.get(&append.stream)) {
+            let follows = match appended.get(&append.stream).or_else(|| self.versions.get(&append.stream)) {
                 Some(version) => *version == append.after,
-                None => base.ends_at(&append.stream, append.after)?,
+                None => stored.ends_at(&append.stream, append.after)?,
             };
             if !follows {
                 return Ok(false);
             }
-            own.insert(&append.stream, Version::new(append.after.get() + append.bodies.len() as u64));
+            appended.insert(&append.stream, Version::new(append.after.get() + append.bodies.len() as u64));
         }
         Ok(true)
     }

@@ -1,4 +1,4 @@
-//! The store that keeps everything in memory.
+//! The store that keeps everything in memory. One mutex guards all of its data, which makes each commit atomic.
 
 use std::collections::{BTreeMap, HashMap};
 use std::future::ready;
@@ -6,7 +6,7 @@ use std::future::ready;
 use bombay_runtime::platform::{BoxFuture, Mutex, Shared};
 use tokio::sync::watch;
 
-use super::group::{Base, Group};
+use super::group::{Group, StoredData};
 use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Table, table_key};
 use crate::domain::key_range::KeyRange;
 use crate::{Error, Position, Version};
@@ -19,17 +19,18 @@ pub(crate) struct Memory {
 #[derive(Clone, Default)]
 struct Data {
     log: Vec<Record>,
-    /// For each stream, where its records stand in `log`.
+    /// For each stream, the indexes of its events in `log`.
     streams: HashMap<Vec<u8>, Vec<usize>>,
+    /// The entries of all tables, by [`table_key`].
     cells: BTreeMap<Vec<u8>, Vec<u8>>,
 }
 
 impl Memory {
     pub(crate) fn new() -> Self {
-        Self::holding(Data::default())
+        Self::with_data(Data::default())
     }
 
-    fn holding(data: Data) -> Self {
+    fn with_data(data: Data) -> Self {
         Self { head: watch::Sender::new(data.head()), data: Mutex::new(data) }
     }
 
@@ -61,7 +62,7 @@ impl Data {
     }
 }
 
-impl Base for Data {
+impl StoredData for Data {
     fn ends_at(&self, stream: &[u8], version: Version) -> Result<bool, Error> {
         Ok(self.streams.get(stream).map_or(0, Vec::len) as u64 == version.get())
     }
@@ -79,8 +80,8 @@ impl Read for Memory {
     fn stream<'a>(&'a self, stream: &'a [u8], after: Version, limit: usize) -> Pending<'a, Page<Record>> {
         let data = self.data.lock();
         let skipped = usize::try_from(after.get()).unwrap_or(usize::MAX);
-        let places = data.streams.get(stream).and_then(|places| places.get(skipped..));
-        page(places.into_iter().flatten().map(|place| &data.log[*place]), limit)
+        let indexes = data.streams.get(stream).and_then(|indexes| indexes.get(skipped..));
+        page(indexes.into_iter().flatten().map(|index| &data.log[*index]), limit)
     }
 
     fn log(&self, after: Position, limit: usize) -> Pending<'_, Page<Record>> {
@@ -111,7 +112,7 @@ impl Port for Memory {
     }
 
     fn freeze(&self) -> Pending<'_, Shared<dyn Read>> {
-        Box::pin(async { Ok(Shared::new(Self::holding(self.data.lock().clone())) as Shared<dyn Read>) })
+        Box::pin(async { Ok(Shared::new(Self::with_data(self.data.lock().clone())) as Shared<dyn Read>) })
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {

@@ -1,4 +1,6 @@
-//! Where events live: one port, with a memory store and an embedded one behind it.
+//! Where events are stored: in memory, in a directory (the embedded store) or in PostgreSQL.
+//!
+//! A [`Store`] only says which. Opening it gives a [`Port`], the one interface through which the engine uses them all.
 
 #[cfg(test)]
 mod conformance;
@@ -28,12 +30,12 @@ use crate::Error;
 /// Where a bus keeps its events. A path converts into the embedded store in that directory.
 #[derive(Clone)]
 pub struct Store {
-    place: Place,
+    backend: Backend,
     faults: Option<Faults>,
 }
 
 #[derive(Clone)]
-enum Place {
+enum Backend {
     Memory(Shared<Memory>),
     #[cfg(feature = "fjall")]
     Directory(PathBuf),
@@ -53,19 +55,19 @@ impl Store {
     /// A store that lasts as long as any clone of it, so a test can shut a bus down and open
     /// another on the same data. It grows with what is stored in it.
     pub fn memory() -> Self {
-        Self { place: Place::Memory(Shared::new(Memory::new())), faults: None }
+        Self { backend: Backend::Memory(Shared::new(Memory::new())), faults: None }
     }
 
     /// The embedded store in `directory`, which is created if it is missing or empty.
     /// One bus at a time can have it open.
     #[cfg(feature = "fjall")]
     pub fn directory(directory: impl Into<PathBuf>) -> Self {
-        Self { place: Place::Directory(directory.into()), faults: None }
+        Self { backend: Backend::Directory(directory.into()), faults: None }
     }
 
     #[cfg(feature = "simulation")]
     pub(crate) fn simulated(port: Shared<dyn Port>) -> Self {
-        Self { place: Place::Simulated(port), faults: None }
+        Self { backend: Backend::Simulated(port), faults: None }
     }
 
     #[doc(hidden)]
@@ -82,17 +84,17 @@ impl Store {
 
     #[cfg_attr(not(any(feature = "fjall", feature = "postgres")), expect(unused_variables))]
     pub(crate) async fn open(&self, access: Access) -> Result<Shared<dyn Port>, Error> {
-        let port: Shared<dyn Port> = match &self.place {
-            Place::Memory(memory) => memory.clone(),
+        let port: Shared<dyn Port> = match &self.backend {
+            Backend::Memory(memory) => memory.clone(),
             #[cfg(feature = "fjall")]
-            Place::Directory(directory) => Shared::new(embedded::Embedded::open(directory, access).await?),
+            Backend::Directory(directory) => Shared::new(embedded::EmbeddedStore::open(directory, access).await?),
             #[cfg(feature = "postgres")]
-            Place::Postgres(settings) => Shared::new(postgres::Database::open(settings, access).await?),
+            Backend::Postgres(settings) => Shared::new(postgres::PostgresStore::open(settings, access).await?),
             #[cfg(feature = "simulation")]
-            Place::Simulated(port) => port.clone(),
+            Backend::Simulated(port) => port.clone(),
         };
         Ok(match &self.faults {
-            Some(faults) => faults.around(port),
+            Some(faults) => faults.wrap(port),
             None => port,
         })
     }
@@ -108,20 +110,20 @@ impl<P: AsRef<Path>> From<P> for Store {
 #[cfg(feature = "postgres")]
 impl From<crate::Postgres> for Store {
     fn from(settings: crate::Postgres) -> Self {
-        Self { place: Place::Postgres(settings), faults: None }
+        Self { backend: Backend::Postgres(settings), faults: None }
     }
 }
 
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.place {
-            Place::Memory(_) => f.write_str("Store::memory()"),
+        match &self.backend {
+            Backend::Memory(_) => f.write_str("Store::memory()"),
             #[cfg(feature = "fjall")]
-            Place::Directory(directory) => write!(f, "Store::directory({directory:?})"),
+            Backend::Directory(directory) => write!(f, "Store::directory({directory:?})"),
             #[cfg(feature = "postgres")]
-            Place::Postgres(settings) => settings.fmt(f),
+            Backend::Postgres(settings) => settings.fmt(f),
             #[cfg(feature = "simulation")]
-            Place::Simulated(_) => f.write_str("a simulated store"),
+            Backend::Simulated(_) => f.write_str("a simulated store"),
         }
     }
 }

@@ -1,4 +1,6 @@
-//! The fixed division of all streams into partitions. The function is part of the stored format.
+//! Divides all streams into 64 partitions by a hash of their names. A partition is what a node holds a lease on.
+//!
+//! Partition numbers are stored, so neither the hash nor the count may change.
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -19,6 +21,7 @@ impl Partition {
     }
 }
 
+/// A set of partitions, with one bit for each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Partitions(u64);

@@ -1,4 +1,5 @@
-//! What the engine asks of a store: a log of opaque records, a few tables, and one atomic commit.
+//! The interface between the engine and a store: a log of opaque records, a few key-value tables, and a commit that
+//! changes both atomically.
 //!
 //! A commit is visible whole or not at all, only once it is durable, and in position order.
 
@@ -14,42 +15,60 @@ use crate::domain::key_range::KeyRange;
 use crate::domain::projection::Statement;
 use crate::{Error, Position, Version};
 
-/// The version of everything stored: the embedded store's layout, records, tables and exports.
+/// The format version of everything stored: the embedded store's layout, records, tables and exports.
 pub(crate) const FORMAT: u32 = 1;
 
 /// The key in [`Table::Marks`] of the highest logical clock ever committed.
 pub(crate) const CLOCK: &[u8] = b"clock";
 
-/// A page ends early once it holds this much.
+/// A [`Page`] takes no further item once it holds this many bytes, so that large records cannot exhaust memory.
 pub(super) const PAGE_BYTES: usize = 8 << 20;
 
+/// The future that a store's operation returns.
 pub(crate) type Pending<'a, T> = BoxFuture<'a, Result<T, Error>>;
 
+/// One entry of the log: an event of a stream, or a [`Note`]. The store does not look inside its body.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Record {
     pub(crate) position: Position,
     #[serde(with = "serde_bytes")]
     pub(crate) stream: Vec<u8>,
-    /// Zero for a note, which stands in the log only.
+    /// The record's number within its stream, from 1. It is zero for a note.
     pub(crate) version: Version,
     #[serde(with = "serde_bytes")]
     pub(crate) body: Vec<u8>,
 }
 
-/// The discriminants are stored.
+/// The key-value tables that a store keeps beside the log.
+///
+/// The discriminants are stored in keys and the variants' names in exports, so neither may change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) enum Table {
+    /// Idempotency records, each with a command's first answer. The key is the target's stream name and the command's
+    /// id.
     Claims = 1,
+    /// The due queue: deadlines, schedule ticks and expiries of idempotency records. The key is the time and then the
+    /// task, and the value is empty.
     Due = 2,
+    /// How far each consumer has got in the log. The key is the consumer's name, followed by a partition if the
+    /// position is for that partition alone.
     Checkpoints = 3,
+    /// The rows of all projections. The key is the projection's name, its version and the row's own key.
     Rows = 4,
+    /// Why a consumer has not handled a record, and when to retry. The key is the consumer's name and the record's
+    /// position.
     DeadLetters = 5,
+    /// The latest snapshot of an aggregate's or saga's state. The key is its stream name.
     Snapshots = 6,
+    /// Scheduled commands, each with the time of its next tick. The key is the schedule's name.
     Schedules = 7,
+    /// Small markers: the highest logical clock, an import in progress, the inbox's progress in each stream, and
+    /// refusals that a saga has been told of. Each kind of key starts with a word of its own, such as [`CLOCK`].
     Marks = 8,
 }
 
 impl Table {
+    /// Export and import go through this list, so a table that is missing here is left out of backups.
     pub(crate) const ALL: [Self; 8] = [
         Self::Claims,
         Self::Due,
@@ -62,18 +81,22 @@ impl Table {
     ];
 }
 
+/// Events to add to the end of one stream.
 pub(crate) struct Append {
     pub(crate) stream: Vec<u8>,
-    /// The stream's last version, as the writer knows it.
+    /// The version at which the stream must end beforehand. If it ends elsewhere, the commit conflicts.
     pub(crate) after: Version,
     pub(crate) bodies: Vec<Vec<u8>>,
 }
 
+/// A record that tells consumers of something, such as a fired deadline. It has a position in the log but no version,
+/// so it never conflicts, and reading its stream does not return it.
 pub(crate) struct Note {
     pub(crate) stream: Vec<u8>,
     pub(crate) body: Vec<u8>,
 }
 
+/// One key of a table with its value, to write or to expect. `None` means that the key is absent.
 pub(crate) struct Cell {
     pub(crate) table: Table,
     pub(crate) key: Vec<u8>,
@@ -83,20 +106,20 @@ pub(crate) struct Cell {
 /// Changes that are stored together or not at all.
 #[derive(Default)]
 pub(crate) struct Commit {
-    /// Leases that must still have these epochs.
+    /// The commit is refused unless each of these leases still has the given epoch.
     pub(crate) fences: Vec<Fence>,
-    /// Cells that must hold these values beforehand.
+    /// The commit conflicts unless these cells hold these values beforehand.
     pub(crate) expects: Vec<Cell>,
-    /// They take consecutive positions, followed by the notes.
+    /// The appended events take consecutive positions in the log, and the notes take those that follow.
     pub(crate) appends: Vec<Append>,
     pub(crate) notes: Vec<Note>,
     /// Records from an export, which keep their positions.
     pub(crate) restored: Vec<Record>,
-    /// Of several writes to one key, the last wins.
+    /// If several writes have the same key, the last one wins.
     pub(crate) writes: Vec<Cell>,
-    /// The application's SQL, each with the event that it follows from.
+    /// SQL from projections, each statement with the position of the event whose handler asked for it.
     pub(crate) statements: Vec<(Position, Statement)>,
-    /// The mark [`CLOCK`] is raised to this, unless it is higher already.
+    /// The stored logical clock, [`CLOCK`], is raised to this value unless it is higher already.
     pub(crate) clock: u64,
 }
 
@@ -135,11 +158,11 @@ impl Commit {
 pub(crate) enum CommitError {
     /// A stream or a cell was not as expected. Nothing was stored.
     Conflict,
-    /// Nothing was stored.
+    /// The store did not take the commit, for example because a lease has moved. Nothing was stored.
     Refused(Error),
     /// The statement for the event at this position failed. Nothing was stored.
     Statement(Position, String),
-    /// It may have been stored.
+    /// The outcome is unknown: the commit may or may not have been stored.
     Unknown(Error),
 }
 
@@ -153,10 +176,11 @@ impl From<CommitError> for Error {
     }
 }
 
+/// A key of a table and its value.
 pub(crate) type Entry = (Vec<u8>, Vec<u8>);
 
 impl KeyRange {
-    /// As bounds on keys that start with their table.
+    /// This range as bounds on keys made by [`table_key`]. The bounds never reach into another table.
     pub(super) fn within(&self, table: Table) -> (Bound<Vec<u8>>, Bound<Vec<u8>>) {
         let until = match &self.until {
             Some(until) => table_key(table, until),
@@ -166,13 +190,15 @@ impl KeyRange {
     }
 }
 
+/// Puts the table's number in front of `key`, so that several tables can share one ordered map.
 pub(super) fn table_key(table: Table, key: &[u8]) -> Vec<u8> {
     [&[table as u8], key].concat()
 }
 
+/// The items that one read returns. It may hold fewer than were asked for even if more follow: see [`PAGE_BYTES`].
 pub(crate) struct Page<T> {
     pub(crate) items: Vec<T>,
-    /// False when nothing follows.
+    /// Whether to read on. If this is false nothing follows, but if it is true the next page may still be empty.
     pub(crate) more: bool,
 }
 
@@ -195,13 +221,17 @@ impl<T> Page<T> {
     }
 }
 
+/// The read operations of a store, or of a consistent view of one from [`Port::freeze`].
 pub(crate) trait Read: MaybeSend + MaybeSync {
+    /// The events of `stream` whose version is above `after`, oldest first.
     fn stream<'a>(&'a self, stream: &'a [u8], after: Version, limit: usize) -> Pending<'a, Page<Record>>;
 
+    /// The records of all streams, notes included, whose position is above `after`, oldest first.
     fn log(&self, after: Position, limit: usize) -> Pending<'_, Page<Record>>;
 
     fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>>;
 
+    /// The entries of `table` within `range`, in key order.
     fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>>;
 
     /// The highest logical clock ever committed.
@@ -211,7 +241,7 @@ pub(crate) trait Read: MaybeSend + MaybeSync {
         })
     }
 
-    /// Up to `limit` entries, however many pages they take.
+    /// Like [`scan`](Self::scan), but reads page after page until it has `limit` entries or the range ends.
     fn entries(&self, table: Table, mut range: KeyRange, limit: usize) -> Pending<'_, Vec<Entry>> {
         Box::pin(async move {
             let mut entries = Vec::new();
@@ -228,31 +258,32 @@ pub(crate) trait Read: MaybeSend + MaybeSync {
     }
 }
 
+/// An open store, which can be read and committed to. Each backend implements this trait.
 pub(crate) trait Port: Read {
-    /// Answers, once the commit is durable, with the log's last position just after it.
+    /// Stores `commit`. Once it is durable, returns the log's last position just after it.
     fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Position, CommitError>>;
 
-    /// The log's last position. It moves before the commit that moved it is answered.
+    /// Watches the log's last position, as far as this process knows it. It is updated before `commit` returns.
     fn head(&self) -> watch::Receiver<Position>;
 
-    /// The log's last position, where other processes may have moved it. It raises `head` too.
+    /// Asks the store for the log's last position, which another process may have moved, and raises `head` to it.
     fn refresh(&self) -> Pending<'_, Position> {
         Box::pin(async { Ok(*self.head().borrow()) })
     }
 
-    /// `None` where no other process can write.
+    /// The store's leases, or `None` for a store that only one process can write to.
     fn leases(&self) -> Option<&dyn Leases> {
         None
     }
 
-    /// The store as it is now, unmoved by later commits.
+    /// A consistent view of the store as it is now, which later commits do not change.
     fn freeze(&self) -> Pending<'_, Shared<dyn Read>>;
 
-    /// Finishes the queued commits and lets go of the storage.
+    /// Finishes the queued commits, and then releases the store's files or connections.
     fn close(&self) -> BoxFuture<'_, ()>;
 }
 
-/// Moves `head` up to `position`. Answers may come out of order, so it never goes back.
+/// Moves `head` up to `position`, and never back, since the store's answers may arrive out of order.
 #[cfg(any(feature = "postgres", feature = "simulation"))]
 pub(crate) fn raise(head: &watch::Sender<Position>, position: Position) {
     head.send_if_modified(|known| std::mem::replace(known, position.max(*known)) < position);
@@ -263,8 +294,8 @@ impl dyn Port {
     #[cfg(feature = "service")]
     pub(crate) async fn probe(&self, access: super::Access) -> Result<(), Error> {
         self.refresh().await?;
-        // After a failed sync the embedded store still reads, and only a commit shows the fault. An empty one writes
-        // nothing. On a store with leases it would take the lock that all nodes' commits wait for.
+        // After a failed sync the embedded store can still be read, so only a commit shows the fault. An empty one
+        // writes nothing. It is skipped on a store with leases, where it would take the lock that all commits need.
         if access == super::Access::ReadWrite && self.leases().is_none() {
             self.commit(Commit::default()).await?;
         }

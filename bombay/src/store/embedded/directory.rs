@@ -1,35 +1,36 @@
-//! The store's directory: its lock, its format stamp, and creating it so that a crash at any
-//! moment leaves something that opens.
+//! The embedded store's directory: its lock file, its format file and its database.
+//!
+//! Each is created in such a way that a crash at any moment leaves a directory that can be opened.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use super::high_water_mark::HighWaterMark;
 use super::layout::Database;
-use super::mark::Mark;
 use crate::store::Access;
 use crate::store::port::FORMAT;
 use crate::{Error, Position};
 
-const STAMP: &str = "FORMAT";
+const FORMAT_FILE: &str = "FORMAT";
 const LOCK: &str = "LOCK";
 const MARK: &str = "MARK";
 const DATA: &str = "data";
-const UNFINISHED_STAMP: &str = "FORMAT.new";
+const UNFINISHED_FORMAT_FILE: &str = "FORMAT.new";
 const UNFINISHED_DATA: &str = "data.new";
-/// What may stand in a directory that counts as empty.
-const HARMLESS: [&str; 3] = [LOCK, UNFINISHED_STAMP, "lost+found"];
+/// A directory that holds only these entries, or hidden ones, counts as empty.
+const IGNORED_ENTRIES: [&str; 3] = [LOCK, UNFINISHED_FORMAT_FILE, "lost+found"];
 
-/// A directory that this process alone has open, until it is dropped.
+/// A store's directory, locked against other processes and buses until this value is dropped.
 pub(super) struct Directory {
     path: PathBuf,
     _lock: File,
 }
 
 impl Directory {
-    pub(super) fn claim(path: &Path, access: Access) -> Result<Self, Error> {
+    pub(super) fn lock(path: &Path, access: Access) -> Result<Self, Error> {
         let io_error = |cause| io_error(path, cause);
-        if !has_stamp(path)? {
+        if !has_format_file(path)? {
             if access == Access::ReadOnly {
                 return Err(Error::NoStore(format!("nothing has been stored in {}", path.display())));
             }
@@ -41,20 +42,22 @@ impl Directory {
             TryLockError::WouldBlock => Error::Locked(path.display().to_string()),
             TryLockError::Error(cause) => io_error(cause),
         })?;
-        // Asked again under the lock, since another process may have been creating it.
-        if !has_stamp(path)? {
-            write_stamp(path).map_err(io_error)?;
+        // Check again under the lock, since another process may have created the store in the meantime.
+        if !has_format_file(path)? {
+            write_format_file(path).map_err(io_error)?;
         }
         Ok(Self { path: path.to_owned(), _lock: lock })
     }
 
-    /// Fails if the log ends at `head` though it once went further.
-    pub(super) fn open_mark(&self, head: Position) -> Result<Mark, Error> {
-        let (mark, reached) = Mark::open(&self.path.join(MARK)).map_err(|cause| io_error(&self.path, cause))?;
+    /// Opens the high-water mark. Fails if it is beyond `head`, the log's last position, since synced records are then
+    /// lost.
+    pub(super) fn open_high_water_mark(&self, head: Position) -> Result<HighWaterMark, Error> {
+        let (mark, reached) =
+            HighWaterMark::open(&self.path.join(MARK)).map_err(|cause| io_error(&self.path, cause))?;
         if head < reached {
-            let cure = format!("restore a backup, or delete the file {MARK} to go on without the rest");
+            let remedy = format!("restore a backup, or delete the file {MARK} to go on without the rest");
             return Err(Error::Store(format!(
-                "{} is damaged: its log had reached position {reached}, and reads only up to {head}; {cure}",
+                "{} is damaged: its log had reached position {reached}, and reads only up to {head}; {remedy}",
                 self.path.display()
             )));
         }
@@ -65,7 +68,8 @@ impl Directory {
         let io_error = |cause| io_error(&self.path, cause);
         let data = self.path.join(DATA);
         if !data.try_exists().map_err(io_error)? {
-            // fjall cannot resume an interrupted creation, so it creates under another name.
+            // fjall cannot resume an interrupted creation, so the database is created under another name and then
+            // renamed.
             let unfinished = self.path.join(UNFINISHED_DATA);
             if unfinished.try_exists().map_err(io_error)? {
                 fs::remove_dir_all(&unfinished).map_err(io_error)?;
@@ -77,17 +81,17 @@ impl Directory {
     }
 }
 
-/// An error where the stamp is not one that this release reads.
-fn has_stamp(path: &Path) -> Result<bool, Error> {
-    let stamp = path.join(STAMP);
-    let text = match fs::read_to_string(&stamp) {
+/// Whether the directory has a format file. Fails if it has one whose format this release cannot read.
+fn has_format_file(path: &Path) -> Result<bool, Error> {
+    let format_file = path.join(FORMAT_FILE);
+    let text = match fs::read_to_string(&format_file) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(false),
         text => text.map_err(|cause| io_error(path, cause))?,
     };
     match text.trim().parse() {
         Ok(FORMAT) => Ok(true),
         Ok(found) if found > FORMAT => Err(Error::NewerFormat { found, supported: FORMAT }),
-        _ => Err(Error::Store(format!("{} does not hold a format number", stamp.display()))),
+        _ => Err(Error::Store(format!("{} does not hold a format number", format_file.display()))),
     }
 }
 
@@ -95,7 +99,7 @@ fn refuse_foreign_files(path: &Path) -> Result<(), Error> {
     for entry in fs::read_dir(path).map_err(|cause| io_error(path, cause))? {
         let name = entry.map_err(|cause| io_error(path, cause))?.file_name();
         let hidden = name.as_encoded_bytes().starts_with(b".");
-        if !hidden && !HARMLESS.iter().any(|harmless| name == *harmless) && !has_stamp(path)? {
+        if !hidden && !IGNORED_ENTRIES.iter().any(|ignored| name == *ignored) && !has_format_file(path)? {
             let (path, name) = (path.display(), name.display());
             return Err(Error::NoStore(format!(
                 "{path} holds other files, such as `{name}`; name a new or empty directory"
@@ -105,16 +109,17 @@ fn refuse_foreign_files(path: &Path) -> Result<(), Error> {
     Ok(())
 }
 
-fn write_stamp(path: &Path) -> io::Result<()> {
-    let unfinished = path.join(UNFINISHED_STAMP);
+fn write_format_file(path: &Path) -> io::Result<()> {
+    let unfinished = path.join(UNFINISHED_FORMAT_FILE);
     let mut file = File::create(&unfinished)?;
     writeln!(file, "{FORMAT}")?;
     file.sync_all()?;
-    fs::rename(unfinished, path.join(STAMP))?;
+    fs::rename(unfinished, path.join(FORMAT_FILE))?;
     sync_directory(path)
 }
 
-/// Synced data is of no use under a directory entry that a power cut can take away.
+/// Creates the directory and syncs the parent of each new one. Otherwise a power cut could lose the directory, and the
+/// synced data with it.
 fn create_durably(path: &Path) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let missing: Vec<&Path> = path.ancestors().take_while(|ancestor| !ancestor.exists()).collect();

@@ -1,13 +1,13 @@
 //! How records and tables are laid out in fjall's keyspaces.
 //!
-//! No key is ever empty or long, since fjall panics on both.
+//! fjall panics on an empty key and on a very long one, so neither is ever passed to it.
 
 use std::path::Path;
 
 use fjall::config::{PartitioningPolicy, PinningPolicy};
 use fjall::{Keyspace, KeyspaceCreateOptions, PersistMode};
 
-use super::failed;
+use super::store_error;
 use crate::store::group::Group;
 use crate::store::port::{Record, Table, table_key};
 use crate::{Error, Position, Version};
@@ -19,20 +19,21 @@ const CACHE_BYTES: u64 = 32 << 20;
 
 #[derive(Clone)]
 pub(super) struct Database {
-    /// position → version, the stream's length, the stream, the body
+    /// The records by position. A value is the version, the length of the stream name, that name, and the body.
     pub(super) log: Keyspace,
-    /// stream, version → position
+    /// An index of the events: the key is a stream name and a version, and the value is the event's position.
     pub(super) streams: Keyspace,
     claims: Keyspace,
     due: Keyspace,
+    /// All tables that have no keyspace of their own.
     tables: Keyspace,
     pub(super) fjall: fjall::Database,
 }
 
 pub(super) fn fjall_error(cause: fjall::Error) -> Error {
     match cause {
-        fjall::Error::Io(cause) => failed(cause),
-        cause => failed(cause),
+        fjall::Error::Io(cause) => store_error(cause),
+        cause => store_error(cause),
     }
 }
 
@@ -58,7 +59,8 @@ impl Database {
         })
     }
 
-    /// Claims and due entries churn, so each is compacted apart from the rest.
+    /// Idempotency records and due entries are written and deleted often, so each has a keyspace that is compacted
+    /// apart from the rest.
     pub(super) fn keyspace(&self, table: Table) -> &Keyspace {
         match table {
             Table::Claims => &self.claims,
@@ -67,8 +69,8 @@ impl Database {
         }
     }
 
-    /// Returns once the group is on disk. The sync is part of the batch, because a commit
-    /// followed by `persist` would show unsynced data in between.
+    /// Writes the group, and returns once it is on disk. The sync is part of the batch, because a commit followed by
+    /// fjall's `persist` would let unsynced data be read in between.
     pub(super) fn write(&self, group: Group) -> Result<(), Error> {
         let mut batch = self.fjall.batch().durability(Some(PersistMode::SyncData));
         for record in &group.records {
@@ -98,7 +100,7 @@ fn log_value(record: &Record) -> Vec<u8> {
 }
 
 pub(super) fn position(key: &[u8]) -> Result<Position, Error> {
-    let number = key.try_into().map_err(|_| failed("a position in the log is damaged"))?;
+    let number = key.try_into().map_err(|_| store_error("a position in the log is damaged"))?;
     Ok(Position::new(u64::from_be_bytes(number)))
 }
 
@@ -111,5 +113,5 @@ pub(super) fn record(key: &[u8], value: &[u8]) -> Result<Record, Error> {
         let version = Version::new(u64::from_be_bytes(*version));
         Some(Record { position, stream: stream.to_vec(), version, body: body.to_vec() })
     };
-    parts().ok_or_else(|| failed(format_args!("the record at position {position} is damaged")))
+    parts().ok_or_else(|| store_error(format_args!("the record at position {position} is damaged")))
 }

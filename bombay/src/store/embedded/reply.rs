@@ -1,4 +1,6 @@
-//! A port for the writer's thread to answer through. The runtime's cannot leave its thread under `single-thread`.
+//! The one-shot channel through which the writer thread answers.
+//!
+//! The runtime's own `Reply` will not do, since with the `single-thread` feature it cannot be sent to another thread.
 
 use tokio::sync::oneshot;
 
@@ -10,7 +12,7 @@ impl<T> Reply<T> {
         (Self(sender), receiver)
     }
 
-    /// The asker may have stopped waiting, which changes nothing for the writer.
+    /// Sends the answer. It is not an error if the caller has stopped waiting for it.
     pub(super) fn send(self, answer: T) {
         let _ = self.0.send(answer);
     }

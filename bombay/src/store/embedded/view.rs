@@ -1,34 +1,35 @@
-//! Reads from one fjall snapshot.
+//! A consistent view of the embedded store, which reads from one fjall snapshot.
 //!
-//! A stream is read by looking up one version after another. Bloom filters answer a lookup,
-//! where a range would have to open every level, and most streams are short or new.
+//! A stream is read by looking up one version after another, not by a range scan. Bloom filters let a lookup skip most
+//! levels of the LSM tree, while a scan has to open them all, and most streams are short or new.
 
 use std::future::ready;
 use std::ops::Bound;
 
 use fjall::{Readable, Snapshot};
 
-use super::failed;
 use super::layout::{self, Database, fjall_error, stream_key};
+use super::store_error;
 use crate::domain::key_range::KeyRange;
 use crate::store::port::{Entry, Page, Pending, Read, Record, Table, table_key};
 use crate::{Error, Position, Version};
 
-/// Longer than any stored key, and shorter than those that fjall panics on.
-const SOUGHT_BYTES: usize = 32 << 10;
+/// This length is above that of any stored key, and below the length at which fjall panics.
+const MAX_LOOKUP_KEY_BYTES: usize = 32 << 10;
 
-/// A key cut to this length sorts among the stored ones as the whole does, and equals none of them.
-fn sought(key: &[u8]) -> &[u8] {
-    &key[..key.len().min(SOUGHT_BYTES)]
+/// Shortens a key that is being looked up, so that fjall does not panic on it. The result of the lookup is the same:
+/// the shortened key equals no stored key, and sorts among them as the whole key does.
+fn truncate_key(key: &[u8]) -> &[u8] {
+    &key[..key.len().min(MAX_LOOKUP_KEY_BYTES)]
 }
 
 #[derive(Clone)]
-pub(super) struct View {
+pub(super) struct ReadView {
     snapshot: Snapshot,
     database: Database,
 }
 
-impl View {
+impl ReadView {
     pub(super) fn of(database: &Database) -> Self {
         Self { snapshot: database.fjall.snapshot(), database: database.clone() }
     }
@@ -56,13 +57,15 @@ impl View {
     }
 
     pub(super) fn value(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
-        let value = self.snapshot.get(self.database.keyspace(table), table_key(table, sought(key)));
+        let value = self.snapshot.get(self.database.keyspace(table), table_key(table, truncate_key(key)));
         Ok(value.map_err(fjall_error)?.map(|value| value.to_vec()))
     }
 
     pub(super) fn table_page(&self, table: Table, range: &KeyRange, limit: usize) -> Result<Page<Entry>, Error> {
-        let range =
-            KeyRange { from: sought(&range.from).into(), until: range.until.as_deref().map(|key| sought(key).into()) };
+        let range = KeyRange {
+            from: truncate_key(&range.from).into(),
+            until: range.until.as_deref().map(|key| truncate_key(key).into()),
+        };
         let range =
             (!range.is_empty()).then(|| self.snapshot.range(self.database.keyspace(table), range.within(table)));
         let entries = range.into_iter().flatten().map(|guard| {
@@ -73,13 +76,13 @@ impl View {
     }
 
     fn position_of(&self, stream: &[u8], version: Version) -> Result<Option<fjall::Slice>, Error> {
-        self.snapshot.get(&self.database.streams, stream_key(sought(stream), version)).map_err(fjall_error)
+        self.snapshot.get(&self.database.streams, stream_key(truncate_key(stream), version)).map_err(fjall_error)
     }
 
     fn event(&self, stream: &[u8], version: Version) -> Result<Option<Record>, Error> {
         let Some(position) = self.position_of(stream, version)? else { return Ok(None) };
         let value = self.snapshot.get(&self.database.log, &position).map_err(fjall_error)?;
-        let value = value.ok_or_else(|| failed("a stream names an event that is missing from the log"))?;
+        let value = value.ok_or_else(|| store_error("a stream names an event that is missing from the log"))?;
         layout::record(&position, &value).map(Some)
     }
 
@@ -89,7 +92,7 @@ impl View {
     }
 }
 
-impl Read for View {
+impl Read for ReadView {
     fn stream<'a>(&'a self, stream: &'a [u8], after: Version, limit: usize) -> Pending<'a, Page<Record>> {
         Box::pin(ready(self.stream_page(stream, after, limit)))
     }

@@ -1,5 +1,6 @@
-//! The one writer: it commits whatever has queued up under a single sync, and only then shows
-//! it to readers and answers the committers.
+//! The embedded store's writer thread. It writes all queued commits as one group, with a single sync.
+//!
+//! Only after that sync does it publish the new data to readers and answer the callers.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -8,57 +9,60 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 
 use super::directory::Directory;
-use super::failed;
+use super::high_water_mark::HighWaterMark;
 use super::layout::Database;
-use super::mark::Mark;
 use super::reply::Reply;
-use super::view::View;
+use super::store_error;
+use super::view::ReadView;
 use crate::store::Access;
-use crate::store::group::{Base, Group};
+use crate::store::group::{Group, StoredData};
 use crate::store::port::{Commit, CommitError, Table};
 use crate::{Error, Position, Version};
 
-/// A group takes no further commit once it has this many, or holds this much.
+/// A group takes no further commit once it has this many commits, or `GROUP_BYTES` bytes.
 const GROUP_COMMITS: usize = 4_096;
 const GROUP_BYTES: usize = 16 << 20;
-/// Past it, they are all forgotten.
-const KNOWN_ENDS: usize = 8_192;
+/// The cache of stream versions is cleared when it grows beyond this size.
+const MAX_CACHED_VERSIONS: usize = 8_192;
 
 pub(super) enum Job {
     Commit(Commit, Reply<Result<Position, CommitError>>),
     Close,
 }
 
-pub(super) struct Published {
-    pub(super) view: watch::Receiver<Option<Arc<View>>>,
+/// What the writer thread publishes to the rest of the process.
+pub(super) struct WriterState {
+    /// The view as of the last sync, or `None` once the writer has ended.
+    pub(super) view: watch::Receiver<Option<Arc<ReadView>>>,
     pub(super) head: watch::Receiver<Position>,
-    /// Its sender is dropped once the directory is free.
+    /// This channel closes once the writer has ended and the directory is unlocked.
     pub(super) closed: watch::Receiver<()>,
 }
 
-// Fields are dropped in this order: the database, then the lock, then the signal that both are gone.
+// The order of the fields matters, since they are dropped in it: first the database is closed, then the directory is
+// unlocked, and then `_closed` signals that both are done.
 pub(super) struct Writer {
-    view: Arc<View>,
-    /// The last versions of streams that were written lately, which spares two lookups in each commit.
-    ends: HashMap<Vec<u8>, Version>,
+    view: Arc<ReadView>,
+    /// A cache of the last version of each recently written stream, which saves two lookups in each commit.
+    last_versions: HashMap<Vec<u8>, Version>,
     database: Database,
-    readers: watch::Sender<Option<Arc<View>>>,
+    readers: watch::Sender<Option<Arc<ReadView>>>,
     head: watch::Sender<Position>,
-    /// Why every commit is refused from now on.
+    /// If set, every commit is refused with this error: the store is read-only, or a write has failed.
     refusal: Option<Error>,
-    mark: Mark,
+    high_water_mark: HighWaterMark,
     _directory: Directory,
     _closed: watch::Sender<()>,
 }
 
 impl Writer {
-    pub(super) fn open(path: &Path, access: Access) -> Result<(Self, Published), Error> {
-        let directory = Directory::claim(path, access)?;
+    pub(super) fn open(path: &Path, access: Access) -> Result<(Self, WriterState), Error> {
+        let directory = Directory::lock(path, access)?;
         let database = directory.open_database()?;
-        let view = Arc::new(View::of(&database));
+        let view = Arc::new(ReadView::of(&database));
         let last = view.head()?;
-        let mark = directory.open_mark(last)?;
-        if mark.was_left_open {
+        let high_water_mark = directory.open_high_water_mark(last)?;
+        if high_water_mark.was_left_open {
             let path = path.display();
             tracing::warn!(
                 "{path} was not shut down; its log is whole up to position {last}, and any torn write is dropped"
@@ -66,12 +70,22 @@ impl Writer {
         }
         let (head, readers, closed) =
             (watch::Sender::new(last), watch::Sender::new(Some(view.clone())), watch::Sender::new(()));
-        let published = Published { view: readers.subscribe(), head: head.subscribe(), closed: closed.subscribe() };
+        let state = WriterState { view: readers.subscribe(), head: head.subscribe(), closed: closed.subscribe() };
         let refusal = (access == Access::ReadOnly).then_some(Error::ReadOnly);
-        let ends = HashMap::new();
+        let last_versions = HashMap::new();
         Ok((
-            Self { view, ends, database, readers, head, refusal, mark, _directory: directory, _closed: closed },
-            published,
+            Self {
+                view,
+                last_versions,
+                database,
+                readers,
+                head,
+                refusal,
+                high_water_mark,
+                _directory: directory,
+                _closed: closed,
+            },
+            state,
         ))
     }
 
@@ -80,7 +94,7 @@ impl Writer {
             self.commit_group(first, &mut queue);
         }
         if matches!(self.refusal, None | Some(Error::ReadOnly)) {
-            self.mark.close();
+            self.high_water_mark.close();
         }
     }
 
@@ -108,33 +122,33 @@ impl Writer {
 
     fn write(&mut self, mut group: Group) -> Result<(), Error> {
         let head = group.head;
-        let ends = std::mem::take(&mut group.versions);
+        let last_versions = std::mem::take(&mut group.versions);
         if let Err(error) = self.database.write(group) {
             // After a failed sync nobody knows what the disk holds, so a retry could not be trusted.
             tracing::error!(%error, "the store takes no more writes until it is opened again");
             self.refusal =
-                Some(failed(format_args!("it takes no writes until it is opened again, because earlier {error}")));
+                Some(store_error(format_args!("it takes no writes until it is opened again, because earlier {error}")));
             return Err(error);
         }
         if head > *self.head.borrow()
-            && let Err(error) = self.mark.raise(head)
+            && let Err(error) = self.high_water_mark.raise(head)
         {
             tracing::warn!(%error, "the store's mark stays behind");
         }
-        if self.ends.len() > KNOWN_ENDS {
-            self.ends.clear();
+        if self.last_versions.len() > MAX_CACHED_VERSIONS {
+            self.last_versions.clear();
         }
-        self.ends.extend(ends);
-        self.view = Arc::new(View::of(&self.database));
+        self.last_versions.extend(last_versions);
+        self.view = Arc::new(ReadView::of(&self.database));
         self.readers.send_replace(Some(self.view.clone()));
         self.head.send_if_modified(|known| std::mem::replace(known, head) != head);
         Ok(())
     }
 }
 
-impl Base for Writer {
+impl StoredData for Writer {
     fn ends_at(&self, stream: &[u8], version: Version) -> Result<bool, Error> {
-        self.ends.get(stream).map_or_else(|| self.view.ends_at(stream, version), |end| Ok(*end == version))
+        self.last_versions.get(stream).map_or_else(|| self.view.ends_at(stream, version), |last| Ok(*last == version))
     }
 
     fn cell(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
@@ -144,7 +158,7 @@ impl Base for Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        // The published view would keep the database open.
+        // Withdraw the published view, which would otherwise keep the database open.
         self.readers.send_replace(None);
     }
 }

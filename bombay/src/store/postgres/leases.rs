@@ -1,25 +1,27 @@
-//! The leases' three functions, on a connection that waits behind no read and no commit.
+//! Leases in PostgreSQL: calls to the SQL functions `renew`, `rearrange` and `leave`.
+//!
+//! They have a connection of their own, so that a heartbeat never queues behind a read or a commit.
 
 use std::time::Duration;
 
-use super::link::Link;
-use super::{Postgres, only};
+use super::pool::ConnectionPool;
+use super::{Postgres, first_row};
 use crate::Error;
 use crate::domain::codec;
 use crate::store::leases::{Epoch, Heartbeat, Lease, Leases, Membership, Move, NodeId, Roster};
 use crate::store::port::Pending;
 
-/// A heartbeat that takes longer is better sent afresh.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// A call is given up after this long, since sending a new heartbeat is then better than waiting for the old one.
+const RETRY_FOR: Duration = Duration::from_secs(2);
 
 pub(super) struct LeaseTable {
-    pub(super) link: Link,
+    pub(super) pool: ConnectionPool,
     schema: String,
 }
 
 impl LeaseTable {
     pub(super) fn new(settings: &Postgres) -> Result<Self, Error> {
-        Ok(Self { link: Link::new(settings, 1, PATIENCE)?, schema: settings.quoted_schema()? })
+        Ok(Self { pool: ConnectionPool::new(settings, 1, RETRY_FOR)?, schema: settings.quoted_schema()? })
     }
 }
 
@@ -37,8 +39,8 @@ impl Leases for LeaseTable {
         Box::pin(async move {
             let (node, membership, lease, suspects) = columns(heartbeat);
             let sql = format!("SELECT * FROM {}.renew($1, $2, $3, $4)", self.schema);
-            let rows = self.link.query(&sql, &[&node, &membership, &lease, &suspects]).await?;
-            let row = only(&rows)?;
+            let rows = self.pool.query(&sql, &[&node, &membership, &lease, &suspects]).await?;
+            let row = first_row(&rows)?;
             let (holders, epochs): (Vec<Option<i64>>, Vec<i64>) = (row.try_get("holders")?, row.try_get("epochs")?);
             Ok(Roster {
                 is_admitted: row.try_get("is_admitted")?,
@@ -57,17 +59,17 @@ impl Leases for LeaseTable {
     fn rearrange<'a>(&'a self, heartbeat: &'a Heartbeat, moves: &'a [Move]) -> Pending<'a, ()> {
         Box::pin(async move {
             let (node, membership, lease, suspects) = columns(heartbeat);
-            let (partitions, epochs, heirs): (Vec<_>, Vec<_>, Vec<_>) =
+            let (partitions, epochs, new_holders): (Vec<_>, Vec<_>, Vec<_>) =
                 moves.iter().map(|Move { from, to }| (from.partition.index() as i16, from.epoch.0, to.0)).collect();
             let sql = format!("SELECT {}.rearrange($1, $2, $3, $4, $5, $6, $7)", self.schema);
-            self.link.query(&sql, &[&node, &membership, &lease, &suspects, &partitions, &epochs, &heirs]).await?;
+            self.pool.query(&sql, &[&node, &membership, &lease, &suspects, &partitions, &epochs, &new_holders]).await?;
             Ok(())
         })
     }
 
     fn leave(&self, node: NodeId) -> Pending<'_, ()> {
         Box::pin(async move {
-            Ok(self.link.query(&format!("SELECT {}.leave($1)", self.schema), &[&node.0]).await.map(drop)?)
+            Ok(self.pool.query(&format!("SELECT {}.leave($1)", self.schema), &[&node.0]).await.map(drop)?)
         })
     }
 }

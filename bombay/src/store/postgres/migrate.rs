@@ -7,11 +7,12 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::Error;
 use crate::store::Access;
 
-/// Each with how many migrations a program must know to go on using the schema after it. One that older
-/// programs can ignore keeps the number low, so that they can restart during an upgrade, or be rolled back to.
+/// Each script, with the number of migrations that a program must know to use the schema once the script has run. A
+/// migration that older programs can ignore leaves that number as it was, so that they can still restart during an
+/// upgrade, or be rolled back to.
 const MIGRATIONS: [(&str, i32); 2] = [(include_str!("1-core.sql"), 1), (include_str!("2-events-view.sql"), 1)];
 
-/// The same whatever line endings a checkout has.
+/// Carriage returns are left out, so that the checksum does not depend on a checkout's line endings.
 fn checksum(script: &str) -> i64 {
     xxh3_64(script.replace('\r', "").as_bytes()).cast_signed()
 }
@@ -31,8 +32,9 @@ pub(super) async fn migrate(client: &Client, schema: &str, access: Access, migra
                 "the schema {schema} has pending migrations ({pending}); run `migrate` first"
             )));
         }
-        // One message, and so one transaction that waits for no client. Whoever comes second fails on the insert.
-        // Creating a schema needs a privilege even where it exists, hence the test.
+        // The step is sent as one message, so it is one transaction that never waits for this client. If two nodes
+        // race, the second fails on the insert into `migrations`, and then finds the migration applied. `CREATE SCHEMA`
+        // needs a privilege even if the schema exists, so it runs only if the schema is missing.
         let step = format!(
             "SET LOCAL statement_timeout = 0;
              SELECT pg_advisory_xact_lock(hashtext('bombay'), hashtext('{schema}'));
@@ -53,6 +55,8 @@ pub(super) async fn migrate(client: &Client, schema: &str, access: Access, migra
     }
 }
 
+/// How many migrations have been applied. Fails if the schema needs a newer program, or if an applied script differs
+/// from this program's.
 async fn applied(client: &Client, schema: &str) -> Result<usize, Error> {
     let rows = match client
         .query(&format!("SELECT checksum, max(needs) OVER () FROM {schema}.migrations ORDER BY number"), &[])
@@ -79,7 +83,7 @@ async fn applied(client: &Client, schema: &str) -> Result<usize, Error> {
 mod tests {
     use super::*;
 
-    /// A change to the schema is a new migration, with a new number here.
+    /// Never edit a released migration to change the schema. Add a new one, and its checksum here.
     #[test]
     fn s16_a_released_migration_cannot_be_edited_unnoticed() {
         assert_eq!(

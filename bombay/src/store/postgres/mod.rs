@@ -1,12 +1,12 @@
 //! The PostgreSQL store.
 //!
-//! One lock orders all commits, so positions become visible in order whatever else the database is
-//! doing. It is taken and freed within one call, so a frozen client cannot keep it.
+//! Every commit takes one advisory lock, so positions become visible in order whatever else the database is doing. The
+//! lock is taken and released within one SQL call, so a client that hangs cannot keep it.
 
 mod group;
 mod leases;
-mod link;
 mod migrate;
+mod pool;
 mod read;
 mod settings;
 mod writer;
@@ -19,8 +19,8 @@ use tokio_postgres::Row;
 
 use self::group::Group;
 use self::leases::LeaseTable;
-use self::link::{Arguments, Link};
-use self::read::{Queries, Source};
+use self::pool::{Arguments, ConnectionPool};
+use self::read::{Queries, QueryRunner};
 pub use self::settings::Postgres;
 use self::writer::Job;
 use super::Access;
@@ -28,16 +28,16 @@ use super::leases::Leases;
 use super::port::{Commit, CommitError, Pending, Port, Read, raise};
 use crate::{Error, Position};
 
-/// Commits that may wait for the writer. Past it, committers wait their turn.
-const QUEUE: usize = 4_096;
+/// How many commits can be queued for the writer. When the queue is full, `commit` waits for room.
+const QUEUE_CAPACITY: usize = 4_096;
 
-pub(super) struct Database {
-    readers: Link,
+pub(super) struct PostgresStore {
+    readers: ConnectionPool,
     queries: Shared<Queries>,
     commit_sql: Shared<str>,
-    /// `None` where it was opened just to read.
+    /// The writer task's queue, or `None` if the store was opened read-only.
     jobs: Option<mpsc::Sender<Job>>,
-    /// Its sender is dropped once the writer has finished.
+    /// This channel closes once the writer task has finished.
     finished: watch::Receiver<()>,
     head: watch::Sender<Position>,
     leases: LeaseTable,
@@ -51,43 +51,49 @@ fn unsigned(number: i64) -> u64 {
     number.max(0).cast_unsigned()
 }
 
-fn only(rows: &[Row]) -> Result<&Row, Error> {
+fn first_row(rows: &[Row]) -> Result<&Row, Error> {
     rows.first().ok_or_else(|| Error::Store("PostgreSQL answered with no row".into()))
 }
 
-impl Database {
+impl PostgresStore {
     pub(super) async fn open(settings: &Postgres, access: Access) -> Result<Self, Error> {
-        let (schema, readers) = (settings.quoted_schema()?, Link::new(settings, settings.readers, settings.patience)?);
-        migrate::migrate(&*readers.session().await?, &schema, access, settings.migrates).await?;
+        let (schema, readers) =
+            (settings.quoted_schema()?, ConnectionPool::new(settings, settings.readers, settings.retry_for)?);
+        migrate::migrate(&*readers.detached_connection().await?, &schema, access, settings.migrates).await?;
 
         let parameters: Vec<String> = (1..=24).map(|number| format!("${number}")).collect();
         let commit_sql: Shared<str> = format!("SELECT * FROM {schema}.commit_group({})", parameters.join(", ")).into();
         let ((jobs, queue), (running, finished), head) =
-            (mpsc::channel(QUEUE), watch::channel(()), watch::Sender::new(Position::ZERO));
-        let writing =
-            writer::write(Link::new(settings, 1, settings.patience)?, commit_sql.clone(), head.clone(), queue);
+            (mpsc::channel(QUEUE_CAPACITY), watch::channel(()), watch::Sender::new(Position::ZERO));
+        let writing = writer::write(
+            ConnectionPool::new(settings, 1, settings.retry_for)?,
+            commit_sql.clone(),
+            head.clone(),
+            queue,
+        );
         platform::spawn(async move {
             writing.await;
             drop(running);
         });
         let (jobs, queries) = ((access == Access::ReadWrite).then_some(jobs), Queries::new(&schema).into());
-        let database = Self { readers, queries, commit_sql, jobs, finished, head, leases: LeaseTable::new(settings)? };
-        database.refresh().await?;
-        Ok(database)
+        let store = Self { readers, queries, commit_sql, jobs, finished, head, leases: LeaseTable::new(settings)? };
+        store.refresh().await?;
+        Ok(store)
     }
 
-    /// The application's statements may wait for its own locks, and must not hold up the group meanwhile.
+    /// Commits on a connection of the read pool, bypassing the writer task. This is for a commit with the application's
+    /// SQL, which may wait for the application's own locks and must not hold up other commits meanwhile.
     async fn commit_alone(&self, commit: Commit) -> Result<Position, CommitError> {
         let mut group = Group::default();
         group.add(commit)?;
-        // It needs no writer's number, since its checkpoint keeps it from running twice.
+        // The group needs no id against being applied twice: a repeat would conflict on the checkpoint in the commit.
         let head = group.commit(&self.readers, &self.commit_sql, None).await.remove(0)?;
         raise(&self.head, head);
         Ok(head)
     }
 }
 
-impl Source for Database {
+impl QueryRunner for PostgresStore {
     fn queries(&self) -> &Queries {
         &self.queries
     }
@@ -97,7 +103,7 @@ impl Source for Database {
     }
 }
 
-impl Port for Database {
+impl Port for PostgresStore {
     fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Position, CommitError>> {
         Box::pin(async move {
             let jobs = self.jobs.as_ref().ok_or(CommitError::Refused(Error::ReadOnly))?;
@@ -116,7 +122,7 @@ impl Port for Database {
 
     fn refresh(&self) -> Pending<'_, Position> {
         Box::pin(async {
-            let head = Position::new(unsigned(only(&self.rows(&self.queries.head, &[]).await?)?.try_get(0)?));
+            let head = Position::new(unsigned(first_row(&self.rows(&self.queries.head, &[]).await?)?.try_get(0)?));
             raise(&self.head, head);
             Ok(head)
         })
@@ -128,37 +134,37 @@ impl Port for Database {
 
     fn freeze(&self) -> Pending<'_, Shared<dyn Read>> {
         Box::pin(async {
-            let session = self.readers.session().await?;
-            session.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT 1").await?;
-            Ok(Shared::new(Frozen { session, queries: self.queries.clone() }) as Shared<dyn Read>)
+            let connection = self.readers.detached_connection().await?;
+            connection.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT 1").await?;
+            Ok(Shared::new(ReadTransaction { connection, queries: self.queries.clone() }) as Shared<dyn Read>)
         })
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
             if let Some(jobs) = &self.jobs {
-                // Either failure means that the writer has gone already.
+                // Both calls fail only if the writer task has already ended.
                 let _ = jobs.send(Job::Close).await;
                 let _ = self.finished.clone().changed().await;
             }
             self.readers.close();
-            self.leases.link.close();
+            self.leases.pool.close();
         })
     }
 }
 
-/// A transaction that ends with its connection.
-struct Frozen {
-    session: ClientWrapper,
+/// A consistent view of the store: a read-only transaction, which ends when its connection is dropped.
+struct ReadTransaction {
+    connection: ClientWrapper,
     queries: Shared<Queries>,
 }
 
-impl Source for Frozen {
+impl QueryRunner for ReadTransaction {
     fn queries(&self) -> &Queries {
         &self.queries
     }
 
     async fn rows(&self, sql: &str, arguments: Arguments<'_>) -> Result<Vec<Row>, Error> {
-        Ok(self.session.query(&self.session.prepare_cached(sql).await?, arguments).await?)
+        Ok(self.connection.query(&self.connection.prepare_cached(sql).await?, arguments).await?)
     }
 }

@@ -1,9 +1,9 @@
-//! Reads, from the pool or from one transaction's snapshot.
+//! The PostgreSQL store's read queries, which run either on the pool or inside one read-only transaction.
 
 use bombay_runtime::{MaybeSend, MaybeSync};
 use tokio_postgres::Row;
 
-use super::link::Arguments;
+use super::pool::Arguments;
 use super::{signed, unsigned};
 use crate::domain::key_range::KeyRange;
 use crate::store::port::{Entry, PAGE_BYTES, Page, Pending, Read, Record, Table};
@@ -19,11 +19,11 @@ pub(super) struct Queries {
 
 impl Queries {
     pub(super) fn new(schema: &str) -> Self {
-        // The server ends a page by its size too, so that a large one never crosses the wire.
-        let page = |rows: &str, order: &str, large: &str| {
+        // The query limits a page by bytes as well as by rows, so that the server never sends an oversized page.
+        let page = |rows: &str, order: &str, payload: &str| {
             format!(
                 "SELECT * FROM (
-                     SELECT *, sum(length({large})) OVER (ORDER BY {order}) - length({large}) AS before
+                     SELECT *, sum(length({payload})) OVER (ORDER BY {order}) - length({payload}) AS before
                      FROM (SELECT {rows} ORDER BY {order} LIMIT $1) limited
                  ) sized WHERE before < {PAGE_BYTES} ORDER BY {order}"
             )
@@ -43,14 +43,15 @@ impl Queries {
     }
 }
 
-pub(super) trait Source: MaybeSend + MaybeSync {
+/// Something that can run the read queries, and so implements [`Read`].
+pub(super) trait QueryRunner: MaybeSend + MaybeSync {
     fn queries(&self) -> &Queries;
 
     fn rows(&self, sql: &str, arguments: Arguments<'_>) -> impl Future<Output = Result<Vec<Row>, Error>> + MaybeSend;
 }
 
-/// Above every key.
-const END: &[u8] = &[u8::MAX; 4_097];
+/// The upper bound of a range that has none. It sorts after every stored key.
+const AFTER_ALL_KEYS: &[u8] = &[u8::MAX; 4_097];
 
 fn records(rows: &[Row], limit: usize) -> Result<Page<Record>, Error> {
     let record = |row: &Row| {
@@ -60,7 +61,7 @@ fn records(rows: &[Row], limit: usize) -> Result<Page<Record>, Error> {
     Page::fill(rows.iter().map(record), limit, |record| record.body.len())
 }
 
-impl<S: Source> Read for S {
+impl<S: QueryRunner> Read for S {
     fn stream<'a>(&'a self, stream: &'a [u8], after: Version, limit: usize) -> Pending<'a, Page<Record>> {
         Box::pin(async move {
             records(
@@ -85,7 +86,7 @@ impl<S: Source> Read for S {
 
     fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
         Box::pin(async move {
-            let until = range.until.as_deref().unwrap_or(END);
+            let until = range.until.as_deref().unwrap_or(AFTER_ALL_KEYS);
             let rows =
                 self.rows(&self.queries().scan, &[&signed(limit as u64), &(table as i16), &range.from, &until]).await?;
             Page::fill(rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))), limit, |(_, value): &Entry| {

@@ -24,10 +24,10 @@ pub struct Postgres {
     url: String,
     pub(super) schema: String,
     pub(super) readers: usize,
-    pub(super) patience: Duration,
-    /// Whether opening it to write applies the migrations that are pending.
+    pub(super) retry_for: Duration,
+    /// Whether opening the store for writing applies pending migrations. If not, a pending one is an error.
     pub(crate) migrates: bool,
-    authority: Option<PathBuf>,
+    ca_file: Option<PathBuf>,
 }
 
 impl Postgres {
@@ -40,9 +40,9 @@ impl Postgres {
             url: url.into(),
             schema: "bombay".into(),
             readers: 8,
-            patience: Duration::from_secs(15),
+            retry_for: Duration::from_secs(15),
             migrates: true,
-            authority: None,
+            ca_file: None,
         }
     }
 
@@ -57,17 +57,17 @@ impl Postgres {
         Self { readers: connections.clamp(1, 1_024), ..self }
     }
 
-    /// For how long a read or a commit is tried again while the server is away; 15 seconds by default.
+    /// For how long a read or a commit is retried while the server is unavailable; 15 seconds by default.
     pub fn patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+        Self { retry_for: patience, ..self }
     }
 
     /// Trusts the certificates in this PEM file, in place of the system's.
     pub fn authority(self, certificates: impl Into<PathBuf>) -> Self {
-        Self { authority: Some(certificates.into()), ..self }
+        Self { ca_file: Some(certificates.into()), ..self }
     }
 
-    /// The schema's name, as it can stand in SQL.
+    /// The schema's name, quoted for SQL. Only plain names are accepted, so that a name cannot inject SQL.
     pub(super) fn quoted_schema(&self) -> Result<String, Error> {
         let plain = self.schema.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_');
         if plain && (1..=63).contains(&self.schema.len()) {
@@ -85,7 +85,8 @@ impl Postgres {
                 "`sslrootcert` in the PostgreSQL URL; use `Postgres::authority`, or set SSL_CERT_FILE".into(),
             ));
         }
-        // The driver does not know these two names for what `require` does here.
+        // The driver does not accept `verify-full` or `verify-ca`. Here `require` verifies the certificate, so it
+        // stands in for both.
         let url =
             self.url.replace("sslmode=verify-full", "sslmode=require").replace("sslmode=verify-ca", "sslmode=require");
         let mut config: Config = url
@@ -107,7 +108,7 @@ impl Postgres {
 
     fn tls(&self, mode: SslMode) -> Result<MakeRustlsConnect, crate::BoxError> {
         let mut roots = rustls::RootCertStore::empty();
-        match &self.authority {
+        match &self.ca_file {
             _ if mode == SslMode::Disable => {}
             Some(file) => {
                 for certificate in
@@ -136,7 +137,7 @@ fn is_local(host: &Host) -> bool {
     }
 }
 
-// Without the URL, which may hold a password.
+// The URL is left out, since it may hold a password.
 impl fmt::Debug for Postgres {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Postgres").field("schema", &self.schema).finish_non_exhaustive()

@@ -1,15 +1,15 @@
-//! The task that sends whatever commits have queued up as one group.
+//! The PostgreSQL store's writer task. It sends all queued commits to the server as one group, one group at a time.
 
 use bombay_runtime::Reply;
 use bombay_runtime::platform::{self, Shared};
 use tokio::sync::{mpsc, watch};
 
 use super::group::Group;
-use super::link::Link;
+use super::pool::ConnectionPool;
 use crate::Position;
 use crate::store::port::{Commit, CommitError, raise};
 
-/// A group takes no further commit once it has this many, or holds this much.
+/// A group takes no further commit once it has this many commits, or `GROUP_BYTES` bytes.
 const GROUP_COMMITS: usize = 1_024;
 const GROUP_BYTES: usize = 8 << 20;
 
@@ -18,10 +18,15 @@ pub(super) enum Job {
     Close,
 }
 
-pub(super) async fn write(link: Link, sql: Shared<str>, head: watch::Sender<Position>, mut queue: mpsc::Receiver<Job>) {
+pub(super) async fn write(
+    pool: ConnectionPool,
+    sql: Shared<str>,
+    head: watch::Sender<Position>,
+    mut queue: mpsc::Receiver<Job>,
+) {
     let (writer, mut number, mut next) = (platform::random_u64().cast_signed(), 0, queue.recv().await);
     while next.is_some() {
-        // Those who were just answered may have their next commit ready in a moment.
+        // Yield, so that the callers who were just answered can queue their next commits in time for this group.
         platform::yield_now().await;
         let (mut group, mut replies) = (Group::default(), Vec::new());
         while let Some(job) = next.take_if(|job| fits(&group, job)) {
@@ -36,7 +41,7 @@ pub(super) async fn write(link: Link, sql: Shared<str>, head: watch::Sender<Posi
         }
         if !replies.is_empty() {
             number += 1;
-            let answers = group.commit(&link, &sql, Some((writer, number))).await;
+            let answers = group.commit(&pool, &sql, Some((writer, number))).await;
             raise(&head, answers.iter().flatten().copied().max().unwrap_or_default());
             replies.into_iter().zip(answers).for_each(|(reply, answer)| reply.send(answer));
         }
@@ -48,5 +53,5 @@ pub(super) async fn write(link: Link, sql: Shared<str>, head: watch::Sender<Posi
 
 fn fits(group: &Group, job: &Job) -> bool {
     let Job::Commit(commit, _) = job else { return true };
-    group.len() == 0 || (group.len() < GROUP_COMMITS && group.bytes < GROUP_BYTES && group.has_room_for(commit))
+    group.len() == 0 || (group.len() < GROUP_COMMITS && group.bytes < GROUP_BYTES && group.is_independent_of(commit))
 }

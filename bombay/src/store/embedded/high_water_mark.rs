@@ -1,8 +1,11 @@
-//! The highest position that was ever synced, kept outside fjall.
+//! The high-water mark: the highest position that was ever synced, kept in a file outside fjall.
 //!
-//! fjall takes damage in the middle of its journal for a torn end, and opens with a shorter history.
-//! The mark is written after each sync and never synced itself, so it can be behind but not ahead.
-//! A 17th byte stands there for as long as the store is open, and so tells the next start of a crash.
+//! fjall mistakes damage in the middle of its journal for a torn last write, and opens with a shorter log. The mark
+//! reveals that loss. It is written after each sync and is never synced itself, so it can be behind the log but never
+//! ahead of it.
+//!
+//! The file holds the position and its checksum, 8 bytes each. It has a 17th byte while the store is open, so finding
+//! that byte at the next start means that the process crashed.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
@@ -14,14 +17,15 @@ use crate::Position;
 
 const LENGTH: u64 = 16;
 
-pub(super) struct Mark {
+pub(super) struct HighWaterMark {
     file: File,
-    /// Whether the last process left without closing the store.
+    /// Whether the last process ended without closing the store.
     pub(super) was_left_open: bool,
 }
 
-impl Mark {
-    /// With its position, which is zero where a power cut has left the file empty or torn.
+impl HighWaterMark {
+    /// Opens the file and returns the position in it. That is zero if the file is new, or a power cut has left it empty
+    /// or torn.
     pub(super) fn open(path: &Path) -> io::Result<(Self, Position)> {
         let (file, mut bytes) =
             (File::options().read(true).write(true).create(true).truncate(false).open(path)?, Vec::new());
@@ -42,7 +46,7 @@ impl Mark {
     }
 
     pub(super) fn close(&self) {
-        // A failure costs only a needless warning.
+        // If this fails, the only harm is that the next start warns of a crash.
         let _ = self.file.set_len(LENGTH);
     }
 }

@@ -1,0 +1,135 @@
+//! A pool of PostgreSQL connections that retries a query while the server is unavailable, as during a restart.
+
+use std::time::Duration;
+
+use bombay_runtime::platform::{self, Stopwatch};
+use deadpool_postgres::{Manager, Object, Pool, PoolError};
+use tokio_postgres::Row;
+use tokio_postgres::error::DbError;
+use tokio_postgres::types::ToSql;
+
+use super::Postgres;
+use crate::Error;
+
+const RETRY_DELAY: Duration = Duration::from_millis(50);
+
+pub(super) type Arguments<'a> = &'a [&'a (dyn ToSql + Sync)];
+
+#[derive(Clone)]
+pub(super) struct ConnectionPool {
+    pool: Pool,
+    retry_for: Duration,
+}
+
+/// Why one attempt at a query failed.
+pub(super) enum AttemptError {
+    /// The server answered with an error that a retry would not change.
+    Rejected(Box<DbError>),
+    /// The server could not be reached, or cannot serve the query just now. A retry may succeed.
+    Unavailable(String),
+}
+
+/// Why a query failed for good, after any retries.
+pub(super) struct QueryError {
+    pub(super) cause: AttemptError,
+    /// Whether some attempt was sent and never answered, so that the query may have taken effect.
+    pub(super) may_have_run: bool,
+}
+
+impl From<QueryError> for Error {
+    fn from(error: QueryError) -> Self {
+        match error.cause {
+            AttemptError::Rejected(error) => Self::Store(format!("PostgreSQL says: {}", error.message())),
+            AttemptError::Unavailable(cause) => Self::Store(format!("PostgreSQL cannot be reached: {cause}")),
+        }
+    }
+}
+
+impl From<tokio_postgres::Error> for AttemptError {
+    fn from(error: tokio_postgres::Error) -> Self {
+        // These SQLSTATE codes mean a lost connection (08), a time limit or a shutdown (57), too many clients (53300),
+        // and a standby that has not been promoted yet (25006).
+        let is_transient = |code: &str| ["08", "57", "53300", "25006"].iter().any(|class| code.starts_with(class));
+        match error.as_db_error() {
+            Some(error) if !is_transient(error.code().code()) => Self::Rejected(Box::new(error.clone())),
+            _ => Self::Unavailable(Error::of_handler(&error).to_string()),
+        }
+    }
+}
+
+impl From<tokio_postgres::Error> for Error {
+    fn from(error: tokio_postgres::Error) -> Self {
+        QueryError { cause: error.into(), may_have_run: true }.into()
+    }
+}
+
+impl ConnectionPool {
+    pub(super) fn new(settings: &Postgres, connections: usize, retry_for: Duration) -> Result<Self, Error> {
+        let (mut config, tls) = settings.connector()?;
+        // The isolation level is read committed, because a commit's checks need each statement to see all earlier
+        // commits. The server's time limit is just below that of an attempt here. Otherwise each attempt that timed out
+        // waiting for a lock would leave a server process behind.
+        let limit = (retry_for.as_millis() * 9 / 20).clamp(1, i32::MAX as u128);
+        let options = format!("-c default_transaction_isolation=read\\ committed -c statement_timeout={limit}");
+        config.options(format!("{} {options}", config.get_options().unwrap_or_default()).trim());
+        let pool = Pool::builder(Manager::new(config, tls)).max_size(connections).build();
+        Ok(Self { pool: pool.map_err(|cause| Error::Store(cause.to_string()))?, retry_for })
+    }
+
+    pub(super) fn close(&self) {
+        self.pool.close();
+    }
+
+    /// Takes a connection out of the pool for good, for work that keeps state in its session. This is not retried.
+    pub(super) async fn detached_connection(&self) -> Result<deadpool_postgres::ClientWrapper, Error> {
+        let connection = self.connection(self.retry_for).await;
+        Ok(Object::take(connection.map_err(|cause| QueryError { cause, may_have_run: false })?))
+    }
+
+    /// Runs `sql`, and retries for up to `retry_for` while the server is unavailable. Running it twice must do no harm.
+    pub(super) async fn query(&self, sql: &str, arguments: Arguments<'_>) -> Result<Vec<Row>, QueryError> {
+        let (waited, mut may_have_run) = (Stopwatch::start(), false);
+        loop {
+            match self.attempt(sql, arguments, &mut may_have_run).await {
+                Err(AttemptError::Unavailable(_)) if waited.elapsed() < self.retry_for && !self.pool.is_closed() => {
+                    platform::sleep(RETRY_DELAY).await
+                }
+                result => return result.map_err(|cause| QueryError { cause, may_have_run }),
+            }
+        }
+    }
+
+    async fn attempt(
+        &self,
+        sql: &str,
+        arguments: Arguments<'_>,
+        may_have_run: &mut bool,
+    ) -> Result<Vec<Row>, AttemptError> {
+        let limit = self.retry_for / 2;
+        let connection = self.connection(limit).await?;
+        let mut was_sent = false;
+        let querying = async {
+            let statement = connection.prepare_cached(sql).await?;
+            was_sent = true;
+            Ok(connection.query(&statement, arguments).await?)
+        };
+        let result = platform::timeout(limit, querying)
+            .await
+            .unwrap_or_else(|| Err(AttemptError::Unavailable("it did not answer in time".into())));
+        if let Err(AttemptError::Unavailable(_)) = result {
+            *may_have_run |= was_sent;
+            // The connection may be broken or still busy, so it is closed and not returned to the pool.
+            drop(Object::take(connection));
+        }
+        result
+    }
+
+    async fn connection(&self, limit: Duration) -> Result<Object, AttemptError> {
+        match platform::timeout(limit, self.pool.get()).await {
+            Some(Ok(connection)) => Ok(connection),
+            Some(Err(PoolError::Backend(error))) => Err(error.into()),
+            Some(Err(error)) => Err(AttemptError::Unavailable(error.to_string())),
+            None => Err(AttemptError::Unavailable("no connection came in time".into())),
+        }
+    }
+}
