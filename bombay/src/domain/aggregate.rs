@@ -1,4 +1,4 @@
-//! Aggregates: state that decides on commands, one at a time.
+//! Aggregates: state that is rebuilt from events, and that answers each command with new events or a refusal.
 
 use alloc::vec::Vec;
 
@@ -17,20 +17,20 @@ use super::refusal::Refusal;
 pub trait Target: Sized + 'static {
     /// The stored name: 1 to 64 letters, digits, `_`, `-` or `.`.
     const NAME: &'static str;
-    /// What tells one instance from another.
+    /// The type of the id that identifies one instance.
     type Id: Key;
-    /// Why its handlers say no.
+    /// The error with which its handlers refuse a command.
     type Refusal: Refusal;
 }
 
-/// A [`Target`] whose id is an `I`. As a bound, it lets an id of another type be reported in words.
+/// A [`Target`] whose id is an `I`. It is used as a bound so that an id of the wrong type gets a clear compile error.
 #[diagnostic::on_unimplemented(
     message = "`{I}` is not the type of id that `{Self}` has",
     label = "goes to `{Self}`",
     note = "pass a reference to the type that `{Self}` names with `id = ..`"
 )]
 pub trait IdentifiedBy<I>: Target {
-    /// The same id, under its other name.
+    /// Returns `id` unchanged, typed as the target's `Id`.
     fn id(id: &I) -> &Self::Id;
 }
 
@@ -41,9 +41,9 @@ impl<T: Target<Id: Same<I>>, I> IdentifiedBy<I> for T {
     }
 }
 
-/// `Self` is `T`. An equality of associated types would not take a message.
+/// Holds only if `Self` is `T`. It replaces the bound `Id = I`, whose failure could not be given a custom message.
 pub trait Same<T> {
-    /// Gives `value` back.
+    /// Returns `value` unchanged.
     fn same(value: &T) -> &Self;
 }
 
@@ -83,12 +83,12 @@ pub trait Aggregate:
 pub trait Handles<C>: Aggregate {
     /// The command's stored name.
     const COMMAND: &'static str;
-    /// The names under which it was stored before.
+    /// The names under which the command was stored before it was renamed.
     const WAS: &'static [&'static str] = &[];
-    /// Whether it brings the aggregate into being.
+    /// Whether the command creates the aggregate.
     const CREATES: bool = false;
 
-    /// Decides through the kernel: `decided.record(nexus::Handle::handle(state, command))`.
+    /// Runs the handler and reports its result: `decided.record(nexus::Handle::handle(state, command))`.
     fn decide(state: &StateOf<Self>, command: C, decided: &mut Decided<Self>);
 }
 
@@ -99,16 +99,17 @@ pub trait Handles<C>: Aggregate {
     note = "add `#[query] fn ..(&self, query: {Q})` to the `#[aggregate]` block of `{Self}`"
 )]
 pub trait Answers<Q>: Aggregate {
-    /// What the asker gets.
+    /// The type of the query's answer.
     type Answer;
 
-    /// Answers from state that is durable.
+    /// Answers the query. `state` includes only events that are already durable.
     fn answer(state: &StateOf<Self>, query: Q) -> Self::Answer;
 }
 
-/// Receives what the kernel decided.
+/// Receives the result of a command's handler, in [`Handles::decide`].
 pub struct Decided<A: Aggregate>(pub(crate) Verdict<A>);
 
+/// The result of a command's handler: its encoded events, its refusal, or the error from encoding an event.
 pub(crate) enum Verdict<A: Aggregate> {
     Events(Vec<Encoded<nexus::EventOf<A>>>),
     Refused(A::Refusal),
@@ -159,7 +160,7 @@ pub struct Policy<A: Aggregate> {
 }
 
 impl<A: Aggregate<State: Clone>> Policy<A> {
-    /// The state is cloned for each command that has events.
+    /// A policy that runs `check`. To show it both states, the state is cloned for each command that has events.
     pub const fn new(check: fn(&Change<'_, A>) -> Result<(), A::Refusal>) -> Self {
         Self { copy: Clone::clone, check }
     }
@@ -168,9 +169,9 @@ impl<A: Aggregate<State: Clone>> Policy<A> {
 /// What a command would do to an aggregate.
 #[non_exhaustive]
 pub struct Change<'a, A: Aggregate> {
-    /// The state that the command found.
+    /// The state before the command.
     pub before: &'a StateOf<A>,
-    /// The state once its events are applied.
+    /// The state once the command's events are applied.
     pub after: &'a StateOf<A>,
     /// Whether one of the events ends the aggregate.
     pub ends: bool,

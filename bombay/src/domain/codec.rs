@@ -1,4 +1,4 @@
-//! The one encoding of everything stored: CBOR through serde, within fixed limits.
+//! How everything stored is encoded: as CBOR through serde, within fixed limits of size and depth.
 
 use alloc::format;
 use alloc::vec::Vec;
@@ -26,23 +26,27 @@ pub trait Stored: Serialize + DeserializeOwned + 'static {}
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + DeserializeOwned + 'static> Stored for T {}
 
-/// Encodes one of Bombay's own records, whose parts were checked when they came in.
+/// Encodes one of Bombay's own records. It checks no limits, since the application's values inside were checked
+/// earlier.
 pub(crate) fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, Error> {
     cbor::encode(value).map_err(unstorable::<T>)
 }
 
-/// Encodes one of the application's values, whatever its size.
+/// Encodes one of the application's values, of any size. Fails on one such as `Some(None)`, which would read back as
+/// `None`.
 pub(crate) fn encode_lossless<T: Serialize>(value: &T) -> Result<Vec<u8>, Error> {
     cbor::encode_lossless(value).map_err(unstorable::<T>)
 }
 
+/// Like [`encode_lossless`], but also fails if the value is too large or too deeply nested.
 pub(crate) fn encode_bounded<T: Serialize>(value: &T) -> Result<Vec<u8>, Error> {
     let bytes = encode_lossless(value)?;
     check_limits(&bytes)?;
     Ok(bytes)
 }
 
-/// Encodes a value that will be read later, when nobody could be told that it cannot be.
+/// Like [`encode_bounded`], but also checks that the bytes decode. A value that does not is then refused now, while
+/// there is still a caller to tell.
 pub(crate) fn encode_readable<T: Stored>(value: &T) -> Result<Vec<u8>, Error> {
     let bytes = encode_bounded(value)?;
     decode::<T>(&bytes).map_err(unstorable::<T>)?;
@@ -53,7 +57,7 @@ pub(crate) fn check_limits(bytes: &[u8]) -> Result<(), Error> {
     if bytes.len() > MAX_BYTES {
         return Err(Error::TooLarge(bytes.len()));
     }
-    // Each level takes a byte, so a short value cannot be too deep.
+    // Each level of nesting takes at least a byte, so a short value need not be parsed to check its depth.
     if bytes.len() > MAX_DEPTH && depth(&tree(bytes)?) > MAX_DEPTH {
         return Err(Error::TooDeep);
     }
@@ -64,7 +68,7 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     decode_as(bytes, type_name::<T>())
 }
 
-/// An error names `what`.
+/// Like [`decode`], but an error calls the value `what` and not by its type's name.
 pub(crate) fn decode_as<T: DeserializeOwned>(bytes: &[u8], what: &str) -> Result<T, Error> {
     cbor::decode(bytes).map_err(|cause| match cause {
         cbor::Fault::TooDeep => Error::TooDeep,
@@ -72,7 +76,7 @@ pub(crate) fn decode_as<T: DeserializeOwned>(bytes: &[u8], what: &str) -> Result
     })
 }
 
-/// The bytes as an untyped tree.
+/// Decodes the bytes as an untyped CBOR tree.
 pub(crate) fn tree(bytes: &[u8]) -> Result<Value, Error> {
     decode_as(bytes, "a value")
 }

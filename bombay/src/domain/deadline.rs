@@ -14,12 +14,13 @@ pub struct DeadlineHandler<S: Saga> {
     pub(crate) name: &'static str,
     pub(crate) was: &'static [&'static str],
     pub(crate) shape: fn() -> Shape,
-    /// Takes the stored deadline, the time for which it was set, and the time at which it fired.
+    /// Runs the handler, given the saga's state, the encoded deadline, the time for which it was set, and the time at
+    /// which it fired.
     pub(crate) react: fn(&StateOf<S>, &[u8], Timestamp, Timestamp) -> Reaction<S>,
 }
 
 impl<S: Saga> DeadlineHandler<S> {
-    /// The handler of the deadline `D`, which is the kernel's `React<Due<D>, N>`.
+    /// The entry for the deadline `D`, which calls the saga's impl of `nexus::React<Due<D>, N>`.
     pub const fn new<D: Stored + Send + Sync, const N: usize>() -> Self
     where
         S: Awaits<D> + React<Due<D>, N>,

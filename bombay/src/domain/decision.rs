@@ -1,4 +1,5 @@
-//! What a handler may return, and its conversion to the kernel's bounded events. No heap is used.
+//! The types that a handler may return, and their conversion to `nexus::Events`, which has a fixed capacity. Nothing
+//! here allocates.
 
 use arrayvec::ArrayVec;
 
@@ -23,17 +24,17 @@ use super::event::Event;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Events<E, const MAX: usize>(ArrayVec<E, MAX>);
 
-/// [`Events::push`] was called at the bound.
+/// [`Events::push`] was called on a list that was already full.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("one decision may have at most {max} events")]
 #[non_exhaustive]
 pub struct TooManyEvents {
-    /// The bound.
+    /// The most events that the list can hold.
     pub max: usize,
 }
 
 impl<E, const MAX: usize> Events<E, MAX> {
-    /// No events yet.
+    /// An empty list.
     pub const fn new() -> Self {
         Self(ArrayVec::new_const())
     }
@@ -64,11 +65,11 @@ impl<E, const MAX: usize> Default for Events<E, MAX> {
     note = "return `{E}`, `Option<{E}>`, `[{E}; N]` or `bombay::Events<{E}, N>`, alone or in a `Result<_, {R}>`"
 )]
 pub trait Decision<E, R> {
-    /// The most events that it can hold.
+    /// The most events that a value of this type can hold.
     #[doc(hidden)]
     const MAX: usize;
 
-    /// Its events, or its refusal.
+    /// The events that were decided on, or the refusal.
     #[doc(hidden)]
     fn into_events(self) -> Result<impl Iterator<Item = E>, R>;
 }
@@ -118,9 +119,10 @@ impl<E, R, D: Decision<E, R>> Decision<E, R> for Result<D, R> {
     }
 }
 
-/// The conversion of a decision to the kernel's events, which hold one event and up to `REST` more.
+/// Returns the function that converts a decision to `nexus::Events`, which holds one event and up to `REST` more.
 ///
-/// The kernel panics past its bound, so call this in a constant, where that case does not compile.
+/// `nexus::Events` panics when it overflows. Call this in a constant, so that a decision which might not fit is a
+/// compile error instead.
 #[track_caller]
 pub(crate) const fn bounded<E: nexus::DomainEvent, R, D: Decision<E, R>, const REST: usize>()
 -> IntoKernel<E, R, D, REST> {

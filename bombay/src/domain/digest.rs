@@ -1,6 +1,6 @@
 //! A fingerprint of an encoded value that does not depend on the order of a map's entries.
 //!
-//! Command ids are stored with it, so the function is part of the stored format.
+//! Idempotency records hold the digest of their command, so the hash function is part of the stored format.
 
 use ciborium::Value;
 use serde::{Deserialize, Serialize};
@@ -13,10 +13,12 @@ use super::error::Error;
 #[serde(transparent)]
 pub(crate) struct Digest(u64);
 
+/// Whether the order of a list's items changes the digest.
 #[derive(Clone, Copy)]
 pub(crate) enum Lists {
     Ordered,
-    /// For comparing two encodings of one value, which may hold a hash set.
+    /// Order is ignored. This is for comparing two encodings of one value, in which a hash set's items may be in any
+    /// order.
     Unordered,
 }
 

@@ -21,7 +21,7 @@ use super::recorded::Recorded;
 pub trait Effect<C>: Target + MaybeSend + MaybeSync {
     /// The command's stored name.
     const COMMAND: &'static str;
-    /// The names under which it was stored before.
+    /// The names under which the command was stored before it was renamed.
     const WAS: &'static [&'static str] = &[];
     /// After this long the handler is cancelled, and the command's outcome is unknown.
     const TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -39,9 +39,9 @@ pub trait Effect<C>: Target + MaybeSend + MaybeSync {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum EffectError<R> {
-    /// A final no, which a repeat of the command gets too.
+    /// The command is refused for good: a repeat of it gets the same refusal.
     Refused(R),
-    /// It may or may not have happened, and a repeat runs it again.
+    /// The side effect may or may not have happened, and a repeat of the command runs the handler again.
     Failed(BoxError),
 }
 

@@ -47,10 +47,10 @@ pub enum Error {
     /// The bus has no route for a command that came by name: stored, or over the wire.
     #[error("the bus does not route {0}")]
     UnknownCommand(String),
-    /// The answer, or a list of intents, would pass its bound. Holds the bound.
+    /// An answer, or a saga's list of intents, would have more items than its limit. Holds the limit.
     #[error("more than {0} items")]
     TooMany(usize),
-    /// Commands and events have caused each other for too long. Holds the bound.
+    /// A chain of commands and events, each caused by the one before, has reached its limit. Holds the limit.
     #[error("a chain of causes reached {0} links; sagas are probably feeding each other in a loop")]
     ChainTooLong(u32),
     /// Too many callers are waiting already.
@@ -62,25 +62,26 @@ pub enum Error {
     /// No answer came in time.
     #[error("timed out")]
     TimedOut,
-    /// The write that a reader waits for is a dead letter of that projection.
+    /// A reader is waiting for a projection to apply an event that has become one of its dead letters. Holds the
+    /// event's position.
     #[error("the event at position {0} is a dead letter of this projection; retry or discard it")]
     Parked(Position),
     /// A saga, projection or sink is not making progress.
     #[error("{consumer} has stopped: {reason}")]
     #[non_exhaustive]
     Stopped {
-        /// Which one.
+        /// The name of the saga, projection or sink.
         consumer: String,
         /// Why it stopped.
         reason: String,
     },
-    /// Another node has taken over, so this one stored nothing. A cluster sends the command on by itself.
+    /// Another node has taken over the partition, so this one stored nothing. A cluster forwards the command by itself.
     #[error("another node has taken over")]
     Moved,
     /// The node that is responsible could not be reached in time.
     #[error("no node can take it: {0}")]
     Unavailable(String),
-    /// The bus was opened just to read.
+    /// The bus was opened read-only.
     #[error("the store was opened read-only")]
     ReadOnly,
     /// The bus has shut down.
@@ -110,7 +111,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// Says where something unreadable stands in the log.
+    /// Adds the record's position in the log to an `Unreadable` error. Other errors are returned unchanged.
     pub(crate) fn at(self, position: Position) -> Self {
         match self {
             Self::Unreadable(what) => Self::Unreadable(alloc::format!("{what} (at position {position})")),

@@ -50,22 +50,22 @@ impl<E> EventKind<E> {
         Self { name, was: &[], version: 1, upcasts: &[], renamed_fields: &[], ends: false }
     }
 
-    /// The names under which it was stored before.
+    /// Sets the names under which the variant was stored before it was renamed.
     pub const fn was(self, was: &'static [&'static str]) -> Self {
         Self { was, ..self }
     }
 
-    /// Its version, and a reader for each of the versions just before it, oldest first.
+    /// Sets the variant's version, and an upcaster for each of the versions just before it, oldest first.
     pub const fn version(self, version: u32, upcasts: &'static [Upcast<E>]) -> Self {
         Self { version, upcasts, ..self }
     }
 
-    /// Pairs of a field's former name and its present one.
+    /// Sets the renamed fields, as pairs of a former name and the present one.
     pub const fn renamed_fields(self, renamed_fields: &'static [(&'static str, &'static str)]) -> Self {
         Self { renamed_fields, ..self }
     }
 
-    /// Marks it as the last event of its aggregate.
+    /// Marks the variant as one that ends its aggregate.
     pub const fn ends(self) -> Self {
         Self { ends: true, ..self }
     }
@@ -90,14 +90,14 @@ impl<E> EventKind<E> {
         variant::decode(index, &codec::encode(&tree)?, self.name)
     }
 
-    /// What is read for the version that is `age` before today's.
+    /// The shape that is read for the version `age` steps before the current one. `index` is the variant's index.
     pub(crate) fn shape(&self, index: usize, age: usize) -> Shape
     where
         E: Stored,
     {
         if let Some(upcast) = age.checked_sub(1).and_then(|back| self.upcasts.iter().rev().nth(back)) {
             let mut shape = Shape::Unknown;
-            let _ = upcast(Payload(Content::Asked(&mut shape)));
+            let _ = upcast(Payload(Content::ShapeProbe(&mut shape)));
             return shape;
         }
         let mut fields = match Shape::of_variant::<E>(index) {
@@ -118,8 +118,8 @@ pub struct Payload<'a>(Content<'a>);
 
 enum Content<'a> {
     Stored(&'a [u8]),
-    /// The schema lock asks which type an upcaster reads.
-    Asked(&'a mut Shape),
+    /// There is no data: the upcaster is being run only to learn which type it reads, for the schema lock.
+    ShapeProbe(&'a mut Shape),
 }
 
 impl Payload<'_> {
@@ -127,8 +127,9 @@ impl Payload<'_> {
     pub fn read<T: serde::de::DeserializeOwned>(self) -> Result<T, Error> {
         match self.0 {
             Content::Stored(bytes) => codec::decode(bytes),
-            Content::Asked(shape) => {
+            Content::ShapeProbe(shape) => {
                 *shape = Shape::of::<T>();
+                // There is no value to return. The error stops the upcaster, and `EventKind::shape` ignores it.
                 Err(Error::NotFound)
             }
         }
@@ -139,8 +140,8 @@ impl Payload<'_> {
 pub(crate) struct Encoded<E: 'static> {
     pub(crate) kind: &'static EventKind<E>,
     pub(crate) payload: Vec<u8>,
-    /// The event as a later reader will get it. Applying this one, and not the handler's,
-    /// keeps the state in memory equal to a replay.
+    /// The event decoded again from `payload`. Applying this copy, and not the one that the handler returned, keeps the
+    /// state in memory equal to what a replay would give.
     pub(crate) event: E,
 }
 

@@ -1,4 +1,4 @@
-//! What a saga wants done once its event is durable.
+//! Intents: the commands to send, and the deadlines to set or cancel, once a saga's event is durable.
 
 use alloc::vec::Vec;
 use core::any::{TypeId, type_name};

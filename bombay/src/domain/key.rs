@@ -31,13 +31,13 @@ pub trait Key: Clone + Eq + Hash + Debug + Send + Sync + 'static {
     /// Appends the key's bytes. They must never change once stored.
     fn write(&self, bytes: &mut Vec<u8>);
 
-    /// The key that wrote exactly `bytes`.
+    /// The inverse of [`write`](Self::write). Returns `None` unless `bytes` is exactly one key.
     fn read(bytes: &[u8]) -> Option<Self>;
 
     /// The key as people and clients see it: in dead letters, causes and GraphQL.
     fn text(&self) -> String;
 
-    /// The key whose [`text`](Self::text) this is.
+    /// The inverse of [`text`](Self::text). Returns `None` if `text` is not a key of this type.
     fn parse(text: &str) -> Option<Self>;
 }
 
@@ -146,7 +146,8 @@ impl Key for uuid::Uuid {
     }
 }
 
-/// A pair's first part ends at `00 00`, and a zero inside it is `00 FF`, which keeps the order.
+/// Encodes the first part of a pair. It ends with `00 00`, and a zero byte inside it becomes `00 FF`, so that the bytes
+/// of pairs sort as the pairs do.
 pub(crate) fn first_part<A: Key>(first: &A) -> Vec<u8> {
     let escaped = bytes_of(first).into_iter().flat_map(|byte| [Some(byte), (byte == 0).then_some(0xFF)]);
     escaped.flatten().chain([0, 0]).collect()
@@ -203,7 +204,7 @@ impl<A: Key, B: Key, C: Key> Key for (A, B, C) {
     }
 }
 
-/// A key's bytes, in the shape that the nexus kernel asks of an id.
+/// A key's bytes, with the traits that `nexus::Id` requires.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct KeyBytes(Box<[u8]>);
 
@@ -225,7 +226,7 @@ impl Display for KeyBytes {
     }
 }
 
-/// Stored key bytes as text, even when today's type cannot read them.
+/// A stored key as text. If `K` cannot read the bytes, they are shown escaped.
 pub(crate) fn key_text<K: Key>(bytes: &[u8]) -> String {
     K::read(bytes).map_or_else(|| bytes.escape_ascii().to_string(), |key| key.text())
 }

@@ -11,6 +11,7 @@ pub(crate) struct KeyRange {
 }
 
 impl KeyRange {
+    /// All keys that start with `prefix`.
     pub(crate) fn prefix(prefix: &[u8]) -> Self {
         let until = prefix.iter().rposition(|byte| *byte < u8::MAX).map(|last| {
             let mut until = prefix[..=last].to_vec();
@@ -34,7 +35,7 @@ impl KeyRange {
         Self { from, until }
     }
 
-    /// These keys, each behind `prefix`.
+    /// The same range, with `prefix` put in front of each of its keys.
     pub(crate) fn under(&self, prefix: &[u8]) -> Self {
         let until = self.until.as_ref().map(|until| [prefix, until].concat());
         Self { from: [prefix, &self.from].concat(), until: until.or_else(|| Self::prefix(prefix).until) }

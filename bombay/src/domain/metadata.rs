@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::order::Position;
 use super::time::Timestamp;
 
-/// Tells a repeated command from a new one, among the commands to one target.
+/// A command's idempotency key. A command with the same id as an earlier one to the same target is a repeat.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct CommandId(String);
@@ -38,17 +38,17 @@ impl Display for CommandId {
     }
 }
 
-/// The links from one record to what brought it about.
+/// What caused a record, and which trace it belongs to. The one-letter names are the stored format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Lineage {
     #[serde(rename = "c")]
     pub(crate) correlation: u128,
     #[serde(rename = "b", default, skip_serializing_if = "Option::is_none")]
     pub(crate) cause: Option<Position>,
-    /// Links since the first command, or since the last deadline or scheduled tick.
+    /// The length of the chain of causes since the first command, or since the last deadline or scheduled tick.
     #[serde(rename = "d")]
     pub(crate) depth: u32,
-    /// The first caller's trace, if it had one.
+    /// The trace id of the caller that started the chain, if it had one.
     #[serde(rename = "t", default, skip_serializing_if = "Option::is_none")]
     pub(crate) trace: Option<u128>,
     #[serde(rename = "s")]
@@ -72,13 +72,13 @@ impl Metadata {
         self.time
     }
 
-    /// The hybrid logical clock, in NTP's 64-bit layout counted from 1970. Unlike
-    /// [`time`](Self::time) it never goes back, and an effect's is above its cause's.
+    /// The hybrid logical clock, in NTP's 64-bit layout counted from 1970. Unlike [`time`](Self::time) it never goes
+    /// back, and it is always higher than that of the event's cause.
     pub fn hlc(&self) -> u64 {
         self.hlc
     }
 
-    /// The same for everything that one command from outside brought about.
+    /// An id shared by all events that follow, directly or not, from one command from outside.
     pub fn correlation_id(&self) -> u128 {
         self.lineage.correlation
     }
@@ -103,12 +103,12 @@ impl Metadata {
         self.command.as_deref()
     }
 
-    /// The id of that command.
+    /// The id of the command that was being handled, if any.
     pub fn command_id(&self) -> Option<&CommandId> {
         self.command_id.as_ref()
     }
 
-    /// On whose behalf that command was sent.
+    /// On whose behalf the command was sent, if on anyone's.
     pub fn principal(&self) -> Option<&str> {
         self.principal.as_deref()
     }

@@ -1,8 +1,8 @@
-//! Events, aggregates, sagas and projections as pure code on the nexus kernel.
+//! Events, aggregates, sagas and projections as pure code, built on the traits of the `nexus` crate (the kernel).
 //!
 //! Nothing here needs `std`, a clock or a store.
 
-// Without the engine, nothing calls the half of this layer that is turned towards it.
+// Much of this module is called only by the engine, and so is unused in a build without it.
 #![cfg_attr(not(feature = "engine"), allow(dead_code))]
 
 pub(crate) mod aggregate;

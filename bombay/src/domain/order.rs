@@ -1,4 +1,4 @@
-//! The two orders in which events stand: within a stream, and in the whole log.
+//! The two numbers that order events: a version within one stream, and a position in the whole log.
 
 use core::fmt::{self, Display};
 
@@ -13,15 +13,15 @@ macro_rules! counter {
         pub struct $name(u64);
 
         impl $name {
-            /// Before the first event.
+            /// The value that comes before the first event.
             pub const ZERO: Self = Self(0);
 
-            /// From its number.
+            /// Wraps a plain number.
             pub const fn new(number: u64) -> Self {
                 Self(number)
             }
 
-            /// Its number.
+            /// The plain number.
             pub const fn get(self) -> u64 {
                 self.0
             }

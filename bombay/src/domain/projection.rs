@@ -25,15 +25,15 @@ use super::recorded::Recorded;
 pub trait Projection: Stored {
     /// The stored name: 1 to 64 letters, digits, `_`, `-` or `.`.
     const NAME: &'static str;
-    /// A new version starts with no rows and is rebuilt from the first event.
+    /// The projection's version. A new version starts with no rows and is rebuilt from the first event.
     const VERSION: u32 = 1;
-    /// What tells one row from another, and orders them.
+    /// The type of the key that identifies a row. Rows are sorted by it.
     type Key: Key;
 }
 
 /// The handler of a projection for the events of the aggregate `A`.
 pub trait Folds<A: Aggregate>: Projection {
-    /// Changes rows, and does nothing else.
+    /// Applies `event` to the rows. It may run more than once for an event, so it must have no other effect.
     fn fold(rows: &mut Rows<'_, Self>, event: &Recorded<A>) -> Result<(), BoxError>;
 }
 
@@ -51,21 +51,23 @@ pub struct Rows<'a, P> {
     pub(crate) statements: Vec<Statement>,
 }
 
+/// The most arguments of one SQL statement. The SQL function `commit_group` has the same number built in.
 pub(crate) const MAX_ARGUMENTS: usize = 16;
 
+/// SQL from [`Rows::execute`], to run in the transaction that saves the projection's checkpoint.
 #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
 pub(crate) struct Statement {
     pub(crate) sql: &'static str,
     pub(crate) arguments: Vec<Option<String>>,
 }
 
-/// A row is not at hand, or a statement is not valid. Pass it on with `?`.
+/// A row has not been fetched yet or cannot be read, or a statement is not valid. Pass this error on with `?`.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct RowError(RowFault);
+pub struct RowError(RowErrorKind);
 
 #[derive(Debug, thiserror::Error)]
-enum RowFault {
+enum RowErrorKind {
     #[error("the row has not been fetched yet")]
     NotFetched,
     #[error(transparent)]
@@ -107,7 +109,7 @@ impl<'a, P: Projection> Rows<'a, P> {
     pub fn execute(&mut self, sql: &'static str, arguments: &[&dyn Display]) -> Result<(), RowError> {
         const MAX_STATEMENTS: usize = 1_000;
         let arguments: Vec<String> = arguments.iter().map(ToString::to_string).collect();
-        let fault = if arguments.len() > MAX_ARGUMENTS {
+        let error = if arguments.len() > MAX_ARGUMENTS {
             Error::TooMany(MAX_ARGUMENTS)
         } else if self.statements.len() == MAX_STATEMENTS {
             Error::TooMany(MAX_STATEMENTS)
@@ -117,11 +119,11 @@ impl<'a, P: Projection> Rows<'a, P> {
             self.statements.push(Statement { sql, arguments: arguments.into_iter().map(Some).collect() });
             return Ok(());
         };
-        Err(RowError(RowFault::Failed(fault)))
+        Err(RowError(RowErrorKind::Failed(error)))
     }
 
     fn slot(&mut self, key: &P::Key) -> Result<&mut Option<P>, RowError> {
-        let failed = |error| RowError(RowFault::Failed(error));
+        let failed = |error| RowError(RowErrorKind::Failed(error));
         let vacant = match self.touched.entry(bytes_of(key)) {
             Entry::Occupied(row) => return Ok(row.into_mut()),
             Entry::Vacant(vacant) => vacant,
@@ -129,13 +131,13 @@ impl<'a, P: Projection> Rows<'a, P> {
         check_row_key(vacant.key()).map_err(failed)?;
         let Some(stored) = self.fetched.get(vacant.key()) else {
             self.missing = Some(vacant.into_key());
-            return Err(RowError(RowFault::NotFetched));
+            return Err(RowError(RowErrorKind::NotFetched));
         };
         let row = stored.as_deref().map(codec::decode).transpose().map_err(failed)?;
         Ok(vacant.insert(row))
     }
 
-    /// The row to fetch before the handler runs again.
+    /// The key of a row that the handler needed and that was not fetched. Fetch it, and run the handler again.
     pub(crate) fn take_missing(&mut self) -> Option<Vec<u8>> {
         self.missing.take()
     }
@@ -149,7 +151,7 @@ impl<'a, P: Projection> Rows<'a, P> {
     }
 }
 
-/// Unlike an id, a row's key may be empty.
+/// Checks the length of a row's key. Unlike an id, it may be empty.
 pub(crate) fn check_row_key(key: &[u8]) -> Result<(), Error> {
     match key.len() {
         0..=MAX_ID_BYTES => Ok(()),

@@ -1,4 +1,4 @@
-//! The three things that reach a saga: a durable event, a deadline and a refusal.
+//! The three inputs of a saga: a durable event, a deadline that has fired, and the refusal of one of its commands.
 
 use core::fmt::{self, Debug};
 use core::ops::Deref;
@@ -14,20 +14,20 @@ use super::time::Timestamp;
 /// A durable event of the aggregate `A`, with where and when it happened.
 #[non_exhaustive]
 pub struct Recorded<A: Aggregate> {
-    /// The aggregate that recorded it.
+    /// The id of the aggregate that recorded the event.
     pub id: IdOf<A>,
-    /// The event, in today's form.
+    /// The event, upcast to its current version.
     pub event: EventOf<A>,
-    /// Its place in the aggregate's stream.
+    /// The event's version in the aggregate's stream.
     pub version: Version,
-    /// Its place in the whole log.
+    /// The event's position in the whole log.
     pub position: Position,
-    /// When and why it happened.
+    /// When and why the event happened.
     pub metadata: Metadata,
 }
 
 impl<A: Aggregate> Recorded<A> {
-    /// When it was decided.
+    /// The time at which the event was decided.
     pub fn time(&self) -> Timestamp {
         self.metadata.time
     }
@@ -51,14 +51,14 @@ impl<A: Aggregate> DomainEvent for Recorded<A> {
     }
 }
 
-/// A saga's deadline `D` that has come. It dereferences to the value that was set.
+/// A saga's deadline `D` that has fired. It dereferences to the value that was set.
 #[non_exhaustive]
 pub struct Due<D> {
     /// The value that was set.
     pub deadline: D,
-    /// The time for which it was set.
+    /// The time for which the deadline was set.
     pub at: Timestamp,
-    /// When it really fired, which is later after downtime.
+    /// The time at which the deadline fired. After downtime this is later than `at`.
     pub fired_at: Timestamp,
 }
 
@@ -87,11 +87,11 @@ impl<D: Send + Sync + 'static> DomainEvent for Due<D> {
 /// A saga's command `C` that the target `T` refused.
 #[non_exhaustive]
 pub struct Refused<T: Target, C> {
-    /// The instance that refused it.
+    /// The id of the target that refused the command.
     pub id: T::Id,
     /// The command as it was sent.
     pub command: C,
-    /// Why it was refused.
+    /// Why the command was refused.
     pub reason: Reason<T::Refusal>,
     /// When the refusal was recorded.
     pub time: Timestamp,

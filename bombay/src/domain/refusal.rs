@@ -1,4 +1,4 @@
-//! Why a target said no to a command.
+//! Refusals: the reasons for which a target rejects a command.
 
 use core::fmt::{self, Display};
 

@@ -26,8 +26,8 @@ pub trait Saga: nexus::Saga<CorrelationKey: Key, State: nexus::AggregateState<Ev
     /// A handler for each deadline that it [`Awaits`].
     const DEADLINES: &'static [DeadlineHandler<Self>] = &[];
 
-    /// Enriches the thin intent of `event`, from nexus's `intent_for`, into commands and
-    /// deadlines. `state` has the event applied.
+    /// Adds to `next` the commands and deadlines that follow from `event`. `intent` is what `nexus::Saga::intent_for`
+    /// returned for the event, and `state` already has the event applied.
     fn enrich(
         state: &StateOf<Self>,
         key: &Self::CorrelationKey,
@@ -56,7 +56,7 @@ pub trait Reacts<A: Aggregate>: Reactor {
     note = "add it to `#[saga(sends(Target: [{C}]))]`"
 )]
 pub trait Sends<C> {
-    /// Who handles it.
+    /// The target that handles the command.
     type To: Target;
 }
 
@@ -64,18 +64,19 @@ pub trait Sends<C> {
 pub trait Awaits<D> {
     /// The deadline's stored name.
     const DEADLINE: &'static str;
-    /// The names under which it was stored before.
+    /// The names under which the deadline was stored before it was renamed.
     const WAS: &'static [&'static str] = &[];
 }
 
-/// [`Sends`], seen from the command. A bound on the saga would be reported before the command's type is known.
+/// [`Sends`], as a bound on the command. With a bound on the saga, the compiler would report a mistake before it has
+/// inferred the command's type, and so could not name it.
 #[diagnostic::on_unimplemented(
     message = "the saga `{S}` does not declare that it sends `{Self}`",
     label = "not among its `sends`",
     note = "add it to `#[saga(sends(Target: [{Self}]))]`"
 )]
 pub trait SentBy<S> {
-    /// Who handles it.
+    /// The target that handles the command.
     type To: Target;
 }
 
@@ -84,7 +85,7 @@ impl<S: Sends<C>, C> SentBy<S> for C {
     type To = S::To;
 }
 
-/// [`Awaits`], seen from the deadline, for the same reason.
+/// [`Awaits`], as a bound on the deadline, so that a compile error can name the deadline's type. See [`SentBy`].
 #[diagnostic::on_unimplemented(
     message = "the saga `{S}` does not handle the deadline `{Self}`",
     label = "nothing would receive it",
@@ -92,7 +93,7 @@ impl<S: Sends<C>, C> SentBy<S> for C {
     note = "a pure reactor cannot have deadlines; give it state with `key = ..` and `event = ..` in `#[saga(..)]`"
 )]
 pub trait AwaitedBy<S> {
-    /// Its stored name.
+    /// The deadline's stored name.
     const DEADLINE: &'static str;
 }
 
@@ -101,15 +102,16 @@ impl<S: Awaits<D>, D> AwaitedBy<S> for D {
     const DEADLINE: &'static str = S::DEADLINE;
 }
 
-/// The thin intent of a `#[saga]`: its `#[intent]` method looks at every event.
+/// What `nexus::Saga::intent_for` returns for every event of a `#[saga]`, so that its `#[intent]` method sees them all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EveryEvent;
 
 impl nexus::Message for EveryEvent {}
 
+/// The encoded events that a saga's handler decided on, or why it failed.
 pub(crate) type Reaction<S> = Result<Vec<Encoded<EventOf<S>>>, Error>;
 
-/// Decides through the kernel.
+/// Runs the saga's handler for `input`, and encodes the events that it returns.
 pub(crate) fn react<S: Saga + React<E, N>, E: DomainEvent, const N: usize>(
     state: &StateOf<S>,
     input: &E,

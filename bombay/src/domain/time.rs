@@ -41,7 +41,7 @@ impl Timestamp {
         self.0
     }
 
-    /// How long after `earlier` this is; zero if it is not after it.
+    /// The time from `earlier` to this moment, or zero if `earlier` is not before it.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
@@ -92,8 +92,9 @@ impl Debug for Timestamp {
     }
 }
 
-/// Tells a [`Shape`](super::shape::Shape) that this is text, though a number is read too.
-pub(super) const READABLE: &str = "bombay::Timestamp";
+/// The newtype name under which a timestamp is read from a human-readable format. It tells a
+/// [`Shape`](super::shape::Shape) to describe the value as text, although a number is accepted too.
+pub(super) const TIMESTAMP_NEWTYPE: &str = "bombay::Timestamp";
 
 impl Serialize for Timestamp {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -108,14 +109,15 @@ impl Serialize for Timestamp {
 impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         if deserializer.is_human_readable() {
-            deserializer.deserialize_newtype_struct(READABLE, TextOrMicros)
+            deserializer.deserialize_newtype_struct(TIMESTAMP_NEWTYPE, TextOrMicros)
         } else {
             i64::deserialize(deserializer).map(Self)
         }
     }
 }
 
-/// Inside an untagged enum or a flattened struct, serde calls even stored data human-readable.
+/// Reads a timestamp from text or from a number. Both are needed, because inside an untagged enum or a flattened struct
+/// serde claims that even stored CBOR is human-readable.
 struct TextOrMicros;
 
 impl<'de> de::Visitor<'de> for TextOrMicros {

@@ -1,4 +1,4 @@
-//! An enum's content, stored without the name of its variant.
+//! Encodes and decodes the content of an enum's variant without the variant's name.
 //!
 //! Bombay stores the name beside the content, so that renaming a variant in Rust leaves the
 //! stored bytes readable.
@@ -15,16 +15,17 @@ use super::error::Error;
 
 const EMPTY_MAP: u8 = 0xA0;
 const MAP_OF_ONE: u8 = 0xA1;
-/// The start of an array of two, whose first item is a four-byte number.
+/// The CBOR header of an array of two items, whose first item is a four-byte number.
 const PAIR: [u8; 2] = [0x82, 0x1A];
 
 pub(super) fn encode<E: Stored>(value: &E) -> Result<Vec<u8>, Error> {
     let mut bytes = codec::encode_lossless(value)?;
+    // A variant with content is encoded as a map from its name to that content. Find where the name ends.
     let name_ends = match bytes[..] {
         [MAP_OF_ONE, short @ 0x60..=0x77, ..] => 2 + usize::from(short - 0x60),
         [MAP_OF_ONE, 0x78, length, ..] => 3 + usize::from(length),
         [MAP_OF_ONE, ..] => return Err(Error::Unstorable("a variant whose name is over 255 bytes long".into())),
-        // A unit variant. As a map it can later gain fields that have defaults.
+        // A unit variant is stored as an empty map, so that it can later gain fields that have defaults.
         _ => return Ok(alloc::vec![EMPTY_MAP]),
     };
     bytes.drain(..name_ends);
@@ -32,13 +33,14 @@ pub(super) fn encode<E: Stored>(value: &E) -> Result<Vec<u8>, Error> {
     Ok(bytes)
 }
 
-/// An error names `what`.
+/// Decodes `content` as the variant of `E` with this index. An error calls the value `what`.
 pub(super) fn decode<E: Stored>(index: usize, content: &[u8], what: &str) -> Result<E, Error> {
-    // ciborium takes no seed, so the index goes in front of the content.
+    // ciborium cannot decode with a `DeserializeSeed`, so the index is passed in the data, in front of the content.
     let pair = [&PAIR[..], &(index as u32).to_be_bytes(), content].concat();
     codec::decode_as(&pair, what).map(|Indexed(value)| value)
 }
 
+/// An enum that is read from a pair of a variant's index and its content.
 struct Indexed<E>(E);
 
 impl<'de, E: Deserialize<'de>> Deserialize<'de> for Indexed<E> {

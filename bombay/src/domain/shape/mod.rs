@@ -1,7 +1,7 @@
-//! What a stored type can read, found by asking its `Deserialize` one question at a time.
+//! The shape of a type: a description of the data that it can read. The schema lock and the GraphQL schema use it.
 //!
-//! Each question walks down to one place in the type and stops there, so that types which check
-//! their content, such as dates, need no sample value.
+//! The shape is found by running the type's `Deserialize` many times against a probe. Each run follows a path to one
+//! place in the type and stops there, so types that validate their content, such as dates, need no valid sample.
 
 mod probe;
 
@@ -16,10 +16,10 @@ use serde::{Deserialize, Serialize};
 use self::probe::{Found, Goal, Root, SAMPLES, Step, ask};
 use super::key::Key;
 
-/// Below this, a type counts as unknown.
-const DEEPEST: usize = 24;
+/// A type that is nested deeper than this gets the shape `Unknown`.
+const MAX_DEPTH: usize = 24;
 
-/// The variants' names and contents are the format of a schema lock.
+/// The structure of the data that a type reads. Schema lock files hold its serialized form, so that must not change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Shape {
@@ -40,9 +40,9 @@ pub(crate) enum Shape {
     Char,
     Text,
     Bytes,
-    /// It decides by looking at the data, as an untagged enum does.
+    /// The shape cannot be traced, for example because the type looks at the data first, as an untagged enum does.
     Unknown,
-    /// The type that is this many levels further out.
+    /// A reference to the type that encloses this one, this many levels further out.
     Recursive(usize),
     Option(Box<Shape>),
     /// A field that may be absent.
@@ -54,15 +54,16 @@ pub(crate) enum Shape {
     Enum(Fields),
 }
 
-/// Every name of a field or variant that is read, former ones included.
+/// The fields of a struct or the variants of an enum, under every name that is read, aliases included.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Fields {
     pub(crate) by_name: BTreeMap<String, Shape>,
-    /// The names of each field. Only today's types have this, and only they need it.
+    /// For each field, all the names that it is read by. A shape read from a lock file lacks this, and does not need
+    /// it.
     #[serde(skip)]
     pub(crate) aliases: Vec<Vec<&'static str>>,
-    /// The name of today's type; empty for a variant's fields.
+    /// The name of the Rust type. It is empty for a variant's fields, and in a shape read from a lock file.
     #[serde(skip)]
     #[cfg_attr(not(feature = "service"), allow(dead_code))]
     pub(crate) name: &'static str,
@@ -76,20 +77,21 @@ impl PartialEq for Fields {
 
 impl Shape {
     pub(crate) fn of<T: DeserializeOwned>() -> Self {
-        Walk::of::<T>(false).shape()
+        Tracer::of::<T>(false).shape()
     }
 
-    /// What it reads from JSON, where an address or a time is text.
+    /// The shape that `T` reads from JSON, where a value such as an address or a time is text.
     #[cfg(feature = "service")]
     pub(crate) fn readable<T: DeserializeOwned>() -> Self {
-        Walk::of::<T>(true).shape()
+        Tracer::of::<T>(true).shape()
     }
 
     pub(super) fn of_variant<T: DeserializeOwned>(index: usize) -> Self {
-        Walk::of::<T>(false).at(Step::VariantAt(index))
+        Tracer::of::<T>(false).at(Step::VariantAt(index))
     }
 
-    /// A key has no structure to ask for, so this tells only the widths that it reads.
+    /// Guesses a key's shape from the lengths of bytes that it accepts, since a key has no `Deserialize` to probe. One
+    /// length means an integer of that width, and several mean text.
     pub(crate) fn of_key<K: Key>() -> Self {
         let widths = [(1, Self::U8), (2, Self::U16), (4, Self::U32), (8, Self::U64), (16, Self::U128)];
         let mut read = widths.into_iter().filter(|(width, _)| K::read(&[b'1'; 16][..*width]).is_some());
@@ -101,14 +103,15 @@ impl Shape {
     }
 }
 
-struct Walk {
+/// Builds a type's shape by probing one path into it after another.
+struct Tracer {
     root: Root,
     path: Vec<Step>,
-    /// The types that enclose the end of the path.
+    /// The names of the types that enclose the end of the path. Meeting one of them again means recursion.
     outer: Vec<&'static str>,
 }
 
-impl Walk {
+impl Tracer {
     fn of<T: DeserializeOwned>(is_readable: bool) -> Self {
         Self {
             root: Root { read: |probe| T::deserialize(probe).map(drop), is_readable },
@@ -124,7 +127,7 @@ impl Walk {
         if let Some(levels) = self.outer.iter().rev().position(|outer| *outer == name) {
             return Shape::Recursive(levels + 1);
         }
-        if self.outer.len() >= DEEPEST {
+        if self.outer.len() >= MAX_DEPTH {
             return Shape::Unknown;
         }
         self.outer.push(name);
@@ -177,12 +180,13 @@ impl Walk {
         fields
     }
 
-    /// Supplies each field that is missed until none is. `None` if one takes no sample value.
-    fn required(&self, most: usize) -> Option<Vec<(&'static str, usize)>> {
+    /// Finds the struct's required fields, by adding each one that serde reports as missing until the struct can be
+    /// built. Returns each with the sample that it accepts, or `None` if some field accepts no sample.
+    fn required(&self, field_count: usize) -> Option<Vec<(&'static str, usize)>> {
         let mut given = Vec::new();
         let mut answer = self.ask(Goal::Build(&given))?;
         while let Found::Missing(name) = answer {
-            if given.len() == most {
+            if given.len() == field_count {
                 return None;
             }
             given.push((name, 0));

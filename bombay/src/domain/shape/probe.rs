@@ -1,4 +1,5 @@
-//! A deserializer with no data. It follows a path into a type and reports what is asked of it there.
+//! The probe: a `Deserializer` that has no data. It follows a path into a type, reports what the type's `Deserialize`
+//! asks for there, and then stops it with an error.
 
 use alloc::format;
 use alloc::string::String;
@@ -11,8 +12,8 @@ use serde::de::{DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess,
 
 use super::Shape;
 
-/// What is tried where a value must be made up, since its type may accept only one of these.
-const TEXTS: [&str; 9] = [
+/// Sample texts, tried in turn where a value must be made up, since a type such as a date accepts only one of them.
+const SAMPLE_TEXTS: [&str; 9] = [
     "1",
     "2000-01-01T00:00:00",
     "2000-01-01T00:00:00Z",
@@ -23,17 +24,19 @@ const TEXTS: [&str; 9] = [
     "192.0.2.1",
     "00000000-0000-0000-0000-000000000000",
 ];
-pub(super) const SAMPLES: usize = TEXTS.len();
-/// A made-up value is given up below this, as one of a recursive type may never end.
-const DEEPEST_SAMPLE: usize = 8;
+pub(super) const SAMPLES: usize = SAMPLE_TEXTS.len();
+/// Making up a value is abandoned at this depth, since a value of a recursive type might never end.
+const MAX_SAMPLE_DEPTH: usize = 8;
 
+/// The type that is being probed.
 #[derive(Clone, Copy)]
 pub(super) struct Root {
     pub(super) read: fn(Probe<'_>) -> Result<(), Stop>,
-    /// Whether the type is asked as JSON would ask it.
+    /// What the probe answers to `is_human_readable`: true to get the shape in JSON, false for the stored one.
     pub(super) is_readable: bool,
 }
 
+/// One step of a path into a type.
 #[derive(Clone, Copy)]
 pub(super) enum Step {
     Some,
@@ -45,9 +48,10 @@ pub(super) enum Step {
     VariantAt(usize),
 }
 
-/// The question for the end of the path.
+/// What to find out about the type at the end of the path.
 #[derive(Clone, Copy)]
 pub(super) enum Goal<'a> {
+    /// Which kind of value does the type read?
     Kind,
     /// Which field of the struct has this name?
     Identify(&'static str),
@@ -55,6 +59,7 @@ pub(super) enum Goal<'a> {
     Build(&'a [(&'static str, usize)]),
 }
 
+/// What a probe found at the end of its path.
 #[derive(PartialEq)]
 pub(super) enum Found {
     Leaf(Shape),
@@ -65,8 +70,9 @@ pub(super) enum Found {
     /// The type's name, and those of its fields or variants.
     Struct(&'static str, &'static [&'static str]),
     Enum(&'static str, &'static [&'static str]),
-    /// Equal for two names of one field.
+    /// Identifies a field. Two names give the same text if they are aliases of one field.
     Field(String),
+    /// The struct could not be built, because this field is required.
     Missing(&'static str),
     Built,
 }
@@ -81,6 +87,7 @@ pub(super) fn ask(root: Root, path: &[Step], goal: Goal<'_>, sample: usize) -> A
     answer.into_inner()
 }
 
+/// The error that ends a run of the probe. It keeps the name of the field, if serde reported one as missing.
 #[derive(Debug, thiserror::Error)]
 #[error("the probe has stopped")]
 pub(super) struct Stop {
@@ -120,12 +127,15 @@ impl Probe<'_> {
         Err(STOP)
     }
 
-    /// The step to take into a container, and the probe for what is inside; no step for a sample.
+    /// Enters a value of the kind `found`. At the end of the path, this reports `found` and stops. Otherwise it returns
+    /// the next step, which is `None` while a value is being made up, and the probe for what is inside.
     fn enter<V>(self, found: Found) -> Result<(Option<Step>, Self), Stop> {
         match self.task {
             Task::Follow([step, rest @ ..], goal) => Ok((Some(*step), Self { task: Task::Follow(rest, goal), ..self })),
             Task::Follow([], _) => self.report::<V, _>(found),
-            Task::Sample(depth) if depth < DEEPEST_SAMPLE => Ok((None, Self { task: Task::Sample(depth + 1), ..self })),
+            Task::Sample(depth) if depth < MAX_SAMPLE_DEPTH => {
+                Ok((None, Self { task: Task::Sample(depth + 1), ..self }))
+            }
             Task::Sample(_) => Err(STOP),
         }
     }
@@ -166,12 +176,12 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         deserialize_f32 F32 visit_f32(|_| 1.0);
         deserialize_f64 F64 visit_f64(|_| 1.0);
         deserialize_char Char visit_char(|_| '1');
-        deserialize_str Text visit_borrowed_str(|sample: usize| TEXTS[sample]);
-        deserialize_string Text visit_borrowed_str(|sample: usize| TEXTS[sample]);
+        deserialize_str Text visit_borrowed_str(|sample: usize| SAMPLE_TEXTS[sample]);
+        deserialize_string Text visit_borrowed_str(|sample: usize| SAMPLE_TEXTS[sample]);
         deserialize_bytes Bytes visit_borrowed_bytes(|sample: usize| &[1; 64][..64 >> sample]);
         deserialize_byte_buf Bytes visit_borrowed_bytes(|sample: usize| &[1; 64][..64 >> sample]);
-        deserialize_any Unknown visit_borrowed_str(|sample: usize| TEXTS[sample]);
-        deserialize_identifier Unknown visit_borrowed_str(|sample: usize| TEXTS[sample]);
+        deserialize_any Unknown visit_borrowed_str(|sample: usize| SAMPLE_TEXTS[sample]);
+        deserialize_identifier Unknown visit_borrowed_str(|sample: usize| SAMPLE_TEXTS[sample]);
         deserialize_ignored_any Unknown visit_unit();
     }
 
@@ -180,7 +190,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Stop> {
-        if name == crate::domain::time::READABLE {
+        if name == crate::domain::time::TIMESTAMP_NEWTYPE {
             self.enter::<V>(Found::Leaf(Shape::Text))?;
         }
         visitor.visit_newtype_struct(self)
@@ -227,15 +237,17 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         visitor: V,
     ) -> Result<V::Value, Stop> {
         match self.task {
-            Task::Follow([], Goal::Identify(name)) => visitor.visit_map(Named::new(&[(name, 0)], self, true)),
+            Task::Follow([], Goal::Identify(name)) => visitor.visit_map(NamedFields::new(&[(name, 0)], self, true)),
             Task::Follow([], Goal::Build(given)) => {
-                match visitor.visit_map(Named::new(given, self.sampling(), false)) {
+                match visitor.visit_map(NamedFields::new(given, self.sampling(), false)) {
                     Ok(_) => self.report::<V, _>(Found::Built),
                     Err(stop) => self.report::<V, _>(Found::Missing(stop.missing.ok_or(STOP)?)),
                 }
             }
             _ => match self.enter::<V>(Found::Struct(name, names))? {
-                (Some(Step::Field(name)), inner) => visitor.visit_map(Named::new(&[(name, self.sample)], inner, false)),
+                (Some(Step::Field(name)), inner) => {
+                    visitor.visit_map(NamedFields::new(&[(name, self.sample)], inner, false))
+                }
                 (_, inner) => visitor.visit_seq(Items { samples: names.len(), last: None, probe: inner }),
             },
         }
@@ -256,7 +268,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 }
 
-/// Some made-up items, and then perhaps the one that is asked about.
+/// A sequence of `samples` made-up items, followed by the item that the path leads to, if any.
 struct Items<'a> {
     samples: usize,
     last: Option<Probe<'a>>,
@@ -273,6 +285,7 @@ impl<'de> SeqAccess<'de> for Items<'_> {
     }
 }
 
+/// A map with one entry, or with none if `key` is `None`.
 struct Entry<'a> {
     key: Option<Probe<'a>>,
     value: Probe<'a>,
@@ -290,26 +303,29 @@ impl<'de> MapAccess<'de> for Entry<'_> {
     }
 }
 
-struct Named<'a> {
+/// A struct given as a map of the named fields, each with the number of its sample.
+struct NamedFields<'a> {
     fields: core::slice::Iter<'a, (&'static str, usize)>,
     probe: Probe<'a>,
+    /// Whether to report which field the first name stands for, and stop before its value.
     identifies: bool,
 }
 
-impl<'a> Named<'a> {
+impl<'a> NamedFields<'a> {
     fn new(fields: &'a [(&'static str, usize)], probe: Probe<'a>, identifies: bool) -> Self {
         Self { fields: fields.iter(), probe, identifies }
     }
 }
 
-impl<'de> MapAccess<'de> for Named<'_> {
+impl<'de> MapAccess<'de> for NamedFields<'_> {
     type Error = Stop;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Stop> {
         let Some(&(name, sample)) = self.fields.next() else { return Ok(None) };
         self.probe.sample = sample;
         let field = seed.deserialize(BorrowedStrDeserializer::new(name))?;
-        // serde's derive reads a name into a one-byte enum with a variant for each field.
+        // serde's derive reads a field's name into a one-byte enum with a variant for each field, so aliases have the
+        // same discriminant.
         match self.identifies {
             true if size_of_val(&field) == 1 => {
                 self.probe.report::<S, _>(Found::Field(format!("{:?}", core::mem::discriminant(&field))))
