@@ -10,7 +10,7 @@
 #![forbid(unsafe_code)]
 
 extern crate alloc;
-// The macros name this crate, also in its own tests.
+// Generated code refers to `bombay`, so that name must also resolve in this crate's own tests.
 #[cfg(all(test, feature = "service"))]
 extern crate self as bombay;
 
@@ -94,7 +94,7 @@ pub use {
     store::Store,
 };
 
-/// The traits of the nexus kernel, through which every decision runs.
+/// The traits of the `nexus` crate, the event-sourcing kernel through which aggregates and sagas make their decisions.
 #[cfg(feature = "domain")]
 pub mod nexus {
     pub use ::nexus::{

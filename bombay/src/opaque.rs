@@ -1,4 +1,4 @@
-//! `Debug` for public types whose content is Bombay's own affair, or need not be `Debug` itself.
+//! `Debug` impls that print only the type's name, for public types whose fields are internal or may not be `Debug`.
 
 use core::fmt;
 

@@ -1,16 +1,16 @@
-//! What the code generated for a domain names.
+//! Helpers that the code generated for a domain refers to. Most exist so that one mistake gives one compile error.
 
 use core::fmt::Debug;
 use core::hash::Hash;
 
-/// Each of its functions states one rule in its bounds.
+/// The compile-time checks. This is an alias, so that compile errors do not show `__private` in their paths.
 pub type Rule = crate::rules::Rule;
 
-/// Exists once the constant `HOLDS` has compiled.
+/// A type that is valid only if the constant `HOLDS` compiles.
 pub struct Proof<const HOLDS: bool>;
 
-/// Makes the type `T` depend on `Self`. If that is in error then so is this, and the compiler says
-/// nothing more about code that involves it.
+/// Makes the type `T` depend on `Self`. If `Self` fails to compile, the compiler treats the resulting type as already
+/// reported, and gives no follow-on errors for code that uses it.
 pub trait Then<T> {
     /// Always `T`.
     type Type;
@@ -20,13 +20,13 @@ impl<First, T> Then<T> for First {
     type Type = T;
 }
 
-/// `T`, unless the type `First` is in error.
+/// The type `T`, with its follow-on errors suppressed if the type `First` fails to compile.
 pub type After<First, T> = <First as Then<T>>::Type;
 
-/// `T`, unless the constant `HOLDS` does not compile.
+/// The type `T`, with its follow-on errors suppressed if the constant `HOLDS` fails to compile.
 pub type Checked<T, const HOLDS: bool> = After<Proof<HOLDS>, T>;
 
-/// Lets a closure's parameter be inferred from its argument.
+/// Calls `function`. Going through here lets the compiler infer the type of a closure's parameter from `argument`.
 pub fn call<T, R>(function: impl FnOnce(&T) -> R, argument: &T) -> R {
     function(argument)
 }

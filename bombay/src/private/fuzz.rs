@@ -1,4 +1,4 @@
-//! The fuzz targets' ways in to the wire and to stored bytes.
+//! Entry points for the fuzz targets, which feed arbitrary bytes to the cluster protocol and into stored data.
 
 use std::time::Duration;
 
@@ -16,18 +16,19 @@ use crate::store::{Access, Store};
 use crate::wiring::CommandBus;
 use crate::{Bus, Error, Position};
 
-/// Reads `frame` as an answer, and has `bus` take it as a request. Fails if its own answer is unreadable.
+/// Parses `frame` as an answer, and then hands it to `bus` as a request. Fails if the bus's reply cannot be parsed.
 pub async fn receive<B: CommandBus>(bus: &Bus<B>, frame: &[u8]) -> Result<(), Error> {
     let _ = wire::read_answer(frame).map(|(_, answer)| answer.into_outcome(&[].into()));
     let _ = wire::read_answer(frame).map(|(_, answer)| answer.into_report());
-    let member = Member::open(Settings::default(), bus.node().clone(), Box::new(Nowhere))?;
+    let member = Member::open(Settings::default(), bus.node().clone(), Box::new(NullTransport))?;
     for endpoint in [Endpoint::Nodes, Endpoint::Clients] {
         wire::read_answer(&member.reply_to(endpoint, frame).await)?;
     }
     Ok(())
 }
 
-/// A copy of a small store, after `change` has had each stream name, body, key and value, with its number.
+/// Copies a small store into memory, letting `change` alter each stream name, body, key and value on the way. `change`
+/// also gets a running number for each.
 pub async fn rewrite(store: &Store, mut change: impl FnMut(usize, &mut Vec<u8>)) -> Result<Store, Error> {
     let (source, copy) = (store.open(Access::ReadOnly).await?, Store::memory());
     let mut commit = Commit { restored: source.log(Position::ZERO, usize::MAX).await?.items, ..Commit::default() };
@@ -38,7 +39,7 @@ pub async fn rewrite(store: &Store, mut change: impl FnMut(usize, &mut Vec<u8>))
     let records = commit.restored.iter_mut().flat_map(|record| [&mut record.stream, &mut record.body]);
     let cells = commit.writes.iter_mut().flat_map(|cell| cell.value.iter_mut().chain([&mut cell.key]));
     records.chain(cells).enumerate().for_each(|(number, part)| change(number, part));
-    // With no checkpoints left, the consumers read a changed record again.
+    // If a record has changed, drop the checkpoints, so that the consumers read it again.
     if commit.restored != source.log(Position::ZERO, usize::MAX).await?.items {
         commit.writes.retain(|cell| cell.table != Table::Checkpoints);
     }
@@ -46,9 +47,10 @@ pub async fn rewrite(store: &Store, mut change: impl FnMut(usize, &mut Vec<u8>))
     Ok(copy)
 }
 
-struct Nowhere;
+/// A transport that reaches no other node.
+struct NullTransport;
 
-impl Transport for Nowhere {
+impl Transport for NullTransport {
     fn listen(&self, _: &Shared<Member>) -> Result<(), Error> {
         Ok(())
     }

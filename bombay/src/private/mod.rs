@@ -22,7 +22,7 @@ pub use crate::store::faults::{Commits, Faults, Mishap};
 #[cfg(feature = "domain")]
 pub use crate::{__bombay_with_engine as with_engine, wiring::*, *};
 
-/// Proof that a saga or projection has all that it needs on the bus `B`.
+/// A saga or projection of the bus `B`. Creating one compiles only if the bus has everything that it needs.
 #[cfg(feature = "engine")]
 pub type Follower<B> = crate::rules::bus::Follower<B>;
 

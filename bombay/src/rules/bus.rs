@@ -1,12 +1,12 @@
-//! The rules of the sagas and projections on a bus, and of its stored names.
+//! Compile-time checks of the sagas and projections on a bus, and of the uniqueness of its stored names.
 
 use super::Rule;
 use crate::wiring::{CommandBus, RunsOn, Wiring};
 
-/// Proof that a saga or projection has all that it needs on the bus `B`.
+/// A saga or projection of the bus `B`. Creating one compiles only if the bus has everything that it needs.
 pub struct Follower<B: CommandBus> {
     pub name: &'static str,
-    /// 0 for a saga.
+    /// A projection's version, or 0 for a saga.
     pub version: u32,
     pub wire: fn(&mut Wiring<B>),
 }
@@ -17,7 +17,7 @@ impl<B: CommandBus> Follower<B> {
     }
 }
 
-/// A stored name, a version, and a place in one of the bus's lists.
+/// An item in one of the bus's lists: its stored name, its version, and its index in the list.
 pub type Entry = (&'static str, u32, usize);
 
 impl Rule {
@@ -29,20 +29,20 @@ impl Rule {
 
     /// Fails the build with `message` if an earlier entry of the list has the same name and version.
     #[track_caller]
-    pub const fn distinct((name, version, place): Entry, mut list: &[Entry], message: &str) {
+    pub const fn distinct((name, version, index): Entry, mut list: &[Entry], message: &str) {
         while let [other, rest @ ..] = list
-            && other.2 < place
+            && other.2 < index
         {
-            assert!(version != other.1 || !same(name.as_bytes(), other.0.as_bytes()), "{}", message);
+            assert!(version != other.1 || !bytes_equal(name.as_bytes(), other.0.as_bytes()), "{}", message);
             list = rest;
         }
     }
 }
 
-/// From the end, since names tend to share their beginnings.
-const fn same(left: &[u8], right: &[u8]) -> bool {
+/// Compares two names in a constant. It starts from the end, since names tend to share their beginnings.
+const fn bytes_equal(left: &[u8], right: &[u8]) -> bool {
     match (left, right) {
-        ([left @ .., last], [right @ .., other]) => *last == *other && same(left, right),
+        ([left @ .., last], [right @ .., other]) => *last == *other && bytes_equal(left, right),
         _ => left.is_empty() && right.is_empty(),
     }
 }

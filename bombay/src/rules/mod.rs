@@ -1,7 +1,7 @@
-//! The rules that generated code puts to the compiler, so that a mistake is one sentence.
+//! Compile-time checks that generated code calls, so that a mistake in a domain gives one plain compile error.
 //!
-//! Errors quote the paths of these items. So `__private` holds aliases of them and no re-exports,
-//! which would put its own name into every path.
+//! Compile errors quote the paths of these items. `__private` therefore has type aliases for them: a re-export would
+//! make the compiler print `__private` in every such path.
 
 #[cfg(feature = "engine")]
 pub(crate) mod bus;
@@ -16,7 +16,7 @@ use crate::wiring::{Answers, Handles};
 use crate::{Aggregate, BoxError, Effect, Event, Key};
 use crate::{MaybeSend, Projection, Refusal, Sink, Stored, Target};
 
-/// Each of its functions states one rule.
+/// A namespace for the checks. Each function compiles only if its bounds, or its assertion, hold.
 pub enum Rule {}
 
 #[expect(clippy::extra_unused_type_parameters, reason = "these are called in constants, for their bounds alone")]
@@ -79,8 +79,8 @@ impl Rule {
 }
 
 impl Rule {
-    /// Gives back the kernel's bound. Where two handlers conflict, the kernel's impls are then in
-    /// error, and the conflict is not reported for them a second time.
+    /// Returns `rest` unchanged, for use as the `N` of `nexus::Handle<C, N>`. If two handlers take the same command,
+    /// this call fails to compile, and the compiler then does not report the conflict a second time for `Handle`.
     #[expect(clippy::extra_unused_type_parameters, reason = "the bound is the rule")]
     pub const fn one_handler<A: Handles<C>, C>(rest: usize) -> usize {
         rest
@@ -92,18 +92,19 @@ impl Rule {
         assert!(size_of::<T>() == 0, "{}", message);
     }
 
-    /// The conversion of what a handler returns. Fails the build if it may hold too many events.
+    /// Returns the function that converts a handler's result to `nexus::Events`. Fails the build if the result may hold
+    /// too many events.
     #[track_caller]
     pub const fn decision<E: Event, R, D: Decision<E, R>, const REST: usize>() -> IntoKernel<E, R, D, REST> {
         bounded()
     }
 
-    /// Converts what a projection's handler returns.
+    /// Converts what a projection's handler returns to a result with a boxed error.
     pub fn folded<T: Folded>(result: T) -> Result<(), BoxError> {
         result.boxed()
     }
 
-    /// Converts what a saga correlates an event by.
+    /// Converts what a saga's `correlate` function returns to an optional key.
     pub fn correlation<K, T: Correlation<K>>(found: T) -> Option<K> {
         found.into_key()
     }

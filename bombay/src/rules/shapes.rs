@@ -1,10 +1,10 @@
-//! What a domain's own types and return values must be, where no public trait says so.
+//! Bounds on a domain's types and return values that no public trait expresses, each with its own compile error.
 
 use core::fmt::Debug;
 
 use crate::BoxError;
 
-/// What is folded from events.
+/// A type that can be the state of an aggregate or saga.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be the state of an aggregate or saga",
     label = "needs `Debug` and `Default`",
@@ -15,7 +15,7 @@ pub trait State {}
 #[diagnostic::do_not_recommend]
 impl<T: Debug + Default> State for T {}
 
-/// A projection's handler returns nothing, or a result with any error.
+/// What a projection's handler may return: nothing, or a result with any error.
 #[diagnostic::on_unimplemented(
     message = "a projection's handler cannot return `{Self}`",
     note = "return `()`, or `Result<(), E>` where `E` is an error, such as `bombay::RowError`"
@@ -39,14 +39,14 @@ impl<E: Into<BoxError>> Folded for Result<(), E> {
     }
 }
 
-/// What routes an event to the instance of a saga whose key is a `K`.
+/// What a `correlate` function may return, for a saga whose key is a `K`: the key, or an `Option` of it.
 #[diagnostic::on_unimplemented(
     message = "this event is correlated by `{Self}`, and the saga's key is `{K}`",
     label = "gives `{Self}`",
     note = "in `#[on(.., correlate = f)]`, name a function from the event to `{K}` or `Option<{K}>`"
 )]
 pub trait Correlation<K> {
-    /// `None` where the event is not routed.
+    /// The key of the saga instance that gets the event, or `None` if no instance does.
     fn into_key(self) -> Option<K>;
 }
 

@@ -1,4 +1,4 @@
-//! Given, when, then for an aggregate, with no bus and no store.
+//! Given-when-then tests for an aggregate, with no bus and no store.
 
 use nexus::EventOf;
 
@@ -12,10 +12,10 @@ use crate::{Aggregate, Change, Metadata, Reason, StateOf};
 
 /// One instance of the aggregate `A` under test.
 ///
-/// It behaves as on a bus: events pass through their stored form, an absent or ended aggregate
-/// refuses commands, and a policy has its say. A check that does not hold panics with the difference.
+/// It behaves as on a bus: events pass through their stored form, an absent or ended aggregate refuses commands, and
+/// the policy is checked. A check that does not hold panics with the difference.
 pub struct AggregateTest<A: Aggregate> {
-    live: Instance<StateOf<A>>,
+    instance: Instance<StateOf<A>>,
     principal: Option<String>,
     outcome: Result<Vec<EventOf<A>>, Reason<A::Refusal>>,
 }
@@ -24,11 +24,11 @@ impl<A: Aggregate> AggregateTest<A> {
     /// An instance with this history; `[]` for one that does not exist yet.
     #[track_caller]
     pub fn given(history: impl IntoIterator<Item = EventOf<A>>) -> Self {
-        let mut live = Instance::initial();
+        let mut instance = Instance::initial();
         for event in history {
-            live = live.apply(&or_fail(event::encode(&event)).event);
+            instance = instance.apply(&or_fail(event::encode(&event)).event);
         }
-        Self { live, principal: None, outcome: Ok(Vec::new()) }
+        Self { instance, principal: None, outcome: Ok(Vec::new()) }
     }
 
     /// Sends the commands that follow on behalf of `principal`, whom a policy can see.
@@ -44,34 +44,34 @@ impl<A: Aggregate> AggregateTest<A> {
     where
         A: Handles<C>,
     {
-        if let Some(reason) = life_cycle_refusal::<A, _>(&self.live.info, A::CREATES) {
+        if let Some(reason) = life_cycle_refusal::<A, _>(&self.instance.info, A::CREATES) {
             return Self { outcome: Err(reason), ..self };
         }
         let mut decided = Decided::<A>::nothing();
-        A::decide(&self.live.state, command, &mut decided);
+        A::decide(&self.instance.state, command, &mut decided);
         let events: Vec<_> = match decided.0 {
             Verdict::Events(events) => events.into_iter().map(|encoded| encoded.event).collect(),
             Verdict::Refused(refusal) => return Self { outcome: Err(Reason::Domain(refusal)), ..self },
             Verdict::Failed(error) => or_fail(Err(error)),
         };
         let Some(policy) = A::POLICY.filter(|_| !events.is_empty()) else {
-            return Self { live: events.iter().fold(self.live, Instance::apply), outcome: Ok(events), ..self };
+            return Self { instance: events.iter().fold(self.instance, Instance::apply), outcome: Ok(events), ..self };
         };
-        let after = events.iter().fold(self.live.copy_with(policy.copy), Instance::apply);
+        let after = events.iter().fold(self.instance.copy_with(policy.copy), Instance::apply);
         let metadata =
             &Metadata { command: Some(A::COMMAND.into()), principal: self.principal.clone(), ..Metadata::default() };
         match (policy.check)(&Change {
-            before: &self.live.state,
+            before: &self.instance.state,
             after: &after.state,
             ends: after.info.ended_at.is_some(),
             metadata,
         }) {
-            Ok(()) => Self { live: after, outcome: Ok(events), ..self },
+            Ok(()) => Self { instance: after, outcome: Ok(events), ..self },
             Err(refusal) => Self { outcome: Err(Reason::Domain(refusal)), ..self },
         }
     }
 
-    /// The last command was accepted, with exactly these events.
+    /// Asserts that the last command was accepted, with exactly these events.
     #[track_caller]
     pub fn then(self, expected: impl IntoIterator<Item = EventOf<A>>) -> Self
     where
@@ -85,7 +85,7 @@ impl<A: Aggregate> AggregateTest<A> {
         self
     }
 
-    /// The last command was refused, with the domain's own refusal or with a [`Reason`].
+    /// Asserts that the last command was refused, with the domain's own refusal or with a [`Reason`].
     #[track_caller]
     pub fn then_refused(self, expected: impl Into<Reason<A::Refusal>>) -> Self
     where
@@ -99,8 +99,8 @@ impl<A: Aggregate> AggregateTest<A> {
         self
     }
 
-    /// The state now.
+    /// The aggregate's current state.
     pub fn state(&self) -> &StateOf<A> {
-        &self.live.state
+        &self.instance.state
     }
 }

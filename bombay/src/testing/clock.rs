@@ -14,17 +14,17 @@ use crate::{Bus, Error, Timestamp};
 pub struct TestClock(watch::Sender<Timestamp>);
 
 impl TestClock {
-    /// A clock that stands at `time`.
+    /// A clock that shows `time` until it is moved.
     pub fn at(time: Timestamp) -> Self {
         Self(watch::Sender::new(time))
     }
 
-    /// What it shows.
+    /// The time that the clock shows.
     pub fn now(&self) -> Timestamp {
         *self.0.borrow()
     }
 
-    /// Jumps, forwards as over downtime, or backwards as a real clock can.
+    /// Sets the clock in one jump: forwards to imitate downtime, or backwards as a real clock can go.
     pub fn set(&self, time: Timestamp) {
         self.0.send_replace(time);
     }
@@ -55,7 +55,7 @@ impl TestClock {
 }
 
 impl Default for TestClock {
-    /// At the start of 2030 in UTC.
+    /// A clock that shows the start of 2030 in UTC.
     fn default() -> Self {
         Self::at(Timestamp::UNIX_EPOCH + Duration::from_secs(1_893_456_000))
     }

@@ -11,7 +11,7 @@ pub(super) fn assert_same<T: Debug + PartialEq + ?Sized>(what: &str, expected: &
     }
 }
 
-/// What the bus would report as an error fails the test.
+/// Unwraps `result`, so that what a bus would report as an error fails the test with that error's message.
 #[track_caller]
 pub(super) fn or_fail<T>(result: Result<T, crate::Error>) -> T {
     match result {

@@ -1,4 +1,4 @@
-//! Given, when, then for a saga, on a clock of its own, with no bus and no store.
+//! Given-when-then tests for a saga, on a clock of its own, with no bus and no store.
 
 use std::any::TypeId;
 use std::fmt::Debug;
@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// The most deadlines that one advance of the clock fires.
-const FIRINGS: usize = 100_000;
+const MAX_FIRINGS: usize = 100_000;
 
 /// One instance of the saga `S` under test.
 ///
@@ -29,13 +29,15 @@ pub struct SagaTest<S: Saga> {
     key: S::CorrelationKey,
     state: StateOf<S>,
     now: Timestamp,
+    /// The pending deadlines, each with its time, its stored name and its encoded value.
     deadlines: Vec<(Timestamp, &'static str, Vec<u8>)>,
+    /// How many events `when` has delivered. The count serves as each one's version and position.
     inputs: u64,
     recorded: Vec<EventOf<S>>,
-    sent: Vec<Sent>,
+    sent: Vec<SentCommand>,
 }
 
-struct Sent {
+struct SentCommand {
     command: TypeId,
     type_name: &'static str,
     id: Vec<u8>,
@@ -52,7 +54,7 @@ impl<S: Saga> SagaTest<S> {
         test.record(history.into_iter().map(|event| event::encode(&event)).collect()).next_step()
     }
 
-    /// Sets the clock, and fires nothing.
+    /// Sets the clock without firing any deadline.
     #[must_use]
     pub fn at(self, now: Timestamp) -> Self {
         Self { now, ..self }
@@ -110,7 +112,7 @@ impl<S: Saga> SagaTest<S> {
     #[track_caller]
     pub fn advance_to(mut self, end: Timestamp) -> Self {
         self = self.next_step();
-        for _ in 0..=FIRINGS {
+        for _ in 0..=MAX_FIRINGS {
             self.deadlines.sort_by_key(|(at, ..)| *at);
             let Some((at, name, stored)) = self.deadlines.first().filter(|(at, ..)| *at <= end).cloned() else {
                 return Self { now: self.now.max(end), ..self };
@@ -122,10 +124,10 @@ impl<S: Saga> SagaTest<S> {
             let reaction = (or_fail(handler).react)(&self.state, &stored, at, self.now);
             self = self.record(reaction);
         }
-        panic!("more than {FIRINGS} deadlines fired; does one set itself again without moving on?")
+        panic!("more than {MAX_FIRINGS} deadlines fired; does one set itself again without moving on?")
     }
 
-    /// In the last step the saga recorded exactly these events.
+    /// Asserts that the saga recorded exactly these events in the last step.
     #[track_caller]
     pub fn then(self, expected: impl IntoIterator<Item = EventOf<S>>) -> Self
     where
@@ -135,7 +137,7 @@ impl<S: Saga> SagaTest<S> {
         self
     }
 
-    /// The next command that the last step sent is this one. Call it once for each, in their order.
+    /// Asserts that the next command sent in the last step is this one. Call it once for each command, in their order.
     #[track_caller]
     pub fn then_sent<C: Stored + Debug + PartialEq>(mut self, id: &IdOf<S::To>, command: C) -> Self
     where
@@ -156,7 +158,7 @@ impl<S: Saga> SagaTest<S> {
         self
     }
 
-    /// The last step sent no command, apart from those that [`then_sent`](Self::then_sent) has checked.
+    /// Asserts that the last step sent no command, apart from those that [`then_sent`](Self::then_sent) has checked.
     #[track_caller]
     pub fn then_nothing_sent(self) -> Self {
         let types: Vec<&str> = self.sent.iter().map(|sent| sent.type_name).collect();
@@ -164,7 +166,7 @@ impl<S: Saga> SagaTest<S> {
         self
     }
 
-    /// The state now.
+    /// The saga's current state.
     pub fn state(&self) -> &StateOf<S> {
         &self.state
     }
@@ -177,11 +179,11 @@ impl<S: Saga> SagaTest<S> {
     fn record(mut self, reaction: Reaction<S>) -> Self {
         for event in or_fail(reaction).into_iter().map(|encoded| encoded.event) {
             self.state = self.state.apply(&event);
-            let enrich = |thin| Intents::collect(|next| S::enrich(&self.state, &self.key, &event, thin, next));
+            let enrich = |intent| Intents::collect(|next| S::enrich(&self.state, &self.key, &event, intent, next));
             for intent in or_fail(S::intent_for(&event).map_or(Ok(Vec::new()), enrich)) {
                 match intent {
                     Intent::Send { command, type_name, id, payload } => {
-                        self.sent.push(Sent { command, type_name, id, payload })
+                        self.sent.push(SentCommand { command, type_name, id, payload })
                     }
                     Intent::SetDeadline { name, at, payload } => {
                         self.deadlines.retain(|(_, pending, _)| *pending != name);

@@ -1,68 +1,72 @@
-//! Whether one shape reads, with no loss, what another wrote.
+//! Checks that a type's current shape can read, with no loss, the data that was stored in an earlier shape.
 
 use crate::domain::shape::{Fields, Shape};
 
-/// The error names the place and the change.
-pub(super) fn reads(today: &Shape, stored: &Shape) -> Result<(), String> {
-    at("", today, stored)
+/// Fails if `current` cannot read data that was written as `stored`. The error names the field and what has changed.
+pub(super) fn check_readable(current: &Shape, stored: &Shape) -> Result<(), String> {
+    check_at("", current, stored)
 }
 
-fn at(place: &str, today: &Shape, stored: &Shape) -> Result<(), String> {
-    match (today, stored) {
-        (Shape::Option(today) | Shape::Default(today), Shape::Default(stored))
-        | (Shape::Option(today), Shape::Option(stored)) => at(place, today, stored),
-        (Shape::Option(today) | Shape::Default(today), stored) => at(place, today, stored),
-        (Shape::List(today), Shape::List(stored)) => at(&format!("{place}[]"), today, stored),
+fn check_at(path: &str, current: &Shape, stored: &Shape) -> Result<(), String> {
+    match (current, stored) {
+        (Shape::Option(current) | Shape::Default(current), Shape::Default(stored))
+        | (Shape::Option(current), Shape::Option(stored)) => check_at(path, current, stored),
+        (Shape::Option(current) | Shape::Default(current), stored) => check_at(path, current, stored),
+        (Shape::List(current), Shape::List(stored)) => check_at(&format!("{path}[]"), current, stored),
         (Shape::Map(key, value), Shape::Map(stored_key, stored_value)) => {
-            at(&format!("{place}[key]"), key, stored_key).and_then(|()| at(&format!("{place}[]"), value, stored_value))
+            check_at(&format!("{path}[key]"), key, stored_key)
+                .and_then(|()| check_at(&format!("{path}[]"), value, stored_value))
         }
-        (Shape::Tuple(today), Shape::Tuple(stored)) if today.len() == stored.len() => today
-            .iter()
-            .zip(stored)
-            .enumerate()
-            .try_for_each(|(index, (today, stored))| at(&within(place, &index.to_string()), today, stored)),
-        (Shape::Struct(today), Shape::Struct(stored)) => fields(place, today, stored),
-        (Shape::Enum(today), Shape::Enum(stored)) => stored.by_name.iter().try_for_each(|(name, stored)| {
-            let place = within(place, name);
-            let gone = || format!("the variant `{place}` is gone; after a rename, add `#[serde(alias = \"{name}\")]`");
-            at(&place, today.by_name.get(name).ok_or_else(gone)?, stored)
+        (Shape::Tuple(current), Shape::Tuple(stored)) if current.len() == stored.len() => {
+            current.iter().zip(stored).enumerate().try_for_each(|(index, (current, stored))| {
+                check_at(&join_path(path, &index.to_string()), current, stored)
+            })
+        }
+        (Shape::Struct(current), Shape::Struct(stored)) => check_fields(path, current, stored),
+        (Shape::Enum(current), Shape::Enum(stored)) => stored.by_name.iter().try_for_each(|(name, stored)| {
+            let path = join_path(path, name);
+            let gone = || format!("the variant `{path}` is gone; after a rename, add `#[serde(alias = \"{name}\")]`");
+            check_at(&path, current.by_name.get(name).ok_or_else(gone)?, stored)
         }),
         (Shape::Recursive(_), Shape::Recursive(_)) => Ok(()),
-        _ if today == stored || widens(today, stored) => Ok(()),
-        _ if place.is_empty() => Err(format!("it was {} and is now {}; change it back", words(stored), words(today))),
-        _ => Err(format!("`{place}` was {} and is now {}; change it back", words(stored), words(today))),
+        _ if current == stored || widens(current, stored) => Ok(()),
+        _ if path.is_empty() => {
+            Err(format!("it was {} and is now {}; change it back", describe(stored), describe(current)))
+        }
+        _ => Err(format!("`{path}` was {} and is now {}; change it back", describe(stored), describe(current))),
     }
 }
 
-fn fields(place: &str, today: &Fields, stored: &Fields) -> Result<(), String> {
+fn check_fields(path: &str, current: &Fields, stored: &Fields) -> Result<(), String> {
     for (name, stored) in &stored.by_name {
-        let place = within(place, name);
-        let cure = format!(
+        let path = join_path(path, name);
+        let remedy = format!(
             "after a rename, add `was = \"{name}\"` on an event's own field, or else `#[serde(alias = \"{name}\")]`"
         );
-        at(
-            &place,
-            today.by_name.get(name).ok_or_else(|| format!("the field `{place}` is no longer read; {cure}"))?,
+        check_at(
+            &path,
+            current.by_name.get(name).ok_or_else(|| format!("the field `{path}` is no longer read; {remedy}"))?,
             stored,
         )?;
     }
     let is_new = |names: &&Vec<&str>| !names.iter().any(|name| stored.by_name.contains_key(*name));
-    let is_required = |name: &&str| !matches!(today.by_name[*name], Shape::Option(_) | Shape::Default(_));
-    match today.aliases.iter().filter(is_new).map(|names| names[0]).find(is_required) {
+    let is_required = |name: &&str| !matches!(current.by_name[*name], Shape::Option(_) | Shape::Default(_));
+    match current.aliases.iter().filter(is_new).map(|names| names[0]).find(is_required) {
         Some(name) => Err(format!(
             "old data lacks the field `{}`; make it an `Option` or give it `#[serde(default)]`",
-            within(place, name)
+            join_path(path, name)
         )),
         None => Ok(()),
     }
 }
 
-fn within(place: &str, name: &str) -> String {
-    if place.is_empty() { name.into() } else { format!("{place}.{name}") }
+fn join_path(path: &str, name: &str) -> String {
+    if path.is_empty() { name.into() } else { format!("{path}.{name}") }
 }
 
-/// Integers of up to 64 bits share one encoding.
-fn widens(today: &Shape, stored: &Shape) -> bool {
+/// Whether both are integers and `current` covers the range of `stored`. CBOR encodes all integers of up to 64 bits
+/// alike, so such a change is safe.
+fn widens(current: &Shape, stored: &Shape) -> bool {
     let range = |shape: &Shape| -> Option<(i128, i128)> {
         Some(match shape {
             Shape::U8 => (0, u8::MAX.into()),
@@ -76,10 +80,10 @@ fn widens(today: &Shape, stored: &Shape) -> bool {
             _ => return None,
         })
     };
-    range(today).zip(range(stored)).is_some_and(|(today, stored)| today.0 <= stored.0 && today.1 >= stored.1)
+    range(current).zip(range(stored)).is_some_and(|(current, stored)| current.0 <= stored.0 && current.1 >= stored.1)
 }
 
-fn words(shape: &Shape) -> String {
+fn describe(shape: &Shape) -> String {
     match shape {
         Shape::Option(_) | Shape::Default(_) => "optional".into(),
         Shape::List(_) => "a list".into(),
@@ -103,14 +107,18 @@ mod tests {
     use crate::Stored;
     use crate::domain::codec;
 
-    /// Checks the verdict against what the real codec does with `old`.
+    /// Compares the shapes of `Current` and `old`. If they pass, asserts that the real codec does decode `old` as
+    /// `Current`.
     #[track_caller]
-    fn verdict<Today: Stored>(old: impl Stored) -> Result<(), String> {
+    fn verdict<Current: Stored>(old: impl Stored) -> Result<(), String> {
         fn shape_of<T: Stored>(_: &T) -> Shape {
             serde_json::from_str(&serde_json::to_string(&Shape::of::<T>()).unwrap()).unwrap()
         }
-        let verdict = reads(&Shape::of::<Today>(), &shape_of(&old));
-        assert!(verdict.is_err() || codec::decode::<Today>(&codec::encode(&old).unwrap()).is_ok(), "it does not read");
+        let verdict = check_readable(&Shape::of::<Current>(), &shape_of(&old));
+        assert!(
+            verdict.is_err() || codec::decode::<Current>(&codec::encode(&old).unwrap()).is_ok(),
+            "it does not read"
+        );
         verdict
     }
 

@@ -1,6 +1,6 @@
 //! The schema lock: a file with a line for each shape that the application has ever stored.
 //!
-//! Lines are only added, so a change is checked against all older data and not just the latest.
+//! Lines are never removed by the check, so a change is tested against all older data and not just the latest.
 
 mod compare;
 
@@ -26,13 +26,15 @@ const HEADING: &str = "# Bombay schema lock 1: each shape that has been stored. 
 pub fn assert_schema<B: CommandBus>(lock: impl AsRef<Path>) {
     let lock = lock.as_ref();
     let may_update = std::env::var_os(UPDATE).is_some_and(|value| value == "update");
-    if let Err(complaint) = check(lock, &stored_types::<B>(), may_update) {
-        panic!("{}: {complaint}", lock.display());
+    if let Err(message) = check(lock, &stored_types::<B>(), may_update) {
+        panic!("{}: {message}", lock.display());
     }
 }
 
+/// One line of the lock file, as JSON. The field names are the file's format.
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Line {
+    /// The owner of the stored type, such as an aggregate or a projection.
     of: String,
     is: Role,
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -61,19 +63,20 @@ fn check(lock: &Path, readers: &[StoredType], may_update: bool) -> Result<(), St
         Err(error) if error.kind() == io::ErrorKind::NotFound => HEADING.into(),
         text => text.map_err(|error| error.to_string())?,
     };
-    let (mut locked, mut breaks) = (Vec::new(), Vec::new());
+    let (mut locked, mut incompatibilities) = (Vec::new(), Vec::new());
     for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim)) {
         if !line.is_empty() && !line.starts_with('#') {
             let line: Line =
                 serde_json::from_str(line).map_err(|error| format!("line {number} is not a shape: {error}"))?;
-            breaks.extend(broken(&line, readers).map(|how| format!("\n  line {number}, {line}: {how}")));
+            incompatibilities
+                .extend(incompatibility(&line, readers).map(|how| format!("\n  line {number}, {line}: {how}")));
             locked.push(line);
         }
     }
-    if !breaks.is_empty() {
+    if !incompatibilities.is_empty() {
         return Err(format!(
             "stored data could no longer be read{}\nIf no store holds such data, delete the line.",
-            breaks.concat()
+            incompatibilities.concat()
         ));
     }
 
@@ -103,15 +106,15 @@ fn check(lock: &Path, readers: &[StoredType], may_update: bool) -> Result<(), St
     std::fs::write(lock, text + "\n").map_err(|error| error.to_string())
 }
 
-/// Why data in the shape of `line` cannot be read today, and the way out.
-fn broken(line: &Line, readers: &[StoredType]) -> Option<String> {
+/// If data in the shape of `line` can no longer be read, says why and how to fix it.
+fn incompatibility(line: &Line, readers: &[StoredType]) -> Option<String> {
     let owned = || readers.iter().filter(|reader| reader.owner == line.of);
     let named = || {
         owned()
             .filter(|reader| reader.role == line.is && (reader.name == line.name || reader.was.contains(&&*line.name)))
     };
     let reader = named().find(|reader| reader.version == line.version);
-    let Some(today) = reader.map(|reader| (reader.shape)()) else {
+    let Some(current) = reader.map(|reader| (reader.shape)()) else {
         return match line.is {
             // Rows are rebuilt from events, so a projection may come and go.
             _ if line.of.starts_with("projection ") => None,
@@ -126,14 +129,14 @@ fn broken(line: &Line, readers: &[StoredType]) -> Option<String> {
         };
     };
     match line.is {
-        _ if today == line.shape => None,
+        _ if current == line.shape => None,
         _ if line.of.starts_with("projection ") => {
             Some("its rows have changed; raise its `version`, so that it is rebuilt".into())
         }
         Role::Id => Some("its bytes have changed, so no stored stream would be found; keep its type".into()),
-        Role::Event => compare::reads(&today, &line.shape)
+        Role::Event => compare::check_readable(&current, &line.shape)
             .err()
             .map(|how| format!("{how}; otherwise raise its `version` and add an upcaster")),
-        _ => compare::reads(&today, &line.shape).err(),
+        _ => compare::check_readable(&current, &line.shape).err(),
     }
 }
