@@ -25,7 +25,7 @@ pub(super) async fn first_due(store: &dyn Read) -> Result<Timestamp, Error> {
 pub(super) fn lagging_consumer(node: &LocalNode, head: Position) -> Option<&str> {
     let owned = node.context.placement.assignment().owned;
     let lagging = node.consumers.iter().find(|consumer| {
-        let (progress, owned) = (consumer.progress.borrow(), owned.shared_with(consumer.partitions));
+        let (progress, owned) = (consumer.progress.borrow(), owned.intersection(consumer.partitions));
         let is_done = progress.owned == owned && progress.cursor >= head;
         consumer.is_running && owned != Partitions::NONE && !is_done
     });

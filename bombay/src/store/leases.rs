@@ -64,7 +64,7 @@ pub(crate) struct Move {
 }
 
 /// The store's answer to a heartbeat: which nodes there are, and who holds each lease.
-pub(crate) struct Roster {
+pub(crate) struct LeaseState {
     /// Whether the store has an entry for this node.
     pub(crate) is_admitted: bool,
     /// Whether some node's heartbeat is overdue, so that [`Leases::rearrange`] would evict it.
@@ -79,7 +79,7 @@ pub(crate) struct Roster {
 
 pub(crate) trait Leases: MaybeSend + MaybeSync {
     /// Records a heartbeat. It never waits for a commit, so that slow commits cannot cost a node its leases.
-    fn renew<'a>(&'a self, heartbeat: &'a Heartbeat) -> Pending<'a, Roster>;
+    fn renew<'a>(&'a self, heartbeat: &'a Heartbeat) -> Pending<'a, LeaseState>;
 
     /// Evicts the nodes whose heartbeats are overdue, admits this node if it may join, and applies `moves`. It never
     /// overlaps a commit, so a lease cannot move between a commit's fence check and its write.

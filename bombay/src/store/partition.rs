@@ -38,7 +38,7 @@ impl Partitions {
         others.without(self) == Self::NONE
     }
 
-    pub(crate) fn shared_with(self, others: Self) -> Self {
+    pub(crate) fn intersection(self, others: Self) -> Self {
         Self(self.0 & others.0)
     }
 

@@ -235,7 +235,7 @@ pub(crate) trait Read: MaybeSend + MaybeSync {
     fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>>;
 
     /// The highest logical clock ever committed.
-    fn clock_mark(&self) -> Pending<'_, u64> {
+    fn highest_hlc(&self) -> Pending<'_, u64> {
         Box::pin(async {
             self.get(Table::Marks, CLOCK).await?.map_or(Ok(0), |bytes| crate::domain::codec::decode(&bytes))
         })

@@ -78,7 +78,7 @@ impl ConsumerHandle {
         partitions: Partitions,
         reached: impl Fn(&Progress) -> bool,
     ) -> Result<(), Error> {
-        let partitions = partitions.shared_with(self.partitions);
+        let partitions = partitions.intersection(self.partitions);
         let reached = |progress: &Progress| {
             partitions == Partitions::NONE || (progress.owned.has_all(partitions) && reached(progress))
         };
@@ -104,6 +104,6 @@ impl ConsumerHandle {
             parked,
             trouble,
         };
-        Ok((partitions.shared_with(self.partitions) != Partitions::NONE).then_some(status))
+        Ok((partitions.intersection(self.partitions) != Partitions::NONE).then_some(status))
     }
 }

@@ -83,7 +83,7 @@ async fn start<B: CommandBus>(
 
 // `Options` is not `Sync`, so a shared reference to it would keep this future from being `Send`.
 async fn new_context(store: Shared<dyn Port>, options: &mut Options) -> Result<EngineContext, Error> {
-    let stored_hlc = store.clock_mark().await?;
+    let stored_hlc = store.highest_hlc().await?;
     Ok(EngineContext {
         access: options.access,
         placement: Placement::new(&*store),

@@ -15,7 +15,7 @@ use crate::simulation::faults::{LinkEnd, OperationFault};
 use crate::simulation::process::Process;
 use crate::simulation::trace::TraceEvent;
 use crate::simulation::world::World;
-use crate::store::leases::{Heartbeat, Leases, Move, NodeId, Roster};
+use crate::store::leases::{Heartbeat, LeaseState, Leases, Move, NodeId};
 use crate::store::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Table, raise};
 use crate::{Error, Position, Version};
 
@@ -91,7 +91,7 @@ impl Connection {
         let world = self.world();
         Box::pin(self.query(move |store| {
             Box::pin(async move {
-                let clock = store.clock_mark().await?;
+                let clock = store.highest_hlc().await?;
                 let table = world.disk.leases.as_ref().ok_or(Error::NotFound)?;
                 Ok(change(&mut table.lock(), world.uptime(), clock))
             })
@@ -156,7 +156,7 @@ impl Port for Connection {
 }
 
 impl Leases for Connection {
-    fn renew<'a>(&'a self, heartbeat: &'a Heartbeat) -> Pending<'a, Roster> {
+    fn renew<'a>(&'a self, heartbeat: &'a Heartbeat) -> Pending<'a, LeaseState> {
         self.id.get_or_init(|| heartbeat.node);
         self.with_leases(|table, now, clock| table.renew(heartbeat, now, clock))
     }

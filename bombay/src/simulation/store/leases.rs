@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::store::leases::{Epoch, Heartbeat, Lease, Membership, Move, NodeId, Roster};
+use crate::store::leases::{Epoch, Heartbeat, Lease, LeaseState, Membership, Move, NodeId};
 use crate::store::partition::Partition;
 
 pub(super) struct LeaseTable {
@@ -45,11 +45,11 @@ impl LeaseTable {
         self.nodes.len() == nodes && self.leases.iter().all(|lease| lease.holder.is_some())
     }
 
-    pub(super) fn renew(&mut self, heartbeat: &Heartbeat, now: Duration, clock: u64) -> Roster {
+    pub(super) fn renew(&mut self, heartbeat: &Heartbeat, now: Duration, clock: u64) -> LeaseState {
         let entry = self.nodes.get_mut(&heartbeat.node);
         let is_admitted =
             entry.map(|entry| (entry.membership, entry.last_heartbeat) = (heartbeat.membership, now)).is_some();
-        Roster {
+        LeaseState {
             is_admitted,
             has_lapsed: self.nodes.iter().any(|(id, entry)| entry.has_lapsed(heartbeat.suspects.contains(id), now)),
             members: self.nodes.keys().copied().filter(|id| self.is_member(*id)).collect(),

@@ -8,7 +8,7 @@ use super::pool::ConnectionPool;
 use super::{Postgres, first_row};
 use crate::Error;
 use crate::domain::codec;
-use crate::store::leases::{Epoch, Heartbeat, Lease, Leases, Membership, Move, NodeId, Roster};
+use crate::store::leases::{Epoch, Heartbeat, Lease, LeaseState, Leases, Membership, Move, NodeId};
 use crate::store::port::Pending;
 
 /// A call is given up after this long, since sending a new heartbeat is then better than waiting for the old one.
@@ -35,14 +35,14 @@ fn columns(Heartbeat { node, membership, lease, suspects }: &Heartbeat) -> (i64,
 }
 
 impl Leases for LeaseTable {
-    fn renew<'a>(&'a self, heartbeat: &'a Heartbeat) -> Pending<'a, Roster> {
+    fn renew<'a>(&'a self, heartbeat: &'a Heartbeat) -> Pending<'a, LeaseState> {
         Box::pin(async move {
             let (node, membership, lease, suspects) = columns(heartbeat);
             let sql = format!("SELECT * FROM {}.renew($1, $2, $3, $4)", self.schema);
             let rows = self.pool.query(&sql, &[&node, &membership, &lease, &suspects]).await?;
             let row = first_row(&rows)?;
             let (holders, epochs): (Vec<Option<i64>>, Vec<i64>) = (row.try_get("holders")?, row.try_get("epochs")?);
-            Ok(Roster {
+            Ok(LeaseState {
                 is_admitted: row.try_get("is_admitted")?,
                 has_lapsed: row.try_get("has_lapsed")?,
                 members: row.try_get::<_, Vec<i64>>("members")?.into_iter().map(NodeId).collect(),

@@ -175,7 +175,7 @@ impl<C: Consumer> Runner<C> {
     /// node may have run the consumer in between.
     fn follow_leases(&mut self, leases: &Assignment) {
         let pin = self.consumer.pinned_to();
-        let owned = pin.map_or(leases.owned, |pin| leases.owned.shared_with(pin.into()));
+        let owned = pin.map_or(leases.owned, |pin| leases.owned.intersection(pin.into()));
         let fences = leases.fences(owned);
         if (owned, &fences) != (self.owned, &self.fences) {
             self.handles = if pin.is_some() && owned != Partitions::NONE { Partitions::ALL } else { owned };

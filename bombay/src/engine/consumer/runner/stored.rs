@@ -78,7 +78,7 @@ impl<C: Consumer> Runner<C> {
         cursor: Position,
         touched: Partitions,
     ) -> Result<bool, Error> {
-        let touched = if self.handles == Partitions::ALL { self.handles } else { touched.shared_with(self.handles) };
+        let touched = if self.handles == Partitions::ALL { self.handles } else { touched.intersection(self.handles) };
         let saved = self.saved.raised(&self.name, touched, cursor, &mut commit)?;
         commit.fences.clone_from(&self.fences);
         self.is_loaded = false;

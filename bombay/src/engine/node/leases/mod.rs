@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use super::peers::Peers;
 use crate::Error;
 use crate::engine::context::EngineContext;
-use crate::store::leases::{Heartbeat, Leases, Membership, Roster};
+use crate::store::leases::{Heartbeat, LeaseState, Leases, Membership};
 
 pub(crate) const DEFAULT_LEASE: Duration = Duration::from_secs(3);
 const BEATS_PER_LEASE: u32 = 12;
@@ -59,7 +59,7 @@ impl LeaseManager {
         loop {
             let is_late = waited.elapsed() > 2 * lease;
             match heartbeats.beat(Phase::Serving).await {
-                Ok(roster) if roster.is_admitted => break,
+                Ok(state) if state.is_admitted => break,
                 Ok(_) if is_late => return Err(Error::Locked("this PostgreSQL schema".into())),
                 Err(error) if is_late => return Err(error),
                 _ => platform::sleep(lease / BEATS_PER_LEASE).await,
@@ -102,10 +102,10 @@ impl Heartbeats {
                 break;
             }
             match self.beat(phase).await {
-                Ok(roster) if phase == Phase::HandingOver => {
-                    let has_successor = roster.members.iter().any(|node| self.is_reachable(*node));
+                Ok(state) if phase == Phase::HandingOver => {
+                    let has_successor = state.members.iter().any(|node| self.is_reachable(*node));
                     handed_over
-                        .send_replace(!has_successor || roster.leases.iter().all(|lease| lease.holder != Some(me)));
+                        .send_replace(!has_successor || state.leases.iter().all(|lease| lease.holder != Some(me)));
                 }
                 Ok(_) => {}
                 Err(error) => tracing::warn!(%error, "the leases were not renewed"),
@@ -130,7 +130,7 @@ impl Heartbeats {
     }
 
     /// Renews this node's entry, and then takes or hands over the leases that the plan says.
-    async fn beat(&mut self, phase: Phase) -> Result<Roster, Error> {
+    async fn beat(&mut self, phase: Phase) -> Result<LeaseState, Error> {
         let node = self.context.placement.node;
         let membership = match (&self.peers, phase) {
             (None, _) => Membership::Alone,
@@ -139,39 +139,39 @@ impl Heartbeats {
         };
         let suspects = self.peers.as_ref().map(|peers| peers.lost()).unwrap_or_default();
         let heartbeat = Heartbeat { node, membership, lease: self.lease, suspects };
-        let mut roster = self.leases()?.renew(&heartbeat).await?;
-        self.publish(&roster);
+        let mut state = self.leases()?.renew(&heartbeat).await?;
+        self.publish(&state);
         if std::mem::replace(&mut self.last_renewal, Stopwatch::start()).elapsed() > self.lease / 3 {
             self.since_outage = Some(Stopwatch::start());
         }
         // If the store was down, the other nodes could not renew either. They get one lease period to do so before this
         // node evicts them.
-        if roster.is_admitted
-            && roster.has_lapsed
+        if state.is_admitted
+            && state.has_lapsed
             && self.since_outage.as_ref().is_some_and(|back| back.elapsed() < self.lease)
         {
-            return Ok(roster);
+            return Ok(state);
         }
         let leases = self.leases()?;
         // This takes two rounds: the first admits this node and evicts lapsed ones, and the second takes what that
         // freed.
         for _ in 0..2 {
-            let moves = plan::moves(node, &roster.members, &roster.leases, |node| self.is_reachable(node));
-            if moves.is_empty() && roster.is_admitted && !roster.has_lapsed {
+            let moves = plan::moves(node, &state.members, &state.leases, |node| self.is_reachable(node));
+            if moves.is_empty() && state.is_admitted && !state.has_lapsed {
                 break;
             }
             leases.rearrange(&heartbeat, &moves).await?;
-            roster = leases.renew(&heartbeat).await?;
-            self.publish(&roster);
+            state = leases.renew(&heartbeat).await?;
+            self.publish(&state);
             self.peers.iter().for_each(|peers| peers.leases_changed());
         }
-        Ok(roster)
+        Ok(state)
     }
 
-    fn publish(&self, roster: &Roster) {
+    fn publish(&self, state: &LeaseState) {
         // The clock is raised before a new partition is served, so that new events sort after the last holder's.
-        self.context.hlc.observe(roster.clock);
-        if self.context.placement.update(&roster.leases) {
+        self.context.hlc.observe(state.clock);
+        if self.context.placement.update(&state.leases) {
             self.context.timer.rescan();
         }
     }
