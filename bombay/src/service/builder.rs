@@ -25,7 +25,6 @@ use super::live::view::{LiveView, ProjectionView};
 use super::{Authenticator, Principal, Scope, ViewOptions, console};
 use crate::domain::key::bytes_of;
 use crate::engine::api::rows::RowSource;
-use crate::engine::lifecycle::health::Health;
 use crate::engine::{panic_to_error, until_stopped};
 use crate::wiring::{CommandBus, HandledBy, KeptBy};
 use crate::{Bus, Error, IdOf, Key, Stored};
@@ -227,7 +226,7 @@ impl<B: CommandBus> Service<B> {
         self.steps.into_iter().for_each(|step| step(&mut parts));
         let ServiceParts { draining, mutations, views, rights, routes: own, .. } = parts;
 
-        let (stopping, drain) = (Health(bus.node()).stopping(), draining.clone());
+        let (stopping, drain) = (bus.health().stopping(), draining.clone());
         tokio::spawn(async move {
             until_stopped(&mut drain.subscribe(), stopping).await;
             drain.send_replace(true);

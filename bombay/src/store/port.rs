@@ -16,6 +16,9 @@ use crate::domain::projection::Statement;
 use crate::{Error, Position, Version};
 
 /// The format version of everything stored: the embedded store's layout, records, tables and exports.
+///
+/// The embedded store and exports are checked against it, and accept no other number. PostgreSQL is guarded by its
+/// migrations instead. So raising it also takes code that opens the older format, a migration, and new fixtures.
 pub(crate) const FORMAT: u32 = 1;
 
 /// The key in [`Table::Marks`] of the highest logical clock ever committed.

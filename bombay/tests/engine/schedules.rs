@@ -75,7 +75,7 @@ on_every_store! {
 /// Only on PostgreSQL can a commit land after its sender has given up on it.
 #[cfg(feature = "cluster")]
 #[test]
-fn s12_a_schedule_that_is_stored_again_outlives_an_earlier_removal_that_lands_late() {
+fn s12_a_schedule_stored_again_in_postgres_outlives_an_earlier_removal_that_lands_late() {
     crate::site::run(async {
         let site = crate::site::Site::postgres();
         let (bank, soon) = (site.bank().await, site.clock.now() + HOUR);

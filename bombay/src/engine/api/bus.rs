@@ -6,6 +6,8 @@ use bombay_runtime::MaybeSend;
 use bombay_runtime::platform::Shared;
 
 use super::history;
+#[cfg(feature = "service")]
+use super::inspect::Inspector;
 use super::request::RefusalOf;
 use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
@@ -14,6 +16,8 @@ use crate::engine::consumer::handle::ConsumerRequest;
 use crate::engine::consumer::status;
 use crate::engine::journal::record::StoredCommand;
 use crate::engine::journal::schedule::{self, When};
+#[cfg(feature = "service")]
+use crate::engine::lifecycle::health::Health;
 use crate::engine::lifecycle::open::open;
 use crate::engine::lifecycle::settle::settle;
 use crate::engine::lifecycle::shutdown::ShutdownGuard;
@@ -191,6 +195,17 @@ impl<B: CommandBus> Bus<B> {
         Ok(())
     }
 
+    #[cfg(feature = "service")]
+    pub(crate) fn health(&self) -> Health<'_> {
+        Health(self.node())
+    }
+
+    #[cfg(feature = "service")]
+    pub(crate) fn inspector(&self) -> Inspector<'_> {
+        Inspector(self.node())
+    }
+
+    /// The inside of the bus, for the engine and for tests. The service may not call this, which `.ci/layers` checks.
     pub(crate) fn node(&self) -> &Shared<LocalNode> {
         self.guard.node()
     }

@@ -15,7 +15,7 @@ use crate::store::port::Table;
 use crate::{DeadLetter, Error, Position, Version};
 
 #[derive(Clone, Copy)]
-pub(crate) struct Inspector<'a>(pub(crate) &'a LocalNode);
+pub(crate) struct Inspector<'a>(pub(super) &'a LocalNode);
 
 /// A page of the due queue. [`DueEntry::parse`] reads its keys.
 pub(crate) struct DuePage {

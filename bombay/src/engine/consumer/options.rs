@@ -48,8 +48,8 @@ impl ConsumerOptions {
         Self { on_failure, ..self }
     }
 
-    /// While it is behind, it commits after this many records of the log; 1,024 by default.
-    /// It always commits when it has caught up.
+    /// While the consumer is catching up, it commits after this many records of the log; 1,024 by default.
+    /// It also commits whenever it reaches the end of the log.
     pub fn commit_every(self, records: usize) -> Self {
         Self { commit_every: records.max(1), ..self }
     }

@@ -1,7 +1,7 @@
 //! The one way in which commands that follow from the log are sent: a saga's, a schedule's and the inbox's.
 //!
 //! A batch's records go out side by side, so that their commands share syncs, and those with one ordering key in order.
-//! Each command's id is made from its record's place in the log, so sending a record again has no second effect.
+//! A command has the same id each time that its record is sent, so sending a record again has no second effect.
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -1,6 +1,7 @@
 //! The one context that all parts of the engine share: the store, the clocks, the leases and the signal to stop.
 //!
-//! The engine commits only through [`EngineContext::commit`], which keeps the timer and the stored clock in step.
+//! Every commit that writes something goes through [`EngineContext::commit`], which keeps the timer and the stored
+//! logical clock in step with it.
 
 pub(crate) mod placement;
 pub(crate) mod snapshot_tasks;

@@ -65,7 +65,7 @@ async fn fire_from(context: &EngineContext, from: Timestamp) -> Result<Timestamp
                     commit.expect(Table::Due, key.clone(), Some(value.clone()));
                     due.remove_in(&mut commit);
                 }
-                // The entry stays in the queue, to be tried at the next start, and does not hold up the others.
+                // The entry stays in the queue, to be tried at the next rescan, and does not hold up the others.
                 Err(error @ Error::Unreadable(_)) => tracing::error!(%error, "an entry of the due queue cannot fire"),
                 Err(error) => return Err(error),
             }

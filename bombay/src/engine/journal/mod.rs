@@ -1,8 +1,8 @@
 //! What the engine stores, and how it is read back.
 //!
 //! The log has two kinds of record. An *event* belongs to the stream of an aggregate or saga, and has a version there.
-//! A *note* stands in the log only, and tells a consumer that something has happened: a deadline has fired, a schedule
-//! has ticked, or a saga's command was refused.
+//! A *note* stands in the log only, and tells a consumer that something has happened, such as a deadline that has
+//! fired, a refusal of a saga's command, or an event from another service. `StreamKind` lists them all.
 
 pub(crate) mod cause;
 pub(crate) mod firing;

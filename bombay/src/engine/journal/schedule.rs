@@ -45,7 +45,8 @@ pub(crate) async fn replace(
 ) -> Result<bool, Error> {
     context.check_writable()?;
     check_id(name)?;
-    // A schedule that is found unchanged is not written again, so an earlier removal must not land after the read.
+    // A schedule that is found unchanged is not written again, so a removal that failed earlier must not land after the
+    // read. This does not cover a removal that is still running, or one that another process has given up on.
     context.barrier().await?;
     for _ in 0..ATTEMPTS {
         let mut commit = Commit::default();

@@ -15,7 +15,7 @@ use crate::store::port::Table;
 /// A store that takes longer than this to answer a probe counts as failing.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(crate) struct Health<'a>(pub(crate) &'a LocalNode);
+pub(crate) struct Health<'a>(pub(in crate::engine) &'a LocalNode);
 
 /// One consumer, in the partitions that this node holds.
 pub(crate) struct ConsumerHealth {

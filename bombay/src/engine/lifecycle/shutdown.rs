@@ -24,9 +24,9 @@ impl ShutdownGuard {
     /// Stops the bus, and waits until the store is closed.
     pub(crate) async fn shut_down(&self) {
         let LocalNode { context, tells, .. } = &*self.node;
-        self.peers.iter().for_each(|peers| peers.retire());
-        // The consumers stop first, since they need this node's leases to save their checkpoints.
         context.stop.send_replace(true);
+        self.peers.iter().for_each(|peers| peers.retire());
+        // The consumers end first, since they need this node's leases to save their checkpoints.
         context.stop.closed().await;
         // The leases move before the commands in flight are awaited, so that their new holders can answer those.
         if let (Some(leases), Some(_)) = (&self.leases, &self.peers) {

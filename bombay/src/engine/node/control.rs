@@ -43,8 +43,8 @@ impl LocalNode {
     /// Has `request` carried out by whichever nodes hold `partitions`. Outside a cluster it fails with
     /// [`Error::Moved`] if this node loses them.
     pub(crate) async fn control(&self, request: ControlRequest, partitions: Partitions) -> Result<ControlReply, Error> {
-        if let Some(peers) = self.peers() {
-            return peers.control(&request, partitions).await;
+        if let Some(peers) = self.peers.get() {
+            return peers.upgrade().ok_or(Error::ShutDown)?.control(&request, partitions).await;
         }
         let lost = async {
             // A read-only bus never holds a lease, and answers from the checkpoints that it read when it opened.

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use crate::Timestamp;
 
-/// The layout ends in 2106. No time or stamp pulls the clock past an hour before that, so it cannot overflow.
+/// A stamp's 32 bits of seconds run out in 2106. Times and stamps from outside are capped an hour before that, so that
+/// counting on from them cannot overflow.
 const LATEST: Duration = Duration::from_secs(u32::MAX as u64 - 3_600);
 /// No clock can have counted up to here, so a stored stamp above it is damaged.
 const UNREACHABLE: u64 = (u32::MAX as u64) << 32;

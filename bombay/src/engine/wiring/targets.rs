@@ -116,7 +116,7 @@ impl<B: CommandBus> Wiring<B> {
 }
 
 impl<B: CommandBus, R: Routes> AggregateWiring<'_, B, R> {
-    /// Routes the command `C`, which travels in `variant`.
+    /// Routes the command `C` to this aggregate. `variant` wraps it in `R`, the enum of the aggregate's commands.
     pub fn command<C: 'static>(&mut self, handler: Handler<R::Aggregate, C>, variant: fn(C) -> R) {
         let signature =
             self.plan.route::<R::Aggregate, C>(StreamKind::Aggregate, handler.command, handler.was, handler.shape);

@@ -13,7 +13,6 @@ use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
 use crate::Bus;
-use crate::engine::lifecycle::health::Health;
 use crate::engine::until_stopped;
 use crate::service::graphql::{Executor, MAX_SESSIONS};
 use crate::wiring::CommandBus;
@@ -69,7 +68,7 @@ pub(in crate::service) fn routes<B: CommandBus>(bus: Bus<B>, executor: Arc<Execu
 
 async fn readiness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl IntoResponse {
     let _guard = probes.probing.lock().await;
-    let mut failing = Health(probes.bus.node()).failing().await;
+    let mut failing = probes.bus.health().failing().await;
     failing.extend(probes.executor.auth.lagging().await);
     failing.sort();
     failing.dedup();
@@ -79,7 +78,7 @@ async fn readiness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl 
 }
 
 async fn metrics<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl IntoResponse {
-    let health = Health(probes.bus.node());
+    let health = probes.bus.health();
     let counting = async {
         let _guard = probes.counting.lock().await;
         (health.count_overdue().await.ok(), health.count_dead_letters().await.ok())

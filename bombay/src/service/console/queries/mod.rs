@@ -30,7 +30,7 @@ pub(crate) struct Queries<'a, B: CommandBus>(pub(crate) &'a Bus<B>);
 
 impl<B: CommandBus> Queries<'_, B> {
     fn inspector(&self) -> Inspector<'_> {
-        Inspector(self.0.node())
+        self.0.inspector()
     }
 }
 
