@@ -15,7 +15,7 @@ pub struct Receipt {
     pub(crate) stream: StreamId,
     pub(crate) version: Version,
     pub(crate) position: Position,
-    /// How many events the command recorded. They end at `position`.
+    /// How many events the command recorded. The last of them is at `position`.
     pub(crate) events: u32,
     pub(crate) repeat: bool,
 }
@@ -26,7 +26,7 @@ impl Receipt {
         self.version
     }
 
-    /// The position of the event with that version; zero if there is none.
+    /// The position in the log of the aggregate's event at that [`version`](Self::version); zero if there is none.
     pub fn position(&self) -> Position {
         self.position
     }
@@ -47,23 +47,23 @@ impl Debug for Receipt {
     }
 }
 
-/// Why the command `C`, whose target refuses with `R`, has no receipt.
+/// Why sending the command `C` gave no [`Receipt`]. `R` is the type of the refusals of the command's target.
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum CommandError<C, R> {
-    /// The target said no.
+    /// The command's target refused the command.
     #[error("refused: {0}")]
     Refused(Reason<R>),
-    /// It had no effect, and here it is again.
+    /// The command had no effect, and is handed back to the sender.
     #[error("not sent: {cause}")]
     #[non_exhaustive]
     NotSent {
-        /// The command.
+        /// The command that was not sent.
         command: C,
-        /// What stopped it.
+        /// The error that stopped the command.
         cause: Error,
     },
-    /// It may have taken effect. Send it again with the same id to find out.
+    /// The command may have taken effect. To find out, send the command again with the same id.
     #[error("the outcome of the command `{id}` is unknown: {cause}")]
     #[non_exhaustive]
     Unknown {
@@ -75,7 +75,7 @@ pub enum CommandError<C, R> {
 }
 
 impl<C, R> CommandError<C, R> {
-    /// The domain's own refusal, if that is what this is.
+    /// The domain's own refusal, or `None` if the command failed or was refused for another reason.
     pub fn refusal(&self) -> Option<&R> {
         match self {
             Self::Refused(Reason::Domain(refusal)) => Some(refusal),
@@ -110,7 +110,7 @@ pub type Outcome = Result<Receipt, Failure>;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Failure {
-    /// The target said no.
+    /// The command's target refused the command.
     #[error("refused: {0}")]
     Refused(Reason<StoredRefusal>),
     /// The command had no effect.

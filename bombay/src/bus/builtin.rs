@@ -13,11 +13,13 @@ use super::call::Call;
 use super::interceptor::{Interceptor, Next};
 use crate::{Error, Stored};
 
-/// Lets a call through only if the function says yes; otherwise it fails with [`Error::Denied`].
+/// An interceptor that lets a command through only if a function allows it. Any other command fails with
+/// [`Error::Denied`].
 pub struct Authorize<F>(F);
 
 impl<F: Fn(&Call) -> bool> Authorize<F> {
-    /// The function sees sagas' and scheduled commands too; [`Call::origin`] tells them apart.
+    /// Creates the interceptor. `allows` is also asked about the commands of sagas and schedules, which
+    /// [`Call::origin`] tells apart from the application's.
     pub fn new(allows: F) -> Self {
         Self(allows)
     }
@@ -33,12 +35,12 @@ impl<F: Fn(&Call) -> bool + MaybeSend + MaybeSync + 'static> Interceptor for Aut
     }
 }
 
-/// Checks commands of one type by themselves, before their aggregate is loaded. One that does
-/// not pass fails with [`Error::Invalid`].
+/// An interceptor that checks the content of each command of type `C`, before the command's aggregate is loaded. A
+/// command that does not pass fails with [`Error::Invalid`].
 pub struct Validate<C, F>(F, PhantomData<fn(C)>);
 
 impl<C, E, F: Fn(&C) -> Result<(), E>> Validate<C, F> {
-    /// The function's error says what is wrong with the command.
+    /// Creates the interceptor. An error from `check` rejects the command, and should say what is wrong with it.
     pub fn new(check: F) -> Self {
         Self(check, PhantomData)
     }
@@ -58,12 +60,13 @@ where
     }
 }
 
-/// Gives up waiting. The command may still take effect, so its outcome is unknown.
+/// An interceptor that stops waiting for a command after a time limit. The command may still take effect, so its
+/// outcome is reported as unknown.
 #[derive(Debug)]
 pub struct Timeout(Duration);
 
 impl Timeout {
-    /// The limit covers the interceptors added after this one, and the handler.
+    /// Creates the interceptor. `limit` covers the interceptors added after this one, and the command's handler.
     pub fn new(limit: Duration) -> Self {
         Self(limit)
     }
@@ -78,13 +81,13 @@ impl Interceptor for Timeout {
     }
 }
 
-/// Reports each command's names, ids and outcome, but not its content, to `tracing`.
+/// An interceptor that reports each command's names, ids and outcome, but not its content, to `tracing`.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Log;
 
 impl Log {
-    /// Receipts and refusals are logged at `INFO`, other failures at `WARN`.
+    /// Creates the interceptor. It logs receipts and refusals at `INFO`, and other failures at `WARN`.
     pub fn new() -> Self {
         Self
     }

@@ -1,4 +1,5 @@
-//! One command on its way. A caller, a saga, a schedule, the inbox and another node all build it with [`Call::new`].
+//! [`Call`], a command that is being sent. A caller, a saga, a schedule, the inbox and another node all build theirs
+//! with [`Call::new`].
 
 use std::any::TypeId;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -20,7 +21,7 @@ pub(crate) struct Signature {
     /// The names under which earlier releases stored the command.
     pub(crate) was: &'static [&'static str],
     pub(crate) type_id: TypeId,
-    /// A fingerprint of the shape of the command's type.
+    /// A hash of the structure of the command's type, by which an idempotency record tells that the type has changed.
     pub(crate) shape: u32,
     pub(crate) id_text: fn(&[u8]) -> String,
     /// Whether bytes from another process are a well-formed id of the target.
@@ -40,7 +41,8 @@ impl Signature {
 pub enum Origin {
     /// The application, through `ask` or `tell`.
     Caller,
-    /// The saga or pure reactor with this stored name. It is empty for one that only another node has.
+    /// The saga or pure reactor with this stored name. The name is empty if another node forwarded the command for a
+    /// saga that this node's bus does not have.
     Saga(&'static str),
     /// A schedule whose time came.
     Schedule,
@@ -48,7 +50,7 @@ pub enum Origin {
     Inbox,
 }
 
-/// What travels with a command: its id, who sent it, and what caused it.
+/// The data that is sent along with a command: its id, who sent it, and what caused it.
 #[derive(Clone)]
 pub(crate) struct Envelope {
     pub(crate) id: CommandId,
@@ -60,7 +62,7 @@ pub(crate) struct Envelope {
 }
 
 impl Envelope {
-    /// For a command that follows from the record at `position`, whose metadata is `cause`.
+    /// The envelope of a command that follows from the record at `position`, whose metadata is `cause`.
     pub(crate) fn caused_by(position: Position, cause: &Metadata, origin: Origin, id: CommandId) -> Self {
         let lineage = lineage::caused_by(position, cause);
         Self { id, origin, principal: cause.principal.clone(), lineage, after_hlc: cause.hlc }
@@ -97,7 +99,8 @@ impl Call {
         self
     }
 
-    /// The same command for one attempt at delivering it, so that the attempt's admission does not count for `self`.
+    /// A copy of the call for one attempt at delivering it. To [`admit`](Self::admit) the copy does not admit `self`,
+    /// so a `tell` does not return while the command may still need another attempt.
     #[cfg(any(feature = "cluster", feature = "simulation"))]
     pub(crate) fn for_attempt(&self) -> Self {
         let Inner { signature, stream, payload, envelope, .. } = &*self.0;
@@ -105,12 +108,12 @@ impl Call {
             .with_new_id(self.take_id_is_new())
     }
 
-    /// The stored name of the aggregate, or other target, that it is sent to.
+    /// The stored name of the aggregate, or other target, that the command is sent to.
     pub fn target(&self) -> &'static str {
         self.0.signature.target
     }
 
-    /// The id of the instance that it is sent to, as text.
+    /// The id of the instance that the command is sent to, as text.
     pub fn target_id(&self) -> String {
         (self.0.signature.id_text)(self.target_id_bytes())
     }
@@ -130,12 +133,12 @@ impl Call {
         &self.0.envelope.id
     }
 
-    /// Who sent it.
+    /// Who sent the command.
     pub fn origin(&self) -> Origin {
         self.0.envelope.origin
     }
 
-    /// On whose behalf it was sent. A saga's commands have no principal.
+    /// On whose behalf the command was sent. A saga's commands have no principal.
     pub fn principal(&self) -> Option<&str> {
         self.0.envelope.principal.as_deref()
     }
@@ -160,7 +163,8 @@ impl Call {
         &self.0.envelope
     }
 
-    /// Whether the id is new. This is true at most once, since a second attempt at the command may be a repeat.
+    /// Whether the command's id was just generated. This returns true at most once, since a second attempt at the
+    /// command may be a repeat.
     pub(crate) fn take_id_is_new(&self) -> bool {
         self.0.id_is_new.swap(false, Relaxed)
     }

@@ -1,4 +1,4 @@
-//! Code that runs around every command. The first one added is the outermost.
+//! Interceptors: code that runs around every command. The first interceptor that is added is the outermost.
 
 use bombay_runtime::platform::BoxFuture;
 use bombay_runtime::{MaybeSend, MaybeSync};
@@ -6,7 +6,7 @@ use bombay_runtime::{MaybeSend, MaybeSync};
 use super::answer::Outcome;
 use super::call::Call;
 
-/// Runs around every command, whoever sent it, repeats included.
+/// Code that runs around the handler of every command, whoever sent the command and even if it is a repeat.
 ///
 /// ```
 /// use bombay::intercept::{Call, Interceptor, Next, Outcome};
@@ -22,7 +22,7 @@ use super::call::Call;
 /// }
 /// ```
 pub trait Interceptor: MaybeSend + MaybeSync + 'static {
-    /// Answers for `call`, usually by running `next`.
+    /// Returns the outcome of `call`, usually by running `next`.
     fn intercept(&self, call: &Call, next: Next<'_>) -> impl Future<Output = Outcome> + MaybeSend;
 }
 
@@ -42,7 +42,7 @@ pub(crate) trait Deliver: MaybeSend + MaybeSync {
     fn deliver<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Outcome>;
 }
 
-/// The remaining interceptors and then the handler.
+/// What an [`Interceptor`] passes a command on to: the remaining interceptors, and then the command's handler.
 #[derive(Clone, Copy)]
 pub struct Next<'a> {
     pub(crate) call: &'a Call,
@@ -51,7 +51,7 @@ pub struct Next<'a> {
 }
 
 impl<'a> Next<'a> {
-    /// Passes the call on. Running it again is safe, since the command keeps its id.
+    /// Runs the remaining interceptors and the handler. Calling this again is safe, since the command keeps its id.
     pub fn run(self) -> impl Future<Output = Outcome> + MaybeSend + 'a {
         match self.layers.split_first() {
             Some((layer, layers)) => layer.around(Self { layers, ..self }),

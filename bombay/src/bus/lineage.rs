@@ -5,7 +5,8 @@ use bombay_runtime::platform;
 use crate::domain::metadata::Lineage;
 use crate::{Metadata, Position};
 
-/// The start of a new chain, with a fresh correlation id. `trace` is an OpenTelemetry trace id and span id.
+/// The lineage that starts a new chain of causes, with a fresh correlation id. `trace` is an OpenTelemetry trace id and
+/// span id.
 pub(crate) fn root(trace: Option<(u128, u64)>) -> Lineage {
     Lineage {
         correlation: u128::from(platform::random_u64()) << 64 | u128::from(platform::random_u64()),

@@ -1,4 +1,5 @@
-//! A command on its way, whoever sent it: the call, the interceptors around its handler, and its answer.
+//! The types of a command that is being sent, whoever sent it: the call, the interceptors around its handler, and its
+//! answer.
 
 pub(crate) mod answer;
 pub(crate) mod builtin;

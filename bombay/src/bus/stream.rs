@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::Error;
 
-/// The discriminants are stored.
+/// What a stream holds. The discriminant is stored as the first byte of the stream's name, so it may not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub(crate) enum StreamKind {
@@ -15,17 +15,17 @@ pub(crate) enum StreamKind {
     /// An effect records no events. Its stream name is only a part of the keys of its idempotency records.
     Effect = b'e',
     Saga = b's',
-    /// Notes that a saga's deadline has fired.
+    /// A stream of notes, each saying that a saga's deadline has fired.
     Deadline = b'd',
-    /// Notes that a saga's command was refused.
+    /// A stream of notes, each saying that a saga's command was refused.
     Refusal = b'r',
-    /// Notes with a pure reactor's commands.
+    /// A stream of notes that hold a pure reactor's commands.
     Reactor = b'p',
-    /// Notes with a scheduled command whose time has come.
+    /// A stream of notes, each holding a scheduled command whose time has come.
     Tick = b't',
-    /// Notes with a told command that failed.
+    /// A stream of notes, each holding a command that was sent with `tell` and failed.
     Told = b'f',
-    /// Notes with integration events from another service.
+    /// A stream of notes that hold integration events from another service.
     Inbound = b'i',
 }
 
@@ -42,7 +42,7 @@ impl StreamKind {
         Self::Inbound,
     ];
 
-    /// What every stream of this kind and owner starts with.
+    /// The bytes that the name of every stream of this kind and owner starts with.
     pub(crate) fn prefix(self, owner: &str) -> Vec<u8> {
         self.stream(owner, &[])
     }

@@ -14,7 +14,8 @@ use crate::bus::answer::Failure;
 use crate::engine::node::control::{ControlReply, ControlRequest};
 use crate::store::partition::{Partition, Partitions};
 
-/// A node answers "not yet" after this long and is asked again, so that a long wait can be told from a lost request.
+/// A node that is still waiting after this long answers "not yet", and is asked again. The sender can thus tell a long
+/// wait from a lost request.
 const LONG_POLL: Duration = Duration::from_secs(2);
 /// The time limit of an operator's request. It is long, since retrying a dead letter may run a side effect.
 const ASK_TIMEOUT: Duration = Duration::from_secs(60);
@@ -54,8 +55,8 @@ impl Member {
         Ok(all)
     }
 
-    /// Sends the request to the holder of `first`, for all partitions in `left` that this holder has, and returns
-    /// those.
+    /// Sends the request to the node that holds the partition `first`, for all partitions in `left` that this node
+    /// holds. Returns the node's report and those partitions.
     async fn control_at_holder(
         &self,
         first: Partition,

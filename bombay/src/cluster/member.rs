@@ -25,7 +25,7 @@ use crate::store::port::Pending;
 
 /// The most commands and control requests that may be on their way through this node. A further one fails as busy.
 const MAX_IN_FLIGHT: u32 = 10_000;
-/// The most nodes that are known as reachable, and as lost.
+/// The most nodes that are remembered as reachable, and the most that are remembered as no longer reachable.
 const MAX_NODES: usize = 1_024;
 
 pub(crate) struct Member {
@@ -33,7 +33,7 @@ pub(crate) struct Member {
     pub(super) context: Shared<EngineContext>,
     pub(super) node: Shared<LocalNode>,
     pub(super) transport: Box<dyn Transport>,
-    /// Signals a hint that another node has added to the log.
+    /// Notified when a hint arrives that another node has added to the log.
     pub(super) log_hinted: Notify,
     presence: Mutex<Presence>,
     in_flight: Shared<Semaphore>,
@@ -104,8 +104,8 @@ impl Member {
             std::pin::pin!(context.placement.until(|assignment| assignment.lease(partition).holder != Some(node)));
         let reply = match select(calling, superseded).await {
             Either::Left((reply, _)) => reply?,
-            // A node that has handed its lease over by itself still answers, so a short wait saves sending the command
-            // again.
+            // The lease has moved. If the node handed it over and did not crash, the node still answers, so a short
+            // wait saves sending the command again.
             Either::Right((_, calling)) => match platform::timeout(self.settings.lease / 30, calling).await {
                 Some(Ok(reply)) => reply,
                 _ => return Err(Failure::Unknown(Error::Moved)),

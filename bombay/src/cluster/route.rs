@@ -14,17 +14,18 @@ use crate::bus::stream::StreamKind;
 use crate::store::partition::Partition;
 use crate::{Error, Reason};
 
-/// How much longer than the cluster's patience a command may take if its target is an effect.
+/// How much time a command to an effect is given, on top of the cluster's `patience` setting.
 const EFFECT_ALLOWANCE: Duration = Duration::from_secs(60);
 
-/// Whether another node, or this one a little later, may do better.
+/// Whether a request that failed with `error` may succeed on another node, or on the same node a little later.
 pub(super) fn may_succeed_elsewhere(error: &Error) -> bool {
     matches!(error, Error::Moved | Error::ShutDown | Error::Unavailable(_))
 }
 
 impl Member {
-    /// Tries until the command is answered or `patience` is used up. The call counts as admitted only then, or a
-    /// sender's next `tell` could overtake it while a lease moves.
+    /// Sends the command to its partition's holder, and retries until it is answered or the time `patience` has passed.
+    /// Only then is the call marked as admitted, which lets a `tell` return. Otherwise the sender's next `tell` could
+    /// overtake this one while a lease moves.
     pub(super) async fn route(&self, call: &Call, patience: Duration) -> Outcome {
         let (waited, mut may_have_run, mut attempt) = (Stopwatch::start(), false, 0);
         let outcome = loop {

@@ -1,4 +1,4 @@
-//! Answers clients and other nodes. Whatever arrives gets a typed answer.
+//! Answers the frames that clients and other nodes send. Every frame gets an `Answer`, even one that cannot be read.
 
 use std::time::Duration;
 
@@ -10,12 +10,12 @@ use crate::Error;
 use crate::bus::answer::{Failure, Outcome};
 use crate::store::partition::Partition;
 
-/// Where a frame came in.
+/// Which of a node's two endpoints a frame arrived at.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Endpoint {
-    /// A command from a client is forwarded to the node that holds its partition.
+    /// The endpoint for clients. A command that arrives here is forwarded to the node that holds its partition.
     Clients,
-    /// A command from another node is never forwarded, so none can go round in a circle.
+    /// The endpoint for other nodes. A command that arrives here is never forwarded, so it cannot go round in a circle.
     Nodes,
 }
 
@@ -58,8 +58,8 @@ impl Member {
             }
             router.send_here(&call).await
         };
-        // A client has chosen its time limit. Between nodes it is the cluster's, so the error lets the sender try
-        // again.
+        // A client chooses its own time limit, so it gets `TimedOut`. Between nodes the limit is the cluster's, so the
+        // error is `Unavailable`, after which the sending node may try again.
         let late = if endpoint == Endpoint::Clients {
             Error::TimedOut
         } else {

@@ -1,4 +1,4 @@
-//! A cluster whose nodes, and clients, meet over Zenoh.
+//! Runs a cluster over Zenoh, the network protocol by which its nodes and clients reach each other.
 
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ use crate::{Error, Options};
 const COMMANDS: &str = "bus/commands";
 const PRESENT: &str = "bus/present";
 
-/// How a bus takes part in a cluster. A [`Network`] converts into it.
+/// The settings of a bus that is one node of a cluster. A [`Network`] converts into a `Cluster`.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Cluster {
@@ -28,13 +28,13 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Of every two nodes, one must dial the other.
+    /// The default settings, for a node on `network`. Of every two nodes, one must be set up to connect to the other.
     pub fn new(network: Network) -> Self {
         Self { network, settings: Settings::default() }
     }
 
-    /// How long this node may be silent before others take over its partitions; 3 seconds by default,
-    /// and from 100 milliseconds to an hour.
+    /// How long this node may go without renewing its leases in the store before other nodes take over its partitions;
+    /// 3 seconds by default. The value is clamped to between 100 milliseconds and an hour.
     pub fn lease(mut self, lease: Duration) -> Self {
         self.settings.lease = lease.clamp(Duration::from_millis(100), Duration::from_hours(1));
         self
@@ -103,7 +103,8 @@ fn network_error(error: remote::NodeError) -> Error {
     Error::Wiring(format!("the network: {error}"))
 }
 
-/// The handler runs on Zenoh's thread and must not wait, so it only spawns a task or rejects the frame.
+/// Returns the callback for frames that arrive at `endpoint`. It runs on Zenoh's thread and must not wait, so it only
+/// spawns a task or rejects the frame.
 fn handler(member: &Shared<Member>, endpoint: Endpoint) -> impl Fn(Incoming) + Send + Sync + 'static {
     let (member, runtime) = (Shared::downgrade(member), tokio::runtime::Handle::current());
     move |incoming| match member.upgrade().ok_or(Error::ShutDown).and_then(|member| Ok((member.admit()?, member))) {

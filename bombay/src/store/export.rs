@@ -142,7 +142,7 @@ impl<R: io::Read> FrameReader<R> {
 }
 
 impl Store {
-    /// Fills this store, which must be empty, from what [`Bus::export`](crate::Bus::export) wrote.
+    /// Fills this store, which must be empty, from an export that [`Bus::export`](crate::Bus::export) wrote.
     ///
     /// The export is read twice. If it is cut short or damaged, nothing is stored. If the import
     /// is interrupted, the store refuses to open and must be deleted.

@@ -37,7 +37,7 @@ pub enum Mishap {
     Unacknowledged,
     /// The outcome is reported as unknown, and the commit is stored just before the next scan of a projection's rows.
     Late,
-    /// The outcome is reported as unknown, and the commit is stored just before the next one.
+    /// The outcome is reported as unknown, and the commit is stored just before the next commit.
     InFlight,
     /// The commit is not stored, and is reported as a conflict.
     Conflict,
@@ -56,7 +56,7 @@ struct FaultState {
     /// The commit that [`Mishap::InFlight`] has put off.
     in_flight: Mutex<Option<Commit>>,
     held: watch::Sender<Option<Commits>>,
-    /// How many commits are being held.
+    /// How many commits are waiting because of [`Faults::hold`].
     waiting: watch::Sender<usize>,
     ignores_fences: AtomicBool,
     commits: AtomicU64,
@@ -98,12 +98,12 @@ impl Faults {
         self.0.held.send_replace(Some(commits));
     }
 
-    /// Waits until a commit is being held.
+    /// Waits until [`hold`](Self::hold) has made a commit wait.
     pub async fn holding(&self) {
         let _ = self.0.waiting.subscribe().wait_for(|waiting| *waiting > 0).await;
     }
 
-    /// Lets held commits go on.
+    /// Ends a [`hold`](Self::hold), so that the waiting commits go on.
     pub fn release(&self) {
         self.0.held.send_replace(None);
     }

@@ -92,7 +92,8 @@ impl Group {
         self.records.push(record);
     }
 
-    /// Whether the cells and streams are as `commit` expects, and its restored records come after the end of the log.
+    /// Whether the table entries and streams are as `commit` expects, and the records that it imports come after the
+    /// end of the log.
     fn preconditions_hold(&self, commit: &Commit, stored: &impl StoredData) -> Result<bool, Error> {
         if commit.restored.first().is_some_and(|first| first.position <= self.head) {
             return Ok(false);

@@ -3,7 +3,7 @@
 //! A node keeps its leases for as long as it sends heartbeats in time, as measured by the store's clock. Each change of
 //! holder raises the lease's epoch, and a commit that names an older epoch is refused.
 
-// Without PostgreSQL, a build may have no store that implements leases.
+// Without the `postgres` feature, a build may have no store that implements leases, which leaves this module unused.
 #![cfg_attr(not(feature = "postgres"), allow(dead_code))]
 
 use std::time::Duration;
@@ -17,7 +17,7 @@ use super::port::Pending;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct NodeId(pub(crate) i64);
 
-/// Counts how often a lease has changed its holder.
+/// The number of times that a lease has changed its holder.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Epoch(pub(crate) i64);
 

@@ -1,6 +1,7 @@
 //! Where events are stored: in memory, in a directory (the embedded store) or in PostgreSQL.
 //!
-//! A [`Store`] only says which. Opening it gives a [`Port`], the one interface through which the engine uses them all.
+//! A [`Store`] only says where. Opening it gives a [`Port`], the one interface through which the engine uses every kind
+//! of store.
 
 #[cfg(test)]
 mod conformance;
@@ -52,8 +53,8 @@ pub(crate) enum Access {
 }
 
 impl Store {
-    /// A store that lasts as long as any clone of it, so a test can shut a bus down and open
-    /// another on the same data. It grows with what is stored in it.
+    /// A store in memory, which grows with what is stored in it. Its data lasts as long as any clone of the `Store`, so
+    /// a test can shut a bus down and open another on the same data.
     pub fn memory() -> Self {
         Self { backend: Backend::Memory(Shared::new(Memory::new())), faults: None }
     }

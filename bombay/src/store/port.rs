@@ -15,10 +15,11 @@ use crate::domain::key_range::KeyRange;
 use crate::domain::projection::Statement;
 use crate::{Error, Position, Version};
 
-/// The format version of everything stored: the embedded store's layout, records, tables and exports.
+/// The format version of everything stored: the embedded store's files, records, tables and exports.
 ///
-/// The embedded store and exports are checked against it, and accept no other number. PostgreSQL is guarded by its
-/// migrations instead. So raising it also takes code that opens the older format, a migration, and new fixtures.
+/// The embedded store and an export each record this number, and are refused if theirs differs. PostgreSQL is guarded
+/// by its migrations instead. To raise the number, also add code that opens the older format, a migration, and new test
+/// fixtures.
 pub(crate) const FORMAT: u32 = 1;
 
 /// The key in [`Table::Marks`] of the highest logical clock ever committed.
@@ -71,7 +72,7 @@ pub(crate) enum Table {
 }
 
 impl Table {
-    /// Export and import go through this list, so a table that is missing here is left out of backups.
+    /// Every table. Export and import go through this list, so a table that is missing here is left out of backups.
     pub(crate) const ALL: [Self; 8] = [
         Self::Claims,
         Self::Due,
@@ -120,7 +121,7 @@ pub(crate) struct Commit {
     pub(crate) restored: Vec<Record>,
     /// If several writes have the same key, the last one wins.
     pub(crate) writes: Vec<Cell>,
-    /// SQL from projections, each statement with the position of the event whose handler asked for it.
+    /// The SQL statements of projections, each with the position of the event whose handler asked for it.
     pub(crate) statements: Vec<(Position, Statement)>,
     /// The stored logical clock, [`CLOCK`], is raised to this value unless it is higher already.
     pub(crate) clock: u64,
@@ -159,11 +160,11 @@ impl Commit {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum CommitError {
-    /// A stream or a cell was not as expected. Nothing was stored.
+    /// A stream's version or a table's entry was not as the commit expected. Nothing was stored.
     Conflict,
     /// The store did not take the commit, for example because a lease has moved. Nothing was stored.
     Refused(Error),
-    /// The statement for the event at this position failed. Nothing was stored.
+    /// A projection's SQL statement for the event at this position failed. Nothing was stored.
     Statement(Position, String),
     /// The outcome is unknown: the commit may or may not have been stored.
     Unknown(Error),
@@ -198,10 +199,11 @@ pub(super) fn table_key(table: Table, key: &[u8]) -> Vec<u8> {
     [&[table as u8], key].concat()
 }
 
-/// The items that one read returns. It may hold fewer than were asked for even if more follow: see [`PAGE_BYTES`].
+/// The items that one read returns. A page may hold fewer items than were asked for even if more follow, since its size
+/// is limited by [`PAGE_BYTES`].
 pub(crate) struct Page<T> {
     pub(crate) items: Vec<T>,
-    /// Whether to read on. If this is false nothing follows, but if it is true the next page may still be empty.
+    /// Whether more items may follow. If this is false none does, but if it is true the next page may still be empty.
     pub(crate) more: bool,
 }
 
@@ -293,11 +295,12 @@ pub(crate) fn raise(head: &watch::Sender<Position>, position: Position) {
 }
 
 impl dyn Port {
-    /// Fails if the store cannot be reached or, as far as that is cheap to tell, takes no writes.
+    /// Checks the store's health. Fails if the store cannot be reached or, where that is cheap to find out, if it
+    /// refuses writes.
     #[cfg(feature = "service")]
     pub(crate) async fn probe(&self, access: super::Access) -> Result<(), Error> {
         self.refresh().await?;
-        // After a failed sync the embedded store can still be read, so only a commit shows the fault. An empty one
+        // After a failed sync the embedded store can still be read, so only a commit shows the fault. An empty commit
         // writes nothing. It is skipped on a store with leases, where it would take the lock that all commits need.
         if access == super::Access::ReadWrite && self.leases().is_none() {
             self.commit(Commit::default()).await?;

@@ -1,4 +1,4 @@
-//! How a command or a control request ended, as it crosses the wire.
+//! How a command or a control request ended, in the form that is sent over the network.
 
 use serde::{Deserialize, Serialize};
 

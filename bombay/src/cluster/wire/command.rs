@@ -1,4 +1,5 @@
-//! A command as it crosses the wire. Everything in it is checked as a local one's arguments are.
+//! A command in the form that is sent over the network. A received command gets the same checks as one that is sent
+//! within this process.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! An [`Error`] as a stable code, its text, and the detail from which a node makes it again.
+//! An [`Error`] in the form that is sent over the network: a stable code, its text, and the detail from which the
+//! receiving node rebuilds it.
 
 use ciborium::Value;
 use serde::{Deserialize, Serialize};

@@ -67,7 +67,8 @@ pub(super) fn answer(hlc: u64, answer: &Answer) -> Vec<u8> {
     encode(&Reply { v: VERSION, hlc, answer }).unwrap_or_default()
 }
 
-/// A frame from a newer release is reported as newer, and not as unreadable, even if its fields have changed.
+/// Decodes a frame. A frame from a newer release is reported as newer, and not as unreadable, even if its fields have
+/// changed.
 fn read<T: DeserializeOwned>(frame: &[u8], version: fn(&T) -> u32) -> Result<T, Error> {
     let read = codec::decode_as(frame, "the frame");
     match read.as_ref().map(version).or_else(|_| codec::decode(frame).map(|Versioned { v }| v)) {
@@ -83,8 +84,8 @@ mod tests {
 
     use super::*;
 
-    /// Nodes of two releases share a cluster during an upgrade, and no test between equal nodes would notice a new
-    /// name.
+    /// Nodes of two releases share a cluster during an upgrade, so the names in a frame must not change. A test between
+    /// nodes of one release would not notice a renamed field.
     #[test]
     fn a_control_request_and_its_answer_keep_their_released_names() {
         let cursor = cbor!({ "node" => 7, "count" => 2 }).unwrap();

@@ -33,10 +33,11 @@ use crate::{
     Stored, Timestamp, View,
 };
 
-/// An open bus. The struct under [`#[command_bus]`](macro@crate::command_bus) dereferences to it.
+/// An open bus, through which an application sends commands and reads. The struct that is marked with
+/// [`#[command_bus]`](macro@crate::command_bus) dereferences to a `Bus`, and that macro has an example.
 ///
-/// Clones share one bus. Dropping the last one stops it in the background, and loses nothing that
-/// was acknowledged; [`shutdown`](Self::shutdown) also waits until the store is free. That macro has an example.
+/// Clones share one bus. Dropping the last clone stops the bus in the background, and loses nothing that was
+/// acknowledged. [`shutdown`](Self::shutdown) stops the bus and also waits until the store is closed.
 pub struct Bus<B: CommandBus> {
     pub(super) guard: Shared<ShutdownGuard>,
     parts: Shared<B::Parts>,
@@ -76,7 +77,7 @@ impl<B: CommandBus> Bus<B> {
         Wiring::<B>::plan().layouts
     }
 
-    /// Sends a command to the instance `id` of its target, and answers once what it did is durable.
+    /// Sends a command to the instance `id` of its target, and answers once the command's result is durable.
     pub fn ask<C: HandledBy<B, Target: IdentifiedBy<I>>, I>(
         &self,
         id: &I,
@@ -85,9 +86,9 @@ impl<B: CommandBus> Bus<B> {
         Request::new(self.node(), id_bytes(C::Target::id(id)), command)
     }
 
-    /// Sends a command, and answers as soon as it has its place in its target's queue.
+    /// Sends a command, and returns as soon as the command is in its target's queue.
     ///
-    /// That is no acknowledgement: a crash may lose it. If it is refused or fails afterwards, it
+    /// The command is not durable at that point, so a crash may lose it. If it is refused or fails afterwards, it
     /// becomes a dead letter.
     pub fn tell<C: HandledBy<B, Target: IdentifiedBy<I>>, I>(
         &self,
@@ -97,8 +98,8 @@ impl<B: CommandBus> Bus<B> {
         Request::new(self.node(), id_bytes(C::Target::id(id)), command)
     }
 
-    /// Asks an aggregate a question. The answer reflects every command acknowledged before the
-    /// call, and nothing that is not durable. An absent aggregate is [`Error::NotFound`].
+    /// Sends a query to the aggregate instance `id`. The answer reflects every command acknowledged before the call,
+    /// and nothing that is not durable. Fails with [`Error::NotFound`] if the instance does not exist.
     pub fn query<Q: AnsweredBy<B, Target: IdentifiedBy<I>>, I>(&self, id: &I, query: Q) -> Answering<'_, Q::Answer> {
         query.send(&self.parts, Q::Target::id(id))
     }
@@ -113,8 +114,8 @@ impl<B: CommandBus> Bus<B> {
         history::events(&self.node().context, id)
     }
 
-    /// An aggregate's state as it was, replayed from its first event. [`Error::NotFound`] if it
-    /// did not exist then, or has not reached that version.
+    /// An aggregate's state at the point `as_of`, replayed from its first event. Fails with [`Error::NotFound`] if the
+    /// aggregate did not exist then, or has not reached the version that `as_of` names.
     pub fn state<A: HostedBy<B>>(
         &self,
         id: &IdOf<A>,
@@ -123,16 +124,16 @@ impl<B: CommandBus> Bus<B> {
         history::state::<A>(&self.node().context, history::stream_of::<A>(id), as_of.into())
     }
 
-    /// The record at `position`, then what caused it, and so on back to the first command's
-    /// event or a schedule's tick. A chain longer than 10,000 is cut there.
+    /// Explains why the record at `position` was written. Returns that record, then the record that caused it, and so
+    /// on back to the first command's event or a schedule's tick. At most 10,000 records are returned.
     pub async fn why(&self, position: Position) -> Result<Vec<Cause>, Error> {
         history::causes(self.node(), position).await
     }
 
     /// Stores `command` to be sent later, in place of any schedule with this `name`.
     ///
-    /// Storing the same schedule again changes nothing while it is pending, so a program can
-    /// declare its cron jobs at every start. A refusal becomes a dead letter.
+    /// Storing the same schedule again changes nothing while it is pending, so a program can declare its cron jobs at
+    /// every start. If the command is refused when it is sent, it becomes a dead letter.
     pub fn schedule<C: HandledBy<B> + Stored>(
         &self,
         name: &str,
@@ -147,7 +148,8 @@ impl<B: CommandBus> Bus<B> {
         async move { self.replace_schedule(name, Some((when, command?))).await.map(drop) }
     }
 
-    /// Removes a schedule, and says whether there was one. A tick that has happened is still sent.
+    /// Removes the schedule `name`, and returns whether there was one. If the schedule has already fired, that command
+    /// is still sent.
     pub async fn unschedule(&self, name: &str) -> Result<bool, Error> {
         self.replace_schedule(name, None).await
     }
@@ -157,8 +159,8 @@ impl<B: CommandBus> Bus<B> {
         self.node().context.clock.now()
     }
 
-    /// Waits until nothing is left to do at the present time: every told command is answered,
-    /// every consumer has reached the end of the log, and no deadline, schedule or retry is due.
+    /// Waits until nothing is left to do at the present time: every command sent with `tell` is answered, every
+    /// consumer has reached the end of the log, and no deadline, schedule or retry is due.
     ///
     /// It fails with [`Error::Stopped`] rather than wait for a consumer that has stopped. It does
     /// not return while others keep sending commands.
@@ -166,7 +168,7 @@ impl<B: CommandBus> Bus<B> {
         settle(self.node()).await
     }
 
-    /// How far each saga, projection and sink has got, by name.
+    /// How far each saga, projection and sink has got in the log, sorted by name.
     pub async fn consumers(&self) -> Result<Vec<ConsumerStatus>, Error> {
         self.node().control(ControlRequest::Status, Partitions::ALL).await.map(|reply| status::merge(reply.consumers))
     }
@@ -182,14 +184,14 @@ impl<B: CommandBus> Bus<B> {
         DeadLetters::new(self.node())
     }
 
-    /// Writes the whole store as it is at this moment, while the bus goes on working.
-    /// [`Store::import`](crate::Store::import) reads it. Writing to `output` blocks the calling task.
+    /// Writes the whole store as it is at this moment to `output`, while the bus goes on working.
+    /// [`Store::import`](crate::Store::import) reads such an export. Writing to `output` blocks the calling task.
     pub async fn export(&self, output: impl std::io::Write) -> Result<(), Error> {
         export::export(&*self.node().context.store.freeze().await?, output).await
     }
 
-    /// Refuses new commands, answers those admitted, and closes the store, for every clone.
-    /// Sagas and projections go on from their checkpoints at the next start.
+    /// Stops the bus, for every clone of it: refuses new commands, answers those that are already queued, and closes
+    /// the store. Sagas and projections go on from their checkpoints at the next start.
     pub async fn shutdown(&self) -> Result<(), Error> {
         self.guard.shut_down().await;
         Ok(())
@@ -205,14 +207,16 @@ impl<B: CommandBus> Bus<B> {
         Inspector(self.node())
     }
 
-    /// The inside of the bus, for the engine and for tests. The service may not call this, which `.ci/layers` checks.
+    /// The bus's internals, for the engine and for tests. The `service` module may not call this, which `.ci/layers`
+    /// checks.
     pub(crate) fn node(&self) -> &Shared<LocalNode> {
         self.guard.node()
     }
 
     async fn replace_schedule(&self, name: &str, new: Option<(When, StoredCommand)>) -> Result<bool, Error> {
         let node = self.node();
-        // The node that holds the schedule's partition fires it, and that may be another one.
+        // Another node may hold the schedule's partition and so have to fire it, so the other nodes are told of the
+        // change.
         let tell_peers = || node.peers().iter().for_each(|peers| peers.schedule_changed());
         schedule::replace(&node.context, name.as_bytes(), new, tell_peers).await
     }

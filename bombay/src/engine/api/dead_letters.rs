@@ -13,26 +13,28 @@ use crate::store::partition::Partition;
 use crate::store::port::{Commit, Table};
 use crate::{Cause, Error, Timestamp};
 
-/// The one store of dead letters, for every saga, projection, sink, live view, schedule and told command.
+/// A handle that lists, retries and discards a bus's dead letters. It covers those of every saga, projection, sink,
+/// live view and schedule, and of commands sent with `tell`.
 pub struct DeadLetters<'a>(&'a LocalNode);
 
-/// A record that one consumer could not handle. It prints as a line for an operator.
+/// A record of the log that one consumer could not handle. Its `Display` form is one line for an operator.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeadLetter {
     /// The consumer's [name](crate::ConsumerStatus::name), or `view:NAME/KEY` for a row that a live view cannot show.
     pub consumer: String,
-    /// The record, and its position.
+    /// The record that was not handled, with its position in the log.
     pub record: Cause,
-    /// What went wrong last.
+    /// What went wrong in the last attempt to handle the record.
     pub reason: String,
-    /// When that was.
+    /// When the last attempt failed or, if there was none, when the record was set aside.
     pub time: Timestamp,
-    /// How often it has been tried; zero if it has only waited behind another.
+    /// How often the record has been tried; zero if it has only waited behind another dead letter.
     pub attempts: u32,
-    /// Whether later records of the same key wait behind it.
+    /// Whether later records with the same ordering key, such as the events of the same aggregate instance, wait behind
+    /// this dead letter.
     pub parks_its_key: bool,
-    /// When it will be tried again without anyone asking.
+    /// When the record will be retried automatically; `None` if no retry is planned.
     pub retry_at: Option<Timestamp>,
     partition: Partition,
 }
@@ -63,8 +65,8 @@ impl<'a> DeadLetters<'a> {
 }
 
 impl DeadLetters<'_> {
-    /// Up to `size` letters, at most 10,000, by consumer and then oldest first. Pass a page's last
-    /// letter to get the next page.
+    /// Lists up to `size` dead letters, sorted by consumer and then oldest first. `size` may be at most 10,000. To get
+    /// the next page, pass a page's last letter as `after`.
     pub async fn list(&self, after: Option<&DeadLetter>, size: usize) -> Result<Vec<DeadLetter>, Error> {
         if size > MAX_ITEMS {
             return Err(Error::TooMany(MAX_ITEMS));
@@ -95,10 +97,11 @@ impl DeadLetters<'_> {
         })
     }
 
-    /// Handles it again now. On success it is gone, and what waited behind it follows in order.
-    /// Otherwise it stays, and the error says why.
+    /// Has the consumer handle the letter's record again now. On success the dead letter is removed, and the records
+    /// that waited behind it are handled in order. Otherwise the dead letter stays, and the error says why.
     ///
-    /// A live view's letter is removed and its row rendered again, so it comes back if that still fails.
+    /// A live view's dead letter is removed and its row is rendered again. If that still fails, the dead letter comes
+    /// back.
     pub async fn retry(&self, letter: &DeadLetter) -> Result<(), Error> {
         if letter.consumer.starts_with(dead_letter::VIEW) {
             self.discard(letter).await?;
@@ -119,7 +122,8 @@ impl DeadLetters<'_> {
         self.0.control(ControlRequest::Ask(letter.consumer.clone(), request), letter.partition.into()).await.map(drop)
     }
 
-    /// Gives up on it: that consumer never handles the record. What waited behind it follows.
+    /// Removes the dead letter, so that its consumer never handles the record. The records that waited behind it are
+    /// then handled.
     pub async fn discard(&self, letter: &DeadLetter) -> Result<(), Error> {
         if self.0.consumer(&letter.consumer).is_some() {
             return self.ask(letter, ConsumerRequest::Discard(letter.record.position)).await;

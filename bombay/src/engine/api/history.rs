@@ -14,8 +14,9 @@ use crate::engine::node::LocalNode;
 use crate::engine::{MAX_ITEMS, panic_to_error};
 use crate::{Aggregate, Cause, Error, IdOf, Position, Recorded, StateOf, Timestamp, Version};
 
-/// The events of one aggregate. Awaiting it reads them, oldest first; an absent aggregate has
-/// none. More than 10,000 is [`Error::TooMany`], unless a [`limit`](Self::limit) is set.
+/// A request for the events of one aggregate instance. Awaiting it reads them, oldest first; an instance that does not
+/// exist has none. It fails with [`Error::TooMany`] if there are more than 10,000, unless a [`limit`](Self::limit) is
+/// set.
 #[must_use = "nothing is read until it is awaited"]
 pub struct History<'a, A> {
     context: &'a EngineContext,
@@ -31,7 +32,7 @@ pub struct History<'a, A> {
 pub enum AsOf {
     /// Just after the event with this version.
     Version(Version),
-    /// Just before its first event that is later than this.
+    /// Just before the aggregate's first event that is later than this time.
     Time(Timestamp),
 }
 
@@ -82,12 +83,12 @@ pub(super) async fn causes(node: &LocalNode, position: Position) -> Result<Vec<C
 }
 
 impl<A> History<'_, A> {
-    /// Starts after this version.
+    /// Reads only the events after this version.
     pub fn after(self, after: Version) -> Self {
         Self { after, ..self }
     }
 
-    /// Stops after this many events, at most 10,000.
+    /// Reads at most this many events. One read can return no more than 10,000.
     pub fn limit(self, events: usize) -> Self {
         Self { limit: Some(events), ..self }
     }

@@ -20,7 +20,7 @@ pub(crate) struct Inspector<'a>(pub(super) &'a LocalNode);
 /// A page of the due queue. [`DueEntry::parse`] reads its keys.
 pub(crate) struct DuePage {
     pub(crate) keys: Vec<Vec<u8>>,
-    /// False when no entry follows.
+    /// Whether more entries may follow this page.
     pub(crate) more: bool,
 }
 
@@ -36,7 +36,7 @@ impl<'a> Inspector<'a> {
         &self.0.owners
     }
 
-    /// The log's last position, with what other nodes have written.
+    /// The log's last position, including what other nodes have written.
     pub(crate) async fn head(self) -> Result<Position, Error> {
         self.0.context.store.refresh().await
     }
@@ -61,8 +61,8 @@ impl<'a> Inspector<'a> {
         Ok(DuePage { keys: page.items.into_iter().map(|(key, _)| key).collect(), more: page.more })
     }
 
-    /// Up to `limit` dead letters, each with its consumer's name and its record's position, and in that order. `only`
-    /// names one consumer to list, and `after` is the last dead letter of the page before.
+    /// Up to `limit` dead letters, each with its consumer's name and its record's position, and sorted by those two.
+    /// `only` names one consumer to list, and `after` is the last dead letter of the page before.
     pub(crate) async fn dead_letters(
         self,
         only: Option<&str>,

@@ -1,6 +1,6 @@
 //! What an application holds: the [`Bus`](bus::Bus), with all its methods in `bus`, and the handles that they return.
 //!
-//! `rows` and `inspect` are the same for the service, which reads the store only through them.
+//! `rows` and `inspect` hold the handles for the `service` module, which reads the store only through them.
 
 pub(crate) mod bus;
 pub(crate) mod dead_letters;

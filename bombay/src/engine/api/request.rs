@@ -16,11 +16,11 @@ use crate::{CommandError, CommandId, Error, Receipt, Refusal, Stored, Target};
 
 pub(super) type RefusalOf<B, C> = <<C as HandledBy<B>>::Target as Target>::Refusal;
 
-/// The command `C`, ready to go. Awaiting it sends it, and gives `T` or a [`CommandError`].
+/// A request to send the command `C`. Awaiting the request sends the command, and gives `T` or a [`CommandError`].
 ///
 /// # Cancel safety
 ///
-/// Once polled, the command may take effect whether or not anyone waits. Give it an
+/// Once the request has been polled, the command may take effect even if the future is dropped. Give the command an
 /// [`id`](Self::id) to be able to send it again safely.
 #[must_use = "a command is sent only when it is awaited"]
 pub struct Request<'a, C, R, T = Receipt> {
@@ -38,19 +38,19 @@ impl<'a, C, R, T> Request<'a, C, R, T> {
         Self { node, target, command, id: None, principal: None, trace: current_trace(), answer: PhantomData }
     }
 
-    /// Names the command, in 1 to 512 bytes. Sent again to the same target under this id, it gets
+    /// Sets the command's id, of 1 to 512 bytes. If the command is sent again to the same target under this id, it gets
     /// the first answer and has no second effect.
     pub fn id(self, id: impl Into<CommandId>) -> Self {
         Self { id: Some(id.into()), ..self }
     }
 
-    /// Says, in 1 to 512 bytes, on whose behalf it is sent, for interceptors, policies and the
-    /// events' metadata.
+    /// Sets on whose behalf the command is sent, as a name of 1 to 512 bytes. Interceptors and policies see the name,
+    /// and it is stored in the events' metadata.
     pub fn principal(self, principal: impl Into<String>) -> Self {
         Self { principal: Some(principal.into()), ..self }
     }
 
-    /// Sets the OpenTelemetry ids that its events, and all that follows from them, carry.
+    /// Sets the OpenTelemetry ids that are carried by the command's events, and by all that follows from them.
     pub fn trace(self, trace_id: u128, span_id: u64) -> Self {
         Self { trace: Some((trace_id, span_id)), ..self }
     }

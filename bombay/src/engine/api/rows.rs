@@ -16,7 +16,8 @@ use crate::store::partition::Partition;
 use crate::store::port::{Commit, Table};
 use crate::{Error, Position};
 
-/// One projection's rows. Its keys are the rows' own, without the projection's prefix. It keeps the bus open.
+/// A handle for reading one projection's rows, which keeps the bus open. It takes and returns the rows' own keys,
+/// without the prefix that they have in the store.
 #[derive(Clone)]
 pub(crate) struct RowSource {
     guard: Shared<ShutdownGuard>,
@@ -28,7 +29,7 @@ pub(crate) struct RowSource {
 pub(crate) struct RowPage {
     /// Each row's key and stored value.
     pub(crate) rows: Vec<(Vec<u8>, Vec<u8>)>,
-    /// False when no row follows.
+    /// Whether more rows may follow this page.
     pub(crate) more: bool,
 }
 
@@ -56,7 +57,7 @@ impl RowSource {
         Ok(RowPage { rows: page.items, more: page.more })
     }
 
-    /// Waits until the projection has taken in the event at `position`.
+    /// Waits until the projection has handled the event at `position`.
     pub(crate) async fn reach(&self, position: Position) -> Result<(), Error> {
         wait_for_write(self.node(), &self.consumer, position, 1).await
     }
@@ -73,8 +74,9 @@ impl RowSource {
         reply.changes.ok_or_else(|| Error::Unreadable("the answer: it names no changes".into()))
     }
 
-    /// Stores a dead letter for a row that `view` cannot show, unless it has one, and returns whether it was stored.
-    /// The dead letter refers to the event that changed the row or, if that is not known, to the log's last record.
+    /// Stores a dead letter for a row that `view` cannot show, unless the row has one already, and returns whether it
+    /// was stored. The dead letter refers to the event that changed the row or, if that is not known, to the log's last
+    /// record.
     pub(crate) async fn report(
         &self,
         view: &str,

@@ -3,7 +3,7 @@
 use crate::Timestamp;
 use crate::engine::journal::schedule::When;
 
-/// When a scheduled command is sent. A [`Timestamp`] converts into it.
+/// When a scheduled command is sent. A [`Timestamp`] converts into a schedule that fires once, at that time.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Schedule(pub(super) When);
 
@@ -14,8 +14,8 @@ impl From<Timestamp> for Schedule {
 }
 
 impl Schedule {
-    /// Every time that matches a cron `pattern`, on the wall clocks of an IANA time `zone`.
-    /// Ticks that are missed while no bus is open become one tick at the next start.
+    /// A schedule that fires at every time that matches the cron `pattern`, in the local time of the IANA time `zone`.
+    /// If such times pass while no bus is open, the schedule fires once for them all at the next start.
     ///
     /// ```
     /// let weekdays_at_nine = bombay::Schedule::cron("0 9 * * MON-FRI", "Europe/Rome")?;

@@ -21,17 +21,18 @@ pub struct Addressed<Id, C> {
 }
 
 impl<Id, C> Addressed<Id, C> {
-    /// The arguments of [`Bus::ask`].
+    /// A request to send `command` to the instance `to` of its target, as [`Bus::ask`] does.
     pub fn new(to: Id, command: C) -> Self {
         Self { to, command, id: None, principal: None }
     }
 
-    /// As [`Request::id`](crate::Request::id). A retrying layer needs it.
+    /// Sets the command's id, as [`Request::id`](crate::Request::id) does. Set it if a tower layer retries requests, or
+    /// a retry may take effect a second time.
     pub fn id(self, id: impl Into<CommandId>) -> Self {
         Self { id: Some(id.into()), ..self }
     }
 
-    /// As [`Request::principal`](crate::Request::principal).
+    /// Sets on whose behalf the command is sent, as [`Request::principal`](crate::Request::principal) does.
     pub fn principal(self, principal: impl Into<String>) -> Self {
         Self { principal: Some(principal.into()), ..self }
     }

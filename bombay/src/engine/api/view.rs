@@ -17,7 +17,8 @@ use crate::engine::node::control::ControlRequest;
 use crate::store::port::Table;
 use crate::{Error, Position, Projection, Receipt};
 
-/// The rows of the projection `P`, which follow the log a little behind.
+/// A handle for reading the rows of the projection `P`. The rows are updated in the background, so they may lag a
+/// little behind the log.
 #[must_use]
 pub struct View<'a, P> {
     node: &'a LocalNode,
@@ -25,7 +26,7 @@ pub struct View<'a, P> {
     row: PhantomData<fn() -> P>,
 }
 
-/// What a read waits for the projection to take in first.
+/// What the projection must have handled before a read goes ahead.
 #[derive(Clone, Copy)]
 enum Wait {
     No,
@@ -44,13 +45,14 @@ impl<'a, P> View<'a, P> {
 }
 
 impl<P: Projection> View<'_, P> {
-    /// Reads wait until the projection has taken in that command. If it cannot, because the
-    /// event is a dead letter or the projection has stopped, they fail.
+    /// Makes reads wait until the projection has handled the events of the command that gave `receipt`. The reads fail
+    /// if one of those events is a dead letter, or if the projection has stopped.
     pub fn after(self, receipt: &Receipt) -> Self {
         Self { wait: Wait::ForWrite(receipt.position, receipt.events), ..self }
     }
 
-    /// Reads wait until the projection has reached the end of the log as they find it, as after a rebuild.
+    /// Makes each read wait until the projection has handled all that was in the log when the read began. This is
+    /// useful while a projection is being rebuilt.
     pub fn caught_up(self) -> Self {
         Self { wait: Wait::ForLog, ..self }
     }
@@ -69,14 +71,14 @@ impl<P: Projection> View<'_, P> {
         self.node.context.store.get(Table::Rows, &key).await?.map(|row| codec::decode(&row)).transpose()
     }
 
-    /// All rows in a range of keys; `..` is every row. More than 10,000 is [`Error::TooMany`].
+    /// All rows in a range of keys; `..` is every row. Fails with [`Error::TooMany`] if there are more than 10,000.
     pub fn range(&self, keys: impl RangeBounds<P::Key>) -> impl Future<Output = Result<Keyed<P>, Error>> + MaybeSend {
         let rows = self.read(Self::key_range(&keys), MAX_ITEMS + 1);
         async { Some(rows.await?).filter(|rows| rows.len() <= MAX_ITEMS).ok_or(Error::TooMany(MAX_ITEMS)) }
     }
 
-    /// Up to `size` rows, at most 10,000, whose keys follow `after`, or the first ones. Pass a
-    /// page's last key to get the next.
+    /// Up to `size` rows whose keys follow `after`, or the first rows if `after` is `None`. `size` may be at most
+    /// 10,000. To get the next page, pass a page's last key as `after`.
     pub fn page(
         &self,
         after: Option<&P::Key>,

@@ -65,7 +65,7 @@ impl Drop for Ticket<'_> {
     }
 }
 
-/// The route of the command `C` to the effect handler `T`, which is one of the bus's parts `P`.
+/// The route of the command `C` to the effect handler `T`. The handler is kept in `P`, the bus's `CommandBus::Parts`.
 pub(crate) struct EffectRoute<P, T, C> {
     pub(crate) context: Shared<EngineContext>,
     pub(crate) parts: Shared<P>,
@@ -98,7 +98,8 @@ impl<P: MaybeSend + MaybeSync, T: Effect<C>, C: Stored + MaybeSend> Deliver for 
                 Err(EffectError::Refused(refusal)) => Answer::Refused(Reason::Domain(StoredRefusal::of(&refusal)?)),
                 Err(EffectError::Failed(cause)) => return Err(Failure::Unknown(Error::of_handler(&*cause))),
             };
-            // The effect has happened, so from here on no failure may say that it has not.
+            // The effect has happened, so from here on every failure must be reported as `Unknown`, and never as
+            // `NotSent`.
             let mut commit = Commit::default();
             idempotency
                 .store(&self.context, call, answer.clone(), Retention::Limited, &mut commit)

@@ -10,13 +10,13 @@ pub(crate) mod tell;
 
 use crate::Target;
 
-/// A command that the bus `B` routes. Two routes for one command are conflicting implementations.
+/// A command that the bus `B` routes. Routing one command twice does not compile, since it implements this trait twice.
 #[diagnostic::on_unimplemented(
     message = "the bus `{B}` does not route the command `{Self}`",
     label = "no route on `{B}`",
     note = "add `{Self}` to its aggregate's list in `#[command_bus(routes(..))]`"
 )]
 pub trait HandledBy<B> {
-    /// Where its one handler is.
+    /// The aggregate or effect that handles the command.
     type Target: Target;
 }

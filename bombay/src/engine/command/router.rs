@@ -65,7 +65,7 @@ impl Router {
         self.forward.get_or_init(|| cluster);
     }
 
-    /// Has the command handled, on whichever node holds its target.
+    /// Sends the command to its handler, on whichever node holds its target's partition.
     pub(crate) async fn send(&self, call: &Call) -> Outcome {
         match self.forward.get() {
             Some(cluster) => cluster.upgrade().ok_or(Error::ShutDown)?.forward(call).await,
@@ -73,7 +73,7 @@ impl Router {
         }
     }
 
-    /// Has the command handled on this node.
+    /// Sends the command through the interceptors to its handler on this node.
     pub(crate) async fn send_here(&self, call: &Call) -> Outcome {
         let route = self.route(call.signature().type_id, call.name())?;
         let next = Next { call, layers: &self.layers, handler: &*route.handler };

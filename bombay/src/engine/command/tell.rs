@@ -1,4 +1,5 @@
-//! Told commands: the sender goes on as soon as the command is queued, so a later failure becomes a dead letter.
+//! Commands sent with `tell`. The sender goes on as soon as the command is queued, so a later failure becomes a dead
+//! letter.
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -23,11 +24,12 @@ const MAX_IN_FLIGHT: usize = 10_000;
 /// The told commands that have not been answered yet.
 pub(crate) struct Tells {
     permits: Arc<Semaphore>,
-    /// Each command holds a receiver until it is answered, so the channel is closed while there is none.
+    /// Each command holds a receiver until it is answered, so the channel is closed while no command is in flight.
     in_flight: watch::Sender<()>,
 }
 
-/// Moves an unfinished command to a background task when it is dropped, so that it can still become a dead letter.
+/// When dropped, moves an unfinished command to a background task, so that the command runs to its end and a failure
+/// still becomes a dead letter.
 struct DetachOnDrop(Option<BoxFuture<'static, Outcome>>);
 
 impl Drop for DetachOnDrop {
@@ -43,7 +45,8 @@ impl Tells {
         Self { permits: Semaphore::new(MAX_IN_FLIGHT).into(), in_flight: watch::Sender::new(()) }
     }
 
-    /// Polls the command in the sender's own task until it is admitted, which keeps one sender's commands in order.
+    /// Sends the command, and returns once it is in its target's queue. Until then it is polled in the sender's own
+    /// task, which keeps one sender's commands in order.
     pub(crate) async fn send(
         &self,
         context: &Shared<EngineContext>,

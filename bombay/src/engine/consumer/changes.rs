@@ -1,6 +1,7 @@
 //! Which rows a projection has changed lately, kept in memory by the node that runs it.
 //!
-//! Only keys are kept. A live view reads those rows from the store, and reads all its rows again if it has missed keys.
+//! Only the rows' keys are kept. A live view reads those rows from the store, and reads all its rows again if it has
+//! missed some changes.
 
 use std::collections::VecDeque;
 

@@ -1,7 +1,8 @@
 //! A consumer's stored progress in the log.
 //!
-//! A node that holds every partition stores one position for all of them. A node that holds some stores a position for
-//! each of its own. The later of the two counts, so a store can go from one node to a cluster and back.
+//! A node that holds every partition stores one position for all of them. A node that holds only some stores a position
+//! for each of those. For a partition that has both, the higher position counts, so a store can go from one node to a
+//! cluster and back.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +12,7 @@ use crate::store::partition::{Partition, Partitions};
 use crate::store::port::{Commit, Port, Table};
 use crate::{Error, Position};
 
-/// The positions by partition. The one under `None` is for all partitions.
+/// A consumer's position in the log for each partition. The position under the key `None` is for all partitions.
 #[derive(Clone, Default)]
 pub(super) struct Checkpoint(BTreeMap<Option<Partition>, Position>);
 
@@ -38,12 +39,13 @@ impl Checkpoint {
         self.0.get(&None).max(self.0.get(&Some(partition))).copied().unwrap_or_default()
     }
 
-    /// Every record up to here has been handled in all of `partitions`.
+    /// The position up to which every record has been handled in all of `partitions`.
     pub(super) fn lowest(&self, partitions: Partitions) -> Position {
         partitions.iter().map(|partition| self.of(partition)).min().unwrap_or_default()
     }
 
-    /// Raises `partitions` to `cursor` in `commit`, which conflicts if someone else has moved them.
+    /// Adds writes to `commit` that raise the positions of `partitions` to `cursor`, and returns the new checkpoint.
+    /// The commit conflicts if the stored positions have changed in the meantime.
     pub(super) fn raised(
         &self,
         consumer: &str,

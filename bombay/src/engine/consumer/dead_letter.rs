@@ -8,7 +8,8 @@ use crate::store::partition::Partition;
 use crate::store::port::{Commit, Table};
 use crate::{Error, Position, Timestamp};
 
-/// Stands at the start of the consumer's name when a live view, not a consumer, reports a row that it cannot show.
+/// The prefix of the name under which a live view stores a dead letter for a row that it cannot show. That name takes
+/// the place of a consumer's.
 pub(crate) const VIEW: &str = "view:";
 const MAX_REASON_BYTES: usize = 2_048;
 

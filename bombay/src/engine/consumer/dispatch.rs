@@ -26,7 +26,7 @@ pub(crate) struct Dispatcher {
     pub(crate) router: Shared<Router>,
     /// The saga or reactor whose commands these are; `None` for scheduled and told commands.
     pub(crate) saga: Option<&'static str>,
-    /// What the streams of its records start with.
+    /// The prefixes of the names of the streams whose records this dispatcher handles.
     pub(crate) prefixes: Vec<Vec<u8>>,
 }
 
@@ -40,15 +40,16 @@ struct Source<'a> {
 /// A command, with its index among the intents of its record.
 type Indexed<'a> = (usize, &'a StoredCommand);
 
-/// What came of a record's commands to one target.
+/// The result of sending a record's commands to one target.
 struct Sent {
-    /// The index of each command that was refused, with the writes that tell its saga.
+    /// The index of each command that was refused, with the writes that tell the saga of the refusal.
     refused: Vec<(usize, Commit)>,
     error: Option<HandleError>,
 }
 
-/// The key in `Table::Marks` which says that the saga has been told that this command of a record was refused.
-/// It is written when another command of the record fails, since all of them are then sent again by a retry.
+/// The key of a marker in `Table::Marks`, which says that the saga has been told of the refusal of command `index` of
+/// the record at `position`. The marker is written when another command of the record fails, so that a retry of the
+/// record does not send the refused command again.
 fn refusal_mark(position: Position, index: usize) -> Vec<u8> {
     format!("{}{index}", refusal_mark_prefix(position)).into()
 }
@@ -58,7 +59,8 @@ fn refusal_mark_prefix(position: Position) -> String {
 }
 
 impl CommandSource for Dispatcher {
-    /// Ticks and told commands have no order among them, so each record's key is its own position.
+    /// A saga's or reactor's records are ordered by their stream. Scheduled and told commands need no order, so the key
+    /// of such a record is its own position.
     fn ordering_key(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
         let sends = |intent: &StoredIntent| matches!(intent, StoredIntent::Send(_) | StoredIntent::Undelivered(..));
         let is_mine = self.prefixes.iter().any(|prefix| record.stream.starts_with(prefix));
@@ -71,7 +73,7 @@ impl CommandSource for Dispatcher {
         self.saga.is_some()
     }
 
-    /// Commands to different targets go out together, and those to one target in order.
+    /// Sends the record's commands: concurrently to different targets, and in order to any one target.
     async fn send(&self, delivery: &Delivery, writes: &mut Commit) -> Result<(), HandleError> {
         let record = &delivery.record;
         let Body { intents, metadata, .. } = Body::of(record)?;
@@ -159,7 +161,8 @@ impl Dispatcher {
         let (origin, id) = match (&cause.command_id, self.saga) {
             // A told command keeps its id, since its first attempt may have taken effect.
             (Some(id), None) if source.stream.kind == StreamKind::Told => (Origin::Caller, id.clone()),
-            // The logical clock keeps the id unique outside this store too, where an effect may pass it on.
+            // The id includes the logical clock, so that it is unique beyond this store: an effect may pass it on to
+            // another system.
             (_, saga) => (
                 saga.map_or(Origin::Schedule, Origin::Saga),
                 format!("{}-{:x}-{position}-{index}", saga.unwrap_or("tick"), cause.hlc).into(),
@@ -177,8 +180,9 @@ impl Dispatcher {
         reason: Reason<StoredRefusal>,
     ) -> Result<Commit, Error> {
         let mut writes = Commit::default();
-        // An absent target stores nothing of its refusal. Without an idempotency record, a copy of the command that is
-        // still on its way to another node could take effect after the saga has been told that it did not.
+        // No idempotency record is stored when a target does not exist, so one is stored here. Otherwise a copy of the
+        // command that is still on its way to another node could take effect after the saga has been told that it did
+        // not.
         if reason == Reason::NotFound && self.context.unseen_writes.are_possible() {
             let answer = Answer::Refused(Reason::NotFound);
             IdempotencyRecord::of(call)?.store(&self.context, call, answer, Retention::Limited, &mut writes)?;

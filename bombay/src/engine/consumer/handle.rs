@@ -11,7 +11,7 @@ use crate::{ConsumerStatus, Error, Position, Timestamp};
 /// What a consumer's task publishes after each step.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Progress {
-    /// The partitions that this node runs the consumer for. The other fields say nothing about the rest.
+    /// The partitions that this node runs the consumer for. The other fields describe only these partitions.
     pub(crate) owned: Partitions,
     /// Every record up to here has been applied, has become a dead letter, or is not for this consumer.
     pub(crate) cursor: Position,
@@ -43,7 +43,7 @@ pub(super) type PendingRequest = (ConsumerRequest, Reply<Result<(), Error>>);
 
 pub(crate) struct ConsumerHandle {
     pub(crate) name: String,
-    /// The partitions that the consumer is spread over: all of them, or the one that a projection is pinned to.
+    /// The partitions that the consumer runs in: all of them or, for a projection, the one whose holder runs all of it.
     pub(crate) partitions: Partitions,
     pub(crate) progress: watch::Receiver<Progress>,
     pub(super) recent: Option<watch::Receiver<RecentChanges>>,
@@ -91,7 +91,7 @@ impl ConsumerHandle {
         }
     }
 
-    /// Returns `None` if the consumer is pinned to a partition outside `partitions`.
+    /// The consumer's status on this node, or `None` if the consumer runs in none of `partitions`.
     pub(crate) async fn status(&self, partitions: Partitions, head: Position) -> Result<Option<ConsumerStatus>, Error> {
         self.wait_until(partitions, |_| true)
             .await

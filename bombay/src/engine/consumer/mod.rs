@@ -1,4 +1,4 @@
-//! What follows the log: sagas, the sending of their commands, projections and sinks.
+//! Consumers, which read the log in order: sagas, the senders of their commands, projections and sinks.
 //!
 //! Each implements [`Consumer`], and one loop in `runner` drives them all: read the records after the checkpoint,
 //! handle them, commit. The checkpoint passes a record only in the commit that applies it or makes it a dead letter.
@@ -27,13 +27,13 @@ use crate::store::leases::Fence;
 use crate::store::partition::Partition;
 use crate::store::port::{Commit, Record};
 
-/// A record on its way to one consumer.
+/// A record that is to be handled by one consumer.
 pub(crate) struct Delivery {
     pub(crate) record: Record,
     /// Records with the same ordering key are handled in order, and wait behind one that has failed.
     pub(crate) ordering_key: Vec<u8>,
     pub(crate) partition: Partition,
-    /// Why the consumer could not work out an ordering key. The record's own stream then stands in for it.
+    /// The error, if the consumer could not work out an ordering key. The record's stream name is then used as the key.
     pub(crate) routing_error: Option<Error>,
     /// True when a dead letter is being retried.
     pub(crate) is_retry: bool,
@@ -42,11 +42,12 @@ pub(crate) struct Delivery {
 /// Why a consumer did not handle a record, and so what becomes of the record.
 #[derive(Debug)]
 pub(crate) enum HandleError {
-    /// Handling it failed. The consumer's [`OnFailure`](crate::OnFailure) decides what happens.
+    /// Handling the record failed. The consumer's [`OnFailure`](crate::OnFailure) decides what happens.
     Failed(Error),
-    /// Trying again would not help. It becomes a dead letter, and later records of its key go on.
+    /// Trying again would not help. The record becomes a dead letter, and later records of its ordering key go on.
     Unhandled(String),
-    /// It becomes a dead letter, and later records of its key wait until an operator acts, whatever the policy.
+    /// The record becomes a dead letter, and later records of its ordering key wait until an operator acts, whatever
+    /// the consumer's `OnFailure` says.
     #[cfg_attr(not(feature = "zenoh"), expect(dead_code))]
     Parked(String),
     /// The fault is the store's or the node's, not the record's, so the whole batch is tried again.
@@ -124,7 +125,8 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
         None
     }
 
-    /// Runs before a consumer that has no checkpoint starts, to clear what an earlier one of its name has left.
+    /// Runs before a consumer that has no checkpoint starts, to delete any data left by an earlier consumer of the same
+    /// name.
     fn reset(&self, _: &[Fence]) -> impl Future<Output = Result<(), Error>> + MaybeSend {
         async { Ok(()) }
     }
@@ -156,7 +158,8 @@ impl<H> Sources<H> {
         self.of(record).map(|_| record.stream.clone())
     }
 
-    /// The handler for `record`. There is none when a dead letter is retried after its source has been removed.
+    /// The handler for `record`. Fails if there is none, as when a dead letter is retried after the consumer has
+    /// stopped listening to its aggregate.
     fn require(&self, record: &Record) -> Result<&H, HandleError> {
         self.of(record).ok_or_else(|| HandleError::Unhandled("nothing listens to its aggregate any more".into()))
     }

@@ -1,4 +1,4 @@
-//! How one saga, projection or sink runs.
+//! The settings of a saga, projection or sink.
 
 use std::time::Duration;
 
@@ -6,16 +6,17 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OnFailure {
-    /// Make it a dead letter and go on, with later events of the same key too.
+    /// The event becomes a dead letter, and the consumer goes on with all later events.
     Skip,
-    /// Make it a dead letter, and park later events of the same key behind it. Other keys go on.
+    /// The event becomes a dead letter that is retried. Later events of the same key (the same aggregate or saga
+    /// instance) are parked: they wait behind the dead letter. Events of other keys go on.
     Retry {
         /// The wait before the first retry. It doubles each time, up to an hour.
         delay: Duration,
-        /// How many retries there are before it is left to an operator.
+        /// How many retries are made before the dead letter is left to an operator.
         max: u32,
     },
-    /// Stop just before it, until [`Bus::resume`](crate::Bus::resume) or the next start.
+    /// The consumer stops just before the event, until [`Bus::resume`](crate::Bus::resume) or the bus's next start.
     Stop,
 }
 
@@ -43,7 +44,8 @@ impl Default for ConsumerOptions {
 }
 
 impl ConsumerOptions {
-    /// The default is to retry 8 times, first after a second.
+    /// What the consumer does with an event that it cannot handle. The default is to retry 8 times, first after a
+    /// second.
     pub fn on_failure(self, on_failure: OnFailure) -> Self {
         Self { on_failure, ..self }
     }
@@ -54,19 +56,20 @@ impl ConsumerOptions {
         Self { commit_every: records.max(1), ..self }
     }
 
-    /// Also commit right after each event with this stored name.
+    /// Makes the consumer also commit right after each event with this stored name.
     pub fn commit_after(mut self, event: impl Into<String>) -> Self {
         self.commit_after.push(event.into());
         self
     }
 
-    /// With this many events parked it stops; 10,000 by default.
+    /// How many events may be parked, as dead letters that hold up their key or waiting behind one; 10,000 by default.
+    /// The consumer stops rather than park more.
     pub fn max_parked(self, max_parked: usize) -> Self {
         Self { max_parked, ..self }
     }
 
-    /// On its very first start, begin at the end of the log, so that a saga added to a running
-    /// system does not act on the past.
+    /// Makes the consumer begin at the end of the log on its very first start, so that a saga added to a running system
+    /// does not act on past events.
     pub fn skip_history(self) -> Self {
         Self { skips_history: true, ..self }
     }

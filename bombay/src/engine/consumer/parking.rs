@@ -11,7 +11,7 @@ const LONGEST_DELAY: Duration = Duration::from_secs(3_600);
 
 #[derive(Default)]
 pub(super) struct Parking {
-    /// By ordering key.
+    /// The parked records of each ordering key.
     queues: BTreeMap<Vec<u8>, Queue>,
     parked: usize,
 }
@@ -32,7 +32,8 @@ impl Parking {
         self.queues.get(key)?.waiting.front().copied()
     }
 
-    /// A key's records must be parked in rising order. `retry_at` is ignored for a record that waits behind another.
+    /// Adds the record at `position` to the queue of `key`. A key's records must be added in the order of their
+    /// positions. `retry_at` is ignored for a record that waits behind another.
     pub(super) fn park(&mut self, key: Vec<u8>, position: Position, retry_at: Option<Timestamp>) {
         let empty = Queue { waiting: VecDeque::new(), retry_at: retry_at.unwrap_or(Timestamp::MAX) };
         self.queues.entry(key).or_insert(empty).waiting.push_back(position);

@@ -48,7 +48,8 @@ pub(crate) fn row_key(name: &str, version: u32, key: &[u8]) -> Vec<u8> {
 pub(crate) struct Projector<P> {
     pub(crate) context: Shared<EngineContext>,
     pub(crate) sources: Sources<Source<P>>,
-    /// Whether this is the oldest version on the bus. Only then may it delete the rows of all older versions.
+    /// Whether this is the oldest version of the projection on the bus. Only then may it delete the rows of all older
+    /// versions.
     pub(crate) is_oldest: bool,
     pub(crate) recent: watch::Sender<RecentChanges>,
 }
@@ -159,7 +160,8 @@ impl<P: Projection> Consumer for Projector<P> {
 
     /// Deletes this version's rows. Rows without a checkpoint are left over from a deletion that a crash cut short.
     async fn reset(&self, fences: &[Fence]) -> Result<(), Error> {
-        // If the projection's first commit was given up on, it may still land, and then its rows must not be deleted.
+        // An earlier first commit of the projection, whose outcome was unknown, may still be stored. Its rows must not
+        // be deleted, so each deletion expects that there is still no checkpoint.
         let guard = || {
             let mut commit = fenced(fences);
             commit.expect(Table::Checkpoints, consumer_name(P::NAME, P::VERSION).into(), None);

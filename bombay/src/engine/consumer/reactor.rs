@@ -1,4 +1,4 @@
-//! Runs a pure reactor: its commands go into the log in the commit of its checkpoint.
+//! Runs a pure reactor, a saga with no state. Its commands are written to the log in the same commit as its checkpoint.
 
 use bombay_runtime::platform::Shared;
 
@@ -21,7 +21,7 @@ pub(crate) fn source<R: Reacts<A>, A: Aggregate>() -> Source {
     }
 }
 
-/// An intent as it is stored, under the names that the bus gives its command.
+/// Converts an intent to its stored form, in which a command is identified by its stored name and its target's.
 pub(super) fn stored_intent(router: &Router, intent: Intent) -> Result<StoredIntent, Error> {
     Ok(match intent {
         Intent::Send { command, type_name, id, payload } => {

@@ -1,6 +1,7 @@
 //! The one way in which commands that follow from the log are sent: a saga's, a schedule's and the inbox's.
 //!
-//! A batch's records go out side by side, so that their commands share syncs, and those with one ordering key in order.
+//! A batch's records are sent concurrently, so that their commands share syncs to disk. Records with the same ordering
+//! key are sent in order.
 //! A command has the same id each time that its record is sent, so sending a record again has no second effect.
 
 use std::collections::{BTreeMap, HashMap};
@@ -16,7 +17,8 @@ use crate::engine::command::router::Router;
 use crate::store::port::{Commit, Record};
 use crate::{Error, Metadata, Position, Reason};
 
-/// The longest chain of causes from a caller's command, a deadline or a tick. It ends sagas that trigger each other.
+/// The longest chain of causes that may follow from a caller's command, a deadline or a tick. The limit stops sagas
+/// that would trigger each other for ever.
 const MAX_CHAIN: u32 = 1_000;
 
 /// Something that finds commands in records of the log. [`Sending`] makes a consumer of it.
@@ -43,7 +45,7 @@ pub(crate) trait CommandSource: MaybeSend + MaybeSync + 'static {
 
 /// The command that [`send_in_order`] stopped at.
 pub(crate) struct Undelivered {
-    /// Its index among the calls.
+    /// The command's index among the calls.
     pub(crate) index: usize,
     pub(crate) error: Error,
 }
@@ -78,7 +80,7 @@ pub(crate) fn check_chain(cause: &Metadata) -> Result<(), HandleError> {
 /// The consumer that sends the commands of `S`.
 pub(crate) struct Sending<S>(pub(crate) S);
 
-/// What came of sending one record's commands.
+/// The result of sending one record's commands.
 struct Sent {
     result: Result<(), HandleError>,
     writes: Commit,
@@ -97,7 +99,8 @@ impl<S: CommandSource> Sending<S> {
         Sent { result: self.0.send(delivery, &mut writes).await, writes }
     }
 
-    /// Sends records that have one ordering key. It stops after the first that fails, since the rest may have to wait.
+    /// Sends the commands of records that share an ordering key, in order. It stops after the first record that fails,
+    /// since the rest may have to wait behind its dead letter.
     async fn send_records(&self, deliveries: Vec<&Delivery>) -> Vec<(Position, Sent)> {
         let mut all = Vec::new();
         for delivery in deliveries {

@@ -2,20 +2,21 @@
 
 use crate::{Error, Position};
 
-/// How far a saga, its commands, a projection or a sink has got.
+/// How far one consumer has got in the log. A consumer is a reader of the log, such as a saga, the sender of a saga's
+/// commands, a projection or a sink.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ConsumerStatus {
-    /// `saga:NAME`, `commands:NAME`, `projection:NAME@VERSION`, `sink:NAME`, `outbox:RECEIVER`,
-    /// `inbox:PRODUCER`, or `bus` for scheduled and told commands.
+    /// The consumer's name: `saga:NAME`, `commands:NAME`, `projection:NAME@VERSION`, `sink:NAME`, `outbox:RECEIVER`,
+    /// `inbox:PRODUCER`, or `bus` for scheduled commands and those sent with `tell`.
     pub name: String,
-    /// Every event up to here has been applied or is a dead letter.
+    /// The position in the log up to which every event has been applied or is a dead letter.
     pub position: Position,
-    /// How many positions that is behind the end of the log.
+    /// How many positions the consumer is behind the end of the log.
     pub lag: u64,
-    /// How many dead letters hold up their key.
+    /// How many dead letters hold up the later events of their key, including the events that wait behind them.
     pub parked: usize,
-    /// Why it has stopped or stalled, if it has.
+    /// Why the consumer has stopped or keeps failing, if it does.
     pub trouble: Option<Error>,
 }
 

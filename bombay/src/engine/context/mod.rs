@@ -79,7 +79,8 @@ impl EngineContext {
         }
     }
 
-    /// Refuses another process's logical clock if it is far in the future, since it would drag ours there for good.
+    /// Fails if `stamp`, another process's logical clock, is more than a day ahead. This node's logical clock would
+    /// jump forward to it, and could never go back.
     #[cfg(any(feature = "zenoh", feature = "simulation"))]
     pub(crate) fn check_stamp(&self, stamp: u64) -> Result<(), Error> {
         let tomorrow = (self.clock.now() + Duration::from_hours(24)).since(crate::Timestamp::UNIX_EPOCH);
@@ -109,7 +110,7 @@ impl EngineContext {
             self.unseen_writes.note_unknown_commit();
         }
         if has_records {
-            // This fails at no cost outside a cluster, where nobody listens.
+            // Sending fails outside a cluster, where nobody listens, and that does no harm.
             let _ = self.log_grew.send(());
         }
         if let Some(time) = earliest {
@@ -118,12 +119,13 @@ impl EngineContext {
         committed
     }
 
-    /// Call this before a read that must show whether an earlier commit with an unknown outcome has landed.
+    /// Makes sure that no earlier commit with an unknown outcome can still be stored. Call this before a read that must
+    /// show whether such a commit was stored.
     pub(crate) async fn barrier(&self) -> Result<(), Error> {
         self.unseen_writes.barrier(&*self.store).await
     }
 
-    /// A commit that runs to its end in a task of its own, even if the caller stops waiting.
+    /// Like [`commit`](Self::commit), but runs to its end in a task of its own, even if the caller stops waiting.
     pub(crate) async fn commit_detached(self: &Shared<Self>, commit: Commit) -> Result<Position, CommitError> {
         let (reply, answer) = bombay_runtime::Reply::channel();
         let context = self.clone();

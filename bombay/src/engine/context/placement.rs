@@ -3,7 +3,7 @@
 //! This is only what the node last heard from the store, and may be out of date. That loses nothing, since each commit
 //! carries fences, and the store refuses it if one of those leases has moved.
 
-// Without a cluster, nobody asks which nodes hold the other partitions.
+// Without the `cluster` feature, the code that says which nodes hold the other partitions is unused.
 #![cfg_attr(not(feature = "cluster"), allow(dead_code))]
 
 use bombay_runtime::platform::{self, Shared};
@@ -20,7 +20,7 @@ use crate::store::port::Port;
 pub(crate) struct Assignment {
     /// The partitions whose lease this node holds.
     pub(crate) owned: Partitions,
-    /// By partition. It is empty on a store that has no leases.
+    /// The lease of each partition, in the order of the partitions. It is empty on a store that has no leases.
     leases: Shared<[Lease]>,
 }
 
@@ -43,8 +43,8 @@ pub(crate) struct Placement {
     /// False for a store that only one process can open. This node then owns every partition for good.
     pub(crate) has_leases: bool,
     assignment: watch::Sender<Assignment>,
-    /// Signals each change of the assignment. The watch channel wakes its waiters in a random order, and a simulation
-    /// needs the same order in every run.
+    /// Signals each change of the assignment. The watch channel above will not do, since it wakes its waiters in a
+    /// random order, and a simulation needs the same order in every run.
     changed: Notify,
     recheck: Notify,
 }
@@ -62,7 +62,7 @@ impl Placement {
         }
     }
 
-    /// The result holds a read lock, so clone it to keep it across an `await`.
+    /// The current assignment. The result holds a read lock, so clone the assignment to keep it across an `await`.
     pub(crate) fn assignment(&self) -> watch::Ref<'_, Assignment> {
         self.assignment.borrow()
     }

@@ -5,14 +5,15 @@ use std::collections::HashSet;
 use bombay_runtime::platform::Mutex;
 use tokio::sync::watch;
 
-/// The most snapshots that are taken at once. A stream that is turned away tries again with its next event.
+/// The most snapshots that are taken at once. A snapshot that finds no room is tried again after its stream's next
+/// event.
 const MAX_RUNNING: usize = 16;
 
 pub(crate) struct SnapshotTasks {
     /// How many events lie between two snapshots of a stream.
     pub(crate) every: u64,
     streams: Mutex<HashSet<Vec<u8>>>,
-    /// Each task holds a receiver, so the channel is closed while none runs.
+    /// Each snapshot task holds a receiver, so the channel is closed while no task runs.
     running: watch::Sender<()>,
 }
 
@@ -27,7 +28,8 @@ impl SnapshotTasks {
         Self { every, streams: Mutex::new(HashSet::new()), running: watch::Sender::new(()) }
     }
 
-    /// Returns `None` if too many snapshots are being taken, or one of this stream is.
+    /// A permit to take a snapshot of `stream`, or `None` if too many snapshots are being taken, or one of this stream
+    /// is.
     pub(crate) fn try_begin(&self, stream: &[u8]) -> Option<Permit> {
         let mut streams = self.streams.lock();
         let may_begin = streams.len() < MAX_RUNNING && streams.insert(stream.to_vec());

@@ -1,9 +1,9 @@
 //! Whether the store can hold writes that this process has not seen.
 //!
-//! On a store that several processes share, it can in two ways: another node has written, or a commit of this node's
-//! was given up on and lands afterwards. A decision that rests on an earlier read could then run a command twice, or
-//! answer from a stale state. Each guard against that asks [`UnseenWrites::are_possible`], so that a store with one
-//! writer does not pay for it.
+//! That can happen in two ways on a store that several processes share: another node has written, or a commit of this
+//! node's ended with an unknown outcome and is stored afterwards. A decision that rests on an earlier read could then
+//! run a command twice, or answer from a stale state. Each guard against that asks [`UnseenWrites::are_possible`], so
+//! that a store with one writer does not pay for the guard.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -14,7 +14,7 @@ pub(crate) struct UnseenWrites {
     are_possible: bool,
     /// How many of this process's commits have ended with an unknown outcome.
     unknown: AtomicU64,
-    /// How many of those are behind a barrier, and so can no longer land.
+    /// The value of `unknown` at the last `barrier`. Those commits can no longer be stored late.
     behind_barrier: AtomicU64,
 }
 
@@ -33,11 +33,12 @@ impl UnseenWrites {
         }
     }
 
-    /// Makes sure that no commit which this process has given up on lands after this returns, so that a read shows
-    /// whether it did. It costs nothing while there is no such commit.
+    /// Makes sure that no commit of this process whose outcome is unknown can be stored after this returns, so that a
+    /// read shows whether it was stored. This costs nothing while there is no such commit.
     ///
-    /// PostgreSQL refuses a writer's commit once it has taken a later one, so an empty commit is enough. The exception
-    /// is a commit with a projection's SQL, which does not go through the writer; its checkpoint guards it instead.
+    /// An empty commit is enough, since the PostgreSQL store refuses a commit of its writer task once it has taken a
+    /// later one. A commit with a projection's SQL does not go through that task, and is guarded by its checkpoint
+    /// instead.
     pub(super) async fn barrier(&self, store: &dyn Port) -> Result<(), Error> {
         let unknown = self.unknown.load(SeqCst);
         if unknown > self.behind_barrier.load(SeqCst) {

@@ -17,11 +17,11 @@ use crate::{Error, Stored, Timestamp};
     note = "add `impl bombay::integration::Accepts<{E}> for {Self}`"
 )]
 pub trait Accepts<E: Published>: Sized {
-    /// The names of the services that it may come from.
+    /// The names of the services that the event may come from.
     const FROM: &'static [&'static str];
 
-    /// Decides on the commands that follow from `inbound`. It may be called any number of times for one event, and must
-    /// decide the same each time. If it fails, none is sent.
+    /// Adds the commands that follow from `inbound` to `commands`. This may be called any number of times for one
+    /// event, and must decide the same each time. If it fails, no command is sent.
     fn accept(inbound: Inbound<E>, commands: &mut Commands<Self>) -> Result<(), InboxError>;
 }
 
@@ -29,26 +29,28 @@ pub trait Accepts<E: Published>: Sized {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Inbound<E> {
-    /// The event.
+    /// The event's content.
     pub event: E,
-    /// The name of the service that published it.
+    /// The name of the service that published the event.
     pub from: &'static str,
-    /// When it happened there.
+    /// When the event happened in the service that published it.
     pub time: Timestamp,
 }
 
-/// Why an inbound event is not taken. Each makes it a dead letter, with this text as the reason.
+/// Why [`Accepts::accept`] did not take an inbound event. Each variant makes the event a dead letter, with the
+/// variant's text as the reason. An event's key is the aggregate instance that it came from.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum InboxError {
-    /// The inbox's [`OnFailure`](crate::OnFailure) applies. By default it is tried again, and later events of its key
-    /// wait.
+    /// The inbox's [`OnFailure`](crate::OnFailure) applies. By default the event is tried again, and later events of
+    /// its key wait.
     #[error("{0}")]
     Retry(String),
-    /// It waits for an operator, and later events of its key wait behind it.
+    /// The event waits for an operator, and later events of its key wait behind it.
     #[error("{0}")]
     Park(String),
-    /// It is set aside, and later events of its key go on. A panic is this too.
+    /// The event is not retried automatically, and later events of its key go on. A panic in `accept` has the same
+    /// result.
     #[error("{0}")]
     Terminal(String),
 }
@@ -64,7 +66,8 @@ impl<B> Commands<B> {
         Self { collected: Ok(Vec::new()), bus: PhantomData }
     }
 
-    /// Sends `command` to the instance `id` of its target, after those before it. It takes effect exactly once.
+    /// Sends `command` to the instance `id` of its target, after the commands that were added before it. The command
+    /// takes effect exactly once.
     pub fn send<C: HandledBy<B, Target: IdentifiedBy<I>> + Stored, I>(&mut self, id: &I, command: C) {
         let Ok(collected) = &mut self.collected else { return };
         let intent = id_bytes(C::Target::id(id)).and_then(|id| {
@@ -79,7 +82,8 @@ impl<B> Commands<B> {
     }
 }
 
-/// Stands for the consumers `inbox:PRODUCER` in [`Options::consumer`](crate::Options::consumer).
+/// A marker type: pass it to [`Options::consumer`](crate::Options::consumer) to set the options of the inbox's
+/// consumers, which are named `inbox:PRODUCER`.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Inbox;

@@ -30,7 +30,7 @@ pub(super) struct Frame {
 pub(super) struct Message {
     #[serde(with = "serde_bytes")]
     pub(super) key: Vec<u8>,
-    /// Orders the messages of one key. It starts at 1, and may have gaps.
+    /// The number that orders the messages of one key. The numbers start at 1, and may have gaps.
     pub(super) sequence: u64,
     pub(super) time: Timestamp,
     pub(super) events: Vec<Event>,
@@ -93,7 +93,8 @@ impl Frame {
 }
 
 impl Message {
-    /// Checks the message's bounds. The outbox does so too, or it would for ever resend a message that no inbox takes.
+    /// Checks that the message is within the limits of the wire format. The outbox checks before it sends, or it would
+    /// for ever resend a message that no inbox takes.
     pub(super) fn check(&self) -> Result<(), Error> {
         let invalid = |rule: &str| Err(Error::Invalid(rule.into()));
         match self.events.iter().map(|event| event.body.len()).sum() {
@@ -114,8 +115,8 @@ impl Message {
         256 + self.key.len() + self.events.iter().map(|event| 96 + event.body.len()).sum::<usize>()
     }
 
-    /// The lineage of the message's note. It has no cause in this log, but its depth goes on counting, so that a loop
-    /// between services runs into the bound on chains of causes.
+    /// The lineage of the note that stores this message. The note has no cause in this log, but it continues the
+    /// producer's depth, so that a loop between services runs into the limit on the length of a chain of causes.
     pub(super) fn lineage(&self) -> Lineage {
         let Some(Trace { correlation_id, trace_id, span_id, depth }) = &self.trace else { return lineage::root(None) };
         let (correlation, trace) = (u128::from_be_bytes(**correlation_id), u128::from_be_bytes(**trace_id));
@@ -171,7 +172,8 @@ fn code(error: &Error) -> &'static str {
     }
 }
 
-/// The version is read first, so that a frame from a newer release is reported as newer and not as unreadable.
+/// Decodes a frame or a reply. The version is read first, so that a frame from a newer release is reported as newer and
+/// not as unreadable.
 fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     #[derive(Deserialize)]
     struct Versioned {

@@ -1,6 +1,6 @@
 //! The inbox for one producer: turns its events, which `receive` has written to the log as they came, into commands.
 //!
-//! An event's body is decoded only here, so one that became a dead letter can be retried after the code is mended.
+//! An event's body is decoded only here, so an event that became a dead letter can be retried after the code is mended.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +22,7 @@ use crate::engine::panic_to_error;
 use crate::store::port::{Commit, Record, Table};
 use crate::{Error, Position, Timestamp};
 
-/// The payload of a note that a message came in. Its field names are the stored format.
+/// The payload of the note that stores a received message. Its field names are the stored format.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Arrived<Events = Vec<Event>> {
     pub(super) sequence: u64,
@@ -30,7 +30,8 @@ pub(super) struct Arrived<Events = Vec<Event>> {
     pub(super) events: Events,
 }
 
-/// One `impl Accepts`, which takes an event's body, its producer and its time.
+/// A function that decodes an event and runs the application's `Accepts::accept` on it. Its arguments are the event's
+/// body, its producer and its time.
 pub(crate) type Acceptor = fn(&[u8], &'static str, Timestamp) -> Result<Result<Vec<Intent>, InboxError>, Error>;
 
 pub(crate) fn acceptor<B: Accepts<E>, E: Published>() -> Acceptor {
@@ -122,7 +123,8 @@ impl InboxSource {
                 .map_err(|error| name_in_error(&format!("`{name}`"), error))??;
             for (index, intent) in intents.into_iter().enumerate() {
                 let Intent::Send { command, type_name, id: target_id, payload } = intent else { continue };
-                // The logical clock keeps the id unique outside this store too, where an effect may pass it on.
+                // The id includes the logical clock, so that it is unique beyond this store: an effect may pass it on
+                // to another system.
                 let id = format!("inbox:{:x}-{}-{number}-{index}", metadata.hlc, record.position).into();
                 let envelope = Envelope::caused_by(record.position, &metadata, Origin::Inbox, id);
                 calls.push(Call::new(self.router.by_type(command, type_name)?, &target_id, payload, envelope));

@@ -1,8 +1,8 @@
 //! Events between services: an outbox in the one that publishes, and an inbox in each that accepts.
 //!
-//! A [`Published`] type is the contract between them. The producer's bus implements [`Publishes`] and lists it in
-//! `#[command_bus(outbox(..))]`. The receiver's implements [`Accepts`] and lists it in `#[command_bus(inbox(..))]`.
-//! [`Options::integration`](crate::Options::integration) puts each on the network.
+//! A [`Published`] type is the contract between the services. The producer's bus implements [`Publishes`] and lists the
+//! type in `#[command_bus(outbox(..))]`. The receiver's bus implements [`Accepts`] and lists the type in
+//! `#[command_bus(inbox(..))]`. [`Options::integration`](crate::Options::integration) connects each bus to the network.
 //!
 //! An event leaves only once it is durable, and is sent until the receiver has stored its effect or its dead letter.
 //! The events of one aggregate instance take effect in order, and once.

@@ -19,8 +19,8 @@ pub(super) const FRAME_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long an outbox waits for an answer. It is longer than [`FRAME_TIMEOUT`], so that a slow inbox can say so.
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// The node and the futures that hold it are boxed. Otherwise the proof that an application's futures are `Send` walks
-/// Zenoh's types, past the compiler's recursion limit.
+/// This service's name, and its Zenoh node. The node and the futures that hold it are boxed. Otherwise the compiler
+/// would walk Zenoh's types to prove that an application's futures are `Send`, and exceed its recursion limit.
 pub(crate) struct ServiceNetwork {
     pub(super) service: String,
     node: Box<dyn Borrow<Node> + Send + Sync>,
@@ -36,7 +36,8 @@ pub(super) fn network_error(error: remote::NodeError) -> Error {
 }
 
 impl ServiceNetwork {
-    /// `settings` are the service's name and network. Without them, or for a read-only bus, nothing is opened.
+    /// Connects to the network. `settings` are the service's name and its network. Returns `None` if there are no
+    /// settings, or if the bus is read-only.
     pub(crate) fn open(settings: Option<(String, Network)>, access: Access) -> Pending<'static, Option<Shared<Self>>> {
         Box::pin(async move {
             let Some((service, network)) = settings else { return Ok(None) };
@@ -54,7 +55,7 @@ impl ServiceNetwork {
     }
 
     /// Sends one frame, and waits until `receiver` has acknowledged it. Returns the indices of the messages that the
-    /// receiver ignored, because it has had a later one of their key.
+    /// receiver ignored, because it had already received a later message with the same key.
     pub(super) fn send<'a>(&'a self, receiver: &'a str, messages: Vec<Message>) -> Pending<'a, Vec<usize>> {
         Box::pin(self.call(receiver, messages))
     }

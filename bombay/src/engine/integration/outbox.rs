@@ -18,9 +18,9 @@ use crate::engine::panic_to_error;
 use crate::store::port::{Commit, Record};
 use crate::{Aggregate, Error, Position};
 
-/// One `impl Publishes`.
+/// One `impl Publishes` of the application: how one aggregate's events become one type of integration event.
 pub(crate) struct Publication {
-    /// What the aggregate's streams start with.
+    /// The prefix of the names of the aggregate's streams.
     prefix: Vec<u8>,
     name: &'static str,
     encode: fn(&Record) -> Result<Option<Vec<u8>>, Error>,
@@ -85,8 +85,8 @@ impl OutboxRunner {
         message.check().map(|()| Some(message))
     }
 
-    /// Sends the records in as few frames as they fit. After a record that fails, the later ones with its ordering key
-    /// are left unsent. After a frame that is not acknowledged, all the rest are.
+    /// Sends the records in as few frames as they fit. After a record that fails, the later records with its ordering
+    /// key are left unsent. After a frame that is not acknowledged, all later records are left unsent.
     async fn send_all(&self, batch: &mut Batch, deliveries: &[&Delivery]) {
         let (mut frame, mut ended) = (NextFrame::default(), BTreeSet::new());
         for &delivery in deliveries {
@@ -119,7 +119,8 @@ impl OutboxRunner {
         }
     }
 
-    /// Returns whether the frame was acknowledged.
+    /// Sends one frame, notes the outcome for each of its records in `batch`, and returns whether the frame was
+    /// acknowledged.
     async fn send(&self, batch: &mut Batch, NextFrame { deliveries, messages, .. }: NextFrame<'_>) -> bool {
         let answer = match &self.network {
             Some(network) => network.send(self.receiver, messages).await,
@@ -127,8 +128,8 @@ impl OutboxRunner {
         };
         for (index, Delivery { record, is_retry, .. }) in deliveries.into_iter().enumerate() {
             let outcome = match &answer {
-                // An ignored message is normally a harmless repeat. But an ignored dead letter was never delivered and
-                // now cannot be, which its operator must learn.
+                // The receiver ignores a message that is older than one it has had, which is normally a harmless
+                // repeat. But a retried dead letter was never delivered and now cannot be, so the operator is told.
                 Ok(older) if *is_retry && older.contains(&index) => Err(HandleError::Unhandled(format!(
                     "`{}` ignored it, because it has had a later event of the same key; discard it",
                     self.receiver

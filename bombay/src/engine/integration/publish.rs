@@ -8,7 +8,7 @@ use crate::{Aggregate, Recorded, Stored};
     note = "add `impl bombay::integration::Published for {Self}`, with its `NAME`"
 )]
 pub trait Published: Stored {
-    /// The name by which services know it: 1 to 64 letters, digits, `_`, `-` or `.`. It can never change.
+    /// The name by which services know the event: 1 to 64 letters, digits, `_`, `-` or `.`. It must never change.
     const NAME: &'static str;
 }
 
@@ -18,14 +18,15 @@ pub trait Published: Stored {
     note = "add `impl bombay::integration::Publishes<{A}, {E}> for {Self}`"
 )]
 pub trait Publishes<A: Aggregate, E: Published> {
-    /// The names of the services that get it.
+    /// The names of the services that the integration event is sent to.
     const TO: &'static [&'static str];
 
-    /// What to publish for `recorded`, if anything. It may be called any number of times for one event.
+    /// The integration event to publish for `recorded`, if any. This may be called any number of times for one event.
     fn publish(recorded: &Recorded<A>) -> Option<E>;
 }
 
-/// Stands for the consumers `outbox:RECEIVER` in [`Options::consumer`](crate::Options::consumer).
+/// A marker type: pass it to [`Options::consumer`](crate::Options::consumer) to set the options of the outbox's
+/// consumers, which are named `outbox:RECEIVER`.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Outbox;

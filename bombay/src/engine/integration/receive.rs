@@ -21,7 +21,7 @@ pub(super) struct Received {
     /// Once the inbox has reached this position, it has handled every message of the frame that was not ignored.
     pub(super) position: Position,
     pub(super) partitions: Partitions,
-    /// The indices of the messages that were ignored, because a later one of their key had come.
+    /// The indices of the messages that were ignored, because a later message with the same key had already come.
     pub(super) older: Vec<usize>,
 }
 
@@ -53,8 +53,8 @@ pub(super) async fn receive(context: &EngineContext, frame: &Frame) -> Result<Re
             }
             highest.insert(stream, known.max(message.sequence));
         }
-        // A frame of repeats stores nothing. Their first copies may not have been handled yet, and could be anywhere in
-        // the log, so the inbox must reach its end.
+        // A frame that holds only repeats stores nothing. The first copies of its messages may not have been handled
+        // yet, and could be anywhere in the log, so the inbox must reach the end of the log.
         let position = match commit.is_empty() {
             true => context.store.refresh().await?,
             false => match context.commit(commit).await {

@@ -1,4 +1,5 @@
-//! Answers producers. A frame is acknowledged only once the inbox's checkpoint has passed all of it.
+//! Answers the services that send integration events. A frame is acknowledged only once the inbox's checkpoint has
+//! passed all of the frame's messages.
 
 use std::sync::Arc;
 

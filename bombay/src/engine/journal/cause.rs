@@ -4,21 +4,21 @@ use std::fmt::{self, Display};
 
 use crate::{Metadata, Position};
 
-/// One link in a chain of causes. It prints as a sentence.
+/// A record of the log, described as one step in a chain of causes. Its `Display` form is a sentence.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Cause {
-    /// Its place in the log.
+    /// The record's position in the log.
     pub position: Position,
     /// What sort of thing happened.
     pub kind: CauseKind,
-    /// The stored name of the aggregate or saga; for a tick, `bus`.
+    /// The stored name of the aggregate or saga that the record belongs to. For a schedule's tick this is `bus`.
     pub owner: String,
-    /// Its id or correlation key as text; for a tick, the schedule's name.
+    /// The aggregate's id or the saga's correlation key, as text. For a schedule's tick this is the schedule's name.
     pub id: String,
     /// The stored name of the event, deadline or command.
     pub name: String,
-    /// When it happened, and the command behind it.
+    /// When the record was written, and the command that caused it.
     pub metadata: Metadata,
 }
 
@@ -38,9 +38,9 @@ pub enum CauseKind {
     Reaction,
     /// A schedule's time came.
     Tick,
-    /// A told command failed.
+    /// A command that was sent with `tell` failed.
     Told,
-    /// An integration event came from another service, which is the owner.
+    /// An integration event came from another service. [`Cause::owner`] is that service's name.
     Inbound,
 }
 

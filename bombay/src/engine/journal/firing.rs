@@ -94,7 +94,8 @@ async fn fire(context: &EngineContext, due: &DueEntry<'_>, commit: &mut Commit) 
     Ok(())
 }
 
-/// The deadline's payload is read from the saga's event that set it, since an entry of the queue is only a key.
+/// Builds the note that says that a saga's deadline has fired. The deadline's payload is read from the saga's event
+/// that set it, since an entry of the due queue is only a key.
 async fn deadline_note(context: &EngineContext, saga: &[u8], deadline: &str, set_by: Version) -> Result<Note, Error> {
     let lost = || Error::Unreadable(format!("the event that set the deadline `{deadline}`"));
     let before = Version::new(set_by.get().saturating_sub(1));
@@ -106,7 +107,8 @@ async fn deadline_note(context: &EngineContext, saga: &[u8], deadline: &str, set
         }
         _ => None,
     });
-    // The depth starts again, or a saga that keeps setting deadlines would run into the bound on chains of causes.
+    // The count of causes starts again at zero. Otherwise a saga that keeps setting deadlines would run into the limit
+    // on the length of a chain of causes.
     let lineage = Lineage { depth: 0, ..lineage::caused_by(record.position, &metadata) };
     let stream::Parts { owner, id, .. } = stream::parts(saga)?;
     Body::new(deadline, codec::encode(&fired.ok_or_else(lost)?)?, context.stamp(lineage, metadata.hlc))

@@ -1,7 +1,7 @@
 //! Rebuilds the state of an aggregate or saga from its stream.
 //!
-//! This is where the kernel's `apply` is called. It takes the state by value, so after a panic there is no half-changed
-//! state left to use.
+//! The domain's `AggregateState::apply` is called here. It takes the state by value, so after a panic there is no
+//! half-changed state left to use.
 
 use std::marker::PhantomData;
 
@@ -59,7 +59,7 @@ pub(crate) struct Deadline {
 pub(crate) struct Instance<S> {
     pub(crate) state: S,
     pub(crate) info: StreamInfo,
-    /// The version of the last snapshot that was read or started.
+    /// The stream's version at the last snapshot that was read, or that a task began to take.
     pub(crate) snapshot_at: Version,
 }
 
@@ -81,7 +81,7 @@ impl<S: AggregateState<Event: Event>> Instance<S> {
         self
     }
 
-    /// Sets, cancels and finishes as the intents of the saga event that was just applied say.
+    /// Applies the intents of the saga event that was just applied: sets or cancels deadlines, or finishes the saga.
     pub(crate) fn apply_intents(&mut self, intents: &[StoredIntent]) {
         let StreamInfo { version, deadlines, ended_at, .. } = &mut self.info;
         for intent in intents {

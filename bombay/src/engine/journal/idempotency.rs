@@ -21,18 +21,20 @@ pub(crate) enum Answer {
     Refused(Reason<StoredRefusal>),
 }
 
-/// As stored: the command's name, the fingerprint of its type's shape, the digest of its content, and its answer.
+/// An idempotency record as it is stored: the command's name, a hash of its type's structure, the digest of its
+/// content, and its answer.
 #[derive(Serialize, Deserialize)]
 struct StoredRecord(String, u32, Digest, Answer);
 
-/// The record of one call, to look up or to store.
+/// The idempotency record of one call, to look up or to store.
 pub(crate) struct IdempotencyRecord {
-    /// The length of the target's stream name, that name, a byte for who chose the id, and the command's id.
+    /// The record's key in the store: the length of the target's stream name, that name, a byte for who chose the id,
+    /// and the command's id.
     pub(crate) key: Vec<u8>,
     digest: Digest,
 }
 
-/// How long a record is kept.
+/// How long an idempotency record is kept.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Retention {
     Forever,
@@ -40,7 +42,7 @@ pub(crate) enum Retention {
     Limited,
 }
 
-/// The target's stream name, from the key of a record.
+/// The target's stream name, from the key of an idempotency record.
 pub(super) fn stream_of(key: &[u8]) -> &[u8] {
     key.split_first_chunk().and_then(|(length, rest)| rest.get(..u16::from_be_bytes(*length).into())).unwrap_or(key)
 }

@@ -13,5 +13,6 @@ pub(crate) mod record;
 pub(crate) mod schedule;
 pub(crate) mod snapshot;
 
-/// The owner in the stream names of scheduled and told commands, and the name of the consumer that sends them.
+/// The name that takes the place of an aggregate's in the streams of scheduled commands and failed told commands. It is
+/// also the name of the consumer that sends those commands.
 pub(crate) const BUS: &str = "bus";

@@ -51,7 +51,8 @@ impl Owners {
             StreamKind::Refusal => (CauseKind::Refusal, self.id_text(StreamKind::Saga, owner, id)),
             StreamKind::Tick => (CauseKind::Tick, key_text::<String>(id)),
             StreamKind::Inbound => (CauseKind::Inbound, key_text::<String>(id)),
-            // A reactor's note is named after the stream that it reacted to, and a told command's after its target.
+            // The id in a reactor's stream name is the name of the stream that it reacted to. For a told command, the
+            // id is the name of its target's stream.
             StreamKind::Reactor => {
                 let source = stream::parts(id)?;
                 (CauseKind::Reaction, self.id_text(source.kind, source.owner, source.id))

@@ -17,14 +17,15 @@ use crate::{Aggregate, CommandId, Error, Event, Metadata, Reason, Recorded, Time
 pub(crate) struct Body {
     #[serde(rename = "n")]
     pub(crate) name: String,
-    /// The version of the event's shape.
+    /// The schema version of the event, which tells how to decode `payload`.
     #[serde(rename = "v")]
     pub(crate) schema: u32,
     #[serde(rename = "p", with = "serde_bytes")]
     pub(crate) payload: Vec<u8>,
     #[serde(rename = "m", with = "StoredMetadata")]
     pub(crate) metadata: Metadata,
-    /// What must follow from the record. It is stored, so that a redelivery sends exactly the same commands.
+    /// What must follow from the record: commands, deadlines or a saga's end. These are stored, so that handling the
+    /// record again sends exactly the same commands.
     #[serde(rename = "x", default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) intents: Vec<StoredIntent>,
 }
@@ -108,7 +109,7 @@ impl Body {
             .map_err(|cause| Error::Unreadable(format!("the record at position {}: {cause}", record.position)))
     }
 
-    /// The body that stores `encoded`, and the event to apply.
+    /// Splits `encoded` into the body to store and the event to apply.
     pub(crate) fn of_event<E>(encoded: Encoded<E>, metadata: Metadata) -> (Self, E) {
         let Encoded { kind, payload, event } = encoded;
         (Self { schema: kind.version, ..Self::new(kind.name, payload, metadata) }, event)

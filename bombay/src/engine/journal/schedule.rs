@@ -17,10 +17,11 @@ use crate::engine::time::due::{DueEntry, DueTask};
 use crate::store::port::{Commit, CommitError, Table};
 use crate::{Error, Timestamp};
 
-/// How often a change is tried when the schedule keeps ticking between the read and the commit.
+/// How many attempts are made at changing a schedule. An attempt fails if the schedule ticks between the read and the
+/// commit.
 const ATTEMPTS: usize = 8;
 
-/// Its variants are the stored format.
+/// When a schedule fires. The variants are the stored format, so they may not change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum When {
     Once(Timestamp),
@@ -45,8 +46,9 @@ pub(crate) async fn replace(
 ) -> Result<bool, Error> {
     context.check_writable()?;
     check_id(name)?;
-    // A schedule that is found unchanged is not written again, so a removal that failed earlier must not land after the
-    // read. This does not cover a removal that is still running, or one that another process has given up on.
+    // A schedule that is found unchanged is not written again, so an earlier removal with an unknown outcome must not
+    // be stored after the read below. The barrier prevents that, except for a removal that is still running or that
+    // another process has given up on.
     context.barrier().await?;
     for _ in 0..ATTEMPTS {
         let mut commit = Commit::default();

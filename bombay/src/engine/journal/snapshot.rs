@@ -19,7 +19,7 @@ use crate::store::Access;
 use crate::store::port::{Commit, Port, Table};
 use crate::wiring::Snapshots;
 
-/// Stored as CBOR, followed by a checksum of 8 bytes.
+/// A snapshot as it is stored: in CBOR, followed by a checksum of 8 bytes.
 #[derive(Serialize, Deserialize)]
 struct Snapshot {
     schema: u32,
@@ -38,7 +38,7 @@ pub(crate) async fn load<T: EventSourced>(store: &dyn Port, stream: &[u8]) -> Re
     start.catch_up(store, stream, |_, _| true).await
 }
 
-/// Returns `None` if there is no snapshot that can be trusted.
+/// Reads the snapshot of `stream`. Returns `None` if there is no snapshot that can be trusted.
 async fn read<T: EventSourced>(store: &dyn Port, stream: &[u8]) -> Result<Option<Instance<T::State>>, Error> {
     let Some(snapshots) = T::SNAPSHOTS else { return Ok(None) };
     let Some(bytes) = store.get(Table::Snapshots, stream).await? else { return Ok(None) };
@@ -54,8 +54,8 @@ fn decode<S>(snapshots: &Snapshots<S>, bytes: &[u8]) -> Result<Instance<S>, Erro
         return Err(unusable("it has another version"));
     }
     let state = (snapshots.decode)(&snapshot.state)?;
-    // serde silently gives a new optional field its default, where a replay would compute it. Such a state encodes
-    // differently from the snapshot that it was read from.
+    // If the state's type has gained an optional field, serde silently gives it its default, where a replay would
+    // compute it. Encoding the state again reveals this, since the result differs from the snapshot.
     let again = (snapshots.encode)(&state)?;
     if again != snapshot.state
         && Digest::of(&again, Lists::Unordered)? != Digest::of(&snapshot.state, Lists::Unordered)?
@@ -65,7 +65,7 @@ fn decode<S>(snapshots: &Snapshots<S>, bytes: &[u8]) -> Result<Instance<S>, Erro
     Ok(Instance { state, snapshot_at: snapshot.info.version, info: snapshot.info })
 }
 
-/// Refuses a state that does not survive its encoding, as one with a skipped field does not.
+/// Encodes `state`. Fails if it would be decoded as a different state, as happens when serde skips a field.
 fn encode<S: Debug>(snapshots: &Snapshots<S>, state: &S) -> Result<Vec<u8>, Error> {
     // A state need not be `PartialEq`, and a hash map prints in any order, so two states are compared by how often
     // each byte occurs in their `Debug` text.

@@ -17,7 +17,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Health<'a>(pub(in crate::engine) &'a LocalNode);
 
-/// One consumer, in the partitions that this node holds.
+/// The health of one consumer, in the partitions that this node holds.
 pub(crate) struct ConsumerHealth {
     pub(crate) name: String,
     pub(crate) lag: u64,
@@ -46,7 +46,7 @@ impl Health<'_> {
         let context = &self.0.context;
         let store_fails = platform::timeout(PROBE_TIMEOUT, context.store.probe(context.access)).await != Some(Ok(()));
         let others = [("timer", context.timer.is_stalled()), ("store", store_fails)];
-        // An outbox is left out, or one service that is down would take its producers out of service too.
+        // An outbox is left out. Otherwise a service that is down would make the services that send to it unready too.
         let is_failing = |consumer: &ConsumerHealth| !consumer.is_up && !consumer.needs_other_service;
         let stopped = self.consumers().into_iter().filter(is_failing).map(|consumer| consumer.name);
         stopped.chain(others.into_iter().filter(|(_, fails)| *fails).map(|(name, _)| name.into())).collect()

@@ -81,7 +81,7 @@ async fn start<B: CommandBus>(
     Ok(guard)
 }
 
-// `Options` is not `Sync`, so a shared reference to it would keep this future from being `Send`.
+// `options` is `&mut` because `Options` is not `Sync`, so a shared reference would keep this future from being `Send`.
 async fn new_context(store: Shared<dyn Port>, options: &mut Options) -> Result<EngineContext, Error> {
     let stored_hlc = store.highest_hlc().await?;
     Ok(EngineContext {

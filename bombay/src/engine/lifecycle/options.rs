@@ -11,7 +11,7 @@ use crate::engine::time::clock::Clock;
 use crate::store::Access;
 use crate::{ConsumerOptions, Store};
 
-/// The store and the settings of a bus. A path or a [`Store`] converts into it.
+/// The store and the settings of a bus. A path or a [`Store`] converts into `Options` with the default settings.
 ///
 /// ```
 /// use bombay::intercept::{Log, Timeout};
@@ -64,28 +64,29 @@ impl Options {
         Self { access: Access::ReadOnly, ..self }
     }
 
-    /// Adds an interceptor inside those added before it.
+    /// Adds an interceptor. It runs inside those that were added before it, so the first one added is the outermost.
     pub fn intercept(mut self, interceptor: impl Interceptor) -> Self {
         self.layers.push(Box::new(interceptor));
         self
     }
 
-    /// How often a command is decided again after another writer got in first; 3 by default.
+    /// How many times a command is decided again if its commit conflicts with another writer's; 3 by default.
     pub fn conflict_retries(self, conflict_retries: u32) -> Self {
         Self { conflict_retries, ..self }
     }
 
-    /// How many instances of each aggregate stay in memory, for how long, and their mailboxes.
+    /// How many instances of each aggregate stay in memory and for how long, and the settings of their mailboxes.
     pub fn entities(self, entities: EntityOptions) -> Self {
         Self { entities, ..self }
     }
 
-    /// How many events lie between the snapshots of what declares `snapshot`; 100 by default.
+    /// How many events lie between two snapshots, for the aggregates and sagas that declare `snapshot`; 100 by default.
     pub fn snapshot_every(self, events: u64) -> Self {
         Self { snapshot_every: events.max(1), ..self }
     }
 
-    /// How long the id of a command that wrote no events is remembered; 7 days by default.
+    /// How long the id of a command that wrote no events is remembered, so that a repeat gets the first answer; 7 days
+    /// by default.
     pub fn remember_commands_for(self, remember_for: Duration) -> Self {
         Self { remember_for, ..self }
     }
@@ -95,17 +96,19 @@ impl Options {
         Self { consumers, ..self }
     }
 
-    /// The settings of the saga, projection or sink `T`. A saga's apply to its commands too.
+    /// The settings of the saga, projection or sink `T`. A saga's settings also apply to the sending of its commands.
     pub fn consumer<T: 'static>(mut self, options: ConsumerOptions) -> Self {
         self.overrides.push((TypeId::of::<T>(), type_name::<T>(), options));
         self
     }
 
     /// Connects the bus's [outbox and inbox](crate::integration) to other services, under the name `service`: 1 to 64
-    /// letters, digits, `_`, `-` or `.`. Receivers remember what they have had by that name, so it can never change.
+    /// letters, digits, `_`, `-` or `.`. The name must never change, since receivers use it to remember which events
+    /// they have had.
     ///
-    /// All nodes of a cluster give the same name. `network` needs other ports than the cluster's own, and its
-    /// namespace is not used. Without this call, or read-only, the outbox waits and nothing comes in.
+    /// All nodes of a cluster must give the same name. `network` must use other ports than the cluster's own network,
+    /// and its namespace is ignored. Without this call, or on a read-only bus, the outbox sends nothing and the inbox
+    /// receives nothing.
     #[cfg(feature = "zenoh")]
     pub fn integration(mut self, service: impl Into<String>, network: bombay_runtime::remote::Network) -> Self {
         self.integration = Some((service.into(), network));

@@ -5,8 +5,8 @@ use crate::engine::node::LocalNode;
 use crate::engine::node::control::ControlRequest;
 use crate::store::partition::Partitions;
 
-/// One part of the engine can give another work only through the log. So the bus has settled after a round in which
-/// every part was found idle and the log did not grow.
+/// Waits until the bus has nothing left to do. One part of the engine can give another work only through the log, so
+/// the bus has settled after a round in which every part was found idle and the log did not grow.
 pub(crate) async fn settle(node: &LocalNode) -> Result<(), Error> {
     let context = &node.context;
     context.check_writable()?;

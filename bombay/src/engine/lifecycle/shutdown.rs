@@ -7,8 +7,8 @@ use crate::engine::node::LocalNode;
 use crate::engine::node::leases::LeaseManager;
 use crate::engine::node::peers::Peers;
 
-/// Owns what must be stopped. No task of the engine holds it, so it is dropped with the application's last handle on
-/// the bus, which stops the bus in the background.
+/// Owns the parts of a bus that must be stopped. No task of the engine holds this guard, so it is dropped with the
+/// application's last handle on the bus, which stops the bus in the background.
 pub(crate) struct ShutdownGuard {
     pub(super) node: Shared<LocalNode>,
     pub(super) hosts: Vec<Box<dyn AnyHost>>,
@@ -28,7 +28,8 @@ impl ShutdownGuard {
         self.peers.iter().for_each(|peers| peers.retire());
         // The consumers end first, since they need this node's leases to save their checkpoints.
         context.stop.closed().await;
-        // The leases move before the commands in flight are awaited, so that their new holders can answer those.
+        // The leases are handed over before waiting for the commands in flight, so that the leases' new holders can
+        // answer those commands.
         if let (Some(leases), Some(_)) = (&self.leases, &self.peers) {
             leases.hand_over().await;
         }

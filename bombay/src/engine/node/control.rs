@@ -16,7 +16,7 @@ use crate::store::Access;
 use crate::store::partition::Partitions;
 use crate::{ConsumerStatus, Error, Position};
 
-/// Its variants are part of the wire format.
+/// A request about consumers, for the nodes that run them. The variants are part of the wire format.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ControlRequest {
@@ -40,8 +40,8 @@ pub(crate) struct ControlReply {
 }
 
 impl LocalNode {
-    /// Has `request` carried out by whichever nodes hold `partitions`. Outside a cluster it fails with
-    /// [`Error::Moved`] if this node loses them.
+    /// Carries out `request` on whichever nodes hold `partitions`. Outside a cluster it fails with [`Error::Moved`] if
+    /// this node loses those partitions.
     pub(crate) async fn control(&self, request: ControlRequest, partitions: Partitions) -> Result<ControlReply, Error> {
         if let Some(peers) = self.peers.get() {
             return peers.upgrade().ok_or(Error::ShutDown)?.control(&request, partitions).await;
@@ -94,7 +94,8 @@ impl LocalNode {
                 .wait_until(partitions, |progress| progress.cursor >= head && !clock.has_reached(progress.next_retry))
                 .await?;
         }
-        // Another node may have stored a schedule in one of this node's partitions, and its hint may not have come.
+        // Another node may have stored a schedule in one of this node's partitions, and its message that says so may
+        // not have arrived.
         if placement.assignment().owned != Partitions::ALL {
             timer.rescan();
         }

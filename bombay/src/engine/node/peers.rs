@@ -27,13 +27,13 @@ pub(crate) trait Peers: Forward {
     /// Tells the other nodes to read the due queue again. The message may be lost.
     fn schedule_changed(&self);
 
-    /// Has `request` carried out by the holder of each of `partitions`, which may be this node.
+    /// Carries out `request` on the holder of each of `partitions`, which may be this node.
     fn control<'a>(&'a self, request: &'a ControlRequest, partitions: Partitions) -> Pending<'a, ControlReply>;
 
     /// Stops taking commands from clients. Other nodes are still answered.
     fn retire(&self);
 
-    /// Answers what is in flight, and disconnects.
+    /// Answers the requests that are in flight, and disconnects.
     fn close(&self) -> BoxFuture<'_, ()>;
 }
 

@@ -8,7 +8,8 @@ use tokio::sync::watch;
 
 use crate::Timestamp;
 
-/// A sleep is timed by the monotonic clock, so a long one is cut into pieces to notice a step of the wall clock.
+/// The longest single sleep. A sleep is timed by the monotonic clock, so a long one is cut into pieces in order to
+/// notice when the wall clock jumps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]

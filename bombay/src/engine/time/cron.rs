@@ -15,7 +15,7 @@ pub(crate) fn next_tick(pattern: &str, zone: &str, after: Timestamp) -> Result<T
         fields.get(if fields.len() > 5 { 2 } else { 1 }).map_or(pattern != "@hourly", |hours| !hours.starts_with('*'));
     loop {
         next = cron.find_next_occurrence(&next, false).map_err(|_| invalid(&"no time to come matches it"))?;
-        // When the clocks go back an hour repeats, and a pattern that names its hours must not tick twice.
+        // An hour repeats when daylight saving time ends, and a pattern that names its hours must not tick twice in it.
         let is_repeated = next.time_zone().to_timestamp(next.datetime()).is_ok_and(|first| first < next.timestamp());
         if !(names_hours && is_repeated) {
             return Ok(Timestamp::from_unix_micros(next.timestamp().as_microsecond()));

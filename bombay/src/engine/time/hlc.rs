@@ -1,7 +1,8 @@
 //! The hybrid logical clock: stamps that stay close to the wall clock, but never go back or repeat.
 //!
-//! A stamp is stored in NTP's layout: seconds since 1970 in the high 32 bits, and a fraction in the low 32. The clock
-//! is told the wall time with each stamp, since every bus can have its own in a test or a simulation.
+//! A stamp has the form of an NTP timestamp: seconds since 1970 in the high 32 bits, and a fraction of a second in the
+//! low 32. The caller passes in the wall time for each stamp, since in a test or a simulation every bus can have its
+//! own wall clock.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
@@ -14,7 +15,7 @@ const LATEST: Duration = Duration::from_secs(u32::MAX as u64 - 3_600);
 /// No clock can have counted up to here, so a stored stamp above it is damaged.
 const UNREACHABLE: u64 = (u32::MAX as u64) << 32;
 
-/// It holds the last stamp that was given out or observed.
+/// A hybrid logical clock. It holds the last stamp that was given out or observed.
 pub(crate) struct HybridClock(AtomicU64);
 
 fn ntp(time: Duration) -> u64 {

@@ -1,4 +1,5 @@
-//! Sleeps until the first entry of the due queue is due, and then has the due entries fired.
+//! The timer, which sleeps until the first entry of the due queue is due, and then calls a function to fire the due
+//! entries.
 //!
 //! The queue itself is in the store. Only the time of its earliest entry is kept in memory.
 
@@ -14,10 +15,11 @@ use crate::{Error, Timestamp};
 pub(crate) struct Timer(watch::Sender<State>);
 
 struct State {
-    /// No entry is due before this time. Scans start here, so that they skip the tombstones of fired entries.
+    /// No entry is due before this time. Scans start here, so that they skip the deletion markers that fired entries
+    /// leave in the store.
     earliest: Timestamp,
     is_firing: bool,
-    /// Set while firing has failed several times in a row.
+    /// The error for callers that wait for the timer. It is set while firing has failed several times in a row.
     stalled: Option<Error>,
 }
 

@@ -1,4 +1,4 @@
-//! Registers what follows the log: sagas, pure reactors, projections and sinks.
+//! Registers the consumers of the log: sagas, pure reactors, projections and sinks.
 
 use std::any::TypeId;
 
@@ -37,7 +37,7 @@ pub struct ReactorWiring<'a, B: CommandBus, R>(
 /// Registers the handlers of one projection.
 pub struct ProjectionWiring<'a, B: CommandBus, P>(&'a mut Plan<B::Parts>, Sources<projection::Source<P>>);
 
-/// Registers the sources of one sink.
+/// Registers the aggregates whose events one sink receives.
 pub struct SinkWiring<'a, B: CommandBus, S>(&'a mut Plan<B::Parts>, Sources<sink::Source<S>>);
 
 impl<P: 'static> Plan<P> {
@@ -71,7 +71,7 @@ impl<P: 'static> Plan<P> {
 }
 
 impl<B: CommandBus> Wiring<B> {
-    /// Runs a saga with a stream of its own.
+    /// Registers the saga `S`, which keeps its state in streams of its own. `handlers` registers its handlers.
     pub fn saga<S: Saga>(&mut self, handlers: impl FnOnce(&mut SagaWiring<'_, B, S>)) {
         let mut wiring = SagaWiring(&mut self.0, Handlers::default());
         handlers(&mut wiring);
@@ -88,7 +88,7 @@ impl<B: CommandBus> Wiring<B> {
         plan.dispatcher::<S>(StreamKind::Saga, S::NAME);
     }
 
-    /// Runs a pure reactor.
+    /// Registers the pure reactor `R`, a saga with no state. `handlers` registers its handlers.
     pub fn reactor<R: Reactor>(&mut self, handlers: impl FnOnce(&mut ReactorWiring<'_, B, R>)) {
         let mut wiring = ReactorWiring(&mut self.0, Sources::new(), std::marker::PhantomData);
         handlers(&mut wiring);
@@ -103,7 +103,7 @@ impl<B: CommandBus> Wiring<B> {
         plan.dispatcher::<R>(StreamKind::Reactor, R::NAME);
     }
 
-    /// Keeps a projection.
+    /// Registers the projection `P`. `handlers` registers its handlers.
     pub fn projection<P: Projection>(&mut self, handlers: impl FnOnce(&mut ProjectionWiring<'_, B, P>)) {
         let mut wiring = ProjectionWiring(&mut self.0, Sources::new());
         handlers(&mut wiring);
@@ -123,7 +123,8 @@ impl<B: CommandBus> Wiring<B> {
         });
     }
 
-    /// Feeds a sink.
+    /// Registers the sink `S`. `sink` finds it among the bus's parts, and `sources` registers the aggregates whose
+    /// events it receives.
     #[doc(hidden)]
     pub fn sink<S: Sink>(&mut self, sink: fn(&B::Parts) -> &S, sources: impl FnOnce(&mut SinkWiring<'_, B, S>)) {
         let mut wiring = SinkWiring(&mut self.0, Sources::new());
@@ -139,7 +140,7 @@ impl<B: CommandBus> Wiring<B> {
 }
 
 impl<B: CommandBus, S: Saga> SagaWiring<'_, B, S> {
-    /// The saga reacts to the events of `A`, with their id and time.
+    /// Declares that the saga reacts to the events of `A`, each with its aggregate's id and its time.
     pub fn on<A: HostedBy<B>, const N: usize>(&mut self)
     where
         S: React<Recorded<A>, N>,
@@ -147,7 +148,8 @@ impl<B: CommandBus, S: Saga> SagaWiring<'_, B, S> {
         self.1.sources.add(self.0.listen::<A>(Node::Saga(S::NAME)), Source::new(record::recorded::<A>));
     }
 
-    /// The saga reacts to the bare events of `A`, as one written against nexus alone does.
+    /// Declares that the saga reacts to the events of `A` without their id and time, as does a saga that is written
+    /// only against the traits of the nexus kernel.
     pub fn on_bare<A: HostedBy<B>, const N: usize>(&mut self)
     where
         S: React<EventOf<A>, N>,
@@ -158,7 +160,7 @@ impl<B: CommandBus, S: Saga> SagaWiring<'_, B, S> {
         );
     }
 
-    /// The saga sends the command `C`.
+    /// Declares that the saga sends the command `C`.
     pub fn sends<C: HandledBy<B, Target = S::To> + 'static>(&mut self)
     where
         S: Sends<C>,
@@ -166,7 +168,7 @@ impl<B: CommandBus, S: Saga> SagaWiring<'_, B, S> {
         self.0.edges.push(Edge(Node::Saga(S::NAME), Node::Command(TypeId::of::<C>())));
     }
 
-    /// The saga hears when its command `C` is refused.
+    /// Declares that the saga reacts when its command `C` is refused.
     pub fn refused<T: Target, C: Stored + Send + Sync, const N: usize>(&mut self)
     where
         S: Sends<C, To = T> + React<Refused<T, C>, N>,
@@ -176,7 +178,7 @@ impl<B: CommandBus, S: Saga> SagaWiring<'_, B, S> {
 }
 
 impl<B: CommandBus, R: Reactor> ReactorWiring<'_, B, R> {
-    /// The reactor reacts to the events of `A`.
+    /// Declares that the reactor reacts to the events of `A`.
     pub fn on<A: HostedBy<B>>(&mut self)
     where
         R: Reacts<A>,
@@ -184,7 +186,7 @@ impl<B: CommandBus, R: Reactor> ReactorWiring<'_, B, R> {
         self.1.add(self.0.listen::<A>(Node::Saga(R::NAME)), reactor::source::<R, A>());
     }
 
-    /// The reactor sends the command `C`.
+    /// Declares that the reactor sends the command `C`.
     pub fn sends<C: HandledBy<B, Target = R::To> + 'static>(&mut self)
     where
         R: Sends<C>,
@@ -194,7 +196,7 @@ impl<B: CommandBus, R: Reactor> ReactorWiring<'_, B, R> {
 }
 
 impl<B: CommandBus, P: Projection> ProjectionWiring<'_, B, P> {
-    /// The projection folds the events of `A`.
+    /// Declares that the projection folds the events of `A` into its rows.
     pub fn on<A: HostedBy<B>>(&mut self)
     where
         P: Folds<A>,
@@ -204,7 +206,7 @@ impl<B: CommandBus, P: Projection> ProjectionWiring<'_, B, P> {
 }
 
 impl<B: CommandBus, S: Sink> SinkWiring<'_, B, S> {
-    /// The sink takes the events of `A`.
+    /// Declares that the sink receives the events of `A`.
     pub fn on<A: HostedBy<B>>(&mut self)
     where
         S: Receives<A>,

@@ -34,9 +34,9 @@ pub struct CommandLayout {
     pub aggregate: &'static str,
     /// The command's stored name.
     pub command: &'static str,
-    /// The size of the command's type.
+    /// The size of the command's type, in bytes.
     pub bytes: usize,
-    /// Whether it is over the slot budget, and so boxed.
+    /// Whether the command is boxed, because it is too large to be stored directly in the mailbox.
     pub boxed: bool,
 }
 

@@ -13,12 +13,12 @@ use crate::engine::integration::outbox::{OutboxRunner, Publication};
 use crate::engine::wiring::diagram::{Edge, Node};
 use crate::integration::{Accepts, Inbox, Outbox, Published, Publishes};
 
-/// What has been declared so far, by the other service's name.
+/// The integration events that have been declared so far, by the name of the other service.
 #[derive(Default)]
 pub(super) struct Services {
     receivers: BTreeMap<&'static str, Vec<Publication>>,
     producers: BTreeMap<&'static str, BTreeMap<&'static str, Acceptor>>,
-    /// The type behind each name in the outbox and in the inbox.
+    /// The type of each integration event, by `"outbox"` or `"inbox"` and then the event's name.
     types: BTreeMap<(&'static str, &'static str), TypeId>,
 }
 
@@ -57,7 +57,8 @@ impl<B: CommandBus> Wiring<B> {
 }
 
 impl<P> Plan<P> {
-    /// Several aggregates may publish one type, but two types may not share a name.
+    /// Declares the integration event `E` in `owner`, which is `"outbox"` or `"inbox"`. Several aggregates may publish
+    /// one type, but two types may not share a name.
     fn integration_event<E: Published>(&mut self, owner: &'static str) {
         if self.services.types.insert((owner, E::NAME), TypeId::of::<E>()) != Some(TypeId::of::<E>()) {
             self.name(&format!("in the {owner}, the integration event"), E::NAME);

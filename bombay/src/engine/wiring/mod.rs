@@ -1,4 +1,5 @@
-//! What a bus is made of. [`#[command_bus]`](macro@crate::command_bus) writes all of this.
+//! The types by which a bus declares its aggregates, routes and consumers. [`#[command_bus]`](macro@crate::command_bus)
+//! generates the code that uses them.
 //!
 //! Wiring starts nothing. It makes a plan, from which a bus is opened or a diagram drawn.
 
@@ -20,9 +21,9 @@ pub use super::command::HandledBy;
 pub use super::command::aggregate::{Answering, Handler, Host, QueryReply, Routes, answer};
 use crate::{Aggregate, IdOf, Projection};
 
-/// A type that names a bus. Only [`#[command_bus]`](macro@crate::command_bus) implements it.
+/// A type that declares a bus. Only [`#[command_bus]`](macro@crate::command_bus) implements this trait.
 pub trait CommandBus: Sized + 'static {
-    /// A [`Host`] for each aggregate, and each value that handles effects or is a sink.
+    /// The values that the bus holds: a [`Host`] for each aggregate, and each value that handles effects or is a sink.
     #[doc(hidden)]
     type Parts: MaybeSend + MaybeSync + 'static;
 
@@ -51,12 +52,12 @@ impl<B: CommandBus> Wiring<B> {
     note = "add `{Self}` to its aggregate's list in `#[command_bus(queries(..))]`"
 )]
 pub trait AnsweredBy<B: CommandBus> {
-    /// The aggregate that answers it.
+    /// The aggregate that answers the query.
     type Target: Aggregate;
-    /// What the asker gets.
+    /// The type of the query's answer.
     type Answer;
 
-    /// Passes it to that aggregate's [`Host::query`].
+    /// Passes the query to its aggregate's [`Host::query`].
     #[doc(hidden)]
     fn send<'a>(self, parts: &'a B::Parts, id: &IdOf<Self::Target>) -> Answering<'a, Self::Answer>;
 }
@@ -83,11 +84,11 @@ pub trait KeptBy<B>: Projection {}
     note = "put `#[bombay::saga(..)]` or `#[bombay::projection(..)]` on an `impl {Self}` block"
 )]
 pub trait RunsOn<B: CommandBus> {
-    /// Its stored name.
+    /// The stored name of the saga, reactor or projection.
     const NAME: &'static str;
-    /// Its version, where several can run side by side.
+    /// The version of a projection, since several versions can run side by side. It is zero for a saga or reactor.
     const VERSION: u32 = 0;
 
-    /// Registers it and its handlers.
+    /// Registers the saga, reactor or projection, and its handlers.
     fn wire(wiring: &mut Wiring<B>);
 }

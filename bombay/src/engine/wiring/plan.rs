@@ -1,4 +1,5 @@
-//! The result of wiring: what there is, and how to start each piece once the store is open.
+//! The result of wiring: a list of a bus's aggregates, effects and consumers, and how to start each once the store is
+//! open.
 
 use std::any::TypeId;
 use std::collections::BTreeSet;
@@ -46,7 +47,7 @@ type StartConsumer<P> = Box<dyn FnOnce(&ConsumerSetup<'_, P>, String, ConsumerOp
 
 pub(crate) struct PlannedConsumer<P> {
     pub(crate) name: String,
-    /// The type by which `Options::consumer` names it.
+    /// The type by which `Options::consumer` names this consumer.
     pub(crate) owner: TypeId,
     pub(crate) start: StartConsumer<P>,
 }

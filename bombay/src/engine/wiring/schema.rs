@@ -1,4 +1,4 @@
-//! Every form in which a bus's types are stored, for the schema lock.
+//! Every form in which a bus's types are stored. The schema lock, a file that pins those forms, is made from this list.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +7,7 @@ use super::{CommandBus, Wiring};
 use crate::Event;
 use crate::domain::shape::Shape;
 
-/// The variants' names are the format of a schema lock.
+/// What a stored type is used as. The variants' names are written to schema lock files, so they may not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Role {
@@ -22,7 +22,7 @@ pub(crate) enum Role {
 
 /// One stored form that the bus's code can read, such as one version of an event.
 pub(crate) struct StoredType {
-    /// What it belongs to, such as `aggregate fine`.
+    /// What the type belongs to, such as `aggregate fine`.
     pub(crate) owner: String,
     pub(crate) role: Role,
     pub(crate) name: &'static str,

@@ -41,7 +41,8 @@ fn owner<T: Target>(kind: StreamKind) -> String {
     format!("{} {}", if kind == StreamKind::Effect { "effect" } else { "aggregate" }, T::NAME)
 }
 
-/// A hash of a type's shape, by which an idempotency record tells that its command's type has changed since.
+/// A hash of a type's structure, by which an idempotency record tells that its command's type has changed since the
+/// record was stored.
 fn fingerprint(shape: fn() -> Shape) -> u32 {
     panic_to_error(|| codec::encode(&shape())).map_or(0, |shape| xxhash_rust::xxh3::xxh3_64(&shape) as u32)
 }
@@ -84,7 +85,8 @@ impl<P> Plan<P> {
 }
 
 impl<B: CommandBus> Wiring<B> {
-    /// Hosts an aggregate. `commands` registers the variants of `R`, in their order.
+    /// Registers an aggregate. `commands` must register the variants of `R`, the enum of the aggregate's commands, in
+    /// the order of their declaration.
     #[doc(hidden)]
     pub fn aggregate<R: Routes>(
         &mut self,
@@ -137,7 +139,7 @@ impl<B: CommandBus, R: Routes> AggregateWiring<'_, B, R> {
 }
 
 impl<B: CommandBus, T: 'static> EffectWiring<'_, B, T> {
-    /// Routes the command `C`.
+    /// Routes the command `C` to this handler of side effects.
     pub fn command<C: Stored + MaybeSend>(&mut self)
     where
         T: Effect<C>,

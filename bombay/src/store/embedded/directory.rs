@@ -49,8 +49,8 @@ impl Directory {
         Ok(Self { path: path.to_owned(), _lock: lock })
     }
 
-    /// Opens the high-water mark. Fails if it is beyond `head`, the log's last position, since synced records are then
-    /// lost.
+    /// Opens the high-water mark, the file that holds the highest position ever synced. Fails if that is beyond `head`,
+    /// the log's last position, since synced records have then been lost.
     pub(super) fn open_high_water_mark(&self, head: Position) -> Result<HighWaterMark, Error> {
         let (mark, reached) =
             HighWaterMark::open(&self.path.join(MARK)).map_err(|cause| io_error(&self.path, cause))?;

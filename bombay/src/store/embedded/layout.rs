@@ -69,8 +69,8 @@ impl Database {
         }
     }
 
-    /// Writes the group, and returns once it is on disk. The sync is part of the batch, because a commit followed by
-    /// fjall's `persist` would let unsynced data be read in between.
+    /// Writes the group, and returns once it is on disk. The sync is part of fjall's batch, because committing the
+    /// batch and then calling `persist` would let unsynced data be read in between.
     pub(super) fn write(&self, group: Group) -> Result<(), Error> {
         let mut batch = self.fjall.batch().durability(Some(PersistMode::SyncData));
         for record in &group.records {

@@ -14,7 +14,8 @@ use crate::domain::key_range::KeyRange;
 use crate::store::port::{Entry, Page, Pending, Read, Record, Table, table_key};
 use crate::{Error, Position, Version};
 
-/// This length is above that of any stored key, and below the length at which fjall panics.
+/// The longest key that is passed to fjall in a lookup. Every stored key is shorter, and fjall panics only on a longer
+/// one.
 const MAX_LOOKUP_KEY_BYTES: usize = 32 << 10;
 
 /// Shortens a key that is being looked up, so that fjall does not panic on it. The result of the lookup is the same:

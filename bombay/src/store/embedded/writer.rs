@@ -39,8 +39,8 @@ pub(super) struct WriterState {
     pub(super) closed: watch::Receiver<()>,
 }
 
-// The order of the fields matters, since they are dropped in it: first the database is closed, then the directory is
-// unlocked, and then `_closed` signals that both are done.
+// The fields are dropped in the order of their declaration, which matters: first the database is closed, then the
+// directory is unlocked, and then `_closed` signals that both are done.
 pub(super) struct Writer {
     view: Arc<ReadView>,
     /// A cache of the last version of each recently written stream, which saves two lookups in each commit.

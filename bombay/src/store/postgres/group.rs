@@ -49,7 +49,7 @@ impl Group {
     }
 
     /// Whether `commit` may join the group. The server checks all commits of a group at once, so they must share no
-    /// stream and no cell, and a commit that restores records must be alone.
+    /// stream and no table entry, and a commit that imports records must be alone.
     pub(super) fn is_independent_of(&self, commit: &Commit) -> bool {
         let restores = !commit.restored.is_empty() || self.sizes.iter().any(|(_, restored)| restored.is_some());
         let shares_stream = commit.appends.iter().any(|append| self.streams.contains(&append.stream));

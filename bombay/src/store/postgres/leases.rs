@@ -1,6 +1,6 @@
 //! Leases in PostgreSQL: calls to the SQL functions `renew`, `rearrange` and `leave`.
 //!
-//! They have a connection of their own, so that a heartbeat never queues behind a read or a commit.
+//! These calls have a connection of their own, so that a heartbeat never queues behind a read or a commit.
 
 use std::time::Duration;
 

@@ -7,12 +7,13 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::Error;
 use crate::store::Access;
 
-/// Each script, with the number of migrations that a program must know to use the schema once the script has run. A
-/// migration that older programs can ignore leaves that number as it was, so that they can still restart during an
-/// upgrade, or be rolled back to.
+/// Each migration's script, with the number of migrations that a program must know to use the schema once the script
+/// has run. A migration that older programs can ignore leaves that number as it was, so that they can still restart
+/// during an upgrade, or be rolled back to.
 const MIGRATIONS: [(&str, i32); 2] = [(include_str!("1-core.sql"), 1), (include_str!("2-events-view.sql"), 1)];
 
-/// Carriage returns are left out, so that the checksum does not depend on a checkout's line endings.
+/// The checksum of a migration's script. Carriage returns are left out, so that it does not depend on a checkout's line
+/// endings.
 fn checksum(script: &str) -> i64 {
     xxh3_64(script.replace('\r', "").as_bytes()).cast_signed()
 }

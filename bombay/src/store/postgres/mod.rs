@@ -86,7 +86,8 @@ impl PostgresStore {
     async fn commit_alone(&self, commit: Commit) -> Result<Position, CommitError> {
         let mut group = Group::default();
         group.add(commit)?;
-        // The group needs no id against being applied twice: a repeat would conflict on the checkpoint in the commit.
+        // The group needs no id to keep a retry from applying it twice: the commit also moves a projection's
+        // checkpoint, so a second copy would conflict.
         let head = group.commit(&self.readers, &self.commit_sql, None).await.remove(0)?;
         raise(&self.head, head);
         Ok(head)

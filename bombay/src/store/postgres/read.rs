@@ -50,7 +50,7 @@ pub(super) trait QueryRunner: MaybeSend + MaybeSync {
     fn rows(&self, sql: &str, arguments: Arguments<'_>) -> impl Future<Output = Result<Vec<Row>, Error>> + MaybeSend;
 }
 
-/// The upper bound of a range that has none. It sorts after every stored key.
+/// The key that a scan uses as its upper bound if the range has none. It sorts after every stored key.
 const AFTER_ALL_KEYS: &[u8] = &[u8::MAX; 4_097];
 
 fn records(rows: &[Row], limit: usize) -> Result<Page<Record>, Error> {

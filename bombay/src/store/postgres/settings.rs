@@ -31,7 +31,7 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    /// The database at a `postgres://` URL, or in a `key=value` string.
+    /// A store in the database that `url` names, as a `postgres://` URL or as a `key=value` connection string.
     ///
     /// A server on another machine is reached over TLS unless the URL says `sslmode=disable`, and a
     /// local one only if it says `sslmode=require`. With TLS, the server's certificate is always verified.
@@ -62,7 +62,8 @@ impl Postgres {
         Self { retry_for: patience, ..self }
     }
 
-    /// Trusts the certificates in this PEM file, in place of the system's.
+    /// Verifies the server's certificate against the certificate authorities in this PEM file, in place of the
+    /// system's.
     pub fn authority(self, certificates: impl Into<PathBuf>) -> Self {
         Self { ca_file: Some(certificates.into()), ..self }
     }

@@ -1,7 +1,7 @@
 //! The actor of one aggregate instance.
 //!
-//! It decides on all commands that are queued, commits them together, and only then answers them. Between two such
-//! batches its state is the durable one. After a failure that may have left the two apart, it drops its state and
+//! The actor decides on all commands that are queued, commits them together, and only then answers them. Between two
+//! such batches its state matches the store. After a failure that may have made the two differ, it drops its state and
 //! loads it again.
 
 use std::convert::Infallible;
@@ -37,7 +37,8 @@ pub(super) enum AggregateMsg<R: Routes> {
     Query(<R::Queries as Msg>::Slot),
 }
 
-// This enum is its own mailbox slot, since its variants hold slots in which large commands are boxed already.
+// A mailbox stores each message as its `Slot` type, in which large variants are boxed. This enum can be its own slot,
+// since its variants hold slots already.
 impl<R: Routes> Msg for AggregateMsg<R> {
     type Slot = Self;
 
@@ -99,7 +100,8 @@ impl<R: Routes> AggregateActor<R> {
                     R::answer(Msg::unpack(slot), state);
                 }
             }
-            // A dropped state is loaded from the store again, so the events that are decided must be committed first.
+            // A failure has dropped the state. The next message loads it from the store, so the batch's events must be
+            // committed first.
             if self.live.is_none() {
                 self.flush(&mut batch).await;
             }
@@ -121,7 +123,8 @@ impl<R: Routes> AggregateActor<R> {
         Ok(self.live.insert(live))
     }
 
-    /// Loads the state for an answer that is given without a commit, where no conflict would show a stale state.
+    /// Loads the state, including any events that this process has not seen. An answer that is given without a commit
+    /// needs this, since no conflict would reveal a stale state.
     async fn load_latest(&mut self) -> Result<&mut Live<R>, Error> {
         if let Some(live) = self.live.take_if(|_| self.context.unseen_writes.are_possible()) {
             self.live = Some(live.catch_up(&*self.context.store, &self.stream, |_, _| true).await?);
@@ -269,8 +272,9 @@ pub(crate) fn exists<A: Aggregate>(info: &StreamInfo) -> bool {
     A::ALWAYS_EXISTS || info.version != Version::ZERO
 }
 
-/// Refuses a command that does not fit the aggregate's stage of life. These refusals get no idempotency record:
-/// `KeyReused` and `Ended` can never change, and nothing is stored for an aggregate that does not exist.
+/// Refuses a command that creates an existing aggregate, or that goes to an absent or ended one. These refusals get no
+/// idempotency record: `KeyReused` and `Ended` can never change, and nothing is stored for an aggregate that does not
+/// exist.
 pub(crate) fn life_cycle_refusal<A: Aggregate, R>(info: &StreamInfo, creates: bool) -> Option<Reason<R>> {
     match creates {
         true if info.version != Version::ZERO => Some(Reason::KeyReused),

@@ -1,4 +1,4 @@
-//! The commands of one aggregate that share a commit. None is answered before it is durable.
+//! The commands of one aggregate that share a commit. None of them is answered before that commit is durable.
 
 use bombay_runtime::Reply;
 
@@ -13,7 +13,7 @@ const BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 pub(super) struct Batch {
-    /// The fences, and the idempotency records of the commands so far.
+    /// The commit so far: the fences, and the commands' idempotency records. `take_commit` adds the events.
     pub(super) commit: Commit,
     bodies: Vec<Vec<u8>>,
     bytes: usize,
@@ -47,8 +47,8 @@ impl Batch {
         self.waiting.push((reply, answer));
     }
 
-    /// The commit has an append even if there are no events, so that a refusal which was decided on a stale version
-    /// conflicts too.
+    /// Takes the batch's commit, or returns `None` if there is nothing to store. The commit has an append even if there
+    /// are no events, so that a refusal which was decided on a stale version conflicts too.
     pub(super) fn take_commit(&mut self, stream: &[u8]) -> Option<Commit> {
         let mut commit = std::mem::take(&mut self.commit);
         if commit.is_empty() {

@@ -23,11 +23,11 @@ use crate::engine::panic_to_error;
 use crate::wiring::{Answers, Decided, Handles};
 use crate::{Aggregate, Error, IdOf, StateOf, Stored, Target};
 
-/// The closed enum of the commands that a bus routes to one aggregate.
+/// An enum with a variant for each command that a bus routes to one aggregate.
 pub trait Routes: Msg<Slot: MaybeSend> + 'static {
-    /// The aggregate.
+    /// The aggregate that handles these commands.
     type Aggregate: Aggregate;
-    /// The closed enum of its queries, each with its reply port.
+    /// An enum with a variant for each query of the aggregate, which holds the query and its [`QueryReply`].
     type Queries: Msg<Slot: MaybeSend> + 'static;
 
     /// Passes the command in this variant to its handler, [`Handles::decide`].
@@ -37,7 +37,8 @@ pub trait Routes: Msg<Slot: MaybeSend> + 'static {
     fn answer(query: Self::Queries, state: Result<&StateOf<Self::Aggregate>, Error>);
 }
 
-/// Proof that the aggregate `A` handles the command `C`.
+/// Describes how the aggregate `A` handles the command `C`. A value can be made only if `A` implements [`Handles`] for
+/// `C`.
 pub struct Handler<A: Aggregate, C> {
     pub(crate) command: &'static str,
     pub(crate) was: &'static [&'static str],
@@ -48,7 +49,7 @@ pub struct Handler<A: Aggregate, C> {
 }
 
 impl<A: Aggregate, C> Handler<A, C> {
-    /// The one handler.
+    /// Describes `A`'s handler for `C`.
     #[expect(clippy::new_without_default, reason = "it is a proof, made in constants")]
     pub const fn new() -> Self
     where
@@ -66,13 +67,13 @@ impl<A: Aggregate, C> Handler<A, C> {
     }
 }
 
-/// The reply port of a query whose answer is `T`.
+/// The channel through which the answer to a query, of type `T`, is sent back.
 pub type QueryReply<T> = Reply<Result<T, Error>>;
 
-/// A query on its way.
+/// The future of a query's answer.
 pub type Answering<'a, T> = BoxFuture<'a, Result<T, Error>>;
 
-/// Runs the handler of `query` on `state`, and replies with its answer or with why there is none.
+/// Runs the handler of `query` on `state`, and sends its answer, or the error that prevented one, to `reply`.
 pub fn answer<A: Answers<Q>, Q>(state: Result<&StateOf<A>, Error>, query: Q, reply: QueryReply<A::Answer>) {
     reply.send(state.and_then(|state| panic_to_error(|| Ok(A::answer(state, query)))));
 }
@@ -93,7 +94,8 @@ impl<R: Routes> Host<R> {
         RunningHost(self.0.get_or_init(|| Entities::new(options.clone(), start)).clone())
     }
 
-    /// Sends the query that `lift` makes, and waits for its answer.
+    /// Sends a query to the instance `id`, and waits for the answer. `lift` builds the query's message around the
+    /// channel for its reply.
     pub fn query<T: MaybeSend + 'static>(
         &self,
         id: &IdOf<R::Aggregate>,
@@ -130,8 +132,8 @@ impl<R: Routes> AnyHost for RunningHost<R> {
     }
 }
 
-/// The route of the command `C` to its aggregate. It decodes the call's bytes into the aggregate's closed enum, so
-/// every command takes the same path, whether it comes from a caller, a saga or another node.
+/// The route of the command `C` to its aggregate. It decodes the call's bytes into `R`, the enum of the aggregate's
+/// commands, so every command takes the same path, whether it comes from a caller, a saga or another node.
 pub(crate) struct AggregateRoute<R: Routes, C> {
     pub(crate) host: RunningHost<R>,
     pub(crate) handler: Handler<R::Aggregate, C>,
@@ -140,7 +142,8 @@ pub(crate) struct AggregateRoute<R: Routes, C> {
 
 impl<R: Routes, C> Deliver for AggregateRoute<R, C> {
     fn deliver<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Outcome> {
-        // The command is packed before the future is built, or the future would be as large as the largest command.
+        // `pack` boxes a large command. It runs before the future is built, or the future would be as large as the
+        // largest command.
         let slot = (self.handler.decode)(call.payload()).map(|command| (self.variant)(command).pack());
         Box::pin(send(&self.host, slot, self.handler.creates, call))
     }

@@ -15,7 +15,8 @@ use crate::store::partition::{Partition, Partitions};
 use crate::store::port::{Commit, Record};
 use crate::{Error, Position};
 
-/// How far the cursor may run ahead of the checkpoint over records that change nothing.
+/// How far the cursor may run ahead of the stored checkpoint, over records that change nothing, before the checkpoint
+/// is saved anyway.
 const MAX_UNSAVED: u64 = 10_000;
 /// After this long, a batch with side effects commits what it has done, so that a crash repeats little.
 const MAX_DURATION: Duration = Duration::from_secs(1);
@@ -28,8 +29,8 @@ enum Taken {
 }
 
 impl<C: Consumer> Runner<C> {
-    /// Handles one batch. `end` is the log's head from before the read, so a gap up to there is not a record that is
-    /// still to come, and the cursor may pass it.
+    /// Handles one batch. `end` is the log's last position from before the batch is read. A position up to `end` that
+    /// has no record will never get one, so the cursor may pass it.
     pub(super) async fn advance(&mut self, end: Position) -> Result<(), Error> {
         let (deliveries, mut cursor) = self.read(end).await?;
         let (mut batch, mut commit) = (C::Batch::default(), Commit::default());
@@ -142,13 +143,14 @@ impl<C: Consumer> Runner<C> {
         Some(Delivery { record, ordering_key, partition, routing_error, is_retry })
     }
 
-    /// Whether an unreadable record must stop this node. Its partition is unknown: a node with newer code could read
-    /// it, find that it is in one of this node's partitions and skip it, and then nobody would handle it.
+    /// Whether `error`, from working out a record's ordering key, must stop the consumer on this node. An unreadable
+    /// record's partition is unknown. A node with newer code could read the record, find that it is in one of this
+    /// node's partitions and skip it, and then nobody would handle it.
     fn may_be_for_any_node(&self, error: &Error) -> bool {
         self.handles != Partitions::ALL && matches!(error, Error::Unreadable(_))
     }
 
-    /// Whether later records of its key still wait behind a record that has failed this often.
+    /// Whether a record that has failed `attempts` times still holds up the later records of its ordering key.
     pub(super) fn parks_after(&self, attempts: u32) -> bool {
         let policy = self.options.on_failure;
         policy != OnFailure::Skip

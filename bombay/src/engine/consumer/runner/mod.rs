@@ -42,7 +42,8 @@ struct Runner<C> {
     /// The consumer's partitions whose leases this node holds, and the fences for them.
     owned: Partitions,
     fences: Vec<Fence>,
-    /// The partitions whose records the runner handles: `owned`, or all of them for a pinned consumer that runs here.
+    /// The partitions whose records the runner handles. This equals `owned`, except for a consumer that is pinned to a
+    /// partition held here, which handles the records of all partitions.
     handles: Partitions,
     /// The last position that has been read. It runs ahead of `saved` over records that change nothing.
     cursor: Position,
@@ -171,8 +172,8 @@ impl<C: Consumer> Runner<C> {
         }
     }
 
-    /// Plans a reload if one of the consumer's leases has come, gone or changed its epoch. In the last case another
-    /// node may have run the consumer in between.
+    /// Takes in the current leases, and plans a reload if one of the consumer's has come, gone or changed its epoch. A
+    /// new epoch means that another node may have run the consumer in between.
     fn follow_leases(&mut self, leases: &Assignment) {
         let pin = self.consumer.pinned_to();
         let owned = pin.map_or(leases.owned, |pin| leases.owned.intersection(pin.into()));
@@ -223,7 +224,8 @@ impl<C: Consumer> Runner<C> {
             served.map(drop)?;
         }
         self.load().await?;
-        // A status request waits until new partitions are published, and must not have to wait for a slow first batch.
+        // A status request waits until the progress names the partitions that this node has gained. So they are
+        // published now, and not after a first batch that may be slow.
         if self.progress.borrow().owned != self.owned {
             self.publish();
         }
@@ -244,7 +246,8 @@ impl<C: Consumer> Runner<C> {
         Ok(())
     }
 
-    /// The inner result is for the operator; the outer one is the runner's own failure.
+    /// Carries out an operator's request. The inner result is the answer to the operator, and the outer one is the
+    /// runner's own failure.
     async fn serve(&mut self, request: ConsumerRequest) -> Result<Result<(), Error>, Error> {
         self.load().await?;
         match request {

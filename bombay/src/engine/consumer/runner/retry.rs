@@ -20,7 +20,8 @@ impl<C: Consumer> Runner<C> {
         }
     }
 
-    /// Returns `None` if the record's SQL failed in the commit. The next call then writes that into the dead letter.
+    /// Makes one attempt at the dead letter at `position`. Returns `None` if the record's SQL failed in the commit. The
+    /// next call then writes that failure into the dead letter.
     async fn try_again(&mut self, position: Position) -> Result<Option<Result<(), Error>>, Error> {
         let mut commit = Commit::default();
         let mut letter = match self.take_own_dead_letter(position, &mut commit).await? {
@@ -87,7 +88,7 @@ impl<C: Consumer> Runner<C> {
         commit: &mut Commit,
     ) -> Result<Result<StoredDeadLetter, Error>, Error> {
         let letter = self.take_dead_letter(position, commit).await?.ok_or(Error::NotFound);
-        // If the dead letter is gone, `parking` may still hold its key up, so the runner reloads.
+        // If the dead letter is gone, `parking` may still hold up its ordering key, so the runner must reload.
         self.is_loaded &= letter.is_ok();
         Ok(letter.and_then(|letter| if self.handles.has(letter.partition) { Ok(letter) } else { Err(Error::Moved) }))
     }
@@ -106,7 +107,8 @@ impl<C: Consumer> Runner<C> {
         Ok(Some(letter))
     }
 
-    /// Makes the record behind this dead letter due, and resumes a consumer that stopped because too much was parked.
+    /// Stops `letter` from holding up its ordering key: the next record that waits behind it becomes due. This also
+    /// resumes a consumer that stopped because too many records were parked.
     async fn release(
         &mut self,
         letter: &mut StoredDeadLetter,

@@ -1,6 +1,7 @@
 //! Runs a saga: this consumer is the one writer of its instances' streams.
 //!
-//! An instance's events, with their deadlines and commands, are committed with the checkpoint that passes their cause.
+//! An instance's events, with their deadlines and commands, are committed together with the checkpoint that moves past
+//! the record which caused them.
 //! Instances are loaded for one batch and then dropped, so an idle one costs no memory.
 
 pub(crate) mod handlers;
@@ -31,14 +32,14 @@ pub(crate) struct SagaRunner<S: Saga> {
     context: Shared<EngineContext>,
     router: Shared<Router>,
     handlers: Handlers<S>,
-    /// What the streams of this saga's fired deadlines and refused commands start with.
+    /// The prefixes of the names of the streams that hold this saga's fired deadlines, and its refused commands.
     deadline_notes: Vec<u8>,
     refusal_notes: Vec<u8>,
 }
 
 /// An instance that has recorded events in the current batch.
 pub(crate) struct ChangedInstance<S: Saga> {
-    /// `None` after a handler has failed, until the state is rebuilt from the store and `bodies`.
+    /// The instance's state. It is `None` after a handler has failed, until it is rebuilt from the store and `bodies`.
     live: Option<Instance<StateOf<S>>>,
     stored_version: Version,
     stored_deadlines: Vec<Deadline>,
@@ -105,7 +106,8 @@ impl<S: Saga> SagaRunner<S> {
         }
     }
 
-    /// Applies one of the saga's events, and stores what follows from it in the event's body.
+    /// Applies one of the saga's events, and adds its intents (commands, deadlines, the saga's end) to the event's
+    /// body. Returns the new state and the encoded body.
     fn record(
         &self,
         live: Instance<StateOf<S>>,

@@ -27,7 +27,8 @@ enum Phase {
     Left,
 }
 
-/// The handle on the task. Dropping it makes the node give up its leases in the background.
+/// The handle on the task that renews this node's leases. Dropping it makes the node give up its leases in the
+/// background.
 pub(crate) struct LeaseManager {
     phase: watch::Sender<Phase>,
     /// Becomes true when no lease is left to hand over. The task drops its sender once the node has left.
@@ -40,13 +41,13 @@ struct Heartbeats {
     peers: Option<Shared<dyn Peers>>,
     lease: Duration,
     last_renewal: Stopwatch,
-    /// Started when this node reached the store again after failing to for a third of a lease.
+    /// The time since this node reached the store again, after failing to for a third of a lease period.
     since_outage: Option<Stopwatch>,
 }
 
 impl LeaseManager {
-    /// Returns once the store has admitted this node. A node that has the store to itself shuts others out, but it may
-    /// have just died, so this tries for two lease periods before it gives up.
+    /// Starts the task, and returns once the store has admitted this node. A node that runs without a cluster shuts all
+    /// others out, but it may have just died, so this tries for two lease periods before it gives up.
     pub(crate) async fn start(
         context: Shared<EngineContext>,
         peers: Option<Shared<dyn Peers>>,
@@ -110,8 +111,9 @@ impl Heartbeats {
                 Ok(_) => {}
                 Err(error) => tracing::warn!(%error, "the leases were not renewed"),
             }
-            // Nothing announces a commit that was given up on and landed later, and another node's hint can be lost. So
-            // the due queue and the log's head are polled. In a cluster, `cluster::hints` polls the head.
+            // Nothing announces a commit that is stored late, after its outcome was reported as unknown, and another
+            // node's hint can be lost. So the due queue and the log's head are polled. In a cluster, `cluster::hints`
+            // polls the head.
             if count % 4 == 0 {
                 self.context.timer.rescan();
                 if self.peers.is_none() {
@@ -129,7 +131,7 @@ impl Heartbeats {
         self.peers.as_ref().is_some_and(|peers| peers.is_reachable(node))
     }
 
-    /// Renews this node's entry, and then takes or hands over the leases that the plan says.
+    /// Sends a heartbeat to the store, and then takes or hands over the leases that `plan::moves` chooses.
     async fn beat(&mut self, phase: Phase) -> Result<LeaseState, Error> {
         let node = self.context.placement.node;
         let membership = match (&self.peers, phase) {
@@ -153,8 +155,8 @@ impl Heartbeats {
             return Ok(state);
         }
         let leases = self.leases()?;
-        // This takes two rounds: the first admits this node and evicts lapsed ones, and the second takes what that
-        // freed.
+        // This takes two rounds: the first admits this node and evicts the nodes whose heartbeats are overdue, and the
+        // second takes the leases which that freed.
         for _ in 0..2 {
             let moves = plan::moves(node, &state.members, &state.leases, |node| self.is_reachable(node));
             if moves.is_empty() && state.is_admitted && !state.has_lapsed {

@@ -5,12 +5,14 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::store::leases::{Fence, Lease, Move, NodeId};
 use crate::store::partition::{Partition, Partitions};
 
-/// Chooses by rendezvous hashing, so that a node which joins or leaves moves only its own share of the partitions.
+/// The node among `nodes` that should hold `partition`. It is chosen by rendezvous hashing, so that a node which joins
+/// or leaves moves only its own share of the partitions.
 fn preferred_holder(partition: Partition, nodes: impl Iterator<Item = NodeId>) -> Option<NodeId> {
     nodes.max_by_key(|node| (xxh3_64_with_seed(&node.0.to_be_bytes(), partition.index() as u64), *node))
 }
 
-/// A lease is handed only to a member that `is_reachable`, since this node will have to send it commands.
+/// The leases that the node `me` should take or hand over. A lease is handed only to a member that `is_reachable`,
+/// since `me` will have to send that member commands.
 pub(super) fn moves(
     me: NodeId,
     members: &[NodeId],
