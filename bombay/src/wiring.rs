@@ -1,5 +1,5 @@
-//! The traits that the macros implement, for an aggregate, saga or projection that is written by hand, and for
-//! code that is generic over a bus. A program that uses the macros needs none of this.
+//! The traits that Bombay's macros implement. Use them to write an aggregate, saga or projection by hand, or in code
+//! that is generic over a bus. A program that uses the macros needs none of this.
 
 pub use crate::domain::aggregate::{Answers, Decided, Handles, Policy, Snapshots};
 pub use crate::domain::deadline::DeadlineHandler;

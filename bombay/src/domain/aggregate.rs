@@ -9,17 +9,17 @@ use super::key::Key;
 use super::metadata::Metadata;
 use super::refusal::Refusal;
 
-/// Something that commands are sent to: an [`Aggregate`], or a type with side [`Effect`](crate::Effect)s.
+/// Something that commands are sent to: an [`Aggregate`], or a type that handles them as an [`Effect`](crate::Effect).
 #[diagnostic::on_unimplemented(
     message = "commands cannot be sent to `{Self}`",
     note = "put `#[bombay::aggregate(..)]` on an `impl {Self}` block or, for side effects, add `impl bombay::Target for {Self}`"
 )]
 pub trait Target: Sized + 'static {
-    /// The stored name: 1 to 64 letters, digits, `_`, `-` or `.`.
+    /// The name under which the target is stored: 1 to 64 letters, digits, `_`, `-` or `.`.
     const NAME: &'static str;
     /// The type of the id that identifies one instance.
     type Id: Key;
-    /// The error with which its handlers refuse a command.
+    /// The error with which the target's handlers refuse a command.
     type Refusal: Refusal;
 }
 
@@ -41,7 +41,8 @@ impl<T: Target<Id: Same<I>>, I> IdentifiedBy<I> for T {
     }
 }
 
-/// Holds only if `Self` is `T`. It replaces the bound `Id = I`, whose failure could not be given a custom message.
+/// `A: Same<B>` holds only if `A` and `B` are the same type. [`IdentifiedBy`] uses it in place of the bound `Id = I`,
+/// because the compile error of that bound cannot be given a custom message.
 pub trait Same<T> {
     /// Returns `value` unchanged.
     fn same(value: &T) -> &Self;
@@ -58,7 +59,8 @@ pub type IdOf<T> = <T as Target>::Id;
 /// The state of an aggregate or saga.
 pub type StateOf<A> = <A as nexus::Aggregate>::State;
 
-/// A nexus aggregate that a bus can host. [`#[aggregate]`](macro@crate::aggregate) implements it.
+/// An event-sourced aggregate. This trait adds to `nexus::Aggregate` what a bus needs to run the aggregate.
+/// [`#[aggregate]`](macro@crate::aggregate) implements it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an aggregate",
     note = "name a type whose `impl` block has `#[bombay::aggregate(..)]`, or put that on an `impl {Self}` block"
@@ -66,11 +68,12 @@ pub type StateOf<A> = <A as nexus::Aggregate>::State;
 pub trait Aggregate:
     Target + nexus::Aggregate<Error = <Self as Target>::Refusal, State: nexus::AggregateState<Event: Event>>
 {
-    /// Whether every id exists from the start, in its initial state, with no creating command.
+    /// Whether an instance exists for every id from the start, in the initial state, so that no command has to create
+    /// it.
     const ALWAYS_EXISTS: bool = false;
-    /// How its state is saved so that a long stream loads quickly.
+    /// How snapshots of the aggregate's state are saved, so that a long stream loads quickly. `None` turns them off.
     const SNAPSHOTS: Option<Snapshots<StateOf<Self>>> = None;
-    /// A check on the state before and after each command.
+    /// An optional check that sees the state before and after a command, and may refuse the command.
     const POLICY: Option<Policy<Self>> = None;
 }
 
@@ -88,7 +91,8 @@ pub trait Handles<C>: Aggregate {
     /// Whether the command creates the aggregate.
     const CREATES: bool = false;
 
-    /// Runs the handler and reports its result: `decided.record(nexus::Handle::handle(state, command))`.
+    /// Runs the handler and passes its result to `decided`. An implementation is normally just
+    /// `decided.record(nexus::Handle::handle(state, command))`.
     fn decide(state: &StateOf<Self>, command: C, decided: &mut Decided<Self>);
 }
 
@@ -121,7 +125,7 @@ impl<A: Aggregate> Decided<A> {
         Self(Verdict::Events(Vec::new()))
     }
 
-    /// Takes the result of nexus's `Handle::handle`.
+    /// Records the events or the refusal that `nexus::Handle::handle` returned.
     pub fn record<const N: usize>(
         &mut self,
         decision: Result<Option<nexus::Events<nexus::EventOf<A>, N>>, A::Refusal>,
@@ -139,7 +143,7 @@ pub(crate) fn encode_all<E: Event, const N: usize>(
     events.iter().flatten().map(event::encode).collect()
 }
 
-/// Turns on snapshots of the state `S`.
+/// The setting that turns on snapshots of the state `S`, as the value of an aggregate's or saga's `SNAPSHOTS`.
 pub struct Snapshots<S> {
     pub(crate) version: u32,
     pub(crate) encode: fn(&S) -> Result<Vec<u8>, Error>,
@@ -147,7 +151,8 @@ pub struct Snapshots<S> {
 }
 
 impl<S: Stored> Snapshots<S> {
-    /// Snapshots of another `version` are ignored, so raise it when `apply` changes its meaning.
+    /// Turns on snapshots, and marks each with `version`. A stored snapshot with another version is ignored. Raise the
+    /// version whenever `apply` would build a different state from the same events, or outdated states will be loaded.
     pub const fn version(version: u32) -> Self {
         Self { version, encode: codec::encode_lossless, decode: |bytes| codec::decode(bytes) }
     }
@@ -160,13 +165,14 @@ pub struct Policy<A: Aggregate> {
 }
 
 impl<A: Aggregate<State: Clone>> Policy<A> {
-    /// A policy that runs `check`. To show it both states, the state is cloned for each command that has events.
+    /// A policy that runs `check`. Since `check` sees the state both before and after, the state is cloned for each
+    /// command that produces events.
     pub const fn new(check: fn(&Change<'_, A>) -> Result<(), A::Refusal>) -> Self {
         Self { copy: Clone::clone, check }
     }
 }
 
-/// What a command would do to an aggregate.
+/// What a command would do to an aggregate. The aggregate's policy gets this before the command's events are saved.
 #[non_exhaustive]
 pub struct Change<'a, A: Aggregate> {
     /// The state before the command.

@@ -26,14 +26,14 @@ pub trait Stored: Serialize + DeserializeOwned + 'static {}
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + DeserializeOwned + 'static> Stored for T {}
 
-/// Encodes one of Bombay's own records. It checks no limits, since the application's values inside were checked
-/// earlier.
+/// Encodes one of Bombay's own records. This checks no limits of size or depth, since the application's values inside
+/// the record were checked when they were encoded.
 pub(crate) fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, Error> {
     cbor::encode(value).map_err(unstorable::<T>)
 }
 
-/// Encodes one of the application's values, of any size. Fails on one such as `Some(None)`, which would read back as
-/// `None`.
+/// Encodes one of the application's values, of any size. Fails if the value would read back differently, as
+/// `Some(None)` would read back as `None`.
 pub(crate) fn encode_lossless<T: Serialize>(value: &T) -> Result<Vec<u8>, Error> {
     cbor::encode_lossless(value).map_err(unstorable::<T>)
 }
@@ -68,7 +68,7 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     decode_as(bytes, type_name::<T>())
 }
 
-/// Like [`decode`], but an error calls the value `what` and not by its type's name.
+/// Like [`decode`], but an error message names the value with `what` in place of its type's name.
 pub(crate) fn decode_as<T: DeserializeOwned>(bytes: &[u8], what: &str) -> Result<T, Error> {
     cbor::decode(bytes).map_err(|cause| match cause {
         cbor::Fault::TooDeep => Error::TooDeep,

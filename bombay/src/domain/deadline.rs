@@ -9,7 +9,7 @@ use super::saga::{Awaits, Reaction, Saga, react};
 use super::shape::Shape;
 use super::time::Timestamp;
 
-/// An entry of [`Saga::DEADLINES`].
+/// A saga's handler for one type of deadline, with the deadline's stored name. [`Saga::DEADLINES`] lists them.
 pub struct DeadlineHandler<S: Saga> {
     pub(crate) name: &'static str,
     pub(crate) was: &'static [&'static str],

@@ -5,7 +5,7 @@ use arrayvec::ArrayVec;
 
 use super::event::Event;
 
-/// Up to `MAX` events, for a handler that does not always decide on the same number.
+/// A list of up to `MAX` events. A handler returns this type when the number of its events varies.
 ///
 /// ```
 /// fn pay(is_last: bool) -> bombay::Events<&'static str, 2> {
@@ -16,7 +16,7 @@ use super::event::Event;
 /// assert!(pay(true).push("thanked").is_err());
 /// ```
 ///
-/// A longer array does not build:
+/// Converting an array of more than `MAX` events is a compile error:
 ///
 /// ```compile_fail,E0080
 /// let events: bombay::Events<&str, 1> = ["paid", "closed"].into();

@@ -11,8 +11,8 @@ use super::recorded::Recorded;
 
 /// The handler of a command `C` that does something in the world, such as sending a letter.
 ///
-/// It runs at least once for each command id, and not again once its answer is stored. Give that
-/// id to the outside system as the idempotency key.
+/// The handler runs at least once for each command id, and never again once its answer is stored. Since it may run
+/// twice, pass the command id to the outside system as an idempotency key.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no handler for the command `{C}`",
     label = "no handler",
@@ -23,7 +23,7 @@ pub trait Effect<C>: Target + MaybeSend + MaybeSync {
     const COMMAND: &'static str;
     /// The names under which the command was stored before it was renamed.
     const WAS: &'static [&'static str] = &[];
-    /// After this long the handler is cancelled, and the command's outcome is unknown.
+    /// How long the handler may run. After that it is cancelled, and the command's outcome is reported as unknown.
     const TIME_LIMIT: Duration = Duration::from_secs(30);
 
     /// Carries the command out. Commands to one `id` run one at a time.
@@ -51,19 +51,20 @@ impl<R, E: core::error::Error + Send + Sync + 'static> From<E> for EffectError<R
     }
 }
 
-/// A projection into an outside system, such as a search index.
+/// A consumer that passes events to an outside system, such as a search index. Implement [`Receives`] for each
+/// aggregate whose events the sink needs.
 pub trait Sink: MaybeSend + MaybeSync + 'static {
-    /// The stored name of its checkpoint: 1 to 64 letters, digits, `_`, `-` or `.`.
+    /// The name under which the sink's checkpoint is stored: 1 to 64 letters, digits, `_`, `-` or `.`.
     const NAME: &'static str;
 }
 
-/// The part of a [`Sink`] that takes the events of the aggregate `A`.
+/// The handler of a [`Sink`] for the events of the aggregate `A`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not take the events of `{A}`",
     note = "add `impl bombay::Receives<{A}> for {Self}`"
 )]
 pub trait Receives<A: Aggregate>: Sink {
-    /// Called at least once for each event, in each aggregate's order. A repeat has the same
-    /// [`position`](Recorded::position).
+    /// Handles one event. Each event is delivered at least once, and the events of one aggregate instance arrive in
+    /// order. An event that is delivered again has the same [`position`](Recorded::position) as before.
     fn receive(&self, event: &Recorded<A>) -> impl Future<Output = Result<(), BoxError>> + MaybeSend;
 }

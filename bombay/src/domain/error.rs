@@ -23,7 +23,7 @@ pub enum Error {
     /// A value's `Serialize` failed, or what it wrote does not read back.
     #[error("cannot store {0}")]
     Unstorable(String),
-    /// Stored bytes do not fit today's types.
+    /// Stored bytes cannot be decoded as the program's current types.
     #[error("cannot read {0}")]
     Unreadable(String),
     /// The application's code panicked. Nothing that it decided was stored.
@@ -32,7 +32,7 @@ pub enum Error {
     /// A projection, saga, sink or side effect returned this error.
     #[error("{0}")]
     Handler(String),
-    /// The command id was used before, for a command with other content.
+    /// The command's id was already used for a different command.
     #[error("the command id `{0}` was already used for a different command")]
     IdReused(String),
     /// An interceptor found that the caller may not send the command.
@@ -44,26 +44,26 @@ pub enum Error {
     /// There is no such aggregate, event or dead letter.
     #[error("not found")]
     NotFound,
-    /// The bus has no route for a command that came by name: stored, or over the wire.
+    /// A command was given by its name, from the store or over the network, and the bus has no route for that name.
     #[error("the bus does not route {0}")]
     UnknownCommand(String),
-    /// An answer, or a saga's list of intents, would have more items than its limit. Holds the limit.
+    /// A result or a list, such as a saga's intents, would have more items than is allowed. Holds the limit.
     #[error("more than {0} items")]
     TooMany(usize),
     /// A chain of commands and events, each caused by the one before, has reached its limit. Holds the limit.
     #[error("a chain of causes reached {0} links; sagas are probably feeding each other in a loop")]
     ChainTooLong(u32),
-    /// Too many callers are waiting already.
+    /// The request was turned away, because too many are waiting already. Try again later.
     #[error("too many commands are waiting; try again later")]
     Busy,
-    /// Another writer kept changing the same data.
+    /// The write was given up, because another writer kept changing the same data first.
     #[error("another writer changed the same stream first")]
     Conflict,
     /// No answer came in time.
     #[error("timed out")]
     TimedOut,
-    /// A reader is waiting for a projection to apply an event that has become one of its dead letters. Holds the
-    /// event's position.
+    /// A read waited for a projection to apply an event, but the projection failed on that event and set it aside as a
+    /// dead letter. Holds the event's position.
     #[error("the event at position {0} is a dead letter of this projection; retry or discard it")]
     Parked(Position),
     /// A saga, projection or sink is not making progress.
@@ -75,10 +75,11 @@ pub enum Error {
         /// Why it stopped.
         reason: String,
     },
-    /// Another node has taken over the partition, so this one stored nothing. A cluster forwards the command by itself.
+    /// Another node of the cluster has taken over the partition, so this node stored nothing. The cluster forwards a
+    /// command to that node automatically.
     #[error("another node has taken over")]
     Moved,
-    /// The node that is responsible could not be reached in time.
+    /// The node that is responsible for the request could not be reached in time.
     #[error("no node can take it: {0}")]
     Unavailable(String),
     /// The bus was opened read-only.
@@ -87,16 +88,16 @@ pub enum Error {
     /// The bus has shut down.
     #[error("the bus has shut down")]
     ShutDown,
-    /// The bus and its options do not fit together.
+    /// The bus or service is set up wrongly: for example, a name is declared twice, or an option does not fit the bus.
     #[error("wiring: {0}")]
     Wiring(String),
-    /// Another process, or another bus in this one, has the store open.
+    /// The store is already open in another process, or in another bus of this process.
     #[error("the store in {0} is in use by another process or bus")]
     Locked(String),
     /// The directory or schema holds no store, and none may be created there.
     #[error("no store: {0}")]
     NoStore(String),
-    /// The data was written by a later release.
+    /// The stored data was written by a later release of Bombay, in a format that this release cannot read.
     #[error("the data has format {found}, and this program reads up to {supported}; upgrade the program")]
     #[non_exhaustive]
     NewerFormat {
@@ -119,7 +120,7 @@ impl Error {
         }
     }
 
-    /// A handler's error with its chain of sources, as one line.
+    /// Makes an [`Error::Handler`] whose text is `error` followed by its chain of sources, on one line.
     pub(crate) fn of_handler(error: &(dyn core::error::Error + 'static)) -> Self {
         let chain = core::iter::successors(Some(error), |error| error.source()).take(16);
         Self::Handler(chain.map(ToString::to_string).collect::<Vec<_>>().join(": "))

@@ -12,7 +12,8 @@ use super::error::Error;
 use super::shape::{Fields, Shape};
 use super::variant;
 
-/// An enum of things that have happened. Derive it beside serde's two traits.
+/// The events of an aggregate or saga, as an enum with a variant for each kind of event. Derive this trait together
+/// with serde's `Serialize` and `Deserialize`.
 ///
 /// ```
 /// #[derive(bombay::Event, Debug, serde::Serialize, serde::Deserialize)]
@@ -27,11 +28,11 @@ use super::variant;
     note = "add `#[derive(bombay::Event)]` to `{Self}`"
 )]
 pub trait Event: nexus::DomainEvent + Stored {
-    /// One entry for each variant, in the order of their declaration.
+    /// How each variant is stored, in the order in which the variants are declared.
     const KINDS: &'static [EventKind<Self>];
 }
 
-/// Reads one older version of an event and converts it to today's.
+/// An upcaster: a function that reads one older version of an event and converts it to the current version.
 pub type Upcast<E> = fn(Payload<'_>) -> Result<E, Error>;
 
 /// How one variant of an [`Event`] is stored.
@@ -45,7 +46,7 @@ pub struct EventKind<E: 'static> {
 }
 
 impl<E> EventKind<E> {
-    /// A variant stored under `name`, which is also what nexus's `DomainEvent::name` returns.
+    /// Describes a variant that is stored under `name`. `nexus::DomainEvent::name` must return the same name for it.
     pub const fn new(name: &'static str) -> Self {
         Self { name, was: &[], version: 1, upcasts: &[], renamed_fields: &[], ends: false }
     }
@@ -55,7 +56,8 @@ impl<E> EventKind<E> {
         Self { was, ..self }
     }
 
-    /// Sets the variant's version, and an upcaster for each of the versions just before it, oldest first.
+    /// Sets the variant's current version, and the upcasters that read its older versions. `upcasts` has one for each
+    /// version, oldest first, and its last one reads `version - 1`.
     pub const fn version(self, version: u32, upcasts: &'static [Upcast<E>]) -> Self {
         Self { version, upcasts, ..self }
     }
@@ -123,7 +125,7 @@ enum Content<'a> {
 }
 
 impl Payload<'_> {
-    /// Reads the fields into the type that describes that version.
+    /// Decodes the fields as `T`, a type with the fields that the event had in that older version.
     pub fn read<T: serde::de::DeserializeOwned>(self) -> Result<T, Error> {
         match self.0 {
             Content::Stored(bytes) => codec::decode(bytes),

@@ -13,9 +13,9 @@ use super::time::Timestamp;
 
 pub(crate) const MAX_INTENTS: usize = 1_000;
 
-/// Collects the commands and deadlines that follow from one event, up to 1,000.
+/// Collects a saga's intents: the commands to send and the deadlines to set or cancel after one event, up to 1,000.
 ///
-/// They are stored in the event's commit and carried out afterwards. If one cannot be stored,
+/// The intents are stored in the same commit as the event, and carried out afterwards. If any of them cannot be stored,
 /// none is, and the saga's failure policy applies.
 pub struct Intents<S> {
     collected: Result<Vec<Intent>, Error>,
@@ -37,7 +37,7 @@ impl<S> Intents<S> {
         intents.collected
     }
 
-    /// Sends `command` to the instance `id` of its target. It takes effect exactly once.
+    /// Sends `command` to the instance `id` of the command's target. The command takes effect exactly once.
     pub fn send<C: SentBy<S, To: IdentifiedBy<I>> + Stored, I>(&mut self, id: &I, command: C) {
         self.push(|| {
             Ok(Intent::Send {
@@ -49,18 +49,19 @@ impl<S> Intents<S> {
         });
     }
 
-    /// Sets the deadline of this type, or moves it if it is pending.
+    /// Sets the deadline `D` to fire at `at`. A saga instance has at most one pending deadline of each type, so this
+    /// replaces an earlier `D` that has not fired.
     pub fn set_deadline<D: AwaitedBy<S> + Stored>(&mut self, at: Timestamp, deadline: D) {
         self.push(|| Ok(Intent::SetDeadline { name: D::DEADLINE, at, payload: codec::encode_readable(&deadline)? }));
     }
 
-    /// Cancels the deadline of this type, if it is pending.
+    /// Cancels the saga instance's deadline of the type `D`, if one is pending.
     pub fn cancel_deadline<D: AwaitedBy<S>>(&mut self) {
         self.push(|| Ok(Intent::CancelDeadline { name: D::DEADLINE }));
     }
 
-    /// Ends this run of the saga: its deadlines are cancelled, and the next event with its key
-    /// finds the initial state. Commands are still sent.
+    /// Ends this instance of the saga. Its deadlines are cancelled, and the next event with the same key starts again
+    /// from the initial state. Commands passed to [`send`](Self::send) are still sent.
     pub fn finish(&mut self)
     where
         S: Saga,

@@ -1,4 +1,4 @@
-//! Ids and keys as stable bytes.
+//! The encoding of ids and keys as bytes.
 //!
 //! The bytes are part of the stored format, and they sort as the values do.
 
@@ -15,8 +15,8 @@ pub(crate) const MAX_ID_BYTES: usize = 512;
 
 /// An aggregate's id, a saga's correlation key or the key of a projection's row.
 ///
-/// Supplied for strings, integers, `()`, tuples of two or three keys and, with the `uuid`
-/// feature, UUIDs. Derive it for a newtype:
+/// Bombay implements it for strings, integers, `()`, tuples of two or three keys and, with the `uuid` feature, UUIDs.
+/// Derive it for a newtype:
 ///
 /// ```
 /// #[derive(bombay::Key, Clone, Debug, PartialEq, Eq, Hash)]
@@ -28,13 +28,13 @@ pub(crate) const MAX_ID_BYTES: usize = 512;
     note = "use a string, an integer or a tuple of them, or wrap one in a struct with `#[derive(bombay::Key)]`"
 )]
 pub trait Key: Clone + Eq + Hash + Debug + Send + Sync + 'static {
-    /// Appends the key's bytes. They must never change once stored.
+    /// Appends the key's encoding to `bytes`. Stored data is found by this encoding, so it must never change.
     fn write(&self, bytes: &mut Vec<u8>);
 
     /// The inverse of [`write`](Self::write). Returns `None` unless `bytes` is exactly one key.
     fn read(bytes: &[u8]) -> Option<Self>;
 
-    /// The key as people and clients see it: in dead letters, causes and GraphQL.
+    /// The key as text, which is how dead letters, the causes of an event and GraphQL show it.
     fn text(&self) -> String;
 
     /// The inverse of [`text`](Self::text). Returns `None` if `text` is not a key of this type.
@@ -153,7 +153,7 @@ pub(crate) fn first_part<A: Key>(first: &A) -> Vec<u8> {
     escaped.flatten().chain([0, 0]).collect()
 }
 
-/// As text, the first part ends at `/`, and a `%` or `/` inside it is `%25` or `%2F`.
+/// In a pair's text, a `/` separates the two parts. A `%` or `/` inside the first part is written `%25` or `%2F`.
 impl<A: Key, B: Key> Key for (A, B) {
     fn write(&self, bytes: &mut Vec<u8>) {
         bytes.extend(first_part(&self.0));

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::order::Position;
 use super::time::Timestamp;
 
-/// A command's idempotency key. A command with the same id as an earlier one to the same target is a repeat.
+/// A command's idempotency key. A command with the same id and target as an earlier command is a repeat: it gets the
+/// earlier command's answer, and does not take effect again.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct CommandId(String);
@@ -72,28 +73,32 @@ impl Metadata {
         self.time
     }
 
-    /// The hybrid logical clock, in NTP's 64-bit layout counted from 1970. Unlike [`time`](Self::time) it never goes
-    /// back, and it is always higher than that of the event's cause.
+    /// The event's stamp from the hybrid logical clock. The high 32 bits are seconds since 1970, and the low 32 bits
+    /// are a fraction of a second, as in NTP. Unlike [`time`](Self::time), this clock never goes back, and an event's
+    /// stamp is always higher than the stamp of its cause.
     pub fn hlc(&self) -> u64 {
         self.hlc
     }
 
-    /// An id shared by all events that follow, directly or not, from one command from outside.
+    /// An id shared by all events that follow, directly or through sagas, from the same command of an outside caller.
     pub fn correlation_id(&self) -> u128 {
         self.lineage.correlation
     }
 
-    /// The record that led to this one; `None` where a command came from outside.
+    /// The position in the log of the record that led to this event. It is `None` if the event's command came from an
+    /// outside caller.
     pub fn cause(&self) -> Option<Position> {
         self.lineage.cause
     }
 
-    /// The OpenTelemetry trace id: the first caller's, or else the correlation id.
+    /// The OpenTelemetry trace id of the caller whose command began this event's chain of causes. If that caller had no
+    /// trace, this is the correlation id.
     pub fn trace_id(&self) -> u128 {
         self.lineage.trace.unwrap_or(self.lineage.correlation)
     }
 
-    /// The OpenTelemetry span id of the first caller, or else a random one.
+    /// The OpenTelemetry span id of the caller whose command began this event's chain of causes. If that caller had no
+    /// trace, this is a random id.
     pub fn span_id(&self) -> u64 {
         self.lineage.span
     }
@@ -108,7 +113,7 @@ impl Metadata {
         self.command_id.as_ref()
     }
 
-    /// On whose behalf the command was sent, if on anyone's.
+    /// The id of the user or service on whose behalf the command was sent, if the sender named one.
     pub fn principal(&self) -> Option<&str> {
         self.principal.as_deref()
     }

@@ -45,6 +45,6 @@ counter! {
 }
 
 counter! {
-    /// An event's place in the whole log. Positions rise, and may have gaps.
+    /// An event's place in the whole log. A later event has a higher position, but some numbers may be skipped.
     Position
 }

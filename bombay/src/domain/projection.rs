@@ -1,7 +1,7 @@
 //! Projections: tables of rows folded from events.
 //!
-//! A handler is synchronous, but a store need not be. When a handler touches a row that has not
-//! been fetched, the attempt is thrown away, the row is fetched and the handler runs again.
+//! A handler is synchronous, so it cannot wait for the store. When a handler touches a row that has not been fetched,
+//! its changes are thrown away, the row is fetched and the handler runs again.
 
 use alloc::collections::BTreeMap;
 use alloc::collections::btree_map::Entry;
@@ -23,7 +23,7 @@ use super::recorded::Recorded;
     note = "put `#[bombay::projection(..)]` on an `impl {Self}` block"
 )]
 pub trait Projection: Stored {
-    /// The stored name: 1 to 64 letters, digits, `_`, `-` or `.`.
+    /// The name under which the projection is stored: 1 to 64 letters, digits, `_`, `-` or `.`.
     const NAME: &'static str;
     /// The projection's version. A new version starts with no rows and is rebuilt from the first event.
     const VERSION: u32 = 1;
@@ -33,7 +33,7 @@ pub trait Projection: Stored {
 
 /// The handler of a projection for the events of the aggregate `A`.
 pub trait Folds<A: Aggregate>: Projection {
-    /// Applies `event` to the rows. It may run more than once for an event, so it must have no other effect.
+    /// Applies `event` to the rows. This may run more than once for an event, so it must do nothing but change rows.
     fn fold(rows: &mut Rows<'_, Self>, event: &Recorded<A>) -> Result<(), BoxError>;
 }
 
@@ -42,8 +42,8 @@ pub(crate) type RowBytes = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
 
 /// The rows of the projection `P`, as one event's handler sees them.
 ///
-/// The handler's changes are kept only if it returns `Ok`. It may be run more than once for an
-/// event, so it must do nothing but change rows.
+/// The handler's changes are kept only if it returns `Ok`. The handler may run more than once for an event, so it must
+/// do nothing but change rows.
 pub struct Rows<'a, P> {
     fetched: &'a RowBytes,
     touched: BTreeMap<Vec<u8>, Option<P>>,
@@ -51,7 +51,8 @@ pub struct Rows<'a, P> {
     pub(crate) statements: Vec<Statement>,
 }
 
-/// The most arguments of one SQL statement. The SQL function `commit_group` has the same number built in.
+/// The most arguments that one SQL statement may have. The PostgreSQL store's SQL function `commit_group` has the same
+/// limit written into it, so the two must change together.
 pub(crate) const MAX_ARGUMENTS: usize = 16;
 
 /// SQL from [`Rows::execute`], to run in the transaction that saves the projection's checkpoint.
@@ -61,7 +62,10 @@ pub(crate) struct Statement {
     pub(crate) arguments: Vec<Option<String>>,
 }
 
-/// A row has not been fetched yet or cannot be read, or a statement is not valid. Pass this error on with `?`.
+/// The error of the methods of [`Rows`]: a row has not been fetched yet or cannot be read, or a statement is not valid.
+///
+/// A handler should return this error with `?`. If the row was only not fetched yet, Bombay fetches it and runs the
+/// handler again.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct RowError(RowErrorKind);
@@ -102,10 +106,11 @@ impl<'a, P: Projection> Rows<'a, P> {
         self.touched.insert(bytes_of(key), None);
     }
 
-    /// Runs `sql` on the application's own tables, in the transaction that saves the checkpoint.
+    /// Queues `sql` to run on the application's own tables, in the transaction that saves the projection's checkpoint.
     ///
-    /// Up to 16 `arguments` are passed as text, so cast those that are not: `$2::bigint`. If the
-    /// statement fails, or the store is not PostgreSQL, the event has failed.
+    /// There may be up to 16 `arguments`. All are passed as text, so the SQL must cast those of other types, as in
+    /// `$2::bigint`. If the statement fails, or the store is not PostgreSQL, the projection has failed to handle the
+    /// event.
     pub fn execute(&mut self, sql: &'static str, arguments: &[&dyn Display]) -> Result<(), RowError> {
         const MAX_STATEMENTS: usize = 1_000;
         let arguments: Vec<String> = arguments.iter().map(ToString::to_string).collect();
@@ -137,7 +142,8 @@ impl<'a, P: Projection> Rows<'a, P> {
         Ok(vacant.insert(row))
     }
 
-    /// The key of a row that the handler needed and that was not fetched. Fetch it, and run the handler again.
+    /// Takes the key of a row that the handler needed and that was not fetched. The caller must fetch that row and run
+    /// the handler again.
     pub(crate) fn take_missing(&mut self) -> Option<Vec<u8>> {
         self.missing.take()
     }
@@ -151,7 +157,7 @@ impl<'a, P: Projection> Rows<'a, P> {
     }
 }
 
-/// Checks the length of a row's key. Unlike an id, it may be empty.
+/// Checks the length of a row's key. Unlike an aggregate's id, a row's key may be empty.
 pub(crate) fn check_row_key(key: &[u8]) -> Result<(), Error> {
     match key.len() {
         0..=MAX_ID_BYTES => Ok(()),

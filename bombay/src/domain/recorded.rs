@@ -51,10 +51,11 @@ impl<A: Aggregate> DomainEvent for Recorded<A> {
     }
 }
 
-/// A saga's deadline `D` that has fired. It dereferences to the value that was set.
+/// A saga's deadline of the type `D` that has fired. It dereferences to the value that the saga passed to
+/// [`Intents::set_deadline`](crate::Intents::set_deadline).
 #[non_exhaustive]
 pub struct Due<D> {
-    /// The value that was set.
+    /// The value that the saga gave when it set the deadline.
     pub deadline: D,
     /// The time for which the deadline was set.
     pub at: Timestamp,

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::codec::Stored;
 
-/// A domain's own error type. It is stored, so that a repeated command gets the same answer.
+/// The error type with which a domain's handlers reject a command. A refusal is stored, so that a repeat of the command
+/// gets the same answer.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a refusal",
     label = "must be an error that can be stored",
@@ -17,19 +18,20 @@ pub trait Refusal: core::error::Error + Stored + Send + Sync {}
 #[diagnostic::do_not_recommend]
 impl<T: core::error::Error + Stored + Send + Sync> Refusal for T {}
 
-/// The refusal of a domain that never refuses.
+/// The refusal type of a target that never refuses a command. It has no values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Never {}
 
-/// Why a command was refused: by a handler, or by the life cycle of its aggregate.
+/// Why a command was refused: either the application's code refused it, or the aggregate is missing, already exists or
+/// has ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Reason<R> {
-    /// The handler's, or the policy's, own refusal.
+    /// The command's handler, or the aggregate's policy, returned this refusal.
     Domain(R),
     /// The aggregate does not exist, and the command does not create it.
     NotFound,
-    /// The command creates an aggregate that exists.
+    /// The command would create the aggregate, but an aggregate with this id already exists.
     KeyReused,
     /// The aggregate has recorded an event that ends it.
     Ended,

@@ -12,18 +12,19 @@ use super::intents::Intents;
 use super::key::Key;
 use super::recorded::Recorded;
 
-/// A nexus saga with a stream of its own. [`#[saga]`](macro@crate::saga) implements it.
+/// A saga with state, which it rebuilds from its own stream of events. This trait adds to `nexus::Saga` what a bus
+/// needs to run the saga. [`#[saga]`](macro@crate::saga) implements it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a saga with state",
     note = "put `#[bombay::saga(key = .., event = ..)]` on an `impl {Self}` block; a pure reactor has no state, no deadlines and no end"
 )]
 pub trait Saga: nexus::Saga<CorrelationKey: Key, State: nexus::AggregateState<Event: Event>> + 'static {
-    /// The stored name: 1 to 64 letters, digits, `_`, `-` or `.`.
+    /// The name under which the saga is stored: 1 to 64 letters, digits, `_`, `-` or `.`.
     const NAME: &'static str;
-    /// How its state is saved so that a long stream loads quickly.
+    /// How snapshots of the saga's state are saved, so that a long stream loads quickly. `None` turns them off.
     const SNAPSHOTS: Option<Snapshots<StateOf<Self>>> = None;
 
-    /// A handler for each deadline that it [`Awaits`].
+    /// A handler for each type of deadline that the saga [`Awaits`].
     const DEADLINES: &'static [DeadlineHandler<Self>] = &[];
 
     /// Adds to `next` the commands and deadlines that follow from `event`. `intent` is what `nexus::Saga::intent_for`
@@ -37,16 +38,16 @@ pub trait Saga: nexus::Saga<CorrelationKey: Key, State: nexus::AggregateState<Ev
     );
 }
 
-/// A saga with no state, which turns each event straight into commands.
-/// [`#[saga]`](macro@crate::saga) without `event` implements it.
+/// A pure reactor: a saga with no state, which turns each event straight into commands. [`#[saga]`](macro@crate::saga)
+/// implements this trait when it is given no `event` argument.
 pub trait Reactor: Sized + 'static {
-    /// The stored name: 1 to 64 letters, digits, `_`, `-` or `.`.
+    /// The name under which the reactor is stored: 1 to 64 letters, digits, `_`, `-` or `.`.
     const NAME: &'static str;
 }
 
-/// The handler of a pure reactor for the events of the aggregate `A`.
+/// The handler of a [`Reactor`], a saga with no state, for the events of the aggregate `A`.
 pub trait Reacts<A: Aggregate>: Reactor {
-    /// Decides on the commands that follow from `event`.
+    /// Adds to `next` the commands that follow from `event`.
     fn react(event: &Recorded<A>, next: &mut Intents<Self>);
 }
 
@@ -68,8 +69,10 @@ pub trait Awaits<D> {
     const WAS: &'static [&'static str] = &[];
 }
 
-/// [`Sends`], as a bound on the command. With a bound on the saga, the compiler would report a mistake before it has
-/// inferred the command's type, and so could not name it.
+/// `C: SentBy<S>` means `S: Sends<C>`: the saga `S` may send the command `C`.
+///
+/// The bound is on the command so that a compile error can name the command's type. The compiler would report a failed
+/// bound on the saga before it has inferred that type.
 #[diagnostic::on_unimplemented(
     message = "the saga `{S}` does not declare that it sends `{Self}`",
     label = "not among its `sends`",
@@ -85,7 +88,9 @@ impl<S: Sends<C>, C> SentBy<S> for C {
     type To = S::To;
 }
 
-/// [`Awaits`], as a bound on the deadline, so that a compile error can name the deadline's type. See [`SentBy`].
+/// `D: AwaitedBy<S>` means `S: Awaits<D>`: the saga `S` handles the deadline `D`.
+///
+/// The bound is on the deadline so that a compile error can name the deadline's type, as with [`SentBy`].
 #[diagnostic::on_unimplemented(
     message = "the saga `{S}` does not handle the deadline `{Self}`",
     label = "nothing would receive it",
@@ -102,7 +107,8 @@ impl<S: Awaits<D>, D> AwaitedBy<S> for D {
     const DEADLINE: &'static str = S::DEADLINE;
 }
 
-/// What `nexus::Saga::intent_for` returns for every event of a `#[saga]`, so that its `#[intent]` method sees them all.
+/// A placeholder intent, which a `#[saga]` returns from `nexus::Saga::intent_for` for every event. An event without an
+/// intent would not reach the saga's `#[intent]` method, and that method must see all events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EveryEvent;
 

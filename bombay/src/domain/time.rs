@@ -1,4 +1,4 @@
-//! A moment on the wall clock.
+//! [`Timestamp`], a moment on the wall clock, and how it is parsed, printed and stored.
 
 use core::fmt::{self, Debug, Display};
 use core::ops::{Add, Sub};
@@ -9,8 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::error::Error;
 
-/// A moment, to the microsecond. It prints and parses as RFC 3339, and its arithmetic saturates.
-/// It is stored as a number, and is RFC 3339 in JSON.
+/// A moment in time, to the microsecond. It prints and parses as RFC 3339, and its arithmetic saturates. The store
+/// keeps it as a number, and JSON has it as RFC 3339 text.
 ///
 /// ```
 /// use bombay::Timestamp;
@@ -26,12 +26,12 @@ pub struct Timestamp(i64);
 impl Timestamp {
     /// The start of 1970 in UTC.
     pub const UNIX_EPOCH: Self = Self(0);
-    /// Before every other moment.
+    /// The earliest timestamp.
     pub const MIN: Self = Self(i64::MIN);
-    /// After every other moment.
+    /// The latest timestamp.
     pub const MAX: Self = Self(i64::MAX);
 
-    /// From microseconds since the Unix epoch.
+    /// The moment that is `micros` microseconds after the Unix epoch.
     pub const fn from_unix_micros(micros: i64) -> Self {
         Self(micros)
     }

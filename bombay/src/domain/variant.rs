@@ -15,7 +15,7 @@ use super::error::Error;
 
 const EMPTY_MAP: u8 = 0xA0;
 const MAP_OF_ONE: u8 = 0xA1;
-/// The CBOR header of an array of two items, whose first item is a four-byte number.
+/// The first bytes of a CBOR array of two items: the array's header, and the header of a four-byte number.
 const PAIR: [u8; 2] = [0x82, 0x1A];
 
 pub(super) fn encode<E: Stored>(value: &E) -> Result<Vec<u8>, Error> {
@@ -33,7 +33,7 @@ pub(super) fn encode<E: Stored>(value: &E) -> Result<Vec<u8>, Error> {
     Ok(bytes)
 }
 
-/// Decodes `content` as the variant of `E` with this index. An error calls the value `what`.
+/// Decodes `content` as the variant of `E` with this index. `what` names the value in an error message.
 pub(super) fn decode<E: Stored>(index: usize, content: &[u8], what: &str) -> Result<E, Error> {
     // ciborium cannot decode with a `DeserializeSeed`, so the index is passed in the data, in front of the content.
     let pair = [&PAIR[..], &(index as u32).to_be_bytes(), content].concat();
@@ -49,7 +49,7 @@ impl<'de, E: Deserialize<'de>> Deserialize<'de> for Indexed<E> {
     }
 }
 
-/// Reads the content of the variant with this index.
+/// Reads the content of one variant of `E`. The `usize` is the variant's index.
 struct Content<E>(usize, PhantomData<E>);
 
 impl<'de, E: Deserialize<'de>> Visitor<'de> for Content<E> {

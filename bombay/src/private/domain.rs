@@ -6,7 +6,7 @@ use core::hash::Hash;
 /// The compile-time checks. This is an alias, so that compile errors do not show `__private` in their paths.
 pub type Rule = crate::rules::Rule;
 
-/// A type that is valid only if the constant `HOLDS` compiles.
+/// Turns a compile-time check into a type: if the constant `HOLDS` fails to compile, so does `Proof<HOLDS>`.
 pub struct Proof<const HOLDS: bool>;
 
 /// Makes the type `T` depend on `Self`. If `Self` fails to compile, the compiler treats the resulting type as already

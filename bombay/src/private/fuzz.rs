@@ -16,7 +16,8 @@ use crate::store::{Access, Store};
 use crate::wiring::CommandBus;
 use crate::{Bus, Error, Position};
 
-/// Parses `frame` as an answer, and then hands it to `bus` as a request. Fails if the bus's reply cannot be parsed.
+/// Feeds `frame` to the cluster protocol twice: parses it as an answer, and hands it to `bus` as a request. Fails if
+/// the bus's reply to that request cannot be parsed.
 pub async fn receive<B: CommandBus>(bus: &Bus<B>, frame: &[u8]) -> Result<(), Error> {
     let _ = wire::read_answer(frame).map(|(_, answer)| answer.into_outcome(&[].into()));
     let _ = wire::read_answer(frame).map(|(_, answer)| answer.into_report());
@@ -27,8 +28,8 @@ pub async fn receive<B: CommandBus>(bus: &Bus<B>, frame: &[u8]) -> Result<(), Er
     Ok(())
 }
 
-/// Copies a small store into memory, letting `change` alter each stream name, body, key and value on the way. `change`
-/// also gets a running number for each.
+/// Copies a small store into memory, and lets `change` alter each stream name, record body, key and value on the way.
+/// The first argument of `change` numbers these parts from 0.
 pub async fn rewrite(store: &Store, mut change: impl FnMut(usize, &mut Vec<u8>)) -> Result<Store, Error> {
     let (source, copy) = (store.open(Access::ReadOnly).await?, Store::memory());
     let mut commit = Commit { restored: source.log(Position::ZERO, usize::MAX).await?.items, ..Commit::default() };

@@ -22,11 +22,13 @@ pub use crate::store::faults::{Commits, Faults, Mishap};
 #[cfg(feature = "domain")]
 pub use crate::{__bombay_with_engine as with_engine, wiring::*, *};
 
-/// A saga or projection of the bus `B`. Creating one compiles only if the bus has everything that it needs.
+/// A saga or projection of the bus `B`. `Follower::of` compiles only if the bus has every aggregate and route that the
+/// saga or projection needs.
 #[cfg(feature = "engine")]
 pub type Follower<B> = crate::rules::bus::Follower<B>;
 
-/// Keeps a domain's wiring only where there is an engine, so that it also builds without `std`.
+/// Expands to its input, the generated code that wires a domain to the engine. Without the `engine` feature it expands
+/// to nothing, so that the domain also builds without `std`.
 #[cfg(feature = "engine")]
 #[doc(hidden)]
 #[macro_export]
@@ -34,7 +36,8 @@ macro_rules! __bombay_with_engine {
     ($($wiring:tt)*) => { $($wiring)* };
 }
 
-/// Keeps a domain's wiring only where there is an engine, so that it also builds without `std`.
+/// Expands to nothing. Its input is the generated code that wires a domain to the engine, and this build has no engine.
+/// Leaving that code out lets the domain build without `std`.
 #[cfg(not(feature = "engine"))]
 #[doc(hidden)]
 #[macro_export]

@@ -3,7 +3,8 @@
 use super::Rule;
 use crate::wiring::{CommandBus, RunsOn, Wiring};
 
-/// A saga or projection of the bus `B`. Creating one compiles only if the bus has everything that it needs.
+/// A saga or projection of the bus `B`. [`Follower::of`] compiles only if the bus has every aggregate and route that
+/// the saga or projection needs.
 pub struct Follower<B: CommandBus> {
     pub name: &'static str,
     /// A projection's version, or 0 for a saga.
@@ -21,7 +22,7 @@ impl<B: CommandBus> Follower<B> {
 pub type Entry = (&'static str, u32, usize);
 
 impl Rule {
-    /// Fails the build with `message` if what is listed as a saga is a projection.
+    /// Fails the build with `message` if a projection is listed among the bus's sagas. Only a saga has the version 0.
     #[track_caller]
     pub const fn saga(version: u32, message: &str) {
         assert!(version == 0, "{}", message);

@@ -1,7 +1,7 @@
 //! Compile-time checks that generated code calls, so that a mistake in a domain gives one plain compile error.
 //!
-//! Compile errors quote the paths of these items. `__private` therefore has type aliases for them: a re-export would
-//! make the compiler print `__private` in every such path.
+//! Compile errors quote the paths of these items. The module `__private` therefore exposes them as type aliases: a
+//! re-export would make the compiler print `__private` in every such path.
 
 #[cfg(feature = "engine")]
 pub(crate) mod bus;

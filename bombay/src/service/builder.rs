@@ -31,7 +31,8 @@ use crate::{Bus, Error, IdOf, Key, Stored};
 
 const YEAR: Duration = Duration::from_hours(365 * 24);
 
-/// The part of the bus `B` that clients can reach, and who may reach what.
+/// A builder for a GraphQL service over the bus `B`. It lists the commands and projections that clients can reach, and
+/// the scope that a client needs for each.
 ///
 /// ```no_run
 /// # #[derive(serde::Serialize, serde::Deserialize)] struct Add { count: u32 }
@@ -87,7 +88,7 @@ struct ServiceParts<B: CommandBus> {
 }
 
 impl<B: CommandBus> ServiceParts<B> {
-    /// The feed of the projection `P`. All views and rights that read `P` share one.
+    /// The feed of changes to the projection `P`. It is started on first use, and shared by all that read `P`.
     fn feed<P: KeptBy<B>>(&mut self) -> Arc<Feed> {
         let source = RowSource::of::<B, P>(&self.bus);
         self.feeds
@@ -98,7 +99,7 @@ impl<B: CommandBus> ServiceParts<B> {
 }
 
 impl<B: CommandBus> Service<B> {
-    /// A service that exposes nothing yet. Its name, in capitals, starts its environment variables.
+    /// A service that exposes nothing yet. `name`, in capitals, is the prefix of the service's environment variables.
     pub fn new(name: impl Into<String>, authenticator: impl Authenticator) -> Self {
         Self {
             name: name.into(),
@@ -134,7 +135,8 @@ impl<B: CommandBus> Service<B> {
         self.on_start(|parts| parts.mutations.push(mutation::sender(parts.bus.clone(), allows)))
     }
 
-    /// Offers every row of the projection `P` as the query and the live view `name`, to principals with `scope`.
+    /// Offers every row of the projection `P` to principals with `scope`, as a query and as a subscription (a live
+    /// view), both called `name`.
     pub fn view<P: KeptBy<B>>(self, name: &str, scope: Scope) -> Self {
         self.view_with(name, scope, ViewOptions::<P>::default())
     }
@@ -155,11 +157,13 @@ impl<B: CommandBus> Service<B> {
         })
     }
 
-    /// Amends each principal by their row in the projection `P`, whose key is the principal's id.
+    /// Keeps principals' rights in the projection `P`, whose key is a principal's id. After each authentication,
+    /// `amend` gets the principal and its row, if there is one, and returns the principal to use, for example with more
+    /// or fewer scopes.
     ///
-    /// When that row changes, the principal's open subscriptions follow at once. Nobody is admitted while `P` is being
-    /// rebuilt, and a principal whose id is not a valid key of `P` is never admitted. If this is called several times,
-    /// the amendments apply in that order.
+    /// When a principal's row changes, the new rights apply to its open subscriptions at once. Nobody is let in while
+    /// `P` is being rebuilt, and a principal whose id is not a valid key of `P` is always rejected. If this method is
+    /// called several times, the `amend` functions run in the order of the calls.
     pub fn rights<P: KeptBy<B>>(
         self,
         amend: impl Fn(Principal, Option<P>) -> Principal + Send + Sync + 'static,
@@ -182,12 +186,14 @@ impl<B: CommandBus> Service<B> {
         self.on_start(move |parts| parts.routes.push((Some(scope), routes(parts.bus.clone()))))
     }
 
-    /// As [`routes`](Self::routes), for anyone. Only a handler that takes a [`Principal`] is authenticated.
+    /// Like [`routes`](Self::routes), but the routes need no scope. A request is authenticated only if its handler
+    /// takes a [`Principal`].
     pub fn public_routes(self, routes: impl FnOnce(Bus<B>) -> Router + Send + 'static) -> Self {
         self.on_start(|parts| parts.routes.push((None, routes(parts.bus.clone()))))
     }
 
-    /// After this long a connection's subscriptions complete; an hour by default.
+    /// Sets how long a connection's subscriptions may last, counted from when the connection opens. After that the
+    /// service completes them, and the client must subscribe again. The default is an hour.
     pub fn session_age(self, age: Duration) -> Self {
         Self { session_age: age.min(YEAR), ..self }
     }
@@ -197,7 +203,7 @@ impl<B: CommandBus> Service<B> {
         Self { reauthenticate_every: period.clamp(Duration::from_millis(10), YEAR), ..self }
     }
 
-    /// The schema, in GraphQL's own language. It fails if a name is not valid there, or occurs twice.
+    /// The GraphQL schema as SDL text. Fails if a name is not valid in GraphQL, or occurs twice.
     pub fn sdl(&self) -> Result<String, Error> {
         Ok(self.schema()?.sdl())
     }
@@ -208,11 +214,12 @@ impl<B: CommandBus> Service<B> {
 
     /// All routes of the service, to serve or to mount in a larger application.
     ///
-    /// Subscriptions complete when the bus shuts down, so shut it down before waiting for the server's connections.
+    /// Open subscriptions keep their connections alive until the bus shuts down. To stop gracefully, shut the bus down
+    /// first, and only then wait for the server's connections to close.
     ///
     /// # Panics
     ///
-    /// Outside a tokio runtime.
+    /// If it is called outside a tokio runtime.
     pub fn router(self, bus: &Bus<B>) -> Result<Router, Error> {
         self.authenticator.dyn_check()?;
         let schema = self.schema()?;

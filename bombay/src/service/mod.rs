@@ -1,6 +1,6 @@
 //! A bus as a deployable service: GraphQL, live views, probes, metrics and a console.
 //!
-//! Start with [`Service`]. Nothing of a bus is exposed unless it is named there.
+//! Start with [`Service`]. Clients can reach only the commands and projections that are added to it.
 
 mod auth;
 mod builder;
@@ -12,7 +12,7 @@ mod problem;
 mod program;
 mod refusal;
 
-/// The version of axum whose router a [`Service`] makes.
+/// A re-export of axum, so that an application's own routes can use the same version as [`Service`].
 pub use axum;
 
 pub use self::auth::jwt::Jwt;

@@ -47,7 +47,8 @@ impl Code {
 }
 
 impl Problem {
-    /// Logs a failure that is not the client's fault, and hides its cause from the client. Callers need not log it too.
+    /// Logs a failure that is not the client's fault, and returns a problem that hides the cause from the client. The
+    /// caller does not need to log the failure again.
     pub(super) fn internal(during: &str, error: &(dyn std::error::Error + 'static)) -> Self {
         tracing::error!(during, causes = %Error::of_handler(error), "a request failed");
         Code::Internal.because("internal error")
@@ -124,8 +125,8 @@ impl IntoResponse for Problem {
 
 const OWN_ROUTE: &str = "a route of the application's";
 
-/// The status is 404, 403, 400 or 409 if the request was at fault. Any other error is logged, and is 500 with no
-/// detail.
+/// Lets an application's own route return an [`Error`]. The status is 400, 403, 404 or 409 if the request was at fault.
+/// Any other error is logged, and the client gets 500 with no detail.
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         match self {
@@ -136,7 +137,8 @@ impl IntoResponse for Error {
     }
 }
 
-/// A refusal has the status 409 and its own code. Any other failure is answered as an [`Error`] is.
+/// Lets an application's own route return a [`CommandError`]. A refusal gets the status 409 and the refusal's own error
+/// code. Any other failure is answered as an [`Error`] is.
 impl<C, R: Refusal> IntoResponse for CommandError<C, R> {
     fn into_response(self) -> Response {
         Problem::of_command(OWN_ROUTE, self).into_response()

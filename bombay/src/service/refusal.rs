@@ -10,7 +10,8 @@ use heck::ToShoutySnakeCase;
 use crate::domain::shape::Shape;
 use crate::{Reason, Refusal};
 
-/// For a domain's refusal, this is the stored name of its variant, or the name of its type if that is no enum.
+/// The error code for `reason`, in SCREAMING_SNAKE_CASE. The code of a domain's own refusal is the stored name of its
+/// variant, or the name of its type if that is not an enum.
 pub(super) fn refusal_code<R: Refusal>(reason: &Reason<R>) -> String {
     let name = match reason {
         Reason::NotFound => "NotFound".to_owned(),

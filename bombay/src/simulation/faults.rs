@@ -1,8 +1,8 @@
 //! Decides which faults a seed has, and when they are injected.
 //!
-//! Each seed leaves some kinds out, since a fault that is always there can hide another. Faults of a whole node are
-//! timed in polls, so that they hit work and not idle time. The gaps between them grow, so that the workload can
-//! finish.
+//! Each seed leaves some kinds of fault out, since a fault that is always there can hide another. The gap between two
+//! faults of a whole node is counted in polls of tasks and not in time, so that faults hit a node while it works. The
+//! gaps grow during a run, so that the workload can finish.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ pub(super) enum OperationFault {
     DroppedMessage,
     RepeatedMessage,
     DelayedMessage,
-    /// The client sends an answered command again.
+    /// The answer to a command is lost on its way to the client, which then sends the command again.
     LostAnswer,
 }
 
@@ -55,8 +55,8 @@ struct FaultState {
     polls_left: u64,
     /// The bound below which `polls_left` is drawn. It grows by a third with each draw.
     max_gap: u64,
-    /// The links that are cut. A link is listed once for each partition that cuts it, so it heals when the last one
-    /// ends.
+    /// The links that are cut. A link is listed once for each network partition that cuts it, so it heals only when the
+    /// last of those partitions ends.
     cut: Vec<(usize, LinkEnd)>,
     /// The number of freezes and partitions that have not ended yet.
     ongoing: usize,

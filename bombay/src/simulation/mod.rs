@@ -28,11 +28,12 @@ const MAX_NODES: usize = 9;
 
 type Open<B> = dyn Fn(Options) -> LocalBoxFuture<'static, Result<B, Error>>;
 
-/// A crash test of the bus `B`: the same workload under the faults of one seed after another.
+/// A crash test of the bus `B`. It runs the same workload once for each of many seeds, and each seed injects different
+/// faults.
 ///
-/// Beside the workload's own assertions, each run checks that what was acknowledged is stored once, that no stream
-/// forks, that sagas' commands and deadlines take effect once, that sagas and projections equal a fresh fold, and that
-/// the system comes to rest when the faults end.
+/// Besides the workload's own assertions, each run checks that every acknowledged command is stored exactly once, that
+/// no stream has two writers, that sagas' commands and deadlines take effect once, that replaying the log gives sagas
+/// and projections the same results, and that the system finishes its work once the faults end.
 ///
 /// | variable | effect |
 /// |---|---|
@@ -47,9 +48,10 @@ pub struct Simulation<B> {
 }
 
 impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
-    /// `open` starts a node, as your bus's own `open` does. It is called again after each crash.
+    /// Creates a simulation. `open` opens the bus of one node, and is usually your bus's own `open` function. It is
+    /// called again after each crash.
     ///
-    /// It may add to the options that it is given, but must leave their store, clock and cluster alone.
+    /// `open` may add to the options that it is given, but must not change their store, clock or cluster.
     pub fn new<F: Future<Output = Result<B, Error>> + 'static>(open: impl Fn(Options) -> F + 'static) -> Self {
         let open = std::rc::Rc::new(move |options| Box::pin(open(options)) as LocalBoxFuture<'static, _>);
         Self { open, nodes: 1, seeds: 0..100, allows_dead_letters: false }
@@ -65,12 +67,14 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
         Self { seeds, ..self }
     }
 
-    /// Lets a run end with dead letters. By default any dead letter fails the run, except that of a told command.
+    /// Lets a run end with dead letters. By default a remaining dead letter fails the run, unless it is that of a
+    /// command sent with `tell`.
     pub fn allow_dead_letters(self) -> Self {
         Self { allows_dead_letters: true, ..self }
     }
 
-    /// Runs `workload` once for each seed. Call it from a plain `#[test]`: it has a runtime of its own.
+    /// Runs `workload` once for each seed. The simulation starts its own tokio runtime, so call this from a plain
+    /// `#[test]`, not from a `#[tokio::test]`.
     ///
     /// # Panics
     ///

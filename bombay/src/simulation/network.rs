@@ -23,7 +23,7 @@ use crate::engine::node::peers::{ClusterConfig, Peers};
 use crate::store::leases::NodeId;
 use crate::store::port::Pending;
 
-/// The simulated network, as the nodes that are listening on it.
+/// The simulated network: a table of the nodes that are listening on it.
 #[derive(Default)]
 pub(super) struct Network(Mutex<BTreeMap<NodeId, Listener>>);
 
@@ -54,8 +54,8 @@ impl ClusterConfig for Socket {
     }
 }
 
-/// Delays a message, and returns whether it arrives. Its faults are traced under `name`, which is `None` for hints
-/// because there are too many of them.
+/// Delays a message, and returns whether it arrives. `name` describes the message in the trace if a fault hits it. The
+/// hints that nodes broadcast pass `None` and are not traced, because there are too many of them.
 async fn transmit(world: &World, from: usize, to: usize, name: Option<&str>) -> bool {
     let trace = |outcome: &str| {
         name.into_iter().for_each(|name| {

@@ -25,7 +25,7 @@ pub(super) struct Nodes<B> {
     running: RefCell<Vec<Option<Running<B>>>>,
 }
 
-/// Whether the faults can explain `error`, so that trying again may help.
+/// Whether an injected fault could have caused `error`, so that trying again may help.
 pub(super) fn is_transient(error: &Error) -> bool {
     use Error::*;
     matches!(error, Store(_) | ShutDown | Busy | Moved | Unavailable(_) | Conflict | TimedOut | Locked(_))
@@ -78,14 +78,14 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Nodes<B> {
         }
     }
 
-    /// A node's options. Its limits are often tiny, so that a short workload also meets snapshots, passivation and many
-    /// batches.
+    /// The options with which a node opens its bus. The limits are drawn at random and are often tiny, so that even a
+    /// short workload causes snapshots, passivation and many batches.
     fn options(&self, node: usize, process: &Arc<Process>) -> Options {
         let world = &self.world;
         let bound = || world.draw(|rng| [1, 2, 5, 1_000][rng.usize(..4)]);
         let mut options = Options::new(Store::simulated(Connection::open(node, process)))
             .intercept(AnswerRecorder(process.clone()))
-            // If an idempotency record expired in a jump of the clock, a retry would count as a new command.
+            // Command ids never expire. If one expired when the clock jumps, a retry would count as a new command.
             .remember_commands_for(Duration::MAX)
             .snapshot_every(bound() as u64)
             .entities(EntityOptions::default().max_live(bound()))

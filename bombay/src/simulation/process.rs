@@ -52,7 +52,7 @@ impl Process {
         self.state.lock().phase
     }
 
-    /// Changes the phase and wakes the process's futures to notice it. A dead process stays dead.
+    /// Changes the phase, and wakes the process's futures so that they notice the change. A dead process stays dead.
     pub(super) fn set_phase(&self, phase: Phase) {
         let mut state = self.state.lock();
         if state.phase != Phase::Dead {

@@ -16,8 +16,8 @@ use crate::engine::journal::owners::Owners;
 use crate::wiring::{CommandBus, Wiring};
 use crate::{BoxError, Bus};
 
-/// A workload that runs longer is stuck. This is measured on the monotonic clock, which [`Simulated::wait`] hardly
-/// moves.
+/// A workload that runs longer than this fails as stuck. It is measured on the monotonic clock, so the jumps of the
+/// wall clock in [`Simulated::wait`] do not count.
 const WORKLOAD_TIMEOUT: Duration = Duration::from_hours(2);
 
 pub(super) struct RunResult {

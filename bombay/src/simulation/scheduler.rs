@@ -1,6 +1,7 @@
 //! Polls the tasks that are ready, in an order drawn from the seed.
 //!
-//! It is one future on a paused tokio runtime. When nothing is ready, tokio moves its clock to the next timer.
+//! The whole scheduler is one future on a tokio runtime whose clock is paused. When no task is ready, tokio moves that
+//! clock to the next timer.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::future::poll_fn;
@@ -25,7 +26,8 @@ pub(super) struct Scheduler {
     ready: Arc<Mutex<Ready>>,
 }
 
-/// The tasks that are ready. They are a sorted set, so that only the seed, and not the order of waking, picks the next.
+/// The tasks that are ready to be polled. They are kept sorted, so that the choice of the next task depends only on the
+/// seed, and not on the order in which they were woken.
 #[derive(Default)]
 struct Ready {
     tasks: BTreeSet<usize>,
@@ -57,7 +59,7 @@ impl Scheduler {
         waker
     }
 
-    /// Ends when one of `roots` does, or with the first violation.
+    /// Polls `roots` and all spawned tasks, until one of `roots` completes or the run has a violation.
     pub(super) async fn run(&self, world: &World, mut roots: Vec<LocalBoxFuture<'_, ()>>) {
         let wakers: Vec<Waker> = (0..roots.len()).map(|task| self.ready_waker(task)).collect();
         let (mut moment, mut polls) = (world.uptime(), 0);

@@ -20,7 +20,8 @@ const CONTENT_CHARS: usize = 100;
 pub(super) enum TraceEvent {
     Fault(String),
     Step(String),
-    /// A record was stored at this position. It is formatted only if the trace is read, which most runs never need.
+    /// A record was stored at this position. The record is formatted only when the trace is read, since most runs never
+    /// read it.
     Stored(Position),
 }
 
@@ -105,7 +106,7 @@ fn stored(disk: &Disk, owners: &Owners, position: Position) -> Option<String> {
     })
 }
 
-/// An event's fields as JSON, where they have such a form.
+/// An event's fields as JSON. The text is empty if the event has no fields, or if JSON cannot express them.
 fn content(body: &Body) -> String {
     let tree = codec::tree(&body.payload)
         .ok()

@@ -1,4 +1,4 @@
-//! What a workload can do to the simulated system.
+//! [`Simulated`], the handle through which a test's workload sends commands to the simulated system and lets time pass.
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
@@ -24,11 +24,13 @@ const SETTLE_TIMEOUT: Duration = Duration::from_mins(10);
 
 type Answered<B, C> = Result<Receipt, CommandError<C, <<C as HandledBy<B>>::Target as Target>::Refusal>>;
 
-/// The system that a [`Simulation`](super::Simulation) gives its workload, for one seed.
+/// The simulated system of one seed. A [`Simulation`](super::Simulation) passes it to the test's workload, which uses
+/// it to send commands and to let time pass.
 pub struct Simulated<B> {
     pub(super) nodes: Nodes<B>,
     commands: Cell<u64>,
-    /// The end time of each call of `wait` that is under way, so that a jump of the clock passes none of them.
+    /// The end time of each call of `wait` that is under way, so that one call does not move the clock past the end of
+    /// another.
     waits: RefCell<Vec<Timestamp>>,
 }
 
@@ -41,8 +43,9 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         &self.nodes.world
     }
 
-    /// Sends a command as a careful client does: to any node, and again under the same id until it is answered.
-    /// An error is a refusal, or one that no fault explains.
+    /// Sends a command to a random node, and sends it again with the same command id until it is answered. Failures
+    /// that an injected fault could have caused are retried, so an error from here is either a refusal or a real
+    /// failure.
     pub async fn ask<C, I>(&self, id: &I, command: C) -> Answered<B, C>
     where
         C: HandledBy<B, Target: IdentifiedBy<I>> + Stored + Send,
@@ -81,7 +84,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         }
     }
 
-    /// Runs `work` once on one of the nodes, faults and all. It gives `None` if that node crashes first.
+    /// Runs `work` once with the bus of a random node. Nothing is retried, so `work` sees the errors that injected
+    /// faults cause. Returns `None` if the node crashes before `work` ends.
     pub async fn call<T>(&self, work: impl AsyncFnOnce(&B) -> T) -> Option<T> {
         loop {
             match self.world().draw(|rng| rng.choice(self.nodes.up())) {
@@ -91,7 +95,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         }
     }
 
-    /// Runs `client` so many times at once, each with its number from zero.
+    /// Runs `clients` calls of `client` concurrently, and passes each its number, counting from zero.
     pub async fn concurrently(
         &self,
         clients: u32,
@@ -113,7 +117,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         .await
     }
 
-    /// An integer drawn from the seed.
+    /// A random integer in `range`. It depends only on the seed, so a replay of the seed draws the same numbers.
     ///
     /// # Panics
     ///
@@ -125,15 +129,17 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         drawn.and_then(|drawn| T::try_from(drawn).ok()).expect("`random` needs a range that is not empty")
     }
 
-    /// The true time, which starts at 2030 in UTC. A node's clock may be up to a minute off.
+    /// The true simulated time, which starts at the beginning of 2030 in UTC. A node's own clock may differ from it by
+    /// up to a minute.
     pub fn now(&self) -> Timestamp {
         self.world().time_on(None)
     }
 
-    /// Lets `duration` pass, however long, while the faults go on.
+    /// Lets `duration` of simulated time pass, while faults are still injected. The clock jumps ahead, so the duration
+    /// may be very long.
     ///
-    /// The system first finishes what it is doing, and does so again at each deadline on the way. What falls due
-    /// at the very end races with the next command.
+    /// The system first finishes its pending work, and does so again at each deadline on the way. This does not wait
+    /// for a deadline that falls due exactly at the end, so that deadline races with the workload's next command.
     pub async fn wait(&self, duration: Duration) {
         let world = self.world();
         self.catch_up().await;
@@ -150,7 +156,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
             }
             self.wake_timers();
             if next < end {
-                // Reset the clocks, or a node whose clock is behind would not yet see the deadline as due.
+                // Set every node's clock to the true time. A node whose clock is behind would not yet see the deadline
+                // as due.
                 world.reset_skews();
                 world.pause(1..2).await;
                 self.catch_up().await;
@@ -168,14 +175,14 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         }
     }
 
-    /// Makes each node's timer look at the due queue again. Timers sleep on the monotonic clock, which a jump does not
-    /// move.
+    /// Makes each node's timer look at the due queue again. Timers sleep on the monotonic clock, so they do not notice
+    /// by themselves that the simulated wall clock has jumped.
     fn wake_timers(&self) {
         self.nodes.up().iter().for_each(|(_, bus)| bus.node().context.timer.rescan());
     }
 
-    /// Ends the faults for good, waits until the system has come to rest by itself, and gives a bus on which to check
-    /// your invariants. The run fails if that takes ten minutes.
+    /// Stops injecting faults for the rest of the run, waits until the system has no work left, and returns a bus on
+    /// which to check your invariants. The run fails if work is still left after ten minutes of simulated time.
     pub async fn settle(&self) -> B {
         let (world, waited) = (self.world(), Stopwatch::start());
         world.faults.stop();

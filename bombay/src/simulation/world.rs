@@ -23,7 +23,8 @@ use crate::testing::TestClock;
 #[derive(Clone)]
 pub(super) struct Violation {
     pub(super) what: String,
-    /// The instance whose lines a short trace shows, such as `account 7`.
+    /// The aggregate or saga instance that the violation is about, such as `account 7`. A short trace shows the lines
+    /// that mention it.
     pub(super) subject: Option<String>,
 }
 
@@ -52,9 +53,9 @@ pub(super) struct World {
 }
 
 struct Clocks {
-    /// The true time at the start, moved on by each jump.
+    /// The true time at the start of the run, plus all jumps so far. Adding the run's uptime gives the true time now.
     origin: Timestamp,
-    /// How far each node's clock is ahead, in microseconds.
+    /// How far each node's clock is ahead of the true time, in microseconds. It is negative for a clock that is behind.
     skews: Vec<i64>,
     max_lead: Duration,
     max_step_back: Duration,
@@ -160,7 +161,7 @@ impl World {
         self.trace.add(self.uptime(), node, event);
     }
 
-    /// Ends the run after the present poll. Only the first violation is kept.
+    /// Fails the run, which stops after the current poll of a task. Only the first violation is kept.
     pub(super) fn fail(&self, violation: Violation) {
         self.violation.get_or_init(|| violation);
     }

@@ -12,8 +12,9 @@ use crate::{Aggregate, Change, Metadata, Reason, StateOf};
 
 /// One instance of the aggregate `A` under test.
 ///
-/// It behaves as on a bus: events pass through their stored form, an absent or ended aggregate refuses commands, and
-/// the policy is checked. A check that does not hold panics with the difference.
+/// The aggregate behaves as on a bus: events are encoded and decoded again, an absent or ended aggregate refuses
+/// commands, and the policy is checked. A failed `then` method panics, and shows how the outcome differs from the
+/// expected one.
 pub struct AggregateTest<A: Aggregate> {
     instance: Instance<StateOf<A>>,
     principal: Option<String>,
@@ -21,7 +22,8 @@ pub struct AggregateTest<A: Aggregate> {
 }
 
 impl<A: Aggregate> AggregateTest<A> {
-    /// An instance with this history; `[]` for one that does not exist yet.
+    /// Starts a test of an instance that has recorded the events in `history`. Pass `[]` for an instance that does not
+    /// exist yet.
     #[track_caller]
     pub fn given(history: impl IntoIterator<Item = EventOf<A>>) -> Self {
         let mut instance = Instance::initial();
@@ -31,13 +33,13 @@ impl<A: Aggregate> AggregateTest<A> {
         Self { instance, principal: None, outcome: Ok(Vec::new()) }
     }
 
-    /// Sends the commands that follow on behalf of `principal`, whom a policy can see.
+    /// Makes all later commands of the test come from `principal`, which the aggregate's policy sees in the metadata.
     #[must_use]
     pub fn principal(self, principal: impl Into<String>) -> Self {
         Self { principal: Some(principal.into()), ..self }
     }
 
-    /// Decides on `command`, and applies its events.
+    /// Runs the handler of `command`, and applies the events unless the command is refused.
     #[must_use = "check the outcome with `then` or `then_refused`"]
     #[track_caller]
     pub fn when<C>(self, command: C) -> Self

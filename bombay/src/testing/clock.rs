@@ -8,8 +8,8 @@ use crate::engine::time::clock::Clock;
 use crate::wiring::CommandBus;
 use crate::{Bus, Error, Timestamp};
 
-/// The time of a bus that was opened with [`Options::clock`](crate::Options::clock).
-/// Clones share one time.
+/// A clock for tests, which moves only when the test moves it. Give it to a bus with
+/// [`Options::clock`](crate::Options::clock). All clones of a clock show the same time.
 #[derive(Clone, Debug)]
 pub struct TestClock(watch::Sender<Timestamp>);
 
@@ -24,13 +24,13 @@ impl TestClock {
         *self.0.borrow()
     }
 
-    /// Sets the clock in one jump: forwards to imitate downtime, or backwards as a real clock can go.
+    /// Sets the clock in one jump: forwards to imitate downtime, or backwards to imitate a corrected system clock.
     pub fn set(&self, time: Timestamp) {
         self.0.send_replace(time);
     }
 
-    /// Lets time pass until `end`. It stops wherever something is due and lets `bus` settle, so
-    /// each deadline fires at exactly its own time. It never goes back.
+    /// Moves the clock forward to `end`, and never backwards. The clock stops at each time at which something is due
+    /// and waits for `bus` to settle, so each deadline fires at exactly its own time.
     pub async fn run_until<B: CommandBus>(&self, bus: &Bus<B>, end: Timestamp) -> Result<(), Error> {
         if !matches!(&bus.node().context.clock, Clock::Test(time) if time.same_channel(&self.0)) {
             return Err(Error::Wiring("the bus was not opened with this clock".into()));
@@ -62,7 +62,7 @@ impl Default for TestClock {
 }
 
 impl crate::Options {
-    /// Takes the time of events, deadlines, schedules and retries from `clock`.
+    /// Makes the bus use `clock` in place of the system clock, for events, deadlines, schedules and retries.
     pub fn clock(mut self, clock: &TestClock) -> Self {
         self.clock = clock.as_clock();
         self

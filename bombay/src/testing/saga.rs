@@ -23,8 +23,8 @@ const MAX_FIRINGS: usize = 100_000;
 
 /// One instance of the saga `S` under test.
 ///
-/// Each `when` or `advance` is a step, and each `then` checks the last step. A check that does not
-/// hold panics with the difference.
+/// Each call of a `when` or `advance` method is a step, and each `then` method checks the last step. A failed check
+/// panics, and shows how the outcome differs from the expected one.
 pub struct SagaTest<S: Saga> {
     key: S::CorrelationKey,
     state: StateOf<S>,
@@ -45,8 +45,8 @@ struct SentCommand {
 }
 
 impl<S: Saga> SagaTest<S> {
-    /// The instance `key`, with these events of its own and the deadlines that they set. Its clock
-    /// stands at the start of 2030.
+    /// Starts a test of the saga instance `key`. `history` is the saga's own earlier events: they are applied, and the
+    /// deadlines that they set are pending. The test's clock starts at the beginning of 2030.
     #[track_caller]
     pub fn given(key: S::CorrelationKey, history: impl IntoIterator<Item = EventOf<S>>) -> Self {
         let (state, now) = (StateOf::<S>::initial(), TestClock::default().now());
@@ -60,8 +60,9 @@ impl<S: Saga> SagaTest<S> {
         Self { now, ..self }
     }
 
-    /// The aggregate `id` records `event`. If that is not correlated to this instance, nothing
-    /// happens. Where the saga has several sources, name one: `when::<Fine, _>(..)`.
+    /// Delivers `event` to the saga, as if the aggregate instance `id` had recorded it. Nothing happens if the event
+    /// correlates to another saga instance, or to none. If the saga follows several aggregates, name the one that is
+    /// meant: `when::<Fine, _>(..)`.
     #[must_use = "check the outcome with `then`"]
     #[track_caller]
     pub fn when<A: Aggregate, const N: usize>(mut self, id: &IdOf<A>, event: EventOf<A>) -> Self
@@ -82,7 +83,8 @@ impl<S: Saga> SagaTest<S> {
         self.next_step().record(reaction)
     }
 
-    /// The target `id` refuses the saga's `command`, with its own refusal or with a [`Reason`].
+    /// Tells the saga that the target instance `id` has refused the saga's `command`. `reason` is the target's own
+    /// refusal or a [`Reason`].
     #[must_use = "check the outcome with `then`"]
     #[track_caller]
     pub fn when_refused<T: Target, C: Send + Sync + 'static, const N: usize>(
@@ -99,7 +101,7 @@ impl<S: Saga> SagaTest<S> {
         self.next_step().record(reaction)
     }
 
-    /// Lets time pass. Each deadline on the way fires at its own time.
+    /// Moves the test's clock forward by `duration`. Each deadline that falls due on the way fires at its own time.
     #[must_use = "check the outcome with `then`"]
     #[track_caller]
     pub fn advance(self, duration: Duration) -> Self {
@@ -107,7 +109,7 @@ impl<S: Saga> SagaTest<S> {
         self.advance_to(end)
     }
 
-    /// As [`advance`](Self::advance), until `end`.
+    /// Like [`advance`](Self::advance), but moves the clock forward to the time `end`.
     #[must_use = "check the outcome with `then`"]
     #[track_caller]
     pub fn advance_to(mut self, end: Timestamp) -> Self {
@@ -137,7 +139,8 @@ impl<S: Saga> SagaTest<S> {
         self
     }
 
-    /// Asserts that the next command sent in the last step is this one. Call it once for each command, in their order.
+    /// Asserts that the last step sent `command` to the instance `id`. Each call checks the next command that was sent,
+    /// so call this once for each command, in the order of sending.
     #[track_caller]
     pub fn then_sent<C: Stored + Debug + PartialEq>(mut self, id: &IdOf<S::To>, command: C) -> Self
     where

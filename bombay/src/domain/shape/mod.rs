@@ -1,7 +1,8 @@
 //! The shape of a type: a description of the data that it can read. The schema lock and the GraphQL schema use it.
 //!
-//! The shape is found by running the type's `Deserialize` many times against a probe. Each run follows a path to one
-//! place in the type and stops there, so types that validate their content, such as dates, need no valid sample.
+//! The shape is found by running the type's `Deserialize` many times against a probe, a `Deserializer` that records
+//! what it is asked for. Each run follows a path to one place in the type and stops there, so types that validate their
+//! content, such as dates, need no valid sample.
 
 mod probe;
 
@@ -42,7 +43,7 @@ pub(crate) enum Shape {
     Bytes,
     /// The shape cannot be traced, for example because the type looks at the data first, as an untagged enum does.
     Unknown,
-    /// A reference to the type that encloses this one, this many levels further out.
+    /// The type contains itself here. The number says how many levels further out the same type occurs.
     Recursive(usize),
     Option(Box<Shape>),
     /// A field that may be absent.
@@ -59,8 +60,8 @@ pub(crate) enum Shape {
 #[serde(transparent)]
 pub(crate) struct Fields {
     pub(crate) by_name: BTreeMap<String, Shape>,
-    /// For each field, all the names that it is read by. A shape read from a lock file lacks this, and does not need
-    /// it.
+    /// For each field, all the names that it is read by. This is empty in a shape read from a lock file, since a
+    /// comparison needs only the aliases of the current shape.
     #[serde(skip)]
     pub(crate) aliases: Vec<Vec<&'static str>>,
     /// The name of the Rust type. It is empty for a variant's fields, and in a shape read from a lock file.
@@ -90,8 +91,9 @@ impl Shape {
         Tracer::of::<T>(false).at(Step::VariantAt(index))
     }
 
-    /// Guesses a key's shape from the lengths of bytes that it accepts, since a key has no `Deserialize` to probe. One
-    /// length means an integer of that width, and several mean text.
+    /// Guesses a key's shape from how many bytes `K::read` accepts, since a key has no `Deserialize` to probe. If it
+    /// accepts only one of the lengths tried, the key is an integer of that width. If it accepts several, the key is
+    /// text.
     pub(crate) fn of_key<K: Key>() -> Self {
         let widths = [(1, Self::U8), (2, Self::U16), (4, Self::U32), (8, Self::U64), (16, Self::U128)];
         let mut read = widths.into_iter().filter(|(width, _)| K::read(&[b'1'; 16][..*width]).is_some());
@@ -180,8 +182,9 @@ impl Tracer {
         fields
     }
 
-    /// Finds the struct's required fields, by adding each one that serde reports as missing until the struct can be
-    /// built. Returns each with the sample that it accepts, or `None` if some field accepts no sample.
+    /// Finds the struct's required fields, by adding each field that serde reports as missing until the struct can be
+    /// built. Returns each field's name with the index of a sample value that it accepts, or `None` if some field
+    /// accepts no sample.
     fn required(&self, field_count: usize) -> Option<Vec<(&'static str, usize)>> {
         let mut given = Vec::new();
         let mut answer = self.ask(Goal::Build(&given))?;

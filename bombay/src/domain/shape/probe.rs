@@ -12,7 +12,8 @@ use serde::de::{DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess,
 
 use super::Shape;
 
-/// Sample texts, tried in turn where a value must be made up, since a type such as a date accepts only one of them.
+/// Texts that the probe tries in turn when it must make up a value. There are several, because a type such as a date
+/// accepts only text in its own format.
 const SAMPLE_TEXTS: [&str; 9] = [
     "1",
     "2000-01-01T00:00:00",
@@ -55,7 +56,7 @@ pub(super) enum Goal<'a> {
     Kind,
     /// Which field of the struct has this name?
     Identify(&'static str),
-    /// Can the struct be built from these fields, each with its sample?
+    /// Can the struct be built from only these fields? Each name comes with the index of the sample value to give it.
     Build(&'a [(&'static str, usize)]),
 }
 
@@ -67,7 +68,7 @@ pub(super) enum Found {
     List,
     Map,
     Tuple(usize),
-    /// The type's name, and those of its fields or variants.
+    /// For `Struct` and `Enum`, the type's name and the names of its fields or variants.
     Struct(&'static str, &'static [&'static str]),
     Enum(&'static str, &'static [&'static str]),
     /// Identifies a field. Two names give the same text if they are aliases of one field.
@@ -77,7 +78,7 @@ pub(super) enum Found {
     Built,
 }
 
-/// The answer, with the name of the type that gave it.
+/// What a run of the probe found, if anything, with the name of the Rust type at which it found it.
 type Answer = Option<(Found, &'static str)>;
 
 pub(super) fn ask(root: Root, path: &[Step], goal: Goal<'_>, sample: usize) -> Answer {
@@ -109,7 +110,7 @@ impl serde::de::Error for Stop {
 #[derive(Clone, Copy)]
 enum Task<'a> {
     Follow(&'a [Step], Goal<'a>),
-    /// Make up a value, at this depth.
+    /// Make up a value. The number is the current depth of nesting within that value.
     Sample(usize),
 }
 
@@ -303,7 +304,7 @@ impl<'de> MapAccess<'de> for Entry<'_> {
     }
 }
 
-/// A struct given as a map of the named fields, each with the number of its sample.
+/// Presents a struct to serde as a map of only these fields. Each name comes with the index of its sample value.
 struct NamedFields<'a> {
     fields: core::slice::Iter<'a, (&'static str, usize)>,
     probe: Probe<'a>,

@@ -50,7 +50,8 @@ impl<A: Authenticator> DynAuthenticator for A {
 type ParseKey = fn(&str) -> Option<(Vec<u8>, String)>;
 type Amend = Box<dyn Fn(Principal, Option<&[u8]>) -> Result<Principal, Error> + Send + Sync>;
 
-/// A projection that has a row for each principal, and the function that amends the principal by that row.
+/// What one call of `Service::rights` sets up: a projection with a row for each principal, and the function that uses
+/// the row to change the principal's scopes or facts.
 pub(in crate::service) struct Rights {
     feed: Arc<Feed>,
     key: ParseKey,
@@ -82,7 +83,8 @@ pub(in crate::service) struct AuthState {
 pub(in crate::service) struct Caller {
     pub(in crate::service) credentials: Credentials,
     pub(in crate::service) principal: Principal,
-    /// The id that the authenticator returned, before any amendment. It is the key into each projection of rights.
+    /// The principal's id as the authenticator returned it, before any [`Rights`] changed the principal. It is the key
+    /// of the principal's row in the projection of each [`Rights`].
     subject: String,
 }
 
@@ -97,7 +99,8 @@ impl AuthState {
         }
     }
 
-    /// The names of the projections of rights that are still catching up, or that another version has replaced.
+    /// The names of the projections in `rights` that cannot be relied on now, because they are still catching up or
+    /// because another version has replaced them.
     pub(in crate::service) async fn lagging(&self) -> Vec<String> {
         let mut lagging = Vec::new();
         for Rights { feed, .. } in &self.rights {
@@ -129,8 +132,8 @@ impl AuthState {
     }
 }
 
-/// The caller of an open subscription. It becomes stale, and must be authenticated again, when a row of its rights
-/// changes, when its credentials expire, or when `reauthenticate_every` has passed.
+/// The caller of an open subscription. The caller becomes stale, and must be authenticated again, when its row in the
+/// projection of any [`Rights`] changes, when its credentials expire, or when `reauthenticate_every` has passed.
 pub(in crate::service) struct WatchedCaller {
     auth: Arc<AuthState>,
     pub(in crate::service) caller: Caller,
@@ -144,7 +147,7 @@ impl WatchedCaller {
             |rights: &Rights| rights.feed.watch(KeyRanges::only((rights.key)(&caller.subject).map(|(key, _)| key)));
         let mut watched =
             Self { rights: auth.rights.iter().map(watch).collect(), auth, caller, valid_until: Instant::now() };
-        // A caller with rows of rights starts out stale, since a row may have changed before the watch began.
+        // If there are rows to watch, the caller starts out stale, since a row may have changed before the watch began.
         if watched.rights.is_empty() {
             watched.renew();
         }
@@ -167,8 +170,8 @@ impl WatchedCaller {
 
     pub(in crate::service) async fn refresh(&mut self) -> Result<(), Problem> {
         self.rights.iter().for_each(|row| drop(row.take()));
-        // This runs in a task of its own, so that it releases its connection to the store even if the client stops
-        // reading and this future is no longer polled.
+        // Authentication runs in a task of its own, so that it finishes and releases its connection to the store even
+        // if the client stops reading and this future is no longer polled.
         let (auth, credentials) = (self.auth.clone(), self.caller.credentials.clone());
         let authenticated = tokio::spawn(async move { auth.authenticate(credentials).await }).await;
         self.caller = authenticated.map_err(|panic| Problem::internal(DURING, &panic))??;

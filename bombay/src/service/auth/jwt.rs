@@ -15,13 +15,14 @@ use super::{AuthError, Authenticator, Credentials};
 use crate::engine::time::clock::Clock;
 use crate::{Error, Timestamp};
 
-/// A shorter secret could be found by brute force from a single token.
+/// The shortest secret that is accepted. A shorter one could be found by brute force from a single token.
 const MIN_SECRET_BYTES: usize = 32;
 
 /// Authenticates by a JWT in `Authorization: Bearer`.
 ///
-/// `sub` is the principal's id, `scope` lists its scopes with spaces between them, and every other claim
-/// that is a string is a fact. `exp` is required. A key that cannot be used is reported when the service starts.
+/// The claim `sub` is the principal's id, and `scope` lists its scopes with spaces between them. Every other claim that
+/// is a string becomes a [fact](Principal::fact) of the principal. The claim `exp` is required. If the secret or public
+/// key cannot be used, the error is reported when the service starts.
 ///
 /// ```
 /// use bombay::service::{Authenticator, Jwt, Principal};
@@ -61,14 +62,15 @@ fn unusable(cause: impl fmt::Display) -> Error {
 
 impl Jwt {
     fn with(key: Result<Key, Error>) -> Self {
-        // `jsonwebtoken` chooses no provider by itself if another part of the program has enabled its second one.
+        // `jsonwebtoken` does not choose a crypto provider by itself if another crate in the program has enabled the
+        // feature for a second provider, so one is installed here.
         if CryptoProvider::try_get_default().is_none() {
             let _ = rust_crypto::DEFAULT_PROVIDER.install_default();
         }
         Self { key, issuer: None, audience: None }
     }
 
-    /// Tokens that are signed with this shared secret, which must be at least 32 random bytes.
+    /// Accepts tokens that are signed with this shared secret, which must be at least 32 random bytes.
     pub fn secret(secret: impl AsRef<[u8]>) -> Self {
         let secret = secret.as_ref();
         let verifying = if secret.len() < MIN_SECRET_BYTES {
@@ -82,7 +84,7 @@ impl Jwt {
         Self::with(verifying.map(|verifying| Key { verifying, secret: Some(secret.into()) }))
     }
 
-    /// As [`secret`](Self::secret), from the environment variable with this name.
+    /// Like [`secret`](Self::secret), but reads the secret from the environment variable with this name.
     pub fn secret_from_env(variable: &str) -> Self {
         match std::env::var_os(variable).filter(|secret| !secret.is_empty()) {
             Some(secret) => Self::secret(secret.as_encoded_bytes()),
@@ -92,7 +94,8 @@ impl Jwt {
         }
     }
 
-    /// Tokens that someone else signs, with the private half of this RSA, EC or Ed25519 key in PEM.
+    /// Accepts tokens that someone else, such as an identity provider, has signed. `pem` is the signer's RSA, EC or
+    /// Ed25519 public key in PEM format.
     pub fn public_key(pem: impl AsRef<[u8]>) -> Self {
         let readers = [DecodingKey::from_rsa_pem, DecodingKey::from_ec_pem, DecodingKey::from_ed_pem];
         let key =
@@ -100,12 +103,13 @@ impl Jwt {
         Self::with(key.ok_or_else(|| unusable("it is no RSA, EC or Ed25519 public key in PEM")))
     }
 
-    /// Requires this `iss`.
+    /// Accepts only tokens whose `iss` claim is `issuer`.
     pub fn issuer(self, issuer: impl Into<String>) -> Self {
         Self { issuer: Some(issuer.into()), ..self }
     }
 
-    /// Requires this `aud`. Without it, a token that names any audience is rejected.
+    /// Accepts only tokens whose `aud` claim names `audience`. If this is not called, every token that names an
+    /// audience is rejected.
     pub fn audience(self, audience: impl Into<String>) -> Self {
         Self { audience: Some(audience.into()), ..self }
     }
@@ -151,7 +155,7 @@ impl Authenticator for Jwt {
         Ok(principal)
     }
 
-    /// Fails unless this was made from a secret, since a public key cannot sign.
+    /// Signs a token for `principal`. Fails unless this `Jwt` was made from a secret, since a public key cannot sign.
     fn sign(&self, principal: &Principal, valid_for: Duration) -> Result<String, Error> {
         let secret = self.key()?.secret.as_ref().ok_or_else(|| unusable("a public key cannot sign"))?;
         let mut others = principal.facts.clone();
@@ -181,7 +185,7 @@ impl Authenticator for Jwt {
     }
 }
 
-// This is written by hand to keep the key out of logs.
+// `Debug` is not derived, so that the key stays out of logs.
 impl fmt::Debug for Jwt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Jwt").field("issuer", &self.issuer).field("audience", &self.audience).finish_non_exhaustive()

@@ -12,9 +12,10 @@ use axum::http::{HeaderMap, header};
 use self::principal::Principal;
 use crate::{BoxError, Error};
 
-/// Turns a request's credentials into a [`Principal`]. [`Jwt`](super::Jwt) is one.
+/// Turns a request's credentials into a [`Principal`]. [`Jwt`](super::Jwt) is the built-in implementation.
 ///
-/// It runs before any of the body is read, and again from time to time for each open subscription.
+/// The authenticator runs before any of a request's body is read, and again from time to time for each open
+/// subscription.
 ///
 /// ```
 /// use bombay::service::{AuthError, Authenticator, Credentials, Principal};
@@ -30,10 +31,10 @@ use crate::{BoxError, Error};
 /// }
 /// ```
 pub trait Authenticator: Send + Sync + 'static {
-    /// The principal that the credentials stand for now.
+    /// Checks the credentials, and returns the principal that they currently identify.
     fn authenticate(&self, credentials: &Credentials) -> impl Future<Output = Result<Principal, AuthError>> + Send;
 
-    /// A bearer token that stands for `principal`, for the `token` command of a service and for tests.
+    /// Makes a bearer token for `principal`. The service's `token` subcommand and tests use this. By default it fails.
     fn sign(&self, principal: &Principal, valid_for: Duration) -> Result<String, Error> {
         let _ = (principal, valid_for);
         Err(Error::Invalid("this service does not make its own tokens".into()))
@@ -45,7 +46,7 @@ pub trait Authenticator: Send + Sync + 'static {
     }
 }
 
-/// Why there is no principal. `?` turns any error into [`AuthError::Failed`].
+/// Why an [`Authenticator`] returned no principal. `?` turns any error into [`AuthError::Failed`].
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum AuthError {
@@ -61,7 +62,8 @@ impl<E: std::error::Error + Send + Sync + 'static> From<E> for AuthError {
     }
 }
 
-/// The headers of a request. On a WebSocket, `authorization` may come in the connection's parameters instead.
+/// The headers of a request, as an [`Authenticator`] sees them. A WebSocket client may instead send `authorization` in
+/// the payload of its `connection_init` message, and it then appears here as a header.
 #[derive(Clone)]
 pub struct Credentials(pub(super) HeaderMap);
 
@@ -78,7 +80,7 @@ impl Credentials {
     }
 }
 
-// This is written by hand to keep the headers, which hold secrets, out of logs.
+// `Debug` is not derived, so that the headers, which hold secrets, stay out of logs.
 impl fmt::Debug for Credentials {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Credentials").finish_non_exhaustive()

@@ -6,7 +6,8 @@ use std::fmt::{self, Display};
 use crate::Timestamp;
 use crate::service::problem::{Code, Problem};
 
-/// A right that a command, a view or the console asks for. Declare each once, as a constant.
+/// A permission that a principal needs in order to use a mutation, a view or the console. Declare each scope once, as a
+/// constant.
 ///
 /// ```
 /// const CLERK: bombay::service::Scope = bombay::service::Scope::new("fines:write");
@@ -15,7 +16,7 @@ use crate::service::problem::{Code, Problem};
 pub struct Scope(&'static str);
 
 impl Scope {
-    /// The scope that tokens list under this name.
+    /// Creates a scope. `name` is how tokens list it.
     ///
     /// # Panics
     ///
@@ -44,10 +45,11 @@ impl Display for Scope {
     }
 }
 
-/// Who is asking: an id, scopes, and facts such as a tenant. The id is stored with each event that they cause.
+/// The authenticated user or service that makes a request. A principal has an id, scopes, and facts, which are named
+/// strings such as a tenant. The id is stored with each event that the principal causes.
 ///
-/// In a route added with [`Service::routes`](crate::service::Service::routes) or
-/// [`public_routes`](crate::service::Service::public_routes) it is an axum extractor.
+/// `Principal` is also an axum extractor, for routes added with [`Service::routes`](crate::service::Service::routes) or
+/// [`public_routes`](crate::service::Service::public_routes).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Principal {
@@ -58,12 +60,12 @@ pub struct Principal {
 }
 
 impl Principal {
-    /// A principal with no scopes. The id takes 1 to 512 bytes.
+    /// A principal with no scopes. The id must be 1 to 512 bytes long.
     pub fn new(id: impl Into<String>) -> Self {
         Self { id: id.into(), scopes: BTreeSet::new(), facts: BTreeMap::new(), expires: Timestamp::MAX }
     }
 
-    /// Grants a [`Scope`], or one by its name.
+    /// Grants a scope, given as a [`Scope`] or as its name.
     pub fn with_scope(mut self, scope: impl AsRef<str>) -> Self {
         self.scopes.insert(scope.as_ref().into());
         self
@@ -75,18 +77,19 @@ impl Principal {
         self
     }
 
-    /// Sets a fact.
+    /// Sets a fact: a named string, such as a tenant, that the application reads back with [`fact`](Self::fact).
     pub fn with_fact(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.facts.insert(name.into(), value.into());
         self
     }
 
-    /// From this time on the credentials are rejected, and open subscriptions end.
+    /// Sets the time at which the principal's credentials expire. From then on they are rejected, and the principal's
+    /// open subscriptions end.
     pub fn until(self, expires: Timestamp) -> Self {
         Self { expires, ..self }
     }
 
-    /// The id.
+    /// The principal's id, which is stored with each event that the principal causes.
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -96,7 +99,7 @@ impl Principal {
         self.scopes.contains(scope.0)
     }
 
-    /// The fact with this name.
+    /// The value of the fact with this name, as set by [`with_fact`](Self::with_fact) or taken from a token's claims.
     pub fn fact(&self, name: &str) -> Option<&str> {
         self.facts.get(name).map(String::as_str)
     }

@@ -108,7 +108,8 @@ async fn dead_letters<B: CommandBus>(State(bus): State<Bus<B>>, Params(query): P
     respond(Queries(&bus).dead_letters(query)).await
 }
 
-/// Logs an operator's action. Call it first: the action goes on if the client disconnects, but the handler does not.
+/// Logs an operator's action. Call this before starting the action: if the client disconnects, the handler is dropped
+/// while the action goes on, so a later log line might never be written.
 fn audit(principal: &Principal, action: &str, consumer: &str, position: Option<Position>) {
     let position = position.map(Position::get);
     tracing::info!(principal = principal.id(), action, consumer, position, "an operator acts through the console");

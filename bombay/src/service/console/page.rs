@@ -1,6 +1,7 @@
 //! The console's HTML page, with its scripts and styles inline.
 //!
-//! Its content security policy allows only that script and that style, and requests only to the page's own origin.
+//! The page's content security policy allows only those inline scripts and styles, and requests only to the page's own
+//! origin.
 
 use std::sync::LazyLock;
 

@@ -1,4 +1,4 @@
-//! Refuses a document that would cost too much, before async-graphql sees it.
+//! Refuses a GraphQL document that would take too much time or memory, before async-graphql sees it.
 //!
 //! That crate's own limits come too late: its parser overflows the stack on deep brackets, and it expands
 //! fragments in full before it counts them.
@@ -18,7 +18,8 @@ const MAX_DEPTH: usize = 20;
 const MAX_COMPLEXITY: usize = 1_000;
 const MAX_ALIAS_BYTES: usize = 64;
 const MAX_ROOT_FIELDS: usize = 16;
-/// Introspection's types refer to each other, so each nested use of these fields multiplies the size of the answer.
+/// The fields of introspection that list further types or fields. These refer to each other, so each nested use
+/// multiplies the size of the answer.
 const INTROSPECTION_LISTS: [&str; 4] = ["fields", "inputFields", "interfaces", "possibleTypes"];
 const MAX_INTROSPECTION_DEPTH: usize = 2;
 

@@ -14,8 +14,8 @@ use crate::service::problem::{Code, Problem};
 const MAX_RESPONSE_BYTES: usize = 128 << 20;
 /// The most memory for all the responses that wait for their clients to read them.
 const MAX_UNSENT_BYTES: usize = 2 * MAX_RESPONSE_BYTES;
-/// The first bytes of each response are not reserved, so that a few stalled clients that have used up the budget cannot
-/// block small responses to everyone else.
+/// This many bytes of each response are not counted against the budget, so that a few stalled clients that have used up
+/// the budget cannot block small responses to everyone else.
 const UNCOUNTED_BYTES: usize = 64 << 10;
 /// Roughly the memory of one value in a response's tree, without its name and its text.
 const VALUE_BYTES: usize = 64;
@@ -83,7 +83,7 @@ impl Selected {
         *left = left.checked_sub(VALUE_BYTES + self.key_bytes + text).ok_or_else(too_large)?;
         match value {
             Value::List(items) => items.iter().try_for_each(|item| self.charge(item, left)),
-            // A JSON scalar is copied whole.
+            // An object with no fields selected is a value of the `JSON` scalar type, so all of it is sent and counted.
             Value::Object(fields) if self.below.is_empty() => fields.iter().try_for_each(|(name, inner)| {
                 *left = left.saturating_sub(name.len());
                 self.charge(inner, left)

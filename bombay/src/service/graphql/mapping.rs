@@ -6,7 +6,7 @@ use serde_json::{Map, Number, Value};
 use crate::Stored;
 use crate::domain::shape::{Fields, Shape};
 
-/// JavaScript would round a larger integer, so a larger one is sent as a string.
+/// The largest integer that is sent as a JSON number. JavaScript would round a larger one, so that is sent as a string.
 const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,7 +16,7 @@ pub(in crate::service) enum TypeMapping {
     Long,
     Float,
     String,
-    /// What GraphQL has no type for: maps, tuples, recursion, and enums without an outer tag.
+    /// Any JSON value, for what GraphQL has no type for: maps, tuples, recursive types and enums without an outer tag.
     Json,
     /// A unit type, or a unit variant of an enum whose other variants have content. A client sees it as `true`.
     Unit,
@@ -40,9 +40,11 @@ pub(super) struct Member {
     /// The member's serde name, followed by the other names (aliases) of the same field.
     serde: Vec<&'static str>,
     pub(super) mapping: TypeMapping,
-    /// Whether an input may leave it out, though it is never null.
+    /// Whether a client may leave this field out of an input. A null is then taken as left out, and not passed to
+    /// serde.
     pub(super) may_be_absent: bool,
-    /// Whether serde has a default for the field. It may then skip the field when it writes, so an output is nullable.
+    /// Whether serde has a default for the field. Such a field may be skipped when a value is serialized, so it is
+    /// nullable in an output type.
     pub(super) has_default: bool,
 }
 
@@ -51,7 +53,7 @@ pub(super) fn long(number: u64) -> Value {
 }
 
 impl TypeMapping {
-    /// `hint` names the type if it has no name of its own.
+    /// The mapping of the type `T`. `hint` becomes the GraphQL type's name if `T` has no name of its own.
     pub(in crate::service) fn of<T: Stored>(hint: &str) -> Self {
         Self::from_shape(&Shape::readable::<T>(), &hint.to_upper_camel_case())
     }
@@ -69,7 +71,8 @@ impl TypeMapping {
                 optional @ Self::Optional(_) => optional,
                 inner => Self::Optional(inner.into()),
             },
-            // async-graphql cannot resolve a null in a list of objects.
+            // A list of options falls through to `Json`, since async-graphql cannot resolve a null in a list of
+            // objects.
             Shape::List(item) if !matches!(**item, Shape::Option(_)) => Self::List(Self::from_shape(item, hint).into()),
             Shape::Struct(fields) if !fields.by_name.is_empty() => {
                 Self::Object(NamedType::of(fields, hint, str::to_lower_camel_case))
@@ -83,7 +86,7 @@ impl TypeMapping {
         }
     }
 
-    /// Whether a filter can compare it.
+    /// Whether a field of this type can be used in a view's `where` filter.
     pub(super) fn is_filterable(&self) -> bool {
         match self {
             Self::Optional(inner) => inner.is_filterable(),
@@ -144,7 +147,8 @@ impl TypeMapping {
 }
 
 impl NamedType {
-    /// A field with aliases is offered under each name, so a rename breaks no client.
+    /// Maps the fields of a struct or the variants of an enum. A field with serde aliases is offered under each of its
+    /// names, so that a rename breaks no client.
     fn of(fields: &Fields, hint: &str, case: fn(&str) -> String) -> Self {
         let name = if fields.name.is_empty() { hint.to_owned() } else { fields.name.to_upper_camel_case() };
         let mut members: Vec<Member> = Vec::new();

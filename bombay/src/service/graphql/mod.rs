@@ -39,7 +39,8 @@ pub(super) const MAX_SESSIONS: usize = 10_000;
 pub(super) struct Executor {
     pub(super) schema: Schema,
     pub(super) auth: Arc<AuthState>,
-    /// `mutations` and `views` are in the order of their declaration, since a resolver finds its own by index.
+    /// `mutations` and `views` must stay in the order of their declaration, since each resolver finds its entry by
+    /// index.
     pub(super) mutations: Vec<Sender>,
     pub(super) views: Vec<Arc<dyn LiveView>>,
     pub(super) sessions: Arc<Semaphore>,
@@ -57,7 +58,7 @@ struct Operation {
 }
 
 impl Executor {
-    /// When the subscriptions of a connection that opens now must complete.
+    /// Works out when the subscriptions of a connection that opens now must end.
     pub(super) fn session_end(&self) -> SessionEnd {
         SessionEnd { at: Instant::now() + self.session_age, draining: self.draining.subscribe() }
     }
@@ -135,7 +136,7 @@ fn argument(context: &ResolverContext<'_>, name: &str) -> Option<Value> {
     context.args.get(name)?.as_value().clone().into_json().ok().filter(|value| !value.is_null())
 }
 
-/// An `ID` may be written as a string or as an integer.
+/// The text of an `ID` argument, which a client may write as a string or as an integer.
 fn id_text(id: Value) -> String {
     match id {
         Value::String(text) => text,

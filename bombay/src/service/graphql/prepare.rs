@@ -1,4 +1,4 @@
-//! Checks a request before it runs, and makes up for what async-graphql does not check.
+//! Checks a GraphQL request before it runs, for the limits and rules that async-graphql does not enforce itself.
 
 use async_graphql::dynamic::Schema;
 use async_graphql::parser::parse_query;
@@ -10,7 +10,8 @@ use crate::service::problem::{Code, Problem};
 
 /// The most bytes of variables in a request. A variable counts once for each use, since each use makes a copy.
 const MAX_VARIABLE_BYTES: usize = 32 << 20;
-/// The most bytes of variables in a subscription. It is lower, since they stay in memory while the subscription lasts.
+/// The most bytes of variables in a subscription. This limit is lower than a request's, since the variables stay in
+/// memory while the subscription lasts.
 const MAX_SUBSCRIPTION_BYTES: usize = 128 << 10;
 
 pub(super) enum Prepared {

@@ -37,7 +37,7 @@ pub(in crate::service) fn schema(mutations: &[Mutation], views: &[View]) -> Resu
         schema = schema.register(live).register(Enum::new("ChangeKind").items(["RESET", "UPSERT", "REMOVE"]));
     }
     let schema = types.all.into_iter().fold(schema, |schema, ty| schema.register(ty));
-    // `bounds` checks each request first, so async-graphql's own limit only has to be above ours.
+    // The module `bounds` limits each request's depth first, so async-graphql's own limit only has to be higher.
     schema.limit_recursive_depth(64).finish().map_err(|error| Error::Wiring(format!("the GraphQL schema: {error}")))
 }
 

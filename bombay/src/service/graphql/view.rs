@@ -1,4 +1,5 @@
-//! Exposes a projection as a query and a subscription. Both take the same arguments, which select a window of its rows.
+//! Exposes a projection as a query and a subscription. Both take the same arguments, which select the rows to return (a
+//! *window*).
 
 use std::ops::Bound;
 use std::sync::Arc;
@@ -25,7 +26,7 @@ use crate::service::live::window_state::Change;
 use crate::service::problem::{Code, Problem};
 use crate::{Error, Position};
 
-/// The most keys that a request may list, since each is a read of its own.
+/// The most keys that a request may list, since each key costs a separate read of the store.
 const MAX_LISTED_KEYS: usize = 1_000;
 
 #[derive(Clone)]
@@ -76,8 +77,8 @@ impl View {
         ))
     }
 
-    /// Declares the view's entry, change and filter types, and returns their names. There is no filter type if no field
-    /// of a row can be compared.
+    /// Declares the view's entry, change and filter types, and returns their names. There is no filter type if a row
+    /// has no field that the `where` argument could compare.
     fn declare_types(&self, types: &mut Types) -> Result<(String, String, Option<String>), Error> {
         let row = types.type_ref(&self.row, Direction::Out)?;
         let [entry, change, filter] =
@@ -191,8 +192,8 @@ fn messages<'a>(
 ) -> impl stream::Stream<Item = async_graphql::Result<FieldValue<'a>>> {
     let start = (session, selected, reservation, 1);
     let messages = stream::try_unfold(start, |(mut session, selected, reservation, sequence)| async move {
-        // The stream is polled again only after the client has taken the last message, so that message's memory is
-        // free.
+        // The stream is polled again only after the client has taken the previous message, so the memory that was
+        // reserved for that message can be released.
         reservation.release();
         let (kind, rows, key, cause) = match session.next().await? {
             None => return Ok(None),

@@ -9,7 +9,8 @@ use crate::service::problem::{Code, Problem};
 const TOTAL_BYTES: usize = 256 << 20;
 /// Every request reserves at least this much, which also limits the number of requests.
 const MIN_REQUEST_BYTES: usize = 16 << 10;
-/// The memory of one parsed JSON value, which may take as little as two bytes of text.
+/// The memory that is reserved for each JSON value in a request. A value may be only two bytes of text, but takes about
+/// this much once it is parsed.
 const VALUE_BYTES: usize = 96;
 const MAX_VALUES: usize = 1_000_000;
 

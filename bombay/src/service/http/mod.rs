@@ -31,7 +31,8 @@ pub(super) struct HttpState {
     pub(super) executor: Arc<Executor>,
     request_budget: RequestBudget,
     sockets: Arc<Semaphore>,
-    /// A permit for each WebSocket that has not finished its handshake, so that anonymous clients cannot take them all.
+    /// A permit for each WebSocket that has not finished its handshake. This lower limit keeps anonymous clients from
+    /// using up `sockets`.
     unauthenticated: Arc<Semaphore>,
 }
 
@@ -58,7 +59,8 @@ impl HttpState {
     }
 }
 
-/// Whether a page on another site made the request, which a browser then sends with its user's cookies.
+/// Whether a page on another site made the request. A browser adds the user's cookies to such a request, so they do not
+/// prove that the user meant to send it.
 fn is_cross_site(headers: &HeaderMap) -> bool {
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
     let site = header("origin").map(|origin| origin.split_once("://").map_or(origin, |(_, host)| host));
@@ -100,7 +102,7 @@ pub(super) fn require_scope(routes: Router, auth: Arc<AuthState>, scope: Scope) 
 }
 
 /// The console's page and its API. A browser cannot send a token when it navigates, so the page is served even with a
-/// 401 or 403. That is safe because it holds no data; it asks the operator for the token.
+/// 401 or 403. That is safe because the page holds no data: it asks the operator for a token, and then calls the API.
 pub(super) fn console_routes(name: String, api: Router, auth: Arc<AuthState>, scope: Scope) -> Router {
     let api = require_scope(api, auth.clone(), scope).layer(middleware::from_fn(same_site));
     let guard = Guard(auth, scope);

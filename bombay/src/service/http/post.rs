@@ -40,7 +40,7 @@ pub(super) async fn graphql(State(http): State<HttpState>, request: Request) -> 
     let (parts, body) = request.into_parts();
     let caller = http.executor.auth.authenticate(Credentials(parts.headers)).await?;
     let header = |name: header::HeaderName| caller.credentials.header(name.as_str()).unwrap_or_default();
-    // Requiring this type prevents cross-site request forgery, since an HTML form on another site cannot send it.
+    // Requiring a JSON content type prevents cross-site request forgery: a form on another site cannot send that type.
     if !is_media(header(header::CONTENT_TYPE), JSON) {
         return Err(
             Code::UnsupportedMediaType.because("send `Content-Type: application/json`; uploads are not supported")

@@ -1,4 +1,4 @@
-//! `/livez`, `/readyz` and `/metrics`. They need no token, and show names and numbers only.
+//! The routes `/livez`, `/readyz` and `/metrics`. They need no token, so they show only names and numbers.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -19,7 +19,8 @@ use crate::wiring::CommandBus;
 
 const BUCKETS: [f64; 13] = [0.000_25, 0.000_5, 0.001, 0.002_5, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0];
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
-/// If the store takes longer than this to count, a scrape leaves those gauges out.
+/// How long `/metrics` waits for the store to count overdue deadlines and dead letters. After that, it leaves those two
+/// gauges out.
 const COUNT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The process's metrics recorder. It is `None` if the application has installed one of its own.
@@ -50,7 +51,7 @@ struct Readiness {
 pub(in crate::service) fn routes<B: CommandBus>(bus: Bus<B>, executor: Arc<Executor>) -> Router {
     if let Some(recorder) = &*RECORDER {
         let mut draining = executor.draining.subscribe();
-        // Samples pile up between scrapes unless they are folded into their buckets.
+        // The recorder keeps every histogram sample in memory until a scrape or an upkeep sorts it into a bucket.
         let upkeep = async {
             loop {
                 sleep(UPKEEP_INTERVAL).await;

@@ -140,7 +140,8 @@ impl SocketConnection {
                 _ => return Err((4401, "Unauthorized")),
             }
         };
-        // The client may set only `authorization`, since the authenticator may trust other headers as a proxy's.
+        // Only `authorization` is taken from the client's parameters. The authenticator may trust other headers because
+        // a proxy sets them, so the client must not be able to forge those.
         let given = parameters
             .as_object()
             .and_then(|all| all.iter().find(|(name, _)| name.eq_ignore_ascii_case("authorization")));
@@ -158,8 +159,8 @@ impl SocketConnection {
         let mut ping = interval_at(Instant::now() + KEEP_ALIVE, KEEP_ALIVE);
         ping.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            // At the session's end no more messages are read. The socket stays open until its subscriptions have
-            // completed and its mutations are answered.
+            // Once the connection reaches its maximum age or the service shuts down, no more messages are read. The
+            // socket stays open until its subscriptions have completed and its mutations are answered.
             let is_ending = self.end.is_reached();
             if is_ending && self.running.is_empty() {
                 return Err(GOING_AWAY);
@@ -204,7 +205,8 @@ impl SocketConnection {
         reservation.add(message.as_bytes()).map(|()| reservation)
     }
 
-    /// Each operation is authenticated afresh, as a request of its own would be.
+    /// Starts an operation on this socket. The credentials are authenticated again for each operation, as they would be
+    /// for a separate HTTP request.
     fn start(&mut self, id: String, request: Request, reservation: RequestReservation) {
         let (executor, credentials, end) = (self.http.executor.clone(), self.credentials.clone(), self.end.clone());
         let first = async move {
@@ -213,8 +215,8 @@ impl SocketConnection {
                 Err(problem) => (Some(problem.into_answer()), stream::empty().boxed()),
             }
         };
-        // The first response is made in a task of its own. This stream is not polled while the client does not read,
-        // and a read of the store that was left waiting would hold on to its connection.
+        // The first response is made in a task of its own. This stream is not polled while the client is not reading,
+        // so a store query that ran inside the stream could stall and keep its connection to the store.
         let answers = self.starting.clone().acquire_owned().then(async |permit| {
             match tokio::spawn(async { (first.await, permit, reservation) }).await {
                 Ok(((first, rest), ..)) => stream::iter(first).chain(rest).boxed(),
@@ -233,7 +235,8 @@ impl SocketConnection {
         self.handles.insert(id, handle);
     }
 
-    /// Waits a moment for the client's own close, so that unread input does not reset the connection first.
+    /// Sends the close frame, and waits up to a second for the client's close frame. Dropping the socket with input
+    /// still unread would reset the connection, and the client might never see the close code.
     async fn close(self, frame: CloseFrame) {
         let Self { mut socket, running, .. } = self;
         drop(running);

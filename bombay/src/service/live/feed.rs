@@ -15,7 +15,8 @@ use crate::engine::api::rows::RowSource;
 use crate::engine::until_stopped;
 use crate::{Error, Position};
 
-/// A watcher remembers at most this many dirty keys. If more change, its owner reads all of its rows again.
+/// A watcher remembers at most this many changed keys. If more change, it sets [`Dirty::is_partial`], and whoever uses
+/// the watcher reads all of its rows again.
 const MAX_DIRTY_KEYS: usize = 4_096;
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 
@@ -80,7 +81,8 @@ pub(in crate::service) struct Feed {
     watchers: Mutex<Vec<Weak<Watcher>>>,
     /// Set once the projection has caught up with the end of the log for the first time.
     has_caught_up: OnceCell<()>,
-    /// Set while the node that holds the projection's lease runs another version of it, and so may delete these rows.
+    /// Holds an error while the projection is retired: the node that holds its lease runs another version of the
+    /// projection, and may delete this version's rows.
     retired: Mutex<Option<Error>>,
 }
 
@@ -107,8 +109,8 @@ impl Feed {
         watcher
     }
 
-    /// Waits until the projection has caught up, and fails if it is retired. In either state a row may be missing or
-    /// out of date, so no decision may rest on it.
+    /// Waits until the projection has caught up with the log, and fails if another version has replaced it. The rows of
+    /// a projection that is behind or replaced may be missing or out of date, so access must not be decided from them.
     pub(in crate::service) async fn until_current(&self) -> Result<(), Error> {
         self.retired.lock().clone().map_or(Ok(()), Err)?;
         self.has_caught_up.get_or_try_init(|| self.source.catch_up()).await.copied()
@@ -132,7 +134,8 @@ impl Feed {
                     self.notify_watchers(&Dirty { keys, is_partial });
                 }
                 Err(Error::ReadOnly) => return,
-                // If another node is shutting down, its successor will answer. If this one is, draining ends the task.
+                // If another node is shutting down, the node that takes over will answer the retry. If this node is
+                // shutting down, this task is about to be stopped anyway.
                 Err(Error::ShutDown) => tokio::time::sleep(RETRY_DELAY).await,
                 Err(error) => {
                     if !std::mem::replace(&mut is_failing, true) {

@@ -7,7 +7,8 @@ use crate::Key;
 use crate::domain::key::{bytes_of, first_part};
 use crate::domain::key_range::KeyRange;
 
-/// The keys of the rows that a principal may see. No other row is read for them.
+/// A set of row keys, with which [`ViewOptions::keys`](crate::service::ViewOptions::keys) says which rows a principal
+/// may see. Rows outside the set are never read for that principal.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Keys<K>(pub(super) KeyRanges, PhantomData<fn() -> K>);
@@ -18,7 +19,7 @@ impl<K: Key> Keys<K> {
         Self::range(..)
     }
 
-    /// These keys, which may be none.
+    /// Only the listed keys. An empty list allows no row.
     pub fn only(keys: impl IntoIterator<Item = K>) -> Self {
         Self(KeyRanges::only(keys.into_iter().map(|key| bytes_of(&key))), PhantomData)
     }
@@ -36,7 +37,7 @@ impl<K> Keys<K> {
 }
 
 impl<A: Key, B: Key> Keys<(A, B)> {
-    /// The keys with this first part, such as a tenant.
+    /// All keys that are pairs whose first part is `first`, such as all keys of one tenant.
     pub fn under(first: &A) -> Self {
         Self(KeyRanges(vec![KeyRange::prefix(&first_part(first))]), PhantomData)
     }

@@ -28,7 +28,8 @@ impl<P: Projection> Default for ViewOptions<P> {
 }
 
 impl<P: Projection, C, V> ViewOptions<P, C, V> {
-    /// Limits each principal to some keys, within any limit that was set before.
+    /// Limits each principal to the rows whose keys `keys` returns for it. If this is called several times, a principal
+    /// sees only the rows that every call allows.
     pub fn keys(self, keys: impl Fn(&Principal) -> Keys<P::Key> + Send + Sync + 'static) -> Self {
         let before = self.keys;
         Self { keys: Box::new(move |principal| before(principal).intersection(&keys(principal))), ..self }
@@ -36,10 +37,11 @@ impl<P: Projection, C, V> ViewOptions<P, C, V> {
 }
 
 impl<P: Projection> ViewOptions<P> {
-    /// Shows each row as what `render` makes of it, or hides it with `None`.
+    /// Sets how rows are shown. `render` turns a row into the value that the client gets, or returns `None` to hide it.
     ///
-    /// `cohort` picks out all that `render` may know of a principal. Subscriptions share the work when
-    /// their cohorts are equal. A row for which `render` fails is left out, and becomes a dead letter.
+    /// `render` does not get the principal. It gets the principal's *cohort*: the value, such as a role, that `cohort`
+    /// derives from the principal. Subscriptions to the same rows with equal cohorts share the work of rendering. A row
+    /// for which `render` fails is left out, and is reported as a dead letter.
     pub fn render<Cohort: Clone + Eq + Hash + Send + Sync + 'static, Shown: Stored>(
         self,
         cohort: impl Fn(&Principal) -> Cohort + Send + Sync + 'static,

@@ -1,4 +1,4 @@
-//! Reads and renders the rows of a window, within its bounds.
+//! Reads and renders the rows of a window, and enforces the limits on a window's keys and bytes.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,7 +19,8 @@ use crate::service::problem::{Code, Problem};
 pub(in crate::service) const MAX_WINDOW_KEYS: usize = MAX_ITEMS;
 /// The most bytes that a window's rows may take, whether as stored or as rendered.
 pub(super) const MAX_WINDOW_BYTES: usize = 32 << 20;
-/// The most dead letters that one pass stores for rows that fail to render. The rest get theirs when next read.
+/// The most dead letters that one pass over a window stores for rows that fail to render. A further failing row is left
+/// out too, and gets its dead letter in a later pass.
 const MAX_DEAD_LETTERS: usize = 100;
 
 /// Which rows a window shows. It follows from a request's arguments and its principal, and from nothing else.
@@ -37,7 +38,7 @@ pub(super) type Render = Box<dyn Fn(&[u8]) -> Result<Option<Value>, Error> + Sen
 pub(in crate::service) struct ViewBudget {
     /// A permit for each byte that live windows hold.
     pub(super) memory: Arc<Semaphore>,
-    /// Limits the scans that run at once, since each holds up to a whole window that `memory` does not count yet.
+    /// Limits how many scans run at once. Each may hold a whole window's rows, which `memory` does not count yet.
     scans: Semaphore,
 }
 
@@ -63,7 +64,8 @@ pub(in crate::service) struct WindowRows {
     pub(super) covered: usize,
 }
 
-/// One pass over a window's rows: the changes that prompted it, if any, and the dead letters that it has stored.
+/// One pass over a window's rows: the changes that prompted the pass, if any, and the number of dead letters that it
+/// has stored.
 pub(super) struct ReadPass<'a> {
     dirty: &'a Dirty,
     dead_letters: usize,
@@ -86,7 +88,7 @@ fn too_many_bytes() -> Problem {
 }
 
 impl Reader {
-    /// Reads the window once, after the projection has handled the event at `written`.
+    /// Reads the window once. If `written` is given, this first waits until the projection has reached that position.
     pub(in crate::service) async fn query(&self, written: Option<crate::Position>) -> Result<WindowRows, Problem> {
         if let Some(position) = written {
             let waiting = tokio::time::timeout(std::time::Duration::from_secs(30), self.feed.source.reach(position));
@@ -103,7 +105,8 @@ impl Reader {
         for range in self.spec.ranges.iter() {
             let (mut range, mut more) = (range.clone(), true);
             while more && read.rows.len() < wanted && !range.is_empty() {
-                // A page is at least as large as the number of rows skipped so far, so a strict filter needs few reads.
+                // Read at least as many rows as have been skipped so far. Pages then grow when a filter rejects most
+                // rows, which keeps the number of reads low.
                 let size = (wanted - read.rows.len())
                     .max(read.covered - read.rows.len())
                     .min(MAX_WINDOW_KEYS + 1 - read.covered);

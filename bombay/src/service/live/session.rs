@@ -1,4 +1,5 @@
-//! One subscription: takes changes from its window, and moves to another when its principal's rights change.
+//! A session is one subscription. It takes changes from the window of rows that it follows, and moves to another window
+//! when its principal's rights change.
 
 use std::sync::Arc;
 
@@ -29,7 +30,8 @@ pub(in crate::service) struct WindowCursor {
     seen: u64,
 }
 
-/// When a connection's subscriptions complete: at the maximum session age, or as soon as the service drains.
+/// When a connection's subscriptions must end: at the maximum session age, or as soon as the service starts to shut
+/// down.
 #[derive(Clone)]
 pub(in crate::service) struct SessionEnd {
     pub(in crate::service) at: Instant,
@@ -48,7 +50,7 @@ impl SessionEnd {
 
 impl Session {
     /// The next message, or `None` once the subscription is complete. The caller's rights are checked before each
-    /// message, so a slow client gets nothing after it has lost them.
+    /// message, so a slow client gets no further messages after it has lost its rights.
     pub(in crate::service) async fn next(&mut self) -> Result<Option<Change>, Problem> {
         while !self.end.is_reached() {
             let is_stale = self.watched.is_stale();

@@ -1,5 +1,5 @@
-//! One exposed projection. It narrows a request to the window that its principal may see, and lets all subscriptions
-//! with the same window and cohort share one task.
+//! One exposed projection. It narrows a request to the rows that the principal may see. Subscriptions that end up with
+//! the same rows (a window) and the same [`Cohort`] share one task.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -21,7 +21,8 @@ use crate::service::graphql::mapping::TypeMapping;
 use crate::service::problem::Problem;
 use crate::{Error, Projection, Stored};
 
-/// The bounds on a cohort, which is all that a view's `render` function may know of a principal.
+/// The bounds on a cohort: a value, such as a role, that is derived from a principal. It is all that a view's `render`
+/// function learns of the principal, so principals with equal cohorts can share rendered rows.
 pub(in crate::service) trait Cohort: Clone + Eq + Hash + Send + Sync + 'static {}
 
 impl<C: Clone + Eq + Hash + Send + Sync + 'static> Cohort for C {}

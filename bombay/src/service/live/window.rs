@@ -9,10 +9,11 @@ use super::reader::{MAX_WINDOW_BYTES, MAX_WINDOW_KEYS, ReadPass, Reader};
 use super::window_state::{Edit, WindowState};
 use crate::service::problem::Problem;
 
-/// A new window opens only if all windows together then hold no more than this. The budget is twice as large, so that
-/// open windows can still grow.
+/// A new window opens only if all windows together then hold no more than this many bytes. The memory budget for
+/// windows is twice as large, so that open windows can still grow.
 pub(super) const ADMITTED_BYTES: usize = 256 << 20;
-/// Up to this many dirty rows are read by key, however small the window is. For more, a scan may be cheaper.
+/// Up to this many changed rows are always read one by one. If more have changed, and they are a large share of the
+/// window, the whole window is scanned instead.
 const ALWAYS_BY_KEY: usize = 16;
 
 pub(super) struct Window {
@@ -52,8 +53,9 @@ impl Window {
         }
     }
 
-    /// Reads the dirty rows one by one. Returns `None` if a scan is needed instead: because it is cheaper, because the
-    /// dirty keys are not all known, or because the window's last row may have moved or a limit been passed.
+    /// Reads the changed rows one by one. Returns `None` if the whole window must be scanned instead. That is so if a
+    /// scan is cheaper, if not all changed keys are known, if a row enters or leaves a window that already has its
+    /// `first` rows, or if a limit may have been exceeded.
     async fn edits_by_key(&mut self, dirty: &Dirty) -> Result<Option<Vec<Edit>>, Problem> {
         let first = self.reader.spec.first.unwrap_or(usize::MAX);
         let (is_full, last, mut rows, mut bytes) = {

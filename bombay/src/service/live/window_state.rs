@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::Position;
 use crate::service::problem::Problem;
 
-/// The most keys whose last change is kept. A session that is further behind gets a [`Change::Reset`].
+/// The most keys whose last change is kept. A session that has missed older changes gets a [`Change::Reset`].
 pub(super) const MAX_CHANGES: usize = 1_024;
 /// Roughly the memory that the maps take for each row, without its text.
 const ROW_OVERHEAD: usize = 256;
@@ -46,9 +46,9 @@ pub(in crate::service) struct WindowState {
     failure: Option<Problem>,
     /// Rises by one with each change. It is zero until the rows are first read.
     version: u64,
-    /// Changes up to this version are forgotten, so a session below it needs a reset.
+    /// Changes up to this version are no longer kept, so a session at a lower version needs a [`Change::Reset`].
     floor: u64,
-    /// The last change of each key, by version. `versions` finds a key's entry here.
+    /// The last change of each key, by the version at which it was made. `versions` maps each key to that version.
     changes: BTreeMap<u64, (Vec<u8>, Change)>,
     versions: HashMap<Vec<u8>, u64>,
 }
@@ -67,7 +67,8 @@ impl WindowState {
         self.bytes + (self.rows.len() + self.changes.len()) * ROW_OVERHEAD
     }
 
-    /// Returns whether anything changed. Removals go first, so that a client never holds more than its window.
+    /// Applies the edits, and returns whether anything changed. Removals are applied first, so that a client never
+    /// holds more rows than it asked for.
     pub(super) fn apply(&mut self, mut edits: Vec<Edit>) -> bool {
         let before = self.version;
         edits.sort_by_key(|(_, row, cause)| (row.is_some(), *cause));
@@ -89,9 +90,10 @@ impl WindowState {
         self.version != before
     }
 
-    /// Whether the row was last sent with an earlier cause than `cause`. A row is read some time after its change is
-    /// reported, so it may already have held a later change. It is then sent again, so that the client learns that
-    /// cause.
+    /// Whether the row was last sent with a cause (the position of the event that changed it) earlier than `cause`.
+    ///
+    /// A row is read some time after its change is reported, so the value that was sent may already have included the
+    /// event at `cause`. The row is then sent again, although it is unchanged, so that the client learns that position.
     fn was_read_ahead(&self, key: &[u8], cause: Option<Position>) -> bool {
         let last = self.versions.get(key).and_then(|version| self.changes.get(version));
         matches!(last, Some((_, Change::Upsert(_, sent))) if *sent < cause)
@@ -111,7 +113,8 @@ impl WindowState {
         }
     }
 
-    /// The next change for a session at version `seen`, which this advances. A new session starts at zero.
+    /// Returns the next change for a session that has reached the version `seen`, and advances `seen`. A new session
+    /// starts at zero.
     pub(super) fn next(&self, seen: &mut u64) -> Result<Option<Change>, Problem> {
         self.failure.clone().map_or(Ok(()), Err)?;
         if *seen < self.floor {

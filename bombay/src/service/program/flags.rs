@@ -96,11 +96,11 @@ pub(super) struct StoreFlags {
     postgres_schema: String,
 }
 
-/// Exits with a message if the command line is not valid.
+/// Parses the command line and the environment. If they are not valid, the process exits with a message.
 pub(super) fn parse(service: &str) -> Command {
     let with_variable = |flag: clap::Arg| {
         let variable = format!("{service} {}", flag.get_id()).to_shouty_snake_case();
-        // An empty variable counts as not set, since deployment templates often leave one so.
+        // An empty variable counts as not set, since deployment templates often leave unused variables empty.
         if std::env::var_os(&variable).is_some_and(|value| value.is_empty()) { flag } else { flag.env(variable) }
     };
     let command =

@@ -21,8 +21,9 @@ use crate::{BoxError, Bus, Error, Options};
 impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
     /// Acts as the program's `main`: reads the command line, and runs `serve`, `migrate`, `schema` or `token`.
     ///
-    /// `open` gets the options that the flags ask for: pass the bus's `open`, or a closure that adds to them.
-    /// This starts a tokio runtime, so call it outside of one.
+    /// `open` opens the bus, and is given the options that the command line asks for. Pass the bus's own `open`
+    /// function, or a closure that adds to the options first. This method starts a tokio runtime, so it must not be
+    /// called inside another.
     pub fn main(self, open: impl AsyncFnOnce(Options) -> Result<B, Error>) -> ExitCode {
         let command = flags::parse(&self.name);
         match self.run(command, open) {
@@ -51,7 +52,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
             Command::Serve(flags) => {
                 telemetry::log_as_json(flags.log.clone());
                 probes::install_recorder();
-                // The exporter's client blocks, so it is made and dropped outside the runtime.
+                // The trace exporter uses a blocking HTTP client, so it is made and dropped outside the runtime.
                 let traces = flags.otlp.as_deref().map(|url| TraceExporter::export(&self.name, url)).transpose()?;
                 let runtime = runtime()?;
                 let served = runtime.block_on(self.serve(*flags, traces.is_some(), open));

@@ -20,8 +20,8 @@ use crate::service::http::{HttpState, STALL_TIMEOUT};
 
 /// With this many connections open, a new one is closed at once. WebSockets have a limit of their own.
 const MAX_CONNECTIONS: u32 = 20_000;
-/// How long a connection may take to send a request's headers, counted from the previous response. It is above the 60
-/// seconds for which load balancers often keep an idle connection.
+/// How long a connection may take to send a request's headers, counted from the previous response. It is longer than
+/// the 60 seconds for which load balancers often keep an idle connection, so that the balancer closes first.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 const MAX_HEADER_BYTES: usize = 64 << 10;
 

@@ -26,8 +26,8 @@ pub(super) fn check_stored_once(log: &Log<'_>, answers: &BTreeMap<Key, Answer>) 
     Ok(())
 }
 
-/// Checks that each intent to send a command got an answer, and that a saga heard of each refusal. Records in
-/// `dead_lettered` are skipped, since a dead letter may have been discarded.
+/// Checks that each command that a saga asked to send got an answer, and that the saga was told of each refusal.
+/// Records in `dead_lettered` are skipped, since a dead letter may have been discarded.
 pub(super) fn check_intents(
     log: &Log<'_>,
     answers: &BTreeMap<Key, Answer>,

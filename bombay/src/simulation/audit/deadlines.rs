@@ -12,13 +12,14 @@ use crate::simulation::world::Violation;
 use crate::{Position, Timestamp};
 
 pub(super) fn check(log: &Log<'_>, now: Timestamp, step_back: Duration) -> Result<(), Violation> {
-    // A deadline is known by the position of the event that set it, and its name.
+    // A deadline is identified by its name together with the position of the event that set it.
     let mut fired = BTreeSet::new();
     for note @ Entry { body, .. } in log.of_kind(StreamKind::Deadline) {
         if !fired.insert((body.metadata.cause(), &*body.name)) {
             return Err(log.violation(note, "a deadline fired twice"));
         }
-        // The node's clock may step back after it finds the deadline due and before it stamps the note.
+        // Allow for `step_back`: a node's clock may step back after the node finds the deadline due, and before it
+        // reads the time for the record of the firing.
         if body.metadata.time + step_back < codec::decode::<FiredDeadline>(&body.payload)?.at {
             return Err(log.violation(note, "a deadline fired early"));
         }

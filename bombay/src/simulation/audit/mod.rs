@@ -87,13 +87,14 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
     let dead_letters = world.disk.dead_letter_history.lock().clone();
     commands::check_intents(&log, &answers, &dead_letters.iter().map(|(_, position)| *position).collect())?;
     deadlines::check(&log, now, world.max_step_back())?;
-    // A told command's dead letter is allowed, since an injected fault alone can cause one.
+    // A command sent with `tell` may be left as a dead letter, since an injected fault alone can cause that.
     let mut left = bus.dead_letters().list(None, 10_000).await?.into_iter();
     if let Some(letter) = left.find(|letter| letter.record.kind != CauseKind::Told && !simulation.allows_dead_letters) {
         let subject = Some(format!("{} {}", letter.record.owner, letter.record.id.escape_debug()));
         return Err(Violation { what: format!("a dead letter is left: {letter}"), subject });
     }
-    // The replay is skipped if a saga or projection had a dead letter, as its state depends on when that was retried.
+    // The replay is skipped if a saga or projection ever had a dead letter, since its state then depends on when the
+    // dead letter was retried.
     if dead_letters.iter().any(|(consumer, _)| replay::is_pure(consumer)) {
         return Ok(());
     }

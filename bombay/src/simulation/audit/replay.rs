@@ -1,5 +1,5 @@
-//! Checks that sagas and projections are pure: it replays the log on a store with no faults and no snapshots, and they
-//! must give the same results as in the run.
+//! Checks that sagas and projections are pure. The log is replayed on a store with no faults and no snapshots, and the
+//! sagas and projections must give the same results there as in the run.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -70,7 +70,8 @@ async fn inputs(log: &Log<'_>, store: &dyn Read, node: &LocalNode) -> Result<Com
         let start = Position::new(if is_pure(name) { 0 } else { u64::MAX / 2 });
         commit.put(Table::Checkpoints, name.into(), codec::encode(&start)?);
     }
-    // Copy the idempotency records, so that a command that the application sends as it opens counts as a repeat.
+    // Copy the idempotency records, so that a command that the application sends while opening its bus counts as a
+    // repeat and adds no events.
     for (key, value) in store.entries(Table::Claims, KeyRange::default(), usize::MAX).await? {
         commit.put(Table::Claims, key, value);
     }

@@ -20,7 +20,7 @@ use crate::store::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, 
 use crate::{Error, Position, Version};
 
 const QUEUE_CAPACITY: usize = 4_096;
-/// How long a node that is cut off waits for the store.
+/// How long a node that is cut off from the store waits for the link to return, before its query fails.
 const RECONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(in crate::simulation) struct Connection {

@@ -1,6 +1,8 @@
-//! The simulated store: the memory store, which holds what has been synced, behind a connection that fails.
+//! The simulated store. A memory store holds the data that counts as synced to disk, and each node reaches it through a
+//! connection that injects failures.
 //!
-//! It acts as the embedded store does, or as PostgreSQL does with its leases. A projection's SQL is not run.
+//! The simulated store behaves either like the embedded store, or like PostgreSQL with its leases. A projection's SQL
+//! statements are not run.
 
 mod connection;
 mod leases;

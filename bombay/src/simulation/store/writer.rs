@@ -35,7 +35,8 @@ enum CommitOutcome {
 
 struct Writer {
     connection: Arc<Connection>,
-    /// The number of the last group that PostgreSQL has seen.
+    /// The highest sequence number among this writer's groups that have reached the store. A group that arrives late
+    /// with a lower number is dropped.
     latest: Arc<AtomicU64>,
     sent: u64,
     is_poisoned: bool,
@@ -82,7 +83,8 @@ impl Writer {
 
     async fn commit(&mut self, commits: Vec<Commit>) -> Result<Vec<Committed>, CommitError> {
         if self.is_poisoned {
-            // Time must pass, or a caller that tries again at once would keep the restart from coming.
+            // Let simulated time pass. Otherwise a caller that retries at once would keep the clock from ever reaching
+            // the restart that `poison` has scheduled.
             self.connection.world().pause(1..2).await;
             return Err(CommitError::Refused(Error::Store("it takes no writes until it is opened again".into())));
         }
@@ -104,12 +106,14 @@ impl Writer {
         }
     }
 
-    /// Sends a group, which takes about `millis`. A group on its way to PostgreSQL arrives even if its process dies.
-    /// With the embedded store, the group is lost if the process dies before the sync.
+    /// Sends a group of commits to the store, after a random delay within `millis`. A group on its way to PostgreSQL
+    /// arrives even if its process dies. With the embedded store, the group is lost if the process dies before the
+    /// sync.
     fn send(&mut self, commits: Vec<Commit>, millis: std::ops::Range<u64>) -> bombay_runtime::Answer<Vec<Committed>> {
         self.sent += 1;
         let (connection, latest, number) = (self.connection.clone(), self.latest.clone(), self.sent);
-        // The real store sends a commit with SQL outside its writer, so a later group does not stop it from landing.
+        // The real PostgreSQL store sends a commit that has SQL statements separately from the numbered groups, so such
+        // a commit is stored even if a later group has arrived first.
         let is_unnumbered = commits.iter().all(|commit| !commit.statements.is_empty());
         let (reply, answer) = Reply::channel();
         connection.world().in_flight.fetch_add(1, Relaxed);
@@ -127,7 +131,8 @@ impl Writer {
         answer
     }
 
-    /// After a failed sync the embedded store takes no writes, and an operator restarts its process.
+    /// Simulates a failed sync of the embedded store: the store refuses all further writes, and the process is soon
+    /// restarted, as an operator would do. `written` holds the commits that reached the disk despite the failure.
     fn poison(&mut self, written: Vec<Commit>) {
         self.is_poisoned = true;
         let (process, disk) = (self.connection.process.clone(), &self.connection.world().disk);

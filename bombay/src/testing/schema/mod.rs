@@ -1,4 +1,5 @@
-//! The schema lock: a file with a line for each shape that the application has ever stored.
+//! The schema lock: a file with a line for each shape (the fields and types of a value) that the application has ever
+//! stored.
 //!
 //! Lines are never removed by the check, so a change is tested against all older data and not just the latest.
 
@@ -17,11 +18,12 @@ use crate::wiring::CommandBus;
 const UPDATE: &str = "BOMBAY_SCHEMA";
 const HEADING: &str = "# Bombay schema lock 1: each shape that has been stored. Keep it in version control.\n";
 
-/// Fails the test if data stored in any shape in the file `lock` could no longer be read by the
-/// bus `B`, or if `B` stores a shape that is not in the file yet.
+/// Checks the stored types of the bus `B` against the schema lock, the file `lock`. That file lists every shape,
+/// meaning fields and their types, in which the application has stored data. The test fails if `B` could no longer read
+/// one of those shapes, or if `B` stores a shape that is not in the file yet.
 ///
-/// With `BOMBAY_SCHEMA=update` in the environment it adds the new shapes instead. It never removes
-/// one: to give up on old data, delete its line.
+/// With `BOMBAY_SCHEMA=update` in the environment, new shapes are added to the file and do not fail the test. A shape
+/// is never removed automatically: if its data no longer has to be read, delete its line.
 #[track_caller]
 pub fn assert_schema<B: CommandBus>(lock: impl AsRef<Path>) {
     let lock = lock.as_ref();
@@ -116,7 +118,7 @@ fn incompatibility(line: &Line, readers: &[StoredType]) -> Option<String> {
     let reader = named().find(|reader| reader.version == line.version);
     let Some(current) = reader.map(|reader| (reader.shape)()) else {
         return match line.is {
-            // Rows are rebuilt from events, so a projection may come and go.
+            // A projection's rows are rebuilt from events, so removing a projection or a version of it loses no data.
             _ if line.of.starts_with("projection ") => None,
             Role::IntegrationEvent => Some("nothing has that `NAME` any more, and other services know it by it".into()),
             _ if owned().next().is_none() => {

@@ -30,7 +30,8 @@ pub(crate) struct DeadlinesQuery {
 #[derive(Serialize)]
 pub(crate) struct Deadlines {
     pending: Vec<Pending>,
-    /// The cursor of the next page. A page that reached [`MAX_SCANNED`] has one even if it is short or empty.
+    /// The cursor of the next page. If reading stopped at [`MAX_SCANNED`], there is a cursor even though this page may
+    /// be short or empty.
     next: Option<String>,
 }
 

@@ -16,7 +16,7 @@ use crate::{Cause, CauseKind, Error, Position, Timestamp, Version};
 const BRIEF_BYTES: usize = 1_000;
 /// The most intents shown for a record in a list.
 const BRIEF_INTENTS: usize = 10;
-/// Both limits are multiplied by this for the one record that the operator has opened.
+/// `BRIEF_BYTES` and `BRIEF_INTENTS` are multiplied by this for the one record that the operator has opened.
 const FULL_SCALE: usize = 100;
 
 #[derive(Serialize)]
@@ -29,7 +29,8 @@ pub(super) struct Entry {
     name: String,
     /// The aggregate or saga to whose history the console links this record.
     entity: Option<Entity>,
-    /// The record's version in its stream. It is `None` for a note, which stands only in the log.
+    /// The record's version in its stream. It is `None` for a note: a record, such as a fired deadline, that is in the
+    /// log but in no stream.
     version: Option<Text<Version>>,
     payload: String,
     intents: Vec<Intent>,

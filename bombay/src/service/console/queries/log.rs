@@ -37,7 +37,8 @@ pub(crate) struct Listing {
     partition: Option<usize>,
 }
 
-/// The page that ends at `until`, as `(after, until)`: the first number is excluded, and the second is included.
+/// The range of positions or versions on the page that ends at `until`. Returns `(after, until)`, where `after` is
+/// excluded and `until` is included.
 fn window(until: Option<u64>, last: u64) -> (u64, u64) {
     let until = until.unwrap_or(last).min(last);
     (until.saturating_sub(PAGE_SIZE as u64), until)

@@ -1,4 +1,5 @@
-//! The bus's wiring as a graph, with the names by which traffic and consumers refer to its parts.
+//! The bus's wiring as a graph for the console's diagram. Each part carries the names by which the page finds it in the
+//! results of the traffic and progress queries.
 
 use serde::Serialize;
 
@@ -21,7 +22,7 @@ struct Part {
     key: String,
     kind: &'static str,
     name: String,
-    /// The events of an aggregate, each with its key.
+    /// The names of an aggregate's events, each after the key under which the traffic query counts it.
     events: Vec<(String, &'static str)>,
     /// The names of the consumers that run this part.
     consumers: Vec<String>,

@@ -1,4 +1,4 @@
-//! Who holds each partition, as this node last heard it. Nothing is read from the store.
+//! Which node holds each partition, according to this node's latest copy of the leases. Nothing is read from the store.
 
 use std::collections::BTreeSet;
 
@@ -25,7 +25,7 @@ struct Node {
 #[derive(Serialize)]
 struct PartitionLease {
     holder: Option<Text<i64>>,
-    /// `None` on a store that only one process can open, which has no leases.
+    /// The lease's epoch. It is `None` on a store that only one process can open, since such a store has no leases.
     epoch: Option<Text<i64>>,
 }
 

@@ -15,7 +15,7 @@ pub(crate) struct Progress {
     head: Text<Position>,
     consumers: Vec<Consumer>,
     letters: usize,
-    /// Whether the counts of dead letters are lower bounds.
+    /// Whether counting stopped at [`MAX_COUNTED`], so that there may be more dead letters than the counts say.
     has_more_letters: bool,
 }
 

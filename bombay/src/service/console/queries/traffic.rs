@@ -1,4 +1,4 @@
-//! Counts the records that were added to the log after a position, for each part of the diagram.
+//! Counts the records that were added to the log after a position, for each part of the console's diagram of the bus.
 //!
 //! The counts come from the log, which the whole cluster shares. So the write path keeps no counters, and every node
 //! gives the same answer.
@@ -48,7 +48,8 @@ impl<B: CommandBus> Queries<'_, B> {
                 StreamKind::Aggregate => {
                     count("events", "", parts.owner);
                     count("event", parts.owner, &body.name);
-                    // The events of one command are adjacent in the log, so the command is counted at the first.
+                    // The events of one command are adjacent in the log, so a command is counted only at its first
+                    // event.
                     let command = Some((&record.stream, body.metadata.command_id));
                     if command != last_command {
                         count("aggregate", "", parts.owner);

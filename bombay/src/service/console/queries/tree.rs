@@ -1,4 +1,4 @@
-//! Finds the causes of a record, and its effects.
+//! Finds the chain of records that caused a record, and the tree of records that it caused in turn (its effects).
 //!
 //! A record names its cause, but no index leads to its effects, so they are searched for in two places. One is the
 //! stretch of the log just after each record of the tree. The other is the streams that the record is likely to affect,
@@ -144,8 +144,8 @@ impl<B: CommandBus> Search<'_, B> {
             self.streams_followed += 1;
             let version = self.queries.version_at(&stream, position).await?;
             for later in inspector.stream(&stream, version, MAX_STREAM_EVENTS).await? {
-                // A fired deadline or a refusal is a note, which is in no stream. It is found as the cause of the
-                // saga's next event.
+                // The record of a fired deadline or of a refusal is in the log but in no stream. It is found as the
+                // cause of the saga's next event.
                 if let Some(between) = cause_of(&later).filter(|cause| *cause > position && stream == record.stream) {
                     self.offer(&inspector.record_at(between).await?);
                 }
@@ -160,7 +160,7 @@ impl<B: CommandBus> Search<'_, B> {
         let (Ok(parts), Ok(body)) = (stream::parts(&record.stream), Body::of(record)) else { return BTreeSet::new() };
         let sagas = self.queries.inspector().owners().0.iter().filter(|owner| owner.kind == StreamKind::Saga);
         let mut streams = match parts.kind {
-            // This is a guess: most sagas have the id of the aggregate that they follow as their key.
+            // This is a guess: the key of most sagas is the id of the aggregate that they follow.
             StreamKind::Aggregate => sagas.map(|saga| StreamKind::Saga.stream(saga.name, parts.id)).collect(),
             StreamKind::Saga if body.intents.is_empty() => BTreeSet::new(),
             StreamKind::Saga | StreamKind::Deadline | StreamKind::Refusal => {

@@ -10,7 +10,7 @@ pub const DAY: Duration = Duration::from_hours(24);
 #[derive(Serialize, Deserialize)]
 pub struct Place(pub String);
 
-/// Records four events.
+/// A command that makes an order record four events at once.
 #[derive(Serialize, Deserialize)]
 pub struct Touch;
 
@@ -99,7 +99,7 @@ impl Expiry {
     }
 }
 
-/// Fails on a note that starts with `!`.
+/// A projection that fails on an order whose note starts with `!`.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Notes;
 
