@@ -1,4 +1,4 @@
-//! `#[derive(Key)]`: a newtype has the bytes of the key that it wraps.
+//! `#[derive(Key)]`: implements `Key` for a newtype, which is stored as the same bytes as the key that it wraps.
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};

@@ -13,25 +13,28 @@ mod tests;
 
 /// Makes an enum an actor's message type.
 ///
-/// A variant whose fields take more than the budget is boxed in the mailbox, alone. The handler still
-/// matches on the enum as written.
+/// A variant whose fields take more than the size budget, 64 bytes by default, is boxed in the mailbox, and the other
+/// variants are not. The handler still matches on the enum as written.
 ///
 /// | on the enum | effect |
 /// |---|---|
-/// | `#[msg(budget = N)]` | the bytes that a variant may take inline; 64 by default |
+/// | `#[msg(budget = N)]` | the most bytes that a variant may take without being boxed; 64 by default |
 /// | `#[msg(strict)]` | a variant over the budget is a compile error instead of being boxed |
-/// | `#[msg(slot = N)]` | the bytes that a whole mailbox slot may take; by default the budget and the tags |
-/// | `#[msg(remote)]` | lets it be sent to another process, with the feature `zenoh`; fields and answers need serde's two traits |
+/// | `#[msg(slot = N)]` | the most bytes that a queued message may take; by default the budget plus two enum tags |
+/// | `#[msg(remote)]` | lets messages be sent to another process, with the feature `zenoh` |
 /// | `#[msg(crate = path)]` | where to find `bombay`, if the dependency is renamed |
 ///
 /// | on a variant | effect |
 /// |---|---|
-/// | `#[msg(boxed)]` | boxes it whatever its size |
+/// | `#[msg(boxed)]` | boxes the variant whatever its size |
 /// | `#[msg(from)]` | converts its one field to and from the enum, for a `Recipient` or for queries |
-/// | `#[msg(local)]` | in a remote enum, keeps it within the process |
+/// | `#[msg(local)]` | in a remote enum, keeps the variant from being sent to or from another process |
 ///
-/// A variant that mentions a generic parameter cannot be measured here, so it stays inline unless it is
-/// marked. Its size is checked when the program is built.
+/// In a remote enum, the type of each field and answer must implement `Serialize` and `Deserialize`, unless its variant
+/// is marked `#[msg(local)]`.
+///
+/// The macro cannot measure a variant that mentions a generic parameter, so that variant is boxed only if it is marked
+/// `#[msg(boxed)]`. Its size is checked by `cargo build`, and not by `cargo check`.
 ///
 /// ```
 /// #[derive(bombay::Msg)]
@@ -46,54 +49,56 @@ pub fn derive_msg(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     msg::derive(input.into()).into()
 }
 
-/// Makes an enum the events of an aggregate or saga. It also needs `Debug` and serde's two traits.
+/// Makes an enum the event type of an aggregate or saga. The enum must also implement `Debug`, `Serialize` and
+/// `Deserialize`.
 ///
 /// | on a variant | effect |
 /// |---|---|
-/// | `#[event(name = "..")]` | its stored name; the Rust name by default |
+/// | `#[event(name = "..")]` | the name under which the event is stored; the variant's Rust name by default |
 /// | `#[event(was = "..")]` | a former stored name, which is still read; may be repeated |
 /// | `#[event(version = N, upcasts(from_v1, from_v2))]` | its version, and a function from each older one to the next |
-/// | `#[event(ends)]` | the aggregate takes no command after it |
+/// | `#[event(ends)]` | the aggregate takes no more commands after this event |
 ///
-/// On a field, `#[event(was = "..")]` keeps a former name. On the enum, `#[event(crate = path)]`
-/// says where to find a renamed `bombay`.
+/// On a field, `#[event(was = "..")]` gives a former name of the field, so that events stored under that name can still
+/// be read. On the enum, `#[event(crate = path)]` says where to find a renamed `bombay`.
 #[proc_macro_derive(Event, attributes(event))]
 pub fn derive_event(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     event::derive(input.into()).into()
 }
 
-/// Makes a struct with one field usable as an id or key, with the stored bytes of that field.
+/// Makes a struct with one field usable as an id or key. The struct is stored as the same bytes as its field.
 ///
-/// It also needs `Clone`, `Debug`, `PartialEq`, `Eq` and `Hash`. `#[key(crate = path)]` says where to
+/// The struct must also implement `Clone`, `Debug`, `PartialEq`, `Eq` and `Hash`. `#[key(crate = path)]` says where to
 /// find a renamed `bombay`.
 #[proc_macro_derive(Key, attributes(key))]
 pub fn derive_key(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     key::derive(input.into()).into()
 }
 
-/// Makes the type of an `impl` block an aggregate. The type is its state, and needs `Default` and `Debug`.
+/// Makes the type of an `impl` block an aggregate. The type holds the aggregate's state, and must implement `Default`
+/// and `Debug`.
 ///
 /// | argument | effect |
 /// |---|---|
-/// | `name = ".."` | its stored name |
-/// | `id = Type` | what tells its instances apart |
+/// | `name = ".."` | the name under which the aggregate is stored |
+/// | `id = Type` | the type of the id that identifies each instance |
 /// | `event = Type` | its enum of events |
-/// | `refusal = Type` | the error with which its handlers say no; none by default |
-/// | `snapshot = N` | saves its state now and then; raise `N` when `apply` changes its meaning |
+/// | `refusal = Type` | the error with which its handlers refuse a command; none by default |
+/// | `snapshot = N` | enables snapshots; raise `N` when `apply` changes its meaning, to ignore the old snapshots |
 /// | `always_exists` | every id starts from the default state, with no creating command |
 /// | `crate = path` | where to find a renamed `bombay` |
 ///
 /// | method | role |
 /// |---|---|
-/// | `#[command(creates)] fn(command: C) -> ..` | decides on the first events |
-/// | `#[command] fn(&self, command: C) -> ..` | decides on further events |
+/// | `#[command(creates)] fn(command: C) -> ..` | handles a creating command, and returns the first events |
+/// | `#[command] fn(&self, command: C) -> ..` | handles a command to an existing aggregate, and returns new events |
 /// | `#[query] fn(&self, query: Q) -> T` | answers from the state |
 /// | `#[apply] fn(&mut self, event: &Event)` | changes the state |
-/// | `#[policy] fn(change: &Change<Self>) -> Result<(), Refusal>` | sees the state before and after, and may refuse |
+/// | `#[policy] fn(change: &Change<Self>) -> Result<(), Refusal>` | may refuse a command, given old and new state |
 ///
-/// A command's handler returns `Event`, `Option<Event>`, `[Event; N]` or `Events<Event, N>`, alone or
-/// in a `Result`. `#[command]` also takes `name = ".."`, `was = ".."` and, where an alias hides the
-/// `N`, `max_events = N`.
+/// A command's handler returns `Event`, `Option<Event>`, `[Event; N]` or `Events<Event, N>`, alone or in a `Result`.
+/// `#[command]` also takes `name = ".."` for the command's stored name, and `was = ".."` for a former one. If a type
+/// alias hides the `N` of the return type from the macro, state it with `max_events = N`.
 ///
 /// ```
 /// use serde::{Deserialize, Serialize};
@@ -126,32 +131,33 @@ pub fn aggregate(arguments: proc_macro::TokenStream, item: proc_macro::TokenStre
     aggregate::attribute(&arguments.into(), item.into()).into()
 }
 
-/// Makes the type of an `impl` block a saga. The type is its state, and needs `Default` and `Debug`.
+/// Makes the type of an `impl` block a saga. The type holds the saga's state, and must implement `Default` and `Debug`.
 ///
 /// | argument | effect |
 /// |---|---|
-/// | `name = ".."` | its stored name |
-/// | `key = Type` | what tells its instances apart |
+/// | `name = ".."` | the name under which the saga is stored |
+/// | `key = Type` | the type of the key that identifies each instance |
 /// | `event = Type` | its own enum of events |
 /// | `sends(Target: [Command, ..], ..)` | the commands that it may send |
 /// | `error = Type` | the error with which its handlers fail; none by default |
-/// | `snapshot = N` | saves its state now and then; raise `N` when `apply` changes its meaning |
+/// | `snapshot = N` | enables snapshots; raise `N` when `apply` changes its meaning, to ignore the old snapshots |
 /// | `crate = path` | where to find a renamed `bombay` |
 ///
 /// | method | role |
 /// |---|---|
-/// | `#[on(A)] fn(&self, event: &Recorded<A>) -> ..` | decides on the events of the aggregate `A` |
-/// | `#[deadline] fn(&self, due: &Due<D>) -> ..` | decides when the deadline `D` has come |
-/// | `#[refused] fn(&self, refused: &Refused<T, C>) -> ..` | decides when its command `C` was refused |
+/// | `#[on(A)] fn(&self, event: &Recorded<A>) -> ..` | handles an event of the aggregate `A` |
+/// | `#[deadline] fn(&self, due: &Due<D>) -> ..` | handles the deadline `D` when it falls due |
+/// | `#[refused] fn(&self, refused: &Refused<T, C>) -> ..` | handles `T`'s refusal of the saga's command `C` |
 /// | `#[apply] fn(&mut self, event: &Event)` | changes the state |
 /// | `#[intent] fn(&self, key: &Key, event: &Event, next: &mut Intents<Self>)` | sends commands and sets deadlines |
 ///
-/// An event goes to the instance whose key is its aggregate's id, unless `#[on(A, correlate = f)]`
-/// names a function from `&Recorded<A>` to a key or an `Option` of one. `#[deadline]` takes
-/// `name = ".."` and `was = ".."`. Handlers return what an aggregate's do, and take `max_events`.
+/// An aggregate's event goes to the saga instance whose key is that aggregate's id, unless `#[on(A, correlate = f)]`
+/// names a function from `&Recorded<A>` to a key or an `Option` of a key. `#[deadline]` takes `name = ".."` for the
+/// deadline's stored name, and `was = ".."` for a former one. Handlers have the same return types as an aggregate's
+/// command handlers, and also take `max_events`.
 ///
-/// Without `key` and `event` it is a pure reactor, whose only methods are
-/// `#[on(A)] fn(event: &Recorded<A>, next: &mut Intents<Self>)`.
+/// Without `key` and `event`, the saga is a pure reactor: it has no state, and only sends commands in response to
+/// events. Its only methods are `#[on(A)] fn(event: &Recorded<A>, next: &mut Intents<Self>)`.
 ///
 /// ```
 #[doc = include_str!("tally.txt")]
@@ -176,17 +182,17 @@ pub fn saga(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -
     saga::attribute(&arguments.into(), item.into()).into()
 }
 
-/// Makes the type of an `impl` block the row of a projection. It needs serde's two traits.
+/// Makes the type of an `impl` block the row of a projection. The type must implement `Serialize` and `Deserialize`.
 ///
 /// | argument | effect |
 /// |---|---|
-/// | `name = ".."` | its stored name |
-/// | `key = Type` | what tells its rows apart, and orders them |
+/// | `name = ".."` | the name under which the projection is stored |
+/// | `key = Type` | the type of the key that identifies and orders the rows |
 /// | `version = N` | a new version is rebuilt from the first event; 1 by default |
 /// | `crate = path` | where to find a renamed `bombay` |
 ///
-/// Each `#[on(A)] fn(rows: &mut Rows<Self>, event: &Recorded<A>) -> Result<(), E>` folds in the
-/// events of one aggregate.
+/// Each method `#[on(A)] fn(rows: &mut Rows<Self>, event: &Recorded<A>) -> Result<(), E>` updates the rows from the
+/// events of the aggregate `A`.
 ///
 /// ```
 #[doc = include_str!("tally.txt")]
@@ -212,7 +218,8 @@ pub fn projection(arguments: proc_macro::TokenStream, item: proc_macro::TokenStr
     projection::attribute(&arguments.into(), item.into()).into()
 }
 
-/// Makes a struct with no fields the handle of a bus, and checks its wiring.
+/// Makes a struct with no fields the handle of a command bus, and checks at compile time that everything listed has the
+/// handlers and routes that it needs.
 ///
 /// | argument | effect |
 /// |---|---|
@@ -220,7 +227,7 @@ pub fn projection(arguments: proc_macro::TokenStream, item: proc_macro::TokenStr
 /// | `queries(Aggregate: [Query, ..], ..)` | routes queries |
 /// | `effects(Type: [Command, ..], ..)` | routes commands to a value with side effects |
 /// | `sagas(Saga, ..)` | runs sagas and pure reactors |
-/// | `projections(Projection, ..)` | keeps projections |
+/// | `projections(Projection, ..)` | keeps projections up to date |
 /// | `sinks(Type: [Aggregate, ..], ..)` | hands events to a value that writes to an outside system |
 /// | `outbox(Aggregate: [Published, ..], ..)` | publishes integration events to other services; needs the feature `zenoh` |
 /// | `inbox(Published, ..)` | accepts integration events from other services; needs the feature `zenoh` |

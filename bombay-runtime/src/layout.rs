@@ -1,18 +1,18 @@
-//! The compile-time half of `#[derive(Msg)]`: chooses between inline and boxed, and checks sizes.
+//! Support for `#[derive(Msg)]`: the types that store a variant inline or boxed, and the compile-time size checks.
 
 use alloc::boxed::Box;
 
 use crate::signal::Signal;
 
-/// The bytes that a variant may take inline, unless its enum says otherwise.
+/// The most bytes that a variant's fields may take without being boxed, unless the enum sets `#[msg(budget = ..)]`.
 pub const DEFAULT_BUDGET: usize = 64;
 
-/// Selects a [`Store`] by a constant.
+/// Selects the [`Store`] impl that boxes a variant's fields if `BOXED` is true, and keeps them inline otherwise.
 pub struct Pick<const BOXED: bool>;
 
-/// Stores a variant's fields in the slot, either inline or boxed.
+/// Stores a variant's fields in a mailbox slot, either inline or boxed.
 pub trait Store<Fields> {
-    /// What the slot holds.
+    /// The stored form of the fields: `Fields` or `Box<Fields>`.
     type Repr;
     /// Stores the fields.
     fn put(fields: Fields) -> Self::Repr;
@@ -48,7 +48,8 @@ impl<Fields> Store<Fields> for Pick<true> {
     }
 }
 
-/// A variant's fields in the slot. `BOXED` is part of the type, so generated code need not repeat it at each use.
+/// A variant's fields as a mailbox stores them, boxed if `BOXED` is true. `BOXED` is part of the type, so generated
+/// code need not repeat it at each use.
 pub struct Kept<const BOXED: bool, Fields>(<Pick<BOXED> as Store<Fields>>::Repr)
 where
     Pick<BOXED>: Store<Fields>;
@@ -70,7 +71,7 @@ where
     }
 }
 
-/// Fails the build if a variant of a strict enum is over its budget.
+/// Fails the build if a variant of a `#[msg(strict)]` enum takes more than `budget` bytes.
 #[track_caller]
 pub const fn check_variant(name: &str, bytes: usize, budget: usize) {
     if bytes > budget {

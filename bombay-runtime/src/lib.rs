@@ -1,7 +1,8 @@
 //! The actor runtime of Bombay. Use it through the `bombay` crate.
 //!
-//! An [`Actor`] owns its state and takes messages of one enum from a bounded mailbox. On every path, a
-//! message that was accepted is handled or dead-lettered, and one that was not is handed back.
+//! An [`Actor`] owns its state and takes messages of one enum from a bounded mailbox. A message that the mailbox
+//! accepts is either handled or becomes a dead letter. A message that it refuses is returned to the sender in the
+//! error.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -55,7 +56,7 @@ pub use topic::Topic;
 /// What generated code calls. Nothing here is stable.
 #[doc(hidden)]
 pub mod __private {
-    /// How values are encoded.
+    /// The CBOR encoding that remote messages and stored values share.
     #[cfg(feature = "cbor")]
     pub mod cbor {
         pub use crate::cbor::*;
@@ -77,7 +78,8 @@ pub mod __private {
     }
 }
 
-/// Emits the code of `#[msg(remote)]` only with the feature `zenoh`, so that the same enum builds on every tier.
+/// Emits the code that `#[msg(remote)]` generates. Without the feature `zenoh` this macro emits nothing, so the same
+/// enum compiles with or without that feature.
 #[cfg(feature = "zenoh")]
 #[doc(hidden)]
 #[macro_export]
@@ -85,7 +87,7 @@ macro_rules! __bombay_with_remote {
     ($($items:tt)*) => { $($items)* };
 }
 
-/// Emits the code of `#[msg(remote)]` only with the feature `zenoh`, so that the same enum builds on every tier.
+/// Discards the code that `#[msg(remote)]` generates, so that the same enum compiles without the feature `zenoh`.
 #[cfg(not(feature = "zenoh"))]
 #[doc(hidden)]
 #[macro_export]

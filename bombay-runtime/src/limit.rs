@@ -3,7 +3,8 @@
 /// The most entries in any one list: waiting sends, watchers, children, jobs, names or subscribers.
 pub(crate) const LIMIT: usize = 65_536;
 
-/// One of the runtime's lists is full. Each holds at most 65,536 entries.
+/// The error when one of the runtime's lists, such as an actor's watchers or a topic's subscribers, is full. Each list
+/// holds at most 65,536 entries.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("there are {LIMIT} {0} already, which is the limit")]
 pub struct LimitReached(&'static str);

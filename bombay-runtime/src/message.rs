@@ -1,12 +1,13 @@
 //! What an actor's message enum is, and how it is stored in a mailbox.
 
-/// The enum of all the messages that an actor takes. Derive it.
+/// The enum of all the messages that an actor takes. Implement this trait with `#[derive(Msg)]`.
 ///
-/// A mailbox stores [`Msg::Slot`], in which the derive has boxed each variant that is over the size
-/// budget. One large variant therefore does not enlarge the slot of the small ones, and the handler
-/// still matches on the enum as it was written.
+/// A mailbox stores each message as a [`Msg::Slot`]: a copy of the enum in which the derive has boxed each variant that
+/// is over the size budget, 64 bytes by default. One large variant therefore does not make every queued message large,
+/// and the handler still matches on the enum as it was written.
 ///
-/// The slot's size is checked at compile time, against the budget or a bound of your own:
+/// The slot's size is checked at compile time, against the budget or against a bound that you set. This enum exceeds
+/// its bound, so it does not compile:
 ///
 /// ```compile_fail,E0080
 /// # extern crate bombay_runtime as bombay;
@@ -27,7 +28,7 @@ pub trait Msg: Sized {
     /// Each variant's size, and whether it is boxed, in the order of declaration.
     const VARIANTS: &'static [VariantLayout] = &[];
 
-    /// Puts the message into its slot.
+    /// Converts the message to the form in which a mailbox stores it.
     fn pack(self) -> Self::Slot;
 
     /// Gives back the message that was packed.
@@ -40,9 +41,9 @@ pub trait Msg: Sized {
 pub struct VariantLayout {
     /// The variant's name.
     pub name: &'static str,
-    /// The size of its fields together, before any boxing.
+    /// The size of the variant's fields together, before any boxing.
     pub bytes: usize,
-    /// Whether the slot holds the fields in a box.
+    /// Whether the mailbox stores the variant's fields in a box.
     pub boxed: bool,
 }
 

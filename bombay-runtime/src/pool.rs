@@ -16,7 +16,8 @@ struct Workers<A: Actor> {
 }
 
 impl<A: Actor> Pool<A> {
-    /// Spawns `size` workers, from 1 to 65,536, as children of `supervisor`.
+    /// Spawns `size` workers as children of `supervisor`, each built by `start`. `size` is clamped to between 1 and
+    /// 65,536.
     pub fn new<F>(supervisor: &Supervisor, size: usize, start: impl FnMut() -> F + Clone + MaybeSend + 'static) -> Self
     where
         F: Future<Output = Result<A, A::Error>> + MaybeSend + 'static,
@@ -25,8 +26,8 @@ impl<A: Actor> Pool<A> {
         Self(Shared::new(Workers { all, turn: Counter::new(0) }))
     }
 
-    /// The running worker with the least to do, taking turns among equals. Messages that go to different
-    /// workers have no order.
+    /// Returns the running worker with the fewest pending messages, and rotates among workers that tie. Messages that
+    /// go to different workers may be handled in any order.
     pub fn pick(&self) -> &ActorRef<A> {
         let Workers { all, turn } = &*self.0;
         let (behind, ahead) = all.split_at(turn.increment() % all.len());
@@ -41,7 +42,7 @@ impl<A: Actor> Pool<A> {
         best.1
     }
 
-    /// Every worker, to send to all or to choose one by a key.
+    /// Returns all the workers, so that you can send to each of them or choose one by a key.
     pub fn workers(&self) -> &[ActorRef<A>] {
         &self.0.all
     }

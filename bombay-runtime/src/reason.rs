@@ -5,7 +5,8 @@ use core::fmt;
 
 use crate::platform::{BoxError, Panic, Shared};
 
-/// Names one actor for the life of the process, across its restarts. It displays as `Counter#7`.
+/// The id of an actor, which is unique within the process and stays the same across restarts. An id displays as the
+/// actor's type and a number, such as `Counter#7`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ActorId {
     pub(crate) number: u64,
@@ -25,23 +26,24 @@ impl fmt::Debug for ActorId {
     }
 }
 
-/// Why an actor, or one incarnation of it, ended.
+/// Why an actor ended, either for good or before a restart.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum StopReason {
-    /// It was asked to stop, stopped itself, was passivated, or lost its last strong reference.
+    /// The actor was asked to stop, stopped itself, was passivated, or lost its last strong reference.
     #[error("stopped")]
     Stopped,
-    /// It was killed, overran the time limit of a shutdown, or lost its executor.
+    /// The actor was killed, exceeded the time limit of a shutdown, or had its task dropped by the executor.
     #[error("was killed")]
     Killed,
-    /// Its start function or `on_start` returned an error or panicked.
+    /// The actor's start function or `on_start` returned an error or panicked.
     #[error("failed to start: {0}")]
     StartFailed(Fault),
-    /// Its code returned an error or panicked, a linked actor failed, or its supervisor gave up.
+    /// The actor's code returned an error or panicked, a linked actor failed, or a supervisor that the actor owns gave
+    /// up.
     #[error("failed: {0}")]
     Failed(Fault),
-    /// Its supervisor ended it along with a sibling that is being restarted.
+    /// The actor's supervisor ended it because a sibling is being restarted.
     #[error("was ended along with a sibling")]
     Sibling,
 }
@@ -108,15 +110,16 @@ impl Error for Fault {
 pub struct Exit {
     /// The actor that ended.
     pub actor: ActorId,
-    /// Why it ended.
+    /// Why the actor ended.
     pub reason: StopReason,
-    /// Whether it was linked to the receiver of the notice, and not only watched.
+    /// Whether the ended actor was linked to the receiver of this notice, and not only watched by it.
     pub linked: bool,
 }
 
 impl Exit {
-    /// Returns the reason with which a linked actor fails in turn, which holds the `Exit` of the first failure.
-    /// Wrapping that again at each link would make a long chain overflow the stack when it is displayed or dropped.
+    /// Returns the reason with which a linked actor fails in turn. That reason holds the `Exit` of the first actor that
+    /// failed. It is not wrapped again at each link, because a long chain would overflow the stack when displayed or
+    /// dropped.
     pub(crate) fn propagate(self) -> StopReason {
         match &self.reason {
             StopReason::Failed(fault) if fault.0.is::<Self>() => self.reason,

@@ -1,5 +1,5 @@
-//! An address with the actor's type erased. Only the call is dynamic: the message is converted on the
-//! stack and lands in the same slot as any other.
+//! A reference to an actor whose type is erased. A send through it costs a dynamic call but no extra allocation: the
+//! message is converted to the actor's enum on the stack, and queued like any other.
 
 use core::fmt;
 use core::task::{Poll, Waker};

@@ -10,7 +10,7 @@ use crate::{Actor, ActorId, Ask, Msg, Recipient, Reply, SendError, StopReason, T
 
 /// The address of an actor. It is cheap to clone and stays valid across restarts.
 ///
-/// When the last one is dropped, the actor handles what it has accepted and stops.
+/// When the last `ActorRef` to an actor is dropped, the actor handles the messages that it has accepted and stops.
 pub struct ActorRef<A: Actor>(pub(crate) Shared<Mailbox<A>>);
 
 impl<A: Actor> ActorRef<A> {
@@ -43,13 +43,14 @@ impl<A: Actor> ActorRef<A> {
         Ask::new(|reply| self.tell(question(reply).into()))
     }
 
-    /// Accepts nothing more, and stops the actor once it has handled what it accepted. It is not restarted.
+    /// Stops the actor once it has handled the messages that it has accepted. New messages are refused, and a
+    /// supervisor does not restart the actor.
     pub fn stop(&self) {
         self.0.stop();
     }
 
-    /// Stops the actor now. A running handler is cancelled at its next await, queued messages become dead
-    /// letters, and `on_stop` gets one second. It is not restarted.
+    /// Stops the actor now. A running handler is cancelled at its next await, queued messages become dead letters, and
+    /// `on_stop` may run for at most one second. A supervisor does not restart the actor.
     pub fn kill(&self) {
         self.0.kill();
     }
@@ -58,7 +59,7 @@ impl<A: Actor> ActorRef<A> {
     /// Whatever still runs after `limit` is killed.
     ///
     /// # Cancel safety
-    /// Once this has been polled the actor goes on stopping, but nothing is killed.
+    /// If the future is dropped after it has been polled, the actor goes on stopping, but is not killed after `limit`.
     pub async fn shutdown(&self, limit: Duration) -> StopReason {
         self.stop();
         if platform::timeout(limit, self.stopped()).await.is_none() {
@@ -78,10 +79,11 @@ impl<A: Actor> ActorRef<A> {
         async { ended.await.unwrap_or(StopReason::Killed) }
     }
 
-    /// An address that hides the actor's type and takes one kind of message.
+    /// Returns a [`Recipient`]: a reference that hides the actor's type and takes only messages of type `M`.
     ///
-    /// `M` is the message enum itself, or the field of a variant marked `#[msg(from)]`. Conversions written by
-    /// hand must be each other's inverse, or handing a message back panics.
+    /// `M` is the message enum itself, or the field of a variant marked `#[msg(from)]`. If you write the `From` and
+    /// `TryFrom` conversions by hand, each must undo the other. Otherwise a failed send panics when it converts the
+    /// message back to an `M` for the error.
     pub fn recipient<M: TryFrom<A::Msg>>(&self) -> Recipient<M>
     where
         A::Msg: From<M>,
@@ -89,8 +91,8 @@ impl<A: Actor> ActorRef<A> {
         Recipient::share(self.0.clone())
     }
 
-    /// Passes each message that the actor accepts and never handles to `hook`, in order, in place of any
-    /// earlier hook. Without a hook such messages are dropped.
+    /// Sets the dead-letter hook, replacing any earlier one. `hook` is called, in order, with each message that the
+    /// actor accepted and will never handle. Without a hook such messages are dropped.
     pub fn on_dead_letter(&self, hook: impl Fn(A::Msg, &StopReason) + MaybeSend + MaybeSync + 'static) {
         self.0.set_dead_letters(Shared::new(hook));
     }
@@ -128,7 +130,7 @@ impl<A: Actor> fmt::Debug for ActorRef<A> {
 pub struct WeakRef<A: Actor>(Shared<Mailbox<A>>);
 
 impl<A: Actor> WeakRef<A> {
-    /// A strong reference, unless the actor has stopped accepting messages.
+    /// Returns a strong reference, or `None` if the actor has stopped accepting messages.
     pub fn upgrade(&self) -> Option<ActorRef<A>> {
         (!self.0.is_refusing_sends()).then(|| ActorRef::share(&self.0))
     }

@@ -12,10 +12,10 @@ use crate::mailbox::Control;
 use crate::platform::{MaybeSend, Mutex, Shared};
 use crate::{Actor, ActorId, ActorRef, LimitReached};
 
-/// Finds actors by name. It is cheap to clone, and holds at most 65,536 names.
+/// A map from names to running actors. A registry is cheap to clone, and holds at most 65,536 names.
 ///
-/// A name keeps its actor alive, lasts across restarts, and is free again once the actor stops accepting
-/// messages.
+/// The registry keeps each named actor alive. A name lasts across the actor's restarts, and is free again once the
+/// actor stops accepting messages.
 #[derive(Clone, Default)]
 pub struct Registry(Shared<Mutex<Names>>);
 
@@ -54,9 +54,9 @@ impl Registry {
         Self::default()
     }
 
-    /// Gives `actor` a name, unless a running actor has it.
+    /// Registers `actor` under `name`. Fails if a running actor has that name already, or if the registry is full.
     pub fn register<A: Actor>(&self, name: impl Into<String>, actor: &ActorRef<A>) -> Result<(), RegisterError> {
-        // Declared before the lock is taken, so that old references are dropped after it is released.
+        // `stale` is declared before the lock is taken, so that its references are dropped after the lock is released.
         let (name, mut stale) = (name.into(), Vec::new());
         let Names { actors, pruning } = &mut *self.0.lock();
         if let Some(holder) = actors.get(&name).filter(|holder| !holder.actor().is_refusing_sends()) {

@@ -16,16 +16,17 @@ enum Port<T> {
     Closed,
 }
 
-/// The port through which an ask is answered. It sits in the asking variant.
+/// A reply port: the one-shot sender through which an actor answers an ask. Give a message variant a field of this type
+/// to make it a question.
 ///
-/// It is an ordinary value: keep it to answer later, put it in another message to forward the question, or
-/// move it to another thread. If it is dropped, the asker gets [`NoReply`].
+/// A `Reply` is an ordinary value: keep it to answer later, put it in another message to forward the question, or move
+/// it to another thread. If it is dropped without an answer, the asker gets [`NoReply`].
 pub struct Reply<T>(Option<Shared<SpinLock<Port<T>>>>);
 
-/// The asker's end of a [`Reply`].
+/// The receiving end of a [`Reply`]: a future that yields the answer.
 ///
 /// # Cancel safety
-/// Awaiting it by reference can be cancelled and resumed. Dropping it discards the answer.
+/// Awaiting a `&mut Answer` can be cancelled and resumed. Dropping the `Answer` itself discards the answer.
 #[must_use = "the answer is discarded unless it is awaited"]
 pub struct Answer<T>(Shared<SpinLock<Port<T>>>);
 
@@ -35,13 +36,13 @@ pub struct Answer<T>(Shared<SpinLock<Port<T>>>);
 pub struct NoReply;
 
 impl<T> Reply<T> {
-    /// A port and its other end, to send a question now and await the answer later.
+    /// Creates a reply port and its receiving end, so that you can send a question now and await the answer later.
     pub fn channel() -> (Reply<T>, Answer<T>) {
         let port = Shared::new(SpinLock::new(Port::Waiting(None, WaitEdge::NONE)));
         (Reply(Some(port.clone())), Answer(port))
     }
 
-    /// Answers, without waiting. If the asker has gone, the value is dropped.
+    /// Sends the answer without waiting. If the asker has stopped waiting, the value is dropped.
     pub fn send(mut self, value: T) {
         self.finish(Port::Answered(value));
     }

@@ -6,19 +6,20 @@ use crate::observe::Trace;
 use crate::send::WaitEdge;
 use crate::{Exit, Msg, StopReason};
 
-/// A message or a system signal. Only a message counts against the mailbox's capacity. The rare variants are boxed to
-/// keep the slot small.
+/// What an actor's loop receives: a message or a system signal. Only a message counts against the mailbox's capacity.
+/// The rare variants are boxed to keep each entry of the queue small.
 pub enum Signal<Slot> {
     Message(Slot),
     /// The mailbox is closed, and everything that it accepted has been taken.
     Stop,
-    /// A watched or linked actor has ended. This is queued behind the messages that that actor had sent.
+    /// A watched or linked actor has ended. The signal is queued behind any messages that the ended actor had sent.
     Exit(Box<Exit>),
     /// The incarnation must end before it takes another message.
     Interrupt(Box<StopReason>),
 }
 
-/// A signal with its sender's span and wait-for edge. Both are empty in a release build without `tracing`.
+/// One entry of a mailbox's queue: a signal, its sender's tracing span, and the edge that deadlock detection keeps for
+/// an ask. `trace` and `edge` take no space in a release build without `tracing`.
 pub struct Envelope<M: Msg> {
     pub signal: Signal<M::Slot>,
     pub trace: Trace,

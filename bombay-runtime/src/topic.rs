@@ -10,8 +10,8 @@ use crate::recipient::Inlet;
 use crate::send::SendContext;
 use crate::{Actor, ActorId, ActorRef, LimitReached, Tell};
 
-/// Sends a clone of each message to every subscriber. It is cheap to clone, and has at most 65,536
-/// subscribers.
+/// A publish-subscribe channel that sends a clone of each message to every subscribed actor. A topic is cheap to clone,
+/// and has at most 65,536 subscribers.
 pub struct Topic<M>(Shared<Mutex<Subscribers<M>>>);
 
 struct Subscribers<M> {
@@ -21,14 +21,15 @@ struct Subscribers<M> {
 }
 
 impl<M> Topic<M> {
-    /// A topic without subscribers.
+    /// Creates a topic without subscribers.
     pub fn new() -> Self {
         Self(Shared::new(Mutex::new(Subscribers { inlets: Shared::default(), pruning: Pruning::default() })))
     }
 
-    /// Subscribes an actor, once however often it is called, until it ends. This does not keep it alive.
+    /// Subscribes `actor` until it ends or is unsubscribed. Subscribing it again has no effect, and a subscription does
+    /// not keep the actor alive.
     ///
-    /// `M` converts as for [`ActorRef::recipient`].
+    /// `M` is the actor's message enum, or the field of one of its variants, as for [`ActorRef::recipient`].
     pub fn subscribe<A: Actor<Msg: From<M>>>(&self, actor: &ActorRef<A>) -> Result<(), LimitReached>
     where
         M: TryFrom<A::Msg>,
@@ -66,7 +67,7 @@ impl<M: Clone> Topic<M> {
         accepted
     }
 
-    /// Sends to each subscriber that has room now, and returns how many did.
+    /// Sends to each subscriber whose mailbox has room now, and returns how many accepted the message.
     pub fn try_publish(&self, message: M) -> usize {
         let inlets = self.0.lock().inlets.clone();
         inlets.values().filter(|inlet| inlet.offer(message.clone(), SendContext::default()).is_ok()).count()

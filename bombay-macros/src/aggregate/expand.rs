@@ -1,4 +1,5 @@
-//! Emits the trait impls of an aggregate. They only forward: the logic stays in the user's methods and in the engine.
+//! Emits the trait impls of an aggregate. The impls only forward calls: the logic stays in the user's methods and in
+//! the `bombay` crate.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};

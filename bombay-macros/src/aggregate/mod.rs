@@ -1,4 +1,5 @@
-//! `#[aggregate]`: implements the traits of the nexus kernel and of Bombay for an `impl` block of handlers.
+//! `#[aggregate]`: implements Bombay's aggregate traits, and the `nexus` event-sourcing traits that they build on, for
+//! an `impl` block of handlers.
 
 mod expand;
 mod parse;

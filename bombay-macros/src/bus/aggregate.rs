@@ -131,8 +131,8 @@ impl<'a> HostedAggregate<'a> {
     }
 }
 
-/// Emits the route from a command to `target`. Returns the command's checked alias, which is named `alias` and checked
-/// by `rule`.
+/// Emits the `HandledBy` impl that routes a command to `target`. Returns an alias of the command's type, which is named
+/// `alias` and compiles only if the command meets the bounds of `Rule::{rule}`.
 ///
 /// A second route for the same command conflicts with this impl, so the compiler finds it even under a type alias.
 pub fn routed(bus: &Ident, alias: &str, rule: &str, target: &Type, listed: &Listed, items: &mut TokenStream) -> Type {

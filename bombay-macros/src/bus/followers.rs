@@ -1,4 +1,4 @@
-//! Emits what a bus needs for its sagas and projections, and the check on stored names.
+//! Emits the code that registers a bus's sagas and projections, and the check that their stored names are distinct.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};

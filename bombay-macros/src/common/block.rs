@@ -17,7 +17,7 @@ pub struct Block {
     /// The user's block, without its markers and with its method bodies hidden by `bodies::hide`.
     pub item: ItemImpl,
     methods: Vec<Method>,
-    /// The aliases that `check` has made.
+    /// The definitions of the type aliases that `Block::check` has made.
     aliases: TokenStream,
 }
 
@@ -32,8 +32,8 @@ pub struct Method {
 }
 
 impl Block {
-    /// Parses the block and takes its markers. `Err` holds the macro's whole output, if the item is not an inherent
-    /// `impl` or must first be split by a `#[cfg]`.
+    /// Parses the block and removes its markers. `Err` holds the macro's whole output in two cases: the item is not an
+    /// inherent `impl`, or a marked method has a `#[cfg]`, so that `conditions::split` must expand the block first.
     pub fn read(
         attribute: &str,
         arguments: &TokenStream,
@@ -84,8 +84,9 @@ impl Block {
         (quote!(const { #constant }), item)
     }
 
-    /// Returns a checked alias of `ty` for `rule`. A type that is not concrete cannot have an alias, so it is returned
-    /// as it is, and its bounds are checked wherever it is used.
+    /// Returns an alias of `ty` that compiles only if `ty` meets the bounds of `Rule::{rule}`; see `common::checked`. A
+    /// type that fails `is_concrete` cannot have an alias, so it is returned as it is, and its bounds are checked
+    /// wherever it is used.
     pub fn check(&mut self, name: &str, rule: &str, ty: &Type) -> Type {
         if self.is_concrete(ty) { checked::alias(name, rule, None, ty, &mut self.aliases) } else { ty.clone() }
     }
@@ -113,8 +114,8 @@ impl Block {
         text(&self.item.self_ty)
     }
 
-    /// Returns the type given as the required argument `key`. If it is missing, this reports that and returns the
-    /// unknown type.
+    /// Returns the type given as the required argument `key`. If the argument is missing, this reports an error and
+    /// returns `Errors::unknown_type()`.
     pub fn required(&self, given: Option<Type>, attribute: &str, key: &str, what: &str, errors: &mut Errors) -> Type {
         given.unwrap_or_else(|| {
             let message = format!("`{}` does not name {what}; add `{key} = ..` to `#[{attribute}(..)]`", self.name());
@@ -128,8 +129,8 @@ impl Block {
         self.implement_given(&[], span, name, body)
     }
 
-    /// Like `implement`, with the bounds in `given` added. They are bounds on checked aliases: if an alias is in error,
-    /// the compiler takes its bound as met, and reports nothing more about the impl.
+    /// Like `implement`, with the bounds in `given` added. They are bounds on aliases from `common::checked`: if an
+    /// alias has failed its check, the compiler takes its bound as met, and reports nothing more about the impl.
     pub fn implement_given(
         &self,
         given: &[TokenStream],
@@ -172,7 +173,7 @@ impl Method {
         &self.signature.ident
     }
 
-    /// The types of its parameters, apart from `self`.
+    /// The types of the method's parameters, apart from `self`.
     pub fn parameters(&self) -> impl Iterator<Item = &Type> {
         self.signature.inputs.iter().filter_map(|input| match input {
             FnArg::Typed(parameter) => Some(&*parameter.ty),
@@ -231,7 +232,7 @@ fn take_markers(attribute: &str, method: &mut ImplItemFn, errors: &mut Errors) -
     method.attrs.iter_mut().for_each(|each| markers::correct_typo(each, errors));
     let markers: Vec<Attribute> = method.attrs.extract_if(.., |each| marker_of(each).is_some()).collect();
     let (first, others) = markers.split_first()?;
-    // The role dictates the signature, so these lints would ask for what cannot be changed.
+    // The marker dictates the method's signature, so the user could not make the changes that these lints ask for.
     method.attrs.push(parse_quote! {
         #[allow(clippy::unused_self, clippy::needless_pass_by_value, clippy::trivially_copy_pass_by_ref)]
     });

@@ -1,8 +1,8 @@
 //! Checked aliases, which make an unmet bound on a user's type one error instead of many.
 //!
-//! Generated code names a user's type in many places, and each would report an unmet bound again. So it names an alias
-//! instead, which depends on a constant that states the bound. If the constant does not compile, the alias is in error,
-//! and the compiler says nothing about code that involves it.
+//! Generated code names a user's type in many places, and each would report an unmet bound again. So the code names a
+//! type alias instead, which depends on a constant that states the bound. If the constant does not compile, the alias
+//! is "in error": the compiler reports the constant, and nothing about the code that uses the alias.
 //!
 //! The header of an impl cannot use such an alias, because the impl might then overlap with any other. The header has
 //! the type as written, and the `where` clause repeats the bound on the alias.
@@ -13,7 +13,8 @@ use syn::{Type, parse_quote_spanned};
 
 use super::at;
 
-/// Defines `__Checked`. Documentation shows the type itself, since rustdoc looks through a private alias.
+/// Emits the definition of `__Checked`, on which each checked alias is built. Under rustdoc it is a private alias of
+/// `T`, which rustdoc expands, so that the documentation shows the user's own type.
 pub fn definition() -> TokenStream {
     quote! {
         #[cfg(not(doc))]
@@ -23,11 +24,13 @@ pub fn definition() -> TokenStream {
     }
 }
 
-/// Adds the alias `__{name}` to `items`. It is `ty` if `Rule::{rule}` takes `ty`, after any `owner`.
+/// Adds the type alias `__{name}` for `ty` to `items`, and returns it. The alias compiles only if `ty` meets the bounds
+/// of the function `Rule::{rule}`. If `owner` is given, it is that function's first type argument.
 pub fn alias(name: &str, rule: &str, owner: Option<&Type>, ty: &Type, items: &mut TokenStream) -> Type {
     let span = at(ty);
     let (name, rule) = (format_ident!("__{name}", span = span), format_ident!("{rule}", span = span));
-    // The owner is an alias too. It gets the span of `ty`, so that the error points there whichever of them it blames.
+    // `owner` is a checked alias too. It gets the span of `ty`, so that the error points at `ty` whichever of the two
+    // types the compiler blames.
     let owner = owner.into_iter().flat_map(ToTokens::to_token_stream).map(|mut token| {
         token.set_span(span);
         token
@@ -36,9 +39,9 @@ pub fn alias(name: &str, rule: &str, owner: Option<&Type>, ty: &Type, items: &mu
     parse_quote_spanned!(span=> #name)
 }
 
-/// Makes the constant expression `value` mention `types`, so that the compiler does not evaluate it if one of them is
-/// in error. Use it in an impl whose `where` clause bounds those types: there the compiler would take even `str` for
-/// `Sized`, and crash.
+/// Makes the constant expression `value` mention `types`, so that the compiler does not evaluate it if one of those
+/// aliases has failed its check. Use this in an impl whose `where` clause bounds those types. Otherwise the compiler
+/// would evaluate the constant as if every bound held, even `str: Sized`, and crash.
 pub fn depending_on<'a>(types: impl IntoIterator<Item = &'a Type>, value: &impl ToTokens) -> TokenStream {
     let types = types.into_iter();
     quote!({ let _: (#(#types,)*); #value })

@@ -1,4 +1,4 @@
-//! Supports `#[cfg(..)]` on a method that has a marker.
+//! Supports `#[cfg(..)]` on a method that has a marker such as `#[command]`.
 //!
 //! A macro cannot evaluate a condition. So it emits the block and its own attribute twice, with and without the method,
 //! under opposite conditions, and the compiler keeps one. No other code then needs to know about conditions.

@@ -26,15 +26,15 @@ impl Errors {
         self.0.len()
     }
 
-    /// Reports something as missing, unless an earlier mistake may be why it is.
+    /// Reports that something is missing, but only if there is no earlier error, since that error may be the cause.
     pub fn missing(&mut self, at: impl ToTokens, message: impl Display) {
         if !self.any() {
             self.add(at, message);
         }
     }
 
-    /// A placeholder for a type that a mistake has left unknown. The compiler says nothing about code that involves it,
-    /// and takes an impl for it as one for any type.
+    /// Returns a placeholder for a type that a mistake has left unknown. The compiler reports no errors in code that
+    /// uses the placeholder, and treats an impl for it as an impl for every type.
     pub fn unknown_type() -> Type {
         parse_quote!(__Unknown)
     }
@@ -48,8 +48,9 @@ impl Errors {
             return TokenStream::new();
         }
         let errors = self.0.into_iter().map(syn::Error::into_compile_error);
-        // `__mistakes::UNKNOWN` does not exist, which puts `__Unknown` in error. The compiler does not report a name
-        // that is missing from a module with errors, so this adds no message of its own.
+        // `__mistakes::UNKNOWN` deliberately does not exist, so the compiler treats `__Unknown` as a type that failed
+        // to resolve, and reports nothing about its uses. The missing name is not reported either, because its module
+        // has errors.
         quote! {
             mod __mistakes { #(#errors)* }
             type __Unknown = __bombay::Checked<(), { __mistakes::UNKNOWN }>;

@@ -14,7 +14,7 @@ use super::signature::{ExpectedSignature, Passed, Returns};
 
 pub struct State {
     pub event: Type,
-    /// The refusal of an aggregate, or the error of a saga.
+    /// The error type of the handlers: the `refusal` argument of an aggregate, or the `error` argument of a saga.
     pub error: Type,
     pub snapshot: Option<Expr>,
     pub apply: Option<Method>,
@@ -48,8 +48,9 @@ impl State {
         self.apply.iter_mut().for_each(|apply| expected.check(apply, errors));
     }
 
-    /// Emits the kernel's `AggregateState` and `Aggregate` impls. It also replaces `event` and `error` with checked
-    /// aliases, using `error_rule` for the latter.
+    /// Emits the `nexus::AggregateState` and `nexus::Aggregate` impls. This also replaces `event` and `error` with
+    /// aliases that check their bounds (see `common::checked`). `error_rule` names the `Rule` function that checks
+    /// `error`.
     pub fn expand(&mut self, block: &mut Block, error_rule: &str) -> TokenStream {
         let owner = block.item.self_ty.clone();
         let (apply, mut items) = match &self.apply {
@@ -102,14 +103,14 @@ impl State {
         })
     }
 
-    /// The return type of the kernel's `handle` and `react`.
+    /// The return type of `nexus::Handle::handle` and `nexus::React::react`.
     pub fn kernel_result(&self, extra_events: &TokenStream) -> TokenStream {
         let Self { event, error, .. } = self;
         quote!(::core::result::Result<::core::option::Option<__bombay::nexus::Events<#event, #extra_events>>, #error>)
     }
 }
 
-/// A method that decides on events.
+/// A handler of an aggregate or saga: a method that returns the events to record.
 pub struct Decider {
     pub method: Method,
     pub max_events: Option<Expr>,
@@ -129,7 +130,8 @@ impl Decider {
         self.method.is_valid = false;
     }
 
-    /// How many events the method may return after the first, which is how the kernel states its bound.
+    /// Returns the most events that the method may return, minus one. `nexus::Events` counts its capacity that way, as
+    /// the events after the first.
     pub fn extra_events(&self) -> TokenStream {
         match self.max_events.clone().or_else(|| written_bound(&self.method.output())) {
             None => quote!(0),
@@ -140,8 +142,8 @@ impl Decider {
         }
     }
 
-    /// Returns the body of the kernel's `handle` or `react`, and an item that checks the method's return type under
-    /// `cargo check`.
+    /// Returns the body of `nexus::Handle::handle` or `nexus::React::react`, and an item that checks the method's
+    /// return type under `cargo check`.
     pub fn decide(&self, block: &Block, state: &State, arguments: &[&str]) -> (TokenStream, TokenStream) {
         let (State { event, error, .. }, output, extra_events) = (state, self.method.output(), self.extra_events());
         let rule = quote_spanned!(at(&output)=> __bombay::Rule::decision::<#event, #error, #output, #extra_events>());

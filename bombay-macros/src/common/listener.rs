@@ -11,13 +11,15 @@ use super::errors::Errors;
 
 /// The aggregate that a method listens to.
 pub struct Source {
-    /// The type as the user wrote it, for the header of an impl, where an alias could overlap with any other impl.
+    /// The type as the user wrote it. The header of an impl uses this and not the alias in `checked`, because an impl
+    /// for an alias that fails its check could overlap with any other impl.
     pub written: Type,
     pub checked: Type,
 }
 
 impl Source {
-    /// Sets `checked` to a checked alias of the type. `index` gives each of the block's sources its own alias name.
+    /// Sets `checked` to an alias that compiles only if the type is an aggregate; see `common::checked`. `index` gives
+    /// each of the block's sources its own alias name.
     pub fn check(&mut self, index: usize, block: &mut Block) {
         self.checked = block.check(&format!("Source{index}"), "aggregate", &self.written);
     }

@@ -16,7 +16,7 @@ pub enum Passed {
 
 #[derive(Clone, Copy)]
 pub enum Returns {
-    /// The method must return `()`. The text says why, for the error.
+    /// The method must return `()`. The text is the reason that the error message gives.
     Nothing(&'static str),
     Something,
     Either,
@@ -24,11 +24,11 @@ pub enum Returns {
 
 pub struct ExpectedSignature<'a> {
     pub receiver: Option<Passed>,
-    /// Why the method must take that receiver, for the error.
+    /// The reason that the error message gives when the method has the wrong receiver.
     pub because: &'a str,
     pub parameters: &'a [Passed],
     pub returns: Returns,
-    /// What follows the method's name in a correct signature.
+    /// The parameters and return type of a correct signature, which the error message suggests.
     pub example: &'a str,
 }
 

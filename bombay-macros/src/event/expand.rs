@@ -1,4 +1,4 @@
-//! Emits the kernel's `Message` and `DomainEvent` impls, and Bombay's `Event` impl, which describes each variant.
+//! Emits the `nexus::Message` and `nexus::DomainEvent` impls, and Bombay's `Event` impl, which describes each variant.
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
@@ -11,8 +11,8 @@ use crate::common::names::Names;
 
 pub fn event(Event { input, kinds, .. }: &Event<'_>) -> TokenStream {
     let (name, mut generics) = (&input.ident, input.generics.clone());
-    // With `for<..>`, an unmet bound is no error here, and only disables the impls. It is then reported once, where the
-    // enum is used.
+    // Because of `for<'any>`, an unmet bound is not an error here, and only disables the impls. The compiler then
+    // reports the bound once, where the enum is used.
     generics.make_where_clause().predicates.push(parse_quote! {
         for<'any> Self: __bombay::Stored + ::core::fmt::Debug + ::core::marker::Send + ::core::marker::Sync
     });

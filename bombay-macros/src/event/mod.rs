@@ -1,4 +1,5 @@
-//! `#[derive(Event)]`: each variant's stored name, and how its older forms are read.
+//! `#[derive(Event)]`: records each variant's stored name, and how to read events stored under an older name or
+//! version.
 
 mod expand;
 mod parse;

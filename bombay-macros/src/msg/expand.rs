@@ -1,4 +1,5 @@
-//! Emits the slot enum, the `Msg` impl and the size checks. The output grows linearly with the variants.
+//! Emits the `Msg` impl, the size checks, and the slot enum in which a mailbox stores the messages. The size of the
+//! output is linear in the number of variants.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
@@ -82,10 +83,10 @@ fn support(message: &Message<'_>) -> TokenStream {
     }
 }
 
-/// One variant, as the slot keeps it.
+/// One variant of the message enum, as the generated slot enum stores it.
 struct Stored<'a> {
     variant: &'a Variant<'a>,
-    /// The tuple of its fields.
+    /// The tuple type of the variant's fields.
     fields: TokenStream,
     /// A constant expression that says whether the tuple is boxed.
     boxed: TokenStream,
@@ -172,7 +173,8 @@ fn checks(message: &Message<'_>, stored: &[Stored<'_>]) -> Checks {
     let fits = quote!(__msg::signal_fits::<__Slot #arguments>(#label, __BUDGET, #bound, &[#(#all_fit),*]));
     let fits = respan(fits, input.ident.span());
     if input.generics.params.is_empty() {
-        // The macro is imported first, because its error quotes the path by which it was called.
+        // `const_assert!` is imported and called by its short name, because its error quotes the path by which it was
+        // called.
         checks.at_check.extend(quote!(use __msg::const_assert; const_assert!(#fits);));
     } else {
         checks.at_build.extend(quote!(const { #fits };));

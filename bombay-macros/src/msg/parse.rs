@@ -31,9 +31,9 @@ pub struct Variant<'a> {
     pub name: &'a Ident,
     pub options: VariantOptions,
     pub members: Vec<Member>,
-    /// The fields' types, with `Self` spelled out.
+    /// The fields' types, with `Self` replaced by the enum's name.
     pub types: Vec<Type>,
-    /// Whether its size depends on a parameter of the enum.
+    /// Whether the variant's size depends on a generic parameter of the enum.
     pub generic: bool,
 }
 

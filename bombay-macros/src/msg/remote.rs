@@ -45,7 +45,8 @@ pub fn expand(message: &Message<'_>, support: &TokenStream) -> Option<TokenStrea
         quote!(match __name { #(#decodes,)* _ => Err(__remote::Rejection::UnknownMessage) }),
         quote!(match self { #(#answers,)* _ => Ok(()) }),
     ];
-    // A generic enum gets no wire enum, which might leave a parameter unused. It is decoded straight into a message.
+    // A generic enum is decoded straight into a message. It gets no separate wire enum, because that enum might not use
+    // every generic parameter, which would not compile.
     if is_generic {
         let needs = fields().map(|Field { ty, .. }| parse_quote!(#ty: __remote::Sendable)).collect();
         return Some(gated(support, implementation(message, quote!(__remote::Lifted<Self>), needs, bodies)));
@@ -181,7 +182,8 @@ impl<'a> Command<'a> {
         self.fields.iter().map(|Field { member, binding, .. }| quote!(#member: #binding,)).collect()
     }
 
-    /// The names on the wire: the variant's, and a slice of its fields' if they have any.
+    /// Returns the variant's name on the wire, and a slice expression with the names of its fields. The slice is empty
+    /// for a tuple variant.
     fn labels(&self) -> (String, TokenStream) {
         let fields = self.fields.iter().filter_map(|field| match field.member {
             Member::Named(name) => Some(name.unraw().to_string()),

@@ -1,4 +1,4 @@
-//! The rules that can be checked from the tokens alone. Sizes are left to the compiler.
+//! The rules of `#[derive(Msg)]` that can be checked from the tokens alone. Sizes are left to the compiler.
 
 use darling::Error;
 use darling::error::Accumulator;

@@ -1,4 +1,5 @@
-//! Emits the `Projection` impl, a `Folds` impl for each aggregate that it follows, and the wiring for a bus.
+//! Emits the `Projection` impl, a `Folds` impl for each aggregate whose events the projection takes, and the `RunsOn`
+//! impl that registers the projection on a bus.
 
 use std::slice;
 

@@ -1,4 +1,4 @@
-//! `#[projection]`: a row type, and a fold for each aggregate that it follows.
+//! `#[projection]`: makes a type the row of a read model, with one method for each aggregate whose events update it.
 
 mod expand;
 mod parse;

@@ -1,4 +1,4 @@
-//! Reads the attribute's arguments and the block's folds.
+//! Reads the attribute's arguments and the block's `#[on(..)]` methods, each of which folds events into rows.
 
 use proc_macro2::TokenStream;
 use syn::{Expr, Path, Type};

@@ -1,4 +1,5 @@
-//! Emits the trait impls of a saga, and its wiring for any bus that has the aggregates and routes that it needs.
+//! Emits the trait impls of a saga, and the `RunsOn` impl that registers it on any bus that has the aggregates and
+//! routes that it needs.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -140,17 +141,18 @@ fn correlate(Listener { decider, source, correlate }: &Listener, key: &Type) -> 
     })
 }
 
-/// The input type of one of the kernel's `React` impls, as written and as checked, with the bounds that the impl needs.
+/// The input type of one of a saga's `nexus::React` impls. `written` is the type as the user wrote it, `checked` is its
+/// form with aliases from `common::checked`, and `given` holds the bounds that the impl needs.
 struct Input {
     written: TokenStream,
     checked: TokenStream,
     given: Vec<TokenStream>,
-    /// The body of `correlate`.
+    /// The body of the impl's `correlate` method, which finds the key of the saga instance that gets the input.
     correlate: TokenStream,
 }
 
 impl Input {
-    /// Deadlines and refusals are addressed to their instance, so they are never correlated.
+    /// The input for a deadline or a refusal. Both already name their saga instance, so `correlate` returns `None`.
     fn addressed(ty: TokenStream) -> Self {
         Self { written: ty.clone(), checked: ty, given: Vec::new(), correlate: quote!(::core::option::Option::None) }
     }

@@ -19,7 +19,7 @@ pub struct Saga {
     pub listeners: Vec<Listener>,
     pub deadlines: Vec<Deadline>,
     pub refusals: Vec<Refusal>,
-    /// The saga's key, state and `#[intent]` method. It is `None` for a pure reactor.
+    /// The saga's key, state and `#[intent]` method. It is `None` for a pure reactor, which is a saga without state.
     pub stream: Option<Stream>,
 }
 

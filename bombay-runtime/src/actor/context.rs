@@ -8,7 +8,8 @@ use crate::mailbox::{Inbox, Mailbox};
 use crate::platform::{Shared, WeakShared};
 use crate::{Actor, ActorId, ActorRef, LimitReached, StopReason, Supervision, Supervisor};
 
-/// An actor's view of the runtime, passed to its handler.
+/// The handle that an actor's methods receive, with which the actor can stop itself, start timers and children, and
+/// watch other actors.
 pub struct Context<A: Actor> {
     pub(crate) inbox: Inbox<A>,
     /// Allocated on first use, because most actors start no jobs and no children.
@@ -27,19 +28,21 @@ impl<A: Actor> Context<A> {
         self.inbox.mailbox.id()
     }
 
-    /// A strong reference to this actor. If the actor stores it, it keeps itself alive; store a weak one instead.
+    /// Returns a strong reference to this actor. An actor that stores this reference keeps itself alive, so store a
+    /// [`WeakRef`](crate::WeakRef) instead.
     pub fn myself(&self) -> ActorRef<A> {
         ActorRef::share(&self.inbox.mailbox)
     }
 
-    /// Ends this incarnation when the handler returns. Queued messages go to the next incarnation if there is
-    /// one, and otherwise to the dead letters. To handle them first, call `cx.myself().stop()`.
+    /// Stops this actor when the current handler returns. Queued messages stay in the mailbox if the actor is then
+    /// restarted, and otherwise become dead letters. To handle them before stopping, call `cx.myself().stop()` instead.
     pub fn stop(&mut self) {
         self.stopping = true;
     }
 
-    /// Takes the next message if one is queued and no system signal is ahead of it, so that a handler can
-    /// treat several as a batch. A message that is taken counts as handled.
+    /// Takes the next queued message without waiting, so that a handler can process several as a batch. Returns `None`
+    /// if no message is queued, or if a system signal, such as a kill or an exit notice, comes first. A message that is
+    /// taken counts as handled.
     pub fn try_next(&mut self) -> Option<A::Msg> {
         match self.inbox.poll_next_if(None, Ok) {
             Poll::Ready(Some((message, ..))) => Some(message),
@@ -47,8 +50,8 @@ impl<A: Actor> Context<A> {
         }
     }
 
-    /// A supervisor for this incarnation's children. They are stopped before its `on_stop` runs, and if the
-    /// supervisor gives up, this actor fails with [`GaveUp`](crate::GaveUp).
+    /// Creates a supervisor for this actor's children. When this actor stops or restarts, the children are stopped
+    /// before its `on_stop` runs. If the supervisor gives up, this actor fails with [`GaveUp`](crate::GaveUp).
     pub fn supervisor(&mut self, policy: Supervision) -> Supervisor {
         let owner: WeakShared<Mailbox<A>> = Shared::downgrade(&self.inbox.mailbox);
         let supervisor = Supervisor::owned_by(Some(owner), policy);
@@ -67,8 +70,9 @@ impl<A: Actor> Context<A> {
         }
     }
 
-    /// Links this actor and `other`: they watch each other, and if either ends with a failure, the other fails too. Its
-    /// fault is the [`Exit`](crate::Exit) of the actor that failed first, however many links lie between.
+    /// Links this actor and `other`: they watch each other, and if either ends with a failure, the other fails too. The
+    /// [`Fault`](crate::Fault) of such a failure is the [`Exit`](crate::Exit) of the actor that failed first, however
+    /// many links lie between them.
     pub fn link<B: Actor>(&mut self, other: &ActorRef<B>) {
         let own = &self.inbox.mailbox;
         if let Err(limit) = other.0.watched_by(own, true).and_then(|()| own.watched_by(&other.0, true)) {

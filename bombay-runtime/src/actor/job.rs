@@ -13,10 +13,11 @@ use crate::mailbox::Mailbox;
 use crate::platform::{self, Mutex, Shared, Stopwatch, catch_panic_async};
 use crate::{Actor, Answer, Context, MaybeSend, Msg, Reply, StopReason, Tell};
 
-/// A timer, an attached stream or background work. Dropping this handle does not cancel it.
+/// A handle to a timer, an attached stream or background work that an actor has started. Dropping the handle does not
+/// cancel the job.
 ///
-/// A job ends with the incarnation that started it, and a panic in it fails that incarnation. So does
-/// starting more than 65,536 at once.
+/// A job ends when its actor stops or restarts. The actor fails if one of its jobs panics, or if it starts more than
+/// 65,536 jobs at once.
 #[derive(Clone)]
 pub struct Job(Shared<Mutex<Option<Reply<()>>>>);
 
@@ -66,8 +67,9 @@ impl<A: Actor> Context<A> {
         })
     }
 
-    /// Sends what `tick` returns once in every `period`, of at least a millisecond, starting one period from
-    /// now. Ticks that fall due while the mailbox is full are skipped.
+    /// Sends the message that `tick` returns to this actor once every `period`, starting one period from now. A period
+    /// shorter than a millisecond is raised to a millisecond. Ticks that fall due while the mailbox is full are
+    /// skipped.
     pub fn every(&mut self, period: Duration, mut tick: impl FnMut() -> A::Msg + MaybeSend + 'static) -> Job {
         let (clock, period) = (Stopwatch::start(), period.max(Duration::from_millis(1)));
         self.start_job(move |mut sender| async move {
@@ -81,7 +83,8 @@ impl<A: Actor> Context<A> {
         })
     }
 
-    /// Sends each item of `stream` to this actor. The stream is read only as fast as there is room.
+    /// Sends each item of `stream` to this actor. The stream is read only as fast as the mailbox has room for its
+    /// items.
     pub fn attach(&mut self, stream: impl Stream<Item: Into<A::Msg> + MaybeSend> + MaybeSend + 'static) -> Job {
         self.start_job(|mut sender| async move {
             let mut stream = pin!(stream);
@@ -92,7 +95,7 @@ impl<A: Actor> Context<A> {
         })
     }
 
-    /// Runs `work` while this actor goes on handling messages, and sends it the result.
+    /// Runs `work` while this actor goes on handling messages, and sends the result to this actor as a message.
     pub fn background(&mut self, work: impl Future<Output = A::Msg> + MaybeSend + 'static) -> Job {
         self.start_job(|mut sender| async move {
             let message = sender.wait(work).await?;

@@ -18,10 +18,10 @@ pub use spawn::{SpawnOptions, spawn, spawn_with};
 use crate::platform::FitsTier;
 use crate::{BoxError, Exit, MaybeSend, Msg, StopReason};
 
-/// State that is reached only through messages. Write each method as an `async fn`.
+/// An actor: a value that owns its state and is reached only through messages. Implement each method as an `async fn`.
 ///
-/// An error or a panic in any method ends the incarnation, and nothing else in the program. A supervised
-/// actor then starts afresh, with the same references and the messages that were still queued.
+/// An error or a panic in any method ends the actor's current run, called an incarnation, and nothing else in the
+/// program. A supervised actor then starts afresh, with the same references and the messages that were still queued.
 ///
 /// ```
 /// # extern crate bombay_runtime as bombay;
@@ -70,13 +70,14 @@ pub trait Actor: Sized + MaybeSend + 'static {
         cx: &mut Context<Self>,
     ) -> impl Future<Output = Result<(), Self::Error>> + MaybeSend; // `Send` unless `single-thread`
 
-    /// Runs before each incarnation's first message.
+    /// Runs each time the actor starts or restarts, before it handles any message.
     fn on_start(&mut self, cx: &mut Context<Self>) -> impl Future<Output = Result<(), Self::Error>> + MaybeSend {
         let _ = cx;
         ready(Ok(()))
     }
 
-    /// Runs when a watched or linked actor has ended. If a linked one failed, this actor fails afterwards.
+    /// Runs when a watched or linked actor has ended. If a linked actor has failed, this actor fails too once the
+    /// method returns.
     fn on_exit(
         &mut self,
         exit: &Exit,
@@ -86,7 +87,8 @@ pub trait Actor: Sized + MaybeSend + 'static {
         ready(Ok(()))
     }
 
-    /// Runs last in each incarnation whose `on_start` succeeded, after its children have stopped.
+    /// Runs each time the actor stops or is about to restart, after its children have stopped. It does not run if
+    /// `on_start` failed.
     ///
     /// After a panic or a kill, the state is as the interrupted handler left it.
     fn on_stop(&mut self, reason: &StopReason) -> impl Future<Output = ()> + MaybeSend {
@@ -94,8 +96,8 @@ pub trait Actor: Sized + MaybeSend + 'static {
         ready(())
     }
 
-    /// The actor's name in logs and metrics. The engine's actors override it with the name of the user's type that they
-    /// host.
+    /// The actor's name in logs and metrics. The actor that hosts an aggregate overrides this with the name of the
+    /// user's type.
     #[doc(hidden)]
     fn __type_name() -> &'static str {
         core::any::type_name::<Self>()

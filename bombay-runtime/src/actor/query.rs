@@ -1,4 +1,4 @@
-//! Queries: messages that only read, answered side by side on the actor's own task.
+//! Queries: messages that only read the actor's state, and so are answered concurrently on the actor's own task.
 //!
 //! Queries run inside one call of the handler, on a shared borrow of the actor, so the borrow checker keeps them from
 //! overlapping a message that changes it. They are taken only from the head of the mailbox, so a stream of queries
@@ -17,11 +17,12 @@ use crate::{Actor, Context, StopReason};
 const MAX_QUERIES: usize = 64;
 
 impl<A: Actor> Context<A> {
-    /// Answers `first`, and meanwhile up to 63 more queries as they reach the head of the mailbox. It takes no
-    /// more once another message is next, and returns when all that it took are answered.
+    /// Answers read-only queries concurrently. This calls `answer` for `first`, and meanwhile for further queries as
+    /// they reach the head of the mailbox, with at most 64 running at once. It stops taking queries once another kind
+    /// of message is next, and returns when all those that it took are answered.
     ///
-    /// `Q` is the field of a variant marked `#[msg(from)]`. Because `answer` borrows the actor, an actor that
-    /// calls this must be `Sync`. If a query fails, the others finish before the incarnation ends.
+    /// `Q` is the field of a variant marked `#[msg(from)]`. Because `answer` borrows the actor, an actor that calls
+    /// this must be `Sync`. If a query fails, the others finish before the actor fails.
     ///
     /// # Cancel safety
     /// Queries that were taken and not yet answered are dropped, and their askers get an error.
@@ -30,7 +31,7 @@ impl<A: Actor> Context<A> {
         Q: TryFrom<A::Msg, Error = A::Msg>,
         F: Future<Output = Result<(), A::Error>>,
     {
-        // A query that never has to wait is the common case, and costs no allocation.
+        // `first` is pinned on the stack, so that the common case, a query that never has to wait, does not allocate.
         let mut first = pin!(Some(catch_panic_async(answer(first))));
         let mut others = Vec::new();
         let (mut error, mut taking) = (None, true);

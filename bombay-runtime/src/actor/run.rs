@@ -23,8 +23,8 @@ use crate::{Actor, BoxError, Context, Exit, MaybeSend, MaybeSync, Msg, StopReaso
 /// How long the `on_stop` of a killed actor may take.
 const ON_STOP_GRACE: Duration = Duration::from_secs(1);
 
-/// Is told when an incarnation has started, and whenever it finds its mailbox empty. Entities report these to their
-/// registry; other actors pass `()`.
+/// The callbacks for when an incarnation has started, and for whenever it finds its mailbox empty. An entity uses them
+/// to report to its registry; other actors pass `()`.
 pub(crate) trait LifecycleObserver: MaybeSync {
     fn started(&self) {}
     fn idle(&self) {}
@@ -39,7 +39,7 @@ pub(crate) struct Runner<A: Actor> {
     pub cx: Context<A>,
     /// Whether `on_start` has succeeded, so that `on_stop` must run.
     started: bool,
-    /// Whether the mailbox has ended or been handed on, so that `drop` must leave it alone.
+    /// Whether the mailbox has ended, or the entity registry has taken it over, so that `drop` must not close it.
     detached: bool,
 }
 

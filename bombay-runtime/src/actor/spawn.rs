@@ -1,4 +1,4 @@
-//! Spawns an actor without a supervisor, so that its first incarnation is its only one.
+//! Spawns an actor without a supervisor, so that it is never restarted.
 
 use alloc::boxed::Box;
 
@@ -6,7 +6,7 @@ use super::{Runner, build};
 use crate::mailbox::{DEFAULT_CAPACITY, Mailbox};
 use crate::{Actor, ActorRef, MaybeSend, StopReason, platform};
 
-/// How an actor is set up.
+/// The options for spawning an actor, such as the capacity of its mailbox.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct SpawnOptions {
@@ -20,7 +20,7 @@ impl Default for SpawnOptions {
 }
 
 impl SpawnOptions {
-    /// How many messages may be queued: 64 by default, and at least 1. Room takes no memory until it is used.
+    /// Sets how many messages may be queued: 64 by default, and at least 1. Unused capacity takes no memory.
     pub fn mailbox(mut self, capacity: usize) -> Self {
         self.mailbox = capacity;
         self
@@ -30,7 +30,7 @@ impl SpawnOptions {
 /// Starts `actor` in a task of its own, with a mailbox of 64 messages.
 ///
 /// # Panics
-/// Outside a tokio runtime, as `tokio::spawn` does. Under `single-thread`, outside [`run`](crate::run).
+/// Panics outside a tokio runtime, as `tokio::spawn` does. Under `single-thread`, panics outside [`run`](crate::run).
 pub fn spawn<A: Actor>(mut actor: A) -> ActorRef<A> {
     let mailbox = Mailbox::new(DEFAULT_CAPACITY);
     let mut runner = Runner::new(mailbox.clone());
@@ -42,10 +42,11 @@ pub fn spawn<A: Actor>(mut actor: A) -> ActorRef<A> {
     ActorRef(mailbox)
 }
 
-/// Starts the actor that `start` builds. Messages queue up meanwhile, and become dead letters if it fails.
+/// Starts the actor that `start` builds. Messages are queued while `start` runs, and become dead letters if `start`
+/// fails.
 ///
 /// # Panics
-/// Outside a tokio runtime, as `tokio::spawn` does. Under `single-thread`, outside [`run`](crate::run).
+/// Panics outside a tokio runtime, as `tokio::spawn` does. Under `single-thread`, panics outside [`run`](crate::run).
 pub fn spawn_with<A: Actor>(
     options: SpawnOptions,
     start: impl Future<Output = Result<A, A::Error>> + MaybeSend + 'static,

@@ -8,7 +8,8 @@ use serde::ser::{self, Serialize, Serializer};
 #[error("a `Some` around nothing would read back as `None`; use an enum with a variant for each case")]
 pub(super) struct Lossy;
 
-// The message can be discarded: the value is encoded before it is checked, and that reports its own errors.
+// `custom` can discard its message: a value is encoded before it is checked, so the encoder has already reported any
+// error from its `Serialize` impl.
 impl ser::Error for Lossy {
     fn custom<T: Display>(_: T) -> Self {
         Self

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 
 const NULL: u8 = 0xF6;
 
-/// Why a value was not written or read.
+/// Why a value could not be encoded or decoded.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     /// The value is nested too deeply for the reader.

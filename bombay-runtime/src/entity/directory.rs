@@ -7,14 +7,15 @@ use crate::{BoxError, MaybeSend, MaybeSync};
 
 /// Decides whether this node may run an entity.
 ///
-/// [`Entities`](crate::Entities) never runs two incarnations of an id at once, and for one id it calls
-/// `claim` and `release` strictly in turn. A directory that several nodes share extends that to all of them.
-/// To take a claim back, call [`Entities::passivate`](crate::Entities::passivate).
+/// [`Entities`](crate::Entities) never runs two actors for the same id at once, and for one id its calls to `claim` and
+/// `release` strictly alternate. A directory that several nodes share can extend that guarantee to all those nodes. To
+/// make a node give up its claim on an id, call [`Entities::passivate`](crate::Entities::passivate) on that node.
 pub trait Directory<Id>: MaybeSend + MaybeSync + 'static {
-    /// Called before the entity starts. An error is a failed start.
+    /// Claims `id` for this node before the entity starts. If this returns an error, the entity fails to start.
     fn claim(&self, id: &Id, generation: Generation) -> impl Future<Output = Result<(), BoxError>> + MaybeSend;
 
-    /// Called after each successful claim, once nothing of that incarnation is left.
+    /// Releases the claim on `id`. This is called once for each successful `claim`, after the entity's actor has been
+    /// dropped or has failed to start.
     fn release(&self, id: &Id, generation: Generation) -> impl Future<Output = ()> + MaybeSend;
 }
 

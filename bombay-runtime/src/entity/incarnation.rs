@@ -88,7 +88,8 @@ impl<Id: EntityId, A: Actor> Incarnation<Id, A> {
     async fn retire(&mut self, directory: &impl Directory<Id>, actor: Option<A>, mut reason: StopReason) {
         let Reporter { registry, incarnation } = &self.reporter;
         registry.step(*incarnation, Input::Ended);
-        // If the incarnation ended without taking any of its queued messages, those would start it again for ever.
+        // An incarnation that ended without taking any of its queued messages is not started again, or those messages
+        // would restart the entity for ever.
         let made_no_progress = !self.runner.cx.inbox.has_taken_message && self.runner.mailbox.has_backlog();
         if let Some(actor) = actor {
             reason = self.runner.wind_down(actor, reason).await;

@@ -1,9 +1,10 @@
-//! The life of one entity, as a pure function.
+//! The lifecycle of one entity, as a pure state machine.
 //!
-//! `Inactive → Activating → Active → Draining → Retiring → Inactive`. Every stage but the first belongs to
-//! one generation, and an input from any other changes nothing.
+//! The stages are `Inactive → Activating → Active → Draining → Retiring → Inactive`. Every stage but `Inactive` holds
+//! the generation of the current incarnation, and an input from another generation changes nothing.
 
-/// Tells one incarnation of an entity from the others on the same node. A later one is greater.
+/// A number that identifies one incarnation of an entity on this node, that is, one run from its start to its stop. A
+/// later incarnation has a greater number.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Generation(u64);
 
@@ -20,7 +21,7 @@ pub(super) enum Stage {
     Inactive,
     Activating(Generation),
     Active(Generation),
-    /// Admission is closed, and what was accepted is being handled.
+    /// The mailbox accepts no more messages, and the entity is handling those that it has accepted.
     Draining(Generation),
     /// The last message is handled, and `on_stop` is running.
     Retiring(Generation),

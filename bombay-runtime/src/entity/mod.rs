@@ -1,6 +1,6 @@
 //! Entities: actors that are addressed by id, started on demand and passivated when idle.
 //!
-//! At most one incarnation of an id runs at a time, and callers never hold a reference to it.
+//! At most one incarnation (running instance) of an id exists at a time, and callers never hold a reference to it.
 
 mod directory;
 mod idle;
@@ -27,10 +27,11 @@ use crate::{Actor, Ask, MaybeSend, MaybeSync, Msg, Reply, SendError, StopReason,
 pub trait EntityId: Clone + Eq + Hash + MaybeSend + MaybeSync + 'static {}
 impl<T: Clone + Eq + Hash + MaybeSend + MaybeSync + 'static> EntityId for T {}
 
-/// All the entities of one type. It is cheap to clone; dropping the last clone drains them.
+/// A set of entities: actors of one type that are addressed by id, started on demand and stopped when idle. The set is
+/// cheap to clone. When the last clone is dropped, each entity handles the messages that it has accepted and stops.
 ///
-/// The first message to an id starts its actor. If that actor fails or stops itself, the messages still
-/// queued go to a fresh one.
+/// The first message to an id starts its actor. If that actor fails or stops itself, the messages still queued go to a
+/// new actor for the same id.
 ///
 /// ```
 /// # extern crate bombay_runtime as bombay;
@@ -64,10 +65,11 @@ impl<Id: EntityId, A: Actor> Drop for CloseOnDrop<Id, A> {
 }
 
 impl<Id: EntityId, A: Actor> Entities<Id, A> {
-    /// Entities of this process alone, each built by `start` from its id.
+    /// Creates a set of entities that is local to this process. `start` builds an entity's actor from its id.
     ///
-    /// They run on the tokio runtime that this is called in. If there is none, each runs on that of the sender
-    /// who starts it, and a sender outside any runtime panics, as `tokio::spawn` does.
+    /// The entities run on the tokio runtime in which `new` is called. If `new` is called outside a runtime, each
+    /// entity runs on the runtime of the sender that starts it, and a sender outside any runtime panics, as
+    /// `tokio::spawn` does.
     pub fn new<F>(options: EntityOptions, start: impl Fn(Id) -> F + MaybeSend + MaybeSync + 'static) -> Self
     where
         F: Future<Output = Result<A, A::Error>> + MaybeSend + 'static,
@@ -75,7 +77,7 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
         Self::with_directory(options, directory::Local, start)
     }
 
-    /// Entities that run here only while `directory` allows it.
+    /// Like [`new`](Self::new), but an entity starts only once `directory` has granted this node a claim on its id.
     pub fn with_directory<F>(
         options: EntityOptions,
         directory: impl Directory<Id>,
@@ -95,20 +97,23 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
         &self.0.0
     }
 
-    /// Sends a message, and returns once a started incarnation has accepted it.
+    /// Sends a message to the entity `id`, and returns once the entity is running and has accepted the message.
     ///
-    /// It waits while the entity starts, has a full mailbox, is being passivated, or is held back by the cap on live
-    /// entities. It fails after shutdown, when the start fails, or past [`EntityOptions::max_waiting`].
+    /// The send waits while the entity starts, has a full mailbox, is being passivated, or is held back by the cap on
+    /// live entities. The send fails after shutdown, if the entity fails to start, or if [`EntityOptions::max_waiting`]
+    /// is exceeded.
     ///
     /// # Cancel safety
-    /// A cancelled send withdraws its message unless it has been accepted. A start that it caused goes on.
+    /// A cancelled send withdraws its message unless it has been accepted. If the send began to start the entity, the
+    /// entity still starts.
     #[inline]
     pub fn tell<'a>(&'a self, id: &'a Id, message: A::Msg) -> Tell<Address<'a, Id, A>> {
         Tell::new(Address { registry: self.registry(), id }, message.pack())
     }
 
-    /// Sends a message without waiting. It fails if the entity is busy or draining, or if the cap on live entities is
-    /// reached and none of them is idle. If the entity then fails to start, the message becomes a dead letter.
+    /// Sends a message without waiting. The send fails if the entity is busy or draining, or if the cap on live
+    /// entities is reached and none of them is idle. If the send succeeds and the entity then fails to start, the
+    /// message becomes a dead letter.
     pub fn try_tell(&self, id: &Id, message: A::Msg) -> Result<(), SendError<A::Msg>> {
         Address { registry: self.registry(), id }.offer(message.pack(), SendContext::default()).map(drop)
     }
@@ -126,14 +131,15 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
         Ask::new(|reply| self.tell(id, question(reply).into()))
     }
 
-    /// Stops an active entity once it has handled what it accepted. Later messages go to a fresh incarnation. Returns
-    /// false, and does nothing, if the entity is not active.
+    /// Stops an active entity once it has handled the messages that it has accepted. A later message starts the entity
+    /// again. Returns false, and does nothing, if the entity is not active.
     pub fn passivate(&self, id: &Id) -> bool {
         let table = &mut self.registry().state.lock().table;
         table.find(id).is_some_and(|key| table.passivate(key))
     }
 
-    /// Passes each message that is accepted and never handled to `hook`, in place of any earlier hook.
+    /// Sets the dead-letter hook, replacing any earlier one. `hook` is called with each message that an entity accepted
+    /// and will never handle.
     pub fn on_dead_letter(&self, hook: impl Fn(&Id, A::Msg, &StopReason) + MaybeSend + MaybeSync + 'static) {
         let replaced = self.registry().state.lock().dead_letters.replace(Shared::new(hook));
         drop(replaced);
@@ -144,11 +150,11 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
         self.registry().state.lock().table.live
     }
 
-    /// Accepts nothing more, and waits until every entity has handled what it accepted and stopped. Sends
-    /// that are still waiting get their messages back.
+    /// Refuses new messages, and waits until every entity has handled the messages that it accepted and has stopped.
+    /// Sends that are still waiting get their messages back.
     ///
     /// # Cancel safety
-    /// Once this has been polled, the shutdown goes on without it.
+    /// Once the future has been polled, the shutdown continues even if the future is dropped.
     pub async fn shutdown(&self) {
         let _ = self.registry().close().await;
     }

@@ -5,7 +5,8 @@ use core::time::Duration;
 use crate::limit::LIMIT;
 use crate::mailbox::DEFAULT_CAPACITY;
 
-/// How long idle entities stay in memory, and how many entities and messages there may be.
+/// The settings of [`Entities`](crate::Entities): how long an idle entity stays in memory, and the limits on live
+/// entities and queued messages.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct EntityOptions {
@@ -22,28 +23,29 @@ impl Default for EntityOptions {
 }
 
 impl EntityOptions {
-    /// How long an entity stays after it has handled the last message sent to its id: two minutes by
-    /// default. With `Duration::MAX` it stays until its place is needed.
+    /// Sets how long an entity stays in memory after it has handled its last message: two minutes by default. With
+    /// `Duration::MAX`, an idle entity stays until it is evicted because [`max_live`](Self::max_live) is reached.
     pub fn idle_after(mut self, idle: Duration) -> Self {
         self.idle_after = idle;
         self
     }
 
-    /// How many entities may be live: 100,000 by default, and at least 1. One more takes the place of the
-    /// least recently used idle one, or waits until one is idle.
+    /// Sets how many entities may be live at once: 100,000 by default, and at least 1. At the limit, starting another
+    /// entity evicts the least recently used idle entity, or waits until some entity is idle.
     pub fn max_live(mut self, entities: usize) -> Self {
         self.max_live = entities.max(1);
         self
     }
 
-    /// How many messages may be queued for each entity: 64 by default, and at least 1.
+    /// Sets how many messages may be queued for each entity: 64 by default, and at least 1.
     pub fn mailbox(mut self, capacity: usize) -> Self {
         self.mailbox = capacity;
         self
     }
 
-    /// How many sends may wait for one entity, and how many entities may wait for a place: 65,536 by
-    /// default. Past either, a send is refused as busy.
+    /// Sets how many sends may wait for one entity, and also how many entities may wait to start because
+    /// [`max_live`](Self::max_live) is reached: 65,536 by default. A send that would exceed either limit is refused as
+    /// busy.
     pub fn max_waiting(mut self, waiters: usize) -> Self {
         self.max_waiting = waiters;
         self

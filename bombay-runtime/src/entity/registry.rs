@@ -35,7 +35,8 @@ pub(super) struct EntityRegistry<Id, A: Actor> {
 pub(super) struct State<Id, A: Actor> {
     pub table: Table<Id, A>,
     pub dead_letters: Option<Shared<dyn DeadLetters<Id, A::Msg>>>,
-    /// Started on first use, inside a task, so that it reads the executor's clock, which a test may have paused.
+    /// The clock for idle times. It is started on first use, inside a task, so that it reads the executor's time, which
+    /// a test may have paused.
     clock: Option<Stopwatch>,
     /// Dropping this ends the task that passivates idle entities.
     sweeper: Option<Reply<()>>,
@@ -98,8 +99,8 @@ impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
 
     /// Passivates entities that have been idle for too long. One such task serves all the entities.
     ///
-    /// It ends when none is idle, but not before `first_due`. Otherwise an entity that is briefly idle between asks
-    /// would start a new task for each ask.
+    /// The task ends when no entity is idle, but not before `first_due`. Otherwise an entity that is briefly idle
+    /// between asks would start a new task for each ask.
     async fn sweep(registry: WeakShared<Self>, first_due: Duration, mut cancelled: Answer<()>) {
         let pass = |registry: Shared<Self>| {
             let mut state = registry.state.lock();
@@ -154,7 +155,7 @@ impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
         mailbox.end(reason);
     }
 
-    /// Refuses all further messages. The answer is ready when every entity has drained.
+    /// Refuses all further messages, and returns a future that is ready when every entity has drained.
     pub fn close(&self) -> Answer<()> {
         let (done, drained) = Reply::channel();
         let mut state = self.state.lock();

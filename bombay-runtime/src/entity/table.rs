@@ -50,7 +50,7 @@ pub(super) struct IncarnationKey {
     pub generation: Generation,
 }
 
-/// An incarnation to be started, once the table is unlocked.
+/// An incarnation that the caller must start once it has unlocked the table.
 pub(super) struct Launch<Id, A: Actor> {
     pub id: Id,
     pub incarnation: IncarnationKey,
@@ -88,7 +88,8 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
         &self.entries[key].mailbox
     }
 
-    /// Returns the key of the entry for `id`. A new entry requests a permit, and comes with a `Launch` if it got one.
+    /// Returns the key of the entry for `id`, and inserts the entry if there is none. A new entry requests a permit; if
+    /// it gets one at once, a `Launch` for it is returned too.
     pub fn find_or_insert(&mut self, id: &Id, can_wait: bool) -> Result<(usize, Option<Launch<Id, A>>), SendErrorKind> {
         if self.closed {
             return Err(SendErrorKind::Unavailable(StopReason::Stopped));
@@ -132,7 +133,7 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
         Some(Launch { id: entry.id.clone(), incarnation, mailbox: entry.mailbox.clone() })
     }
 
-    // The victim's permit is reserved for this successor, so a victim that is slow to stop holds up only one entity.
+    // The victim's permit is reserved for `successor`, so a victim that is slow to stop delays only that one entity.
     fn evict(&mut self, victim: usize, successor: usize) {
         self.entries[victim].successor = Some(successor);
         self.passivate(victim);

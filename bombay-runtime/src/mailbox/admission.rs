@@ -63,8 +63,8 @@ impl<A: Actor> Mailbox<A> {
         }
     }
 
-    /// Decides whether a message may join the wait queue. Returns the waker to call when it is accepted, or `None` if
-    /// it counts as accepted already.
+    /// Decides whether a message may join the wait queue. Returns the waker to call when the message is accepted, or
+    /// `None` if the send can report success at once.
     fn check_can_queue<'w>(
         &self,
         state: &mut State<A::Msg>,
@@ -119,7 +119,8 @@ impl<A: Actor> Mailbox<A> {
         }
     }
 
-    /// Takes a message out of the wait queue and returns it in the error. It is `Ok` if the message was accepted first.
+    /// Takes a message out of the wait queue and returns it in the error. Returns `Ok` if the message has been accepted
+    /// already.
     fn withdraw(mut state: SpinLockGuard<'_, State<A::Msg>>, ticket: Ticket) -> Result<(), SendError<A::Msg>> {
         let kind = if state.is_refusing_sends() {
             SendErrorKind::Unavailable(state.reason())

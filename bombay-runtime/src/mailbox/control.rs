@@ -1,4 +1,4 @@
-//! A mailbox as supervisors and watchers see it, without its message type. No message passes through here.
+//! The `Control` trait, through which supervisors and watchers act on a mailbox without knowing its message type.
 
 use alloc::boxed::Box;
 

@@ -19,7 +19,7 @@ use crate::{Actor, Msg, StopReason};
 
 /// Buffers of up to this many slots are never freed.
 const KEPT_SLOTS: usize = 4;
-/// The receiver uses one unit of the executor's cooperative budget for this many messages of a batch.
+/// The receiver spends one unit of the executor's cooperative budget each time it has taken this many messages.
 const COOP_STRIDE: usize = 4;
 const TRIM_PERIOD: Duration = Duration::from_secs(1);
 

@@ -1,4 +1,5 @@
-//! The mailbox: a lock around a queue that grows on demand and that the receiver takes whole.
+//! The mailbox: a lock around a queue that grows on demand. The receiver takes all the queued messages at once, as a
+//! batch.
 //!
 //! Accepting and closing happen under that one lock, so a send either lands where the actor will read it or gets its
 //! message back. The queue and the taken batch together never exceed the capacity, and senders who wait for room are
@@ -54,7 +55,8 @@ struct State<M: Msg> {
     /// incarnation instead of being refused.
     reopens: bool,
     killed: bool,
-    /// Whether the receiver is waiting, so that a new signal must wake it. If not, it is inside a handler.
+    /// Whether the receiver is waiting, so that a new signal must wake it. Otherwise the receiver is busy, as in a
+    /// handler.
     listening: bool,
     has_started: bool,
     has_ended: bool,
@@ -65,7 +67,7 @@ struct State<M: Msg> {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Status {
-    /// The entity has not started yet.
+    /// The mailbox belongs to an entity that has not started yet.
     Opening,
     Open,
     /// No more messages are accepted, and those that were accepted will be handled.
@@ -157,7 +159,7 @@ impl<M: Msg> State<M> {
     #[inline(always)]
     fn push(&mut self, envelope: Envelope<M>) {
         if self.queue.capacity() == 0 {
-            // Most actors never have two messages queued.
+            // Reserve only one slot at first, because most actors never have two messages queued.
             self.queue.reserve_exact(1);
         }
         if envelope.is_message() {

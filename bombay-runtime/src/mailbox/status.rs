@@ -113,16 +113,16 @@ impl<A: Actor> Mailbox<A> {
         (state.killed || (state.is_refusing_sends() && self.backlog(&state) == 0)).then(|| state.reason())
     }
 
-    /// Is ready once `finished` returns a reason.
+    /// Returns `Ready` once `finished` returns a reason.
     pub(crate) fn poll_finished(&self, waker: &Waker) -> Poll<()> {
         register_waker(&mut self.state.lock().receiver, waker);
         if self.finished().is_some() { Poll::Ready(()) } else { Poll::Pending }
     }
 
-    /// Is ready if the actor was killed. It is called whenever the actor's own code has to wait.
+    /// Returns `Ready` if the actor was killed. This is called whenever the actor's own code has to wait.
     ///
-    /// Otherwise it accepts waiting messages into the room made so far, and sets `awaited_by` to the number of the
-    /// parent that is waiting for the actor to stop, or to zero.
+    /// If the actor was not killed, this moves waiting messages into any free room in the queue. It also sets
+    /// `awaited_by` to the number of the parent that is waiting for the actor to stop, or to zero.
     pub(crate) fn poll_killed(&self, waker: &Waker, awaited_by: &mut u64) -> Poll<()> {
         let mut state = self.state.lock();
         if state.killed {

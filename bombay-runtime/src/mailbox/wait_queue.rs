@@ -17,8 +17,8 @@ pub struct Ticket(u64);
 
 pub(super) struct Waiter<M: Msg> {
     ticket: Ticket,
-    /// Woken when the message is accepted. It is `None` if the sender was told so already, and the message is here only
-    /// to keep its order.
+    /// The waker to call when the message is accepted. It is `None` if the send has already reported success, and the
+    /// message waits here only to keep its place in the order.
     pub sender: Option<Waker>,
     pub slot: M::Slot,
     trace: Trace,
@@ -76,8 +76,8 @@ impl<M: Msg> WaitQueue<M> {
         self.waiters.remove(self.position(ticket)?)
     }
 
-    /// Wakes the waiting senders, so that they take their messages back. Removes and returns the messages that count as
-    /// accepted already.
+    /// Wakes the waiting senders, so that they take their messages back. Removes and returns the messages whose sends
+    /// have already reported success, since those must still be delivered.
     pub fn refuse_waiting(&mut self) -> VecDeque<Waiter<M>> {
         let (waiting, accepted) = self.waiters.drain(..).partition(|waiter| waiter.sender.is_some());
         self.waiters = waiting;

@@ -19,7 +19,7 @@ std::thread_local! {
     static HOPS: Cell<u8> = const { Cell::new(0) };
 }
 
-/// The sender's span, and its depth in the chain. It travels with the message.
+/// The sender's span, and that span's depth in its chain of handlers. A `Trace` is queued with each message.
 pub struct Trace {
     sender: Span,
     hops: u8,
@@ -35,7 +35,8 @@ impl Trace {
         Self { sender: Span::current(), hops: HOPS.get() }
     }
 
-    /// Runs `handler` in a span under the sender's, or in the sender's own if that level is filtered out.
+    /// Runs `handler` in a new debug-level span whose parent is the sender's span. If the new span is filtered out,
+    /// `handler` runs in the sender's span.
     #[inline]
     pub fn in_span<F: Future>(self, actor: ActorId, handler: F) -> impl Future<Output = F::Output> {
         let (parent, cut_from) = if self.hops < MAX_HOPS { (self, None) } else { (Self::none(), Some(self.sender)) };

@@ -1,4 +1,4 @@
-//! The trace of a build without `tracing`, which takes no space and no time.
+//! The stand-in for `Trace` in a build without the `tracing` feature. It is zero-sized and does nothing.
 
 use crate::ActorId;
 

@@ -14,14 +14,14 @@ use core::time::Duration;
 use gloo_timers::future::TimeoutFuture;
 use web_time::{Instant, SystemTime};
 
-/// Half a frame at 60 Hz.
+/// How long Bombay's tasks may run before they let the browser's event loop run: half a frame at 60 Hz.
 const SLICE: Duration = Duration::from_millis(8);
-/// Within a slice, a busy task yields to the other tasks on every this many calls of `poll_proceed`.
+/// Within a time slice, a busy task yields to the other tasks once in this many calls of `poll_proceed`.
 const TURNS: u32 = 64;
 /// The longest delay that `setTimeout` takes. With a longer one it fires at once.
 const LONGEST_TIMEOUT_MS: u128 = i32::MAX as u128;
 
-/// The work done since the event loop last turned.
+/// The current time slice, which lasts until the browser's event loop next runs.
 struct Slice {
     ends: Duration,
     turns: u32,
@@ -38,7 +38,7 @@ pub(super) fn spawn_here(future: impl Future<Output = ()> + 'static) {
     wasm_bindgen_futures::spawn_local(future);
 }
 
-/// Lets other tasks run, and the browser too if the slice is used up.
+/// Lets other tasks run. If Bombay's tasks have used up their time slice, this lets the browser's event loop run too.
 pub async fn yield_now() {
     let mut yielded = false;
     poll_fn(|task| {
@@ -55,7 +55,7 @@ pub(super) fn uptime() -> Duration {
     ORIGIN.with(Instant::elapsed)
 }
 
-/// The wall clock, as time since 1970. It can step either way.
+/// The wall-clock time since 1970. The clock can jump forwards or backwards.
 pub fn unix_time() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
@@ -94,7 +94,8 @@ impl Timer {
     }
 }
 
-/// Makes a busy task yield now and then. Once the slice is used up, it is pending until the event loop has turned.
+/// Makes a busy task yield now and then. Once the time slice is used up, this returns `Pending` until the browser's
+/// event loop has run.
 pub(crate) fn poll_proceed(task: &mut Context<'_>) -> Poll<()> {
     let now = uptime();
     CURRENT_SLICE.with_borrow_mut(|slice| {

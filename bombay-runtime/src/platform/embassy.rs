@@ -68,7 +68,7 @@ impl Host for Embassy {
 
     fn wake_at(&self, due: Duration, waker: &Waker) {
         let ticks = due.as_nanos().saturating_mul(TICK_HZ.into()).div_ceil(NANOS_PER_SECOND);
-        // Embassy reads `u64::MAX` as "no timer".
+        // A deadline too far off for a `u64` becomes `u64::MAX`, which Embassy reads as "no timer".
         embassy_time_driver::schedule_wake(u64::try_from(ticks).unwrap_or(u64::MAX), waker);
     }
 
@@ -85,7 +85,8 @@ impl Host for Embassy {
 pub(super) async fn enter<F: Future>(main: F) -> F::Output {
     static HOST: spin::Once<Embassy> = spin::Once::new();
     let spawner = SendSpawner::for_current_executor().await;
-    // Taking the mutex panics on an interrupt's executor, so that mistake shows here and not at some later spawn.
+    // Locking a `ThreadModeMutex` panics in an interrupt. So calling `run` on an interrupt executor fails here, and not
+    // at some later spawn.
     FREE_STORAGE.lock(|_| install(HOST.call_once(|| Embassy(spawner))));
     main.await
 }

@@ -56,7 +56,7 @@ pub(super) fn uptime() -> Duration {
     host().uptime()
 }
 
-/// The wall clock, as time since 1970. It can step either way.
+/// The wall-clock time since 1970. The clock can jump forwards or backwards.
 pub fn unix_time() -> Duration {
     host().unix_time()
 }
@@ -87,7 +87,7 @@ impl Timer {
     }
 }
 
-/// Is pending now and then, so that a task which always finds work lets others run.
+/// Returns `Pending` now and then, so that a task which always finds work lets other tasks run.
 pub(crate) fn poll_proceed(task: &mut Context<'_>) -> Poll<()> {
     static TURNS: super::StaticMutex<u8> = super::StaticMutex::new(0);
     let mut turns = TURNS.lock();

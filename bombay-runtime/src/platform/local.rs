@@ -10,7 +10,7 @@ pub use alloc::rc::Weak as WeakShared;
 pub use core::cell::RefMut as MutexGuard;
 pub(crate) use spin::mutex::SpinMutex as StaticMutex;
 
-/// A counted pointer that an actor may hold in any build: `Arc` under `multi-thread`, and `Rc` otherwise.
+/// A reference-counted pointer that an actor may hold in any build: `Arc` under `multi-thread`, and `Rc` otherwise.
 pub type Shared<T> = alloc::rc::Rc<T>;
 
 /// `Send` in the `multi-thread` build, and no bound otherwise.
@@ -21,17 +21,18 @@ impl<T: ?Sized> MaybeSend for T {}
 pub trait MaybeSync {}
 impl<T: ?Sized> MaybeSync for T {}
 
-/// No bound: every actor can run on one thread.
+/// In the `multi-thread` build, this trait requires the actor `A` to be `Send`. With one thread it requires nothing.
 pub trait FitsTier<A> {}
 impl<M, A> FitsTier<A> for M {}
 
 /// A boxed future that a task can own.
 pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
 
-/// Any error. It is `Send` and `Sync` in the `multi-thread` build.
+/// A boxed error of any type. It is `Send` and `Sync` in the `multi-thread` build.
 pub type BoxError = Box<dyn core::error::Error>;
 
-/// Spawns tasks on this thread's executor. It needs no handle to that, because its owner cannot leave the thread.
+/// Spawns tasks on this thread's executor. It holds no handle to the executor, because its owner cannot leave the
+/// thread.
 pub(crate) struct Spawner;
 
 impl Spawner {
@@ -56,7 +57,7 @@ impl<T> Mutex<T> {
         Self(RefCell::new(value))
     }
 
-    /// Takes the lock, which nobody else on this thread can be holding.
+    /// Takes the lock. Panics if the lock is held already, since on one thread waiting for it would never end.
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.0.borrow_mut()
     }
@@ -78,12 +79,12 @@ impl Counter {
         self.0.set(value);
     }
 
-    /// Returns the previous value.
+    /// Adds one, and returns the previous value.
     pub fn increment(&self) -> usize {
         self.0.replace(self.get().wrapping_add(1))
     }
 
-    /// Returns the previous value.
+    /// Subtracts one, and returns the previous value.
     pub fn decrement(&self) -> usize {
         self.0.replace(self.get() - 1)
     }

@@ -100,17 +100,20 @@ impl CurrentActor {
     }
 }
 
-/// Awaits `main`, in which actors may be spawned on every platform.
+/// Awaits `main`, and sets up whatever the platform needs so that `main` can spawn actors.
 ///
-/// | build | await it in | when `main` ends, live actors |
+/// | build | where to await `run` | when `main` ends, live actors |
 /// |---|---|---|
-/// | `multi-thread` | any tokio runtime; it adds nothing there | go on |
-/// | `single-thread`, with an operating system | `#[tokio::main]` or `block_on`; it is a `LocalSet` | are killed, without `on_stop` |
-/// | `single-thread`, in a browser | any task; it adds nothing there | go on |
-/// | `single-thread`, on a Cortex-M | a task of Embassy's thread-mode executor | go on |
+/// | `multi-thread` | any tokio runtime | keep running |
+/// | `single-thread`, with an operating system | `#[tokio::main]` or `block_on` | are killed, without `on_stop` |
+/// | `single-thread`, in a browser | any task | keep running |
+/// | `single-thread`, on a Cortex-M | a task of Embassy's thread-mode executor | keep running |
+///
+/// Under `single-thread` with an operating system, `run` creates a tokio `LocalSet`. Under `multi-thread` and in a
+/// browser, `run` only awaits `main`.
 ///
 /// # Panics
-/// On a Cortex-M, when it is awaited anywhere else.
+/// On a Cortex-M, panics if it is awaited outside Embassy's thread-mode executor.
 pub async fn run<F: Future>(main: F) -> F::Output {
     enter(main).await
 }
@@ -141,7 +144,7 @@ pub(crate) async fn unless_cancelled<F: Future>(cancel: impl Future, future: F) 
     .await
 }
 
-/// Waits for `future` for at most `limit`. No timer is set if it is ready at once.
+/// Waits at most `limit` for `future`, and returns `None` on timeout. No timer is set if `future` is ready at once.
 pub async fn timeout<F: Future>(limit: Duration, future: F) -> Option<F::Output> {
     let mut future = pin!(future);
     let mut expiry = pin!(sleep(limit));

@@ -19,7 +19,7 @@ impl Spawner {
     }
 }
 
-/// Never returns, because time stands still in a model.
+/// Never returns, because time stands still under loom.
 pub async fn sleep(_: Duration) {
     core::future::pending().await
 }
@@ -34,7 +34,7 @@ pub fn unix_time() -> Duration {
     Duration::ZERO
 }
 
-/// Returns zero, because a model must repeat exactly.
+/// Returns zero, because each run of a loom model must be deterministic.
 pub fn random_u64() -> u64 {
     0
 }
@@ -43,12 +43,12 @@ pub fn random_u64() -> u64 {
 pub struct Stopwatch;
 
 impl Stopwatch {
-    /// Starts at zero.
+    /// Creates a stopwatch, which stays at zero.
     pub fn start() -> Self {
         Self
     }
 
-    /// Returns zero.
+    /// Returns zero, because time stands still under loom.
     pub fn elapsed(&self) -> Duration {
         Duration::ZERO
     }

@@ -15,7 +15,7 @@ pub async fn sleep(duration: Duration) {
 pub struct Stopwatch(Duration);
 
 impl Stopwatch {
-    /// Starts at zero.
+    /// Starts a stopwatch at zero.
     pub fn start() -> Self {
         Self(uptime())
     }

@@ -12,7 +12,7 @@ pub trait Machine {
     fn spawn(self: Arc<Self>, task: BoxFuture<'static, ()>);
     /// The wall clock, as time since 1970.
     fn unix_time(&self) -> Duration;
-    /// A number drawn from the seed.
+    /// A random number derived from the simulation's seed.
     fn random_u64(&self) -> u64;
 }
 

@@ -13,7 +13,7 @@ pub use alloc::sync::Weak as WeakShared;
 pub use primitives::MutexGuard;
 pub(crate) use std::hash::RandomState as Hashing;
 
-/// A counted pointer that an actor may hold in any build: `Arc` under `multi-thread`, and `Rc` otherwise.
+/// A reference-counted pointer that an actor may hold in any build: `Arc` under `multi-thread`, and `Rc` otherwise.
 pub type Shared<T> = alloc::sync::Arc<T>;
 
 /// `Send` in the `multi-thread` build, and no bound otherwise.
@@ -24,10 +24,10 @@ impl<T: Send + ?Sized> MaybeSend for T {}
 pub trait MaybeSync: Sync {}
 impl<T: Sync + ?Sized> MaybeSync for T {}
 
-/// Exists for its error message, which says why the actor `A` must be `Send`.
+/// A bound that requires the actor `A` to be `Send`. It exists only to give a compile error that explains why.
 ///
-/// It is a bound on the actor's message type, because the compiler drops a second error at the actor's own span. The
-/// message is not on `MaybeSend`, where it would hide which value made a future not `Send`.
+/// The bound is put on the actor's message type, because the compiler would omit a second error at the actor's own
+/// span. The error text is not put on `MaybeSend`, where it would hide which value made a future not `Send`.
 #[diagnostic::on_unimplemented(
     message = "the actor `{A}` is not `Send`, which Bombay's `multi-thread` feature requires",
     label = "its messages are handled on any thread",
@@ -41,7 +41,7 @@ impl<M, A: Send> FitsTier<A> for M {}
 /// A boxed future that a task can own.
 pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
-/// Any error. It is `Send` and `Sync` in the `multi-thread` build.
+/// A boxed error of any type. It is `Send` and `Sync` in the `multi-thread` build.
 pub type BoxError = Box<dyn core::error::Error + Send + Sync>;
 
 /// A lock for short sections that never await. A panic does not poison it.
@@ -95,13 +95,13 @@ impl Counter {
         self.0.store(value, Relaxed);
     }
 
-    /// Returns the previous value.
+    /// Adds one, and returns the previous value.
     #[inline]
     pub fn increment(&self) -> usize {
         self.0.fetch_add(1, Relaxed)
     }
 
-    /// Returns the previous value.
+    /// Subtracts one, and returns the previous value.
     #[inline]
     pub fn decrement(&self) -> usize {
         self.0.fetch_sub(1, AcqRel)
@@ -115,7 +115,7 @@ pub(crate) fn unique_number() -> u64 {
 }
 
 thread_local! {
-    // loom's macro has no `const` form. The compiler folds this initializer all the same.
+    // loom's `thread_local!` has no `const` form. The compiler still evaluates this initializer at compile time.
     #[allow(clippy::missing_const_for_thread_local)]
     static CURRENT: Cell<CurrentActor> = Cell::new(CurrentActor::NONE);
 }

@@ -19,7 +19,7 @@ pub async fn yield_now() {
     tokio::task::yield_now().await;
 }
 
-/// The wall clock, as time since 1970. It can step either way.
+/// The wall-clock time since 1970. The clock can jump forwards or backwards.
 pub fn unix_time() -> Duration {
     #[cfg(feature = "simulation")]
     if let Some(machine) = super::simulated::machine() {
@@ -42,7 +42,7 @@ pub fn random_u64() -> u64 {
 pub struct Stopwatch(Instant);
 
 impl Stopwatch {
-    /// Starts at zero.
+    /// Starts a stopwatch at zero.
     pub fn start() -> Self {
         Self(Instant::now())
     }
@@ -70,7 +70,7 @@ impl Timer {
     }
 }
 
-/// Is pending now and then, so that a task which always finds work lets others run.
+/// Returns `Pending` now and then, so that a task which always finds work lets other tasks run.
 #[inline]
 pub(crate) fn poll_proceed(task: &mut Context<'_>) -> Poll<()> {
     coop::poll_proceed(task).map(|turn| turn.made_progress())

@@ -13,7 +13,7 @@ use tokio::task::coop;
 pub(crate) struct Spawner(Option<Handle>);
 
 impl Spawner {
-    /// Spawns on the runtime of whoever calls `spawn`.
+    /// The spawner that remembers no runtime, and uses that of whoever calls `spawn`.
     pub const AMBIENT: Self = Self(None);
 
     pub fn current() -> Self {

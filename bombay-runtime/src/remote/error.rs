@@ -1,9 +1,9 @@
-//! Why a node cannot be opened, or cannot offer something.
+//! The error type of a node.
 
 use alloc::string::String;
 use std::path::PathBuf;
 
-/// Why a node cannot be opened, or cannot offer something.
+/// Why a node cannot be opened, or cannot serve or look up a name.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum NodeError {
@@ -22,7 +22,7 @@ pub enum NodeError {
     Pem {
         /// The path of the file.
         path: PathBuf,
-        /// What is wrong with it.
+        /// What is wrong with the file.
         reason: String,
     },
     /// A namespace or a name cannot be used. The text says what is allowed.
@@ -31,7 +31,7 @@ pub enum NodeError {
     /// This node serves something under that name already.
     #[error("this node serves something under that name already")]
     Taken,
-    /// This node serves as much as it can.
+    /// This node has reached its limit on served names and subscriptions.
     #[error("this node serves too many names; withdraw some, or serve one actor that routes to the others")]
     Full,
     /// The node could not start, as when its port is in use.

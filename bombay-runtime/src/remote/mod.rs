@@ -1,7 +1,8 @@
 //! Actors in other processes, over Zenoh.
 //!
-//! A [`Node`] is this process's place on a [`Network`]. [`Node::serve`] offers an actor under a name, and
-//! [`Node::actor`] gives the address to tell and ask it from any node. Its enum is marked `#[msg(remote)]`.
+//! A [`Node`] connects this process to a [`Network`]. [`Node::serve`] offers an actor under a name, and [`Node::actor`]
+//! returns a reference through which any node can tell and ask that actor. The actor's message enum must be marked
+//! `#[msg(remote)]`.
 
 mod actor;
 mod error;

@@ -1,4 +1,4 @@
-//! Where a node listens and dials, and the rule that nothing beyond loopback goes unprotected by accident.
+//! A node's network settings and their validation, which refuses plain TCP beyond loopback unless the user opts in.
 
 use alloc::format;
 use alloc::string::{String, ToString};
@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use super::NodeError;
 
-/// How a [`Node`](super::Node) reaches others. By default it neither listens nor dials, and it never discovers nodes by
-/// itself.
+/// The network settings of a [`Node`](super::Node). By default a node neither listens nor dials, and it never discovers
+/// other nodes by itself.
 ///
 /// Two nodes reach each other if either one dials the other. No node passes messages on between two others.
 #[derive(Debug, Clone)]
@@ -36,24 +36,28 @@ impl Default for Network {
 }
 
 impl Network {
-    /// Accepts nodes and clients at `tcp/host:port` or `tls/host:port`. It can be repeated.
+    /// Listens for nodes and clients at `tcp/host:port` or `tls/host:port`. Call this once for each endpoint.
     pub fn listen(mut self, endpoint: &str) -> Self {
         self.listen.push(endpoint.into());
         self
     }
 
-    /// Dials `tcp/host:port` or `tls/host:port` in the background, and again whenever the link is lost. It can be
-    /// repeated. A link serves both directions.
+    /// Dials `tcp/host:port` or `tls/host:port` in the background, and again whenever the link is lost. Call this once
+    /// for each endpoint. A link carries messages in both directions.
     pub fn connect(mut self, endpoint: &str) -> Self {
         self.connect.push(endpoint.into());
         self
     }
 
-    /// The PEM files for every `tls/` endpoint: the authority that signs the others' certificates, and this node's
-    /// certificate and private key.
+    /// Sets the PEM files for every `tls/` endpoint: the certificate authority that signs the other nodes'
+    /// certificates, and this node's own certificate and private key.
     ///
-    /// Whoever dials this node needs a certificate from `authority`. A node that this one dials may also show one
-    /// from a public authority, so dial private addresses or names, for which none is issued.
+    /// An incoming connection is accepted only with a certificate from `authority`.
+    ///
+    /// **Outgoing connections also trust the public certificate authorities**, and Zenoh cannot turn that off. Someone
+    /// who can divert the connection, and who holds a public certificate for the host that you dial, can pose as that
+    /// node. To prevent this, dial only private IP addresses or private names, such as those under `.internal`, for
+    /// which public authorities issue no certificates.
     pub fn mutual_tls(
         mut self,
         authority: impl AsRef<Path>,
@@ -65,14 +69,16 @@ impl Network {
         self
     }
 
-    /// Allows `tcp/` endpoints beyond loopback. Whoever reaches one can read and send every message.
+    /// Allows `tcp/` endpoints beyond loopback. These have no encryption and no authentication, so anyone who can reach
+    /// such an endpoint can read and send every message.
     pub fn insecure(mut self) -> Self {
         self.insecure = true;
         self
     }
 
-    /// Keeps applications on one network apart: 1 to 64 ASCII letters, digits, `-`, `_` or `.`. The default is
-    /// `bombay`. It is no protection.
+    /// Sets the namespace, which keeps applications on the same network apart. It is 1 to 64 ASCII letters, digits,
+    /// `-`, `_` or `.`, and `bombay` by default. A namespace is not access control: anyone who can connect can use any
+    /// namespace.
     pub fn namespace(mut self, namespace: &str) -> Self {
         self.namespace = namespace.into();
         self

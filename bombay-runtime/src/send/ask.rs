@@ -8,11 +8,11 @@ use super::{AskError, Door, PendingAsk, Tell};
 use crate::platform::{self, CurrentActor};
 use crate::{Answer, Reply};
 
-/// A question on its way. Await it for the answer.
+/// The future that `ask` returns. It sends the message, and then waits for the answer.
 ///
 /// # Cancel safety
-/// Dropping it withdraws a message that is still waiting for room. A message that was accepted is
-/// handled all the same, and its answer is discarded.
+/// Dropping the future withdraws a message that is still waiting for room. A message that was already accepted is still
+/// handled, and its answer is discarded.
 #[must_use = "nothing is sent until this is awaited"]
 pub struct Ask<D: Door, T> {
     tell: Tell<D>,
@@ -27,7 +27,7 @@ impl<D: Door, T> Ask<D, T> {
         Self { tell: send(reply), answer, pending_ask: None }
     }
 
-    /// Waits for at most `limit`, for room and for the answer together.
+    /// Waits at most `limit` in total, first for room in the mailbox and then for the answer.
     pub async fn timeout(mut self, limit: Duration) -> Result<T, AskError<D::Msg>> {
         match platform::timeout(limit, &mut self).await {
             Some(answered) => answered,
@@ -35,7 +35,7 @@ impl<D: Door, T> Ask<D, T> {
         }
     }
 
-    /// Blocks this thread until the answer comes. It is for threads that run no async tasks.
+    /// Blocks this thread until the answer comes. Call this only on a thread that runs no async tasks.
     #[cfg(feature = "multi-thread")]
     pub fn blocking(self) -> Result<T, AskError<D::Msg>> {
         platform::block_on(self)
@@ -61,7 +61,8 @@ impl<D: Door, T> Future for Ask<D, T> {
             return Poll::Ready(Ok(answered?));
         }
         match &this.pending_ask {
-            // The parent is waiting for this actor to stop, and will not answer before it has.
+            // The ask went to this actor's parent, which is waiting for this actor to stop and cannot answer until
+            // then. Fail the ask to avoid a deadlock.
             Some(pending_ask) if pending_ask.target == CurrentActor::get().awaited_by => {
                 Poll::Ready(Err(this.give_up(AskError::NoReply)))
             }

@@ -10,7 +10,7 @@ use crate::{ActorId, Answer};
 
 pub use graph::WaitEdge;
 
-/// An ask made by an actor, which takes no other message until it is over.
+/// An ask that an actor is waiting on. The actor takes no other message meanwhile, so the ask can cause a deadlock.
 pub struct PendingAsk {
     asker: u64,
     pub target: u64,
@@ -30,8 +30,8 @@ impl PendingAsk {
         })
     }
 
-    /// Records which actor is asked. Returns the edge that travels with the message, or the actors in the cycle that
-    /// this ask would close.
+    /// Records which actor is asked. Returns a copy of the wait-for edge, to be stored with the message. If the ask
+    /// would close a cycle, the error lists the actors in that cycle.
     pub fn set_target(&mut self, target: ActorId) -> Result<WaitEdge, Box<[ActorId]>> {
         if self.asker == target.number {
             return Err(Box::new([target]));
@@ -67,8 +67,9 @@ mod graph {
 
     /// An edge of the wait-for graph, from the asker to its target.
     ///
-    /// The ask, its message and its reply port each hold a copy, and the first to be dropped removes the edge. The
-    /// message counts because once its handler has returned, another actor may be the one to answer.
+    /// The ask, its message and its reply port each hold a copy, and the first copy to be dropped removes the edge. The
+    /// message holds a copy because, once its handler has returned, the target may have passed the reply port to
+    /// another actor, and the asker then no longer waits for the target.
     pub struct WaitEdge(Option<Key>);
 
     impl WaitEdge {

@@ -6,27 +6,28 @@ use core::fmt;
 
 use crate::{ActorId, NoReply, StopReason};
 
-/// A message that was not accepted, and why.
-// Boxed, so that the result of a send that succeeds is one word whatever the size of the message.
+/// The error of a send whose message was not accepted. It holds the reason and the message.
+// The contents are boxed, so that a send's `Result` is one word whatever the size of the message.
 pub struct SendError<M>(Box<(SendErrorKind, M)>);
 
 /// Why a message was not accepted.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum SendErrorKind {
-    /// There is no room, and the send would not wait or too many are waiting already.
+    /// There is no room for the message, and either the send does not wait (`try_tell`) or too many sends are waiting
+    /// already.
     #[error("the actor is busy; try again later")]
     Busy,
-    /// No room came within the time limit.
+    /// The mailbox had no room within the time limit.
     #[error("the actor had no room within the time limit")]
     TimedOut,
-    /// The entity is being passivated. A `tell` would wait, and reach its next incarnation.
+    /// The entity is being passivated, so `try_tell` failed. A `tell` would wait until the entity has started again.
     #[error("the entity is draining; try again later")]
     Draining,
     /// The actor takes no more messages, or the entity failed to start.
     #[error("the actor {0}")]
     Unavailable(StopReason),
-    /// Waiting would never end: each of these actors would wait for the next, and the last for the first.
+    /// The send would deadlock: each of the listed actors would wait for the next, and the last for the first.
     #[error("these actors would wait for each other for ever: {0:?}; use `tell`, or ask in the background")]
     Deadlock(Box<[ActorId]>),
 }
@@ -42,12 +43,12 @@ impl<M> SendError<M> {
         &self.0.0
     }
 
-    /// Whether it was refused for lack of room.
+    /// Whether the message was refused for lack of room, either at once or after a timeout.
     pub fn is_busy(&self) -> bool {
         matches!(self.kind(), SendErrorKind::Busy | SendErrorKind::TimedOut)
     }
 
-    /// The message, to send again or elsewhere.
+    /// Returns the unsent message, so that it can be sent again or elsewhere.
     pub fn into_message(self) -> M {
         self.0.1
     }

@@ -1,7 +1,7 @@
-//! Sending, written once for every kind of address.
+//! The `tell` and `ask` futures, which work with every kind of address.
 //!
-//! Each kind of address implements [`Door`]. It accepts a message, refuses it, or puts it in a wait queue and gives the
-//! sender a ticket for it.
+//! Each kind of address implements [`Door`]. An address accepts a message, refuses it, or puts it in a wait queue and
+//! gives the sender a ticket with which to poll or withdraw it.
 
 mod ask;
 mod cycle;
@@ -18,9 +18,9 @@ pub use tell::Tell;
 /// What a mailbox needs to know about the sender of a message.
 #[derive(Default)]
 pub struct SendContext<'a> {
-    /// Set if the sender is willing to wait.
+    /// The sender's waker, if the sender is willing to wait for room.
     pub waker: Option<&'a Waker>,
-    /// Set if the sender is an actor that will wait for an answer.
+    /// The ask to check for deadlock, if the sender is an actor that will wait for an answer.
     pub pending_ask: Option<&'a mut PendingAsk>,
 }
 
@@ -30,9 +30,9 @@ pub type Offered<Ticket, M> = Result<Option<Ticket>, SendError<M>>;
 /// An address that messages are sent to: a mailbox, a recipient or an entity. This trait cannot be named or implemented
 /// outside this crate.
 pub trait Door {
-    /// The message, as the sender gets it back.
+    /// The message type that the sender gets back in an error.
     type Msg;
-    /// The message, as a pending send holds it.
+    /// The form in which a pending send holds the message, such as the mailbox's slot type.
     type Parcel;
     /// Identifies a message that is waiting for room.
     type Ticket;

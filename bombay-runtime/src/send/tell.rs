@@ -8,13 +8,13 @@ use core::time::Duration;
 use super::{Door, PendingAsk, SendContext, SendError};
 use crate::platform;
 
-/// A message on its way. Await it to wait for room; it is ready once the message is accepted.
+/// The future that `tell` returns. It waits for room in the mailbox, and is ready once the message is accepted.
 ///
 /// Messages are accepted in the order in which their sends were first polled.
 ///
 /// # Cancel safety
-/// Dropping it withdraws and drops a message that is still waiting for room. If room came first, the
-/// message stays accepted and is handled once. [`Tell::timeout`] says which of the two happened.
+/// Dropping the future withdraws and drops a message that is still waiting for room. A message that was accepted before
+/// the drop stays in the mailbox and is handled once. To learn which of the two happened, use [`Tell::timeout`].
 #[must_use = "nothing is sent until this is awaited"]
 pub struct Tell<D: Door> {
     door: D,
@@ -35,7 +35,7 @@ impl<D: Door> Tell<D> {
         Self { door, progress: Progress::Unsent(parcel) }
     }
 
-    /// Waits for room for at most `limit`, and then hands the message back.
+    /// Waits at most `limit` for room in the mailbox. If there is still none, the error holds the unsent message.
     pub async fn timeout(mut self, limit: Duration) -> Result<(), SendError<D::Msg>> {
         match platform::timeout(limit, &mut self).await {
             Some(sent) => sent,
@@ -43,7 +43,7 @@ impl<D: Door> Tell<D> {
         }
     }
 
-    /// Blocks this thread until the message is accepted. It is for threads that run no async tasks.
+    /// Blocks this thread until the message is accepted. Call this only on a thread that runs no async tasks.
     #[cfg(feature = "multi-thread")]
     pub fn blocking(self) -> Result<(), SendError<D::Msg>> {
         platform::block_on(self)

@@ -1,4 +1,4 @@
-//! The task of a supervised actor: one incarnation after another, on one mailbox.
+//! The task of a supervised actor. It runs the actor, and after each restart a new instance on the same mailbox.
 
 use alloc::boxed::Box;
 use core::future::poll_fn;
@@ -11,10 +11,10 @@ use crate::platform::{self, Shared};
 use crate::{Actor, ActorId, MaybeSend, StopReason, observe};
 
 struct Child<A: Actor, S> {
-    // Dropped before the membership, so that the actor has ended by the time its group forgets it.
+    // `runner` is dropped before `membership`, so that the actor has ended by the time it is removed from its group.
     runner: Runner<A>,
     start: S,
-    // Boxed because an idle actor has no use for it.
+    // The membership is boxed to keep the task small, since it is used only when the actor restarts or ends.
     membership: Box<Membership>,
 }
 

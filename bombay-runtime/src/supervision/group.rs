@@ -1,8 +1,8 @@
 //! One supervisor's children, in the order in which they were spawned.
 //!
-//! A group has no task. A child that ends consults it and restarts itself, so a restart never waits for a
-//! parent or a sibling, either of which may be waiting for that child. The group's lock is taken before a
-//! mailbox's, never after.
+//! A group has no task. A child that ends asks the group whether to restart, and then restarts itself. So a restart
+//! never waits for a parent or a sibling, either of which may be waiting for that child. The group's lock is taken
+//! before a mailbox's, never after.
 
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
@@ -29,7 +29,7 @@ struct State {
     history: History,
     /// Why the group takes no more children. It is `None` while the group is open.
     closed: Option<StopReason>,
-    /// The ports of those who wait for the group to be closed and empty.
+    /// One reply port for each caller that waits for the group to be closed and empty.
     waiting: Vec<Reply<StopReason>>,
 }
 

@@ -1,4 +1,4 @@
-//! Supervision: who restarts an actor, and who hears of its end.
+//! Supervision: restarts actors that fail, and notifies the watchers of an actor that ends.
 //!
 //! A restart replaces the actor's state and nothing else. Its mailbox, and so its references, queued
 //! messages, links and watchers, last until it ends for good.
@@ -19,11 +19,11 @@ use crate::mailbox::{Control, Mailbox};
 use crate::platform::{Shared, WeakShared};
 use crate::{Actor, ActorId, ActorRef, MaybeSend, SpawnOptions, StopReason};
 
-/// Restarts the actors that it spawned when they fail. It is cheap to clone.
+/// Spawns actors as its children, and restarts them when they fail. A supervisor is cheap to clone.
 ///
-/// It keeps its children alive. Once its last clone is dropped they are still supervised, but each stops with
-/// its own last reference. For a tree, give an actor a supervisor of its own with
-/// [`Context::supervisor`](crate::Context::supervisor).
+/// A supervisor keeps its children alive. Once its last clone is dropped, the children are still restarted, but each
+/// stops when the last reference to it is dropped. To build a supervision tree, give an actor a supervisor of its own
+/// with [`Context::supervisor`](crate::Context::supervisor).
 ///
 /// ```
 /// # extern crate bombay_runtime as bombay;
@@ -58,20 +58,20 @@ impl Drop for ReleaseOnDrop {
     }
 }
 
-/// A supervisor's restart budget ran out.
+/// The error with which a supervisor gives up, because its children failed more often than its restart budget allows.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("the restart budget ran out when {child} {reason}")]
 #[non_exhaustive]
 pub struct GaveUp {
-    /// The child whose failure was one too many.
+    /// The child whose failure exceeded the budget.
     pub child: ActorId,
     /// Why that child ended.
     pub reason: StopReason,
 }
 
 impl Supervisor {
-    /// A supervisor at the root of a tree. If it gives up, it stops its children and [`stopped`](Self::stopped)
-    /// says why.
+    /// Creates a supervisor at the root of a tree. If the supervisor gives up, it stops its children, and
+    /// [`stopped`](Self::stopped) returns the reason.
     pub fn new(policy: Supervision) -> Self {
         Self::owned_by(None, policy)
     }
@@ -89,7 +89,7 @@ impl Supervisor {
     /// If the supervisor has stopped, or has 65,536 children, the actor returned has already ended.
     ///
     /// # Panics
-    /// Outside a tokio runtime, as `tokio::spawn` does.
+    /// Panics outside a tokio runtime, as `tokio::spawn` does.
     pub fn spawn<A: Actor, F>(&self, start: impl FnMut() -> F + MaybeSend + 'static) -> ActorRef<A>
     where
         F: Future<Output = Result<A, A::Error>> + MaybeSend + 'static,
@@ -118,11 +118,11 @@ impl Supervisor {
         ActorRef(mailbox)
     }
 
-    /// Stops the children, last first, each after it has handled what it accepted. Whatever still runs after
-    /// `limit` is killed.
+    /// Stops the children in the reverse order of spawning, and waits until they have ended. Each child first handles
+    /// the messages that it has accepted. Children that still run after `limit` are killed.
     ///
     /// # Cancel safety
-    /// Once this has been polled, the shutdown goes on without it.
+    /// Once the future has been polled, the shutdown continues even if the future is dropped.
     pub async fn shutdown(&self, limit: Duration) {
         self.group().close(&StopReason::Stopped);
         self.group().stop_children_in_background(limit);

@@ -6,20 +6,21 @@ use core::time::Duration;
 use crate::StopReason;
 use crate::limit::LIMIT;
 
-/// When a supervisor restarts a child. One that was stopped or killed through a reference stays ended.
+/// When a supervisor restarts a child. A child that was stopped or killed through a reference is never restarted.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Restart {
-    /// After a failure, and also after it has called `cx.stop()`.
+    /// Restart the child after a failure, and also after it has called `cx.stop()`.
     Always,
-    /// After an error or a panic.
+    /// Restart the child after an error or a panic.
     #[default]
     OnFailure,
-    /// Not at all.
+    /// Never restart the child.
     Never,
 }
 
-/// How a [`Supervisor`](crate::Supervisor) answers a child's failure.
+/// The restart policy of a [`Supervisor`](crate::Supervisor): which children restart after a failure, how soon and how
+/// often.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Supervision {
@@ -51,39 +52,39 @@ impl Supervision {
         }
     }
 
-    /// Restarts only the child that failed.
+    /// A policy that restarts only the child that failed.
     pub fn one_for_one() -> Self {
         Self::new(Strategy::Alone)
     }
 
-    /// Restarts every child. Each sibling first finishes the message that it is handling.
+    /// A policy that restarts every child when one fails. Each sibling first finishes the message that it is handling.
     pub fn one_for_all() -> Self {
         Self::new(Strategy::WithAll)
     }
 
-    /// Restarts the child that failed and those that were spawned after it.
+    /// A policy that restarts the child that failed and the children that were spawned after it.
     pub fn rest_for_one() -> Self {
         Self::new(Strategy::WithLater)
     }
 
-    /// Sets the restart budget: after `restarts` restarts, of any children, within `window`, the supervisor gives up at
-    /// the next failure. It is 10 in a minute by default, and at most 65,536. Siblings that restart along with a child
-    /// are not counted.
+    /// Sets the restart budget. Once the supervisor has made `restarts` restarts within `window`, counted over all its
+    /// children, it gives up at the next failure. The default is 10 restarts in a minute, and `restarts` is capped at
+    /// 65,536. Siblings that restart along with a failed child are not counted.
     pub fn budget(mut self, restarts: usize, window: Duration) -> Self {
         (self.max_restarts, self.window) = (restarts.min(LIMIT), window);
         self
     }
 
-    /// Waits `first` before a child's restart, and twice as long each further time up to `max`: 10 ms to 5 s
-    /// by default. Each wait is shortened at random by up to half. A child that lasts for the budget's window
-    /// begins at `first` again.
+    /// Sets the delay before a child restarts. The delay starts at `first` and doubles with each restart, up to `max`;
+    /// the defaults are 10 ms and 5 s. Each delay is shortened at random by up to half. It goes back to `first` once
+    /// the child has run for the whole `window` of the [`budget`](Self::budget).
     pub fn backoff(mut self, first: Duration, max: Duration) -> Self {
         (self.first_delay, self.max_delay) = (first, max.max(first));
         self
     }
 
-    /// How long the children together get to stop, before they are killed, when the supervisor gives up or
-    /// its actor ends: 5 s by default.
+    /// Sets how long the children have, in total, to stop before they are killed: 5 s by default. The limit applies
+    /// when the supervisor gives up, or when the actor that owns the supervisor ends.
     pub fn stop_within(mut self, limit: Duration) -> Self {
         self.stop_within = limit;
         self

@@ -23,7 +23,8 @@ pub type Args<'a> = Option<&'a [u8]>;
 
 /// A message enum that can be sent to another process. Derive it with `#[derive(Msg)]` and `#[msg(remote)]`.
 ///
-/// Each field and answer needs serde's two traits, unless its variant is marked `#[msg(local)]`:
+/// The type of each field and answer must implement `Serialize` and `Deserialize`, unless its variant is marked
+/// `#[msg(local)]`. So this does not compile:
 ///
 /// ```compile_fail,E0277
 /// # extern crate bombay_runtime as bombay;
@@ -56,7 +57,7 @@ pub trait RemoteMsg: Msg {
     fn answer(self, value: &[u8]) -> Fallible<()>;
 }
 
-/// A field or an answer of a remote message.
+/// The bounds on the type of a field or an answer of a remote message.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be sent to another process",
     label = "needs serde's `Serialize` and `Deserialize`, and `Send`",
@@ -69,8 +70,8 @@ impl<T: Serialize + DeserializeOwned + Send + 'static> Sendable for T {}
 
 pub(super) type Answering = Pin<Box<dyn Future<Output = Response> + Send>>;
 
-/// The functions that need `T: Sendable`, as pointers. Generated code then states the bound once for each field, so a
-/// type that lacks it causes one error.
+/// Pointers to the functions that encode and decode a `T`. Only creating a `Codec` needs `T: Sendable`, so generated
+/// code states that bound once for each field, and a type that lacks it causes only one error.
 pub struct Codec<T> {
     encode: fn(&T) -> Fallible<Vec<u8>>,
     decode: fn(&[u8]) -> Fallible<T>,
@@ -99,7 +100,8 @@ impl<T> Codec<T> {
         (self.decode)(bytes)
     }
 
-    /// Attaches a reply port whose answer goes back over the wire.
+    /// Builds a message around a new reply port, together with the future that encodes the answer for the remote
+    /// caller.
     pub fn ask<M>(&self, question: impl FnOnce(Reply<T>) -> M) -> Lifted<M> {
         let (reply, answer) = Reply::channel();
         Lifted { message: question(reply), answering: Some((self.answering)(answer)) }

@@ -3,11 +3,11 @@
 use alloc::string::String;
 use core::fmt;
 
-/// Why a remote `tell` or `ask` failed. Only after [`RemoteError::NotSent`] is it certain to have had no effect.
+/// Why a remote `tell` or `ask` failed. Only [`RemoteError::NotSent`] guarantees that the message had no effect.
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum RemoteError<M> {
-    /// The message was not accepted, and comes back.
+    /// The message was not accepted. The variant holds the reason and the unsent message.
     #[error("the message was not sent: {0}")]
     NotSent(Rejection, M),
     /// The message was accepted, but its reply port was dropped.
@@ -16,7 +16,7 @@ pub enum RemoteError<M> {
     /// The message was accepted, but not answered within the time limit. It may still take effect.
     #[error("the message was sent, but not answered within the time limit")]
     TimedOut,
-    /// The actor answered, but the answer is over the limits or is not of the expected type.
+    /// The actor answered, but the answer is too large, too deeply nested, or not of the expected type.
     #[error("the message was sent, but its answer cannot be read: {0}")]
     BadAnswer(String),
     /// The other node went away or fell silent. The message may or may not have been accepted.
@@ -40,10 +40,10 @@ impl<M> fmt::Debug for RemoteError<M> {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Rejection {
-    /// No node in reach serves the name, or this node is closed.
+    /// No connected node serves the name, or this node is closed.
     #[error("no node in reach serves this name")]
     Unreachable,
-    /// No room came within the time limit, or too many are waiting already.
+    /// The mailbox had no room within the time limit, or too many calls are waiting already.
     #[error("the actor is busy; try again later")]
     Busy,
     /// The actor takes no more messages.
@@ -70,13 +70,14 @@ pub enum Rejection {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Ended {
-    /// It stopped in good order.
+    /// The actor stopped without a failure.
     #[error("stopped")]
     Stopped,
-    /// It failed or was killed. The text is the start of its [`StopReason`](crate::StopReason).
+    /// The actor failed or was killed. The text is its [`StopReason`](crate::StopReason), cut short if it is long.
     #[error("{0}")]
     Failed(String),
-    /// Its node died or is out of reach, or the name is no longer its own. It may still be running.
+    /// The actor's node died or cannot be reached, or the actor is no longer served under the name. The actor may still
+    /// be running.
     #[error("is out of reach")]
     Unreachable,
 }

@@ -25,8 +25,8 @@ pub(super) enum Body<'a> {
         name: String,
         args: Option<&'a [u8]>,
     },
-    /// Watches the actor with this serving id, which tells it from a later actor under the same name. With 0, it
-    /// watches whichever actor has the name now.
+    /// A request to watch an actor. The number is the id from an earlier `Response::Alive`, which distinguishes that
+    /// actor from a later one under the same name. With 0, the request watches whichever actor has the name now.
     Watch(u64),
 }
 

@@ -18,10 +18,11 @@ const GRACE: Duration = Duration::from_secs(5);
 const WATCH_PERIOD: Duration = Duration::from_secs(5);
 const WATCH_RETRY: Duration = Duration::from_millis(250);
 
-/// The address of whichever actor is served under a name. It is cheap to clone, and keeps its node open.
+/// A reference to whichever actor is served under a name, on any node. The reference is cheap to clone, and keeps its
+/// own node open.
 ///
-/// Messages sent through one node are accepted in the order in which their sends were first polled, and each at
-/// most once: nothing is sent again by itself.
+/// Messages sent through one node are accepted in the order in which their sends were first polled. Each is accepted at
+/// most once, because a send is never retried automatically.
 pub struct RemoteRef<M> {
     node: Node,
     key: Arc<str>,
@@ -30,21 +31,22 @@ pub struct RemoteRef<M> {
 }
 
 impl Node {
-    /// The address of the actor that some node, now or later, serves under `name`: any text of 1 to 512 bytes.
+    /// Returns a reference to the actor that some node serves under `name`, now or later. A name is any text of 1 to
+    /// 512 bytes.
     pub fn actor<M: RemoteMsg>(&self, name: &str) -> Result<RemoteRef<M>, NodeError> {
         Ok(RemoteRef { node: self.clone(), key: super::key(name)?.into(), limit: DEFAULT_WAIT, message: PhantomData })
     }
 }
 
 impl<M: RemoteMsg> RemoteRef<M> {
-    /// How long a call may wait, for room and for the answer together: 10 seconds by default, and at most 10
-    /// minutes. A node that stays silent is given up 5 seconds later.
+    /// Sets how long a send may wait in total, for room in the mailbox and for the answer: 10 seconds by default, and
+    /// at most 10 minutes. If the other node does not respond at all, the send fails 5 seconds after this limit.
     #[must_use]
     pub fn timeout(self, limit: Duration) -> Self {
         Self { limit: limit.min(MAX_WAIT), ..self }
     }
 
-    /// Waits until a node in reach serves the name, and gives `false` if none does within the time limit.
+    /// Waits until this node or a connected node serves the name. Returns `false` if none does within the time limit.
     pub async fn reachable(&self) -> bool {
         platform::timeout(self.limit, self.node.served(&self.key)).await.is_some()
     }
@@ -82,12 +84,12 @@ impl<M: RemoteMsg> RemoteRef<M> {
     pub async fn ask<T>(&self, question: impl FnOnce(Reply<T>) -> M) -> Result<T, RemoteError<M>> {
         let (reply, answer) = Reply::channel();
         self.tell(question(reply)).await?;
-        // The answer is there by now, unless `question` kept the port out of the message.
+        // `tell` has passed the answer to the port by now, unless `question` did not put the port in the message.
         platform::timeout(Duration::ZERO, answer).await.and_then(Result::ok).ok_or(RemoteError::NoReply)
     }
 
-    /// Waits until the actor that has the name now has ended for good or is out of reach. Restarts go unnoticed.
-    /// To have an actor told, await this in [`Context::background`](crate::Context::background).
+    /// Waits until the actor that has the name now has ended for good or is unreachable. A restart is not reported. To
+    /// get the result as a message to a local actor, await this in [`Context::background`](crate::Context::background).
     ///
     /// # Cancel safety
     /// Dropping the future ends the watch.

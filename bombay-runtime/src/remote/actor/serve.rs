@@ -26,9 +26,11 @@ use crate::{Actor, ActorRef, SendErrorKind};
 const MAX_PENDING: usize = 1024;
 const MAX_WATCHES: usize = 1024;
 
-/// Keeps an actor served, and with that keeps it alive and its node open.
+/// The guard that [`Node::serve`] returns. While it exists, the actor is served and kept alive, and the node stays
+/// open.
 ///
-/// Dropping it frees the name. Until then, an actor that has ended still tells senders and watchers so.
+/// Dropping the guard frees the name. If the actor ends before that, remote senders and watchers are told that it has
+/// ended.
 #[must_use = "the actor is served only until this is dropped"]
 pub struct Served {
     _declared: Declared,
@@ -41,12 +43,13 @@ impl fmt::Debug for Served {
 }
 
 impl Node {
-    /// Lets every node and client in reach send to `actor` under `name`: any text of 1 to 512 bytes.
+    /// Serves `actor` under `name`, so that every connected node and client can send to it. A name is any text of 1 to
+    /// 512 bytes.
     ///
     /// If several nodes serve one name, each message reaches one of them.
     ///
     /// # Panics
-    /// Outside a tokio runtime, as `tokio::spawn` does.
+    /// Panics outside a tokio runtime, as `tokio::spawn` does.
     pub fn serve<A: Actor<Msg: RemoteMsg>>(&self, name: &str, actor: &ActorRef<A>) -> Result<Served, NodeError> {
         let (sender, mut receiver) = mpsc::unbounded_channel();
         let pending = Budget::new(MAX_PENDING);
@@ -72,7 +75,8 @@ impl Node {
 
 struct ActorServer<A: Actor> {
     actor: ActorRef<A>,
-    /// A random id that tells this actor from another that takes the name between two renewals of a watch.
+    /// A random id that a remote watcher sends back each time it renews its watch. A mismatch shows that another actor
+    /// has taken the name in between.
     serving: u64,
     watches: Budget,
     /// Dropped when the name is no longer served, which ends the pending watches.

@@ -33,8 +33,8 @@ pub enum CallError {
     Unknown(String),
 }
 
-/// A call that waits in the work queue. Whoever takes it out first decides: the worker sends it, or the caller
-/// withdraws it.
+/// A call that waits in the work queue. The worker takes the call out to send it, and the caller takes it out to
+/// withdraw it; only the first of them gets it.
 pub(super) struct Queued(Mutex<Option<Incoming>>);
 
 /// Withdraws a queued call when dropped, which happens when the caller is cancelled or the work queue has stopped.
@@ -53,7 +53,8 @@ impl Drop for Withdraw {
 }
 
 impl Node {
-    /// Sends at most 8 MiB to one server of `key`, this node if it is one, and waits for the reply.
+    /// Sends `payload`, of at most 8 MiB, to one node that serves `key`, and waits for the reply. If this node serves
+    /// `key`, it handles the call itself.
     ///
     /// # Cancel safety
     /// A cancelled call is withdrawn if it is still queued, and otherwise may be handled.
@@ -95,7 +96,7 @@ impl Node {
         }
     }
 
-    /// Waits until this node or one in reach serves `key`.
+    /// Waits until this node or a connected node serves `key`.
     pub(in crate::remote) async fn served(&self, key: &str) {
         let core = self.core();
         loop {

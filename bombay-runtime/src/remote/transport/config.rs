@@ -32,8 +32,9 @@ pub(super) fn config(network: &Network) -> zenoh::Result<zenoh::Config> {
         })
     };
     let config = json!({
-        // Routers would pass messages on, but one that joins just after another has left may never be told what
-        // the others have declared. Peers tell each other everything whenever a link comes up.
+        // Nodes are Zenoh peers, not routers. Routers would relay messages, but a router that joins just after another
+        // has left may never learn what the others have declared. Peers exchange all their declarations whenever a link
+        // comes up.
         "mode": "peer",
         "open": { "return_conditions": { "connect_scouted": false } },
         "listen": { "endpoints": network.listen },

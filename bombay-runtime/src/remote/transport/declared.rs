@@ -16,8 +16,8 @@ const MAX_DECLARED: usize = 4096;
 
 type Declaration = Option<Box<dyn Send>>;
 
-/// The Zenoh object behind each `Declared`. An entry is freed only once it has been undeclared, so the limit on entries
-/// also bounds this work in the housekeeping queue.
+/// The Zenoh object behind each `Declared`. An entry is freed only once it has been undeclared, so `MAX_DECLARED` also
+/// bounds the declaring and undeclaring that waits in the housekeeping queue.
 #[derive(Default)]
 pub(super) struct Declarations(Mutex<Slab<Declaration>>);
 
@@ -32,8 +32,8 @@ impl Declarations {
     }
 }
 
-/// A handle to something that a node offers, which is withdrawn when this is dropped. Until then it keeps the node
-/// open.
+/// A guard for a served key, a subscription or an announcement. Dropping the guard withdraws the declaration; until
+/// then, the guard keeps the node open.
 #[must_use = "dropping it undeclares it"]
 pub struct Declared {
     index: usize,

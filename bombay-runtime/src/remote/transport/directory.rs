@@ -10,7 +10,8 @@ use tokio::sync::Notify;
 
 use super::check_key;
 
-/// Tokens past these three limits are ignored, so that other nodes cannot grow the directory without bound.
+/// This constant and the next two limit the directory. A liveliness token that would exceed any of them is ignored, so
+/// that other nodes cannot grow the directory without bound.
 const MAX_KEYS: usize = 65_536;
 const MAX_SERVERS: usize = 1024;
 const MAX_NODE_ID: usize = 32;

@@ -75,7 +75,8 @@ impl Drop for Responder {
     }
 }
 
-/// A call to answer. If it is dropped, the caller learns that the outcome is unknown.
+/// A call that this node has received and must answer. If it is dropped unanswered, the caller learns that the outcome
+/// is unknown.
 pub struct Incoming {
     pub(super) payload: Vec<u8>,
     pub(super) responder: Responder,
@@ -87,7 +88,8 @@ impl Incoming {
         &self.payload
     }
 
-    /// Answers with at most 8 MiB, without waiting.
+    /// Answers the call without waiting. A reply over 8 MiB is not sent, and the caller learns that the outcome is
+    /// unknown.
     pub fn reply(mut self, reply: Vec<u8>) {
         self.responder.finish(if reply.len() <= MAX_MESSAGE { Ok(reply) } else { Err(CallFailure::Lost) });
     }

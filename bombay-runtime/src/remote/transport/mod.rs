@@ -1,9 +1,9 @@
 //! Carries bytes between nodes: calls, hints and presence. No other module uses Zenoh.
 //!
-//! Zenoh gives a query to the best match in *each* of its regions, so a key that two nodes serve would be handled
-//! twice. Nodes therefore call each other by address, `<namespace>/@node/<node>/<key>`, which they learn from a
-//! liveliness token of that name. Outside clients use `<namespace>/<key>`, which is the gateway of the node that they
-//! are attached to. That node relays the call if it does not serve the key.
+//! Zenoh delivers a query to the best match in *each* of its routing regions, so a call to a key that two nodes serve
+//! would be handled twice. Nodes therefore call each other by address, `<namespace>/@node/<node>/<key>`, which they
+//! learn from a liveliness token of that name. Outside clients call `<namespace>/<key>`, the gateway address, which
+//! reaches the node that they are attached to. That node relays the call if it does not serve the key.
 
 mod call;
 mod config;
@@ -34,10 +34,11 @@ const MAX_MESSAGE: usize = 8 << 20;
 /// The most bytes in a key. A much longer key would abort the process inside Zenoh.
 const MAX_KEY: usize = 2048;
 
-/// This process's place on a [`Network`]. It is cheap to clone.
+/// This process's connection to a [`Network`], through which it serves and reaches remote actors. A node is cheap to
+/// clone.
 ///
-/// It closes in the background once every clone, and everything made from one, has been dropped. Before the
-/// process exits, call [`Node::close`], or answers that are on their way out may be lost.
+/// The node closes in the background once every clone, and everything made from a clone, has been dropped. Call
+/// [`Node::close`] before the process exits, or answers that have not been sent yet may be lost.
 #[derive(Clone)]
 pub struct Node(Arc<CloseOnDrop>);
 
@@ -52,7 +53,8 @@ impl Drop for CloseOnDrop {
 }
 
 impl Node {
-    /// Starts to listen and to dial. It does not wait for any other node.
+    /// Opens a node, which starts to listen on and dial the endpoints of `network`. This does not wait for any other
+    /// node.
     ///
     /// # Cancel safety
     /// A node whose opening was cancelled closes in the background.
@@ -60,10 +62,11 @@ impl Node {
         session::open(network).await
     }
 
-    /// Sends the answers that are queued and leaves the network, for every clone. The ports are free afterwards.
+    /// Sends the queued answers, and then closes the node and all its clones. Once this returns, the TCP ports that the
+    /// node listened on are free.
     ///
     /// # Cancel safety
-    /// Once this has been polled the node goes on closing.
+    /// Once the future has been polled, the node goes on closing even if the future is dropped.
     pub async fn close(&self) {
         self.core().begin_closing();
         self.core().closed().await;

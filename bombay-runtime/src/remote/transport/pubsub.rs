@@ -1,5 +1,5 @@
-//! Publishes and subscribes to hints and presence. Both may be late or lost, so they may only be used to make something
-//! happen sooner, never for correctness.
+//! Publishes and subscribes to hints (empty messages that wake other nodes) and presence (which keys are announced).
+//! Both may be late or lost, so they may only be used to make something happen sooner, never for correctness.
 
 use alloc::sync::Arc;
 
@@ -23,7 +23,7 @@ impl Node {
         });
     }
 
-    /// Calls `handler`, which must not wait, for other nodes' hints.
+    /// Calls `handler` whenever another node publishes a hint under `key`. The handler must not block.
     pub fn on_hint(&self, key: &str, handler: impl Fn() + Send + Sync + 'static) -> Result<Declared, NodeError> {
         let (key, handler) = (self.absolute(key)?, Arc::new(handler));
         let weak = Arc::downgrade(&handler);
@@ -39,8 +39,9 @@ impl Node {
         self.declare((), move |session| session.liveliness().declare_token(key).wait())
     }
 
-    /// Calls `handler`, which must not wait, with the last chunk of each token under `prefix/*` and whether it is
-    /// there now. Tokens that exist already are included, and so are this node's own.
+    /// Calls `handler` whenever a key that matches `prefix/*` is announced or withdrawn, with the key's last segment
+    /// and whether it is present now. Keys that are announced already are reported too, and so are this node's own. The
+    /// handler must not block.
     pub fn on_presence(
         &self,
         prefix: &str,

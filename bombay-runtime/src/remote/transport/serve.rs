@@ -22,7 +22,8 @@ const RELAY_TIMEOUT: Duration = Duration::from_secs(30);
 
 type Handler = Arc<dyn Fn(Incoming) + Send + Sync>;
 
-/// The handler of each key that this node serves. Each belongs to a `Declared`, so the limit on those bounds this map.
+/// The handler of each key that this node serves. Each handler belongs to a `Declared`, so `MAX_DECLARED` bounds this
+/// map.
 #[derive(Default)]
 pub(super) struct Handlers(RwLock<HashMap<String, Handler>>);
 
@@ -36,14 +37,16 @@ struct Registration(Arc<Core>, String);
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        // The handler is dropped after the lock, since it may own another registration.
+        // The handler is dropped after the lock is released, since it may own another registration, whose drop locks
+        // again.
         let _handler = self.0.handlers.0.write().unwrap_or_else(PoisonError::into_inner).remove(&self.1);
     }
 }
 
 impl Node {
-    /// Passes calls to `key` to `handler`, which must not wait: it runs on Zenoh's thread, or on the caller's if
-    /// that is on this node. Of several nodes that serve one key, a call reaches one.
+    /// Serves `key`: each call to it is passed to `handler`. The handler must not block, because it runs on Zenoh's
+    /// thread, or on the caller's thread if the caller is on this node. If several nodes serve the same key, each call
+    /// reaches only one of them.
     #[doc(hidden)]
     pub fn serve_bytes(
         &self,
@@ -64,8 +67,8 @@ impl Node {
 }
 
 impl Core {
-    /// Handles a query whose key starts after a prefix of `skip` bytes. Only a query to the gateway is relayed to
-    /// another node, so no call can loop.
+    /// Handles a Zenoh query whose key starts after a prefix of `skip` bytes. Only a query to the gateway, the address
+    /// that outside clients use, is relayed to another node, so no call can loop.
     pub(super) fn receive(&self, query: Query, skip: usize, is_gateway: bool) {
         let Some(permit) = self.incoming.try_acquire(query.payload().map_or(0, |payload| payload.len())) else {
             // Refuse on this thread, because queueing even the refusal would need a permit.

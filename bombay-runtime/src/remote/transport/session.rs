@@ -34,8 +34,8 @@ pub(super) struct Core {
     /// The queue for declaring, undeclaring and publishing hints.
     pub housekeeping: WorkQueue,
     pub outgoing: Budget,
-    /// Bounds the `calls` queue. `outgoing` cannot, since a withdrawn call stays in the queue until the worker reaches
-    /// it.
+    /// Bounds the `calls` queue. `outgoing` cannot do that, because a withdrawn call frees its `outgoing` permit at
+    /// once, but stays in the queue until the worker reaches it.
     pub queued: Budget,
     pub incoming: Budget,
     pub hints: Budget,
@@ -104,7 +104,8 @@ fn run_session(network: &Network, opened: Opened) {
         // session.
         drop(opened.send(started.and_then(|_| attach(session, &core).map_err(failed)).map(move |()| node)));
         drop(housekeeping_worker.run(session));
-        // Closing the session does not undeclare these, and a link that comes up meanwhile would outlive the session.
+        // Closing the session does not undeclare the node's tokens and subscribers, and a link that comes up meanwhile
+        // would outlive the session.
         core.declarations.undeclare_all();
         core.calls.stop();
         core.replies.stop();
@@ -115,7 +116,8 @@ fn run_session(network: &Network, opened: Opened) {
     reply_worker.into_iter().for_each(Worker::discard);
 }
 
-/// Starts to take calls, at this node's address and at its gateway, and to track which keys other nodes serve.
+/// Starts to accept calls, both at this node's own address and at the gateway address that outside clients use. Also
+/// starts to track which keys other nodes serve.
 fn attach(session: &Session, core: &Arc<Core>) -> zenoh::Result<()> {
     for (prefix, is_gateway) in [(&core.address, false), (&core.namespace, true)] {
         let (core, skip) = (core.clone(), prefix.len() + 1);
