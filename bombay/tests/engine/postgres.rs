@@ -71,6 +71,19 @@ fn stores_that_open_together_create_the_schema_once() {
     });
 }
 
+/// The lease could come back before the commit, and bring a logical clock that is ahead of the events' stamps.
+#[test]
+fn n21_no_command_is_decided_while_its_lease_is_away() {
+    run(async {
+        let schema = Schema::new();
+        let bank = schema.site().bank().await;
+        let ann = bank.opened("ann").await;
+        schema.sql().await.batch_execute("UPDATE leases SET holder = 1, epoch = epoch + 1").await.unwrap();
+        until(async || bank.consumers().await == Err(Error::Moved)).await;
+        assert_eq!(bank.ask(&ann, PanicInHandler).await.unwrap_err().fault(), Some(&Error::Moved));
+    });
+}
+
 #[test]
 fn a_released_migration_cannot_be_edited_unnoticed_and_a_newer_schema_is_refused() {
     run(async {

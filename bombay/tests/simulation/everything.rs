@@ -92,20 +92,21 @@ fn sim_every_part_keeps_its_promise_on_three_nodes() {
 }
 
 /// Nothing follows the last command, so nothing else makes the consumers look at a commit that landed late.
+/// `.ci/planted` puts that fault back, and the seed that it prints must be among these.
 #[test]
 fn a_quiet_system_keeps_its_promise_on_one_node() {
-    simulation(&Outside::default()).seeds(0..400).run(async |sim| {
+    simulation(&Outside::default()).seeds(600..1_000).run(async |sim| {
         sim.ask(&id("ann"), Open).await?;
         Ok(())
     });
 }
 
-/// A repeat that was refused as taken, a saga's refused command that took effect, and a logical clock that went back.
-/// `.ci/planted` puts the first two back, and prints the seeds that find them today.
+/// A repeat that was refused as taken, and a saga's refused command that took effect.
+/// `.ci/planted` puts both faults back, and prints the seeds that find them today.
 #[test]
 fn the_seeds_that_found_real_faults_pass() {
     let outside = Outside::default();
-    for seed in [303, 38, 3_878] {
+    for seed in [741, 30] {
         simulation(&outside).nodes(3).seeds(seed..seed + 1).run(async |sim| everything(sim, &outside).await);
     }
 }
