@@ -18,14 +18,15 @@ struct State {
     /// No entry is due before this time. Scans start here, so that they skip the deletion markers that fired entries
     /// leave in the store.
     earliest: Timestamp,
-    is_firing: bool,
+    /// Where the scan that is running began. `earliest` then covers only the entries that were added since.
+    firing_from: Option<Timestamp>,
     /// The error for callers that wait for the timer. It is set while firing has failed several times in a row.
     stalled: Option<Error>,
 }
 
 impl Timer {
     pub(crate) fn new() -> Self {
-        Self(watch::Sender::new(State { earliest: Timestamp::MIN, is_firing: false, stalled: None }))
+        Self(watch::Sender::new(State { earliest: Timestamp::MIN, firing_from: None, stalled: None }))
     }
 
     /// Makes the timer look at the queue no later than `time`. Call it after adding an entry for that time.
@@ -44,7 +45,8 @@ impl Timer {
 
     /// The earliest time at which an entry may be due; `Timestamp::MAX` if the queue is empty.
     pub(crate) fn next_due(&self) -> Timestamp {
-        self.0.borrow().earliest
+        let state = self.0.borrow();
+        state.earliest.min(state.firing_from.unwrap_or(Timestamp::MAX))
     }
 
     #[cfg(feature = "service")]
@@ -54,7 +56,7 @@ impl Timer {
 
     /// Waits until everything that is due has been fired. It fails rather than wait for a timer that has stalled.
     pub(crate) async fn idle(&self, clock: &Clock) -> Result<(), Error> {
-        let is_idle = |state: &State| !state.is_firing && !clock.has_reached(state.earliest);
+        let is_idle = |state: &State| state.firing_from.is_none() && !clock.has_reached(state.earliest);
         let mut states = self.0.subscribe();
         let state = states.wait_for(|state| state.stalled.is_some() || is_idle(state)).await;
         state.ok().and_then(|state| state.stalled.clone()).map_or(Ok(()), Err)
@@ -75,12 +77,12 @@ impl Timer {
             // An entry that is added during the scan lowers `earliest` again, so it is not missed.
             self.0.send_modify(|state| {
                 earliest = std::mem::replace(&mut state.earliest, Timestamp::MAX);
-                state.is_firing = true;
+                state.firing_from = Some(earliest);
             });
             let next = fire(earliest).await;
             self.0.send_modify(|state| {
                 state.earliest = state.earliest.min(*next.as_ref().unwrap_or(&earliest));
-                state.is_firing = false;
+                state.firing_from = None;
                 state.stalled = next.clone().err().and_then(|error| backoff.record("the timer", error));
             });
             match next {
@@ -88,5 +90,21 @@ impl Timer {
                 Err(_) => backoff.pause().await,
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    /// The lease manager rescans the queue at any moment, and a test clock jumps to whatever `next_due` says.
+    #[test]
+    fn an_entry_stays_due_while_the_queue_is_being_read() {
+        let (timer, clock) = (Timer::new(), Clock::Test(watch::Sender::new(Timestamp::UNIX_EPOCH)));
+        let mut running = pin!(timer.run(&clock, |_| std::future::pending()));
+        assert!(running.as_mut().now_or_never().is_none());
+        assert_eq!(timer.next_due(), Timestamp::MIN);
     }
 }
