@@ -18,9 +18,12 @@ const binary = process.env.FINES;
 const environment = { ...process.env, FINES_SECRET: randomBytes(32).toString("hex") };
 export const postgres = process.env.BOMBAY_POSTGRES;
 
+/** The command line that starts the binary under test, and the one that starts the first release's. */
+export const [current, released] = [[binary], [process.env.RELEASED_FINES]];
+
 /** Runs a command that ends by itself. */
-export const fines = (flags, env = {}) =>
-  spawnSync(binary, flags, { env: { ...environment, ...env }, encoding: "utf8", timeout: 60_000 });
+export const fines = (flags, env = {}, [program, ...before] = current) =>
+  spawnSync(program, [...before, ...flags], { env: { ...environment, ...env }, encoding: "utf8", timeout: 60_000 });
 
 export const token = (role, ...flags) =>
   execFileSync(binary, ["token", role, ...flags], { env: environment, encoding: "utf8" }).trim();
@@ -95,8 +98,8 @@ export const statements = (window = "") =>
   `subscription { statements${window && `(${window})`} { sequence kind key cause entries { key row { paid owed collecting } } } }`;
 
 /** Starts `fines serve`, by default on a new directory, and kills it after the test `t`. */
-export async function serve(t, flags = ["--data", folder()], env = {}) {
-  const child = spawn(binary, ["serve", "--listen", "127.0.0.1:0", ...flags], {
+export async function serve(t, flags = ["--data", folder()], env = {}, [program, ...before] = current) {
+  const child = spawn(program, [...before, "serve", "--listen", "127.0.0.1:0", ...flags], {
     env: { ...environment, ...env },
     stdio: ["ignore", "inherit", "pipe"],
   });
