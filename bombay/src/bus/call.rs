@@ -10,7 +10,8 @@ use super::lineage;
 use super::stream::{StreamId, StreamKind};
 use crate::domain::codec;
 use crate::domain::metadata::Lineage;
-use crate::{CommandId, Metadata, Position, Stored};
+use crate::domain::order::Incarnation;
+use crate::{CommandId, Error, Metadata, Position, Stored};
 
 /// What the bus knows of one type of command.
 #[derive(Clone, Copy)]
@@ -59,13 +60,28 @@ pub(crate) struct Envelope {
     pub(crate) lineage: Lineage,
     /// The logical clock of the command's cause. The command's events are stamped above it.
     pub(crate) after_hlc: u64,
+    /// The store's incarnation in which the command's cause was read. In any other, that record may be gone.
+    pub(crate) incarnation: Option<Incarnation>,
 }
 
 impl Envelope {
     /// The envelope of a command that follows from the record at `position`, whose metadata is `cause`.
-    pub(crate) fn caused_by(position: Position, cause: &Metadata, origin: Origin, id: CommandId) -> Self {
+    pub(crate) fn caused_by(
+        position: Position,
+        cause: &Metadata,
+        incarnation: Incarnation,
+        origin: Origin,
+        id: CommandId,
+    ) -> Self {
         let lineage = lineage::caused_by(position, cause);
-        Self { id, origin, principal: cause.principal.clone(), lineage, after_hlc: cause.hlc }
+        Self {
+            id,
+            origin,
+            principal: cause.principal.clone(),
+            lineage,
+            after_hlc: cause.hlc,
+            incarnation: Some(incarnation),
+        }
     }
 }
 
@@ -161,6 +177,15 @@ impl Call {
 
     pub(crate) fn envelope(&self) -> &Envelope {
         &self.0.envelope
+    }
+
+    /// Fails if the command follows from a record that was read in another incarnation of the store than `now`. The
+    /// sender then reads the log again, and sends the command again if its record is still there.
+    pub(crate) fn check_incarnation(&self, now: Incarnation) -> Result<(), Error> {
+        match self.0.envelope.incarnation {
+            Some(sent_in) if sent_in != now => Err(Error::Store("it has been restarted or restored".into())),
+            _ => Ok(()),
+        }
     }
 
     /// Whether the command's id was just generated. This returns true at most once, since a second attempt at the

@@ -27,10 +27,12 @@ pub(crate) enum StreamKind {
     Told = b'f',
     /// A stream of notes that hold integration events from another service.
     Inbound = b'i',
+    /// A stream of notes, each saying that the log has gone back.
+    Rewind = b'w',
 }
 
 impl StreamKind {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 10] = [
         Self::Aggregate,
         Self::Effect,
         Self::Saga,
@@ -40,6 +42,7 @@ impl StreamKind {
         Self::Tick,
         Self::Told,
         Self::Inbound,
+        Self::Rewind,
     ];
 
     /// The bytes that the name of every stream of this kind and owner starts with.

@@ -48,3 +48,10 @@ counter! {
     /// An event's place in the whole log. A later event has a higher position, but some numbers may be skipped.
     Position
 }
+
+/// Names one life of a shared store. It changes whenever the stored data may have been replaced, as by a restore, a
+/// failover or a restart of the server. What was read in one incarnation must not decide a commit in another.
+#[cfg(feature = "engine")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Incarnation(pub(crate) i64);

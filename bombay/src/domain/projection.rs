@@ -56,6 +56,7 @@ pub struct Rows<'a, P> {
 pub(crate) const MAX_ARGUMENTS: usize = 16;
 
 /// SQL from [`Rows::execute`], to run in the transaction that saves the projection's checkpoint.
+#[derive(Clone)]
 #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
 pub(crate) struct Statement {
     pub(crate) sql: &'static str,

@@ -36,6 +36,8 @@ enum NodeFault {
     Freeze,
     Partition,
     ClockStep,
+    /// The store is backed up, and a little later goes back to that backup.
+    Rewind,
 }
 
 /// What a network partition can cut a node off from.
@@ -58,12 +60,12 @@ struct FaultState {
     /// The links that are cut. A link is listed once for each network partition that cuts it, so it heals only when the
     /// last of those partitions ends.
     cut: Vec<(usize, LinkEnd)>,
-    /// The number of freezes and partitions that have not ended yet.
+    /// The number of freezes, partitions and rewinds that have not ended yet.
     ongoing: usize,
 }
 
 impl Faults {
-    pub(super) fn draw(rng: &mut Rng) -> Self {
+    pub(super) fn draw(rng: &mut Rng, has_rewinds: bool) -> Self {
         let odds = [(); OPERATION_FAULTS].map(|()| rng.bool().then(|| 12 << rng.u32(..4)));
         let all = [
             NodeFault::Crash,
@@ -73,7 +75,8 @@ impl Faults {
             NodeFault::Partition,
             NodeFault::ClockStep,
         ];
-        let (node_faults, max_gap) = (all.into_iter().filter(|_| rng.u8(..3) > 0).collect(), 50 << rng.u32(..6));
+        let node_faults = all.into_iter().filter(|_| rng.u8(..3) > 0).chain(has_rewinds.then_some(NodeFault::Rewind));
+        let (node_faults, max_gap) = (node_faults.collect(), 50 << rng.u32(..6));
         let polls_left = rng.u64(..max_gap);
         Self(Mutex::new(FaultState { odds, node_faults, polls_left, max_gap, cut: Vec::new(), ongoing: 0 }))
     }
@@ -149,12 +152,25 @@ pub(super) fn after_poll(process: &Arc<Process>) {
             });
         }
         Some(NodeFault::Partition) => partition(world, node),
+        Some(NodeFault::Rewind) => rewind(world, node),
         Some(NodeFault::ClockStep) => {
             let millis = world.random_duration(0..60_000).as_millis() as i64 * if world.one_in(2) { 1 } else { -1 };
             trace(&format!("has its clock stepped to {millis:+} ms from the true time"));
             world.skew(node, millis * 1_000);
         }
     }
+}
+
+fn rewind(world: &Arc<World>, node: usize) {
+    let Some(backup) = world.disk.back_up() else { return };
+    let answers = world.answers.copy();
+    world.end_fault_later(move |world| {
+        let before = world.disk.head();
+        world.disk.restore(backup);
+        world.answers.restore(&answers);
+        let text = format!("has its store go back from #{before} to #{}", world.disk.head());
+        world.trace(Some(node), TraceEvent::Fault(text));
+    });
 }
 
 fn partition(world: &Arc<World>, node: usize) {

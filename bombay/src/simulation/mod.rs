@@ -45,6 +45,7 @@ pub struct Simulation<B> {
     nodes: usize,
     seeds: Range<u64>,
     allows_dead_letters: bool,
+    has_rewinds: bool,
 }
 
 impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
@@ -54,7 +55,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
     /// `open` may add to the options that it is given, but must not change their store, clock or cluster.
     pub fn new<F: Future<Output = Result<B, Error>> + 'static>(open: impl Fn(Options) -> F + 'static) -> Self {
         let open = std::rc::Rc::new(move |options| Box::pin(open(options)) as LocalBoxFuture<'static, _>);
-        Self { open, nodes: 1, seeds: 0..100, allows_dead_letters: false }
+        Self { open, nodes: 1, seeds: 0..100, allows_dead_letters: false, has_rewinds: false }
     }
 
     /// Sets the number of nodes, from 1, which is the default, to 9. Two or more form a cluster.
@@ -71,6 +72,15 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
     /// command sent with `tell`.
     pub fn allow_dead_letters(self) -> Self {
         Self { allows_dead_letters: true, ..self }
+    }
+
+    /// Adds a fault: now and then the store goes back a few seconds under the running nodes, as after a failover to a
+    /// standby that was behind. The store is then always PostgreSQL.
+    ///
+    /// This undoes commands that were acknowledged, so the workload must not count on any. The run checks that sagas,
+    /// deadlines and projections agree with whatever the log has kept.
+    pub fn rewinds(self) -> Self {
+        Self { has_rewinds: true, ..self }
     }
 
     /// Runs `workload` once for each seed. The simulation starts its own tokio runtime, so call this from a plain

@@ -49,7 +49,7 @@ pub(super) fn run<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     let runtime = runtime.expect("a runtime without I/O needs nothing from the system");
     let _entered = runtime.enter();
-    let (world, owners) = (World::new(seed, simulation.nodes), Wiring::<B>::plan().owners);
+    let (world, owners) = (World::new(seed, simulation.nodes, simulation.has_rewinds), Wiring::<B>::plan().owners);
     let (outside, sim) = (Process::outside(&world), Simulated::new(Nodes::new(&world, simulation)));
 
     let test = async {

@@ -86,9 +86,13 @@ impl Line {
         let (marker, what) = match &self.event {
             TraceEvent::Fault(text) => ('!', text.clone()),
             TraceEvent::Step(text) => (' ', text.clone()),
-            TraceEvent::Stored(position) => {
-                (' ', format!("stores #{position}: {}", stored(disk, owners, *position).unwrap_or_default()))
-            }
+            TraceEvent::Stored(position) => (
+                ' ',
+                format!(
+                    "stores #{position}: {}",
+                    stored(disk, owners, *position).unwrap_or_else(|| "a record that was lost".into())
+                ),
+            ),
         };
         format!("{:>8.3}s {marker} {who} {what}\n", self.at.as_secs_f64())
     }

@@ -209,6 +209,9 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         if world.in_flight.load(Relaxed) > 0 || up.iter().any(|(_, bus)| !bus.node().tells.is_idle()) {
             return Err("commands or commits are still on their way".into());
         }
+        if up.iter().any(|(_, bus)| bus.node().context.incarnation() != world.disk.incarnation()) {
+            return Err("a node has not noticed that the store has gone back".into());
+        }
         let shares = up.iter().map(|(_, bus)| bus.node().context.placement.assignment().owned.iter().count());
         if shares.sum::<usize>() != Partition::COUNT || !world.disk.has_settled_leases(world.nodes) {
             return Err("the partitions do not have one holder each".into());

@@ -62,7 +62,7 @@ struct Clocks {
 }
 
 impl World {
-    pub(super) fn new(seed: u64, nodes: usize) -> Arc<Self> {
+    pub(super) fn new(seed: u64, nodes: usize, has_rewinds: bool) -> Arc<Self> {
         let mut rng = Rng::with_seed(seed);
         let clocks = Clocks {
             origin: TestClock::default().now(),
@@ -72,8 +72,8 @@ impl World {
         };
         Arc::new(Self {
             scheduler: Scheduler::default(),
-            faults: Faults::draw(&mut rng),
-            disk: Disk::new(nodes > 1 || rng.bool()),
+            faults: Faults::draw(&mut rng, has_rewinds),
+            disk: Disk::new(nodes > 1 || has_rewinds || rng.bool()),
             answers: Answers::default(),
             trace: Trace::default(),
             changed: Notify::new(),

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::port::{Commit, FORMAT, Port, Read, Record, Table};
-use super::{Access, Store};
+use super::format::Format;
+use super::port::{Commit, Port, Record, Table};
+use super::{Access, FormatChange, Store};
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
 use crate::{Error, Position};
@@ -56,9 +57,10 @@ impl<W: Write> FrameWriter<W> {
     }
 }
 
-pub(crate) async fn export(store: &dyn Read, output: impl Write) -> Result<(), Error> {
+pub(crate) async fn export(store: &dyn Port, output: impl Write) -> Result<(), Error> {
+    let (store, format) = (store.freeze().await?, store.format());
     let mut frames = FrameWriter { output: BufWriter::new(output), hash: Box::default() };
-    frames.output.write_all(&[&MAGIC[..], &FORMAT.to_be_bytes()].concat()).map_err(io_error)?;
+    frames.output.write_all(&[&MAGIC[..], &(format as u32).to_be_bytes()].concat()).map_err(io_error)?;
     let (mut after, mut more) = (Position::ZERO, true);
     while more {
         let page = store.log(after, PAGE).await?;
@@ -89,19 +91,19 @@ struct FrameReader<R> {
     input: BufReader<R>,
     hash: Box<Xxh3>,
     last: Position,
+    format: Format,
 }
 
 impl<R: io::Read> FrameReader<R> {
     fn open(input: R) -> Result<Self, Error> {
-        let mut frames = Self { input: BufReader::new(input), hash: Box::default(), last: Position::ZERO };
+        let mut frames =
+            Self { input: BufReader::new(input), hash: Box::default(), last: Position::ZERO, format: Format::One };
         if frames.array()? != *MAGIC {
             return Err(damaged("it does not start as a Bombay export does"));
         }
-        match u32::from_be_bytes(frames.array()?) {
-            FORMAT => Ok(frames),
-            found if found > FORMAT => Err(Error::NewerFormat { found, supported: FORMAT }),
-            _ => Err(damaged("its format number is damaged")),
-        }
+        let format = Format::numbered(u32::from_be_bytes(frames.array()?))?;
+        frames.format = format.ok_or_else(|| damaged("its format number is damaged"))?;
+        Ok(frames)
     }
 
     fn array<const N: usize>(&mut self) -> Result<[u8; N], Error> {
@@ -150,9 +152,10 @@ impl Store {
         let start = export.stream_position().map_err(io_error)?;
         let mut frames = FrameReader::open(&mut export)?;
         while frames.next()?.is_some() {}
+        let format = frames.format;
         export.seek(SeekFrom::Start(start)).map_err(io_error)?;
 
-        let port = self.open(Access::ReadWrite).await?;
+        let port = self.open_with(Access::ReadWrite, FormatChange::CreateIn(format)).await?;
         let restored = restore(&*port, export).await;
         port.close().await;
         restored
@@ -169,6 +172,7 @@ async fn restore(port: &dyn Port, export: impl io::Read) -> Result<(), Error> {
         return Err(Error::Invalid("an export can be imported only into an empty store".into()));
     }
     let mut frames = FrameReader::open(export)?;
+    port.format().require(frames.format, "this export")?;
     let (mut commit, mut bytes) = (Commit::default(), 0);
     commit.put(Table::Marks, IMPORTING.to_vec(), Vec::new());
     while let Some((frame, size)) = frames.next()? {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use bombay_runtime::platform::{BoxFuture, Mutex, Shared};
 use tokio::sync::watch;
 
+use super::format::Format;
 use super::leases::Leases;
 use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Table};
 use crate::domain::key_range::KeyRange;
@@ -258,6 +259,14 @@ impl Port for FaultyStore {
 
     fn refresh(&self) -> Pending<'_, Position> {
         self.inner.refresh()
+    }
+
+    fn format(&self) -> Format {
+        self.inner.format()
+    }
+
+    fn lasting_failure(&self) -> Option<Error> {
+        self.inner.lasting_failure()
     }
 
     fn leases(&self) -> Option<&dyn Leases> {

@@ -11,7 +11,8 @@ use std::time::Duration;
 use bombay_runtime::{MaybeSend, MaybeSync};
 
 use super::partition::Partition;
-use super::port::Pending;
+use super::port::{Note, Pending};
+use super::timeline::Continuity;
 
 /// Identifies a node from the opening of its bus until shutdown. It is random, so a restarted node has a new id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,6 +66,8 @@ pub(crate) struct Move {
 
 /// The store's answer to a heartbeat: which nodes there are, and who holds each lease.
 pub(crate) struct LeaseState {
+    /// Whether the store still continues from what this process has seen of it.
+    pub(crate) continuity: Continuity,
     /// Whether the store has an entry for this node.
     pub(crate) is_admitted: bool,
     /// Whether some node's heartbeat is overdue, so that [`Leases::rearrange`] would evict it.
@@ -84,6 +87,10 @@ pub(crate) trait Leases: MaybeSend + MaybeSync {
     /// Evicts the nodes whose heartbeats are overdue, admits this node if it may join, and applies `moves`. It never
     /// overlaps a commit, so a lease cannot move between a commit's fence check and its write.
     fn rearrange<'a>(&'a self, heartbeat: &'a Heartbeat, moves: &'a [Move]) -> Pending<'a, ()>;
+
+    /// Makes this process go on from the store as it is now, after a heartbeat has found its continuity broken. If
+    /// records were lost, `note` is stored far above them, unless another node has done the same already.
+    fn recover(&self, note: Option<Note>) -> Pending<'_, ()>;
 
     /// Removes the node, and frees the leases that it still holds.
     fn leave(&self, node: NodeId) -> Pending<'_, ()>;

@@ -34,6 +34,21 @@ impl Memory {
         Self { head: watch::Sender::new(data.head()), data: Mutex::new(data) }
     }
 
+    pub(crate) fn copy(&self) -> Self {
+        Self::with_data(self.data.lock().clone())
+    }
+
+    #[cfg(feature = "simulation")]
+    pub(crate) fn replace_with(&self, other: &Self) {
+        *self.data.lock() = other.data.lock().clone();
+        self.head.send_replace(*other.head.borrow());
+    }
+
+    #[cfg(feature = "simulation")]
+    pub(crate) fn last_position_up_to(&self, position: Position) -> Position {
+        self.data.lock().log.iter().map(|record| record.position).rfind(|found| *found <= position).unwrap_or_default()
+    }
+
     pub(crate) fn commit_now(&self, commit: Commit) -> Result<Position, CommitError> {
         let mut guard = self.data.lock();
         let data = &mut *guard;
@@ -112,7 +127,7 @@ impl Port for Memory {
     }
 
     fn freeze(&self) -> Pending<'_, Shared<dyn Read>> {
-        Box::pin(async { Ok(Shared::new(Self::with_data(self.data.lock().clone())) as Shared<dyn Read>) })
+        Box::pin(async { Ok(Shared::new(self.copy()) as Shared<dyn Read>) })
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {

@@ -9,6 +9,7 @@ mod conformance;
 mod embedded;
 pub(crate) mod export;
 pub(crate) mod faults;
+pub(crate) mod format;
 mod group;
 pub(crate) mod leases;
 pub(crate) mod memory;
@@ -16,6 +17,7 @@ pub(crate) mod partition;
 pub(crate) mod port;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgres;
+pub(crate) mod timeline;
 
 use std::fmt;
 #[cfg(feature = "fjall")]
@@ -24,6 +26,7 @@ use std::path::{Path, PathBuf};
 use bombay_runtime::platform::Shared;
 
 use self::faults::Faults;
+use self::format::Format;
 use self::memory::Memory;
 use self::port::Port;
 use crate::Error;
@@ -52,6 +55,25 @@ pub(crate) enum Access {
     ReadOnly,
 }
 
+/// What opening a store for writing does to its format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum FormatChange {
+    /// A store that does not exist yet is created in this format. One that exists keeps its own.
+    CreateIn(Format),
+    Upgrade,
+}
+
+impl FormatChange {
+    /// The format that the store is to have, if it is `found` in this one.
+    #[cfg(any(feature = "fjall", feature = "postgres"))]
+    fn apply(self, found: Option<Format>) -> Format {
+        match self {
+            Self::CreateIn(format) => found.unwrap_or(format),
+            Self::Upgrade => Format::NEWEST,
+        }
+    }
+}
+
 impl Store {
     /// A store in memory, which grows with what is stored in it. Its data lasts as long as any clone of the `Store`, so
     /// a test can shut a bus down and open another on the same data.
@@ -76,21 +98,45 @@ impl Store {
         Self { faults: Some(faults.clone()), ..self }
     }
 
-    /// Opens the store for writing, which creates it or runs its pending migrations, and closes it again.
-    #[cfg(feature = "service")]
-    pub(crate) async fn migrate(&self) -> Result<(), Error> {
-        self.open(Access::ReadWrite).await?.close().await;
+    /// Raises the store to the newest format, after which older releases of Bombay refuse to open it. No record is
+    /// rewritten.
+    ///
+    /// On PostgreSQL, nodes of this release may keep running, and it fails while a node of an older one does. An
+    /// embedded store must not be open.
+    pub async fn upgrade(&self) -> Result<(), Error> {
+        self.check_exists().await?;
+        self.open_with(Access::ReadWrite, FormatChange::Upgrade).await?.close().await;
         Ok(())
     }
 
-    #[cfg_attr(not(any(feature = "fjall", feature = "postgres")), expect(unused_variables))]
+    /// Opens the store for writing, which creates it or runs its pending migrations, and returns its format.
+    #[cfg(feature = "service")]
+    pub(crate) async fn migrate(&self) -> Result<Format, Error> {
+        let port = self.open(Access::ReadWrite).await?;
+        port.close().await;
+        Ok(port.format())
+    }
+
+    /// Fails if there is no store yet, so that a mistyped name does not create one.
+    pub(crate) async fn check_exists(&self) -> Result<(), Error> {
+        self.open(Access::ReadOnly).await?.close().await;
+        Ok(())
+    }
+
     pub(crate) async fn open(&self, access: Access) -> Result<Shared<dyn Port>, Error> {
+        self.open_with(access, FormatChange::CreateIn(Format::NEWEST)).await
+    }
+
+    #[cfg_attr(not(any(feature = "fjall", feature = "postgres")), expect(unused_variables))]
+    async fn open_with(&self, access: Access, change: FormatChange) -> Result<Shared<dyn Port>, Error> {
         let port: Shared<dyn Port> = match &self.backend {
             Backend::Memory(memory) => memory.clone(),
             #[cfg(feature = "fjall")]
-            Backend::Directory(directory) => Shared::new(embedded::EmbeddedStore::open(directory, access).await?),
+            Backend::Directory(directory) => {
+                Shared::new(embedded::EmbeddedStore::open(directory, access, change).await?)
+            }
             #[cfg(feature = "postgres")]
-            Backend::Postgres(settings) => Shared::new(postgres::PostgresStore::open(settings, access).await?),
+            Backend::Postgres(settings) => Shared::new(postgres::PostgresStore::open(settings, access, change).await?),
             #[cfg(feature = "simulation")]
             Backend::Simulated(port) => port.clone(),
         };

@@ -10,17 +10,12 @@ use bombay_runtime::{MaybeSend, MaybeSync};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
+use super::format::Format;
 use super::leases::{Fence, Leases};
 use crate::domain::key_range::KeyRange;
+use crate::domain::order::Incarnation;
 use crate::domain::projection::Statement;
 use crate::{Error, Position, Version};
-
-/// The format version of everything stored: the embedded store's files, records, tables and exports.
-///
-/// The embedded store and an export each record this number, and are refused if theirs differs. PostgreSQL is guarded
-/// by its migrations instead. To raise the number, also add code that opens the older format, a migration, and new test
-/// fixtures.
-pub(crate) const FORMAT: u32 = 1;
 
 /// The key in [`Table::Marks`] of the highest logical clock ever committed.
 pub(crate) const CLOCK: &[u8] = b"clock";
@@ -66,8 +61,9 @@ pub(crate) enum Table {
     Snapshots = 6,
     /// Scheduled commands, each with the time of its next tick. The key is the schedule's name.
     Schedules = 7,
-    /// Small markers: the highest logical clock, an import in progress, the inbox's progress in each stream, and
-    /// refusals that a saga has been told of. Each kind of key starts with a word of its own, such as [`CLOCK`].
+    /// Small markers: the highest logical clock, an import in progress, the latest rewind, the inbox's progress in each
+    /// stream, and refusals that a saga has been told of. Each kind of key starts with a word of its own, such as
+    /// [`CLOCK`].
     Marks = 8,
 }
 
@@ -86,6 +82,7 @@ impl Table {
 }
 
 /// Events to add to the end of one stream.
+#[derive(Clone)]
 pub(crate) struct Append {
     pub(crate) stream: Vec<u8>,
     /// The version at which the stream must end beforehand. If it ends elsewhere, the commit conflicts.
@@ -95,12 +92,14 @@ pub(crate) struct Append {
 
 /// A record that tells consumers of something, such as a fired deadline. It has a position in the log but no version,
 /// so it never conflicts, and reading its stream does not return it.
+#[derive(Clone)]
 pub(crate) struct Note {
     pub(crate) stream: Vec<u8>,
     pub(crate) body: Vec<u8>,
 }
 
 /// One key of a table with its value, to write or to expect. `None` means that the key is absent.
+#[derive(Clone)]
 pub(crate) struct Cell {
     pub(crate) table: Table,
     pub(crate) key: Vec<u8>,
@@ -108,8 +107,10 @@ pub(crate) struct Cell {
 }
 
 /// Changes that are stored together or not at all.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Commit {
+    /// The store's incarnation from before the reads that the commit rests on. It is refused in any other.
+    pub(crate) incarnation: Option<Incarnation>,
     /// The commit is refused unless each of these leases still has the given epoch.
     pub(crate) fences: Vec<Fence>,
     /// The commit conflicts unless these cells hold these values beforehand.
@@ -142,7 +143,8 @@ impl Commit {
 
     /// Adds everything in `later` after what this commit already holds.
     pub(crate) fn merge(&mut self, later: Self) {
-        let Self { fences, expects, appends, notes, restored, writes, statements, clock } = later;
+        let Self { incarnation, fences, expects, appends, notes, restored, writes, statements, clock } = later;
+        self.incarnation = self.incarnation.or(incarnation);
         self.fences.extend(fences);
         self.expects.extend(expects);
         self.appends.extend(appends);
@@ -164,6 +166,8 @@ pub(crate) enum CommitError {
     Conflict,
     /// The store did not take the commit, for example because a lease has moved. Nothing was stored.
     Refused(Error),
+    /// The store has another incarnation than the commit or its process knows, or has gone back. Nothing was stored.
+    Outdated,
     /// A projection's SQL statement for the event at this position failed. Nothing was stored.
     Statement(Position, String),
     /// The outcome is unknown: the commit may or may not have been stored.
@@ -173,7 +177,7 @@ pub(crate) enum CommitError {
 impl From<CommitError> for Error {
     fn from(error: CommitError) -> Self {
         match error {
-            CommitError::Conflict => Self::Conflict,
+            CommitError::Conflict | CommitError::Outdated => Self::Conflict,
             CommitError::Statement(_, cause) => Self::Handler(format!("its SQL failed: {cause}")),
             CommitError::Refused(error) | CommitError::Unknown(error) => error,
         }
@@ -265,15 +269,27 @@ pub(crate) trait Read: MaybeSend + MaybeSync {
 
 /// An open store, which can be read and committed to. Each backend implements this trait.
 pub(crate) trait Port: Read {
-    /// Stores `commit`. Once it is durable, returns the log's last position just after it.
+    /// Stores `commit`. Once it is durable, returns the log's last position just after it. All that could be read
+    /// before is then durable too, even if the commit is empty.
     fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Position, CommitError>>;
 
     /// Watches the log's last position, as far as this process knows it. It is updated before `commit` returns.
     fn head(&self) -> watch::Receiver<Position>;
 
-    /// Asks the store for the log's last position, which another process may have moved, and raises `head` to it.
+    /// Asks the store for the log's last position, which another process may have moved, and raises `head` to it. If
+    /// the store has gone back, `head` stays as it is until [`Leases::recover`].
     fn refresh(&self) -> Pending<'_, Position> {
         Box::pin(async { Ok(*self.head().borrow()) })
+    }
+
+    /// The store's format, as far as this process knows it. Another process can upgrade a shared store at any time.
+    fn format(&self) -> Format {
+        Format::NEWEST
+    }
+
+    /// Why the store will take no more commits until it is opened again, if that is so.
+    fn lasting_failure(&self) -> Option<Error> {
+        None
     }
 
     /// The store's leases, or `None` for a store that only one process can write to.
@@ -288,26 +304,7 @@ pub(crate) trait Port: Read {
     fn close(&self) -> BoxFuture<'_, ()>;
 }
 
-/// Moves `head` up to `position`, and never back, since the store's answers may arrive out of order.
-#[cfg(any(feature = "postgres", feature = "simulation"))]
-pub(crate) fn raise(head: &watch::Sender<Position>, position: Position) {
-    head.send_if_modified(|known| std::mem::replace(known, position.max(*known)) < position);
-}
-
 impl dyn Port {
-    /// Checks the store's health. Fails if the store cannot be reached or, where that is cheap to find out, if it
-    /// refuses writes.
-    #[cfg(feature = "service")]
-    pub(crate) async fn probe(&self, access: super::Access) -> Result<(), Error> {
-        self.refresh().await?;
-        // After a failed sync the embedded store can still be read, so only a commit shows the fault. An empty commit
-        // writes nothing. It is skipped on a store with leases, where it would take the lock that all commits need.
-        if access == super::Access::ReadWrite && self.leases().is_none() {
-            self.commit(Commit::default()).await?;
-        }
-        Ok(())
-    }
-
     pub(crate) async fn record_at(&self, position: Position) -> Result<Record, Error> {
         let before = Position::new(position.get().saturating_sub(1));
         let found = self.log(before, 1).await?.items.pop();

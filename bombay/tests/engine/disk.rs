@@ -26,9 +26,9 @@ fn a_directory_that_is_in_use_or_of_a_newer_format_is_refused_and_stays_whole() 
         bank.shutdown().await.unwrap();
 
         let format = fs::read(&stamp).unwrap();
-        fs::write(&stamp, "2\n").unwrap();
+        fs::write(&stamp, "3\n").unwrap();
         let newer = open(path).await.unwrap_err();
-        assert_eq!(newer.to_string(), "the data has format 2, and this program reads up to 1; upgrade the program");
+        assert_eq!(newer.to_string(), "the data has format 3, and this program reads up to 2; upgrade the program");
         fs::write(&stamp, format).unwrap();
         assert_eq!(open(path).await.unwrap().balance("ann").await, 5);
     });

@@ -57,11 +57,21 @@ pub async fn check(site: &Site) {
     }
 }
 
+async fn check_after(upgrades: bool, site: &Site) {
+    if upgrades {
+        site.store.upgrade().await.unwrap();
+    }
+    check(site).await;
+}
+
 #[test]
 fn a_store_of_format_1_opens_whole() {
-    let directory = tempfile::tempdir().unwrap();
-    tar::Archive::new(File::open(Path::new(FOLDER).join("store.tar")).unwrap()).unpack(&directory).unwrap();
-    run(check(&Site { store: Store::directory(directory.path()), ..Site::memory() }));
+    for upgrades in [false, true] {
+        let directory = tempfile::tempdir().unwrap();
+        tar::Archive::new(File::open(Path::new(FOLDER).join("store.tar")).unwrap()).unpack(&directory).unwrap();
+        run(check_after(upgrades, &Site { store: Store::directory(directory.path()), ..Site::memory() }));
+        assert_eq!(fs::read_to_string(directory.path().join("FORMAT")).unwrap(), if upgrades { "2\n" } else { "1\n" });
+    }
 }
 
 /// Stands for the schema's name in the dump.
@@ -72,10 +82,14 @@ const SCHEMA: &str = "the_schema";
 #[test]
 fn a_postgres_schema_of_format_1_opens_whole() {
     run(async {
-        let (schema, dump) =
-            (crate::postgres::Schema::new(), fs::read_to_string(Path::new(FOLDER).join("postgres.sql")).unwrap());
-        schema.sql().await.batch_execute(&dump.replace(SCHEMA, &schema.0)).await.unwrap();
-        check(&schema.site()).await;
+        for (upgrades, needs) in [(false, "1"), (true, "4")] {
+            let (schema, dump) =
+                (crate::postgres::Schema::new(), fs::read_to_string(Path::new(FOLDER).join("postgres.sql")).unwrap());
+            schema.sql().await.batch_execute(&dump.replace(SCHEMA, &schema.0)).await.unwrap();
+            check_after(upgrades, &schema.site()).await;
+            let found = crate::postgres::texts(&schema.sql().await, "SELECT max(needs)::text FROM migrations").await;
+            assert_eq!(found, [needs]);
+        }
     });
 }
 

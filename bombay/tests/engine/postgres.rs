@@ -67,7 +67,10 @@ fn stores_that_open_together_create_the_schema_once() {
         Site::memory().bank().await.export(&mut empty).await.unwrap();
         let opened = join_all((0..20).map(|_| store.import(std::io::Cursor::new(&empty)))).await;
         assert!(opened.iter().all(|opened| matches!(opened, Ok(()) | Err(Error::Invalid(_)))), "{opened:?}");
-        assert_eq!(texts(&schema.sql().await, "SELECT number::text FROM migrations ORDER BY 1").await, ["1", "2"]);
+        assert_eq!(
+            texts(&schema.sql().await, "SELECT number::text FROM migrations ORDER BY 1").await,
+            ["1", "2", "3", "4"]
+        );
     });
 }
 
@@ -91,15 +94,15 @@ fn a_released_migration_cannot_be_edited_unnoticed_and_a_newer_schema_is_refused
         open(schema.store()).await.unwrap().shutdown().await.unwrap();
         let sql = schema.sql().await;
         assert_eq!(
-            texts(&sql, "SELECT checksum::text FROM migrations ORDER BY number").await,
+            texts(&sql, "SELECT checksum::text FROM migrations ORDER BY number LIMIT 2").await,
             ["-2436343294934507832", "2311682560156725195"]
         );
-        sql.batch_execute("INSERT INTO migrations VALUES (3, 0, 2)").await.unwrap();
+        sql.batch_execute("INSERT INTO migrations VALUES (5, 0, 4)").await.unwrap();
         open(schema.store()).await.expect("a migration that older programs can ignore").shutdown().await.unwrap();
         sql.batch_execute("UPDATE migrations SET checksum = 0 WHERE number = 2").await.unwrap();
         assert!(matches!(open(schema.store()).await, Err(Error::Store(why)) if why.starts_with("migration 2")));
-        sql.batch_execute("INSERT INTO migrations VALUES (4, 0, 3)").await.unwrap();
-        assert!(matches!(open(schema.store()).await, Err(Error::NewerFormat { found: 3, .. })));
+        sql.batch_execute("INSERT INTO migrations VALUES (6, 0, 5)").await.unwrap();
+        assert!(matches!(open(schema.store()).await, Err(Error::NewerFormat { found: 5, .. })));
     });
 }
 

@@ -91,6 +91,43 @@ fn sim_every_part_keeps_its_promise_on_three_nodes() {
     simulation(&outside).nodes(3).run(async |sim| everything(sim, &outside).await);
 }
 
+/// Any command may be undone, so this asserts only what must hold of the rest. The simulation's audit does the same.
+async fn whatever_is_kept(sim: &Simulated<Bank>) -> Result<(), BoxError> {
+    sim.concurrently(3, async |client| {
+        for round in 0..6 {
+            bombay::sleep(Duration::from_millis(sim.random(0..2_000))).await;
+            let script = match client {
+                0 => Script::Take(id("ann"), 1),
+                1 => Script::Arm(sim.now() + Duration::from_millis(sim.random(0..3_000)), format!("round {round}")),
+                _ => {
+                    let _ = (sim.ask(&id("ann"), Open).await, sim.ask(&id("ann"), DepositTwice(1)).await);
+                    continue;
+                }
+            };
+            let _ = sim.ask(&id(DESK), Open).await;
+            let _ = sim.ask(&id(DESK), Instruct(Some(format!("clerk {client}")), script)).await;
+        }
+        Ok(())
+    })
+    .await?;
+    sim.wait(MINUTE).await;
+    let bank = sim.settle().await;
+    let stored = bank.history::<Account>(&id("ann")).await.unwrap_or_default().len();
+    let folded = bank.view::<Statement>().get(&id("ann")).await?.map_or(0, |statement| statement.events as usize);
+    assert_eq!(folded, stored);
+    Ok(())
+}
+
+#[test]
+fn sim_what_a_rewind_has_kept_stays_consistent_on_one_node() {
+    simulation(&Outside::default()).rewinds().run(whatever_is_kept);
+}
+
+#[test]
+fn sim_what_a_rewind_has_kept_stays_consistent_on_three_nodes() {
+    simulation(&Outside::default()).nodes(3).rewinds().run(whatever_is_kept);
+}
+
 /// Nothing follows the last command, so nothing else makes the consumers look at a commit that landed late.
 /// `.ci/planted` puts that fault back, and the seed that it prints must be among these.
 #[test]

@@ -75,6 +75,12 @@ enum Command {
     /// Creates the store, or brings it up to date.
     #[cfg(feature = "service")]
     Migrate(Passed),
+    /// Raises the store to the newest format. Older releases cannot open it afterwards.
+    #[cfg(feature = "service")]
+    Upgrade(Passed),
+    /// Makes the log go on above a position, after a restore that no running node has seen.
+    #[cfg(feature = "service")]
+    SkipPast(Passed),
     /// Prints the GraphQL schema.
     #[cfg(feature = "service")]
     Schema(Passed),
@@ -105,7 +111,9 @@ struct Passed {
 fn main() -> ExitCode {
     match Arguments::parse().command {
         #[cfg(feature = "service")]
-        Some(Command::Serve(_) | Command::Migrate(_) | Command::Schema(_)) => service::service().main(Office::open),
+        Some(
+            Command::Serve(_) | Command::Migrate(_) | Command::Upgrade(_) | Command::SkipPast(_) | Command::Schema(_),
+        ) => service::service().main(Office::open),
         command => print(command),
     }
 }
@@ -149,7 +157,7 @@ async fn run(command: Option<Command>) -> anyhow::Result<String> {
         #[cfg(feature = "service")]
         Command::Token { role, valid_for } => service::token(&role, std::time::Duration::from_secs(valid_for.into())),
         #[cfg(feature = "service")]
-        Command::Serve(_) | Command::Migrate(_) | Command::Schema(_) => {
+        Command::Serve(_) | Command::Migrate(_) | Command::Upgrade(_) | Command::SkipPast(_) | Command::Schema(_) => {
             unreachable!("`main` gives these to the service")
         }
         Command::Node(node) => node.run().await.map(|()| String::new()),

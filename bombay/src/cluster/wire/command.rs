@@ -11,6 +11,7 @@ use crate::bus::lineage;
 use crate::domain::codec;
 use crate::domain::key::check_id;
 use crate::domain::metadata::Lineage;
+use crate::domain::order::Incarnation;
 use crate::engine::command::router::Router;
 use crate::{CommandId, Error};
 
@@ -48,6 +49,8 @@ pub(in crate::cluster) struct Relayed {
     lineage: Lineage,
     #[serde(rename = "unclaimed")]
     id_is_new: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    incarnation: Option<Incarnation>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,7 +81,12 @@ impl Command {
             timeout_ms: limit.as_millis().try_into().ok(),
             hlc: Some(hlc.max(envelope.after_hlc)),
             trace: None,
-            relayed: Some(Relayed { origin, lineage: envelope.lineage, id_is_new: call.take_id_is_new() }),
+            relayed: Some(Relayed {
+                origin,
+                lineage: envelope.lineage,
+                id_is_new: call.take_id_is_new(),
+                incarnation: envelope.incarnation,
+            }),
         }
     }
 
@@ -93,10 +101,11 @@ impl Command {
         }
         codec::check_limits(&self.body)?;
         let trace = self.trace.map(|ids| (u128::from_be_bytes(*ids.trace_id), u64::from_be_bytes(*ids.span_id)));
-        let Relayed { origin, lineage, id_is_new } = self.relayed.unwrap_or_else(|| Relayed {
+        let Relayed { origin, lineage, id_is_new, incarnation } = self.relayed.unwrap_or_else(|| Relayed {
             origin: Sender::Caller,
             lineage: lineage::root(trace),
             id_is_new: false,
+            incarnation: None,
         });
         let origin = match origin {
             Sender::Caller => Origin::Caller,
@@ -105,7 +114,8 @@ impl Command {
             Sender::Inbox => Origin::Inbox,
         };
         let after_hlc = self.hlc.unwrap_or_default();
-        let envelope = Envelope { id: self.command_id, origin, principal: self.principal, lineage, after_hlc };
+        let envelope =
+            Envelope { id: self.command_id, origin, principal: self.principal, lineage, after_hlc, incarnation };
         Ok(Call::new(signature, &self.id, self.body, envelope).with_new_id(id_is_new))
     }
 }

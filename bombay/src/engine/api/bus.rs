@@ -187,7 +187,7 @@ impl<B: CommandBus> Bus<B> {
     /// Writes the whole store as it is at this moment to `output`, while the bus goes on working.
     /// [`Store::import`](crate::Store::import) reads such an export. Writing to `output` blocks the calling task.
     pub async fn export(&self, output: impl std::io::Write) -> Result<(), Error> {
-        export::export(&*self.node().context.store.freeze().await?, output).await
+        export::export(&*self.node().context.store, output).await
     }
 
     /// Stops the bus, for every clone of it: refuses new commands, answers those that are already queued, and closes

@@ -6,13 +6,16 @@ use crate::domain::key_range::KeyRange;
 use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
 use crate::engine::journal::firing;
 use crate::engine::journal::owners::Owners;
+use crate::engine::journal::record::Body;
+use crate::engine::journal::rewind::Rewind;
 use crate::engine::node::LocalNode;
 use crate::engine::time::due::DueEntry;
 use crate::store::leases::NodeId;
 use crate::store::partition::{Partition, Partitions};
 pub(crate) use crate::store::port::Record;
 use crate::store::port::Table;
-use crate::{DeadLetter, Error, Position, Version};
+use crate::store::timeline::REWIND;
+use crate::{DeadLetter, Error, Position, Timestamp, Version};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Inspector<'a>(pub(super) &'a LocalNode);
@@ -43,6 +46,28 @@ impl<'a> Inspector<'a> {
 
     pub(crate) async fn record_at(self, position: Position) -> Result<Record, Error> {
         self.0.context.store.record_at(position).await
+    }
+
+    /// The last position up to `position` that has a record, or zero. The log can only be read forwards, so in a gap
+    /// this searches by halving.
+    pub(crate) async fn last_position_up_to(self, position: Position) -> Result<Position, Error> {
+        let (mut found, mut highest, mut after) = (0, position.get(), position.get().saturating_sub(1));
+        while found < highest {
+            match self.log(Position::new(after), 1).await?.pop().filter(|next| next.position.get() <= highest) {
+                Some(next) => found = next.position.get(),
+                None => highest = after,
+            }
+            after = found.midpoint(highest);
+        }
+        Ok(Position::new(found))
+    }
+
+    /// The latest note that the log has gone back: its position, its time and what it says.
+    pub(crate) async fn latest_rewind(self) -> Result<Option<(Position, Timestamp, Rewind)>, Error> {
+        let Some(mark) = self.0.context.store.get(Table::Marks, REWIND).await? else { return Ok(None) };
+        let position = codec::decode(&mark)?;
+        let Body { payload, metadata, .. } = Body::of(&self.record_at(position).await?)?;
+        Ok(Some((position, metadata.time, codec::decode(&payload)?)))
     }
 
     /// Up to `limit` records of the log. Large records end the page early.
@@ -102,7 +127,7 @@ impl<'a> Inspector<'a> {
     }
 
     pub(crate) fn is_reachable(self, node: i64) -> bool {
-        node == self.node_id() || self.0.peers().is_some_and(|peers| peers.is_reachable(NodeId(node)))
+        self.0.reaches(NodeId(node))
     }
 
     /// The lease of each partition, in the order of the partitions. Nothing is read from the store.

@@ -67,7 +67,14 @@ impl<'a, C, R, T> Request<'a, C, R, T> {
         let target = self.target.as_ref().map_err(Error::clone)?;
         let (payload, id_is_new) = (codec::encode_bounded(&self.command)?, self.id.is_none());
         let id = self.id.take().unwrap_or_else(|| format!("{:032x}", lineage.correlation).into());
-        let envelope = Envelope { id, origin: Origin::Caller, principal: self.principal.take(), lineage, after_hlc: 0 };
+        let envelope = Envelope {
+            id,
+            origin: Origin::Caller,
+            principal: self.principal.take(),
+            lineage,
+            after_hlc: 0,
+            incarnation: None,
+        };
         Ok(Call::new(signature, target, payload, envelope).with_new_id(id_is_new))
     }
 }

@@ -14,6 +14,7 @@ use crate::bus::stream::{self, StreamKind};
 use crate::domain::codec;
 use crate::domain::key::check_id;
 use crate::domain::key_range::KeyRange;
+use crate::domain::order::Incarnation;
 use crate::engine::command::router::Router;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::idempotency::{Answer, IdempotencyRecord, Retention};
@@ -35,6 +36,8 @@ struct Source<'a> {
     record: &'a Record,
     stream: stream::Parts<'a>,
     metadata: &'a Metadata,
+    incarnation: Incarnation,
+    id_seed: u64,
 }
 
 /// A command, with its index among the intents of its record.
@@ -76,13 +79,19 @@ impl CommandSource for Dispatcher {
     /// Sends the record's commands: concurrently to different targets, and in order to any one target.
     async fn send(&self, delivery: &Delivery, writes: &mut Commit) -> Result<(), HandleError> {
         let record = &delivery.record;
-        let Body { intents, metadata, .. } = Body::of(record)?;
+        let Body { intents, metadata, id_seed, .. } = Body::of(record)?;
         let by_target = self.commands_by_target(delivery, &intents).await?;
         if by_target.is_empty() {
             return Ok(());
         }
         check_chain(&metadata)?;
-        let source = Source { record, stream: stream::parts(&record.stream)?, metadata: &metadata };
+        let source = Source {
+            record,
+            stream: stream::parts(&record.stream)?,
+            metadata: &metadata,
+            incarnation: delivery.incarnation,
+            id_seed: id_seed.unwrap_or(record.position.get()),
+        };
         let sent = join_all(by_target.iter().map(|commands| self.send_to_target(&source, commands))).await;
 
         let has_failed = sent.iter().any(|sent| sent.error.is_some());
@@ -165,16 +174,17 @@ impl Dispatcher {
             // another system.
             (_, saga) => (
                 saga.map_or(Origin::Schedule, Origin::Saga),
-                format!("{}-{:x}-{position}-{index}", saga.unwrap_or("tick"), cause.hlc).into(),
+                format!("{}-{:x}-{}-{index}", saga.unwrap_or("tick"), cause.hlc, source.id_seed).into(),
             ),
         };
-        Ok(Call::new(signature, &command.id, command.payload.clone(), Envelope::caused_by(position, cause, origin, id)))
+        let envelope = Envelope::caused_by(position, cause, source.incarnation, origin, id);
+        Ok(Call::new(signature, &command.id, command.payload.clone(), envelope))
     }
 
     /// The writes that tell a saga that its `command` was refused.
     fn refusal(
         &self,
-        Source { record, stream, metadata }: &Source<'_>,
+        Source { record, stream, metadata, .. }: &Source<'_>,
         command: &StoredCommand,
         call: &Call,
         reason: Reason<StoredRefusal>,

@@ -23,6 +23,7 @@ use tokio::sync::watch;
 
 use self::changes::RecentChanges;
 use crate::Error;
+use crate::domain::order::Incarnation;
 use crate::store::leases::Fence;
 use crate::store::partition::Partition;
 use crate::store::port::{Commit, Record};
@@ -30,6 +31,8 @@ use crate::store::port::{Commit, Record};
 /// A record that is to be handled by one consumer.
 pub(crate) struct Delivery {
     pub(crate) record: Record,
+    /// The store's incarnation from before the record was read.
+    pub(crate) incarnation: Incarnation,
     /// Records with the same ordering key are handled in order, and wait behind one that has failed.
     pub(crate) ordering_key: Vec<u8>,
     pub(crate) partition: Partition,

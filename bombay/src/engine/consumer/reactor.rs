@@ -61,6 +61,7 @@ impl Consumer for ReactorRunner {
         // The note's stream is named after the event's, so that the commands for one aggregate's events stay in order.
         notes.push(
             Body { intents, ..Body::new("Reacted", Vec::new(), metadata) }
+                .with_id_seed(self.context.store.format())
                 .into_note(StreamKind::Reactor.stream(self.name, &record.stream))?,
         );
         Ok(())

@@ -9,7 +9,7 @@ pub(crate) mod unseen_writes;
 
 use std::time::Duration;
 
-use bombay_runtime::platform::Shared;
+use bombay_runtime::platform::{self, Shared};
 use tokio::sync::watch;
 
 use self::placement::Placement;
@@ -22,9 +22,13 @@ use super::time::timer::Timer;
 use crate::bus::call::Call;
 use crate::bus::lineage;
 use crate::domain::metadata::Lineage;
+use crate::domain::order::Incarnation;
 use crate::store::Access;
 use crate::store::port::{Commit, CommitError, Port, Table};
 use crate::{Error, Metadata, Position};
+
+/// How long a commit that the store has refused as outdated waits for this node to recover.
+const RECOVERY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct EngineContext {
     pub(crate) store: Shared<dyn Port>,
@@ -39,6 +43,8 @@ pub(crate) struct EngineContext {
     pub(crate) remember_for: Duration,
     /// Changes whenever this node has added to the log, so that a cluster can tell the other nodes.
     pub(crate) log_grew: watch::Sender<()>,
+    /// Why this bus can never store anything again, once that is so.
+    pub(crate) fatal: watch::Sender<Option<Error>>,
     /// Becomes true at shutdown. Each background task holds a receiver, so the channel closes when the last one ends.
     pub(crate) stop: watch::Sender<bool>,
 }
@@ -46,6 +52,15 @@ pub(crate) struct EngineContext {
 impl EngineContext {
     pub(crate) fn is_stopping(&self) -> bool {
         *self.stop.borrow()
+    }
+
+    /// The store's incarnation, as far as this node knows it. Take it before the reads that a commit rests on.
+    pub(crate) fn incarnation(&self) -> Incarnation {
+        self.placement.assignment().incarnation
+    }
+
+    pub(crate) fn fail_for_good(&self, cause: Error) {
+        self.fatal.send_if_modified(|fatal| fatal.is_none() && fatal.replace(cause).is_none());
     }
 
     /// Fails if the bus takes no new work, because it is read-only or is shutting down.
@@ -103,11 +118,14 @@ impl EngineContext {
         let earliest = added.filter_map(|cell| DueEntry::time_of(&cell.key)).min();
         #[cfg(feature = "metrics")]
         let taken = bombay_runtime::platform::Stopwatch::start();
-        let committed = self.store.commit(commit).await;
+        let committed = self.commit_in_step(commit).await;
         #[cfg(feature = "metrics")]
         metrics::histogram!("bombay_commit_seconds").record(taken.elapsed());
         if matches!(committed, Err(CommitError::Unknown(_))) {
             self.unseen_writes.note_unknown_commit();
+        }
+        if let Some(cause) = committed.as_ref().err().and_then(|_| self.store.lasting_failure()) {
+            self.fail_for_good(cause);
         }
         if has_records {
             // Sending fails outside a cluster, where nobody listens, and that does no harm.
@@ -119,10 +137,44 @@ impl EngineContext {
         committed
     }
 
+    /// Passes `commit` to the store. If the store has been restarted or restored, this waits for the node to recover,
+    /// and reports a conflict, upon which the caller reads again. A commit that rests on no read is sent again instead.
+    async fn commit_in_step(&self, commit: Commit) -> Result<Position, CommitError> {
+        let known = commit.incarnation.unwrap_or_else(|| self.incarnation());
+        let can_resend = self.placement.has_leases && commit.incarnation.is_none() && commit.fences.is_empty();
+        let copy = can_resend.then(|| commit.clone());
+        match self.store.commit(commit).await {
+            Err(CommitError::Outdated) => self.placement.recheck_leases(),
+            committed => return committed,
+        }
+        let recovered = platform::timeout(RECOVERY_TIMEOUT, self.placement.until(|now| now.incarnation != known)).await;
+        let failed = || CommitError::Refused(Error::Store("it has been restarted or restored".into()));
+        match (recovered, copy) {
+            (None, _) => Err(failed()),
+            (Some(()), None) => Err(CommitError::Conflict),
+            (Some(()), Some(copy)) => self
+                .store
+                .commit(copy)
+                .await
+                .map_err(|error| if error == CommitError::Outdated { failed() } else { error }),
+        }
+    }
+
+    /// Makes sure that what has been read in `incarnation` is durable, for an answer that is given without a commit.
+    ///
+    /// PostgreSQL shows a commit that its synchronous standby does not have yet, if the wait for the standby was cut
+    /// short. An empty commit waits for the standby again. It fails with a conflict if the store has gone back.
+    pub(crate) async fn confirm(&self, incarnation: Incarnation) -> Result<(), Error> {
+        if self.unseen_writes.are_possible() && self.access == Access::ReadWrite {
+            self.commit_in_step(Commit { incarnation: Some(incarnation), ..Commit::default() }).await?;
+        }
+        Ok(())
+    }
+
     /// Makes sure that no earlier commit with an unknown outcome can still be stored. Call this before a read that must
     /// show whether such a commit was stored.
     pub(crate) async fn barrier(&self) -> Result<(), Error> {
-        self.unseen_writes.barrier(&*self.store).await
+        self.unseen_writes.barrier(self.commit_in_step(Commit::default())).await
     }
 
     /// Like [`commit`](Self::commit), but runs to its end in a task of its own, even if the caller stops waiting.

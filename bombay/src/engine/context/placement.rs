@@ -6,11 +6,14 @@
 // Without the `cluster` feature, the code that says which nodes hold the other partitions is unused.
 #![cfg_attr(not(feature = "cluster"), allow(dead_code))]
 
-use bombay_runtime::platform::{self, Shared};
+use std::time::Duration;
+
+use bombay_runtime::platform::{self, Mutex, Shared, Stopwatch};
 use tokio::sync::futures::Notified;
 use tokio::sync::{Notify, watch};
 
 use crate::Error;
+use crate::domain::order::Incarnation;
 use crate::store::leases::{Fence, Lease, NodeId};
 use crate::store::partition::{Partition, Partitions};
 use crate::store::port::Port;
@@ -18,6 +21,8 @@ use crate::store::port::Port;
 /// The lease of every partition, at one moment.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Assignment {
+    /// The store's incarnation in which the leases were read. It never changes on a store that has no leases.
+    pub(crate) incarnation: Incarnation,
     /// The partitions whose lease this node holds.
     pub(crate) owned: Partitions,
     /// The lease of each partition, in the order of the partitions. It is empty on a store that has no leases.
@@ -38,10 +43,22 @@ impl Assignment {
     }
 }
 
+/// The outcome of this node's last successful heartbeat.
+#[cfg_attr(not(feature = "service"), expect(dead_code))]
+pub(crate) struct Renewal {
+    pub(crate) age: Stopwatch,
+    /// How long the leases last from then.
+    pub(crate) lease: Duration,
+    pub(crate) is_admitted: bool,
+    pub(crate) members: Vec<NodeId>,
+}
+
 pub(crate) struct Placement {
     pub(crate) node: NodeId,
     /// False for a store that only one process can open. This node then owns every partition for good.
     pub(crate) has_leases: bool,
+    /// `None` until the first heartbeat, and on a store that has no leases.
+    pub(crate) renewal: Mutex<Option<Renewal>>,
     assignment: watch::Sender<Assignment>,
     /// Signals each change of the assignment. The watch channel above will not do, since it wakes its waiters in a
     /// random order, and a simulation needs the same order in every run.
@@ -56,7 +73,12 @@ impl Placement {
         Self {
             node: NodeId((platform::random_u64() >> 1).cast_signed()),
             has_leases,
-            assignment: watch::Sender::new(Assignment { owned, leases: [].into() }),
+            renewal: Mutex::new(None),
+            assignment: watch::Sender::new(Assignment {
+                incarnation: Incarnation::default(),
+                owned,
+                leases: [].into(),
+            }),
             changed: Notify::new(),
             recheck: Notify::new(),
         }
@@ -72,9 +94,10 @@ impl Placement {
     }
 
     /// Takes in the leases as the store has just reported them, and returns whether any has changed.
-    pub(crate) fn update(&self, leases: &[Lease]) -> bool {
+    pub(crate) fn update(&self, incarnation: Incarnation, leases: &[Lease]) -> bool {
         let held = Partitions::ALL.iter().zip(leases).filter(|(_, lease)| lease.holder == Some(self.node));
-        let now = Assignment { owned: held.map(|(partition, _)| partition).collect(), leases: leases.into() };
+        let now =
+            Assignment { incarnation, owned: held.map(|(partition, _)| partition).collect(), leases: leases.into() };
         let has_changed = self.assignment.send_if_modified(|known| std::mem::replace(known, now.clone()) != now);
         if has_changed {
             self.changed.notify_waiters();

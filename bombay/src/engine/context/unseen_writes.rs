@@ -7,8 +7,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use crate::Error;
-use crate::store::port::{Commit, Port};
+use crate::store::port::{CommitError, Port};
+use crate::{Error, Position};
 
 pub(crate) struct UnseenWrites {
     are_possible: bool,
@@ -39,10 +39,13 @@ impl UnseenWrites {
     /// An empty commit is enough, since the PostgreSQL store refuses a commit of its writer task once it has taken a
     /// later one. A commit with a projection's SQL does not go through that task, and is guarded by its checkpoint
     /// instead.
-    pub(super) async fn barrier(&self, store: &dyn Port) -> Result<(), Error> {
+    pub(super) async fn barrier(
+        &self,
+        empty_commit: impl Future<Output = Result<Position, CommitError>>,
+    ) -> Result<(), Error> {
         let unknown = self.unknown.load(SeqCst);
         if unknown > self.behind_barrier.load(SeqCst) {
-            store.commit(Commit::default()).await?;
+            empty_commit.await?;
             self.behind_barrier.fetch_max(unknown, SeqCst);
         }
         Ok(())

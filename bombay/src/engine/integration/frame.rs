@@ -32,6 +32,10 @@ pub(super) struct Message {
     pub(super) key: Vec<u8>,
     /// The number that orders the messages of one key. The numbers start at 1, and may have gaps.
     pub(super) sequence: u64,
+    /// The event's position in the producer's log. A producer whose store has gone back uses a sequence number again
+    /// for a new event, but never a position.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) position: Option<u64>,
     pub(super) time: Timestamp,
     pub(super) events: Vec<Event>,
     #[serde(default)]
@@ -198,6 +202,7 @@ mod tests {
     fn a_message_takes_no_more_than_its_size_and_the_largest_fits_a_frame() {
         for (events, bytes) in [(1, 0), (1, MAX_BYTES), (MAX_EVENTS, MAX_BYTES / MAX_EVENTS)] {
             let message = Message {
+                position: Some(u64::MAX),
                 key: vec![b'k'; MAX_KEY_BYTES],
                 sequence: u64::MAX,
                 time: Timestamp::MAX,

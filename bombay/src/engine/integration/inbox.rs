@@ -13,6 +13,7 @@ use crate::bus::call::{Call, Envelope, Origin};
 use crate::bus::stream::StreamKind;
 use crate::domain::codec;
 use crate::domain::intents::Intent;
+use crate::domain::order::Incarnation;
 use crate::engine::command::router::Router;
 use crate::engine::consumer::sending::{CommandSource, Undelivered, check_chain, send_in_order};
 use crate::engine::consumer::{Delivery, HandleError};
@@ -90,11 +91,15 @@ impl CommandSource for InboxSource {
         Ok(record.stream.starts_with(&StreamKind::Inbound.prefix(self.producer)).then(|| record.stream.clone()))
     }
 
-    async fn send(&self, Delivery { record, is_retry, .. }: &Delivery, writes: &mut Commit) -> Result<(), HandleError> {
+    async fn send(
+        &self,
+        Delivery { record, incarnation, is_retry, .. }: &Delivery,
+        writes: &mut Commit,
+    ) -> Result<(), HandleError> {
         if *is_retry && self.is_overtaken(record).await? {
             return Err(HandleError::Unhandled("a later event of the same key has taken effect; discard it".into()));
         }
-        let (calls, mut first_refusal) = (self.calls(record)?, None);
+        let (calls, mut first_refusal) = (self.calls(record, *incarnation)?, None);
         send_in_order(&self.router, calls.iter().cloned().map(Ok).collect(), |_, call, reason| {
             first_refusal.get_or_insert_with(|| format!("{} was refused: {reason}", describe(call)));
             Ok(())
@@ -111,8 +116,9 @@ impl CommandSource for InboxSource {
 
 impl InboxSource {
     /// Runs the application's `accept` for each event in `record`, and returns the commands that it decides on.
-    fn calls(&self, record: &Record) -> Result<Vec<Call>, HandleError> {
-        let Body { payload, metadata, .. } = Body::of(record)?;
+    fn calls(&self, record: &Record, incarnation: Incarnation) -> Result<Vec<Call>, HandleError> {
+        let Body { payload, metadata, id_seed, .. } = Body::of(record)?;
+        let id_seed = id_seed.unwrap_or(record.position.get());
         let Arrived { time, events, .. }: Arrived = codec::decode(&payload)?;
         let mut calls = Vec::new();
         for (number, Event { name, body }) in events.iter().enumerate() {
@@ -125,8 +131,8 @@ impl InboxSource {
                 let Intent::Send { command, type_name, id: target_id, payload } = intent else { continue };
                 // The id includes the logical clock, so that it is unique beyond this store: an effect may pass it on
                 // to another system.
-                let id = format!("inbox:{:x}-{}-{number}-{index}", metadata.hlc, record.position).into();
-                let envelope = Envelope::caused_by(record.position, &metadata, Origin::Inbox, id);
+                let id = format!("inbox:{:x}-{id_seed}-{number}-{index}", metadata.hlc).into();
+                let envelope = Envelope::caused_by(record.position, &metadata, incarnation, Origin::Inbox, id);
                 calls.push(Call::new(self.router.by_type(command, type_name)?, &target_id, payload, envelope));
             }
         }

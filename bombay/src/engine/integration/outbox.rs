@@ -77,6 +77,7 @@ impl OutboxRunner {
         let message = Message {
             key: [source.owner.as_bytes(), b"/", source.id].concat(),
             sequence: record.version.get(),
+            position: Some(record.position.get()),
             time: metadata.time,
             events,
             hlc: metadata.hlc,

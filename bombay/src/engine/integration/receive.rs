@@ -25,9 +25,51 @@ pub(super) struct Received {
     pub(super) older: Vec<usize>,
 }
 
-/// The key in `Table::Marks` of the highest sequence that has come in on a stream.
-fn mark(stream: &[u8]) -> Vec<u8> {
-    [b"received ", stream].concat()
+/// The last message that has been taken in on one stream.
+#[derive(Clone, Copy)]
+struct Latest {
+    sequence: u64,
+    /// Its position in the producer's log, if that is known.
+    position: Option<u64>,
+}
+
+impl Latest {
+    /// The key in `Table::Marks` of the sequence.
+    fn sequence_key(stream: &[u8]) -> Vec<u8> {
+        [b"received ", stream].concat()
+    }
+
+    /// The key in `Table::Marks` of the position, which is stored with the sequence that it belongs to. A node of an
+    /// older release writes only the other mark, and the two then differ.
+    fn position_key(stream: &[u8]) -> Vec<u8> {
+        [b"produced ", stream].concat()
+    }
+
+    /// Reads the marks, and makes `commit` conflict if they change. `next` is the first message that is to be judged.
+    async fn read(context: &EngineContext, stream: &[u8], next: &Message, commit: &mut Commit) -> Result<Self, Error> {
+        let stored = context.store.get(Table::Marks, &Self::sequence_key(stream)).await?;
+        let sequence = stored.as_deref().map_or(Ok(0), codec::decode)?;
+        commit.expect(Table::Marks, Self::sequence_key(stream), stored);
+        if next.sequence > sequence || next.position.is_none() {
+            return Ok(Self { sequence, position: None });
+        }
+        let stored = context.store.get(Table::Marks, &Self::position_key(stream)).await?;
+        let pair: Option<(u64, u64)> = stored.as_deref().map(codec::decode).transpose()?;
+        commit.expect(Table::Marks, Self::position_key(stream), stored);
+        Ok(Self { sequence, position: pair.filter(|(of, _)| *of == sequence).map(|(_, position)| position) })
+    }
+
+    fn is_before(self, message: &Message) -> bool {
+        message.sequence > self.sequence || self.position.is_some_and(|known| message.position > Some(known))
+    }
+
+    fn store(self, stream: &[u8], commit: &mut Commit) -> Result<(), Error> {
+        commit.put(Table::Marks, Self::sequence_key(stream), codec::encode(&self.sequence)?);
+        if let Some(position) = self.position {
+            commit.put(Table::Marks, Self::position_key(stream), codec::encode(&(self.sequence, position))?);
+        }
+        Ok(())
+    }
 }
 
 pub(super) async fn receive(context: &EngineContext, frame: &Frame) -> Result<Received, Error> {
@@ -35,28 +77,29 @@ pub(super) async fn receive(context: &EngineContext, frame: &Frame) -> Result<Re
         frame.messages.iter().map(|message| StreamKind::Inbound.stream(&frame.from, &message.key)).collect();
     let partitions = streams.iter().map(|stream| Partition::of(stream)).collect();
     for _ in 0..ATTEMPTS {
-        let (mut commit, mut highest, mut older) = (Commit::default(), BTreeMap::new(), Vec::new());
+        let (incarnation, mut known, mut older) = (context.incarnation(), BTreeMap::new(), Vec::new());
+        let mut commit = Commit { incarnation: Some(incarnation), ..Commit::default() };
         for (index, (message, stream)) in frame.messages.iter().zip(&streams).enumerate() {
-            let known: u64 = match highest.get(stream) {
-                Some(known) => *known,
-                None => {
-                    let stored = context.store.get(Table::Marks, &mark(stream)).await?;
-                    commit.expect(Table::Marks, mark(stream), stored.clone());
-                    stored.map_or(Ok(0), |bytes| codec::decode(&bytes))?
-                }
+            let mut latest = match known.get(stream) {
+                Some(latest) => *latest,
+                None => Latest::read(context, stream, message, &mut commit).await?,
             };
-            if message.sequence > known {
+            if latest.is_before(message) {
                 commit.notes.push(note(context, message, stream)?);
-                commit.put(Table::Marks, mark(stream), codec::encode(&message.sequence)?);
-            } else if message.sequence < known {
+                latest = Latest { sequence: message.sequence, position: message.position };
+                latest.store(stream, &mut commit)?;
+            } else if message.sequence < latest.sequence {
                 older.push(index);
             }
-            highest.insert(stream, known.max(message.sequence));
+            known.insert(stream, latest);
         }
         // A frame that holds only repeats stores nothing. The first copies of its messages may not have been handled
         // yet, and could be anywhere in the log, so the inbox must reach the end of the log.
         let position = match commit.is_empty() {
-            true => context.store.refresh().await?,
+            true => {
+                context.confirm(incarnation).await?;
+                context.store.refresh().await?
+            }
             false => match context.commit(commit).await {
                 Err(CommitError::Conflict) => continue,
                 committed => committed?,
@@ -72,5 +115,7 @@ fn note(context: &EngineContext, message: &Message, stream: &[u8]) -> Result<Not
     let hlc = context.check_stamp(message.hlc).map_or(0, |()| message.hlc);
     let arrived = Arrived { sequence: message.sequence, time: message.time, events: &message.events };
     let name = message.events.first().map_or("", |event| &event.name);
-    Body::new(name, codec::encode(&arrived)?, context.stamp(message.lineage(), hlc)).into_note(stream.into())
+    Body::new(name, codec::encode(&arrived)?, context.stamp(message.lineage(), hlc))
+        .with_id_seed(context.store.format())
+        .into_note(stream.into())
 }

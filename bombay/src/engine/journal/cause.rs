@@ -42,6 +42,8 @@ pub enum CauseKind {
     Told,
     /// An integration event came from another service. [`Cause::owner`] is that service's name.
     Inbound,
+    /// The store went back in time, as after a restore or a failover, and lost the records before this one.
+    Rewind,
 }
 
 impl Display for Cause {
@@ -61,6 +63,7 @@ impl Display for Cause {
             CauseKind::Tick => write!(f, "the schedule {id} came due"),
             CauseKind::Told => write!(f, "the command {name} was told to {owner} {id}"),
             CauseKind::Inbound => write!(f, "the service {owner} published {name} for {id}"),
+            CauseKind::Rewind => f.write_str("the log went back"),
         }
     }
 }

@@ -42,9 +42,10 @@ pub(crate) fn partition_of(due: &DueEntry<'_>) -> Partition {
 async fn fire_from(context: &EngineContext, from: Timestamp) -> Result<Timestamp, Error> {
     let mut range = KeyRange { from: DueEntry::first_key_at(from), until: None };
     loop {
-        let page = context.store.scan(Table::Due, &range, PAGE).await?;
-        let (mut commit, mut touched) = (Commit::default(), Vec::new());
         let assignment = context.placement.assignment().clone();
+        let page = context.store.scan(Table::Due, &range, PAGE).await?;
+        let (mut commit, mut touched) =
+            (Commit { incarnation: Some(assignment.incarnation), ..Commit::default() }, Vec::new());
         let mut next = (!page.more).then_some(Timestamp::MAX);
         for (key, value) in &page.items {
             let Some(due) = DueEntry::parse(key) else {

@@ -61,6 +61,20 @@ impl IdempotencyRecord {
         if call.take_id_is_new() {
             return Ok(None);
         }
+        let incarnation = context.incarnation();
+        let outcome = self.stored_outcome(context, call).await?;
+        if outcome.is_none() {
+            return Ok(None);
+        }
+        Ok(match context.confirm(incarnation).await {
+            Ok(()) => outcome,
+            Err(Error::Conflict) => return Err(Error::Conflict),
+            // The first copy may well last, so the sender must not be told that nothing has happened.
+            Err(cause) => Some(Err(Failure::Unknown(cause))),
+        })
+    }
+
+    async fn stored_outcome(&self, context: &EngineContext, call: &Call) -> Result<Option<Outcome>, Error> {
         let Some(bytes) = context.store.get(Table::Claims, &self.key).await? else { return Ok(None) };
         let StoredRecord(command, shape, digest, answer) = codec::decode(&bytes)?;
         // Once the command's type has changed, the same command encodes differently, so only its name can be compared.

@@ -10,6 +10,7 @@ pub(crate) mod fold;
 pub(crate) mod idempotency;
 pub(crate) mod owners;
 pub(crate) mod record;
+pub(crate) mod rewind;
 pub(crate) mod schedule;
 pub(crate) mod snapshot;
 

@@ -1,5 +1,6 @@
 //! The body of a record in the log. Its field names and variants are the stored format.
 
+use bombay_runtime::platform;
 use nexus::EventOf;
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +11,7 @@ use crate::domain::codec;
 use crate::domain::event::{self, Encoded};
 use crate::domain::key::stored_key;
 use crate::domain::metadata::Lineage;
+use crate::store::format::Format;
 use crate::store::port::{Note, Record};
 use crate::{Aggregate, CommandId, Error, Event, Metadata, Reason, Recorded, Timestamp, Version};
 
@@ -28,6 +30,10 @@ pub(crate) struct Body {
     /// record again sends exactly the same commands.
     #[serde(rename = "x", default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) intents: Vec<StoredIntent>,
+    /// A part of the id of each command that follows from the record. A record from format 1 has none, and its position
+    /// takes that place, so those ids would change if the record were moved.
+    #[serde(rename = "k", default, skip_serializing_if = "Option::is_none")]
+    pub(crate) id_seed: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -116,7 +122,13 @@ impl Body {
     }
 
     pub(crate) fn new(name: &str, payload: Vec<u8>, metadata: Metadata) -> Self {
-        Self { name: name.into(), schema: 1, payload, metadata, intents: Vec::new() }
+        Self { name: name.into(), schema: 1, payload, metadata, intents: Vec::new(), id_seed: None }
+    }
+
+    /// Gives the body of a record that sends commands its `id_seed`. In format 1 it gets none, since a node of an older
+    /// release would ignore the seed and send the same commands under other ids.
+    pub(crate) fn with_id_seed(self, format: Format) -> Self {
+        Self { id_seed: (format >= Format::Two).then(|| platform::random_u64() >> 32), ..self }
     }
 
     pub(crate) fn into_note(self, stream: Vec<u8>) -> Result<Note, Error> {

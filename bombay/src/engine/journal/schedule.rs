@@ -51,11 +51,15 @@ pub(crate) async fn replace(
     // another process has given up on.
     context.barrier().await?;
     for _ in 0..ATTEMPTS {
-        let mut commit = Commit::default();
+        let incarnation = context.incarnation();
+        let mut commit = Commit { incarnation: Some(incarnation), ..Commit::default() };
         let old = take(context, name, &mut commit).await?;
         if let Some(old) = &old {
             if new.as_ref().is_some_and(|(when, command)| *when == old.when && *command == old.command) {
-                return Ok(true);
+                match context.confirm(incarnation).await {
+                    Err(Error::Conflict) => continue,
+                    confirmed => return confirmed.map(|()| true),
+                }
             }
             DueEntry { at: old.next, task: DueTask::Schedule(name) }.remove_in(&mut commit);
         }
@@ -115,6 +119,6 @@ pub(super) async fn tick(
         }
     }
     let body = Body { intents: vec![intent], ..Body::new("Tick", Vec::new(), context.stamp(lineage::root(None), 0)) };
-    commit.notes.push(body.into_note(StreamKind::Tick.stream(BUS, name))?);
+    commit.notes.push(body.with_id_seed(context.store.format()).into_note(StreamKind::Tick.stream(BUS, name))?);
     Ok(())
 }

@@ -104,11 +104,11 @@ pub(crate) fn take_if_due<T: EventSourced>(
 
 async fn take<T: EventSourced>(context: &EngineContext, stream: &[u8]) -> Result<(), Error> {
     let Some(snapshots) = T::SNAPSHOTS else { return Ok(()) };
+    let mut commit = Commit { incarnation: Some(context.incarnation()), ..Commit::default() };
     let Instance { state, info, .. } = load::<T>(&*context.store, stream).await?;
     let state = panic_to_error(|| encode(&snapshots, &state))?;
     let mut bytes = codec::encode(&Snapshot { schema: snapshots.version, info, state })?;
     bytes.extend(xxh3_64(&bytes).to_be_bytes());
-    let mut commit = Commit::default();
     commit.put(Table::Snapshots, stream.to_vec(), bytes);
     context.commit(commit).await?;
     Ok(())

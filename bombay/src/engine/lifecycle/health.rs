@@ -1,16 +1,18 @@
-//! Whether this node's consumers, timer and store work, and the figures that a monitor watches.
+//! Whether this node's consumers, timer, store and leases work, and the figures that a monitor watches.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bombay_runtime::platform;
 
-use crate::Error;
 use crate::domain::key_range::KeyRange;
 use crate::engine::node::LocalNode;
 use crate::engine::time::due::{DueEntry, DueTask};
 use crate::engine::{MAX_ITEMS, until_stopped};
+use crate::store::Access;
 use crate::store::partition::Partitions;
-use crate::store::port::Table;
+use crate::store::port::{Commit, Pending, Table};
+use crate::{Error, Position};
 
 /// A store that takes longer than this to answer a probe counts as failing.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -25,9 +27,18 @@ pub(crate) struct ConsumerHealth {
     needs_other_service: bool,
 }
 
+pub(crate) struct LeaseHealth {
+    /// The time since the last heartbeat that the store answered.
+    pub(crate) age: Duration,
+    pub(crate) partitions: usize,
+    /// How many other nodes the store lists.
+    pub(crate) peers: usize,
+    pub(crate) reachable_peers: usize,
+}
+
 impl Health<'_> {
     pub(crate) fn consumers(&self) -> Vec<ConsumerHealth> {
-        let head = self.0.context.store.head().borrow().get();
+        let head = self.head().get();
         let consumers = self.0.consumers.iter().map(|consumer| {
             let has_ended = consumer.is_running && consumer.progress.has_changed().is_err();
             let progress = consumer.progress.borrow();
@@ -41,15 +52,85 @@ impl Health<'_> {
         consumers.collect()
     }
 
-    /// The names of the consumers that have stopped on this node, and `timer` and `store` if those fail.
-    pub(crate) async fn failing(&self) -> Vec<String> {
-        let context = &self.0.context;
-        let store_fails = platform::timeout(PROBE_TIMEOUT, context.store.probe(context.access)).await != Some(Ok(()));
-        let others = [("timer", context.timer.is_stalled()), ("store", store_fails)];
+    /// What keeps this node from getting its work done, by name and with the reason: its consumers, `timer`, `store`
+    /// and `leases`. A reason is a fixed text, since anyone may ask; the cause in full is in the log.
+    pub(crate) async fn failing(&self) -> BTreeMap<String, &'static str> {
+        let timer = self.0.context.timer.is_stalled().then_some("deadlines cannot be fired");
+        let others = [("timer", timer), ("store", self.store_fault().await), ("leases", self.lease_fault())];
         // An outbox is left out. Otherwise a service that is down would make the services that send to it unready too.
         let is_failing = |consumer: &ConsumerHealth| !consumer.is_up && !consumer.needs_other_service;
-        let stopped = self.consumers().into_iter().filter(is_failing).map(|consumer| consumer.name);
-        stopped.chain(others.into_iter().filter(|(_, fails)| *fails).map(|(name, _)| name.into())).collect()
+        let stopped = self
+            .consumers()
+            .into_iter()
+            .filter(is_failing)
+            .map(|consumer| (consumer.name, "it has stopped or stalled"));
+        stopped.chain(others.into_iter().filter_map(|(name, reason)| Some((name.into(), reason?)))).collect()
+    }
+
+    async fn store_fault(&self) -> Option<&'static str> {
+        let context = &self.0.context;
+        if self.fatal().is_some() {
+            return Some("it takes no writes until the program is restarted or upgraded");
+        }
+        let succeeds = async |what: &str, probe: Pending<'_, Position>| {
+            let probed = platform::timeout(PROBE_TIMEOUT, probe).await.unwrap_or(Err(Error::TimedOut));
+            probed.inspect_err(|error| tracing::warn!(%error, "the store failed a trial {what}")).is_ok()
+        };
+        if !succeeds("read", context.store.refresh()).await {
+            return Some("it cannot be read");
+        }
+        // Only a commit shows a store that is read-only, or that waits for its standby. An empty one stores no data.
+        let commit = Box::pin(async { Ok(context.commit(Commit::default()).await?) });
+        let takes_writes = context.access == Access::ReadOnly || succeeds("write", commit).await;
+        (!takes_writes)
+            .then_some("it can be read but takes no writes; it may be read-only, full, or waiting for a standby")
+    }
+
+    fn lease_fault(&self) -> Option<&'static str> {
+        match &*self.0.context.placement.renewal.lock() {
+            None => return None,
+            Some(renewal) if renewal.age.elapsed() > renewal.lease => return Some("they could not be renewed in time"),
+            Some(renewal) if !renewal.is_admitted => return Some("another node has taken this node's place"),
+            Some(_) => {}
+        }
+        // A node that reaches only some partitions stays ready. Otherwise one cut link would make all nodes unready.
+        let assignment = self.0.context.placement.assignment().clone();
+        let mut holders = Partitions::ALL.iter().filter_map(|partition| assignment.lease(partition).holder);
+        (!holders.any(|holder| self.0.reaches(holder))).then_some("no node that holds a partition can be reached")
+    }
+
+    /// This node's leases and peers, or `None` if it has no leases.
+    pub(crate) fn leases(&self) -> Option<LeaseHealth> {
+        let placement = &self.0.context.placement;
+        let (age, mut peers) =
+            placement.renewal.lock().as_ref().map(|renewal| (renewal.age.elapsed(), renewal.members.clone()))?;
+        peers.retain(|member| *member != placement.node);
+        let reachable_peers = peers.iter().filter(|peer| self.0.reaches(**peer)).count();
+        Some(LeaseHealth {
+            age,
+            partitions: placement.assignment().owned.iter().count(),
+            peers: peers.len(),
+            reachable_peers,
+        })
+    }
+
+    pub(crate) fn head(&self) -> Position {
+        *self.0.context.store.head().borrow()
+    }
+
+    pub(crate) fn format(&self) -> u32 {
+        self.0.context.store.format() as u32
+    }
+
+    /// Why the bus can never store anything again, if that is so.
+    pub(crate) fn fatal(&self) -> Option<Error> {
+        self.0.context.fatal.borrow().clone()
+    }
+
+    /// Waits until [`fatal`](Self::fatal) has a cause.
+    pub(crate) async fn until_fatal(&self) {
+        // The channel cannot close, since the context holds its sender.
+        let _ = self.0.context.fatal.subscribe().wait_for(Option::is_some).await;
     }
 
     /// Counts the deadlines and ticks, of all nodes, that should have fired over a second ago, up to 10,000.

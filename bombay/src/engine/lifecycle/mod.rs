@@ -6,3 +6,4 @@ pub(crate) mod open;
 pub(crate) mod options;
 pub(crate) mod settle;
 pub(crate) mod shutdown;
+mod skip;

@@ -94,6 +94,7 @@ async fn new_context(store: Shared<dyn Port>, options: &mut Options) -> Result<E
         snapshots: SnapshotTasks::new(options.snapshot_every),
         remember_for: options.remember_for,
         log_grew: watch::Sender::new(()),
+        fatal: watch::Sender::new(None),
         stop: watch::Sender::new(false),
         store,
     })

@@ -49,6 +49,12 @@ impl LocalNode {
         self.peers.get()?.upgrade()
     }
 
+    /// Whether `node` is this node, or one that it has a link to.
+    #[cfg(feature = "service")]
+    pub(crate) fn reaches(&self, node: crate::store::leases::NodeId) -> bool {
+        node == self.context.placement.node || self.peers().is_some_and(|peers| peers.is_reachable(node))
+    }
+
     pub(crate) fn consumer(&self, name: &str) -> Option<&ConsumerHandle> {
         self.consumers.iter().find(|consumer| consumer.name == name)
     }

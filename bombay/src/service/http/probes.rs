@@ -1,5 +1,6 @@
 //! The routes `/livez`, `/readyz` and `/metrics`. They need no token, so they show only names and numbers.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -46,6 +47,8 @@ struct Readiness {
     ready: bool,
     draining: bool,
     failing: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    reasons: BTreeMap<String, &'static str>,
 }
 
 pub(in crate::service) fn routes<B: CommandBus>(bus: Bus<B>, executor: Arc<Executor>) -> Router {
@@ -61,21 +64,32 @@ pub(in crate::service) fn routes<B: CommandBus>(bus: Bus<B>, executor: Arc<Execu
         tokio::spawn(async move { until_stopped(&mut draining, upkeep).await });
     }
     Router::new()
-        .route("/livez", routing::get(async || "ok\n"))
+        .route("/livez", routing::get(liveness))
         .route("/readyz", routing::get(readiness))
         .route("/metrics", routing::get(metrics))
         .with_state(Arc::new(Probes { bus, executor, probing: Mutex::new(()), counting: Mutex::new(()) }))
 }
 
+async fn liveness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl IntoResponse {
+    match probes.bus.health().fatal() {
+        None => (StatusCode::OK, "ok\n"),
+        Some(_) => (StatusCode::SERVICE_UNAVAILABLE, "the store takes no more writes from this process\n"),
+    }
+}
+
 async fn readiness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl IntoResponse {
     let _guard = probes.probing.lock().await;
-    let mut failing = probes.bus.health().failing().await;
-    failing.extend(probes.executor.auth.lagging().await);
-    failing.sort();
-    failing.dedup();
+    let mut reasons = probes.bus.health().failing().await;
+    for rights in probes.executor.auth.lagging().await {
+        reasons.entry(rights).or_insert("it decides on rights, and is behind the log");
+    }
+    let failing: Vec<String> = reasons.keys().cloned().collect();
     let draining = *probes.executor.draining.borrow();
     let ready = failing.is_empty() && !draining;
-    (if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(Readiness { ready, draining, failing }))
+    (
+        if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE },
+        Json(Readiness { ready, draining, failing, reasons }),
+    )
 }
 
 async fn metrics<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl IntoResponse {
@@ -93,7 +107,14 @@ async fn metrics<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl In
             metrics::gauge!("bombay_consumer_lag", "consumer" => consumer.name.clone()).set(consumer.lag as f64);
             metrics::gauge!("bombay_consumer_up", "consumer" => consumer.name).set(u8::from(consumer.is_up));
         }
+        metrics::gauge!("bombay_log_position").set(health.head().get() as f64);
+        metrics::gauge!("bombay_store_format").set(health.format());
+        let leases = health.leases();
+        leases.iter().for_each(|leases| metrics::gauge!("bombay_lease_age_seconds").set(leases.age));
         let counts = [
+            ("bombay_partitions_held", leases.as_ref().map(|leases| leases.partitions)),
+            ("bombay_peers", leases.as_ref().map(|leases| leases.peers)),
+            ("bombay_peers_reachable", leases.as_ref().map(|leases| leases.reachable_peers)),
             ("bombay_overdue_deadlines", overdue),
             ("bombay_dead_letters_stored", dead_letters),
             ("bombay_subscriptions", Some(sessions)),

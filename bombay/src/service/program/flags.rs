@@ -15,6 +15,15 @@ pub(super) enum Command {
     Serve(Box<Serve>),
     /// Creates the store, or brings it up to date.
     Migrate(StoreFlags),
+    /// Raises the store to the newest format. Older releases cannot open it afterwards.
+    Upgrade(StoreFlags),
+    /// Makes the log go on above a position, after a restore that no running node has seen.
+    SkipPast {
+        /// A position at or above the last one that the log had before the restore.
+        position: u64,
+        #[command(flatten)]
+        store_flags: StoreFlags,
+    },
     /// Prints the GraphQL schema.
     Schema,
     /// Prints a bearer token.
@@ -103,8 +112,9 @@ pub(super) fn parse(service: &str) -> Command {
         // An empty variable counts as not set, since deployment templates often leave unused variables empty.
         if std::env::var_os(&variable).is_some_and(|value| value.is_empty()) { flag } else { flag.env(variable) }
     };
-    let command =
-        ["serve", "migrate"].into_iter().fold(Command::command().name(service.to_owned()), |command, name| {
+    let command = ["serve", "migrate", "upgrade", "skip-past"]
+        .into_iter()
+        .fold(Command::command().name(service.to_owned()), |command, name| {
             command.mut_subcommand(name, |command| command.mut_args(with_variable))
         });
     Command::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())

@@ -1,6 +1,7 @@
 //! A service as a whole program: its command line, its server and its telemetry.
 
 mod flags;
+mod maintenance;
 mod server;
 pub(super) mod telemetry;
 
@@ -11,7 +12,7 @@ use std::time::Duration;
 
 use tokio::net::TcpListener;
 
-use self::flags::{Command, Serve, StoreFlags};
+use self::flags::{Command, Serve};
 use self::telemetry::{TraceExporter, TracingInterceptor};
 use super::http::probes;
 use super::{Principal, Service};
@@ -19,7 +20,7 @@ use crate::wiring::CommandBus;
 use crate::{BoxError, Bus, Error, Options};
 
 impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
-    /// Acts as the program's `main`: reads the command line, and runs `serve`, `migrate`, `schema` or `token`.
+    /// Acts as the program's `main`: reads the command line, and runs the command that it names, such as `serve`.
     ///
     /// `open` opens the bus, and is given the options that the command line asks for. Pass the bus's own `open`
     /// function, or a closure that adds to the options first. This method starts a tokio runtime, so it must not be
@@ -48,7 +49,11 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
                 let principal = scope.into_iter().fold(Principal::new(id), Principal::with_scope);
                 print(&(self.authenticator.dyn_sign(&principal, Duration::from_secs(valid_for.into()))? + "\n"))
             }
-            Command::Migrate(store_flags) => runtime()?.block_on(migrate(store_flags)),
+            Command::Migrate(store_flags) => runtime()?.block_on(maintenance::migrate(store_flags)),
+            Command::Upgrade(store_flags) => runtime()?.block_on(maintenance::upgrade(store_flags)),
+            Command::SkipPast { position, store_flags } => {
+                runtime()?.block_on(maintenance::skip_past(position, store_flags))
+            }
             Command::Serve(flags) => {
                 telemetry::log_as_json(flags.log.clone());
                 probes::install_recorder();
@@ -86,10 +91,21 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
         let (router, http) = self.start(schema, &bus)?;
         tracing::info!(address = %listener.local_addr()?, "listening");
         let limit = Duration::from_secs(flags.drain.into());
+        let health = bus.health();
+        let stop = async {
+            tokio::select! {
+                () = stop => {}
+                () = health.until_fatal() => {}
+            }
+        };
         server::serve(listener, router, http, stop, limit).await;
         tokio::time::timeout(limit.max(Duration::from_secs(10)), bus.shutdown())
             .await
             .map_err(|_| "the bus did not shut down in time")??;
+        if let Some(error) = health.fatal() {
+            tracing::error!(%error, "stopped, since this process can store nothing more");
+            return Err(error.into());
+        }
         tracing::info!("stopped");
         Ok(())
     }
@@ -100,10 +116,4 @@ fn print(text: &str) -> Result<(), BoxError> {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
-}
-
-async fn migrate(store_flags: StoreFlags) -> Result<(), BoxError> {
-    store_flags.store(true)?.migrate().await?;
-    eprintln!("the store is up to date");
-    Ok(())
 }

@@ -44,14 +44,28 @@ impl Answers {
     pub(super) fn snapshot(&self) -> BTreeMap<Key, Answer> {
         self.0.lock().clone()
     }
+
+    pub(in crate::simulation) fn copy(&self) -> Self {
+        Self(Mutex::new(self.snapshot()))
+    }
+
+    /// Forgets the answers since `backup` was copied, because a restore has undone their commands.
+    pub(in crate::simulation) fn restore(&self, backup: &Self) {
+        *self.0.lock() = backup.snapshot();
+    }
 }
 
 pub(in crate::simulation) struct AnswerRecorder(pub(in crate::simulation) Arc<Process>);
 
 impl Interceptor for AnswerRecorder {
     async fn intercept(&self, call: &Call, next: Next<'_>) -> Outcome {
+        let disk = &self.0.world.disk;
+        let began_in = call.envelope().incarnation.unwrap_or_else(|| disk.incarnation());
         let outcome = next.run().await;
-        self.record(call, &outcome);
+        // An answer that was on its way during a restore may be about a command that the restore has undone.
+        if began_in == disk.incarnation() {
+            self.record(call, &outcome);
+        }
         outcome
     }
 }
@@ -82,6 +96,11 @@ impl AnswerRecorder {
         world.trace(self.0.node, TraceEvent::Step(text));
         if outcome.as_ref().is_ok_and(|receipt| receipt.events > 0 && !self.is_stored(call, receipt)) {
             fail("a command was acknowledged and is not stored");
+        } else if outcome
+            .as_ref()
+            .is_ok_and(|receipt| receipt.events > 0 && !world.disk.is_replicated(receipt.position))
+        {
+            fail("a command was acknowledged before the standby had it");
         }
         let Some(verdict) = verdict else { return };
         let (key, answer) =

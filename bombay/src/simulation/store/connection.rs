@@ -1,5 +1,6 @@
 //! One process's connection to the simulated store. It adds latency and failures to each query.
 
+use std::future::ready;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -16,7 +17,8 @@ use crate::simulation::process::Process;
 use crate::simulation::trace::TraceEvent;
 use crate::simulation::world::World;
 use crate::store::leases::{Heartbeat, LeaseState, Leases, Move, NodeId};
-use crate::store::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Table, raise};
+use crate::store::port::{Commit, CommitError, Entry, Note, Page, Pending, Port, Read, Record, Table};
+use crate::store::timeline::Timeline;
 use crate::{Error, Position, Version};
 
 const QUEUE_CAPACITY: usize = 4_096;
@@ -28,7 +30,7 @@ pub(in crate::simulation) struct Connection {
     pub(super) process: Arc<Process>,
     /// The node's id in the table of leases, which the connection learns from the first heartbeat.
     id: OnceLock<NodeId>,
-    pub(super) head: watch::Sender<Position>,
+    pub(super) timeline: Timeline,
     jobs: mpsc::Sender<Job>,
 }
 
@@ -38,8 +40,8 @@ impl Connection {
         for commit in std::mem::take(&mut *world.disk.unconfirmed.lock()) {
             let _ = world.store(Sender { node, id: None }, commit);
         }
-        let ((jobs, queue), head) = (mpsc::channel(QUEUE_CAPACITY), watch::Sender::new(world.disk.head()));
-        let connection = Arc::new(Self { node, process: process.clone(), id: OnceLock::new(), head, jobs });
+        let ((jobs, queue), timeline) = (mpsc::channel(QUEUE_CAPACITY), Timeline::at(world.disk.landmark()));
+        let connection = Arc::new(Self { node, process: process.clone(), id: OnceLock::new(), timeline, jobs });
         process.spawn_task(writer::write(connection.clone(), queue));
         connection
     }
@@ -127,15 +129,21 @@ impl Port for Connection {
     }
 
     fn head(&self) -> watch::Receiver<Position> {
-        self.head.subscribe()
+        self.timeline.head()
     }
 
     fn refresh(&self) -> Pending<'_, Position> {
         Box::pin(async {
-            if self.world().disk.is_shared() {
-                raise(&self.head, self.query(Port::refresh).await?);
+            let (disk, known) = (&self.world().disk, self.timeline.landmark());
+            if !disk.is_shared() {
+                return Ok(known.head);
             }
-            Ok(*self.head.borrow())
+            let (now, is_current) =
+                self.query(|_| Box::pin(ready(Ok((disk.landmark(), disk.continues_from(known)))))).await?;
+            if is_current {
+                self.timeline.advance(now);
+            }
+            Ok(now.head)
         })
     }
 
@@ -158,11 +166,25 @@ impl Port for Connection {
 impl Leases for Connection {
     fn renew<'a>(&'a self, heartbeat: &'a Heartbeat) -> Pending<'a, LeaseState> {
         self.id.get_or_init(|| heartbeat.node);
-        self.with_leases(|table, now, clock| table.renew(heartbeat, now, clock))
+        let (disk, known) = (&self.world().disk, self.timeline.landmark());
+        self.with_leases(move |table, now, clock| table.renew(heartbeat, now, clock, disk.continuity(known)))
     }
 
     fn rearrange<'a>(&'a self, heartbeat: &'a Heartbeat, moves: &'a [Move]) -> Pending<'a, ()> {
         self.with_leases(|table, now, _| table.rearrange(heartbeat, moves, now))
+    }
+
+    fn recover(&self, note: Option<Note>) -> Pending<'_, ()> {
+        Box::pin(async {
+            let (world, known) = (self.world(), self.timeline.landmark());
+            let now = self.query(|_| Box::pin(ready(world.disk.recover(known, note)))).await?;
+            world.trace(
+                Some(self.node),
+                TraceEvent::Step(format!("drops what it knew, and goes on from #{}", now.head)),
+            );
+            self.timeline.restart(now);
+            Ok(())
+        })
     }
 
     fn leave(&self, node: NodeId) -> Pending<'_, ()> {

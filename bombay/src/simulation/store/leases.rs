@@ -1,18 +1,21 @@
 //! The simulated table of leases.
 //!
-//! It must follow the same rules as `renew`, `rearrange` and `leave` in the PostgreSQL store's first migration.
+//! It must follow the same rules as `heartbeat`, `rearrange` and `leave` in the PostgreSQL store's migrations.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::store::leases::{Epoch, Heartbeat, Lease, LeaseState, Membership, Move, NodeId};
 use crate::store::partition::Partition;
+use crate::store::timeline::Continuity;
 
+#[derive(Clone)]
 pub(super) struct LeaseTable {
     nodes: BTreeMap<NodeId, Entry>,
     leases: [Lease; Partition::COUNT],
 }
 
+#[derive(Clone)]
 struct Entry {
     membership: Membership,
     lease: Duration,
@@ -45,11 +48,18 @@ impl LeaseTable {
         self.nodes.len() == nodes && self.leases.iter().all(|lease| lease.holder.is_some())
     }
 
-    pub(super) fn renew(&mut self, heartbeat: &Heartbeat, now: Duration, clock: u64) -> LeaseState {
+    pub(super) fn renew(
+        &mut self,
+        heartbeat: &Heartbeat,
+        now: Duration,
+        clock: u64,
+        continuity: Continuity,
+    ) -> LeaseState {
         let entry = self.nodes.get_mut(&heartbeat.node);
         let is_admitted =
             entry.map(|entry| (entry.membership, entry.last_heartbeat) = (heartbeat.membership, now)).is_some();
         LeaseState {
+            continuity,
             is_admitted,
             has_lapsed: self.nodes.iter().any(|(id, entry)| entry.has_lapsed(heartbeat.suspects.contains(id), now)),
             members: self.nodes.keys().copied().filter(|id| self.is_member(*id)).collect(),

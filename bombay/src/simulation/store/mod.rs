@@ -6,9 +6,11 @@
 
 mod connection;
 mod leases;
+mod timeline;
 mod writer;
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
 use bombay_runtime::platform::Mutex;
 use futures_util::FutureExt;
@@ -31,14 +33,24 @@ pub(super) struct Disk {
     leases: Option<Mutex<LeaseTable>>,
     /// Commits that reached the embedded store's disk although their sync failed. They appear at the next start.
     unconfirmed: Mutex<Vec<Commit>>,
+    /// The last position that the standby of the simulated PostgreSQL is sure to have.
+    replicated: AtomicU64,
+    incarnation: AtomicI64,
     /// Every dead letter that there has been, by consumer and position.
     pub(super) dead_letter_history: Mutex<BTreeSet<(String, Position)>>,
 }
 
 impl Disk {
     pub(super) fn new(is_shared: bool) -> Self {
-        let (unconfirmed, dead_letter_history) = Default::default();
-        Self { synced: Memory::new(), leases: is_shared.then(Mutex::default), unconfirmed, dead_letter_history }
+        let (unconfirmed, replicated, incarnation, dead_letter_history) = Default::default();
+        Self {
+            synced: Memory::new(),
+            leases: is_shared.then(Mutex::default),
+            unconfirmed,
+            replicated,
+            incarnation,
+            dead_letter_history,
+        }
     }
 
     pub(super) fn is_shared(&self) -> bool {
@@ -55,6 +67,11 @@ impl Disk {
 
     pub(super) fn head(&self) -> Position {
         *self.synced.head().borrow()
+    }
+
+    /// Whether the record at `position` would survive a failover.
+    pub(super) fn is_replicated(&self, position: Position) -> bool {
+        !self.is_shared() || position.get() <= self.replicated.load(Relaxed)
     }
 
     pub(super) fn record_at(&self, position: Position) -> Option<Record> {

@@ -10,10 +10,13 @@ use super::Connection;
 use crate::simulation::faults::OperationFault;
 use crate::simulation::process::{Phase, Process};
 use crate::simulation::trace::TraceEvent;
-use crate::store::port::{Commit, CommitError, raise};
+use crate::store::port::{Commit, CommitError};
+use crate::store::timeline::Landmark;
 use crate::{Error, Position};
 
 type Committed = Result<Position, CommitError>;
+/// The answer to each commit of a group, and the store's landmark after the group.
+type Stored = Result<(Vec<Committed>, Landmark), CommitError>;
 
 pub(super) enum Job {
     Commit(Commit, Reply<Committed>),
@@ -27,7 +30,7 @@ enum CommitOutcome {
     Refused,
     /// The group is not stored, and the sender does not know whether it is.
     Lost,
-    /// The group is stored, and the sender does not know whether it is.
+    /// The group is stored, though not yet on the standby, and the sender does not know whether it is.
     Unconfirmed,
     /// The group is stored after the sender has given up, unless a later group from that sender has arrived first.
     Late,
@@ -58,10 +61,26 @@ pub(super) async fn write(connection: Arc<Connection>, mut queue: mpsc::Receiver
         let (commits, replies): (Vec<_>, Vec<_>) = commits.unzip();
         if !commits.is_empty() {
             let answers = writer.commit(commits).await.unwrap_or_else(|error| vec![Err(error); replies.len()]);
-            raise(&writer.connection.head, answers.iter().flatten().copied().max().unwrap_or_default());
             replies.into_iter().zip(answers).for_each(|(reply, answer)| reply.send(answer));
         }
     }
+}
+
+/// Stores a group that has arrived, whose sender knew the store as `known`.
+fn store(connection: &Connection, known: Landmark, commits: Vec<Commit>, outcome: CommitOutcome) -> Stored {
+    let world = connection.world();
+    if !world.disk.continues_from(known) {
+        return Err(CommitError::Outdated);
+    }
+    let store_one = |commit: Commit| match commit.incarnation {
+        Some(incarnation) if incarnation != known.incarnation => Err(CommitError::Outdated),
+        _ => world.store(connection.sender(), commit),
+    };
+    let answers = commits.into_iter().map(store_one).collect();
+    if outcome == CommitOutcome::Confirmed {
+        world.disk.replicated.store(world.disk.head().get(), Relaxed);
+    }
+    Ok((answers, world.disk.landmark()))
 }
 
 impl Writer {
@@ -90,15 +109,19 @@ impl Writer {
         }
         match (self.draw_outcome(), self.connection.world().disk.is_shared()) {
             (CommitOutcome::Confirmed, _) => {
-                let answers = self.send(commits, 0..8).await.map_err(|_| CommitError::Unknown(fault()))?;
-                self.connection.cross_network().await.map(|()| answers).map_err(CommitError::Unknown)
+                let arrived = self.send(commits, 0..8, CommitOutcome::Confirmed).await;
+                let stored = arrived.map_err(|_| CommitError::Unknown(fault()))?;
+                self.connection.cross_network().await.map_err(CommitError::Unknown)?;
+                let (answers, landmark) = stored?;
+                self.connection.timeline.advance(landmark);
+                Ok(answers)
             }
             (CommitOutcome::Refused, _) => Err(CommitError::Refused(fault())),
             (outcome, is_shared) => {
                 match outcome {
                     _ if !is_shared => self.poison(if outcome == CommitOutcome::Lost { Vec::new() } else { commits }),
-                    CommitOutcome::Unconfirmed => drop(self.send(commits, 0..8).await),
-                    CommitOutcome::Late => drop(self.send(commits, 5..3_000)),
+                    CommitOutcome::Unconfirmed => drop(self.send(commits, 0..8, outcome).await),
+                    CommitOutcome::Late => drop(self.send(commits, 5..3_000, outcome)),
                     _ => {}
                 }
                 Err(CommitError::Unknown(fault()))
@@ -109,13 +132,18 @@ impl Writer {
     /// Sends a group of commits to the store, after a random delay within `millis`. A group on its way to PostgreSQL
     /// arrives even if its process dies. With the embedded store, the group is lost if the process dies before the
     /// sync.
-    fn send(&mut self, commits: Vec<Commit>, millis: std::ops::Range<u64>) -> bombay_runtime::Answer<Vec<Committed>> {
+    fn send(
+        &mut self,
+        commits: Vec<Commit>,
+        millis: std::ops::Range<u64>,
+        outcome: CommitOutcome,
+    ) -> bombay_runtime::Answer<Stored> {
         self.sent += 1;
         let (connection, latest, number) = (self.connection.clone(), self.latest.clone(), self.sent);
         // The real PostgreSQL store sends a commit that has SQL statements separately from the numbered groups, so such
         // a commit is stored even if a later group has arrived first.
         let is_unnumbered = commits.iter().all(|commit| !commit.statements.is_empty());
-        let (reply, answer) = Reply::channel();
+        let ((reply, answer), known) = (Reply::channel(), connection.timeline.landmark());
         connection.world().in_flight.fetch_add(1, Relaxed);
         Process::outside(&connection.process.world).spawn_task(async move {
             let world = connection.world();
@@ -124,7 +152,7 @@ impl Writer {
             if !world.disk.is_shared() && connection.process.phase() == Phase::Dead {
                 world.trace(Some(connection.node), TraceEvent::Fault("has lost a write that was not synced".into()));
             } else if has_arrived && (is_unnumbered || latest.fetch_max(number, Relaxed) < number) {
-                reply.send(commits.into_iter().map(|commit| world.store(connection.sender(), commit)).collect());
+                reply.send(store(&connection, known, commits, outcome));
             }
             world.in_flight.fetch_sub(1, Relaxed);
         });

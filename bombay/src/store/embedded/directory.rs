@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use super::high_water_mark::HighWaterMark;
 use super::layout::Database;
-use crate::store::Access;
-use crate::store::port::FORMAT;
+use crate::store::format::Format;
+use crate::store::{Access, FormatChange};
 use crate::{Error, Position};
 
 const FORMAT_FILE: &str = "FORMAT";
@@ -24,13 +24,14 @@ const IGNORED_ENTRIES: [&str; 3] = [LOCK, UNFINISHED_FORMAT_FILE, "lost+found"];
 /// A store's directory, locked against other processes and buses until this value is dropped.
 pub(super) struct Directory {
     path: PathBuf,
+    pub(super) format: Format,
     _lock: File,
 }
 
 impl Directory {
-    pub(super) fn lock(path: &Path, access: Access) -> Result<Self, Error> {
+    pub(super) fn lock(path: &Path, access: Access, change: FormatChange) -> Result<Self, Error> {
         let io_error = |cause| io_error(path, cause);
-        if !has_format_file(path)? {
+        if read_format(path)?.is_none() {
             if access == Access::ReadOnly {
                 return Err(Error::NoStore(format!("nothing has been stored in {}", path.display())));
             }
@@ -43,10 +44,12 @@ impl Directory {
             TryLockError::Error(cause) => io_error(cause),
         })?;
         // Check again under the lock, since another process may have created the store in the meantime.
-        if !has_format_file(path)? {
-            write_format_file(path).map_err(io_error)?;
+        let found = read_format(path)?;
+        let format = change.apply(found);
+        if found != Some(format) {
+            write_format_file(path, format).map_err(io_error)?;
         }
-        Ok(Self { path: path.to_owned(), _lock: lock })
+        Ok(Self { path: path.to_owned(), format, _lock: lock })
     }
 
     /// Opens the high-water mark, the file that holds the highest position ever synced. Fails if that is beyond `head`,
@@ -81,25 +84,22 @@ impl Directory {
     }
 }
 
-/// Whether the directory has a format file. Fails if it has one whose format this release cannot read.
-fn has_format_file(path: &Path) -> Result<bool, Error> {
+/// The format that the directory's format file names, if it has that file. Fails if this release cannot read the format.
+fn read_format(path: &Path) -> Result<Option<Format>, Error> {
     let format_file = path.join(FORMAT_FILE);
     let text = match fs::read_to_string(&format_file) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(false),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
         text => text.map_err(|cause| io_error(path, cause))?,
     };
-    match text.trim().parse() {
-        Ok(FORMAT) => Ok(true),
-        Ok(found) if found > FORMAT => Err(Error::NewerFormat { found, supported: FORMAT }),
-        _ => Err(Error::Store(format!("{} does not hold a format number", format_file.display()))),
-    }
+    let format = text.trim().parse().map_or(Ok(None), Format::numbered)?;
+    format.ok_or_else(|| Error::Store(format!("{} does not hold a format number", format_file.display()))).map(Some)
 }
 
 fn refuse_foreign_files(path: &Path) -> Result<(), Error> {
     for entry in fs::read_dir(path).map_err(|cause| io_error(path, cause))? {
         let name = entry.map_err(|cause| io_error(path, cause))?.file_name();
         let hidden = name.as_encoded_bytes().starts_with(b".");
-        if !hidden && !IGNORED_ENTRIES.iter().any(|ignored| name == *ignored) && !has_format_file(path)? {
+        if !hidden && !IGNORED_ENTRIES.iter().any(|ignored| name == *ignored) && read_format(path)?.is_none() {
             let (path, name) = (path.display(), name.display());
             return Err(Error::NoStore(format!(
                 "{path} holds other files, such as `{name}`; name a new or empty directory"
@@ -109,10 +109,10 @@ fn refuse_foreign_files(path: &Path) -> Result<(), Error> {
     Ok(())
 }
 
-fn write_format_file(path: &Path) -> io::Result<()> {
+fn write_format_file(path: &Path, format: Format) -> io::Result<()> {
     let unfinished = path.join(UNFINISHED_FORMAT_FILE);
     let mut file = File::create(&unfinished)?;
-    writeln!(file, "{FORMAT}")?;
+    writeln!(file, "{format}")?;
     file.sync_all()?;
     fs::rename(unfinished, path.join(FORMAT_FILE))?;
     sync_directory(path)

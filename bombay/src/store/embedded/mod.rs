@@ -19,8 +19,9 @@ use tokio::sync::{mpsc, watch};
 use self::reply::Reply;
 use self::view::ReadView;
 use self::writer::{Job, Writer, WriterState};
-use super::Access;
+use super::format::Format;
 use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Table};
+use super::{Access, FormatChange};
 use crate::domain::key_range::KeyRange;
 use crate::{Error, Position, Version};
 
@@ -37,11 +38,11 @@ fn store_error(cause: impl std::fmt::Display) -> Error {
 }
 
 impl EmbeddedStore {
-    pub(super) async fn open(directory: &Path, access: Access) -> Result<Self, Error> {
+    pub(super) async fn open(directory: &Path, access: Access, change: FormatChange) -> Result<Self, Error> {
         let (jobs, queue) = mpsc::channel(QUEUE_CAPACITY);
         let (opened, outcome) = Reply::channel();
         let directory = directory.to_owned();
-        let write = move || match Writer::open(&directory, access) {
+        let write = move || match Writer::open(&directory, access, change) {
             Ok((writer, writer_state)) => {
                 opened.send(Ok(writer_state));
                 writer.run(queue);
@@ -90,6 +91,14 @@ impl Port for EmbeddedStore {
 
     fn head(&self) -> watch::Receiver<Position> {
         self.writer_state.head.clone()
+    }
+
+    fn format(&self) -> Format {
+        self.writer_state.format
+    }
+
+    fn lasting_failure(&self) -> Option<Error> {
+        self.writer_state.failure.get().cloned()
     }
 
     fn freeze(&self) -> Pending<'_, Shared<dyn Read>> {

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tokio::sync::{mpsc, watch};
 
@@ -14,9 +14,10 @@ use super::layout::Database;
 use super::reply::Reply;
 use super::store_error;
 use super::view::ReadView;
-use crate::store::Access;
+use crate::store::format::Format;
 use crate::store::group::{Group, StoredData};
 use crate::store::port::{Commit, CommitError, Table};
+use crate::store::{Access, FormatChange};
 use crate::{Error, Position, Version};
 
 /// A group takes no further commit once it has this many commits, or `GROUP_BYTES` bytes.
@@ -35,6 +36,9 @@ pub(super) struct WriterState {
     /// The view as of the last sync, or `None` once the writer has ended.
     pub(super) view: watch::Receiver<Option<Arc<ReadView>>>,
     pub(super) head: watch::Receiver<Position>,
+    pub(super) format: Format,
+    /// Why the store takes no more writes. It is set when a write fails or the writer panics.
+    pub(super) failure: Arc<OnceLock<Error>>,
     /// This channel closes once the writer has ended and the directory is unlocked.
     pub(super) closed: watch::Receiver<()>,
 }
@@ -50,14 +54,15 @@ pub(super) struct Writer {
     head: watch::Sender<Position>,
     /// If set, every commit is refused with this error: the store is read-only, or a write has failed.
     refusal: Option<Error>,
+    failure: Arc<OnceLock<Error>>,
     high_water_mark: HighWaterMark,
     _directory: Directory,
     _closed: watch::Sender<()>,
 }
 
 impl Writer {
-    pub(super) fn open(path: &Path, access: Access) -> Result<(Self, WriterState), Error> {
-        let directory = Directory::lock(path, access)?;
+    pub(super) fn open(path: &Path, access: Access, change: FormatChange) -> Result<(Self, WriterState), Error> {
+        let directory = Directory::lock(path, access, change)?;
         let database = directory.open_database()?;
         let view = Arc::new(ReadView::of(&database));
         let last = view.head()?;
@@ -70,7 +75,14 @@ impl Writer {
         }
         let (head, readers, closed) =
             (watch::Sender::new(last), watch::Sender::new(Some(view.clone())), watch::Sender::new(()));
-        let state = WriterState { view: readers.subscribe(), head: head.subscribe(), closed: closed.subscribe() };
+        let failure = Arc::<OnceLock<Error>>::default();
+        let state = WriterState {
+            view: readers.subscribe(),
+            head: head.subscribe(),
+            format: directory.format,
+            failure: failure.clone(),
+            closed: closed.subscribe(),
+        };
         let refusal = (access == Access::ReadOnly).then_some(Error::ReadOnly);
         let last_versions = HashMap::new();
         Ok((
@@ -81,6 +93,7 @@ impl Writer {
                 readers,
                 head,
                 refusal,
+                failure,
                 high_water_mark,
                 _directory: directory,
                 _closed: closed,
@@ -126,8 +139,9 @@ impl Writer {
         if let Err(error) = self.database.write(group) {
             // After a failed sync nobody knows what the disk holds, so a retry could not be trusted.
             tracing::error!(%error, "the store takes no more writes until it is opened again");
-            self.refusal =
-                Some(store_error(format_args!("it takes no writes until it is opened again, because earlier {error}")));
+            let lasting =
+                store_error(format_args!("it takes no writes until it is opened again, because earlier {error}"));
+            self.refusal = Some(self.failure.get_or_init(|| lasting).clone());
             return Err(error);
         }
         if head > *self.head.borrow()
@@ -158,6 +172,9 @@ impl StoredData for Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.failure.get_or_init(|| store_error("its writer panicked"));
+        }
         // Withdraw the published view, which would otherwise keep the database open.
         self.readers.send_replace(None);
     }

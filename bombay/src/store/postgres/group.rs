@@ -1,4 +1,4 @@
-//! A group of commits, converted to the arguments of one call to the SQL function `commit_group` (see `1-core.sql`).
+//! A group of commits, converted to the arguments of one call to the SQL function `write_group` (see `3-timeline.sql`).
 //!
 //! Each list is passed as parallel arrays, one for each column. The first array says which commit of the group an item
 //! belongs to.
@@ -9,16 +9,22 @@ use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
 use super::pool::{AttemptError, ConnectionPool, QueryError};
-use super::{signed, unsigned};
+use super::{landmark, signed, unsigned};
 use crate::domain::codec;
 use crate::domain::projection::MAX_ARGUMENTS;
 use crate::store::port::{Cell, Commit, CommitError, Table};
+use crate::store::timeline::{Landmark, Timeline};
 use crate::{Error, Position};
 
 type Bytes = Vec<u8>;
 
+/// How many arguments `write_group` takes.
+pub(super) const ARGUMENTS: usize = 27;
+
 #[derive(Default)]
 pub(super) struct Group {
+    /// The server refuses the group unless it still continues from this landmark.
+    landmark: Landmark,
     /// The columns are the commit's index, a partition, and the epoch that its lease must have.
     fences: (Vec<i32>, Vec<i16>, Vec<i64>),
     /// The columns are the commit's index, a stream, and the version at which that stream must end.
@@ -44,6 +50,10 @@ type Records = (Vec<i32>, Vec<Option<i64>>, Vec<Bytes>, Vec<i64>, Vec<Bytes>);
 pub(super) type Answers = Vec<Result<Position, CommitError>>;
 
 impl Group {
+    pub(super) fn after(landmark: Landmark) -> Self {
+        Self { landmark, ..Self::default() }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.sizes.len()
     }
@@ -63,6 +73,9 @@ impl Group {
 
     /// Adds `commit` to the group. It conflicts if it appends to one stream twice and the versions do not follow on.
     pub(super) fn add(&mut self, commit: Commit) -> Result<(), CommitError> {
+        if commit.incarnation.is_some_and(|incarnation| incarnation != self.landmark.incarnation) {
+            return Err(CommitError::Outdated);
+        }
         let (index, mut versions, before) = (self.len() as i32, BTreeMap::new(), self.records.0.len());
         for append in &commit.appends {
             let (_, end) = versions.entry(append.stream.clone()).or_insert((append.after.get(), append.after.get()));
@@ -107,12 +120,19 @@ impl Group {
 
     /// Sends the group, and returns an answer for each commit. `id` is the writer's id and the group's number. By these
     /// the server recognises a group that is sent again, so a retry cannot apply it twice.
-    pub(super) async fn commit(&self, pool: &ConnectionPool, sql: &str, id: Option<(i64, i64)>) -> Answers {
-        let (writer, number) = id.unzip();
+    pub(super) async fn commit(
+        &self,
+        pool: &ConnectionPool,
+        sql: &str,
+        id: Option<(i64, i64)>,
+        timeline: &Timeline,
+    ) -> Answers {
+        let ((writer, number), known) = (id.unzip(), landmark::arguments(self.landmark));
         let Self { fences, expected_versions, expects, records, writes, .. } = self;
         let clock = codec::encode(&self.clock).ok().filter(|_| self.clock > 0);
         #[rustfmt::skip]
-        let arguments: [&(dyn ToSql + Sync); 24] = [
+        let arguments: [&(dyn ToSql + Sync); ARGUMENTS] = [
+            &known[0], &known[1], &known[2],
             &writer, &number,
             &fences.0, &fences.1, &fences.2,
             &expected_versions.0, &expected_versions.1, &expected_versions.2,
@@ -122,14 +142,17 @@ impl Group {
             &clock, &self.statements.1, &self.arguments,
         ];
         let answers = match pool.query(sql, &arguments).await {
-            Ok(rows) => self.answers(&rows).map_err(CommitError::Unknown),
-            Err(failed) => Err(self.commit_error(failed)),
+            Ok(rows) => self.answers(&rows, timeline).map_err(CommitError::Unknown),
+            Err(failed) => Err(self.commit_error(failed, id.is_some())),
         };
         answers.unwrap_or_else(|error| vec![Err(error); self.len()])
     }
 
-    fn answers(&self, rows: &[Row]) -> Result<Answers, Error> {
+    fn answers(&self, rows: &[Row], timeline: &Timeline) -> Result<Answers, Error> {
         let row = super::first_row(rows)?;
+        if let (Some(head), Some(fingerprint)) = (row.try_get("head")?, row.try_get("fingerprint")?) {
+            timeline.advance(Landmark { head: Position::new(unsigned(head)), fingerprint, ..self.landmark });
+        }
         let (mut head, fenced, conflicts): (u64, Vec<i32>, Vec<i32>) =
             (unsigned(row.try_get(0)?), row.try_get(1)?, row.try_get(2)?);
         let answer = |(index, (records, restored)): (i32, &(u64, Option<Position>))| {
@@ -144,7 +167,7 @@ impl Group {
         Ok((0..).zip(&self.sizes).map(answer).collect())
     }
 
-    fn commit_error(&self, failed: QueryError) -> CommitError {
+    fn commit_error(&self, failed: QueryError, is_numbered: bool) -> CommitError {
         let AttemptError::Rejected(error) = &failed.cause else {
             return if failed.may_have_run {
                 CommitError::Unknown(failed.into())
@@ -153,9 +176,11 @@ impl Group {
             };
         };
         let statement = error.detail().and_then(|index| self.statements.0.get(index.parse::<usize>().ok()?));
-        // `commit_group` raises BB001 if a statement of the application fails, BB002 for a conflict, and BB003 for a
-        // stale fence.
+        // `write_group` raises BB001 if a statement of the application fails, BB002 for a conflict, BB003 for a stale
+        // fence, and BB004 for a landmark that it does not match.
         match (error.code().code(), statement) {
+            // The server would have recognised a numbered group that an earlier attempt had stored.
+            ("BB004", _) if is_numbered || !failed.may_have_run => CommitError::Outdated,
             _ if failed.may_have_run => CommitError::Unknown(failed.into()),
             ("BB001", Some(position)) => CommitError::Statement(*position, error.message().into()),
             ("BB002", _) => CommitError::Conflict,

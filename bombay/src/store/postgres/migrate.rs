@@ -1,16 +1,43 @@
 //! Creates the schema and brings it up to date. Any number of nodes may do so at once.
 
+use std::ops::Range;
+
 use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Error;
-use crate::store::Access;
+use crate::store::format::Format;
+use crate::store::{Access, FormatChange};
 
 /// Each migration's script, with the number of migrations that a program must know to use the schema once the script
 /// has run. A migration that older programs can ignore leaves that number as it was, so that they can still restart
 /// during an upgrade, or be rolled back to.
-const MIGRATIONS: [(&str, i32); 2] = [(include_str!("1-core.sql"), 1), (include_str!("2-events-view.sql"), 1)];
+const MIGRATIONS: [(&str, i32); 4] = [
+    (include_str!("1-core.sql"), 1),
+    (include_str!("2-events-view.sql"), 1),
+    (include_str!("3-timeline.sql"), 1),
+    (include_str!("4-format-2.sql"), 4),
+];
+
+/// How many migrations a schema has once it is up to date in `format`.
+fn count_for(format: Format) -> usize {
+    match format {
+        Format::One => 3,
+        Format::Two => MIGRATIONS.len(),
+    }
+}
+
+/// The format of a schema that `needs` this many migrations to be known. Fails if this program knows fewer.
+pub(super) fn format_of(needs: i32) -> Result<Format, Error> {
+    match needs.cast_unsigned() {
+        found if found as usize > MIGRATIONS.len() => {
+            Err(Error::NewerFormat { found, supported: MIGRATIONS.len() as u32 })
+        }
+        found if found as usize > count_for(Format::One) => Ok(Format::Two),
+        _ => Ok(Format::One),
+    }
+}
 
 /// The checksum of a migration's script. Carriage returns are left out, so that it does not depend on a checkout's line
 /// endings.
@@ -18,58 +45,69 @@ fn checksum(script: &str) -> i64 {
     xxh3_64(script.replace('\r', "").as_bytes()).cast_signed()
 }
 
-pub(super) async fn migrate(client: &Client, schema: &str, access: Access, migrates: bool) -> Result<(), Error> {
+/// Returns the schema's format. A reader needs no migration but the first, so it never runs one.
+pub(super) async fn migrate(
+    client: &Client,
+    schema: &str,
+    access: Access,
+    change: FormatChange,
+    migrates: bool,
+) -> Result<Format, Error> {
     loop {
-        let applied = applied(client, schema).await?;
-        let Some((script, needs)) = MIGRATIONS.get(applied) else { return Ok(()) };
+        let (applied, found) = applied(client, schema).await?;
         if access == Access::ReadOnly {
-            let state =
-                if applied == 0 { "nothing has been stored in" } else { "opening it to write would first migrate" };
-            return Err(Error::NoStore(format!("{state} the schema {schema}")));
+            return found.ok_or_else(|| Error::NoStore(format!("nothing has been stored in the schema {schema}")));
+        }
+        let format = change.apply(found);
+        let pending = applied..count_for(format);
+        if pending.is_empty() {
+            return Ok(format);
         }
         if !migrates {
-            let pending = MIGRATIONS.len() - applied;
+            let pending = pending.len();
             return Err(Error::NoStore(format!(
                 "the schema {schema} has pending migrations ({pending}); run `migrate` first"
             )));
         }
-        // The step is sent as one message, so it is one transaction that never waits for this client. If two nodes
-        // race, the second fails on the insert into `migrations`, and then finds the migration applied. `CREATE SCHEMA`
-        // needs a privilege even if the schema exists, so it runs only if the schema is missing.
-        let step = format!(
-            "SET LOCAL statement_timeout = 0;
-             SELECT pg_advisory_xact_lock(hashtext('bombay'), hashtext('{schema}'));
-             DO $$ BEGIN IF NOT EXISTS (SELECT FROM pg_namespace WHERE '\"' || nspname || '\"' = '{schema}')
-                 THEN CREATE SCHEMA {schema}; END IF; END $$;
-             CREATE TABLE IF NOT EXISTS {schema}.migrations (number integer PRIMARY KEY, checksum bigint NOT NULL, needs integer NOT NULL);
-             INSERT INTO {schema}.migrations VALUES ({}, {}, {needs});
-             {}",
-            applied + 1,
-            checksum(script),
-            script.replace("{schema}", schema),
-        );
-        if let Err(error) = client.batch_execute(&step).await
-            && self::applied(client, schema).await? == applied
+        if let Err(error) = client.batch_execute(&script(schema, pending)).await
+            && self::applied(client, schema).await?.0 == applied
         {
             return Err(error.into());
         }
     }
 }
 
-/// How many migrations have been applied. Fails if the schema needs a newer program, or if an applied script differs
-/// from this program's.
-async fn applied(client: &Client, schema: &str) -> Result<usize, Error> {
+/// The SQL that applies the `pending` migrations.
+///
+/// It is sent as one message, so it is one transaction that never waits for this client, and a new schema is never left
+/// in an older format. If two nodes race, the second fails on the insert into `migrations`, and then finds the
+/// migrations applied. `CREATE SCHEMA` needs a privilege even if the schema exists, so it runs only if it is missing.
+fn script(schema: &str, pending: Range<usize>) -> String {
+    let preamble = format!(
+        "SET LOCAL statement_timeout = 0;
+         SELECT pg_advisory_xact_lock(hashtext('bombay'), hashtext('{schema}'));
+         DO $$ BEGIN IF NOT EXISTS (SELECT FROM pg_namespace WHERE '\"' || nspname || '\"' = '{schema}')
+             THEN CREATE SCHEMA {schema}; END IF; END $$;
+         CREATE TABLE IF NOT EXISTS {schema}.migrations (number integer PRIMARY KEY, checksum bigint NOT NULL, needs integer NOT NULL);"
+    );
+    pending.fold(preamble, |sql, index| {
+        let ((script, needs), number) = (MIGRATIONS[index], index + 1);
+        let (checksum, script) = (checksum(script), script.replace("{schema}", schema));
+        format!("{sql}\nINSERT INTO {schema}.migrations VALUES ({number}, {checksum}, {needs});\n{script}")
+    })
+}
+
+/// How many migrations have been applied, and the schema's format if any has. Fails if the schema needs a newer
+/// program, or if an applied script differs from this program's.
+async fn applied(client: &Client, schema: &str) -> Result<(usize, Option<Format>), Error> {
     let rows = match client
         .query(&format!("SELECT checksum, max(needs) OVER () FROM {schema}.migrations ORDER BY number"), &[])
         .await
     {
-        Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => return Ok(0),
+        Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => return Ok((0, None)),
         rows => rows?,
     };
-    let needs = rows.first().map_or(Ok(0), |row| row.try_get::<_, i32>(1))?.cast_unsigned();
-    if needs as usize > MIGRATIONS.len() {
-        return Err(Error::NewerFormat { found: needs, supported: MIGRATIONS.len() as u32 });
-    }
+    let format = rows.first().map(|row| format_of(row.try_get(1)?)).transpose()?;
     for (number, (row, (script, _))) in (1..).zip(rows.iter().zip(MIGRATIONS)) {
         if row.try_get::<_, i64>(0)? != checksum(script) {
             return Err(Error::Store(format!(
@@ -77,18 +115,18 @@ async fn applied(client: &Client, schema: &str) -> Result<usize, Error> {
             )));
         }
     }
-    Ok(rows.len())
+    Ok((rows.len(), format))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// Never edit a released migration to change the schema. Add a new one, and its checksum here.
+    /// Never edit a released migration to change the schema. Add a new one, and at its release its checksum here.
     #[test]
     fn s16_a_released_migration_cannot_be_edited_unnoticed() {
         assert_eq!(
-            MIGRATIONS.map(|(script, needs)| (checksum(script), needs)),
+            MIGRATIONS.map(|(script, needs)| (checksum(script), needs))[..2],
             [(-2436343294934507832, 1), (2311682560156725195, 1)]
         );
     }

@@ -4,6 +4,7 @@
 //! lock is taken and released within one SQL call, so a client that hangs cannot keep it.
 
 mod group;
+mod landmark;
 mod leases;
 mod migrate;
 mod pool;
@@ -23,9 +24,11 @@ use self::pool::{Arguments, ConnectionPool};
 use self::read::{Queries, QueryRunner};
 pub use self::settings::Postgres;
 use self::writer::Job;
-use super::Access;
+use super::format::Format;
 use super::leases::Leases;
-use super::port::{Commit, CommitError, Pending, Port, Read, raise};
+use super::port::{Commit, CommitError, Pending, Port, Read};
+use super::timeline::{Landmark, Timeline};
+use super::{Access, FormatChange};
 use crate::{Error, Position};
 
 /// How many commits can be queued for the writer. When the queue is full, `commit` waits for room.
@@ -33,13 +36,14 @@ const QUEUE_CAPACITY: usize = 4_096;
 
 pub(super) struct PostgresStore {
     readers: ConnectionPool,
+    schema: String,
     queries: Shared<Queries>,
     commit_sql: Shared<str>,
     /// The writer task's queue, or `None` if the store was opened read-only.
     jobs: Option<mpsc::Sender<Job>>,
     /// This channel closes once the writer task has finished.
     finished: watch::Receiver<()>,
-    head: watch::Sender<Position>,
+    timeline: Shared<Timeline>,
     leases: LeaseTable,
 }
 
@@ -56,19 +60,24 @@ fn first_row(rows: &[Row]) -> Result<&Row, Error> {
 }
 
 impl PostgresStore {
-    pub(super) async fn open(settings: &Postgres, access: Access) -> Result<Self, Error> {
+    pub(super) async fn open(settings: &Postgres, access: Access, change: FormatChange) -> Result<Self, Error> {
         let (schema, readers) =
             (settings.quoted_schema()?, ConnectionPool::new(settings, settings.readers, settings.retry_for)?);
-        migrate::migrate(&*readers.detached_connection().await?, &schema, access, settings.migrates).await?;
+        let format =
+            migrate::migrate(&*readers.detached_connection().await?, &schema, access, change, settings.migrates)
+                .await?;
+        let timeline = Shared::new(Timeline::at(match access {
+            Access::ReadWrite => landmark::observe(&readers, &schema, Landmark::default()).await?.0,
+            Access::ReadOnly => Landmark::default(),
+        }));
 
-        let parameters: Vec<String> = (1..=24).map(|number| format!("${number}")).collect();
-        let commit_sql: Shared<str> = format!("SELECT * FROM {schema}.commit_group({})", parameters.join(", ")).into();
-        let ((jobs, queue), (running, finished), head) =
-            (mpsc::channel(QUEUE_CAPACITY), watch::channel(()), watch::Sender::new(Position::ZERO));
+        let parameters: Vec<String> = (1..=group::ARGUMENTS).map(|number| format!("${number}")).collect();
+        let commit_sql: Shared<str> = format!("SELECT * FROM {schema}.write_group({})", parameters.join(", ")).into();
+        let ((jobs, queue), (running, finished)) = (mpsc::channel(QUEUE_CAPACITY), watch::channel(()));
         let writing = writer::write(
             ConnectionPool::new(settings, 1, settings.retry_for)?,
             commit_sql.clone(),
-            head.clone(),
+            timeline.clone(),
             queue,
         );
         platform::spawn(async move {
@@ -76,7 +85,8 @@ impl PostgresStore {
             drop(running);
         });
         let (jobs, queries) = ((access == Access::ReadWrite).then_some(jobs), Queries::new(&schema).into());
-        let store = Self { readers, queries, commit_sql, jobs, finished, head, leases: LeaseTable::new(settings)? };
+        let leases = LeaseTable::new(settings, timeline.clone(), format)?;
+        let store = Self { readers, schema, queries, commit_sql, jobs, finished, timeline, leases };
         store.refresh().await?;
         Ok(store)
     }
@@ -84,13 +94,11 @@ impl PostgresStore {
     /// Commits on a connection of the read pool, bypassing the writer task. This is for a commit with the application's
     /// SQL, which may wait for the application's own locks and must not hold up other commits meanwhile.
     async fn commit_alone(&self, commit: Commit) -> Result<Position, CommitError> {
-        let mut group = Group::default();
+        let mut group = Group::after(self.timeline.landmark());
         group.add(commit)?;
         // The group needs no id to keep a retry from applying it twice: the commit also moves a projection's
         // checkpoint, so a second copy would conflict.
-        let head = group.commit(&self.readers, &self.commit_sql, None).await.remove(0)?;
-        raise(&self.head, head);
-        Ok(head)
+        group.commit(&self.readers, &self.commit_sql, None, &self.timeline).await.remove(0)
     }
 }
 
@@ -118,15 +126,27 @@ impl Port for PostgresStore {
     }
 
     fn head(&self) -> watch::Receiver<Position> {
-        self.head.subscribe()
+        self.timeline.head()
     }
 
     fn refresh(&self) -> Pending<'_, Position> {
         Box::pin(async {
-            let head = Position::new(unsigned(first_row(&self.rows(&self.queries.head, &[]).await?)?.try_get(0)?));
-            raise(&self.head, head);
-            Ok(head)
+            // A reader follows the head wherever it goes. It has nothing to recover, and its schema may lack `observe`.
+            if self.jobs.is_none() {
+                let head = Position::new(unsigned(first_row(&self.rows(&self.queries.head, &[]).await?)?.try_get(0)?));
+                self.timeline.restart(Landmark { head, ..Landmark::default() });
+                return Ok(head);
+            }
+            let (now, is_current) = landmark::observe(&self.readers, &self.schema, self.timeline.landmark()).await?;
+            if is_current {
+                self.timeline.advance(now);
+            }
+            Ok(now.head)
         })
+    }
+
+    fn format(&self) -> Format {
+        self.leases.format()
     }
 
     fn leases(&self) -> Option<&dyn Leases> {

@@ -32,7 +32,7 @@ impl Queries {
         Self {
             stream: page(&format!("{records} WHERE stream = $2 AND version > $3 AND version > 0"), "version", "body"),
             log: page(&format!("{records} WHERE position > $2"), "position", "body"),
-            get: format!("SELECT value FROM {schema}.cells WHERE tab = $1 AND key = $2"),
+            get: format!("SELECT value FROM {schema}.cells WHERE tab = $1 AND key = $2 LIMIT 1"),
             scan: page(
                 &format!("key, value FROM {schema}.cells WHERE tab = $2 AND key >= $3 AND key < $4"),
                 "key",

@@ -2,12 +2,13 @@
 
 use bombay_runtime::Reply;
 use bombay_runtime::platform::{self, Shared};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 
 use super::group::Group;
 use super::pool::ConnectionPool;
 use crate::Position;
-use crate::store::port::{Commit, CommitError, raise};
+use crate::store::port::{Commit, CommitError};
+use crate::store::timeline::Timeline;
 
 /// A group takes no further commit once it has this many commits, or `GROUP_BYTES` bytes.
 const GROUP_COMMITS: usize = 1_024;
@@ -21,14 +22,14 @@ pub(super) enum Job {
 pub(super) async fn write(
     pool: ConnectionPool,
     sql: Shared<str>,
-    head: watch::Sender<Position>,
+    timeline: Shared<Timeline>,
     mut queue: mpsc::Receiver<Job>,
 ) {
     let (writer, mut number, mut next) = (platform::random_u64().cast_signed(), 0, queue.recv().await);
     while next.is_some() {
         // Yield, so that the callers who were just answered can queue their next commits in time for this group.
         platform::yield_now().await;
-        let (mut group, mut replies) = (Group::default(), Vec::new());
+        let (mut group, mut replies) = (Group::after(timeline.landmark()), Vec::new());
         while let Some(job) = next.take_if(|job| fits(&group, job)) {
             match job {
                 Job::Close => queue.close(),
@@ -41,8 +42,7 @@ pub(super) async fn write(
         }
         if !replies.is_empty() {
             number += 1;
-            let answers = group.commit(&pool, &sql, Some((writer, number))).await;
-            raise(&head, answers.iter().flatten().copied().max().unwrap_or_default());
+            let answers = group.commit(&pool, &sql, Some((writer, number)), &timeline).await;
             replies.into_iter().zip(answers).for_each(|(reply, answer)| reply.send(answer));
         }
         if next.is_none() {

@@ -34,6 +34,28 @@ on_every_store! {
     }
 }
 
+/// The restored producer gives its next events the versions of those that it has lost.
+#[test]
+fn a1_new_events_of_a_restored_producer_are_not_taken_for_repeats() {
+    run(async {
+        let (site, restored, there, endpoint) = (Site::memory(), Site::memory(), Site::memory(), Endpoint::new());
+        let (archive, press) = (endpoint.archive(&there).await, endpoint.press(site.options()).await);
+        let mut backup = Vec::new();
+        press.write("k", &["kept"]).await;
+        press.export(&mut backup).await.unwrap();
+        press.write("k", &["lost", "lost too"]).await;
+        press.delivered().await;
+        press.shutdown().await.unwrap();
+
+        restored.store.import(Cursor::new(backup)).await.unwrap();
+        restored.store.skip_past(bombay::Position::new(100)).await.unwrap();
+        let press = endpoint.press(restored.options()).await;
+        press.write("k", &["new"]).await;
+        press.delivered().await;
+        assert_eq!(archive.lines("k").await, ["kept", "lost", "lost too", "new"]);
+    });
+}
+
 #[test]
 fn s10_nothing_leaves_before_it_is_durable() {
     run(async {

@@ -35,7 +35,7 @@ async fn s16_a_dead_worker_lowers_readiness_and_is_named() {
     assert_eq!(client.call("GET", "/readyz", Value::Null).await.0, 200);
     board.ask(&"red".to_owned(), Pin { from: 0, until: 1, text: "poison".into() }).await.unwrap();
     board.settle().await.unwrap_err();
-    let answer = r#"{"ready":false,"draining":false,"failing":["projection:note@1"]}"#;
+    let answer = r#"{"ready":false,"draining":false,"failing":["projection:note@1"],"reasons":{"projection:note@1":"it has stopped or stalled"}}"#;
     assert_eq!(client.call("GET", "/readyz", Value::Null).await, (503, answer.into()));
     let metrics = client.call("GET", "/metrics", Value::Null).await.1;
     for line in [

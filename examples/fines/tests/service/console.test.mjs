@@ -4,7 +4,7 @@ import { spawnSync } from "node:child_process";
 import path from "node:path";
 import { test } from "node:test";
 import { amend, cells, go, operator, sees, tab, visit } from "./browser.mjs";
-import { database, eventually, fines, freePort, postgres, serve } from "./rig.mjs";
+import { eventually, fines, freePort, migrated, postgres, serve } from "./rig.mjs";
 
 const TOO_MUCH = "18446744073709551615";
 const MARKUP = `<img src=x onerror="throw 1"></script><b>&amp;'#?/%20`;
@@ -15,12 +15,6 @@ const api = (service, route, as = operator, method = "GET") =>
 const read = async (service, route) => (await api(service, route)).json();
 const acts = (service) =>
   service.log.items.filter((line) => line.action).map((line) => `${line.principal} ${line.action}`);
-
-function migrated() {
-  const flags = database();
-  assert.equal(fines(["migrate", ...flags]).status, 0);
-  return flags;
-}
 
 /** A fine whose grace ran out long ago, so that its penalty follows at once. */
 async function penalised(service, id) {

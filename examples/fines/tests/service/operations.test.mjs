@@ -1,5 +1,4 @@
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import http from "node:http";
@@ -8,21 +7,14 @@ import path from "node:path";
 import { buffer } from "node:stream/consumers";
 import { describe, test } from "node:test";
 import WebSocket from "ws";
-import { database, eventually, fines, folder, freePort, postgres, serve, statements, token } from "./rig.mjs";
+import { database, eventually, fines, folder, freePort, migrated, postgres, serve, sql, statements, token } from "./rig.mjs";
 
-const sql = (text) => execFileSync("psql", [postgres, "--quiet", "--no-align", "--tuples-only", "--command", text], { encoding: "utf8" }).trim();
 const failure = (flags, env) => {
   const { status, stderr } = fines(flags, env);
   assert.notEqual(status, 0);
   return stderr;
 };
 const boot = (flags, env) => failure(["serve", "--listen", "127.0.0.1:0", ...flags], env);
-
-function migrated() {
-  const store = database();
-  assert.equal(fines(["migrate", ...store]).status, 0);
-  return store;
-}
 
 describe("operating", () => {
   test("s16_the_probes_and_the_metrics_need_no_token", async (t) => {
@@ -39,10 +31,10 @@ describe("operating", () => {
   });
 
   test("s16_a_store_with_pending_migrations_or_from_a_newer_version_is_refused_at_boot", async (t) => {
-    assert.match(boot(database()), /pending migrations \(2\); run `migrate` first/);
+    assert.match(boot(database()), /pending migrations \(4\); run `migrate` first/);
     const store = migrated();
     const schema = store.at(-1);
-    sql(`DROP VIEW ${schema}.events; DELETE FROM ${schema}.migrations WHERE number = 2`);
+    sql(`DELETE FROM ${schema}.migrations WHERE number > 2`);
     assert.match(boot(store), /pending migrations \(1\)/);
     sql(`UPDATE ${schema}.migrations SET checksum = 0`);
     assert.match(boot(store), /migration 1 .* is not the one that this program has/);

@@ -37,6 +37,16 @@ export function folder() {
 /** The flags of a new, empty PostgreSQL schema. */
 export const database = () => ["--postgres", postgres, "--postgres-schema", `fines_${randomBytes(6).toString("hex")}`];
 
+/** The flags of a new schema that `migrate` has prepared. */
+export function migrated(store = database(), program = current) {
+  const { status, stderr } = fines(["migrate", ...store], {}, program);
+  assert.equal(status, 0, stderr);
+  return store;
+}
+
+export const sql = (text, url = postgres) =>
+  execFileSync("psql", [url, "--quiet", "--no-align", "--tuples-only", "--command", text], { encoding: "utf8" }).trim();
+
 export async function freePort() {
   const server = net.createServer().listen(0, "127.0.0.1");
   await once(server, "listening");

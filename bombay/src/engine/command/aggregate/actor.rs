@@ -17,12 +17,14 @@ use crate::bus::stream::StreamId;
 use crate::domain::aggregate::Verdict;
 use crate::domain::codec;
 use crate::domain::event::Encoded;
+use crate::domain::order::Incarnation;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::fold::{Instance, OfAggregate, StreamInfo};
 use crate::engine::journal::idempotency::{Answer, IdempotencyRecord, Retention};
 use crate::engine::journal::record::Body;
 use crate::engine::journal::snapshot;
 use crate::engine::panic_to_error;
+use crate::store::Access;
 use crate::store::port::CommitError;
 use crate::wiring::Decided;
 use crate::{Aggregate, Change, Error, Metadata, Position, Reason, StateOf, Version};
@@ -56,6 +58,8 @@ pub(super) struct AggregateActor<R: Routes> {
     stream: StreamId,
     /// `None` until the state is loaded, and again after a failure.
     live: Option<Live<R>>,
+    /// The store's incarnation from before `live` was loaded.
+    incarnation: Incarnation,
 }
 
 impl<R: Routes> Actor for AggregateActor<R> {
@@ -75,11 +79,17 @@ impl<R: Routes> Actor for AggregateActor<R> {
 
 impl<R: Routes> AggregateActor<R> {
     pub(super) fn new(context: Shared<EngineContext>, stream: StreamId) -> Self {
-        Self { context, stream, live: None }
+        Self { incarnation: context.incarnation(), context, stream, live: None }
     }
 
     /// Handles `first` and the messages that are queued behind it.
     async fn run_batch(&mut self, first: AggregateMsg<R>, cx: &mut Context<Self>) {
+        // The store may have gone back since the state was loaded. A read-only bus has no heartbeat to tell it so.
+        let is_unwatched = self.context.access == Access::ReadOnly && self.context.unseen_writes.are_possible();
+        let incarnation = self.context.incarnation();
+        if std::mem::replace(&mut self.incarnation, incarnation) != incarnation || is_unwatched {
+            self.live = None;
+        }
         let mut batch = Batch::default();
         let (mut next, mut taken) = (Some(first), 1);
         while let Some(message) = next {
@@ -106,7 +116,8 @@ impl<R: Routes> AggregateActor<R> {
                 self.flush(&mut batch).await;
             }
             taken += 1;
-            next = (taken <= MAX_BATCH && !batch.is_full()).then(|| cx.try_next()).flatten();
+            let has_room = taken <= MAX_BATCH && !batch.is_full() && self.incarnation == self.context.incarnation();
+            next = has_room.then(|| cx.try_next()).flatten();
         }
         self.flush(&mut batch).await;
     }
@@ -139,6 +150,7 @@ impl<R: Routes> AggregateActor<R> {
         call: &Call,
         batch: &mut Batch,
     ) -> Result<Handled, Error> {
+        call.check_incarnation(self.incarnation)?;
         let idempotency = IdempotencyRecord::of(call)?;
         // A repeat is recognised in the store, so the first copy must be committed before the repeat is looked up.
         if batch.has_idempotency_record(&idempotency.key) {
@@ -159,6 +171,9 @@ impl<R: Routes> AggregateActor<R> {
             // the command is a repeat, and must not be refused.
             let may_be_repeat = self.context.unseen_writes.are_possible() && reason != Reason::NotFound;
             let earlier = if may_be_repeat { idempotency.first_outcome(&self.context, call).await? } else { None };
+            if may_be_repeat && earlier.is_none() {
+                self.context.confirm(self.incarnation).await?;
+            }
             return Ok(earlier.map_or(Handled::New(Vec::new(), Answer::Refused(reason)), Handled::Repeat));
         }
         // The fences are taken before any event is stamped. A lease that arrives later may raise this node's logical
@@ -236,7 +251,7 @@ impl<R: Routes> AggregateActor<R> {
         }
         let mut batch = std::mem::take(batch);
         let events = batch.events();
-        let last = match batch.take_commit(&self.stream) {
+        let last = match batch.take_commit(&self.stream, self.incarnation) {
             Some(commit) => self.context.commit(commit).await.map_err(Failure::from),
             None => Ok(Position::ZERO),
         };

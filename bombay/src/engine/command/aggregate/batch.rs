@@ -4,6 +4,7 @@ use bombay_runtime::Reply;
 
 use crate::bus::answer::{Failure, Outcome};
 use crate::bus::stream::StreamId;
+use crate::domain::order::Incarnation;
 use crate::engine::journal::idempotency::Answer;
 use crate::store::port::{Append, Commit, Table};
 use crate::{Position, Receipt, Version};
@@ -49,11 +50,12 @@ impl Batch {
 
     /// Takes the batch's commit, or returns `None` if there is nothing to store. The commit has an append even if there
     /// are no events, so that a refusal which was decided on a stale version conflicts too.
-    pub(super) fn take_commit(&mut self, stream: &[u8]) -> Option<Commit> {
+    pub(super) fn take_commit(&mut self, stream: &[u8], incarnation: Incarnation) -> Option<Commit> {
         let mut commit = std::mem::take(&mut self.commit);
         if commit.is_empty() {
             return None;
         }
+        commit.incarnation = Some(incarnation);
         commit.appends.push(Append {
             stream: stream.to_vec(),
             after: self.base.0,

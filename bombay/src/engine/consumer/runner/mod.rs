@@ -20,6 +20,7 @@ use super::handle::{ConsumerHandle, ConsumerRequest, PendingRequest, Progress};
 use super::options::ConsumerOptions;
 use super::parking::Parking;
 use super::{Consumer, Delivery, HandleError};
+use crate::domain::order::Incarnation;
 use crate::engine::context::EngineContext;
 use crate::engine::context::placement::Assignment;
 use crate::engine::time::backoff::Backoff;
@@ -42,6 +43,8 @@ struct Runner<C> {
     /// The consumer's partitions whose leases this node holds, and the fences for them.
     owned: Partitions,
     fences: Vec<Fence>,
+    /// The store's incarnation that those leases, and all that the runner holds in memory, belong to.
+    incarnation: Incarnation,
     /// The partitions whose records the runner handles. This equals `owned`, except for a consumer that is pinned to a
     /// partition held here, which handles the records of all partitions.
     handles: Partitions,
@@ -103,7 +106,7 @@ pub(crate) async fn start<C: Consumer>(
             stop: context.stop.subscribe(),
         };
         let (owned, handles, fences, parking, failed_sql) = Default::default();
-        let (stopped, is_loaded, has_caught_up) = Default::default();
+        let (incarnation, stopped, is_loaded, has_caught_up) = Default::default();
         let runner = Runner {
             consumer,
             context,
@@ -111,6 +114,7 @@ pub(crate) async fn start<C: Consumer>(
             options,
             owned,
             fences,
+            incarnation,
             handles,
             cursor,
             saved,
@@ -144,6 +148,7 @@ impl<C: Consumer> Runner<C> {
     async fn supervise(&mut self, inputs: &mut Inputs) {
         let (mut backoff, mut request) = (Backoff::default(), None);
         while !*inputs.stop.borrow() {
+            // The leases come first, so that `end` is never from an earlier incarnation of the store than they are.
             self.follow_leases(&inputs.assignments.borrow_and_update());
             let end = *inputs.head.borrow_and_update();
             let stepped = catch_panic_async(self.step(end, request.take())).await;
@@ -173,8 +178,13 @@ impl<C: Consumer> Runner<C> {
     }
 
     /// Takes in the current leases, and plans a reload if one of the consumer's has come, gone or changed its epoch. A
-    /// new epoch means that another node may have run the consumer in between.
+    /// new epoch means that another node may have run the consumer in between. A new incarnation means that the store
+    /// may have gone back.
     fn follow_leases(&mut self, leases: &Assignment) {
+        if std::mem::replace(&mut self.incarnation, leases.incarnation) != leases.incarnation {
+            self.failed_sql.clear();
+            (self.is_loaded, self.has_caught_up, self.stopped) = (false, false, None);
+        }
         let pin = self.consumer.pinned_to();
         let owned = pin.map_or(leases.owned, |pin| leases.owned.intersection(pin.into()));
         let fences = leases.fences(owned);

@@ -81,6 +81,7 @@ impl<C: Consumer> Runner<C> {
         let touched = if self.handles == Partitions::ALL { self.handles } else { touched.intersection(self.handles) };
         let saved = self.saved.raised(&self.name, touched, cursor, &mut commit)?;
         commit.fences.clone_from(&self.fences);
+        commit.incarnation = Some(self.incarnation);
         self.is_loaded = false;
         match self.context.commit(commit).await {
             Ok(_) => (self.cursor, self.saved, self.is_loaded) = (cursor, saved, true),

@@ -131,6 +131,9 @@ impl<S: Saga> SagaRunner<S> {
             }
         }
         live.apply_intents(&body.intents);
+        if body.intents.iter().any(|intent| matches!(intent, StoredIntent::Send(_))) {
+            body = body.with_id_seed(self.context.store.format());
+        }
         Ok((live, codec::encode(&body)?))
     }
 }

@@ -1,7 +1,8 @@
 //! The lease manager: a task that renews this node's leases, takes and hands over partitions, and polls the store for
-//! what other nodes have written. It runs only on a store that has leases.
+//! what other nodes have written and for signs that it has gone back. It runs only on a store that has leases.
 
 mod plan;
+mod recovery;
 
 use std::pin::pin;
 use std::time::Duration;
@@ -13,7 +14,9 @@ use tokio::sync::watch;
 use super::peers::Peers;
 use crate::Error;
 use crate::engine::context::EngineContext;
+use crate::engine::context::placement::Renewal;
 use crate::store::leases::{Heartbeat, LeaseState, Leases, Membership};
+use crate::store::timeline::Continuity;
 
 pub(crate) const DEFAULT_LEASE: Duration = Duration::from_secs(3);
 const BEATS_PER_LEASE: u32 = 12;
@@ -53,6 +56,7 @@ impl LeaseManager {
         peers: Option<Shared<dyn Peers>>,
         lease: Duration,
     ) -> Result<Self, Error> {
+        recovery::register_metrics();
         let (mut heartbeats, waited) = (
             Heartbeats { context, peers, lease, last_renewal: Stopwatch::start(), since_outage: None },
             Stopwatch::start(),
@@ -109,6 +113,7 @@ impl Heartbeats {
                         .send_replace(!has_successor || state.leases.iter().all(|lease| lease.holder != Some(me)));
                 }
                 Ok(_) => {}
+                Err(error @ Error::NewerFormat { .. }) => self.context.fail_for_good(error),
                 Err(error) => tracing::warn!(%error, "the leases were not renewed"),
             }
             // Nothing announces a commit that is stored late, after its outcome was reported as unknown, and another
@@ -141,8 +146,7 @@ impl Heartbeats {
         };
         let suspects = self.peers.as_ref().map(|peers| peers.lost()).unwrap_or_default();
         let heartbeat = Heartbeat { node, membership, lease: self.lease, suspects };
-        let mut state = self.leases()?.renew(&heartbeat).await?;
-        self.publish(&state);
+        let mut state = self.renew(&heartbeat).await?;
         if std::mem::replace(&mut self.last_renewal, Stopwatch::start()).elapsed() > self.lease / 3 {
             self.since_outage = Some(Stopwatch::start());
         }
@@ -163,18 +167,33 @@ impl Heartbeats {
                 break;
             }
             leases.rearrange(&heartbeat, &moves).await?;
-            state = leases.renew(&heartbeat).await?;
-            self.publish(&state);
+            state = self.renew(&heartbeat).await?;
             self.peers.iter().for_each(|peers| peers.leases_changed());
         }
         Ok(state)
     }
 
-    fn publish(&self, state: &LeaseState) {
-        // The clock is raised before a new partition is served, so that new events sort after the last holder's.
-        self.context.hlc.observe(state.clock);
-        if self.context.placement.update(&state.leases) {
-            self.context.timer.rescan();
+    /// Renews the leases, recovers if the store has changed under this node, and tells the rest of the node.
+    async fn renew(&self, heartbeat: &Heartbeat) -> Result<LeaseState, Error> {
+        let (context, leases) = (&self.context, self.leases()?);
+        let mut state = leases.renew(heartbeat).await?;
+        if !matches!(state.continuity, Continuity::Unbroken(_)) {
+            recovery::recover(context, leases, state.continuity).await?;
+            // The leases are read again, so that they are never older than the incarnation which they are used in.
+            state = leases.renew(heartbeat).await?;
         }
+        let Continuity::Unbroken(incarnation) = state.continuity else {
+            context.placement.recheck_leases();
+            return Err(Error::Store("it has changed again while this node recovered".into()));
+        };
+        // The clock is raised before a new partition is served, so that new events sort after the last holder's.
+        context.hlc.observe(state.clock);
+        if context.placement.update(incarnation, &state.leases) {
+            context.timer.rescan();
+        }
+        let (is_admitted, members) = (state.is_admitted, state.members.clone());
+        *context.placement.renewal.lock() =
+            Some(Renewal { age: Stopwatch::start(), lease: self.lease, is_admitted, members });
+        Ok(state)
     }
 }

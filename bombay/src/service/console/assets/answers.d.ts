@@ -3,7 +3,14 @@
 interface Answers {
   map: { parts: Part[]; links: [number, number][] };
   traffic: { head: string; records: number; is_estimate: boolean; counts: Record<string, number> };
-  progress: { now: string; head: string; consumers: Consumer[]; letters: number; has_more_letters: boolean };
+  progress: {
+    now: string;
+    head: string;
+    consumers: Consumer[];
+    letters: number;
+    has_more_letters: boolean;
+    rewind: { position: string; time: string; text: string } | null;
+  };
   log: Listing;
   history: Listing;
   causes: {

@@ -11,9 +11,15 @@ function tile(view, label, value, extra = null, isBad = false) {
   );
 }
 
+/** @param {{ position: string, time: string, text: string }} rewind */
+function rewindNotice({ position, time, text }) {
+  return h("p", { class: "notice bad" }, "At ", moment(time), ` UTC, ${text}. It goes on from `, positionLink(position), ".");
+}
+
 /** @param {Visit} visit @returns {Child[]} */
 function overviewView({ signal }) {
   const [meter, tiles, note] = [new Meter(), h("div", { class: "tiles" }), h("p", { class: "quiet" })];
+  const notices = h("div", { role: "alert" });
   /** @type {ReturnType<typeof diagram> | undefined} */
   let drawing;
 
@@ -39,12 +45,14 @@ function overviewView({ signal }) {
       tile("letters", "Dead letters", progress ? letterCount(progress) : "–", null, letters > 0),
     ];
     if (!isInUse(tiles)) redraw(tiles, figures);
+    if (!isInUse(notices)) redraw(notices, progress?.rewind ? [rewindNotice(progress.rewind)] : []);
     note.textContent =
       `Rates are ${isEstimate ? "estimated from a sample of" : "counted in"} the log's last ${RATE_SPAN_S} seconds, ` +
       "for all nodes. A command counts when it records an event.";
     return true;
   };
   const draw = () => [
+    notices,
     tiles,
     h("figure", { class: "card" }, h("div", { class: "scrolls" }, drawing?.element), h("figcaption", {}, note)),
   ];

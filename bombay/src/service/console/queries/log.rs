@@ -64,7 +64,10 @@ impl<B: CommandBus> Queries<'_, B> {
             let inside = page.iter().filter(|record| record.position.get() <= until);
             entries.extend(inside.map(|record| Entry::brief(self.inspector().owners(), record)));
         }
-        Ok(Listing::new(entries, (after, until), head))
+        // The neighbouring pages begin at the nearest record, since a rewind leaves a wide gap in the positions.
+        let older = self.inspector().last_position_up_to(Position::new(after)).await?.get();
+        let next = self.inspector().log(Position::new(until), 1).await?.pop();
+        Ok(Listing::new(entries, (older, next.map_or(until, |next| next.position.get() - 1)), head))
     }
 
     pub(crate) async fn history(&self, query: HistoryQuery) -> Result<Listing, Error> {

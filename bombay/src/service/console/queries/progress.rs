@@ -1,13 +1,18 @@
-//! How far every consumer has got, and how many dead letters each has.
+//! How far every consumer has got, how many dead letters each has, and whether the log has lately gone back.
+
+use std::time::Duration;
 
 use serde::Serialize;
 
 use super::{Queries, Text};
+use crate::engine::journal::rewind::Rewind;
 use crate::wiring::CommandBus;
 use crate::{Error, Position, Timestamp};
 
 /// Counting dead letters stops at this number, since every open console polls this query.
 const MAX_COUNTED: usize = 1_000;
+/// For how long a rewind is reported. Its note stays in the log for good.
+const REWIND_SHOWN_FOR: Duration = Duration::from_hours(7 * 24);
 
 #[derive(Serialize)]
 pub(crate) struct Progress {
@@ -17,6 +22,14 @@ pub(crate) struct Progress {
     letters: usize,
     /// Whether counting stopped at [`MAX_COUNTED`], so that there may be more dead letters than the counts say.
     has_more_letters: bool,
+    rewind: Option<RecentRewind>,
+}
+
+#[derive(Serialize)]
+struct RecentRewind {
+    position: Text<Position>,
+    time: Text<Timestamp>,
+    text: Text<Rewind>,
 }
 
 #[derive(Serialize)]
@@ -43,7 +56,14 @@ impl<B: CommandBus> Queries<'_, B> {
             parked: status.parked,
             trouble: status.trouble.map(Text),
         });
+        let rewind =
+            self.inspector().latest_rewind().await?.filter(|(_, time, _)| self.0.now() < *time + REWIND_SHOWN_FOR);
         Ok(Progress {
+            rewind: rewind.map(|(position, time, rewind)| RecentRewind {
+                position: Text(position),
+                time: Text(time),
+                text: Text(rewind),
+            }),
             now: Text(self.0.now()),
             head: Text(self.inspector().head().await?),
             consumers: consumers.collect(),

@@ -35,6 +35,9 @@ impl<B: CommandBus> Queries<'_, B> {
             sample = self.inspector().log(Position::new(start), gained.min(MAX_SAMPLE) as usize).await?;
             sample.retain(|record| record.position <= head);
         }
+        // A rewind leaves a gap in the positions, which is no traffic.
+        let has_gap = sample.first().is_some_and(|first| first.position.get() > start + 1);
+        let gained = if has_gap { gained.min(MAX_SAMPLE) } else { gained };
         let covered = sample.last().map_or(gained, |record| record.position.get() - start);
         let weight = gained as f64 / covered.max(1) as f64;
 

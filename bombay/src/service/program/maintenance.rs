@@ -1,0 +1,26 @@
+//! The commands that change a store and then end: `migrate`, `upgrade` and `skip-past`.
+
+use super::flags::StoreFlags;
+use crate::store::format::Format;
+use crate::{BoxError, Position};
+
+pub(super) async fn migrate(flags: StoreFlags) -> Result<(), BoxError> {
+    let format = flags.store(true)?.migrate().await?;
+    eprintln!("the store is up to date");
+    if format < Format::NEWEST {
+        eprintln!("it is in format {format}; once no older release needs to open it, run `upgrade`");
+    }
+    Ok(())
+}
+
+pub(super) async fn upgrade(flags: StoreFlags) -> Result<(), BoxError> {
+    flags.store(true)?.upgrade().await?;
+    eprintln!("the store is in format {}", Format::NEWEST);
+    Ok(())
+}
+
+pub(super) async fn skip_past(position: u64, flags: StoreFlags) -> Result<(), BoxError> {
+    flags.store(false)?.skip_past(Position::new(position)).await?;
+    eprintln!("new records get positions above {position}");
+    Ok(())
+}

@@ -1,0 +1,44 @@
+-- Format 2. This script runs on a new schema, and on an older one only when it is upgraded.
+
+-- No commit is under way from here on, and no node can join.
+SELECT {schema}.take_turn();
+-- Changing a table waits for every open snapshot of it, and all commits would queue behind that.
+SET LOCAL lock_timeout = '2s';
+LOCK TABLE {schema}.nodes;
+
+DO $$
+DECLARE
+    old integer := (SELECT count(*) FROM {schema}.nodes n WHERE n.format < 2 AND NOT {schema}.has_lapsed(n, '{}'));
+BEGIN
+    IF old > 0 THEN
+        RAISE 'nodes of an older release are still running (%); replace them first', old;
+    END IF;
+END $$;
+
+-- An older node that was only frozen can neither write nor hold a lease when it wakes up.
+DROP FUNCTION {schema}.commit_group;
+CREATE OR REPLACE FUNCTION {schema}.renew(
+    me bigint, my_standing text, lease_ms integer, suspects bigint[],
+    OUT is_admitted boolean, OUT has_lapsed boolean, OUT members bigint[],
+    OUT holders bigint[], OUT epochs bigint[], OUT clock bytea
+) LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE 'the store has been upgraded to format 2; upgrade the program';
+END $$;
+
+-- While a snapshot is open, as during a backup, the server keeps every version of a row, and a lookup would pass them
+-- all. So each version gets an index entry of its own, and a lookup stops at the newest. `revision` counts down, which
+-- puts the newest first. The commit lock keeps a key from having two rows.
+ALTER TABLE {schema}.cells ADD COLUMN revision bigint NOT NULL DEFAULT 0,
+    DROP CONSTRAINT cells_pkey, ADD CONSTRAINT cells_pkey PRIMARY KEY (tab, key, revision);
+ALTER TABLE {schema}.writers DROP CONSTRAINT writers_pkey, ADD CONSTRAINT writers_pkey PRIMARY KEY (id, number);
+
+CREATE OR REPLACE FUNCTION {schema}.write_cells(tabs smallint[], keys bytea[], contents bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM {schema}.cells WHERE ctid = ANY (ARRAY(
+        SELECT (SELECT c.ctid FROM {schema}.cells c WHERE c.tab = w.tab AND c.key = w.key LIMIT 1)
+        FROM unnest(tabs, keys) w(tab, key)
+    ));
+    INSERT INTO {schema}.cells
+    SELECT w.*, -txid_current() FROM unnest(tabs, keys, contents) w(tab, key, value) WHERE w.value IS NOT NULL;
+END $$;

@@ -1,0 +1,116 @@
+// The first release's own binary beside this one, on one store: the roll, the rollback, and `upgrade`.
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import path from "node:path";
+import { describe, test } from "node:test";
+import { current, database, eventually, fines, folder, freePort, migrated, postgres, released, serve, sql } from "./rig.mjs";
+
+const boot = (store, program) => fines(["serve", "--listen", "127.0.0.1:0", ...store], {}, program).stderr;
+
+async function stop(service) {
+  service.child.kill("SIGTERM");
+  assert.deepEqual(await service.exited, [0, null]);
+}
+
+/** Issues, pays and notifies new fines through `services` in turn, and waits for each one's penalty. */
+async function work(services, label) {
+  for (let number = 0; number < 8; number++) {
+    const [id, through] = [`${label}${number}`, (step) => services[(number + step) % services.length]];
+    await through(0).issue(id);
+    await through(1).pay(id, 100, "once");
+    assert((await through(0).pay(id, 100, "once")).repeat);
+    await through(1).send("notify", id, { on: "2007-04-01" });
+    const query = `{ statements(keys: ["${id}"]) { row { paid penalised } } }`;
+    const { paid } = await eventually(async () => (await through(0).value(query)).find(({ row }) => row.penalised)?.row);
+    assert.equal(Number(paid), 100);
+  }
+}
+
+describe("upgrading", () => {
+  test("a_cluster_rolls_forward_and_back_and_upgrade_then_shuts_the_old_release_out", async (t) => {
+    const store = migrated(database(), released);
+    const schema = store.at(-1);
+    const endpoints = [];
+    async function node(program) {
+      const others = endpoints.flatMap((endpoint) => ["--cluster-connect", endpoint]);
+      endpoints.push(`tcp/127.0.0.1:${await freePort()}`);
+      const service = await serve(t, [...store, "--cluster-listen", endpoints.at(-1), ...others], {}, program);
+      await eventually(() => sql(`SELECT count(DISTINCT holder) = (SELECT count(*) FROM ${schema}.nodes) FROM ${schema}.leases`) === "t");
+      return service;
+    }
+    const old = await node(released);
+    await work([old], "old");
+    assert.match(boot(store, current), /pending migrations \(1\)/);
+    assert.match(fines(["migrate", ...store]).stderr, /in format 1; .* run `upgrade`/);
+
+    const first = await node(current);
+    await work([old, first], "mixed");
+    assert.equal(await first.metric("bombay_store_format"), 1);
+    assert.match(fines(["upgrade", ...store]).stderr, /nodes of an older release are still running \(1\)/);
+    await stop(old);
+    await work([first], "rolled");
+    // The note of a rewind is the one record that the old release has never seen.
+    assert.equal(fines(["skip-past", "5000", ...store]).status, 0);
+
+    const back = await node(released);
+    await stop(first);
+    await work([back], "back");
+    const second = await node(current);
+    back.child.kill("SIGSTOP");
+    await eventually(() => fines(["upgrade", ...store]).status === 0);
+    await eventually(async () => (await second.metric("bombay_store_format")) === 2);
+    back.child.kill("SIGCONT");
+    await back.log.until(({ items }) => items.find((line) => /upgraded to format 2/.test(line.error)));
+    await work([second], "upgraded");
+    assert.equal(await second.metric("bombay_partitions_held"), 64);
+    assert.match(boot(store, released), /upgrade the program/);
+
+    const penalties = sql(`SELECT count(*), count(DISTINCT id) FROM ${schema}.events WHERE event = 'Penalised'`);
+    assert.equal(penalties, "40|40");
+    const fromPositions = `SELECT count(*) FROM ${schema}.events WHERE event = 'Penalised' AND command_id LIKE '%-' || cause || '-0'`;
+    assert.equal(sql(fromPositions), "32", "only in format 2 is a command's id free of its position");
+  });
+
+  test("a_dump_from_before_the_upgrade_can_be_restored_under_the_old_release_and_the_new", async (t) => {
+    const store = migrated(database(), released);
+    const old = await serve(t, store, {}, released);
+    await work([old], "old");
+    await stop(old);
+    const input = execFileSync("pg_dump", ["--clean", "--schema", store.at(-1), postgres]);
+    assert.equal(fines(["upgrade", ...store]).status, 0);
+    // The dump does not know the newer functions, so it leaves them and their schema in place.
+    execFileSync("psql", [postgres, "--quiet"], { input, stdio: "pipe" });
+    for (const [label, program] of [["back", released], ["new", current]]) {
+      const service = await serve(t, migrated(store, program), {}, program);
+      await work([service], label);
+      await stop(service);
+    }
+  });
+
+  test("an_embedded_store_keeps_its_format_until_upgrade_and_so_does_its_export", async (t) => {
+    const [data, files] = [folder(), folder()];
+    const store = ["--data", data];
+    for (const [label, program] of [["old", released], ["new", current], ["back", released]]) {
+      const service = await serve(t, store, {}, program);
+      await work([service], label);
+      if (program === current) assert.match(fines(["upgrade", ...store]).stderr, /in use/);
+      await stop(service);
+    }
+    const exported = (name) => {
+      assert.equal(fines(["export", path.join(files, name), ...store]).status, 0);
+      return path.join(files, name);
+    };
+    const [before, copy] = [exported("before"), folder()];
+    assert.equal(fines(["restore", before, "--data", folder()], {}, released).status, 0);
+    assert.equal(fines(["restore", before, "--data", copy]).status, 0);
+    assert.equal(readFileSync(path.join(copy, "FORMAT"), "utf8"), "1\n");
+
+    assert.equal(fines(["upgrade", ...store]).status, 0);
+    assert.match(boot(store, released), /format 2, and this program reads up to 1/);
+    const older = migrated(["--data", folder()], released);
+    assert.match(fines(["restore", exported("after"), ...older]).stderr, /needs format 2, and the store is in format 1; run `upgrade`/);
+    await work([await serve(t, store)], "upgraded");
+    assert.match(fines(["upgrade", "--data", path.join(files, "typo")]).stderr, /nothing has been stored/);
+  });
+});
