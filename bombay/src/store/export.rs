@@ -1,7 +1,8 @@
 //! Exports a whole store as one stream of bytes, and imports such a stream into an empty store.
 //!
 //! An export is a magic line, the format number, and then frames, each a length followed by CBOR. The last frame holds
-//! a hash of all the frames before it. An import checks the whole export before it writes anything.
+//! a hash of all the frames before it. An import checks the whole export before it writes anything, unless it comes
+//! through a pipe. Either way the store is marked as unfinished until the hash has matched and everything is stored.
 
 use std::io::{self, BufReader, BufWriter, Seek, SeekFrom, Write};
 
@@ -20,6 +21,10 @@ const MAGIC: &[u8; 14] = b"bombay export\n";
 const PAGE: usize = 1_024;
 /// An import refuses a longer key or stream name. Bombay writes none this long, and a store might fail on one.
 const MAX_KEY_BYTES: usize = 4_096;
+/// The same limit for PostgreSQL, where an entry of an index takes at most 2,704 bytes, with its header and the table's
+/// number or the version.
+#[cfg(feature = "postgres")]
+const MAX_POSTGRES_KEY_BYTES: usize = 2_680;
 /// An import commits each time that it has read this many bytes.
 const COMMIT_BYTES: usize = 4 << 20;
 /// This key is in [`Table::Marks`] from an import's first commit until its last, so an interrupted import is noticed.
@@ -35,6 +40,7 @@ enum Frame {
 fn io_error(cause: io::Error) -> Error {
     match cause.kind() {
         io::ErrorKind::UnexpectedEof => damaged("it is cut short"),
+        io::ErrorKind::WouldBlock => Error::Store("the export: the other side has stalled".into()),
         _ => Error::Store(format!("the export: {cause}")),
     }
 }
@@ -92,12 +98,19 @@ struct FrameReader<R> {
     hash: Box<Xxh3>,
     last: Position,
     format: Format,
+    /// The length of the longest key or stream name so far.
+    longest_key: usize,
 }
 
 impl<R: io::Read> FrameReader<R> {
     fn open(input: R) -> Result<Self, Error> {
-        let mut frames =
-            Self { input: BufReader::new(input), hash: Box::default(), last: Position::ZERO, format: Format::One };
+        let mut frames = Self {
+            input: BufReader::new(input),
+            hash: Box::default(),
+            last: Position::ZERO,
+            format: Format::One,
+            longest_key: 0,
+        };
         if frames.array()? != *MAGIC {
             return Err(damaged("it does not start as a Bombay export does"));
         }
@@ -128,16 +141,17 @@ impl<R: io::Read> FrameReader<R> {
             return Err(damaged("it is cut short"));
         }
         let frame = codec::decode(&bytes).map_err(|_| damaged("a frame is damaged"))?;
-        let is_valid = match &frame {
+        let (key, is_in_order) = match &frame {
             Frame::End(hash) if *hash != self.hash.digest() => return Err(damaged("its checksum does not match")),
             Frame::End(_) if self.read_up_to(1)?.is_empty() => return Ok(None),
             Frame::End(_) => return Err(damaged("something follows its end")),
-            Frame::Cell(_, key, _) => key.len() <= MAX_KEY_BYTES,
+            Frame::Cell(_, key, _) => (key.len(), true),
             Frame::Record(record) => {
-                let is_in_order = std::mem::replace(&mut self.last, record.position) < record.position;
-                is_in_order && record.stream.len() <= MAX_KEY_BYTES
+                (record.stream.len(), std::mem::replace(&mut self.last, record.position) < record.position)
             }
         };
+        let is_valid = is_in_order && key <= MAX_KEY_BYTES;
+        self.longest_key = self.longest_key.max(key);
         self.hash.update(&bytes);
         if is_valid { Ok(Some((frame, bytes.len()))) } else { Err(damaged("a frame is damaged")) }
     }
@@ -152,17 +166,71 @@ impl Store {
         let start = export.stream_position().map_err(io_error)?;
         let mut frames = FrameReader::open(&mut export)?;
         while frames.next()?.is_some() {}
-        let format = frames.format;
+        self.check_key_length(frames.longest_key)?;
         export.seek(SeekFrom::Start(start)).map_err(io_error)?;
+        self.import_once(export).await
+    }
 
-        let port = self.open_with(Access::ReadWrite, FormatChange::CreateIn(format)).await?;
-        let restored = restore(&*port, export).await;
+    /// Imports an export that can be read only once. If it turns out to be cut short or damaged, the store is left as
+    /// by an interrupted import.
+    pub(crate) async fn import_once(&self, export: impl io::Read) -> Result<(), Error> {
+        // The export's start is read first, so that no store is created for something that is no export.
+        let frames = FrameReader::open(export)?;
+        let port = self.open_with(Access::ReadWrite, FormatChange::CreateIn(frames.format)).await?;
+        let restored = restore(self, &*port, frames).await;
         port.close().await;
         restored
     }
+
+    /// Fails if this kind of store cannot hold a key of `length` bytes.
+    fn check_key_length(&self, length: usize) -> Result<(), Error> {
+        let (store, limit) = match &self.backend {
+            #[cfg(feature = "postgres")]
+            super::Backend::Postgres(_) => ("PostgreSQL", MAX_POSTGRES_KEY_BYTES),
+            _ => ("this store", MAX_KEY_BYTES),
+        };
+        if length > limit {
+            return Err(Error::Invalid(format!(
+                "the export has a key of {length} bytes, and {store} takes at most {limit}; Bombay writes none this long"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Exports a store without a bus. It only reads, so nodes may go on working on the same PostgreSQL schema.
+    #[cfg(feature = "service")]
+    pub(crate) async fn export(&self, output: impl Write) -> Result<(), Error> {
+        let port = self.open(Access::ReadOnly).await?;
+        let exporting = async {
+            let frozen = port.freeze().await?;
+            // An export of half an import would have a matching hash, and pass for a whole store.
+            refuse_unfinished_import(&*frozen).await?;
+            export(&*frozen, output).await
+        };
+        let exported = exporting.await;
+        port.close().await;
+        exported
+    }
+
+    /// Copies an export from `input` to `output`, and fails unless it is whole.
+    #[cfg(all(feature = "service", unix))]
+    pub(crate) fn copy_export(input: impl io::Read, mut output: impl Write) -> Result<(), Error> {
+        struct Tee<R, W>(R, W);
+
+        impl<R: io::Read, W: Write> io::Read for Tee<R, W> {
+            fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+                let length = self.0.read(buffer)?;
+                self.1.write_all(&buffer[..length]).map(|()| length)
+            }
+        }
+
+        let mut frames = FrameReader::open(Tee(input, &mut output))?;
+        while frames.next()?.is_some() {}
+        output.flush().map_err(io_error)
+    }
 }
 
-async fn restore(port: &dyn Port, export: impl io::Read) -> Result<(), Error> {
+async fn restore(store: &Store, port: &dyn Port, mut frames: FrameReader<impl io::Read>) -> Result<(), Error> {
     refuse_unfinished_import(port).await?;
     let mut holds_data = *port.head().borrow() != Position::ZERO;
     for table in Table::ALL {
@@ -171,11 +239,15 @@ async fn restore(port: &dyn Port, export: impl io::Read) -> Result<(), Error> {
     if holds_data {
         return Err(Error::Invalid("an export can be imported only into an empty store".into()));
     }
-    let mut frames = FrameReader::open(export)?;
     port.format().require(frames.format, "this export")?;
+    // The mark has a commit of its own. Otherwise an import that ends early would leave a store that opens as empty.
+    let mut begin = Commit::default();
+    begin.expect(Table::Marks, IMPORTING.to_vec(), None);
+    begin.put(Table::Marks, IMPORTING.to_vec(), Vec::new());
+    port.commit(begin).await?;
     let (mut commit, mut bytes) = (Commit::default(), 0);
-    commit.put(Table::Marks, IMPORTING.to_vec(), Vec::new());
     while let Some((frame, size)) = frames.next()? {
+        store.check_key_length(frames.longest_key)?;
         match frame {
             Frame::Record(record) => commit.restored.push(record),
             Frame::Cell(table, key, value) => commit.put(table, key.into_vec(), value.into_vec()),
@@ -192,7 +264,7 @@ async fn restore(port: &dyn Port, export: impl io::Read) -> Result<(), Error> {
     Ok(())
 }
 
-pub(crate) async fn refuse_unfinished_import(port: &dyn Port) -> Result<(), Error> {
+pub(crate) async fn refuse_unfinished_import(port: &dyn Read) -> Result<(), Error> {
     match port.get(Table::Marks, IMPORTING).await? {
         Some(_) => Err(Error::Store("an import into it was interrupted; delete it and import again".into())),
         None => Ok(()),

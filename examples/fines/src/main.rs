@@ -1,5 +1,7 @@
 //! A police office's traffic fines. The domain is in `domain/`; the rest is its command line.
 
+#[cfg(not(feature = "service"))]
+mod backup;
 mod domain;
 mod import;
 mod log;
@@ -10,12 +12,10 @@ mod report;
 mod service;
 mod story;
 
-use std::fs::File;
 use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
 use bombay::{Options, Store};
 use clap::{Parser, Subcommand};
 
@@ -58,17 +58,9 @@ enum Command {
         place: Place,
     },
     /// Writes the whole store to a new file.
-    Export {
-        file: PathBuf,
-        #[command(flatten)]
-        place: Place,
-    },
+    Export(Backup),
     /// Fills an empty store from an export.
-    Restore {
-        file: PathBuf,
-        #[command(flatten)]
-        place: Place,
-    },
+    Restore(Backup),
     /// Serves GraphQL, live views and the console. Tokens are signed with FINES_SECRET.
     #[cfg(feature = "service")]
     Serve(Passed),
@@ -108,11 +100,22 @@ struct Passed {
     flags: Vec<std::ffi::OsString>,
 }
 
+#[cfg(feature = "service")]
+type Backup = Passed;
+#[cfg(not(feature = "service"))]
+type Backup = backup::Backup;
+
 fn main() -> ExitCode {
     match Arguments::parse().command {
         #[cfg(feature = "service")]
         Some(
-            Command::Serve(_) | Command::Migrate(_) | Command::Upgrade(_) | Command::SkipPast(_) | Command::Schema(_),
+            Command::Serve(_)
+            | Command::Migrate(_)
+            | Command::Upgrade(_)
+            | Command::SkipPast(_)
+            | Command::Export(_)
+            | Command::Restore(_)
+            | Command::Schema(_),
         ) => service::service().main(Office::open),
         command => print(command),
     }
@@ -146,29 +149,25 @@ async fn run(command: Option<Command>) -> anyhow::Result<String> {
         Command::Show { id, place } => {
             reading(place.store()?, async |office| story::story(office, &FineId(id)).await).await
         }
-        Command::Export { file, place } => reading(place.store()?, async |office| export(office, &file).await).await,
-        Command::Restore { file, place } => {
-            place
-                .store()?
-                .import(File::open(&file).with_context(|| format!("cannot read {}", file.display()))?)
-                .await?;
-            Ok(String::new())
-        }
+        #[cfg(not(feature = "service"))]
+        Command::Export(backup) => backup.export().await.map(|()| String::new()),
+        #[cfg(not(feature = "service"))]
+        Command::Restore(backup) => backup.restore().await.map(|()| String::new()),
         #[cfg(feature = "service")]
         Command::Token { role, valid_for } => service::token(&role, std::time::Duration::from_secs(valid_for.into())),
         #[cfg(feature = "service")]
-        Command::Serve(_) | Command::Migrate(_) | Command::Upgrade(_) | Command::SkipPast(_) | Command::Schema(_) => {
+        Command::Serve(_)
+        | Command::Migrate(_)
+        | Command::Upgrade(_)
+        | Command::SkipPast(_)
+        | Command::Export(_)
+        | Command::Restore(_)
+        | Command::Schema(_) => {
             unreachable!("`main` gives these to the service")
         }
         Command::Node(node) => node.run().await.map(|()| String::new()),
         Command::Diagram => Ok(Office::diagram()),
     }
-}
-
-async fn export(office: &Office, path: &Path) -> anyhow::Result<String> {
-    let file = File::create_new(path).with_context(|| format!("cannot create {}", path.display()))?;
-    office.export(&file).await?;
-    Ok(file.sync_all().map(|()| String::new())?)
 }
 
 async fn reading<T>(store: Store, read: impl AsyncFnOnce(&Office) -> anyhow::Result<T>) -> anyhow::Result<T> {

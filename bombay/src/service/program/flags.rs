@@ -24,6 +24,20 @@ pub(super) enum Command {
         #[command(flatten)]
         store_flags: StoreFlags,
     },
+    /// Writes the whole store to a new file. The service may be running.
+    Export {
+        /// The file, or - for standard output.
+        file: PathBuf,
+        #[command(flatten)]
+        store_flags: StoreFlags,
+    },
+    /// Fills an empty store from an export.
+    Restore {
+        /// The export, or - for standard input.
+        file: PathBuf,
+        #[command(flatten)]
+        store_flags: StoreFlags,
+    },
     /// Prints the GraphQL schema.
     Schema,
     /// Prints a bearer token.
@@ -45,7 +59,7 @@ pub(super) struct Serve {
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8080")]
     pub(super) listen: String,
     #[command(flatten)]
-    store_flags: StoreFlags,
+    pub(super) store_flags: StoreFlags,
     /// With --postgres, makes it a node of a cluster, which other nodes reach here, such as tcp/127.0.0.1:7447.
     #[arg(long, value_name = "ENDPOINT", value_delimiter = ',')]
     cluster_listen: Vec<String>,
@@ -117,6 +131,16 @@ pub(super) fn parse(service: &str) -> Command {
         .fold(Command::command().name(service.to_owned()), |command, name| {
             command.mut_subcommand(name, |command| command.mut_args(with_variable))
         });
+    // A backup is often restored beside a service, so a store on the command line replaces the one in the environment.
+    let names_store = Command::command().try_get_matches().is_ok();
+    let with_backup_variable = |flag: clap::Arg| match flag.get_id().as_str() {
+        "file" => flag,
+        "data" | "postgres" if names_store => flag,
+        _ => with_variable(flag),
+    };
+    let command = ["export", "restore"]
+        .into_iter()
+        .fold(command, |command, name| command.mut_subcommand(name, |command| command.mut_args(with_backup_variable)));
     Command::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
 }
 
@@ -133,6 +157,12 @@ fn missing(flag: &str, feature: &str) -> BoxError {
 }
 
 impl StoreFlags {
+    /// The directory of the embedded store, if that is the store.
+    #[cfg(unix)]
+    pub(super) fn directory(&self) -> Option<&std::path::Path> {
+        self.data.as_deref()
+    }
+
     #[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
     pub(super) fn store(&self, migrates: bool) -> Result<Store, BoxError> {
         match (&self.data, &self.postgres) {

@@ -1,5 +1,8 @@
 //! A service as a whole program: its command line, its server and its telemetry.
 
+mod backup;
+#[cfg(unix)]
+mod export_socket;
 mod flags;
 mod maintenance;
 mod server;
@@ -54,6 +57,14 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
             Command::SkipPast { position, store_flags } => {
                 runtime()?.block_on(maintenance::skip_past(position, store_flags))
             }
+            Command::Export { file, store_flags } => {
+                let runtime = runtime()?;
+                let exported = runtime.block_on(backup::export(file, store_flags));
+                // After a signal, the thread that writes the export may still be waiting.
+                runtime.shutdown_background();
+                exported
+            }
+            Command::Restore { file, store_flags } => runtime()?.block_on(backup::restore(file, store_flags)),
             Command::Serve(flags) => {
                 telemetry::log_as_json(flags.log.clone());
                 probes::install_recorder();
@@ -89,6 +100,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
             () = &mut stop => return Ok(()),
         };
         let (router, http) = self.start(schema, &bus)?;
+        #[cfg(unix)]
+        flags.store_flags.directory().into_iter().for_each(|directory| export_socket::offer(directory, &bus));
         tracing::info!(address = %listener.local_addr()?, "listening");
         let limit = Duration::from_secs(flags.drain.into());
         let health = bus.health();

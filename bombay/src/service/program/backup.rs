@@ -1,0 +1,87 @@
+//! The commands `export` and `restore`.
+//!
+//! An export gets its file's name only once it is whole and synced, so a file of that name is always a backup.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+
+use super::flags::StoreFlags;
+use super::server::stop_signal;
+use crate::{BoxError, Error};
+
+/// The file name that stands for standard input or standard output.
+const PIPE: &str = "-";
+
+pub(super) async fn export(path: PathBuf, flags: StoreFlags) -> Result<(), BoxError> {
+    if path == Path::new(PIPE) {
+        if io::stdout().is_terminal() {
+            return Err("an export is not text; send it to a pipe, or name a file".into());
+        }
+        return write_export(flags, io::stdout()).await;
+    }
+    let cannot_create = |cause: io::Error| format!("cannot create {}: {cause}", path.display());
+    if path.symlink_metadata().is_ok() {
+        return Err(format!("{} exists; an export never replaces a file", path.display()).into());
+    }
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let stop = stop_signal()?;
+    // The temporary file is deleted when `partial` is dropped, which is why a signal must not end the process at once.
+    let partial = tempfile::Builder::new()
+        .prefix(".export-")
+        .suffix(".partial")
+        .make_in(folder, |name| File::create_new(name).map(Arc::new))
+        .map_err(cannot_create)?;
+    tokio::select! {
+        written = write_export(flags, partial.as_file().clone()) => written?,
+        () = stop => return Err("the export was interrupted".into()),
+    }
+    partial.as_file().sync_all().map_err(cannot_create)?;
+    partial.persist_noclobber(&path).map_err(|failure| cannot_create(failure.error))?;
+    // Windows cannot open a directory as a file, and does not need to.
+    if cfg!(unix) {
+        File::open(folder).and_then(|folder| folder.sync_all()).map_err(cannot_create)?;
+    }
+    Ok(())
+}
+
+/// Writes the export on a thread of its own, since writing blocks. It comes from the service that has the store open,
+/// if there is one, and otherwise from the store itself.
+async fn write_export(flags: StoreFlags, output: impl Write + Send + 'static) -> Result<(), BoxError> {
+    let (store, runtime) = (flags.store(false)?, Handle::current());
+    let write = move || {
+        #[cfg(unix)]
+        if let Some(export) = flags.directory().map(super::export_socket::request).transpose()?.flatten() {
+            let copied = crate::Store::copy_export(export, output);
+            return copied.map_err(|error| format!("the running service's export did not finish: {error}").into());
+        }
+        runtime.block_on(store.export(output)).map_err(|error| match error {
+            Error::Locked(_) => {
+                format!("{error}, which offers no exports; stop it, or have it call `Bus::export`").into()
+            }
+            error => error.into(),
+        })
+    };
+    tokio::task::spawn_blocking(write).await?
+}
+
+pub(super) async fn restore(path: PathBuf, flags: StoreFlags) -> Result<(), BoxError> {
+    let store = flags.store(true)?;
+    if path == Path::new(PIPE) {
+        if io::stdin().is_terminal() {
+            return Err("an export is not text; send it through a pipe, or name a file".into());
+        }
+        return Ok(store.import_once(io::stdin()).await?);
+    }
+    let cannot_read = |cause| format!("cannot read {}: {cause}", path.display());
+    let file = File::open(&path).map_err(cannot_read)?;
+    // A path can name a pipe too, and only a regular file can be read twice.
+    if file.metadata().map_err(cannot_read)?.is_file() {
+        Ok(store.import(file).await?)
+    } else {
+        Ok(store.import_once(file).await?)
+    }
+}
