@@ -1,6 +1,7 @@
 //! Follows one projection's changes, and marks the changed keys as dirty for each watcher of those keys.
 //!
-//! A reader that calls [`Feed::watch`] first, and reads the rows afterwards, misses no write.
+//! A reader that calls [`Feed::watch`] first, and reads the rows afterwards, misses no write. While the node that
+//! runs the projection cannot be reached, all keys are marked every few seconds, so readers follow the store instead.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -9,9 +10,11 @@ use std::time::Duration;
 
 use bombay_runtime::platform::Mutex;
 use tokio::sync::{OnceCell, watch};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::keys::KeyRanges;
 use crate::engine::api::rows::RowSource;
+use crate::engine::consumer::changes::{ChangeCursor, Changes};
 use crate::engine::until_stopped;
 use crate::{Error, Position};
 
@@ -19,6 +22,10 @@ use crate::{Error, Position};
 /// the watcher reads all of its rows again.
 const MAX_DIRTY_KEYS: usize = 4_096;
 const RETRY_DELAY: Duration = Duration::from_millis(250);
+/// After this long without news, the feed checks that the node which runs the projection can still be reached.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// How long that node may take to answer the check. It is also the shortest time between two rereads while it does not.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(in crate::service) struct Dirty {
@@ -122,12 +129,16 @@ impl Feed {
     }
 
     async fn follow(&self) {
-        let (mut cursor, mut is_failing) = (None, false);
+        let (mut cursor, mut is_failing, mut next_reread) = (None, false, Instant::now());
         loop {
-            let changes = self.source.changes(cursor).await;
-            *self.retired.lock() = changes.as_ref().err().filter(|error| matches!(error, Error::Wiring(_))).cloned();
+            let changes = tokio::select! {
+                biased;
+                changes = self.source.changes(cursor) => changes,
+                changes = self.check_link(cursor) => changes,
+            };
             match changes {
                 Ok(changes) => {
+                    *self.retired.lock() = None;
                     (cursor, is_failing) = (Some(changes.cursor), false);
                     let is_partial = changes.rows.is_none();
                     let keys = changes.rows.into_iter().flatten().map(|(key, cause)| (key.into_vec(), cause)).collect();
@@ -136,15 +147,43 @@ impl Feed {
                 Err(Error::ReadOnly) => return,
                 // If another node is shutting down, the node that takes over will answer the retry. If this node is
                 // shutting down, this task is about to be stopped anyway.
-                Err(Error::ShutDown) => tokio::time::sleep(RETRY_DELAY).await,
+                Err(Error::ShutDown) => sleep(RETRY_DELAY).await,
                 Err(error) => {
                     if !std::mem::replace(&mut is_failing, true) {
-                        tracing::warn!(consumer = self.source.consumer, %error, "live views wait for their projection");
+                        tracing::warn!(consumer = self.source.consumer, %error, "live views cannot follow their projection");
                     }
-                    tokio::time::sleep(RETRY_DELAY).await;
+                    if matches!(error, Error::Wiring(_)) {
+                        *self.retired.lock() = Some(error);
+                    }
+                    // A retired projection's rows no longer change, except by being deleted.
+                    if self.retired.lock().is_none() && Instant::now() >= next_reread {
+                        next_reread = Instant::now() + CHECK_TIMEOUT;
+                        self.reread();
+                    }
+                    sleep(RETRY_DELAY).await;
                 }
             }
         }
+    }
+
+    /// Runs beside a request for the changes after `cursor`, whose silence may mean no changes or a broken link. It
+    /// tells the two apart by asking without a cursor, which is answered at once. It fails if that gets no answer, and
+    /// returns the answer if it shows changes that the request has not brought.
+    async fn check_link(&self, cursor: Option<ChangeCursor>) -> Result<Changes, Error> {
+        sleep(CHECK_INTERVAL).await;
+        loop {
+            let latest = timeout(CHECK_TIMEOUT, self.source.changes(None)).await.map_err(|_| Error::TimedOut)??;
+            // The request gets this long to bring the same news, since its answer also names the rows.
+            sleep(CHECK_INTERVAL).await;
+            if Some(latest.cursor) != cursor {
+                return Ok(latest);
+            }
+        }
+    }
+
+    /// Makes every watcher read its rows from the store again, since any row may have changed unannounced.
+    pub(in crate::service) fn reread(&self) {
+        self.notify_watchers(&Dirty { keys: BTreeMap::new(), is_partial: true });
     }
 
     fn notify_watchers(&self, changed: &Dirty) {
