@@ -6,18 +6,18 @@
 mod directory;
 mod high_water_mark;
 mod layout;
+mod reader;
 mod reply;
 mod view;
 mod writer;
 
-use std::future::ready;
 use std::path::Path;
 
 use bombay_runtime::platform::{BoxFuture, Shared};
 use tokio::sync::{mpsc, watch};
 
+use self::reader::Reader;
 use self::reply::Reply;
-use self::view::ReadView;
 use self::writer::{Job, Writer, WriterState};
 use super::format::Format;
 use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Table};
@@ -30,6 +30,7 @@ const QUEUE_CAPACITY: usize = 4_096;
 
 pub(super) struct EmbeddedStore {
     jobs: mpsc::Sender<Job>,
+    reader: Reader,
     writer_state: WriterState,
 }
 
@@ -51,31 +52,25 @@ impl EmbeddedStore {
         };
         std::thread::Builder::new().name("bombay-writer".into()).spawn(write).map_err(store_error)?;
         let writer_state = outcome.await.map_err(|_| store_error("it panicked while opening"))??;
-        Ok(Self { jobs, writer_state })
-    }
-
-    fn view(&self) -> Result<std::sync::Arc<ReadView>, Error> {
-        self.writer_state.view.borrow().clone().ok_or(Error::ShutDown)
+        Ok(Self { jobs, reader: Reader::new(writer_state.view.clone()), writer_state })
     }
 }
 
-// A read is served from memory or the page cache in microseconds, which is less than handing it to another thread would
-// take. So reads run on the caller's thread.
 impl Read for EmbeddedStore {
     fn stream<'a>(&'a self, stream: &'a [u8], after: Version, limit: usize) -> Pending<'a, Page<Record>> {
-        Box::pin(ready(self.view().and_then(|view| view.stream_page(stream, after, limit))))
+        self.reader.stream(stream, after, limit)
     }
 
     fn log(&self, after: Position, limit: usize) -> Pending<'_, Page<Record>> {
-        Box::pin(ready(self.view().and_then(|view| view.log_page(after, limit))))
+        self.reader.log(after, limit)
     }
 
     fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>> {
-        Box::pin(ready(self.view().and_then(|view| view.value(table, key))))
+        self.reader.get(table, key)
     }
 
     fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
-        Box::pin(ready(self.view().and_then(|view| view.table_page(table, range, limit))))
+        self.reader.scan(table, range, limit)
     }
 }
 
@@ -102,7 +97,7 @@ impl Port for EmbeddedStore {
     }
 
     fn freeze(&self) -> Pending<'_, Shared<dyn Read>> {
-        Box::pin(async { Ok(Shared::new(ReadView::clone(&*self.view()?)) as Shared<dyn Read>) })
+        Box::pin(async { Ok(Shared::new(self.reader.frozen()?) as Shared<dyn Read>) })
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {
@@ -110,6 +105,7 @@ impl Port for EmbeddedStore {
             // Both calls fail only if the writer has already ended.
             let _ = self.jobs.send(Job::Close).await;
             let _ = self.writer_state.closed.clone().changed().await;
+            self.reader.idle().await;
         })
     }
 }

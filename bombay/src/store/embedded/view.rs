@@ -3,7 +3,6 @@
 //! A stream is read by looking up one version after another, not by a range scan. Bloom filters let a lookup skip most
 //! levels of the LSM tree, while a scan has to open them all, and most streams are short or new.
 
-use std::future::ready;
 use std::ops::Bound;
 
 use fjall::{Readable, Snapshot};
@@ -11,7 +10,7 @@ use fjall::{Readable, Snapshot};
 use super::layout::{self, Database, fjall_error, stream_key};
 use super::store_error;
 use crate::domain::key_range::KeyRange;
-use crate::store::port::{Entry, Page, Pending, Read, Record, Table, table_key};
+use crate::store::port::{Entry, Page, Record, Table, table_key};
 use crate::{Error, Position, Version};
 
 /// The longest key that is passed to fjall in a lookup. Every stored key is shorter, and fjall panics only on a longer
@@ -24,7 +23,6 @@ fn truncate_key(key: &[u8]) -> &[u8] {
     &key[..key.len().min(MAX_LOOKUP_KEY_BYTES)]
 }
 
-#[derive(Clone)]
 pub(super) struct ReadView {
     snapshot: Snapshot,
     database: Database,
@@ -90,23 +88,5 @@ impl ReadView {
     pub(super) fn ends_at(&self, stream: &[u8], version: Version) -> Result<bool, Error> {
         let reached = version == Version::ZERO || self.position_of(stream, version)?.is_some();
         Ok(reached && self.position_of(stream, version.next())?.is_none())
-    }
-}
-
-impl Read for ReadView {
-    fn stream<'a>(&'a self, stream: &'a [u8], after: Version, limit: usize) -> Pending<'a, Page<Record>> {
-        Box::pin(ready(self.stream_page(stream, after, limit)))
-    }
-
-    fn log(&self, after: Position, limit: usize) -> Pending<'_, Page<Record>> {
-        Box::pin(ready(self.log_page(after, limit)))
-    }
-
-    fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>> {
-        Box::pin(ready(self.value(table, key)))
-    }
-
-    fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
-        Box::pin(ready(self.table_page(table, range, limit)))
     }
 }

@@ -1,0 +1,169 @@
+//! Decides on which thread a read of the embedded store runs, so that the disk does not hold up async workers.
+//!
+//! A short read from memory takes microseconds, which is less than handing it to another thread would. So it runs on
+//! the caller's thread, and a long one runs on tokio's blocking threads. fjall cannot say whether a read will need the
+//! disk, so reads are timed: after a slow one, all reads of its kind run on the blocking threads for a while.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, watch};
+
+use super::store_error;
+use super::view::ReadView;
+use crate::domain::key_range::KeyRange;
+use crate::store::port::{Entry, Page, Pending, Read, Record, Table};
+use crate::{Error, Position, Version};
+
+/// The most items that a read takes on the caller's thread.
+const SHORT: usize = 64;
+/// A read is slow if it takes longer than this for each [`SHORT`] items.
+const SLOW: Duration = Duration::from_millis(1);
+/// For how long after a slow read its kind stays on the blocking threads.
+const CAUTION: Duration = Duration::from_secs(1);
+/// The most reads on the blocking threads at once. A further one waits its turn.
+const MAX_BLOCKING: u32 = 16;
+
+/// The kinds of read are timed apart, so that a slow scan does not slow the lookups that each command makes.
+#[derive(Clone, Copy)]
+enum Kind {
+    Lookup,
+    Log,
+    Scan,
+}
+
+/// What all readers of one store share.
+struct Threads {
+    turns: Arc<Semaphore>,
+    opened: Instant,
+    /// For each [`Kind`], the milliseconds after `opened` until which it runs on the blocking threads.
+    cautious_until: [AtomicU64; 3],
+}
+
+impl Threads {
+    fn is_cautious(&self, kind: Kind) -> bool {
+        self.opened.elapsed() < Duration::from_millis(self.cautious_until[kind as usize].load(Relaxed))
+    }
+
+    fn timed<T>(&self, kind: Kind, read: impl FnOnce() -> Result<Page<T>, Error>) -> Result<Page<T>, Error> {
+        let started = Instant::now();
+        let page = read()?;
+        if started.elapsed() > SLOW * (1 + page.items.len() / SHORT) as u32 {
+            self.cautious_until[kind as usize].store((self.opened.elapsed() + CAUTION).as_millis() as u64, Relaxed);
+        }
+        Ok(page)
+    }
+}
+
+pub(super) struct Reader {
+    /// The view to read, or `None` once the store is closed.
+    view: watch::Receiver<Option<Arc<ReadView>>>,
+    threads: Arc<Threads>,
+}
+
+impl Reader {
+    pub(super) fn new(view: watch::Receiver<Option<Arc<ReadView>>>) -> Self {
+        let turns = Arc::new(Semaphore::new(MAX_BLOCKING as usize));
+        Self { view, threads: Arc::new(Threads { turns, opened: Instant::now(), cautious_until: Default::default() }) }
+    }
+
+    /// A reader of the store as it is now, which later commits do not change.
+    pub(super) fn frozen(&self) -> Result<Self, Error> {
+        Ok(Self { view: watch::channel(Some(self.view()?)).1, threads: self.threads.clone() })
+    }
+
+    /// Waits for the reads on the blocking threads. Each keeps the database open, even if its caller has gone.
+    pub(super) async fn idle(&self) {
+        drop(self.threads.turns.acquire_many(MAX_BLOCKING).await);
+    }
+
+    fn view(&self) -> Result<Arc<ReadView>, Error> {
+        self.view.borrow().clone().ok_or(Error::ShutDown)
+    }
+
+    /// Reads up to `limit` items with `read`, which is given a view, `from` and a limit.
+    async fn page<K: ToOwned<Owned: Send + 'static> + ?Sized, T: Send + 'static>(
+        &self,
+        kind: Kind,
+        from: &K,
+        limit: usize,
+        read: impl Fn(&ReadView, &K, usize) -> Result<Page<T>, Error> + Send + 'static,
+    ) -> Result<Page<T>, Error> {
+        // Callers ask for many items and mostly get a few, so only trying shows whether a read is short.
+        if !self.threads.is_cautious(kind) {
+            let page = self.threads.timed(kind, || read(&*self.view()?, from, limit.min(SHORT)))?;
+            if limit <= SHORT || page.items.len() < SHORT {
+                return Ok(page);
+            }
+        }
+        // An executor other than tokio has no blocking threads.
+        let Ok(runtime) = Handle::try_current() else { return read(&*self.view()?, from, limit) };
+        let turn = self.threads.turns.clone().acquire_owned().await;
+        let (view, threads, from) = (self.view()?, self.threads.clone(), from.to_owned());
+        let reading = runtime.spawn_blocking(move || {
+            let page = threads.timed(kind, || read(&view, std::borrow::Borrow::borrow(&from), limit));
+            drop((view, turn));
+            page
+        });
+        reading.await.map_err(|cause| if cause.is_panic() { store_error(cause) } else { Error::ShutDown })?
+    }
+}
+
+impl Read for Reader {
+    fn stream<'a>(&'a self, stream: &'a [u8], after: Version, limit: usize) -> Pending<'a, Page<Record>> {
+        Box::pin(
+            self.page(Kind::Lookup, stream, limit, move |view, stream, limit| view.stream_page(stream, after, limit)),
+        )
+    }
+
+    fn log(&self, after: Position, limit: usize) -> Pending<'_, Page<Record>> {
+        Box::pin(self.page(Kind::Log, &(), limit, move |view, (), limit| view.log_page(after, limit)))
+    }
+
+    fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>> {
+        let read = move |view: &ReadView, key: &[u8], _| {
+            Ok(Page { items: view.value(table, key)?.into_iter().collect(), more: false })
+        };
+        Box::pin(async move { Ok(self.page(Kind::Lookup, key, 1, read).await?.items.pop()) })
+    }
+
+    fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
+        Box::pin(self.page(Kind::Scan, range, limit, move |view, range, limit| view.table_page(table, range, limit)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread::{self, ThreadId};
+
+    use super::*;
+    use crate::store::Access;
+    use crate::store::embedded::EmbeddedStore;
+
+    /// The thread on which a read of `items` items ends up, if it takes `time`.
+    async fn thread_of(reader: &Reader, kind: Kind, items: usize, time: Duration) -> ThreadId {
+        let read = move |_: &ReadView, (): &(), limit: usize| {
+            thread::sleep(time);
+            Ok(Page { items: vec![thread::current().id(); items.min(limit)], more: items >= limit })
+        };
+        let page = reader.page(kind, &(), 1_024, read).await.unwrap();
+        assert_eq!(page.items.len(), items);
+        page.items[0]
+    }
+
+    #[tokio::test]
+    async fn a_long_read_and_those_after_a_slow_one_leave_the_callers_thread() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = EmbeddedStore::open(directory.path(), Access::ReadWrite).await.unwrap();
+        let (reader, here) = (&store.reader, thread::current().id());
+        assert_ne!(thread_of(reader, Kind::Log, 1_000, Duration::ZERO).await, here);
+
+        assert_eq!(thread_of(reader, Kind::Scan, 1, 2 * SLOW).await, here);
+        assert_ne!(thread_of(reader, Kind::Scan, 1, Duration::ZERO).await, here);
+        assert_eq!(thread_of(reader, Kind::Lookup, 1, Duration::ZERO).await, here);
+        let returns = async { while thread_of(reader, Kind::Scan, 1, Duration::ZERO).await != here {} };
+        tokio::time::timeout(60 * CAUTION, returns).await.unwrap();
+    }
+}
