@@ -113,7 +113,8 @@ impl Interceptor for Log {
 pub(crate) struct RetryOnConflict(pub(crate) u32);
 
 impl Interceptor for RetryOnConflict {
-    async fn intercept(&self, _: &Call, next: Next<'_>) -> Outcome {
+    async fn intercept(&self, call: &Call, next: Next<'_>) -> Outcome {
+        let _with_handler = call.set_with_interceptor(false);
         for _ in 0..self.0 {
             match next.run().await {
                 Err(Failure::NotSent(Error::Conflict)) => {}

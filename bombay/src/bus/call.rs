@@ -96,17 +96,35 @@ struct Inner {
     envelope: Envelope,
     id_is_new: AtomicBool,
     is_admitted: AtomicBool,
+    is_with_interceptor: AtomicBool,
+    /// The call that this one is a copy of, if it was made for one attempt.
+    original: Option<Call>,
 }
 
 impl Call {
     /// A call of the encoded command `payload` to the instance `target_id`.
     pub(crate) fn new(signature: Signature, target_id: &[u8], payload: Vec<u8>, envelope: Envelope) -> Self {
-        Self::of_stream(signature, signature.kind.stream(signature.target, target_id).into(), payload, envelope)
+        Self::of_stream(signature, signature.kind.stream(signature.target, target_id).into(), payload, envelope, None)
     }
 
-    fn of_stream(signature: Signature, stream: StreamId, payload: Vec<u8>, envelope: Envelope) -> Self {
-        let (id_is_new, is_admitted) = Default::default();
-        Self(Shared::new(Inner { signature, stream, payload, envelope, id_is_new, is_admitted }))
+    fn of_stream(
+        signature: Signature,
+        stream: StreamId,
+        payload: Vec<u8>,
+        envelope: Envelope,
+        original: Option<Self>,
+    ) -> Self {
+        let (id_is_new, is_admitted, is_with_interceptor) = Default::default();
+        Self(Shared::new(Inner {
+            signature,
+            stream,
+            payload,
+            envelope,
+            id_is_new,
+            is_admitted,
+            is_with_interceptor,
+            original,
+        }))
     }
 
     /// Says whether the command's id was just generated. If so it cannot be a repeat, which saves a read of the store.
@@ -120,7 +138,7 @@ impl Call {
     #[cfg(any(feature = "cluster", feature = "simulation"))]
     pub(crate) fn for_attempt(&self) -> Self {
         let Inner { signature, stream, payload, envelope, .. } = &*self.0;
-        Self::of_stream(*signature, stream.clone(), payload.clone(), envelope.clone())
+        Self::of_stream(*signature, stream.clone(), payload.clone(), envelope.clone(), Some(self.clone()))
             .with_new_id(self.take_id_is_new())
     }
 
@@ -201,5 +219,25 @@ impl Call {
 
     pub(crate) fn is_admitted(&self) -> bool {
         self.0.is_admitted.load(Relaxed)
+    }
+
+    /// Whether the command is waiting for an interceptor on this node, and not for its handler or another node.
+    pub(crate) fn is_with_interceptor(&self) -> bool {
+        self.0.is_with_interceptor.load(Relaxed)
+    }
+
+    /// Sets [`is_with_interceptor`](Self::is_with_interceptor), until the returned guard is dropped.
+    pub(crate) fn set_with_interceptor(&self, value: bool) -> impl Drop {
+        struct Restore<'a>(&'a AtomicBool, bool);
+
+        impl Drop for Restore<'_> {
+            fn drop(&mut self) {
+                self.0.store(self.1, Relaxed);
+            }
+        }
+
+        let flag = &self.0.original.as_ref().unwrap_or(self).0.is_with_interceptor;
+        flag.store(value, Relaxed);
+        Restore(flag, !value)
     }
 }

@@ -77,6 +77,7 @@ impl Router {
     pub(crate) async fn send_here(&self, call: &Call) -> Outcome {
         let route = self.route(call.signature().type_id, call.name())?;
         let next = Next { call, layers: &self.layers, handler: &*route.handler };
+        let _with_interceptor = call.set_with_interceptor(true);
         let outcome = catch_panic_async(async { next.run().await }).await.unwrap_or_else(|panic| {
             let cause = Error::Panicked(panic.to_string());
             Err(if call.is_admitted() { Failure::Unknown(cause) } else { Failure::NotSent(cause) })

@@ -7,14 +7,12 @@ use bombay_runtime::platform::Shared;
 use futures_util::future::join_all;
 
 use super::sending::{CommandSource, Undelivered, check_chain, send_in_order};
-use super::{Delivery, HandleError};
+use super::{Delivery, HandleError, refusal_marks};
 use crate::bus::answer::StoredRefusal;
 use crate::bus::call::{Call, Envelope, Origin};
 use crate::bus::stream::{self, StreamKind};
 use crate::domain::codec;
 use crate::domain::key::check_id;
-use crate::domain::key_range::KeyRange;
-use crate::domain::order::Incarnation;
 use crate::engine::command::router::Router;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::idempotency::{Answer, IdempotencyRecord, Retention};
@@ -33,10 +31,10 @@ pub(crate) struct Dispatcher {
 
 /// The record whose commands are being sent.
 struct Source<'a> {
+    delivery: &'a Delivery,
     record: &'a Record,
     stream: stream::Parts<'a>,
     metadata: &'a Metadata,
-    incarnation: Incarnation,
     id_seed: u64,
 }
 
@@ -50,15 +48,9 @@ struct Sent {
     error: Option<HandleError>,
 }
 
-/// The key of a marker in `Table::Marks`, which says that the saga has been told of the refusal of command `index` of
-/// the record at `position`. The marker is written when another command of the record fails, so that a retry of the
-/// record does not send the refused command again.
-fn refusal_mark(position: Position, index: usize) -> Vec<u8> {
-    format!("{}{index}", refusal_mark_prefix(position)).into()
-}
-
-fn refusal_mark_prefix(position: Position) -> String {
-    format!("bounced {position} ")
+/// The name of the consumer that sends the commands of `saga`.
+pub(crate) fn consumer_name(saga: &str) -> String {
+    format!("commands:{saga}")
 }
 
 impl CommandSource for Dispatcher {
@@ -80,27 +72,25 @@ impl CommandSource for Dispatcher {
     async fn send(&self, delivery: &Delivery, writes: &mut Commit) -> Result<(), HandleError> {
         let record = &delivery.record;
         let Body { intents, metadata, id_seed, .. } = Body::of(record)?;
-        let by_target = self.commands_by_target(delivery, &intents).await?;
-        if by_target.is_empty() {
-            return Ok(());
+        let marks = self.marks_of(record, &intents).await?;
+        let by_target = Self::commands_by_target(delivery, &intents, &marks)?;
+        if !by_target.is_empty() {
+            check_chain(&metadata)?;
         }
-        check_chain(&metadata)?;
-        let source = Source {
-            record,
-            stream: stream::parts(&record.stream)?,
-            metadata: &metadata,
-            incarnation: delivery.incarnation,
-            id_seed: id_seed.unwrap_or(record.position.get()),
-        };
+        let id_seed = id_seed.unwrap_or(record.position.get());
+        let source = Source { delivery, record, stream: stream::parts(&record.stream)?, metadata: &metadata, id_seed };
         let sent = join_all(by_target.iter().map(|commands| self.send_to_target(&source, commands))).await;
 
         let has_failed = sent.iter().any(|sent| sent.error.is_some());
+        if !has_failed {
+            marks.into_iter().for_each(|mark| writes.delete(Table::Marks, mark));
+        }
         let mut errors = Vec::new();
         for Sent { refused, error } in sent {
             for (index, refusal) in refused {
                 writes.merge(refusal);
                 if has_failed {
-                    writes.put(Table::Marks, refusal_mark(record.position, index), Vec::new());
+                    writes.put(Table::Marks, refusal_marks::key(record.position, index), Vec::new());
                 }
             }
             errors.extend(error);
@@ -108,16 +98,30 @@ impl CommandSource for Dispatcher {
         // An error that a retry may cure is reported before one that would set the record aside for good.
         errors.into_iter().min_by_key(|error| matches!(error, HandleError::Unhandled(_))).map_or(Ok(()), Err)
     }
+
+    async fn discarding(&self, position: Position, commit: &mut Commit) -> Result<(), Error> {
+        let marks = refusal_marks::of(&self.context, position).await?;
+        marks.into_iter().for_each(|mark| commit.delete(Table::Marks, mark));
+        Ok(())
+    }
+
+    /// The one dispatcher that every bus has sweeps for all sagas. A failure only leaves marks until the next start.
+    async fn caught_up(&self) {
+        if self.saga.is_none()
+            && let Err(error) = refusal_marks::sweep(&self.context).await
+        {
+            tracing::warn!(%error, "old marks of refused commands were not deleted");
+        }
+    }
 }
 
 impl Dispatcher {
     /// The commands among `intents` that are to be sent now, in one list for each target.
-    async fn commands_by_target<'a>(
-        &self,
+    fn commands_by_target<'a>(
         Delivery { record, is_retry, .. }: &Delivery,
         intents: &'a [StoredIntent],
+        marks: &[Vec<u8>],
     ) -> Result<Vec<Vec<Indexed<'a>>>, HandleError> {
-        let marks = self.refusal_marks(record, intents).await?;
         let mut by_target = BTreeMap::<_, Vec<_>>::new();
         for (index, intent) in intents.iter().enumerate() {
             match intent {
@@ -125,8 +129,8 @@ impl Dispatcher {
                     return Err(HandleError::Unhandled(reason.clone()));
                 }
                 // The saga has been told that this command was refused, so it must not take effect on a retry.
-                StoredIntent::Send(_) if !marks.is_empty() && marks.contains(&refusal_mark(record.position, index)) => {
-                }
+                StoredIntent::Send(_)
+                    if !marks.is_empty() && marks.contains(&refusal_marks::key(record.position, index)) => {}
                 StoredIntent::Send(command) | StoredIntent::Undelivered(command, _) => {
                     by_target.entry((&command.target, &command.id)).or_default().push((index, command))
                 }
@@ -136,20 +140,18 @@ impl Dispatcher {
         Ok(by_target.into_values().collect())
     }
 
-    /// The keys of the record's [refusal marks](refusal_mark). A record with a single command can have none.
-    async fn refusal_marks(&self, record: &Record, intents: &[StoredIntent]) -> Result<Vec<Vec<u8>>, Error> {
+    /// The keys of the record's [`refusal_marks`]. A record with a single command can have none.
+    async fn marks_of(&self, record: &Record, intents: &[StoredIntent]) -> Result<Vec<Vec<u8>>, Error> {
         if intents.iter().filter(|intent| matches!(intent, StoredIntent::Send(_))).count() < 2 {
             return Ok(Vec::new());
         }
-        let range = KeyRange::prefix(refusal_mark_prefix(record.position).as_bytes());
-        let marks = self.context.store.entries(Table::Marks, range, intents.len()).await?;
-        Ok(marks.into_iter().map(|(key, _)| key).collect())
+        refusal_marks::of(&self.context, record.position).await
     }
 
     async fn send_to_target(&self, source: &Source<'_>, commands: &[Indexed<'_>]) -> Sent {
         let calls = commands.iter().map(|(index, command)| self.call(source, *index, command)).collect();
         let (mut refused, mut unhandled) = (Vec::new(), None);
-        let sent = send_in_order(&self.router, calls, |place, call, reason| {
+        let sent = send_in_order(&self.router, source.delivery, calls, |place, call, reason| {
             let (index, command) = commands[place];
             if source.stream.kind == StreamKind::Saga {
                 refused.push((index, self.refusal(source, command, call, reason)?));
@@ -177,7 +179,7 @@ impl Dispatcher {
                 format!("{}-{:x}-{}-{index}", saga.unwrap_or("tick"), cause.hlc, source.id_seed).into(),
             ),
         };
-        let envelope = Envelope::caused_by(position, cause, source.incarnation, origin, id);
+        let envelope = Envelope::caused_by(position, cause, source.delivery.incarnation, origin, id);
         Ok(Call::new(signature, &command.id, command.payload.clone(), envelope))
     }
 

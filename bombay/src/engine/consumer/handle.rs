@@ -1,10 +1,12 @@
 //! The handle by which other tasks watch a running consumer and send it requests.
 
 use bombay_runtime::Reply;
+use bombay_runtime::platform::Shared;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
 use super::changes::{ChangeCursor, Changes, RecentChanges};
+use super::watchdog::Watchdog;
 use crate::store::partition::Partitions;
 use crate::{ConsumerStatus, Error, Position, Timestamp};
 
@@ -46,6 +48,7 @@ pub(crate) struct ConsumerHandle {
     /// The partitions that the consumer runs in: all of them or, for a projection, the one whose holder runs all of it.
     pub(crate) partitions: Partitions,
     pub(crate) progress: watch::Receiver<Progress>,
+    pub(crate) watchdog: Shared<Watchdog>,
     pub(super) recent: Option<watch::Receiver<RecentChanges>>,
     pub(super) requests: mpsc::Sender<PendingRequest>,
     /// The error for a request when the consumer's task has ended or was never started.
@@ -102,7 +105,7 @@ impl ConsumerHandle {
             position: cursor,
             lag: head.get().saturating_sub(cursor.get()),
             parked,
-            trouble,
+            trouble: trouble.or_else(|| self.watchdog.trouble()),
         };
         Ok((partitions.intersection(self.partitions) != Partitions::NONE).then_some(status))
     }

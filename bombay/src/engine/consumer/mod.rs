@@ -12,21 +12,25 @@ pub(crate) mod options;
 mod parking;
 pub(crate) mod projection;
 pub(crate) mod reactor;
+mod refusal_marks;
 pub(crate) mod runner;
 pub(crate) mod saga;
 pub(crate) mod sending;
 pub(crate) mod sink;
 pub(crate) mod status;
+pub(crate) mod watchdog;
 
+use bombay_runtime::platform::Shared;
 use bombay_runtime::{MaybeSend, MaybeSync};
 use tokio::sync::watch;
 
 use self::changes::RecentChanges;
-use crate::Error;
+use self::watchdog::Watchdog;
 use crate::domain::order::Incarnation;
 use crate::store::leases::Fence;
 use crate::store::partition::Partition;
 use crate::store::port::{Commit, Record};
+use crate::{Error, Position};
 
 /// A record that is to be handled by one consumer.
 pub(crate) struct Delivery {
@@ -40,6 +44,8 @@ pub(crate) struct Delivery {
     pub(crate) routing_error: Option<Error>,
     /// True when a dead letter is being retried.
     pub(crate) is_retry: bool,
+    /// Limits how long the application's code may take over the record.
+    pub(crate) watchdog: Shared<Watchdog>,
 }
 
 /// Why a consumer did not handle a record, and so what becomes of the record.
@@ -119,6 +125,11 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
 
     /// Runs once the batch is durable.
     fn committed(&self, _: Self::Batch) {}
+
+    /// Adds to the commit that discards the dead letter at a position, to delete what was kept for its retry.
+    fn discarding(&self, _: Position, _: &mut Commit) -> impl Future<Output = Result<(), Error>> + MaybeSend {
+        async { Ok(()) }
+    }
 
     /// Runs after the runner has reloaded its checkpoint. Another node may have run the consumer in the meantime.
     fn reloaded(&self) {}

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+pub(super) const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(60);
+
 /// What a consumer does with an event that it cannot handle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -29,6 +31,7 @@ pub struct ConsumerOptions {
     pub(super) commit_after: Vec<String>,
     pub(super) max_parked: usize,
     pub(super) skips_history: bool,
+    pub(super) time_limit: Duration,
 }
 
 impl Default for ConsumerOptions {
@@ -39,6 +42,7 @@ impl Default for ConsumerOptions {
             commit_after: Vec::new(),
             max_parked: 10_000,
             skips_history: false,
+            time_limit: DEFAULT_TIME_LIMIT,
         }
     }
 }
@@ -66,6 +70,18 @@ impl ConsumerOptions {
     /// The consumer stops rather than park more.
     pub fn max_parked(self, max_parked: usize) -> Self {
         Self { max_parked, ..self }
+    }
+
+    /// How long a sink may take over one event, and the interceptors over one command that the consumer sends; a minute
+    /// by default. After that their future is dropped, and the event has [failed](Self::on_failure). `Duration::MAX`
+    /// means no limit. A side effect has [a limit of its own](crate::Effect::TIME_LIMIT), and this one never cuts it
+    /// short.
+    ///
+    /// ```
+    /// let patient = bombay::ConsumerOptions::default().time_limit(std::time::Duration::from_secs(600));
+    /// ```
+    pub fn time_limit(self, limit: Duration) -> Self {
+        Self { time_limit: limit.max(Duration::from_millis(1)), ..self }
     }
 
     /// Makes the consumer begin at the end of the log on its very first start, so that a saga added to a running system

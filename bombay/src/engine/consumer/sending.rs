@@ -14,6 +14,7 @@ use super::{Consumer, Delivery, HandleError};
 use crate::bus::answer::{Failure, StoredRefusal};
 use crate::bus::call::Call;
 use crate::engine::command::router::Router;
+use crate::store::leases::Fence;
 use crate::store::port::{Commit, Record};
 use crate::{Error, Metadata, Position, Reason};
 
@@ -41,6 +42,16 @@ pub(crate) trait CommandSource: MaybeSend + MaybeSync + 'static {
         delivery: &Delivery,
         writes: &mut Commit,
     ) -> impl Future<Output = Result<(), HandleError>> + MaybeSend;
+
+    /// See [`Consumer::discarding`].
+    fn discarding(&self, _: Position, _: &mut Commit) -> impl Future<Output = Result<(), Error>> + MaybeSend {
+        async { Ok(()) }
+    }
+
+    /// See [`Consumer::caught_up`].
+    fn caught_up(&self) -> impl Future<Output = ()> + MaybeSend {
+        async {}
+    }
 }
 
 /// The command that [`send_in_order`] stopped at.
@@ -54,13 +65,16 @@ pub(crate) struct Undelivered {
 /// A refusal is an answer, not a failure: it goes to `on_refusal` with the call's index, and the rest are still sent.
 pub(crate) async fn send_in_order(
     router: &Router,
+    delivery: &Delivery,
     calls: Vec<Result<Call, Error>>,
     mut on_refusal: impl FnMut(usize, &Call, Reason<StoredRefusal>) -> Result<(), Error>,
 ) -> Result<(), Undelivered> {
     for (index, call) in calls.into_iter().enumerate() {
         let undelivered = |error| Undelivered { index, error };
         let call = call.map_err(undelivered)?;
-        match router.send(&call).await {
+        // Only the interceptors are timed. The store, the cluster and side effects have time limits of their own.
+        let sent = delivery.watchdog.limit(delivery, || call.is_with_interceptor(), router.send(&call)).await;
+        match sent.map_err(undelivered)? {
             Ok(_) => {}
             Err(Failure::Refused(reason)) => on_refusal(index, &call, reason).map_err(undelivered)?,
             Err(Failure::NotSent(error) | Failure::Unknown(error)) => return Err(undelivered(error)),
@@ -154,5 +168,14 @@ impl<S: CommandSource> Consumer for Sending<S> {
 
     fn finish(&self, batch: &mut Batch, commit: &mut Commit) {
         commit.merge(std::mem::take(&mut batch.writes));
+    }
+
+    async fn discarding(&self, position: Position, commit: &mut Commit) -> Result<(), Error> {
+        self.0.discarding(position, commit).await
+    }
+
+    async fn caught_up(&self, _: &[Fence]) -> Result<(), Error> {
+        self.0.caught_up().await;
+        Ok(())
     }
 }

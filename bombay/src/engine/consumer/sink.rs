@@ -33,8 +33,9 @@ impl<P: MaybeSend + MaybeSync + 'static, S: Sink> Consumer for SinkRunner<P, S> 
         Ok(self.sources.ordering_key(record))
     }
 
-    async fn handle(&self, (): &mut (), Delivery { record, .. }: &Delivery) -> Result<(), HandleError> {
-        Ok(self.sources.require(record)?((self.sink)(&self.parts), record).await?)
+    async fn handle(&self, (): &mut (), delivery: &Delivery) -> Result<(), HandleError> {
+        let receiving = self.sources.require(&delivery.record)?((self.sink)(&self.parts), &delivery.record);
+        Ok(delivery.watchdog.limit(delivery, || true, receiving).await??)
     }
 
     fn finish(&self, (): &mut (), _: &mut Commit) {}

@@ -16,7 +16,8 @@ pub struct ConsumerStatus {
     pub lag: u64,
     /// How many dead letters hold up the later events of their key, including the events that wait behind them.
     pub parked: usize,
-    /// Why the consumer has stopped or keeps failing, if it does.
+    /// Why the consumer has stopped, keeps failing or makes no progress, if it does. An event that has run into the
+    /// [time limit](crate::ConsumerOptions::time_limit) shows here for as long as it holds up its key.
     pub trouble: Option<Error>,
 }
 

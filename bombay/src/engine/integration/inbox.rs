@@ -91,16 +91,13 @@ impl CommandSource for InboxSource {
         Ok(record.stream.starts_with(&StreamKind::Inbound.prefix(self.producer)).then(|| record.stream.clone()))
     }
 
-    async fn send(
-        &self,
-        Delivery { record, incarnation, is_retry, .. }: &Delivery,
-        writes: &mut Commit,
-    ) -> Result<(), HandleError> {
+    async fn send(&self, delivery: &Delivery, writes: &mut Commit) -> Result<(), HandleError> {
+        let Delivery { record, incarnation, is_retry, .. } = delivery;
         if *is_retry && self.is_overtaken(record).await? {
             return Err(HandleError::Unhandled("a later event of the same key has taken effect; discard it".into()));
         }
         let (calls, mut first_refusal) = (self.calls(record, *incarnation)?, None);
-        send_in_order(&self.router, calls.iter().cloned().map(Ok).collect(), |_, call, reason| {
+        send_in_order(&self.router, delivery, calls.iter().cloned().map(Ok).collect(), |_, call, reason| {
             first_refusal.get_or_insert_with(|| format!("{} was refused: {reason}", describe(call)));
             Ok(())
         })

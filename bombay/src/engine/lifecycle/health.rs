@@ -24,6 +24,9 @@ pub(crate) struct ConsumerHealth {
     pub(crate) name: String,
     pub(crate) lag: u64,
     pub(crate) is_up: bool,
+    /// Whether it runs, but hangs or has an event that timed out. Commands still work, so the node stays ready.
+    pub(crate) is_stalled: bool,
+    pub(crate) stalled_for: Duration,
     needs_other_service: bool,
 }
 
@@ -46,6 +49,8 @@ impl Health<'_> {
                 name: consumer.name.clone(),
                 lag: if progress.owned == Partitions::NONE { 0 } else { head.saturating_sub(progress.cursor.get()) },
                 is_up: !has_ended && progress.trouble.is_none(),
+                is_stalled: consumer.watchdog.trouble().is_some(),
+                stalled_for: consumer.watchdog.stalled_for(),
                 needs_other_service: consumer.needs_other_service,
             }
         });

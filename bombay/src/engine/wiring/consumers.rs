@@ -11,7 +11,7 @@ use crate::bus::stream::StreamKind;
 use crate::domain::shape::Shape;
 use crate::engine::consumer::Sources;
 use crate::engine::consumer::changes::RecentChanges;
-use crate::engine::consumer::dispatch::Dispatcher;
+use crate::engine::consumer::dispatch::{self, Dispatcher};
 use crate::engine::consumer::projection::{self, Projector, consumer_name};
 use crate::engine::consumer::reactor::{self, ReactorRunner};
 use crate::engine::consumer::saga::SagaRunner;
@@ -59,7 +59,7 @@ impl<P: 'static> Plan<P> {
 
     fn dispatcher<S: 'static>(&mut self, kind: StreamKind, name: &'static str) {
         self.sagas.push(name);
-        self.consumer(format!("commands:{name}"), TypeId::of::<S>(), move |setup| {
+        self.consumer(dispatch::consumer_name(name), TypeId::of::<S>(), move |setup| {
             Sending(Dispatcher {
                 context: setup.context.clone(),
                 router: setup.router.clone(),

@@ -105,7 +105,10 @@ async fn metrics<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl In
     metrics::with_local_recorder(&gauges, || {
         for consumer in health.consumers() {
             metrics::gauge!("bombay_consumer_lag", "consumer" => consumer.name.clone()).set(consumer.lag as f64);
-            metrics::gauge!("bombay_consumer_up", "consumer" => consumer.name).set(u8::from(consumer.is_up));
+            metrics::gauge!("bombay_consumer_stalled_seconds", "consumer" => consumer.name.clone())
+                .set(consumer.stalled_for);
+            metrics::gauge!("bombay_consumer_up", "consumer" => consumer.name)
+                .set(u8::from(consumer.is_up && !consumer.is_stalled));
         }
         metrics::gauge!("bombay_log_position").set(health.head().get() as f64);
         metrics::gauge!("bombay_store_format").set(health.format());

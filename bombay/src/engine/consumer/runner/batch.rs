@@ -140,7 +140,15 @@ impl<C: Consumer> Runner<C> {
             Err(error) => (record.stream.clone(), Some(error)),
         };
         let partition = self.consumer.pinned_to().unwrap_or_else(|| Partition::of(&ordering_key));
-        Some(Delivery { record, incarnation: self.incarnation, ordering_key, partition, routing_error, is_retry })
+        Some(Delivery {
+            record,
+            incarnation: self.incarnation,
+            ordering_key,
+            partition,
+            routing_error,
+            is_retry,
+            watchdog: self.watchdog.clone(),
+        })
     }
 
     /// Whether `error`, from working out a record's ordering key, must stop the consumer on this node. An unreadable

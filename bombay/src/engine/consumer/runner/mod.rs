@@ -19,6 +19,7 @@ use super::checkpoint::Checkpoint;
 use super::handle::{ConsumerHandle, ConsumerRequest, PendingRequest, Progress};
 use super::options::ConsumerOptions;
 use super::parking::Parking;
+use super::watchdog::Watchdog;
 use super::{Consumer, Delivery, HandleError};
 use crate::domain::order::Incarnation;
 use crate::engine::context::EngineContext;
@@ -60,6 +61,7 @@ struct Runner<C> {
     is_loaded: bool,
     has_caught_up: bool,
     progress: watch::Sender<Progress>,
+    watchdog: Shared<Watchdog>,
 }
 
 /// What can wake a runner.
@@ -88,10 +90,12 @@ pub(crate) async fn start<C: Consumer>(
         if read_only { Error::ReadOnly } else { trouble.unwrap_or(Error::ShutDown) },
         consumer.pinned_to().map_or(Partitions::ALL, Into::into),
     );
+    let watchdog = Shared::new(Watchdog::new(name.clone(), options.time_limit));
     let handle = ConsumerHandle {
         name: name.clone(),
         partitions,
         progress: watched,
+        watchdog: watchdog.clone(),
         recent: consumer.recent_changes(),
         requests: sender,
         unavailable,
@@ -124,6 +128,7 @@ pub(crate) async fn start<C: Consumer>(
             is_loaded,
             has_caught_up,
             progress,
+            watchdog,
         };
         platform::spawn(runner.run(inputs));
     }
@@ -151,10 +156,12 @@ impl<C: Consumer> Runner<C> {
             // The leases come first, so that `end` is never from an earlier incarnation of the store than they are.
             self.follow_leases(&inputs.assignments.borrow_and_update());
             let end = *inputs.head.borrow_and_update();
+            self.watchdog.begin_step();
             let stepped = catch_panic_async(self.step(end, request.take())).await;
             match stepped.unwrap_or_else(|panic| Err(Error::Panicked(panic.to_string()))) {
                 Ok(()) => {
                     backoff = Backoff::default();
+                    self.watchdog.end_step(self.stopped.is_some());
                     self.publish();
                     request = self.wait_for_work(inputs).await;
                 }
@@ -286,6 +293,7 @@ impl<C: Consumer> Runner<C> {
     }
 
     fn publish(&self) {
+        self.watchdog.follow(&self.parking);
         let trouble = self.stopped.clone().map(|reason| Error::Stopped { consumer: self.name.clone(), reason });
         let now = Progress {
             owned: self.owned,

@@ -76,6 +76,7 @@ impl<C: Consumer> Runner<C> {
             Ok(letter) => letter,
             Err(error) => return Ok(Err(error)),
         };
+        self.consumer.discarding(position, &mut commit).await?;
         self.is_loaded = false;
         self.release(&mut letter, position, &mut commit).await?;
         self.commit(commit, self.cursor, self.handles).await.map(|_| Ok(()))

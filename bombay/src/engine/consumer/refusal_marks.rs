@@ -1,0 +1,66 @@
+//! Marks in [`Table::Marks`], each saying that a saga has been told of the refusal of one command of a record.
+//!
+//! A mark is written when another command of the record fails, so that a retry of the record does not send the refused
+//! command again. It is needed for as long as the record may be sent again: until the checkpoint has passed the record
+//! and it is no dead letter. So it is deleted in the commit that brings this about.
+
+use super::checkpoint::Checkpoint;
+use super::dead_letter;
+use crate::bus::stream;
+use crate::domain::key_range::KeyRange;
+use crate::engine::context::EngineContext;
+use crate::store::partition::Partition;
+use crate::store::port::{Commit, Table};
+use crate::{Error, Position};
+
+const PREFIX: &str = "bounced ";
+/// How many marks a sweep reads, and deletes in one commit.
+const PAGE: usize = 256;
+
+/// The key of the mark for command `index` of the record at `position`.
+pub(super) fn key(position: Position, index: usize) -> Vec<u8> {
+    format!("{PREFIX}{position} {index}").into()
+}
+
+fn position_of(key: &[u8]) -> Option<Position> {
+    let (position, _) = str::from_utf8(key).ok()?.strip_prefix(PREFIX)?.split_once(' ')?;
+    position.parse().ok().map(Position::new)
+}
+
+/// The keys of the marks of the record at `position`. A record has a bounded number of commands, and so of marks.
+pub(super) async fn of(context: &EngineContext, position: Position) -> Result<Vec<Vec<u8>>, Error> {
+    let range = KeyRange::prefix(format!("{PREFIX}{position} ").as_bytes());
+    let marks = context.store.entries(Table::Marks, range, crate::engine::MAX_ITEMS).await?;
+    Ok(marks.into_iter().map(|(key, _)| key).collect())
+}
+
+/// Deletes the marks that are no longer needed and were left behind: by an earlier release, which deleted none, or by
+/// discarding a dead letter of a saga that the bus no longer has.
+pub(super) async fn sweep(context: &EngineContext) -> Result<(), Error> {
+    let (mut range, mut more) = (KeyRange::prefix(PREFIX.as_bytes()), true);
+    while more && !context.is_stopping() {
+        let (page, mut commit) = (context.store.scan(Table::Marks, &range, PAGE).await?, Commit::default());
+        more = page.more;
+        for (key, _) in page.items {
+            range.from = KeyRange::after(&key);
+            if let Some(position) = position_of(&key)
+                && is_finished(context, position).await?
+            {
+                commit.delete(Table::Marks, key);
+            }
+        }
+        if !commit.is_empty() {
+            context.commit(commit).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether the saga's record at `position` will never be sent again. Once true this stays true, so any node may ask.
+async fn is_finished(context: &EngineContext, position: Position) -> Result<bool, Error> {
+    let saga = context.store.record_at(position).await?.stream;
+    let consumer = super::dispatch::consumer_name(stream::parts(&saga)?.owner);
+    // The checkpoint is read first, since the commit that moves it may also store the dead letter.
+    let is_passed = Checkpoint::read(&*context.store, &consumer).await?.of(Partition::of(&saga)) >= position;
+    Ok(is_passed && context.store.get(Table::DeadLetters, &dead_letter::key(&consumer, position)).await?.is_none())
+}
