@@ -22,12 +22,17 @@ mod given_when_then;
 mod integration;
 mod interceptors;
 mod kernel;
+#[cfg(feature = "cluster")]
+mod long_keys;
+mod long_reads;
 mod metadata;
 #[cfg(feature = "cluster")]
 mod postgres;
 mod projections;
+mod refusal_marks;
 mod sagas;
 mod schedules;
 #[cfg(feature = "service")]
 mod service;
 mod snapshots;
+mod stalls;

@@ -2,7 +2,7 @@
 
 mod auth;
 mod board;
-mod client;
+pub mod client;
 mod forms;
 mod live;
 mod operations;
@@ -13,10 +13,10 @@ use self::board::Board;
 use self::client::Client;
 use crate::site::Site;
 
-const MEMBER: Scope = Scope::new("member");
+pub const MEMBER: Scope = Scope::new("member");
 
 /// Takes the token for the principal's id.
-struct Trusting;
+pub struct Trusting;
 
 impl Authenticator for Trusting {
     async fn authenticate(&self, credentials: &Credentials) -> Result<Principal, AuthError> {
