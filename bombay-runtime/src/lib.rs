@@ -36,6 +36,7 @@ mod send;
 mod signal;
 mod supervision;
 mod topic;
+mod wakeups;
 
 pub use actor::{Actor, Context, Job, SpawnOptions, spawn, spawn_with};
 pub use entity::{Directory, Entities, EntityId, EntityOptions, Generation};

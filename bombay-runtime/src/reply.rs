@@ -9,6 +9,7 @@ use core::{fmt, mem};
 
 use crate::platform::{Shared, SpinLock};
 use crate::send::WaitEdge;
+use crate::wakeups::Wakeups;
 
 enum Port<T> {
     Waiting(Option<Waker>, WaitEdge),
@@ -44,7 +45,12 @@ impl<T> Reply<T> {
 
     /// Sends the answer without waiting. If the asker has stopped waiting, the value is dropped.
     pub fn send(mut self, value: T) {
-        self.finish(Port::Answered(value));
+        self.finish(Port::Answered(value)).into_iter().for_each(Waker::wake);
+    }
+
+    /// Like `send`, for a caller that holds a lock.
+    pub(crate) fn send_with(mut self, value: T, wakeups: &mut Wakeups) {
+        wakeups.push(self.finish(Port::Answered(value)));
     }
 
     /// Whether the asker has gone, so that nobody would read an answer.
@@ -54,26 +60,27 @@ impl<T> Reply<T> {
 
     /// Adds this port to `list`. Abandoned ports are removed before the list grows, so it stays within a small multiple
     /// of the askers who are still waiting.
-    pub(crate) fn wait_in(self, list: &mut Vec<Self>) {
+    pub(crate) fn wait_in(self, list: &mut Vec<Self>, wakeups: &mut Wakeups) {
         if list.len() == list.capacity() {
-            list.retain(|reply| !reply.is_abandoned());
+            // An abandoned port may still hold its asker's waker.
+            list.extract_if(.., |reply| reply.is_abandoned())
+                .for_each(|mut reply| wakeups.push(reply.finish(Port::Closed)));
             list.reserve(list.len());
         }
         list.push(self);
     }
 
-    fn finish(&mut self, outcome: Port<T>) {
-        let Some(port) = self.0.take() else { return };
+    /// Returns the asker's waker, which the caller must call.
+    fn finish(&mut self, outcome: Port<T>) -> Option<Waker> {
+        let port = self.0.take()?;
         let before = mem::replace(&mut *port.lock(), outcome);
-        if let Port::Waiting(Some(asker), _) = before {
-            asker.wake();
-        }
+        if let Port::Waiting(asker, _) = before { asker } else { None }
     }
 }
 
 impl<T> Drop for Reply<T> {
     fn drop(&mut self) {
-        self.finish(Port::Closed);
+        self.finish(Port::Closed).into_iter().for_each(Waker::wake);
     }
 }
 
@@ -90,9 +97,10 @@ impl<T> Future for Answer<T> {
     type Output = Result<T, NoReply>;
 
     fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
+        let wakeups = &mut Wakeups::default();
         let mut port = self.0.lock();
         if let Port::Waiting(asker, _) = &mut *port {
-            crate::mailbox::register_waker(asker, task.waker());
+            wakeups.register(asker, task.waker());
             return Poll::Pending;
         }
         Poll::Ready(match mem::replace(&mut *port, Port::Closed) {
@@ -121,10 +129,10 @@ mod tests {
     #[test]
     fn a_full_list_forgets_the_askers_who_have_gone() {
         let (mut list, (reply, _answer)) = (Vec::with_capacity(4), Reply::<()>::channel());
-        reply.wait_in(&mut list);
+        reply.wait_in(&mut list, &mut Wakeups::default());
         let lengths = [(); 4].map(|()| {
             let (abandoned, _) = Reply::channel();
-            abandoned.wait_in(&mut list);
+            abandoned.wait_in(&mut list, &mut Wakeups::default());
             list.len()
         });
         assert!(lengths == [2, 3, 4, 2] && !list[0].is_abandoned() && list[1].is_abandoned());

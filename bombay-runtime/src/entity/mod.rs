@@ -134,20 +134,20 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
     /// Stops an active entity once it has handled the messages that it has accepted. A later message starts the entity
     /// again. Returns false, and does nothing, if the entity is not active.
     pub fn passivate(&self, id: &Id) -> bool {
-        let table = &mut self.registry().state.lock().table;
+        let table = &mut self.registry().lock().table;
         table.find(id).is_some_and(|key| table.passivate(key))
     }
 
     /// Sets the dead-letter hook, replacing any earlier one. `hook` is called with each message that an entity accepted
     /// and will never handle.
     pub fn on_dead_letter(&self, hook: impl Fn(&Id, A::Msg, &StopReason) + MaybeSend + MaybeSync + 'static) {
-        let replaced = self.registry().state.lock().dead_letters.replace(Shared::new(hook));
+        let replaced = self.registry().lock().dead_letters.replace(Shared::new(hook));
         drop(replaced);
     }
 
     /// How many entities are starting, running or stopping.
     pub fn live(&self) -> usize {
-        self.registry().state.lock().table.live
+        self.registry().lock().table.live
     }
 
     /// Refuses new messages, and waits until every entity has handled the messages that it accepted and has stopped.

@@ -1,10 +1,11 @@
 //! The entity registry: the entity table behind a lock, and the tasks and timers that the table asks for.
 //!
-//! Tasks are spawned, and dead-letter hooks are called, only after the lock has been released.
+//! Tasks are spawned or woken, and dead-letter hooks are called, only after the lock has been released.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::mem;
+use core::ops::{Deref, DerefMut};
 use core::task::{Poll, Waker};
 use core::time::Duration;
 
@@ -12,8 +13,9 @@ use super::lifecycle::Input;
 use super::table::{IncarnationKey, Launch, Table};
 use super::{EntityId, EntityOptions};
 use crate::mailbox::{Mailbox, Ticket};
-use crate::platform::{self, Mutex, Shared, Spawner, Stopwatch, WeakShared};
+use crate::platform::{self, Mutex, MutexGuard, Shared, Spawner, Stopwatch, WeakShared};
 use crate::send::{Door, Offered, SendContext};
+use crate::wakeups::Wakeups;
 use crate::{Actor, Answer, MaybeSend, MaybeSync, Msg, Reply, SendError, StopReason};
 
 /// Starts an incarnation's task. This hides the types of the start function and the directory.
@@ -27,7 +29,7 @@ pub(super) trait DeadLetters<Id, M>: Fn(&Id, M, &StopReason) + MaybeSend + Maybe
 impl<Id, M, F: Fn(&Id, M, &StopReason) + MaybeSend + MaybeSync> DeadLetters<Id, M> for F {}
 
 pub(super) struct EntityRegistry<Id, A: Actor> {
-    pub state: Mutex<State<Id, A>>,
+    state: Mutex<State<Id, A>>,
     pub spawner: Spawner,
     launcher: Box<dyn Launcher<Id, A>>,
 }
@@ -38,12 +40,12 @@ pub(super) struct State<Id, A: Actor> {
     /// The clock for idle times. It is started on first use, inside a task, so that it reads the executor's time, which
     /// a test may have paused.
     clock: Option<Stopwatch>,
-    /// Dropping this ends the task that passivates idle entities.
+    /// Answering or dropping this ends the task that passivates idle entities.
     sweeper: Option<Reply<()>>,
     /// How many entities have left the table and are still passing on their dead letters. `shutdown` waits for these
     /// too.
     closing_mailboxes: usize,
-    /// One port for each waiting call to `shutdown`. Dropping a port lets its call return.
+    /// One port for each waiting call to `shutdown`. Answering or dropping a port lets its call return.
     shutdowns: Vec<Reply<()>>,
 }
 
@@ -52,10 +54,43 @@ impl<Id: EntityId, A: Actor> State<Id, A> {
         self.clock.get_or_insert_with(Stopwatch::start).elapsed()
     }
 
+    fn stop_sweeper(&mut self) {
+        if let Some(sweeper) = self.sweeper.take() {
+            sweeper.send_with((), &mut self.table.wakeups);
+        }
+    }
+
     fn end_shutdowns(&mut self) {
         if self.table.live + self.closing_mailboxes == 0 {
-            self.shutdowns.clear();
+            self.shutdowns.drain(..).for_each(|shutdown| shutdown.send_with((), &mut self.table.wakeups));
         }
+    }
+}
+
+/// The locked state. Dropping it releases the lock, and then wakes the tasks that the table has collected.
+pub(super) struct Locked<'a, Id, A: Actor> {
+    // Fields are dropped in this order.
+    state: MutexGuard<'a, State<Id, A>>,
+    wakeups: Wakeups,
+}
+
+impl<Id, A: Actor> Drop for Locked<'_, Id, A> {
+    fn drop(&mut self) {
+        self.wakeups.append(&mut self.state.table.wakeups);
+    }
+}
+
+impl<Id, A: Actor> Deref for Locked<'_, Id, A> {
+    type Target = State<Id, A>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.state
+    }
+}
+
+impl<Id, A: Actor> DerefMut for Locked<'_, Id, A> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.state
     }
 }
 
@@ -73,6 +108,11 @@ impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
         Shared::new(Self { state: Mutex::new(state), spawner: Spawner::current(), launcher: Box::new(launcher) })
     }
 
+    #[inline(always)]
+    pub fn lock(&self) -> Locked<'_, Id, A> {
+        Locked { state: self.state.lock(), wakeups: Wakeups::default() }
+    }
+
     fn launch(self: &Shared<Self>, launch: Option<Launch<Id, A>>) {
         if let Some(launch) = launch {
             (self.launcher)(self.clone(), launch);
@@ -80,12 +120,12 @@ impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
     }
 
     pub fn step(&self, incarnation: IncarnationKey, input: Input) {
-        self.state.lock().table.step(incarnation, input);
+        self.lock().table.step(incarnation, input);
     }
 
     /// Records that an incarnation has run out of messages, and starts the sweeper unless it is running.
     pub fn mark_idle(self: &Shared<Self>, incarnation: IncarnationKey) {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         let now = state.now();
         state.table.mark_idle(incarnation, now);
         if state.sweeper.is_none() && !state.table.closed && state.table.options.idle_after != Duration::MAX {
@@ -103,11 +143,11 @@ impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
     /// between asks would start a new task for each ask.
     async fn sweep(registry: WeakShared<Self>, first_due: Duration, mut cancelled: Answer<()>) {
         let pass = |registry: Shared<Self>| {
-            let mut state = registry.state.lock();
+            let mut state = registry.lock();
             let now = state.now();
             let due = state.table.sweep(now).or_else(|| (now < first_due).then(|| first_due - now));
             if due.is_none() {
-                state.sweeper = None;
+                state.stop_sweeper();
             }
             due
         };
@@ -130,7 +170,7 @@ impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
         reason: &StopReason,
         made_no_progress: bool,
     ) {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         let retirement = state.table.retire(incarnation, reason, made_no_progress);
         let (launches, removed) = retirement.map_or(([None, None], true), |it| (it.launches, it.removed));
         state.closing_mailboxes += usize::from(removed);
@@ -138,7 +178,7 @@ impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
         launches.into_iter().for_each(|launch| self.launch(launch));
         if removed {
             self.close_mailbox(id, mailbox, reason);
-            let mut state = self.state.lock();
+            let mut state = self.lock();
             state.closing_mailboxes -= 1;
             state.end_shutdowns();
         }
@@ -146,8 +186,8 @@ impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
 
     /// Closes a mailbox that no incarnation will read again, and passes its queued messages to the dead-letter hook.
     pub fn close_mailbox(&self, id: &Id, mailbox: &Mailbox<A>, reason: &StopReason) {
-        mailbox.refuse_sends(reason);
-        let hook = if mailbox.has_backlog() { self.state.lock().dead_letters.clone() } else { None };
+        mailbox.refuse_sends(reason, &mut Wakeups::default());
+        let hook = if mailbox.has_backlog() { self.lock().dead_letters.clone() } else { None };
         match hook {
             Some(hook) => mailbox.close_into(reason, |message| hook(id, message, reason)),
             None => mailbox.close(reason),
@@ -158,10 +198,10 @@ impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
     /// Refuses all further messages, and returns a future that is ready when every entity has drained.
     pub fn close(&self) -> Answer<()> {
         let (done, drained) = Reply::channel();
-        let mut state = self.state.lock();
+        let state = &mut *self.lock();
         state.table.close();
-        state.sweeper = None;
-        done.wait_in(&mut state.shutdowns);
+        state.stop_sweeper();
+        done.wait_in(&mut state.shutdowns, &mut state.table.wakeups);
         state.end_shutdowns();
         drained
     }
@@ -169,7 +209,7 @@ impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
     /// Empties the table and closes the mailboxes that have no task. Called when the executor drops its tasks, since
     /// senders and `shutdown` would otherwise wait for ever.
     pub fn abort(&self) {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         let (unserved, shutdowns) = (state.table.clear(), mem::take(&mut state.shutdowns));
         drop(state);
         for (id, mailbox) in unserved {
@@ -191,14 +231,15 @@ impl<Id: EntityId, A: Actor> Door for Address<'_, Id, A> {
     type Ticket = (Shared<Mailbox<A>>, Ticket);
 
     fn offer(&self, slot: Self::Parcel, context: SendContext<'_>) -> Offered<Self::Ticket, A::Msg> {
-        let mut state = self.registry.state.lock();
+        let wakeups = &mut Wakeups::default();
+        let mut state = self.registry.lock();
         let table = &mut state.table;
         let (key, launch) = match table.find_or_insert(self.id, context.waker.is_some()) {
             Ok(entered) => entered,
             Err(kind) => return Err(SendError::new(kind, Msg::unpack(slot))),
         };
         let mailbox = table.mailbox(key);
-        let offered = mailbox.admit(slot, context, table.options.max_waiting);
+        let offered = mailbox.admit(slot, context, table.options.max_waiting, wakeups);
         let offered = offered.map(|ticket| ticket.map(|ticket| (mailbox.clone(), ticket)));
         if offered.is_ok() {
             table.touch(key);

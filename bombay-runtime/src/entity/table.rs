@@ -16,6 +16,7 @@ use super::lifecycle::{Effect, Generation, Input, Stage};
 use super::{EntityId, EntityOptions};
 use crate::mailbox::Mailbox;
 use crate::platform::{Hashing, Shared};
+use crate::wakeups::Wakeups;
 use crate::{Actor, SendErrorKind, StopReason};
 
 /// When the table becomes empty, it frees its memory if it has room for more entries than this.
@@ -33,6 +34,8 @@ pub(super) struct Table<Id, A: Actor> {
     pub live: usize,
     pub closed: bool,
     pub options: EntityOptions,
+    /// The tasks to wake once the table has been unlocked.
+    pub wakeups: Wakeups,
 }
 
 struct Entry<Id, A: Actor> {
@@ -77,6 +80,7 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
             live: 0,
             closed: false,
             options,
+            wakeups: Wakeups::default(),
         }
     }
 
@@ -151,9 +155,9 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
         let effect;
         (entry.stage, effect) = entry.stage.step(input, incarnation.generation);
         match effect? {
-            Effect::OpenAdmission => entry.mailbox.open(),
+            Effect::OpenAdmission => entry.mailbox.open(&mut self.wakeups),
             Effect::CloseAdmission => {
-                entry.mailbox.stop();
+                entry.mailbox.stop_with(&mut self.wakeups);
                 self.idle.remove(incarnation.key);
             }
             Effect::Launch | Effect::ReleasePermit | Effect::ReleasePermitAndRefuse => {}
@@ -200,9 +204,9 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
         self.live -= 1;
         let next = self.entries[incarnation.key].successor.take().or_else(|| self.awaiting_permit.pop_front());
         let next_launch = next.and_then(|key| self.grant_permit(key));
-        let mailbox = self.mailbox(incarnation.key);
+        let mailbox = &self.entries[incarnation.key].mailbox;
         if effect == Effect::ReleasePermitAndRefuse || made_no_progress {
-            mailbox.refuse_sends(reason);
+            mailbox.refuse_sends(reason, &mut self.wakeups);
         } else if mailbox.renew() {
             return Some(Retirement { launches: [next_launch, self.request_permit(incarnation.key)], removed: false });
         }
@@ -223,7 +227,7 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
     /// Refuses every message from now on, and drains every entity.
     pub fn close(&mut self) {
         if !core::mem::replace(&mut self.closed, true) {
-            self.entries.iter().for_each(|(_, entry)| entry.mailbox.stop_for_good());
+            self.entries.iter().for_each(|(_, entry)| entry.mailbox.stop_for_good(&mut self.wakeups));
         }
     }
 

@@ -3,12 +3,13 @@
 use alloc::boxed::Box;
 use core::task::{Poll, Waker};
 
-use super::{Mailbox, State, Status, Ticket, register_waker, wake};
+use super::{Mailbox, State, Status, Ticket};
 use crate::limit::LIMIT;
 use crate::observe::Trace;
 use crate::platform::{CurrentActor, SpinLockGuard};
 use crate::send::{Door, Offered, SendContext, WaitEdge};
 use crate::signal::{Envelope, Signal};
+use crate::wakeups::Wakeups;
 use crate::{Actor, Msg, SendError, SendErrorKind};
 
 type Slot<A> = <<A as Actor>::Msg as Msg>::Slot;
@@ -17,7 +18,13 @@ impl<A: Actor> Mailbox<A> {
     /// Accepts a message, or puts it in the wait queue and returns its ticket. The message comes back in the error if
     /// it is refused, as when `max_waiting` others are waiting already.
     #[inline(always)]
-    pub(crate) fn admit(&self, slot: Slot<A>, context: SendContext<'_>, max_waiting: usize) -> Offered<Ticket, A::Msg> {
+    pub(crate) fn admit(
+        &self,
+        slot: Slot<A>,
+        context: SendContext<'_>,
+        max_waiting: usize,
+        wakeups: &mut Wakeups,
+    ) -> Offered<Ticket, A::Msg> {
         let edge = match context.pending_ask.map(|pending_ask| pending_ask.set_target(self.id())) {
             None => WaitEdge::NONE,
             Some(Ok(edge)) => edge,
@@ -28,11 +35,11 @@ impl<A: Actor> Mailbox<A> {
         if state.status == Status::Open && state.waiting() == 0 && self.has_room(&state) {
             state.push(Envelope { signal: Signal::Message(slot), trace, edge });
             if state.listening {
-                wake(state);
+                state.wake_receiver(wakeups);
             }
             return Ok(None);
         }
-        self.admit_slow(state, slot, trace, edge, context.waker, max_waiting)
+        self.admit_slow(state, (slot, trace, edge), context.waker, max_waiting, wakeups)
     }
 
     /// The path of `admit` for a mailbox that is full, is not open, or has other messages waiting.
@@ -40,16 +47,15 @@ impl<A: Actor> Mailbox<A> {
     fn admit_slow(
         &self,
         mut state: SpinLockGuard<'_, State<A::Msg>>,
-        slot: Slot<A>,
-        trace: Trace,
-        edge: WaitEdge,
+        (slot, trace, edge): (Slot<A>, Trace, WaitEdge),
         sender: Option<&Waker>,
         max_waiting: usize,
+        wakeups: &mut Wakeups,
     ) -> Offered<Ticket, A::Msg> {
-        match self.check_can_queue(&mut state, sender, max_waiting) {
+        match self.check_can_queue(&mut state, sender, max_waiting, wakeups) {
             Ok(sender) => {
                 let ticket = state.cold().wait_queue.push(slot, trace, edge, sender);
-                self.admit_waiters(&mut state);
+                self.admit_waiters(&mut state, wakeups);
                 let must_wait = sender.is_some() && state.waiting() > 0;
 
                 // The receiver needs no waking here. It listens only while the mailbox is empty, and the first message
@@ -70,11 +76,12 @@ impl<A: Actor> Mailbox<A> {
         state: &mut State<A::Msg>,
         sender: Option<&'w Waker>,
         max_waiting: usize,
+        wakeups: &mut Wakeups,
     ) -> Result<Option<&'w Waker>, SendErrorKind> {
         if state.is_refusing_sends() {
             return Err(SendErrorKind::Unavailable(state.reason()));
         }
-        self.admit_waiters(state);
+        self.admit_waiters(state, wakeups);
         let fits = self.backlog(state) + state.waiting() < state.capacity as usize;
         if !fits {
             state.meter.full();
@@ -109,13 +116,13 @@ impl<A: Actor> Mailbox<A> {
 
     /// Accepts messages from the head of the wait queue while there is room.
     #[inline]
-    pub(super) fn admit_waiters(&self, state: &mut State<A::Msg>) {
+    pub(super) fn admit_waiters(&self, state: &mut State<A::Msg>, wakeups: &mut Wakeups) {
         while state.waiting() > 0
             && state.status == Status::Open
             && self.has_room(state)
             && let Some(waiter) = state.cold().wait_queue.pop()
         {
-            state.push(waiter.admit());
+            state.push(waiter.admit(wakeups));
         }
     }
 
@@ -146,16 +153,17 @@ impl<A: Actor> Door for &Mailbox<A> {
 
     #[inline(always)]
     fn offer(&self, slot: Slot<A>, context: SendContext<'_>) -> Offered<Ticket, A::Msg> {
-        self.admit(slot, context, LIMIT)
+        self.admit(slot, context, LIMIT, &mut Wakeups::default())
     }
 
     fn poll_ticket(&self, ticket: &Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<A::Msg>>> {
+        let wakeups = &mut Wakeups::default();
         let mut state = self.state.lock();
         if let Some(waker) = waker
             && !state.is_refusing_sends()
             && let Some(waiter) = state.cold().wait_queue.find(*ticket)
         {
-            register_waker(&mut waiter.sender, waker);
+            wakeups.register(&mut waiter.sender, waker);
             return Poll::Pending;
         }
         Poll::Ready(Mailbox::<A>::withdraw(state, *ticket))

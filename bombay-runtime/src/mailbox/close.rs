@@ -8,6 +8,7 @@ use super::{Mailbox, Status};
 use crate::observe;
 use crate::platform::{MaybeSend, MaybeSync, Shared, catch_panic};
 use crate::signal::Envelope;
+use crate::wakeups::Wakeups;
 use crate::{Actor, StopReason};
 
 /// A dead-letter hook.
@@ -25,11 +26,11 @@ impl<A: Actor> Mailbox<A> {
     }
 
     /// Refuses every sender from now on. The messages that were accepted stay in the queue.
-    pub(crate) fn refuse_sends(&self, reason: &StopReason) {
+    pub(crate) fn refuse_sends(&self, reason: &StopReason, wakeups: &mut Wakeups) {
         let mut state = self.state.lock();
         if state.status != Status::Closed {
             state.reopens = false;
-            state.drain();
+            state.drain(wakeups);
             state.status = Status::Closed;
             if reason.is_failure() {
                 state.cold().failure = Some(reason.clone());
@@ -40,7 +41,7 @@ impl<A: Actor> Mailbox<A> {
     /// Refuses every sender, and passes the queue to the dead-letter hook. The receiver must have called
     /// `Inbox::put_back`, or the messages in its batch would be missed.
     pub(crate) fn close(&self, reason: &StopReason) {
-        self.refuse_sends(reason);
+        self.refuse_sends(reason, &mut Wakeups::default());
         let hook = self.state.lock().cold.as_mut().and_then(|cold| cold.dead_letters.take());
         self.close_into(reason, |message| {
             if let Some(hook) = &hook {
@@ -70,12 +71,13 @@ impl<A: Actor> Mailbox<A> {
         let mut state = self.state.lock();
         state.has_ended = true;
         state.killed = false;
-        state.receiver = None;
+        let receiver = state.receiver.take();
         if reason.is_failure() {
             state.cold().failure = Some(reason.clone());
         }
         let watchers = state.cold.as_mut().map(|cold| mem::take(&mut cold.watchers));
         drop(state);
+        drop(receiver);
         if let Some(watchers) = watchers {
             watchers.ended(self.id(), reason);
         }

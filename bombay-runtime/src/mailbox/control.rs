@@ -2,9 +2,10 @@
 
 use alloc::boxed::Box;
 
-use super::{Mailbox, Status, wake};
+use super::{Mailbox, Status};
 use crate::platform::{MaybeSend, MaybeSync, Shared, WeakShared};
 use crate::signal::{Envelope, Signal};
+use crate::wakeups::Wakeups;
 use crate::{Actor, ActorId, Answer, Exit, LimitReached, Reply, StopReason};
 
 /// The operations on an actor that do not depend on its message type.
@@ -57,26 +58,29 @@ impl<A: Actor> Control for Mailbox<A> {
     }
 
     fn notify(&self, exit: Exit) {
+        let wakeups = &mut Wakeups::default();
         let mut state = self.state.lock();
         if state.status != Status::Closed {
             state.push(Envelope::system(Signal::Exit(Box::new(exit))));
-            wake(state);
+            state.wake_receiver(wakeups);
         }
     }
 
     fn awaited_by(&self, parent: ActorId) {
+        let wakeups = &mut Wakeups::default();
         let mut state = self.state.lock();
         state.cold().awaited_by = parent.number;
-        wake(state);
+        state.wake_receiver(wakeups);
     }
 
     fn ended(&self) -> Answer<StopReason> {
         let (reply, answer) = Reply::channel();
+        let wakeups = &mut Wakeups::default();
         let mut state = self.state.lock();
         if state.has_ended {
             reply.send(state.reason());
         } else {
-            state.cold().watchers.await_end(reply);
+            state.cold().watchers.await_end(reply, wakeups);
         }
         answer
     }
@@ -86,13 +90,14 @@ impl<A: Actor> Mailbox<A> {
     /// Returns a future that is ready when the actor has first started, or has ended without starting.
     pub(crate) fn started(&self) -> Answer<Result<(), StopReason>> {
         let (reply, answer) = Reply::channel();
+        let wakeups = &mut Wakeups::default();
         let mut state = self.state.lock();
         if state.has_started {
             reply.send(Ok(()));
         } else if state.has_ended {
             reply.send(Err(state.reason()));
         } else {
-            state.cold().watchers.await_start(reply);
+            state.cold().watchers.await_start(reply, wakeups);
         }
         answer
     }

@@ -10,11 +10,12 @@ use core::pin::Pin;
 use core::task::{Context, Poll, Waker, ready};
 use core::time::Duration;
 
-use super::{Mailbox, State, Status, register_waker};
+use super::{Mailbox, State, Status};
 use crate::observe::{Meter, Trace};
 use crate::platform::{self, Shared, Timer};
 use crate::send::WaitEdge;
 use crate::signal::{Envelope, Signal};
+use crate::wakeups::Wakeups;
 use crate::{Actor, Msg, StopReason};
 
 /// Buffers of up to this many slots are never freed.
@@ -103,8 +104,9 @@ impl<A: Actor> Inbox<A> {
             return Poll::Ready(None);
         }
         if self.batch.is_empty() {
+            let wakeups = &mut Wakeups::default();
             let mut state = self.mailbox.state.lock();
-            Self::swap(&self.mailbox, &mut state, &mut self.batch, &mut self.peak, waker);
+            Self::swap(&self.mailbox, &mut state, &mut self.batch, &mut self.peak, waker, wakeups);
         }
         let Some(Envelope { mut signal, trace, edge }) = self.batch.pop_front() else {
             return Poll::Pending;
@@ -140,6 +142,7 @@ impl<A: Actor> Inbox<A> {
 
     /// Fills an empty batch, or returns the signal that ends the incarnation.
     fn refill(&mut self, waker: Option<&Waker>) -> Option<Signal<<A::Msg as Msg>::Slot>> {
+        let wakeups = &mut Wakeups::default();
         let mut state = self.mailbox.state.lock();
         if state.killed {
             return Some(Signal::Interrupt(Box::new(StopReason::Killed)));
@@ -151,7 +154,7 @@ impl<A: Actor> Inbox<A> {
             }
         }
         if self.batch.is_empty() {
-            Self::swap(&self.mailbox, &mut state, &mut self.batch, &mut self.peak, waker);
+            Self::swap(&self.mailbox, &mut state, &mut self.batch, &mut self.peak, waker, wakeups);
         }
         if !self.batch.is_empty() {
             return None;
@@ -169,8 +172,9 @@ impl<A: Actor> Inbox<A> {
         batch: &mut VecDeque<Envelope<A::Msg>>,
         peak: &mut u32,
         waker: Option<&Waker>,
+        wakeups: &mut Wakeups,
     ) {
-        mailbox.admit_waiters(state);
+        mailbox.admit_waiters(state, wakeups);
         state.listening = state.queue.is_empty() && waker.is_some();
         if !state.queue.is_empty() {
             mem::swap(&mut state.queue, batch);
@@ -183,7 +187,7 @@ impl<A: Actor> Inbox<A> {
             mem::swap(&mut state.queue, batch);
         }
         if let Some(waker) = waker {
-            register_waker(&mut state.receiver, waker);
+            wakeups.register(&mut state.receiver, waker);
         }
     }
 

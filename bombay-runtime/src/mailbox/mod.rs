@@ -3,8 +3,8 @@
 //!
 //! Accepting and closing happen under that one lock, so a send either lands where the actor will read it or gets its
 //! message back. The queue and the taken batch together never exceed the capacity, and senders who wait for room are
-//! admitted strictly in the order in which they came. No message is dropped and no hook is called while the lock is
-//! held.
+//! admitted strictly in the order in which they came. No message is dropped, and no hook or waker is called, while the
+//! lock is held.
 
 mod admission;
 mod close;
@@ -24,9 +24,10 @@ pub use wait_queue::Ticket;
 use wait_queue::WaitQueue;
 
 use crate::observe::Meter;
-use crate::platform::{self, Counter, Shared, SpinLock, SpinLockGuard};
+use crate::platform::{self, Counter, Shared, SpinLock};
 use crate::signal::Envelope;
 use crate::supervision::Watchers;
+use crate::wakeups::Wakeups;
 use crate::{Actor, ActorId, Msg, StopReason};
 
 pub(crate) const DEFAULT_CAPACITY: usize = 64;
@@ -169,6 +170,12 @@ impl<M: Msg> State<M> {
         self.queue.push_back(envelope);
     }
 
+    #[inline]
+    fn wake_receiver(&mut self, wakeups: &mut Wakeups) {
+        self.listening = false;
+        wakeups.push(self.receiver.take());
+    }
+
     /// Whether the mailbox has closed for good, or will as soon as it is empty.
     fn is_refusing_sends(&self) -> bool {
         self.status == Status::Closed || (self.status == Status::Draining && !self.reopens)
@@ -177,26 +184,6 @@ impl<M: Msg> State<M> {
     fn reason(&self) -> StopReason {
         let failure = self.cold.as_ref().and_then(|cold| cold.failure.clone());
         failure.unwrap_or(if self.killed { StopReason::Killed } else { StopReason::Stopped })
-    }
-}
-
-/// Wakes the receiver after releasing the lock, so that the receiver does not wake only to wait for it.
-#[inline]
-fn wake<M: Msg>(mut state: SpinLockGuard<'_, State<M>>) {
-    state.listening = false;
-    let receiver = state.receiver.take();
-    drop(state);
-    if let Some(receiver) = receiver {
-        receiver.wake();
-    }
-}
-
-/// Stores `waker`, unless the one in `place` wakes the same task.
-#[inline]
-pub(crate) fn register_waker(place: &mut Option<Waker>, waker: &Waker) {
-    match place {
-        Some(held) => held.clone_from(waker),
-        None => *place = Some(waker.clone()),
     }
 }
 

@@ -3,18 +3,19 @@
 
 use core::task::{Poll, Waker};
 
-use super::{Mailbox, State, Status, register_waker, wake};
+use super::{Mailbox, State, Status};
+use crate::wakeups::Wakeups;
 use crate::{Actor, Msg, StopReason};
 
 impl<M: Msg> State<M> {
     /// Stops accepting messages. Waiting senders get theirs back, unless the mailbox reopens for another incarnation.
-    pub(super) fn drain(&mut self) {
+    pub(super) fn drain(&mut self, wakeups: &mut Wakeups) {
         if self.status == Status::Open || (self.status == Status::Opening && !self.reopens) {
             self.status = Status::Draining;
         }
         if !self.reopens && self.waiting() > 0 {
-            for accepted in self.cold().wait_queue.refuse_waiting() {
-                self.push(accepted.admit());
+            for accepted in self.cold().wait_queue.refuse_waiting(wakeups) {
+                self.push(accepted.admit(wakeups));
             }
         }
     }
@@ -23,34 +24,41 @@ impl<M: Msg> State<M> {
 impl<A: Actor> Mailbox<A> {
     /// Ends the actor once it has handled what was accepted.
     pub(crate) fn stop(&self) {
+        self.stop_with(&mut Wakeups::default());
+    }
+
+    /// Like `stop`, for a caller that holds a lock of its own.
+    pub(crate) fn stop_with(&self, wakeups: &mut Wakeups) {
         let mut state = self.state.lock();
-        state.drain();
-        wake(state);
+        state.drain(wakeups);
+        state.wake_receiver(wakeups);
     }
 
     /// Like `stop`, but an entity's mailbox does not reopen for another incarnation.
-    pub(crate) fn stop_for_good(&self) {
+    pub(crate) fn stop_for_good(&self, wakeups: &mut Wakeups) {
         self.state.lock().reopens = false;
-        self.stop();
+        self.stop_with(wakeups);
     }
 
     /// Ends the actor at its next await.
     pub(crate) fn kill(&self) {
+        let wakeups = &mut Wakeups::default();
         let mut state = self.state.lock();
         if !state.has_ended {
             state.killed = true;
-            state.drain();
+            state.drain(wakeups);
             self.alerted.set(1);
-            wake(state);
+            state.wake_receiver(wakeups);
         }
     }
 
     /// Ends the incarnation before its next message. If this is called several times, the first reason is kept.
     pub(crate) fn interrupt(&self, reason: &StopReason) {
+        let wakeups = &mut Wakeups::default();
         let mut state = self.state.lock();
         state.cold().interrupt.get_or_insert_with(|| reason.clone());
         self.alerted.set(1);
-        wake(state);
+        state.wake_receiver(wakeups);
     }
 
     /// Discards a pending interrupt before a new incarnation starts, since it was meant for the previous one.
@@ -61,19 +69,20 @@ impl<A: Actor> Mailbox<A> {
 
     /// Records that an incarnation has started.
     pub(crate) fn mark_started(&self) {
+        let wakeups = &mut Wakeups::default();
         let mut state = self.state.lock();
         state.has_started = true;
         if let Some(cold) = &mut state.cold {
-            cold.watchers.started();
+            cold.watchers.started(wakeups);
         }
     }
 
     /// Opens the mailbox of an entity that has started, and accepts the messages that waited for that.
-    pub(crate) fn open(&self) {
+    pub(crate) fn open(&self, wakeups: &mut Wakeups) {
         let mut state = self.state.lock();
         if state.status == Status::Opening {
             state.status = Status::Open;
-            self.admit_waiters(&mut state);
+            self.admit_waiters(&mut state, wakeups);
             if let Some(cold) = &mut state.cold {
                 cold.wait_queue.trim();
             }
@@ -115,7 +124,8 @@ impl<A: Actor> Mailbox<A> {
 
     /// Returns `Ready` once `finished` returns a reason.
     pub(crate) fn poll_finished(&self, waker: &Waker) -> Poll<()> {
-        register_waker(&mut self.state.lock().receiver, waker);
+        let wakeups = &mut Wakeups::default();
+        wakeups.register(&mut self.state.lock().receiver, waker);
         if self.finished().is_some() { Poll::Ready(()) } else { Poll::Pending }
     }
 
@@ -124,12 +134,13 @@ impl<A: Actor> Mailbox<A> {
     /// If the actor was not killed, this moves waiting messages into any free room in the queue. It also sets
     /// `awaited_by` to the number of the parent that is waiting for the actor to stop, or to zero.
     pub(crate) fn poll_killed(&self, waker: &Waker, awaited_by: &mut u64) -> Poll<()> {
+        let wakeups = &mut Wakeups::default();
         let mut state = self.state.lock();
         if state.killed {
             return Poll::Ready(());
         }
-        self.admit_waiters(&mut state);
-        register_waker(&mut state.receiver, waker);
+        self.admit_waiters(&mut state, wakeups);
+        wakeups.register(&mut state.receiver, waker);
         *awaited_by = state.cold.as_ref().map_or(0, |cold| cold.awaited_by);
         Poll::Pending
     }

@@ -10,6 +10,7 @@ use crate::Msg;
 use crate::observe::Trace;
 use crate::send::WaitEdge;
 use crate::signal::{Envelope, Signal};
+use crate::wakeups::Wakeups;
 
 /// Identifies one message in a mailbox's wait queue.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,10 +28,8 @@ pub(super) struct Waiter<M: Msg> {
 
 impl<M: Msg> Waiter<M> {
     /// Wakes the sender, and returns the message for the mailbox's queue.
-    pub fn admit(self) -> Envelope<M> {
-        if let Some(sender) = self.sender {
-            sender.wake();
-        }
+    pub fn admit(self, wakeups: &mut Wakeups) -> Envelope<M> {
+        wakeups.push(self.sender);
         Envelope { signal: Signal::Message(self.slot), trace: self.trace, edge: self.edge }
     }
 }
@@ -78,10 +77,10 @@ impl<M: Msg> WaitQueue<M> {
 
     /// Wakes the waiting senders, so that they take their messages back. Removes and returns the messages whose sends
     /// have already reported success, since those must still be delivered.
-    pub fn refuse_waiting(&mut self) -> VecDeque<Waiter<M>> {
+    pub fn refuse_waiting(&mut self, wakeups: &mut Wakeups) -> VecDeque<Waiter<M>> {
         let (waiting, accepted) = self.waiters.drain(..).partition(|waiter| waiter.sender.is_some());
         self.waiters = waiting;
-        self.waiters.iter().flat_map(|waiter| &waiter.sender).for_each(Waker::wake_by_ref);
+        self.waiters.iter().for_each(|waiter| wakeups.push(waiter.sender.clone()));
         accepted
     }
 

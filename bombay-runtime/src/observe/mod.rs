@@ -76,6 +76,18 @@ pub(crate) fn restarting(actor: ActorId, delay: Duration) {
     metrics::counter!("bombay_restarts_total", "actor" => actor.type_name).increment(1);
 }
 
+/// Reports when the certificate of the listener at `endpoint` expires, in seconds since 1970.
+#[cfg(feature = "zenoh")]
+pub(crate) fn certificate(endpoint: &str, expires: i64) {
+    #[cfg(feature = "tracing")]
+    if expires <= crate::platform::unix_time().as_secs().cast_signed() {
+        tracing::warn!(target: "bombay", endpoint, "this node's certificate has expired; renew it, and restart the node");
+    }
+    #[cfg(feature = "metrics")]
+    metrics::gauge!("bombay_certificate_expiry_timestamp_seconds", "endpoint" => alloc::string::String::from(endpoint))
+        .set(expires as f64);
+}
+
 pub(crate) fn dead_letters(actor: ActorId, letters: u32, reason: &StopReason) {
     #[cfg(feature = "tracing")]
     tracing::warn!(target: "bombay", %actor, letters, %reason, "messages were left unhandled");

@@ -52,7 +52,8 @@ impl Network {
     /// Sets the PEM files for every `tls/` endpoint: the certificate authority that signs the other nodes'
     /// certificates, and this node's own certificate and private key.
     ///
-    /// An incoming connection is accepted only with a certificate from `authority`.
+    /// An incoming connection is accepted only with a certificate from `authority`. A listener reads the files only
+    /// once, so restart the node when its certificate has been renewed.
     ///
     /// **Outgoing connections also trust the public certificate authorities**, and Zenoh cannot turn that off. Someone
     /// who can divert the connection, and who holds a public certificate for the host that you dial, can pose as that
@@ -97,7 +98,9 @@ impl Network {
         })
     }
 
-    fn check_endpoint(&self, endpoint: &str) -> Result<(), NodeError> {
+    /// Says whether these settings allow `endpoint`, so that a program can name the flag that gave it.
+    #[doc(hidden)]
+    pub fn check_endpoint(&self, endpoint: &str) -> Result<(), NodeError> {
         match endpoint.split_once('/').map(|(protocol, address)| (protocol, is_loopback(address))) {
             Some(("tcp", Some(loopback))) if loopback || self.insecure => Ok(()),
             Some(("tcp", Some(_))) => Err(NodeError::Unprotected(endpoint.into())),

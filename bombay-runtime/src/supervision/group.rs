@@ -13,6 +13,7 @@ use super::policy::{ChildHistory, Decision, History, Strategy};
 use super::{GaveUp, Restart, Supervision};
 use crate::mailbox::Control;
 use crate::platform::{self, Mutex, Shared, Stopwatch, WeakShared};
+use crate::wakeups::Wakeups;
 use crate::{ActorId, Answer, Reply, StopReason, limit};
 
 pub(crate) struct Group {
@@ -34,11 +35,11 @@ struct State {
 }
 
 impl State {
-    fn notify_if_ended(&mut self) {
+    fn notify_if_ended(&mut self, wakeups: &mut Wakeups) {
         if let Some(reason) = &self.closed
             && self.children.is_empty()
         {
-            self.waiting.drain(..).for_each(|reply| reply.send(reason.clone()));
+            self.waiting.drain(..).for_each(|reply| reply.send_with(reason.clone(), wakeups));
         }
     }
 }
@@ -62,9 +63,10 @@ impl Group {
     }
 
     pub(super) fn remove_child(&self, child: ActorId) {
+        let wakeups = &mut Wakeups::default();
         let mut state = self.state.lock();
         let _gone = state.children.remove(&child);
-        state.notify_if_ended();
+        state.notify_if_ended(wakeups);
         drop(state);
     }
 
@@ -86,9 +88,10 @@ impl Group {
             Decision::Restart(delay, Strategy::Alone) => Some(delay),
             Decision::Restart(delay, strategy) => {
                 let from = if strategy == Strategy::WithLater { Excluded(child) } else { Unbounded };
-                for (_, sibling) in state.children.range((from, Unbounded)).filter(|(id, _)| **id != child) {
-                    sibling.interrupt(&StopReason::Sibling);
-                }
+                let siblings = state.children.range((from, Unbounded)).filter(|(id, _)| **id != child);
+                let siblings: Vec<_> = siblings.map(|(_, sibling)| sibling.clone()).collect();
+                drop(state);
+                siblings.iter().for_each(|sibling| sibling.interrupt(&StopReason::Sibling));
                 Some(delay)
             }
             Decision::GiveUp => {
@@ -107,19 +110,21 @@ impl Group {
 
     /// Refuses new children from now on. Returns whether the group was open.
     pub fn close(&self, reason: &StopReason) -> bool {
+        let wakeups = &mut Wakeups::default();
         let mut state = self.state.lock();
         let was_open = state.closed.is_none();
         state.closed.get_or_insert_with(|| reason.clone());
-        state.notify_if_ended();
+        state.notify_if_ended(wakeups);
         was_open
     }
 
     /// Returns a future that is ready once the group is closed and has no children left.
     pub(super) fn ended(&self) -> Answer<StopReason> {
         let (reply, answer) = Reply::channel();
+        let wakeups = &mut Wakeups::default();
         let mut state = self.state.lock();
-        reply.wait_in(&mut state.waiting);
-        state.notify_if_ended();
+        reply.wait_in(&mut state.waiting, wakeups);
+        state.notify_if_ended(wakeups);
         answer
     }
 

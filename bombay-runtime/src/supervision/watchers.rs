@@ -7,6 +7,7 @@ use alloc::vec::Vec;
 use crate::limit::Pruning;
 use crate::mailbox::Control;
 use crate::platform::WeakShared;
+use crate::wakeups::Wakeups;
 use crate::{ActorId, Exit, LimitReached, Reply, StopReason};
 
 #[derive(Default)]
@@ -40,16 +41,16 @@ impl Watchers {
         }
     }
 
-    pub fn await_start(&mut self, reply: Reply<Result<(), StopReason>>) {
-        reply.wait_in(&mut self.starts);
+    pub fn await_start(&mut self, reply: Reply<Result<(), StopReason>>, wakeups: &mut Wakeups) {
+        reply.wait_in(&mut self.starts, wakeups);
     }
 
-    pub fn await_end(&mut self, reply: Reply<StopReason>) {
-        reply.wait_in(&mut self.ends);
+    pub fn await_end(&mut self, reply: Reply<StopReason>, wakeups: &mut Wakeups) {
+        reply.wait_in(&mut self.ends, wakeups);
     }
 
-    pub fn started(&mut self) {
-        self.starts.drain(..).for_each(|reply| reply.send(Ok(())));
+    pub fn started(&mut self, wakeups: &mut Wakeups) {
+        self.starts.drain(..).for_each(|reply| reply.send_with(Ok(()), wakeups));
     }
 
     pub fn ended(self, actor: ActorId, reason: &StopReason) {

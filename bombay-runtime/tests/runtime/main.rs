@@ -18,3 +18,4 @@ mod queries;
 mod routing;
 mod sending;
 mod supervision;
+mod wakers;

@@ -6,6 +6,7 @@
 //! reaches the node that they are attached to. That node relays the call if it does not serve the key.
 
 mod call;
+mod certificate;
 mod config;
 mod declared;
 mod directory;

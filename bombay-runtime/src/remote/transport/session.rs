@@ -11,6 +11,7 @@ use tokio::sync::{oneshot, watch};
 use zenoh::sample::SampleKind;
 use zenoh::{Session, Wait};
 
+use super::certificate;
 use super::config::config;
 use super::declared::Declarations;
 use super::directory::Directory;
@@ -70,7 +71,10 @@ pub(super) async fn open(network: Network) -> Result<Node, NodeError> {
 
 /// The node's main thread: opens the session, does the housekeeping until the node closes, and closes the session.
 fn run_session(network: &Network, opened: Opened) {
-    let session = network.check().and_then(|()| config(network).and_then(|c| zenoh::open(c).wait()).map_err(failed));
+    let session = network.check().and_then(|()| {
+        certificate::report_expiry(network);
+        config(network).and_then(|config| zenoh::open(config).wait()).map_err(failed)
+    });
     let session = match session {
         Ok(session) => session,
         Err(error) => return drop(opened.send(Err(error))),

@@ -156,6 +156,10 @@ fn missing(flag: &str, feature: &str) -> BoxError {
     format!("`--{flag}` needs a build with Bombay's feature `{feature}`").into()
 }
 
+fn endpoint_flag(kind: &str, listens: bool) -> String {
+    format!("{kind}-{}", if listens { "listen" } else { "connect" })
+}
+
 impl StoreFlags {
     /// The directory of the embedded store, if that is the store.
     #[cfg(unix)]
@@ -186,30 +190,50 @@ impl Serve {
         let options = match (&self.integration_listen[..], &self.integration_connect[..]) {
             ([], []) => options,
             #[cfg(feature = "zenoh")]
-            (listen, connect) => options.integration(service, self.security.network(listen, connect)),
+            (listen, connect) => options.integration(service, self.security.network("integration", listen, connect)?),
             #[cfg(not(feature = "zenoh"))]
-            _ => return Err(missing("integration-listen", "zenoh")),
+            (listen, _) => return Err(missing(&endpoint_flag("integration", !listen.is_empty()), "zenoh")),
         };
         match (&self.cluster_listen[..], &self.cluster_connect[..]) {
             ([], []) => Ok(options),
             #[cfg(feature = "cluster")]
-            (listen, connect) => Ok(options.cluster(self.security.network(listen, connect))),
+            (listen, connect) => Ok(options.cluster(self.security.network("cluster", listen, connect)?)),
             #[cfg(not(feature = "cluster"))]
-            _ => Err(missing("cluster-listen", "cluster")),
+            (listen, _) => Err(missing(&endpoint_flag("cluster", !listen.is_empty()), "cluster")),
         }
     }
 }
 
 #[cfg(feature = "zenoh")]
 impl SecurityFlags {
-    fn network(&self, listen: &[String], connect: &[String]) -> crate::remote::Network {
-        let mut network = listen.iter().fold(crate::remote::Network::default(), |network, own| network.listen(own));
+    fn network(&self, kind: &str, listen: &[String], connect: &[String]) -> Result<crate::remote::Network, BoxError> {
+        use crate::remote::{Network, NodeError};
+
+        let mut network = listen.iter().fold(Network::default(), |network, own| network.listen(own));
         network = connect.iter().fold(network, |network, other| network.connect(other));
         if let (Some(authority), Some(certificate), Some(key)) =
             (&self.tls_authority, &self.tls_certificate, &self.tls_key)
         {
             network = network.mutual_tls(authority, certificate, key);
         }
-        if self.insecure { network.insecure() } else { network }
+        if self.insecure {
+            network = network.insecure();
+        }
+        for (endpoint, listens) in
+            listen.iter().map(|own| (own, true)).chain(connect.iter().map(|other| (other, false)))
+        {
+            let mistake = match network.check_endpoint(endpoint) {
+                Ok(()) => continue,
+                Err(NodeError::Unprotected(_)) => format!(
+                    "`{endpoint}` is open to other machines; use a `tls/` endpoint, or opt out with `--insecure`"
+                ),
+                Err(NodeError::NoCertificates(_)) => format!(
+                    "`{endpoint}` needs certificates; give `--tls-authority`, `--tls-certificate` and `--tls-key`"
+                ),
+                Err(error) => error.to_string(),
+            };
+            return Err(format!("`--{}`: {mistake}", endpoint_flag(kind, listens)).into());
+        }
+        Ok(network)
     }
 }

@@ -3,6 +3,7 @@
 //! Every commit takes one advisory lock, so positions become visible in order whatever else the database is doing. The
 //! lock is taken and released within one SQL call, so a client that hangs cannot keep it.
 
+mod connect;
 mod group;
 mod landmark;
 mod leases;
@@ -61,6 +62,7 @@ fn first_row(rows: &[Row]) -> Result<&Row, Error> {
 
 impl PostgresStore {
     pub(super) async fn open(settings: &Postgres, access: Access, change: FormatChange) -> Result<Self, Error> {
+        let settings = &settings.connect(access).await?;
         let (schema, readers) =
             (settings.quoted_schema()?, ConnectionPool::new(settings, settings.readers, settings.retry_for)?);
         let format =

@@ -1,14 +1,16 @@
 //! A pool of PostgreSQL connections that retries a query while the server is unavailable, as during a restart.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bombay_runtime::platform::{self, Stopwatch};
-use deadpool_postgres::{Manager, Object, Pool, PoolError};
+use deadpool::managed::{self, Metrics, Object, Pool, PoolError, RecycleError, RecycleResult};
 use tokio_postgres::Row;
 use tokio_postgres::error::DbError;
 use tokio_postgres::types::ToSql;
 
 use super::Postgres;
+use super::connect::{Connection, Connector};
 use crate::Error;
 
 const RETRY_DELAY: Duration = Duration::from_millis(50);
@@ -17,7 +19,7 @@ pub(super) type Arguments<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 #[derive(Clone)]
 pub(super) struct ConnectionPool {
-    pool: Pool,
+    pool: Pool<Manager>,
     retry_for: Duration,
 }
 
@@ -27,6 +29,12 @@ pub(super) enum AttemptError {
     Rejected(Box<DbError>),
     /// The server could not be reached, or cannot serve the query just now. A retry may succeed.
     Unavailable(String),
+}
+
+impl AttemptError {
+    pub(super) fn timed_out() -> Self {
+        Self::Unavailable("it did not answer in time".into())
+    }
 }
 
 /// Why a query failed for good, after any retries.
@@ -63,16 +71,49 @@ impl From<tokio_postgres::Error> for Error {
     }
 }
 
-impl ConnectionPool {
-    pub(super) fn new(settings: &Postgres, connections: usize, retry_for: Duration) -> Result<Self, Error> {
-        let (mut config, tls) = settings.connector()?;
+/// Makes the pool's connections, and decides whether an idle one is used again.
+struct Manager {
+    connector: Arc<Connector>,
+    /// The session's settings. They are statements, because PgBouncer refuses them as startup options.
+    setup: String,
+    connect_within: Duration,
+}
+
+impl Manager {
+    fn new(connector: Arc<Connector>, retry_for: Duration) -> Self {
         // The isolation level is read committed, because a commit's checks need each statement to see all earlier
         // commits. The server's time limit is just below that of an attempt here. Otherwise each attempt that timed out
-        // waiting for a lock would leave a server process behind.
-        let limit = (retry_for.as_millis() * 9 / 20).clamp(1, i32::MAX as u128);
-        let options = format!("-c default_transaction_isolation=read\\ committed -c statement_timeout={limit}");
-        config.options(format!("{} {options}", config.get_options().unwrap_or_default()).trim());
-        let pool = Pool::builder(Manager::new(config, tls)).max_size(connections).build();
+        // waiting for a lock would leave a server process behind. Warnings are needed for `has_skipped_standby`.
+        let limit = retry_for / 20 * 9;
+        let setup = format!(
+            "SET default_transaction_isolation = 'read committed'; SET statement_timeout = {}; \
+             SET client_min_messages = warning;",
+            limit.as_millis().clamp(1, i32::MAX as u128)
+        );
+        Self { connector, setup, connect_within: limit }
+    }
+}
+
+impl managed::Manager for Manager {
+    type Type = Connection;
+    type Error = AttemptError;
+
+    async fn create(&self) -> Result<Connection, AttemptError> {
+        self.connector.connect(&self.setup, self.connect_within).await
+    }
+
+    async fn recycle(&self, connection: &mut Connection, _: &Metrics) -> RecycleResult<AttemptError> {
+        let is_usable = !connection.client.is_closed()
+            && !connection.has_skipped_standby()
+            && self.connector.is_current(connection);
+        if is_usable { Ok(()) } else { Err(RecycleError::message("the connection is closed or out of date")) }
+    }
+}
+
+impl ConnectionPool {
+    pub(super) fn new(settings: &Postgres, connections: usize, retry_for: Duration) -> Result<Self, Error> {
+        let manager = Manager::new(settings.connector()?, retry_for);
+        let pool = Pool::builder(manager).max_size(connections).build();
         Ok(Self { pool: pool.map_err(|cause| Error::Store(cause.to_string()))?, retry_for })
     }
 
@@ -83,7 +124,7 @@ impl ConnectionPool {
     /// Takes a connection out of the pool for good, for work that keeps state in its session. This is not retried.
     pub(super) async fn detached_connection(&self) -> Result<deadpool_postgres::ClientWrapper, Error> {
         let connection = self.connection(self.retry_for).await;
-        Ok(Object::take(connection.map_err(|cause| QueryError { cause, may_have_run: false })?))
+        Ok(Object::take(connection.map_err(|cause| QueryError { cause, may_have_run: false })?).client)
     }
 
     /// Runs `sql`, and retries for up to `retry_for` while the server is unavailable. Running it twice must do no harm.
@@ -109,13 +150,19 @@ impl ConnectionPool {
         let connection = self.connection(limit).await?;
         let mut was_sent = false;
         let querying = async {
-            let statement = connection.prepare_cached(sql).await?;
+            let statement = connection.client.prepare_cached(sql).await?;
             was_sent = true;
-            Ok(connection.query(&statement, arguments).await?)
+            let rows = connection.client.query(&statement, arguments).await?;
+            if connection.has_skipped_standby() {
+                return Err(AttemptError::Unavailable("its synchronous standby has not confirmed the commit".into()));
+            }
+            Ok(rows)
         };
-        let result = platform::timeout(limit, querying)
-            .await
-            .unwrap_or_else(|| Err(AttemptError::Unavailable("it did not answer in time".into())));
+        let result = platform::timeout(limit, querying).await.unwrap_or_else(|| {
+            // The server may be gone, with its name moved to another. Each idle connection would then cost this wait.
+            drop(self.pool.retain(|_, _| false));
+            Err(AttemptError::timed_out())
+        });
         if let Err(AttemptError::Unavailable(_)) = result {
             *may_have_run |= was_sent;
             // The connection may be broken or still busy, so it is closed and not returned to the pool.
@@ -124,11 +171,11 @@ impl ConnectionPool {
         result
     }
 
-    async fn connection(&self, limit: Duration) -> Result<Object, AttemptError> {
+    async fn connection(&self, limit: Duration) -> Result<Object<Manager>, AttemptError> {
         match platform::timeout(limit, self.pool.get()).await {
             Some(Ok(connection)) => Ok(connection),
-            Some(Err(PoolError::Backend(error))) => Err(error.into()),
-            Some(Err(error)) => Err(AttemptError::Unavailable(error.to_string())),
+            Some(Err(PoolError::Backend(error))) => Err(error),
+            Some(Err(_)) => Err(AttemptError::Unavailable("the store has been closed".into())),
             None => Err(AttemptError::Unavailable("no connection came in time".into())),
         }
     }

@@ -5,13 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode};
-use tokio_postgres_rustls::MakeRustlsConnect;
-
+use super::connect::{self, Connector};
 use crate::Error;
+use crate::store::Access;
 
 /// A store in a PostgreSQL database. It converts into a [`Store`](crate::Store) and into [`Options`](crate::Options).
 ///
@@ -28,13 +24,16 @@ pub struct Postgres {
     /// Whether opening the store for writing applies pending migrations. If not, a pending one is an error.
     pub(crate) migrates: bool,
     ca_file: Option<PathBuf>,
+    /// It is set once the store is being opened, so that its pools all use the same host.
+    connector: Option<Arc<Connector>>,
 }
 
 impl Postgres {
     /// A store in the database that `url` names, as a `postgres://` URL or as a `key=value` connection string.
+    /// As in psql, variables such as `PGPASSWORD` give what it leaves out, and it may list several hosts.
     ///
-    /// A server on another machine is reached over TLS unless the URL says `sslmode=disable`, and a
-    /// local one only if it says `sslmode=require`. With TLS, the server's certificate is always verified.
+    /// A server on another machine is reached over TLS unless the URL says `sslmode=disable`, and a local one only if
+    /// the URL or the server demands it. With TLS, the server's certificate is always verified.
     pub fn new(url: impl Into<String>) -> Self {
         Self {
             url: url.into(),
@@ -43,6 +42,7 @@ impl Postgres {
             retry_for: Duration::from_secs(15),
             migrates: true,
             ca_file: None,
+            connector: None,
         }
     }
 
@@ -63,7 +63,7 @@ impl Postgres {
     }
 
     /// Verifies the server's certificate against the certificate authorities in this PEM file, in place of the
-    /// system's.
+    /// system's or those of the URL's `sslrootcert`.
     pub fn authority(self, certificates: impl Into<PathBuf>) -> Self {
         Self { ca_file: Some(certificates.into()), ..self }
     }
@@ -80,61 +80,17 @@ impl Postgres {
         )))
     }
 
-    pub(super) fn connector(&self) -> Result<(Config, MakeRustlsConnect), Error> {
-        if self.url.contains("sslrootcert=") {
-            return Err(Error::Invalid(
-                "`sslrootcert` in the PostgreSQL URL; use `Postgres::authority`, or set SSL_CERT_FILE".into(),
-            ));
-        }
-        // The driver does not accept `verify-full` or `verify-ca`. Here `require` verifies the certificate, so it
-        // stands in for both.
-        let url =
-            self.url.replace("sslmode=verify-full", "sslmode=require").replace("sslmode=verify-ca", "sslmode=require");
-        let mut config: Config = url
-            .parse()
-            .map_err(|cause| Error::Invalid(format!("the PostgreSQL URL: {}", Error::of_handler(&cause))))?;
-        if config.get_ssl_mode() == SslMode::Prefer {
-            let is_local = config.get_hosts().iter().all(is_local)
-                && config.get_hostaddrs().iter().all(|address| address.is_loopback());
-            config.ssl_mode(if is_local { SslMode::Disable } else { SslMode::Require });
-        }
-        if config.get_application_name().is_none() {
-            config.application_name("bombay");
-        }
-        let tls = self
-            .tls(config.get_ssl_mode())
-            .map_err(|cause| Error::Invalid(format!("the certificates for PostgreSQL: {cause}")))?;
-        Ok((config, tls))
+    /// Connects, checks the server, and returns the settings from which all the pools of one opened store are made.
+    pub(super) async fn connect(&self, access: Access) -> Result<Self, Error> {
+        self.quoted_schema()?;
+        let connector = Arc::new(Connector::new(&self.url, self.ca_file.as_deref(), access)?);
+        connect::check(&connector, access, self.retry_for).await?;
+        Ok(Self { connector: Some(connector), ..self.clone() })
     }
 
-    fn tls(&self, mode: SslMode) -> Result<MakeRustlsConnect, crate::BoxError> {
-        let mut roots = rustls::RootCertStore::empty();
-        match &self.ca_file {
-            _ if mode == SslMode::Disable => {}
-            Some(file) => {
-                for certificate in
-                    CertificateDer::pem_file_iter(file).map_err(|cause| format!("{}: {cause}", file.display()))?
-                {
-                    roots.add(certificate?)?;
-                }
-            }
-            None => drop(roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs)),
-        }
-        #[allow(deprecated, reason = "the other provider, which is post-quantum, takes minutes of C to build")]
-        let builder = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        Ok(MakeRustlsConnect::new(
-            builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth(),
-        ))
-    }
-}
-
-fn is_local(host: &Host) -> bool {
-    match host {
-        Host::Tcp(name) => {
-            name == "localhost" || name.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
-        }
-        #[cfg(unix)]
-        Host::Unix(_) => true,
+    pub(super) fn connector(&self) -> Result<Arc<Connector>, Error> {
+        let unshared = || Connector::new(&self.url, self.ca_file.as_deref(), Access::ReadWrite).map(Arc::new);
+        self.connector.clone().map_or_else(unshared, Ok)
     }
 }
 
@@ -150,19 +106,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn tls_is_required_of_any_server_that_is_not_local() {
-        let mode = |url| Postgres::new(url).connector().unwrap().0.get_ssl_mode();
-        assert_eq!(
-            [
-                mode("postgres://u@127.0.0.1/d"),
-                mode("host=/run/postgresql"),
-                mode("postgres://db.invalid?sslmode=disable")
-            ],
-            [SslMode::Disable; 3]
-        );
-        assert_eq!(
-            [mode("postgres://db.invalid/d"), mode("postgres://localhost?sslmode=verify-full")],
-            [SslMode::Require; 2]
+    fn the_settings_can_cross_a_catch_unwind() {
+        let store = Postgres::new("postgres://");
+        assert!(
+            std::panic::catch_unwind(|| drop(store.clone())).is_ok()
+                && std::panic::catch_unwind(move || drop(store)).is_ok()
         );
     }
 
