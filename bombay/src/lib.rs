@@ -18,6 +18,8 @@ extern crate self as bombay;
 mod bus;
 #[cfg(any(feature = "cluster", feature = "simulation"))]
 mod cluster;
+#[cfg(any(feature = "fjall", feature = "service"))]
+mod descriptors;
 #[cfg(feature = "domain")]
 mod domain;
 #[cfg(feature = "engine")]

@@ -9,18 +9,18 @@ use std::time::Duration;
 use async_graphql::dynamic::Schema;
 use axum::{Extension, Router};
 use bombay_runtime::platform::catch_panic;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 
 use super::auth::caller::{AuthState, DynAuthenticator, Rights};
-use super::graphql::cost::ResponseBudget;
+use super::budget::Budget;
+use super::budget::limits::{Limits, Settings};
+use super::graphql::Executor;
 use super::graphql::mapping::TypeMapping;
 use super::graphql::mutation::{self, Mutation, Sender};
 use super::graphql::schema::schema;
 use super::graphql::view::View;
-use super::graphql::{Executor, MAX_SESSIONS};
 use super::http::{self, HttpState, probes};
 use super::live::feed::Feed;
-use super::live::reader::ViewBudget;
 use super::live::view::{LiveView, ProjectionView};
 use super::{Authenticator, Principal, Scope, ViewOptions, console};
 use crate::domain::key::bytes_of;
@@ -71,6 +71,7 @@ pub struct Service<B: CommandBus> {
     console: Option<Scope>,
     pub(super) session_age: Duration,
     reauthenticate_every: Duration,
+    pub(super) limits: Settings,
 }
 
 type SetupStep<B> = Box<dyn FnOnce(&mut ServiceParts<B>) + Send>;
@@ -79,7 +80,7 @@ type SetupStep<B> = Box<dyn FnOnce(&mut ServiceParts<B>) + Send>;
 struct ServiceParts<B: CommandBus> {
     bus: Bus<B>,
     draining: watch::Sender<bool>,
-    budget: Arc<ViewBudget>,
+    budget: Arc<Budget>,
     feeds: HashMap<String, Arc<Feed>>,
     mutations: Vec<Sender>,
     views: Vec<Arc<dyn LiveView>>,
@@ -110,6 +111,7 @@ impl<B: CommandBus> Service<B> {
             console: None,
             session_age: Duration::from_hours(1),
             reauthenticate_every: Duration::from_secs(30),
+            limits: Settings::default(),
         }
     }
 
@@ -203,6 +205,23 @@ impl<B: CommandBus> Service<B> {
         Self { reauthenticate_every: period.clamp(Duration::from_millis(10), YEAR), ..self }
     }
 
+    /// Sets the memory, in bytes, that the process should stay within. The limits on requests, answers, live views and
+    /// connections scale with it. The default is what the process is allowed by its control group, its resource limits
+    /// and the machine, but at most 4 GiB.
+    ///
+    /// Set it lower if the application needs much memory of its own, or runs several services in one process.
+    pub fn memory_limit(mut self, bytes: u64) -> Self {
+        self.limits.memory = Some(bytes);
+        self
+    }
+
+    /// Sets how many subscriptions, and how many WebSockets, one principal may have open. All principals together may have
+    /// half as many again. The default is 10,000 with a [`memory_limit`](Self::memory_limit) of 4 GiB, and scales with it.
+    pub fn max_subscriptions(mut self, count: usize) -> Self {
+        self.limits.subscriptions = Some(count);
+        self
+    }
+
     /// The GraphQL schema as SDL text. Fails if a name is not valid in GraphQL, or occurs twice.
     pub fn sdl(&self) -> Result<String, Error> {
         Ok(self.schema()?.sdl())
@@ -227,11 +246,11 @@ impl<B: CommandBus> Service<B> {
     }
 
     pub(super) fn start(self, schema: Schema, bus: &Bus<B>) -> Result<(Router, HttpState), Error> {
-        let (draining, budget) = (watch::Sender::new(false), Arc::new(ViewBudget::new()));
+        let (draining, budget) = (watch::Sender::new(false), Budget::new(Limits::new(self.limits)));
         let (feeds, mutations, views, rights, routes) = Default::default();
         let mut parts = ServiceParts { bus: bus.clone(), draining, budget, feeds, mutations, views, rights, routes };
         self.steps.into_iter().for_each(|step| step(&mut parts));
-        let ServiceParts { draining, mutations, views, rights, routes: own, .. } = parts;
+        let ServiceParts { draining, budget, mutations, views, rights, routes: own, .. } = parts;
 
         let (stopping, drain) = (bus.health().stopping(), draining.clone());
         tokio::spawn(async move {
@@ -243,22 +262,22 @@ impl<B: CommandBus> Service<B> {
             rights,
             reauthenticate_every: self.reauthenticate_every,
         });
-        let (sessions, session_age) = (Arc::new(Semaphore::new(MAX_SESSIONS)), self.session_age);
         let state = HttpState::new(Arc::new(Executor {
             schema,
             auth: auth.clone(),
             mutations,
             views,
-            sessions,
-            response_budget: ResponseBudget::new(),
-            session_age,
+            budget: budget.clone(),
+            session_age: self.session_age,
             draining,
         }));
         let mut routes = state.routes().merge(probes::routes(bus.clone(), state.executor.clone()));
         if let Some(scope) = self.console {
-            routes = routes.merge(http::console_routes(self.name, console::api(bus.clone()), auth.clone(), scope));
+            let api = http::with_budget(console::api(bus.clone()), budget.clone());
+            routes = routes.merge(http::console_routes(self.name, api, auth.clone(), scope));
         }
         for (scope, own) in own {
+            let own = http::with_budget(own, budget.clone());
             let own = match scope {
                 Some(scope) => http::require_scope(own, auth.clone(), scope),
                 None => own.layer(Extension(auth.clone())),

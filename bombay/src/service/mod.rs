@@ -3,6 +3,7 @@
 //! Start with [`Service`]. Clients can reach only the commands and projections that are added to it.
 
 mod auth;
+mod budget;
 mod builder;
 mod console;
 mod graphql;

@@ -10,7 +10,7 @@ use async_graphql::parser::types::{ExecutableDocument, Field, Selection, Selecti
 
 use crate::service::problem::{Code, Problem};
 
-const MAX_QUERY_BYTES: usize = 64 << 10;
+pub(super) const MAX_QUERY_BYTES: usize = 64 << 10;
 /// The deepest nesting of brackets of any kind, and of fragments within fragments.
 const MAX_NESTING: usize = 48;
 const MAX_DEPTH: usize = 20;
@@ -18,6 +18,14 @@ const MAX_DEPTH: usize = 20;
 const MAX_COMPLEXITY: usize = 1_000;
 const MAX_ALIAS_BYTES: usize = 64;
 const MAX_ROOT_FIELDS: usize = 16;
+/// async-graphql quotes names in its errors, of which one document can have thousands.
+const MAX_NAME_BYTES: usize = 256;
+/// No field of any service has this many. async-graphql compares the arguments of two fields pair by pair.
+const MAX_ARGUMENTS: usize = 16;
+/// The most operations times mentions of variables. async-graphql may check each pair, and make an error for it.
+const MAX_VARIABLE_CHECKS: usize = 32_768;
+/// A document with more fields and fragments than this is too long a step for the runtime's workers.
+const LIGHT_COMPLEXITY: usize = 64;
 /// The fields of introspection that list further types or fields. These refer to each other, so each nested use
 /// multiplies the size of the answer.
 const INTROSPECTION_LISTS: [&str; 4] = ["fields", "inputFields", "interfaces", "possibleTypes"];
@@ -45,14 +53,22 @@ pub(super) fn check_text(query: &str) -> Result<BTreeMap<&str, usize>, Problem> 
             b'{' | b'[' | b'(' if depth == MAX_NESTING => return Err(too_deep("brackets", MAX_NESTING)),
             b'{' | b'[' | b'(' => depth += 1,
             b'}' | b']' | b')' => depth = depth.saturating_sub(1),
-            b'$' => match tail.iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count() {
+            b'$' => match name_length(tail) {
                 0 => return Err(Code::BadQuery.because("a variable's name must follow its `$` directly")),
                 length => *variables.entry(str::from_utf8(&tail[..length]).unwrap_or_default()).or_default() += 1,
+            },
+            b'A'..=b'Z' | b'a'..=b'z' | b'_' => match name_length(tail) {
+                MAX_NAME_BYTES.. => return Err(too_complex("bytes in a name", MAX_NAME_BYTES)),
+                length => rest = &tail[length..],
             },
             _ => {}
         }
     }
     Ok(variables)
+}
+
+fn name_length(text: &[u8]) -> usize {
+    text.iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count()
 }
 
 /// Skips a string literal. `text` starts just after the opening quote, and `None` means that the string is not closed.
@@ -67,11 +83,15 @@ fn after_string(text: &[u8]) -> Option<&[u8]> {
     }
 }
 
-pub(super) fn check_document(document: &ExecutableDocument) -> Result<(), Problem> {
-    let mut walk = Walk { document, count: 0, roots: Vec::new(), reached: BTreeSet::new() };
+/// Checks a parsed document that names variables `mentions` times, and returns whether it will take long to run.
+pub(super) fn check_document(document: &ExecutableDocument, mentions: usize) -> Result<bool, Problem> {
+    if document.operations.iter().len() * mentions > MAX_VARIABLE_CHECKS {
+        return Err(too_complex("mentions of variables, counted once for each operation", MAX_VARIABLE_CHECKS));
+    }
+    let mut walk = Walk { document, count: 0, roots: Vec::new(), reached: BTreeSet::new(), introspects: false };
     for (_, operation) in document.operations.iter() {
         walk.roots.clear();
-        walk.selections(&operation.node.selection_set.node, Level::default())?;
+        walk.selections(&operation.node.selection_set.node, Level::default(), &mut Siblings::new())?;
         if walk.roots.len() > MAX_ROOT_FIELDS {
             return Err(too_complex("fields at its root", MAX_ROOT_FIELDS));
         }
@@ -83,7 +103,7 @@ pub(super) fn check_document(document: &ExecutableDocument) -> Result<(), Proble
     }
     match document.fragments.keys().find(|name| !walk.reached.contains(name)) {
         Some(name) => Err(Code::BadQuery.because(format_args!("the fragment `{name}` is never used"))),
-        None => Ok(()),
+        None => Ok(walk.introspects || walk.count > LIGHT_COMPLEXITY),
     }
 }
 
@@ -100,10 +120,30 @@ struct Walk<'a> {
     count: usize,
     roots: Vec<&'a Name>,
     reached: BTreeSet<&'a Name>,
+    introspects: bool,
+}
+
+/// The first field with each key, among the fields that make up one object.
+type Siblings<'a> = BTreeMap<&'a Name, &'a Field>;
+
+/// Refuses the first conflict between two fields. async-graphql would report each argument of each pair, once for each
+/// fragment around them, which can take gigabytes.
+fn check_merge<'a>(field: &'a Field, siblings: &mut Siblings<'a>) -> Result<(), Problem> {
+    if field.arguments.len() > MAX_ARGUMENTS {
+        return Err(Code::BadQuery.because(format_args!("`{}` has fewer arguments than it is given", field.name)));
+    }
+    let key = &field.response_key().node;
+    let first = *siblings.entry(key).or_insert(field);
+    let is_same = std::ptr::eq(first, field)
+        || (first.name == field.name
+            && first.arguments.len() == field.arguments.len()
+            && first.arguments.iter().all(|(name, value)| field.get_argument(&name.node) == Some(value)));
+    let conflict = "stands for different fields, or has differing arguments; give each an alias";
+    is_same.then_some(()).ok_or_else(|| Code::BadQuery.because(format_args!("`{key}` {conflict}")))
 }
 
 impl<'a> Walk<'a> {
-    fn selections(&mut self, set: &'a SelectionSet, level: Level) -> Result<(), Problem> {
+    fn selections(&mut self, set: &'a SelectionSet, level: Level, siblings: &mut Siblings<'a>) -> Result<(), Problem> {
         if level.nesting == MAX_NESTING {
             return Err(too_deep("fragments", MAX_NESTING));
         }
@@ -114,14 +154,19 @@ impl<'a> Walk<'a> {
                 return Err(too_complex("fields and fragments", MAX_COMPLEXITY));
             }
             match &selection.node {
-                Selection::Field(field) => self.field(&field.node, level)?,
-                Selection::InlineFragment(inline) => self.selections(&inline.node.selection_set.node, level)?,
+                Selection::Field(field) => {
+                    check_merge(&field.node, siblings)?;
+                    self.field(&field.node, level)?;
+                }
+                Selection::InlineFragment(inline) => {
+                    self.selections(&inline.node.selection_set.node, level, siblings)?
+                }
                 Selection::FragmentSpread(spread) => {
                     if let Some((name, fragment)) =
                         self.document.fragments.get_key_value(&spread.node.fragment_name.node)
                     {
                         self.reached.insert(name);
-                        self.selections(&fragment.node.selection_set.node, level)?;
+                        self.selections(&fragment.node.selection_set.node, level, siblings)?;
                     }
                 }
             }
@@ -144,9 +189,14 @@ impl<'a> Walk<'a> {
         if lists > Some(MAX_INTROSPECTION_DEPTH) {
             return Err(too_deep("lists of types and fields", MAX_INTROSPECTION_DEPTH));
         }
+        self.introspects |= lists.is_some();
         if level.fields == 0 {
             self.roots.push(&field.response_key().node);
         }
-        self.selections(&field.selection_set.node, Level { fields: level.fields + 1, lists, ..level })
+        self.selections(
+            &field.selection_set.node,
+            Level { fields: level.fields + 1, lists, ..level },
+            &mut Siblings::new(),
+        )
     }
 }

@@ -1,106 +1,45 @@
-//! Limits the memory of responses. A response's size is estimated before it is built, and stays reserved until it is
-//! sent.
+//! Estimates the memory that a request takes, from its text and before that memory is allocated.
 
 use std::sync::Arc;
 
-use async_graphql::{Name, SelectionField, Value};
-use bombay_runtime::platform::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use axum::http::HeaderMap;
 
-use crate::service::live::window_state::Row;
+use crate::service::budget::{Account, Reservation, Resource};
 use crate::service::problem::{Code, Problem};
 
-/// The most memory that one response, or one message of a subscription, may take.
-const MAX_RESPONSE_BYTES: usize = 128 << 20;
-/// The most memory for all the responses that wait for their clients to read them.
-const MAX_UNSENT_BYTES: usize = 2 * MAX_RESPONSE_BYTES;
-/// This many bytes of each response are not counted against the budget, so that a few stalled clients that have used up
-/// the budget cannot block small responses to everyone else.
-const UNCOUNTED_BYTES: usize = 64 << 10;
-/// Roughly the memory of one value in a response's tree, without its name and its text.
-const VALUE_BYTES: usize = 64;
+/// Every request reserves at least this much, which also limits the number of requests.
+const MIN_REQUEST_BYTES: usize = 16 << 10;
+/// A request that takes more memory than this is too long a step for the runtime's workers.
+const LIGHT_REQUEST_BYTES: usize = MIN_REQUEST_BYTES + (64 << 10);
+/// A parsed value takes 72 bytes, in a list that may be half empty, though it may be only two bytes of text.
+const VALUE_BYTES: usize = 128;
+/// A parsed list or object has room for several values from the start.
+const CONTAINER_BYTES: usize = 400;
+/// The memory for each byte of a query, in the parsed document.
+pub(super) const QUERY_FACTOR: usize = 32;
+const MAX_VALUES: usize = 1_000_000;
 
-/// The memory that all unsent responses share, as a semaphore with one permit for each byte.
-#[derive(Clone)]
-pub(in crate::service) struct ResponseBudget(Arc<Semaphore>);
-
-/// One operation's share of the [`ResponseBudget`]. It is held until it is released or dropped.
-pub(in crate::service) struct ResponseReservation {
-    response_budget: ResponseBudget,
-    reserved: Mutex<(usize, Vec<OwnedSemaphorePermit>)>,
+/// Reserves what every request takes. Its headers count twice, since the connection's buffer has grown to hold them.
+pub(in crate::service) fn reserve_request(account: &Arc<Account>, headers: &HeaderMap) -> Result<Reservation, Problem> {
+    account.reserve(Resource::Requests, MIN_REQUEST_BYTES + 2 * header_bytes(headers))
 }
 
-impl ResponseBudget {
-    pub(in crate::service) fn new() -> Self {
-        Self(Arc::new(Semaphore::new(MAX_UNSENT_BYTES)))
-    }
-
-    pub(super) fn reserve(&self) -> ResponseReservation {
-        ResponseReservation { response_budget: self.clone(), reserved: Mutex::new((0, Vec::new())) }
-    }
+pub(super) fn header_bytes(headers: &HeaderMap) -> usize {
+    headers.iter().map(|(name, value)| name.as_str().len() + value.len() + VALUE_BYTES).sum()
 }
 
-impl ResponseReservation {
-    /// Gives the memory back to the budget, once the response has been sent.
-    pub(super) fn release(&self) {
-        *self.reserved.lock() = (0, Vec::new());
-    }
-
-    /// Reserves memory for the parts of `value` that the request selects. It fails if a limit would be exceeded.
-    pub(super) fn add(&self, selected: &Selected, value: &Value) -> Result<(), Problem> {
-        let (bytes, permits) = &mut *self.reserved.lock();
-        let mut left = MAX_RESPONSE_BYTES - *bytes;
-        selected.charge(value, &mut left)?;
-        let total = MAX_RESPONSE_BYTES - left;
-        if total > UNCOUNTED_BYTES {
-            let extra = total - UNCOUNTED_BYTES.max(*bytes);
-            let permit = self.response_budget.0.clone().try_acquire_many_owned(extra as u32);
-            permits.push(permit.map_err(|_| Problem::busy("large answers that wait to be read"))?);
-        }
-        *bytes = total;
-        Ok(())
-    }
+pub(super) fn is_heavy(request: &Reservation) -> bool {
+    request.amount() > LIGHT_REQUEST_BYTES
 }
 
-/// A field of a request with all that is selected below it, fragments included.
-pub(super) struct Selected {
-    name: Name,
-    key_bytes: usize,
-    below: Vec<Selected>,
-}
-
-impl Selected {
-    pub(super) fn of(field: SelectionField<'_>) -> Self {
-        let key_bytes = field.alias().unwrap_or(field.name()).len();
-        Self { name: Name::new(field.name()), key_bytes, below: field.selection_set().map(Self::of).collect() }
+/// The memory that `json` takes once it is parsed. Commas and brackets in strings count too, which errs on the safe side.
+pub(in crate::service) fn parsed_bytes(json: &[u8]) -> Result<usize, Problem> {
+    let commas = json.iter().filter(|byte| **byte == b',').count();
+    let brackets = json.iter().filter(|byte| matches!(byte, b'[' | b'{')).count();
+    if commas + brackets > MAX_VALUES {
+        return Err(
+            Code::BodyTooLarge.because(format_args!("a body may have {MAX_VALUES} commas and opening brackets"))
+        );
     }
-
-    /// Subtracts the size of the selected parts of `value` from `left`, and fails if `left` runs out.
-    fn charge(&self, value: &Value, left: &mut usize) -> Result<(), Problem> {
-        let text = if let Value::String(text) = value { text.len() } else { 0 };
-        let too_large =
-            || Code::QueryTooComplex.because("the answer would be too large; select fewer fields or fewer rows");
-        *left = left.checked_sub(VALUE_BYTES + self.key_bytes + text).ok_or_else(too_large)?;
-        match value {
-            Value::List(items) => items.iter().try_for_each(|item| self.charge(item, left)),
-            // An object with no fields selected is a value of the `JSON` scalar type, so all of it is sent and counted.
-            Value::Object(fields) if self.below.is_empty() => fields.iter().try_for_each(|(name, inner)| {
-                *left = left.saturating_sub(name.len());
-                self.charge(inner, left)
-            }),
-            Value::Object(fields) => self
-                .below
-                .iter()
-                .try_for_each(|field| field.charge(fields.get(&field.name).unwrap_or(&Value::Null), left)),
-            _ => Ok(()),
-        }
-    }
-}
-
-pub(super) fn entries<'a>(rows: impl IntoIterator<Item = &'a Arc<Row>>) -> Value {
-    let entry = |row: &Arc<Row>| {
-        let fields = [("key", row.key.as_str().into()), ("row", serde_json::from_str(&row.json).unwrap_or_default())];
-        Value::Object(fields.into_iter().map(|(name, value)| (Name::new(name), value)).collect())
-    };
-    Value::List(rows.into_iter().map(entry).collect())
+    Ok(json.len() + commas * VALUE_BYTES + brackets * CONTAINER_BYTES)
 }

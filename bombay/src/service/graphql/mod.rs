@@ -1,39 +1,43 @@
 //! The GraphQL schema of a service, and the running of one operation on it.
 
+pub(super) mod answer;
 mod bounds;
 pub(super) mod cost;
 pub(super) mod mapping;
 pub(super) mod mutation;
 mod prepare;
 pub(super) mod schema;
+mod selection;
+mod subscription;
+pub(super) mod text;
 mod types;
 pub(super) mod view;
 
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::Duration;
 
+use async_graphql::Request;
 use async_graphql::dynamic::{FieldValue, ResolverContext, Schema};
-use async_graphql::{Request, Response};
-use bombay_runtime::platform::catch_panic_async;
+use async_graphql::parser::types::OperationType;
+use bombay_runtime::platform::{Mutex, catch_panic_async};
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use opentelemetry::context::FutureExt;
 use serde_json::Value;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::time::Instant;
 
-use self::cost::{ResponseBudget, ResponseReservation};
+use self::answer::{Answer, ViewTexts};
 use self::mutation::Sender;
 use self::prepare::Prepared;
+use self::subscription::Subscription;
 use super::auth::caller::{AuthState, Caller};
+use super::budget::cpu::heavy;
+use super::budget::{Account, Budget, Reservation};
 use super::live::session::SessionEnd;
 use super::live::view::LiveView;
 use super::problem::{Code, Problem};
 use super::program::telemetry;
-
-/// The most subscriptions that are open at once.
-pub(super) const MAX_SESSIONS: usize = 10_000;
 
 /// Runs GraphQL operations: it holds the schema, and all that the resolvers need of the open bus.
 pub(super) struct Executor {
@@ -43,8 +47,7 @@ pub(super) struct Executor {
     /// index.
     pub(super) mutations: Vec<Sender>,
     pub(super) views: Vec<Arc<dyn LiveView>>,
-    pub(super) sessions: Arc<Semaphore>,
-    pub(super) response_budget: ResponseBudget,
+    pub(super) budget: Arc<Budget>,
     pub(super) session_age: Duration,
     pub(super) draining: watch::Sender<bool>,
 }
@@ -53,9 +56,21 @@ pub(super) struct Executor {
 struct Operation {
     executor: Arc<Executor>,
     caller: Caller,
-    end: SessionEnd,
-    reservation: Arc<ResponseReservation>,
+    account: Arc<Account>,
+    /// When a subscription must end. It is `None` if the transport can carry only one answer.
+    end: Option<SessionEnd>,
+    output: Arc<Mutex<Output>>,
 }
+
+/// What the resolvers of views leave for the executor. They give async-graphql no rows.
+#[derive(Default)]
+struct Output {
+    views: ViewTexts,
+    subscription: Option<Subscription>,
+}
+
+/// An operation's one answer, if it has one, or else the subscription that it has opened.
+type Started = (Option<Answer>, Option<Subscription>);
 
 impl Executor {
     /// Works out when the subscriptions of a connection that opens now must end.
@@ -63,56 +78,69 @@ impl Executor {
         SessionEnd { at: Instant::now() + self.session_age, draining: self.draining.subscribe() }
     }
 
-    /// Runs a query or a mutation.
-    pub(super) async fn answer(
-        self: Arc<Self>,
-        caller: Caller,
-        request: Request,
-    ) -> (Response, Arc<ResponseReservation>) {
-        let operation = self.operation(caller, self.session_end());
-        let reservation = operation.reservation.clone();
-        let answer = match prepare::prepare(&self.schema, request) {
-            Ok(Prepared::Once(request)) => self.once(operation, request).await,
-            Ok(Prepared::Subscription(_)) => {
-                Code::BadQuery.because("a subscription needs `Accept: text/event-stream`, or a WebSocket").into_answer()
-            }
-            Err(problem) => problem.into_answer(),
-        };
-        (answer, reservation)
+    /// Runs a query or a mutation. `memory` is the request's, and its account pays for the work.
+    pub(super) async fn answer(self: Arc<Self>, caller: Caller, request: Request, memory: Reservation) -> Answer {
+        let (answer, _) = self.start(caller, request, memory, None).await;
+        answer.expect("only a subscription may have no answer")
     }
 
-    /// Runs any kind of operation. A response's memory stays reserved until the stream is polled again.
+    /// Runs any kind of operation.
     pub(super) fn stream(
         self: Arc<Self>,
         caller: Caller,
         request: Request,
+        memory: Reservation,
         end: SessionEnd,
-    ) -> BoxStream<'static, Response> {
-        let operation = self.operation(caller, end);
-        match prepare::prepare(&self.schema, request) {
-            Ok(Prepared::Once(request)) => {
-                let reservation = operation.reservation.clone();
-                let release = stream::poll_fn(move |_| {
-                    reservation.release();
-                    Poll::Ready(None)
-                });
-                stream::once(self.once(operation, request)).chain(release).boxed()
+    ) -> BoxStream<'static, Answer> {
+        let answers = |(answer, subscription): Started| {
+            stream::iter(answer).chain(stream::iter(subscription).flat_map(Subscription::messages))
+        };
+        stream::once(Box::pin(self.start(caller, request, memory, Some(end)))).flat_map(answers).boxed()
+    }
+
+    async fn start(
+        self: Arc<Self>,
+        caller: Caller,
+        request: Request,
+        memory: Reservation,
+        end: Option<SessionEnd>,
+    ) -> Started {
+        let account = memory.account.clone();
+        let operation =
+            Operation { executor: self.clone(), caller, account: account.clone(), end, output: Arc::default() };
+        let work = async move { catch_panic_async(self.execute(operation, request, memory)).await };
+        let started = account.run(work).await.unwrap_or_else(|panic| Err(Problem::internal("an operation", &panic)));
+        started.unwrap_or_else(|problem| (Some(problem.into()), None))
+    }
+
+    async fn execute(
+        &self,
+        operation: Operation,
+        request: Request,
+        mut memory: Reservation,
+    ) -> Result<Started, Problem> {
+        memory.grow(request.query.len().min(bounds::MAX_QUERY_BYTES) * cost::QUERY_FACTOR)?;
+        let _large = heavy(cost::is_heavy(&memory)).await;
+        let Prepared { request, kind, is_intricate } = prepare::prepare(&self.schema, request, &mut memory)?;
+        let _intricate = heavy(is_intricate || cost::is_heavy(&memory)).await;
+        let output = operation.output.clone();
+        if kind == OperationType::Subscription {
+            if operation.end.is_none() {
+                return Err(Code::BadQuery.because("a subscription needs `Accept: text/event-stream`, or a WebSocket"));
             }
-            Ok(Prepared::Subscription(request)) => {
-                self.schema.execute_stream(request.data(operation)).map(with_codes).boxed()
-            }
-            Err(problem) => stream::iter([problem.into_answer()]).boxed(),
+            let refusal = self.schema.execute_stream(request.data(operation)).next().await;
+            let subscription = output.lock().subscription.take();
+            return Ok((refusal.map(|response| Answer::of(response, ViewTexts::new())), subscription));
         }
-    }
-
-    fn operation(self: &Arc<Self>, caller: Caller, end: SessionEnd) -> Operation {
-        Operation { executor: self.clone(), caller, end, reservation: Arc::new(self.response_budget.reserve()) }
-    }
-
-    async fn once(self: Arc<Self>, operation: Operation, request: Request) -> Response {
         let span = telemetry::operation_span(&operation.caller.credentials, request.operation_name.as_deref());
-        let running = catch_panic_async(self.schema.execute(request.data(operation))).with_context(span);
-        running.await.map_or_else(|panic| Problem::internal("an operation", &panic).into_answer(), with_codes)
+        let response = self.schema.execute(request.data(operation)).with_context(span).await;
+        let views = std::mem::take(&mut output.lock().views);
+        let mut answer = Answer::of(response, views);
+        // A mutation's answer is short, and must never be refused: its commands are already stored.
+        if let (Answer::Data(text), OperationType::Query) = (&mut answer, kind) {
+            text.reserve(&memory.account, 0)?;
+        }
+        Ok((Some(answer), None))
     }
 }
 
@@ -120,15 +148,6 @@ impl Drop for Executor {
     fn drop(&mut self) {
         self.draining.send_replace(true);
     }
-}
-
-/// Gives the code `BAD_QUERY` to errors that have none. Those come from async-graphql itself, and are about the
-/// document or its variables.
-fn with_codes(mut response: Response) -> Response {
-    for error in response.errors.iter_mut().filter(|error| error.extensions.is_none()) {
-        error.extensions = Code::BadQuery.because("").into_graphql().extensions;
-    }
-    response
 }
 
 /// The field's argument with this name, or `None` if it is left out or null.

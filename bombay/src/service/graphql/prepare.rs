@@ -5,36 +5,45 @@ use async_graphql::parser::parse_query;
 use async_graphql::parser::types::{BaseType, OperationDefinition, OperationType, Selection, Type};
 use async_graphql::{Request, Value};
 
+use super::answer::shorten;
 use super::bounds::{check_document, check_text, too_complex};
+use super::cost::parsed_bytes;
+use crate::service::budget::Reservation;
 use crate::service::problem::{Code, Problem};
 
 /// The most bytes of variables in a request. A variable counts once for each use, since each use makes a copy.
 const MAX_VARIABLE_BYTES: usize = 32 << 20;
-/// The most bytes of variables in a subscription. This limit is lower than a request's, since the variables stay in
-/// memory while the subscription lasts.
+/// The most bytes of variables in a subscription. This limit is lower than a request's, since the keys that they name stay
+/// in memory while the subscription lasts.
 const MAX_SUBSCRIPTION_BYTES: usize = 128 << 10;
 
-pub(super) enum Prepared {
-    Once(Request),
-    Subscription(Request),
+pub(super) struct Prepared {
+    pub(super) request: Request,
+    pub(super) kind: OperationType,
+    /// Whether the document takes long to validate or to resolve, though its text may be short.
+    pub(super) is_intricate: bool,
 }
 
-pub(super) fn prepare(schema: &Schema, mut request: Request) -> Result<Prepared, Problem> {
+/// Parses and checks the request, and adds the copies that will be made of its variables to `memory`.
+pub(super) fn prepare(schema: &Schema, mut request: Request, memory: &mut Reservation) -> Result<Prepared, Problem> {
     let uses = check_text(&request.query)?;
     request.extensions.clear();
     request.variables.retain(|name, _| uses.contains_key(name.as_str()));
-    let (mut kept, mut copied) = (0, 0usize);
+    let (mut kept, mut copied, mut copies_memory) = (0, 0usize, 0usize);
     for (name, value) in request.variables.iter() {
-        let bytes = serde_json::to_vec(value).map_or(0, |json| json.len());
-        (kept, copied) = (kept + bytes, copied.saturating_add(bytes.saturating_mul(uses[name.as_str()])));
+        let (json, uses) = (serde_json::to_vec(value).unwrap_or_default(), uses[name.as_str()]);
+        (kept, copied) = (kept + json.len(), copied.saturating_add(json.len().saturating_mul(uses)));
+        // async-graphql and the resolver each copy a variable wherever it is used, that is, except where it is declared.
+        copies_memory = copies_memory.saturating_add(parsed_bytes(&json)?.saturating_mul(2 * (uses - 1)));
     }
     if copied > MAX_VARIABLE_BYTES {
         return Err(too_complex("bytes of variables, counted each time that they are named", MAX_VARIABLE_BYTES));
     }
-    let document = parse_query(&request.query).map_err(|cause| Code::BadQuery.because(cause))?;
-    check_document(&document)?;
+    memory.grow(copies_memory)?;
+    let document = parse_query(&request.query).map_err(|cause| Code::BadQuery.because(shorten(cause.to_string())))?;
+    let is_intricate = check_document(&document, uses.values().sum())?;
 
-    let mut is_subscription = false;
+    let mut kind = OperationType::Query;
     for (name, operation) in document.operations.iter() {
         let OperationDefinition { ty, variable_definitions, selection_set, .. } = &operation.node;
         if let Some(unknown) = variable_definitions
@@ -47,7 +56,8 @@ pub(super) fn prepare(schema: &Schema, mut request: Request) -> Result<Prepared,
         if request.operation_name.as_deref().is_some_and(|wanted| name.is_none_or(|name| name != wanted)) {
             continue;
         }
-        is_subscription = *ty == OperationType::Subscription;
+        kind = *ty;
+        let is_subscription = kind == OperationType::Subscription;
         if is_subscription
             && !matches!(&selection_set.node.items[..], [only] if matches!(only.node, Selection::Field(_)))
         {
@@ -71,7 +81,7 @@ pub(super) fn prepare(schema: &Schema, mut request: Request) -> Result<Prepared,
         }
     }
     request.set_parsed_query(document);
-    Ok(if is_subscription { Prepared::Subscription(request) } else { Prepared::Once(request) })
+    Ok(Prepared { request, kind, is_intricate })
 }
 
 fn named(ty: &Type) -> &str {

@@ -1,28 +1,31 @@
 //! Exposes a projection as a query and a subscription. Both take the same arguments, which select the rows to return (a
 //! *window*).
 
+use std::collections::hash_map::Entry;
 use std::ops::Bound;
 use std::sync::Arc;
 
+use async_graphql::Value;
 use async_graphql::dynamic::{
     Field, FieldFuture, FieldValue, InputObject, InputValue, Object, ResolverContext, SubscriptionField,
     SubscriptionFieldFuture, TypeRef,
 };
-use async_graphql::{Name, Value};
 use futures_util::stream;
 use heck::ToUpperCamelCase;
 
-use super::cost::{ResponseReservation, Selected, entries};
-use super::mapping::{Member, TypeMapping, long};
+use super::mapping::{Member, TypeMapping};
+use super::selection::Selection;
+use super::subscription::Subscription;
+use super::text::Text;
 use super::types::{Direction, LONG, Types, nullable, plain_field};
 use super::{Operation, argument, id_text, outcome};
 use crate::domain::projection::check_row_key;
 use crate::service::Scope;
 use crate::service::auth::caller::WatchedCaller;
+use crate::service::budget::Resource;
 use crate::service::live::keys::KeyRanges;
 use crate::service::live::reader::{MAX_WINDOW_KEYS, WindowSpec, too_many_keys};
 use crate::service::live::session::Session;
-use crate::service::live::window_state::Change;
 use crate::service::problem::{Code, Problem};
 use crate::{Error, Position};
 
@@ -58,7 +61,11 @@ impl View {
             (format!("Rows in the order of their keys. Needs the scope `{}`.", self.scope), Arc::new(self.clone()));
         let query = Field::new(&self.name, TypeRef::named_nn_list(entry), move |context| {
             let view = view.clone();
-            FieldFuture::new(async move { Ok(outcome(&context, view.read(index, context.data()?, &context).await)) })
+            FieldFuture::new(async move {
+                let read = view.read(index, context.data()?, &context).await;
+                // The executor puts the text in the place of this null.
+                Ok(outcome(&context, read.map(|()| Value::Null)).and(FieldValue::NONE))
+            })
         });
         let written =
             InputValue::new("atLeast", TypeRef::named(LONG)).description("Waits for the write with this `position`.");
@@ -67,8 +74,9 @@ impl View {
             let view = view.clone();
             SubscriptionFieldFuture::new(async move {
                 let operation: &Operation = context.data()?;
-                let session = view.open(index, operation, &context).map_err(Problem::into_graphql)?;
-                Ok(messages(session, Selected::of(context.field()), operation.reservation.clone()))
+                let subscription = view.open(index, operation, &context).map_err(Problem::into_graphql)?;
+                operation.output.lock().subscription = Some(subscription);
+                Ok(stream::empty::<async_graphql::Result<FieldValue<'_>>>())
             })
         });
         Ok((
@@ -108,7 +116,13 @@ impl View {
         members.iter().filter(|member| member.mapping.is_filterable())
     }
 
-    async fn read(&self, index: usize, operation: &Operation, context: &ResolverContext<'_>) -> Result<Value, Problem> {
+    async fn read(&self, index: usize, operation: &Operation, context: &ResolverContext<'_>) -> Result<(), Problem> {
+        let selection = Selection::of(context, "Query");
+        // async-graphql resolves each mention of a field. The first one's selection includes those of the others.
+        match operation.output.lock().views.entry(selection.key.clone()) {
+            Entry::Occupied(_) => return Ok(()),
+            Entry::Vacant(place) => place.insert(None),
+        };
         let principal = &operation.caller.principal;
         principal.require(self.scope)?;
         let position = |value| {
@@ -119,28 +133,34 @@ impl View {
                 .ok_or_else(|| Code::BadInput.because("`atLeast` is no position"))
         };
         let written = argument(context, "atLeast").map(position).transpose()?;
-        let rows = operation.executor.views[index].reader(principal, &self.spec(context)?)?.query(written).await?.rows;
-        let entries = entries(rows.values());
-        operation.reservation.add(&Selected::of(context.field()), &entries)?;
-        Ok(entries)
+        let read = operation.executor.views[index].reader(principal, &self.spec(context)?)?.query(written).await?;
+        let _heavy = selection.prepare_for(read.rows.values()).await;
+        let before = operation.output.lock().views.values().flatten().map(Text::len).sum();
+        let text = selection.entries(&Vec::from_iter(read.rows.values()), &operation.account, before);
+        // Freeing the rows is a long step too.
+        drop(read);
+        let text = text?;
+        operation.output.lock().views.insert(selection.key, Some(text));
+        Ok(())
     }
 
     fn open(
         &self,
         index: usize,
-        Operation { executor, caller, end, .. }: &Operation,
+        Operation { executor, caller, account, end, .. }: &Operation,
         context: &ResolverContext<'_>,
-    ) -> Result<Session, Problem> {
+    ) -> Result<Subscription, Problem> {
         caller.principal.require(self.scope)?;
-        Ok(Session {
+        let session = Session {
             view: executor.views[index].clone(),
             scope: self.scope,
             requested: self.spec(context)?,
-            _slot: executor.sessions.clone().try_acquire_owned().map_err(|_| Problem::busy("subscriptions"))?,
+            _slot: account.reserve(Resource::Subscriptions, 1)?,
             watched: WatchedCaller::new(executor.auth.clone(), caller.clone()),
-            end: end.clone(),
+            end: end.clone().unwrap_or_else(|| executor.session_end()),
             cursor: None,
-        })
+        };
+        Subscription::new(session, Selection::of(context, "Subscription"), context.item.pos, account)
     }
 
     fn spec(&self, context: &ResolverContext<'_>) -> Result<WindowSpec, Problem> {
@@ -183,31 +203,4 @@ impl View {
         });
         Ok(WindowSpec { ranges, first, filter: filter.collect::<Result<_, _>>()? })
     }
-}
-
-fn messages<'a>(
-    session: Session,
-    selected: Selected,
-    reservation: Arc<ResponseReservation>,
-) -> impl stream::Stream<Item = async_graphql::Result<FieldValue<'a>>> {
-    let start = (session, selected, reservation, 1);
-    let messages = stream::try_unfold(start, |(mut session, selected, reservation, sequence)| async move {
-        // The stream is polled again only after the client has taken the previous message, so the memory that was
-        // reserved for that message can be released.
-        reservation.release();
-        let (kind, rows, key, cause) = match session.next().await? {
-            None => return Ok(None),
-            Some(Change::Reset(rows)) => ("RESET", rows, None, None),
-            Some(Change::Upsert(row, cause)) => ("UPSERT", vec![row.clone()], Some(row.key.clone()), cause),
-            Some(Change::Remove(key, cause)) => ("REMOVE", Vec::new(), Some(key), cause),
-        };
-        let cause = cause.map(|cause| long(cause.get()));
-        let mut message = async_graphql::value!({ "sequence": sequence, "kind": kind, "key": key, "cause": cause });
-        if let Value::Object(fields) = &mut message {
-            fields.insert(Name::new("entries"), entries(&rows));
-        }
-        reservation.add(&selected, &message)?;
-        Ok(Some((FieldValue::value(message), (session, selected, reservation, sequence + 1u64))))
-    });
-    futures_util::TryStreamExt::map_err(messages, Problem::into_graphql)
 }

@@ -1,62 +1,75 @@
 //! The HTTP routes of a service, and the middleware that authorizes requests to them.
 
-mod budget;
+pub(super) mod connection;
+pub(super) mod idle;
+mod own_routes;
 mod post;
 pub(super) mod probes;
+mod single_flight;
 mod socket;
+mod upgrade;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::Bytes;
 use axum::extract::{Request, State};
-use axum::http::HeaderMap;
+use axum::http::{Extensions, HeaderMap, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::{Router, routing};
-use tokio::sync::Semaphore;
 
-use self::budget::RequestBudget;
+use self::connection::Connection;
+use self::idle::IdleQueue;
+pub(super) use self::own_routes::with_budget;
 use super::auth::caller::AuthState;
-use super::graphql::Executor;
+use super::budget::{Budget, Reservation};
+use super::graphql::{Executor, cost};
 use super::problem::{Code, Problem};
 use super::{Credentials, Principal, Scope, console};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// A client that reads nothing for this long is disconnected.
 pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_BODY_BYTES: usize = 16 << 20;
+/// Parsing more JSON than this is too long a step for the runtime's workers.
+const LIGHT_JSON_BYTES: usize = 8 << 10;
 
-/// What the handlers of the GraphQL routes share: the executor, and the limits on requests and WebSockets.
+/// What the handlers of the GraphQL routes share.
 #[derive(Clone)]
 pub(super) struct HttpState {
     pub(super) executor: Arc<Executor>,
-    request_budget: RequestBudget,
-    sockets: Arc<Semaphore>,
-    /// A permit for each WebSocket that has not finished its handshake. This lower limit keeps anonymous clients from
-    /// using up `sockets`.
-    unauthenticated: Arc<Semaphore>,
+    /// The WebSockets that have not yet authenticated.
+    handshakes: Arc<IdleQueue>,
 }
 
 impl HttpState {
     pub(super) fn new(executor: Arc<Executor>) -> Self {
-        let [sockets, unauthenticated] =
-            [socket::MAX_SOCKETS, socket::MAX_UNAUTHENTICATED].map(|permits| Arc::new(Semaphore::new(permits)));
-        Self { executor, request_budget: RequestBudget::new(), sockets, unauthenticated }
+        Self { executor, handshakes: Arc::default() }
     }
 
     pub(super) fn routes(&self) -> Router {
-        let sdl = self.executor.schema.sdl();
+        let sdl = ([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], Bytes::from(self.executor.schema.sdl()));
         Router::new()
             .route("/graphql", routing::post(post::graphql))
-            .route("/graphql/ws", routing::get(socket::upgrade))
+            .route("/graphql/ws", routing::get(upgrade::upgrade))
             .route("/sdl", routing::get(async || sdl))
             .with_state(self.clone())
     }
+}
 
-    /// Waits until every WebSocket has closed. The HTTP server does not track a connection after its upgrade, so a
-    /// graceful shutdown has to wait here as well.
-    pub(super) async fn sockets_closed(&self) {
-        drop(self.sockets.acquire_many(socket::MAX_SOCKETS as u32).await);
+/// Counts a request, and the connection that it came on, in its principal's share.
+fn admit(
+    budget: &Arc<Budget>,
+    principal: Option<&Principal>,
+    extensions: &Extensions,
+    headers: &HeaderMap,
+) -> Result<Reservation, Problem> {
+    let account = principal.map_or_else(|| budget.anonymous(), |principal| budget.account(principal));
+    if let (Some(_), Some(connection)) = (principal, Connection::of(extensions)) {
+        connection.claim(&account)?;
     }
+    cost::reserve_request(&account, headers)
 }
 
 /// Whether a page on another site made the request. A browser adds the user's cookies to such a request, so they do not

@@ -1,36 +1,28 @@
 //! `POST /graphql`: one answer as JSON, or a stream of them as graphql-sse.
 
-use std::sync::Arc;
+use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::header;
-use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
-use futures_util::{StreamExt, stream};
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
+use tokio::time::timeout;
 
-use super::budget::RequestReservation;
-use super::{HttpState, KEEP_ALIVE};
+use super::{HttpState, KEEP_ALIVE, LIGHT_JSON_BYTES, MAX_BODY_BYTES, admit};
 use crate::service::Credentials;
-use crate::service::graphql::cost::ResponseReservation;
+use crate::service::budget::Reservation;
+use crate::service::budget::cpu::heavy;
+use crate::service::graphql::answer::Answer;
+use crate::service::graphql::cost::parsed_bytes;
+use crate::service::graphql::text::Text;
 use crate::service::problem::{Code, Problem};
 
-const MAX_BODY_BYTES: usize = 16 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const JSON: &str = "application/json";
-
-/// A response body that keeps its memory reserved until the server has written all of it.
-struct ReservedBody {
-    json: Vec<u8>,
-    _reservation: Arc<ResponseReservation>,
-}
-
-impl AsRef<[u8]> for ReservedBody {
-    fn as_ref(&self) -> &[u8] {
-        &self.json
-    }
-}
+const EVENTS: &str = "text/event-stream";
 
 fn is_media(value: &str, media: &str) -> bool {
     value.split(';').next().is_some_and(|essence| essence.trim().eq_ignore_ascii_case(media))
@@ -46,34 +38,33 @@ pub(super) async fn graphql(State(http): State<HttpState>, request: Request) -> 
             Code::UnsupportedMediaType.because("send `Content-Type: application/json`; uploads are not supported")
         );
     }
-    let wants_events = header(header::ACCEPT).split(',').any(|entry| is_media(entry, "text/event-stream"));
+    let wants_events = header(header::ACCEPT).split(',').any(|entry| is_media(entry, EVENTS));
 
     let late = |_| Code::BodyReadTimeout.because(format_args!("the body took longer than {BODY_TIMEOUT:?}"));
-    let mut request_memory = http.request_budget.reserve()?;
-    let bytes = tokio::time::timeout(BODY_TIMEOUT, read(body, &mut request_memory)).await.map_err(late)??;
-    let request = serde_json::from_slice(&bytes).map_err(|cause| {
-        Code::BadRequest.because(format_args!("the body is no GraphQL request: {:.256}", cause.to_string()))
-    })?;
-    drop(bytes);
-    if !wants_events {
-        let (answer, reservation) = http.executor.clone().answer(caller, request).await;
-        let json = serde_json::to_vec(&answer).map_err(|cause| Problem::internal("an answer", &cause))?;
-        let body = Bytes::from_owner(ReservedBody { json, _reservation: reservation });
-        return Ok(([(header::CONTENT_TYPE, JSON)], body).into_response());
+    let mut memory = admit(&http.executor.budget, Some(&caller.principal), &parts.extensions, &caller.credentials.0)?;
+    let bytes = timeout(BODY_TIMEOUT, read(body, &mut memory)).await.map_err(late)??;
+    let (request, memory) = if bytes.len() > LIGHT_JSON_BYTES {
+        let account = memory.account.clone();
+        let parsing = async move {
+            let _heavy = heavy(true).await;
+            parse(bytes, memory)
+        };
+        account.run(parsing).await?
+    } else {
+        parse(bytes, memory)?
+    };
+    if wants_events {
+        let answers = http.executor.clone().stream(caller, request, memory, http.executor.session_end());
+        let headers = [("content-type", EVENTS), ("cache-control", "no-cache"), ("x-accel-buffering", "no")];
+        return Ok((headers, events(answers)).into_response());
     }
-    let answers = http.executor.clone().stream(caller, request, http.executor.session_end());
-    let mut request_memory = Some(request_memory);
-    let events = answers.map(move |answer| {
-        request_memory.take();
-        Event::default().event("next").json_data(answer)
-    });
-    // The last event carries `null`, because a browser drops an event that has no data.
-    let events = events.chain(stream::iter([Ok(Event::default().event("complete").data("null"))]));
-    Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE)))
-        .into_response())
+    let text = http.executor.clone().answer(caller, request, memory).await.into_text();
+    let length = [(header::CONTENT_LENGTH, text.len())];
+    let body = Body::from_stream(stream::iter(text.into_chunks().map(Ok::<_, Infallible>)));
+    Ok(([(header::CONTENT_TYPE, JSON)], length, body).into_response())
 }
 
-async fn read(body: Body, request_memory: &mut RequestReservation) -> Result<Vec<u8>, Problem> {
+async fn read(body: Body, memory: &mut Reservation) -> Result<Vec<u8>, Problem> {
     let too_large = || Code::BodyTooLarge.because(format_args!("a body may take {} MiB", MAX_BODY_BYTES >> 20));
     if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
         return Err(too_large());
@@ -81,11 +72,43 @@ async fn read(body: Body, request_memory: &mut RequestReservation) -> Result<Vec
     let (mut bytes, mut chunks) = (Vec::new(), body.into_data_stream());
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|_| Code::BadRequest.because("the body was cut short"))?;
-        if bytes.len() + chunk.len() > MAX_BODY_BYTES {
+        let length = bytes.len() + chunk.len();
+        if length > MAX_BODY_BYTES {
             return Err(too_large());
         }
-        request_memory.add(&chunk)?;
+        if !bytes.is_empty() {
+            drop(memory.account.turn().await);
+        }
+        if length > bytes.capacity() {
+            let capacity = length.next_power_of_two();
+            memory.grow(capacity - bytes.capacity())?;
+            bytes.reserve_exact(capacity - bytes.len());
+        }
         bytes.extend_from_slice(&chunk);
     }
     Ok(bytes)
+}
+
+/// Parses a body. From then on `memory` holds the parsed request in place of its text.
+fn parse(bytes: Vec<u8>, mut memory: Reservation) -> Result<(async_graphql::Request, Reservation), Problem> {
+    memory.grow(parsed_bytes(&bytes)?)?;
+    let request = serde_json::from_slice(&bytes).map_err(|cause| {
+        Code::BadRequest.because(format_args!("the body is no GraphQL request: {:.256}", cause.to_string()))
+    })?;
+    memory.resize(memory.amount() - bytes.capacity())?;
+    Ok((request, memory))
+}
+
+/// Frames the answers as server-sent events. axum's `Sse` is not used, since it would copy each one whole.
+fn events(answers: BoxStream<'static, Answer>) -> Body {
+    let events = stream::unfold(Some(answers), async |answers| {
+        let mut answers = answers?;
+        Some(match timeout(KEEP_ALIVE, answers.next()).await {
+            Ok(Some(answer)) => (answer.into_text().between("event: next\ndata: ", "\n\n"), Some(answers)),
+            // The last event carries `null`, because a browser drops an event that has no data.
+            Ok(None) => (Text::of(&()).between("event: complete\ndata: ", "\n\n"), None),
+            Err(_) => (Text::default().between(":", "\n\n"), Some(answers)),
+        })
+    });
+    Body::from_stream(events.flat_map(|event| stream::iter(event.into_chunks())).map(Ok::<_, Infallible>))
 }

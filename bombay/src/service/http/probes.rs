@@ -10,12 +10,13 @@ use axum::response::IntoResponse;
 use axum::{Json, Router, routing};
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
 use serde::Serialize;
-use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
+use super::single_flight::single_flight;
 use crate::Bus;
 use crate::engine::until_stopped;
-use crate::service::graphql::{Executor, MAX_SESSIONS};
+use crate::service::budget::Resource;
+use crate::service::graphql::Executor;
 use crate::wiring::CommandBus;
 
 const BUCKETS: [f64; 13] = [0.000_25, 0.000_5, 0.001, 0.002_5, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0];
@@ -37,9 +38,6 @@ pub(in crate::service) fn install_recorder() {
 struct Probes<B: CommandBus> {
     bus: Bus<B>,
     executor: Arc<Executor>,
-    /// The probes need no token, so these two locks let only one request of each kind query the store at a time.
-    probing: Mutex<()>,
-    counting: Mutex<()>,
 }
 
 #[derive(Serialize)]
@@ -65,9 +63,9 @@ pub(in crate::service) fn routes<B: CommandBus>(bus: Bus<B>, executor: Arc<Execu
     }
     Router::new()
         .route("/livez", routing::get(liveness))
-        .route("/readyz", routing::get(readiness))
-        .route("/metrics", routing::get(metrics))
-        .with_state(Arc::new(Probes { bus, executor, probing: Mutex::new(()), counting: Mutex::new(()) }))
+        .route("/readyz", single_flight(routing::get(readiness)))
+        .route("/metrics", single_flight(routing::get(metrics)))
+        .with_state(Arc::new(Probes { bus, executor }))
 }
 
 async fn liveness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl IntoResponse {
@@ -78,7 +76,6 @@ async fn liveness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl I
 }
 
 async fn readiness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl IntoResponse {
-    let _guard = probes.probing.lock().await;
     let mut reasons = probes.bus.health().failing().await;
     for rights in probes.executor.auth.lagging().await {
         reasons.entry(rights).or_insert("it decides on rights, and is behind the log");
@@ -94,12 +91,9 @@ async fn readiness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl 
 
 async fn metrics<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl IntoResponse {
     let health = probes.bus.health();
-    let counting = async {
-        let _guard = probes.counting.lock().await;
-        (health.count_overdue().await.ok(), health.count_dead_letters().await.ok())
-    };
+    let counting = async { (health.count_overdue().await.ok(), health.count_dead_letters().await.ok()) };
     let (overdue, dead_letters) = timeout(COUNT_TIMEOUT, counting).await.unwrap_or_default();
-    let sessions = MAX_SESSIONS - probes.executor.sessions.available_permits();
+    let sessions = probes.executor.budget.used(Resource::Subscriptions);
     // These gauges go to a recorder for this scrape alone, since they belong to one bus and a process may have several.
     let gauges = PrometheusBuilder::new().build_recorder();
     metrics::with_local_recorder(&gauges, || {

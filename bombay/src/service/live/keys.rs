@@ -75,7 +75,7 @@ impl KeyRanges {
         self.0.partition_point(|range| range.until.as_deref().is_some_and(|until| until <= key))
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &KeyRange> {
+    pub(in crate::service) fn iter(&self) -> impl Iterator<Item = &KeyRange> {
         self.0.iter()
     }
 }

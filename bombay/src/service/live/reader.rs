@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
-use tokio::sync::Semaphore;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::feed::{Dirty, Feed};
@@ -13,12 +12,15 @@ use super::window_state::Row;
 use crate::Error;
 use crate::domain::key_range::KeyRange;
 use crate::engine::{MAX_ITEMS, panic_to_error};
+use crate::service::budget::cpu::{heavy, without_turns};
+use crate::service::budget::{Account, Permits};
 use crate::service::problem::{Code, Problem};
 
 /// The most keys that a window covers, whether or not their rows are shown.
 pub(in crate::service) const MAX_WINDOW_KEYS: usize = MAX_ITEMS;
-/// The most bytes that a window's rows may take, whether as stored or as rendered.
-pub(super) const MAX_WINDOW_BYTES: usize = 32 << 20;
+/// Rendering more rows than this, or more bytes, is too long a step for the runtime's workers.
+const LIGHT_ROWS: usize = 128;
+const LIGHT_BYTES: usize = 32 << 10;
 /// The most dead letters that one pass over a window stores for rows that fail to render. A further failing row is left
 /// out too, and gets its dead letter in a later pass.
 const MAX_DEAD_LETTERS: usize = 100;
@@ -34,22 +36,9 @@ pub(in crate::service) struct WindowSpec {
 
 pub(super) type Render = Box<dyn Fn(&[u8]) -> Result<Option<Value>, Error> + Send + Sync>;
 
-/// The limits on memory that all views of a service share.
-pub(in crate::service) struct ViewBudget {
-    /// A permit for each byte that live windows hold.
-    pub(super) memory: Arc<Semaphore>,
-    /// Limits how many scans run at once. Each may hold a whole window's rows, which `memory` does not count yet.
-    scans: Semaphore,
-}
-
-impl ViewBudget {
-    pub(in crate::service) fn new() -> Self {
-        Self { memory: Arc::new(Semaphore::new(2 * super::window::ADMITTED_BYTES)), scans: Semaphore::new(8) }
-    }
-}
-
 pub(in crate::service) struct Reader {
-    pub(super) budget: Arc<ViewBudget>,
+    /// Pays for the reads. For a live window it is the account of the principal that opened it.
+    pub(super) account: Arc<Account>,
     pub(super) view: String,
     pub(super) feed: Arc<Feed>,
     pub(super) spec: WindowSpec,
@@ -62,6 +51,8 @@ pub(in crate::service) struct WindowRows {
     pub(in crate::service) rows: BTreeMap<Vec<u8>, Arc<Row>>,
     /// How many stored rows were looked at.
     pub(super) covered: usize,
+    /// Held until the rows are dropped, or are counted in a pool.
+    pub(super) permits: Permits,
 }
 
 /// One pass over a window's rows: the changes that prompted the pass, if any, and the number of dead letters that it
@@ -83,15 +74,17 @@ pub(in crate::service) fn too_many_keys() -> Problem {
     ))
 }
 
-fn too_many_bytes() -> Problem {
-    Code::WindowTooLarge.because(format_args!("a window holds at most {} MiB; lower `first`", MAX_WINDOW_BYTES >> 20))
+fn too_many_bytes(limit: usize) -> Problem {
+    Code::WindowTooLarge.because(format_args!("a window holds at most {} MiB; lower `first`", limit >> 20))
 }
 
 impl Reader {
     /// Reads the window once. If `written` is given, this first waits until the projection has reached that position.
     pub(in crate::service) async fn query(&self, written: Option<crate::Position>) -> Result<WindowRows, Problem> {
         if let Some(position) = written {
-            let waiting = tokio::time::timeout(std::time::Duration::from_secs(30), self.feed.source.reach(position));
+            let feed = self.feed.clone();
+            let reached = without_turns(async move { feed.source.reach(position).await });
+            let waiting = tokio::time::timeout(std::time::Duration::from_secs(30), reached);
             waiting.await.unwrap_or(Err(Error::TimedOut)).map_err(|error| Problem::of(&self.view, error))?;
         }
         self.read_all(&mut ReadPass::after(&Dirty::default())).await
@@ -99,9 +92,9 @@ impl Reader {
 
     /// Reads the whole window. If it covers too many keys, this fails at the first key over the limit.
     pub(super) async fn read_all(&self, pass: &mut ReadPass<'_>) -> Result<WindowRows, Problem> {
-        let _permit = self.budget.scans.acquire().await;
-        let (mut read, wanted) = (WindowRows::default(), self.spec.first.unwrap_or(usize::MAX));
-        let (mut stored_bytes, mut shown_bytes) = (0, 0);
+        let mut read = WindowRows { permits: self.account.scan().await, ..WindowRows::default() };
+        let (wanted, max_bytes) = (self.spec.first.unwrap_or(usize::MAX), self.account.limits().window_bytes);
+        let (mut stored_bytes, mut shown_bytes, mut off_workers) = (0, 0, None);
         for range in self.spec.ranges.iter() {
             let (mut range, mut more) = (range.clone(), true);
             while more && read.rows.len() < wanted && !range.is_empty() {
@@ -110,20 +103,25 @@ impl Reader {
                 let size = (wanted - read.rows.len())
                     .max(read.covered - read.rows.len())
                     .min(MAX_WINDOW_KEYS + 1 - read.covered);
-                let page = self.feed.source.scan(&range, size.min(1_024)).await.map_err(|error| self.failed(&error))?;
+                let (feed, rest) = (self.feed.clone(), range.clone());
+                let page = without_turns(async move { feed.source.scan(&rest, size.min(1_024)).await });
+                let page = page.await.map_err(|error| self.failed(&error))?;
                 more = page.more;
                 for (key, stored) in page.rows {
                     (read.covered, stored_bytes) = (read.covered + 1, stored_bytes + stored.len());
                     if read.covered > MAX_WINDOW_KEYS {
                         return Err(too_many_keys());
                     }
+                    if off_workers.is_none() {
+                        off_workers = heavy(read.covered > LIGHT_ROWS || stored_bytes > LIGHT_BYTES).await;
+                    }
                     range.from = KeyRange::after(&key);
                     if let Some(row) = self.render_row(&key, &stored, pass).await {
                         shown_bytes += row.bytes();
                         read.rows.insert(key, row);
                     }
-                    if stored_bytes.max(shown_bytes) > MAX_WINDOW_BYTES {
-                        return Err(too_many_bytes());
+                    if stored_bytes.max(shown_bytes) > max_bytes {
+                        return Err(too_many_bytes(max_bytes));
                     }
                     if read.rows.len() == wanted {
                         return Ok(read);
@@ -137,8 +135,12 @@ impl Reader {
 
     /// Reads one row. It is `None` if the row is absent, hidden or filtered out, or if it fails to render.
     pub(super) async fn read_row(&self, key: &[u8], pass: &mut ReadPass<'_>) -> Result<Option<Arc<Row>>, Problem> {
-        match self.feed.source.get(key).await.map_err(|error| self.failed(&error))? {
-            Some(stored) => Ok(self.render_row(key, &stored, pass).await),
+        let (feed, wanted) = (self.feed.clone(), key.to_vec());
+        match without_turns(async move { feed.source.get(&wanted).await }).await.map_err(|error| self.failed(&error))? {
+            Some(stored) => {
+                let _heavy = heavy(stored.len() > LIGHT_BYTES).await;
+                Ok(self.render_row(key, &stored, pass).await)
+            }
             None => Ok(None),
         }
     }

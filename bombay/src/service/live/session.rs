@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{OwnedSemaphorePermit, watch};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::reader::WindowSpec;
@@ -12,6 +12,7 @@ use super::window_state::{Change, WindowState};
 use crate::Error;
 use crate::service::Scope;
 use crate::service::auth::caller::WatchedCaller;
+use crate::service::budget::Reservation;
 use crate::service::problem::Problem;
 
 pub(in crate::service) struct Session {
@@ -21,7 +22,7 @@ pub(in crate::service) struct Session {
     pub(in crate::service) watched: WatchedCaller,
     pub(in crate::service) end: SessionEnd,
     pub(in crate::service) cursor: Option<WindowCursor>,
-    pub(in crate::service) _slot: OwnedSemaphorePermit,
+    pub(in crate::service) _slot: Reservation,
 }
 
 /// The window that a session follows, and the last version of it that the session has sent.

@@ -10,13 +10,14 @@ use tokio::sync::watch;
 
 use super::feed::Feed;
 use super::options::ViewOptions;
-use super::reader::{Reader, ViewBudget, WindowSpec};
+use super::reader::{Reader, WindowSpec};
 use super::window::Window;
 use super::window_state::WindowState;
 use crate::domain::codec;
 use crate::domain::key::key_text;
 use crate::engine::panic_to_error;
 use crate::service::Principal;
+use crate::service::budget::{Account, Budget};
 use crate::service::graphql::mapping::TypeMapping;
 use crate::service::problem::Problem;
 use crate::{Error, Projection, Stored};
@@ -43,7 +44,7 @@ pub(in crate::service) struct ProjectionView<P: Projection, C, V> {
     mapping: Arc<TypeMapping>,
     options: ViewOptions<P, C, V>,
     feed: Arc<Feed>,
-    budget: Arc<ViewBudget>,
+    budget: Arc<Budget>,
     /// The open windows. Each has at least one subscription, so the limit on subscriptions also limits this map.
     windows: Mutex<HashMap<(C, WindowSpec), watch::Sender<WindowState>>>,
 }
@@ -54,7 +55,7 @@ impl<P: Projection, C: Cohort, V: Stored> ProjectionView<P, C, V> {
         mapping: Arc<TypeMapping>,
         options: ViewOptions<P, C, V>,
         feed: Arc<Feed>,
-        budget: Arc<ViewBudget>,
+        budget: Arc<Budget>,
     ) -> Self {
         Self { name, mapping, options, feed, budget, windows: Mutex::default() }
     }
@@ -65,7 +66,7 @@ impl<P: Projection, C: Cohort, V: Stored> ProjectionView<P, C, V> {
         Ok((cohort, WindowSpec { ranges: requested.ranges.intersection(&keys.0), ..requested.clone() }))
     }
 
-    fn reader_for(&self, (cohort, spec): (C, WindowSpec)) -> Reader {
+    fn reader_for(&self, account: Arc<Account>, (cohort, spec): (C, WindowSpec)) -> Reader {
         let (render, mapping) = (self.options.render.clone(), self.mapping.clone());
         let render = move |stored: &[u8]| {
             let shown = render(&cohort, codec::decode(stored)?).map_err(|error| Error::of_handler(&*error))?;
@@ -74,7 +75,7 @@ impl<P: Projection, C: Cohort, V: Stored> ProjectionView<P, C, V> {
             json.transpose().map_err(Error::Handler)
         };
         Reader {
-            budget: self.budget.clone(),
+            account,
             view: self.name.clone(),
             feed: self.feed.clone(),
             spec,
@@ -83,8 +84,8 @@ impl<P: Projection, C: Cohort, V: Stored> ProjectionView<P, C, V> {
         }
     }
 
-    async fn run(self: Arc<Self>, identity: (C, WindowSpec), state: watch::Sender<WindowState>) {
-        let mut window = Window::new(self.reader_for(identity.clone()), state.clone());
+    async fn run(self: Arc<Self>, account: Arc<Account>, identity: (C, WindowSpec), state: watch::Sender<WindowState>) {
+        let mut window = Window::new(self.reader_for(account, identity.clone()), state.clone());
         let unsubscribed = async {
             loop {
                 state.closed().await;
@@ -107,7 +108,7 @@ impl<P: Projection, C: Cohort, V: Stored> ProjectionView<P, C, V> {
 
 impl<P: Projection, C: Cohort, V: Stored> LiveView for ProjectionView<P, C, V> {
     fn reader(&self, principal: &Principal, requested: &WindowSpec) -> Result<Reader, Problem> {
-        Ok(self.reader_for(self.narrow(principal, requested)?))
+        Ok(self.reader_for(self.budget.account(principal), self.narrow(principal, requested)?))
     }
 
     fn join(
@@ -119,7 +120,8 @@ impl<P: Projection, C: Cohort, V: Stored> LiveView for ProjectionView<P, C, V> {
         let mut windows = self.windows.lock();
         let state = windows.entry(identity).or_insert_with_key(|identity| {
             let state = watch::Sender::default();
-            tokio::spawn(self.clone().run(identity.clone(), state.clone()));
+            let account = self.budget.account(principal);
+            tokio::spawn(account.clone().run(self.clone().run(account, identity.clone(), state.clone())));
             state
         });
         Ok(state.subscribe())

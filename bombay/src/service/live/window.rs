@@ -2,16 +2,14 @@
 //!
 //! One task makes all of the window's reads, in turn, so an older value of a row never replaces a newer one.
 
-use tokio::sync::{OwnedSemaphorePermit, watch};
+use tokio::sync::watch;
 
 use super::feed::Dirty;
-use super::reader::{MAX_WINDOW_BYTES, MAX_WINDOW_KEYS, ReadPass, Reader};
+use super::reader::{MAX_WINDOW_KEYS, ReadPass, Reader};
 use super::window_state::{Edit, WindowState};
+use crate::service::budget::{Reservation, Resource};
 use crate::service::problem::Problem;
 
-/// A new window opens only if all windows together then hold no more than this many bytes. The memory budget for
-/// windows is twice as large, so that open windows can still grow.
-pub(super) const ADMITTED_BYTES: usize = 256 << 20;
 /// Up to this many changed rows are always read one by one. If more have changed, and they are a large share of the
 /// window, the whole window is scanned instead.
 const ALWAYS_BY_KEY: usize = 16;
@@ -21,12 +19,12 @@ pub(super) struct Window {
     state: watch::Sender<WindowState>,
     /// An upper bound on the number of stored keys that the window covers. Each scan makes it exact.
     covered: usize,
-    reserved: Option<OwnedSemaphorePermit>,
+    reserved: Reservation,
 }
 
 impl Window {
     pub(super) fn new(reader: Reader, state: watch::Sender<WindowState>) -> Self {
-        Self { reader, state, covered: 0, reserved: None }
+        Self { reserved: reader.account.reservation(Resource::Windows), reader, state, covered: 0 }
     }
 
     /// Reads the window, and then follows its changes. It returns only with an error.
@@ -35,10 +33,9 @@ impl Window {
         let read = self.reader.read_all(&mut ReadPass::after(&Dirty::default())).await?;
         let state = WindowState::of(read.rows);
         self.covered = read.covered;
-        if self.reader.budget.memory.available_permits() < ADMITTED_BYTES + state.memory_bytes() {
-            return Err(Problem::busy("rows in live views"));
-        }
-        self.reserve(state.memory_bytes())?;
+        // A new window leaves room for the open ones to grow.
+        self.reserved.resize_with_room_to_double(state.memory_bytes())?;
+        drop(read.permits);
         self.state.send_replace(state);
         loop {
             watcher.until_dirty().await;
@@ -49,7 +46,7 @@ impl Window {
             };
             self.state.send_if_modified(|state| state.apply(edits));
             let memory_bytes = self.state.borrow().memory_bytes();
-            self.reserve(memory_bytes)?;
+            self.reserved.resize(memory_bytes)?;
         }
     }
 
@@ -77,7 +74,7 @@ impl Window {
             if (is_full && old.is_some() != row.is_some())
                 || rows > first
                 || self.covered > MAX_WINDOW_KEYS
-                || bytes > MAX_WINDOW_BYTES
+                || bytes > self.reader.account.limits().window_bytes
             {
                 return Ok(None);
             }
@@ -102,21 +99,5 @@ impl Window {
             (key, row, cause)
         });
         Ok(edits.collect())
-    }
-
-    /// Grows or shrinks this window's share of the memory budget to `bytes`.
-    fn reserve(&mut self, bytes: usize) -> Result<(), Problem> {
-        let reserved = self.reserved.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
-        let more = u32::try_from(bytes.saturating_sub(reserved)).unwrap_or(u32::MAX);
-        let mut permit = self
-            .reader
-            .budget
-            .memory
-            .clone()
-            .try_acquire_many_owned(more)
-            .map_err(|_| Problem::busy("rows in live views"))?;
-        self.reserved.take().into_iter().for_each(|reserved| permit.merge(reserved));
-        self.reserved = permit.split(bytes);
-        Ok(())
     }
 }

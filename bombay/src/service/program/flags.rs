@@ -86,6 +86,15 @@ pub(super) struct Serve {
     /// How long requests may take to finish after SIGTERM.
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     pub(super) drain: u32,
+    /// The memory that the limits are scaled to. By default it is what the process is allowed, up to 4096.
+    #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u32).range(256..))]
+    pub(super) memory: Option<u32>,
+    /// Open connections of all clients. By default it follows from --memory. It never takes the store's descriptors.
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(16..))]
+    pub(super) max_connections: Option<u32>,
+    /// Open subscriptions of one principal. By default it follows from --memory.
+    #[arg(long, value_name = "COUNT")]
+    pub(super) max_subscriptions: Option<u32>,
 }
 
 #[derive(Args)]

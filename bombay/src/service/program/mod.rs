@@ -5,7 +5,9 @@ mod backup;
 mod export_socket;
 mod flags;
 mod maintenance;
+mod requests;
 mod server;
+mod socket;
 pub(super) mod telemetry;
 
 use std::io::Write;
@@ -17,6 +19,7 @@ use tokio::net::TcpListener;
 
 use self::flags::{Command, Serve};
 use self::telemetry::{TraceExporter, TracingInterceptor};
+use super::budget::limits::Limits;
 use super::http::probes;
 use super::{Principal, Service};
 use crate::wiring::CommandBus;
@@ -68,6 +71,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
             Command::Serve(flags) => {
                 telemetry::log_as_json(flags.log.clone());
                 probes::install_recorder();
+                crate::descriptors::raise_limit();
                 // The trace exporter uses a blocking HTTP client, so it is made and dropped outside the runtime.
                 let traces = flags.otlp.as_deref().map(|url| TraceExporter::export(&self.name, url)).transpose()?;
                 let runtime = runtime()?;
@@ -95,6 +99,13 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
         if let Some(seconds) = flags.session_age {
             self = self.session_age(Duration::from_secs(seconds.into()));
         }
+        if let Some(mebibytes) = flags.memory {
+            self = self.memory_limit(u64::from(mebibytes) << 20);
+        }
+        if let Some(count) = flags.max_subscriptions {
+            self = self.max_subscriptions(count as usize);
+        }
+        self.limits.connections = flags.max_connections.map(|count| count as usize);
         let bus = tokio::select! {
             bus = open(if is_traced { options.intercept(TracingInterceptor) } else { options }) => bus?,
             () = &mut stop => return Ok(()),
@@ -102,7 +113,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
         let (router, http) = self.start(schema, &bus)?;
         #[cfg(unix)]
         flags.store_flags.directory().into_iter().for_each(|directory| export_socket::offer(directory, &bus));
-        tracing::info!(address = %listener.local_addr()?, "listening");
+        let Limits { memory, connections, subscriptions, .. } = http.executor.budget.limits;
+        tracing::info!(address = %listener.local_addr()?, memory_mib = memory >> 20, connections, subscriptions, "listening");
         let limit = Duration::from_secs(flags.drain.into());
         let health = bus.health();
         let stop = async {

@@ -9,17 +9,22 @@ use std::time::Duration;
 
 use axum::Router;
 use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, watch};
+use tokio::net::TcpListener;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
+use super::requests::Requests;
+use super::socket::Socket;
 use crate::engine::until_stopped;
+use crate::service::budget::limits::Limits;
+use crate::service::http::connection::Connection;
+use crate::service::http::idle::IdleQueue;
 use crate::service::http::{HttpState, STALL_TIMEOUT};
 
-/// With this many connections open, a new one is closed at once. WebSockets have a limit of their own.
-const MAX_CONNECTIONS: u32 = 20_000;
+/// If an evicted connection has not closed after this long, another one is evicted.
+const EVICTION_TIMEOUT: Duration = Duration::from_millis(100);
 /// How long a connection may take to send a request's headers, counted from the previous response. It is longer than
 /// the 60 seconds for which load balancers often keep an idle connection, so that the balancer closes first.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
@@ -49,16 +54,26 @@ pub(super) async fn serve(
     stop: impl Future<Output = ()>,
     drain: Duration,
 ) {
-    let (slots, draining) = (Arc::new(Semaphore::new(MAX_CONNECTIONS as usize)), &http.executor.draining);
+    let (budget, draining) = (&http.executor.budget, &http.executor.draining);
+    let (slots, idle) = (Arc::new(Semaphore::new(budget.limits.connections)), Arc::<IdleQueue>::default());
     let accepting = async {
         loop {
-            match (listener.accept().await, slots.clone().try_acquire_owned()) {
-                (Ok((stream, _)), Ok(slot)) => {
-                    let serving = connection(stream, router.clone(), draining.subscribe());
-                    tokio::spawn(async move { drop((serving.await, slot)) });
+            match listener.accept().await {
+                Ok((stream, _)) => {
+                    let _slot = make_room(&slots, &idle, &budget.limits).await;
+                    let connection = Connection::new(idle.clone(), budget.anonymous());
+                    let requests = Requests::new(router.clone(), connection.clone(), budget.anonymous());
+                    let socket = Socket { stream, connection: connection.clone(), _slot };
+                    let serving = serve_connection(socket, requests, draining.subscribe());
+                    tokio::spawn(async move {
+                        tokio::select! {
+                            biased;
+                            () = connection.evicted() => {}
+                            () = serving => {}
+                        }
+                    });
                 }
-                (Ok(_), Err(_)) => {}
-                (Err(error), _) => {
+                Err(error) => {
                     tracing::warn!(%error, "a connection could not be accepted");
                     sleep(Duration::from_millis(100)).await;
                 }
@@ -73,24 +88,38 @@ pub(super) async fn serve(
     tracing::info!("draining");
     drop(listener);
     draining.send_replace(true);
-    let finished = async {
-        drop(slots.acquire_many(MAX_CONNECTIONS).await);
-        http.sockets_closed().await;
-    };
-    if timeout(drain, finished).await.is_err() {
+    if timeout(drain, slots.acquire_many(budget.limits.connections as u32)).await.is_err() {
         tracing::warn!("some connections did not finish in time, and are cut");
     }
 }
 
-async fn connection(stream: TcpStream, router: Router, mut draining: watch::Receiver<bool>) {
-    let _ = stream.set_nodelay(true);
+/// Takes a slot for a new connection. If all are taken, a connection that no principal is using gives way.
+async fn make_room(slots: &Arc<Semaphore>, idle: &IdleQueue, limits: &Limits) -> OwnedSemaphorePermit {
+    loop {
+        if let Ok(slot) = slots.clone().try_acquire_owned() {
+            return slot;
+        }
+        // The newest anonymous connections are spared, since their first request may be on its way.
+        let _ = idle.evict_anonymous(limits.spare_connections() / 2)
+            || idle.evict_authenticated()
+            || idle.evict_anonymous(0);
+        if let Ok(Ok(slot)) = timeout(EVICTION_TIMEOUT, slots.clone().acquire_owned()).await {
+            return slot;
+        }
+    }
+}
+
+async fn serve_connection(socket: Socket, requests: Arc<Requests>, mut draining: watch::Receiver<bool>) {
+    let _ = socket.stream.set_nodelay(true);
     // Without this timeout, an event stream whose client has stopped reading would never end.
     #[cfg(target_os = "linux")]
-    let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(STALL_TIMEOUT));
+    let _ = socket2::SockRef::from(&socket.stream).set_tcp_user_timeout(Some(STALL_TIMEOUT));
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
-    let mut connection =
-        pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).with_upgrades());
+    builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+    // The size of the buffer alone is no limit on headers: hyper checks it only while they are incomplete.
+    builder.max_buf_size(MAX_HEADER_BYTES).max_header_size(MAX_HEADER_BYTES);
+    let service = service_fn(move |request| requests.clone().handle(request));
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service).with_upgrades());
     if until_stopped(&mut draining, connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();
         // An error here means that the client has broken off, which is no fault of the service.

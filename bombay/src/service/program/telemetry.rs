@@ -20,11 +20,14 @@ use crate::service::Credentials;
 
 const TRACER: &str = "bombay";
 
-/// Writes logs and panics to stderr as JSON, unless the application has set a subscriber of its own.
+/// Writes logs and panics to stderr as JSON, unless the application has set a subscriber of its own. That includes what
+/// dependencies such as fjall say through the `log` crate, unless the application has set a logger for those.
 pub(super) fn log_as_json(filter: Targets) {
     let lines =
         tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false).with_writer(std::io::stderr);
-    if tracing_subscriber::registry().with(filter).with(lines).try_init().is_ok() {
+    if !tracing::dispatcher::has_been_set() {
+        // This fails if the application has a logger, but only after the subscriber is set.
+        let _ = tracing_subscriber::registry().with(filter).with(lines).try_init();
         std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "a panic")));
     }
 }

@@ -40,7 +40,7 @@ pub(super) fn fjall_error(cause: fjall::Error) -> Error {
 impl Database {
     pub(super) fn open(path: &Path) -> Result<Self, Error> {
         let builder = fjall::Database::builder(path).cache_size(CACHE_BYTES).max_journaling_size(JOURNAL_BYTES);
-        let fjall = builder.open().map_err(fjall_error)?;
+        let fjall = builder.max_cached_files(Some(crate::descriptors::for_store())).open().map_err(fjall_error)?;
         let options = || {
             KeyspaceCreateOptions::default()
                 .max_memtable_size(MEMTABLE_BYTES)

@@ -1,0 +1,108 @@
+//! Divides a node's memory, connections and processor time among principals.
+//!
+//! Each principal has an [`Account`], and all who are not authenticated have one together. No account can take the whole
+//! of any [`Resource`].
+
+pub(super) mod cpu;
+pub(super) mod limits;
+mod memory;
+mod pool;
+
+use std::collections::HashMap;
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Weak};
+
+use bombay_runtime::platform::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use self::limits::Limits;
+pub(super) use self::pool::{Reservation, Resource};
+use super::Principal;
+
+/// What all accounts of one service draw on.
+pub(super) struct Budget {
+    pub(super) limits: Limits,
+    /// How much of each [`Resource`] is reserved.
+    used: [Mutex<usize>; Resource::COUNT],
+    heavy_threads: Arc<Semaphore>,
+    scans: Arc<Semaphore>,
+    /// An account lasts while a request, a connection or a window refers to it, so their limits also bound this map.
+    accounts: Mutex<HashMap<Option<Arc<str>>, Weak<Account>>>,
+}
+
+/// What one principal holds of the [`Budget`].
+pub(super) struct Account {
+    /// The principal's id, or `None` for those who are not authenticated.
+    pub(super) owner: Option<Arc<str>>,
+    pub(super) budget: Arc<Budget>,
+    /// Each entry changes only under the lock of the same entry of [`Budget::used`].
+    held: [AtomicUsize; Resource::COUNT],
+    turns: Semaphore,
+    heavy_threads: Arc<Semaphore>,
+    scans: Arc<Semaphore>,
+}
+
+/// One permit of an account's, and one of the whole budget's.
+pub(super) type Permits = [Option<OwnedSemaphorePermit>; 2];
+
+/// Takes the account's permit first, so that an account's backlog waits in its own queue and in nobody else's way.
+async fn acquire(own: &Arc<Semaphore>, shared: &Arc<Semaphore>) -> Permits {
+    [own.clone().acquire_owned().await.ok(), shared.clone().acquire_owned().await.ok()]
+}
+
+impl Budget {
+    pub(super) fn new(limits: Limits) -> Arc<Self> {
+        Arc::new(Self {
+            used: Default::default(),
+            heavy_threads: Arc::new(Semaphore::new(limits.heavy_threads + 2)),
+            scans: Arc::new(Semaphore::new(limits.scans + limits.scans.div_ceil(2))),
+            accounts: Mutex::default(),
+            limits,
+        })
+    }
+
+    pub(super) fn account(self: &Arc<Self>, principal: &Principal) -> Arc<Account> {
+        self.open(Some(principal.id().into()))
+    }
+
+    pub(super) fn anonymous(self: &Arc<Self>) -> Arc<Account> {
+        self.open(None)
+    }
+
+    fn open(self: &Arc<Self>, owner: Option<Arc<str>>) -> Arc<Account> {
+        let mut accounts = self.accounts.lock();
+        accounts.get(&owner).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let account = Arc::new(Account {
+                owner: owner.clone(),
+                budget: self.clone(),
+                held: Default::default(),
+                turns: Semaphore::new(self.limits.turns),
+                heavy_threads: Arc::new(Semaphore::new(self.limits.heavy_threads)),
+                scans: Arc::new(Semaphore::new(self.limits.scans)),
+            });
+            accounts.insert(owner, Arc::downgrade(&account));
+            account
+        })
+    }
+}
+
+impl Account {
+    pub(super) fn limits(&self) -> &Limits {
+        &self.budget.limits
+    }
+
+    /// Waits for the right to read a window. Its rows are in no pool yet, so these permits are what bounds their memory.
+    pub(super) async fn scan(&self) -> Permits {
+        acquire(&self.scans, &self.budget.scans).await
+    }
+}
+
+impl Drop for Account {
+    fn drop(&mut self) {
+        let mut accounts = self.budget.accounts.lock();
+        // The same principal may have opened a new account meanwhile.
+        if accounts.get(&self.owner).is_some_and(|account| account.strong_count() == 0) {
+            accounts.remove(&self.owner);
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Writes the selected fields of a view's rows straight to JSON text, one row at a time.
+//!
+//! async-graphql would build the whole answer as a tree first, which takes up to twenty times the memory of the text.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_graphql::dynamic::ResolverContext;
+use async_graphql::parser::types::{self, Field, SelectionSet};
+use async_graphql::registry::MetaTypeName;
+use serde_json::Value;
+
+use super::text::Text;
+use crate::service::budget::Account;
+use crate::service::budget::cpu::{Heavy, heavy};
+use crate::service::live::window_state::Row;
+use crate::service::problem::Problem;
+
+/// An answer that may have more values than this is too long a step for the runtime's workers.
+const LIGHT_VALUES: usize = 2_000;
+/// This much of a row's text takes about as long to write as one value.
+const BYTES_PER_VALUE: usize = 128;
+
+/// A field of a request with all that is selected below it. Fragments are expanded, and fields of one name are merged.
+pub(super) struct Selection {
+    /// The field's alias, or else its name.
+    pub(super) key: Box<str>,
+    name: Box<str>,
+    kind: Kind,
+    /// The number of fields, this one included.
+    pub(super) size: usize,
+}
+
+enum Kind {
+    Scalar,
+    Object(Vec<Selection>),
+    TypeName(Value),
+}
+
+/// The fields of `sets`, grouped by their keys in the order of the document.
+fn group<'a>(context: &'a ResolverContext<'_>, sets: impl Iterator<Item = &'a SelectionSet>) -> Vec<Vec<&'a Field>> {
+    let (mut groups, mut places) = (Vec::<Vec<&Field>>::new(), HashMap::new());
+    let mut pending: Vec<_> = sets.flat_map(|set| &set.items).collect();
+    pending.reverse();
+    while let Some(selection) = pending.pop() {
+        // The schema has no unions or interfaces, so every fragment of a valid document applies.
+        let fragment = match &selection.node {
+            types::Selection::Field(field) => {
+                let place = *places.entry(&field.node.response_key().node).or_insert(groups.len());
+                groups.resize_with(groups.len().max(place + 1), Vec::new);
+                groups[place].push(&field.node);
+                continue;
+            }
+            types::Selection::InlineFragment(inline) => Some(&inline.node.selection_set),
+            types::Selection::FragmentSpread(spread) => {
+                context.query_env.fragments.get(&spread.node.fragment_name.node).map(|named| &named.node.selection_set)
+            }
+        };
+        pending.extend(fragment.into_iter().flat_map(|set| set.node.items.iter().rev()));
+    }
+    groups
+}
+
+impl Selection {
+    /// The selection of the root field that `context` resolves, in the root type `root`.
+    pub(super) fn of(context: &ResolverContext<'_>, root: &str) -> Self {
+        let own = &context.item.node;
+        let roots = group(context, [&context.query_env.operation.node.selection_set.node].into_iter());
+        let same = roots.into_iter().find(|fields| fields[0].response_key().node == own.response_key().node);
+        Self::merge(context, root, &same.unwrap_or(vec![own]))
+    }
+
+    fn merge(context: &ResolverContext<'_>, parent: &str, fields: &[&Field]) -> Self {
+        let (first, name) = (fields[0], fields[0].name.node.as_str());
+        let declared = context.schema_env.registry.types.get(parent).and_then(|parent| parent.field_by_name(name));
+        let own_type = declared.map_or("", |field| MetaTypeName::concrete_typename(&field.ty));
+        let kind = match context.schema_env.registry.types.get(own_type) {
+            _ if name == "__typename" => Kind::TypeName(parent.into()),
+            Some(own) if own.is_composite() => {
+                let sets = fields.iter().filter(|field| field.name.node == name).map(|field| &field.selection_set.node);
+                Kind::Object(group(context, sets).iter().map(|fields| Self::merge(context, own_type, fields)).collect())
+            }
+            _ => Kind::Scalar,
+        };
+        let size = 1 + if let Kind::Object(below) = &kind { below.iter().map(|field| field.size).sum() } else { 0 };
+        Self { key: first.response_key().node.as_str().into(), name: name.into(), kind, size }
+    }
+
+    fn below(&self) -> &[Self] {
+        if let Kind::Object(below) = &self.kind { below } else { &[] }
+    }
+
+    /// Writes the selected parts of a query's entries. `before` is the length of the answer's other fields.
+    pub(super) fn entries(&self, rows: &[&Arc<Row>], account: &Arc<Account>, before: usize) -> Result<Text, Problem> {
+        let mut writer = Writer { text: Text::default(), account, before };
+        writer.list(rows, |writer, row| writer.entry(self, row)).map(|()| writer.text)
+    }
+
+    /// Writes the selected parts of a subscription's message, whose fields are those of `change`, and `entries`.
+    pub(super) fn change(&self, change: &Value, rows: &[Arc<Row>], account: &Arc<Account>) -> Result<Text, Problem> {
+        let mut writer = Writer { text: Text::default(), account, before: 0 };
+        writer.object(self, |writer, field| match &*field.name {
+            "entries" => writer.list(rows, |writer, row| writer.entry(field, row)),
+            name => writer.value(field, &change[name]),
+        })?;
+        Ok(writer.text)
+    }
+
+    /// Leaves the runtime's workers if writing `rows` may take long.
+    pub(super) fn prepare_for<'a>(
+        &self,
+        rows: impl Iterator<Item = &'a Arc<Row>>,
+    ) -> impl Future<Output = Option<Heavy>> {
+        let weight: usize = rows.map(|row| 1 + row.bytes() / BYTES_PER_VALUE).sum();
+        heavy(weight.saturating_mul(self.size) > LIGHT_VALUES)
+    }
+}
+
+struct Writer<'a> {
+    text: Text,
+    account: &'a Arc<Account>,
+    before: usize,
+}
+
+type Written = Result<(), Problem>;
+
+impl Writer<'_> {
+    fn entry(&mut self, selection: &Selection, row: &Row) -> Written {
+        let mut parsed = None;
+        self.object(selection, |writer, field| match &*field.name {
+            "key" => writer.scalar(&row.key),
+            _ => writer.value(field, parsed.get_or_insert_with(|| serde_json::from_str(&row.json).unwrap_or_default())),
+        })
+    }
+
+    fn value(&mut self, selection: &Selection, value: &Value) -> Written {
+        match (&selection.kind, value) {
+            (Kind::Object(_), Value::Array(items)) => self.list(items, |writer, item| writer.value(selection, item)),
+            (Kind::Object(_), Value::Object(_)) => {
+                self.object(selection, |writer, field| writer.value(field, &value[&*field.name]))
+            }
+            _ => self.scalar(value),
+        }
+    }
+
+    fn object(&mut self, selection: &Selection, mut value: impl FnMut(&mut Self, &Selection) -> Written) -> Written {
+        // An object whose fields are all skipped is null, as it is where async-graphql writes it.
+        if selection.below().is_empty() {
+            return self.scalar(&Value::Null);
+        }
+        for (index, field) in selection.below().iter().enumerate() {
+            // A GraphQL name needs no escapes.
+            for part in [if index == 0 { "{\"" } else { ",\"" }, &field.key, "\":"] {
+                self.text.push(part.as_bytes());
+            }
+            match &field.kind {
+                Kind::TypeName(name) => self.scalar(name)?,
+                _ => value(self, field)?,
+            }
+        }
+        self.text.push(b"}");
+        Ok(())
+    }
+
+    fn list<T>(&mut self, items: &[T], mut write: impl FnMut(&mut Self, &T) -> Written) -> Written {
+        self.text.push(b"[");
+        for (index, item) in items.iter().enumerate() {
+            self.text.push(if index == 0 { b"" } else { b"," });
+            write(self, item)?;
+        }
+        self.text.push(b"]");
+        self.text.reserve(self.account, self.before)
+    }
+
+    fn scalar(&mut self, value: &impl serde::Serialize) -> Written {
+        self.text.push_json(value);
+        self.text.reserve(self.account, self.before)
+    }
+}
