@@ -11,7 +11,7 @@ use serde_bytes::ByteBuf;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::format::Format;
-use super::port::{Commit, Port, Record, Table};
+use super::port::{Commit, Port, Read, Record, Table};
 use super::{Access, FormatChange, Store};
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
@@ -65,6 +65,8 @@ impl<W: Write> FrameWriter<W> {
 
 pub(crate) async fn export(store: &dyn Port, output: impl Write) -> Result<(), Error> {
     let (store, format) = (store.freeze().await?, store.format());
+    // An export of half an import would have a matching hash, and pass for a whole store.
+    refuse_unfinished_import(&*store).await?;
     let mut frames = FrameWriter { output: BufWriter::new(output), hash: Box::default() };
     frames.output.write_all(&[&MAGIC[..], &(format as u32).to_be_bytes()].concat()).map_err(io_error)?;
     let (mut after, mut more) = (Position::ZERO, true);
@@ -201,13 +203,7 @@ impl Store {
     #[cfg(feature = "service")]
     pub(crate) async fn export(&self, output: impl Write) -> Result<(), Error> {
         let port = self.open(Access::ReadOnly).await?;
-        let exporting = async {
-            let frozen = port.freeze().await?;
-            // An export of half an import would have a matching hash, and pass for a whole store.
-            refuse_unfinished_import(&*frozen).await?;
-            export(&*frozen, output).await
-        };
-        let exported = exporting.await;
+        let exported = export(&*port, output).await;
         port.close().await;
         exported
     }
