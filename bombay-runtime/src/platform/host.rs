@@ -95,6 +95,7 @@ pub(crate) fn poll_proceed(task: &mut Context<'_>) -> Poll<()> {
     if *turns != 0 {
         return Poll::Ready(());
     }
+    drop(turns);
     task.waker().wake_by_ref();
     Poll::Pending
 }

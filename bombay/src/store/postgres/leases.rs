@@ -7,8 +7,9 @@ use std::time::Duration;
 use bombay_runtime::platform::{Mutex, Shared};
 use tokio_postgres::types::ToSql;
 
+use super::connect::Connector;
 use super::pool::ConnectionPool;
-use super::{Postgres, first_row, landmark, migrate, signed, unsigned};
+use super::{first_row, landmark, migrate, signed, unsigned};
 use crate::domain::codec;
 use crate::store::format::Format;
 use crate::store::leases::{Epoch, Heartbeat, Lease, LeaseState, Leases, Membership, Move, NodeId};
@@ -28,8 +29,13 @@ pub(super) struct LeaseTable {
 }
 
 impl LeaseTable {
-    pub(super) fn new(settings: &Postgres, timeline: Shared<Timeline>, format: Format) -> Result<Self, Error> {
-        let (pool, schema) = (ConnectionPool::new(settings, 1, RETRY_FOR)?, settings.quoted_schema()?);
+    pub(super) fn new(
+        connector: &Shared<Connector>,
+        schema: String,
+        timeline: Shared<Timeline>,
+        format: Format,
+    ) -> Result<Self, Error> {
+        let pool = ConnectionPool::new(connector, 1, RETRY_FOR)?;
         Ok(Self { pool, schema, timeline, format: Mutex::new(format) })
     }
 

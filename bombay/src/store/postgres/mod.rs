@@ -19,6 +19,7 @@ use deadpool_postgres::ClientWrapper;
 use tokio::sync::{mpsc, watch};
 use tokio_postgres::Row;
 
+use self::connect::Connector;
 use self::group::Group;
 use self::leases::LeaseTable;
 use self::pool::{Arguments, ConnectionPool};
@@ -62,9 +63,8 @@ fn first_row(rows: &[Row]) -> Result<&Row, Error> {
 
 impl PostgresStore {
     pub(super) async fn open(settings: &Postgres, access: Access, change: FormatChange) -> Result<Self, Error> {
-        let settings = &settings.connect(access).await?;
-        let (schema, readers) =
-            (settings.quoted_schema()?, ConnectionPool::new(settings, settings.readers, settings.retry_for)?);
+        let (schema, connector) = (settings.quoted_schema()?, Connector::open(settings, access).await?);
+        let readers = ConnectionPool::new(&connector, settings.readers, settings.retry_for)?;
         let format =
             migrate::migrate(&*readers.detached_connection().await?, &schema, access, change, settings.migrates)
                 .await?;
@@ -77,7 +77,7 @@ impl PostgresStore {
         let commit_sql: Shared<str> = format!("SELECT * FROM {schema}.write_group({})", parameters.join(", ")).into();
         let ((jobs, queue), (running, finished)) = (mpsc::channel(QUEUE_CAPACITY), watch::channel(()));
         let writing = writer::write(
-            ConnectionPool::new(settings, 1, settings.retry_for)?,
+            ConnectionPool::new(&connector, 1, settings.retry_for)?,
             commit_sql.clone(),
             timeline.clone(),
             queue,
@@ -87,7 +87,7 @@ impl PostgresStore {
             drop(running);
         });
         let (jobs, queries) = ((access == Access::ReadWrite).then_some(jobs), Queries::new(&schema).into());
-        let leases = LeaseTable::new(settings, timeline.clone(), format)?;
+        let leases = LeaseTable::new(&connector, schema.clone(), timeline.clone(), format)?;
         let store = Self { readers, schema, queries, commit_sql, jobs, finished, timeline, leases };
         store.refresh().await?;
         Ok(store)

@@ -9,7 +9,6 @@ use tokio_postgres::Row;
 use tokio_postgres::error::DbError;
 use tokio_postgres::types::ToSql;
 
-use super::Postgres;
 use super::connect::{Connection, Connector};
 use crate::Error;
 
@@ -111,8 +110,8 @@ impl managed::Manager for Manager {
 }
 
 impl ConnectionPool {
-    pub(super) fn new(settings: &Postgres, connections: usize, retry_for: Duration) -> Result<Self, Error> {
-        let manager = Manager::new(settings.connector()?, retry_for);
+    pub(super) fn new(connector: &Arc<Connector>, connections: usize, retry_for: Duration) -> Result<Self, Error> {
+        let manager = Manager::new(connector.clone(), retry_for);
         let pool = Pool::builder(manager).max_size(connections).build();
         Ok(Self { pool: pool.map_err(|cause| Error::Store(cause.to_string()))?, retry_for })
     }

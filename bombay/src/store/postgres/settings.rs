@@ -2,12 +2,9 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::connect::{self, Connector};
 use crate::Error;
-use crate::store::Access;
 
 /// A store in a PostgreSQL database. It converts into a [`Store`](crate::Store) and into [`Options`](crate::Options).
 ///
@@ -17,23 +14,21 @@ use crate::store::Access;
 #[derive(Clone)]
 #[must_use]
 pub struct Postgres {
-    url: String,
+    pub(super) url: String,
     pub(super) schema: String,
     pub(super) readers: usize,
     pub(super) retry_for: Duration,
     /// Whether opening the store for writing applies pending migrations. If not, a pending one is an error.
     pub(crate) migrates: bool,
-    ca_file: Option<PathBuf>,
-    /// It is set once the store is being opened, so that its pools all use the same host.
-    connector: Option<Arc<Connector>>,
+    pub(super) ca_file: Option<PathBuf>,
 }
 
 impl Postgres {
     /// A store in the database that `url` names, as a `postgres://` URL or as a `key=value` connection string.
-    /// As in psql, variables such as `PGPASSWORD` give what it leaves out, and it may list several hosts.
+    /// As in psql, it may list several hosts, and the password may be in `PGPASSWORD` or in `~/.pgpass`.
     ///
     /// A server on another machine is reached over TLS unless the URL says `sslmode=disable`, and a local one only if
-    /// the URL or the server demands it. With TLS, the server's certificate is always verified.
+    /// the URL asks for it. With TLS, the server's certificate is always verified.
     pub fn new(url: impl Into<String>) -> Self {
         Self {
             url: url.into(),
@@ -42,7 +37,6 @@ impl Postgres {
             retry_for: Duration::from_secs(15),
             migrates: true,
             ca_file: None,
-            connector: None,
         }
     }
 
@@ -79,19 +73,6 @@ impl Postgres {
             self.schema
         )))
     }
-
-    /// Connects, checks the server, and returns the settings from which all the pools of one opened store are made.
-    pub(super) async fn connect(&self, access: Access) -> Result<Self, Error> {
-        self.quoted_schema()?;
-        let connector = Arc::new(Connector::new(&self.url, self.ca_file.as_deref(), access)?);
-        connect::check(&connector, access, self.retry_for).await?;
-        Ok(Self { connector: Some(connector), ..self.clone() })
-    }
-
-    pub(super) fn connector(&self) -> Result<Arc<Connector>, Error> {
-        let unshared = || Connector::new(&self.url, self.ca_file.as_deref(), Access::ReadWrite).map(Arc::new);
-        self.connector.clone().map_or_else(unshared, Ok)
-    }
 }
 
 // The URL is left out, since it may hold a password.
@@ -104,20 +85,14 @@ impl fmt::Debug for Postgres {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::store::Access;
+    use crate::store::postgres::connect::Connector;
 
-    #[test]
-    fn the_settings_can_cross_a_catch_unwind() {
-        let store = Postgres::new("postgres://");
-        assert!(
-            std::panic::catch_unwind(|| drop(store.clone())).is_ok()
-                && std::panic::catch_unwind(move || drop(store)).is_ok()
-        );
-    }
-
-    #[test]
-    fn a_password_shows_in_no_message_and_a_schema_name_cannot_hold_sql() {
+    #[tokio::test]
+    async fn a_password_shows_in_no_message_and_a_schema_name_cannot_hold_sql() {
         let store = Postgres::new("postgres://u:secret@localhost:port/d").schema("a\"; DROP");
-        assert!(!format!("{store:?} {:?}", store.connector().err().unwrap()).contains("secret"));
+        let error = Connector::open(&store, Access::ReadWrite).await.err().unwrap();
+        assert!(!format!("{store:?} {error:?}").contains("secret"));
         assert!(matches!(store.quoted_schema(), Err(Error::Invalid(_))));
     }
 }

@@ -1,38 +1,13 @@
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { once } from "node:events";
-import net from "node:net";
 import { describe, test } from "node:test";
-import { database, eventually, fines, freePort, postgres, serve } from "./rig.mjs";
-
-const sql = (text) => execFileSync("psql", [postgres, "--quiet", "--no-align", "--tuples-only", "--command", text], { encoding: "utf8" }).trim();
-
-/** A proxy on loopback to `port`. While `cut` is "closes" it closes connections, and while it is "swallows" it drops bytes. */
-async function link(t, port) {
-  const [sockets, state] = [new Set(), { cut: null }];
-  const server = net.createServer((near) => {
-    if (state.cut === "closes") return near.destroy();
-    const far = net.connect(port, "127.0.0.1");
-    for (const [from, to] of [[near, far], [far, near]]) {
-      sockets.add(from);
-      from.on("data", (data) => state.cut || to.write(data)).on("error", () => {});
-      from.on("close", () => sockets.delete(from) && to.destroy());
-    }
-  });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  const set = (cut) => {
-    state.cut = cut;
-    if (cut !== "swallows") sockets.forEach((socket) => socket.destroy());
-  };
-  t.after(() => (server.close(), set("closes")));
-  return { port: server.address().port, set };
-}
+import { relay } from "./relay.mjs";
+import { database, eventually, fines, freePort, serve, sql } from "./rig.mjs";
 
 describe("two nodes that both reach PostgreSQL", { concurrency: true }, () => {
   for (const cut of ["closes", "swallows"]) {
     test(`live_views_follow_the_store_while_their_link_${cut}`, async (t) => {
       const [store, port] = [database(), await freePort()];
-      const [schema, proxy] = [store.at(-1), await link(t, port)];
+      const [schema, proxy] = [store.at(-1), await relay(t, port)];
       assert.equal(fines(["migrate", ...store]).status, 0);
       const nodes = [await serve(t, [...store, "--cluster-listen", `tcp/127.0.0.1:${port}`])];
       const firstNode = sql(`SELECT id FROM ${schema}.nodes`);

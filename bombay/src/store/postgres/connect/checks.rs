@@ -17,20 +17,20 @@ const POOLER: &str = "the PostgreSQL URL leads to a pooler in transaction mode o
     a connection's settings and prepared statements; use session mode (PgBouncer's `pool_mode = session`), or connect \
     directly";
 
-pub(in crate::store::postgres) async fn check(
-    connector: &Arc<Connector>,
-    access: Access,
-    limit: Duration,
-) -> Result<(), Error> {
+pub(super) async fn check(connector: &Arc<Connector>, access: Access, limit: Duration) -> Result<(), Error> {
     let failed = |cause| Error::from(QueryError { cause, may_have_run: false });
     // These connections set nothing, since such a pooler would pass their settings on to other applications.
     let first = connector.connect("", limit).await.map_err(failed)?;
-    let second = connector.connect("", limit).await.map_err(failed)?;
+    // A role that may have only one connection can still read the store.
+    let second = connector.connect("", limit).await.ok();
     let checking = async {
         if access == Access::ReadWrite {
             warn_unless_durable(&first).await?;
         }
-        keep_their_sessions([&first, &second]).await
+        match &second {
+            Some(second) => keep_their_sessions([&first, second]).await,
+            None => Ok(true),
+        }
     };
     let checked = platform::timeout(limit, checking).await.unwrap_or_else(|| Err(AttemptError::timed_out()));
     if checked.map_err(failed)? { Ok(()) } else { Err(Error::Invalid(POOLER.into())) }

@@ -3,60 +3,45 @@
 use std::sync::Arc;
 
 use tokio_postgres::config::SslMode;
-use tokio_postgres::error::SqlState;
 use tokio_postgres::{Config, NoTls};
+use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::tls::Encryption;
 use super::{AttemptError, Connection, Connector, Place, password_file, unavailable};
 
-/// Parts of the driver's and rustls's messages, and what the user can do about each.
-const CURES: [(&str, &str); 7] = [
+/// Parts of the messages of the server, the driver and rustls, and what the user can do about each.
+const CURES: [(&str, &str); 10] = [
     ("UnknownIssuer", "name the server's authority in `sslrootcert`"),
     ("CaUsedAsEndEntity", "name the server's own certificate in `sslrootcert`"),
     ("not valid for name", "use a name that it lists, or `sslmode=verify-ca` with `sslrootcert`"),
     ("UnsupportedCertVersion", "issue the server a certificate of X.509 version 3, with a subjectAltName"),
     ("server does not support TLS", "turn it on there, or write `sslmode=disable`"),
-    ("password missing", "give it in the URL, in PGPASSWORD or in a password file"),
+    ("no encryption", "if the server demands TLS, write `sslmode=require`"),
+    ("SSL required", "write `sslmode=require`"),
+    ("password missing", "give it in the URL, in PGPASSWORD, or in a password file's line for this host and user"),
     ("unsupported authentication method", "have the server ask for a password or a certificate"),
+    ("unsupported startup parameter", "leave `options` out, and use `ALTER ROLE … SET`"),
 ];
 
 impl Connector {
     pub(super) async fn dial(self: &Arc<Self>, place: Place) -> Result<Connection, AttemptError> {
-        let mut config = self.blocking(move |this| this.config(place)).await?;
-        let encryption = if self.hosts[place.host].is_socket() { Encryption::Never } else { self.tls.encryption };
-        let mut refusal = None;
-        if encryption != Encryption::Always {
-            match Connection::open(config.ssl_mode(SslMode::Disable), NoTls, place.host).await {
-                Err(error)
-                    if encryption == Encryption::IfDemanded
-                        && error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION) =>
-                {
-                    refusal = Some(error);
-                }
-                opened => return opened.map_err(with_cure),
-            }
+        let this = self.clone();
+        let prepared = tokio::task::spawn_blocking(move || this.prepare(place)).await;
+        match prepared.map_err(unavailable)?.map_err(unavailable)? {
+            (mut config, Some(tls)) => Connection::open(config.ssl_mode(SslMode::Require), tls, place.host).await,
+            (mut config, None) => Connection::open(config.ssl_mode(SslMode::Disable), NoTls, place.host).await,
         }
-        let opened = match self.blocking(|this| this.tls.load()).await? {
-            Ok(tls) => Connection::open(config.ssl_mode(SslMode::Require), tls, place.host).await.map_err(with_cure),
-            Err(cause) => Err(unavailable(cause)),
-        };
-        match (opened, refusal.as_ref().and_then(tokio_postgres::Error::as_db_error)) {
-            (Err(AttemptError::Unavailable(cause)), Some(refusal)) => {
-                Err(unavailable(format!("{}; and with TLS: {cause}", refusal.message())))
-            }
-            (opened, _) => opened,
-        }
+        .map_err(with_cure)
     }
 
-    /// The driver's settings for one place. The password file is read each time, so that a new password is picked up.
-    fn config(&self, place: Place) -> Config {
+    /// The driver's settings for one place. Files are read each time, so that a new password is picked up.
+    fn prepare(&self, place: Place) -> Result<(Config, Option<MakeRustlsConnect>), String> {
         let (host, mut config) = (&self.hosts[place.host], self.driver.clone());
         config.host(&host.name).port(host.port);
         if let Some(address) = place.address {
             config.hostaddr(address);
         }
         if config.get_password().is_none()
-            && let Some(file) = self.password_file.as_ref().and_then(|path| std::fs::read_to_string(path).ok())
+            && let Some(file) = self.password_file.as_ref().and_then(|path| std::fs::read(path).ok())
         {
             let user = config.get_user().map(String::from).or_else(|| std::env::var("USER").ok()).unwrap_or_default();
             let wanted =
@@ -65,24 +50,14 @@ impl Connector {
                 config.password(password);
             }
         }
-        config
-    }
-
-    async fn blocking<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Self) -> T + Send + 'static,
-    ) -> Result<T, AttemptError> {
-        let this = self.clone();
-        tokio::task::spawn_blocking(move || work(&this)).await.map_err(unavailable)
+        Ok((config, self.tls.as_ref().filter(|_| !host.is_socket()).map(|tls| tls.load()).transpose()?))
     }
 }
 
 fn with_cure(error: tokio_postgres::Error) -> AttemptError {
-    match error.into() {
-        AttemptError::Unavailable(cause) => match CURES.iter().find(|(symptom, _)| cause.contains(symptom)) {
-            Some((_, cure)) => unavailable(format!("{cause}; {cure}")),
-            None => unavailable(cause),
-        },
-        rejected => rejected,
+    let cause = crate::Error::of_handler(&error).to_string();
+    match CURES.iter().find(|(symptom, _)| cause.contains(symptom)) {
+        Some((_, cure)) => unavailable(format!("{cause}; {cure}")),
+        None => error.into(),
     }
 }

@@ -4,6 +4,8 @@ use std::fmt;
 use std::net::IpAddr;
 use std::path::Path;
 
+use tokio_postgres::config;
+
 use super::parameters::Parameters;
 use crate::store::Access;
 
@@ -19,27 +21,36 @@ pub(super) struct Host {
 }
 
 impl Host {
+    /// The hosts before the URL's path, and then those in its parameters.
     pub fn list(parameters: &Parameters) -> Result<Vec<Self>, String> {
-        let list = |key| parameters.get(key).map_or(Vec::new(), |list| list.split(',').map(str::trim).collect());
-        let (names, addresses, ports) = (list("host"), list("hostaddr"), list("port"));
+        let (base, more) = (&parameters.base, parameters.hosts()?);
+        let mut names: Vec<String> = base.get_hosts().iter().chain(more.get_hosts()).map(name).collect();
+        // A URL such as `postgres://:5433?host=/tmp` has an empty name only for the sake of its port.
+        if base.get_hosts().len() == 1 && names[0].is_empty() {
+            names.remove(0);
+        }
+        let addresses = more.get_hostaddrs();
         let count = names.len().max(addresses.len()).max(1);
+        let mut ports = [base.get_ports(), more.get_ports()].concat();
+        if ports.len() != count && !more.get_ports().is_empty() {
+            ports = more.get_ports().into();
+        }
         if count > MAX_HOSTS {
             return Err(format!("it lists over {MAX_HOSTS} hosts"));
+        } else if names.iter().any(|name| name.contains('@') && !name.starts_with('/')) {
+            return Err("a host has an `@`; in a user or a password write it as `%40`".into());
         } else if !names.is_empty() && !addresses.is_empty() && names.len() != addresses.len() {
             return Err("`host` and `hostaddr` must be lists of the same length".into());
         } else if ports.len() > 1 && ports.len() != count {
             return Err("it must have one port, or one for each host".into());
         }
         let host = |index: usize| {
-            let [name, address, port] = [names.get(index), addresses.get(index), ports.get(index).or(ports.first())]
-                .map(|item| item.copied().filter(|item| !item.is_empty()));
-            Ok(Self {
-                name: name.or(address).unwrap_or_else(|| default_name()).into(),
-                address: address.map(str::parse).transpose().map_err(|_| "`hostaddr` must be an IP address")?,
-                port: port.map_or(Ok(5432), str::parse).map_err(|_| "a port must be a number up to 65535")?,
-            })
+            let (name, address) = (names.get(index).filter(|name| !name.is_empty()), addresses.get(index).copied());
+            let unnamed = || address.map_or_else(|| default_name().into(), |address| address.to_string());
+            let port = *ports.get(index).or(ports.first()).unwrap_or(&5432);
+            Self { name: name.cloned().unwrap_or_else(unnamed), address, port }
         };
-        (0..count).map(host).collect()
+        Ok((0..count).map(host).collect())
     }
 
     pub fn is_socket(&self) -> bool {
@@ -47,13 +58,23 @@ impl Host {
     }
 
     pub fn is_local(&self) -> bool {
-        let has_local_name = self.name == "localhost" || self.name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-        self.is_socket() || (has_local_name && self.address.is_none_or(|address| address.is_loopback()))
+        let has_local_name = self.name == "localhost"
+            || self.name.starts_with('/')
+            || self.name.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+        has_local_name && self.address.is_none_or(|address| address.is_loopback())
     }
 
     /// The host by which a password file knows this one.
     pub fn name_in_password_file(&self) -> &str {
         if self.name == default_name() { "localhost" } else { &self.name }
+    }
+}
+
+fn name(host: &config::Host) -> String {
+    match host {
+        config::Host::Tcp(name) => name.clone(),
+        #[cfg(unix)]
+        config::Host::Unix(folder) => folder.to_string_lossy().into(),
     }
 }
 
@@ -91,7 +112,7 @@ impl Wanted {
             ("prefer-standby", Self::PreferStandby),
         ];
         // A store that writes never uses a standby, even for reads, since they would miss its own commits.
-        match (parameters.choice("target_session_attrs", &choices)?.unwrap_or(Self::Any), access) {
+        match (parameters.choice("target_session_attrs", &choices)?, access) {
             (wanted, Access::ReadOnly) | (wanted @ Self::ReadWrite, _) => Ok(wanted),
             (Self::ReadOnly | Self::Standby, _) => Err("`target_session_attrs` asks for a server that takes no \
                 writes; write `primary`, or open the store read-only"
@@ -110,24 +131,5 @@ impl Wanted {
             Self::Standby if !is_standby => Some("it is not a standby"),
             _ => None,
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_host_gets_its_port_and_its_address() {
-        let hosts = |url| Host::list(&Parameters::new(url, |_| None).unwrap());
-        let shown = |url| hosts(url).unwrap().iter().map(Host::to_string).collect::<Vec<_>>();
-        assert_eq!(shown("postgres://a:1,b"), ["a port 1", "b port 5432"]);
-        assert_eq!(shown("host=a, hostaddr=,::1 port=7"), ["a port 7", "::1 port 7"]);
-        assert!(
-            ["host=a port=1,2", "host=a,b hostaddr=::1", "hostaddr=a", "port=65536"]
-                .map(hosts)
-                .iter()
-                .all(Result::is_err)
-        );
     }
 }

@@ -11,6 +11,8 @@ mod parameters;
 mod password_file;
 mod race;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod verifier;
 
@@ -23,12 +25,12 @@ use bombay_runtime::platform::{self, Mutex, Stopwatch};
 use tokio_postgres::Config;
 use tokio_postgres::config::LoadBalanceHosts;
 
-pub(super) use self::checks::check;
 pub(super) use self::connection::Connection;
 use self::host::{Host, MAX_HOSTS, Wanted};
 use self::parameters::Parameters;
 use self::race::race;
-use self::tls::{Encryption, Tls};
+use self::tls::Tls;
+use super::Postgres;
 use super::pool::AttemptError;
 use crate::Error;
 use crate::store::Access;
@@ -41,7 +43,8 @@ pub(super) struct Connector {
     driver: Config,
     hosts: Vec<Host>,
     wanted: Wanted,
-    tls: Tls,
+    /// `None` if connections are not encrypted.
+    tls: Option<Tls>,
     password_file: Option<PathBuf>,
     current: Mutex<Option<Place>>,
 }
@@ -62,25 +65,32 @@ struct Request<'a> {
 }
 
 impl Connector {
-    pub(super) fn new(url: &str, authority: Option<&Path>, access: Access) -> Result<Self, Error> {
-        let connector = Self::parse(url, authority, access)
-            .map_err(|cause| Error::Invalid(format!("the PostgreSQL URL: {cause}")))?;
-        if connector.tls.encryption == Encryption::Always {
-            connector.tls.load().map_err(Error::Invalid)?;
+    /// Reads the URL, connects, and checks the server.
+    pub(super) async fn open(settings: &Postgres, access: Access) -> Result<Arc<Self>, Error> {
+        let invalid = |cause| Error::Invalid(format!("the PostgreSQL URL: {cause}"));
+        let environment = |variable: &str| Some(std::env::var_os(variable)?.to_string_lossy().into());
+        let parameters = Parameters::new(&settings.url, environment).map_err(invalid)?;
+        parameters.ignored.iter().for_each(|ignored| tracing::warn!("{ignored}"));
+        let connector = Arc::new(Self::new(&parameters, settings.ca_file.as_deref(), access).map_err(invalid)?);
+        if let Some(tls) = &connector.tls {
+            tls.load().map_err(Error::Invalid)?;
         }
-        Ok(connector)
+        match checks::check(&connector, access, settings.retry_for).await {
+            // An ignored variable may be the cause, and not every program keeps a log.
+            Err(Error::Store(cause)) => Err(Error::Store([vec![cause], parameters.ignored].concat().join("; "))),
+            checked => checked.map(|()| connector),
+        }
     }
 
-    fn parse(url: &str, authority: Option<&Path>, access: Access) -> Result<Self, String> {
-        let parameters = Parameters::new(url, |variable| std::env::var_os(variable))?;
-        let (driver, mut hosts) = (parameters.driver()?, Host::list(&parameters)?);
+    fn new(parameters: &Parameters, authority: Option<&Path>, access: Access) -> Result<Self, String> {
+        let (driver, mut hosts) = (parameters.driver()?, Host::list(parameters)?);
         if driver.get_load_balance_hosts() == LoadBalanceHosts::Random {
             hosts.sort_by_cached_key(|_| platform::random_u64());
         }
         let password_file = parameters.get("passfile").map(PathBuf::from);
         Ok(Self {
-            wanted: Wanted::new(&parameters, access, hosts.len())?,
-            tls: Tls::new(&parameters, &driver, &hosts, authority)?,
+            wanted: Wanted::new(parameters, access, hosts.len())?,
+            tls: Tls::new(parameters, &driver, &hosts, authority)?,
             password_file: password_file.or_else(|| Some(std::env::home_dir()?.join(".pgpass"))),
             driver,
             hosts,

@@ -1,21 +1,23 @@
 //! Finds a password in a file of lines `host:port:database:user:password`, such as `~/.pgpass`.
 
-/// The password of the first line that matches `wanted`. A field of `*` matches anything.
-pub(super) fn find(file: &str, wanted: [&str; 4]) -> Option<String> {
-    file.lines().filter(|line| !line.starts_with('#')).find_map(|line| {
+/// The password of the first line that matches `wanted`. A field of `*` matches anything. Like libpq, this reads bytes
+/// in no particular encoding.
+pub(super) fn find(file: &[u8], wanted: [&str; 4]) -> Option<Vec<u8>> {
+    let file = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file);
+    file.split(|byte| b"\r\n".contains(byte)).filter(|line| !line.starts_with(b"#")).find_map(|line| {
         let mut fields = fields(line).into_iter();
-        let matches = wanted.iter().all(|wanted| fields.next().is_some_and(|field| field == "*" || field == *wanted));
-        fields.next().filter(|_| matches)
+        let matches = |wanted: &&str| fields.next().is_some_and(|field| field == b"*" || field == wanted.as_bytes());
+        if wanted.iter().all(matches) { fields.next() } else { None }
     })
 }
 
-fn fields(line: &str) -> Vec<String> {
-    let (mut fields, mut field, mut characters) = (Vec::new(), String::new(), line.chars());
-    while let Some(character) = characters.next() {
-        match character {
-            ':' => fields.push(std::mem::take(&mut field)),
-            '\\' => field.push(characters.next().unwrap_or('\\')),
-            _ => field.push(character),
+fn fields(line: &[u8]) -> Vec<Vec<u8>> {
+    let (mut fields, mut field, mut bytes) = (Vec::new(), Vec::new(), line.iter().copied());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b':' => fields.push(std::mem::take(&mut field)),
+            b'\\' => field.push(bytes.next().unwrap_or(b'\\')),
+            _ => field.push(byte),
         }
     }
     fields.push(field);
@@ -28,9 +30,10 @@ mod tests {
 
     #[test]
     fn the_first_line_that_matches_gives_the_password() {
-        let file = "#a:1:d:u:comment\na:1:d\na:2:*:*:other\n\\:\\:1:*:d:u:p\\:q\\\\\r\n*:*:d:*:last";
-        assert_eq!(find(file, ["::1", "1", "d", "u"]).unwrap(), r"p:q\");
-        assert_eq!(find(file, ["#a", "1", "d", "u"]).unwrap(), "last");
+        let file = b"#a:1:d:u:caf\xe9\na:1:d\na:2:*:*:other\n\\:\\:1:*:d:u:p\\:q\\\\\r\n*:*:d:*:last";
+        assert_eq!(find(file, ["::1", "1", "d", "u"]).unwrap(), br"p:q\");
+        assert_eq!(find(file, ["#a", "1", "d", "u"]).unwrap(), b"last");
         assert_eq!(find(file, ["a", "1", "e", "u"]), None);
+        assert_eq!(find("\u{feff}a:1:d:u:first".as_bytes(), ["a", "1", "d", "u"]).unwrap(), b"first");
     }
 }

@@ -1,69 +1,32 @@
-//! Splits a `postgres://` URL or a `key=value` string into its parameters, as libpq does.
+//! Takes the parameters out of a `postgres://` URL or a `key=value` string.
 //!
-//! The driver has a parser too, but it refuses every parameter that it does not implement. No error here quotes the
-//! text, since a badly escaped password can end up in any part of it.
+//! The driver parses everything else, but it refuses a string with a parameter that it does not implement. No error here
+//! quotes the text, since a badly escaped password can end up in any part of it.
 
 use percent_encoding::percent_decode_str;
 
-/// Keys and values, in order. A value is bytes, since a password need not be UTF-8.
-pub(super) type Pairs = Vec<(String, Vec<u8>)>;
+type Pairs = Vec<(String, String)>;
 
-/// `is_key` says whether a word is the name of a parameter.
-pub(super) fn parse(text: &str, is_key: impl Fn(&str) -> bool) -> Result<Pairs, &'static str> {
-    match ["postgres://", "postgresql://"].iter().find_map(|scheme| text.strip_prefix(scheme)) {
-        Some(rest) => url(rest, is_key),
-        None => key_values(text)
-            .filter(|pairs| !pairs.is_empty())
-            .ok_or("it must start with `postgres://`, or be `key=value` pairs with any space in a value quoted"),
+/// Returns the URL without its query, and the parameters in order. `is_key` says whether a word names a parameter.
+pub(super) fn split(text: &str, is_key: impl Fn(&str) -> bool) -> Result<(&str, Pairs), &'static str> {
+    if !text.starts_with("postgres://") && !text.starts_with("postgresql://") {
+        let pairs = key_values(text).filter(|pairs| !pairs.is_empty());
+        return Ok(("", pairs.ok_or("it must start with `postgres://`, or be `key=value` pairs with spaces quoted")?));
     }
-}
-
-fn decode(text: &str) -> Vec<u8> {
-    percent_decode_str(text).collect()
-}
-
-fn url(text: &str, is_key: impl Fn(&str) -> bool) -> Result<Pairs, &'static str> {
-    let (credentials, rest) = split_credentials(text, is_key);
-    let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
-    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-    let (servers, database) = rest.split_once('/').unwrap_or((rest, ""));
-    let servers: Option<(Vec<_>, Vec<_>)> = servers.split(',').map(split_port).collect();
-    let (hosts, ports) = servers.ok_or("an IPv6 address must be written as in `[::1]:5432`")?;
-
-    let mut pairs = Pairs::new();
-    for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-        let (key, value) = parameter.split_once('=').ok_or("a parameter has no `=`; in a value, write `&` as `%26`")?;
-        pairs.push(match (key, value) {
-            ("ssl", "true") => ("sslmode".into(), "require".into()),
-            _ => (percent_decode_str(key).decode_utf8_lossy().into(), decode(value)),
-        });
-    }
-    let (hosts, ports) = (hosts.join(","), ports.join(","));
-    for (key, value) in
-        [("user", user), ("password", password), ("host", &hosts), ("port", &ports), ("dbname", database)]
-    {
-        if !value.is_empty() && !pairs.iter().any(|(given, _)| given == key) {
-            pairs.push((key.into(), decode(value)));
-        }
-    }
-    Ok(pairs)
-}
-
-/// Unlike libpq, this lets a password hold an unescaped `/`, `?` or `@`.
-fn split_credentials(text: &str, is_key: impl Fn(&str) -> bool) -> (&str, &str) {
-    let starts_query = |part: &str| part.split_once('=').is_some_and(|(key, _)| is_key(key));
-    let Some(first) = text.find('@').filter(|at| !text[..*at].split('?').skip(1).any(starts_query)) else {
-        return ("", text);
+    // A password may hold an unescaped `?`, and a parameter an unescaped `@`.
+    let starts_query = |mark: &usize| {
+        text.find('@').is_none_or(|at| at < *mark) || text[mark + 1..].split('=').next().is_some_and(&is_key)
     };
-    let servers = text[first..].split(['/', '?']).next().unwrap_or_default();
-    let last = first + servers.rfind('@').unwrap_or(0);
-    (&text[..last], &text[last + 1..])
-}
-
-fn split_port(server: &str) -> Option<(&str, &str)> {
-    let Some(bracketed) = server.strip_prefix('[') else { return server.split_once(':').or(Some((server, ""))) };
-    let (host, rest) = bracketed.split_once(']')?;
-    Some((host, if rest.is_empty() { rest } else { rest.strip_prefix(':')? }))
+    let Some(mark) = text.match_indices('?').map(|(mark, _)| mark).find(starts_query) else {
+        return Ok((text, Pairs::new()));
+    };
+    let decode = |part| percent_decode_str(part).decode_utf8().map(String::from).or(Err("a parameter is not UTF-8"));
+    let pair = |parameter| match str::split_once(parameter, '=') {
+        Some(("ssl", "true")) => Ok(("sslmode".into(), "require".into())),
+        Some((key, value)) => Ok((decode(key)?, decode(value)?)),
+        None => Err("a parameter has no `=`; in a value, write `&` as `%26`"),
+    };
+    Ok((&text[..mark], text[mark + 1..].split_terminator('&').map(pair).collect::<Result<_, _>>()?))
 }
 
 fn key_values(mut text: &str) -> Option<Pairs> {
@@ -85,7 +48,7 @@ fn key_values(mut text: &str) -> Option<Pairs> {
                 (Some(character), _) => value.push(character),
             }
         }
-        pairs.push((key.into(), value.into()));
+        pairs.push((key.into(), value));
         text = characters.as_str();
     }
     Some(pairs)
@@ -95,39 +58,19 @@ fn key_values(mut text: &str) -> Option<Pairs> {
 mod tests {
     use super::*;
 
-    fn shown(text: &str) -> String {
-        let pairs = parse(text, |key| key == "user").unwrap().into_iter();
-        pairs.map(|(key, value)| format!("{key}={}", value.escape_ascii())).collect::<Vec<_>>().join("|")
-    }
-
     #[test]
-    fn a_url_is_split_into_its_parameters() {
-        for (url, expected) in [
-            ("postgres://", ""),
-            ("postgresql://u:p%20%ff@a:1,[::1],b:2/d", r"user=u|password=p \xff|host=a,::1,b|port=1,,2|dbname=d"),
-            ("postgres://%2Frun%2Fpg/d?ssl=true&", "sslmode=require|host=/run/pg|dbname=d"),
-            ("postgres://a:1/d?host=b&options=-c%20x=y", "host=b|options=-c x=y|port=1|dbname=d"),
-            ("postgres://a/d?user=me@office", "user=me@office|host=a|dbname=d"),
-            ("postgres://u:p/q?r=s@t@a/d@e", "user=u|password=p/q?r=s@t|host=a|dbname=d@e"),
+    fn the_parameters_are_told_from_the_rest() {
+        for (text, expected) in [
+            ("postgres://a/d?ssl=true&options=-c%20x=y&", "postgres://a/d|sslmode=require|options=-c x=y"),
+            ("postgres://a/d?user=me@office", "postgres://a/d|user=me@office"),
+            ("postgres://u:p/q?r=s@a/d?t=u", "postgres://u:p/q?r=s@a/d|t=u"),
+            (r" host = a,b password='x \'y\\' user=a\ b dbname=''", r"|host=a,b|password=x 'y\|user=a b|dbname="),
         ] {
-            assert_eq!(shown(url), expected);
+            let (rest, pairs) = split(text, |key| key == "user").unwrap();
+            assert_eq!(pairs.iter().fold(rest.into(), |all, (key, value)| format!("{all}|{key}={value}")), expected);
         }
-    }
-
-    #[test]
-    fn a_value_may_be_quoted_escaped_or_empty() {
-        assert_eq!(
-            shown(r" host = a,b password='x \'y\\' user=a\ b dbname=''"),
-            r"host=a,b|password=x \'y\\|user=a b|dbname="
-        );
-    }
-
-    #[test]
-    fn anything_else_is_refused() {
-        for text in
-            ["", "fines", "a='b", "a=b c", "mysql://a/d?b=c", "postgres://[::1", "postgres://[::1]x", "postgres://a?b"]
-        {
-            assert!(parse(text, |_| false).is_err(), "{text}");
+        for text in ["", "fines", "a='b", "a=b c", "mysql://a/d?b=c", "postgres://a?b", "postgres://a?b=%ff"] {
+            assert!(split(text, |_| false).is_err(), "{text}");
         }
     }
 }
