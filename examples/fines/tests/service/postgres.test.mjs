@@ -18,7 +18,7 @@ const through = (url, store) => store.with(1, url);
 /** Pays 100, and waits until a projection shows `total`. That takes the pools for commits, reads and leases. */
 async function pays(service, total) {
   await eventually(() => service.pay("A1", 100, `to ${total}`).catch(() => false));
-  const paid = async () => (await service.ask("{ statements { entries { row { paid } } } }")).data?.statements.entries[0]?.row.paid;
+  const paid = async () => (await service.ask("{ statements { row { paid } } }")).data?.statements[0]?.row.paid;
   await eventually(async () => Number(await paid()) === total);
 }
 
