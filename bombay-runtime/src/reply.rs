@@ -9,7 +9,7 @@ use core::{fmt, mem};
 
 use crate::platform::{Shared, SpinLock};
 use crate::send::WaitEdge;
-use crate::wakeups::Wakeups;
+use crate::wakeups::{Wakeups, register};
 
 enum Port<T> {
     Waiting(Option<Waker>, WaitEdge),
@@ -45,12 +45,12 @@ impl<T> Reply<T> {
 
     /// Sends the answer without waiting. If the asker has stopped waiting, the value is dropped.
     pub fn send(mut self, value: T) {
-        self.finish(Port::Answered(value)).into_iter().for_each(Waker::wake);
+        self.finish(Port::Answered(value), Waker::wake);
     }
 
     /// Like `send`, for a caller that holds a lock.
     pub(crate) fn send_with(mut self, value: T, wakeups: &mut Wakeups) {
-        wakeups.push(self.finish(Port::Answered(value)));
+        self.finish(Port::Answered(value), |asker| wakeups.push(Some(asker)));
     }
 
     /// Whether the asker has gone, so that nobody would read an answer.
@@ -64,23 +64,24 @@ impl<T> Reply<T> {
         if list.len() == list.capacity() {
             // An abandoned port may still hold its asker's waker.
             list.extract_if(.., |reply| reply.is_abandoned())
-                .for_each(|mut reply| wakeups.push(reply.finish(Port::Closed)));
+                .for_each(|mut reply| reply.finish(Port::Closed, |asker| wakeups.push(Some(asker))));
             list.reserve(list.len());
         }
         list.push(self);
     }
 
-    /// Returns the asker's waker, which the caller must call.
-    fn finish(&mut self, outcome: Port<T>) -> Option<Waker> {
-        let port = self.0.take()?;
+    fn finish(&mut self, outcome: Port<T>, wake: impl FnOnce(Waker)) {
+        let Some(port) = self.0.take() else { return };
         let before = mem::replace(&mut *port.lock(), outcome);
-        if let Port::Waiting(asker, _) = before { asker } else { None }
+        if let Port::Waiting(Some(asker), _) = before {
+            wake(asker);
+        }
     }
 }
 
 impl<T> Drop for Reply<T> {
     fn drop(&mut self) {
-        self.finish(Port::Closed).into_iter().for_each(Waker::wake);
+        self.finish(Port::Closed, Waker::wake);
     }
 }
 
@@ -97,10 +98,10 @@ impl<T> Future for Answer<T> {
     type Output = Result<T, NoReply>;
 
     fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
-        let wakeups = &mut Wakeups::default();
         let mut port = self.0.lock();
         if let Port::Waiting(asker, _) = &mut *port {
-            wakeups.register(asker, task.waker());
+            let _replaced = register(asker, task.waker());
+            drop(port);
             return Poll::Pending;
         }
         Poll::Ready(match mem::replace(&mut *port, Port::Closed) {

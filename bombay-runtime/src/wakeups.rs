@@ -4,6 +4,7 @@
 //! its task at once, and that task may need the same lock.
 
 use alloc::vec::Vec;
+use core::mem::ManuallyDrop;
 use core::task::Waker;
 
 /// This many wakers after the first need no allocation. That is enough to refill a mailbox of the default capacity.
@@ -11,76 +12,76 @@ const INLINE: usize = 64;
 
 /// Calls its wakers, in order, when it is dropped. Declare it before the lock's guard, so that it is dropped after it.
 /// Each waker belongs to a task that was waiting under that lock, so the limits on waiting tasks bound it too.
+// `drop` empties the fields itself. The compiler's own code for them would be a function call on every send.
 #[derive(Default)]
 pub(crate) struct Wakeups {
-    first: Option<Waker>,
-    rest: Option<Rest>,
-    /// A waker that another has replaced. It is dropped without being called.
-    replaced: Option<Waker>,
+    first: ManuallyDrop<Option<Waker>>,
+    rest: ManuallyDrop<Option<Rest>>,
 }
 
 struct Rest {
-    inline: [Option<Waker>; INLINE],
+    inline: [ManuallyDrop<Option<Waker>>; INLINE],
     count: usize,
     spilled: Vec<Waker>,
 }
 
 impl Wakeups {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, waker: Option<Waker>) {
         match waker {
             Some(waker) if self.first.is_some() => self.push_rest(waker),
-            Some(waker) => self.first = Some(waker),
+            Some(waker) => self.first = ManuallyDrop::new(Some(waker)),
             None => {}
         }
     }
 
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.first.is_none()
+    }
+
+    /// Takes over the wakers that `other` would call.
+    pub fn append(&mut self, other: &mut Self) {
+        self.push(other.first.take());
+        other.drain_rest(&mut |waker| self.push(Some(waker)));
+    }
+
     #[inline(never)]
     fn push_rest(&mut self, waker: Waker) {
-        let empty = || Rest { inline: [const { None }; INLINE], count: 0, spilled: Vec::new() };
+        let empty = || Rest { inline: [const { ManuallyDrop::new(None) }; INLINE], count: 0, spilled: Vec::new() };
         let rest = self.rest.get_or_insert_with(empty);
         match rest.inline.get_mut(rest.count) {
-            Some(place) => *place = Some(waker),
+            Some(place) => **place = Some(waker),
             None => rest.spilled.push(waker),
         }
         rest.count += 1;
     }
 
-    /// Stores `waker` in `place`, unless the one there wakes the same task. Call this at most once for each lock.
-    #[inline]
-    pub fn register(&mut self, place: &mut Option<Waker>, waker: &Waker) {
-        if !place.as_ref().is_some_and(|held| held.will_wake(waker)) {
-            self.replaced = place.replace(waker.clone());
-        }
-    }
-
-    /// Takes over the wakers that `other` would call.
-    #[inline]
-    pub fn append(&mut self, other: &mut Self) {
-        other.drain(|waker| self.push(Some(waker)));
-    }
-
-    #[inline]
-    fn drain(&mut self, mut take: impl FnMut(Waker)) {
-        let Some(first) = self.first.take() else { return };
-        take(first);
-        if let Some(rest) = &mut self.rest {
-            rest.drain(&mut take);
-            self.rest = None;
-        }
-    }
-}
-
-impl Rest {
+    #[cold]
     #[inline(never)]
-    fn drain(&mut self, take: &mut dyn FnMut(Waker)) {
-        self.inline.iter_mut().map_while(Option::take).chain(self.spilled.drain(..)).for_each(take);
+    fn drain_rest(&mut self, take: &mut dyn FnMut(Waker)) {
+        if let Some(rest) = &mut *self.rest {
+            rest.inline.iter_mut().map_while(|waker| waker.take()).chain(rest.spilled.drain(..)).for_each(take);
+        }
+        *self.rest = None;
     }
 }
 
 impl Drop for Wakeups {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        self.drain(Waker::wake);
+        if let Some(first) = self.first.take() {
+            first.wake();
+            if self.rest.is_some() {
+                self.drain_rest(&mut Waker::wake);
+            }
+        }
     }
+}
+
+/// Stores `waker` in `place`, unless the one there wakes the same task. Returns the one that it replaces.
+#[inline(always)]
+#[must_use = "drop the replaced waker after the lock has been released"]
+pub(crate) fn register(place: &mut Option<Waker>, waker: &Waker) -> Option<Waker> {
+    if place.as_ref().is_some_and(|held| held.will_wake(waker)) { None } else { place.replace(waker.clone()) }
 }

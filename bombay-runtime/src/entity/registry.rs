@@ -68,15 +68,23 @@ impl<Id: EntityId, A: Actor> State<Id, A> {
 }
 
 /// The locked state. Dropping it releases the lock, and then wakes the tasks that the table has collected.
-pub(super) struct Locked<'a, Id, A: Actor> {
-    // Fields are dropped in this order.
-    state: MutexGuard<'a, State<Id, A>>,
-    wakeups: Wakeups,
+pub(super) struct Locked<'a, Id, A: Actor>(Option<MutexGuard<'a, State<Id, A>>>);
+
+impl<Id, A: Actor> Locked<'_, Id, A> {
+    #[inline(never)]
+    fn unlock_and_wake(&mut self) {
+        let mut wakeups = Wakeups::default();
+        wakeups.append(&mut self.table.wakeups);
+        self.0 = None;
+    }
 }
 
 impl<Id, A: Actor> Drop for Locked<'_, Id, A> {
+    #[inline(always)]
     fn drop(&mut self) {
-        self.wakeups.append(&mut self.state.table.wakeups);
+        if !self.table.wakeups.is_empty() {
+            self.unlock_and_wake();
+        }
     }
 }
 
@@ -84,13 +92,13 @@ impl<Id, A: Actor> Deref for Locked<'_, Id, A> {
     type Target = State<Id, A>;
 
     fn deref(&self) -> &Self::Target {
-        &self.state
+        self.0.as_ref().expect("only `drop` releases the lock")
     }
 }
 
 impl<Id, A: Actor> DerefMut for Locked<'_, Id, A> {
     fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.state
+        self.0.as_mut().expect("only `drop` releases the lock")
     }
 }
 
@@ -110,7 +118,7 @@ impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
 
     #[inline(always)]
     pub fn lock(&self) -> Locked<'_, Id, A> {
-        Locked { state: self.state.lock(), wakeups: Wakeups::default() }
+        Locked(Some(self.state.lock()))
     }
 
     fn launch(self: &Shared<Self>, launch: Option<Launch<Id, A>>) {
@@ -239,7 +247,7 @@ impl<Id: EntityId, A: Actor> Door for Address<'_, Id, A> {
             Err(kind) => return Err(SendError::new(kind, Msg::unpack(slot))),
         };
         let mailbox = table.mailbox(key);
-        let offered = mailbox.admit(slot, context, table.options.max_waiting, wakeups);
+        let offered = mailbox.admit(slot, context, table.options.max_waiting, Some(wakeups));
         let offered = offered.map(|ticket| ticket.map(|ticket| (mailbox.clone(), ticket)));
         if offered.is_ok() {
             table.touch(key);

@@ -9,21 +9,21 @@ use crate::observe::Trace;
 use crate::platform::{CurrentActor, SpinLockGuard};
 use crate::send::{Door, Offered, SendContext, WaitEdge};
 use crate::signal::{Envelope, Signal};
-use crate::wakeups::Wakeups;
+use crate::wakeups::{Wakeups, register};
 use crate::{Actor, Msg, SendError, SendErrorKind};
 
 type Slot<A> = <<A as Actor>::Msg as Msg>::Slot;
 
 impl<A: Actor> Mailbox<A> {
     /// Accepts a message, or puts it in the wait queue and returns its ticket. The message comes back in the error if
-    /// it is refused, as when `max_waiting` others are waiting already.
+    /// it is refused, as when `max_waiting` others are waiting already. A caller that holds a lock passes `wakeups`.
     #[inline(always)]
     pub(crate) fn admit(
         &self,
         slot: Slot<A>,
         context: SendContext<'_>,
         max_waiting: usize,
-        wakeups: &mut Wakeups,
+        wakeups: Option<&mut Wakeups>,
     ) -> Offered<Ticket, A::Msg> {
         let edge = match context.pending_ask.map(|pending_ask| pending_ask.set_target(self.id())) {
             None => WaitEdge::NONE,
@@ -35,23 +35,33 @@ impl<A: Actor> Mailbox<A> {
         if state.status == Status::Open && state.waiting() == 0 && self.has_room(&state) {
             state.push(Envelope { signal: Signal::Message(slot), trace, edge });
             if state.listening {
-                state.wake_receiver(wakeups);
+                let receiver = state.take_receiver();
+                drop(state);
+                match (wakeups, receiver) {
+                    (Some(wakeups), receiver) => wakeups.push(receiver),
+                    (None, Some(receiver)) => receiver.wake(),
+                    (None, None) => {}
+                }
             }
             return Ok(None);
         }
-        self.admit_slow(state, (slot, trace, edge), context.waker, max_waiting, wakeups)
+        self.admit_slow(state, slot, (trace, edge), context.waker, max_waiting, wakeups)
     }
 
     /// The path of `admit` for a mailbox that is full, is not open, or has other messages waiting.
     #[inline(never)]
     fn admit_slow(
         &self,
-        mut state: SpinLockGuard<'_, State<A::Msg>>,
-        (slot, trace, edge): (Slot<A>, Trace, WaitEdge),
+        state: SpinLockGuard<'_, State<A::Msg>>,
+        slot: Slot<A>,
+        (trace, edge): (Trace, WaitEdge),
         sender: Option<&Waker>,
         max_waiting: usize,
-        wakeups: &mut Wakeups,
+        wakeups: Option<&mut Wakeups>,
     ) -> Offered<Ticket, A::Msg> {
+        let own = &mut Wakeups::default();
+        // The guard is bound again, so that it is dropped before `own`.
+        let (wakeups, mut state) = (wakeups.unwrap_or(own), state);
         match self.check_can_queue(&mut state, sender, max_waiting, wakeups) {
             Ok(sender) => {
                 let ticket = state.cold().wait_queue.push(slot, trace, edge, sender);
@@ -153,17 +163,17 @@ impl<A: Actor> Door for &Mailbox<A> {
 
     #[inline(always)]
     fn offer(&self, slot: Slot<A>, context: SendContext<'_>) -> Offered<Ticket, A::Msg> {
-        self.admit(slot, context, LIMIT, &mut Wakeups::default())
+        self.admit(slot, context, LIMIT, None)
     }
 
     fn poll_ticket(&self, ticket: &Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<A::Msg>>> {
-        let wakeups = &mut Wakeups::default();
         let mut state = self.state.lock();
         if let Some(waker) = waker
             && !state.is_refusing_sends()
             && let Some(waiter) = state.cold().wait_queue.find(*ticket)
         {
-            wakeups.register(&mut waiter.sender, waker);
+            let _replaced = register(&mut waiter.sender, waker);
+            drop(state);
             return Poll::Pending;
         }
         Poll::Ready(Mailbox::<A>::withdraw(state, *ticket))

@@ -62,7 +62,7 @@ impl<A: Actor> Control for Mailbox<A> {
         let mut state = self.state.lock();
         if state.status != Status::Closed {
             state.push(Envelope::system(Signal::Exit(Box::new(exit))));
-            state.wake_receiver(wakeups);
+            wakeups.push(state.take_receiver());
         }
     }
 
@@ -70,7 +70,7 @@ impl<A: Actor> Control for Mailbox<A> {
         let wakeups = &mut Wakeups::default();
         let mut state = self.state.lock();
         state.cold().awaited_by = parent.number;
-        state.wake_receiver(wakeups);
+        wakeups.push(state.take_receiver());
     }
 
     fn ended(&self) -> Answer<StopReason> {

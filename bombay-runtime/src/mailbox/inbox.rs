@@ -15,7 +15,7 @@ use crate::observe::{Meter, Trace};
 use crate::platform::{self, Shared, Timer};
 use crate::send::WaitEdge;
 use crate::signal::{Envelope, Signal};
-use crate::wakeups::Wakeups;
+use crate::wakeups::{Wakeups, register};
 use crate::{Actor, Msg, StopReason};
 
 /// Buffers of up to this many slots are never freed.
@@ -106,7 +106,8 @@ impl<A: Actor> Inbox<A> {
         if self.batch.is_empty() {
             let wakeups = &mut Wakeups::default();
             let mut state = self.mailbox.state.lock();
-            Self::swap(&self.mailbox, &mut state, &mut self.batch, &mut self.peak, waker, wakeups);
+            let _replaced = Self::swap(&self.mailbox, &mut state, &mut self.batch, &mut self.peak, waker, wakeups);
+            drop(state);
         }
         let Some(Envelope { mut signal, trace, edge }) = self.batch.pop_front() else {
             return Poll::Pending;
@@ -143,6 +144,7 @@ impl<A: Actor> Inbox<A> {
     /// Fills an empty batch, or returns the signal that ends the incarnation.
     fn refill(&mut self, waker: Option<&Waker>) -> Option<Signal<<A::Msg as Msg>::Slot>> {
         let wakeups = &mut Wakeups::default();
+        let _replaced;
         let mut state = self.mailbox.state.lock();
         if state.killed {
             return Some(Signal::Interrupt(Box::new(StopReason::Killed)));
@@ -154,7 +156,7 @@ impl<A: Actor> Inbox<A> {
             }
         }
         if self.batch.is_empty() {
-            Self::swap(&self.mailbox, &mut state, &mut self.batch, &mut self.peak, waker, wakeups);
+            _replaced = Self::swap(&self.mailbox, &mut state, &mut self.batch, &mut self.peak, waker, wakeups);
         }
         if !self.batch.is_empty() {
             return None;
@@ -164,7 +166,8 @@ impl<A: Actor> Inbox<A> {
         (state.status != Status::Open).then_some(Signal::Stop)
     }
 
-    /// Moves the whole queue into the empty `batch`. If the queue is empty too, it registers `waker`.
+    /// Moves the whole queue into the empty `batch`. If the queue is empty too, it registers `waker`, and returns
+    /// the waker that this replaces.
     #[inline]
     fn swap(
         mailbox: &Mailbox<A>,
@@ -173,22 +176,20 @@ impl<A: Actor> Inbox<A> {
         peak: &mut u32,
         waker: Option<&Waker>,
         wakeups: &mut Wakeups,
-    ) {
+    ) -> Option<Waker> {
         mailbox.admit_waiters(state, wakeups);
         state.listening = state.queue.is_empty() && waker.is_some();
         if !state.queue.is_empty() {
             mem::swap(&mut state.queue, batch);
             *peak = state.queued.max(*peak);
             mailbox.taken.set(mem::take(&mut state.queued) as usize);
-            return;
+            return None;
         }
         // Give the senders the larger buffer, so that an actor which keeps up never allocates a second one.
         if batch.capacity() > state.queue.capacity() {
             mem::swap(&mut state.queue, batch);
         }
-        if let Some(waker) = waker {
-            wakeups.register(&mut state.receiver, waker);
-        }
+        register(&mut state.receiver, waker?)
     }
 
     /// Frees the buffers after a period in which they were mostly empty.

@@ -27,7 +27,6 @@ use crate::observe::Meter;
 use crate::platform::{self, Counter, Shared, SpinLock};
 use crate::signal::Envelope;
 use crate::supervision::Watchers;
-use crate::wakeups::Wakeups;
 use crate::{Actor, ActorId, Msg, StopReason};
 
 pub(crate) const DEFAULT_CAPACITY: usize = 64;
@@ -171,9 +170,9 @@ impl<M: Msg> State<M> {
     }
 
     #[inline]
-    fn wake_receiver(&mut self, wakeups: &mut Wakeups) {
+    fn take_receiver(&mut self) -> Option<Waker> {
         self.listening = false;
-        wakeups.push(self.receiver.take());
+        self.receiver.take()
     }
 
     /// Whether the mailbox has closed for good, or will as soon as it is empty.

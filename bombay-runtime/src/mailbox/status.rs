@@ -4,7 +4,7 @@
 use core::task::{Poll, Waker};
 
 use super::{Mailbox, State, Status};
-use crate::wakeups::Wakeups;
+use crate::wakeups::{Wakeups, register};
 use crate::{Actor, Msg, StopReason};
 
 impl<M: Msg> State<M> {
@@ -31,7 +31,7 @@ impl<A: Actor> Mailbox<A> {
     pub(crate) fn stop_with(&self, wakeups: &mut Wakeups) {
         let mut state = self.state.lock();
         state.drain(wakeups);
-        state.wake_receiver(wakeups);
+        wakeups.push(state.take_receiver());
     }
 
     /// Like `stop`, but an entity's mailbox does not reopen for another incarnation.
@@ -48,7 +48,7 @@ impl<A: Actor> Mailbox<A> {
             state.killed = true;
             state.drain(wakeups);
             self.alerted.set(1);
-            state.wake_receiver(wakeups);
+            wakeups.push(state.take_receiver());
         }
     }
 
@@ -58,7 +58,7 @@ impl<A: Actor> Mailbox<A> {
         let mut state = self.state.lock();
         state.cold().interrupt.get_or_insert_with(|| reason.clone());
         self.alerted.set(1);
-        state.wake_receiver(wakeups);
+        wakeups.push(state.take_receiver());
     }
 
     /// Discards a pending interrupt before a new incarnation starts, since it was meant for the previous one.
@@ -124,8 +124,7 @@ impl<A: Actor> Mailbox<A> {
 
     /// Returns `Ready` once `finished` returns a reason.
     pub(crate) fn poll_finished(&self, waker: &Waker) -> Poll<()> {
-        let wakeups = &mut Wakeups::default();
-        wakeups.register(&mut self.state.lock().receiver, waker);
+        let _replaced = register(&mut self.state.lock().receiver, waker);
         if self.finished().is_some() { Poll::Ready(()) } else { Poll::Pending }
     }
 
@@ -140,8 +139,9 @@ impl<A: Actor> Mailbox<A> {
             return Poll::Ready(());
         }
         self.admit_waiters(&mut state, wakeups);
-        wakeups.register(&mut state.receiver, waker);
+        let _replaced = register(&mut state.receiver, waker);
         *awaited_by = state.cold.as_ref().map_or(0, |cold| cold.awaited_by);
+        drop(state);
         Poll::Pending
     }
 }
