@@ -6,6 +6,9 @@ use alloc::vec::Vec;
 use core::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
+use rustls_pki_types::pem::PemObject;
+use rustls_pki_types::{CertificateDer, PrivateKeyDer};
+
 use super::NodeError;
 
 /// The network settings of a [`Node`](super::Node). By default a node neither listens nor dials, and it never discovers
@@ -92,9 +95,9 @@ impl Network {
         }
         self.listen.iter().chain(&self.connect).try_for_each(|endpoint| self.check_endpoint(endpoint))?;
         self.tls.iter().try_for_each(|tls| {
-            check_pem(&tls.authority, "CERTIFICATE")?;
-            check_pem(&tls.certificate, "CERTIFICATE")?;
-            check_pem(&tls.key, "PRIVATE KEY")
+            check_pem::<CertificateDer>(&tls.authority, "CERTIFICATE")?;
+            check_pem::<CertificateDer>(&tls.certificate, "CERTIFICATE")?;
+            check_pem::<PrivateKeyDer>(&tls.key, "PRIVATE KEY")
         })
     }
 
@@ -128,13 +131,20 @@ fn is_loopback(address: &str) -> Option<bool> {
 
 /// Checks a PEM file when the node opens. Dialling happens in the background, where a wrong path would fail silently
 /// for ever.
-fn check_pem(path: &Path, label: &str) -> Result<(), NodeError> {
+fn check_pem<T: PemObject>(path: &Path, label: &str) -> Result<(), NodeError> {
     let unusable = |reason: String| NodeError::Pem { path: path.into(), reason };
     if path.to_str().is_none_or(|path| path.contains([';', '#', '?'])) {
         return Err(unusable("its path must be UTF-8, without `;`, `#` or `?`".into()));
     }
     let text = std::fs::read_to_string(path).map_err(|cause| unusable(cause.to_string()))?;
-    if text.contains(&format!("{label}-----")) { Ok(()) } else { Err(unusable(format!("it holds no PEM {label}"))) }
+    match T::from_pem_slice(text.as_bytes()) {
+        Ok(_) => Ok(()),
+        Err(_) if text.starts_with('\u{feff}') => Err(unusable("it starts with a byte-order mark; remove that".into())),
+        Err(_) if text.contains("ENCRYPTED") => {
+            Err(unusable("it has a passphrase; remove that with `openssl pkey`".into()))
+        }
+        Err(_) => Err(unusable(format!("it holds no PEM {label}"))),
+    }
 }
 
 #[cfg(test)]

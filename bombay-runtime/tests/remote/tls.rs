@@ -65,7 +65,10 @@ async fn a_client_without_the_right_certificate_is_refused() {
 #[tokio::test]
 async fn a_node_that_only_dials_reports_an_unusable_file_when_it_opens() {
     let certificates = Certificates::issue("ours");
-    for wrong in ["missing", "certificate"] {
+    let key = std::fs::read_to_string(certificates.path("key")).unwrap();
+    std::fs::write(certificates.path("marked"), format!("\u{feff}{key}")).unwrap();
+    std::fs::write(certificates.path("encrypted"), key.replace("PRIVATE", "ENCRYPTED PRIVATE")).unwrap();
+    for wrong in ["missing", "certificate", "marked", "encrypted"] {
         let network = Network::default().mutual_tls(
             certificates.path("authority"),
             certificates.path("certificate"),

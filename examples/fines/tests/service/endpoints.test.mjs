@@ -1,7 +1,7 @@
 // The endpoints and certificates of a cluster, as an operator gives them.
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { certificate, renew } from "./certificates.mjs";
+import { certificate, expire, renew } from "./certificates.mjs";
 import { database, eventually, fines, freePort, migrated, serve } from "./rig.mjs";
 
 describe("endpoints", () => {
@@ -29,5 +29,14 @@ describe("endpoints", () => {
     await listener.exited;
     assert.equal(await expiry(await node("--cluster-listen", own)), renewed.expires);
     await eventually(async () => (await dialler.metric("bombay_peers_reachable")) === 1);
+  });
+
+  test("a_listener_whose_certificate_has_expired_says_so", async (t) => {
+    const authority = certificate("office");
+    const own = certificate("node", { issuer: authority, names: "IP:127.0.0.1" });
+    expire(own, authority);
+    const files = ["--tls-authority", authority.file, "--tls-certificate", own.file, "--tls-key", own.key];
+    const { log } = await serve(t, [...migrated(), "--cluster-listen", "tls/127.0.0.1:0", ...files]);
+    assert(log.items.some(({ message }) => /certificate has expired/.test(message)));
   });
 });

@@ -113,6 +113,7 @@ describe("URLs", () => {
     const line = `127.0.0.1:1:*:*:wrong\n127.0.0.1:${port}:postgres:bombay:${SECRET}\n`;
     works(`${url}?passfile=${file(line)}`);
     works(url, { HOME: path.dirname(file(line, path.join(folder(), ".pgpass"))) });
+    refused(`${url}?passfile=${file(`*:*:*:*:${SECRET} \n`)}`, /password is from .*file, where a space at the end of a line counts/);
     refused(url, /password missing; give it in the URL, in PGPASSWORD/);
     refused(url, /password authentication failed/, { PGPASSWORD: "hush" });
     refused(url.replace("bombay@", ""), /PGUSER is ignored, since the URL names a host; write `user` in it/, { PGUSER: "bombay", PGPASSWORD: SECRET });

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tokio_postgres::config::SslMode;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::{Config, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -26,11 +27,20 @@ impl Connector {
     pub(super) async fn dial(self: &Arc<Self>, place: Place) -> Result<Connection, AttemptError> {
         let this = self.clone();
         let prepared = tokio::task::spawn_blocking(move || this.prepare(place)).await;
-        match prepared.map_err(unavailable)?.map_err(unavailable)? {
-            (mut config, Some(tls)) => Connection::open(config.ssl_mode(SslMode::Require), tls, place.host).await,
-            (mut config, None) => Connection::open(config.ssl_mode(SslMode::Disable), NoTls, place.host).await,
-        }
-        .map_err(with_cure)
+        let (mut config, tls) = prepared.map_err(unavailable)?.map_err(unavailable)?;
+        let opened = match tls {
+            Some(tls) => Connection::open(config.ssl_mode(SslMode::Require), tls, place.host).await,
+            None => Connection::open(config.ssl_mode(SslMode::Disable), NoTls, place.host).await,
+        };
+        let used_file = self.password_file.as_ref().filter(|_| self.driver.get_password().is_none());
+        opened.map_err(|error| match (error.as_db_error(), used_file) {
+            (Some(refusal), Some(file)) if *refusal.code() == SqlState::INVALID_PASSWORD => unavailable(format!(
+                "{}; the password is from {}, where a space at the end of a line counts",
+                refusal.message(),
+                file.display()
+            )),
+            _ => with_cure(error),
+        })
     }
 
     /// The driver's settings for one place. Files are read each time, so that a new password is picked up.
