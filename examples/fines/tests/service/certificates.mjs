@@ -25,9 +25,9 @@ export function renew(old, renewed) {
   copyFileSync(renewed.key, old.key);
 }
 
-/** Signs a certificate anew, so that it expires now. */
-export function expire({ file }, issuer) {
-  writeFileSync(file, openssl(folder(), "x509", "-in", file, "-CA", issuer.file, "-CAkey", issuer.key, "-days", "0"));
+/** Signs a certificate anew with its own key, so that it expires now. */
+export function expire({ file, key }) {
+  writeFileSync(file, openssl(folder(), "x509", "-in", file, "-key", key, "-days", "0"));
 }
 
 /** The path of a list in which `authority` revokes the certificates `revoked`. */

@@ -32,10 +32,9 @@ describe("endpoints", () => {
   });
 
   test("a_listener_whose_certificate_has_expired_says_so", async (t) => {
-    const authority = certificate("office");
-    const own = certificate("node", { issuer: authority, names: "IP:127.0.0.1" });
-    expire(own, authority);
-    const files = ["--tls-authority", authority.file, "--tls-certificate", own.file, "--tls-key", own.key];
+    const own = certificate("node");
+    expire(own);
+    const files = ["--tls-authority", own.file, "--tls-certificate", own.file, "--tls-key", own.key];
     const { log } = await serve(t, [...migrated(), "--cluster-listen", "tls/127.0.0.1:0", ...files]);
     assert(log.items.some(({ message }) => /certificate has expired/.test(message)));
   });
