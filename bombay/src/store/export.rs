@@ -11,7 +11,7 @@ use serde_bytes::ByteBuf;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::format::Format;
-use super::port::{Commit, Port, Read, Record, Table};
+use super::port::{Commit, CommitError, Port, Read, Record, Table};
 use super::{Access, FormatChange, Store};
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
@@ -228,19 +228,23 @@ impl Store {
 
 async fn restore(store: &Store, port: &dyn Port, mut frames: FrameReader<impl io::Read>) -> Result<(), Error> {
     refuse_unfinished_import(port).await?;
-    let mut holds_data = *port.head().borrow() != Position::ZERO;
-    for table in Table::ALL {
-        holds_data |= !port.scan(table, &KeyRange::default(), 1).await?.items.is_empty();
-    }
-    if holds_data {
-        return Err(Error::Invalid("an export can be imported only into an empty store".into()));
-    }
+    refuse_data(port).await?;
     port.format().require(frames.format, "this export")?;
     // The mark has a commit of its own. Otherwise an import that ends early would leave a store that opens as empty.
     let mut begin = Commit::default();
     begin.expect(Table::Marks, IMPORTING.to_vec(), None);
     begin.put(Table::Marks, IMPORTING.to_vec(), Vec::new());
-    port.commit(begin).await?;
+    match port.commit(begin).await {
+        Err(CommitError::Conflict) => return Err(not_empty()),
+        begun => begun?,
+    };
+    // Another import may have run from start to end since the check above, and the mark must not stay on its data.
+    if let Err(error) = refuse_data(port).await {
+        let mut undo = Commit::default();
+        undo.delete(Table::Marks, IMPORTING.to_vec());
+        port.commit(undo).await?;
+        return Err(error);
+    }
     let (mut commit, mut bytes) = (Commit::default(), 0);
     while let Some((frame, size)) = frames.next()? {
         store.check_key_length(frames.longest_key)?;
@@ -260,9 +264,25 @@ async fn restore(store: &Store, port: &dyn Port, mut frames: FrameReader<impl io
     Ok(())
 }
 
+fn not_empty() -> Error {
+    Error::Invalid("an export can be imported only into an empty store".into())
+}
+
+/// Fails if the store holds anything but the mark of an import.
+async fn refuse_data(port: &dyn Port) -> Result<(), Error> {
+    let mut holds_data = port.refresh().await? != Position::ZERO;
+    for table in Table::ALL {
+        let entries = port.scan(table, &KeyRange::default(), 2).await?.items;
+        holds_data |= entries.iter().any(|(key, _)| (table, &key[..]) != (Table::Marks, IMPORTING));
+    }
+    if holds_data { Err(not_empty()) } else { Ok(()) }
+}
+
 pub(crate) async fn refuse_unfinished_import(port: &dyn Read) -> Result<(), Error> {
     match port.get(Table::Marks, IMPORTING).await? {
-        Some(_) => Err(Error::Store("an import into it was interrupted; delete it and import again".into())),
+        Some(_) => Err(Error::Store(
+            "an import into it was interrupted; delete it and import again, unless that import still runs".into(),
+        )),
         None => Ok(()),
     }
 }

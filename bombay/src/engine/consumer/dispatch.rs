@@ -71,13 +71,13 @@ impl CommandSource for Dispatcher {
     /// Sends the record's commands: concurrently to different targets, and in order to any one target.
     async fn send(&self, delivery: &Delivery, writes: &mut Commit) -> Result<(), HandleError> {
         let record = &delivery.record;
-        let Body { intents, metadata, id_seed, .. } = Body::of(record)?;
+        let body = Body::of(record)?;
+        let (id_seed, Body { intents, metadata, .. }) = (body.id_seed(record.position), body);
         let marks = self.marks_of(record, &intents).await?;
         let by_target = Self::commands_by_target(delivery, &intents, &marks)?;
         if !by_target.is_empty() {
             check_chain(&metadata)?;
         }
-        let id_seed = id_seed.unwrap_or(record.position.get());
         let source = Source { delivery, record, stream: stream::parts(&record.stream)?, metadata: &metadata, id_seed };
         let sent = join_all(by_target.iter().map(|commands| self.send_to_target(&source, commands))).await;
 

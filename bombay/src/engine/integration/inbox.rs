@@ -114,8 +114,8 @@ impl CommandSource for InboxSource {
 impl InboxSource {
     /// Runs the application's `accept` for each event in `record`, and returns the commands that it decides on.
     fn calls(&self, record: &Record, incarnation: Incarnation) -> Result<Vec<Call>, HandleError> {
-        let Body { payload, metadata, id_seed, .. } = Body::of(record)?;
-        let id_seed = id_seed.unwrap_or(record.position.get());
+        let body = Body::of(record)?;
+        let (id_seed, Body { payload, metadata, .. }) = (body.id_seed(record.position), body);
         let Arrived { time, events, .. }: Arrived = codec::decode(&payload)?;
         let mut calls = Vec::new();
         for (number, Event { name, body }) in events.iter().enumerate() {

@@ -96,7 +96,7 @@ impl<S: AggregateState<Event: Event>> Instance<S> {
                     *ended_at = Some(*version);
                     self.state = S::initial();
                 }
-                StoredIntent::Send(_) | StoredIntent::Undelivered(..) => {}
+                StoredIntent::Send(_) | StoredIntent::Undelivered(..) | StoredIntent::IdSeed(_) => {}
             }
         }
     }

@@ -13,7 +13,7 @@ use crate::domain::key::stored_key;
 use crate::domain::metadata::Lineage;
 use crate::store::format::Format;
 use crate::store::port::{Note, Record};
-use crate::{Aggregate, CommandId, Error, Event, Metadata, Reason, Recorded, Timestamp, Version};
+use crate::{Aggregate, CommandId, Error, Event, Metadata, Position, Reason, Recorded, Timestamp, Version};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Body {
@@ -30,10 +30,6 @@ pub(crate) struct Body {
     /// record again sends exactly the same commands.
     #[serde(rename = "x", default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) intents: Vec<StoredIntent>,
-    /// A part of the id of each command that follows from the record. A record from format 1 has none, and its position
-    /// takes that place, so those ids would change if the record were moved.
-    #[serde(rename = "k", default, skip_serializing_if = "Option::is_none")]
-    pub(crate) id_seed: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,6 +62,11 @@ pub(crate) enum StoredIntent {
     },
     CancelDeadline(String),
     Finish,
+    /// A random part of the id of each command that follows from the record. It comes last, and only in format 2.
+    ///
+    /// It is an intent and not a field, so that a release without it fails to read the record. A node of that release
+    /// can wake up after an upgrade, and would otherwise send the same commands under other ids.
+    IdSeed(u64),
 }
 
 /// A command that is kept to be sent later.
@@ -122,13 +123,21 @@ impl Body {
     }
 
     pub(crate) fn new(name: &str, payload: Vec<u8>, metadata: Metadata) -> Self {
-        Self { name: name.into(), schema: 1, payload, metadata, intents: Vec::new(), id_seed: None }
+        Self { name: name.into(), schema: 1, payload, metadata, intents: Vec::new() }
     }
 
-    /// Gives the body of a record that sends commands its `id_seed`. In format 1 it gets none, since a node of an older
-    /// release would ignore the seed and send the same commands under other ids.
-    pub(crate) fn with_id_seed(self, format: Format) -> Self {
-        Self { id_seed: (format >= Format::Two).then(|| platform::random_u64() >> 32), ..self }
+    /// Adds a [`StoredIntent::IdSeed`] to the body of a record that sends commands, if `format` has those.
+    pub(crate) fn with_id_seed(mut self, format: Format) -> Self {
+        self.intents.extend((format >= Format::Two).then(|| StoredIntent::IdSeed(platform::random_u64() >> 32)));
+        self
+    }
+
+    /// The number that stands in the ids of the record's commands. Where none is stored, that is its `position`.
+    pub(crate) fn id_seed(&self, position: Position) -> u64 {
+        match self.intents.last() {
+            Some(StoredIntent::IdSeed(seed)) => *seed,
+            _ => position.get(),
+        }
     }
 
     pub(crate) fn into_note(self, stream: Vec<u8>) -> Result<Note, Error> {
@@ -150,4 +159,28 @@ pub(crate) fn recorded<A: Aggregate>(record: &Record) -> Result<Recorded<A>, Err
         position: record.position,
         metadata: body.metadata,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_release_cannot_read_a_record_whose_commands_it_would_give_other_ids() {
+        #[derive(Deserialize)]
+        enum ReleasedIntent {
+            Finish,
+        }
+        #[derive(Deserialize)]
+        struct ReleasedBody {
+            #[serde(rename = "x")]
+            _intents: Vec<ReleasedIntent>,
+        }
+        let is_read = |format| {
+            let body =
+                Body { intents: vec![StoredIntent::Finish], ..Body::new("Ended", Vec::new(), Metadata::default()) };
+            codec::decode::<ReleasedBody>(&codec::encode(&body.with_id_seed(format)).unwrap()).is_ok()
+        };
+        assert_eq!([is_read(Format::One), is_read(Format::Two)], [true, false]);
+    }
 }

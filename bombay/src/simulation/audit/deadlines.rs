@@ -40,7 +40,7 @@ pub(super) fn check(log: &Log<'_>, now: Timestamp, step_back: Duration) -> Resul
                 StoredIntent::SetDeadline { name, at, .. } => drop(saga.pending.insert(name, (*at, entry))),
                 StoredIntent::CancelDeadline(name) => drop(saga.pending.remove(&**name)),
                 StoredIntent::Finish => saga.pending.clear(),
-                StoredIntent::Send(_) | StoredIntent::Undelivered(..) => {}
+                StoredIntent::Send(_) | StoredIntent::Undelivered(..) | StoredIntent::IdSeed(_) => {}
             }
         }
     }

@@ -115,6 +115,7 @@ fn is_same_intent(a: &StoredIntent, b: &StoredIntent) -> bool {
             StoredIntent::SetDeadline { name, at, payload },
             StoredIntent::SetDeadline { name: other, at: then, payload: with },
         ) => (name, at) == (other, then) && is_same_value(payload, with),
+        (StoredIntent::IdSeed(_), StoredIntent::IdSeed(_)) => true,
         _ => codec::encode(a) == codec::encode(b),
     }
 }

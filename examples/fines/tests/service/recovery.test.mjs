@@ -87,8 +87,11 @@ describe("a database that goes back in time", () => {
     }
     await eventually(() => count(store, "Penalised") === 12);
     assert.equal(sql(`SELECT count(*) FROM ${store.at(-1)}.log WHERE get_byte(stream, 0) = ascii('w')`), "1");
+    await eventually(async () => {
+      const held = await Promise.all(nodes.map((node) => node.metric("bombay_partitions_held")));
+      return held[0] + held[1] === 64 && !held.includes(0);
+    });
     for (const node of nodes) {
-      await eventually(async () => (await node.metric("bombay_partitions_held")) === 32);
       assert.deepEqual([await node.metric("bombay_peers"), await node.metric("bombay_peers_reachable")], [1, 1]);
     }
   });

@@ -68,8 +68,9 @@ describe("upgrading", () => {
 
     const penalties = sql(`SELECT count(*), count(DISTINCT id) FROM ${schema}.events WHERE event = 'Penalised'`);
     assert.equal(penalties, "40|40");
-    const fromPositions = `SELECT count(*) FROM ${schema}.events WHERE event = 'Penalised' AND command_id LIKE '%-' || cause || '-0'`;
-    assert.equal(sql(fromPositions), "32", "only in format 2 is a command's id free of its position");
+    const seeded = `SELECT id FROM ${schema}.events WHERE event = 'Penalised' AND command_id NOT LIKE '%-' || cause || '-0' ORDER BY 1`;
+    const upgraded = Array.from({ length: 8 }, (_, number) => `upgraded${number}`);
+    assert.deepEqual(sql(seeded).split("\n"), upgraded, "only in format 2 is a command's id free of its position");
   });
 
   test("a_dump_from_before_the_upgrade_can_be_restored_under_the_old_release_and_the_new", async (t) => {

@@ -88,6 +88,7 @@ impl Entry {
             StreamKind::Saga | StreamKind::Deadline | StreamKind::Refusal => Some(EntityKind::Saga),
             _ => None,
         };
+        let mut intents = body.intents.iter().filter_map(|stored| intent(owners, stored));
         Ok(Self {
             position: Text(record.position),
             kind: format!("{kind:?}").to_snake_case(),
@@ -97,8 +98,8 @@ impl Entry {
             name,
             version: (record.version > Version::ZERO).then_some(Text(record.version)),
             payload: payload(kind, &body.payload, BRIEF_BYTES * scale)?,
-            intents: body.intents.iter().take(BRIEF_INTENTS * scale).map(|stored| intent(owners, stored)).collect(),
-            intents_left_out: body.intents.len().saturating_sub(BRIEF_INTENTS * scale),
+            intents: intents.by_ref().take(BRIEF_INTENTS * scale).collect(),
+            intents_left_out: intents.count(),
             stamp: Some(Stamp {
                 time: Text(metadata.time),
                 cause: metadata.cause().map(Text),
@@ -145,8 +146,8 @@ fn payload(kind: CauseKind, stored: &[u8], max_bytes: usize) -> Result<String, E
     })
 }
 
-fn intent(owners: &Owners, intent: &StoredIntent) -> Intent {
-    match intent {
+fn intent(owners: &Owners, intent: &StoredIntent) -> Option<Intent> {
+    Some(match intent {
         StoredIntent::Send(StoredCommand { target, id, command, payload })
         | StoredIntent::Undelivered(StoredCommand { target, id, command, payload }, _) => {
             let is_aggregate = owners.find(StreamKind::Aggregate, target).is_some();
@@ -163,5 +164,6 @@ fn intent(owners: &Owners, intent: &StoredIntent) -> Intent {
         }
         StoredIntent::CancelDeadline(name) => Intent::CancelDeadline { name: name.clone() },
         StoredIntent::Finish => Intent::Finish,
-    }
+        StoredIntent::IdSeed(_) => return None,
+    })
 }
