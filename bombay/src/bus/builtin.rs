@@ -107,20 +107,3 @@ impl Interceptor for Log {
         outcome
     }
 }
-
-/// Sends a command again after a conflict, up to this many times. The aggregate reloads first, so it decides afresh.
-/// This is always the innermost interceptor, so the others see one call.
-pub(crate) struct RetryOnConflict(pub(crate) u32);
-
-impl Interceptor for RetryOnConflict {
-    async fn intercept(&self, call: &Call, next: Next<'_>) -> Outcome {
-        let _with_handler = call.set_with_interceptor(false);
-        for _ in 0..self.0 {
-            match next.run().await {
-                Err(Failure::NotSent(Error::Conflict)) => {}
-                outcome => return outcome,
-            }
-        }
-        next.run().await
-    }
-}

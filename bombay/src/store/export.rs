@@ -114,7 +114,7 @@ impl<R: io::Read> FrameReader<R> {
             longest_key: 0,
         };
         if frames.array()? != *MAGIC {
-            return Err(damaged("it does not start as a Bombay export does"));
+            return Err(damaged("it does not start as a Bombay export does; unpack it first if it is compressed"));
         }
         let format = Format::numbered(u32::from_be_bytes(frames.array()?))?;
         frames.format = format.ok_or_else(|| damaged("its format number is damaged"))?;
@@ -201,7 +201,14 @@ impl Store {
 
     /// Exports a store without a bus. It only reads, so nodes may go on working on the same PostgreSQL schema.
     #[cfg(feature = "service")]
-    pub(crate) async fn export(&self, output: impl Write) -> Result<(), Error> {
+    pub(crate) async fn export(
+        #[cfg_attr(not(feature = "postgres"), expect(unused_mut))] mut self,
+        output: impl Write,
+    ) -> Result<(), Error> {
+        #[cfg(feature = "postgres")]
+        if let super::Backend::Postgres(settings) = &mut self.backend {
+            settings.reads_primary = true;
+        }
         let port = self.open(Access::ReadOnly).await?;
         let exported = export(&*port, output).await;
         port.close().await;

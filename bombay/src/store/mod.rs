@@ -29,7 +29,7 @@ use self::faults::Faults;
 use self::format::Format;
 use self::memory::Memory;
 use self::port::Port;
-use crate::Error;
+use crate::{Error, Position};
 
 /// Where a bus keeps its events. A path converts into the embedded store in that directory.
 #[derive(Clone)]
@@ -60,7 +60,8 @@ pub(crate) enum Access {
 enum FormatChange {
     /// A store that does not exist yet is created in this format. One that exists keeps its own.
     CreateIn(Format),
-    Upgrade,
+    /// The store is raised to this format, unless it is in a newer one.
+    UpgradeTo(Format),
 }
 
 impl FormatChange {
@@ -69,7 +70,7 @@ impl FormatChange {
     fn apply(self, found: Option<Format>) -> Format {
         match self {
             Self::CreateIn(format) => found.unwrap_or(format),
-            Self::Upgrade => Format::NEWEST,
+            Self::UpgradeTo(format) => found.map_or(format, |found| found.max(format)),
         }
     }
 }
@@ -98,14 +99,16 @@ impl Store {
         Self { faults: Some(faults.clone()), ..self }
     }
 
-    /// Raises the store to the newest format, after which older releases of Bombay refuse to open it. No record is
-    /// rewritten.
+    /// Raises the store to the format with this number, after which releases of Bombay that do not know the format
+    /// refuse to open it. No record is rewritten, and a store in that format or a newer one stays as it is.
     ///
     /// On PostgreSQL, nodes of this release may keep running, and it fails while a node of an older one does. An
     /// embedded store must not be open.
-    pub async fn upgrade(&self) -> Result<(), Error> {
-        self.check_exists().await?;
-        self.open_with(Access::ReadWrite, FormatChange::Upgrade).await?.close().await;
+    pub async fn upgrade_to(&self, format: u32) -> Result<(), Error> {
+        let unknown = || Error::Invalid(format!("there is no format {format}; the newest is {}", Format::NEWEST));
+        let format = Format::numbered(format).ok().flatten().ok_or_else(unknown)?;
+        self.last_position().await?;
+        self.open_with(Access::ReadWrite, FormatChange::UpgradeTo(format)).await?.close().await;
         Ok(())
     }
 
@@ -117,10 +120,12 @@ impl Store {
         Ok(port.format())
     }
 
-    /// Fails if there is no store yet, so that a mistyped name does not create one.
-    pub(crate) async fn check_exists(&self) -> Result<(), Error> {
-        self.open(Access::ReadOnly).await?.close().await;
-        Ok(())
+    /// The log's last position. Fails if there is no store yet, so that a mistyped name does not create one.
+    pub(crate) async fn last_position(&self) -> Result<Position, Error> {
+        let port = self.open(Access::ReadOnly).await?;
+        let head = *port.head().borrow();
+        port.close().await;
+        Ok(head)
     }
 
     pub(crate) async fn open(&self, access: Access) -> Result<Shared<dyn Port>, Error> {

@@ -59,7 +59,10 @@ pub async fn check(site: &Site) {
 
 async fn check_after(upgrades: bool, site: &Site) {
     if upgrades {
-        site.store.upgrade().await.unwrap();
+        assert!(matches!(site.store.upgrade_to(99).await, Err(bombay::Error::Invalid(_))));
+        for format in [1, 2, 1] {
+            site.store.upgrade_to(format).await.unwrap();
+        }
     }
     check(site).await;
 }

@@ -30,6 +30,8 @@ mod metadata;
 mod postgres;
 mod projections;
 mod refusal_marks;
+#[cfg(feature = "cluster")]
+mod rewind;
 mod sagas;
 mod schedules;
 #[cfg(feature = "service")]

@@ -2,6 +2,7 @@
 //! answer before the sender gets it.
 
 pub(crate) mod aggregate;
+pub(crate) mod conflicts;
 pub(crate) mod effect;
 #[cfg(feature = "metrics")]
 mod meter;

@@ -143,9 +143,14 @@ impl EngineContext {
         let known = commit.incarnation.unwrap_or_else(|| self.incarnation());
         let can_resend = self.placement.has_leases && commit.incarnation.is_none() && commit.fences.is_empty();
         let copy = can_resend.then(|| commit.clone());
+        let decided_in = commit.incarnation;
         match self.store.commit(commit).await {
             Err(CommitError::Outdated) => self.placement.recheck_leases(),
-            committed => return committed,
+            Err(error) => return Err(error),
+            Ok(head) => {
+                decided_in.into_iter().for_each(|incarnation| self.unseen_writes.note_confirmed(incarnation, head));
+                return Ok(head);
+            }
         }
         let recovered = platform::timeout(RECOVERY_TIMEOUT, self.placement.until(|now| now.incarnation != known)).await;
         let failed = || CommitError::Refused(Error::Store("it has been restarted or restored".into()));
@@ -169,6 +174,11 @@ impl EngineContext {
             self.commit_in_step(Commit { incarnation: Some(incarnation), ..Commit::default() }).await?;
         }
         Ok(())
+    }
+
+    /// Like [`confirm`](Self::confirm), for the log up to `position`. It costs nothing if a commit has shown as much.
+    pub(crate) async fn confirm_log(&self, incarnation: Incarnation, position: Position) -> Result<(), Error> {
+        if self.unseen_writes.is_confirmed(incarnation, position) { Ok(()) } else { self.confirm(incarnation).await }
     }
 
     /// Makes sure that no earlier commit with an unknown outcome can still be stored. Call this before a read that must

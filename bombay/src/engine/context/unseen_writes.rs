@@ -7,6 +7,9 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
+use bombay_runtime::platform::Mutex;
+
+use crate::domain::order::Incarnation;
 use crate::store::port::{CommitError, Port};
 use crate::{Error, Position};
 
@@ -16,11 +19,18 @@ pub(crate) struct UnseenWrites {
     unknown: AtomicU64,
     /// The value of `unknown` at the last `barrier`. Those commits can no longer be stored late.
     behind_barrier: AtomicU64,
+    /// How far the log is known to be durable, on the standby too, from a commit of this process.
+    confirmed: Mutex<(Incarnation, Position)>,
 }
 
 impl UnseenWrites {
     pub(crate) fn of(store: &dyn Port) -> Self {
-        Self { are_possible: store.leases().is_some(), unknown: AtomicU64::new(0), behind_barrier: AtomicU64::new(0) }
+        Self {
+            are_possible: store.leases().is_some(),
+            unknown: AtomicU64::new(0),
+            behind_barrier: AtomicU64::new(0),
+            confirmed: Mutex::new(Default::default()),
+        }
     }
 
     pub(crate) fn are_possible(&self) -> bool {
@@ -31,6 +41,19 @@ impl UnseenWrites {
         if self.are_possible {
             self.unknown.fetch_add(1, SeqCst);
         }
+    }
+
+    /// Notes that a commit which was decided in `incarnation` has succeeded, and left the log at `head`.
+    pub(super) fn note_confirmed(&self, incarnation: Incarnation, head: Position) {
+        if self.are_possible {
+            let mut confirmed = self.confirmed.lock();
+            *confirmed = (incarnation, if confirmed.0 == incarnation { head.max(confirmed.1) } else { head });
+        }
+    }
+
+    pub(super) fn is_confirmed(&self, incarnation: Incarnation, position: Position) -> bool {
+        let confirmed = *self.confirmed.lock();
+        confirmed.0 == incarnation && confirmed.1 >= position
     }
 
     /// Makes sure that no commit of this process whose outcome is unknown can be stored after this returns, so that a

@@ -8,9 +8,9 @@ use tokio::sync::watch;
 
 use super::options::Options;
 use super::shutdown::ShutdownGuard;
-use crate::bus::builtin::RetryOnConflict;
 use crate::bus::stream::StreamKind;
 use crate::engine::command::aggregate::AnyHost;
+use crate::engine::command::conflicts::RetryOnConflict;
 use crate::engine::command::router::Router;
 use crate::engine::consumer::dispatch::Dispatcher;
 use crate::engine::consumer::sending::Sending;
@@ -148,7 +148,7 @@ fn assemble<B: CommandBus>(
     let mut setup = TargetSetup { context, parts, entities: &options.entities, hosts: Vec::new(), routes: Vec::new() };
     plan.targets.into_iter().for_each(|start| start(&mut setup));
     let TargetSetup { hosts, routes, .. } = setup;
-    options.layers.push(Box::new(RetryOnConflict(options.conflict_retries)));
+    options.layers.push(Box::new(RetryOnConflict { context: context.clone(), retries: options.conflict_retries }));
     let router = Shared::new(Router::new(routes, options.layers, plan.sagas)?);
 
     let setup = ConsumerSetup {

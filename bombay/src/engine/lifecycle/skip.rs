@@ -22,7 +22,7 @@ impl Store {
         if position > HIGHEST {
             return Err(Error::Invalid(format!("the position {position} is above {HIGHEST}")));
         }
-        self.check_exists().await?;
+        self.last_position().await?;
         let store = self.open(Access::ReadWrite).await?;
         let skipped = skip_past(&*store, position).await;
         store.close().await;

@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 
 use super::flags::StoreFlags;
 use super::server::stop_signal;
-use crate::{BoxError, Error};
+use crate::{BoxError, Error, Store};
 
 /// The file name that stands for standard input or standard output.
 const PIPE: &str = "-";
@@ -55,7 +55,7 @@ async fn write_export(flags: StoreFlags, output: impl Write + Send + 'static) ->
     let write = move || {
         #[cfg(unix)]
         if let Some(export) = flags.directory().map(super::export_socket::request).transpose()?.flatten() {
-            let copied = crate::Store::copy_export(export, output);
+            let copied = Store::copy_export(export, output);
             return copied.map_err(|error| format!("the running service's export did not finish: {error}").into());
         }
         runtime.block_on(store.export(output)).map_err(|error| match error {
@@ -70,6 +70,13 @@ async fn write_export(flags: StoreFlags, output: impl Write + Send + 'static) ->
 
 pub(super) async fn restore(path: PathBuf, flags: StoreFlags) -> Result<(), BoxError> {
     let store = flags.store(true)?;
+    import(&path, &store).await?;
+    eprintln!("the log is restored up to position {}", store.last_position().await?);
+    eprintln!("if the store that it replaces had gone further, run `skip-past` before `serve`");
+    Ok(())
+}
+
+async fn import(path: &Path, store: &Store) -> Result<(), BoxError> {
     if path == Path::new(PIPE) {
         if io::stdin().is_terminal() {
             return Err("an export is not text; send it through a pipe, or name a file".into());
@@ -77,7 +84,7 @@ pub(super) async fn restore(path: PathBuf, flags: StoreFlags) -> Result<(), BoxE
         return Ok(store.import_once(io::stdin()).await?);
     }
     let cannot_read = |cause| format!("cannot read {}: {cause}", path.display());
-    let file = File::open(&path).map_err(cannot_read)?;
+    let file = File::open(path).map_err(cannot_read)?;
     // A path can name a pipe too, and only a regular file can be read twice.
     if file.metadata().map_err(cannot_read)?.is_file() {
         Ok(store.import(file).await?)

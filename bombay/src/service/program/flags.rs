@@ -117,7 +117,7 @@ struct SecurityFlags {
 #[derive(Args)]
 #[group(skip)]
 pub(super) struct StoreFlags {
-    /// The directory of the embedded store, which is created if it is missing.
+    /// The directory of the embedded store. `serve`, `migrate` and `restore` create it if it is missing.
     #[arg(long, value_name = "DIR", required_unless_present = "postgres", conflicts_with = "postgres")]
     data: Option<PathBuf>,
     /// A PostgreSQL database, in place of a directory.

@@ -14,13 +14,19 @@ pub(super) async fn migrate(flags: StoreFlags) -> Result<(), BoxError> {
 }
 
 pub(super) async fn upgrade(flags: StoreFlags) -> Result<(), BoxError> {
-    flags.store(true)?.upgrade().await?;
+    flags.store(true)?.upgrade_to(Format::NEWEST as u32).await?;
     eprintln!("the store is in format {}", Format::NEWEST);
     Ok(())
 }
 
 pub(super) async fn skip_past(position: u64, flags: StoreFlags) -> Result<(), BoxError> {
-    flags.store(false)?.skip_past(Position::new(position)).await?;
-    eprintln!("new records get positions above {position}");
+    let (store, position) = (flags.store(false)?, Position::new(position));
+    let before = store.last_position().await?;
+    store.skip_past(position).await?;
+    if before < position {
+        eprintln!("the log ended at position {before}; new records get positions above {position}");
+    } else {
+        eprintln!("nothing was changed, since the log has reached position {before}");
+    }
     Ok(())
 }

@@ -61,6 +61,12 @@ impl Interceptor for AnswerRecorder {
     async fn intercept(&self, call: &Call, next: Next<'_>) -> Outcome {
         let disk = &self.0.world.disk;
         let began_in = call.envelope().incarnation.unwrap_or_else(|| disk.incarnation());
+        if call.envelope().incarnation == Some(disk.incarnation())
+            && let Some(cause) = call.envelope().lineage.cause.filter(|cause| !disk.is_replicated(*cause))
+        {
+            let what = format!("{} was sent because of #{cause}, before the standby had that", call.name());
+            self.0.world.fail(Violation { what, subject: None });
+        }
         let outcome = next.run().await;
         // An answer that was on its way during a restore may be about a command that the restore has undone.
         if began_in == disk.incarnation() {

@@ -49,6 +49,9 @@ impl Directory {
         if found != Some(format) {
             write_format_file(path, format).map_err(io_error)?;
         }
+        if found.is_none() {
+            tracing::info!(directory = %path.display(), "a new, empty store was created");
+        }
         Ok(Self { path: path.to_owned(), format, _lock: lock })
     }
 

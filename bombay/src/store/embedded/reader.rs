@@ -156,9 +156,13 @@ mod tests {
     #[tokio::test]
     async fn a_long_read_and_those_after_a_slow_one_leave_the_callers_thread() {
         let directory = tempfile::tempdir().unwrap();
-        let store = EmbeddedStore::open(directory.path(), Access::ReadWrite, crate::store::FormatChange::Upgrade)
-            .await
-            .unwrap();
+        let store = EmbeddedStore::open(
+            directory.path(),
+            Access::ReadWrite,
+            crate::store::FormatChange::CreateIn(crate::store::format::Format::NEWEST),
+        )
+        .await
+        .unwrap();
         let (reader, here) = (&store.reader, thread::current().id());
         assert_ne!(thread_of(reader, Kind::Log, 1_000, Duration::ZERO).await, here);
 

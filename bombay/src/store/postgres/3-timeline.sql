@@ -8,6 +8,8 @@ SET LOCAL lock_timeout = '2s';
 
 -- The newest format that the node can read.
 ALTER TABLE {schema}.nodes ADD COLUMN IF NOT EXISTS format integer NOT NULL DEFAULT 1;
+-- Format 2 has this column in its index, which is built before the upgrade itself. Until then it is always zero.
+ALTER TABLE {schema}.cells ADD COLUMN IF NOT EXISTS revision bigint NOT NULL DEFAULT 0;
 
 -- A number that changes whenever the stored data may have been replaced: when the server starts, when the tables are
 -- created anew, and when the log gets a note of a rewind. A restore creates the indexes last, so this function fails

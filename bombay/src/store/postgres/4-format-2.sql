@@ -29,8 +29,10 @@ END $$;
 -- While a snapshot is open, as during a backup, the server keeps every version of a row, and a lookup would pass them
 -- all. So each version gets an index entry of its own, and a lookup stops at the newest. `revision` counts down, which
 -- puts the newest first. The commit lock keeps a key from having two rows.
-ALTER TABLE {schema}.cells ADD COLUMN revision bigint NOT NULL DEFAULT 0,
-    DROP CONSTRAINT cells_pkey, ADD CONSTRAINT cells_pkey PRIMARY KEY (tab, key, revision);
+--
+-- On a schema with data the index has been built already, beside the running nodes.
+CREATE UNIQUE INDEX IF NOT EXISTS cells_by_revision ON {schema}.cells (tab, key, revision);
+ALTER TABLE {schema}.cells DROP CONSTRAINT cells_pkey, ADD CONSTRAINT cells_pkey PRIMARY KEY USING INDEX cells_by_revision;
 ALTER TABLE {schema}.writers DROP CONSTRAINT writers_pkey, ADD CONSTRAINT writers_pkey PRIMARY KEY (id, number);
 
 CREATE OR REPLACE FUNCTION {schema}.write_cells(tabs smallint[], keys bytea[], contents bytea[]) RETURNS void LANGUAGE plpgsql AS $$

@@ -64,7 +64,8 @@ impl Leases for LeaseTable {
                 [&incarnation, &head, &fingerprint, &node, &membership, &lease, &suspects, &newest];
             let rows = self.pool.query(&sql, &arguments).await?;
             let row = first_row(&rows)?;
-            *self.format.lock() = migrate::format_of(row.try_get("needs")?)?;
+            let is_empty = || Error::Store("the schema's tables are empty; a restore may be under way".into());
+            *self.format.lock() = migrate::format_of(row.try_get::<_, Option<i32>>("needs")?.ok_or_else(is_empty)?)?;
             let continuity = match (row.try_get("is_current")?, row.try_get("kept")?) {
                 (true, _) => Continuity::Unbroken(known.incarnation),
                 (false, None) => Continuity::Replaced,

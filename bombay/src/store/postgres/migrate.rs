@@ -69,12 +69,40 @@ pub(super) async fn migrate(
                 "the schema {schema} has pending migrations ({pending}); run `migrate` first"
             )));
         }
-        if let Err(error) = client.batch_execute(&script(schema, pending)).await
+        let applying = match found {
+            Some(Format::One) if format > Format::One => upgrade(client, schema, pending).await,
+            _ => client.batch_execute(&script(schema, pending)).await,
+        };
+        if let Err(error) = applying
             && self::applied(client, schema).await?.0 == applied
         {
             return Err(error.into());
         }
     }
+}
+
+/// Takes a schema from format 1 through the `pending` migrations.
+///
+/// Format 2 needs a new index on the table `cells`. It is built first, while nodes go on committing, since they
+/// would otherwise wait for it. That cannot be done in a transaction, so a failed upgrade drops the index itself.
+async fn upgrade(client: &Client, schema: &str, pending: Range<usize>) -> Result<(), tokio_postgres::Error> {
+    let first_of_format_2 = count_for(Format::One);
+    client.batch_execute(&script(schema, pending.start..first_of_format_2)).await?;
+    client.batch_execute("SET statement_timeout = 0").await?;
+    let drop_index = format!("DROP INDEX CONCURRENTLY IF EXISTS {schema}.cells_by_revision");
+    let upgrading = async {
+        // An upgrade that was killed may have left half an index.
+        client.batch_execute(&drop_index).await?;
+        let build =
+            format!("CREATE UNIQUE INDEX CONCURRENTLY cells_by_revision ON {schema}.cells (tab, key, revision)");
+        client.batch_execute(&build).await?;
+        client.batch_execute(&script(schema, first_of_format_2..pending.end)).await
+    };
+    let upgraded = upgrading.await;
+    if upgraded.is_err() {
+        client.batch_execute(&drop_index).await?;
+    }
+    upgraded
 }
 
 /// The SQL that applies the `pending` migrations.

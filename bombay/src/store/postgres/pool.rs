@@ -6,7 +6,7 @@ use std::time::Duration;
 use bombay_runtime::platform::{self, Stopwatch};
 use deadpool::managed::{self, Metrics, Object, Pool, PoolError, RecycleError, RecycleResult};
 use tokio_postgres::Row;
-use tokio_postgres::error::DbError;
+use tokio_postgres::error::{DbError, SqlState};
 use tokio_postgres::types::ToSql;
 
 use super::connect::{Connection, Connector};
@@ -46,9 +46,23 @@ pub(super) struct QueryError {
 impl From<QueryError> for Error {
     fn from(error: QueryError) -> Self {
         match error.cause {
-            AttemptError::Rejected(error) => Self::Store(format!("PostgreSQL says: {}", error.message())),
+            AttemptError::Rejected(error) => {
+                Self::Store(format!("PostgreSQL says: {}{}", error.message(), likely_cause(error.code())))
+            }
             AttemptError::Unavailable(cause) => Self::Store(format!("PostgreSQL cannot be reached: {cause}")),
         }
+    }
+}
+
+/// What an operator can do about an error, as the end of its message.
+fn likely_cause(code: &SqlState) -> &'static str {
+    match *code {
+        SqlState::UNDEFINED_TABLE | SqlState::UNDEFINED_COLUMN | SqlState::UNDEFINED_FUNCTION => {
+            "; if the schema is being restored, let that finish, and then run `migrate`"
+        }
+        SqlState::DUPLICATE_TABLE => "; if a restore was cut short, drop the schema and restore it again",
+        SqlState::LOCK_NOT_AVAILABLE => "; another transaction, such as a backup, holds a lock, so try again later",
+        _ => "",
     }
 }
 

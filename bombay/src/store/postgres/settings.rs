@@ -20,6 +20,8 @@ pub struct Postgres {
     pub(super) retry_for: Duration,
     /// Whether opening the store for writing applies pending migrations. If not, a pending one is an error.
     pub(crate) migrates: bool,
+    /// Whether a read-only store avoids a standby, which may be behind, unless the URL asks for one.
+    pub(in crate::store) reads_primary: bool,
     pub(super) ca_file: Option<PathBuf>,
 }
 
@@ -36,6 +38,7 @@ impl Postgres {
             readers: 8,
             retry_for: Duration::from_secs(15),
             migrates: true,
+            reads_primary: false,
             ca_file: None,
         }
     }

@@ -99,7 +99,8 @@ describe("a database that goes back in time", () => {
   for (const [name, place] of [["PostgreSQL", migrated], ["the_embedded_store", () => migrated(["--data", folder()])]]) {
     test(`a1_where_no_node_survived_the_operator_moves_the_log_on_in_${name}`, async (t) => {
       const store = place();
-      for (const position of ["500", "20"]) assert.equal(fines(["skip-past", position, ...store]).status, 0);
+      assert.match(fines(["skip-past", "500", ...store]).stderr, /new records get positions above 500/);
+      assert.match(fines(["skip-past", "20", ...store]).stderr, /nothing was changed/);
       assert.match(fines(["skip-past", "18446744073709551615", ...store]).stderr, /is above/);
       const service = await serve(t, store);
       assert.equal(Number((await service.issue("A1")).position), 502);
@@ -120,6 +121,9 @@ describe("a database that goes back in time", () => {
 
     primary.control("stop");
     standby.control("resume");
+    const exported = (query) => fines(["export", "-", "--postgres", standby.url + query]);
+    assert.match(exported("").stderr, /it is a standby/, "an export of a standby that is behind would pass for a backup");
+    assert.equal(exported("?target_session_attrs=standby").status, 0);
     standby.control("promote");
     assert.equal(await paid(service, "A1", (await payUntilDone(service, "A1", "after")).position), 100);
     assert.equal(await service.metric("bombay_lost_positions_total"), 3);

@@ -48,6 +48,8 @@ describe("upgrading", () => {
     await work([old, first], "mixed");
     assert.equal(await first.metric("bombay_store_format"), 1);
     assert.match(fines(["upgrade", ...store]).stderr, /nodes of an older release are still running \(1\)/);
+    assert.equal(sql(`SELECT to_regclass('${schema}.cells_by_revision')`), "", "a refused upgrade leaves no index");
+    await work([old, first], "refused");
     await stop(old);
     await work([first], "rolled");
     // The note of a rewind is the one record that the old release has never seen.
@@ -67,7 +69,7 @@ describe("upgrading", () => {
     assert.match(boot(store, released), /upgrade the program/);
 
     const penalties = sql(`SELECT count(*), count(DISTINCT id) FROM ${schema}.events WHERE event = 'Penalised'`);
-    assert.equal(penalties, "40|40");
+    assert.equal(penalties, "48|48");
     const seeded = `SELECT id FROM ${schema}.events WHERE event = 'Penalised' AND command_id NOT LIKE '%-' || cause || '-0' ORDER BY 1`;
     const upgraded = Array.from({ length: 8 }, (_, number) => `upgraded${number}`);
     assert.deepEqual(sql(seeded).split("\n"), upgraded, "only in format 2 is a command's id free of its position");
@@ -78,10 +80,10 @@ describe("upgrading", () => {
     const old = await serve(t, store, {}, released);
     await work([old], "old");
     await stop(old);
-    const input = execFileSync("pg_dump", ["--clean", "--schema", store.at(-1), postgres]);
+    const input = execFileSync("pg_dump", ["--schema", store.at(-1), postgres]);
     assert.equal(fines(["upgrade", ...store]).status, 0);
-    // The dump does not know the newer functions, so it leaves them and their schema in place.
-    execFileSync("psql", [postgres, "--quiet"], { input, stdio: "pipe" });
+    sql(`SET client_min_messages = warning; DROP SCHEMA ${store.at(-1)} CASCADE`);
+    execFileSync("psql", [postgres, "--quiet", "--single-transaction", "--set", "ON_ERROR_STOP=1"], { input });
     for (const [label, program] of [["back", released], ["new", current]]) {
       const service = await serve(t, migrated(store, program), {}, program);
       await work([service], label);

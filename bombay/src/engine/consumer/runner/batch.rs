@@ -33,6 +33,10 @@ impl<C: Consumer> Runner<C> {
     /// has no record will never get one, so the cursor may pass it.
     pub(super) async fn advance(&mut self, end: Position) -> Result<(), Error> {
         let (deliveries, mut cursor) = self.read(end).await?;
+        // A side effect cannot be taken back, so it must not follow from a record that a failover could still lose.
+        if let Some(last) = deliveries.last().filter(|_| C::HAS_SIDE_EFFECTS) {
+            self.context.confirm_log(self.incarnation, last.record.position).await?;
+        }
         let (mut batch, mut commit) = (C::Batch::default(), Commit::default());
         let free: Vec<&Delivery> =
             deliveries.iter().filter(|delivery| self.parking.first_in(&delivery.ordering_key).is_none()).collect();

@@ -170,6 +170,8 @@ impl<C: Consumer> Runner<C> {
                     self.context.placement.recheck_leases();
                     until_stopped(&mut inputs.stop, inputs.assignments.changed()).await;
                 }
+                // The store has been restarted or restored, which the lease manager has reported.
+                Err(_) if self.context.incarnation() != self.incarnation => self.is_loaded = false,
                 Err(error) => {
                     self.is_loaded = false;
                     let stalled = backoff.record(&self.name, error);

@@ -23,8 +23,13 @@ pub(super) async fn first_checkpoint(
     if !saved.is_new() || !options.skips_history || context.access == Access::ReadOnly {
         return Ok(saved);
     }
+    start_at(context, name, context.store.refresh().await?).await
+}
+
+/// Gives a consumer that has no checkpoint one at `position`.
+async fn start_at(context: &EngineContext, name: &str, position: Position) -> Result<Checkpoint, Error> {
     let mut commit = Commit::default();
-    saved.raised(name, Partitions::ALL, context.store.refresh().await?, &mut commit)?;
+    Checkpoint::default().raised(name, Partitions::ALL, position, &mut commit)?;
     match context.commit(commit).await {
         // A conflict means that another node has just stored the first checkpoint.
         Ok(_) | Err(CommitError::Conflict) => Checkpoint::read(&*context.store, name).await,
@@ -38,7 +43,14 @@ impl<C: Consumer> Runner<C> {
             return Ok(());
         }
         self.context.barrier().await?;
-        self.saved = Checkpoint::read(&*self.context.store, &self.name).await?;
+        self.saved = match Checkpoint::read(&*self.context.store, &self.name).await? {
+            // The store has gone back to before this consumer's first start. All that it has kept is history, and the
+            // records since then stand above the checkpoint that is lost.
+            stored if stored.is_new() && self.options.skips_history => {
+                start_at(&self.context, &self.name, self.saved.lowest(Partitions::ALL)).await?
+            }
+            stored => stored,
+        };
         if self.saved.is_new() && self.handles == Partitions::ALL {
             self.consumer.reset(&self.fences).await?;
         }

@@ -71,7 +71,11 @@ impl Connector {
         let environment = |variable: &str| Some(std::env::var_os(variable)?.to_string_lossy().into());
         let parameters = Parameters::new(&settings.url, environment).map_err(invalid)?;
         parameters.ignored.iter().for_each(|ignored| tracing::warn!("{ignored}"));
-        let connector = Arc::new(Self::new(&parameters, settings.ca_file.as_deref(), access).map_err(invalid)?);
+        let mut connector = Self::new(&parameters, settings.ca_file.as_deref(), access).map_err(invalid)?;
+        if settings.reads_primary && connector.wanted == Wanted::Any {
+            connector.wanted = Wanted::Primary;
+        }
+        let connector = Arc::new(connector);
         if let Some(tls) = &connector.tls {
             tls.load().map_err(Error::Invalid)?;
         }
