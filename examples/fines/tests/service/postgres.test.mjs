@@ -139,11 +139,13 @@ describe("durability", () => {
 
     let isAcknowledged = false;
     const payment = eventually(() => service.pay("A1", 100, "to 200").catch(() => false)).then(() => (isAcknowledged = true));
-    // A projection's commit may be ahead of the payment, so each commit that waits is cancelled until it has been stored.
+    // A projection's commit may be ahead of the payment, so only the cancellations after it has been stored are counted.
     const waiting = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE 'SELECT * FROM %.%(%$20%' LIMIT 1";
     const isStored = () => primary.sql("SELECT count(*) FROM bombay.events WHERE event = 'Paid'") === "2";
-    for (let cancelled = 0; cancelled < 3 || !isStored(); cancelled++) {
+    for (let cancelled = 0; cancelled < 3; cancelled += Number(isStored())) {
       const backend = await eventually(() => isAcknowledged || primary.sql(waiting));
+      // psql blocks this process, so a request gives an acknowledgement the time to be read.
+      await service.get("/livez");
       assert(!isAcknowledged, "the standby lacks an acknowledged payment");
       primary.sql(`SELECT pg_cancel_backend(${backend})`);
     }
