@@ -171,9 +171,11 @@ impl<R: Routes> AggregateActor<R> {
             // the command is a repeat, and must not be refused.
             let may_be_repeat = self.context.unseen_writes.are_possible() && reason != Reason::NotFound;
             let earlier = if may_be_repeat { idempotency.first_outcome(&self.context, call).await? } else { None };
-            // No commit follows that would fail on a store that is being restored, whose tables are still empty.
-            if earlier.is_none() {
+            if may_be_repeat && earlier.is_none() {
                 self.context.confirm(self.incarnation).await?;
+            } else if reason == Reason::NotFound && self.context.unseen_writes.are_possible() {
+                // While a store is being restored its tables are empty, and this call fails.
+                self.context.store.refresh().await?;
             }
             return Ok(earlier.map_or(Handled::New(Vec::new(), Answer::Refused(reason)), Handled::Repeat));
         }
