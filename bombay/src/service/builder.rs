@@ -260,6 +260,7 @@ impl<B: CommandBus> Service<B> {
         let auth = Arc::new(AuthState {
             authenticator: self.authenticator,
             rights,
+            budget: budget.clone(),
             reauthenticate_every: self.reauthenticate_every,
         });
         let state = HttpState::new(Arc::new(Executor {

@@ -63,6 +63,7 @@ impl Problem {
             Error::IdReused(_) => {
                 Code::IdempotencyKeyReused.because("this idempotency key was used for a different command")
             }
+            Error::Busy => Self::busy("commands under way"),
             Error::Denied(_) => Code::Forbidden.because(error),
             error => Self::internal(during, &error),
         }

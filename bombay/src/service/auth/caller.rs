@@ -14,6 +14,7 @@ use super::{AuthError, Authenticator, Credentials};
 use crate::domain::codec;
 use crate::domain::key::{bytes_of, check_id};
 use crate::engine::time::clock::Clock;
+use crate::service::budget::Budget;
 use crate::service::live::feed::{Feed, Watcher};
 use crate::service::live::keys::KeyRanges;
 use crate::service::problem::{Code, Problem};
@@ -75,6 +76,7 @@ impl Rights {
 pub(in crate::service) struct AuthState {
     pub(in crate::service) authenticator: Box<dyn DynAuthenticator>,
     pub(in crate::service) rights: Vec<Rights>,
+    pub(in crate::service) budget: Arc<Budget>,
     pub(in crate::service) reauthenticate_every: Duration,
 }
 
@@ -117,7 +119,9 @@ impl AuthState {
         check_id(subject.as_bytes()).map_err(|cause| AuthError::Rejected(format!("the principal: {cause}")))?;
         for Rights { feed, key, amend } in &self.rights {
             let row = match key(&subject) {
-                Some((key, text)) if text == subject => feed.current_row(&key).await?,
+                Some((key, text)) if text == subject => {
+                    self.budget.account(&principal).look_up(feed.current_row(&key)).await?
+                }
                 Some((_, text)) => return Err(AuthError::Rejected(format!("the principal must be written `{text}`"))),
                 None => {
                     return Err(AuthError::Rejected("the principal's id is no key of the projection of rights".into()));

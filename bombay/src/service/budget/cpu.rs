@@ -10,12 +10,18 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Wake, Waker};
+use std::time::Instant;
 
 use futures_util::future::poll_immediate;
 use tokio::sync::{Notify, SemaphorePermit};
 use tokio::task::{JoinError, JoinSet, spawn_blocking, yield_now};
 
 use super::{Account, acquire};
+
+/// After its steps have taken this long, an account lets all other tasks go first.
+const SLICE_MICROS: usize = 500;
+/// A step counts for at least this long, which stands for the work around it, such as reading its request.
+const MIN_STEP_MICROS: usize = 50;
 
 /// What [`Account::run`] shares with the future that it polls. It is also that future's waker.
 #[derive(Default)]
@@ -86,13 +92,30 @@ async fn joined<T>(result: Result<T, JoinError>) -> T {
     }
 }
 
+/// The right to take one short step. Dropping it counts the time that the step took.
+pub(in crate::service) struct Turn<'a> {
+    account: &'a Account,
+    started: Instant,
+    _permit: Option<SemaphorePermit<'a>>,
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let micros = usize::try_from(self.started.elapsed().as_micros()).unwrap_or(usize::MAX);
+        self.account.slice_used.fetch_add(micros.clamp(MIN_STEP_MICROS, 1_000_000), Relaxed);
+    }
+}
+
 impl Account {
-    /// Waits until the account may take one short step. The permit must not be held across an `await`.
-    pub(in crate::service) async fn turn(&self) -> Option<SemaphorePermit<'_>> {
-        let permit = self.turns.acquire().await.ok();
-        // The worker first looks for input and runs the other tasks that are ready.
-        yield_now().await;
-        permit
+    /// Waits until the account may take one short step. The turn must not be held across an `await`.
+    pub(in crate::service) async fn turn(&self) -> Turn<'_> {
+        let _permit = self.turns.acquire_many(self.permits_per_step()).await.ok();
+        if self.slice_used.load(Relaxed) >= SLICE_MICROS {
+            self.slice_used.store(0, Relaxed);
+            // The worker first looks for input and runs the other tasks that are ready.
+            yield_now().await;
+        }
+        Turn { account: self, started: Instant::now(), _permit }
     }
 
     /// Runs `work` on this account's processor time.

@@ -3,6 +3,8 @@
 //! Each principal has an [`Account`], and all who are not authenticated have one together. No account can take the whole
 //! of any [`Resource`].
 
+mod commands;
+mod company;
 pub(super) mod cpu;
 pub(super) mod limits;
 mod memory;
@@ -15,9 +17,14 @@ use std::sync::{Arc, Weak};
 use bombay_runtime::platform::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use self::commands::CommandGate;
+use self::company::{Company, LONE_FACTOR};
 use self::limits::Limits;
 pub(super) use self::pool::{Reservation, Resource};
 use super::Principal;
+
+/// The most single rows that an account reads at once, so that its backlog does not fill the queue for PostgreSQL.
+const MAX_LOOKUPS: usize = 8;
 
 /// What all accounts of one service draw on.
 pub(super) struct Budget {
@@ -26,6 +33,7 @@ pub(super) struct Budget {
     used: [Mutex<usize>; Resource::COUNT],
     heavy_threads: Arc<Semaphore>,
     scans: Arc<Semaphore>,
+    company: Mutex<Company>,
     /// An account lasts while a request, a connection or a window refers to it, so their limits also bound this map.
     accounts: Mutex<HashMap<Option<Arc<str>>, Weak<Account>>>,
 }
@@ -38,8 +46,12 @@ pub(super) struct Account {
     /// Each entry changes only under the lock of the same entry of [`Budget::used`].
     held: [AtomicUsize; Resource::COUNT],
     turns: Semaphore,
+    /// The microseconds of its turns since it last let other tasks go first.
+    slice_used: AtomicUsize,
     heavy_threads: Arc<Semaphore>,
     scans: Arc<Semaphore>,
+    lookups: Semaphore,
+    commands: CommandGate,
 }
 
 /// One permit of an account's, and one of the whole budget's.
@@ -56,6 +68,7 @@ impl Budget {
             used: Default::default(),
             heavy_threads: Arc::new(Semaphore::new(limits.heavy_threads + 2)),
             scans: Arc::new(Semaphore::new(limits.scans + limits.scans.div_ceil(2))),
+            company: Mutex::default(),
             accounts: Mutex::default(),
             limits,
         })
@@ -76,9 +89,12 @@ impl Budget {
                 owner: owner.clone(),
                 budget: self.clone(),
                 held: Default::default(),
-                turns: Semaphore::new(self.limits.turns),
+                turns: Semaphore::new(self.limits.turns * LONE_FACTOR as usize),
+                slice_used: AtomicUsize::new(0),
                 heavy_threads: Arc::new(Semaphore::new(self.limits.heavy_threads)),
                 scans: Arc::new(Semaphore::new(self.limits.scans)),
+                lookups: Semaphore::new(MAX_LOOKUPS),
+                commands: CommandGate::default(),
             });
             accounts.insert(owner, Arc::downgrade(&account));
             account
@@ -94,6 +110,12 @@ impl Account {
     /// Waits for the right to read a window. Its rows are in no pool yet, so these permits are what bounds their memory.
     pub(super) async fn scan(&self) -> Permits {
         acquire(&self.scans, &self.budget.scans).await
+    }
+
+    /// Reads a single row with `read`, once the account has few enough such reads under way.
+    pub(super) async fn look_up<T>(&self, read: impl Future<Output = T>) -> T {
+        let _permit = self.lookups.acquire().await;
+        read.await
     }
 }
 

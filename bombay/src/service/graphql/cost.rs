@@ -15,6 +15,8 @@ const LIGHT_REQUEST_BYTES: usize = MIN_REQUEST_BYTES + (64 << 10);
 const VALUE_BYTES: usize = 128;
 /// A parsed list or object has room for several values from the start.
 const CONTAINER_BYTES: usize = 400;
+/// An object keeps each field's name and hash beside its value.
+const NAME_BYTES: usize = 32;
 /// The memory for each byte of a query, in the parsed document.
 pub(super) const QUERY_FACTOR: usize = 32;
 const MAX_VALUES: usize = 1_000_000;
@@ -32,14 +34,36 @@ pub(super) fn is_heavy(request: &Reservation) -> bool {
     request.amount() > LIGHT_REQUEST_BYTES
 }
 
-/// The memory that `json` takes once it is parsed. Commas and brackets in strings count too, which errs on the safe side.
+/// The memory that `json` takes once it is parsed.
 pub(in crate::service) fn parsed_bytes(json: &[u8]) -> Result<usize, Problem> {
-    let commas = json.iter().filter(|byte| **byte == b',').count();
-    let brackets = json.iter().filter(|byte| matches!(byte, b'[' | b'{')).count();
+    let (mut commas, mut brackets, mut names) = (0, 0, 0);
+    let (mut rest, mut is_in_string) = (json, false);
+    while let [first, tail @ ..] = rest {
+        rest = tail;
+        match (first, is_in_string) {
+            (b'"', _) => is_in_string = !is_in_string,
+            (b'\\', true) => rest = tail.get(1..).unwrap_or_default(),
+            (b',', false) => commas += 1,
+            (b'[' | b'{', false) => brackets += 1,
+            (b':', false) => names += 1,
+            _ => {}
+        }
+    }
     if commas + brackets > MAX_VALUES {
         return Err(
             Code::BodyTooLarge.because(format_args!("a body may have {MAX_VALUES} commas and opening brackets"))
         );
     }
-    Ok(json.len() + commas * VALUE_BYTES + brackets * CONTAINER_BYTES)
+    Ok(json.len() + commas * VALUE_BYTES + brackets * CONTAINER_BYTES + names.min(MAX_VALUES) * NAME_BYTES)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn punctuation_in_a_string_costs_only_its_text() {
+        let json = br#"["a,\",[{:\\",{"b":0}]"#;
+        assert_eq!(parsed_bytes(json), Ok(json.len() + VALUE_BYTES + 2 * CONTAINER_BYTES + NAME_BYTES));
+    }
 }

@@ -78,7 +78,7 @@ impl Mutation {
             input: self.input.to_serde(argument(context, "input").unwrap_or_default()),
             idempotency_key: argument(context, "idempotencyKey").map(id_text),
         };
-        let receipt = operation.executor.mutations[index](invocation).await?;
+        let receipt = operation.account.send(operation.executor.mutations[index](invocation)).await?;
         let (version, position) = (long(receipt.version().get()), long(receipt.position().get()));
         Ok(async_graphql::value!({ "version": version, "position": position, "repeat": receipt.is_repeat() }))
     }

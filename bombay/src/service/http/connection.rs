@@ -18,12 +18,13 @@ const PLANNED_BYTES: usize = 16 << 10;
 
 pub(in crate::service) struct Connection {
     idle: Arc<IdleQueue>,
+    anonymous: Arc<Account>,
     evicted: Arc<Notify>,
     state: Mutex<State>,
 }
 
 struct State {
-    /// The account that last claimed the connection, or the anonymous one.
+    /// The account of the latest request, which is the anonymous one until that request is authenticated.
     account: Arc<Account>,
     claim: Option<Reservation>,
     place: Option<Place>,
@@ -38,8 +39,8 @@ impl Connection {
     pub(in crate::service) fn new(idle: Arc<IdleQueue>, anonymous: Arc<Account>) -> Arc<Self> {
         let (evicted, buffer) = (Arc::<Notify>::default(), anonymous.reservation(Resource::Buffers));
         let place = Some(idle.enter(None, evicted.clone()));
-        let state = Mutex::new(State { account: anonymous, claim: None, place, unfinished: Some(0), buffer });
-        Arc::new(Self { idle, evicted, state })
+        let state = Mutex::new(State { account: anonymous.clone(), claim: None, place, unfinished: Some(0), buffer });
+        Arc::new(Self { idle, anonymous, evicted, state })
     }
 
     pub(super) fn of(extensions: &Extensions) -> Option<&Arc<Self>> {
@@ -65,7 +66,12 @@ impl Connection {
         self.state.lock().claim.is_some()
     }
 
+    pub(in crate::service) fn account(&self) -> Arc<Account> {
+        self.state.lock().account.clone()
+    }
+
     pub(in crate::service) fn begin_request(&self) {
+        self.state.lock().account = self.anonymous.clone();
         self.requeue(None);
     }
 

@@ -46,26 +46,19 @@ impl IdleQueue {
         Place { queue: self.clone(), owner, number }
     }
 
-    /// Evicts the oldest anonymous connection if there are more than `spared`, and returns whether it did.
-    pub(in crate::service) fn evict_anonymous(&self, spared: usize) -> bool {
-        self.evict(|owner, count| owner.is_none() && count > spared)
-    }
-
-    /// Evicts the oldest connection of the principal that has the most, and returns whether there was one.
-    pub(in crate::service) fn evict_authenticated(&self) -> bool {
-        self.evict(|owner, _| owner.is_some())
-    }
-
-    fn evict(&self, may_go: impl Fn(&Owner, usize) -> bool) -> bool {
+    /// Evicts the oldest connection of the owner that has the most. The newest `spared` anonymous
+    /// connections do not count, since their first request may be on its way.
+    pub(in crate::service) fn evict(&self, spared: usize) {
         let mut queues = self.0.lock();
-        let candidates = queues.by_owner.iter().filter(|(owner, queue)| may_go(owner, queue.len()));
-        let longest = candidates.max_by_key(|(_, queue)| queue.len());
+        let count = |(owner, queue): &(&Owner, &BTreeMap<_, _>)| {
+            queue.len().saturating_sub(if owner.is_none() { spared } else { 0 })
+        };
+        let longest = queues.by_owner.iter().max_by_key(count).filter(|longest| count(longest) > 0);
         let oldest = longest.and_then(|(owner, queue)| Some((owner.clone(), *queue.keys().next()?)));
-        let Some(signal) = oldest.and_then(|(owner, number)| queues.remove(&owner, number)) else { return false };
+        let Some(signal) = oldest.and_then(|(owner, number)| queues.remove(&owner, number)) else { return };
         drop(queues);
         metrics::counter!("bombay_connections_evicted_total").increment(1);
         signal.notify_one();
-        true
     }
 }
 

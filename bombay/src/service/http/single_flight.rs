@@ -36,3 +36,30 @@ async fn share(State(in_flight): State<InFlight>, mut request: Request, next: Ne
     };
     answer.await
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    use axum::{Router, routing};
+    use futures_util::future::join_all;
+    use tower::ServiceExt;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn concurrent_requests_share_one_check_and_a_later_one_has_its_own() {
+        static CHECKS: AtomicUsize = AtomicUsize::new(0);
+        let check = async || {
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            CHECKS.fetch_add(1, SeqCst).to_string()
+        };
+        let router = Router::new().route("/", single_flight(routing::get(check)));
+        let ask = async || {
+            let response = router.clone().oneshot(Request::<axum::body::Body>::default()).await.unwrap();
+            to_bytes(response.into_body(), usize::MAX).await.unwrap()
+        };
+        assert_eq!(join_all((0..20).map(|_| ask())).await, ["0"; 20]);
+        assert_eq!(ask().await, "1");
+    }
+}

@@ -81,7 +81,7 @@ pub(super) async fn run(
 ) {
     let (budget, displaced) = (http.executor.budget.clone(), Arc::new(Notify::new()));
     let place = http.handshakes.enter(None, displaced.clone());
-    http.handshakes.evict_anonymous(budget.limits.handshakes);
+    http.handshakes.evict(budget.limits.handshakes);
     let mut socket = SocketConnection {
         end: http.executor.session_end(),
         http,

@@ -4,7 +4,6 @@
 //! runs the projection cannot be reached, all keys are marked every few seconds, so readers follow the store instead.
 
 use std::collections::BTreeMap;
-use std::ops::Bound;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -61,10 +60,7 @@ impl Watcher {
     }
 
     fn mark_dirty(&self, changed: &Dirty) {
-        let watched = self.ranges.iter().flat_map(|range| {
-            let until = range.until.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
-            changed.keys.range::<[u8], _>((Bound::Included(&range.from[..]), until))
-        });
+        let watched = self.ranges.select(&changed.keys);
         let mut watched = watched.peekable();
         if watched.peek().is_none() && !changed.is_partial {
             return;

@@ -1,5 +1,6 @@
 //! Sets of row keys, kept as key ranges: those that a principal may see, and those that a request asks for.
 
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
@@ -75,6 +76,16 @@ impl KeyRanges {
         self.0.partition_point(|range| range.until.as_deref().is_some_and(|until| until <= key))
     }
 
+    /// The entries of `map` whose keys are in this set. Ranges before the first key and after the last are not visited.
+    pub(super) fn select<'a, V>(&'a self, map: &'a BTreeMap<Vec<u8>, V>) -> impl Iterator<Item = (&'a Vec<u8>, &'a V)> {
+        let first = map.keys().next().map_or(self.0.len(), |first| self.index_of(first));
+        let last = map.keys().next_back();
+        self.0[first..].iter().take_while(move |range| Some(&range.from) <= last).flat_map(|range| {
+            let until = range.until.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
+            map.range::<[u8], _>((Bound::Included(&range.from[..]), until))
+        })
+    }
+
     pub(in crate::service) fn iter(&self) -> impl Iterator<Item = &KeyRange> {
         self.0.iter()
     }
@@ -112,6 +123,14 @@ mod tests {
             key in proptest::collection::vec(0..3u8, 0..3),
         ) {
             prop_assert_eq!(has(&a.intersection(&b), &key), has(&a, &key) && has(&b, &key));
+        }
+
+        #[test]
+        fn a_selection_has_the_entries_whose_keys_are_in_the_set(
+            set in ranges(),
+            map in proptest::collection::btree_map(proptest::collection::vec(0..3u8, 0..3), Just(()), 0..4),
+        ) {
+            prop_assert!(set.select(&map).eq(map.iter().filter(|(key, _)| has(&set, key))));
         }
     }
 

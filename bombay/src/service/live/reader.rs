@@ -135,8 +135,9 @@ impl Reader {
 
     /// Reads one row. It is `None` if the row is absent, hidden or filtered out, or if it fails to render.
     pub(super) async fn read_row(&self, key: &[u8], pass: &mut ReadPass<'_>) -> Result<Option<Arc<Row>>, Problem> {
-        let (feed, wanted) = (self.feed.clone(), key.to_vec());
-        match without_turns(async move { feed.source.get(&wanted).await }).await.map_err(|error| self.failed(&error))? {
+        let (account, feed, wanted) = (self.account.clone(), self.feed.clone(), key.to_vec());
+        let read = async move { account.look_up(feed.source.get(&wanted)).await };
+        match without_turns(read).await.map_err(|error| self.failed(&error))? {
             Some(stored) => {
                 let _heavy = heavy(stored.len() > LIGHT_BYTES).await;
                 Ok(self.render_row(key, &stored, pass).await)

@@ -3,31 +3,32 @@
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::{Request, Response};
+use bombay_runtime::platform::Mutex;
 use hyper::body::{Frame, Incoming, SizeHint};
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 
-use crate::service::budget::Account;
 use crate::service::http::connection::Connection;
+
+/// A connection that sends requests less often than this, as a probe does, never waits for a turn that it owes.
+const FLOOD_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) struct Requests {
     router: TowerToHyperService<Router>,
     connection: Arc<Connection>,
-    anonymous: Arc<Account>,
-    /// Whether the last request was anonymous or was refused, and so may have taken none of a principal's turns.
-    owes_turn: AtomicBool,
+    /// When the last request that took no turn of its own was answered.
+    last_unpaid: Mutex<Option<Instant>>,
 }
 
 impl Requests {
-    pub(super) fn new(router: Router, connection: Arc<Connection>, anonymous: Arc<Account>) -> Arc<Self> {
-        Arc::new(Self { router: TowerToHyperService::new(router), connection, anonymous, owes_turn: false.into() })
+    pub(super) fn new(router: Router, connection: Arc<Connection>) -> Arc<Self> {
+        Arc::new(Self { router: TowerToHyperService::new(router), connection, last_unpaid: Mutex::default() })
     }
 
     pub(super) async fn handle(
@@ -35,13 +36,16 @@ impl Requests {
         mut request: Request<Incoming>,
     ) -> Result<Response<ResponseBody>, Infallible> {
         self.connection.begin_request();
-        // Whose request this is, is not known yet. A connection's first never waits, so a probe gets past a flood.
-        if self.owes_turn.load(Relaxed) {
-            drop(self.anonymous.turn().await);
-        }
         request.extensions_mut().insert(self.connection.clone());
         let response = self.router.call(request).await?;
-        self.owes_turn.store(!self.connection.is_claimed() || !response.status().is_success(), Relaxed);
+        // An anonymous or refused request may have taken no turn. It takes one now, so that a flood of them waits in
+        // its account's queue and not in the runtime's.
+        if !self.connection.is_claimed() || !response.status().is_success() {
+            if self.last_unpaid.lock().is_some_and(|last| last.elapsed() < FLOOD_INTERVAL) {
+                drop(self.connection.account().turn().await);
+            }
+            *self.last_unpaid.lock() = Some(Instant::now());
+        }
         Ok(response.map(|body| ResponseBody { body, connection: self.connection.clone() }))
     }
 }

@@ -28,6 +28,8 @@ const EVICTION_TIMEOUT: Duration = Duration::from_millis(100);
 /// How long a connection may take to send a request's headers, counted from the previous response. It is longer than
 /// the 60 seconds for which load balancers often keep an idle connection, so that the balancer closes first.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
+/// How many connections may wait to be accepted. The system may allow fewer.
+const BACKLOG: i32 = 4_096;
 const MAX_HEADER_BYTES: usize = 64 << 10;
 
 /// Resolves at SIGTERM or SIGINT. On Unix it listens from this call on, so a signal during start-up is not lost.
@@ -56,13 +58,15 @@ pub(super) async fn serve(
 ) {
     let (budget, draining) = (&http.executor.budget, &http.executor.draining);
     let (slots, idle) = (Arc::new(Semaphore::new(budget.limits.connections)), Arc::<IdleQueue>::default());
+    // tokio's backlog is 128. Past it the system drops new connections, whose clients try again only after a second.
+    let _ = socket2::SockRef::from(&listener).listen(BACKLOG);
     let accepting = async {
         loop {
             match listener.accept().await {
                 Ok((stream, _)) => {
                     let _slot = make_room(&slots, &idle, &budget.limits).await;
                     let connection = Connection::new(idle.clone(), budget.anonymous());
-                    let requests = Requests::new(router.clone(), connection.clone(), budget.anonymous());
+                    let requests = Requests::new(router.clone(), connection.clone());
                     let socket = Socket { stream, connection: connection.clone(), _slot };
                     let serving = serve_connection(socket, requests, draining.subscribe());
                     tokio::spawn(async move {
@@ -99,10 +103,7 @@ async fn make_room(slots: &Arc<Semaphore>, idle: &IdleQueue, limits: &Limits) ->
         if let Ok(slot) = slots.clone().try_acquire_owned() {
             return slot;
         }
-        // The newest anonymous connections are spared, since their first request may be on its way.
-        let _ = idle.evict_anonymous(limits.spare_connections() / 2)
-            || idle.evict_authenticated()
-            || idle.evict_anonymous(0);
+        idle.evict(limits.spare_connections() / 2);
         if let Ok(Ok(slot)) = timeout(EVICTION_TIMEOUT, slots.clone().acquire_owned()).await {
             return slot;
         }

@@ -66,8 +66,11 @@ impl Events {
     /// The next change, or the answer with an error, or null at the end.
     pub async fn change(&mut self) -> Value {
         loop {
-            let chunk = self.0.next().await.unwrap().unwrap();
-            let Some(data) = str::from_utf8(&chunk).unwrap().lines().find_map(|line| line.strip_prefix("data: "))
+            let mut event = Vec::new();
+            while !event.ends_with(b"\n\n") {
+                event.extend_from_slice(&self.0.next().await.unwrap().unwrap());
+            }
+            let Some(data) = str::from_utf8(&event).unwrap().lines().find_map(|line| line.strip_prefix("data: "))
             else {
                 continue;
             };
@@ -77,6 +80,11 @@ impl Events {
             assert_eq!(change["sequence"], self.1);
             return change.take();
         }
+    }
+
+    /// Reads only the start of the next event, and returns whether it has data.
+    pub async fn begin(&mut self) -> bool {
+        self.0.next().await.unwrap().unwrap().starts_with(b"event: next\ndata: {\"data\"")
     }
 
     /// The next change as a line, or an error's code.

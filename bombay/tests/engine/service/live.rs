@@ -201,7 +201,8 @@ on_every_store! {
 
 #[tokio::test]
 async fn windows_are_bounded_in_bytes_alone_and_together() {
-    let (board, client) = start(&crate::site::Site::memory(), service().view::<Note>("notes", MEMBER)).await;
+    let service = service().view::<Note>("notes", MEMBER).memory_limit(4 << 30);
+    let (board, client) = start(&crate::site::Site::memory(), service).await;
     board.ask(&"red".to_owned(), Pin { from: 0, until: 40, text: "x".repeat(1_000_000) }).await.unwrap();
     board.settle().await.unwrap();
     assert_eq!(code(&client.ask("{ notes { key } }").await), "WINDOW_TOO_LARGE");
@@ -216,35 +217,10 @@ async fn windows_are_bounded_in_bytes_alone_and_together() {
         open.push(client.watch_keys(&format!(r#"(first: 33, to: "red/{to}")"#)).await);
         assert_eq!(code(&open.last_mut().unwrap().change().await), if to < 41 { "" } else { "BUSY" });
     }
+    let mut of_another = client.named("bob").watch_keys(r#"(first: 33, to: "red/41")"#).await;
+    assert_eq!(code(&of_another.change().await), "", "another principal has room");
     board.ask(&"red".to_owned(), Pin { from: 0, until: 33, text: "y".repeat(1_015_000) }).await.unwrap();
     for _ in 0..33 {
         assert_eq!(code(&open[0].change().await), "", "an open window may grow");
     }
-}
-
-#[tokio::test]
-async fn large_answers_that_nobody_reads_are_bounded_together_and_leave_room_for_small_ones() {
-    let (board, client) = start(&crate::site::Site::memory(), service().view::<Note>("notes", MEMBER)).await;
-    board.pin("red", 0..1, &"x".repeat(1_000_000)).await;
-    // Each copy is built, which makes 100 MB, and only one is printed, which keeps the test quick.
-    let rows = format!("row {{ {} }}", "text ".repeat(100));
-    let query = format!("{{ notes {{ {rows} }} }}");
-    let leave_unread = || client.send("POST", "/graphql", "*/*", serde_json::json!({ "query": query }));
-    let is_busy = async || code(&client.ask(&query).await) == "BUSY";
-
-    let unread = leave_unread().await;
-    let mut stalled = client.subscribe(format!("subscription {{ notes {{ sequence entries {{ {rows} }} }} }}")).await;
-    assert_eq!(code(&stalled.change().await), "");
-    assert!(is_busy().await);
-    assert_eq!(client.ask("{ notes { key } }").await["data"]["notes"][0]["key"], "red/0");
-
-    drop(unread);
-    assert!(!is_busy().await, "an answer that is gone takes no room");
-    let _unread = leave_unread().await;
-    assert!(is_busy().await);
-
-    board.ask(&"red".to_owned(), Unpin(0)).await.unwrap();
-    assert_eq!(code(&stalled.change().await), "");
-    board.pin("red", 0..1, &"x".repeat(1_000_000)).await;
-    assert!(!is_busy().await, "a message that was read takes no room");
 }

@@ -1,10 +1,8 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
-import path from "node:path";
 import { describe, test } from "node:test";
 import WebSocket from "ws";
-import { eventually, fines, folder, serve, statements, token } from "./rig.mjs";
+import { eventually, serve, statements, token, withFullWindow } from "./rig.mjs";
 
 const keysOf = (live) => [...live.rows.keys()].sort().join();
 const codeOf = async (live) => (await live.until(({ error }) => error))[0].extensions.code;
@@ -150,11 +148,7 @@ describe("live views", { concurrency: true }, () => {
   });
 
   test("s03_past_10000_keys_a_window_is_refused_and_so_is_a_read", async (t) => {
-    const [data, file] = [folder(), path.join(folder(), "log.csv")];
-    const rows = Array.from({ length: 10_000 }, (_, number) => `F${number},1,Create Fine,2007-03-16,35\n`);
-    writeFileSync(file, `case_id,seq,activity,timestamp,amount\n${rows.join("")}`);
-    assert.equal(fines(["import", file, "--data", data]).status, 0);
-    const service = await serve(t, ["--data", data]);
+    const service = await serve(t, withFullWindow());
     const full = service.watch("ws", "subscription { statements { sequence kind entries { key } } }");
     await full.until(({ rows }) => rows.size === 10_000);
 

@@ -1,9 +1,9 @@
 // Starts the real `fines` binary, and talks to it as a client would.
 import assert from "node:assert/strict";
 import { execFileSync, spawn, spawnSync } from "node:child_process";
-import { randomBytes } from "node:crypto";
+import { createHmac, randomBytes } from "node:crypto";
 import { EventEmitter, once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import net from "node:net";
 import { tmpdir } from "node:os";
 import path from "node:path";
@@ -28,10 +28,27 @@ export const fines = (flags, env = {}, [program, ...before] = current) =>
 export const token = (role, ...flags) =>
   execFileSync(binary, ["token", role, ...flags], { env: environment, encoding: "utf8" }).trim();
 
+/** A token with a clerk's scopes, for the principal `sub`. */
+export function clerkCalled(sub) {
+  const parts = [{ alg: "HS256" }, { sub, scope: "clerk party", exp: 2 ** 32 }];
+  const signed = parts.map((part) => Buffer.from(JSON.stringify(part)).toString("base64url")).join(".");
+  return `${signed}.${createHmac("sha256", environment.FINES_SECRET).update(signed).digest("base64url")}`;
+}
+
 export function folder() {
   const made = mkdtempSync(path.join(tmpdir(), "fines-"));
   process.on("exit", () => rmSync(made, { recursive: true, force: true }));
   return made;
+}
+
+/** Imports the fines F0 to F9999, which are as many as a window covers, into the store with these flags. */
+export function withFullWindow(store = ["--data", folder()]) {
+  const file = path.join(folder(), "log.csv");
+  const rows = Array.from({ length: 10_000 }, (_, number) => `F${number},1,Create Fine,2007-03-16,35\n`);
+  writeFileSync(file, `case_id,seq,activity,timestamp,amount\n${rows.join("")}`);
+  const { status, stderr } = fines(["import", file, ...store]);
+  assert.equal(status, 0, stderr);
+  return store;
 }
 
 /** The flags of a new, empty PostgreSQL schema. */
