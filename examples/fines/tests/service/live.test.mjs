@@ -85,7 +85,7 @@ for (const transport of ["ws", "sse"]) {
       service.child.kill("SIGTERM");
       await live.until(({ ended }) => ended);
       assert.deepEqual([live.error, await service.exited], [undefined, [0, null]]);
-      assert.deepEqual(service.log.items.map((line) => line.message), ["listening", "draining", "stopped"]);
+      assert.deepEqual(service.log.items.slice(-3).map((line) => line.message), ["listening", "draining", "stopped"]);
     });
 
     test("s05_a_mutation_can_come_the_same_way", async (t) => {

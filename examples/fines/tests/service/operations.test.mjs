@@ -68,11 +68,10 @@ describe("operating", () => {
 
     sql(`ALTER TABLE ${schema}.cells ADD CONSTRAINT no_rows CHECK (tab <> 4) NOT VALID`);
     await service.pay("A1");
-    const failing = await eventually(async () => {
+    await eventually(async () => {
       const answer = await service.get("/readyz");
-      return answer.status === 503 && (await answer.json()).failing;
+      return answer.status === 503 && /projection:(account|year)@1/.test((await answer.json()).failing.join());
     });
-    assert.match(failing.join(), /projection:(account|year)@1/);
     assert.equal((await service.get("/livez")).status, 200);
     sql(`ALTER TABLE ${schema}.cells DROP CONSTRAINT no_rows`);
     await eventually(async () => (await service.get("/readyz")).ok);
