@@ -76,6 +76,9 @@ impl FormatChange {
 }
 
 impl Store {
+    #[cfg(feature = "service")]
+    pub(crate) const NEWEST_FORMAT: u32 = Format::NEWEST as u32;
+
     /// A store in memory, which grows with what is stored in it. Its data lasts as long as any clone of the `Store`, so
     /// a test can shut a bus down and open another on the same data.
     pub fn memory() -> Self {
@@ -114,10 +117,10 @@ impl Store {
 
     /// Opens the store for writing, which creates it or runs its pending migrations, and returns its format.
     #[cfg(feature = "service")]
-    pub(crate) async fn migrate(&self) -> Result<Format, Error> {
+    pub(crate) async fn migrate(&self) -> Result<u32, Error> {
         let port = self.open(Access::ReadWrite).await?;
         port.close().await;
-        Ok(port.format())
+        Ok(port.format() as u32)
     }
 
     /// The log's last position. Fails if there is no store yet, so that a mistyped name does not create one.

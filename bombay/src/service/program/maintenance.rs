@@ -1,21 +1,20 @@
 //! The commands that change a store and then end: `migrate`, `upgrade` and `skip-past`.
 
 use super::flags::StoreFlags;
-use crate::store::format::Format;
-use crate::{BoxError, Position};
+use crate::{BoxError, Position, Store};
 
 pub(super) async fn migrate(flags: StoreFlags) -> Result<(), BoxError> {
     let format = flags.store(true)?.migrate().await?;
     eprintln!("the store is up to date");
-    if format < Format::NEWEST {
+    if format < Store::NEWEST_FORMAT {
         eprintln!("it is in format {format}; once no older release needs to open it, run `upgrade`");
     }
     Ok(())
 }
 
 pub(super) async fn upgrade(flags: StoreFlags) -> Result<(), BoxError> {
-    flags.store(true)?.upgrade_to(Format::NEWEST as u32).await?;
-    eprintln!("the store is in format {}", Format::NEWEST);
+    flags.store(true)?.upgrade_to(Store::NEWEST_FORMAT).await?;
+    eprintln!("the store is in format {}", Store::NEWEST_FORMAT);
     Ok(())
 }
 

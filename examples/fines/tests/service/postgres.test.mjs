@@ -1,6 +1,6 @@
 // PostgreSQL as people run it: behind a pooler, on several hosts, with unsafe settings, and in other versions.
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
+import { execFile, spawnSync } from "node:child_process";
 import { describe, test } from "node:test";
 import { promisify } from "node:util";
 import { pgBouncer } from "./pgbouncer.mjs";
@@ -157,8 +157,9 @@ describe("durability", () => {
 });
 
 describe("versions", () => {
+  const skip = Boolean(spawnSync("micromamba", ["--version"]).error) && "other versions come from conda-forge, through micromamba";
   for (const version of ["14", "newest"]) {
-    test(`a4_a_store_is_migrated_served_and_read_in_plain_sql_on ${version}`, async (t) => {
+    test(`a4_a_store_is_migrated_served_and_read_in_plain_sql_on ${version}`, { skip }, async (t) => {
       const own = server(t, undefined, version);
       const major = Math.floor(Number(own.sql("SHOW server_version_num")) / 10_000);
       assert(version === "newest" ? major >= 18 : major === 14, `it is version ${major}`);
