@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { cpSync, readFileSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import { parseArgs } from "node:util";
-import { clerkCalled, current, folder, migrated, postgres, serve, withFullWindow } from "../rig.mjs";
+import { clerkCalled, current, folder, postgres, serve, withFullWindow } from "../rig.mjs";
 import { lookup, ordinary, payment, worst } from "./loads.mjs";
 import { Connection, get, isRefusal, post } from "./wire.mjs";
 
@@ -83,7 +83,8 @@ async function sample(kept, token) {
 
 /** Prints the figures, and returns whether every load left the other principal its due. */
 async function measure() {
-  const imported = withFullWindow(postgres ? /** @type {string[]} */ (migrated()) : undefined);
+  // `import` takes no schema, so on PostgreSQL all loads share the default one.
+  const imported = withFullWindow(postgres ? ["--postgres", postgres] : undefined);
   /** @type {Record<string, object>[]} */
   const [throughput, latency] = [{}, {}];
   let isFair = true;
