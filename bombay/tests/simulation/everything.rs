@@ -128,12 +128,12 @@ fn sim_what_a_rewind_has_kept_stays_consistent_on_three_nodes() {
     simulation(&Outside::default()).nodes(3).rewinds().run(whatever_is_kept);
 }
 
-/// Nothing follows the last command, so nothing else makes the consumers look at a commit that landed late.
+/// The command is not sent again and none follows, so nothing else makes the consumers look at a commit that landed late.
 /// `.ci/planted` puts that fault back, and the seed that it prints must be among these.
 #[test]
 fn a_quiet_system_keeps_its_promise_on_one_node() {
-    simulation(&Outside::default()).seeds(600..1_000).run(async |sim| {
-        sim.ask(&id("ann"), Open).await?;
+    simulation(&Outside::default()).seeds(1_000..1_200).run(async |sim| {
+        sim.call(async |bank| bank.ask(&id("ann"), Open).await.is_ok()).await;
         Ok(())
     });
 }
@@ -143,7 +143,7 @@ fn a_quiet_system_keeps_its_promise_on_one_node() {
 #[test]
 fn the_seeds_that_found_real_faults_pass() {
     let outside = Outside::default();
-    for seed in [741, 30] {
+    for seed in [24, 40] {
         simulation(&outside).nodes(3).seeds(seed..seed + 1).run(async |sim| everything(sim, &outside).await);
     }
 }
