@@ -23,7 +23,10 @@ if (values.load) {
   process.on("message", () => process.send?.(counts)).on("disconnect", () => process.exit());
   ({ ...ordinary, ...worst })[values.load]({ port: Number(port), token, count: (wasRefused) => counts[wasRefused ? "refusals" : "answers"]++ });
 } else {
-  process.exit((await measure()) ? 0 : 1);
+  const names = Object.keys({ ...ordinary, ...worst });
+  const unknown = positionals.find((name) => !names.includes(name));
+  if (unknown) throw new Error(`there is no load "${unknown}", only "${names.join('", "')}"`);
+  process.exit((await measure(positionals.length ? positionals : names)) ? 0 : 1);
 }
 
 /** @param {number[]} times */
@@ -81,14 +84,17 @@ async function sample(kept, token) {
   return { times, refused };
 }
 
-/** Prints the figures, and returns whether every load left the other principal its due. */
-async function measure() {
+/**
+ * Prints the figures, and returns whether every load left the other principal its due.
+ * @param {string[]} names
+ */
+async function measure(names) {
   // `import` takes no schema, so on PostgreSQL all loads share the default one.
   const imported = withFullWindow(postgres ? ["--postgres", postgres] : undefined);
   /** @type {Record<string, object>[]} */
   const [throughput, latency] = [{}, {}];
   let isFair = true;
-  for (const name of positionals.length ? positionals : Object.keys({ ...ordinary, ...worst })) {
+  for (const name of names) {
     /** @type {(() => unknown)[]} */
     const endings = [];
     const store = postgres ? imported : ["--data", folder()];
