@@ -46,6 +46,12 @@ impl KeyRange {
         [key, &[0]].concat()
     }
 
+    /// Whether the range holds `from` and no other key.
+    #[cfg(feature = "fjall")]
+    pub(crate) fn is_one_key(&self) -> bool {
+        self.until.as_deref().and_then(|until| until.strip_prefix(&self.from[..])) == Some(&[0])
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.until.as_ref().is_some_and(|until| *until <= self.from)
     }

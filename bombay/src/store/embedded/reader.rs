@@ -130,6 +130,13 @@ impl Read for Reader {
     }
 
     fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
+        // A scan steps over every older value of a key that fjall has not compacted yet, and a lookup does not.
+        if range.is_one_key() {
+            return Box::pin(async move {
+                let entry = self.get(table, &range.from).await?.map(|value| Ok((range.from.clone(), value)));
+                Page::fill(entry.into_iter(), limit, |(_, value)| value.len())
+            });
+        }
         Box::pin(self.page(Kind::Scan, range, limit, move |view, range, limit| view.table_page(table, range, limit)))
     }
 }
