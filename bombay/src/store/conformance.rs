@@ -255,6 +255,20 @@ async fn a_key_too_long_to_be_stored_can_be_looked_for(adapter: Adapter) {
     assert_eq!(keys(KeyRange::prefix(&long)).await, b"");
 }
 
+async fn a_range_of_one_key_has_no_longer_key(adapter: Adapter) {
+    let mut commit = Commit::default();
+    [&b"k"[..], b"k\0", b"k\0\0"].into_iter().for_each(|key| commit.put(Table::Rows, key.to_vec(), key.to_vec()));
+    adapter.0.commit(commit).await.unwrap();
+    for (from, until, count) in
+        [(&b"j"[..], &b"j\0"[..], 0), (b"k", b"k\0", 1), (b"k", b"k\0\0", 2), (b"k", b"k\x01", 3)]
+    {
+        let range = KeyRange { from: from.to_vec(), until: Some(until.to_vec()) };
+        let page = adapter.0.scan(Table::Rows, &range, 9).await.unwrap();
+        assert_eq!((page.items.len(), page.more), (count, false));
+        assert!(page.items.iter().all(|(key, value)| key == value));
+    }
+}
+
 macro_rules! conforms {
     ($factory:ident) => {
         nexus_store_testing::conformance! { factory: $factory }
@@ -277,6 +291,12 @@ macro_rules! conforms {
         async fn a_key_too_long_to_be_stored_can_be_looked_for() {
             let (adapter, _guard) = $factory().await;
             super::a_key_too_long_to_be_stored_can_be_looked_for(adapter).await;
+        }
+
+        #[tokio::test]
+        async fn a_range_of_one_key_has_no_longer_key() {
+            let (adapter, _guard) = $factory().await;
+            super::a_range_of_one_key_has_no_longer_key(adapter).await;
         }
     };
 }
