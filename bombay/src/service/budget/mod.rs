@@ -8,6 +8,7 @@ mod company;
 pub(super) mod cpu;
 pub(super) mod limits;
 mod memory;
+mod pace;
 mod pool;
 
 use std::collections::HashMap;
@@ -20,6 +21,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use self::commands::CommandGate;
 use self::company::{Company, LONE_FACTOR};
 use self::limits::Limits;
+use self::pace::Pace;
 pub(super) use self::pool::{Reservation, Resource};
 use super::Principal;
 
@@ -29,6 +31,7 @@ const MAX_LOOKUPS: usize = 8;
 /// What all accounts of one service draw on.
 pub(super) struct Budget {
     pub(super) limits: Limits,
+    pub(super) pace: Pace,
     /// How much of each [`Resource`] is reserved.
     used: [Mutex<usize>; Resource::COUNT],
     heavy_threads: Arc<Semaphore>,
@@ -65,6 +68,7 @@ async fn acquire(own: &Arc<Semaphore>, shared: &Arc<Semaphore>) -> Permits {
 impl Budget {
     pub(super) fn new(limits: Limits) -> Arc<Self> {
         Arc::new(Self {
+            pace: Pace::default(),
             used: Default::default(),
             heavy_threads: Arc::new(Semaphore::new(limits.heavy_threads + 2)),
             scans: Arc::new(Semaphore::new(limits.scans + limits.scans.div_ceil(2))),

@@ -26,6 +26,8 @@ pub(in crate::service) struct Connection {
 struct State {
     /// The account of the latest request, which is the anonymous one until that request is authenticated.
     account: Arc<Account>,
+    /// Whether the latest request counts in that account's share.
+    is_admitted: bool,
     claim: Option<Reservation>,
     place: Option<Place>,
     /// The bytes read so far of a request's headers or of a WebSocket message. It is `None` during an HTTP request, whose
@@ -39,7 +41,8 @@ impl Connection {
     pub(in crate::service) fn new(idle: Arc<IdleQueue>, anonymous: Arc<Account>) -> Arc<Self> {
         let (evicted, buffer) = (Arc::<Notify>::default(), anonymous.reservation(Resource::Buffers));
         let place = Some(idle.enter(None, evicted.clone()));
-        let state = Mutex::new(State { account: anonymous.clone(), claim: None, place, unfinished: Some(0), buffer });
+        let account = anonymous.clone();
+        let state = Mutex::new(State { account, is_admitted: false, claim: None, place, unfinished: Some(0), buffer });
         Arc::new(Self { idle, anonymous, evicted, state })
     }
 
@@ -52,6 +55,12 @@ impl Connection {
         self.evicted.notified().await;
     }
 
+    /// Notes that the request counts in the account's share. If that is a principal's, it also claims the connection.
+    pub(super) fn admit(&self, account: &Arc<Account>) -> Result<(), Problem> {
+        self.state.lock().is_admitted = true;
+        if account.owner.is_some() { self.claim(account) } else { Ok(()) }
+    }
+
     /// Counts the connection in the account's share, until the response has been sent or the WebSocket is closed.
     pub(super) fn claim(&self, account: &Arc<Account>) -> Result<(), Problem> {
         let mut state = self.state.lock();
@@ -62,8 +71,8 @@ impl Connection {
         Ok(())
     }
 
-    pub(in crate::service) fn is_claimed(&self) -> bool {
-        self.state.lock().claim.is_some()
+    pub(in crate::service) fn is_admitted(&self) -> bool {
+        self.state.lock().is_admitted
     }
 
     pub(in crate::service) fn account(&self) -> Arc<Account> {
@@ -82,7 +91,7 @@ impl Connection {
     fn requeue(&self, unfinished: Option<usize>) {
         let mut state = self.state.lock();
         state.place = Some(self.idle.enter(state.account.owner.clone(), self.evicted.clone()));
-        (state.claim, state.unfinished) = (None, unfinished);
+        (state.is_admitted, state.claim, state.unfinished) = (false, None, unfinished);
     }
 
     pub(super) fn end_message(&self) {

@@ -66,8 +66,8 @@ fn admit(
     headers: &HeaderMap,
 ) -> Result<Reservation, Problem> {
     let account = principal.map_or_else(|| budget.anonymous(), |principal| budget.account(principal));
-    if let (Some(_), Some(connection)) = (principal, Connection::of(extensions)) {
-        connection.claim(&account)?;
+    if let Some(connection) = Connection::of(extensions) {
+        connection.admit(&account)?;
     }
     cost::reserve_request(&account, headers)
 }

@@ -16,7 +16,7 @@ use hyper_util::service::TowerToHyperService;
 
 use crate::service::http::connection::Connection;
 
-/// A connection that sends requests less often than this, as a probe does, never waits for a turn that it owes.
+/// A connection that sends requests less often than this, as a probe does, never waits in the queue of a flood.
 const FLOOD_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) struct Requests {
@@ -38,11 +38,13 @@ impl Requests {
         self.connection.begin_request();
         request.extensions_mut().insert(self.connection.clone());
         let response = self.router.call(request).await?;
-        // An anonymous or refused request may have taken no turn. It takes one now, so that a flood of them waits in
-        // its account's queue and not in the runtime's.
-        if !self.connection.is_claimed() || !response.status().is_success() {
+        // A request that was refused, or is in nobody's share, may have taken no turn. It waits now, so that a flood of
+        // them has a queue of its own and does not fill the runtime's.
+        let is_admitted = self.connection.is_admitted();
+        if !is_admitted || !response.status().is_success() {
             if self.last_unpaid.lock().is_some_and(|last| last.elapsed() < FLOOD_INTERVAL) {
-                drop(self.connection.account().turn().await);
+                let account = self.connection.account();
+                if is_admitted { drop(account.turn().await) } else { account.budget.pace.wait().await }
             }
             *self.last_unpaid.lock() = Some(Instant::now());
         }
