@@ -51,7 +51,7 @@ pub struct Rows<'a, P> {
     pub(crate) statements: Vec<Statement>,
 }
 
-/// The most arguments that one SQL statement may have. The PostgreSQL store's SQL function `commit_group` has the same
+/// The most arguments that one SQL statement may have. The PostgreSQL store's SQL function `write_group` has the same
 /// limit written into it, so the two must change together.
 pub(crate) const MAX_ARGUMENTS: usize = 16;
 

@@ -131,7 +131,8 @@ fn attach(session: &Session, core: &Arc<Core>) -> zenoh::Result<()> {
     let (core, addresses) = (core.clone(), format!("{}/@node/**", core.namespace));
     let liveliness = session.liveliness();
     let subscriber = liveliness.declare_subscriber(addresses).history(true).callback(move |token| {
-        if !token.key_expr().as_str().starts_with(&core.address) {
+        let is_own = token.key_expr().as_str().strip_prefix(&core.address).is_some_and(|key| key.starts_with('/'));
+        if !is_own {
             core.directory.update(token.key_expr().as_str(), token.kind() == SampleKind::Put);
         }
     });

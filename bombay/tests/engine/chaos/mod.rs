@@ -8,7 +8,7 @@ mod rig;
 
 use std::process::Command;
 
-use self::rig::Rig;
+use self::rig::{Rig, wait};
 use crate::postgres::texts;
 
 async fn one_round(rig: &mut Rig) {
@@ -22,13 +22,13 @@ async fn one_round(rig: &mut Rig) {
     rig.phase("SIGSTOP past the lease", async |rig| rig.freeze(1).await).await;
     rig.phase("SIGSTOP inside a commit", async |rig| {
         // While this holds the lock, the node's commit is in the server and cannot finish.
-        let waiting = "SELECT pid::text FROM pg_stat_activity WHERE application_name = 'node0' AND wait_event = 'advisory' AND query LIKE '%commit_group%'";
+        let waiting = "SELECT pid::text FROM pg_stat_activity WHERE application_name = 'node0' AND wait_event = 'advisory' AND query LIKE '%write_group%'";
         let (holder, watcher) = (rig.sql().await, rig.sql().await);
         tokio::spawn(async move { holder.batch_execute("SELECT take_turn(), pg_sleep(600)").await });
-        crate::site::until(async || !texts(&watcher, waiting).await.is_empty()).await;
+        wait(async || !texts(&watcher, waiting).await.is_empty()).await;
         rig.signal(0, "STOP");
         let release = "SELECT pg_cancel_backend(pid)::text FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
-        crate::site::until(async || !texts(&watcher, release).await.is_empty()).await;
+        wait(async || !texts(&watcher, release).await.is_empty()).await;
         rig.freeze(0).await;
     })
     .await;
