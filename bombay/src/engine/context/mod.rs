@@ -148,7 +148,9 @@ impl EngineContext {
             Err(CommitError::Outdated) => self.placement.recheck_leases(),
             Err(error) => return Err(error),
             Ok(head) => {
-                decided_in.into_iter().for_each(|incarnation| self.unseen_writes.note_confirmed(incarnation, head));
+                if let Some(incarnation) = decided_in {
+                    self.unseen_writes.note_confirmed(incarnation, head);
+                }
                 return Ok(head);
             }
         }

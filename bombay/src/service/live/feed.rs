@@ -60,8 +60,7 @@ impl Watcher {
     }
 
     fn mark_dirty(&self, changed: &Dirty) {
-        let watched = self.ranges.select(&changed.keys);
-        let mut watched = watched.peekable();
+        let mut watched = self.ranges.select(&changed.keys).peekable();
         if watched.peek().is_none() && !changed.is_partial {
             return;
         }

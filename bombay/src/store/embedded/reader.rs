@@ -146,8 +146,9 @@ mod tests {
     use std::thread::{self, ThreadId};
 
     use super::*;
-    use crate::store::Access;
     use crate::store::embedded::EmbeddedStore;
+    use crate::store::format::Format;
+    use crate::store::{Access, FormatChange};
 
     /// The thread on which a read of `items` items ends up, if it takes `time`.
     async fn thread_of(reader: &Reader, kind: Kind, items: usize, time: Duration) -> ThreadId {
@@ -163,13 +164,8 @@ mod tests {
     #[tokio::test]
     async fn a_long_read_and_those_after_a_slow_one_leave_the_callers_thread() {
         let directory = tempfile::tempdir().unwrap();
-        let store = EmbeddedStore::open(
-            directory.path(),
-            Access::ReadWrite,
-            crate::store::FormatChange::CreateIn(crate::store::format::Format::NEWEST),
-        )
-        .await
-        .unwrap();
+        let created = FormatChange::CreateIn(Format::NEWEST);
+        let store = EmbeddedStore::open(directory.path(), Access::ReadWrite, created).await.unwrap();
         let (reader, here) = (&store.reader, thread::current().id());
         assert_ne!(thread_of(reader, Kind::Log, 1_000, Duration::ZERO).await, here);
 

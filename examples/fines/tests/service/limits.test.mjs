@@ -4,11 +4,11 @@ import { once } from "node:events";
 import { readdirSync } from "node:fs";
 import { describe, test } from "node:test";
 import WebSocket from "ws";
+import { times } from "./fairness/loads.mjs";
 import { Connection, head, isRefusal, post } from "./fairness/wire.mjs";
 import { clerkCalled, current, folder, serve, statements, token, withFullWindow } from "./rig.mjs";
 
 const MIB = 1 << 20;
-const times = (length, make) => Array.from({ length }, (_, index) => make(index));
 const under = (t, limit, store = ["--data", folder()]) => serve(t, store, {}, ["sh", "-c", `ulimit ${limit} && exec "$@"`, "-", ...current]);
 const codeIn = (text) => text.match(/"code":"(\w+)"/)?.[1];
 /** The first of these raw connections that hears the pattern. */

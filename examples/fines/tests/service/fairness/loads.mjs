@@ -7,7 +7,7 @@ import { Connection, get, head, isRefusal, post } from "./wire.mjs";
 /** @typedef {(target: Target) => void} Load */
 
 /** @type {<T>(length: number, make: (index: number) => T) => T[]} */
-const times = (length, make) => Array.from({ length }, (_, index) => make(index));
+export const times = (length, make) => Array.from({ length }, (_, index) => make(index));
 /** @type {(count: number, field: string) => string} */
 const aliases = (count, field) => times(count, (index) => `a${index}:${field}`).join(" ");
 
