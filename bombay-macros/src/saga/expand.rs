@@ -117,7 +117,10 @@ fn with_stream(saga: &Saga, stream: &Stream) -> TokenStream {
             correlate: correlate(listener, key),
         };
         items.extend(react(saga, stream, decider, input));
-        handlers.extend(quote!(__saga.on::<#checked, #extra_events>();));
+        handlers.extend(match listener.correlate {
+            Some(_) => quote!(__saga.on::<#checked, #extra_events>();),
+            None => quote!(__saga.on_by_id::<#checked, #extra_events>();),
+        });
     }
     for Deadline { decider, ty, .. } in &saga.deadlines {
         items.extend(react(saga, stream, decider, Input::addressed(quote!(__bombay::Due<#ty>))));

@@ -3,7 +3,8 @@
 //! It uses ciborium, which writes unit as null. cbor4ii writes unit as an empty array, which would silently turn a JSON
 //! null into `[]`.
 
-mod lossless;
+mod exact;
+mod fingerprint;
 
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -12,7 +13,7 @@ use ciborium::{de, ser};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-const NULL: u8 = 0xF6;
+pub use self::exact::{Exact, encode_exact, fingerprint, is_unread, not_finite};
 
 /// Why a value could not be encoded or decoded.
 #[derive(Debug, thiserror::Error)]
@@ -20,12 +21,15 @@ pub enum Fault {
     /// The value is nested too deeply for the reader.
     #[error("it is nested too deeply")]
     TooDeep,
+    /// The bytes end before the value does, or are no CBOR.
+    #[error("it is not whole CBOR")]
+    Incomplete,
     /// Any other failure, with its description.
     #[error("{0}")]
     Other(String),
 }
 
-/// Encodes a value that is known to hold no `Some(None)` or `Some(())`, which would read back as `None`.
+/// Encodes a value that is known to read back unchanged. An application's value needs [`encode_exact`].
 pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, Fault> {
     let mut bytes = Vec::with_capacity(128);
     match ciborium::into_writer(value, &mut bytes) {
@@ -33,15 +37,6 @@ pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, Fault> {
         Err(ser::Error::Value(cause)) => Err(Fault::Other(cause)),
         Err(cause) => Err(Fault::Other(cause.to_string())),
     }
-}
-
-/// Encodes a value, or fails if it holds a `Some(None)` or `Some(())`, which would read back as `None`.
-pub fn encode_lossless<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, Fault> {
-    let bytes = encode(value)?;
-    if bytes.contains(&NULL) {
-        lossless::check(value).map_err(|cause| Fault::Other(cause.to_string()))?;
-    }
-    Ok(bytes)
 }
 
 /// Reads the first value in `bytes`.
@@ -57,6 +52,6 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Fault> {
     de::from_reader_with_buffer(bytes, buffer).map_err(|cause| match cause {
         de::Error::RecursionLimitExceeded => Fault::TooDeep,
         de::Error::Semantic(_, cause) => Fault::Other(cause),
-        de::Error::Syntax(_) | de::Error::Io(_) => Fault::Other("it is not whole CBOR".into()),
+        de::Error::Syntax(_) | de::Error::Io(_) => Fault::Incomplete,
     })
 }

@@ -145,7 +145,7 @@ pub struct StoredRefusal {
 
 impl StoredRefusal {
     pub(crate) fn of<R: Refusal>(refusal: &R) -> Result<Self, Error> {
-        Ok(Self { text: refusal.to_string(), payload: codec::encode_readable(refusal)? })
+        Ok(Self { text: refusal.to_string(), payload: codec::encode_value(refusal)? })
     }
 
     pub(crate) fn read<R: Refusal>(&self) -> Result<R, Error> {

@@ -8,6 +8,7 @@ use super::event::{self, Encoded, Event};
 use super::key::Key;
 use super::metadata::Metadata;
 use super::refusal::Refusal;
+use super::shape::Shape;
 
 /// Something that commands are sent to: an [`Aggregate`], or a type that handles them as an [`Effect`](crate::Effect).
 #[diagnostic::on_unimplemented(
@@ -148,13 +149,14 @@ pub struct Snapshots<S> {
     pub(crate) version: u32,
     pub(crate) encode: fn(&S) -> Result<Vec<u8>, Error>,
     pub(crate) decode: fn(&[u8]) -> Result<S, Error>,
+    pub(crate) shape: fn() -> Shape,
 }
 
 impl<S: Stored> Snapshots<S> {
     /// Turns on snapshots, and marks each with `version`. A stored snapshot with another version is ignored. Raise the
     /// version whenever `apply` would build a different state from the same events, or outdated states will be loaded.
     pub const fn version(version: u32) -> Self {
-        Self { version, encode: codec::encode_lossless, decode: |bytes| codec::decode(bytes) }
+        Self { version, encode: codec::encode_unbounded, decode: |bytes| codec::decode(bytes), shape: Shape::of::<S> }
     }
 }
 

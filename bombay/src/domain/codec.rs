@@ -15,6 +15,8 @@ use super::error::Error;
 pub(crate) const MAX_BYTES: usize = 1 << 20;
 pub(crate) const MAX_DEPTH: usize = 128;
 
+pub(crate) type Read<'a, T> = dyn Fn(&[u8]) -> Result<T, cbor::Fault> + 'a;
+
 /// A type that can be stored and sent: any type with serde's `Serialize` and `Deserialize`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be stored",
@@ -32,25 +34,29 @@ pub(crate) fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, Error> {
     cbor::encode(value).map_err(unstorable::<T>)
 }
 
-/// Encodes one of the application's values, of any size. Fails if the value would read back differently, as
-/// `Some(None)` would read back as `None`.
-pub(crate) fn encode_lossless<T: Serialize>(value: &T) -> Result<Vec<u8>, Error> {
-    cbor::encode_lossless(value).map_err(unstorable::<T>)
+/// Encodes one of the application's values, of any size. A value that would not read back unchanged is refused now,
+/// while there is still a caller to tell.
+pub(crate) fn encode_unbounded<T: Stored>(value: &T) -> Result<Vec<u8>, Error> {
+    Ok(encode_exact(value, &cbor::decode)?.bytes)
 }
 
-/// Like [`encode_lossless`], but also fails if the value is too large or too deeply nested.
-pub(crate) fn encode_bounded<T: Serialize>(value: &T) -> Result<Vec<u8>, Error> {
-    let bytes = encode_lossless(value)?;
-    check_limits(&bytes)?;
-    Ok(bytes)
+/// Like [`encode_unbounded`], but also fails if the value is too large or too deeply nested.
+pub(crate) fn encode_value<T: Stored>(value: &T) -> Result<Vec<u8>, Error> {
+    let bytes = encode_unbounded(value)?;
+    check_limits(&bytes).map(|()| bytes)
 }
 
-/// Like [`encode_bounded`], but also checks that the bytes decode. A value that does not is then refused now, while
-/// there is still a caller to tell.
-pub(crate) fn encode_readable<T: Stored>(value: &T) -> Result<Vec<u8>, Error> {
-    let bytes = encode_bounded(value)?;
-    decode::<T>(&bytes).map_err(unstorable::<T>)?;
-    Ok(bytes)
+/// Like [`encode_value`], but sorts hash sets, so that a command which is sent again is known by its digest.
+pub(crate) fn encode_command<C: Stored>(command: &C) -> Result<Vec<u8>, Error> {
+    let bytes = encode_exact(command, &cbor::decode)?.into_sorted(command);
+    check_limits(&bytes).map(|()| bytes)
+}
+
+pub(super) fn encode_exact<T: Stored>(value: &T, read: &Read<'_, T>) -> Result<cbor::Exact<T>, Error> {
+    cbor::encode_exact(value, read).map_err(|cause| match cause {
+        cbor::Fault::TooDeep => Error::TooDeep,
+        cause => unstorable::<T>(cause),
+    })
 }
 
 pub(crate) fn check_limits(bytes: &[u8]) -> Result<(), Error> {
@@ -70,10 +76,14 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
 
 /// Like [`decode`], but an error message names the value with `what` in place of its type's name.
 pub(crate) fn decode_as<T: DeserializeOwned>(bytes: &[u8], what: &str) -> Result<T, Error> {
-    cbor::decode(bytes).map_err(|cause| match cause {
+    cbor::decode(bytes).map_err(|cause| unreadable(what, cause))
+}
+
+pub(super) fn unreadable(what: &str, cause: cbor::Fault) -> Error {
+    match cause {
         cbor::Fault::TooDeep => Error::TooDeep,
         cause => Error::Unreadable(format!("`{what}`: {cause}")),
-    })
+    }
 }
 
 /// Decodes the bytes as an untyped CBOR tree.
@@ -114,17 +124,17 @@ mod tests {
 
     #[test]
     fn a_value_reads_back_at_the_depth_limit_and_is_refused_past_it() {
-        assert_eq!(decode(&encode_bounded(&nest(128)).unwrap()), Ok(nest(128)));
-        assert_eq!(encode_bounded(&nest(129)), Err(Error::TooDeep));
-        assert_eq!(encode_bounded(&nest(700)), Err(Error::TooDeep));
+        assert_eq!(decode(&encode_value(&nest(128)).unwrap()), Ok(nest(128)));
+        assert_eq!(encode_value(&nest(129)), Err(Error::TooDeep));
+        assert_eq!(encode_value(&nest(700)), Err(Error::TooDeep));
         assert_eq!(check_limits(&[0xC6; 100_000]), Err(Error::TooDeep));
     }
 
     #[test]
     fn a_value_is_stored_at_the_size_limit_and_refused_past_it() {
         let header = 5;
-        assert!(encode_bounded(&"x".repeat(MAX_BYTES - header)).is_ok());
-        let over = encode_bounded(&"x".repeat(MAX_BYTES - header + 1));
+        assert!(encode_value(&"x".repeat(MAX_BYTES - header)).is_ok());
+        let over = encode_value(&"x".repeat(MAX_BYTES - header + 1));
         assert_eq!(over, Err(Error::TooLarge(MAX_BYTES + 1)));
     }
 
@@ -132,13 +142,13 @@ mod tests {
     fn wide_numbers_and_odd_values_pass_the_limit_check_and_read_back() {
         let json = serde_json::json!({ "null": null, "empty": [], "x".repeat(5_000): {} });
         let odd = (u128::MAX, i128::MIN, -0.5f32, 0.1f64, (), 'é', json);
-        assert_eq!(decode(&encode_bounded(&odd).unwrap()), Ok(odd));
+        assert_eq!(decode(&encode_value(&odd).unwrap()), Ok(odd));
     }
 
     #[test]
     fn a_value_that_would_read_back_as_none_is_refused() {
-        assert!(encode_bounded(&(None::<u8>, Some(Some(1)), Some([None::<u8>]))).is_ok());
-        assert!(matches!(encode_bounded(&[Some(None::<u8>)]), Err(Error::Unstorable(why)) if why.contains("`None`")));
-        assert!(encode_bounded(&Ok::<_, ()>(Some(()))).is_err());
+        assert!(encode_value(&(None::<u8>, Some(Some(1)), Some([None::<u8>]))).is_ok());
+        assert!(matches!(encode_value(&[Some(None::<u8>)]), Err(Error::Unstorable(why)) if why.contains("`None`")));
+        assert!(encode_value(&Ok::<_, ()>(Some(()))).is_err());
     }
 }

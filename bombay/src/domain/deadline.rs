@@ -4,16 +4,16 @@ use nexus::React;
 
 use super::aggregate::StateOf;
 use super::codec::{self, Stored};
+use super::form::Form;
 use super::recorded::Due;
 use super::saga::{Awaits, Reaction, Saga, react};
-use super::shape::Shape;
 use super::time::Timestamp;
 
 /// A saga's handler for one type of deadline, with the deadline's stored name. [`Saga::DEADLINES`] lists them.
 pub struct DeadlineHandler<S: Saga> {
     pub(crate) name: &'static str,
     pub(crate) was: &'static [&'static str],
-    pub(crate) shape: fn() -> Shape,
+    pub(crate) form: Form,
     /// Runs the handler, given the saga's state, the encoded deadline, the time for which it was set, and the time at
     /// which it fired.
     pub(crate) react: fn(&StateOf<S>, &[u8], Timestamp, Timestamp) -> Reaction<S>,
@@ -28,7 +28,7 @@ impl<S: Saga> DeadlineHandler<S> {
         Self {
             name: S::DEADLINE,
             was: S::WAS,
-            shape: Shape::of::<D>,
+            form: Form::of::<D>(),
             react: |state, stored, at, fired_at| {
                 react::<S, _, N>(state, &Due { deadline: codec::decode::<D>(stored)?, at, fired_at })
             },

@@ -2,6 +2,8 @@
 //!
 //! Idempotency records hold the digest of their command, so the hash function is part of the stored format.
 
+use alloc::collections::BTreeSet;
+
 use ciborium::Value;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed as hash;
@@ -26,6 +28,27 @@ impl Digest {
     pub(crate) fn of(bytes: &[u8], lists: Lists) -> Result<Self, Error> {
         Ok(Self(digest(&codec::tree(bytes)?, lists)))
     }
+}
+
+/// If `stored` has some text that `again` lacks, a hash of the field names among that text.
+pub(crate) fn of_dropped_fields(stored: &[u8], again: &[u8]) -> Result<Option<u64>, Error> {
+    let (stored, again) = (codec::tree(stored)?, codec::tree(again)?);
+    let (stored, again) = (texts(&stored), texts(&again));
+    let mut dropped = stored.difference(&again).peekable();
+    let has_dropped = dropped.peek().is_some();
+    let names = dropped.filter(|(_, is_name)| *is_name);
+    Ok(has_dropped.then(|| names.fold(0, |seed, (name, _)| hash(name.as_bytes(), seed))))
+}
+
+/// Each text in `tree`, and whether it is the key of a map.
+pub(crate) fn texts(tree: &Value) -> BTreeSet<(&str, bool)> {
+    let (mut pending, mut texts) = (alloc::vec![(tree, false)], BTreeSet::new());
+    while let Some((value, is_key)) = pending.pop() {
+        texts.extend(value.as_text().map(|text| (text, is_key)));
+        pending.extend(value.as_array().into_iter().flatten().map(|item| (item, false)));
+        pending.extend(value.as_map().into_iter().flatten().flat_map(|(key, value)| [(key, true), (value, false)]));
+    }
+    texts
 }
 
 fn digest(value: &Value, lists: Lists) -> u64 {

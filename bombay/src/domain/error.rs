@@ -120,6 +120,11 @@ impl Error {
         }
     }
 
+    /// Whether the program has met data or a name that it does not know, and that another release of it may.
+    pub(crate) fn needs_other_release(&self) -> bool {
+        matches!(self, Self::Unreadable(_) | Self::UnknownCommand(_))
+    }
+
     /// Makes an [`Error::Handler`] whose text is `error` followed by its chain of sources, on one line.
     pub(crate) fn of_handler(error: &(dyn core::error::Error + 'static)) -> Self {
         let chain = core::iter::successors(Some(error), |error| error.source()).take(16);

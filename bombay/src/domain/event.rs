@@ -5,6 +5,7 @@
 use alloc::format;
 use alloc::vec::Vec;
 
+use bombay_runtime::__private::cbor::{self, Fault};
 use ciborium::Value;
 
 use super::codec::{self, Stored};
@@ -72,14 +73,14 @@ impl<E> EventKind<E> {
         Self { ends: true, ..self }
     }
 
-    fn read_current(&self, index: usize, payload: &[u8]) -> Result<E, Error>
+    fn read_current(&self, index: usize, payload: &[u8]) -> Result<E, Fault>
     where
         E: Stored,
     {
         if self.renamed_fields.is_empty() {
-            return variant::decode(index, payload, self.name);
+            return variant::decode(index, payload);
         }
-        let mut tree = codec::tree(payload)?;
+        let mut tree: Value = cbor::decode(payload)?;
         if let Value::Map(fields) = &mut tree {
             for (field, _) in fields {
                 if let Value::Text(name) = field
@@ -89,7 +90,30 @@ impl<E> EventKind<E> {
                 }
             }
         }
-        variant::decode(index, &codec::encode(&tree)?, self.name)
+        variant::decode(index, &cbor::encode(&tree)?)
+    }
+
+    fn upcast(&self, age: usize) -> Option<&Upcast<E>> {
+        self.upcasts.iter().rev().nth(age.checked_sub(1)?)
+    }
+
+    /// Reads a payload of the version `age` steps before the current one, and encodes it again. An old version is only
+    /// read, and returned as it is: its upcaster may rightly count on more than a made-up value gives it.
+    pub(crate) fn rewrite(&self, index: usize, age: usize, payload: &[u8]) -> Result<Vec<u8>, Fault>
+    where
+        E: Event,
+    {
+        if let Some(upcast) = self.upcast(age) {
+            let mut read = Ok(());
+            let _ = upcast(Payload(Content::ReadProbe(payload, &mut read)));
+            return read.map(|()| payload.into());
+        }
+        let event = match self.read_current(index, payload) {
+            // Renaming needs the whole payload, but the schema lock also asks whether the start of one fits.
+            Err(Fault::Incomplete) => variant::decode(index, payload),
+            event => event,
+        };
+        encode(&event?).map(|encoded| encoded.payload).map_err(|error| Fault::Other(format!("{error}")))
     }
 
     /// The shape that is read for the version `age` steps before the current one. `index` is the variant's index.
@@ -97,7 +121,7 @@ impl<E> EventKind<E> {
     where
         E: Stored,
     {
-        if let Some(upcast) = age.checked_sub(1).and_then(|back| self.upcasts.iter().rev().nth(back)) {
+        if let Some(upcast) = self.upcast(age) {
             let mut shape = Shape::Unknown;
             let _ = upcast(Payload(Content::ShapeProbe(&mut shape)));
             return shape;
@@ -122,19 +146,20 @@ enum Content<'a> {
     Stored(&'a [u8]),
     /// There is no data: the upcaster is being run only to learn which type it reads, for the schema lock.
     ShapeProbe(&'a mut Shape),
+    /// The upcaster is being run only to learn whether its type reads these bytes.
+    ReadProbe(&'a [u8], &'a mut Result<(), Fault>),
 }
 
 impl Payload<'_> {
     /// Decodes the fields as `T`, a type with the fields that the event had in that older version.
     pub fn read<T: serde::de::DeserializeOwned>(self) -> Result<T, Error> {
         match self.0 {
-            Content::Stored(bytes) => codec::decode(bytes),
-            Content::ShapeProbe(shape) => {
-                *shape = Shape::of::<T>();
-                // There is no value to return. The error stops the upcaster, and `EventKind::shape` ignores it.
-                Err(Error::NotFound)
-            }
+            Content::Stored(bytes) => return codec::decode(bytes),
+            Content::ShapeProbe(shape) => *shape = Shape::of::<T>(),
+            Content::ReadProbe(bytes, read) => *read = cbor::decode::<T>(bytes).map(drop),
         }
+        // This error stops the upcaster, and whoever probes ignores it.
+        Err(Error::NotFound)
     }
 }
 
@@ -151,8 +176,7 @@ pub(crate) fn encode<E: Event>(event: &E) -> Result<Encoded<E>, Error> {
     let name = event.name();
     let unstorable = |cause: &dyn core::fmt::Display| Error::Unstorable(format!("`{name}`: {cause}"));
     let (index, kind) = find::<E>(name).ok_or_else(|| unstorable(&"it is not among its type's kinds"))?;
-    let payload = variant::encode(event)?;
-    let event = kind.read_current(index, &payload).map_err(|cause| unstorable(&cause))?;
+    let (payload, event) = variant::encode(event, &|payload| kind.read_current(index, payload))?;
     if event.name() != name {
         return Err(unstorable(&format_args!("it reads back as `{}`", event.name())));
     }
@@ -164,8 +188,8 @@ pub(crate) fn decode<E: Event>(name: &str, version: u32, payload: &[u8]) -> Resu
     let (index, kind) = find::<E>(name)
         .ok_or_else(|| unreadable("no variant has that name; keep a former name with `#[event(was = \"..\")]`"))?;
     match kind.version.checked_sub(version) {
-        Some(0) => kind.read_current(index, payload),
-        Some(age) => match kind.upcasts.iter().rev().nth(age as usize - 1) {
+        Some(0) => kind.read_current(index, payload).map_err(|cause| codec::unreadable(kind.name, cause)),
+        Some(age) => match kind.upcast(age as usize) {
             Some(upcast) => upcast(Payload(Content::Stored(payload))),
             None => Err(unreadable("no upcaster reads it")),
         },

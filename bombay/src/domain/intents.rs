@@ -44,7 +44,7 @@ impl<S> Intents<S> {
                 command: TypeId::of::<C>(),
                 type_name: type_name::<C>(),
                 id: id_bytes(C::To::id(id))?,
-                payload: codec::encode_readable(&command)?,
+                payload: codec::encode_command(&command)?,
             })
         });
     }
@@ -52,7 +52,7 @@ impl<S> Intents<S> {
     /// Sets the deadline `D` to fire at `at`. A saga instance has at most one pending deadline of each type, so this
     /// replaces an earlier `D` that has not fired.
     pub fn set_deadline<D: AwaitedBy<S> + Stored>(&mut self, at: Timestamp, deadline: D) {
-        self.push(|| Ok(Intent::SetDeadline { name: D::DEADLINE, at, payload: codec::encode_readable(&deadline)? }));
+        self.push(|| Ok(Intent::SetDeadline { name: D::DEADLINE, at, payload: codec::encode_value(&deadline)? }));
     }
 
     /// Cancels the saga instance's deadline of the type `D`, if one is pending.

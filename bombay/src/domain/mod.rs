@@ -13,6 +13,7 @@ pub(crate) mod digest;
 pub(crate) mod effect;
 pub(crate) mod error;
 pub(crate) mod event;
+pub(crate) mod form;
 pub(crate) mod intents;
 pub(crate) mod key;
 pub(crate) mod key_range;

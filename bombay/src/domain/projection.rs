@@ -152,7 +152,7 @@ impl<'a, P: Projection> Rows<'a, P> {
     pub(crate) fn into_changes(self) -> Result<RowBytes, Error> {
         let encode = |(key, row): (Vec<u8>, Option<P>)| {
             check_row_key(&key)?;
-            Ok((key, row.as_ref().map(codec::encode_readable).transpose()?))
+            Ok((key, row.as_ref().map(codec::encode_value).transpose()?))
         };
         self.touched.into_iter().map(encode).collect()
     }

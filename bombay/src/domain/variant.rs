@@ -3,41 +3,51 @@
 //! Bombay stores the name beside the content, so that renaming a variant in Rust leaves the
 //! stored bytes readable.
 
+use alloc::string::ToString;
 use alloc::vec::Vec;
 use core::fmt;
 use core::marker::PhantomData;
 
+use bombay_runtime::__private::cbor::{self, Exact, Fault};
 use serde::de::value::{EnumAccessDeserializer, U64Deserializer};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, EnumAccess, SeqAccess, VariantAccess, Visitor};
 
 use super::codec::{self, Stored};
 use super::error::Error;
 
-const EMPTY_MAP: u8 = 0xA0;
+const EMPTY_MAP: &[u8] = &[0xA0];
 const MAP_OF_ONE: u8 = 0xA1;
 /// The first bytes of a CBOR array of two items: the array's header, and the header of a four-byte number.
 const PAIR: [u8; 2] = [0x82, 0x1A];
 
-pub(super) fn encode<E: Stored>(value: &E) -> Result<Vec<u8>, Error> {
-    let mut bytes = codec::encode_lossless(value)?;
-    // A variant with content is encoded as a map from its name to that content. Find where the name ends.
-    let name_ends = match bytes[..] {
-        [MAP_OF_ONE, short @ 0x60..=0x77, ..] => 2 + usize::from(short - 0x60),
-        [MAP_OF_ONE, 0x78, length, ..] => 3 + usize::from(length),
-        [MAP_OF_ONE, ..] => return Err(Error::Unstorable("a variant whose name is over 255 bytes long".into())),
-        // A unit variant is stored as an empty map, so that it can later gain fields that have defaults.
-        _ => return Ok(alloc::vec![EMPTY_MAP]),
-    };
-    bytes.drain(..name_ends);
+/// Encodes the content of `value`'s variant. Returns it with the copy that `read` makes of it.
+pub(super) fn encode<E: Stored>(value: &E, read: &codec::Read<'_, E>) -> Result<(Vec<u8>, E), Error> {
+    let Exact { mut bytes, copy, .. } = codec::encode_exact(value, &|whole| read(content(whole)?))?;
+    match content(&bytes).map_err(|cause| Error::Unstorable(cause.to_string()))? {
+        EMPTY_MAP => bytes = EMPTY_MAP.to_vec(),
+        content => drop(bytes.drain(..bytes.len() - content.len())),
+    }
     codec::check_limits(&bytes)?;
-    Ok(bytes)
+    Ok((bytes, copy))
 }
 
-/// Decodes `content` as the variant of `E` with this index. `what` names the value in an error message.
-pub(super) fn decode<E: Stored>(index: usize, content: &[u8], what: &str) -> Result<E, Error> {
+/// The part of an encoded variant that follows its name.
+fn content(whole: &[u8]) -> Result<&[u8], Fault> {
+    // A variant with content is encoded as a map from its name to that content.
+    match whole {
+        [MAP_OF_ONE, short @ 0x60..=0x77, rest @ ..] => Ok(&rest[usize::from(short - 0x60)..]),
+        [MAP_OF_ONE, 0x78, length, rest @ ..] => Ok(&rest[usize::from(*length)..]),
+        [MAP_OF_ONE, ..] => Err(Fault::Other("a variant whose name is over 255 bytes long".into())),
+        // A unit variant is stored as an empty map, so that it can later gain fields that have defaults.
+        _ => Ok(EMPTY_MAP),
+    }
+}
+
+/// Decodes `content` as the variant of `E` with this index.
+pub(super) fn decode<E: Stored>(index: usize, content: &[u8]) -> Result<E, Fault> {
     // ciborium cannot decode with a `DeserializeSeed`, so the index is passed in the data, in front of the content.
     let pair = [&PAIR[..], &(index as u32).to_be_bytes(), content].concat();
-    codec::decode_as(&pair, what).map(|Indexed(value)| value)
+    cbor::decode(&pair).map(|Indexed(value)| value)
 }
 
 /// An enum that is read from a pair of a variant's index and its content.

@@ -19,6 +19,8 @@ pub use crate::engine::wiring;
 pub use crate::rules::bus::Entry;
 #[cfg(feature = "engine")]
 pub use crate::store::faults::{Commits, Faults, Mishap};
+#[cfg(feature = "engine")]
+pub use crate::testing::schema::LockOf;
 #[cfg(feature = "domain")]
 pub use crate::{__bombay_with_engine as with_engine, wiring::*, *};
 

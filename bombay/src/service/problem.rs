@@ -26,6 +26,7 @@ pub(super) enum Code {
     BadInput,
     IdempotencyKeyReused,
     WindowTooLarge,
+    RowNotShown,
     NotFound,
     Busy,
     Internal,

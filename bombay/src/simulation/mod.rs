@@ -9,6 +9,7 @@ mod inspect;
 mod network;
 mod nodes;
 mod process;
+mod release;
 mod run;
 mod scheduler;
 mod store;
@@ -17,9 +18,11 @@ pub(crate) mod workload;
 mod world;
 
 use std::ops::{Deref, Range};
+use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
+use self::run::RunResult;
 use self::workload::Simulated;
 use crate::wiring::CommandBus;
 use crate::{BoxError, Bus, Error, Options};
@@ -41,7 +44,7 @@ type Open<B> = dyn Fn(Options) -> LocalBoxFuture<'static, Result<B, Error>>;
 /// | `BOMBAY_SEEDS=5000` | runs that many seeds |
 #[must_use = "nothing happens until it is run"]
 pub struct Simulation<B> {
-    open: std::rc::Rc<Open<B>>,
+    open: Rc<Open<B>>,
     nodes: usize,
     seeds: Range<u64>,
     allows_dead_letters: bool,
@@ -54,8 +57,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
     ///
     /// `open` may add to the options that it is given, but must not change their store, clock or cluster.
     pub fn new<F: Future<Output = Result<B, Error>> + 'static>(open: impl Fn(Options) -> F + 'static) -> Self {
-        let open = std::rc::Rc::new(move |options| Box::pin(open(options)) as LocalBoxFuture<'static, _>);
-        Self { open, nodes: 1, seeds: 0..100, allows_dead_letters: false, has_rewinds: false }
+        Self { open: boxed(open), nodes: 1, seeds: 0..100, allows_dead_letters: false, has_rewinds: false }
     }
 
     /// Sets the number of nodes, from 1, which is the default, to 9. Two or more form a cluster.
@@ -91,6 +93,39 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
     /// At the first seed that fails, with the cause, a short trace and the command that replays it.
     #[track_caller]
     pub fn run(&self, workload: impl AsyncFn(&Simulated<B>) -> Result<(), BoxError>) {
+        self.run_seeds(|seed| self.run_alone(seed, &workload));
+    }
+
+    /// As [`run`](Self::run), with two releases on one store. The nodes start with the older one, whose bus `open_old`
+    /// opens. `workload` gets a handle for the old release and one for the new, and moves the nodes between them with
+    /// [`Simulated::deploy`].
+    ///
+    /// Afterwards all nodes get the new release, which must finish by itself whatever the old one could not read.
+    ///
+    /// # Panics
+    ///
+    /// At the first seed that fails.
+    #[track_caller]
+    pub fn run_after<Old, F>(
+        &self,
+        open_old: impl Fn(Options) -> F + 'static,
+        workload: impl AsyncFn(&Simulated<Old>, &Simulated<B>) -> Result<(), BoxError>,
+    ) where
+        Old: CommandBus + Deref<Target = Bus<Old>> + Clone,
+        F: Future<Output = Result<Old, Error>> + 'static,
+    {
+        let old = boxed(open_old);
+        self.run_seeds(|seed| {
+            run::run(self, Some(&old), seed, &async |old, new| workload(old.expect("it was given"), new).await)
+        });
+    }
+
+    fn run_alone(&self, seed: u64, workload: &impl AsyncFn(&Simulated<B>) -> Result<(), BoxError>) -> RunResult {
+        run::run::<B, B>(self, None, seed, &async |_, sim| workload(sim).await)
+    }
+
+    #[track_caller]
+    fn run_seeds(&self, run: impl Fn(u64) -> RunResult) {
         let replayed = variable("BOMBAY_SEED");
         let count = variable("BOMBAY_SEEDS").map(|count| self.seeds.start..self.seeds.start.saturating_add(count));
         let seeds = match (replayed, count.unwrap_or(self.seeds.clone())) {
@@ -101,7 +136,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
             }
         };
         for seed in seeds {
-            let result = run::run(self, seed, &workload);
+            let result = run(seed);
             match &result.violation {
                 Some(violation) => {
                     let trace = if replayed.is_some() { result.whole_trace() } else { result.short_trace() };
@@ -120,11 +155,15 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
     /// Runs one seed and returns its trace, a line for each step. The last line is `passed`, or starts with `failed`.
     #[must_use]
     pub fn trace(&self, seed: u64, workload: impl AsyncFn(&Simulated<B>) -> Result<(), BoxError>) -> String {
-        let result = run::run(self, seed, &workload);
+        let result = self.run_alone(seed, &workload);
         let verdict =
             result.violation.as_ref().map(|violation| format!("failed: {}", violation.what.replace('\n', " ")));
         result.whole_trace() + verdict.as_deref().unwrap_or("passed")
     }
+}
+
+fn boxed<B, F: Future<Output = Result<B, Error>> + 'static>(open: impl Fn(Options) -> F + 'static) -> Rc<Open<B>> {
+    Rc::new(move |options| Box::pin(open(options)))
 }
 
 #[track_caller]

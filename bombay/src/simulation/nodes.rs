@@ -1,28 +1,53 @@
 //! Starts each node, and restarts it after a crash or a shutdown.
 
 use std::cell::RefCell;
-use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bombay_runtime::platform::Shared;
+
 use super::audit::AnswerRecorder;
 use super::network::{Network, Socket};
 use super::process::{Phase, Process};
+use super::release::AnyRelease;
 use super::store::Connection;
 use super::trace::TraceEvent;
 use super::world::{Violation, World};
-use super::{Open, Simulation};
-use crate::wiring::CommandBus;
-use crate::{Bus, ConsumerOptions, EntityOptions, Error, Options, Store};
+use crate::engine::lifecycle::shutdown::ShutdownGuard;
+use crate::engine::node::LocalNode;
+use crate::{ConsumerOptions, EntityOptions, Error, Options, Store};
 
-type Running<B> = (Arc<Process>, B);
+/// Which of a run's releases. A run with only one has the new one.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Age {
+    Old,
+    New,
+}
 
-pub(super) struct Nodes<B> {
+/// A node that has opened its bus.
+#[derive(Clone)]
+pub(super) struct Running {
+    pub(super) index: usize,
+    pub(super) process: Arc<Process>,
+    pub(super) age: Age,
+    guard: Shared<ShutdownGuard>,
+}
+
+impl Running {
+    pub(super) fn node(&self) -> &LocalNode {
+        self.guard.node()
+    }
+}
+
+pub(super) struct Nodes {
     pub(super) world: Arc<World>,
-    open: Rc<Open<B>>,
+    old: Option<Rc<dyn AnyRelease>>,
+    new: Rc<dyn AnyRelease>,
+    /// The release that each node runs when it next starts.
+    deployed: RefCell<Vec<Age>>,
     network: Arc<Network>,
-    running: RefCell<Vec<Option<Running<B>>>>,
+    running: RefCell<Vec<Option<Running>>>,
 }
 
 /// Whether an injected fault could have caused `error`, so that trying again may help.
@@ -31,19 +56,48 @@ pub(super) fn is_transient(error: &Error) -> bool {
     matches!(error, Store(_) | ShutDown | Busy | Moved | Unavailable(_) | Conflict | TimedOut | Locked(_))
 }
 
-impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Nodes<B> {
-    pub(super) fn new(world: &Arc<World>, simulation: &Simulation<B>) -> Self {
-        let running = RefCell::new(vec![None; simulation.nodes]);
-        Self { world: world.clone(), open: simulation.open.clone(), network: Arc::default(), running }
+impl Nodes {
+    pub(super) fn new(world: &Arc<World>, old: Option<Rc<dyn AnyRelease>>, new: Rc<dyn AnyRelease>) -> Rc<Self> {
+        let deployed = RefCell::new(vec![if old.is_some() { Age::Old } else { Age::New }; world.nodes]);
+        let running = RefCell::new(vec![None; world.nodes]);
+        Rc::new(Self { world: world.clone(), old, new, deployed, network: Arc::default(), running })
+    }
+
+    pub(super) fn has_two_releases(&self) -> bool {
+        self.old.is_some()
+    }
+
+    pub(super) fn is_deployed(&self, age: Age) -> bool {
+        self.deployed.borrow().contains(&age)
     }
 
     /// The nodes that have opened their bus and are still alive, including frozen ones.
-    pub(super) fn up(&self) -> Vec<Running<B>> {
-        self.running.borrow().iter().flatten().filter(|(process, _)| process.phase() != Phase::Dead).cloned().collect()
+    pub(super) fn up(&self) -> Vec<Running> {
+        self.running.borrow().iter().flatten().filter(|node| node.process.phase() != Phase::Dead).cloned().collect()
     }
 
     pub(super) fn forget_all(&self) {
-        self.running.take();
+        (0..self.world.nodes).for_each(|node| self.forget(node));
+    }
+
+    fn forget(&self, node: usize) {
+        self.running.borrow_mut()[node] = None;
+        self.old.iter().chain([&self.new]).for_each(|release| release.forget(node));
+    }
+
+    /// Replaces one node after another, until the first `new_nodes` run the new release and the others the old one.
+    pub(super) async fn deploy(&self, new_nodes: usize) {
+        for node in (0..self.world.nodes).filter(|_| self.has_two_releases()) {
+            self.deployed.borrow_mut()[node] = if node < new_nodes { Age::New } else { Age::Old };
+            loop {
+                match self.up().into_iter().find(|running| running.index == node) {
+                    Some(running) if running.age == self.deployed.borrow()[node] => break,
+                    Some(running) => running.process.shutdown_requested.notify_one(),
+                    None => {}
+                }
+                self.world.pause(5..500).await;
+            }
+        }
     }
 
     pub(super) async fn supervise(&self, node: usize) {
@@ -51,31 +105,36 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Nodes<B> {
             let process = Process::start(&self.world, Some(node));
             process.host(self.serve(node, &process)).await;
             process.set_phase(Phase::Dead);
-            self.running.borrow_mut()[node] = None;
+            self.forget(node);
             self.world.pause(1..5_000).await;
         }
     }
 
     async fn serve(&self, node: usize, process: &Arc<Process>) {
-        let world = &self.world;
-        let bus = match (self.open)(self.options(node, process)).await {
-            Ok(bus) => bus,
+        let (world, age) = (&self.world, self.deployed.borrow()[node]);
+        let (release, which) = match &self.old {
+            None => (&self.new, ""),
+            Some(old) if age == Age::Old => (old, " with the old release"),
+            Some(_) => (&self.new, " with the new release"),
+        };
+        let guard = match release.open(node, self.options(node, process)).await {
+            Ok(guard) => guard,
             Err(error) if is_transient(&error) => {
                 return world.trace(Some(node), TraceEvent::Step(format!("does not start: {error}")));
             }
-            Err(error) => return world.fail(Violation::new(format!("the bus does not open: {error}"))),
+            Err(error) => return world.fail(Violation::new(format!("the bus does not open{which}: {error}"))),
         };
-        world.trace(Some(node), TraceEvent::Step(format!("starts on {}", world.disk.name())));
-        self.running.borrow_mut()[node] = Some((process.clone(), bus.clone()));
+        world.trace(Some(node), TraceEvent::Step(format!("starts on {}{which}", world.disk.name())));
+        self.running.borrow_mut()[node] =
+            Some(Running { index: node, process: process.clone(), age, guard: guard.clone() });
         process.shutdown_requested.notified().await;
-        if world.faults.has_no_node_faults() {
-            return std::future::pending().await;
+        // A restart that was drawn as a fault is ignored once the faults have ended.
+        while world.faults.has_no_node_faults() && age == self.deployed.borrow()[node] {
+            process.shutdown_requested.notified().await;
         }
         world.trace(Some(node), TraceEvent::Fault("is shut down".into()));
-        self.running.borrow_mut()[node] = None;
-        if let Err(error) = bus.shutdown().await {
-            world.fail(Violation::new(format!("the bus does not shut down: {error}")));
-        }
+        self.forget(node);
+        guard.shut_down().await;
     }
 
     /// The options with which a node opens its bus. The limits are drawn at random and are often tiny, so that even a

@@ -1,6 +1,7 @@
 //! Runs one seed: starts the nodes on an empty store, runs the workload, lets the system settle, and audits the result.
 
 use std::ops::Deref;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,9 +10,10 @@ use futures_util::FutureExt;
 
 use super::nodes::Nodes;
 use super::process::Process;
+use super::release::Release;
 use super::workload::Simulated;
 use super::world::{Violation, World};
-use super::{Simulation, audit};
+use super::{Open, Simulation, audit};
 use crate::engine::journal::owners::Owners;
 use crate::wiring::{CommandBus, Wiring};
 use crate::{BoxError, Bus};
@@ -37,11 +39,16 @@ impl RunResult {
     }
 }
 
-pub(super) fn run<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
+pub(super) fn run<B, Old>(
     simulation: &Simulation<B>,
+    old: Option<&Rc<Open<Old>>>,
     seed: u64,
-    workload: &impl AsyncFn(&Simulated<B>) -> Result<(), BoxError>,
-) -> RunResult {
+    workload: &impl AsyncFn(Option<&Simulated<Old>>, &Simulated<B>) -> Result<(), BoxError>,
+) -> RunResult
+where
+    B: CommandBus + Deref<Target = Bus<B>> + Clone,
+    Old: CommandBus + Deref<Target = Bus<Old>> + Clone,
+{
     assert!(
         tokio::runtime::Handle::try_current().is_err(),
         "a simulation has a runtime of its own; run it from a plain `#[test]`"
@@ -49,25 +56,34 @@ pub(super) fn run<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     let runtime = runtime.expect("a runtime without I/O needs nothing from the system");
     let _entered = runtime.enter();
-    let (world, owners) = (World::new(seed, simulation.nodes, simulation.has_rewinds), Wiring::<B>::plan().owners);
-    let (outside, sim) = (Process::outside(&world), Simulated::new(Nodes::new(&world, simulation)));
+    let (world, mut owners) = (World::new(seed, simulation.nodes, simulation.has_rewinds), Wiring::<B>::plan().owners);
+    owners.0.extend(old.iter().flat_map(|_| Wiring::<Old>::plan().owners.0));
+    let (old, new) = (old.map(Release::new), Release::new(&simulation.open));
+    let nodes = Nodes::new(&world, old.clone().map(|old| old as _), new.clone());
+    let (outside, sim) = (Process::outside(&world), Simulated::new(nodes.clone(), new));
+    let old = old.map(|old| sim.for_old(old));
 
     let test = async {
-        let worked = platform::timeout(WORKLOAD_TIMEOUT, workload(&sim)).await;
+        let working = async {
+            workload(old.as_ref(), &sim).await?;
+            sim.deploy().await;
+            Ok::<_, BoxError>(())
+        };
+        let worked = platform::timeout(WORKLOAD_TIMEOUT, working).await;
         let worked = worked.ok_or_else(|| Violation::new("the workload is stuck: it has not ended after two hours"))?;
         worked.map_err(|error| Violation::new(format!("the workload returned an error: {error}")))?;
         let bus = sim.settle().await;
-        audit::check(&world, &owners, simulation, &bus).await
+        audit::check(&world, &owners, simulation, &bus, old.is_some()).await
     };
     let test = test.map(|verdict| verdict.unwrap_or_else(|violation| world.fail(violation))).boxed_local();
-    let nodes = (0..simulation.nodes).map(|node| sim.nodes.supervise(node).boxed_local());
-    let running = world.scheduler.run(&world, std::iter::once(test).chain(nodes).collect());
+    let supervisors = (0..simulation.nodes).map(|node| nodes.supervise(node).boxed_local());
+    let running = world.scheduler.run(&world, std::iter::once(test).chain(supervisors).collect());
 
     on_machine(outside, || {
         if let Err(panic) = catch_panic(|| runtime.block_on(tokio::task::coop::unconstrained(running))) {
             world.fail(Violation::new(panic.to_string()));
         }
-        sim.nodes.forget_all();
+        nodes.forget_all();
         world.scheduler.clear();
     });
     RunResult { violation: world.violation(), world, owners }

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::ops::{Deref, Range};
+use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
@@ -11,14 +12,17 @@ use bombay_runtime::platform::{self, Stopwatch};
 
 use super::faults::OperationFault;
 use super::inspect::{first_due, lagging_consumer};
-use super::nodes::{Nodes, is_transient};
+use super::nodes::{Age, Nodes, Running, is_transient};
+use super::release::Release;
 use super::trace::TraceEvent;
 use super::world::{Violation, World};
 use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
+use crate::domain::key::id_bytes;
+use crate::engine::lifecycle::settle::settle;
 use crate::store::partition::Partition;
 use crate::wiring::{CommandBus, HandledBy};
-use crate::{BoxError, Bus, CommandError, Receipt, Stored, Target, Timestamp};
+use crate::{BoxError, Bus, CommandError, Error, Receipt, Request, Stored, Target, Timestamp};
 
 const SETTLE_TIMEOUT: Duration = Duration::from_mins(10);
 
@@ -27,7 +31,15 @@ type Answered<B, C> = Result<Receipt, CommandError<C, <<C as HandledBy<B>>::Targ
 /// The simulated system of one seed. A [`Simulation`](super::Simulation) passes it to the test's workload, which uses
 /// it to send commands and to let time pass.
 pub struct Simulated<B> {
-    pub(super) nodes: Nodes<B>,
+    nodes: Rc<Nodes>,
+    release: Rc<Release<B>>,
+    age: Age,
+    clients: Rc<Clients>,
+}
+
+/// What the handles of a run's two releases share.
+#[derive(Default)]
+pub(super) struct Clients {
     commands: Cell<u64>,
     /// The end time of each call of `wait` that is under way, so that one call does not move the clock past the end of
     /// another.
@@ -35,8 +47,13 @@ pub struct Simulated<B> {
 }
 
 impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
-    pub(super) fn new(nodes: Nodes<B>) -> Self {
-        Self { nodes, commands: Cell::new(0), waits: RefCell::default() }
+    pub(super) fn new(nodes: Rc<Nodes>, release: Rc<Release<B>>) -> Self {
+        Self { nodes, release, age: Age::New, clients: Rc::default() }
+    }
+
+    /// The handle of the same run for its old release.
+    pub(super) fn for_old<Old>(&self, release: Rc<Release<Old>>) -> Simulated<Old> {
+        Simulated { nodes: self.nodes.clone(), release, age: Age::Old, clients: self.clients.clone() }
     }
 
     fn world(&self) -> &World {
@@ -46,6 +63,9 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     /// Sends a command to a random node, and sends it again with the same command id until it is answered. Failures
     /// that an injected fault could have caused are retried, so an error from here is either a refusal or a real
     /// failure.
+    ///
+    /// In a run with two releases, the node is one of this release if there is any. Otherwise the other release gets the
+    /// command by its stored name, as it would from a client that has not been updated.
     pub async fn ask<C, I>(&self, id: &I, command: C) -> Answered<B, C>
     where
         C: HandledBy<B, Target: IdentifiedBy<I>> + Stored + Send,
@@ -65,15 +85,18 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     where
         C: HandledBy<B, Target: IdentifiedBy<I>> + Stored + Send,
     {
-        let (world, name) = (self.world(), format!("sim-{}", self.commands.replace(self.commands.get() + 1)));
+        let (world, commands) = (self.world(), &self.clients.commands);
+        let name = format!("sim-{}", commands.replace(commands.get() + 1));
         loop {
             world.pause(0..40).await;
-            let copy = match codec::encode_bounded(&command).and_then(|bytes| codec::decode::<C>(&bytes)) {
+            let copy = match codec::encode_command(&command).and_then(|bytes| codec::decode::<C>(&bytes)) {
                 Ok(copy) => copy,
                 Err(cause) => return Err(CommandError::NotSent { command, cause }),
             };
-            let sending = self.call(async |bus| {
-                let request = bus.ask(id, copy).id(&*name);
+            let sending = self.on_a_node(true, async |running| {
+                let request: Request<'_, C, <C::Target as Target>::Refusal> =
+                    Request::new(running.node(), id_bytes(C::Target::id(id)), copy).id(&*name);
+                let request = if running.age == self.age { request } else { request.by_stored_name::<B>() };
                 if let Some(principal) = principal { request.principal(principal).await } else { request.await }
             });
             match platform::timeout(world.random_duration(1_000..30_000), sending).await.flatten() {
@@ -84,15 +107,41 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         }
     }
 
-    /// Runs `work` once with the bus of a random node. Nothing is retried, so `work` sees the errors that injected
-    /// faults cause. Returns `None` if the node crashes before `work` ends.
+    /// Runs `work` once with the bus of a random node of this release. Nothing is retried, so `work` sees the errors
+    /// that injected faults cause. Returns `None` if the node crashes before `work` ends.
     pub async fn call<T>(&self, work: impl AsyncFnOnce(&B) -> T) -> Option<T> {
+        self.require_deployed();
+        self.on_a_node(true, async |running| Some(work(&self.release.bus_of(running.index)?).await)).await?
+    }
+
+    async fn on_a_node<T>(&self, prefers_own: bool, work: impl AsyncFnOnce(&Running) -> T) -> Option<T> {
         loop {
-            match self.world().draw(|rng| rng.choice(self.nodes.up())) {
-                Some((process, bus)) => return process.host(async move { work(&bus).await }).await,
+            let mut up = self.nodes.up();
+            up.retain(|running| running.age == self.age || !(prefers_own && self.nodes.is_deployed(self.age)));
+            match self.world().draw(|rng| rng.choice(up)) {
+                Some(running) => return running.process.clone().host(async move { work(&running).await }).await,
                 None => self.world().pause(5..500).await,
             }
         }
+    }
+
+    fn require_deployed(&self) {
+        if !self.nodes.is_deployed(self.age) {
+            let bus = std::any::type_name::<B>();
+            self.world().fail(Violation::new(format!("the workload needs a `{bus}`, and no node runs that release")));
+        }
+    }
+
+    /// Puts this release on every node, replacing one node after another while the faults go on. On the old release's
+    /// handle, that is a rollback. See [`Simulation::run_after`](super::Simulation::run_after).
+    pub async fn deploy(&self) {
+        self.deploy_on(self.world().nodes).await;
+    }
+
+    /// As [`deploy`](Self::deploy), until exactly `nodes` nodes run this release, side by side with the rest, which
+    /// run the other.
+    pub async fn deploy_on(&self, nodes: usize) {
+        self.nodes.deploy(if self.age == Age::New { nodes } else { self.world().nodes.saturating_sub(nodes) }).await;
     }
 
     /// Runs `clients` calls of `client` concurrently, and passes each its number, counting from zero.
@@ -144,12 +193,12 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         let world = self.world();
         self.catch_up().await;
         let end = self.now() + duration;
-        self.waits.borrow_mut().push(end);
+        self.clients.waits.borrow_mut().push(end);
         while self.now() < end {
             let due = first_due(world.disk.synced()).await.unwrap_or(end);
             let now = self.now();
-            self.waits.borrow_mut().retain(|end| *end > now);
-            let next = self.waits.borrow().iter().copied().fold(due.min(self.next_retry()), Timestamp::min);
+            self.clients.waits.borrow_mut().retain(|end| *end > now);
+            let next = self.clients.waits.borrow().iter().copied().fold(due.min(self.next_retry()), Timestamp::min);
             if next > now {
                 world.jump(next.since(now));
                 world.trace(None, TraceEvent::Step(format!("waits until {next}")));
@@ -166,25 +215,31 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     }
 
     fn next_retry(&self) -> Timestamp {
-        self.nodes.up().iter().map(|(_, bus)| bus.node().next_retry()).min().unwrap_or(Timestamp::MAX)
+        self.nodes.up().iter().map(|running| running.node().next_retry()).min().unwrap_or(Timestamp::MAX)
     }
 
     async fn catch_up(&self) {
-        while !matches!(self.call(async |bus| bus.settle().await).await, Some(Ok(()))) {
-            self.world().pause(50..2_000).await;
+        loop {
+            match self.on_a_node(false, async |running| settle(running.node()).await).await {
+                Some(Ok(())) => return,
+                // A saga may have stopped at an event of the other release, until that release has its partitions.
+                Some(Err(Error::Stopped { .. })) if self.nodes.has_two_releases() => return,
+                _ => self.world().pause(50..2_000).await,
+            }
         }
     }
 
     /// Makes each node's timer look at the due queue again. Timers sleep on the monotonic clock, so they do not notice
     /// by themselves that the simulated wall clock has jumped.
     fn wake_timers(&self) {
-        self.nodes.up().iter().for_each(|(_, bus)| bus.node().context.timer.rescan());
+        self.nodes.up().iter().for_each(|running| running.node().context.timer.rescan());
     }
 
     /// Stops injecting faults for the rest of the run, waits until the system has no work left, and returns a bus on
     /// which to check your invariants. The run fails if work is still left after ten minutes of simulated time.
     pub async fn settle(&self) -> B {
         let (world, waited) = (self.world(), Stopwatch::start());
+        self.require_deployed();
         world.faults.stop();
         world.align_clocks();
         loop {
@@ -202,21 +257,21 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     /// Returns a bus if the system is at rest, or else the reason why it is not. It does not call `Bus::settle`, which
     /// would wake the consumers and so hide a lost wake-up.
     async fn at_rest(&self) -> Result<B, String> {
-        let (world, mut up) = (self.world(), self.nodes.up());
+        let (world, up) = (self.world(), self.nodes.up());
         if up.len() < world.nodes || !world.faults.have_all_ended() {
             return Err("a node is not running".into());
         }
-        if world.in_flight.load(Relaxed) > 0 || up.iter().any(|(_, bus)| !bus.node().tells.is_idle()) {
+        if world.in_flight.load(Relaxed) > 0 || up.iter().any(|running| !running.node().tells.is_idle()) {
             return Err("commands or commits are still on their way".into());
         }
-        if up.iter().any(|(_, bus)| bus.node().context.incarnation() != world.disk.incarnation()) {
+        if up.iter().any(|running| running.node().context.incarnation() != world.disk.incarnation()) {
             return Err("a node has not noticed that the store has gone back".into());
         }
-        let shares = up.iter().map(|(_, bus)| bus.node().context.placement.assignment().owned.iter().count());
+        let shares = up.iter().map(|running| running.node().context.placement.assignment().owned.iter().count());
         if shares.sum::<usize>() != Partition::COUNT || !world.disk.has_settled_leases(world.nodes) {
             return Err("the partitions do not have one holder each".into());
         }
-        if let Some(name) = up.iter().find_map(|(_, bus)| lagging_consumer(bus.node(), world.disk.head())) {
+        if let Some(name) = up.iter().find_map(|running| lagging_consumer(running.node(), world.disk.head())) {
             return Err(format!("the consumer `{name}` has not reached the end of the log"));
         }
         if first_due(world.disk.synced()).await.is_ok_and(|due| due <= self.now()) {
@@ -227,6 +282,6 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
             world.jump(retry.since(self.now()));
             return Err("a dead letter is still being retried".into());
         }
-        up.pop().map(|(_, bus)| bus).ok_or_else(String::new)
+        up.iter().rev().find_map(|running| self.release.bus_of(running.index)).ok_or_else(String::new)
     }
 }

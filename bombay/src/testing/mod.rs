@@ -4,7 +4,7 @@ mod aggregate;
 mod clock;
 mod difference;
 mod saga;
-mod schema;
+pub(crate) mod schema;
 
 pub use self::aggregate::AggregateTest;
 pub use self::clock::TestClock;

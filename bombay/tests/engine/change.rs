@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use bombay::__private::LockOf;
 use bombay::testing::assert_schema;
 use bombay::wiring::CommandBus;
 use bombay::{Error, Intents, Recorded, Rows, Version};
@@ -175,6 +176,29 @@ on_every_store! {
     }
 }
 
+macro_rules! reactor {
+    ($module:ident, $name:literal) => {
+        mod $module {
+            use super::first::{Record, Takings, Till};
+            use super::*;
+
+            pub struct Audit;
+
+            #[bombay::saga(name = $name)]
+            impl Audit {
+                #[on(Till)]
+                fn seen(_: &Recorded<Till>, _: &mut Intents<Self>) {}
+            }
+
+            #[bombay::command_bus(routes(Till: [Record]), sagas(Audit), projections(Takings))]
+            pub struct Shop;
+        }
+    };
+}
+
+reactor!(auditing, "audit");
+reactor!(checking, "check");
+
 const LOCK: &str = "tests/engine/fixtures/shop.lock";
 
 fn complaint<B: CommandBus>(lock: impl AsRef<Path>) -> String {
@@ -221,4 +245,36 @@ fn a_lock_with_a_bom_and_crlf_reads_and_a_damaged_line_is_named() {
     assert_schema::<first::Shop>(&file);
     std::fs::write(&file, format!("<<<<<<< HEAD\n{text}")).unwrap();
     assert!(complaint::<first::Shop>(&file).contains("line 1 is not a shape"));
+}
+
+#[test]
+fn the_schema_lock_holds_the_name_of_every_consumer_and_points_out_a_new_one() {
+    let (text, remarks) = LockOf::bus::<auditing::Shop>().check("", true).unwrap();
+    assert!(!remarks.concat().contains("is new"), "a first lock has no old log");
+    let renamed = LockOf::bus::<checking::Shop>().check(&text, true).unwrap_err();
+    assert!(renamed.contains("the reactor audit: nothing on the bus has that `name` any more"), "{renamed}");
+    let removed = LockOf::bus::<first::Plain>().check(&text, true).unwrap_err();
+    assert!(removed.contains("the projection takings-till: nothing on the bus has that `name`"), "{removed}");
+
+    let (text, _) = LockOf::bus::<first::Plain>().check("", true).unwrap();
+    let warning = "the reactor audit is new, and will act on every event that a store has already";
+    assert!(LockOf::bus::<auditing::Shop>().check(&text, false).unwrap_err().contains(warning));
+    assert!(LockOf::bus::<auditing::Shop>().check(&text, true).unwrap().1.concat().contains(warning));
+
+    let (text, _) = LockOf::bus::<crate::bank::Bank>().check("", true).unwrap();
+    assert!(text.contains(r#"{"of":"sink "#), "{text}");
+}
+
+#[test]
+fn a_lock_of_the_first_format_says_what_it_lacks_and_is_updated_in_place() {
+    let (old, lock) = (std::fs::read_to_string(LOCK).unwrap(), LockOf::bus::<first::Shop>());
+    let (same, remarks) = lock.check(&old, false).unwrap();
+    assert!(same == old && remarks.concat().contains("this lock has no samples"), "{remarks:?}");
+
+    let (new, remarks) = lock.check(&old, true).unwrap();
+    assert!(new.starts_with("# Bombay schema lock 2") && !remarks.concat().contains("is new"), "{new}");
+    assert!(old.lines().zip(new.lines()).skip(1).all(|(old, new)| new.starts_with(&old[..old.len() - 1])), "{new}");
+    assert_eq!((new.lines().count(), lock.check(&new, false).unwrap().0), (old.lines().count() + 2, new.clone()));
+    assert!(LockOf::bus::<third::Shop>().check(&new, true).is_ok());
+    assert!(lock.check(&new.replace("lock 2", "lock 3"), false).unwrap_err().contains("it has format 3"));
 }

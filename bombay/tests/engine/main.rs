@@ -32,9 +32,12 @@ mod projections;
 mod refusal_marks;
 #[cfg(feature = "cluster")]
 mod rewind;
+mod rollback;
 mod sagas;
 mod schedules;
 #[cfg(feature = "service")]
 mod service;
+mod shop;
 mod snapshots;
 mod stalls;
+mod values;

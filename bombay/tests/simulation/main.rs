@@ -4,4 +4,8 @@
 #[allow(dead_code)]
 mod bank;
 mod everything;
+mod releases;
 mod reports;
+#[path = "../engine/shop.rs"]
+#[allow(dead_code)]
+mod shop;

@@ -19,15 +19,19 @@ use super::Rejection;
 pub(super) const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 128;
 
-pub(super) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, Rejection> {
-    crate::cbor::encode_lossless(value).map_err(malformed)
+pub(super) fn encode<T: Serialize + DeserializeOwned>(value: &T) -> Result<Vec<u8>, Rejection> {
+    crate::cbor::encode_exact(value, &crate::cbor::decode).map(|exact| exact.bytes).map_err(rejection)
 }
 
 pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Rejection> {
-    crate::cbor::decode(bytes).map_err(|cause| match cause {
+    crate::cbor::decode(bytes).map_err(rejection)
+}
+
+fn rejection(cause: crate::cbor::Fault) -> Rejection {
+    match cause {
         crate::cbor::Fault::TooDeep => Rejection::TooDeep,
         cause => malformed(cause),
-    })
+    }
 }
 
 /// Returns the payload if it is within the limits of size and depth.

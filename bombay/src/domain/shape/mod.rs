@@ -3,6 +3,8 @@
 //! The shape is found by running the type's `Deserialize` many times against a probe, a `Deserializer` that records
 //! what it is asked for. Each run follows a path to one place in the type and stops there, so types that validate their
 //! content, such as dates, need no valid sample.
+//!
+//! Schema locks, idempotency records and snapshots hold shapes or their hashes, so a type's shape must never change.
 
 mod probe;
 
@@ -60,7 +62,7 @@ pub(crate) enum Shape {
 #[serde(transparent)]
 pub(crate) struct Fields {
     pub(crate) by_name: BTreeMap<String, Shape>,
-    /// For each field, all the names that it is read by. This is empty in a shape read from a lock file, since a
+    /// For each field or variant, all the names that it is read by. This is empty in a shape read from a lock file, since a
     /// comparison needs only the aliases of the current shape.
     #[serde(skip)]
     pub(crate) aliases: Vec<Vec<&'static str>>,
@@ -68,6 +70,9 @@ pub(crate) struct Fields {
     #[serde(skip)]
     #[cfg_attr(not(feature = "service"), allow(dead_code))]
     pub(crate) name: &'static str,
+    /// Whether the probe could not build the struct, so that a field with a default may look required.
+    #[serde(skip)]
+    pub(crate) may_hide_defaults: bool,
 }
 
 impl PartialEq for Fields {
@@ -89,6 +94,26 @@ impl Shape {
 
     pub(super) fn of_variant<T: DeserializeOwned>(index: usize) -> Self {
         Tracer::of::<T>(false).at(Step::VariantAt(index))
+    }
+
+    pub(crate) fn hash(&self) -> u64 {
+        super::codec::encode(self).map_or(0, |bytes| xxhash_rust::xxh3::xxh3_64(&bytes))
+    }
+
+    /// Whether `test` holds for this shape or for any inside it.
+    pub(crate) fn any(&self, test: &impl Fn(&Self) -> bool) -> bool {
+        test(self)
+            || match self {
+                Self::Option(inner) | Self::Default(inner) | Self::List(inner) => inner.any(test),
+                Self::Map(key, value) => key.any(test) || value.any(test),
+                Self::Tuple(items) => items.iter().any(|item| item.any(test)),
+                Self::Struct(fields) | Self::Enum(fields) => fields.by_name.values().any(|part| part.any(test)),
+                _ => false,
+            }
+    }
+
+    pub(crate) fn is_optional(&self) -> bool {
+        matches!(self, Self::Option(_) | Self::Default(_))
     }
 
     /// Guesses a key's shape from how many bytes `K::read` accepts, since a key has no `Deserialize` to probe. If it
@@ -141,8 +166,9 @@ impl Tracer {
             Found::Tuple(length) => Shape::Tuple((0..length).map(|index| self.at(Step::Item(index))).collect()),
             Found::Enum(name, names) => Shape::Enum(Fields {
                 by_name: names.iter().map(|name| ((*name).into(), self.at(Step::Variant(name)))).collect(),
-                aliases: names.iter().map(|name| alloc::vec![*name]).collect(),
+                aliases: self.aliases(names),
                 name,
+                ..Fields::default()
             }),
             Found::Struct(name, names) => Shape::Struct(Fields { name, ..self.fields(names) }),
             Found::Field(_) | Found::Missing(_) | Found::Built => Shape::Unknown,
@@ -158,7 +184,8 @@ impl Tracer {
         shape
     }
 
-    fn fields(&mut self, names: &'static [&'static str]) -> Fields {
+    /// Groups the names that stand for the same field or variant.
+    fn aliases(&self, names: &'static [&'static str]) -> Vec<Vec<&'static str>> {
         let mut groups: Vec<(Option<Found>, Vec<&'static str>)> = Vec::new();
         for name in names {
             let field = self.ask(Goal::Identify(name));
@@ -167,9 +194,13 @@ impl Tracer {
                 None => groups.push((field, alloc::vec![name])),
             }
         }
+        groups.into_iter().map(|(_, group)| group).collect()
+    }
+
+    fn fields(&mut self, names: &'static [&'static str]) -> Fields {
         let required = self.required(names.len());
-        let mut fields = Fields::default();
-        for (_, group) in groups {
+        let mut fields = Fields { may_hide_defaults: required.is_none(), ..Fields::default() };
+        for group in self.aliases(names) {
             let may_be_absent =
                 required.as_ref().is_some_and(|required| !required.iter().any(|(name, _)| group.contains(name)));
             let shape = match self.at(Step::Field(group[0])) {

@@ -54,7 +54,7 @@ pub(super) enum Step {
 pub(super) enum Goal<'a> {
     /// Which kind of value does the type read?
     Kind,
-    /// Which field of the struct has this name?
+    /// Which field of the struct, or variant of the enum, has this name?
     Identify(&'static str),
     /// Can the struct be built from only these fields? Each name comes with the index of the sample value to give it.
     Build(&'a [(&'static str, usize)]),
@@ -71,7 +71,7 @@ pub(super) enum Found {
     /// For `Struct` and `Enum`, the type's name and the names of its fields or variants.
     Struct(&'static str, &'static [&'static str]),
     Enum(&'static str, &'static [&'static str]),
-    /// Identifies a field. Two names give the same text if they are aliases of one field.
+    /// Identifies a field or a variant. Two names give the same text if they are aliases.
     Field(String),
     /// The struct could not be built, because this field is required.
     Missing(&'static str),
@@ -139,6 +139,15 @@ impl Probe<'_> {
             }
             Task::Sample(_) => Err(STOP),
         }
+    }
+
+    /// serde's derive reads a name into a one-byte enum with a variant for each field or variant, so aliases have the
+    /// same discriminant.
+    fn identify<Identifier, T>(self, identifier: &Identifier) -> Result<T, Stop> {
+        if size_of::<Identifier>() != 1 {
+            return Err(STOP);
+        }
+        self.report::<Identifier, _>(Found::Field(format!("{:?}", core::mem::discriminant(identifier))))
     }
 
     fn sampling(self) -> Self {
@@ -260,8 +269,11 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         names: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Stop> {
+        if let Task::Follow([], Goal::Identify(name)) = self.task {
+            return visitor.visit_enum(Variant(Some(Step::Variant(name)), self, true));
+        }
         let (step, inner) = self.enter::<V>(Found::Enum(name, names))?;
-        visitor.visit_enum(Variant(step, inner))
+        visitor.visit_enum(Variant(step, inner, false))
     }
 
     fn is_human_readable(&self) -> bool {
@@ -325,15 +337,7 @@ impl<'de> MapAccess<'de> for NamedFields<'_> {
         let Some(&(name, sample)) = self.fields.next() else { return Ok(None) };
         self.probe.sample = sample;
         let field = seed.deserialize(BorrowedStrDeserializer::new(name))?;
-        // serde's derive reads a field's name into a one-byte enum with a variant for each field, so aliases have the
-        // same discriminant.
-        match self.identifies {
-            true if size_of_val(&field) == 1 => {
-                self.probe.report::<S, _>(Found::Field(format!("{:?}", core::mem::discriminant(&field))))
-            }
-            true => Err(STOP),
-            false => Ok(Some(field)),
-        }
+        if self.identifies { self.probe.identify(&field) } else { Ok(Some(field)) }
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Stop> {
@@ -341,7 +345,8 @@ impl<'de> MapAccess<'de> for NamedFields<'_> {
     }
 }
 
-struct Variant<'a>(Option<Step>, Probe<'a>);
+/// The variant that a step leads to. The flag says to report which variant that is, and stop before its content.
+struct Variant<'a>(Option<Step>, Probe<'a>, bool);
 
 impl<'de, 'a> EnumAccess<'de> for Variant<'a> {
     type Error = Stop;
@@ -353,7 +358,7 @@ impl<'de, 'a> EnumAccess<'de> for Variant<'a> {
             Some(Step::VariantAt(index)) => seed.deserialize(U64Deserializer::new(index as u64)),
             _ => seed.deserialize(U64Deserializer::new(0)),
         };
-        Ok((variant?, self.1))
+        if self.2 { self.1.identify(&variant?) } else { Ok((variant?, self.1)) }
     }
 }
 

@@ -39,7 +39,7 @@ use crate::{
 /// Clones share one bus. Dropping the last clone stops the bus in the background, and loses nothing that was
 /// acknowledged. [`shutdown`](Self::shutdown) stops the bus and also waits until the store is closed.
 pub struct Bus<B: CommandBus> {
-    pub(super) guard: Shared<ShutdownGuard>,
+    pub(crate) guard: Shared<ShutdownGuard>,
     parts: Shared<B::Parts>,
 }
 
@@ -143,7 +143,7 @@ impl<B: CommandBus> Bus<B> {
     ) -> impl Future<Output = Result<(), Error>> + MaybeSend {
         let signature = self.node().router.by_type(TypeId::of::<C>(), type_name::<C>());
         let command = signature
-            .and_then(|signature| Ok(StoredCommand::new(&signature, id_bytes(id)?, codec::encode_readable(&command)?)));
+            .and_then(|signature| Ok(StoredCommand::new(&signature, id_bytes(id)?, codec::encode_command(&command)?)));
         let when = when.into().0;
         async move { self.replace_schedule(name, Some((when, command?))).await.map(drop) }
     }

@@ -6,15 +6,18 @@ use std::marker::PhantomData;
 use bombay_runtime::MaybeSend;
 use bombay_runtime::platform::BoxFuture;
 
-use crate::bus::call::{Call, Envelope, Origin};
+use crate::bus::call::{Call, Envelope, Origin, Signature};
 use crate::bus::lineage;
 use crate::domain::codec;
 use crate::domain::key::check_id;
+use crate::engine::command::router::Router;
 use crate::engine::node::LocalNode;
 use crate::engine::wiring::HandledBy;
 use crate::{CommandError, CommandId, Error, Receipt, Refusal, Stored, Target};
 
 pub(super) type RefusalOf<B, C> = <<C as HandledBy<B>>::Target as Target>::Refusal;
+
+type FindRoute = fn(&Router) -> Result<Signature, Error>;
 
 /// A request to send the command `C`. Awaiting the request sends the command, and gives `T` or a [`CommandError`].
 ///
@@ -30,12 +33,37 @@ pub struct Request<'a, C, R, T = Receipt> {
     id: Option<CommandId>,
     principal: Option<String>,
     trace: Option<(u128, u64)>,
+    /// Finds the command's route, if its type does not.
+    route: Option<FindRoute>,
     answer: PhantomData<fn() -> (R, T)>,
 }
 
 impl<'a, C, R, T> Request<'a, C, R, T> {
-    pub(super) fn new(node: &'a LocalNode, target: Result<Vec<u8>, Error>, command: C) -> Self {
-        Self { node, target, command, id: None, principal: None, trace: current_trace(), answer: PhantomData }
+    pub(crate) fn new(node: &'a LocalNode, target: Result<Vec<u8>, Error>, command: C) -> Self {
+        Self {
+            node,
+            target,
+            command,
+            id: None,
+            principal: None,
+            trace: current_trace(),
+            route: None,
+            answer: PhantomData,
+        }
+    }
+
+    /// Sends the command under the name that it has on the bus `B`, to a node that runs another release than `B`.
+    #[cfg(feature = "simulation")]
+    pub(crate) fn by_stored_name<B: crate::wiring::CommandBus>(self) -> Self
+    where
+        C: 'static,
+    {
+        let route = |router: &Router| {
+            let signatures = crate::wiring::Wiring::<B>::plan().signatures;
+            let own = signatures.iter().find(|own| own.type_id == TypeId::of::<C>()).ok_or(Error::NotFound)?;
+            router.by_name(own.target, own.command)
+        };
+        Self { route: Some(route), ..self }
     }
 
     /// Sets the command's id, of 1 to 512 bytes. If the command is sent again to the same target under this id, it gets
@@ -60,12 +88,15 @@ impl<'a, C, R, T> Request<'a, C, R, T> {
         C: Stored,
     {
         self.node.context.check_writable()?;
-        let signature = self.node.router.by_type(TypeId::of::<C>(), type_name::<C>())?;
+        let signature = match self.route {
+            Some(route) => route(&self.node.router)?,
+            None => self.node.router.by_type(TypeId::of::<C>(), type_name::<C>())?,
+        };
         let given = [self.id.as_ref().map(CommandId::as_str), self.principal.as_deref()];
         given.into_iter().flatten().try_for_each(|text| check_id(text.as_bytes()))?;
         let lineage = lineage::root(self.trace);
         let target = self.target.as_ref().map_err(Error::clone)?;
-        let (payload, id_is_new) = (codec::encode_bounded(&self.command)?, self.id.is_none());
+        let (payload, id_is_new) = (codec::encode_command(&self.command)?, self.id.is_none());
         let id = self.id.take().unwrap_or_else(|| format!("{:032x}", lineage.correlation).into());
         let envelope = Envelope {
             id,

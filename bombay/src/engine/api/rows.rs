@@ -100,7 +100,8 @@ impl RowSource {
         };
         tracing::warn!(consumer = name, %position, reason, "a dead letter");
         let (mut commit, time) = (Commit::default(), context.clock.now());
-        StoredDeadLetter { parks: None, partition: self.partition, reason, time, attempts: 1, retry_at: None }.store(
+        let partition = self.partition;
+        StoredDeadLetter { parks: None, partition, reason, time, attempts: 1, retry_at: None, lacks: None }.store(
             &name,
             position,
             &mut commit,

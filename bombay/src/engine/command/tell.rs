@@ -15,7 +15,7 @@ use crate::bus::call::Call;
 use crate::bus::stream::StreamKind;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::BUS;
-use crate::engine::journal::record::{Body, StoredCommand, StoredIntent};
+use crate::engine::journal::record::{Body, NEEDS_OTHER_RELEASE, StoredCommand, StoredIntent};
 use crate::store::port::Commit;
 
 /// The most told commands that may be unanswered at once. A further `tell` waits for a permit.
@@ -92,7 +92,11 @@ impl Tells {
 async fn record_failure(context: &EngineContext, call: &Call, failure: &Failure) -> Result<(), Error> {
     let reason = format!("`{}` was told, and {failure}", call.name());
     let intents = vec![StoredIntent::Undelivered(StoredCommand::of(call), reason)];
-    let note = Body { intents, ..Body::new(call.name(), Vec::new(), context.stamp_call(call)) }
+    let payload = match failure {
+        Failure::NotSent(cause) if cause.needs_other_release() => NEEDS_OTHER_RELEASE.into(),
+        _ => Vec::new(),
+    };
+    let note = Body { intents, ..Body::new(call.name(), payload, context.stamp_call(call)) }
         .into_note(StreamKind::Told.stream(BUS, call.stream()))?;
     context.commit(Commit { notes: vec![note], ..Commit::default() }).await?;
     Ok(())

@@ -44,6 +44,11 @@ impl Checkpoint {
         partitions.iter().map(|partition| self.of(partition)).min().unwrap_or_default()
     }
 
+    /// The partitions in which the record at `position` has been handled.
+    pub(super) fn passed(&self, position: Position) -> Partitions {
+        Partitions::ALL.iter().filter(|partition| self.of(*partition) >= position).collect()
+    }
+
     /// Adds writes to `commit` that raise the positions of `partitions` to `cursor`, and returns the new checkpoint.
     /// The commit conflicts if the stored positions have changed in the meantime.
     pub(super) fn raised(

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::domain::codec;
-use crate::store::partition::Partition;
+use crate::store::partition::{Partition, Partitions};
 use crate::store::port::{Commit, Table};
 use crate::{Error, Position, Timestamp};
 
@@ -25,9 +25,28 @@ pub(crate) struct StoredDeadLetter {
     /// How often the record was tried. This is zero while it has only waited behind another dead letter.
     pub(crate) attempts: u32,
     pub(crate) retry_at: Option<Timestamp>,
+    /// Set if the program lacked something that another release may have. The record is then tried again at each start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) lacks: Option<Lack>,
+}
+
+/// What a program could not work out from a record. The variants are the stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Lack {
+    /// Its content, or that of something which it leads to: an event, a command or a deadline of another release.
+    Content,
+    /// Even its ordering key. The later records of its stream wait for it, since they may well have the same key.
+    Key {
+        /// The partitions whose checkpoints had passed the record. If its key is in one of them, it has been handled.
+        passed: Partitions,
+    },
 }
 
 impl StoredDeadLetter {
+    pub(super) fn lacks_key(&self) -> bool {
+        matches!(self.lacks, Some(Lack::Key { .. }))
+    }
+
     /// `retry_at` as a time to show to people, since "at once" is stored as `Timestamp::MIN`.
     pub(crate) fn next_try(&self) -> Option<Timestamp> {
         self.retry_at.map(|at| at.max(self.time))

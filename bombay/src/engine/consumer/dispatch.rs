@@ -16,7 +16,7 @@ use crate::domain::key::check_id;
 use crate::engine::command::router::Router;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::idempotency::{Answer, IdempotencyRecord, Retention};
-use crate::engine::journal::record::{Body, RefusedCommand, StoredCommand, StoredIntent};
+use crate::engine::journal::record::{Body, NEEDS_OTHER_RELEASE, RefusedCommand, StoredCommand, StoredIntent};
 use crate::store::port::{Commit, Record, Table};
 use crate::{Error, Metadata, Position, Reason};
 
@@ -72,7 +72,13 @@ impl CommandSource for Dispatcher {
     async fn send(&self, delivery: &Delivery, writes: &mut Commit) -> Result<(), HandleError> {
         let record = &delivery.record;
         let body = Body::of(record)?;
-        let (id_seed, Body { intents, metadata, .. }) = (body.id_seed(record.position), body);
+        let (id_seed, Body { intents, metadata, payload, .. }) = (body.id_seed(record.position), body);
+        if !delivery.is_retry
+            && let [StoredIntent::Undelivered(_, reason)] = &intents[..]
+            && payload == NEEDS_OTHER_RELEASE
+        {
+            return Err(HandleError::Unknown(reason.clone()));
+        }
         let marks = self.marks_of(record, &intents).await?;
         let by_target = Self::commands_by_target(delivery, &intents, &marks)?;
         if !by_target.is_empty() {
@@ -207,13 +213,7 @@ impl Dispatcher {
 
     /// Adds the command and its target to an error that will be shown in a dead letter.
     fn name_in_error(&self, StoredCommand { target, id, command, .. }: &StoredCommand, error: Error) -> HandleError {
-        match error.into() {
-            HandleError::Failed(error) => {
-                let id =
-                    self.router.by_name(target, command).map(|signature| (signature.id_text)(id)).unwrap_or_default();
-                HandleError::Failed(Error::Handler(format!("`{command}` to {target} {}: {error}", id.escape_debug())))
-            }
-            other => other,
-        }
+        let id = self.router.by_name(target, command).map(|signature| (signature.id_text)(id)).unwrap_or_default();
+        HandleError::naming(&format!("`{command}` to {target} {}", id.escape_debug()), error)
     }
 }

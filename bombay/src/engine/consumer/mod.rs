@@ -48,6 +48,13 @@ pub(crate) struct Delivery {
     pub(crate) watchdog: Shared<Watchdog>,
 }
 
+impl Delivery {
+    /// Whether the record's ordering key is unknown because this release cannot read the record.
+    fn lacks_key(&self) -> bool {
+        self.routing_error.as_ref().is_some_and(Error::needs_other_release)
+    }
+}
+
 /// Why a consumer did not handle a record, and so what becomes of the record.
 #[derive(Debug)]
 pub(crate) enum HandleError {
@@ -55,6 +62,8 @@ pub(crate) enum HandleError {
     Failed(Error),
     /// Trying again would not help. The record becomes a dead letter, and later records of its ordering key go on.
     Unhandled(String),
+    /// Like `Unhandled`, but another release may know what this one does not, so each start tries the record again.
+    Unknown(String),
     /// The record becomes a dead letter, and later records of its ordering key wait until an operator acts, whatever
     /// the consumer's `OnFailure` says.
     #[cfg_attr(not(feature = "zenoh"), expect(dead_code))]
@@ -70,6 +79,19 @@ impl From<Error> for HandleError {
                 Self::Interrupted(error)
             }
             error => Self::Failed(error),
+        }
+    }
+}
+
+impl HandleError {
+    /// Adds `what`, the name of the event or command that failed, to an error that will be shown in a dead letter.
+    pub(crate) fn naming(what: &str, error: Error) -> Self {
+        match error.into() {
+            Self::Failed(Error::Unreadable(cause)) => Self::Failed(Error::Unreadable(format!("{cause}, for {what}"))),
+            Self::Failed(error) if !error.needs_other_release() => {
+                Self::Failed(Error::Handler(format!("{what}: {error}")))
+            }
+            other => other,
         }
     }
 }
@@ -101,6 +123,11 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
     /// Whether later records of a key go on waiting behind a dead letter that has used up its retries.
     fn keeps_order(&self) -> bool {
         true
+    }
+
+    /// Whether the consumer takes the place of another, whose results it must build again from the whole log.
+    fn is_rebuilding(&self) -> impl Future<Output = Result<bool, Error>> + MaybeSend {
+        async { Ok(false) }
     }
 
     /// A reason not to start the consumer at all. Its checkpoint then stays where it is, and `settle` ignores it.
@@ -145,7 +172,8 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
         async { Ok(()) }
     }
 
-    /// Runs when the consumer reaches the end of the log for the first time since the bus opened.
+    /// Runs when the consumer reaches the end of the log for the first time since the bus opened or, if it is
+    /// pinned to a partition, since this node took that.
     fn caught_up(&self, _: &[Fence]) -> impl Future<Output = Result<(), Error>> + MaybeSend {
         async { Ok(()) }
     }

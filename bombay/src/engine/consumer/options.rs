@@ -22,6 +22,14 @@ pub enum OnFailure {
     Stop,
 }
 
+/// What a consumer without a checkpoint does about the records that are in the log already.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum History {
+    Read,
+    Skip,
+    SkipUnlessRebuilding,
+}
+
 /// Settings of a saga, projection or sink.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -30,7 +38,7 @@ pub struct ConsumerOptions {
     pub(super) commit_every: usize,
     pub(super) commit_after: Vec<String>,
     pub(super) max_parked: usize,
-    pub(super) skips_history: bool,
+    pub(super) history: History,
     pub(super) time_limit: Duration,
 }
 
@@ -41,7 +49,7 @@ impl Default for ConsumerOptions {
             commit_every: 1_024,
             commit_after: Vec::new(),
             max_parked: 10_000,
-            skips_history: false,
+            history: History::Read,
             time_limit: DEFAULT_TIME_LIMIT,
         }
     }
@@ -86,7 +94,18 @@ impl ConsumerOptions {
 
     /// Makes the consumer begin at the end of the log on its very first start, so that a saga added to a running system
     /// does not act on past events.
+    ///
+    /// As a default for [all consumers](crate::Options::consumers) it does not apply to another version of a projection
+    /// that the store already has, which is always rebuilt from the first event.
     pub fn skip_history(self) -> Self {
-        Self { skips_history: true, ..self }
+        Self { history: History::Skip, ..self }
+    }
+
+    /// These settings as the default of a whole bus, and not as those of one consumer.
+    pub(crate) fn for_all(self) -> Self {
+        Self {
+            history: if self.history == History::Read { History::Read } else { History::SkipUnlessRebuilding },
+            ..self
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::options::OnFailure;
 use crate::engine::time::backoff;
+use crate::store::port::Record;
 use crate::{Position, Timestamp};
 
 const LONGEST_DELAY: Duration = Duration::from_secs(3_600);
@@ -14,6 +15,8 @@ pub(super) struct Parking {
     /// The parked records of each ordering key.
     queues: BTreeMap<Vec<u8>, Queue>,
     parked: usize,
+    /// For each stream, the first of its records whose ordering key this release cannot work out.
+    unrouted: BTreeMap<Vec<u8>, Position>,
 }
 
 struct Queue {
@@ -60,6 +63,17 @@ impl Parking {
             queue.retry_at = Timestamp::MIN;
             next
         })
+    }
+
+    /// Holds up the records of `stream` after `position`. They must be added in the order of their positions.
+    pub(super) fn hold_stream(&mut self, stream: Vec<u8>, position: Position) {
+        self.unrouted.entry(stream).or_insert(position);
+        self.parked += 1;
+    }
+
+    /// The dead letter without an ordering key that holds up `record`, if there is one.
+    pub(super) fn unrouted_before(&self, record: &Record) -> Option<Position> {
+        self.unrouted.get(&record.stream).copied().filter(|first| *first < record.position)
     }
 
     /// The time and the record of the earliest retry. The time is `Timestamp::MAX` if none is planned.

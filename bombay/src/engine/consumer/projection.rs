@@ -45,6 +45,13 @@ pub(crate) fn row_key(name: &str, version: u32, key: &[u8]) -> Vec<u8> {
     [name.as_bytes(), &[0], &version.to_be_bytes(), key].concat()
 }
 
+/// The name of the consumer that writes the row with this [`row_key`].
+#[cfg(feature = "simulation")]
+pub(crate) fn consumer_of_row(key: &[u8]) -> Option<String> {
+    let (name, rest) = key.split_at(key.iter().position(|byte| *byte == 0)?);
+    Some(consumer_name(str::from_utf8(name).ok()?, u32::from_be_bytes(*rest[1..].first_chunk()?)))
+}
+
 pub(crate) struct Projector<P> {
     pub(crate) context: Shared<EngineContext>,
     pub(crate) sources: Sources<Source<P>>,
@@ -104,6 +111,19 @@ impl<P: Projection> Projector<P> {
         }
     }
 
+    /// The older versions that have something in `table`, whose keys start with the name of a consumer.
+    async fn older_versions(&self, table: Table) -> Result<Vec<u32>, Error> {
+        let (prefix, mut versions) = (name_prefix(P::NAME), Vec::new());
+        let mut range = KeyRange::prefix(prefix.as_bytes());
+        while let Some((key, _)) = self.context.store.entries(table, range.clone(), 1).await?.pop() {
+            let name = key.split(|byte| *byte == 0).next().unwrap_or_default();
+            let version = str::from_utf8(&name[prefix.len()..]).ok().and_then(|number| number.parse::<u32>().ok());
+            versions.extend(version.filter(|version| *version < P::VERSION));
+            range.from = [name, &[1]].concat();
+        }
+        Ok(versions)
+    }
+
     async fn clear_dead_letters(&self, version: u32, guard: impl Fn() -> Commit) -> Result<(), Error> {
         self.clear(Table::DeadLetters, KeyRange::prefix(&dead_letter::prefix(&consumer_name(P::NAME, version))), guard)
             .await
@@ -119,6 +139,11 @@ impl<P: Projection> Consumer for Projector<P> {
 
     fn pinned_to(&self) -> Option<Partition> {
         Some(partition_of(P::NAME))
+    }
+
+    async fn is_rebuilding(&self) -> Result<bool, Error> {
+        let versions = KeyRange::prefix(name_prefix(P::NAME).as_bytes());
+        Ok(!self.context.store.entries(Table::Checkpoints, versions, 1).await?.is_empty())
     }
 
     async fn handle(&self, batch: &mut Batch, delivery: &Delivery) -> Result<(), HandleError> {
@@ -177,17 +202,13 @@ impl<P: Projection> Consumer for Projector<P> {
         if !self.is_oldest {
             return Ok(());
         }
-        let prefix = name_prefix(P::NAME);
-        for (key, _) in
-            self.context.store.entries(Table::Checkpoints, KeyRange::prefix(prefix.as_bytes()), 1_024).await?
-        {
-            let version = str::from_utf8(&key[prefix.len()..]).ok().and_then(|number| number.parse::<u32>().ok());
-            if let Some(version) = version.filter(|version| *version < P::VERSION) {
-                let mut commit = fenced(fences);
-                commit.delete(Table::Checkpoints, key);
-                self.context.commit(commit).await?;
-                self.clear_dead_letters(version, || fenced(fences)).await?;
-            }
+        for version in self.older_versions(Table::Checkpoints).await? {
+            let mut commit = fenced(fences);
+            commit.delete(Table::Checkpoints, consumer_name(P::NAME, version).into());
+            self.context.commit(commit).await?;
+        }
+        for version in self.older_versions(Table::DeadLetters).await? {
+            self.clear_dead_letters(version, || fenced(fences)).await?;
         }
         self.clear(
             Table::Rows,

@@ -71,7 +71,7 @@ impl<B> Commands<B> {
     pub fn send<C: HandledBy<B, Target: IdentifiedBy<I>> + Stored, I>(&mut self, id: &I, command: C) {
         let Ok(collected) = &mut self.collected else { return };
         let intent = id_bytes(C::Target::id(id)).and_then(|id| {
-            let payload = codec::encode_readable(&command)?;
+            let payload = codec::encode_command(&command)?;
             Ok(Intent::Send { command: TypeId::of::<C>(), type_name: type_name::<C>(), id, payload })
         });
         match intent {

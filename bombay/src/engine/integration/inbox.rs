@@ -71,12 +71,11 @@ impl From<InboxError> for HandleError {
     }
 }
 
-/// Adds `what`, the name of the event or command that failed, to an error that will be shown in a dead letter.
+/// As [`HandleError::naming`], but a panic is not retried.
 fn name_in_error(what: &str, error: Error) -> HandleError {
-    match error.into() {
-        HandleError::Failed(panic @ Error::Panicked(_)) => HandleError::Unhandled(format!("{what}: {panic}")),
-        HandleError::Failed(error) => HandleError::Failed(Error::Handler(format!("{what}: {error}"))),
-        other => other,
+    match error {
+        Error::Panicked(_) => HandleError::Unhandled(format!("{what}: {error}")),
+        error => HandleError::naming(what, error),
     }
 }
 
@@ -120,7 +119,8 @@ impl InboxSource {
         let mut calls = Vec::new();
         for (number, Event { name, body }) in events.iter().enumerate() {
             // An unknown event is a failure and is not skipped, since the next deployment may know it.
-            let unknown = || Error::Handler(format!("the inbox does not accept `{name}` from `{}`", self.producer));
+            let unknown =
+                || Error::Unreadable(format!("the event: the inbox does not accept `{name}` from `{}`", self.producer));
             let accept = self.acceptors.get(name.as_str()).ok_or_else(unknown)?;
             let intents = panic_to_error(|| accept(body, self.producer, time))
                 .map_err(|error| name_in_error(&format!("`{name}`"), error))??;

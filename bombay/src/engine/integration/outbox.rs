@@ -31,7 +31,7 @@ impl Publication {
         Self {
             prefix: stream::StreamKind::Aggregate.prefix(A::NAME),
             name: E::NAME,
-            encode: |record| B::publish(&record::recorded(record)?).as_ref().map(codec::encode_readable).transpose(),
+            encode: |record| B::publish(&record::recorded(record)?).as_ref().map(codec::encode_value).transpose(),
         }
     }
 }

@@ -112,7 +112,7 @@ impl<S: AggregateState<Event: Event>> Instance<S> {
         mut self,
         store: &dyn Port,
         stream: &[u8],
-        wanted: impl Fn(&Record, &Body) -> bool,
+        mut wanted: impl FnMut(&Record, &Body) -> bool,
     ) -> Result<Self, Error> {
         loop {
             let page = store.stream(stream, self.info.version, PAGE).await?;

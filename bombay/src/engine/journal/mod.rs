@@ -9,6 +9,7 @@ pub(crate) mod firing;
 pub(crate) mod fold;
 pub(crate) mod idempotency;
 pub(crate) mod owners;
+mod provenance;
 pub(crate) mod record;
 pub(crate) mod rewind;
 pub(crate) mod schedule;

@@ -69,6 +69,9 @@ pub(crate) enum StoredIntent {
     IdSeed(u64),
 }
 
+/// The payload of a note with an undelivered command that another release may be able to handle. It is CBOR's `true`.
+pub(crate) const NEEDS_OTHER_RELEASE: &[u8] = &[0xF5];
+
 /// A command that is kept to be sent later.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StoredCommand {

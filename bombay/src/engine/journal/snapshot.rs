@@ -10,13 +10,15 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::fold::{EventSourced, Instance, StreamInfo};
+use super::provenance::Provenance;
+use super::record::Body;
 use crate::Error;
 use crate::domain::codec;
 use crate::domain::digest::{Digest, Lists};
 use crate::engine::context::EngineContext;
 use crate::engine::{panic_to_error, until_stopped};
 use crate::store::Access;
-use crate::store::port::{Commit, Port, Table};
+use crate::store::port::{Commit, Port, Record, Table};
 use crate::wiring::Snapshots;
 
 /// A snapshot as it is stored: in CBOR, followed by a checksum of 8 bytes.
@@ -27,26 +29,30 @@ struct Snapshot {
     info: StreamInfo,
     #[serde(with = "serde_bytes")]
     state: Vec<u8>,
+    #[serde(default)]
+    provenance: Provenance,
 }
 
 /// The current state of `stream`: its snapshot, if it has one, and the events after that.
 pub(crate) async fn load<T: EventSourced>(store: &dyn Port, stream: &[u8]) -> Result<Instance<T::State>, Error> {
-    let start = match read::<T>(store, stream).await? {
-        Some(instance) => instance,
-        None => panic_to_error(|| Ok(Instance::initial()))?,
-    };
-    start.catch_up(store, stream, |_, _| true).await
+    start::<T>(store, stream).await?.0.catch_up(store, stream, |_, _| true).await
 }
 
-/// Reads the snapshot of `stream`. Returns `None` if there is no snapshot that can be trusted.
-async fn read<T: EventSourced>(store: &dyn Port, stream: &[u8]) -> Result<Option<Instance<T::State>>, Error> {
-    let Some(snapshots) = T::SNAPSHOTS else { return Ok(None) };
-    let Some(bytes) = store.get(Table::Snapshots, stream).await? else { return Ok(None) };
-    let instance = panic_to_error(|| decode(&snapshots, &bytes));
-    Ok(instance.inspect_err(|error| tracing::info!(%error, "replaying instead")).ok())
+/// The snapshot of `stream`, or the initial state if there is none that can be trusted.
+async fn start<T: EventSourced>(store: &dyn Port, stream: &[u8]) -> Result<(Instance<T::State>, Provenance), Error> {
+    if let Some(snapshots) = T::SNAPSHOTS
+        && let Some(bytes) = store.get(Table::Snapshots, stream).await?
+    {
+        match panic_to_error(|| decode(&snapshots, &bytes)) {
+            Ok(snapshot) if snapshot.1.holds::<T>(store, stream).await? => return Ok(snapshot),
+            Ok(_) => tracing::info!("a snapshot was folded from other shapes; replaying instead"),
+            Err(error) => tracing::info!(%error, "replaying instead"),
+        }
+    }
+    panic_to_error(|| Ok((Instance::initial(), Provenance::default())))
 }
 
-fn decode<S>(snapshots: &Snapshots<S>, bytes: &[u8]) -> Result<Instance<S>, Error> {
+fn decode<S>(snapshots: &Snapshots<S>, bytes: &[u8]) -> Result<(Instance<S>, Provenance), Error> {
     let unusable = |why: &str| Error::Unreadable(format!("a snapshot: {why}"));
     let checked = bytes.split_last_chunk().filter(|(content, sum)| xxh3_64(content) == u64::from_be_bytes(**sum));
     let snapshot: Snapshot = codec::decode(checked.ok_or_else(|| unusable("it is damaged"))?.0)?;
@@ -62,7 +68,7 @@ fn decode<S>(snapshots: &Snapshots<S>, bytes: &[u8]) -> Result<Instance<S>, Erro
     {
         return Err(unusable("the state's fields have changed"));
     }
-    Ok(Instance { state, snapshot_at: snapshot.info.version, info: snapshot.info })
+    Ok((Instance { state, snapshot_at: snapshot.info.version, info: snapshot.info }, snapshot.provenance))
 }
 
 /// Encodes `state`. Fails if it would be decoded as a different state, as happens when serde skips a field.
@@ -105,9 +111,16 @@ pub(crate) fn take_if_due<T: EventSourced>(
 async fn take<T: EventSourced>(context: &EngineContext, stream: &[u8]) -> Result<(), Error> {
     let Some(snapshots) = T::SNAPSHOTS else { return Ok(()) };
     let mut commit = Commit { incarnation: Some(context.incarnation()), ..Commit::default() };
-    let Instance { state, info, .. } = load::<T>(&*context.store, stream).await?;
+    let (start, provenance) = start::<T>(&*context.store, stream).await?;
+    let (mut provenance, mut observed) = (provenance.continued::<T>(), Ok(()));
+    let observe = |record: &Record, body: &Body| {
+        observed = provenance.observe::<T>(record, body);
+        observed.is_ok()
+    };
+    let Instance { state, info, .. } = start.catch_up(&*context.store, stream, observe).await?;
+    observed?;
     let state = panic_to_error(|| encode(&snapshots, &state))?;
-    let mut bytes = codec::encode(&Snapshot { schema: snapshots.version, info, state })?;
+    let mut bytes = codec::encode(&Snapshot { schema: snapshots.version, info, state, provenance })?;
     bytes.extend(xxh3_64(&bytes).to_be_bytes());
     commit.put(Table::Snapshots, stream.to_vec(), bytes);
     context.commit(commit).await?;
@@ -136,10 +149,15 @@ mod tests {
     #[test]
     fn no_damaged_byte_in_a_snapshot_goes_unnoticed() {
         let snapshots = Snapshots::<u32>::version(1);
-        let snapshot = Snapshot { schema: 1, info: StreamInfo::default(), state: codec::encode(&7).unwrap() };
+        let snapshot = Snapshot {
+            schema: 1,
+            info: StreamInfo::default(),
+            state: codec::encode(&7).unwrap(),
+            provenance: Provenance::default(),
+        };
         let mut bytes = codec::encode(&snapshot).unwrap();
         bytes.extend(xxh3_64(&bytes).to_be_bytes());
-        assert_eq!(decode(&snapshots, &bytes).unwrap().state, 7);
+        assert_eq!(decode(&snapshots, &bytes).unwrap().0.state, 7);
         for index in 0..bytes.len() {
             let mut damaged = bytes.clone();
             damaged[index] ^= 1;

@@ -93,7 +93,7 @@ impl Options {
 
     /// The settings of every saga, projection and sink that has none of its own.
     pub fn consumers(self, consumers: ConsumerOptions) -> Self {
-        Self { consumers, ..self }
+        Self { consumers: consumers.for_all(), ..self }
     }
 
     /// The settings of the saga, projection or sink `T`. A saga's settings also apply to the sending of its commands.

@@ -5,10 +5,10 @@ use std::any::TypeId;
 use nexus::{EventOf, React};
 
 use super::plan::Plan;
-use super::schema::{Role, StoredType};
+use super::schema::{KeyForm, Role, StoredType};
 use super::{CommandBus, HandledBy, HostedBy, Wiring};
 use crate::bus::stream::StreamKind;
-use crate::domain::shape::Shape;
+use crate::domain::form::Form;
 use crate::engine::consumer::Sources;
 use crate::engine::consumer::changes::RecentChanges;
 use crate::engine::consumer::dispatch::{self, Dispatcher};
@@ -48,11 +48,11 @@ impl<P: 'static> Plan<P> {
         StreamKind::Aggregate.prefix(A::NAME)
     }
 
-    fn deadline<S: Saga>(&mut self, owner: &str, &DeadlineHandler { name, was, shape, .. }: &DeadlineHandler<S>) {
+    fn deadline<S: Saga>(&mut self, owner: &str, &DeadlineHandler { name, was, form, .. }: &DeadlineHandler<S>) {
         for name in was.iter().chain([&name]) {
             self.unique(format!("the deadline `{name}` of the {owner}"));
         }
-        self.stored_types.push(StoredType { name, was, ..StoredType::new(owner, Role::Deadline, shape) });
+        self.stored_types.push(StoredType { name, was, ..StoredType::new(owner, Role::Deadline, form) });
         self.edges.push(Edge(Node::Saga(S::NAME), Node::Deadline(S::NAME, name)));
         self.edges.push(Edge(Node::Deadline(S::NAME, name), Node::Saga(S::NAME)));
     }
@@ -78,7 +78,7 @@ impl<B: CommandBus> Wiring<B> {
         let SagaWiring(plan, handlers) = wiring;
         plan.name("the saga", S::NAME);
         let owner = format!("saga {}", S::NAME);
-        plan.stored_types.push(StoredType::new(&owner, Role::Id, Shape::of_key::<S::CorrelationKey>));
+        plan.stored_types.push(StoredType { acts_on_history: true, ..StoredType::id::<S::CorrelationKey>(&owner) });
         plan.events::<EventOf<S>>(&owner);
         S::DEADLINES.iter().for_each(|handler| plan.deadline(&owner, handler));
         plan.owners.0.push(Owner::new::<S::CorrelationKey>(StreamKind::Saga, S::NAME));
@@ -94,6 +94,7 @@ impl<B: CommandBus> Wiring<B> {
         handlers(&mut wiring);
         let ReactorWiring(plan, sources, _) = wiring;
         plan.name("the saga", R::NAME);
+        plan.stored_types.push(StoredType::name(&format!("reactor {}", R::NAME), true));
         plan.consumer(format!("saga:{}", R::NAME), TypeId::of::<R>(), |setup| ReactorRunner {
             context: setup.context.clone(),
             router: setup.router.clone(),
@@ -110,10 +111,12 @@ impl<B: CommandBus> Wiring<B> {
         let ProjectionWiring(plan, sources) = wiring;
         plan.name(&format!("version {} of the projection", P::VERSION), P::NAME);
         plan.projections.push((P::NAME, P::VERSION));
-        let row = || Shape::Map(Shape::of_key::<P::Key>().into(), Shape::of::<P>().into());
+        let owner = format!("projection {}", P::NAME);
+        plan.stored_types.push(StoredType::name(&owner, false));
         plan.stored_types.push(StoredType {
             version: P::VERSION,
-            ..StoredType::new(&format!("projection {}", P::NAME), Role::Row, row)
+            key: Some(KeyForm::of::<P::Key>()),
+            ..StoredType::new(&owner, Role::Row, Form::of::<P>())
         });
         plan.consumer(consumer_name(P::NAME, P::VERSION), TypeId::of::<P>(), |setup| Projector {
             context: setup.context.clone(),
@@ -131,6 +134,7 @@ impl<B: CommandBus> Wiring<B> {
         sources(&mut wiring);
         let SinkWiring(plan, sources) = wiring;
         plan.name("the sink", S::NAME);
+        plan.stored_types.push(StoredType::name(&format!("sink {}", S::NAME), true));
         plan.consumer(format!("sink:{}", S::NAME), TypeId::of::<S>(), move |setup| SinkRunner {
             parts: setup.parts.clone(),
             sink,
@@ -146,6 +150,16 @@ impl<B: CommandBus, S: Saga> SagaWiring<'_, B, S> {
         S: React<Recorded<A>, N>,
     {
         self.1.sources.add(self.0.listen::<A>(Node::Saga(S::NAME)), Source::new(record::recorded::<A>));
+    }
+
+    /// As [`on`](Self::on), for a saga whose key is the aggregate's id.
+    #[doc(hidden)]
+    pub fn on_by_id<A: HostedBy<B>, const N: usize>(&mut self)
+    where
+        S: React<Recorded<A>, N>,
+    {
+        let source = Source::new(record::recorded::<A>).by_id();
+        self.1.sources.add(self.0.listen::<A>(Node::Saga(S::NAME)), source);
     }
 
     /// Declares that the saga reacts to the events of `A` without their id and time, as does a saga that is written

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::plan::Plan;
 use super::schema::{Role, StoredType};
 use super::{CommandBus, HostedBy, Wiring};
-use crate::domain::shape::Shape;
+use crate::domain::form::Form;
 use crate::engine::consumer::sending::Sending;
 use crate::engine::integration::inbox::{self, Acceptor, InboxSource};
 use crate::engine::integration::outbox::{OutboxRunner, Publication};
@@ -63,7 +63,7 @@ impl<P> Plan<P> {
         if self.services.types.insert((owner, E::NAME), TypeId::of::<E>()) != Some(TypeId::of::<E>()) {
             self.name(&format!("in the {owner}, the integration event"), E::NAME);
             self.stored_types
-                .push(StoredType { name: E::NAME, ..StoredType::new(owner, Role::IntegrationEvent, Shape::of::<E>) });
+                .push(StoredType { name: E::NAME, ..StoredType::new(owner, Role::IntegrationEvent, Form::of::<E>()) });
         }
     }
 
@@ -72,6 +72,7 @@ impl<P> Plan<P> {
     pub(super) fn gather_services(&mut self) {
         let Services { receivers, producers, .. } = std::mem::take(&mut self.services);
         for (receiver, publications) in receivers {
+            self.stored_types.push(StoredType::name(&format!("outbox to {receiver}"), true));
             self.consumer(format!("outbox:{receiver}"), TypeId::of::<Outbox>(), move |setup| OutboxRunner {
                 network: setup.network.clone(),
                 receiver,
@@ -79,6 +80,7 @@ impl<P> Plan<P> {
             });
         }
         for (producer, acceptors) in producers {
+            self.stored_types.push(StoredType::name(&format!("inbox from {producer}"), false));
             self.consumer(inbox::consumer_name(producer), TypeId::of::<Inbox>(), move |setup| {
                 Sending(InboxSource {
                     context: setup.context.clone(),

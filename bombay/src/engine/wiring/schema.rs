@@ -4,8 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::plan::Plan;
 use super::{CommandBus, Wiring};
-use crate::Event;
+use crate::domain::codec::Read;
+use crate::domain::form::Form;
+use crate::domain::key::bytes_of;
 use crate::domain::shape::Shape;
+use crate::{Event, Key};
 
 /// What a stored type is used as. The variants' names are written to schema lock files, so they may not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +21,8 @@ pub(crate) enum Role {
     Deadline,
     Row,
     IntegrationEvent,
+    /// No type, but the name under which a consumer has its checkpoint and its dead letters.
+    Name,
 }
 
 /// One stored form that the bus's code can read, such as one version of an event.
@@ -30,12 +35,59 @@ pub(crate) struct StoredType {
     pub(crate) version: u32,
     /// False for an old version of an event, which is only read and upcast.
     pub(crate) is_written: bool,
+    /// Whether the owner, when it is new, acts on all that is in the log already.
+    pub(crate) acts_on_history: bool,
+    /// For a row, this is the shape of its value.
     pub(crate) shape: Box<dyn Fn() -> Shape>,
+    /// See [`Form::rewrite`].
+    pub(crate) rewrite: Box<Read<'static, Vec<u8>>>,
+    /// Set for an id, and for a row.
+    pub(crate) key: Option<KeyForm>,
+}
+
+/// The type of an id or key, erased.
+#[derive(Clone, Copy)]
+pub(crate) struct KeyForm {
+    pub(crate) shape: fn() -> Shape,
+    /// The bytes of the key that a text stands for.
+    pub(crate) parse: fn(&str) -> Option<Vec<u8>>,
+    /// The text of the key that is stored as exactly these bytes.
+    pub(crate) text: fn(&[u8]) -> Option<String>,
+}
+
+impl KeyForm {
+    pub(super) fn of<K: Key>() -> Self {
+        Self {
+            shape: Shape::of_key::<K>,
+            parse: |text| K::parse(text).as_ref().map(bytes_of),
+            text: |bytes| K::read(bytes).filter(|key| bytes_of(key) == bytes).map(|key| key.text()),
+        }
+    }
 }
 
 impl StoredType {
-    pub(super) fn new(owner: &str, role: Role, shape: impl Fn() -> Shape + 'static) -> Self {
-        Self { owner: owner.into(), role, name: "", was: &[], version: 1, is_written: true, shape: Box::new(shape) }
+    pub(crate) fn new(owner: &str, role: Role, Form { shape, rewrite }: Form) -> Self {
+        Self {
+            owner: owner.into(),
+            role,
+            name: "",
+            was: &[],
+            version: 1,
+            is_written: true,
+            acts_on_history: false,
+            shape: Box::new(shape),
+            rewrite: Box::new(rewrite),
+            key: None,
+        }
+    }
+
+    pub(crate) fn id<K: Key>(owner: &str) -> Self {
+        Self { key: Some(KeyForm::of::<K>()), ..Self::new(owner, Role::Id, Form::of::<()>()) }
+    }
+
+    /// The name of a consumer that has no id or key to stand for it.
+    pub(super) fn name(owner: &str, acts_on_history: bool) -> Self {
+        Self { acts_on_history, ..Self::new(owner, Role::Name, Form::of::<()>()) }
     }
 }
 
@@ -46,12 +98,14 @@ impl<P> Plan<P> {
                 self.unique(format!("the event `{name}` of the {owner}"));
             }
             for (age, version) in (1..=kind.version).rev().take(kind.upcasts.len() + 1).enumerate() {
-                let stored = StoredType::new(owner, Role::Event, move || kind.shape(index, age));
+                let stored = StoredType::new(owner, Role::Event, Form::of::<()>());
                 self.stored_types.push(StoredType {
                     name: kind.name,
                     was: kind.was,
                     version,
                     is_written: age == 0,
+                    shape: Box::new(move || kind.shape(index, age)),
+                    rewrite: Box::new(move |payload| kind.rewrite(index, age, payload)),
                     ..stored
                 });
             }

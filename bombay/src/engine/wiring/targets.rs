@@ -12,7 +12,7 @@ use super::schema::{Role, StoredType};
 use super::{CommandBus, Handler, Host, Routes, Wiring};
 use crate::bus::call::Signature;
 use crate::bus::stream::StreamKind;
-use crate::domain::codec;
+use crate::domain::form::Form;
 use crate::domain::key::{Key, bytes_of, key_text};
 use crate::domain::shape::Shape;
 use crate::engine::command::aggregate::AggregateRoute;
@@ -44,14 +44,14 @@ fn owner<T: Target>(kind: StreamKind) -> String {
 /// A hash of a type's structure, by which an idempotency record tells that its command's type has changed since the
 /// record was stored.
 fn fingerprint(shape: fn() -> Shape) -> u32 {
-    panic_to_error(|| codec::encode(&shape())).map_or(0, |shape| xxhash_rust::xxh3::xxh3_64(&shape) as u32)
+    panic_to_error(|| Ok(shape().hash() as u32)).unwrap_or(0)
 }
 
 impl<P> Plan<P> {
     fn target<T: Target>(&mut self, kind: StreamKind) {
         self.name("the aggregate or effect", T::NAME);
-        self.stored_types.push(StoredType::new(&owner::<T>(kind), Role::Id, Shape::of_key::<T::Id>));
-        self.stored_types.push(StoredType::new(&owner::<T>(kind), Role::Refusal, Shape::of::<T::Refusal>));
+        self.stored_types.push(StoredType::id::<T::Id>(&owner::<T>(kind)));
+        self.stored_types.push(StoredType::new(&owner::<T>(kind), Role::Refusal, Form::of::<T::Refusal>()));
         self.owners.0.push(Owner::new::<T::Id>(kind, T::NAME));
     }
 
@@ -60,12 +60,12 @@ impl<P> Plan<P> {
         kind: StreamKind,
         command: &'static str,
         was: &'static [&'static str],
-        shape: fn() -> Shape,
+        form: Form,
     ) -> Signature {
         self.stored_types.push(StoredType {
             name: command,
             was,
-            ..StoredType::new(&owner::<T>(kind), Role::Command, shape)
+            ..StoredType::new(&owner::<T>(kind), Role::Command, form)
         });
         let signature = Signature {
             kind,
@@ -73,7 +73,7 @@ impl<P> Plan<P> {
             command,
             was,
             type_id: TypeId::of::<C>(),
-            shape: fingerprint(shape),
+            shape: fingerprint(form.shape),
             id_text: key_text::<T::Id>,
             is_id: |bytes| T::Id::read(bytes).is_some_and(|id| bytes_of(&id) == bytes),
         };
@@ -121,7 +121,7 @@ impl<B: CommandBus, R: Routes> AggregateWiring<'_, B, R> {
     /// Routes the command `C` to this aggregate. `variant` wraps it in `R`, the enum of the aggregate's commands.
     pub fn command<C: 'static>(&mut self, handler: Handler<R::Aggregate, C>, variant: fn(C) -> R) {
         let signature =
-            self.plan.route::<R::Aggregate, C>(StreamKind::Aggregate, handler.command, handler.was, handler.shape);
+            self.plan.route::<R::Aggregate, C>(StreamKind::Aggregate, handler.command, handler.was, handler.form);
         let boxed = <R as Msg>::VARIANTS.get(self.registered).is_some_and(|layout| layout.boxed);
         self.plan.layouts.push(CommandLayout {
             aggregate: signature.target,
@@ -144,7 +144,7 @@ impl<B: CommandBus, T: 'static> EffectWiring<'_, B, T> {
     where
         T: Effect<C>,
     {
-        let signature = self.plan.route::<T, C>(StreamKind::Effect, T::COMMAND, T::WAS, Shape::of::<C>);
+        let signature = self.plan.route::<T, C>(StreamKind::Effect, T::COMMAND, T::WAS, Form::of::<C>());
         let (target, locks) = (self.target, self.locks.clone());
         self.plan.targets.push(Box::new(move |setup| {
             let route = EffectRoute {

@@ -1,13 +1,19 @@
-//! Maps a serde type to a GraphQL type, and converts values between the two.
+//! Maps a serde type to a GraphQL type. The modules `input` and `output` convert values between the two.
+
+use std::sync::OnceLock;
 
 use heck::{ToLowerCamelCase, ToShoutySnakeCase, ToUpperCamelCase};
-use serde_json::{Map, Number, Value};
+use serde_json::{Map, Value};
 
+use super::types::is_name;
 use crate::Stored;
 use crate::domain::shape::{Fields, Shape};
 
 /// The largest integer that is sent as a JSON number. JavaScript would round a larger one, so that is sent as a string.
-const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
+pub(super) const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
+
+/// The field that names an enum's variant whose content is null, since the variant's own field cannot show that.
+pub(super) const NULL_VARIANT: &str = "_null";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::service) enum TypeMapping {
@@ -32,20 +38,23 @@ pub(in crate::service) enum TypeMapping {
 pub(in crate::service) struct NamedType {
     pub(super) name: String,
     pub(super) members: Vec<Member>,
+    /// Whether a member's value can be null. An enum with such a variant has the extra field [`NULL_VARIANT`].
+    pub(super) may_hold_null: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Member {
     pub(super) name: String,
-    /// The member's serde name, followed by the other names (aliases) of the same field.
-    serde: Vec<&'static str>,
+    /// The serde names that `name` stands for.
+    pub(super) spellings: Vec<&'static str>,
+    /// All serde names of the same field or variant.
+    pub(super) aliases: Vec<&'static str>,
     pub(super) mapping: TypeMapping,
-    /// Whether a client may leave this field out of an input. A null is then taken as left out, and not passed to
-    /// serde.
-    pub(super) may_be_absent: bool,
     /// Whether serde has a default for the field. Such a field may be skipped when a value is serialized, so it is
     /// nullable in an output type.
     pub(super) has_default: bool,
+    /// The value that the field has when serde skips it, once that has been looked for.
+    pub(super) skipped: OnceLock<Option<Value>>,
 }
 
 pub(super) fn long(number: u64) -> Value {
@@ -93,108 +102,50 @@ impl TypeMapping {
             mapping => matches!(mapping, Self::Boolean | Self::Int | Self::Long | Self::String | Self::Enum(_)),
         }
     }
-
-    /// Converts a value that serde wrote into the value that a client gets.
-    pub(in crate::service) fn to_client(&self, value: Value) -> Result<Value, String> {
-        Ok(match (self, value) {
-            (Self::Optional(_), Value::Null) => Value::Null,
-            (Self::Optional(inner), value) => inner.to_client(value)?,
-            (Self::Unit, _) => true.into(),
-            (Self::Long, Value::Number(number))
-                if number.as_i128().is_some_and(|whole| whole.unsigned_abs() > MAX_SAFE_INTEGER.into()) =>
-            {
-                number.to_string().into()
-            }
-            (Self::Boolean, value @ Value::Bool(_))
-            | (Self::Int | Self::Long | Self::Float, value @ Value::Number(_))
-            | (Self::String, value @ Value::String(_))
-            | (Self::Json, value) => value,
-            (Self::List(item), Value::Array(items)) => {
-                items.into_iter().map(|value| item.to_client(value)).collect::<Result<_, _>>()?
-            }
-            (Self::Enum(named), Value::String(variant)) => named.by_serde_name(&variant)?.name.clone().into(),
-            (Self::Object(named), Value::Object(fields)) => named.fields_to_client(&fields)?.into(),
-            (Self::OneOf(named), Value::String(variant)) => named.variant_to_client(&variant, Value::Null)?,
-            (Self::OneOf(named), Value::Object(entry)) if entry.len() == 1 => {
-                let (variant, content) = entry.into_iter().next().unwrap_or_default();
-                named.variant_to_client(&variant, content)?
-            }
-            (_, value) => return Err(format!("it writes `{:.64}` where it reads another type", value.to_string())),
-        })
-    }
-
-    /// Converts a client's input into the value that serde reads. It checks nothing, since serde does that next.
-    pub(super) fn to_serde(&self, value: Value) -> Value {
-        match (self, value) {
-            (_, Value::Null) | (Self::Unit, _) => Value::Null,
-            (Self::Optional(inner), value) => inner.to_serde(value),
-            (Self::Long, Value::String(digits)) => digits.parse::<Number>().map_or(digits.into(), Value::Number),
-            (Self::List(item), Value::Array(items)) => items.into_iter().map(|value| item.to_serde(value)).collect(),
-            (Self::List(item), value) => Value::Array(vec![item.to_serde(value)]),
-            (Self::Enum(named), Value::String(name)) => {
-                named.member(&name).map_or(name.into(), |member| member.serde[0].into())
-            }
-            (Self::Object(named) | Self::OneOf(named), Value::Object(fields)) => {
-                let fields = fields.into_iter().filter_map(|(name, value)| {
-                    let member = named.member(&name).filter(|member| !(value.is_null() && member.may_be_absent))?;
-                    Some((member.serde[0].to_owned(), member.mapping.to_serde(value)))
-                });
-                fields.collect::<Map<_, _>>().into()
-            }
-            (_, value) => value,
-        }
-    }
 }
 
 impl NamedType {
-    /// Maps the fields of a struct or the variants of an enum. A field with serde aliases is offered under each of its
+    /// Maps the fields of a struct or the variants of an enum. One with serde aliases is offered under each of its
     /// names, so that a rename breaks no client.
     fn of(fields: &Fields, hint: &str, case: fn(&str) -> String) -> Self {
         let name = if fields.name.is_empty() { hint.to_owned() } else { fields.name.to_upper_camel_case() };
         let mut members: Vec<Member> = Vec::new();
         for names in &fields.aliases {
             let first = members.len();
+            // An alias that GraphQL cannot spell is still read from the store, and needs no name for clients.
+            let has_valid_name = names.iter().any(|own| is_name(&case(own)));
             for (own, shape) in names.iter().filter_map(|own| Some((*own, fields.by_name.get(*own)?))) {
-                if members[first..].iter().any(|alias| alias.name == case(own)) {
-                    continue;
+                if let Some(alike) = members[first..].iter_mut().find(|alias| alias.name == case(own)) {
+                    alike.spellings.push(own);
+                } else if is_name(&case(own)) || !has_valid_name {
+                    members.push(Member {
+                        name: case(own),
+                        spellings: vec![own],
+                        aliases: names.clone(),
+                        mapping: TypeMapping::from_shape(shape, &format!("{name}{}", own.to_upper_camel_case())),
+                        has_default: matches!(shape, Shape::Default(_)),
+                        skipped: OnceLock::new(),
+                    });
                 }
-                let has_default = matches!(shape, Shape::Default(_));
-                members.push(Member {
-                    name: case(own),
-                    serde: [&[own], &names[..]].concat(),
-                    mapping: TypeMapping::from_shape(shape, &format!("{name}{}", own.to_upper_camel_case())),
-                    may_be_absent: has_default || names.len() > 1,
-                    has_default,
-                });
             }
         }
-        Self { name, members }
+        let may_hold_null = fields.by_name.values().any(|shape| matches!(shape, Shape::Option(_) | Shape::Unknown));
+        Self { name, members, may_hold_null }
     }
 
     pub(super) fn member(&self, name: &str) -> Option<&Member> {
         self.members.iter().find(|member| member.name == name)
     }
+}
 
-    fn by_serde_name(&self, name: &str) -> Result<&Member, String> {
-        let member = self.members.iter().find(|member| member.serde.contains(&name));
-        member.ok_or_else(|| format!("`{}` writes the variant `{name}`, which it does not read", self.name))
+impl Member {
+    /// Whether a client may leave this field out of an input.
+    pub(super) fn may_be_absent(&self) -> bool {
+        self.has_default || self.aliases.len() > 1
     }
 
-    fn fields_to_client(&self, fields: &Map<String, Value>) -> Result<Map<String, Value>, String> {
-        let shown = self.members.iter().map(|Member { name, serde, mapping, has_default, .. }| {
-            let value = match serde.iter().find_map(|name| fields.get(*name)) {
-                None if *has_default => Value::Null,
-                value => mapping
-                    .to_client(value.cloned().unwrap_or_default())
-                    .map_err(|cause| format!("`{name}`: {cause}"))?,
-            };
-            Ok((name.clone(), value))
-        });
-        shown.collect()
-    }
-
-    fn variant_to_client(&self, variant: &str, content: Value) -> Result<Value, String> {
-        let Member { name, mapping, .. } = self.by_serde_name(variant)?;
-        Ok(Map::from_iter([(name.clone(), mapping.to_client(content)?)]).into())
+    /// This member's value among the fields that serde has written.
+    pub(super) fn find<'a>(&self, fields: &'a Map<String, Value>) -> Option<(&'static str, &'a Value)> {
+        self.aliases.iter().find_map(|name| Some((*name, fields.get(*name)?)))
     }
 }

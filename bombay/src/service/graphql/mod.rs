@@ -3,14 +3,20 @@
 pub(super) mod answer;
 mod bounds;
 pub(super) mod cost;
+mod gaps;
+mod input;
 pub(super) mod mapping;
 pub(super) mod mutation;
+mod output;
 mod prepare;
+pub(super) mod row;
 pub(super) mod schema;
 mod selection;
+mod skipped;
 mod subscription;
 pub(super) mod text;
 mod types;
+mod variables;
 pub(super) mod view;
 
 use std::sync::Arc;
@@ -31,6 +37,7 @@ use self::answer::{Answer, ViewTexts};
 use self::mutation::Sender;
 use self::prepare::Prepared;
 use self::subscription::Subscription;
+use self::variables::argument;
 use super::auth::caller::{AuthState, Caller};
 use super::budget::cpu::heavy;
 use super::budget::{Account, Budget, Reservation};
@@ -121,7 +128,9 @@ impl Executor {
     ) -> Result<Started, Problem> {
         memory.grow(request.query.len().min(bounds::MAX_QUERY_BYTES) * cost::QUERY_FACTOR)?;
         let _large = heavy(cost::is_heavy(&memory)).await;
-        let Prepared { request, kind, is_intricate } = prepare::prepare(&self.schema, request, &mut memory)?;
+        let Prepared { request, kind, is_intricate, unsupplied } =
+            prepare::prepare(&self.schema, request, &mut memory)?;
+        let request = request.data(unsupplied);
         let _intricate = heavy(is_intricate || cost::is_heavy(&memory)).await;
         let output = operation.output.clone();
         if kind == OperationType::Subscription {
@@ -148,11 +157,6 @@ impl Drop for Executor {
     fn drop(&mut self) {
         self.draining.send_replace(true);
     }
-}
-
-/// The field's argument with this name, or `None` if it is left out or null.
-fn argument(context: &ResolverContext<'_>, name: &str) -> Option<Value> {
-    context.args.get(name)?.as_value().clone().into_json().ok().filter(|value| !value.is_null())
 }
 
 /// The text of an `ID` argument, which a client may write as a string or as an integer.

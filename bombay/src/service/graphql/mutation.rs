@@ -7,14 +7,16 @@ use bombay_runtime::platform::BoxFuture;
 use serde_json::Value;
 
 use super::mapping::{TypeMapping, long};
+use super::output::check_finite;
 use super::types::{Direction, LONG, Types, plain_field};
 use super::{Operation, argument, id_text, outcome};
+use crate::domain::codec;
 use crate::domain::shape::Shape;
 use crate::engine::panic_to_error;
 use crate::service::problem::Problem;
 use crate::service::{Principal, Scope};
 use crate::wiring::{CommandBus, HandledBy};
-use crate::{Bus, Error, IdOf, Key, Receipt, Stored, Target};
+use crate::{Bus, CommandError, Error, IdOf, Key, Receipt, Stored, Target};
 
 #[derive(Clone)]
 pub(in crate::service) struct Mutation {
@@ -75,13 +77,20 @@ impl Mutation {
             mutation: self.name.clone(),
             principal,
             id: argument(context, "id").map(id_text).unwrap_or_default(),
-            input: self.input.to_serde(argument(context, "input").unwrap_or_default()),
+            input: self
+                .input
+                .to_serde(argument(context, "input").unwrap_or_default())
+                .map_err(|cause| Problem::of(&self.name, bad_input(cause)))?,
             idempotency_key: argument(context, "idempotencyKey").map(id_text),
         };
         let receipt = operation.account.send(operation.executor.mutations[index](invocation)).await?;
         let (version, position) = (long(receipt.version().get()), long(receipt.position().get()));
         Ok(async_graphql::value!({ "version": version, "position": position, "repeat": receipt.is_repeat() }))
     }
+}
+
+fn bad_input(cause: impl ToString) -> Error {
+    Error::Invalid(format!("the input: {:.256}", cause.to_string()))
 }
 
 pub(in crate::service) fn sender<B: CommandBus, C: HandledBy<B> + Stored + Send>(
@@ -95,8 +104,8 @@ pub(in crate::service) fn sender<B: CommandBus, C: HandledBy<B> + Stored + Send>
         let checked = panic_to_error(|| {
             let id = <IdOf<C::Target>>::parse(&id)
                 .ok_or_else(|| Error::Invalid(format!("{id:.64?} is no id of `{}`", C::Target::NAME)))?;
-            let command = serde_path_to_error::deserialize(input)
-                .map_err(|cause| Error::Invalid(format!("the input: {:.256}", cause.to_string())))?;
+            let command = serde_path_to_error::deserialize(input).map_err(bad_input)?;
+            check_finite(&command).map_err(bad_input)?;
             match allows(&principal, &id, &command) {
                 true => Ok((id, command)),
                 false => Err(Error::Denied(format!("{} may not send this `{mutation}`", principal.id()))),
@@ -109,7 +118,15 @@ pub(in crate::service) fn sender<B: CommandBus, C: HandledBy<B> + Stored + Send>
             if let Some(key) = idempotency_key {
                 request = request.id(key);
             }
-            request.await.map_err(|error| Problem::of_command(&mutation, error))
+            request.await.map_err(|error| match error {
+                // If the command itself can be stored, it was one of its events that could not, which is no bad input.
+                CommandError::NotSent { command, cause: cause @ Error::Unstorable(_) }
+                    if codec::encode_command(&command).is_err() =>
+                {
+                    Problem::of(&mutation, bad_input(cause))
+                }
+                error => Problem::of_command(&mutation, error),
+            })
         })
     })
 }

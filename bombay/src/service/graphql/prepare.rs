@@ -1,5 +1,7 @@
 //! Checks a GraphQL request before it runs, for the limits and rules that async-graphql does not enforce itself.
 
+use std::collections::BTreeMap;
+
 use async_graphql::dynamic::Schema;
 use async_graphql::parser::parse_query;
 use async_graphql::parser::types::{BaseType, OperationDefinition, OperationType, Selection, Type};
@@ -8,6 +10,7 @@ use async_graphql::{Request, Value};
 use super::answer::shorten;
 use super::bounds::{check_document, check_text, too_complex};
 use super::cost::parsed_bytes;
+use super::variables::Unsupplied;
 use crate::service::budget::Reservation;
 use crate::service::problem::{Code, Problem};
 
@@ -22,6 +25,7 @@ pub(super) struct Prepared {
     pub(super) kind: OperationType,
     /// Whether the document takes long to validate or to resolve, though its text may be short.
     pub(super) is_intricate: bool,
+    pub(super) unsupplied: Unsupplied,
 }
 
 /// Parses and checks the request, and adds the copies that will be made of its variables to `memory`.
@@ -29,21 +33,12 @@ pub(super) fn prepare(schema: &Schema, mut request: Request, memory: &mut Reserv
     let uses = check_text(&request.query)?;
     request.extensions.clear();
     request.variables.retain(|name, _| uses.contains_key(name.as_str()));
-    let (mut kept, mut copied, mut copies_memory) = (0, 0usize, 0usize);
-    for (name, value) in request.variables.iter() {
-        let (json, uses) = (serde_json::to_vec(value).unwrap_or_default(), uses[name.as_str()]);
-        (kept, copied) = (kept + json.len(), copied.saturating_add(json.len().saturating_mul(uses)));
-        // async-graphql and the resolver each copy a variable wherever it is used, that is, except where it is declared.
-        copies_memory = copies_memory.saturating_add(parsed_bytes(&json)?.saturating_mul(2 * (uses - 1)));
-    }
-    if copied > MAX_VARIABLE_BYTES {
-        return Err(too_complex("bytes of variables, counted each time that they are named", MAX_VARIABLE_BYTES));
-    }
-    memory.grow(copies_memory)?;
+    let mut copies = Copies { uses: &uses, memory, bytes: 0 };
+    let kept = request.variables.iter().map(|(name, value)| copies.add(name, value)).sum::<Result<usize, _>>()?;
     let document = parse_query(&request.query).map_err(|cause| Code::BadQuery.because(shorten(cause.to_string())))?;
     let is_intricate = check_document(&document, uses.values().sum())?;
 
-    let mut kind = OperationType::Query;
+    let (mut kind, mut unsupplied) = (OperationType::Query, Unsupplied::default());
     for (name, operation) in document.operations.iter() {
         let OperationDefinition { ty, variable_definitions, selection_set, .. } = &operation.node;
         if let Some(unknown) = variable_definitions
@@ -71,17 +66,45 @@ pub(super) fn prepare(schema: &Schema, mut request: Request, memory: &mut Reserv
         }
         for variable in variable_definitions.iter().map(|variable| &variable.node) {
             let name = &variable.name.node;
-            if request.variables.contains_key(name) || variable.default_value.is_some() {
+            if request.variables.contains_key(name) {
                 continue;
             }
-            if !variable.var_type.node.nullable {
-                return Err(Code::BadQuery.because(format_args!("the variable `${name}` is required")));
-            }
-            request.variables.insert(name.clone(), Value::Null);
+            // async-graphql validates no argument that has a variable without a value, and gives directives no defaults.
+            let value = match &variable.default_value {
+                Some(default) => copies.add(name, &default.node).map(|_| default.node.clone())?,
+                None if variable.var_type.node.nullable => {
+                    unsupplied.0.insert(name.clone());
+                    Value::Null
+                }
+                None => return Err(Code::BadQuery.because(format_args!("the variable `${name}` is required"))),
+            };
+            request.variables.insert(name.clone(), value);
         }
     }
     request.set_parsed_query(document);
-    Ok(Prepared { request, kind, is_intricate })
+    Ok(Prepared { request, kind, is_intricate, unsupplied })
+}
+
+/// The copies that will be made of a request's variables.
+struct Copies<'a> {
+    /// How often the query names each variable.
+    uses: &'a BTreeMap<&'a str, usize>,
+    memory: &'a mut Reservation,
+    bytes: usize,
+}
+
+impl Copies<'_> {
+    /// Counts the copies of one variable, and returns the length of its JSON.
+    fn add(&mut self, name: &str, value: &Value) -> Result<usize, Problem> {
+        let (json, uses) = (serde_json::to_vec(value).unwrap_or_default(), self.uses.get(name).map_or(1, |uses| *uses));
+        self.bytes = self.bytes.saturating_add(json.len().saturating_mul(uses));
+        if self.bytes > MAX_VARIABLE_BYTES {
+            return Err(too_complex("bytes of variables, counted each time that they are named", MAX_VARIABLE_BYTES));
+        }
+        // async-graphql and the resolver each copy a variable wherever it is used, that is, except where it is declared.
+        self.memory.grow(parsed_bytes(&json)?.saturating_mul(2 * (uses - 1)))?;
+        Ok(json.len())
+    }
 }
 
 fn named(ty: &Type) -> &str {

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use async_graphql::{PathSegment, Pos};
+use async_graphql::{PathSegment, Pos, ServerError};
 use futures_util::{Stream, stream};
 use serde_json::json;
 
 use super::answer::Answer;
 use super::cost::header_bytes;
+use super::gaps;
 use super::mapping::long;
 use super::selection::Selection;
 use crate::service::budget::cpu::in_task;
@@ -52,21 +53,28 @@ impl Subscription {
             let mut subscription = subscription?;
             match subscription.next().await {
                 Ok(message) => Some((message?, Some(subscription))),
-                Err(problem) => {
-                    let mut error = problem.into_graphql().into_server_error(subscription.position);
-                    error.path.push(PathSegment::Field(subscription.selection.key.to_string()));
-                    Some((Answer::Errors(vec![error]), None))
-                }
+                Err(problem) => Some((Answer::Errors(vec![subscription.locate(problem.into_graphql())]), None)),
             }
         })
     }
 
+    fn locate(&self, error: async_graphql::Error) -> ServerError {
+        let mut error = error.into_server_error(self.position);
+        error.path.push(PathSegment::Field(self.selection.key.to_string()));
+        error
+    }
+
     async fn next(&mut self) -> Result<Option<Answer>, Problem> {
-        let (kind, rows, key, cause) = match self.session.next().await? {
+        let (kind, rows, key, cause, gaps) = match self.session.next().await? {
             None => return Ok(None),
-            Some(Change::Reset(rows)) => ("RESET", rows, None, None),
-            Some(Change::Upsert(row, cause)) => ("UPSERT", vec![row.clone()], Some(row.key.clone()), cause),
-            Some(Change::Remove(key, cause)) => ("REMOVE", Vec::new(), Some(key), cause),
+            Some(Change::Reset(rows, gaps)) => ("RESET", rows, None, None, gaps),
+            Some(Change::Upsert(row, cause)) => ("UPSERT", vec![row.clone()], Some(row.key.clone()), cause, Vec::new()),
+            Some(Change::Remove(key, cause)) => ("REMOVE", Vec::new(), Some(key), cause, Vec::new()),
+            Some(Change::Unshowable(key, cause, gap)) => ("REMOVE", Vec::new(), Some(key), cause, vec![gap]),
+        };
+        let end = match gaps::error(gaps.iter()) {
+            Some(error) => format!(r#"}},"errors":{}}}"#, json!([self.locate(error)])),
+            None => "}}".into(),
         };
         self.sequence += 1;
         let cause = cause.map(|cause| long(cause.get()));
@@ -78,6 +86,6 @@ impl Subscription {
         });
         // This stream is not polled while the client does not read, so the turn is taken by a task of its own.
         let text = in_task(writing).await?;
-        Ok(Some(Answer::Data(text.between(&format!(r#"{{"data":{{"{}":"#, self.selection.key), "}}"))))
+        Ok(Some(Answer::Data(text.between(&format!(r#"{{"data":{{"{}":"#, self.selection.key), &end))))
     }
 }

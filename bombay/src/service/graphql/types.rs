@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use async_graphql::Value;
 use async_graphql::dynamic::{Enum, Field, FieldFuture, InputObject, InputValue, Object, Scalar, Type, TypeRef};
 
-use super::mapping::{Member, NamedType, TypeMapping};
+use super::mapping::{Member, NULL_VARIANT, NamedType, TypeMapping};
 use crate::Error;
 
 pub(super) const LONG: &str = "Long";
@@ -57,19 +57,20 @@ pub(super) fn nullable(ty: TypeRef) -> TypeRef {
     }
 }
 
+pub(super) fn is_name(name: &str) -> bool {
+    name.starts_with(|first: char| first.is_ascii_alphabetic())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
 /// Checks that the names of one namespace are valid in GraphQL, and that none occurs twice.
 pub(super) fn check_names<'a>(of: &str, names: impl IntoIterator<Item = &'a String>) -> Result<(), Error> {
     let mut seen = BTreeSet::new();
-    names.into_iter().try_for_each(|name| {
-        let is_valid = name.starts_with(|first: char| first.is_ascii_alphabetic())
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        match (is_valid, seen.insert(name)) {
-            (false, _) => Err(Error::Wiring(format!(
-                "`{name}` in {of} is no GraphQL name; use ASCII letters, digits and `_`, a letter first"
-            ))),
-            (_, false) => Err(Error::Wiring(format!("the name `{name}` occurs twice in {of}"))),
-            _ => Ok(()),
-        }
+    names.into_iter().try_for_each(|name| match (is_name(name), seen.insert(name)) {
+        (false, _) => Err(Error::Wiring(format!(
+            "`{name}` in {of} is no GraphQL name; use ASCII letters, digits and `_`, a letter first"
+        ))),
+        (_, false) => Err(Error::Wiring(format!("the name `{name}` occurs twice in {of}"))),
+        _ => Ok(()),
     })
 }
 
@@ -120,7 +121,7 @@ impl Types {
     fn declare(
         &mut self,
         mapping: &TypeMapping,
-        NamedType { name, members }: &NamedType,
+        NamedType { name, members, may_hold_null }: &NamedType,
         direction: Direction,
     ) -> Result<String, Error> {
         check_names("the types", [name])?;
@@ -132,11 +133,13 @@ impl Types {
         }
         let is_one_of = matches!(mapping, TypeMapping::OneOf(_));
         let mut fields = Vec::new();
-        for Member { name, mapping, may_be_absent, has_default, .. } in members {
-            let is_nullable = is_one_of || if direction == Direction::In { *may_be_absent } else { *has_default };
+        for member @ Member { name, mapping, has_default, .. } in members {
+            let is_nullable =
+                is_one_of || if direction == Direction::In { member.may_be_absent() } else { *has_default };
             let ty = self.type_ref(mapping, direction)?;
-            fields.push((name, if is_nullable { nullable(ty) } else { ty }));
+            fields.push((&**name, if is_nullable { nullable(ty) } else { ty }));
         }
+        fields.extend((is_one_of && *may_hold_null).then(|| (NULL_VARIANT, TypeRef::named(TypeRef::STRING))));
         let fields = fields.into_iter();
         self.all.push(match (mapping, direction) {
             (TypeMapping::Enum(_), _) => Enum::new(&name).items(fields.map(|(name, _)| name)).into(),

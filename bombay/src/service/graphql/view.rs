@@ -18,7 +18,7 @@ use super::selection::Selection;
 use super::subscription::Subscription;
 use super::text::Text;
 use super::types::{Direction, LONG, Types, nullable, plain_field};
-use super::{Operation, argument, id_text, outcome};
+use super::{Operation, argument, gaps, id_text, outcome};
 use crate::domain::projection::check_row_key;
 use crate::service::Scope;
 use crate::service::auth::caller::WatchedCaller;
@@ -104,16 +104,11 @@ impl View {
         types.all.push(fields.fold(Object::new(&change), Object::field).into());
 
         let mut input = InputObject::new(&filter);
-        for Member { name, mapping, .. } in self.filterable_members() {
+        for Member { name, mapping, .. } in self.row.filterable_members() {
             input = input.field(InputValue::new(name, nullable(types.type_ref(mapping, Direction::In)?)));
         }
-        let filter = self.filterable_members().next().map(|_| filter).inspect(|_| types.all.push(input.into()));
+        let filter = self.row.filterable_members().next().map(|_| filter).inspect(|_| types.all.push(input.into()));
         Ok((entry, change, filter))
-    }
-
-    fn filterable_members(&self) -> impl Iterator<Item = &Member> {
-        let members = if let TypeMapping::Object(row) = &*self.row { &row.members[..] } else { &[] };
-        members.iter().filter(|member| member.mapping.is_filterable())
     }
 
     async fn read(&self, index: usize, operation: &Operation, context: &ResolverContext<'_>) -> Result<(), Problem> {
@@ -128,7 +123,8 @@ impl View {
         let position = |value| {
             TypeMapping::Long
                 .to_serde(value)
-                .as_u64()
+                .ok()
+                .and_then(|position| position.as_u64())
                 .map(Position::new)
                 .ok_or_else(|| Code::BadInput.because("`atLeast` is no position"))
         };
@@ -137,6 +133,9 @@ impl View {
         let _heavy = selection.prepare_for(read.rows.values()).await;
         let before = operation.output.lock().views.values().flatten().map(Text::len).sum();
         let text = selection.entries(&Vec::from_iter(read.rows.values()), &operation.account, before);
+        if let Some(error) = gaps::error(read.gaps.values()) {
+            context.add_error(context.set_error_path(error.into_server_error(context.item.pos)));
+        }
         // Freeing the rows is a long step too.
         drop(read);
         let text = text?;
@@ -179,7 +178,7 @@ impl View {
         };
         let mut ranges = KeyRanges::between(bound("from", Bound::Included)?, bound("to", Bound::Included)?)
             .intersection(&KeyRanges::between(bound("after", Bound::Excluded)?, Bound::Unbounded));
-        if let Some(serde_json::Value::Array(keys)) =
+        if let Some(Ok(serde_json::Value::Array(keys))) =
             argument(context, "keys").map(|keys| TypeMapping::List(TypeMapping::Json.into()).to_serde(keys))
         {
             if keys.len() > MAX_LISTED_KEYS {
@@ -192,15 +191,7 @@ impl View {
             Some(Some(first)) if first > MAX_WINDOW_KEYS as u64 => return Err(too_many_keys()),
             first => first.flatten().map(|first| first as usize),
         };
-        let requested = argument(context, "where").unwrap_or_default();
-        let filter = self.filterable_members().filter_map(|Member { name, mapping, .. }| {
-            let wanted =
-                mapping.to_client(mapping.to_serde(requested.get(name).filter(|value| !value.is_null())?.clone()));
-            let wanted = wanted.ok().filter(|value| value.as_str().is_none_or(|text| text.len() <= 1_024));
-            Some(wanted.map(|value| (name.clone(), value)).ok_or_else(|| {
-                Code::BadInput.because(format_args!("`{name}` in `where` is of another type, or over 1 KiB"))
-            }))
-        });
-        Ok(WindowSpec { ranges, first, filter: filter.collect::<Result<_, _>>()? })
+        let filter = argument(context, "where").map(|requested| self.row.filter(requested)).transpose();
+        Ok(WindowSpec { ranges, first, filter: filter.map_err(|why| Code::BadInput.because(why))?.unwrap_or_default() })
     }
 }

@@ -41,7 +41,7 @@ impl<P: Projection> ViewOptions<P> {
     ///
     /// `render` does not get the principal. It gets the principal's *cohort*: the value, such as a role, that `cohort`
     /// derives from the principal. Subscriptions to the same rows with equal cohorts share the work of rendering. A row
-    /// for which `render` fails is left out, and is reported as a dead letter.
+    /// for which `render` fails is left out and becomes a dead letter, and the client gets an error without its key.
     pub fn render<Cohort: Clone + Eq + Hash + Send + Sync + 'static, Shown: Stored>(
         self,
         cohort: impl Fn(&Principal) -> Cohort + Send + Sync + 'static,

@@ -8,12 +8,13 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::feed::{Dirty, Feed};
 use super::keys::KeyRanges;
-use super::window_state::Row;
+use super::window_state::{Gap, Gaps, Row};
 use crate::Error;
 use crate::domain::key_range::KeyRange;
 use crate::engine::{MAX_ITEMS, panic_to_error};
 use crate::service::budget::cpu::{heavy, without_turns};
 use crate::service::budget::{Account, Permits};
+use crate::service::graphql::row::Filter;
 use crate::service::problem::{Code, Problem};
 
 /// The most keys that a window covers, whether or not their rows are shown.
@@ -30,11 +31,15 @@ const MAX_DEAD_LETTERS: usize = 100;
 pub(in crate::service) struct WindowSpec {
     pub(in crate::service) ranges: KeyRanges,
     pub(in crate::service) first: Option<usize>,
-    /// Fields of the rendered row, and the values that they must have.
-    pub(in crate::service) filter: BTreeMap<String, Value>,
+    pub(in crate::service) filter: Filter,
 }
 
-pub(super) type Render = Box<dyn Fn(&[u8]) -> Result<Option<Value>, Error> + Send + Sync>;
+/// Gives `None` for a row that is hidden or filtered out. The outer error is from the view's own `render`, or before
+/// it. The inner one says why GraphQL cannot hold a row that the client may see.
+pub(super) type Render = Box<dyn Fn(&[u8]) -> Result<Result<Option<Value>, String>, Error> + Send + Sync>;
+
+/// A row, or `None` if it is absent, hidden or filtered out.
+type Rendered = Result<Option<Arc<Row>>, Arc<Gap>>;
 
 pub(in crate::service) struct Reader {
     /// Pays for the reads. For a live window it is the account of the principal that opened it.
@@ -49,6 +54,7 @@ pub(in crate::service) struct Reader {
 #[derive(Default)]
 pub(in crate::service) struct WindowRows {
     pub(in crate::service) rows: BTreeMap<Vec<u8>, Arc<Row>>,
+    pub(in crate::service) gaps: Gaps,
     /// How many stored rows were looked at.
     pub(super) covered: usize,
     /// Held until the rows are dropped, or are counted in a pool.
@@ -116,9 +122,13 @@ impl Reader {
                         off_workers = heavy(read.covered > LIGHT_ROWS || stored_bytes > LIGHT_BYTES).await;
                     }
                     range.from = KeyRange::after(&key);
-                    if let Some(row) = self.render_row(&key, &stored, pass).await {
-                        shown_bytes += row.bytes();
-                        read.rows.insert(key, row);
+                    match self.render_row(&key, &stored, pass).await {
+                        Ok(Some(row)) => {
+                            shown_bytes += row.bytes();
+                            read.rows.insert(key, row);
+                        }
+                        Ok(None) => {}
+                        Err(gap) => drop(read.gaps.insert(key, gap)),
                     }
                     if stored_bytes.max(shown_bytes) > max_bytes {
                         return Err(too_many_bytes(max_bytes));
@@ -133,8 +143,7 @@ impl Reader {
         Ok(read)
     }
 
-    /// Reads one row. It is `None` if the row is absent, hidden or filtered out, or if it fails to render.
-    pub(super) async fn read_row(&self, key: &[u8], pass: &mut ReadPass<'_>) -> Result<Option<Arc<Row>>, Problem> {
+    pub(super) async fn read_row(&self, key: &[u8], pass: &mut ReadPass<'_>) -> Result<Rendered, Problem> {
         let (account, feed, wanted) = (self.account.clone(), self.feed.clone(), key.to_vec());
         let read = async move { account.look_up(feed.source.get(&wanted)).await };
         match without_turns(read).await.map_err(|error| self.failed(&error))? {
@@ -142,32 +151,34 @@ impl Reader {
                 let _heavy = heavy(stored.len() > LIGHT_BYTES).await;
                 Ok(self.render_row(key, &stored, pass).await)
             }
-            None => Ok(None),
+            None => Ok(Ok(None)),
         }
     }
 
-    async fn render_row(&self, key: &[u8], stored: &[u8], pass: &mut ReadPass<'_>) -> Option<Arc<Row>> {
+    async fn render_row(&self, key: &[u8], stored: &[u8], pass: &mut ReadPass<'_>) -> Rendered {
         tokio::task::consume_budget().await;
         let text = || panic_to_error(|| Ok((self.key_text)(key))).unwrap_or_default();
-        match panic_to_error(|| (self.render)(stored)) {
-            Ok(row) => row
-                .filter(|row| self.spec.filter.iter().all(|(field, wanted)| row.get(field) == Some(wanted)))
-                .map(|row| Arc::new(Row { key: text(), json: row.to_string().into(), stored_hash: xxh3_64(stored) })),
-            Err(_) if pass.dead_letters == MAX_DEAD_LETTERS => None,
-            Err(cause) => {
-                let (reason, position) =
-                    (format!("the row cannot be rendered: {cause}"), pass.dirty.keys.get(key).copied());
-                let reported = self.feed.source.report(&self.view, &text(), position, reason).await;
-                pass.dead_letters += usize::from(reported != Ok(false));
-                if let Err(error) = reported {
-                    tracing::error!(
-                        view = self.view, %cause, %error,
-                        "a row cannot be rendered, and no dead letter could be stored"
-                    );
-                }
-                None
+        let (cause, gap) = match panic_to_error(|| (self.render)(stored)) {
+            Ok(Ok(row)) => {
+                let stored_hash = xxh3_64(stored);
+                return Ok(row.map(|row| Arc::new(Row { key: text(), json: row.to_string().into(), stored_hash })));
+            }
+            Ok(Err(cause)) => (cause.clone(), Gap::Named { key: text(), cause: format!("{cause:.256}") }),
+            Err(cause) => (cause.to_string(), Gap::Anonymous),
+        };
+        if pass.dead_letters < MAX_DEAD_LETTERS {
+            let (reason, position) =
+                (format!("the row cannot be rendered: {cause}"), pass.dirty.keys.get(key).copied());
+            let reported = self.feed.source.report(&self.view, &text(), position, reason).await;
+            pass.dead_letters += usize::from(reported != Ok(false));
+            if let Err(error) = reported {
+                tracing::error!(
+                    view = self.view, cause, %error,
+                    "a row cannot be rendered, and no dead letter could be stored"
+                );
             }
         }
+        Err(Arc::new(gap))
     }
 
     fn failed(&self, error: &Error) -> Problem {

@@ -19,6 +19,7 @@ use crate::engine::panic_to_error;
 use crate::service::Principal;
 use crate::service::budget::{Account, Budget};
 use crate::service::graphql::mapping::TypeMapping;
+use crate::service::graphql::row::RowWriter;
 use crate::service::problem::Problem;
 use crate::{Error, Projection, Stored};
 
@@ -67,12 +68,10 @@ impl<P: Projection, C: Cohort, V: Stored> ProjectionView<P, C, V> {
     }
 
     fn reader_for(&self, account: Arc<Account>, (cohort, spec): (C, WindowSpec)) -> Reader {
-        let (render, mapping) = (self.options.render.clone(), self.mapping.clone());
+        let (render, writer) = (self.options.render.clone(), RowWriter::new(self.mapping.clone(), &spec.filter));
         let render = move |stored: &[u8]| {
             let shown = render(&cohort, codec::decode(stored)?).map_err(|error| Error::of_handler(&*error))?;
-            let json =
-                shown.map(|shown| mapping.to_client(serde_json::to_value(shown).map_err(|error| error.to_string())?));
-            json.transpose().map_err(Error::Handler)
+            Ok(shown.map_or(Ok(None), |shown| writer.show(&shown)))
         };
         Reader {
             account,

@@ -6,7 +6,7 @@ use tokio::sync::watch;
 
 use super::feed::Dirty;
 use super::reader::{MAX_WINDOW_KEYS, ReadPass, Reader};
-use super::window_state::{Edit, WindowState};
+use super::window_state::{Edit, Gaps, WindowState};
 use crate::service::budget::{Reservation, Resource};
 use crate::service::problem::Problem;
 
@@ -31,7 +31,7 @@ impl Window {
     pub(super) async fn run(&mut self) -> Result<std::convert::Infallible, Problem> {
         let watcher = self.reader.feed.watch(self.reader.spec.ranges.clone());
         let read = self.reader.read_all(&mut ReadPass::after(&Dirty::default())).await?;
-        let state = WindowState::of(read.rows);
+        let state = WindowState::of(read.rows, read.gaps);
         self.covered = read.covered;
         // A new window leaves room for the open ones to grow.
         self.reserved.resize_with_room_to_double(state.memory_bytes())?;
@@ -40,11 +40,13 @@ impl Window {
         loop {
             watcher.until_dirty().await;
             let dirty = watcher.take();
-            let edits = match self.edits_by_key(&dirty).await? {
-                Some(edits) => edits,
-                None => self.edits_from_a_scan(&dirty).await?,
+            match self.edits_by_key(&dirty).await? {
+                Some(edits) => self.state.send_if_modified(|state| state.apply(edits)),
+                None => {
+                    let (edits, gaps) = self.edits_from_a_scan(&dirty).await?;
+                    self.state.send_if_modified(|state| state.apply_with_gaps(edits, gaps, &dirty.keys))
+                }
             };
-            self.state.send_if_modified(|state| state.apply(edits));
             let memory_bytes = self.state.borrow().memory_bytes();
             self.reserved.resize(memory_bytes)?;
         }
@@ -52,7 +54,7 @@ impl Window {
 
     /// Reads the changed rows one by one. Returns `None` if the whole window must be scanned instead. That is so if a
     /// scan is cheaper, if not all changed keys are known, if a row enters or leaves a window that already has its
-    /// `first` rows, or if a limit may have been exceeded.
+    /// `first` rows, if a row becomes or ceases to be a gap, or if a limit may have been exceeded.
     async fn edits_by_key(&mut self, dirty: &Dirty) -> Result<Option<Vec<Edit>>, Problem> {
         let first = self.reader.spec.first.unwrap_or(usize::MAX);
         let (is_full, last, mut rows, mut bytes) = {
@@ -66,6 +68,10 @@ impl Window {
         let (mut edits, mut pass) = (Vec::new(), ReadPass::after(dirty));
         for (key, cause) in inside {
             let row = self.reader.read_row(key, &mut pass).await?;
+            if row.is_err() != self.state.borrow().gaps.contains_key(key) {
+                return Ok(None);
+            }
+            let row = row.ok().flatten();
             let old = self.state.borrow().rows.get(key).map(|old| old.bytes());
             if old.is_none() {
                 (self.covered, rows) = (self.covered + 1, rows + usize::from(row.is_some()));
@@ -83,7 +89,7 @@ impl Window {
         Ok(Some(edits))
     }
 
-    async fn edits_from_a_scan(&mut self, dirty: &Dirty) -> Result<Vec<Edit>, Problem> {
+    async fn edits_from_a_scan(&mut self, dirty: &Dirty) -> Result<(Vec<Edit>, Gaps), Problem> {
         let read = self.reader.read_all(&mut ReadPass::after(dirty)).await?;
         self.covered = read.covered;
         let state = self.state.borrow();
@@ -98,6 +104,6 @@ impl Window {
             let cause = dirty.keys.get(&key).copied();
             (key, row, cause)
         });
-        Ok(edits.collect())
+        Ok((edits.collect(), read.gaps))
     }
 }

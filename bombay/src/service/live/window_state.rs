@@ -12,6 +12,8 @@ use crate::service::problem::Problem;
 pub(super) const MAX_CHANGES: usize = 1_024;
 /// Roughly the memory that the maps take for each row, without its text.
 const ROW_OVERHEAD: usize = 256;
+/// Roughly the most memory that a gap takes, with its key and cause.
+const GAP_BYTES: usize = 2_048;
 
 #[derive(Debug, PartialEq)]
 pub(in crate::service) struct Row {
@@ -29,11 +31,26 @@ impl Row {
     }
 }
 
+/// A row that may belong in a window, and cannot be shown.
+#[derive(Debug, PartialEq)]
+pub(in crate::service) enum Gap {
+    Named {
+        key: String,
+        cause: String,
+    },
+    /// The view's `render` has failed. It might have hidden the row, so the client must not learn the key.
+    Anonymous,
+}
+
+pub(in crate::service) type Gaps = BTreeMap<Vec<u8>, Arc<Gap>>;
+
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::service) enum Change {
-    Reset(Vec<Arc<Row>>),
+    Reset(Vec<Arc<Row>>, Vec<Arc<Gap>>),
     Upsert(Arc<Row>, Option<Position>),
     Remove(String, Option<Position>),
+    /// The row is removed because it cannot be shown.
+    Unshowable(String, Option<Position>, Arc<Gap>),
 }
 
 /// A key, its new row or `None` if it has gone, and the position of the event that changed it.
@@ -42,6 +59,7 @@ pub(super) type Edit = (Vec<u8>, Option<Arc<Row>>, Option<Position>);
 #[derive(Default)]
 pub(in crate::service) struct WindowState {
     pub(super) rows: BTreeMap<Vec<u8>, Arc<Row>>,
+    pub(super) gaps: Gaps,
     pub(super) bytes: usize,
     failure: Option<Problem>,
     /// Rises by one with each change. It is zero until the rows are first read.
@@ -54,8 +72,8 @@ pub(in crate::service) struct WindowState {
 }
 
 impl WindowState {
-    pub(super) fn of(rows: BTreeMap<Vec<u8>, Arc<Row>>) -> Self {
-        Self { bytes: rows.values().map(|row| row.bytes()).sum(), rows, version: 1, floor: 1, ..Self::default() }
+    pub(super) fn of(rows: BTreeMap<Vec<u8>, Arc<Row>>, gaps: Gaps) -> Self {
+        Self { bytes: rows.values().map(|row| row.bytes()).sum(), rows, gaps, version: 1, floor: 1, ..Self::default() }
     }
 
     pub(super) fn failed(problem: Problem) -> Self {
@@ -64,7 +82,7 @@ impl WindowState {
 
     /// An estimate of the memory that this state takes.
     pub(super) fn memory_bytes(&self) -> usize {
-        self.bytes + (self.rows.len() + self.changes.len()) * ROW_OVERHEAD
+        self.bytes + (self.rows.len() + self.changes.len()) * ROW_OVERHEAD + self.gaps.len() * GAP_BYTES
     }
 
     /// Applies the edits, and returns whether anything changed. Removals are applied first, so that a client never
@@ -90,6 +108,40 @@ impl WindowState {
         self.version != before
     }
 
+    /// As [`apply`](Self::apply), after a scan that has also found the window's `gaps`. Sessions are told of each new one.
+    pub(super) fn apply_with_gaps(
+        &mut self,
+        edits: Vec<Edit>,
+        gaps: Gaps,
+        causes: &BTreeMap<Vec<u8>, Position>,
+    ) -> bool {
+        let before = self.version;
+        let new = gaps.iter().filter(|(key, _)| !self.gaps.contains_key(*key));
+        let new: Vec<_> = new.map(|(key, gap)| (key.clone(), gap.clone(), self.rows.get(key).cloned())).collect();
+        let mut is_reset = false;
+        // The gaps come first, so that a client never holds more rows than it asked for.
+        for (key, gap, shown) in new {
+            let name = match (&*gap, shown) {
+                (Gap::Named { key, .. }, _) => key.clone(),
+                (Gap::Anonymous, Some(shown)) => shown.key.clone(),
+                (Gap::Anonymous, None) => {
+                    is_reset = true;
+                    continue;
+                }
+            };
+            self.bytes -= self.rows.remove(&key).map_or(0, |row| row.bytes());
+            let change = Change::Unshowable(name, causes.get(&key).copied(), gap);
+            self.record(key, change);
+        }
+        self.gaps = gaps;
+        self.apply(edits);
+        if is_reset {
+            self.version += 1;
+            self.floor = self.version;
+        }
+        self.version != before
+    }
+
     /// Whether the row was last sent with a cause (the position of the event that changed it) earlier than `cause`.
     ///
     /// A row is read some time after its change is reported, so the value that was sent may already have included the
@@ -109,7 +161,7 @@ impl WindowState {
             && let Some((version, (key, _))) = self.changes.pop_first()
         {
             self.versions.remove(&key);
-            self.floor = version;
+            self.floor = self.floor.max(version);
         }
     }
 
@@ -119,7 +171,10 @@ impl WindowState {
         self.failure.clone().map_or(Ok(()), Err)?;
         if *seen < self.floor {
             *seen = self.version;
-            return Ok(Some(Change::Reset(self.rows.values().cloned().collect())));
+            return Ok(Some(Change::Reset(
+                self.rows.values().cloned().collect(),
+                self.gaps.values().cloned().collect(),
+            )));
         }
         let Some((version, (_, change))) = self.changes.range(*seen + 1..).next() else { return Ok(None) };
         *seen = *version;
@@ -141,7 +196,7 @@ mod tests {
 
     #[test]
     fn s04_a_row_that_was_read_ahead_of_its_cause_gets_that_cause_and_a_hidden_change_sends_nothing() {
-        let (mut state, later) = (WindowState::of(BTreeMap::new()), Some(Position::new(9)));
+        let (mut state, later) = (WindowState::of(BTreeMap::new(), Gaps::new()), Some(Position::new(9)));
         state.apply(vec![set(1, 5)]);
         assert!(state.apply(vec![(set(1, 5).0, Some(row(1, 5)), later)]));
         assert_eq!(state.next(&mut 1).unwrap(), Some(Change::Upsert(row(1, 5), later)));
@@ -151,8 +206,8 @@ mod tests {
 
     #[test]
     fn s04_changes_to_one_key_coalesce_and_carry_the_last_cause() {
-        let (mut state, mut seen) = (WindowState::of(BTreeMap::new()), 0);
-        assert_eq!(state.next(&mut seen).unwrap(), Some(Change::Reset(vec![])));
+        let (mut state, mut seen) = (WindowState::of(BTreeMap::new(), Gaps::new()), 0);
+        assert_eq!(state.next(&mut seen).unwrap(), Some(Change::Reset(vec![], vec![])));
         (1..5_000).for_each(|value| assert!(state.apply(vec![set(1, value)])));
         assert!(!state.apply(vec![set(1, 4_999)]));
         assert_eq!(state.next(&mut seen).unwrap(), Some(Change::Upsert(row(1, 4_999), Some(Position::new(4_999)))));
@@ -161,11 +216,11 @@ mod tests {
 
     #[test]
     fn s04_a_session_gets_a_reset_only_once_it_is_too_far_behind_and_no_backlog_grows() {
-        let mut state = WindowState::of(BTreeMap::new());
+        let mut state = WindowState::of(BTreeMap::new(), Gaps::new());
         state.apply((0..MAX_CHANGES).map(|key| set(key, 1)).collect());
         assert!(matches!(state.next(&mut 1).unwrap(), Some(Change::Upsert(..))));
         state.apply(vec![set(MAX_CHANGES, 1)]);
-        assert!(matches!(state.next(&mut 1).unwrap(), Some(Change::Reset(rows)) if rows.len() == MAX_CHANGES + 1));
+        assert!(matches!(state.next(&mut 1).unwrap(), Some(Change::Reset(rows, _)) if rows.len() == MAX_CHANGES + 1));
 
         state.apply((0..=MAX_CHANGES).map(|key| (key.to_be_bytes().into(), None, None)).collect());
         assert_eq!((state.changes.len(), state.versions.len(), state.bytes), (MAX_CHANGES, MAX_CHANGES, 0));

@@ -71,6 +71,20 @@ impl<'a> Log<'a> {
         }
         Ok(())
     }
+
+    /// Checks that each saga instance has reacted to the events of each aggregate instance in their order.
+    fn check_reactions(&self) -> Result<(), Violation> {
+        let mut last = BTreeMap::<(&[u8], &[u8]), Position>::new();
+        for entry in self.of_kind(StreamKind::Saga).chain(self.of_kind(StreamKind::Reactor)) {
+            let cause = entry.body.metadata.cause().and_then(|cause| self.entries.get(&cause));
+            if let Some(Entry { record: cause, kind: StreamKind::Aggregate, .. }) = cause
+                && last.insert((&entry.record.stream, &cause.stream), cause.position) > Some(cause.position)
+            {
+                return Err(self.violation(entry, "a saga reacted to an event after a later one of the same aggregate"));
+            }
+        }
+        Ok(())
+    }
 }
 
 pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
@@ -78,6 +92,7 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
     owners: &Owners,
     simulation: &Simulation<B>,
     bus: &Bus<B>,
+    has_two_releases: bool,
 ) -> Result<(), Violation> {
     // Take the store, the answers and the time together while the system is at rest, before a deadline changes them.
     let (store, answers, now) = (world.disk.synced().freeze().await?, world.answers.snapshot(), world.time_on(None));
@@ -93,10 +108,18 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
         let subject = Some(format!("{} {}", letter.record.owner, letter.record.id.escape_debug()));
         return Err(Violation { what: format!("a dead letter is left: {letter}"), subject });
     }
-    // The replay is skipped if a saga or projection ever had a dead letter, since its state then depends on when the
-    // dead letter was retried.
-    if dead_letters.iter().any(|(consumer, _)| replay::is_pure(consumer)) {
+    if has_two_releases && !simulation.allows_dead_letters {
+        log.check_reactions()?;
+    }
+    // After a dead letter, the state of a saga or projection depends on when that was retried.
+    let has_had_letter = |name: &str| dead_letters.iter().any(|(consumer, _)| consumer == name);
+    let mut consumers: Vec<&str> = bus.node().consumers.iter().map(|consumer| &*consumer.name).collect();
+    consumers.retain(|name| replay::is_pure(name));
+    if has_two_releases {
+        // A saga may rightly have reacted otherwise under the old release.
+        consumers.retain(|name| replay::is_projection(name) && !has_had_letter(name));
+    } else if consumers.iter().any(|name| has_had_letter(name)) {
         return Ok(());
     }
-    replay::check(&log, &*store, bus.node(), &*simulation.open).await
+    replay::check(&log, &*store, bus.node(), &consumers, &*simulation.open).await
 }

@@ -11,6 +11,7 @@ use crate::bus::stream::StreamKind;
 use crate::domain::codec;
 use crate::domain::digest::{Digest, Lists};
 use crate::domain::key_range::KeyRange;
+use crate::engine::consumer::projection;
 use crate::engine::journal::record::StoredIntent;
 use crate::engine::node::LocalNode;
 use crate::simulation::Open;
@@ -23,14 +24,16 @@ use crate::{Bus, Error, Options, Position, Store, Timestamp};
 
 const CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
 
+/// Replays the log for `consumers`, and compares what those have written.
 pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>>>(
     log: &Log<'_>,
     store: &dyn Read,
     node: &LocalNode,
+    consumers: &[&str],
     open: &Open<B>,
 ) -> Result<(), Violation> {
     let fresh = Arc::new(Memory::new());
-    fresh.commit_now(inputs(log, store, node).await?).map_err(Error::from)?;
+    fresh.commit_now(inputs(log, store, node, consumers).await?).map_err(Error::from)?;
     // The clock is set so far back that no deadline fires. Those that fired in the run are replayed from the log.
     let clock = TestClock::at(Timestamp::UNIX_EPOCH - CENTURY);
     open(Options::new(Store::simulated(fresh.clone())).clock(&clock)).await?.settle().await?;
@@ -38,11 +41,13 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>>>(
     let replayed = Log::read(&*fresh, log.owners).await?;
     let (found, expected) = (reactions(log), reactions(&replayed));
     let differs = first_difference(&found, &expected, |a, b| is_same_reaction(a, b));
+    let differs = differs.filter(|_| !consumers.iter().all(|name| is_projection(name)));
     if let Some(entry) = differs.and_then(|key| found.get(key).or(expected.get(key))) {
         return Err(log.violation(entry, "a saga did not react as it does in a fresh fold, so it may not be pure"));
     }
     let [found, expected] = [store, &*fresh].map(|store| store.entries(Table::Rows, KeyRange::default(), usize::MAX));
-    let (found, expected) = (BTreeMap::from_iter(found.await?), BTreeMap::from_iter(expected.await?));
+    let (mut found, expected) = (BTreeMap::from_iter(found.await?), BTreeMap::from_iter(expected.await?));
+    found.retain(|key, _| projection::consumer_of_row(key).is_some_and(|name| consumers.contains(&&*name)));
     match first_difference(&found, &expected, |a, b| is_same_value(a, b)) {
         None => Ok(()),
         Some(key) => {
@@ -58,16 +63,20 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>>>(
 }
 
 pub(super) fn is_pure(consumer: &str) -> bool {
-    consumer.starts_with("saga:") || consumer.starts_with("projection:")
+    consumer.starts_with("saga:") || is_projection(consumer)
 }
 
-/// A commit that fills a fresh store with the records that sagas and projections read. Every other consumer gets a
+pub(super) fn is_projection(consumer: &str) -> bool {
+    consumer.starts_with("projection:")
+}
+
+/// A commit that fills a fresh store with the records that sagas and projections read. Each consumer not in `consumers` gets a
 /// checkpoint beyond the end of the log, so that it sends nothing.
-async fn inputs(log: &Log<'_>, store: &dyn Read, node: &LocalNode) -> Result<Commit, Error> {
+async fn inputs(log: &Log<'_>, store: &dyn Read, node: &LocalNode, consumers: &[&str]) -> Result<Commit, Error> {
     let inputs = log.entries.values().filter(|entry| !matches!(entry.kind, StreamKind::Saga | StreamKind::Reactor));
     let mut commit = Commit { restored: inputs.map(|entry| entry.record.clone()).collect(), ..Commit::default() };
     for name in node.consumers.iter().map(|consumer| consumer.name.as_str()) {
-        let start = Position::new(if is_pure(name) { 0 } else { u64::MAX / 2 });
+        let start = Position::new(if consumers.contains(&name) { 0 } else { u64::MAX / 2 });
         commit.put(Table::Checkpoints, name.into(), codec::encode(&start)?);
     }
     // Copy the idempotency records, so that a command that the application sends while opening its bus counts as a

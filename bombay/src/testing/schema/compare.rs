@@ -1,86 +1,112 @@
 //! Checks that a type's current shape can read, with no loss, the data that was stored in an earlier shape.
 
+use std::collections::BTreeSet;
+
+use super::candidates::integer_range;
+use super::sampler::Samples;
+use super::{join_path, place};
 use crate::domain::shape::{Fields, Shape};
 
-/// Fails if `current` cannot read data that was written as `stored`. The error names the field and what has changed.
-pub(super) fn check_readable(current: &Shape, stored: &Shape) -> Result<(), String> {
-    check_at("", current, stored)
+/// Names the place that has changed, and the cure.
+pub(super) enum Mismatch {
+    Certain(String),
+    /// The old data may happen to fit: a type may use less than its shape allows, or take more than it shows.
+    Likely(String),
 }
 
-fn check_at(path: &str, current: &Shape, stored: &Shape) -> Result<(), String> {
-    match (current, stored) {
-        (Shape::Option(current) | Shape::Default(current), Shape::Default(stored))
-        | (Shape::Option(current), Shape::Option(stored)) => check_at(path, current, stored),
-        (Shape::Option(current) | Shape::Default(current), stored) => check_at(path, current, stored),
-        (Shape::List(current), Shape::List(stored)) => check_at(&format!("{path}[]"), current, stored),
-        (Shape::Map(key, value), Shape::Map(stored_key, stored_value)) => {
-            check_at(&format!("{path}[key]"), key, stored_key)
-                .and_then(|()| check_at(&format!("{path}[]"), value, stored_value))
+pub(super) struct Comparison<'a> {
+    /// The places in the stored shape that were never written.
+    pub(super) aliases: &'a BTreeSet<String>,
+    /// What the current type makes of values in the stored shape.
+    pub(super) trial: &'a dyn Fn() -> &'a Samples,
+}
+
+impl Comparison<'_> {
+    pub(super) fn check(&self, path: &str, current: &Shape, stored: &Shape) -> Result<(), Mismatch> {
+        match (current, stored) {
+            (Shape::Option(current) | Shape::Default(current), Shape::Default(stored))
+            | (Shape::Option(current), Shape::Option(stored)) => self.check(path, current, stored),
+            (Shape::Option(current) | Shape::Default(current), stored) => self.check(path, current, stored),
+            (Shape::List(current), Shape::List(stored)) => self.check(&format!("{path}[]"), current, stored),
+            (Shape::Map(key, value), Shape::Map(stored_key, stored_value)) => {
+                self.check(&format!("{path}[key]"), key, stored_key)?;
+                self.check(&format!("{path}[]"), value, stored_value)
+            }
+            (Shape::Tuple(current), Shape::Tuple(stored)) if current.len() == stored.len() => {
+                current.iter().zip(stored).enumerate().try_for_each(|(index, (current, stored))| {
+                    self.check(&join_path(path, &index.to_string()), current, stored)
+                })
+            }
+            (Shape::Struct(current), Shape::Struct(stored)) => {
+                self.check_members(path, current, stored, |path, name| {
+                    format!(
+                        "the field `{path}` is no longer read; after a rename, add `was = \"{name}\"` on an event's own \
+                         field, or else `#[serde(alias = \"{name}\")]`"
+                    )
+                })?;
+                self.check_new_fields(path, current, stored)
+            }
+            (Shape::Enum(current), Shape::Enum(stored)) => self.check_members(path, current, stored, |path, name| {
+                format!("the variant `{path}` is gone; after a rename, add `#[serde(alias = \"{name}\")]`")
+            }),
+            // Such an enum has no values, as `Never` has none.
+            (_, Shape::Enum(stored)) if stored.by_name.is_empty() => Ok(()),
+            (Shape::Recursive(_), Shape::Recursive(_)) | (Shape::F64, Shape::F32) | (Shape::Text, Shape::Char) => {
+                Ok(())
+            }
+            _ if current == stored || widens(current, stored) => Ok(()),
+            _ => Err(Mismatch::Likely(format!(
+                "{} was {} and is now {}; change it back",
+                place(path),
+                describe(stored),
+                describe(current)
+            ))),
         }
-        (Shape::Tuple(current), Shape::Tuple(stored)) if current.len() == stored.len() => {
-            current.iter().zip(stored).enumerate().try_for_each(|(index, (current, stored))| {
-                check_at(&join_path(path, &index.to_string()), current, stored)
-            })
-        }
-        (Shape::Struct(current), Shape::Struct(stored)) => check_fields(path, current, stored),
-        (Shape::Enum(current), Shape::Enum(stored)) => stored.by_name.iter().try_for_each(|(name, stored)| {
-            let path = join_path(path, name);
-            let gone = || format!("the variant `{path}` is gone; after a rename, add `#[serde(alias = \"{name}\")]`");
-            check_at(&path, current.by_name.get(name).ok_or_else(gone)?, stored)
-        }),
-        (Shape::Recursive(_), Shape::Recursive(_)) => Ok(()),
-        _ if current == stored || widens(current, stored) => Ok(()),
-        _ if path.is_empty() => {
-            Err(format!("it was {} and is now {}; change it back", describe(stored), describe(current)))
-        }
-        _ => Err(format!("`{path}` was {} and is now {}; change it back", describe(stored), describe(current))),
     }
-}
 
-fn check_fields(path: &str, current: &Fields, stored: &Fields) -> Result<(), String> {
-    for (name, stored) in &stored.by_name {
-        let path = join_path(path, name);
-        let remedy = format!(
-            "after a rename, add `was = \"{name}\"` on an event's own field, or else `#[serde(alias = \"{name}\")]`"
-        );
-        check_at(
-            &path,
-            current.by_name.get(name).ok_or_else(|| format!("the field `{path}` is no longer read; {remedy}"))?,
-            stored,
-        )?;
-    }
-    let is_new = |names: &&Vec<&str>| !names.iter().any(|name| stored.by_name.contains_key(*name));
-    let is_required = |name: &&str| !matches!(current.by_name[*name], Shape::Option(_) | Shape::Default(_));
-    match current.aliases.iter().filter(is_new).map(|names| names[0]).find(is_required) {
-        Some(name) => Err(format!(
-            "old data lacks the field `{}`; make it an `Option` or give it `#[serde(default)]`",
-            join_path(path, name)
-        )),
-        None => Ok(()),
-    }
-}
-
-fn join_path(path: &str, name: &str) -> String {
-    if path.is_empty() { name.into() } else { format!("{path}.{name}") }
-}
-
-/// Whether both are integers and `current` covers the range of `stored`. CBOR encodes all integers of up to 64 bits
-/// alike, so such a change is safe.
-fn widens(current: &Shape, stored: &Shape) -> bool {
-    let range = |shape: &Shape| -> Option<(i128, i128)> {
-        Some(match shape {
-            Shape::U8 => (0, u8::MAX.into()),
-            Shape::U16 => (0, u16::MAX.into()),
-            Shape::U32 => (0, u32::MAX.into()),
-            Shape::U64 => (0, u64::MAX.into()),
-            Shape::I8 => (i8::MIN.into(), i8::MAX.into()),
-            Shape::I16 => (i16::MIN.into(), i16::MAX.into()),
-            Shape::I32 => (i32::MIN.into(), i32::MAX.into()),
-            Shape::I64 => (i64::MIN.into(), i64::MAX.into()),
-            _ => return None,
+    fn check_members(
+        &self,
+        path: &str,
+        current: &Fields,
+        stored: &Fields,
+        gone: fn(&str, &str) -> String,
+    ) -> Result<(), Mismatch> {
+        let members = stored.by_name.iter().map(|(name, stored)| (name, join_path(path, name), stored));
+        members.filter(|(_, path, _)| !self.aliases.contains(path)).try_for_each(|(name, path, stored)| {
+            self.check(&path, current.by_name.get(name).ok_or_else(|| Mismatch::Certain(gone(&path, name)))?, stored)
         })
-    };
-    range(current).zip(range(stored)).is_some_and(|(current, stored)| current.0 <= stored.0 && current.1 >= stored.1)
+    }
+
+    fn check_new_fields(&self, path: &str, current: &Fields, stored: &Fields) -> Result<(), Mismatch> {
+        let is_new = |names: &&Vec<&str>| !names.iter().any(|name| stored.by_name.contains_key(*name));
+        let required = current.aliases.iter().filter(is_new).filter(|names| !current.by_name[names[0]].is_optional());
+        let required: Vec<_> = required.map(|names| place(&join_path(path, names[0]))).collect();
+        let Some(mut field) = required.first().cloned() else { return Ok(()) };
+        if current.may_hide_defaults {
+            let Samples { filled, unfilled, .. } = (self.trial)();
+            if filled.contains(path) {
+                return Ok(());
+            }
+            if !unfilled.contains(path) {
+                let other = unfilled.iter().find(|other| other.starts_with(path)).or(unfilled.first());
+                return Err(Mismatch::Certain(format!(
+                    "the lock cannot judge whether old data may lack the field {field}, since it finds no sample of {}; \
+                     add a line to the lock with a value that fits there, such as {{\"try\":\"AB-1234\"}}",
+                    place(other.map_or(path, String::as_str))
+                )));
+            }
+            field = required.join(" or ");
+        }
+        Err(Mismatch::Certain(format!(
+            "old data lacks the field {field}; make it an `Option` or give it `#[serde(default)]`"
+        )))
+    }
+}
+
+/// Whether both are integers and `current` covers the range of `stored`. CBOR encodes a number alike in any type.
+fn widens(current: &Shape, stored: &Shape) -> bool {
+    let ranges = integer_range(current).zip(integer_range(stored));
+    ranges.is_some_and(|(current, stored)| current.0 <= stored.0 && current.1 >= stored.1)
 }
 
 fn describe(shape: &Shape) -> String {
@@ -114,7 +140,10 @@ mod tests {
         fn shape_of<T: Stored>(_: &T) -> Shape {
             serde_json::from_str(&serde_json::to_string(&Shape::of::<T>()).unwrap()).unwrap()
         }
-        let verdict = check_readable(&Shape::of::<Current>(), &shape_of(&old));
+        let trial = Samples::default();
+        let comparison = Comparison { aliases: &BTreeSet::new(), trial: &|| &trial };
+        let verdict = comparison.check("", &Shape::of::<Current>(), &shape_of(&old));
+        let verdict = verdict.map_err(|(Mismatch::Certain(how) | Mismatch::Likely(how))| how);
         assert!(
             verdict.is_err() || codec::decode::<Current>(&codec::encode(&old).unwrap()).is_ok(),
             "it does not read"

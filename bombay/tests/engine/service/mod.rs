@@ -4,6 +4,7 @@ mod auth;
 mod board;
 pub mod client;
 mod forms;
+mod inputs;
 mod limits;
 mod live;
 mod operations;

@@ -16,8 +16,8 @@ use crate::bus::call::Call;
 use crate::bus::interceptor::Deliver;
 use crate::bus::stream::{StreamId, StreamKind};
 use crate::domain::codec;
+use crate::domain::form::Form;
 use crate::domain::key::id_bytes;
-use crate::domain::shape::Shape;
 use crate::engine::context::EngineContext;
 use crate::engine::panic_to_error;
 use crate::wiring::{Answers, Decided, Handles};
@@ -42,7 +42,7 @@ pub trait Routes: Msg<Slot: MaybeSend> + 'static {
 pub struct Handler<A: Aggregate, C> {
     pub(crate) command: &'static str,
     pub(crate) was: &'static [&'static str],
-    pub(crate) shape: fn() -> Shape,
+    pub(crate) form: Form,
     creates: bool,
     aggregate: PhantomData<fn(A)>,
     decode: fn(&[u8]) -> Result<C, Error>,
@@ -59,7 +59,7 @@ impl<A: Aggregate, C> Handler<A, C> {
         Self {
             command: A::COMMAND,
             was: A::WAS,
-            shape: Shape::of::<C>,
+            form: Form::of::<C>(),
             creates: A::CREATES,
             aggregate: PhantomData,
             decode: |bytes| codec::decode(bytes),

@@ -38,8 +38,7 @@ impl<C: Consumer> Runner<C> {
             self.context.confirm_log(self.incarnation, last.record.position).await?;
         }
         let (mut batch, mut commit) = (C::Batch::default(), Commit::default());
-        let free: Vec<&Delivery> =
-            deliveries.iter().filter(|delivery| self.parking.first_in(&delivery.ordering_key).is_none()).collect();
+        let free: Vec<&Delivery> = deliveries.iter().filter(|delivery| self.holding_up(delivery).is_none()).collect();
         self.consumer.prepare(&mut batch, &free).await;
 
         // From here until the commit succeeds, memory is ahead of the store, so any failure must lead to a reload.
@@ -82,38 +81,52 @@ impl<C: Consumer> Runner<C> {
     async fn take(&mut self, delivery: &Delivery, batch: &mut C::Batch, commit: &mut Commit) -> Result<Taken, Error> {
         let (position, policy) = (delivery.record.position, self.options.on_failure);
         if let Some(error) = &delivery.routing_error
-            && (policy == OnFailure::Stop || self.may_be_for_any_node(error))
+            && (policy == OnFailure::Stop || self.may_be_for_any_node(delivery))
         {
             return Ok(self.stop(format!("at position {position}: {error}")));
         }
-        let letter = match self.parking.first_in(&delivery.ordering_key) {
+        let letter = match self.holding_up(delivery) {
             Some(first) => {
                 self.dead_letter(delivery, true, format!("it waits behind the dead letter at position {first}"), 0)
             }
-            None => match self.handle(batch, delivery).await {
-                Ok(()) => return Ok(Taken::Handled),
-                Err(HandleError::Interrupted(error)) => return Err(error),
-                Err(HandleError::Unhandled(reason)) => self.dead_letter(delivery, false, reason, 1),
-                Err(HandleError::Parked(reason)) => {
-                    StoredDeadLetter { retry_at: None, ..self.dead_letter(delivery, true, reason, 1) }
-                }
-                Err(HandleError::Failed(error)) if policy == OnFailure::Stop => {
-                    return Ok(self.stop(format!("at position {position}: {error}")));
-                }
-                Err(HandleError::Failed(error)) => {
-                    self.dead_letter(delivery, self.parks_after(1), error.to_string(), 1)
-                }
-            },
-        };
-        if let Some(ordering_key) = &letter.parks {
-            if self.parking.parked() >= self.options.max_parked {
-                return Ok(self
-                    .stop(format!("{} events are parked; retry or discard its dead letters", self.parking.parked())));
+            None => {
+                let Err(error) = self.handle(batch, delivery).await else { return Ok(Taken::Handled) };
+                let lacks = self.lack(delivery, &error);
+                let letter = match error {
+                    HandleError::Interrupted(error) => return Err(error),
+                    HandleError::Unhandled(reason) | HandleError::Unknown(reason) => {
+                        self.dead_letter(delivery, false, reason, 1)
+                    }
+                    HandleError::Parked(reason) => {
+                        StoredDeadLetter { retry_at: None, ..self.dead_letter(delivery, true, reason, 1) }
+                    }
+                    HandleError::Failed(error) if policy == OnFailure::Stop => {
+                        return Ok(self.stop(format!("at position {position}: {error}")));
+                    }
+                    HandleError::Failed(error) => self.dead_letter(delivery, self.parks_after(1), error.to_string(), 1),
+                };
+                StoredDeadLetter { lacks, ..letter }
             }
+        };
+        let holds_stream = letter.lacks_key() && policy != OnFailure::Skip;
+        if (holds_stream || letter.parks.is_some()) && self.parking.parked() >= self.options.max_parked {
+            return Ok(
+                self.stop(format!("{} events are parked; retry or discard its dead letters", self.parking.parked()))
+            );
+        }
+        if let Some(ordering_key) = &letter.parks {
             self.parking.park(ordering_key.clone(), position, letter.retry_at);
+        } else if holds_stream {
+            self.parking.hold_stream(delivery.record.stream.clone(), position);
         }
         tracing::warn!(consumer = self.name, %position, reason = letter.reason, "a dead letter");
         letter.store(&self.name, position, commit).map(|()| Taken::DeadLetter)
+    }
+
+    /// The dead letter that must be handled before `delivery`, if there is one.
+    fn holding_up(&self, delivery: &Delivery) -> Option<Position> {
+        let same_key = self.parking.first_in(&delivery.ordering_key);
+        same_key.or_else(|| self.parking.unrouted_before(&delivery.record).filter(|_| delivery.routing_error.is_none()))
     }
 
     /// Reads the records that this runner is to handle, and returns them with the position at which the batch ends.
@@ -124,7 +137,7 @@ impl<C: Consumer> Runner<C> {
             last = record.position;
             let Some(delivery) = self.delivery(record, false) else { continue };
             let is_mine = self.handles.has(delivery.partition) && last > self.saved.of(delivery.partition);
-            if !is_mine && !delivery.routing_error.as_ref().is_some_and(|error| self.may_be_for_any_node(error)) {
+            if !is_mine && !delivery.lacks_key() {
                 continue;
             }
             let names = &self.options.commit_after;
@@ -155,11 +168,11 @@ impl<C: Consumer> Runner<C> {
         })
     }
 
-    /// Whether `error`, from working out a record's ordering key, must stop the consumer on this node. An unreadable
-    /// record's partition is unknown. A node with newer code could read the record, find that it is in one of this
-    /// node's partitions and skip it, and then nobody would handle it.
-    fn may_be_for_any_node(&self, error: &Error) -> bool {
-        self.handles != Partitions::ALL && matches!(error, Error::Unreadable(_))
+    /// Whether the record must stop the consumer on this node. An unreadable record's partition is unknown. A node with
+    /// newer code could read the record, find that it is in one of this node's partitions and skip it, and then nobody
+    /// would handle it.
+    fn may_be_for_any_node(&self, delivery: &Delivery) -> bool {
+        self.handles != Partitions::ALL && delivery.lacks_key()
     }
 
     /// Whether a record that has failed `attempts` times still holds up the later records of its ordering key.
@@ -179,6 +192,7 @@ impl<C: Consumer> Runner<C> {
             time,
             attempts,
             retry_at,
+            lacks: None,
         }
     }
 

@@ -6,6 +6,7 @@
 mod batch;
 mod retry;
 mod stored;
+mod unreadable;
 
 use std::collections::HashMap;
 use std::pin::pin;
@@ -15,9 +16,10 @@ use bombay_runtime::platform::{self, Shared, catch_panic_async};
 use futures_util::future::{Either, select};
 use tokio::sync::{mpsc, watch};
 
+use self::retry::Attempt;
 use super::checkpoint::Checkpoint;
 use super::handle::{ConsumerHandle, ConsumerRequest, PendingRequest, Progress};
-use super::options::ConsumerOptions;
+use super::options::{ConsumerOptions, History};
 use super::parking::Parking;
 use super::watchdog::Watchdog;
 use super::{Consumer, Delivery, HandleError};
@@ -29,7 +31,7 @@ use crate::engine::until_stopped;
 use crate::store::Access;
 use crate::store::partition::Partitions;
 use crate::store::{leases::Fence, port::Commit};
-use crate::{Error, Position};
+use crate::{Error, Position, Timestamp};
 
 /// The size of the queue of operators' requests. A further request waits for room in it.
 const REQUESTS: usize = 16;
@@ -53,6 +55,8 @@ struct Runner<C> {
     cursor: Position,
     saved: Checkpoint,
     parking: Parking,
+    /// Where the pass over the dead letters that another release could not read goes on, until it has ended.
+    untried_from: Option<Position>,
     /// The records whose SQL statements failed in the last commit. They fail with this error when the batch is redone.
     failed_sql: HashMap<Position, Error>,
     /// Why the consumer has stopped, until an operator resumes it.
@@ -79,7 +83,7 @@ pub(crate) async fn start<C: Consumer>(
     name: String,
     options: ConsumerOptions,
 ) -> Result<ConsumerHandle, Error> {
-    let saved = stored::first_checkpoint(&context, &name, &options).await?;
+    let saved = stored::first_checkpoint(&consumer, &context, &name, &options).await?;
     let (cursor, (sender, requests)) = (saved.lowest(Partitions::ALL), mpsc::channel(REQUESTS));
     let read_only = context.access == Access::ReadOnly;
     let trouble = consumer.cannot_run().filter(|_| !read_only);
@@ -123,6 +127,7 @@ pub(crate) async fn start<C: Consumer>(
             cursor,
             saved,
             parking,
+            untried_from: None,
             failed_sql,
             stopped,
             is_loaded,
@@ -193,6 +198,7 @@ impl<C: Consumer> Runner<C> {
         if std::mem::replace(&mut self.incarnation, leases.incarnation) != leases.incarnation {
             self.failed_sql.clear();
             (self.is_loaded, self.has_caught_up, self.stopped) = (false, false, None);
+            self.untried_from = Some(Position::ZERO);
         }
         let pin = self.consumer.pinned_to();
         let owned = pin.map_or(leases.owned, |pin| leases.owned.intersection(pin.into()));
@@ -200,7 +206,14 @@ impl<C: Consumer> Runner<C> {
         if (owned, &fences) != (self.owned, &self.fences) {
             self.handles = if pin.is_some() && owned != Partitions::NONE { Partitions::ALL } else { owned };
             (self.owned, self.fences, self.is_loaded, self.stopped) = (owned, fences, false, None);
+            self.untried_from = Some(Position::ZERO);
+            // Another node may have run an older version of a projection meanwhile.
+            self.has_caught_up &= pin.is_none();
         }
+    }
+
+    fn next_retry(&self) -> Timestamp {
+        if self.untried_from.is_some() { Timestamp::MIN } else { self.parking.next_retry().0 }
     }
 
     fn is_reading(&self) -> bool {
@@ -212,7 +225,7 @@ impl<C: Consumer> Runner<C> {
         Inputs { requests, head, assignments, stop }: &mut Inputs,
     ) -> Option<PendingRequest> {
         let (cursor, is_reading, clock) = (self.cursor, self.is_reading(), &self.context.clock);
-        let (retry_at, _) = self.parking.next_retry();
+        let retry_at = self.next_retry();
         if clock.has_reached(retry_at) || (is_reading && *head.borrow() > cursor) {
             platform::yield_now().await;
         }
@@ -248,17 +261,28 @@ impl<C: Consumer> Runner<C> {
         if self.progress.borrow().owned != self.owned {
             self.publish();
         }
+        if let Some(from) = self.untried_from {
+            self.try_unreadable(from).await?;
+            if self.untried_from.is_some() {
+                return Ok(());
+            }
+        }
         let (retry_at, position) = self.parking.next_retry();
         if self.context.clock.has_reached(retry_at) {
             // A failed retry is recorded in its dead letter. But if the dead letter is gone, `parking` is out of date.
-            if self.retry(position).await? == Err(Error::NotFound) {
+            if self.retry(position, Attempt::Retry).await? == Err(Error::NotFound) {
                 return Err(Error::Conflict);
             }
+            self.load().await?;
         }
         if self.is_reading() && self.cursor < end {
             self.advance(end).await?;
         }
         if self.is_reading() && self.cursor >= end && !self.has_caught_up {
+            // A projection is about to delete its older versions, after which only its checkpoint tells it from a new one.
+            if self.saved.is_new() && self.options.history == History::SkipUnlessRebuilding {
+                self.commit(Commit::default(), self.cursor, self.handles).await?;
+            }
             self.consumer.caught_up(&self.fences).await?;
             self.has_caught_up = true;
         }
@@ -269,8 +293,8 @@ impl<C: Consumer> Runner<C> {
     /// runner's own failure.
     async fn serve(&mut self, request: ConsumerRequest) -> Result<Result<(), Error>, Error> {
         self.load().await?;
-        match request {
-            ConsumerRequest::Retry(position) => self.retry(position).await,
+        let answer = match request {
+            ConsumerRequest::Retry(position) => self.retry(position, Attempt::Retry).await,
             ConsumerRequest::Discard(position) => self.discard(position).await,
             ConsumerRequest::Resume => {
                 self.stopped = None;
@@ -280,7 +304,8 @@ impl<C: Consumer> Runner<C> {
                 self.consumer.reloaded();
                 Ok(Ok(()))
             }
-        }
+        }?;
+        self.load().await.map(|()| answer)
     }
 
     async fn handle(&mut self, batch: &mut C::Batch, delivery: &Delivery) -> Result<(), HandleError> {
@@ -300,7 +325,7 @@ impl<C: Consumer> Runner<C> {
         let now = Progress {
             owned: self.owned,
             cursor: self.cursor,
-            next_retry: self.parking.next_retry().0,
+            next_retry: self.next_retry(),
             parked: self.parking.parked(),
             trouble,
         };

@@ -4,17 +4,26 @@
 
 use super::Runner;
 use crate::domain::codec;
-use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
+use crate::engine::consumer::dead_letter::{self, Lack, StoredDeadLetter};
 use crate::engine::consumer::options::OnFailure;
 use crate::engine::consumer::parking::retry_at;
 use crate::engine::consumer::{Consumer, HandleError};
+use crate::store::partition::Partitions;
 use crate::store::port::{Commit, Table};
 use crate::{Error, Position, Timestamp};
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Attempt {
+    /// One that is due, or that an operator asks for.
+    Retry,
+    /// The one that each start makes at what was unreadable. It leaves no trace if the record still is.
+    AtStart,
+}
+
 impl<C: Consumer> Runner<C> {
-    pub(super) async fn retry(&mut self, position: Position) -> Result<Result<(), Error>, Error> {
+    pub(super) async fn retry(&mut self, position: Position, attempt: Attempt) -> Result<Result<(), Error>, Error> {
         loop {
-            if let Some(outcome) = self.try_again(position).await? {
+            if let Some(outcome) = self.try_again(position, attempt).await? {
                 return Ok(outcome);
             }
         }
@@ -22,34 +31,48 @@ impl<C: Consumer> Runner<C> {
 
     /// Makes one attempt at the dead letter at `position`. Returns `None` if the record's SQL failed in the commit. The
     /// next call then writes that failure into the dead letter.
-    async fn try_again(&mut self, position: Position) -> Result<Option<Result<(), Error>>, Error> {
+    async fn try_again(&mut self, position: Position, attempt: Attempt) -> Result<Option<Result<(), Error>>, Error> {
         let mut commit = Commit::default();
         let mut letter = match self.take_own_dead_letter(position, &mut commit).await? {
             Ok(letter) => letter,
             Err(error) => return Ok(Some(Err(error))),
         };
-        if let Some(first) = letter
-            .parks
-            .as_ref()
-            .and_then(|ordering_key| self.parking.first_in(ordering_key))
-            .filter(|first| *first != position)
-        {
-            return Ok(Some(Err(Error::Invalid(format!(
-                "it waits behind the dead letter at position {first}, which must go first"
-            )))));
-        }
         let (record, mut batch) = (self.context.store.record_at(position).await?, C::Batch::default());
-        let handled = match self.delivery(record, true) {
-            Some(delivery) => self.handle(&mut batch, &delivery).await,
+        let delivery = self.delivery(record, true);
+        let first_of_key = letter.parks.as_ref().and_then(|key| self.parking.first_in(key));
+        let unrouted = delivery.as_ref().and_then(|delivery| self.parking.unrouted_before(&delivery.record));
+        if let Some(key) = &letter.parks
+            && let Some(first) = first_of_key.filter(|first| *first != position).or(unrouted)
+        {
+            if first_of_key == Some(position) {
+                self.parking.retry_later(key, None);
+            }
+            let waits = format!("it waits behind the dead letter at position {first}, which must go first");
+            return Ok(Some(Err(Error::Invalid(waits))));
+        }
+        let handled = match &delivery {
+            Some(delivery) => self.handle(&mut batch, delivery).await,
             None => Ok(()),
         };
+        let lacked = letter.lacks;
+        let lacks = delivery.zip(handled.as_ref().err()).and_then(|(delivery, error)| self.lack(&delivery, error));
+        let lacks = match lacks {
+            // The checkpoint has passed the record by now, and no longer tells in which partitions it was handled.
+            Some(Lack::Key { .. }) if !letter.lacks_key() => Some(Lack::Key { passed: Partitions::NONE }),
+            Some(Lack::Key { .. }) => lacked,
+            lacks => lacks,
+        };
+        if attempt == Attempt::AtStart && lacks == lacked {
+            return Ok(Some(Err(Error::Unreadable(letter.reason))));
+        }
         self.is_loaded = false;
-        letter.attempts = letter.attempts.saturating_add(1);
+        // The attempts of a release that could not read the record do not use up the retries of one that can.
+        letter.attempts = if lacked.is_some() && lacks.is_none() { 1 } else { letter.attempts.saturating_add(1) };
         let waits_for_operator = matches!(handled, Err(HandleError::Parked(_)));
         let (outcome, parks) = match handled {
             Ok(()) => (Ok(()), false),
             Err(HandleError::Interrupted(error)) => return Err(error),
-            Err(HandleError::Unhandled(reason)) => (Err(Error::Handler(reason)), false),
+            Err(HandleError::Unhandled(reason) | HandleError::Unknown(reason)) => (Err(Error::Handler(reason)), false),
             Err(HandleError::Parked(reason)) => (Err(Error::Handler(reason)), true),
             Err(HandleError::Failed(error)) => (Err(error), self.parks_after(letter.attempts)),
         };
@@ -58,7 +81,7 @@ impl<C: Consumer> Runner<C> {
             self.release(&mut letter, position, &mut commit).await?;
         }
         if let Err(error) = &outcome {
-            (letter.reason, letter.time) = (error.to_string(), self.context.clock.now());
+            (letter.reason, letter.time, letter.lacks) = (error.to_string(), self.context.clock.now(), lacks);
             letter.retry_at = retry_at(self.options.on_failure, letter.attempts, letter.time)
                 .filter(|_| letter.parks.is_some() && !waits_for_operator);
             if let Some(ordering_key) = &letter.parks {
@@ -67,6 +90,8 @@ impl<C: Consumer> Runner<C> {
             letter.store(&self.name, position, &mut commit)?;
         }
         let is_stored = self.commit(commit, self.cursor, self.handles).await?;
+        // Only loading works out which streams are held up.
+        self.is_loaded &= ![lacked, lacks].iter().any(|lack| matches!(lack, Some(Lack::Key { .. })));
         Ok(is_stored.then(|| self.consumer.committed(batch)).map(|()| outcome))
     }
 
@@ -79,7 +104,9 @@ impl<C: Consumer> Runner<C> {
         self.consumer.discarding(position, &mut commit).await?;
         self.is_loaded = false;
         self.release(&mut letter, position, &mut commit).await?;
-        self.commit(commit, self.cursor, self.handles).await.map(|_| Ok(()))
+        self.commit(commit, self.cursor, self.handles).await?;
+        self.is_loaded &= !letter.lacks_key();
+        Ok(Ok(()))
     }
 
     /// As `take_dead_letter`, but it is an error if there is no such dead letter or another node holds its partition.
@@ -116,10 +143,10 @@ impl<C: Consumer> Runner<C> {
         position: Position,
         commit: &mut Commit,
     ) -> Result<(), Error> {
-        let Some(ordering_key) = letter.parks.take() else { return Ok(()) };
-        if self.options.on_failure != OnFailure::Stop {
+        if self.options.on_failure != OnFailure::Stop && (letter.parks.is_some() || letter.lacks_key()) {
             self.stopped = None;
         }
+        let Some(ordering_key) = letter.parks.take() else { return Ok(()) };
         if let Some(next) = self.parking.release(&ordering_key, position)
             && let Some(waiting) = self.take_dead_letter(next, commit).await?
         {

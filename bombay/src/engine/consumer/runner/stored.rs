@@ -5,25 +5,35 @@ use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
 use crate::engine::consumer::Consumer;
 use crate::engine::consumer::checkpoint::Checkpoint;
-use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
+use crate::engine::consumer::dead_letter::{self, Lack, StoredDeadLetter};
+use crate::engine::consumer::options::History;
 use crate::engine::consumer::parking::Parking;
 use crate::engine::context::EngineContext;
 use crate::store::Access;
 use crate::store::partition::Partitions;
 use crate::store::port::{Commit, CommitError, Table};
-use crate::{ConsumerOptions, Error, Position};
+use crate::{ConsumerOptions, Error, Position, Timestamp};
 
 /// Reads a consumer's checkpoint. A new consumer that skips history gets one at the end of the log.
 pub(super) async fn first_checkpoint(
+    consumer: &impl Consumer,
     context: &EngineContext,
     name: &str,
     options: &ConsumerOptions,
 ) -> Result<Checkpoint, Error> {
     let saved = Checkpoint::read(&*context.store, name).await?;
-    if !saved.is_new() || !options.skips_history || context.access == Access::ReadOnly {
+    if !saved.is_new() || context.access == Access::ReadOnly || !skips_history(consumer, options).await? {
         return Ok(saved);
     }
     start_at(context, name, context.store.refresh().await?).await
+}
+
+async fn skips_history(consumer: &impl Consumer, options: &ConsumerOptions) -> Result<bool, Error> {
+    Ok(match options.history {
+        History::Read => false,
+        History::Skip => true,
+        History::SkipUnlessRebuilding => !consumer.is_rebuilding().await?,
+    })
 }
 
 /// Gives a consumer that has no checkpoint one at `position`.
@@ -46,7 +56,7 @@ impl<C: Consumer> Runner<C> {
         self.saved = match Checkpoint::read(&*self.context.store, &self.name).await? {
             // The store has gone back to before this consumer's first start. All that it has kept is history, and the
             // records since then stand above the checkpoint that is lost.
-            stored if stored.is_new() && self.options.skips_history => {
+            stored if stored.is_new() && skips_history(&self.consumer, &self.options).await? => {
                 start_at(&self.context, &self.name, self.saved.lowest(Partitions::ALL)).await?
             }
             stored => stored,
@@ -55,23 +65,39 @@ impl<C: Consumer> Runner<C> {
             self.consumer.reset(&self.fences).await?;
         }
         self.cursor = self.saved.lowest(self.handles);
+        self.load_dead_letters().await?;
+        self.is_loaded = true;
+        self.consumer.reloaded();
+        Ok(())
+    }
+
+    async fn load_dead_letters(&mut self) -> Result<(), Error> {
         self.parking = Parking::default();
+        let mut first_untried = None;
         let (mut range, mut more) =
             (KeyRange::prefix(&dead_letter::prefix(&self.name)), self.handles != Partitions::NONE);
         while more {
             let page = self.context.store.scan(Table::DeadLetters, &range, 1_024).await?;
             more = page.more;
             for (key, value) in page.items {
-                if let StoredDeadLetter { parks: Some(ordering_key), retry_at, partition, .. } = codec::decode(&value)?
-                    && self.handles.has(partition)
-                {
-                    self.parking.park(ordering_key, dead_letter::parse_key(&key)?.1, retry_at);
-                }
+                let (position, mut letter) =
+                    (dead_letter::parse_key(&key)?.1, codec::decode::<StoredDeadLetter>(&value)?);
                 range.from = KeyRange::after(&key);
+                if letter.lacks_key() {
+                    let Some(routed) = self.route_again(position, letter, value).await? else { continue };
+                    letter = routed;
+                }
+                if letter.lacks == Some(Lack::Content) && self.untried_from.is_some_and(|from| from <= position) {
+                    first_untried.get_or_insert(position);
+                }
+                if let Some(ordering_key) = letter.parks.filter(|_| self.handles.has(letter.partition)) {
+                    // A record that has never been tried has only waited, so it is due as soon as it is first.
+                    let retry_at = if letter.attempts == 0 { Some(Timestamp::MIN) } else { letter.retry_at };
+                    self.parking.park(ordering_key, position, retry_at);
+                }
             }
         }
-        self.is_loaded = true;
-        self.consumer.reloaded();
+        self.untried_from = first_untried;
         Ok(())
     }
 

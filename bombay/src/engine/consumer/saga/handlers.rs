@@ -2,6 +2,7 @@
 
 use nexus::{DomainEvent, React};
 
+use crate::bus::stream;
 use crate::domain::codec;
 use crate::domain::key::{id_bytes, stored_key};
 use crate::domain::saga::{Reaction, react};
@@ -38,6 +39,13 @@ impl<S: Saga> Source<S> {
             correlate: Box::new(move |record| S::correlate(&read(record)?).as_ref().map(id_bytes).transpose()),
             react: Box::new(move |state, record| react::<S, E, N>(state, &read(record)?)),
         }
+    }
+
+    /// Routes each event by its aggregate's id, which is known even for an event that cannot be read.
+    pub(crate) fn by_id(self) -> Self {
+        let correlate =
+            |record: &Record| id_bytes(&stored_key::<S::CorrelationKey>(stream::parts(&record.stream)?.id)?).map(Some);
+        Self { correlate: Box::new(correlate), ..self }
     }
 }
 

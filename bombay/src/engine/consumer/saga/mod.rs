@@ -87,7 +87,7 @@ impl<S: Saga> SagaRunner<S> {
                 }
                 let handler = DeadlineHandler::<S>::named(&body.name);
                 let handler = handler
-                    .ok_or_else(|| HandleError::Unhandled(format!("no `#[deadline]` method takes `{}`", body.name)))?;
+                    .ok_or_else(|| HandleError::Unknown(format!("no `#[deadline]` method takes `{}`", body.name)))?;
                 Ok((handler.react)(state, &fired.payload, fired.at, time))
             }
             StreamKind::Refusal => {

@@ -1,0 +1,134 @@
+//! Converts a value of the application's into the JSON that a client gets. Nothing is changed silently: a value that
+//! JSON cannot hold is an error.
+
+use std::io::{self, Write};
+
+use bombay_runtime::__private::cbor;
+use serde::Serialize;
+use serde_json::ser::{CompactFormatter, Formatter};
+use serde_json::{Map, Value};
+
+use super::mapping::{MAX_SAFE_INTEGER, Member, NULL_VARIANT, NamedType, TypeMapping};
+
+/// `value` as serde writes it in JSON. A NaN or an infinity is null there, so call [`check_finite`] too.
+///
+/// It goes through text, since `serde_json::to_value` fails on a wide integer and adds digits to an `f32`.
+pub(super) fn to_json(value: &impl Serialize) -> Result<Value, String> {
+    let mut serializer = serde_json::Serializer::with_formatter(Vec::with_capacity(256), WideIntegers::default());
+    // The extra level makes sure that the JSON can be parsed again once a unit variant has become an object.
+    [value].serialize(&mut serializer).map_err(|cause| cause.to_string())?;
+    let [json] = serde_json::from_slice(&serializer.into_inner()).map_err(|cause| cause.to_string())?;
+    Ok(json)
+}
+
+pub(super) fn check_finite(value: &impl Serialize) -> Result<(), String> {
+    match cbor::not_finite(value) {
+        None => Ok(()),
+        Some("") => Err("a number is NaN, or beyond the range of its type".into()),
+        Some(field) => Err(format!("`{field}` is NaN, or beyond the range of its type")),
+    }
+}
+
+/// Writes an integer of more than 64 bits as a string of digits.
+#[derive(Default)]
+struct WideIntegers {
+    is_in_key: bool,
+}
+
+impl WideIntegers {
+    fn write(&self, out: &mut (impl Write + ?Sized), number: impl std::fmt::Display, fits: bool) -> io::Result<()> {
+        if fits || self.is_in_key { write!(out, "{number}") } else { write!(out, "\"{number}\"") }
+    }
+}
+
+impl Formatter for WideIntegers {
+    fn write_u128<W: Write + ?Sized>(&mut self, out: &mut W, number: u128) -> io::Result<()> {
+        self.write(out, number, u64::try_from(number).is_ok())
+    }
+
+    fn write_i128<W: Write + ?Sized>(&mut self, out: &mut W, number: i128) -> io::Result<()> {
+        self.write(out, number, (i64::MIN.into()..=u64::MAX.into()).contains(&number))
+    }
+
+    fn begin_object_key<W: Write + ?Sized>(&mut self, out: &mut W, is_first: bool) -> io::Result<()> {
+        self.is_in_key = true;
+        CompactFormatter.begin_object_key(out, is_first)
+    }
+
+    fn end_object_key<W: Write + ?Sized>(&mut self, _: &mut W) -> io::Result<()> {
+        self.is_in_key = false;
+        Ok(())
+    }
+}
+
+impl TypeMapping {
+    /// Converts a value that serde wrote into the value that a client gets.
+    pub(super) fn to_client(&self, value: &Value) -> Result<Value, String> {
+        Ok(match (self, value) {
+            (Self::Optional(_), Value::Null) => Value::Null,
+            (Self::Optional(inner), value) => inner.to_client(value)?,
+            (Self::Unit, _) => true.into(),
+            (Self::Long, Value::Number(number))
+                if number.as_i128().is_some_and(|whole| whole.unsigned_abs() > MAX_SAFE_INTEGER.into()) =>
+            {
+                number.to_string().into()
+            }
+            (Self::Long, Value::String(digits)) if digits.parse::<u128>().is_ok() || digits.parse::<i128>().is_ok() => {
+                value.clone()
+            }
+            // A `Timestamp` beyond the calendar, such as `Timestamp::MAX`, writes itself as a number.
+            (Self::String, Value::Number(number)) => number.to_string().into(),
+            (Self::Boolean, Value::Bool(_))
+            | (Self::Int | Self::Long | Self::Float, Value::Number(_))
+            | (Self::String, Value::String(_))
+            | (Self::Json, _) => value.clone(),
+            (Self::List(item), Value::Array(items)) => {
+                items.iter().map(|value| item.to_client(value)).collect::<Result<_, _>>()?
+            }
+            (Self::Enum(named), Value::String(variant)) => named.written_as(variant)?.name.clone().into(),
+            (Self::Object(named), Value::Object(fields)) => {
+                let shown = named.members.iter().map(|member| Ok((member.name.clone(), member.to_client(fields)?)));
+                shown.collect::<Result<Map<_, _>, String>>()?.into()
+            }
+            (Self::OneOf(named), Value::String(variant)) => named.variant_to_client(variant, &Value::Null)?,
+            (Self::OneOf(named), Value::Object(entry)) if entry.len() == 1 => {
+                let variants = entry.iter().map(|(variant, content)| named.variant_to_client(variant, content));
+                variants.last().unwrap_or(Ok(Value::Null))?
+            }
+            _ => return Err(format!("it writes `{:.64}` where it reads another type", value.to_string())),
+        })
+    }
+}
+
+impl Member {
+    /// The value that a client gets for this field, given all `fields` of its struct.
+    pub(super) fn to_client(&self, fields: &Map<String, Value>) -> Result<Value, String> {
+        let written = self.find(fields).map(|(_, value)| value);
+        match written.or_else(|| self.skipped.get()?.as_ref()) {
+            None if self.has_default => Ok(Value::Null),
+            value => {
+                self.mapping.to_client(value.unwrap_or(&Value::Null)).map_err(|why| format!("`{}`: {why}", self.name))
+            }
+        }
+    }
+}
+
+impl NamedType {
+    /// The member under which a client gets the variant that serde writes as `variant`.
+    pub(super) fn written_as(&self, variant: &str) -> Result<&Member, String> {
+        let own = self.members.iter().find(|member| member.spellings.contains(&variant));
+        let member = own.or_else(|| self.members.iter().find(|member| member.aliases.contains(&variant)));
+        member.ok_or_else(|| format!("`{}` writes the variant `{variant}`, which it does not read", self.name))
+    }
+
+    /// The content is given under each of the variant's names, since a client may know only a former one.
+    fn variant_to_client(&self, variant: &str, content: &Value) -> Result<Value, String> {
+        let own = self.written_as(variant)?;
+        let content = own.mapping.to_client(content)?;
+        if content.is_null() {
+            return Ok(serde_json::json!({ NULL_VARIANT: own.name }));
+        }
+        let names = self.members.iter().filter(|member| member.aliases == own.aliases);
+        Ok(names.map(|member| (member.name.clone(), content.clone())).collect())
+    }
+}

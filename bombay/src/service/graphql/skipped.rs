@@ -1,0 +1,87 @@
+//! Finds the value of a field that serde leaves out, as `skip_serializing_if` does, so that a client can be shown it.
+//!
+//! serde never tells that value. So likely values are put into a real row, one by one, until the row reads as the same
+//! row. The result is kept for all later rows.
+
+use bombay_runtime::__private::cbor::fingerprint;
+use serde_json::{Value, json};
+
+use super::mapping::{Member, TypeMapping};
+use crate::Stored;
+
+impl TypeMapping {
+    /// Looks for the value of each field that is missing from `json`, a `V` as serde writes it, unless that has been
+    /// done before.
+    pub(super) fn learn_skipped<V: Stored>(&self, json: &Value) {
+        while let Some((pointer, member)) = self.first_skipped(json) {
+            let Ok(original) = V::deserialize(json).map(|original| fingerprint(&original)) else { return };
+            let mut changed = json.clone();
+            let mut fitting = member.mapping.likely_defaults().into_iter().filter(|candidate| {
+                if let Some(Value::Object(fields)) = changed.pointer_mut(&pointer) {
+                    fields.insert(member.spellings[0].into(), candidate.clone());
+                }
+                V::deserialize(&changed).is_ok_and(|changed| fingerprint(&changed) == original)
+            });
+            // If several values are skipped, there is no telling which it is. Untyped JSON only has several spellings.
+            let found = fitting.next().filter(|_| member.mapping == Self::Json || fitting.next().is_none());
+            if member.skipped.set(found).is_ok() && member.skipped.get() == Some(&None) {
+                tracing::warn!(
+                    row = std::any::type_name::<V>(),
+                    field = member.name,
+                    "serde skips a field whose value cannot be found out, so clients do not get it"
+                );
+            }
+        }
+    }
+
+    /// A missing field whose value has not been looked for yet, and the JSON pointer to its struct.
+    fn first_skipped(&self, json: &Value) -> Option<(String, &Member)> {
+        let under = |step: &str, (pointer, member)| {
+            (format!("/{}{pointer}", step.replace('~', "~0").replace('/', "~1")), member)
+        };
+        match (self, json) {
+            (Self::Optional(inner), _) => inner.first_skipped(json),
+            (Self::List(item), Value::Array(items)) => (items.iter().enumerate())
+                .find_map(|(index, json)| item.first_skipped(json).map(|found| under(&index.to_string(), found))),
+            (Self::Object(named) | Self::OneOf(named), Value::Object(fields)) => {
+                named.members.iter().find_map(|member| match member.find(fields) {
+                    Some((name, json)) => member.mapping.first_skipped(json).map(|found| under(name, found)),
+                    None if matches!(self, Self::OneOf(_)) || matches!(member.mapping, Self::Optional(_)) => None,
+                    None => member.skipped.get().is_none().then(|| (String::new(), member)),
+                })
+            }
+            _ => None,
+        }
+    }
+
+    /// As serde reads them, the likeliest first.
+    fn likely_defaults(&self) -> Vec<Value> {
+        let once_each = |members: &[Member]| -> Vec<(&str, Self)> {
+            let mut members = members.to_vec();
+            members.dedup_by_key(|member| member.aliases[0]);
+            members.into_iter().map(|member| (member.spellings[0], member.mapping)).collect()
+        };
+        match self {
+            Self::Boolean => vec![false.into(), true.into()],
+            Self::Int | Self::Long | Self::Float => (0..=100).chain([-1]).map(Value::from).collect(),
+            Self::String => {
+                ["", "0", "1970-01-01T00:00:00Z", "00000000-0000-0000-0000-000000000000"].map(Value::from).into()
+            }
+            Self::Json => vec![json!({}), json!([]), json!("0"), json!(0), Value::Null],
+            Self::Unit | Self::Optional(_) => vec![Value::Null],
+            Self::List(_) => vec![json!([])],
+            Self::Enum(named) | Self::OneOf(named) => {
+                let variants = once_each(&named.members).into_iter();
+                variants.filter(|(_, content)| *content == Self::Unit).map(|(name, _)| name.into()).collect()
+            }
+            Self::Object(named) => {
+                let fields = once_each(&named.members).into_iter();
+                vec![
+                    fields
+                        .filter_map(|(name, field)| Some((name, field.likely_defaults().into_iter().next()?)))
+                        .collect(),
+                ]
+            }
+        }
+    }
+}
