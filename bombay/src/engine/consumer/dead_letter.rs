@@ -43,6 +43,14 @@ pub(crate) enum Lack {
 }
 
 impl StoredDeadLetter {
+    pub(super) fn decode(bytes: &[u8]) -> Result<Self, Error> {
+        let letter: Self = codec::decode(bytes)?;
+        // The first release stores no `lacks`, so the words of its errors have to tell.
+        let says = |words: &str| letter.reason.contains(words);
+        let was_unreadable = (says("cannot read ") && says("(at position ")) || says("the bus does not route ");
+        Ok(Self { lacks: letter.lacks.or(was_unreadable.then_some(Lack::Content)), ..letter })
+    }
+
     pub(super) fn lacks_key(&self) -> bool {
         matches!(self.lacks, Some(Lack::Key { .. }))
     }
@@ -73,4 +81,32 @@ pub(crate) fn parse_key(key: &[u8]) -> Result<(&str, Position), Error> {
         Some((str::from_utf8(prefix.strip_suffix(&[0])?).ok()?, Position::new(u64::from_be_bytes(*position))))
     };
     parts().ok_or_else(|| Error::Unreadable("the key of a dead letter".into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_letter_of_the_first_release_is_tried_again_only_if_its_record_was_unreadable() {
+        let lacks = |reason: &str| {
+            let (partition, time) = (Partition::of(b"a"), Timestamp::UNIX_EPOCH);
+            let letter = StoredDeadLetter {
+                parks: None,
+                partition,
+                reason: reason.into(),
+                time,
+                attempts: 9,
+                retry_at: None,
+                lacks: None,
+            };
+            StoredDeadLetter::decode(&codec::encode(&letter).unwrap()).unwrap().lacks
+        };
+        assert_eq!(
+            lacks("cannot read version 2 of the event `Sold`: it was written by newer code (at position 1)"),
+            Some(Lack::Content)
+        );
+        assert_eq!(lacks(r#"`Hold` to order : the bus does not route "Hold" to "order""#), Some(Lack::Content));
+        assert_eq!(lacks("cannot read the template of the letter"), None);
+    }
 }

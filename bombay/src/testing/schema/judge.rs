@@ -65,7 +65,8 @@ fn unreadable(line: &Line, reader: &StoredType, own: &[Value]) -> Option<String>
     Some(match (mismatch, failing_sample(line, reader)) {
         (None, None) => return None,
         (None, Some(sample)) => format!("{sample}; change it back"),
-        (Some(Mismatch::Certain(how)), _) | (Some(Mismatch::Likely(how)), Some(_)) => how,
+        (Some(Mismatch::Certain(how)), _) => how,
+        (Some(Mismatch::Likely(how)), Some(sample)) => format!("{how}, since {sample}"),
         (Some(Mismatch::Likely(how)), None) if line.is_in_first_format() => how,
         (Some(Mismatch::Likely(how)), None) => {
             format!("the lock cannot judge this, since its samples still read: {how}")

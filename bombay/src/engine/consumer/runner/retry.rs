@@ -3,7 +3,6 @@
 //! The inner `Result` of these methods is the answer to the operator. The outer one is the runner's own failure.
 
 use super::Runner;
-use crate::domain::codec;
 use crate::engine::consumer::dead_letter::{self, Lack, StoredDeadLetter};
 use crate::engine::consumer::options::OnFailure;
 use crate::engine::consumer::parking::retry_at;
@@ -129,7 +128,7 @@ impl<C: Consumer> Runner<C> {
     ) -> Result<Option<StoredDeadLetter>, Error> {
         let key = dead_letter::key(&self.name, position);
         let Some(bytes) = self.context.store.get(Table::DeadLetters, &key).await? else { return Ok(None) };
-        let letter = codec::decode(&bytes)?;
+        let letter = StoredDeadLetter::decode(&bytes)?;
         commit.expect(Table::DeadLetters, key.clone(), Some(bytes));
         commit.delete(Table::DeadLetters, key);
         Ok(Some(letter))

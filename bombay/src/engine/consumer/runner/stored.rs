@@ -1,7 +1,6 @@
 //! A runner's stored state, its checkpoint and dead letters: loading it, and committing a batch with it.
 
 use super::Runner;
-use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
 use crate::engine::consumer::Consumer;
 use crate::engine::consumer::checkpoint::Checkpoint;
@@ -80,8 +79,7 @@ impl<C: Consumer> Runner<C> {
             let page = self.context.store.scan(Table::DeadLetters, &range, 1_024).await?;
             more = page.more;
             for (key, value) in page.items {
-                let (position, mut letter) =
-                    (dead_letter::parse_key(&key)?.1, codec::decode::<StoredDeadLetter>(&value)?);
+                let (position, mut letter) = (dead_letter::parse_key(&key)?.1, StoredDeadLetter::decode(&value)?);
                 range.from = KeyRange::after(&key);
                 if letter.lacks_key() {
                     let Some(routed) = self.route_again(position, letter, value).await? else { continue };

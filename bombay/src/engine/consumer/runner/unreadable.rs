@@ -3,7 +3,6 @@
 
 use super::Runner;
 use super::retry::Attempt;
-use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
 use crate::engine::consumer::dead_letter::{self, Lack, StoredDeadLetter};
 use crate::engine::consumer::options::OnFailure;
@@ -21,7 +20,7 @@ impl<C: Consumer> Runner<C> {
         let range = KeyRange { from: dead_letter::key(&self.name, from), ..all };
         let page = self.context.store.scan(Table::DeadLetters, &range, PAGE).await?;
         for (key, value) in page.items {
-            let (position, letter) = (dead_letter::parse_key(&key)?.1, codec::decode::<StoredDeadLetter>(&value)?);
+            let (position, letter) = (dead_letter::parse_key(&key)?.1, StoredDeadLetter::decode(&value)?);
             if letter.lacks == Some(Lack::Content) && self.handles.has(letter.partition) {
                 // A failure is recorded in the dead letter.
                 let _ = self.retry(position, Attempt::AtStart).await?;
