@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use ciborium::Value;
 use serde::Serialize;
 
-use super::fingerprint::{Name, Walk};
+use super::fingerprint::Walk;
 use super::{Fault, decode, encode};
 
 /// A value in which more fields than this have changed is refused without a look at each.
@@ -61,7 +61,7 @@ impl<T: Serialize> Exact<T> {
         }
         let sorted = edit(&self.bytes, &binary().details(value).arrays, Value::is_array, |array, is_hash_set| {
             if let (Value::Array(items), true) = (array, is_hash_set) {
-                items.sort_by_cached_key(fingerprint);
+                items.sort_by_cached_key(|item| encode(item).ok());
             }
         });
         sorted.unwrap_or(self.bytes)
@@ -102,7 +102,7 @@ fn differs_only_in_unread_fields<T: Serialize>(
     copy: &T,
     bytes: &[u8],
     read: &dyn Fn(&[u8]) -> Result<T, Fault>,
-) -> Result<(), Vec<Name>> {
+) -> Result<(), Vec<String>> {
     let mut unread = changed_fields(value, copy, &[]);
     unread.truncate(MAX_CHANGED_FIELDS);
     unread.retain(|field| is_unread(field, bytes, read));
@@ -114,17 +114,17 @@ fn differs_only_in_unread_fields<T: Serialize>(
 }
 
 /// The names of the struct fields that differ, innermost first.
-fn changed_fields<T: Serialize>(value: &T, copy: &T, ignored: &[Name]) -> Vec<Name> {
+fn changed_fields<T: Serialize>(value: &T, copy: &T, ignored: &[String]) -> Vec<String> {
     let [written, read] = [value, copy].map(|value| Walk { ignored, ..Walk::default() }.details(value).fields);
-    let mut balances = BTreeMap::<Name, u64>::new();
+    let mut balances = BTreeMap::<&str, u64>::new();
     for (fields, sign) in [(&written, 1), (&read, u64::MAX)] {
         for (field, hash) in fields {
             let balance = balances.entry(field).or_default();
             *balance = balance.wrapping_add((hash | 1).wrapping_mul(sign));
         }
     }
-    let names = written.iter().chain(&read).map(|(field, _)| *field);
-    names.filter(|field| balances.remove(field).is_some_and(|balance| balance != 0)).collect()
+    let names = written.iter().chain(&read).map(|(field, _)| &**field);
+    names.filter(|field| balances.remove(field).is_some_and(|balance| balance != 0)).map(String::from).collect()
 }
 
 /// The encoding of `value` without the struct fields that are `None`.

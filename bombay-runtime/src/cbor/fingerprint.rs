@@ -3,6 +3,7 @@
 //! That is more than an encoding keeps: `Some(None)` differs from `None`, and a `u32` from a `u64`. The order of the
 //! items of a list or a map is left out, since a hash table has none. No fingerprint is ever stored.
 
+use alloc::string::String;
 use alloc::vec::Vec;
 use core::any::type_name;
 use core::cell::{Cell, RefCell};
@@ -11,7 +12,7 @@ use core::fmt::Display;
 use serde::ser::{self, Serialize, Serializer};
 use xxhash_rust::xxh3::xxh3_64_with_seed as hash;
 
-pub(super) type Name = &'static str;
+type Name = &'static str;
 
 /// One pass over a value.
 #[derive(Default)]
@@ -19,20 +20,22 @@ pub(super) struct Walk<'a> {
     /// Whether the value is to write itself as it does for CBOR, and not as it does for JSON.
     pub(super) is_binary: bool,
     /// Struct fields of which only the name counts.
-    pub(super) ignored: &'a [Name],
+    pub(super) ignored: &'a [String],
     /// Collecting the details allocates, so it is done only on request.
     pub(super) details: Option<RefCell<Details>>,
     pub(super) has_hash_set: Cell<bool>,
     pub(super) has_empty_some: Cell<bool>,
     /// The field that holds a NaN or an infinity. The name is empty for a number outside any struct.
     pub(super) not_finite: Cell<Option<Name>>,
+    /// The name of the flattened field whose value comes next. It is kept only if names are looked at.
+    pub(super) flattened_name: RefCell<String>,
 }
 
 /// The parts of a value, each list in the order in which they are encoded.
 #[derive(Default)]
 pub(super) struct Details {
     /// Each struct field with the fingerprint of its value. A field comes after the fields inside it.
-    pub(super) fields: Vec<(Name, u64)>,
+    pub(super) fields: Vec<(String, u64)>,
     /// For each null, whether it is a struct field that is `None`.
     pub(super) nulls: Vec<bool>,
     /// For each array, whether it is a hash set.
@@ -48,6 +51,10 @@ impl Walk<'_> {
         let walk = Self { details: Some(RefCell::default()), ..self };
         walk.fingerprint(value);
         walk.details.unwrap_or_default().into_inner()
+    }
+
+    fn ignores(&self, field: &str) -> bool {
+        self.ignored.iter().any(|ignored| ignored == field)
     }
 
     fn note(&self, note: impl FnOnce(&mut Details)) {
@@ -79,6 +86,7 @@ struct Place<'a> {
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     Field,
+    FlattenedName,
     InSome,
     Other,
 }
@@ -112,6 +120,12 @@ impl<'a> Place<'a> {
         value.serialize(self).unwrap_or(0)
     }
 
+    fn of_field<T: Serialize + ?Sized>(self, name: &str, value: &T) -> u64 {
+        let value = if self.walk.ignores(name) { 0 } else { Self { role: Role::Field, ..self }.of(value) };
+        self.walk.note(|details| details.fields.push((name.into(), value)));
+        value
+    }
+
     fn inner(self) -> Self {
         Self { role: Role::Other, ..self }
     }
@@ -132,7 +146,7 @@ impl<'a> Place<'a> {
     }
 
     fn parts(self, kind: Kind, name: Name) -> Result<Parts<'a>, Failed> {
-        Ok(Parts { place: self.inner(), ordered: named(kind, name), unordered: 0, key: 0 })
+        Ok(Parts { place: self.inner(), ordered: named(kind, name), unordered: 0, key: 0, is_flattened: false })
     }
 
     fn array(self, kind: Kind, name: Name, is_hash_set: bool) -> Result<Parts<'a>, Failed> {
@@ -182,7 +196,13 @@ impl<'a> Serializer for Place<'a> {
     }
 
     fn serialize_str(self, text: &str) -> Result<u64, Failed> {
-        Ok(named(Kind::Text, text))
+        if self.role == Role::FlattenedName && (self.walk.details.is_some() || !self.walk.ignored.is_empty()) {
+            self.walk.flattened_name.replace(text.into());
+        }
+        // A decimal's negative zero is written with its sign, and is read back as the equal zero without one.
+        let zero =
+            text.strip_prefix('-').filter(|zero| zero.starts_with('0') && zero.chars().all(|c| "0.".contains(c)));
+        Ok(named(Kind::Text, zero.unwrap_or(text)))
     }
 
     fn serialize_bytes(self, bytes: &[u8]) -> Result<u64, Failed> {
@@ -250,8 +270,9 @@ impl<'a> Serializer for Place<'a> {
         self.array(Kind::Variant, variant, false)
     }
 
-    fn serialize_map(self, _: Option<usize>) -> Result<Parts<'a>, Failed> {
-        self.parts(Kind::Map, "")
+    /// serde writes a struct that has a flattened field as a map of unknown length.
+    fn serialize_map(self, length: Option<usize>) -> Result<Parts<'a>, Failed> {
+        Ok(Parts { is_flattened: length.is_none(), ..self.parts(Kind::Map, "")? })
     }
 
     fn serialize_struct(self, name: Name, _: usize) -> Result<Parts<'a>, Failed> {
@@ -274,6 +295,7 @@ struct Parts<'a> {
     unordered: u64,
     /// The hash of the map key whose value comes next.
     key: u64,
+    is_flattened: bool,
 }
 
 impl Parts<'_> {
@@ -290,18 +312,27 @@ impl Parts<'_> {
     }
 
     fn key<T: Serialize + ?Sized>(&mut self, key: &T) {
-        self.key = self.place.of(key);
+        self.key =
+            Place { role: if self.is_flattened { Role::FlattenedName } else { Role::Other }, ..self.place }.of(key);
     }
 
     fn value<T: Serialize + ?Sized>(&mut self, value: &T) {
-        self.add(chain(self.key, self.place.of(value)));
+        let value = match self.is_flattened {
+            true => self.place.of_field(&self.place.walk.flattened_name.take(), value),
+            false => self.place.of(value),
+        };
+        self.add(chain(self.key, value));
     }
 
     fn field<T: Serialize + ?Sized>(&mut self, field: Name, value: &T) {
-        let walk = self.place.walk;
-        let value = if walk.ignored.contains(&field) { 0 } else { Place { walk, field, role: Role::Field }.of(value) };
-        walk.note(|details| details.fields.push((field, value)));
-        self.add(hash(field.as_bytes(), value));
+        self.add(hash(field.as_bytes(), Place { field, ..self.place }.of_field(field, value)));
+    }
+
+    /// An ignored field counts the same, whether `skip_serializing_if` leaves it out or not.
+    fn skip(&mut self, field: Name) {
+        if self.place.walk.ignores(field) {
+            self.field(field, &());
+        }
     }
 
     fn finish(self) -> u64 {
@@ -310,7 +341,7 @@ impl Parts<'_> {
 }
 
 macro_rules! containers {
-    ($($container:ident { $($method:ident => $part:ident($($name:ident)?))* })*) => {$(
+    ($($container:ident { $($method:ident => $part:ident($($name:ident)?))* } $(+ $skip:ident)?)*) => {$(
         impl ser::$container for Parts<'_> {
             type Ok = u64;
             type Error = Failed;
@@ -319,6 +350,11 @@ macro_rules! containers {
                 self.$part($($name,)? value);
                 Ok(())
             })*
+
+            $(fn $skip(&mut self, field: Name) -> Result<(), Failed> {
+                self.skip(field);
+                Ok(())
+            })?
 
             fn end(self) -> Result<u64, Failed> {
                 Ok(self.finish())
@@ -333,6 +369,6 @@ containers! {
     SerializeTupleStruct { serialize_field => element() }
     SerializeTupleVariant { serialize_field => element() }
     SerializeMap { serialize_key => key() serialize_value => value() }
-    SerializeStruct { serialize_field => field(name) }
-    SerializeStructVariant { serialize_field => field(name) }
+    SerializeStruct { serialize_field => field(name) } + skip_field
+    SerializeStructVariant { serialize_field => field(name) } + skip_field
 }

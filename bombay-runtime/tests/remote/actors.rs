@@ -150,6 +150,7 @@ async fn a_sender_with_another_version_of_the_enum_gets_typed_errors() {
         Entries(Reply<bool>),
         Repeat { text: String, added: u8, reply: Reply<String> },
         Audit,
+        Amend(Option<Option<u8>>),
     }
     let ([server, client], _) = mesh().await;
     let _served = serve(&server, "ledger");
@@ -157,6 +158,8 @@ async fn a_sender_with_another_version_of_the_enum_gets_typed_errors() {
     let other = client.actor::<Other>("ledger").unwrap();
     assert_eq!(rejection(other.tell(Other::Audit).await), Rejection::UnknownMessage);
     assert!(matches!(rejection(other.tell(Other::Add("1".into())).await), Rejection::Malformed(_)));
+    let changed = rejection(other.tell(Other::Amend(Some(None))).await);
+    assert!(changed.to_string().contains("would read back as another value"), "{changed}");
     assert!(matches!(other.ask(Other::Entries).await, Err(RemoteError::BadAnswer(_))));
     assert_eq!(other.ask(|reply| Other::Repeat { text: "a".into(), added: 1, reply }).await.unwrap(), "a");
 }

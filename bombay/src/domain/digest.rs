@@ -2,7 +2,7 @@
 //!
 //! Idempotency records hold the digest of their command, so the hash function is part of the stored format.
 
-use alloc::collections::BTreeSet;
+use alloc::collections::{BTreeMap, BTreeSet};
 
 use ciborium::Value;
 use serde::{Deserialize, Serialize};
@@ -30,25 +30,29 @@ impl Digest {
     }
 }
 
-/// If `stored` has some text that `again` lacks, a hash of the field names among that text.
+/// If `again` lacks a field of `stored` or has other text in its place, a hash of the names of those fields.
 pub(crate) fn of_dropped_fields(stored: &[u8], again: &[u8]) -> Result<Option<u64>, Error> {
     let (stored, again) = (codec::tree(stored)?, codec::tree(again)?);
-    let (stored, again) = (texts(&stored), texts(&again));
-    let mut dropped = stored.difference(&again).peekable();
-    let has_dropped = dropped.peek().is_some();
-    let names = dropped.filter(|(_, is_name)| *is_name);
-    Ok(has_dropped.then(|| names.fold(0, |seed, (name, _)| hash(name.as_bytes(), seed))))
-}
-
-/// Each text in `tree`, and whether it is the key of a map.
-pub(crate) fn texts(tree: &Value) -> BTreeSet<(&str, bool)> {
-    let (mut pending, mut texts) = (alloc::vec![(tree, false)], BTreeSet::new());
-    while let Some((value, is_key)) = pending.pop() {
-        texts.extend(value.as_text().map(|text| (text, is_key)));
-        pending.extend(value.as_array().into_iter().flatten().map(|item| (item, false)));
-        pending.extend(value.as_map().into_iter().flatten().flat_map(|(key, value)| [(key, true), (value, false)]));
+    let (mut pending, mut dropped) = (alloc::vec![(&stored, &again)], BTreeSet::new());
+    while let Some(parts) = pending.pop() {
+        match parts {
+            (Value::Array(stored), Value::Array(again)) => pending.extend(stored.iter().zip(again)),
+            (Value::Map(stored), Value::Map(again)) => {
+                let again: BTreeMap<_, _> =
+                    again.iter().map(|(key, value)| (digest(key, Lists::Ordered), value)).collect();
+                for (key, value) in stored.iter().map(|(key, value)| (digest(key, Lists::Ordered), value)) {
+                    match again.get(&key) {
+                        Some(again) => pending.push((value, again)),
+                        None => drop(dropped.insert(key)),
+                    }
+                }
+            }
+            // This is how a variant that is read by `#[serde(other)]` shows.
+            (Value::Text(_), again) if parts.0 != again => drop(dropped.insert(0)),
+            _ => {}
+        }
     }
-    texts
+    Ok(dropped.into_iter().reduce(|left, right| hash(&right.to_be_bytes(), left)))
 }
 
 fn digest(value: &Value, lists: Lists) -> u64 {

@@ -1,9 +1,10 @@
 //! Going back a release, and forward again.
 
+use bombay::__private::Commits;
 use bombay::{ConsumerOptions, OnFailure, Options};
 
 use crate::shop::{DAY, Hold, Record, Total, journal, new, old, order, surcharging};
-use crate::site::Site;
+use crate::site::{Site, until};
 
 /// Ann's first order is held. Her second one, and Bob's, have nothing new.
 async fn leave_events_of_the_new_release(site: &Site) {
@@ -70,6 +71,25 @@ on_every_store! {
         assert_eq!(journal!(shop, "loyalty ann"), ["1 Placed", "1 Paid", "2 Placed"]);
     }
 
+    async fn a_second_rollback_keeps_the_place_of_an_event_whose_key_has_been_found(site) {
+        leave_events_of_the_new_release(&site).await;
+        roll_back(&site, site.options()).await.shutdown().await.unwrap();
+        // The new release finds the key, and goes before it has handled the event.
+        site.faults.hold(Commits::OfSagas);
+        let shop = new::Shop::open(site.options()).await.unwrap();
+        until(async || {
+            let letters = shop.dead_letters().list(None, 99).await.unwrap();
+            letters.iter().all(|letter| letter.consumer != "saga:loyalty" || letter.parks_its_key)
+        }).await;
+        shop.shutdown().await.unwrap();
+        site.faults.release();
+
+        let shop = roll_back(&site, site.options()).await;
+        assert_eq!(journal!(shop, "loyalty ann"), ["1 Placed"]);
+        let shop = roll_forward(shop, site.options()).await;
+        assert_eq!(journal!(shop, "loyalty ann"), ["1 Placed", "1 Held", "1 Paid", "2 Placed"]);
+    }
+
     async fn an_unreadable_event_that_was_skipped_is_handled_late_by_the_next_release(site) {
         leave_events_of_the_new_release(&site).await;
         let skipping = || site.options().consumers(ConsumerOptions::default().on_failure(OnFailure::Skip));
@@ -85,7 +105,7 @@ on_every_store! {
         till.shutdown().await.unwrap();
         let few = ConsumerOptions::default().max_parked(140).on_failure(OnFailure::Retry { delay: DAY, max: 0 });
         let shop = old::Shop::open(site.options().consumers(few)).await.unwrap();
-        crate::site::until(async || {
+        until(async || {
             let consumers = shop.consumers().await.unwrap();
             consumers.iter().filter(|consumer| consumer.trouble.is_some() && consumer.parked == 140).count() == 4
         }).await;

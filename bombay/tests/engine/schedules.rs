@@ -51,6 +51,16 @@ on_every_store! {
         assert_eq!((bank.journal("named").await.len(), bank.journal("hourly").await.len()), (2, 6));
     }
 
+    async fn s12_a_job_with_a_hash_map_is_unchanged_when_it_is_declared_again(site) {
+        let tag = || Tag((0..30).map(|number| (number.to_string(), number)).collect());
+        let (bank, hourly) = (site.bank().await, Schedule::cron("0 * * * *", "UTC").unwrap());
+        let ann = bank.opened("ann").await;
+        bank.schedule("tag", hourly.clone(), &ann, tag()).await.unwrap();
+        bank.settle().await.unwrap();
+        site.faults.plan(bombay::__private::Commits::OfSchedules, bombay::__private::Mishap::Lost);
+        assert_eq!((bank.schedule("tag", hourly, &ann, tag()).await, site.faults.planned()), (Ok(()), 1));
+    }
+
     async fn s12_a_cron_job_that_always_fails_never_fills_the_parking(site) {
         let bank = site.bank_with(|options| options.consumers(bombay::ConsumerOptions::default().max_parked(2))).await;
         let (ann, hourly) = (bank.opened("ann").await, Schedule::cron("0 * * * *", "UTC").unwrap());

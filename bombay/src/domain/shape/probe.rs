@@ -141,10 +141,10 @@ impl Probe<'_> {
         }
     }
 
-    /// serde's derive reads a name into a one-byte enum with a variant for each field or variant, so aliases have the
+    /// serde's derive reads a name into an enum of at most one byte with a variant for each field or variant, so aliases have the
     /// same discriminant.
     fn identify<Identifier, T>(self, identifier: &Identifier) -> Result<T, Stop> {
-        if size_of::<Identifier>() != 1 {
+        if size_of::<Identifier>() > 1 {
             return Err(STOP);
         }
         self.report::<Identifier, _>(Found::Field(format!("{:?}", core::mem::discriminant(identifier))))
@@ -270,10 +270,10 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         visitor: V,
     ) -> Result<V::Value, Stop> {
         if let Task::Follow([], Goal::Identify(name)) = self.task {
-            return visitor.visit_enum(Variant(Some(Step::Variant(name)), self, true));
+            return visitor.visit_enum(Variant { step: Some(Step::Variant(name)), probe: self, identifies: true });
         }
         let (step, inner) = self.enter::<V>(Found::Enum(name, names))?;
-        visitor.visit_enum(Variant(step, inner, false))
+        visitor.visit_enum(Variant { step, probe: inner, identifies: false })
     }
 
     fn is_human_readable(&self) -> bool {
@@ -345,20 +345,25 @@ impl<'de> MapAccess<'de> for NamedFields<'_> {
     }
 }
 
-/// The variant that a step leads to. The flag says to report which variant that is, and stop before its content.
-struct Variant<'a>(Option<Step>, Probe<'a>, bool);
+/// The variant that `step` leads to.
+struct Variant<'a> {
+    step: Option<Step>,
+    probe: Probe<'a>,
+    /// Whether to report which variant that is, and stop before its content.
+    identifies: bool,
+}
 
 impl<'de, 'a> EnumAccess<'de> for Variant<'a> {
     type Error = Stop;
     type Variant = Probe<'a>;
 
     fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Probe<'a>), Stop> {
-        let variant = match self.0 {
+        let variant = match self.step {
             Some(Step::Variant(name)) => seed.deserialize(BorrowedStrDeserializer::new(name)),
             Some(Step::VariantAt(index)) => seed.deserialize(U64Deserializer::new(index as u64)),
             _ => seed.deserialize(U64Deserializer::new(0)),
         };
-        if self.2 { self.1.identify(&variant?) } else { Ok((variant?, self.1)) }
+        if self.identifies { self.probe.identify(&variant?) } else { Ok((variant?, self.probe)) }
     }
 }
 

@@ -26,7 +26,7 @@ pub(crate) struct StoredDeadLetter {
     pub(crate) attempts: u32,
     pub(crate) retry_at: Option<Timestamp>,
     /// Set if the program lacked something that another release may have. The record is then tried again at each start.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default = "Lack::unstated")]
     pub(crate) lacks: Option<Lack>,
 }
 
@@ -40,19 +40,38 @@ pub(crate) enum Lack {
         /// The partitions whose checkpoints had passed the record. If its key is in one of them, it has been handled.
         passed: Partitions,
     },
+    /// The letter is from the first release, which does not store this field.
+    #[serde(skip)]
+    Unstated,
+}
+
+impl Lack {
+    fn unstated() -> Option<Self> {
+        Some(Self::Unstated)
+    }
 }
 
 impl StoredDeadLetter {
     pub(super) fn decode(bytes: &[u8]) -> Result<Self, Error> {
         let letter: Self = codec::decode(bytes)?;
-        // The first release stores no `lacks`, so the words of its errors have to tell.
+        if letter.lacks != Some(Lack::Unstated) {
+            return Ok(letter);
+        }
+        // Only the words of the first release's errors tell whether it could not read the record.
         let says = |words: &str| letter.reason.contains(words);
         let was_unreadable = (says("cannot read ") && says("(at position ")) || says("the bus does not route ");
-        Ok(Self { lacks: letter.lacks.or(was_unreadable.then_some(Lack::Content)), ..letter })
+        Ok(Self { lacks: was_unreadable.then_some(Lack::Content), ..letter })
     }
 
     pub(super) fn lacks_key(&self) -> bool {
         matches!(self.lacks, Some(Lack::Key { .. }))
+    }
+
+    /// Counts an attempt that has failed, where the release now `lacks` this.
+    pub(super) fn count_attempt(&mut self, lacks: Option<Lack>) {
+        // The attempts of a release that could not read the record do not use up the retries of one that can.
+        self.attempts = if self.lacks.is_some() && lacks.is_none() { 1 } else { self.attempts.saturating_add(1) };
+        self.lacks = lacks;
     }
 
     /// `retry_at` as a time to show to people, since "at once" is stored as `Timestamp::MIN`.
@@ -90,17 +109,9 @@ mod tests {
     #[test]
     fn a_letter_of_the_first_release_is_tried_again_only_if_its_record_was_unreadable() {
         let lacks = |reason: &str| {
-            let (partition, time) = (Partition::of(b"a"), Timestamp::UNIX_EPOCH);
-            let letter = StoredDeadLetter {
-                parks: None,
-                partition,
-                reason: reason.into(),
-                time,
-                attempts: 9,
-                retry_at: None,
-                lacks: None,
-            };
-            StoredDeadLetter::decode(&codec::encode(&letter).unwrap()).unwrap().lacks
+            let stored =
+                serde_json::json!({ "parks": null, "partition": 1, "reason": reason, "time": 0, "attempts": 9 });
+            StoredDeadLetter::decode(&codec::encode(&stored).unwrap()).unwrap().lacks
         };
         assert_eq!(
             lacks("cannot read version 2 of the event `Sold`: it was written by newer code (at position 1)"),

@@ -73,14 +73,10 @@ impl CommandSource for Dispatcher {
         let record = &delivery.record;
         let body = Body::of(record)?;
         let (id_seed, Body { intents, metadata, payload, .. }) = (body.id_seed(record.position), body);
-        if !delivery.is_retry
-            && let [StoredIntent::Undelivered(_, reason)] = &intents[..]
-            && payload == NEEDS_OTHER_RELEASE
-        {
-            return Err(HandleError::Unknown(reason.clone()));
-        }
+        // The node that was told the command may have run another release than this one, so it is tried once more.
+        let was_unreadable = payload == NEEDS_OTHER_RELEASE && matches!(intents[..], [StoredIntent::Undelivered(..)]);
         let marks = self.marks_of(record, &intents).await?;
-        let by_target = Self::commands_by_target(delivery, &intents, &marks)?;
+        let by_target = Self::commands_by_target(record, delivery.is_retry || was_unreadable, &intents, &marks)?;
         if !by_target.is_empty() {
             check_chain(&metadata)?;
         }
@@ -102,7 +98,12 @@ impl CommandSource for Dispatcher {
             errors.extend(error);
         }
         // An error that a retry may cure is reported before one that would set the record aside for good.
-        errors.into_iter().min_by_key(|error| matches!(error, HandleError::Unhandled(_))).map_or(Ok(()), Err)
+        match errors.into_iter().min_by_key(|error| matches!(error, HandleError::Unhandled(_))) {
+            Some(HandleError::Failed(error)) if was_unreadable && error.needs_other_release() => {
+                Err(HandleError::Unknown(format!("a told command failed: {error}")))
+            }
+            error => error.map_or(Ok(()), Err),
+        }
     }
 
     async fn discarding(&self, position: Position, commit: &mut Commit) -> Result<(), Error> {
@@ -124,7 +125,8 @@ impl CommandSource for Dispatcher {
 impl Dispatcher {
     /// The commands among `intents` that are to be sent now, in one list for each target.
     fn commands_by_target<'a>(
-        Delivery { record, is_retry, .. }: &Delivery,
+        record: &Record,
+        is_retry: bool,
         intents: &'a [StoredIntent],
         marks: &[Vec<u8>],
     ) -> Result<Vec<Vec<Indexed<'a>>>, HandleError> {

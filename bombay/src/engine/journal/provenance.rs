@@ -72,7 +72,9 @@ impl Types {
                     types.untraced.extend(kind.was.iter().chain([&kind.name]));
                 }
                 types.may_have_grown |= shape.any(&|part| match part {
-                    Shape::Struct(fields) => fields.by_name.values().any(Shape::is_optional),
+                    Shape::Struct(fields) => {
+                        fields.may_hide_defaults || fields.by_name.values().any(Shape::is_optional)
+                    }
                     part => *part == Shape::Unknown,
                 });
             }

@@ -8,6 +8,7 @@ use crate::bus::answer::StoredRefusal;
 use crate::bus::call::{Call, Signature};
 use crate::bus::stream;
 use crate::domain::codec;
+use crate::domain::digest::{Digest, Lists};
 use crate::domain::event::{self, Encoded};
 use crate::domain::key::stored_key;
 use crate::domain::metadata::Lineage;
@@ -73,7 +74,7 @@ pub(crate) enum StoredIntent {
 pub(crate) const NEEDS_OTHER_RELEASE: &[u8] = &[0xF5];
 
 /// A command that is kept to be sent later.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct StoredCommand {
     pub(crate) target: String,
     #[serde(with = "serde_bytes")]
@@ -86,6 +87,13 @@ pub(crate) struct StoredCommand {
 impl StoredCommand {
     pub(crate) fn new(signature: &Signature, id: Vec<u8>, payload: Vec<u8>) -> Self {
         Self { target: signature.target.into(), id, command: signature.command.into(), payload }
+    }
+
+    /// Compares the contents, since a hash map is encoded in another order each time.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        let content = |command: &Self| Digest::of(&command.payload, Lists::Ordered);
+        (&self.target, &self.id, &self.command) == (&other.target, &other.id, &other.command)
+            && content(self) == content(other)
     }
 
     pub(crate) fn of(call: &Call) -> Self {

@@ -55,7 +55,7 @@ pub(crate) async fn replace(
         let mut commit = Commit { incarnation: Some(incarnation), ..Commit::default() };
         let old = take(context, name, &mut commit).await?;
         if let Some(old) = &old {
-            if new.as_ref().is_some_and(|(when, command)| *when == old.when && *command == old.command) {
+            if new.as_ref().is_some_and(|(when, command)| *when == old.when && command.is_same_as(&old.command)) {
                 match context.confirm(incarnation).await {
                     Err(Error::Conflict) => continue,
                     confirmed => return confirmed.map(|()| true),

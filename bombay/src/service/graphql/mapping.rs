@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use heck::{ToLowerCamelCase, ToShoutySnakeCase, ToUpperCamelCase};
 use serde_json::{Map, Value};
 
+use super::skipped::Skipped;
 use super::types::is_name;
 use crate::Stored;
 use crate::domain::shape::{Fields, Shape};
@@ -54,7 +55,7 @@ pub(super) struct Member {
     /// nullable in an output type.
     pub(super) has_default: bool,
     /// The value that the field has when serde skips it, once that has been looked for.
-    pub(super) skipped: OnceLock<Option<Value>>,
+    pub(super) skipped: OnceLock<Skipped>,
 }
 
 pub(super) fn long(number: u64) -> Value {

@@ -91,9 +91,10 @@ impl TypeMapping {
                 shown.collect::<Result<Map<_, _>, String>>()?.into()
             }
             (Self::OneOf(named), Value::String(variant)) => named.variant_to_client(variant, &Value::Null)?,
-            (Self::OneOf(named), Value::Object(entry)) if entry.len() == 1 => {
-                let variants = entry.iter().map(|(variant, content)| named.variant_to_client(variant, content));
-                variants.last().unwrap_or(Ok(Value::Null))?
+            (Self::OneOf(named), Value::Object(entry))
+                if let (Some((variant, content)), 1) = (entry.iter().next(), entry.len()) =>
+            {
+                named.variant_to_client(variant, content)?
             }
             _ => return Err(format!("it writes `{:.64}` where it reads another type", value.to_string())),
         })
@@ -104,7 +105,7 @@ impl Member {
     /// The value that a client gets for this field, given all `fields` of its struct.
     pub(super) fn to_client(&self, fields: &Map<String, Value>) -> Result<Value, String> {
         let written = self.find(fields).map(|(_, value)| value);
-        match written.or_else(|| self.skipped.get()?.as_ref()) {
+        match written.or_else(|| self.skipped.get()?.value()) {
             None if self.has_default => Ok(Value::Null),
             value => {
                 self.mapping.to_client(value.unwrap_or(&Value::Null)).map_err(|why| format!("`{}`: {why}", self.name))

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::mapping::{Member, NamedType, TypeMapping};
 use super::output::{check_finite, to_json};
+use super::skipped::Skipped;
 use crate::Stored;
 
 const MAX_FILTER_BYTES: usize = 1_024;
@@ -83,6 +84,9 @@ impl RowWriter {
         if found == condition.wanted {
             return Ok(true);
         }
+        if found.is_null() && !matches!(member.mapping, TypeMapping::Optional(_)) && member.skipped.get().is_none() {
+            return Err(format!("the value of `{}`, which serde skips, cannot be found out", member.name));
+        }
         // Only the whole row's type can be run, so the wanted value is put into a real row, which is then read back.
         if condition.shown_as.get().is_none() && V::deserialize(&Value::from(fields.clone())).is_ok() {
             condition.shown_as.get_or_init(|| {
@@ -91,7 +95,9 @@ impl RowWriter {
                 fields.insert(member.spellings[0].into(), member.mapping.to_serde(condition.wanted.clone()).ok()?);
                 let json = to_json(&V::deserialize(Value::from(fields)).ok()?).ok()?;
                 self.mapping.learn_skipped::<V>(&json);
-                member.to_client(json.as_object()?).ok()
+                // A null stands for the wanted value only if that is the one value which serde skips.
+                let shown_as = member.to_client(json.as_object()?).ok();
+                shown_as.filter(|value| !value.is_null() || member.skipped.get() == Some(&Skipped::Unusual))
             });
         }
         Ok(condition.shown_as.get().is_some_and(|shown_as| shown_as.as_ref() == Some(&found)))

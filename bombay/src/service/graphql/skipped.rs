@@ -9,6 +9,22 @@ use serde_json::{Value, json};
 use super::mapping::{Member, TypeMapping};
 use crate::Stored;
 
+/// What a field holds when serde leaves it out.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Skipped {
+    Known(Value),
+    /// A value that is not among the likely ones.
+    Unusual,
+    /// Any of several values, as with `skip_serializing`.
+    Ambiguous,
+}
+
+impl Skipped {
+    pub(super) fn value(&self) -> Option<&Value> {
+        if let Self::Known(value) = self { Some(value) } else { None }
+    }
+}
+
 impl TypeMapping {
     /// Looks for the value of each field that is missing from `json`, a `V` as serde writes it, unless that has been
     /// done before.
@@ -22,9 +38,14 @@ impl TypeMapping {
                 }
                 V::deserialize(&changed).is_ok_and(|changed| fingerprint(&changed) == original)
             });
-            // If several values are skipped, there is no telling which it is. Untyped JSON only has several spellings.
-            let found = fitting.next().filter(|_| member.mapping == Self::Json || fitting.next().is_none());
-            if member.skipped.set(found).is_ok() && member.skipped.get() == Some(&None) {
+            let found = match fitting.next() {
+                None => Skipped::Unusual,
+                // The candidates for untyped JSON include several spellings of one value.
+                Some(value) if member.mapping == Self::Json || fitting.next().is_none() => Skipped::Known(value),
+                Some(_) => Skipped::Ambiguous,
+            };
+            let is_known = found.value().is_some();
+            if member.skipped.set(found).is_ok() && !is_known {
                 tracing::warn!(
                     row = std::any::type_name::<V>(),
                     field = member.name,

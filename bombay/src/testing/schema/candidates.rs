@@ -19,10 +19,13 @@ pub(super) enum Tone {
     Plain,
 }
 
+/// No machine is in a zone with this offset, so a time that still has it has kept the one that it was given.
+pub(super) const RARE_OFFSET: &str = "+01:23";
+
 /// Text in the forms that types commonly insist on. Of two forms that a type takes, the richer one comes first.
 #[rustfmt::skip]
 const TEXTS: &[&str] = &[
-    "2001-02-03T04:05:06.789+01:00[Europe/Rome]", "2001-02-03T04:05:06.789+01:00", "2001-02-03T04:05:06.789Z",
+    "2001-02-03T04:05:06.789+01:00[Europe/Rome]", "2001-02-03T04:05:06.789+01:23", "2001-02-03T04:05:06.789Z",
     "2001-02-03T04:05:06.789", "2001-02-03 04:05:06.789 +01:00:00", "2001-02-03 04:05:06.789", "2001-02-03",
     "04:05:06.789", "04:05", "2001-02", "PT1H2M3S", "Europe/Rome", "+01:00", "Monday", "February",
     "12.34", "1", "1234", "12345", "123456", "1234567890", "4111111111111111", "9780306406157", "1.2.3",

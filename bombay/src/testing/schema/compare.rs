@@ -71,9 +71,13 @@ impl Comparison<'_> {
         stored: &Fields,
         gone: fn(&str, &str) -> String,
     ) -> Result<(), Mismatch> {
-        let members = stored.by_name.iter().map(|(name, stored)| (name, join_path(path, name), stored));
-        members.filter(|(_, path, _)| !self.aliases.contains(path)).try_for_each(|(name, path, stored)| {
-            self.check(&path, current.by_name.get(name).ok_or_else(|| Mismatch::Certain(gone(&path, name)))?, stored)
+        let mut members = stored.by_name.iter().map(|(name, stored)| (name, join_path(path, name), stored));
+        members.try_for_each(|(name, path, stored)| match current.by_name.get(name) {
+            Some(current) => self.check(&path, current, stored),
+            None if self.aliases.contains(&path) => Err(Mismatch::Likely(format!(
+                "the alias `{path}` is gone, and data from before this line may have that name; put it back"
+            ))),
+            None => Err(Mismatch::Certain(gone(&path, name))),
         })
     }
 

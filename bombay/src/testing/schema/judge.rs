@@ -8,9 +8,8 @@ use ciborium::Value;
 
 use super::compare::{Comparison, Mismatch};
 use super::line::{Hex, Line, shape_of};
-use super::{join_path, place, sampler};
-use crate::domain::digest;
-use crate::domain::shape::Shape;
+use super::sampler;
+use super::tree::{changed_part, show, texts, unify_times};
 use crate::engine::panic_to_error;
 use crate::engine::wiring::schema::{Role, StoredType};
 
@@ -83,9 +82,10 @@ fn failing_sample(line: &Line, reader: &StoredType) -> Option<String> {
         let sample: Value = cbor::decode(&bytes).ok()?;
         let how = match rewrite(&bytes).and_then(|again| cbor::decode(&again)) {
             Err(cause) => format!("is no longer read ({cause})"),
-            Ok(again) => {
-                let kept = digest::texts(&again);
-                let mut gone = digest::texts(&sample).into_iter().filter(|text| text.1 && !kept.contains(text));
+            Ok(mut again) => {
+                unify_times(&mut again);
+                let kept = texts(&again);
+                let mut gone = texts(&sample).into_iter().filter(|text| text.1 && !kept.contains(text));
                 let tree = |bytes: &[u8]| cbor::decode::<Value>(&rewrite(bytes)?);
                 match gone.find(|(name, _)| cbor::is_unread(name, &bytes, &tree)) {
                     Some((name, _)) => format!("loses its field `{name}`"),
@@ -95,37 +95,4 @@ fn failing_sample(line: &Line, reader: &StoredType) -> Option<String> {
         };
         Some(format!("a stored value such as {:.200} {how}", show(&sample)))
     })
-}
-
-/// Describes a part that is in both values, and differs. Fields and variants may have been renamed, or added.
-fn changed_part(shape: &Shape, path: &str, old: &Value, new: &Value) -> Option<String> {
-    let items = |shape: &dyn Fn(usize) -> Option<Shape>, old: &[Value], new: &[Value]| {
-        (0..).zip(old).zip(new).find_map(|((index, old), new)| changed_part(&shape(index)?, path, old, new))
-    };
-    match (shape, old, new) {
-        (Shape::Option(inner) | Shape::Default(inner), _, _) if !old.is_null() => changed_part(inner, path, old, new),
-        (Shape::Enum(_), Value::Text(_), _) => None,
-        (_, Value::Array(old), Value::Array(new)) if old.len() == new.len() => match shape {
-            Shape::List(item) => items(&|_| Some((**item).clone()), old, new),
-            Shape::Tuple(parts) => items(&|index| parts.get(index).cloned(), old, new),
-            _ => None,
-        },
-        (Shape::Map(key, value), Value::Map(old), Value::Map(new)) if !sampler::is_untraced(shape) => {
-            old.iter().zip(new).find_map(|(old, new)| {
-                changed_part(key, path, &old.0, &new.0).or_else(|| changed_part(value, path, &old.1, &new.1))
-            })
-        }
-        (Shape::Struct(fields) | Shape::Enum(fields), Value::Map(old), Value::Map(new)) => {
-            old.iter().find_map(|(key, old)| {
-                let (name, (_, new)) = key.as_text().zip(new.iter().find(|(same, _)| same == key))?;
-                changed_part(fields.by_name.get(name)?, &join_path(path, name), old, new)
-            })
-        }
-        (_, Value::Map(_), Value::Map(_)) => None,
-        _ => (old != new).then(|| format!("changes: {} is read as {:.100}", place(path), show(new))),
-    }
-}
-
-fn show(value: &Value) -> String {
-    serde_json::to_string(value).unwrap_or_else(|_| format!("{value:?}"))
 }

@@ -8,8 +8,9 @@ use ciborium::Value;
 use serde::{Deserialize, Serialize};
 
 use super::sampler::{self, Samples, is_untraced};
+use super::tree::texts;
 use super::{candidates, join_path, place};
-use crate::domain::digest::{self, Digest, Lists};
+use crate::domain::digest::{Digest, Lists};
 use crate::domain::shape::Shape;
 use crate::engine::panic_to_error;
 use crate::engine::wiring::schema::{KeyForm, Role, StoredType};
@@ -70,9 +71,9 @@ impl Line {
         }
     }
 
-    fn add_samples(&mut self, shape: &Shape, Samples { values, unfilled, .. }: Samples) {
+    fn add_samples(&mut self, shape: &Shape, Samples { values, unfilled, is_cut_short, .. }: Samples) {
         let trees: Vec<Value> = values.iter().filter_map(|bytes| cbor::decode(bytes).ok()).collect();
-        let written: BTreeSet<&str> = trees.iter().flat_map(digest::texts).map(|(text, _)| text).collect();
+        let written: BTreeSet<&str> = trees.iter().flat_map(texts).map(|(text, _)| text).collect();
         let mut untraced = BTreeSet::new();
         each_place(shape, "", &mut |shape, path| match shape {
             Shape::Struct(fields) | Shape::Enum(fields) => {
@@ -87,6 +88,7 @@ impl Line {
         let unfilled: BTreeSet<_> = unfilled.iter().filter(|_| !is_uninhabited).map(|path| place(path)).collect();
         self.blind.extend(unfilled.iter().map(|place| format!("no sample of {place} was found")));
         self.blind.extend(untraced.difference(&unfilled).map(|place| format!("{place} is known only by its samples")));
+        self.blind.extend(is_cut_short.then(|| "it has too many variants for each to get a sample".into()));
         for (bytes, tree) in values.into_iter().zip(&trees) {
             let digest = |bytes: &[u8]| Digest::of(bytes, Lists::Ordered).ok();
             let json = serde_json::to_value(tree).ok();

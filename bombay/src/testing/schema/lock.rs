@@ -81,8 +81,8 @@ impl Lock {
         let new: Vec<_> = current.iter().filter(|(_, line)| !is_known(line)).collect();
 
         let joins_a_log = |reader: &StoredType| {
-            let was_locked = !self.lines.is_empty() && !(is_first_format && reader.role == Role::Name);
-            reader.acts_on_history && was_locked && self.lines().all(|locked| locked.of != reader.owner)
+            let would_be_locked = if is_first_format { reader.role != Role::Name } else { !self.lines.is_empty() };
+            reader.acts_on_history && would_be_locked && self.lines().all(|locked| locked.of != reader.owner)
         };
         let joining = new.iter().filter(|(reader, _)| joins_a_log(reader)).map(|(reader, _)| {
             format!(

@@ -5,19 +5,20 @@
 
 mod candidates;
 mod compare;
+mod in_memory;
 mod judge;
 mod line;
 mod lock;
 mod sampler;
+mod tree;
 
 use std::io::{self, Write};
 use std::path::Path;
 
+pub use self::in_memory::LockOf;
 use self::lock::{Lock, UPDATE};
-use crate::domain::form::Form;
-use crate::engine::wiring::schema::{Role, StoredType, stored_types};
+use crate::engine::wiring::schema::{StoredType, stored_types};
 use crate::wiring::CommandBus;
-use crate::{Key, Stored};
 
 /// Checks the stored types of the bus `B` against the schema lock, the file `lock`. That file lists every name and every
 /// shape, meaning fields and their types, under which the application has stored data, with sample values. The test
@@ -47,32 +48,6 @@ fn check(file: &Path, readers: &[StoredType], may_update: bool) -> Result<Vec<St
     let checked = Lock::parse(&text)?.check(readers, may_update)?;
     checked.updated.map_or(Ok(()), |text| std::fs::write(file, text)).map_err(|error| error.to_string())?;
     Ok(checked.remarks)
-}
-
-/// A schema lock in memory, for Bombay's own tests.
-pub struct LockOf(Vec<StoredType>);
-
-impl LockOf {
-    /// All that the bus `B` stores.
-    pub fn bus<B: CommandBus>() -> Self {
-        Self(stored_types::<B>())
-    }
-
-    /// One command of the type `T`.
-    pub fn value<T: Stored>() -> Self {
-        Self(vec![StoredType { name: "Send", ..StoredType::new("aggregate test", Role::Command, Form::of::<T>()) }])
-    }
-
-    /// One id of the type `K`.
-    pub fn id<K: Key>() -> Self {
-        Self(vec![StoredType::id::<K>("aggregate test")])
-    }
-
-    /// Checks the lock `text`, and returns its new text with the remarks.
-    pub fn check(&self, text: &str, may_update: bool) -> Result<(String, Vec<String>), String> {
-        let checked = Lock::parse(text)?.check(&self.0, may_update)?;
-        Ok((checked.updated.unwrap_or_else(|| text.into()), checked.remarks))
-    }
 }
 
 /// A place in a value is the path of names that leads to it. That of the whole value is empty.

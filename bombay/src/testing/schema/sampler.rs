@@ -12,6 +12,7 @@ use ciborium::Value;
 
 use super::candidates::{self, Tone};
 use super::join_path;
+use super::tree::unify_times;
 use crate::domain::codec::Read;
 use crate::domain::shape::{Fields, Shape};
 
@@ -35,6 +36,8 @@ pub(super) struct Samples {
     pub(super) filled: BTreeSet<String>,
     /// The innermost places for which none was.
     pub(super) unfilled: BTreeSet<String>,
+    /// Whether a limit has ended the search.
+    pub(super) is_cut_short: bool,
 }
 
 /// Makes values in `shape` that `rewrite` reads. `own` are further candidates from the application.
@@ -46,9 +49,9 @@ pub(super) fn sample(shape: &Shape, rewrite: &Read<'_, Vec<u8>>, own: &[Value]) 
         for _ in 0..MAX_ROUNDS {
             (sampler.bytes, sampler.has_more) = (Vec::new(), false);
             if sampler.write(shape, "", tone)
-                && let Ok(written) = sampler.read()
+                && let Some(written) = sampler.written()
                 // A value that is written differently each time would make the lock fail at every run.
-                && sampler.read().is_ok_and(|again| again == written)
+                && sampler.written().is_some_and(|again| again == written)
                 && !sampler.found.values.contains(&written)
             {
                 sampler.found.values.push(written);
@@ -57,9 +60,9 @@ pub(super) fn sample(shape: &Shape, rewrite: &Read<'_, Vec<u8>>, own: &[Value]) 
                 break;
             }
         }
+        sampler.found.is_cut_short |= sampler.has_more || sampler.reads > MAX_READS;
     }
-    let Samples { values, filled, unfilled } = sampler.found;
-    Samples { unfilled: &unfilled - &filled, values, filled }
+    Samples { unfilled: &sampler.found.unfilled - &sampler.found.filled, ..sampler.found }
 }
 
 struct Sampler<'a> {
@@ -81,6 +84,13 @@ impl Sampler<'_> {
             return Err(Fault::Other("too many attempts".into()));
         }
         catch_panic(|| (self.rewrite)(&self.bytes)).unwrap_or_else(|panic| Err(Fault::Other(panic.to_string())))
+    }
+
+    /// What the type writes for the value that has been made.
+    fn written(&mut self) -> Option<Vec<u8>> {
+        let mut tree = cbor::decode(&self.read().ok()?).ok()?;
+        unify_times(&mut tree);
+        cbor::encode(&tree).ok()
     }
 
     /// Keeps what `write` adds if the type reads it, and takes it back otherwise.
@@ -241,7 +251,7 @@ impl Sampler<'_> {
                 let variants = variants.split('`').skip(1).step_by(2);
                 let mut found: Vec<_> =
                     variants.flat_map(|variant| self.discover(with(variant.into()), tone)).collect();
-                found.truncate(MAX_ROUNDS);
+                found.truncate(MAX_ROUNDS + 1);
                 return found;
             }
             if complaint.is_empty() || missing(&complaint).is_some() {

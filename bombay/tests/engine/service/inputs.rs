@@ -50,6 +50,10 @@ impl Task {
     }
 }
 
+fn port() -> u16 {
+    8080
+}
+
 fn three() -> u8 {
     3
 }
@@ -60,6 +64,11 @@ struct Card {
     done: bool,
     #[serde(default = "three", skip_serializing_if = "Card::is_three")]
     priority: u8,
+    #[serde(default = "port", skip_serializing_if = "Card::is_port")]
+    port: u16,
+    #[serde(skip_serializing)]
+    #[expect(dead_code)]
+    token: Option<String>,
     status: Option<Status>,
     due: Option<Timestamp>,
     weight: Option<f32>,
@@ -75,12 +84,16 @@ impl Card {
     ) -> Result<(), bombay::RowError> {
         let (Edit { done, status, due, weight, step, .. }, card) = (edit.clone(), rows.entry(id)?);
         let weight = (weight != 0.0).then(|| card.weight.unwrap_or_default() + weight);
-        *card = Card { done, priority: three(), status, due, weight, step };
+        *card = Card { done, priority: three(), port: port(), token: None, status, due, weight, step };
         Ok(())
     }
 }
 
 impl Card {
+    fn is_port(number: &u16) -> bool {
+        *number == port()
+    }
+
     fn is_three(priority: &u8) -> bool {
         *priority == three()
     }
@@ -173,7 +186,8 @@ async fn a_skipped_default_is_shown_and_a_filter_finds_a_value_however_it_is_wri
     for filter in ["done: false", "status: ON_HOLD", "status: PAUSED", r#"due: "2030-01-01T01:00:00+01:00""#] {
         assert_eq!(app.keys(&format!("{{ {filter} }}")).await, "a", "{filter}");
     }
-    assert_eq!(app.keys("{ priority: 3, status: null }").await, "ab");
+    assert_eq!(app.keys("{ priority: 3, port: 8080, status: null }").await, "ab");
+    assert_eq!((app.keys("{ port: 80 }").await, app.keys(r#"{ token: "x" }"#).await), ("".into(), "".into()));
 }
 
 #[tokio::test]

@@ -35,10 +35,28 @@ struct Ticket {
     seat: Option<Option<u8>>,
     #[serde(skip_deserializing)]
     checked: bool,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    checked_by: Option<u8>,
+    flat: Flat,
     #[serde(skip)]
     cached: u8,
     zones: HashSet<Vec<u8>>,
     stops: Vec<u8>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Flat {
+    #[serde(default, deserialize_with = "present")]
+    remark: Option<Option<u8>>,
+    #[serde(skip_deserializing)]
+    stamped: bool,
+    #[serde(flatten)]
+    rest: Rest,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Rest {
+    coach: Option<u8>,
 }
 
 /// Has the handler or the projection make up a reduced fare.
@@ -135,7 +153,9 @@ fn leave_clear_and_set_are_all_kept_and_a_skipped_field_gets_its_default() {
         let station = station().await;
         for note in [None, Some(None), Some(Some("hi".into()))] {
             let ticket = Ticket { note, ..with(Fare::Full { cents: 1 }) };
-            assert_eq!(through(&station, Ticket { checked: true, cached: 7, ..ticket.clone() }).await, Ok(ticket));
+            let flat = Flat { stamped: true, ..Flat::default() };
+            let sent = Ticket { checked: true, checked_by: Some(1), cached: 7, flat, ..ticket.clone() };
+            assert_eq!(through(&station, sent).await, Ok(ticket));
         }
     });
 }
@@ -145,7 +165,7 @@ fn s09_the_order_of_a_hash_set_is_not_content_and_that_of_a_list_is() {
     run(async {
         let station = station().await;
         let ticket = |stops: [u8; 2]| Ticket {
-            zones: (0..30).map(|zone| vec![zone, 0]).collect(),
+            zones: (0..30).map(|zone| vec![zone, 29 - zone]).collect(),
             stops: stops.into(),
             ..Ticket::default()
         };

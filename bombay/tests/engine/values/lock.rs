@@ -41,6 +41,8 @@ fn scalars(value: &Value) -> Vec<String> {
         Value::Map(entries) => entries.iter().flat_map(|(_, value)| scalars(value)).collect(),
         // Libraries differ in how many zeros they write at the end of a time.
         Value::Text(text) if let Ok(time) = text.parse::<jiff::Timestamp>() => vec![time.to_string()],
+        // A decimal's negative zero is zero.
+        Value::Text(text) if text.parse() == Ok(0.0) => vec!["0".into()],
         scalar => vec![format!("{scalar:?}")],
     }
 }
@@ -144,6 +146,30 @@ fn samples_show_what_shapes_cannot() {
     assert_fails::<Field<jiff::civil::DateTime>, Field<jiff::civil::Date>>(r#"`value` is read as "2001-02-03""#);
     assert_fails::<Internal, InternalLess>("unknown variant `Bill`");
     assert_fails::<FlatMore, Flat>("loses its field `fee`");
+    assert_fails::<Vec<u8>, BTreeSet<u8>>("it is read as [0]");
+    assert_fails::<chrono::DateTime<chrono::FixedOffset>, chrono::DateTime<chrono::Utc>>("changes");
+    assert_fails::<PaidAs, PaidAmount>("cannot judge this, since its samples still read: the alias `cents` is gone");
+
+    #[derive(Serialize, Deserialize)]
+    #[serde(tag = "kind")]
+    enum Tagged<T> {
+        At { at: T },
+    }
+    assert_fails::<Tagged<jiff::civil::DateTime>, Tagged<jiff::civil::Date>>("`at` is read as");
+}
+
+#[test]
+fn a_type_that_writes_the_offset_of_its_machine_has_the_same_lock_everywhere() {
+    #[derive(Deserialize)]
+    struct Local<const HOURS: i32>(chrono::DateTime<chrono::Utc>);
+
+    impl<const HOURS: i32> Serialize for Local<HOURS> {
+        fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            self.0.with_timezone(&chrono::FixedOffset::east_opt(HOURS * 3_600).unwrap()).serialize(serializer)
+        }
+    }
+    let (text, _) = LockOf::value::<Local<9>>().check("", true).unwrap();
+    assert_eq!(LockOf::value::<Local<0>>().check(&text, false), Ok((text, Vec::new())));
 }
 
 #[test]

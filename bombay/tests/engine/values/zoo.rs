@@ -61,7 +61,7 @@ random! {
     for SocketAddr = |rng| SocketAddr::new(any(rng), any(rng));
     for Duration = |rng| Duration::new(any(rng), rng.u32(..1_000_000_000));
     for SystemTime = |rng| SystemTime::UNIX_EPOCH + Duration::from_nanos(nanos(rng).unsigned_abs());
-    for Decimal = |rng| Decimal::new(any(rng), rng.u32(..8));
+    for Decimal = |rng| -Decimal::new(any(rng), rng.u32(..8));
     for uuid::Uuid = |rng| uuid::Uuid::from_u128(any(rng));
     for url::Url = |rng| format!("https://example.com/{}", any::<String>(rng)).parse().unwrap();
     for bombay::Timestamp = |rng| bombay::Timestamp::from_unix_micros(nanos(rng) / 1_000);
@@ -187,6 +187,8 @@ enums! {
     MoreColours { DarkRed, Green, Blue }
     #[serde(rename_all = "snake_case")]
     Status { Open, #[serde(alias = "OnHold", alias = "Paused", alias = "2")] OnHold }
+    #[serde(rename_all = "snake_case")]
+    Only { #[serde(alias = "OnHold")] OnHold }
     Variant<T> { Nothing, Some(T) }
     Outer { Nothing, One(i64), Maybe(Option<u8>), Perhaps(Option<u8>), Two(u8, String), Named { colour: Colour, at: Option<u8> } }
     #[serde(tag = "kind")]
@@ -222,11 +224,11 @@ macro_rules! every_type {
             jiff_date: jiff::civil::Date, jiff_duration: jiff::SignedDuration,
             bytes: serde_bytes::ByteBuf, json: serde_json::Value, email: Email,
             list: Vec<u8>, lists: Vec<Vec<Colour>>, queue: VecDeque<Option<Paid>>, pair: [u8; 2], tuple: (Email, u64),
-            ordered_set: BTreeSet<String>, set: HashSet<u32>, map: HashMap<String, Outer>, numbered: BTreeMap<i64, f32>,
+            ordered_set: BTreeSet<String>, set: HashSet<u32>, pairs: HashSet<(bool, bool)>, map: HashMap<String, Outer>, numbered: BTreeMap<i64, f32>,
             boxed: Box<Field<()>>, tree: Tree, empty: Empty, paid: Paid, paid_more: PaidMore, paid_fee: PaidFee,
             paid_as: PaidAs, paid_amount: PaidAmount, paid_note: PaidNote, strict: Strict, sparse: Sparse,
             sparses: Vec<Variant<Sparse>>, flat: Flat, flat_more: FlatMore, transparent: Transparent,
-            colour: Colour, more_colours: MoreColours, status: Status, outer: Outer, internal: Internal,
+            colour: Colour, more_colours: MoreColours, status: Status, only: Only, outer: Outer, internal: Internal,
             internal_less: InternalLess, internal_timed: InternalTimed, adjacent: Adjacent, untagged: Untagged,
         }
     };

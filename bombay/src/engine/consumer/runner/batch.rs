@@ -6,13 +6,13 @@ use std::time::Duration;
 use bombay_runtime::platform::Stopwatch;
 
 use super::Runner;
-use crate::engine::consumer::dead_letter::StoredDeadLetter;
+use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
 use crate::engine::consumer::options::OnFailure;
 use crate::engine::consumer::parking::retry_at;
 use crate::engine::consumer::{Consumer, Delivery, HandleError};
 use crate::engine::journal::record::Body;
 use crate::store::partition::{Partition, Partitions};
-use crate::store::port::{Commit, Record};
+use crate::store::port::{Commit, Record, Table};
 use crate::{Error, Position};
 
 /// How far the cursor may run ahead of the stored checkpoint, over records that change nothing, before the checkpoint
@@ -84,6 +84,12 @@ impl<C: Consumer> Runner<C> {
             && (policy == OnFailure::Stop || self.may_be_for_any_node(delivery))
         {
             return Ok(self.stop(format!("at position {position}: {error}")));
+        }
+        // A release that could read the record may have made it a dead letter in a partition that has passed it.
+        if delivery.lacks_key()
+            && self.context.store.get(Table::DeadLetters, &dead_letter::key(&self.name, position)).await?.is_some()
+        {
+            return Ok(Taken::Handled);
         }
         let letter = match self.holding_up(delivery) {
             Some(first) => {

@@ -7,7 +7,6 @@ use crate::engine::consumer::dead_letter::{self, Lack, StoredDeadLetter};
 use crate::engine::consumer::options::OnFailure;
 use crate::engine::consumer::parking::retry_at;
 use crate::engine::consumer::{Consumer, HandleError};
-use crate::store::partition::Partitions;
 use crate::store::port::{Commit, Table};
 use crate::{Error, Position, Timestamp};
 
@@ -15,8 +14,8 @@ use crate::{Error, Position, Timestamp};
 pub(super) enum Attempt {
     /// One that is due, or that an operator asks for.
     Retry,
-    /// The one that each start makes at what was unreadable. It leaves no trace if the record still is.
-    AtStart,
+    /// One at what was unreadable, when a node starts or takes over. It leaves no trace if the record still is.
+    Unreadable,
 }
 
 impl<C: Consumer> Runner<C> {
@@ -53,20 +52,24 @@ impl<C: Consumer> Runner<C> {
             Some(delivery) => self.handle(&mut batch, delivery).await,
             None => Ok(()),
         };
-        let lacked = letter.lacks;
-        let lacks = delivery.zip(handled.as_ref().err()).and_then(|(delivery, error)| self.lack(&delivery, error));
-        let lacks = match lacks {
-            // The checkpoint has passed the record by now, and no longer tells in which partitions it was handled.
-            Some(Lack::Key { .. }) if !letter.lacks_key() => Some(Lack::Key { passed: Partitions::NONE }),
-            Some(Lack::Key { .. }) => lacked,
-            lacks => lacks,
-        };
-        if attempt == Attempt::AtStart && lacks == lacked {
+        let lacks = delivery.as_ref().zip(handled.as_ref().err()).and_then(|(delivery, error)| {
+            match self.lack(delivery, error)? {
+                Lack::Key { .. } if letter.lacks_key() => letter.lacks,
+                // Another release has found the key, so the letter keeps its place in that key's queue.
+                _ => Some(Lack::Content),
+            }
+        });
+        if attempt == Attempt::Unreadable && lacks == letter.lacks {
             return Ok(Some(Err(Error::Unreadable(letter.reason))));
         }
         self.is_loaded = false;
-        // The attempts of a release that could not read the record do not use up the retries of one that can.
-        letter.attempts = if lacked.is_some() && lacks.is_none() { 1 } else { letter.attempts.saturating_add(1) };
+        // Only loading works out which streams are held up, and puts a letter into the middle of a queue.
+        let (mut must_reload, was_unreadable) = (letter.lacks_key(), letter.lacks.is_some());
+        letter.count_attempt(lacks);
+        let handled = match delivery.as_ref().and_then(|delivery| delivery.routing_error.clone()) {
+            Some(error) if lacks == Some(Lack::Content) => Err(HandleError::Failed(error)),
+            _ => handled,
+        };
         let waits_for_operator = matches!(handled, Err(HandleError::Parked(_)));
         let (outcome, parks) = match handled {
             Ok(()) => (Ok(()), false),
@@ -78,9 +81,12 @@ impl<C: Consumer> Runner<C> {
         self.consumer.finish(&mut batch, &mut commit);
         if !parks {
             self.release(&mut letter, position, &mut commit).await?;
+        } else if was_unreadable && lacks.is_none() && letter.parks.is_none() {
+            // The record has been read for the first time, so its retries are still to come.
+            (letter.parks, must_reload) = (delivery.map(|delivery| delivery.ordering_key), true);
         }
         if let Err(error) = &outcome {
-            (letter.reason, letter.time, letter.lacks) = (error.to_string(), self.context.clock.now(), lacks);
+            (letter.reason, letter.time) = (error.to_string(), self.context.clock.now());
             letter.retry_at = retry_at(self.options.on_failure, letter.attempts, letter.time)
                 .filter(|_| letter.parks.is_some() && !waits_for_operator);
             if let Some(ordering_key) = &letter.parks {
@@ -89,8 +95,7 @@ impl<C: Consumer> Runner<C> {
             letter.store(&self.name, position, &mut commit)?;
         }
         let is_stored = self.commit(commit, self.cursor, self.handles).await?;
-        // Only loading works out which streams are held up.
-        self.is_loaded &= ![lacked, lacks].iter().any(|lack| matches!(lack, Some(Lack::Key { .. })));
+        self.is_loaded &= !must_reload;
         Ok(is_stored.then(|| self.consumer.committed(batch)).map(|()| outcome))
     }
 

@@ -1,4 +1,4 @@
-//! The dead letters that a release could not read. Whichever release starts next tries them again, oldest first and
+//! The dead letters that a release could not read. Whichever node starts or takes over next tries them again, oldest first and
 //! before it reads on in the log.
 
 use super::Runner;
@@ -23,7 +23,7 @@ impl<C: Consumer> Runner<C> {
             let (position, letter) = (dead_letter::parse_key(&key)?.1, StoredDeadLetter::decode(&value)?);
             if letter.lacks == Some(Lack::Content) && self.handles.has(letter.partition) {
                 // A failure is recorded in the dead letter.
-                let _ = self.retry(position, Attempt::AtStart).await?;
+                let _ = self.retry(position, Attempt::Unreadable).await?;
                 self.load().await?;
             }
             self.untried_from = Some(Position::new(position.get() + 1));

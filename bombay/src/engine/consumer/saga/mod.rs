@@ -92,15 +92,14 @@ impl<S: Saga> SagaRunner<S> {
             }
             StreamKind::Refusal => {
                 let refused: RefusedCommand = codec::decode(&body.payload)?;
-                let unhandled = |why: &str| {
-                    HandleError::Unhandled(format!("`{}` was refused ({}), and {why}", body.name, refused.reason))
-                };
+                let reason = |why: &str| format!("`{}` was refused ({}), and {why}", body.name, refused.reason);
                 if live.info.ended_at.is_some_and(|finished| finished >= refused.sent_by) {
-                    return Err(unhandled("the saga had finished"));
+                    return Err(HandleError::Unhandled(reason("the saga had finished")));
                 }
                 let command = self.router.by_name(&refused.command.target, &refused.command.command)?.type_id;
                 let handler = self.handlers.refusals.iter().find(|handler| handler.command == command);
-                Ok((handler.ok_or_else(|| unhandled("no `#[refused]` method takes it"))?.react)(state, &refused, time))
+                let handler = handler.ok_or_else(|| HandleError::Unknown(reason("no `#[refused]` method takes it")))?;
+                Ok((handler.react)(state, &refused, time))
             }
             _ => Ok((self.handlers.sources.require(record)?.react)(state, record)),
         }
