@@ -185,8 +185,9 @@ pub(crate) fn encode<E: Event>(event: &E) -> Result<Encoded<E>, Error> {
 
 pub(crate) fn decode<E: Event>(name: &str, version: u32, payload: &[u8]) -> Result<E, Error> {
     let unreadable = |cause: &str| Error::Unreadable(format!("version {version} of the event `{name}`: {cause}"));
-    let (index, kind) = find::<E>(name)
-        .ok_or_else(|| unreadable("no variant has that name; keep a former name with `#[event(was = \"..\")]`"))?;
+    let (index, kind) = find::<E>(name).ok_or_else(|| {
+        unreadable("no variant has that name; it is from newer code, or a rename needs `#[event(was = \"..\")]`")
+    })?;
     match kind.version.checked_sub(version) {
         Some(0) => kind.read_current(index, payload).map_err(|cause| codec::unreadable(kind.name, cause)),
         Some(age) => match kind.upcast(age as usize) {

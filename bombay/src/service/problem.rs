@@ -27,6 +27,7 @@ pub(super) enum Code {
     IdempotencyKeyReused,
     WindowTooLarge,
     RowNotShown,
+    FieldNotShown,
     NotFound,
     Busy,
     Internal,

@@ -40,18 +40,18 @@ async fn there_and_back(old: &Simulated<old::Shop>, new: &Simulated<new::Shop>) 
 }
 
 #[test]
-fn sim_releases_in_turn_keep_their_promise_on_one_node() {
+fn sim_releases_in_turn_on_one_node() {
     Simulation::new(new::Shop::open).run_after(old::Shop::open, there_and_back);
 }
 
 #[test]
-fn sim_releases_in_turn_keep_their_promise_on_three_nodes() {
+fn sim_releases_in_turn_on_three_nodes() {
     Simulation::new(new::Shop::open).nodes(3).seeds(0..30).run_after(old::Shop::open, there_and_back);
 }
 
 /// An order is held where a new node has it, and the consumers of old nodes then meet that event.
 #[test]
-fn sim_releases_side_by_side_keep_their_promise() {
+fn sim_releases_side_by_side() {
     Simulation::new(new::Shop::open).nodes(3).seeds(0..30).run_after(old::Shop::open, async |old, new| {
         new.deploy_on(new.random(1..3)).await;
         new.concurrently(7, async |number| {

@@ -1,4 +1,4 @@
-//! The error that tells a client which rows are missing from its answer.
+//! The error that tells a client what is missing from its answer.
 
 use std::sync::Arc;
 
@@ -9,9 +9,13 @@ use crate::service::problem::Code;
 
 const MAX_KEYS: usize = 20;
 
-/// The error for `gaps`, if there are any.
-pub(super) fn error<'a>(gaps: impl ExactSizeIterator<Item = &'a Arc<Gap>>) -> Option<Error> {
-    let count = Some(gaps.len()).filter(|count| *count > 0)?;
+/// The error for `gaps` if there are any, and otherwise for a `hidden` field.
+pub(super) fn error<'a>(gaps: impl ExactSizeIterator<Item = &'a Arc<Gap>>, hidden: Option<&str>) -> Option<Error> {
+    let count = gaps.len();
+    if count == 0 {
+        let why = format!("`{}` is null where it has its default, which `skip_serializing_if` hides", hidden?);
+        return Some(Code::FieldNotShown.because(why).into_graphql());
+    }
     let named = gaps.filter_map(|gap| match &**gap {
         Gap::Named { key, cause } => Some((&**key, cause)),
         Gap::Anonymous => None,

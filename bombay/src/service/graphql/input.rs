@@ -10,7 +10,10 @@ impl TypeMapping {
             (Self::Unit, Value::Bool(false)) => return Err("a value without content is written `true`".into()),
             (_, Value::Null) | (Self::Unit, _) => Value::Null,
             (Self::Optional(inner), value) => inner.to_serde(value)?,
-            (Self::Long, Value::String(digits)) => digits.parse::<Number>().map_or(digits.into(), Value::Number),
+            (Self::Long, Value::String(digits)) => match digits.parse::<Number>() {
+                Ok(number) if !number.is_f64() => number.into(),
+                _ => return Err(format!("{:.64} is no integer of up to 64 bits", Value::from(digits).to_string())),
+            },
             (Self::List(item), Value::Array(items)) => {
                 items.into_iter().map(|value| item.to_serde(value)).collect::<Result<_, _>>()?
             }

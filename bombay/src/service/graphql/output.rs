@@ -9,6 +9,7 @@ use serde_json::ser::{CompactFormatter, Formatter};
 use serde_json::{Map, Value};
 
 use super::mapping::{MAX_SAFE_INTEGER, Member, NULL_VARIANT, NamedType, TypeMapping};
+use super::skipped::Skipped;
 
 /// `value` as serde writes it in JSON. A NaN or an infinity is null there, so call [`check_finite`] too.
 ///
@@ -88,7 +89,9 @@ impl TypeMapping {
             (Self::Enum(named), Value::String(variant)) => named.written_as(variant)?.name.clone().into(),
             (Self::Object(named), Value::Object(fields)) => {
                 let shown = named.members.iter().map(|member| Ok((member.name.clone(), member.to_client(fields)?)));
-                shown.collect::<Result<Map<_, _>, String>>()?.into()
+                let hidden = named.members.iter().filter(|member| member.is_hidden_default(fields));
+                let marks = hidden.map(|member| Ok((hidden_mark(&member.name), true.into())));
+                shown.chain(marks).collect::<Result<Map<_, _>, String>>()?.into()
             }
             (Self::OneOf(named), Value::String(variant)) => named.variant_to_client(variant, &Value::Null)?,
             (Self::OneOf(named), Value::Object(entry))
@@ -101,12 +104,24 @@ impl TypeMapping {
     }
 }
 
+/// The key that marks a field of a shown object as null only because serde has skipped its value. No field has this name.
+pub(super) fn hidden_mark(field: &str) -> String {
+    format!("!{field}")
+}
+
 impl Member {
+    fn is_hidden_default(&self, fields: &Map<String, Value>) -> bool {
+        self.skipped.get() == Some(&Skipped::Unusual) && self.find(fields).is_none()
+    }
+
     /// The value that a client gets for this field, given all `fields` of its struct.
     pub(super) fn to_client(&self, fields: &Map<String, Value>) -> Result<Value, String> {
         let written = self.find(fields).map(|(_, value)| value);
         match written.or_else(|| self.skipped.get()?.value()) {
             None if self.has_default => Ok(Value::Null),
+            None if !matches!(self.mapping, TypeMapping::Optional(_) | TypeMapping::Json | TypeMapping::Unit) => {
+                Err(format!("serde skips `{}`, and does not tell its value", self.name))
+            }
             value => {
                 self.mapping.to_client(value.unwrap_or(&Value::Null)).map_err(|why| format!("`{}`: {why}", self.name))
             }

@@ -26,12 +26,9 @@ impl TypeMapping {
         let Value::Object(mut requested) = requested else { return Err("`where` must be an object".into()) };
         let wanted = self.filterable_members().filter_map(|Member { name, mapping, .. }| {
             let value = requested.remove(name).filter(|value| !value.is_null())?;
-            let is_wide =
-                value.as_str().is_some_and(|text| text.parse::<u128>().is_ok() || text.parse::<i128>().is_ok());
-            let value = match mapping.to_serde(value.clone()) {
-                Ok(read) if read.is_f64() => is_wide.then_some(value),
-                read => read.and_then(|read| mapping.to_client(&read)).ok(),
-            };
+            // An integer of more than 64 bits can be compared, although a mutation does not take one.
+            let value = mapping.to_client(&mapping.to_serde(value.clone()).unwrap_or(value)).ok();
+            let value = value.filter(|value| !value.is_f64());
             let value = value.filter(|value| value.as_str().is_none_or(|text| text.len() <= MAX_FILTER_BYTES));
             let wrong = || format!("`{name}` in `where` is of another type, or over 1 KiB");
             Some(value.map(|value| (name.clone(), value)).ok_or_else(wrong))

@@ -10,6 +10,7 @@ use async_graphql::parser::types::{self, Field, SelectionSet};
 use async_graphql::registry::MetaTypeName;
 use serde_json::Value;
 
+use super::output::hidden_mark;
 use super::text::Text;
 use crate::service::budget::Account;
 use crate::service::budget::cpu::{Heavy, heavy};
@@ -29,6 +30,12 @@ pub(super) struct Selection {
     kind: Kind,
     /// The number of fields, this one included.
     pub(super) size: usize,
+}
+
+pub(super) struct Selected {
+    pub(super) text: Text,
+    /// A field that has been written as null, because serde does not tell its value.
+    pub(super) hidden: Option<Box<str>>,
 }
 
 enum Kind {
@@ -91,19 +98,30 @@ impl Selection {
     }
 
     /// Writes the selected parts of a query's entries. `before` is the length of the answer's other fields.
-    pub(super) fn entries(&self, rows: &[&Arc<Row>], account: &Arc<Account>, before: usize) -> Result<Text, Problem> {
-        let mut writer = Writer { text: Text::default(), account, before };
-        writer.list(rows, |writer, row| writer.entry(self, row)).map(|()| writer.text)
+    pub(super) fn entries(
+        &self,
+        rows: &[&Arc<Row>],
+        account: &Arc<Account>,
+        before: usize,
+    ) -> Result<Selected, Problem> {
+        let mut writer = Writer { text: Text::default(), account, before, hidden: None };
+        writer.list(rows, |writer, row| writer.entry(self, row))?;
+        Ok(Selected { text: writer.text, hidden: writer.hidden })
     }
 
     /// Writes the selected parts of a subscription's message, whose fields are those of `change`, and `entries`.
-    pub(super) fn change(&self, change: &Value, rows: &[Arc<Row>], account: &Arc<Account>) -> Result<Text, Problem> {
-        let mut writer = Writer { text: Text::default(), account, before: 0 };
+    pub(super) fn change(
+        &self,
+        change: &Value,
+        rows: &[Arc<Row>],
+        account: &Arc<Account>,
+    ) -> Result<Selected, Problem> {
+        let mut writer = Writer { text: Text::default(), account, before: 0, hidden: None };
         writer.object(self, |writer, field| match &*field.name {
             "entries" => writer.list(rows, |writer, row| writer.entry(field, row)),
             name => writer.value(field, &change[name]),
         })?;
-        Ok(writer.text)
+        Ok(Selected { text: writer.text, hidden: writer.hidden })
     }
 
     /// Leaves the runtime's workers if writing `rows` may take long.
@@ -120,6 +138,7 @@ struct Writer<'a> {
     text: Text,
     account: &'a Arc<Account>,
     before: usize,
+    hidden: Option<Box<str>>,
 }
 
 type Written = Result<(), Problem>;
@@ -136,9 +155,13 @@ impl Writer<'_> {
     fn value(&mut self, selection: &Selection, value: &Value) -> Written {
         match (&selection.kind, value) {
             (Kind::Object(_), Value::Array(items)) => self.list(items, |writer, item| writer.value(selection, item)),
-            (Kind::Object(_), Value::Object(_)) => {
-                self.object(selection, |writer, field| writer.value(field, &value[&*field.name]))
-            }
+            (Kind::Object(_), Value::Object(_)) => self.object(selection, |writer, field| {
+                let part = &value[&*field.name];
+                if part.is_null() && writer.hidden.is_none() && value.get(hidden_mark(&field.name)).is_some() {
+                    writer.hidden = Some(field.name.clone());
+                }
+                writer.value(field, part)
+            }),
             _ => self.scalar(value),
         }
     }

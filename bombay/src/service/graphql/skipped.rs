@@ -39,19 +39,15 @@ impl TypeMapping {
                 V::deserialize(&changed).is_ok_and(|changed| fingerprint(&changed) == original)
             });
             let found = match fitting.next() {
+                Some(Value::Null) => Skipped::Known(Value::Null),
+                // This is an `Option<Option<T>>` that is `None`, for which GraphQL has only null.
+                None if matches!(member.mapping, Self::Optional(_)) => Skipped::Known(Value::Null),
                 None => Skipped::Unusual,
                 // The candidates for untyped JSON include several spellings of one value.
                 Some(value) if member.mapping == Self::Json || fitting.next().is_none() => Skipped::Known(value),
                 Some(_) => Skipped::Ambiguous,
             };
-            let is_known = found.value().is_some();
-            if member.skipped.set(found).is_ok() && !is_known {
-                tracing::warn!(
-                    row = std::any::type_name::<V>(),
-                    field = member.name,
-                    "serde skips a field whose value cannot be found out, so clients do not get it"
-                );
-            }
+            member.skipped.get_or_init(|| found);
         }
     }
 
@@ -67,7 +63,7 @@ impl TypeMapping {
             (Self::Object(named) | Self::OneOf(named), Value::Object(fields)) => {
                 named.members.iter().find_map(|member| match member.find(fields) {
                     Some((name, json)) => member.mapping.first_skipped(json).map(|found| under(name, found)),
-                    None if matches!(self, Self::OneOf(_)) || matches!(member.mapping, Self::Optional(_)) => None,
+                    None if matches!(self, Self::OneOf(_)) => None,
                     None => member.skipped.get().is_none().then(|| (String::new(), member)),
                 })
             }
@@ -89,7 +85,8 @@ impl TypeMapping {
                 ["", "0", "1970-01-01T00:00:00Z", "00000000-0000-0000-0000-000000000000"].map(Value::from).into()
             }
             Self::Json => vec![json!({}), json!([]), json!("0"), json!(0), Value::Null],
-            Self::Unit | Self::Optional(_) => vec![Value::Null],
+            Self::Unit => vec![Value::Null],
+            Self::Optional(inner) => [vec![Value::Null], inner.likely_defaults()].concat(),
             Self::List(_) => vec![json!([])],
             Self::Enum(named) | Self::OneOf(named) => {
                 let variants = once_each(&named.members).into_iter();

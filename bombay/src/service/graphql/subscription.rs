@@ -10,7 +10,7 @@ use super::answer::Answer;
 use super::cost::header_bytes;
 use super::gaps;
 use super::mapping::long;
-use super::selection::Selection;
+use super::selection::{Selected, Selection};
 use crate::service::budget::cpu::in_task;
 use crate::service::budget::{Account, Reservation, Resource};
 use crate::service::live::session::Session;
@@ -72,10 +72,6 @@ impl Subscription {
             Some(Change::Remove(key, cause)) => ("REMOVE", Vec::new(), Some(key), cause, Vec::new()),
             Some(Change::Unshowable(key, cause, gap)) => ("REMOVE", Vec::new(), Some(key), cause, vec![gap]),
         };
-        let end = match gaps::error(gaps.iter()) {
-            Some(error) => format!(r#"}},"errors":{}}}"#, json!([self.locate(error)])),
-            None => "}}".into(),
-        };
         self.sequence += 1;
         let cause = cause.map(|cause| long(cause.get()));
         let change = json!({ "sequence": self.sequence, "kind": kind, "key": key, "cause": cause });
@@ -85,7 +81,11 @@ impl Subscription {
             selection.change(&change, &rows, &account)
         });
         // This stream is not polled while the client does not read, so the turn is taken by a task of its own.
-        let text = in_task(writing).await?;
+        let Selected { text, hidden } = in_task(writing).await?;
+        let end = match gaps::error(gaps.iter(), hidden.as_deref()) {
+            Some(error) => format!(r#"}},"errors":{}}}"#, json!([self.locate(error)])),
+            None => "}}".into(),
+        };
         Ok(Some(Answer::Data(text.between(&format!(r#"{{"data":{{"{}":"#, self.selection.key), &end))))
     }
 }

@@ -69,7 +69,9 @@ pub(super) fn check_names<'a>(of: &str, names: impl IntoIterator<Item = &'a Stri
         (false, _) => Err(Error::Wiring(format!(
             "`{name}` in {of} is no GraphQL name; use ASCII letters, digits and `_`, a letter first"
         ))),
-        (_, false) => Err(Error::Wiring(format!("the name `{name}` occurs twice in {of}"))),
+        (_, false) => Err(Error::Wiring(format!(
+            "the name `{name}` occurs twice in {of}; in a type, names must differ in more than case and punctuation"
+        ))),
         _ => Ok(()),
     })
 }

@@ -14,7 +14,7 @@ use futures_util::stream;
 use heck::ToUpperCamelCase;
 
 use super::mapping::{Member, TypeMapping};
-use super::selection::Selection;
+use super::selection::{Selected, Selection};
 use super::subscription::Subscription;
 use super::text::Text;
 use super::types::{Direction, LONG, Types, nullable, plain_field};
@@ -132,13 +132,13 @@ impl View {
         let read = operation.executor.views[index].reader(principal, &self.spec(context)?)?.query(written).await?;
         let _heavy = selection.prepare_for(read.rows.values()).await;
         let before = operation.output.lock().views.values().flatten().map(Text::len).sum();
-        let text = selection.entries(&Vec::from_iter(read.rows.values()), &operation.account, before);
-        if let Some(error) = gaps::error(read.gaps.values()) {
+        let Selected { text, hidden } =
+            selection.entries(&Vec::from_iter(read.rows.values()), &operation.account, before)?;
+        if let Some(error) = gaps::error(read.gaps.values(), hidden.as_deref()) {
             context.add_error(context.set_error_path(error.into_server_error(context.item.pos)));
         }
         // Freeing the rows is a long step too.
         drop(read);
-        let text = text?;
         operation.output.lock().views.insert(selection.key, Some(text));
         Ok(())
     }

@@ -25,10 +25,10 @@ pub(super) fn incompatibility(line: &Line, readers: &[StoredType], own: &[Value]
             // Rows are rebuilt from events, so removing a version of a projection loses no data.
             Role::Row => return None,
             Role::Name => "nothing on the bus has that `name` any more; under another, it would start from the first \
-                           event again, and leave its dead letters behind"
+                           event again, and leave its dead letters behind; rename only the type"
                 .into(),
             Role::IntegrationEvent => "nothing has that `NAME` any more, and other services know it by it".into(),
-            Role::Id => "nothing on the bus has that `name` any more".into(),
+            Role::Id => "nothing on the bus has that `name` any more; rename only the type, and keep its `name`".into(),
             // The line of the owner's id says so.
             _ if owned().next().is_none() => return None,
             _ if named().next().is_some() => "no upcaster reads this version; add one to its `upcasts(..)`".into(),
@@ -63,7 +63,7 @@ fn unreadable(line: &Line, reader: &StoredType, own: &[Value]) -> Option<String>
     let mismatch = (current != line.shape).then(|| comparison.check("", &current, &line.shape).err()).flatten();
     Some(match (mismatch, failing_sample(line, reader)) {
         (None, None) => return None,
-        (None, Some(sample)) => format!("{sample}; change it back"),
+        (None, Some(sample)) => format!("{sample}; change it back or, after a rename, add `#[serde(alias)]`"),
         (Some(Mismatch::Certain(how)), _) => how,
         (Some(Mismatch::Likely(how)), Some(sample)) => format!("{how}, since {sample}"),
         (Some(Mismatch::Likely(how)), None) if line.is_in_first_format() => how,

@@ -15,6 +15,9 @@ use crate::domain::shape::Shape;
 use crate::engine::panic_to_error;
 use crate::engine::wiring::schema::{KeyForm, Role, StoredType};
 
+/// The end of an entry of `blind` for a part whose shape cannot be traced.
+pub(super) const ONLY_SAMPLES: &str = " is known only by its samples";
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Line {
     /// The owner of the stored type, such as an aggregate or a projection.
@@ -87,7 +90,7 @@ impl Line {
         let is_uninhabited = matches!(shape, Shape::Enum(variants) if variants.by_name.is_empty());
         let unfilled: BTreeSet<_> = unfilled.iter().filter(|_| !is_uninhabited).map(|path| place(path)).collect();
         self.blind.extend(unfilled.iter().map(|place| format!("no sample of {place} was found")));
-        self.blind.extend(untraced.difference(&unfilled).map(|place| format!("{place} is known only by its samples")));
+        self.blind.extend(untraced.difference(&unfilled).map(|place| format!("{place}{ONLY_SAMPLES}")));
         self.blind.extend(is_cut_short.then(|| "it has too many variants for each to get a sample".into()));
         for (bytes, tree) in values.into_iter().zip(&trees) {
             let digest = |bytes: &[u8]| Digest::of(bytes, Lists::Ordered).ok();
@@ -111,6 +114,13 @@ impl Line {
             (Role::Row, Shape::Map(_, row)) => row,
             (_, shape) => shape,
         }
+    }
+
+    /// The place of each field and variant, aliases included.
+    pub(super) fn places(&self) -> BTreeSet<String> {
+        let mut places = BTreeSet::new();
+        each_place(self.value_shape(), "", &mut |_, path| _ = places.insert(path.into()));
+        places
     }
 
     pub(super) fn is_in_first_format(&self) -> bool {

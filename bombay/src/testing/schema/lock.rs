@@ -1,12 +1,12 @@
 //! The text of a lock file, and the check of a bus's stored types against it.
 
-use std::collections::BTreeSet;
-
 use ciborium::Value;
 use serde::Deserialize;
 
 use super::judge::incompatibility;
 use super::line::Line;
+use super::remarks;
+use super::tree::stored_forms;
 use crate::engine::wiring::schema::{Role, StoredType};
 
 pub(super) const UPDATE: &str = "BOMBAY_SCHEMA";
@@ -26,7 +26,8 @@ pub(super) struct Lock {
     texts: Vec<String>,
     /// Each with its index in `texts`.
     lines: Vec<(usize, Line)>,
-    own: Vec<Value>,
+    /// The value of each `try`, with its index in `texts`.
+    own: Vec<(usize, Value)>,
 }
 
 pub(super) struct Checked {
@@ -48,7 +49,14 @@ impl Lock {
                 continue;
             }
             match serde_json::from_str(text) {
-                Ok(Candidate { r#try }) => lock.own.push(r#try),
+                Ok(Candidate { r#try }) => lock.own.push((index, r#try)),
+                Err(error) if text.replace(' ', "").starts_with(r#"{"try""#) => {
+                    return Err(format!(
+                        "line {} is not a `try` with a JSON value (column {})",
+                        index + 1,
+                        error.column()
+                    ));
+                }
                 Err(_) => {
                     let line = serde_json::from_str(text);
                     lock.lines
@@ -60,8 +68,9 @@ impl Lock {
     }
 
     pub(super) fn check(mut self, readers: &[StoredType], may_update: bool) -> Result<Checked, String> {
+        let own = self.candidates(|_| true);
         let incompatible = self.lines.iter().filter_map(|(index, line)| {
-            Some(format!("\n  line {}, {line}: {}", index + 1, incompatibility(line, readers, &self.own)?))
+            Some(format!("\n  line {}, {line}: {}", index + 1, incompatibility(line, readers, &own)?))
         });
         let incompatible: String = incompatible.collect();
         if !incompatible.is_empty() {
@@ -72,7 +81,7 @@ impl Lock {
 
         let is_first_format = !self.lines.is_empty() && self.lines().all(Line::is_in_first_format);
         let written = readers.iter().filter(|reader| reader.is_written);
-        let current: Vec<_> = written.map(|reader| (reader, Line::of(reader, &self.own))).collect();
+        let current: Vec<_> = written.map(|reader| (reader, Line::of(reader, &own))).collect();
         // A lock from before there were samples and names must pass as it did then, until it is updated.
         let is_known = |line: &Line| match is_first_format && !may_update {
             true => line.is == Role::Name || self.lines().any(|locked| locked.has_shape_of(line)),
@@ -80,25 +89,20 @@ impl Lock {
         };
         let new: Vec<_> = current.iter().filter(|(_, line)| !is_known(line)).collect();
 
-        let joins_a_log = |reader: &StoredType| {
-            let would_be_locked = if is_first_format { reader.role != Role::Name } else { !self.lines.is_empty() };
-            reader.acts_on_history && would_be_locked && self.lines().all(|locked| locked.of != reader.owner)
-        };
-        let joining = new.iter().filter(|(reader, _)| joins_a_log(reader)).map(|(reader, _)| {
-            format!(
-                "the {} is new, and will act on every event that a store has already; to begin at the end of the log, \
-                 open the bus with `skip_history` for it",
-                reader.owner
-            )
+        let locked = Vec::from_iter(self.lines());
+        let mut remarks =
+            Vec::from_iter(new.iter().filter_map(|(reader, line)| remarks::on_new(reader, line, &locked)));
+        let earlier = self.lines().filter(|locked| {
+            readers.iter().any(|reader| reader.owner == locked.of)
+                && !current.iter().any(|(_, line)| line.covers(locked))
         });
-        let blind = current
-            .iter()
-            .map(|(_, line)| line)
-            .chain(self.lines().filter(|locked| !current.iter().any(|(_, line)| line.covers(locked))));
-        let blind = blind.filter(|line| !line.blind.is_empty() && readers.iter().any(|reader| reader.owner == line.of));
-        let blind: BTreeSet<_> =
-            blind.map(|line| format!("the lock cannot judge all of {line}: {}", line.blind.join("; "))).collect();
-        let mut remarks: Vec<String> = joining.chain(blind).collect();
+        remarks.extend(remarks::on_blind_spots(current.iter().map(|(_, line)| line).chain(earlier)));
+        for (index, _) in &self.own {
+            let others = self.candidates(|other| other != *index);
+            if current.iter().all(|(reader, line)| Line::of(reader, &others) == *line) {
+                remarks.push(format!("line {} adds no sample; see whether its value fits the type", index + 1));
+            }
+        }
 
         if !may_update && !new.is_empty() {
             let list: String = new.iter().map(|(_, line)| format!("\n  {line}")).collect();
@@ -115,6 +119,10 @@ impl Lock {
         }
         let updated = (!new.is_empty()).then(|| self.add(new.iter().map(|(_, line)| line))).transpose()?;
         Ok(Checked { updated, remarks })
+    }
+
+    fn candidates(&self, is_wanted: impl Fn(usize) -> bool) -> Vec<Value> {
+        self.own.iter().filter(|(index, _)| is_wanted(*index)).flat_map(|(_, json)| stored_forms(json)).collect()
     }
 
     fn lines(&self) -> impl Iterator<Item = &Line> {

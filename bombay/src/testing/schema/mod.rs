@@ -5,10 +5,12 @@
 
 mod candidates;
 mod compare;
+mod discovery;
 mod in_memory;
 mod judge;
 mod line;
 mod lock;
+mod remarks;
 mod sampler;
 mod tree;
 

@@ -11,8 +11,9 @@ use bombay_runtime::platform::catch_panic;
 use ciborium::Value;
 
 use super::candidates::{self, Tone};
+use super::discovery::Discovery;
 use super::join_path;
-use super::tree::unify_times;
+use super::tree::{texts, unify_times};
 use crate::domain::codec::Read;
 use crate::domain::shape::{Fields, Shape};
 
@@ -215,8 +216,15 @@ impl Sampler<'_> {
     }
 
     fn untraced(&mut self, path: &str, tone: Tone) -> bool {
-        let mut choices = self.discover(Vec::new(), tone);
-        choices.extend(self.own.iter().filter(|own| self.complaint(own).is_none()).cloned());
+        let own = self.own;
+        let mut search = Discovery { complain: &mut |value| self.complaint(value), own, tone, variants: Vec::new() };
+        let (mut choices, variants) = (search.values(), search.variants);
+        choices.extend(own.iter().filter(|own| self.complaint(own).is_none()).cloned());
+        for (variant, is_found) in variants {
+            let is_filled = is_found || choices.iter().any(|choice| texts(choice).contains(&(&variant, false)));
+            let places = if is_filled { &mut self.found.filled } else { &mut self.found.unfilled };
+            places.insert(join_path(path, &variant));
+        }
         choices.extend(
             candidates::for_leaf(&Shape::Unknown, tone).into_iter().find(|value| self.complaint(value).is_none()),
         );
@@ -230,35 +238,6 @@ impl Sampler<'_> {
         let read = self.read();
         self.bytes.truncate(length);
         read.err().filter(|fault| !matches!(fault, Fault::Incomplete)).map(|fault| fault.to_string())
-    }
-
-    /// Completes `fields` to values of a struct with `flatten`, or of an enum with `tag`. Such a type cannot be probed,
-    /// but serde's errors name the field that is missing, and the variants that there are.
-    fn discover(&mut self, fields: Vec<(Value, Value)>, tone: Tone) -> Vec<Value> {
-        let missing = |complaint: &str| Some(complaint.split_once("missing field `")?.1.split('`').next()?.to_owned());
-        let Some(complaint) = self.complaint(&Value::Map(fields.clone())) else {
-            return if fields.is_empty() { Vec::new() } else { vec![Value::Map(fields)] };
-        };
-        let name = missing(&complaint).map(Value::Text).filter(|name| fields.iter().all(|(given, _)| given != name));
-        let Some(name) = name else { return Vec::new() };
-        let with = |value: Value| [&fields[..], &[(name.clone(), value)]].concat();
-        let leaves = [Shape::Text, Shape::U64, Shape::I64, Shape::U32, Shape::U8, Shape::Unknown, Shape::Bytes];
-        for candidate in leaves.iter().flat_map(|leaf| candidates::for_leaf(leaf, tone)) {
-            let complaint = self.complaint(&Value::Map(with(candidate.clone()))).unwrap_or_default();
-            if let Some((_, variants)) =
-                complaint.split_once("unknown variant").and_then(|(_, rest)| rest.split_once("expected"))
-            {
-                let variants = variants.split('`').skip(1).step_by(2);
-                let mut found: Vec<_> =
-                    variants.flat_map(|variant| self.discover(with(variant.into()), tone)).collect();
-                found.truncate(MAX_ROUNDS + 1);
-                return found;
-            }
-            if complaint.is_empty() || missing(&complaint).is_some() {
-                return self.discover(with(candidate), tone);
-            }
-        }
-        Vec::new()
     }
 }
 

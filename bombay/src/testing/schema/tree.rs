@@ -7,6 +7,7 @@ use ciborium::Value;
 use super::candidates::RARE_OFFSET;
 use super::sampler::is_untraced;
 use super::{join_path, place};
+use crate::Timestamp;
 use crate::domain::shape::Shape;
 
 /// Each text in `tree`, and whether it is the key of a map.
@@ -35,6 +36,28 @@ pub(super) fn unify_times(tree: &mut Value) {
         Value::Map(entries) => entries.iter_mut().flat_map(|(key, value)| [key, value]).for_each(unify_times),
         _ => {}
     }
+}
+
+/// The forms in which a value that a user has written as JSON may be stored: a UUID as bytes, a time as a number.
+pub(super) fn stored_forms(json: &Value) -> Vec<Value> {
+    fn convert(value: &Value, text: &dyn Fn(&str) -> Option<Value>) -> Value {
+        match value {
+            Value::Array(items) => Value::Array(items.iter().map(|item| convert(item, text)).collect()),
+            Value::Map(fields) => {
+                Value::Map(fields.iter().map(|(name, value)| (name.clone(), convert(value, text))).collect())
+            }
+            other => other.as_text().and_then(text).unwrap_or_else(|| other.clone()),
+        }
+    }
+    let uuid = |text: &str| {
+        let is_uuid = text.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+        hex::decode(text.replace('-', "")).ok().filter(|_| is_uuid).map(Value::Bytes)
+    };
+    let time = |text: &str| text.parse::<Timestamp>().ok().map(|time| time.unix_micros().into());
+    let with_uuids = convert(json, &uuid);
+    let mut forms = vec![json.clone(), with_uuids.clone(), convert(&with_uuids, &time)];
+    forms.dedup();
+    forms
 }
 
 /// Describes a part that is in both values, and differs. Fields and variants may have been renamed, or added.
@@ -77,5 +100,9 @@ pub(super) fn changed_part(shape: &Shape, path: &str, old: &Value, new: &Value) 
 }
 
 pub(super) fn show(value: &Value) -> String {
-    serde_json::to_string(value).unwrap_or_else(|_| format!("{value:?}"))
+    match value {
+        // As JSON, a number that an `f32` can hold would be shown with fewer digits than it has.
+        Value::Float(number) => number.to_string(),
+        value => serde_json::to_string(value).unwrap_or_else(|_| format!("{value:?}")),
+    }
 }

@@ -50,6 +50,10 @@ impl Task {
     }
 }
 
+fn yes() -> Option<bool> {
+    Some(true)
+}
+
 fn port() -> u16 {
     8080
 }
@@ -66,6 +70,8 @@ struct Card {
     priority: u8,
     #[serde(default = "port", skip_serializing_if = "Card::is_port")]
     port: u16,
+    #[serde(default = "yes", skip_serializing_if = "Card::is_yes")]
+    notify: Option<bool>,
     #[serde(skip_serializing)]
     #[expect(dead_code)]
     token: Option<String>,
@@ -84,12 +90,16 @@ impl Card {
     ) -> Result<(), bombay::RowError> {
         let (Edit { done, status, due, weight, step, .. }, card) = (edit.clone(), rows.entry(id)?);
         let weight = (weight != 0.0).then(|| card.weight.unwrap_or_default() + weight);
-        *card = Card { done, priority: three(), port: port(), token: None, status, due, weight, step };
+        *card = Card { done, priority: three(), port: port(), notify: yes(), token: None, status, due, weight, step };
         Ok(())
     }
 }
 
 impl Card {
+    fn is_yes(notify: &Option<bool>) -> bool {
+        *notify == yes()
+    }
+
     fn is_port(number: &u16) -> bool {
         *number == port()
     }
@@ -182,7 +192,10 @@ async fn a_skipped_default_is_shown_and_a_filter_finds_a_value_however_it_is_wri
     let answer = app.1.ask(r#"{ notes(keys: "a") { row { done priority status weight step { ring call } } } }"#).await;
     let row =
         json!({ "done": false, "priority": 3, "status": "ON_HOLD", "weight": 0.1, "step": { "ring": 1, "call": 1 } });
-    assert_eq!(answer["data"]["notes"][0]["row"], row);
+    assert_eq!(answer, json!({ "data": { "notes": [{ "row": row }] } }));
+    let answer = app.1.ask(r#"{ notes(keys: "a") { row { notify token port } } }"#).await;
+    assert_eq!(answer["data"]["notes"][0]["row"], json!({ "notify": true, "token": null, "port": null }));
+    assert!(code(&answer) == "FIELD_NOT_SHOWN" && answer["errors"].to_string().contains("`port`"), "{answer}");
     for filter in ["done: false", "status: ON_HOLD", "status: PAUSED", r#"due: "2030-01-01T01:00:00+01:00""#] {
         assert_eq!(app.keys(&format!("{{ {filter} }}")).await, "a", "{filter}");
     }

@@ -138,6 +138,12 @@ fn a_default_beside_a_validated_field_passes_and_a_required_field_does_not() {
 }
 
 #[test]
+fn a_rename_passes_with_a_warning_for_the_release_before() {
+    let remarks = verdict(LockOf::value::<Paid>(), LockOf::value::<PaidAs>()).unwrap();
+    assert!(remarks[0].contains("is written under a new name"), "{remarks:?}");
+}
+
+#[test]
 fn samples_show_what_shapes_cannot() {
     assert_fails::<Field<String>, Field<Email>>(
         r#"such as {"value":" Any text é"} is no longer read (no e-mail address)"#,
@@ -207,4 +213,22 @@ fn a_type_that_takes_no_usual_sample_is_named_until_the_lock_is_given_a_value() 
     );
     let (text, _) = LockOf::value::<AddedMany>().check(&(text + r#"{"try":"SKU:1"}"#), true).unwrap();
     assert!(text.contains(r#"{"count":255,"sku":"SKU:1"}"#), "{text}");
+
+    #[derive(Serialize, Deserialize)]
+    #[serde(tag = "kind")]
+    enum Tagged {
+        Plain { paid: Field<Paid>, colour: Colour },
+        Article { id: uuid::Uuid, added: Added },
+    }
+    let remarks = |text: &str| LockOf::value::<Tagged>().check(text, true).unwrap().1.join("\n");
+    assert!(
+        remarks("").contains("no sample of `Article` was found") && !remarks("").contains("Plain"),
+        "{}",
+        remarks("")
+    );
+    assert!(remarks(r#"{"try":"SKU-1"}"#).contains("line 1 adds no sample"));
+    let whole = r#"{"try":{"kind":"Article","id":"01234567-89ab-4def-8123-456789abcdef","added":{"sku":"SKU:1"}}}"#;
+    for own in [r#"{"try":"SKU:1"}"#, whole] {
+        assert!(!remarks(own).contains("no sample"), "{}", remarks(own));
+    }
 }

@@ -154,7 +154,7 @@ async fn generated_values_come_back_as_they_went_in() {
         let answer = client.ask_with(&mutation, variables.clone()).await;
         let fits = |number: i128| (i64::MIN.into()..=u64::MAX.into()).contains(&number);
         if cage.wide > Some(u64::MAX.into()) || cage.signed_wide.is_some_and(|number| !fits(number)) {
-            assert!(code(&answer) == "BAD_INPUT" && answer.to_string().contains(name), "{answer}");
+            assert!(code(&answer) == "BAD_INPUT" && answer.to_string().contains(field), "{answer}");
         } else {
             assert_eq!(answer, json!({ "data": { "keep": { "repeat": false } } }), "{variables}");
             assert_eq!(zoo.query(&"echo".to_owned(), Look).await.unwrap(), cage, "{variables}");
