@@ -32,7 +32,7 @@ async function waiting(service, id, on = "2999-01-01") {
 async function unshowable(service, id) {
   await service.issue(id, TOO_MUCH);
   await eventually(async () => {
-    await service.value("{ statements { key } }");
+    await service.ask("{ statements { key } }");
     return (await read(service, "letters")).letters.length;
   });
 }

@@ -168,7 +168,11 @@ describe("live views", { concurrency: true }, () => {
     await service.issue("A1", "18446744073709551615");
     await service.pay("A1");
     await service.issue("B2");
-    for (const live of lives) await live.until((live) => keysOf(live) === "B2");
+    for (const live of lives) {
+      await live.until((live) => keysOf(live) === "B2");
+      assert.deepEqual(live.gaps[0].extensions, { code: "ROW_NOT_SHOWN", count: 1, keys: [] });
+    }
+    assert.equal(await service.code("{ statements { key } }"), "ROW_NOT_SHOWN");
     assert.equal(await service.metric("bombay_dead_letters_stored"), 1);
     assert.match(service.log.items.find((line) => line.consumer === "view:statements/A1").reason, /cannot be rendered: out of range/);
   });

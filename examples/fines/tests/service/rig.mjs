@@ -108,9 +108,12 @@ class Growing extends EventEmitter {
 /** What a client holds of a live view. It checks the numbering and the first message as they come. */
 class Live extends Growing {
   rows = new Map();
+  /** The errors that came beside a change. */
+  gaps = [];
 
   take({ data, errors }) {
-    if (errors) return this.end(errors);
+    if (!data) return this.end(errors);
+    this.gaps.push(...(errors ?? []));
     const [change] = Object.values(data);
     assert.equal(change.sequence, this.items.length + 1);
     assert(change.sequence > 1 || change.kind === "RESET");
