@@ -239,9 +239,11 @@ fn the_schema_lock_names_each_change_that_would_lose_old_data() {
 }
 
 #[test]
-fn a_lock_with_a_bom_and_crlf_reads_and_a_damaged_line_is_named() {
+fn a_lock_with_a_bom_and_any_line_ends_reads_and_a_damaged_line_is_named() {
     let (file, text) = (tempfile::NamedTempFile::new().unwrap(), std::fs::read_to_string(LOCK).unwrap());
     std::fs::write(&file, format!("\u{feff}{}", text.replace('\n', "\r\n\r\n"))).unwrap();
+    assert_schema::<first::Shop>(&file);
+    std::fs::write(&file, text.replace('\n', "\r")).unwrap();
     assert_schema::<first::Shop>(&file);
     std::fs::write(&file, format!("<<<<<<< HEAD\n{text}")).unwrap();
     assert!(complaint::<first::Shop>(&file).contains("line 1 is not a shape"));

@@ -38,7 +38,13 @@ pub(super) struct Checked {
 
 impl Lock {
     pub(super) fn parse(text: &str) -> Result<Self, String> {
-        let texts = text.trim_start_matches('\u{feff}').trim_end().lines().map(String::from).collect();
+        let texts = text
+            .trim_start_matches('\u{feff}')
+            .trim_end()
+            .lines()
+            .flat_map(|line| line.split('\r'))
+            .map(String::from)
+            .collect();
         let mut lock = Self { texts, lines: Vec::new(), own: Vec::new() };
         for (index, text) in lock.texts.iter().map(|text| text.trim()).enumerate() {
             let format = text.strip_prefix(HEADING_START).and_then(|rest| rest.split(':').next()?.parse::<u32>().ok());
