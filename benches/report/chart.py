@@ -12,7 +12,7 @@ ROW = 18
 def svg(rounds: Rounds) -> str:
     shapes: list[str] = []
     bottoms = [10] * COLUMNS
-    for workload in dict.fromkeys(target.workload for target in TARGETS):
+    for workload in dict.fromkeys(target.workload for target in TARGETS if not target.beside):
         column = bottoms.index(min(bottoms))
         x, y = 10 + column * PANEL, bottoms[column] + ROW
         shapes.append(f'<text x="{x}" y="{y}" font-weight="bold">{workload}</text>')

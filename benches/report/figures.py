@@ -21,12 +21,14 @@ class Target:
     peers: tuple[str, ...]
     factor: float
     ceiling: bool = False
+    # The peers' workload, if it is another.
+    beside: str | None = None
 
     def best(self, rounds: Rounds) -> str:
-        return min(self.peers, key=lambda peer: median(rounds, self.workload, peer))
+        return min(self.peers, key=lambda peer: median(rounds, self.beside or self.workload, peer))
 
     def ratio(self, rounds: Rounds, subject: str = OURS) -> float:
-        cost = median(rounds, self.workload, subject) / median(rounds, self.workload, self.best(rounds))
+        cost = median(rounds, self.workload, subject) / median(rounds, self.beside or self.workload, self.best(rounds))
         return cost if self.ceiling else 1 / cost
 
     def is_met(self, ratio: float) -> bool:
@@ -44,6 +46,14 @@ TARGETS = (
     Target("fat_enum", ("lean",), 1.5, ceiling=True),
     Target("durable_fjall", ("raw",), 2, ceiling=True),
     Target("durable_postgres", ("cqrs-es",), 6),
+    Target("catch_up_postgres", (OURS,), 4, beside="durable_postgres"),
+    Target("event_bytes_postgres", ("cqrs-es",), 2, ceiling=True),
+    Target("p50_postgres", ("cqrs-es",), 1, ceiling=True),
+    Target("p99_postgres", ("cqrs-es",), 1, ceiling=True),
+    Target("real_log", ("released",), 3),
+    Target("real_log_bytes", ("released",), 1, ceiling=True),
+    Target("cluster_cpu", ("one_node",), 2, ceiling=True),
+    Target("slow_neighbour", ("alone",), 1.5, ceiling=True),
     Target("remote_ask", ("zenoh",), 1.3, ceiling=True),
 )
 
@@ -63,6 +73,7 @@ def amount(workload: str, value: float) -> str:
     if "allocations" in workload:
         return f"{value:.2f}"
     if "bytes" in workload:
-        return f"{value:,.0f} B"
-    scale, unit = (1e6, "ms") if value >= 1e6 else (1e3, "µs") if value >= 1e3 else (1, "ns")
+        return f"{value / 2**20:.0f} MiB" if value >= 2**20 else f"{value:,.0f} B"
+    units = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"))
+    scale, unit = next((unit for unit in units if value >= unit[0]), (1, "ns"))
     return f"{value / scale:.{0 if value >= 100 * scale else 1}f} {unit}"

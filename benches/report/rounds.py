@@ -7,8 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-# These vary too little to be worth a second round.
-ONCE = {"heap", "idle_cpu"}
+# The most rounds of the cases that vary too little to be worth a second, or that take long.
+MOST_ROUNDS = {"heap": 1, "idle_cpu": 1, "real_log": 3, "application_fjall": 3, "application_postgres": 3}
 
 
 def cases_of(program: Path) -> list[list[str]]:
@@ -17,17 +17,17 @@ def cases_of(program: Path) -> list[list[str]]:
 
 
 def main(programs: Path, rounds: int, wanted: set[str]) -> None:
-    cases = cases_of(programs / "time") + cases_of(programs / "heap")
+    cases = cases_of(programs / "time") + cases_of(programs / "heap") + cases_of(Path(__file__).with_name("real_log.py"))
     names = {name for _, name, _ in cases}
     if unknown := wanted - names:
         sys.exit(f"no case is called {', '.join(sorted(unknown))}; there are {', '.join(sorted(names))}")
-    cases = [case for case in cases if case[1] in (wanted or names)]
+    cases = [case for case in cases if case[1] in (wanted or names) or case[1] == "disk_sync"]
     for number in range(1, rounds + 1):
         print(f"round {number} of {rounds}", file=sys.stderr)
         for case in cases:
             if subprocess.run(case).returncode != 0:
                 sys.exit(f"{case[1]} failed for {case[2]}")
-        cases = [case for case in reversed(cases) if case[1] not in ONCE]
+        cases = [case for case in reversed(cases) if MOST_ROUNDS.get(case[1], rounds) > number]
 
 
 if __name__ == "__main__":

@@ -19,19 +19,20 @@ def verdict(rounds: Rounds, target: Target, subject: str) -> str:
 def targets(rounds: Rounds) -> str:
     rows = [["workload", "beside", "target", "Bombay", "under a supervisor"]]
     for target in TARGETS:
-        if target.workload in rounds:
+        if target.workload in rounds and (target.beside or target.workload) in rounds:
             beside = target.best(rounds) + (f", the best of {len(target.peers)}" if len(target.peers) > 1 else "")
+            beside = f"its own `{target.beside}`" if target.beside else beside
             quality = "as small" if "bytes" in target.workload else "as fast"
             aim = f"at most {target.factor}× the cost" if target.ceiling else f"{target.factor}× {quality}"
             verdicts = [verdict(rounds, target, subject) for subject in (OURS, SUPERVISED)]
             rows.append([f"`{target.workload}`", beside, aim, *verdicts])
-    return table(rows)
+    return f"{table(rows)}\n\nThe disk took {amount('disk_sync', median(rounds, 'disk_sync', 'disk'))} to sync 4 KiB."
 
 
 def medians(rounds: Rounds) -> str:
     rows = [["workload", "subject", "median", "lowest to highest", "cost, if Bombay's is 1"]]
     for workload, subjects in rounds.items():
-        ours = median(rounds, workload, OURS)
+        ours = median(rounds, workload, OURS) if OURS in subjects else 0
         for number, (subject, values) in enumerate(subjects.items()):
             value = median(rounds, workload, subject)
             spread = f"{amount(workload, min(values))} to {amount(workload, max(values))}" if len(values) > 1 else ""

@@ -8,7 +8,9 @@ use futures_util::future::try_join_all;
 use tokio::runtime::{Builder, Handle};
 
 const WORKERS: usize = 2;
+/// Latencies are taken for at least this long, and from at least `LATENCY_CALLS` calls.
 const LATENCY_PERIOD: Duration = Duration::from_millis(750);
+const LATENCY_CALLS: u32 = 10_000;
 
 /// Work that can run as a task.
 pub trait Task<T>: Future<Output = Result<T>> + Send + 'static {}
@@ -54,10 +56,15 @@ pub async fn saturate(service: &Arc<impl Service>, callers: u64, calls_each: u64
 }
 
 /// The median and the 99th percentile of the latency, at half the rate at which a call takes `nanos`.
+pub async fn at_half_load(service: &Arc<impl Service>, callers: u64, nanos: f64) -> Result<[f64; 2]> {
+    latency(service, callers, Duration::from_nanos(2 * nanos as u64)).await
+}
+
+/// The median and the 99th percentile of the latency, with one call in each `gap`.
 ///
 /// Calls start on a fixed schedule and are timed from it, so a stall counts against every call that it delays.
-pub async fn at_half_load(service: &Arc<impl Service>, callers: u64, nanos: f64) -> Result<[f64; 2]> {
-    let (service, runtime, gap) = (service.clone(), Handle::current(), Duration::from_nanos(2 * nanos as u64));
+pub async fn latency(service: &Arc<impl Service>, callers: u64, gap: Duration) -> Result<[f64; 2]> {
+    let (service, runtime) = (service.clone(), Handle::current());
     // A thread keeps the schedule, because tokio's timers tick once a millisecond.
     let tasks = tokio::task::spawn_blocking(move || {
         let start = Instant::now();
@@ -66,7 +73,7 @@ pub async fn at_half_load(service: &Arc<impl Service>, callers: u64, nanos: f64)
             std::thread::sleep(due.saturating_duration_since(Instant::now()));
             runtime.spawn(async move { service.call(u64::from(number) % callers).await.map(|()| due.elapsed()) })
         };
-        (0..LATENCY_PERIOD.div_duration_f64(gap).ceil() as u32).map(call).collect::<Vec<_>>()
+        (0..LATENCY_CALLS.max(LATENCY_PERIOD.div_duration_f64(gap) as u32)).map(call).collect::<Vec<_>>()
     });
     let mut latencies = try_join_all(tasks.await?).await?.into_iter().collect::<Result<Vec<_>>>()?;
     latencies.sort_unstable();

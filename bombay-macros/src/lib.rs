@@ -189,10 +189,12 @@ pub fn saga(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -
 /// | `name = ".."` | the name under which the projection is stored |
 /// | `key = Type` | the type of the key that identifies and orders the rows |
 /// | `version = N` | a new version is rebuilt from the first event; 1 by default |
+/// | `partition = Type` | splits the projection over a cluster's nodes. Each row's key is this key or a tuple that starts with it, and an event may touch only the rows of its own |
 /// | `crate = path` | where to find a renamed `bombay` |
 ///
 /// Each method `#[on(A)] fn(rows: &mut Rows<Self>, event: &Recorded<A>) -> Result<(), E>` updates the rows from the
-/// events of the aggregate `A`.
+/// events of the aggregate `A`. With `partition`, an event's partition key is its aggregate's id or that id's first
+/// part, unless `#[on(A, correlate = f)]` names a function from the event to the key or to an `Option` of it.
 ///
 /// ```
 #[doc = include_str!("tally.txt")]

@@ -7,9 +7,9 @@ use bombay::Options;
 
 use super::domain::Bank;
 use super::schema::Schema;
-use super::{ACCOUNTS, COMMANDS, HISTORY, after_history};
+use super::{ACCOUNTS, COMMANDS, HISTORY, OFFERED_GAP, after_history};
 use crate::cases::Figures;
-use crate::load::{self, Service, at_half_load, saturate};
+use crate::load::{self, Service, at_half_load, latency, saturate};
 
 /// Every caller sends to the same account.
 struct Hot(Arc<Bank>);
@@ -38,7 +38,7 @@ pub fn postgres() -> Result<Figures> {
         let bank = Arc::new(Bank::open(schema.store()).await?);
         let each = after_history(&bank).await?;
         let bytes = schema.bytes().await? / (ACCOUNTS * (HISTORY + COMMANDS)) as f64;
-        let [p50, p99] = at_half_load(&bank, ACCOUNTS, each).await?;
+        let [p50, p99] = latency(&bank, ACCOUNTS, OFFERED_GAP).await?;
         let hot = saturate(&Arc::new(Hot(bank.clone())), ACCOUNTS, HISTORY).await?;
         bank.shutdown().await?;
         schema.remove().await?;

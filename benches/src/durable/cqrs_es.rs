@@ -8,13 +8,15 @@ use cqrs_es::event_sink::EventSink;
 use cqrs_es::{Aggregate, AggregateError, DomainEvent};
 use postgres_es::{PostgresCqrs, postgres_snapshot_cqrs};
 use serde::{Deserialize, Serialize};
+use sqlx::PgPool;
 
 use super::schema::Schema;
-use super::{ACCOUNTS, HISTORY};
+use super::{ACCOUNTS, HISTORY, OFFERED_GAP};
 use crate::cases::Figures;
-use crate::load::{self, Service, at_half_load, saturate};
+use crate::load::{self, Service, latency, saturate};
 
-const CONNECTIONS: u32 = 16;
+/// The sizes of pool that are tried. The fastest counts.
+const CONNECTIONS: [u32; 4] = [4, 8, 16, 32];
 const SNAPSHOT_EVERY: u64 = 10;
 
 const TABLES: [&str; 2] = [
@@ -77,7 +79,7 @@ struct Bank {
 
 impl Service for Bank {
     async fn call(&self, account: u64) -> Result<()> {
-        // At half load, a call that is held up can meet the next one to its account.
+        // On a fixed schedule, a call that is held up can meet the next one to its account.
         loop {
             match self.cqrs.execute(&account.to_string(), Deposit { times: self.times }).await {
                 Err(AggregateError::AggregateConflict) => {}
@@ -89,21 +91,29 @@ impl Service for Bank {
 
 pub fn postgres() -> Result<Figures> {
     load::two_workers(async {
-        let schema = Schema::create(CONNECTIONS).await?;
+        let schema = Schema::create(16).await?;
         for table in TABLES {
             sqlx::query(table).execute(&schema.pool).await?;
         }
-        let bank = |times| {
-            let cqrs = postgres_snapshot_cqrs(schema.pool.clone(), Vec::new(), SNAPSHOT_EVERY as usize, ());
+        let bank = |pool: &PgPool, times| {
+            let cqrs = postgres_snapshot_cqrs(pool.clone(), Vec::new(), SNAPSHOT_EVERY as usize, ());
             Arc::new(Bank { cqrs, times })
         };
-        saturate(&bank(HISTORY), ACCOUNTS, 1).await?;
+        saturate(&bank(&schema.pool, HISTORY), ACCOUNTS, 1).await?;
         // Without statistics the planner may read a whole stream for its tail.
         sqlx::query("ANALYZE events, snapshots").execute(&schema.pool).await?;
-        let (bank, commands) = (bank(1), 2 * SNAPSHOT_EVERY);
-        let each = saturate(&bank, ACCOUNTS, commands).await?;
-        let bytes = schema.bytes().await? / (ACCOUNTS * (HISTORY + commands)) as f64;
-        let [p50, p99] = at_half_load(&bank, ACCOUNTS, each).await?;
+        let mut tried = Vec::new();
+        for connections in CONNECTIONS {
+            let bank = bank(&schema.another_pool(connections), 1);
+            // The first call to each account opens the connections.
+            saturate(&bank, ACCOUNTS, 1).await?;
+            tried.push((saturate(&bank, ACCOUNTS, SNAPSHOT_EVERY).await?, bank));
+        }
+        let events = ACCOUNTS * (HISTORY + (1 + SNAPSHOT_EVERY) * CONNECTIONS.len() as u64);
+        let bytes = schema.bytes().await? / events as f64;
+        tried.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let (each, best) = tried.swap_remove(0);
+        let [p50, p99] = latency(&best, ACCOUNTS, OFFERED_GAP).await?;
         schema.remove().await?;
         Ok(vec![
             ("durable_postgres", each),

@@ -4,6 +4,7 @@ use anyhow::Result;
 use bombay::{Recorded, RowError, Rows};
 use serde::{Deserialize, Serialize};
 
+use super::command_id;
 use crate::load::Service;
 
 #[derive(Serialize, Deserialize)]
@@ -67,12 +68,12 @@ pub struct Rebooked;
 
 impl Service for Bank {
     async fn call(&self, account: u64) -> Result<()> {
-        Ok(self.ask(&account, Deposit { cents: 1_250 }).await.map(drop)?)
+        Ok(self.ask(&account, Deposit { cents: 1_250 }).id(command_id()).await.map(drop)?)
     }
 }
 
 impl Service for Booked {
     async fn call(&self, account: u64) -> Result<()> {
-        Ok(self.ask(&account, Deposit { cents: 1_250 }).await.map(drop)?)
+        Ok(self.ask(&account, Deposit { cents: 1_250 }).id(command_id()).await.map(drop)?)
     }
 }

@@ -6,16 +6,19 @@ use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 
 pub struct Schema {
     url: String,
-    name: String,
+    pub name: String,
     /// Its connections have the schema as their search path.
     pub pool: PgPool,
 }
 
+pub fn url() -> Result<String> {
+    std::env::var("BOMBAY_POSTGRES").context("set BOMBAY_POSTGRES, as .ci/with-postgres does")
+}
+
 impl Schema {
     pub async fn create(connections: u32) -> Result<Self> {
-        let url = std::env::var("BOMBAY_POSTGRES").context("set BOMBAY_POSTGRES, as .ci/with-postgres does")?;
         let name = format!("bench_{}", std::process::id());
-        let options = url.parse::<PgConnectOptions>()?.options([("search_path", &name)]);
+        let options = url()?.parse::<PgConnectOptions>()?.options([("search_path", &name)]);
         // By default the pool pings the server before each use.
         let pool = PgPoolOptions::new().max_connections(connections).test_before_acquire(false);
         let pool = pool.connect_with(options).await?;
@@ -24,7 +27,11 @@ impl Schema {
             ensure!(value == "on", "{setting} is {value}");
         }
         sqlx::query(&format!("CREATE SCHEMA {name}")).execute(&pool).await?;
-        Ok(Self { url, name, pool })
+        Ok(Self { url: url()?, name, pool })
+    }
+
+    pub fn another_pool(&self, connections: u32) -> PgPool {
+        self.pool.options().clone().max_connections(connections).connect_lazy_with((*self.pool.connect_options()).clone())
     }
 
     pub fn store(&self) -> bombay::Postgres {

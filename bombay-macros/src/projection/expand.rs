@@ -5,13 +5,14 @@ use std::slice;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
+use syn::Type;
 
 use super::parse::{Fold, Projection};
 use crate::common::block::Block;
 use crate::common::listener::Source;
 use crate::common::{at, checked};
 
-pub fn projection(Projection { block, name, version, key, folds, .. }: &mut Projection) -> TokenStream {
+pub fn projection(Projection { block, name, version, key, partition, folds, .. }: &mut Projection) -> TokenStream {
     let owner = block.item.self_ty.clone();
     let row = block.check("Row", "stored", &owner);
     let is_stored = quote!(#row: __bombay::Stored);
@@ -25,14 +26,15 @@ pub fn projection(Projection { block, name, version, key, folds, .. }: &mut Proj
         type Key = #key;
     };
     let sources = folds.iter().map(|fold| &fold.source.checked);
-    let stored_name = checked::depending_on(sources.clone(), &quote!(<#row as __bombay::Projection>::NAME));
+    let handlers = folds.iter().map(|fold| handler(fold, partition.as_ref()));
+    let stored_name = checked::depending_on(sources, &quote!(<#row as __bombay::Projection>::NAME));
     let needs: Vec<_> = folds.iter().map(|fold| fold.source.is_hosted()).chain([is_stored.clone()]).collect();
     let wiring = quote! {
         const NAME: &'static ::core::primitive::str = #stored_name;
         const VERSION: ::core::primitive::u32 = <#row as __bombay::Projection>::VERSION;
 
         fn wire(__wiring: &mut __bombay::wiring::Wiring<AnyCommandBus>) {
-            __wiring.projection::<Self>(|__projection| { #(__projection.on::<#sources>();)* });
+            __wiring.projection::<Self>(|__projection| { #(#handlers)* });
         }
     };
 
@@ -43,7 +45,23 @@ pub fn projection(Projection { block, name, version, key, folds, .. }: &mut Proj
     items
 }
 
-fn fold(block: &Block, is_stored: &TokenStream, Fold { method, source }: &Fold) -> TokenStream {
+/// Registers one `#[on]` method on the bus.
+fn handler(
+    Fold { source: Source { written, checked }, correlate, .. }: &Fold,
+    partition: Option<&Type>,
+) -> TokenStream {
+    match (partition, correlate) {
+        (None, _) => quote!(__projection.on::<#checked>();),
+        (Some(key), None) => quote_spanned!(at(written)=> __projection.on_by_id::<#checked, #key>();),
+        (Some(key), Some(function)) => {
+            let found = quote_spanned!(at(function)=> __bombay::call(#function, __event));
+            let found = quote_spanned!(at(function)=> __bombay::Rule::correlation::<#key, _>(#found));
+            quote!(__projection.on_correlated::<#checked, #key>(|__event| #found);)
+        }
+    }
+}
+
+fn fold(block: &Block, is_stored: &TokenStream, Fold { method, source, .. }: &Fold) -> TokenStream {
     let (given, Source { written, checked }) = ([is_stored.clone(), source.is_an_aggregate()], source);
     let (call, output, docs) = (method.call(&["__rows", "__event"]), method.output(), &method.docs);
     let body = method.or_placeholder(quote_spanned!(at(&output)=> __bombay::Rule::folded::<#output>(#call)));

@@ -15,12 +15,28 @@ pub struct Projection {
     pub name: Expr,
     pub version: Option<Expr>,
     pub key: Type,
+    pub partition: Option<Type>,
     pub folds: Vec<Fold>,
 }
 
 pub struct Fold {
     pub method: Method,
     pub source: Source,
+    pub correlate: Option<Expr>,
+}
+
+#[derive(Default)]
+struct OnOptions {
+    correlate: Option<Expr>,
+}
+
+impl Arguments for OnOptions {
+    const KEYS: &'static [&'static str] = &["correlate"];
+
+    fn set(&mut self, _: &str, value: &Value<'_>) -> syn::Result<()> {
+        self.correlate = value.code()?;
+        Ok(())
+    }
 }
 
 #[derive(Default)]
@@ -28,17 +44,19 @@ struct Options {
     name: Option<Expr>,
     version: Option<Expr>,
     key: Option<Type>,
+    partition: Option<Type>,
     krate: Option<Path>,
 }
 
 impl Arguments for Options {
-    const KEYS: &'static [&'static str] = &["name", "version", "key", "crate"];
+    const KEYS: &'static [&'static str] = &["name", "version", "key", "partition", "crate"];
 
     fn set(&mut self, key: &str, value: &Value<'_>) -> syn::Result<()> {
         match key {
             "name" => self.name = Some(value.equals()?),
             "version" => self.version = Some(value.equals()?),
             "key" => self.key = value.code()?,
+            "partition" => self.partition = value.code()?,
             _ => self.krate = value.code()?,
         }
         Ok(())
@@ -50,7 +68,18 @@ pub fn projection(arguments: &TokenStream, item: TokenStream, errors: &mut Error
     let mut block = Block::read("projection", arguments, options.krate.as_ref(), item, errors)?;
     let name = names::owner(options.name, "projection", &block.item.self_ty, errors);
     let key = block.required(options.key, "projection", "key", "the type that tells its rows apart", errors);
-    let fold = |method| Fold { source: listener::source::<()>(&method, errors).0, method };
+    let fold = |method| {
+        let (source, OnOptions { correlate }) = listener::source(&method, errors);
+        Fold { method, source, correlate }
+    };
     let folds = block.take("on").into_iter().map(fold).collect();
-    Ok(Projection { block, krate: options.krate, name, version: options.version, key, folds })
+    Ok(Projection {
+        block,
+        krate: options.krate,
+        name,
+        version: options.version,
+        key,
+        partition: options.partition,
+        folds,
+    })
 }

@@ -11,9 +11,10 @@ pub fn projection(projection: &mut Projection, errors: &mut Errors) {
     one_handler_each(&mut projection.folds, "aggregate", |fold| (&fold.method, &fold.source.written), errors);
     follows_something(projection, errors);
     versions_start_at_one(projection, errors);
+    correlates_only_with_a_partition(projection, errors);
 }
 
-fn fold_takes_rows_and_an_event(Fold { method, source }: &mut Fold, errors: &mut Errors) {
+fn fold_takes_rows_and_an_event(Fold { method, source, .. }: &mut Fold, errors: &mut Errors) {
     let expected = ExpectedSignature {
         receiver: None,
         because: "one event may change several rows",
@@ -30,6 +31,15 @@ fn fold_takes_rows_and_an_event(Fold { method, source }: &mut Fold, errors: &mut
 fn versions_start_at_one(Projection { version, .. }: &mut Projection, errors: &mut Errors) {
     if let Some(zero) = version.take_if(|version| text(version) == "0") {
         errors.add(zero, "versions start at 1");
+    }
+}
+
+fn correlates_only_with_a_partition(Projection { partition, folds, .. }: &Projection, errors: &mut Errors) {
+    if let Some(correlate) = folds.iter().find_map(|fold| fold.correlate.as_ref()).filter(|_| partition.is_none()) {
+        errors.add(
+            correlate,
+            "`correlate` finds an event's partition key; name that key's type with `partition = ..` in `#[projection]`",
+        );
     }
 }
 

@@ -41,6 +41,38 @@ pub trait Key: Clone + Eq + Hash + Debug + Send + Sync + 'static {
     fn parse(text: &str) -> Option<Self>;
 }
 
+/// A key that is a `K`, or a tuple whose first part is one.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not start with the partition key `{K}`",
+    label = "is neither `{K}` nor a tuple whose first part is `{K}`",
+    note = "every row's key must start with it; so must an aggregate's id, unless its `#[on]` has `correlate = f`"
+)]
+pub trait StartsWith<K> {
+    /// The key itself, or its first part.
+    fn start(&self) -> &K;
+}
+
+#[diagnostic::do_not_recommend]
+impl<K> StartsWith<K> for K {
+    fn start(&self) -> &K {
+        self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<K, B> StartsWith<K> for (K, B) {
+    fn start(&self) -> &K {
+        &self.0
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<K, B, C> StartsWith<K> for (K, B, C) {
+    fn start(&self) -> &K {
+        &self.0
+    }
+}
+
 pub(crate) fn bytes_of<K: Key>(key: &K) -> Vec<u8> {
     let mut bytes = Vec::new();
     key.write(&mut bytes);

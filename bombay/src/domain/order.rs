@@ -49,6 +49,13 @@ counter! {
     Position
 }
 
+#[cfg(feature = "engine")]
+impl Position {
+    pub(crate) const fn previous(self) -> Self {
+        Self(self.0.saturating_sub(1))
+    }
+}
+
 /// Names one life of a shared store. It changes whenever the stored data may have been replaced, as by a restore, a
 /// failover or a restart of the server. What was read in one incarnation must not decide a commit in another.
 #[cfg(feature = "engine")]

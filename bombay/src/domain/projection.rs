@@ -48,6 +48,8 @@ pub struct Rows<'a, P> {
     fetched: &'a RowBytes,
     touched: BTreeMap<Vec<u8>, Option<P>>,
     missing: Option<Vec<u8>>,
+    /// Whether the handler runs ahead of its turn, only to show which rows it needs.
+    is_early: bool,
     pub(crate) statements: Vec<Statement>,
 }
 
@@ -81,7 +83,11 @@ enum RowErrorKind {
 
 impl<'a, P: Projection> Rows<'a, P> {
     pub(crate) fn over(fetched: &'a RowBytes) -> Self {
-        Self { fetched, touched: BTreeMap::new(), missing: None, statements: Vec::new() }
+        Self { fetched, touched: BTreeMap::new(), missing: None, is_early: false, statements: Vec::new() }
+    }
+
+    pub(crate) fn early(fetched: &'a RowBytes) -> Self {
+        Self { is_early: true, ..Self::over(fetched) }
     }
 
     /// The row with this key, created from its default if there is none.
@@ -94,7 +100,12 @@ impl<'a, P: Projection> Rows<'a, P> {
 
     /// The row with this key, if there is one.
     pub fn get(&mut self, key: &P::Key) -> Result<Option<&mut P>, RowError> {
-        Ok(self.slot(key)?.as_mut())
+        let is_early = self.is_early;
+        match self.slot(key)? {
+            // An event in between may create the row, and the handler may count on that.
+            None if is_early => Err(RowError(RowErrorKind::NotFetched)),
+            row => Ok(row.as_mut()),
+        }
     }
 
     /// Sets the row with this key.
@@ -147,6 +158,11 @@ impl<'a, P: Projection> Rows<'a, P> {
     /// the handler again.
     pub(crate) fn take_missing(&mut self) -> Option<Vec<u8>> {
         self.missing.take()
+    }
+
+    /// The keys of all rows that the handler has read, written or asked for.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &Vec<u8>> {
+        self.touched.keys().chain(&self.missing)
     }
 
     pub(crate) fn into_changes(self) -> Result<RowBytes, Error> {

@@ -39,9 +39,9 @@ impl<E: Into<BoxError>> Folded for Result<(), E> {
     }
 }
 
-/// What a `correlate` function may return, for a saga whose key is a `K`: the key, or an `Option` of it.
+/// What a `correlate` function may return, for a saga's key or a projection's partition key `K`: the key, or an `Option` of it.
 #[diagnostic::on_unimplemented(
-    message = "this event is correlated by `{Self}`, and the saga's key is `{K}`",
+    message = "this event is correlated by `{Self}`, and the key is `{K}`",
     label = "gives `{Self}`",
     note = "in `#[on(.., correlate = f)]`, name a function from the event to `{K}` or `Option<{K}>`"
 )]

@@ -62,7 +62,7 @@ pub(crate) enum Table {
     /// Scheduled commands, each with the time of its next tick. The key is the schedule's name.
     Schedules = 7,
     /// Small markers: the highest logical clock, an import in progress, the latest rewind, the inbox's progress in each
-    /// stream, and refusals that a saga has been told of. Each kind of key starts with a word of its own, such as
+    /// stream, refusals that a saga has been told of, and overtaken records. Each kind of key starts with a word of its own, such as
     /// [`CLOCK`].
     Marks = 8,
 }
@@ -306,8 +306,7 @@ pub(crate) trait Port: Read {
 
 impl dyn Port {
     pub(crate) async fn record_at(&self, position: Position) -> Result<Record, Error> {
-        let before = Position::new(position.get().saturating_sub(1));
-        let found = self.log(before, 1).await?.items.pop();
+        let found = self.log(position.previous(), 1).await?.items.pop();
         found.filter(|record| record.position == position).ok_or(Error::NotFound)
     }
 }

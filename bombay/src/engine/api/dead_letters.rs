@@ -105,7 +105,9 @@ impl DeadLetters<'_> {
     pub async fn retry(&self, letter: &DeadLetter) -> Result<(), Error> {
         if letter.consumer.starts_with(dead_letter::VIEW) {
             self.discard(letter).await?;
-            for projection in self.0.consumers.iter().filter(|other| other.partitions == letter.partition.into()) {
+            for projection in
+                self.0.consumers.iter().filter(|other| other.is_projection() && other.partitions.has(letter.partition))
+            {
                 self.0
                     .control(
                         ControlRequest::Ask(projection.name.clone(), ConsumerRequest::Reread),

@@ -97,7 +97,7 @@ impl<'a, C, R, T> Request<'a, C, R, T> {
         let lineage = lineage::root(self.trace);
         let target = self.target.as_ref().map_err(Error::clone)?;
         let (payload, id_is_new) = (codec::encode_command(&self.command)?, self.id.is_none());
-        let id = self.id.take().unwrap_or_else(|| format!("{:032x}", lineage.correlation).into());
+        let id = self.id.take().unwrap_or_else(|| lineage::generated_command_id(lineage.correlation));
         let envelope = Envelope {
             id,
             origin: Origin::Caller,

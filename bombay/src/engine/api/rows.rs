@@ -1,5 +1,7 @@
 //! A projection's rows as bytes, for live views: reading them, following them, and reporting one that cannot be shown.
 
+use std::collections::BTreeSet;
+
 use bombay_runtime::platform::Shared;
 
 use super::bus::Bus;
@@ -8,6 +10,7 @@ use crate::domain::key_range::KeyRange;
 use crate::engine::consumer::changes::{ChangeCursor, Changes};
 use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
 use crate::engine::consumer::projection::{consumer_name, partition_of, row_key};
+use crate::engine::context::placement::Assignment;
 use crate::engine::lifecycle::shutdown::ShutdownGuard;
 use crate::engine::node::LocalNode;
 use crate::engine::node::control::ControlRequest;
@@ -23,8 +26,13 @@ pub(crate) struct RowSource {
     guard: Shared<ShutdownGuard>,
     pub(crate) consumer: String,
     prefix: Vec<u8>,
+    /// The partition of the projection's name, whose holder runs all of it unless it is split.
     partition: Partition,
 }
+
+/// The part of a projection that one node runs, named by one of its partitions.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Part(Partition);
 
 pub(crate) struct RowPage {
     /// Each row's key and stored value.
@@ -67,10 +75,31 @@ impl RowSource {
         wait_for_write(self.node(), &self.consumer, self.node().context.store.refresh().await?, 0).await
     }
 
-    /// Waits for rows to change after `cursor`, on whichever node runs the projection.
-    pub(crate) async fn changes(&self, cursor: Option<ChangeCursor>) -> Result<Changes, Error> {
+    /// The parts of the projection: one, unless it is split.
+    pub(crate) fn parts(&self) -> Vec<Part> {
+        self.parts_in(&self.node().context.placement.assignment())
+    }
+
+    fn parts_in(&self, assignment: &Assignment) -> Vec<Part> {
+        let partitions =
+            self.node().consumer(&self.consumer).map_or(self.partition.into(), |consumer| consumer.partitions);
+        let mut holders = BTreeSet::new();
+        partitions
+            .iter()
+            .filter(|partition| holders.insert(assignment.lease(*partition).holder.map(|node| node.0)))
+            .map(Part)
+            .collect()
+    }
+
+    /// Waits until [`parts`](Self::parts) gives something other than `parts`.
+    pub(crate) async fn until_parts_differ(&self, parts: &[Part]) {
+        self.node().context.placement.until(|assignment| self.parts_in(assignment) != parts).await;
+    }
+
+    /// Waits for rows to change after `cursor`, on the node that runs `part`.
+    pub(crate) async fn changes(&self, part: Part, cursor: Option<ChangeCursor>) -> Result<Changes, Error> {
         let request = ControlRequest::Changes(self.consumer.clone(), cursor);
-        let reply = self.node().control(request, self.partition.into()).await?;
+        let reply = self.node().control(request, part.0.into()).await?;
         reply.changes.ok_or_else(|| Error::Unreadable("the answer: it names no changes".into()))
     }
 

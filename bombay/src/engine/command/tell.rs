@@ -97,7 +97,7 @@ async fn record_failure(context: &EngineContext, call: &Call, failure: &Failure)
         _ => Vec::new(),
     };
     let note = Body { intents, ..Body::new(call.name(), payload, context.stamp_call(call)) }
-        .into_note(StreamKind::Told.stream(BUS, call.stream()))?;
+        .into_note(StreamKind::Told.stream(BUS, call.stream()), context.store.format())?;
     context.commit(Commit { notes: vec![note], ..Commit::default() }).await?;
     Ok(())
 }

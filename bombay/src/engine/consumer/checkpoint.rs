@@ -2,7 +2,8 @@
 //!
 //! A node that holds every partition stores one position for all of them. A node that holds only some stores a position
 //! for each of those. For a partition that has both, the higher position counts, so a store can go from one node to a
-//! cluster and back.
+//! cluster and back. A projection that is split has all of these positions from its start, and one that is not split
+//! never has a partition's, which is how the store tells the two apart.
 
 use std::collections::BTreeMap;
 
@@ -14,25 +15,45 @@ use crate::{Error, Position};
 
 /// A consumer's position in the log for each partition. The position under the key `None` is for all partitions.
 #[derive(Clone, Default)]
-pub(super) struct Checkpoint(BTreeMap<Option<Partition>, Position>);
+pub(crate) struct Checkpoint(BTreeMap<Option<Partition>, Position>);
 
 fn key(consumer: &str, partition: Option<Partition>) -> Vec<u8> {
     consumer.bytes().chain(partition.into_iter().flat_map(|partition| [0, partition.index() as u8])).collect()
 }
 
+fn every_slot() -> impl Iterator<Item = Option<Partition>> {
+    Partitions::ALL.iter().map(Some).chain([None])
+}
+
 impl Checkpoint {
+    /// Adds a consumer's first checkpoint to `commit`, which conflicts if there is one by then.
+    pub(crate) fn create(consumer: &str, is_split: bool, position: Position, commit: &mut Commit) -> Result<(), Error> {
+        for slot in every_slot().filter(|slot| is_split || slot.is_none()) {
+            commit.expect(Table::Checkpoints, key(consumer, slot), None);
+            commit.put(Table::Checkpoints, key(consumer, slot), codec::encode(&position)?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn delete(consumer: &str, commit: &mut Commit) {
+        every_slot().for_each(|slot| commit.delete(Table::Checkpoints, key(consumer, slot)));
+    }
+
     pub(super) async fn read(store: &(dyn Port + 'static), consumer: &str) -> Result<Self, Error> {
         let range = KeyRange { from: key(consumer, None), until: Some([consumer.as_bytes(), &[1]].concat()) };
         let stored: BTreeMap<_, _> =
             store.entries(Table::Checkpoints, range, 2 * Partition::COUNT).await?.into_iter().collect();
-        let slots = Partitions::ALL.iter().map(Some).chain([None]);
-        let found = slots
+        let found = every_slot()
             .filter_map(|slot| Some(codec::decode(stored.get(&key(consumer, slot))?).map(|position| (slot, position))));
         found.collect::<Result<_, _>>().map(Self)
     }
 
     pub(super) fn is_new(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub(super) fn is_split(&self) -> bool {
+        self.0.keys().any(Option::is_some)
     }
 
     pub(super) fn of(&self, partition: Partition) -> Position {

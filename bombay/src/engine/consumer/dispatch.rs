@@ -15,6 +15,7 @@ use crate::domain::codec;
 use crate::domain::key::check_id;
 use crate::engine::command::router::Router;
 use crate::engine::context::EngineContext;
+use crate::engine::journal::decoded::Decoded;
 use crate::engine::journal::idempotency::{Answer, IdempotencyRecord, Retention};
 use crate::engine::journal::record::{Body, NEEDS_OTHER_RELEASE, RefusedCommand, StoredCommand, StoredIntent};
 use crate::store::port::{Commit, Record, Table};
@@ -56,12 +57,12 @@ pub(crate) fn consumer_name(saga: &str) -> String {
 impl CommandSource for Dispatcher {
     /// A saga's or reactor's records are ordered by their stream. Scheduled and told commands need no order, so the key
     /// of such a record is its own position.
-    fn ordering_key(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
+    fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error> {
         let sends = |intent: &StoredIntent| matches!(intent, StoredIntent::Send(_) | StoredIntent::Undelivered(..));
         let is_mine = self.prefixes.iter().any(|prefix| record.stream.starts_with(prefix));
         let key =
             || if self.keeps_order() { record.stream.clone() } else { record.position.get().to_be_bytes().into() };
-        Ok((is_mine && Body::of(record)?.intents.iter().any(sends)).then(key))
+        Ok((is_mine && record.body()?.intents.iter().any(sends)).then(key))
     }
 
     fn keeps_order(&self) -> bool {
@@ -71,16 +72,16 @@ impl CommandSource for Dispatcher {
     /// Sends the record's commands: concurrently to different targets, and in order to any one target.
     async fn send(&self, delivery: &Delivery, writes: &mut Commit) -> Result<(), HandleError> {
         let record = &delivery.record;
-        let body = Body::of(record)?;
-        let (id_seed, Body { intents, metadata, payload, .. }) = (body.id_seed(record.position), body);
+        let body @ Body { intents, metadata, payload, .. } = record.body()?;
+        let id_seed = body.id_seed(record.position);
         // The node that was told the command may have run another release than this one, so it is tried once more.
         let was_unreadable = payload == NEEDS_OTHER_RELEASE && matches!(intents[..], [StoredIntent::Undelivered(..)]);
-        let marks = self.marks_of(record, &intents).await?;
-        let by_target = Self::commands_by_target(record, delivery.is_retry || was_unreadable, &intents, &marks)?;
+        let marks = self.marks_of(record, intents).await?;
+        let by_target = Self::commands_by_target(record, delivery.is_retry || was_unreadable, intents, &marks)?;
         if !by_target.is_empty() {
-            check_chain(&metadata)?;
+            check_chain(metadata)?;
         }
-        let source = Source { delivery, record, stream: stream::parts(&record.stream)?, metadata: &metadata, id_seed };
+        let source = Source { delivery, record, stream: stream::parts(&record.stream)?, metadata, id_seed };
         let sent = join_all(by_target.iter().map(|commands| self.send_to_target(&source, commands))).await;
 
         let has_failed = sent.iter().any(|sent| sent.error.is_some());
@@ -209,7 +210,9 @@ impl Dispatcher {
         }
         let refused = codec::encode(&RefusedCommand { command: command.clone(), reason, sent_by: record.version })?;
         let note = Body::new(&command.command, refused, self.context.stamp_caused_by(record.position, metadata));
-        writes.notes.push(note.into_note(StreamKind::Refusal.stream(stream.owner, stream.id))?);
+        writes
+            .notes
+            .push(note.into_note(StreamKind::Refusal.stream(stream.owner, stream.id), self.context.store.format())?);
         Ok(writes)
     }
 

@@ -41,11 +41,13 @@ pub(crate) enum ConsumerRequest {
     Reread,
 }
 
-pub(super) type PendingRequest = (ConsumerRequest, Reply<Result<(), Error>>);
+pub(super) type Answer = Reply<Result<(), Error>>;
+pub(super) type PendingRequest = (ConsumerRequest, Answer);
 
 pub(crate) struct ConsumerHandle {
     pub(crate) name: String,
-    /// The partitions that the consumer runs in: all of them or, for a projection, the one whose holder runs all of it.
+    /// The partitions that the consumer runs in: all of them or, for a projection that is not split, the one whose
+    /// holder runs all of it.
     pub(crate) partitions: Partitions,
     pub(crate) progress: watch::Receiver<Progress>,
     pub(crate) watchdog: Shared<Watchdog>,
@@ -59,6 +61,10 @@ pub(crate) struct ConsumerHandle {
 }
 
 impl ConsumerHandle {
+    pub(crate) fn is_projection(&self) -> bool {
+        self.recent.is_some()
+    }
+
     pub(crate) async fn ask(&self, request: ConsumerRequest) -> Result<(), Error> {
         let (reply, answer) = Reply::channel();
         self.requests.send((request, reply)).await.map_err(|_| self.unavailable.clone())?;

@@ -1,14 +1,16 @@
 //! Consumers, which read the log in order: sagas, the senders of their commands, projections and sinks.
 //!
 //! Each implements [`Consumer`], and one loop in `runner` drives them all: read the records after the checkpoint,
-//! handle them, commit. The checkpoint passes a record only in the commit that applies it or makes it a dead letter.
+//! handle them, commit. The checkpoint passes a record only in the commit that applies it or makes it a dead letter, or
+//! marks it as `overtaken`.
 
 pub(crate) mod changes;
-mod checkpoint;
+pub(crate) mod checkpoint;
 pub(crate) mod dead_letter;
 pub(crate) mod dispatch;
 pub(crate) mod handle;
 pub(crate) mod options;
+mod overtaken;
 mod parking;
 pub(crate) mod projection;
 pub(crate) mod reactor;
@@ -18,7 +20,9 @@ pub(crate) mod saga;
 pub(crate) mod sending;
 pub(crate) mod sink;
 pub(crate) mod status;
+pub(crate) mod tail;
 pub(crate) mod watchdog;
+mod window;
 
 use bombay_runtime::platform::Shared;
 use bombay_runtime::{MaybeSend, MaybeSync};
@@ -27,14 +31,15 @@ use tokio::sync::watch;
 use self::changes::RecentChanges;
 use self::watchdog::Watchdog;
 use crate::domain::order::Incarnation;
+use crate::engine::journal::decoded::Decoded;
 use crate::store::leases::Fence;
-use crate::store::partition::Partition;
+use crate::store::partition::{Partition, Partitions};
 use crate::store::port::{Commit, Record};
-use crate::{Error, Position};
+use crate::{Error, OnFailure, Position};
 
 /// A record that is to be handled by one consumer.
 pub(crate) struct Delivery {
-    pub(crate) record: Record,
+    pub(crate) record: Shared<Decoded>,
     /// The store's incarnation from before the record was read.
     pub(crate) incarnation: Incarnation,
     /// Records with the same ordering key are handled in order, and wait behind one that has failed.
@@ -96,8 +101,9 @@ impl HandleError {
     }
 }
 
-/// One kind of reader of the log. For each batch the runner calls `prepare`, `handle` for each record, `finish`, and
-/// after a successful commit `committed`.
+/// One kind of reader of the log. For each batch the runner calls `begin`, `prepare`, `handle` for each record,
+/// `finish`, and after a successful commit `committed`. In a sliding window, each record is a batch of its own that
+/// is not prepared.
 pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
     /// What the current batch has changed so far. It is dropped if the commit fails.
     type Batch: Default + MaybeSend;
@@ -113,7 +119,17 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
     const NEEDS_OTHER_SERVICE: bool = false;
 
     /// The record's [ordering key](Delivery::ordering_key), or `None` if the record is not for this consumer.
-    fn ordering_key(&self, record: &Record) -> Result<Option<Vec<u8>>, Error>;
+    fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error>;
+
+    /// For a consumer that works on a sliding window: how many keys it handles at once, unless its options say.
+    fn concurrency(&self, _: OnFailure) -> Option<usize> {
+        None
+    }
+
+    /// Whether this is a projection that runs on all nodes, each with its partitions' rows.
+    fn is_split(&self) -> bool {
+        false
+    }
 
     /// For a consumer that cannot be split over nodes by ordering key: the one partition whose holder runs all of it.
     fn pinned_to(&self) -> Option<Partition> {
@@ -135,7 +151,13 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
         None
     }
 
-    /// Lets the consumer work on many records at once, before `handle` is called for each in turn.
+    /// Begins a batch. What the consumer keeps between batches moves into it, and back in `committed`, so that a
+    /// failure drops all of it.
+    fn begin(&self) -> Self::Batch {
+        Self::Batch::default()
+    }
+
+    /// Lets the consumer fetch or send for many records at once, before `handle` is called for each in turn.
     fn prepare(&self, _: &mut Self::Batch, _: &[&Delivery]) -> impl Future<Output = ()> + MaybeSend {
         async {}
     }
@@ -172,9 +194,9 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
         async { Ok(()) }
     }
 
-    /// Runs when the consumer reaches the end of the log for the first time since the bus opened or, if it is
-    /// pinned to a partition, since this node took that.
-    fn caught_up(&self, _: &[Fence]) -> impl Future<Output = Result<(), Error>> + MaybeSend {
+    /// Runs when the consumer reaches the end of the log for the first time since the bus opened or, if it is a
+    /// projection, since its leases changed. It is given the partitions that it has here.
+    fn caught_up(&self, _: Partitions, _: &[Fence]) -> impl Future<Output = Result<(), Error>> + MaybeSend {
         async { Ok(()) }
     }
 }

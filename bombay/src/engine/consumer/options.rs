@@ -37,6 +37,7 @@ pub struct ConsumerOptions {
     pub(super) on_failure: OnFailure,
     pub(super) commit_every: usize,
     pub(super) commit_after: Vec<String>,
+    concurrency: Option<usize>,
     pub(super) max_parked: usize,
     pub(super) history: History,
     pub(super) time_limit: Duration,
@@ -48,6 +49,7 @@ impl Default for ConsumerOptions {
             on_failure: OnFailure::Retry { delay: Duration::from_secs(1), max: 8 },
             commit_every: 1_024,
             commit_after: Vec::new(),
+            concurrency: None,
             max_parked: 10_000,
             history: History::Read,
             time_limit: DEFAULT_TIME_LIMIT,
@@ -72,6 +74,23 @@ impl ConsumerOptions {
     pub fn commit_after(mut self, event: impl Into<String>) -> Self {
         self.commit_after.push(event.into());
         self
+    }
+
+    /// How many keys are worked on at once: how many events a sink receives, or for how many of a saga's instances
+    /// commands are on their way. The events of one key always go one at a time, in order.
+    ///
+    /// The default is 1,024 for commands and 64 for a sink, or 1 for a sink under [`OnFailure::Stop`]. It is never more
+    /// than [`commit_every`](Self::commit_every). With 1, a sink gets its events in the log's order.
+    ///
+    /// ```
+    /// let one_by_one = bombay::ConsumerOptions::default().concurrency(1);
+    /// ```
+    pub fn concurrency(self, keys: usize) -> Self {
+        Self { concurrency: Some(keys.max(1)), ..self }
+    }
+
+    pub(super) fn concurrency_or(&self, default: usize) -> usize {
+        self.concurrency.unwrap_or(default).min(self.commit_every)
     }
 
     /// How many events may be parked, as dead letters that hold up their key or waiting behind one; 10,000 by default.

@@ -1,6 +1,6 @@
 //! Which ordering keys of a consumer are held up by a dead letter, and which records wait behind it. It does no I/O.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::options::OnFailure;
@@ -14,6 +14,8 @@ const LONGEST_DELAY: Duration = Duration::from_secs(3_600);
 pub(super) struct Parking {
     /// The parked records of each ordering key.
     queues: BTreeMap<Vec<u8>, Queue>,
+    /// The planned retries: the time and the first record of each queue.
+    retries: BTreeSet<(Timestamp, Position)>,
     parked: usize,
     /// For each stream, the first of its records whose ordering key this release cannot work out.
     unrouted: BTreeMap<Vec<u8>, Position>,
@@ -35,34 +37,53 @@ impl Parking {
         self.queues.get(key)?.waiting.front().copied()
     }
 
-    /// Adds the record at `position` to the queue of `key`. A key's records must be added in the order of their
-    /// positions. `retry_at` is ignored for a record that waits behind another.
+    /// Adds the record at `position` to the queue of `key`. `retry_at` is ignored for a record that waits behind another.
     pub(super) fn park(&mut self, key: Vec<u8>, position: Position, retry_at: Option<Timestamp>) {
-        let empty = Queue { waiting: VecDeque::new(), retry_at: retry_at.unwrap_or(Timestamp::MAX) };
-        self.queues.entry(key).or_insert(empty).waiting.push_back(position);
+        self.queues.entry(key.clone()).or_insert(Queue { waiting: VecDeque::new(), retry_at: Timestamp::MAX });
         self.parked += 1;
+        self.change(&key, |queue| {
+            let index = queue.waiting.partition_point(|earlier| *earlier < position);
+            queue.waiting.insert(index, position);
+            if index == 0 {
+                queue.retry_at = retry_at.unwrap_or(Timestamp::MAX);
+            }
+        });
     }
 
     pub(super) fn retry_later(&mut self, key: &[u8], retry_at: Option<Timestamp>) {
-        if let Some(queue) = self.queues.get_mut(key) {
-            queue.retry_at = retry_at.unwrap_or(Timestamp::MAX);
+        self.change(key, |queue| queue.retry_at = retry_at.unwrap_or(Timestamp::MAX));
+    }
+
+    /// Cancels the planned retry of the record at `position`, which is under way or has to wait.
+    pub(super) fn postpone(&mut self, key: &[u8], position: Position) {
+        if self.first_in(key) == Some(position) {
+            self.retry_later(key, None);
         }
     }
 
     /// Takes `position` out of its key's queue. If it was the first, this returns the next record, which is now due.
     pub(super) fn release(&mut self, key: &[u8], position: Position) -> Option<Position> {
-        let queue = self.queues.get_mut(key)?;
-        let index = queue.waiting.binary_search(&position).ok()?;
-        queue.waiting.remove(index);
+        let index = self.queues.get(key)?.waiting.binary_search(&position).ok()?;
         self.parked -= 1;
-        let Some(next) = queue.waiting.front().copied() else {
-            self.queues.remove(key);
-            return None;
-        };
-        (index == 0).then(|| {
-            queue.retry_at = Timestamp::MIN;
-            next
-        })
+        self.change(key, |queue| {
+            queue.waiting.remove(index);
+            if index == 0 {
+                queue.retry_at = Timestamp::MIN;
+            }
+        });
+        self.first_in(key).filter(|_| index == 0)
+    }
+
+    /// Changes the queue of `key`, and keeps `retries` in step with it.
+    fn change(&mut self, key: &[u8], change: impl FnOnce(&mut Queue)) {
+        let Some(queue) = self.queues.get_mut(key) else { return };
+        let planned = |queue: &Queue| Some((queue.retry_at, *queue.waiting.front()?));
+        planned(queue).inspect(|retry| _ = self.retries.remove(retry));
+        change(queue);
+        match planned(queue) {
+            Some(retry) => _ = self.retries.insert(retry),
+            None => _ = self.queues.remove(key),
+        }
     }
 
     /// Holds up the records of `stream` after `position`. They must be added in the order of their positions.
@@ -78,8 +99,7 @@ impl Parking {
 
     /// The time and the record of the earliest retry. The time is `Timestamp::MAX` if none is planned.
     pub(super) fn next_retry(&self) -> (Timestamp, Position) {
-        let retries = self.queues.values().filter_map(|queue| Some((queue.retry_at, *queue.waiting.front()?)));
-        retries.min().unwrap_or((Timestamp::MAX, Position::ZERO))
+        self.retries.first().copied().unwrap_or((Timestamp::MAX, Position::ZERO))
     }
 }
 

@@ -7,17 +7,18 @@ use crate::bus::stream::StreamKind;
 use crate::domain::intents::Intent;
 use crate::engine::command::router::Router;
 use crate::engine::context::EngineContext;
-use crate::engine::journal::record::{self, Body, StoredCommand, StoredIntent};
-use crate::store::port::{Commit, Note, Record};
+use crate::engine::journal::decoded::Decoded;
+use crate::engine::journal::record::{Body, StoredCommand, StoredIntent};
+use crate::store::port::{Commit, Note};
 use crate::wiring::Reacts;
 use crate::{Aggregate, Error, Intents, Metadata};
 
-pub(crate) type Source = fn(&Record) -> Result<(Vec<Intent>, Metadata), Error>;
+pub(crate) type Source = fn(&Decoded) -> Result<(Vec<Intent>, &Metadata), Error>;
 
 pub(crate) fn source<R: Reacts<A>, A: Aggregate>() -> Source {
     |record| {
-        let event = record::recorded(record)?;
-        Ok((Intents::collect(|next| R::react(&event, next))?, event.metadata))
+        let event = record.recorded()?;
+        Ok((Intents::collect(|next| R::react(event, next))?, &event.metadata))
     }
 }
 
@@ -43,7 +44,7 @@ pub(crate) struct ReactorRunner {
 impl Consumer for ReactorRunner {
     type Batch = Vec<Note>;
 
-    fn ordering_key(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
+    fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error> {
         Ok(self.sources.ordering_key(record))
     }
 
@@ -57,12 +58,12 @@ impl Consumer for ReactorRunner {
         if !intents.iter().all(|intent| matches!(intent, StoredIntent::Send(_))) {
             return Err(Error::Wiring(format!("the pure reactor `{}` can only send commands", self.name)).into());
         }
-        let metadata = self.context.stamp_caused_by(record.position, &cause);
+        let (metadata, format) = (self.context.stamp_caused_by(record.position, cause), self.context.store.format());
         // The note's stream is named after the event's, so that the commands for one aggregate's events stay in order.
         notes.push(
             Body { intents, ..Body::new("Reacted", Vec::new(), metadata) }
-                .with_id_seed(self.context.store.format())
-                .into_note(StreamKind::Reactor.stream(self.name, &record.stream))?,
+                .with_id_seed(format)
+                .into_note(StreamKind::Reactor.stream(self.name, &record.stream), format)?,
         );
         Ok(())
     }

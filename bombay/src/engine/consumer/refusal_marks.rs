@@ -5,7 +5,7 @@
 //! and it is no dead letter. So it is deleted in the commit that brings this about.
 
 use super::checkpoint::Checkpoint;
-use super::dead_letter;
+use super::{dead_letter, overtaken};
 use crate::bus::stream;
 use crate::domain::key_range::KeyRange;
 use crate::engine::context::EngineContext;
@@ -60,7 +60,10 @@ pub(super) async fn sweep(context: &EngineContext) -> Result<(), Error> {
 async fn is_finished(context: &EngineContext, position: Position) -> Result<bool, Error> {
     let saga = context.store.record_at(position).await?.stream;
     let consumer = super::dispatch::consumer_name(stream::parts(&saga)?.owner);
-    // The checkpoint is read first, since the commit that moves it may also store the dead letter.
+    // These are read in the order in which a record goes through them, so that it cannot slip between two reads.
     let is_passed = Checkpoint::read(&*context.store, &consumer).await?.of(Partition::of(&saga)) >= position;
-    Ok(is_passed && context.store.get(Table::DeadLetters, &dead_letter::key(&consumer, position)).await?.is_none())
+    let is_overtaken = context.store.get(Table::Marks, &overtaken::key(&consumer, position)).await?.is_some();
+    Ok(is_passed
+        && !is_overtaken
+        && context.store.get(Table::DeadLetters, &dead_letter::key(&consumer, position)).await?.is_none())
 }

@@ -1,34 +1,35 @@
 //! The one way in which commands that follow from the log are sent: a saga's, a schedule's and the inbox's.
 //!
-//! A batch's records are sent concurrently, so that their commands share syncs to disk. Records with the same ordering
-//! key are sent in order.
+//! Records are sent in a sliding window, so their commands share syncs to disk and a slow one holds up only its key.
 //! A command has the same id each time that its record is sent, so sending a record again has no second effect.
 
-use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
-use bombay_runtime::{MaybeSend, MaybeSync};
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
+use bombay_runtime::{MaybeSend, MaybeSync, platform};
 
 use super::{Consumer, Delivery, HandleError};
-use crate::bus::answer::{Failure, StoredRefusal};
+use crate::bus::answer::{Failure, Outcome, StoredRefusal};
 use crate::bus::call::Call;
 use crate::engine::command::router::Router;
+use crate::engine::journal::decoded::Decoded;
+use crate::engine::time::backoff;
 use crate::store::leases::Fence;
-use crate::store::port::{Commit, Record};
-use crate::{Error, Metadata, Position, Reason};
+use crate::store::partition::Partitions;
+use crate::store::port::Commit;
+use crate::{Error, Metadata, OnFailure, Position, Reason};
 
 /// The longest chain of causes that may follow from a caller's command, a deadline or a tick. The limit stops sagas
 /// that would trigger each other for ever.
 const MAX_CHAIN: u32 = 1_000;
+/// For how many records commands are on their way at once, unless the consumer's options say.
+const CONCURRENCY: usize = 1_024;
+/// The first and the longest wait before a command that was answered with `Busy` is sent again.
+const BUSY_DELAYS: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(2));
 
 /// Something that finds commands in records of the log. [`Sending`] makes a consumer of it.
 pub(crate) trait CommandSource: MaybeSend + MaybeSync + 'static {
-    /// See [`Consumer::COMMITS_DEAD_LETTERS_FIRST`].
-    const COMMITS_DEAD_LETTERS_FIRST: bool = false;
-
     /// See [`Consumer::ordering_key`].
-    fn ordering_key(&self, record: &Record) -> Result<Option<Vec<u8>>, Error>;
+    fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error>;
 
     /// See [`Consumer::keeps_order`].
     fn keeps_order(&self) -> bool {
@@ -72,15 +73,33 @@ pub(crate) async fn send_in_order(
     for (index, call) in calls.into_iter().enumerate() {
         let undelivered = |error| Undelivered { index, error };
         let call = call.map_err(undelivered)?;
-        // Only the interceptors are timed. The store, the cluster and side effects have time limits of their own.
-        let sent = delivery.watchdog.limit(delivery, || call.is_with_interceptor(), router.send(&call)).await;
-        match sent.map_err(undelivered)? {
+        match send(router, delivery, &call).await.map_err(undelivered)? {
             Ok(_) => {}
             Err(Failure::Refused(reason)) => on_refusal(index, &call, reason).map_err(undelivered)?,
             Err(Failure::NotSent(error) | Failure::Unknown(error)) => return Err(undelivered(error)),
         }
     }
     Ok(())
+}
+
+/// Sends `call`, and again after a growing, random pause for as long as the answer is `Busy`. That thins out a flood of
+/// commands until it fits, and repeats none that were answered. It gives up once the whole consumer has stalled.
+async fn send(router: &Router, delivery: &Delivery, call: &Call) -> Result<Outcome, Error> {
+    let (watchdog, mut refusals) = (&delivery.watchdog, 0);
+    loop {
+        // Only the interceptors are timed. The store, the cluster and side effects have time limits of their own.
+        let outcome = watchdog.limit(delivery, || call.is_with_interceptor(), router.send(call)).await?;
+        match &outcome {
+            Err(Failure::NotSent(Error::Busy)) if !watchdog.has_run_out() => refusals += 1,
+            Err(Failure::NotSent(_) | Failure::Unknown(_)) => return Ok(outcome),
+            _ => {
+                watchdog.note_progress();
+                return Ok(outcome);
+            }
+        }
+        let longest = backoff::exponential(BUSY_DELAYS.0, refusals, BUSY_DELAYS.1);
+        platform::sleep(longest / 1_024 * (1 + platform::random_u64() % 1_024) as u32).await;
+    }
 }
 
 /// Fails if a record with the metadata `cause` lies so deep in a chain of causes that it may send no more commands.
@@ -94,87 +113,36 @@ pub(crate) fn check_chain(cause: &Metadata) -> Result<(), HandleError> {
 /// The consumer that sends the commands of `S`.
 pub(crate) struct Sending<S>(pub(crate) S);
 
-/// The result of sending one record's commands.
-struct Sent {
-    result: Result<(), HandleError>,
-    writes: Commit,
-}
-
-#[derive(Default)]
-pub(crate) struct Batch {
-    /// The records that `prepare` has sent and `handle` has not come to yet.
-    sent: HashMap<Position, Sent>,
-    writes: Commit,
-}
-
-impl<S: CommandSource> Sending<S> {
-    async fn send_record(&self, delivery: &Delivery) -> Sent {
-        let mut writes = Commit::default();
-        Sent { result: self.0.send(delivery, &mut writes).await, writes }
-    }
-
-    /// Sends the commands of records that share an ordering key, in order. It stops after the first record that fails,
-    /// since the rest may have to wait behind its dead letter.
-    async fn send_records(&self, deliveries: Vec<&Delivery>) -> Vec<(Position, Sent)> {
-        let mut all = Vec::new();
-        for delivery in deliveries {
-            let sent = self.send_record(delivery).await;
-            let has_failed = sent.result.is_err();
-            all.push((delivery.record.position, sent));
-            if has_failed {
-                break;
-            }
-        }
-        all
-    }
-}
-
 impl<S: CommandSource> Consumer for Sending<S> {
-    type Batch = Batch;
+    type Batch = Commit;
 
     const HAS_SIDE_EFFECTS: bool = true;
-    const COMMITS_DEAD_LETTERS_FIRST: bool = S::COMMITS_DEAD_LETTERS_FIRST;
 
-    fn ordering_key(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
+    fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error> {
         self.0.ordering_key(record)
+    }
+
+    fn concurrency(&self, _: OnFailure) -> Option<usize> {
+        Some(CONCURRENCY)
     }
 
     fn keeps_order(&self) -> bool {
         self.0.keeps_order()
     }
 
-    async fn prepare(&self, batch: &mut Batch, deliveries: &[&Delivery]) {
-        let mut by_key = BTreeMap::<&[u8], Vec<&Delivery>>::new();
-        for delivery in deliveries {
-            by_key.entry(&delivery.ordering_key).or_default().push(delivery);
-        }
-        let mut sending = FuturesUnordered::new();
-        for deliveries in by_key.into_values() {
-            sending.push(self.send_records(deliveries));
-        }
-        while let Some(sent) = sending.next().await {
-            batch.sent.extend(sent);
-        }
+    async fn handle(&self, writes: &mut Commit, delivery: &Delivery) -> Result<(), HandleError> {
+        self.0.send(delivery, writes).await
     }
 
-    async fn handle(&self, batch: &mut Batch, delivery: &Delivery) -> Result<(), HandleError> {
-        let Sent { result, writes } = match batch.sent.remove(&delivery.record.position) {
-            Some(sent) => sent,
-            None => self.send_record(delivery).await,
-        };
-        batch.writes.merge(writes);
-        result
-    }
-
-    fn finish(&self, batch: &mut Batch, commit: &mut Commit) {
-        commit.merge(std::mem::take(&mut batch.writes));
+    fn finish(&self, writes: &mut Commit, commit: &mut Commit) {
+        commit.merge(std::mem::take(writes));
     }
 
     async fn discarding(&self, position: Position, commit: &mut Commit) -> Result<(), Error> {
         self.0.discarding(position, commit).await
     }
 
-    async fn caught_up(&self, _: &[Fence]) -> Result<(), Error> {
+    async fn caught_up(&self, _: Partitions, _: &[Fence]) -> Result<(), Error> {
         self.0.caught_up().await;
         Ok(())
     }

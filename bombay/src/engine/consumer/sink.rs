@@ -4,17 +4,18 @@ use bombay_runtime::platform::{BoxFuture, Shared};
 use bombay_runtime::{MaybeSend, MaybeSync};
 
 use super::{Consumer, Delivery, HandleError, Sources};
-use crate::engine::journal::record;
-use crate::store::port::{Commit, Record};
-use crate::{Aggregate, Error, Receives, Sink};
+use crate::engine::journal::decoded::Decoded;
+use crate::store::port::Commit;
+use crate::{Aggregate, Error, OnFailure, Receives, Sink};
 
-pub(crate) type Source<S> = for<'a> fn(&'a S, &'a Record) -> BoxFuture<'a, Result<(), Error>>;
+/// How many events a sink receives at once, unless its options say.
+const CONCURRENCY: usize = 64;
+
+pub(crate) type Source<S> = for<'a> fn(&'a S, &'a Decoded) -> BoxFuture<'a, Result<(), Error>>;
 
 pub(crate) fn source<S: Receives<A>, A: Aggregate>() -> Source<S> {
     |sink, record| {
-        Box::pin(async {
-            sink.receive(&record::recorded::<A>(record)?).await.map_err(|error| Error::of_handler(&*error))
-        })
+        Box::pin(async { sink.receive(record.recorded::<A>()?).await.map_err(|error| Error::of_handler(&*error)) })
     }
 }
 
@@ -29,8 +30,13 @@ impl<P: MaybeSend + MaybeSync + 'static, S: Sink> Consumer for SinkRunner<P, S> 
 
     const HAS_SIDE_EFFECTS: bool = true;
 
-    fn ordering_key(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
+    fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error> {
         Ok(self.sources.ordering_key(record))
+    }
+
+    /// A sink that stops at a failure must not have been given any later event.
+    fn concurrency(&self, on_failure: OnFailure) -> Option<usize> {
+        Some(if on_failure == OnFailure::Stop { 1 } else { CONCURRENCY })
     }
 
     async fn handle(&self, (): &mut (), delivery: &Delivery) -> Result<(), HandleError> {

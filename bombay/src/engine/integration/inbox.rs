@@ -18,6 +18,7 @@ use crate::engine::command::router::Router;
 use crate::engine::consumer::sending::{CommandSource, Undelivered, check_chain, send_in_order};
 use crate::engine::consumer::{Delivery, HandleError};
 use crate::engine::context::EngineContext;
+use crate::engine::journal::decoded::Decoded;
 use crate::engine::journal::record::Body;
 use crate::engine::panic_to_error;
 use crate::store::port::{Commit, Record, Table};
@@ -84,9 +85,7 @@ fn describe(call: &Call) -> String {
 }
 
 impl CommandSource for InboxSource {
-    const COMMITS_DEAD_LETTERS_FIRST: bool = true;
-
-    fn ordering_key(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
+    fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error> {
         Ok(record.stream.starts_with(&StreamKind::Inbound.prefix(self.producer)).then(|| record.stream.clone()))
     }
 

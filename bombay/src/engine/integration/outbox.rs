@@ -13,7 +13,7 @@ use super::{Published, Publishes};
 use crate::bus::stream;
 use crate::domain::codec;
 use crate::engine::consumer::{Consumer, Delivery, HandleError};
-use crate::engine::journal::record::{self, Body};
+use crate::engine::journal::decoded::Decoded;
 use crate::engine::panic_to_error;
 use crate::store::port::{Commit, Record};
 use crate::{Aggregate, Error, Position};
@@ -23,7 +23,7 @@ pub(crate) struct Publication {
     /// The prefix of the names of the aggregate's streams.
     prefix: Vec<u8>,
     name: &'static str,
-    encode: fn(&Record) -> Result<Option<Vec<u8>>, Error>,
+    encode: fn(&Decoded) -> Result<Option<Vec<u8>>, Error>,
 }
 
 impl Publication {
@@ -31,7 +31,7 @@ impl Publication {
         Self {
             prefix: stream::StreamKind::Aggregate.prefix(A::NAME),
             name: E::NAME,
-            encode: |record| B::publish(&record::recorded(record)?).as_ref().map(codec::encode_value).transpose(),
+            encode: |record| B::publish(record.recorded()?).as_ref().map(codec::encode_value).transpose(),
         }
     }
 }
@@ -65,7 +65,7 @@ impl OutboxRunner {
         self.publications.iter().filter(|publication| record.stream.starts_with(&publication.prefix))
     }
 
-    fn message(&self, record: &Record) -> Result<Option<Message>, Error> {
+    fn message(&self, record: &Decoded) -> Result<Option<Message>, Error> {
         let mut events = Vec::new();
         for Publication { name, encode, .. } in self.publications(record) {
             events.extend(panic_to_error(|| encode(record))?.map(|body| Event { name: (*name).into(), body }));
@@ -73,7 +73,7 @@ impl OutboxRunner {
         if events.is_empty() {
             return Ok(None);
         }
-        let (source, metadata) = (stream::parts(&record.stream)?, Body::of(record)?.metadata);
+        let (source, metadata) = (stream::parts(&record.stream)?, &record.body()?.metadata);
         let message = Message {
             key: [source.owner.as_bytes(), b"/", source.id].concat(),
             sequence: record.version.get(),
@@ -151,7 +151,7 @@ impl Consumer for OutboxRunner {
     const COMMITS_DEAD_LETTERS_FIRST: bool = true;
     const NEEDS_OTHER_SERVICE: bool = true;
 
-    fn ordering_key(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
+    fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error> {
         Ok(self.publications(record).next().map(|_| record.stream.clone()))
     }
 

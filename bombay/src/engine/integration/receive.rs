@@ -117,5 +117,5 @@ fn note(context: &EngineContext, message: &Message, stream: &[u8]) -> Result<Not
     let name = message.events.first().map_or("", |event| &event.name);
     Body::new(name, codec::encode(&arrived)?, context.stamp(message.lineage(), hlc))
         .with_id_seed(context.store.format())
-        .into_note(stream.into())
+        .into_note(stream.into(), context.store.format())
 }

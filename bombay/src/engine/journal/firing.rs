@@ -4,6 +4,7 @@
 //! and reaches its saga in order with the events around it.
 
 use bombay_runtime::platform::{self, Shared};
+use futures_util::future::join_all;
 
 use super::record::{Body, FiredDeadline, StoredIntent};
 use super::{idempotency, schedule};
@@ -46,7 +47,7 @@ async fn fire_from(context: &EngineContext, from: Timestamp) -> Result<Timestamp
         let page = context.store.scan(Table::Due, &range, PAGE).await?;
         let (mut commit, mut touched) =
             (Commit { incarnation: Some(assignment.incarnation), ..Commit::default() }, Vec::new());
-        let mut next = (!page.more).then_some(Timestamp::MAX);
+        let (mut next, mut firing) = ((!page.more).then_some(Timestamp::MAX), Vec::new());
         for (key, value) in &page.items {
             let Some(due) = DueEntry::parse(key) else {
                 tracing::error!(key = %key.escape_ascii(), "an entry of the due queue is damaged");
@@ -61,11 +62,12 @@ async fn fire_from(context: &EngineContext, from: Timestamp) -> Result<Timestamp
                 continue;
             }
             touched.push(partition);
-            match fire(context, &due, &mut commit).await {
-                Ok(()) => {
-                    commit.expect(Table::Due, key.clone(), Some(value.clone()));
-                    due.remove_in(&mut commit);
-                }
+            firing.push(fire(context, due, key, value));
+        }
+        // The entries are fired side by side, so that their reads share round trips to the store.
+        for fired in join_all(firing).await {
+            match fired {
+                Ok(writes) => commit.merge(writes),
                 // The entry stays in the queue, to be tried at the next rescan, and does not hold up the others.
                 Err(error @ Error::Unreadable(_)) => tracing::error!(%error, "an entry of the due queue cannot fire"),
                 Err(error) => return Err(error),
@@ -84,15 +86,19 @@ async fn fire_from(context: &EngineContext, from: Timestamp) -> Result<Timestamp
     }
 }
 
-async fn fire(context: &EngineContext, due: &DueEntry<'_>, commit: &mut Commit) -> Result<(), Error> {
+/// The writes that fire `due`, which is stored under `key` with `value`, and take it out of the queue.
+async fn fire(context: &EngineContext, due: DueEntry<'_>, key: &[u8], value: &[u8]) -> Result<Commit, Error> {
+    let mut commit = Commit::default();
     match due.task {
         DueTask::Deadline { saga, name, set_by } => {
             commit.notes.push(deadline_note(context, saga, name, set_by).await?)
         }
         DueTask::ExpireIdempotencyRecord(key) => commit.delete(Table::Claims, key.to_vec()),
-        DueTask::Schedule(name) => schedule::tick(context, name, due.at, commit).await?,
+        DueTask::Schedule(name) => schedule::tick(context, name, due.at, &mut commit).await?,
     }
-    Ok(())
+    commit.expect(Table::Due, key.to_vec(), Some(value.to_vec()));
+    due.remove_in(&mut commit);
+    Ok(commit)
 }
 
 /// Builds the note that says that a saga's deadline has fired. The deadline's payload is read from the saga's event
@@ -113,5 +119,5 @@ async fn deadline_note(context: &EngineContext, saga: &[u8], deadline: &str, set
     let lineage = Lineage { depth: 0, ..lineage::caused_by(record.position, &metadata) };
     let stream::Parts { owner, id, .. } = stream::parts(saga)?;
     Body::new(deadline, codec::encode(&fired.ok_or_else(lost)?)?, context.stamp(lineage, metadata.hlc))
-        .into_note(StreamKind::Deadline.stream(owner, id))
+        .into_note(StreamKind::Deadline.stream(owner, id), context.store.format())
 }

@@ -5,6 +5,8 @@
 //! fired, a refusal of a saga's command, or an event from another service. `StreamKind` lists them all.
 
 pub(crate) mod cause;
+mod compact;
+pub(crate) mod decoded;
 pub(crate) mod firing;
 pub(crate) mod fold;
 pub(crate) mod idempotency;

@@ -1,9 +1,11 @@
-//! The body of a record in the log. Its field names and variants are the stored format.
+//! The body of a record in the log. Its field names and variants are the stored format; format 2 lays the fields out as
+//! `compact` says.
 
 use bombay_runtime::platform;
 use nexus::EventOf;
 use serde::{Deserialize, Serialize};
 
+use super::compact;
 use crate::bus::answer::StoredRefusal;
 use crate::bus::call::{Call, Signature};
 use crate::bus::stream;
@@ -123,8 +125,16 @@ pub(crate) struct RefusedCommand {
 
 impl Body {
     pub(crate) fn of(record: &Record) -> Result<Self, Error> {
-        codec::decode(&record.body)
+        Self::decode(&record.body)
             .map_err(|cause| Error::Unreadable(format!("the record at position {}: {cause}", record.position)))
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Error> {
+        if compact::is_compact(bytes) { compact::decode(bytes) } else { codec::decode(bytes) }
+    }
+
+    pub(crate) fn encode(&self, format: Format) -> Result<Vec<u8>, Error> {
+        if format >= Format::Two { compact::encode(self) } else { codec::encode(self) }
     }
 
     /// Splits `encoded` into the body to store and the event to apply.
@@ -151,8 +161,8 @@ impl Body {
         }
     }
 
-    pub(crate) fn into_note(self, stream: Vec<u8>) -> Result<Note, Error> {
-        Ok(Note { stream, body: codec::encode(&self)? })
+    pub(crate) fn into_note(self, stream: Vec<u8>, format: Format) -> Result<Note, Error> {
+        Ok(Note { stream, body: self.encode(format)? })
     }
 
     pub(crate) fn event<E: Event>(&self) -> Result<E, Error> {
@@ -190,7 +200,7 @@ mod tests {
         let is_read = |format| {
             let body =
                 Body { intents: vec![StoredIntent::Finish], ..Body::new("Ended", Vec::new(), Metadata::default()) };
-            codec::decode::<ReleasedBody>(&codec::encode(&body.with_id_seed(format)).unwrap()).is_ok()
+            codec::decode::<ReleasedBody>(&body.with_id_seed(format).encode(format).unwrap()).is_ok()
         };
         assert_eq!([is_read(Format::One), is_read(Format::Two)], [true, false]);
     }

@@ -9,6 +9,7 @@ use super::BUS;
 use super::record::Body;
 use crate::bus::stream::StreamKind;
 use crate::domain::codec;
+use crate::store::format::Format;
 use crate::store::port::Note;
 use crate::{Error, Metadata, Position};
 
@@ -23,7 +24,9 @@ pub(crate) struct Rewind {
 
 impl Rewind {
     pub(crate) fn into_note(self, metadata: Metadata) -> Result<Note, Error> {
-        Body::new("Rewound", codec::encode(&self)?, metadata).into_note(StreamKind::Rewind.stream(BUS, b"log"))
+        // The store may have gone back to before an upgrade, so the note is in the format that every release reads.
+        Body::new("Rewound", codec::encode(&self)?, metadata)
+            .into_note(StreamKind::Rewind.stream(BUS, b"log"), Format::One)
     }
 }
 

@@ -119,6 +119,7 @@ pub(super) async fn tick(
         }
     }
     let body = Body { intents: vec![intent], ..Body::new("Tick", Vec::new(), context.stamp(lineage::root(None), 0)) };
-    commit.notes.push(body.with_id_seed(context.store.format()).into_note(StreamKind::Tick.stream(BUS, name))?);
+    let format = context.store.format();
+    commit.notes.push(body.with_id_seed(format).into_note(StreamKind::Tick.stream(BUS, name), format)?);
     Ok(())
 }

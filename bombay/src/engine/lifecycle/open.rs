@@ -155,6 +155,7 @@ fn assemble<B: CommandBus>(
         context,
         parts,
         router: &router,
+        tail: Shared::default(),
         projections: &plan.projections,
         #[cfg(feature = "zenoh")]
         network,

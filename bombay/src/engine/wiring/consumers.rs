@@ -9,8 +9,8 @@ use super::schema::{KeyForm, Role, StoredType};
 use super::{CommandBus, HandledBy, HostedBy, Wiring};
 use crate::bus::stream::StreamKind;
 use crate::domain::form::Form;
+use crate::domain::key::StartsWith;
 use crate::engine::consumer::Sources;
-use crate::engine::consumer::changes::RecentChanges;
 use crate::engine::consumer::dispatch::{self, Dispatcher};
 use crate::engine::consumer::projection::{self, Projector, consumer_name};
 use crate::engine::consumer::reactor::{self, ReactorRunner};
@@ -18,11 +18,11 @@ use crate::engine::consumer::saga::SagaRunner;
 use crate::engine::consumer::saga::handlers::{Handlers, RefusalHandler, Source};
 use crate::engine::consumer::sending::Sending;
 use crate::engine::consumer::sink::{self, SinkRunner};
+use crate::engine::journal::decoded::Decoded;
 use crate::engine::journal::owners::Owner;
-use crate::engine::journal::record::{self, Body};
 use crate::engine::wiring::diagram::{Edge, Node};
 use crate::wiring::{DeadlineHandler, Folds, Reactor, Reacts, Sends};
-use crate::{Aggregate, Projection, Receives, Recorded, Refused, Saga, Sink, Stored, Target};
+use crate::{Aggregate, IdOf, Key, Projection, Receives, Recorded, Refused, Saga, Sink, Stored, Target};
 
 /// Registers the handlers of one saga.
 pub struct SagaWiring<'a, B: CommandBus, S: Saga>(&'a mut Plan<B::Parts>, Handlers<S>);
@@ -118,11 +118,9 @@ impl<B: CommandBus> Wiring<B> {
             key: Some(KeyForm::of::<P::Key>()),
             ..StoredType::new(&owner, Role::Row, Form::of::<P>())
         });
-        plan.consumer(consumer_name(P::NAME, P::VERSION), TypeId::of::<P>(), |setup| Projector {
-            context: setup.context.clone(),
-            sources,
-            recent: tokio::sync::watch::Sender::new(RecentChanges::new(setup.context.placement.node)),
-            is_oldest: !setup.projections.iter().any(|(name, version)| *name == P::NAME && *version < P::VERSION),
+        plan.consumer(consumer_name(P::NAME, P::VERSION), TypeId::of::<P>(), |setup| {
+            let is_oldest = !setup.projections.iter().any(|(name, version)| *name == P::NAME && *version < P::VERSION);
+            Projector::new(setup.context.clone(), sources, is_oldest)
         });
     }
 
@@ -149,7 +147,7 @@ impl<B: CommandBus, S: Saga> SagaWiring<'_, B, S> {
     where
         S: React<Recorded<A>, N>,
     {
-        self.1.sources.add(self.0.listen::<A>(Node::Saga(S::NAME)), Source::new(record::recorded::<A>));
+        self.1.sources.add(self.0.listen::<A>(Node::Saga(S::NAME)), Source::new(Decoded::recorded::<A>));
     }
 
     /// As [`on`](Self::on), for a saga whose key is the aggregate's id.
@@ -158,7 +156,7 @@ impl<B: CommandBus, S: Saga> SagaWiring<'_, B, S> {
     where
         S: React<Recorded<A>, N>,
     {
-        let source = Source::new(record::recorded::<A>).by_id();
+        let source = Source::new(Decoded::recorded::<A>).by_id();
         self.1.sources.add(self.0.listen::<A>(Node::Saga(S::NAME)), source);
     }
 
@@ -170,7 +168,7 @@ impl<B: CommandBus, S: Saga> SagaWiring<'_, B, S> {
     {
         self.1.sources.add(
             self.0.listen::<A>(Node::Saga(S::NAME)),
-            Source::new::<EventOf<A>, N>(|record| Body::of(record)?.event()),
+            Source::new::<EventOf<A>, N>(|record| Ok(&record.recorded::<A>()?.event)),
         );
     }
 
@@ -215,7 +213,30 @@ impl<B: CommandBus, P: Projection> ProjectionWiring<'_, B, P> {
     where
         P: Folds<A>,
     {
-        self.1.add(self.0.listen::<A>(Node::Projection(P::NAME, P::VERSION)), projection::source::<P, A>());
+        self.add::<A>(projection::Source::new::<A>());
+    }
+
+    /// As [`on`](Self::on), for a projection with the partition key `K`, with which the ids of `A` start.
+    #[doc(hidden)]
+    pub fn on_by_id<A: HostedBy<B>, K: Key>(&mut self)
+    where
+        P: Folds<A, Key: StartsWith<K>>,
+        IdOf<A>: StartsWith<K>,
+    {
+        self.add::<A>(projection::Source::new::<A>().split_by_id::<A, K>());
+    }
+
+    /// As [`on`](Self::on), for a projection with the partition key `K`, which `correlate` finds for an event.
+    #[doc(hidden)]
+    pub fn on_correlated<A: HostedBy<B>, K: Key>(&mut self, correlate: fn(&Recorded<A>) -> Option<K>)
+    where
+        P: Folds<A, Key: StartsWith<K>>,
+    {
+        self.add::<A>(projection::Source::new::<A>().split_by(correlate));
+    }
+
+    fn add<A: Aggregate>(&mut self, source: projection::Source<P>) {
+        self.1.add(self.0.listen::<A>(Node::Projection(P::NAME, P::VERSION)), source);
     }
 }
 

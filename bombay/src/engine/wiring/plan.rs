@@ -13,6 +13,7 @@ use crate::bus::stream::check_name;
 use crate::engine::command::aggregate::AnyHost;
 use crate::engine::command::router::{Route, Router};
 use crate::engine::consumer::handle::ConsumerHandle;
+use crate::engine::consumer::tail::Tail;
 use crate::engine::consumer::{Consumer, runner};
 use crate::engine::context::EngineContext;
 #[cfg(feature = "zenoh")]
@@ -35,6 +36,7 @@ pub(crate) struct ConsumerSetup<'a, P> {
     pub(crate) context: &'a Shared<EngineContext>,
     pub(crate) parts: &'a Shared<P>,
     pub(crate) router: &'a Shared<Router>,
+    pub(crate) tail: Shared<Tail>,
     /// Each projection's name and version.
     pub(crate) projections: &'a [(&'static str, u32)],
     #[cfg(feature = "zenoh")]
@@ -117,7 +119,7 @@ impl<P> Plan<P> {
         build: impl FnOnce(&ConsumerSetup<'_, P>) -> C + 'static,
     ) {
         let start = move |setup: &ConsumerSetup<'_, P>, name: String, options: ConsumerOptions| -> Starting {
-            Box::pin(runner::start(build(setup), setup.context.clone(), name, options))
+            Box::pin(runner::start(build(setup), setup.context.clone(), setup.tail.clone(), name, options))
         };
         self.consumers.push(PlannedConsumer { name, owner, start: Box::new(start) });
     }

@@ -8,11 +8,12 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bombay_runtime::platform::Mutex;
+use futures_util::future::join_all;
 use tokio::sync::{OnceCell, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::keys::KeyRanges;
-use crate::engine::api::rows::RowSource;
+use crate::engine::api::rows::{Part, RowSource};
 use crate::engine::consumer::changes::{ChangeCursor, Changes};
 use crate::engine::until_stopped;
 use crate::{Error, Position};
@@ -83,9 +84,9 @@ pub(in crate::service) struct Feed {
     watchers: Mutex<Vec<Weak<Watcher>>>,
     /// Set once the projection has caught up with the end of the log for the first time.
     has_caught_up: OnceCell<()>,
-    /// Holds an error while the projection is retired: the node that holds its lease runs another version of the
+    /// Holds an error for each part of the projection that is retired: the node that holds its lease runs another version of the
     /// projection, and may delete this version's rows.
-    retired: Mutex<Option<Error>>,
+    retired: Mutex<BTreeMap<Part, Error>>,
 }
 
 impl Feed {
@@ -114,7 +115,7 @@ impl Feed {
     /// Waits until the projection has caught up with the log, and fails if another version has replaced it. The rows of
     /// a projection that is behind or replaced may be missing or out of date, so access must not be decided from them.
     pub(in crate::service) async fn until_current(&self) -> Result<(), Error> {
-        self.retired.lock().clone().map_or(Ok(()), Err)?;
+        self.retired.lock().values().next().cloned().map_or(Ok(()), Err)?;
         self.has_caught_up.get_or_try_init(|| self.source.catch_up()).await.copied()
     }
 
@@ -123,17 +124,30 @@ impl Feed {
         self.source.get(key).await
     }
 
+    /// Follows each node that runs a part of the projection. Each follower begins by having all rows read again.
     async fn follow(&self) {
+        loop {
+            let parts = self.source.parts();
+            self.retired.lock().retain(|part, _| parts.contains(part));
+            tokio::select! {
+                biased;
+                () = self.source.until_parts_differ(&parts) => {}
+                _ = join_all(parts.iter().map(|part| self.follow_part(*part))) => return,
+            }
+        }
+    }
+
+    async fn follow_part(&self, part: Part) {
         let (mut cursor, mut is_failing, mut next_reread) = (None, false, Instant::now());
         loop {
             let changes = tokio::select! {
                 biased;
-                changes = self.source.changes(cursor) => changes,
-                changes = self.check_link(cursor) => changes,
+                changes = self.source.changes(part, cursor) => changes,
+                changes = self.check_link(part, cursor) => changes,
             };
             match changes {
                 Ok(changes) => {
-                    *self.retired.lock() = None;
+                    self.retired.lock().remove(&part);
                     (cursor, is_failing) = (Some(changes.cursor), false);
                     let is_partial = changes.rows.is_none();
                     let keys = changes.rows.into_iter().flatten().map(|(key, cause)| (key.into_vec(), cause)).collect();
@@ -148,10 +162,10 @@ impl Feed {
                         tracing::warn!(consumer = self.source.consumer, %error, "live views cannot follow their projection");
                     }
                     if matches!(error, Error::Wiring(_)) {
-                        *self.retired.lock() = Some(error);
+                        self.retired.lock().insert(part, error);
                     }
                     // A retired projection's rows no longer change, except by being deleted.
-                    if self.retired.lock().is_none() && Instant::now() >= next_reread {
+                    if self.retired.lock().is_empty() && Instant::now() >= next_reread {
                         next_reread = Instant::now() + CHECK_TIMEOUT;
                         self.reread();
                     }
@@ -164,10 +178,11 @@ impl Feed {
     /// Runs beside a request for the changes after `cursor`, whose silence may mean no changes or a broken link. It
     /// tells the two apart by asking without a cursor, which is answered at once. It fails if that gets no answer, and
     /// returns the answer if it shows changes that the request has not brought.
-    async fn check_link(&self, cursor: Option<ChangeCursor>) -> Result<Changes, Error> {
+    async fn check_link(&self, part: Part, cursor: Option<ChangeCursor>) -> Result<Changes, Error> {
         sleep(CHECK_INTERVAL).await;
         loop {
-            let latest = timeout(CHECK_TIMEOUT, self.source.changes(None)).await.map_err(|_| Error::TimedOut)??;
+            let latest =
+                timeout(CHECK_TIMEOUT, self.source.changes(part, None)).await.map_err(|_| Error::TimedOut)??;
             // The request gets this long to bring the same news, since its answer also names the rows.
             sleep(CHECK_INTERVAL).await;
             if Some(latest.cursor) != cursor {

@@ -11,12 +11,14 @@ use crate::bus::stream::StreamKind;
 use crate::domain::codec;
 use crate::domain::digest::{Digest, Lists};
 use crate::domain::key_range::KeyRange;
+use crate::engine::consumer::checkpoint::Checkpoint;
 use crate::engine::consumer::projection;
 use crate::engine::journal::record::StoredIntent;
 use crate::engine::node::LocalNode;
 use crate::simulation::Open;
 use crate::simulation::world::Violation;
 use crate::store::memory::Memory;
+use crate::store::partition::Partitions;
 use crate::store::port::{Commit, Read, Table};
 use crate::testing::TestClock;
 use crate::wiring::CommandBus;
@@ -75,9 +77,10 @@ pub(super) fn is_projection(consumer: &str) -> bool {
 async fn inputs(log: &Log<'_>, store: &dyn Read, node: &LocalNode, consumers: &[&str]) -> Result<Commit, Error> {
     let inputs = log.entries.values().filter(|entry| !matches!(entry.kind, StreamKind::Saga | StreamKind::Reactor));
     let mut commit = Commit { restored: inputs.map(|entry| entry.record.clone()).collect(), ..Commit::default() };
-    for name in node.consumers.iter().map(|consumer| consumer.name.as_str()) {
-        let start = Position::new(if consumers.contains(&name) { 0 } else { u64::MAX / 2 });
-        commit.put(Table::Checkpoints, name.into(), codec::encode(&start)?);
+    for consumer in &node.consumers {
+        let start = Position::new(if consumers.contains(&&*consumer.name) { 0 } else { u64::MAX / 2 });
+        let is_split = consumer.is_projection() && consumer.partitions == Partitions::ALL;
+        Checkpoint::create(&consumer.name, is_split, start, &mut commit)?;
     }
     // Copy the idempotency records, so that a command that the application sends while opening its bus counts as a
     // repeat and adds no events.

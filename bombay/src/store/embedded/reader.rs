@@ -2,7 +2,8 @@
 //!
 //! A short read from memory takes microseconds, which is less than handing it to another thread would. So it runs on
 //! the caller's thread, and a long one runs on tokio's blocking threads. fjall cannot say whether a read will need the
-//! disk, so reads are timed: after a slow one, all reads of its kind run on the blocking threads for a while.
+//! disk, so reads are timed: once those of one kind are slow on average, they run on the blocking threads for a while.
+//! One slow read proves nothing, since its thread may only have lost its core to another.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -19,9 +20,11 @@ use crate::{Error, Position, Version};
 
 /// The most items that a read takes on the caller's thread.
 const SHORT: usize = 64;
-/// A read is slow if it takes longer than this for each [`SHORT`] items.
-const SLOW: Duration = Duration::from_millis(1);
-/// For how long after a slow read its kind stays on the blocking threads.
+/// What a read may take on average, and as much again for each of its items. Handing it over costs about this much.
+const ALLOWANCE: Duration = Duration::from_micros(50);
+/// The reads of a kind are slow once they have together taken this much more than their allowance.
+const SLOW: Duration = Duration::from_millis(50);
+/// For how long slow reads stay on the blocking threads.
 const CAUTION: Duration = Duration::from_secs(1);
 /// The most reads on the blocking threads at once. A further one waits its turn.
 const MAX_BLOCKING: u32 = 16;
@@ -40,17 +43,27 @@ struct Threads {
     opened: Instant,
     /// For each [`Kind`], the milliseconds after `opened` until which it runs on the blocking threads.
     cautious_until: [AtomicU64; 3],
+    /// For each [`Kind`], by how many microseconds its recent reads have exceeded their allowance.
+    excess: [AtomicU64; 3],
 }
 
 impl Threads {
     fn is_cautious(&self, kind: Kind) -> bool {
-        self.opened.elapsed() < Duration::from_millis(self.cautious_until[kind as usize].load(Relaxed))
+        let until = self.cautious_until[kind as usize].load(Relaxed);
+        until > 0 && self.opened.elapsed() < Duration::from_millis(until)
     }
 
     fn timed<T>(&self, kind: Kind, read: impl FnOnce() -> Result<Page<T>, Error>) -> Result<Page<T>, Error> {
         let started = Instant::now();
         let page = read()?;
-        if started.elapsed() > SLOW * (1 + page.items.len() / SHORT) as u32 {
+        // Two threads may overwrite each other's sums, which is close enough.
+        let excess = &self.excess[kind as usize];
+        let before = Duration::from_micros(excess.load(Relaxed));
+        let now = (before + started.elapsed()).saturating_sub(ALLOWANCE * (1 + page.items.len() as u32));
+        if now != before {
+            excess.store(now.min(SLOW).as_micros() as u64, Relaxed);
+        }
+        if now > SLOW {
             self.cautious_until[kind as usize].store((self.opened.elapsed() + CAUTION).as_millis() as u64, Relaxed);
         }
         Ok(page)
@@ -66,7 +79,8 @@ pub(super) struct Reader {
 impl Reader {
     pub(super) fn new(view: watch::Receiver<Option<Arc<ReadView>>>) -> Self {
         let turns = Arc::new(Semaphore::new(MAX_BLOCKING as usize));
-        Self { view, threads: Arc::new(Threads { turns, opened: Instant::now(), cautious_until: Default::default() }) }
+        let (cautious_until, excess) = Default::default();
+        Self { view, threads: Arc::new(Threads { turns, opened: Instant::now(), cautious_until, excess }) }
     }
 
     /// A reader of the store as it is now, which later commits do not change.

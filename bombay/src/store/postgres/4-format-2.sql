@@ -44,3 +44,24 @@ BEGIN
     INSERT INTO {schema}.cells
     SELECT w.*, -txid_current() FROM unnest(tabs, keys, contents) w(tab, key, value) WHERE w.value IS NOT NULL;
 END $$;
+
+-- As in migration 3, but a body is a map if it was written in format 1, and an array otherwise.
+CREATE OR REPLACE VIEW {schema}.events AS
+SELECT
+    l.position,
+    CASE get_byte(l.stream, 0) WHEN 97 THEN 'aggregate' ELSE 'saga' END AS kind,
+    encode(substr(l.stream, 2, position('\x00'::bytea IN l.stream) - 2), 'escape') AS owner,
+    {schema}.as_text(substr(l.stream, position('\x00'::bytea IN l.stream) + 1)) AS id,
+    l.version,
+    coalesce(b.item ->> 0, b.item ->> 'n') AS event,
+    coalesce(b.item ->> 1, b.item ->> 'v')::integer AS event_version,
+    ({schema}.from_cbor(decode(coalesce(b.item ->> 2, b.item ->> 'p'), 'hex'), 0)).item AS fields,
+    'epoch'::timestamptz + t.micros / 1000000 * interval '1 second' + t.micros % 1000000 * interval '1 microsecond' AS time,
+    coalesce(b.item ->> 6, b.item #>> '{m,c}') AS command,
+    CASE WHEN b.item -> 7 = 'true' THEN b.item ->> 5 ELSE coalesce(b.item ->> 7, b.item #>> '{m,i}') END AS command_id,
+    coalesce(b.item ->> 8, b.item #>> '{m,p}') AS principal,
+    coalesce(b.item ->> 9, b.item #>> '{m,l,b}')::bigint AS cause,
+    l.stream
+FROM {schema}.log l, {schema}.from_cbor(l.body, 0) b,
+    LATERAL (SELECT coalesce(b.item ->> 3, b.item #>> '{m,t}')::bigint AS micros) t
+WHERE l.version > 0;

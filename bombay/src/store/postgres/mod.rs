@@ -7,6 +7,7 @@ mod connect;
 mod group;
 mod landmark;
 mod leases;
+mod lookups;
 mod migrate;
 mod pool;
 mod read;
@@ -22,13 +23,14 @@ use tokio_postgres::Row;
 use self::connect::Connector;
 use self::group::Group;
 use self::leases::LeaseTable;
+use self::lookups::Lookups;
 use self::pool::{Arguments, ConnectionPool};
-use self::read::{Queries, QueryRunner};
+use self::read::{CellLookup, Pooled, Queries, QueryRunner, StreamLookup};
 pub use self::settings::Postgres;
 use self::writer::Job;
 use super::format::Format;
 use super::leases::Leases;
-use super::port::{Commit, CommitError, Pending, Port, Read};
+use super::port::{Commit, CommitError, Page, Pending, Port, Read, Record};
 use super::timeline::{Landmark, Timeline};
 use super::{Access, FormatChange};
 use crate::{Error, Position};
@@ -40,6 +42,8 @@ pub(super) struct PostgresStore {
     readers: ConnectionPool,
     schema: String,
     queries: Shared<Queries>,
+    cells: Lookups<CellLookup>,
+    streams: Lookups<StreamLookup>,
     commit_sql: Shared<str>,
     /// The writer task's queue, or `None` if the store was opened read-only.
     jobs: Option<mpsc::Sender<Job>>,
@@ -86,9 +90,11 @@ impl PostgresStore {
             writing.await;
             drop(running);
         });
-        let (jobs, queries) = ((access == Access::ReadWrite).then_some(jobs), Queries::new(&schema).into());
+        let (jobs, queries) = ((access == Access::ReadWrite).then_some(jobs), Shared::new(Queries::new(&schema)));
+        let pooled = Pooled { pool: readers.clone(), queries: queries.clone() };
+        let (cells, streams) = (Lookups::start(pooled.clone()), Lookups::start(pooled));
         let leases = LeaseTable::new(&connector, schema.clone(), timeline.clone(), format)?;
-        let store = Self { readers, schema, queries, commit_sql, jobs, finished, timeline, leases };
+        let store = Self { readers, schema, queries, cells, streams, commit_sql, jobs, finished, timeline, leases };
         store.refresh().await?;
         Ok(store)
     }
@@ -111,6 +117,14 @@ impl QueryRunner for PostgresStore {
 
     async fn rows(&self, sql: &str, arguments: Arguments<'_>) -> Result<Vec<Row>, Error> {
         Ok(self.readers.query(sql, arguments).await?)
+    }
+
+    async fn look_up_cell(&self, lookup: CellLookup) -> Result<Option<Vec<u8>>, Error> {
+        self.cells.ask(lookup).await
+    }
+
+    async fn look_up_stream(&self, lookup: StreamLookup) -> Result<Page<Record>, Error> {
+        self.streams.ask(lookup).await
     }
 }
 

@@ -97,10 +97,12 @@ impl Manager {
         // The isolation level is read committed, because a commit's checks need each statement to see all earlier
         // commits. The server's time limit is just below that of an attempt here. Otherwise each attempt that timed out
         // waiting for a lock would leave a server process behind. Warnings are needed for `has_skipped_standby`.
+        // Every query follows an index. Its plan is made once, and must not depend on how small a table was then.
         let limit = retry_for / 20 * 9;
         let setup = format!(
             "SET default_transaction_isolation = 'read committed'; SET statement_timeout = {}; \
-             SET client_min_messages = warning;",
+             SET client_min_messages = warning; SET plan_cache_mode = force_generic_plan; SET jit = off; \
+             SET enable_seqscan = off; SET enable_bitmapscan = off;",
             limit.as_millis().clamp(1, i32::MAX as u128)
         );
         Self { connector, setup, connect_within: limit }

@@ -1,9 +1,10 @@
 //! The PostgreSQL store's read queries, which run either on the pool or inside one read-only transaction.
 
+use bombay_runtime::platform::Shared;
 use bombay_runtime::{MaybeSend, MaybeSync};
 use tokio_postgres::Row;
 
-use super::pool::Arguments;
+use super::pool::{Arguments, ConnectionPool};
 use super::{signed, unsigned};
 use crate::domain::key_range::KeyRange;
 use crate::store::port::{Entry, PAGE_BYTES, Page, Pending, Read, Record, Table};
@@ -13,6 +14,8 @@ pub(super) struct Queries {
     stream: String,
     log: String,
     get: String,
+    streams: String,
+    gets: String,
     scan: String,
     pub(super) head: String,
 }
@@ -28,11 +31,34 @@ impl Queries {
                  ) sized WHERE before < {PAGE_BYTES} ORDER BY {order}"
             )
         };
+        // The rows of many lookups, within the same limit on bytes. Each row has the place of its lookup, from 1.
+        let together = |lookups: &str, rows: &str, order: &str, payload: &str| {
+            format!(
+                "SELECT * FROM (
+                     SELECT found.*, w.place, sum(length({payload})) OVER (ORDER BY {order}) - length({payload}) AS before
+                     FROM {lookups}, LATERAL (SELECT {rows}) found
+                 ) sized WHERE before < {PAGE_BYTES} ORDER BY {order}"
+            )
+        };
         let records = format!("position, stream, version, body FROM {schema}.log");
         Self {
             stream: page(&format!("{records} WHERE stream = $2 AND version > $3 AND version > 0"), "version", "body"),
             log: page(&format!("{records} WHERE position > $2"), "position", "body"),
             get: format!("SELECT value FROM {schema}.cells WHERE tab = $1 AND key = $2 LIMIT 1"),
+            streams: together(
+                "unnest($1::bytea[], $2::bigint[], $3::bigint[]) WITH ORDINALITY w(stream, after, most, place)",
+                &format!(
+                    "{records} WHERE stream = w.stream AND version > w.after AND version > 0 ORDER BY version LIMIT w.most"
+                ),
+                "place, version",
+                "body",
+            ),
+            gets: together(
+                "unnest($1::smallint[], $2::bytea[]) WITH ORDINALITY w(tab, key, place)",
+                &format!("value FROM {schema}.cells WHERE tab = w.tab AND key = w.key LIMIT 1"),
+                "place",
+                "value",
+            ),
             scan: page(
                 &format!("key, value FROM {schema}.cells WHERE tab = $2 AND key >= $3 AND key < $4"),
                 "key",
@@ -44,10 +70,108 @@ impl Queries {
 }
 
 /// Something that can run the read queries, and so implements [`Read`].
-pub(super) trait QueryRunner: MaybeSend + MaybeSync {
+pub(super) trait QueryRunner: Sized + MaybeSend + MaybeSync {
     fn queries(&self) -> &Queries;
 
     fn rows(&self, sql: &str, arguments: Arguments<'_>) -> impl Future<Output = Result<Vec<Row>, Error>> + MaybeSend;
+
+    fn look_up_cell(&self, lookup: CellLookup) -> impl Future<Output = Result<Option<Vec<u8>>, Error>> + MaybeSend {
+        async move { lookup.alone(self).await }
+    }
+
+    fn look_up_stream(&self, lookup: StreamLookup) -> impl Future<Output = Result<Page<Record>, Error>> + MaybeSend {
+        async move { lookup.alone(self).await }
+    }
+}
+
+/// Runs each query on a connection of the read pool.
+#[derive(Clone)]
+pub(super) struct Pooled {
+    pub(super) pool: ConnectionPool,
+    pub(super) queries: Shared<Queries>,
+}
+
+impl QueryRunner for Pooled {
+    fn queries(&self) -> &Queries {
+        &self.queries
+    }
+
+    async fn rows(&self, sql: &str, arguments: Arguments<'_>) -> Result<Vec<Row>, Error> {
+        Ok(self.pool.query(sql, arguments).await?)
+    }
+}
+
+/// A read by key, of which one query can answer many.
+pub(super) trait Lookup: Sized + Send + Sync + 'static {
+    type Answer: Send;
+
+    fn alone(&self, runner: &impl QueryRunner) -> impl Future<Output = Result<Self::Answer, Error>> + Send;
+
+    /// The answers to the first of `lookups`: at least one, and as many as fit a page.
+    fn together(lookups: &[Self], runner: &Pooled) -> impl Future<Output = Result<Vec<Self::Answer>, Error>> + Send;
+}
+
+pub(super) struct CellLookup(Table, Vec<u8>);
+
+impl Lookup for CellLookup {
+    type Answer = Option<Vec<u8>>;
+
+    async fn alone(&self, runner: &impl QueryRunner) -> Result<Self::Answer, Error> {
+        let rows = runner.rows(&runner.queries().get, &[&(self.0 as i16), &self.1]).await?;
+        Ok(rows.first().map(|row| row.try_get(0)).transpose()?)
+    }
+
+    async fn together(lookups: &[Self], runner: &Pooled) -> Result<Vec<Self::Answer>, Error> {
+        let columns: (Vec<_>, Vec<_>) = lookups.iter().map(|Self(table, key)| (*table as i16, key)).unzip();
+        let rows = runner.rows(&runner.queries.gets, &[&columns.0, &columns.1]).await?;
+        let (found, _) = by_lookup(&rows, lookups.len(), "value")?;
+        found.iter().map(|rows| Ok(rows.first().map(|row| row.try_get(0)).transpose()?)).collect()
+    }
+}
+
+pub(super) struct StreamLookup {
+    stream: Vec<u8>,
+    after: Version,
+    limit: usize,
+}
+
+impl Lookup for StreamLookup {
+    type Answer = Page<Record>;
+
+    async fn alone(&self, runner: &impl QueryRunner) -> Result<Self::Answer, Error> {
+        let Self { stream, after, limit } = self;
+        records(
+            &runner.rows(&runner.queries().stream, &[&signed(*limit as u64), stream, &signed(after.get())]).await?,
+            *limit,
+        )
+    }
+
+    async fn together(lookups: &[Self], runner: &Pooled) -> Result<Vec<Self::Answer>, Error> {
+        let columns: (Vec<_>, Vec<_>, Vec<_>) = lookups
+            .iter()
+            .map(|Self { stream, after, limit }| (stream, signed(after.get()), signed(*limit as u64)))
+            .collect();
+        let rows = runner.rows(&runner.queries.streams, &[&columns.0, &columns.1, &columns.2]).await?;
+        let (found, is_cut_short) = by_lookup(&rows, lookups.len(), "body")?;
+        let pages = found.iter().zip(lookups).map(|(rows, lookup)| records(rows, lookup.limit));
+        let mut pages = pages.collect::<Result<Vec<_>, _>>()?;
+        pages.last_mut().into_iter().for_each(|last| last.more |= is_cut_short);
+        Ok(pages)
+    }
+}
+
+/// Divides `rows` among `count` lookups. If the limit on the bytes in the column `payload` has cut the result short,
+/// this ends with the last lookup that has a row, and also returns true.
+fn by_lookup<'a>(rows: &'a [Row], count: usize, payload: &str) -> Result<(Vec<&'a [Row]>, bool), Error> {
+    let places =
+        rows.iter().map(|row| Ok(row.try_get::<_, i64>("place")? as usize)).collect::<Result<Vec<_>, Error>>()?;
+    let bytes = |last: &Row| {
+        Ok::<_, Error>(last.try_get::<_, i64>("before")? as usize + last.try_get::<_, &[u8]>(payload)?.len())
+    };
+    let is_cut_short = rows.last().map_or(Ok(0), bytes)? >= PAGE_BYTES;
+    let answered = places.last().copied().filter(|_| is_cut_short).unwrap_or(count);
+    let start_of = |place: usize| places.partition_point(|earlier| *earlier < place);
+    Ok(((1..=answered).map(|place| &rows[start_of(place)..start_of(place + 1)]).collect(), is_cut_short))
 }
 
 /// The key that a scan uses as its upper bound if the range has none. It sorts after every stored key.
@@ -63,12 +187,7 @@ fn records(rows: &[Row], limit: usize) -> Result<Page<Record>, Error> {
 
 impl<S: QueryRunner> Read for S {
     fn stream<'a>(&'a self, stream: &'a [u8], after: Version, limit: usize) -> Pending<'a, Page<Record>> {
-        Box::pin(async move {
-            records(
-                &self.rows(&self.queries().stream, &[&signed(limit as u64), &stream, &signed(after.get())]).await?,
-                limit,
-            )
-        })
+        Box::pin(self.look_up_stream(StreamLookup { stream: stream.to_vec(), after, limit }))
     }
 
     fn log(&self, after: Position, limit: usize) -> Pending<'_, Page<Record>> {
@@ -78,10 +197,7 @@ impl<S: QueryRunner> Read for S {
     }
 
     fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>> {
-        Box::pin(async move {
-            let rows = self.rows(&self.queries().get, &[&(table as i16), &key]).await?;
-            Ok(rows.first().map(|row| row.try_get(0)).transpose()?)
-        })
+        Box::pin(self.look_up_cell(CellLookup(table, key.to_vec())))
     }
 
     fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {

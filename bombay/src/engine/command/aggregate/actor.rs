@@ -15,7 +15,6 @@ use crate::bus::answer::{Failure, Outcome, StoredRefusal};
 use crate::bus::call::Call;
 use crate::bus::stream::StreamId;
 use crate::domain::aggregate::Verdict;
-use crate::domain::codec;
 use crate::domain::event::Encoded;
 use crate::domain::order::Incarnation;
 use crate::engine::context::EngineContext;
@@ -241,7 +240,7 @@ impl<R: Routes> AggregateActor<R> {
             }
             let (body, event) = Body::of_event(encoded, metadata);
             live = live.apply(&event);
-            bodies.push(codec::encode(&body)?);
+            bodies.push(body.encode(self.context.store.format())?);
             metadata = body.metadata;
         }
         Ok((live, bodies))

@@ -3,16 +3,17 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use bombay_runtime::platform::Stopwatch;
+use bombay_runtime::platform::{Shared, Stopwatch};
 
 use super::Runner;
 use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
 use crate::engine::consumer::options::OnFailure;
 use crate::engine::consumer::parking::retry_at;
+use crate::engine::consumer::tail::Wanted;
 use crate::engine::consumer::{Consumer, Delivery, HandleError};
-use crate::engine::journal::record::Body;
+use crate::engine::journal::decoded::Decoded;
 use crate::store::partition::{Partition, Partitions};
-use crate::store::port::{Commit, Record, Table};
+use crate::store::port::{Commit, Table};
 use crate::{Error, Position};
 
 /// How far the cursor may run ahead of the stored checkpoint, over records that change nothing, before the checkpoint
@@ -21,7 +22,7 @@ const MAX_UNSAVED: u64 = 10_000;
 /// After this long, a batch with side effects commits what it has done, so that a crash repeats little.
 const MAX_DURATION: Duration = Duration::from_secs(1);
 
-enum Taken {
+pub(super) enum Taken {
     Handled,
     DeadLetter,
     /// The record is left for later, and the batch ends before it.
@@ -32,12 +33,10 @@ impl<C: Consumer> Runner<C> {
     /// Handles one batch. `end` is the log's last position from before the batch is read. A position up to `end` that
     /// has no record will never get one, so the cursor may pass it.
     pub(super) async fn advance(&mut self, end: Position) -> Result<(), Error> {
-        let (deliveries, mut cursor) = self.read(end).await?;
-        // A side effect cannot be taken back, so it must not follow from a record that a failover could still lose.
-        if let Some(last) = deliveries.last().filter(|_| C::HAS_SIDE_EFFECTS) {
-            self.context.confirm_log(self.incarnation, last.record.position).await?;
-        }
-        let (mut batch, mut commit) = (C::Batch::default(), Commit::default());
+        let (deliveries, mut cursor) = self.read(self.cursor, end, self.batch_size).await?;
+        // Only a batch that succeeds undoes this.
+        let size = std::mem::replace(&mut self.batch_size, deliveries.len().div_ceil(4).max(1));
+        let (mut batch, mut commit) = (self.consumer.begin(), Commit::default());
         let free: Vec<&Delivery> = deliveries.iter().filter(|delivery| self.holding_up(delivery).is_none()).collect();
         self.consumer.prepare(&mut batch, &free).await;
 
@@ -56,29 +55,45 @@ impl<C: Consumer> Runner<C> {
                 Taken::Handled => {}
                 Taken::DeadLetter => _ = failed_keys.insert(&delivery.ordering_key),
                 Taken::Left => {
-                    cursor = Position::new(position.get() - 1);
+                    cursor = position.previous();
                     break;
                 }
             }
             handled += 1;
         }
-        self.consumer.finish(&mut batch, &mut commit);
+        let touched = deliveries[..handled].iter().map(|delivery| delivery.partition).collect();
+        self.commit_batch(batch, commit, cursor, touched).await?;
+        // It grows back slowly, since each batch that is too large may take the store's whole time limit to fail.
+        self.batch_size = size.saturating_add(size / 8 + 1).min(self.options.commit_every);
+        Ok(())
+    }
 
-        let is_far_ahead = self.unsaved(cursor) >= MAX_UNSAVED;
-        if commit.is_empty() && !is_far_ahead && !(C::HAS_SIDE_EFFECTS && handled > 0) {
+    /// Commits `batch`, in which records of the `touched` partitions were taken, and moves the cursor to `cursor`.
+    pub(super) async fn commit_batch(
+        &mut self,
+        mut batch: C::Batch,
+        mut commit: Commit,
+        cursor: Position,
+        touched: Partitions,
+    ) -> Result<(), Error> {
+        self.consumer.finish(&mut batch, &mut commit);
+        let is_far_ahead = self.unsaved(cursor) >= MAX_UNSAVED && self.handles != Partitions::NONE;
+        if commit.is_empty() && !is_far_ahead && !(C::HAS_SIDE_EFFECTS && touched != Partitions::NONE) {
             (self.cursor, self.is_loaded) = (cursor, true);
+        } else if !self.commit(commit, cursor, if is_far_ahead { self.handles } else { touched }).await? {
             return Ok(());
         }
-        let touched =
-            if is_far_ahead { self.handles } else { deliveries.iter().map(|delivery| delivery.partition).collect() };
-        if self.commit(commit, cursor, touched).await? {
-            self.consumer.committed(batch);
-        }
+        self.consumer.committed(batch);
         Ok(())
     }
 
     /// Handles the record or makes it a dead letter.
-    async fn take(&mut self, delivery: &Delivery, batch: &mut C::Batch, commit: &mut Commit) -> Result<Taken, Error> {
+    pub(super) async fn take(
+        &mut self,
+        delivery: &Delivery,
+        batch: &mut C::Batch,
+        commit: &mut Commit,
+    ) -> Result<Taken, Error> {
         let (position, policy) = (delivery.record.position, self.options.on_failure);
         if let Some(error) = &delivery.routing_error
             && (policy == OnFailure::Stop || self.may_be_for_any_node(delivery))
@@ -96,7 +111,7 @@ impl<C: Consumer> Runner<C> {
                 self.dead_letter(delivery, true, format!("it waits behind the dead letter at position {first}"), 0)
             }
             None => {
-                let Err(error) = self.handle(batch, delivery).await else { return Ok(Taken::Handled) };
+                let Err(error) = self.handle(batch, commit, delivery).await else { return Ok(Taken::Handled) };
                 let lacks = self.lack(delivery, &error);
                 let letter = match error {
                     HandleError::Interrupted(error) => return Err(error),
@@ -130,39 +145,53 @@ impl<C: Consumer> Runner<C> {
     }
 
     /// The dead letter that must be handled before `delivery`, if there is one.
-    fn holding_up(&self, delivery: &Delivery) -> Option<Position> {
-        let same_key = self.parking.first_in(&delivery.ordering_key);
+    pub(super) fn holding_up(&self, delivery: &Delivery) -> Option<Position> {
+        let same_key = self.parking.first_in(&delivery.ordering_key).filter(|first| *first < delivery.record.position);
         same_key.or_else(|| self.parking.unrouted_before(&delivery.record).filter(|_| delivery.routing_error.is_none()))
     }
 
-    /// Reads the records that this runner is to handle, and returns them with the position at which the batch ends.
-    async fn read(&mut self, end: Position) -> Result<(Vec<Delivery>, Position), Error> {
-        let page = self.context.store.log(self.cursor, self.options.commit_every).await?;
-        let (mut deliveries, mut last) = (Vec::new(), self.cursor);
-        for record in page.items {
-            last = record.position;
-            let Some(delivery) = self.delivery(record, false) else { continue };
-            let is_mine = self.handles.has(delivery.partition) && last > self.saved.of(delivery.partition);
+    /// Reads up to `limit` records above `after`. Returns those that this runner is to handle, and the position up to
+    /// which it has read.
+    pub(super) async fn read(
+        &mut self,
+        after: Position,
+        end: Position,
+        limit: usize,
+    ) -> Result<(Vec<Delivery>, Position), Error> {
+        let mut span =
+            self.tail.read(&self.context, Wanted { incarnation: self.incarnation, after, end, limit }).await?;
+        let mut deliveries = Vec::new();
+        for delivery in span.records.into_iter().filter_map(|record| self.delivery(record, false)) {
+            let (position, partition) = (delivery.record.position, delivery.partition);
+            let is_mine = self.handles.has(partition) && position > self.saved.of(partition);
             if !is_mine && !delivery.lacks_key() {
                 continue;
             }
-            let names = &self.options.commit_after;
-            let ends_batch =
-                !names.is_empty() && Body::of(&delivery.record).is_ok_and(|body| names.contains(&body.name));
+            let ends_batch = self.ends_batch(&delivery);
             deliveries.push(delivery);
             if ends_batch {
-                return Ok((deliveries, last));
+                span.until = position;
+                break;
             }
         }
-        Ok((deliveries, if page.more { last } else { last.max(end) }))
+        // A side effect cannot be taken back, so it must not follow from a record that a failover could still lose.
+        if let Some(last) = deliveries.last().filter(|_| C::HAS_SIDE_EFFECTS) {
+            self.context.confirm_log(self.incarnation, last.record.position).await?;
+        }
+        Ok((deliveries, span.until))
     }
 
-    pub(super) fn delivery(&self, record: Record, is_retry: bool) -> Option<Delivery> {
+    pub(super) fn ends_batch(&self, delivery: &Delivery) -> bool {
+        let names = &self.options.commit_after;
+        !names.is_empty() && delivery.record.body().is_ok_and(|body| names.contains(&body.name))
+    }
+
+    pub(super) fn delivery(&self, record: Shared<Decoded>, is_retry: bool) -> Option<Delivery> {
         let (ordering_key, routing_error) = match self.consumer.ordering_key(&record) {
             Ok(ordering_key) => (ordering_key?, None),
             Err(error) => (record.stream.clone(), Some(error)),
         };
-        let partition = self.consumer.pinned_to().unwrap_or_else(|| Partition::of(&ordering_key));
+        let partition = self.pin.unwrap_or_else(|| Partition::of(&ordering_key));
         Some(Delivery {
             record,
             incarnation: self.incarnation,

@@ -1,14 +1,18 @@
 //! Drives one consumer, over this node's partitions, until the bus stops.
 //!
-//! When one record fails, it becomes a dead letter. After any other failure the runner drops what it holds in memory
+//! A consumer that folds works on one batch at a time (`batch.rs`), and one that calls the outside on a sliding window
+//! (`sliding.rs`). When one record fails, it becomes a dead letter. After any other failure the runner drops what it holds in memory
 //! and starts again from the stored checkpoint, which also tells it whether a commit with an unknown outcome landed.
 
 mod batch;
+mod calls;
 mod retry;
+mod sliding;
 mod stored;
 mod unreadable;
 
 use std::collections::HashMap;
+use std::future::pending;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -16,12 +20,16 @@ use bombay_runtime::platform::{self, Shared, catch_panic_async};
 use futures_util::future::{Either, select};
 use tokio::sync::{mpsc, watch};
 
+use self::calls::Calls;
 use self::retry::Attempt;
+use self::sliding::Sliding;
 use super::checkpoint::Checkpoint;
-use super::handle::{ConsumerHandle, ConsumerRequest, PendingRequest, Progress};
+use super::handle::{Answer, ConsumerHandle, ConsumerRequest, PendingRequest, Progress};
 use super::options::{ConsumerOptions, History};
 use super::parking::Parking;
+use super::tail::Tail;
 use super::watchdog::Watchdog;
+use super::window::Window;
 use super::{Consumer, Delivery, HandleError};
 use crate::domain::order::Incarnation;
 use crate::engine::context::EngineContext;
@@ -29,20 +37,32 @@ use crate::engine::context::placement::Assignment;
 use crate::engine::time::backoff::Backoff;
 use crate::engine::until_stopped;
 use crate::store::Access;
-use crate::store::partition::Partitions;
+use crate::store::partition::{Partition, Partitions};
 use crate::store::{leases::Fence, port::Commit};
 use crate::{Error, Position, Timestamp};
 
 /// The size of the queue of operators' requests. A further request waits for room in it.
 const REQUESTS: usize = 16;
-/// How long a batch may take to reach its commit once the bus stops.
+/// How many records a sliding window reads at once.
+const PAGE: usize = 1_024;
+/// Once the bus stops, how long a batch may take to reach its commit. The calls of a window get as long again to end.
 const GRACE: Duration = Duration::from_secs(1);
 
 struct Runner<C> {
-    consumer: C,
+    consumer: Shared<C>,
     context: Shared<EngineContext>,
+    tail: Shared<Tail>,
     name: String,
     options: ConsumerOptions,
+    /// How many calls a consumer with a sliding window makes at once. It is `None` for one that works on batches.
+    concurrency: Option<usize>,
+    window: Window,
+    sliding: Sliding,
+    calls: Calls,
+    /// The most records in the next batch. It shrinks after a failure, which the batch's size may have caused.
+    batch_size: usize,
+    /// See [`Consumer::pinned_to`].
+    pin: Option<Partition>,
     /// The consumer's partitions whose leases this node holds, and the fences for them.
     owned: Partitions,
     fences: Vec<Fence>,
@@ -51,7 +71,7 @@ struct Runner<C> {
     /// The partitions whose records the runner handles. This equals `owned`, except for a consumer that is pinned to a
     /// partition held here, which handles the records of all partitions.
     handles: Partitions,
-    /// The last position that has been read. It runs ahead of `saved` over records that change nothing.
+    /// Every record up to here has been committed, or has a mark. It runs ahead of `saved` over records that change nothing.
     cursor: Position,
     saved: Checkpoint,
     parking: Parking,
@@ -80,6 +100,7 @@ struct Inputs {
 pub(crate) async fn start<C: Consumer>(
     consumer: C,
     context: Shared<EngineContext>,
+    tail: Shared<Tail>,
     name: String,
     options: ConsumerOptions,
 ) -> Result<ConsumerHandle, Error> {
@@ -115,9 +136,18 @@ pub(crate) async fn start<C: Consumer>(
         };
         let (owned, handles, fences, parking, failed_sql) = Default::default();
         let (incarnation, stopped, is_loaded, has_caught_up) = Default::default();
+        let consumer = Shared::new(consumer);
+        let (calls, calling) = calls::channel(consumer.clone(), context.stop.subscribe());
         let runner = Runner {
+            concurrency: consumer.concurrency(options.on_failure).map(|default| options.concurrency_or(default)),
+            window: Window::default(),
+            sliding: Sliding::default(),
+            calls,
+            pin: consumer.pinned_to(),
+            batch_size: options.commit_every,
             consumer,
             context,
+            tail,
             name,
             options,
             owned,
@@ -135,7 +165,9 @@ pub(crate) async fn start<C: Consumer>(
             progress,
             watchdog,
         };
-        platform::spawn(runner.run(inputs));
+        platform::spawn(async {
+            select(pin!(runner.run(inputs)), pin!(calling)).await;
+        });
     }
     Ok(handle)
 }
@@ -143,15 +175,19 @@ pub(crate) async fn start<C: Consumer>(
 impl<C: Consumer> Runner<C> {
     async fn run(mut self, mut inputs: Inputs) {
         let mut stop = inputs.stop.clone();
+        let grace = if self.concurrency.is_some() { 2 * GRACE } else { GRACE };
         let mut working = pin!(async {
             self.supervise(&mut inputs).await;
+            // These commits only spare the next start some work, so a failure is ignored.
+            if self.is_loaded && self.concurrency.is_some() && self.drain(GRACE).await.is_err() {
+                return;
+            }
             if self.is_loaded && self.unsaved(self.cursor) > 0 {
-                // This checkpoint only spares the next start some reading, so a failure is ignored.
                 let _ = self.commit(Commit::default(), self.cursor, self.handles).await;
             }
         });
         if until_stopped(&mut stop, &mut working).await.is_none() {
-            platform::timeout(GRACE, working).await;
+            platform::timeout(grace, working).await;
         }
     }
 
@@ -166,7 +202,7 @@ impl<C: Consumer> Runner<C> {
             match stepped.unwrap_or_else(|panic| Err(Error::Panicked(panic.to_string()))) {
                 Ok(()) => {
                     backoff = Backoff::default();
-                    self.watchdog.end_step(self.stopped.is_some());
+                    self.watchdog.end_step(self.stopped.is_some() || self.window.running() > 0);
                     self.publish();
                     request = self.wait_for_work(inputs).await;
                 }
@@ -200,7 +236,7 @@ impl<C: Consumer> Runner<C> {
             (self.is_loaded, self.has_caught_up, self.stopped) = (false, false, None);
             self.untried_from = Some(Position::ZERO);
         }
-        let pin = self.consumer.pinned_to();
+        let pin = self.pin;
         let owned = pin.map_or(leases.owned, |pin| leases.owned.intersection(pin.into()));
         let fences = leases.fences(owned);
         if (owned, &fences) != (self.owned, &self.fences) {
@@ -208,7 +244,7 @@ impl<C: Consumer> Runner<C> {
             (self.owned, self.fences, self.is_loaded, self.stopped) = (owned, fences, false, None);
             self.untried_from = Some(Position::ZERO);
             // Another node may have run an older version of a projection meanwhile.
-            self.has_caught_up &= pin.is_none();
+            self.has_caught_up &= pin.is_none() && !self.consumer.is_split();
         }
     }
 
@@ -220,40 +256,61 @@ impl<C: Consumer> Runner<C> {
         self.stopped.is_none() && self.handles != Partitions::NONE
     }
 
+    fn wants_records(&self) -> bool {
+        self.is_reading() && self.window.has_room()
+    }
+
     async fn wait_for_work(
         &mut self,
         Inputs { requests, head, assignments, stop }: &mut Inputs,
     ) -> Option<PendingRequest> {
-        let (cursor, is_reading, clock) = (self.cursor, self.is_reading(), &self.context.clock);
-        let retry_at = self.next_retry();
-        if clock.has_reached(retry_at) || (is_reading && *head.borrow() > cursor) {
+        let (cursor, wants_records, clock) =
+            (self.cursor.max(self.sliding.read_to), self.wants_records(), &self.context.clock);
+        let retry_at = if self.window.has_room_for_retry() { self.next_retry() } else { Timestamp::MAX };
+        let commit_in = if self.has_retry_to_commit() { Some(Duration::ZERO) } else { self.sliding.commit_in() };
+        if clock.has_reached(retry_at)
+            || commit_in == Some(Duration::ZERO)
+            || (wants_records && *head.borrow() > cursor)
+        {
             platform::yield_now().await;
         }
         let records = async {
-            if !is_reading || head.wait_for(|head| *head > cursor).await.is_err() {
-                std::future::pending::<()>().await;
+            if !wants_records || head.wait_for(|head| *head > cursor).await.is_err() {
+                pending::<()>().await;
             }
         };
-        let (records, retry, moved, request) =
-            (pin!(records), pin!(clock.reached(retry_at)), pin!(assignments.changed()), pin!(requests.recv()));
-        match until_stopped(stop, select(request, select(records, select(retry, moved)))).await? {
-            Either::Left((Some(request), _)) => Some(request),
+        let commit = async {
+            match commit_in {
+                Some(Duration::ZERO) => {}
+                Some(wait) => platform::sleep(wait).await,
+                None => pending().await,
+            }
+        };
+        let mut ended = None;
+        let woken = {
+            let call = async { ended = self.calls.ended.recv().await };
+            let (call, records, commit, retry) =
+                (pin!(call), pin!(records), pin!(commit), pin!(clock.reached(retry_at)));
+            let (moved, request) = (pin!(assignments.changed()), pin!(requests.recv()));
+            let work = select(select(call, records), select(commit, select(retry, moved)));
+            match until_stopped(stop, select(request, work)).await? {
+                Either::Left((request, _)) => Some(request),
+                Either::Right(_) => None,
+            }
+        };
+        ended.into_iter().for_each(|(call, outcome)| self.call_ended(call, outcome));
+        match woken {
+            Some(Some(request)) => Some(request),
             // The consumer's handle has been dropped, so the bus is about to stop this task.
-            Either::Left((None, _)) => until_stopped(stop, std::future::pending()).await,
-            Either::Right(_) => None,
+            Some(None) => until_stopped(stop, pending()).await,
+            None => None,
         }
     }
 
-    /// Serves a request if there is one, retries a dead letter if one is due, and handles one batch of records.
+    /// Serves a request if there is one, retries a dead letter if one is due, and goes on with the records of the log.
     async fn step(&mut self, end: Position, request: Option<PendingRequest>) -> Result<(), Error> {
-        if let Some((request, reply)) = request {
-            let served = self.serve(request).await;
-            // The progress is published before the reply, so that a `settle` after the reply sees the request's effect.
-            if served.is_ok() {
-                self.publish();
-            }
-            reply.send(served.clone().flatten());
-            served.map(drop)?;
+        if let Some((request, answer)) = request {
+            self.serve(request, answer).await?;
         }
         self.load().await?;
         // A status request waits until the progress names the partitions that this node has gained. So they are
@@ -268,47 +325,80 @@ impl<C: Consumer> Runner<C> {
             }
         }
         let (retry_at, position) = self.parking.next_retry();
-        if self.context.clock.has_reached(retry_at) {
+        if self.context.clock.has_reached(retry_at) && self.window.has_room_for_retry() {
             // A failed retry is recorded in its dead letter. But if the dead letter is gone, `parking` is out of date.
-            if self.retry(position, Attempt::Retry).await? == Err(Error::NotFound) {
+            if self.concurrency.is_some() {
+                self.start_retry(position, None).await?;
+            } else if self.retry(position, Attempt::Retry).await? == Err(Error::NotFound) {
                 return Err(Error::Conflict);
             }
             self.load().await?;
         }
-        if self.is_reading() && self.cursor < end {
-            self.advance(end).await?;
+        match self.concurrency {
+            Some(concurrency) => self.slide(end, concurrency).await?,
+            None if self.is_reading() && self.cursor < end => self.advance(end).await?,
+            None => {}
         }
         if self.is_reading() && self.cursor >= end && !self.has_caught_up {
             // A projection is about to delete its older versions, after which only its checkpoint tells it from a new one.
             if self.saved.is_new() && self.options.history == History::SkipUnlessRebuilding {
                 self.commit(Commit::default(), self.cursor, self.handles).await?;
             }
-            self.consumer.caught_up(&self.fences).await?;
+            self.consumer.caught_up(self.owned, &self.fences).await?;
             self.has_caught_up = true;
         }
         Ok(())
     }
 
-    /// Carries out an operator's request. The inner result is the answer to the operator, and the outer one is the
-    /// runner's own failure.
-    async fn serve(&mut self, request: ConsumerRequest) -> Result<Result<(), Error>, Error> {
-        self.load().await?;
-        let answer = match request {
-            ConsumerRequest::Retry(position) => self.retry(position, Attempt::Retry).await,
-            ConsumerRequest::Discard(position) => self.discard(position).await,
-            ConsumerRequest::Resume => {
+    /// Carries out an operator's request.
+    async fn serve(&mut self, request: ConsumerRequest, answer: Answer) -> Result<(), Error> {
+        let outcome = match (self.load().await, request) {
+            (Err(error), _) => Err(error),
+            (_, ConsumerRequest::Retry(position)) if self.concurrency.is_some() => {
+                return self.start_retry(position, Some(answer)).await;
+            }
+            (_, ConsumerRequest::Retry(position)) => self.retry(position, Attempt::Retry).await,
+            (_, ConsumerRequest::Discard(position)) => self.discard(position).await,
+            (_, ConsumerRequest::Resume) => {
                 self.stopped = None;
                 Ok(Ok(()))
             }
-            ConsumerRequest::Reread => {
+            (_, ConsumerRequest::Reread) => {
                 self.consumer.reloaded();
                 Ok(Ok(()))
             }
-        }?;
-        self.load().await.map(|()| answer)
+        };
+        self.answer(Some(answer), outcome).await
     }
 
-    async fn handle(&mut self, batch: &mut C::Batch, delivery: &Delivery) -> Result<(), HandleError> {
+    /// Ends a request. The inner result of `outcome` is for the operator, and the outer one is the runner's own failure.
+    async fn answer(
+        &mut self,
+        answer: Option<Answer>,
+        mut outcome: Result<Result<(), Error>, Error>,
+    ) -> Result<(), Error> {
+        if outcome.is_ok() {
+            outcome = self.load().await.and(outcome);
+        }
+        // The progress is published before the answer, so that a `settle` after the answer sees the request's effect.
+        if outcome.is_ok() {
+            self.publish();
+        }
+        answer.into_iter().for_each(|answer| answer.send(outcome.clone().flatten()));
+        outcome.map(drop)
+    }
+
+    /// Handles the record now, unless the window has done so. Either way, `commit` or `batch` gets what it has written.
+    async fn handle(
+        &mut self,
+        batch: &mut C::Batch,
+        commit: &mut Commit,
+        delivery: &Delivery,
+    ) -> Result<(), HandleError> {
+        if let Some(outcome) = self.window.take_outcome(delivery.record.position) {
+            commit.merge(outcome.writes);
+            return outcome.result;
+        }
         if let Some(error) = self.failed_sql.get(&delivery.record.position) {
             return Err(HandleError::Failed(error.clone()));
         }
@@ -320,14 +410,17 @@ impl<C: Consumer> Runner<C> {
     }
 
     fn publish(&self) {
-        self.watchdog.follow(&self.parking);
-        let trouble = self.stopped.clone().map(|reason| Error::Stopped { consumer: self.name.clone(), reason });
+        self.watchdog.follow(|position, key| {
+            self.parking.first_in(key) == Some(position) || self.window.get(position).is_some()
+        });
+        let stopped = self.stopped.clone().map(|reason| Error::Stopped { consumer: self.name.clone(), reason });
+        let unfinished = self.window.after(Position::ZERO).next().map(|slot| slot.delivery.record.position.previous());
         let now = Progress {
             owned: self.owned,
-            cursor: self.cursor,
-            next_retry: self.next_retry(),
+            cursor: unfinished.map_or(self.cursor, |unfinished| unfinished.min(self.cursor)),
+            next_retry: if self.window.is_retrying() { Timestamp::MIN } else { self.next_retry() },
             parked: self.parking.parked(),
-            trouble,
+            trouble: stopped.or_else(|| self.sliding.stalled.values().next().cloned()),
         };
         self.progress.send_if_modified(|known| std::mem::replace(known, now.clone()) != now);
     }

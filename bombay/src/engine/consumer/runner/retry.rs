@@ -2,11 +2,14 @@
 //!
 //! The inner `Result` of these methods is the answer to the operator. The outer one is the runner's own failure.
 
+use bombay_runtime::platform::Shared;
+
 use super::Runner;
 use crate::engine::consumer::dead_letter::{self, Lack, StoredDeadLetter};
 use crate::engine::consumer::options::OnFailure;
 use crate::engine::consumer::parking::retry_at;
-use crate::engine::consumer::{Consumer, HandleError};
+use crate::engine::consumer::{Consumer, Delivery, HandleError};
+use crate::engine::journal::decoded::Decoded;
 use crate::store::port::{Commit, Table};
 use crate::{Error, Position, Timestamp};
 
@@ -35,21 +38,14 @@ impl<C: Consumer> Runner<C> {
             Ok(letter) => letter,
             Err(error) => return Ok(Some(Err(error))),
         };
-        let (record, mut batch) = (self.context.store.record_at(position).await?, C::Batch::default());
-        let delivery = self.delivery(record, true);
-        let first_of_key = letter.parks.as_ref().and_then(|key| self.parking.first_in(key));
-        let unrouted = delivery.as_ref().and_then(|delivery| self.parking.unrouted_before(&delivery.record));
-        if let Some(key) = &letter.parks
-            && let Some(first) = first_of_key.filter(|first| *first != position).or(unrouted)
-        {
-            if first_of_key == Some(position) {
-                self.parking.retry_later(key, None);
-            }
+        let (delivery, mut batch) = (self.delivery_at(position).await?, self.consumer.begin());
+        if let Some((key, first)) = letter.parks.as_ref().zip(self.going_first(&letter, position, delivery.as_ref())) {
+            self.parking.postpone(key, position);
             let waits = format!("it waits behind the dead letter at position {first}, which must go first");
             return Ok(Some(Err(Error::Invalid(waits))));
         }
         let handled = match &delivery {
-            Some(delivery) => self.handle(&mut batch, delivery).await,
+            Some(delivery) => self.handle(&mut batch, &mut commit, delivery).await,
             None => Ok(()),
         };
         let lacks = delivery.as_ref().zip(handled.as_ref().err()).and_then(|(delivery, error)| {
@@ -97,6 +93,31 @@ impl<C: Consumer> Runner<C> {
         let is_stored = self.commit(commit, self.cursor, self.handles).await?;
         self.is_loaded &= !must_reload;
         Ok(is_stored.then(|| self.consumer.committed(batch)).map(|()| outcome))
+    }
+
+    /// The record of the dead letter at `position`, if retrying that would call the consumer.
+    pub(super) async fn retry_to_call(&mut self, position: Position) -> Result<Option<Delivery>, Error> {
+        let letter = self.take_dead_letter(position, &mut Commit::default()).await?;
+        let Some(letter) = letter.filter(|letter| self.handles.has(letter.partition)) else { return Ok(None) };
+        let delivery = self.delivery_at(position).await?.filter(|delivery| delivery.routing_error.is_none());
+        Ok(delivery.filter(|delivery| self.going_first(&letter, position, Some(delivery)).is_none()))
+    }
+
+    /// The record at `position` for a retry, or `None` if it is no longer for this consumer.
+    pub(super) async fn delivery_at(&mut self, position: Position) -> Result<Option<Delivery>, Error> {
+        let record = self.context.store.record_at(position).await?;
+        Ok(self.delivery(Shared::new(Decoded::new(record)), true))
+    }
+
+    /// The dead letter that `letter`, which is at `position`, waits behind.
+    fn going_first(
+        &self,
+        letter: &StoredDeadLetter,
+        position: Position,
+        delivery: Option<&Delivery>,
+    ) -> Option<Position> {
+        let first_of_key = self.parking.first_in(letter.parks.as_ref()?).filter(|first| *first != position);
+        first_of_key.or_else(|| self.parking.unrouted_before(&delivery?.record))
     }
 
     pub(super) async fn discard(&mut self, position: Position) -> Result<Result<(), Error>, Error> {

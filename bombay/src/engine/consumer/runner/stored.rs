@@ -21,10 +21,21 @@ pub(super) async fn first_checkpoint(
     options: &ConsumerOptions,
 ) -> Result<Checkpoint, Error> {
     let saved = Checkpoint::read(&*context.store, name).await?;
-    if !saved.is_new() || context.access == Access::ReadOnly || !skips_history(consumer, options).await? {
+    if context.access == Access::ReadOnly {
         return Ok(saved);
     }
-    start_at(context, name, context.store.refresh().await?).await
+    if !saved.is_new() && consumer.recent_changes().is_some() && saved.is_split() != consumer.is_split() {
+        let change = if consumer.is_split() {
+            "without a `partition`, and now has one"
+        } else {
+            "with a `partition`, and now has none"
+        };
+        return Err(Error::Wiring(format!("`{name}` was built {change}; raise its `version`")));
+    }
+    if !saved.is_new() || !skips_history(consumer, options).await? {
+        return Ok(saved);
+    }
+    start_at(consumer, context, name, context.store.refresh().await?).await
 }
 
 async fn skips_history(consumer: &impl Consumer, options: &ConsumerOptions) -> Result<bool, Error> {
@@ -36,9 +47,14 @@ async fn skips_history(consumer: &impl Consumer, options: &ConsumerOptions) -> R
 }
 
 /// Gives a consumer that has no checkpoint one at `position`.
-async fn start_at(context: &EngineContext, name: &str, position: Position) -> Result<Checkpoint, Error> {
+async fn start_at(
+    consumer: &impl Consumer,
+    context: &EngineContext,
+    name: &str,
+    position: Position,
+) -> Result<Checkpoint, Error> {
     let mut commit = Commit::default();
-    Checkpoint::default().raised(name, Partitions::ALL, position, &mut commit)?;
+    Checkpoint::create(name, consumer.is_split(), position, &mut commit)?;
     match context.commit(commit).await {
         // A conflict means that another node has just stored the first checkpoint.
         Ok(_) | Err(CommitError::Conflict) => Checkpoint::read(&*context.store, name).await,
@@ -55,8 +71,13 @@ impl<C: Consumer> Runner<C> {
         self.saved = match Checkpoint::read(&*self.context.store, &self.name).await? {
             // The store has gone back to before this consumer's first start. All that it has kept is history, and the
             // records since then stand above the checkpoint that is lost.
-            stored if stored.is_new() && skips_history(&self.consumer, &self.options).await? => {
-                start_at(&self.context, &self.name, self.saved.lowest(Partitions::ALL)).await?
+            stored if stored.is_new() && skips_history(&*self.consumer, &self.options).await? => {
+                start_at(&*self.consumer, &self.context, &self.name, self.saved.lowest(Partitions::ALL)).await?
+            }
+            // No node writes a row before there is a checkpoint, so any node may delete those that are left over.
+            stored if stored.is_new() && self.consumer.is_split() && self.handles != Partitions::NONE => {
+                self.consumer.reset(&self.fences).await?;
+                start_at(&*self.consumer, &self.context, &self.name, Position::ZERO).await?
             }
             stored => stored,
         };
@@ -65,6 +86,9 @@ impl<C: Consumer> Runner<C> {
         }
         self.cursor = self.saved.lowest(self.handles);
         self.load_dead_letters().await?;
+        if self.concurrency.is_some() {
+            self.load_window().await?;
+        }
         self.is_loaded = true;
         self.consumer.reloaded();
         Ok(())
@@ -99,6 +123,11 @@ impl<C: Consumer> Runner<C> {
         Ok(())
     }
 
+    /// An empty commit that the store refuses unless the runner's leases and the store's incarnation still hold.
+    pub(super) fn fenced(&self) -> Commit {
+        Commit { fences: self.fences.clone(), incarnation: Some(self.incarnation), ..Commit::default() }
+    }
+
     /// How many positions `cursor` is ahead of the stored checkpoint.
     pub(super) fn unsaved(&self, cursor: Position) -> u64 {
         cursor.get().saturating_sub(self.saved.lowest(self.handles).get())
@@ -116,8 +145,7 @@ impl<C: Consumer> Runner<C> {
     ) -> Result<bool, Error> {
         let touched = if self.handles == Partitions::ALL { self.handles } else { touched.intersection(self.handles) };
         let saved = self.saved.raised(&self.name, touched, cursor, &mut commit)?;
-        commit.fences.clone_from(&self.fences);
-        commit.incarnation = Some(self.incarnation);
+        commit.merge(self.fenced());
         self.is_loaded = false;
         match self.context.commit(commit).await {
             Ok(_) => (self.cursor, self.saved, self.is_loaded) = (cursor, saved, true),

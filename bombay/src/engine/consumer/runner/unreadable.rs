@@ -6,8 +6,10 @@ use super::retry::Attempt;
 use crate::domain::key_range::KeyRange;
 use crate::engine::consumer::dead_letter::{self, Lack, StoredDeadLetter};
 use crate::engine::consumer::options::OnFailure;
+use crate::engine::consumer::window::Anchor;
 use crate::engine::consumer::{Consumer, Delivery, HandleError};
-use crate::store::port::{Commit, Table};
+use crate::store::partition::Partitions;
+use crate::store::port::Table;
 use crate::{Error, Position, Timestamp};
 
 /// How many dead letters are looked at in one step.
@@ -34,8 +36,11 @@ impl<C: Consumer> Runner<C> {
 
     /// What this release lacks to handle `delivery`, if that is why it ended in `error`.
     pub(super) fn lack(&self, delivery: &Delivery, error: &HandleError) -> Option<Lack> {
+        let position = delivery.record.position;
+        let is_overtaken = self.window.get(position).is_some_and(|slot| slot.anchor == Anchor::Mark);
         match error {
-            _ if delivery.lacks_key() => Some(Lack::Key { passed: self.saved.passed(delivery.record.position) }),
+            _ if delivery.lacks_key() && is_overtaken => Some(Lack::Key { passed: Partitions::NONE }),
+            _ if delivery.lacks_key() => Some(Lack::Key { passed: self.saved.passed(position) }),
             HandleError::Unknown(_) => Some(Lack::Content),
             HandleError::Failed(error) if error.needs_other_release() => Some(Lack::Content),
             _ => None,
@@ -53,10 +58,10 @@ impl<C: Consumer> Runner<C> {
     ) -> Result<Option<StoredDeadLetter>, Error> {
         let keeps_order = self.options.on_failure != OnFailure::Skip;
         let mut routed = StoredDeadLetter { lacks: Some(Lack::Content), ..letter.clone() };
-        match self.delivery(self.context.store.record_at(position).await?, true) {
+        match self.delivery_at(position).await? {
             Some(delivery) if delivery.lacks_key() => {
                 if keeps_order {
-                    self.parking.hold_stream(delivery.record.stream, position);
+                    self.parking.hold_stream(delivery.record.stream.clone(), position);
                 }
                 return Ok(Some(letter));
             }
@@ -70,8 +75,7 @@ impl<C: Consumer> Runner<C> {
             return Ok(Some(letter));
         }
         let key = dead_letter::key(&self.name, position);
-        let mut commit =
-            Commit { fences: self.fences.clone(), incarnation: Some(self.incarnation), ..Commit::default() };
+        let mut commit = self.fenced();
         commit.expect(Table::DeadLetters, key.clone(), Some(bytes));
         let is_handled = matches!(letter.lacks, Some(Lack::Key { passed }) if passed.has(routed.partition));
         match is_handled {

@@ -7,8 +7,8 @@ use crate::domain::codec;
 use crate::domain::key::{id_bytes, stored_key};
 use crate::domain::saga::{Reaction, react};
 use crate::engine::consumer::Sources;
+use crate::engine::journal::decoded::Decoded;
 use crate::engine::journal::record::RefusedCommand;
-use crate::store::port::Record;
 use crate::{Error, Refused, Saga, StateOf, Stored, Target, Timestamp};
 
 pub(crate) struct Handlers<S: Saga> {
@@ -22,8 +22,8 @@ impl<S: Saga> Default for Handlers<S> {
     }
 }
 
-type Correlate = dyn Fn(&Record) -> Result<Option<Vec<u8>>, Error> + Send + Sync;
-type ReactTo<S> = dyn Fn(&StateOf<S>, &Record) -> Reaction<S> + Send + Sync;
+type Correlate = dyn Fn(&Decoded) -> Result<Option<Vec<u8>>, Error> + Send + Sync;
+type ReactTo<S> = dyn Fn(&StateOf<S>, &Decoded) -> Reaction<S> + Send + Sync;
 
 pub(crate) struct Source<S: Saga> {
     pub(super) correlate: Box<Correlate>,
@@ -31,20 +31,20 @@ pub(crate) struct Source<S: Saga> {
 }
 
 impl<S: Saga> Source<S> {
-    pub(crate) fn new<E: DomainEvent, const N: usize>(read: fn(&Record) -> Result<E, Error>) -> Self
+    pub(crate) fn new<E: DomainEvent, const N: usize>(read: fn(&Decoded) -> Result<&E, Error>) -> Self
     where
         S: React<E, N>,
     {
         Self {
-            correlate: Box::new(move |record| S::correlate(&read(record)?).as_ref().map(id_bytes).transpose()),
-            react: Box::new(move |state, record| react::<S, E, N>(state, &read(record)?)),
+            correlate: Box::new(move |record| S::correlate(read(record)?).as_ref().map(id_bytes).transpose()),
+            react: Box::new(move |state, record| react::<S, E, N>(state, read(record)?)),
         }
     }
 
     /// Routes each event by its aggregate's id, which is known even for an event that cannot be read.
     pub(crate) fn by_id(self) -> Self {
         let correlate =
-            |record: &Record| id_bytes(&stored_key::<S::CorrelationKey>(stream::parts(&record.stream)?.id)?).map(Some);
+            |record: &Decoded| id_bytes(&stored_key::<S::CorrelationKey>(stream::parts(&record.stream)?.id)?).map(Some);
         Self { correlate: Box::new(correlate), ..self }
     }
 }

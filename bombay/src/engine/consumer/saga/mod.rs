@@ -2,15 +2,17 @@
 //!
 //! An instance's events, with their deadlines and commands, are committed together with the checkpoint that moves past
 //! the record which caused them.
-//! Instances are loaded for one batch and then dropped, so an idle one costs no memory.
+//! A batch's instances are loaded side by side, and a bounded number of them is kept for the next batches.
 
 pub(crate) mod handlers;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use bombay_runtime::platform::Shared;
+use bombay_runtime::platform::{Mutex, Shared};
+use futures_util::future::join_all;
+use nexus::AggregateState;
 
-use self::handlers::Handlers;
+use self::handlers::{Handlers, Source};
 use super::reactor::stored_intent;
 use super::{Consumer, Delivery, HandleError};
 use crate::bus::stream::{self, StreamKind};
@@ -19,14 +21,21 @@ use crate::domain::key::stored_key;
 use crate::domain::saga::Reaction;
 use crate::engine::command::router::Router;
 use crate::engine::context::EngineContext;
+use crate::engine::journal::decoded::Decoded;
 use crate::engine::journal::fold::{Deadline, Instance, OfSaga};
 use crate::engine::journal::record::{Body, FiredDeadline, RefusedCommand, StoredIntent};
 use crate::engine::journal::snapshot;
 use crate::engine::panic_to_error;
 use crate::engine::time::due::{DueEntry, DueTask};
-use crate::store::port::{Append, Commit, Record};
+use crate::store::port::{Append, Commit};
 use crate::wiring::DeadlineHandler;
-use crate::{Error, Intents, Saga, StateOf, Version};
+use crate::{Error, Intents, Position, Saga, StateOf, Version};
+
+/// The instances that are kept between batches are dropped once they are more than this many.
+const MAX_KEPT: usize = 2_048;
+
+/// Instances by their streams.
+type Instances<S> = HashMap<Vec<u8>, Instance<StateOf<S>>>;
 
 pub(crate) struct SagaRunner<S: Saga> {
     context: Shared<EngineContext>,
@@ -35,12 +44,27 @@ pub(crate) struct SagaRunner<S: Saga> {
     /// The prefixes of the names of the streams that hold this saga's fired deadlines, and its refused commands.
     deadline_notes: Vec<u8>,
     refusal_notes: Vec<u8>,
+    /// Instances as they are stored. They stay so, since this runner is their only writer until it reloads.
+    kept: Mutex<Instances<S>>,
 }
 
-/// An instance that has recorded events in the current batch.
-pub(crate) struct ChangedInstance<S: Saga> {
-    /// The instance's state. It is `None` after a handler has failed, until it is rebuilt from the store and `bodies`.
-    live: Option<Instance<StateOf<S>>>,
+pub(crate) struct Batch<S: Saga> {
+    /// The instances as the batch has left them so far. One whose handler has failed is missing, until it is rebuilt
+    /// from the store and its `Change`.
+    instances: Instances<S>,
+    changes: BTreeMap<Vec<u8>, Change>,
+    /// The records that are known to change nothing, whatever their instance has been through.
+    ignored: BTreeSet<Position>,
+}
+
+impl<S: Saga> Default for Batch<S> {
+    fn default() -> Self {
+        Self { instances: HashMap::new(), changes: BTreeMap::new(), ignored: BTreeSet::new() }
+    }
+}
+
+/// What an instance has recorded in the current batch.
+struct Change {
     stored_version: Version,
     stored_deadlines: Vec<Deadline>,
     deadlines: Vec<Deadline>,
@@ -55,11 +79,28 @@ impl<S: Saga> SagaRunner<S> {
             handlers,
             deadline_notes: StreamKind::Deadline.prefix(S::NAME),
             refusal_notes: StreamKind::Refusal.prefix(S::NAME),
+            kept: Mutex::new(HashMap::new()),
         }
     }
 
+    /// Whether the saga does nothing about `delivery`, where that can be told without loading its instance. That is so
+    /// if the saga's state has no fields.
+    fn ignores(&self, delivery: &Delivery) -> bool {
+        let source = self.handlers.sources.of(&delivery.record).filter(|_| size_of::<StateOf<S>>() == 0);
+        let react = |source: &Source<S>| panic_to_error(|| (source.react)(&StateOf::<S>::initial(), &delivery.record));
+        source.is_some_and(|source| react(source).is_ok_and(|events| events.is_empty()))
+    }
+
+    async fn load(&self, saga: &[u8], change: Option<&Change>) -> Result<Instance<StateOf<S>>, Error> {
+        let mut live = snapshot::load::<OfSaga<S>>(&*self.context.store, saga).await?;
+        for body in change.iter().flat_map(|change| &change.bodies) {
+            live = live.replay(&Body::decode(body)?)?;
+        }
+        Ok(live)
+    }
+
     /// The stream of the instance that a record is routed to, if any.
-    fn instance_of(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
+    fn instance_of(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error> {
         let addressed = [&self.deadline_notes, &self.refusal_notes]
             .into_iter()
             .find_map(|prefix| record.stream.strip_prefix(&prefix[..]));
@@ -71,10 +112,11 @@ impl<S: Saga> SagaRunner<S> {
         Ok(key.map(|key| StreamKind::Saga.stream(S::NAME, &key)))
     }
 
-    fn react(&self, live: &Instance<StateOf<S>>, record: &Record, body: &Body) -> Result<Reaction<S>, HandleError> {
-        let (state, time) = (&live.state, body.metadata.time);
+    fn react(&self, live: &Instance<StateOf<S>>, record: &Decoded) -> Result<Reaction<S>, HandleError> {
+        let state = &live.state;
         match stream::parts(&record.stream)?.kind {
             StreamKind::Deadline => {
+                let body = record.body()?;
                 let fired: FiredDeadline = codec::decode(&body.payload)?;
                 // A deadline that was cancelled or replaced after it fired must not reach the saga.
                 if !live
@@ -88,9 +130,10 @@ impl<S: Saga> SagaRunner<S> {
                 let handler = DeadlineHandler::<S>::named(&body.name);
                 let handler = handler
                     .ok_or_else(|| HandleError::Unknown(format!("no `#[deadline]` method takes `{}`", body.name)))?;
-                Ok((handler.react)(state, &fired.payload, fired.at, time))
+                Ok((handler.react)(state, &fired.payload, fired.at, body.metadata.time))
             }
             StreamKind::Refusal => {
+                let body = record.body()?;
                 let refused: RefusedCommand = codec::decode(&body.payload)?;
                 let reason = |why: &str| format!("`{}` was refused ({}), and {why}", body.name, refused.reason);
                 if live.info.ended_at.is_some_and(|finished| finished >= refused.sent_by) {
@@ -99,7 +142,7 @@ impl<S: Saga> SagaRunner<S> {
                 let command = self.router.by_name(&refused.command.target, &refused.command.command)?.type_id;
                 let handler = self.handlers.refusals.iter().find(|handler| handler.command == command);
                 let handler = handler.ok_or_else(|| HandleError::Unknown(reason("no `#[refused]` method takes it")))?;
-                Ok((handler.react)(state, &refused, time))
+                Ok((handler.react)(state, &refused, body.metadata.time))
             }
             _ => Ok((self.handlers.sources.require(record)?.react)(state, record)),
         }
@@ -130,64 +173,73 @@ impl<S: Saga> SagaRunner<S> {
             }
         }
         live.apply_intents(&body.intents);
+        let format = self.context.store.format();
         if body.intents.iter().any(|intent| matches!(intent, StoredIntent::Send(_))) {
-            body = body.with_id_seed(self.context.store.format());
+            body = body.with_id_seed(format);
         }
-        Ok((live, codec::encode(&body)?))
+        Ok((live, body.encode(format)?))
     }
 }
 
 impl<S: Saga> Consumer for SagaRunner<S> {
-    type Batch = BTreeMap<Vec<u8>, ChangedInstance<S>>;
+    type Batch = Batch<S>;
 
-    fn ordering_key(&self, record: &Record) -> Result<Option<Vec<u8>>, Error> {
+    fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error> {
         self.instance_of(record)
     }
 
-    async fn handle(&self, batch: &mut Self::Batch, delivery: &Delivery) -> Result<(), HandleError> {
-        let Delivery { record, ordering_key: saga, .. } = delivery;
-        let (mut live, mut changed) = match batch.get_mut(saga).and_then(|changed| changed.live.take()) {
-            Some(live) => (live, batch.get_mut(saga)),
-            None => {
-                let mut live = snapshot::load::<OfSaga<S>>(&*self.context.store, saga).await?;
-                for body in batch.get(saga).iter().flat_map(|changed| &changed.bodies) {
-                    live = live.replay(&codec::decode(body)?)?;
-                }
-                (live, batch.get_mut(saga))
+    fn begin(&self) -> Batch<S> {
+        Batch { instances: std::mem::take(&mut self.kept.lock()), ..Batch::default() }
+    }
+
+    async fn prepare(&self, batch: &mut Batch<S>, deliveries: &[&Delivery]) {
+        let mut missing = BTreeSet::new();
+        for delivery in deliveries.iter().filter(|delivery| delivery.routing_error.is_none()) {
+            if batch.instances.contains_key(&delivery.ordering_key) {
+                continue;
             }
-        };
-        let cause = Body::of(record)?;
-        let events = self.react(&live, record, &cause)??;
-        if events.is_empty() && changed.is_none() {
+            if self.ignores(delivery) {
+                batch.ignored.insert(delivery.record.position);
+            } else {
+                missing.insert(&delivery.ordering_key[..]);
+            }
+        }
+        let loaded = join_all(missing.iter().map(|saga| self.load(saga, None))).await;
+        // An instance that fails to load is tried again by `handle`, which reports the error for the right record.
+        batch.instances.extend(missing.iter().zip(loaded).filter_map(|(saga, live)| Some((saga.to_vec(), live.ok()?))));
+    }
+
+    async fn handle(&self, batch: &mut Batch<S>, delivery: &Delivery) -> Result<(), HandleError> {
+        let Delivery { record, ordering_key: saga, .. } = delivery;
+        if batch.ignored.contains(&record.position) {
             return Ok(());
         }
-        let (stored_version, stored_deadlines) = (live.info.version, live.info.deadlines.clone());
-        let key = stored_key(stream::parts(saga)?.id)?;
-        let mut bodies = Vec::new();
-        for encoded in events {
-            let (body, event) = Body::of_event(encoded, self.context.stamp_caused_by(record.position, &cause.metadata));
-            let (after, bytes) = self.record(live, &key, body, &event)?;
-            live = after;
-            bodies.push(bytes);
-        }
-        let changed = match changed.take() {
-            Some(changed) => changed,
-            None => batch.entry(saga.clone()).or_insert(ChangedInstance {
-                live: None,
-                stored_version,
-                stored_deadlines,
-                deadlines: Vec::new(),
-                bodies: Vec::new(),
-            }),
+        let (stream, mut live) = match batch.instances.remove_entry(saga) {
+            Some(instance) => instance,
+            None => (saga.clone(), self.load(saga, batch.changes.get(saga)).await?),
         };
-        changed.bodies.append(&mut bodies);
-        changed.deadlines.clone_from(&live.info.deadlines);
-        changed.live = Some(live);
+        let events = self.react(&live, record)??;
+        if !events.is_empty() {
+            let (stored_version, stored_deadlines) = (live.info.version, live.info.deadlines.clone());
+            let (key, cause) = (stored_key(stream::parts(saga)?.id)?, &record.body()?.metadata);
+            let mut bodies = Vec::new();
+            for encoded in events {
+                let (body, event) = Body::of_event(encoded, self.context.stamp_caused_by(record.position, cause));
+                let (after, bytes) = self.record(live, &key, body, &event)?;
+                live = after;
+                bodies.push(bytes);
+            }
+            let unchanged = Change { stored_version, stored_deadlines, deadlines: Vec::new(), bodies: Vec::new() };
+            let change = batch.changes.entry(saga.clone()).or_insert(unchanged);
+            change.bodies.append(&mut bodies);
+            change.deadlines.clone_from(&live.info.deadlines);
+        }
+        batch.instances.insert(stream, live);
         Ok(())
     }
 
-    fn finish(&self, batch: &mut Self::Batch, commit: &mut Commit) {
-        for (saga, changed) in batch {
+    fn finish(&self, batch: &mut Batch<S>, commit: &mut Commit) {
+        for (saga, changed) in &mut batch.changes {
             let (before, after) = (&changed.stored_deadlines, &changed.deadlines);
             before
                 .iter()
@@ -202,12 +254,19 @@ impl<S: Saga> Consumer for SagaRunner<S> {
         }
     }
 
-    fn committed(&self, batch: Self::Batch) {
-        for (saga, changed) in batch {
-            if let Some(mut live) = changed.live {
-                snapshot::take_if_due::<OfSaga<S>>(&self.context, &saga, &mut live);
+    fn committed(&self, Batch { mut instances, changes, .. }: Batch<S>) {
+        for saga in changes.keys() {
+            if let Some(live) = instances.get_mut(saga) {
+                snapshot::take_if_due::<OfSaga<S>>(&self.context, saga, live);
             }
         }
+        if instances.len() <= MAX_KEPT {
+            *self.kept.lock() = instances;
+        }
+    }
+
+    fn reloaded(&self) {
+        drop(self.begin());
     }
 }
 

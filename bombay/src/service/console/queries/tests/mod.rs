@@ -100,7 +100,7 @@ async fn a_long_chain_is_cut_on_both_sides_and_says_so() {
     let link = |cause| {
         let lineage = Lineage { cause: Some(Position::new(cause)).filter(|_| cause > 0), ..Lineage::default() };
         Body::new("Link", Vec::new(), Metadata { lineage, ..Metadata::default() })
-            .into_note(StreamKind::Tick.stream("x", b"y"))
+            .into_note(StreamKind::Tick.stream("x", b"y"), crate::store::format::Format::NEWEST)
     };
     let notes = (0..400).map(link).collect::<Result<_, _>>().unwrap();
     shop.node().context.store.commit(Commit { notes, ..Commit::default() }).await.unwrap();

@@ -1,0 +1,88 @@
+//! Deletes what earlier runs of a projection have left: older versions, and rows that have lost their checkpoint.
+//!
+//! A version's checkpoint goes first, and each later deletion expects that it is still gone. So a version that runs
+//! again, on this node or another, builds its rows anew and never loses one.
+
+use super::{Projector, consumer_name, name_prefix, row_key};
+use crate::domain::key_range::KeyRange;
+use crate::engine::consumer::checkpoint::Checkpoint;
+use crate::engine::consumer::dead_letter;
+use crate::store::leases::Fence;
+use crate::store::port::{Commit, Table};
+use crate::{Error, Projection};
+
+fn fenced(fences: &[Fence]) -> Commit {
+    Commit { fences: fences.to_vec(), ..Commit::default() }
+}
+
+impl<P: Projection> Projector<P> {
+    /// Deletes the dead letters and rows of a `version` that has no checkpoint. It conflicts if that has one by now.
+    pub(super) async fn delete_leftovers(&self, version: u32, fences: &[Fence]) -> Result<(), Error> {
+        let name = consumer_name(P::NAME, version);
+        let guard = || {
+            let mut commit = fenced(fences);
+            commit.expect(Table::Checkpoints, name.clone().into(), None);
+            commit
+        };
+        self.clear(Table::DeadLetters, KeyRange::prefix(&dead_letter::prefix(&name)), guard).await?;
+        self.clear(Table::Rows, KeyRange::prefix(&row_key(P::NAME, version, &[])), guard).await
+    }
+
+    pub(super) async fn delete_older_versions(&self, fences: &[Fence]) -> Result<(), Error> {
+        for version in self.older_versions(Table::Checkpoints).await? {
+            let mut commit = fenced(fences);
+            Checkpoint::delete(&consumer_name(P::NAME, version), &mut commit);
+            self.context.commit(commit).await?;
+        }
+        let mut versions = self.older_versions(Table::DeadLetters).await?;
+        versions.extend(self.older_versions_with_rows().await?);
+        for version in versions {
+            match self.delete_leftovers(version, fences).await {
+                // The version is split, and still runs on a node of an older release. It goes when that node has gone.
+                Err(Error::Conflict) => {}
+                deleted => deleted?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Deletes a range of keys in several commits. `guard` makes each commit, with the conditions that it must meet.
+    async fn clear(&self, table: Table, mut range: KeyRange, guard: impl Fn() -> Commit) -> Result<(), Error> {
+        loop {
+            let mut commit = guard();
+            for (key, _) in self.context.store.scan(table, &range, 1_024).await?.items {
+                range.from = KeyRange::after(&key);
+                commit.delete(table, key);
+            }
+            if commit.is_empty() {
+                return Ok(());
+            }
+            self.context.commit(commit).await?;
+        }
+    }
+
+    /// The older versions that have something in `table`, whose keys start with the name of a consumer.
+    async fn older_versions(&self, table: Table) -> Result<Vec<u32>, Error> {
+        let (prefix, mut versions) = (name_prefix(P::NAME), Vec::new());
+        let mut range = KeyRange::prefix(prefix.as_bytes());
+        while let Some((key, _)) = self.context.store.entries(table, range.clone(), 1).await?.pop() {
+            let name = key.split(|byte| *byte == 0).next().unwrap_or_default();
+            let version = str::from_utf8(&name[prefix.len()..]).ok().and_then(|number| number.parse::<u32>().ok());
+            versions.extend(version.filter(|version| *version < P::VERSION));
+            range.from = [name, &[1]].concat();
+        }
+        Ok(versions)
+    }
+
+    async fn older_versions_with_rows(&self) -> Result<Vec<u32>, Error> {
+        let (first_key, mut versions) = (|version| row_key(P::NAME, version, &[]), Vec::new());
+        let mut range = KeyRange { from: first_key(0), until: Some(first_key(P::VERSION)) };
+        while let Some((key, _)) = self.context.store.entries(Table::Rows, range.clone(), 1).await?.pop()
+            && let Some(version) = key[P::NAME.len() + 1..].first_chunk().copied().map(u32::from_be_bytes)
+        {
+            versions.push(version);
+            range.from = first_key(version + 1);
+        }
+        Ok(versions)
+    }
+}
