@@ -37,6 +37,9 @@ pub trait Folds<A: Aggregate>: Projection {
     fn fold(rows: &mut Rows<'_, Self>, event: &Recorded<A>) -> Result<(), BoxError>;
 }
 
+/// An encoded key, and the encoded row if there is one.
+pub(crate) type EncodedRow = (Vec<u8>, Option<Vec<u8>>);
+
 /// Encoded rows by encoded key; `None` where there is no row.
 pub(crate) type RowBytes = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
 
@@ -165,7 +168,7 @@ impl<'a, P: Projection> Rows<'a, P> {
         self.touched.keys().chain(&self.missing)
     }
 
-    pub(crate) fn into_changes(self) -> Result<RowBytes, Error> {
+    pub(crate) fn into_changes(self) -> Result<Vec<EncodedRow>, Error> {
         let encode = |(key, row): (Vec<u8>, Option<P>)| {
             check_row_key(&key)?;
             Ok((key, row.as_ref().map(codec::encode_value).transpose()?))

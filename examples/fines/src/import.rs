@@ -42,7 +42,12 @@ pub async fn import(file: impl FnOnce() -> anyhow::Result<Vec<Row>>, store: Stor
     let clock = TestClock::at(Timestamp::UNIX_EPOCH - std::time::Duration::from_hours(24 * 366 * 71));
     let entities = EntityOptions::default().max_live(LIVE_FINES);
     let office = Office::open(Options::new(store).clock(&clock).entities(entities)).await?;
-    let summary = async { play(&office, &clock, &file()?).await }.await;
+    let playing = async {
+        // As a task, the import runs on the same threads as the bus, so no answer has to wake another thread.
+        let (office, rows) = (office.clone(), file()?);
+        tokio::spawn(async move { play(&office, &clock, &rows).await }).await?
+    };
+    let summary = playing.await;
     office.shutdown().await?;
     summary
 }
@@ -58,8 +63,8 @@ async fn play(office: &Office, clock: &TestClock, rows: &[Row]) -> anyhow::Resul
     let mut summary = Summary::default();
     for day in rows.chunk_by(|a, b| a.on == b.on) {
         clock.run_until(office, start_of(day[0].on)).await?;
-        let fines = stream::iter(day.chunk_by(|a, b| a.fine == b.fine));
-        let mut sending = fines.map(|rows| send_in_order(office, rows)).buffer_unordered(IN_FLIGHT);
+        let fines: Vec<_> = day.chunk_by(|a, b| a.fine == b.fine).map(|rows| send_in_order(office, rows)).collect();
+        let mut sending = stream::iter(fines).buffer_unordered(IN_FLIGHT);
         while let Some(outcomes) = sending.try_next().await? {
             outcomes.into_iter().for_each(|(row, outcome)| summary.count(row, outcome));
         }

@@ -22,6 +22,8 @@ use crate::{Error, Timestamp, Version};
 
 /// The most entries that fire in one commit.
 const PAGE: usize = 256;
+/// How many entries are read first. Mostly only a few are due, and the rest would be read for nothing.
+const FIRST_PAGE: usize = 32;
 
 /// Runs the context's timer until the bus stops.
 pub(crate) fn start(context: Shared<EngineContext>) {
@@ -42,9 +44,10 @@ pub(crate) fn partition_of(due: &DueEntry<'_>) -> Partition {
 /// Fires this node's entries that are due, and returns the time of the first entry that is not due yet.
 async fn fire_from(context: &EngineContext, from: Timestamp) -> Result<Timestamp, Error> {
     let mut range = KeyRange { from: DueEntry::first_key_at(from), until: None };
+    let mut limit = FIRST_PAGE;
     loop {
         let assignment = context.placement.assignment().clone();
-        let page = context.store.scan(Table::Due, &range, PAGE).await?;
+        let page = context.store.scan(Table::Due, &range, std::mem::replace(&mut limit, PAGE)).await?;
         let (mut commit, mut touched) =
             (Commit { incarnation: Some(assignment.incarnation), ..Commit::default() }, Vec::new());
         let (mut next, mut firing) = ((!page.more).then_some(Timestamp::MAX), Vec::new());

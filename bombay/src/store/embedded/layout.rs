@@ -5,11 +5,11 @@
 use std::path::Path;
 
 use fjall::config::{PartitioningPolicy, PinningPolicy};
-use fjall::{Keyspace, KeyspaceCreateOptions, PersistMode};
+use fjall::{Keyspace, KeyspaceCreateOptions, OwnedWriteBatch, PersistMode, Slice};
 
 use super::store_error;
 use crate::store::group::Group;
-use crate::store::port::{Record, Table, table_key};
+use crate::store::port::{Record, Table};
 use crate::{Error, Position, Version};
 
 // Small memtables, a short journal and partitioned filters keep memory flat and reopening quick.
@@ -71,19 +71,29 @@ impl Database {
 
     /// Writes the group, and returns once it is on disk. The sync is part of fjall's batch, because committing the
     /// batch and then calling `persist` would let unsynced data be read in between.
-    pub(super) fn write(&self, group: Group) -> Result<(), Error> {
-        let mut batch = self.fjall.batch().durability(Some(PersistMode::SyncData));
+    pub(super) fn write(&self, group: &Group) -> Result<(), Error> {
+        let batch = OwnedWriteBatch::with_capacity(self.fjall.clone(), 2 * group.records.len() + group.writes.len());
+        let mut batch = batch.durability(Some(PersistMode::SyncData));
+        // fjall copies each key and value, so one buffer serves to put them all together.
+        let mut buffer = Vec::new();
+        let mut joined = |parts: &[&[u8]]| {
+            buffer.clear();
+            parts.iter().for_each(|part| buffer.extend_from_slice(part));
+            Slice::from(&buffer[..])
+        };
         for record in &group.records {
-            let position = record.position.get().to_be_bytes();
-            batch.insert(&self.log, position, log_value(record));
+            let (position, version) = (record.position.get().to_be_bytes(), record.version.get().to_be_bytes());
+            let length = (record.stream.len() as u16).to_be_bytes();
+            batch.insert(&self.log, position, joined(&[&version, &length, &record.stream, &record.body]));
             if record.version != Version::ZERO {
-                batch.insert(&self.streams, stream_key(&record.stream, record.version), position);
+                batch.insert(&self.streams, joined(&[&record.stream, &version]), position);
             }
         }
-        for ((table, key), value) in group.writes {
+        for ((table, key), value) in &group.writes {
+            let (keyspace, key) = (self.keyspace(*table), joined(&[&[*table as u8], key]));
             match value {
-                Some(value) => batch.insert(self.keyspace(table), table_key(table, &key), value),
-                None => batch.remove(self.keyspace(table), table_key(table, &key)),
+                Some(value) => batch.insert(keyspace, key, &value[..]),
+                None => batch.remove(keyspace, key),
             }
         }
         batch.commit().map_err(fjall_error)
@@ -92,11 +102,6 @@ impl Database {
 
 pub(super) fn stream_key(stream: &[u8], version: Version) -> Vec<u8> {
     [stream, &version.get().to_be_bytes()].concat()
-}
-
-fn log_value(record: &Record) -> Vec<u8> {
-    let length = record.stream.len() as u16;
-    [&record.version.get().to_be_bytes()[..], &length.to_be_bytes(), &record.stream, &record.body].concat()
 }
 
 pub(super) fn position(key: &[u8]) -> Result<Position, Error> {

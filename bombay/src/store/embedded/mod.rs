@@ -42,11 +42,11 @@ impl EmbeddedStore {
     pub(super) async fn open(directory: &Path, access: Access, change: FormatChange) -> Result<Self, Error> {
         let (jobs, queue) = mpsc::channel(QUEUE_CAPACITY);
         let (opened, outcome) = Reply::channel();
-        let directory = directory.to_owned();
+        let (directory, runtime) = (directory.to_owned(), tokio::runtime::Handle::try_current().ok());
         let write = move || match Writer::open(&directory, access, change) {
             Ok((writer, writer_state)) => {
                 opened.send(Ok(writer_state));
-                writer.run(queue);
+                writer.run(queue, runtime);
             }
             Err(error) => opened.send(Err(error)),
         };

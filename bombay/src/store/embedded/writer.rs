@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 
 use super::directory::Directory;
@@ -102,16 +103,17 @@ impl Writer {
         ))
     }
 
-    pub(super) fn run(mut self, mut queue: mpsc::Receiver<Job>) {
+    /// `runtime` is the one on which the store was opened, if that is tokio's.
+    pub(super) fn run(mut self, mut queue: mpsc::Receiver<Job>, runtime: Option<Handle>) {
         while let Some(first) = queue.blocking_recv() {
-            self.commit_group(first, &mut queue);
+            self.commit_group(first, &mut queue, runtime.as_ref());
         }
         if matches!(self.refusal, None | Some(Error::ReadOnly)) {
             self.high_water_mark.close();
         }
     }
 
-    fn commit_group(&mut self, first: Job, queue: &mut mpsc::Receiver<Job>) {
+    fn commit_group(&mut self, first: Job, queue: &mut mpsc::Receiver<Job>, runtime: Option<&Handle>) {
         let mut group = Group::after(*self.head.borrow());
         let mut answers = Vec::new();
         let mut next = Some(first);
@@ -124,16 +126,25 @@ impl Writer {
             let has_room = answers.len() < GROUP_COMMITS && group.bytes < GROUP_BYTES;
             next = has_room.then(|| queue.try_recv().ok()).flatten();
         }
-        let written = if answers.is_empty() { Ok(()) } else { self.write(group) };
-        for (reply, answer) in answers {
-            reply.send(answer.and_then(|position| match &written {
-                Ok(()) => Ok(position),
-                Err(error) => Err(CommitError::Unknown(error.clone())),
-            }));
+        let (written, callers) = (if answers.is_empty() { Ok(()) } else { self.write(&mut group) }, answers.len());
+        let answer_all = move || {
+            for (reply, answer) in answers {
+                reply.send(answer.and_then(|position| match &written {
+                    Ok(()) => Ok(position),
+                    Err(error) => Err(CommitError::Unknown(error.clone())),
+                }));
+            }
+            drop(group);
+        };
+        // Waking a task from another thread takes a system call, and so does freeing what another thread has allocated
+        // at times. Handing all that to the callers' runtime takes one, and lets this thread begin the next group.
+        match runtime {
+            Some(runtime) if callers > 1 => drop(runtime.spawn(async { answer_all() })),
+            _ => answer_all(),
         }
     }
 
-    fn write(&mut self, mut group: Group) -> Result<(), Error> {
+    fn write(&mut self, group: &mut Group) -> Result<(), Error> {
         let head = group.head;
         let last_versions = std::mem::take(&mut group.versions);
         if let Err(error) = self.database.write(group) {

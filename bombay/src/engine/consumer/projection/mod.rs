@@ -19,7 +19,7 @@ use super::{Consumer, Delivery, HandleError, Sources};
 use crate::bus::stream;
 use crate::domain::key::{StartsWith, bytes_of, key_text, stored_key};
 use crate::domain::key_range::KeyRange;
-use crate::domain::projection::{RowBytes, Statement};
+use crate::domain::projection::{EncodedRow, RowBytes, Statement};
 use crate::engine::context::EngineContext;
 use crate::engine::journal::decoded::Decoded;
 use crate::engine::panic_to_error;
@@ -190,7 +190,7 @@ impl<P: Projection> Projector<P> {
         Ok(None)
     }
 
-    async fn fetch(&self, key: Vec<u8>) -> Result<(Vec<u8>, Option<Vec<u8>>), Error> {
+    async fn fetch(&self, key: Vec<u8>) -> Result<EncodedRow, Error> {
         let row = self.context.store.get(Table::Rows, &row_key(P::NAME, P::VERSION, &key)).await?;
         Ok((key, row))
     }
