@@ -186,7 +186,8 @@ async fn measure(options: Options) -> Result<f64> {
     let shop = Shop::open(options.entities(EntityOptions::default().max_live(LIVE_ORDERS))).await?;
     let start = Instant::now();
     for pays in [false, true] {
-        saturate(&Arc::new(Pass { shop: shop.clone(), next: AtomicU64::new(0), pays }), CALLERS, ORDERS / CALLERS).await?;
+        saturate(&Arc::new(Pass { shop: shop.clone(), next: AtomicU64::new(0), pays }), CALLERS, ORDERS / CALLERS)
+            .await?;
     }
     shop.settle().await?;
     let each = nanos_each(start, ORDERS);

@@ -35,9 +35,12 @@ impl Service for Share {
 }
 
 async fn node(place: String) -> Result<Figures> {
-    let [schema, index, endpoints @ ..] = &place.split(' ').collect::<Vec<_>>()[..] else { anyhow::bail!("{PLACE} is short") };
+    let [schema, index, endpoints @ ..] = &place.split(' ').collect::<Vec<_>>()[..] else {
+        anyhow::bail!("{PLACE} is short")
+    };
     let (index, callers) = (index.parse::<usize>()?, ACCOUNTS / endpoints.len() as u64);
-    let network = endpoints[..index].iter().fold(Network::default().listen(endpoints[index]), |all, other| all.connect(*other));
+    let network =
+        endpoints[..index].iter().fold(Network::default().listen(endpoints[index]), |all, other| all.connect(*other));
     let bank = Bank::open(Options::new(Postgres::new(schema::url()?).schema(*schema)).cluster(network)).await?;
     let share = Arc::new(Share { bank: bank.clone(), first: index as u64 * callers });
     while tokio::task::spawn_blocking(|| std::io::stdin().read_line(&mut String::new())).await?? > 0 {

@@ -31,7 +31,11 @@ impl Schema {
     }
 
     pub fn another_pool(&self, connections: u32) -> PgPool {
-        self.pool.options().clone().max_connections(connections).connect_lazy_with((*self.pool.connect_options()).clone())
+        self.pool
+            .options()
+            .clone()
+            .max_connections(connections)
+            .connect_lazy_with((*self.pool.connect_options()).clone())
     }
 
     pub fn store(&self) -> bombay::Postgres {
