@@ -90,7 +90,7 @@ pub fn cpu<const NODES: usize>() -> Result<Figures> {
         loop {
             round(&mut nodes)?;
             let shares: Vec<i64> = sqlx::query_scalar(shares).fetch_all(&schema.pool).await?;
-            if shares.len() == NODES && shares.iter().all(|share| *share >= 64 / NODES as i64) {
+            if shares.len() == NODES && shares.iter().sum::<i64>() == 64 {
                 break;
             }
         }

@@ -11,6 +11,8 @@ pub(crate) mod export;
 pub(crate) mod faults;
 pub(crate) mod format;
 mod group;
+#[cfg(any(feature = "fjall", feature = "postgres"))]
+mod just_written;
 pub(crate) mod leases;
 pub(crate) mod memory;
 pub(crate) mod partition;

@@ -88,7 +88,7 @@ impl<P: MaybeSend + MaybeSync, T: Effect<C>, C: Stored + MaybeSend> Deliver for 
             }
             call.check_incarnation(self.context.incarnation())?;
             call.admit();
-            let idempotency = IdempotencyRecord::of(call)?;
+            let idempotency = IdempotencyRecord::of(call);
             if let Some(outcome) = idempotency.first_outcome(&self.context, call).await? {
                 return outcome;
             }

@@ -206,7 +206,7 @@ impl Dispatcher {
         // not.
         if reason == Reason::NotFound && self.context.unseen_writes.are_possible() {
             let answer = Answer::Refused(Reason::NotFound);
-            IdempotencyRecord::of(call)?.store(&self.context, call, answer, Retention::Limited, &mut writes)?;
+            IdempotencyRecord::of(call).store(&self.context, call, answer, Retention::Limited, &mut writes)?;
         }
         let refused = codec::encode(&RefusedCommand { command: command.clone(), reason, sent_by: record.version })?;
         let note = Body::new(&command.command, refused, self.context.stamp_caused_by(record.position, metadata));

@@ -2,6 +2,9 @@
 //!
 //! A record is stored in the same commit as the command's events, so neither can exist without the other.
 
+use std::collections::HashSet;
+
+use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use crate::bus::answer::{Failure, Outcome, StoredRefusal};
@@ -31,7 +34,6 @@ pub(crate) struct IdempotencyRecord {
     /// The record's key in the store: the length of the target's stream name, that name, a byte for who chose the id,
     /// and the command's id.
     pub(crate) key: Vec<u8>,
-    digest: Digest,
 }
 
 /// How long an idempotency record is kept.
@@ -47,17 +49,35 @@ pub(super) fn stream_of(key: &[u8]) -> &[u8] {
     key.split_first_chunk().and_then(|(length, rest)| rest.get(..u16::from_be_bytes(*length).into())).unwrap_or(key)
 }
 
+fn digest_of(call: &Call) -> Result<Digest, Error> {
+    Digest::of(call.payload(), Lists::Ordered)
+}
+
+/// What [`IdempotencyRecord::first_outcome`] finds.
+pub(crate) type FirstOutcome = Result<Option<Outcome>, Error>;
+
+/// Looks up the `calls` to one target side by side. A call that has the id of an earlier one is left out, since that
+/// one may yet be stored.
+pub(crate) async fn first_outcomes(context: &EngineContext, calls: Vec<Option<Call>>) -> Vec<Option<FirstOutcome>> {
+    let mut ids = HashSet::with_capacity(calls.len());
+    let firsts: Vec<_> = calls.iter().map(|call| call.as_ref().filter(|call| ids.insert(call.id()))).collect();
+    let mut lookups = Vec::with_capacity(firsts.len());
+    for call in firsts {
+        lookups.push(async move { Some(IdempotencyRecord::of(call?).first_outcome(context, call?).await) });
+    }
+    join_all(lookups).await
+}
+
 impl IdempotencyRecord {
-    pub(crate) fn of(call: &Call) -> Result<Self, Error> {
+    pub(crate) fn of(call: &Call) -> Self {
         // Callers' ids are kept apart from those that Bombay generates, so that a caller cannot use up a saga's id.
         let namespace = if call.origin() == Origin::Caller { b'c' } else { b'b' };
         let (stream, id) = (call.stream(), call.id().as_str().as_bytes());
-        let key = [&(stream.len() as u16).to_be_bytes()[..], stream, &[namespace], id].concat();
-        Ok(Self { key, digest: Digest::of(call.payload(), Lists::Ordered)? })
+        Self { key: [&(stream.len() as u16).to_be_bytes()[..], stream, &[namespace], id].concat() }
     }
 
     /// The first outcome, if the command is a repeat. It fails if the id was used for a different command.
-    pub(crate) async fn first_outcome(&self, context: &EngineContext, call: &Call) -> Result<Option<Outcome>, Error> {
+    pub(crate) async fn first_outcome(&self, context: &EngineContext, call: &Call) -> FirstOutcome {
         if call.take_id_is_new() {
             return Ok(None);
         }
@@ -79,7 +99,7 @@ impl IdempotencyRecord {
         let StoredRecord(command, shape, digest, answer) = codec::decode(&bytes)?;
         // Once the command's type has changed, the same command encodes differently, so only its name can be compared.
         let signature = call.signature();
-        if (digest != self.digest && shape == signature.shape) || !signature.is_named(&command) {
+        if (digest != digest_of(call)? && shape == signature.shape) || !signature.is_named(&command) {
             return Err(Error::IdReused(call.id().to_string()));
         }
         let (version, events) = match answer {
@@ -103,7 +123,7 @@ impl IdempotencyRecord {
         retention: Retention,
         commit: &mut Commit,
     ) -> Result<(), Error> {
-        let value = codec::encode(&StoredRecord(call.name().into(), call.signature().shape, self.digest, answer))?;
+        let value = codec::encode(&StoredRecord(call.name().into(), call.signature().shape, digest_of(call)?, answer))?;
         if retention == Retention::Limited {
             let at = context.clock.now() + context.remember_for;
             DueEntry { at, task: DueTask::ExpireIdempotencyRecord(&self.key) }.add_to(commit);

@@ -23,6 +23,7 @@ use super::format::Format;
 use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Table};
 use super::{Access, FormatChange};
 use crate::domain::key_range::KeyRange;
+use crate::domain::order::Incarnation;
 use crate::{Error, Position, Version};
 
 /// How many commits can be queued for the writer. When the queue is full, `commit` waits for room.
@@ -62,7 +63,12 @@ impl Read for EmbeddedStore {
     }
 
     fn log(&self, after: Position, limit: usize) -> Pending<'_, Page<Record>> {
-        self.reader.log(after, limit)
+        let WriterState { just_written, head, .. } = &self.writer_state;
+        let head = *head.borrow();
+        match just_written.take(Incarnation::default(), after, head, limit) {
+            Some(page) => Box::pin(std::future::ready(Ok(page))),
+            None => self.reader.log(after, limit),
+        }
     }
 
     fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>> {

@@ -15,8 +15,10 @@ use super::layout::Database;
 use super::reply::Reply;
 use super::store_error;
 use super::view::ReadView;
+use crate::domain::order::Incarnation;
 use crate::store::format::Format;
 use crate::store::group::{Group, StoredData};
+use crate::store::just_written::JustWritten;
 use crate::store::port::{Commit, CommitError, Table};
 use crate::store::{Access, FormatChange};
 use crate::{Error, Position, Version};
@@ -37,6 +39,7 @@ pub(super) struct WriterState {
     /// The view as of the last sync, or `None` once the writer has ended.
     pub(super) view: watch::Receiver<Option<Arc<ReadView>>>,
     pub(super) head: watch::Receiver<Position>,
+    pub(super) just_written: Arc<JustWritten>,
     pub(super) format: Format,
     /// Why the store takes no more writes. It is set when a write fails or the writer panics.
     pub(super) failure: Arc<OnceLock<Error>>,
@@ -53,6 +56,7 @@ pub(super) struct Writer {
     database: Database,
     readers: watch::Sender<Option<Arc<ReadView>>>,
     head: watch::Sender<Position>,
+    just_written: Arc<JustWritten>,
     /// If set, every commit is refused with this error: the store is read-only, or a write has failed.
     refusal: Option<Error>,
     failure: Arc<OnceLock<Error>>,
@@ -76,10 +80,11 @@ impl Writer {
         }
         let (head, readers, closed) =
             (watch::Sender::new(last), watch::Sender::new(Some(view.clone())), watch::Sender::new(()));
-        let failure = Arc::<OnceLock<Error>>::default();
+        let (failure, just_written) = (Arc::<OnceLock<Error>>::default(), Arc::<JustWritten>::default());
         let state = WriterState {
             view: readers.subscribe(),
             head: head.subscribe(),
+            just_written: just_written.clone(),
             format: directory.format,
             failure: failure.clone(),
             closed: closed.subscribe(),
@@ -93,6 +98,7 @@ impl Writer {
                 database,
                 readers,
                 head,
+                just_written,
                 refusal,
                 failure,
                 high_water_mark,
@@ -166,6 +172,7 @@ impl Writer {
         self.last_versions.extend(last_versions);
         self.view = Arc::new(ReadView::of(&self.database));
         self.readers.send_replace(Some(self.view.clone()));
+        self.just_written.add(Incarnation::default(), group.records.drain(..));
         self.head.send_if_modified(|known| std::mem::replace(known, head) != head);
         Ok(())
     }

@@ -62,7 +62,8 @@ END $$;
 
 -- Stores a whole group in one call, so that no lock is held while the server waits for a client.
 -- Each array ending in `_of` says which of the group's commits an item belongs to. No two commits of a group
--- share a stream or a cell, so all can be checked at once.
+-- share a stream or a cell, so all can be checked at once. The `claim_` arrays hold new idempotency records. The unique
+-- indexes refuse the whole group if one of those, or a version, exists and the sender has not asked for that check.
 --
 -- Every call that returns has written something, so it has waited for a synchronous standby if there is one.
 -- `head` and `fingerprint` describe the log's last record, and are null if the sender's knowledge is out of date.
@@ -73,12 +74,14 @@ CREATE OR REPLACE FUNCTION {schema}.write_group(
     end_of integer[], end_stream bytea[], end_version bigint[],
     expect_of integer[], expect_tab smallint[], expect_key bytea[], expect_value bytea[],
     record_of integer[], record_position bigint[], record_stream bytea[], record_version bigint[], record_body bytea[],
+    claim_of integer[], claim_key bytea[], claim_value bytea[],
     write_of integer[], write_tab smallint[], write_key bytea[], write_value bytea[],
     clock bytea, statements text[], arguments text[],
     OUT base bigint, OUT fenced integer[], OUT conflicts integer[], OUT head bigint, OUT fingerprint bigint
 ) LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
     failed integer[];
+    epochs bigint[];
     a text[];
     step integer;
     is_current boolean;
@@ -127,19 +130,27 @@ BEGIN
     END IF;
 
     base := head;
+    -- A few fences are looked up one by one. For many it is cheaper to read all 64 leases.
+    IF cardinality(fence_of) > 16 THEN
+        epochs := ARRAY(SELECT l.epoch FROM {schema}.leases l ORDER BY l.partition);
+    END IF;
     fenced := ARRAY(
         SELECT f.of FROM unnest(fence_of, fence_partition, fence_epoch) f(of, partition, epoch)
-        WHERE (SELECT l.epoch FROM {schema}.leases l WHERE l.partition = f.partition) <> f.epoch GROUP BY 1
+        WHERE coalesce(epochs[f.partition + 1], (SELECT l.epoch FROM {schema}.leases l WHERE l.partition = f.partition)) <> f.epoch
+        GROUP BY 1
     );
-    conflicts := ARRAY(
-        SELECT e.of FROM unnest(end_of, end_stream, end_version) e(of, stream, version)
-        WHERE e.version <> coalesce((SELECT max(l.version) FROM {schema}.log l WHERE l.stream = e.stream AND l.version > 0), 0)
-        UNION ALL
-        SELECT e.of FROM unnest(expect_of, expect_tab, expect_key, expect_value) e(of, tab, key, value)
-        WHERE e.value IS DISTINCT FROM (SELECT c.value FROM {schema}.cells c WHERE c.tab = e.tab AND c.key = e.key LIMIT 1)
-        UNION ALL
-        SELECT record_of[1] WHERE record_position[1] <= base
-    );
+    conflicts := '{}';
+    IF cardinality(end_of) + cardinality(expect_of) > 0 OR record_position[1] IS NOT NULL THEN
+        conflicts := ARRAY(
+            SELECT e.of FROM unnest(end_of, end_stream, end_version) e(of, stream, version)
+            WHERE e.version <> coalesce((SELECT max(l.version) FROM {schema}.log l WHERE l.stream = e.stream AND l.version > 0), 0)
+            UNION ALL
+            SELECT e.of FROM unnest(expect_of, expect_tab, expect_key, expect_value) e(of, tab, key, value)
+            WHERE e.value IS DISTINCT FROM (SELECT c.value FROM {schema}.cells c WHERE c.tab = e.tab AND c.key = e.key LIMIT 1)
+            UNION ALL
+            SELECT record_of[1] WHERE record_position[1] <= base
+        );
+    END IF;
     failed := fenced || conflicts;
     IF cardinality(statements) > 0 AND cardinality(failed) > 0 THEN
         RAISE USING ERRCODE = CASE WHEN cardinality(fenced) > 0 THEN 'BB003' ELSE 'BB002' END, MESSAGE = 'the checkpoint has moved';
@@ -154,6 +165,11 @@ BEGIN
         IF FOUND THEN
             SELECT l.position, {schema}.fingerprint(l.body) INTO head, fingerprint FROM {schema}.log l ORDER BY l.position DESC LIMIT 1;
         END IF;
+    END IF;
+
+    IF cardinality(claim_of) > 0 THEN
+        INSERT INTO {schema}.cells
+        SELECT 1, c.key, c.value FROM unnest(claim_of, claim_key, claim_value) c(of, key, value) WHERE c.of <> ALL (failed);
     END IF;
 
     IF cardinality(failed) > 0 THEN

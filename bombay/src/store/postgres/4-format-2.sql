@@ -28,7 +28,8 @@ END $$;
 
 -- While a snapshot is open, as during a backup, the server keeps every version of a row, and a lookup would pass them
 -- all. So each version gets an index entry of its own, and a lookup stops at the newest. `revision` counts down, which
--- puts the newest first. The commit lock keeps a key from having two rows.
+-- puts the newest first. The commit lock keeps a key from having two rows. An idempotency record is written only once,
+-- so its revision is always zero, and the index itself refuses a second one.
 --
 -- On a schema with data the index has been built already, beside the running nodes.
 CREATE UNIQUE INDEX IF NOT EXISTS cells_by_revision ON {schema}.cells (tab, key, revision);
@@ -42,7 +43,8 @@ BEGIN
         FROM unnest(tabs, keys) w(tab, key)
     ));
     INSERT INTO {schema}.cells
-    SELECT w.*, -txid_current() FROM unnest(tabs, keys, contents) w(tab, key, value) WHERE w.value IS NOT NULL;
+    SELECT w.*, CASE w.tab WHEN 1 THEN 0 ELSE -txid_current() END
+    FROM unnest(tabs, keys, contents) w(tab, key, value) WHERE w.value IS NOT NULL;
 END $$;
 
 -- As in migration 3, but a body is a map if it was written in format 1, and an array otherwise.

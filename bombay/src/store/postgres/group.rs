@@ -2,24 +2,29 @@
 //!
 //! Each list is passed as parallel arrays, one for each column. The first array says which commit of the group an item
 //! belongs to.
+//!
+//! A check that a unique index makes anyway is left out at first, since all checks are made under the commit lock. If
+//! an index then refuses the group, it is sent again with every check, to find the commits that conflict.
 
 use std::collections::{BTreeMap, HashSet};
 
 use tokio_postgres::Row;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 
 use super::pool::{AttemptError, ConnectionPool, QueryError};
 use super::{landmark, signed, unsigned};
 use crate::domain::codec;
 use crate::domain::projection::MAX_ARGUMENTS;
-use crate::store::port::{Cell, Commit, CommitError, Table};
+use crate::store::just_written::JustWritten;
+use crate::store::port::{Cell, Commit, CommitError, Record, Table};
 use crate::store::timeline::{Landmark, Timeline};
-use crate::{Error, Position};
+use crate::{Error, Position, Version};
 
 type Bytes = Vec<u8>;
 
 /// How many arguments `write_group` takes.
-pub(super) const ARGUMENTS: usize = 27;
+pub(super) const ARGUMENTS: usize = 30;
 
 #[derive(Default)]
 pub(super) struct Group {
@@ -27,8 +32,11 @@ pub(super) struct Group {
     landmark: Landmark,
     /// The columns are the commit's index, a partition, and the epoch that its lease must have.
     fences: (Vec<i32>, Vec<i16>, Vec<i64>),
-    /// The columns are the commit's index, a stream, and the version at which that stream must end.
-    expected_versions: (Vec<i32>, Vec<Bytes>, Vec<i64>),
+    expected_versions: Versions,
+    /// Those that the index on streams and versions checks.
+    implied_versions: Versions,
+    /// The columns are the commit's index, and the key and value of an idempotency record that must not exist yet.
+    new_claims: (Vec<i32>, Vec<Bytes>, Vec<Bytes>),
     expects: Cells,
     records: Records,
     writes: Cells,
@@ -43,6 +51,8 @@ pub(super) struct Group {
     pub(super) bytes: usize,
 }
 
+/// The columns are the commit's index, a stream, and the version at which that stream must end.
+type Versions = (Vec<i32>, Vec<Bytes>, Vec<i64>);
 /// The columns are the commit's index, the table, the key and the value.
 type Cells = (Vec<i32>, Vec<i16>, Vec<Bytes>, Vec<Option<Bytes>>);
 /// The columns are the commit's index, the position (only of a restored record), the stream, the version and the body.
@@ -86,14 +96,26 @@ impl Group {
             }
         }
         self.streams.extend(versions.keys().cloned());
-        self.expected_versions.extend(versions.into_iter().map(|(stream, (after, _))| (index, stream, signed(after))));
+        for (stream, (after, end)) in versions {
+            // A version that was read in this incarnation is not beyond its stream's end, and the index refuses a stale one.
+            let is_implied = commit.incarnation.is_some() && end > after;
+            let checks = if is_implied { &mut self.implied_versions } else { &mut self.expected_versions };
+            checks.extend([(index, stream, signed(after))]);
+        }
         self.fences.extend(commit.fences.iter().map(|fence| (index, fence.partition.index() as i16, fence.epoch.0)));
         self.cells.extend(commit.expects.iter().chain(&commit.writes).map(|cell| (cell.table, cell.key.clone())));
-        self.expects
-            .extend(commit.expects.into_iter().map(|Cell { table, key, value }| (index, table as i16, key, value)));
-        let last_writes: BTreeMap<_, _> =
+        let mut last_writes: BTreeMap<_, _> =
             commit.writes.into_iter().map(|cell| ((cell.table, cell.key), cell.value)).collect();
         self.bytes += last_writes.values().flatten().map(Vec::len).sum::<usize>();
+        for Cell { table, key, value } in commit.expects {
+            let entry = (table, key);
+            let is_new_claim =
+                table == Table::Claims && value.is_none() && matches!(last_writes.get(&entry), Some(Some(_)));
+            match is_new_claim.then(|| last_writes.remove(&entry)).flatten().flatten() {
+                Some(claim) => self.new_claims.extend([(index, entry.1, claim)]),
+                None => self.expects.extend([(index, table as i16, entry.1, value)]),
+            }
+        }
         self.writes.extend(last_writes.into_iter().map(|((table, key), value)| (index, table as i16, key, value)));
 
         for append in commit.appends {
@@ -121,14 +143,39 @@ impl Group {
     /// Sends the group, and returns an answer for each commit. `id` is the writer's id and the group's number. By these
     /// the server recognises a group that is sent again, so a retry cannot apply it twice.
     pub(super) async fn commit(
-        &self,
+        mut self,
         pool: &ConnectionPool,
         sql: &str,
         id: Option<(i64, i64)>,
         timeline: &Timeline,
+        just_written: &JustWritten,
     ) -> Answers {
+        let mut sent = self.send(pool, sql, id).await;
+        if let Err(QueryError { cause: AttemptError::Rejected(error), may_have_run }) = &sent
+            && *error.code() == SqlState::UNIQUE_VIOLATION
+        {
+            let may_have_run = *may_have_run;
+            self.add_implied_checks();
+            sent = self.send(pool, sql, id).await;
+            sent.as_mut().err().into_iter().for_each(|failed| failed.may_have_run |= may_have_run);
+        }
+        let answers = match sent {
+            Ok(rows) => self.answers(&rows, timeline, just_written).map_err(CommitError::Unknown),
+            Err(failed) => Err(self.commit_error(failed, id.is_some())),
+        };
+        answers.unwrap_or_else(|error| vec![Err(error); self.len()])
+    }
+
+    fn add_implied_checks(&mut self) {
+        let (commits, streams, versions) = std::mem::take(&mut self.implied_versions);
+        self.expected_versions.extend(commits.into_iter().zip(streams).zip(versions).map(|((a, b), c)| (a, b, c)));
+        let claims = self.new_claims.0.iter().zip(&self.new_claims.1);
+        self.expects.extend(claims.map(|(index, key)| (*index, Table::Claims as i16, key.clone(), None)));
+    }
+
+    async fn send(&self, pool: &ConnectionPool, sql: &str, id: Option<(i64, i64)>) -> Result<Vec<Row>, QueryError> {
         let ((writer, number), known) = (id.unzip(), landmark::arguments(self.landmark));
-        let Self { fences, expected_versions, expects, records, writes, .. } = self;
+        let Self { fences, expected_versions, expects, records, new_claims, writes, .. } = self;
         let clock = codec::encode(&self.clock).ok().filter(|_| self.clock > 0);
         #[rustfmt::skip]
         let arguments: [&(dyn ToSql + Sync); ARGUMENTS] = [
@@ -138,23 +185,32 @@ impl Group {
             &expected_versions.0, &expected_versions.1, &expected_versions.2,
             &expects.0, &expects.1, &expects.2, &expects.3,
             &records.0, &records.1, &records.2, &records.3, &records.4,
+            &new_claims.0, &new_claims.1, &new_claims.2,
             &writes.0, &writes.1, &writes.2, &writes.3,
             &clock, &self.statements.1, &self.arguments,
         ];
-        let answers = match pool.query(sql, &arguments).await {
-            Ok(rows) => self.answers(&rows, timeline).map_err(CommitError::Unknown),
-            Err(failed) => Err(self.commit_error(failed, id.is_some())),
-        };
-        answers.unwrap_or_else(|error| vec![Err(error); self.len()])
+        pool.query(sql, &arguments).await
     }
 
-    fn answers(&self, rows: &[Row], timeline: &Timeline) -> Result<Answers, Error> {
+    fn answers(&mut self, rows: &[Row], timeline: &Timeline, just_written: &JustWritten) -> Result<Answers, Error> {
         let row = super::first_row(rows)?;
-        if let (Some(head), Some(fingerprint)) = (row.try_get("head")?, row.try_get("fingerprint")?) {
-            timeline.advance(Landmark { head: Position::new(unsigned(head)), fingerprint, ..self.landmark });
-        }
         let (mut head, fenced, conflicts): (u64, Vec<i32>, Vec<i32>) =
             (unsigned(row.try_get(0)?), row.try_get(1)?, row.try_get(2)?);
+        if let (Some(last), Some(fingerprint)) = (row.try_get("head")?, row.try_get("fingerprint")?) {
+            let (commits, restored, streams, versions, bodies) = std::mem::take(&mut self.records);
+            if restored.iter().all(Option::is_none) {
+                let sent = commits.iter().zip(streams).zip(versions).zip(bodies);
+                let stored = sent.filter(|(((index, _), _), _)| !fenced.contains(index) && !conflicts.contains(index));
+                let records = stored.zip(head + 1..).map(|((((_, stream), version), body), position)| Record {
+                    position: Position::new(position),
+                    stream,
+                    version: Version::new(unsigned(version)),
+                    body,
+                });
+                just_written.add(self.landmark.incarnation, records);
+            }
+            timeline.advance(Landmark { head: Position::new(unsigned(last)), fingerprint, ..self.landmark });
+        }
         let answer = |(index, (records, restored)): (i32, &(u64, Option<Position>))| {
             if fenced.contains(&index) {
                 return Err(CommitError::Refused(Error::Moved));

@@ -29,6 +29,7 @@ use self::read::{CellLookup, Pooled, Queries, QueryRunner, StreamLookup};
 pub use self::settings::Postgres;
 use self::writer::Job;
 use super::format::Format;
+use super::just_written::JustWritten;
 use super::leases::Leases;
 use super::port::{Commit, CommitError, Page, Pending, Port, Read, Record};
 use super::timeline::{Landmark, Timeline};
@@ -50,6 +51,7 @@ pub(super) struct PostgresStore {
     /// This channel closes once the writer task has finished.
     finished: watch::Receiver<()>,
     timeline: Shared<Timeline>,
+    just_written: Shared<JustWritten>,
     leases: LeaseTable,
 }
 
@@ -80,10 +82,12 @@ impl PostgresStore {
         let parameters: Vec<String> = (1..=group::ARGUMENTS).map(|number| format!("${number}")).collect();
         let commit_sql: Shared<str> = format!("SELECT * FROM {schema}.write_group({})", parameters.join(", ")).into();
         let ((jobs, queue), (running, finished)) = (mpsc::channel(QUEUE_CAPACITY), watch::channel(()));
+        let just_written = Shared::<JustWritten>::default();
         let writing = writer::write(
             ConnectionPool::new(&connector, 1, settings.retry_for)?,
             commit_sql.clone(),
             timeline.clone(),
+            just_written.clone(),
             queue,
         );
         platform::spawn(async move {
@@ -94,7 +98,19 @@ impl PostgresStore {
         let pooled = Pooled { pool: readers.clone(), queries: queries.clone() };
         let (cells, streams) = (Lookups::start(pooled.clone()), Lookups::start(pooled));
         let leases = LeaseTable::new(&connector, schema.clone(), timeline.clone(), format)?;
-        let store = Self { readers, schema, queries, cells, streams, commit_sql, jobs, finished, timeline, leases };
+        let store = Self {
+            readers,
+            schema,
+            queries,
+            cells,
+            streams,
+            commit_sql,
+            jobs,
+            finished,
+            timeline,
+            just_written,
+            leases,
+        };
         store.refresh().await?;
         Ok(store)
     }
@@ -106,7 +122,7 @@ impl PostgresStore {
         group.add(commit)?;
         // The group needs no id to keep a retry from applying it twice: the commit also moves a projection's
         // checkpoint, so a second copy would conflict.
-        group.commit(&self.readers, &self.commit_sql, None, &self.timeline).await.remove(0)
+        group.commit(&self.readers, &self.commit_sql, None, &self.timeline, &self.just_written).await.remove(0)
     }
 }
 
@@ -117,6 +133,11 @@ impl QueryRunner for PostgresStore {
 
     async fn rows(&self, sql: &str, arguments: Arguments<'_>) -> Result<Vec<Row>, Error> {
         Ok(self.readers.query(sql, arguments).await?)
+    }
+
+    fn known_log(&self, after: Position, limit: usize) -> Option<Page<Record>> {
+        let Landmark { incarnation, head, .. } = self.timeline.landmark();
+        self.just_written.take(incarnation, after, head, limit)
     }
 
     async fn look_up_cell(&self, lookup: CellLookup) -> Result<Option<Vec<u8>>, Error> {

@@ -75,6 +75,11 @@ pub(super) trait QueryRunner: Sized + MaybeSend + MaybeSync {
 
     fn rows(&self, sql: &str, arguments: Arguments<'_>) -> impl Future<Output = Result<Vec<Row>, Error>> + MaybeSend;
 
+    /// The page of the log above `after`, if that is known without a query.
+    fn known_log(&self, _after: Position, _limit: usize) -> Option<Page<Record>> {
+        None
+    }
+
     fn look_up_cell(&self, lookup: CellLookup) -> impl Future<Output = Result<Option<Vec<u8>>, Error>> + MaybeSend {
         async move { lookup.alone(self).await }
     }
@@ -192,6 +197,9 @@ impl<S: QueryRunner> Read for S {
 
     fn log(&self, after: Position, limit: usize) -> Pending<'_, Page<Record>> {
         Box::pin(async move {
+            if let Some(page) = self.known_log(after, limit) {
+                return Ok(page);
+            }
             records(&self.rows(&self.queries().log, &[&signed(limit as u64), &signed(after.get())]).await?, limit)
         })
     }

@@ -7,6 +7,7 @@ use tokio::sync::mpsc;
 use super::group::Group;
 use super::pool::ConnectionPool;
 use crate::Position;
+use crate::store::just_written::JustWritten;
 use crate::store::port::{Commit, CommitError};
 use crate::store::timeline::Timeline;
 
@@ -23,6 +24,7 @@ pub(super) async fn write(
     pool: ConnectionPool,
     sql: Shared<str>,
     timeline: Shared<Timeline>,
+    just_written: Shared<JustWritten>,
     mut queue: mpsc::Receiver<Job>,
 ) {
     let (writer, mut number, mut next) = (platform::random_u64().cast_signed(), 0, queue.recv().await);
@@ -42,7 +44,7 @@ pub(super) async fn write(
         }
         if !replies.is_empty() {
             number += 1;
-            let answers = group.commit(&pool, &sql, Some((writer, number)), &timeline).await;
+            let answers = group.commit(&pool, &sql, Some((writer, number)), &timeline, &just_written).await;
             replies.into_iter().zip(answers).for_each(|(reply, answer)| reply.send(answer));
         }
         if next.is_none() {

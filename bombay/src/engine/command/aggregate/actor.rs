@@ -19,7 +19,7 @@ use crate::domain::event::Encoded;
 use crate::domain::order::Incarnation;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::fold::{Instance, OfAggregate, StreamInfo};
-use crate::engine::journal::idempotency::{Answer, IdempotencyRecord, Retention};
+use crate::engine::journal::idempotency::{self, Answer, FirstOutcome, IdempotencyRecord, Retention};
 use crate::engine::journal::record::Body;
 use crate::engine::journal::snapshot;
 use crate::engine::panic_to_error;
@@ -36,6 +36,12 @@ type Live<R> = Instance<StateOf<<R as Routes>::Aggregate>>;
 pub(super) enum AggregateMsg<R: Routes> {
     Command { slot: R::Slot, creates: bool, call: Call, reply: Reply<Outcome> },
     Query(<R::Queries as Msg>::Slot),
+}
+
+impl<R: Routes> AggregateMsg<R> {
+    fn call(&self) -> Option<Call> {
+        if let Self::Command { call, .. } = self { Some(call.clone()) } else { None }
+    }
 }
 
 // A mailbox stores each message as its `Slot` type, in which large variants are boxed. This enum can be its own slot,
@@ -83,18 +89,32 @@ impl<R: Routes> AggregateActor<R> {
 
     /// Handles `first` and the messages that are queued behind it.
     async fn run_batch(&mut self, first: AggregateMsg<R>, cx: &mut Context<Self>) {
-        // The store may have gone back since the state was loaded. A read-only bus has no heartbeat to tell it so.
-        let is_unwatched = self.context.access == Access::ReadOnly && self.context.unseen_writes.are_possible();
-        let incarnation = self.context.incarnation();
-        if std::mem::replace(&mut self.incarnation, incarnation) != incarnation || is_unwatched {
+        // A read-only bus has no heartbeat to tell it that the store has gone back.
+        if self.context.access == Access::ReadOnly && self.context.unseen_writes.are_possible() {
             self.live = None;
         }
+        self.follow_incarnation();
+        let rest: Vec<_> = std::iter::from_fn(|| cx.try_next()).take(MAX_BATCH - 1).collect();
         let mut batch = Batch::default();
-        let (mut next, mut taken) = (Some(first), 1);
-        while let Some(message) = next {
+        // The ids of several commands are looked up side by side, so that they share a round trip to the store.
+        let mut looked_up = match rest.is_empty() {
+            true => Vec::new(),
+            false => {
+                let calls = [&first].into_iter().chain(&rest).map(AggregateMsg::call).collect();
+                Box::pin(idempotency::first_outcomes(&self.context, calls)).await
+            }
+        }
+        .into_iter();
+        for message in [first].into_iter().chain(rest) {
+            if self.incarnation != self.context.incarnation() {
+                self.flush(&mut batch).await;
+                self.follow_incarnation();
+                looked_up = Vec::new().into_iter();
+            }
+            let first_outcome = looked_up.next().flatten();
             match message {
                 AggregateMsg::Command { slot, creates, call, reply } => {
-                    match self.command(slot, creates, &call, &mut batch).await {
+                    match self.command(slot, creates, &call, first_outcome, &mut batch).await {
                         Ok(Handled::Repeat(outcome)) => reply.send(outcome),
                         Ok(Handled::New(bodies, answer)) => batch.push(bodies, answer, reply),
                         Err(error) => reply.send(Err(error.into())),
@@ -109,16 +129,21 @@ impl<R: Routes> AggregateActor<R> {
                     R::answer(Msg::unpack(slot), state);
                 }
             }
-            // A failure has dropped the state. The next message loads it from the store, so the batch's events must be
-            // committed first.
-            if self.live.is_none() {
+            // If a failure has dropped the state, the next message loads it from the store, so the batch's events must
+            // be committed first.
+            if self.live.is_none() || batch.is_full() {
                 self.flush(&mut batch).await;
             }
-            taken += 1;
-            let has_room = taken <= MAX_BATCH && !batch.is_full() && self.incarnation == self.context.incarnation();
-            next = has_room.then(|| cx.try_next()).flatten();
         }
         self.flush(&mut batch).await;
+    }
+
+    /// Drops the state if the store may have gone back since it was loaded.
+    fn follow_incarnation(&mut self) {
+        let incarnation = self.context.incarnation();
+        if std::mem::replace(&mut self.incarnation, incarnation) != incarnation {
+            self.live = None;
+        }
     }
 
     async fn load(&mut self) -> Result<&mut Live<R>, Error> {
@@ -147,15 +172,20 @@ impl<R: Routes> AggregateActor<R> {
         slot: R::Slot,
         creates: bool,
         call: &Call,
+        looked_up: Option<FirstOutcome>,
         batch: &mut Batch,
     ) -> Result<Handled, Error> {
         call.check_incarnation(self.incarnation)?;
-        let idempotency = IdempotencyRecord::of(call)?;
+        let idempotency = IdempotencyRecord::of(call);
         // A repeat is recognised in the store, so the first copy must be committed before the repeat is looked up.
         if batch.has_idempotency_record(&idempotency.key) {
             self.flush(batch).await;
         }
-        if let Some(outcome) = idempotency.first_outcome(&self.context, call).await? {
+        let first_outcome = match looked_up {
+            Some(first_outcome) => first_outcome,
+            None => idempotency.first_outcome(&self.context, call).await,
+        };
+        if let Some(outcome) = first_outcome? {
             return Ok(Handled::Repeat(outcome));
         }
         // `NotFound` is answered without a commit, so like a query it needs the latest state.

@@ -160,7 +160,7 @@ impl<C: Consumer> Runner<C> {
     ) -> Result<(Vec<Delivery>, Position), Error> {
         let mut span =
             self.tail.read(&self.context, Wanted { incarnation: self.incarnation, after, end, limit }).await?;
-        let mut deliveries = Vec::with_capacity(span.records.len());
+        let mut deliveries = Vec::new();
         for delivery in span.records.into_iter().filter_map(|record| self.delivery(record, false)) {
             let (position, partition) = (delivery.record.position, delivery.partition);
             let is_mine = self.handles.has(partition) && position > self.saved.of(partition);
