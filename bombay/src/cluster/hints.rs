@@ -4,7 +4,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use bombay_runtime::platform::{self, Shared};
+use bombay_runtime::platform::{self, Shared, Stopwatch};
 use futures_util::future::select;
 
 use super::member::Member;
@@ -14,6 +14,8 @@ use crate::engine::until_stopped;
 
 /// The shortest time between two hints about the log, and between two of the reads that such hints cause.
 const SPACING: Duration = Duration::from_millis(2);
+
+const LONGEST_SPACING: Duration = Duration::from_millis(20);
 
 pub(super) fn start(member: Shared<Member>) {
     let mut stop = member.context.stop.subscribe();
@@ -48,9 +50,11 @@ impl Member {
     async fn follow_growth(&self) {
         loop {
             platform::timeout(self.settings.lease / 12, self.log_hinted.notified()).await;
+            let taken = Stopwatch::start();
             // A failure is ignored here, since the consumers report a store that cannot be reached.
             let _: Result<Position, _> = self.context.store.refresh().await;
-            platform::sleep(SPACING).await;
+            // A store that is slow to answer is busy, so it is asked less often.
+            platform::sleep((4 * taken.elapsed()).clamp(SPACING, LONGEST_SPACING)).await;
         }
     }
 }

@@ -57,13 +57,16 @@ struct FaultState {
     /// The commit that [`Mishap::InFlight`] has put off.
     in_flight: Mutex<Option<Commit>>,
     held: watch::Sender<Option<Commits>>,
-    /// How many commits are waiting because of [`Faults::hold`].
+    holds_first_page: watch::Sender<bool>,
+    /// How many commits and reads are being held.
     waiting: watch::Sender<usize>,
     ignores_fences: AtomicBool,
     commits: AtomicU64,
     checkpoints: Mutex<HashMap<Vec<u8>, u64>>,
     events_read: AtomicU64,
+    records_read: AtomicU64,
     rows_scanned: AtomicU64,
+    rows_written: AtomicU64,
 }
 
 impl Default for Faults {
@@ -73,12 +76,15 @@ impl Default for Faults {
             late: Mutex::new(None),
             in_flight: Mutex::new(None),
             held: watch::Sender::new(None),
+            holds_first_page: watch::Sender::new(false),
             waiting: watch::Sender::new(0),
             ignores_fences: AtomicBool::new(false),
             commits: AtomicU64::new(0),
             checkpoints: Mutex::new(HashMap::new()),
             events_read: AtomicU64::new(0),
+            records_read: AtomicU64::new(0),
             rows_scanned: AtomicU64::new(0),
+            rows_written: AtomicU64::new(0),
         }))
     }
 }
@@ -99,7 +105,12 @@ impl Faults {
         self.0.held.send_replace(Some(commits));
     }
 
-    /// Waits until [`hold`](Self::hold) has made a commit wait.
+    /// Makes a read of the log from its start wait until [`release`](Self::release).
+    pub fn hold_reads_from_the_start(&self) {
+        self.0.holds_first_page.send_replace(true);
+    }
+
+    /// Waits until a commit or a read is being held.
     pub async fn holding(&self) {
         let _ = self.0.waiting.subscribe().wait_for(|waiting| *waiting > 0).await;
     }
@@ -107,6 +118,7 @@ impl Faults {
     /// Ends a [`hold`](Self::hold), so that the waiting commits go on.
     pub fn release(&self) {
         self.0.held.send_replace(None);
+        self.0.holds_first_page.send_replace(false);
     }
 
     /// Turns fencing off, so that a node can commit after losing its lease. A test uses this to show that its checks
@@ -130,9 +142,19 @@ impl Faults {
         self.0.events_read.load(Relaxed)
     }
 
+    /// How many records have been read from the log.
+    pub fn records_read(&self) -> u64 {
+        self.0.records_read.load(Relaxed)
+    }
+
     /// How many rows of projections have been scanned.
     pub fn rows_scanned(&self) -> u64 {
         self.0.rows_scanned.load(Relaxed)
+    }
+
+    /// How many rows of projections commits have asked to write.
+    pub fn rows_written(&self) -> u64 {
+        self.0.rows_written.load(Relaxed)
     }
 
     pub(super) fn wrap(&self, inner: Shared<dyn Port>) -> Shared<dyn Port> {
@@ -199,7 +221,13 @@ impl Read for FaultyStore {
 
     fn log(&self, after: Position, limit: usize) -> Pending<'_, Page<Record>> {
         Box::pin(async move {
+            if after == Position::ZERO && *self.state.holds_first_page.borrow() {
+                self.state.waiting.send_modify(|waiting| *waiting += 1);
+                let _ = self.state.holds_first_page.subscribe().wait_for(|holds| !holds).await;
+                self.state.waiting.send_modify(|waiting| *waiting -= 1);
+            }
             let mut page = self.inner.log(after, limit).await?;
+            self.state.records_read.fetch_add(page.items.len() as u64, Relaxed);
             page.items.retain(|record| !record.stream.is_empty());
             Ok(page)
         })
@@ -226,6 +254,8 @@ impl Port for FaultyStore {
     fn commit(&self, mut commit: Commit) -> BoxFuture<'_, Result<Position, CommitError>> {
         Box::pin(async move {
             self.state.commits.fetch_add(1, Relaxed);
+            let rows = commit.writes.iter().filter(|cell| cell.table == Table::Rows).count();
+            self.state.rows_written.fetch_add(rows as u64, Relaxed);
             if self.state.ignores_fences.load(Relaxed) {
                 commit.fences.clear();
             }

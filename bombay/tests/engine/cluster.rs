@@ -25,14 +25,14 @@ pub fn free_address() -> String {
     candidates.map(|port| format!("127.0.0.1:{port}")).find(|address| TcpListener::bind(address).is_ok()).unwrap()
 }
 
-struct Rig {
-    schema: Schema,
-    site: Site,
+pub struct Rig {
+    pub schema: Schema,
+    pub site: Site,
     endpoints: Vec<String>,
 }
 
 impl Rig {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let schema = Schema::new();
         Self { site: schema.site(), schema, endpoints: Vec::new() }
     }
@@ -45,9 +45,13 @@ impl Rig {
         network
     }
 
-    async fn join(&mut self, change: impl FnOnce(Options, Cluster) -> Options) -> Bank {
+    pub fn cluster(&mut self) -> Cluster {
         // Long enough that a busy machine does not lose it.
-        let cluster = Cluster::new(self.network()).lease(Duration::from_secs(9)).patience(Duration::from_secs(60));
+        Cluster::new(self.network()).lease(Duration::from_secs(9)).patience(Duration::from_secs(60))
+    }
+
+    async fn join(&mut self, change: impl FnOnce(Options, Cluster) -> Options) -> Bank {
+        let cluster = self.cluster();
         self.site.bank_with(|options| change(options, cluster)).await
     }
 
@@ -60,7 +64,7 @@ impl Rig {
         nodes.try_into().unwrap()
     }
 
-    async fn spread_over(&self, nodes: usize) {
+    pub async fn spread_over(&self, nodes: usize) {
         let (sql, spread) = (self.schema.sql().await, format!("{nodes} 64"));
         until(async || {
             texts(&sql, "SELECT count(DISTINCT holder) || ' ' || count(holder) FROM leases").await[0] == spread

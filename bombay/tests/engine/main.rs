@@ -26,6 +26,7 @@ mod kernel;
 mod long_keys;
 mod long_reads;
 mod metadata;
+mod pipeline;
 #[cfg(feature = "cluster")]
 mod postgres;
 mod projections;

@@ -4,6 +4,7 @@
 #[allow(dead_code)]
 mod bank;
 mod everything;
+mod pipeline;
 mod releases;
 mod reports;
 #[path = "../engine/shop.rs"]

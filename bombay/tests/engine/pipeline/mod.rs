@@ -1,0 +1,8 @@
+//! Consumers as a pipeline: the guarantees C01 to C05.
+
+mod amounts;
+#[cfg(feature = "cluster")]
+mod round_trips;
+mod sharing;
+mod split;
+mod window;

@@ -1,0 +1,194 @@
+//! Slow or failing work on one key delays no other key.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bombay::{BoxError, ConsumerOptions, Error, OnFailure, Options, Receives, Recorded, Sink, Store};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use crate::bank::*;
+use crate::site::{Site, run, until};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// Notes each text that it is given. It waits while the text is among the `held`, and fails on a breakage.
+#[derive(Clone, Default)]
+struct Index {
+    given: Arc<Mutex<Vec<String>>>,
+    held: watch::Sender<BTreeSet<String>>,
+}
+
+impl Index {
+    fn holding(texts: &[&str]) -> Self {
+        Self { held: watch::Sender::new(texts.iter().copied().map(id).collect()), ..Self::default() }
+    }
+
+    fn release(&self) {
+        self.held.send_replace(BTreeSet::new());
+    }
+
+    fn given(&self) -> Vec<String> {
+        self.given.lock().unwrap().clone()
+    }
+
+    async fn until_given(&self, texts: usize) {
+        until(async || self.given().len() >= texts).await;
+    }
+}
+
+impl Sink for Index {
+    const NAME: &'static str = "index";
+}
+
+impl Receives<Journal> for Index {
+    async fn receive(
+        &self,
+        Recorded { event: JournalEvent::Written(text), .. }: &Recorded<Journal>,
+    ) -> Result<(), BoxError> {
+        self.given.lock().unwrap().push(text.clone());
+        self.held.subscribe().wait_for(|held| !held.contains(text)).await?;
+        Ok(Breakage::check(text)?)
+    }
+}
+
+#[bombay::command_bus(routes(Journal: [Write]), sinks(Index: [Journal]))]
+struct Desk;
+
+impl Desk {
+    async fn with(options: Options, sink: ConsumerOptions, index: &Index) -> Self {
+        Self::open(options.consumer::<Index>(sink), index.clone()).await.unwrap()
+    }
+
+    /// Writes each text under its first letter.
+    async fn write(&self, texts: &[&str]) {
+        for text in texts {
+            self.ask(&id(&text[..1]), Write(id(text))).await.unwrap();
+        }
+    }
+}
+
+/// What has been written under `key`, without waiting for the bus to settle.
+async fn written(bank: &Bank, key: &str) -> usize {
+    bank.history::<Journal>(&id(key)).await.unwrap().len()
+}
+
+on_every_store! {
+    async fn c01_a_slow_effect_holds_up_only_its_instance_and_outlives_a_restart_with_the_same_id(site) {
+        let (bank, mailed) = (site.bank().await, || site.outside.letters.lock().unwrap().clone());
+        let ann = bank.opened("ann").await;
+        site.outside.is_paused.send_replace(true);
+        let slow = bank.instruct("j", Script::Mail(id("slow"))).await;
+        bank.instruct("j", Script::Count).await;
+        // The refusal reaches its saga only through a commit that passes the slow command.
+        bank.instruct("k", Script::Take(ann, 5)).await;
+        until(async || written(&bank, "k").await == 1).await;
+        let sender = bank.consumers().await.unwrap().into_iter().find(|status| status.name == "commands:clerk").unwrap();
+        assert!(sender.lag > 0 && sender.position >= slow.position() && sender.parked == 0, "{sender:?}");
+        assert_eq!((written(&bank, "j").await, bank.dead_letters().list(None, 1).await), (0, Ok(vec![])));
+
+        let bank = site.restart(bank).await;
+        until(async || mailed().len() == 2).await;
+        assert_eq!((written(&bank, "j").await, &mailed()[0]), (0, &mailed()[1]));
+        site.outside.is_paused.send_replace(false);
+        assert_eq!((bank.journal("j").await, bank.journal("k").await.len()), (vec![id("event 2")], 1));
+        site.restart(bank).await.settle().await.unwrap();
+        assert_eq!(mailed().len(), 2);
+    }
+
+    async fn c01_a_hung_sink_delays_no_other_key_and_what_has_overtaken_it_is_not_repeated(site) {
+        let index = Index::holding(&["a1"]);
+        let desk = Desk::with(site.options(), ConsumerOptions::default(), &index).await;
+        desk.write(&["a1", "a2", "b1", "b2"]).await;
+        index.until_given(3).await;
+        desk.shutdown().await.unwrap();
+        index.release();
+        Desk::with(site.options(), ConsumerOptions::default(), &index).await.settle().await.unwrap();
+        assert_eq!(index.given(), ["a1", "b1", "b2", "a1", "a2"]);
+    }
+
+    async fn c01_an_overtaken_event_that_fails_parks_its_key_and_a_retry_that_hangs_delays_no_other(site) {
+        let (breakage, other) = (Breakage::new(), Breakage::new());
+        let index = Index::holding(&[&breakage.0]);
+        let desk = Desk::with(site.options(), ConsumerOptions::default(), &index).await;
+        let letters = async || desk.dead_letters().list(None, 9).await.unwrap();
+        desk.write(&[&breakage.0, "b2"]).await;
+        desk.ask(&id("x"), Write(other.text())).await.unwrap();
+        until(async || letters().await.len() == 1).await;
+        desk.dead_letters().discard(&letters().await[0]).await.unwrap();
+        index.release();
+        desk.settle().await.unwrap();
+        assert_eq!(letters().await.iter().map(|letter| letter.attempts).collect::<Vec<_>>(), [1, 0]);
+
+        index.held.send_replace([breakage.text()].into());
+        breakage.mend();
+        let (store, first) = (desk.dead_letters(), letters().await.remove(0));
+        let others = async {
+            index.until_given(3).await;
+            assert_eq!(store.retry(&first).await, Err(Error::Busy));
+            desk.write(&["c1"]).await;
+            index.until_given(4).await;
+            index.release();
+        };
+        assert_eq!(tokio::join!(store.retry(&first), others).0, Ok(()));
+        desk.settle().await.unwrap();
+        assert_eq!((&index.given()[2..], letters().await), (&[&breakage.0, "c1", "b2"].map(id)[..], vec![]));
+    }
+
+    async fn c01_stop_halts_every_key_of_a_sink_just_before_the_event(site) {
+        let (index, breakage) = (Index::holding(&["a1"]), Breakage::new());
+        let desk = Desk::with(site.options(), ConsumerOptions::default().on_failure(OnFailure::Stop), &index).await;
+        desk.write(&["a1", &breakage.0, "c1"]).await;
+        index.release();
+        assert!(matches!(desk.settle().await, Err(Error::Stopped { .. })));
+        assert_eq!(index.given(), ["a1", &breakage.0]);
+        breakage.mend();
+        desk.resume("sink:index").await.unwrap();
+        desk.settle().await.unwrap();
+        assert_eq!(index.given()[2..], [&breakage.0, "c1"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn c01_no_more_keys_than_the_concurrency_run_at_once() {
+    let index = Index::holding(&["a1", "b1", "c1"]);
+    let desk = Desk::with(Site::memory().options(), ConsumerOptions::default().concurrency(2), &index).await;
+    desk.write(&["a1", "a2", "b1", "c1"]).await;
+    sleep(SECOND).await;
+    assert_eq!(index.given(), ["a1", "b1"]);
+    index.release();
+    desk.settle().await.unwrap();
+    assert_eq!(index.given().len(), 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn c01_the_time_limit_ends_a_hung_call_however_many_later_ones_succeed() {
+    let (index, start) = (Index::holding(&["a1"]), Instant::now());
+    let desk = Desk::with(Site::memory().options(), ConsumerOptions::default().time_limit(5 * SECOND), &index).await;
+    desk.write(&["a1"]).await;
+    while desk.dead_letters().list(None, 1).await.unwrap().is_empty() {
+        assert!(start.elapsed() < 7 * SECOND);
+        desk.write(&["b"]).await;
+        sleep(SECOND).await;
+    }
+}
+
+/// The first release knows no marks, and would skip a record that the checkpoint has passed.
+#[test]
+fn c01_in_format_1_other_keys_go_on_too_but_the_checkpoint_waits() {
+    let directory = tempfile::tempdir().unwrap();
+    let fixture = std::fs::File::open(format!("{}/store.tar", crate::fixture::FOLDER)).unwrap();
+    tar::Archive::new(fixture).unpack(&directory).unwrap();
+    run(async {
+        let (site, index) =
+            (Site { store: Store::directory(directory.path()), ..Site::memory() }, Index::holding(&["a1"]));
+        let desk = Desk::with(site.options(), ConsumerOptions::default().skip_history(), &index).await;
+        desk.write(&["a1", "b1"]).await;
+        index.until_given(2).await;
+        desk.shutdown().await.unwrap();
+        index.release();
+        Desk::with(site.options(), ConsumerOptions::default(), &index).await.settle().await.unwrap();
+        assert_eq!(index.given(), ["a1", "b1", "a1", "b1"]);
+    });
+}

@@ -1,0 +1,17 @@
+use bombay::{Recorded, Rows};
+use serde::{Deserialize, Serialize};
+use shop::{Order, OrderId, Place};
+
+#[derive(Serialize, Deserialize)]
+pub struct Count(pub u64);
+
+#[bombay::projection(name = "count", key = (u64, OrderId), partition = OrderId)]
+impl Count {
+    #[on(Order)]
+    fn count(_: &mut Rows<Self>, _: &Recorded<Order>) {}
+}
+
+#[bombay::command_bus(routes(Order: [Place]), projections(Count))]
+pub struct Kiosk;
+
+fn main() {}
