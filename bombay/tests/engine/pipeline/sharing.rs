@@ -70,6 +70,11 @@ impl Watching {
         (self.0 > 0).then(|| JournalEvent::Written(String::new()))
     }
 
+    #[apply]
+    fn apply(&mut self, _: &JournalEvent) {
+        self.0 += 1;
+    }
+
     #[intent]
     fn intent(&self, _: &u64, _: &JournalEvent, _: &mut Intents<Self>) {}
 }
@@ -120,15 +125,19 @@ async fn c03_a_consumer_that_is_far_behind_reads_pages_of_its_own_and_holds_up_n
     site.faults.hold_reads_from_the_start();
     let plant = LargerPlant::open(site.options(), Drain).await.unwrap();
     site.faults.holding().await;
-    let (number, read) = (fresh_number(), site.faults.records_read());
-    let receipt = plant.ask(&99, Tick(number)).await.unwrap();
+    let read = site.faults.records_read();
+    let receipt = plant.ask(&99, Tick(0)).await.unwrap();
     assert_eq!(plant.view::<First>().after(&receipt).get(&()).await.unwrap().unwrap().0, 5_001);
     until(async || plant.consumers().await.unwrap().iter().filter(|consumer| consumer.lag > 0).count() == 1).await;
     assert_eq!(site.faults.records_read() - read, 1);
 
     site.faults.release();
     assert_eq!(plant.view::<Late>().caught_up().get(&()).await.unwrap().unwrap().0, 5_001);
-    assert_eq!(DECODED.lock().unwrap()[&number], 2, "it has joined the others");
+    let number = fresh_number();
+    plant.ask(&99, Tick(number)).await.unwrap();
+    plant.settle().await.unwrap();
+    let decoded = DECODED.lock().unwrap()[&number];
+    assert_eq!(decoded, 2, "it has joined the others");
 }
 
 static SURPRISES: AtomicU32 = AtomicU32::new(0);

@@ -176,7 +176,8 @@ mod cluster {
             let mut rig = Rig::new();
             let mut nodes = vec![Split::open(rig.site.options().cluster(rig.cluster())).await.unwrap()];
             let service = bombay::service::Service::new("lines", Trusting).view::<Line>("notes", MEMBER);
-            let mut events = Client(service.router(&nodes[0]).unwrap(), id("ann")).watch("").await;
+            let client = Client(service.router(&nodes[0]).unwrap(), id("ann"));
+            let mut events = client.watch("").await;
             assert_eq!(events.next().await, "RESET");
             for text in ["a", "b"] {
                 nodes.push(Split::open(rig.site.options().cluster(rig.cluster())).await.unwrap());
