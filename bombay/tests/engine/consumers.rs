@@ -36,7 +36,7 @@ on_every_store! {
     }
 
     async fn under_concurrent_writers_caught_up_means_that_every_committed_event_was_applied(site) {
-        let bank = site.bank_with(|options| options.consumers(ConsumerOptions::default().commit_every(7).concurrency(1))).await;
+        let bank = site.bank_with(|options| options.consumers(ConsumerOptions::default().commit_every(7))).await;
         let writer = |number: u32| {
             let bank = bank.clone();
             tokio::spawn(async move {

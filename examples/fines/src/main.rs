@@ -25,6 +25,10 @@ use self::domain::fine::FineId;
 use self::place::Place;
 use self::report::Report;
 
+#[cfg(feature = "mimalloc")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A police office's traffic fines, on Bombay. With no command, it plays a small made-up sample.
 #[derive(Parser)]
 #[command(version)]

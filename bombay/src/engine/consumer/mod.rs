@@ -29,6 +29,7 @@ use bombay_runtime::{MaybeSend, MaybeSync};
 use tokio::sync::watch;
 
 use self::changes::RecentChanges;
+use self::options::Concurrency;
 use self::watchdog::Watchdog;
 use crate::domain::order::Incarnation;
 use crate::engine::journal::decoded::Decoded;
@@ -122,7 +123,7 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
     fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error>;
 
     /// For a consumer that works on a sliding window: how many keys it handles at once, unless its options say.
-    fn concurrency(&self, _: OnFailure) -> Option<usize> {
+    fn concurrency(&self, _: OnFailure) -> Option<Concurrency> {
         None
     }
 

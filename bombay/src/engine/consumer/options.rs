@@ -30,6 +30,20 @@ pub(super) enum History {
     SkipUnlessRebuilding,
 }
 
+/// How many calls a consumer with a sliding window makes at once.
+#[derive(Clone, Copy)]
+pub(crate) struct Concurrency {
+    pub(super) most: usize,
+    /// It makes one at a time unless a call has been under way for this long.
+    pub(super) after: Duration,
+}
+
+impl Concurrency {
+    pub(super) const fn always(most: usize) -> Self {
+        Self { most, after: Duration::ZERO }
+    }
+}
+
 /// Settings of a saga, projection or sink.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -79,18 +93,20 @@ impl ConsumerOptions {
     /// How many keys are worked on at once: how many events a sink receives, or for how many of a saga's instances
     /// commands are on their way. The events of one key always go one at a time, in order.
     ///
-    /// The default is 1,024 for commands and 64 for a sink, or 1 for a sink under [`OnFailure::Stop`]. It is never more
-    /// than [`commit_every`](Self::commit_every). With 1, a sink gets its events in the log's order.
+    /// The default for commands is 1,024. A sink by default gets one event at a time, in the log's order, and up to 64
+    /// only while one has taken over a second; under [`OnFailure::Stop`] not even then. The number is never more than
+    /// [`commit_every`](Self::commit_every).
     ///
     /// ```
-    /// let one_by_one = bombay::ConsumerOptions::default().concurrency(1);
+    /// let side_by_side = bombay::ConsumerOptions::default().concurrency(32);
     /// ```
     pub fn concurrency(self, keys: usize) -> Self {
         Self { concurrency: Some(keys.max(1)), ..self }
     }
 
-    pub(super) fn concurrency_or(&self, default: usize) -> usize {
-        self.concurrency.unwrap_or(default).min(self.commit_every)
+    pub(super) fn concurrency_or(&self, default: Concurrency) -> Concurrency {
+        let wanted = self.concurrency.map_or(default, Concurrency::always);
+        Concurrency { most: wanted.most.min(self.commit_every), ..wanted }
     }
 
     /// How many events may be parked, as dead letters that hold up their key or waiting behind one; 10,000 by default.

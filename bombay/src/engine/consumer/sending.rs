@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bombay_runtime::{MaybeSend, MaybeSync, platform};
 
+use super::options::Concurrency;
 use super::{Consumer, Delivery, HandleError};
 use crate::bus::answer::{Failure, Outcome, StoredRefusal};
 use crate::bus::call::Call;
@@ -22,7 +23,7 @@ use crate::{Error, Metadata, OnFailure, Position, Reason};
 /// that would trigger each other for ever.
 const MAX_CHAIN: u32 = 1_000;
 /// For how many records commands are on their way at once, unless the consumer's options say.
-const CONCURRENCY: usize = 1_024;
+const CONCURRENCY: Concurrency = Concurrency::always(1_024);
 /// The first and the longest wait before a command that was answered with `Busy` is sent again.
 const BUSY_DELAYS: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(2));
 
@@ -122,7 +123,7 @@ impl<S: CommandSource> Consumer for Sending<S> {
         self.0.ordering_key(record)
     }
 
-    fn concurrency(&self, _: OnFailure) -> Option<usize> {
+    fn concurrency(&self, _: OnFailure) -> Option<Concurrency> {
         Some(CONCURRENCY)
     }
 

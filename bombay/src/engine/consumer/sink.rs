@@ -1,15 +1,18 @@
 //! Hands events to an outside system. The checkpoint is saved afterwards, so each event is delivered at least once.
 
+use std::time::Duration;
+
 use bombay_runtime::platform::{BoxFuture, Shared};
 use bombay_runtime::{MaybeSend, MaybeSync};
 
+use super::options::Concurrency;
 use super::{Consumer, Delivery, HandleError, Sources};
 use crate::engine::journal::decoded::Decoded;
 use crate::store::port::Commit;
 use crate::{Aggregate, Error, OnFailure, Receives, Sink};
 
-/// How many events a sink receives at once, unless its options say.
-const CONCURRENCY: usize = 64;
+/// Unless its options say otherwise, a sink gets its events in the log's order, but a slow one is overtaken.
+const CONCURRENCY: Concurrency = Concurrency { most: 64, after: Duration::from_secs(1) };
 
 pub(crate) type Source<S> = for<'a> fn(&'a S, &'a Decoded) -> BoxFuture<'a, Result<(), Error>>;
 
@@ -35,8 +38,8 @@ impl<P: MaybeSend + MaybeSync + 'static, S: Sink> Consumer for SinkRunner<P, S> 
     }
 
     /// A sink that stops at a failure must not have been given any later event.
-    fn concurrency(&self, on_failure: OnFailure) -> Option<usize> {
-        Some(if on_failure == OnFailure::Stop { 1 } else { CONCURRENCY })
+    fn concurrency(&self, on_failure: OnFailure) -> Option<Concurrency> {
+        Some(if on_failure == OnFailure::Stop { Concurrency::always(1) } else { CONCURRENCY })
     }
 
     async fn handle(&self, (): &mut (), delivery: &Delivery) -> Result<(), HandleError> {

@@ -11,7 +11,7 @@ use crate::engine::context::EngineContext;
 use crate::engine::journal::decoded::Decoded;
 use crate::{Error, Position};
 
-/// The tail keeps at most this many records, and `MAX_BYTES` of their bodies. The oldest go first.
+/// The tail keeps a record until every reader has had it, but at most this many, and `MAX_BYTES` of their bodies.
 const MAX_RECORDS: usize = 4_096;
 const MAX_BYTES: usize = 16 << 20;
 /// How many records are added to the tail by one read.
@@ -31,6 +31,12 @@ pub(crate) struct Tail {
     reading: tokio::sync::Mutex<()>,
 }
 
+/// One consumer's handle on the tail.
+pub(crate) struct TailReader {
+    tail: Shared<Tail>,
+    index: usize,
+}
+
 /// Every record above `after` and up to `until`, as read in `incarnation`.
 #[derive(Default)]
 struct Kept {
@@ -39,6 +45,8 @@ struct Kept {
     until: Position,
     records: VecDeque<Shared<Decoded>>,
     bytes: usize,
+    /// How far each reader has got.
+    readers: Vec<Position>,
 }
 
 /// What a consumer wants to read.
@@ -51,8 +59,26 @@ pub(super) struct Wanted {
     pub(super) limit: usize,
 }
 
-impl Tail {
+impl TailReader {
+    pub(crate) fn of(tail: &Shared<Tail>) -> Self {
+        let readers = &mut tail.kept.lock().readers;
+        readers.push(Position::ZERO);
+        Self { tail: tail.clone(), index: readers.len() - 1 }
+    }
+
     pub(super) async fn read(&self, context: &EngineContext, wanted: Wanted) -> Result<Span, Error> {
+        let span = self.tail.read(context, wanted).await?;
+        // The reader asks again for what it has not committed, so only what lies before this read is done with.
+        let mut kept = self.tail.kept.lock();
+        kept.readers[self.index] = wanted.after;
+        let passed = kept.readers.iter().copied().min().unwrap_or_default();
+        kept.drop_while(|_, oldest| oldest <= passed);
+        Ok(span)
+    }
+}
+
+impl Tail {
+    async fn read(&self, context: &EngineContext, wanted: Wanted) -> Result<Span, Error> {
         let is_near = wanted.end.get().saturating_sub(wanted.after.get()) <= MAX_RECORDS as u64;
         if let Some(span) = self.kept.lock().span(wanted) {
             return Ok(span);
@@ -98,12 +124,17 @@ impl Kept {
 
     fn add(&mut self, Wanted { incarnation, after, .. }: Wanted, page: Span) {
         if (incarnation, after) != (self.incarnation, self.until) {
-            *self = Self { incarnation, after, ..Self::default() };
+            *self = Self { incarnation, after, readers: std::mem::take(&mut self.readers), ..Self::default() };
         }
         self.bytes += page.records.iter().map(|record| record.body.len()).sum::<usize>();
         self.records.extend(page.records);
         self.until = page.until;
-        while (self.records.len() > MAX_RECORDS || self.bytes > MAX_BYTES)
+        self.drop_while(|kept, _| kept.records.len() > MAX_RECORDS || kept.bytes > MAX_BYTES);
+    }
+
+    /// Drops the oldest record for as long as `is_spare`, which is given its position, says so.
+    fn drop_while(&mut self, is_spare: impl Fn(&Self, Position) -> bool) {
+        while self.records.front().is_some_and(|oldest| is_spare(self, oldest.position))
             && let Some(oldest) = self.records.pop_front()
         {
             (self.after, self.bytes) = (oldest.position, self.bytes - oldest.body.len());

@@ -3,9 +3,10 @@
 //! Ordering keys run side by side, and each key's records one at a time, in the order of their positions. A record
 //! stays in the window until its outcome is committed. This file does no I/O; `runner/sliding.rs` does.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
 
-use bombay_runtime::platform::Shared;
+use bombay_runtime::platform::{Shared, Stopwatch};
 
 use super::{Delivery, HandleError};
 use crate::Position;
@@ -71,8 +72,8 @@ struct Queue {
 pub(super) struct Window {
     slots: BTreeMap<Position, Slot>,
     queues: HashMap<Vec<u8>, Queue>,
-    /// The keys that have a call under way.
-    busy: HashSet<Vec<u8>>,
+    /// The keys that have a call under way, each with the time since it began.
+    busy: HashMap<Vec<u8>, Stopwatch>,
     /// The records whose turn may have come.
     ready: BTreeSet<Position>,
     bytes: usize,
@@ -99,6 +100,11 @@ impl Window {
 
     pub(super) fn running(&self) -> usize {
         self.busy.len()
+    }
+
+    /// For how long the oldest call has been under way.
+    pub(super) fn longest_call(&self) -> Option<Duration> {
+        self.busy.values().map(Stopwatch::elapsed).max()
     }
 
     pub(super) fn get(&self, position: Position) -> Option<&Slot> {
@@ -152,12 +158,12 @@ impl Window {
         let key = &delivery.ordering_key;
         let is_first = self.queues.get(key).and_then(|queue| queue.open.first()) == Some(&delivery.record.position);
         // A retry may ask the store whether a later record has taken effect, so that must be committed first.
-        let must_wait = self.busy.contains(key) || (*anchor == Anchor::DeadLetter && self.has_uncommitted(key));
+        let must_wait = self.busy.contains_key(key) || (*anchor == Anchor::DeadLetter && self.has_uncommitted(key));
         matches!(state, State::Waiting) && is_first && !must_wait
     }
 
     pub(super) fn start(&mut self, delivery: &Delivery) {
-        self.busy.insert(delivery.ordering_key.clone());
+        self.busy.insert(delivery.ordering_key.clone(), Stopwatch::start());
         self.set(delivery.record.position, State::Running);
     }
 

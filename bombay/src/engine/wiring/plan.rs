@@ -13,7 +13,7 @@ use crate::bus::stream::check_name;
 use crate::engine::command::aggregate::AnyHost;
 use crate::engine::command::router::{Route, Router};
 use crate::engine::consumer::handle::ConsumerHandle;
-use crate::engine::consumer::tail::Tail;
+use crate::engine::consumer::tail::{Tail, TailReader};
 use crate::engine::consumer::{Consumer, runner};
 use crate::engine::context::EngineContext;
 #[cfg(feature = "zenoh")]
@@ -119,7 +119,7 @@ impl<P> Plan<P> {
         build: impl FnOnce(&ConsumerSetup<'_, P>) -> C + 'static,
     ) {
         let start = move |setup: &ConsumerSetup<'_, P>, name: String, options: ConsumerOptions| -> Starting {
-            Box::pin(runner::start(build(setup), setup.context.clone(), setup.tail.clone(), name, options))
+            Box::pin(runner::start(build(setup), setup.context.clone(), TailReader::of(&setup.tail), name, options))
         };
         self.consumers.push(PlannedConsumer { name, owner, start: Box::new(start) });
     }

@@ -151,6 +151,20 @@ on_every_store! {
 }
 
 #[tokio::test(start_paused = true)]
+async fn by_default_a_sink_gets_the_logs_order_unless_a_call_takes_over_a_second() {
+    let index = Index::holding(&["a1"]);
+    let desk = Desk::with(Site::memory().options(), ConsumerOptions::default(), &index).await;
+    desk.write(&["a1", "a2", "b1"]).await;
+    sleep(SECOND * 9 / 10).await;
+    index.held.send_replace([id("c1")].into());
+    desk.write(&["c1", "d1"]).await;
+    sleep(SECOND * 9 / 10).await;
+    assert_eq!(index.given(), ["a1", "a2", "b1", "c1"]);
+    sleep(SECOND / 5).await;
+    assert_eq!(index.given().last().unwrap(), "d1");
+}
+
+#[tokio::test(start_paused = true)]
 async fn c01_no_more_keys_than_the_concurrency_run_at_once() {
     let index = Index::holding(&["a1", "b1", "c1"]);
     let desk = Desk::with(Site::memory().options(), ConsumerOptions::default().concurrency(2), &index).await;

@@ -25,9 +25,9 @@ use self::retry::Attempt;
 use self::sliding::Sliding;
 use super::checkpoint::Checkpoint;
 use super::handle::{Answer, ConsumerHandle, ConsumerRequest, PendingRequest, Progress};
-use super::options::{ConsumerOptions, History};
+use super::options::{Concurrency, ConsumerOptions, History};
 use super::parking::Parking;
-use super::tail::Tail;
+use super::tail::TailReader;
 use super::watchdog::Watchdog;
 use super::window::Window;
 use super::{Consumer, Delivery, HandleError};
@@ -51,11 +51,11 @@ const GRACE: Duration = Duration::from_secs(1);
 struct Runner<C> {
     consumer: Shared<C>,
     context: Shared<EngineContext>,
-    tail: Shared<Tail>,
+    tail: TailReader,
     name: String,
     options: ConsumerOptions,
     /// How many calls a consumer with a sliding window makes at once. It is `None` for one that works on batches.
-    concurrency: Option<usize>,
+    concurrency: Option<Concurrency>,
     window: Window,
     sliding: Sliding,
     calls: Calls,
@@ -100,7 +100,7 @@ struct Inputs {
 pub(crate) async fn start<C: Consumer>(
     consumer: C,
     context: Shared<EngineContext>,
-    tail: Shared<Tail>,
+    tail: TailReader,
     name: String,
     options: ConsumerOptions,
 ) -> Result<ConsumerHandle, Error> {
@@ -267,10 +267,8 @@ impl<C: Consumer> Runner<C> {
         let (cursor, wants_records, clock) =
             (self.cursor.max(self.sliding.read_to), self.wants_records(), &self.context.clock);
         let retry_at = if self.window.has_room_for_retry() { self.next_retry() } else { Timestamp::MAX };
-        let commit_in = if self.has_retry_to_commit() { Some(Duration::ZERO) } else { self.sliding.commit_in() };
-        if clock.has_reached(retry_at)
-            || commit_in == Some(Duration::ZERO)
-            || (wants_records && *head.borrow() > cursor)
+        let slide_in = self.slide_in();
+        if clock.has_reached(retry_at) || slide_in == Some(Duration::ZERO) || (wants_records && *head.borrow() > cursor)
         {
             platform::yield_now().await;
         }
@@ -279,8 +277,8 @@ impl<C: Consumer> Runner<C> {
                 pending::<()>().await;
             }
         };
-        let commit = async {
-            match commit_in {
+        let slide = async {
+            match slide_in {
                 Some(Duration::ZERO) => {}
                 Some(wait) => platform::sleep(wait).await,
                 None => pending().await,
@@ -289,10 +287,9 @@ impl<C: Consumer> Runner<C> {
         let mut ended = None;
         let woken = {
             let call = async { ended = self.calls.ended.recv().await };
-            let (call, records, commit, retry) =
-                (pin!(call), pin!(records), pin!(commit), pin!(clock.reached(retry_at)));
+            let (call, records, slide, retry) = (pin!(call), pin!(records), pin!(slide), pin!(clock.reached(retry_at)));
             let (moved, request) = (pin!(assignments.changed()), pin!(requests.recv()));
-            let work = select(select(call, records), select(commit, select(retry, moved)));
+            let work = select(select(call, records), select(slide, select(retry, moved)));
             match until_stopped(stop, select(request, work)).await? {
                 Either::Left((request, _)) => Some(request),
                 Either::Right(_) => None,

@@ -13,7 +13,7 @@ use super::calls::Call;
 use super::retry::Attempt;
 use super::{PAGE, Runner};
 use crate::engine::consumer::handle::Answer;
-use crate::engine::consumer::options::OnFailure;
+use crate::engine::consumer::options::{Concurrency, OnFailure};
 use crate::engine::consumer::tail::{Wanted, read_page};
 use crate::engine::consumer::window::{Anchor, Outcome};
 use crate::engine::consumer::{Consumer, Delivery, HandleError, overtaken};
@@ -36,6 +36,8 @@ pub(super) struct Sliding {
     first_ended: Option<Stopwatch>,
     /// Whether one of them has something to tell that must not wait, such as a dead letter or a refusal.
     is_urgent: bool,
+    /// Whether calls are made one at a time for now, since none is slow.
+    is_in_order: bool,
     /// The dead letters whose retries have ended.
     retried: Vec<Position>,
     /// Under `OnFailure::Stop`, the first record that has failed. No later one starts.
@@ -48,7 +50,7 @@ pub(super) struct Sliding {
 
 impl Sliding {
     /// How long until the calls that have ended must be committed, if any has.
-    pub(super) fn commit_in(&self) -> Option<Duration> {
+    fn commit_in(&self) -> Option<Duration> {
         let waited = self.first_ended.as_ref().map(Stopwatch::elapsed);
         if self.is_urgent { Some(Duration::ZERO) } else { waited.map(|waited| COMMIT_WITHIN.saturating_sub(waited)) }
     }
@@ -56,7 +58,7 @@ impl Sliding {
 
 impl<C: Consumer> Runner<C> {
     /// `end` is the log's last position from before this step.
-    pub(super) async fn slide(&mut self, end: Position, concurrency: usize) -> Result<(), Error> {
+    pub(super) async fn slide(&mut self, end: Position, concurrency: Concurrency) -> Result<(), Error> {
         while let Ok((call, outcome)) = self.calls.ended.try_recv() {
             self.call_ended(call, outcome);
         }
@@ -99,17 +101,23 @@ impl<C: Consumer> Runner<C> {
         Ok(())
     }
 
-    /// Whether the next step has something to commit, whatever else happens.
-    pub(super) fn has_retry_to_commit(&self) -> bool {
-        !self.sliding.retried.is_empty()
+    /// How long until the window has something to do, even if no call ends and no record comes.
+    pub(super) fn slide_in(&self) -> Option<Duration> {
+        let retried = (!self.sliding.retried.is_empty()).then_some(Duration::ZERO);
+        let overtake = self.sliding.is_in_order.then(|| self.concurrency.zip(self.window.longest_call())).flatten();
+        let overtake = overtake.map(|(concurrency, longest)| concurrency.after.saturating_sub(longest));
+        [retried, overtake, self.sliding.commit_in()].into_iter().flatten().min()
     }
 
     fn needs_call(&self, delivery: &Delivery) -> bool {
         delivery.routing_error.is_none() && self.holding_up(delivery).is_none()
     }
 
-    fn start_calls(&mut self, concurrency: usize) {
-        while self.window.running() < concurrency && !self.context.is_stopping() {
+    fn start_calls(&mut self, concurrency: Concurrency) {
+        self.sliding.is_in_order = !concurrency.after.is_zero()
+            && self.window.longest_call().is_none_or(|longest| longest < concurrency.after);
+        let most = if self.sliding.is_in_order { 1 } else { concurrency.most };
+        while self.window.running() < most && !self.context.is_stopping() {
             let halt = if self.stopped.is_some() { Some(Position::ZERO) } else { self.sliding.halt };
             let Some(slot) = self.window.next(halt) else { return };
             let (delivery, anchor) = (slot.delivery.clone(), slot.anchor);
