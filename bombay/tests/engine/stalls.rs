@@ -139,6 +139,17 @@ async fn an_interceptor_that_hangs_on_a_sagas_command_holds_up_only_that_instanc
 }
 
 #[tokio::test(start_paused = true)]
+async fn later_commands_that_succeed_do_not_put_off_the_limit_of_one_that_hangs() {
+    let (site, limit) = (Site::memory(), ConsumerOptions::default().time_limit(5 * SECOND));
+    let bank = site.bank_with(|options| options.consumers(limit).intercept(Index::stuck_on("k"))).await;
+    for key in ["k", "a", "b", "c", "d", "e"] {
+        bank.instruct(key, Script::Count).await;
+        sleep(SECOND).await;
+    }
+    assert_eq!(bank.dead_letters().list(None, 9).await.unwrap().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_limit_spares_a_slow_effect_and_commands_that_take_turns_at_an_interceptor() {
     struct OneAtATime(tokio::sync::Mutex<()>);
 

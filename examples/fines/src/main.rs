@@ -25,7 +25,8 @@ use self::domain::fine::FineId;
 use self::place::Place;
 use self::report::Report;
 
-#[cfg(feature = "mimalloc")]
+// Tests turn on every feature, and are meant to run on the system's allocator.
+#[cfg(all(feature = "mimalloc", not(debug_assertions)))]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -89,7 +89,7 @@ async fn send(router: &Router, delivery: &Delivery, call: &Call) -> Result<Outco
     let (watchdog, mut refusals) = (&delivery.watchdog, 0);
     loop {
         // Only the interceptors are timed. The store, the cluster and side effects have time limits of their own.
-        let outcome = watchdog.limit(delivery, || call.is_with_interceptor(), router.send(call)).await?;
+        let outcome = watchdog.limit_in_line(delivery, || call.is_with_interceptor(), router.send(call)).await?;
         match &outcome {
             Err(Failure::NotSent(Error::Busy)) if !watchdog.has_run_out() => refusals += 1,
             Err(Failure::NotSent(_) | Failure::Unknown(_)) => return Ok(outcome),

@@ -44,7 +44,7 @@ impl<P: MaybeSend + MaybeSync + 'static, S: Sink> Consumer for SinkRunner<P, S> 
 
     async fn handle(&self, (): &mut (), delivery: &Delivery) -> Result<(), HandleError> {
         let receiving = self.sources.require(&delivery.record)?((self.sink)(&self.parts), &delivery.record);
-        Ok(delivery.watchdog.limit(delivery, || true, receiving).await??)
+        Ok(delivery.watchdog.limit(delivery, receiving).await??)
     }
 
     fn finish(&self, (): &mut (), _: &mut Commit) {}

@@ -108,11 +108,16 @@ impl Watchdog {
         last.map_or(Duration::ZERO, |(_, since)| self.limit.saturating_sub(since.elapsed()))
     }
 
-    /// Runs `work` for `delivery`, and cancels it once the time limit has passed while `is_in_application` is true.
+    /// Runs `work` for `delivery`, and cancels it once the time limit has passed.
+    pub(super) async fn limit<T>(&self, delivery: &Delivery, work: impl Future<Output = T>) -> Result<T, Error> {
+        platform::timeout(self.limit, work).await.ok_or_else(|| self.time_out(delivery))
+    }
+
+    /// Like [`limit`](Self::limit), but cancels `work` only while `is_in_application` is true.
     ///
-    /// The limit starts again whenever an earlier call of this consumer ends. Many are made at once, so one may be
-    /// waiting its turn at a rate limiter or a lock, which is no hang.
-    pub(super) async fn limit<T>(
+    /// The limit also starts again whenever an earlier call of this consumer ends. Commands are sent many at once, so
+    /// one may be waiting its turn at a rate limiter, which is no hang.
+    pub(super) async fn limit_in_line<T>(
         &self,
         delivery: &Delivery,
         is_in_application: impl Fn() -> bool,
@@ -130,9 +135,13 @@ impl Watchdog {
             }
             left = if is_in_application() { self.left_in_line(number) } else { self.limit };
         }
+        Err(self.time_out(delivery))
+    }
+
+    fn time_out(&self, delivery: &Delivery) -> Error {
         self.state.lock().timed_out.insert(delivery.record.position, delivery.ordering_key.clone());
         #[cfg(feature = "metrics")]
         metrics::counter!("bombay_consumer_timeouts_total", "consumer" => self.consumer.clone()).increment(1);
-        Err(Error::Handler(format!("it did not finish within {:?}, the consumer's `time_limit`", self.limit)))
+        Error::Handler(format!("it did not finish within {:?}, the consumer's `time_limit`", self.limit))
     }
 }

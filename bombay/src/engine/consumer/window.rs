@@ -54,6 +54,10 @@ impl Slot {
         matches!(self.state, State::Running)
     }
 
+    pub(super) fn has_failed(&self) -> bool {
+        matches!(&self.state, State::Finished(outcome) if outcome.result.is_err())
+    }
+
     pub(super) fn is_finished(&self) -> bool {
         matches!(self.state, State::Finished(_))
     }
@@ -78,6 +82,8 @@ pub(super) struct Window {
     ready: BTreeSet<Position>,
     bytes: usize,
     retries: usize,
+    /// The sum of all queues' `succeeded`.
+    succeeded: usize,
 }
 
 impl Window {
@@ -96,6 +102,11 @@ impl Window {
 
     pub(super) fn is_retrying(&self) -> bool {
         self.retries > 0
+    }
+
+    /// How many records have succeeded, and wait for their commit.
+    pub(super) fn succeeded(&self) -> usize {
+        self.succeeded
     }
 
     pub(super) fn running(&self) -> usize {
@@ -186,6 +197,7 @@ impl Window {
             {
                 queue.open.remove(&position);
                 queue.succeeded += 1;
+                self.succeeded += 1;
             }
             self.set(position, outcome.map_or(State::Waiting, |outcome| State::Finished(Box::new(outcome))));
         }
@@ -199,7 +211,10 @@ impl Window {
         self.ready.insert(position);
         let State::Finished(outcome) = std::mem::replace(&mut slot.state, State::Waiting) else { return None };
         let queue = self.queues.get_mut(&slot.delivery.ordering_key)?;
-        queue.succeeded -= usize::from(queue.open.insert(position));
+        if queue.open.insert(position) {
+            queue.succeeded -= 1;
+            self.succeeded -= 1;
+        }
         Some(*outcome)
     }
 
@@ -208,12 +223,13 @@ impl Window {
     }
 
     pub(super) fn remove(&mut self, position: Position) {
+        self.take_outcome(position);
         let Some(Slot { delivery, anchor, .. }) = self.slots.remove(&position) else { return };
         self.ready.remove(&position);
         self.bytes -= delivery.record.body.len();
         self.retries -= usize::from(anchor == Anchor::DeadLetter);
         if let Some(queue) = self.queues.get_mut(&delivery.ordering_key) {
-            queue.succeeded -= usize::from(!queue.open.remove(&position));
+            queue.open.remove(&position);
             if queue.open.is_empty() && queue.succeeded == 0 {
                 self.queues.remove(&delivery.ordering_key);
             }

@@ -10,6 +10,9 @@ use crate::domain::key_range::KeyRange;
 use crate::store::port::{Entry, PAGE_BYTES, Page, Pending, Read, Record, Table};
 use crate::{Error, Position, Version};
 
+/// The most rows that one query reads for many lookups, so that the server does not read far more than it sends.
+const GROUP_ROWS: usize = 16_384;
+
 pub(super) struct Queries {
     stream: String,
     log: String,
@@ -35,8 +38,8 @@ impl Queries {
         let together = |lookups: &str, rows: &str, order: &str, payload: &str| {
             format!(
                 "SELECT * FROM (
-                     SELECT found.*, w.place, sum(length({payload})) OVER (ORDER BY {order}) - length({payload}) AS before
-                     FROM {lookups}, LATERAL (SELECT {rows}) found
+                     SELECT *, sum(length({payload})) OVER (ORDER BY {order}) - length({payload}) AS before
+                     FROM (SELECT found.*, w.place FROM {lookups}, LATERAL (SELECT {rows}) found ORDER BY {order} LIMIT {GROUP_ROWS}) limited
                  ) sized WHERE before < {PAGE_BYTES} ORDER BY {order}"
             )
         };
@@ -165,7 +168,7 @@ impl Lookup for StreamLookup {
     }
 }
 
-/// Divides `rows` among `count` lookups. If the limit on the bytes in the column `payload` has cut the result short,
+/// Divides `rows` among `count` lookups. If the limit on rows, or on the bytes in the column `payload`, has cut the result short,
 /// this ends with the last lookup that has a row, and also returns true.
 fn by_lookup<'a>(rows: &'a [Row], count: usize, payload: &str) -> Result<(Vec<&'a [Row]>, bool), Error> {
     let places =
@@ -173,7 +176,7 @@ fn by_lookup<'a>(rows: &'a [Row], count: usize, payload: &str) -> Result<(Vec<&'
     let bytes = |last: &Row| {
         Ok::<_, Error>(last.try_get::<_, i64>("before")? as usize + last.try_get::<_, &[u8]>(payload)?.len())
     };
-    let is_cut_short = rows.last().map_or(Ok(0), bytes)? >= PAGE_BYTES;
+    let is_cut_short = rows.last().map_or(Ok(0), bytes)? >= PAGE_BYTES || rows.len() == GROUP_ROWS;
     let answered = places.last().copied().filter(|_| is_cut_short).unwrap_or(count);
     let start_of = |place: usize| places.partition_point(|earlier| *earlier < place);
     Ok(((1..=answered).map(|place| &rows[start_of(place)..start_of(place + 1)]).collect(), is_cut_short))

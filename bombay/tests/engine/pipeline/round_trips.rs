@@ -98,6 +98,23 @@ fn c04_command_ids_rows_saga_instances_and_deadlines_are_each_read_for_a_whole_b
     });
 }
 
+#[derive(Serialize, Deserialize)]
+struct Fill;
+
+#[derive(Debug, Default)]
+struct Long;
+
+#[bombay::aggregate(name = "long", id = String, event = JournalEvent, always_exists)]
+impl Long {
+    #[command]
+    fn fill(&self, _: Fill) -> [JournalEvent; 500] {
+        std::array::from_fn(|_| JournalEvent::Written(String::new()))
+    }
+}
+
+#[bombay::command_bus(routes(Long: [Fill]))]
+struct Filler;
+
 #[test]
 fn c04_lookups_that_together_exceed_a_page_are_all_answered() {
     run(async {
@@ -114,5 +131,11 @@ fn c04_lookups_that_together_exceed_a_page_are_all_answered() {
         let histories =
             join_all(accounts.iter().map(async |account| bank.history::<Account>(account).await.unwrap().len()));
         assert_eq!(histories.await, [3; 12]);
+
+        let accounts: Vec<_> = (100..140).map(|number| number.to_string()).collect();
+        let filler = Filler::open(Schema::new().store()).await.unwrap();
+        join_all(accounts.iter().map(async |account| filler.ask(account, Fill).await.unwrap())).await;
+        let histories = accounts.iter().map(async |account| filler.history::<Long>(account).await.unwrap().len());
+        assert_eq!(join_all(histories).await, [500; 40]);
     });
 }

@@ -83,7 +83,7 @@ on_every_store! {
         }
         let lines = bus.view::<Line>().caught_up().range(..).await.unwrap();
         assert_eq!(lines.iter().map(|(_, line)| &line.text).collect::<Vec<_>>(), ["hello", "hello", ""]);
-        let reason = r#"an event with the partition key "ann" touched the row "bob/2", which has another"#;
+        let reason = r#"an event with the partition key "ann" touched the row "bob/2", which belongs to another; mend the handler, or find the key with `correlate`"#;
         assert_eq!(bus.dead_letters().list(None, 9).await.unwrap()[0].reason, reason);
         assert_eq!(bus.view::<Uses>().caught_up().range(..).await, Ok(vec![(id("hello"), Uses(2)), (id("to bob"), Uses(1))]));
     }
@@ -147,10 +147,17 @@ mod cluster {
             let receipt = nodes[0].ask(&id("last"), Write(id("b"))).await.unwrap();
             assert_eq!(nodes[1].view::<Uses>().after(&receipt).get(&id("b")).await, Ok(Some(Uses(1))));
 
-            let mut newer = Vec::new();
+            let (mut newer, sql) = (Vec::new(), rig.schema.sql().await);
+            let left = r"SELECT key::text FROM cells WHERE key LIKE '%projection:line@1%' OR key LIKE 'line\000\000\000\000\001%'";
+            let early = r"SELECT xmin::text FROM cells WHERE key = 'projection:line@1'";
+            let first_checkpoint = texts(&sql, early).await;
             for old in nodes {
                 newer.push(Newer::open(rig.site.options().cluster(rig.cluster())).await.unwrap());
+                rig.spread_over(4).await;
                 write_to_all(&old, "a").await;
+                // A node that still runs version 1 must find it whole, or it would run its SQL a second time.
+                newer[0].settle().await.unwrap();
+                assert_eq!(texts(&sql, early).await, first_checkpoint);
                 old.shutdown().await.unwrap();
             }
             rig.spread_over(3).await;
@@ -158,10 +165,6 @@ mod cluster {
             assert_eq!(newer[1].view::<NewLine>().range(..).await.unwrap().len(), 7 * JOURNALS + 1);
             let uses = newer[2].view::<Uses>().range(..id("b")).await.unwrap();
             assert_eq!(uses.iter().map(|(_, uses)| uses.0).collect::<Vec<_>>(), [21; 30]);
-            let (sql, left) = (
-                rig.schema.sql().await,
-                r"SELECT key::text FROM cells WHERE key LIKE 'projection:line@1%' OR key LIKE 'line\000\000\000\000\001%'",
-            );
             crate::site::until(async || texts(&sql, left).await.is_empty()).await;
         });
     }

@@ -136,6 +136,21 @@ on_every_store! {
         assert_eq!((&index.given()[2..], letters().await), (&[&breakage.0, "c1", "b2"].map(id)[..], vec![]));
     }
 
+    async fn one_resume_is_enough_for_all_that_failed_side_by_side(site) {
+        let breakage = Breakage::new();
+        let (index, stop) = (Index::holding(&[&breakage.0]), ConsumerOptions::default().on_failure(OnFailure::Stop));
+        let desk = Desk::with(site.options(), stop.concurrency(9), &index).await;
+        for key in ["a", "b", "c"] {
+            desk.ask(&id(key), Write(breakage.text())).await.unwrap();
+        }
+        index.until_given(3).await;
+        index.release();
+        assert!(matches!(desk.settle().await, Err(Error::Stopped { .. })));
+        breakage.mend();
+        desk.resume("sink:index").await.unwrap();
+        assert_eq!((desk.settle().await, index.given().len()), (Ok(()), 6));
+    }
+
     async fn c01_stop_halts_every_key_of_a_sink_just_before_the_event(site) {
         let (index, breakage) = (Index::holding(&["a1"]), Breakage::new());
         let desk = Desk::with(site.options(), ConsumerOptions::default().on_failure(OnFailure::Stop), &index).await;
@@ -188,21 +203,35 @@ async fn c01_the_time_limit_ends_a_hung_call_however_many_later_ones_succeed() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_dead_letter_that_is_discarded_while_its_retry_waits_for_a_turn_is_not_given_again() {
+    let (site, index, breakage) = (Site::memory(), Index::holding(&["x1"]), Breakage::new());
+    let desk = Desk::with(site.options(), ConsumerOptions::default().concurrency(1), &index).await;
+    desk.write(&[&breakage.0, "x1"]).await;
+    sleep(SECOND).await;
+    site.clock.set(site.clock.now() + SECOND);
+    sleep(SECOND).await;
+    desk.dead_letters().discard(&desk.dead_letters().list(None, 1).await.unwrap()[0]).await.unwrap();
+    index.release();
+    desk.settle().await.unwrap();
+    assert_eq!(index.given(), [&breakage.0, "x1"]);
+}
+
 /// The first release knows no marks, and would skip a record that the checkpoint has passed.
 #[test]
-fn c01_in_format_1_other_keys_go_on_too_but_the_checkpoint_waits() {
+fn c01_in_format_1_other_keys_go_on_for_as_many_events_as_a_crash_may_repeat() {
     let directory = tempfile::tempdir().unwrap();
     let fixture = std::fs::File::open(format!("{}/store.tar", crate::fixture::FOLDER)).unwrap();
     tar::Archive::new(fixture).unpack(&directory).unwrap();
     run(async {
         let (site, index) =
             (Site { store: Store::directory(directory.path()), ..Site::memory() }, Index::holding(&["a1"]));
-        let desk = Desk::with(site.options(), ConsumerOptions::default().skip_history(), &index).await;
-        desk.write(&["a1", "b1"]).await;
-        index.until_given(2).await;
+        let desk = Desk::with(site.options(), ConsumerOptions::default().skip_history().commit_every(2), &index).await;
+        desk.write(&["a1", "b1", "b2", "b3"]).await;
+        index.until_given(3).await;
         desk.shutdown().await.unwrap();
         index.release();
         Desk::with(site.options(), ConsumerOptions::default(), &index).await.settle().await.unwrap();
-        assert_eq!(index.given(), ["a1", "b1", "a1", "b1"]);
+        assert_eq!(index.given(), ["a1", "b1", "b2", "a1", "b1", "b2", "b3"]);
     });
 }

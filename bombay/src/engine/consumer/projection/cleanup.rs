@@ -3,13 +3,17 @@
 //! A version's checkpoint goes first, and each later deletion expects that it is still gone. So a version that runs
 //! again, on this node or another, builds its rows anew and never loses one.
 
-use super::{Projector, consumer_name, name_prefix, row_key};
+use super::{Projector, consumer_name, name_prefix, partition_of, row_key};
+use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
 use crate::engine::consumer::checkpoint::Checkpoint;
 use crate::engine::consumer::dead_letter;
-use crate::store::leases::Fence;
-use crate::store::port::{Commit, Table};
+use crate::store::leases::{Epoch, Fence};
+use crate::store::partition::{Partition, Partitions};
+use crate::store::port::{Commit, CommitError, Table};
 use crate::{Error, Projection};
+
+const DROPPED: &[u8] = b"dropped ";
 
 fn fenced(fences: &[Fence]) -> Commit {
     Commit { fences: fences.to_vec(), ..Commit::default() }
@@ -28,22 +32,53 @@ impl<P: Projection> Projector<P> {
         self.clear(Table::Rows, KeyRange::prefix(&row_key(P::NAME, version, &[])), guard).await
     }
 
-    pub(super) async fn delete_older_versions(&self, fences: &[Fence]) -> Result<(), Error> {
+    /// Deletes the older versions that no node can be running, as far as the leases of `owned` show that.
+    pub(super) async fn delete_older_versions(&self, owned: Partitions, fences: &[Fence]) -> Result<(), Error> {
         for version in self.older_versions(Table::Checkpoints).await? {
-            let mut commit = fenced(fences);
-            Checkpoint::delete(&consumer_name(P::NAME, version), &mut commit);
-            self.context.commit(commit).await?;
+            let name = consumer_name(P::NAME, version);
+            if Checkpoint::read(&*self.context.store, &name).await?.is_split() {
+                self.drop_split_version(&name).await?;
+            } else if owned.has(partition_of(P::NAME)) {
+                let mut commit = fenced(fences);
+                Checkpoint::delete(&name, &mut commit);
+                self.context.commit(commit).await?;
+            }
         }
         let mut versions = self.older_versions(Table::DeadLetters).await?;
         versions.extend(self.older_versions_with_rows().await?);
         for version in versions {
             match self.delete_leftovers(version, fences).await {
-                // The version is split, and still runs on a node of an older release. It goes when that node has gone.
+                // The version still has its checkpoint.
                 Err(Error::Conflict) => {}
                 deleted => deleted?,
             }
         }
         Ok(())
+    }
+
+    /// Marks this node's leases as ones under which the split consumer `name` does not run. Once every lease has such a
+    /// mark, this deletes the consumer's checkpoint, in a commit that is refused if any of them has moved since.
+    async fn drop_split_version(&self, name: &str) -> Result<(), Error> {
+        let key = |partition: Partition| [DROPPED, name.as_bytes(), &[0, partition.index() as u8]].concat();
+        let assignment = self.context.placement.assignment().clone();
+        let mut marking = fenced(&assignment.fences(assignment.owned));
+        let mut deleting = marking.clone();
+        if assignment.owned != Partitions::ALL {
+            for Fence { partition, epoch } in marking.fences.clone() {
+                marking.put(Table::Marks, key(partition), codec::encode(&epoch.0)?);
+            }
+            self.context.commit(marking).await?;
+            for partition in Partitions::ALL.iter() {
+                let Some(epoch) = self.context.store.get(Table::Marks, &key(partition)).await? else { return Ok(()) };
+                deleting.fences.push(Fence { partition, epoch: Epoch(codec::decode(&epoch)?) });
+            }
+        }
+        Partitions::ALL.iter().for_each(|partition| deleting.delete(Table::Marks, key(partition)));
+        Checkpoint::delete(name, &mut deleting);
+        match self.context.commit(deleting).await {
+            Ok(_) | Err(CommitError::Refused(Error::Moved)) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
     }
 
     /// Deletes a range of keys in several commits. `guard` makes each commit, with the conditions that it must meet.

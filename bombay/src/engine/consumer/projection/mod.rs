@@ -91,7 +91,7 @@ impl<P: Projection> Source<P> {
             }
             let (own, row) = (key_text::<K>(partition_key), key_text::<P::Key>(row));
             Err(Error::Handler(format!(
-                "an event with the partition key {own:?} touched the row {row:?}, which has another"
+                "an event with the partition key {own:?} touched the row {row:?}, which belongs to another; mend the handler, or find the key with `correlate`"
             )))
         };
         Self { split: Some(Split { key_of_event: Box::new(key_of_event), check_row }), ..self }
@@ -102,7 +102,7 @@ pub(crate) fn consumer_name(name: &str, version: u32) -> String {
     format!("{}{version}", name_prefix(name))
 }
 
-/// The partition whose holder runs the whole of a projection that is not split, and deletes older versions. All
+/// The partition whose holder runs the whole of a projection that is not split. All
 /// versions of a projection get the same partition, so that a new one can delete the rows of an old one.
 pub(crate) fn partition_of(name: &str) -> Partition {
     Partition::of(name.as_bytes())
@@ -278,10 +278,6 @@ impl<P: Projection> Consumer for Projector<P> {
 
     /// Deletes the older versions that the bus no longer lists.
     async fn caught_up(&self, owned: Partitions, fences: &[Fence]) -> Result<(), Error> {
-        if self.is_oldest && owned.has(partition_of(P::NAME)) {
-            self.delete_older_versions(fences).await
-        } else {
-            Ok(())
-        }
+        if self.is_oldest { self.delete_older_versions(owned, fences).await } else { Ok(()) }
     }
 }

@@ -1,13 +1,17 @@
 //! Drives one consumer, over this node's partitions, until the bus stops.
 //!
 //! A consumer that folds works on one batch at a time (`batch.rs`), and one that calls the outside on a sliding window
-//! (`sliding.rs`). When one record fails, it becomes a dead letter. After any other failure the runner drops what it holds in memory
+//! (`sliding.rs`).
+//!
+//! When one record fails, it becomes a dead letter. After any other failure the runner drops what it holds in memory
 //! and starts again from the stored checkpoint, which also tells it whether a commit with an unknown outcome landed.
 
 mod batch;
 mod calls;
+mod requests;
 mod retry;
 mod sliding;
+mod start;
 mod stored;
 mod unreadable;
 
@@ -23,8 +27,9 @@ use tokio::sync::{mpsc, watch};
 use self::calls::Calls;
 use self::retry::Attempt;
 use self::sliding::Sliding;
+pub(crate) use self::start::start;
 use super::checkpoint::Checkpoint;
-use super::handle::{Answer, ConsumerHandle, ConsumerRequest, PendingRequest, Progress};
+use super::handle::{PendingRequest, Progress};
 use super::options::{Concurrency, ConsumerOptions, History};
 use super::parking::Parking;
 use super::tail::TailReader;
@@ -36,15 +41,10 @@ use crate::engine::context::EngineContext;
 use crate::engine::context::placement::Assignment;
 use crate::engine::time::backoff::Backoff;
 use crate::engine::until_stopped;
-use crate::store::Access;
 use crate::store::partition::{Partition, Partitions};
 use crate::store::{leases::Fence, port::Commit};
 use crate::{Error, Position, Timestamp};
 
-/// The size of the queue of operators' requests. A further request waits for room in it.
-const REQUESTS: usize = 16;
-/// How many records a sliding window reads at once.
-const PAGE: usize = 1_024;
 /// Once the bus stops, how long a batch may take to reach its commit. The calls of a window get as long again to end.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -71,7 +71,8 @@ struct Runner<C> {
     /// The partitions whose records the runner handles. This equals `owned`, except for a consumer that is pinned to a
     /// partition held here, which handles the records of all partitions.
     handles: Partitions,
-    /// Every record up to here has been committed, or has a mark. It runs ahead of `saved` over records that change nothing.
+    /// Every record up to here has been committed, or has a mark. It runs ahead of `saved` over records that change
+    /// nothing.
     cursor: Position,
     saved: Checkpoint,
     parking: Parking,
@@ -94,82 +95,6 @@ struct Inputs {
     head: watch::Receiver<Position>,
     assignments: watch::Receiver<Assignment>,
     stop: watch::Receiver<bool>,
-}
-
-/// Starts the task that runs `consumer`, unless the bus is read-only or the consumer cannot run.
-pub(crate) async fn start<C: Consumer>(
-    consumer: C,
-    context: Shared<EngineContext>,
-    tail: TailReader,
-    name: String,
-    options: ConsumerOptions,
-) -> Result<ConsumerHandle, Error> {
-    let saved = stored::first_checkpoint(&consumer, &context, &name, &options).await?;
-    let (cursor, (sender, requests)) = (saved.lowest(Partitions::ALL), mpsc::channel(REQUESTS));
-    let read_only = context.access == Access::ReadOnly;
-    let trouble = consumer.cannot_run().filter(|_| !read_only);
-    let is_running = !read_only && trouble.is_none();
-    let first = Progress::at(cursor, if is_running { Partitions::NONE } else { Partitions::ALL });
-    let (progress, watched) = watch::channel(Progress { trouble: trouble.clone(), ..first });
-    let (unavailable, partitions) = (
-        if read_only { Error::ReadOnly } else { trouble.unwrap_or(Error::ShutDown) },
-        consumer.pinned_to().map_or(Partitions::ALL, Into::into),
-    );
-    let watchdog = Shared::new(Watchdog::new(name.clone(), options.time_limit));
-    let handle = ConsumerHandle {
-        name: name.clone(),
-        partitions,
-        progress: watched,
-        watchdog: watchdog.clone(),
-        recent: consumer.recent_changes(),
-        requests: sender,
-        unavailable,
-        is_running,
-        needs_other_service: C::NEEDS_OTHER_SERVICE,
-    };
-    if is_running {
-        let inputs = Inputs {
-            requests,
-            head: context.store.head(),
-            assignments: context.placement.subscribe(),
-            stop: context.stop.subscribe(),
-        };
-        let (owned, handles, fences, parking, failed_sql) = Default::default();
-        let (incarnation, stopped, is_loaded, has_caught_up) = Default::default();
-        let consumer = Shared::new(consumer);
-        let (calls, calling) = calls::channel(consumer.clone(), context.stop.subscribe());
-        let runner = Runner {
-            concurrency: consumer.concurrency(options.on_failure).map(|default| options.concurrency_or(default)),
-            window: Window::default(),
-            sliding: Sliding::default(),
-            calls,
-            pin: consumer.pinned_to(),
-            batch_size: options.commit_every,
-            consumer,
-            context,
-            tail,
-            name,
-            options,
-            owned,
-            fences,
-            incarnation,
-            handles,
-            cursor,
-            saved,
-            parking,
-            untried_from: None,
-            failed_sql,
-            stopped,
-            is_loaded,
-            has_caught_up,
-            progress,
-            watchdog,
-        };
-        platform::spawn(async {
-            select(pin!(runner.run(inputs)), pin!(calling)).await;
-        });
-    }
-    Ok(handle)
 }
 
 impl<C: Consumer> Runner<C> {
@@ -345,44 +270,6 @@ impl<C: Consumer> Runner<C> {
             self.has_caught_up = true;
         }
         Ok(())
-    }
-
-    /// Carries out an operator's request.
-    async fn serve(&mut self, request: ConsumerRequest, answer: Answer) -> Result<(), Error> {
-        let outcome = match (self.load().await, request) {
-            (Err(error), _) => Err(error),
-            (_, ConsumerRequest::Retry(position)) if self.concurrency.is_some() => {
-                return self.start_retry(position, Some(answer)).await;
-            }
-            (_, ConsumerRequest::Retry(position)) => self.retry(position, Attempt::Retry).await,
-            (_, ConsumerRequest::Discard(position)) => self.discard(position).await,
-            (_, ConsumerRequest::Resume) => {
-                self.stopped = None;
-                Ok(Ok(()))
-            }
-            (_, ConsumerRequest::Reread) => {
-                self.consumer.reloaded();
-                Ok(Ok(()))
-            }
-        };
-        self.answer(Some(answer), outcome).await
-    }
-
-    /// Ends a request. The inner result of `outcome` is for the operator, and the outer one is the runner's own failure.
-    async fn answer(
-        &mut self,
-        answer: Option<Answer>,
-        mut outcome: Result<Result<(), Error>, Error>,
-    ) -> Result<(), Error> {
-        if outcome.is_ok() {
-            outcome = self.load().await.and(outcome);
-        }
-        // The progress is published before the answer, so that a `settle` after the answer sees the request's effect.
-        if outcome.is_ok() {
-            self.publish();
-        }
-        answer.into_iter().for_each(|answer| answer.send(outcome.clone().flatten()));
-        outcome.map(drop)
     }
 
     /// Handles the record now, unless the window has done so. Either way, `commit` or `batch` gets what it has written.

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use bombay_runtime::platform::{self, Shared, Stopwatch};
 
+use super::Runner;
 use super::batch::Taken;
 use super::calls::Call;
 use super::retry::Attempt;
-use super::{PAGE, Runner};
 use crate::engine::consumer::handle::Answer;
 use crate::engine::consumer::options::{Concurrency, OnFailure};
 use crate::engine::consumer::tail::{Wanted, read_page};
@@ -23,6 +23,8 @@ use crate::store::partition::Partitions;
 use crate::store::port::Commit;
 use crate::{Error, Position};
 
+/// How many records a sliding window reads at once.
+const PAGE: usize = 1_024;
 /// A call that has ended is committed within this time, so that a crash repeats little.
 const COMMIT_WITHIN: Duration = Duration::from_secs(1);
 
@@ -118,8 +120,7 @@ impl<C: Consumer> Runner<C> {
             && self.window.longest_call().is_none_or(|longest| longest < concurrency.after);
         let most = if self.sliding.is_in_order { 1 } else { concurrency.most };
         while self.window.running() < most && !self.context.is_stopping() {
-            let halt = if self.stopped.is_some() { Some(Position::ZERO) } else { self.sliding.halt };
-            let Some(slot) = self.window.next(halt) else { return };
+            let Some(slot) = self.window.next(self.halt()) else { return };
             let (delivery, anchor) = (slot.delivery.clone(), slot.anchor);
             if anchor == Anchor::DeadLetter || self.needs_call(&delivery) {
                 self.window.start(&delivery);
@@ -130,6 +131,29 @@ impl<C: Consumer> Runner<C> {
                 self.halt_if(delivery.routing_error.is_some(), delivery.record.position);
             }
         }
+    }
+
+    /// The position from which no record may start, if there is one.
+    fn halt(&self) -> Option<Position> {
+        if self.stopped.is_some() {
+            return Some(Position::ZERO);
+        }
+        // Without marks, what has overtaken a slow call cannot be committed, and a crash would repeat all of it.
+        let is_too_much = self.window.succeeded() >= self.options.commit_every && !self.has_marks();
+        is_too_much.then(|| self.window.last_to_commit()).flatten().into_iter().chain(self.sliding.halt).min()
+    }
+
+    fn has_marks(&self) -> bool {
+        self.context.store.format() >= Format::Two
+    }
+
+    /// Has every record that failed beside the one which stopped the consumer called again, since the cause may be gone.
+    pub(super) fn forget_failures(&mut self) {
+        let failed = self.window.after(Position::ZERO).filter(|slot| slot.has_failed());
+        for position in failed.map(|slot| slot.delivery.record.position).collect::<Vec<_>>() {
+            self.window.take_outcome(position);
+        }
+        self.sliding.halt = None;
     }
 
     fn halt_if(&mut self, has_failed: bool, position: Position) {
@@ -175,7 +199,7 @@ impl<C: Consumer> Runner<C> {
     /// Commits the calls that have ended, and moves the checkpoint past them.
     async fn commit_window(&mut self) -> Result<(), Error> {
         (self.sliding.ended, self.sliding.first_ended, self.sliding.is_urgent) = (0, None, false);
-        let may_overtake = self.context.store.format() >= Format::Two && self.stopped.is_none();
+        let may_overtake = self.has_marks() && self.stopped.is_none();
         let last = self.window.last_to_commit().filter(|_| may_overtake);
         let (mut batch, mut commit, mut touched) = (self.consumer.begin(), Commit::default(), Vec::new());
         // From here until the commit succeeds, memory is ahead of the store, so any failure must lead to a reload.
@@ -240,6 +264,16 @@ impl<C: Consumer> Runner<C> {
         Ok(())
     }
 
+    /// Takes the retry of the dead letter at `position` out of the window. A call that has begun runs to its end.
+    pub(super) fn cancel_retry(&mut self, position: Position) {
+        if self.window.get(position).is_some_and(|slot| slot.anchor == Anchor::DeadLetter) {
+            self.window.remove(position);
+            self.sliding.retried.retain(|retried| *retried != position);
+            self.sliding.stalled.remove(&position);
+            self.sliding.answers.remove(&position).into_iter().for_each(|answer| answer.send(Err(Error::NotFound)));
+        }
+    }
+
     /// Commits one retry that has ended. Each has a commit of its own, so the other keys get a step in between.
     async fn commit_retry(&mut self) -> Result<(), Error> {
         let position = self.sliding.retried.remove(0);
@@ -255,7 +289,7 @@ impl<C: Consumer> Runner<C> {
         let old = std::mem::replace(&mut self.sliding, Sliding { read_to: self.cursor, ..Sliding::default() });
         let restarted = Error::Unavailable("the consumer has started again".into());
         old.answers.into_values().for_each(|answer| answer.send(Err(restarted.clone())));
-        if self.handles == Partitions::NONE || self.context.store.format() < Format::Two {
+        if self.handles == Partitions::NONE || !self.has_marks() {
             return Ok(());
         }
         let (mut page, mut unwanted) = (Vec::<Shared<_>>::new().into_iter(), self.fenced());
