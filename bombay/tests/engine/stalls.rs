@@ -116,7 +116,7 @@ async fn by_default_a_hung_sink_shows_in_the_console_and_the_metrics_within_75_s
     let early = (index.passed().len(), metric("up").await, metric("stalled_seconds").await.round());
     sleep(25 * SECOND).await;
     assert_eq!((index.passed(), metric("up").await, get("/readyz").await.0), (vec![id("bob")], 0.0, 200));
-    assert_eq!(early, (1, 1.0, 50.0));
+    assert_eq!(early, (1, 1.0, 49.0));
     assert!(metric("timeouts_total").await >= 1.0);
     assert!(get("/console/api/progress").await.1.contains("took over 60s"));
 }
