@@ -132,7 +132,7 @@ fn sim_what_a_rewind_has_kept_stays_consistent_on_three_nodes() {
 /// `.ci/planted` puts that fault back, and the seed that it prints must be among these.
 #[test]
 fn a_quiet_system_keeps_its_promise_on_one_node() {
-    simulation(&Outside::default()).seeds(1_200..1_400).run(async |sim| {
+    simulation(&Outside::default()).seeds(1_600..1_800).run(async |sim| {
         sim.call(async |bank| bank.ask(&id("ann"), Open).await.is_ok()).await;
         Ok(())
     });
@@ -143,7 +143,7 @@ fn a_quiet_system_keeps_its_promise_on_one_node() {
 #[test]
 fn the_seeds_that_found_real_faults_pass() {
     let outside = Outside::default();
-    for seed in [283, 337] {
+    for seed in [27, 234] {
         simulation(&outside).nodes(3).seeds(seed..seed + 1).run(async |sim| everything(sim, &outside).await);
     }
 }

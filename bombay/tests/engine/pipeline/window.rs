@@ -218,14 +218,28 @@ async fn a_dead_letter_that_is_discarded_while_its_retry_waits_for_a_turn_is_not
 }
 
 /// The first release knows no marks, and would skip a record that the checkpoint has passed.
-#[test]
-fn c01_in_format_1_other_keys_go_on_for_as_many_events_as_a_crash_may_repeat() {
+fn site_in_format_1() -> Site {
     let directory = tempfile::tempdir().unwrap();
     let fixture = std::fs::File::open(format!("{}/store.tar", crate::fixture::FOLDER)).unwrap();
     tar::Archive::new(fixture).unpack(&directory).unwrap();
+    Site { store: Store::directory(directory.path()), _directory: Some(directory), ..Site::memory() }
+}
+
+#[test]
+fn in_format_1_a_failure_holds_up_its_key_before_its_dead_letter_can_be_stored() {
     run(async {
-        let (site, index) =
-            (Site { store: Store::directory(directory.path()), ..Site::memory() }, Index::holding(&["a1"]));
+        let (site, index, breakage) = (site_in_format_1(), Index::holding(&["a1"]), Breakage::new());
+        let desk = Desk::with(site.options(), ConsumerOptions::default().skip_history().concurrency(2), &index).await;
+        desk.write(&["a1", &breakage.0, "b2", "c1"]).await;
+        index.until_given(3).await;
+        assert_eq!(index.given(), ["a1", &breakage.0, "c1"]);
+    });
+}
+
+#[test]
+fn c01_in_format_1_other_keys_go_on_for_as_many_events_as_a_crash_may_repeat() {
+    run(async {
+        let (site, index) = (site_in_format_1(), Index::holding(&["a1"]));
         let desk = Desk::with(site.options(), ConsumerOptions::default().skip_history().commit_every(2), &index).await;
         desk.write(&["a1", "b1", "b2", "b3"]).await;
         index.until_given(3).await;
