@@ -2,8 +2,7 @@
 //! store for them. Reading takes them out, since that reader keeps them itself.
 
 use std::collections::VecDeque;
-
-use bombay_runtime::platform::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 use super::port::{PAGE_BYTES, Page, Record};
 use crate::Position;
@@ -12,6 +11,7 @@ use crate::domain::order::Incarnation;
 /// At most this many records are kept, and `PAGE_BYTES` of their bodies. The oldest go first.
 const MAX_RECORDS: usize = 4_096;
 
+/// It has the standard library's lock, since the embedded store's writer is a thread even under `single-thread`.
 #[derive(Default)]
 pub(super) struct JustWritten(Mutex<Records>);
 
@@ -32,7 +32,7 @@ impl Records {
 impl JustWritten {
     /// Adds records that are durable and can be read from the store.
     pub(super) fn add(&self, incarnation: Incarnation, records: impl IntoIterator<Item = Record>) {
-        let kept = &mut *self.0.lock();
+        let kept = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         for record in records {
             if kept.incarnation != incarnation
                 || kept.records.back().is_some_and(|last| last.position.next() != record.position)
@@ -55,7 +55,7 @@ impl JustWritten {
         head: Position,
         limit: usize,
     ) -> Option<Page<Record>> {
-        let kept = &mut *self.0.lock();
+        let kept = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let (first, last) = (kept.records.front()?.position, kept.records.back()?.position);
         // A read of one record is not the tail's, and must not take that record from it.
         if limit < 2 || kept.incarnation != incarnation || last < head || !(first..=last).contains(&after.next()) {
