@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """The import of the fines log, by this tree's binary and by the first release's. It has the command line of `time`.
 
-The environment names the log in FINES_LOG, and the two binaries in FINES and FINES_RELEASED.
+The environment names the log in REAL_LOG, and the two binaries in IMPORTER and IMPORTER_RELEASED.
 """
 
 import gzip
@@ -13,11 +13,11 @@ import tempfile
 import time
 from pathlib import Path
 
-BINARIES = {"bombay": "FINES", "released": "FINES_RELEASED"}
+BINARIES = {"bombay": "IMPORTER", "released": "IMPORTER_RELEASED"}
 
 
 def measure(subject: str) -> None:
-    source = Path(os.environ["FINES_LOG"])
+    source = Path(os.environ["REAL_LOG"])
     with tempfile.TemporaryDirectory() as work:
         log = Path(work) / "log.csv"
         log.write_bytes(gzip.decompress(source.read_bytes()) if source.suffix == ".gz" else source.read_bytes())
@@ -35,5 +35,5 @@ def measure(subject: str) -> None:
 if __name__ == "__main__":
     if sys.argv[1:]:
         measure(sys.argv[2])
-    elif "FINES_LOG" in os.environ:
+    elif "REAL_LOG" in os.environ:
         print(*(f"real_log {subject}" for subject in BINARIES), sep="\n")
