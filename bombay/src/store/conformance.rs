@@ -18,7 +18,7 @@ use nexus_store::{StreamKey, wire};
 use serde_bytes::ByteBuf;
 use tokio::sync::watch;
 
-use super::port::{Append, Commit, CommitError, Port, Record, Table};
+use super::port::{Append, Commit, CommitError, Note, Port, Record, Table};
 use super::{Access, Store};
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
@@ -219,6 +219,29 @@ async fn no_reader_sees_part_of_a_commit(adapter: Adapter) {
     writer.await.unwrap();
 }
 
+/// A reader who has seen what a commit wrote to a table relies on `refresh` to cover that commit's records.
+async fn the_head_is_not_behind_what_has_been_read(adapter: Adapter) {
+    const COMMITS: u64 = 200;
+    const NOTES: u64 = 50;
+    let store = adapter.0.clone();
+    let writer = tokio::spawn(async move {
+        for number in 1..=COMMITS {
+            let notes = (0..NOTES).map(|_| Note { stream: b"a".to_vec(), body: Vec::new() }).collect();
+            let mut commit = Commit { notes, ..Commit::default() };
+            commit.put(Table::Marks, b"last".to_vec(), codec::encode(&(number * NOTES)).unwrap());
+            store.commit(commit).await.unwrap();
+        }
+    });
+    let mut last = 0;
+    while last < COMMITS * NOTES {
+        let mark = adapter.0.get(Table::Marks, b"last").await.unwrap();
+        last = mark.map_or(0, |mark| codec::decode(&mark).unwrap());
+        assert!(adapter.0.refresh().await.unwrap() >= Position::new(last));
+        tokio::task::yield_now().await;
+    }
+    writer.await.unwrap();
+}
+
 async fn one_conflict_fails_one_commit(adapter: Adapter) {
     let commit = |stream: &[u8], after, expected: Option<&[u8]>| {
         let append = Append { stream: stream.to_vec(), after: Version::new(after), bodies: vec![Vec::new()] };
@@ -279,6 +302,12 @@ macro_rules! conforms {
         async fn no_reader_sees_part_of_a_commit() {
             let (adapter, _guard) = $factory().await;
             super::no_reader_sees_part_of_a_commit(adapter).await;
+        }
+
+        #[tokio::test]
+        async fn the_head_is_not_behind_what_has_been_read() {
+            let (adapter, _guard) = $factory().await;
+            super::the_head_is_not_behind_what_has_been_read(adapter).await;
         }
 
         #[tokio::test]

@@ -277,7 +277,8 @@ pub(crate) trait Port: Read {
     fn head(&self) -> watch::Receiver<Position>;
 
     /// Asks the store for the log's last position, which another process may have moved, and raises `head` to it. If
-    /// the store has gone back, `head` stays as it is until [`Leases::recover`].
+    /// the store has gone back, `head` stays as it is until [`Leases::recover`]. Otherwise the answer covers every
+    /// commit that an earlier read has seen.
     fn refresh(&self) -> Pending<'_, Position> {
         Box::pin(async { Ok(*self.head().borrow()) })
     }

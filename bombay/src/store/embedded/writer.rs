@@ -171,9 +171,14 @@ impl Writer {
         }
         self.last_versions.extend(last_versions);
         self.view = Arc::new(ReadView::of(&self.database));
-        self.readers.send_replace(Some(self.view.clone()));
-        self.just_written.add(Incarnation::default(), group.records.drain(..));
-        self.head.send_if_modified(|known| std::mem::replace(known, head) != head);
+        // The view is published under the head's lock, so that whoever has read from it finds the new head too. The old
+        // view is dropped after the lock has been released.
+        let mut _old_view = None;
+        self.head.send_if_modified(|known| {
+            _old_view = self.readers.send_replace(Some(self.view.clone()));
+            self.just_written.add(Incarnation::default(), group.records.drain(..));
+            std::mem::replace(known, head) != head
+        });
         Ok(())
     }
 }
