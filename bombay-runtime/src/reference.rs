@@ -46,7 +46,7 @@ impl<A: Actor> ActorRef<A> {
     /// Stops the actor once it has handled the messages that it has accepted. New messages are refused, and a
     /// supervisor does not restart the actor.
     pub fn stop(&self) {
-        self.0.stop();
+        self.0.stop_here();
     }
 
     /// Stops the actor now. A running handler is cancelled at its next await, queued messages become dead letters, and

@@ -7,6 +7,8 @@ use alloc::vec::Vec;
 use core::mem::ManuallyDrop;
 use core::task::Waker;
 
+use crate::platform::inline::hand_over;
+
 /// This many wakers after the first need no allocation. That is enough to refill a mailbox of the default capacity.
 const INLINE: usize = 64;
 
@@ -17,6 +19,8 @@ const INLINE: usize = 64;
 pub(crate) struct Wakeups {
     first: ManuallyDrop<Option<Waker>>,
     rest: ManuallyDrop<Option<Rest>>,
+    /// Whether `first` belongs to an idle inline actor, which may run on this thread.
+    hands_over: bool,
 }
 
 struct Rest {
@@ -33,6 +37,13 @@ impl Wakeups {
             Some(waker) => self.first = ManuallyDrop::new(Some(waker)),
             None => {}
         }
+    }
+
+    /// Like `push`, for the waker of an idle inline actor. If it is the first, the actor is offered this thread.
+    #[inline(always)]
+    pub fn push_hand_over(&mut self, actor: Option<Waker>) {
+        self.hands_over |= self.is_empty() && actor.is_some();
+        self.push(actor);
     }
 
     #[inline(always)]
@@ -71,7 +82,7 @@ impl Drop for Wakeups {
     #[inline(always)]
     fn drop(&mut self) {
         if let Some(first) = self.first.take() {
-            first.wake();
+            if self.hands_over { hand_over(first) } else { first.wake() }
             if self.rest.is_some() {
                 self.drain_rest(&mut Waker::wake);
             }

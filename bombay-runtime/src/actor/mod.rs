@@ -13,6 +13,7 @@ use core::future::ready;
 pub use context::Context;
 pub use job::Job;
 pub(crate) use run::{LifecycleObserver, Runner, build};
+pub(crate) use spawn::launch;
 pub use spawn::{SpawnOptions, spawn, spawn_with};
 
 use crate::platform::FitsTier;
@@ -62,6 +63,38 @@ pub trait Actor: Sized + MaybeSend + 'static {
 
     /// The error that the actor fails with: any error type, or `Infallible`.
     type Error: Into<BoxError> + MaybeSend + 'static;
+
+    /// Whether a caller that finds this actor idle runs it, instead of waking its task and waiting. That makes `ask`,
+    /// `spawn` and `stop` about twice as fast. A `tell` never runs the actor.
+    ///
+    /// The caller runs one message, up to the first `await` that has to wait. The actor goes on in a task of its own.
+    /// Order, bounds, supervision and the catching of panics are the same as for any actor.
+    ///
+    /// Leave this off if the actor computes for long or blocks, since its caller would too, and no timeout could end that.
+    /// A caller must also not hold a lock that the actor takes. Under `single-thread`, this has no effect.
+    ///
+    /// ```
+    /// # extern crate bombay_runtime as bombay;
+    /// # use bombay::*;
+    /// # use bombay_macros::Msg;
+    /// # #[derive(Msg)]
+    /// # enum TicketMsg { Next(Reply<u64>) }
+    /// struct Tickets(u64);
+    ///
+    /// impl Actor for Tickets {
+    ///     type Msg = TicketMsg;
+    ///     type Error = std::convert::Infallible;
+    ///     const INLINE: bool = true;
+    ///
+    ///     async fn handle(&mut self, TicketMsg::Next(reply): TicketMsg, _: &mut Context<Self>) -> Result<(), Self::Error> {
+    ///         self.0 += 1;
+    ///         reply.send(self.0);
+    ///         Ok(())
+    ///     }
+    /// }
+    /// # fn main() {}
+    /// ```
+    const INLINE: bool = false;
 
     /// Handles one message. Messages come one at a time, in each sender's order.
     fn handle(

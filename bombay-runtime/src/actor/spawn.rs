@@ -27,14 +27,14 @@ impl SpawnOptions {
     }
 }
 
-/// Starts `actor` in a task of its own, with a mailbox of 64 messages.
+/// Starts `actor` with a mailbox of 64 messages. It gets a task of its own, unless it is [inline](Actor::INLINE).
 ///
 /// # Panics
 /// Panics outside a tokio runtime, as `tokio::spawn` does. Under `single-thread`, panics outside [`run`](crate::run).
 pub fn spawn<A: Actor>(mut actor: A) -> ActorRef<A> {
     let mailbox = Mailbox::new(DEFAULT_CAPACITY);
     let mut runner = Runner::new(mailbox.clone());
-    platform::spawn(async move {
+    launch::<A>(async move {
         let served = runner.serve(&mut actor, &()).await;
         let reason = runner.finish_serving(served);
         Box::pin(finish(&mut runner, Some(actor), reason)).await;
@@ -54,7 +54,7 @@ pub fn spawn_with<A: Actor>(
     let mailbox = Mailbox::new(options.mailbox);
     let mut runner = Runner::new(mailbox.clone());
     let start = Box::pin(start);
-    platform::spawn(async move {
+    launch::<A>(async move {
         let mut actor = match build(&runner.mailbox, start).await {
             Ok(actor) => actor,
             Err(reason) => return Box::pin(finish(&mut runner, None, reason)).await,
@@ -64,6 +64,11 @@ pub fn spawn_with<A: Actor>(
         Box::pin(finish(&mut runner, Some(actor), reason)).await;
     });
     ActorRef(mailbox)
+}
+
+/// Starts the future that runs an actor of type `A`. The caller must hold no lock, since an inline actor starts at once.
+pub(crate) fn launch<A: Actor>(run: impl Future<Output = ()> + MaybeSend + 'static) {
+    if A::INLINE { platform::inline::start_here(run) } else { platform::spawn(run) }
 }
 
 async fn finish<A: Actor>(runner: &mut Runner<A>, actor: Option<A>, mut reason: StopReason) {

@@ -8,7 +8,7 @@ use super::registry::EntityRegistry;
 use super::table::{IncarnationKey, Launch};
 use super::{Directory, EntityId};
 use crate::actor::{LifecycleObserver, Runner, build};
-use crate::platform::{Shared, catch_panic_async};
+use crate::platform::{Shared, catch_panic_async, inline};
 use crate::{Actor, BoxError, MaybeSend, MaybeSync, StopReason};
 
 /// The directory and the start function that all the entities of one `Entities` share.
@@ -55,7 +55,7 @@ pub(super) fn launch<Id, A, D, S, F>(
     let Launch { id, incarnation, mailbox } = launch;
     let reporter = Reporter { registry: registry.clone(), incarnation };
     let mut this = Incarnation { id, reporter, runner: Runner::new(mailbox), claimed: false, retired: false };
-    registry.spawner.spawn(async move {
+    let run = async move {
         let mut actor = match Box::pin(this.start(&factory)).await {
             Ok(actor) => actor,
             Err(reason) => return Box::pin(this.retire(&factory.directory, None, reason)).await,
@@ -63,7 +63,9 @@ pub(super) fn launch<Id, A, D, S, F>(
         let served = this.runner.serve(&mut actor, &this.reporter).await;
         let reason = this.runner.finish_serving(served);
         Box::pin(this.retire(&factory.directory, Some(actor), reason)).await;
-    });
+    };
+    // A `tell` or the end of another entity can start an entity too, and those must not run it.
+    if A::INLINE { inline::start_in_task(&registry.spawner, run) } else { registry.spawner.spawn(run) }
 }
 
 impl<Id: EntityId, A: Actor> Incarnation<Id, A> {

@@ -6,6 +6,7 @@ use core::task::{Poll, Waker};
 use super::{Mailbox, State, Status, Ticket};
 use crate::limit::LIMIT;
 use crate::observe::Trace;
+use crate::platform::inline::hand_over;
 use crate::platform::{CurrentActor, SpinLockGuard};
 use crate::send::{Door, Offered, SendContext, WaitEdge};
 use crate::signal::{Envelope, Signal};
@@ -37,8 +38,11 @@ impl<A: Actor> Mailbox<A> {
             if state.listening {
                 let receiver = state.take_receiver();
                 drop(state);
+                let is_handed_over = A::INLINE && context.is_ask;
                 match (wakeups, receiver) {
+                    (Some(wakeups), receiver) if is_handed_over => wakeups.push_hand_over(receiver),
                     (Some(wakeups), receiver) => wakeups.push(receiver),
+                    (None, Some(receiver)) if is_handed_over => hand_over(receiver),
                     (None, Some(receiver)) => receiver.wake(),
                     (None, None) => {}
                 }

@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 
-use super::{Mailbox, Status};
+use super::{Mailbox, State, Status};
 use crate::platform::{MaybeSend, MaybeSync, Shared, WeakShared};
 use crate::signal::{Envelope, Signal};
 use crate::wakeups::Wakeups;
@@ -81,12 +81,21 @@ impl<A: Actor> Control for Mailbox<A> {
             reply.send(state.reason());
         } else {
             state.cold().watchers.await_end(reply, wakeups);
+            Self::ensure_task(&mut state, wakeups);
         }
         answer
     }
 }
 
 impl<A: Actor> Mailbox<A> {
+    /// Wakes an inline actor, which gives it a task. Without one it would not end when its executor does, and whoever
+    /// waits for that would wait for ever.
+    fn ensure_task(state: &mut State<A::Msg>, wakeups: &mut Wakeups) {
+        if A::INLINE {
+            wakeups.push(state.take_receiver());
+        }
+    }
+
     /// Returns a future that is ready when the actor has first started, or has ended without starting.
     pub(crate) fn started(&self) -> Answer<Result<(), StopReason>> {
         let (reply, answer) = Reply::channel();
@@ -104,8 +113,10 @@ impl<A: Actor> Mailbox<A> {
 
     /// Registers `watcher` to be told of this actor's end. If the actor has ended already, it is told at once.
     pub(crate) fn watched_by<B: Actor>(&self, watcher: &Shared<Mailbox<B>>, linked: bool) -> Result<(), LimitReached> {
+        let wakeups = &mut Wakeups::default();
         let mut state = self.state.lock();
         if !state.has_ended {
+            Self::ensure_task(&mut state, wakeups);
             let weak: WeakShared<Mailbox<B>> = Shared::downgrade(watcher);
             return state.cold().watchers.add(watcher.id(), weak, linked);
         }

@@ -12,6 +12,7 @@ use core::time::Duration;
 
 use super::{Mailbox, State, Status};
 use crate::observe::{Meter, Trace};
+use crate::platform::inline::Loan;
 use crate::platform::{self, Shared, Timer};
 use crate::send::WaitEdge;
 use crate::signal::{Envelope, Signal};
@@ -75,7 +76,9 @@ impl<A: Actor> Inbox<A> {
 
     #[inline(always)]
     fn poll_next(&mut self, task: &mut Context<'_>, on_idle: impl FnOnce()) -> Poll<Envelope<A::Msg>> {
-        if self.batch.len().is_multiple_of(COOP_STRIDE) {
+        let loan = if A::INLINE { Loan::of(task) } else { None };
+        // A loan has been paid for already.
+        if loan.is_none() && self.batch.len().is_multiple_of(COOP_STRIDE) {
             ready!(platform::poll_proceed(task));
         }
         if (self.batch.is_empty() || self.mailbox.alerted.get() != 0)
@@ -83,11 +86,19 @@ impl<A: Actor> Inbox<A> {
         {
             return Poll::Ready(Envelope::system(signal));
         }
+        if let Some(loan) = loan
+            && !self.batch.is_empty()
+        {
+            ready!(loan.poll_take_message(task));
+        }
         if let Some(envelope) = self.pop() {
             return Poll::Ready(envelope);
         }
         if self.oversized {
             self.trim(task);
+        }
+        if let Some(loan) = loan {
+            loan.mark_idle();
         }
         on_idle();
         Poll::Pending

@@ -27,6 +27,19 @@ impl<A: Actor> Mailbox<A> {
         self.stop_with(&mut Wakeups::default());
     }
 
+    /// Like `stop`, but an idle inline actor ends on this thread. Only an explicit stop does this, since a reference can
+    /// be dropped anywhere, also under a lock.
+    pub(crate) fn stop_here(&self) {
+        let wakeups = &mut Wakeups::default();
+        let mut state = self.state.lock();
+        state.drain(wakeups);
+        if A::INLINE && state.listening {
+            wakeups.push_hand_over(state.take_receiver());
+        } else {
+            wakeups.push(state.take_receiver());
+        }
+    }
+
     /// Like `stop`, for a caller that holds a lock of its own.
     pub(crate) fn stop_with(&self, wakeups: &mut Wakeups) {
         let mut state = self.state.lock();

@@ -70,6 +70,16 @@ core::cfg_select! {
     }
 }
 
+core::cfg_select! {
+    any(bombay_loom, all(feature = "multi-thread", not(all(target_family = "wasm", target_os = "unknown")))) => {
+        pub(crate) mod inline;
+    }
+    _ => {
+        #[path = "never_inline.rs"]
+        pub(crate) mod inline;
+    }
+}
+
 // These builds use the plain mutex as their spin lock: one thread never contends, and loom must see the lock.
 #[cfg(any(bombay_loom, not(feature = "multi-thread"), all(target_family = "wasm", target_os = "unknown")))]
 pub(crate) use self::{Mutex as SpinLock, MutexGuard as SpinLockGuard};

@@ -5,6 +5,7 @@ use core::time::Duration;
 
 pub(crate) use loom::future::block_on;
 
+#[derive(Clone)]
 pub(crate) struct Spawner;
 
 impl Spawner {
@@ -12,6 +13,14 @@ impl Spawner {
 
     pub fn current() -> Self {
         Self
+    }
+
+    pub fn for_inline(self) -> Option<Self> {
+        Some(self)
+    }
+
+    pub fn is_current(&self) -> bool {
+        true
     }
 
     pub fn spawn(&self, future: impl Future<Output = ()> + Send + 'static) {

@@ -4,7 +4,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 use core::time::Duration;
 
-use super::{AskError, Door, PendingAsk, Tell};
+use super::{AskError, Door, PendingAsk, SendContext, Tell};
 use crate::platform::{self, CurrentActor};
 use crate::{Answer, Reply};
 
@@ -55,7 +55,8 @@ impl<D: Door, T> Future for Ask<D, T> {
         if this.tell.is_unsent() {
             this.pending_ask = PendingAsk::by_current_actor(&this.answer);
         }
-        if this.tell.poll_as(this.pending_ask.as_mut(), task)?.is_ready()
+        let context = SendContext { waker: Some(task.waker()), pending_ask: this.pending_ask.as_mut(), is_ask: true };
+        if this.tell.poll_as(context)?.is_ready()
             && let Poll::Ready(answered) = Pin::new(&mut this.answer).poll(task)
         {
             return Poll::Ready(Ok(answered?));

@@ -22,6 +22,8 @@ pub struct SendContext<'a> {
     pub waker: Option<&'a Waker>,
     /// The ask to check for deadlock, if the sender is an actor that will wait for an answer.
     pub pending_ask: Option<&'a mut PendingAsk>,
+    /// Whether the sender will wait for an answer, and so may as well run an idle inline actor itself.
+    pub is_ask: bool,
 }
 
 /// The result of offering a message: a ticket if the message waits for room, and `None` if it was accepted.

@@ -5,7 +5,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 use core::time::Duration;
 
-use super::{Door, PendingAsk, SendContext, SendError};
+use super::{Door, SendContext, SendError};
 use crate::platform;
 
 /// The future that `tell` returns. It waits for room in the mailbox, and is ready once the message is accepted.
@@ -67,15 +67,14 @@ impl<D: Door> Tell<D> {
 
     // Inlined, so that the message is written straight to its slot, without a copy on the stack.
     #[inline(always)]
-    pub(super) fn poll_as(&mut self, pending_ask: Option<&mut PendingAsk>, task: &mut Context<'_>) -> Poll<Sent<D>> {
-        let waker = Some(task.waker());
+    pub(super) fn poll_as(&mut self, context: SendContext<'_>) -> Poll<Sent<D>> {
         if let Progress::Waiting(ticket) = &self.progress {
-            let sent = ready!(self.door.poll_ticket(ticket, waker));
+            let sent = ready!(self.door.poll_ticket(ticket, context.waker));
             self.progress = Progress::Done;
             return Poll::Ready(sent);
         }
         if let Progress::Unsent(parcel) = mem::replace(&mut self.progress, Progress::Done)
-            && let Some(ticket) = self.door.offer(parcel, SendContext { waker, pending_ask })?
+            && let Some(ticket) = self.door.offer(parcel, context)?
         {
             self.progress = Progress::Waiting(ticket);
             return Poll::Pending;
@@ -92,7 +91,7 @@ impl<D: Door> Future for Tell<D> {
         // A send yields at most once, or a task that joins many of them would poll each over and over.
         let yielding = self.is_unsent() && platform::poll_proceed(task).is_pending();
         // Offer the message before yielding, or a later send of the same task could overtake this one.
-        ready!(self.poll_as(None, task))?;
+        ready!(self.poll_as(SendContext { waker: Some(task.waker()), ..SendContext::default() }))?;
         if yielding { Poll::Pending } else { Poll::Ready(Ok(())) }
     }
 }

@@ -5,7 +5,7 @@ use core::future::poll_fn;
 
 use super::Group;
 use super::policy::ChildHistory;
-use crate::actor::{Runner, build};
+use crate::actor::{self, Runner, build};
 use crate::mailbox::Mailbox;
 use crate::platform::{self, Shared};
 use crate::{Actor, ActorId, MaybeSend, StopReason, observe};
@@ -38,7 +38,7 @@ where
 {
     let membership = Box::new(Membership { group, id: mailbox.id(), record });
     let mut child = Child { runner: Runner::new(mailbox), start, membership };
-    platform::spawn(async move {
+    actor::launch::<A>(async move {
         loop {
             let Some(mut actor) = Box::pin(child.start()).await else {
                 return;

@@ -8,7 +8,7 @@ use bombay_runtime::{BoxError, Directory, Entities, EntityOptions, Generation};
 use loom::future::block_on;
 use loom::thread::{self, JoinHandle};
 
-use crate::recorder::{Record, Recorder, RecorderMsg, Seen};
+use super::recorder::{Record, Recorder, RecorderMsg, Seen};
 use crate::{explore, poll_once};
 
 /// Logs the generation of each claim and each release. If they alternate, each generation appears twice in a row.

@@ -7,7 +7,7 @@ use bombay_runtime::{ActorRef, AskError, Supervision, Supervisor};
 use loom::future::block_on;
 use loom::thread::{self, JoinHandle};
 
-use crate::recorder::{Record, Recorder, RecorderMsg, Seen};
+use super::recorder::{Record, Recorder, RecorderMsg, Seen};
 use crate::{explore, poll_once};
 
 /// Sends `numbers` from another thread, which returns those that were accepted.

@@ -5,9 +5,23 @@
 #![cfg(bombay_loom)]
 
 mod directory;
+mod hand_over;
 mod mailbox;
 mod recorder;
 mod reply;
+
+const INLINE: bool = false;
+
+/// The same models, with inline actors.
+#[path = "."]
+#[allow(clippy::duplicate_mod)]
+mod inline {
+    mod directory;
+    mod mailbox;
+    pub mod recorder;
+
+    const INLINE: bool = true;
+}
 
 /// Runs `model` in every interleaving with at most this many preemptions, or `LOOM_MAX_PREEMPTIONS`.
 fn explore(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {

@@ -76,6 +76,7 @@ impl Msg for RecorderMsg {
 impl Actor for Recorder {
     type Msg = RecorderMsg;
     type Error = BoxError;
+    const INLINE: bool = super::INLINE;
 
     async fn on_start(&mut self, _: &mut Context<Self>) -> Result<(), BoxError> {
         self.0.write(Seen::Started);

@@ -12,7 +12,7 @@ use bombay_macros::Msg;
 use fastrand::Rng;
 use tokio::time::{sleep, timeout};
 
-use crate::probe::{Broken, soon};
+use super::probe::{Broken, soon};
 
 const TARGETS: usize = 6;
 const SENDERS: usize = 4;
@@ -76,6 +76,7 @@ struct Worker;
 impl Actor for Worker {
     type Msg = WorkerMsg;
     type Error = Broken;
+    const INLINE: bool = super::INLINE;
 
     async fn handle(&mut self, msg: WorkerMsg, cx: &mut Context<Self>) -> Result<(), Broken> {
         let (action, reply) = msg.record_fate(Fate::Handled);

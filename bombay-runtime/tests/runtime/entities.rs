@@ -10,7 +10,7 @@ use bombay::{
 };
 use tokio::time::sleep;
 
-use crate::probe::{Broken, Do, Log, Probe, SECOND, begin, settle, soon};
+use super::probe::{Broken, Do, Log, Probe, SECOND, begin, settle, soon};
 
 type Probes = Entities<&'static str, Probe>;
 
@@ -258,6 +258,7 @@ async fn an_entity_that_stops_before_its_first_message_is_not_started_for_ever()
     impl Actor for Quitter {
         type Msg = Do;
         type Error = Broken;
+        const INLINE: bool = super::INLINE;
         async fn on_start(&mut self, cx: &mut Context<Self>) -> Result<(), Broken> {
             settle().await;
             cx.stop();

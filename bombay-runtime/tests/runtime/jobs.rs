@@ -6,7 +6,7 @@ use bombay::{LimitReached, Reply, Supervision, Supervisor};
 use futures_util::{StreamExt, stream};
 use tokio::time::sleep;
 
-use crate::probe::{Do, Log, SECOND, hold, settle, soon};
+use super::probe::{Do, Log, SECOND, hold, settle, soon};
 
 #[tokio::test(start_paused = true)]
 async fn timers_fire_once_or_repeatedly_until_cancelled() {

@@ -5,7 +5,7 @@ use std::future::{pending, ready};
 use bombay::{ActorRef, Exit, SendErrorKind, SpawnOptions, StopReason};
 use tokio::time::Instant;
 
-use crate::probe::{Broken, Do, Log, Probe, SECOND, begin, hold, settle, soon};
+use super::probe::{Broken, Do, Log, Probe, SECOND, begin, hold, settle, soon};
 
 #[tokio::test(start_paused = true)]
 async fn stop_drains_what_was_accepted_and_hands_back_the_rest() {
@@ -174,6 +174,6 @@ fn an_executor_that_goes_away_leaves_dead_letters_and_no_hang() {
     log.dead_letters_of(&actor);
     actor.try_tell(Do::Add(1)).unwrap();
     drop(runtime);
-    assert_eq!(log.take(), ["dead 1"]);
+    assert_eq!(log.take(), if super::INLINE { &["a starts", "dead 1"][..] } else { &["dead 1"] });
     assert!(actor.ask(Do::Sum).blocking().is_err());
 }

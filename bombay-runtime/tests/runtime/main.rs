@@ -8,6 +8,7 @@ extern crate bombay_runtime as bombay;
 mod accounting;
 mod derive;
 mod entities;
+mod hand_over;
 mod jobs;
 mod lifecycle;
 mod memory;
@@ -19,3 +20,26 @@ mod routing;
 mod sending;
 mod supervision;
 mod wakers;
+
+const INLINE: bool = false;
+
+/// The same tests, with inline actors.
+#[path = "."]
+#[allow(clippy::duplicate_mod)]
+mod inline {
+    mod accounting;
+    mod entities;
+    mod jobs;
+    mod lifecycle;
+    mod memory;
+    #[cfg(all(feature = "tracing", feature = "metrics"))]
+    mod observing;
+    pub mod probe;
+    mod queries;
+    mod routing;
+    mod sending;
+    mod supervision;
+    mod wakers;
+
+    const INLINE: bool = true;
+}

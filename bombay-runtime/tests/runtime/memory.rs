@@ -29,6 +29,7 @@ enum CounterMsg {
 impl Actor for Counter {
     type Msg = CounterMsg;
     type Error = Infallible;
+    const INLINE: bool = super::INLINE;
 
     async fn handle(&mut self, msg: CounterMsg, _: &mut Context<Self>) -> Result<(), Infallible> {
         match msg {
@@ -192,6 +193,7 @@ enum SmallMsg {
 impl Actor for Small {
     type Msg = SmallMsg;
     type Error = Infallible;
+    const INLINE: bool = super::INLINE;
 
     async fn handle(&mut self, msg: SmallMsg, _: &mut Context<Self>) -> Result<(), Infallible> {
         match msg {

@@ -11,7 +11,7 @@ use tracing::{Instrument, Span, info_span};
 use tracing_subscriber::Registry;
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::probe::{Do, Log, SECOND, hold, soon};
+use super::probe::{Do, Log, SECOND, hold, soon};
 
 #[tokio::test(start_paused = true)]
 async fn a_handler_runs_in_a_span_under_its_senders() {

@@ -74,6 +74,7 @@ pub struct Broken;
 impl Actor for Probe {
     type Msg = Do;
     type Error = Broken;
+    const INLINE: bool = super::INLINE;
 
     async fn on_start(&mut self, _: &mut Context<Self>) -> Result<(), Broken> {
         self.log.write(format!("{} starts", self.name));

@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use tokio::sync::Barrier;
 use tokio::time::sleep;
 
-use crate::probe::{Broken, SECOND, soon};
+use super::probe::{Broken, SECOND, soon};
 
 struct Shelf {
     value: u32,
@@ -53,6 +53,7 @@ impl Shelf {
 impl Actor for Shelf {
     type Msg = ShelfMsg;
     type Error = Broken;
+    const INLINE: bool = super::INLINE;
 
     async fn handle(&mut self, msg: ShelfMsg, cx: &mut Context<Self>) -> Result<(), Broken> {
         match msg {
@@ -113,6 +114,7 @@ async fn m05_an_actor_without_queries_need_not_be_sync() {
     impl Actor for Tally {
         type Msg = TallyMsg;
         type Error = Infallible;
+        const INLINE: bool = super::INLINE;
         async fn handle(&mut self, TallyMsg::Bump(reply): TallyMsg, _: &mut Context<Self>) -> Result<(), Infallible> {
             sleep(SECOND).await;
             reply.send(self.0.replace(0));

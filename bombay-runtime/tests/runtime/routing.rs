@@ -4,13 +4,14 @@ use std::convert::Infallible;
 
 use bombay::{Actor, Context, Pool, RegisterError, Registry, Supervision, Supervisor, Topic};
 
-use crate::probe::{Do, Log, Probe, SECOND, hold, settle, soon};
+use super::probe::{Do, Log, Probe, SECOND, hold, settle, soon};
 
 struct Other;
 
 impl Actor for Other {
     type Msg = Do;
     type Error = Infallible;
+    const INLINE: bool = super::INLINE;
 
     async fn handle(&mut self, _: Do, _: &mut Context<Self>) -> Result<(), Infallible> {
         Ok(())

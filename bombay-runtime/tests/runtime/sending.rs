@@ -3,7 +3,7 @@
 use bombay::{ActorRef, AskError, Reply, SendErrorKind, StopReason};
 use futures_util::future::join_all;
 
-use crate::probe::{Do, Log, Probe, SECOND, begin, hold, settle, soon};
+use super::probe::{Do, Log, Probe, SECOND, begin, hold, settle, soon};
 
 #[tokio::test(start_paused = true)]
 async fn m01_a_fast_producer_cannot_grow_a_slow_actors_queue() {

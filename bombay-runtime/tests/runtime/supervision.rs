@@ -5,7 +5,7 @@ use std::future::ready;
 use bombay::{ActorRef, GaveUp, Reply, Restart, SpawnOptions, StopReason, Supervision, Supervisor};
 use tokio::time::{Instant, sleep};
 
-use crate::probe::{Broken, Do, Log, Probe, SECOND, hold, settle, soon};
+use super::probe::{Broken, Do, Log, Probe, SECOND, hold, settle, soon};
 
 /// Gives `parent` a supervised child.
 async fn child_of(parent: &ActorRef<Probe>, name: &'static str, policy: Supervision) -> ActorRef<Probe> {

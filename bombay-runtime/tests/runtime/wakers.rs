@@ -5,9 +5,9 @@ use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex, mpsc};
 use std::task::{Context, Wake, Waker};
 
-use bombay::{ActorRef, Entities, EntityOptions, Supervision, Supervisor};
+use bombay::{ActorRef, Entities, EntityOptions, SpawnOptions, Supervision, Supervisor};
 
-use crate::probe::*;
+use super::probe::*;
 
 /// Says, for each call or drop of its wakers, whether another thread could take the lock meanwhile.
 #[derive(Clone)]
@@ -107,7 +107,10 @@ async fn a_waker_that_is_replaced_is_dropped_outside_the_lock() {
 
 #[tokio::test(start_paused = true)]
 async fn those_who_wait_for_a_start_or_have_given_up_are_woken_outside_the_lock() {
-    let actor = Log::default().spawn("a", 1);
+    let actor = bombay::spawn_with(SpawnOptions::default(), async {
+        tokio::task::yield_now().await;
+        Ok(Log::default().probe("a"))
+    });
     let check = LockCheck::of_mailbox(&actor);
     (0..10).for_each(|_| check.begin(pin!(actor.started())));
     settle().await;
