@@ -82,7 +82,11 @@ impl Drop for Wakeups {
     #[inline(always)]
     fn drop(&mut self) {
         if let Some(first) = self.first.take() {
-            if self.hands_over { hand_over(first) } else { first.wake() }
+            if self.hands_over {
+                hand_over(first)
+            } else {
+                first.wake()
+            }
             if self.rest.is_some() {
                 self.drain_rest(&mut Waker::wake);
             }

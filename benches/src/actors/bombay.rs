@@ -1,4 +1,4 @@
-//! Bombay: from `spawn`, under a supervisor, and with a 4 KB variant beside the small ones.
+//! Bombay: from `spawn`, under a supervisor, inline, and with a 4 KB variant beside the small ones.
 
 use std::convert::Infallible;
 use std::sync::LazyLock;
@@ -10,7 +10,7 @@ use super::{Counter, Pair};
 
 static SUPERVISOR: LazyLock<Supervisor> = LazyLock::new(|| Supervisor::new(Supervision::one_for_one()));
 
-pub struct Sum(u64);
+pub struct Sum<const INLINE: bool>(u64);
 
 #[derive(Msg)]
 pub enum SumMsg {
@@ -18,9 +18,10 @@ pub enum SumMsg {
     Get(Reply<u64>),
 }
 
-impl Actor for Sum {
+impl<const INLINE: bool> Actor for Sum<INLINE> {
     type Msg = SumMsg;
     type Error = Infallible;
+    const INLINE: bool = INLINE;
 
     async fn handle(&mut self, msg: SumMsg, _: &mut Context<Self>) -> Result<(), Infallible> {
         match msg {
@@ -56,7 +57,7 @@ impl Actor for FatSum {
 }
 
 macro_rules! counter {
-    ($name:ident, $actor:ident, $msg:ident, $start:expr) => {
+    ($name:ident, $actor:ty, $msg:ident, $start:expr) => {
         #[derive(Clone)]
         pub struct $name(ActorRef<$actor>);
 
@@ -82,6 +83,7 @@ macro_rules! counter {
     };
 }
 
-counter!(Bombay, Sum, SumMsg, bombay::spawn(Sum(0)));
-counter!(Supervised, Sum, SumMsg, SUPERVISOR.spawn(|| async { Ok(Sum(0)) }));
+counter!(Inline, Sum<true>, SumMsg, bombay::spawn(Sum(0)));
+counter!(Bombay, Sum<false>, SumMsg, bombay::spawn(Sum(0)));
+counter!(Supervised, Sum<false>, SumMsg, SUPERVISOR.spawn(|| async { Ok(Sum(0)) }));
 counter!(Fat, FatSum, FatSumMsg, bombay::spawn(FatSum(0)));

@@ -15,7 +15,7 @@ use futures_util::future::try_join_all;
 use tokio::task::JoinHandle;
 
 pub use self::actix::Actix;
-pub use self::bombay::{Bombay, Fat, Supervised};
+pub use self::bombay::{Bombay, Fat, Inline, Supervised};
 pub use self::kameo::Kameo;
 pub use self::mpsc::Mpsc;
 pub use self::ractor::Ractor;
@@ -89,6 +89,18 @@ pub async fn time_asks<C: Counter>(count: u64) -> Result<f64> {
     Ok(nanos_each(start, count))
 }
 
+/// Nanoseconds for each ask, when `PRODUCERS` tasks share `actors` actors.
+async fn time_shared_asks<C: Counter>(actors: usize, count: u64) -> Result<f64> {
+    let counters = try_join_all((0..actors).map(|_| C::start())).await?;
+    let start = Instant::now();
+    let tasks = counters.iter().cycle().take(PRODUCERS as usize).map(|counter| {
+        let counter = counter.clone();
+        C::spawn_task(async move { ask_many(&counter, count).await })
+    });
+    try_join_all(tasks).await?.into_iter().collect::<Result<()>>()?;
+    Ok(nanos_each(start, PRODUCERS * count))
+}
+
 pub async fn time_spawns<C: Counter>(count: u64) -> Result<f64> {
     let start = Instant::now();
     for _ in 0..count {
@@ -113,6 +125,14 @@ pub fn tell_threads<C: Counter>() -> Result<Figures> {
 
 pub fn ask<C: Counter>() -> Result<Figures> {
     C::on_one_thread(warmed("ask", 400_000, time_asks::<C>))
+}
+
+pub fn ask_threads<C: Counter>() -> Result<Figures> {
+    load::two_workers(async {
+        let shared = warmed("ask_threads", 50_000, |count| time_shared_asks::<C>(1, count)).await?;
+        let apart = warmed("ask_pairs", 100_000, |count| time_shared_asks::<C>(PRODUCERS as usize, count)).await?;
+        Ok([shared, apart].concat())
+    })
 }
 
 pub fn spawn<C: Counter>() -> Result<Figures> {

@@ -3,7 +3,7 @@
 use std::alloc::System;
 
 use anyhow::Result;
-use benches::actors::{Actix, Bombay, Counter, Kameo, Mpsc, Ractor, Supervised, Xtra, ask_many, tell_many};
+use benches::actors::{Actix, Bombay, Counter, Inline, Kameo, Mpsc, Ractor, Supervised, Xtra, ask_many, tell_many};
 use benches::cases::{self, Figures};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 
@@ -50,6 +50,7 @@ fn main() -> Result<()> {
     cases::main(&[
         ("heap", "bombay", heap::<Bombay>),
         ("heap", "bombay_supervised", heap::<Supervised>),
+        ("heap", "bombay_inline", heap::<Inline>),
         ("heap", "actix", heap::<Actix>),
         ("heap", "kameo", heap::<Kameo>),
         ("heap", "ractor", heap::<Ractor>),

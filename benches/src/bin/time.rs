@@ -1,13 +1,14 @@
 //! The timed cases, on the system's allocator.
 
-use benches::actors::{Actix, Bombay, Fat, Kameo, Mpsc, Ractor, Supervised, Xtra};
-use benches::actors::{ask, fat_actor, spawn, tell, tell_threads};
+use benches::actors::{Actix, Bombay, Fat, Inline, Kameo, Mpsc, Ractor, Supervised, Xtra};
+use benches::actors::{ask, ask_threads, fat_actor, spawn, tell, tell_threads};
 use benches::{cases, durable, fat, idle, remote};
 
 fn main() -> anyhow::Result<()> {
     cases::main(&[
         ("tell", "bombay", tell::<Bombay>),
         ("tell", "bombay_supervised", tell::<Supervised>),
+        ("tell", "bombay_inline", tell::<Inline>),
         ("tell", "actix", tell::<Actix>),
         ("tell", "kameo", tell::<Kameo>),
         ("tell", "ractor", tell::<Ractor>),
@@ -21,13 +22,21 @@ fn main() -> anyhow::Result<()> {
         ("tell_threads", "tokio", tell_threads::<Mpsc>),
         ("ask", "bombay", ask::<Bombay>),
         ("ask", "bombay_supervised", ask::<Supervised>),
+        ("ask", "bombay_inline", ask::<Inline>),
         ("ask", "actix", ask::<Actix>),
         ("ask", "kameo", ask::<Kameo>),
         ("ask", "ractor", ask::<Ractor>),
         ("ask", "xtra", ask::<Xtra>),
         ("ask", "tokio", ask::<Mpsc>),
+        ("ask_threads", "bombay", ask_threads::<Bombay>),
+        ("ask_threads", "bombay_inline", ask_threads::<Inline>),
+        ("ask_threads", "kameo", ask_threads::<Kameo>),
+        ("ask_threads", "ractor", ask_threads::<Ractor>),
+        ("ask_threads", "xtra", ask_threads::<Xtra>),
+        ("ask_threads", "tokio", ask_threads::<Mpsc>),
         ("spawn", "bombay", spawn::<Bombay>),
         ("spawn", "bombay_supervised", spawn::<Supervised>),
+        ("spawn", "bombay_inline", spawn::<Inline>),
         ("spawn", "actix", spawn::<Actix>),
         ("spawn", "kameo", spawn::<Kameo>),
         ("spawn", "ractor", spawn::<Ractor>),

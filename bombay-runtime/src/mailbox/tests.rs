@@ -15,7 +15,10 @@ type TestMailbox = Mailbox<Dummy>;
 
 /// Sends a message as `tell` does, and returns whether the sender has to wait.
 fn waits(mailbox: &TestMailbox) -> bool {
-    mailbox.admit(Ping, SendContext { waker: Some(Waker::noop()), ..SendContext::default() }, 100, None).unwrap().is_some()
+    mailbox
+        .admit(Ping, SendContext { waker: Some(Waker::noop()), ..SendContext::default() }, 100, None)
+        .unwrap()
+        .is_some()
 }
 
 async fn take(inbox: &mut Inbox<Dummy>) -> Option<Envelope<Ping>> {

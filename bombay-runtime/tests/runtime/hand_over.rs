@@ -145,7 +145,11 @@ async fn a_chain_of_asks_puts_at_most_eight_handlers_on_one_stack() {
 async fn actors_that_spawn_each_other_on_start_do_not_overflow_the_stack() {
     fn spawn(left: u32, done: Reply<()>) {
         drop(bombay::spawn_with::<Probe>(Default::default(), async move {
-            if left == 0 { done.send(()) } else { spawn(left - 1, done) }
+            if left == 0 {
+                done.send(())
+            } else {
+                spawn(left - 1, done)
+            }
             Ok(Log::default().probe(left))
         }));
     }

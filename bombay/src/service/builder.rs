@@ -6,7 +6,6 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_graphql::dynamic::Schema;
 use axum::{Extension, Router};
 use bombay_runtime::platform::catch_panic;
 use tokio::sync::watch;
@@ -16,8 +15,9 @@ use super::budget::Budget;
 use super::budget::limits::{Limits, Settings};
 use super::graphql::Executor;
 use super::graphql::mapping::TypeMapping;
-use super::graphql::mutation::{self, Mutation, Sender};
-use super::graphql::schema::schema;
+use super::graphql::mutation::{self, Mutation, OpenMutation};
+use super::graphql::plan::Plans;
+use super::graphql::schema::Schemas;
 use super::graphql::view::View;
 use super::http::{self, HttpState, probes};
 use super::live::feed::Feed;
@@ -82,7 +82,7 @@ struct ServiceParts<B: CommandBus> {
     draining: watch::Sender<bool>,
     budget: Arc<Budget>,
     feeds: HashMap<String, Arc<Feed>>,
-    mutations: Vec<Sender>,
+    mutations: Vec<OpenMutation>,
     views: Vec<Arc<dyn LiveView>>,
     rights: Vec<Rights>,
     routes: Vec<(Option<Scope>, Router)>,
@@ -133,8 +133,11 @@ impl<B: CommandBus> Service<B> {
         scope: Scope,
         allows: impl Fn(&Principal, &IdOf<C::Target>, &C) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.mutations.push(Mutation { name: name.into(), scope, input: TypeMapping::of::<C>(name) });
-        self.on_start(|parts| parts.mutations.push(mutation::sender(parts.bus.clone(), allows)))
+        let mutation = Mutation { name: name.into(), scope, input: TypeMapping::of::<C>(name) };
+        self.mutations.push(mutation.clone());
+        self.on_start(|parts| {
+            parts.mutations.push(OpenMutation { mutation, sender: mutation::sender(parts.bus.clone(), allows) })
+        })
     }
 
     /// Offers every row of the projection `P` to principals with `scope`, as a query and as a subscription (a live
@@ -224,11 +227,11 @@ impl<B: CommandBus> Service<B> {
 
     /// The GraphQL schema as SDL text. Fails if a name is not valid in GraphQL, or occurs twice.
     pub fn sdl(&self) -> Result<String, Error> {
-        Ok(self.schema()?.sdl())
+        Ok(self.schemas()?.validating.sdl())
     }
 
-    pub(super) fn schema(&self) -> Result<Schema, Error> {
-        schema(&self.mutations, &self.views)
+    pub(super) fn schemas(&self) -> Result<Schemas, Error> {
+        Schemas::new(&self.mutations, &self.views)
     }
 
     /// All routes of the service, to serve or to mount in a larger application.
@@ -241,11 +244,11 @@ impl<B: CommandBus> Service<B> {
     /// If it is called outside a tokio runtime.
     pub fn router(self, bus: &Bus<B>) -> Result<Router, Error> {
         self.authenticator.dyn_check()?;
-        let schema = self.schema()?;
-        self.start(schema, bus).map(|(router, _)| router)
+        let schemas = self.schemas()?;
+        self.start(schemas, bus).map(|(router, _)| router)
     }
 
-    pub(super) fn start(self, schema: Schema, bus: &Bus<B>) -> Result<(Router, HttpState), Error> {
+    pub(super) fn start(self, schemas: Schemas, bus: &Bus<B>) -> Result<(Router, HttpState), Error> {
         let (draining, budget) = (watch::Sender::new(false), Budget::new(Limits::new(self.limits)));
         let (feeds, mutations, views, rights, routes) = Default::default();
         let mut parts = ServiceParts { bus: bus.clone(), draining, budget, feeds, mutations, views, rights, routes };
@@ -264,7 +267,8 @@ impl<B: CommandBus> Service<B> {
             reauthenticate_every: self.reauthenticate_every,
         });
         let state = HttpState::new(Arc::new(Executor {
-            schema,
+            schemas,
+            plans: Plans::new(budget.limits.plan_bytes),
             auth: auth.clone(),
             mutations,
             views,

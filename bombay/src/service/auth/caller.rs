@@ -87,7 +87,7 @@ pub(in crate::service) struct Caller {
     pub(in crate::service) principal: Principal,
     /// The principal's id as the authenticator returned it, before any [`Rights`] changed the principal. It is the key
     /// of the principal's row in the projection of each [`Rights`].
-    subject: String,
+    subject: Arc<str>,
 }
 
 impl AuthState {
@@ -115,11 +115,11 @@ impl AuthState {
 
     async fn load(&self, credentials: Credentials) -> Result<Caller, AuthError> {
         let mut principal = self.authenticator.dyn_authenticate(&credentials).await?;
-        let subject = principal.id().to_owned();
+        let subject = principal.id.clone();
         check_id(subject.as_bytes()).map_err(|cause| AuthError::Rejected(format!("the principal: {cause}")))?;
         for Rights { feed, key, amend } in &self.rights {
             let row = match key(&subject) {
-                Some((key, text)) if text == subject => {
+                Some((key, text)) if *text == *subject => {
                     self.budget.account(&principal).look_up(feed.current_row(&key)).await?
                 }
                 Some((_, text)) => return Err(AuthError::Rejected(format!("the principal must be written `{text}`"))),

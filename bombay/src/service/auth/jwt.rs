@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::principal::Principal;
+use super::verified::VerifiedTokens;
 use super::{AuthError, Authenticator, Credentials};
 use crate::engine::time::clock::Clock;
 use crate::{Error, Timestamp};
@@ -22,7 +23,8 @@ const MIN_SECRET_BYTES: usize = 32;
 ///
 /// The claim `sub` is the principal's id, and `scope` lists its scopes with spaces between them. Every other claim that
 /// is a string becomes a [fact](Principal::fact) of the principal. The claim `exp` is required. If the secret or public
-/// key cannot be used, the error is reported when the service starts.
+/// key cannot be used, the error is reported when the service starts. A token that has been verified is remembered until
+/// it expires, so its signature is not checked for each request.
 ///
 /// ```
 /// use bombay::service::{Authenticator, Jwt, Principal};
@@ -38,6 +40,7 @@ pub struct Jwt {
     key: Result<Key, Error>,
     issuer: Option<String>,
     audience: Option<String>,
+    verified: VerifiedTokens,
 }
 
 #[derive(Clone)]
@@ -60,6 +63,10 @@ fn unusable(cause: impl fmt::Display) -> Error {
     Error::Invalid(format!("the key for tokens: {cause}"))
 }
 
+fn rejected(why: &str) -> AuthError {
+    AuthError::Rejected(why.into())
+}
+
 impl Jwt {
     fn with(key: Result<Key, Error>) -> Self {
         // `jsonwebtoken` does not choose a crypto provider by itself if another crate in the program has enabled the
@@ -67,7 +74,7 @@ impl Jwt {
         if CryptoProvider::try_get_default().is_none() {
             let _ = rust_crypto::DEFAULT_PROVIDER.install_default();
         }
-        Self { key, issuer: None, audience: None }
+        Self { key, issuer: None, audience: None, verified: VerifiedTokens::new() }
     }
 
     /// Accepts tokens that are signed with this shared secret, which must be at least 32 random bytes.
@@ -105,13 +112,13 @@ impl Jwt {
 
     /// Accepts only tokens whose `iss` claim is `issuer`.
     pub fn issuer(self, issuer: impl Into<String>) -> Self {
-        Self { issuer: Some(issuer.into()), ..self }
+        Self { issuer: Some(issuer.into()), verified: VerifiedTokens::new(), ..self }
     }
 
     /// Accepts only tokens whose `aud` claim names `audience`. If this is not called, every token that names an
     /// audience is rejected.
     pub fn audience(self, audience: impl Into<String>) -> Self {
-        Self { audience: Some(audience.into()), ..self }
+        Self { audience: Some(audience.into()), verified: VerifiedTokens::new(), ..self }
     }
 
     fn key(&self) -> Result<&Key, Error> {
@@ -131,12 +138,8 @@ impl Jwt {
         }
         validation
     }
-}
 
-impl Authenticator for Jwt {
-    async fn authenticate(&self, credentials: &Credentials) -> Result<Principal, AuthError> {
-        let rejected = |why: &str| AuthError::Rejected(why.into());
-        let token = credentials.bearer().ok_or_else(|| rejected("send a token as `Authorization: Bearer`"))?;
+    fn verify(&self, token: &str) -> Result<Principal, AuthError> {
         let key = &self.key()?.verifying;
         let decoded = jsonwebtoken::decode::<Claims>(token, key, &self.validation(key.family()));
         let Claims { sub, exp, scope, others } = decoded
@@ -150,15 +153,22 @@ impl Authenticator for Jwt {
             })?
             .claims;
         let expires = Timestamp::from_unix_micros((exp.as_f64().unwrap_or_default() * 1e6) as i64);
-        let mut principal = scope.split_whitespace().fold(Principal::new(sub).until(expires), Principal::with_scope);
-        principal.facts.extend(others.into_iter().filter_map(|(name, value)| Some((name, value.as_str()?.into()))));
-        Ok(principal)
+        let principal = scope.split_whitespace().fold(Principal::new(sub).until(expires), Principal::with_scope);
+        let facts = others.iter().filter_map(|(name, value)| Some((name, value.as_str()?)));
+        Ok(facts.fold(principal, |principal, (name, value)| principal.with_fact(name, value)))
+    }
+}
+
+impl Authenticator for Jwt {
+    async fn authenticate(&self, credentials: &Credentials) -> Result<Principal, AuthError> {
+        let token = credentials.bearer().ok_or_else(|| rejected("send a token as `Authorization: Bearer`"))?;
+        self.verified.get_or_verify(token, Clock::Platform.now(), || self.verify(token))
     }
 
     /// Signs a token for `principal`. Fails unless this `Jwt` was made from a secret, since a public key cannot sign.
     fn sign(&self, principal: &Principal, valid_for: Duration) -> Result<String, Error> {
         let secret = self.key()?.secret.as_ref().ok_or_else(|| unusable("a public key cannot sign"))?;
-        let mut others = principal.facts.clone();
+        let mut others = BTreeMap::clone(&principal.facts);
         others.retain(|name, _| !["sub", "exp", "scope"].contains(&name.as_str()));
         others.extend(self.issuer.clone().map(|issuer| ("iss".into(), issuer)));
         others.extend(self.audience.clone().map(|audience| ("aud".into(), audience)));

@@ -3,6 +3,7 @@
 pub(super) mod caller;
 pub(super) mod jwt;
 pub(super) mod principal;
+mod verified;
 
 use std::fmt;
 use std::time::Duration;

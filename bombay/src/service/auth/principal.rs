@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
+use std::sync::Arc;
 
 use crate::Timestamp;
 use crate::service::problem::{Code, Problem};
@@ -53,33 +54,34 @@ impl Display for Scope {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Principal {
-    id: String,
-    pub(in crate::service) scopes: BTreeSet<String>,
-    pub(super) facts: BTreeMap<String, String>,
+    // The fields are shared, since each request takes a copy of its token's principal.
+    pub(in crate::service) id: Arc<str>,
+    pub(in crate::service) scopes: Arc<BTreeSet<String>>,
+    pub(super) facts: Arc<BTreeMap<String, String>>,
     pub(super) expires: Timestamp,
 }
 
 impl Principal {
     /// A principal with no scopes. The id must be 1 to 512 bytes long.
     pub fn new(id: impl Into<String>) -> Self {
-        Self { id: id.into(), scopes: BTreeSet::new(), facts: BTreeMap::new(), expires: Timestamp::MAX }
+        Self { id: id.into().into(), scopes: Arc::default(), facts: Arc::default(), expires: Timestamp::MAX }
     }
 
     /// Grants a scope, given as a [`Scope`] or as its name.
     pub fn with_scope(mut self, scope: impl AsRef<str>) -> Self {
-        self.scopes.insert(scope.as_ref().into());
+        Arc::make_mut(&mut self.scopes).insert(scope.as_ref().into());
         self
     }
 
     /// Takes a scope away.
     pub fn without_scope(mut self, scope: impl AsRef<str>) -> Self {
-        self.scopes.remove(scope.as_ref());
+        Arc::make_mut(&mut self.scopes).remove(scope.as_ref());
         self
     }
 
     /// Sets a fact: a named string, such as a tenant, that the application reads back with [`fact`](Self::fact).
     pub fn with_fact(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.facts.insert(name.into(), value.into());
+        Arc::make_mut(&mut self.facts).insert(name.into(), value.into());
         self
     }
 

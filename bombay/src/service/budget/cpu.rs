@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Instant;
 
+use bombay_runtime::platform::BoxFuture;
 use futures_util::future::poll_immediate;
 use tokio::sync::{Notify, SemaphorePermit};
 use tokio::task::{JoinError, JoinSet, spawn_blocking, yield_now};
@@ -122,11 +123,16 @@ impl Account {
     ///
     /// The returned future must be polled until it ends or is dropped, since it may hold a turn that others wait for. For
     /// the same reason, `work` must not itself call `run` or `turn`.
-    pub(in crate::service) async fn run<T: Send + 'static>(
+    pub(in crate::service) fn run<T: Send + 'static, F: Future<Output = T> + Send + 'static>(
         self: Arc<Self>,
-        work: impl Future<Output = T> + Send + 'static,
-    ) -> T {
-        let (job, mut work) = (Arc::new(Job::default()), Box::pin(work));
+        work: F,
+    ) -> impl Future<Output = T> + use<T, F> {
+        // It is boxed here, or the returned future would reserve room for it too.
+        self.run_boxed(Box::pin(work))
+    }
+
+    async fn run_boxed<T: Send + 'static>(self: Arc<Self>, mut work: BoxFuture<'static, T>) -> T {
+        let job = Arc::new(Job::default());
         loop {
             let (is_heavy, current) = (job.heavy.load(Relaxed) > 0, job.clone());
             let step = move || {

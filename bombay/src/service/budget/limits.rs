@@ -32,6 +32,8 @@ pub(in crate::service) struct Limits {
     /// The rows of one window, whether as stored or as rendered.
     pub(in crate::service) window_bytes: usize,
     pub(in crate::service) subscriptions: usize,
+    /// The cached plans of all clients' queries together.
+    pub(in crate::service) plan_bytes: usize,
     /// The pools of memory are multiples of this. All of them together, with the connections, are about 15 units.
     pub(super) unit: usize,
     pub(super) scans: usize,
@@ -56,6 +58,7 @@ impl Limits {
             answer_bytes: unit / 2,
             window_bytes: (unit / 8).max(2 * MIB),
             subscriptions: settings.subscriptions.unwrap_or(scaled(10_000)).min(1 << 24),
+            plan_bytes: unit / 8,
             unit,
             scans: (unit / (8 * MIB)).clamp(2, 8),
             turns: (cores - 1).max(1),

@@ -79,7 +79,7 @@ impl Budget {
     }
 
     pub(super) fn account(self: &Arc<Self>, principal: &Principal) -> Arc<Account> {
-        self.open(Some(principal.id().into()))
+        self.open(Some(principal.id.clone()))
     }
 
     pub(super) fn anonymous(self: &Arc<Self>) -> Arc<Account> {

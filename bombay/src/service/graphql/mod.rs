@@ -1,6 +1,7 @@
 //! The GraphQL schema of a service, and the running of one operation on it.
 
 pub(super) mod answer;
+mod argument_check;
 mod bounds;
 pub(super) mod cost;
 mod gaps;
@@ -8,10 +9,13 @@ mod input;
 pub(super) mod mapping;
 pub(super) mod mutation;
 mod output;
+pub(super) mod plan;
 mod prepare;
+mod receipt;
 pub(super) mod row;
 pub(super) mod schema;
 mod selection;
+mod single_mutation;
 mod skipped;
 mod subscription;
 pub(super) mod text;
@@ -25,19 +29,21 @@ use std::time::Duration;
 use async_graphql::Request;
 use async_graphql::dynamic::{FieldValue, ResolverContext, Schema};
 use async_graphql::parser::types::OperationType;
-use bombay_runtime::platform::{Mutex, catch_panic_async};
-use futures_util::StreamExt;
+use bombay_runtime::platform::{BoxFuture, Mutex, catch_panic_async};
 use futures_util::stream::{self, BoxStream};
+use futures_util::{FutureExt as _, StreamExt};
 use opentelemetry::context::FutureExt;
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use self::answer::{Answer, ViewTexts};
-use self::mutation::Sender;
+use self::mutation::OpenMutation;
+use self::plan::{Plan, Plans};
 use self::prepare::Prepared;
+use self::schema::Schemas;
 use self::subscription::Subscription;
-use self::variables::argument;
+use self::variables::{Arguments, argument};
 use super::auth::caller::{AuthState, Caller};
 use super::budget::cpu::heavy;
 use super::budget::{Account, Budget, Reservation};
@@ -48,11 +54,12 @@ use super::program::telemetry;
 
 /// Runs GraphQL operations: it holds the schema, and all that the resolvers need of the open bus.
 pub(super) struct Executor {
-    pub(super) schema: Schema,
+    pub(super) schemas: Schemas,
+    pub(super) plans: Plans,
     pub(super) auth: Arc<AuthState>,
     /// `mutations` and `views` must stay in the order of their declaration, since each resolver finds its entry by
     /// index.
-    pub(super) mutations: Vec<Sender>,
+    pub(super) mutations: Vec<OpenMutation>,
     pub(super) views: Vec<Arc<dyn LiveView>>,
     pub(super) budget: Arc<Budget>,
     pub(super) session_age: Duration,
@@ -86,9 +93,14 @@ impl Executor {
     }
 
     /// Runs a query or a mutation. `memory` is the request's, and its account pays for the work.
-    pub(super) async fn answer(self: Arc<Self>, caller: Caller, request: Request, memory: Reservation) -> Answer {
-        let (answer, _) = self.start(caller, request, memory, None).await;
-        answer.expect("only a subscription may have no answer")
+    pub(super) fn answer(
+        self: Arc<Self>,
+        caller: Caller,
+        request: Request,
+        memory: Reservation,
+    ) -> impl Future<Output = Answer> {
+        self.start(caller, request, memory, None)
+            .map(|(answer, _)| answer.expect("only a subscription may have no answer"))
     }
 
     /// Runs any kind of operation.
@@ -105,52 +117,90 @@ impl Executor {
         stream::once(Box::pin(self.start(caller, request, memory, Some(end)))).flat_map(answers).boxed()
     }
 
-    async fn start(
+    fn start(
         self: Arc<Self>,
         caller: Caller,
         request: Request,
         memory: Reservation,
         end: Option<SessionEnd>,
-    ) -> Started {
+    ) -> impl Future<Output = Started> {
         let account = memory.account.clone();
-        let operation =
-            Operation { executor: self.clone(), caller, account: account.clone(), end, output: Arc::default() };
-        let work = async move { catch_panic_async(self.execute(operation, request, memory)).await };
-        let started = account.run(work).await.unwrap_or_else(|panic| Err(Problem::internal("an operation", &panic)));
-        started.unwrap_or_else(|problem| (Some(problem.into()), None))
+        account.run(catch_panic_async(self.execute(caller, request, memory, end))).map(|started| {
+            let started = started.unwrap_or_else(|panic| Err(Problem::internal("an operation", &panic)));
+            started.unwrap_or_else(|problem| (Some(problem.into()), None))
+        })
     }
 
     async fn execute(
-        &self,
-        operation: Operation,
-        request: Request,
+        self: Arc<Self>,
+        caller: Caller,
+        mut request: Request,
         mut memory: Reservation,
+        end: Option<SessionEnd>,
     ) -> Result<Started, Problem> {
         memory.grow(request.query.len().min(bounds::MAX_QUERY_BYTES) * cost::QUERY_FACTOR)?;
         let _large = heavy(cost::is_heavy(&memory)).await;
-        let Prepared { request, kind, is_intricate, unsupplied } =
-            prepare::prepare(&self.schema, request, &mut memory)?;
-        let request = request.data(unsupplied);
-        let _intricate = heavy(is_intricate || cost::is_heavy(&memory)).await;
-        let output = operation.output.clone();
+        let registry = self.schemas.validating.registry();
+        let (is_cached, plan) = match self.plans.get(&request.query) {
+            Some(plan) => (true, plan),
+            None => (false, Arc::new(Plan::of(&request.query, registry)?)),
+        };
+        let Prepared { kind, unsupplied } = prepare::prepare(registry, &plan, &mut request, &mut memory)?;
+        let _intricate = heavy(plan.is_intricate || cost::is_heavy(&memory)).await;
+        let is_valid = is_cached && plan.accepts(&request, registry);
+        if let Some(single) = plan.single_mutation.as_ref().filter(|_| is_valid)
+            && let Some(mutation) = self.mutations.iter().find(|open| open.mutation.name == single.field.node.name.node)
+        {
+            let span = telemetry::operation_span(&caller.credentials, request.operation_name.as_deref());
+            let arguments =
+                Arguments { field: &single.field.node, variables: &request.variables, unsupplied: &unsupplied };
+            let sent = mutation.run(&caller.principal, &memory.account, arguments).with_context(span).await;
+            return Ok((Some(single.answer(sent)), None));
+        }
+
+        let to_cache =
+            (!is_cached && plan.is_worth_caching(&request.query)).then(|| (request.query.clone(), plan.clone()));
+        request.set_parsed_query(plan.into_document());
+        request.data.insert(unsupplied);
+        let operation =
+            Operation { executor: self.clone(), caller, account: memory.account.clone(), end, output: Arc::default() };
+        let schema = if is_valid { &self.schemas.trusting } else { &self.schemas.validating };
+        let started = resolve(schema, operation, request, kind).await?;
+        // An invalid request has no data, and opens no subscription.
+        if let Some((query, plan)) = to_cache.filter(|_| matches!(started, (Some(Answer::Data(_)), _) | (_, Some(_)))) {
+            self.plans.insert(query, plan);
+        }
+        Ok(started)
+    }
+}
+
+/// Has async-graphql run a request. The future is boxed, so that a request which does not need it stays small.
+fn resolve(
+    schema: &Schema,
+    operation: Operation,
+    request: Request,
+    kind: OperationType,
+) -> BoxFuture<'_, Result<Started, Problem>> {
+    Box::pin(async move {
+        let (output, account) = (operation.output.clone(), operation.account.clone());
         if kind == OperationType::Subscription {
             if operation.end.is_none() {
                 return Err(Code::BadQuery.because("a subscription needs `Accept: text/event-stream`, or a WebSocket"));
             }
-            let refusal = self.schema.execute_stream(request.data(operation)).next().await;
+            let refusal = schema.execute_stream(request.data(operation)).next().await;
             let subscription = output.lock().subscription.take();
             return Ok((refusal.map(|response| Answer::of(response, ViewTexts::new())), subscription));
         }
         let span = telemetry::operation_span(&operation.caller.credentials, request.operation_name.as_deref());
-        let response = self.schema.execute(request.data(operation)).with_context(span).await;
+        let response = schema.execute(request.data(operation)).with_context(span).await;
         let views = std::mem::take(&mut output.lock().views);
         let mut answer = Answer::of(response, views);
         // A mutation's answer is short, and must never be refused: its commands are already stored.
         if let (Answer::Data(text), OperationType::Query) = (&mut answer, kind) {
-            text.reserve(&memory.account, 0)?;
+            text.reserve(&account, 0)?;
         }
         Ok((Some(answer), None))
-    }
+    })
 }
 
 impl Drop for Executor {

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use async_graphql::dynamic::Schema;
-use async_graphql::parser::parse_query;
 use async_graphql::parser::types::{BaseType, OperationDefinition, OperationType, Selection, Type};
+use async_graphql::registry::Registry;
 use async_graphql::{Request, Value};
 
-use super::answer::shorten;
-use super::bounds::{check_document, check_text, too_complex};
+use super::bounds::too_complex;
 use super::cost::parsed_bytes;
+use super::plan::Plan;
 use super::variables::Unsupplied;
 use crate::service::budget::Reservation;
 use crate::service::problem::{Code, Problem};
@@ -21,22 +20,22 @@ const MAX_VARIABLE_BYTES: usize = 32 << 20;
 const MAX_SUBSCRIPTION_BYTES: usize = 128 << 10;
 
 pub(super) struct Prepared {
-    pub(super) request: Request,
     pub(super) kind: OperationType,
-    /// Whether the document takes long to validate or to resolve, though its text may be short.
-    pub(super) is_intricate: bool,
     pub(super) unsupplied: Unsupplied,
 }
 
-/// Parses and checks the request, and adds the copies that will be made of its variables to `memory`.
-pub(super) fn prepare(schema: &Schema, mut request: Request, memory: &mut Reservation) -> Result<Prepared, Problem> {
-    let uses = check_text(&request.query)?;
+/// Checks the request, gives a value to each variable, and adds the copies that will be made of its variables to `memory`.
+pub(super) fn prepare(
+    registry: &Registry,
+    plan: &Plan,
+    request: &mut Request,
+    memory: &mut Reservation,
+) -> Result<Prepared, Problem> {
+    let Plan { document, uses, .. } = plan;
     request.extensions.clear();
     request.variables.retain(|name, _| uses.contains_key(name.as_str()));
-    let mut copies = Copies { uses: &uses, memory, bytes: 0 };
+    let mut copies = Copies { uses, memory, bytes: 0, json: Vec::with_capacity(256) };
     let kept = request.variables.iter().map(|(name, value)| copies.add(name, value)).sum::<Result<usize, _>>()?;
-    let document = parse_query(&request.query).map_err(|cause| Code::BadQuery.because(shorten(cause.to_string())))?;
-    let is_intricate = check_document(&document, uses.values().sum())?;
 
     let (mut kind, mut unsupplied) = (OperationType::Query, Unsupplied::default());
     for (name, operation) in document.operations.iter() {
@@ -44,7 +43,7 @@ pub(super) fn prepare(schema: &Schema, mut request: Request, memory: &mut Reserv
         if let Some(unknown) = variable_definitions
             .iter()
             .map(|variable| named(&variable.node.var_type.node))
-            .find(|ty| !schema.registry().types.contains_key(*ty))
+            .find(|ty| !registry.types.contains_key(*ty))
         {
             return Err(Code::BadQuery.because(format_args!("the schema has no type `{unknown}`")));
         }
@@ -81,28 +80,31 @@ pub(super) fn prepare(schema: &Schema, mut request: Request, memory: &mut Reserv
             request.variables.insert(name.clone(), value);
         }
     }
-    request.set_parsed_query(document);
-    Ok(Prepared { request, kind, is_intricate, unsupplied })
+    Ok(Prepared { kind, unsupplied })
 }
 
 /// The copies that will be made of a request's variables.
 struct Copies<'a> {
     /// How often the query names each variable.
-    uses: &'a BTreeMap<&'a str, usize>,
+    uses: &'a BTreeMap<Box<str>, usize>,
     memory: &'a mut Reservation,
     bytes: usize,
+    /// The JSON of the variable that is being counted.
+    json: Vec<u8>,
 }
 
 impl Copies<'_> {
     /// Counts the copies of one variable, and returns the length of its JSON.
     fn add(&mut self, name: &str, value: &Value) -> Result<usize, Problem> {
-        let (json, uses) = (serde_json::to_vec(value).unwrap_or_default(), self.uses.get(name).map_or(1, |uses| *uses));
+        let (json, uses) = (&mut self.json, self.uses.get(name).map_or(1, |uses| *uses));
+        json.clear();
+        let _ = serde_json::to_writer(&mut *json, value);
         self.bytes = self.bytes.saturating_add(json.len().saturating_mul(uses));
         if self.bytes > MAX_VARIABLE_BYTES {
             return Err(too_complex("bytes of variables, counted each time that they are named", MAX_VARIABLE_BYTES));
         }
         // async-graphql and the resolver each copy a variable wherever it is used, that is, except where it is declared.
-        self.memory.grow(parsed_bytes(&json)?.saturating_mul(2 * (uses - 1)))?;
+        self.memory.grow(parsed_bytes(json)?.saturating_mul(2 * (uses - 1)))?;
         Ok(json.len())
     }
 }

@@ -3,7 +3,7 @@
 pub(super) mod connection;
 pub(super) mod idle;
 mod own_routes;
-mod post;
+pub(super) mod post;
 pub(super) mod probes;
 mod single_flight;
 mod socket;
@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::{Request, State};
-use axum::http::{Extensions, HeaderMap, header};
+use axum::http::{HeaderMap, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::{Router, routing};
@@ -49,9 +49,12 @@ impl HttpState {
     }
 
     pub(super) fn routes(&self) -> Router {
-        let sdl = ([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], Bytes::from(self.executor.schema.sdl()));
+        let sdl = (
+            [(header::CONTENT_TYPE, "text/plain; charset=utf-8")],
+            Bytes::from(self.executor.schemas.validating.sdl()),
+        );
         Router::new()
-            .route("/graphql", routing::post(post::graphql))
+            .route(post::PATH, routing::post(post::routed))
             .route("/graphql/ws", routing::get(upgrade::upgrade))
             .route("/sdl", routing::get(async || sdl))
             .with_state(self.clone())
@@ -62,11 +65,11 @@ impl HttpState {
 fn admit(
     budget: &Arc<Budget>,
     principal: Option<&Principal>,
-    extensions: &Extensions,
+    connection: Option<&Arc<Connection>>,
     headers: &HeaderMap,
 ) -> Result<Reservation, Problem> {
     let account = principal.map_or_else(|| budget.anonymous(), |principal| budget.account(principal));
-    if let Some(connection) = Connection::of(extensions) {
+    if let Some(connection) = connection {
         connection.admit(&account)?;
     }
     cost::reserve_request(&account, headers)

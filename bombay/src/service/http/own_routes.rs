@@ -13,6 +13,7 @@ use axum::response::Response;
 use bombay_runtime::platform::Mutex;
 use hyper::body::{Frame, SizeHint};
 
+use super::connection::Connection;
 use super::{MAX_BODY_BYTES, admit};
 use crate::service::Principal;
 use crate::service::budget::{Budget, Reservation};
@@ -28,7 +29,12 @@ pub(in crate::service) fn with_budget(routes: Router, budget: Arc<Budget>) -> Ro
 }
 
 async fn within_budget(State(budget): State<Arc<Budget>>, request: Request, next: Next) -> Result<Response, Problem> {
-    let memory = admit(&budget, request.extensions().get::<Principal>(), request.extensions(), request.headers())?;
+    let memory = admit(
+        &budget,
+        request.extensions().get::<Principal>(),
+        Connection::of(request.extensions()),
+        request.headers(),
+    )?;
     drop(memory.account.turn().await);
     let meter = Arc::new(Mutex::new(Meter { memory, read: 0, refusal: None }));
     let response = next.run(request.map(|body| Body::new(MeteredBody { body, meter: meter.clone() }))).await;

@@ -1,25 +1,29 @@
 //! `POST /graphql`: one answer as JSON, or a stream of them as graphql-sse.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
-use axum::http::header;
+use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use tokio::time::timeout;
 
+use super::connection::Connection;
 use super::{HttpState, KEEP_ALIVE, LIGHT_JSON_BYTES, MAX_BODY_BYTES, admit};
 use crate::service::Credentials;
 use crate::service::budget::Reservation;
 use crate::service::budget::cpu::heavy;
+use crate::service::graphql::Executor;
 use crate::service::graphql::answer::Answer;
 use crate::service::graphql::cost::parsed_bytes;
 use crate::service::graphql::text::Text;
 use crate::service::problem::{Code, Problem};
 
+pub(in crate::service) const PATH: &str = "/graphql";
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const JSON: &str = "application/json";
 const EVENTS: &str = "text/event-stream";
@@ -28,9 +32,19 @@ fn is_media(value: &str, media: &str) -> bool {
     value.split(';').next().is_some_and(|essence| essence.trim().eq_ignore_ascii_case(media))
 }
 
-pub(super) async fn graphql(State(http): State<HttpState>, request: Request) -> Result<Response, Problem> {
+/// The handler for a router, which the application may serve itself.
+pub(super) async fn routed(State(http): State<HttpState>, request: Request) -> Result<Response, Problem> {
     let (parts, body) = request.into_parts();
-    let caller = http.executor.auth.authenticate(Credentials(parts.headers)).await?;
+    graphql(&http.executor, Connection::of(&parts.extensions), parts.headers, body).await
+}
+
+pub(in crate::service) async fn graphql(
+    executor: &Arc<Executor>,
+    connection: Option<&Arc<Connection>>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Problem> {
+    let caller = executor.auth.authenticate(Credentials(headers)).await?;
     let header = |name: header::HeaderName| caller.credentials.header(name.as_str()).unwrap_or_default();
     // Requiring a JSON content type prevents cross-site request forgery: a form on another site cannot send that type.
     if !is_media(header(header::CONTENT_TYPE), JSON) {
@@ -41,7 +55,7 @@ pub(super) async fn graphql(State(http): State<HttpState>, request: Request) -> 
     let wants_events = header(header::ACCEPT).split(',').any(|entry| is_media(entry, EVENTS));
 
     let late = |_| Code::BodyReadTimeout.because(format_args!("the body took longer than {BODY_TIMEOUT:?}"));
-    let mut memory = admit(&http.executor.budget, Some(&caller.principal), &parts.extensions, &caller.credentials.0)?;
+    let mut memory = admit(&executor.budget, Some(&caller.principal), connection, &caller.credentials.0)?;
     let bytes = timeout(BODY_TIMEOUT, read(body, &mut memory)).await.map_err(late)??;
     let (request, memory) = if bytes.len() > LIGHT_JSON_BYTES {
         let account = memory.account.clone();
@@ -54,14 +68,22 @@ pub(super) async fn graphql(State(http): State<HttpState>, request: Request) -> 
         parse(bytes, memory)?
     };
     if wants_events {
-        let answers = http.executor.clone().stream(caller, request, memory, http.executor.session_end());
+        let answers = executor.clone().stream(caller, request, memory, executor.session_end());
         let headers = [("content-type", EVENTS), ("cache-control", "no-cache"), ("x-accel-buffering", "no")];
         return Ok((headers, events(answers)).into_response());
     }
-    let text = http.executor.clone().answer(caller, request, memory).await.into_text();
-    let length = [(header::CONTENT_LENGTH, text.len())];
-    let body = Body::from_stream(stream::iter(text.into_chunks().map(Ok::<_, Infallible>)));
-    Ok(([(header::CONTENT_TYPE, JSON)], length, body).into_response())
+    let text = executor.clone().answer(caller, request, memory).await.into_text();
+    Ok(json_response(text))
+}
+
+fn json_response(text: Text) -> Response {
+    let content_type = [(header::CONTENT_TYPE, HeaderValue::from_static(JSON))];
+    let (length, mut chunks) = (text.len(), text.into_chunks());
+    if chunks.len() == 1 {
+        return (content_type, Body::from(chunks.next().unwrap_or_default())).into_response();
+    }
+    let body = Body::from_stream(stream::iter(chunks.map(Ok::<_, Infallible>)));
+    (content_type, [(header::CONTENT_LENGTH, length)], body).into_response()
 }
 
 async fn read(body: Body, memory: &mut Reservation) -> Result<Vec<u8>, Problem> {

@@ -90,7 +90,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
     ) -> Result<(), BoxError> {
         // Check the configuration first, so that a mistake in it is found before a store is opened or a cluster joined.
         self.authenticator.dyn_check()?;
-        let schema = self.schema()?;
+        let schemas = self.schemas()?;
         let options = flags.options(&self.name)?;
         let mut stop = std::pin::pin!(server::stop_signal()?);
         let listener = TcpListener::bind(&flags.listen)
@@ -110,7 +110,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
             bus = open(if is_traced { options.intercept(TracingInterceptor) } else { options }) => bus?,
             () = &mut stop => return Ok(()),
         };
-        let (router, http) = self.start(schema, &bus)?;
+        let (router, http) = self.start(schemas, &bus)?;
         #[cfg(unix)]
         flags.store_flags.directory().into_iter().for_each(|directory| export_socket::offer(directory, &bus));
         let Limits { memory, connections, subscriptions, .. } = http.executor.budget.limits;

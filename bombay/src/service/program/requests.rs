@@ -8,36 +8,39 @@ use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::body::{Body, Bytes, HttpBody};
-use axum::http::{Request, Response};
+use axum::http::{Method, Request, Response};
+use axum::response::IntoResponse;
 use bombay_runtime::platform::Mutex;
 use hyper::body::{Frame, Incoming, SizeHint};
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 
+use crate::service::graphql::Executor;
 use crate::service::http::connection::Connection;
+use crate::service::http::post;
 
 /// A connection that sends requests less often than this, as a probe does, never waits in the queue of a flood.
 const FLOOD_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) struct Requests {
     router: TowerToHyperService<Router>,
+    executor: Arc<Executor>,
     connection: Arc<Connection>,
     /// When the last request that took no turn of its own was answered.
     last_unpaid: Mutex<Option<Instant>>,
 }
 
 impl Requests {
-    pub(super) fn new(router: Router, connection: Arc<Connection>) -> Arc<Self> {
-        Arc::new(Self { router: TowerToHyperService::new(router), connection, last_unpaid: Mutex::default() })
+    pub(super) fn new(router: Router, executor: Arc<Executor>, connection: Arc<Connection>) -> Arc<Self> {
+        Arc::new(Self { router: TowerToHyperService::new(router), executor, connection, last_unpaid: Mutex::default() })
     }
 
     pub(super) async fn handle(
         self: Arc<Self>,
-        mut request: Request<Incoming>,
+        request: Request<Incoming>,
     ) -> Result<Response<ResponseBody>, Infallible> {
         self.connection.begin_request();
-        request.extensions_mut().insert(self.connection.clone());
-        let response = self.router.call(request).await?;
+        let response = self.respond(request).await;
         // A request that was refused, or is in nobody's share, may have taken no turn. It waits now, so that a flood of
         // them has a queue of its own and does not fill the runtime's.
         let is_admitted = self.connection.is_admitted();
@@ -49,6 +52,18 @@ impl Requests {
             *self.last_unpaid.lock() = Some(Instant::now());
         }
         Ok(response.map(|body| ResponseBody { body, connection: self.connection.clone() }))
+    }
+
+    /// Most requests are for GraphQL, and go straight to its handler. The router would add a dozen allocations.
+    async fn respond(&self, mut request: Request<Incoming>) -> Response<Body> {
+        if request.method() == Method::POST && request.uri().path() == post::PATH {
+            let (parts, body) = request.into_parts();
+            // The future is boxed, since hyper keeps room for this one for as long as the connection is open.
+            let answer = Box::pin(post::graphql(&self.executor, Some(&self.connection), parts.headers, Body::new(body)));
+            return answer.await.into_response();
+        }
+        request.extensions_mut().insert(self.connection.clone());
+        self.router.call(request).await.into_response()
     }
 }
 

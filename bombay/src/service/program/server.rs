@@ -66,7 +66,7 @@ pub(super) async fn serve(
                 Ok((stream, _)) => {
                     let _slot = make_room(&slots, &idle, &budget.limits).await;
                     let connection = Connection::new(idle.clone(), budget.anonymous());
-                    let requests = Requests::new(router.clone(), connection.clone());
+                    let requests = Requests::new(router.clone(), http.executor.clone(), connection.clone());
                     let socket = Socket { stream, connection: connection.clone(), _slot };
                     let serving = serve_connection(socket, requests, draining.subscribe());
                     tokio::spawn(async move {

@@ -5,14 +5,14 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::service::http::connection::Connection;
 
 /// hyper doubles a connection's buffer of 8 KiB whenever a read fills it, so one large body would leave it large.
-const MAX_READ_BYTES: usize = (8 << 10) - 1;
+const MAX_READ_BYTES: u64 = (8 << 10) - 1;
 
 pub(super) struct Socket {
     pub(super) stream: TcpStream,
@@ -26,11 +26,10 @@ impl AsyncRead for Socket {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let mut part = ReadBuf::new(buffer.initialize_unfilled_to(buffer.remaining().min(MAX_READ_BYTES)));
-        ready!(Pin::new(&mut self.stream).poll_read(context, &mut part))?;
-        let bytes = part.filled().len();
+        let before = buffer.filled().len();
+        ready!(Pin::new(&mut (&mut self.stream).take(MAX_READ_BYTES)).poll_read(context, buffer))?;
+        let bytes = buffer.filled().len() - before;
         self.connection.count_read(bytes).map_err(|busy| io::Error::other(busy.message))?;
-        buffer.advance(bytes);
         Poll::Ready(Ok(()))
     }
 }

@@ -19,6 +19,7 @@ use crate::intercept::{Call, Failure, Interceptor, Next, Outcome};
 use crate::service::Credentials;
 
 const TRACER: &str = "bombay";
+const TRACEPARENT: &str = "traceparent";
 
 /// Writes logs and panics to stderr as JSON, unless the application has set a subscriber of its own. That includes what
 /// dependencies such as fjall say through the `log` crate, unless the application has set a logger for those.
@@ -62,11 +63,15 @@ impl Drop for TraceExporter {
 /// Starts an operation's span under the request's `traceparent`. With no exporter nothing is recorded, but the parent's
 /// trace is still passed on to the events that the operation stores.
 pub(in crate::service) fn operation_span(credentials: &Credentials, name: Option<&str>) -> Context {
-    let headers = ["traceparent", "tracestate"]
-        .into_iter()
-        .filter_map(|name| Some((name.to_owned(), credentials.header(name)?.to_owned())));
-    let (parent, tracer) =
-        (TraceContextPropagator::new().extract(&headers.collect::<HashMap<_, _>>()), global::tracer(TRACER));
+    let parent = match credentials.header(TRACEPARENT) {
+        Some(_) => {
+            let header = |name: &str| Some((name.to_owned(), credentials.header(name)?.to_owned()));
+            let headers: HashMap<_, _> = [TRACEPARENT, "tracestate"].into_iter().filter_map(header).collect();
+            TraceContextPropagator::new().extract(&headers)
+        }
+        None => Context::current(),
+    };
+    let tracer = global::tracer(TRACER);
     let name = name.map(|name| KeyValue::new("graphql.operation.name", format!("{name:.128}")));
     parent.with_span(
         tracer

@@ -59,7 +59,9 @@ impl Threads {
         // Two threads may overwrite each other's sums, which is close enough.
         let excess = &self.excess[kind as usize];
         let before = Duration::from_micros(excess.load(Relaxed));
-        let now = (before + started.elapsed()).saturating_sub(ALLOWANCE * (1 + page.items.len() as u32));
+        // While fjall frees a flushed memtable, every lookup waits once for longer than `SLOW`, which says nothing of the disk.
+        let taken = if matches!(kind, Kind::Lookup) { started.elapsed().min(SLOW / 4) } else { started.elapsed() };
+        let now = (before + taken).saturating_sub(ALLOWANCE * (1 + page.items.len() as u32));
         if now != before {
             excess.store(now.min(SLOW).as_micros() as u64, Relaxed);
         }
@@ -186,6 +188,10 @@ mod tests {
         assert_eq!(thread_of(reader, Kind::Scan, 1, 2 * SLOW).await, here);
         assert_ne!(thread_of(reader, Kind::Scan, 1, Duration::ZERO).await, here);
         assert_eq!(thread_of(reader, Kind::Lookup, 1, Duration::ZERO).await, here);
+        assert_eq!(thread_of(reader, Kind::Lookup, 1, 2 * SLOW).await, here);
+        assert_eq!(thread_of(reader, Kind::Lookup, 1, Duration::ZERO).await, here);
+        let leaves = async { while thread_of(reader, Kind::Lookup, 1, SLOW / 4).await == here {} };
+        tokio::time::timeout(60 * CAUTION, leaves).await.unwrap();
         let returns = async { while thread_of(reader, Kind::Scan, 1, Duration::ZERO).await != here {} };
         tokio::time::timeout(60 * CAUTION, returns).await.unwrap();
     }

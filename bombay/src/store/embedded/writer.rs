@@ -27,7 +27,7 @@ use crate::{Error, Position, Version};
 const GROUP_COMMITS: usize = 4_096;
 const GROUP_BYTES: usize = 16 << 20;
 /// The cache of stream versions is cleared when it grows beyond this size.
-const MAX_CACHED_VERSIONS: usize = 8_192;
+const MAX_CACHED_VERSIONS: usize = 32_768;
 
 pub(super) enum Job {
     Commit(Commit, Reply<Result<Position, CommitError>>),
