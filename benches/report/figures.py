@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 OURS = "bombay"
 SUPERVISED = "bombay_supervised"
+INLINE = "bombay_inline"
 THREADED = ("kameo", "ractor", "xtra")
 
 # Each round's value, by workload and subject.
@@ -23,12 +24,15 @@ class Target:
     ceiling: bool = False
     # The peers' workload, if it is another.
     beside: str | None = None
+    # Which of Bombay's subjects the target is for.
+    subject: str = OURS
 
     def best(self, rounds: Rounds) -> str:
         return min(self.peers, key=lambda peer: median(rounds, self.beside or self.workload, peer))
 
-    def ratio(self, rounds: Rounds, subject: str = OURS) -> float:
-        cost = median(rounds, self.workload, subject) / median(rounds, self.beside or self.workload, self.best(rounds))
+    def ratio(self, rounds: Rounds, subject: str | None = None) -> float:
+        peer = median(rounds, self.beside or self.workload, self.best(rounds))
+        cost = median(rounds, self.workload, subject or self.subject) / peer
         return cost if self.ceiling else 1 / cost
 
     def is_met(self, ratio: float) -> bool:
@@ -41,7 +45,10 @@ TARGETS = (
     Target("tell_threads", THREADED, 3),
     Target("ask", ("actix",), 1.5),
     Target("ask", THREADED, 2.5),
+    Target("ask", ("actix",), 2, subject=INLINE),
+    Target("ask", THREADED, 3.3, subject=INLINE),
     Target("spawn", ("actix", *THREADED), 1.5),
+    Target("spawn", ("actix", *THREADED), 2, subject=INLINE),
     Target("idle_bytes", ("actix", *THREADED), 1),
     Target("fat_enum", ("lean",), 1.5, ceiling=True),
     Target("durable_fjall", ("raw",), 2, ceiling=True),
@@ -55,6 +62,7 @@ TARGETS = (
     Target("cluster_cpu", ("one_node",), 2, ceiling=True),
     Target("slow_neighbour", ("alone",), 1.5, ceiling=True),
     Target("remote_ask", ("zenoh",), 1.3, ceiling=True),
+    Target("http_command", ("restate",), 8),
 )
 
 

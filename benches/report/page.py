@@ -8,7 +8,7 @@ from pathlib import Path
 
 import chart
 import tables
-from figures import OURS, TARGETS, Rounds, amount, median
+from figures import INLINE, OURS, TARGETS, Rounds, amount, median
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGE = ROOT / "book/src/reference/performance.md"
@@ -26,19 +26,21 @@ def hardware(rounds: Rounds) -> str:
     rust = subprocess.run(["rustc", "--version"], check=True, capture_output=True, text=True).stdout.split()[1]
     lock = ROOT / "benches/Cargo.lock"
     crates = ", ".join(f"{name} " + found(f'name = "{name}"\nversion = "(.*)"', lock) for name in CRATES)
+    server = found(r'restate-server": "(.*)"', ROOT / "benches/http/package.json")
+    sdk = found('name = "restate-sdk"\nversion = "(.*)"', ROOT / "benches/http/Cargo.lock")
     return (
         f"{len(rounds['tell'][OURS])} rounds on {os.cpu_count()} cores of an {processor} with {memory:.0f} GiB, "
-        f"{platform.machine()} {platform.system()}, Rust {rust}.\nThe crates are {crates}."
+        f"{platform.machine()} {platform.system()}, Rust {rust}.\nThe crates are {crates}. Restate is {server}, with restate-sdk {sdk}."
     )
 
 
 def headline(rounds: Rounds) -> str:
-    def of(workload: str) -> str:
-        return amount(workload, median(rounds, workload, OURS))
+    def of(workload: str, subject: str = OURS) -> str:
+        return amount(workload, median(rounds, workload, subject))
 
-    def ratio(workload: str, peer: str) -> str:
+    def ratio(workload: str, peer: str, subject: str = OURS) -> str:
         target = next(target for target in TARGETS if target.workload == workload and peer in target.peers)
-        return f"{target.ratio(rounds):.1f}×"
+        return f"{target.ratio(rounds, subject):.1f}×"
 
     def rate(workload: str) -> str:
         return f"{round(1e9 / median(rounds, workload, OURS), -3):,.0f}"
@@ -46,7 +48,10 @@ def headline(rounds: Rounds) -> str:
     return (
         f"- A `tell` takes {of('tell')}: {ratio('tell', 'actix')} the speed of actix, and {ratio('tell', 'xtra')} "
         f"that of the best of kameo, ractor and xtra. An `ask` takes {of('ask')}: {ratio('ask', 'actix')} and "
-        f"{ratio('ask', 'xtra')}.\n"
+        f"{ratio('ask', 'xtra')}. To an inline actor it takes {of('ask', INLINE)}: {ratio('ask', 'actix', INLINE)} and "
+        f"{ratio('ask', 'xtra', INLINE)}.\n"
+        f"- A service takes {rate('http_command')} synced commands a second over HTTP, "
+        f"{ratio('http_command', 'restate')} as many as Restate.\n"
         f"- PostgreSQL takes {rate('durable_postgres')} synced commands a second, "
         f"{ratio('durable_postgres', 'cqrs-es')} as many as with cqrs-es. The embedded store takes "
         f"{rate('durable_fjall')}, at {ratio('durable_fjall', 'raw')} the cost of bare writes."

@@ -17,7 +17,8 @@ def cases_of(program: Path) -> list[list[str]]:
 
 
 def main(programs: Path, rounds: int, wanted: set[str]) -> None:
-    cases = cases_of(programs / "time") + cases_of(programs / "heap") + cases_of(Path(__file__).with_name("real_log.py"))
+    scripts = [Path(__file__).with_name(script) for script in ("real_log.py", "http_command.py")]
+    cases = [case for program in (programs / "time", programs / "heap", *scripts) for case in cases_of(program)]
     names = {name for _, name, _ in cases}
     if unknown := wanted - names:
         sys.exit(f"no case is called {', '.join(sorted(unknown))}; there are {', '.join(sorted(names))}")

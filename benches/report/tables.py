@@ -1,6 +1,6 @@
 """The rounds as Markdown tables, padded so that they read in a terminal too."""
 
-from figures import OURS, SUPERVISED, TARGETS, Rounds, Target, amount, median
+from figures import INLINE, OURS, SUPERVISED, TARGETS, Rounds, Target, amount, median
 
 
 def table(rows: list[list[str]]) -> str:
@@ -24,8 +24,9 @@ def targets(rounds: Rounds) -> str:
             beside = f"its own `{target.beside}`" if target.beside else beside
             quality = "as small" if "bytes" in target.workload else "as fast"
             aim = f"at most {target.factor}× the cost" if target.ceiling else f"{target.factor}× {quality}"
-            verdicts = [verdict(rounds, target, subject) for subject in (OURS, SUPERVISED)]
-            rows.append([f"`{target.workload}`", beside, aim, *verdicts])
+            supervised = verdict(rounds, target, SUPERVISED) if target.subject == OURS else ""
+            name = f"`{target.workload}`" + (", inline" if target.subject == INLINE else "")
+            rows.append([name, beside, aim, verdict(rounds, target, target.subject), supervised])
     return f"{table(rows)}\n\nThe disk took {amount('disk_sync', median(rounds, 'disk_sync', 'disk'))} to sync 4 KiB."
 
 

@@ -21,7 +21,8 @@ pub trait Inlet<M>: Control {
 
 impl<A: Actor<Msg: From<M>>, M: TryFrom<A::Msg>> Inlet<M> for Mailbox<A> {
     fn offer(&self, message: M, context: SendContext<'_>) -> Offered<Ticket, M> {
-        Door::offer(&self, A::Msg::from(message).pack(), context).map_err(narrow)
+        let slot = A::Msg::from(message).pack();
+        Door::offer(&self, || slot, context).map_err(narrow)
     }
 
     fn poll_ticket(&self, ticket: &Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<M>>> {
@@ -38,8 +39,8 @@ impl<M> Door for &dyn Inlet<M> {
     type Parcel = M;
     type Ticket = Ticket;
 
-    fn offer(&self, message: M, context: SendContext<'_>) -> Offered<Ticket, M> {
-        Inlet::offer(*self, message, context)
+    fn offer(&self, message: impl FnOnce() -> M, context: SendContext<'_>) -> Offered<Ticket, M> {
+        Inlet::offer(*self, message(), context)
     }
 
     fn poll_ticket(&self, ticket: &Ticket, waker: Option<&Waker>) -> Poll<Result<(), SendError<M>>> {

@@ -31,7 +31,8 @@ impl<A: Actor> ActorRef<A> {
     /// Sends a message if there is room now, and otherwise hands it back.
     #[inline]
     pub fn try_tell(&self, message: A::Msg) -> Result<(), SendError<A::Msg>> {
-        (&*self.0).offer(message.pack(), SendContext::default()).map(drop)
+        let slot = message.pack();
+        (&*self.0).offer(|| slot, SendContext::default()).map(drop)
     }
 
     /// Sends the message that `question` builds around a reply port, and waits for the answer.
@@ -75,8 +76,14 @@ impl<A: Actor> ActorRef<A> {
 
     /// Waits until the actor has ended for good. The future does not keep it alive.
     pub fn stopped(&self) -> impl Future<Output = StopReason> + use<A> {
-        let ended = self.0.ended();
-        async { ended.await.unwrap_or(StopReason::Killed) }
+        // An inline actor has mostly ended by the time `stop` returns, and then this needs no reply port.
+        let ended = self.0.end_reason().ok_or_else(|| self.0.ended());
+        async {
+            match ended {
+                Ok(reason) => reason,
+                Err(answer) => answer.await.unwrap_or(StopReason::Killed),
+            }
+        }
     }
 
     /// Returns a [`Recipient`]: a reference that hides the actor's type and takes only messages of type `M`.

@@ -44,6 +44,7 @@ impl<T> Reply<T> {
     }
 
     /// Sends the answer without waiting. If the asker has stopped waiting, the value is dropped.
+    #[inline]
     pub fn send(mut self, value: T) {
         self.finish(Port::Answered(value), Waker::wake);
     }
@@ -70,6 +71,13 @@ impl<T> Reply<T> {
         list.push(self);
     }
 
+    #[inline(never)]
+    fn close(&mut self) {
+        self.finish(Port::Closed, Waker::wake);
+    }
+
+    // Inlined, so that the answer is written straight to the port, without a copy on the stack.
+    #[inline(always)]
     fn finish(&mut self, outcome: Port<T>, wake: impl FnOnce(Waker)) {
         let Some(port) = self.0.take() else { return };
         let before = mem::replace(&mut *port.lock(), outcome);
@@ -80,8 +88,11 @@ impl<T> Reply<T> {
 }
 
 impl<T> Drop for Reply<T> {
+    #[inline]
     fn drop(&mut self) {
-        self.finish(Port::Closed, Waker::wake);
+        if self.0.is_some() {
+            self.close();
+        }
     }
 }
 

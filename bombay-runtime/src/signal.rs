@@ -4,18 +4,14 @@ use alloc::boxed::Box;
 
 use crate::observe::Trace;
 use crate::send::WaitEdge;
-use crate::{Exit, Msg, StopReason};
+use crate::{Exit, Msg};
 
 /// What an actor's loop receives: a message or a system signal. Only a message counts against the mailbox's capacity.
-/// The rare variants are boxed to keep each entry of the queue small.
+/// The rare variant is boxed to keep each entry of the queue small.
 pub enum Signal<Slot> {
     Message(Slot),
-    /// The mailbox is closed, and everything that it accepted has been taken.
-    Stop,
     /// A watched or linked actor has ended. The signal is queued behind any messages that the ended actor had sent.
     Exit(Box<Exit>),
-    /// The incarnation must end before it takes another message.
-    Interrupt(Box<StopReason>),
 }
 
 /// One entry of a mailbox's queue: a signal, its sender's tracing span, and the edge that deadlock detection keeps for
@@ -34,7 +30,7 @@ impl<M: Msg> Envelope<M> {
     pub fn into_message(self) -> Option<M> {
         match self.signal {
             Signal::Message(slot) => Some(M::unpack(slot)),
-            _ => None,
+            Signal::Exit(_) => None,
         }
     }
 

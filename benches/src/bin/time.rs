@@ -59,7 +59,8 @@ fn main() -> anyhow::Result<()> {
         ("slow_neighbour", "bombay", durable::neighbour::beside_slow_keys),
         ("slow_neighbour", "alone", durable::neighbour::alone),
         ("disk_sync", "disk", durable::disk::sync),
-        ("remote_ask", "bombay", remote::ask::<remote::Bombay>),
+        ("remote_ask", "bombay", remote::ask::<remote::Bombay<false>>),
+        ("remote_ask", "bombay_inline", remote::ask::<remote::Bombay<true>>),
         ("remote_ask", "zenoh", remote::ask::<remote::Zenoh>),
         ("idle_cpu", "bombay", idle::cpu),
     ])

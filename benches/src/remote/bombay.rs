@@ -9,7 +9,7 @@ use bombay::{Actor, Context, Msg, Reply};
 use super::Remote;
 use crate::load::Service;
 
-struct Echo;
+struct Echo<const INLINE: bool>;
 
 #[derive(Msg)]
 #[msg(remote)]
@@ -17,9 +17,10 @@ enum EchoMsg {
     Echo(u64, Reply<u64>),
 }
 
-impl Actor for Echo {
+impl<const INLINE: bool> Actor for Echo<INLINE> {
     type Msg = EchoMsg;
     type Error = Infallible;
+    const INLINE: bool = INLINE;
 
     async fn handle(&mut self, EchoMsg::Echo(number, reply): EchoMsg, _: &mut Context<Self>) -> Result<(), Infallible> {
         reply.send(number);
@@ -27,12 +28,12 @@ impl Actor for Echo {
     }
 }
 
-pub struct Bombay {
+pub struct Bombay<const INLINE: bool> {
     node: Node,
     echo: RemoteRef<EchoMsg>,
 }
 
-impl Service for Bombay {
+impl<const INLINE: bool> Service for Bombay<INLINE> {
     async fn call(&self, caller: u64) -> Result<()> {
         let echoed = self.echo.ask(|reply| EchoMsg::Echo(caller, reply)).await?;
         anyhow::ensure!(echoed == caller, "another caller's answer came");
@@ -40,10 +41,10 @@ impl Service for Bombay {
     }
 }
 
-impl Remote for Bombay {
+impl<const INLINE: bool> Remote for Bombay<INLINE> {
     async fn serve(endpoint: String, done: impl Future<Output = ()> + Send) -> Result<()> {
         let node = Node::open(Network::default().listen(&endpoint)).await?;
-        let _served = node.serve("echo", &bombay::spawn(Echo))?;
+        let _served = node.serve("echo", &bombay::spawn(Echo::<INLINE>))?;
         done.await;
         node.close().await;
         Ok(())

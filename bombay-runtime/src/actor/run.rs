@@ -14,7 +14,7 @@ use core::pin::pin;
 use core::time::Duration;
 
 use super::killable::killable;
-use crate::mailbox::Mailbox;
+use crate::mailbox::{Interruption, Mailbox};
 use crate::observe;
 use crate::platform::{self, Panic, Shared, catch_panic, catch_panic_async};
 use crate::signal::{Envelope, Signal};
@@ -74,15 +74,18 @@ impl<A: Actor> Runner<A> {
             self.mailbox.mark_started();
             observer.started();
             while !self.cx.stopping {
-                let Envelope { signal, trace, edge: _edge } = self.cx.inbox.next(|| observer.idle()).await;
+                match self.cx.inbox.next(|| observer.idle()).await {
+                    Ok(()) => {}
+                    Err(Interruption::Drained) => break,
+                    Err(Interruption::Failure(reason)) => return Err(*reason),
+                }
+                let Envelope { signal, trace, edge: _edge } = self.cx.inbox.pop();
                 match signal {
                     Signal::Message(slot) => {
                         let handler = actor.handle(Msg::unpack(slot), &mut self.cx);
                         killable(&self.mailbox, trace.in_span(self.mailbox.id(), handler)).await?;
                     }
                     Signal::Exit(exit) => Box::pin(self.handle_exit(actor, exit)).await?,
-                    Signal::Stop => break,
-                    Signal::Interrupt(reason) => return Err(*reason),
                 }
             }
             Ok(())

@@ -115,7 +115,8 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
     /// entities is reached and none of them is idle. If the send succeeds and the entity then fails to start, the
     /// message becomes a dead letter.
     pub fn try_tell(&self, id: &Id, message: A::Msg) -> Result<(), SendError<A::Msg>> {
-        Address { registry: self.registry(), id }.offer(message.pack(), SendContext::default()).map(drop)
+        let slot = message.pack();
+        Address { registry: self.registry(), id }.offer(|| slot, SendContext::default()).map(drop)
     }
 
     /// Sends the message that `question` builds around a reply port, as `tell` does, and waits for the answer.

@@ -238,13 +238,13 @@ impl<Id: EntityId, A: Actor> Door for Address<'_, Id, A> {
     type Parcel = <A::Msg as Msg>::Slot;
     type Ticket = (Shared<Mailbox<A>>, Ticket);
 
-    fn offer(&self, slot: Self::Parcel, context: SendContext<'_>) -> Offered<Self::Ticket, A::Msg> {
+    fn offer(&self, slot: impl FnOnce() -> Self::Parcel, context: SendContext<'_>) -> Offered<Self::Ticket, A::Msg> {
         let wakeups = &mut Wakeups::default();
         let mut state = self.registry.lock();
         let table = &mut state.table;
         let (key, launch) = match table.find_or_insert(self.id, context.waker.is_some()) {
             Ok(entered) => entered,
-            Err(kind) => return Err(SendError::new(kind, Msg::unpack(slot))),
+            Err(kind) => return Err(SendError::new(kind, Msg::unpack(slot()))),
         };
         let mailbox = table.mailbox(key);
         let offered = mailbox.admit(slot, context, table.options.max_waiting, Some(wakeups));

@@ -21,7 +21,7 @@ impl<A: Actor> Mailbox<A> {
     #[inline(always)]
     pub(crate) fn admit(
         &self,
-        slot: Slot<A>,
+        slot: impl FnOnce() -> Slot<A>,
         context: SendContext<'_>,
         max_waiting: usize,
         wakeups: Option<&mut Wakeups>,
@@ -29,12 +29,13 @@ impl<A: Actor> Mailbox<A> {
         let edge = match context.pending_ask.map(|pending_ask| pending_ask.set_target(self.id())) {
             None => WaitEdge::NONE,
             Some(Ok(edge)) => edge,
-            Some(Err(cycle)) => return Err(refusal(SendErrorKind::Deadlock(cycle), slot)),
+            Some(Err(cycle)) => return Err(refusal(SendErrorKind::Deadlock(cycle), slot())),
         };
         let trace = Trace::current();
         let mut state = self.state.lock();
         if state.status == Status::Open && state.waiting() == 0 && self.has_room(&state) {
-            state.push(Envelope { signal: Signal::Message(slot), trace, edge });
+            state.count_accepted();
+            state.push_with(|| Envelope { signal: Signal::Message(slot()), trace, edge });
             if state.listening {
                 let receiver = state.take_receiver();
                 drop(state);
@@ -49,7 +50,7 @@ impl<A: Actor> Mailbox<A> {
             }
             return Ok(None);
         }
-        self.admit_slow(state, slot, (trace, edge), context.waker, max_waiting, wakeups)
+        self.admit_slow(state, slot(), (trace, edge), context.waker, max_waiting, wakeups)
     }
 
     /// The path of `admit` for a mailbox that is full, is not open, or has other messages waiting.
@@ -166,7 +167,7 @@ impl<A: Actor> Door for &Mailbox<A> {
     type Ticket = Ticket;
 
     #[inline(always)]
-    fn offer(&self, slot: Slot<A>, context: SendContext<'_>) -> Offered<Ticket, A::Msg> {
+    fn offer(&self, slot: impl FnOnce() -> Slot<A>, context: SendContext<'_>) -> Offered<Ticket, A::Msg> {
         self.admit(slot, context, LIMIT, None)
     }
 

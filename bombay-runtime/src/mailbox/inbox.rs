@@ -39,15 +39,22 @@ pub(crate) struct Inbox<A: Actor> {
     meter: Meter,
 }
 
-/// The future of `Inbox::next`. It is written by hand because a `poll_fn` is not inlined into the actor loop, which
-/// would cost each message a slow copy through the stack.
+/// Why an incarnation takes no further signal.
+pub(crate) enum Interruption {
+    /// The mailbox is closed, and everything that it accepted has been taken.
+    Drained,
+    Failure(Box<StopReason>),
+}
+
+/// The future of `Inbox::next`. It is written by hand because a `poll_fn` is not inlined into the actor loop. It leaves the
+/// signal in the batch, since returning it would cost each message several slow copies through the stack.
 pub(crate) struct Next<'a, A: Actor, F> {
     inbox: &'a mut Inbox<A>,
     on_idle: F,
 }
 
 impl<A: Actor, F: Fn() + Unpin> Future for Next<'_, A, F> {
-    type Output = Envelope<A::Msg>;
+    type Output = Result<(), Interruption>;
 
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
@@ -69,30 +76,25 @@ impl<A: Actor> Inbox<A> {
         }
     }
 
-    /// Waits for the next signal, and calls `on_idle` whenever it finds the mailbox empty.
+    /// Waits until `pop` has a signal, and calls `on_idle` whenever it finds the mailbox empty.
     pub fn next<F: Fn() + Unpin>(&mut self, on_idle: F) -> Next<'_, A, F> {
         Next { inbox: self, on_idle }
     }
 
     #[inline(always)]
-    fn poll_next(&mut self, task: &mut Context<'_>, on_idle: impl FnOnce()) -> Poll<Envelope<A::Msg>> {
+    fn poll_next(&mut self, task: &mut Context<'_>, on_idle: impl FnOnce()) -> Poll<Result<(), Interruption>> {
         let loan = if A::INLINE { Loan::of(task) } else { None };
         // A loan has been paid for already.
         if loan.is_none() && self.batch.len().is_multiple_of(COOP_STRIDE) {
             ready!(platform::poll_proceed(task));
         }
         if (self.batch.is_empty() || self.mailbox.alerted.get() != 0)
-            && let Some(signal) = self.refill(Some(task.waker()))
+            && let Some(end) = self.refill(task.waker())
         {
-            return Poll::Ready(Envelope::system(signal));
+            return Poll::Ready(Err(end));
         }
-        if let Some(loan) = loan
-            && !self.batch.is_empty()
-        {
-            ready!(loan.poll_take_message(task));
-        }
-        if let Some(envelope) = self.pop() {
-            return Poll::Ready(envelope);
+        if !self.batch.is_empty() {
+            return loan.map_or(Poll::Ready(()), |loan| loan.poll_take_message(task)).map(Ok);
         }
         if self.oversized {
             self.trim(task);
@@ -136,13 +138,13 @@ impl<A: Actor> Inbox<A> {
         Poll::Ready(None)
     }
 
+    /// Takes the signal that `next` has waited for.
     #[inline(always)]
-    fn pop(&mut self) -> Option<Envelope<A::Msg>> {
-        self.batch.pop_front().inspect(|envelope| {
-            if envelope.is_message() {
-                self.count_taken();
-            }
-        })
+    pub fn pop(&mut self) -> Envelope<A::Msg> {
+        if self.batch.front().is_some_and(Envelope::is_message) {
+            self.count_taken();
+        }
+        self.batch.pop_front().expect("`next` has filled the batch")
     }
 
     #[inline]
@@ -152,29 +154,29 @@ impl<A: Actor> Inbox<A> {
         self.mailbox.taken.set(self.mailbox.taken.get() - 1);
     }
 
-    /// Fills an empty batch, or returns the signal that ends the incarnation.
-    fn refill(&mut self, waker: Option<&Waker>) -> Option<Signal<<A::Msg as Msg>::Slot>> {
+    /// Fills an empty batch, or returns why the incarnation ends.
+    fn refill(&mut self, waker: &Waker) -> Option<Interruption> {
         let wakeups = &mut Wakeups::default();
         let _replaced;
         let mut state = self.mailbox.state.lock();
         if state.killed {
-            return Some(Signal::Interrupt(Box::new(StopReason::Killed)));
+            return Some(Interruption::Failure(Box::new(StopReason::Killed)));
         }
         if self.mailbox.alerted.get() != 0 {
             self.mailbox.alerted.set(0);
             if let Some(reason) = state.cold.as_mut().and_then(|cold| cold.interrupt.take()) {
-                return Some(Signal::Interrupt(Box::new(reason)));
+                return Some(Interruption::Failure(Box::new(reason)));
             }
         }
         if self.batch.is_empty() {
-            _replaced = Self::swap(&self.mailbox, &mut state, &mut self.batch, &mut self.peak, waker, wakeups);
+            _replaced = Self::swap(&self.mailbox, &mut state, &mut self.batch, &mut self.peak, Some(waker), wakeups);
         }
         if !self.batch.is_empty() {
             return None;
         }
         let wait_queue = state.cold.as_ref().map_or(0, |cold| cold.wait_queue.capacity());
         self.oversized = state.queue.capacity().max(wait_queue) > KEPT_SLOTS;
-        (state.status != Status::Open).then_some(Signal::Stop)
+        (state.status != Status::Open).then_some(Interruption::Drained)
     }
 
     /// Moves the whole queue into the empty `batch`. If the queue is empty too, it registers `waker`, and returns

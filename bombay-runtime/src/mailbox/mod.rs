@@ -15,11 +15,12 @@ mod wait_queue;
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
+use core::iter;
 use core::task::Waker;
 
 pub(crate) use close::DeadLetters;
 pub use control::Control;
-pub(crate) use inbox::Inbox;
+pub(crate) use inbox::{Inbox, Interruption};
 pub use wait_queue::Ticket;
 use wait_queue::WaitQueue;
 
@@ -156,17 +157,27 @@ impl<M: Msg> State<M> {
         self.cold.as_ref().map_or(0, |cold| cold.wait_queue.len())
     }
 
-    #[inline(always)]
     fn push(&mut self, envelope: Envelope<M>) {
+        if envelope.is_message() {
+            self.count_accepted();
+        }
+        self.push_with(|| envelope);
+    }
+
+    #[inline(always)]
+    fn push_with(&mut self, envelope: impl FnOnce() -> Envelope<M>) {
         if self.queue.capacity() == 0 {
             // Reserve only one slot at first, because most actors never have two messages queued.
             self.queue.reserve_exact(1);
         }
-        if envelope.is_message() {
-            self.queued += 1;
-            self.meter.accepted();
-        }
-        self.queue.push_back(envelope);
+        // Unlike `push_back`, this makes room first, so the envelope is built in its place and not copied there.
+        self.queue.extend(iter::once_with(envelope));
+    }
+
+    #[inline(always)]
+    fn count_accepted(&mut self) {
+        self.queued += 1;
+        self.meter.accepted();
     }
 
     #[inline]

@@ -120,6 +120,12 @@ impl<A: Actor> Mailbox<A> {
         self.backlog(&self.state.lock()) > 0
     }
 
+    /// Why the actor has ended for good, if it has.
+    pub(crate) fn end_reason(&self) -> Option<StopReason> {
+        let state = self.state.lock();
+        state.has_ended.then(|| state.reason())
+    }
+
     pub(crate) fn is_killed(&self) -> bool {
         self.state.lock().killed
     }

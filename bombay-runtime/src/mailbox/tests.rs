@@ -16,14 +16,14 @@ type TestMailbox = Mailbox<Dummy>;
 /// Sends a message as `tell` does, and returns whether the sender has to wait.
 fn waits(mailbox: &TestMailbox) -> bool {
     mailbox
-        .admit(Ping, SendContext { waker: Some(Waker::noop()), ..SendContext::default() }, 100, None)
+        .admit(|| Ping, SendContext { waker: Some(Waker::noop()), ..SendContext::default() }, 100, None)
         .unwrap()
         .is_some()
 }
 
 async fn take(inbox: &mut Inbox<Dummy>) -> Option<Envelope<Ping>> {
     let poll = poll_fn(|task| Poll::Ready(Pin::new(&mut inbox.next(|| ())).poll(task)));
-    if let Poll::Ready(envelope) = tokio::task::unconstrained(poll).await { Some(envelope) } else { None }
+    matches!(tokio::task::unconstrained(poll).await, Poll::Ready(Ok(()))).then(|| inbox.pop())
 }
 
 async fn burst(inbox: &mut Inbox<Dummy>, messages: usize) {

@@ -73,5 +73,6 @@ impl Timer {
 /// Returns `Pending` now and then, so that a task which always finds work lets other tasks run.
 #[inline]
 pub(crate) fn poll_proceed(task: &mut Context<'_>) -> Poll<()> {
-    coop::poll_proceed(task).map(|turn| turn.made_progress())
+    // Dropping the guard would give the unit back. `made_progress` prevents that too, but leaves a call for each message.
+    coop::poll_proceed(task).map(core::mem::forget)
 }

@@ -40,7 +40,14 @@ pub trait Door {
     type Ticket;
 
     /// Offers a message, which is accepted, put in the wait queue, or handed back in the error.
-    fn offer(&self, parcel: Self::Parcel, context: SendContext<'_>) -> Offered<Self::Ticket, Self::Msg>;
+    ///
+    /// `parcel` is called exactly once, maybe under a lock, so it must only move the message. It is a function so that the
+    /// message goes straight from the sender's future into the queue, without slow copies through the stack.
+    fn offer(
+        &self,
+        parcel: impl FnOnce() -> Self::Parcel,
+        context: SendContext<'_>,
+    ) -> Offered<Self::Ticket, Self::Msg>;
 
     /// Polls a waiting message, and is ready once it is accepted or refused. Without a waker, this withdraws the
     /// message unless it was accepted already.

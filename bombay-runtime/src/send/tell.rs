@@ -1,6 +1,5 @@
 //! A send in progress. The message is in one place at a time: in this future, in the wait queue, or in the mailbox.
 
-use core::mem;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 use core::time::Duration;
@@ -18,13 +17,8 @@ use crate::platform;
 #[must_use = "nothing is sent until this is awaited"]
 pub struct Tell<D: Door> {
     door: D,
-    progress: Progress<D>,
-}
-
-enum Progress<D: Door> {
-    Unsent(D::Parcel),
-    Waiting(D::Ticket),
-    Done,
+    unsent: Option<D::Parcel>,
+    waiting: Option<D::Ticket>,
 }
 
 type Sent<D> = Result<(), SendError<<D as Door>::Msg>>;
@@ -32,7 +26,7 @@ type Sent<D> = Result<(), SendError<<D as Door>::Msg>>;
 impl<D: Door> Tell<D> {
     #[inline]
     pub(crate) fn new(door: D, parcel: D::Parcel) -> Self {
-        Self { door, progress: Progress::Unsent(parcel) }
+        Self { door, unsent: Some(parcel), waiting: None }
     }
 
     /// Waits at most `limit` for room in the mailbox. If there is still none, the error holds the unsent message.
@@ -49,37 +43,41 @@ impl<D: Door> Tell<D> {
         platform::block_on(self)
     }
 
+    /// Like `timeout`, for a message that holds a reply port. As with an ask, an idle inline actor runs on this thread.
+    #[cfg(feature = "zenoh")]
+    pub(crate) async fn timeout_as_ask(mut self, limit: Duration) -> Sent<D> {
+        let sending = core::future::poll_fn(|task| {
+            self.poll_as(SendContext { waker: Some(task.waker()), pending_ask: None, is_ask: true })
+        });
+        platform::timeout(limit, sending).await.unwrap_or_else(|| self.give_up())
+    }
+
     pub(super) fn is_unsent(&self) -> bool {
-        matches!(self.progress, Progress::Unsent(_))
+        self.unsent.is_some()
     }
 
     /// Ends the send without waiting: the message is accepted, or comes back in the error.
     pub(crate) fn give_up(&mut self) -> Sent<D> {
-        match mem::replace(&mut self.progress, Progress::Done) {
-            Progress::Unsent(parcel) => self.door.offer(parcel, SendContext::default()).map(drop),
-            Progress::Waiting(ticket) => match self.door.poll_ticket(&ticket, None) {
-                Poll::Ready(sent) => sent,
-                Poll::Pending => Ok(()),
-            },
-            Progress::Done => Ok(()),
+        if let Some(parcel) = self.unsent.take() {
+            return self.door.offer(|| parcel, SendContext::default()).map(drop);
+        }
+        match self.waiting.take().map(|ticket| self.door.poll_ticket(&ticket, None)) {
+            Some(Poll::Ready(sent)) => sent,
+            _ => Ok(()),
         }
     }
 
     // Inlined, so that the message is written straight to its slot, without a copy on the stack.
     #[inline(always)]
     pub(super) fn poll_as(&mut self, context: SendContext<'_>) -> Poll<Sent<D>> {
-        if let Progress::Waiting(ticket) = &self.progress {
-            let sent = ready!(self.door.poll_ticket(ticket, context.waker));
-            self.progress = Progress::Done;
-            return Poll::Ready(sent);
+        if self.is_unsent() {
+            self.waiting = self.door.offer(|| self.unsent.take().expect("it is unsent"), context)?;
+            return if self.waiting.is_some() { Poll::Pending } else { Poll::Ready(Ok(())) };
         }
-        if let Progress::Unsent(parcel) = mem::replace(&mut self.progress, Progress::Done)
-            && let Some(ticket) = self.door.offer(parcel, context)?
-        {
-            self.progress = Progress::Waiting(ticket);
-            return Poll::Pending;
-        }
-        Poll::Ready(Ok(()))
+        let Some(ticket) = &self.waiting else { return Poll::Ready(Ok(())) };
+        let sent = ready!(self.door.poll_ticket(ticket, context.waker));
+        self.waiting = None;
+        Poll::Ready(sent)
     }
 }
 
@@ -99,9 +97,9 @@ impl<D: Door> Future for Tell<D> {
 impl<D: Door> Unpin for Tell<D> {}
 
 impl<D: Door> Drop for Tell<D> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        if let Progress::Waiting(ticket) = &self.progress {
+        if let Some(ticket) = &self.waiting {
             let _ = self.door.poll_ticket(ticket, None);
         }
     }

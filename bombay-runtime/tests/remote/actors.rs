@@ -1,10 +1,11 @@
 //! Telling, asking and watching an actor on another node.
 
+use std::convert::Infallible;
 use std::pin::pin;
 use std::time::Duration;
 
-use bombay::Reply;
 use bombay::remote::{Ended, NodeError, Rejection, RemoteError, RemoteRef};
+use bombay::{Actor, Context, Reply};
 use bombay_macros::Msg;
 use futures_util::FutureExt;
 use futures_util::future::{join_all, select_all};
@@ -21,6 +22,38 @@ fn rejection<T, M>(result: Result<T, RemoteError<M>>) -> Rejection {
 
 async fn entries(ledger: &RemoteRef<LedgerMsg>) -> Vec<u64> {
     ledger.ask(LedgerMsg::Entries).await.unwrap().into_iter().filter(|entry| *entry > 0).collect()
+}
+
+/// Answers with the number of the task that ran it for this question.
+struct Inline;
+
+#[derive(Msg)]
+#[msg(remote)]
+enum InlineMsg {
+    Task(Reply<String>),
+}
+
+impl Actor for Inline {
+    type Msg = InlineMsg;
+    type Error = Infallible;
+    const INLINE: bool = true;
+
+    async fn handle(&mut self, InlineMsg::Task(reply): InlineMsg, _: &mut Context<Self>) -> Result<(), Infallible> {
+        reply.send(tokio::task::id().to_string());
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn a_remote_ask_runs_an_idle_inline_actor_in_the_task_that_serves_it() {
+    let ([server, client], _) = mesh().await;
+    let actor = bombay::spawn(Inline);
+    let _served = server.serve("inline", &actor).unwrap();
+    let remote = client.actor::<InlineMsg>("inline").unwrap();
+    assert!(remote.reachable().await);
+    let (reply, own_task) = Reply::channel();
+    actor.tell(InlineMsg::Task(reply)).await.unwrap();
+    assert_ne!(own_task.await.unwrap(), remote.ask(InlineMsg::Task).await.unwrap());
 }
 
 #[tokio::test]

@@ -3,6 +3,10 @@
 use bombay::service::{Jwt, Scope, Service};
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "mimalloc")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const COUNT: Scope = Scope::new("count");
 
 #[derive(Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 //! arrival.
 //!
 //! That task never waits for the actor. A message that finds no room joins the mailbox's wait queue, among those of
-//! local senders, and only its sender is held up.
+//! local senders, and only its sender is held up. For an ask, the task runs an idle inline actor, as a local asker would.
 
 use alloc::boxed::Box;
 use alloc::string::ToString;
@@ -123,7 +123,9 @@ impl<A: Actor<Msg: RemoteMsg>> ActorServer<A> {
 
 async fn deliver<A: Actor>(actor: ActorRef<A>, lifted: Lifted<A::Msg>, wait: Duration) -> Response {
     let clock = Stopwatch::start();
-    if let Err(error) = actor.tell(lifted.message).timeout(wait).await {
+    let tell = actor.tell(lifted.message);
+    let sent = if lifted.answering.is_some() { tell.timeout_as_ask(wait).await } else { tell.timeout(wait).await };
+    if let Err(error) = sent {
         let stopped = matches!(error.kind(), SendErrorKind::Unavailable(_));
         return Response::Rejected(if stopped { Rejection::Stopped } else { Rejection::Busy });
     }

@@ -59,7 +59,8 @@ impl Requests {
         if request.method() == Method::POST && request.uri().path() == post::PATH {
             let (parts, body) = request.into_parts();
             // The future is boxed, since hyper keeps room for this one for as long as the connection is open.
-            let answer = Box::pin(post::graphql(&self.executor, Some(&self.connection), parts.headers, Body::new(body)));
+            let answer =
+                Box::pin(post::graphql(&self.executor, Some(&self.connection), parts.headers, Body::new(body)));
             return answer.await.into_response();
         }
         request.extensions_mut().insert(self.connection.clone());

@@ -124,6 +124,19 @@ async fn a_token_must_have_the_issuer_and_the_audience_that_are_asked_for() {
 }
 
 #[tokio::test]
+async fn a_remembered_token_is_not_accepted_under_stricter_rules_or_with_another_signature() {
+    let plain = Jwt::secret([7; 32]);
+    let ann = Principal::new("ann").with_fact("tenant", "red");
+    let token = plain.sign(&ann, HOUR).unwrap();
+    assert_eq!(tenant(&plain, &token).await, Ok("red".into()));
+    for strict in [plain.clone().issuer("us"), plain.clone().audience("board")] {
+        assert_eq!(tenant(&strict, &token).await, Err(401));
+    }
+    assert_eq!(tenant(&plain, &Jwt::secret([8; 32]).sign(&ann, HOUR).unwrap()).await, Err(401));
+    assert_eq!(tenant(&plain, &token).await, Ok("red".into()));
+}
+
+#[tokio::test]
 async fn a_public_key_verifies_its_own_tokens_and_none_that_use_it_as_a_secret() {
     let kinds = [
         (Algorithm::RS256, "RSA", EncodingKey::from_rsa_pem as fn(&[u8]) -> _),

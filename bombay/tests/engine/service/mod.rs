@@ -8,6 +8,7 @@ mod inputs;
 mod limits;
 mod live;
 mod operations;
+mod plans;
 
 use bombay::service::{AuthError, Authenticator, Credentials, Principal, Scope, Service};
 
