@@ -39,9 +39,10 @@ def free_address() -> str:
         return f"127.0.0.1:{listener.getsockname()[1]}"
 
 
-def post(url: str, body: object, token: str = "none") -> bytes:
+def post(url: str, body: object, token: str = "none", key: str | None = None) -> bytes:
     """Tries until the server, which may still be starting, answers."""
     headers = {"Content-Type": "application/json", "Authorization": f"Bearer {token}"}
+    headers |= {"Idempotency-Key": key} if key else {}
     deadline = time.monotonic() + START_SECONDS
     while True:
         try:
@@ -51,6 +52,11 @@ def post(url: str, body: object, token: str = "none") -> bytes:
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.1)
+
+
+def check_repeat(add: Callable[[], bytes]) -> None:
+    if add() != add():
+        sys.exit("a repeated idempotency key had a second effect")
 
 
 def start(cleanup: ExitStack, command: list[str | Path], variables: dict[str, str]) -> None:
@@ -69,7 +75,8 @@ def bombay(cleanup: ExitStack, data: str) -> Server:
         query = 'mutation { add(id: "0", input: {amount: 0}) { position } }'
         return int(json.loads(post(f"http://{address}/graphql", {"query": query}, token))["data"]["add"]["position"])
 
-    stored()
+    repeated = {"query": 'mutation { add(id: "0", input: {amount: 1}, idempotencyKey: "same") { version } }'}
+    check_repeat(lambda: post(f"http://{address}/graphql", repeated, token))
     return Server(address, token, stored)
 
 
@@ -87,7 +94,7 @@ def restate(cleanup: ExitStack, data: str) -> Server:
     }
     start(cleanup, [os.environ["RESTATE"], "--base-dir", data, "--default-num-partitions=4", "--log-filter=warn"], variables)
     post(f"http://{admin}/deployments", {"uri": f"http://{objects}"})
-    post(f"http://{ingress}/Counter/0/add", 0)
+    check_repeat(lambda: post(f"http://{ingress}/Counter/0/add", 1, key="same"))
     return Server(ingress)
 
 

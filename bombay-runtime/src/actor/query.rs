@@ -11,6 +11,7 @@ use core::pin::{Pin, pin};
 use core::task::{self, Poll, ready};
 
 use crate::mailbox::Mailbox;
+use crate::platform::inline::Loan;
 use crate::platform::{self, Panic, catch_panic_async};
 use crate::{Actor, Context, StopReason};
 
@@ -43,6 +44,11 @@ impl<A: Actor> Context<A> {
             others.retain_mut(|query: &mut Pin<Box<_>>| advance(Pin::as_mut(query), task, mailbox, &mut error));
             if first.is_none() && others.is_empty() {
                 return Poll::Ready(error.take().map_or(Ok(()), Err));
+            }
+            if A::INLINE && Loan::of(task).is_some() {
+                // A caller that has lent its thread runs only its own query. The actor's task takes the others.
+                task.waker().wake_by_ref();
+                return Poll::Pending;
             }
             while taking && error.is_none() && others.len() + usize::from(first.is_some()) < MAX_QUERIES {
                 ready!(platform::poll_proceed(task));

@@ -34,6 +34,8 @@ pub(crate) struct Inbox<A: Actor> {
     peak: u32,
     /// Whether a buffer had more than `KEPT_SLOTS` slots when the mailbox was last found empty.
     oversized: bool,
+    /// Whether anyone waited for an inline actor's end when its mailbox was last found empty.
+    is_watched: bool,
     /// Tells the entity registry whether an incarnation made any progress before it ended.
     pub has_taken_message: bool,
     meter: Meter,
@@ -71,6 +73,7 @@ impl<A: Actor> Inbox<A> {
             trimmer: None,
             peak: 0,
             oversized: false,
+            is_watched: false,
             has_taken_message: false,
             meter: Meter::of::<A>(),
         }
@@ -99,7 +102,8 @@ impl<A: Actor> Inbox<A> {
         if self.oversized {
             self.trim(task);
         }
-        if let Some(loan) = loan {
+        // An actor that is watched gets a task, as in `Mailbox::ensure_task`.
+        if let Some(loan) = loan.filter(|_| !self.is_watched) {
             loan.mark_idle();
         }
         on_idle();
@@ -119,6 +123,7 @@ impl<A: Actor> Inbox<A> {
         if self.batch.is_empty() {
             let wakeups = &mut Wakeups::default();
             let mut state = self.mailbox.state.lock();
+            state.is_in_handler = true;
             let _replaced = Self::swap(&self.mailbox, &mut state, &mut self.batch, &mut self.peak, waker, wakeups);
             drop(state);
         }
@@ -174,6 +179,8 @@ impl<A: Actor> Inbox<A> {
         if !self.batch.is_empty() {
             return None;
         }
+        state.is_in_handler = false;
+        self.is_watched = A::INLINE && state.cold.as_ref().is_some_and(|cold| cold.watchers.are_waiting());
         let wait_queue = state.cold.as_ref().map_or(0, |cold| cold.wait_queue.capacity());
         self.oversized = state.queue.capacity().max(wait_queue) > KEPT_SLOTS;
         (state.status != Status::Open).then_some(Interruption::Drained)

@@ -21,9 +21,9 @@ fn waits(mailbox: &TestMailbox) -> bool {
         .is_some()
 }
 
-async fn take(inbox: &mut Inbox<Dummy>) -> Option<Envelope<Ping>> {
+async fn take(inbox: &mut Inbox<Dummy>) -> Option<Result<Envelope<Ping>, Interruption>> {
     let poll = poll_fn(|task| Poll::Ready(Pin::new(&mut inbox.next(|| ())).poll(task)));
-    matches!(tokio::task::unconstrained(poll).await, Poll::Ready(Ok(()))).then(|| inbox.pop())
+    if let Poll::Ready(next) = tokio::task::unconstrained(poll).await { Some(next.map(|()| inbox.pop())) } else { None }
 }
 
 async fn burst(inbox: &mut Inbox<Dummy>, messages: usize) {

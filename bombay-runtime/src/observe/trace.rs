@@ -35,11 +35,17 @@ impl Trace {
         Self { sender: Span::current(), hops: HOPS.get() }
     }
 
+    /// Whether the handler of this message starts a new chain of spans.
+    #[inline]
+    pub fn ends_chain(&self) -> bool {
+        self.hops >= MAX_HOPS
+    }
+
     /// Runs `handler` in a new debug-level span whose parent is the sender's span. If the new span is filtered out,
     /// `handler` runs in the sender's span.
     #[inline]
     pub fn in_span<F: Future>(self, actor: ActorId, handler: F) -> impl Future<Output = F::Output> {
-        let (parent, cut_from) = if self.hops < MAX_HOPS { (self, None) } else { (Self::none(), Some(self.sender)) };
+        let (parent, cut_from) = if self.ends_chain() { (Self::none(), Some(self.sender)) } else { (self, None) };
         let span = tracing::debug_span!(target: "bombay", parent: &parent.sender, "handle", %actor);
         if let Some(sender) = cut_from {
             span.follows_from(&sender);

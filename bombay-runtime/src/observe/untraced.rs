@@ -14,6 +14,11 @@ impl Trace {
         Self
     }
 
+    #[inline]
+    pub fn ends_chain(&self) -> bool {
+        false
+    }
+
     #[inline(always)]
     pub fn in_span<F: Future>(self, _: ActorId, handler: F) -> F {
         handler

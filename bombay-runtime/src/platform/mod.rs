@@ -155,9 +155,13 @@ pub(crate) async fn unless_cancelled<F: Future>(cancel: impl Future, future: F) 
 }
 
 /// Waits at most `limit` for `future`, and returns `None` on timeout. No timer is set if `future` is ready at once.
-pub async fn timeout<F: Future>(limit: Duration, future: F) -> Option<F::Output> {
-    let mut future = pin!(future);
-    let mut expiry = pin!(sleep(limit));
+pub fn timeout<F: Future>(limit: Duration, future: F) -> impl Future<Output = Option<F::Output>> {
+    until(sleep(limit), future)
+}
+
+/// Waits for `future` until `expiry` is ready, which is polled only while `future` is not.
+pub(crate) async fn until<F: Future>(expiry: impl Future<Output = ()>, future: F) -> Option<F::Output> {
+    let (mut future, mut expiry) = (pin!(future), pin!(expiry));
     poll_fn(|task| match future.as_mut().poll(task) {
         Poll::Ready(output) => Poll::Ready(Some(output)),
         Poll::Pending => expiry.as_mut().poll(task).map(|()| None),

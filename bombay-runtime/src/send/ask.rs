@@ -5,7 +5,7 @@ use core::task::{Context, Poll};
 use core::time::Duration;
 
 use super::{AskError, Door, PendingAsk, SendContext, Tell};
-use crate::platform::{self, CurrentActor};
+use crate::platform::{self, CurrentActor, Stopwatch};
 use crate::{Answer, Reply};
 
 /// The future that `ask` returns. It sends the message, and then waits for the answer.
@@ -29,7 +29,10 @@ impl<D: Door, T> Ask<D, T> {
 
     /// Waits at most `limit` in total, first for room in the mailbox and then for the answer.
     pub async fn timeout(mut self, limit: Duration) -> Result<T, AskError<D::Msg>> {
-        match platform::timeout(limit, &mut self).await {
+        // The timer is set after the first poll, which may run an inline actor. That time counts too.
+        let clock = Stopwatch::start();
+        let expiry = async move { platform::sleep(limit.saturating_sub(clock.elapsed())).await };
+        match platform::until(expiry, &mut self).await {
             Some(answered) => answered,
             None => Err(self.give_up(AskError::TimedOut)),
         }

@@ -41,6 +41,11 @@ impl Watchers {
         }
     }
 
+    /// Whether anyone waits for the actor's end.
+    pub fn are_waiting(&self) -> bool {
+        !self.actors.is_empty() || !self.ends.is_empty()
+    }
+
     pub fn await_start(&mut self, reply: Reply<Result<(), StopReason>>, wakeups: &mut Wakeups) {
         reply.wait_in(&mut self.starts, wakeups);
     }

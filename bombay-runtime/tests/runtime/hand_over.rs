@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::{self, coop};
-use tokio::time::sleep;
+use tokio::time::{Instant, advance, sleep};
 
 use crate::inline::probe::{Do, Log, Probe, SECOND, settle, soon};
 
@@ -90,6 +90,20 @@ async fn a_handler_that_waits_goes_on_without_its_asker_and_can_be_handed_over_a
     actor.stop();
     settle().await;
     assert_eq!(tasks(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_time_of_a_hand_over_counts_towards_the_asks_timeout() {
+    let (actor, began) = (Log::default().spawn("a", 1), Instant::now());
+    let slow = |reply| {
+        Do::with(|probe, _| {
+            // The first poll of `advance` moves the clock, as a long computation would.
+            let _ = advance(2 * SECOND).now_or_never();
+            probe.kept.push(reply);
+        })
+    };
+    assert!(matches!(actor.ask(slow).timeout(3 * SECOND).await, Err(AskError::TimedOut)));
+    assert_eq!(began.elapsed(), 3 * SECOND);
 }
 
 #[tokio::test(start_paused = true)]
@@ -232,6 +246,32 @@ fn nobody_waits_for_ever_on_an_actor_whose_runtime_has_ended() {
     drop(home);
     assert!(matches!(queued.now_or_never(), Some(Err(AskError::NoReply))));
     assert!(matches!(stopped.now_or_never(), Some(StopReason::Killed)));
+}
+
+#[test]
+fn an_actor_that_is_first_watched_during_a_hand_over_ends_with_its_runtime() {
+    let home = runtime();
+    let (_actor, stopped) = home.block_on(async {
+        let actor = Log::default().spawn("a", 1);
+        let stopped = actor.ask(|reply| Do::with(|_, cx| reply.send(cx.myself().stopped()))).await.unwrap();
+        (actor, stopped)
+    });
+    drop(home);
+    assert!(matches!(stopped.now_or_never(), Some(StopReason::Killed)));
+}
+
+#[test]
+fn a_long_chain_of_actors_that_outlives_its_runtime_is_dropped_without_overflowing_the_stack() {
+    let (last, is_dropped) = Reply::<()>::channel();
+    let head = runtime().block_on(async {
+        let holding = |held: Box<dyn Send>| {
+            let on_stop = async move { drop(held) }.boxed();
+            bombay::spawn(Probe { on_stop: Some(on_stop), ..Log::default().probe("a") })
+        };
+        (0..20_000).fold(holding(Box::new(last)), |next, _| holding(Box::new(next)))
+    });
+    drop(head);
+    assert!(is_dropped.now_or_never().is_some());
 }
 
 #[test]

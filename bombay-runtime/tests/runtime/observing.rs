@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
-use bombay::{Reply, Supervision, Supervisor};
+use bombay::{ActorRef, Reply, Supervision, Supervisor};
 use metrics::atomics::AtomicU64;
 use metrics::{Counter, Gauge, Histogram, Key, KeyName, Metadata, Recorder, SharedString, Unit};
 use tracing::{Instrument, Span, info_span};
 use tracing_subscriber::Registry;
+use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
 
-use super::probe::{Do, Log, SECOND, hold, soon};
+use super::probe::{Do, Log, Probe, SECOND, hold, soon};
 
 #[tokio::test(start_paused = true)]
 async fn a_handler_runs_in_a_span_under_its_senders() {
@@ -41,6 +43,25 @@ async fn an_endless_exchange_does_not_build_an_endless_chain_of_spans() {
     let _default = tracing::subscriber::set_default(spans.clone());
     let _second = tracing::Dispatch::new(Registry::default());
     assert_eq!(Log::default().spawn("a", 1).ask(|reply| echo(300, spans, 0, reply)).await.unwrap(), 64);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_chain_of_spans_ends_at_an_ask_too_if_the_handlers_spans_are_filtered_out() {
+    fn echo(times: u32, other: ActorRef<Probe>, reply: Reply<bool>) -> Do {
+        Do::run(move |_, cx| {
+            Box::pin(async move {
+                assert!(!Span::current().is_none());
+                if times > 0 {
+                    return cx.myself().try_tell(echo(times - 1, other, reply)).unwrap();
+                }
+                reply.send(other.ask(|cut| Do::with(|_, _| cut.send(Span::current().is_none()))).await.unwrap());
+            })
+        })
+    }
+    let _default = tracing::subscriber::set_default(Registry::default().with(LevelFilter::INFO));
+    let _second = tracing::Dispatch::new(Registry::default());
+    let [first, other] = ["a", "b"].map(|name| Log::default().spawn(name, 1));
+    assert!(first.ask(|reply| echo(63, other, reply)).instrument(info_span!("request")).await.unwrap());
 }
 
 #[derive(Default)]

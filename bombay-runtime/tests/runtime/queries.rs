@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use tokio::sync::Barrier;
 use tokio::time::sleep;
 
-use super::probe::{Broken, SECOND, soon};
+use super::probe::{Broken, SECOND, begin, settle, soon};
 
 struct Shelf {
     value: u32,
@@ -139,4 +139,15 @@ async fn a_failing_query_lets_the_others_finish_and_then_fails_the_actor() {
         assert_eq!(slow.unwrap(), (0, 1));
         assert_eq!(soon(shelf.stopped()).await.fault().unwrap().is_panic(), is_panic);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn while_a_query_waits_the_next_asker_does_not_run_the_actor() {
+    let shelf = shelf();
+    let mut first = shelf.ask(Read::Meet);
+    begin(&mut first).await;
+    settle().await;
+    let mut second = shelf.ask(Read::Meet);
+    begin(&mut second).await;
+    assert_ne!(soon(first).await.unwrap(), second.await.unwrap());
 }

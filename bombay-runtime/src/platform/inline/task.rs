@@ -7,7 +7,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 
 use super::loan::{Loan, take_offer};
-use super::work::{Polled, Work, discard, work};
+use super::work::{Polled, Work, abandon, discard, work};
 use crate::platform::{Spawner, SpinLock, SpinLockGuard};
 use crate::wakeups::register;
 
@@ -134,6 +134,6 @@ impl Drop for Driver {
         state.has_ended = true;
         let (_waker, work) = (state.driver.take(), state.work.take());
         drop(state);
-        work.into_iter().for_each(discard);
+        work.into_iter().for_each(abandon);
     }
 }

@@ -1,11 +1,13 @@
 //! An inline actor's future, in one allocation with its waker.
 
 use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::cell::RefCell;
 use core::pin::Pin;
 use core::task::{Context, Waker};
 
 use super::Loan;
-use crate::platform::{catch_panic, poll_proceed};
+use crate::platform::{catch_panic, poll_proceed, thread_local};
 
 pub(super) type Work = Pin<Box<dyn Run + Send>>;
 
@@ -46,6 +48,30 @@ pub(super) fn work(future: impl Future<Output = ()> + Send + 'static, waker: Wak
 /// A panic in a destructor must not reach the caller, who may be another actor.
 pub(super) fn discard(work: Work) {
     let _ = catch_panic(|| drop(work));
+}
+
+/// Like `discard`, for a future that has not ended, when the executor has shut down. Dropping it can wake another actor,
+/// whose future the executor then drops at once. Those are queued, or a long chain of actors would overflow the stack.
+pub(super) fn abandon(work: Work) {
+    thread_local! {
+        /// It is `Some` while this thread is in `abandon`.
+        #[allow(clippy::missing_const_for_thread_local)]
+        static QUEUED: RefCell<Option<Vec<Work>>> = RefCell::new(None);
+    }
+    let mut next = Some(work);
+    // On a thread that is ending, the queue may be gone already.
+    let _ = QUEUED.try_with(|queued| {
+        if let Some(queued) = &mut *queued.borrow_mut() {
+            return queued.extend(next.take());
+        }
+        queued.replace(Some(Vec::new()));
+        while let Some(work) = next.take() {
+            discard(work);
+            next = queued.borrow_mut().as_mut().and_then(Vec::pop);
+        }
+        queued.replace(None);
+    });
+    next.into_iter().for_each(discard);
 }
 
 #[inline]

@@ -124,7 +124,11 @@ impl<A: Actor<Msg: RemoteMsg>> ActorServer<A> {
 async fn deliver<A: Actor>(actor: ActorRef<A>, lifted: Lifted<A::Msg>, wait: Duration) -> Response {
     let clock = Stopwatch::start();
     let tell = actor.tell(lifted.message);
-    let sent = if lifted.answering.is_some() { tell.timeout_as_ask(wait).await } else { tell.timeout(wait).await };
+    let sent = if A::INLINE && lifted.answering.is_some() {
+        tell.timeout_as_ask(wait).await
+    } else {
+        tell.timeout(wait).await
+    };
     if let Err(error) = sent {
         let stopped = matches!(error.kind(), SendErrorKind::Unavailable(_));
         return Response::Rejected(if stopped { Rejection::Stopped } else { Rejection::Busy });

@@ -4,24 +4,11 @@
 //! may fail on a valid value: async-graphql then validates the request, and words the error. It must never pass a value
 //! that async-graphql would refuse.
 
+use async_graphql::Value;
 use async_graphql::registry::{MetaType, MetaTypeName, Registry};
-use async_graphql::{Value, Variables};
 
-use super::variables::{Template, fill_in};
-
-pub(super) struct ArgumentCheck {
-    /// The type in GraphQL's notation, such as `[ID!]`.
-    pub(super) ty: String,
-    pub(super) value: Template,
-}
-
-impl ArgumentCheck {
-    pub(super) fn passes(&self, variables: &Variables, registry: &Registry) -> bool {
-        fill_in(&self.value, |name| variables.get(name)).is_some_and(|value| fits(&value, &self.ty, registry))
-    }
-}
-
-fn fits(value: &Value, ty: &str, registry: &Registry) -> bool {
+/// `ty` is in GraphQL's notation, such as `[ID!]`.
+pub(super) fn fits(value: &Value, ty: &str, registry: &Registry) -> bool {
     match (MetaTypeName::create(ty), value) {
         (ty, Value::Null) => !ty.is_non_null(),
         (MetaTypeName::NonNull(ty), _) => fits(value, ty, registry),

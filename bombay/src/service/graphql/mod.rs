@@ -148,7 +148,8 @@ impl Executor {
         let Prepared { kind, unsupplied } = prepare::prepare(registry, &plan, &mut request, &mut memory)?;
         let _intricate = heavy(plan.is_intricate || cost::is_heavy(&memory)).await;
         let is_valid = is_cached && plan.accepts(&request, registry);
-        if let Some(single) = plan.single_mutation.as_ref().filter(|_| is_valid)
+        if is_valid
+            && let Some(single) = plan.single_mutation()
             && let Some(mutation) = self.mutations.iter().find(|open| open.mutation.name == single.field.node.name.node)
         {
             let span = telemetry::operation_span(&caller.credentials, request.operation_name.as_deref());

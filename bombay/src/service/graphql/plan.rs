@@ -7,21 +7,22 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_graphql::parser::parse_query;
-use async_graphql::parser::types::{ExecutableDocument, OperationDefinition, OperationType, Selection};
+use async_graphql::parser::types::{ExecutableDocument, Field, OperationDefinition, OperationType, Selection};
 use async_graphql::registry::Registry;
-use async_graphql::{Request, Value};
+use async_graphql::{Name, Request};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
 use super::answer::shorten;
-use super::argument_check::ArgumentCheck;
+use super::argument_check::fits;
 use super::bounds::{check_document, check_text};
 use super::cost::QUERY_FACTOR;
 use super::single_mutation::SingleMutation;
+use super::variables::{Template, fill_in};
 use crate::service::problem::{Code, Problem};
 
-/// The cache divides its memory among shards of at least 32 expected plans, and a plan must fit in its shard.
-const EXPECTED_PLANS: usize = 128;
+/// With no more than this, the cache has one shard, so that the longest query fits in the smallest cache. It is no limit.
+const EXPECTED_PLANS: usize = 32;
 /// A longer query is planned anew each time.
 const MAX_CACHED_QUERY_BYTES: usize = 8 << 10;
 /// What a plan takes however short its query is.
@@ -33,9 +34,8 @@ pub(super) struct Plan {
     pub(super) uses: BTreeMap<Box<str>, usize>,
     /// Whether the document takes long to validate or to resolve, though its text may be short.
     pub(super) is_intricate: bool,
-    /// It is `None` if async-graphql must validate each request.
-    checks: Option<Vec<ArgumentCheck>>,
-    pub(super) single_mutation: Option<SingleMutation>,
+    /// What `accepts` checks. It is `None` if async-graphql must validate each request.
+    argument_types: Option<Vec<Option<String>>>,
 }
 
 impl Plan {
@@ -45,25 +45,31 @@ impl Plan {
         let document = parse_query(query).map_err(|cause| Code::BadQuery.because(shorten(cause.to_string())))?;
         let mentions = uses.values().sum();
         let is_intricate = check_document(&document, mentions)?;
-        let only = only_operation(&document).filter(|_| query.len() <= MAX_CACHED_QUERY_BYTES);
         Ok(Self {
             uses: uses.into_iter().map(|(name, count)| (name.into(), count)).collect(),
             is_intricate,
-            checks: only.and_then(|operation| checks_of(operation, mentions, registry)),
-            single_mutation: only.and_then(SingleMutation::of),
+            argument_types: only_operation(&document).and_then(|only| argument_types(only, mentions, registry)),
             document,
         })
     }
 
     /// Whether a request is valid, given that this plan's document is. If this cannot tell, async-graphql decides.
     pub(super) fn accepts(&self, request: &Request, registry: &Registry) -> bool {
-        let is_named =
-            |wanted: &str| self.document.operations.iter().any(|(name, _)| name.is_some_and(|it| it == wanted));
-        request.operation_name.as_deref().is_none_or(is_named)
-            && self
-                .checks
-                .as_ref()
-                .is_some_and(|all| all.iter().all(|check| check.passes(&request.variables, registry)))
+        let (Some((name, operation)), Some(types)) = (self.document.operations.iter().next(), &self.argument_types)
+        else {
+            return false;
+        };
+        let is_valid = |value, ty| {
+            fill_in(value, |name| request.variables.get(name)).is_some_and(|value| fits(&value, ty, registry))
+        };
+        request.operation_name.as_deref().is_none_or(|wanted| name.is_some_and(|name| name == wanted))
+            && root_arguments(&operation.node)
+                .zip(types)
+                .all(|((.., value), ty)| ty.as_deref().is_none_or(|ty| is_valid(value, ty)))
+    }
+
+    pub(super) fn single_mutation(&self) -> Option<SingleMutation<'_>> {
+        SingleMutation::of(only_operation(&self.document)?)
     }
 
     /// Whether the same text is likely to come again. A mutation without variables has its command in its text.
@@ -82,30 +88,46 @@ fn only_operation(document: &ExecutableDocument) -> Option<&OperationDefinition>
     operations.next().filter(|_| operations.len() == 0).map(|(_, operation)| &operation.node)
 }
 
-/// The checks of the root fields' arguments that have variables. It is `None` if a variable is used anywhere else, as in
-/// a directive or a fragment.
-fn checks_of(operation: &OperationDefinition, mentions: usize, registry: &Registry) -> Option<Vec<ArgumentCheck>> {
+/// The arguments of an operation's root fields, each with its field.
+fn root_arguments(operation: &OperationDefinition) -> impl Iterator<Item = (&Field, &Name, &Template)> {
+    let fields = operation.selection_set.node.items.iter().filter_map(|selection| match &selection.node {
+        Selection::Field(field) => Some(&field.node),
+        _ => None,
+    });
+    fields.flat_map(|field| field.arguments.iter().map(move |(name, value)| (field, &name.node, &value.node)))
+}
+
+/// The type of each root argument, if it has variables in it. The whole is `None` if a variable is used anywhere else, as
+/// in a directive or a fragment.
+fn argument_types(
+    operation: &OperationDefinition,
+    mentions: usize,
+    registry: &Registry,
+) -> Option<Vec<Option<String>>> {
     let root = registry.types.get(match operation.ty {
         OperationType::Query => &registry.query_type,
         OperationType::Mutation => registry.mutation_type.as_ref()?,
         OperationType::Subscription => registry.subscription_type.as_ref()?,
     })?;
-    let (mut checks, mut found) = (Vec::new(), operation.variable_definitions.len());
-    for selection in &operation.selection_set.node.items {
-        let Selection::Field(field) = &selection.node else { continue };
-        for (name, value) in &field.node.arguments {
-            let before = found;
-            let Ok(_) = value.node.clone().into_const_with(|_| {
-                found += 1;
-                Ok::<_, std::convert::Infallible>(Value::Null)
-            });
-            if found > before {
-                let argument = root.field_by_name(&field.node.name.node)?.args.get(name.node.as_str())?;
-                checks.push(ArgumentCheck { ty: argument.ty.clone(), value: value.node.clone() });
-            }
-        }
+    let (mut types, mut found) = (Vec::new(), operation.variable_definitions.len());
+    for (field, name, value) in root_arguments(operation) {
+        let variables = count_variables(value);
+        found += variables;
+        types.push(match variables {
+            0 => None,
+            _ => Some(root.field_by_name(&field.name.node)?.args.get(name.as_str())?.ty.clone()),
+        });
     }
-    (found == mentions).then_some(checks)
+    (found == mentions).then_some(types)
+}
+
+fn count_variables(value: &Template) -> usize {
+    match value {
+        Template::Variable(_) => 1,
+        Template::List(items) => items.iter().map(count_variables).sum(),
+        Template::Object(fields) => fields.values().map(count_variables).sum(),
+        _ => 0,
+    }
 }
 
 /// The plans of valid documents, by their text.
@@ -115,9 +137,9 @@ pub(in crate::service) struct Plans(Cache<String, Arc<Plan>, ByMemory>);
 struct ByMemory;
 
 impl Weighter<String, Arc<Plan>> for ByMemory {
-    // A plan holds the parsed document, and may hold its arguments twice more.
+    // Plans stay for long, so this allows for lists in the document that are half empty.
     fn weight(&self, query: &String, _: &Arc<Plan>) -> u64 {
-        (MIN_PLAN_BYTES + 3 * QUERY_FACTOR * query.len()) as u64
+        (MIN_PLAN_BYTES + 2 * QUERY_FACTOR * query.len()) as u64
     }
 }
 

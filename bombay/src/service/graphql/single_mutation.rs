@@ -2,10 +2,8 @@
 //!
 //! The answer is the same, byte for byte, as the executor would give.
 
-use std::collections::HashSet;
-
-use async_graphql::parser::types::{Field, OperationDefinition, OperationType, Selection, SelectionSet};
-use async_graphql::{Name, PathSegment, Positioned, Response, Value};
+use async_graphql::parser::types::{Field, OperationDefinition, OperationType, Selection};
+use async_graphql::{PathSegment, Positioned, Response, Value};
 
 use super::answer::{Answer, ViewTexts};
 use super::receipt::{RECEIPT, ReceiptField};
@@ -13,35 +11,36 @@ use super::text::Text;
 use crate::Receipt;
 use crate::service::problem::Problem;
 
-pub(super) struct SingleMutation {
-    pub(super) field: Positioned<Field>,
-    /// Each key of the answer, with its field. `None` stands for `__typename`.
-    selected: Vec<(Name, Option<ReceiptField>)>,
+/// It bounds the comparison of each key with each other.
+const MAX_SELECTED: usize = 8;
+
+pub(super) struct SingleMutation<'a> {
+    pub(super) field: &'a Positioned<Field>,
 }
 
-/// The fields of a selection that has no fragments and no directives.
-fn plain_fields(set: &SelectionSet) -> Option<Vec<&Positioned<Field>>> {
-    let fields = set.items.iter().map(|selection| match &selection.node {
+/// The field, unless the selection is a fragment or has a directive.
+fn plain_field(selection: &Positioned<Selection>) -> Option<&Positioned<Field>> {
+    match &selection.node {
         Selection::Field(field) if field.node.directives.is_empty() => Some(field),
         _ => None,
-    });
-    fields.collect()
+    }
 }
 
-impl SingleMutation {
-    pub(super) fn of(operation: &OperationDefinition) -> Option<Self> {
-        let [field] = plain_fields(&operation.selection_set.node)?[..] else { return None };
-        let mut keys = HashSet::new();
-        let select = |Positioned { node: field, .. }: &Positioned<Field>| {
-            let name = field.name.node.as_str();
-            let selected = if name == "__typename" { None } else { Some(ReceiptField::named(name)?) };
-            let key = &field.response_key().node;
-            keys.insert(key.clone()).then(|| (key.clone(), selected))
+impl<'a> SingleMutation<'a> {
+    /// `operation` must be valid, so that whatever it selects is a field of the receipt or `__typename`.
+    pub(super) fn of(operation: &'a OperationDefinition) -> Option<Self> {
+        let ([root], OperationType::Mutation) = (&operation.selection_set.node.items[..], operation.ty) else {
+            return None;
         };
-        let selected: Vec<_> =
-            plain_fields(&field.node.selection_set.node)?.into_iter().map(select).collect::<Option<_>>()?;
-        (operation.ty == OperationType::Mutation && !selected.is_empty())
-            .then(|| Self { field: field.clone(), selected })
+        let field = plain_field(root)?;
+        let selected = &field.node.selection_set.node.items;
+        let key = |selection| plain_field(selection).map(|field| &field.node.response_key().node);
+        // The executor merges the fields that have one key.
+        let is_simple = |(index, selection)| {
+            key(selection).is_some() && selected[..index].iter().all(|earlier| key(earlier) != key(selection))
+        };
+        ((1..=MAX_SELECTED).contains(&selected.len()) && selected.iter().enumerate().all(is_simple))
+            .then_some(Self { field })
     }
 
     pub(super) fn answer(&self, outcome: Result<Receipt, Problem>) -> Answer {
@@ -52,11 +51,13 @@ impl SingleMutation {
         let mut text = Text::default();
         text.push(br#"{"data":{"#);
         text.push_json(&self.field.node.response_key().node);
-        for (index, (key, field)) in self.selected.iter().enumerate() {
+        for (index, field) in self.field.node.selection_set.node.items.iter().filter_map(plain_field).enumerate() {
             text.push(if index == 0 { b":{" } else { b"," });
-            text.push_json(key);
+            text.push_json(&field.node.response_key().node);
             text.push(b":");
-            text.push_json(&field.map_or_else(|| RECEIPT.into(), |field| field.of(receipt)));
+            text.push_json(
+                &ReceiptField::named(&field.node.name.node).map_or_else(|| RECEIPT.into(), |field| field.of(receipt)),
+            );
         }
         text.push(b"}}}");
         text

@@ -5,8 +5,8 @@
 //! disk, so reads are timed: once those of one kind are slow on average, they run on the blocking threads for a while.
 //! One slow read proves nothing, since its thread may only have lost its core to another.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
@@ -24,6 +24,8 @@ const SHORT: usize = 64;
 const ALLOWANCE: Duration = Duration::from_micros(50);
 /// The reads of a kind are slow once they have together taken this much more than their allowance.
 const SLOW: Duration = Duration::from_millis(50);
+/// A lookup that takes longer than this has stalled.
+const STALL: Duration = Duration::from_millis(12);
 /// For how long slow reads stay on the blocking threads.
 const CAUTION: Duration = Duration::from_secs(1);
 /// The most reads on the blocking threads at once. A further one waits its turn.
@@ -45,6 +47,7 @@ struct Threads {
     cautious_until: [AtomicU64; 3],
     /// For each [`Kind`], by how many microseconds its recent reads have exceeded their allowance.
     excess: [AtomicU64; 3],
+    last_stall_end: Mutex<Instant>,
 }
 
 impl Threads {
@@ -53,14 +56,28 @@ impl Threads {
         until > 0 && self.opened.elapsed() < Duration::from_millis(until)
     }
 
+    /// The time that counts for a lookup that has just ended. While fjall frees a flushed memtable, the lookups of all
+    /// threads wait for longer than `SLOW`, which says nothing of the disk. So such a stall counts once, and only in part.
+    fn charge_lookup(&self, started: Instant) -> Duration {
+        let taken = started.elapsed();
+        if taken <= STALL {
+            return taken;
+        }
+        let mut last_end = self.last_stall_end.lock().unwrap_or_else(PoisonError::into_inner);
+        if started < *last_end {
+            return ALLOWANCE;
+        }
+        *last_end = started + taken;
+        STALL
+    }
+
     fn timed<T>(&self, kind: Kind, read: impl FnOnce() -> Result<Page<T>, Error>) -> Result<Page<T>, Error> {
         let started = Instant::now();
         let page = read()?;
         // Two threads may overwrite each other's sums, which is close enough.
         let excess = &self.excess[kind as usize];
         let before = Duration::from_micros(excess.load(Relaxed));
-        // While fjall frees a flushed memtable, every lookup waits once for longer than `SLOW`, which says nothing of the disk.
-        let taken = if matches!(kind, Kind::Lookup) { started.elapsed().min(SLOW / 4) } else { started.elapsed() };
+        let taken = if matches!(kind, Kind::Lookup) { self.charge_lookup(started) } else { started.elapsed() };
         let now = (before + taken).saturating_sub(ALLOWANCE * (1 + page.items.len() as u32));
         if now != before {
             excess.store(now.min(SLOW).as_micros() as u64, Relaxed);
@@ -82,7 +99,11 @@ impl Reader {
     pub(super) fn new(view: watch::Receiver<Option<Arc<ReadView>>>) -> Self {
         let turns = Arc::new(Semaphore::new(MAX_BLOCKING as usize));
         let (cautious_until, excess) = Default::default();
-        Self { view, threads: Arc::new(Threads { turns, opened: Instant::now(), cautious_until, excess }) }
+        let opened = Instant::now();
+        Self {
+            view,
+            threads: Arc::new(Threads { turns, opened, cautious_until, excess, last_stall_end: Mutex::new(opened) }),
+        }
     }
 
     /// A reader of the store as it is now, which later commits do not change.
@@ -159,6 +180,7 @@ impl Read for Reader {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Barrier;
     use std::thread::{self, ThreadId};
 
     use super::*;
@@ -188,9 +210,15 @@ mod tests {
         assert_eq!(thread_of(reader, Kind::Scan, 1, 2 * SLOW).await, here);
         assert_ne!(thread_of(reader, Kind::Scan, 1, Duration::ZERO).await, here);
         assert_eq!(thread_of(reader, Kind::Lookup, 1, Duration::ZERO).await, here);
-        assert_eq!(thread_of(reader, Kind::Lookup, 1, 2 * SLOW).await, here);
+        let all = Barrier::new(8);
+        let stall = || {
+            all.wait();
+            thread::sleep(2 * SLOW);
+            Ok(Page::<()> { items: Vec::new(), more: false })
+        };
+        thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(|| reader.threads.timed(Kind::Lookup, stall)))));
         assert_eq!(thread_of(reader, Kind::Lookup, 1, Duration::ZERO).await, here);
-        let leaves = async { while thread_of(reader, Kind::Lookup, 1, SLOW / 4).await == here {} };
+        let leaves = async { while thread_of(reader, Kind::Lookup, 1, 2 * STALL).await == here {} };
         tokio::time::timeout(60 * CAUTION, leaves).await.unwrap();
         let returns = async { while thread_of(reader, Kind::Scan, 1, Duration::ZERO).await != here {} };
         tokio::time::timeout(60 * CAUTION, returns).await.unwrap();

@@ -99,7 +99,11 @@ async fn a_known_query_gets_the_answer_of_a_new_one_whatever_its_variables() {
             }
             let body = |query| json!({ "query": query, "variables": variables, "operationName": name });
             let expected = new.call("POST", "/graphql", body(format!("{query} # {round:03}"))).await;
-            assert_eq!(known.call("POST", "/graphql", body(format!("{query} # all"))).await, expected, "{query} {variables}");
+            assert_eq!(
+                known.call("POST", "/graphql", body(format!("{query} # all"))).await,
+                expected,
+                "{query} {variables}"
+            );
             codes.insert(code(&serde_json::from_str(&expected.1).unwrap()).to_owned());
         }
         for board in [&known_board, &new_board] {

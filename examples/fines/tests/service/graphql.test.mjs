@@ -41,7 +41,7 @@ describe("POST /graphql", { concurrency: true }, () => {
     const book = ["service/graphql", "service/live", "fines"].map((page) => readFileSync(`../../../../book/src/${page}.md`, "utf8")).join("");
     const found = (pattern) => [...book.matchAll(pattern)].map((match) => match[1]);
     const [schema, queries] = [buildSchema(fines(["schema"]).stdout), [/```graphql\n(.*?)```/gs, /query(?: =|":) "(.*?)"/g].flatMap(found)];
-    assert.deepEqual(queries.map((query) => validate(schema, parse(query))), [[], [], [], [], []]);
+    assert.deepEqual(queries.map((query) => validate(schema, parse(query))), [[], [], [], [], [], []]);
     execFileSync(process.execPath, ["--check", "--input-type=module"], { input: found(/```js\n(.*?)```/gs)[0] });
   });
 
