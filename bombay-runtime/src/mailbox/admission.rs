@@ -33,13 +33,12 @@ impl<A: Actor> Mailbox<A> {
         };
         let trace = Trace::current();
         // A handler that must start a new chain of spans could not leave the caller's span on the caller's thread.
-        let may_hand_over = A::INLINE && context.is_ask && !trace.ends_chain();
+        let is_handed_over = A::INLINE && context.is_ask && !trace.ends_chain();
         let mut state = self.state.lock();
         if state.status == Status::Open && state.waiting() == 0 && self.has_room(&state) {
             state.count_accepted();
             state.push_with(|| Envelope { signal: Signal::Message(slot()), trace, edge });
             if state.listening {
-                let is_handed_over = may_hand_over && state.is_idle();
                 let receiver = state.take_receiver();
                 drop(state);
                 match (wakeups, receiver) {

@@ -123,7 +123,6 @@ impl<A: Actor> Inbox<A> {
         if self.batch.is_empty() {
             let wakeups = &mut Wakeups::default();
             let mut state = self.mailbox.state.lock();
-            state.is_in_handler = true;
             let _replaced = Self::swap(&self.mailbox, &mut state, &mut self.batch, &mut self.peak, waker, wakeups);
             drop(state);
         }
@@ -179,7 +178,6 @@ impl<A: Actor> Inbox<A> {
         if !self.batch.is_empty() {
             return None;
         }
-        state.is_in_handler = false;
         self.is_watched = A::INLINE && state.cold.as_ref().is_some_and(|cold| cold.watchers.are_waiting());
         let wait_queue = state.cold.as_ref().map_or(0, |cold| cold.wait_queue.capacity());
         self.oversized = state.queue.capacity().max(wait_queue) > KEPT_SLOTS;

@@ -59,8 +59,6 @@ struct State<M: Msg> {
     /// Whether the receiver is waiting, so that a new signal must wake it. Otherwise the receiver is busy, as in a
     /// handler.
     listening: bool,
-    /// Whether a receiver that is listening does so from inside a handler, for further queries.
-    is_in_handler: bool,
     has_started: bool,
     has_ended: bool,
     receiver: Option<Waker>,
@@ -112,7 +110,6 @@ impl<A: Actor> Mailbox<A> {
                 reopens: status == Status::Opening,
                 killed: false,
                 listening: false,
-                is_in_handler: false,
                 has_started: false,
                 has_ended: false,
                 receiver: None,
@@ -187,12 +184,6 @@ impl<M: Msg> State<M> {
     fn take_receiver(&mut self) -> Option<Waker> {
         self.listening = false;
         self.receiver.take()
-    }
-
-    /// Whether the receiver has nothing to do but wait for a signal.
-    #[inline]
-    fn is_idle(&self) -> bool {
-        self.listening && !self.is_in_handler
     }
 
     /// Whether the mailbox has closed for good, or will as soon as it is empty.

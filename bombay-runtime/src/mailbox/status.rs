@@ -33,7 +33,7 @@ impl<A: Actor> Mailbox<A> {
         let wakeups = &mut Wakeups::default();
         let mut state = self.state.lock();
         state.drain(wakeups);
-        if A::INLINE && state.is_idle() {
+        if A::INLINE && state.listening {
             wakeups.push_hand_over(state.take_receiver());
         } else {
             wakeups.push(state.take_receiver());
