@@ -1,5 +1,5 @@
 -- wrk's requests: each adds to one of 10,000 counters, under an idempotency key of its own.
--- The arguments are the subject, a prefix that makes the keys of this run unique, and Bombay's token.
+-- The arguments are the kind of server, a prefix that makes the keys of this run unique, and Bombay's token.
 
 local COUNTERS = 10000
 local MUTATION = "mutation Add($id: ID!, $input: AddInput!, $key: String) "
@@ -21,7 +21,7 @@ local requests = {
 }
 
 function init(arguments)
-    subject, prefix, bearer, sent = arguments[1], arguments[2], "Bearer " .. arguments[3], 0
+    server, prefix, bearer, sent = arguments[1], arguments[2], "Bearer " .. arguments[3], 0
     math.randomseed(tonumber(prefix:sub(1, 8), 16))
 end
 
@@ -29,7 +29,7 @@ end
 function request()
     sent = sent + 1
     local key = ("%08x%s%08x"):format(math.random(0x7fffffff), prefix, sent)
-    return requests[subject](math.random(COUNTERS), key)
+    return requests[server](math.random(COUNTERS), key)
 end
 
 function done(summary)

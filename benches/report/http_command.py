@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Durable commands over HTTP, from wrk to a service of counters. It has the command line of `time`.
 
-The environment names the folder of the two services in COUNTERS, and Restate's server in RESTATE.
+The environment names the build folder of the services in COUNTERS, and Restate's server in RESTATE.
 """
 
 import json
@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -29,6 +30,8 @@ START_SECONDS = 60
 @dataclass(frozen=True)
 class Server:
     address: str
+    # Which of the script's requests it takes.
+    requests: str
     token: str = "none"
     # Returns how many commands are stored. Without it, a status of 200 is proof enough.
     stored: Callable[[], int] | None = None
@@ -65,8 +68,8 @@ def start(cleanup: ExitStack, command: list[str | Path], variables: dict[str, st
     cleanup.callback(process.kill)
 
 
-def bombay(cleanup: ExitStack, data: str) -> Server:
-    program, address = Path(os.environ["COUNTERS"], "bombay_counters"), free_address()
+def bombay(profile: str, cleanup: ExitStack, data: str) -> Server:
+    program, address = Path(os.environ["COUNTERS"], profile, "bombay_counters"), free_address()
     variables = {"COUNTERS_SECRET": secrets.token_hex(32)}
     token = subprocess.check_output([program, "token", "wrk", "--scope", "count"], env=variables, text=True).strip()
     start(cleanup, [program, "serve", "--listen", address, "--data", data], variables)
@@ -77,12 +80,12 @@ def bombay(cleanup: ExitStack, data: str) -> Server:
 
     repeated = {"query": 'mutation { add(id: "0", input: {amount: 1}, idempotencyKey: "same") { version } }'}
     check_repeat(lambda: post(f"http://{address}/graphql", repeated, token))
-    return Server(address, token, stored)
+    return Server(address, "bombay", token, stored)
 
 
 def restate(cleanup: ExitStack, data: str) -> Server:
     objects, node, admin, ingress = (free_address() for _ in range(4))
-    start(cleanup, [Path(os.environ["COUNTERS"], "restate_counters"), objects], {})
+    start(cleanup, [Path(os.environ["COUNTERS"], "release/restate_counters"), objects], {})
     variables = {
         "RESTATE_BIND_IP": "127.0.0.1",
         "RESTATE_ADVERTISED_HOST": "127.0.0.1",
@@ -95,22 +98,26 @@ def restate(cleanup: ExitStack, data: str) -> Server:
     start(cleanup, [os.environ["RESTATE"], "--base-dir", data, "--default-num-partitions=4", "--log-filter=warn"], variables)
     post(f"http://{admin}/deployments", {"uri": f"http://{objects}"})
     check_repeat(lambda: post(f"http://{ingress}/Counter/0/add", 1, key="same"))
-    return Server(ingress)
+    return Server(ingress, "restate")
 
 
-def load(subject: str, server: Server, connections: int, seconds: int) -> tuple[int, int]:
+def load(server: Server, connections: int, seconds: int) -> tuple[int, int]:
     """Returns how many commands were answered, and in how many microseconds."""
     before = server.stored() if server.stored else 0
     flags = ["--threads=1", f"--connections={connections}", f"--duration={seconds}", "--timeout=30", f"--script={SCRIPT}"]
-    arguments = [f"http://{server.address}", subject, secrets.token_hex(8), server.token]
+    arguments = [f"http://{server.address}", server.requests, secrets.token_hex(8), server.token]
     summary = json.loads(subprocess.check_output(["wrk", *flags, *arguments], text=True).splitlines()[-1])
     # GraphQL answers 200 to a command that it has refused, too.
     if summary["failed"] or (server.stored and server.stored() - before < summary["answered"]):
-        sys.exit(f"{subject} did not store every command: {summary}")
+        sys.exit(f"{server.requests} did not store every command: {summary}")
     return summary["answered"], summary["micros"]
 
 
-SUBJECTS = {"bombay": bombay, "restate": restate}
+SUBJECTS: dict[str, Callable[[ExitStack, str], Server]] = {
+    "bombay": partial(bombay, "release"),
+    "bombay_lto": partial(bombay, "lto"),
+    "restate": restate,
+}
 
 
 def measure(subject: str) -> None:
@@ -121,8 +128,8 @@ def measure(subject: str) -> None:
             server = SUBJECTS[subject](cleanup, cleanup.enter_context(tempfile.TemporaryDirectory()))
             stored = 0
             while stored < WARM_UP_COMMANDS:
-                stored += load(subject, server, connections, 1)[0]
-            answered, micros = load(subject, server, connections, SECONDS)
+                stored += load(server, connections, 1)[0]
+            answered, micros = load(server, connections, SECONDS)
             figures[f"http_command_{connections}"] = 1e3 * micros / answered
     for workload, value in {"http_command": min(figures.values()), **figures}.items():
         print(json.dumps({"workload": workload, "subject": subject, "value": value}))
