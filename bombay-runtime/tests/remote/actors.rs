@@ -31,6 +31,16 @@ struct Inline;
 #[msg(remote)]
 enum InlineMsg {
     Task(Reply<String>),
+    Trap(Reply<Unwritable>),
+}
+
+#[derive(serde::Deserialize)]
+struct Unwritable;
+
+impl serde::Serialize for Unwritable {
+    fn serialize<S: serde::Serializer>(&self, _: S) -> Result<S::Ok, S::Error> {
+        panic!("on purpose")
+    }
 }
 
 impl Actor for Inline {
@@ -38,8 +48,11 @@ impl Actor for Inline {
     type Error = Infallible;
     const INLINE: bool = true;
 
-    async fn handle(&mut self, InlineMsg::Task(reply): InlineMsg, _: &mut Context<Self>) -> Result<(), Infallible> {
-        reply.send(tokio::task::id().to_string());
+    async fn handle(&mut self, msg: InlineMsg, _: &mut Context<Self>) -> Result<(), Infallible> {
+        match msg {
+            InlineMsg::Task(reply) => reply.send(tokio::task::id().to_string()),
+            InlineMsg::Trap(reply) => reply.send(Unwritable),
+        }
         Ok(())
     }
 }
@@ -51,6 +64,7 @@ async fn a_remote_ask_runs_an_idle_inline_actor_in_the_task_that_serves_it() {
     let _served = server.serve("inline", &actor).unwrap();
     let remote = client.actor::<InlineMsg>("inline").unwrap();
     assert!(remote.reachable().await);
+    assert!(matches!(remote.ask(InlineMsg::Trap).await, Err(RemoteError::Unknown)));
     let (reply, own_task) = Reply::channel();
     actor.tell(InlineMsg::Task(reply)).await.unwrap();
     assert_ne!(own_task.await.unwrap(), remote.ask(InlineMsg::Task).await.unwrap());

@@ -140,7 +140,10 @@ async fn deliver<A: Actor>(actor: ActorRef<A>, lifted: Lifted<A::Msg>, wait: Dur
 
 fn respond(call: Incoming, permit: Permit, response: impl Future<Output = Response> + Send + 'static) {
     let mut work = Box::pin(async move {
-        call.reply(response.await.encode());
+        // An inline actor's answer is encoded in the first poll, where a panic in its `Serialize` would end the serving task.
+        if let Ok(response) = platform::catch_panic_async(response).await {
+            call.reply(response.encode());
+        }
         drop(permit);
     });
     // Poll once here, so that messages reach the mailbox in order of arrival. Spawned tasks would start in any order.
