@@ -17,7 +17,7 @@ use super::graphql::Executor;
 use super::graphql::mapping::TypeMapping;
 use super::graphql::mutation::{self, Mutation, OpenMutation};
 use super::graphql::plan::Plans;
-use super::graphql::schema::Schemas;
+use super::graphql::schema::{self, Schemas};
 use super::graphql::view::View;
 use super::http::{self, HttpState, probes};
 use super::live::feed::Feed;
@@ -227,7 +227,7 @@ impl<B: CommandBus> Service<B> {
 
     /// The GraphQL schema as SDL text. Fails if a name is not valid in GraphQL, or occurs twice.
     pub fn sdl(&self) -> Result<String, Error> {
-        Ok(self.schemas()?.validating.sdl())
+        schema::sdl(&self.mutations, &self.views)
     }
 
     pub(super) fn schemas(&self) -> Result<Schemas, Error> {

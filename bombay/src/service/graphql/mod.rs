@@ -114,7 +114,7 @@ impl Executor {
         let answers = |(answer, subscription): Started| {
             stream::iter(answer).chain(stream::iter(subscription).flat_map(Subscription::messages))
         };
-        stream::once(Box::pin(self.start(caller, request, memory, Some(end)))).flat_map(answers).boxed()
+        stream::once(self.start(caller, request, memory, Some(end))).flat_map(answers).boxed()
     }
 
     fn start(

@@ -28,6 +28,10 @@ impl Schemas {
     }
 }
 
+pub(in crate::service) fn sdl(mutations: &[Mutation], views: &[View]) -> Result<String, Error> {
+    Ok(schema(mutations, views, ValidationMode::Strict)?.sdl())
+}
+
 fn schema(mutations: &[Mutation], views: &[View], validation: ValidationMode) -> Result<Schema, Error> {
     check_names("the mutations", mutations.iter().map(|mutation| &mutation.name))?;
     check_names("the views", views.iter().map(|view| &view.name))?;
