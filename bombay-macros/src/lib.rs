@@ -3,6 +3,7 @@
 mod aggregate;
 mod bus;
 mod common;
+mod effects;
 mod event;
 mod key;
 mod msg;
@@ -10,6 +11,7 @@ mod projection;
 mod saga;
 #[cfg(test)]
 mod tests;
+mod workflow;
 
 /// Makes an enum an actor's message type.
 ///
@@ -139,6 +141,7 @@ pub fn aggregate(arguments: proc_macro::TokenStream, item: proc_macro::TokenStre
 /// | `key = Type` | the type of the key that identifies each instance |
 /// | `event = Type` | its own enum of events |
 /// | `sends(Target: [Command, ..], ..)` | the commands that it may send |
+/// | `ordered_by_target` | a failing command holds back only later ones to the same target; `#[answered]` and `#[gave_up]` imply it |
 /// | `error = Type` | the error with which its handlers fail; none by default |
 /// | `snapshot = N` | enables snapshots; raise `N` when `apply` changes its meaning, to ignore the old snapshots |
 /// | `crate = path` | where to find a renamed `bombay` |
@@ -148,6 +151,8 @@ pub fn aggregate(arguments: proc_macro::TokenStream, item: proc_macro::TokenStre
 /// | `#[on(A)] fn(&self, event: &Recorded<A>) -> ..` | handles an event of the aggregate `A` |
 /// | `#[deadline] fn(&self, due: &Due<D>) -> ..` | handles the deadline `D` when it falls due |
 /// | `#[refused] fn(&self, refused: &Refused<T, C>) -> ..` | handles `T`'s refusal of the saga's command `C` |
+/// | `#[answered] fn(&self, answer: &Answered<T, C, V>) -> ..` | handles the success of `C`, with the value `V` that an effect returns |
+/// | `#[gave_up] fn(&self, call: &GivenUp<T, C>) -> ..` | handles that `C` has run out of time or attempts |
 /// | `#[apply] fn(&mut self, event: &Event)` | changes the state |
 /// | `#[intent] fn(&self, key: &Key, event: &Event, next: &mut Intents<Self>)` | sends commands and sets deadlines |
 ///
@@ -180,6 +185,86 @@ pub fn aggregate(arguments: proc_macro::TokenStream, item: proc_macro::TokenStre
 #[proc_macro_attribute]
 pub fn saga(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
     saga::attribute(&arguments.into(), item.into()).into()
+}
+
+/// Makes the async methods of an `impl` block the handlers of commands that do something in the outside world. A value
+/// of the type is given to the bus's `open`.
+///
+/// | argument | effect |
+/// |---|---|
+/// | `name = ".."` | the name under which the target is stored |
+/// | `id = Type` | the type of the ids that commands go to. Commands to one id run one at a time |
+/// | `refusal = Type` | the error with which its handlers refuse a command for good; none by default |
+/// | `crate = path` | where to find a renamed `bombay` |
+///
+/// A handler is `#[effect] async fn(&self, id: Id, command: C, key: &CommandId) -> Result<T, EffectError<Refusal>>`,
+/// and may leave out `key`. It runs at least once for each key, and never again once its answer is stored.
+///
+/// | argument of `#[effect]` | effect |
+/// |---|---|
+/// | `time_limit = Duration` | how long one attempt may run; 30 seconds by default |
+/// | `retry = Retry` | the retry policy of a call that has none of its own; `Retry::FOREVER` by default |
+/// | `concurrency = N` | how many of these commands run at once on one node |
+/// | `per_second = N` | how many of them start in a second on one node; it may be a fraction |
+/// | `replay = value` | what it returns in a replay, where no handler runs |
+/// | `name = ".."`, `was = ".."` | the command's stored name, and a former one |
+///
+/// ```
+/// use bombay::{CommandId, EffectError, Never};
+///
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Quote;
+///
+/// struct Exchange;
+///
+/// #[bombay::effects(name = "exchange", id = String)]
+/// impl Exchange {
+///     #[effect(concurrency = 8, per_second = 100)]
+///     async fn quote(&self, currency: String, _: Quote, key: &CommandId) -> Result<u32, EffectError<Never>> {
+///         println!("request {key} for {currency}");
+///         Ok(108)
+///     }
+/// }
+/// ```
+#[proc_macro_attribute]
+pub fn effects(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    effects::attribute(&arguments.into(), item.into()).into()
+}
+
+/// Makes an `async fn` a workflow, which goes on after any crash with the values that it had.
+///
+/// The function is `async fn(flow: Flow<Name>, key: Key, input: Input) -> Result<Output, Failed>`, and may leave out
+/// `input`. The attribute declares the type `Name`, by which a bus lists the workflow. The function must wait, act and
+/// tell the time only through `flow`.
+///
+/// | argument | effect |
+/// |---|---|
+/// | `name = ".."` | the name under which the workflow is stored |
+/// | `sends(Target: [Command, ..], ..)` | the commands that it may send |
+/// | `on(Aggregate)` | the instance whose key is the aggregate's id gets its events; may be repeated |
+/// | `on(Aggregate, correlate = f)` | a function from `&Recorded<Aggregate>` to a key, or an `Option` of one, names the instance |
+/// | `on(Aggregate, start = f)` | an event starts its instance if this function gives `Some` input for it |
+/// | `signals(Signal, ..)` | the signals that callers may send it. Each is stored under its type's name |
+/// | `children(Workflow, ..)` | the workflows that it may start |
+/// | `crate = path` | where to find a renamed `bombay` |
+///
+/// ```
+#[doc = include_str!("tally.txt")]
+/// use bombay::workflow::{Failed, Flow};
+///
+/// #[bombay::workflow(name = "drip", sends(Tally: [Add]))]
+/// async fn drip(flow: Flow<Drip>, tally: String, days: u32) -> Result<(), Failed> {
+///     for _ in 0..days {
+///         flow.ask(&tally, Add(1)).await?;
+///         flow.sleep(std::time::Duration::from_hours(24)).await?;
+///     }
+///     Ok(())
+/// }
+/// # fn main() {}
+/// ```
+#[proc_macro_attribute]
+pub fn workflow(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    workflow::attribute(&arguments.into(), item.into()).into()
 }
 
 /// Makes the type of an `impl` block the row of a projection. The type must implement `Serialize` and `Deserialize`.
@@ -229,13 +314,14 @@ pub fn projection(arguments: proc_macro::TokenStream, item: proc_macro::TokenStr
 /// | `queries(Aggregate: [Query, ..], ..)` | routes queries |
 /// | `effects(Type: [Command, ..], ..)` | routes commands to a value with side effects |
 /// | `sagas(Saga, ..)` | runs sagas and pure reactors |
+/// | `workflows(Workflow, ..)` | runs workflows |
 /// | `projections(Projection, ..)` | keeps projections up to date |
 /// | `sinks(Type: [Aggregate, ..], ..)` | hands events to a value that writes to an outside system |
 /// | `outbox(Aggregate: [Published, ..], ..)` | publishes integration events to other services; needs the feature `zenoh` |
 /// | `inbox(Published, ..)` | accepts integration events from other services; needs the feature `zenoh` |
 /// | `crate = path` | where to find a renamed `bombay` |
 ///
-/// A command, query, saga or projection in a list may have `#[cfg(..)]` before it. The struct gets
+/// A command, query, saga, workflow or projection in a list may have `#[cfg(..)]` before it. The struct gets
 /// `open`, `diagram`, `layouts`, `Clone` and `Debug`, and dereferences to `Bus`.
 ///
 /// ```

@@ -3,6 +3,7 @@
 //! - Actors: [`Msg`], [`Actor`] and [`spawn`].
 //! - A domain: [`Event`], [`#[aggregate]`](macro@aggregate), [`#[saga]`](macro@saga) and
 //!   [`#[projection]`](macro@projection).
+//! - The outside world: [`#[effects]`](macro@effects) and [`#[workflow]`](macro@workflow).
 //! - Running it: [`#[command_bus]`](macro@command_bus) and [`Bus`].
 //!
 #![doc = include_str!("features.md")]
@@ -40,10 +41,10 @@ pub mod testing;
 pub mod wiring;
 
 pub use bombay_macros::Msg;
-#[cfg(feature = "engine")]
-pub use bombay_macros::command_bus;
 #[cfg(feature = "domain")]
-pub use bombay_macros::{Event, Key, aggregate, projection, saga};
+pub use bombay_macros::{Event, Key, aggregate, effects, projection, saga};
+#[cfg(feature = "engine")]
+pub use bombay_macros::{command_bus, workflow};
 #[cfg(feature = "zenoh")]
 #[doc(inline)]
 pub use bombay_runtime::remote;
@@ -59,6 +60,7 @@ pub use cluster::zenoh::Cluster;
 #[cfg(feature = "domain")]
 pub use domain::{
     aggregate::{Aggregate, Change, IdOf, StateOf, Target},
+    call::{CallOptions, GiveUpCause, Retry},
     codec::Stored,
     decision::{Events, TooManyEvents},
     effect::{Effect, EffectError, Receives, Sink},
@@ -69,7 +71,7 @@ pub use domain::{
     metadata::{CommandId, Metadata},
     order::{Position, Version},
     projection::{Projection, RowError, Rows},
-    recorded::{Due, Recorded, Refused},
+    recorded::{Answered, Due, GivenUp, Recorded, Refused},
     refusal::{Never, Reason, Refusal},
     saga::Saga,
     time::Timestamp,
@@ -86,6 +88,7 @@ pub use {
     engine::api::bus::Bus,
     engine::api::dead_letters::{DeadLetter, DeadLetters},
     engine::api::history::{AsOf, History},
+    engine::api::import::{Import, Past},
     engine::api::request::Request,
     engine::api::schedule::Schedule,
     engine::api::view::View,
@@ -102,6 +105,16 @@ pub mod nexus {
     pub use ::nexus::{
         Aggregate, AggregateState, DomainEvent, EventOf, Events, Handle, Id, Message, React, Saga, events,
     };
+}
+
+/// What a [`#[workflow]`](macro@workflow) is written with, and what its callers hold.
+#[cfg(feature = "engine")]
+pub mod workflow {
+    pub use crate::domain::failed::{CallError, Failed};
+    pub use crate::engine::api::workflow::{Instance, Journal, Status};
+    pub use crate::engine::consumer::workflow::definition::Workflow;
+    pub use crate::engine::consumer::workflow::flow::{Flow, Winner};
+    pub use crate::engine::consumer::workflow::futures::{Call, Child, Sleep, Wait};
 }
 
 /// Code that runs around every command. Add it with [`Options::intercept`].

@@ -28,6 +28,15 @@ opaque! {
 opaque! {
     DeadLetters: [] crate::DeadLetters<'_>;
     History: [A] crate::History<'_, A>;
+    Import: [B] crate::Import<'_, B>;
+    Past: [B] crate::Past<B>;
+    Flow: [W] crate::workflow::Flow<W>;
+    Instance: [W] crate::workflow::Instance<'_, W>;
+    Call: [T, R] crate::workflow::Call<T, R>;
+    Child: [T] crate::workflow::Child<T>;
+    Sleep: [] crate::workflow::Sleep;
+    Wait: [T] crate::workflow::Wait<T>;
+    WorkflowTest: [W] crate::testing::WorkflowTest<W>;
     Options: [] crate::Options;
     Request: [C, R, T] crate::Request<'_, C, R, T>;
     View: [P] crate::View<'_, P>;

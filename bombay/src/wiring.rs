@@ -10,6 +10,6 @@ pub use crate::domain::projection::Folds;
 pub use crate::domain::saga::{Awaits, EveryEvent, Reactor, Reacts, Sends};
 #[cfg(feature = "engine")]
 pub use crate::engine::wiring::{
-    AnsweredBy, CommandBus, CommandLayout, HandledBy, HostedBy, KeptBy, ProjectionWiring, ReactorWiring, RunsOn,
+    AnsweredBy, CommandBus, CommandLayout, HandledBy, HostedBy, KeptBy, ProjectionWiring, ReactorWiring, RunBy, RunsOn,
     SagaWiring, SinkWiring, Wiring,
 };

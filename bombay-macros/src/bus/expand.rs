@@ -105,6 +105,7 @@ fn placeholder_impls(bus: &Ident) -> TokenStream {
         impl __bombay::wiring::HandledBy<#bus> for #unknown { type Target = #unknown; }
         impl __bombay::wiring::HostedBy<#bus> for #unknown {}
         impl __bombay::wiring::KeptBy<#bus> for #unknown {}
+        impl __bombay::wiring::RunBy<#bus> for #unknown {}
         impl __bombay::wiring::AnsweredBy<#bus> for #unknown {
             type Target = #unknown;
             type Answer = #unknown;

@@ -1,4 +1,4 @@
-//! Emits the code that registers a bus's sagas and projections, and the check that their stored names are distinct.
+//! Emits the code that registers a bus's sagas, workflows and projections, and the check that their stored names differ.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
@@ -10,7 +10,7 @@ use crate::common::names::text;
 use crate::common::routes::Listed;
 use crate::common::{at, checked};
 
-/// An aggregate, effect handler, saga or projection whose stored name must be unique among its kind on the bus.
+/// An aggregate, effect handler, saga, workflow or projection whose stored name must be unique among its kind on the bus.
 pub struct Named<'a> {
     pub conditions: &'a [Attribute],
     pub ty: &'a Type,
@@ -27,7 +27,21 @@ pub fn sagas(bus: &Bus, output: &mut Output) {
         let rule = quote_spanned!(at(ty)=> __bombay::Rule::saga(#proof.version, #message));
         output.items.extend(quote!(#(#conditions)* const _: () = #rule;));
     }
-    output.items.extend(names_are_distinct("saga", &names));
+    // A workflow's journals are stored as a saga's streams, so the two share their names.
+    for (index, listed @ Listed { conditions, ty }) in bus.lists.workflows.iter().enumerate() {
+        output.items.extend(quote!(#(#conditions)*));
+        let workflow = checked::alias(&format!("Workflow{index}"), "workflow", None, ty, &mut output.items);
+        names.push(follow(bus, &format_ident!("__WORKFLOW_{index}"), listed, &workflow, output));
+        let name = &bus.item.ident;
+        output.items.extend(quote_spanned! {at(ty)=>
+            #(#conditions)*
+            #[automatically_derived]
+            #[diagnostic::do_not_recommend]
+            impl __bombay::wiring::RunBy<#name> for #ty where #workflow: __bombay::workflow::Workflow {}
+        });
+    }
+    let kind = if bus.lists.workflows.is_empty() { "saga" } else { "saga or workflow" };
+    output.items.extend(names_are_distinct(kind, &names));
 }
 
 pub fn projections(bus: &Bus, output: &mut Output) {
@@ -46,7 +60,7 @@ pub fn projections(bus: &Bus, output: &mut Output) {
     output.items.extend(names_are_distinct("projection", &names));
 }
 
-/// Registers a saga or projection. It emits a constant named `proof`, which compiles only if the bus has the aggregates
+/// Registers a saga, workflow or projection. It emits a constant named `proof`, which compiles only if the bus has the aggregates
 /// and routes that `follower` needs.
 fn follow<'a>(bus: &Bus, proof: &Ident, listed: &'a Listed, follower: &Type, output: &mut Output) -> Named<'a> {
     let (bus, Listed { conditions, ty }) = (&bus.item.ident, listed);
@@ -61,7 +75,7 @@ fn follow<'a>(bus: &Bus, proof: &Ident, listed: &'a Listed, follower: &Type, out
 /// Emits a compile-time check that the entries of `list` have distinct stored names. `kind` is a word such as "saga",
 /// for the error.
 pub fn names_are_distinct(kind: &str, list: &[Named<'_>]) -> Option<TokenStream> {
-    let all = format_ident!("__{}_NAMES", kind.to_uppercase());
+    let all = format_ident!("__{}_NAMES", kind.to_uppercase().replace(' ', "_"));
     let (mut entries, mut checks) = (Vec::new(), Vec::new());
     for (place, Named { conditions, ty, name_and_version }) in list.iter().enumerate() {
         let place = Index::from(place);

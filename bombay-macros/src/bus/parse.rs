@@ -19,6 +19,7 @@ pub struct Lists {
     pub effects: Vec<Group<Listed>>,
     pub sinks: Vec<Group<Listed>>,
     pub sagas: Vec<Listed>,
+    pub workflows: Vec<Listed>,
     pub projections: Vec<Listed>,
     pub outbox: Vec<Group<Listed>>,
     pub inbox: Vec<Listed>,
@@ -27,7 +28,7 @@ pub struct Lists {
 
 impl Arguments for Lists {
     const KEYS: &'static [&'static str] =
-        &["routes", "queries", "effects", "sinks", "sagas", "projections", "outbox", "inbox", "crate"];
+        &["routes", "queries", "effects", "sinks", "sagas", "workflows", "projections", "outbox", "inbox", "crate"];
 
     fn set(&mut self, key: &str, value: &Value<'_>) -> syn::Result<()> {
         match key {
@@ -36,6 +37,7 @@ impl Arguments for Lists {
             "effects" => self.effects = value.list()?,
             "sinks" => self.sinks = value.list()?,
             "sagas" => self.sagas = value.list()?,
+            "workflows" => self.workflows = value.list()?,
             "projections" => self.projections = value.list()?,
             "outbox" => self.outbox = value.list()?,
             "inbox" => self.inbox = value.list()?,

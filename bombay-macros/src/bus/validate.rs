@@ -12,14 +12,15 @@ use crate::common::routes::{Group, Listed};
 
 pub fn bus(bus: &mut Bus, errors: &mut Errors) {
     is_only_a_name(bus, errors);
-    let Lists { routes, queries, effects, sinks, sagas, projections, outbox, inbox, .. } = &mut bus.lists;
+    let Lists { routes, queries, effects, sinks, sagas, workflows, projections, outbox, inbox, .. } = &mut bus.lists;
     for groups in [&mut *routes, queries, effects, sinks, outbox] {
         each_owner_has_one_list(groups, errors);
     }
     each_has_one_route("command", routes.iter_mut().chain(effects), errors);
     each_has_one_route("query", queries.iter_mut(), errors);
-    for list in
-        [sagas, projections, inbox].into_iter().chain(sinks.iter_mut().chain(outbox).map(|group| &mut group.members))
+    for list in [sagas, workflows, projections, inbox]
+        .into_iter()
+        .chain(sinks.iter_mut().chain(outbox).map(|group| &mut group.members))
     {
         each_is_listed_once(list, errors);
     }

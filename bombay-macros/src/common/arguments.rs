@@ -41,10 +41,15 @@ impl Value<'_> {
     }
 
     pub fn list<T: Parse>(&self) -> syn::Result<Vec<T>> {
+        Ok(Punctuated::<T, Token![,]>::parse_terminated.parse2(self.parenthesized()?)?.into_iter().collect())
+    }
+
+    /// The tokens between the parentheses of `key(..)`.
+    pub fn parenthesized(&self) -> syn::Result<TokenStream> {
         match self.input.fork().parse() {
             Ok(TokenTree::Group(group)) if group.delimiter() == Delimiter::Parenthesis => {
                 self.input.parse::<TokenTree>()?;
-                Ok(Punctuated::<T, Token![,]>::parse_terminated.parse2(group.stream())?.into_iter().collect())
+                Ok(group.stream())
             }
             _ => Err(syn::Error::new(self.key.span(), format!("`{0}` takes a list; write `{0}(..)`", self.key))),
         }
@@ -124,8 +129,8 @@ fn one<A: Arguments>(arguments: &mut A, seen: &mut Vec<String>, input: ParseStre
     if !A::KEYS.contains(&name.as_str()) {
         return Err(darling::Error::unknown_field_with_alts(&name, A::KEYS).with_span(&key).into());
     }
-    // Only `was` may be repeated, since an item can have several former names.
-    if name != "was" && seen.contains(&name) {
+    // Only these may be repeated, since an item can have several former names, and a workflow several sources.
+    if !["was", "on"].contains(&name.as_str()) && seen.contains(&name) {
         return Err(syn::Error::new(key.span(), format!("`{name}` is given twice; keep one")));
     }
     seen.push(name.clone());

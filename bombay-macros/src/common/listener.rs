@@ -38,6 +38,15 @@ impl Source {
 
 /// Parses the arguments of `#[on(..)]`: the aggregate, and the options that follow it.
 pub fn source<A: Arguments>(method: &Method, errors: &mut Errors) -> (Source, A) {
+    let (written, arguments) = split(method.arguments.clone(), errors).unwrap_or_else(|| {
+        errors.add(&method.marker, "`#[on]` names the aggregate whose events it takes, as in `#[on(Fine)]`");
+        (Errors::unknown_type(), A::default())
+    });
+    (Source { checked: written.clone(), written }, arguments)
+}
+
+/// Parses `Aggregate, options..`, or returns `None` if the tokens do not start with a type.
+pub fn split<A: Arguments>(tokens: TokenStream, errors: &mut Errors) -> Option<(Type, A)> {
     let split = |input: ParseStream<'_>| {
         let source: Type = input.parse()?;
         if !input.is_empty() {
@@ -45,12 +54,5 @@ pub fn source<A: Arguments>(method: &Method, errors: &mut Errors) -> (Source, A)
         }
         Ok((source, input.parse::<TokenStream>()?))
     };
-    let (written, arguments) = match split.parse2(method.arguments.clone()) {
-        Ok((source, rest)) => (source, A::read(rest, errors)),
-        Err(_) => {
-            errors.add(&method.marker, "`#[on]` names the aggregate whose events it takes, as in `#[on(Fine)]`");
-            (Errors::unknown_type(), A::default())
-        }
-    };
-    (Source { checked: written.clone(), written }, arguments)
+    split.parse2(tokens).ok().map(|(source, rest)| (source, A::read(rest, errors)))
 }

@@ -6,7 +6,7 @@ use syn::Attribute;
 use super::errors::Errors;
 
 /// Each marker, and the macros whose blocks take it.
-const MARKERS: [(&str, &[&str]); 8] = [
+const MARKERS: [(&str, &[&str]); 11] = [
     ("command", &["aggregate"]),
     ("query", &["aggregate"]),
     ("policy", &["aggregate"]),
@@ -14,7 +14,10 @@ const MARKERS: [(&str, &[&str]); 8] = [
     ("on", &["saga", "projection"]),
     ("deadline", &["saga"]),
     ("refused", &["saga"]),
+    ("answered", &["saga"]),
+    ("gave_up", &["saga"]),
     ("intent", &["saga"]),
+    ("effect", &["effects"]),
 ];
 
 pub(super) fn marker_of(attribute: &Attribute) -> Option<(&Ident, &'static [&'static str])> {

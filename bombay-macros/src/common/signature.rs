@@ -47,7 +47,10 @@ impl ExpectedSignature<'_> {
     fn is_plain(&self, method: &Method) -> Mistake {
         let signature = &method.signature;
         if let Some(word) = &signature.asyncness {
-            return mistake(word, "cannot be `async`, since it must be pure (waiting belongs in a `bombay::Effect`)");
+            return mistake(
+                word,
+                "cannot be `async`, since it must be pure (waiting belongs in an effect or a workflow)",
+            );
         }
         if let syn::Safety::Unsafe(word) = &signature.safety {
             return mistake(word, "cannot be `unsafe`");
@@ -110,7 +113,7 @@ fn mistake(at: &impl ToTokens, fact: impl Into<String>) -> Mistake {
     Some((at.to_token_stream(), fact.into()))
 }
 
-fn passed(ty: &Type) -> Passed {
+pub fn passed(ty: &Type) -> Passed {
     match ungroup(ty) {
         Type::Reference(reference) if reference.mutability.is_some() => Passed::Mutable,
         Type::Reference(_) => Passed::Shared,

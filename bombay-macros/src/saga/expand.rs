@@ -5,7 +5,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::Type;
 
-use super::parse::{Deadline, Listener, Refusal, Saga, Stream};
+use super::parse::{Deadline, Ending, Listener, Saga, Stream};
 use crate::common::event_sourced::Decider;
 use crate::common::listener::Source;
 use crate::common::names::Names;
@@ -95,10 +95,17 @@ fn with_stream(saga: &Saga, stream: &Stream) -> TokenStream {
         let extra_events = decider.extra_events();
         quote_spanned!(at(ty)=> __bombay::DeadlineHandler::new::<#ty, #extra_events>())
     });
+    let makes_calls = saga.ordered_by_target.is_some() || !saga.answers.is_empty() || !saga.give_ups.is_empty();
+    let order = makes_calls.then(|| {
+        quote!(
+            const ORDERED_BY_TARGET: ::core::primitive::bool = true;
+        )
+    });
     let body = quote! {
         const NAME: &'static ::core::primitive::str = #name;
         const DEADLINES: &'static [__bombay::DeadlineHandler<Self>] = &[#(#deadlines),*];
         #snapshots
+        #order
 
         fn enrich(__state: &Self, __key: &#key, __event: &#event, _: __bombay::EveryEvent, __next: &mut __bombay::Intents<Self>) {
             #intent;
@@ -125,10 +132,27 @@ fn with_stream(saga: &Saga, stream: &Stream) -> TokenStream {
     for Deadline { decider, ty, .. } in &saga.deadlines {
         items.extend(react(saga, stream, decider, Input::addressed(quote!(__bombay::Due<#ty>))));
     }
-    for Refusal { decider, target, command } in &saga.refusals {
+    for Ending { decider, target, command, .. } in &saga.refusals {
         let extra_events = decider.extra_events();
         items.extend(react(saga, stream, decider, Input::addressed(quote!(__bombay::Refused<#target, #command>))));
         handlers.extend(quote_spanned!(at(command)=> __saga.refused::<#target, #command, #extra_events>();));
+    }
+    for Ending { decider, target, command, value } in &saga.answers {
+        let extra_events = decider.extra_events();
+        items.extend(react(
+            saga,
+            stream,
+            decider,
+            Input::addressed(quote!(__bombay::Answered<#target, #command, #value>)),
+        ));
+        handlers
+            .extend(quote_spanned!(at(command)=> __saga.answered::<#target, #command, #value, _, #extra_events>();));
+    }
+    for Ending { decider, target, command, .. } in &saga.give_ups {
+        let extra_events = decider.extra_events();
+        items.extend(react(saga, stream, decider, Input::addressed(quote!(__bombay::GivenUp<#target, #command>))));
+        items.extend(block.implement(at(command), quote!(__bombay::GivesUp<#command>), quote!()));
+        handlers.extend(quote_spanned!(at(command)=> __saga.gave_up::<#target, #command, #extra_events>();));
     }
     items.extend(wiring(saga, &quote!(saga), &handlers));
     items
@@ -155,7 +179,7 @@ struct Input {
 }
 
 impl Input {
-    /// The input for a deadline or a refusal. Both already name their saga instance, so `correlate` returns `None`.
+    /// The input for a deadline or the end of a command. Both already name their saga instance, so `correlate` returns `None`.
     fn addressed(ty: TokenStream) -> Self {
         Self { written: ty.clone(), checked: ty, given: Vec::new(), correlate: quote!(::core::option::Option::None) }
     }

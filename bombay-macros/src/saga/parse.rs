@@ -1,7 +1,7 @@
 //! Reads the attribute's arguments and sorts the block's methods by role.
 
 use proc_macro2::TokenStream;
-use syn::{Expr, LitStr, Path, Type};
+use syn::{Expr, Ident, LitStr, Path, Type, parse_quote};
 
 use crate::common::arguments::{Arguments, Value};
 use crate::common::block::{Block, Method};
@@ -18,7 +18,11 @@ pub struct Saga {
     pub sends: Vec<Group<Type>>,
     pub listeners: Vec<Listener>,
     pub deadlines: Vec<Deadline>,
-    pub refusals: Vec<Refusal>,
+    pub answers: Vec<Ending>,
+    pub refusals: Vec<Ending>,
+    pub give_ups: Vec<Ending>,
+    /// The argument `ordered_by_target`, if it is given.
+    pub ordered_by_target: Option<Ident>,
     /// The saga's key, state and `#[intent]` method. It is `None` for a pure reactor, which is a saga without state.
     pub stream: Option<Stream>,
 }
@@ -42,11 +46,14 @@ pub struct Deadline {
     pub names: Names,
 }
 
-pub struct Refusal {
+/// An `#[answered]`, `#[refused]` or `#[gave_up]` method.
+pub struct Ending {
     pub decider: Decider,
-    /// The `T` and the `C` of `Refused<T, C>`.
+    /// The `T` and the `C` of `Refused<T, C>` and the like.
     pub target: Type,
     pub command: Type,
+    /// The `V` of `Answered<T, C, V>`.
+    pub value: Type,
 }
 
 #[derive(Default)]
@@ -57,11 +64,13 @@ struct Options {
     error: Option<Type>,
     snapshot: Option<Expr>,
     sends: Vec<Group<Type>>,
+    ordered_by_target: Option<Ident>,
     krate: Option<Path>,
 }
 
 impl Arguments for Options {
-    const KEYS: &'static [&'static str] = &["name", "key", "event", "error", "snapshot", "sends", "crate"];
+    const KEYS: &'static [&'static str] =
+        &["name", "key", "event", "error", "snapshot", "sends", "ordered_by_target", "crate"];
 
     fn set(&mut self, key: &str, value: &Value<'_>) -> syn::Result<()> {
         match key {
@@ -71,6 +80,7 @@ impl Arguments for Options {
             "error" => self.error = value.code()?,
             "snapshot" => self.snapshot = Some(value.equals()?),
             "sends" => self.sends = value.list()?,
+            "ordered_by_target" => self.ordered_by_target = value.flag()?,
             _ => self.krate = value.code()?,
         }
         Ok(())
@@ -116,11 +126,11 @@ impl Arguments for DeadlineOptions {
 }
 
 #[derive(Default)]
-struct RefusedOptions {
+struct EndingOptions {
     max_events: Option<Expr>,
 }
 
-impl Arguments for RefusedOptions {
+impl Arguments for EndingOptions {
     const KEYS: &'static [&'static str] = &["max_events"];
 
     fn set(&mut self, _: &str, value: &Value<'_>) -> syn::Result<()> {
@@ -149,7 +159,10 @@ pub fn saga(arguments: &TokenStream, item: TokenStream, errors: &mut Errors) -> 
     Ok(Saga {
         listeners: block.take("on").into_iter().map(|method| on(method, errors)).collect(),
         deadlines: block.take("deadline").into_iter().map(|method| deadline(method, errors)).collect(),
-        refusals: block.take("refused").into_iter().map(|method| refusal(method, errors)).collect(),
+        answers: endings(&mut block, "answered", "answer: &Answered<Target, Command, Value>", errors),
+        refusals: endings(&mut block, "refused", "refused: &Refused<Target, Command>", errors),
+        give_ups: endings(&mut block, "gave_up", "call: &GivenUp<Target, Command>", errors),
+        ordered_by_target: options.ordered_by_target,
         krate: options.krate,
         sends: options.sends,
         name,
@@ -171,10 +184,21 @@ fn deadline(mut method: Method, errors: &mut Errors) -> Deadline {
     Deadline { names: Names::of_type(&ty, name, was), ty, decider: Decider { method, max_events } }
 }
 
-fn refusal(mut method: Method, errors: &mut Errors) -> Refusal {
-    let RefusedOptions { max_events } = RefusedOptions::read(method.arguments.clone(), errors);
-    let [target, command] = input_type_arguments(&mut method, "refused: &Refused<Target, Command>", errors);
-    Refusal { decider: Decider { method, max_events }, target, command }
+/// Takes the methods with `marker`. `example` is the parameter that they must take.
+fn endings(block: &mut Block, marker: &str, example: &str, errors: &mut Errors) -> Vec<Ending> {
+    let ending = |mut method: Method| {
+        let EndingOptions { max_events } = EndingOptions::read(method.arguments.clone(), errors);
+        let has_value = marker == "answered" && method.input_type().is_some_and(|ty| type_arguments(ty).len() == 3);
+        let [target, command, value] = match has_value {
+            true => input_type_arguments(&mut method, example, errors),
+            false => {
+                let [target, command] = input_type_arguments(&mut method, example, errors);
+                [target, command, parse_quote!(())]
+            }
+        };
+        Ending { decider: Decider { method, max_events }, target, command, value }
+    };
+    block.take(marker).into_iter().map(ending).collect()
 }
 
 fn input_type_arguments<const N: usize>(method: &mut Method, example: &str, errors: &mut Errors) -> [Type; N] {

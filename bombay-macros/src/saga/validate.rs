@@ -17,6 +17,8 @@ pub fn saga(saga: &mut Saga, errors: &mut Errors) {
     one_handler_each(&mut saga.listeners, "aggregate", |each| (&each.decider.method, &each.source.written), errors);
     one_handler_each(&mut saga.deadlines, "deadline", |each| (&each.decider.method, &each.ty), errors);
     one_handler_each(&mut saga.refusals, "refusal of", |each| (&each.decider.method, &each.command), errors);
+    one_handler_each(&mut saga.answers, "answer to", |each| (&each.decider.method, &each.command), errors);
+    one_handler_each(&mut saga.give_ups, "giving up of", |each| (&each.decider.method, &each.command), errors);
     let deadlines = format!("deadlines of `{}`", saga.block.name());
     names::are_distinct(&deadlines, saga.deadlines.iter().map(|deadline| &deadline.names), errors);
     sends_each_command_once(saga, errors);
@@ -48,13 +50,22 @@ fn handlers_are_pure_decisions(saga: &mut Saga, event: &str, errors: &mut Errors
     for each in &mut saga.refusals {
         check(&mut each.decider, format!("refused: &Refused<{}, {}>", text(&each.target), text(&each.command)));
     }
+    for each in &mut saga.answers {
+        check(&mut each.decider, format!("answer: &Answered<{}, {}, Value>", text(&each.target), text(&each.command)));
+    }
+    for each in &mut saga.give_ups {
+        check(&mut each.decider, format!("call: &GivenUp<{}, {}>", text(&each.target), text(&each.command)));
+    }
 }
 
 fn reactor_only_sends(saga: &mut Saga, errors: &mut Errors) {
     let name = saga.block.name();
     let hint = "give it state with `key = ..` and `event = ..` in `#[saga(..)]`";
-    let stateful =
-        saga.deadlines.iter().map(|each| &each.decider).chain(saga.refusals.iter().map(|each| &each.decider));
+    let endings = saga.answers.iter().chain(&saga.refusals).chain(&saga.give_ups).map(|each| &each.decider);
+    let stateful = saga.deadlines.iter().map(|each| &each.decider).chain(endings);
+    if let Some(argument) = &saga.ordered_by_target {
+        errors.add(argument, format!("`{name}` is a pure reactor, with no instances; {hint}"));
+    }
     for Decider { method, .. } in stateful {
         let marker = &method.marker;
         errors.add(marker, format!("`{name}` is a pure reactor, so it cannot have a `#[{marker}]` method; {hint}"));

@@ -18,9 +18,17 @@ pub struct Receipt {
     /// How many events the command recorded. The last of them is at `position`.
     pub(crate) events: u32,
     pub(crate) repeat: bool,
+    /// What an effect's handler has returned, encoded. It is empty for `()`.
+    pub(crate) value: Box<[u8]>,
 }
 
 impl Receipt {
+    /// The receipt of a command that has recorded no event, such as an effect's.
+    pub(crate) fn without_events(stream: &StreamId) -> Self {
+        let (version, position) = (Version::ZERO, Position::ZERO);
+        Self { stream: stream.clone(), version, position, events: 0, repeat: false, value: Box::default() }
+    }
+
     /// The aggregate's version just after the command.
     pub fn version(&self) -> Version {
         self.version

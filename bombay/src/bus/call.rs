@@ -3,15 +3,17 @@
 
 use std::any::TypeId;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use bombay_runtime::platform::Shared;
+use serde::{Deserialize, Serialize};
 
 use super::lineage;
 use super::stream::{StreamId, StreamKind};
 use crate::domain::codec;
 use crate::domain::metadata::Lineage;
 use crate::domain::order::Incarnation;
-use crate::{CommandId, Error, Metadata, Position, Stored};
+use crate::{CommandId, Error, Metadata, Position, Retry, Stored, Timestamp, Version};
 
 /// What the bus knows of one type of command.
 #[derive(Clone, Copy)]
@@ -28,6 +30,11 @@ pub(crate) struct Signature {
     /// Whether bytes from another process are a well-formed id of the target.
     #[cfg_attr(not(any(feature = "cluster", feature = "simulation")), expect(dead_code))]
     pub(crate) is_id: fn(&[u8]) -> bool,
+    /// The retry policy of a call that has none of its own.
+    pub(crate) retry: Retry,
+    /// How long an effect's handler may run. It is zero for any other target.
+    #[cfg_attr(not(any(feature = "cluster", feature = "simulation")), expect(dead_code))]
+    pub(crate) time_limit: Duration,
 }
 
 impl Signature {
@@ -42,8 +49,8 @@ impl Signature {
 pub enum Origin {
     /// The application, through `ask` or `tell`.
     Caller,
-    /// The saga or pure reactor with this stored name. The name is empty if another node forwarded the command for a
-    /// saga that this node's bus does not have.
+    /// The saga, pure reactor or workflow with this stored name. The name is empty if another node forwarded the command
+    /// for one that this node's bus does not have.
     Saga(&'static str),
     /// A schedule whose time came.
     Schedule,
@@ -62,6 +69,30 @@ pub(crate) struct Envelope {
     pub(crate) after_hlc: u64,
     /// The store's incarnation in which the command's cause was read. In any other, that record may be gone.
     pub(crate) incarnation: Option<Incarnation>,
+    /// The time of imported history, which its events get in place of the clock's.
+    pub(crate) time: Option<Timestamp>,
+    /// Set if the sender is told of the answer by a note in the log.
+    pub(crate) reply_to: Option<Box<ReplyTo>>,
+}
+
+/// Whom the answer to a call goes to. Its fields are part of the stored format and of the wire format.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ReplyTo {
+    /// The stream of the saga or workflow instance that has made the call.
+    #[serde(with = "serde_bytes")]
+    pub(crate) sender: Vec<u8>,
+    pub(crate) asker: Asker,
+    /// When the call's time limit passes.
+    pub(crate) give_up_at: Option<Timestamp>,
+}
+
+/// The part of a saga or workflow instance that has made a call.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Asker {
+    /// A saga's event with this version.
+    Event(Version),
+    /// A workflow's step with this number.
+    Step(u64),
 }
 
 impl Envelope {
@@ -81,6 +112,8 @@ impl Envelope {
             lineage,
             after_hlc: cause.hlc,
             incarnation: Some(incarnation),
+            time: cause.is_imported().then_some(cause.time),
+            reply_to: None,
         }
     }
 }
@@ -142,7 +175,7 @@ impl Call {
             .with_new_id(self.take_id_is_new())
     }
 
-    /// The stored name of the aggregate, or other target, that the command is sent to.
+    /// The stored name of the aggregate, effect or workflow that the command is sent to.
     pub fn target(&self) -> &'static str {
         self.0.signature.target
     }

@@ -15,6 +15,7 @@ pub(crate) fn root(trace: Option<(u128, u64)>) -> Lineage {
         depth: 0,
         trace: trace.map(|(trace, _)| trace),
         span: trace.map_or(span_of(correlation), |(_, span)| span),
+        import: None,
     }
 }
 

@@ -14,11 +14,18 @@ pub(crate) enum StreamKind {
     Aggregate = b'a',
     /// An effect records no events. Its stream name is only a part of the keys of its idempotency records.
     Effect = b'e',
+    /// The events of a saga's instance, or the journal of a workflow's.
     Saga = b's',
     /// A stream of notes, each saying that a saga's deadline has fired.
     Deadline = b'd',
     /// A stream of notes, each saying that a saga's command was refused.
     Refusal = b'r',
+    /// A stream of notes that hold the calls of one saga or workflow instance to one target.
+    Call = b'c',
+    /// A stream of notes, each telling a saga or workflow instance how one of its calls has ended.
+    Answer = b'n',
+    /// A stream of notes for a workflow instance from a caller, its parent or a child, such as "start" or a signal.
+    Message = b'm',
     /// A stream of notes that hold a pure reactor's commands.
     Reactor = b'p',
     /// A stream of notes, each holding a scheduled command whose time has come.
@@ -32,12 +39,15 @@ pub(crate) enum StreamKind {
 }
 
 impl StreamKind {
-    const ALL: [Self; 10] = [
+    const ALL: [Self; 13] = [
         Self::Aggregate,
         Self::Effect,
         Self::Saga,
         Self::Deadline,
         Self::Refusal,
+        Self::Call,
+        Self::Answer,
+        Self::Message,
         Self::Reactor,
         Self::Tick,
         Self::Told,
@@ -71,6 +81,24 @@ pub(crate) fn parts(stream: &[u8]) -> Result<Parts<'_>, Error> {
         Some(Parts { kind, owner: str::from_utf8(owner).ok()?, id: &id[1..] })
     };
     split().ok_or_else(|| Error::Unreadable(format!("the stream name `{}`", stream.escape_ascii())))
+}
+
+/// The stream of the notes of this `kind` that go to the saga or workflow instance with the stream `instance`.
+pub(crate) fn notes_for(kind: StreamKind, instance: &[u8]) -> Vec<u8> {
+    [&[kind as u8], instance.get(1..).unwrap_or_default()].concat()
+}
+
+/// The stream of the calls that the instance `sender` makes to `target`.
+pub(crate) fn calls(sender: &[u8], target: &[u8]) -> Vec<u8> {
+    [&notes_for(StreamKind::Call, sender), target, &(target.len() as u16).to_be_bytes()].concat()
+}
+
+/// Splits a stream of [`calls`], or the id in it, into its sender's part and its target's stream.
+pub(crate) fn split_calls(calls: &[u8]) -> (&[u8], &[u8]) {
+    let split = calls
+        .split_last_chunk()
+        .and_then(|(both, length)| both.split_at_checked(both.len().checked_sub(u16::from_be_bytes(*length).into())?));
+    split.unwrap_or((calls, &[]))
 }
 
 pub(crate) fn check_name(name: &str) -> Result<(), Error> {

@@ -14,8 +14,8 @@ use crate::bus::stream::StreamKind;
 use crate::store::partition::Partition;
 use crate::{Error, Reason};
 
-/// How much time a command to an effect is given, on top of the cluster's `patience` setting.
-const EFFECT_ALLOWANCE: Duration = Duration::from_secs(60);
+/// How long a command may wait for its turn at an effect, on top of its time limit and the cluster's `patience`.
+const EFFECT_ALLOWANCE: Duration = Duration::from_secs(30);
 
 /// Whether a request that failed with `error` may succeed on another node, or on the same node a little later.
 pub(super) fn may_succeed_elsewhere(error: &Error) -> bool {
@@ -68,7 +68,9 @@ impl Member {
             Some(node) if node == context.placement.node => self.node.router.send_here(&call.for_attempt()).await,
             Some(node) => {
                 let limit = if call.signature().kind == StreamKind::Effect {
-                    patience.saturating_add(EFFECT_ALLOWANCE)
+                    patience
+                        .saturating_add(EFFECT_ALLOWANCE)
+                        .saturating_add(call.signature().time_limit.max(EFFECT_ALLOWANCE))
                 } else {
                     patience
                 };

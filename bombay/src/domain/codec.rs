@@ -2,7 +2,7 @@
 
 use alloc::format;
 use alloc::vec::Vec;
-use core::any::type_name;
+use core::any::{TypeId, type_name};
 use core::fmt::Display;
 
 use bombay_runtime::__private::cbor;
@@ -72,6 +72,20 @@ pub(crate) fn check_limits(bytes: &[u8]) -> Result<(), Error> {
 
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     decode_as(bytes, type_name::<T>())
+}
+
+/// Encodes what an effect has returned. `()` takes no bytes, as in the answers of effects that can return nothing.
+pub(crate) fn encode_returned<T: Stored>(value: &T) -> Result<Vec<u8>, Error> {
+    if is_unit::<T>() { Ok(Vec::new()) } else { encode_value(value) }
+}
+
+pub(crate) fn decode_returned<T: Stored>(bytes: &[u8]) -> Result<T, Error> {
+    const NULL: &[u8] = &[0xF6];
+    decode(if bytes.is_empty() || is_unit::<T>() { NULL } else { bytes })
+}
+
+pub(crate) fn is_unit<T: 'static>() -> bool {
+    TypeId::of::<T>() == TypeId::of::<()>()
 }
 
 /// Like [`decode`], but an error message names the value with `what` in place of its type's name.

@@ -6,10 +6,13 @@ use core::time::Duration;
 use bombay_runtime::{BoxError, MaybeSend, MaybeSync};
 
 use super::aggregate::{Aggregate, Target};
+use super::call::Retry;
+use super::codec::Stored;
 use super::metadata::CommandId;
 use super::recorded::Recorded;
 
-/// The handler of a command `C` that does something in the world, such as sending a letter.
+/// The handler of a command `C` that does something in the world, such as sending a letter, written by hand.
+/// [`#[effects]`](macro@crate::effects) is shorter, and its handlers can also return a value.
 ///
 /// The handler runs at least once for each command id, and never again once its answer is stored. Since it may run
 /// twice, pass the command id to the outside system as an idempotency key.
@@ -24,7 +27,7 @@ pub trait Effect<C>: Target + MaybeSend + MaybeSync {
     /// The names under which the command was stored before it was renamed.
     const WAS: &'static [&'static str] = &[];
     /// How long the handler may run. After that it is cancelled, and the command's outcome is reported as unknown.
-    const TIME_LIMIT: Duration = Duration::from_secs(30);
+    const TIME_LIMIT: Duration = EffectSettings::DEFAULT.time_limit;
 
     /// Carries the command out. Commands to one `id` run one at a time.
     fn perform(
@@ -33,6 +36,69 @@ pub trait Effect<C>: Target + MaybeSend + MaybeSync {
         command: C,
         command_id: &CommandId,
     ) -> impl Future<Output = Result<(), EffectError<Self::Refusal>>> + MaybeSend;
+}
+
+/// The handler of a side effect as the bus runs it, whether it is written with `#[effects]` or as an [`Effect`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no handler for the command `{C}`",
+    label = "no handler",
+    note = "add `#[effect] async fn ..(&self, id: .., command: {C})` to the `#[effects]` block of `{Self}`, or `impl bombay::Effect<{C}> for {Self}`"
+)]
+pub trait Performs<C>: Target + MaybeSend + MaybeSync {
+    /// What the handler returns when it succeeds.
+    type Output: Stored + MaybeSend;
+    /// The command's names and the handler's limits.
+    const SETTINGS: EffectSettings;
+    /// Makes the value that stands for the handler's own in a replay. A handler that returns `()` needs none.
+    const STUB: Option<fn() -> Self::Output> = None;
+
+    /// Carries the command out.
+    fn run(
+        &self,
+        id: Self::Id,
+        command: C,
+        command_id: &CommandId,
+    ) -> impl Future<Output = Result<Self::Output, EffectError<Self::Refusal>>> + MaybeSend;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Effect<C>, C> Performs<C> for T {
+    type Output = ();
+    const SETTINGS: EffectSettings =
+        EffectSettings { command: T::COMMAND, was: T::WAS, time_limit: T::TIME_LIMIT, ..EffectSettings::DEFAULT };
+
+    fn run(
+        &self,
+        id: T::Id,
+        command: C,
+        command_id: &CommandId,
+    ) -> impl Future<Output = Result<(), EffectError<T::Refusal>>> + MaybeSend {
+        self.perform(id, command, command_id)
+    }
+}
+
+/// The arguments of `#[effect(..)]`.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs, reason = "the macro documents them")]
+pub struct EffectSettings {
+    pub command: &'static str,
+    pub was: &'static [&'static str],
+    pub time_limit: Duration,
+    pub retry: Retry,
+    pub concurrency: usize,
+    pub per_second: f64,
+}
+
+impl EffectSettings {
+    /// The settings of a handler that has no arguments.
+    pub const DEFAULT: Self = Self {
+        command: "",
+        was: &[],
+        time_limit: Duration::from_secs(30),
+        retry: Retry::FOREVER,
+        concurrency: usize::MAX,
+        per_second: f64::INFINITY,
+    };
 }
 
 /// Why a side effect did not succeed. `?` turns any error into [`EffectError::Failed`].

@@ -62,15 +62,18 @@ pub enum Error {
     /// No answer came in time.
     #[error("timed out")]
     TimedOut,
+    /// The command's sender has given it up, so it is not carried out.
+    #[error("the call has been given up")]
+    GivenUp,
     /// A read waited for a projection to apply an event, but the projection failed on that event and set it aside as a
     /// dead letter. Holds the event's position.
     #[error("the event at position {0} is a dead letter of this projection; retry or discard it")]
     Parked(Position),
-    /// A saga, projection or sink is not making progress.
+    /// A saga, projection, sink or one instance of a workflow is not making progress.
     #[error("{consumer} has stopped: {reason}")]
     #[non_exhaustive]
     Stopped {
-        /// The name of the saga, projection or sink.
+        /// The name of the saga, projection, sink or workflow.
         consumer: String,
         /// Why it stopped.
         reason: String,

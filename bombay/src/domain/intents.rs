@@ -5,10 +5,11 @@ use core::any::{TypeId, type_name};
 use core::marker::PhantomData;
 
 use super::aggregate::IdentifiedBy;
+use super::call::CallOptions;
 use super::codec::{self, Stored};
 use super::error::Error;
 use super::key::id_bytes;
-use super::saga::{AwaitedBy, Saga, SentBy};
+use super::saga::{AwaitedBy, GivenUpBy, Saga, SentBy};
 use super::time::Timestamp;
 
 pub(crate) const MAX_INTENTS: usize = 1_000;
@@ -24,7 +25,7 @@ pub struct Intents<S> {
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Intent {
-    Send { command: TypeId, type_name: &'static str, id: Vec<u8>, payload: Vec<u8> },
+    Send { command: TypeId, type_name: &'static str, id: Vec<u8>, payload: Vec<u8>, options: CallOptions },
     SetDeadline { name: &'static str, at: Timestamp, payload: Vec<u8> },
     CancelDeadline { name: &'static str },
     Finish,
@@ -39,12 +40,31 @@ impl<S> Intents<S> {
 
     /// Sends `command` to the instance `id` of the command's target. The command takes effect exactly once.
     pub fn send<C: SentBy<S, To: IdentifiedBy<I>> + Stored, I>(&mut self, id: &I, command: C) {
+        self.push_command(id, command, CallOptions::default());
+    }
+
+    /// Like [`send`](Self::send), with a time limit or a retry policy. If the command is given up, the saga's
+    /// `#[gave_up]` method for it is called.
+    pub fn send_with<C, I>(&mut self, id: &I, command: C, options: CallOptions)
+    where
+        C: SentBy<S, To: IdentifiedBy<I>> + GivenUpBy<S> + Stored,
+    {
+        self.push_command(id, command, options);
+    }
+
+    fn push_command<C: SentBy<S, To: IdentifiedBy<I>> + Stored, I>(
+        &mut self,
+        id: &I,
+        command: C,
+        options: CallOptions,
+    ) {
         self.push(|| {
             Ok(Intent::Send {
                 command: TypeId::of::<C>(),
                 type_name: type_name::<C>(),
                 id: id_bytes(C::To::id(id))?,
                 payload: codec::encode_command(&command)?,
+                options,
             })
         });
     }

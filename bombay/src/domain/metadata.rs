@@ -54,6 +54,16 @@ pub(crate) struct Lineage {
     pub(crate) trace: Option<u128>,
     #[serde(rename = "s")]
     pub(crate) span: u64,
+    /// Set for a record that is imported history, or follows from such a record.
+    #[serde(rename = "i", default, skip_serializing_if = "Option::is_none")]
+    pub(crate) import: Option<ImportKind>,
+}
+
+/// How history is brought into a store. The variants are the stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum ImportKind {
+    Replay,
+    Backfill,
 }
 
 /// When and why an event happened.
@@ -68,9 +78,18 @@ pub struct Metadata {
 }
 
 impl Metadata {
-    /// What the bus's clock showed when the event was decided.
+    /// What the bus's clock showed when the event was decided or, for imported history, the time that was given.
     pub fn time(&self) -> Timestamp {
         self.time
+    }
+
+    /// Whether the event is history that a replay or a backfill has brought in, or follows from such history.
+    pub fn is_imported(&self) -> bool {
+        self.lineage.import.is_some()
+    }
+
+    pub(crate) fn is_backfilled(&self) -> bool {
+        self.lineage.import == Some(ImportKind::Backfill)
     }
 
     /// The event's stamp from the hybrid logical clock. The high 32 bits are seconds since 1970, and the low 32 bits

@@ -6,6 +6,7 @@
 #![cfg_attr(not(feature = "engine"), allow(dead_code))]
 
 pub(crate) mod aggregate;
+pub(crate) mod call;
 pub(crate) mod codec;
 pub(crate) mod deadline;
 pub(crate) mod decision;
@@ -13,6 +14,7 @@ pub(crate) mod digest;
 pub(crate) mod effect;
 pub(crate) mod error;
 pub(crate) mod event;
+pub(crate) mod failed;
 pub(crate) mod form;
 pub(crate) mod intents;
 pub(crate) mod key;

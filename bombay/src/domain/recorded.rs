@@ -1,4 +1,4 @@
-//! The three inputs of a saga: a durable event, a deadline that has fired, and the refusal of one of its commands.
+//! The inputs of a saga: a durable event, a deadline that has fired, and the three ways in which its command can end.
 
 use core::fmt::{self, Debug};
 use core::ops::Deref;
@@ -6,6 +6,7 @@ use core::ops::Deref;
 use nexus::{DomainEvent, EventOf, Message};
 
 use super::aggregate::{Aggregate, IdOf, Target};
+use super::call::GiveUpCause;
 use super::metadata::Metadata;
 use super::order::{Position, Version};
 use super::refusal::Reason;
@@ -109,5 +110,63 @@ impl<T: Target, C: Send + Sync + 'static> Message for Refused<T, C> {}
 impl<T: Target, C: Send + Sync + 'static> DomainEvent for Refused<T, C> {
     fn name(&self) -> &'static str {
         "Refused"
+    }
+}
+
+/// A saga's command `C` that the target `T` has carried out. `V` is what an effect's handler returns.
+#[non_exhaustive]
+pub struct Answered<T: Target, C, V = ()> {
+    /// The id of the target that answered.
+    pub id: T::Id,
+    /// The command as it was sent.
+    pub command: C,
+    /// What the handler returned.
+    pub value: V,
+    /// Whether the saga has been told already that the command was [given up](GivenUp).
+    pub is_late: bool,
+    /// When the answer was recorded.
+    pub time: Timestamp,
+}
+
+impl<T: Target, C, V> Debug for Answered<T, C, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Answered").field("id", &self.id).field("is_late", &self.is_late).finish_non_exhaustive()
+    }
+}
+
+impl<T: Target, C: Send + Sync + 'static, V: Send + Sync + 'static> Message for Answered<T, C, V> {}
+
+impl<T: Target, C: Send + Sync + 'static, V: Send + Sync + 'static> DomainEvent for Answered<T, C, V> {
+    fn name(&self) -> &'static str {
+        "Answered"
+    }
+}
+
+/// A saga's command `C` to the target `T` that has been given up. No attempt at it starts any more.
+#[non_exhaustive]
+pub struct GivenUp<T: Target, C> {
+    /// The id of the command's target.
+    pub id: T::Id,
+    /// The command as it was sent.
+    pub command: C,
+    /// Why the command was given up.
+    pub cause: GiveUpCause,
+    /// Whether an effect's handler has been started for the command. If not, the command has had no effect.
+    pub may_have_happened: bool,
+    /// When the command was given up.
+    pub time: Timestamp,
+}
+
+impl<T: Target, C> Debug for GivenUp<T, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GivenUp").field("id", &self.id).field("cause", &self.cause).finish_non_exhaustive()
+    }
+}
+
+impl<T: Target, C: Send + Sync + 'static> Message for GivenUp<T, C> {}
+
+impl<T: Target, C: Send + Sync + 'static> DomainEvent for GivenUp<T, C> {
+    fn name(&self) -> &'static str {
+        "GivenUp"
     }
 }

@@ -27,6 +27,10 @@ pub trait Saga: nexus::Saga<CorrelationKey: Key, State: nexus::AggregateState<Ev
     /// A handler for each type of deadline that the saga [`Awaits`].
     const DEADLINES: &'static [DeadlineHandler<Self>] = &[];
 
+    /// Whether a failing command holds back only the instance's later commands to the same target, and not all of them.
+    /// It is so for every saga that handles an [`Answered`](crate::Answered) or a [`GivenUp`](crate::GivenUp).
+    const ORDERED_BY_TARGET: bool = false;
+
     /// Adds to `next` the commands and deadlines that follow from `event`. `intent` is what `nexus::Saga::intent_for`
     /// returned for the event, and `state` already has the event applied.
     fn enrich(
@@ -106,6 +110,20 @@ pub trait AwaitedBy<S> {
 impl<S: Awaits<D>, D> AwaitedBy<S> for D {
     const DEADLINE: &'static str = S::DEADLINE;
 }
+
+/// A command whose giving up the saga `S` handles.
+#[diagnostic::on_unimplemented(
+    message = "the saga `{S}` would not hear that `{Self}` was given up",
+    label = "has a time limit or a retry policy",
+    note = "add `#[gave_up] fn ..(&self, call: &GivenUp<Target, {Self}>)` to `{S}`"
+)]
+pub trait GivenUpBy<S> {}
+
+/// A saga that handles the giving up of its command `C`. It exists so that [`GivenUpBy`] needs no impl on a foreign type.
+pub trait GivesUp<C> {}
+
+#[diagnostic::do_not_recommend]
+impl<S: GivesUp<C>, C> GivenUpBy<S> for C {}
 
 /// A placeholder intent, which a `#[saga]` returns from `nexus::Saga::intent_for` for every event. An event without an
 /// intent would not reach the saga's `#[intent]` method, and that method must see all events.

@@ -7,8 +7,8 @@
 //! - `wiring`: the plan of a bus, which the macros fill in.
 //! - `integration`: the outbox and the inbox.
 //! - `node`: this process as one node: its leases, and the control requests that it answers.
-//! - `consumer`: the loop that follows the log, and the sagas, projections and sinks that it runs.
-//! - `command`: routes a command to its aggregate or effect, and commits the answer.
+//! - `consumer`: the loop that follows the log, and the sagas, workflows, projections and sinks that it runs.
+//! - `command`: routes a command to its aggregate, effect or workflow, and commits the answer.
 //! - `journal`: the records that the engine stores, and rebuilding a state from them.
 //! - `context`: what all of the above share: the store, the clocks, the leases and the signal to stop.
 //! - `time`: the clocks, the due queue and the timer.
@@ -31,6 +31,7 @@ use futures_util::future::{Either, select};
 use tokio::sync::watch;
 
 use crate::Error;
+use crate::domain::shape::Shape;
 
 /// The most items that one read returns.
 pub(crate) const MAX_ITEMS: usize = 10_000;
@@ -38,6 +39,11 @@ pub(crate) const MAX_ITEMS: usize = 10_000;
 /// Runs the application's code, and turns its panic into an error.
 pub(crate) fn panic_to_error<T>(code: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     bombay_runtime::platform::catch_panic(code).unwrap_or_else(|panic| Err(Error::Panicked(panic.to_string())))
+}
+
+/// A hash of a type's structure, by which a stored digest of a command tells that its type has changed since.
+pub(crate) fn fingerprint(shape: fn() -> Shape) -> u32 {
+    panic_to_error(|| Ok(shape().hash() as u32)).unwrap_or(0)
 }
 
 /// Runs `work` until it ends, or returns `None` once `stop` is true, even if it was true before the first poll.

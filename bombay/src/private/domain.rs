@@ -3,6 +3,9 @@
 use core::fmt::Debug;
 use core::hash::Hash;
 
+pub use crate::domain::effect::{EffectSettings, Performs};
+pub use crate::domain::saga::GivesUp;
+
 /// The compile-time checks. This is an alias, so that compile errors do not show `__private` in their paths.
 pub type Rule = crate::rules::Rule;
 

@@ -5,6 +5,7 @@ mod domain;
 #[cfg(feature = "simulation")]
 pub mod fuzz;
 
+pub use alloc::boxed::Box;
 pub use alloc::string::String;
 pub use alloc::vec::Vec;
 

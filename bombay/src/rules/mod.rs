@@ -12,8 +12,9 @@ use core::fmt::Debug;
 use self::shapes::{Correlation, Folded, State};
 use crate::domain::decision::Decision;
 use crate::domain::decision::{IntoKernel, bounded};
+use crate::domain::effect::Performs;
 use crate::wiring::{Answers, Handles};
-use crate::{Aggregate, BoxError, Effect, Event, Key};
+use crate::{Aggregate, BoxError, Event, Key};
 use crate::{MaybeSend, Projection, Refusal, Sink, Stored, Target};
 
 /// A namespace for the checks. Each function compiles only if its bounds, or its assertion, hold.
@@ -53,11 +54,15 @@ impl Rule {
         true
     }
 
+    pub const fn sendable<T: Stored + MaybeSend>() -> bool {
+        true
+    }
+
     pub const fn command<A: Handles<C>, C: Stored + MaybeSend>() -> bool {
         true
     }
 
-    pub const fn effect<T: Effect<C>, C: Stored + MaybeSend>() -> bool {
+    pub const fn effect<T: Performs<C>, C: Stored + MaybeSend>() -> bool {
         true
     }
 
@@ -70,6 +75,11 @@ impl Rule {
     }
 
     pub const fn sink<T: Sink>() -> bool {
+        true
+    }
+
+    #[cfg(feature = "engine")]
+    pub const fn workflow<T: crate::workflow::Workflow>() -> bool {
         true
     }
 
@@ -90,6 +100,13 @@ impl Rule {
     #[track_caller]
     pub const fn stateless<T>(message: &str) {
         assert!(size_of::<T>() == 0, "{}", message);
+    }
+
+    /// Fails the build unless an effect's limits let it run at all.
+    #[track_caller]
+    pub const fn limits(concurrency: usize, per_second: f64) {
+        assert!(concurrency > 0, "`concurrency` must be 1 or more");
+        assert!(per_second > 0.0, "`per_second` must be above zero");
     }
 
     /// Returns the function that converts a handler's result to `nexus::Events`. Fails the build if the result may hold

@@ -17,8 +17,9 @@ use super::graphql::Executor;
 use super::graphql::mapping::TypeMapping;
 use super::graphql::mutation::{self, Mutation, OpenMutation};
 use super::graphql::plan::Plans;
-use super::graphql::schema::{self, Schemas};
+use super::graphql::schema::{self, Offered, Schemas};
 use super::graphql::view::View;
+use super::graphql::workflow::{self, Workflow};
 use super::http::{self, HttpState, probes};
 use super::live::feed::Feed;
 use super::live::view::{LiveView, ProjectionView};
@@ -26,7 +27,7 @@ use super::{Authenticator, Principal, Scope, ViewOptions, console};
 use crate::domain::key::bytes_of;
 use crate::engine::api::rows::RowSource;
 use crate::engine::{panic_to_error, until_stopped};
-use crate::wiring::{CommandBus, HandledBy, KeptBy};
+use crate::wiring::{CommandBus, HandledBy, KeptBy, RunBy};
 use crate::{Bus, Error, IdOf, Key, Stored};
 
 const YEAR: Duration = Duration::from_hours(365 * 24);
@@ -64,8 +65,7 @@ const YEAR: Duration = Duration::from_hours(365 * 24);
 pub struct Service<B: CommandBus> {
     pub(super) name: String,
     pub(super) authenticator: Box<dyn DynAuthenticator>,
-    mutations: Vec<Mutation>,
-    views: Vec<View>,
+    offered: Offered,
     /// The part of each builder call that has to wait until the bus is open.
     steps: Vec<SetupStep<B>>,
     console: Option<Scope>,
@@ -84,6 +84,7 @@ struct ServiceParts<B: CommandBus> {
     feeds: HashMap<String, Arc<Feed>>,
     mutations: Vec<OpenMutation>,
     views: Vec<Arc<dyn LiveView>>,
+    workflows: Vec<workflow::Runner>,
     rights: Vec<Rights>,
     routes: Vec<(Option<Scope>, Router)>,
 }
@@ -105,8 +106,7 @@ impl<B: CommandBus> Service<B> {
         Self {
             name: name.into(),
             authenticator: Box::new(authenticator),
-            mutations: Vec::new(),
-            views: Vec::new(),
+            offered: Offered::default(),
             steps: Vec::new(),
             console: None,
             session_age: Duration::from_hours(1),
@@ -134,10 +134,29 @@ impl<B: CommandBus> Service<B> {
         allows: impl Fn(&Principal, &IdOf<C::Target>, &C) -> bool + Send + Sync + 'static,
     ) -> Self {
         let mutation = Mutation { name: name.into(), scope, input: TypeMapping::of::<C>(name) };
-        self.mutations.push(mutation.clone());
+        self.offered.mutations.push(mutation.clone());
         self.on_start(|parts| {
             parts.mutations.push(OpenMutation { mutation, sender: mutation::sender(parts.bus.clone(), allows) })
         })
+    }
+
+    /// Offers the workflow `W` to principals with `scope`, as a mutation that starts an instance and a query that finds
+    /// one, both called `name`. Selecting the field `result` of either waits for the instance's end.
+    pub fn workflow<W: RunBy<B>>(self, name: &str, scope: Scope) -> Self {
+        self.workflow_if::<W>(name, scope, |_, _| true)
+    }
+
+    /// As [`workflow`](Self::workflow), but a principal can start or find an instance only if `allows` returns true for
+    /// its key.
+    pub fn workflow_if<W: RunBy<B>>(
+        mut self,
+        name: &str,
+        scope: Scope,
+        allows: impl Fn(&Principal, &W::Key) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        let (input, output) = (TypeMapping::of::<W::Input>(name), Arc::new(TypeMapping::of::<W::Output>(name)));
+        self.offered.workflows.push(Workflow { name: name.into(), scope, input, output });
+        self.on_start(|parts| parts.workflows.push(workflow::runner::<B, W>(parts.bus.clone(), allows)))
     }
 
     /// Offers every row of the projection `P` to principals with `scope`, as a query and as a subscription (a live
@@ -155,7 +174,7 @@ impl<B: CommandBus> Service<B> {
     ) -> Self {
         let (row, name) = (Arc::new(TypeMapping::of::<V>(name)), name.to_owned());
         let parse_key = |text: &str| panic_to_error(|| Ok(P::Key::parse(text).map(|key| bytes_of(&key)))).ok()?;
-        self.views.push(View { name: name.clone(), scope, row: row.clone(), parse_key });
+        self.offered.views.push(View { name: name.clone(), scope, row: row.clone(), parse_key });
         self.on_start(|parts| {
             let feed = parts.feed::<P>();
             parts.views.push(Arc::new(ProjectionView::new(name, row, options, feed, parts.budget.clone())));
@@ -227,11 +246,11 @@ impl<B: CommandBus> Service<B> {
 
     /// The GraphQL schema as SDL text. Fails if a name is not valid in GraphQL, or occurs twice.
     pub fn sdl(&self) -> Result<String, Error> {
-        schema::sdl(&self.mutations, &self.views)
+        schema::sdl(&self.offered)
     }
 
     pub(super) fn schemas(&self) -> Result<Schemas, Error> {
-        Schemas::new(&self.mutations, &self.views)
+        Schemas::new(&self.offered)
     }
 
     /// All routes of the service, to serve or to mount in a larger application.
@@ -250,10 +269,11 @@ impl<B: CommandBus> Service<B> {
 
     pub(super) fn start(self, schemas: Schemas, bus: &Bus<B>) -> Result<(Router, HttpState), Error> {
         let (draining, budget) = (watch::Sender::new(false), Budget::new(Limits::new(self.limits)));
-        let (feeds, mutations, views, rights, routes) = Default::default();
-        let mut parts = ServiceParts { bus: bus.clone(), draining, budget, feeds, mutations, views, rights, routes };
+        let (feeds, mutations, views, workflows, rights, routes) = Default::default();
+        let mut parts =
+            ServiceParts { bus: bus.clone(), draining, budget, feeds, mutations, views, workflows, rights, routes };
         self.steps.into_iter().for_each(|step| step(&mut parts));
-        let ServiceParts { draining, budget, mutations, views, rights, routes: own, .. } = parts;
+        let ServiceParts { draining, budget, mutations, views, workflows, rights, routes: own, .. } = parts;
 
         let (stopping, drain) = (bus.health().stopping(), draining.clone());
         tokio::spawn(async move {
@@ -272,6 +292,7 @@ impl<B: CommandBus> Service<B> {
             auth: auth.clone(),
             mutations,
             views,
+            workflows,
             budget: budget.clone(),
             session_age: self.session_age,
             draining,

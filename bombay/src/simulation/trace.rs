@@ -9,6 +9,7 @@ use super::store::Disk;
 use crate::domain::codec;
 use crate::engine::journal::owners::Owners;
 use crate::engine::journal::record::Body;
+use crate::engine::journal::workflow::Entry;
 use crate::{CauseKind, Position};
 
 /// The trace keeps this many lines, and drops the oldest to make space.
@@ -105,6 +106,9 @@ fn stored(disk: &Disk, owners: &Owners, position: Position) -> Option<String> {
     let (owner, id, name) = (&cause.owner, cause.id.escape_debug(), &cause.name);
     Some(match cause.kind {
         CauseKind::Event => format!("{owner} {id} {name}{}{because}", content(&Body::of(&record).ok()?)),
+        CauseKind::SagaEvent if cause.is_of_workflow => {
+            format!("workflow {owner} {id} {}{because}", codec::decode::<Entry>(&Body::of(&record).ok()?.payload).ok()?)
+        }
         CauseKind::SagaEvent => format!("saga {owner} {id} {name}{}{because}", content(&Body::of(&record).ok()?)),
         _ => format!("{cause}{because}"),
     })

@@ -19,14 +19,17 @@ use super::world::{Violation, World};
 use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
 use crate::domain::key::id_bytes;
+use crate::engine::command::workflow::{CancelOf, StartOf};
+use crate::engine::consumer::workflow::definition::SignalOf;
 use crate::engine::lifecycle::settle::settle;
 use crate::store::partition::Partition;
-use crate::wiring::{CommandBus, HandledBy};
-use crate::{BoxError, Bus, CommandError, Error, Receipt, Request, Stored, Target, Timestamp};
+use crate::wiring::{CommandBus, HandledBy, RunBy};
+use crate::{BoxError, Bus, CommandError, Error, Never, Receipt, Refusal, Request, Stored, Target, Timestamp};
 
 const SETTLE_TIMEOUT: Duration = Duration::from_mins(10);
 
-type Answered<B, C> = Result<Receipt, CommandError<C, <<C as HandledBy<B>>::Target as Target>::Refusal>>;
+type Sent<C, R> = Result<Receipt, CommandError<C, R>>;
+type Answered<B, C> = Sent<C, <<C as HandledBy<B>>::Target as Target>::Refusal>;
 
 /// The simulated system of one seed. A [`Simulation`](super::Simulation) passes it to the test's workload, which uses
 /// it to send commands and to let time pass.
@@ -85,6 +88,34 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     where
         C: HandledBy<B, Target: IdentifiedBy<I>> + Stored + Send,
     {
+        self.send_until_answered(id_bytes(C::Target::id(id)), command, |running, request| {
+            let request = if running.age == self.age { request } else { request.by_stored_name::<B>() };
+            if let Some(principal) = principal { request.principal(principal) } else { request }
+        })
+        .await
+    }
+
+    /// Starts the instance `key` of a workflow at a random node, and tries until that is answered, as [`ask`](Self::ask) does.
+    pub async fn start<W: RunBy<B>>(&self, key: &W::Key, input: W::Input) -> Sent<W::Input, Never> {
+        self.send_until_answered(id_bytes(key), input, |_, request| request.by_route::<StartOf<W>>()).await
+    }
+
+    /// Sends a signal to the instance `key` of a workflow, and tries until that is answered.
+    pub async fn signal<W: RunBy<B>, S: SignalOf<W> + Stored + Send>(&self, key: &W::Key, signal: S) -> Sent<S, Never> {
+        self.send_until_answered(id_bytes(key), signal, |_, request| request.by_route::<(W, S)>()).await
+    }
+
+    /// Cancels the instance `key` of a workflow, and tries until that is answered.
+    pub async fn cancel<W: RunBy<B>>(&self, key: &W::Key) -> Sent<(), Never> {
+        self.send_until_answered(id_bytes(key), (), |_, request| request.by_route::<CancelOf<W>>()).await
+    }
+
+    async fn send_until_answered<C: Stored + Send, R: Refusal>(
+        &self,
+        target: Result<Vec<u8>, Error>,
+        command: C,
+        prepare: impl for<'a> Fn(&Running, Request<'a, C, R>) -> Request<'a, C, R>,
+    ) -> Sent<C, R> {
         let (world, commands) = (self.world(), &self.clients.commands);
         let name = format!("sim-{}", commands.replace(commands.get() + 1));
         loop {
@@ -94,10 +125,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
                 Err(cause) => return Err(CommandError::NotSent { command, cause }),
             };
             let sending = self.on_a_node(true, async |running| {
-                let request: Request<'_, C, <C::Target as Target>::Refusal> =
-                    Request::new(running.node(), id_bytes(C::Target::id(id)), copy).id(&*name);
-                let request = if running.age == self.age { request } else { request.by_stored_name::<B>() };
-                if let Some(principal) = principal { request.principal(principal).await } else { request.await }
+                prepare(running, Request::new(running.node(), target.clone(), copy).id(&*name)).await
             });
             match platform::timeout(world.random_duration(1_000..30_000), sending).await.flatten() {
                 Some(Err(error)) if error.fault().is_some_and(is_transient) => world.pause(1..1_000).await,
@@ -263,6 +291,9 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         }
         if world.in_flight.load(Relaxed) > 0 || up.iter().any(|running| !running.node().tells.is_idle()) {
             return Err("commands or commits are still on their way".into());
+        }
+        if up.iter().any(|running| !running.node().context.effects.is_idle()) {
+            return Err("an effect is still running".into());
         }
         if up.iter().any(|running| running.node().context.incarnation() != world.disk.incarnation()) {
             return Err("a node has not noticed that the store has gone back".into());

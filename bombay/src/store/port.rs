@@ -47,7 +47,7 @@ pub(crate) enum Table {
     /// id.
     Claims = 1,
     /// The due queue: deadlines, schedule ticks and expiries of idempotency records. The key is the time and then the
-    /// task, and the value is empty.
+    /// task, and only a call's time limit has a value.
     Due = 2,
     /// How far each consumer has got in the log. The key is the consumer's name, followed by a partition if the
     /// position is for that partition alone.
@@ -65,11 +65,13 @@ pub(crate) enum Table {
     /// stream, refusals that a saga has been told of, and overtaken records. Each kind of key starts with a word of its own, such as
     /// [`CLOCK`].
     Marks = 8,
+    /// Whether each workflow instance is running or has ended, with its result. The key is its stream name.
+    Workflows = 9,
 }
 
 impl Table {
     /// Every table. Export and import go through this list, so a table that is missing here is left out of backups.
-    pub(crate) const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::Claims,
         Self::Due,
         Self::Checkpoints,
@@ -78,6 +80,7 @@ impl Table {
         Self::Snapshots,
         Self::Schedules,
         Self::Marks,
+        Self::Workflows,
     ];
 }
 

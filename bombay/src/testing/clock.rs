@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
+use crate::engine::lifecycle::settle::run_until;
 use crate::engine::time::clock::Clock;
 use crate::wiring::CommandBus;
 use crate::{Bus, Error, Timestamp};
@@ -32,16 +33,10 @@ impl TestClock {
     /// Moves the clock forward to `end`, and never backwards. The clock stops at each time at which something is due
     /// and waits for `bus` to settle, so each deadline fires at exactly its own time.
     pub async fn run_until<B: CommandBus>(&self, bus: &Bus<B>, end: Timestamp) -> Result<(), Error> {
-        if !matches!(&bus.node().context.clock, Clock::Test(time) if time.same_channel(&self.0)) {
+        if !matches!(&bus.node().context.clock, Clock::Virtual(time) if time.same_channel(&self.0)) {
             return Err(Error::Wiring("the bus was not opened with this clock".into()));
         }
-        loop {
-            bus.settle().await?;
-            if self.now() >= end {
-                return Ok(());
-            }
-            self.set(bus.node().next_due().clamp(self.now(), end));
-        }
+        run_until(bus.node(), &self.0, end).await
     }
 
     /// As [`run_until`](Self::run_until), for a `duration` from now.
@@ -50,7 +45,7 @@ impl TestClock {
     }
 
     pub(crate) fn as_clock(&self) -> Clock {
-        Clock::Test(self.0.clone())
+        Clock::Virtual(self.0.clone())
     }
 }
 

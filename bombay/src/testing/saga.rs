@@ -14,8 +14,8 @@ use crate::domain::saga::{Reaction, react};
 use crate::domain::{codec, event};
 use crate::wiring::{DeadlineHandler, Sends};
 use crate::{
-    Aggregate, Error, IdOf, Intents, Metadata, Position, Reason, Recorded, Refused, Saga, StateOf, Stored, Target,
-    Timestamp, Version,
+    Aggregate, Answered, Error, GiveUpCause, GivenUp, IdOf, Intents, Metadata, Position, Reason, Recorded, Refused,
+    Saga, StateOf, Stored, Target, Timestamp, Version,
 };
 
 /// The most deadlines that one advance of the clock fires.
@@ -98,6 +98,41 @@ impl<S: Saga> SagaTest<S> {
     {
         let reaction =
             react::<S, _, N>(&self.state, &Refused { id: id.clone(), command, reason: reason.into(), time: self.now });
+        self.next_step().record(reaction)
+    }
+
+    /// Tells the saga that the target instance `id` has carried out the saga's `command`, and returned `value`.
+    #[must_use = "check the outcome with `then`"]
+    #[track_caller]
+    pub fn when_answered<T: Target, C: Send + Sync + 'static, V: Send + Sync + 'static, const N: usize>(
+        self,
+        id: &T::Id,
+        command: C,
+        value: V,
+    ) -> Self
+    where
+        S: Sends<C, To = T> + React<Answered<T, C, V>, N>,
+    {
+        let answered = Answered { id: id.clone(), command, value, is_late: false, time: self.now };
+        let reaction = react::<S, _, N>(&self.state, &answered);
+        self.next_step().record(reaction)
+    }
+
+    /// Tells the saga that its `command` to the instance `id` has been given up, because its time limit has passed.
+    #[must_use = "check the outcome with `then`"]
+    #[track_caller]
+    pub fn when_given_up<T: Target, C: Send + Sync + 'static, const N: usize>(
+        self,
+        id: &T::Id,
+        command: C,
+        may_have_happened: bool,
+    ) -> Self
+    where
+        S: Sends<C, To = T> + React<GivenUp<T, C>, N>,
+    {
+        let given_up =
+            GivenUp { id: id.clone(), command, cause: GiveUpCause::TimedOut, may_have_happened, time: self.now };
+        let reaction = react::<S, _, N>(&self.state, &given_up);
         self.next_step().record(reaction)
     }
 
@@ -185,7 +220,7 @@ impl<S: Saga> SagaTest<S> {
             let enrich = |intent| Intents::collect(|next| S::enrich(&self.state, &self.key, &event, intent, next));
             for intent in or_fail(S::intent_for(&event).map_or(Ok(Vec::new()), enrich)) {
                 match intent {
-                    Intent::Send { command, type_name, id, payload } => {
+                    Intent::Send { command, type_name, id, payload, .. } => {
                         self.sent.push(SentCommand { command, type_name, id, payload })
                     }
                     Intent::SetDeadline { name, at, payload } => {

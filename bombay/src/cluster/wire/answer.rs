@@ -18,6 +18,8 @@ pub(crate) enum Answer {
         position: Position,
         events: u32,
         repeat: bool,
+        #[serde(default, with = "serde_bytes", skip_serializing_if = "<[u8]>::is_empty")]
+        value: Box<[u8]>,
     },
     Refused {
         code: Code,
@@ -59,8 +61,8 @@ fn wrong_kind() -> Error {
 impl Answer {
     pub(crate) fn of(outcome: Outcome) -> Self {
         match outcome {
-            Ok(Receipt { version, position, events, repeat, .. }) => {
-                Self::Accepted { version, position, events, repeat }
+            Ok(Receipt { version, position, events, repeat, value, .. }) => {
+                Self::Accepted { version, position, events, repeat, value }
             }
             Err(Failure::NotSent(error)) => Self::NotSent(error.into()),
             Err(Failure::Unknown(error)) => Self::Unknown(error.into()),
@@ -79,8 +81,8 @@ impl Answer {
 
     pub(crate) fn into_outcome(self, stream: &StreamId) -> Outcome {
         Err(match self {
-            Self::Accepted { version, position, events, repeat } => {
-                return Ok(Receipt { stream: stream.clone(), version, position, events, repeat });
+            Self::Accepted { version, position, events, repeat, value } => {
+                return Ok(Receipt { stream: stream.clone(), version, position, events, repeat, value });
             }
             Self::Refused { code, text, body } => Failure::Refused(match code {
                 Code::Domain => Reason::Domain(StoredRefusal { text, payload: body }),

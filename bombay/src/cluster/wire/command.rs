@@ -6,14 +6,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteArray;
 
-use crate::bus::call::{Call, Envelope, Origin};
+use crate::bus::call::{Call, Envelope, Origin, ReplyTo};
 use crate::bus::lineage;
 use crate::domain::codec;
 use crate::domain::key::check_id;
 use crate::domain::metadata::Lineage;
 use crate::domain::order::Incarnation;
 use crate::engine::command::router::Router;
-use crate::{CommandId, Error};
+use crate::{CommandId, Error, Timestamp};
 
 #[derive(Serialize, Deserialize)]
 pub(in crate::cluster) struct Command {
@@ -51,6 +51,10 @@ pub(in crate::cluster) struct Relayed {
     id_is_new: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     incarnation: Option<Incarnation>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    time: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reply_to: Option<Box<ReplyTo>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -86,6 +90,8 @@ impl Command {
                 lineage: envelope.lineage,
                 id_is_new: call.take_id_is_new(),
                 incarnation: envelope.incarnation,
+                time: envelope.time,
+                reply_to: envelope.reply_to.clone(),
             }),
         }
     }
@@ -101,12 +107,15 @@ impl Command {
         }
         codec::check_limits(&self.body)?;
         let trace = self.trace.map(|ids| (u128::from_be_bytes(*ids.trace_id), u64::from_be_bytes(*ids.span_id)));
-        let Relayed { origin, lineage, id_is_new, incarnation } = self.relayed.unwrap_or_else(|| Relayed {
-            origin: Sender::Caller,
-            lineage: lineage::root(trace),
-            id_is_new: false,
-            incarnation: None,
-        });
+        let Relayed { origin, lineage, id_is_new, incarnation, time, reply_to } =
+            self.relayed.unwrap_or_else(|| Relayed {
+                origin: Sender::Caller,
+                lineage: lineage::root(trace),
+                id_is_new: false,
+                incarnation: None,
+                time: None,
+                reply_to: None,
+            });
         let origin = match origin {
             Sender::Caller => Origin::Caller,
             Sender::Saga(name) => Origin::Saga(router.sagas.iter().find(|known| **known == name).unwrap_or(&"")),
@@ -114,8 +123,16 @@ impl Command {
             Sender::Inbox => Origin::Inbox,
         };
         let after_hlc = self.hlc.unwrap_or_default();
-        let envelope =
-            Envelope { id: self.command_id, origin, principal: self.principal, lineage, after_hlc, incarnation };
+        let envelope = Envelope {
+            id: self.command_id,
+            origin,
+            principal: self.principal,
+            lineage,
+            after_hlc,
+            incarnation,
+            time,
+            reply_to,
+        };
         Ok(Call::new(signature, &self.id, self.body, envelope).with_new_id(id_is_new))
     }
 }

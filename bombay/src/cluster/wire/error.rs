@@ -38,6 +38,7 @@ enum Codes {
     Busy,
     Conflict,
     TimedOut,
+    GivenUp,
     Parked(Position),
     Stopped { consumer: String, reason: String },
     Moved,

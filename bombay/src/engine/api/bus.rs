@@ -6,12 +6,16 @@ use bombay_runtime::MaybeSend;
 use bombay_runtime::platform::Shared;
 
 use super::history;
+use super::import::Import;
 #[cfg(feature = "service")]
 use super::inspect::Inspector;
-use super::request::RefusalOf;
+use super::request::{RefusalOf, Returning};
+use super::workflow::Instance;
 use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
+use crate::domain::effect::Performs;
 use crate::domain::key::id_bytes;
+use crate::domain::metadata::ImportKind;
 use crate::engine::consumer::handle::ConsumerRequest;
 use crate::engine::consumer::status;
 use crate::engine::journal::record::StoredCommand;
@@ -24,7 +28,7 @@ use crate::engine::lifecycle::shutdown::ShutdownGuard;
 use crate::engine::node::LocalNode;
 use crate::engine::node::control::ControlRequest;
 use crate::engine::wiring::{
-    AnsweredBy, Answering, CommandBus, CommandLayout, HandledBy, HostedBy, KeptBy, Wiring, diagram,
+    AnsweredBy, Answering, CommandBus, CommandLayout, HandledBy, HostedBy, KeptBy, RunBy, Wiring, diagram,
 };
 use crate::store::export;
 use crate::store::partition::Partitions;
@@ -86,6 +90,15 @@ impl<B: CommandBus> Bus<B> {
         Request::new(self.node(), id_bytes(C::Target::id(id)), command)
     }
 
+    /// Like [`ask`](Self::ask), for a command to an effect: gives what its handler returns. A repeat gets the same value.
+    pub fn call<C: HandledBy<B, Target: IdentifiedBy<I> + Performs<C>>, I>(
+        &self,
+        id: &I,
+        command: C,
+    ) -> Request<'_, C, RefusalOf<B, C>, Returning<<C::Target as Performs<C>>::Output>> {
+        Request::new(self.node(), id_bytes(C::Target::id(id)), command)
+    }
+
     /// Sends a command, and returns as soon as the command is in its target's queue.
     ///
     /// The command is not durable at that point, so a crash may lose it. If it is refused or fails afterwards, it
@@ -102,6 +115,23 @@ impl<B: CommandBus> Bus<B> {
     /// and nothing that is not durable. Fails with [`Error::NotFound`] if the instance does not exist.
     pub fn query<Q: AnsweredBy<B, Target: IdentifiedBy<I>>, I>(&self, id: &I, query: Q) -> Answering<'_, Q::Answer> {
         query.send(&self.parts, Q::Target::id(id))
+    }
+
+    /// The instance `key` of a workflow, to start, signal, await or cancel it.
+    pub fn workflow<W: RunBy<B>>(&self, key: &W::Key) -> Instance<'_, W> {
+        Instance::new(self.node(), key)
+    }
+
+    /// Brings history into a store that was opened with [`Options::replay`]. Sagas and workflows act on it, their timers
+    /// fire at their own times, and effects are stubbed.
+    pub fn replay(&self) -> Import<'_, B> {
+        Import::new(self.node(), ImportKind::Replay)
+    }
+
+    /// Brings history into a live store. Sagas fold it and send nothing, their deadlines wait until it has ended, and
+    /// workflows do not see it.
+    pub fn backfill(&self) -> Import<'_, B> {
+        Import::new(self.node(), ImportKind::Backfill)
     }
 
     /// Reads a projection.

@@ -5,6 +5,7 @@
 pub(crate) mod bus;
 pub(crate) mod dead_letters;
 pub(crate) mod history;
+pub(crate) mod import;
 #[cfg(feature = "service")]
 pub(crate) mod inspect;
 pub(crate) mod request;
@@ -14,3 +15,4 @@ pub(crate) mod schedule;
 #[cfg(feature = "tower")]
 pub(crate) mod tower;
 pub(crate) mod view;
+pub(crate) mod workflow;

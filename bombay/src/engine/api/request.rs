@@ -6,16 +6,22 @@ use std::marker::PhantomData;
 use bombay_runtime::MaybeSend;
 use bombay_runtime::platform::BoxFuture;
 
+use super::workflow::catch_up;
+use crate::bus::answer::{Failure, Outcome};
 use crate::bus::call::{Call, Envelope, Origin, Signature};
 use crate::bus::lineage;
+use crate::bus::stream::StreamKind;
 use crate::domain::codec;
 use crate::domain::key::check_id;
 use crate::engine::command::router::Router;
 use crate::engine::node::LocalNode;
 use crate::engine::wiring::HandledBy;
-use crate::{CommandError, CommandId, Error, Receipt, Refusal, Stored, Target};
+use crate::{CommandError, CommandId, Error, Reason, Receipt, Refusal, Stored, Target};
 
 pub(super) type RefusalOf<B, C> = <<C as HandledBy<B>>::Target as Target>::Refusal;
+
+/// Stands for the value `V` of an effect as the `T` of a [`Request`].
+pub struct Returning<V>(PhantomData<V>);
 
 type FindRoute = fn(&Router) -> Result<Signature, Error>;
 
@@ -50,6 +56,11 @@ impl<'a, C, R, T> Request<'a, C, R, T> {
             route: None,
             answer: PhantomData,
         }
+    }
+
+    /// Sends the command by the route of the type `Route`, and not by that of its own.
+    pub(crate) fn by_route<Route: 'static>(self) -> Self {
+        Self { route: Some(|router| router.by_type(TypeId::of::<Route>(), type_name::<Route>())), ..self }
     }
 
     /// Sends the command under the name that it has on the bus `B`, to a node that runs another release than `B`.
@@ -94,7 +105,7 @@ impl<'a, C, R, T> Request<'a, C, R, T> {
         };
         let given = [self.id.as_ref().map(CommandId::as_str), self.principal.as_deref()];
         given.into_iter().flatten().try_for_each(|text| check_id(text.as_bytes()))?;
-        let lineage = lineage::root(self.trace);
+        let lineage = self.node.context.root(self.trace);
         let target = self.target.as_ref().map_err(Error::clone)?;
         let (payload, id_is_new) = (codec::encode_command(&self.command)?, self.id.is_none());
         let id = self.id.take().unwrap_or_else(|| lineage::generated_command_id(lineage.correlation));
@@ -105,6 +116,8 @@ impl<'a, C, R, T> Request<'a, C, R, T> {
             lineage,
             after_hlc: 0,
             incarnation: None,
+            time: None,
+            reply_to: None,
         };
         Ok(Call::new(signature, target, payload, envelope).with_new_id(id_is_new))
     }
@@ -135,7 +148,36 @@ impl<'a, C: Stored + MaybeSend, R: Refusal> IntoFuture for Request<'a, C, R, Rec
         Box::pin(async move {
             match self.call() {
                 Ok(call) => {
-                    self.node.router.send(&call).await.map_err(|failure| failure.typed(self.command, call.id()))
+                    let mut outcome = self.node.router.send(&call).await;
+                    if call.signature().kind == StreamKind::Saga && outcome == Err(Failure::Refused(Reason::NotFound)) {
+                        outcome = Box::pin(send_once_caught_up(self.node, &call)).await;
+                    }
+                    outcome.map_err(|failure| failure.typed(self.command, call.id()))
+                }
+                Err(cause) => Err(CommandError::NotSent { command: self.command, cause }),
+            }
+        })
+    }
+}
+
+/// Sends a command to a workflow again. An event may have started the instance, and its consumer be behind.
+async fn send_once_caught_up(node: &LocalNode, call: &Call) -> Outcome {
+    catch_up(node, call.target(), call.stream()).await?;
+    node.router.send(call).await
+}
+
+impl<'a, C: Stored + MaybeSend, R: Refusal, V: Stored> IntoFuture for Request<'a, C, R, Returning<V>> {
+    type Output = Result<V, CommandError<C, R>>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(mut self) -> Self::IntoFuture {
+        Box::pin(async move {
+            match self.call() {
+                Ok(call) => {
+                    let outcome = self.node.router.send(&call).await;
+                    let value =
+                        outcome.and_then(|receipt| codec::decode_returned(&receipt.value).map_err(Failure::Unknown));
+                    value.map_err(|failure| failure.typed(self.command, call.id()))
                 }
                 Err(cause) => Err(CommandError::NotSent { command: self.command, cause }),
             }

@@ -1,5 +1,5 @@
-//! Handling a command: the router takes it through the interceptors to its aggregate or effect, which commits the
-//! answer before the sender gets it.
+//! Handling a command: the router takes it through the interceptors to its aggregate, effect or workflow, which
+//! commits the answer before the sender gets it.
 
 pub(crate) mod aggregate;
 pub(crate) mod conflicts;
@@ -8,6 +8,7 @@ pub(crate) mod effect;
 mod meter;
 pub(crate) mod router;
 pub(crate) mod tell;
+pub(crate) mod workflow;
 
 use crate::Target;
 

@@ -7,15 +7,36 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
 use crate::store::partition::{Partition, Partitions};
 use crate::store::port::{Commit, Port, Table};
-use crate::{Error, Position};
+use crate::{Error, Position, Timestamp};
 
 /// A consumer's position in the log for each partition. The position under the key `None` is for all partitions.
 #[derive(Clone, Default)]
-pub(crate) struct Checkpoint(BTreeMap<Option<Partition>, Position>);
+pub(crate) struct Checkpoint(BTreeMap<Option<Partition>, Position>, Option<Followed>);
+
+/// The end of the log, and the time, at the first start of a saga that follows history. It is the stored format.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Followed {
+    pub(crate) until: Position,
+    pub(crate) time: Timestamp,
+}
+
+/// It stands among the keys of the positions, so that one read gets them all.
+fn followed_key(consumer: &str) -> Vec<u8> {
+    [consumer.as_bytes(), &[0, u8::MAX]].concat()
+}
+
+impl Followed {
+    pub(super) fn store(self, consumer: &str, commit: &mut Commit) -> Result<(), Error> {
+        commit.put(Table::Checkpoints, followed_key(consumer), codec::encode(&self)?);
+        Ok(())
+    }
+}
 
 fn key(consumer: &str, partition: Option<Partition>) -> Vec<u8> {
     consumer.bytes().chain(partition.into_iter().flat_map(|partition| [0, partition.index() as u8])).collect()
@@ -45,7 +66,12 @@ impl Checkpoint {
             store.entries(Table::Checkpoints, range, 2 * Partition::COUNT).await?.into_iter().collect();
         let found = every_slot()
             .filter_map(|slot| Some(codec::decode(stored.get(&key(consumer, slot))?).map(|position| (slot, position))));
-        found.collect::<Result<_, _>>().map(Self)
+        let followed = stored.get(&followed_key(consumer)).map(|bytes| codec::decode(bytes)).transpose()?;
+        Ok(Self(found.collect::<Result<_, _>>()?, followed))
+    }
+
+    pub(super) fn followed(&self) -> Option<Followed> {
+        self.1
     }
 
     pub(super) fn is_new(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Sends the commands that are stored in the log's records: those of sagas, reactors and schedules, and told commands
 //! that are retried. A refusal of a saga's command is written to the log as a note, from which the saga learns of it.
+//! A call, whose sender is told of any outcome, is passed on to `calls.rs`.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +8,7 @@ use bombay_runtime::platform::Shared;
 use futures_util::future::join_all;
 
 use super::sending::{CommandSource, Undelivered, check_chain, send_in_order};
-use super::{Delivery, HandleError, refusal_marks};
+use super::{Delivery, HandleError, calls, refusal_marks};
 use crate::bus::answer::StoredRefusal;
 use crate::bus::call::{Call, Envelope, Origin};
 use crate::bus::stream::{self, StreamKind};
@@ -24,7 +25,7 @@ use crate::{Error, Metadata, Position, Reason};
 pub(crate) struct Dispatcher {
     pub(crate) context: Shared<EngineContext>,
     pub(crate) router: Shared<Router>,
-    /// The saga or reactor whose commands these are; `None` for scheduled and told commands.
+    /// The saga, reactor or workflow whose commands these are; `None` for scheduled and told commands.
     pub(crate) saga: Option<&'static str>,
     /// The prefixes of the names of the streams whose records this dispatcher handles.
     pub(crate) prefixes: Vec<Vec<u8>>,
@@ -62,7 +63,11 @@ impl CommandSource for Dispatcher {
         let is_mine = self.prefixes.iter().any(|prefix| record.stream.starts_with(prefix));
         let key =
             || if self.keeps_order() { record.stream.clone() } else { record.position.get().to_be_bytes().into() };
-        Ok((is_mine && record.body()?.intents.iter().any(sends)).then(key))
+        Ok((is_mine && (calls::is_call(record) || record.body()?.intents.iter().any(sends))).then(key))
+    }
+
+    fn hurries(&self, record: &Decoded) -> bool {
+        calls::is_call(record) && record.body().is_ok_and(|body| body.intents.is_empty())
     }
 
     fn keeps_order(&self) -> bool {
@@ -72,6 +77,9 @@ impl CommandSource for Dispatcher {
     /// Sends the record's commands: concurrently to different targets, and in order to any one target.
     async fn send(&self, delivery: &Delivery, writes: &mut Commit) -> Result<(), HandleError> {
         let record = &delivery.record;
+        if calls::is_call(record) {
+            return self.make_call(delivery).await;
+        }
         let body @ Body { intents, metadata, payload, .. } = record.body()?;
         let id_seed = body.id_seed(record.position);
         // The node that was told the command may have run another release than this one, so it is tried once more.
@@ -108,6 +116,7 @@ impl CommandSource for Dispatcher {
     }
 
     async fn discarding(&self, position: Position, commit: &mut Commit) -> Result<(), Error> {
+        self.discard_call(position, commit).await?;
         let marks = refusal_marks::of(&self.context, position).await?;
         marks.into_iter().for_each(|mark| commit.delete(Table::Marks, mark));
         Ok(())
@@ -217,7 +226,11 @@ impl Dispatcher {
     }
 
     /// Adds the command and its target to an error that will be shown in a dead letter.
-    fn name_in_error(&self, StoredCommand { target, id, command, .. }: &StoredCommand, error: Error) -> HandleError {
+    pub(super) fn name_in_error(
+        &self,
+        StoredCommand { target, id, command, .. }: &StoredCommand,
+        error: Error,
+    ) -> HandleError {
         let id = self.router.by_name(target, command).map(|signature| (signature.id_text)(id)).unwrap_or_default();
         HandleError::naming(&format!("`{command}` to {target} {}", id.escape_debug()), error)
     }

@@ -7,6 +7,7 @@ use tokio::sync::{mpsc, watch};
 
 use super::changes::{ChangeCursor, Changes, RecentChanges};
 use super::watchdog::Watchdog;
+use super::workflow::waiters::Waiters;
 use crate::store::partition::Partitions;
 use crate::{ConsumerStatus, Error, Position, Timestamp};
 
@@ -52,6 +53,7 @@ pub(crate) struct ConsumerHandle {
     pub(crate) progress: watch::Receiver<Progress>,
     pub(crate) watchdog: Shared<Watchdog>,
     pub(super) recent: Option<watch::Receiver<RecentChanges>>,
+    pub(super) waiters: Option<Shared<Waiters>>,
     pub(super) requests: mpsc::Sender<PendingRequest>,
     /// The error for a request when the consumer's task has ended or was never started.
     pub(super) unavailable: Error,

@@ -1,9 +1,10 @@
-//! Consumers, which read the log in order: sagas, the senders of their commands, projections and sinks.
+//! Consumers, which read the log in order: sagas, workflows, the senders of their commands, projections and sinks.
 //!
 //! Each implements [`Consumer`], and one loop in `runner` drives them all: read the records after the checkpoint,
 //! handle them, commit. The checkpoint passes a record only in the commit that applies it or makes it a dead letter, or
 //! marks it as `overtaken`.
 
+mod calls;
 pub(crate) mod changes;
 pub(crate) mod checkpoint;
 pub(crate) mod dead_letter;
@@ -23,20 +24,23 @@ pub(crate) mod status;
 pub(crate) mod tail;
 pub(crate) mod watchdog;
 mod window;
+pub(crate) mod workflow;
 
 use bombay_runtime::platform::Shared;
 use bombay_runtime::{MaybeSend, MaybeSync};
 use tokio::sync::watch;
 
 use self::changes::RecentChanges;
-use self::options::Concurrency;
+use self::checkpoint::Followed;
+use self::options::{Concurrency, History};
 use self::watchdog::Watchdog;
+use self::workflow::waiters::Waiters;
 use crate::domain::order::Incarnation;
 use crate::engine::journal::decoded::Decoded;
 use crate::store::leases::Fence;
 use crate::store::partition::{Partition, Partitions};
 use crate::store::port::{Commit, Record};
-use crate::{Error, OnFailure, Position};
+use crate::{Error, OnFailure, Position, Timestamp};
 
 /// A record that is to be handled by one consumer.
 pub(crate) struct Delivery {
@@ -50,6 +54,10 @@ pub(crate) struct Delivery {
     pub(crate) routing_error: Option<Error>,
     /// True when a dead letter is being retried.
     pub(crate) is_retry: bool,
+    /// How often the record has failed before.
+    pub(crate) failures: u32,
+    /// Set if the consumer only [follows](crate::ConsumerOptions::follow_history) the log as it was at its first start.
+    pub(crate) followed: Option<Followed>,
     /// Limits how long the application's code may take over the record.
     pub(crate) watchdog: Shared<Watchdog>,
 }
@@ -74,6 +82,11 @@ pub(crate) enum HandleError {
     /// the consumer's `OnFailure` says.
     #[cfg_attr(not(feature = "zenoh"), expect(dead_code))]
     Parked(String),
+    /// Like `Parked`, but other code may be able to handle the record, so each start tries it again.
+    Stuck(String),
+    /// The record has a retry policy of its own. It becomes a dead letter that is retried at this time, and later records
+    /// of its ordering key wait for it.
+    RetryAt(Timestamp, Error),
     /// The fault is the store's or the node's, not the record's, so the whole batch is tried again.
     Interrupted(Error),
 }
@@ -119,6 +132,9 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
     /// Whether the consumer stalls while another service is down. Such a stall does not make this node unready.
     const NEEDS_OTHER_SERVICE: bool = false;
 
+    /// What it means for this consumer to follow history and send nothing. Most have no state to regain, and skip it.
+    const FOLLOWING: History = History::Skip;
+
     /// The record's [ordering key](Delivery::ordering_key), or `None` if the record is not for this consumer.
     fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error>;
 
@@ -140,6 +156,16 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
     /// Whether later records of a key go on waiting behind a dead letter that has used up its retries.
     fn keeps_order(&self) -> bool {
         true
+    }
+
+    /// Whether the record is handled even while earlier records of its key are parked.
+    fn jumps_queue(&self, _: &Decoded) -> bool {
+        false
+    }
+
+    /// Whether the record says only that the dead letter which holds up its key should be retried now.
+    fn hurries(&self, _: &Decoded) -> bool {
+        false
     }
 
     /// Whether the consumer takes the place of another, whose results it must build again from the whole log.
@@ -186,6 +212,11 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
 
     /// The rows that the consumer has changed lately, if it is a projection.
     fn recent_changes(&self) -> Option<watch::Receiver<RecentChanges>> {
+        None
+    }
+
+    /// Those who wait for an instance to end, if the consumer is a workflow.
+    fn waiters(&self) -> Option<Shared<Waiters>> {
         None
     }
 

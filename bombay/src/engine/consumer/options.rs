@@ -24,10 +24,12 @@ pub enum OnFailure {
 
 /// What a consumer without a checkpoint does about the records that are in the log already.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum History {
+pub(crate) enum History {
     Read,
     Skip,
     SkipUnlessRebuilding,
+    /// Fold them, and send nothing for them.
+    Follow,
 }
 
 /// How many calls a consumer with a sliding window makes at once.
@@ -44,7 +46,7 @@ impl Concurrency {
     }
 }
 
-/// Settings of a saga, projection or sink.
+/// Settings of a saga, workflow, projection or sink.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ConsumerOptions {
@@ -136,10 +138,20 @@ impl ConsumerOptions {
         Self { history: History::Skip, ..self }
     }
 
+    /// Makes a saga, on its very first start, fold the events that are in the log already and send nothing for them. It
+    /// regains each instance's state and pending deadlines. A deadline that was due before that start is handled at its
+    /// place among the events, and sends nothing either.
+    ///
+    /// A projection reads the whole log as usual. Any other consumer has no state to regain, and
+    /// [skips](Self::skip_history) the history.
+    pub fn follow_history(self) -> Self {
+        Self { history: History::Follow, ..self }
+    }
+
     /// These settings as the default of a whole bus, and not as those of one consumer.
     pub(crate) fn for_all(self) -> Self {
         Self {
-            history: if self.history == History::Read { History::Read } else { History::SkipUnlessRebuilding },
+            history: if self.history == History::Skip { History::SkipUnlessRebuilding } else { self.history },
             ..self
         }
     }

@@ -25,7 +25,7 @@ pub(crate) fn source<R: Reacts<A>, A: Aggregate>() -> Source {
 /// Converts an intent to its stored form, in which a command is identified by its stored name and its target's.
 pub(super) fn stored_intent(router: &Router, intent: Intent) -> Result<StoredIntent, Error> {
     Ok(match intent {
-        Intent::Send { command, type_name, id, payload } => {
+        Intent::Send { command, type_name, id, payload, .. } => {
             StoredIntent::Send(StoredCommand::new(&router.by_type(command, type_name)?, id, payload))
         }
         Intent::SetDeadline { name, at, payload } => StoredIntent::SetDeadline { name: name.into(), at, payload },
@@ -50,7 +50,7 @@ impl Consumer for ReactorRunner {
 
     async fn handle(&self, notes: &mut Vec<Note>, Delivery { record, .. }: &Delivery) -> Result<(), HandleError> {
         let (intents, cause) = self.sources.require(record)?(record)?;
-        if intents.is_empty() {
+        if intents.is_empty() || cause.is_backfilled() {
             return Ok(());
         }
         let intents: Vec<StoredIntent> =

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bombay_runtime::{MaybeSend, MaybeSync, platform};
 
-use super::options::Concurrency;
+use super::options::{Concurrency, History};
 use super::{Consumer, Delivery, HandleError};
 use crate::bus::answer::{Failure, Outcome, StoredRefusal};
 use crate::bus::call::Call;
@@ -35,6 +35,11 @@ pub(crate) trait CommandSource: MaybeSend + MaybeSync + 'static {
     /// See [`Consumer::keeps_order`].
     fn keeps_order(&self) -> bool {
         true
+    }
+
+    /// See [`Consumer::hurries`].
+    fn hurries(&self, _: &Decoded) -> bool {
+        false
     }
 
     /// Sends the commands of one record with [`send_in_order`]. What it adds to `writes` is committed with the
@@ -85,7 +90,7 @@ pub(crate) async fn send_in_order(
 
 /// Sends `call`, and again after a growing, random pause for as long as the answer is `Busy`. That thins out a flood of
 /// commands until it fits, and repeats none that were answered. It gives up once the whole consumer has stalled.
-async fn send(router: &Router, delivery: &Delivery, call: &Call) -> Result<Outcome, Error> {
+pub(super) async fn send(router: &Router, delivery: &Delivery, call: &Call) -> Result<Outcome, Error> {
     let (watchdog, mut refusals) = (&delivery.watchdog, 0);
     loop {
         // Only the interceptors are timed. The store, the cluster and side effects have time limits of their own.
@@ -118,6 +123,7 @@ impl<S: CommandSource> Consumer for Sending<S> {
     type Batch = Commit;
 
     const HAS_SIDE_EFFECTS: bool = true;
+    const FOLLOWING: History = History::Read;
 
     fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error> {
         self.0.ordering_key(record)
@@ -129,6 +135,10 @@ impl<S: CommandSource> Consumer for Sending<S> {
 
     fn keeps_order(&self) -> bool {
         self.0.keeps_order()
+    }
+
+    fn hurries(&self, record: &Decoded) -> bool {
+        self.0.hurries(record)
     }
 
     async fn handle(&self, writes: &mut Commit, delivery: &Delivery) -> Result<(), HandleError> {

@@ -4,6 +4,7 @@
 //! logical clock in step with it.
 
 pub(crate) mod placement;
+pub(crate) mod running_effects;
 pub(crate) mod snapshot_tasks;
 pub(crate) mod unseen_writes;
 
@@ -13,6 +14,7 @@ use bombay_runtime::platform::{self, Shared};
 use tokio::sync::watch;
 
 use self::placement::Placement;
+use self::running_effects::RunningEffects;
 use self::snapshot_tasks::SnapshotTasks;
 use self::unseen_writes::UnseenWrites;
 use super::time::clock::Clock;
@@ -21,11 +23,11 @@ use super::time::hlc::HybridClock;
 use super::time::timer::Timer;
 use crate::bus::call::Call;
 use crate::bus::lineage;
-use crate::domain::metadata::Lineage;
+use crate::domain::metadata::{ImportKind, Lineage};
 use crate::domain::order::Incarnation;
 use crate::store::Access;
 use crate::store::port::{Commit, CommitError, Port, Table};
-use crate::{Error, Metadata, Position};
+use crate::{Error, Metadata, Position, Timestamp};
 
 /// How long a commit that the store has refused as outdated waits for this node to recover.
 const RECOVERY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -39,6 +41,9 @@ pub(crate) struct EngineContext {
     pub(crate) hlc: HybridClock,
     pub(crate) timer: Timer,
     pub(crate) snapshots: SnapshotTasks,
+    pub(crate) effects: RunningEffects,
+    /// Whether the bus has been opened for a replay.
+    pub(crate) is_replay: bool,
     /// How long the id of a command that wrote no events is remembered.
     pub(crate) remember_for: Duration,
     /// Changes whenever this node has added to the log, so that a cluster can tell the other nodes.
@@ -74,13 +79,28 @@ impl EngineContext {
 
     /// Metadata for a record that is written now. Its logical clock is above `after_hlc`.
     pub(crate) fn stamp(&self, lineage: Lineage, after_hlc: u64) -> Metadata {
-        let time = self.clock.now();
-        Metadata { time, hlc: self.hlc.stamp(time, after_hlc), lineage, ..Metadata::default() }
+        self.stamp_at(None, lineage, after_hlc)
+    }
+
+    /// Like [`stamp`](Self::stamp), for a record that has the `time` of imported history, if there is one.
+    pub(crate) fn stamp_at(&self, time: Option<Timestamp>, lineage: Lineage, after_hlc: u64) -> Metadata {
+        let now = self.clock.now();
+        Metadata { time: time.unwrap_or(now), hlc: self.hlc.stamp(now, after_hlc), lineage, ..Metadata::default() }
+    }
+
+    /// The lineage that starts a new chain of causes. `trace` is an OpenTelemetry trace id and span id.
+    pub(crate) fn root(&self, trace: Option<(u128, u64)>) -> Lineage {
+        Lineage { import: self.is_replay.then_some(ImportKind::Replay), ..lineage::root(trace) }
+    }
+
+    /// The lineage of a timer that fires now. One that imported history has set acts in earnest, except in a replay.
+    pub(crate) fn of_timer(&self, set_by: Lineage) -> Lineage {
+        Lineage { import: set_by.import.filter(|kind| *kind == ImportKind::Replay && self.is_replay), ..set_by }
     }
 
     /// Metadata for a record that follows from the record at `position`, whose metadata is `cause`.
     pub(crate) fn stamp_caused_by(&self, position: Position, cause: &Metadata) -> Metadata {
-        self.stamp(lineage::caused_by(position, cause), cause.hlc)
+        self.stamp_at(cause.is_imported().then_some(cause.time), lineage::caused_by(position, cause), cause.hlc)
     }
 
     /// Metadata for a record that `call` writes.
@@ -90,7 +110,7 @@ impl EngineContext {
             command: Some(call.name().into()),
             command_id: Some(envelope.id.clone()),
             principal: envelope.principal.clone(),
-            ..self.stamp(envelope.lineage, envelope.after_hlc)
+            ..self.stamp_at(envelope.time, envelope.lineage, envelope.after_hlc)
         }
     }
 

@@ -72,7 +72,13 @@ impl<B> Commands<B> {
         let Ok(collected) = &mut self.collected else { return };
         let intent = id_bytes(C::Target::id(id)).and_then(|id| {
             let payload = codec::encode_command(&command)?;
-            Ok(Intent::Send { command: TypeId::of::<C>(), type_name: type_name::<C>(), id, payload })
+            Ok(Intent::Send {
+                command: TypeId::of::<C>(),
+                type_name: type_name::<C>(),
+                id,
+                payload,
+                options: Default::default(),
+            })
         });
         match intent {
             Ok(intent) if collected.len() < MAX_INTENTS => collected.push(intent),

@@ -130,6 +130,7 @@ impl Message {
             depth: depth.saturating_add(1),
             trace: (trace != correlation).then_some(trace),
             span: u64::from_be_bytes(**span_id),
+            import: None,
         }
     }
 }

@@ -124,7 +124,7 @@ impl InboxSource {
             let intents = panic_to_error(|| accept(body, self.producer, time))
                 .map_err(|error| name_in_error(&format!("`{name}`"), error))??;
             for (index, intent) in intents.into_iter().enumerate() {
-                let Intent::Send { command, type_name, id: target_id, payload } = intent else { continue };
+                let Intent::Send { command, type_name, id: target_id, payload, .. } = intent else { continue };
                 // The id includes the logical clock, so that it is unique beyond this store: an effect may pass it on
                 // to another system.
                 let id = format!("inbox:{:x}-{id_seed}-{number}-{index}", metadata.hlc).into();

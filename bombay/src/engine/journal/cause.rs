@@ -12,7 +12,7 @@ pub struct Cause {
     pub position: Position,
     /// What sort of thing happened.
     pub kind: CauseKind,
-    /// The stored name of the aggregate or saga that the record belongs to. For a schedule's tick this is `bus`.
+    /// The stored name of the aggregate, saga or workflow that the record belongs to. For a schedule's tick this is `bus`.
     pub owner: String,
     /// The aggregate's id or the saga's correlation key, as text. For a schedule's tick this is the schedule's name.
     pub id: String,
@@ -20,6 +20,7 @@ pub struct Cause {
     pub name: String,
     /// When the record was written, and the command that caused it.
     pub metadata: Metadata,
+    pub(crate) is_of_workflow: bool,
 }
 
 /// What sort of thing a [`Cause`] is.
@@ -28,9 +29,9 @@ pub struct Cause {
 pub enum CauseKind {
     /// An aggregate recorded an event.
     Event,
-    /// A saga recorded an event.
+    /// A saga recorded an event, or a workflow an entry of its journal.
     SagaEvent,
-    /// A saga's deadline fired.
+    /// A saga's deadline or a workflow's timer fired.
     Deadline,
     /// A saga's command was refused.
     Refusal,
@@ -44,25 +45,42 @@ pub enum CauseKind {
     Inbound,
     /// The store went back in time, as after a restore or a failover, and lost the records before this one.
     Rewind,
+    /// A saga or workflow made a call.
+    Call,
+    /// A call was answered.
+    Answer,
+    /// A call was answered after it had been given up.
+    LateAnswer,
+    /// A call was given up.
+    GivenUp,
+    /// A workflow was started, signalled or cancelled, or was given the result of its child.
+    Message,
 }
 
 impl Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { owner, name, .. } = self;
-        let id = self.id.escape_debug();
+        let (id, saga) = (self.id.escape_debug(), if self.is_of_workflow { "workflow" } else { "saga" });
         match self.kind {
             CauseKind::Event => write!(
                 f,
                 "{owner} {id} recorded {name} for the command {}",
                 self.metadata.command().unwrap_or_default()
             ),
-            CauseKind::SagaEvent => write!(f, "saga {owner} {id} recorded {name}"),
-            CauseKind::Deadline => write!(f, "the deadline {name} of saga {owner} {id} fired"),
+            CauseKind::SagaEvent => write!(f, "{saga} {owner} {id} recorded {name}"),
+            CauseKind::Deadline => write!(f, "the deadline {name} of {saga} {owner} {id} fired"),
             CauseKind::Refusal => write!(f, "the command {name} of saga {owner} {id} was refused"),
             CauseKind::Reaction => write!(f, "saga {owner} reacted to {id}"),
             CauseKind::Tick => write!(f, "the schedule {id} came due"),
             CauseKind::Told => write!(f, "the command {name} was told to {owner} {id}"),
             CauseKind::Inbound => write!(f, "the service {owner} published {name} for {id}"),
+            CauseKind::Call => write!(f, "{saga} {owner} {id} called {name}"),
+            CauseKind::Answer => write!(f, "the call {name} of {saga} {owner} {id} was answered"),
+            CauseKind::LateAnswer => {
+                write!(f, "the call {name} of {saga} {owner} {id} was answered after it was given up")
+            }
+            CauseKind::GivenUp => write!(f, "the call {name} of {saga} {owner} {id} was given up"),
+            CauseKind::Message => write!(f, "workflow {owner} {id} was sent {name}"),
             CauseKind::Rewind => f.write_str("the log went back"),
         }
     }

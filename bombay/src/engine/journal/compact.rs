@@ -10,7 +10,7 @@ use minicbor::{Decoder, Encoder};
 use super::record::Body;
 use crate::bus::lineage;
 use crate::domain::codec;
-use crate::domain::metadata::Lineage;
+use crate::domain::metadata::{ImportKind, Lineage};
 use crate::{Error, Metadata, Position, Timestamp};
 
 /// The items up to the correlation id, which every record has.
@@ -45,9 +45,9 @@ pub(super) fn encode(body: &Body) -> Result<Vec<u8>, Error> {
 fn write_items(
     Body { name, schema, payload, metadata, .. }: &Body,
     to: &mut Encoder<&mut Vec<u8>>,
-) -> Result<[bool; 7], minicbor::encode::Error<std::convert::Infallible>> {
+) -> Result<[bool; 8], minicbor::encode::Error<std::convert::Infallible>> {
     let Metadata { time, hlc, lineage, command, command_id, principal } = metadata;
-    let Lineage { correlation, cause, depth, trace, span } = *lineage;
+    let Lineage { correlation, cause, depth, trace, span, import } = *lineage;
     let (depth, span) = ((depth > 0).then_some(depth), (span != lineage::span_of(correlation)).then_some(span));
     to.array(0)?.str(name)?.u32(*schema)?.bytes(payload)?.i64(time.unix_micros())?.u64(*hlc)?;
     to.bytes(&correlation.to_be_bytes())?.encode(command)?;
@@ -60,8 +60,10 @@ fn write_items(
         Some(trace) => to.bytes(&trace.to_be_bytes())?,
         None => to.null()?,
     };
-    let (has_id, has_principal) = (command_id.is_some(), principal.is_some());
-    Ok([command.is_some(), has_id, has_principal, cause.is_some(), depth.is_some(), span.is_some(), trace.is_some()])
+    to.encode(import.map(|kind| kind == ImportKind::Backfill))?;
+    let (has_id, has_principal, has_trace) = (command_id.is_some(), principal.is_some(), trace.is_some());
+    let (has_cause, has_depth, has_span) = (cause.is_some(), depth.is_some(), span.is_some());
+    Ok([command.is_some(), has_id, has_principal, has_cause, has_depth, has_span, has_trace, import.is_some()])
 }
 
 pub(super) fn decode(bytes: &[u8]) -> Result<Body, Error> {
@@ -98,6 +100,7 @@ impl<'a> Items<'a> {
             depth: self.optional(Decoder::u32)?.unwrap_or(0),
             span: self.optional(Decoder::u64)?.unwrap_or(lineage::span_of(correlation)),
             trace: self.optional(wide_number)?,
+            import: self.optional(Decoder::bool)?.map(import_kind),
         };
         let metadata = Metadata { time, hlc, lineage, command, command_id, principal };
         Ok(Body { name, schema, payload, metadata, intents: Vec::new() })
@@ -114,6 +117,10 @@ impl<'a> Items<'a> {
             _ => read(&mut self.from).map(Some),
         }
     }
+}
+
+fn import_kind(is_backfill: bool) -> ImportKind {
+    if is_backfill { ImportKind::Backfill } else { ImportKind::Replay }
 }
 
 fn wide_number(from: &mut Decoder<'_>) -> Result<u128, DecodeError> {
@@ -135,6 +142,7 @@ mod tests {
             depth: has(1).into(),
             trace: has(2).then_some(0xF6),
             span: if has(3) { 0 } else { lineage::span_of(correlation) },
+            import: has(9).then(|| import_kind(has(0))),
         };
         let metadata = Metadata {
             time: Timestamp::from_unix_micros(-1),
@@ -152,7 +160,7 @@ mod tests {
 
     #[test]
     fn a_body_reads_back_with_any_of_its_optional_items_and_no_part_of_it_does() {
-        for present in 0..512 {
+        for present in 0..1_024 {
             let bytes = encode(&body(present)).unwrap();
             assert!(is_compact(&bytes) && codec::tree(&bytes).is_ok());
             assert_eq!(codec::encode(&decode(&bytes).unwrap()), codec::encode(&body(present)));

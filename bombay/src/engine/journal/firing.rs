@@ -6,8 +6,9 @@
 use bombay_runtime::platform::{self, Shared};
 use futures_util::future::join_all;
 
+use super::call::OpenCall;
 use super::record::{Body, FiredDeadline, StoredIntent};
-use super::{idempotency, schedule};
+use super::{backfill, idempotency, schedule};
 use crate::bus::lineage;
 use crate::bus::stream::{self, StreamKind};
 use crate::domain::codec;
@@ -18,7 +19,7 @@ use crate::engine::time::due::{DueEntry, DueTask};
 use crate::engine::until_stopped;
 use crate::store::partition::Partition;
 use crate::store::port::{Commit, CommitError, Note, Table};
-use crate::{Error, Timestamp, Version};
+use crate::{Error, GiveUpCause, Position, Timestamp, Version};
 
 /// The most entries that fire in one commit.
 const PAGE: usize = 256;
@@ -36,7 +37,7 @@ pub(crate) fn start(context: Shared<EngineContext>) {
 /// The partition whose holder fires `due`: that of the saga, command target or schedule which the entry belongs to.
 pub(crate) fn partition_of(due: &DueEntry<'_>) -> Partition {
     Partition::of(match due.task {
-        DueTask::Deadline { saga: name, .. } | DueTask::Schedule(name) => name,
+        DueTask::Deadline { saga: name, .. } | DueTask::GiveUp { sender: name, .. } | DueTask::Schedule(name) => name,
         DueTask::ExpireIdempotencyRecord(key) => idempotency::stream_of(key),
     })
 }
@@ -79,7 +80,7 @@ async fn fire_from(context: &EngineContext, from: Timestamp) -> Result<Timestamp
         commit.fences = assignment.fences(touched.into_iter().collect());
         let committed = if commit.is_empty() { Ok(()) } else { context.commit(commit).await.map(drop) };
         match (committed, next, page.items.last()) {
-            // An entry was cancelled after the scan, so the page is read again.
+            // An entry was cancelled, or its call has got further, after the scan, so the page is read again.
             (Err(CommitError::Conflict), ..) => {}
             (Err(error), ..) => return Err(error.into()),
             (Ok(()), None, Some((last, _))) => range.from = KeyRange::after(last),
@@ -94,7 +95,13 @@ async fn fire(context: &EngineContext, due: DueEntry<'_>, key: &[u8], value: &[u
     let mut commit = Commit::default();
     match due.task {
         DueTask::Deadline { saga, name, set_by } => {
-            commit.notes.push(deadline_note(context, saga, name, set_by).await?)
+            let (position, setter) = setter(context, saga, name, set_by).await?;
+            if !(setter.metadata.is_backfilled() && backfill::hold(context, key, &mut commit).await?) {
+                commit.notes.push(deadline_note(context, saga, name, set_by, position, setter)?);
+            }
+        }
+        DueTask::GiveUp { .. } => {
+            commit = codec::decode::<OpenCall>(value)?.give_up(context, GiveUpCause::TimedOut).await?;
         }
         DueTask::ExpireIdempotencyRecord(key) => commit.delete(Table::Claims, key.to_vec()),
         DueTask::Schedule(name) => schedule::tick(context, name, due.at, &mut commit).await?,
@@ -104,23 +111,46 @@ async fn fire(context: &EngineContext, due: DueEntry<'_>, key: &[u8], value: &[u
     Ok(commit)
 }
 
-/// Builds the note that says that a saga's deadline has fired. The deadline's payload is read from the saga's event
-/// that set it, since an entry of the due queue is only a key.
-async fn deadline_note(context: &EngineContext, saga: &[u8], deadline: &str, set_by: Version) -> Result<Note, Error> {
-    let lost = || Error::Unreadable(format!("the event that set the deadline `{deadline}`"));
+fn lost(deadline: &str) -> Error {
+    Error::Unreadable(format!("the event that set the deadline `{deadline}`"))
+}
+
+/// The position and the body of the saga's event that set a deadline. It has the deadline's payload, since an entry of
+/// the due queue is only a key.
+pub(crate) async fn setter(
+    context: &EngineContext,
+    saga: &[u8],
+    deadline: &str,
+    set_by: Version,
+) -> Result<(Position, Body), Error> {
     let before = Version::new(set_by.get().saturating_sub(1));
-    let record = context.store.stream(saga, before, 1).await?.items.pop().ok_or_else(lost)?;
-    let Body { intents, metadata, .. } = Body::of(&record)?;
+    let record = context.store.stream(saga, before, 1).await?.items.pop().ok_or_else(|| lost(deadline))?;
+    Ok((record.position, Body::of(&record)?))
+}
+
+/// The deadline as the event with the version `set_by` and these `intents` has set it.
+pub(crate) fn as_set(deadline: &str, set_by: Version, intents: Vec<StoredIntent>) -> Result<FiredDeadline, Error> {
     let fired = intents.into_iter().rev().find_map(|intent| match intent {
         StoredIntent::SetDeadline { name, at, payload } if name == deadline => {
             Some(FiredDeadline { at, set_by, payload })
         }
         _ => None,
     });
+    fired.ok_or_else(|| lost(deadline))
+}
+
+/// Builds the note that says that a saga's deadline has fired. The event that set it is at `position`.
+fn deadline_note(
+    context: &EngineContext,
+    saga: &[u8],
+    deadline: &str,
+    set_by: Version,
+    position: Position,
+    Body { intents, metadata, .. }: Body,
+) -> Result<Note, Error> {
     // The count of causes starts again at zero. Otherwise a saga that keeps setting deadlines would run into the limit
     // on the length of a chain of causes.
-    let lineage = Lineage { depth: 0, ..lineage::caused_by(record.position, &metadata) };
-    let stream::Parts { owner, id, .. } = stream::parts(saga)?;
-    Body::new(deadline, codec::encode(&fired.ok_or_else(lost)?)?, context.stamp(lineage, metadata.hlc))
-        .into_note(StreamKind::Deadline.stream(owner, id), context.store.format())
+    let lineage = context.of_timer(Lineage { depth: 0, ..lineage::caused_by(position, &metadata) });
+    Body::new(deadline, codec::encode(&as_set(deadline, set_by, intents)?)?, context.stamp(lineage, metadata.hlc))
+        .into_note(stream::notes_for(StreamKind::Deadline, saga), context.store.format())
 }

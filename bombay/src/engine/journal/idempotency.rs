@@ -1,20 +1,23 @@
 //! Idempotency records: a command's id and first answer, by which a repeat is recognised and given the same answer.
 //!
-//! A record is stored in the same commit as the command's events, so neither can exist without the other.
+//! A record is stored in the same commit as the command's events, so neither can exist without the other. The record
+//! of a saga's or workflow's [call](super::call) can also say that the call has begun, or has been given up.
 
 use std::collections::HashSet;
 
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
+use super::call::{self, CallOutcome};
 use crate::bus::answer::{Failure, Outcome, StoredRefusal};
 use crate::bus::call::{Call, Origin};
+use crate::bus::stream::StreamId;
 use crate::domain::codec;
 use crate::domain::digest::{Digest, Lists};
 use crate::engine::context::EngineContext;
 use crate::engine::time::due::{DueEntry, DueTask};
-use crate::store::port::{Commit, Table};
-use crate::{Error, Position, Reason, Receipt, Version};
+use crate::store::port::{Cell, Commit, Table};
+use crate::{CommandId, Error, Position, Reason, Receipt, Version};
 
 /// How a command was answered. Its variants are the stored format.
 #[derive(Clone, Serialize, Deserialize)]
@@ -22,6 +25,57 @@ pub(crate) enum Answer {
     /// The stream's version just after the command, and how many events the command recorded.
     Accepted(Version, u32),
     Refused(Reason<StoredRefusal>),
+    /// What an effect's handler has returned, encoded. It is only in format 2.
+    Returned(#[serde(with = "serde_bytes")] Vec<u8>),
+}
+
+impl Answer {
+    /// The answer of an effect that has returned the encoded `value`.
+    pub(crate) fn returning(value: Vec<u8>) -> Self {
+        if value.is_empty() { Self::Accepted(Version::ZERO, 0) } else { Self::Returned(value) }
+    }
+
+    /// The answer as its sender gets it. `position` is that of the stream's event at the answer's version.
+    pub(crate) fn into_outcome(self, stream: &StreamId, position: Position, repeat: bool) -> Outcome {
+        let receipt = Receipt { position, repeat, ..Receipt::without_events(stream) };
+        match self {
+            Self::Accepted(version, events) => Ok(Receipt { version, events, ..receipt }),
+            Self::Returned(value) => Ok(Receipt { value: value.into(), ..receipt }),
+            Self::Refused(reason) => Err(Failure::Refused(reason)),
+        }
+    }
+}
+
+/// How far a call without an answer has got.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Unanswered {
+    /// Nothing is stored for it.
+    New,
+    /// An effect's handler has been started for it.
+    Begun,
+    GivenUp,
+}
+
+impl Unanswered {
+    /// What is stored in place of the idempotency record: nothing, or a CBOR text.
+    pub(super) fn stored(self) -> Option<&'static [u8]> {
+        match self {
+            Self::New => None,
+            Self::Begun => Some(b"\x65begun"),
+            Self::GivenUp => Some(b"\x68given up"),
+        }
+    }
+
+    /// `None` if `stored` is an answer.
+    pub(super) fn of(stored: Option<&[u8]>) -> Option<Self> {
+        [Self::New, Self::Begun, Self::GivenUp].into_iter().find(|state| state.stored() == stored)
+    }
+}
+
+/// What the store has for a command's id.
+pub(crate) enum Found {
+    Unanswered(Unanswered),
+    Answered(Outcome),
 }
 
 /// An idempotency record as it is stored: the command's name, a hash of its type's structure, the digest of its
@@ -71,47 +125,49 @@ pub(crate) async fn first_outcomes(context: &EngineContext, calls: Vec<Option<Ca
 impl IdempotencyRecord {
     pub(crate) fn of(call: &Call) -> Self {
         // Callers' ids are kept apart from those that Bombay generates, so that a caller cannot use up a saga's id.
-        let namespace = if call.origin() == Origin::Caller { b'c' } else { b'b' };
-        let (stream, id) = (call.stream(), call.id().as_str().as_bytes());
-        Self { key: [&(stream.len() as u16).to_be_bytes()[..], stream, &[namespace], id].concat() }
+        Self::new(call.stream(), if call.origin() == Origin::Caller { b'c' } else { b'b' }, call.id().as_str())
     }
 
-    /// The first outcome, if the command is a repeat. It fails if the id was used for a different command.
+    /// The record of a command to `target` whose id Bombay has generated.
+    pub(super) fn generated(target: &[u8], id: &CommandId) -> Self {
+        Self::new(target, b'b', id.as_str())
+    }
+
+    /// The record of the start of the workflow instance with the stream `instance`. It has one, whatever the id.
+    pub(crate) fn of_start(instance: &[u8]) -> Self {
+        Self::new(instance, b's', "")
+    }
+
+    fn new(stream: &[u8], namespace: u8, id: &str) -> Self {
+        Self { key: [&(stream.len() as u16).to_be_bytes()[..], stream, &[namespace], id.as_bytes()].concat() }
+    }
+
+    /// The first outcome, if the command is a repeat or has been given up. It fails if the id was used for a different
+    /// command.
     pub(crate) async fn first_outcome(&self, context: &EngineContext, call: &Call) -> FirstOutcome {
-        if call.take_id_is_new() {
-            return Ok(None);
-        }
-        let incarnation = context.incarnation();
-        let outcome = self.stored_outcome(context, call).await?;
-        if outcome.is_none() {
-            return Ok(None);
-        }
-        Ok(match context.confirm(incarnation).await {
-            Ok(()) => outcome,
-            Err(Error::Conflict) => return Err(Error::Conflict),
-            // The first copy may well last, so the sender must not be told that nothing has happened.
-            Err(cause) => Some(Err(Failure::Unknown(cause))),
+        Ok(match self.look_up(context, call).await? {
+            Found::Answered(outcome) => Some(outcome),
+            Found::Unanswered(Unanswered::GivenUp) => Some(Err(Error::GivenUp.into())),
+            Found::Unanswered(_) => None,
         })
     }
 
-    async fn stored_outcome(&self, context: &EngineContext, call: &Call) -> Result<Option<Outcome>, Error> {
-        let Some(bytes) = context.store.get(Table::Claims, &self.key).await? else { return Ok(None) };
-        let StoredRecord(command, shape, digest, answer) = codec::decode(&bytes)?;
-        // Once the command's type has changed, the same command encodes differently, so only its name can be compared.
-        let signature = call.signature();
-        if (digest != digest_of(call)? && shape == signature.shape) || !signature.is_named(&command) {
-            return Err(Error::IdReused(call.id().to_string()));
+    pub(crate) async fn look_up(&self, context: &EngineContext, call: &Call) -> Result<Found, Error> {
+        if call.take_id_is_new() {
+            return Ok(Found::Unanswered(Unanswered::New));
         }
-        let (version, events) = match answer {
-            Answer::Refused(reason) => return Ok(Some(Err(Failure::Refused(reason)))),
-            Answer::Accepted(version, events) => (version, events),
-        };
-        let event = match version.get().checked_sub(1) {
-            Some(before) => context.store.stream(call.stream(), Version::new(before), 1).await?.items.pop(),
-            None => None,
-        };
-        let position = event.map_or(Position::ZERO, |event| event.position);
-        Ok(Some(Ok(Receipt { stream: call.stream().clone(), version, position, events, repeat: true })))
+        let incarnation = context.incarnation();
+        let stored = context.store.get(Table::Claims, &self.key).await?;
+        if let Some(state) = Unanswered::of(stored.as_deref()) {
+            return Ok(Found::Unanswered(state));
+        }
+        let outcome = stored_outcome(context, call, &stored.unwrap_or_default()).await?;
+        Ok(Found::Answered(match context.confirm(incarnation).await {
+            Ok(()) => outcome,
+            Err(Error::Conflict) => return Err(Error::Conflict),
+            // The first copy may well last, so the sender must not be told that nothing has happened.
+            Err(cause) => Err(Failure::Unknown(cause)),
+        }))
     }
 
     /// Adds the record, with the command's `answer`, to `commit`.
@@ -123,9 +179,12 @@ impl IdempotencyRecord {
         retention: Retention,
         commit: &mut Commit,
     ) -> Result<(), Error> {
-        let value = codec::encode(&StoredRecord(call.name().into(), call.signature().shape, digest_of(call)?, answer))?;
+        if call.envelope().reply_to.is_some() {
+            return self.answer_call(context, call, answer, Unanswered::New, commit);
+        }
+        let value = encode(call, answer)?;
         if retention == Retention::Limited {
-            let at = context.clock.now() + context.remember_for;
+            let at = call.envelope().time.unwrap_or_default().max(context.clock.now()) + context.remember_for;
             DueEntry { at, task: DueTask::ExpireIdempotencyRecord(&self.key) }.add_to(commit);
         }
         if context.unseen_writes.are_possible() {
@@ -135,4 +194,55 @@ impl IdempotencyRecord {
         commit.put(Table::Claims, self.key, value);
         Ok(())
     }
+
+    /// Adds to `commit` the record of a call, and the note that tells its sender. The commit conflicts unless the call
+    /// is still in the state `was`. The record never expires, since it alone keeps the sender from being told twice.
+    pub(crate) fn answer_call(
+        self,
+        context: &EngineContext,
+        call: &Call,
+        answer: Answer,
+        was: Unanswered,
+        commit: &mut Commit,
+    ) -> Result<(), Error> {
+        let outcome = match &answer {
+            Answer::Accepted(..) => CallOutcome::Returned(Vec::new()),
+            Answer::Returned(value) => CallOutcome::Returned(value.clone()),
+            Answer::Refused(reason) => CallOutcome::Refused(reason.clone()),
+        };
+        let value = encode(call, answer)?;
+        call::reply(context, call, outcome, was == Unanswered::GivenUp, commit)?;
+        self.replace(was, Some(value), commit);
+        Ok(())
+    }
+
+    /// Moves a call from the state `was` to the state `now` in `commit`, which conflicts if it is in another by then.
+    pub(crate) fn advance(self, was: Unanswered, now: Unanswered, commit: &mut Commit) {
+        self.replace(was, now.stored().map(Into::into), commit);
+    }
+
+    fn replace(self, was: Unanswered, value: Option<Vec<u8>>, commit: &mut Commit) {
+        commit.expect(Table::Claims, self.key.clone(), was.stored().map(Into::into));
+        commit.writes.push(Cell { table: Table::Claims, key: self.key, value });
+    }
+}
+
+fn encode(call: &Call, answer: Answer) -> Result<Vec<u8>, Error> {
+    codec::encode(&StoredRecord(call.name().into(), call.signature().shape, digest_of(call)?, answer))
+}
+
+async fn stored_outcome(context: &EngineContext, call: &Call, stored: &[u8]) -> Result<Outcome, Error> {
+    let StoredRecord(command, shape, digest, answer) = codec::decode(stored)?;
+    // Once the command's type has changed, the same command encodes differently, so only its name can be compared.
+    let signature = call.signature();
+    if (digest != digest_of(call)? && shape == signature.shape) || !signature.is_named(&command) {
+        return Err(Error::IdReused(call.id().to_string()));
+    }
+    let event = match answer {
+        Answer::Accepted(version, _) if version > Version::ZERO => {
+            context.store.stream(call.stream(), Version::new(version.get() - 1), 1).await?.items.pop()
+        }
+        _ => None,
+    };
+    Ok(answer.into_outcome(call.stream(), event.map_or(Position::ZERO, |event| event.position), true))
 }

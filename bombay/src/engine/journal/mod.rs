@@ -4,6 +4,8 @@
 //! A *note* stands in the log only, and tells a consumer that something has happened, such as a deadline that has
 //! fired, a refusal of a saga's command, or an event from another service. `StreamKind` lists them all.
 
+pub(crate) mod backfill;
+pub(crate) mod call;
 pub(crate) mod cause;
 mod compact;
 pub(crate) mod decoded;
@@ -16,6 +18,7 @@ pub(crate) mod record;
 pub(crate) mod rewind;
 pub(crate) mod schedule;
 pub(crate) mod snapshot;
+pub(crate) mod workflow;
 
 /// The name that takes the place of an aggregate's in the streams of scheduled commands and failed told commands. It is
 /// also the name of the consumer that sends those commands.

@@ -1,9 +1,11 @@
 //! The aggregates, effects and sagas of one bus, so that a stream's name can be shown as text.
 
+use super::call::{CallAnswer, CallOutcome};
 use super::cause::{Cause, CauseKind};
 use super::record::Body;
 use crate::Error;
 use crate::bus::stream::{self, StreamKind};
+use crate::domain::codec;
 use crate::domain::key::{Key, key_text};
 use crate::store::port::Record;
 
@@ -11,16 +13,23 @@ use crate::store::port::Record;
 pub(crate) struct Owner {
     pub(crate) kind: StreamKind,
     pub(crate) name: &'static str,
+    pub(crate) is_workflow: bool,
     id_text: fn(&[u8]) -> String,
     #[cfg(feature = "service")]
     pub(crate) parse_id: fn(&str) -> Option<Vec<u8>>,
 }
 
 impl Owner {
+    /// A workflow's journals are stored as a saga's streams.
+    pub(crate) fn workflow<K: Key>(name: &'static str) -> Self {
+        Self { is_workflow: true, ..Self::new::<K>(StreamKind::Saga, name) }
+    }
+
     pub(crate) fn new<K: Key>(kind: StreamKind, name: &'static str) -> Self {
         Self {
             kind,
             name,
+            is_workflow: false,
             id_text: key_text::<K>,
             #[cfg(feature = "service")]
             parse_id: |text| K::parse(text).as_ref().map(crate::domain::key::bytes_of),
@@ -41,14 +50,32 @@ impl Owners {
         self.find(kind, name).map_or_else(|| key_text::<String>(id), |owner| (owner.id_text)(id))
     }
 
+    pub(crate) fn is_workflow(&self, name: &str) -> bool {
+        self.find(StreamKind::Saga, name).is_some_and(|owner| owner.is_workflow)
+    }
+
     pub(crate) fn describe(&self, record: &Record) -> Result<Cause, Error> {
-        let Body { name, metadata, .. } = Body::of(record)?;
+        let Body { name, metadata, payload, intents, .. } = Body::of(record)?;
         let stream::Parts { kind, mut owner, id } = stream::parts(&record.stream)?;
+        let is_of_workflow = self.is_workflow(owner);
         let (kind, id) = match kind {
             StreamKind::Aggregate | StreamKind::Effect => (CauseKind::Event, self.id_text(kind, owner, id)),
             StreamKind::Saga => (CauseKind::SagaEvent, self.id_text(StreamKind::Saga, owner, id)),
             StreamKind::Deadline => (CauseKind::Deadline, self.id_text(StreamKind::Saga, owner, id)),
             StreamKind::Refusal => (CauseKind::Refusal, self.id_text(StreamKind::Saga, owner, id)),
+            StreamKind::Call => (
+                if intents.is_empty() { CauseKind::GivenUp } else { CauseKind::Call },
+                self.id_text(StreamKind::Saga, owner, stream::split_calls(id).0),
+            ),
+            StreamKind::Answer => {
+                let kind = match codec::decode(&payload)? {
+                    CallAnswer { outcome: CallOutcome::GivenUp { .. }, .. } => CauseKind::GivenUp,
+                    CallAnswer { is_late: true, .. } => CauseKind::LateAnswer,
+                    _ => CauseKind::Answer,
+                };
+                (kind, self.id_text(StreamKind::Saga, owner, id))
+            }
+            StreamKind::Message => (CauseKind::Message, self.id_text(StreamKind::Saga, owner, id)),
             StreamKind::Tick => (CauseKind::Tick, key_text::<String>(id)),
             StreamKind::Inbound => (CauseKind::Inbound, key_text::<String>(id)),
             StreamKind::Rewind => (CauseKind::Rewind, key_text::<String>(id)),
@@ -64,6 +91,6 @@ impl Owners {
                 (CauseKind::Told, self.id_text(target.kind, target.owner, target.id))
             }
         };
-        Ok(Cause { position: record.position, kind, owner: owner.into(), id, name, metadata })
+        Ok(Cause { position: record.position, kind, owner: owner.into(), id, name, metadata, is_of_workflow })
     }
 }

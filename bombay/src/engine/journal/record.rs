@@ -170,6 +170,12 @@ impl Body {
     }
 }
 
+/// The start of an encoded value as JSON, for a line that an operator reads.
+pub(crate) fn brief(value: &[u8]) -> String {
+    let json = codec::tree(value).ok().and_then(|tree| serde_json::to_string(&tree).ok());
+    json.map_or_else(|| format!("{} bytes", value.len()), |json| format!("{json:.200}"))
+}
+
 /// Decodes an event of the aggregate `A`, with its id and its place in the log.
 pub(crate) fn recorded<A: Aggregate>(record: &Record) -> Result<Recorded<A>, Error> {
     let body = Body::of(record)?;

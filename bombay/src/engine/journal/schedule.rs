@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::BUS;
 use super::record::{Body, StoredCommand, StoredIntent};
-use crate::bus::lineage;
 use crate::bus::stream::StreamKind;
 use crate::domain::codec;
 use crate::domain::key::check_id;
@@ -118,7 +117,7 @@ pub(super) async fn tick(
             }
         }
     }
-    let body = Body { intents: vec![intent], ..Body::new("Tick", Vec::new(), context.stamp(lineage::root(None), 0)) };
+    let body = Body { intents: vec![intent], ..Body::new("Tick", Vec::new(), context.stamp(context.root(None), 0)) };
     let format = context.store.format();
     commit.notes.push(body.with_id_seed(format).into_note(StreamKind::Tick.stream(BUS, name), format)?);
     Ok(())

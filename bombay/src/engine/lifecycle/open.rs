@@ -16,6 +16,7 @@ use crate::engine::consumer::dispatch::Dispatcher;
 use crate::engine::consumer::sending::Sending;
 use crate::engine::context::EngineContext;
 use crate::engine::context::placement::Placement;
+use crate::engine::context::running_effects::RunningEffects;
 use crate::engine::context::snapshot_tasks::SnapshotTasks;
 use crate::engine::context::unseen_writes::UnseenWrites;
 #[cfg(feature = "zenoh")]
@@ -29,6 +30,7 @@ use crate::engine::time::hlc::HybridClock;
 use crate::engine::time::timer::Timer;
 use crate::engine::wiring::plan::{ConsumerSetup, Starting, TargetSetup};
 use crate::engine::wiring::{CommandBus, Wiring};
+use crate::store::format::Format;
 use crate::store::port::Port;
 use crate::store::{Access, export};
 use crate::{ConsumerOptions, Error};
@@ -51,6 +53,9 @@ async fn start<B: CommandBus>(
     let cluster = options.cluster.take();
     if cluster.is_some() && store.leases().is_none() {
         return Err(Error::Wiring("a cluster needs the PostgreSQL store".into()));
+    }
+    if cluster.is_some() && options.is_replay {
+        return Err(Error::Wiring("a replay must have the store to itself, so it cannot be in a cluster".into()));
     }
     let context = Shared::new(new_context(store, &mut options).await?);
     #[cfg(feature = "zenoh")]
@@ -92,6 +97,8 @@ async fn new_context(store: Shared<dyn Port>, options: &mut Options) -> Result<E
         hlc: HybridClock::above(stored_hlc),
         timer: Timer::new(),
         snapshots: SnapshotTasks::new(options.snapshot_every),
+        effects: RunningEffects::new(options.drain),
+        is_replay: options.is_replay,
         remember_for: options.remember_for,
         log_grew: watch::Sender::new(()),
         fatal: watch::Sender::new(None),
@@ -131,6 +138,10 @@ fn assemble<B: CommandBus>(
 ) -> Result<Assembled, Error> {
     let mut plan = Wiring::<B>::plan();
     plan.check()?;
+    if let Some(what) = plan.needs_format_two.as_ref().filter(|_| context.access == Access::ReadWrite) {
+        context.store.format().require(Format::Two, what)?;
+    }
+    plan.cannot_replay.take().filter(|_| context.is_replay).map_or(Ok(()), Err)?;
     if let Some((_, name, _)) =
         options.overrides.iter().find(|(named, ..)| plan.consumers.iter().all(|consumer| consumer.owner != *named))
     {

@@ -4,12 +4,16 @@ use std::any::{TypeId, type_name};
 use std::time::Duration;
 
 use bombay_runtime::EntityOptions;
+use tokio::sync::watch;
 
 use crate::bus::interceptor::{Interceptor, Layer};
 use crate::engine::node::peers::ClusterConfig;
 use crate::engine::time::clock::Clock;
 use crate::store::Access;
-use crate::{ConsumerOptions, Store};
+use crate::{ConsumerOptions, Store, Timestamp};
+
+/// Where the clock of a replay starts, in the year 1. A timer that an earlier replay has left then fires at its own time.
+const BEFORE_HISTORY: Timestamp = Timestamp::from_unix_micros(-62_135_596_800_000_000);
 
 /// The store and the settings of a bus. A path or a [`Store`] converts into `Options` with the default settings.
 ///
@@ -29,6 +33,8 @@ pub struct Options {
     #[cfg(feature = "zenoh")]
     pub(super) integration: Option<(String, bombay_runtime::remote::Network)>,
     pub(crate) clock: Clock,
+    pub(super) is_replay: bool,
+    pub(super) drain: Duration,
     pub(super) layers: Vec<Box<dyn Layer>>,
     pub(super) conflict_retries: u32,
     pub(super) entities: EntityOptions,
@@ -49,6 +55,8 @@ impl Options {
             #[cfg(feature = "zenoh")]
             integration: None,
             clock: Clock::Platform,
+            is_replay: false,
+            drain: Duration::from_secs(10),
             layers: Vec::new(),
             conflict_retries: 3,
             entities: EntityOptions::default(),
@@ -62,6 +70,17 @@ impl Options {
     /// Opens an existing store just to read: commands fail, no deadline fires and no consumer runs.
     pub fn read_only(self) -> Self {
         Self { access: Access::ReadOnly, ..self }
+    }
+
+    /// Opens the store for a [replay](crate::Bus::replay), which must have it to itself. The bus's clock then moves only
+    /// with the history that is replayed, and no effect's handler runs.
+    pub fn replay(self) -> Self {
+        Self { is_replay: true, clock: Clock::Virtual(watch::Sender::new(BEFORE_HISTORY)), ..self }
+    }
+
+    /// How long a shutdown lets a running effect finish whose sender no longer waits for it; 10 seconds by default.
+    pub fn drain(self, drain: Duration) -> Self {
+        Self { drain, ..self }
     }
 
     /// Adds an interceptor. It runs inside those that were added before it, so the first one added is the outermost.
@@ -96,7 +115,7 @@ impl Options {
         Self { consumers: consumers.for_all(), ..self }
     }
 
-    /// The settings of the saga, projection or sink `T`. A saga's settings also apply to the sending of its commands.
+    /// The settings of the saga, workflow, projection or sink `T`. They also apply to the sending of its commands.
     pub fn consumer<T: 'static>(mut self, options: ConsumerOptions) -> Self {
         self.overrides.push((TypeId::of::<T>(), type_name::<T>(), options));
         self

@@ -30,6 +30,8 @@ pub(crate) enum ControlRequest {
     Status,
     /// Wait until the projection with this name has changed rows after the cursor, and report which.
     Changes(String, Option<ChangeCursor>),
+    /// Wait until the instance with this stream, of the workflow whose consumer has this name, has ended or stopped.
+    AwaitEnd(String, serde_bytes::ByteBuf),
 }
 
 /// The answer to a control request. It is empty for a request that only waits or acts.
@@ -70,6 +72,9 @@ impl LocalNode {
         match request {
             ControlRequest::Await(name, position) => {
                 self.require_consumer(name)?.wait_until(partitions, |progress| progress.cursor >= *position).await?
+            }
+            ControlRequest::AwaitEnd(name, instance) => {
+                self.require_consumer(name)?.await_end(&self.context, instance).await?
             }
             ControlRequest::Settle(head) => self.wait_until_idle(*head, partitions).await?,
             ControlRequest::Ask(name, request) => self.require_consumer(name)?.ask(*request).await?,

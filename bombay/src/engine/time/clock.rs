@@ -1,4 +1,4 @@
-//! The wall clock, which events are dated by and deadlines follow: the platform's, or a test's.
+//! The wall clock, which events are dated by and deadlines follow: the platform's, or one that a test or a replay moves.
 
 use std::future::pending;
 use std::time::Duration;
@@ -15,14 +15,14 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub(crate) enum Clock {
     Platform,
-    Test(watch::Sender<Timestamp>),
+    Virtual(watch::Sender<Timestamp>),
 }
 
 impl Clock {
     pub(crate) fn now(&self) -> Timestamp {
         match self {
             Self::Platform => Timestamp::UNIX_EPOCH + platform::unix_time(),
-            Self::Test(time) => *time.borrow(),
+            Self::Virtual(time) => *time.borrow(),
         }
     }
 
@@ -39,7 +39,7 @@ impl Clock {
                     platform::sleep(time.since(self.now()).min(LONGEST_SLEEP)).await;
                 }
             }
-            Self::Test(now) => drop(now.subscribe().wait_for(|now| *now >= time).await),
+            Self::Virtual(now) => drop(now.subscribe().wait_for(|now| *now >= time).await),
         }
     }
 }

@@ -1,5 +1,5 @@
-//! The due queue: a table of things to do at a given time. An entry is stored as a key with no value, and the key
-//! starts with the time, so a scan meets the earliest entry first.
+//! The due queue: a table of things to do at a given time. An entry's key starts with the time, so a scan meets
+//! the earliest entry first. Only the time limit of a call has a value.
 
 use crate::domain::key::{Key, bytes_of};
 use crate::store::port::{Commit, Table};
@@ -18,6 +18,8 @@ pub(crate) enum DueTask<'a> {
     ExpireIdempotencyRecord(&'a [u8]),
     /// Tick the schedule with this name.
     Schedule(&'a [u8]),
+    /// Give up the call with this command id, which the saga or workflow instance with the stream `sender` has made.
+    GiveUp { sender: &'a [u8], id: &'a str },
 }
 
 impl<'a> DueEntry<'a> {
@@ -33,10 +35,10 @@ impl<'a> DueEntry<'a> {
         let task = match key.get(8..)? {
             [b'd', rest @ ..] => {
                 let (set_by, rest) = rest.split_first_chunk()?;
-                let (name, saga) = rest.split_at(rest.iter().position(|byte| *byte == 0)?);
-                let set_by = Version::new(u64::from_be_bytes(*set_by));
-                DueTask::Deadline { saga: &saga[1..], name: str::from_utf8(name).ok()?, set_by }
+                let (name, saga) = split_text(rest)?;
+                DueTask::Deadline { saga, name, set_by: Version::new(u64::from_be_bytes(*set_by)) }
             }
+            [b'g', rest @ ..] => split_text(rest).map(|(id, sender)| DueTask::GiveUp { sender, id })?,
             [b'c', record @ ..] => DueTask::ExpireIdempotencyRecord(record),
             [b's', name @ ..] => DueTask::Schedule(name),
             _ => return None,
@@ -52,7 +54,7 @@ impl<'a> DueEntry<'a> {
         commit.delete(Table::Due, self.key());
     }
 
-    fn key(&self) -> Vec<u8> {
+    pub(crate) fn key(&self) -> Vec<u8> {
         let at = &Self::first_key_at(self.at)[..];
         match self.task {
             DueTask::Deadline { saga, name, set_by } => {
@@ -60,6 +62,13 @@ impl<'a> DueEntry<'a> {
             }
             DueTask::ExpireIdempotencyRecord(record) => [at, b"c", record].concat(),
             DueTask::Schedule(name) => [at, b"s", name].concat(),
+            DueTask::GiveUp { sender, id } => [at, b"g", id.as_bytes(), &[0], sender].concat(),
         }
     }
+}
+
+/// The text before the first zero byte, and the bytes after it.
+fn split_text(bytes: &[u8]) -> Option<(&str, &[u8])> {
+    let (text, rest) = bytes.split_at(bytes.iter().position(|byte| *byte == 0)?);
+    Some((str::from_utf8(text).ok()?, &rest[1..]))
 }

@@ -102,7 +102,7 @@ mod tests {
     /// The lease manager rescans the queue at any moment, and a test clock jumps to whatever `next_due` says.
     #[test]
     fn an_entry_stays_due_while_the_queue_is_being_read() {
-        let (timer, clock) = (Timer::new(), Clock::Test(watch::Sender::new(Timestamp::UNIX_EPOCH)));
+        let (timer, clock) = (Timer::new(), Clock::Virtual(watch::Sender::new(Timestamp::UNIX_EPOCH)));
         let mut running = pin!(timer.run(&clock, |_| std::future::pending()));
         assert!(running.as_mut().now_or_never().is_none());
         assert_eq!(timer.next_due(), Timestamp::MIN);

@@ -8,6 +8,7 @@ use super::plan::Plan;
 use super::schema::{KeyForm, Role, StoredType};
 use super::{CommandBus, HandledBy, HostedBy, Wiring};
 use crate::bus::stream::StreamKind;
+use crate::domain::call::Returns;
 use crate::domain::form::Form;
 use crate::domain::key::StartsWith;
 use crate::engine::consumer::Sources;
@@ -15,14 +16,16 @@ use crate::engine::consumer::dispatch::{self, Dispatcher};
 use crate::engine::consumer::projection::{self, Projector, consumer_name};
 use crate::engine::consumer::reactor::{self, ReactorRunner};
 use crate::engine::consumer::saga::SagaRunner;
-use crate::engine::consumer::saga::handlers::{Handlers, RefusalHandler, Source};
+use crate::engine::consumer::saga::handlers::{EndingHandler, Handlers, Source};
 use crate::engine::consumer::sending::Sending;
 use crate::engine::consumer::sink::{self, SinkRunner};
 use crate::engine::journal::decoded::Decoded;
 use crate::engine::journal::owners::Owner;
 use crate::engine::wiring::diagram::{Edge, Node};
 use crate::wiring::{DeadlineHandler, Folds, Reactor, Reacts, Sends};
-use crate::{Aggregate, IdOf, Key, Projection, Receives, Recorded, Refused, Saga, Sink, Stored, Target};
+use crate::{
+    Aggregate, Answered, GivenUp, IdOf, Key, Projection, Receives, Recorded, Refused, Saga, Sink, Stored, Target,
+};
 
 /// Registers the handlers of one saga.
 pub struct SagaWiring<'a, B: CommandBus, S: Saga>(&'a mut Plan<B::Parts>, Handlers<S>);
@@ -57,14 +60,14 @@ impl<P: 'static> Plan<P> {
         self.edges.push(Edge(Node::Deadline(S::NAME, name), Node::Saga(S::NAME)));
     }
 
-    fn dispatcher<S: 'static>(&mut self, kind: StreamKind, name: &'static str) {
+    pub(super) fn dispatcher<S: 'static>(&mut self, kinds: &'static [StreamKind], name: &'static str) {
         self.sagas.push(name);
         self.consumer(dispatch::consumer_name(name), TypeId::of::<S>(), move |setup| {
             Sending(Dispatcher {
                 context: setup.context.clone(),
                 router: setup.router.clone(),
                 saga: Some(name),
-                prefixes: vec![kind.prefix(name)],
+                prefixes: kinds.iter().map(|kind| kind.prefix(name)).collect(),
             })
         });
     }
@@ -85,7 +88,10 @@ impl<B: CommandBus> Wiring<B> {
         plan.consumer(format!("saga:{}", S::NAME), TypeId::of::<S>(), |setup| {
             SagaRunner::new(setup.context.clone(), setup.router.clone(), handlers)
         });
-        plan.dispatcher::<S>(StreamKind::Saga, S::NAME);
+        plan.dispatcher::<S>(&[StreamKind::Saga, StreamKind::Call], S::NAME);
+        if S::ORDERED_BY_TARGET {
+            plan.needs_format_two.get_or_insert_with(|| format!("the {owner}, which is ordered by target,"));
+        }
     }
 
     /// Registers the pure reactor `R`, a saga with no state. `handlers` registers its handlers.
@@ -101,7 +107,7 @@ impl<B: CommandBus> Wiring<B> {
             name: R::NAME,
             sources,
         });
-        plan.dispatcher::<R>(StreamKind::Reactor, R::NAME);
+        plan.dispatcher::<R>(&[StreamKind::Reactor], R::NAME);
     }
 
     /// Registers the projection `P`. `handlers` registers its handlers.
@@ -185,7 +191,28 @@ impl<B: CommandBus, S: Saga> SagaWiring<'_, B, S> {
     where
         S: Sends<C, To = T> + React<Refused<T, C>, N>,
     {
-        self.1.refusals.push(RefusalHandler::new::<T, C, N>());
+        self.1.endings.push(EndingHandler::refused::<T, C, N>());
+    }
+
+    /// Declares that the saga reacts when its command `C` is carried out, and gives the value `V`.
+    #[doc(hidden)]
+    pub fn answered<T, C, V, Kind, const N: usize>(&mut self)
+    where
+        T: Returns<C, Kind, Output = V>,
+        C: Stored + Send + Sync,
+        V: Stored + Send + Sync,
+        S: Sends<C, To = T> + React<Answered<T, C, V>, N>,
+    {
+        self.1.endings.push(EndingHandler::answered::<T, C, V, N>());
+    }
+
+    /// Declares that the saga reacts when its command `C` is given up.
+    #[doc(hidden)]
+    pub fn gave_up<T: Target, C: Stored + Send + Sync, const N: usize>(&mut self)
+    where
+        S: Sends<C, To = T> + React<GivenUp<T, C>, N>,
+    {
+        self.1.endings.push(EndingHandler::given_up::<T, C, N>());
     }
 }
 

@@ -13,6 +13,7 @@ pub(crate) enum Node {
     Effect(&'static str),
     Events(&'static str),
     Saga(&'static str),
+    Workflow(&'static str),
     /// The saga's name, and the deadline's.
     Deadline(&'static str, &'static str),
     Projection(&'static str, u32),
@@ -58,6 +59,7 @@ pub(crate) fn mermaid<P>(plan: &Plan<P>) -> String {
             format!("[/\"{}\"/]", events.map(|event| text(event)).collect::<Vec<_>>().join("<br>"))
         }
         Node::Saga(name) => format!("{{{{\"saga {}\"}}}}", text(name)),
+        Node::Workflow(name) => format!("{{{{\"workflow {}\"}}}}", text(name)),
         Node::Deadline(_, name) => format!("((\"{}\"))", text(name)),
         Node::Projection(name, version) => format!("[(\"projection {} v{version}\")]", text(name)),
         Node::Sink(name) => format!("[(\"sink {}\")]", text(name)),

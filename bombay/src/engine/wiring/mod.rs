@@ -10,6 +10,7 @@ mod integration;
 pub(crate) mod plan;
 pub(crate) mod schema;
 mod targets;
+mod workflow;
 
 use bombay_runtime::{MaybeSend, MaybeSync};
 
@@ -17,8 +18,10 @@ pub use self::consumers::{ProjectionWiring, ReactorWiring, SagaWiring, SinkWirin
 pub use self::diagram::CommandLayout;
 use self::plan::Plan;
 pub use self::targets::{AggregateWiring, EffectWiring};
+pub use self::workflow::RunBy;
 pub use super::command::HandledBy;
 pub use super::command::aggregate::{Answering, Handler, Host, QueryReply, Routes, answer};
+pub use super::consumer::workflow::definition::{AskedBy, ChildOf, Declarations, HeardBy, SignalOf};
 use crate::{Aggregate, IdOf, Projection};
 
 /// A type that declares a bus. Only [`#[command_bus]`](macro@crate::command_bus) implements this trait.

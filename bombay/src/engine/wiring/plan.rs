@@ -14,6 +14,7 @@ use crate::engine::command::aggregate::AnyHost;
 use crate::engine::command::router::{Route, Router};
 use crate::engine::consumer::handle::ConsumerHandle;
 use crate::engine::consumer::tail::{Tail, TailReader};
+use crate::engine::consumer::workflow::definition::Definition;
 use crate::engine::consumer::{Consumer, runner};
 use crate::engine::context::EngineContext;
 #[cfg(feature = "zenoh")]
@@ -63,7 +64,13 @@ pub(crate) struct Plan<P> {
     pub(crate) edges: Vec<Edge>,
     pub(crate) layouts: Vec<CommandLayout>,
     pub(crate) event_names: Vec<(&'static str, Vec<&'static str>)>,
+    /// The stored names of the sagas, reactors and workflows.
     pub(crate) sagas: Vec<&'static str>,
+    pub(crate) workflows: Vec<Shared<Definition>>,
+    /// The first thing on the bus that a store in format 1 cannot hold.
+    pub(crate) needs_format_two: Option<String>,
+    /// Why the bus cannot be opened for a replay, if it cannot.
+    pub(crate) cannot_replay: Option<Error>,
     pub(super) stored_types: Vec<StoredType>,
     #[cfg(feature = "zenoh")]
     pub(super) services: super::integration::Services,
@@ -84,6 +91,9 @@ impl<P> Default for Plan<P> {
             layouts: Vec::new(),
             event_names: Vec::new(),
             sagas: Vec::new(),
+            workflows: Vec::new(),
+            needs_format_two: None,
+            cannot_replay: None,
             stored_types: Vec::new(),
             #[cfg(feature = "zenoh")]
             services: Default::default(),

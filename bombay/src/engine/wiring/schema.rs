@@ -21,6 +21,11 @@ pub(crate) enum Role {
     Deadline,
     Row,
     IntegrationEvent,
+    /// What a workflow is started with.
+    Input,
+    Signal,
+    /// What a workflow returns, or an effect for one command.
+    Result,
     /// No type, but the name under which a consumer has its checkpoint and its dead letters.
     Name,
 }
@@ -66,7 +71,7 @@ impl KeyForm {
 }
 
 impl StoredType {
-    pub(crate) fn new(owner: &str, role: Role, Form { shape, rewrite }: Form) -> Self {
+    pub(crate) fn new(owner: &str, role: Role, Form { shape, rewrite, .. }: Form) -> Self {
         Self {
             owner: owner.into(),
             role,

@@ -1,7 +1,7 @@
 //! Registers what commands are sent to: aggregates and side effects.
 
 use std::any::TypeId;
-use std::marker::PhantomData;
+use std::time::Duration;
 
 use bombay_runtime::platform::Shared;
 use bombay_runtime::{MaybeSend, Msg};
@@ -12,16 +12,18 @@ use super::schema::{Role, StoredType};
 use super::{CommandBus, Handler, Host, Routes, Wiring};
 use crate::bus::call::Signature;
 use crate::bus::stream::StreamKind;
+use crate::domain::codec;
+use crate::domain::effect::{EffectSettings, Performs};
 use crate::domain::form::Form;
 use crate::domain::key::{Key, bytes_of, key_text};
-use crate::domain::shape::Shape;
 use crate::engine::command::aggregate::AggregateRoute;
-use crate::engine::command::effect::{EffectRoute, KeyLocks};
+use crate::engine::command::effect::turns::KeyLocks;
+use crate::engine::command::effect::{EffectRoute, stub};
 use crate::engine::command::router::Route;
+use crate::engine::fingerprint;
 use crate::engine::journal::owners::Owner;
-use crate::engine::panic_to_error;
 use crate::engine::wiring::diagram::{CommandLayout, Edge, Node};
-use crate::{Effect, Event, Stored, Target};
+use crate::{Event, Retry, Stored, Target};
 
 /// Registers the commands of one aggregate.
 pub struct AggregateWiring<'a, B: CommandBus, R: Routes> {
@@ -41,10 +43,26 @@ fn owner<T: Target>(kind: StreamKind) -> String {
     format!("{} {}", if kind == StreamKind::Effect { "effect" } else { "aggregate" }, T::NAME)
 }
 
-/// A hash of a type's structure, by which an idempotency record tells that its command's type has changed since the
-/// record was stored.
-fn fingerprint(shape: fn() -> Shape) -> u32 {
-    panic_to_error(|| Ok(shape().hash() as u32)).unwrap_or(0)
+/// The signature of a command to a target whose id is a `K`.
+pub(super) fn signature<K: Key>(
+    kind: StreamKind,
+    target: &'static str,
+    command: &'static str,
+    type_id: TypeId,
+    form: Form,
+) -> Signature {
+    Signature {
+        kind,
+        target,
+        command,
+        was: &[],
+        type_id,
+        shape: fingerprint(form.shape),
+        id_text: key_text::<K>,
+        is_id: |bytes| K::read(bytes).is_some_and(|id| bytes_of(&id) == bytes),
+        retry: Retry::FOREVER,
+        time_limit: Duration::ZERO,
+    }
 }
 
 impl<P> Plan<P> {
@@ -67,16 +85,7 @@ impl<P> Plan<P> {
             was,
             ..StoredType::new(&owner::<T>(kind), Role::Command, form)
         });
-        let signature = Signature {
-            kind,
-            target: T::NAME,
-            command,
-            was,
-            type_id: TypeId::of::<C>(),
-            shape: fingerprint(form.shape),
-            id_text: key_text::<T::Id>,
-            is_id: |bytes| T::Id::read(bytes).is_some_and(|id| bytes_of(&id) == bytes),
-        };
+        let signature = Signature { was, ..signature::<T::Id>(kind, T::NAME, command, TypeId::of::<C>(), form) };
         self.signatures.push(signature);
         let target = if kind == StreamKind::Effect { Node::Effect(T::NAME) } else { Node::Aggregate(T::NAME) };
         self.edges.push(Edge(Node::Command(signature.type_id), target));
@@ -142,18 +151,20 @@ impl<B: CommandBus, T: 'static> EffectWiring<'_, B, T> {
     /// Routes the command `C` to this handler of side effects.
     pub fn command<C: Stored + MaybeSend>(&mut self)
     where
-        T: Effect<C>,
+        T: Performs<C>,
     {
-        let signature = self.plan.route::<T, C>(StreamKind::Effect, T::COMMAND, T::WAS, Form::of::<C>());
-        let (target, locks) = (self.target, self.locks.clone());
-        self.plan.targets.push(Box::new(move |setup| {
-            let route = EffectRoute {
-                context: setup.context.clone(),
-                parts: setup.parts.clone(),
-                target,
-                locks,
-                command: PhantomData::<fn(C)>,
-            };
+        let EffectSettings { command, was, retry, time_limit, .. } = T::SETTINGS;
+        let (plan, target, locks) = (&mut *self.plan, self.target, self.locks.clone());
+        let signature =
+            Signature { retry, time_limit, ..plan.route::<T, C>(StreamKind::Effect, command, was, Form::of::<C>()) };
+        if !codec::is_unit::<T::Output>() {
+            let result = StoredType::new(&owner::<T>(StreamKind::Effect), Role::Result, Form::of::<T::Output>());
+            plan.stored_types.push(StoredType { name: command, was, ..result });
+            plan.needs_format_two.get_or_insert_with(|| format!("the value that the effect `{command}` returns"));
+            plan.cannot_replay = plan.cannot_replay.take().or_else(|| T::STUB.is_none().then(stub::<T, C>)?.err());
+        }
+        plan.targets.push(Box::new(move |setup| {
+            let route = EffectRoute::<_, T, C>::new(setup.context.clone(), setup.parts.clone(), target, locks);
             setup.routes.push(Route { signature, handler: Box::new(route) });
         }));
     }

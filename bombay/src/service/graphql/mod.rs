@@ -22,6 +22,7 @@ pub(super) mod text;
 mod types;
 mod variables;
 pub(super) mod view;
+pub(super) mod workflow;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -57,10 +58,11 @@ pub(super) struct Executor {
     pub(super) schemas: Schemas,
     pub(super) plans: Plans,
     pub(super) auth: Arc<AuthState>,
-    /// `mutations` and `views` must stay in the order of their declaration, since each resolver finds its entry by
-    /// index.
+    /// `mutations`, `views` and `workflows` must stay in the order of their declaration, since each resolver finds its
+    /// entry by index.
     pub(super) mutations: Vec<OpenMutation>,
     pub(super) views: Vec<Arc<dyn LiveView>>,
+    pub(super) workflows: Vec<workflow::Runner>,
     pub(super) budget: Arc<Budget>,
     pub(super) session_age: Duration,
     pub(super) draining: watch::Sender<bool>,
@@ -76,11 +78,19 @@ struct Operation {
     output: Arc<Mutex<Output>>,
 }
 
-/// What the resolvers of views leave for the executor. They give async-graphql no rows.
+/// What the resolvers of views and workflows leave for the executor. They give async-graphql no rows.
 #[derive(Default)]
 struct Output {
     views: ViewTexts,
     subscription: Option<Subscription>,
+}
+
+impl Output {
+    /// Whether the root field `key` is yet to be resolved. async-graphql resolves each mention of a field, and the first
+    /// one's selection includes those of the others.
+    fn claim(&mut self, key: &str) -> bool {
+        !self.views.contains_key(key) && self.views.insert(key.into(), None).is_none()
+    }
 }
 
 /// An operation's one answer, if it has one, or else the subscription that it has opened.

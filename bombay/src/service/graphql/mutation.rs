@@ -84,23 +84,32 @@ impl OpenMutation {
     }
 }
 
-fn bad_input(cause: impl ToString) -> Error {
+pub(super) fn bad_input(cause: impl ToString) -> Error {
     Error::Invalid(format!("the input: {:.256}", cause.to_string()))
+}
+
+/// Returns the function that reads a `T` from a field's `input`.
+pub(super) fn input_reader<T: Stored>() -> impl Fn(Value) -> Result<T, Error> + Send + Sync {
+    // A struct with braces and no fields is read from an empty object, and its `input` may be left out.
+    let is_empty = matches!(Shape::readable::<T>(), Shape::Struct(fields) if fields.by_name.is_empty());
+    move |input| {
+        let input = if is_empty && input.is_null() { Value::Object(Default::default()) } else { input };
+        let value = serde_path_to_error::deserialize(input).map_err(bad_input)?;
+        check_finite(&value).map_err(bad_input)?;
+        Ok(value)
+    }
 }
 
 pub(in crate::service) fn sender<B: CommandBus, C: HandledBy<B> + Stored + Send>(
     bus: Bus<B>,
     allows: impl Fn(&Principal, &IdOf<C::Target>, &C) -> bool + Send + Sync + 'static,
 ) -> Sender {
-    // A struct with braces and no fields is read from an empty object, and its `input` may be left out.
-    let is_empty = matches!(Shape::readable::<C>(), Shape::Struct(fields) if fields.by_name.is_empty());
+    let read_input = input_reader::<C>();
     Box::new(move |Invocation { mutation, principal, id, input, idempotency_key }| {
-        let input = if is_empty && input.is_null() { Value::Object(Default::default()) } else { input };
         let checked = panic_to_error(|| {
             let id = <IdOf<C::Target>>::parse(&id)
                 .ok_or_else(|| Error::Invalid(format!("{id:.64?} is no id of `{}`", C::Target::NAME)))?;
-            let command = serde_path_to_error::deserialize(input).map_err(bad_input)?;
-            check_finite(&command).map_err(bad_input)?;
+            let command = read_input(input)?;
             match allows(principal, &id, &command) {
                 true => Ok((id, command)),
                 false => Err(Error::Denied(format!("{} may not send this `{mutation}`", principal.id()))),

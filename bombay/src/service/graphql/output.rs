@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 
 use super::mapping::{MAX_SAFE_INTEGER, Member, NULL_VARIANT, NamedType, TypeMapping};
 use super::skipped::Skipped;
+use crate::Stored;
 
 /// `value` as serde writes it in JSON. A NaN or an infinity is null there, so call [`check_finite`] too.
 ///
@@ -63,6 +64,14 @@ impl Formatter for WideIntegers {
 }
 
 impl TypeMapping {
+    /// Converts `value`, whose type this maps, into the value that a client gets.
+    pub(super) fn show<T: Stored>(&self, value: &T) -> Result<Value, String> {
+        let json = to_json(value)?;
+        self.learn_skipped::<T>(&json);
+        check_finite(value)?;
+        self.to_client(&json)
+    }
+
     /// Converts a value that serde wrote into the value that a client gets.
     pub(super) fn to_client(&self, value: &Value) -> Result<Value, String> {
         Ok(match (self, value) {

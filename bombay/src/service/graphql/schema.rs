@@ -1,4 +1,4 @@
-//! Builds the GraphQL schema from the declared mutations and views. It needs no open bus.
+//! Builds the GraphQL schema from the declared mutations, views and workflows. It needs no open bus.
 
 use async_graphql::ValidationMode;
 use async_graphql::dynamic::{Enum, Field, FieldFuture, FieldValue, Object, Schema, Subscription, TypeRef};
@@ -8,9 +8,18 @@ use super::mutation::Mutation;
 use super::receipt::receipt_type;
 use super::types::{Types, check_names, plain_field};
 use super::view::View;
+use super::workflow::{SharedTypes, Workflow};
 use crate::Error;
 
 const ME: &str = "me";
+
+/// What a service offers to its clients.
+#[derive(Default)]
+pub(in crate::service) struct Offered {
+    pub(in crate::service) mutations: Vec<Mutation>,
+    pub(in crate::service) views: Vec<View>,
+    pub(in crate::service) workflows: Vec<Workflow>,
+}
 
 /// One schema, built twice, since async-graphql cannot be told for one request that it need not validate it.
 pub(in crate::service) struct Schemas {
@@ -20,22 +29,23 @@ pub(in crate::service) struct Schemas {
 }
 
 impl Schemas {
-    pub(in crate::service) fn new(mutations: &[Mutation], views: &[View]) -> Result<Self, Error> {
+    pub(in crate::service) fn new(offered: &Offered) -> Result<Self, Error> {
         Ok(Self {
-            validating: schema(mutations, views, ValidationMode::Strict)?,
-            trusting: schema(mutations, views, ValidationMode::Fast)?,
+            validating: schema(offered, ValidationMode::Strict)?,
+            trusting: schema(offered, ValidationMode::Fast)?,
         })
     }
 }
 
-pub(in crate::service) fn sdl(mutations: &[Mutation], views: &[View]) -> Result<String, Error> {
-    Ok(schema(mutations, views, ValidationMode::Strict)?.sdl())
+pub(in crate::service) fn sdl(offered: &Offered) -> Result<String, Error> {
+    Ok(schema(offered, ValidationMode::Strict)?.sdl())
 }
 
-fn schema(mutations: &[Mutation], views: &[View], validation: ValidationMode) -> Result<Schema, Error> {
-    check_names("the mutations", mutations.iter().map(|mutation| &mutation.name))?;
-    check_names("the views", views.iter().map(|view| &view.name))?;
-    if views.iter().any(|view| view.name == ME) {
+fn schema(Offered { mutations, views, workflows }: &Offered, validation: ValidationMode) -> Result<Schema, Error> {
+    let workflow_names = || workflows.iter().map(|workflow| &workflow.name);
+    check_names("the mutations", mutations.iter().map(|mutation| &mutation.name).chain(workflow_names()))?;
+    check_names("the views", views.iter().map(|view| &view.name).chain(workflow_names()))?;
+    if views.iter().map(|view| &view.name).chain(workflow_names()).any(|name| name == ME) {
         return Err(Error::Wiring(format!("a view cannot be named `{ME}`, which every service has")));
     }
     let mut types = Types::new();
@@ -48,8 +58,15 @@ fn schema(mutations: &[Mutation], views: &[View], validation: ValidationMode) ->
         let (once, subscription) = view.fields(index, &mut types)?;
         (query, live) = (query.field(once), live.field(subscription));
     }
+    if !workflows.is_empty() {
+        let shared = SharedTypes::declare(&mut types);
+        for (index, workflow) in workflows.iter().enumerate() {
+            let (find, start) = workflow.fields(index, &shared, &mut types)?;
+            (query, changes) = (query.field(find), changes.field(start));
+        }
+    }
 
-    let (has_mutations, has_views) = (!mutations.is_empty(), !views.is_empty());
+    let (has_mutations, has_views) = (!mutations.is_empty() || !workflows.is_empty(), !views.is_empty());
     let mut schema = Schema::build("Query", has_mutations.then_some("Mutation"), has_views.then_some("Subscription"))
         .register(query);
     if has_mutations {

@@ -97,6 +97,18 @@ impl Selection {
         if let Kind::Object(below) = &self.kind { below } else { &[] }
     }
 
+    /// Whether the field `name` is selected directly below this one.
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.below().iter().any(|field| *field.name == *name)
+    }
+
+    /// Writes the selected parts of `value`. `before` is the length of the answer's other fields.
+    pub(super) fn value(&self, value: &Value, account: &Arc<Account>, before: usize) -> Result<Selected, Problem> {
+        let mut writer = Writer { text: Text::default(), account, before, hidden: None };
+        writer.value(self, value)?;
+        Ok(Selected { text: writer.text, hidden: writer.hidden })
+    }
+
     /// Writes the selected parts of a query's entries. `before` is the length of the answer's other fields.
     pub(super) fn entries(
         &self,

@@ -1,7 +1,6 @@
 //! Exposes a projection as a query and a subscription. Both take the same arguments, which select the rows to return (a
 //! *window*).
 
-use std::collections::hash_map::Entry;
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -113,11 +112,9 @@ impl View {
 
     async fn read(&self, index: usize, operation: &Operation, context: &ResolverContext<'_>) -> Result<(), Problem> {
         let selection = Selection::of(context, "Query");
-        // async-graphql resolves each mention of a field. The first one's selection includes those of the others.
-        match operation.output.lock().views.entry(selection.key.clone()) {
-            Entry::Occupied(_) => return Ok(()),
-            Entry::Vacant(place) => place.insert(None),
-        };
+        if !operation.output.lock().claim(&selection.key) {
+            return Ok(());
+        }
         let principal = &operation.caller.principal;
         principal.require(self.scope)?;
         let position = |value| {

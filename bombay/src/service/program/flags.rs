@@ -83,7 +83,7 @@ pub(super) struct Serve {
     /// After this long a connection's subscriptions complete.
     #[arg(long, value_name = "SECONDS")]
     pub(super) session_age: Option<u32>,
-    /// How long requests may take to finish after SIGTERM.
+    /// How long requests, and then running effects, may take to finish after SIGTERM.
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     pub(super) drain: u32,
     /// The memory that the limits are scaled to. By default it is what the process is allowed, up to 4096.
@@ -195,7 +195,8 @@ impl StoreFlags {
 impl Serve {
     #[cfg_attr(not(feature = "zenoh"), expect(unused_variables))]
     pub(super) fn options(&self, service: &str) -> Result<Options, BoxError> {
-        let options = Options::new(self.store_flags.store(false)?);
+        let options =
+            Options::new(self.store_flags.store(false)?).drain(std::time::Duration::from_secs(self.drain.into()));
         let options = match (&self.integration_listen[..], &self.integration_connect[..]) {
             ([], []) => options,
             #[cfg(feature = "zenoh")]

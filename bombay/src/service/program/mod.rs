@@ -124,7 +124,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
             }
         };
         server::serve(listener, router, http, stop, limit).await;
-        tokio::time::timeout(limit.max(Duration::from_secs(10)), bus.shutdown())
+        tokio::time::timeout(limit + Duration::from_secs(10), bus.shutdown())
             .await
             .map_err(|_| "the bus did not shut down in time")??;
         if let Some(error) = health.fatal() {

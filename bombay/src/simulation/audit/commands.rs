@@ -27,7 +27,7 @@ pub(super) fn check_stored_once(log: &Log<'_>, answers: &BTreeMap<Key, Answer>) 
 }
 
 /// Checks that each command that a saga asked to send got an answer, and that the saga was told of each refusal.
-/// Records in `dead_lettered` are skipped, since a dead letter may have been discarded.
+/// Records in `dead_lettered` are skipped, since a dead letter may have been discarded. Calls are checked in `calls.rs`.
 pub(super) fn check_intents(
     log: &Log<'_>,
     answers: &BTreeMap<Key, Answer>,
@@ -39,6 +39,9 @@ pub(super) fn check_intents(
         .for_each(|note| *refusal_notes.entry(note.body.metadata.cause()).or_default() += 1);
 
     for (position, entry) in log.entries.iter().filter(|(position, _)| !dead_lettered.contains(position)) {
+        if entry.kind == StreamKind::Call {
+            continue;
+        }
         let intended = entry.body.intents.iter().filter(|intent| matches!(intent, StoredIntent::Send(_))).count();
         let verdicts = verdicts.remove(&Some(*position)).unwrap_or_default();
         if intended > 0 && verdicts.len() != intended {

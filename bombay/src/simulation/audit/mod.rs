@@ -1,9 +1,11 @@
 //! The checks at the end of every run. They compare the log with the answers that the nodes gave to commands.
 
+mod calls;
 mod commands;
 mod deadlines;
 mod recorder;
 mod replay;
+mod workflows;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -17,7 +19,7 @@ use crate::bus::stream::{self, StreamKind};
 use crate::engine::journal::owners::Owners;
 use crate::engine::journal::record::Body;
 use crate::store::port::{Read, Record};
-use crate::wiring::CommandBus;
+use crate::wiring::{CommandBus, Wiring};
 use crate::{Bus, CauseKind, Error, Position};
 
 impl From<Error> for Violation {
@@ -47,6 +49,10 @@ impl<'a> Log<'a> {
 
     fn of_kind(&self, kind: StreamKind) -> impl Iterator<Item = &Entry> {
         self.entries.values().filter(move |entry| entry.kind == kind)
+    }
+
+    fn is_of_workflow(&self, entry: &Entry) -> bool {
+        stream::parts(&entry.record.stream).is_ok_and(|parts| self.owners.is_workflow(parts.owner))
     }
 
     fn violation(&self, entry: &Entry, what: impl Display) -> Violation {
@@ -103,10 +109,19 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
     commands::check_intents(&log, &answers, &dead_letters.iter().map(|(_, position)| *position).collect())?;
     deadlines::check(&log, now, world.max_step_back())?;
     // A command sent with `tell` may be left as a dead letter, since an injected fault alone can cause that.
-    let mut left = bus.dead_letters().list(None, 10_000).await?.into_iter();
-    if let Some(letter) = left.find(|letter| letter.record.kind != CauseKind::Told && !simulation.allows_dead_letters) {
+    let left = bus.dead_letters().list(None, 10_000).await?;
+    if let Some(letter) =
+        left.iter().find(|letter| letter.record.kind != CauseKind::Told && !simulation.allows_dead_letters)
+    {
         let subject = Some(format!("{} {}", letter.record.owner, letter.record.id.escape_debug()));
         return Err(Violation { what: format!("a dead letter is left: {letter}"), subject });
+    }
+    let has_dead_letters = left.iter().any(|letter| letter.record.kind != CauseKind::Told);
+    calls::check(&log, &answers, has_dead_letters)?;
+    workflows::check_inputs(&log, has_dead_letters)?;
+    // An instance that has ended under the old release need not fit the new one.
+    if !has_two_releases {
+        workflows::check_replay(&log, &Wiring::<B>::plan().workflows)?;
     }
     if has_two_releases && !simulation.allows_dead_letters {
         log.check_reactions()?;

@@ -93,11 +93,15 @@ async fn inputs(log: &Log<'_>, store: &dyn Read, node: &LocalNode, consumers: &[
 /// What sagas and pure reactors recorded, keyed by the stream and by the record's number within it.
 fn reactions<'a>(log: &'a Log<'_>) -> BTreeMap<(&'a [u8], usize), &'a Entry> {
     let mut counts = BTreeMap::<&[u8], usize>::new();
-    let numbered = log.of_kind(StreamKind::Saga).chain(log.of_kind(StreamKind::Reactor)).map(|entry| {
-        let count = counts.entry(&entry.record.stream).or_default();
-        *count += 1;
-        ((&*entry.record.stream, *count), entry)
-    });
+    let numbered = log
+        .of_kind(StreamKind::Saga)
+        .filter(|entry| !log.is_of_workflow(entry))
+        .chain(log.of_kind(StreamKind::Reactor))
+        .map(|entry| {
+            let count = counts.entry(&entry.record.stream).or_default();
+            *count += 1;
+            ((&*entry.record.stream, *count), entry)
+        });
     numbered.collect()
 }
 

@@ -31,6 +31,11 @@ pub(super) fn incompatibility(line: &Line, readers: &[StoredType], own: &[Value]
             Role::Id => "nothing on the bus has that `name` any more; rename only the type, and keep its `name`".into(),
             // The line of the owner's id says so.
             _ if owned().next().is_none() => return None,
+            Role::Signal => {
+                "the workflow no longer takes a signal whose type has that name; keep the type's name".into()
+            }
+            // The line of the command says if that has gone, and a value that is no longer wanted need not be read.
+            Role::Result => return None,
             _ if named().next().is_some() => "no upcaster reads this version; add one to its `upcasts(..)`".into(),
             _ => format!("nothing has that stored name any more; after a rename, add `was = \"{}\"`", line.name),
         });

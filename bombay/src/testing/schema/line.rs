@@ -182,6 +182,10 @@ impl Display for Line {
             Role::Deadline => write!(f, "the deadline `{name}` of the {of}"),
             Role::Row => write!(f, "version {version} of the {of}"),
             Role::IntegrationEvent => write!(f, "the integration event `{name}` of the {of}"),
+            Role::Input => write!(f, "the input of the {of}"),
+            Role::Signal => write!(f, "the signal `{name}` of the {of}"),
+            Role::Result if name.is_empty() => write!(f, "the result of the {of}"),
+            Role::Result => write!(f, "the result of the command `{name}` of the {of}"),
             Role::Name => write!(f, "the {of}"),
         }
     }

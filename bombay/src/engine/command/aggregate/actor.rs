@@ -282,11 +282,13 @@ impl<R: Routes> AggregateActor<R> {
             return;
         }
         let mut batch = std::mem::take(batch);
-        let events = batch.events();
+        let (events, notes) = (batch.events(), batch.commit.notes.len() as u64);
         let last = match batch.take_commit(&self.stream, self.incarnation) {
             Some(commit) => self.context.commit(commit).await.map_err(Failure::from),
             None => Ok(Position::ZERO),
         };
+        // The notes that answer calls stand after the events.
+        let last = last.map(|last| Position::new(last.get() - notes));
         match (&last, &mut self.live) {
             (Ok(last), Some(live)) if events > 0 => {
                 live.info.position = *last;

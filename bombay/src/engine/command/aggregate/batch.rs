@@ -7,14 +7,14 @@ use crate::bus::stream::StreamId;
 use crate::domain::order::Incarnation;
 use crate::engine::journal::idempotency::Answer;
 use crate::store::port::{Append, Commit, Table};
-use crate::{Position, Receipt, Version};
+use crate::{Position, Version};
 
 /// A batch takes no further command once its events are this large.
 const BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 pub(super) struct Batch {
-    /// The commit so far: the fences, and the commands' idempotency records. `take_commit` adds the events.
+    /// The commit so far: the fences, and the commands' idempotency records and answer notes. `take_commit` adds the events.
     pub(super) commit: Commit,
     bodies: Vec<Vec<u8>>,
     bytes: usize,
@@ -72,15 +72,14 @@ impl Batch {
     pub(super) fn answer(self, stream: &StreamId, before: &Result<Position, Failure>) {
         let (base, base_position) = self.base;
         for (reply, answer) in self.waiting {
-            reply.send(before.clone().and_then(|before| match answer {
-                Answer::Refused(reason) => Err(Failure::Refused(reason)),
-                Answer::Accepted(version, events) => {
-                    let position = match version.get() - base.get() {
-                        0 => base_position,
-                        events => Position::new(before.get() + events),
-                    };
-                    Ok(Receipt { stream: stream.clone(), version, position, events, repeat: false })
-                }
+            reply.send(before.clone().and_then(|before| {
+                let position = match answer {
+                    Answer::Accepted(version, _) if version > base => {
+                        Position::new(before.get() + version.get() - base.get())
+                    }
+                    _ => base_position,
+                };
+                answer.into_outcome(stream, position, false)
             }));
         }
     }

@@ -15,6 +15,7 @@ use tokio::sync::watch;
 
 use self::look_ahead::Upcoming;
 use super::changes::RecentChanges;
+use super::options::History;
 use super::{Consumer, Delivery, HandleError, Sources};
 use crate::bus::stream;
 use crate::domain::key::{StartsWith, bytes_of, key_text, stored_key};
@@ -197,6 +198,8 @@ impl<P: Projection> Projector<P> {
 }
 
 impl<P: Projection> Consumer for Projector<P> {
+    const FOLLOWING: History = History::Read;
+
     type Batch = Batch;
 
     fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error> {

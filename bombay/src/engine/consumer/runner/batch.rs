@@ -14,7 +14,7 @@ use crate::engine::consumer::{Consumer, Delivery, HandleError};
 use crate::engine::journal::decoded::Decoded;
 use crate::store::partition::{Partition, Partitions};
 use crate::store::port::{Commit, Table};
-use crate::{Error, Position};
+use crate::{Error, Position, Timestamp};
 
 /// How far the cursor may run ahead of the stored checkpoint, over records that change nothing, before the checkpoint
 /// is saved anyway.
@@ -107,6 +107,10 @@ impl<C: Consumer> Runner<C> {
             return Ok(Taken::Handled);
         }
         let letter = match self.holding_up(delivery) {
+            Some(_) if self.consumer.hurries(&delivery.record) => {
+                self.parking.retry_later(&delivery.ordering_key, Some(Timestamp::MIN));
+                return Ok(Taken::Handled);
+            }
             Some(first) => {
                 self.dead_letter(delivery, true, format!("it waits behind the dead letter at position {first}"), 0)
             }
@@ -118,9 +122,13 @@ impl<C: Consumer> Runner<C> {
                     HandleError::Unhandled(reason) | HandleError::Unknown(reason) => {
                         self.dead_letter(delivery, false, reason, 1)
                     }
-                    HandleError::Parked(reason) => {
+                    HandleError::Parked(reason) | HandleError::Stuck(reason) => {
                         StoredDeadLetter { retry_at: None, ..self.dead_letter(delivery, true, reason, 1) }
                     }
+                    HandleError::RetryAt(at, error) => StoredDeadLetter {
+                        retry_at: Some(at),
+                        ..self.dead_letter(delivery, true, error.to_string(), 1)
+                    },
                     HandleError::Failed(error) if policy == OnFailure::Stop => {
                         return Ok(self.stop(format!("at position {position}: {error}")));
                     }
@@ -147,6 +155,7 @@ impl<C: Consumer> Runner<C> {
     /// The dead letter that must be handled before `delivery`, if there is one.
     pub(super) fn holding_up(&self, delivery: &Delivery) -> Option<Position> {
         let same_key = self.parking.first_in(&delivery.ordering_key).filter(|first| *first < delivery.record.position);
+        let same_key = same_key.filter(|_| !self.consumer.jumps_queue(&delivery.record));
         same_key.or_else(|| self.parking.unrouted_before(&delivery.record).filter(|_| delivery.routing_error.is_none()))
     }
 
@@ -199,6 +208,8 @@ impl<C: Consumer> Runner<C> {
             partition,
             routing_error,
             is_retry,
+            failures: 0,
+            followed: self.saved.followed(),
             watchdog: self.watchdog.clone(),
         })
     }

@@ -38,7 +38,7 @@ impl<C: Consumer> Runner<C> {
             Ok(letter) => letter,
             Err(error) => return Ok(Some(Err(error))),
         };
-        let (delivery, mut batch) = (self.delivery_at(position).await?, self.consumer.begin());
+        let (delivery, mut batch) = (self.delivery_at(position, letter.attempts).await?, self.consumer.begin());
         if let Some((key, first)) = letter.parks.as_ref().zip(self.going_first(&letter, position, delivery.as_ref())) {
             self.parking.postpone(key, position);
             let waits = format!("it waits behind the dead letter at position {first}, which must go first");
@@ -66,12 +66,17 @@ impl<C: Consumer> Runner<C> {
             Some(error) if lacks == Some(Lack::Content) => Err(HandleError::Failed(error)),
             _ => handled,
         };
-        let waits_for_operator = matches!(handled, Err(HandleError::Parked(_)));
+        let own_retry = match handled {
+            Err(HandleError::Parked(_) | HandleError::Stuck(_)) => Some(None),
+            Err(HandleError::RetryAt(at, _)) => Some(Some(at)),
+            _ => None,
+        };
         let (outcome, parks) = match handled {
             Ok(()) => (Ok(()), false),
             Err(HandleError::Interrupted(error)) => return Err(error),
             Err(HandleError::Unhandled(reason) | HandleError::Unknown(reason)) => (Err(Error::Handler(reason)), false),
-            Err(HandleError::Parked(reason)) => (Err(Error::Handler(reason)), true),
+            Err(HandleError::Parked(reason) | HandleError::Stuck(reason)) => (Err(Error::Handler(reason)), true),
+            Err(HandleError::RetryAt(_, error)) => (Err(error), true),
             Err(HandleError::Failed(error)) => (Err(error), self.parks_after(letter.attempts)),
         };
         self.consumer.finish(&mut batch, &mut commit);
@@ -83,8 +88,9 @@ impl<C: Consumer> Runner<C> {
         }
         if let Err(error) = &outcome {
             (letter.reason, letter.time) = (error.to_string(), self.context.clock.now());
-            letter.retry_at = retry_at(self.options.on_failure, letter.attempts, letter.time)
-                .filter(|_| letter.parks.is_some() && !waits_for_operator);
+            letter.retry_at = own_retry
+                .unwrap_or(retry_at(self.options.on_failure, letter.attempts, letter.time))
+                .filter(|_| letter.parks.is_some());
             if let Some(ordering_key) = &letter.parks {
                 self.parking.retry_later(ordering_key, letter.retry_at);
             }
@@ -99,14 +105,15 @@ impl<C: Consumer> Runner<C> {
     pub(super) async fn retry_to_call(&mut self, position: Position) -> Result<Option<Delivery>, Error> {
         let letter = self.take_dead_letter(position, &mut Commit::default()).await?;
         let Some(letter) = letter.filter(|letter| self.handles.has(letter.partition)) else { return Ok(None) };
-        let delivery = self.delivery_at(position).await?.filter(|delivery| delivery.routing_error.is_none());
+        let delivery =
+            self.delivery_at(position, letter.attempts).await?.filter(|delivery| delivery.routing_error.is_none());
         Ok(delivery.filter(|delivery| self.going_first(&letter, position, Some(delivery)).is_none()))
     }
 
     /// The record at `position` for a retry, or `None` if it is no longer for this consumer.
-    pub(super) async fn delivery_at(&mut self, position: Position) -> Result<Option<Delivery>, Error> {
+    pub(super) async fn delivery_at(&mut self, position: Position, failures: u32) -> Result<Option<Delivery>, Error> {
         let record = self.context.store.record_at(position).await?;
-        Ok(self.delivery(Shared::new(Decoded::new(record)), true))
+        Ok(self.delivery(Shared::new(Decoded::new(record)), true).map(|delivery| Delivery { failures, ..delivery }))
     }
 
     /// The dead letter that `letter`, which is at `position`, waits behind.

@@ -3,12 +3,13 @@
 use super::Runner;
 use crate::domain::key_range::KeyRange;
 use crate::engine::consumer::Consumer;
-use crate::engine::consumer::checkpoint::Checkpoint;
+use crate::engine::consumer::checkpoint::{Checkpoint, Followed};
 use crate::engine::consumer::dead_letter::{self, Lack, StoredDeadLetter};
 use crate::engine::consumer::options::History;
 use crate::engine::consumer::parking::Parking;
 use crate::engine::context::EngineContext;
 use crate::store::Access;
+use crate::store::format::Format;
 use crate::store::partition::Partitions;
 use crate::store::port::{Commit, CommitError, Table};
 use crate::{ConsumerOptions, Error, Position, Timestamp};
@@ -35,25 +36,35 @@ pub(super) async fn first_checkpoint(
     if !saved.is_new() || !skips_history(consumer, options).await? {
         return Ok(saved);
     }
-    start_at(consumer, context, name, context.store.refresh().await?).await
+    start_at(consumer, context, name, context.store.refresh().await?, history_of(consumer, options)).await
 }
 
+fn history_of<C: Consumer>(_: &C, options: &ConsumerOptions) -> History {
+    if options.history == History::Follow { C::FOLLOWING } else { options.history }
+}
+
+/// Whether the consumer must not act on what is in the log at its first start.
 async fn skips_history(consumer: &impl Consumer, options: &ConsumerOptions) -> Result<bool, Error> {
-    Ok(match options.history {
+    Ok(match history_of(consumer, options) {
         History::Read => false,
-        History::Skip => true,
+        History::Skip | History::Follow => true,
         History::SkipUnlessRebuilding => !consumer.is_rebuilding().await?,
     })
 }
 
-/// Gives a consumer that has no checkpoint one at `position`.
+/// Gives a consumer that has no checkpoint one, from which it acts on the records after `position`.
 async fn start_at(
     consumer: &impl Consumer,
     context: &EngineContext,
     name: &str,
-    position: Position,
+    mut position: Position,
+    history: History,
 ) -> Result<Checkpoint, Error> {
     let mut commit = Commit::default();
+    if history == History::Follow {
+        context.store.format().require(Format::Two, "`follow_history`")?;
+        Followed { until: std::mem::take(&mut position), time: context.clock.now() }.store(name, &mut commit)?;
+    }
     Checkpoint::create(name, consumer.is_split(), position, &mut commit)?;
     match context.commit(commit).await {
         // A conflict means that another node has just stored the first checkpoint.
@@ -72,12 +83,14 @@ impl<C: Consumer> Runner<C> {
             // The store has gone back to before this consumer's first start. All that it has kept is history, and the
             // records since then stand above the checkpoint that is lost.
             stored if stored.is_new() && skips_history(&*self.consumer, &self.options).await? => {
-                start_at(&*self.consumer, &self.context, &self.name, self.saved.lowest(Partitions::ALL)).await?
+                let until = self.saved.followed().map_or(self.saved.lowest(Partitions::ALL), |followed| followed.until);
+                start_at(&*self.consumer, &self.context, &self.name, until, history_of(&*self.consumer, &self.options))
+                    .await?
             }
             // No node writes a row before there is a checkpoint, so any node may delete those that are left over.
             stored if stored.is_new() && self.consumer.is_split() && self.handles != Partitions::NONE => {
                 self.consumer.reset(&self.fences).await?;
-                start_at(&*self.consumer, &self.context, &self.name, Position::ZERO).await?
+                start_at(&*self.consumer, &self.context, &self.name, Position::ZERO, History::Read).await?
             }
             stored => stored,
         };

@@ -41,7 +41,7 @@ impl<C: Consumer> Runner<C> {
         match error {
             _ if delivery.lacks_key() && is_overtaken => Some(Lack::Key { passed: Partitions::NONE }),
             _ if delivery.lacks_key() => Some(Lack::Key { passed: self.saved.passed(position) }),
-            HandleError::Unknown(_) => Some(Lack::Content),
+            HandleError::Unknown(_) | HandleError::Stuck(_) => Some(Lack::Content),
             HandleError::Failed(error) if error.needs_other_release() => Some(Lack::Content),
             _ => None,
         }
@@ -58,7 +58,7 @@ impl<C: Consumer> Runner<C> {
     ) -> Result<Option<StoredDeadLetter>, Error> {
         let keeps_order = self.options.on_failure != OnFailure::Skip;
         let mut routed = StoredDeadLetter { lacks: Some(Lack::Content), ..letter.clone() };
-        match self.delivery_at(position).await? {
+        match self.delivery_at(position, letter.attempts).await? {
             Some(delivery) if delivery.lacks_key() => {
                 if keeps_order {
                     self.parking.hold_stream(delivery.record.stream.clone(), position);

@@ -5,6 +5,7 @@
 //! A batch's instances are loaded side by side, and a bounded number of them is kept for the next batches.
 
 pub(crate) mod handlers;
+mod reaction;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -13,23 +14,20 @@ use futures_util::future::join_all;
 use nexus::AggregateState;
 
 use self::handlers::{Handlers, Source};
-use super::reactor::stored_intent;
+use self::reaction::Recording;
+use super::options::History;
 use super::{Consumer, Delivery, HandleError};
-use crate::bus::stream::{self, StreamKind};
-use crate::domain::codec;
-use crate::domain::key::stored_key;
-use crate::domain::saga::Reaction;
+use crate::bus::stream::StreamKind;
 use crate::engine::command::router::Router;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::decoded::Decoded;
 use crate::engine::journal::fold::{Deadline, Instance, OfSaga};
-use crate::engine::journal::record::{Body, FiredDeadline, RefusedCommand, StoredIntent};
+use crate::engine::journal::record::Body;
 use crate::engine::journal::snapshot;
 use crate::engine::panic_to_error;
 use crate::engine::time::due::{DueEntry, DueTask};
 use crate::store::port::{Append, Commit};
-use crate::wiring::DeadlineHandler;
-use crate::{Error, Intents, Position, Saga, StateOf, Version};
+use crate::{Error, Position, Saga, StateOf, Version};
 
 /// The instances that are kept between batches are dropped once they are more than this many.
 const MAX_KEPT: usize = 2_048;
@@ -41,9 +39,8 @@ pub(crate) struct SagaRunner<S: Saga> {
     context: Shared<EngineContext>,
     router: Shared<Router>,
     handlers: Handlers<S>,
-    /// The prefixes of the names of the streams that hold this saga's fired deadlines, and its refused commands.
-    deadline_notes: Vec<u8>,
-    refusal_notes: Vec<u8>,
+    /// The prefixes of the names of the streams that hold this saga's fired deadlines, and how its commands have ended.
+    notes: [Vec<u8>; 3],
     /// Instances as they are stored. They stay so, since this runner is their only writer until it reloads.
     kept: Mutex<Instances<S>>,
 }
@@ -55,11 +52,13 @@ pub(crate) struct Batch<S: Saga> {
     changes: BTreeMap<Vec<u8>, Change>,
     /// The records that are known to change nothing, whatever their instance has been through.
     ignored: BTreeSet<Position>,
+    /// The notes and time limits of the calls that the instances have made.
+    calls: Commit,
 }
 
 impl<S: Saga> Default for Batch<S> {
     fn default() -> Self {
-        Self { instances: HashMap::new(), changes: BTreeMap::new(), ignored: BTreeSet::new() }
+        Self { instances: HashMap::new(), changes: BTreeMap::new(), ignored: BTreeSet::new(), calls: Commit::default() }
     }
 }
 
@@ -77,8 +76,7 @@ impl<S: Saga> SagaRunner<S> {
             context,
             router,
             handlers,
-            deadline_notes: StreamKind::Deadline.prefix(S::NAME),
-            refusal_notes: StreamKind::Refusal.prefix(S::NAME),
+            notes: [StreamKind::Deadline, StreamKind::Refusal, StreamKind::Answer].map(|kind| kind.prefix(S::NAME)),
             kept: Mutex::new(HashMap::new()),
         }
     }
@@ -101,9 +99,7 @@ impl<S: Saga> SagaRunner<S> {
 
     /// The stream of the instance that a record is routed to, if any.
     fn instance_of(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error> {
-        let addressed = [&self.deadline_notes, &self.refusal_notes]
-            .into_iter()
-            .find_map(|prefix| record.stream.strip_prefix(&prefix[..]));
+        let addressed = self.notes.iter().find_map(|prefix| record.stream.strip_prefix(&prefix[..]));
         let key = match (addressed, self.handlers.sources.of(record)) {
             (Some(key), _) => Some(key.to_vec()),
             (None, Some(source)) => panic_to_error(|| (source.correlate)(record))?,
@@ -111,78 +107,12 @@ impl<S: Saga> SagaRunner<S> {
         };
         Ok(key.map(|key| StreamKind::Saga.stream(S::NAME, &key)))
     }
-
-    fn react(&self, live: &Instance<StateOf<S>>, record: &Decoded) -> Result<Reaction<S>, HandleError> {
-        let state = &live.state;
-        match stream::parts(&record.stream)?.kind {
-            StreamKind::Deadline => {
-                let body = record.body()?;
-                let fired: FiredDeadline = codec::decode(&body.payload)?;
-                // A deadline that was cancelled or replaced after it fired must not reach the saga.
-                if !live
-                    .info
-                    .deadlines
-                    .iter()
-                    .any(|pending| pending.name == body.name && pending.set_by == fired.set_by)
-                {
-                    return Ok(Ok(Vec::new()));
-                }
-                let handler = DeadlineHandler::<S>::named(&body.name);
-                let handler = handler
-                    .ok_or_else(|| HandleError::Unknown(format!("no `#[deadline]` method takes `{}`", body.name)))?;
-                Ok((handler.react)(state, &fired.payload, fired.at, body.metadata.time))
-            }
-            StreamKind::Refusal => {
-                let body = record.body()?;
-                let refused: RefusedCommand = codec::decode(&body.payload)?;
-                let reason = |why: &str| format!("`{}` was refused ({}), and {why}", body.name, refused.reason);
-                if live.info.ended_at.is_some_and(|finished| finished >= refused.sent_by) {
-                    return Err(HandleError::Unhandled(reason("the saga had finished")));
-                }
-                let command = self.router.by_name(&refused.command.target, &refused.command.command)?.type_id;
-                let handler = self.handlers.refusals.iter().find(|handler| handler.command == command);
-                let handler = handler.ok_or_else(|| HandleError::Unknown(reason("no `#[refused]` method takes it")))?;
-                Ok((handler.react)(state, &refused, body.metadata.time))
-            }
-            _ => Ok((self.handlers.sources.require(record)?.react)(state, record)),
-        }
-    }
-
-    /// Applies one of the saga's events, and adds its intents (commands, deadlines, the saga's end) to the event's
-    /// body. Returns the new state and the encoded body.
-    fn record(
-        &self,
-        live: Instance<StateOf<S>>,
-        key: &S::CorrelationKey,
-        mut body: Body,
-        event: &nexus::EventOf<S>,
-    ) -> Result<(Instance<StateOf<S>>, Vec<u8>), Error> {
-        let mut live = live.apply(event);
-        if let Some(thin) = S::intent_for(event) {
-            for intent in Intents::collect(|next| S::enrich(&live.state, key, event, thin, next))? {
-                let intent = stored_intent(&self.router, intent)?;
-                if let StoredIntent::SetDeadline { name, .. } | StoredIntent::CancelDeadline(name) = &intent {
-                    let handler = DeadlineHandler::<S>::named(name);
-                    let former =
-                        handler.ok_or_else(|| Error::Wiring(format!("the deadline `{name}` has no handler")))?.was;
-                    // A deadline that is still pending under a former name is cancelled, or both would fire.
-                    let replaced = live.info.deadlines.iter().filter(|pending| former.contains(&&*pending.name));
-                    body.intents.extend(replaced.map(|pending| StoredIntent::CancelDeadline(pending.name.clone())));
-                }
-                body.intents.push(intent);
-            }
-        }
-        live.apply_intents(&body.intents);
-        let format = self.context.store.format();
-        if body.intents.iter().any(|intent| matches!(intent, StoredIntent::Send(_))) {
-            body = body.with_id_seed(format);
-        }
-        Ok((live, body.encode(format)?))
-    }
 }
 
 impl<S: Saga> Consumer for SagaRunner<S> {
     type Batch = Batch<S>;
+
+    const FOLLOWING: History = History::Follow;
 
     fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error> {
         self.instance_of(record)
@@ -214,31 +144,25 @@ impl<S: Saga> Consumer for SagaRunner<S> {
         if batch.ignored.contains(&record.position) {
             return Ok(());
         }
-        let (stream, mut live) = match batch.instances.remove_entry(saga) {
+        let (stream, live) = match batch.instances.remove_entry(saga) {
             Some(instance) => instance,
             None => (saga.clone(), self.load(saga, batch.changes.get(saga)).await?),
         };
-        let events = self.react(&live, record)??;
-        if !events.is_empty() {
-            let (stored_version, stored_deadlines) = (live.info.version, live.info.deadlines.clone());
-            let (key, cause) = (stored_key(stream::parts(saga)?.id)?, &record.body()?.metadata);
-            let mut bodies = Vec::new();
-            for encoded in events {
-                let (body, event) = Body::of_event(encoded, self.context.stamp_caused_by(record.position, cause));
-                let (after, bytes) = self.record(live, &key, body, &event)?;
-                live = after;
-                bodies.push(bytes);
-            }
+        let (stored_version, stored_deadlines) = (live.info.version, live.info.deadlines.clone());
+        let (live, Recording { mut bodies, calls, .. }) = self.deliver(live, delivery, batch.changes.get(saga)).await?;
+        if !bodies.is_empty() {
             let unchanged = Change { stored_version, stored_deadlines, deadlines: Vec::new(), bodies: Vec::new() };
             let change = batch.changes.entry(saga.clone()).or_insert(unchanged);
             change.bodies.append(&mut bodies);
             change.deadlines.clone_from(&live.info.deadlines);
+            batch.calls.merge(calls);
         }
         batch.instances.insert(stream, live);
         Ok(())
     }
 
     fn finish(&self, batch: &mut Batch<S>, commit: &mut Commit) {
+        commit.merge(std::mem::take(&mut batch.calls));
         for (saga, changed) in &mut batch.changes {
             let (before, after) = (&changed.stored_deadlines, &changed.deadlines);
             before

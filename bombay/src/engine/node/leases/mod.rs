@@ -163,6 +163,8 @@ impl Heartbeats {
         // second takes the leases which that freed.
         for _ in 0..2 {
             let moves = plan::moves(node, &state.members, &state.leases, |node| self.is_reachable(node));
+            let leaving = moves.iter().filter(|step| step.to != node).map(|step| step.from.partition);
+            self.context.hand_over_effects(leaving.collect()).await?;
             if moves.is_empty() && state.is_admitted && !state.has_lapsed {
                 break;
             }

@@ -3,10 +3,11 @@
 /** @type {Record<string, string | undefined>} */
 const CONSUMER_ROLES = {
   bus: "sends scheduled and told commands",
-  commands: "sends the saga's commands",
+  commands: "sends the commands of the saga or workflow",
   projection: "keeps the projection's rows",
   saga: "reacts to events and deadlines",
   sink: "passes events on",
+  workflow: "runs the workflow's function",
 };
 
 /** @param {Consumer[]} consumers */

@@ -16,7 +16,7 @@ function sizeOfPart(part) {
 
 /** @param {Part} part */
 function viewOfPart({ kind, name, has_history, consumers }) {
-  if (has_history) return href("history", { kind, owner: name });
+  if (has_history) return href("history", { kind: kind === "workflow" ? "saga" : kind, owner: name });
   if (consumers.length) return href("consumers");
   return kind === "deadline" ? href("deadlines") : kind === "events" ? href("log") : null;
 }
@@ -38,7 +38,7 @@ function diagram(map) {
     const [isPill, right, target] = [part.kind === "command", width - 12, viewOfPart(part)];
     const next = paths.filter(({ from }) => from === box).map(({ to }) => `${to.part.kind} ${to.part.name}`);
     // Rates are counted from the log. A part that only reads the log adds nothing to it, so it shows only a lag.
-    const hasRate = ["command", "aggregate", "effect", "events", "saga", "deadline"].includes(part.kind);
+    const hasRate = ["command", "aggregate", "effect", "events", "saga", "workflow", "deadline"].includes(part.kind);
     const state = svg("text", { class: "figure", x: right, y: hasRate ? 37 : 18 });
     const element = svg(
       target ? "a" : "g",

@@ -1,7 +1,14 @@
 // How a record of the log looks, wherever it appears.
 
 /** @type {Record<string, string | undefined>} */
-const RECORD_KINDS = { saga_event: "saga event", deadline: "deadline fired", told: "told command" };
+const RECORD_KINDS = {
+  saga_event: "saga event",
+  workflow_entry: "workflow entry",
+  deadline: "deadline fired",
+  given_up: "call given up",
+  late_answer: "late answer",
+  told: "told command",
+};
 
 /** @param {EntityId} entity @param {string | null} until */
 function entityLink(entity, until = null) {

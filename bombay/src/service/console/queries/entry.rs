@@ -8,8 +8,10 @@ use super::notation::readable;
 use crate::bus::stream::{self, StreamKind};
 use crate::domain::codec;
 use crate::engine::api::inspect::Record;
+use crate::engine::journal::call::{CallAnswer, CallTerms};
 use crate::engine::journal::owners::Owners;
 use crate::engine::journal::record::{Body, FiredDeadline, RefusedCommand, StoredCommand, StoredIntent};
+use crate::engine::journal::workflow;
 use crate::{Cause, CauseKind, Error, Position, Timestamp, Version};
 
 /// The most bytes of a payload's text that are shown in a list.
@@ -22,7 +24,7 @@ const FULL_SCALE: usize = 100;
 #[derive(Serialize)]
 pub(super) struct Entry {
     pub(super) position: Text<Position>,
-    /// A [`CauseKind`] in snake case, or `unreadable`.
+    /// A [`CauseKind`] in snake case, `workflow_entry` or `unreadable`.
     kind: String,
     owner: String,
     id: String,
@@ -82,22 +84,27 @@ impl Entry {
     }
 
     fn read(owners: &Owners, record: &Record, scale: usize) -> Result<Self, Error> {
-        let (Cause { kind, owner, id, name, metadata, .. }, body) = (owners.describe(record)?, Body::of(record)?);
+        let (Cause { kind, owner, id, name, metadata, is_of_workflow, .. }, body) =
+            (owners.describe(record)?, Body::of(record)?);
         let entity = match stream::parts(&record.stream)?.kind {
             StreamKind::Aggregate => Some(EntityKind::Aggregate),
             StreamKind::Saga | StreamKind::Deadline | StreamKind::Refusal => Some(EntityKind::Saga),
+            StreamKind::Call | StreamKind::Answer | StreamKind::Message => Some(EntityKind::Saga),
             _ => None,
         };
         let mut intents = body.intents.iter().filter_map(|stored| intent(owners, stored));
         Ok(Self {
             position: Text(record.position),
-            kind: format!("{kind:?}").to_snake_case(),
+            kind: match kind {
+                CauseKind::SagaEvent if is_of_workflow => "workflow_entry".into(),
+                kind => format!("{kind:?}").to_snake_case(),
+            },
             entity: entity.map(|kind| Entity { kind, owner: owner.clone(), id: id.clone() }),
             owner,
             id,
             name,
             version: (record.version > Version::ZERO).then_some(Text(record.version)),
-            payload: payload(kind, &body.payload, BRIEF_BYTES * scale)?,
+            payload: payload(kind, is_of_workflow, &body.payload, BRIEF_BYTES * scale)?,
             intents: intents.by_ref().take(BRIEF_INTENTS * scale).collect(),
             intents_left_out: intents.count(),
             stamp: Some(Stamp {
@@ -130,17 +137,21 @@ impl Entry {
     }
 }
 
-fn payload(kind: CauseKind, stored: &[u8], max_bytes: usize) -> Result<String, Error> {
+fn payload(kind: CauseKind, is_of_workflow: bool, stored: &[u8], max_bytes: usize) -> Result<String, Error> {
+    let cut = |text: String| text[..text.floor_char_boundary(max_bytes)].to_owned();
     Ok(match kind {
+        CauseKind::SagaEvent if is_of_workflow => cut(codec::decode::<workflow::Entry>(stored)?.to_string()),
+        CauseKind::Message => cut(codec::decode::<workflow::Message>(stored)?.to_string()),
+        CauseKind::Call => {
+            codec::decode::<CallTerms>(stored)?.reply_to.give_up_at.map(|at| format!("until {at}")).unwrap_or_default()
+        }
+        CauseKind::Answer | CauseKind::LateAnswer | CauseKind::GivenUp if !stored.is_empty() => {
+            cut(codec::decode::<CallAnswer>(stored)?.outcome.to_string())
+        }
         CauseKind::Deadline => readable(&codec::decode::<FiredDeadline>(stored)?.payload, max_bytes),
         CauseKind::Refusal => {
             let RefusedCommand { command, reason, .. } = codec::decode(stored)?;
-            let reason = reason.to_string();
-            format!(
-                "{} refused: {}",
-                readable(&command.payload, max_bytes),
-                &reason[..reason.floor_char_boundary(max_bytes)]
-            )
+            format!("{} refused: {}", readable(&command.payload, max_bytes), cut(reason.to_string()))
         }
         _ => readable(stored, max_bytes),
     })

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use crate::bus::stream::StreamKind;
 use crate::engine::consumer::projection::consumer_name;
+use crate::engine::consumer::workflow;
 use crate::engine::wiring::diagram::{Edge, Node};
 use crate::engine::wiring::plan::Plan;
 use crate::engine::wiring::{CommandBus, Wiring};
@@ -71,6 +72,13 @@ impl Part {
                 consumers: vec![format!("saga:{name}"), format!("commands:{name}")],
                 has_history: plan.owners.find(StreamKind::Saga, name).is_some(),
                 ..Self::new("saga", "", name)
+            },
+            Node::Workflow(name) => Self {
+                consumers: vec![workflow::consumer_name(name), format!("commands:{name}")],
+                has_history: true,
+                // Its journals are counted and listed as a saga's streams are.
+                key: key("saga", "", name),
+                ..Self::new("workflow", "", name)
             },
             Node::Deadline(saga, name) => Self::new("deadline", saga, name),
             Node::Projection(name, version) => Self {

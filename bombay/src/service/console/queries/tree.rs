@@ -163,9 +163,11 @@ impl<B: CommandBus> Search<'_, B> {
             // This is a guess: the key of most sagas is the id of the aggregate that they follow.
             StreamKind::Aggregate => sagas.map(|saga| StreamKind::Saga.stream(saga.name, parts.id)).collect(),
             StreamKind::Saga if body.intents.is_empty() => BTreeSet::new(),
-            StreamKind::Saga | StreamKind::Deadline | StreamKind::Refusal => {
-                [StreamKind::Saga.stream(parts.owner, parts.id)].into()
-            }
+            StreamKind::Saga
+            | StreamKind::Deadline
+            | StreamKind::Refusal
+            | StreamKind::Answer
+            | StreamKind::Message => [StreamKind::Saga.stream(parts.owner, parts.id)].into(),
             _ => BTreeSet::new(),
         };
         streams.extend(body.intents.iter().filter_map(|intent| match intent {

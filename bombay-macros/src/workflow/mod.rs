@@ -1,0 +1,24 @@
+//! `#[workflow]`: declares a type for an `async fn`, and implements `Workflow` for it.
+
+mod expand;
+mod parse;
+mod validate;
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use crate::common::errors::Errors;
+use crate::common::scope;
+
+pub fn attribute(arguments: &TokenStream, item: TokenStream) -> TokenStream {
+    let mut errors = Errors::default();
+    let mut workflow = match parse::workflow(arguments, item.clone(), &mut errors) {
+        Ok(workflow) => workflow,
+        Err(error) => return [item, error.into_compile_error()].into_iter().collect(),
+    };
+    validate::workflow(&mut workflow, &mut errors);
+    let (name, generated) = (expand::name(&workflow), expand::workflow(&workflow));
+    let generated = scope(workflow.krate.as_ref(), errors, &generated);
+    // The attribute dictates the function's signature, so the user could not make the change that this lint asks for.
+    quote!(#[allow(clippy::needless_pass_by_value)] #item #name #generated)
+}

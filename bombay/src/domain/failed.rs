@@ -1,0 +1,79 @@
+//! How a workflow, or one of its steps, can fail.
+
+use alloc::string::{String, ToString};
+use core::fmt::Display;
+
+use serde::{Deserialize, Serialize};
+
+use super::call::GiveUpCause;
+use super::refusal::Reason;
+
+/// Why a workflow, or something that it waited for, has no result. `?` turns a [`CallError`] into it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[non_exhaustive]
+pub enum Failed {
+    /// The event or signal did not come in time.
+    #[error("what it waited for did not come in time")]
+    TimedOut,
+    /// The workflow has been cancelled.
+    #[error("it was cancelled")]
+    Cancelled,
+    /// A call was refused. Holds the reason as text.
+    #[error("a call was refused: {0}")]
+    Refused(String),
+    /// A call was given up. Holds the cause as text.
+    #[error("a call was given up: {0}")]
+    GaveUp(String),
+    /// A child was not started, because an instance with its key exists already.
+    #[error("a workflow with this key has been started already")]
+    KeyReused,
+    /// An operator has ended the workflow.
+    #[error("an operator ended it")]
+    Ended,
+    /// The workflow's own reason.
+    #[error("{0}")]
+    Because(String),
+}
+
+/// Why a workflow's call has no result. `R` is the type of its target's refusals.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CallError<R> {
+    /// The target refused the command.
+    #[error("refused: {0}")]
+    Refused(Reason<R>),
+    /// The call has been given up. No attempt at it starts any more.
+    #[error("given up: {cause}")]
+    #[non_exhaustive]
+    GaveUp {
+        /// Why the call was given up.
+        cause: GiveUpCause,
+        /// Whether an effect's handler has been started for it. If not, the call has had no effect.
+        may_have_happened: bool,
+    },
+}
+
+impl<R> CallError<R> {
+    /// The domain's own refusal, if that is what this is.
+    pub fn refusal(&self) -> Option<&R> {
+        match self {
+            Self::Refused(Reason::Domain(refusal)) => Some(refusal),
+            _ => None,
+        }
+    }
+
+    /// Whether the command may have taken effect all the same, and so may need to be undone.
+    pub fn may_have_happened(&self) -> bool {
+        matches!(self, Self::GaveUp { may_have_happened: true, .. })
+    }
+}
+
+impl<R: Display> From<CallError<R>> for Failed {
+    fn from(error: CallError<R>) -> Self {
+        match error {
+            CallError::Refused(reason) => Self::Refused(reason.to_string()),
+            CallError::GaveUp { cause: GiveUpCause::Cancelled, .. } => Self::Cancelled,
+            CallError::GaveUp { cause, .. } => Self::GaveUp(cause.to_string()),
+        }
+    }
+}

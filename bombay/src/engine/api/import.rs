@@ -1,0 +1,213 @@
+//! Brings history in, as commands that have their own times: a replay, or a backfill.
+//!
+//! Commands go out in groups. In a group, those to one target keep their order and the targets run side by side, so that
+//! they share syncs. A replay ends a group where a timer is due, and moves its clock on between the groups.
+
+use std::any::{TypeId, type_name};
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+
+use crate::bus::answer::{Failure, Outcome};
+use crate::bus::call::{Call, Envelope, Origin};
+use crate::bus::lineage;
+use crate::domain::aggregate::IdentifiedBy;
+use crate::domain::codec;
+use crate::domain::key::{check_id, id_bytes};
+use crate::domain::metadata::{ImportKind, Lineage};
+use crate::engine::journal::backfill;
+use crate::engine::lifecycle::settle::run_until;
+use crate::engine::node::LocalNode;
+use crate::engine::node::control::ControlRequest;
+use crate::engine::time::clock::Clock;
+use crate::engine::wiring::HandledBy;
+use crate::store::format::Format;
+use crate::store::partition::Partitions;
+use crate::{Aggregate, CommandId, Error, Stored, Timestamp};
+
+/// The most commands in a group, and the most bytes of them.
+const MAX_GROUP: usize = 8_192;
+const MAX_GROUP_BYTES: usize = 16 << 20;
+/// How many targets have a command on its way at once.
+const IN_FLIGHT: usize = 512;
+
+/// A command to an aggregate of the bus `B` that happened in the past, for an [`Import`].
+pub struct Past<B> {
+    time: Timestamp,
+    id: CommandId,
+    command: (TypeId, &'static str),
+    /// The target's id and the encoded command.
+    encoded: Result<(Vec<u8>, Vec<u8>), Error>,
+    principal: Option<String>,
+    bus: PhantomData<fn(B)>,
+}
+
+impl<B> Past<B> {
+    /// `command` to the instance `target`, at `time`. Its `id` must be the same each time that the history is imported,
+    /// and differ among one target's commands. An import can then be run again, and goes on after a crash.
+    pub fn new<C, I>(time: Timestamp, id: impl Into<CommandId>, target: &I, command: C) -> Self
+    where
+        C: HandledBy<B, Target: IdentifiedBy<I> + Aggregate> + Stored,
+    {
+        let encoded = id_bytes(C::Target::id(target)).and_then(|target| Ok((target, codec::encode_command(&command)?)));
+        let command = (TypeId::of::<C>(), type_name::<C>());
+        Self { time, id: id.into(), command, encoded, principal: None, bus: PhantomData }
+    }
+
+    /// Sets on whose behalf the command was sent.
+    #[must_use]
+    pub fn principal(self, principal: impl Into<String>) -> Self {
+        Self { principal: Some(principal.into()), ..self }
+    }
+
+    fn into_call(self, node: &LocalNode, kind: ImportKind) -> Result<Call, Error> {
+        let Self { time, id, command, encoded, principal, .. } = self;
+        let ((target, payload), signature) = (encoded?, node.router.by_type(command.0, command.1)?);
+        [Some(id.as_str()), principal.as_deref()]
+            .into_iter()
+            .flatten()
+            .try_for_each(|text| check_id(text.as_bytes()))?;
+        let envelope = Envelope {
+            id,
+            origin: Origin::Caller,
+            principal,
+            lineage: Lineage { import: Some(kind), ..lineage::root(None) },
+            after_hlc: 0,
+            incarnation: None,
+            time: Some(time),
+            reply_to: None,
+        };
+        Ok(Call::new(signature, &target, payload, envelope))
+    }
+}
+
+/// A [replay](crate::Bus::replay) or a [backfill](crate::Bus::backfill) that has not begun.
+#[must_use = "nothing is imported until it is run"]
+pub struct Import<'a, B> {
+    node: &'a LocalNode,
+    kind: ImportKind,
+    stride: Duration,
+    until: Timestamp,
+    bus: PhantomData<fn(B)>,
+}
+
+/// The commands of one group by their targets' streams, each with its tag.
+struct Group<T> {
+    by_target: BTreeMap<Vec<u8>, Vec<(T, Call)>>,
+    commands: usize,
+    bytes: usize,
+}
+
+impl<'a, B> Import<'a, B> {
+    pub(super) fn new(node: &'a LocalNode, kind: ImportKind) -> Self {
+        Self { node, kind, stride: Duration::ZERO, until: Timestamp::MIN, bus: PhantomData }
+    }
+
+    /// Lets a replay send the commands of up to this much time together, which is far faster. By default the bus settles
+    /// at each time in the history.
+    ///
+    /// Events keep their exact times. But sagas and workflows may see one stride's events of different aggregate instances
+    /// in any order, and a command or timer that follows from one of them may come after the rest of the stride.
+    pub fn stride(self, stride: Duration) -> Self {
+        Self { stride, ..self }
+    }
+
+    /// Lets a replay's clock run on to `time` after the last command, so that the timers up to there fire.
+    pub fn until(self, time: Timestamp) -> Self {
+        Self { until: time, ..self }
+    }
+
+    /// Sends `history`, and returns once the sagas and projections have handled it. A replay's must be in the order of its times.
+    ///
+    /// Each command has a tag of your choice, such as its line in a file, and `report` gets that with its outcome. A
+    /// refused or invalid command is only reported. Any other failure ends the import, which can then be run again.
+    pub async fn run<T>(
+        self,
+        history: impl IntoIterator<Item = (T, Past<B>)>,
+        mut report: impl FnMut(T, Outcome),
+    ) -> Result<(), Error> {
+        let (node, mut history) = (self.node, history.into_iter().peekable());
+        node.context.check_writable()?;
+        let clock = match (&node.context.clock, self.kind, node.context.is_replay) {
+            (Clock::Virtual(clock), ImportKind::Replay, true) => Some(clock),
+            (_, ImportKind::Backfill, false) => None,
+            (_, ImportKind::Replay, _) => {
+                return Err(Error::Wiring("a replay needs a bus that was opened with `Options::replay`".into()));
+            }
+            _ => return Err(Error::Wiring("a backfill needs a live bus, and this one was opened for a replay".into())),
+        };
+        if clock.is_none() {
+            node.context.store.format().require(Format::Two, "a backfill")?;
+            backfill::begin(&node.context).await?;
+        }
+        let mut last = Timestamp::MIN;
+        while let Some(first) = history.peek().map(|(_, past)| past.time) {
+            let mut end = Timestamp::MAX;
+            if let Some(clock) = clock {
+                run_until(node, clock, first).await?;
+                end = (first + self.stride).min(node.next_due());
+            }
+            let mut group = Group { by_target: BTreeMap::new(), commands: 0, bytes: 0 };
+            while group.commands < MAX_GROUP
+                && group.bytes < MAX_GROUP_BYTES
+                && let Some((tag, past)) = history.next_if(|(_, past)| past.time <= first || past.time < end)
+            {
+                if clock.is_some() && past.time < std::mem::replace(&mut last, past.time) {
+                    return Err(Error::Invalid(format!(
+                        "a replay goes forward in time, and {} comes too late",
+                        past.time
+                    )));
+                }
+                match past.into_call(node, self.kind) {
+                    Ok(call) => {
+                        (group.commands, group.bytes) = (group.commands + 1, group.bytes + call.payload().len());
+                        group.by_target.entry(call.stream().to_vec()).or_default().push((tag, call));
+                    }
+                    Err(error) => report(tag, Err(error.into())),
+                }
+            }
+            let mut sending = stream::iter(group.by_target.into_values())
+                .map(|calls| send_in_order(node, calls))
+                .buffer_unordered(IN_FLIGHT);
+            while let Some(outcomes) = sending.next().await {
+                outcomes?.into_iter().for_each(|(tag, outcome)| report(tag, outcome));
+            }
+        }
+        match clock {
+            Some(clock) => run_until(node, clock, last.max(self.until)).await,
+            None => end_backfill(node).await,
+        }
+    }
+}
+
+async fn send_in_order<T>(node: &LocalNode, calls: Vec<(T, Call)>) -> Result<Vec<(T, Outcome)>, Error> {
+    let mut outcomes = Vec::with_capacity(calls.len());
+    for (tag, call) in calls {
+        match node.router.send(&call).await {
+            Err(Failure::NotSent(error) | Failure::Unknown(error)) if !is_fault_of_command(&error) => {
+                return Err(error);
+            }
+            outcome => outcomes.push((tag, outcome)),
+        }
+    }
+    Ok(outcomes)
+}
+
+fn is_fault_of_command(error: &Error) -> bool {
+    matches!(error, Error::IdReused(_) | Error::Invalid(_) | Error::Denied(_) | Error::TooLarge(_) | Error::TooDeep)
+}
+
+/// Lets the deadlines go once the sagas have set and cancelled them all. A live bus may never settle, so this waits only
+/// for what is in the log now.
+async fn end_backfill(node: &LocalNode) -> Result<(), Error> {
+    let head = node.context.store.refresh().await?;
+    let folds = node.consumers.iter().filter(|consumer| consumer.name.starts_with("saga:") || consumer.is_projection());
+    for consumer in folds.filter(|consumer| consumer.is_running) {
+        node.control(ControlRequest::Await(consumer.name.clone(), head), Partitions::ALL).await?;
+    }
+    backfill::end(&node.context).await?;
+    node.peers().iter().for_each(|peers| peers.schedule_changed());
+    Ok(())
+}

@@ -1,0 +1,207 @@
+//! A workflow instance as a caller or an operator sees it, from any node.
+
+use std::fmt::{self, Debug, Display};
+use std::marker::PhantomData;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::bus::stream::StreamKind;
+use crate::domain::codec;
+use crate::domain::failed::Failed;
+use crate::domain::key::id_bytes;
+use crate::engine::command::workflow::{CancelOf, EndOf, StartOf, is_start_accepted};
+use crate::engine::consumer::handle::ConsumerRequest;
+use crate::engine::consumer::workflow::consumer_name;
+use crate::engine::consumer::workflow::definition::{SignalOf, Workflow};
+use crate::engine::journal::workflow::{Ending, Entry, State, Summary, read_entries};
+use crate::engine::node::LocalNode;
+use crate::engine::node::control::ControlRequest;
+use crate::store::Access;
+use crate::store::partition::Partition;
+use crate::{CommandError, Error, Never, Position, Reason, Request, Stored, Version};
+
+/// One instance of the workflow `W`, from [`Bus::workflow`](crate::Bus::workflow). It need not have been started.
+pub struct Instance<'a, W> {
+    node: &'a LocalNode,
+    key: Result<Vec<u8>, Error>,
+    workflow: PhantomData<fn(W)>,
+}
+
+/// How far a workflow instance has got. `T` is what its function returns.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Status<T> {
+    /// It has been started, and has not ended.
+    Running,
+    /// Its code has failed, for this reason. It waits for other code, or for an operator to resume or end it.
+    Stopped(String),
+    /// Its function has returned this, or an operator has ended it.
+    Ended(Result<T, Failed>),
+}
+
+/// Waits until the workflow's consumer has handled all that is in the log for `instance`.
+pub(super) async fn catch_up(node: &LocalNode, workflow: &str, instance: &[u8]) -> Result<(), Error> {
+    let request = ControlRequest::Await(consumer_name(workflow), node.context.store.refresh().await?);
+    node.control(request, Partition::of(instance).into()).await.map(drop)
+}
+
+fn result_of<T: Stored>(ending: Ending) -> Result<Result<T, Failed>, Error> {
+    ending.map_or_else(|failed| Ok(Err(failed)), |value| codec::decode(&value).map(Ok))
+}
+
+impl<'a, W: Workflow> Instance<'a, W> {
+    pub(crate) fn new(node: &'a LocalNode, key: &W::Key) -> Self {
+        Self { node, key: id_bytes(key), workflow: PhantomData }
+    }
+
+    /// Starts the instance, and answers once that is durable. A key is started once: the same input again is a repeat,
+    /// and any other start is refused with [`Reason::KeyReused`].
+    pub fn start(&self, input: W::Input) -> Request<'a, W::Input, Never> {
+        Request::new(self.node, self.key.clone(), input).by_route::<StartOf<W>>()
+    }
+
+    /// Sends a signal, which is kept until the function [waits for it](crate::workflow::Flow::signal). It is refused with
+    /// [`Reason::NotFound`] before the instance has been started, and with [`Reason::Ended`] after its end.
+    pub fn signal<S: SignalOf<W> + 'static>(&self, signal: S) -> Request<'a, S, Never> {
+        Request::new(self.node, self.key.clone(), signal).by_route::<(W, S)>()
+    }
+
+    /// Cancels the instance: the steps that it waits for, or else its next one, fail. The function goes on from there,
+    /// and can undo what it has done. This is refused as a [signal](Self::signal) is.
+    pub fn cancel(&self) -> Request<'a, (), Never> {
+        Request::new(self.node, self.key.clone(), ()).by_route::<CancelOf<W>>()
+    }
+
+    /// How far the instance has got. Fails with [`Error::NotFound`] if it has not been started.
+    pub async fn status(&self) -> Result<Status<W::Output>, Error> {
+        Ok(match self.summary().await?.state {
+            State::Running => Status::Running,
+            State::Stopped(_, reason) => Status::Stopped(reason),
+            State::Ended(_, ending) => Status::Ended(result_of(ending)?),
+        })
+    }
+
+    /// Waits until the instance has ended, and gives what its function has returned. Fails with [`Error::NotFound`] if it
+    /// has not been started, and with [`Error::Stopped`] rather than wait for one that has stopped.
+    pub async fn result(&self) -> Result<Result<W::Output, Failed>, Error> {
+        let instance = self.stream()?;
+        loop {
+            match self.summary().await?.state {
+                State::Ended(_, ending) => return result_of(ending),
+                State::Stopped(_, reason) => return Err(Error::Stopped { consumer: consumer_name(W::NAME), reason }),
+                State::Running => {
+                    self.control(ControlRequest::AwaitEnd(consumer_name(W::NAME), instance.clone().into())).await?
+                }
+            }
+        }
+    }
+
+    /// Lets an instance that has stopped try again. If it stops again, the error says why. Each start of the program does
+    /// the same by itself.
+    pub async fn resume(&self) -> Result<(), Error> {
+        match self.summary().await?.state {
+            State::Stopped(position, _) => self.retry(position).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// Ends the instance with [`Failed::Ended`], without running its function, so nothing is compensated. Its calls are
+    /// given up and its children are cancelled. It does nothing to an instance that has ended.
+    pub async fn end(&self) -> Result<(), Error> {
+        catch_up(self.node, W::NAME, &self.stream()?).await?;
+        let before = self.summary().await?.state;
+        let ending: Request<'_, (), Never> = Request::new(self.node, self.key.clone(), ());
+        match ending.by_route::<EndOf<W>>().await {
+            Ok(_) | Err(CommandError::Refused(Reason::Ended)) => {}
+            Err(error) => return Err(error.fault().cloned().unwrap_or(Error::NotFound)),
+        }
+        catch_up(self.node, W::NAME, &self.stream()?).await?;
+        // The instance now ignores the record that it had stopped at, so a retry removes that dead letter.
+        match before {
+            State::Stopped(position, _) => self.retry(position).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// The journal of the instance's present or last run.
+    pub async fn journal(&self) -> Result<Journal, Error> {
+        let (instance, after) = (self.stream()?, self.summary().await?.run_after);
+        let entries = read_entries(&*self.node.context.store, &instance, after).await?;
+        Ok(Journal::new(instance, entries))
+    }
+
+    fn stream(&self) -> Result<Vec<u8>, Error> {
+        Ok(StreamKind::Saga.stream(W::NAME, self.key.as_ref().map_err(Error::clone)?))
+    }
+
+    async fn control(&self, request: ControlRequest) -> Result<(), Error> {
+        self.node.control(request, Partition::of(&self.stream()?).into()).await.map(drop)
+    }
+
+    async fn retry(&self, position: Position) -> Result<(), Error> {
+        match self.control(ControlRequest::Ask(consumer_name(W::NAME), ConsumerRequest::Retry(position))).await {
+            // Something else has retried it first.
+            Err(Error::NotFound) => Ok(()),
+            retried => retried,
+        }
+    }
+
+    /// The stored summary. An instance counts as running from the moment that its start is in the log.
+    async fn summary(&self) -> Result<Summary, Error> {
+        let (context, instance) = (&self.node.context, self.stream()?);
+        if let Some(summary) = Summary::read(&*context.store, &instance).await? {
+            return Ok(summary);
+        }
+        if is_start_accepted(context, &instance).await? {
+            return Ok(Summary { run_after: Version::ZERO, state: State::Running });
+        }
+        if context.access == Access::ReadWrite {
+            catch_up(self.node, W::NAME, &instance).await?;
+        }
+        Summary::read(&*context.store, &instance).await?.ok_or(Error::NotFound)
+    }
+}
+
+/// What one run of a workflow instance has been given and has done. It prints as a line for each entry.
+///
+/// Keep some as files, and [`assert_replays`](crate::testing::assert_replays) tells whether a changed function still fits
+/// the instances that are under way.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Journal(pub(crate) StoredJournal);
+
+/// The stored format of a kept journal: the instance's stream, and the encoded entries.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct StoredJournal(pub(crate) ByteBuf, pub(crate) Vec<ByteBuf>);
+
+impl Journal {
+    pub(crate) fn new(instance: Vec<u8>, entries: Vec<Vec<u8>>) -> Self {
+        Self(StoredJournal(instance.into(), entries.into_iter().map(ByteBuf::from).collect()))
+    }
+
+    /// The journal as the content of a file, which every later release of Bombay reads.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        // Only a failing writer or `Serialize` makes encoding fail, and byte strings have neither.
+        codec::encode(&self.0).unwrap_or_default()
+    }
+
+    /// Reads what [`to_bytes`](Self::to_bytes) has made.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        codec::decode_as(bytes, "a journal").map(Self)
+    }
+}
+
+impl Display for Journal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.1.iter().try_for_each(|entry| match codec::decode::<Entry>(entry) {
+            Ok(entry) => writeln!(f, "{} {entry}", entry.time),
+            Err(error) => writeln!(f, "{error}"),
+        })
+    }
+}
+
+impl Debug for Journal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}

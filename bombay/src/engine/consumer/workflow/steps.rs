@@ -1,0 +1,200 @@
+//! What a workflow's function shares with the code that polls it: its open steps, and what has arrived for it.
+//!
+//! Nothing here reads a clock, a store or a source of randomness, so the same inputs always lead to the same steps.
+
+use std::any::TypeId;
+use std::collections::BTreeMap;
+use std::panic::Location;
+use std::task::Waker;
+
+use bombay_runtime::platform::{Mutex, Shared};
+use xxhash_rust::xxh3::xxh3_128_with_seed;
+
+use super::definition::Definition;
+use crate::engine::journal::call::CallOutcome;
+use crate::engine::journal::workflow::{Arrival, Ending, Input, Start, Step};
+use crate::{Error, GiveUpCause, Retry, Timestamp};
+
+pub(crate) type SharedSteps = Shared<Mutex<Steps>>;
+/// Where in the application's code a step was made.
+pub(super) type Place = &'static Location<'static>;
+
+pub(crate) struct Steps {
+    pub(super) definition: Shared<Definition>,
+    seed: u128,
+    draws: u64,
+    /// The latest time of any input so far.
+    pub(super) now: Timestamp,
+    /// The time on the bus's clock, from which the time limit of a call counts. The function never sees it.
+    pub(super) clock: Timestamp,
+    pub(super) next_step: u64,
+    pub(super) open: BTreeMap<u64, Open>,
+    /// The events and signals that no step has taken, numbered in the order of their arrival.
+    pub(super) arrivals: BTreeMap<u64, Shared<Arrival>>,
+    next_arrival: u64,
+    /// Whether a cancellation has come that no step has reported yet.
+    pub(super) is_cancelled: bool,
+    /// For each marked change that the function has asked about, whether this run goes the new way.
+    changes: BTreeMap<String, bool>,
+    /// The step that ended last, and how many entries and bytes the run's journal has.
+    pub(super) last_place: Option<Place>,
+    pub(super) length: (usize, usize),
+    pub(super) turn: Turn,
+}
+
+/// What the function has done since its last input.
+#[derive(Default)]
+pub(super) struct Turn {
+    /// While an entry is replayed, the changes that it has recorded.
+    pub(super) replayed_changes: Option<Vec<String>>,
+    pub(super) opened: BTreeMap<u64, Opened>,
+    pub(super) closed: Vec<u64>,
+    pub(super) withdrawn: Vec<u64>,
+    pub(super) changes: Vec<String>,
+    /// The input with which the function wants to begin anew.
+    pub(super) anew: Option<Vec<u8>>,
+    /// Set if a step could not be made or read. The instance then stops.
+    pub(super) error: Option<(Place, Error)>,
+}
+
+/// A new step, with what it takes to carry it out.
+pub(crate) struct Opened {
+    pub(crate) step: Step,
+    pub(super) place: Place,
+    /// The encoded command, or the child's input.
+    pub(crate) payload: Vec<u8>,
+    pub(crate) command: Option<Command>,
+}
+
+pub(crate) struct Command {
+    pub(crate) type_id: TypeId,
+    pub(crate) type_name: &'static str,
+    pub(super) was: &'static [&'static str],
+    pub(crate) retry: Option<Retry>,
+}
+
+/// A step whose future has been polled, and has not returned.
+pub(super) struct Open {
+    pub(super) place: Place,
+    kind: Kind,
+    is_shielded: bool,
+    pub(super) waker: Option<Waker>,
+    pub(super) resolution: Option<Resolution>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Call,
+    Wait,
+    Child,
+}
+
+pub(super) enum Resolution {
+    Answered(CallOutcome),
+    ChildEnded(Ending),
+    /// The step's time has come. Only arrivals with a lower number than this came before that.
+    Fired(u64),
+    Cancelled,
+}
+
+impl Steps {
+    pub(super) fn new(definition: Shared<Definition>, start: &Start) -> Self {
+        Self {
+            definition,
+            seed: start.seed,
+            draws: 0,
+            now: Timestamp::MIN,
+            clock: Timestamp::MIN,
+            next_step: start.first_step,
+            open: BTreeMap::new(),
+            arrivals: (0..).zip(start.carried.iter().cloned().map(Shared::new)).collect(),
+            next_arrival: start.carried.len() as u64,
+            is_cancelled: start.is_cancelled,
+            changes: BTreeMap::new(),
+            last_place: None,
+            length: (0, 0),
+            turn: Turn::default(),
+        }
+    }
+
+    /// The run's next random number.
+    pub(super) fn draw(&mut self) -> u128 {
+        self.draws += 1;
+        xxh3_128_with_seed(&self.seed.to_be_bytes(), self.draws)
+    }
+
+    /// Whether the run goes the new way of the change `name`. It does unless it passed this place before the change.
+    pub(super) fn has_change(&mut self, name: &str) -> bool {
+        *self.changes.entry(name.into()).or_insert_with(|| {
+            let is_new =
+                self.turn.replayed_changes.as_ref().is_none_or(|taken| taken.iter().any(|taken| taken == name));
+            self.turn.changes.extend(is_new.then(|| name.into()));
+            is_new
+        })
+    }
+
+    /// Opens the step `number`, unless it is the one to report a cancellation. Returns whether it did.
+    pub(super) fn open(&mut self, number: u64, opened: Opened, is_shielded: bool) -> bool {
+        if !is_shielded && std::mem::take(&mut self.is_cancelled) {
+            return false;
+        }
+        let kind = match opened.step {
+            Step::Call { .. } => Kind::Call,
+            Step::Wait { .. } => Kind::Wait,
+            Step::Child(_) | Step::Spawn(_) => Kind::Child,
+        };
+        self.open.insert(number, Open { place: opened.place, kind, is_shielded, waker: None, resolution: None });
+        self.turn.opened.insert(number, opened);
+        true
+    }
+
+    /// Forgets the step `number`, whose future has returned or is dropped. Its waker must be dropped outside the lock.
+    pub(super) fn close(&mut self, number: u64) -> Option<Open> {
+        let open = self.open.remove(&number)?;
+        self.turn.closed.extend(open.resolution.is_none().then_some(number));
+        self.last_place = Some(open.place);
+        Some(open)
+    }
+
+    /// Takes an input in, and returns the wakers of the steps that it concerns.
+    pub(super) fn accept(&mut self, input: &Input) -> Vec<Waker> {
+        let (number, resolution) = match input {
+            Input::Fired(number) => (number, Resolution::Fired(self.next_arrival)),
+            Input::ChildEnded(number, ending) => (number, Resolution::ChildEnded(ending.clone())),
+            Input::Answered(number, outcome) => {
+                self.is_cancelled &= !matches!(outcome, CallOutcome::GivenUp { cause: GiveUpCause::Cancelled, .. });
+                (number, Resolution::Answered(outcome.clone()))
+            }
+            Input::Arrived(arrival) => {
+                self.arrivals.insert(self.next_arrival, Shared::new(arrival.clone()));
+                self.next_arrival += 1;
+                let waits = self.open.values_mut().filter(|open| open.kind == Kind::Wait);
+                return waits.filter_map(|open| open.waker.take()).collect();
+            }
+            Input::Cancelled => return self.cancel(),
+            Input::Started(_) | Input::Ended | Input::Late(..) => return Vec::new(),
+        };
+        let Some(open) = self.open.get_mut(number) else { return Vec::new() };
+        open.resolution = Some(resolution);
+        self.turn.closed.push(*number);
+        open.waker.take().into_iter().collect()
+    }
+
+    /// A wait fails at once, and a child is cancelled in turn. A call is withdrawn but may still succeed, and then the
+    /// cancellation is left for the next step.
+    fn cancel(&mut self) -> Vec<Waker> {
+        let mut wakers = Vec::new();
+        self.is_cancelled = true;
+        for (number, open) in self.open.iter_mut().filter(|(_, open)| !open.is_shielded && open.resolution.is_none()) {
+            self.is_cancelled &= open.kind == Kind::Call;
+            if open.kind == Kind::Wait {
+                open.resolution = Some(Resolution::Cancelled);
+                self.turn.closed.push(*number);
+                wakers.extend(open.waker.take());
+            } else {
+                self.turn.withdrawn.push(*number);
+            }
+        }
+        wakers
+    }
+}

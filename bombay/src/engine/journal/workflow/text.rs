@@ -1,0 +1,95 @@
+//! A journal's entries in words, for errors, the console and traces.
+
+use std::fmt::{self, Display};
+
+use super::{Arrival, Awaited, End, Ending, Entry, Input, Message, Step};
+use crate::bus::stream;
+use crate::engine::journal::record::{Body, brief};
+
+fn owner(stream: &[u8]) -> &str {
+    stream::parts(stream).map_or("?", |parts| parts.owner)
+}
+
+fn ending(ending: &Ending) -> String {
+    match ending {
+        Ok(value) => format!("returned {}", brief(value)),
+        Err(failed) => format!("failed: {failed}"),
+    }
+}
+
+impl Entry {
+    /// The stored name of the entry's record.
+    pub(crate) fn name(&self) -> &'static str {
+        match (&self.input, &self.end) {
+            (Input::Ended, _) => "Ended",
+            (_, Some(End::Finished(Ok(_)))) => "Finished",
+            (_, Some(End::Finished(Err(_)))) => "Failed",
+            (Input::Started(_), _) => "Started",
+            (Input::Arrived(_), _) => "Received",
+            (Input::Fired(_), _) => "Woke",
+            (Input::Answered(..) | Input::ChildEnded(..), _) => "Answered",
+            (Input::Cancelled, _) => "Cancelled",
+            (Input::Late(..), _) => "Late",
+        }
+    }
+}
+
+impl Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.input.fmt(f)?;
+        self.changes.iter().try_for_each(|change| write!(f, "; takes the change `{change}`"))?;
+        self.opened.iter().try_for_each(|(number, step)| write!(f, "; step {number} is {step}"))?;
+        match (&self.input, &self.end) {
+            (Input::Ended, _) | (_, None) => Ok(()),
+            (_, Some(End::Finished(result))) => write!(f, "; the workflow {}", ending(result)),
+            (_, Some(End::BegunAnew)) => f.write_str("; the workflow begins anew"),
+        }
+    }
+}
+
+impl Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Started(start) => write!(f, "started with {}", brief(&start.input)),
+            Self::Arrived(Arrival::Signal(name, value)) => write!(f, "got the signal {name} {}", brief(value)),
+            Self::Arrived(Arrival::Event(record)) => {
+                let name = Body::of(record).map(|body| body.name).unwrap_or_default();
+                write!(f, "got the event {name} of {} at position {}", owner(&record.stream), record.position)
+            }
+            Self::Fired(step) => write!(f, "the time of step {step} came"),
+            Self::Answered(step, outcome) => write!(f, "the call of step {step} {outcome}"),
+            Self::ChildEnded(step, result) => write!(f, "the child of step {step} {}", ending(result)),
+            Self::Cancelled => f.write_str("was cancelled"),
+            Self::Ended => f.write_str("an operator ended it"),
+            Self::Late(step, command, outcome) => write!(f, "late: `{command}` of step {step} {outcome}"),
+        }
+    }
+}
+
+impl Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Call { target, command, .. } => write!(f, "the call `{command}` to {}", owner(target)),
+            Self::Wait { what, until } => {
+                match what {
+                    Awaited::Time => f.write_str("a sleep")?,
+                    Awaited::Event(aggregate) => write!(f, "a wait for an event of {aggregate}")?,
+                    Awaited::Signal(name) => write!(f, "a wait for the signal `{name}`")?,
+                }
+                until.iter().try_for_each(|until| write!(f, " until {until}"))
+            }
+            Self::Child(child) => write!(f, "the child {}", owner(child)),
+            Self::Spawn(child) => write!(f, "the start of {}", owner(child)),
+        }
+    }
+}
+
+impl Display for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Start(value, _) | Self::Signal(_, value) => f.write_str(&brief(value)),
+            Self::ChildEnded(step, result) => write!(f, "the child of step {step} {}", ending(result)),
+            Self::Cancel(_) | Self::End => Ok(()),
+        }
+    }
+}
