@@ -149,12 +149,32 @@ impl<B: CommandBus> Service<B> {
     /// As [`workflow`](Self::workflow), but a principal can start or find an instance only if `allows` returns true for
     /// its key.
     pub fn workflow_if<W: RunBy<B>>(
-        mut self,
+        self,
         name: &str,
         scope: Scope,
         allows: impl Fn(&Principal, &W::Key) -> bool + Send + Sync + 'static,
     ) -> Self {
-        let (input, output) = (TypeMapping::of::<W::Input>(name), Arc::new(TypeMapping::of::<W::Output>(name)));
+        self.offer_workflow::<W>(name, scope, Some(TypeMapping::of::<W::Input>(name)), allows)
+    }
+
+    /// As [`workflow_if`](Self::workflow_if), without the mutation: for a workflow that clients may await and not start.
+    pub fn workflow_query<W: RunBy<B>>(
+        self,
+        name: &str,
+        scope: Scope,
+        allows: impl Fn(&Principal, &W::Key) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.offer_workflow::<W>(name, scope, None, allows)
+    }
+
+    fn offer_workflow<W: RunBy<B>>(
+        mut self,
+        name: &str,
+        scope: Scope,
+        input: Option<TypeMapping>,
+        allows: impl Fn(&Principal, &W::Key) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        let output = Arc::new(TypeMapping::of::<W::Output>(name));
         self.offered.workflows.push(Workflow { name: name.into(), scope, input, output });
         self.on_start(|parts| parts.workflows.push(workflow::runner::<B, W>(parts.bus.clone(), allows)))
     }

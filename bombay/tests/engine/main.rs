@@ -42,3 +42,4 @@ mod shop;
 mod snapshots;
 mod stalls;
 mod values;
+mod workflows;

@@ -3,6 +3,9 @@
 #[path = "../engine/bank.rs"]
 #[allow(dead_code)]
 mod bank;
+#[path = "../engine/workflows/desk.rs"]
+#[allow(dead_code)]
+mod desk;
 mod everything;
 mod pipeline;
 mod releases;
@@ -10,3 +13,4 @@ mod reports;
 #[path = "../engine/shop.rs"]
 #[allow(dead_code)]
 mod shop;
+mod workflows;

@@ -6,23 +6,21 @@ mod domain;
 mod import;
 mod log;
 mod node;
-mod place;
 mod report;
 #[cfg(feature = "service")]
 mod service;
 mod story;
 
-use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use bombay::{Options, Store};
 use clap::{Parser, Subcommand};
+use event_log::Place;
 
 use self::domain::Office;
 use self::domain::figures::{PenaltyDay, Year};
 use self::domain::fine::FineId;
-use self::place::Place;
 use self::report::Report;
 
 // Tests turn on every feature, and are meant to run on the system's allocator.
@@ -128,24 +126,14 @@ fn main() -> ExitCode {
 
 #[tokio::main]
 async fn print(command: Option<Command>) -> ExitCode {
-    let printed = run(command).await.and_then(|output| match std::io::stdout().write_all(output.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    });
-    printed.map_or_else(
-        |error| {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    event_log::print(run(command).await)
 }
 
 async fn run(command: Option<Command>) -> anyhow::Result<String> {
     let Some(command) = command else { return sample().await };
     match command {
         Command::Import { file, place } => {
-            Ok(import::import(|| import::read(&file), place.store()?).await?.to_string())
+            import::import(|| event_log::read_file(&file, log::read), place.store()?).await
         }
         Command::Report { place, json } => {
             let report = reading(place.store()?, async |office| Ok(report(office).await?)).await?;

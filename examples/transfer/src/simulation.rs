@@ -1,15 +1,28 @@
 //! The bank under crashes, failing commits and a bad network.
 
-use bombay::BoxError;
+use std::ops::Deref;
+
 use bombay::testing::{Simulated, Simulation};
+use bombay::wiring::{CommandBus, HandledBy, KeptBy};
+use bombay::{BoxError, Bus};
 
 use crate::domain::Bank;
-use crate::domain::account::{Freeze, Open};
+use crate::domain::account::{Account, Freeze, Open};
 use crate::domain::books::{Balance, Status};
 use crate::domain::settlement::PATIENCE;
-use crate::domain::transfer::{Accept, Request};
+use crate::domain::transfer::{Accept, Request, Transfer};
+use crate::domain::workflow::WorkflowBank;
 
-async fn transfers(sim: &Simulated<Bank>) -> Result<(), BoxError> {
+async fn transfers<B>(sim: &Simulated<B>) -> Result<(), BoxError>
+where
+    B: CommandBus + Deref<Target = Bus<B>> + Clone,
+    Open: HandledBy<B, Target = Account>,
+    Freeze: HandledBy<B, Target = Account>,
+    Request: HandledBy<B, Target = Transfer>,
+    Accept: HandledBy<B, Target = Transfer>,
+    Balance: KeptBy<B, Key = u8>,
+    Status: KeptBy<B, Key = u64>,
+{
     for account in 0..3 {
         sim.ask(&account, Open(100)).await?;
     }
@@ -41,4 +54,9 @@ fn sim_no_money_is_made_or_lost_on_one_node() {
 #[test]
 fn sim_no_money_is_made_or_lost_on_three_nodes() {
     Simulation::new(Bank::open).nodes(3).run(transfers);
+}
+
+#[test]
+fn sim_no_money_is_made_or_lost_by_the_workflow_on_three_nodes() {
+    Simulation::new(WorkflowBank::open).nodes(3).run(transfers);
 }

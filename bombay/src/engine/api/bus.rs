@@ -91,7 +91,7 @@ impl<B: CommandBus> Bus<B> {
     }
 
     /// Like [`ask`](Self::ask), for a command to an effect: gives what its handler returns. A repeat gets the same value.
-    pub fn call<C: HandledBy<B, Target: IdentifiedBy<I> + Performs<C>>, I>(
+    pub fn ask_value<C: HandledBy<B, Target: IdentifiedBy<I> + Performs<C>>, I>(
         &self,
         id: &I,
         command: C,

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bombay_runtime::platform::{self, Mutex, Shared, Stopwatch};
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::EngineContext;
@@ -15,6 +16,7 @@ use crate::Error;
 use crate::bus::stream::StreamId;
 use crate::domain::codec;
 use crate::engine::until_stopped;
+use crate::store::leases::NodeId;
 use crate::store::partition::{Partition, Partitions};
 use crate::store::port::{Commit, Table};
 
@@ -45,6 +47,15 @@ struct Run {
 pub(crate) struct Running {
     context: Shared<EngineContext>,
     target: StreamId,
+}
+
+/// The value of a mark. Its fields are the stored format.
+#[derive(Serialize, Deserialize)]
+struct Mark {
+    node: i64,
+    time_limit: Duration,
+    /// Tells this mark from a later one for the same target.
+    nonce: u64,
 }
 
 fn mark_key(target: &[u8]) -> Vec<u8> {
@@ -81,8 +92,8 @@ impl EngineContext {
             state.closed = leaving;
             let running = state.by_target.iter().filter(|(target, _)| leaving.has(Partition::of(target)));
             for (target, run) in running.filter(|(_, run)| !run.is_marked) {
-                // The random number tells this mark from a later one for the same target.
-                let value = codec::encode(&(run.time_limit, platform::random_u64()))?;
+                let (node, time_limit) = (self.placement.node.0, run.time_limit);
+                let value = codec::encode(&Mark { node, time_limit, nonce: platform::random_u64() })?;
                 commit.put(Table::Marks, mark_key(target), value.clone());
                 marks.push((target.clone(), value, run.ended.subscribe()));
             }
@@ -112,9 +123,11 @@ impl EngineContext {
         while self.placement.has_leases
             && let Some(value) = self.store.get(Table::Marks, &key).await?
         {
-            let (time_limit, _): (Duration, u64) = codec::decode(&value)?;
-            // A node that has died leaves its mark behind.
-            if waited.elapsed() > time_limit {
+            let Mark { node, time_limit, .. } = codec::decode(&value)?;
+            // A node leaves its mark behind if it dies, or cannot reach the store.
+            let has_gone =
+                self.placement.renewal.lock().as_ref().is_some_and(|last| !last.members.contains(&NodeId(node)));
+            if has_gone || waited.elapsed() > time_limit {
                 self.delete_mark(target, value).await;
                 break;
             }

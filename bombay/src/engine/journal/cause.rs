@@ -53,6 +53,8 @@ pub enum CauseKind {
     LateAnswer,
     /// A call was given up.
     GivenUp,
+    /// A call that was given up has left its queue, so that the calls behind it go on.
+    Withdrawn,
     /// A workflow was started, signalled or cancelled, or was given the result of its child.
     Message,
 }
@@ -80,6 +82,7 @@ impl Display for Cause {
                 write!(f, "the call {name} of {saga} {owner} {id} was answered after it was given up")
             }
             CauseKind::GivenUp => write!(f, "the call {name} of {saga} {owner} {id} was given up"),
+            CauseKind::Withdrawn => write!(f, "the call {name} of {saga} {owner} {id} left its queue"),
             CauseKind::Message => write!(f, "workflow {owner} {id} was sent {name}"),
             CauseKind::Rewind => f.write_str("the log went back"),
         }

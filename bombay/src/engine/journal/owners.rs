@@ -64,7 +64,7 @@ impl Owners {
             StreamKind::Deadline => (CauseKind::Deadline, self.id_text(StreamKind::Saga, owner, id)),
             StreamKind::Refusal => (CauseKind::Refusal, self.id_text(StreamKind::Saga, owner, id)),
             StreamKind::Call => (
-                if intents.is_empty() { CauseKind::GivenUp } else { CauseKind::Call },
+                if intents.is_empty() { CauseKind::Withdrawn } else { CauseKind::Call },
                 self.id_text(StreamKind::Saga, owner, stream::split_calls(id).0),
             ),
             StreamKind::Answer => {

@@ -62,11 +62,12 @@ fn schema(Offered { mutations, views, workflows }: &Offered, validation: Validat
         let shared = SharedTypes::declare(&mut types);
         for (index, workflow) in workflows.iter().enumerate() {
             let (find, start) = workflow.fields(index, &shared, &mut types)?;
-            (query, changes) = (query.field(find), changes.field(start));
+            (query, changes) = (query.field(find), start.into_iter().fold(changes, Object::field));
         }
     }
 
-    let (has_mutations, has_views) = (!mutations.is_empty() || !workflows.is_empty(), !views.is_empty());
+    let (has_mutations, has_views) =
+        (!mutations.is_empty() || workflows.iter().any(|each| each.input.is_some()), !views.is_empty());
     let mut schema = Schema::build("Query", has_mutations.then_some("Mutation"), has_views.then_some("Subscription"))
         .register(query);
     if has_mutations {

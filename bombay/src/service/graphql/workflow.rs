@@ -31,7 +31,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 pub(in crate::service) struct Workflow {
     pub(in crate::service) name: String,
     pub(in crate::service) scope: Scope,
-    pub(in crate::service) input: TypeMapping,
+    /// `None` if clients may not start the workflow.
+    pub(in crate::service) input: Option<TypeMapping>,
     pub(in crate::service) output: Arc<TypeMapping>,
 }
 
@@ -69,13 +70,13 @@ impl SharedTypes {
 }
 
 impl Workflow {
-    /// The workflow's query and its mutation.
+    /// The workflow's query, and its mutation if it has one.
     pub(super) fn fields(
         &self,
         index: usize,
         shared: &SharedTypes,
         types: &mut Types,
-    ) -> Result<(Field, Field), Error> {
+    ) -> Result<(Field, Option<Field>), Error> {
         let instance = types.unique_name(&format!("{}Instance", heck::AsUpperCamelCase(&self.name)));
         let result = plain_field("result", nullable(types.type_ref(&self.output, Direction::Out)?));
         let failure = plain_field("failure", TypeRef::named(&shared.failure));
@@ -101,11 +102,13 @@ impl Workflow {
                 .argument(InputValue::new("id", TypeRef::named_nn(TypeRef::ID)))
                 .argument(wait.description("How long to wait for the end, from 0 to 300; 30 by default."))
         };
+        let find = field(false, "The instance, or null if it has not been started.");
+        let Some(input) = &self.input else { return Ok((find, None)) };
         let mut start = field(true, "Starts the instance, unless it has been started with the same input.");
-        if self.input != TypeMapping::Unit {
-            start = start.argument(InputValue::new("input", types.type_ref(&self.input, Direction::In)?));
+        if *input != TypeMapping::Unit {
+            start = start.argument(InputValue::new("input", types.type_ref(input, Direction::In)?));
         }
-        Ok((field(false, "The instance, or null if it has not been started."), start))
+        Ok((find, Some(start)))
     }
 
     async fn resolve(
@@ -125,13 +128,14 @@ impl Workflow {
         let wait = wait.filter(|wait| *wait <= LONGEST_WAIT);
         let wait = wait.ok_or_else(|| Code::BadInput.because("`waitSeconds` must be from 0 to 300"))?;
         let patience = async { _ = until_stopped(&mut executor.draining.subscribe(), tokio::time::sleep(wait)).await };
-        let input = || self.input.to_serde(argument(context, "input").unwrap_or_default());
+        let input = self.input.as_ref().filter(|_| is_start);
+        let input = input.map(|input| input.to_serde(argument(context, "input").unwrap_or_default()));
         let invocation = Invocation {
             workflow: self,
             principal: &caller.principal,
             account,
             id: argument(context, "id").map(id_text).unwrap_or_default(),
-            start: is_start.then(input).transpose().map_err(|cause| Problem::of(&self.name, bad_input(cause)))?,
+            start: input.transpose().map_err(|cause| Problem::of(&self.name, bad_input(cause)))?,
             patience: (selection.has("result") || selection.has("failure")).then(|| Box::pin(patience) as _),
         };
         let instance = executor.workflows[index](invocation).await?;

@@ -4,6 +4,8 @@ pub mod account;
 pub mod books;
 pub mod settlement;
 pub mod transfer;
+#[cfg(test)]
+pub mod workflow;
 
 use self::account::{Account, Credit, Debit, Freeze, Open, Refund};
 use self::books::{Balance, Status};

@@ -145,7 +145,7 @@ fn payload(kind: CauseKind, is_of_workflow: bool, stored: &[u8], max_bytes: usiz
         CauseKind::Call => {
             codec::decode::<CallTerms>(stored)?.reply_to.give_up_at.map(|at| format!("until {at}")).unwrap_or_default()
         }
-        CauseKind::Answer | CauseKind::LateAnswer | CauseKind::GivenUp if !stored.is_empty() => {
+        CauseKind::Answer | CauseKind::LateAnswer | CauseKind::GivenUp => {
             cut(codec::decode::<CallAnswer>(stored)?.outcome.to_string())
         }
         CauseKind::Deadline => readable(&codec::decode::<FiredDeadline>(stored)?.payload, max_bytes),

@@ -2,39 +2,29 @@
 
 use csv::{Reader, ReaderBuilder, StringRecord};
 
-use super::BadLine;
+use crate::BadLine;
 
 /// How many rows, such as a title, may stand above the header.
 const PREAMBLE: usize = 50;
 
-#[derive(Clone, Copy)]
-pub enum Column {
-    CaseId,
-    Seq,
-    Activity,
-    Timestamp,
-    Amount,
-    Expense,
-    PaymentAmount,
-}
+/// The columns that every log has. Any other is needed only by the rows that read it.
+const REQUIRED: [&str; 4] = ["case_id", "seq", "activity", "timestamp"];
 
-const NAMES: [&str; 7] = ["case_id", "seq", "activity", "timestamp", "amount", "expense", "paymentAmount"];
-/// The other columns are needed only by the activities that have an amount.
-const REQUIRED: usize = 4;
-
-pub struct Table<'a> {
+pub(crate) struct Table<'a> {
     text: &'a str,
     reader: Reader<&'a [u8]>,
     header: StringRecord,
-    places: [Option<usize>; NAMES.len()],
+    /// Each column that is known and present, with its index.
+    places: Vec<(&'static str, usize)>,
     record: StringRecord,
     /// The line on which `record` starts, and the offset of that.
     line: u64,
     offset: usize,
 }
 
+/// The cells of one row.
 pub struct Cells<'a> {
-    pub line: u64,
+    pub(crate) line: u64,
     table: &'a Table<'a>,
 }
 
@@ -45,8 +35,8 @@ pub fn plain(name: &str) -> String {
 
 impl<'a> Table<'a> {
     /// The delimiter is the one that splits a row into the required names.
-    pub fn find(text: &'a str) -> Result<Self, BadLine> {
-        let mut nearest = (1, NAMES[..REQUIRED].to_vec());
+    pub(crate) fn find(text: &'a str, others: &[&'static str]) -> Result<Self, BadLine> {
+        let mut nearest = (1, REQUIRED.to_vec());
         for delimiter in *b",;\t|" {
             let reader = ReaderBuilder::new()
                 .delimiter(delimiter)
@@ -60,10 +50,9 @@ impl<'a> Table<'a> {
                     break;
                 }
                 let names: Vec<String> = table.record.iter().map(plain).collect();
-                let missing: Vec<&str> =
-                    NAMES[..REQUIRED].iter().copied().filter(|name| !names.contains(&plain(name))).collect();
+                let missing: Vec<&str> = REQUIRED.into_iter().filter(|name| !names.contains(&plain(name))).collect();
                 if missing.is_empty() {
-                    return table.with_header(&names);
+                    return table.with_header(&names, others);
                 }
                 if missing.len() < nearest.1.len() {
                     nearest = (table.line, missing);
@@ -71,15 +60,16 @@ impl<'a> Table<'a> {
             }
         }
         let (line, missing) = nearest;
-        let hint = if missing.len() == REQUIRED { "; the file must be CSV text, and unpacked" } else { "" };
+        let hint = if missing.len() == REQUIRED.len() { "; the file must be CSV text, and unpacked" } else { "" };
         Err(BadLine { line, cause: format!("the header lacks {}{hint}", missing.join(", ")) })
     }
 
-    fn with_header(mut self, names: &[String]) -> Result<Self, BadLine> {
-        for (name, place) in NAMES.iter().zip(&mut self.places) {
+    fn with_header(mut self, names: &[String], others: &[&'static str]) -> Result<Self, BadLine> {
+        for name in REQUIRED.iter().chain(others) {
             let wanted = plain(name);
-            *place = names.iter().position(|name| *name == wanted);
-            if *place != names.iter().rposition(|name| *name == wanted) {
+            let place = names.iter().position(|name| *name == wanted);
+            self.places.extend(place.map(|place| (*name, place)));
+            if place != names.iter().rposition(|name| *name == wanted) {
                 return Err(BadLine { line: self.line, cause: format!("two columns are called {name}") });
             }
         }
@@ -88,7 +78,7 @@ impl<'a> Table<'a> {
     }
 
     /// Steps over blank rows and repeats of the header.
-    pub fn next_row(&mut self) -> Result<Option<Cells<'_>>, BadLine> {
+    pub(crate) fn next_row(&mut self) -> Result<Option<Cells<'_>>, BadLine> {
         while self.advance()? {
             if self.record.iter().all(|cell| cell.trim().is_empty()) || self.record == self.header {
                 continue;
@@ -133,17 +123,22 @@ impl<'a> Table<'a> {
 }
 
 impl Cells<'_> {
-    pub fn get(&self, column: Column) -> &str {
-        self.table.places[column as usize].and_then(|place| self.table.record.get(place)).unwrap_or_default().trim()
+    fn place(&self, column: &str) -> Option<usize> {
+        self.table.places.iter().find(|(name, _)| *name == column).map(|(_, place)| *place)
     }
 
-    pub fn filled(&self, column: Column) -> Result<&str, String> {
-        let name = NAMES[column as usize];
+    /// The cell in `column`. It is empty if the file has no such column.
+    pub fn get(&self, column: &str) -> &str {
+        self.place(column).and_then(|place| self.table.record.get(place)).unwrap_or_default().trim()
+    }
+
+    /// The cell in `column`, or what is wrong if it is empty.
+    pub fn filled(&self, column: &str) -> Result<&str, String> {
         match self.get(column) {
-            "" if self.table.places[column as usize].is_none() => {
-                Err(format!("this row needs the column {name}, which the header lacks"))
+            "" if self.place(column).is_none() => {
+                Err(format!("this row needs the column {column}, which the header lacks"))
             }
-            "" => Err(format!("its {name} is empty")),
+            "" => Err(format!("its {column} is empty")),
             cell => Ok(cell),
         }
     }

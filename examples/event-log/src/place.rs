@@ -1,9 +1,11 @@
-//! Where the office's data is.
+//! Where an example's data is.
 
 use std::path::PathBuf;
 
 use bombay::Store;
 
+// A doc comment here would become the help of each command that has these flags.
+#[expect(missing_docs)]
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 pub struct Place {
@@ -16,6 +18,7 @@ pub struct Place {
 }
 
 impl Place {
+    /// The store that the flags name.
     pub fn store(self) -> anyhow::Result<Store> {
         match (self.data, self.postgres) {
             (Some(directory), _) => Ok(directory.into()),

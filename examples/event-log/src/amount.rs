@@ -1,12 +1,11 @@
 //! Euros as people write them: `35.5`, `35,50`, `€ 1.234,50`, `1,234.50`.
 
-use crate::domain::cents::Cents;
-
 const MARKS: [char; 2] = ['.', ','];
 /// A thousand million euros.
 const MOST: u64 = 100_000_000_000;
 
-pub fn read(cell: &str) -> Result<Cents, String> {
+/// The cents that `cell` stands for.
+pub fn read(cell: &str) -> Result<u64, String> {
     let refuse = |why: &str| Err(format!("the amount {cell:?} {why}"));
     let number =
         cell.trim_start_matches("EUR").trim_end_matches("EUR").trim_matches(|c: char| c == '€' || c.is_whitespace());
@@ -29,7 +28,7 @@ pub fn read(cell: &str) -> Result<Cents, String> {
         return refuse("has a fraction of a cent");
     }
     match format!("{}{fraction:0<2}", groups.concat()).parse() {
-        Ok(cents @ ..=MOST) => Ok(Cents(cents)),
+        Ok(cents @ ..=MOST) => Ok(cents),
         _ => refuse("is too large"),
     }
 }
@@ -55,7 +54,7 @@ mod tests {
             ("1.234.567", 123_456_700),
         ];
         for (cell, cents) in spellings {
-            assert_eq!(read(cell), Ok(Cents(cents)), "{cell}");
+            assert_eq!(read(cell), Ok(cents), "{cell}");
         }
     }
 

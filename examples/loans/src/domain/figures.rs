@@ -1,0 +1,80 @@
+//! The read models: how each application stands, and the figures for the report.
+
+use bombay::{Recorded, RowError, Rows};
+use serde::{Deserialize, Serialize};
+
+use super::calendar::day_of;
+use super::loan::{Loan, LoanEvent, LoanId, Status};
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Standing {
+    pub euros: u32,
+    pub offers: u32,
+    pub status: Status,
+}
+
+#[bombay::projection(name = "standing", key = LoanId, partition = LoanId)]
+impl Standing {
+    #[on(Loan)]
+    fn follow(rows: &mut Rows<Self>, recorded: &Recorded<Loan>) -> Result<(), RowError> {
+        match recorded.event {
+            LoanEvent::Submitted { euros } => rows.insert(&recorded.id, Self { euros, ..Self::default() }),
+            LoanEvent::OfferSent => rows.entry(&recorded.id)?.offers += 1,
+            ref event if let Some(status) = event.status() => rows.entry(&recorded.id)?.status = status,
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// What happened in one month, such as `2011-10`.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Month {
+    pub applications: u64,
+    pub requested: u64,
+    pub offers: u64,
+    pub activated: u64,
+    pub declined: u64,
+    /// Those that have lapsed are among them.
+    pub cancelled: u64,
+    pub lapsed: u64,
+}
+
+#[bombay::projection(name = "month", key = String)]
+impl Month {
+    #[on(Loan)]
+    fn count(rows: &mut Rows<Self>, recorded: &Recorded<Loan>) -> Result<(), RowError> {
+        let month = rows.entry(&day_of(recorded.time()).strftime("%Y-%m").to_string())?;
+        match recorded.event {
+            LoanEvent::Submitted { euros } => {
+                month.applications += 1;
+                month.requested += u64::from(euros);
+            }
+            LoanEvent::OfferSent => month.offers += 1,
+            LoanEvent::Activated { .. } => month.activated += 1,
+            LoanEvent::Declined(_) => month.declined += 1,
+            LoanEvent::Cancelled => month.cancelled += 1,
+            LoanEvent::Lapsed => {
+                month.cancelled += 1;
+                month.lapsed += 1;
+            }
+            LoanEvent::Recorded(_) | LoanEvent::Approved { .. } => {}
+        }
+        Ok(())
+    }
+}
+
+/// How many offers lapsed on one day.
+#[derive(Default, Serialize, Deserialize)]
+pub struct LapseDay(pub u64);
+
+#[bombay::projection(name = "lapse-day", key = String)]
+impl LapseDay {
+    #[on(Loan)]
+    fn count(rows: &mut Rows<Self>, recorded: &Recorded<Loan>) -> Result<(), RowError> {
+        if recorded.event == LoanEvent::Lapsed {
+            rows.entry(&day_of(recorded.time()).to_string())?.0 += 1;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,75 @@
+//! The desk under crashes and a bad network, with a payment API that fails, hangs and answers late.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bombay::BoxError;
+use bombay::testing::{Simulated, Simulation};
+
+use super::Desk;
+use super::figures::Standing;
+use super::funding::{Funding, PATIENCE};
+use super::loan::{Approve, Cancel, LoanId, SendOffer, Status, Submit};
+use super::partners::{Bureau, Payments};
+use crate::http::Http;
+use crate::stand_in::{Mishap, StandIn};
+
+const LOANS: u32 = 3;
+
+/// What happens to the API's requests, in turn.
+fn mishaps(sim: &Simulated<Desk>) -> Vec<Mishap> {
+    let delay = || PATIENCE * sim.random(0..30) / 10;
+    let mishap = |_| match sim.random(0..6) {
+        0 => Mishap::FailsBefore,
+        1 => Mishap::FailsAfter,
+        2 => Mishap::ArrivesLate(delay()),
+        3 => Mishap::AnswersLate(delay()),
+        4 => Mishap::AnswersLate(Duration::MAX),
+        _ => Mishap::None,
+    };
+    (0..sim.random(0..10)).map(mishap).collect()
+}
+
+async fn loans(sim: &Simulated<Desk>, api: &StandIn) -> Result<(), BoxError> {
+    api.reset(mishaps(sim));
+    let loan = |number| LoanId(format!("L{number}"));
+    sim.concurrently(LOANS, async |number| {
+        sim.ask(&loan(number), Submit { euros: 1_000 }).await?;
+        sim.ask(&loan(number), SendOffer).await?;
+        sim.ask(&loan(number), Approve).await?;
+        bombay::sleep(PATIENCE * sim.random(0..20) / 10).await;
+        assert!(sim.ask(&loan(number), Cancel).await.is_err());
+        if sim.random(0..4) == 0 {
+            // The funding may have ended, and then refuses this.
+            let _ = sim.cancel::<Funding>(&loan(number)).await;
+        }
+        Ok(())
+    })
+    .await?;
+    sim.settle().await;
+    // A request that is still on its way to the API gets there.
+    bombay::sleep(3 * PATIENCE).await;
+
+    for (loan, Standing { status, .. }) in sim.settle().await.view::<Standing>().range(..).await? {
+        let outcome = (status, api.paid_to(&loan));
+        assert!(matches!(outcome, (Status::Active, 1_000) | (Status::Declined, 0)), "{loan:?} is {outcome:?}");
+    }
+    Ok(())
+}
+
+fn simulate(nodes: usize) {
+    let api = Arc::new(StandIn::default());
+    let partner = Http::Direct(api.clone());
+    let open = move |options| Desk::open(options, Bureau(Http::Direct(Arc::default())), Payments(partner.clone()));
+    Simulation::new(open).nodes(nodes).run(async |sim| loans(sim, &api).await);
+}
+
+#[test]
+fn sim_no_loan_is_paid_twice_or_active_without_its_money_or_declined_with_it_on_one_node() {
+    simulate(1);
+}
+
+#[test]
+fn sim_no_loan_is_paid_twice_or_active_without_its_money_or_declined_with_it_on_three_nodes() {
+    simulate(3);
+}

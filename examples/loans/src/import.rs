@@ -1,0 +1,41 @@
+//! Replays a log through the bus, each row at its own time.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use bombay::{Past, Timestamp};
+use event_log::{Summary, progress_bar};
+
+use crate::domain::Desk;
+use crate::domain::loan::{Activate, Cancel, Decline, LoanId, Record, SendOffer, Submit};
+use crate::log::{Activity, LoanRow};
+
+// ANCHOR: replay
+/// Applications do not affect each other, and an offer takes a month to lapse, so a day's rows can go together.
+const STRIDE: Duration = Duration::from_hours(24);
+
+/// `desk` must have been opened with `Options::replay`.
+pub async fn replay(desk: &Desk, rows: &[(Timestamp, LoanRow)]) -> anyhow::Result<String> {
+    let (mut summary, end) = (Summary::new("application"), rows.last().map_or(Timestamp::MIN, |(time, _)| *time));
+    let history = progress_bar(rows.len()).wrap_iter(rows.iter()).filter_map(command);
+    let replaying = desk.replay().stride(STRIDE).until(end).run(history, |row, outcome| summary.count(row, outcome));
+    replaying.await.context("the import has stopped; run it again to go on")?;
+    let work = rows.iter().filter(|(_, row)| row.activity.0 == Activity::Work).count();
+    Ok(summary.text(&format!("{work} work items skipped")))
+}
+
+/// A command id counts for one application only, so `seq` makes it the pair of `case_id` and `seq`.
+fn command(&(time, ref row): &(Timestamp, LoanRow)) -> Option<(&LoanRow, Past<Desk>)> {
+    let (loan, id, (activity, officer)) = (&LoanId(row.case.clone()), row.seq.to_string(), &row.activity);
+    let past = match *activity {
+        Activity::Submit(euros) => Past::new(time, id, loan, Submit { euros }),
+        Activity::Record(step) => Past::new(time, id, loan, Record { step }),
+        Activity::SendOffer => Past::new(time, id, loan, SendOffer),
+        Activity::Activate => Past::new(time, id, loan, Activate { payment: None }),
+        Activity::Decline => Past::new(time, id, loan, Decline::ByOfficer),
+        Activity::Cancel => Past::new(time, id, loan, Cancel),
+        Activity::Work => return None,
+    };
+    Some((row, officer.iter().fold(past, Past::principal)))
+}
+// ANCHOR_END: replay

@@ -1,0 +1,127 @@
+//! A bank's loan desk. The domain is in `domain/`; the rest is its command line.
+
+mod domain;
+mod http;
+mod import;
+mod log;
+mod report;
+#[cfg(feature = "service")]
+mod service;
+mod stand_in;
+mod story;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use bombay::Options;
+use clap::{Parser, Subcommand};
+use event_log::Place;
+
+use self::domain::Desk;
+use self::domain::figures::Month;
+use self::domain::partners::{Bureau, Payments};
+use self::http::Http;
+use self::report::Report;
+use self::stand_in::StandIn;
+
+/// A bank's loan desk, on Bombay. With no command, it tells a short story on a made-up sample.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Replays the A_ and O_ rows of a CSV log, and calls no outside service. It is safe to run again, also after a crash.
+    Import {
+        /// Has the columns case_id, seq, activity, timestamp and case:AMOUNT_REQ, and may have org:resource.
+        file: PathBuf,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Prints the figures for each month.
+    Report {
+        #[command(flatten)]
+        place: Place,
+        /// Prints JSON, with the lapses of each day as well.
+        #[arg(long)]
+        json: bool,
+    },
+    /// Stands in for the credit bureau and the payment API, and prints its URL for LOANS_BUREAU and LOANS_PAYMENTS.
+    StandIn {
+        /// Where it listens.
+        #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8090")]
+        listen: SocketAddr,
+        /// How many of a hundred requests fail, half of them after they were carried out.
+        #[arg(long, value_name = "PERCENT", default_value_t = 0, value_parser = clap::value_parser!(u8).range(..=100))]
+        fail: u8,
+        /// The longest that a request takes.
+        #[arg(long, value_name = "SECONDS", default_value_t = 0)]
+        delay: u16,
+    },
+    /// Prints the system as a Mermaid flowchart.
+    Diagram,
+    /// Serves GraphQL and the console. Tokens are signed with LOANS_SECRET, and have the scope officer or operator.
+    ///
+    /// The service also has the commands token, migrate, upgrade, export, restore, skip-past and schema.
+    #[cfg(feature = "service")]
+    #[command(disable_help_flag = true, aliases = ["token", "migrate", "upgrade", "export", "restore", "skip-past", "schema"])]
+    Serve {
+        #[arg(allow_hyphen_values = true)]
+        flags: Vec<std::ffi::OsString>,
+    },
+}
+
+fn main() -> ExitCode {
+    match Arguments::parse().command {
+        #[cfg(feature = "service")]
+        Some(Command::Serve { .. }) => service::main(),
+        command => event_log::print(run(command)),
+    }
+}
+
+#[tokio::main]
+async fn run(command: Option<Command>) -> anyhow::Result<String> {
+    let Some(command) = command else { return story::story().await };
+    match command {
+        Command::Import { file, place } => {
+            let replay = async |desk: &Desk| import::replay(desk, &event_log::read_file(&file, log::read)?).await;
+            offline(Options::new(place.store()?).replay(), replay).await
+        }
+        Command::Report { place, json } => {
+            let report = offline(Options::new(place.store()?).read_only(), report).await?;
+            Ok(if json { serde_json::to_string_pretty(&report)? + "\n" } else { report.to_string() })
+        }
+        Command::StandIn { listen, fail, delay } => {
+            let stand_in = Arc::new(StandIn::unreliable(f64::from(fail) / 100.0, Duration::from_secs(delay.into())));
+            let listener =
+                tokio::net::TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
+            println!("{}", stand_in.serve(listener)?);
+            std::future::pending().await
+        }
+        Command::Diagram => Ok(Desk::diagram()),
+        #[cfg(feature = "service")]
+        Command::Serve { .. } => unreachable!("`main` gives this to the service"),
+    }
+}
+
+/// Opens a desk that can reach no outside service, for as long as `work` takes.
+async fn offline<T>(options: Options, work: impl AsyncFnOnce(&Desk) -> anyhow::Result<T>) -> anyhow::Result<T> {
+    let desk = Desk::open(options, Bureau(Http::Offline), Payments(Http::Offline)).await?;
+    let output = work(&desk).await;
+    desk.shutdown().await?;
+    output
+}
+
+async fn report(desk: &Desk) -> anyhow::Result<Report> {
+    if desk.view::<Month>().lag().await? > 0 {
+        eprintln!("note: these figures may be behind the log; if an import was interrupted, run it again");
+    }
+    Ok(Report::of(desk).await?)
+}

@@ -1,0 +1,52 @@
+//! The desk on the web.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use bombay::service::{Jwt, Scope, Service};
+use bombay::{Error, Options};
+use tokio::net::TcpListener;
+
+use crate::domain::Desk;
+use crate::domain::figures::{Month, Standing};
+use crate::domain::funding::Funding;
+use crate::domain::loan::{Approve, Cancel, Decline, Record, SendOffer, Submit};
+use crate::domain::partners::{Bureau, Payments};
+use crate::http::Http;
+use crate::stand_in::StandIn;
+
+const OFFICER: Scope = Scope::new("officer");
+const OPERATOR: Scope = Scope::new("operator");
+
+pub fn main() -> ExitCode {
+    Service::new("loans", Jwt::secret_from_env("LOANS_SECRET"))
+        .mutation::<Submit>("submit", OFFICER)
+        .mutation::<Record>("record", OFFICER)
+        .mutation::<SendOffer>("sendOffer", OFFICER)
+        .mutation::<Approve>("approve", OFFICER)
+        .mutation_if::<Decline>("decline", OFFICER, |_, _, why| *why == Decline::ByOfficer)
+        .mutation::<Cancel>("cancel", OFFICER)
+        // Only an approval may start a funding, so the service offers no mutation for that.
+        .workflow_query::<Funding>("funding", OFFICER, |_, _| true)
+        .view::<Standing>("loans", OFFICER)
+        .view::<Month>("months", OFFICER)
+        .console(OPERATOR)
+        .main(open)
+}
+
+async fn open(options: Options) -> Result<Desk, Error> {
+    Desk::open(options, Bureau(partner("LOANS_BUREAU").await?), Payments(partner("LOANS_PAYMENTS").await?)).await
+}
+
+/// The service at the URL in `variable` or, for a trial, a stand-in within this process.
+async fn partner(variable: &str) -> Result<Http, Error> {
+    let url = match std::env::var(variable) {
+        Ok(url) => Ok(url),
+        Err(_) => {
+            eprintln!("warning: {variable} is not set, so a stand-in answers in its place");
+            TcpListener::bind("127.0.0.1:0").await.and_then(|listener| Arc::new(StandIn::default()).serve(listener))
+        }
+    };
+    let unusable = |cause: &dyn std::fmt::Display| Error::Invalid(format!("{variable}: {cause}"));
+    Http::new(&url.map_err(|cause| unusable(&cause))?).map_err(|cause| unusable(&cause))
+}

@@ -1,0 +1,44 @@
+//! A short story on a made-up sample: history is replayed, and then the desk goes live and funds two loans.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use bombay::{Options, Store};
+use tokio::net::TcpListener;
+
+use crate::domain::Desk;
+use crate::domain::funding::Funding;
+use crate::domain::lapse::OfferLapse;
+use crate::domain::loan::{Approve, LoanId, SendOffer, Submit};
+use crate::domain::partners::{Bureau, Payments};
+use crate::http::Http;
+use crate::report::Report;
+use crate::stand_in::{Mishap, StandIn};
+use crate::{import, log, offline};
+
+pub async fn story() -> anyhow::Result<String> {
+    let (store, rows) = (Store::memory(), log::read(include_bytes!("../sample.csv"))?);
+    let mut story = offline(Options::new(store.clone()).replay(), async |desk| {
+        let (summary, report) = (import::replay(desk, &rows).await?, Report::of(desk).await?);
+        let journal = desk.workflow::<OfferLapse>(&LoanId("S2".into())).journal().await?;
+        Ok(format!("A made-up sample, replayed:\n{summary}\n{report}\nNobody answered the offer of S2:\n{journal}"))
+    })
+    .await?;
+
+    let api = Arc::new(StandIn::default());
+    // The first request is for a score. The second is the payment, which is made although its answer is an error.
+    api.reset([Mishap::None, Mishap::FailsAfter]);
+    let http = Http::new(&api.serve(TcpListener::bind("127.0.0.1:0").await?)?)?;
+    let desk = Desk::open(store, Bureau(http.clone()), Payments(http)).await?;
+    writeln!(story, "\nNow the desk is live, and its payment API loses an answer.")?;
+    for (loan, euros) in [("L1", 5_000), ("L9", 8_000)] {
+        let loan = LoanId(loan.into());
+        desk.ask(&loan, Submit { euros }).await?;
+        desk.ask(&loan, SendOffer).await?;
+        desk.ask(&loan, Approve).await?;
+        let funded = desk.workflow::<Funding>(&loan).result().await??;
+        writeln!(story, "{} asks for € {euros}: {funded:?}, and the API has paid € {}", loan.0, api.paid_to(&loan))?;
+    }
+    desk.shutdown().await?;
+    Ok(story)
+}
