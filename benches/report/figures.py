@@ -63,6 +63,9 @@ TARGETS = (
     Target("slow_neighbour", ("alone",), 1.5, ceiling=True),
     Target("remote_ask", ("zenoh",), 1.3, ceiling=True),
     Target("http_command", ("restate",), 8),
+    Target("workflow", ("restate",), 3),
+    Target("workflow_postgres", ("dbos",), 1),
+    Target("heap_bytes_1000000", (OURS,), 1.2, ceiling=True, beside="heap_bytes_200000"),
 )
 
 

@@ -27,10 +27,11 @@ def hardware(rounds: Rounds) -> str:
     lock = ROOT / "benches/Cargo.lock"
     crates = ", ".join(f"{name} " + found(f'name = "{name}"\nversion = "(.*)"', lock) for name in CRATES)
     server = found(r'restate-server": "(.*)"', ROOT / "benches/http/package.json")
+    dbos = found(r'dbos-sdk": "(.*)"', ROOT / "benches/http/package.json")
     sdk = found('name = "restate-sdk"\nversion = "(.*)"', ROOT / "benches/http/Cargo.lock")
     return (
         f"{len(rounds['tell'][OURS])} rounds on {os.cpu_count()} cores of an {processor} with {memory:.0f} GiB, "
-        f"{platform.machine()} {platform.system()}, Rust {rust}.\nThe crates are {crates}. Restate is {server}, with restate-sdk {sdk}."
+        f"{platform.machine()} {platform.system()}, Rust {rust}.\nThe crates are {crates}. Restate is {server}, with restate-sdk {sdk}, and DBOS is {dbos}."
     )
 
 
@@ -52,6 +53,8 @@ def headline(rounds: Rounds) -> str:
         f"{ratio('ask', 'xtra', INLINE)}.\n"
         f"- A service takes {rate('http_command')} synced commands a second over HTTP, "
         f"{ratio('http_command', 'restate')} as many as Restate.\n"
+        f"- It runs {round(1e9 / median(rounds, 'workflow', OURS), -2):,.0f} workflows of three steps a second, "
+        f"{ratio('workflow', 'restate')} as many as Restate and, on PostgreSQL, {ratio('workflow_postgres', 'dbos')} as many as DBOS.\n"
         f"- PostgreSQL takes {rate('durable_postgres')} synced commands a second, "
         f"{ratio('durable_postgres', 'cqrs-es')} as many as with cqrs-es. The embedded store takes "
         f"{rate('durable_fjall')}, at {ratio('durable_fjall', 'raw')} the cost of bare writes."

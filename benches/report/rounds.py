@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 # The most rounds of the cases that vary too little to be worth a second, or that take long.
-MOST_ROUNDS = {"heap": 1, "idle_cpu": 1, "real_log": 3, "application_fjall": 3, "application_postgres": 3}
+MOST_ROUNDS = {"heap": 1, "waiting_workflows": 1, "workflow_postgres": 3, "idle_cpu": 1, "real_log": 3, "application_fjall": 3, "application_postgres": 3}
 
 
 def cases_of(program: Path) -> list[list[str]]:
@@ -17,7 +17,7 @@ def cases_of(program: Path) -> list[list[str]]:
 
 
 def main(programs: Path, rounds: int, wanted: set[str]) -> None:
-    scripts = [Path(__file__).with_name(script) for script in ("real_log.py", "http_command.py")]
+    scripts = [Path(__file__).with_name(script) for script in ("real_log.py", "http_command.py", "workflow.py")]
     cases = [case for program in (programs / "time", programs / "heap", *scripts) for case in cases_of(program)]
     names = {name for _, name, _ in cases}
     if unknown := wanted - names:

@@ -7,3 +7,4 @@ pub mod fat;
 pub mod idle;
 pub mod load;
 pub mod remote;
+pub mod waiting;

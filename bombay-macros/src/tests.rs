@@ -10,9 +10,11 @@ use syn::{Item, Stmt};
 
 type AttributeMacro = fn(&TokenStream, TokenStream) -> TokenStream;
 
-const ATTRIBUTE_MACROS: [(&str, AttributeMacro); 4] = [
+const ATTRIBUTE_MACROS: [(&str, AttributeMacro); 6] = [
     ("aggregate", crate::aggregate::attribute),
     ("saga", crate::saga::attribute),
+    ("effects", crate::effects::attribute),
+    ("workflow", crate::workflow::attribute),
     ("projection", crate::projection::attribute),
     ("command_bus", |arguments, item| crate::bus::attribute(arguments.clone(), item)),
 ];
@@ -20,7 +22,9 @@ const ATTRIBUTE_MACROS: [(&str, AttributeMacro); 4] = [
 #[test]
 fn each_macro_expands_as_the_book_shows() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("expansions");
-    for name in ["msg", "key", "event", "aggregate", "saga", "reactor", "projection", "command_bus"] {
+    for name in
+        ["msg", "key", "event", "aggregate", "saga", "reactor", "effects", "workflow", "projection", "command_bus"]
+    {
         let source = fs::read_to_string(folder.join(name).with_extension("rs")).unwrap();
         let mut expansion = syn::parse2(expand(syn::parse_str(&source).unwrap())).unwrap();
         UnwrapWithEngine.visit_file_mut(&mut expansion);
@@ -44,6 +48,7 @@ fn an_item_with_half_typed_arguments_is_kept_beside_the_error() {
     for (name, attribute) in ATTRIBUTE_MACROS {
         let (item, kept) = match name {
             "command_bus" => ("struct Office;", "struct Office"),
+            "workflow" => ("async fn dun(flow: Flow<Dun>, fine: u8) -> Result<(), Failed> { half. }", "async fn dun"),
             _ => ("impl Fine { fn helper() { half. } }", "impl Fine { fn helper () { half . } }"),
         };
         let output = attribute(&quote!(crate =), item.parse().unwrap()).to_string();
@@ -56,6 +61,7 @@ fn an_item_with_half_typed_arguments_is_kept_beside_the_error() {
 fn expand(mut item: Item) -> TokenStream {
     let first = match &mut item {
         Item::Enum(item) => item.attrs.remove(0),
+        Item::Fn(item) => item.attrs.remove(0),
         Item::Impl(item) => item.attrs.remove(0),
         Item::Struct(item) => item.attrs.remove(0),
         _ => panic!("no macro takes this item"),

@@ -46,6 +46,13 @@ fn heap<C: Counter>() -> Result<Figures> {
     })
 }
 
+fn waiting_workflows() -> Result<Figures> {
+    benches::waiting::heap_of_waiting_workflows(|| {
+        let stats = HEAP.stats();
+        stats.bytes_allocated - stats.bytes_deallocated
+    })
+}
+
 fn main() -> Result<()> {
     cases::main(&[
         ("heap", "bombay", heap::<Bombay>),
@@ -56,5 +63,6 @@ fn main() -> Result<()> {
         ("heap", "ractor", heap::<Ractor>),
         ("heap", "xtra", heap::<Xtra>),
         ("heap", "tokio", heap::<Mpsc>),
+        ("waiting_workflows", "bombay", waiting_workflows),
     ])
 }

@@ -19,6 +19,5 @@ pub fn attribute(arguments: &TokenStream, item: TokenStream) -> TokenStream {
     validate::workflow(&mut workflow, &mut errors);
     let (name, generated) = (expand::name(&workflow), expand::workflow(&workflow));
     let generated = scope(workflow.krate.as_ref(), errors, &generated);
-    // The attribute dictates the function's signature, so the user could not make the change that this lint asks for.
-    quote!(#[allow(clippy::needless_pass_by_value)] #item #name #generated)
+    quote!(#item #name #generated)
 }

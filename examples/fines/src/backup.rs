@@ -4,8 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-
-use crate::place::Place;
+use event_log::Place;
 
 #[derive(clap::Args)]
 pub struct Backup {

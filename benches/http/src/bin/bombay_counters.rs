@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const COUNT: Scope = Scope::new("count");
+const BENCH: Scope = Scope::new("bench");
 
 #[derive(Serialize, Deserialize)]
 struct Add {
@@ -39,5 +39,5 @@ impl Counter {
 struct Counters;
 
 fn main() -> std::process::ExitCode {
-    Service::new("counters", Jwt::secret_from_env("COUNTERS_SECRET")).mutation::<Add>("add", COUNT).main(Counters::open)
+    Service::new("counters", Jwt::secret_from_env("BENCH_SECRET")).mutation::<Add>("add", BENCH).main(Counters::open)
 }

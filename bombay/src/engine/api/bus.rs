@@ -9,7 +9,7 @@ use super::history;
 use super::import::Import;
 #[cfg(feature = "service")]
 use super::inspect::Inspector;
-use super::request::{RefusalOf, Returning};
+use super::request::{RefusalOf, Returning, ValueOf};
 use super::workflow::Instance;
 use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
@@ -95,7 +95,7 @@ impl<B: CommandBus> Bus<B> {
         &self,
         id: &I,
         command: C,
-    ) -> Request<'_, C, RefusalOf<B, C>, Returning<<C::Target as Performs<C>>::Output>> {
+    ) -> Request<'_, C, RefusalOf<B, C>, Returning<ValueOf<B, C>>> {
         Request::new(self.node(), id_bytes(C::Target::id(id)), command)
     }
 
@@ -123,13 +123,13 @@ impl<B: CommandBus> Bus<B> {
     }
 
     /// Brings history into a store that was opened with [`Options::replay`]. Sagas and workflows act on it, their timers
-    /// fire at their own times, and effects are stubbed.
+    /// fire at their own times, and effects are stubbed. Sinks and the outbox get it as they get any events.
     pub fn replay(&self) -> Import<'_, B> {
         Import::new(self.node(), ImportKind::Replay)
     }
 
     /// Brings history into a live store. Sagas fold it and send nothing, their deadlines wait until it has ended, and
-    /// workflows do not see it.
+    /// workflows do not see it. Sinks and the outbox get it as they get any events. Run one backfill at a time.
     pub fn backfill(&self) -> Import<'_, B> {
         Import::new(self.node(), ImportKind::Backfill)
     }

@@ -12,6 +12,7 @@ use crate::bus::call::{Call, Envelope, Origin, Signature};
 use crate::bus::lineage;
 use crate::bus::stream::StreamKind;
 use crate::domain::codec;
+use crate::domain::effect::Performs;
 use crate::domain::key::check_id;
 use crate::engine::command::router::Router;
 use crate::engine::node::LocalNode;
@@ -19,6 +20,7 @@ use crate::engine::wiring::HandledBy;
 use crate::{CommandError, CommandId, Error, Reason, Receipt, Refusal, Stored, Target};
 
 pub(super) type RefusalOf<B, C> = <<C as HandledBy<B>>::Target as Target>::Refusal;
+pub(super) type ValueOf<B, C> = <<C as HandledBy<B>>::Target as Performs<C>>::Output;
 
 /// Stands for the value `V` of an effect as the `T` of a [`Request`].
 pub struct Returning<V>(PhantomData<V>);

@@ -67,8 +67,9 @@ impl<'a, W: Workflow> Instance<'a, W> {
         Request::new(self.node, self.key.clone(), signal).by_route::<(W, S)>()
     }
 
-    /// Cancels the instance: the steps that it waits for, or else its next one, fail. The function goes on from there,
-    /// and can undo what it has done. This is refused as a [signal](Self::signal) is.
+    /// Cancels the instance: the steps that it waits for fail, and so do all its later ones, unless they are
+    /// [shielded](crate::workflow::Call::shielded). The function goes on, and can undo what it has done with such steps.
+    /// This is refused as a [signal](Self::signal) is.
     pub fn cancel(&self) -> Request<'a, (), Never> {
         Request::new(self.node, self.key.clone(), ()).by_route::<CancelOf<W>>()
     }

@@ -107,7 +107,7 @@ impl Dispatcher {
         }
     }
 
-    /// Stores an answer, unless the target has. It has not if it does not exist, or if an interceptor has answered.
+    /// Stores an answer that the target has not stored itself: one from an interceptor, or a refusal such as `NotFound`.
     async fn answer_in_place_of_target(&self, call: &Call, outcome: Outcome) -> Result<(), Error> {
         let answer = match outcome {
             Err(Failure::Refused(reason)) => Answer::Refused(reason),

@@ -26,7 +26,7 @@ pub(crate) struct Followed {
     pub(crate) time: Timestamp,
 }
 
-/// It stands among the keys of the positions, so that one read gets them all.
+/// The key of [`Followed`]. It sorts among the keys of the consumer's positions, so that one scan reads it with them.
 fn followed_key(consumer: &str) -> Vec<u8> {
     [consumer.as_bytes(), &[0, u8::MAX]].concat()
 }

@@ -29,6 +29,7 @@ pub(crate) struct Dispatcher {
     pub(crate) saga: Option<&'static str>,
     /// The prefixes of the names of the streams whose records this dispatcher handles.
     pub(crate) prefixes: Vec<Vec<u8>>,
+    pub(crate) makes_calls: bool,
 }
 
 /// The record whose commands are being sent.
@@ -64,6 +65,10 @@ impl CommandSource for Dispatcher {
         let key =
             || if self.keeps_order() { record.stream.clone() } else { record.position.get().to_be_bytes().into() };
         Ok((is_mine && (calls::is_call(record) || record.body()?.intents.iter().any(sends))).then(key))
+    }
+
+    fn makes_calls(&self) -> bool {
+        self.makes_calls
     }
 
     fn hurries(&self, record: &Decoded) -> bool {

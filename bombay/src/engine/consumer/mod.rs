@@ -202,7 +202,8 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
     /// Runs once the batch is durable.
     fn committed(&self, _: Self::Batch) {}
 
-    /// Adds to the commit that discards the dead letter at a position, to delete what was kept for its retry.
+    /// Adds to the commit that discards the dead letter at a position, to delete what was kept for its retry. It fails
+    /// with [`Error::Invalid`] if the record must not be discarded.
     fn discarding(&self, _: Position, _: &mut Commit) -> impl Future<Output = Result<(), Error>> + MaybeSend {
         async { Ok(()) }
     }

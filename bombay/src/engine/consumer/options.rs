@@ -38,11 +38,13 @@ pub(crate) struct Concurrency {
     pub(super) most: usize,
     /// It makes one at a time unless a call has been under way for this long.
     pub(super) after: Duration,
+    /// Whether a crash repeats the calls that are not committed, so that `commit_every` bounds their number.
+    pub(super) is_repeated: bool,
 }
 
 impl Concurrency {
     pub(super) const fn always(most: usize) -> Self {
-        Self { most, after: Duration::ZERO }
+        Self { most, after: Duration::ZERO, is_repeated: true }
     }
 }
 
@@ -95,8 +97,9 @@ impl ConsumerOptions {
     /// How many keys are worked on at once: how many events a sink receives, or for how many of a saga's instances
     /// commands are on their way. The events of one key always go one at a time, in order.
     ///
-    /// The default for commands is 1,024. A sink by default gets one event at a time, in the log's order, and up to 64
-    /// only while one has taken over a second; under [`OnFailure::Stop`] not even then. The number is never more than
+    /// The default for commands is 1,024, or 8,192 for the calls of a workflow or of a saga that is ordered by target.
+    /// A sink by default gets one event at a time, in the log's order, and up to 64
+    /// only while one has taken over a second; under [`OnFailure::Stop`] not even then. A number that you give is never more than
     /// [`commit_every`](Self::commit_every).
     ///
     /// ```
@@ -108,7 +111,10 @@ impl ConsumerOptions {
 
     pub(super) fn concurrency_or(&self, default: Concurrency) -> Concurrency {
         let wanted = self.concurrency.map_or(default, Concurrency::always);
-        Concurrency { most: wanted.most.min(self.commit_every), ..wanted }
+        Concurrency {
+            most: if wanted.is_repeated { wanted.most.min(self.commit_every) } else { wanted.most },
+            ..wanted
+        }
     }
 
     /// How many events may be parked, as dead letters that hold up their key or waiting behind one; 10,000 by default.

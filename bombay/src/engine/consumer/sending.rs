@@ -24,6 +24,8 @@ use crate::{Error, Metadata, OnFailure, Position, Reason};
 const MAX_CHAIN: u32 = 1_000;
 /// For how many records commands are on their way at once, unless the consumer's options say.
 const CONCURRENCY: Concurrency = Concurrency::always(1_024);
+/// The same for calls. Those that wait for their turn at a slow effect take up room, and must leave some for other targets.
+const CALL_CONCURRENCY: Concurrency = Concurrency { is_repeated: false, ..Concurrency::always(8_192) };
 /// The first and the longest wait before a command that was answered with `Busy` is sent again.
 const BUSY_DELAYS: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(2));
 
@@ -35,6 +37,11 @@ pub(crate) trait CommandSource: MaybeSend + MaybeSync + 'static {
     /// See [`Consumer::keeps_order`].
     fn keeps_order(&self) -> bool {
         true
+    }
+
+    /// Whether the commands are [calls](crate::engine::journal::call).
+    fn makes_calls(&self) -> bool {
+        false
     }
 
     /// See [`Consumer::hurries`].
@@ -130,7 +137,7 @@ impl<S: CommandSource> Consumer for Sending<S> {
     }
 
     fn concurrency(&self, _: OnFailure) -> Option<Concurrency> {
-        Some(CONCURRENCY)
+        Some(if self.0.makes_calls() { CALL_CONCURRENCY } else { CONCURRENCY })
     }
 
     fn keeps_order(&self) -> bool {

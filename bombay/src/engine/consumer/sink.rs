@@ -12,7 +12,7 @@ use crate::store::port::Commit;
 use crate::{Aggregate, Error, OnFailure, Receives, Sink};
 
 /// Unless its options say otherwise, a sink gets its events in the log's order, but a slow one is overtaken.
-const CONCURRENCY: Concurrency = Concurrency { most: 64, after: Duration::from_secs(1) };
+const CONCURRENCY: Concurrency = Concurrency { after: Duration::from_secs(1), ..Concurrency::always(64) };
 
 pub(crate) type Source<S> = for<'a> fn(&'a S, &'a Decoded) -> BoxFuture<'a, Result<(), Error>>;
 

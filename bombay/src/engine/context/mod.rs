@@ -17,7 +17,7 @@ use self::placement::Placement;
 use self::running_effects::RunningEffects;
 use self::snapshot_tasks::SnapshotTasks;
 use self::unseen_writes::UnseenWrites;
-use super::time::clock::Clock;
+use super::time::clock::{BEFORE_HISTORY, Clock};
 use super::time::due::DueEntry;
 use super::time::hlc::HybridClock;
 use super::time::timer::Timer;
@@ -77,6 +77,13 @@ impl EngineContext {
         }
     }
 
+    /// The time for what happens now. Until a replay has begun, that is no history, and has the real time.
+    pub(crate) fn now(&self) -> Timestamp {
+        Some(self.clock.now())
+            .filter(|now| !self.is_replay || *now != BEFORE_HISTORY)
+            .unwrap_or_else(|| Clock::Platform.now())
+    }
+
     /// Metadata for a record that is written now. Its logical clock is above `after_hlc`.
     pub(crate) fn stamp(&self, lineage: Lineage, after_hlc: u64) -> Metadata {
         self.stamp_at(None, lineage, after_hlc)
@@ -84,7 +91,7 @@ impl EngineContext {
 
     /// Like [`stamp`](Self::stamp), for a record that has the `time` of imported history, if there is one.
     pub(crate) fn stamp_at(&self, time: Option<Timestamp>, lineage: Lineage, after_hlc: u64) -> Metadata {
-        let now = self.clock.now();
+        let now = self.now();
         Metadata { time: time.unwrap_or(now), hlc: self.hlc.stamp(now, after_hlc), lineage, ..Metadata::default() }
     }
 
@@ -93,7 +100,8 @@ impl EngineContext {
         Lineage { import: self.is_replay.then_some(ImportKind::Replay), ..lineage::root(trace) }
     }
 
-    /// The lineage of a timer that fires now. One that imported history has set acts in earnest, except in a replay.
+    /// The lineage of a timer that fires now. Outside a replay it loses the mark of imported history, so that the
+    /// commands which follow from it are really sent.
     pub(crate) fn of_timer(&self, set_by: Lineage) -> Lineage {
         Lineage { import: set_by.import.filter(|kind| *kind == ImportKind::Replay && self.is_replay), ..set_by }
     }

@@ -87,7 +87,9 @@ pub(crate) struct NewCall {
 impl NewCall {
     /// Adds the call's note, with `metadata`, and its time limit to `commit`.
     pub(crate) fn store(self, context: &EngineContext, metadata: Metadata, commit: &mut Commit) -> Result<(), Error> {
-        let Self { id, signature, command, terms } = self;
+        let Self { id, signature, command, mut terms } = self;
+        // A replayed call is answered by a stub. Its time limit would have passed long ago if the store goes live first.
+        terms.reply_to.give_up_at.take_if(|_| metadata.is_imported());
         let (target, reply_to) = (signature.kind.stream(signature.target, &command.id), &terms.reply_to);
         let stream = stream::calls(&reply_to.sender, &target);
         if let Some(time_limit) = time_limit(reply_to, &id) {
@@ -162,7 +164,7 @@ impl OpenCall {
         self.record().advance(was, Unanswered::GivenUp, &mut commit);
         time_limit(&self.reply_to, &self.id).iter().for_each(|entry| entry.remove_in(&mut commit));
 
-        let (lineage, hlc) = (context.of_timer(self.cause.0), self.cause.1);
+        let (lineage, hlc) = self.cause;
         let stamp = || Metadata { command_id: Some(self.id.clone()), ..context.stamp(lineage, hlc) };
         let outcome = CallOutcome::GivenUp { cause, may_have_happened: was == Unanswered::Begun };
         let answer = CallAnswer { asker: self.reply_to.asker, command: self.command.clone(), outcome, is_late: false };

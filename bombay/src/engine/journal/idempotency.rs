@@ -183,8 +183,9 @@ impl IdempotencyRecord {
             return self.answer_call(context, call, answer, Unanswered::New, commit);
         }
         let value = encode(call, answer)?;
-        if retention == Retention::Limited {
-            let at = call.envelope().time.unwrap_or_default().max(context.clock.now()) + context.remember_for;
+        // An import may be run again at any time, and must not then decide a refused command against a later state.
+        if retention == Retention::Limited && !(call.origin() == Origin::Caller && call.envelope().time.is_some()) {
+            let at = call.envelope().time.unwrap_or_default().max(context.now()) + context.remember_for;
             DueEntry { at, task: DueTask::ExpireIdempotencyRecord(&self.key) }.add_to(commit);
         }
         if context.unseen_writes.are_possible() {

@@ -65,7 +65,7 @@ pub(crate) async fn replace(
         if let Some((when, command)) = new.clone() {
             let next = match &when {
                 When::Once(time) => *time,
-                When::Cron { pattern, zone } => next_tick(pattern, zone, context.clock.now())?,
+                When::Cron { pattern, zone } => next_tick(pattern, zone, context.now())?,
             };
             put(name, &StoredSchedule { when, command, next }, &mut commit)?;
         }

@@ -152,6 +152,7 @@ fn assemble<B: CommandBus>(
             context: setup.context.clone(),
             router: setup.router.clone(),
             saga: None,
+            makes_calls: false,
             prefixes: vec![StreamKind::Tick.prefix(BUS), StreamKind::Told.prefix(BUS)],
         })
     });

@@ -8,12 +8,9 @@ use tokio::sync::watch;
 
 use crate::bus::interceptor::{Interceptor, Layer};
 use crate::engine::node::peers::ClusterConfig;
-use crate::engine::time::clock::Clock;
+use crate::engine::time::clock::{BEFORE_HISTORY, Clock};
 use crate::store::Access;
-use crate::{ConsumerOptions, Store, Timestamp};
-
-/// Where the clock of a replay starts, in the year 1. A timer that an earlier replay has left then fires at its own time.
-const BEFORE_HISTORY: Timestamp = Timestamp::from_unix_micros(-62_135_596_800_000_000);
+use crate::{ConsumerOptions, Store};
 
 /// The store and the settings of a bus. A path or a [`Store`] converts into `Options` with the default settings.
 ///

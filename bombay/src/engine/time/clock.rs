@@ -12,6 +12,9 @@ use crate::Timestamp;
 /// notice when the wall clock jumps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 
+/// Where the clock of a replay starts, in the year 1. A timer that an earlier replay has left then fires at its own time.
+pub(crate) const BEFORE_HISTORY: Timestamp = Timestamp::from_unix_micros(-62_135_596_800_000_000);
+
 #[derive(Clone)]
 pub(crate) enum Clock {
     Platform,

@@ -60,13 +60,19 @@ impl<P: 'static> Plan<P> {
         self.edges.push(Edge(Node::Deadline(S::NAME, name), Node::Saga(S::NAME)));
     }
 
-    pub(super) fn dispatcher<S: 'static>(&mut self, kinds: &'static [StreamKind], name: &'static str) {
+    pub(super) fn dispatcher<S: 'static>(
+        &mut self,
+        kinds: &'static [StreamKind],
+        name: &'static str,
+        makes_calls: bool,
+    ) {
         self.sagas.push(name);
         self.consumer(dispatch::consumer_name(name), TypeId::of::<S>(), move |setup| {
             Sending(Dispatcher {
                 context: setup.context.clone(),
                 router: setup.router.clone(),
                 saga: Some(name),
+                makes_calls,
                 prefixes: kinds.iter().map(|kind| kind.prefix(name)).collect(),
             })
         });
@@ -88,7 +94,7 @@ impl<B: CommandBus> Wiring<B> {
         plan.consumer(format!("saga:{}", S::NAME), TypeId::of::<S>(), |setup| {
             SagaRunner::new(setup.context.clone(), setup.router.clone(), handlers)
         });
-        plan.dispatcher::<S>(&[StreamKind::Saga, StreamKind::Call], S::NAME);
+        plan.dispatcher::<S>(&[StreamKind::Saga, StreamKind::Call], S::NAME, S::ORDERED_BY_TARGET);
         if S::ORDERED_BY_TARGET {
             plan.needs_format_two.get_or_insert_with(|| format!("the {owner}, which is ordered by target,"));
         }
@@ -107,7 +113,7 @@ impl<B: CommandBus> Wiring<B> {
             name: R::NAME,
             sources,
         });
-        plan.dispatcher::<R>(&[StreamKind::Reactor], R::NAME);
+        plan.dispatcher::<R>(&[StreamKind::Reactor], R::NAME, false);
     }
 
     /// Registers the projection `P`. `handlers` registers its handlers.

@@ -68,6 +68,6 @@ impl<B: CommandBus> Wiring<B> {
         plan.consumer(consumer_name(W::NAME), TypeId::of::<W>(), |setup| {
             WorkflowRunner::new(setup.context.clone(), setup.router.clone(), definition, key_text::<W::Key>)
         });
-        plan.dispatcher::<W>(&[StreamKind::Call], W::NAME);
+        plan.dispatcher::<W>(&[StreamKind::Call], W::NAME, true);
     }
 }

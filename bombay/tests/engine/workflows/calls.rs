@@ -170,3 +170,16 @@ on_every_store! {
         assert!(keys[0] == keys[1] && keys[1] != keys[2] && keys.len() == 3, "{keys:?}");
     }
 }
+
+#[tokio::test]
+async fn w03_thousands_of_calls_that_wait_for_one_slow_effect_hold_up_no_other_target() {
+    let api = Api::default();
+    let desk = crate::site::Site::memory().desk(&api).await;
+    for key in (0..2_000).map(|number| number.to_string()) {
+        api.set(&key, Mode::Hang);
+        desk.start(&key, Plan::Paired).await;
+    }
+    desk.start("other", Plan::TimedNote).await;
+    let result = tokio::time::timeout(20 * SECOND, desk.result("other")).await;
+    assert_eq!(result.expect("it waits for the effect's time limit"), Ok(id("Ok(())")));
+}

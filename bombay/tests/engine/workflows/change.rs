@@ -32,7 +32,8 @@ thread_local! {
 }
 
 #[bombay::workflow(name = "changing", sends(Pad: [Note]), signals(Poke))]
-async fn changing(flow: Flow<Changing>, _: String) -> Result<(), Failed> {
+async fn changing(flow: Flow<Changing>, key: String) -> Result<(), Failed> {
+    assert_ne!(key, "doomed");
     let (log, code) = (id("log"), CODE.get());
     if code == Code::Unmarked || (code == Code::Marked && flow.changed("greeting")) {
         flow.sleep(Duration::ZERO).await?;
@@ -187,4 +188,15 @@ async fn w07_a_kept_journal_tells_whether_new_code_fits() {
     };
     assert_eq!([Code::First, Code::Marked, Code::Unmarked, Code::Shorter].map(fits), [true, true, false, false]);
     assert!((0..kept.len()).all(|length| Journal::from_bytes(&kept[..length]).is_err()));
+}
+
+#[tokio::test]
+async fn a_record_that_an_instance_depends_on_cannot_be_discarded() {
+    let app = App::deploy(&Site::memory(), Code::Shorter).await;
+    app.workflow::<Changing>(&id("doomed")).start(()).await.unwrap();
+    app.settle().await.unwrap();
+    let letter = app.dead_letters().list(None, 1).await.unwrap().remove(0);
+    assert!(matches!(app.dead_letters().discard(&letter).await, Err(Error::Invalid(_))));
+    app.workflow::<Changing>(&id("doomed")).end().await.unwrap();
+    assert_eq!(app.dead_letters().list(None, 1).await.unwrap(), []);
 }

@@ -188,6 +188,14 @@ pub enum Plan {
     /// Notes this many times, and begins anew if that is allowed and the journal is long.
     Loop(u32, bool),
     Sleep,
+    /// Sleeps, and then takes this many signals.
+    Backlog(u32),
+    /// Waits for a child that cannot be cancelled, and then fetches from two ids.
+    AfterChild,
+    /// Sleeps again and again, whatever becomes of that.
+    Deaf,
+    /// Begins anew at each signal, and forgets the events before it.
+    Forgetful,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -280,6 +288,25 @@ pub async fn errand(flow: Flow<Errand>, key: String, plan: Plan) -> Result<Strin
                 flow.ask(&log, note(left)).await?;
             }
             "looped".into()
+        }
+        Plan::Backlog(count) => {
+            flow.sleep(HOUR).await?;
+            for _ in 0..count {
+                flow.signal::<Poke>().await?;
+            }
+            "taken".into()
+        }
+        Plan::AfterChild => {
+            flow.child::<Errand>(&id("child"), Plan::Sleep).shielded().await?;
+            format!("{:?}", flow.join_all(["a", "b"].map(async |key| told(flow.ask(&id(key), Fetch).await))).await)
+        }
+        Plan::Deaf => loop {
+            let _ = flow.sleep(HOUR).await;
+        },
+        Plan::Forgetful => {
+            flow.signal::<Poke>().await?;
+            flow.forget_events();
+            return flow.begin_anew(Plan::Events).await;
         }
         Plan::Sleep => flow.sleep(HOUR).await.map(|()| flow.now().to_string())?,
     })

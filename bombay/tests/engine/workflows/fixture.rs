@@ -77,3 +77,28 @@ fn a_workflow_is_in_the_diagram_and_the_schema_lock() {
     assert!(Desk::diagram().contains(r#"{{"workflow errand"}}"#));
     bombay::testing::assert_schema::<Desk>("tests/engine/workflows/schema.lock");
 }
+
+#[test]
+fn a_backlog_of_signals_is_taken_in_one_go() {
+    let waiting = (0..2_000).fold(started(Plan::Backlog(2_000)), |test, _| test.signal(Poke(1)));
+    waiting.advance(HOUR).then_returned(Ok(id("taken")));
+}
+
+#[test]
+fn w08_a_cancellation_outlasts_a_step_that_succeeds_and_fails_every_branch_of_a_join() {
+    let cancelled = started(Plan::AfterChild).cancel().end_child::<Errand>(&id("child"), Ok(id("slept")));
+    cancelled.then_returned(Ok(id(r#"["Cancelled false", "Cancelled false"]"#)));
+}
+
+#[test]
+#[should_panic(expected = "keeps trying steps that are not shielded")]
+fn a_loop_that_ignores_its_cancellation_is_stopped() {
+    let _ = started(Plan::Deaf).cancel();
+}
+
+#[test]
+fn events_that_are_forgotten_do_not_reach_the_next_run() {
+    let noted = |test: WorkflowTest<Errand>, text| test.when::<Pad>(&id("a"), PadEvent::Noted(id(text)));
+    let anew = noted(started(Plan::Forgetful), "a").signal(Poke(1));
+    noted(noted(anew, "b").then_waits(), "a").then_returned(Ok(id("3 2")));
+}

@@ -245,3 +245,45 @@ async fn a_replay_is_refused_at_once_if_an_effect_has_no_value_for_it() {
         Error::Wiring(id("a replay needs a value for `Fetch` to `dice`; add `replay = ..` to its `#[effect]`"))
     );
 }
+
+#[tokio::test]
+async fn w09_a_command_that_was_refused_stays_refused_however_much_later_the_import_is_run_again() {
+    use crate::bank::{Bank, Deposit, Open, Outside, Withdraw};
+
+    let store = bombay::Store::memory();
+    for _ in 0..2 {
+        let bank =
+            Bank::open(Options::new(store.clone()).replay(), Outside::default(), Outside::default()).await.unwrap();
+        let (account, mut refused) = (&id("a"), Vec::new());
+        let history = [
+            Past::new(minute(0), "1", account, Open),
+            Past::new(minute(1), "2", account, Withdraw(5)),
+            Past::new(minute(2), "3", account, Deposit(9)),
+        ];
+        let report = |row, outcome: bombay::intercept::Outcome| refused.extend(outcome.err().map(|_| row));
+        bank.replay().until(minute(100_000)).run(history.into_iter().enumerate(), report).await.unwrap();
+        assert_eq!(refused, [1]);
+        bank.shutdown().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn w09_replayed_history_reaches_no_effect_even_if_the_store_goes_live_before_it_is_handled() {
+    let (site, api) = (Site::memory(), Api::default());
+    let bare = Bare::open(Options::new(site.store.clone()).replay()).await.unwrap();
+    bare.replay().run(history(&[(0, "w", r#"begin "Timed""#)]), |_, _| {}).await.unwrap();
+    bare.shutdown().await.unwrap();
+
+    let archive = Archive::open(site.options(), api.clone()).await.unwrap();
+    assert_eq!(archive.workflow::<Errand>(&id("w")).result().await, Ok(Ok(id("Ok(0)"))));
+    assert_eq!(api.attempts(""), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_cron_schedule_that_a_program_sets_at_its_start_does_not_tick_in_a_replay() {
+    let archive = Site::memory().replaying(&Api::default()).await;
+    let yearly = bombay::Schedule::cron("0 0 1 1 *", "UTC").unwrap();
+    archive.schedule("new year", yearly, &id("log"), note("cheers")).await.unwrap();
+    archive.replay().run(history(&[(0, "a", "x")]), |_, _| {}).await.unwrap();
+    assert_eq!(log(&archive).await, [""; 0]);
+}

@@ -61,7 +61,7 @@ fn simulate(nodes: usize) {
     let api = Arc::new(StandIn::default());
     let partner = Http::Direct(api.clone());
     let open = move |options| Desk::open(options, Bureau(Http::Direct(Arc::default())), Payments(partner.clone()));
-    Simulation::new(open).nodes(nodes).run(async |sim| loans(sim, &api).await);
+    Simulation::new(open).nodes(nodes).seeds(0..30).run(async |sim| loans(sim, &api).await);
 }
 
 #[test]

@@ -133,7 +133,10 @@ impl<C: Consumer> Runner<C> {
             Ok(letter) => letter,
             Err(error) => return Ok(Err(error)),
         };
-        self.consumer.discarding(position, &mut commit).await?;
+        match self.consumer.discarding(position, &mut commit).await {
+            Err(refusal @ Error::Invalid(_)) => return Ok(Err(refusal)),
+            discarding => discarding?,
+        }
         self.is_loaded = false;
         self.release(&mut letter, position, &mut commit).await?;
         self.commit(commit, self.cursor, self.handles).await?;

@@ -11,7 +11,7 @@ use nexus::EventOf;
 
 use super::definition::{AskedBy, ChildOf, HeardBy, SignalOf, Workflow, instance_of};
 use super::futures::{Call, Child, Sleep, StepHandle, Wait};
-use super::ledger::{MAX_BYTES, MAX_ENTRIES};
+use super::ledger::{JournalSize, MAX_BYTES, MAX_ENTRIES};
 use super::steps::SharedSteps;
 use crate::bus::stream::StreamKind;
 use crate::domain::aggregate::IdentifiedBy;
@@ -151,8 +151,14 @@ impl<W: Workflow> Flow<W> {
 
     /// Whether the journal has used half of its room. A workflow that loops should then [`begin_anew`](Self::begin_anew).
     pub fn is_long(&self) -> bool {
-        let (entries, bytes) = self.steps.lock().length;
+        let JournalSize { entries, bytes } = self.steps.lock().size;
         entries >= MAX_ENTRIES / 2 || bytes >= MAX_BYTES / 2
+    }
+
+    /// Drops the events that have come and that no wait has taken. A long-lived workflow calls this before it begins anew,
+    /// or the events that it never waits for would pile up.
+    pub fn forget_events(&self) {
+        self.steps.lock().arrivals.retain(|_, arrival| !matches!(**arrival, Arrival::Event(_)));
     }
 
     /// Ends this run of the function, and starts it again with `input` and an empty journal. Events and signals that no

@@ -47,13 +47,13 @@ impl StepHandle {
         )
     }
 
-    /// At the first poll, opens the step that `describe` gives. Returns false if it reports a cancellation instead.
+    /// At the first poll, opens the step that `describe` gives. Returns false if the instance is cancelled.
     fn begin(&mut self, describe: impl FnOnce(&Steps, Place) -> Result<Opened, Error>) -> Poll<bool> {
         if std::mem::replace(&mut self.has_begun, true) {
             return Poll::Ready(true);
         }
         let mut steps = self.steps.lock();
-        let is_open = describe(&steps, self.place).map(|opened| steps.open(self.number, opened, self.is_shielded));
+        let is_open = describe(&steps, self.place).and_then(|opened| steps.open(self.number, opened, self.is_shielded));
         drop(steps);
         self.or_stop(is_open)
     }
@@ -117,7 +117,7 @@ impl<T, R> Call<T, R> {
         Self { options: self.options.retry(retry), ..self }
     }
 
-    /// Keeps a cancellation of the workflow from this call, and leaves it for a later step. Use it to compensate.
+    /// Lets the call go on even if the workflow is cancelled. A call that compensates needs this.
     pub fn shielded(mut self) -> Self {
         self.step.is_shielded = true;
         self
@@ -182,7 +182,7 @@ impl<T> Wait<T> {
         Self { until: time, ..self }
     }
 
-    /// Keeps a cancellation of the workflow from this wait, and leaves it for a later step.
+    /// Lets the wait go on even if the workflow is cancelled.
     pub fn shielded(mut self) -> Self {
         self.step.is_shielded = true;
         self
@@ -231,7 +231,7 @@ impl<T> Future for Wait<T> {
 pub struct Sleep(pub(super) Wait<()>);
 
 impl Sleep {
-    /// Keeps a cancellation of the workflow from this sleep, and leaves it for a later step.
+    /// Lets the sleep go on even if the workflow is cancelled.
     pub fn shielded(self) -> Self {
         Self(self.0.shielded())
     }
@@ -268,7 +268,7 @@ impl<T> Child<T> {
         Child { step: self.step, request: self.request, is_detached: true, result: PhantomData }
     }
 
-    /// Keeps a cancellation of the workflow from this child, and leaves it for a later step.
+    /// Lets the child go on even if the workflow is cancelled.
     pub fn shielded(mut self) -> Self {
         self.step.is_shielded = true;
         self

@@ -72,6 +72,16 @@ pub(super) fn route(
     Ok(input.map_or(Routed::Nothing, Routed::Input))
 }
 
+/// Whether an instance, or whoever has started it, depends on getting `record`. One can do without an event or a signal.
+pub(super) fn is_awaited(record: &Decoded) -> bool {
+    let message = || codec::decode(&record.body().ok()?.payload).ok();
+    match stream::parts(&record.stream).map(|parts| parts.kind) {
+        Ok(StreamKind::Answer | StreamKind::Deadline) => true,
+        Ok(StreamKind::Message) => matches!(message(), Some(Message::Start(..) | Message::ChildEnded(..))),
+        _ => false,
+    }
+}
+
 /// The first input of `instance`, which a record with the metadata `cause` starts.
 pub(crate) fn started(
     instance: &[u8],

@@ -19,8 +19,20 @@ pub(crate) struct Ledger {
     /// The start of the present run, without its input and what it has carried over.
     pub(crate) start: Option<Start>,
     pub(crate) open: BTreeMap<u64, OpenStep>,
-    /// The number of the run's entries, and of their bytes.
-    pub(super) length: (usize, usize),
+    pub(super) size: JournalSize,
+}
+
+/// How much a run's journal holds. An event or signal that is carried over from the run before counts as an entry.
+#[derive(Clone, Copy, Default)]
+pub(super) struct JournalSize {
+    pub(super) entries: usize,
+    pub(super) bytes: usize,
+}
+
+impl JournalSize {
+    pub(super) fn before(start: &Start) -> Self {
+        Self { entries: start.carried.len(), bytes: 0 }
+    }
 }
 
 pub(crate) struct OpenStep {
@@ -68,7 +80,7 @@ impl Ledger {
         for (number, opened) in opened {
             actions.extend(match &opened.step {
                 Step::Spawn(child) => Some(Action::Send(child.to_vec(), Message::Start(opened.payload.into(), None))),
-                // The step has lost a race to something that was there already.
+                // The step was opened and dropped in one turn, as by losing a race at once, so nothing is sent for it.
                 _ if is_cancelled(&number) => None,
                 Step::Call { .. } => Some(Action::Call(number, opened)),
                 Step::Wait { until, .. } => until.map(|at| Action::SetTimer(number, at)),
@@ -87,16 +99,13 @@ impl Ledger {
 
     /// Adds the next entry, which is encoded in `bytes` bytes.
     pub(super) fn add(&mut self, entry: &Entry, bytes: usize) {
-        if let Input::Started(Start { seed, first_step, parent, depth, carried, is_cancelled, .. }) = &entry.input {
-            let (seed, first_step, parent, depth, is_cancelled) =
-                (*seed, *first_step, parent.clone(), *depth, *is_cancelled);
-            let start =
-                Start { input: Default::default(), seed, first_step, parent, depth, carried: Vec::new(), is_cancelled };
-            *self =
-                Self { version: self.version, start: Some(start), open: BTreeMap::new(), length: (carried.len(), 0) };
+        if let Input::Started(start) = &entry.input {
+            self.start =
+                Some(Start { input: Default::default(), carried: Vec::new(), parent: start.parent.clone(), ..*start });
+            (self.open, self.size) = (BTreeMap::new(), JournalSize::before(start));
         }
         self.version = self.version.next();
-        self.length = (self.length.0 + 1, self.length.1 + bytes);
+        self.size = JournalSize { entries: self.size.entries + 1, bytes: self.size.bytes + bytes };
         for (number, step) in &entry.opened {
             self.open.insert(*number, OpenStep { step: step.clone(), opened_by: self.version, is_withdrawn: false });
         }
@@ -107,6 +116,6 @@ impl Ledger {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.length.0 > MAX_ENTRIES || self.length.1 > MAX_BYTES
+        self.size.entries > MAX_ENTRIES || self.size.bytes > MAX_BYTES
     }
 }

@@ -164,11 +164,10 @@ impl WorkflowRunner {
                 writes.notes.push(refusal.into_note(&parent.instance, stamp())?);
             }
             Routed::Input(input) => {
-                let clock = if cause.is_imported() { cause.time } else { self.context.clock.now() };
-                for written in instance.process.advance(input, cause.time, clock)? {
+                for written in instance.process.advance(input, cause.time, self.context.now())? {
                     let before = changed.as_ref().unwrap_or(&instance.summary);
                     changed = summary_after(before.as_ref(), &written).map(Some).or(changed);
-                    // A run is bounded by its journal, so its steps do not lengthen the chain of causes.
+                    // Each step would lengthen the chain of causes, and a long workflow would run into the limit on that.
                     let (mut metadata, start) = (stamp(), instance.process.ledger.start.as_ref());
                     metadata.lineage.depth = metadata.lineage.depth.min(start.map_or(0, |start| start.depth) + 1);
                     bodies.push(self.carry_out(stream, written, metadata, &mut writes).await?);
@@ -244,7 +243,7 @@ impl Consumer for WorkflowRunner {
         batch.instances.extend(loaded);
     }
 
-    /// Any failure of an instance stops it, whatever the consumer's `OnFailure` says, since it cannot skip an input.
+    /// Any failure of an instance stops it, whatever the consumer's `OnFailure` says. It may be waiting for this record.
     async fn handle(&self, batch: &mut Batch, delivery: &Delivery) -> Result<(), HandleError> {
         let reason = match self.deliver(batch, delivery).await.map_err(HandleError::from) {
             Err(HandleError::Failed(error)) => error.to_string(),
@@ -279,8 +278,12 @@ impl Consumer for WorkflowRunner {
     async fn discarding(&self, position: Position, commit: &mut Commit) -> Result<(), Error> {
         let record = Decoded::new(self.context.store.record_at(position).await?);
         let Ok(Some(instance)) = self.ordering_key(&record) else { return Ok(()) };
-        if let Some(Summary { run_after, state: State::Stopped(at, _) }) =
-            Summary::read(&*self.context.store, &instance).await?
+        let summary = Summary::read(&*self.context.store, &instance).await?;
+        if inputs::is_awaited(&record) && !matches!(summary, Some(Summary { state: State::Ended(..), .. })) {
+            let cure = "mend the workflow's code and retry it, or end the instance";
+            return Err(Error::Invalid(format!("its instance would wait for this record for ever; {cure}")));
+        }
+        if let Some(Summary { run_after, state: State::Stopped(at, _) }) = summary
             && at == position
         {
             let has_started = !self.context.store.stream(&instance, run_after, 1).await?.items.is_empty();
@@ -303,12 +306,12 @@ impl Consumer for WorkflowRunner {
 /// Keeps the instances in memory within their bounds. Those with the longest journals stay, since they would take the
 /// longest to run again.
 fn trim(instances: &mut Instances) {
-    let bytes = |instance: &Instance| instance.process.ledger.length.1;
+    let bytes = |instance: &Instance| instance.process.ledger.size.bytes;
     if instances.len() <= MAX_KEPT && instances.values().map(bytes).sum::<usize>() <= MAX_KEPT_BYTES {
         return;
     }
     let mut all = Vec::from_iter(std::mem::take(instances));
-    all.sort_by_key(|(_, instance)| std::cmp::Reverse(instance.process.ledger.length));
+    all.sort_by_key(|(_, instance)| std::cmp::Reverse(instance.process.ledger.size.entries));
     let mut room = MAX_KEPT_BYTES / 2;
     let fits = |(_, instance): &(_, Instance)| room.checked_sub(bytes(instance)).map(|left| room = left).is_some();
     instances.extend(all.into_iter().filter(fits).take(MAX_KEPT / 2));

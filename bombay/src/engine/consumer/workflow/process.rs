@@ -4,7 +4,7 @@
 use bombay_runtime::platform::Shared;
 
 use super::definition::Definition;
-use super::ledger::{Action, Ledger, MAX_BYTES, MAX_ENTRIES};
+use super::ledger::{Action, JournalSize, Ledger, MAX_BYTES, MAX_ENTRIES};
 use super::run::{Moment, Progress, Run};
 use super::steps::Turn;
 use crate::bus::stream;
@@ -37,18 +37,16 @@ pub(crate) struct Written {
 impl Process {
     /// An instance whose journal ends at `version`, and none of whose entries has been replayed.
     pub(crate) fn new(definition: Shared<Definition>, instance: Vec<u8>, version: Version) -> Self {
-        let mut ledger = Ledger::default();
-        ledger.version = version;
-        Self { definition, instance, ledger, run: None }
+        Self { definition, instance, ledger: Ledger { version, ..Ledger::default() }, run: None }
     }
 
     /// Takes in the next entry of the stored journal. If the function does not match it, the next input fails.
     pub(crate) fn replay(&mut self, encoded: &[u8]) -> Result<(), Error> {
         let entry: Entry = codec::decode_as(encoded, "an entry of the journal")?;
-        let length = self.begin_run(&entry.input);
+        let size = self.begin_run(&entry.input);
         if let Some(Ok(run)) = &mut self.run
             && !matches!(entry.input, Input::Late(..) | Input::Ended)
-            && let Err(error) = run.replay(&entry, length)
+            && let Err(error) = run.replay(&entry, size)
         {
             self.run = Some(Err(error));
         }
@@ -69,11 +67,11 @@ impl Process {
         })
     }
 
-    /// Calls the function if `input` is a start. Returns the length of the run's journal before `input`.
-    fn begin_run(&mut self, input: &Input) -> (usize, usize) {
-        let Input::Started(start) = input else { return self.ledger.length };
+    /// Calls the function if `input` is a start. Returns the size of the run's journal before `input`.
+    fn begin_run(&mut self, input: &Input) -> JournalSize {
+        let Input::Started(start) = input else { return self.ledger.size };
         self.run = Some(stream::parts(&self.instance).and_then(|parts| Run::new(&self.definition, parts.id, start)));
-        (start.carried.len(), 0)
+        JournalSize::before(start)
     }
 
     /// Handles an input that happened at `time`, while the bus's clock shows `clock`. There are several entries if the
@@ -86,12 +84,12 @@ impl Process {
     ) -> Result<Vec<Written>, Error> {
         let mut written = Vec::new();
         while written.len() < MAX_RUNS {
-            let length = self.begin_run(&input);
+            let size = self.begin_run(&input);
             let is_seen = !matches!(input, Input::Late(..) | Input::Ended);
             let Progress { mut turn, end } = match &input {
                 Input::Late(..) => Progress { turn: Turn::default(), end: None },
                 Input::Ended => Progress { turn: Turn::default(), end: Some(End::Finished(Err(Failed::Ended))) },
-                input => self.run()?.advance(input, Moment { time, clock, length }, None)?,
+                input => self.run()?.advance(input, Moment { time, clock, size }, None)?,
             };
             if !is_seen && end.is_some() {
                 turn.closed = self.ledger.open.keys().copied().collect();

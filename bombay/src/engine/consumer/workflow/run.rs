@@ -7,6 +7,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use bombay_runtime::platform::{BoxFuture, Mutex, Shared};
 
 use super::definition::Definition;
+use super::ledger::JournalSize;
 use super::steps::{Opened, Place, SharedSteps, Steps, Turn};
 use crate::domain::intents::MAX_INTENTS;
 use crate::engine::journal::workflow::{End, Ending, Entry, Input, Start, Step};
@@ -21,7 +22,8 @@ pub(super) struct Run {
     function: Mutex<Option<BoxFuture<'static, Result<Ending, Error>>>>,
     steps: SharedSteps,
     woken: Arc<Woken>,
-    /// Whether a combinator has polled a step with a waker of its own. It then holds the run's waker, rightly.
+    /// Whether a combinator has polled a step with a waker of its own. Such a combinator keeps the run's waker, as a
+    /// timer or a socket would, so a kept waker no longer shows a mistake.
     has_own_wakers: bool,
 }
 
@@ -46,8 +48,7 @@ pub(super) struct Moment {
     pub(super) time: Timestamp,
     /// The time on the bus's clock.
     pub(super) clock: Timestamp,
-    /// The number of entries, and of their bytes.
-    pub(super) length: (usize, usize),
+    pub(super) size: JournalSize,
 }
 
 impl Run {
@@ -66,7 +67,7 @@ impl Run {
     ) -> Result<Progress, Error> {
         let wakers = {
             let mut steps = self.steps.lock();
-            (steps.now, steps.clock, steps.length) = (steps.now.max(moment.time), moment.clock, moment.length);
+            (steps.now, steps.clock, steps.size) = (steps.now.max(moment.time), moment.clock, moment.size);
             steps.turn = Turn { replayed_changes, ..Turn::default() };
             steps.accept(input)
         };
@@ -84,13 +85,18 @@ impl Run {
         if let Some((place, error)) = turn.error.take() {
             return Err(at(place, &error.to_string()));
         }
-        if let Some(opened) = turn.opened.values().nth(MAX_INTENTS) {
+        turn.closed.sort_unstable();
+        // A wait that has found its event or signal there already leads to nothing, so it does not count.
+        let is_over =
+            |number, step: &Step| matches!(step, Step::Wait { .. }) && turn.closed.binary_search(number).is_ok();
+        if let Some((_, opened)) =
+            turn.opened.iter().filter(|(number, new)| !is_over(*number, &new.step)).nth(MAX_INTENTS)
+        {
             return Err(at(opened.place, &format!("it opens more than {MAX_INTENTS} steps at once")));
         }
         if end.is_none() && self.waits_for_something_else() {
             return Err(self.after_last_step("it awaits something that is no step of its `flow`"));
         }
-        turn.closed.sort_unstable();
         Ok(Progress { turn, end })
     }
 
@@ -126,8 +132,8 @@ impl Run {
     }
 
     /// Runs the function on an entry of its journal, and fails unless it does what the entry has recorded.
-    pub(super) fn replay(&mut self, entry: &Entry, length: (usize, usize)) -> Result<(), Error> {
-        let moment = Moment { time: entry.time, clock: entry.time, length };
+    pub(super) fn replay(&mut self, entry: &Entry, size: JournalSize) -> Result<(), Error> {
+        let moment = Moment { time: entry.time, clock: entry.time, size };
         let Progress { turn, end } = self.advance(&entry.input, moment, Some(entry.changes.clone()))?;
         let mismatch = |what: String| format!("the code no longer matches the journal: {what}");
         let mut recorded = entry.opened.iter();

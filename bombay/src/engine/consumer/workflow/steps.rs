@@ -11,13 +11,17 @@ use bombay_runtime::platform::{Mutex, Shared};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::definition::Definition;
+use super::ledger::JournalSize;
 use crate::engine::journal::call::CallOutcome;
 use crate::engine::journal::workflow::{Arrival, Ending, Input, Start, Step};
-use crate::{Error, GiveUpCause, Retry, Timestamp};
+use crate::{Error, Retry, Timestamp};
 
 pub(crate) type SharedSteps = Shared<Mutex<Steps>>;
 /// Where in the application's code a step was made.
 pub(super) type Place = &'static Location<'static>;
+
+/// How many steps may fail for a cancellation in one turn. A loop that ignores such failures would otherwise never yield.
+const MAX_CANCELLED: usize = 10_000;
 
 pub(crate) struct Steps {
     pub(super) definition: Shared<Definition>,
@@ -32,13 +36,13 @@ pub(crate) struct Steps {
     /// The events and signals that no step has taken, numbered in the order of their arrival.
     pub(super) arrivals: BTreeMap<u64, Shared<Arrival>>,
     next_arrival: u64,
-    /// Whether a cancellation has come that no step has reported yet.
+    /// Whether the instance has been cancelled. Every step that is not shielded then fails.
     pub(super) is_cancelled: bool,
     /// For each marked change that the function has asked about, whether this run goes the new way.
     changes: BTreeMap<String, bool>,
-    /// The step that ended last, and how many entries and bytes the run's journal has.
+    /// The place of the step that ended last.
     pub(super) last_place: Option<Place>,
-    pub(super) length: (usize, usize),
+    pub(super) size: JournalSize,
     pub(super) turn: Turn,
 }
 
@@ -51,6 +55,8 @@ pub(super) struct Turn {
     pub(super) closed: Vec<u64>,
     pub(super) withdrawn: Vec<u64>,
     pub(super) changes: Vec<String>,
+    /// How many new steps have failed at once, because the instance is cancelled.
+    pub(super) cancelled: usize,
     /// The input with which the function wants to begin anew.
     pub(super) anew: Option<Vec<u8>>,
     /// Set if a step could not be made or read. The instance then stops.
@@ -76,17 +82,11 @@ pub(crate) struct Command {
 /// A step whose future has been polled, and has not returned.
 pub(super) struct Open {
     pub(super) place: Place,
-    kind: Kind,
+    /// Whether it waits for an event, a signal or a time, and not for a call or a child.
+    is_wait: bool,
     is_shielded: bool,
     pub(super) waker: Option<Waker>,
     pub(super) resolution: Option<Resolution>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Call,
-    Wait,
-    Child,
 }
 
 pub(super) enum Resolution {
@@ -112,7 +112,7 @@ impl Steps {
             is_cancelled: start.is_cancelled,
             changes: BTreeMap::new(),
             last_place: None,
-            length: (0, 0),
+            size: JournalSize::default(),
             turn: Turn::default(),
         }
     }
@@ -133,19 +133,19 @@ impl Steps {
         })
     }
 
-    /// Opens the step `number`, unless it is the one to report a cancellation. Returns whether it did.
-    pub(super) fn open(&mut self, number: u64, opened: Opened, is_shielded: bool) -> bool {
-        if !is_shielded && std::mem::take(&mut self.is_cancelled) {
-            return false;
+    /// Opens the step `number`, unless it must fail because the instance is cancelled. Returns whether it did.
+    pub(super) fn open(&mut self, number: u64, opened: Opened, is_shielded: bool) -> Result<bool, Error> {
+        if self.is_cancelled && !is_shielded {
+            self.turn.cancelled += 1;
+            return match self.turn.cancelled {
+                ..MAX_CANCELLED => Ok(false),
+                _ => Err(Error::Handler("it has been cancelled, and keeps trying steps that are not shielded".into())),
+            };
         }
-        let kind = match opened.step {
-            Step::Call { .. } => Kind::Call,
-            Step::Wait { .. } => Kind::Wait,
-            Step::Child(_) | Step::Spawn(_) => Kind::Child,
-        };
-        self.open.insert(number, Open { place: opened.place, kind, is_shielded, waker: None, resolution: None });
+        let is_wait = matches!(opened.step, Step::Wait { .. });
+        self.open.insert(number, Open { place: opened.place, is_wait, is_shielded, waker: None, resolution: None });
         self.turn.opened.insert(number, opened);
-        true
+        Ok(true)
     }
 
     /// Forgets the step `number`, whose future has returned or is dropped. Its waker must be dropped outside the lock.
@@ -161,14 +161,11 @@ impl Steps {
         let (number, resolution) = match input {
             Input::Fired(number) => (number, Resolution::Fired(self.next_arrival)),
             Input::ChildEnded(number, ending) => (number, Resolution::ChildEnded(ending.clone())),
-            Input::Answered(number, outcome) => {
-                self.is_cancelled &= !matches!(outcome, CallOutcome::GivenUp { cause: GiveUpCause::Cancelled, .. });
-                (number, Resolution::Answered(outcome.clone()))
-            }
+            Input::Answered(number, outcome) => (number, Resolution::Answered(outcome.clone())),
             Input::Arrived(arrival) => {
                 self.arrivals.insert(self.next_arrival, Shared::new(arrival.clone()));
                 self.next_arrival += 1;
-                let waits = self.open.values_mut().filter(|open| open.kind == Kind::Wait);
+                let waits = self.open.values_mut().filter(|open| open.is_wait);
                 return waits.filter_map(|open| open.waker.take()).collect();
             }
             Input::Cancelled => return self.cancel(),
@@ -180,14 +177,12 @@ impl Steps {
         open.waker.take().into_iter().collect()
     }
 
-    /// A wait fails at once, and a child is cancelled in turn. A call is withdrawn but may still succeed, and then the
-    /// cancellation is left for the next step.
+    /// A wait fails at once. A call or a child is withdrawn, and stays open until it says how it has ended.
     fn cancel(&mut self) -> Vec<Waker> {
         let mut wakers = Vec::new();
         self.is_cancelled = true;
         for (number, open) in self.open.iter_mut().filter(|(_, open)| !open.is_shielded && open.resolution.is_none()) {
-            self.is_cancelled &= open.kind == Kind::Call;
-            if open.kind == Kind::Wait {
+            if open.is_wait {
                 open.resolution = Some(Resolution::Cancelled);
                 self.turn.closed.push(*number);
                 wakers.extend(open.waker.take());

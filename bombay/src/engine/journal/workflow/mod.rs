@@ -71,7 +71,7 @@ pub(crate) struct Start {
     pub(crate) parent: Option<Parent>,
     /// The length of the chain of causes that has started the instance.
     pub(crate) depth: u32,
-    /// What the run before has left: arrivals that it has not taken, and a cancellation that it has not seen.
+    /// What the run before has left: arrivals that it has not taken, and whether the instance is cancelled.
     pub(crate) carried: Vec<Arrival>,
     pub(crate) is_cancelled: bool,
 }

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 
 use super::{Arrival, Awaited, End, Ending, Entry, Input, Message, Step};
 use crate::bus::stream;
+use crate::domain::codec;
 use crate::engine::journal::record::{Body, brief};
 
 fn owner(stream: &[u8]) -> &str {
@@ -12,6 +13,7 @@ fn owner(stream: &[u8]) -> &str {
 
 fn ending(ending: &Ending) -> String {
     match ending {
+        Ok(value) if codec::tree(value).is_ok_and(|value| value.is_null()) => "returned".into(),
         Ok(value) => format!("returned {}", brief(value)),
         Err(failed) => format!("failed: {failed}"),
     }
@@ -54,7 +56,7 @@ impl Display for Input {
             Self::Arrived(Arrival::Signal(name, value)) => write!(f, "got the signal {name} {}", brief(value)),
             Self::Arrived(Arrival::Event(record)) => {
                 let name = Body::of(record).map(|body| body.name).unwrap_or_default();
-                write!(f, "got the event {name} of {} at position {}", owner(&record.stream), record.position)
+                write!(f, "got the event {name} of {}, version {}", owner(&record.stream), record.version)
             }
             Self::Fired(step) => write!(f, "the time of step {step} came"),
             Self::Answered(step, outcome) => write!(f, "the call of step {step} {outcome}"),

@@ -1,4 +1,4 @@
-//! `restate_counters ADDRESS`: counters as Restate's virtual objects. Restate's server calls this program.
+//! `restate_services ADDRESS`: counters as Restate's virtual objects, and a workflow. Restate's server calls this program.
 
 use anyhow::{Context as _, Result};
 use restate_sdk::prelude::*;
@@ -18,9 +18,22 @@ impl Counter {
     }
 }
 
+struct Order;
+
+#[workflow]
+impl Order {
+    #[handler]
+    async fn run(&self, workflow: WorkflowContext<'_>, mut value: u64) -> Result<u64, TerminalError> {
+        for _ in 0..3 {
+            value = workflow.run(|| async move { Ok(2 * value) }).await?;
+        }
+        Ok(value)
+    }
+}
+
 #[tokio::main]
 async fn main() -> Result<()> {
     let listener = TcpListener::bind(std::env::args().nth(1).context("give the address to listen on")?).await?;
-    HttpServer::new(Endpoint::builder().bind(Counter).build()).serve(listener).await;
+    HttpServer::new(Endpoint::builder().bind(Counter).bind(Order).build()).serve(listener).await;
     Ok(())
 }
