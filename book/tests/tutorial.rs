@@ -14,6 +14,11 @@ fn the_second_run_of_the_aggregate_finds_the_loan_on_disk() {
 }
 
 #[test]
+fn the_workflow_cancels_an_order_that_is_not_delivered() {
+    assert_eq!(printed(env!("CARGO_BIN_EXE_tutorial-workflow"), 1), include_str!("../tutorial/workflow.txt"));
+}
+
+#[test]
 fn the_saga_marks_the_book_after_three_weeks() {
     assert_eq!(printed(env!("CARGO_BIN_EXE_tutorial-saga"), 1), include_str!("../tutorial/saga.txt"));
 }

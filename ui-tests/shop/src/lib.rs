@@ -7,6 +7,8 @@
 
 #[cfg(feature = "bus")]
 mod bus;
+#[cfg(feature = "bus")]
+mod checkout;
 mod followers;
 mod messages;
 mod order;
@@ -14,5 +16,5 @@ mod shadows;
 mod stock;
 
 #[cfg(feature = "bus")]
-pub use self::bus::*;
+pub use self::{bus::*, checkout::*};
 pub use self::{followers::*, messages::*, order::*, stock::*};

@@ -7,8 +7,8 @@ use crate::{Error, Position};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ConsumerStatus {
-    /// The consumer's name: `saga:NAME`, `commands:NAME`, `projection:NAME@VERSION`, `sink:NAME`, `outbox:RECEIVER`,
-    /// `inbox:PRODUCER`, or `bus` for scheduled commands and those sent with `tell`.
+    /// The consumer's name: `saga:NAME`, `workflow:NAME`, `commands:NAME`, `projection:NAME@VERSION`, `sink:NAME`,
+    /// `outbox:RECEIVER`, `inbox:PRODUCER`, or `bus` for scheduled commands and those sent with `tell`.
     pub name: String,
     /// The position in the log up to which every event has been applied or is a dead letter.
     pub position: Position,

@@ -91,12 +91,14 @@ pub enum Mode {
     Hang,
 }
 
+/// An attempt's command, id and key.
+type Attempt = (&'static str, String, String);
+
 #[derive(Clone, Default)]
 pub struct Api {
     /// How `Fetch` and `InPairs` behave for each id.
     modes: watch::Sender<BTreeMap<String, Mode>>,
-    /// Each attempt's command, id and key.
-    attempts: Arc<Mutex<Vec<(&'static str, String, String)>>>,
+    attempts: Arc<Mutex<Vec<Attempt>>>,
 }
 
 impl Api {

@@ -1,0 +1,25 @@
+use bombay::{Answered, Intents, Recorded};
+use shop::{Cancel, ExpiryEvent, Order, OrderId};
+
+#[derive(Debug, Default)]
+pub struct Chaser;
+
+#[bombay::saga(name = "chaser", key = OrderId, event = ExpiryEvent, sends(Order: [Cancel]))]
+impl Chaser {
+    #[on(Order)]
+    fn placed(&self, _: &Recorded<Order>) -> ExpiryEvent {
+        ExpiryEvent::Began
+    }
+
+    #[answered]
+    fn cancelled(&self, _: &Answered<Order, Cancel, u64>) -> ExpiryEvent {
+        ExpiryEvent::Over
+    }
+
+    #[intent]
+    fn intent(&self, order: &OrderId, _: &ExpiryEvent, next: &mut Intents<Self>) {
+        next.send(order, Cancel);
+    }
+}
+
+fn main() {}
