@@ -4,6 +4,7 @@
 pub use crate::domain::aggregate::{Answers, Decided, Handles, Policy, Snapshots};
 pub use crate::domain::deadline::DeadlineHandler;
 pub use crate::domain::decision::Decision;
+pub use crate::domain::effect::Performs;
 pub use crate::domain::event::{EventKind, Payload, Upcast};
 pub use crate::domain::key::KeyBytes;
 pub use crate::domain::projection::Folds;

@@ -38,7 +38,8 @@ pub trait Effect<C>: Target + MaybeSend + MaybeSync {
     ) -> impl Future<Output = Result<(), EffectError<Self::Refusal>>> + MaybeSend;
 }
 
-/// The handler of a side effect as the bus runs it, whether it is written with `#[effects]` or as an [`Effect`].
+/// The handler of a side effect as the bus runs it, whether it is written with `#[effects]` or as an [`Effect`]. Do not
+/// implement it by hand.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no handler for the command `{C}`",
     label = "no handler",
@@ -48,11 +49,14 @@ pub trait Performs<C>: Target + MaybeSend + MaybeSync {
     /// What the handler returns when it succeeds.
     type Output: Stored + MaybeSend;
     /// The command's names and the handler's limits.
+    #[doc(hidden)]
     const SETTINGS: EffectSettings;
     /// Makes the value that stands for the handler's own in a replay. A handler that returns `()` needs none.
+    #[doc(hidden)]
     const STUB: Option<fn() -> Self::Output> = None;
 
     /// Carries the command out.
+    #[doc(hidden)]
     fn run(
         &self,
         id: Self::Id,

@@ -3,7 +3,7 @@
 use core::fmt::Debug;
 use core::hash::Hash;
 
-pub use crate::domain::effect::{EffectSettings, Performs};
+pub use crate::domain::effect::EffectSettings;
 pub use crate::domain::saga::GivesUp;
 
 /// The compile-time checks. This is an alias, so that compile errors do not show `__private` in their paths.

@@ -43,7 +43,7 @@ impl<E: Into<BoxError>> Folded for Result<(), E> {
 #[diagnostic::on_unimplemented(
     message = "this event is correlated by `{Self}`, and the key is `{K}`",
     label = "gives `{Self}`",
-    note = "in `#[on(.., correlate = f)]`, name a function from the event to `{K}` or `Option<{K}>`"
+    note = "in `on(.., correlate = f)`, name a function from the event to `{K}` or `Option<{K}>`"
 )]
 pub trait Correlation<K> {
     /// The key of the saga instance that gets the event, or `None` if no instance does.
