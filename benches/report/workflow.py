@@ -5,10 +5,12 @@ import json
 import os
 import secrets
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import Path
 
 from http_load import FOLDER, Server, free_address, nanoseconds, post, start, start_bombay, start_restate
 
@@ -16,8 +18,10 @@ CONNECTIONS = 64
 WARM_UP_WORKFLOWS = 3_000
 
 
-def bombay(cleanup: ExitStack, store: list[str]) -> Server:
-    address, token = start_bombay(cleanup, "release/bombay_workflow", store)
+def bombay(cleanup: ExitStack, store: list[str], profile: str = "release") -> Server:
+    program = f"{profile}/bombay_workflow"
+    subprocess.run([Path(os.environ["HTTP_SERVICES"], program), "migrate", *store], check=True, capture_output=True)
+    address, token = start_bombay(cleanup, program, store)
     post(f"http://{address}/graphql", {"query": "{ me { id } }"}, token)
     return Server(address, "bombay", token)
 
@@ -36,6 +40,7 @@ def dbos(cleanup: ExitStack, _: str) -> Server:
 # Each workload's subjects, given a new folder. Restate has a store of its own, and DBOS needs PostgreSQL.
 CASES: dict[tuple[str, str], Callable[[ExitStack, str], Server]] = {
     ("workflow", "bombay"): lambda cleanup, data: bombay(cleanup, ["--data", data]),
+    ("workflow", "bombay_lto"): lambda cleanup, data: bombay(cleanup, ["--data", data], "lto"),
     ("workflow", "restate"): lambda cleanup, data: Server(start_restate(cleanup, data), "restate"),
     ("workflow_postgres", "bombay"): lambda cleanup, _: bombay(
         cleanup, ["--postgres", os.environ["BOMBAY_POSTGRES"], "--postgres-schema", new_schema()]

@@ -48,7 +48,7 @@ pub enum CallError<R> {
     GaveUp {
         /// Why the call was given up.
         cause: GiveUpCause,
-        /// Whether an effect's handler has been started for it. If not, the call has had no effect.
+        /// Whether an effect's handler may have been started for it. If not, the call has had no effect.
         may_have_happened: bool,
     },
 }

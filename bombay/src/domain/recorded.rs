@@ -151,7 +151,7 @@ pub struct GivenUp<T: Target, C> {
     pub command: C,
     /// Why the command was given up.
     pub cause: GiveUpCause,
-    /// Whether an effect's handler has been started for the command. If not, the command has had no effect.
+    /// Whether an effect's handler may have been started for the command. If not, the command has had no effect.
     pub may_have_happened: bool,
     /// When the command was given up.
     pub time: Timestamp,

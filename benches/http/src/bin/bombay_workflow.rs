@@ -5,6 +5,10 @@ use bombay::workflow::{Failed, Flow};
 use bombay::{EffectError, Never};
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "mimalloc")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Serialize, Deserialize)]
 struct Double(u64);
 

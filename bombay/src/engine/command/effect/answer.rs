@@ -15,14 +15,19 @@ use crate::{Error, Position};
 /// For how long the answer to a call is kept in memory while the store does not take it.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Records that an attempt at a saga's or workflow's call begins. It conflicts if the call has just been given up.
-pub(super) async fn begin(context: &EngineContext, call: &Call, was: Unanswered) -> Result<(), Error> {
-    if call.envelope().reply_to.is_some() {
-        let mut commit = Commit { incarnation: call.envelope().incarnation, ..Commit::default() };
-        IdempotencyRecord::of(call).advance(was, Unanswered::Begun, &mut commit);
-        context.commit(commit).await?;
+/// Records that an attempt at a saga's or workflow's call begins, and returns the call's state. It conflicts if the call
+/// has just been given up.
+///
+/// That takes a commit, so it is left out for a call with no time limit, which counts as begun from the start. The look-up
+/// that found it in the state `was` then stands for the check, unless the call `has_waited` for its turn since.
+pub(super) async fn begin(context: &EngineContext, call: &Call, was: Unanswered, has_waited: bool) -> Result<Unanswered, Error> {
+    if !call.envelope().reply_to.as_ref().is_some_and(|reply_to| has_waited || reply_to.give_up_at.is_some()) {
+        return Ok(was);
     }
-    Ok(())
+    let mut commit = Commit { incarnation: call.envelope().incarnation, ..Commit::default() };
+    IdempotencyRecord::of(call).advance(was, Unanswered::Begun, &mut commit);
+    context.commit(commit).await?;
+    Ok(Unanswered::Begun)
 }
 
 /// Stores the handler's answer. The effect has happened, so a failure is reported as `Unknown`, never as `NotSent`.
@@ -58,7 +63,7 @@ async fn store_for_sender(context: &EngineContext, call: &Call, answer: Answer, 
         let now = context.incarnation();
         match IdempotencyRecord::of(call).look_up(context, call).await {
             Ok(Found::Answered(outcome)) => return outcome,
-            // The store has gone back to before the call began, so the call may be gone too.
+            // The store may have gone back to before the call was made.
             Ok(Found::Unanswered(Unanswered::New)) if incarnation != Some(now) => {
                 return Err(Failure::Unknown(Error::Store("it has been restored".into())));
             }

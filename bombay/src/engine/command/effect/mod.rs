@@ -73,10 +73,10 @@ impl<P: MaybeSend + MaybeSync + 'static, T: Performs<C>, C: Stored + MaybeSend> 
             let (context, parts, target, call) = (self.context.clone(), self.parts.clone(), self.target, call.clone());
             let work = async move {
                 let _held = (running, turn, stop);
-                answer::begin(&context, &call, was).await?;
+                let state = answer::begin(&context, &call, was, Throttle::is_limited(&T::SETTINGS)).await?;
                 let answer = perform(target(&parts), id, command, &call).await;
                 drop(permit);
-                answer::store(&context, &call, answer?, Unanswered::Begun).await
+                answer::store(&context, &call, answer?, state).await
             };
             RunToEnd { context: &self.context, work: Some(Box::pin(work)) }.finish().await
         })

@@ -85,6 +85,11 @@ impl Throttle {
         }
     }
 
+    /// Whether a command may have to wait for its start.
+    pub(super) fn is_limited(settings: &EffectSettings) -> bool {
+        settings.concurrency < MAX_IN_FLIGHT || settings.per_second.is_finite()
+    }
+
     /// Waits until one more command may start. It counts as running until the permit is dropped.
     pub(super) async fn admit(&self) -> Option<OwnedSemaphorePermit> {
         let permit = self.permits.clone().acquire_owned().await.ok();
