@@ -37,11 +37,11 @@ pub struct Delivered;
 
 #[bombay::workflow(name = "purchase", sends(Supplier: [Order, CancelOrder], Book: [Shelve]), signals(Delivered))]
 pub async fn purchase(flow: Flow<Purchase>, book: Barcode, title: String) -> Result<u32, Failed> {
-    let price = flow.ask(&book, Order(title)).await?;
+    let price = flow.ask(&book, Order(title)).shielded().await?;
     if let Err(failed) = flow.signal::<Delivered>().timeout(A_MONTH).await {
         flow.ask(&book, CancelOrder).shielded().await?;
         return Err(failed);
     }
-    flow.ask(&book, Shelve).await?;
+    flow.ask(&book, Shelve).shielded().await?;
     Ok(price)
 }

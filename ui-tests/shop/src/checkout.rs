@@ -26,6 +26,10 @@ impl Terminal {
 }
 
 /// Charges for an order once the customer agrees.
+///
+/// # Errors
+///
+/// If it is cancelled.
 #[framework::workflow(
     name = "checkout",
     on(Order, start = |_| option::Option::Some(())),

@@ -114,7 +114,8 @@ impl<'a, B> Import<'a, B> {
         Self { stride, ..self }
     }
 
-    /// Lets a replay's clock run on to `time` after the last command, so that the timers up to there fire.
+    /// Lets a replay's clock run on to `time` after the last command, so that the timers up to there fire. It stops at
+    /// the present.
     pub fn until(self, time: Timestamp) -> Self {
         Self { until: time, ..self }
     }
@@ -122,7 +123,8 @@ impl<'a, B> Import<'a, B> {
     /// Sends `history`, and returns once the sagas and projections have handled it. A replay's must be in the order of its times.
     ///
     /// Each command has a tag of your choice, such as its line in a file, and `report` gets that with its outcome. A
-    /// refused or invalid command is only reported. Any other failure ends the import, which can then be run again.
+    /// refused or invalid command is only reported, as is one whose time is in the future. Any other failure ends the import,
+    /// which can then be run again.
     pub async fn run<T>(
         self,
         history: impl IntoIterator<Item = (T, Past<B>)>,
@@ -142,8 +144,14 @@ impl<'a, B> Import<'a, B> {
             node.context.store.format().require(Format::Two, "a backfill")?;
             backfill::begin(&node.context).await?;
         }
-        let mut last = Timestamp::MIN;
+        let (mut last, today) =
+            (Timestamp::MIN, if clock.is_some() { Clock::Platform.now() } else { node.context.now() });
         while let Some(first) = history.peek().map(|(_, past)| past.time) {
+            // One mistyped year would otherwise take the clock along, and fire every timer before its time.
+            if let Some((tag, _)) = history.next_if(|_| first > today) {
+                report(tag, Err(Error::Invalid(format!("its time, {first}, is in the future")).into()));
+                continue;
+            }
             let mut end = Timestamp::MAX;
             if let Some(clock) = clock {
                 run_until(node, clock, first).await?;
@@ -152,14 +160,16 @@ impl<'a, B> Import<'a, B> {
             let mut group = Group { by_target: BTreeMap::new(), commands: 0, bytes: 0 };
             while group.commands < MAX_GROUP
                 && group.bytes < MAX_GROUP_BYTES
-                && let Some((tag, past)) = history.next_if(|(_, past)| past.time <= first || past.time < end)
+                && let Some((tag, past)) = history.next_if(|(_, past)| past.time <= first || past.time < end.min(today))
             {
-                if clock.is_some() && past.time < std::mem::replace(&mut last, past.time) {
+                if clock.is_some() && past.time < last {
+                    let Past { id, time, .. } = past;
+                    let rule = "a replay must be in the order of its times";
                     return Err(Error::Invalid(format!(
-                        "a replay goes forward in time, and {} comes too late",
-                        past.time
+                        "{rule}, and the command `{id}` of {time} follows one of {last}"
                     )));
                 }
+                last = past.time;
                 match past.into_call(node, self.kind) {
                     Ok(call) => {
                         (group.commands, group.bytes) = (group.commands + 1, group.bytes + call.payload().len());
@@ -176,7 +186,7 @@ impl<'a, B> Import<'a, B> {
             }
         }
         match clock {
-            Some(clock) => run_until(node, clock, last.max(self.until)).await,
+            Some(clock) => run_until(node, clock, last.max(self.until.min(today))).await,
             None => end_backfill(node).await,
         }
     }

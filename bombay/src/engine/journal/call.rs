@@ -167,7 +167,8 @@ impl OpenCall {
         let (lineage, hlc) = self.cause;
         let stamp = || Metadata { command_id: Some(self.id.clone()), ..context.stamp(lineage, hlc) };
         // Only a call with a time limit is sure to have its beginning recorded.
-        let is_unrecorded = self.reply_to.give_up_at.is_none() && self.target.first() == Some(&(StreamKind::Effect as u8));
+        let is_unrecorded =
+            self.reply_to.give_up_at.is_none() && self.target.first() == Some(&(StreamKind::Effect as u8));
         let outcome = CallOutcome::GivenUp { cause, may_have_happened: was == Unanswered::Begun || is_unrecorded };
         let answer = CallAnswer { asker: self.reply_to.asker, command: self.command.clone(), outcome, is_late: false };
         commit.notes.push(answer_note(context, &self.reply_to, &answer, stamp())?);

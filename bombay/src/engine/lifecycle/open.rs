@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use super::options::Options;
 use super::shutdown::ShutdownGuard;
 use crate::bus::stream::StreamKind;
+use crate::domain::metadata::ImportKind;
 use crate::engine::command::aggregate::AnyHost;
 use crate::engine::command::conflicts::RetryOnConflict;
 use crate::engine::command::router::Router;
@@ -22,6 +23,7 @@ use crate::engine::context::unseen_writes::UnseenWrites;
 #[cfg(feature = "zenoh")]
 use crate::engine::integration::{network::ServiceNetwork, serve};
 use crate::engine::journal::owners::Owners;
+use crate::engine::journal::record::Body;
 use crate::engine::journal::{BUS, firing};
 use crate::engine::node::LocalNode;
 use crate::engine::node::leases::{DEFAULT_LEASE, LeaseManager};
@@ -61,8 +63,10 @@ async fn start<B: CommandBus>(
     #[cfg(feature = "zenoh")]
     let network = ServiceNetwork::open(options.integration.take(), options.access).await?;
 
+    let has_been_live = context.is_replay && ends_in_live_record(&context).await?;
     let Assembled { router, hosts, consumers, owners } = assemble::<B>(
         &context,
+        has_been_live,
         options,
         parts,
         #[cfg(feature = "zenoh")]
@@ -122,6 +126,14 @@ async fn join(guard: &mut ShutdownGuard, cluster: Option<Box<dyn ClusterConfig>>
     context.store.refresh().await.map(drop)
 }
 
+/// Whether the log's last record is anything but replayed history.
+async fn ends_in_live_record(context: &EngineContext) -> Result<bool, Error> {
+    let Some(last) = context.store.log(context.store.refresh().await?.previous(), 1).await?.items.pop() else {
+        return Ok(false);
+    };
+    Ok(Body::of(&last)?.metadata.lineage.import != Some(ImportKind::Replay))
+}
+
 struct Assembled {
     router: Shared<Router>,
     hosts: Vec<Box<dyn AnyHost>>,
@@ -132,6 +144,7 @@ struct Assembled {
 /// Builds what the plan lists. It is not `async`, since a plan is not `Send` and must not be held across an `await`.
 fn assemble<B: CommandBus>(
     context: &Shared<EngineContext>,
+    has_been_live: bool,
     mut options: Options,
     parts: &Shared<B::Parts>,
     #[cfg(feature = "zenoh")] network: &Option<Shared<ServiceNetwork>>,
@@ -145,7 +158,9 @@ fn assemble<B: CommandBus>(
     if let Some((_, name, _)) =
         options.overrides.iter().find(|(named, ..)| plan.consumers.iter().all(|consumer| consumer.owner != *named))
     {
-        return Err(Error::Wiring(format!("`{name}` has options, but is no saga, projection or sink of this bus")));
+        return Err(Error::Wiring(format!(
+            "`{name}` has options, but is no saga, workflow, projection or sink of this bus"
+        )));
     }
     plan.consumer(BUS.into(), TypeId::of::<Dispatcher>(), |setup| {
         Sending(Dispatcher {
@@ -160,6 +175,10 @@ fn assemble<B: CommandBus>(
     let mut setup = TargetSetup { context, parts, entities: &options.entities, hosts: Vec::new(), routes: Vec::new() };
     plan.targets.into_iter().for_each(|start| start(&mut setup));
     let TargetSetup { hosts, routes, .. } = setup;
+    if has_been_live && routes.iter().any(|route| route.signature.kind == StreamKind::Effect) {
+        let why = "this store has been live, and a replay would give its instances made-up values for their effects";
+        return Err(Error::Wiring(format!("{why}; use a backfill, or replay into a new store")));
+    }
     options.layers.push(Box::new(RetryOnConflict { context: context.clone(), retries: options.conflict_retries }));
     let router = Shared::new(Router::new(routes, options.layers, plan.sagas)?);
 

@@ -135,7 +135,7 @@ impl Api {
 
 #[bombay::effects(name = "api", id = String, refusal = No)]
 impl Api {
-    #[effect(time_limit = 2 * MINUTE, replay = 0)]
+    #[effect(time_limit = Duration::from_mins(2), replay = 0)]
     async fn fetch(&self, id: String, _: Fetch, key: &CommandId) -> Result<usize, EffectError<No>> {
         let number = self.begin("fetch", &id, key.as_str());
         self.end(&id).await.map(|()| number)

@@ -67,7 +67,7 @@ async fn w04_commands_start_no_faster_than_the_rate_and_a_pause_saves_up_nothing
     let began = tokio::time::Instant::now();
     let send =
         async |target| desk.ask(&id(target), Paced).await.map(|_| began.elapsed().as_secs_f32().round()).unwrap();
-    assert_eq!(join_all(["a", "b", "c", "d"].map(|target| send(target))).await, [0.0, 2.0, 4.0, 6.0]);
+    assert_eq!(join_all(["a", "b", "c", "d"].map(send)).await, [0.0, 2.0, 4.0, 6.0]);
 }
 
 #[tokio::test(start_paused = true)]

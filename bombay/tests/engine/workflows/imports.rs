@@ -1,5 +1,7 @@
 //! History that comes in bulk: a replay, a backfill, and a saga that follows what is there.
 
+use std::time::{Duration, UNIX_EPOCH};
+
 use bombay::{ConsumerOptions, Due, Error, Intents, Options, Past, Recorded, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -150,6 +152,13 @@ on_every_store! {
         api.until_attempts("a", 1).await;
         archive.shutdown().await.unwrap();
 
+        let error = Archive::open(Options::new(site.store.clone()).replay(), api.clone()).await.unwrap_err();
+        assert!(error.to_string().contains("this store has been live"), "{error}");
+
+        // A bus without effects may replay into it, which hides that it has been live.
+        let bare = Bare::open(Options::new(site.store.clone()).replay()).await.unwrap();
+        bare.replay().run(history(&[(0, "x", "x")]), |_, _| {}).await.unwrap();
+        bare.shutdown().await.unwrap();
         let archive = site.replaying(&api).await;
         let error = archive.replay().run(history(ROWS), |_, _| {}).await.unwrap_err();
         assert!(error.to_string().contains("`Fetch` is left from before the replay"), "{error}");
@@ -222,6 +231,20 @@ async fn an_import_that_does_not_fit_its_bus_or_goes_back_in_time_is_refused() {
     assert!(matches!(replaying.backfill().run(history(ROWS), |_, _| {}).await, Err(Error::Wiring(_))));
     let backwards = history(&[(1, "a", "x"), (0, "a", "y")]);
     assert!(matches!(replaying.replay().run(backwards, |_, _| {}).await, Err(Error::Invalid(_))));
+}
+
+#[tokio::test]
+async fn a_command_from_the_future_is_only_reported_and_moves_no_clock() {
+    let live = Archive::open(Site::memory().options(), Api::default()).await.unwrap();
+    let replaying = Site::memory().replaying(&Api::default()).await;
+    for import in [live.backfill(), replaying.replay().stride(Duration::MAX)] {
+        let (rows, mut failed) = (history(&[(0, "a", "x"), (u32::MAX / 2, "a", "y"), (1, "a", "z")]), Vec::new());
+        import.run(rows, |row, outcome| failed.extend(outcome.err().map(|why| (row, why.to_string())))).await.unwrap();
+        assert!(matches!(&failed[..], [(1, why)] if why.ends_with("is in the future")), "{failed:?}");
+    }
+    assert_eq!(replaying.now(), minute(1));
+    replaying.replay().until(minute(u32::MAX / 2)).run(history(&[]), |_, _| {}).await.unwrap();
+    assert!(replaying.now() <= Timestamp::UNIX_EPOCH + UNIX_EPOCH.elapsed().unwrap());
 }
 
 #[tokio::test]

@@ -20,7 +20,12 @@ const PATIENCE: Duration = Duration::from_secs(60);
 ///
 /// That takes a commit, so it is left out for a call with no time limit, which counts as begun from the start. The look-up
 /// that found it in the state `was` then stands for the check, unless the call `has_waited` for its turn since.
-pub(super) async fn begin(context: &EngineContext, call: &Call, was: Unanswered, has_waited: bool) -> Result<Unanswered, Error> {
+pub(super) async fn begin(
+    context: &EngineContext,
+    call: &Call,
+    was: Unanswered,
+    has_waited: bool,
+) -> Result<Unanswered, Error> {
     if !call.envelope().reply_to.as_ref().is_some_and(|reply_to| has_waited || reply_to.give_up_at.is_some()) {
         return Ok(was);
     }

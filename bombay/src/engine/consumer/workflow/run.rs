@@ -127,7 +127,7 @@ impl Run {
     pub(super) fn after_last_step(&self, what: &str) -> Error {
         Error::Handler(match self.steps.lock().last_place {
             Some(place) => format!("after the step at {place}: {what}"),
-            None => format!("before its first step has ended: {what}"),
+            None => format!("at its start: {what}"),
         })
     }
 
