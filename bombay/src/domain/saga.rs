@@ -119,7 +119,7 @@ impl<S: Awaits<D>, D> AwaitedBy<S> for D {
 )]
 pub trait GivenUpBy<S> {}
 
-/// A saga that handles the giving up of its command `C`. It exists so that [`GivenUpBy`] needs no impl on a foreign type.
+/// A saga that handles the giving up of its command `C`. It exists so that `GivenUpBy` needs no impl on a foreign type.
 pub trait GivesUp<C> {}
 
 #[diagnostic::do_not_recommend]
