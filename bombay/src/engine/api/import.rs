@@ -144,23 +144,23 @@ impl<'a, B> Import<'a, B> {
             node.context.store.format().require(Format::Two, "a backfill")?;
             backfill::begin(&node.context).await?;
         }
-        let (mut last, today) =
-            (Timestamp::MIN, if clock.is_some() { Clock::Platform.now() } else { node.context.now() });
+        let present = || if clock.is_some() { Clock::Platform.now() } else { node.context.now() };
+        let mut last = Timestamp::MIN;
         while let Some(first) = history.peek().map(|(_, past)| past.time) {
             // One mistyped year would otherwise take the clock along, and fire every timer before its time.
-            if let Some((tag, _)) = history.next_if(|_| first > today) {
+            if let Some((tag, _)) = history.next_if(|_| first > present()) {
                 report(tag, Err(Error::Invalid(format!("its time, {first}, is in the future")).into()));
                 continue;
             }
-            let mut end = Timestamp::MAX;
+            let mut end = present();
             if let Some(clock) = clock {
                 run_until(node, clock, first).await?;
-                end = (first + self.stride).min(node.next_due());
+                end = end.min(first + self.stride).min(node.next_due());
             }
             let mut group = Group { by_target: BTreeMap::new(), commands: 0, bytes: 0 };
             while group.commands < MAX_GROUP
                 && group.bytes < MAX_GROUP_BYTES
-                && let Some((tag, past)) = history.next_if(|(_, past)| past.time <= first || past.time < end.min(today))
+                && let Some((tag, past)) = history.next_if(|(_, past)| past.time <= first || past.time < end)
             {
                 if clock.is_some() && past.time < last {
                     let Past { id, time, .. } = past;
@@ -186,7 +186,7 @@ impl<'a, B> Import<'a, B> {
             }
         }
         match clock {
-            Some(clock) => run_until(node, clock, last.max(self.until.min(today))).await,
+            Some(clock) => run_until(node, clock, last.max(self.until.min(present()))).await,
             None => end_backfill(node).await,
         }
     }
