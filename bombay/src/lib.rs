@@ -74,7 +74,9 @@ pub use domain::{
     recorded::{Answered, Due, GivenUp, Recorded, Refused},
     refusal::{Never, Reason, Refusal},
     saga::Saga,
+    sender::Sender,
     time::Timestamp,
+    unique::Unique,
 };
 #[cfg(feature = "tower")]
 pub use engine::api::tower::Addressed;
@@ -85,12 +87,14 @@ pub use store::postgres::Postgres;
 #[cfg(feature = "engine")]
 pub use {
     bus::answer::{CommandError, Receipt},
+    bus::transaction::TransactionRefusal,
     engine::api::bus::Bus,
     engine::api::dead_letters::{DeadLetter, DeadLetters},
     engine::api::history::{AsOf, History},
     engine::api::import::{Import, Past},
     engine::api::request::Request,
     engine::api::schedule::Schedule,
+    engine::api::transaction::Transaction,
     engine::api::view::View,
     engine::consumer::options::{ConsumerOptions, OnFailure},
     engine::consumer::status::ConsumerStatus,
@@ -115,6 +119,7 @@ pub mod workflow {
     pub use crate::engine::consumer::workflow::definition::Workflow;
     pub use crate::engine::consumer::workflow::flow::{Flow, Winner};
     pub use crate::engine::consumer::workflow::futures::{Call, Child, Sleep, Wait};
+    pub use crate::engine::consumer::workflow::transaction::Transaction;
 }
 
 /// Code that runs around every command. Add it with [`Options::intercept`].

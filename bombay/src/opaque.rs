@@ -22,6 +22,7 @@ opaque! {
     Payload: [] crate::wiring::Payload<'_>;
     Policy: [A: crate::Aggregate] crate::wiring::Policy<A>;
     Snapshots: [S] crate::wiring::Snapshots<S>;
+    Unique: [A: crate::Aggregate, T] crate::Unique<A, T>;
 }
 
 #[cfg(feature = "engine")]
@@ -39,6 +40,8 @@ opaque! {
     WorkflowTest: [W] crate::testing::WorkflowTest<W>;
     Options: [] crate::Options;
     Request: [C, R, T] crate::Request<'_, C, R, T>;
+    Transaction: [B] crate::Transaction<'_, B>;
+    Transaction: [W] crate::workflow::Transaction<W>;
     View: [P] crate::View<'_, P>;
     Authorize: [F] crate::intercept::Authorize<F>;
     Call: [] crate::intercept::Call;

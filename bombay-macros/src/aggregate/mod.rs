@@ -3,6 +3,7 @@
 
 mod expand;
 mod parse;
+mod unique;
 mod validate;
 
 use proc_macro2::TokenStream;

@@ -1,8 +1,11 @@
 //! Reads the attribute's arguments and sorts the block's methods by role.
 
 use proc_macro2::TokenStream;
-use syn::{Expr, Ident, LitStr, Path, Type};
+use syn::parse::Parser;
+use syn::punctuated::Punctuated;
+use syn::{Expr, Ident, LitStr, Path, Token, Type};
 
+use super::unique::Unique;
 use crate::common::arguments::{Arguments, Value};
 use crate::common::block::{Block, Method};
 use crate::common::errors::Errors;
@@ -19,6 +22,13 @@ pub struct Aggregate {
     pub commands: Vec<Command>,
     pub queries: Vec<Query>,
     pub policy: Option<Method>,
+    pub gates: Vec<Gate>,
+    pub unique: Vec<Unique>,
+}
+
+pub struct Gate {
+    pub method: Method,
+    pub commands: Vec<Type>,
 }
 
 pub struct Command {
@@ -94,6 +104,8 @@ pub fn aggregate(arguments: &TokenStream, item: TokenStream, errors: &mut Errors
         commands: block.take("command").into_iter().map(|method| command(method, errors)).collect(),
         queries: block.take("query").into_iter().map(|method| query(method, errors)).collect(),
         policy: block.take_one("policy", errors).inspect(|policy| <()>::read(policy.arguments.clone(), errors)),
+        gates: block.take("gate").into_iter().map(|method| gate(method, errors)).collect(),
+        unique: block.take("unique").into_iter().map(|method| Unique::read(method, errors)).collect(),
         always_exists: options.always_exists.is_some(),
         krate: options.krate,
         name,
@@ -115,4 +127,14 @@ fn command(method: Method, errors: &mut Errors) -> Command {
 fn query(method: Method, errors: &mut Errors) -> Query {
     <()>::read(method.arguments.clone(), errors);
     Query { ty: method.input_type().cloned().unwrap_or_else(Errors::unknown_type), method }
+}
+
+fn gate(method: Method, errors: &mut Errors) -> Gate {
+    let commands = Punctuated::<Type, Token![,]>::parse_terminated.parse2(method.arguments.clone());
+    let commands = Vec::from_iter(commands.into_iter().flatten());
+    if commands.is_empty() {
+        let message = format!("`{}` does not say which commands it guards; write `#[gate(Command, ..)]`", method.name());
+        errors.add(&method.marker, message);
+    }
+    Gate { method, commands }
 }

@@ -94,7 +94,7 @@ impl<'a> HostedAggregate<'a> {
         let Self { aggregate, commands: routes, queries: questions, .. } = self;
         let bombay = bombay(self.bus.lists.krate.as_ref());
         let decide = commands.iter().map(|Variant { conditions, name, ty }| {
-            quote!(#(#conditions)* Self::#name(__command) => <#aggregate as __bombay::Handles<#ty>>::decide(__state, __command, __decided))
+            quote!(#(#conditions)* Self::#name(__command) => __bombay::Decided::<#aggregate>::__of::<#ty>(__state, __command, __sender))
         });
         let answer = queries.iter().map(|Variant { conditions, name, ty }| {
             quote!(#(#conditions)* #questions::#name(__query, __reply) => __bombay::wiring::answer::<#aggregate, #ty>(__state, __query, __reply))
@@ -119,7 +119,7 @@ impl<'a> HostedAggregate<'a> {
                 type Aggregate = #aggregate;
                 type Queries = #questions;
 
-                fn decide(self, __state: &__bombay::StateOf<#aggregate>, __decided: &mut __bombay::Decided<#aggregate>) {
+                fn decide(self, __state: &__bombay::StateOf<#aggregate>, __sender: &__bombay::Sender<'_>) -> __bombay::Decided<#aggregate> {
                     match self { #(#decide,)* }
                 }
 

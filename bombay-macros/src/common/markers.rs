@@ -6,10 +6,12 @@ use syn::Attribute;
 use super::errors::Errors;
 
 /// Each marker, and the macros whose blocks take it.
-const MARKERS: [(&str, &[&str]); 11] = [
+const MARKERS: [(&str, &[&str]); 13] = [
     ("command", &["aggregate"]),
     ("query", &["aggregate"]),
     ("policy", &["aggregate"]),
+    ("gate", &["aggregate"]),
+    ("unique", &["aggregate"]),
     ("apply", &["aggregate", "saga"]),
     ("on", &["saga", "projection"]),
     ("deadline", &["saga"]),
@@ -26,11 +28,11 @@ pub(super) fn marker_of(attribute: &Attribute) -> Option<(&Ident, &'static [&'st
 }
 
 /// Reports an attribute that is one typo away from a marker, and goes on as if it were that marker. Any other unknown
-/// attribute is left alone, since it may be a macro of the user's.
+/// attribute is left alone, since it may be a macro of the user's. So is one near a short marker, as `rate` is to `gate`.
 pub(super) fn correct_typo(attribute: &mut Attribute, errors: &mut Errors) {
     let Some(written) = attribute.path().get_ident().cloned() else { return };
     let text = written.to_string();
-    if let Some((marker, _)) = MARKERS.iter().find(|(marker, _)| marker.len() > 2 && is_one_typo_from(&text, marker)) {
+    if let Some((marker, _)) = MARKERS.iter().find(|(marker, _)| marker.len() > 4 && is_one_typo_from(&text, marker)) {
         errors.add(&written, format!("Unknown attribute: `{text}`. Did you mean `{marker}`?"));
         let path = match &mut attribute.meta {
             syn::Meta::Path(path) => path,

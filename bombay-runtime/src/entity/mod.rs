@@ -146,6 +146,12 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
         drop(replaced);
     }
 
+    /// Raises the cap on live entities to `entities`, for a caller that keeps so many busy at once. It is not stable.
+    #[doc(hidden)]
+    pub fn __raise_max_live(&self, entities: usize) {
+        self.registry().raise_max_live(entities);
+    }
+
     /// How many entities are starting, running or stopping.
     pub fn live(&self) -> usize {
         self.registry().lock().table.live

@@ -127,6 +127,11 @@ impl<Id: EntityId, A: Actor> EntityRegistry<Id, A> {
         }
     }
 
+    pub fn raise_max_live(self: &Shared<Self>, permits: usize) {
+        let launches = self.lock().table.raise_max_live(permits);
+        launches.into_iter().for_each(|launch| self.launch(launch));
+    }
+
     pub fn step(&self, incarnation: IncarnationKey, input: Input) {
         self.lock().table.step(incarnation, input);
     }

@@ -137,6 +137,13 @@ impl<Id: EntityId, A: Actor> Table<Id, A> {
         Some(Launch { id: entry.id.clone(), incarnation, mailbox: entry.mailbox.clone() })
     }
 
+    /// Raises the number of permits to `permits` unless it is higher, and grants the new ones to the entries that wait.
+    pub fn raise_max_live(&mut self, permits: usize) -> alloc::vec::Vec<Option<Launch<Id, A>>> {
+        let added = permits.saturating_sub(self.options.max_live);
+        self.options.max_live += added;
+        (0..added).map_while(|_| self.awaiting_permit.pop_front().map(|key| self.grant_permit(key))).collect()
+    }
+
     // The victim's permit is reserved for `successor`, so a victim that is slow to stop delays only that one entity.
     fn evict(&mut self, victim: usize, successor: usize) {
         self.entries[victim].successor = Some(successor);

@@ -20,13 +20,16 @@ pub struct Receipt {
     pub(crate) repeat: bool,
     /// What an effect's handler has returned, encoded. It is empty for `()`.
     pub(crate) value: Box<[u8]>,
+    /// For a transaction, the receipt of each of its commands.
+    pub(crate) parts: Vec<Receipt>,
 }
 
 impl Receipt {
     /// The receipt of a command that has recorded no event, such as an effect's.
     pub(crate) fn without_events(stream: &StreamId) -> Self {
         let (version, position) = (Version::ZERO, Position::ZERO);
-        Self { stream: stream.clone(), version, position, events: 0, repeat: false, value: Box::default() }
+        let (value, parts) = Default::default();
+        Self { stream: stream.clone(), version, position, events: 0, repeat: false, value, parts }
     }
 
     /// The aggregate's version just after the command.

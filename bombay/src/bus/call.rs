@@ -2,17 +2,19 @@
 //! with [`Call::new`].
 
 use std::any::TypeId;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use bombay_runtime::platform::Shared;
 use serde::{Deserialize, Serialize};
 
-use super::lineage;
 use super::stream::{StreamId, StreamKind};
+use super::{lineage, transaction};
 use crate::domain::codec;
 use crate::domain::metadata::Lineage;
 use crate::domain::order::Incarnation;
+use crate::domain::sender::Facts;
 use crate::{CommandId, Error, Metadata, Position, Retry, Stored, Timestamp, Version};
 
 /// What the bus knows of one type of command.
@@ -35,6 +37,8 @@ pub(crate) struct Signature {
     /// How long an effect's handler may run. It is zero for any other target.
     #[cfg_attr(not(any(feature = "cluster", feature = "simulation")), expect(dead_code))]
     pub(crate) time_limit: Duration,
+    /// Whether the target is an aggregate with a `#[unique]` rule.
+    pub(crate) has_unique_values: bool,
 }
 
 impl Signature {
@@ -64,6 +68,7 @@ pub(crate) struct Envelope {
     pub(crate) id: CommandId,
     pub(crate) origin: Origin,
     pub(crate) principal: Option<String>,
+    pub(crate) facts: Option<Arc<Facts>>,
     pub(crate) lineage: Lineage,
     /// The logical clock of the command's cause. The command's events are stamped above it.
     pub(crate) after_hlc: u64,
@@ -73,6 +78,8 @@ pub(crate) struct Envelope {
     pub(crate) time: Option<Timestamp>,
     /// Set if the sender is told of the answer by a note in the log.
     pub(crate) reply_to: Option<Box<ReplyTo>>,
+    /// The command's index within its transaction, if it is in one.
+    pub(crate) part: Option<u8>,
 }
 
 /// Whom the answer to a call goes to. Its fields are part of the stored format and of the wire format.
@@ -96,6 +103,12 @@ pub(crate) enum Asker {
 }
 
 impl Envelope {
+    /// The envelope of a command that follows from no record.
+    pub(crate) fn of_caller(id: CommandId, principal: Option<String>, lineage: Lineage) -> Self {
+        let (facts, after_hlc, incarnation, time, reply_to, part) = Default::default();
+        Self { id, origin: Origin::Caller, principal, facts, lineage, after_hlc, incarnation, time, reply_to, part }
+    }
+
     /// The envelope of a command that follows from the record at `position`, whose metadata is `cause`.
     pub(crate) fn caused_by(
         position: Position,
@@ -104,16 +117,12 @@ impl Envelope {
         origin: Origin,
         id: CommandId,
     ) -> Self {
-        let lineage = lineage::caused_by(position, cause);
         Self {
-            id,
             origin,
-            principal: cause.principal.clone(),
-            lineage,
             after_hlc: cause.hlc,
             incarnation: Some(incarnation),
             time: cause.is_imported().then_some(cause.time),
-            reply_to: None,
+            ..Self::of_caller(id, cause.principal.clone(), lineage::caused_by(position, cause))
         }
     }
 }
@@ -127,6 +136,8 @@ struct Inner {
     stream: StreamId,
     payload: Vec<u8>,
     envelope: Envelope,
+    /// The commands of a transaction. Any other call has none.
+    parts: Vec<Call>,
     id_is_new: AtomicBool,
     is_admitted: AtomicBool,
     is_with_interceptor: AtomicBool,
@@ -137,7 +148,23 @@ struct Inner {
 impl Call {
     /// A call of the encoded command `payload` to the instance `target_id`.
     pub(crate) fn new(signature: Signature, target_id: &[u8], payload: Vec<u8>, envelope: Envelope) -> Self {
-        Self::of_stream(signature, signature.kind.stream(signature.target, target_id).into(), payload, envelope, None)
+        let stream = signature.kind.stream(signature.target, target_id).into();
+        Self::of_stream(signature, stream, payload, envelope, Vec::new(), None)
+    }
+
+    /// A call of all `commands` in one commit. Each is given as to [`new`](Self::new).
+    pub(crate) fn transaction(commands: Vec<(Signature, Vec<u8>, Vec<u8>)>, envelope: Envelope) -> Result<Self, Error> {
+        transaction::check_length(commands.len())?;
+        let bytes = commands.iter().map(|(.., payload)| payload.len()).sum();
+        if bytes > codec::MAX_BYTES {
+            return Err(Error::TooLarge(bytes));
+        }
+        let parts = (0..).zip(commands).map(|(index, (signature, id, payload))| {
+            Self::new(signature, &id, payload, Envelope { part: Some(index), reply_to: None, ..envelope.clone() })
+        });
+        let (parts, stream) =
+            (parts.collect(), StreamKind::Transaction.stream(transaction::TARGET, transaction::TARGET_ID).into());
+        Ok(Self::of_stream(transaction::signature(), stream, Vec::new(), envelope, parts, None))
     }
 
     fn of_stream(
@@ -145,6 +172,7 @@ impl Call {
         stream: StreamId,
         payload: Vec<u8>,
         envelope: Envelope,
+        parts: Vec<Self>,
         original: Option<Self>,
     ) -> Self {
         let (id_is_new, is_admitted, is_with_interceptor) = Default::default();
@@ -153,6 +181,7 @@ impl Call {
             stream,
             payload,
             envelope,
+            parts,
             id_is_new,
             is_admitted,
             is_with_interceptor,
@@ -170,8 +199,8 @@ impl Call {
     /// so a `tell` does not return while the command may still need another attempt.
     #[cfg(any(feature = "cluster", feature = "simulation"))]
     pub(crate) fn for_attempt(&self) -> Self {
-        let Inner { signature, stream, payload, envelope, .. } = &*self.0;
-        Self::of_stream(*signature, stream.clone(), payload.clone(), envelope.clone(), Some(self.clone()))
+        let Inner { signature, stream, payload, envelope, parts, .. } = &*self.0;
+        Self::of_stream(*signature, stream.clone(), payload.clone(), envelope.clone(), parts.clone(), Some(self.clone()))
             .with_new_id(self.take_id_is_new())
     }
 
@@ -208,6 +237,23 @@ impl Call {
     /// On whose behalf the command was sent. A saga's commands have no principal.
     pub fn principal(&self) -> Option<&str> {
         self.0.envelope.principal.as_deref()
+    }
+
+    /// The principal's fact with this name.
+    pub fn fact(&self, name: &str) -> Option<&str> {
+        self.facts()?.get(name).map(String::as_str)
+    }
+
+    pub(crate) fn facts(&self) -> Option<&Facts> {
+        self.0.envelope.facts.as_deref()
+    }
+
+    pub(crate) fn is_transaction(&self) -> bool {
+        !self.0.parts.is_empty()
+    }
+
+    pub(crate) fn parts(&self) -> &[Self] {
+        &self.0.parts
     }
 
     pub(crate) fn signature(&self) -> &Signature {

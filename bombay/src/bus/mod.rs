@@ -7,3 +7,4 @@ pub(crate) mod call;
 pub(crate) mod interceptor;
 pub(crate) mod lineage;
 pub(crate) mod stream;
+pub(crate) mod transaction;

@@ -36,10 +36,13 @@ pub(crate) enum StreamKind {
     Inbound = b'i',
     /// A stream of notes, each saying that the log has gone back.
     Rewind = b'w',
+    /// A transaction's events are in its aggregates' streams. This name is only a part of the keys of its idempotency
+    /// record and of its call.
+    Transaction = b'x',
 }
 
 impl StreamKind {
-    const ALL: [Self; 13] = [
+    const ALL: [Self; 14] = [
         Self::Aggregate,
         Self::Effect,
         Self::Saga,
@@ -53,6 +56,7 @@ impl StreamKind {
         Self::Told,
         Self::Inbound,
         Self::Rewind,
+        Self::Transaction,
     ];
 
     /// The bytes that the name of every stream of this kind and owner starts with.

@@ -4,6 +4,7 @@
 mod control;
 mod hints;
 pub(crate) mod member;
+mod reserve;
 mod route;
 pub(crate) mod serve;
 pub(crate) mod transport;

@@ -62,7 +62,11 @@ impl Member {
 
     async fn attempt(&self, call: &Call, patience: Duration) -> Outcome {
         let (context, partition) = (&self.context, Partition::of(call.stream()));
-        let holder = context.placement.assignment().lease(partition).holder;
+        // A transaction runs where it was sent, and reserves its aggregates from there.
+        let holder = match call.is_transaction() {
+            true => Some(context.placement.node),
+            false => context.placement.assignment().lease(partition).holder,
+        };
         match holder {
             None => Err(Error::Unavailable("its partition has no holder".into()).into()),
             Some(node) if node == context.placement.node => self.node.router.send_here(&call.for_attempt()).await,

@@ -36,6 +36,13 @@ impl Member {
             Request { control: Some((request, partitions)), .. } if endpoint == Endpoint::Nodes => {
                 self.control_here(&request, partitions).await.map(Answer::report)
             }
+            Request { reserve: Some(request), .. } if endpoint == Endpoint::Nodes => {
+                self.node.router.transactions.reserve(request, self.settings.lease).await.map(Answer::Reserved)
+            }
+            Request { release: Some(reservation), .. } if endpoint == Endpoint::Nodes => {
+                self.node.router.transactions.release(reservation);
+                Ok(Answer::Reserved(Vec::new()))
+            }
             _ => Err(Error::Unreadable("the frame: it has no `command`".into())),
         }
     }

@@ -8,7 +8,9 @@ use super::event::{self, Encoded, Event};
 use super::key::Key;
 use super::metadata::Metadata;
 use super::refusal::Refusal;
+use super::sender::Sender;
 use super::shape::Shape;
+use super::unique::UniqueRule;
 
 /// Something that commands are sent to: an [`Aggregate`], or a type that handles them as an [`Effect`](crate::Effect).
 #[diagnostic::on_unimplemented(
@@ -76,6 +78,9 @@ pub trait Aggregate:
     const SNAPSHOTS: Option<Snapshots<StateOf<Self>>> = None;
     /// An optional check that sees the state before and after a command, and may refuse the command.
     const POLICY: Option<Policy<Self>> = None;
+    /// The aggregate's `#[unique]` rules.
+    #[doc(hidden)]
+    const UNIQUE: &'static [UniqueRule<Self>] = &[];
 }
 
 /// The handler of the command `C` in an aggregate.
@@ -95,6 +100,19 @@ pub trait Handles<C>: Aggregate {
     /// Runs the handler and passes its result to `decided`. An implementation is normally just
     /// `decided.record(nexus::Handle::handle(state, command))`.
     fn decide(state: &StateOf<Self>, command: C, decided: &mut Decided<Self>);
+
+    /// Like [`decide`](Self::decide), for a handler that needs to know the `sender`. This is what a bus calls.
+    fn decide_for(state: &StateOf<Self>, command: C, sender: &Sender<'_>, decided: &mut Decided<Self>) {
+        let _ = sender;
+        Self::decide(state, command, decided);
+    }
+
+    /// Refuses the command whatever its content. It runs before the handler, and also answers whether the command is
+    /// allowed.
+    fn gate(state: &StateOf<Self>, sender: &Sender<'_>) -> Result<(), Self::Refusal> {
+        let _ = (state, sender);
+        Ok(())
+    }
 }
 
 /// The handler of the query `Q` in an aggregate.
@@ -122,8 +140,18 @@ pub(crate) enum Verdict<A: Aggregate> {
 }
 
 impl<A: Aggregate> Decided<A> {
-    pub(crate) fn nothing() -> Self {
-        Self(Verdict::Events(Vec::new()))
+    /// Runs the gates of `command`, and then its handler.
+    #[doc(hidden)]
+    pub fn __of<C>(state: &StateOf<A>, command: C, sender: &Sender<'_>) -> Self
+    where
+        A: Handles<C>,
+    {
+        if let Err(refusal) = A::gate(state, sender) {
+            return Self(Verdict::Refused(refusal));
+        }
+        let mut decided = Self(Verdict::Events(Vec::new()));
+        A::decide_for(state, command, sender, &mut decided);
+        decided
     }
 
     /// Records the events or the refusal that `nexus::Handle::handle` returned.
@@ -185,4 +213,6 @@ pub struct Change<'a, A: Aggregate> {
     pub ends: bool,
     /// The command's name, id and principal.
     pub metadata: &'a Metadata,
+    /// Who has sent the command, with their facts.
+    pub sender: &'a Sender<'a>,
 }

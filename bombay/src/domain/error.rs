@@ -65,6 +65,9 @@ pub enum Error {
     /// The command's sender has given it up, so it is not carried out.
     #[error("the call has been given up")]
     GivenUp,
+    /// The command had no effect, because another command of its transaction was refused. Only interceptors see this.
+    #[error("another command of its transaction was refused")]
+    Aborted,
     /// A read waited for a projection to apply an event, but the projection failed on that event and set it aside as a
     /// dead letter. Holds the event's position.
     #[error("the event at position {0} is a dead letter of this projection; retry or discard it")]

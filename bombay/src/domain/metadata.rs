@@ -75,6 +75,8 @@ pub struct Metadata {
     pub(crate) command: Option<String>,
     pub(crate) command_id: Option<CommandId>,
     pub(crate) principal: Option<String>,
+    /// The index of the event's command within its transaction, if it was in one.
+    pub(crate) part: Option<u8>,
 }
 
 impl Metadata {
@@ -86,6 +88,13 @@ impl Metadata {
     /// Whether the event is history that a replay or a backfill has brought in, or follows from such history.
     pub fn is_imported(&self) -> bool {
         self.lineage.import.is_some()
+    }
+
+    /// Whether the event was committed in the same transaction as the `earlier` one.
+    pub(crate) fn shares_transaction_with(&self, earlier: &Self) -> bool {
+        earlier.part.is_some()
+            && self.part >= earlier.part
+            && (self.lineage.correlation, &self.command_id) == (earlier.lineage.correlation, &earlier.command_id)
     }
 
     pub(crate) fn is_backfilled(&self) -> bool {

@@ -25,6 +25,8 @@ pub(crate) mod projection;
 pub(crate) mod recorded;
 pub(crate) mod refusal;
 pub(crate) mod saga;
+pub(crate) mod sender;
 pub(crate) mod shape;
 pub(crate) mod time;
+pub(crate) mod unique;
 mod variant;

@@ -27,7 +27,7 @@ pub enum Never {}
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Reason<R> {
-    /// The command's handler, or the aggregate's policy, returned this refusal.
+    /// The command's handler, or a gate, policy or unique rule of its aggregate, gave this refusal.
     Domain(R),
     /// The aggregate does not exist, and the command does not create it.
     NotFound,

@@ -5,6 +5,10 @@ use core::hash::Hash;
 
 pub use crate::domain::effect::EffectSettings;
 pub use crate::domain::saga::GivesUp;
+pub use crate::domain::unique::UniqueRule;
+
+/// The sender that a handler gets when it is called through `nexus::Handle`.
+pub const UNKNOWN_SENDER: crate::Sender<'static> = crate::Sender::UNKNOWN;
 
 /// The compile-time checks. This is an alias, so that compile errors do not show `__private` in their paths.
 pub type Rule = crate::rules::Rule;

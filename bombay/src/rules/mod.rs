@@ -7,12 +7,14 @@
 pub(crate) mod bus;
 mod shapes;
 
+use alloc::vec::Vec;
 use core::fmt::Debug;
 
 use self::shapes::{Correlation, Folded, State};
 use crate::domain::decision::Decision;
 use crate::domain::decision::{IntoKernel, bounded};
 use crate::domain::effect::Performs;
+use crate::domain::unique::UniqueValue;
 use crate::wiring::{Answers, Handles};
 use crate::{Aggregate, BoxError, Event, Key};
 use crate::{MaybeSend, Projection, Refusal, Sink, Stored, Target};
@@ -119,6 +121,16 @@ impl Rule {
     /// Converts what a projection's handler returns to a result with a boxed error.
     pub fn folded<T: Folded>(result: T) -> Result<(), BoxError> {
         result.boxed()
+    }
+
+    /// Encodes what a `#[unique]` method returns.
+    pub fn unique_values<T, V: UniqueValue<T>>(values: impl IntoIterator<Item = V>) -> Vec<Vec<u8>> {
+        values.into_iter().map(V::encode).collect()
+    }
+
+    /// Calls the closure that makes a unique rule's refusal from the encoded `value`.
+    pub fn unique_refusal<T: Key, R>(value: &[u8], refusal: impl FnOnce(T) -> R) -> Option<R> {
+        T::read(value).map(refusal)
     }
 
     /// Converts what a saga's `correlate` function returns to an optional key.

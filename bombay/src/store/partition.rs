@@ -42,6 +42,10 @@ impl Partitions {
         Self(self.0 & others.0)
     }
 
+    pub(crate) fn union(self, others: Self) -> Self {
+        Self(self.0 | others.0)
+    }
+
     pub(crate) fn without(self, others: Self) -> Self {
         Self(self.0 & !others.0)
     }

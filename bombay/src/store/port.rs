@@ -62,16 +62,18 @@ pub(crate) enum Table {
     /// Scheduled commands, each with the time of its next tick. The key is the schedule's name.
     Schedules = 7,
     /// Small markers: the highest logical clock, an import in progress, the latest rewind, the inbox's progress in each
-    /// stream, refusals that a saga has been told of, and overtaken records. Each kind of key starts with a word of its own, such as
-    /// [`CLOCK`].
+    /// stream, refusals that a saga has been told of, overtaken records, and how far each unique rule is built. Each kind
+    /// of key starts with a word of its own, such as [`CLOCK`].
     Marks = 8,
     /// Whether each workflow instance is running or has ended, with its result. The key is its stream name.
     Workflows = 9,
+    /// Which aggregate instance holds each unique value. The key is the rule's id and then the value.
+    Unique = 10,
 }
 
 impl Table {
     /// Every table. Export and import go through this list, so a table that is missing here is left out of backups.
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 10] = [
         Self::Claims,
         Self::Due,
         Self::Checkpoints,
@@ -81,6 +83,7 @@ impl Table {
         Self::Schedules,
         Self::Marks,
         Self::Workflows,
+        Self::Unique,
     ];
 }
 

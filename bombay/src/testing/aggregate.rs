@@ -2,22 +2,28 @@
 
 use nexus::EventOf;
 
+use super::TestClock;
 use super::difference::{assert_same, or_fail};
 use crate::domain::aggregate::Verdict;
 use crate::domain::event;
+use crate::domain::metadata::{ImportKind, Lineage};
+use crate::domain::sender::Facts;
 use crate::engine::command::aggregate::life_cycle_refusal;
 use crate::engine::journal::fold::Instance;
 use crate::wiring::{Decided, Handles};
-use crate::{Aggregate, Change, Metadata, Reason, StateOf};
+use crate::{Aggregate, Change, Metadata, Reason, Sender, StateOf, Timestamp};
 
 /// One instance of the aggregate `A` under test.
 ///
 /// The aggregate behaves as on a bus: events are encoded and decoded again, an absent or ended aggregate refuses
-/// commands, and the policy is checked. A failed `then` method panics, and shows how the outcome differs from the
+/// commands, and the gates and the policy are checked. Unique rules are not, since there is no other instance. A failed `then` method panics, and shows how the outcome differs from the
 /// expected one.
 pub struct AggregateTest<A: Aggregate> {
     instance: Instance<StateOf<A>>,
     principal: Option<String>,
+    facts: Facts,
+    time: Timestamp,
+    is_imported: bool,
     outcome: Result<Vec<EventOf<A>>, Reason<A::Refusal>>,
 }
 
@@ -30,16 +36,36 @@ impl<A: Aggregate> AggregateTest<A> {
         for event in history {
             instance = instance.apply(&or_fail(event::encode(&event)).event);
         }
-        Self { instance, principal: None, outcome: Ok(Vec::new()) }
+        let (principal, facts, is_imported) = Default::default();
+        Self { instance, principal, facts, time: TestClock::default().now(), is_imported, outcome: Ok(Vec::new()) }
     }
 
-    /// Makes all later commands of the test come from `principal`, which the aggregate's policy sees in the metadata.
+    /// Makes all later commands of the test come from `principal`.
     #[must_use]
     pub fn principal(self, principal: impl Into<String>) -> Self {
         Self { principal: Some(principal.into()), ..self }
     }
 
-    /// Runs the handler of `command`, and applies the events unless the command is refused.
+    /// Gives the sender of all later commands a fact.
+    #[must_use]
+    pub fn fact(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.facts.insert(name.into(), value.into());
+        self
+    }
+
+    /// Sets the time at which all later commands are sent. At first it is the beginning of 2030.
+    #[must_use]
+    pub fn at(self, time: Timestamp) -> Self {
+        Self { time, ..self }
+    }
+
+    /// Makes all later commands imported history.
+    #[must_use]
+    pub fn imported(self) -> Self {
+        Self { is_imported: true, ..self }
+    }
+
+    /// Runs the gates and the handler of `command`, and applies the events unless the command is refused.
     #[must_use = "check the outcome with `then` or `then_refused`"]
     #[track_caller]
     pub fn when<C>(self, command: C) -> Self
@@ -49,8 +75,15 @@ impl<A: Aggregate> AggregateTest<A> {
         if let Some(reason) = life_cycle_refusal::<A, _>(&self.instance.info, A::CREATES) {
             return Self { outcome: Err(reason), ..self };
         }
-        let mut decided = Decided::<A>::nothing();
-        A::decide(&self.instance.state, command, &mut decided);
+        let metadata = &Metadata {
+            time: self.time,
+            lineage: Lineage { import: self.is_imported.then_some(ImportKind::Replay), ..Lineage::default() },
+            command: Some(A::COMMAND.into()),
+            principal: self.principal.clone(),
+            ..Metadata::default()
+        };
+        let sender = &Sender::of(metadata, Some(&self.facts));
+        let decided = Decided::<A>::__of(&self.instance.state, command, sender);
         let events: Vec<_> = match decided.0 {
             Verdict::Events(events) => events.into_iter().map(|encoded| encoded.event).collect(),
             Verdict::Refused(refusal) => return Self { outcome: Err(Reason::Domain(refusal)), ..self },
@@ -60,13 +93,12 @@ impl<A: Aggregate> AggregateTest<A> {
             return Self { instance: events.iter().fold(self.instance, Instance::apply), outcome: Ok(events), ..self };
         };
         let after = events.iter().fold(self.instance.copy_with(policy.copy), Instance::apply);
-        let metadata =
-            &Metadata { command: Some(A::COMMAND.into()), principal: self.principal.clone(), ..Metadata::default() };
         match (policy.check)(&Change {
             before: &self.instance.state,
             after: &after.state,
             ends: after.info.ended_at.is_some(),
             metadata,
+            sender,
         }) {
             Ok(()) => Self { instance: after, outcome: Ok(events), ..self },
             Err(refusal) => Self { outcome: Err(Reason::Domain(refusal)), ..self },

@@ -20,14 +20,15 @@ use crate::engine::consumer::workflow::definition::{AskedBy, ChildOf, Definition
 use crate::engine::consumer::workflow::inputs::started;
 use crate::engine::consumer::workflow::ledger::Action;
 use crate::engine::consumer::workflow::process::{Process, Written};
+use crate::engine::consumer::workflow::steps::CommandTypes;
 use crate::engine::journal::call::CallOutcome;
 use crate::engine::journal::decoded::Decoded;
-use crate::engine::journal::record::Body;
+use crate::engine::journal::record::{Body, StoredCommand};
 use crate::engine::journal::workflow::{Arrival, End, Ending, Input, Step};
 use crate::store::format::Format;
 use crate::store::port::Record;
 use crate::workflow::{Failed, Journal, Workflow};
-use crate::{Aggregate, GiveUpCause, IdOf, Metadata, Position, Reason, Stored, Target, Timestamp, Version};
+use crate::{Aggregate, GiveUpCause, IdOf, Metadata, Position, Reason, Stored, Target, Timestamp, TransactionRefusal, Version};
 
 /// The most timers that one advance of the clock fires.
 const MAX_FIRINGS: usize = 100_000;
@@ -60,8 +61,8 @@ pub struct WorkflowTest<W> {
     now: Timestamp,
     /// The encoded entries of the present run.
     entries: Vec<Vec<u8>>,
-    /// The type and the encoded command of each call that has no answer, by its step.
-    calls: BTreeMap<u64, (TypeId, Vec<u8>)>,
+    /// The types and the payload of each call that has no answer, by its step.
+    calls: BTreeMap<u64, (CommandTypes, Vec<u8>)>,
     /// How many events have been delivered. The count serves as each one's version and position.
     events: u64,
     ending: Option<Ending>,
@@ -132,27 +133,31 @@ impl<W: Workflow> WorkflowTest<W> {
     }
 
     /// Answers the oldest open call of the command `C` with `value`, which is `()` for an aggregate. Write
-    /// `answer::<Pay, _>(reference)`.
+    /// `answer::<Pay, _>(reference)`. If the command is in a transaction, this accepts all of that.
     #[track_caller]
     pub fn answer<C: AskedBy<W, To: Returns<C, K>> + 'static, K>(
         self,
         value: <C::To as Returns<C, K>>::Output,
     ) -> Self {
-        let step = self.call_of::<C>();
+        let (step, _) = self.call_of::<C>();
         self.feed(Input::Answered(step, CallOutcome::Returned(or_fail(codec::encode_returned(&value)))))
     }
 
-    /// Refuses the oldest open call of the command `C`. `reason` is the target's own refusal or a [`Reason`].
+    /// Refuses the oldest open call of the command `C`. `reason` is the target's own refusal or a [`Reason`]. If the
+    /// command is in a transaction, that is refused because of it.
     #[track_caller]
     pub fn refuse<C: AskedBy<W> + 'static>(self, reason: impl Into<Reason<<C::To as Target>::Refusal>>) -> Self {
-        let (step, reason) = (self.call_of::<C>(), reason.into().try_map(|refusal| StoredRefusal::of(&refusal)));
-        self.feed(Input::Answered(step, CallOutcome::Refused(or_fail(reason))))
+        let ((step, part), mut reason) = (self.call_of::<C>(), or_fail(reason.into().try_map(|it| StoredRefusal::of(&it))));
+        if let Some((index, StoredCommand { target, command, .. })) = part {
+            reason = or_fail(TransactionRefusal { index, target, command, reason }.into_reason());
+        }
+        self.feed(Input::Answered(step, CallOutcome::Refused(reason)))
     }
 
     /// Gives up the oldest open call of the command `C`, as if it had used up its attempts.
     #[track_caller]
     pub fn give_up<C: AskedBy<W> + 'static>(self, may_have_happened: bool) -> Self {
-        let (step, cause) = (self.call_of::<C>(), GiveUpCause::Failed("the test has given it up".into()));
+        let (step, cause) = (self.call_of::<C>().0, GiveUpCause::Failed("the test has given it up".into()));
         self.feed(Input::Answered(step, CallOutcome::GivenUp { cause, may_have_happened }))
     }
 
@@ -197,7 +202,10 @@ impl<W: Workflow> WorkflowTest<W> {
     /// The oldest open call of the command `C`, with its target's id.
     #[track_caller]
     pub fn asked<C: AskedBy<W> + Stored>(&self) -> (IdOf<C::To>, C) {
-        let step = self.call_of::<C>();
+        let (step, part) = self.call_of::<C>();
+        if let Some((_, part)) = part {
+            return (or_fail(stored_key(&part.id)), or_fail(codec::decode(&part.payload)));
+        }
         let Step::Call { target, .. } = &self.process.ledger.open[&step].step else { unreachable!("it is a call") };
         (or_fail(stored_key(or_fail(stream::parts(target)).id)), or_fail(codec::decode(&self.calls[&step].1)))
     }
@@ -239,13 +247,18 @@ impl<W: Workflow> WorkflowTest<W> {
         format!("\n\nits journal:\n{}", self.journal())
     }
 
+    /// The step of the oldest open call of `C`. If that is a transaction, also the command and its index there.
     #[track_caller]
-    fn call_of<C: 'static>(&self) -> u64 {
-        let found = self.calls.iter().find(|(_, (command, _))| *command == TypeId::of::<C>());
-        let Some((step, _)) = found else {
+    fn call_of<C: 'static>(&self) -> (u64, Option<(usize, StoredCommand)>) {
+        let index_in = |types: &CommandTypes| types.all().iter().position(|command| command.id == TypeId::of::<C>());
+        let found = self.calls.iter().find_map(|(step, call)| Some((*step, call, index_in(&call.0)?)));
+        let Some((step, (types, payload), index)) = found else {
             panic!("the workflow has no open call of `{}`{}", type_name::<C>(), self.so_far())
         };
-        *step
+        match types {
+            CommandTypes::One(_) => (step, None),
+            CommandTypes::Transaction(_) => (step, Some((index, or_fail(codec::decode::<Vec<_>>(payload)).swap_remove(index)))),
+        }
     }
 
     #[track_caller]
@@ -269,7 +282,7 @@ impl<W: Workflow> WorkflowTest<W> {
             for action in actions {
                 match action {
                     Action::Call(step, opened) => {
-                        self.calls.extend(opened.command.map(|command| (step, (command.type_id, opened.payload))));
+                        self.calls.extend(opened.command.map(|command| (step, (command.types, opened.payload))));
                     }
                     Action::Withdraw(number, step) => withdrawn.push((number, step)),
                     _ => {}

@@ -31,6 +31,8 @@ pub(crate) enum Answer {
     Unknown(WireError),
     Report(Option<Vec<Status>>),
     Changes(Changes),
+    /// The indices of the streams that a node has not reserved.
+    Reserved(Vec<usize>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -82,7 +84,7 @@ impl Answer {
     pub(crate) fn into_outcome(self, stream: &StreamId) -> Outcome {
         Err(match self {
             Self::Accepted { version, position, events, repeat, value } => {
-                return Ok(Receipt { stream: stream.clone(), version, position, events, repeat, value });
+                return Ok(Receipt { version, position, events, repeat, value, ..Receipt::without_events(stream) });
             }
             Self::Refused { code, text, body } => Failure::Refused(match code {
                 Code::Domain => Reason::Domain(StoredRefusal { text, payload: body }),
@@ -93,7 +95,7 @@ impl Answer {
             }),
             Self::NotSent(fault) => Failure::NotSent(fault.into()),
             Self::Unknown(fault) => Failure::Unknown(fault.into()),
-            Self::Report(_) | Self::Changes(_) => Failure::Unknown(wrong_kind()),
+            Self::Report(_) | Self::Changes(_) | Self::Reserved(_) => Failure::Unknown(wrong_kind()),
         })
     }
 
@@ -125,7 +127,15 @@ impl Answer {
             }
             Self::Changes(changes) => Ok(Some(ControlReply { consumers: Vec::new(), changes: Some(changes) })),
             Self::NotSent(fault) | Self::Unknown(fault) => Err(fault.into()),
-            Self::Accepted { .. } | Self::Refused { .. } => Err(wrong_kind()),
+            Self::Accepted { .. } | Self::Refused { .. } | Self::Reserved(_) => Err(wrong_kind()),
+        }
+    }
+
+    pub(crate) fn into_reserved(self) -> Result<Vec<usize>, Error> {
+        match self {
+            Self::Reserved(left_out) => Ok(left_out),
+            Self::NotSent(fault) | Self::Unknown(fault) => Err(fault.into()),
+            _ => Err(wrong_kind()),
         }
     }
 }

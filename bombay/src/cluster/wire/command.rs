@@ -12,6 +12,7 @@ use crate::domain::codec;
 use crate::domain::key::check_id;
 use crate::domain::metadata::Lineage;
 use crate::domain::order::Incarnation;
+use crate::domain::sender::Facts;
 use crate::engine::command::router::Router;
 use crate::{CommandId, Error, Timestamp};
 
@@ -55,6 +56,8 @@ pub(in crate::cluster) struct Relayed {
     time: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     reply_to: Option<Box<ReplyTo>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    facts: Option<Facts>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -92,6 +95,7 @@ impl Command {
                 incarnation: envelope.incarnation,
                 time: envelope.time,
                 reply_to: envelope.reply_to.clone(),
+                facts: call.facts().filter(|facts| !facts.is_empty()).cloned(),
             }),
         }
     }
@@ -107,7 +111,7 @@ impl Command {
         }
         codec::check_limits(&self.body)?;
         let trace = self.trace.map(|ids| (u128::from_be_bytes(*ids.trace_id), u64::from_be_bytes(*ids.span_id)));
-        let Relayed { origin, lineage, id_is_new, incarnation, time, reply_to } =
+        let Relayed { origin, lineage, id_is_new, incarnation, time, reply_to, facts } =
             self.relayed.unwrap_or_else(|| Relayed {
                 origin: Sender::Caller,
                 lineage: lineage::root(trace),
@@ -115,6 +119,7 @@ impl Command {
                 incarnation: None,
                 time: None,
                 reply_to: None,
+                facts: None,
             });
         let origin = match origin {
             Sender::Caller => Origin::Caller,
@@ -127,11 +132,13 @@ impl Command {
             id: self.command_id,
             origin,
             principal: self.principal,
+            facts: facts.map(Into::into),
             lineage,
             after_hlc,
             incarnation,
             time,
             reply_to,
+            part: None,
         };
         Ok(Call::new(signature, &self.id, self.body, envelope).with_new_id(id_is_new))
     }

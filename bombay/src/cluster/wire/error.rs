@@ -39,6 +39,7 @@ enum Codes {
     Conflict,
     TimedOut,
     GivenUp,
+    Aborted,
     Parked(Position),
     Stopped { consumer: String, reason: String },
     Moved,

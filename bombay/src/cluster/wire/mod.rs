@@ -12,6 +12,7 @@ pub(super) use self::command::Command;
 use crate::Error;
 pub(super) use crate::domain::codec::encode;
 use crate::domain::codec::{self, MAX_BYTES};
+use crate::engine::command::transaction::reservation::ReservationRequest;
 use crate::engine::node::control::ControlRequest;
 use crate::store::partition::Partitions;
 
@@ -26,15 +27,30 @@ pub(super) struct Request {
     pub(super) command: Option<Command>,
     #[serde(rename = "errand", default, skip_serializing_if = "Option::is_none")]
     pub(super) control: Option<(ControlRequest, Partitions)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) reserve: Option<ReservationRequest>,
+    /// The id of a reservation that has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) release: Option<u64>,
 }
 
 impl Request {
+    const EMPTY: Self = Self { v: VERSION, command: None, control: None, reserve: None, release: None };
+
     pub(super) fn command(command: Command) -> Self {
-        Self { v: VERSION, command: Some(command), control: None }
+        Self { command: Some(command), ..Self::EMPTY }
+    }
+
+    pub(super) fn reserve(request: ReservationRequest) -> Self {
+        Self { reserve: Some(request), ..Self::EMPTY }
+    }
+
+    pub(super) fn release(reservation: u64) -> Self {
+        Self { release: Some(reservation), ..Self::EMPTY }
     }
 
     pub(super) fn control(request: ControlRequest, partitions: Partitions) -> Self {
-        Self { v: VERSION, command: None, control: Some((request, partitions)) }
+        Self { control: Some((request, partitions)), ..Self::EMPTY }
     }
 }
 

@@ -9,12 +9,12 @@ use super::history;
 use super::import::Import;
 #[cfg(feature = "service")]
 use super::inspect::Inspector;
-use super::request::{RefusalOf, Returning, ValueOf};
+use super::request::{Allowed, RefusalOf, Returning, ValueOf};
 use super::workflow::Instance;
 use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
 use crate::domain::effect::Performs;
-use crate::domain::key::id_bytes;
+use crate::domain::key::{bytes_of, id_bytes, stored_key};
 use crate::domain::metadata::ImportKind;
 use crate::engine::consumer::handle::ConsumerRequest;
 use crate::engine::consumer::status;
@@ -33,8 +33,8 @@ use crate::engine::wiring::{
 use crate::store::export;
 use crate::store::partition::Partitions;
 use crate::{
-    AsOf, Cause, ConsumerStatus, DeadLetters, Error, History, IdOf, Options, Position, Request, Schedule, StateOf,
-    Stored, Timestamp, View,
+    Aggregate, AsOf, Cause, ConsumerStatus, DeadLetters, Error, History, IdOf, Key, Options, Position, Request, Schedule, StateOf,
+    Stored, Timestamp, Transaction, Unique, View,
 };
 
 /// An open bus, through which an application sends commands and reads. The struct that is marked with
@@ -109,6 +109,31 @@ impl<B: CommandBus> Bus<B> {
         command: C,
     ) -> Request<'_, C, RefusalOf<B, C>, ()> {
         Request::new(self.node(), id_bytes(C::Target::id(id)), command)
+    }
+
+    /// Begins a transaction: commands to several aggregates, on any nodes, that take effect together or not at all.
+    pub fn together(&self) -> Transaction<'_, B> {
+        Transaction::new(self.node())
+    }
+
+    /// Asks whether the instance `id` would let a command of the type `C` through to its handler, and sends nothing.
+    /// Awaiting the request gives `()`, or the refusal of a `#[gate]`, or that the instance is absent or has ended.
+    pub fn allows<C: HandledBy<B, Target: Aggregate> + 'static>(
+        &self,
+        id: &IdOf<C::Target>,
+    ) -> Request<'_, (), RefusalOf<B, C>, Allowed> {
+        Request::new(self.node(), id_bytes(id), ()).by_route::<C>()
+    }
+
+    /// The instance of the aggregate `A` that holds `value` under a `#[unique]` rule. The answer reflects every command
+    /// acknowledged before the call.
+    pub fn holder<A: HostedBy<B>, T: Key>(
+        &self,
+        rule: Unique<A, T>,
+        value: &T,
+    ) -> impl Future<Output = Result<Option<IdOf<A>>, Error>> + MaybeSend + use<'_, A, T, B> {
+        let (rules, name, value) = (&self.node().unique, rule.rule.name, bytes_of(value));
+        async move { rules.holder(A::NAME, name, &value).await?.as_deref().map(stored_key).transpose() }
     }
 
     /// Sends a query to the aggregate instance `id`. The answer reflects every command acknowledged before the call,

@@ -11,7 +11,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 
 use crate::bus::answer::{Failure, Outcome};
-use crate::bus::call::{Call, Envelope, Origin};
+use crate::bus::call::{Call, Envelope};
 use crate::bus::lineage;
 use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
@@ -69,16 +69,8 @@ impl<B> Past<B> {
             .into_iter()
             .flatten()
             .try_for_each(|text| check_id(text.as_bytes()))?;
-        let envelope = Envelope {
-            id,
-            origin: Origin::Caller,
-            principal,
-            lineage: Lineage { import: Some(kind), ..lineage::root(None) },
-            after_hlc: 0,
-            incarnation: None,
-            time: Some(time),
-            reply_to: None,
-        };
+        let lineage = Lineage { import: Some(kind), ..lineage::root(None) };
+        let envelope = Envelope { time: Some(time), ..Envelope::of_caller(id, principal, lineage) };
         Ok(Call::new(signature, &target, payload, envelope))
     }
 }

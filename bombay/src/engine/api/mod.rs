@@ -14,5 +14,6 @@ pub(crate) mod rows;
 pub(crate) mod schedule;
 #[cfg(feature = "tower")]
 pub(crate) mod tower;
+pub(crate) mod transaction;
 pub(crate) mod view;
 pub(crate) mod workflow;

@@ -2,28 +2,67 @@
 
 use std::any::{TypeId, type_name};
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use bombay_runtime::MaybeSend;
 use bombay_runtime::platform::BoxFuture;
 
 use super::workflow::catch_up;
 use crate::bus::answer::{Failure, Outcome};
-use crate::bus::call::{Call, Envelope, Origin, Signature};
+use crate::bus::call::{Call, Envelope, Signature};
 use crate::bus::lineage;
 use crate::bus::stream::StreamKind;
 use crate::domain::codec;
 use crate::domain::effect::Performs;
 use crate::domain::key::check_id;
+use crate::domain::sender::Facts;
 use crate::engine::command::router::Router;
+use crate::engine::context::EngineContext;
 use crate::engine::node::LocalNode;
 use crate::engine::wiring::HandledBy;
-use crate::{CommandError, CommandId, Error, Reason, Receipt, Refusal, Stored, Target};
+use crate::{CommandError, CommandId, Error, Reason, Receipt, Refusal, Sender, Stored, Target};
 
 pub(super) type RefusalOf<B, C> = <<C as HandledBy<B>>::Target as Target>::Refusal;
 pub(super) type ValueOf<B, C> = <<C as HandledBy<B>>::Target as Performs<C>>::Output;
 
 /// Stands for the value `V` of an effect as the `T` of a [`Request`].
 pub struct Returning<V>(PhantomData<V>);
+
+/// Stands as the `T` of a [`Request`] that only asks whether its command is allowed.
+pub enum Allowed {}
+
+/// What a caller says of a command or a transaction, beside its content.
+pub(crate) struct Header {
+    pub(super) id: Option<CommandId>,
+    pub(crate) principal: Option<String>,
+    pub(crate) facts: Option<Arc<Facts>>,
+    pub(super) trace: Option<(u128, u64)>,
+}
+
+impl Header {
+    pub(crate) fn new() -> Self {
+        Self { id: None, principal: None, facts: None, trace: current_trace() }
+    }
+
+    pub(super) fn add_fact(&mut self, name: String, value: String) {
+        Arc::make_mut(self.facts.get_or_insert_default()).insert(name, value);
+    }
+
+    /// Makes the envelope, and says whether its id is a new one.
+    pub(super) fn take_envelope(&mut self, context: &EngineContext) -> Result<(Envelope, bool), Error> {
+        let given = [self.id.as_ref().map(CommandId::as_str), self.principal.as_deref()];
+        given.into_iter().flatten().try_for_each(|text| check_id(text.as_bytes()))?;
+        let (lineage, id_is_new) = (context.root(self.trace), self.id.is_none());
+        let id = self.id.take().unwrap_or_else(|| lineage::generated_command_id(lineage.correlation));
+        Ok((Envelope { facts: self.facts.take(), ..Envelope::of_caller(id, self.principal.take(), lineage) }, id_is_new))
+    }
+
+    /// Who would send a command with this header, if it were sent now.
+    pub(crate) fn sender(&self, context: &EngineContext) -> Sender<'_> {
+        let (principal, facts) = (self.principal.as_deref(), self.facts.as_deref());
+        Sender { principal, facts, time: context.now(), is_imported: context.is_replay }
+    }
+}
 
 type FindRoute = fn(&Router) -> Result<Signature, Error>;
 
@@ -38,9 +77,7 @@ pub struct Request<'a, C, R, T = Receipt> {
     node: &'a LocalNode,
     target: Result<Vec<u8>, Error>,
     command: C,
-    id: Option<CommandId>,
-    principal: Option<String>,
-    trace: Option<(u128, u64)>,
+    pub(crate) header: Header,
     /// Finds the command's route, if its type does not.
     route: Option<FindRoute>,
     answer: PhantomData<fn() -> (R, T)>,
@@ -48,16 +85,7 @@ pub struct Request<'a, C, R, T = Receipt> {
 
 impl<'a, C, R, T> Request<'a, C, R, T> {
     pub(crate) fn new(node: &'a LocalNode, target: Result<Vec<u8>, Error>, command: C) -> Self {
-        Self {
-            node,
-            target,
-            command,
-            id: None,
-            principal: None,
-            trace: current_trace(),
-            route: None,
-            answer: PhantomData,
-        }
+        Self { node, target, command, header: Header::new(), route: None, answer: PhantomData }
     }
 
     /// Sends the command by the route of the type `Route`, and not by that of its own.
@@ -81,19 +109,28 @@ impl<'a, C, R, T> Request<'a, C, R, T> {
 
     /// Sets the command's id, of 1 to 512 bytes. If the command is sent again to the same target under this id, it gets
     /// the first answer and has no second effect.
-    pub fn id(self, id: impl Into<CommandId>) -> Self {
-        Self { id: Some(id.into()), ..self }
+    pub fn id(mut self, id: impl Into<CommandId>) -> Self {
+        self.header.id = Some(id.into());
+        self
     }
 
-    /// Sets on whose behalf the command is sent, as a name of 1 to 512 bytes. Interceptors and policies see the name,
-    /// and it is stored in the events' metadata.
-    pub fn principal(self, principal: impl Into<String>) -> Self {
-        Self { principal: Some(principal.into()), ..self }
+    /// Sets on whose behalf the command is sent, as a name of 1 to 512 bytes. The name is in the command's
+    /// [`Sender`], and is stored in the events' metadata.
+    pub fn principal(mut self, principal: impl Into<String>) -> Self {
+        self.header.principal = Some(principal.into());
+        self
+    }
+
+    /// Sets a fact about the principal, such as a role, which a handler reads with [`Sender::fact`].
+    pub fn fact(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.header.add_fact(name.into(), value.into());
+        self
     }
 
     /// Sets the OpenTelemetry ids that are carried by the command's events, and by all that follows from them.
-    pub fn trace(self, trace_id: u128, span_id: u64) -> Self {
-        Self { trace: Some((trace_id, span_id)), ..self }
+    pub fn trace(mut self, trace_id: u128, span_id: u64) -> Self {
+        self.header.trace = Some((trace_id, span_id));
+        self
     }
 
     fn call(&mut self) -> Result<Call, Error>
@@ -105,23 +142,9 @@ impl<'a, C, R, T> Request<'a, C, R, T> {
             Some(route) => route(&self.node.router)?,
             None => self.node.router.by_type(TypeId::of::<C>(), type_name::<C>())?,
         };
-        let given = [self.id.as_ref().map(CommandId::as_str), self.principal.as_deref()];
-        given.into_iter().flatten().try_for_each(|text| check_id(text.as_bytes()))?;
-        let lineage = self.node.context.root(self.trace);
+        let (envelope, id_is_new) = self.header.take_envelope(&self.node.context)?;
         let target = self.target.as_ref().map_err(Error::clone)?;
-        let (payload, id_is_new) = (codec::encode_command(&self.command)?, self.id.is_none());
-        let id = self.id.take().unwrap_or_else(|| lineage::generated_command_id(lineage.correlation));
-        let envelope = Envelope {
-            id,
-            origin: Origin::Caller,
-            principal: self.principal.take(),
-            lineage,
-            after_hlc: 0,
-            incarnation: None,
-            time: None,
-            reply_to: None,
-        };
-        Ok(Call::new(signature, target, payload, envelope).with_new_id(id_is_new))
+        Ok(Call::new(signature, target, codec::encode_command(&self.command)?, envelope).with_new_id(id_is_new))
     }
 }
 
@@ -200,6 +223,24 @@ impl<'a, C: Stored + MaybeSend, R: Refusal> IntoFuture for Request<'a, C, R, ()>
                 }
                 Err(cause) => Err(CommandError::NotSent { command: self.command, cause }),
             }
+        })
+    }
+}
+
+impl<'a, R: Refusal> IntoFuture for Request<'a, (), R, Allowed> {
+    type Output = Result<(), CommandError<(), R>>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let LocalNode { context, router, .. } = self.node;
+            let checking = async {
+                let signature = self.route.ok_or(Error::NotFound)?(router)?;
+                let stream = signature.kind.stream(signature.target, &self.target?).into();
+                let sender = self.header.sender(context);
+                router.transactions.check_gates(&stream, &[signature.type_id], sender).await?.into_iter().collect::<Result<(), _>>()
+            };
+            checking.await.map_err(|failure: Failure| failure.typed((), &"".into()))
         })
     }
 }

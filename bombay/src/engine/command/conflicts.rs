@@ -8,6 +8,10 @@ use crate::bus::call::Call;
 use crate::bus::interceptor::{Interceptor, Next};
 use crate::engine::context::EngineContext;
 
+/// The retries that a command gets on top of `Options::conflict_retries` if it can conflict with the commands of other
+/// aggregates, as in a transaction or over a unique value. Such conflicts are no sign of a fault.
+pub(crate) const EXTRA_RETRIES: u32 = 16;
+
 /// Sends a command again after a conflict. The aggregate reloads first, so it decides afresh. This is always the
 /// innermost interceptor, so the others see one call.
 pub(crate) struct RetryOnConflict {
@@ -20,7 +24,7 @@ impl Interceptor for RetryOnConflict {
     async fn intercept(&self, call: &Call, next: Next<'_>) -> Outcome {
         let _with_handler = call.set_with_interceptor(false);
         let incarnation = || self.context.placement.has_leases.then(|| self.context.incarnation());
-        let mut left = self.retries;
+        let mut left = self.retries.saturating_add(if call.signature().has_unique_values { EXTRA_RETRIES } else { 0 });
         loop {
             let before = incarnation();
             match next.run().await {

@@ -2,8 +2,12 @@
 
 use crate::bus::answer::{Failure, Outcome};
 use crate::bus::call::Call;
+use crate::bus::transaction::outcome_of_part;
 
 pub(super) fn count(call: &Call, outcome: &Outcome) {
+    if call.is_transaction() {
+        return call.parts().iter().enumerate().for_each(|(index, part)| count(part, &outcome_of_part(outcome, index)));
+    }
     let (target, command) = (call.target(), call.name());
     let outcome = match outcome {
         Ok(receipt) if receipt.repeat => "repeat",

@@ -8,6 +8,8 @@ pub(crate) mod effect;
 mod meter;
 pub(crate) mod router;
 pub(crate) mod tell;
+pub(crate) mod transaction;
+pub(crate) mod unique;
 pub(crate) mod workflow;
 
 use crate::Target;

@@ -4,13 +4,18 @@ use std::any::TypeId;
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-use bombay_runtime::platform::{BoxFuture, WeakShared, catch_panic_async};
-use bombay_runtime::{MaybeSend, MaybeSync};
+use bombay_runtime::platform::{BoxFuture, Shared, WeakShared, catch_panic_async};
 
+use super::transaction::Coordinator;
+use super::transaction::intercept::Intercepted;
+use super::transaction::reservation::Reserve;
 use crate::Error;
 use crate::bus::answer::{Failure, Outcome};
-use crate::bus::call::{Call, Signature};
+use crate::bus::call::{Call, Envelope, Signature};
 use crate::bus::interceptor::{Deliver, Layer, Next};
+use crate::bus::transaction;
+use crate::domain::codec;
+use crate::engine::journal::record::StoredCommand;
 
 pub(crate) struct Route {
     pub(crate) signature: Signature,
@@ -21,7 +26,9 @@ pub(crate) struct Router {
     routes: HashMap<TypeId, Route>,
     /// The signatures by the target's stored name and then the command's, former names included.
     names: HashMap<&'static str, HashMap<&'static str, Signature>>,
+    /// The application's interceptors, and last the one that retries a command after a conflict.
     layers: Vec<Box<dyn Layer>>,
+    pub(crate) transactions: Shared<Coordinator>,
     /// The stored names of the sagas, from which a call that another node relays gets its `Origin`.
     #[cfg_attr(not(any(feature = "cluster", feature = "simulation")), expect(dead_code))]
     pub(crate) sagas: Vec<&'static str>,
@@ -30,14 +37,14 @@ pub(crate) struct Router {
 }
 
 /// Takes a command to the node that holds its target's partition, and calls [`Router::send_here`] there.
-pub(crate) trait Forward: MaybeSend + MaybeSync {
+pub(crate) trait Forward: Reserve {
     fn forward<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Outcome>;
 }
 
 impl Router {
-    pub(crate) fn new(all: Vec<Route>, layers: Vec<Box<dyn Layer>>, sagas: Vec<&'static str>) -> Result<Self, Error> {
-        let mut router =
-            Self { routes: HashMap::new(), names: HashMap::new(), layers, sagas, forward: OnceLock::new() };
+    pub(crate) fn new(all: Vec<Route>, layers: Vec<Box<dyn Layer>>, transactions: Coordinator, sagas: Vec<&'static str>) -> Result<Self, Error> {
+        let (routes, names, forward) = Default::default();
+        let mut router = Self { routes, names, layers, transactions: Shared::new(transactions), sagas, forward };
         for route in all {
             let signature @ Signature { target, command, was, .. } = route.signature;
             for name in was.iter().chain([&command]) {
@@ -61,7 +68,18 @@ impl Router {
         signature.copied().ok_or_else(|| Error::UnknownCommand(format!("{command:.255?} to {target:.64?}")))
     }
 
+    /// The call of a stored command. If that stands for a transaction, its payload is the list of the commands.
+    pub(crate) fn call_of(&self, stored: &StoredCommand, envelope: Envelope) -> Result<Call, Error> {
+        if stored.target != transaction::TARGET {
+            return Ok(Call::new(self.by_name(&stored.target, &stored.command)?, &stored.id, stored.payload.clone(), envelope));
+        }
+        let part = |part: StoredCommand| Ok((self.by_name(&part.target, &part.command)?, part.id, part.payload));
+        let parts = codec::decode::<Vec<_>>(&stored.payload)?.into_iter().map(part).collect::<Result<_, Error>>()?;
+        Call::transaction(parts, envelope)
+    }
+
     pub(crate) fn forward_through(&self, cluster: WeakShared<dyn Forward>) {
+        self.transactions.reserve_through(cluster.clone());
         self.forward.get_or_init(|| cluster);
     }
 
@@ -75,10 +93,19 @@ impl Router {
 
     /// Sends the command through the interceptors to its handler on this node.
     pub(crate) async fn send_here(&self, call: &Call) -> Outcome {
-        let route = self.route(call.signature().type_id, call.name())?;
-        let next = Next { call, layers: &self.layers, handler: &*route.handler };
+        let route = (!call.is_transaction()).then(|| self.route(call.signature().type_id, call.name())).transpose()?;
+        let running = async {
+            match route {
+                Some(route) => Next { call, layers: &self.layers, handler: &*route.handler }.run().await,
+                None => {
+                    // The coordinator does its own retries.
+                    let layers = &self.layers[..self.layers.len().saturating_sub(1)];
+                    Intercepted { transaction: call, layers, coordinator: &self.transactions }.run_from(0).await
+                }
+            }
+        };
         let _with_interceptor = call.set_with_interceptor(true);
-        let outcome = catch_panic_async(async { next.run().await }).await.unwrap_or_else(|panic| {
+        let outcome = catch_panic_async(running).await.unwrap_or_else(|panic| {
             let cause = Error::Panicked(panic.to_string());
             Err(if call.is_admitted() { Failure::Unknown(cause) } else { Failure::NotSent(cause) })
         });

@@ -13,9 +13,10 @@ use crate::Error;
 use crate::bus::answer::{Failure, Outcome};
 use crate::bus::call::Call;
 use crate::bus::stream::StreamKind;
+use crate::domain::codec;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::BUS;
-use crate::engine::journal::record::{Body, NEEDS_OTHER_RELEASE, StoredCommand, StoredIntent};
+use crate::engine::journal::record::{Body, StoredCommand, StoredIntent, ToldTerms};
 use crate::store::port::Commit;
 
 /// The most told commands that may be unanswered at once. A further `tell` waits for a permit.
@@ -92,10 +93,8 @@ impl Tells {
 async fn record_failure(context: &EngineContext, call: &Call, failure: &Failure) -> Result<(), Error> {
     let reason = format!("`{}` was told, and {failure}", call.name());
     let intents = vec![StoredIntent::Undelivered(StoredCommand::of(call), reason)];
-    let payload = match failure {
-        Failure::NotSent(cause) if cause.needs_other_release() => NEEDS_OTHER_RELEASE.into(),
-        _ => Vec::new(),
-    };
+    let needs_other_release = matches!(failure, Failure::NotSent(cause) if cause.needs_other_release());
+    let payload = codec::encode(&ToldTerms { needs_other_release, facts: call.facts().cloned() })?;
     let note = Body { intents, ..Body::new(call.name(), payload, context.stamp_call(call)) }
         .into_note(StreamKind::Told.stream(BUS, call.stream()), context.store.format())?;
     context.commit(Commit { notes: vec![note], ..Commit::default() }).await?;

@@ -11,7 +11,7 @@ use super::dispatch::Dispatcher;
 use super::sending::{check_chain, send};
 use super::{Delivery, HandleError};
 use crate::bus::answer::{Failure, Outcome};
-use crate::bus::call::{Call, Envelope, Origin, Signature};
+use crate::bus::call::{Call, Envelope, Origin};
 use crate::bus::lineage;
 use crate::bus::stream::{self, StreamKind};
 use crate::domain::codec;
@@ -60,8 +60,8 @@ impl Dispatcher {
             return check_chain(&body.metadata);
         }
         let signature = self.router.by_name(&noted.command.target, &noted.command.command);
-        let retry = noted.retry.or(signature.as_ref().ok().map(|signature| signature.retry)).unwrap_or(Retry::FOREVER);
-        let attempt = async { self.attempt(delivery, body, &noted, signature?).await };
+        let retry = noted.retry.or(signature.ok().map(|signature| signature.retry)).unwrap_or(Retry::FOREVER);
+        let attempt = self.attempt(delivery, body, &noted);
         // A call that is past its time limit leaves the window, so that calls which hang cannot keep it full.
         let time_limit = self.context.clock.reached(noted.open.reply_to.give_up_at.unwrap_or(Timestamp::MAX));
         let error = match select(pin!(time_limit), pin!(attempt)).await {
@@ -92,14 +92,13 @@ impl Dispatcher {
         delivery: &Delivery,
         body: &Body,
         noted: &Noted<'_>,
-        signature: Signature,
     ) -> Result<(), Error> {
         let (position, origin) = (delivery.record.position, Origin::Saga(self.saga.unwrap_or_default()));
         let envelope = Envelope {
             reply_to: Some(Box::new(noted.open.reply_to.clone())),
             ..Envelope::caused_by(position, &body.metadata, delivery.incarnation, origin, noted.open.id.clone())
         };
-        let call = Call::new(signature, &noted.command.id, noted.command.payload.clone(), envelope);
+        let call = self.router.call_of(noted.command, envelope)?;
         match send(&self.router, delivery, &call).await? {
             Err(Failure::NotSent(error) | Failure::Unknown(error)) => Err(error),
             Ok(_) if call.is_admitted() => Ok(()),

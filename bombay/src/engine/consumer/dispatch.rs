@@ -3,6 +3,7 @@
 //! A call, whose sender is told of any outcome, is passed on to `calls.rs`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bombay_runtime::platform::Shared;
 use futures_util::future::join_all;
@@ -14,11 +15,12 @@ use crate::bus::call::{Call, Envelope, Origin};
 use crate::bus::stream::{self, StreamKind};
 use crate::domain::codec;
 use crate::domain::key::check_id;
+use crate::domain::sender::Facts;
 use crate::engine::command::router::Router;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::decoded::Decoded;
 use crate::engine::journal::idempotency::{Answer, IdempotencyRecord, Retention};
-use crate::engine::journal::record::{Body, NEEDS_OTHER_RELEASE, RefusedCommand, StoredCommand, StoredIntent};
+use crate::engine::journal::record::{Body, RefusedCommand, StoredCommand, StoredIntent, ToldTerms};
 use crate::store::port::{Commit, Record, Table};
 use crate::{Error, Metadata, Position, Reason};
 
@@ -38,6 +40,7 @@ struct Source<'a> {
     record: &'a Record,
     stream: stream::Parts<'a>,
     metadata: &'a Metadata,
+    facts: Option<Arc<Facts>>,
     id_seed: u64,
 }
 
@@ -87,14 +90,16 @@ impl CommandSource for Dispatcher {
         }
         let body @ Body { intents, metadata, payload, .. } = record.body()?;
         let id_seed = body.id_seed(record.position);
+        let stream = stream::parts(&record.stream)?;
+        let told = if stream.kind == StreamKind::Told { ToldTerms::read(payload)? } else { ToldTerms::default() };
         // The node that was told the command may have run another release than this one, so it is tried once more.
-        let was_unreadable = payload == NEEDS_OTHER_RELEASE && matches!(intents[..], [StoredIntent::Undelivered(..)]);
+        let was_unreadable = told.needs_other_release;
         let marks = self.marks_of(record, intents).await?;
         let by_target = Self::commands_by_target(record, delivery.is_retry || was_unreadable, intents, &marks)?;
         if !by_target.is_empty() {
             check_chain(metadata)?;
         }
-        let source = Source { delivery, record, stream: stream::parts(&record.stream)?, metadata, id_seed };
+        let source = Source { delivery, record, stream, metadata, facts: told.facts.map(Arc::new), id_seed };
         let sent = join_all(by_target.iter().map(|commands| self.send_to_target(&source, commands))).await;
 
         let has_failed = sent.iter().any(|sent| sent.error.is_some());
@@ -189,7 +194,6 @@ impl Dispatcher {
     }
 
     fn call(&self, source: &Source<'_>, index: usize, command: &StoredCommand) -> Result<Call, Error> {
-        let signature = self.router.by_name(&command.target, &command.command)?;
         check_id(&command.id)?;
         let (position, cause) = (source.record.position, source.metadata);
         let (origin, id) = match (&cause.command_id, self.saga) {
@@ -203,7 +207,8 @@ impl Dispatcher {
             ),
         };
         let envelope = Envelope::caused_by(position, cause, source.delivery.incarnation, origin, id);
-        Ok(Call::new(signature, &command.id, command.payload.clone(), envelope))
+        let envelope = Envelope { facts: source.facts.clone(), ..envelope };
+        self.router.call_of(command, envelope)
     }
 
     /// The writes that tell a saga that its `command` was refused.

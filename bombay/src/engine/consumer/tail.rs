@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 
 use bombay_runtime::platform::{Mutex, Shared};
 
+use crate::bus::transaction::MAX_COMMANDS;
 use crate::domain::order::Incarnation;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::decoded::Decoded;
@@ -74,6 +75,29 @@ impl TailReader {
         let passed = kept.readers.iter().copied().min().unwrap_or_default();
         kept.drop_while(|_, oldest| oldest <= passed);
         Ok(span)
+    }
+
+    /// The records after `last` that belong to the same transaction. They are stored, since `last` is.
+    pub(super) async fn rest_of_transaction(
+        &self,
+        context: &EngineContext,
+        incarnation: Incarnation,
+        last: &Decoded,
+    ) -> Result<Vec<Shared<Decoded>>, Error> {
+        let mut rest = Vec::<Shared<Decoded>>::new();
+        let Some(first) = last.body().ok().map(|body| &body.metadata).filter(|first| first.part.is_some()) else {
+            return Ok(rest);
+        };
+        loop {
+            let after = rest.last().map_or(last.position, |record| record.position);
+            let records = self.tail.read(context, Wanted { incarnation, after, end: after, limit: MAX_COMMANDS }).await?.records;
+            let (read, known) = (records.len(), rest.len());
+            let is_same = |record: &Shared<Decoded>| record.body().is_ok_and(|body| body.metadata.shares_transaction_with(first));
+            rest.extend(records.into_iter().take_while(is_same));
+            if read == 0 || rest.len() < known + read {
+                return Ok(rest);
+            }
+        }
     }
 }
 

@@ -118,6 +118,7 @@ impl EngineContext {
             command: Some(call.name().into()),
             command_id: Some(envelope.id.clone()),
             principal: envelope.principal.clone(),
+            part: envelope.part,
             ..self.stamp_at(envelope.time, envelope.lineage, envelope.after_hlc)
         }
     }

@@ -12,7 +12,6 @@ use bombay_runtime::platform::{self, Mutex, Shared, Stopwatch};
 use tokio::sync::futures::Notified;
 use tokio::sync::{Notify, watch};
 
-use crate::Error;
 use crate::domain::order::Incarnation;
 use crate::store::leases::{Fence, Lease, NodeId};
 use crate::store::partition::{Partition, Partitions};
@@ -32,10 +31,11 @@ pub(crate) struct Assignment {
 impl Assignment {
     /// The fences for a commit that writes to `partitions`. A store without leases needs none.
     pub(crate) fn fences(&self, partitions: Partitions) -> Vec<Fence> {
-        partitions
-            .iter()
-            .map_while(|partition| Some(Fence { partition, epoch: self.leases.get(partition.index())?.epoch }))
-            .collect()
+        partitions.iter().map_while(|partition| self.fence(partition)).collect()
+    }
+
+    pub(crate) fn fence(&self, partition: Partition) -> Option<Fence> {
+        Some(Fence { partition, epoch: self.leases.get(partition.index())?.epoch })
     }
 
     pub(crate) fn lease(&self, partition: Partition) -> Lease {
@@ -128,14 +128,5 @@ impl Placement {
 
     pub(crate) fn recheck_requested(&self) -> Notified<'_> {
         self.recheck.notified()
-    }
-
-    /// The fences for a commit to `stream`, or [`Error::Moved`] if this node does not hold its partition.
-    pub(crate) fn fences_for(&self, stream: &[u8]) -> Result<Vec<Fence>, Error> {
-        if !self.has_leases {
-            return Ok(Vec::new());
-        }
-        let (assignment, partition) = (self.assignment(), Partition::of(stream));
-        if assignment.owned.has(partition) { Ok(assignment.fences(partition.into())) } else { Err(Error::Moved) }
     }
 }

@@ -45,8 +45,8 @@ pub(super) fn encode(body: &Body) -> Result<Vec<u8>, Error> {
 fn write_items(
     Body { name, schema, payload, metadata, .. }: &Body,
     to: &mut Encoder<&mut Vec<u8>>,
-) -> Result<[bool; 8], minicbor::encode::Error<std::convert::Infallible>> {
-    let Metadata { time, hlc, lineage, command, command_id, principal } = metadata;
+) -> Result<[bool; 9], minicbor::encode::Error<std::convert::Infallible>> {
+    let Metadata { time, hlc, lineage, command, command_id, principal, part } = metadata;
     let Lineage { correlation, cause, depth, trace, span, import } = *lineage;
     let (depth, span) = ((depth > 0).then_some(depth), (span != lineage::span_of(correlation)).then_some(span));
     to.array(0)?.str(name)?.u32(*schema)?.bytes(payload)?.i64(time.unix_micros())?.u64(*hlc)?;
@@ -60,10 +60,11 @@ fn write_items(
         Some(trace) => to.bytes(&trace.to_be_bytes())?,
         None => to.null()?,
     };
-    to.encode(import.map(|kind| kind == ImportKind::Backfill))?;
+    to.encode(import.map(|kind| kind == ImportKind::Backfill))?.encode(part)?;
     let (has_id, has_principal, has_trace) = (command_id.is_some(), principal.is_some(), trace.is_some());
     let (has_cause, has_depth, has_span) = (cause.is_some(), depth.is_some(), span.is_some());
-    Ok([command.is_some(), has_id, has_principal, has_cause, has_depth, has_span, has_trace, import.is_some()])
+    let (has_import, has_part) = (import.is_some(), part.is_some());
+    Ok([command.is_some(), has_id, has_principal, has_cause, has_depth, has_span, has_trace, has_import, has_part])
 }
 
 pub(super) fn decode(bytes: &[u8]) -> Result<Body, Error> {
@@ -102,7 +103,7 @@ impl<'a> Items<'a> {
             trace: self.optional(wide_number)?,
             import: self.optional(Decoder::bool)?.map(import_kind),
         };
-        let metadata = Metadata { time, hlc, lineage, command, command_id, principal };
+        let metadata = Metadata { time, hlc, lineage, command, command_id, principal, part: self.optional(Decoder::u8)? };
         Ok(Body { name, schema, payload, metadata, intents: Vec::new() })
     }
 
@@ -151,6 +152,7 @@ mod tests {
             command: has(4).then(|| "Pay".into()),
             command_id: has(5).then(|| if has(6) { lineage::generated_command_id(correlation) } else { "é".into() }),
             principal: has(7).then(String::new),
+            part: has(10).then_some(0xF6),
         };
         Body {
             intents: has(8).then_some(StoredIntent::Finish).into_iter().collect(),
@@ -160,7 +162,7 @@ mod tests {
 
     #[test]
     fn a_body_reads_back_with_any_of_its_optional_items_and_no_part_of_it_does() {
-        for present in 0..1_024 {
+        for present in 0..2_048 {
             let bytes = encode(&body(present)).unwrap();
             assert!(is_compact(&bytes) && codec::tree(&bytes).is_ok());
             assert_eq!(codec::encode(&decode(&bytes).unwrap()), codec::encode(&body(present)));

@@ -5,8 +5,9 @@
 
 use std::collections::HashSet;
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::call::{self, CallOutcome};
 use crate::bus::answer::{Failure, Outcome, StoredRefusal};
@@ -27,6 +28,8 @@ pub(crate) enum Answer {
     Refused(Reason<StoredRefusal>),
     /// What an effect's handler has returned, encoded. It is only in format 2.
     Returned(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// What `Accepted` holds, for each command of a transaction. It is only in format 2.
+    Committed(Vec<(Version, u32)>),
 }
 
 impl Answer {
@@ -41,6 +44,7 @@ impl Answer {
         match self {
             Self::Accepted(version, events) => Ok(Receipt { version, events, ..receipt }),
             Self::Returned(value) => Ok(Receipt { value: value.into(), ..receipt }),
+            Self::Committed(_) => Ok(receipt),
             Self::Refused(reason) => Err(Failure::Refused(reason)),
         }
     }
@@ -82,6 +86,11 @@ pub(crate) enum Found {
 /// content, and its answer.
 #[derive(Serialize, Deserialize)]
 struct StoredRecord(String, u32, Digest, Answer);
+
+/// The idempotency record of a transaction as it is stored. Each command has a hash of its stream's name, and then what
+/// a [`StoredRecord`] has before its answer.
+#[derive(Serialize, Deserialize)]
+struct StoredTransaction(Vec<(u64, String, u32, Digest)>, Answer);
 
 /// The idempotency record of one call, to look up or to store.
 pub(crate) struct IdempotencyRecord {
@@ -207,7 +216,7 @@ impl IdempotencyRecord {
         commit: &mut Commit,
     ) -> Result<(), Error> {
         let outcome = match &answer {
-            Answer::Accepted(..) => CallOutcome::Returned(Vec::new()),
+            Answer::Accepted(..) | Answer::Committed(_) => CallOutcome::Returned(Vec::new()),
             Answer::Returned(value) => CallOutcome::Returned(value.clone()),
             Answer::Refused(reason) => CallOutcome::Refused(reason.clone()),
         };
@@ -229,16 +238,57 @@ impl IdempotencyRecord {
 }
 
 fn encode(call: &Call, answer: Answer) -> Result<Vec<u8>, Error> {
-    codec::encode(&StoredRecord(call.name().into(), call.signature().shape, digest_of(call)?, answer))
+    if !call.is_transaction() {
+        return codec::encode(&StoredRecord(call.name().into(), call.signature().shape, digest_of(call)?, answer));
+    }
+    let command =
+        |part: &Call| Ok((xxh3_64(part.stream()), part.name().into(), part.signature().shape, digest_of(part)?));
+    codec::encode(&StoredTransaction(call.parts().iter().map(command).collect::<Result<_, Error>>()?, answer))
+}
+
+/// Fails unless `call` is the command that was stored with this name, shape and digest.
+fn check_same(call: &Call, command: &str, shape: u32, digest: Digest) -> Result<(), Error> {
+    // Once the command's type has changed, the same command encodes differently, so only its name can be compared.
+    let signature = call.signature();
+    let is_same = (digest == digest_of(call)? || shape != signature.shape) && signature.is_named(command);
+    is_same.then_some(()).ok_or_else(|| reused(call))
+}
+
+fn reused(call: &Call) -> Error {
+    Error::IdReused(call.id().to_string())
 }
 
 async fn stored_outcome(context: &EngineContext, call: &Call, stored: &[u8]) -> Result<Outcome, Error> {
-    let StoredRecord(command, shape, digest, answer) = codec::decode(stored)?;
-    // Once the command's type has changed, the same command encodes differently, so only its name can be compared.
-    let signature = call.signature();
-    if (digest != digest_of(call)? && shape == signature.shape) || !signature.is_named(&command) {
-        return Err(Error::IdReused(call.id().to_string()));
+    if call.is_transaction() {
+        return Box::pin(outcome_of_transaction(context, call, codec::decode(stored)?)).await;
     }
+    let StoredRecord(command, shape, digest, answer) = codec::decode(stored)?;
+    check_same(call, &command, shape, digest)?;
+    repeated(context, call, answer).await
+}
+
+async fn outcome_of_transaction(
+    context: &EngineContext,
+    call: &Call,
+    StoredTransaction(commands, answer): StoredTransaction,
+) -> Result<Outcome, Error> {
+    if !call.parts().iter().map(|part| xxh3_64(part.stream())).eq(commands.iter().map(|command| command.0)) {
+        return Err(reused(call));
+    }
+    for (part, (_, command, shape, digest)) in call.parts().iter().zip(commands) {
+        check_same(part, &command, shape, digest)?;
+    }
+    let Answer::Committed(answers) = answer else { return repeated(context, call, answer).await };
+    let mut lookups = Vec::with_capacity(answers.len());
+    for (part, (version, events)) in call.parts().iter().zip(answers) {
+        lookups.push(repeated(context, part, Answer::Accepted(version, events)));
+    }
+    let parts = try_join_all(lookups).await?.into_iter().collect::<Result<_, _>>();
+    Ok(parts.map(|parts| Receipt { parts, repeat: true, ..Receipt::without_events(call.stream()) }))
+}
+
+/// The outcome of a repeat of `call`, whose first copy got `answer`.
+async fn repeated(context: &EngineContext, call: &Call, answer: Answer) -> Result<Outcome, Error> {
     let event = match answer {
         Answer::Accepted(version, _) if version > Version::ZERO => {
             context.store.stream(call.stream(), Version::new(version.get() - 1), 1).await?.items.pop()

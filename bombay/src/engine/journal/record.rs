@@ -14,6 +14,7 @@ use crate::domain::digest::{Digest, Lists};
 use crate::domain::event::{self, Encoded};
 use crate::domain::key::stored_key;
 use crate::domain::metadata::Lineage;
+use crate::domain::sender::Facts;
 use crate::store::format::Format;
 use crate::store::port::{Note, Record};
 use crate::{Aggregate, CommandId, Error, Event, Metadata, Position, Reason, Recorded, Timestamp, Version};
@@ -50,6 +51,9 @@ struct StoredMetadata {
     command_id: Option<CommandId>,
     #[serde(rename = "p", default, skip_serializing_if = "Option::is_none")]
     principal: Option<String>,
+    /// Transactions are only in format 2.
+    #[serde(skip)]
+    part: Option<u8>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -72,8 +76,20 @@ pub(crate) enum StoredIntent {
     IdSeed(u64),
 }
 
-/// The payload of a note with an undelivered command that another release may be able to handle. It is CBOR's `true`.
-pub(crate) const NEEDS_OTHER_RELEASE: &[u8] = &[0xF5];
+/// The payload of a note with a told command that has failed. The first release left that payload empty.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct ToldTerms {
+    /// Whether another release may be able to handle the command.
+    pub(crate) needs_other_release: bool,
+    /// The sender's facts, without which a retry could be judged otherwise than the first attempt.
+    pub(crate) facts: Option<Facts>,
+}
+
+impl ToldTerms {
+    pub(crate) fn read(payload: &[u8]) -> Result<Self, Error> {
+        if payload.is_empty() { Ok(Self::default()) } else { codec::decode(payload) }
+    }
+}
 
 /// A command that is kept to be sent later.
 #[derive(Clone, Serialize, Deserialize)]

@@ -35,7 +35,12 @@ struct Snapshot {
 
 /// The current state of `stream`: its snapshot, if it has one, and the events after that.
 pub(crate) async fn load<T: EventSourced>(store: &dyn Port, stream: &[u8]) -> Result<Instance<T::State>, Error> {
-    start::<T>(store, stream).await?.0.catch_up(store, stream, |_, _| true).await
+    latest::<T>(store, stream).await?.catch_up(store, stream, |_, _| true).await
+}
+
+/// The state from which [`load`] replays.
+pub(crate) async fn latest<T: EventSourced>(store: &dyn Port, stream: &[u8]) -> Result<Instance<T::State>, Error> {
+    Ok(start::<T>(store, stream).await?.0)
 }
 
 /// The snapshot of `stream`, or the initial state if there is none that can be trusted.

@@ -11,8 +11,10 @@ use super::shutdown::ShutdownGuard;
 use crate::bus::stream::StreamKind;
 use crate::domain::metadata::ImportKind;
 use crate::engine::command::aggregate::AnyHost;
-use crate::engine::command::conflicts::RetryOnConflict;
+use crate::engine::command::conflicts::{EXTRA_RETRIES, RetryOnConflict};
 use crate::engine::command::router::Router;
+use crate::engine::command::transaction::Coordinator;
+use crate::engine::command::unique::UniqueRules;
 use crate::engine::consumer::dispatch::Dispatcher;
 use crate::engine::consumer::sending::Sending;
 use crate::engine::context::EngineContext;
@@ -64,7 +66,7 @@ async fn start<B: CommandBus>(
     let network = ServiceNetwork::open(options.integration.take(), options.access).await?;
 
     let has_been_live = context.is_replay && ends_in_live_record(&context).await?;
-    let Assembled { router, hosts, consumers, owners } = assemble::<B>(
+    let Assembled { router, hosts, unique, consumers, owners } = assemble::<B>(
         &context,
         has_been_live,
         options,
@@ -72,14 +74,21 @@ async fn start<B: CommandBus>(
         #[cfg(feature = "zenoh")]
         &network,
     )?;
+    if context.access == Access::ReadWrite {
+        unique.build_all().await?;
+    }
     let consumers = try_join_all(consumers).await.inspect_err(|_| context.stop.send_modify(|stop| *stop = true))?;
-    let node = Shared::new(LocalNode::new(context.clone(), router, consumers, owners));
+    let node = Shared::new(LocalNode::new(context.clone(), router, unique, consumers, owners));
     let mut guard = ShutdownGuard { node, hosts, peers: None, leases: None };
     if context.access == Access::ReadOnly {
         return Ok(guard);
     }
 
-    let joined = join(&mut guard, cluster).await;
+    let joined = async {
+        join(&mut guard, cluster).await?;
+        guard.node.unique.start_upkeep().await
+    }
+    .await;
     #[cfg(feature = "zenoh")]
     let joined = joined.and_then(|()| network.map_or(Ok(()), |network| serve::start(&guard.node, &network)));
     if let Err(error) = joined {
@@ -136,7 +145,8 @@ async fn ends_in_live_record(context: &EngineContext) -> Result<bool, Error> {
 
 struct Assembled {
     router: Shared<Router>,
-    hosts: Vec<Box<dyn AnyHost>>,
+    hosts: Vec<Shared<dyn AnyHost>>,
+    unique: Shared<UniqueRules>,
     consumers: Vec<Starting>,
     owners: Owners,
 }
@@ -172,7 +182,8 @@ fn assemble<B: CommandBus>(
         })
     });
 
-    let mut setup = TargetSetup { context, parts, entities: &options.entities, hosts: Vec::new(), routes: Vec::new() };
+    let (unique, entities) = (Shared::new(UniqueRules::new(context.clone(), plan.unique)), &options.entities);
+    let mut setup = TargetSetup { context, parts, entities, unique: &unique, hosts: Vec::new(), routes: Vec::new() };
     plan.targets.into_iter().for_each(|start| start(&mut setup));
     let TargetSetup { hosts, routes, .. } = setup;
     if has_been_live && routes.iter().any(|route| route.signature.kind == StreamKind::Effect) {
@@ -180,7 +191,10 @@ fn assemble<B: CommandBus>(
         return Err(Error::Wiring(format!("{why}; use a backfill, or replay into a new store")));
     }
     options.layers.push(Box::new(RetryOnConflict { context: context.clone(), retries: options.conflict_retries }));
-    let router = Shared::new(Router::new(routes, options.layers, plan.sagas)?);
+    let retries = options.conflict_retries.saturating_add(EXTRA_RETRIES);
+    let transactions = Coordinator::new(context.clone(), hosts.iter().cloned().collect(), retries);
+    let router = Shared::new(Router::new(routes, options.layers, transactions, plan.sagas)?);
+    let hosts = hosts.into_iter().map(|(_, host)| host).collect();
 
     let setup = ConsumerSetup {
         context,
@@ -200,5 +214,5 @@ fn assemble<B: CommandBus>(
         .into_iter()
         .map(|consumer| (consumer.start)(&setup, consumer.name, options_of(consumer.owner)))
         .collect();
-    Ok(Assembled { router, hosts, consumers, owners: plan.owners })
+    Ok(Assembled { router, hosts, unique, consumers, owners: plan.owners })
 }

@@ -11,7 +11,7 @@ use crate::engine::node::peers::Peers;
 /// application's last handle on the bus, which stops the bus in the background.
 pub(crate) struct ShutdownGuard {
     pub(super) node: Shared<LocalNode>,
-    pub(super) hosts: Vec<Box<dyn AnyHost>>,
+    pub(super) hosts: Vec<Shared<dyn AnyHost>>,
     pub(super) peers: Option<Shared<dyn Peers>>,
     pub(super) leases: Option<LeaseManager>,
 }
@@ -23,7 +23,7 @@ impl ShutdownGuard {
 
     /// Stops the bus, and waits until the store is closed.
     pub(crate) async fn shut_down(&self) {
-        let LocalNode { context, tells, .. } = &*self.node;
+        let LocalNode { context, router, tells, .. } = &*self.node;
         context.stop.send_replace(true);
         self.peers.iter().for_each(|peers| peers.retire());
         // The consumers end first, since they need this node's leases to save their checkpoints.
@@ -34,6 +34,7 @@ impl ShutdownGuard {
             leases.hand_over().await;
         }
         tells.idle().await;
+        router.transactions.idle().await;
         if let Some(peers) = &self.peers {
             peers.close().await;
         }

@@ -14,6 +14,7 @@ use bombay_runtime::platform::{Shared, WeakShared};
 use self::peers::Peers;
 use super::command::router::Router;
 use super::command::tell::Tells;
+use super::command::unique::UniqueRules;
 use super::consumer::handle::ConsumerHandle;
 use super::context::EngineContext;
 use super::journal::owners::Owners;
@@ -22,6 +23,7 @@ use crate::{Cause, Error, Position, Timestamp};
 pub(crate) struct LocalNode {
     pub(crate) context: Shared<EngineContext>,
     pub(crate) router: Shared<Router>,
+    pub(crate) unique: Shared<UniqueRules>,
     pub(crate) tells: Tells,
     pub(crate) consumers: Vec<ConsumerHandle>,
     pub(crate) owners: Owners,
@@ -33,10 +35,11 @@ impl LocalNode {
     pub(crate) fn new(
         context: Shared<EngineContext>,
         router: Shared<Router>,
+        unique: Shared<UniqueRules>,
         consumers: Vec<ConsumerHandle>,
         owners: Owners,
     ) -> Self {
-        Self { context, router, tells: Tells::new(), consumers, owners, peers: OnceLock::new() }
+        Self { context, router, unique, tells: Tells::new(), consumers, owners, peers: OnceLock::new() }
     }
 
     /// From now on, commands and control requests go through `peers` to the node that holds their partition.

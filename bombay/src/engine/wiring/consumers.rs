@@ -5,11 +5,11 @@ use std::any::TypeId;
 use nexus::{EventOf, React};
 
 use super::plan::Plan;
-use super::schema::{KeyForm, Role, StoredType};
+use super::schema::{Role, StoredType};
 use super::{CommandBus, HandledBy, HostedBy, Wiring};
 use crate::bus::stream::StreamKind;
 use crate::domain::call::Returns;
-use crate::domain::form::Form;
+use crate::domain::form::{Form, KeyForm};
 use crate::domain::key::StartsWith;
 use crate::engine::consumer::Sources;
 use crate::engine::consumer::dispatch::{self, Dispatcher};

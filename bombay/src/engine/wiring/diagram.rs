@@ -10,6 +10,8 @@ use super::plan::Plan;
 pub(crate) enum Node {
     Command(TypeId),
     Aggregate(&'static str),
+    /// The aggregate and the method that name a unique rule.
+    Unique(&'static str, &'static str),
     Effect(&'static str),
     Events(&'static str),
     Saga(&'static str),
@@ -53,6 +55,7 @@ pub(crate) fn mermaid<P>(plan: &Plan<P>) -> String {
     let shape = |node: Node| match node {
         Node::Command(command) => format!("([\"{}\"])", text(commands.get(&command).unwrap_or(&"no route"))),
         Node::Aggregate(name) => format!("[\"aggregate {}\"]", text(name)),
+        Node::Unique(_, name) => format!("[(\"unique {}\")]", text(name)),
         Node::Effect(name) => format!("[[\"effect {}\"]]", text(name)),
         Node::Events(of) => {
             let events = plan.event_names.iter().filter(|(name, _)| *name == of).flat_map(|(_, events)| events);

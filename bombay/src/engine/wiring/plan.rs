@@ -12,6 +12,7 @@ use crate::bus::call::Signature;
 use crate::bus::stream::check_name;
 use crate::engine::command::aggregate::AnyHost;
 use crate::engine::command::router::{Route, Router};
+use crate::engine::command::unique::{Member, UniqueRules};
 use crate::engine::consumer::handle::ConsumerHandle;
 use crate::engine::consumer::tail::{Tail, TailReader};
 use crate::engine::consumer::workflow::definition::Definition;
@@ -28,7 +29,8 @@ pub(crate) struct TargetSetup<'a, P> {
     pub(crate) context: &'a Shared<EngineContext>,
     pub(crate) parts: &'a Shared<P>,
     pub(crate) entities: &'a EntityOptions,
-    pub(crate) hosts: Vec<Box<dyn AnyHost>>,
+    pub(crate) unique: &'a Shared<UniqueRules>,
+    pub(crate) hosts: Vec<(&'static str, Shared<dyn AnyHost>)>,
     pub(crate) routes: Vec<Route>,
 }
 
@@ -67,6 +69,7 @@ pub(crate) struct Plan<P> {
     /// The stored names of the sagas, reactors and workflows.
     pub(crate) sagas: Vec<&'static str>,
     pub(crate) workflows: Vec<Shared<Definition>>,
+    pub(crate) unique: Vec<Member>,
     /// The first thing on the bus that a store in format 1 cannot hold.
     pub(crate) needs_format_two: Option<String>,
     /// Why the bus cannot be opened for a replay, if it cannot.
@@ -92,6 +95,7 @@ impl<P> Default for Plan<P> {
             event_names: Vec::new(),
             sagas: Vec::new(),
             workflows: Vec::new(),
+            unique: Vec::new(),
             needs_format_two: None,
             cannot_replay: None,
             stored_types: Vec::new(),

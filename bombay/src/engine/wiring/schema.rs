@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::plan::Plan;
 use super::{CommandBus, Wiring};
 use crate::domain::codec::Read;
-use crate::domain::form::Form;
-use crate::domain::key::bytes_of;
+use crate::domain::form::{Form, KeyForm};
 use crate::domain::shape::Shape;
 use crate::{Event, Key};
 
@@ -28,6 +27,8 @@ pub(crate) enum Role {
     Result,
     /// No type, but the name under which a consumer has its checkpoint and its dead letters.
     Name,
+    /// The values of a `#[unique]` rule.
+    Unique,
 }
 
 /// One stored form that the bus's code can read, such as one version of an event.
@@ -46,28 +47,8 @@ pub(crate) struct StoredType {
     pub(crate) shape: Box<dyn Fn() -> Shape>,
     /// See [`Form::rewrite`].
     pub(crate) rewrite: Box<Read<'static, Vec<u8>>>,
-    /// Set for an id, and for a row.
+    /// Set for an id, a row and a unique value.
     pub(crate) key: Option<KeyForm>,
-}
-
-/// The type of an id or key, erased.
-#[derive(Clone, Copy)]
-pub(crate) struct KeyForm {
-    pub(crate) shape: fn() -> Shape,
-    /// The bytes of the key that a text stands for.
-    pub(crate) parse: fn(&str) -> Option<Vec<u8>>,
-    /// The text of the key that is stored as exactly these bytes.
-    pub(crate) text: fn(&[u8]) -> Option<String>,
-}
-
-impl KeyForm {
-    pub(super) fn of<K: Key>() -> Self {
-        Self {
-            shape: Shape::of_key::<K>,
-            parse: |text| K::parse(text).as_ref().map(bytes_of),
-            text: |bytes| K::read(bytes).filter(|key| bytes_of(key) == bytes).map(|key| key.text()),
-        }
-    }
 }
 
 impl StoredType {

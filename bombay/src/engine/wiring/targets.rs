@@ -1,6 +1,7 @@
 //! Registers what commands are sent to: aggregates and side effects.
 
 use std::any::TypeId;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use bombay_runtime::platform::Shared;
@@ -16,21 +17,24 @@ use crate::domain::codec;
 use crate::domain::effect::{EffectSettings, Performs};
 use crate::domain::form::Form;
 use crate::domain::key::{Key, bytes_of, key_text};
-use crate::engine::command::aggregate::AggregateRoute;
+use crate::engine::command::aggregate::{AggregateRoute, AnyHandler, Hosted, RunningHost};
 use crate::engine::command::effect::turns::KeyLocks;
 use crate::engine::command::effect::{EffectRoute, stub};
 use crate::engine::command::router::Route;
+use crate::engine::command::unique::Member;
 use crate::engine::fingerprint;
 use crate::engine::journal::owners::Owner;
 use crate::engine::wiring::diagram::{CommandLayout, Edge, Node};
-use crate::{Event, Retry, Stored, Target};
+use crate::{Aggregate, Event, Retry, Stored, Target};
 
 /// Registers the commands of one aggregate.
 pub struct AggregateWiring<'a, B: CommandBus, R: Routes> {
     plan: &'a mut Plan<B::Parts>,
-    host: fn(&B::Parts) -> &Host<R>,
-    registered: usize,
+    handlers: HashMap<TypeId, AnyHandler<R>>,
+    routes: Vec<MakeRoute<R>>,
 }
+
+type MakeRoute<R> = Box<dyn FnOnce(RunningHost<R>) -> Route>;
 
 /// Registers the commands of one handler of side effects.
 pub struct EffectWiring<'a, B: CommandBus, T> {
@@ -62,6 +66,7 @@ pub(super) fn signature<K: Key>(
         is_id: |bytes| K::read(bytes).is_some_and(|id| bytes_of(&id) == bytes),
         retry: Retry::FOREVER,
         time_limit: Duration::ZERO,
+        has_unique_values: false,
     }
 }
 
@@ -71,6 +76,17 @@ impl<P> Plan<P> {
         self.stored_types.push(StoredType::id::<T::Id>(&owner::<T>(kind)));
         self.stored_types.push(StoredType::new(&owner::<T>(kind), Role::Refusal, Form::of::<T::Refusal>()));
         self.owners.0.push(Owner::new::<T::Id>(kind, T::NAME));
+    }
+
+    fn unique_rules<A: Aggregate>(&mut self) {
+        self.unique.extend(Member::all_of::<A>());
+        for rule in A::UNIQUE {
+            let (name, owner) = (rule.name, owner::<A>(StreamKind::Aggregate));
+            self.needs_format_two.get_or_insert_with(|| format!("the unique rule `{name}` of the {owner}"));
+            let stored = StoredType::new(&owner, Role::Unique, Form::of::<()>());
+            self.stored_types.push(StoredType { name, version: rule.version, key: Some(rule.form), ..stored });
+            self.edges.push(Edge(Node::Aggregate(A::NAME), Node::Unique(rule.set.0, rule.set.1)));
+        }
     }
 
     fn route<T: Target, C: 'static>(
@@ -105,13 +121,19 @@ impl<B: CommandBus> Wiring<B> {
         let (plan, name) = (&mut self.0, R::Aggregate::NAME);
         plan.target::<R::Aggregate>(StreamKind::Aggregate);
         plan.events::<EventOf<R::Aggregate>>(&owner::<R::Aggregate>(StreamKind::Aggregate));
+        let mut wiring = AggregateWiring { plan, handlers: HashMap::new(), routes: Vec::new() };
+        commands(&mut wiring);
+        let AggregateWiring { plan, handlers, routes } = wiring;
         plan.targets.push(Box::new(move |setup| {
-            setup.hosts.push(Box::new(host(setup.parts).start(setup.context, setup.entities)))
+            let hosted = Hosted { context: setup.context.clone(), unique: setup.unique.of::<R::Aggregate>(), handlers };
+            let host = host(setup.parts).start(hosted, setup.entities);
+            setup.routes.extend(routes.into_iter().map(|route| route(host.clone())));
+            setup.hosts.push((name, Shared::new(host)));
         }));
-        commands(&mut AggregateWiring { plan, host, registered: 0 });
         let events = <EventOf<R::Aggregate>>::KINDS.iter().map(|kind| kind.name).collect();
         plan.edges.push(Edge(Node::Aggregate(name), Node::Events(name)));
         plan.event_names.push((name, events));
+        plan.unique_rules::<R::Aggregate>();
     }
 
     /// Routes commands to a value that handles them with side effects.
@@ -131,19 +153,16 @@ impl<B: CommandBus, R: Routes> AggregateWiring<'_, B, R> {
     pub fn command<C: 'static>(&mut self, handler: Handler<R::Aggregate, C>, variant: fn(C) -> R) {
         let signature =
             self.plan.route::<R::Aggregate, C>(StreamKind::Aggregate, handler.command, handler.was, handler.form);
-        let boxed = <R as Msg>::VARIANTS.get(self.registered).is_some_and(|layout| layout.boxed);
+        let signature = Signature { has_unique_values: !R::Aggregate::UNIQUE.is_empty(), ..signature };
+        let boxed = <R as Msg>::VARIANTS.get(self.routes.len()).is_some_and(|layout| layout.boxed);
         self.plan.layouts.push(CommandLayout {
             aggregate: signature.target,
             command: signature.command,
             bytes: size_of::<C>(),
             boxed,
         });
-        self.registered += 1;
-        let host = self.host;
-        self.plan.targets.push(Box::new(move |setup| {
-            let host = host(setup.parts).start(setup.context, setup.entities);
-            setup.routes.push(Route { signature, handler: Box::new(AggregateRoute { host, handler, variant }) });
-        }));
+        self.handlers.insert(signature.type_id, AnyHandler::of(&handler, variant));
+        self.routes.push(Box::new(move |host| Route { signature, handler: Box::new(AggregateRoute { host, handler, variant }) }));
     }
 }
 

@@ -22,8 +22,8 @@ pub(super) fn incompatibility(line: &Line, readers: &[StoredType], own: &[Value]
     };
     let Some(reader) = named().find(|reader| reader.version == line.version) else {
         return Some(match line.is {
-            // Rows are rebuilt from events, so removing a version of a projection loses no data.
-            Role::Row => return None,
+            // Rows and the holders of unique values are rebuilt from events, so removing a version loses no data.
+            Role::Row | Role::Unique => return None,
             Role::Name => "nothing on the bus has that `name` any more; under another, it would start from the first \
                            event again, and leave its dead letters behind; rename only the type"
                 .into(),
@@ -46,6 +46,7 @@ pub(super) fn incompatibility(line: &Line, readers: &[StoredType], own: &[Value]
         Role::Id => {
             has_changed().then(|| "its bytes have changed, so no stored stream would be found; keep its type".into())
         }
+        Role::Unique => has_changed().then(|| "its bytes have changed; raise its `version`, so that it is rebuilt".into()),
         Role::Row => (has_changed() || failing_sample(line, reader).is_some())
             .then(|| "its rows have changed; raise its `version`, so that it is rebuilt".into()),
         Role::Event => {

@@ -11,9 +11,10 @@ use super::sampler::{self, Samples, is_untraced};
 use super::tree::texts;
 use super::{candidates, join_path, place};
 use crate::domain::digest::{Digest, Lists};
+use crate::domain::form::KeyForm;
 use crate::domain::shape::Shape;
 use crate::engine::panic_to_error;
-use crate::engine::wiring::schema::{KeyForm, Role, StoredType};
+use crate::engine::wiring::schema::{Role, StoredType};
 
 /// The end of an entry of `blind` for a part whose shape cannot be traced.
 pub(super) const ONLY_SAMPLES: &str = " is known only by its samples";
@@ -57,7 +58,7 @@ impl Line {
         if let Some(key) = stored.key {
             line.add_keys(key, own);
         }
-        if !matches!(stored.role, Role::Id | Role::Name) {
+        if !matches!(stored.role, Role::Id | Role::Name | Role::Unique) {
             let shape = (stored.shape)();
             line.add_samples(&shape, sampler::sample(&shape, &*stored.rewrite, own));
         }
@@ -187,6 +188,7 @@ impl Display for Line {
             Role::Result if name.is_empty() => write!(f, "the result of the {of}"),
             Role::Result => write!(f, "the result of the command `{name}` of the {of}"),
             Role::Name => write!(f, "the {of}"),
+            Role::Unique => write!(f, "version {version} of the unique value `{name}` of the {of}"),
         }
     }
 }

@@ -16,6 +16,9 @@ pub(super) fn on_new(reader: &StoredType, line: &Line, locked: &[&Line]) -> Opti
             line.of
         ));
     }
+    if line.is == Role::Unique && owned().next().is_some() && !owned().any(|locked| locked.has_shape_of(line)) {
+        return Some(format!("{line} is new; a bus does not open on a store in which two instances hold the same one"));
+    }
     let is_earlier_form = |locked: &&&Line| {
         (locked.is, locked.version) == (line.is, line.version)
             && (locked.name == line.name || reader.was.contains(&&*locked.name))

@@ -5,17 +5,20 @@ use bombay_runtime::Reply;
 use crate::bus::answer::{Failure, Outcome};
 use crate::bus::stream::StreamId;
 use crate::domain::order::Incarnation;
+use crate::engine::command::unique::Holders;
 use crate::engine::journal::idempotency::Answer;
 use crate::store::port::{Append, Commit, Table};
 use crate::{Position, Version};
 
 /// A batch takes no further command once its events are this large.
-const BYTES: usize = 4 << 20;
+pub(crate) const MAX_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 pub(super) struct Batch {
     /// The commit so far: the fences, and the commands' idempotency records and answer notes. `take_commit` adds the events.
     pub(super) commit: Commit,
+    /// The holders of the unique values that the commands claim or release.
+    pub(super) unique: Holders,
     bodies: Vec<Vec<u8>>,
     bytes: usize,
     waiting: Vec<(Reply<Outcome>, Answer)>,
@@ -29,7 +32,7 @@ impl Batch {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.bytes >= BYTES
+        self.bytes >= MAX_BYTES
     }
 
     pub(super) fn has_idempotency_record(&self, key: &[u8]) -> bool {
@@ -56,6 +59,7 @@ impl Batch {
             return None;
         }
         commit.incarnation = Some(incarnation);
+        std::mem::take(&mut self.unique).write_to(&mut commit);
         commit.appends.push(Append {
             stream: stream.to_vec(),
             after: self.base.0,

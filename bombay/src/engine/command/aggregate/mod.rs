@@ -2,15 +2,22 @@
 
 mod actor;
 mod batch;
+mod cached;
+mod participant;
 
-use std::marker::PhantomData;
+use std::any::TypeId;
+use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use bombay_runtime::platform::{BoxFuture, Shared};
-use bombay_runtime::{Entities, EntityOptions, MaybeSend, MaybeSync, Msg, Reply};
+use bombay_runtime::{Answer, Entities, EntityOptions, MaybeSend, MaybeSync, Msg, Reply};
 
 use self::actor::{AggregateActor, AggregateMsg};
-pub(crate) use self::actor::{exists, life_cycle_refusal};
+pub(crate) use self::batch::MAX_BYTES as MAX_BATCH_BYTES;
+use self::cached::Cached;
+pub(crate) use self::cached::{Applied, exists, life_cycle_refusal, refused};
+pub(crate) use self::participant::Participant;
+use super::unique::AggregateRules;
 use crate::bus::answer::{Failure, Outcome};
 use crate::bus::call::Call;
 use crate::bus::interceptor::Deliver;
@@ -20,8 +27,9 @@ use crate::domain::form::Form;
 use crate::domain::key::id_bytes;
 use crate::engine::context::EngineContext;
 use crate::engine::panic_to_error;
+use crate::store::port::Pending;
 use crate::wiring::{Answers, Decided, Handles};
-use crate::{Aggregate, Error, IdOf, StateOf, Stored, Target};
+use crate::{Aggregate, Error, IdOf, Sender, StateOf, Stored, Target};
 
 /// An enum with a variant for each command that a bus routes to one aggregate.
 pub trait Routes: Msg<Slot: MaybeSend> + 'static {
@@ -30,12 +38,14 @@ pub trait Routes: Msg<Slot: MaybeSend> + 'static {
     /// An enum with a variant for each query of the aggregate, which holds the query and its [`QueryReply`].
     type Queries: Msg<Slot: MaybeSend> + 'static;
 
-    /// Passes the command in this variant to its handler, [`Handles::decide`].
-    fn decide(self, state: &StateOf<Self::Aggregate>, decided: &mut Decided<Self::Aggregate>);
+    /// Passes the command in this variant to its gates and its handler, in [`Handles`].
+    fn decide(self, state: &StateOf<Self::Aggregate>, sender: &Sender<'_>) -> Decided<Self::Aggregate>;
 
     /// Passes the query in this variant to [`answer`].
     fn answer(query: Self::Queries, state: Result<&StateOf<Self::Aggregate>, Error>);
 }
+
+type Gate<A> = fn(&StateOf<A>, &Sender<'_>) -> Result<(), <A as Target>::Refusal>;
 
 /// Describes how the aggregate `A` handles the command `C`. A value can be made only if `A` implements [`Handles`] for
 /// `C`.
@@ -44,7 +54,7 @@ pub struct Handler<A: Aggregate, C> {
     pub(crate) was: &'static [&'static str],
     pub(crate) form: Form,
     creates: bool,
-    aggregate: PhantomData<fn(A)>,
+    gate: Gate<A>,
     decode: fn(&[u8]) -> Result<C, Error>,
 }
 
@@ -61,9 +71,38 @@ impl<A: Aggregate, C> Handler<A, C> {
             was: A::WAS,
             form: Form::of::<C>(),
             creates: A::CREATES,
-            aggregate: PhantomData,
+            gate: A::gate,
             decode: |bytes| codec::decode(bytes),
         }
+    }
+}
+
+/// A [`Handler`] with the type of its command erased, for a transaction, whose commands may be of any types.
+pub(crate) struct AnyHandler<R: Routes> {
+    creates: bool,
+    gate: Gate<R::Aggregate>,
+    decode: Box<Decode<R>>,
+}
+
+type Decode<R> = dyn Fn(&[u8]) -> Result<R, Error> + Send + Sync;
+
+impl<R: Routes> AnyHandler<R> {
+    pub(crate) fn of<C: 'static>(handler: &Handler<R::Aggregate, C>, variant: fn(C) -> R) -> Self {
+        let Handler { creates, gate, decode, .. } = *handler;
+        Self { creates, gate, decode: Box::new(move |bytes| decode(bytes).map(variant)) }
+    }
+}
+
+/// What all instances of one aggregate share.
+pub(crate) struct Hosted<R: Routes> {
+    pub(crate) context: Shared<EngineContext>,
+    pub(crate) unique: AggregateRules,
+    pub(crate) handlers: HashMap<TypeId, AnyHandler<R>>,
+}
+
+impl<R: Routes> Hosted<R> {
+    fn command(&self, command: TypeId) -> Result<&AnyHandler<R>, Error> {
+        self.handlers.get(&command).ok_or_else(|| Error::Wiring(format!("`{}` has no such route", R::Aggregate::NAME)))
     }
 }
 
@@ -88,10 +127,11 @@ impl<R: Routes> Default for Host<R> {
 }
 
 impl<R: Routes> Host<R> {
-    pub(crate) fn start(&self, context: &Shared<EngineContext>, options: &EntityOptions) -> RunningHost<R> {
-        let context = context.clone();
-        let start = move |stream| std::future::ready(Ok(AggregateActor::new(context.clone(), stream)));
-        RunningHost(self.0.get_or_init(|| Entities::new(options.clone(), start)).clone())
+    pub(crate) fn start(&self, hosted: Hosted<R>, options: &EntityOptions) -> RunningHost<R> {
+        let hosted = Shared::new(hosted);
+        let shared = hosted.clone();
+        let start = move |stream| std::future::ready(Ok(AggregateActor(Cached::new(shared.clone(), stream))));
+        RunningHost(self.0.get_or_init(|| Entities::new(options.clone(), start)).clone(), hosted)
     }
 
     /// Sends a query to the instance `id`, and waits for the answer. `lift` builds the query's message around the
@@ -119,14 +159,42 @@ async fn admit<R: Routes>(
     entities.tell(stream, message).await.map_err(|error| if error.is_busy() { Error::Busy } else { Error::ShutDown })
 }
 
-/// A running host with its aggregate's type erased, so that shutting down can drain them all.
+/// A running host with its aggregate's type erased, for transactions and for shutting down.
 pub(crate) trait AnyHost: MaybeSend + MaybeSync {
+    fn unique(&self) -> &AggregateRules;
+
+    /// Makes sure that this many instances can be live at once. A lent one cannot be evicted, so a borrower of more
+    /// than that would wait for ever.
+    fn make_room_for(&self, instances: usize);
+
+    /// Queues a request for the state of an instance. The answer comes once the messages before it are handled.
+    fn ask_to_borrow<'a>(&'a self, stream: &'a StreamId) -> Pending<'a, Answer<Box<dyn Participant>>>;
+
     fn drain(&self) -> BoxFuture<'_, ()>;
 }
 
-pub(crate) struct RunningHost<R: Routes>(Entities<StreamId, AggregateActor<R>>);
+pub(crate) struct RunningHost<R: Routes>(Entities<StreamId, AggregateActor<R>>, Shared<Hosted<R>>);
+
+impl<R: Routes> Clone for RunningHost<R> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone(), self.1.clone())
+    }
+}
 
 impl<R: Routes> AnyHost for RunningHost<R> {
+    fn unique(&self) -> &AggregateRules {
+        &self.1.unique
+    }
+
+    fn make_room_for(&self, instances: usize) {
+        self.0.__raise_max_live(instances);
+    }
+
+    fn ask_to_borrow<'a>(&'a self, stream: &'a StreamId) -> Pending<'a, Answer<Box<dyn Participant>>> {
+        let (borrower, lent) = Reply::channel();
+        Box::pin(async { admit(&self.0, stream, AggregateMsg::Lend(borrower)).await.map(|()| lent) })
+    }
+
     fn drain(&self) -> BoxFuture<'_, ()> {
         Box::pin(self.0.shutdown())
     }

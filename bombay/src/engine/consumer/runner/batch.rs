@@ -169,25 +169,34 @@ impl<C: Consumer> Runner<C> {
     ) -> Result<(Vec<Delivery>, Position), Error> {
         let mut span =
             self.tail.read(&self.context, Wanted { incarnation: self.incarnation, after, end, limit }).await?;
-        let mut deliveries = Vec::new();
-        for delivery in span.records.into_iter().filter_map(|record| self.delivery(record, false)) {
-            let (position, partition) = (delivery.record.position, delivery.partition);
-            let is_mine = self.handles.has(partition) && position > self.saved.of(partition);
-            if !is_mine && !delivery.lacks_key() {
-                continue;
-            }
-            let ends_batch = self.ends_batch(&delivery);
+        let (mut deliveries, mut last) = (Vec::new(), span.records.last().cloned());
+        for delivery in span.records.into_iter().filter_map(|record| self.own_delivery(record)) {
+            let ends_at = self.ends_batch(&delivery).then(|| delivery.record.clone());
             deliveries.push(delivery);
-            if ends_batch {
-                span.until = position;
+            if let Some(record) = ends_at {
+                (span.until, last) = (record.position, Some(record));
                 break;
             }
+        }
+        // A batch takes all events of a transaction or none, so that no reader of a view sees half of it. The position
+        // `end` is that of a commit's last record.
+        if let Some(last) = last.filter(|last| !C::HAS_SIDE_EFFECTS && last.position == span.until && span.until != end) {
+            let rest = self.tail.rest_of_transaction(&self.context, self.incarnation, &last).await?;
+            span.until = rest.last().map_or(span.until, |record| record.position);
+            deliveries.extend(rest.into_iter().filter_map(|record| self.own_delivery(record)));
         }
         // A side effect cannot be taken back, so it must not follow from a record that a failover could still lose.
         if let Some(last) = deliveries.last().filter(|_| C::HAS_SIDE_EFFECTS) {
             self.context.confirm_log(self.incarnation, last.record.position).await?;
         }
         Ok((deliveries, span.until))
+    }
+
+    /// The delivery of `record`, if this runner is to handle it.
+    fn own_delivery(&self, record: Shared<Decoded>) -> Option<Delivery> {
+        self.delivery(record, false).filter(|delivery @ Delivery { record, partition, .. }| {
+            (self.handles.has(*partition) && record.position > self.saved.of(*partition)) || delivery.lacks_key()
+        })
     }
 
     pub(super) fn ends_batch(&self, delivery: &Delivery) -> bool {

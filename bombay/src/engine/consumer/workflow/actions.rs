@@ -3,9 +3,9 @@
 use super::WorkflowRunner;
 use super::ledger::Action;
 use super::process::Written;
-use super::steps::Opened;
+use super::steps::{CommandTypes, Opened};
 use crate::bus::call::{Asker, ReplyTo};
-use crate::bus::stream;
+use crate::bus::{stream, transaction};
 use crate::engine::journal::call::{CallOutcome, CallTerms, NewCall, OpenCall};
 use crate::engine::journal::record::{Body, StoredCommand, StoredIntent};
 use crate::engine::journal::workflow::{Input, Step, command_id, timer_name};
@@ -34,7 +34,10 @@ impl WorkflowRunner {
                     number,
                     Opened { step: Step::Call { target, give_up_at, .. }, command: Some(command), payload, .. },
                 ) => {
-                    let signature = self.router.by_type(command.type_id, command.type_name)?;
+                    let signature = match command.types {
+                        CommandTypes::One(command) => self.router.by_type(command.id, command.type_name)?,
+                        CommandTypes::Transaction(_) => transaction::signature(),
+                    };
                     let terms = CallTerms { reply_to: reply_to(number, give_up_at), retry: command.retry };
                     let command = StoredCommand::new(&signature, stream::parts(&target)?.id.into(), payload);
                     NewCall { id: id(number), signature, command, terms }.store(context, stamp(), writes)?;

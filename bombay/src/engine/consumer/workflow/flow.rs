@@ -12,7 +12,8 @@ use nexus::EventOf;
 use super::definition::{AskedBy, ChildOf, HeardBy, SignalOf, Workflow, instance_of};
 use super::futures::{Call, Child, Sleep, StepHandle, Wait};
 use super::ledger::{JournalSize, MAX_BYTES, MAX_ENTRIES};
-use super::steps::SharedSteps;
+use super::steps::{CommandType, CommandTypes, SharedSteps};
+use super::transaction::Transaction;
 use crate::bus::stream::StreamKind;
 use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::call::Returns;
@@ -57,8 +58,17 @@ impl<W: Workflow> Flow<W> {
         C: AskedBy<W, To: IdentifiedBy<I> + Returns<C, K>> + Stored,
     {
         let kind = if C::To::IS_EFFECT { StreamKind::Effect } else { StreamKind::Aggregate };
-        let target = id_bytes(C::To::id(id)).map(|id| kind.stream(C::To::NAME, &id));
-        Call::new(StepHandle::new(&self.steps), target, C::To::NAMES, &command)
+        let request = id_bytes(C::To::id(id)).and_then(|id| {
+            let types = CommandTypes::One(CommandType::of::<C>(C::To::NAMES));
+            Ok((kind.stream(C::To::NAME, &id), codec::encode_command(&command)?, types))
+        });
+        Call::new(StepHandle::new(&self.steps), request)
+    }
+
+    /// Begins a transaction: one step with commands to several aggregates, which take effect together or not at all.
+    #[track_caller]
+    pub fn together(&self) -> Transaction<W> {
+        Transaction::new(StepHandle::new(&self.steps))
     }
 
     /// Waits for the first event of the aggregate `A` that is `wanted`. One that has come since the instance started

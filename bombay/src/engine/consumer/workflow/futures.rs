@@ -2,7 +2,6 @@
 //!
 //! A step gets its number when it is made, and opens when it is first polled. Dropping an open step cancels it.
 
-use std::any::{TypeId, type_name};
 use std::marker::PhantomData;
 use std::panic::Location;
 use std::pin::Pin;
@@ -11,7 +10,7 @@ use std::time::Duration;
 
 use bombay_runtime::platform::Shared;
 
-use super::steps::{Command, Opened, Place, Resolution, SharedSteps, Steps};
+use super::steps::{Command, CommandTypes, Opened, Place, Resolution, SharedSteps, Steps};
 use crate::domain::codec;
 use crate::domain::digest::{Digest, Lists};
 use crate::domain::failed::{CallError, Failed};
@@ -87,24 +86,17 @@ impl Drop for StepHandle {
 #[must_use = "a command is sent only when it is awaited"]
 pub struct Call<T, R> {
     step: StepHandle,
-    /// The target's stream and the encoded command.
-    request: Result<(Vec<u8>, Vec<u8>), Error>,
-    name: &'static str,
-    command: (TypeId, &'static str, &'static [&'static str]),
+    pub(super) request: Result<CallRequest, Error>,
     options: CallOptions,
     answer: PhantomData<fn() -> (T, R)>,
 }
 
+/// The target's stream, the encoded command and its type.
+pub(super) type CallRequest = (Vec<u8>, Vec<u8>, CommandTypes);
+
 impl<T, R> Call<T, R> {
-    pub(super) fn new<C: Stored>(
-        step: StepHandle,
-        target: Result<Vec<u8>, Error>,
-        (name, was): (&'static str, &'static [&'static str]),
-        command: &C,
-    ) -> Self {
-        let request = target.and_then(|target| Ok((target, codec::encode_command(command)?)));
-        let command = (TypeId::of::<C>(), type_name::<C>(), was);
-        Self { step, request, name, command, options: CallOptions::default(), answer: PhantomData }
+    pub(super) fn new(step: StepHandle, request: Result<CallRequest, Error>) -> Self {
+        Self { step, request, options: CallOptions::default(), answer: PhantomData }
     }
 
     /// Gives the call up if it has no answer after `limit`, all its attempts together. By default there is no limit.
@@ -128,14 +120,14 @@ impl<T: Stored, R: Refusal> Future for Call<T, R> {
     type Output = Result<T, CallError<R>>;
 
     fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { step, request, name, command: (type_id, type_name, was), options, .. } = self.get_mut();
+        let Self { step, request, options, .. } = self.get_mut();
         let is_open = step.begin(|steps, place| {
-            let (target, payload) = std::mem::replace(request, Err(Error::NotFound))?;
-            let shape = steps.definition.commands.iter().find(|(known, _)| known == type_id).map_or(0, |known| known.1);
+            let (target, payload, types) = std::mem::replace(request, Err(Error::NotFound))?;
+            let shape = types.shape(&steps.definition);
             let (digest, give_up_at) =
                 (Digest::of(&payload, Lists::Ordered)?, options.timeout.map(|limit| steps.clock + limit));
-            let step = Step::Call { target: target.into(), command: (*name).into(), shape, digest, give_up_at };
-            let command = Command { type_id: *type_id, type_name, was, retry: options.retry };
+            let step = Step::Call { target: target.into(), command: types.name(), shape, digest, give_up_at };
+            let command = Command { types, retry: options.retry };
             Ok(Opened { step, place, payload, command: Some(command) })
         });
         let resolution = if ready!(is_open) { ready!(step.resolution(task)) } else { Resolution::Cancelled };

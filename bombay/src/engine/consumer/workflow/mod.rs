@@ -12,7 +12,8 @@ pub(crate) mod inputs;
 pub(crate) mod ledger;
 pub(crate) mod process;
 mod run;
-mod steps;
+pub(crate) mod steps;
+pub(crate) mod transaction;
 pub(crate) mod waiters;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -188,7 +188,7 @@ fn is_same(opened: &Opened, recorded: &Step) -> bool {
             Step::Call { target, command, shape, digest, .. },
             Step::Call { target: known_target, command: known, shape: known_shape, digest: known_digest, .. },
         ) => {
-            let is_renamed = opened.command.as_ref().is_some_and(|command| command.was.contains(&known.as_str()));
+            let is_renamed = opened.command.as_ref().is_some_and(|command| command.types.was_named(known));
             target == known_target
                 && (command == known || is_renamed)
                 && (digest == known_digest || shape != known_shape)

@@ -2,7 +2,7 @@
 //!
 //! Nothing here reads a clock, a store or a source of randomness, so the same inputs always lead to the same steps.
 
-use std::any::TypeId;
+use std::any::{TypeId, type_name};
 use std::collections::BTreeMap;
 use std::panic::Location;
 use std::task::Waker;
@@ -73,10 +73,66 @@ pub(crate) struct Opened {
 }
 
 pub(crate) struct Command {
-    pub(crate) type_id: TypeId,
-    pub(crate) type_name: &'static str,
-    pub(super) was: &'static [&'static str],
+    pub(crate) types: CommandTypes,
     pub(crate) retry: Option<Retry>,
+}
+
+/// What a call sends.
+pub(crate) enum CommandTypes {
+    One(CommandType),
+    Transaction(Vec<CommandType>),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct CommandType {
+    pub(crate) id: TypeId,
+    pub(crate) type_name: &'static str,
+    /// The command's stored name, and its former ones.
+    pub(super) names: (&'static str, &'static [&'static str]),
+}
+
+/// What stands between the names of a transaction's commands in a journal.
+const AND: &str = " + ";
+
+impl CommandType {
+    pub(super) fn of<C: 'static>(names: (&'static str, &'static [&'static str])) -> Self {
+        Self { id: TypeId::of::<C>(), type_name: type_name::<C>(), names }
+    }
+
+    fn is_named(&self, name: &str) -> bool {
+        self.names.0 == name || self.names.1.contains(&name)
+    }
+}
+
+impl CommandTypes {
+    pub(crate) fn all(&self) -> &[CommandType] {
+        match self {
+            Self::One(command) => std::slice::from_ref(command),
+            Self::Transaction(commands) => commands,
+        }
+    }
+
+    /// The call's name in a journal.
+    pub(super) fn name(&self) -> String {
+        self.all().iter().map(|command| command.names.0).collect::<Vec<_>>().join(AND)
+    }
+
+    /// Whether a journal may have the call under `name`, from before a command was renamed.
+    pub(super) fn was_named(&self, name: &str) -> bool {
+        let mut names = name.splitn(self.all().len(), AND);
+        self.all().iter().all(|command| names.next().is_some_and(|name| command.is_named(name)))
+    }
+
+    /// A hash of the structures of the commands' types. A transaction's payload has their names, so those count too.
+    pub(super) fn shape(&self, definition: &Definition) -> u32 {
+        let shape = |command: &CommandType| definition.commands.iter().find(|known| known.0 == command.id).map_or(0, |known| known.1);
+        match self {
+            Self::One(command) => shape(command),
+            Self::Transaction(commands) => commands.iter().fold(0, |hash: u32, command| {
+                xxh3_128_with_seed(command.names.0.as_bytes(), u64::from(hash) << 32 | u64::from(shape(command))) as u32
+            }),
+        }
+    }
 }
 
 /// A step whose future has been polled, and has not returned.

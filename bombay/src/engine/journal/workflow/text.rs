@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::{Arrival, Awaited, End, Ending, Entry, Input, Message, Step};
-use crate::bus::stream;
+use crate::bus::stream::{self, StreamKind};
 use crate::domain::codec;
 use crate::engine::journal::record::{Body, brief};
 
@@ -71,6 +71,9 @@ impl Display for Input {
 impl Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Call { target, command, .. } if target.first() == Some(&(StreamKind::Transaction as u8)) => {
+                write!(f, "the transaction `{command}`")
+            }
             Self::Call { target, command, .. } => write!(f, "the call `{command}` to {}", owner(target)),
             Self::Wait { what, until } => {
                 match what {

@@ -62,6 +62,7 @@ impl Part {
                 None => Self::new("command", "", "no route"),
             },
             Node::Aggregate(name) => Self { has_history: true, ..Self::new("aggregate", "", name) },
+            Node::Unique(aggregate, name) => Self::new("unique", aggregate, name),
             Node::Effect(name) => Self::new("effect", "", name),
             Node::Events(of) => {
                 let events = plan.event_names.iter().filter(|(name, _)| *name == of).flat_map(|(_, events)| events);

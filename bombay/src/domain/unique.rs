@@ -1,0 +1,85 @@
+//! Unique values: a value that at most one aggregate instance may hold at a time.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::marker::PhantomData;
+
+use super::aggregate::{Aggregate, StateOf};
+use super::form::KeyForm;
+use super::key::{Key, bytes_of};
+
+/// The rule that no two instances hold the same `T`. `#[unique] fn open_email` in the block of the aggregate `A` makes
+/// the constant `A::OPEN_EMAIL`, by which a bus looks up a value's holder, and another aggregate shares the rule.
+pub struct Unique<A: Aggregate, T> {
+    pub(crate) rule: UniqueRule<A>,
+    value: PhantomData<fn(T)>,
+}
+
+/// A [`Unique`] with the type of its values erased.
+pub struct UniqueRule<A: Aggregate> {
+    /// The name of the `#[unique]` method.
+    pub(crate) name: &'static str,
+    /// The aggregate and the method that name the set of values. Rules that are shared have the same.
+    pub(crate) set: (&'static str, &'static str),
+    pub(crate) version: u32,
+    pub(crate) form: KeyForm,
+    /// The encoded values that a state holds.
+    pub(crate) values: fn(&StateOf<A>) -> Vec<Vec<u8>>,
+    /// The refusal of a command that claims this encoded value while another instance holds it.
+    pub(crate) refusal: fn(&[u8]) -> Option<A::Refusal>,
+}
+
+impl<A: Aggregate, T: Key> Unique<A, T> {
+    #[doc(hidden)]
+    pub const fn __new(
+        name: &'static str,
+        version: u32,
+        values: fn(&StateOf<A>) -> Vec<Vec<u8>>,
+        refusal: fn(&[u8]) -> Option<A::Refusal>,
+    ) -> Self {
+        let rule = UniqueRule { name, set: (A::NAME, name), version, form: KeyForm::of::<T>(), values, refusal };
+        Self { rule, value: PhantomData }
+    }
+
+    #[doc(hidden)]
+    pub const fn __with<Other: Aggregate>(mut self, other: Unique<Other, T>) -> Self {
+        self.rule.set = other.rule.set;
+        self
+    }
+
+    #[doc(hidden)]
+    pub const fn __rule(self) -> UniqueRule<A> {
+        self.rule
+    }
+}
+
+/// A value of a unique rule over `T`, as a `#[unique]` method returns it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a unique value",
+    note = "return a key, or an `Option`, `Vec`, slice or set of keys, with or without `&`"
+)]
+pub trait UniqueValue<T> {
+    /// The value's encoding as a key.
+    fn encode(self) -> Vec<u8>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Key> UniqueValue<T> for T {
+    fn encode(self) -> Vec<u8> {
+        bytes_of(&self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Key> UniqueValue<T> for &T {
+    fn encode(self) -> Vec<u8> {
+        bytes_of(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl UniqueValue<String> for &str {
+    fn encode(self) -> Vec<u8> {
+        self.into()
+    }
+}

@@ -1,0 +1,190 @@
+//! The state of one aggregate instance in memory, and running a command on it. Its actor does that, and so does a
+//! transaction that has borrowed the state.
+
+use bombay_runtime::platform::Shared;
+use nexus::EventOf;
+
+use super::{Hosted, Routes};
+use crate::bus::answer::{Failure, StoredRefusal};
+use crate::bus::call::Call;
+use crate::bus::stream::StreamId;
+use crate::domain::aggregate::Verdict;
+use crate::domain::event::Encoded;
+use crate::domain::order::Incarnation;
+use crate::engine::command::unique::ValueChange;
+use crate::engine::context::EngineContext;
+use crate::engine::journal::fold::{Instance, OfAggregate, StreamInfo};
+use crate::engine::journal::record::Body;
+use crate::engine::journal::snapshot;
+use crate::{Aggregate, Change, Error, Metadata, Position, Reason, Refusal, Sender, StateOf, Version};
+
+type Live<R> = Instance<StateOf<<R as Routes>::Aggregate>>;
+
+pub(super) struct Cached<R: Routes> {
+    pub(super) host: Shared<Hosted<R>>,
+    pub(super) stream: StreamId,
+    /// `None` until the state is loaded, and again after a failure.
+    pub(super) live: Option<Live<R>>,
+    /// The store's incarnation from before `live` was loaded.
+    pub(super) incarnation: Incarnation,
+    /// Set when another node has probably added to the stream, so that the next load looks.
+    pub(super) is_behind: bool,
+}
+
+/// The events that a handler has decided on, before they are applied.
+pub(super) struct Decision<A: Aggregate> {
+    events: Vec<Encoded<EventOf<A>>>,
+    metadata: Metadata,
+}
+
+/// What a command has done to the state, and what must be committed for it.
+pub(crate) struct Applied {
+    pub(crate) bodies: Vec<Vec<u8>>,
+    /// The stream's version after the command.
+    pub(crate) version: Version,
+    pub(crate) unique_changes: Vec<ValueChange>,
+}
+
+impl<R: Routes> Cached<R> {
+    pub(super) fn new(host: Shared<Hosted<R>>, stream: StreamId) -> Self {
+        Self { incarnation: host.context.incarnation(), host, stream, live: None, is_behind: false }
+    }
+
+    pub(super) fn context(&self) -> &Shared<EngineContext> {
+        &self.host.context
+    }
+
+    /// Drops the state if the store may have gone back since it was loaded.
+    pub(super) fn follow_incarnation(&mut self) {
+        let incarnation = self.context().incarnation();
+        if std::mem::replace(&mut self.incarnation, incarnation) != incarnation {
+            self.live = None;
+        }
+    }
+
+    pub(super) async fn load(&mut self) -> Result<&mut Live<R>, Error> {
+        let live = match (self.live.take(), std::mem::take(&mut self.is_behind)) {
+            (Some(live), false) => live,
+            (known, _) => Box::pin(read::<R>(&self.host.context, &self.stream, known)).await?,
+        };
+        Ok(self.live.insert(live))
+    }
+
+    /// Loads the state, including any events that this process has not seen. An answer that is given without a commit
+    /// needs this, since no conflict would reveal a stale state.
+    pub(super) async fn load_latest(&mut self) -> Result<&mut Live<R>, Error> {
+        self.is_behind = self.context().unseen_writes.are_possible();
+        self.load().await
+    }
+
+    /// Runs the gates and the handler of `command`, whose events will get `metadata`. The state does not change.
+    pub(super) fn decide(&self, command: R, call: &Call, metadata: Metadata) -> Result<Decision<R::Aggregate>, Failure> {
+        let live = self.live.as_ref().ok_or(Error::NotFound)?;
+        match command.decide(&live.state, &Sender::of(&metadata, call.facts())).0 {
+            Verdict::Events(events) => Ok(Decision { events, metadata }),
+            Verdict::Refused(refusal) => Err(refused(&refusal)),
+            Verdict::Failed(error) => Err(error.into()),
+        }
+    }
+
+    /// Applies the events, unless the policy refuses them. After any other failure, and after a panic, the state may be
+    /// gone, and is then loaded again.
+    pub(super) fn apply(&mut self, decision: Decision<R::Aggregate>, call: &Call) -> Result<Applied, Failure> {
+        let (Decision { events, metadata }, live) = (decision, self.live.as_ref().ok_or(Error::NotFound)?);
+        if events.is_empty() {
+            return Ok(Applied { bodies: Vec::new(), version: live.info.version, unique_changes: Vec::new() });
+        }
+        let held_before = self.host.unique.held_by::<R::Aggregate>(live)?;
+        let (after, bodies) = match R::Aggregate::POLICY {
+            None => {
+                let live = self.live.take().ok_or(Error::NotFound)?;
+                self.record(live, events, metadata)?
+            }
+            Some(policy) => {
+                let (after, bodies) = self.record(live.copy_with(policy.copy), events, metadata.clone())?;
+                let (ends, sender) = (after.info.ended_at.is_some(), &Sender::of(&metadata, call.facts()));
+                let change = Change { before: &live.state, after: &after.state, ends, metadata: &metadata, sender };
+                (policy.check)(&change).map_err(|refusal| refused(&refusal))?;
+                (after, bodies)
+            }
+        };
+        let unique_changes = self.host.unique.changes::<R::Aggregate>(held_before, &after)?;
+        Ok(Applied { bodies, version: self.live.insert(after).info.version, unique_changes })
+    }
+
+    fn record(
+        &self,
+        mut live: Live<R>,
+        events: Vec<Encoded<EventOf<R::Aggregate>>>,
+        mut metadata: Metadata,
+    ) -> Result<(Live<R>, Vec<Vec<u8>>), Error> {
+        let (context, mut bodies) = (self.context(), Vec::with_capacity(events.len()));
+        for encoded in events {
+            if !bodies.is_empty() {
+                metadata.hlc = context.hlc.tick();
+            }
+            let (body, event) = Body::of_event(encoded, metadata);
+            live = live.apply(&event);
+            bodies.push(body.encode(context.store.format())?);
+            metadata = body.metadata;
+        }
+        Ok((live, bodies))
+    }
+
+    /// Notes that the events which were applied are durable, the last of them at `position`.
+    pub(super) fn committed(&mut self, position: Position) {
+        if let Some(live) = &mut self.live {
+            live.info.position = position;
+            snapshot::take_if_due::<OfAggregate<R::Aggregate>>(&self.host.context, &self.stream, live);
+        }
+    }
+}
+
+/// Brings the `known` state, or else the latest snapshot, up to the end of its stream.
+///
+/// A transaction on another node may have written the last event, with that node's logical clock. So this node's clock
+/// is moved past that event, or the next one could sort before it.
+async fn read<R: Routes>(context: &Shared<EngineContext>, stream: &[u8], known: Option<Live<R>>) -> Result<Live<R>, Error> {
+    let (store, is_known, mut last_hlc) = (&*context.store, known.is_some(), None);
+    let start = match known {
+        Some(known) => known,
+        None => snapshot::latest::<OfAggregate<R::Aggregate>>(store, stream).await?,
+    };
+    let note_hlc = |_: &_, body: &Body| {
+        last_hlc = Some(body.metadata.hlc);
+        true
+    };
+    let mut live = start.catch_up(store, stream, note_hlc).await?;
+    if context.unseen_writes.are_possible() {
+        if let Some(before_last) = live.info.version.get().checked_sub(1).filter(|_| !is_known && last_hlc.is_none())
+            && let Some(last) = store.stream(stream, Version::new(before_last), 1).await?.items.pop()
+        {
+            last_hlc = Some(Body::of(&last)?.metadata.hlc);
+        }
+        last_hlc.into_iter().for_each(|hlc| context.hlc.observe(hlc));
+    }
+    if !is_known {
+        snapshot::take_if_due::<OfAggregate<R::Aggregate>>(context, stream, &mut live);
+    }
+    Ok(live)
+}
+
+pub(crate) fn refused(refusal: &impl Refusal) -> Failure {
+    StoredRefusal::of(refusal).map_or_else(Failure::NotSent, |refusal| Failure::Refused(Reason::Domain(refusal)))
+}
+
+pub(crate) fn exists<A: Aggregate>(info: &StreamInfo) -> bool {
+    A::ALWAYS_EXISTS || info.version != Version::ZERO
+}
+
+/// Refuses a command that creates an existing aggregate, or that goes to an absent or ended one. Outside a transaction
+/// these refusals get no idempotency record: `KeyReused` and `Ended` can never change, and nothing is stored for an
+/// aggregate that does not exist.
+pub(crate) fn life_cycle_refusal<A: Aggregate, R>(info: &StreamInfo, creates: bool) -> Option<Reason<R>> {
+    match creates {
+        true if info.version != Version::ZERO => Some(Reason::KeyReused),
+        false if !exists::<A>(info) => Some(Reason::NotFound),
+        _ if info.ended_at.is_some() => Some(Reason::Ended),
+        _ => None,
+    }
+}

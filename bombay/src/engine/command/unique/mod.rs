@@ -1,0 +1,137 @@
+//! Enforces the `#[unique]` rules of a bus.
+//!
+//! A table says who holds each value, and a command changes it in its own commit (`holders.rs`). The table follows from
+//! the aggregates' states, so it is built from the log when a rule is new (`build.rs`). A release without the rule may
+//! run before, beside or after one with it. So a node says in the store which rules it does not keep up, before it
+//! writes to a partition, and the next node that has the rule makes up for that (`upkeep.rs`).
+
+mod build;
+mod holders;
+mod rule;
+mod status;
+mod upkeep;
+
+use std::collections::BTreeSet;
+
+use bombay_runtime::platform::Shared;
+use xxhash_rust::xxh3::xxh3_64;
+
+pub(crate) use self::holders::{Holders, ValueChange};
+pub(crate) use self::rule::Member;
+use self::rule::{Rule, RuleId, values_of};
+use self::status::{Phase, Status};
+use self::upkeep::Progress;
+use super::aggregate::refused;
+use crate::bus::stream;
+use crate::engine::context::EngineContext;
+use crate::engine::journal::fold::Instance;
+use crate::engine::panic_to_error;
+use crate::store::Access;
+use crate::store::leases::Fence;
+use crate::store::partition::Partition;
+use crate::store::port::Table;
+use crate::{Aggregate, Error, StateOf};
+
+pub(crate) struct UniqueRules {
+    context: Shared<EngineContext>,
+    rules: Vec<Rule>,
+    /// The partitions that this node has marked as stale in the rules that it does not have.
+    marked: Progress,
+    /// The partitions in which it has brought its own rules up to date.
+    caught_up: Progress,
+}
+
+/// The rules of one aggregate, which may be none.
+pub(crate) struct AggregateRules {
+    all: Shared<UniqueRules>,
+    /// The id of each of the aggregate's rules, in the order of `Aggregate::UNIQUE`.
+    ids: Vec<RuleId>,
+}
+
+/// The values that an instance holds, each with the index of its rule in `Aggregate::UNIQUE`.
+pub(crate) type Held = BTreeSet<(usize, Vec<u8>)>;
+
+impl UniqueRules {
+    pub(crate) fn new(context: Shared<EngineContext>, members: Vec<Member>) -> Self {
+        Self { context, rules: Rule::all_of(members), marked: Progress::default(), caught_up: Progress::default() }
+    }
+
+    fn rule_of(&self, aggregate: &str, name: &str) -> Option<&Rule> {
+        self.rules.iter().find(|rule| rule.members.iter().any(|member| member.is(aggregate, name)))
+    }
+
+    pub(crate) fn of<A: Aggregate>(self: &Shared<Self>) -> AggregateRules {
+        let ids = A::UNIQUE.iter().filter_map(|rule| self.rule_of(A::NAME, rule.name)).map(|rule| rule.id).collect();
+        AggregateRules { all: self.clone(), ids }
+    }
+
+    /// The id of the instance of `aggregate` that holds `value` under its rule `name`.
+    pub(crate) async fn holder(&self, aggregate: &str, name: &str, value: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        let (store, rule) = (&*self.context.store, self.rule_of(aggregate, name).ok_or(Error::NotFound)?);
+        if self.context.access == Access::ReadOnly
+            && Status::read(store, rule.id).await?.is_none_or(|status| status.phase != Phase::Built)
+        {
+            return Err(Error::Wiring(format!("the {rule} has not been built; open the store for writing once")));
+        }
+        for holder in holders::decode(store.get(Table::Unique, &rule.id.key(value)).await?.as_deref())? {
+            let stream::Parts { owner, id, .. } = stream::parts(&holder)?;
+            if owner == aggregate {
+                return Ok(Some(id.into()));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl AggregateRules {
+    /// A hash by which two nodes tell whether they enforce the same rules on the aggregate.
+    pub(crate) fn digest(&self) -> u64 {
+        self.ids.iter().map(|id| xxh3_64(&id.key(&[]))).fold(0, u64::wrapping_add)
+    }
+
+    /// Waits until this node may write to `stream`, and returns the fence for that, if the store has leases. It fails
+    /// with [`Error::Moved`] unless this node holds the stream's partition.
+    pub(crate) async fn fence_for(&self, stream: &[u8]) -> Result<Option<Fence>, Error> {
+        let (all, partition) = (&self.all, Partition::of(stream));
+        let progress = if self.ids.is_empty() { &all.marked } else { &all.caught_up };
+        loop {
+            {
+                let assignment = all.context.placement.assignment();
+                if !assignment.owned.has(partition) {
+                    return Err(Error::Moved);
+                } else if progress.covers(&assignment, partition) {
+                    return Ok(assignment.fence(partition));
+                }
+            }
+            Box::pin(async { if self.ids.is_empty() { all.mark().await } else { all.catch_up().await } }).await?;
+        }
+    }
+
+    pub(crate) fn held_by<A: Aggregate>(&self, instance: &Instance<StateOf<A>>) -> Result<Held, Error> {
+        let mut held = Held::new();
+        for (index, rule) in A::UNIQUE.iter().enumerate() {
+            held.extend(values_of(rule, instance)?.into_iter().map(|value| (index, value)));
+        }
+        Ok(held)
+    }
+
+    /// What an instance that held the values `before` has released and claimed, on its way to the state `after`.
+    pub(crate) fn changes<A: Aggregate>(
+        &self,
+        before: Held,
+        after: &Instance<StateOf<A>>,
+    ) -> Result<Vec<ValueChange>, Error> {
+        let after = self.held_by::<A>(after)?;
+        let change = |held @ (rule, value): &(usize, Vec<u8>)| ValueChange {
+            key: self.ids[*rule].key(value),
+            is_claim: after.contains(held),
+            rule: *rule,
+            refuse: |rule, value| {
+                panic_to_error(|| Ok((A::UNIQUE[rule].refusal)(value).as_ref().map(refused)))
+                    .and_then(|refused| refused.ok_or(Error::Unstorable("a unique value that does not read back".into())))
+                    .unwrap_or_else(Into::into)
+            },
+        };
+        Ok(before.symmetric_difference(&after).map(change).collect())
+    }
+}

@@ -1,0 +1,170 @@
+//! A unique rule with its types erased: the aggregates that share it, and how to find what their instances hold.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Display};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::bus::stream::{self, StreamKind};
+use crate::domain::form::KeyForm;
+use crate::domain::key::{MAX_ID_BYTES, key_text};
+use crate::domain::unique::UniqueRule;
+use crate::engine::journal::fold::{Instance, OfAggregate};
+use crate::engine::journal::record::Body;
+use crate::engine::journal::snapshot;
+use crate::engine::{fingerprint, panic_to_error};
+use crate::store::port::{Pending, Port};
+use crate::{Aggregate, Error, IdOf, Position, StateOf, Version};
+
+/// The most values that one instance may hold under one rule.
+const MAX_VALUES: usize = 1_000;
+const PAGE: usize = 512;
+
+/// A hash of all that decides who holds a rule's values. A rule that changes gets a new id, and so is built anew.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct RuleId(pub(super) [u8; 8]);
+
+impl RuleId {
+    /// The key of `value` in the table of holders.
+    pub(super) fn key(self, value: &[u8]) -> Vec<u8> {
+        [&self.0, value].concat()
+    }
+
+    pub(super) fn value_in(key: &[u8]) -> &[u8] {
+        key.get(size_of::<Self>()..).unwrap_or_default()
+    }
+}
+
+pub(super) struct Rule {
+    pub(super) id: RuleId,
+    /// The `#[unique]` methods that share the rule. There is at least one.
+    pub(super) members: Vec<Member>,
+}
+
+/// One `#[unique]` method.
+pub(crate) struct Member {
+    aggregate: &'static str,
+    name: &'static str,
+    set: (&'static str, &'static str),
+    version: u32,
+    form: KeyForm,
+    prefix: Vec<u8>,
+    /// The method's index in `Aggregate::UNIQUE`.
+    index: usize,
+    id_text: fn(&[u8]) -> String,
+    read: for<'a> fn(&'a dyn Port, &'a [u8], usize, Span) -> Pending<'a, History>,
+}
+
+/// Which of an instance's states to look at.
+#[derive(Clone, Copy)]
+pub(super) enum Span {
+    At(Position),
+    Since(Position),
+}
+
+/// Each value that an instance has held during a [`Span`], and whether it holds the value at the end.
+pub(super) type History = BTreeMap<Vec<u8>, bool>;
+
+impl Member {
+    pub(crate) fn all_of<A: Aggregate>() -> impl Iterator<Item = Self> {
+        A::UNIQUE.iter().enumerate().map(|(index, &UniqueRule { name, set, version, form, .. })| Self {
+            aggregate: A::NAME,
+            name,
+            set,
+            version,
+            form,
+            prefix: StreamKind::Aggregate.prefix(A::NAME),
+            index,
+            id_text: key_text::<IdOf<A>>,
+            read: |store, stream, index, span| Box::pin(history::<A>(store, stream, index, span)),
+        })
+    }
+
+    pub(super) fn is(&self, aggregate: &str, name: &str) -> bool {
+        (self.aggregate, self.name) == (aggregate, name)
+    }
+}
+
+impl Rule {
+    pub(super) fn all_of(mut members: Vec<Member>) -> Vec<Self> {
+        members.sort_by_key(|member| (member.aggregate, member.name));
+        let mut sets = BTreeMap::<_, Vec<_>>::new();
+        members.into_iter().for_each(|member| sets.entry(member.set).or_default().push(member));
+        let line = |Member { aggregate, name, version, form, .. }: &Member| {
+            format!("{aggregate} {name} {version} {}\n", fingerprint(form.shape))
+        };
+        let id = |members: &[Member]| xxh3_64(members.iter().map(line).collect::<String>().as_bytes()).to_be_bytes();
+        sets.into_values().map(|members| Self { id: RuleId(id(&members)), members }).collect()
+    }
+
+    pub(super) fn covers(&self, stream: &[u8]) -> bool {
+        self.members.iter().any(|member| stream.starts_with(&member.prefix))
+    }
+
+    pub(super) async fn history(&self, store: &dyn Port, stream: &[u8], span: Span) -> Result<History, Error> {
+        let mut all = History::new();
+        for member in self.members.iter().filter(|member| stream.starts_with(&member.prefix)) {
+            for (value, is_held) in (member.read)(store, stream, member.index, span).await? {
+                *all.entry(value).or_default() |= is_held;
+            }
+        }
+        Ok(all)
+    }
+
+    /// Says that the instances with these streams both hold `value`.
+    pub(super) fn describe_duplicate(&self, value: &[u8], streams: [&[u8]; 2]) -> String {
+        let [first, second] = streams.map(|stream| {
+            let member = self.members.iter().find(|member| stream.starts_with(&member.prefix));
+            let found = member.zip(stream::parts(stream).ok());
+            found.map(|(member, parts)| format!("{} {}", member.aggregate, (member.id_text)(parts.id).escape_debug()))
+        });
+        let (first, second) = (first.unwrap_or_default(), second.unwrap_or_default());
+        let value = self.members.first().and_then(|member| (member.form.text)(value)).unwrap_or_default();
+        format!("{first} and {second} both hold {value:?}, which breaks the {self}")
+    }
+}
+
+impl Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (aggregate, name) = self.members.first().map(|member| member.set).unwrap_or_default();
+        write!(f, "unique rule `{name}` of the aggregate {aggregate}")
+    }
+}
+
+/// The values that `instance` holds. One that has no events, or has ended, holds none.
+pub(super) fn values_of<A: Aggregate>(
+    rule: &UniqueRule<A>,
+    instance: &Instance<StateOf<A>>,
+) -> Result<BTreeSet<Vec<u8>>, Error> {
+    if instance.info.version == Version::ZERO || instance.info.ended_at.is_some() {
+        return Ok(BTreeSet::new());
+    }
+    let values = BTreeSet::from_iter(panic_to_error(|| Ok((rule.values)(&instance.state)))?);
+    let invalid = |limit: String| Err(Error::Invalid(format!("`{}` of a {} {limit}", rule.name, A::NAME)));
+    match values.iter().map(Vec::len).max() {
+        Some(bytes) if bytes > MAX_ID_BYTES => invalid(format!("may take {MAX_ID_BYTES} bytes, and takes {bytes}")),
+        _ if values.len() > MAX_VALUES => invalid(format!("may have {MAX_VALUES} values, and has {}", values.len())),
+        _ => Ok(values),
+    }
+}
+
+async fn history<A: Aggregate>(store: &dyn Port, stream: &[u8], index: usize, span: Span) -> Result<History, Error> {
+    let (rule, Span::At(start) | Span::Since(start)) = (&A::UNIQUE[index], span);
+    let mut instance = snapshot::latest::<OfAggregate<A>>(store, stream).await?;
+    if instance.info.position > start {
+        instance = panic_to_error(|| Ok(Instance::initial()))?;
+    }
+    instance = instance.catch_up(store, stream, |record, _| record.position <= start).await?;
+    let mut held = values_of(rule, &instance)?;
+    let mut released = BTreeSet::new();
+    let mut has_more = matches!(span, Span::Since(_));
+    while has_more {
+        let page = store.stream(stream, instance.info.version, PAGE).await?;
+        for record in &page.items {
+            instance = panic_to_error(|| instance.replay(&Body::of(record)?)).map_err(|error| error.at(record.position))?;
+            released.extend(std::mem::replace(&mut held, values_of(rule, &instance)?));
+        }
+        has_more = page.more;
+    }
+    Ok(released.into_iter().map(|value| (value, false)).chain(held.into_iter().map(|value| (value, true))).collect())
+}
