@@ -133,7 +133,8 @@ fn gate(method: Method, errors: &mut Errors) -> Gate {
     let commands = Punctuated::<Type, Token![,]>::parse_terminated.parse2(method.arguments.clone());
     let commands = Vec::from_iter(commands.into_iter().flatten());
     if commands.is_empty() {
-        let message = format!("`{}` does not say which commands it guards; write `#[gate(Command, ..)]`", method.name());
+        let message =
+            format!("`{}` does not say which commands it guards; write `#[gate(Command, ..)]`", method.name());
         errors.add(&method.marker, message);
     }
     Gate { method, commands }

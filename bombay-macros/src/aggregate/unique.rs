@@ -89,7 +89,8 @@ fn value_type(output: &Type) -> (Type, bool) {
         ty if last_segment(ty).is_some_and(|name| name.ident == "str") => parse_quote!(__bombay::String),
         ty => ty.clone(),
     };
-    let is_collection = |name: &syn::PathSegment| ["Option", "Vec", "BTreeSet", "HashSet"].iter().any(|it| name.ident == it);
+    let is_collection =
+        |name: &syn::PathSegment| ["Option", "Vec", "BTreeSet", "HashSet"].iter().any(|it| name.ident == it);
     match referent(output) {
         Type::Slice(slice) => (owned(&slice.elem), true),
         Type::Array(array) => (owned(&array.elem), true),
@@ -110,7 +111,8 @@ pub fn expand(block: &mut Block, rules: &[Unique]) -> (TokenStream, TokenStream)
         return Default::default();
     }
     let constant = |(index, rule): (usize, &Unique)| {
-        let (value, is_list) = if rule.method.is_valid { value_type(&rule.method.output()) } else { (Errors::unknown_type(), false) };
+        let (value, is_list) =
+            if rule.method.is_valid { value_type(&rule.method.output()) } else { (Errors::unknown_type(), false) };
         rule.constant(&block.check(&format!("Unique{index}"), "key", &value), is_list)
     };
     let (constants, names): (Vec<_>, Vec<_>) = rules.iter().enumerate().map(constant).unzip();

@@ -53,8 +53,7 @@ fn command_is_a_pure_decision(command: &mut Command, event: &str, errors: &mut E
     let parameters = &with_sender(method, &[Passed::Owned]);
     let sender = if parameters.len() > 1 { ", sender: &Sender" } else { "" };
     let example = &format!("({this}command: {ty}{sender}) -> {event}");
-    ExpectedSignature { receiver, because, parameters, returns: Returns::Something, example }
-        .check(method, errors);
+    ExpectedSignature { receiver, because, parameters, returns: Returns::Something, example }.check(method, errors);
     command.decider.validate(errors);
 }
 

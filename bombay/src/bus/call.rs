@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::stream::{StreamId, StreamKind};
 use super::{lineage, transaction};
 use crate::domain::codec;
+use crate::domain::form::RefusalForm;
 use crate::domain::metadata::Lineage;
 use crate::domain::order::Incarnation;
 use crate::domain::sender::Facts;
@@ -39,6 +40,7 @@ pub(crate) struct Signature {
     pub(crate) time_limit: Duration,
     /// Whether the target is an aggregate with a `#[unique]` rule.
     pub(crate) has_unique_values: bool,
+    pub(crate) refusal: RefusalForm,
 }
 
 impl Signature {
@@ -200,8 +202,15 @@ impl Call {
     #[cfg(any(feature = "cluster", feature = "simulation"))]
     pub(crate) fn for_attempt(&self) -> Self {
         let Inner { signature, stream, payload, envelope, parts, .. } = &*self.0;
-        Self::of_stream(*signature, stream.clone(), payload.clone(), envelope.clone(), parts.clone(), Some(self.clone()))
-            .with_new_id(self.take_id_is_new())
+        Self::of_stream(
+            *signature,
+            stream.clone(),
+            payload.clone(),
+            envelope.clone(),
+            parts.clone(),
+            Some(self.clone()),
+        )
+        .with_new_id(self.take_id_is_new())
     }
 
     /// The stored name of the aggregate, effect or workflow that the command is sent to.

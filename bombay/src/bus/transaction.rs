@@ -4,6 +4,7 @@
 //! retries just as a command has, and a workflow can make it as a call.
 
 use std::any::TypeId;
+use std::fmt::{self, Debug};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::answer::{Failure, Outcome, StoredRefusal};
 use super::call::{Call, Signature};
 use super::stream::StreamKind;
+use crate::domain::form::RefusalForm;
 use crate::{Error, Reason, Retry, Target};
 
 /// The most commands in a transaction.
@@ -33,6 +35,7 @@ pub(crate) fn signature() -> Signature {
         retry: Retry::FOREVER,
         time_limit: Duration::ZERO,
         has_unique_values: false,
+        refusal: RefusalForm::of::<TransactionRefusal>(),
     }
 }
 
@@ -47,16 +50,42 @@ pub(crate) fn check_length(commands: usize) -> Result<(), Error> {
 
 /// Which command of a [`Transaction`](crate::Transaction) was refused, and why. None of its commands has had an effect.
 // The fields are part of the stored format.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{reason} (`{command}`, at index {index} of its transaction)")]
 pub struct TransactionRefusal {
     pub(crate) index: usize,
     pub(crate) target: String,
     pub(crate) command: String,
     pub(crate) reason: Reason<StoredRefusal>,
+    #[serde(skip)]
+    pub(crate) form: KnownForm,
+}
+
+/// The type of a refusal's `reason`, once the sender has got it back. Two refusals are equal whatever this is.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct KnownForm(#[cfg_attr(not(feature = "service"), expect(dead_code))] pub(crate) Option<RefusalForm>);
+
+impl PartialEq for KnownForm {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for KnownForm {}
+
+impl Debug for TransactionRefusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("TransactionRefusal");
+        fields.field("index", &self.index).field("command", &self.command).field("reason", &self.reason.to_string());
+        fields.finish_non_exhaustive()
+    }
 }
 
 impl TransactionRefusal {
+    pub(crate) fn new(index: usize, target: String, command: String, reason: Reason<StoredRefusal>) -> Self {
+        Self { index, target, command, reason, form: KnownForm(None) }
+    }
+
     /// The place of the refused command among the transaction's commands, from 0.
     pub fn index(&self) -> usize {
         self.index
@@ -82,7 +111,9 @@ impl TransactionRefusal {
 pub(crate) fn failure_of_whole(part: &Call, failure: Failure) -> Failure {
     let Failure::Refused(reason) = failure else { return failure };
     let (index, target, command) = (part.envelope().part.unwrap_or(0).into(), part.target().into(), part.name().into());
-    TransactionRefusal { index, target, command, reason }.into_reason().map_or_else(Failure::NotSent, Failure::Refused)
+    TransactionRefusal::new(index, target, command, reason)
+        .into_reason()
+        .map_or_else(Failure::NotSent, Failure::Refused)
 }
 
 /// How the command at `index` has ended, in a transaction that has ended as `whole` says.

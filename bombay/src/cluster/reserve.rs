@@ -27,6 +27,8 @@ impl Reserve for Member {
     }
 
     fn release(&self, node: NodeId, partition: Partition, reservation: u64) -> BoxFuture<'_, ()> {
-        Box::pin(async move { _ = self.call(node, partition, &Request::release(reservation), self.settings.lease).await })
+        Box::pin(
+            async move { _ = self.call(node, partition, &Request::release(reservation), self.settings.lease).await },
+        )
     }
 }

@@ -48,3 +48,39 @@ impl KeyForm {
         }
     }
 }
+
+/// A refusal's type, erased, for a service that shows refusals to its clients. It is empty in a build without one.
+#[derive(Clone, Copy)]
+pub(crate) struct RefusalForm {
+    #[cfg(feature = "service")]
+    pub(crate) shown: fn() -> ShownForm,
+}
+
+#[cfg(feature = "service")]
+pub(crate) struct ShownForm {
+    pub(crate) type_id: core::any::TypeId,
+    pub(crate) type_name: &'static str,
+    pub(crate) stored_shape: fn() -> Shape,
+    pub(crate) readable_shape: fn() -> Shape,
+    pub(crate) to_json: fn(&[u8]) -> Result<serde_json::Value, String>,
+}
+
+impl RefusalForm {
+    #[cfg_attr(not(feature = "service"), expect(clippy::extra_unused_type_parameters))]
+    pub(crate) const fn of<R: Stored>() -> Self {
+        Self {
+            #[cfg(feature = "service")]
+            shown: || ShownForm {
+                type_id: core::any::TypeId::of::<R>(),
+                type_name: core::any::type_name::<R>(),
+                stored_shape: Shape::of::<R>,
+                readable_shape: Shape::readable::<R>,
+                to_json: |bytes| {
+                    let refusal: R = codec::decode(bytes).map_err(|error| error.to_string())?;
+                    super::json::check_finite(&refusal)?;
+                    super::json::to_json(&refusal)
+                },
+            },
+        }
+    }
+}

@@ -17,6 +17,8 @@ pub(crate) mod event;
 pub(crate) mod failed;
 pub(crate) mod form;
 pub(crate) mod intents;
+#[cfg(feature = "service")]
+pub(crate) mod json;
 pub(crate) mod key;
 pub(crate) mod key_range;
 pub(crate) mod metadata;

@@ -38,6 +38,16 @@ pub enum Reason<R> {
 }
 
 impl<R> Reason<R> {
+    #[cfg(feature = "service")]
+    pub(crate) fn map<T>(&self, map: impl FnOnce(&R) -> T) -> Reason<T> {
+        match self {
+            Self::Domain(refusal) => Reason::Domain(map(refusal)),
+            Self::NotFound => Reason::NotFound,
+            Self::KeyReused => Reason::KeyReused,
+            Self::Ended => Reason::Ended,
+        }
+    }
+
     pub(crate) fn try_map<T, E>(self, map: impl FnOnce(R) -> Result<T, E>) -> Result<Reason<T>, E> {
         Ok(match self {
             Self::Domain(refusal) => Reason::Domain(map(refusal)?),

@@ -1,5 +1,6 @@
 //! The builder of a service: it records what is exposed, and turns that into routes once the bus is open.
 
+use std::any::TypeId;
 use std::collections::HashMap;
 use std::fmt;
 use std::hash::Hash;
@@ -14,21 +15,26 @@ use super::auth::caller::{AuthState, DynAuthenticator, Rights};
 use super::budget::Budget;
 use super::budget::limits::{Limits, Settings};
 use super::graphql::Executor;
+use super::graphql::actions::{Action, Actions};
 use super::graphql::mapping::TypeMapping;
 use super::graphql::mutation::{self, Mutation, OpenMutation};
 use super::graphql::plan::Plans;
+use super::graphql::query::{self, Query};
 use super::graphql::schema::{self, Offered, Schemas};
 use super::graphql::view::View;
 use super::graphql::workflow::{self, Workflow};
 use super::http::{self, HttpState, probes};
 use super::live::feed::Feed;
+use super::live::streams::StreamFeed;
 use super::live::view::{LiveView, ProjectionView};
 use super::{Authenticator, Principal, Scope, ViewOptions, console};
+use crate::bus::stream::StreamKind;
+use crate::domain::form::RefusalForm;
 use crate::domain::key::bytes_of;
 use crate::engine::api::rows::RowSource;
 use crate::engine::{panic_to_error, until_stopped};
-use crate::wiring::{CommandBus, HandledBy, KeptBy, RunBy};
-use crate::{Bus, Error, IdOf, Key, Stored};
+use crate::wiring::{AnsweredBy, CommandBus, HandledBy, HostedBy, KeptBy, RunBy, Wiring};
+use crate::{Aggregate, Bus, Error, IdOf, Key, Stored, Target, Transaction};
 
 const YEAR: Duration = Duration::from_hours(365 * 24);
 
@@ -69,6 +75,7 @@ pub struct Service<B: CommandBus> {
     /// The part of each builder call that has to wait until the bus is open.
     steps: Vec<SetupStep<B>>,
     console: Option<Scope>,
+    has_keys_by_principal: bool,
     pub(super) session_age: Duration,
     reauthenticate_every: Duration,
     pub(super) limits: Settings,
@@ -82,7 +89,8 @@ struct ServiceParts<B: CommandBus> {
     draining: watch::Sender<bool>,
     budget: Arc<Budget>,
     feeds: HashMap<String, Arc<Feed>>,
-    mutations: Vec<OpenMutation>,
+    mutations: Vec<(Mutation, mutation::Sender)>,
+    queries: Vec<query::Asker>,
     views: Vec<Arc<dyn LiveView>>,
     workflows: Vec<workflow::Runner>,
     rights: Vec<Rights>,
@@ -109,6 +117,7 @@ impl<B: CommandBus> Service<B> {
             offered: Offered::default(),
             steps: Vec::new(),
             console: None,
+            has_keys_by_principal: false,
             session_age: Duration::from_hours(1),
             reauthenticate_every: Duration::from_secs(30),
             limits: Settings::default(),
@@ -133,11 +142,99 @@ impl<B: CommandBus> Service<B> {
         scope: Scope,
         allows: impl Fn(&Principal, &IdOf<C::Target>, &C) -> bool + Send + Sync + 'static,
     ) -> Self {
-        let mutation = Mutation { name: name.into(), scope, input: TypeMapping::of::<C>(name) };
+        let mutation =
+            Mutation { name: name.into(), scope, input: TypeMapping::of::<C>(name), target: Some(C::Target::NAME) };
         self.offered.mutations.push(mutation.clone());
-        self.on_start(|parts| {
-            parts.mutations.push(OpenMutation { mutation, sender: mutation::sender(parts.bus.clone(), allows) })
-        })
+        self.offered.refusals.insert(C::Target::NAME, RefusalForm::of::<<C::Target as Target>::Refusal>());
+        self.gated_by::<C>(name)
+            .on_start(|parts| parts.mutations.push((mutation, mutation::sender(parts.bus.clone(), allows))))
+    }
+
+    /// Offers a mutation of the application's own, to principals with `scope`. `build` turns its input into any commands
+    /// to aggregates, which are sent in one commit, on the principal's behalf and under the client's idempotency key.
+    ///
+    /// `build` may fail with [`Error::Invalid`], [`Error::Denied`] or [`Error::NotFound`]. For one input it must always
+    /// make the same commands, or a client's retry would count as a reuse of its key.
+    pub fn transaction<I: Stored>(
+        mut self,
+        name: &str,
+        scope: Scope,
+        build: impl for<'a> Fn(&Principal, I, Transaction<'a, B>) -> Result<Transaction<'a, B>, Error>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        let mutation = Mutation { name: name.into(), scope, input: TypeMapping::of::<I>(name), target: None };
+        self.offered.mutations.push(mutation.clone());
+        let to_aggregates =
+            Wiring::<B>::plan().signatures.into_iter().filter(|route| route.kind == StreamKind::Aggregate);
+        self.offered.refusals.extend(to_aggregates.map(|route| (route.target, route.refusal)));
+        self.on_start(|parts| parts.mutations.push((mutation, mutation::transaction_sender(parts.bus.clone(), build))))
+    }
+
+    /// Makes every mutation of a command or a transaction return `{ receipt, refusal }`, in which the refusal is typed. By
+    /// default a mutation returns its receipt, and a refusal is an error with the refusal's fields in its `extensions`.
+    pub fn refusals_as_data(mut self) -> Self {
+        self.offered.has_outcomes = true;
+        self
+    }
+
+    /// Keeps the idempotency keys of mutations apart by principal, so that nobody can use up another's key or learn its
+    /// answer. A key that was sent before this was turned on is not recognised after. An application's own route gets
+    /// the same with [`Principal::command_id`].
+    pub fn keys_by_principal(self) -> Self {
+        Self { has_keys_by_principal: true, ..self }
+    }
+
+    /// Offers an aggregate's `#[query]` as the query `name`, to principals with `scope`. Its answer reflects every command
+    /// that has been acknowledged.
+    pub fn query<Q: AnsweredBy<B, Answer: Stored> + Stored + Send>(self, name: &str, scope: Scope) -> Self {
+        self.query_if::<Q>(name, scope, |_, _, _| true)
+    }
+
+    /// As [`query`](Self::query), but it is answered only if `allows` returns true for the principal, the instance's id
+    /// and the query.
+    pub fn query_if<Q: AnsweredBy<B, Answer: Stored> + Stored + Send>(
+        mut self,
+        name: &str,
+        scope: Scope,
+        allows: impl Fn(&Principal, &IdOf<Q::Target>, &Q) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        let (input, output) = (TypeMapping::of::<Q>(name), Arc::new(TypeMapping::of::<Q::Answer>(name)));
+        self.offered.queries.push(Query { name: name.into(), scope, input, output });
+        self.on_start(|parts| parts.queries.push(query::asker(parts.bus.clone(), allows)))
+    }
+
+    /// Tells principals with `scope` which mutations an instance of `A` allows them, and why not, as a query and as a
+    /// subscription, both called `name`. The answer comes from the mutations' scopes and the commands' `#[gate]`s.
+    pub fn actions<A: HostedBy<B>>(self, name: &str, scope: Scope) -> Self {
+        self.actions_if::<A>(name, scope, |_, _| true)
+    }
+
+    /// As [`actions`](Self::actions), but a principal can ask about an instance only if `allows` returns true for its id.
+    pub fn actions_if<A: HostedBy<B>>(
+        mut self,
+        name: &str,
+        scope: Scope,
+        allows: impl Fn(&Principal, &IdOf<A>) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.offered.actions.push(Actions::new::<A>(name, scope, allows));
+        self
+    }
+
+    /// Lists the [`transaction`](Self::transaction) `mutation` among the [`actions`](Self::actions) of `C`'s aggregate,
+    /// where it is allowed if `C` is.
+    pub fn action<C: HandledBy<B, Target: Aggregate> + 'static>(self, mutation: &str) -> Self {
+        self.gated_by::<C>(mutation)
+    }
+
+    fn gated_by<C: HandledBy<B> + 'static>(mut self, mutation: &str) -> Self {
+        self.offered.gated.push(Action {
+            mutation: mutation.into(),
+            target: C::Target::NAME,
+            command: TypeId::of::<C>(),
+        });
+        self
     }
 
     /// Offers the workflow `W` to principals with `scope`, as a mutation that starts an instance and a query that finds
@@ -289,11 +386,28 @@ impl<B: CommandBus> Service<B> {
 
     pub(super) fn start(self, schemas: Schemas, bus: &Bus<B>) -> Result<(Router, HttpState), Error> {
         let (draining, budget) = (watch::Sender::new(false), Budget::new(Limits::new(self.limits)));
-        let (feeds, mutations, views, workflows, rights, routes) = Default::default();
-        let mut parts =
-            ServiceParts { bus: bus.clone(), draining, budget, feeds, mutations, views, workflows, rights, routes };
+        let (feeds, mutations, queries, views, workflows, rights, routes) = Default::default();
+        let mut parts = ServiceParts {
+            bus: bus.clone(),
+            draining,
+            budget,
+            feeds,
+            mutations,
+            queries,
+            views,
+            workflows,
+            rights,
+            routes,
+        };
         self.steps.into_iter().for_each(|step| step(&mut parts));
-        let ServiceParts { draining, budget, mutations, views, workflows, rights, routes: own, .. } = parts;
+        let ServiceParts { draining, budget, mutations, queries, views, workflows, rights, routes: own, .. } = parts;
+        let has_keys_by_principal = self.has_keys_by_principal;
+        let mutations =
+            mutations.into_iter().map(|(mutation, sender)| OpenMutation { mutation, sender, has_keys_by_principal });
+        let streams = Arc::<StreamFeed>::default();
+        if !self.offered.actions.is_empty() {
+            streams.start(bus.gates().follow_log(), draining.subscribe());
+        }
 
         let (stopping, drain) = (bus.health().stopping(), draining.clone());
         tokio::spawn(async move {
@@ -310,7 +424,11 @@ impl<B: CommandBus> Service<B> {
             schemas,
             plans: Plans::new(budget.limits.plan_bytes),
             auth: auth.clone(),
-            mutations,
+            mutations: mutations.collect(),
+            has_outcomes: self.offered.has_outcomes,
+            queries,
+            gates: bus.gates(),
+            streams,
             views,
             workflows,
             budget: budget.clone(),

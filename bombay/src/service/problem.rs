@@ -8,7 +8,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
-use super::refusal::refusal_code;
+use super::refusal::Shown;
 use crate::{CommandError, Error, Refusal};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -31,9 +31,13 @@ pub(super) enum Code {
     NotFound,
     Busy,
     Internal,
-    /// The command's target refused it. The string is the refusal's own code.
-    #[serde(untagged)]
-    Refused(String),
+    /// The command's target refused it. The refusal has a code of its own.
+    #[serde(untagged, serialize_with = "own_code")]
+    Refused(Box<Shown>),
+}
+
+fn own_code<S: serde::Serializer>(refusal: &Shown, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(&refusal.code)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,12 +75,21 @@ impl Problem {
         }
     }
 
+    /// Like [`of`](Self::of), for an error that the application's own code has returned.
+    pub(super) fn of_application(during: &str, error: Error) -> Self {
+        if error == Error::NotFound { Code::NotFound.because(error) } else { Self::of(during, error) }
+    }
+
     pub(super) fn of_command<C, R: Refusal>(during: &str, error: CommandError<C, R>) -> Self {
         match error {
-            CommandError::Refused(reason) => Code::Refused(refusal_code(&reason)).because(reason),
+            CommandError::Refused(reason) => Self::of_refusal(Shown::of(&reason)),
             CommandError::NotSent { cause, .. } => Self::of(during, cause),
             CommandError::Unknown { cause, .. } => Self::internal(during, &cause),
         }
+    }
+
+    pub(super) fn of_refusal(refusal: Shown) -> Self {
+        Self { message: refusal.message.clone(), code: Code::Refused(refusal.into()) }
     }
 
     pub(super) fn busy(with: &str) -> Self {
@@ -86,8 +99,14 @@ impl Problem {
     pub(super) fn into_graphql(self) -> async_graphql::Error {
         async_graphql::Error::new(self.message).extend_with(|_, extensions| {
             extensions.set("code", async_graphql::to_value(&self.code).unwrap_or_default());
-            if matches!(self.code, Code::Refused(_)) {
-                extensions.set("refused", true);
+            let Code::Refused(refusal) = &self.code else { return };
+            extensions.set("refused", true);
+            if let Some(fields) = &refusal.fields {
+                extensions.set("fields", async_graphql::to_value(fields).unwrap_or_default());
+            }
+            if let Some(part) = &refusal.part {
+                extensions.set("command", part.command.as_str());
+                extensions.set("index", part.index);
             }
         })
     }
@@ -132,16 +151,12 @@ const OWN_ROUTE: &str = "a route of the application's";
 /// Any other error is logged, and the client gets 500 with no detail.
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        match self {
-            Self::NotFound => Code::NotFound.because(self),
-            error => Problem::of(OWN_ROUTE, error),
-        }
-        .into_response()
+        Problem::of_application(OWN_ROUTE, self).into_response()
     }
 }
 
-/// Lets an application's own route return a [`CommandError`]. A refusal gets the status 409 and the refusal's own error
-/// code. Any other failure is answered as an [`Error`] is.
+/// Lets an application's own route return a [`CommandError`]. A refusal gets the status 409, the refusal's own error
+/// code and its fields. Any other failure is answered as an [`Error`] is.
 impl<C, R: Refusal> IntoResponse for CommandError<C, R> {
     fn into_response(self) -> Response {
         Problem::of_command(OWN_ROUTE, self).into_response()

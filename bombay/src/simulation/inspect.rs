@@ -3,16 +3,27 @@
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
 use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
+use crate::engine::journal::idempotency::events_of_transaction;
 use crate::engine::node::LocalNode;
 use crate::engine::time::due::DueEntry;
 use crate::store::partition::Partitions;
-use crate::store::port::{Read, Table};
+use crate::store::port::{Cell, Read, Table};
 use crate::{Error, Position, Timestamp};
 
 /// The consumer, position and reason of a stored dead letter.
 pub(super) fn dead_letter<'a>(key: &'a [u8], value: &[u8]) -> Option<(&'a str, Position, String)> {
     let (consumer, position) = dead_letter::parse_key(key).ok()?;
     Some((consumer, position, codec::decode::<StoredDeadLetter>(value).ok()?.reason))
+}
+
+pub(super) fn is_record_of_transaction(cell: &Cell) -> bool {
+    cell.table == Table::Claims && events_of_transaction(&cell.key, &[]).is_some()
+}
+
+/// The consumer and the position, if `cell` is the checkpoint of a projection for all partitions.
+pub(super) fn projection_checkpoint(Cell { table, key, value }: &Cell) -> Option<(String, Position)> {
+    let name = str::from_utf8(key).ok().filter(|name| name.starts_with("projection:") && !name.contains('\0'));
+    Some((name.filter(|_| *table == Table::Checkpoints)?.into(), codec::decode(value.as_ref()?).ok()?))
 }
 
 /// The time of the first entry in the due queue; `Timestamp::MAX` if there is none.

@@ -1,12 +1,14 @@
 //! Runs one seed: starts the nodes on an empty store, runs the workload, lets the system settle, and audits the result.
 
 use std::ops::Deref;
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bombay_runtime::platform::{self, catch_panic, on_machine};
 use futures_util::FutureExt;
+use futures_util::future::{Either, select};
 
 use super::nodes::Nodes;
 use super::process::Process;
@@ -69,7 +71,11 @@ where
             sim.deploy().await;
             Ok::<_, BoxError>(())
         };
-        let worked = platform::timeout(WORKLOAD_TIMEOUT, working).await;
+        let (working, reading) = (pin!(working), pin!(audit::read_at_holders(&nodes)));
+        let worked = match platform::timeout(WORKLOAD_TIMEOUT, select(working, reading)).await {
+            Some(Either::Left((worked, _))) => Some(worked),
+            _ => None,
+        };
         let worked = worked.ok_or_else(|| Violation::new("the workload is stuck: it has not ended after two hours"))?;
         worked.map_err(|error| Violation::new(format!("the workload returned an error: {error}")))?;
         let bus = sim.settle().await;

@@ -22,9 +22,13 @@ use crate::domain::key::id_bytes;
 use crate::engine::command::workflow::{CancelOf, StartOf};
 use crate::engine::consumer::workflow::definition::SignalOf;
 use crate::engine::lifecycle::settle::settle;
+use crate::engine::node::LocalNode;
 use crate::store::partition::Partition;
 use crate::wiring::{CommandBus, HandledBy, RunBy};
-use crate::{BoxError, Bus, CommandError, Error, Never, Receipt, Refusal, Request, Stored, Target, Timestamp};
+use crate::{
+    BoxError, Bus, CommandError, Error, Never, Receipt, Refusal, Request, Stored, Target, Timestamp, Transaction,
+    TransactionRefusal,
+};
 
 const SETTLE_TIMEOUT: Duration = Duration::from_mins(10);
 
@@ -116,18 +120,40 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         command: C,
         prepare: impl for<'a> Fn(&Running, Request<'a, C, R>) -> Request<'a, C, R>,
     ) -> Sent<C, R> {
+        let copy = || codec::encode_command(&command).and_then(|bytes| codec::decode::<C>(&bytes));
+        if let Err(cause) = copy() {
+            return Err(CommandError::NotSent { command, cause });
+        }
+        self.until_answered(async |running, id| {
+            Some(prepare(running, Request::new(running.node(), target.clone(), copy().ok()?).id(id)).await)
+        })
+        .await
+    }
+
+    /// Sends the transaction that `build` makes to a random node of this release, and tries until it is answered, as
+    /// [`ask`](Self::ask) does. `build` is called for each attempt, and must add the same commands each time.
+    pub async fn together(
+        &self,
+        build: impl for<'a> Fn(Transaction<'a, B>) -> Transaction<'a, B>,
+    ) -> Result<Vec<Receipt>, CommandError<(), TransactionRefusal>> {
+        self.require_deployed();
+        self.until_answered(async |running, id| {
+            Some(build(self.release.bus_of(running.index)?.together()).id(id).await)
+        })
+        .await
+    }
+
+    /// Runs `attempt` on random nodes, always with the same command id, until it gives an answer that is not lost.
+    async fn until_answered<T, C, R>(
+        &self,
+        attempt: impl AsyncFn(&Running, &str) -> Option<Result<T, CommandError<C, R>>>,
+    ) -> Result<T, CommandError<C, R>> {
         let (world, commands) = (self.world(), &self.clients.commands);
         let name = format!("sim-{}", commands.replace(commands.get() + 1));
         loop {
             world.pause(0..40).await;
-            let copy = match codec::encode_command(&command).and_then(|bytes| codec::decode::<C>(&bytes)) {
-                Ok(copy) => copy,
-                Err(cause) => return Err(CommandError::NotSent { command, cause }),
-            };
-            let sending = self.on_a_node(true, async |running| {
-                prepare(running, Request::new(running.node(), target.clone(), copy).id(&*name)).await
-            });
-            match platform::timeout(world.random_duration(1_000..30_000), sending).await.flatten() {
+            let sending = self.on_a_node(true, async |running| attempt(running, &name).await);
+            match platform::timeout(world.random_duration(1_000..30_000), sending).await.flatten().flatten() {
                 Some(Err(error)) if error.fault().is_some_and(is_transient) => world.pause(1..1_000).await,
                 Some(answer) if !world.should_inject(OperationFault::LostAnswer) => return answer,
                 _ => world.trace(None, TraceEvent::Fault(format!("has no answer to {name}, and sends it again"))),
@@ -286,10 +312,11 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     /// would wake the consumers and so hide a lost wake-up.
     async fn at_rest(&self) -> Result<B, String> {
         let (world, up) = (self.world(), self.nodes.up());
+        let is_sending = |node: &LocalNode| !node.tells.is_idle() || !node.router.transactions.is_idle();
         if up.len() < world.nodes || !world.faults.have_all_ended() {
             return Err("a node is not running".into());
         }
-        if world.in_flight.load(Relaxed) > 0 || up.iter().any(|running| !running.node().tells.is_idle()) {
+        if world.in_flight.load(Relaxed) > 0 || up.iter().any(|running| is_sending(running.node())) {
             return Err("commands or commits are still on their way".into());
         }
         if up.iter().any(|running| !running.node().context.effects.is_idle()) {
@@ -301,6 +328,9 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         let shares = up.iter().map(|running| running.node().context.placement.assignment().owned.iter().count());
         if shares.sum::<usize>() != Partition::COUNT || !world.disk.has_settled_leases(world.nodes) {
             return Err("the partitions do not have one holder each".into());
+        }
+        if up.iter().any(|running| !running.node().unique.is_caught_up()) {
+            return Err("a node has not brought its unique rules up to date".into());
         }
         if let Some(name) = up.iter().find_map(|running| lagging_consumer(running.node(), world.disk.head())) {
             return Err(format!("the consumer `{name}` has not reached the end of the log"));

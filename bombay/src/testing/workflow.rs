@@ -28,7 +28,9 @@ use crate::engine::journal::workflow::{Arrival, End, Ending, Input, Step};
 use crate::store::format::Format;
 use crate::store::port::Record;
 use crate::workflow::{Failed, Journal, Workflow};
-use crate::{Aggregate, GiveUpCause, IdOf, Metadata, Position, Reason, Stored, Target, Timestamp, TransactionRefusal, Version};
+use crate::{
+    Aggregate, GiveUpCause, IdOf, Metadata, Position, Reason, Stored, Target, Timestamp, TransactionRefusal, Version,
+};
 
 /// The most timers that one advance of the clock fires.
 const MAX_FIRINGS: usize = 100_000;
@@ -147,9 +149,10 @@ impl<W: Workflow> WorkflowTest<W> {
     /// command is in a transaction, that is refused because of it.
     #[track_caller]
     pub fn refuse<C: AskedBy<W> + 'static>(self, reason: impl Into<Reason<<C::To as Target>::Refusal>>) -> Self {
-        let ((step, part), mut reason) = (self.call_of::<C>(), or_fail(reason.into().try_map(|it| StoredRefusal::of(&it))));
+        let ((step, part), mut reason) =
+            (self.call_of::<C>(), or_fail(reason.into().try_map(|it| StoredRefusal::of(&it))));
         if let Some((index, StoredCommand { target, command, .. })) = part {
-            reason = or_fail(TransactionRefusal { index, target, command, reason }.into_reason());
+            reason = or_fail(TransactionRefusal::new(index, target, command, reason).into_reason());
         }
         self.feed(Input::Answered(step, CallOutcome::Refused(reason)))
     }
@@ -257,7 +260,9 @@ impl<W: Workflow> WorkflowTest<W> {
         };
         match types {
             CommandTypes::One(_) => (step, None),
-            CommandTypes::Transaction(_) => (step, Some((index, or_fail(codec::decode::<Vec<_>>(payload)).swap_remove(index)))),
+            CommandTypes::Transaction(_) => {
+                (step, Some((index, or_fail(codec::decode::<Vec<_>>(payload)).swap_remove(index))))
+            }
         }
     }
 

@@ -6,6 +6,7 @@
 mod site;
 
 mod bank;
+mod boundary;
 mod change;
 #[cfg(all(unix, feature = "cluster"))]
 mod chaos;

@@ -3,6 +3,7 @@
 #[path = "../engine/bank.rs"]
 #[allow(dead_code)]
 mod bank;
+mod boundary;
 #[path = "../engine/workflows/desk.rs"]
 #[allow(dead_code)]
 mod desk;
@@ -13,4 +14,7 @@ mod reports;
 #[path = "../engine/shop.rs"]
 #[allow(dead_code)]
 mod shop;
+#[path = "../engine/boundary/vault.rs"]
+#[allow(dead_code)]
+mod vault;
 mod workflows;

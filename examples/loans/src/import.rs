@@ -28,7 +28,7 @@ pub async fn replay(desk: &Desk, rows: &[(Timestamp, LoanRow)]) -> anyhow::Resul
 fn command(&(time, ref row): &(Timestamp, LoanRow)) -> Option<(&LoanRow, Past<Desk>)> {
     let (loan, id, (activity, officer)) = (&LoanId(row.case.clone()), row.seq.to_string(), &row.activity);
     let past = match *activity {
-        Activity::Submit(euros) => Past::new(time, id, loan, Submit { euros }),
+        Activity::Submit(euros) => Past::new(time, id, loan, Submit { euros, applicant: None }),
         Activity::Record(step) => Past::new(time, id, loan, Record { step }),
         Activity::SendOffer => Past::new(time, id, loan, SendOffer),
         Activity::Activate => Past::new(time, id, loan, Activate { payment: None }),

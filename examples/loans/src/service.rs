@@ -10,7 +10,8 @@ use tokio::net::TcpListener;
 use crate::domain::Desk;
 use crate::domain::figures::{Month, Standing};
 use crate::domain::funding::Funding;
-use crate::domain::loan::{Approve, Cancel, Decline, Record, SendOffer, Submit};
+use crate::domain::loan::{Approve, Cancel, Claim, Decline, Loan, LoanId, Record, SendOffer, Submit};
+use crate::domain::officer::{Cases, claim};
 use crate::domain::partners::{Bureau, Payments};
 use crate::http::Http;
 use crate::stand_in::StandIn;
@@ -20,7 +21,15 @@ const OPERATOR: Scope = Scope::new("operator");
 
 pub fn main() -> ExitCode {
     Service::new("loans", Jwt::secret_from_env("LOANS_SECRET"))
+        .refusals_as_data()
+        .keys_by_principal()
         .mutation::<Submit>("submit", OFFICER)
+        // ANCHOR: claim
+        .transaction("claim", OFFICER, |who, loan: LoanId, together| Ok(claim(together, &loan, who.id())))
+        .action::<Claim>("claim")
+        .actions::<Loan>("loanActions", OFFICER)
+        .query_if::<Cases>("cases", OFFICER, |who, officer, _| officer.0 == who.id())
+        // ANCHOR_END: claim
         .mutation::<Record>("record", OFFICER)
         .mutation::<SendOffer>("sendOffer", OFFICER)
         .mutation::<Approve>("approve", OFFICER)

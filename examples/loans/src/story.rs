@@ -1,4 +1,4 @@
-//! A short story on a made-up sample: history is replayed, and then the desk goes live and funds two loans.
+//! A short story on a made-up sample: history is replayed, and then the desk goes live funds two loans, and refuses what breaks its rules.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use crate::domain::Desk;
 use crate::domain::funding::Funding;
 use crate::domain::lapse::OfferLapse;
 use crate::domain::loan::{Approve, LoanId, SendOffer, Submit};
+use crate::domain::officer::{MAX_CASES, claim};
 use crate::domain::partners::{Bureau, Payments};
 use crate::http::Http;
 use crate::report::Report;
@@ -33,12 +34,33 @@ pub async fn story() -> anyhow::Result<String> {
     writeln!(story, "\nNow the desk is live, and its payment API loses an answer.")?;
     for (loan, euros) in [("L1", 5_000), ("L9", 8_000)] {
         let loan = LoanId(loan.into());
-        desk.ask(&loan, Submit { euros }).await?;
-        desk.ask(&loan, SendOffer).await?;
-        desk.ask(&loan, Approve).await?;
+        desk.ask(&loan, Submit { euros, applicant: Some(format!("{}@example.org", loan.0)) }).await?;
+        claim(desk.together(), &loan, "desk-1").await?;
+        desk.ask(&loan, SendOffer).principal("desk-1").await?;
+        desk.ask(&loan, Approve).principal("desk-2").await?;
         let funded = desk.workflow::<Funding>(&loan).result().await??;
         writeln!(story, "{} asks for € {euros}: {funded:?}, and the API has paid € {}", loan.0, api.paid_to(&loan))?;
     }
+    writeln!(story, "\nIts rules:")?;
+    for refusal in break_rules(&desk).await? {
+        writeln!(story, "{refusal}")?;
+    }
     desk.shutdown().await?;
     Ok(story)
+}
+
+/// What the desk says to one more case than an officer may have, to a second application, and to an officer's approval
+/// of their own offer.
+async fn break_rules(desk: &Desk) -> anyhow::Result<Vec<String>> {
+    let loan = |number| LoanId(format!("R{number}"));
+    let application = |number| Submit { euros: 1_000, applicant: Some(format!("applicant-{number}@example.org")) };
+    let mut refusals = Vec::new();
+    for number in 0..=MAX_CASES {
+        desk.ask(&loan(number), application(number)).await?;
+        refusals.extend(claim(desk.together(), &loan(number), "desk-3").await.err().map(|error| error.to_string()));
+    }
+    refusals.extend(desk.ask(&loan(99), application(0)).await.err().map(|error| error.to_string()));
+    desk.ask(&loan(0), SendOffer).principal("desk-3").await?;
+    refusals.extend(desk.ask(&loan(0), Approve).principal("desk-3").await.err().map(|error| error.to_string()));
+    Ok(refusals)
 }

@@ -130,21 +130,35 @@ async fn the_service_funds_loans_through_an_api_that_is_down_until_after_a_crash
             log.find_map(|line| serde_json::from_str::<Value>(&line).ok()?["address"].as_str().map(String::from));
         (Running(child), format!("http://{}/graphql", address.unwrap()), log)
     };
-    let token = text(loans(&["token", "desk-1", "--scope", "officer"]).output().unwrap()).unwrap();
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
-    let ask = async |url: &str, query: &str| -> Value {
+    let ask = async |officer: &str, url: &str, query: &str| -> Value {
+        let token = text(loans(&["token", officer, "--scope", "officer"]).output().unwrap()).unwrap();
         let request = client.post(url).bearer_auth(token.trim()).json(&json!({ "query": query }));
         request.send().await.unwrap().json().await.unwrap()
     };
 
     let (first, url, mut log) = serve(&failing);
-    let steps = r#"submit(id: "L1", input: { euros: 900 }) { version } sendOffer(id: "L1") { version } approve(id: "L1") { version }"#;
-    assert_eq!(ask(&url, &format!("mutation {{ {steps} }}")).await["data"]["approve"]["version"], 3);
+    let steps = r#"mutation {
+        submit(id: "L1", input: { euros: 900, applicant: "a@example.org" }) { __typename }
+        again: submit(id: "L2", input: { euros: 900, applicant: "A@example.org " }) { refusal { details { loan { alreadyApplied { applicant } } } } }
+        claim(input: "L1") { __typename }
+        sendOffer(id: "L1") { __typename }
+    }"#;
+    let refusal = ask("desk-1", &url, steps).await["data"]["again"]["refusal"].take();
+    assert_eq!(refusal["details"]["loan"]["alreadyApplied"]["applicant"], "a@example.org");
+    let own =
+        ask("desk-1", &url, r#"{ cases(id: "desk-1") loanActions(id: "L1") { approve { refusal { code } } } }"#).await;
+    assert_eq!(
+        own["data"],
+        json!({ "cases": ["L1"], "loanActions": { "approve": { "refusal": { "code": "OWN_OFFER" } } } })
+    );
+    let approved = ask("desk-2", &url, r#"mutation { approve(id: "L1") { receipt { version } } }"#).await;
+    assert_eq!(approved["data"]["approve"]["receipt"]["version"], 4);
     assert!(log.any(|line| line.contains("`Pay` to payments L1")));
     drop(first);
 
     let (_second, url, _log) = serve(&working);
-    let funded = ask(&url, r#"{ funding(id: "L1") { status result { paid } } }"#).await;
+    let funded = ask("desk-1", &url, r#"{ funding(id: "L1") { status result { paid } } }"#).await;
     assert_eq!(funded, json!({ "data": { "funding": { "status": "SUCCEEDED", "result": { "paid": 1 } } } }));
-    assert!(ask(&url, r#"mutation { funding(id: "L2", input: 900) { status } }"#).await["data"].is_null());
+    assert!(ask("desk-1", &url, r#"mutation { funding(id: "L2", input: 900) { status } }"#).await["data"].is_null());
 }

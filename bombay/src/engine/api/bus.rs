@@ -33,8 +33,8 @@ use crate::engine::wiring::{
 use crate::store::export;
 use crate::store::partition::Partitions;
 use crate::{
-    Aggregate, AsOf, Cause, ConsumerStatus, DeadLetters, Error, History, IdOf, Key, Options, Position, Request, Schedule, StateOf,
-    Stored, Timestamp, Transaction, Unique, View,
+    Aggregate, AsOf, Cause, ConsumerStatus, DeadLetters, Error, History, IdOf, Key, Options, Position, Request,
+    Schedule, StateOf, Stored, Timestamp, Transaction, Unique, View,
 };
 
 /// An open bus, through which an application sends commands and reads. The struct that is marked with
@@ -260,6 +260,11 @@ impl<B: CommandBus> Bus<B> {
     #[cfg(feature = "service")]
     pub(crate) fn inspector(&self) -> Inspector<'_> {
         Inspector(self.node())
+    }
+
+    #[cfg(feature = "service")]
+    pub(crate) fn gates(&self) -> super::gates::Gates {
+        super::gates::Gates(self.node().clone())
     }
 
     /// The bus's internals, for the engine and for tests. The `service` module may not call this, which `.ci/layers`

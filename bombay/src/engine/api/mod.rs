@@ -4,6 +4,8 @@
 
 pub(crate) mod bus;
 pub(crate) mod dead_letters;
+#[cfg(feature = "service")]
+pub(crate) mod gates;
 pub(crate) mod history;
 pub(crate) mod import;
 #[cfg(feature = "service")]

@@ -34,14 +34,24 @@ pub enum Allowed {}
 /// What a caller says of a command or a transaction, beside its content.
 pub(crate) struct Header {
     pub(super) id: Option<CommandId>,
-    pub(crate) principal: Option<String>,
-    pub(crate) facts: Option<Arc<Facts>>,
+    principal: Option<String>,
+    facts: Option<Arc<Facts>>,
     pub(super) trace: Option<(u128, u64)>,
 }
 
 impl Header {
     pub(crate) fn new() -> Self {
         Self { id: None, principal: None, facts: None, trace: current_trace() }
+    }
+
+    pub(super) fn set_principal(&mut self, principal: String) {
+        self.principal = Some(principal);
+    }
+
+    /// Sets the principal, and replaces any facts with its own.
+    #[cfg(feature = "service")]
+    pub(crate) fn set_sender(&mut self, principal: &str, facts: &Arc<Facts>) {
+        (self.principal, self.facts) = (Some(principal.into()), Some(facts.clone()));
     }
 
     pub(super) fn add_fact(&mut self, name: String, value: String) {
@@ -54,7 +64,10 @@ impl Header {
         given.into_iter().flatten().try_for_each(|text| check_id(text.as_bytes()))?;
         let (lineage, id_is_new) = (context.root(self.trace), self.id.is_none());
         let id = self.id.take().unwrap_or_else(|| lineage::generated_command_id(lineage.correlation));
-        Ok((Envelope { facts: self.facts.take(), ..Envelope::of_caller(id, self.principal.take(), lineage) }, id_is_new))
+        Ok((
+            Envelope { facts: self.facts.take(), ..Envelope::of_caller(id, self.principal.take(), lineage) },
+            id_is_new,
+        ))
     }
 
     /// Who would send a command with this header, if it were sent now.
@@ -117,7 +130,7 @@ impl<'a, C, R, T> Request<'a, C, R, T> {
     /// Sets on whose behalf the command is sent, as a name of 1 to 512 bytes. The name is in the command's
     /// [`Sender`], and is stored in the events' metadata.
     pub fn principal(mut self, principal: impl Into<String>) -> Self {
-        self.header.principal = Some(principal.into());
+        self.header.set_principal(principal.into());
         self
     }
 
@@ -238,7 +251,12 @@ impl<'a, R: Refusal> IntoFuture for Request<'a, (), R, Allowed> {
                 let signature = self.route.ok_or(Error::NotFound)?(router)?;
                 let stream = signature.kind.stream(signature.target, &self.target?).into();
                 let sender = self.header.sender(context);
-                router.transactions.check_gates(&stream, &[signature.type_id], sender).await?.into_iter().collect::<Result<(), _>>()
+                router
+                    .transactions
+                    .check_gates(&stream, &[signature.type_id], sender)
+                    .await?
+                    .into_iter()
+                    .collect::<Result<(), _>>()
             };
             checking.await.map_err(|failure: Failure| failure.typed((), &"".into()))
         })

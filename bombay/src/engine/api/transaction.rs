@@ -7,13 +7,13 @@ use bombay_runtime::platform::BoxFuture;
 
 use super::request::Header;
 use crate::bus::call::{Call, Signature};
-use crate::bus::transaction::check_length;
+use crate::bus::transaction::{KnownForm, check_length};
 use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
 use crate::domain::key::id_bytes;
 use crate::engine::node::LocalNode;
 use crate::engine::wiring::HandledBy;
-use crate::{Aggregate, CommandError, CommandId, Error, Receipt, Stored, TransactionRefusal};
+use crate::{Aggregate, CommandError, CommandId, Error, Reason, Receipt, Stored, TransactionRefusal};
 
 /// Up to 64 commands to aggregates of the bus `B`, which take effect together or not at all. It comes from
 /// [`Bus::together`](crate::Bus::together). Awaiting it sends the commands, and gives a receipt for each.
@@ -59,7 +59,7 @@ impl<'a, B> Transaction<'a, B> {
 
     /// As [`Request::principal`](crate::Request::principal), for all the commands.
     pub fn principal(mut self, principal: impl Into<String>) -> Self {
-        self.header.principal = Some(principal.into());
+        self.header.set_principal(principal.into());
         self
     }
 
@@ -90,7 +90,11 @@ impl<'a, B> IntoFuture for Transaction<'a, B> {
         let (node, call) = (self.node, self.into_call());
         Box::pin(async move {
             let call = call.map_err(|cause| CommandError::NotSent { command: (), cause })?;
-            node.router.send(&call).await.map(|receipt| receipt.parts).map_err(|failure| failure.typed((), call.id()))
+            let mut sent = node.router.send(&call).await.map_err(|failure| failure.typed((), call.id()));
+            if let Err(CommandError::Refused(Reason::Domain(TransactionRefusal { index, form, .. }))) = &mut sent {
+                *form = KnownForm(call.parts().get(*index).map(|part| part.signature().refusal));
+            }
+            sent.map(|receipt| receipt.parts)
         })
     }
 }

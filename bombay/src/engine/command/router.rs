@@ -42,7 +42,12 @@ pub(crate) trait Forward: Reserve {
 }
 
 impl Router {
-    pub(crate) fn new(all: Vec<Route>, layers: Vec<Box<dyn Layer>>, transactions: Coordinator, sagas: Vec<&'static str>) -> Result<Self, Error> {
+    pub(crate) fn new(
+        all: Vec<Route>,
+        layers: Vec<Box<dyn Layer>>,
+        transactions: Coordinator,
+        sagas: Vec<&'static str>,
+    ) -> Result<Self, Error> {
         let (routes, names, forward) = Default::default();
         let mut router = Self { routes, names, layers, transactions: Shared::new(transactions), sagas, forward };
         for route in all {
@@ -71,7 +76,12 @@ impl Router {
     /// The call of a stored command. If that stands for a transaction, its payload is the list of the commands.
     pub(crate) fn call_of(&self, stored: &StoredCommand, envelope: Envelope) -> Result<Call, Error> {
         if stored.target != transaction::TARGET {
-            return Ok(Call::new(self.by_name(&stored.target, &stored.command)?, &stored.id, stored.payload.clone(), envelope));
+            return Ok(Call::new(
+                self.by_name(&stored.target, &stored.command)?,
+                &stored.id,
+                stored.payload.clone(),
+                envelope,
+            ));
         }
         let part = |part: StoredCommand| Ok((self.by_name(&part.target, &part.command)?, part.id, part.payload));
         let parts = codec::decode::<Vec<_>>(&stored.payload)?.into_iter().map(part).collect::<Result<_, Error>>()?;

@@ -87,12 +87,7 @@ impl Dispatcher {
     }
 
     /// Sends the call once, and succeeds if it has been answered.
-    async fn attempt(
-        &self,
-        delivery: &Delivery,
-        body: &Body,
-        noted: &Noted<'_>,
-    ) -> Result<(), Error> {
+    async fn attempt(&self, delivery: &Delivery, body: &Body, noted: &Noted<'_>) -> Result<(), Error> {
         let (position, origin) = (delivery.record.position, Origin::Saga(self.saga.unwrap_or_default()));
         let envelope = Envelope {
             reply_to: Some(Box::new(noted.open.reply_to.clone())),

@@ -90,9 +90,11 @@ impl TailReader {
         };
         loop {
             let after = rest.last().map_or(last.position, |record| record.position);
-            let records = self.tail.read(context, Wanted { incarnation, after, end: after, limit: MAX_COMMANDS }).await?.records;
+            let records =
+                self.tail.read(context, Wanted { incarnation, after, end: after, limit: MAX_COMMANDS }).await?.records;
             let (read, known) = (records.len(), rest.len());
-            let is_same = |record: &Shared<Decoded>| record.body().is_ok_and(|body| body.metadata.shares_transaction_with(first));
+            let is_same =
+                |record: &Shared<Decoded>| record.body().is_ok_and(|body| body.metadata.shares_transaction_with(first));
             rest.extend(records.into_iter().take_while(is_same));
             if read == 0 || rest.len() < known + read {
                 return Ok(rest);
@@ -102,6 +104,24 @@ impl TailReader {
 }
 
 impl Tail {
+    /// The streams of the records above `after`, at least up to `end`, for a reader that keeps no records in the tail.
+    #[cfg(feature = "service")]
+    pub(crate) async fn streams_between(
+        &self,
+        context: &EngineContext,
+        incarnation: Incarnation,
+        mut after: Position,
+        end: Position,
+    ) -> Result<Vec<Vec<u8>>, Error> {
+        let mut streams = Vec::new();
+        while after < end {
+            let span = self.read(context, Wanted { incarnation, after, end, limit: PAGE }).await?;
+            streams.extend(span.records.iter().map(|record| record.stream.clone()));
+            after = span.until;
+        }
+        Ok(streams)
+    }
+
     async fn read(&self, context: &EngineContext, wanted: Wanted) -> Result<Span, Error> {
         let is_near = wanted.end.get().saturating_sub(wanted.after.get()) <= MAX_RECORDS as u64;
         if let Some(span) = self.kept.lock().span(wanted) {

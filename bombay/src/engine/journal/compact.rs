@@ -103,7 +103,8 @@ impl<'a> Items<'a> {
             trace: self.optional(wide_number)?,
             import: self.optional(Decoder::bool)?.map(import_kind),
         };
-        let metadata = Metadata { time, hlc, lineage, command, command_id, principal, part: self.optional(Decoder::u8)? };
+        let metadata =
+            Metadata { time, hlc, lineage, command, command_id, principal, part: self.optional(Decoder::u8)? };
         Ok(Body { name, schema, payload, metadata, intents: Vec::new() })
     }
 

@@ -297,3 +297,15 @@ async fn repeated(context: &EngineContext, call: &Call, answer: Answer) -> Resul
     };
     Ok(answer.into_outcome(call.stream(), event.map_or(Position::ZERO, |event| event.position), true))
 }
+
+/// The id of a transaction and the number of its events, if this is its idempotency record.
+#[cfg(feature = "simulation")]
+pub(crate) fn events_of_transaction<'a>(key: &'a [u8], stored: &[u8]) -> Option<(&'a [u8], u64)> {
+    let stream =
+        Some(stream_of(key)).filter(|it| it.first() == Some(&(crate::bus::stream::StreamKind::Transaction as u8)))?;
+    let events = match codec::decode(stored) {
+        Ok(StoredTransaction(_, Answer::Committed(answers))) => answers.iter().map(|answer| u64::from(answer.1)).sum(),
+        _ => 0,
+    };
+    Some((key.get(stream.len() + 3..)?, events))
+}

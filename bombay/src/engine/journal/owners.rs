@@ -59,7 +59,9 @@ impl Owners {
         let stream::Parts { kind, mut owner, id } = stream::parts(&record.stream)?;
         let is_of_workflow = self.is_workflow(owner);
         let (kind, id) = match kind {
-            StreamKind::Aggregate | StreamKind::Effect | StreamKind::Transaction => (CauseKind::Event, self.id_text(kind, owner, id)),
+            StreamKind::Aggregate | StreamKind::Effect | StreamKind::Transaction => {
+                (CauseKind::Event, self.id_text(kind, owner, id))
+            }
             StreamKind::Saga => (CauseKind::SagaEvent, self.id_text(StreamKind::Saga, owner, id)),
             StreamKind::Deadline => (CauseKind::Deadline, self.id_text(StreamKind::Saga, owner, id)),
             StreamKind::Refusal => (CauseKind::Refusal, self.id_text(StreamKind::Saga, owner, id)),

@@ -17,6 +17,7 @@ use crate::engine::command::transaction::Coordinator;
 use crate::engine::command::unique::UniqueRules;
 use crate::engine::consumer::dispatch::Dispatcher;
 use crate::engine::consumer::sending::Sending;
+use crate::engine::consumer::tail::Tail;
 use crate::engine::context::EngineContext;
 use crate::engine::context::placement::Placement;
 use crate::engine::context::running_effects::RunningEffects;
@@ -66,7 +67,7 @@ async fn start<B: CommandBus>(
     let network = ServiceNetwork::open(options.integration.take(), options.access).await?;
 
     let has_been_live = context.is_replay && ends_in_live_record(&context).await?;
-    let Assembled { router, hosts, unique, consumers, owners } = assemble::<B>(
+    let Assembled { router, hosts, unique, consumers, tail, owners } = assemble::<B>(
         &context,
         has_been_live,
         options,
@@ -78,7 +79,7 @@ async fn start<B: CommandBus>(
         unique.build_all().await?;
     }
     let consumers = try_join_all(consumers).await.inspect_err(|_| context.stop.send_modify(|stop| *stop = true))?;
-    let node = Shared::new(LocalNode::new(context.clone(), router, unique, consumers, owners));
+    let node = Shared::new(LocalNode::new(context.clone(), router, unique, consumers, tail, owners));
     let mut guard = ShutdownGuard { node, hosts, peers: None, leases: None };
     if context.access == Access::ReadOnly {
         return Ok(guard);
@@ -148,6 +149,7 @@ struct Assembled {
     hosts: Vec<Shared<dyn AnyHost>>,
     unique: Shared<UniqueRules>,
     consumers: Vec<Starting>,
+    tail: Shared<Tail>,
     owners: Owners,
 }
 
@@ -214,5 +216,6 @@ fn assemble<B: CommandBus>(
         .into_iter()
         .map(|consumer| (consumer.start)(&setup, consumer.name, options_of(consumer.owner)))
         .collect();
-    Ok(Assembled { router, hosts, unique, consumers, owners: plan.owners })
+    let tail = setup.tail;
+    Ok(Assembled { router, hosts, unique, consumers, tail, owners: plan.owners })
 }

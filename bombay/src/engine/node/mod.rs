@@ -16,6 +16,7 @@ use super::command::router::Router;
 use super::command::tell::Tells;
 use super::command::unique::UniqueRules;
 use super::consumer::handle::ConsumerHandle;
+use super::consumer::tail::Tail;
 use super::context::EngineContext;
 use super::journal::owners::Owners;
 use crate::{Cause, Error, Position, Timestamp};
@@ -26,6 +27,8 @@ pub(crate) struct LocalNode {
     pub(crate) unique: Shared<UniqueRules>,
     pub(crate) tells: Tells,
     pub(crate) consumers: Vec<ConsumerHandle>,
+    #[cfg_attr(not(feature = "service"), expect(dead_code))]
+    pub(crate) tail: Shared<Tail>,
     pub(crate) owners: Owners,
     /// The cluster, once this node has joined one. The reference is weak, since the cluster holds the node too.
     peers: OnceLock<WeakShared<dyn Peers>>,
@@ -37,9 +40,10 @@ impl LocalNode {
         router: Shared<Router>,
         unique: Shared<UniqueRules>,
         consumers: Vec<ConsumerHandle>,
+        tail: Shared<Tail>,
         owners: Owners,
     ) -> Self {
-        Self { context, router, unique, tells: Tells::new(), consumers, owners, peers: OnceLock::new() }
+        Self { context, router, unique, tells: Tells::new(), consumers, tail, owners, peers: OnceLock::new() }
     }
 
     /// From now on, commands and control requests go through `peers` to the node that holds their partition.

@@ -15,7 +15,7 @@ use crate::bus::call::Signature;
 use crate::bus::stream::StreamKind;
 use crate::domain::codec;
 use crate::domain::effect::{EffectSettings, Performs};
-use crate::domain::form::Form;
+use crate::domain::form::{Form, RefusalForm};
 use crate::domain::key::{Key, bytes_of, key_text};
 use crate::engine::command::aggregate::{AggregateRoute, AnyHandler, Hosted, RunningHost};
 use crate::engine::command::effect::turns::KeyLocks;
@@ -25,7 +25,7 @@ use crate::engine::command::unique::Member;
 use crate::engine::fingerprint;
 use crate::engine::journal::owners::Owner;
 use crate::engine::wiring::diagram::{CommandLayout, Edge, Node};
-use crate::{Aggregate, Event, Retry, Stored, Target};
+use crate::{Aggregate, Event, Never, Retry, Stored, Target};
 
 /// Registers the commands of one aggregate.
 pub struct AggregateWiring<'a, B: CommandBus, R: Routes> {
@@ -67,6 +67,7 @@ pub(super) fn signature<K: Key>(
         retry: Retry::FOREVER,
         time_limit: Duration::ZERO,
         has_unique_values: false,
+        refusal: RefusalForm::of::<Never>(),
     }
 }
 
@@ -101,7 +102,9 @@ impl<P> Plan<P> {
             was,
             ..StoredType::new(&owner::<T>(kind), Role::Command, form)
         });
-        let signature = Signature { was, ..signature::<T::Id>(kind, T::NAME, command, TypeId::of::<C>(), form) };
+        let refusal = RefusalForm::of::<T::Refusal>();
+        let signature =
+            Signature { was, refusal, ..signature::<T::Id>(kind, T::NAME, command, TypeId::of::<C>(), form) };
         self.signatures.push(signature);
         let target = if kind == StreamKind::Effect { Node::Effect(T::NAME) } else { Node::Aggregate(T::NAME) };
         self.edges.push(Edge(Node::Command(signature.type_id), target));
@@ -162,7 +165,10 @@ impl<B: CommandBus, R: Routes> AggregateWiring<'_, B, R> {
             boxed,
         });
         self.handlers.insert(signature.type_id, AnyHandler::of(&handler, variant));
-        self.routes.push(Box::new(move |host| Route { signature, handler: Box::new(AggregateRoute { host, handler, variant }) }));
+        self.routes.push(Box::new(move |host| Route {
+            signature,
+            handler: Box::new(AggregateRoute { host, handler, variant }),
+        }));
     }
 }
 

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
-use crate::Timestamp;
+use crate::engine::api::request::Header;
 use crate::service::problem::{Code, Problem};
+use crate::{CommandId, Request, Timestamp, Transaction};
 
 /// A permission that a principal needs in order to use a mutation, a view or the console. Declare each scope once, as a
 /// constant.
@@ -79,7 +80,8 @@ impl Principal {
         self
     }
 
-    /// Sets a fact: a named string, such as a tenant, that the application reads back with [`fact`](Self::fact).
+    /// Sets a fact: a named string, such as a tenant, that the application reads back with [`fact`](Self::fact), and
+    /// a handler with [`Sender::fact`](crate::Sender::fact).
     pub fn with_fact(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         Arc::make_mut(&mut self.facts).insert(name.into(), value.into());
         self
@@ -106,9 +108,36 @@ impl Principal {
         self.facts.get(name).map(String::as_str)
     }
 
+    /// The command id for an idempotency key of this principal's. No other principal's key gives the same id. The key and
+    /// the principal's id may take 500 bytes together.
+    pub fn command_id(&self, key: &str) -> CommandId {
+        // An empty key stays empty, so that it is refused as any empty id is.
+        if key.is_empty() { key.into() } else { format!("{}:{}:{key}", self.id.len(), self.id).into() }
+    }
+
+    pub(in crate::service) fn sign(&self, header: &mut Header) {
+        header.set_sender(&self.id, &self.facts);
+    }
+
     pub(in crate::service) fn require(&self, scope: Scope) -> Result<(), Problem> {
         self.has(scope)
             .then_some(())
             .ok_or_else(|| Code::Forbidden.because(format_args!("the principal lacks the scope `{scope}`")))
+    }
+}
+
+impl<C, R, T> Request<'_, C, R, T> {
+    /// Sends the command as a mutation would: with the id and the facts of `principal`.
+    pub fn on_behalf_of(mut self, principal: &Principal) -> Self {
+        principal.sign(&mut self.header);
+        self
+    }
+}
+
+impl<B> Transaction<'_, B> {
+    /// Sends the commands as a mutation would: with the id and the facts of `principal`.
+    pub fn on_behalf_of(mut self, principal: &Principal) -> Self {
+        principal.sign(&mut self.header);
+        self
     }
 }

@@ -14,7 +14,7 @@ use crate::domain::shape::{Fields, Shape};
 pub(super) const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 
 /// The field that names an enum's variant whose content is null, since the variant's own field cannot show that.
-pub(super) const NULL_VARIANT: &str = "_null";
+pub(in crate::service) const NULL_VARIANT: &str = "_null";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::service) enum TypeMapping {
@@ -68,7 +68,7 @@ impl TypeMapping {
         Self::from_shape(&Shape::readable::<T>(), &hint.to_upper_camel_case())
     }
 
-    fn from_shape(shape: &Shape, hint: &str) -> Self {
+    pub(in crate::service) fn from_shape(shape: &Shape, hint: &str) -> Self {
         match shape {
             Shape::Unit => Self::Unit,
             Shape::Bool => Self::Boolean,
@@ -132,6 +132,11 @@ impl NamedType {
         }
         let may_hold_null = fields.by_name.values().any(|shape| matches!(shape, Shape::Option(_) | Shape::Unknown));
         Self { name, members, may_hold_null }
+    }
+
+    /// Whether the variant that a client knows as `name` has no content.
+    pub(in crate::service) fn is_unit(&self, name: &str) -> bool {
+        self.member(name).is_some_and(|member| member.mapping == TypeMapping::Unit)
     }
 
     pub(super) fn member(&self, name: &str) -> Option<&Member> {

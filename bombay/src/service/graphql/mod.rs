@@ -1,5 +1,6 @@
 //! The GraphQL schema of a service, and the running of one operation on it.
 
+pub(super) mod actions;
 pub(super) mod answer;
 mod argument_check;
 mod bounds;
@@ -11,7 +12,9 @@ pub(super) mod mutation;
 mod output;
 pub(super) mod plan;
 mod prepare;
+pub(super) mod query;
 mod receipt;
+pub(super) mod refusal;
 pub(super) mod row;
 pub(super) mod schema;
 mod selection;
@@ -43,24 +46,32 @@ use self::mutation::OpenMutation;
 use self::plan::{Plan, Plans};
 use self::prepare::Prepared;
 use self::schema::Schemas;
-use self::subscription::Subscription;
+use self::selection::{Selected, Selection};
+use self::text::Text;
 use self::variables::{Arguments, argument};
 use super::auth::caller::{AuthState, Caller};
 use super::budget::cpu::heavy;
 use super::budget::{Account, Budget, Reservation};
 use super::live::session::SessionEnd;
+use super::live::streams::StreamFeed;
 use super::live::view::LiveView;
 use super::problem::{Code, Problem};
 use super::program::telemetry;
+use crate::engine::api::gates::Gates;
 
 /// Runs GraphQL operations: it holds the schema, and all that the resolvers need of the open bus.
 pub(super) struct Executor {
     pub(super) schemas: Schemas,
     pub(super) plans: Plans,
     pub(super) auth: Arc<AuthState>,
-    /// `mutations`, `views` and `workflows` must stay in the order of their declaration, since each resolver finds its
-    /// entry by index.
+    /// `mutations`, `queries`, `views` and `workflows` must stay in the order of their declaration, since each resolver
+    /// finds its entry by index.
     pub(super) mutations: Vec<OpenMutation>,
+    /// Whether a mutation returns a refusal as data, and not as an error.
+    pub(super) has_outcomes: bool,
+    pub(super) queries: Vec<query::Asker>,
+    pub(super) gates: Gates,
+    pub(super) streams: Arc<StreamFeed>,
     pub(super) views: Vec<Arc<dyn LiveView>>,
     pub(super) workflows: Vec<workflow::Runner>,
     pub(super) budget: Arc<Budget>,
@@ -82,7 +93,7 @@ struct Operation {
 #[derive(Default)]
 struct Output {
     views: ViewTexts,
-    subscription: Option<Subscription>,
+    subscription: Option<Messages>,
 }
 
 impl Output {
@@ -93,8 +104,37 @@ impl Output {
     }
 }
 
+impl Operation {
+    /// Resolves a field of the type `root` to the selected parts of the value that `read` gives.
+    async fn write_root<'a, F: Future<Output = Result<Value, Problem>>>(
+        &self,
+        context: &ResolverContext<'_>,
+        root: &str,
+        read: impl FnOnce(&Selection) -> F,
+    ) -> Option<FieldValue<'a>> {
+        let selection = Selection::of(context, root);
+        if !self.output.lock().claim(&selection.key) {
+            return None;
+        }
+        let written = read(&selection).await.and_then(|value| {
+            let before = self.output.lock().views.values().flatten().map(Text::len).sum();
+            let Selected { text, hidden } = selection.value(&value, &self.account, before)?;
+            if let Some(error) = gaps::error(std::iter::empty(), hidden.as_deref()) {
+                context.add_error(context.set_error_path(error.into_server_error(context.item.pos)));
+            }
+            self.output.lock().views.insert(selection.key, Some(text));
+            Ok(async_graphql::Value::Null)
+        });
+        // The executor puts the text in the place of this null.
+        outcome(context, written).and(FieldValue::NONE)
+    }
+}
+
+/// What a subscription sends.
+type Messages = BoxStream<'static, Answer>;
+
 /// An operation's one answer, if it has one, or else the subscription that it has opened.
-type Started = (Option<Answer>, Option<Subscription>);
+type Started = (Option<Answer>, Option<Messages>);
 
 impl Executor {
     /// Works out when the subscriptions of a connection that opens now must end.
@@ -121,9 +161,8 @@ impl Executor {
         memory: Reservation,
         end: SessionEnd,
     ) -> BoxStream<'static, Answer> {
-        let answers = |(answer, subscription): Started| {
-            stream::iter(answer).chain(stream::iter(subscription).flat_map(Subscription::messages))
-        };
+        let answers =
+            |(answer, subscription): Started| stream::iter(answer).chain(stream::iter(subscription).flatten());
         stream::once(self.start(caller, request, memory, Some(end))).flat_map(answers).boxed()
     }
 
@@ -159,6 +198,7 @@ impl Executor {
         let _intricate = heavy(plan.is_intricate || cost::is_heavy(&memory)).await;
         let is_valid = is_cached && plan.accepts(&request, registry);
         if is_valid
+            && !self.has_outcomes
             && let Some(single) = plan.single_mutation()
             && let Some(mutation) = self.mutations.iter().find(|open| open.mutation.name == single.field.node.name.node)
         {

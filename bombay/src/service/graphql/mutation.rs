@@ -1,29 +1,34 @@
-//! Exposes a command as a GraphQL mutation: declares its field, decodes its input, and sends it to the bus.
+//! Exposes a command or a transaction as a GraphQL mutation: declares its field, decodes its input, and sends it.
+
+use std::sync::Arc;
 
 use async_graphql::dynamic::{Field, FieldFuture, InputValue, TypeRef};
 use bombay_runtime::platform::BoxFuture;
 use serde_json::Value;
 
 use super::mapping::TypeMapping;
-use super::output::check_finite;
 use super::receipt::{RECEIPT, receipt_value};
+use super::refusal::outcome_value;
 use super::types::{Direction, Types};
 use super::variables::Arguments;
 use super::{Operation, id_text, outcome};
 use crate::domain::codec;
+use crate::domain::json::check_finite;
 use crate::domain::shape::Shape;
 use crate::engine::panic_to_error;
 use crate::service::budget::Account;
 use crate::service::problem::Problem;
 use crate::service::{Principal, Scope};
 use crate::wiring::{CommandBus, HandledBy};
-use crate::{Bus, CommandError, Error, IdOf, Key, Receipt, Stored, Target};
+use crate::{Bus, CommandError, CommandId, Error, IdOf, Key, Receipt, Stored, Target, Transaction};
 
 #[derive(Clone)]
 pub(in crate::service) struct Mutation {
     pub(in crate::service) name: String,
     pub(in crate::service) scope: Scope,
     pub(in crate::service) input: TypeMapping,
+    /// The stored name of the command's target. A transaction has none, and takes no `id`.
+    pub(in crate::service) target: Option<&'static str>,
 }
 
 pub(in crate::service) struct Invocation<'a> {
@@ -31,7 +36,7 @@ pub(in crate::service) struct Invocation<'a> {
     principal: &'a Principal,
     id: String,
     input: Value,
-    idempotency_key: Option<String>,
+    command_id: Option<CommandId>,
 }
 
 /// Decodes, authorizes and sends the command of one mutation. It hides the command's type from the executor.
@@ -42,19 +47,24 @@ pub(in crate::service) type Sender =
 pub(in crate::service) struct OpenMutation {
     pub(in crate::service) mutation: Mutation,
     pub(in crate::service) sender: Sender,
+    pub(in crate::service) has_keys_by_principal: bool,
 }
 
 impl Mutation {
-    pub(super) fn field(&self, index: usize, types: &mut Types) -> Result<Field, Error> {
-        let mut field = Field::new(&self.name, TypeRef::named(RECEIPT), move |context| {
+    /// `outcome_type` is the type that the mutation returns if refusals are data.
+    pub(super) fn field(&self, index: usize, outcome_type: Option<&str>, types: &mut Types) -> Result<Field, Error> {
+        let (has_outcome, target) = (outcome_type.is_some(), self.target.unwrap_or_default());
+        let mut field = Field::new(&self.name, TypeRef::named(outcome_type.unwrap_or(RECEIPT)), move |context| {
             FieldFuture::new(async move {
                 let Operation { executor, caller, account, .. } = context.data()?;
                 let sent = executor.mutations[index].run(&caller.principal, account, Arguments::of(&context)).await;
-                Ok(outcome(&context, sent.map(receipt_value)))
+                Ok(outcome(&context, if has_outcome { outcome_value(sent, target) } else { sent.map(receipt_value) }))
             })
         });
         field = field.description(format!("Needs the scope `{}`.", self.scope));
-        field = field.argument(InputValue::new("id", TypeRef::named_nn(TypeRef::ID)));
+        if self.target.is_some() {
+            field = field.argument(InputValue::new("id", TypeRef::named_nn(TypeRef::ID)));
+        }
         if self.input != TypeMapping::Unit {
             field = field.argument(InputValue::new("input", types.type_ref(&self.input, Direction::In)?));
         }
@@ -69,7 +79,7 @@ impl OpenMutation {
         account: &Account,
         arguments: Arguments<'_>,
     ) -> Result<Receipt, Problem> {
-        let Mutation { name, scope, input } = &self.mutation;
+        let Mutation { name, scope, input, .. } = &self.mutation;
         principal.require(*scope)?;
         let sending = (self.sender)(Invocation {
             mutation: name,
@@ -78,7 +88,10 @@ impl OpenMutation {
             input: input
                 .to_serde(arguments.get("input").unwrap_or_default())
                 .map_err(|cause| Problem::of(name, bad_input(cause)))?,
-            idempotency_key: arguments.get("idempotencyKey").map(id_text),
+            command_id: arguments.get("idempotencyKey").map(id_text).map(|key| match self.has_keys_by_principal {
+                true => principal.command_id(&key),
+                false => key.into(),
+            }),
         });
         account.send(sending).await
     }
@@ -86,6 +99,10 @@ impl OpenMutation {
 
 pub(super) fn bad_input(cause: impl ToString) -> Error {
     Error::Invalid(format!("the input: {:.256}", cause.to_string()))
+}
+
+pub(super) fn parse_id<T: Target>(text: &str) -> Result<T::Id, Error> {
+    T::Id::parse(text).ok_or_else(|| Error::Invalid(format!("{text:.64?} is no id of `{}`", T::NAME)))
 }
 
 /// Returns the function that reads a `T` from a field's `input`.
@@ -105,10 +122,9 @@ pub(in crate::service) fn sender<B: CommandBus, C: HandledBy<B> + Stored + Send>
     allows: impl Fn(&Principal, &IdOf<C::Target>, &C) -> bool + Send + Sync + 'static,
 ) -> Sender {
     let read_input = input_reader::<C>();
-    Box::new(move |Invocation { mutation, principal, id, input, idempotency_key }| {
+    Box::new(move |Invocation { mutation, principal, id, input, command_id }| {
         let checked = panic_to_error(|| {
-            let id = <IdOf<C::Target>>::parse(&id)
-                .ok_or_else(|| Error::Invalid(format!("{id:.64?} is no id of `{}`", C::Target::NAME)))?;
+            let id = parse_id::<C::Target>(&id)?;
             let command = read_input(input)?;
             match allows(principal, &id, &command) {
                 true => Ok((id, command)),
@@ -118,9 +134,9 @@ pub(in crate::service) fn sender<B: CommandBus, C: HandledBy<B> + Stored + Send>
         let bus = bus.clone();
         Box::pin(async move {
             let (id, command): (_, C) = checked.map_err(|error| Problem::of(mutation, error))?;
-            let mut request = bus.ask(&id, command).principal(principal.id());
-            if let Some(key) = idempotency_key {
-                request = request.id(key);
+            let mut request = bus.ask(&id, command).on_behalf_of(principal);
+            if let Some(id) = command_id {
+                request = request.id(id);
             }
             request.await.map_err(|error| match error {
                 // If the command itself can be stored, it was one of its events that could not, which is no bad input.
@@ -131,6 +147,33 @@ pub(in crate::service) fn sender<B: CommandBus, C: HandledBy<B> + Stored + Send>
                 }
                 error => Problem::of_command(mutation, error),
             })
+        })
+    })
+}
+
+/// The sender of a mutation whose input `build` turns into a transaction.
+pub(in crate::service) fn transaction_sender<B: CommandBus, I: Stored>(
+    bus: Bus<B>,
+    build: impl for<'a> Fn(&Principal, I, Transaction<'a, B>) -> Result<Transaction<'a, B>, Error> + Send + Sync + 'static,
+) -> Sender {
+    let shared = Arc::new((bus, build, input_reader::<I>()));
+    Box::new(move |Invocation { mutation, principal, input, command_id, .. }| {
+        let shared = shared.clone();
+        Box::pin(async move {
+            let (bus, build, read_input) = &*shared;
+            let built = panic_to_error(|| build(principal, read_input(input)?, bus.together().on_behalf_of(principal)));
+            let transaction = built.map_err(|error| Problem::of_application(mutation, error))?;
+            let sending = command_id.into_iter().fold(transaction, Transaction::id).into_future();
+            let receipts = sending.await.map_err(|error| match error {
+                CommandError::NotSent { cause: cause @ Error::TooMany(_), .. } => {
+                    Problem::of(mutation, bad_input(cause))
+                }
+                error => Problem::of_command(mutation, error),
+            })?;
+            // A client that waits for the last position sees all of the transaction.
+            let position = receipts.iter().map(Receipt::position).max().unwrap_or_default();
+            let first = receipts.into_iter().next().ok_or_else(|| Problem::of(mutation, Error::NotFound))?;
+            Ok(Receipt { position, ..first })
         })
     })
 }

@@ -6,9 +6,9 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Map, Value};
 
 use super::mapping::{Member, NamedType, TypeMapping};
-use super::output::{check_finite, to_json};
 use super::skipped::Skipped;
 use crate::Stored;
+use crate::domain::json::{check_finite, to_json};
 
 const MAX_FILTER_BYTES: usize = 1_024;
 

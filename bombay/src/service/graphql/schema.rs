@@ -1,15 +1,19 @@
-//! Builds the GraphQL schema from the declared mutations, views and workflows. It needs no open bus.
+//! Builds the GraphQL schema from the declared mutations, queries, views and workflows. It needs no open bus.
 
 use async_graphql::ValidationMode;
 use async_graphql::dynamic::{Enum, Field, FieldFuture, FieldValue, Object, Schema, Subscription, TypeRef};
 
 use super::Operation;
+use super::actions::{Action, Actions};
 use super::mutation::Mutation;
+use super::query::Query;
 use super::receipt::receipt_type;
+use super::refusal::{Refusals, declare_outcome, declare_refusal};
 use super::types::{Types, check_names, plain_field};
 use super::view::View;
 use super::workflow::{SharedTypes, Workflow};
 use crate::Error;
+use crate::service::Scope;
 
 const ME: &str = "me";
 
@@ -19,6 +23,27 @@ pub(in crate::service) struct Offered {
     pub(in crate::service) mutations: Vec<Mutation>,
     pub(in crate::service) views: Vec<View>,
     pub(in crate::service) workflows: Vec<Workflow>,
+    pub(in crate::service) queries: Vec<Query>,
+    pub(in crate::service) actions: Vec<Actions>,
+    /// The mutations that can be among the `actions`.
+    pub(in crate::service) gated: Vec<Action>,
+    /// The refusals that the mutations can give.
+    pub(in crate::service) refusals: Refusals,
+    /// Whether a mutation returns a refusal as data, and not as an error.
+    pub(in crate::service) has_outcomes: bool,
+}
+
+impl Offered {
+    /// The mutations that `actions` lists, each with its scope.
+    fn mutations_of(&self, actions: &Actions) -> Result<Vec<(Action, Scope)>, Error> {
+        let own = self.gated.iter().filter(|action| action.target == actions.target);
+        check_names(&format!("the actions `{}`", actions.name), own.clone().map(|action| &action.mutation))?;
+        let with_scope = |action: &Action| match self.mutations.iter().find(|each| each.name == action.mutation) {
+            Some(mutation) => Ok((action.clone(), mutation.scope)),
+            None => Err(Error::Wiring(format!("the action `{}` is no mutation of the service", action.mutation))),
+        };
+        own.map(with_scope).collect()
+    }
 }
 
 /// One schema, built twice, since async-graphql cannot be told for one request that it need not validate it.
@@ -41,18 +66,24 @@ pub(in crate::service) fn sdl(offered: &Offered) -> Result<String, Error> {
     Ok(schema(offered, ValidationMode::Strict)?.sdl())
 }
 
-fn schema(Offered { mutations, views, workflows }: &Offered, validation: ValidationMode) -> Result<Schema, Error> {
+fn schema(offered: &Offered, validation: ValidationMode) -> Result<Schema, Error> {
+    let Offered { mutations, views, workflows, queries, actions, has_outcomes, .. } = offered;
     let workflow_names = || workflows.iter().map(|workflow| &workflow.name);
     check_names("the mutations", mutations.iter().map(|mutation| &mutation.name).chain(workflow_names()))?;
-    check_names("the views", views.iter().map(|view| &view.name).chain(workflow_names()))?;
-    if views.iter().map(|view| &view.name).chain(workflow_names()).any(|name| name == ME) {
+    let reads = views.iter().map(|view| &view.name).chain(workflow_names());
+    let mut reads = reads.chain(queries.iter().map(|query| &query.name)).chain(actions.iter().map(|each| &each.name));
+    check_names("the views", reads.clone())?;
+    if reads.any(|name| name == ME) {
         return Err(Error::Wiring(format!("a view cannot be named `{ME}`, which every service has")));
     }
     let mut types = Types::new();
     let mut query = Object::new("Query").field(me(&mut types));
     let (mut changes, mut live) = (Object::new("Mutation"), Subscription::new("Subscription"));
+    let refusal = has_outcomes.then(|| declare_refusal(&offered.refusals, &mut types)).transpose()?;
+    let outcome =
+        refusal.as_ref().filter(|_| !mutations.is_empty()).map(|refusal| declare_outcome(refusal, &mut types));
     for (index, mutation) in mutations.iter().enumerate() {
-        changes = changes.field(mutation.field(index, &mut types)?);
+        changes = changes.field(mutation.field(index, outcome.as_deref(), &mut types)?);
     }
     for (index, view) in views.iter().enumerate() {
         let (once, subscription) = view.fields(index, &mut types)?;
@@ -65,16 +96,33 @@ fn schema(Offered { mutations, views, workflows }: &Offered, validation: Validat
             (query, changes) = (query.field(find), start.into_iter().fold(changes, Object::field));
         }
     }
+    for (index, asked) in queries.iter().enumerate() {
+        query = query.field(asked.field(index, &mut types)?);
+    }
+    if !actions.is_empty() {
+        let refusal = refusal.map_or_else(|| declare_refusal(&offered.refusals, &mut types), Ok)?;
+        let action = Actions::declare_action(&refusal, &mut types);
+        for actions in actions {
+            let (once, subscription) = actions.fields(offered.mutations_of(actions)?, &action, &mut types)?;
+            (query, live) = (query.field(once), live.field(subscription));
+        }
+    }
 
-    let (has_mutations, has_views) =
-        (!mutations.is_empty() || workflows.iter().any(|each| each.input.is_some()), !views.is_empty());
-    let mut schema = Schema::build("Query", has_mutations.then_some("Mutation"), has_views.then_some("Subscription"))
-        .register(query);
+    let (has_mutations, has_subscriptions) = (
+        !mutations.is_empty() || workflows.iter().any(|each| each.input.is_some()),
+        !views.is_empty() || !actions.is_empty(),
+    );
+    let mut schema =
+        Schema::build("Query", has_mutations.then_some("Mutation"), has_subscriptions.then_some("Subscription"))
+            .register(query);
     if has_mutations {
         schema = schema.register(changes).register(receipt_type());
     }
-    if has_views {
-        schema = schema.register(live).register(Enum::new("ChangeKind").items(["RESET", "UPSERT", "REMOVE"]));
+    if has_subscriptions {
+        schema = schema.register(live);
+    }
+    if !views.is_empty() {
+        schema = schema.register(Enum::new("ChangeKind").items(["RESET", "UPSERT", "REMOVE"]));
     }
     let schema = types.all.into_iter().fold(schema, |schema, ty| schema.register(ty)).validation_mode(validation);
     // The module `bounds` limits each request's depth first, so async-graphql's own limit only has to be higher.

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use async_graphql::{PathSegment, Pos, ServerError};
-use futures_util::{Stream, stream};
-use serde_json::json;
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
 
 use super::answer::Answer;
 use super::cost::header_bytes;
-use super::gaps;
 use super::mapping::long;
 use super::selection::{Selected, Selection};
+use super::text::Text;
+use super::{Messages, gaps};
+use crate::service::auth::caller::Caller;
 use crate::service::budget::cpu::in_task;
 use crate::service::budget::{Account, Reservation, Resource};
 use crate::service::live::session::Session;
@@ -22,13 +24,61 @@ const PART_BYTES: usize = 512;
 /// The session, the window, the map of windows and the feed each keep both bounds of a range.
 const KEY_COPIES: usize = 4;
 
-pub(super) struct Subscription {
-    session: Session,
+/// Writes the messages of one subscription, and holds the memory that is reserved for it.
+pub(super) struct Outgoing {
     selection: Arc<Selection>,
     /// Where the field is in the query, for an error's `locations`.
     position: Pos,
-    sequence: u64,
     memory: Reservation,
+}
+
+impl Outgoing {
+    /// The subscription keeps `parts`, such as ranges of keys, and `bytes` more, beside its selection and its `caller`.
+    pub(super) fn new(
+        selection: Selection,
+        position: Pos,
+        caller: &Caller,
+        parts: usize,
+        bytes: usize,
+        account: &Arc<Account>,
+    ) -> Result<Self, Problem> {
+        let bytes = bytes + (parts + selection.size) * PART_BYTES + header_bytes(&caller.credentials.0);
+        Ok(Self { selection: Arc::new(selection), position, memory: account.reserve(Resource::Requests, bytes)? })
+    }
+
+    pub(super) fn account(&self) -> &Arc<Account> {
+        &self.memory.account
+    }
+
+    pub(super) fn error(&self, problem: Problem) -> Answer {
+        Answer::Errors(vec![self.locate(problem.into_graphql())])
+    }
+
+    /// The message with the selected parts of `value`.
+    pub(super) fn value(&self, value: &Value) -> Result<Answer, Problem> {
+        Ok(self.message(self.selection.value(value, self.account(), 0)?.text, None))
+    }
+
+    fn message(&self, text: Text, error: Option<async_graphql::Error>) -> Answer {
+        let end = match error {
+            Some(error) => format!(r#"}},"errors":{}}}"#, json!([self.locate(error)])),
+            None => "}}".into(),
+        };
+        Answer::Data(text.between(&format!(r#"{{"data":{{"{}":"#, self.selection.key), &end))
+    }
+
+    fn locate(&self, error: async_graphql::Error) -> ServerError {
+        let mut error = error.into_server_error(self.position);
+        error.path.push(PathSegment::Field(self.selection.key.to_string()));
+        error
+    }
+}
+
+/// A subscription to a view.
+pub(super) struct Subscription {
+    session: Session,
+    outgoing: Outgoing,
+    sequence: u64,
 }
 
 impl Subscription {
@@ -38,30 +88,23 @@ impl Subscription {
         position: Pos,
         account: &Arc<Account>,
     ) -> Result<Self, Problem> {
-        let ranges = session.requested.ranges.iter();
-        let keys =
-            ranges.map(|range| PART_BYTES + KEY_COPIES * (range.from.len() + range.until.as_ref().map_or(0, Vec::len)));
-        let bytes =
-            keys.sum::<usize>() + selection.size * PART_BYTES + header_bytes(&session.watched.caller.credentials.0);
-        let memory = account.reserve(Resource::Requests, bytes)?;
-        Ok(Self { session, selection: Arc::new(selection), position, sequence: 0, memory })
+        let ranges = || session.requested.ranges.iter();
+        let keys = ranges().map(|range| KEY_COPIES * (range.from.len() + range.until.as_ref().map_or(0, Vec::len)));
+        let outgoing =
+            Outgoing::new(selection, position, &session.watched.caller, ranges().count(), keys.sum(), account)?;
+        Ok(Self { session, outgoing, sequence: 0 })
     }
 
     /// The messages. An error is the last of them.
-    pub(super) fn messages(self) -> impl Stream<Item = Answer> + Send {
-        stream::unfold(Some(self), async |subscription| {
+    pub(super) fn messages(self) -> Messages {
+        let next = async |subscription: Option<Self>| {
             let mut subscription = subscription?;
             match subscription.next().await {
                 Ok(message) => Some((message?, Some(subscription))),
-                Err(problem) => Some((Answer::Errors(vec![subscription.locate(problem.into_graphql())]), None)),
+                Err(problem) => Some((subscription.outgoing.error(problem), None)),
             }
-        })
-    }
-
-    fn locate(&self, error: async_graphql::Error) -> ServerError {
-        let mut error = error.into_server_error(self.position);
-        error.path.push(PathSegment::Field(self.selection.key.to_string()));
-        error
+        };
+        stream::unfold(Some(self), next).boxed()
     }
 
     async fn next(&mut self) -> Result<Option<Answer>, Problem> {
@@ -75,17 +118,13 @@ impl Subscription {
         self.sequence += 1;
         let cause = cause.map(|cause| long(cause.get()));
         let change = json!({ "sequence": self.sequence, "kind": kind, "key": key, "cause": cause });
-        let (selection, account) = (self.selection.clone(), self.memory.account.clone());
+        let (selection, account) = (self.outgoing.selection.clone(), self.outgoing.account().clone());
         let writing = account.clone().run(async move {
             let _heavy = selection.prepare_for(rows.iter()).await;
             selection.change(&change, &rows, &account)
         });
         // This stream is not polled while the client does not read, so the turn is taken by a task of its own.
         let Selected { text, hidden } = in_task(writing).await?;
-        let end = match gaps::error(gaps.iter(), hidden.as_deref()) {
-            Some(error) => format!(r#"}},"errors":{}}}"#, json!([self.locate(error)])),
-            None => "}}".into(),
-        };
-        Ok(Some(Answer::Data(text.between(&format!(r#"{{"data":{{"{}":"#, self.selection.key), &end))))
+        Ok(Some(self.outgoing.message(text, gaps::error(gaps.iter(), hidden.as_deref()))))
     }
 }

@@ -74,7 +74,7 @@ impl View {
             SubscriptionFieldFuture::new(async move {
                 let operation: &Operation = context.data()?;
                 let subscription = view.open(index, operation, &context).map_err(Problem::into_graphql)?;
-                operation.output.lock().subscription = Some(subscription);
+                operation.output.lock().subscription = Some(subscription.messages());
                 Ok(stream::empty::<async_graphql::Result<FieldValue<'_>>>())
             })
         });

@@ -5,17 +5,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_graphql::dynamic::{Enum, Field, FieldFuture, FieldValue, InputValue, Object, ResolverContext, TypeRef};
+use async_graphql::dynamic::{Enum, Field, FieldFuture, InputValue, Object, ResolverContext, TypeRef};
 use bombay_runtime::platform::BoxFuture;
 use serde_json::{Value, json};
 
 use super::mapping::TypeMapping;
 use super::mutation::{bad_input, input_reader};
-use super::selection::{Selected, Selection};
-use super::text::Text;
+use super::selection::Selection;
 use super::types::{Direction, Types, nullable, plain_field};
 use super::variables::argument;
-use super::{Operation, gaps, id_text, outcome};
+use super::{Operation, id_text};
 use crate::engine::{panic_to_error, until_stopped};
 use crate::service::budget::Account;
 use crate::service::problem::{Code, Problem};
@@ -91,9 +90,13 @@ impl Workflow {
             let field = Field::new(&self.name, TypeRef::named(&instance), move |context| {
                 let workflow = workflow.clone();
                 FieldFuture::new(async move {
-                    let resolved = workflow.resolve(index, is_start, context.data()?, &context).await;
-                    // The executor puts the text in the place of this null.
-                    Ok(outcome(&context, resolved.map(|()| async_graphql::Value::Null)).and(FieldValue::NONE))
+                    let (operation, root): (&Operation, _) =
+                        (context.data()?, if is_start { "Mutation" } else { "Query" });
+                    let resolve = |selection: &Selection| {
+                        let waits = selection.has("result") || selection.has("failure");
+                        workflow.resolve(index, is_start, waits, operation, &context)
+                    };
+                    Ok(operation.write_root(&context, root, resolve).await)
                 })
             });
             let wait = InputValue::new("waitSeconds", TypeRef::named(TypeRef::INT));
@@ -115,13 +118,10 @@ impl Workflow {
         &self,
         index: usize,
         is_start: bool,
-        Operation { executor, caller, account, output, .. }: &Operation,
+        waits: bool,
+        Operation { executor, caller, account, .. }: &Operation,
         context: &ResolverContext<'_>,
-    ) -> Result<(), Problem> {
-        let selection = Selection::of(context, if is_start { "Mutation" } else { "Query" });
-        if !output.lock().claim(&selection.key) {
-            return Ok(());
-        }
+    ) -> Result<Value, Problem> {
         caller.principal.require(self.scope)?;
         let wait =
             argument(context, "waitSeconds").map_or(Some(DEFAULT_WAIT), |wait| wait.as_u64().map(Duration::from_secs));
@@ -136,16 +136,9 @@ impl Workflow {
             account,
             id: argument(context, "id").map(id_text).unwrap_or_default(),
             start: input.transpose().map_err(|cause| Problem::of(&self.name, bad_input(cause)))?,
-            patience: (selection.has("result") || selection.has("failure")).then(|| Box::pin(patience) as _),
+            patience: waits.then(|| Box::pin(patience) as _),
         };
-        let instance = executor.workflows[index](invocation).await?;
-        let before = output.lock().views.values().flatten().map(Text::len).sum();
-        let Selected { text, hidden } = selection.value(&instance, account, before)?;
-        if let Some(error) = gaps::error(std::iter::empty(), hidden.as_deref()) {
-            context.add_error(context.set_error_path(error.into_server_error(context.item.pos)));
-        }
-        output.lock().views.insert(selection.key, Some(text));
-        Ok(())
+        executor.workflows[index](invocation).await
     }
 
     fn show<T: Stored>(&self, status: Status<T>) -> Result<Value, Error> {
@@ -212,7 +205,7 @@ pub(in crate::service) fn runner<B: CommandBus, W: RunBy<B>>(
             let (key, input) = checked.map_err(|error| Problem::of(name, error))?;
             let instance = bus.workflow::<W>(&key);
             if let Some(input) = input {
-                let starting = instance.start(input).principal(principal.id()).into_future();
+                let starting = instance.start(input).on_behalf_of(principal).into_future();
                 account.send(starting).await.map_err(|error| Problem::of_command(name, error))?;
             }
             match status(&instance, patience).await {

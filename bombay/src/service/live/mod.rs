@@ -8,6 +8,7 @@ pub(super) mod keys;
 pub(super) mod options;
 pub(super) mod reader;
 pub(super) mod session;
+pub(super) mod streams;
 pub(super) mod view;
 pub(super) mod window;
 pub(super) mod window_state;

@@ -13,7 +13,8 @@ pub(super) fn check_stored_once(log: &Log<'_>, answers: &BTreeMap<Key, Answer>) 
     for entry in log.of_kind(StreamKind::Aggregate) {
         let id = entry.body.metadata.command_id().map(ToString::to_string).unwrap_or_default();
         let stored = entry.record.version.get();
-        match answers.get(&(entry.record.stream[..].into(), id)).map(|answer| answer.verdict) {
+        match answers.get(&(entry.record.stream[..].into(), id, entry.body.metadata.part)).map(|answer| answer.verdict)
+        {
             Some(Verdict::Refused) => return Err(log.violation(entry, "a command that was refused took effect")),
             Some(Verdict::Accepted { version, events })
                 if stored > version.get() || stored + u64::from(events) <= version.get() =>

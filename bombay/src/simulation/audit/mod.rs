@@ -5,6 +5,7 @@ mod commands;
 mod deadlines;
 mod recorder;
 mod replay;
+mod transactions;
 mod workflows;
 
 use std::collections::BTreeMap;
@@ -12,13 +13,16 @@ use std::fmt::Display;
 use std::ops::Deref;
 
 pub(super) use self::recorder::{AnswerRecorder, Answers};
+pub(super) use self::transactions::read_at_holders;
 use super::Simulation;
 use super::store::Disk;
 use super::world::{Violation, World};
 use crate::bus::stream::{self, StreamKind};
+use crate::engine::command::unique::UniqueRules;
 use crate::engine::journal::owners::Owners;
 use crate::engine::journal::record::Body;
-use crate::store::port::{Read, Record};
+use crate::store::memory::Memory;
+use crate::store::port::{Commit, Read, Record};
 use crate::wiring::{CommandBus, Wiring};
 use crate::{Bus, CauseKind, Error, Position};
 
@@ -78,6 +82,22 @@ impl<'a> Log<'a> {
         Ok(())
     }
 
+    async fn check_unique(
+        &self,
+        rules: &UniqueRules,
+        store: &dyn Read,
+        allows_duplicates: bool,
+    ) -> Result<(), Violation> {
+        let events: Vec<_> = self.of_kind(StreamKind::Aggregate).map(|entry| entry.record.clone()).collect();
+        let copy = Memory::new();
+        copy.commit_now(Commit { restored: events.clone(), ..Commit::default() }).map_err(Error::from)?;
+        match rules.audit((&events, &copy), store, allows_duplicates).await? {
+            None => Ok(()),
+            Some((what, Some(position))) => Err(self.violation(&self.entries[&position], what)),
+            Some((what, None)) => Err(Violation::new(what)),
+        }
+    }
+
     /// Checks that each saga instance has reacted to the events of each aggregate instance in their order.
     fn check_reactions(&self) -> Result<(), Violation> {
         let mut last = BTreeMap::<(&[u8], &[u8]), Position>::new();
@@ -107,6 +127,12 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
     commands::check_stored_once(&log, &answers)?;
     let dead_letters = world.disk.dead_letter_history.lock().clone();
     commands::check_intents(&log, &answers, &dead_letters.iter().map(|(_, position)| *position).collect())?;
+    let mut checkpoints = world.disk.shown_checkpoints.lock().clone();
+    // A dead letter takes its event out of its transaction.
+    checkpoints.retain(|(name, _)| dead_letters.iter().all(|(consumer, _)| consumer != name));
+    transactions::check(&log, &*store, &Vec::from_iter(checkpoints.into_iter().map(|(_, position)| position))).await?;
+    // A release without a rule may rightly have broken it.
+    log.check_unique(&bus.node().unique, &*store, has_two_releases).await?;
     deadlines::check(&log, now, world.max_step_back())?;
     // A command sent with `tell` may be left as a dead letter, since an injected fault alone can cause that.
     let left = bus.dead_letters().list(None, 10_000).await?;

@@ -7,8 +7,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bombay_runtime::platform::Mutex;
+use tokio::sync::Notify;
 
 use crate::bus::stream::StreamId;
+use crate::domain::order::Incarnation;
 use crate::engine::journal::record::Body;
 use crate::intercept::{Call, Failure, Interceptor, Next, Origin, Outcome};
 use crate::simulation::process::Process;
@@ -16,8 +18,8 @@ use crate::simulation::trace::TraceEvent;
 use crate::simulation::world::Violation;
 use crate::{Position, Reason, Receipt, Version};
 
-/// A command's target and id.
-pub(super) type Key = (StreamId, String);
+/// A command's target and id, and its index if it is in a transaction.
+pub(super) type Key = (StreamId, String, Option<u8>);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Verdict {
@@ -38,20 +40,34 @@ pub(super) struct Answer {
 }
 
 #[derive(Default)]
-pub(in crate::simulation) struct Answers(Mutex<BTreeMap<Key, Answer>>);
+pub(in crate::simulation) struct Answers {
+    all: Mutex<BTreeMap<Key, Answer>>,
+    /// The latest receipt that a transaction has given, with the store's incarnation, until the audit takes it.
+    of_transaction: Mutex<Option<(Receipt, Incarnation)>>,
+    has_receipt: Notify,
+}
 
 impl Answers {
     pub(super) fn snapshot(&self) -> BTreeMap<Key, Answer> {
-        self.0.lock().clone()
+        self.all.lock().clone()
+    }
+
+    pub(super) async fn next_of_transaction(&self) -> (Receipt, Incarnation) {
+        loop {
+            self.has_receipt.notified().await;
+            if let Some(latest) = self.of_transaction.lock().take() {
+                return latest;
+            }
+        }
     }
 
     pub(in crate::simulation) fn copy(&self) -> Self {
-        Self(Mutex::new(self.snapshot()))
+        Self { all: Mutex::new(self.snapshot()), ..Self::default() }
     }
 
     /// Forgets the answers since `backup` was copied, because a restore has undone their commands.
     pub(in crate::simulation) fn restore(&self, backup: &Self) {
-        *self.0.lock() = backup.snapshot();
+        *self.all.lock() = backup.snapshot();
     }
 }
 
@@ -108,10 +124,16 @@ impl AnswerRecorder {
         {
             fail("a command was acknowledged before the standby had it");
         }
+        if let (Ok(receipt), Some(_)) = (outcome, call.envelope().part) {
+            *world.answers.of_transaction.lock() = Some((receipt.clone(), world.disk.incarnation()));
+            world.answers.has_receipt.notify_one();
+        }
         let Some(verdict) = verdict else { return };
-        let (key, answer) =
-            ((call.stream().clone(), call.id().to_string()), Answer { verdict, cause: call.envelope().lineage.cause });
-        let mut answers = world.answers.0.lock();
+        let (key, answer) = (
+            (call.stream().clone(), call.id().to_string(), call.envelope().part),
+            Answer { verdict, cause: call.envelope().lineage.cause },
+        );
+        let mut answers = world.answers.all.lock();
         let first = answers.entry(key).or_insert(answer);
         if first.verdict == Verdict::NotFound {
             *first = answer;

@@ -11,6 +11,7 @@ use crate::bus::stream::StreamKind;
 use crate::domain::codec;
 use crate::domain::digest::{Digest, Lists};
 use crate::domain::key_range::KeyRange;
+use crate::engine::command::unique::UniqueRules;
 use crate::engine::consumer::checkpoint::Checkpoint;
 use crate::engine::consumer::projection;
 use crate::engine::journal::record::StoredIntent;
@@ -87,6 +88,7 @@ async fn inputs(log: &Log<'_>, store: &dyn Read, node: &LocalNode, consumers: &[
     for (key, value) in store.entries(Table::Claims, KeyRange::default(), usize::MAX).await? {
         commit.put(Table::Claims, key, value);
     }
+    UniqueRules::copy(store, &mut commit).await?;
     Ok(commit)
 }
 

@@ -38,11 +38,13 @@ pub(super) struct Disk {
     incarnation: AtomicI64,
     /// Every dead letter that there has been, by consumer and position.
     pub(super) dead_letter_history: Mutex<BTreeSet<(String, Position)>>,
+    /// Every checkpoint that a projection has had, unless it is split.
+    pub(super) shown_checkpoints: Mutex<BTreeSet<(String, Position)>>,
 }
 
 impl Disk {
     pub(super) fn new(is_shared: bool) -> Self {
-        let (unconfirmed, replicated, incarnation, dead_letter_history) = Default::default();
+        let (unconfirmed, replicated, incarnation, dead_letter_history, shown_checkpoints) = Default::default();
         Self {
             synced: Memory::new(),
             leases: is_shared.then(Mutex::default),
@@ -50,6 +52,7 @@ impl Disk {
             replicated,
             incarnation,
             dead_letter_history,
+            shown_checkpoints,
         }
     }
 
@@ -118,15 +121,20 @@ impl World {
             if commit.fences.iter().any(|fence| table.lease(fence.partition).epoch != fence.epoch) {
                 return Err(CommitError::Refused(Error::Moved));
             }
-            lacks_lease =
-                commit.appends.iter().any(|append| table.lease(Partition::of(&append.stream)).holder != sender.id);
+            // A transaction writes under the fences of its aggregates' holders.
+            let is_transaction = commit.writes.iter().any(inspect::is_record_of_transaction);
+            let is_lent = |partition| is_transaction && commit.fences.iter().any(|fence| fence.partition == partition);
+            let mut partitions = commit.appends.iter().map(|append| Partition::of(&append.stream));
+            lacks_lease = partitions.any(|partition| table.lease(partition).holder != sender.id && !is_lent(partition));
         }
         commit.statements.clear();
         let dead_letters = commit.writes.iter().filter(|cell| cell.table == Table::DeadLetters);
         let dead_letters = dead_letters.filter_map(|cell| inspect::dead_letter(&cell.key, cell.value.as_ref()?));
         let dead_letters: Vec<_> =
             dead_letters.map(|(consumer, position, reason)| (consumer.to_owned(), position, reason)).collect();
+        let checkpoints: Vec<_> = commit.writes.iter().filter_map(inspect::projection_checkpoint).collect();
         let (before, head) = (self.disk.head(), self.disk.synced.commit_now(commit)?);
+        self.disk.shown_checkpoints.lock().extend(checkpoints);
         for position in before.get() + 1..=head.get() {
             self.trace(Some(sender.node), TraceEvent::Stored(Position::new(position)));
         }

@@ -46,7 +46,9 @@ pub(super) fn incompatibility(line: &Line, readers: &[StoredType], own: &[Value]
         Role::Id => {
             has_changed().then(|| "its bytes have changed, so no stored stream would be found; keep its type".into())
         }
-        Role::Unique => has_changed().then(|| "its bytes have changed; raise its `version`, so that it is rebuilt".into()),
+        Role::Unique => {
+            has_changed().then(|| "its bytes have changed; raise its `version`, so that it is rebuilt".into())
+        }
         Role::Row => (has_changed() || failing_sample(line, reader).is_some())
             .then(|| "its rows have changed; raise its `version`, so that it is rebuilt".into()),
         Role::Event => {

@@ -2,24 +2,27 @@
 //! `.ci/cluster` runs it. Each node is this test binary again, told by its environment to be one.
 
 mod check;
+mod claims;
 mod node;
 mod proxy;
 mod rig;
 
 use std::process::Command;
 
+use self::node::Load;
 use self::rig::{Rig, wait};
 use crate::postgres::texts;
 
-async fn one_round(rig: &mut Rig) {
+async fn kill_and_freeze(rig: &mut Rig, killed: usize) {
+    let others = [(killed + 1) % 3, (killed + 2) % 3];
     rig.phase("kill -9", async |rig| {
-        rig.signal(0, "KILL");
+        rig.signal(killed, "KILL");
         rig.spread_over(2).await;
-        rig.progress(&[1, 2]).await;
-        rig.start(0);
+        rig.progress(&others).await;
+        rig.start(killed);
     })
     .await;
-    rig.phase("SIGSTOP past the lease", async |rig| rig.freeze(1).await).await;
+    rig.phase("SIGSTOP past the lease", async |rig| rig.freeze(others[0]).await).await;
     rig.phase("SIGSTOP inside a commit", async |rig| {
         // While this holds the lock, the node's commit is in the server and cannot finish.
         let waiting = "SELECT pid::text FROM pg_stat_activity WHERE application_name = 'node0' AND wait_event = 'advisory' AND query LIKE '%write_group%'";
@@ -32,6 +35,10 @@ async fn one_round(rig: &mut Rig) {
         rig.freeze(0).await;
     })
     .await;
+}
+
+async fn one_round(rig: &mut Rig) {
+    kill_and_freeze(rig, 0).await;
     rig.phase("cut off from everything", async |rig| {
         rig.cut(true, true);
         rig.spread_over(2).await;
@@ -60,20 +67,22 @@ async fn one_round(rig: &mut Rig) {
     assert_eq!(failures.await, 0, "a command failed during the rolling restart");
 }
 
+fn rounds() -> usize {
+    std::env::var("BOMBAY_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap())
+}
+
 /// What the checker found wrong.
 fn chaos(is_fenced: bool, rounds: usize) -> Vec<String> {
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().unwrap();
     runtime.block_on(async {
-        let mut rig = Rig::new(is_fenced).await;
+        let mut rig = Rig::new(Load::Bank { is_fenced }).await;
         for _ in 0..rounds {
             match is_fenced {
                 true => one_round(&mut rig).await,
                 false => drop(rig.phase("SIGSTOP past the lease", async |rig| rig.freeze(1).await).await),
             }
         }
-        for node in 0..3 {
-            rig.stop(node).await;
-        }
+        rig.stop_all().await;
         check::violations(&rig).await
     })
 }
@@ -81,8 +90,21 @@ fn chaos(is_fenced: bool, rounds: usize) -> Vec<String> {
 #[test]
 #[ignore = "run by .ci/cluster"]
 fn every_acknowledged_command_is_applied_once_through_every_failure() {
-    let rounds = std::env::var("BOMBAY_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
-    assert_eq!(chaos(true, rounds), [""; 0]);
+    assert_eq!(chaos(true, rounds()), [""; 0]);
+}
+
+#[test]
+#[ignore = "run by .ci/cluster"]
+fn r02_r03_one_claim_wins_and_transfers_keep_their_total_through_kills_and_freezes() {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().unwrap();
+    runtime.block_on(async {
+        let mut rig = Rig::new(Load::Claims).await;
+        for round in 0..rounds() {
+            kill_and_freeze(&mut rig, round % 3).await;
+        }
+        rig.stop_all().await;
+        assert_eq!(claims::violations(&rig).await, [""; 0]);
+    });
 }
 
 #[test]

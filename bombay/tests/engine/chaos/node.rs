@@ -23,17 +23,29 @@ pub struct Settings {
     pub schema: String,
     pub listen: String,
     pub connect: Vec<String>,
-    pub is_fenced: bool,
+    pub node: usize,
+    pub load: Load,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Load {
+    Bank {
+        is_fenced: bool,
+    },
+    /// Racing claims and transfers.
+    Claims,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Line {
     Acknowledged { account: String, id: String, version: u64, is_deposit: bool, sent: Timestamp, answered: Timestamp },
     Read { account: String, balance: u64, sent: Timestamp },
+    Claimed { handle: String, wallet: String, has_won: bool },
+    Total(u64),
     Failed(String),
 }
 
-fn print(line: &Line) {
+pub fn print(line: &Line) {
     println!("{}", serde_json::to_string(line).unwrap());
 }
 
@@ -88,18 +100,21 @@ async fn load(bank: &Bank, is_done: &AtomicBool) {
 #[ignore = "started by the other tests here"]
 async fn serve() {
     let Ok(settings) = std::env::var(SETTINGS) else { return };
-    let (Settings { url, schema, listen, connect, is_fenced }, faults) =
+    let (Settings { url, schema, listen, connect, node, load: kind }, faults) =
         (serde_json::from_str(&settings).unwrap(), Faults::default());
-    if !is_fenced {
+    if let Load::Bank { is_fenced: false } = kind {
         faults.ignore_fences();
     }
     let network = connect.iter().fold(Network::default().listen(&listen), |network, other| network.connect(other));
     let options = Options::new(Store::from(Postgres::new(url).schema(schema)).with_faults(&faults)).cluster(network);
-    let (bank, is_done) =
-        (Bank::open(options, Outside::default(), Outside::default()).await.unwrap(), Arc::new(AtomicBool::new(false)));
+    let is_done = Arc::new(AtomicBool::new(false));
     let at_end = is_done.clone();
     std::thread::spawn(move || at_end.store(std::io::stdin().read_to_end(&mut Vec::new()).is_ok(), Relaxed));
     println!();
+    if let Load::Claims = kind {
+        return super::claims::serve(options, node, &is_done).await;
+    }
+    let bank = Bank::open(options, Outside::default(), Outside::default()).await.unwrap();
     join_all((0..8).map(|_| load(&bank, &is_done))).await;
     bank.shutdown().await.unwrap();
 }

@@ -10,8 +10,8 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio_postgres::Client;
 
-use super::node::{ACCOUNTS, Line, SETTINGS, Settings};
-use super::{check, proxy};
+use super::node::{ACCOUNTS, Line, Load, SETTINGS, Settings};
+use super::{check, claims, proxy};
 use crate::cluster::free_address;
 use crate::postgres::{Schema, server, texts, url};
 
@@ -32,15 +32,19 @@ pub struct Rig {
 }
 
 impl Rig {
-    pub async fn new(is_fenced: bool) -> Self {
+    pub async fn new(load: Load) -> Self {
         let (schema, cuts, addresses) =
             (Schema::new(), [(); 2].map(|()| watch::Sender::new(false)), [(); 3].map(|()| free_address()));
-        let bank = schema.site().bank().await;
-        for account in 0..ACCOUNTS {
-            bank.opened(&format!("a{account}")).await;
+        if let Load::Bank { .. } = load {
+            let bank = schema.site().bank().await;
+            for account in 0..ACCOUNTS {
+                bank.opened(&format!("a{account}")).await;
+            }
+            bank.shutdown().await.unwrap();
+            schema.sql().await.batch_execute(&check::audit(&schema.0)).await.unwrap();
+        } else {
+            claims::prepare(&schema).await;
         }
-        bank.shutdown().await.unwrap();
-        schema.sql().await.batch_execute(&check::audit(&schema.0)).await.unwrap();
 
         let server = server();
         let mut settings = Vec::new();
@@ -55,7 +59,14 @@ impl Rig {
             if node == 2 {
                 url = url.replace(&server, &proxy::link(server.clone(), cuts[1].subscribe()).await);
             }
-            settings.push(Settings { url, schema: schema.0.clone(), listen: format!("tcp/{own}"), connect, is_fenced });
+            settings.push(Settings {
+                url,
+                schema: schema.0.clone(),
+                listen: format!("tcp/{own}"),
+                connect,
+                node,
+                load,
+            });
         }
         let folder = std::env::var("BOMBAY_POSTGRES_FOLDER").expect("run this under .ci/with-postgres").into();
         let mut rig = Self { schema, folder, history: Arc::default(), settings, children: Default::default(), cuts };
@@ -96,6 +107,12 @@ impl Rig {
         let waiting =
             tokio::task::spawn_blocking(move || (child.wait().unwrap().success(), recorder.join().unwrap()).0);
         assert!(tokio::time::timeout(PATIENCE, waiting).await.unwrap().unwrap(), "node {node} failed");
+    }
+
+    pub async fn stop_all(&mut self) {
+        for node in 0..3 {
+            self.stop(node).await;
+        }
     }
 
     pub fn signal(&self, node: usize, signal: &str) {

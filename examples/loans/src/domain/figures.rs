@@ -18,8 +18,8 @@ impl Standing {
     #[on(Loan)]
     fn follow(rows: &mut Rows<Self>, recorded: &Recorded<Loan>) -> Result<(), RowError> {
         match recorded.event {
-            LoanEvent::Submitted { euros } => rows.insert(&recorded.id, Self { euros, ..Self::default() }),
-            LoanEvent::OfferSent => rows.entry(&recorded.id)?.offers += 1,
+            LoanEvent::Submitted { euros, .. } => rows.insert(&recorded.id, Self { euros, ..Self::default() }),
+            LoanEvent::OfferSent { .. } => rows.entry(&recorded.id)?.offers += 1,
             ref event if let Some(status) = event.status() => rows.entry(&recorded.id)?.status = status,
             _ => {}
         }
@@ -46,11 +46,11 @@ impl Month {
     fn count(rows: &mut Rows<Self>, recorded: &Recorded<Loan>) -> Result<(), RowError> {
         let month = rows.entry(&day_of(recorded.time()).strftime("%Y-%m").to_string())?;
         match recorded.event {
-            LoanEvent::Submitted { euros } => {
+            LoanEvent::Submitted { euros, .. } => {
                 month.applications += 1;
                 month.requested += u64::from(euros);
             }
-            LoanEvent::OfferSent => month.offers += 1,
+            LoanEvent::OfferSent { .. } => month.offers += 1,
             LoanEvent::Activated { .. } => month.activated += 1,
             LoanEvent::Declined(_) => month.declined += 1,
             LoanEvent::Cancelled => month.cancelled += 1,
@@ -58,7 +58,7 @@ impl Month {
                 month.cancelled += 1;
                 month.lapsed += 1;
             }
-            LoanEvent::Recorded(_) | LoanEvent::Approved { .. } => {}
+            LoanEvent::Claimed(_) | LoanEvent::Recorded(_) | LoanEvent::Approved { .. } => {}
         }
         Ok(())
     }

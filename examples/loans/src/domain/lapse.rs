@@ -9,7 +9,7 @@ use super::loan::{Lapse, Loan, LoanEvent, LoanId};
 // ANCHOR: workflow
 /// The version of the event that has sent the application's first offer.
 fn first_offer(recorded: &Recorded<Loan>) -> Option<u64> {
-    (recorded.event == LoanEvent::OfferSent).then_some(recorded.version.get())
+    matches!(recorded.event, LoanEvent::OfferSent { .. }).then_some(recorded.version.get())
 }
 
 #[bombay::workflow(name = "offer-lapse", on(Loan, start = first_offer), sends(Loan: [Lapse]))]
@@ -29,7 +29,7 @@ pub async fn offer_lapse(flow: Flow<OfferLapse>, loan: LoanId, version: u64) -> 
             },
         };
         match next.event {
-            LoanEvent::OfferSent => unanswered = Some((next.version.get(), next.time())),
+            LoanEvent::OfferSent { .. } => unanswered = Some((next.version.get(), next.time())),
             event if event.status().is_some() => return Ok(()),
             _ => {}
         }
@@ -53,10 +53,10 @@ mod tests {
         let (loan, sent) = (LoanId("L1".into()), "2011-10-01T09:15:00+02:00".parse().unwrap());
         let sent_twice = WorkflowTest::<OfferLapse>::new(&loan)
             .at(sent)
-            .when::<Loan>(&loan, LoanEvent::OfferSent)
+            .when::<Loan>(&loan, LoanEvent::OfferSent { by: None })
             .when::<Loan>(&loan, LoanEvent::Recorded(Step::OfferSentBack))
             .advance(10 * DAY)
-            .when::<Loan>(&loan, LoanEvent::OfferSent);
+            .when::<Loan>(&loan, LoanEvent::OfferSent { by: None });
         // The clocks go back an hour in between.
         sent_twice
             .advance(31 * DAY + Duration::from_mins(59))

@@ -1,7 +1,9 @@
 //! An application for a loan, with its offers.
 
+use bombay::Sender;
 use serde::{Deserialize, Serialize};
 
+use super::officer::OfficerId;
 use super::partners::Reference;
 
 #[derive(bombay::Key, Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -10,7 +12,13 @@ pub struct LoanId(pub String);
 #[derive(Serialize, Deserialize)]
 pub struct Submit {
     pub euros: u32,
+    /// The applicant's e-mail address. Only imported history may lack it.
+    pub applicant: Option<String>,
 }
+
+/// Makes the application the sender's case.
+#[derive(Serialize, Deserialize)]
+pub struct Claim;
 
 /// A step of the paperwork, on which no rule depends.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,9 +74,10 @@ pub struct Lapse {
 
 #[derive(bombay::Event, Debug, PartialEq, Serialize, Deserialize)]
 pub enum LoanEvent {
-    Submitted { euros: u32 },
+    Submitted { euros: u32, applicant: Option<String> },
+    Claimed(OfficerId),
     Recorded(Step),
-    OfferSent,
+    OfferSent { by: Option<OfficerId> },
     Approved { euros: u32 },
     Activated { payment: Option<Reference> },
     Declined(Decline),
@@ -86,6 +95,18 @@ pub enum Refusal {
     NoOffer,
     #[error("something has happened since the offer was sent")]
     Answered,
+    #[error("an application needs its applicant's e-mail address")]
+    NoApplicant,
+    #[error("{applicant} has an open application already")]
+    AlreadyApplied { applicant: String },
+    #[error("only an officer can do that")]
+    NoOfficer,
+    #[error("the application is the case of {}", officer.0)]
+    Taken { officer: OfficerId },
+    #[error("the application must be claimed first")]
+    Unclaimed,
+    #[error("nobody may approve their own offer")]
+    OwnOffer,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -102,15 +123,43 @@ pub enum Status {
 pub struct Loan {
     euros: u32,
     status: Status,
+    applicant: Option<String>,
+    officer: Option<OfficerId>,
     has_offer: bool,
+    offered_by: Option<OfficerId>,
     version: u64,
 }
 
 #[bombay::aggregate(name = "loan", id = LoanId, event = LoanEvent, refusal = Refusal)]
 impl Loan {
+    // ANCHOR: applicant
     #[command(creates)]
-    fn submit(Submit { euros }: Submit) -> LoanEvent {
-        LoanEvent::Submitted { euros }
+    fn submit(Submit { euros, applicant }: Submit, sender: &Sender) -> Result<LoanEvent, Refusal> {
+        match applicant.map(|address| address.trim().to_lowercase()).filter(|address| !address.is_empty()) {
+            None if !sender.is_imported() => Err(Refusal::NoApplicant),
+            applicant => Ok(LoanEvent::Submitted { euros, applicant }),
+        }
+    }
+
+    #[unique(refusal = |applicant| Refusal::AlreadyApplied { applicant })]
+    fn open_applicant(&self) -> Option<&str> {
+        self.applicant.as_deref().filter(|_| matches!(self.status, Status::Open | Status::Approved))
+    }
+    // ANCHOR_END: applicant
+
+    #[gate(Claim, SendOffer, Approve)]
+    fn is_open(&self) -> Result<(), Refusal> {
+        self.decide(false, ())
+    }
+
+    #[gate(Claim)]
+    fn is_free(&self) -> Result<(), Refusal> {
+        self.officer.clone().map_or(Ok(()), |officer| Err(Refusal::Taken { officer }))
+    }
+
+    #[command]
+    fn claim(&self, _: Claim, sender: &Sender) -> Result<LoanEvent, Refusal> {
+        OfficerId::of(sender).map(LoanEvent::Claimed).ok_or(Refusal::NoOfficer)
     }
 
     /// Steps that happen together are written down in any order, so some come after the decision.
@@ -119,15 +168,38 @@ impl Loan {
         LoanEvent::Recorded(step)
     }
 
-    #[command]
-    fn send_offer(&self, _: SendOffer) -> Result<LoanEvent, Refusal> {
-        self.while_open(LoanEvent::OfferSent)
+    // ANCHOR: gates
+    /// The bank's earlier system had no claims, and no limit on an officer's cases.
+    #[gate(SendOffer)]
+    fn is_senders_case(&self, sender: &Sender) -> Result<(), Refusal> {
+        match &self.officer {
+            None if sender.is_imported() => Ok(()),
+            None => Err(Refusal::Unclaimed),
+            Some(officer) if sender.principal() == Some(&officer.0) => Ok(()),
+            Some(officer) => Err(Refusal::Taken { officer: officer.clone() }),
+        }
     }
 
     #[command]
-    fn approve(&self, _: Approve) -> Result<LoanEvent, Refusal> {
-        if self.has_offer { self.while_open(LoanEvent::Approved { euros: self.euros }) } else { Err(Refusal::NoOffer) }
+    fn send_offer(&self, _: SendOffer, sender: &Sender) -> LoanEvent {
+        LoanEvent::OfferSent { by: OfficerId::of(sender) }
     }
+
+    #[gate(Approve)]
+    fn has_offer_of_another(&self, sender: &Sender) -> Result<(), Refusal> {
+        match OfficerId::of(sender) {
+            None => Err(Refusal::NoOfficer),
+            Some(_) if !self.has_offer => Err(Refusal::NoOffer),
+            approver if approver == self.offered_by => Err(Refusal::OwnOffer),
+            Some(_) => Ok(()),
+        }
+    }
+
+    #[command]
+    fn approve(&self, _: Approve) -> LoanEvent {
+        LoanEvent::Approved { euros: self.euros }
+    }
+    // ANCHOR_END: gates
 
     #[command]
     fn activate(&self, Activate { payment }: Activate) -> Result<LoanEvent, Refusal> {
@@ -153,9 +225,11 @@ impl Loan {
     fn apply(&mut self, event: &LoanEvent) {
         self.version += 1;
         self.status = event.status().unwrap_or(self.status);
-        self.has_offer |= *event == LoanEvent::OfferSent;
-        if let LoanEvent::Submitted { euros } = *event {
-            self.euros = euros;
+        match event {
+            LoanEvent::Submitted { euros, applicant } => (self.euros, self.applicant) = (*euros, applicant.clone()),
+            LoanEvent::Claimed(officer) => self.officer = Some(officer.clone()),
+            LoanEvent::OfferSent { by } => (self.has_offer, self.offered_by) = (true, by.clone()),
+            _ => {}
         }
     }
 
@@ -164,7 +238,7 @@ impl Loan {
     }
 
     /// Once a loan is approved only its funding may decide it, or it could be declined with its money on the way.
-    fn decide(&self, is_funding: bool, event: LoanEvent) -> Result<LoanEvent, Refusal> {
+    fn decide<T>(&self, is_funding: bool, event: T) -> Result<T, Refusal> {
         match self.status {
             Status::Open => Ok(event),
             Status::Approved if is_funding => Ok(event),
@@ -178,11 +252,36 @@ impl LoanEvent {
     /// The status that the event leads to, if it changes that.
     pub fn status(&self) -> Option<Status> {
         match self {
-            Self::Submitted { .. } | Self::Recorded(_) | Self::OfferSent => None,
+            Self::Submitted { .. } | Self::Claimed(_) | Self::Recorded(_) | Self::OfferSent { .. } => None,
             Self::Approved { .. } => Some(Status::Approved),
             Self::Activated { .. } => Some(Status::Active),
             Self::Declined(_) => Some(Status::Declined),
             Self::Cancelled | Self::Lapsed => Some(Status::Cancelled),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bombay::testing::AggregateTest;
+
+    use super::*;
+
+    #[test]
+    fn an_offer_is_sent_by_the_cases_officer_and_approved_by_another() {
+        let ann = || OfficerId("ann".into());
+        let test = AggregateTest::<Loan>::given([LoanEvent::Submitted { euros: 900, applicant: None }]);
+        let test = test.principal("ann").when(SendOffer).then_refused(Refusal::Unclaimed);
+        let test = test.when(Claim).then([LoanEvent::Claimed(ann())]);
+        let test = test.principal("bob").when(SendOffer).then_refused(Refusal::Taken { officer: ann() });
+        let test = test.principal("ann").when(SendOffer).when(Approve).then_refused(Refusal::OwnOffer);
+        test.principal("bob").when(Approve).then([LoanEvent::Approved { euros: 900 }]);
+    }
+
+    #[test]
+    fn only_imported_history_may_lack_an_applicant_and_a_claim() {
+        let anonymous = || Submit { euros: 900, applicant: Some(" ".into()) };
+        let test = AggregateTest::<Loan>::given([]).when(anonymous()).then_refused(Refusal::NoApplicant);
+        test.imported().when(anonymous()).when(SendOffer).then([LoanEvent::OfferSent { by: None }]);
     }
 }

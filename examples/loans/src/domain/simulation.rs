@@ -10,6 +10,7 @@ use super::Desk;
 use super::figures::Standing;
 use super::funding::{Funding, PATIENCE};
 use super::loan::{Approve, Cancel, LoanId, SendOffer, Status, Submit};
+use super::officer::{Cases, MAX_CASES, OfficerId, claim};
 use super::partners::{Bureau, Payments};
 use crate::http::Http;
 use crate::stand_in::{Mishap, StandIn};
@@ -34,9 +35,10 @@ async fn loans(sim: &Simulated<Desk>, api: &StandIn) -> Result<(), BoxError> {
     api.reset(mishaps(sim));
     let loan = |number| LoanId(format!("L{number}"));
     sim.concurrently(LOANS, async |number| {
-        sim.ask(&loan(number), Submit { euros: 1_000 }).await?;
-        sim.ask(&loan(number), SendOffer).await?;
-        sim.ask(&loan(number), Approve).await?;
+        sim.ask(&loan(number), Submit { euros: 1_000, applicant: Some(format!("{number}@example.org")) }).await?;
+        sim.together(|together| claim(together, &loan(number), "desk-1")).await?;
+        sim.ask_as("desk-1", &loan(number), SendOffer).await?;
+        sim.ask_as("desk-2", &loan(number), Approve).await?;
         bombay::sleep(PATIENCE * sim.random(0..20) / 10).await;
         assert!(sim.ask(&loan(number), Cancel).await.is_err());
         if sim.random(0..4) == 0 {
@@ -57,11 +59,36 @@ async fn loans(sim: &Simulated<Desk>, api: &StandIn) -> Result<(), BoxError> {
     Ok(())
 }
 
+fn simulation(api: &Arc<StandIn>) -> Simulation<Desk> {
+    let partner = Http::Direct(api.clone());
+    Simulation::new(move |options| Desk::open(options, Bureau(Http::Direct(Arc::default())), Payments(partner.clone())))
+}
+
 fn simulate(nodes: usize) {
     let api = Arc::new(StandIn::default());
-    let partner = Http::Direct(api.clone());
-    let open = move |options| Desk::open(options, Bureau(Http::Direct(Arc::default())), Payments(partner.clone()));
-    Simulation::new(open).nodes(nodes).seeds(0..30).run(async |sim| loans(sim, &api).await);
+    simulation(&api).nodes(nodes).seeds(0..30).run(async |sim| loans(sim, &api).await);
+}
+
+/// Seven applicants apply twice each, and one officer claims all that get through.
+#[test]
+fn sim_an_applicant_has_one_open_application_and_an_officer_five_cases() {
+    simulation(&Arc::default()).nodes(3).seeds(0..10).run(async |sim| {
+        let officer = OfficerId("desk-1".into());
+        sim.concurrently(14, async |number| {
+            let (loan, applicant) = (LoanId(format!("L{number}")), Some(format!("{}@example.org", number / 2)));
+            if sim.ask(&loan, Submit { euros: 1_000, applicant }).await.is_ok() {
+                let _ = sim.together(|together| claim(together, &loan, &officer.0)).await;
+            }
+            Ok(())
+        })
+        .await?;
+        let desk = sim.settle().await;
+        let cases = desk.query(&officer, Cases).await?;
+        assert_eq!((desk.view::<Standing>().range(..).await?.len(), cases.len()), (7, MAX_CASES.into()));
+        sim.ask(&LoanId(cases[0].clone()), Cancel).await?;
+        assert_eq!(sim.settle().await.query(&officer, Cases).await?, cases[1..]);
+        Ok(())
+    });
 }
 
 #[test]

@@ -26,7 +26,12 @@ use crate::{Error, Position, Reason};
 const MAX_BATCH: usize = 256;
 
 pub(super) enum AggregateMsg<R: Routes> {
-    Command { slot: R::Slot, creates: bool, call: Call, reply: Reply<Outcome> },
+    Command {
+        slot: R::Slot,
+        creates: bool,
+        call: Call,
+        reply: Reply<Outcome>,
+    },
     Query(<R::Queries as Msg>::Slot),
     /// Asks the actor to hand its state over, and to do nothing until that comes back.
     Lend(Reply<Box<dyn Participant>>),

@@ -78,7 +78,12 @@ impl<R: Routes> Cached<R> {
     }
 
     /// Runs the gates and the handler of `command`, whose events will get `metadata`. The state does not change.
-    pub(super) fn decide(&self, command: R, call: &Call, metadata: Metadata) -> Result<Decision<R::Aggregate>, Failure> {
+    pub(super) fn decide(
+        &self,
+        command: R,
+        call: &Call,
+        metadata: Metadata,
+    ) -> Result<Decision<R::Aggregate>, Failure> {
         let live = self.live.as_ref().ok_or(Error::NotFound)?;
         match command.decide(&live.state, &Sender::of(&metadata, call.facts())).0 {
             Verdict::Events(events) => Ok(Decision { events, metadata }),
@@ -144,7 +149,11 @@ impl<R: Routes> Cached<R> {
 ///
 /// A transaction on another node may have written the last event, with that node's logical clock. So this node's clock
 /// is moved past that event, or the next one could sort before it.
-async fn read<R: Routes>(context: &Shared<EngineContext>, stream: &[u8], known: Option<Live<R>>) -> Result<Live<R>, Error> {
+async fn read<R: Routes>(
+    context: &Shared<EngineContext>,
+    stream: &[u8],
+    known: Option<Live<R>>,
+) -> Result<Live<R>, Error> {
     let (store, is_known, mut last_hlc) = (&*context.store, known.is_some(), None);
     let start = match known {
         Some(known) => known,

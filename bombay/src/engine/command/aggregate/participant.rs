@@ -21,6 +21,9 @@ pub(crate) trait Participant: MaybeSend + MaybeSync {
     /// Loads the state, and returns the version and the position of its last event.
     fn load(&mut self) -> Pending<'_, (Version, Position)>;
 
+    /// Loads the state as a query does, and returns its version.
+    fn load_latest(&mut self) -> Pending<'_, Version>;
+
     fn is_loaded(&self) -> bool;
 
     /// Runs the checks of the command with this type that do not depend on its content.
@@ -82,6 +85,11 @@ impl<R: Routes> Participant for Lent<R> {
     fn load(&mut self) -> Pending<'_, (Version, Position)> {
         self.cached.follow_incarnation();
         Box::pin(async { self.cached.load().await.map(|live| (live.info.version, live.info.position)) })
+    }
+
+    fn load_latest(&mut self) -> Pending<'_, Version> {
+        self.cached.follow_incarnation();
+        Box::pin(async { self.cached.load_latest().await.map(|live| live.info.version) })
     }
 
     fn is_loaded(&self) -> bool {

@@ -55,7 +55,10 @@ impl Decided {
             };
             Receipt { version, position, events, ..Receipt::without_events(part.stream()) }
         };
-        Ok(Receipt { parts: call.parts().iter().zip(answers).map(receipt).collect(), ..Receipt::without_events(call.stream()) })
+        Ok(Receipt {
+            parts: call.parts().iter().zip(answers).map(receipt).collect(),
+            ..Receipt::without_events(call.stream())
+        })
     }
 }
 
@@ -105,7 +108,8 @@ impl<'a> Batch<'a> {
     /// Loads a state that a refused transaction has spoiled, and applies the batch's events to it again.
     async fn restore(&mut self, part: &Call) -> Result<(), Error> {
         let Borrowed { participant, stored, .. } = self.participants.get(part)?;
-        let mut restored = participant.load().await.and_then(|now| (now.0 == stored.0).then_some(()).ok_or(Error::Conflict));
+        let mut restored =
+            participant.load().await.and_then(|now| (now.0 == stored.0).then_some(()).ok_or(Error::Conflict));
         for append in self.commit.appends.iter().filter(|append| append.stream[..] == part.stream()[..]) {
             restored = restored.and_then(|()| append.bodies.iter().try_for_each(|body| participant.replay(body)));
         }
@@ -158,7 +162,11 @@ impl<'a> Batch<'a> {
                 self.events += events;
                 self.bytes += bodies.iter().map(Vec::len).sum::<usize>();
                 self.last_events.insert(stream.clone(), self.events);
-                self.commit.appends.push(Append { stream: stream.to_vec(), after: Version::new(version.get() - events), bodies });
+                self.commit.appends.push(Append {
+                    stream: stream.to_vec(),
+                    after: Version::new(version.get() - events),
+                    bodies,
+                });
             }
             let stored = LastEvent::Stored(self.participants.get(part)?.stored.1);
             let last = self.last_events.get(stream).map_or(stored, |number| LastEvent::InBatch(*number));

@@ -17,7 +17,6 @@ use crate::bus::answer::Failure;
 use crate::bus::stream::{self, StreamId};
 use crate::engine::command::aggregate::{AnyHost, Participant};
 use crate::engine::context::placement::Assignment;
-use crate::store::Access;
 use crate::store::leases::Fence;
 use crate::store::partition::Partition;
 use crate::{Error, Position, Sender, Version};
@@ -115,14 +114,15 @@ impl Coordinator {
         commands: &[TypeId],
         sender: Sender<'_>,
     ) -> Result<Vec<Result<(), Failure>>, Error> {
+        let (participant, _) = self.borrow_latest(stream).await?;
+        Ok(commands.iter().map(|command| participant.check_gates(*command, &sender)).collect())
+    }
+
+    /// Borrows the state that a query would see, and returns it with its version.
+    pub(crate) async fn borrow_latest(&self, stream: &StreamId) -> Result<(Box<dyn Participant>, Version), Error> {
         // A borrower of one aggregate waits for no other while it has that, so it needs no turn.
         let mut participant = self.host(stream)?.ask_to_borrow(stream).await?.await.map_err(|_| Error::ShutDown)?;
-        if self.context.access == Access::ReadOnly {
-            participant.unload();
-        }
-        participant.mark_behind();
-        participant.load().await?;
-        Ok(commands.iter().map(|command| participant.check_gates(*command, &sender)).collect())
+        participant.load_latest().await.map(|version| (participant, version))
     }
 }
 

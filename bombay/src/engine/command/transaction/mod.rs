@@ -63,6 +63,11 @@ impl Coordinator {
         self.cluster.get_or_init(|| cluster);
     }
 
+    #[cfg(feature = "simulation")]
+    pub(crate) fn is_idle(&self) -> bool {
+        self.workers.is_closed()
+    }
+
     /// Waits until every transaction has been answered.
     pub(crate) async fn idle(&self) {
         self.workers.closed().await;

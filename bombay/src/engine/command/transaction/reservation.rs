@@ -140,10 +140,11 @@ impl Coordinator {
             reservations.insert(request.id, port);
         }
         let listed = Listed(self.clone(), request.id);
-        let (left_out, participants) = match platform::timeout(limit, select(pin!(self.hold(&request)), &mut released)).await {
-            Some(Either::Left((held, _))) => held?,
-            _ => return Err(Error::Unavailable("one of its aggregates was not free in time".into())),
-        };
+        let (left_out, participants) =
+            match platform::timeout(limit, select(pin!(self.hold(&request)), &mut released)).await {
+                Some(Either::Left((held, _))) => held?,
+                _ => return Err(Error::Unavailable("one of its aggregates was not free in time".into())),
+            };
         let mut stop = self.context.stop.subscribe();
         platform::spawn(async move {
             until_stopped(&mut stop, platform::timeout(limit, released)).await;
@@ -182,7 +183,10 @@ impl Coordinator {
         let Ok(host) = self.host(&wanted.stream) else { return false };
         let rules = host.unique();
         rules.digest() == wanted.unique_rules
-            && rules.fence_for(&wanted.stream).await.is_ok_and(|fence| fence.is_some_and(|it| it.epoch.0 == wanted.epoch))
+            && rules
+                .fence_for(&wanted.stream)
+                .await
+                .is_ok_and(|fence| fence.is_some_and(|it| it.epoch.0 == wanted.epoch))
             && self.context.incarnation() == incarnation
     }
 }

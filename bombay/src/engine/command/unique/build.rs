@@ -41,6 +41,15 @@ impl UniqueRules {
     /// Builds the rules that are new to the store. It fails if the stored instances break one.
     pub(crate) async fn build_all(&self) -> Result<(), Error> {
         for rule in &self.rules {
+            // A rule that was built, and that no node has enforced since, is as good as new.
+            if let was @ Some(status @ Status { phase: Phase::Built, stale: Partitions::ALL, since }) =
+                Status::read(&*self.context.store, rule.id).await?
+                && since < self.context.store.refresh().await?
+            {
+                let mut commit = Commit::default();
+                Status::replace(rule.id, was, Some(Status { phase: Phase::Clearing, ..status }), &mut commit)?;
+                try_commit(&self.context, commit).await?;
+            }
             self.build(rule, None, OnDuplicate::Fail).await?;
         }
         Ok(())
@@ -132,7 +141,11 @@ impl UniqueRules {
 }
 
 /// Deletes the entries and the status of `rule`, for as long as that status is `Clearing`.
-pub(super) async fn clear(context: &EngineContext, rule: RuleId, incarnation: Option<Incarnation>) -> Result<(), Error> {
+pub(super) async fn clear(
+    context: &EngineContext,
+    rule: RuleId,
+    incarnation: Option<Incarnation>,
+) -> Result<(), Error> {
     while let was @ Some(Status { phase: Phase::Clearing, .. }) = Status::read(&*context.store, rule).await? {
         let entries = context.store.scan(Table::Unique, &KeyRange::prefix(&rule.key(&[])), PAGE).await?.items;
         let mut commit = Commit { incarnation, ..Commit::default() };

@@ -89,7 +89,8 @@ impl Holders {
             changed.set(&change.key, stream, change.is_claim);
         }
         // Of two commands that claim one value, the later is the one that is refused.
-        let is_first = |key: &[u8], stream: &[u8]| changed.0[key].holders.first().is_some_and(|first| first[..] == *stream);
+        let is_first =
+            |key: &[u8], stream: &[u8]| changed.0[key].holders.first().is_some_and(|first| first[..] == *stream);
         let is_taken = |key: &[u8], stream: &[u8]| changed.rival(key, stream).is_some() && !is_first(key, stream);
         match changes.iter().find(|(_, stream, change)| change.is_claim && is_taken(&change.key, stream)) {
             Some((index, _, change)) => Err((*index, (change.refuse)(change.rule, RuleId::value_in(&change.key)))),

@@ -5,6 +5,8 @@
 //! run before, beside or after one with it. So a node says in the store which rules it does not keep up, before it
 //! writes to a partition, and the next node that has the rule makes up for that (`upkeep.rs`).
 
+#[cfg(feature = "simulation")]
+mod audit;
 mod build;
 mod holders;
 mod rule;
@@ -128,7 +130,9 @@ impl AggregateRules {
             rule: *rule,
             refuse: |rule, value| {
                 panic_to_error(|| Ok((A::UNIQUE[rule].refusal)(value).as_ref().map(refused)))
-                    .and_then(|refused| refused.ok_or(Error::Unstorable("a unique value that does not read back".into())))
+                    .and_then(|refused| {
+                        refused.ok_or(Error::Unstorable("a unique value that does not read back".into()))
+                    })
                     .unwrap_or_else(Into::into)
             },
         };

@@ -161,7 +161,8 @@ async fn history<A: Aggregate>(store: &dyn Port, stream: &[u8], index: usize, sp
     while has_more {
         let page = store.stream(stream, instance.info.version, PAGE).await?;
         for record in &page.items {
-            instance = panic_to_error(|| instance.replay(&Body::of(record)?)).map_err(|error| error.at(record.position))?;
+            instance =
+                panic_to_error(|| instance.replay(&Body::of(record)?)).map_err(|error| error.at(record.position))?;
             released.extend(std::mem::replace(&mut held, values_of(rule, &instance)?));
         }
         has_more = page.more;

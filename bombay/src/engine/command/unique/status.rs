@@ -12,7 +12,7 @@ use crate::store::port::{Cell, Commit, Port, Table};
 use crate::{Error, Position};
 
 /// What the keys of the statuses in `Table::Marks` start with.
-const PREFIX: &[u8] = b"unique\0";
+pub(super) const PREFIX: &[u8] = b"unique\0";
 
 /// The fields and variants are the stored format.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -49,7 +49,12 @@ impl Status {
     }
 
     /// Makes `commit` change the status of `rule` from `was` to `now`, or conflict.
-    pub(super) fn replace(rule: RuleId, was: Option<Self>, now: Option<Self>, commit: &mut Commit) -> Result<(), Error> {
+    pub(super) fn replace(
+        rule: RuleId,
+        was: Option<Self>,
+        now: Option<Self>,
+        commit: &mut Commit,
+    ) -> Result<(), Error> {
         let encode = |status: Option<Self>| status.as_ref().map(codec::encode).transpose();
         commit.expect(Table::Marks, key(rule), encode(was)?);
         commit.writes.push(Cell { table: Table::Marks, key: key(rule), value: encode(now)? });

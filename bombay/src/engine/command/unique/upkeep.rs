@@ -35,7 +35,9 @@ pub(super) struct Progress {
 impl Progress {
     pub(super) fn covers(&self, now: &Assignment, partition: Partition) -> bool {
         self.done.lock().as_ref().is_some_and(|done| {
-            done.incarnation == now.incarnation && done.owned.has(partition) && done.fence(partition) == now.fence(partition)
+            done.incarnation == now.incarnation
+                && done.owned.has(partition)
+                && done.fence(partition) == now.fence(partition)
         })
     }
 
@@ -141,11 +143,14 @@ impl UniqueRules {
                 return Ok(false);
             };
             let page = store.log(after, PAGE).await?;
-            let is_left = |stream: &[u8]| rule.covers(stream) && stale.has(Partition::of(stream)) && !seen.contains(stream);
-            let streams: BTreeSet<_> = page.items.iter().map(|record| &record.stream[..]).filter(|it| is_left(it)).collect();
+            let is_left =
+                |stream: &[u8]| rule.covers(stream) && stale.has(Partition::of(stream)) && !seen.contains(stream);
+            let streams: BTreeSet<_> =
+                page.items.iter().map(|record| &record.stream[..]).filter(|it| is_left(it)).collect();
             let mut commit = fenced(assignment, stale);
             self.index(rule, streams.iter().copied().collect(), Span::Since(start.since), &mut commit).await?;
-            let next: Option<Position> = page.items.last().map(|last| last.position).filter(|last| page.more && *last < end);
+            let next: Option<Position> =
+                page.items.last().map(|last| last.position).filter(|last| page.more && *last < end);
             let now = if next.is_some() { was } else { Status { stale: was.stale.without(stale), ..was } };
             Status::replace(rule.id, Some(was), Some(now), &mut commit)?;
             if try_commit(context, commit).await? {

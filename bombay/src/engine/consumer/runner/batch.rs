@@ -180,7 +180,8 @@ impl<C: Consumer> Runner<C> {
         }
         // A batch takes all events of a transaction or none, so that no reader of a view sees half of it. The position
         // `end` is that of a commit's last record.
-        if let Some(last) = last.filter(|last| !C::HAS_SIDE_EFFECTS && last.position == span.until && span.until != end) {
+        if let Some(last) = last.filter(|last| !C::HAS_SIDE_EFFECTS && last.position == span.until && span.until != end)
+        {
             let rest = self.tail.rest_of_transaction(&self.context, self.incarnation, &last).await?;
             span.until = rest.last().map_or(span.until, |record| record.position);
             deliveries.extend(rest.into_iter().filter_map(|record| self.own_delivery(record)));

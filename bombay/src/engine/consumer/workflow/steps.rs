@@ -125,7 +125,9 @@ impl CommandTypes {
 
     /// A hash of the structures of the commands' types. A transaction's payload has their names, so those count too.
     pub(super) fn shape(&self, definition: &Definition) -> u32 {
-        let shape = |command: &CommandType| definition.commands.iter().find(|known| known.0 == command.id).map_or(0, |known| known.1);
+        let shape = |command: &CommandType| {
+            definition.commands.iter().find(|known| known.0 == command.id).map_or(0, |known| known.1)
+        };
         match self {
             Self::One(command) => shape(command),
             Self::Transaction(commands) => commands.iter().fold(0, |hash: u32, command| {
