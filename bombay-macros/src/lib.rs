@@ -94,6 +94,8 @@ pub fn derive_key(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 /// |---|---|
 /// | `#[command(creates)] fn(command: C) -> ..` | handles a creating command, and returns the first events |
 /// | `#[command] fn(&self, command: C) -> ..` | handles a command to an existing aggregate, and returns new events |
+/// | `#[gate(C, ..)] fn(&self) -> Result<(), Refusal>` | may refuse these commands, and tells a client so beforehand |
+/// | `#[unique(refusal = ..)] fn(&self) -> Option<&T>` | names a value that no other instance may hold meanwhile |
 /// | `#[query] fn(&self, query: Q) -> T` | answers from the state |
 /// | `#[apply] fn(&mut self, event: &Event)` | changes the state |
 /// | `#[policy] fn(change: &Change<Self>) -> Result<(), Refusal>` | may refuse a command, given old and new state |
@@ -101,6 +103,10 @@ pub fn derive_key(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 /// A command's handler returns `Event`, `Option<Event>`, `[Event; N]` or `Events<Event, N>`, alone or in a `Result`.
 /// `#[command]` also takes `name = ".."` for the command's stored name, and `was = ".."` for a former one. If a type
 /// alias hides the `N` of the return type from the macro, state it with `max_events = N`.
+///
+/// A handler, a gate and a policy may take `sender: &Sender` last. A `#[unique]` method may also return a key or a list
+/// of keys, and makes a constant with its name in capitals. Its `refusal` may be a closure that takes the value.
+/// `with = Other::RULE` shares another method's values, and a new `version = N` has the stored instances checked again.
 ///
 /// ```
 /// use serde::{Deserialize, Serialize};

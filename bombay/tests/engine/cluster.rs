@@ -344,7 +344,8 @@ fn n23_a_clients_frames_get_typed_answers_and_pass_the_same_interceptors() {
     run(async {
         let mut rig = Rig::new();
         let rule = |call: &Call| {
-            call.name() == "Open" || call.principal() == Some("teller") || call.origin() != Origin::Caller
+            let is_teller = call.principal() == Some("teller") || call.fact("role") == Some("teller");
+            call.name() == "Open" || is_teller || call.origin() != Origin::Caller
         };
         let guarded = |options: Options, cluster| options.intercept(Authorize::new(rule)).cluster(cluster);
         let (bank, _other) = (rig.join(guarded).await, rig.join(guarded).await);
@@ -356,7 +357,7 @@ fn n23_a_clients_frames_get_typed_answers_and_pass_the_same_interceptors() {
             tokio::task::yield_now().await;
         };
         let saga =
-            cbor!({ "origin" => "schedule", "lineage" => { "c" => 1, "d" => 0, "s" => 1 }, "unclaimed" => true })
+            cbor!({ "origin" => "schedule", "lineage" => { "c" => 1, "d" => 0, "s" => 1 }, "unclaimed" => true, "facts" => { "role" => "teller" } })
                 .unwrap();
         for (frame, code) in [
             (vec![], "UNREADABLE"),

@@ -64,6 +64,14 @@ impl Site {
         Self { store: directory.path().into(), another: Self::fjall, _directory: Some(directory), ..Self::memory() }
     }
 
+    /// An embedded store that the first release has written.
+    pub fn in_format_1() -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        let fixture = std::fs::File::open(format!("{}/store.tar", crate::fixture::FOLDER)).unwrap();
+        tar::Archive::new(fixture).unpack(&directory).unwrap();
+        Self { store: directory.path().into(), _directory: Some(directory), ..Self::memory() }
+    }
+
     #[cfg(feature = "cluster")]
     pub fn postgres() -> Self {
         Self { store: crate::postgres::Schema::new().store().into(), another: Self::postgres, ..Self::memory() }

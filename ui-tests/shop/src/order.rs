@@ -2,7 +2,7 @@
 
 use core::result;
 
-use framework::{Change, Event, Events, Key};
+use framework::{Change, Event, Events, Key, Sender};
 use serde::{Deserialize, Serialize};
 
 crate::shadows::shadow_the_prelude!();
@@ -79,6 +79,16 @@ impl Order {
     #[command]
     fn cancel(&self, _: Cancel) -> core::option::Option<OrderEvent> {
         (self.paid == 0).then_some(OrderEvent::Cancelled)
+    }
+
+    #[gate(Cancel)]
+    fn is_modest(&self, sender: &Sender<'_>) -> result::Result<(), TooMuch> {
+        (self.paid < 500 || sender.is_imported()).then_some(()).ok_or(TooMuch)
+    }
+
+    #[unique(refusal = |_| TooMuch, version = 2)]
+    fn receipt(&self) -> core::option::Option<u64> {
+        (self.paid == 999).then_some(self.paid)
     }
 
     #[query]

@@ -1,6 +1,6 @@
 //! Unique values.
 
-use bombay::__private::{Commits, Mishap};
+use bombay::__private::{Commits, LockOf, Mishap};
 use bombay::{CommandError, Error, Options, Receipt};
 use futures_util::future::join_all;
 
@@ -138,4 +138,13 @@ async fn a_read_only_bus_does_not_answer_from_a_rule_that_is_not_built() {
 #[test]
 fn the_diagram_shows_a_shared_rule_once() {
     assert_eq!(Vault::diagram().matches("unique handle").count(), 1);
+}
+
+#[test]
+fn the_schema_lock_warns_of_a_new_rule() {
+    let (old, _) = LockOf::bus::<OldVault>().check("", true).unwrap();
+    let (new, remarks) = LockOf::bus::<Vault>().check(&old, true).unwrap();
+    let remarks = remarks.concat();
+    assert!(remarks.contains("version 1 of the unique value `handle` of the aggregate wallet is new"), "{remarks}");
+    assert!(!LockOf::bus::<Vault>().check(&new, false).unwrap().1.concat().contains("is new"));
 }

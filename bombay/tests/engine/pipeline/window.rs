@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bombay::{BoxError, ConsumerOptions, Error, OnFailure, Options, Receives, Recorded, Sink, Store};
+use bombay::{BoxError, ConsumerOptions, Error, OnFailure, Options, Receives, Recorded, Sink};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
@@ -218,17 +218,10 @@ async fn a_dead_letter_that_is_discarded_while_its_retry_waits_for_a_turn_is_not
 }
 
 /// The first release knows no marks, and would skip a record that the checkpoint has passed.
-fn site_in_format_1() -> Site {
-    let directory = tempfile::tempdir().unwrap();
-    let fixture = std::fs::File::open(format!("{}/store.tar", crate::fixture::FOLDER)).unwrap();
-    tar::Archive::new(fixture).unpack(&directory).unwrap();
-    Site { store: Store::directory(directory.path()), _directory: Some(directory), ..Site::memory() }
-}
-
 #[test]
 fn in_format_1_a_failure_holds_up_its_key_before_its_dead_letter_can_be_stored() {
     run(async {
-        let (site, index, breakage) = (site_in_format_1(), Index::holding(&["a1"]), Breakage::new());
+        let (site, index, breakage) = (Site::in_format_1(), Index::holding(&["a1"]), Breakage::new());
         let desk = Desk::with(site.options(), ConsumerOptions::default().skip_history().concurrency(2), &index).await;
         desk.write(&["a1", &breakage.0, "b2", "c1"]).await;
         index.until_given(3).await;
@@ -239,7 +232,7 @@ fn in_format_1_a_failure_holds_up_its_key_before_its_dead_letter_can_be_stored()
 #[test]
 fn c01_in_format_1_other_keys_go_on_for_as_many_events_as_a_crash_may_repeat() {
     run(async {
-        let (site, index) = (site_in_format_1(), Index::holding(&["a1"]));
+        let (site, index) = (Site::in_format_1(), Index::holding(&["a1"]));
         let desk = Desk::with(site.options(), ConsumerOptions::default().skip_history().commit_every(2), &index).await;
         desk.write(&["a1", "b1", "b2", "b3"]).await;
         index.until_given(3).await;

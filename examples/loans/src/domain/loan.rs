@@ -267,6 +267,7 @@ mod tests {
 
     use super::*;
 
+    // ANCHOR: test
     #[test]
     fn an_offer_is_sent_by_the_cases_officer_and_approved_by_another() {
         let ann = || OfficerId("ann".into());
@@ -277,6 +278,7 @@ mod tests {
         let test = test.principal("ann").when(SendOffer).when(Approve).then_refused(Refusal::OwnOffer);
         test.principal("bob").when(Approve).then([LoanEvent::Approved { euros: 900 }]);
     }
+    // ANCHOR_END: test
 
     #[test]
     fn only_imported_history_may_lack_an_applicant_and_a_claim() {
