@@ -105,7 +105,7 @@ pub fn derive_key(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 /// alias hides the `N` of the return type from the macro, state it with `max_events = N`.
 ///
 /// A handler, a gate and a policy may take `sender: &Sender` last. A `#[unique]` method may also return a key or a list
-/// of keys, and makes a constant with its name in capitals. Its `refusal` may be a closure that takes the value.
+/// of keys, and makes a constant with its name in capitals. Its `refusal` may be a function that takes the value.
 /// `with = Other::RULE` shares another method's values, and a new `version = N` has the stored instances checked again.
 ///
 /// ```

@@ -68,8 +68,10 @@ impl Unique {
         let list = if is_list { call } else { quote!([#call]) };
         let values = quote_spanned!(at(&method.output())=> __bombay::Rule::unique_values::<#value, _>(#list));
         let refusal = match refusal {
-            Some(Expr::Closure(closure)) => quote!(__bombay::Rule::unique_refusal::<#value, _>(__value, #closure)),
-            refusal => quote!(::core::option::Option::Some(#refusal)),
+            Some(Expr::Closure(closure)) => quote!(__bombay::Rule::unique_refusal_by::<#value, _>(__value, #closure)),
+            refusal => {
+                quote!(__bombay::Rule::unique_refusal::<#value, <Self as __bombay::Target>::Refusal, _>(__value, #refusal))
+            }
         };
         let (values, refusal) = (method.or_placeholder(values), method.or_placeholder(refusal));
         let with = with.as_ref().map(|with| quote_spanned!(at(with)=> .__with(#with)));

@@ -38,8 +38,6 @@ pub(crate) struct Signature {
     /// How long an effect's handler may run. It is zero for any other target.
     #[cfg_attr(not(any(feature = "cluster", feature = "simulation")), expect(dead_code))]
     pub(crate) time_limit: Duration,
-    /// Whether the target is an aggregate with a `#[unique]` rule.
-    pub(crate) has_unique_values: bool,
     pub(crate) refusal: RefusalForm,
 }
 
@@ -83,6 +81,9 @@ pub(crate) struct Envelope {
     /// The command's index within its transaction, if it is in one.
     pub(crate) part: Option<u8>,
 }
+
+/// A command of a transaction: its signature, its target's id and its encoding.
+pub(crate) type Part = (Signature, Vec<u8>, Vec<u8>);
 
 /// Whom the answer to a call goes to. Its fields are part of the stored format and of the wire format.
 #[derive(Clone, Serialize, Deserialize)]
@@ -154,8 +155,8 @@ impl Call {
         Self::of_stream(signature, stream, payload, envelope, Vec::new(), None)
     }
 
-    /// A call of all `commands` in one commit. Each is given as to [`new`](Self::new).
-    pub(crate) fn transaction(commands: Vec<(Signature, Vec<u8>, Vec<u8>)>, envelope: Envelope) -> Result<Self, Error> {
+    /// A call of all `commands` in one commit.
+    pub(crate) fn transaction(commands: Vec<Part>, envelope: Envelope) -> Result<Self, Error> {
         transaction::check_length(commands.len())?;
         let bytes = commands.iter().map(|(.., payload)| payload.len()).sum();
         if bytes > codec::MAX_BYTES {

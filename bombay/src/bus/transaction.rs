@@ -34,7 +34,6 @@ pub(crate) fn signature() -> Signature {
         is_id: |_| false,
         retry: Retry::FOREVER,
         time_limit: Duration::ZERO,
-        has_unique_values: false,
         refusal: RefusalForm::of::<TransactionRefusal>(),
     }
 }

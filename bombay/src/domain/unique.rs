@@ -83,3 +83,28 @@ impl UniqueValue<String> for &str {
         self.into()
     }
 }
+
+/// What `refusal = ..` says in a `#[unique]` rule over `T`: the refusal `R` itself, or a function that makes it from the
+/// value. `Form` only keeps the two impls apart.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not the refusal `{R}`, nor a function that makes it from a `{T}`",
+    label = "expected the aggregate's refusal"
+)]
+pub trait UniqueRefusal<T, R, Form> {
+    /// The refusal of a claim to `value`.
+    fn of(self, value: T) -> R;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, R> UniqueRefusal<T, R, ()> for R {
+    fn of(self, _: T) -> R {
+        self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, R, F: FnOnce(T) -> R> UniqueRefusal<T, R, fn()> for F {
+    fn of(self, value: T) -> R {
+        self(value)
+    }
+}

@@ -14,7 +14,7 @@ use self::shapes::{Correlation, Folded, State};
 use crate::domain::decision::Decision;
 use crate::domain::decision::{IntoKernel, bounded};
 use crate::domain::effect::Performs;
-use crate::domain::unique::UniqueValue;
+use crate::domain::unique::{UniqueRefusal, UniqueValue};
 use crate::wiring::{Answers, Handles};
 use crate::{Aggregate, BoxError, Event, Key};
 use crate::{MaybeSend, Projection, Refusal, Sink, Stored, Target};
@@ -128,8 +128,13 @@ impl Rule {
         values.into_iter().map(V::encode).collect()
     }
 
-    /// Calls the closure that makes a unique rule's refusal from the encoded `value`.
-    pub fn unique_refusal<T: Key, R>(value: &[u8], refusal: impl FnOnce(T) -> R) -> Option<R> {
+    /// Makes a unique rule's refusal from the encoded `value`.
+    pub fn unique_refusal<T: Key, R, Form>(value: &[u8], refusal: impl UniqueRefusal<T, R, Form>) -> Option<R> {
+        T::read(value).map(|value| refusal.of(value))
+    }
+
+    /// The same for a closure, whose parameter gets its type from this bound.
+    pub fn unique_refusal_by<T: Key, R>(value: &[u8], refusal: impl FnOnce(T) -> R) -> Option<R> {
         T::read(value).map(refusal)
     }
 

@@ -115,6 +115,11 @@ impl Faults {
         let _ = self.0.waiting.subscribe().wait_for(|waiting| *waiting > 0).await;
     }
 
+    /// How many commits and reads are being held.
+    pub fn held(&self) -> usize {
+        *self.0.waiting.borrow()
+    }
+
     /// Ends a [`hold`](Self::hold), so that the waiting commits go on.
     pub fn release(&self) {
         self.0.held.send_replace(None);

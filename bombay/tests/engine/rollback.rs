@@ -37,6 +37,11 @@ async fn roll_forward(old: old::Shop, options: Options) -> new::Shop {
     shop
 }
 
+/// On a store that nodes share, a load from a snapshot reads the last event for its logical clock.
+fn clock_reads(site: &Site) -> u64 {
+    site.is_shared.into()
+}
+
 on_every_store! {
     async fn what_follows_an_unreadable_event_waits_and_the_next_release_handles_both_by_itself(site) {
         leave_events_of_the_new_release(&site).await;
@@ -141,7 +146,7 @@ on_every_store! {
         let till = new::Till::open(site.options().snapshot_every(1)).await.unwrap();
         assert_eq!((till.query(&ann, Total).await, till.settle().await, till.shutdown().await), (Ok(199), Ok(()), Ok(())));
         let (till, before) = (new::Till::open(site.options()).await.unwrap(), site.faults.events_read());
-        assert_eq!((till.query(&ann, Total).await, site.faults.events_read()), (Ok(199), before), "its own is used");
+        assert_eq!((till.query(&ann, Total).await, site.faults.events_read() - before), (Ok(199), clock_reads(&site)), "its own is used");
     }
 
     async fn a_snapshot_that_dropped_a_field_of_a_tagged_enum_is_ignored_by_a_release_that_reads_it(site) {
@@ -156,7 +161,7 @@ on_every_store! {
         }
         till.shutdown().await.unwrap();
         let (till, before) = (old::Till::open(site.options()).await.unwrap(), site.faults.events_read());
-        assert_eq!((till.query(&ann, Total).await, site.faults.events_read() - before), (Ok(100), 1), "one event is checked");
+        assert_eq!((till.query(&ann, Total).await, site.faults.events_read() - before), (Ok(100), 1 + clock_reads(&site)), "one event is checked");
         till.shutdown().await.unwrap();
         assert_eq!(surcharging::Till::open(site.options()).await.unwrap().query(&ann, Total).await, Ok(102));
     }

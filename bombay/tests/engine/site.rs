@@ -44,6 +44,7 @@ pub fn run(test: impl Future<Output = ()>) {
 }
 
 pub struct Site {
+    pub is_shared: bool,
     pub store: Store,
     pub clock: TestClock,
     pub faults: Faults,
@@ -56,7 +57,15 @@ pub struct Site {
 impl Site {
     pub fn memory() -> Self {
         let (clock, faults, outside) = Default::default();
-        Self { store: Store::memory(), clock, faults, outside, another: Self::memory, _directory: None }
+        Self {
+            store: Store::memory(),
+            clock,
+            faults,
+            outside,
+            is_shared: false,
+            another: Self::memory,
+            _directory: None,
+        }
     }
 
     pub fn fjall() -> Self {
@@ -74,7 +83,12 @@ impl Site {
 
     #[cfg(feature = "cluster")]
     pub fn postgres() -> Self {
-        Self { store: crate::postgres::Schema::new().store().into(), another: Self::postgres, ..Self::memory() }
+        Self {
+            store: crate::postgres::Schema::new().store().into(),
+            is_shared: true,
+            another: Self::postgres,
+            ..Self::memory()
+        }
     }
 
     pub fn options(&self) -> Options {

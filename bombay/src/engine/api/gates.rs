@@ -23,10 +23,10 @@ impl Gates {
     pub(crate) async fn check(
         &self,
         stream: &StreamId,
-        commands: &[TypeId],
-        header: &Header,
+        commands: Vec<TypeId>,
+        header: Header,
     ) -> Result<Vec<Result<(), Failure>>, Error> {
-        self.0.router.transactions.check_gates(stream, commands, header.sender(&self.0.context)).await
+        Ok(self.0.router.check_gates(stream, header.gate_query(commands)).await?.verdicts)
     }
 
     pub(crate) fn follow_log(&self) -> LogFollower {

@@ -16,11 +16,12 @@ use crate::domain::codec;
 use crate::domain::effect::Performs;
 use crate::domain::key::check_id;
 use crate::domain::sender::Facts;
+use crate::engine::command::aggregate::GateQuery;
 use crate::engine::command::router::Router;
 use crate::engine::context::EngineContext;
 use crate::engine::node::LocalNode;
 use crate::engine::wiring::HandledBy;
-use crate::{CommandError, CommandId, Error, Reason, Receipt, Refusal, Sender, Stored, Target};
+use crate::{CommandError, CommandId, Error, Reason, Receipt, Refusal, Stored, Target};
 
 pub(super) type RefusalOf<B, C> = <<C as HandledBy<B>>::Target as Target>::Refusal;
 pub(super) type ValueOf<B, C> = <<C as HandledBy<B>>::Target as Performs<C>>::Output;
@@ -70,10 +71,9 @@ impl Header {
         ))
     }
 
-    /// Who would send a command with this header, if it were sent now.
-    pub(crate) fn sender(&self, context: &EngineContext) -> Sender<'_> {
-        let (principal, facts) = (self.principal.as_deref(), self.facts.as_deref());
-        Sender { principal, facts, time: context.now(), is_imported: context.is_replay }
+    /// Asks whether a sender with this header may send the `commands`.
+    pub(super) fn gate_query(self, commands: Vec<TypeId>) -> GateQuery {
+        GateQuery { commands, principal: self.principal, facts: self.facts }
     }
 }
 
@@ -246,17 +246,12 @@ impl<'a, R: Refusal> IntoFuture for Request<'a, (), R, Allowed> {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let LocalNode { context, router, .. } = self.node;
+            let router = &self.node.router;
             let checking = async {
                 let signature = self.route.ok_or(Error::NotFound)?(router)?;
                 let stream = signature.kind.stream(signature.target, &self.target?).into();
-                let sender = self.header.sender(context);
-                router
-                    .transactions
-                    .check_gates(&stream, &[signature.type_id], sender)
-                    .await?
-                    .into_iter()
-                    .collect::<Result<(), _>>()
+                let answer = router.check_gates(&stream, self.header.gate_query(vec![signature.type_id])).await?;
+                answer.verdicts.into_iter().collect::<Result<(), _>>()
             };
             checking.await.map_err(|failure: Failure| failure.typed((), &"".into()))
         })

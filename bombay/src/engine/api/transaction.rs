@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use bombay_runtime::platform::BoxFuture;
 
 use super::request::Header;
-use crate::bus::call::{Call, Signature};
+use crate::bus::call::{Call, Part};
 use crate::bus::transaction::{KnownForm, check_length};
 use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
@@ -25,8 +25,8 @@ use crate::{Aggregate, CommandError, CommandId, Error, Reason, Receipt, Stored, 
 #[must_use = "the commands are sent only when the transaction is awaited"]
 pub struct Transaction<'a, B> {
     node: &'a LocalNode,
-    /// Each command's signature, target id and encoding, or the first error.
-    commands: Result<Vec<(Signature, Vec<u8>, Vec<u8>)>, Error>,
+    /// The commands, or the first error.
+    commands: Result<Vec<Part>, Error>,
     pub(crate) header: Header,
     bus: PhantomData<fn(B)>,
 }

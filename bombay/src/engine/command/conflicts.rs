@@ -24,7 +24,7 @@ impl Interceptor for RetryOnConflict {
     async fn intercept(&self, call: &Call, next: Next<'_>) -> Outcome {
         let _with_handler = call.set_with_interceptor(false);
         let incarnation = || self.context.placement.has_leases.then(|| self.context.incarnation());
-        let mut left = self.retries.saturating_add(if call.signature().has_unique_values { EXTRA_RETRIES } else { 0 });
+        let mut left = self.retries;
         loop {
             let before = incarnation();
             match next.run().await {

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use bombay_runtime::platform::{BoxFuture, Shared, WeakShared, catch_panic_async};
 
+use super::aggregate::{GateAnswer, GateQuery};
 use super::transaction::Coordinator;
 use super::transaction::intercept::Intercepted;
 use super::transaction::reservation::Reserve;
@@ -13,6 +14,7 @@ use crate::Error;
 use crate::bus::answer::{Failure, Outcome};
 use crate::bus::call::{Call, Envelope, Signature};
 use crate::bus::interceptor::{Deliver, Layer, Next};
+use crate::bus::stream::StreamId;
 use crate::bus::transaction;
 use crate::domain::codec;
 use crate::engine::journal::record::StoredCommand;
@@ -122,6 +124,11 @@ impl Router {
         #[cfg(feature = "metrics")]
         super::meter::count(call, &outcome);
         outcome
+    }
+
+    /// Asks the gates of the aggregate with this `stream`, on this node's copy of its latest state.
+    pub(crate) async fn check_gates(&self, stream: &StreamId, query: GateQuery) -> Result<GateAnswer, Error> {
+        self.transactions.host(stream)?.check_gates(stream, query).await
     }
 
     fn route(&self, command: TypeId, name: &str) -> Result<&Route, Error> {

@@ -66,7 +66,6 @@ pub(super) fn signature<K: Key>(
         is_id: |bytes| K::read(bytes).is_some_and(|id| bytes_of(&id) == bytes),
         retry: Retry::FOREVER,
         time_limit: Duration::ZERO,
-        has_unique_values: false,
         refusal: RefusalForm::of::<Never>(),
     }
 }
@@ -156,7 +155,6 @@ impl<B: CommandBus, R: Routes> AggregateWiring<'_, B, R> {
     pub fn command<C: 'static>(&mut self, handler: Handler<R::Aggregate, C>, variant: fn(C) -> R) {
         let signature =
             self.plan.route::<R::Aggregate, C>(StreamKind::Aggregate, handler.command, handler.was, handler.form);
-        let signature = Signature { has_unique_values: !R::Aggregate::UNIQUE.is_empty(), ..signature };
         let boxed = <R as Msg>::VARIANTS.get(self.routes.len()).is_some_and(|layout| layout.boxed);
         self.plan.layouts.push(CommandLayout {
             aggregate: signature.target,

@@ -153,7 +153,7 @@ impl Listed {
         let (Self(Actions { name, target, refusal, .. }, mutations), mut header) = (self, Header::new());
         principal.sign(&mut header);
         let commands: Vec<_> = mutations.iter().map(|(action, _)| action.command).collect();
-        let verdicts = account.send(gates.check(stream, &commands, &header)).await;
+        let verdicts = account.send(gates.check(stream, commands, header)).await;
         let mut actions = Map::new();
         for ((action, scope), verdict) in mutations.iter().zip(verdicts.map_err(|error| Problem::of(name, error))?) {
             let refusal = match (principal.require(*scope), verdict) {
@@ -224,12 +224,9 @@ impl Session {
             if self.watched.is_stale() {
                 self.watched.refresh().await?;
             }
-            let (listed, gates, principal) =
-                (self.listed.clone(), self.gates.clone(), self.watched.caller.principal.clone());
-            let (stream, account) = (listed.find(&principal, &self.id)?, self.outgoing.account().clone());
-            // This stream is not polled while the client does not read, and must not keep the aggregate waiting then.
-            let reading = tokio::spawn(async move { listed.read(&gates, &stream, &principal, &account).await }).await;
-            let actions = match reading.map_err(|panic| Problem::internal(&self.listed.0.name, &panic))? {
+            let principal = &self.watched.caller.principal;
+            let stream = self.listed.find(principal, &self.id)?;
+            let actions = match self.listed.read(&self.gates, &stream, principal, self.outgoing.account()).await {
                 Err(_) if self.end.is_reached() => break,
                 actions => actions?,
             };

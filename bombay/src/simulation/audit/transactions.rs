@@ -7,6 +7,7 @@ use bombay_runtime::platform;
 use super::{Entry, Log};
 use crate::bus::stream::StreamKind;
 use crate::domain::key_range::KeyRange;
+use crate::engine::command::aggregate::GateQuery;
 use crate::engine::journal::idempotency::events_of_transaction;
 use crate::simulation::nodes::Nodes;
 use crate::simulation::world::Violation;
@@ -51,7 +52,8 @@ pub(in crate::simulation) async fn read_at_holders(nodes: &Nodes) {
         if world.draw(|rng| rng.bool()) {
             continue;
         }
-        let reading = async { holder.node().router.transactions.borrow_latest(&stream).await.map(|(_, read)| read) };
+        let reading =
+            async { holder.node().router.check_gates(&stream, GateQuery::default()).await.map(|it| it.version) };
         let read = platform::timeout(world.random_duration(1_000..5_000), holder.process.host(reading)).await;
         if let Some(Some(Ok(read))) = read
             && read < version

@@ -41,8 +41,8 @@ on_every_store! {
 
     async fn r05_a_gate_refuses_a_command_and_says_so_beforehand(site) {
         let (vault, a) = (site.funded_vault().await, id("a"));
-        assert_eq!(reason(vault.allows::<Freeze>(&a).await), No::NoTeller.into());
-        assert_eq!(reason(vault.ask(&a, Freeze(true)).await), No::NoTeller.into());
+        assert_eq!(reason(vault.allows::<Freeze>(&a).await), No::TellersOnly.into());
+        assert_eq!(reason(vault.ask(&a, Freeze(true)).await), No::TellersOnly.into());
         vault.allows::<Debit>(&a).await.unwrap();
         vault.allows::<Freeze>(&a).fact("role", "teller").await.unwrap();
         vault.ask(&a, Freeze(true)).fact("role", "teller").await.unwrap();
@@ -75,8 +75,17 @@ on_every_store! {
 #[test]
 fn r01_a_fixture_gives_a_sender_and_runs_the_gates() {
     let (test, at) = (AggregateTest::<Wallet>::given([WalletEvent::Opened(1)]), Timestamp::UNIX_EPOCH);
-    let test = test.when(Freeze(true)).then_refused(No::NoTeller);
+    let test = test.when(Freeze(true)).then_refused(No::TellersOnly);
     let test = test.fact("role", "trainee").when(Credit(2)).then_refused(No::TooBold);
     let test = test.principal("ann").fact("branch", "north").at(at).imported();
     test.when(Sign).then([signed(Some("ann"), Some("north"), at, true)]);
+}
+
+#[tokio::test]
+async fn a_question_to_the_gates_that_is_not_polled_holds_up_no_command() {
+    let (vault, a) = (crate::site::Site::memory().funded_vault().await, id("a"));
+    let mut asking = vault.allows::<Debit>(&a).into_future();
+    let answered = futures_util::poll!(&mut asking).is_ready();
+    vault.ask(&a, Debit(1)).await.unwrap();
+    assert!(answered || asking.await.is_ok());
 }

@@ -65,7 +65,7 @@ fn extensions(answer: &Value) -> &Value {
 #[tokio::test]
 async fn r01_the_sender_comes_from_the_credentials() {
     let (vault, client) = start(service()).await;
-    assert_eq!(code(&client.ask(r#"mutation { freeze(id: "a", input: true) { version } }"#).await), "NO_TELLER");
+    assert_eq!(code(&client.ask(r#"mutation { freeze(id: "a", input: true) { version } }"#).await), "TELLERS_ONLY");
     assert_eq!(code(&client.named("teller").ask(r#"mutation { freeze(id: "a", input: true) { version } }"#).await), "");
     client.ask(r#"mutation { sign(id: "a") { version } }"#).await;
     let WalletEvent::Signed { by, branch, .. } = vault.history::<Wallet>(&id("a")).await.unwrap().pop().unwrap().event
@@ -87,7 +87,7 @@ async fn r04_a_refusals_fields_are_in_the_error_in_graphql_and_on_an_own_route()
         for (request, expected) in [
             (r#"debit(id: "a", input: 101)"#, short.clone()),
             (r#"name(id: "a", input: "bee")"#, json!({ "code": "TAKEN", "refused": true, "fields": "bee" })),
-            (r#"freeze(id: "a", input: true)"#, json!({ "code": "NO_TELLER", "refused": true })),
+            (r#"freeze(id: "a", input: true)"#, json!({ "code": "TELLERS_ONLY", "refused": true })),
             (r#"found(id: 1, input: ["bee"])"#, json!({ "code": "HANDLE_TAKEN", "refused": true })),
             (r#"pay(input: { from: "a", to: "b", amount: 101 })"#, in_transaction.clone()),
         ] {
@@ -161,7 +161,7 @@ async fn r05_a_client_is_told_which_actions_are_allowed_and_hears_when_that_chan
         .await;
     let expected = json!({
         "debit": { "allowed": true },
-        "freeze": { "refusal": { "code": "NO_TELLER", "message": "only a teller may do that" } },
+        "freeze": { "refusal": { "code": "TELLERS_ONLY", "message": "only a teller may do that" } },
         "close": { "refusal": { "code": "FORBIDDEN" } },
     });
     assert_eq!(read, json!({ "data": { "can": expected } }));

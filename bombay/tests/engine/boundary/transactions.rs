@@ -68,7 +68,7 @@ on_every_store! {
         assert_eq!(refusal(begin().ask(&a, Debit(111)).id("t").await), (3, id("Debit"), short()));
         assert_eq!(refusal(begin().ask(&id("z"), Credit(1)).await), (3, id("Credit"), Reason::NotFound));
         assert_eq!(refusal(begin().ask(&c, Open(1)).await), (3, id("Open"), Reason::KeyReused));
-        assert_eq!(refusal(begin().ask(&c, Close).await), (3, id("Close"), No::NoTeller.into()));
+        assert_eq!(refusal(begin().ask(&c, Close).await), (3, id("Close"), No::TellersOnly.into()));
         assert_eq!(refusal(begin().ask(&c, Credit(101)).fact("role", "trainee").await), (3, id("Credit"), No::TooBold.into()));
         assert_eq!(refusal(begin().ask(&a, name("cat")).await), (3, id("Name"), No::Taken(id("cat")).into()));
         assert_eq!(refusal(begin().ask(&a, name("bee")).await), (3, id("Name"), No::Taken(id("bee")).into()));
@@ -216,4 +216,55 @@ fn a_fixture_answers_a_transaction_by_any_of_its_commands() {
     let test = started().then_asked(&id("b"), Credit(5)).then_asked(&id("a"), Debit(5));
     test.answer::<Credit, _>(()).then_returned(Ok(None));
     started().refuse::<Debit>(No::Short { cents_left: 2 }).then_returned(Ok(Some(2)));
+}
+
+/// Tries each command three times.
+struct Thrice;
+
+impl Interceptor for Thrice {
+    async fn intercept(&self, _: &Call, next: Next<'_>) -> Outcome {
+        let _ = (next.run().await, next.run().await);
+        next.run().await
+    }
+}
+
+#[tokio::test]
+async fn the_retries_of_an_interceptor_do_not_multiply() {
+    let (site, notes, a) = (Site::memory(), Notes::default(), id("a"));
+    site.funded_vault().await.shutdown().await.unwrap();
+    let vault = Vault::open(site.options().intercept(Thrice).intercept(notes.clone())).await.unwrap();
+    (0..5).fold(vault.together(), |all, _| all.ask(&a, Credit(1))).await.unwrap();
+    assert_eq!((vault.balances(["a"]).await, notes.0.lock().unwrap().len()), ([105], 15));
+}
+
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+struct Events(u64);
+
+#[bombay::projection(name = "events", key = ())]
+impl Events {
+    #[on(Wallet)]
+    fn count(rows: &mut bombay::Rows<Self>, recorded: &bombay::Recorded<Wallet>) -> Result<(), bombay::BoxError> {
+        rows.entry(&())?.0 += 1;
+        if recorded.event == WalletEvent::Credited(13) { Err("unlucky".into()) } else { Ok(()) }
+    }
+}
+
+mod counted {
+    use super::*;
+
+    #[bombay::command_bus(routes(Wallet: []), projections(Events))]
+    pub struct Counted;
+}
+
+#[tokio::test]
+async fn r03_a_projection_that_stops_within_a_transaction_shows_all_before_it_and_none_of_it() {
+    let site = Site::memory();
+    let vault = site.funded_vault().await;
+    vault.transfer("a", "b", 1).await.unwrap();
+    vault.transfer("a", "b", 13).await.unwrap();
+    vault.shutdown().await.unwrap();
+    let stopping = ConsumerOptions::default().on_failure(bombay::OnFailure::Stop);
+    let bus = counted::Counted::open(site.options().consumers(stopping)).await.unwrap();
+    until(async || bus.consumers().await.unwrap().iter().any(|consumer| consumer.trouble.is_some())).await;
+    assert_eq!(bus.view::<Events>().get(&()).await.unwrap().unwrap().0, 5);
 }

@@ -6,6 +6,7 @@ use futures_util::future::join_all;
 
 use super::vault::without_rule::OldVault;
 use super::vault::*;
+use crate::site::until;
 
 fn is_taken<C>(sent: &Result<Receipt, CommandError<C, No>>) -> bool {
     sent.as_ref().is_err_and(|error| matches!(error.refusal(), Some(No::Taken(_))))
@@ -60,7 +61,7 @@ on_every_store! {
         vault.ask(&1, Found(vec![id("one")])).await.unwrap();
         let refused = vault.ask(&1, Found(vec![id("two"), id("ace")])).await.unwrap_err();
         assert_eq!(refused.refusal(), Some(&HandleTaken));
-        let holder = async |handle| vault.holder(Club::HANDLES, &id(handle)).await.unwrap();
+        let holder = async |handle| vault.holder(Club::HANDLE, &id(handle)).await.unwrap();
         assert_eq!([holder("one").await, holder("two").await, holder("ace").await], [Some(1), None, None]);
         assert!(is_taken(&vault.ask(&a, name("one")).await));
         // The refused events are not left in the state, or this would release `two` and `ace`.
@@ -68,12 +69,50 @@ on_every_store! {
         assert_eq!((holder("one").await, vault.holder_of("ace").await), (None, Some(a)));
     }
 
+    async fn r02_a_value_that_moves_between_two_methods_of_one_instance_stays_held(site) {
+        let vault = site.funded_vault().await;
+        for handles in [&["one", "two"][..], &["two", "one"], &["two", "one", "two"], &["one", "two"]] {
+            vault.ask(&1, Found(handles.iter().map(|it| id(it)).collect())).await.unwrap();
+            assert!(is_taken(&vault.ask(&id("a"), name("one")).await) && is_taken(&vault.ask(&id("a"), name("two")).await));
+        }
+    }
+
+    async fn a_lost_race_does_not_reorder_a_senders_commands(site) {
+        let (vault, [a, b]) = (site.funded_vault().await, ["a", "b"].map(id));
+        let tell_both = async |handle: &dyn Fn(&String) -> String| {
+            for wallet in [&a, &b] {
+                vault.tell(wallet, name(&handle(wallet))).await.unwrap();
+            }
+        };
+        for race in 0..8 {
+            site.faults.hold(Commits::OfCommands);
+            tell_both(&|_| format!("prize {race}")).await;
+            until(async || site.faults.held() == 2).await;
+            // This releases the prize, so a claim that was decided after it would win.
+            tell_both(&|wallet| format!("last {wallet}")).await;
+            site.faults.release();
+            vault.settle().await.unwrap();
+            assert_eq!([vault.holder_of("last a").await, vault.holder_of("last b").await], [&a, &b].map(|it| Some(it.clone())));
+        }
+    }
+
+    async fn a_stored_value_that_the_rule_cannot_take_keeps_neither_it_nor_its_instance_from_working(site) {
+        under_old_release(&site, &[("a", Some(&"x".repeat(513))), ("b", Some("cursed"))]).await;
+        let vault = site.vault().await;
+        vault.ask(&id("a"), Credit(1)).await.unwrap();
+        assert!(matches!(vault.ask(&id("b"), Credit(1)).await.unwrap_err().fault(), Some(Error::Panicked(_))));
+        for wallet in ["a", "b"] {
+            vault.ask(&id(wallet), name(wallet)).await.unwrap();
+            assert_eq!(vault.holder_of(wallet).await, Some(id(wallet)));
+        }
+    }
+
     async fn a_value_that_is_too_long_or_too_many_values_fail_the_command(site) {
         let vault = site.vault().await;
         vault.ask(&1, Found(vec!["x".repeat(512)])).await.unwrap();
         for (handles, cause) in [
-            (vec!["x".repeat(513)], "not valid: `handles` of a club may take 512 bytes, and takes 513"),
-            ((0..1_001).map(|it| it.to_string()).collect(), "not valid: `handles` of a club may have 1000 values, and has 1001"),
+            (vec!["x".repeat(513)], "not valid: `handle` of a club may take 512 bytes, and takes 513"),
+            ((0..1_002).map(|it| it.to_string()).collect(), "not valid: `aliases` of a club may have 1000 values, and has 1001"),
         ] {
             assert_eq!(vault.ask(&1, Found(handles)).await.unwrap_err().fault().unwrap().to_string(), cause);
         }

@@ -49,7 +49,7 @@ pub enum No {
     #[error("it is frozen")]
     Frozen,
     #[error("only a teller may do that")]
-    NoTeller,
+    TellersOnly,
     #[error("a trainee may not do that")]
     TooBold,
     #[error("{0} is taken")]
@@ -120,7 +120,7 @@ macro_rules! wallet {
 
             #[gate(Freeze, Close)]
             fn is_teller(sender: &Sender) -> Result<(), No> {
-                if sender.fact("role") == Some("teller") { Ok(()) } else { Err(No::NoTeller) }
+                if sender.fact("role") == Some("teller") { Ok(()) } else { Err(No::TellersOnly) }
             }
 
             #[policy]
@@ -132,6 +132,7 @@ macro_rules! wallet {
             $(#[$rule])?
             #[allow(dead_code)]
             fn handle(&self) -> Option<&str> {
+                assert_ne!(self.handle.as_deref(), Some("cursed"));
                 self.handle.as_deref()
             }
 
@@ -155,7 +156,7 @@ macro_rules! wallet {
     };
 }
 
-wallet!(#[unique(refusal = |handle| No::Taken(handle))]);
+wallet!(#[unique(refusal = No::Taken)]);
 
 #[derive(bombay::Event, Debug, Serialize, Deserialize)]
 pub enum ClubEvent {
@@ -178,8 +179,13 @@ impl Club {
     }
 
     #[unique(refusal = HandleTaken, with = Wallet::HANDLE)]
-    fn handles(&self) -> &[String] {
-        &self.0
+    fn handle(&self) -> Option<&String> {
+        self.0.first()
+    }
+
+    #[unique(refusal = HandleTaken, with = Wallet::HANDLE)]
+    fn aliases(&self) -> &[String] {
+        self.0.get(1..).unwrap_or_default()
     }
 
     #[apply]

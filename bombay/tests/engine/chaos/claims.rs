@@ -93,9 +93,7 @@ pub async fn violations(rig: &Rig) -> Vec<String> {
         match line {
             Line::Total(TOTAL) => reads += 1,
             Line::Total(total) => found.push(format!("a read has the total {total}")),
-            Line::Claimed { handle, wallet, has_won } => {
-                drop(races.entry(handle).or_default().insert(wallet, *has_won))
-            }
+            Line::Claimed { handle, wallet, has_won } => _ = races.entry(handle).or_default().insert(wallet, *has_won),
             Line::Acknowledged { account, id, version, .. } => {
                 let stored = streams[account].get(*version as usize - 1).and_then(|event| event.metadata.command_id());
                 found.extend((stored.map(|id| id.as_str()) != Some(id)).then(|| format!("the transfer {id} is lost")));

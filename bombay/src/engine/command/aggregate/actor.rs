@@ -4,16 +4,19 @@
 //! such batches its state matches the store. After a failure that may have made the two differ, it drops its state and
 //! loads it again.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 
 use bombay_runtime::{Actor, Context, Msg, Reply};
 
 use super::Routes;
-use super::batch::Batch;
+use super::batch::{Batch, Handled};
 use super::cached::{Applied, Cached, exists, life_cycle_refusal};
+use super::gates::{GateAnswer, GateQuery};
 use super::participant::{Participant, lend};
 use crate::bus::answer::{Failure, Outcome};
 use crate::bus::call::Call;
+use crate::engine::command::conflicts::EXTRA_RETRIES;
 use crate::engine::command::unique::Holders;
 use crate::engine::journal::fold::StreamInfo;
 use crate::engine::journal::idempotency::{self, Answer, FirstOutcome, IdempotencyRecord, Retention};
@@ -33,6 +36,7 @@ pub(super) enum AggregateMsg<R: Routes> {
         reply: Reply<Outcome>,
     },
     Query(<R::Queries as Msg>::Slot),
+    Gates(Box<GateQuery>, Reply<Result<GateAnswer, Error>>),
     /// Asks the actor to hand its state over, and to do nothing until that comes back.
     Lend(Reply<Box<dyn Participant>>),
 }
@@ -102,11 +106,13 @@ impl<R: Routes> AggregateActor<R> {
             let first_outcome = looked_up.next().flatten();
             match message {
                 AggregateMsg::Command { slot, creates, call, reply } => {
-                    match self.command(slot, creates, &call, first_outcome, &mut batch).await {
-                        Ok(Handled::Repeat(outcome)) => reply.send(outcome),
-                        Ok(Handled::New(bodies, answer)) => batch.push(bodies, answer, reply),
-                        Err(error) => reply.send(Err(error.into())),
+                    let idempotency = IdempotencyRecord::of(&call);
+                    // A repeat is recognised in the store, so the first copy must be committed before it is looked up.
+                    if batch.has_idempotency_record(&idempotency.key) {
+                        self.flush(&mut batch).await;
                     }
+                    let handled = self.command(slot, creates, &call, idempotency, first_outcome, &mut batch).await;
+                    batch.add(call, reply, handled);
                 }
                 AggregateMsg::Query(slot) => {
                     self.flush(&mut batch).await;
@@ -115,6 +121,10 @@ impl<R: Routes> AggregateActor<R> {
                         false => Err(Error::NotFound),
                     });
                     R::answer(Msg::unpack(slot), state);
+                }
+                AggregateMsg::Gates(query, reply) => {
+                    self.flush(&mut batch).await;
+                    reply.send(query.answer(&mut self.0).await);
                 }
                 AggregateMsg::Lend(borrower) => {
                     self.flush(&mut batch).await;
@@ -125,13 +135,17 @@ impl<R: Routes> AggregateActor<R> {
                     }
                 }
             }
-            // If a failure has dropped the state, the next message loads it from the store, so the batch's events must
-            // be committed first.
-            if self.0.live.is_none() || batch.is_full() {
+            if self.must_commit(&batch) {
                 self.flush(&mut batch).await;
             }
         }
         self.flush(&mut batch).await;
+    }
+
+    /// If a failure has dropped the state, the next message loads it from the store, so the batch's events must be
+    /// committed first.
+    fn must_commit(&self, batch: &Batch) -> bool {
+        !batch.is_empty() && (self.0.live.is_none() || batch.is_full())
     }
 
     async fn command(
@@ -139,15 +153,11 @@ impl<R: Routes> AggregateActor<R> {
         slot: R::Slot,
         creates: bool,
         call: &Call,
+        idempotency: IdempotencyRecord,
         looked_up: Option<FirstOutcome>,
         batch: &mut Batch,
     ) -> Result<Handled, Error> {
         call.check_incarnation(self.0.incarnation)?;
-        let idempotency = IdempotencyRecord::of(call);
-        // A repeat is recognised in the store, so the first copy must be committed before the repeat is looked up.
-        if batch.has_idempotency_record(&idempotency.key) {
-            self.flush(batch).await;
-        }
         let first_outcome = match looked_up {
             Some(first_outcome) => first_outcome,
             None => idempotency.first_outcome(self.0.context(), call).await,
@@ -216,10 +226,43 @@ impl<R: Routes> AggregateActor<R> {
 
     /// Commits the batch, and then answers its commands.
     async fn flush(&mut self, batch: &mut Batch) {
-        if batch.is_empty() {
-            return;
+        if !batch.is_empty()
+            && let Some(lost) = self.commit(std::mem::take(batch), true).await
+        {
+            Box::pin(self.decide_again(lost.into_commands().collect())).await;
         }
-        let mut batch = std::mem::take(batch);
+    }
+
+    /// Decides again on commands whose commit has lost a race for a unique value. If they went back to their senders for
+    /// that, the commands that are queued behind them would overtake them.
+    async fn decide_again(&mut self, mut commands: VecDeque<(Call, Reply<Outcome>)>) {
+        let mut retries = EXTRA_RETRIES;
+        while !commands.is_empty() {
+            let mut batch = Batch::default();
+            while !self.must_commit(&batch)
+                && let Some((call, reply)) = commands.pop_front()
+            {
+                let idempotency = IdempotencyRecord::of(&call);
+                if batch.has_idempotency_record(&idempotency.key) {
+                    commands.push_front((call, reply));
+                    break;
+                }
+                let handled = match self.0.host.decode(&call).map(|(command, creates)| (command.pack(), creates)) {
+                    Ok((slot, creates)) => self.command(slot, creates, &call, idempotency, None, &mut batch).await,
+                    Err(error) => Err(error),
+                };
+                batch.add(call, reply, handled);
+            }
+            if let Some(lost) = self.commit(batch, retries > 0).await {
+                retries -= 1;
+                commands = lost.into_commands().chain(commands).collect();
+            }
+        }
+    }
+
+    /// Commits the batch and answers it. With `may_retry`, it returns a batch that may have lost a race instead.
+    async fn commit(&mut self, mut batch: Batch, may_retry: bool) -> Option<Batch> {
+        let may_retry = may_retry && !batch.unique.is_empty();
         let (events, notes) = (batch.events(), batch.commit.notes.len() as u64);
         let last = match batch.take_commit(&self.0.stream, self.0.incarnation) {
             Some(commit) => self.0.context().commit(commit).await.map_err(Failure::from),
@@ -232,15 +275,12 @@ impl<R: Routes> AggregateActor<R> {
             Ok(_) => {}
             Err(_) => self.0.live = None,
         }
+        if may_retry && last == Err(Error::Conflict.into()) && self.0.incarnation == self.0.context().incarnation() {
+            return Some(batch);
+        }
         batch.answer(&self.0.stream, &last.map(|last| Position::new(last.get() - events)));
+        None
     }
-}
-
-enum Handled {
-    /// The command's id has been seen, and this was its first outcome.
-    Repeat(Outcome),
-    /// The bodies of the command's events, and the answer to give once they are durable.
-    New(Vec<Vec<u8>>, Answer),
 }
 
 impl From<CommitError> for Failure {

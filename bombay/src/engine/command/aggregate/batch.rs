@@ -3,15 +3,23 @@
 use bombay_runtime::Reply;
 
 use crate::bus::answer::{Failure, Outcome};
+use crate::bus::call::Call;
 use crate::bus::stream::StreamId;
 use crate::domain::order::Incarnation;
 use crate::engine::command::unique::Holders;
 use crate::engine::journal::idempotency::Answer;
 use crate::store::port::{Append, Commit, Table};
-use crate::{Position, Version};
+use crate::{Error, Position, Version};
 
 /// A batch takes no further command once its events are this large.
 pub(crate) const MAX_BYTES: usize = 4 << 20;
+
+pub(super) enum Handled {
+    /// The command's id has been seen, and this was its first outcome.
+    Repeat(Outcome),
+    /// The bodies of the command's events, and the answer to give once they are durable.
+    New(Vec<Vec<u8>>, Answer),
+}
 
 #[derive(Default)]
 pub(super) struct Batch {
@@ -21,7 +29,7 @@ pub(super) struct Batch {
     pub(super) unique: Holders,
     bodies: Vec<Vec<u8>>,
     bytes: usize,
-    waiting: Vec<(Reply<Outcome>, Answer)>,
+    waiting: Vec<(Call, Reply<Outcome>, Answer)>,
     /// The stream's version and position before the batch.
     base: (Version, Position),
 }
@@ -45,10 +53,21 @@ impl Batch {
         }
     }
 
-    pub(super) fn push(&mut self, bodies: Vec<Vec<u8>>, answer: Answer, reply: Reply<Outcome>) {
-        self.bytes += bodies.iter().map(Vec::len).sum::<usize>();
-        self.bodies.extend(bodies);
-        self.waiting.push((reply, answer));
+    /// Adds a new command, and answers any other at once.
+    pub(super) fn add(&mut self, call: Call, reply: Reply<Outcome>, handled: Result<Handled, Error>) {
+        match handled {
+            Ok(Handled::New(bodies, answer)) => {
+                self.bytes += bodies.iter().map(Vec::len).sum::<usize>();
+                self.bodies.extend(bodies);
+                self.waiting.push((call, reply, answer));
+            }
+            Ok(Handled::Repeat(outcome)) => reply.send(outcome),
+            Err(error) => reply.send(Err(error.into())),
+        }
+    }
+
+    pub(super) fn into_commands(self) -> impl Iterator<Item = (Call, Reply<Outcome>)> {
+        self.waiting.into_iter().map(|(call, reply, _)| (call, reply))
     }
 
     /// Takes the batch's commit, or returns `None` if there is nothing to store. The commit has an append even if there
@@ -75,7 +94,7 @@ impl Batch {
     /// Answers every command. `before` is the log's position just before the batch's first event.
     pub(super) fn answer(self, stream: &StreamId, before: &Result<Position, Failure>) {
         let (base, base_position) = self.base;
-        for (reply, answer) in self.waiting {
+        for (_, reply, answer) in self.waiting {
             reply.send(before.clone().and_then(|before| {
                 let position = match answer {
                     Answer::Accepted(version, _) if version > base => {

@@ -99,7 +99,7 @@ impl<R: Routes> Cached<R> {
         if events.is_empty() {
             return Ok(Applied { bodies: Vec::new(), version: live.info.version, unique_changes: Vec::new() });
         }
-        let held_before = self.host.unique.held_by::<R::Aggregate>(live)?;
+        let held_before = self.host.unique.held_by::<R::Aggregate>(live);
         let (after, bodies) = match R::Aggregate::POLICY {
             None => {
                 let live = self.live.take().ok_or(Error::NotFound)?;

@@ -3,6 +3,7 @@
 mod actor;
 mod batch;
 mod cached;
+mod gates;
 mod participant;
 
 use std::any::TypeId;
@@ -16,6 +17,7 @@ use self::actor::{AggregateActor, AggregateMsg};
 pub(crate) use self::batch::MAX_BYTES as MAX_BATCH_BYTES;
 use self::cached::Cached;
 pub(crate) use self::cached::{Applied, exists, life_cycle_refusal, refused};
+pub(crate) use self::gates::{GateAnswer, GateQuery};
 pub(crate) use self::participant::Participant;
 use super::unique::AggregateRules;
 use crate::bus::answer::{Failure, Outcome};
@@ -77,7 +79,7 @@ impl<A: Aggregate, C> Handler<A, C> {
     }
 }
 
-/// A [`Handler`] with the type of its command erased, for a transaction, whose commands may be of any types.
+/// A [`Handler`] with the type of its command erased, for where a call is all that is at hand.
 pub(crate) struct AnyHandler<R: Routes> {
     creates: bool,
     gate: Gate<R::Aggregate>,
@@ -103,6 +105,12 @@ pub(crate) struct Hosted<R: Routes> {
 impl<R: Routes> Hosted<R> {
     fn command(&self, command: TypeId) -> Result<&AnyHandler<R>, Error> {
         self.handlers.get(&command).ok_or_else(|| Error::Wiring(format!("`{}` has no such route", R::Aggregate::NAME)))
+    }
+
+    /// The command of `call`, and whether it creates its aggregate.
+    fn decode(&self, call: &Call) -> Result<(R, bool), Error> {
+        let handler = self.command(call.signature().type_id)?;
+        Ok((panic_to_error(|| (handler.decode)(call.payload()))?, handler.creates))
     }
 }
 
@@ -159,7 +167,7 @@ async fn admit<R: Routes>(
     entities.tell(stream, message).await.map_err(|error| if error.is_busy() { Error::Busy } else { Error::ShutDown })
 }
 
-/// A running host with its aggregate's type erased, for transactions and for shutting down.
+/// A running host with its aggregate's type erased, for transactions, for gates and for shutting down.
 pub(crate) trait AnyHost: MaybeSend + MaybeSync {
     fn unique(&self) -> &AggregateRules;
 
@@ -169,6 +177,8 @@ pub(crate) trait AnyHost: MaybeSend + MaybeSync {
 
     /// Queues a request for the state of an instance. The answer comes once the messages before it are handled.
     fn ask_to_borrow<'a>(&'a self, stream: &'a StreamId) -> Pending<'a, Answer<Box<dyn Participant>>>;
+
+    fn check_gates<'a>(&'a self, stream: &'a StreamId, query: GateQuery) -> Pending<'a, GateAnswer>;
 
     fn drain(&self) -> BoxFuture<'_, ()>;
 }
@@ -193,6 +203,14 @@ impl<R: Routes> AnyHost for RunningHost<R> {
     fn ask_to_borrow<'a>(&'a self, stream: &'a StreamId) -> Pending<'a, Answer<Box<dyn Participant>>> {
         let (borrower, lent) = Reply::channel();
         Box::pin(async { admit(&self.0, stream, AggregateMsg::Lend(borrower)).await.map(|()| lent) })
+    }
+
+    fn check_gates<'a>(&'a self, stream: &'a StreamId, query: GateQuery) -> Pending<'a, GateAnswer> {
+        let (reply, answer) = Reply::channel();
+        Box::pin(async {
+            admit(&self.0, stream, AggregateMsg::Gates(Box::new(query), reply)).await?;
+            answer.await.unwrap_or(Err(Error::ShutDown))
+        })
     }
 
     fn drain(&self) -> BoxFuture<'_, ()> {

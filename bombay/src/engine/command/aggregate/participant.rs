@@ -1,17 +1,15 @@
 //! An aggregate instance that takes part in a transaction. Its actor lends its state, and waits until that comes back.
 
-use std::any::TypeId;
-
 use bombay_runtime::{MaybeSend, MaybeSync, Reply};
 
 use super::Routes;
-use super::cached::{Applied, Cached, Decision, life_cycle_refusal, refused};
+use super::cached::{Applied, Cached, Decision, life_cycle_refusal};
 use crate::bus::answer::Failure;
 use crate::bus::call::Call;
 use crate::engine::journal::record::Body;
 use crate::engine::panic_to_error;
 use crate::store::port::Pending;
-use crate::{Error, Metadata, Position, Sender, Version};
+use crate::{Error, Metadata, Position, Version};
 
 /// A borrowed state with its aggregate's type erased. Dropping it lets its actor go on.
 pub(crate) trait Participant: MaybeSend + MaybeSync {
@@ -21,13 +19,7 @@ pub(crate) trait Participant: MaybeSend + MaybeSync {
     /// Loads the state, and returns the version and the position of its last event.
     fn load(&mut self) -> Pending<'_, (Version, Position)>;
 
-    /// Loads the state as a query does, and returns its version.
-    fn load_latest(&mut self) -> Pending<'_, Version>;
-
     fn is_loaded(&self) -> bool;
-
-    /// Runs the checks of the command with this type that do not depend on its content.
-    fn check_gates(&self, command: TypeId, sender: &Sender<'_>) -> Result<(), Failure>;
 
     /// Runs the command's handler, and keeps its events for [`apply`](Self::apply).
     fn decide(&mut self, call: &Call, metadata: Metadata) -> Result<(), Failure>;
@@ -87,26 +79,15 @@ impl<R: Routes> Participant for Lent<R> {
         Box::pin(async { self.cached.load().await.map(|live| (live.info.version, live.info.position)) })
     }
 
-    fn load_latest(&mut self) -> Pending<'_, Version> {
-        self.cached.follow_incarnation();
-        Box::pin(async { self.cached.load_latest().await.map(|live| live.info.version) })
-    }
-
     fn is_loaded(&self) -> bool {
         self.cached.live.is_some()
     }
 
-    fn check_gates(&self, command: TypeId, sender: &Sender<'_>) -> Result<(), Failure> {
-        let (live, command) = (self.cached.live.as_ref().ok_or(Error::NotFound)?, self.cached.host.command(command)?);
-        life_cycle_refusal::<R::Aggregate, _>(&live.info, command.creates).map(Failure::Refused).map_or(Ok(()), Err)?;
-        panic_to_error(|| Ok((command.gate)(&live.state, sender).map_err(|refusal| refused(&refusal))))?
-    }
-
     fn decide(&mut self, call: &Call, metadata: Metadata) -> Result<(), Failure> {
         let live = self.cached.live.as_ref().ok_or(Error::NotFound)?;
-        let command = self.cached.host.command(call.signature().type_id)?;
-        life_cycle_refusal::<R::Aggregate, _>(&live.info, command.creates).map(Failure::Refused).map_or(Ok(()), Err)?;
-        let decision = panic_to_error(|| Ok(self.cached.decide((command.decode)(call.payload())?, call, metadata)))??;
+        let (command, creates) = self.cached.host.decode(call)?;
+        life_cycle_refusal::<R::Aggregate, _>(&live.info, creates).map(Failure::Refused).map_or(Ok(()), Err)?;
+        let decision = panic_to_error(|| Ok(self.cached.decide(command, call, metadata)))??;
         self.decision = Some(decision);
         Ok(())
     }

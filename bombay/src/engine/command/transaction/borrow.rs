@@ -4,7 +4,6 @@
 //! next. On a node, it queues all its requests before any other borrower queues one. So a borrower waits only for those
 //! that came earlier to the same node, and those wait only for earlier ones or for later nodes.
 
-use std::any::TypeId;
 use std::collections::BTreeMap;
 
 use bombay_runtime::platform::Shared;
@@ -13,13 +12,12 @@ use futures_util::future::join_all;
 use super::Coordinator;
 use super::queue::Job;
 use super::reservation::{Reserved, Wanted};
-use crate::bus::answer::Failure;
 use crate::bus::stream::{self, StreamId};
 use crate::engine::command::aggregate::{AnyHost, Participant};
 use crate::engine::context::placement::Assignment;
 use crate::store::leases::Fence;
 use crate::store::partition::Partition;
-use crate::{Error, Position, Sender, Version};
+use crate::{Error, Position, Version};
 
 /// An aggregate that a batch has borrowed and loaded.
 pub(super) struct Borrowed {
@@ -36,7 +34,7 @@ pub(super) struct Participants {
 }
 
 impl Coordinator {
-    pub(super) fn host(&self, stream: &[u8]) -> Result<&Shared<dyn AnyHost>, Error> {
+    pub(crate) fn host(&self, stream: &[u8]) -> Result<&Shared<dyn AnyHost>, Error> {
         let owner = stream::parts(stream)?.owner;
         self.hosts.get(owner).ok_or_else(|| Error::UnknownCommand(format!("a transaction to {owner:.64?}")))
     }
@@ -105,24 +103,6 @@ impl Coordinator {
             participants.push(async { answer?.await.map_err(|_| Error::ShutDown) }.await);
         }
         participants
-    }
-
-    /// For each of the `commands`, runs the checks that do not depend on its content. All see the same, latest state.
-    pub(crate) async fn check_gates(
-        &self,
-        stream: &StreamId,
-        commands: &[TypeId],
-        sender: Sender<'_>,
-    ) -> Result<Vec<Result<(), Failure>>, Error> {
-        let (participant, _) = self.borrow_latest(stream).await?;
-        Ok(commands.iter().map(|command| participant.check_gates(*command, &sender)).collect())
-    }
-
-    /// Borrows the state that a query would see, and returns it with its version.
-    pub(crate) async fn borrow_latest(&self, stream: &StreamId) -> Result<(Box<dyn Participant>, Version), Error> {
-        // A borrower of one aggregate waits for no other while it has that, so it needs no turn.
-        let mut participant = self.host(stream)?.ask_to_borrow(stream).await?.await.map_err(|_| Error::ShutDown)?;
-        participant.load_latest().await.map(|version| (participant, version))
     }
 }
 

@@ -51,7 +51,13 @@ impl<'a> Intercepted<'a> {
 impl Deliver for Rest<'_> {
     fn deliver<'a>(&'a self, _: &'a Call) -> BoxFuture<'a, Outcome> {
         Box::pin(async {
-            let whole = self.of.run_from(self.index + 1).await;
+            // An interceptor that retries has done so for the last command. If it did for each, the attempts would multiply.
+            let is_last = self.index + 1 == self.of.transaction.parts().len();
+            let earlier = self.outcome.lock().take().filter(|_| !is_last);
+            let whole = match earlier {
+                Some(whole) => whole,
+                None => self.of.run_from(self.index + 1).await,
+            };
             let own = outcome_of_part(&whole, self.index);
             *self.outcome.lock() = Some(whole);
             own

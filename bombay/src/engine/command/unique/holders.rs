@@ -98,6 +98,10 @@ impl Holders {
         }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(crate) fn merge(&mut self, later: Self) {
         self.0.extend(later.0);
     }

@@ -13,14 +13,14 @@ mod rule;
 mod status;
 mod upkeep;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use bombay_runtime::platform::Shared;
 use xxhash_rust::xxh3::xxh3_64;
 
 pub(crate) use self::holders::{Holders, ValueChange};
 pub(crate) use self::rule::Member;
-use self::rule::{Rule, RuleId, values_of};
+use self::rule::{Rule, RuleId, Values, check_limits, fits, values_of};
 use self::status::{Phase, Status};
 use self::upkeep::Progress;
 use super::aggregate::refused;
@@ -50,8 +50,8 @@ pub(crate) struct AggregateRules {
     ids: Vec<RuleId>,
 }
 
-/// The values that an instance holds, each with the index of its rule in `Aggregate::UNIQUE`.
-pub(crate) type Held = BTreeSet<(usize, Vec<u8>)>;
+/// The values that an instance holds, for each rule in `Aggregate::UNIQUE`.
+pub(crate) struct Held(Vec<Values>);
 
 impl UniqueRules {
     pub(crate) fn new(context: Shared<EngineContext>, members: Vec<Member>) -> Self {
@@ -109,12 +109,10 @@ impl AggregateRules {
         }
     }
 
-    pub(crate) fn held_by<A: Aggregate>(&self, instance: &Instance<StateOf<A>>) -> Result<Held, Error> {
-        let mut held = Held::new();
-        for (index, rule) in A::UNIQUE.iter().enumerate() {
-            held.extend(values_of(rule, instance)?.into_iter().map(|value| (index, value)));
-        }
-        Ok(held)
+    /// What `instance` holds before a command. A method that panics gives nothing, so that a command can mend its state.
+    pub(crate) fn held_by<A: Aggregate>(&self, instance: &Instance<StateOf<A>>) -> Held {
+        let values = A::UNIQUE.iter().map(|rule| values_of(rule, instance).unwrap_or_default());
+        Held(values.collect())
     }
 
     /// What an instance that held the values `before` has released and claimed, on its way to the state `after`.
@@ -123,11 +121,18 @@ impl AggregateRules {
         before: Held,
         after: &Instance<StateOf<A>>,
     ) -> Result<Vec<ValueChange>, Error> {
-        let after = self.held_by::<A>(after)?;
-        let change = |held @ (rule, value): &(usize, Vec<u8>)| ValueChange {
-            key: self.ids[*rule].key(value),
-            is_claim: after.contains(held),
-            rule: *rule,
+        let after = Held(A::UNIQUE.iter().map(|rule| values_of(rule, after)).collect::<Result<_, _>>()?);
+        if before.0 == after.0 {
+            return Ok(Vec::new());
+        }
+        for ((rule, before), after) in A::UNIQUE.iter().zip(&before.0).zip(&after.0) {
+            check_limits(rule, before, after)?;
+        }
+        let (before, after) = (self.keys_of(&before), self.keys_of(&after));
+        let change = |key: &Vec<u8>, rule: usize, is_claim| ValueChange {
+            key: key.clone(),
+            is_claim,
+            rule,
             refuse: |rule, value| {
                 panic_to_error(|| Ok((A::UNIQUE[rule].refusal)(value).as_ref().map(refused)))
                     .and_then(|refused| {
@@ -136,6 +141,20 @@ impl AggregateRules {
                     .unwrap_or_else(Into::into)
             },
         };
-        Ok(before.symmetric_difference(&after).map(change).collect())
+        let released =
+            before.iter().filter(|(key, _)| !after.contains_key(*key)).map(|(key, at)| change(key, *at, false));
+        let claimed =
+            after.iter().filter(|(key, _)| !before.contains_key(*key)).map(|(key, at)| change(key, *at, true));
+        Ok(released.chain(claimed).collect())
+    }
+
+    /// The keys of the `held` values in the table, each with the index of a rule that gives it. Two rules that are shared
+    /// give a value the same key, so it can move between them without being released.
+    fn keys_of(&self, held: &Held) -> BTreeMap<Vec<u8>, usize> {
+        let mut keys = BTreeMap::new();
+        for (index, (id, values)) in self.ids.iter().zip(&held.0).enumerate() {
+            keys.extend(values.iter().filter(|value| fits(value)).map(|value| (id.key(value), index)));
+        }
+        keys
     }
 }

@@ -131,20 +131,31 @@ impl Display for Rule {
     }
 }
 
+/// The encoded values that one `#[unique]` method gives.
+pub(super) type Values = BTreeSet<Vec<u8>>;
+
 /// The values that `instance` holds. One that has no events, or has ended, holds none.
-pub(super) fn values_of<A: Aggregate>(
-    rule: &UniqueRule<A>,
-    instance: &Instance<StateOf<A>>,
-) -> Result<BTreeSet<Vec<u8>>, Error> {
+pub(super) fn values_of<A: Aggregate>(rule: &UniqueRule<A>, instance: &Instance<StateOf<A>>) -> Result<Values, Error> {
     if instance.info.version == Version::ZERO || instance.info.ended_at.is_some() {
-        return Ok(BTreeSet::new());
+        return Ok(Values::new());
     }
-    let values = BTreeSet::from_iter(panic_to_error(|| Ok((rule.values)(&instance.state)))?);
+    panic_to_error(|| Ok(Values::from_iter((rule.values)(&instance.state))))
+}
+
+/// Whether `value` can be a key in the table. A longer one may be left from before the rule, and nobody can claim it.
+pub(super) fn fits(value: &[u8]) -> bool {
+    value.len() <= MAX_ID_BYTES
+}
+
+/// Fails if a command takes an instance past a limit. One that was past it before the rule came can still be used.
+pub(super) fn check_limits<A: Aggregate>(rule: &UniqueRule<A>, before: &Values, after: &Values) -> Result<(), Error> {
     let invalid = |limit: String| Err(Error::Invalid(format!("`{}` of a {} {limit}", rule.name, A::NAME)));
-    match values.iter().map(Vec::len).max() {
-        Some(bytes) if bytes > MAX_ID_BYTES => invalid(format!("may take {MAX_ID_BYTES} bytes, and takes {bytes}")),
-        _ if values.len() > MAX_VALUES => invalid(format!("may have {MAX_VALUES} values, and has {}", values.len())),
-        _ => Ok(values),
+    match after.difference(before).find(|value| !fits(value)) {
+        Some(value) => invalid(format!("may take {MAX_ID_BYTES} bytes, and takes {}", value.len())),
+        None if after.len() > MAX_VALUES.max(before.len()) => {
+            invalid(format!("may have {MAX_VALUES} values, and has {}", after.len()))
+        }
+        None => Ok(()),
     }
 }
 
@@ -155,7 +166,14 @@ async fn history<A: Aggregate>(store: &dyn Port, stream: &[u8], index: usize, sp
         instance = panic_to_error(|| Ok(Instance::initial()))?;
     }
     instance = instance.catch_up(store, stream, |record, _| record.position <= start).await?;
-    let mut held = values_of(rule, &instance)?;
+    // A stored state cannot be changed, so one on which the method panics must not keep the rule from being built.
+    let stored_values = |instance: &_| {
+        let values = values_of(rule, instance).inspect_err(|error| {
+            tracing::warn!(%error, stream = %stream.escape_ascii(), "`{}` has failed, so it holds nothing", rule.name);
+        });
+        values.into_iter().flatten().filter(|value| fits(value)).collect::<Values>()
+    };
+    let mut held = stored_values(&instance);
     let mut released = BTreeSet::new();
     let mut has_more = matches!(span, Span::Since(_));
     while has_more {
@@ -163,7 +181,7 @@ async fn history<A: Aggregate>(store: &dyn Port, stream: &[u8], index: usize, sp
         for record in &page.items {
             instance =
                 panic_to_error(|| instance.replay(&Body::of(record)?)).map_err(|error| error.at(record.position))?;
-            released.extend(std::mem::replace(&mut held, values_of(rule, &instance)?));
+            released.extend(std::mem::replace(&mut held, stored_values(&instance)));
         }
         has_more = page.more;
     }

@@ -29,6 +29,13 @@ pub(super) enum Taken {
     Left,
 }
 
+/// How many of the deliveries that are `earlier` than `last` stand before its transaction. All do if it is in none.
+fn before_transaction(earlier: &[Delivery], last: &Delivery) -> usize {
+    let Ok(last) = last.record.body() else { return earlier.len() };
+    let is_same = |it: &&Delivery| it.record.body().is_ok_and(|it| last.metadata.shares_transaction_with(&it.metadata));
+    earlier.len() - earlier.iter().rev().take_while(is_same).count()
+}
+
 impl<C: Consumer> Runner<C> {
     /// Handles one batch. `end` is the log's last position from before the batch is read. A position up to `end` that
     /// has no record will never get one, so the cursor may pass it.
@@ -55,6 +62,15 @@ impl<C: Consumer> Runner<C> {
                 Taken::Handled => {}
                 Taken::DeadLetter => _ = failed_keys.insert(&delivery.ordering_key),
                 Taken::Left => {
+                    // A consumer that stops at a failure must not commit a part of a transaction, so the batch is dropped. A shorter
+                    // one takes what is before the transaction.
+                    let before = before_transaction(&deliveries[..handled], delivery);
+                    let has_failed = self.stopped.is_some() && self.options.on_failure == OnFailure::Stop;
+                    if has_failed && !C::HAS_SIDE_EFFECTS && before < handled {
+                        self.stopped = self.stopped.take().filter(|_| before == 0);
+                        self.batch_size = before.max(1);
+                        return Ok(());
+                    }
                     cursor = position.previous();
                     break;
                 }

@@ -1,0 +1,44 @@
+//! Asking an aggregate's gates whether commands are allowed, without sending them.
+
+use std::any::TypeId;
+use std::sync::Arc;
+
+use super::Routes;
+use super::cached::{Cached, life_cycle_refusal, refused};
+use crate::bus::answer::Failure;
+use crate::domain::sender::Facts;
+use crate::engine::panic_to_error;
+use crate::{Error, Sender, Version};
+
+/// The types of some commands to one instance, and who would send them.
+#[derive(Default)]
+pub(crate) struct GateQuery {
+    pub(crate) commands: Vec<TypeId>,
+    pub(crate) principal: Option<String>,
+    pub(crate) facts: Option<Arc<Facts>>,
+}
+
+pub(crate) struct GateAnswer {
+    /// For each command, the result of the checks that do not depend on its content.
+    pub(crate) verdicts: Vec<Result<(), Failure>>,
+    /// The version of the state that all of them saw.
+    #[cfg_attr(not(feature = "simulation"), expect(dead_code))]
+    pub(crate) version: Version,
+}
+
+impl GateQuery {
+    pub(super) async fn answer<R: Routes>(&self, cached: &mut Cached<R>) -> Result<GateAnswer, Error> {
+        let host = cached.host.clone();
+        let live = cached.load_latest().await?;
+        let (principal, facts) = (self.principal.as_deref(), self.facts.as_deref());
+        let sender = Sender { principal, facts, time: host.context.now(), is_imported: host.context.is_replay };
+        let check = |command: &TypeId| {
+            let handler = host.command(*command)?;
+            match life_cycle_refusal::<R::Aggregate, _>(&live.info, handler.creates) {
+                Some(reason) => Err(Failure::Refused(reason)),
+                None => panic_to_error(|| Ok((handler.gate)(&live.state, &sender).map_err(|no| refused(&no))))?,
+            }
+        };
+        Ok(GateAnswer { verdicts: self.commands.iter().map(check).collect(), version: live.info.version })
+    }
+}
