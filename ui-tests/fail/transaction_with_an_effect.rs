@@ -1,10 +1,21 @@
-use shop::{Charge, Order, OrderId, Pay, Terminal};
+use bombay::{EffectError, Never};
+use shop::{Cancel, Order, OrderId, Pay};
 
-#[bombay::command_bus(routes(Order: [Pay]), effects(Terminal: [Charge]))]
+pub struct Terminal;
+
+#[bombay::effects(name = "terminal", id = OrderId)]
+impl Terminal {
+    #[effect]
+    async fn charge(&self, _: OrderId, _: Pay) -> Result<(), EffectError<Never>> {
+        Ok(())
+    }
+}
+
+#[bombay::command_bus(routes(Order: [Cancel]), effects(Terminal: [Pay]))]
 pub struct Kiosk;
 
 pub async fn run(kiosk: Kiosk) {
-    _ = kiosk.together().ask(&OrderId(1), Pay(5)).ask(&OrderId(1), Charge).await;
+    _ = kiosk.together().ask(&OrderId(1), Cancel).ask(&OrderId(1), Pay(5)).await;
 }
 
 fn main() {}

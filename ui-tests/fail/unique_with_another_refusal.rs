@@ -10,7 +10,7 @@ impl Cart {
         OrderEvent::Paid(pay.0)
     }
 
-    #[unique(refusal = "taken")]
+    #[unique(refusal = 409)]
     fn number(&self) -> u64 {
         self.0
     }

@@ -68,19 +68,20 @@ const DIAGRAM: &str = r#"flowchart LR
     n2(["Pay"]) --> n1
     n3(["Cancel"]) --> n1
     n1 --> n4[/"Placed<br>Paid<br>Cancelled"/]
-    n5(["Reserve"]) --> n6["aggregate stock"]
-    n6 --> n7[/"Reserved"/]
-    n8(["Engrave"]) --> n9["aggregate gift"]
-    n9 --> n10[/"Placed<br>Paid<br>Cancelled"/]
-    n11(["Greet"]) --> n12[["effect mailer"]]
-    n4 --> n13{{"saga expiry"}}
-    n13 --> n3
-    n13 --> n14(("Lapse"))
-    n14 --> n13
-    n4 --> n15{{"saga picking"}}
-    n15 --> n5
-    n4 --> n16[("projection takings v1")]
-    n7 --> n17[("sink index")]
+    n1 --> n5[("unique receipt")]
+    n6(["Reserve"]) --> n7["aggregate stock"]
+    n7 --> n8[/"Reserved"/]
+    n9(["Engrave"]) --> n10["aggregate gift"]
+    n10 --> n11[/"Placed<br>Paid<br>Cancelled"/]
+    n12(["Greet"]) --> n13[["effect mailer"]]
+    n4 --> n14{{"saga expiry"}}
+    n14 --> n3
+    n14 --> n15(("Lapse"))
+    n15 --> n14
+    n4 --> n16{{"saga picking"}}
+    n16 --> n6
+    n4 --> n17[("projection takings v1")]
+    n8 --> n18[("sink index")]
 "#;
 
 #[tokio::main]

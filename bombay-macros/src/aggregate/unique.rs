@@ -74,7 +74,9 @@ impl Unique {
             }
         };
         let (values, refusal) = (method.or_placeholder(values), method.or_placeholder(refusal));
-        let with = with.as_ref().map(|with| quote_spanned!(at(with)=> .__with(#with)));
+        // The binding has a mismatch reported at the argument, and not as one of a hidden method.
+        let with =
+            with.as_ref().map(|with| quote!(.__with({ let __other: __bombay::Unique<_, #value> = #with; __other })));
         let item = quote! {
             #[doc = #doc]
             #[allow(private_interfaces)]
