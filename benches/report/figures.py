@@ -57,6 +57,8 @@ TARGETS = (
     Target("event_bytes_postgres", ("cqrs-es",), 2, ceiling=True),
     Target("p50_postgres", ("cqrs-es",), 1, ceiling=True),
     Target("p99_postgres", ("cqrs-es",), 1, ceiling=True),
+    Target("transfer", ("disintegrate",), 3),
+    Target("transfer_zipf", ("sql",), 1),
     Target("real_log", ("released",), 3),
     Target("real_log_bytes", ("released",), 1, ceiling=True),
     Target("cluster_cpu", ("one_node",), 2, ceiling=True),

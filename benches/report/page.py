@@ -12,7 +12,7 @@ from figures import INLINE, OURS, TARGETS, Rounds, amount, median
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGE = ROOT / "book/src/reference/performance.md"
-CRATES = ("actix", "kameo", "ractor", "xtra", "tokio", "cqrs-es", "postgres-es", "fjall", "zenoh")
+CRATES = ("actix", "kameo", "ractor", "xtra", "tokio", "cqrs-es", "postgres-es", "disintegrate", "fjall", "zenoh")
 
 
 def found(pattern: str, path: Path) -> str:

@@ -55,6 +55,24 @@ pub async fn saturate(service: &Arc<impl Service>, callers: u64, calls_each: u64
     Ok(nanos_each(start, callers * calls_each))
 }
 
+/// As [`saturate`], for a `period`.
+pub async fn saturate_for(service: &Arc<impl Service>, callers: u64, period: Duration) -> Result<f64> {
+    let start = Instant::now();
+    let tasks = (0..callers).map(|caller| {
+        let service = service.clone();
+        tokio::spawn(async move {
+            let mut calls = 0;
+            while start.elapsed() < period {
+                service.call(caller).await?;
+                calls += 1;
+            }
+            anyhow::Ok(calls)
+        })
+    });
+    let calls = try_join_all(tasks).await?.into_iter().sum::<Result<u64>>()?;
+    Ok(nanos_each(start, calls))
+}
+
 /// The median and the 99th percentile of the latency, at half the rate at which a call takes `nanos`.
 pub async fn at_half_load(service: &Arc<impl Service>, callers: u64, nanos: f64) -> Result<[f64; 2]> {
     latency(service, callers, Duration::from_nanos(2 * nanos as u64)).await

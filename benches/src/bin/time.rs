@@ -2,6 +2,7 @@
 
 use benches::actors::{Actix, Bombay, Fat, Inline, Kameo, Mpsc, Ractor, Supervised, Xtra};
 use benches::actors::{ask, ask_threads, fat_actor, spawn, tell, tell_threads};
+use benches::durable::transfer::{self, Picking};
 use benches::{cases, durable, fat, idle, remote};
 
 fn main() -> anyhow::Result<()> {
@@ -50,6 +51,11 @@ fn main() -> anyhow::Result<()> {
         ("durable_fjall", "raw", durable::raw::fjall),
         ("durable_postgres", "bombay", durable::bombay::postgres),
         ("durable_postgres", "cqrs-es", durable::cqrs_es::postgres),
+        ("transfer", "bombay", || transfer::bombay::postgres(Picking::Evenly)),
+        ("transfer", "disintegrate", transfer::disintegrate::postgres),
+        ("transfer", "sql", || transfer::sql::postgres(Picking::Evenly)),
+        ("transfer_zipf", "bombay", || transfer::bombay::postgres(Picking::Zipf)),
+        ("transfer_zipf", "sql", || transfer::sql::postgres(Picking::Zipf)),
         ("projection_fjall", "bombay", durable::projection::fjall),
         ("projection_postgres", "bombay", durable::projection::postgres),
         ("application_fjall", "bombay", durable::application::fjall),

@@ -10,6 +10,7 @@ pub mod neighbour;
 pub mod projection;
 pub mod raw;
 mod schema;
+pub mod transfer;
 
 use std::sync::Arc;
 use std::time::Duration;
