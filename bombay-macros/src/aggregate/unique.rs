@@ -51,6 +51,13 @@ impl Unique {
             example: "(&self) -> Option<&Value>",
         };
         expected.check(&mut self.method, errors);
+        if let output @ Type::ImplTrait(_) = self.method.output() {
+            errors.add(
+                output,
+                format!("`{}` must name the type that it returns; collect into a `Vec`", self.method.name()),
+            );
+            self.method.is_valid = false;
+        }
         if self.options.refusal.is_none() {
             let (name, cure) = (self.method.name(), "write `#[unique(refusal = Refusal::Taken)]`");
             errors.missing(&self.method.marker, format!("`{name}` does not say how a taken value is refused; {cure}"));

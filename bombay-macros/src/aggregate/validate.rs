@@ -24,18 +24,26 @@ pub fn aggregate(aggregate: &mut Aggregate, errors: &mut Errors) {
     gates_guard_commands(aggregate, errors);
 }
 
+fn is_sender(ty: &Type) -> bool {
+    let ty = if let Type::Reference(reference) = ungroup(ty) { &reference.elem } else { ty };
+    last_segment(ty).is_some_and(|name| name.ident.to_string().ends_with("Sender"))
+}
+
 /// The parameters that `method` must have: those that are `required`, and `&Sender` if it seems to want that too.
 fn with_sender(method: &Method, required: &[Passed]) -> Vec<Passed> {
-    let is_sender = |ty: &Type| {
-        let ty = if let Type::Reference(reference) = ungroup(ty) { &reference.elem } else { ty };
-        last_segment(ty).is_some_and(|name| name.ident.to_string().ends_with("Sender"))
-    };
     let has_sender = method.parameters().nth(required.len()).is_some_and(is_sender);
     required.iter().copied().chain(has_sender.then_some(Passed::Shared)).collect()
 }
 
 fn command_is_a_pure_decision(command: &mut Command, event: &str, errors: &mut Errors) {
     let method = &mut command.decider.method;
+    if let [first, second] = Vec::from_iter(method.parameters())[..]
+        && is_sender(first)
+        && !is_sender(second)
+    {
+        errors.add(first, format!("`{}` must take its command first, and the sender last", method.name()));
+        (command.ty, method.is_valid) = (second.clone(), false);
+    }
     let ty = method.input_type().map_or("Command".into(), text);
     if !command.creates && method.signature.receiver().is_none() {
         let name = method.name();

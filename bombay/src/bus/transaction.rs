@@ -41,9 +41,8 @@ pub(crate) fn signature() -> Signature {
 /// Fails unless a transaction may have this many commands.
 pub(crate) fn check_length(commands: usize) -> Result<(), Error> {
     match commands {
-        0 => Err(Error::Invalid("a transaction needs at least one command".into())),
         1..=MAX_COMMANDS => Ok(()),
-        _ => Err(Error::TooMany(MAX_COMMANDS)),
+        _ => Err(Error::Invalid(format!("a transaction must have 1 to {MAX_COMMANDS} commands"))),
     }
 }
 

@@ -40,10 +40,11 @@ impl<A: Aggregate> AggregateTest<A> {
         Self { instance, principal, facts, time: TestClock::default().now(), is_imported, outcome: Ok(Vec::new()) }
     }
 
-    /// Makes all later commands of the test come from `principal`.
+    /// Makes all later commands of the test come from `principal`, who has none of an earlier principal's facts.
     #[must_use]
     pub fn principal(self, principal: impl Into<String>) -> Self {
-        Self { principal: Some(principal.into()), ..self }
+        let facts = if self.principal.is_some() { Facts::new() } else { self.facts };
+        Self { principal: Some(principal.into()), facts, ..self }
     }
 
     /// Gives the sender of all later commands a fact.

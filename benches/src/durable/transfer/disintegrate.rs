@@ -5,11 +5,15 @@ use disintegrate::serde::json::Json;
 use disintegrate::{Decision, DecisionError, Event, EventStore, NoSnapshot, StateMutate, StateQuery, StreamQuery};
 use disintegrate_postgres::{PgDecisionMaker, PgEventStore, decision_maker};
 use serde::{Deserialize, Serialize};
+use sqlx::Executor;
 
 use super::{ACCOUNTS, CENTS, CONNECTIONS, OPENING_CENTS, Picking, measure};
 use crate::cases::Figures;
 use crate::durable::schema::Schema;
 use crate::load::{self, Service};
+
+/// One of its functions has a hexadecimal number, which PostgreSQL reads only from version 16 on.
+const IN_DECIMAL: &str = "DO $$ BEGIN EXECUTE replace(pg_get_functiondef('event_store_begin_epoch'::regproc), '0xFFFFFFFF', '4294967295'); END $$";
 
 #[derive(Clone, Debug, Event, Serialize, Deserialize)]
 enum AccountEvent {
@@ -98,7 +102,9 @@ fn is_conflict(error: &disintegrate_postgres::Error) -> bool {
 pub fn postgres() -> Result<Figures> {
     load::two_workers(async {
         let schema = Schema::create(1).await?;
+        schema.pool.execute("SET check_function_bodies = off").await?;
         let store = PgEventStore::try_new(schema.pool.clone(), Json::default()).await?;
+        schema.pool.execute(IN_DECIMAL).await?;
         for accounts in Vec::from_iter(1..=ACCOUNTS).chunks(1_000) {
             let opened = accounts.iter().map(|&account| AccountEvent::Deposited { account, cents: OPENING_CENTS });
             store.append_without_validation(opened.collect()).await?;

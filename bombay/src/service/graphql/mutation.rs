@@ -14,6 +14,7 @@ use super::variables::Arguments;
 use super::{Operation, id_text, outcome};
 use crate::domain::codec;
 use crate::domain::json::check_finite;
+use crate::domain::key::MAX_ID_BYTES;
 use crate::domain::shape::Shape;
 use crate::engine::panic_to_error;
 use crate::service::budget::Account;
@@ -81,6 +82,7 @@ impl OpenMutation {
     ) -> Result<Receipt, Problem> {
         let Mutation { name, scope, input, .. } = &self.mutation;
         principal.require(*scope)?;
+        let key = arguments.get("idempotencyKey").map(id_text);
         let sending = (self.sender)(Invocation {
             mutation: name,
             principal,
@@ -88,12 +90,22 @@ impl OpenMutation {
             input: input
                 .to_serde(arguments.get("input").unwrap_or_default())
                 .map_err(|cause| Problem::of(name, bad_input(cause)))?,
-            command_id: arguments.get("idempotencyKey").map(id_text).map(|key| match self.has_keys_by_principal {
-                true => principal.command_id(&key),
-                false => key.into(),
-            }),
+            command_id: key.map(|key| self.command_id(principal, key)).transpose()?,
         });
         account.send(sending).await
+    }
+
+    fn command_id(&self, principal: &Principal, key: String) -> Result<CommandId, Problem> {
+        if !self.has_keys_by_principal {
+            return Ok(key.into());
+        }
+        let id = principal.command_id(&key);
+        let room = (MAX_ID_BYTES + key.len()).saturating_sub(id.as_str().len());
+        if key.len() > room {
+            let why = format!("this principal's `idempotencyKey` may take {room} bytes, and takes {}", key.len());
+            return Err(Problem::of(&self.mutation.name, Error::Invalid(why)));
+        }
+        Ok(id)
     }
 }
 
@@ -161,15 +173,10 @@ pub(in crate::service) fn transaction_sender<B: CommandBus, I: Stored>(
         let shared = shared.clone();
         Box::pin(async move {
             let (bus, build, read_input) = &*shared;
-            let built = panic_to_error(|| build(principal, read_input(input)?, bus.together().on_behalf_of(principal)));
-            let transaction = built.map_err(|error| Problem::of_application(mutation, error))?;
+            let built = panic_to_error(|| build(principal, read_input(input)?, bus.together()));
+            let transaction = built.map_err(|error| Problem::of_application(mutation, error))?.on_behalf_of(principal);
             let sending = command_id.into_iter().fold(transaction, Transaction::id).into_future();
-            let receipts = sending.await.map_err(|error| match error {
-                CommandError::NotSent { cause: cause @ Error::TooMany(_), .. } => {
-                    Problem::of(mutation, bad_input(cause))
-                }
-                error => Problem::of_command(mutation, error),
-            })?;
+            let receipts = sending.await.map_err(|error| Problem::of_command(mutation, error))?;
             // A client that waits for the last position sees all of the transaction.
             let position = receipts.iter().map(Receipt::position).max().unwrap_or_default();
             let first = receipts.into_iter().next().ok_or_else(|| Problem::of(mutation, Error::NotFound))?;

@@ -47,6 +47,9 @@ pub(super) enum Command {
         /// A scope to grant. It can be repeated.
         #[arg(long, value_delimiter = ',')]
         scope: Vec<String>,
+        /// A fact about the principal, such as role=manager. It can be repeated.
+        #[arg(long, value_name = "NAME=VALUE", value_parser = fact)]
+        fact: Vec<(String, String)>,
         /// How long it is valid.
         #[arg(long, value_name = "SECONDS", default_value_t = 12 * 3_600)]
         valid_for: u32,
@@ -151,6 +154,10 @@ pub(super) fn parse(service: &str) -> Command {
         .into_iter()
         .fold(command, |command, name| command.mut_subcommand(name, |command| command.mut_args(with_backup_variable)));
     Command::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+}
+
+fn fact(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
 }
 
 /// Parses `--log`. On its own, `Targets` would take a misspelt level for a module's name, and log nothing.

@@ -51,8 +51,9 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
         let runtime = tokio::runtime::Runtime::new;
         match command {
             Command::Schema => print(&self.sdl()?),
-            Command::Token { id, scope, valid_for } => {
+            Command::Token { id, scope, fact, valid_for } => {
                 let principal = scope.into_iter().fold(Principal::new(id), Principal::with_scope);
+                let principal = fact.into_iter().fold(principal, |who, (name, value)| who.with_fact(name, value));
                 print(&(self.authenticator.dyn_sign(&principal, Duration::from_secs(valid_for.into()))? + "\n"))
             }
             Command::Migrate(store_flags) => runtime()?.block_on(maintenance::migrate(store_flags)),

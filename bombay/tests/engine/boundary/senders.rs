@@ -78,7 +78,8 @@ fn r01_a_fixture_gives_a_sender_and_runs_the_gates() {
     let test = test.when(Freeze(true)).then_refused(No::TellersOnly);
     let test = test.fact("role", "trainee").when(Credit(2)).then_refused(No::TooBold);
     let test = test.principal("ann").fact("branch", "north").at(at).imported();
-    test.when(Sign).then([signed(Some("ann"), Some("north"), at, true)]);
+    let test = test.when(Sign).then([signed(Some("ann"), Some("north"), at, true)]);
+    test.principal("bob").when(Sign).then([signed(Some("bob"), None, at, true)]);
 }
 
 #[tokio::test]

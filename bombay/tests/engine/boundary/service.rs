@@ -43,7 +43,10 @@ fn service() -> Service<Vault> {
         .transaction("pay", MEMBER, |who, payment: Payment, together| match payment.amount {
             0 => Err(Error::Invalid(format!("{} pays nothing", who.id()))),
             65 => Ok((0..65).fold(together, |all, _| all.ask(&payment.to, Credit(1)))),
-            _ => Ok(together.ask(&payment.to, Credit(payment.amount)).ask(&payment.from, Debit(payment.amount))),
+            _ => Ok(together
+                .principal("ignored")
+                .ask(&payment.to, Credit(payment.amount))
+                .ask(&payment.from, Debit(payment.amount))),
         })
         .action::<Debit>("pay")
         .query_if::<Balance>("balance", MEMBER, |_, wallet, _| wallet != "c")
@@ -197,6 +200,13 @@ async fn r06_keys_can_be_kept_apart_by_principal() {
         }
         assert_eq!(balances, expected);
     }
+    let (_vault, client) = start(service().keys_by_principal()).await;
+    let sign = async |bytes| {
+        let key = "k".repeat(bytes);
+        client.ask(&format!(r#"mutation {{ sign(id: "a", idempotencyKey: "{key}") {{ repeat }} }}"#)).await
+    };
+    assert_eq!(code(&sign(506).await), "");
+    assert!(sign(507).await.to_string().contains("`idempotencyKey` may take 506 bytes, and takes 507"));
 }
 
 #[test]

@@ -162,8 +162,9 @@ async fn a_transaction_has_1_to_64_commands() {
     let (vault, a) = (Site::memory().funded_vault().await, id("a"));
     let credits = |count| (0..count).fold(vault.together(), |all, _| all.ask(&a, Credit(1)));
     assert_eq!(credits(64).await.unwrap().len(), 64);
-    assert_eq!(fault(credits(65).await), Error::TooMany(64));
-    assert!(matches!(fault(credits(0).await), Error::Invalid(_)));
+    for count in [0, 65] {
+        assert_eq!(fault(credits(count).await), Error::Invalid(id("a transaction must have 1 to 64 commands")));
+    }
     assert_eq!(fault(credits(1).ask(&id(""), Credit(1)).await), Error::InvalidId(0));
     let large = || Name(Some("x".repeat(600_000)));
     assert!(matches!(fault(credits(1).ask(&a, large()).ask(&a, large()).await), Error::TooLarge(_)));

@@ -132,7 +132,8 @@ on_every_store! {
     async fn r02_a_new_rule_is_checked_against_the_stored_instances(site) {
         under_old_release(&site, &[("a", Some("ace")), ("b", Some("bee")), ("c", Some("ace"))]).await;
         let Err(Error::Wiring(why)) = Vault::open(site.options()).await else { panic!("it has opened") };
-        assert!(why.starts_with("wallet a and wallet c both hold \"ace\", which breaks the unique rule `handle`"), "{why}");
+        let expected = "stored values break the unique rule `handle` of the aggregate wallet, 1 in all: wallet a and wallet c both hold \"ace\";";
+        assert!(why.starts_with(expected), "{why}");
 
         under_old_release(&site, &[("a", Some("cat"))]).await;
         let vault = site.vault().await;
@@ -163,6 +164,12 @@ on_every_store! {
         let vault = copy.vault().await;
         let holders = join_all((0..1_500).map(async |number| vault.holder_of(&format!("h{number}")).await)).await;
         assert!(holders.into_iter().eq((0..1_500).map(|number| Some(number.to_string()))));
+
+        vault.shutdown().await.unwrap();
+        let twins = Vec::from_iter((0..30).map(|number| [format!("twin {number}"), format!("h{}", number * 50)]));
+        under_old_release(&copy, &Vec::from_iter(twins.iter().map(|[wallet, handle]| (&**wallet, Some(&**handle))))).await;
+        let why = Vault::open(copy.options()).await.unwrap_err().to_string();
+        assert!(why.contains("30 in all") && why.matches("both hold").count() == 20, "{why}");
     }
 }
 

@@ -184,3 +184,10 @@ describe("POST /graphql", { concurrency: true }, () => {
     assert.equal(await service.code(copied, { a: "x".repeat(1 << 20) }), "QUERY_TOO_COMPLEX");
   });
 });
+
+test("a token has the facts that it is given", () => {
+  const payload = token("clerk", "--fact", "role=a=b", "--fact", "branch=north").split(".")[1];
+  const { role, branch } = JSON.parse(Buffer.from(payload, "base64url"));
+  assert.deepEqual([role, branch], ["a=b", "north"]);
+  assert.match(fines(["token", "clerk", "--fact", "role"]).stderr, /NAME=VALUE/);
+});

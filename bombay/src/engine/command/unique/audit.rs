@@ -33,7 +33,8 @@ impl UniqueRules {
                 let duplicate = held.iter().find(|(_, holders)| holders.len() > 1 && has_ended && !allows_duplicates);
                 if let Some((value, holders)) = duplicate {
                     let streams = [holders.first(), holders.last()].map(|stream| *stream.unwrap_or(&&[][..]));
-                    return Ok(Some((rule.describe_duplicate(value, streams), Some(record.position))));
+                    let what = format!("{}, which breaks the {rule}", rule.describe_duplicate(value, streams));
+                    return Ok(Some((what, Some(record.position))));
                 }
             }
             held.retain(|_, holders| !holders.is_empty());

@@ -7,7 +7,7 @@ use bombay_runtime::platform;
 use futures_util::future::try_join_all;
 
 use super::UniqueRules;
-use super::holders::Holders;
+use super::holders::{self, Holders};
 use super::rule::{Rule, RuleId, Span};
 use super::status::{Phase, Status};
 use crate::domain::key_range::KeyRange;
@@ -19,6 +19,8 @@ use crate::{Error, Position, Version};
 
 /// How many records are read, or entries deleted, for one commit.
 pub(super) const PAGE: usize = 1_024;
+/// The most duplicates that an error names. The log has them all.
+const MAX_NAMED: usize = 20;
 
 /// What to do on finding that two instances hold one value.
 #[derive(Clone, Copy, PartialEq)]
@@ -65,63 +67,84 @@ impl UniqueRules {
         let (context, store) = (&*self.context, &*self.context.store);
         loop {
             let (was, mut commit) = (Status::read(store, rule.id).await?, Commit { incarnation, ..Commit::default() });
-            let (now, duplicate) = match was {
+            let now = match was {
                 Some(status @ Status { phase: Phase::Built, .. }) => return Ok(status),
                 Some(Status { phase: Phase::Clearing, .. }) => {
                     clear(context, rule.id, incarnation).await?;
                     continue;
                 }
-                Some(status @ Status { phase: Phase::Building(done), .. }) => {
-                    self.build_page(rule, status, done, &mut commit).await?
+                Some(status @ Status { phase: Phase::Building(done), since, .. }) if done < since => {
+                    Status { phase: Phase::Building(self.build_page(rule, done, since, &mut commit).await?), ..status }
+                }
+                Some(status) => {
+                    if on_duplicate == OnDuplicate::Fail
+                        && let Some(duplicates) = self.duplicates(rule).await?
+                    {
+                        // The next start must begin anew, since they will have been mended after `since`.
+                        Status::replace(rule.id, was, Some(Status { phase: Phase::Clearing, ..status }), &mut commit)?;
+                        try_commit(context, commit).await?;
+                        clear(context, rule.id, incarnation).await?;
+                        return Err(Error::Wiring(duplicates));
+                    }
+                    Status { phase: Phase::Built, ..status }
                 }
                 None => {
                     let since = store.refresh().await?;
                     tracing::info!(records = since.get(), "checking the stored instances against the new {rule}");
-                    (Status { phase: Phase::Building(Position::ZERO), stale: Partitions::ALL, since }, None)
+                    Status { phase: Phase::Building(Position::ZERO), stale: Partitions::ALL, since }
                 }
             };
-            let Some(duplicate) = duplicate.filter(|_| on_duplicate == OnDuplicate::Fail) else {
-                Status::replace(rule.id, was, Some(now), &mut commit)?;
-                try_commit(context, commit).await?;
-                continue;
-            };
-            // The next start must begin anew, since the duplicate will have been mended after `since`.
-            let mut commit = Commit { incarnation, ..Commit::default() };
-            Status::replace(rule.id, was, Some(Status { phase: Phase::Clearing, ..now }), &mut commit)?;
-            if try_commit(context, commit).await? {
-                clear(context, rule.id, incarnation).await?;
-                let cure = "release one of them under the release before, or exempt it in the rule";
-                return Err(Error::Wiring(format!("{duplicate}; {cure}")));
-            }
+            Status::replace(rule.id, was, Some(now), &mut commit)?;
+            try_commit(context, commit).await?;
         }
     }
 
-    /// Adds to `commit` the instances that began in the page after `done`. Returns the next status, and any duplicate.
+    /// Adds to `commit` the instances that began in the page after `done`, as they were at `end`. Returns the position up
+    /// to which that has got.
     async fn build_page(
         &self,
         rule: &Rule,
-        status: Status,
         done: Position,
+        end: Position,
         commit: &mut Commit,
-    ) -> Result<(Status, Option<String>), Error> {
+    ) -> Result<Position, Error> {
         let page = self.context.store.log(done, PAGE).await?;
-        let records = page.items.iter().take_while(|record| record.position <= status.since);
+        let records = page.items.iter().take_while(|record| record.position <= end);
         let firsts = records.filter(|record| record.version == Version::ZERO.next() && rule.covers(&record.stream));
-        let streams = firsts.map(|record| &record.stream[..]).collect();
-        let duplicate = self.index(rule, streams, Span::At(status.since), commit).await?;
-        let next = page.items.last().map(|record| record.position).filter(|last| page.more && *last < status.since);
-        Ok((Status { phase: next.map_or(Phase::Built, Phase::Building), ..status }, duplicate))
+        self.index(rule, firsts.map(|record| &record.stream[..]).collect(), Span::At(end), commit).await?;
+        Ok(page.items.last().filter(|_| page.more).map_or(end, |record| record.position.min(end)))
+    }
+
+    /// Describes the values that have several holders in the table, if there are any.
+    async fn duplicates(&self, rule: &Rule) -> Result<Option<String>, Error> {
+        let (mut range, mut named, mut count) = (KeyRange::prefix(&rule.id.key(&[])), Vec::new(), 0);
+        loop {
+            let page = self.context.store.scan(Table::Unique, &range, PAGE).await?;
+            for (key, value) in &page.items {
+                if let [first, second, ..] = &holders::decode(Some(value))?[..] {
+                    count += 1;
+                    let name = || rule.describe_duplicate(RuleId::value_in(key), [first, second]);
+                    named.extend((count <= MAX_NAMED).then(name));
+                }
+            }
+            match page.items.last().filter(|_| page.more) {
+                Some((last, _)) => range.from = KeyRange::after(last),
+                None => break,
+            }
+        }
+        let cure = "release them under the release before, or exempt them in the rule";
+        Ok((count > 0).then(|| format!("stored values break the {rule}, {count} in all: {}; {cure}", named.join(", "))))
     }
 
     /// Makes `commit` store what the instances with these `streams` hold at the end of `span`, and nothing that they held
-    /// earlier in it. Describes a value that then has two holders, if there is one.
+    /// earlier in it. It logs each value that then has two holders.
     pub(super) async fn index(
         &self,
         rule: &Rule,
         streams: Vec<&[u8]>,
         span: Span,
         commit: &mut Commit,
-    ) -> Result<Option<String>, Error> {
+    ) -> Result<(), Error> {
         let (store, mut reads) = (&*self.context.store, Vec::new());
         reads.extend(streams.iter().map(|stream| rule.history(store, stream, span)));
         let mut changes = Vec::new();
@@ -131,12 +154,16 @@ impl UniqueRules {
         let keys = changes.iter().map(|(key, ..)| &key[..]).collect();
         let mut holders = Holders::default().read(store, keys).await?;
         changes.iter().for_each(|(key, stream, is_held)| holders.set(key, stream, *is_held));
-        let duplicate = changes.iter().find_map(|(key, stream, _)| {
-            Some(rule.describe_duplicate(RuleId::value_in(key), [stream, holders.rival(key, stream)?]))
-        });
+        for (key, stream, _) in &changes {
+            if let Some(rival) = holders.rival(key, stream) {
+                tracing::warn!(
+                    "{}, which breaks the {rule}",
+                    rule.describe_duplicate(RuleId::value_in(key), [stream, rival])
+                );
+            }
+        }
         holders.write_to(commit);
-        duplicate.iter().for_each(|duplicate| tracing::warn!("{duplicate}"));
-        Ok(duplicate)
+        Ok(())
     }
 }
 

@@ -86,6 +86,10 @@ impl Holders {
         let keys = changes.iter().map(|(.., change)| &change.key[..]).collect();
         let mut changed = self.read(store, keys).await.map_err(|error| (0, error.into()))?;
         for (_, stream, change) in &changes {
+            if !change.is_claim && !changed.0[&change.key].holders.iter().any(|holder| holder[..] == stream[..]) {
+                let cure = "if its `#[unique]` method has changed, raise that rule's `version`";
+                tracing::warn!(stream = %stream.escape_ascii(), "an instance releases a value that it never claimed; {cure}");
+            }
             changed.set(&change.key, stream, change.is_claim);
         }
         // Of two commands that claim one value, the later is the one that is refused.

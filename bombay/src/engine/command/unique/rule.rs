@@ -120,7 +120,7 @@ impl Rule {
         });
         let (first, second) = (first.unwrap_or_default(), second.unwrap_or_default());
         let value = self.members.first().and_then(|member| (member.form.text)(value)).unwrap_or_default();
-        format!("{first} and {second} both hold {value:?}, which breaks the {self}")
+        format!("{first} and {second} both hold {value:?}")
     }
 }
 
