@@ -172,8 +172,9 @@ impl<B: CommandBus> Service<B> {
         self.on_start(|parts| parts.mutations.push((mutation, mutation::transaction_sender(parts.bus.clone(), build))))
     }
 
-    /// Makes every mutation of a command or a transaction return `{ receipt, refusal }`, in which the refusal is typed. By
-    /// default a mutation returns its receipt, and a refusal is an error with the refusal's fields in its `extensions`.
+    /// Makes every mutation of a command or a transaction return `{ receipt, refusal }`, in which the refusal is typed.
+    /// By default a mutation returns its receipt, and a refusal is an error with the refusal's fields in its
+    /// `extensions`.
     pub fn refusals_as_data(mut self) -> Self {
         self.offered.has_outcomes = true;
         self
@@ -186,8 +187,8 @@ impl<B: CommandBus> Service<B> {
         Self { has_keys_by_principal: true, ..self }
     }
 
-    /// Offers an aggregate's `#[query]` as the query `name`, to principals with `scope`. Its answer reflects every command
-    /// that has been acknowledged.
+    /// Offers an aggregate's `#[query]` as the query `name`, to principals with `scope`. Its answer reflects every
+    /// command that has been acknowledged.
     pub fn query<Q: AnsweredBy<B, Answer: Stored> + Stored + Send>(self, name: &str, scope: Scope) -> Self {
         self.query_if::<Q>(name, scope, |_, _, _| true)
     }

@@ -65,7 +65,8 @@ impl Shown {
             Reason::Domain(StoredRefusal { payload, .. }) => {
                 let form = (form.shown)();
                 let probed = probed(&form);
-                // A string, or a struct with one field, serializes just as a variant does, so the type must be checked too.
+                // A string, or a struct with one field, serializes just as a variant does, so the type must be checked
+                // too.
                 let name = probed.is_enum.then(|| variant_name(payload)).flatten().unwrap_or_else(|| {
                     let path = form.type_name.split('<').next().unwrap_or_default();
                     path.rsplit("::").next().unwrap_or_default().to_owned()

@@ -16,8 +16,8 @@ use crate::{Aggregate, Change, Metadata, Reason, Sender, StateOf, Timestamp};
 /// One instance of the aggregate `A` under test.
 ///
 /// The aggregate behaves as on a bus: events are encoded and decoded again, an absent or ended aggregate refuses
-/// commands, and the gates and the policy are checked. Unique rules are not, since there is no other instance. A failed `then` method panics, and shows how the outcome differs from the
-/// expected one.
+/// commands, and the gates and the policy are checked. Unique rules are not, since there is no other instance. A failed
+/// `then` method panics, and shows how the outcome differs from the expected one.
 pub struct AggregateTest<A: Aggregate> {
     instance: Instance<StateOf<A>>,
     principal: Option<String>,

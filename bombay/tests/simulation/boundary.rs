@@ -48,6 +48,21 @@ fn sim_r03_transfers_keep_their_total_at_every_read() {
 }
 
 #[test]
+fn sim_r03_the_audit_passes_transfers_that_assert_nothing_themselves() {
+    Simulation::new(Vault::open).nodes(3).seeds(0..20).run(async |sim| {
+        sim.together(|all| WALLETS.iter().fold(all, |all, wallet| all.ask(&id(wallet), Open(100)))).await?;
+        sim.concurrently(4, async |_| {
+            for _ in 0..5 {
+                let payment = Payment::new(WALLETS[sim.random(0..4)], WALLETS[sim.random(0..4)], 1);
+                sim.together(|all| payment.add_to(all)).await?;
+            }
+            Ok(())
+        })
+        .await
+    });
+}
+
+#[test]
 fn sim_r02_of_racing_claims_one_wins() {
     for nodes in [3, 1] {
         Simulation::new(Vault::open).nodes(nodes).seeds(0..40).run(async |sim| {

@@ -143,7 +143,7 @@ fn a_quiet_system_keeps_its_promise_on_one_node() {
 #[test]
 fn the_seeds_that_found_real_faults_pass() {
     let outside = Outside::default();
-    for seed in [515, 9] {
+    for seed in [412, 327] {
         simulation(&outside).nodes(3).seeds(seed..seed + 1).run(async |sim| everything(sim, &outside).await);
     }
 }

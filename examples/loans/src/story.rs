@@ -1,4 +1,5 @@
-//! A short story on a made-up sample: history is replayed, and then the desk goes live funds two loans, and refuses what breaks its rules.
+//! A short story on a made-up sample: history is replayed, and then the desk goes live funds two loans, and refuses
+//! what breaks its rules.
 
 use std::fmt::Write;
 use std::sync::Arc;

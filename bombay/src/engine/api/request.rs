@@ -128,13 +128,14 @@ impl<'a, C, R, T> Request<'a, C, R, T> {
     }
 
     /// Sets on whose behalf the command is sent, as a name of 1 to 512 bytes. The name is in the command's
-    /// [`Sender`], and is stored in the events' metadata.
+    /// [`Sender`](crate::Sender), and is stored in the events' metadata.
     pub fn principal(mut self, principal: impl Into<String>) -> Self {
         self.header.set_principal(principal.into());
         self
     }
 
-    /// Sets a fact about the principal, such as a role, which a handler reads with [`Sender::fact`].
+    /// Sets a fact about the principal, such as a role, which a handler reads with
+    /// [`Sender::fact`](crate::Sender::fact).
     pub fn fact(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.header.add_fact(name.into(), value.into());
         self

@@ -169,7 +169,8 @@ impl Listed {
     }
 }
 
-/// One subscription. It asks the gates again when the instance has a new event, and when the caller is authenticated anew.
+/// One subscription. It asks the gates again when the instance has a new event, and when the caller is authenticated
+/// anew.
 struct Session {
     listed: Arc<Listed>,
     id: String,

@@ -157,7 +157,8 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
     let mut consumers: Vec<&str> = bus.node().consumers.iter().map(|consumer| &*consumer.name).collect();
     consumers.retain(|name| replay::is_pure(name));
     if has_two_releases {
-        // A saga may rightly have reacted otherwise under the old release. A projection must make up for its dead letters.
+        // A saga may rightly have reacted otherwise under the old release. A projection must make up for its dead
+        // letters.
         consumers
             .retain(|name| replay::is_projection(name) && !(simulation.allows_dead_letters && has_had_letter(name)));
     } else if consumers.iter().any(|name| has_had_letter(name)) {

@@ -1,4 +1,5 @@
-//! The loan desk: an application, its officer, the workflow that lets its offer lapse, the one that funds it, and the figures.
+//! The loan desk: an application, its officer, the workflow that lets its offer lapse, the one that funds it, and the
+//! figures.
 
 pub mod calendar;
 pub mod figures;

@@ -23,7 +23,8 @@ pub(super) enum Handled {
 
 #[derive(Default)]
 pub(super) struct Batch {
-    /// The commit so far: the fences, and the commands' idempotency records and answer notes. `take_commit` adds the events.
+    /// The commit so far: the fences, and the commands' idempotency records and answer notes. `take_commit` adds the
+    /// events.
     pub(super) commit: Commit,
     /// The holders of the unique values that the commands claim or release.
     pub(super) unique: Holders,

@@ -51,7 +51,8 @@ impl<'a> Intercepted<'a> {
 impl Deliver for Rest<'_> {
     fn deliver<'a>(&'a self, _: &'a Call) -> BoxFuture<'a, Outcome> {
         Box::pin(async {
-            // An interceptor that retries has done so for the last command. If it did for each, the attempts would multiply.
+            // An interceptor that retries has done so for the last command. If it did for each, the attempts would
+            // multiply.
             let is_last = self.index + 1 == self.of.transaction.parts().len();
             let earlier = self.outcome.lock().take().filter(|_| !is_last);
             let whole = match earlier {

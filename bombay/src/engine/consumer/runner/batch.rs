@@ -62,8 +62,8 @@ impl<C: Consumer> Runner<C> {
                 Taken::Handled => {}
                 Taken::DeadLetter => _ = failed_keys.insert(&delivery.ordering_key),
                 Taken::Left => {
-                    // A consumer that stops at a failure must not commit a part of a transaction, so the batch is dropped. A shorter
-                    // one takes what is before the transaction.
+                    // A consumer that stops at a failure must not commit a part of a transaction, so the batch is
+                    // dropped. A shorter one takes what is before the transaction.
                     let before = before_transaction(&deliveries[..handled], delivery);
                     let has_failed = self.stopped.is_some() && self.options.on_failure == OnFailure::Stop;
                     if has_failed && !C::HAS_SIDE_EFFECTS && before < handled {
