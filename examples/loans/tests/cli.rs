@@ -35,6 +35,18 @@ fn report_of(file: &str) -> Result<Value, String> {
     import(folder.path(), file).map(|_| report(folder.path()))
 }
 
+#[cfg(feature = "service")]
+#[test]
+fn a_token_has_the_facts_that_it_is_given() {
+    use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+
+    let token = |fact| text(loans(&["token", "ann", "--fact", fact, "--fact", "branch=north"]).output().unwrap());
+    let payload = BASE64_URL_SAFE_NO_PAD.decode(token("role=a=b").unwrap().split('.').nth(1).unwrap()).unwrap();
+    let claims: Value = serde_json::from_slice(&payload).unwrap();
+    assert_eq!([&claims["role"], &claims["branch"]], ["a=b", "north"]);
+    assert!(token("role").unwrap_err().contains("NAME=VALUE"));
+}
+
 #[test]
 fn with_no_arguments_it_tells_the_story_that_the_book_shows() {
     assert_eq!(text(loans(&[]).output().unwrap()).unwrap(), include_str!("../story.txt"));

@@ -65,7 +65,7 @@ describe("POST /graphql", { concurrency: true }, () => {
         message: "it is dated before the fine was issued, on 2007-03-16",
         locations: [{ line: 1, column: 12 }],
         path: ["pay"],
-        extensions: { code: "BEFORE_ISSUE", refused: true },
+        extensions: { code: "BEFORE_ISSUE", refused: true, fields: "2007-03-16" },
       },
     ]);
     assert.equal(await service.code(PAY, { id: "B2" }), "NOT_FOUND");
@@ -183,11 +183,4 @@ describe("POST /graphql", { concurrency: true }, () => {
     const copied = `query($a: ID!) { statements(keys: [${times(100, () => "$a")}]) { key } }`;
     assert.equal(await service.code(copied, { a: "x".repeat(1 << 20) }), "QUERY_TOO_COMPLEX");
   });
-});
-
-test("a token has the facts that it is given", () => {
-  const payload = token("clerk", "--fact", "role=a=b", "--fact", "branch=north").split(".")[1];
-  const { role, branch } = JSON.parse(Buffer.from(payload, "base64url"));
-  assert.deepEqual([role, branch], ["a=b", "north"]);
-  assert.match(fines(["token", "clerk", "--fact", "role"]).stderr, /NAME=VALUE/);
 });
