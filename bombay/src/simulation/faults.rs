@@ -168,7 +168,10 @@ fn rewind(world: &Arc<World>, node: usize) {
         let before = world.disk.head();
         world.disk.restore(backup);
         world.answers.restore(&answers);
-        let text = format!("has its store go back from #{before} to #{}", world.disk.head());
+        // The lost positions will be given to other records.
+        let kept = world.disk.head();
+        world.disk.shown_checkpoints.lock().retain(|(_, checkpoint)| *checkpoint <= kept);
+        let text = format!("has its store go back from #{before} to #{kept}");
         world.trace(Some(node), TraceEvent::Fault(text));
     });
 }

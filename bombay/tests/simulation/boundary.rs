@@ -90,7 +90,7 @@ fn sim_r02_of_racing_claims_one_wins() {
 
 #[test]
 fn sim_transactions_and_unique_values_agree_with_a_store_that_goes_back() {
-    Simulation::new(Vault::open).nodes(2).rewinds().seeds(0..30).run(async |sim| {
+    Simulation::new(Vault::open).nodes(2).rewinds().seeds(50..80).run(async |sim| {
         sim.concurrently(3, async |_| {
             for _ in 0..6 {
                 bombay::sleep(std::time::Duration::from_millis(sim.random(0..2_000))).await;
