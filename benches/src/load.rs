@@ -41,28 +41,26 @@ pub trait Service: Send + Sync + 'static {
 
 /// Nanoseconds for each call, when every caller makes its next as soon as it has an answer.
 pub async fn saturate(service: &Arc<impl Service>, callers: u64, calls_each: u64) -> Result<f64> {
-    let start = Instant::now();
-    let tasks = (0..callers).map(|caller| {
-        let service = service.clone();
-        tokio::spawn(async move {
-            for _ in 0..calls_each {
-                service.call(caller).await?;
-            }
-            anyhow::Ok(())
-        })
-    });
-    try_join_all(tasks).await?.into_iter().collect::<Result<()>>()?;
-    Ok(nanos_each(start, callers * calls_each))
+    saturate_while(service, callers, move |calls, _| calls < calls_each).await
 }
 
 /// As [`saturate`], for a `period`.
 pub async fn saturate_for(service: &Arc<impl Service>, callers: u64, period: Duration) -> Result<f64> {
+    saturate_while(service, callers, move |_, start| start.elapsed() < period).await
+}
+
+/// `goes_on` is given how many calls one caller has made, and when all began.
+async fn saturate_while(
+    service: &Arc<impl Service>,
+    callers: u64,
+    goes_on: impl Fn(u64, Instant) -> bool + Copy + Send + 'static,
+) -> Result<f64> {
     let start = Instant::now();
     let tasks = (0..callers).map(|caller| {
         let service = service.clone();
         tokio::spawn(async move {
             let mut calls = 0;
-            while start.elapsed() < period {
+            while goes_on(calls, start) {
                 service.call(caller).await?;
                 calls += 1;
             }
