@@ -36,7 +36,8 @@ type Open<B> = dyn Fn(Options) -> LocalBoxFuture<'static, Result<B, Error>>;
 ///
 /// Besides the workload's own assertions, each run checks that every acknowledged command is stored exactly once, that
 /// no stream has two writers, that sagas' commands and deadlines take effect once, that replaying the log gives sagas
-/// and projections the same results, that no unique value has two holders, that transactions are whole, and that the system finishes its work once the faults end.
+/// and projections the same results, that no unique value has two holders, that transactions are whole, and that
+/// the system finishes its work once the faults end.
 ///
 /// | variable | effect |
 /// |---|---|
