@@ -5,6 +5,7 @@ mod bus;
 mod common;
 mod effects;
 mod event;
+mod indexed;
 mod key;
 mod msg;
 mod projection;
@@ -68,9 +69,43 @@ pub fn derive_event(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     event::derive(input.into()).into()
 }
 
-/// Makes a struct with one field usable as an id or key. The struct is stored as the same bytes as its field.
+/// Declares indexes on the row of a projection, and makes a constant of the type `Index` for each.
 ///
-/// The struct must also implement `Clone`, `Debug`, `PartialEq`, `Eq` and `Hash`. `#[key(crate = path)]` says where to
+/// ```
+/// #[derive(bombay::Indexed, serde::Serialize, serde::Deserialize)]
+/// #[index(queue = (officer, euros), by_tag = each(tags), by_word = words(applicant, purpose))]
+/// struct Case {
+///     officer: Option<String>,
+///     euros: u32,
+///     tags: Vec<String>,
+///     applicant: String,
+///     purpose: String,
+/// }
+///
+/// let large = Case::QUEUE.under("ann").range(5_000..);
+/// let found = Case::BY_WORD.search("new kit");
+/// ```
+///
+/// An index has one to four parts, and rows are sorted by those and then by their key.
+///
+/// | part | gives a row |
+/// |---|---|
+/// | `field` | one entry; the field's type must be a `Key` |
+/// | `each(field)` | an entry for each key in a `Vec`, a set or an `Option` |
+/// | `words(field, ..)` | an entry for each word in these fields |
+///
+/// At most one part of an index is `each` or `words`. `#[index(crate = path)]` says where to find a renamed `bombay`.
+#[proc_macro_derive(Indexed, attributes(index))]
+pub fn derive_indexed(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    indexed::derive(input.into()).into()
+}
+
+/// Makes a struct with one field, or an enum without content, usable as an id or key.
+///
+/// The struct is stored as the same bytes as its field. A variant is stored as its number, from 0 to 255, and sorts by
+/// that, so add new variants at the end or number them. Its text is its name in `UPPER_CASE`.
+///
+/// The type must also implement `Clone`, `Debug`, `PartialEq`, `Eq` and `Hash`. `#[key(crate = path)]` says where to
 /// find a renamed `bombay`.
 #[proc_macro_derive(Key, attributes(key))]
 pub fn derive_key(input: proc_macro::TokenStream) -> proc_macro::TokenStream {

@@ -42,7 +42,7 @@ pub mod wiring;
 
 pub use bombay_macros::Msg;
 #[cfg(feature = "domain")]
-pub use bombay_macros::{Event, Key, aggregate, effects, projection, saga};
+pub use bombay_macros::{Event, Indexed, Key, aggregate, effects, projection, saga};
 #[cfg(feature = "engine")]
 pub use bombay_macros::{command_bus, workflow};
 #[cfg(feature = "zenoh")]
@@ -66,6 +66,7 @@ pub use domain::{
     effect::{Effect, EffectError, Receives, Sink},
     error::Error,
     event::Event,
+    index::{Index, Words},
     intents::Intents,
     key::Key,
     metadata::{CommandId, Metadata},
@@ -92,10 +93,13 @@ pub use {
     engine::api::dead_letters::{DeadLetter, DeadLetters},
     engine::api::history::{AsOf, History},
     engine::api::import::{Import, Past},
+    engine::api::query::{Page, Query},
     engine::api::request::Request,
     engine::api::schedule::Schedule,
     engine::api::transaction::Transaction,
     engine::api::view::View,
+    engine::api::walk::cursor::Cursor,
+    engine::consumer::changes::ViewState,
     engine::consumer::options::{ConsumerOptions, OnFailure},
     engine::consumer::status::ConsumerStatus,
     engine::journal::cause::{Cause, CauseKind},

@@ -14,6 +14,7 @@ macro_rules! opaque {
 
 opaque! {
     Change: [A: crate::Aggregate] crate::Change<'_, A>;
+    Index: [P, Parts] crate::Index<P, Parts>;
     Intents: [S] crate::Intents<S>;
     Rows: [P] crate::Rows<'_, P>;
     DeadlineHandler: [S: crate::Saga] crate::wiring::DeadlineHandler<S>;
@@ -39,6 +40,7 @@ opaque! {
     Wait: [T] crate::workflow::Wait<T>;
     WorkflowTest: [W] crate::testing::WorkflowTest<W>;
     Options: [] crate::Options;
+    Query: [P] crate::Query<'_, P>;
     Request: [C, R, T] crate::Request<'_, C, R, T>;
     Transaction: [B] crate::Transaction<'_, B>;
     Transaction: [W] crate::workflow::Transaction<W>;

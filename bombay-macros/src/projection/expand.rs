@@ -24,6 +24,10 @@ pub fn projection(Projection { block, name, version, key, partition, folds, .. }
         const NAME: &'static ::core::primitive::str = #name;
         #(const VERSION: ::core::primitive::u32 = #version;)*
         type Key = #key;
+        const __INDEXES: __bombay::Indexes<Self> = {
+            use __bombay::NoIndexes as _;
+            Self::__DECLARED_INDEXES
+        };
     };
     let sources = folds.iter().map(|fold| &fold.source.checked);
     let handlers = folds.iter().map(|fold| handler(fold, partition.as_ref()));

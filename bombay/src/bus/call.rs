@@ -15,7 +15,7 @@ use crate::domain::codec;
 use crate::domain::form::RefusalForm;
 use crate::domain::metadata::Lineage;
 use crate::domain::order::Incarnation;
-use crate::domain::sender::Facts;
+use crate::domain::sender::{self, Facts};
 use crate::{CommandId, Error, Metadata, Position, Retry, Stored, Timestamp, Version};
 
 /// What the bus knows of one type of command.
@@ -251,10 +251,15 @@ impl Call {
 
     /// The principal's fact with this name.
     pub fn fact(&self, name: &str) -> Option<&str> {
-        self.facts()?.get(name).map(String::as_str)
+        self.all_facts()?.get(name).map(String::as_str)
     }
 
-    pub(crate) fn facts(&self) -> Option<&Facts> {
+    /// All values of the principal's fact with this name, as [`Sender::facts`](crate::Sender::facts) gives them.
+    pub fn facts(&self, name: &str) -> impl Iterator<Item = &str> + use<'_> {
+        sender::values(self.all_facts(), name)
+    }
+
+    pub(crate) fn all_facts(&self) -> Option<&Facts> {
         self.0.envelope.facts.as_deref()
     }
 

@@ -37,6 +37,10 @@ pub(crate) struct KeyForm {
     pub(crate) parse: fn(&str) -> Option<Vec<u8>>,
     /// The text of the key that is stored as exactly these bytes.
     pub(crate) text: fn(&[u8]) -> Option<String>,
+    /// The encodings of keys whose text nobody could guess, such as the variants of an enum.
+    pub(crate) examples: fn() -> Vec<Vec<u8>>,
+    /// Whether the type has no other keys than those.
+    pub(crate) is_enumerated: bool,
 }
 
 impl KeyForm {
@@ -45,6 +49,8 @@ impl KeyForm {
             shape: Shape::of_key::<K>,
             parse: |text| K::parse(text).as_ref().map(bytes_of),
             text: |bytes| K::read(bytes).filter(|key| bytes_of(key) == bytes).map(|key| key.text()),
+            examples: || K::__examples().iter().map(bytes_of).collect(),
+            is_enumerated: K::__IS_ENUMERATED,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A range of keys in their stored form, which sorts as the keys themselves do.
 
 use alloc::vec::Vec;
+use core::cmp::Ordering;
 use core::ops::Bound;
 
 /// Keys from `from` up to, and not including, `until`.
@@ -47,12 +48,47 @@ impl KeyRange {
     }
 
     /// Whether the range holds `from` and no other key.
-    #[cfg(feature = "fjall")]
     pub(crate) fn is_one_key(&self) -> bool {
         self.until.as_deref().and_then(|until| until.strip_prefix(&self.from[..])) == Some(&[0])
     }
 
     pub(crate) fn is_empty(&self) -> bool {
         self.until.as_ref().is_some_and(|until| *until <= self.from)
+    }
+}
+
+/// The way in which keys are gone through.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Direction {
+    #[default]
+    Ascending,
+    Descending,
+}
+
+impl Direction {
+    pub(crate) fn reversed_if(self, is_reversed: bool) -> Self {
+        if (self == Self::Descending) == is_reversed { Self::Ascending } else { Self::Descending }
+    }
+
+    /// How `a` compares with `b`, where what is reached first is less.
+    pub(crate) fn compare(self, a: &[u8], b: &[u8]) -> Ordering {
+        if self == Self::Ascending { a.cmp(b) } else { b.cmp(a) }
+    }
+
+    /// The keys that are reached after `key`.
+    pub(crate) fn past(self, key: &[u8]) -> KeyRange {
+        match self {
+            Self::Ascending => KeyRange { from: KeyRange::after(key), until: None },
+            Self::Descending => KeyRange { from: Vec::new(), until: Some(key.to_vec()) },
+        }
+    }
+
+    /// The keys that are reached before `key`, and `key` itself.
+    #[cfg(feature = "service")]
+    pub(crate) fn up_to(self, key: &[u8]) -> KeyRange {
+        match self {
+            Self::Ascending => KeyRange { from: Vec::new(), until: Some(KeyRange::after(key)) },
+            Self::Descending => KeyRange { from: key.to_vec(), until: None },
+        }
     }
 }

@@ -16,11 +16,13 @@ pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod failed;
 pub(crate) mod form;
+pub(crate) mod index;
 pub(crate) mod intents;
 #[cfg(feature = "service")]
 pub(crate) mod json;
 pub(crate) mod key;
 pub(crate) mod key_range;
+pub(crate) mod key_ranges;
 pub(crate) mod metadata;
 pub(crate) mod order;
 pub(crate) mod projection;

@@ -14,6 +14,7 @@ use bombay_runtime::BoxError;
 use super::aggregate::Aggregate;
 use super::codec::{self, Stored};
 use super::error::Error;
+use super::index::definition::Indexes;
 use super::key::{Key, MAX_ID_BYTES, bytes_of};
 use super::recorded::Recorded;
 
@@ -29,6 +30,10 @@ pub trait Projection: Stored {
     const VERSION: u32 = 1;
     /// The type of the key that identifies a row. Rows are sorted by it.
     type Key: Key;
+
+    /// What `#[derive(Indexed)]` has declared.
+    #[doc(hidden)]
+    const __INDEXES: Indexes<Self> = Indexes::NONE;
 }
 
 /// The handler of a projection for the events of the aggregate `A`.

@@ -1,6 +1,7 @@
 //! Who has sent a command, and when.
 
 use alloc::collections::BTreeMap;
+use alloc::format;
 use alloc::string::String;
 
 use super::metadata::Metadata;
@@ -8,6 +9,21 @@ use super::time::Timestamp;
 
 /// Named strings about a principal, such as a role or a branch.
 pub(crate) type Facts = BTreeMap<String, String>;
+
+/// Each item of a fact that is a list is a fact of its own, whose name is the list's, this mark and the item.
+pub(crate) const ITEM_MARK: char = '\0';
+
+pub(crate) fn item(list: &str, item: &str) -> (String, String) {
+    (format!("{list}{ITEM_MARK}{item}"), String::new())
+}
+
+/// The value of the fact `name`, or its items if it is a list.
+pub(crate) fn values<'a>(facts: Option<&'a Facts>, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let (start, _) = item(name, "");
+    let items = facts.map(|facts| facts.range(start.clone()..)).into_iter().flatten();
+    let single = facts.and_then(|facts| facts.get(name)).map(String::as_str);
+    single.into_iter().chain(items.map_while(move |(name, _)| name.strip_prefix(&start)))
+}
 
 /// Who has sent a command, and when. A handler, a gate or a policy gets it by taking `sender: &Sender` last.
 ///
@@ -38,6 +54,12 @@ impl<'a> Sender<'a> {
     /// The principal's fact with this name. Facts are not stored with the events.
     pub fn fact(&self, name: &str) -> Option<&'a str> {
         self.facts?.get(name).map(String::as_str)
+    }
+
+    /// All values of the principal's fact with this name: the items of a list, or the one value that [`fact`](Self::fact)
+    /// gives.
+    pub fn facts(&self, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        values(self.facts, name)
     }
 
     /// The time that the command's events get: the bus's clock or, for imported history, the time that was given.

@@ -4,6 +4,9 @@ use core::fmt::Debug;
 use core::hash::Hash;
 
 pub use crate::domain::effect::EffectSettings;
+pub use crate::domain::index::definition::{
+    Collection, Definition as IndexDefinition, Field as IndexField, Indexes, encode as encode_keys,
+};
 pub use crate::domain::saga::GivesUp;
 pub use crate::domain::unique::UniqueRule;
 
@@ -42,3 +45,12 @@ pub fn call<T, R>(function: impl FnOnce(&T) -> R, argument: &T) -> R {
 pub trait KeyLike: Clone + Eq + Hash + Debug + Send + Sync + 'static {}
 
 impl<T: Clone + Eq + Hash + Debug + Send + Sync + 'static> KeyLike for T {}
+
+/// The indexes of a row without `#[derive(Indexed)]`. That derive makes an inherent constant of the same name, which the
+/// compiler prefers.
+pub trait NoIndexes: Sized {
+    /// None.
+    const __DECLARED_INDEXES: Indexes<Self> = Indexes::NONE;
+}
+
+impl<P> NoIndexes for P {}

@@ -14,6 +14,8 @@ use self::shapes::{Correlation, Folded, State};
 use crate::domain::decision::Decision;
 use crate::domain::decision::{IntoKernel, bounded};
 use crate::domain::effect::Performs;
+use crate::domain::index::definition::Collection;
+use crate::domain::index::words::HasWords;
 use crate::domain::unique::{UniqueRefusal, UniqueValue};
 use crate::wiring::{Answers, Handles};
 use crate::{Aggregate, BoxError, Event, Key};
@@ -41,6 +43,10 @@ impl Rule {
     }
 
     pub const fn key<T: Key>() -> bool {
+        true
+    }
+
+    pub const fn collection<T: Collection>() -> bool {
         true
     }
 
@@ -121,6 +127,18 @@ impl Rule {
     /// Converts what a projection's handler returns to a result with a boxed error.
     pub fn folded<T: Folded>(result: T) -> Result<(), BoxError> {
         result.boxed()
+    }
+
+    /// Appends the words of a field that an index searches.
+    pub fn words<T: HasWords<Form>, Form>(field: &T, words: &mut Vec<Vec<u8>>) {
+        field.words(words);
+    }
+
+    /// Fails the build unless the number of an enum's variant fits the one byte that it has in a key.
+    #[track_caller]
+    pub const fn variant_byte(discriminant: i128) -> u8 {
+        assert!(0 <= discriminant && discriminant < 256, "as a key, an enum's variants must be numbered from 0 to 255");
+        discriminant as u8
     }
 
     /// Encodes what a `#[unique]` method returns.

@@ -1,40 +1,31 @@
-//! The builder of a service: it records what is exposed, and turns that into routes once the bus is open.
+//! The builder of a service: it records what is exposed. `start` turns that into routes once the bus is open.
 
 use std::any::TypeId;
-use std::collections::HashMap;
 use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::{Extension, Router};
-use bombay_runtime::platform::catch_panic;
-use tokio::sync::watch;
+use axum::Router;
 
-use super::auth::caller::{AuthState, DynAuthenticator, Rights};
-use super::budget::Budget;
-use super::budget::limits::{Limits, Settings};
-use super::graphql::Executor;
+use super::auth::caller::{DynAuthenticator, Rights};
+use super::budget::limits::Settings;
 use super::graphql::actions::{Action, Actions};
+use super::graphql::events::{EventReader, Events};
+use super::graphql::instance_watch::InstanceAccess;
 use super::graphql::mapping::TypeMapping;
-use super::graphql::mutation::{self, Mutation, OpenMutation};
-use super::graphql::plan::Plans;
+use super::graphql::mutation::{self, Mutation};
 use super::graphql::query::{self, Query};
-use super::graphql::schema::{self, Offered, Schemas};
+use super::graphql::schema::{self, Offered};
 use super::graphql::view::View;
 use super::graphql::workflow::{self, Workflow};
-use super::http::{self, HttpState, probes};
-use super::live::feed::Feed;
-use super::live::streams::StreamFeed;
-use super::live::view::{LiveView, ProjectionView};
-use super::{Authenticator, Principal, Scope, ViewOptions, console};
+use super::live::view::LiveView;
+use super::start::{ServiceParts, SetupStep};
+use super::{Authenticator, Principal, Scope, ViewOptions};
 use crate::bus::stream::StreamKind;
 use crate::domain::form::RefusalForm;
-use crate::domain::key::bytes_of;
-use crate::engine::api::rows::RowSource;
-use crate::engine::{panic_to_error, until_stopped};
 use crate::wiring::{AnsweredBy, CommandBus, HandledBy, HostedBy, KeptBy, RunBy, Wiring};
-use crate::{Aggregate, Bus, Error, IdOf, Key, Stored, Target, Transaction};
+use crate::{Aggregate, Bus, Error, IdOf, Stored, Target, Transaction};
 
 const YEAR: Duration = Duration::from_hours(365 * 24);
 
@@ -71,41 +62,15 @@ const YEAR: Duration = Duration::from_hours(365 * 24);
 pub struct Service<B: CommandBus> {
     pub(super) name: String,
     pub(super) authenticator: Box<dyn DynAuthenticator>,
-    offered: Offered,
+    pub(super) offered: Offered,
     /// The part of each builder call that has to wait until the bus is open.
-    steps: Vec<SetupStep<B>>,
-    console: Option<Scope>,
-    has_keys_by_principal: bool,
+    pub(super) steps: Vec<SetupStep<B>>,
+    pub(super) console: Option<Scope>,
+    pub(super) has_keys_by_principal: bool,
+    pub(super) origins: Vec<String>,
     pub(super) session_age: Duration,
-    reauthenticate_every: Duration,
+    pub(super) reauthenticate_every: Duration,
     pub(super) limits: Settings,
-}
-
-type SetupStep<B> = Box<dyn FnOnce(&mut ServiceParts<B>) + Send>;
-
-/// What the setup steps build on the open bus.
-struct ServiceParts<B: CommandBus> {
-    bus: Bus<B>,
-    draining: watch::Sender<bool>,
-    budget: Arc<Budget>,
-    feeds: HashMap<String, Arc<Feed>>,
-    mutations: Vec<(Mutation, mutation::Sender)>,
-    queries: Vec<query::Asker>,
-    views: Vec<Arc<dyn LiveView>>,
-    workflows: Vec<workflow::Runner>,
-    rights: Vec<Rights>,
-    routes: Vec<(Option<Scope>, Router)>,
-}
-
-impl<B: CommandBus> ServiceParts<B> {
-    /// The feed of changes to the projection `P`. It is started on first use, and shared by all that read `P`.
-    fn feed<P: KeptBy<B>>(&mut self) -> Arc<Feed> {
-        let source = RowSource::of::<B, P>(&self.bus);
-        self.feeds
-            .entry(source.consumer.clone())
-            .or_insert_with(|| Feed::start(source, self.draining.subscribe()))
-            .clone()
-    }
 }
 
 impl<B: CommandBus> Service<B> {
@@ -118,6 +83,7 @@ impl<B: CommandBus> Service<B> {
             steps: Vec::new(),
             console: None,
             has_keys_by_principal: false,
+            origins: Vec::new(),
             session_age: Duration::from_hours(1),
             reauthenticate_every: Duration::from_secs(30),
             limits: Settings::default(),
@@ -219,7 +185,7 @@ impl<B: CommandBus> Service<B> {
         scope: Scope,
         allows: impl Fn(&Principal, &IdOf<A>) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.offered.actions.push(Actions::new::<A>(name, scope, allows));
+        self.offered.actions.push(Actions::new::<A>(InstanceAccess::new::<A>(name, scope, allows)));
         self
     }
 
@@ -285,18 +251,60 @@ impl<B: CommandBus> Service<B> {
 
     /// As [`view`](Self::view), but `options` decides what each principal sees.
     pub fn view_with<P: KeptBy<B>, C: Clone + Eq + Hash + Send + Sync + 'static, V: Stored>(
-        mut self,
+        self,
         name: &str,
         scope: Scope,
         options: ViewOptions<P, C, V>,
     ) -> Self {
-        let (row, name) = (Arc::new(TypeMapping::of::<V>(name)), name.to_owned());
-        let parse_key = |text: &str| panic_to_error(|| Ok(P::Key::parse(text).map(|key| bytes_of(&key)))).ok()?;
-        self.offered.views.push(View { name: name.clone(), scope, row: row.clone(), parse_key });
+        self.offer_rows(View::new::<P, V>(name, scope, false, options.outline.clone()), options)
+    }
+
+    /// Offers every row of the projection `P` to principals with `scope`, page by page, as a query and as a subscription,
+    /// both called `name`. Unlike a [`view`](Self::view), a list uses the projection's indexes: clients can filter by
+    /// ranges, sort, search and count.
+    pub fn list<P: KeptBy<B>>(self, name: &str, scope: Scope) -> Self {
+        self.list_with(name, scope, ViewOptions::<P>::default())
+    }
+
+    /// As [`list`](Self::list), but `options` decides what each principal sees, and which other lists a row leads to.
+    pub fn list_with<P: KeptBy<B>, C: Clone + Eq + Hash + Send + Sync + 'static, V: Stored>(
+        self,
+        name: &str,
+        scope: Scope,
+        options: ViewOptions<P, C, V>,
+    ) -> Self {
+        self.offer_rows(View::new::<P, V>(name, scope, true, options.outline.clone()), options)
+    }
+
+    fn offer_rows<P: KeptBy<B>, C: Clone + Eq + Hash + Send + Sync + 'static, V: Stored>(
+        mut self,
+        view: View,
+        options: ViewOptions<P, C, V>,
+    ) -> Self {
+        let view = Arc::new(view);
+        self.offered.views.push(view.clone());
         self.on_start(|parts| {
             let feed = parts.feed::<P>();
-            parts.views.push(Arc::new(ProjectionView::new(name, row, options, feed, parts.budget.clone())));
+            parts.views.push(LiveView::new(view, options, feed));
         })
+    }
+
+    /// Offers the events of each instance of `A` to principals with `scope`, as the subscription `name`. It sends every
+    /// event from a version on, with all its fields, where a live view sends only the latest state.
+    pub fn events<A: HostedBy<B>>(self, name: &str, scope: Scope) -> Self {
+        self.events_if::<A>(name, scope, |_, _| true)
+    }
+
+    /// As [`events`](Self::events), but a principal gets an instance's events only while `allows` returns true for its id.
+    pub fn events_if<A: HostedBy<B>>(
+        mut self,
+        name: &str,
+        scope: Scope,
+        allows: impl Fn(&Principal, &IdOf<A>) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        let event = Arc::new(TypeMapping::of::<nexus::EventOf<A>>(name));
+        self.offered.events.push(Events { access: InstanceAccess::new::<A>(name, scope, allows), event: event.clone() });
+        self.on_start(|parts| parts.events.push(EventReader::new::<B, A>(parts.bus.clone(), event)))
     }
 
     /// Keeps principals' rights in the projection `P`, whose key is a principal's id. After each authentication,
@@ -334,6 +342,14 @@ impl<B: CommandBus> Service<B> {
         self.on_start(|parts| parts.routes.push((None, routes(parts.bus.clone()))))
     }
 
+    /// Lets the pages of another origin, such as `https://desk.bank.example`, call the service from a browser, with their
+    /// users' cookies. `*` lets every page call it, without cookies. By default only pages of the service's own origin can.
+    /// The flag `--cors-origin` adds to these. The console is never opened to other origins.
+    pub fn cors_origin(mut self, origin: impl Into<String>) -> Self {
+        self.origins.push(origin.into());
+        self
+    }
+
     /// Sets how long a connection's subscriptions may last, counted from when the connection opens. After that the
     /// service completes them, and the client must subscribe again. The default is an hour.
     pub fn session_age(self, age: Duration) -> Self {
@@ -367,10 +383,6 @@ impl<B: CommandBus> Service<B> {
         schema::sdl(&self.offered)
     }
 
-    pub(super) fn schemas(&self) -> Result<Schemas, Error> {
-        Schemas::new(&self.offered)
-    }
-
     /// All routes of the service, to serve or to mount in a larger application.
     ///
     /// Open subscriptions keep their connections alive until the bus shuts down. To stop gracefully, shut the bus down
@@ -380,77 +392,8 @@ impl<B: CommandBus> Service<B> {
     ///
     /// If it is called outside a tokio runtime.
     pub fn router(self, bus: &Bus<B>) -> Result<Router, Error> {
-        self.authenticator.dyn_check()?;
-        let schemas = self.schemas()?;
-        self.start(schemas, bus).map(|(router, _)| router)
-    }
-
-    pub(super) fn start(self, schemas: Schemas, bus: &Bus<B>) -> Result<(Router, HttpState), Error> {
-        let (draining, budget) = (watch::Sender::new(false), Budget::new(Limits::new(self.limits)));
-        let (feeds, mutations, queries, views, workflows, rights, routes) = Default::default();
-        let mut parts = ServiceParts {
-            bus: bus.clone(),
-            draining,
-            budget,
-            feeds,
-            mutations,
-            queries,
-            views,
-            workflows,
-            rights,
-            routes,
-        };
-        self.steps.into_iter().for_each(|step| step(&mut parts));
-        let ServiceParts { draining, budget, mutations, queries, views, workflows, rights, routes: own, .. } = parts;
-        let has_keys_by_principal = self.has_keys_by_principal;
-        let mutations =
-            mutations.into_iter().map(|(mutation, sender)| OpenMutation { mutation, sender, has_keys_by_principal });
-        let streams = Arc::<StreamFeed>::default();
-        if !self.offered.actions.is_empty() {
-            streams.start(bus.gates().follow_log(), draining.subscribe());
-        }
-
-        let (stopping, drain) = (bus.health().stopping(), draining.clone());
-        tokio::spawn(async move {
-            until_stopped(&mut drain.subscribe(), stopping).await;
-            drain.send_replace(true);
-        });
-        let auth = Arc::new(AuthState {
-            authenticator: self.authenticator,
-            rights,
-            budget: budget.clone(),
-            reauthenticate_every: self.reauthenticate_every,
-        });
-        let state = HttpState::new(Arc::new(Executor {
-            schemas,
-            plans: Plans::new(budget.limits.plan_bytes),
-            auth: auth.clone(),
-            mutations: mutations.collect(),
-            has_outcomes: self.offered.has_outcomes,
-            queries,
-            gates: bus.gates(),
-            streams,
-            views,
-            workflows,
-            budget: budget.clone(),
-            session_age: self.session_age,
-            draining,
-        }));
-        let mut routes = state.routes().merge(probes::routes(bus.clone(), state.executor.clone()));
-        if let Some(scope) = self.console {
-            let api = http::with_budget(console::api(bus.clone()), budget.clone());
-            routes = routes.merge(http::console_routes(self.name, api, auth.clone(), scope));
-        }
-        for (scope, own) in own {
-            let own = http::with_budget(own, budget.clone());
-            let own = match scope {
-                Some(scope) => http::require_scope(own, auth.clone(), scope),
-                None => own.layer(Extension(auth.clone())),
-            };
-            // axum panics if two routes overlap, so the panic is turned into an error.
-            routes = catch_panic(|| routes.merge(own)).map_err(|overlap| Error::Wiring(overlap.to_string()))?;
-        }
-        Ok((routes, state))
+        let checked = self.check()?;
+        self.start(checked, bus).map(|(router, _)| router)
     }
 }
 

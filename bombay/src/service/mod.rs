@@ -12,6 +12,7 @@ mod live;
 mod problem;
 mod program;
 mod refusal;
+mod start;
 
 /// A re-export of axum, so that an application's own routes can use the same version as [`Service`].
 pub use axum;
@@ -22,3 +23,4 @@ pub use self::auth::{AuthError, Authenticator, Credentials};
 pub use self::builder::Service;
 pub use self::live::keys::Keys;
 pub use self::live::options::ViewOptions;
+pub use self::live::subset::Subset;

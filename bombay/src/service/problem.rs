@@ -28,7 +28,9 @@ pub(super) enum Code {
     WindowTooLarge,
     RowNotShown,
     FieldNotShown,
+    Rewound,
     NotFound,
+    MethodNotAllowed,
     Busy,
     Internal,
     /// The command's target refused it. The refusal has a code of its own.
@@ -126,6 +128,7 @@ impl Problem {
             Code::BodyReadTimeout => StatusCode::REQUEST_TIMEOUT,
             Code::NotFound => StatusCode::NOT_FOUND,
             Code::Refused(_) | Code::IdempotencyKeyReused => StatusCode::CONFLICT,
+            Code::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Code::Busy => StatusCode::SERVICE_UNAVAILABLE,
             Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::BAD_REQUEST,

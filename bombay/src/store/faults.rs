@@ -1,6 +1,6 @@
 //! Fault injection for Bombay's own tests: a wrapper around any store that fails, delays and counts its commits.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use bombay_runtime::platform::{BoxFuture, Mutex, Shared};
@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::format::Format;
 use super::leases::Leases;
 use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Table};
-use crate::domain::key_range::KeyRange;
+use crate::domain::key_range::{Direction, KeyRange};
 use crate::{Error, Position, Version};
 
 /// Selects the commits that a fault applies to.
@@ -21,6 +21,8 @@ pub enum Commits {
     OfSagas,
     /// Commits that store the checkpoint of the consumer with this name.
     Of(&'static str),
+    /// Commits that build or delete an index, and are no part of a batch.
+    OfIndexes,
     /// Commits that store a snapshot.
     OfSnapshots,
     /// Commits that fire entries of the due queue.
@@ -66,6 +68,7 @@ struct FaultState {
     events_read: AtomicU64,
     records_read: AtomicU64,
     rows_scanned: AtomicU64,
+    rows_fetched: AtomicU64,
     rows_written: AtomicU64,
 }
 
@@ -84,6 +87,7 @@ impl Default for Faults {
             events_read: AtomicU64::new(0),
             records_read: AtomicU64::new(0),
             rows_scanned: AtomicU64::new(0),
+            rows_fetched: AtomicU64::new(0),
             rows_written: AtomicU64::new(0),
         }))
     }
@@ -152,7 +156,12 @@ impl Faults {
         self.0.records_read.load(Relaxed)
     }
 
-    /// How many rows of projections have been scanned.
+    /// How many rows of projections have been looked up by key.
+    pub fn rows_fetched(&self) -> u64 {
+        self.0.rows_fetched.load(Relaxed)
+    }
+
+    /// How many rows and index entries of projections have been scanned.
     pub fn rows_scanned(&self) -> u64 {
         self.0.rows_scanned.load(Relaxed)
     }
@@ -179,6 +188,7 @@ impl Commits {
             Self::OfCommands => puts.any(|cell| cell.table == Table::Claims),
             Self::OfSagas => commit.appends.iter().any(|append| append.stream.starts_with(b"s")),
             Self::Of(consumer) => puts.any(|cell| cell.table == Table::Checkpoints && cell.key == consumer.as_bytes()),
+            Self::OfIndexes => commit.writes.iter().map(|cell| cell.table).collect::<BTreeSet<_>>() == [Table::Indexes].into(),
             Self::OfTheTimer => commit.expects.iter().any(|cell| cell.table == Table::Due),
             Self::OfSchedules => commit.expects.iter().any(|cell| cell.table == Table::Schedules),
             Self::OfSnapshots => puts.any(|cell| cell.table == Table::Snapshots),
@@ -239,19 +249,25 @@ impl Read for FaultyStore {
     }
 
     fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>> {
+        self.state.rows_fetched.fetch_add((table == Table::Rows).into(), Relaxed);
         self.inner.get(table, key)
     }
 
-    fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
+    fn seek<'a>(&'a self, table: Table, range: &'a KeyRange, direction: Direction, limit: usize) -> Pending<'a, Page<Entry>> {
         Box::pin(async move {
             let late = self.state.late.lock().take_if(|_| table == Table::Rows);
             if let Some(commit) = late {
                 self.inner.commit(commit).await?;
             }
-            let page = self.inner.scan(table, range, limit).await?;
-            self.state.rows_scanned.fetch_add(if table == Table::Rows { page.items.len() as u64 } else { 0 }, Relaxed);
+            let page = self.inner.seek(table, range, direction, limit).await?;
+            let rows = if matches!(table, Table::Rows | Table::Indexes) { page.items.len() } else { 0 };
+            self.state.rows_scanned.fetch_add(rows as u64, Relaxed);
             Ok(page)
         })
+    }
+
+    fn count<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, usize> {
+        self.inner.count(table, range, limit)
     }
 }
 

@@ -7,8 +7,8 @@ use bombay_runtime::platform::{BoxFuture, Mutex, Shared};
 use tokio::sync::watch;
 
 use super::group::{Group, StoredData};
-use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Table, table_key};
-use crate::domain::key_range::KeyRange;
+use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Table, directed, table_key};
+use crate::domain::key_range::{Direction, KeyRange};
 use crate::{Error, Position, Version};
 
 pub(crate) struct Memory {
@@ -109,11 +109,16 @@ impl Read for Memory {
         Box::pin(ready(self.data.lock().cell(table, key)))
     }
 
-    fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
+    fn seek<'a>(&'a self, table: Table, range: &'a KeyRange, direction: Direction, limit: usize) -> Pending<'a, Page<Entry>> {
         let data = self.data.lock();
         let cells = (!range.is_empty()).then(|| data.cells.range(range.within(table)));
-        let entries = cells.into_iter().flatten().map(|(key, value)| Ok((key[1..].to_vec(), value.clone())));
+        let entries = directed(cells.into_iter().flatten(), direction).map(|(key, value)| Ok((key[1..].to_vec(), value.clone())));
         Box::pin(ready(Page::fill(entries, limit, |(_, value)| value.len())))
+    }
+
+    fn count<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, usize> {
+        let count = if range.is_empty() { 0 } else { self.data.lock().cells.range(range.within(table)).take(limit).count() };
+        Box::pin(ready(Ok(count)))
     }
 }
 

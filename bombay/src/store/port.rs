@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use super::format::Format;
 use super::leases::{Fence, Leases};
-use crate::domain::key_range::KeyRange;
+use crate::domain::key_range::{Direction, KeyRange};
 use crate::domain::order::Incarnation;
 use crate::domain::projection::Statement;
 use crate::{Error, Position, Version};
@@ -62,18 +62,21 @@ pub(crate) enum Table {
     /// Scheduled commands, each with the time of its next tick. The key is the schedule's name.
     Schedules = 7,
     /// Small markers: the highest logical clock, an import in progress, the latest rewind, the inbox's progress in each
-    /// stream, refusals that a saga has been told of, overtaken records, and how far each unique rule is built. Each kind
+    /// stream, refusals that a saga has been told of, overtaken records, and how far each unique rule and index is built. Each kind
     /// of key starts with a word of its own, such as [`CLOCK`].
     Marks = 8,
     /// Whether each workflow instance is running or has ended, with its result. The key is its stream name.
     Workflows = 9,
     /// Which aggregate instance holds each unique value. The key is the rule's id and then the value.
     Unique = 10,
+    /// The entries of all projections' indexes. The key is the projection's name, its version and the entry. The value is
+    /// a copy of the row, or empty.
+    Indexes = 11,
 }
 
 impl Table {
     /// Every table. Export and import go through this list, so a table that is missing here is left out of backups.
-    pub(crate) const ALL: [Self; 10] = [
+    pub(crate) const ALL: [Self; 11] = [
         Self::Claims,
         Self::Due,
         Self::Checkpoints,
@@ -84,6 +87,7 @@ impl Table {
         Self::Marks,
         Self::Workflows,
         Self::Unique,
+        Self::Indexes,
     ];
 }
 
@@ -236,6 +240,11 @@ impl<T> Page<T> {
     }
 }
 
+/// The items of `ascending`, in the order of `direction`.
+pub(super) fn directed<I: DoubleEndedIterator>(mut ascending: I, direction: Direction) -> impl Iterator<Item = I::Item> {
+    std::iter::from_fn(move || if direction == Direction::Ascending { ascending.next() } else { ascending.next_back() })
+}
+
 /// The read operations of a store, or of a consistent view of one from [`Port::freeze`].
 pub(crate) trait Read: MaybeSend + MaybeSync {
     /// The events of `stream` whose version is above `after`, oldest first.
@@ -247,7 +256,15 @@ pub(crate) trait Read: MaybeSend + MaybeSync {
     fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>>;
 
     /// The entries of `table` within `range`, in key order.
-    fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>>;
+    fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
+        self.seek(table, range, Direction::Ascending, limit)
+    }
+
+    /// Like [`scan`](Self::scan), from either end of the range. Short seeks that wait together may share one query.
+    fn seek<'a>(&'a self, table: Table, range: &'a KeyRange, direction: Direction, limit: usize) -> Pending<'a, Page<Entry>>;
+
+    /// How many entries of `table` are within `range`, counted up to `limit`.
+    fn count<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, usize>;
 
     /// The highest logical clock ever committed.
     fn highest_hlc(&self) -> Pending<'_, u64> {

@@ -43,4 +43,5 @@ mod shop;
 mod snapshots;
 mod stalls;
 mod values;
+mod views;
 mod workflows;

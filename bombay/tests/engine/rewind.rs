@@ -9,14 +9,14 @@ use crate::bank::*;
 use crate::postgres::{Schema, url};
 use crate::site::{run, until};
 
-fn dump(schema: &Schema) -> String {
+pub fn dump(schema: &Schema) -> String {
     let dumped = Command::new("pg_dump").args(["--clean", "--schema", &schema.0, &url()]).output().unwrap();
     assert!(dumped.status.success(), "{dumped:?}");
     String::from_utf8(dumped.stdout).unwrap()
 }
 
 /// Runs a script in psql, while the bus goes on working.
-async fn psql(script: String) {
+pub async fn psql(script: String) {
     let running = tokio::task::spawn_blocking(move || {
         let mut psql = Command::new("psql");
         psql.args([&url(), "--quiet", "--set", "ON_ERROR_STOP=1"]).stdin(Stdio::piped()).stdout(Stdio::null());

@@ -8,12 +8,16 @@ mod boundary;
 #[allow(dead_code)]
 mod desk;
 mod everything;
+mod indexes;
 mod pipeline;
 mod releases;
 mod reports;
 #[path = "../engine/shop.rs"]
 #[allow(dead_code)]
 mod shop;
+#[path = "../engine/views/tasks.rs"]
+#[allow(dead_code)]
+mod tasks;
 #[path = "../engine/boundary/vault.rs"]
 #[allow(dead_code)]
 mod vault;

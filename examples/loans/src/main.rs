@@ -67,7 +67,7 @@ enum Command {
     },
     /// Prints the system as a Mermaid flowchart.
     Diagram,
-    /// Serves GraphQL and the console. Tokens are signed with LOANS_SECRET, and have the scope officer or operator.
+    /// Serves GraphQL and the console. Tokens come from LOANS_ISSUER or are signed with LOANS_SECRET, and have the scope officer or operator.
     ///
     /// The service also has the commands token, migrate, upgrade, export, restore, skip-past and schema.
     #[cfg(feature = "service")]

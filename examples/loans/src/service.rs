@@ -3,12 +3,13 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use bombay::service::{Jwt, Scope, Service};
+use bombay::service::{Jwt, Keys, Scope, Service, ViewOptions};
 use bombay::{Error, Options};
 use tokio::net::TcpListener;
 
 use crate::domain::Desk;
-use crate::domain::figures::{Month, Standing};
+use crate::domain::application::{Application, Offer};
+use crate::domain::figures::Month;
 use crate::domain::funding::Funding;
 use crate::domain::loan::{Approve, Cancel, Claim, Decline, Loan, LoanId, Record, SendOffer, Submit};
 use crate::domain::officer::{Cases, claim};
@@ -20,7 +21,10 @@ const OFFICER: Scope = Scope::new("officer");
 const OPERATOR: Scope = Scope::new("operator");
 
 pub fn main() -> ExitCode {
-    Service::new("loans", Jwt::secret_from_env("LOANS_SECRET"))
+    // ANCHOR: relation
+    let applications = ViewOptions::<Application>::default().has_many::<Offer, _>("offers", "offers", |loan, _| Keys::under(loan));
+    // ANCHOR_END: relation
+    Service::new("loans", tokens())
         .refusals_as_data()
         .keys_by_principal()
         .mutation::<Submit>("submit", OFFICER)
@@ -37,11 +41,25 @@ pub fn main() -> ExitCode {
         .mutation::<Cancel>("cancel", OFFICER)
         // Only an approval may start a funding, so the service offers no mutation for that.
         .workflow_query::<Funding>("funding", OFFICER, |_, _| true)
-        .view::<Standing>("loans", OFFICER)
+        // ANCHOR: lists
+        .list_with("applications", OFFICER, applications)
+        .list::<Offer>("offers", OFFICER)
+        .events::<Loan>("loanEvents", OFFICER)
+        // ANCHOR_END: lists
         .view::<Month>("months", OFFICER)
         .console(OPERATOR)
         .main(open)
 }
+
+// ANCHOR: tokens
+/// The tokens of the bank's identity provider or, for a trial, the service's own.
+fn tokens() -> Jwt {
+    match std::env::var("LOANS_ISSUER") {
+        Ok(issuer) if !issuer.is_empty() => Jwt::discover(issuer).audience("loans").roles_at(["realm_access", "roles"]),
+        _ => Jwt::secret_from_env("LOANS_SECRET"),
+    }
+}
+// ANCHOR_END: tokens
 
 async fn open(options: Options) -> Result<Desk, Error> {
     Desk::open(options, Bureau(partner("LOANS_BUREAU").await?), Payments(partner("LOANS_PAYMENTS").await?)).await

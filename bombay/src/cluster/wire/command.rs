@@ -95,7 +95,7 @@ impl Command {
                 incarnation: envelope.incarnation,
                 time: envelope.time,
                 reply_to: envelope.reply_to.clone(),
-                facts: call.facts().filter(|facts| !facts.is_empty()).cloned(),
+                facts: call.all_facts().filter(|facts| !facts.is_empty()).cloned(),
             }),
         }
     }

@@ -10,6 +10,7 @@ pub(crate) mod history;
 pub(crate) mod import;
 #[cfg(feature = "service")]
 pub(crate) mod inspect;
+pub(crate) mod query;
 pub(crate) mod request;
 #[cfg(feature = "service")]
 pub(crate) mod rows;
@@ -18,4 +19,5 @@ pub(crate) mod schedule;
 pub(crate) mod tower;
 pub(crate) mod transaction;
 pub(crate) mod view;
+pub(crate) mod walk;
 pub(crate) mod workflow;

@@ -1,15 +1,15 @@
 //! A projection's rows as bytes, for live views: reading them, following them, and reporting one that cannot be shown.
 
-use std::collections::BTreeSet;
-
 use bombay_runtime::platform::Shared;
 
 use super::bus::Bus;
-use super::view::wait_for_write;
+use super::view::{stored_standing, wait_for_write};
+use super::walk::Tables;
 use crate::domain::key_range::KeyRange;
-use crate::engine::consumer::changes::{ChangeCursor, Changes};
+use crate::engine::consumer::changes::{ChangeCursor, Changes, Standing};
 use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
-use crate::engine::consumer::projection::{consumer_name, partition_of, row_key};
+use crate::engine::consumer::projection::catalog::Catalog;
+use crate::engine::consumer::projection::{consumer_name, partition_of};
 use crate::engine::context::placement::Assignment;
 use crate::engine::lifecycle::shutdown::ShutdownGuard;
 use crate::engine::node::LocalNode;
@@ -19,13 +19,12 @@ use crate::store::partition::Partition;
 use crate::store::port::{Commit, Table};
 use crate::{Error, Position};
 
-/// A handle for reading one projection's rows, which keeps the bus open. It takes and returns the rows' own keys,
-/// without the prefix that they have in the store.
+/// A handle for reading one projection's rows, which keeps the bus open.
 #[derive(Clone)]
 pub(crate) struct RowSource {
     guard: Shared<ShutdownGuard>,
     pub(crate) consumer: String,
-    prefix: Vec<u8>,
+    pub(crate) tables: Tables,
     /// The partition of the projection's name, whose holder runs all of it unless it is split.
     partition: Partition,
 }
@@ -34,35 +33,24 @@ pub(crate) struct RowSource {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Part(Partition);
 
-pub(crate) struct RowPage {
-    /// Each row's key and stored value.
-    pub(crate) rows: Vec<(Vec<u8>, Vec<u8>)>,
-    /// Whether more rows may follow this page.
-    pub(crate) more: bool,
-}
-
 impl RowSource {
     pub(crate) fn of<B: CommandBus, P: KeptBy<B>>(bus: &Bus<B>) -> Self {
-        Self {
-            guard: bus.guard.clone(),
-            consumer: consumer_name(P::NAME, P::VERSION),
-            prefix: row_key(P::NAME, P::VERSION, &[]),
-            partition: partition_of(P::NAME),
-        }
+        let tables = Tables::new(bus.guard.node(), Shared::new(Catalog::of::<P>()));
+        Self { guard: bus.guard.clone(), consumer: consumer_name(P::NAME, P::VERSION), tables, partition: partition_of(P::NAME) }
     }
 
     fn node(&self) -> &LocalNode {
         self.guard.node()
     }
 
-    pub(crate) async fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
-        self.node().context.store.get(Table::Rows, &[&self.prefix, key].concat()).await
+    /// How the projection stands, if this node runs all of it.
+    pub(crate) fn standing_here(&self) -> Option<Standing> {
+        self.node().consumer(&self.consumer)?.standing_here().filter(|standing| standing.state.is_some())
     }
 
-    pub(crate) async fn scan(&self, range: &KeyRange, limit: usize) -> Result<RowPage, Error> {
-        let mut page = self.node().context.store.scan(Table::Rows, &range.under(&self.prefix), limit).await?;
-        page.items.iter_mut().for_each(|(key, _)| drop(key.drain(..self.prefix.len())));
-        Ok(RowPage { rows: page.items, more: page.more })
+    /// How the projection stands, for a bus that runs nothing.
+    pub(crate) async fn stored_standing(&self) -> Result<Standing, Error> {
+        stored_standing(self.node(), &self.consumer).await
     }
 
     /// Waits until the projection has handled the event at `position`.
@@ -83,12 +71,7 @@ impl RowSource {
     fn parts_in(&self, assignment: &Assignment) -> Vec<Part> {
         let partitions =
             self.node().consumer(&self.consumer).map_or(self.partition.into(), |consumer| consumer.partitions);
-        let mut holders = BTreeSet::new();
-        partitions
-            .iter()
-            .filter(|partition| holders.insert(assignment.lease(*partition).holder.map(|node| node.0)))
-            .map(Part)
-            .collect()
+        assignment.one_for_each_holder(partitions).into_iter().map(Part).collect()
     }
 
     /// Waits until [`parts`](Self::parts) gives something other than `parts`.

@@ -5,17 +5,25 @@ use std::ops::{Bound, RangeBounds};
 
 use bombay_runtime::MaybeSend;
 
+use super::query::Query;
+use super::walk::Tables;
 use crate::domain::codec;
+use crate::domain::index::conditions::Conditions;
+use crate::domain::index::definition::IndexId;
+use crate::domain::key_ranges::KeyRanges;
 use crate::domain::key::{bytes_of, stored_key};
 use crate::domain::key_range::KeyRange;
 use crate::domain::projection::check_row_key;
 use crate::engine::MAX_ITEMS;
+use crate::engine::consumer::changes::Standing;
 use crate::engine::consumer::dead_letter;
+use crate::engine::consumer::projection::coverage::built_indexes;
 use crate::engine::consumer::projection::{consumer_name, row_key};
 use crate::engine::node::LocalNode;
 use crate::engine::node::control::ControlRequest;
+use crate::store::Access;
 use crate::store::port::Table;
-use crate::{Error, Position, Projection, Receipt};
+use crate::{Error, Index, Position, Projection, Receipt, ViewState};
 
 /// A handle for reading the rows of the projection `P`. The rows are updated in the background, so they may lag a
 /// little behind the log.
@@ -44,15 +52,49 @@ impl<'a, P> View<'a, P> {
     }
 }
 
+impl<'a, P: Projection> View<'a, P> {
+    /// The rows in an index, or in a stretch of one, in that index's order.
+    ///
+    /// ```no_run
+    /// # #[derive(serde::Serialize, serde::Deserialize, bombay::Indexed)]
+    /// # #[index(queue = (officer, euros))]
+    /// # struct Case { officer: String, euros: u32 }
+    /// # #[derive(bombay::Event, Debug, serde::Serialize, serde::Deserialize)] enum LoanEvent { Filed }
+    /// # #[derive(serde::Serialize, serde::Deserialize)] struct File;
+    /// # #[derive(Debug, Default)] struct Loan;
+    /// # #[bombay::aggregate(name = "loan", id = u32, event = LoanEvent, always_exists)]
+    /// # impl Loan { #[command] fn file(&self, _: File) -> LoanEvent { LoanEvent::Filed } }
+    /// # #[bombay::projection(name = "case", key = u32)]
+    /// # impl Case { #[on(Loan)] fn file(_: &mut bombay::Rows<Self>, _: &bombay::Recorded<Loan>) {} }
+    /// # async fn read(cases: bombay::View<'_, Case>) -> Result<(), bombay::Error> {
+    /// let largest = cases.by(Case::QUEUE.under("ann")).descending();
+    /// let first = largest.page(None, 50).await?;
+    /// if let Some(next) = &first.next {
+    ///     let second = largest.page(Some(next), 50).await?;
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub fn by<Parts>(&self, index: Index<P, Parts>) -> Query<'a, P> {
+        Query::new(Self { row: PhantomData, ..*self }, index.into_conditions())
+    }
+
+    /// The rows in a range of keys, in the order of those; `..` is every row.
+    pub fn by_key(&self, keys: impl RangeBounds<P::Key>) -> Query<'a, P> {
+        let keys = KeyRanges::between(keys.start_bound().map(bytes_of), keys.end_bound().map(bytes_of));
+        Query::new(Self { row: PhantomData, ..*self }, Conditions::on_keys(keys))
+    }
+}
+
 impl<P: Projection> View<'_, P> {
     /// Makes reads wait until the projection has handled the events of the command that gave `receipt`. The reads fail
-    /// if one of those events is a dead letter, or if the projection has stopped.
+    /// if one of those events is a dead letter, or if the projection has stopped. A read through an index also waits
+    /// until that is built.
     pub fn after(self, receipt: &Receipt) -> Self {
         Self { wait: Wait::ForWrite(receipt.position, receipt.events), ..self }
     }
 
     /// Makes each read wait until the projection has handled all that was in the log when the read began. This is
-    /// useful while a projection is being rebuilt.
+    /// useful while a projection is being rebuilt, or an index built.
     pub fn caught_up(self) -> Self {
         Self { wait: Wait::ForLog, ..self }
     }
@@ -62,6 +104,23 @@ impl<P: Projection> View<'_, P> {
         let consumer = self.node.require_consumer(&consumer_name(P::NAME, P::VERSION))?;
         let all = self.node.control(ControlRequest::Status, consumer.partitions).await?;
         Ok(all.consumers.iter().find(|status| status.name == consumer.name).map_or(0, |status| status.lag))
+    }
+
+    /// Whether the rows and their indexes are complete. In a cluster this asks the nodes that run the projection.
+    pub async fn state(&self) -> Result<ViewState, Error> {
+        let (name, catalog) = (consumer_name(P::NAME, P::VERSION), self.tables()?.catalog);
+        if self.node.context.access == Access::ReadOnly {
+            return Ok(stored_standing(self.node, &name).await?.state_with(&catalog.ids));
+        }
+        let (consumer, mut state) = (self.node.require_consumer(&name)?, ViewState::Current);
+        // This is answered once each node has read its checkpoint.
+        self.node.control(ControlRequest::Status, consumer.partitions).await?;
+        let parts = self.node.context.placement.assignment().one_for_each_holder(consumer.partitions);
+        for part in parts {
+            let changes = self.node.control(ControlRequest::Changes(name.clone(), None), part.into()).await?.changes;
+            state = state.max(changes.map_or(Standing::UNKNOWN, |changes| changes.standing).state_with(&catalog.ids));
+        }
+        Ok(state)
     }
 
     /// The row with this key.
@@ -112,6 +171,27 @@ impl<P: Projection> View<'_, P> {
         Ok(KeyRange::between(start, end).under(&row_key(P::NAME, P::VERSION, &[])))
     }
 
+    pub(super) fn tables(&self) -> Result<Tables, Error> {
+        let catalog = self.node.require_consumer(&consumer_name(P::NAME, P::VERSION))?.catalog.clone();
+        Ok(Tables::new(self.node, catalog.ok_or(Error::NotFound)?))
+    }
+
+    /// Waits as a read through `index` must, and returns whether that index is built.
+    pub(super) async fn wait_for_index(&self, index: IndexId) -> Result<bool, Error> {
+        self.wait().await?;
+        let consumer = self.node.require_consumer(&consumer_name(P::NAME, P::VERSION))?;
+        let is_built = match consumer.standing_here().filter(|standing| standing.state.is_some()) {
+            Some(standing) => standing.has_built(index),
+            None => index == IndexId::ROWS || built_indexes(&*self.node.context.store, &consumer.name).await?.contains(&index),
+        };
+        if is_built || matches!(self.wait, Wait::No) {
+            return Ok(is_built);
+        }
+        self.node.control(ControlRequest::AwaitIndexes(consumer.name.clone()), consumer.partitions).await?;
+        // A node of a release without the index has nothing to wait for.
+        Ok(built_indexes(&*self.node.context.store, &consumer.name).await?.contains(&index))
+    }
+
     async fn wait(&self) -> Result<(), Error> {
         let (last, events) = match self.wait {
             Wait::No => return Ok(()),
@@ -120,6 +200,14 @@ impl<P: Projection> View<'_, P> {
         };
         wait_for_write(self.node, &consumer_name(P::NAME, P::VERSION), last, events).await
     }
+}
+
+/// How a projection stands, as far as the store alone can tell. It does not show whether the rows are behind the log.
+pub(super) async fn stored_standing(node: &LocalNode, consumer: &str) -> Result<Standing, Error> {
+    let store = &*node.context.store;
+    let letters = store.scan(Table::DeadLetters, &KeyRange::prefix(&dead_letter::prefix(consumer)), 1).await?.items;
+    let state = if letters.is_empty() { ViewState::Current } else { ViewState::Stalled };
+    Ok(Standing { state: Some(state), built: built_indexes(store, consumer).await? })
 }
 
 /// Waits until `consumer` has passed the position `last`. It fails with [`Error::Parked`] if one of the `events`

@@ -94,7 +94,7 @@ async fn record_failure(context: &EngineContext, call: &Call, failure: &Failure)
     let reason = format!("`{}` was told, and {failure}", call.name());
     let intents = vec![StoredIntent::Undelivered(StoredCommand::of(call), reason)];
     let needs_other_release = matches!(failure, Failure::NotSent(cause) if cause.needs_other_release());
-    let payload = codec::encode(&ToldTerms { needs_other_release, facts: call.facts().cloned() })?;
+    let payload = codec::encode(&ToldTerms { needs_other_release, facts: call.all_facts().cloned() })?;
     let note = Body { intents, ..Body::new(call.name(), payload, context.stamp_call(call)) }
         .into_note(StreamKind::Told.stream(BUS, call.stream()), context.store.format())?;
     context.commit(Commit { notes: vec![note], ..Commit::default() }).await?;

@@ -1,6 +1,6 @@
-//! Which rows a projection has changed lately, kept in memory by the node that runs it.
+//! Which rows a projection has changed lately, and whether they are complete. The node that runs it keeps that in memory.
 //!
-//! Only the rows' keys are kept. A live view reads those rows from the store, and reads all its rows again if it has
+//! Only the rows' keys and index entries are kept. A live view reads those rows from the store, and reads all its rows again if it has
 //! missed some changes.
 
 use std::collections::VecDeque;
@@ -9,10 +9,67 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::Position;
+use crate::domain::index::definition::IndexId;
 use crate::store::leases::NodeId;
 
 /// How many changes are kept. The oldest is dropped for each further one.
 const KEPT: usize = 4_096;
+/// The oldest changes are also dropped while the index entries of all take more than this.
+const KEPT_ENTRY_BYTES: usize = 2 << 20;
+
+/// Whether a projection's rows tell the whole story.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ViewState {
+    /// The rows follow the log, and are at most a moment behind it.
+    Current,
+    /// Rows may be missing or old: the projection has yet to reach the end of the log, or an index is being built.
+    Building,
+    /// Some events wait behind a dead letter, or the projection has stopped.
+    Stalled,
+}
+
+/// How a projection stands in the partitions of one node. The fields are part of the wire format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Standing {
+    /// The state of the rows, without regard to indexes. It is `None` until the node has read the checkpoint.
+    pub(crate) state: Option<ViewState>,
+    /// The indexes that agree with the rows.
+    pub(crate) built: Vec<IndexId>,
+}
+
+/// A node of the first release does not tell how it stands.
+impl Default for Standing {
+    fn default() -> Self {
+        Self { state: Some(ViewState::Current), built: Vec::new() }
+    }
+}
+
+impl Standing {
+    pub(crate) const UNKNOWN: Self = Self { state: None, built: Vec::new() };
+
+    /// How two parts of a projection stand together.
+    #[cfg(feature = "service")]
+    pub(crate) fn merge(mut self, other: &Self) -> Self {
+        self.built.retain(|id| other.built.contains(id));
+        Self { state: self.state.zip(other.state).map(|(own, other)| own.max(other)), built: self.built }
+    }
+
+    pub(crate) fn has_built(&self, index: IndexId) -> bool {
+        index == IndexId::ROWS || self.built.contains(&index)
+    }
+
+    /// The state for someone who reads through `indexes`.
+    pub(crate) fn state_with(&self, indexes: &[IndexId]) -> ViewState {
+        let is_built = indexes.iter().all(|index| self.has_built(*index));
+        self.state.unwrap_or(ViewState::Building).max(if is_built { ViewState::Current } else { ViewState::Building })
+    }
+
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+}
 
 /// How far a live view has followed one node's changes. Its fields, and those of [`Changes`], are part of the wire
 /// format.
@@ -28,30 +85,67 @@ pub(crate) struct Changes {
     pub(crate) cursor: ChangeCursor,
     /// Each key with the event that changed its row, oldest first. `None` if any row may have changed.
     pub(crate) rows: Option<Vec<(ByteBuf, Position)>>,
+    /// For each of `rows`, its index entries from before and after the change. It is empty if none has any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) entries: Vec<Vec<ByteBuf>>,
+    #[serde(default, skip_serializing_if = "Standing::is_default")]
+    pub(crate) standing: Standing,
 }
 
 pub(crate) struct RecentChanges {
     end: ChangeCursor,
-    rows: VecDeque<(Vec<u8>, Position)>,
+    /// One item for each step of `end`. A `None` stands for a change of `standing`.
+    rows: VecDeque<Option<Change>>,
+    entry_bytes: usize,
+    pub(super) standing: Standing,
+}
+
+struct Change {
+    key: Vec<u8>,
+    cause: Position,
+    entries: Vec<Vec<u8>>,
+}
+
+impl Change {
+    fn entry_bytes(&self) -> usize {
+        self.entries.iter().map(|entry| size_of::<Vec<u8>>() + entry.len()).sum()
+    }
 }
 
 impl RecentChanges {
     pub(crate) fn new(node: NodeId) -> Self {
-        Self { end: ChangeCursor { node: node.0, count: 0 }, rows: VecDeque::new() }
+        let end = ChangeCursor { node: node.0, count: 0 };
+        Self { end, rows: VecDeque::new(), entry_bytes: 0, standing: Standing::UNKNOWN }
     }
 
-    pub(super) fn push(&mut self, key: Vec<u8>, cause: Position) {
-        if self.rows.len() == KEPT {
-            self.rows.pop_front();
+    pub(super) fn push(&mut self, key: Vec<u8>, cause: Position, entries: Vec<Vec<u8>>) {
+        let change = Change { key, cause, entries };
+        self.entry_bytes += change.entry_bytes();
+        self.step(Some(change));
+    }
+
+    fn step(&mut self, change: Option<Change>) {
+        self.rows.push_back(change);
+        while self.rows.len() > KEPT || self.entry_bytes > KEPT_ENTRY_BYTES {
+            self.entry_bytes -= self.rows.pop_front().flatten().map_or(0, |oldest| oldest.entry_bytes());
         }
-        self.rows.push_back((key, cause));
         self.end.count += 1;
+    }
+
+    /// Returns whether the standing is another than before. That is news to a live view too.
+    pub(super) fn set_standing(&mut self, standing: Standing) -> bool {
+        let is_news = self.standing != standing;
+        if is_news {
+            self.standing = standing;
+            self.step(None);
+        }
+        is_news
     }
 
     /// Notes that rows may have changed without this node seeing which, so that live views read all their rows again.
     pub(super) fn lose_track(&mut self) {
         self.rows.clear();
-        self.end.count += 1;
+        (self.entry_bytes, self.end.count) = (0, self.end.count + 1);
     }
 
     pub(super) fn has_news_since(&self, cursor: Option<ChangeCursor>) -> bool {
@@ -63,8 +157,14 @@ impl RecentChanges {
             .filter(|cursor| cursor.node == self.end.node)
             .and_then(|cursor| self.end.count.checked_sub(cursor.count));
         let seen = behind.and_then(|behind| self.rows.len().checked_sub(behind.try_into().ok()?));
-        let rows = seen.map(|seen| self.rows.range(seen..).map(|(key, cause)| (key.clone().into(), *cause)).collect());
-        Changes { cursor: self.end, rows }
+        let changes = seen.map(|seen| self.rows.range(seen..).flatten());
+        let entries = changes.clone().filter(|_| self.entry_bytes > 0).into_iter().flatten();
+        Changes {
+            cursor: self.end,
+            entries: entries.map(|change| change.entries.iter().cloned().map(ByteBuf::from).collect()).collect(),
+            rows: changes.map(|changes| changes.map(|change| (change.key.clone().into(), change.cause)).collect()),
+            standing: self.standing.clone(),
+        }
     }
 }
 
@@ -76,11 +176,11 @@ mod tests {
     fn a_follower_gets_every_change_or_learns_that_it_has_missed_some() {
         let mut recent = RecentChanges::new(NodeId(1));
         let start = Some(recent.since(None).cursor);
-        (0..KEPT).for_each(|number| recent.push(vec![1], Position::new(number as u64)));
+        (0..KEPT).for_each(|number| recent.push(vec![1], Position::new(number as u64), Vec::new()));
         let all = recent.since(start);
         assert_eq!(all.rows.map(|rows| rows.len()), Some(KEPT));
 
-        recent.push(vec![2], Position::ZERO);
+        recent.push(vec![2], Position::ZERO, Vec::new());
         assert_eq!(recent.since(start).rows, None);
         assert_eq!(recent.since(Some(all.cursor)).rows, Some(vec![(vec![2].into(), Position::ZERO)]));
         assert_eq!(recent.since(Some(ChangeCursor { node: 2, ..all.cursor })).rows, None);

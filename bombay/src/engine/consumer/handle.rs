@@ -5,7 +5,8 @@ use bombay_runtime::platform::Shared;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
-use super::changes::{ChangeCursor, Changes, RecentChanges};
+use super::changes::{ChangeCursor, Changes, RecentChanges, Standing};
+use super::projection::catalog::Catalog;
 use super::watchdog::Watchdog;
 use super::workflow::waiters::Waiters;
 use crate::store::partition::Partitions;
@@ -19,6 +20,8 @@ pub(crate) struct Progress {
     /// Every record up to here has been applied, has become a dead letter, or is not for this consumer.
     pub(crate) cursor: Position,
     pub(crate) next_retry: Timestamp,
+    /// Whether an index is being built or deleted.
+    pub(crate) has_upkeep: bool,
     pub(super) parked: usize,
     /// Why the consumer has stopped or stalled, if it has.
     pub(crate) trouble: Option<Error>,
@@ -26,7 +29,7 @@ pub(crate) struct Progress {
 
 impl Progress {
     pub(super) fn at(cursor: Position, owned: Partitions) -> Self {
-        Self { owned, cursor, next_retry: Timestamp::MAX, parked: 0, trouble: None }
+        Self { owned, cursor, next_retry: Timestamp::MAX, has_upkeep: false, parked: 0, trouble: None }
     }
 }
 
@@ -53,6 +56,7 @@ pub(crate) struct ConsumerHandle {
     pub(crate) progress: watch::Receiver<Progress>,
     pub(crate) watchdog: Shared<Watchdog>,
     pub(super) recent: Option<watch::Receiver<RecentChanges>>,
+    pub(crate) catalog: Option<Shared<Catalog>>,
     pub(super) waiters: Option<Shared<Waiters>>,
     pub(super) requests: mpsc::Sender<PendingRequest>,
     /// The error for a request when the consumer's task has ended or was never started.
@@ -65,6 +69,12 @@ pub(crate) struct ConsumerHandle {
 impl ConsumerHandle {
     pub(crate) fn is_projection(&self) -> bool {
         self.recent.is_some()
+    }
+
+    /// How the projection stands, if this node runs all of it and so knows without asking.
+    pub(crate) fn standing_here(&self) -> Option<Standing> {
+        let is_here = self.is_running && self.progress.borrow().owned.has_all(self.partitions);
+        self.recent.as_ref().filter(|_| is_here).map(|recent| recent.borrow().standing.clone())
     }
 
     pub(crate) async fn ask(&self, request: ConsumerRequest) -> Result<(), Error> {

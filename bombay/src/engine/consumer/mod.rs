@@ -30,9 +30,10 @@ use bombay_runtime::platform::Shared;
 use bombay_runtime::{MaybeSend, MaybeSync};
 use tokio::sync::watch;
 
-use self::changes::RecentChanges;
+use self::changes::{RecentChanges, ViewState};
 use self::checkpoint::Followed;
 use self::options::{Concurrency, History};
+use self::projection::catalog::Catalog;
 use self::watchdog::Watchdog;
 use self::workflow::waiters::Waiters;
 use crate::domain::order::Incarnation;
@@ -116,7 +117,7 @@ impl HandleError {
 }
 
 /// One kind of reader of the log. For each batch the runner calls `begin`, `prepare`, `handle` for each record,
-/// `finish`, and after a successful commit `committed`. In a sliding window, each record is a batch of its own that
+/// `complete`, `finish`, and after a successful commit `committed`. In a sliding window, each record is a batch of its own that
 /// is not prepared.
 pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
     /// What the current batch has changed so far. It is dropped if the commit fails.
@@ -196,6 +197,11 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
         delivery: &Delivery,
     ) -> impl Future<Output = Result<(), HandleError>> + MaybeSend;
 
+    /// Adds to the commit what follows from the batch's changes as a whole, and may need reads of its own.
+    fn complete(&self, _: &mut Self::Batch, _: &mut Commit) -> impl Future<Output = Result<(), Error>> + MaybeSend {
+        async { Ok(()) }
+    }
+
     /// Moves the batch's changes into the commit that also holds the new checkpoint.
     fn finish(&self, batch: &mut Self::Batch, commit: &mut Commit);
 
@@ -215,6 +221,29 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
     fn recent_changes(&self) -> Option<watch::Receiver<RecentChanges>> {
         None
     }
+
+    /// The consumer's indexes, if it is a projection.
+    fn catalog(&self) -> Option<Shared<Catalog>> {
+        None
+    }
+
+    /// Runs at each load, before anything is written for these partitions. The commit is empty, and has the runner's fences.
+    fn take_over(&self, _: Partitions, _: Commit) -> impl Future<Output = Result<(), Error>> + MaybeSend {
+        async { Ok(()) }
+    }
+
+    /// Whether the consumer has work that no record asks for, such as building an index.
+    fn has_upkeep(&self) -> bool {
+        false
+    }
+
+    /// Does a short piece of that work, between two batches. The commit is as for `take_over`.
+    fn upkeep(&self, _: Commit) -> impl Future<Output = Result<(), Error>> + MaybeSend {
+        async { Ok(()) }
+    }
+
+    /// Tells those who read the consumer's rows how it stands. That is not known from a change of leases to the next load.
+    fn announce(&self, _: Option<ViewState>) {}
 
     /// Those who wait for an instance to end, if the consumer is a workflow.
     fn waiters(&self) -> Option<Shared<Waiters>> {

@@ -29,6 +29,12 @@ pub(crate) struct Assignment {
 }
 
 impl Assignment {
+    /// One of `partitions` for each node that holds any of them.
+    pub(crate) fn one_for_each_holder(&self, partitions: Partitions) -> Vec<Partition> {
+        let mut holders = std::collections::BTreeSet::new();
+        partitions.iter().filter(|partition| holders.insert(self.lease(*partition).holder.map(|node| node.0))).collect()
+    }
+
     /// The fences for a commit that writes to `partitions`. A store without leases needs none.
     pub(crate) fn fences(&self, partitions: Partitions) -> Vec<Fence> {
         partitions.iter().map_while(|partition| self.fence(partition)).collect()

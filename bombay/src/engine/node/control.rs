@@ -32,6 +32,8 @@ pub(crate) enum ControlRequest {
     Changes(String, Option<ChangeCursor>),
     /// Wait until the instance with this stream, of the workflow whose consumer has this name, has ended or stopped.
     AwaitEnd(String, serde_bytes::ByteBuf),
+    /// Wait until the projection with this name has built its indexes.
+    AwaitIndexes(String),
 }
 
 /// The answer to a control request. It is empty for a request that only waits or acts.
@@ -75,6 +77,9 @@ impl LocalNode {
             }
             ControlRequest::AwaitEnd(name, instance) => {
                 self.require_consumer(name)?.await_end(&self.context, instance).await?
+            }
+            ControlRequest::AwaitIndexes(name) => {
+                self.require_consumer(name)?.wait_until(partitions, |progress| !progress.has_upkeep).await?
             }
             ControlRequest::Settle(head) => self.wait_until_idle(*head, partitions).await?,
             ControlRequest::Ask(name, request) => self.require_consumer(name)?.ask(*request).await?,

@@ -124,6 +124,9 @@ impl<B: CommandBus> Wiring<B> {
         plan.name(&format!("version {} of the projection", P::VERSION), P::NAME);
         plan.projections.push((P::NAME, P::VERSION));
         let owner = format!("projection {}", P::NAME);
+        if let Some(index) = P::__INDEXES.layout.indexes.first() {
+            plan.needs_format_two.get_or_insert_with(|| format!("the index `{}` of the {owner}", index.name));
+        }
         plan.stored_types.push(StoredType::name(&owner, false));
         plan.stored_types.push(StoredType {
             version: P::VERSION,

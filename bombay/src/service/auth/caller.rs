@@ -7,7 +7,7 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use bombay_runtime::platform::{BoxFuture, catch_panic_async};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::principal::Principal;
 use super::{AuthError, Authenticator, Credentials};
@@ -15,8 +15,8 @@ use crate::domain::codec;
 use crate::domain::key::{bytes_of, check_id};
 use crate::engine::time::clock::Clock;
 use crate::service::budget::Budget;
-use crate::service::live::feed::{Feed, Watcher};
-use crate::service::live::keys::KeyRanges;
+use crate::service::live::feed::Feed;
+use crate::service::live::watchers::{Watch, Watcher};
 use crate::service::problem::{Code, Problem};
 use crate::{Error, Key, Projection};
 
@@ -141,18 +141,20 @@ impl AuthState {
 pub(in crate::service) struct WatchedCaller {
     auth: Arc<AuthState>,
     pub(in crate::service) caller: Caller,
-    rights: Vec<Arc<Watcher>>,
+    /// Is told when one of the caller's rows of rights changes.
+    rights: Watcher,
+    watches: Vec<Watch>,
     valid_until: Instant,
 }
 
 impl WatchedCaller {
     pub(in crate::service) fn new(auth: Arc<AuthState>, caller: Caller) -> Self {
-        let watch =
-            |rights: &Rights| rights.feed.watch(KeyRanges::only((rights.key)(&caller.subject).map(|(key, _)| key)));
-        let mut watched =
-            Self { rights: auth.rights.iter().map(watch).collect(), auth, caller, valid_until: Instant::now() };
+        let rights = Watcher::default();
+        let watch = |Rights { feed, key, .. }: &Rights| Some(feed.watchers.watch_row(&key(&caller.subject)?.0, &rights));
+        let watches = auth.rights.iter().filter_map(watch).collect();
+        let mut watched = Self { rights, watches, auth, caller, valid_until: Instant::now() };
         // If there are rows to watch, the caller starts out stale, since a row may have changed before the watch began.
-        if watched.rights.is_empty() {
+        if watched.watches.is_empty() {
             watched.renew();
         }
         watched
@@ -164,16 +166,15 @@ impl WatchedCaller {
     }
 
     pub(in crate::service) fn is_stale(&self) -> bool {
-        Instant::now() >= self.valid_until || self.rights.iter().any(|row| row.is_dirty())
+        Instant::now() >= self.valid_until || self.rights.is_dirty()
     }
 
     pub(in crate::service) async fn until_stale(&self) {
-        let rows = self.rights.iter().map(|row| Box::pin(row.until_dirty()) as BoxFuture<'_, ()>);
-        futures_util::future::select_all(rows.chain([Box::pin(sleep_until(self.valid_until)) as _])).await;
+        let _ = timeout_at(self.valid_until, self.rights.until_dirty()).await;
     }
 
     pub(in crate::service) async fn refresh(&mut self) -> Result<(), Problem> {
-        self.rights.iter().for_each(|row| drop(row.take()));
+        self.rights.take();
         // Authentication runs in a task of its own, so that it finishes and releases its connection to the store even
         // if the client stops reading and this future is no longer polled.
         let (auth, credentials) = (self.auth.clone(), self.caller.credentials.clone());

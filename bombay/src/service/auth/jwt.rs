@@ -1,30 +1,33 @@
 //! Bearer tokens that are JSON Web Tokens.
 
-use std::collections::BTreeMap;
 use std::fmt;
+#[cfg(feature = "oidc")]
+use std::sync::Arc;
 use std::time::Duration;
 
-use jsonwebtoken::crypto::{CryptoProvider, rust_crypto};
 use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, EncodingKey, Header, Validation};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 
+use super::claims::{self, ClaimPath, Claims};
+use super::key::VerifyingKey;
 use super::principal::Principal;
+#[cfg(feature = "oidc")]
+use super::provider::{Location, Provider};
 use super::verified::VerifiedTokens;
 use super::{AuthError, Authenticator, Credentials};
+use crate::Error;
 use crate::engine::time::clock::Clock;
-use crate::{Error, Timestamp};
 
 /// The shortest secret that is accepted. A shorter one could be found by brute force from a single token.
 const MIN_SECRET_BYTES: usize = 32;
+const NOT_VALID: &str = "the token is not valid";
 
 /// Authenticates by a JWT in `Authorization: Bearer`.
 ///
-/// The claim `sub` is the principal's id, and `scope` lists its scopes with spaces between them. Every other claim that
-/// is a string becomes a [fact](Principal::fact) of the principal. The claim `exp` is required. If the secret or public
-/// key cannot be used, the error is reported when the service starts. A token that has been verified is remembered until
-/// it expires, so its signature is not checked for each request.
+/// The claim `sub` is the principal's id. `scope` or `scp` lists its scopes, as a list or with spaces between them. Every
+/// other claim that is a string becomes a [fact](Principal::fact) of the principal, and so does [a list](Principal::facts)
+/// of strings. The claim `exp` is required. If the key cannot be used, the error is reported when the service starts. A
+/// token that has been verified is remembered until it expires, so its signature is not checked for each request.
 ///
 /// ```
 /// use bombay::service::{Authenticator, Jwt, Principal};
@@ -37,26 +40,19 @@ const MIN_SECRET_BYTES: usize = 32;
 #[derive(Clone)]
 #[must_use]
 pub struct Jwt {
-    key: Result<Key, Error>,
+    keys: Result<Keys, Error>,
     issuer: Option<String>,
     audience: Option<String>,
+    client: Option<String>,
+    roles: Vec<ClaimPath>,
     verified: VerifiedTokens,
 }
 
 #[derive(Clone)]
-struct Key {
-    verifying: DecodingKey,
-    secret: Option<Vec<u8>>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Claims {
-    sub: String,
-    exp: serde_json::Number,
-    #[serde(default)]
-    scope: String,
-    #[serde(flatten)]
-    others: BTreeMap<String, Value>,
+enum Keys {
+    Fixed { key: VerifyingKey, secret: Option<Vec<u8>> },
+    #[cfg(feature = "oidc")]
+    Published(Arc<Provider>),
 }
 
 fn unusable(cause: impl fmt::Display) -> Error {
@@ -68,27 +64,19 @@ fn rejected(why: &str) -> AuthError {
 }
 
 impl Jwt {
-    fn with(key: Result<Key, Error>) -> Self {
-        // `jsonwebtoken` does not choose a crypto provider by itself if another crate in the program has enabled the
-        // feature for a second provider, so one is installed here.
-        if CryptoProvider::try_get_default().is_none() {
-            let _ = rust_crypto::DEFAULT_PROVIDER.install_default();
-        }
-        Self { key, issuer: None, audience: None, verified: VerifiedTokens::new() }
+    fn with(keys: Result<Keys, Error>) -> Self {
+        Self { keys, issuer: None, audience: None, client: None, roles: Vec::new(), verified: VerifiedTokens::new() }
     }
 
     /// Accepts tokens that are signed with this shared secret, which must be at least 32 random bytes.
     pub fn secret(secret: impl AsRef<[u8]>) -> Self {
-        let secret = secret.as_ref();
-        let verifying = if secret.len() < MIN_SECRET_BYTES {
-            Err(unusable(format_args!(
-                "a secret takes {MIN_SECRET_BYTES} or more random bytes, and this one has {}",
-                secret.len()
-            )))
+        let (secret, length) = (secret.as_ref(), secret.as_ref().len());
+        let key = if length < MIN_SECRET_BYTES {
+            Err(unusable(format_args!("a secret takes {MIN_SECRET_BYTES} or more random bytes, and this one has {length}")))
         } else {
-            DecodingKey::from_secret(secret).map_err(unusable)
+            DecodingKey::from_secret(secret).map_err(unusable).and_then(|key| VerifyingKey::new(key).map_err(unusable))
         };
-        Self::with(verifying.map(|verifying| Key { verifying, secret: Some(secret.into()) }))
+        Self::with(key.map(|key| Keys::Fixed { key, secret: Some(secret.into()) }))
     }
 
     /// Like [`secret`](Self::secret), but reads the secret from the environment variable with this name.
@@ -101,13 +89,34 @@ impl Jwt {
         }
     }
 
-    /// Accepts tokens that someone else, such as an identity provider, has signed. `pem` is the signer's RSA, EC or
-    /// Ed25519 public key in PEM format.
+    /// Accepts tokens that someone else has signed. `pem` is the signer's RSA, P-256, P-384 or Ed25519 public key in PEM
+    /// format.
     pub fn public_key(pem: impl AsRef<[u8]>) -> Self {
-        let readers = [DecodingKey::from_rsa_pem, DecodingKey::from_ec_pem, DecodingKey::from_ed_pem];
-        let key =
-            readers.iter().find_map(|read| read(pem.as_ref()).ok()).map(|verifying| Key { verifying, secret: None });
-        Self::with(key.ok_or_else(|| unusable("it is no RSA, EC or Ed25519 public key in PEM")))
+        Self::with(VerifyingKey::from_pem(pem.as_ref()).map(|key| Keys::Fixed { key, secret: None }).map_err(unusable))
+    }
+
+    /// Accepts the tokens of the OpenID provider whose issuer is this URL. Add [`audience`](Self::audience) or
+    /// [`client_id`](Self::client_id), since a provider also signs tokens for others.
+    ///
+    /// The provider's keys are fetched when the service starts, which blocks for up to eight seconds and fails without
+    /// them. They are fetched again when they are five minutes old, and when a token names a new one.
+    ///
+    /// ```no_run
+    /// let jwt = bombay::service::Jwt::discover("https://id.bank.example/realms/staff")
+    ///     .audience("loans")
+    ///     .roles_at(["realm_access", "roles"]);
+    /// ```
+    #[cfg(feature = "oidc")]
+    pub fn discover(issuer: impl Into<String>) -> Self {
+        let issuer = issuer.into();
+        Self::with(Ok(Keys::Published(Provider::new(Location::Issuer(issuer.clone()))))).issuer(issuer)
+    }
+
+    /// Like [`discover`](Self::discover), for a provider whose keys are at `url`, as a JWKS. It does not set the
+    /// [`issuer`](Self::issuer).
+    #[cfg(feature = "oidc")]
+    pub fn jwks(url: impl Into<String>) -> Self {
+        Self::with(Ok(Keys::Published(Provider::new(Location::Jwks(url.into())))))
     }
 
     /// Accepts only tokens whose `iss` claim is `issuer`.
@@ -121,13 +130,26 @@ impl Jwt {
         Self { audience: Some(audience.into()), verified: VerifiedTokens::new(), ..self }
     }
 
-    fn key(&self) -> Result<&Key, Error> {
-        self.key.as_ref().map_err(Error::clone)
+    /// Accepts only tokens that were given to this client, by their `client_id`, `azp` or `cid` claim. Cognito's access
+    /// tokens have this in place of an audience.
+    pub fn client_id(self, client: impl Into<String>) -> Self {
+        Self { client: Some(client.into()), verified: VerifiedTokens::new(), ..self }
     }
 
-    fn validation(&self, family: AlgorithmFamily) -> Validation {
-        let mut validation = Validation::new_for_family(family);
-        validation.validate_nbf = true;
+    /// Takes the principal's scopes from the claim at `path`, such as `["realm_access", "roles"]`, and no longer from
+    /// `scope` and `scp`, which a client can often ask for. Each call adds a claim.
+    pub fn roles_at(mut self, path: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.roles.push(path.into_iter().map(Into::into).collect());
+        Self { verified: VerifiedTokens::new(), ..self }
+    }
+
+    fn keys(&self) -> Result<&Keys, Error> {
+        self.keys.as_ref().map_err(Error::clone)
+    }
+
+    fn validation(&self, key: &VerifyingKey) -> Validation {
+        let mut validation = Validation::new_for_family(key.key.family());
+        (validation.algorithms, validation.validate_nbf) = (key.algorithms.clone(), true);
         if let Some(issuer) = &self.issuer {
             validation.set_issuer(&[issuer]);
             validation.required_spec_claims.insert("iss".into());
@@ -139,59 +161,67 @@ impl Jwt {
         validation
     }
 
-    fn verify(&self, token: &str) -> Result<Principal, AuthError> {
-        let key = &self.key()?.verifying;
-        let decoded = jsonwebtoken::decode::<Claims>(token, key, &self.validation(key.family()));
-        let Claims { sub, exp, scope, others } = decoded
-            .map_err(|error| match error.kind() {
-                ErrorKind::ExpiredSignature => rejected("the token has expired"),
-                ErrorKind::ImmatureSignature => rejected("the token is not valid yet"),
-                ErrorKind::InvalidIssuer | ErrorKind::InvalidAudience => {
-                    rejected("the token has another issuer or audience")
-                }
-                _ => rejected("the token is not valid"),
-            })?
-            .claims;
-        let expires = Timestamp::from_unix_micros((exp.as_f64().unwrap_or_default() * 1e6) as i64);
-        let principal = scope.split_whitespace().fold(Principal::new(sub).until(expires), Principal::with_scope);
-        let facts = others.iter().filter_map(|(name, value)| Some((name, value.as_str()?)));
-        Ok(facts.fold(principal, |principal, (name, value)| principal.with_fact(name, value)))
+    /// Verifies `token` with the first of `keys` that has signed it.
+    fn verify<'a>(&self, token: &str, keys: impl IntoIterator<Item = &'a VerifyingKey>) -> Result<Principal, AuthError> {
+        let mut tries = keys.into_iter().map(|key| jsonwebtoken::decode::<Claims>(token, &key.key, &self.validation(key)));
+        let is_other_key = |kind: &ErrorKind| matches!(kind, ErrorKind::InvalidSignature | ErrorKind::InvalidAlgorithm);
+        let decoded = tries.find(|decoded| !decoded.as_ref().is_err_and(|error| is_other_key(error.kind())));
+        let decoded = decoded.ok_or_else(|| rejected(NOT_VALID))?.map_err(|error| match error.kind() {
+            ErrorKind::ExpiredSignature => rejected("the token has expired"),
+            ErrorKind::ImmatureSignature => rejected("the token is not valid yet"),
+            ErrorKind::InvalidIssuer | ErrorKind::InvalidAudience => rejected("the token has another issuer or audience"),
+            ErrorKind::MissingRequiredClaim(claim) => rejected(&format!("the token has no `{claim}`")),
+            _ => rejected(NOT_VALID),
+        })?;
+        if self.client.as_deref().is_some_and(|client| decoded.claims.client() != Some(client)) {
+            return Err(rejected("the token was given to another client"));
+        }
+        Ok(decoded.claims.into_principal(&self.roles))
+    }
+
+    #[cfg(feature = "oidc")]
+    async fn verify_published(&self, token: &str, provider: &Arc<Provider>) -> Result<Principal, AuthError> {
+        let mut keys = provider.keys().await?;
+        let kid = jsonwebtoken::decode_header(token).map_err(|_| rejected(NOT_VALID))?.kid;
+        if keys.named(kid.as_deref()).next().is_none() {
+            keys = provider.newest_keys().await?;
+        }
+        let verify = || self.verify(token, keys.named(kid.as_deref()));
+        self.verified.get_or_verify(token, keys.fingerprint, Clock::Platform.now(), verify)
     }
 }
 
 impl Authenticator for Jwt {
     async fn authenticate(&self, credentials: &Credentials) -> Result<Principal, AuthError> {
         let token = credentials.bearer().ok_or_else(|| rejected("send a token as `Authorization: Bearer`"))?;
-        self.verified.get_or_verify(token, Clock::Platform.now(), || self.verify(token))
+        match self.keys()? {
+            Keys::Fixed { key, .. } => self.verified.get_or_verify(token, 0, Clock::Platform.now(), || self.verify(token, [key])),
+            #[cfg(feature = "oidc")]
+            Keys::Published(provider) => Box::pin(self.verify_published(token, provider)).await,
+        }
     }
 
     /// Signs a token for `principal`. Fails unless this `Jwt` was made from a secret, since a public key cannot sign.
     fn sign(&self, principal: &Principal, valid_for: Duration) -> Result<String, Error> {
-        let secret = self.key()?.secret.as_ref().ok_or_else(|| unusable("a public key cannot sign"))?;
-        let mut others = BTreeMap::clone(&principal.facts);
-        others.retain(|name, _| !["sub", "exp", "scope"].contains(&name.as_str()));
-        others.extend(self.issuer.clone().map(|issuer| ("iss".into(), issuer)));
-        others.extend(self.audience.clone().map(|audience| ("aud".into(), audience)));
-        let claims = Claims {
-            sub: principal.id().into(),
-            exp: (Clock::Platform.now() + valid_for)
-                .min(principal.expires)
-                .since(Timestamp::UNIX_EPOCH)
-                .as_secs()
-                .into(),
-            scope: principal.scopes.iter().map(String::as_str).collect::<Vec<_>>().join(" "),
-            others: others.into_iter().map(|(name, value)| (name, value.into())).collect(),
-        };
-        jsonwebtoken::encode(
-            &Header::new(Algorithm::HS256),
-            &claims,
-            &EncodingKey::from_secret(secret).map_err(unusable)?,
-        )
-        .map_err(unusable)
+        let Keys::Fixed { secret: Some(secret), .. } = self.keys()? else { return Err(unusable("a public key cannot sign")) };
+        let mut claims = claims::of(principal, (Clock::Platform.now() + valid_for).min(principal.expires), &self.roles);
+        let own = [("iss", &self.issuer), ("aud", &self.audience), ("client_id", &self.client)];
+        claims.extend(own.into_iter().filter_map(|(name, value)| Some((name.into(), value.clone()?.into()))));
+        claims.extend(principal.claims.iter().flat_map(|added| serde_json::Map::clone(added)));
+        let key = EncodingKey::from_secret(secret).map_err(unusable)?;
+        jsonwebtoken::encode(&Header::new(Algorithm::HS256), &claims, &key).map_err(unusable)
     }
 
     fn check(&self) -> Result<(), Error> {
-        self.key().map(drop)
+        match self.keys()? {
+            Keys::Fixed { .. } => Ok(()),
+            #[cfg(feature = "oidc")]
+            Keys::Published(_) if self.audience.is_none() && self.client.is_none() => {
+                Err(unusable("a provider signs tokens for other services too; add `audience` or `client_id`"))
+            }
+            #[cfg(feature = "oidc")]
+            Keys::Published(provider) => provider.fetch().map(drop),
+        }
     }
 }
 

@@ -1,8 +1,12 @@
 //! Authentication and authorization: who makes a request, and which scopes they have.
 
 pub(super) mod caller;
+mod claims;
 pub(super) mod jwt;
+mod key;
 pub(super) mod principal;
+#[cfg(feature = "oidc")]
+mod provider;
 mod verified;
 
 use std::fmt;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
+use crate::domain::sender;
 use crate::engine::api::request::Header;
 use crate::service::problem::{Code, Problem};
 use crate::{CommandId, Request, Timestamp, Transaction};
@@ -60,12 +61,14 @@ pub struct Principal {
     pub(in crate::service) scopes: Arc<BTreeSet<String>>,
     pub(super) facts: Arc<BTreeMap<String, String>>,
     pub(super) expires: Timestamp,
+    /// Further claims for a token that is to be signed, from the command `token`.
+    pub(in crate::service) claims: Option<Arc<serde_json::Map<String, serde_json::Value>>>,
 }
 
 impl Principal {
     /// A principal with no scopes. The id must be 1 to 512 bytes long.
     pub fn new(id: impl Into<String>) -> Self {
-        Self { id: id.into().into(), scopes: Arc::default(), facts: Arc::default(), expires: Timestamp::MAX }
+        Self { id: id.into().into(), scopes: Arc::default(), facts: Arc::default(), expires: Timestamp::MAX, claims: None }
     }
 
     /// Grants a scope, given as a [`Scope`] or as its name.
@@ -84,6 +87,12 @@ impl Principal {
     /// a handler with [`Sender::fact`](crate::Sender::fact).
     pub fn with_fact(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         Arc::make_mut(&mut self.facts).insert(name.into(), value.into());
+        self
+    }
+
+    /// Adds `values` to a fact that is a list, such as the principal's teams. [`facts`](Self::facts) reads it back.
+    pub fn with_facts(mut self, name: &str, values: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Arc::make_mut(&mut self.facts).extend(values.into_iter().map(|value| sender::item(name, value.as_ref())));
         self
     }
 
@@ -106,6 +115,11 @@ impl Principal {
     /// The value of the fact with this name, as set by [`with_fact`](Self::with_fact) or taken from a token's claims.
     pub fn fact(&self, name: &str) -> Option<&str> {
         self.facts.get(name).map(String::as_str)
+    }
+
+    /// All values of the fact with this name: the items of a list, sorted, or the one value that [`fact`](Self::fact) gives.
+    pub fn facts(&self, name: &str) -> impl Iterator<Item = &str> + use<'_> {
+        sender::values(Some(&self.facts), name)
     }
 
     /// The command id for an idempotency key of this principal's. No other principal's key gives the same id. The key and

@@ -38,14 +38,17 @@ impl VerifiedTokens {
         Self(Arc::new(Cache::with_weighter(EXPECTED_TOKENS, CACHE_BYTES, ByMemory)))
     }
 
+    /// `keys` is a fingerprint of the keys that are trusted now. A token that was verified under others is verified again.
+    ///
     /// A token that is rejected is not remembered, so nobody who lacks a valid one can push others out.
     pub(super) fn get_or_verify(
         &self,
         token: &str,
+        keys: u64,
         now: Timestamp,
         verify: impl FnOnce() -> Result<Principal, AuthError>,
     ) -> Result<Principal, AuthError> {
-        let hash: TokenHash = Sha256::digest(token).into();
+        let hash: TokenHash = Sha256::new().chain_update(keys.to_be_bytes()).chain_update(token).finalize().into();
         match self.0.get(&hash) {
             Some(principal) if now < principal.expires => Ok(principal),
             _ => verify().inspect(|principal| self.0.insert(hash, principal.clone())),
@@ -66,7 +69,7 @@ mod tests {
                 is_called = true;
                 Ok(Principal::new(token).with_scope("x".repeat(1_000)).until(at(10)))
             };
-            assert_eq!(tokens.get_or_verify(token, at(now), verify).unwrap().id(), token);
+            assert_eq!(tokens.get_or_verify(token, 0, at(now), verify).unwrap().id(), token);
             is_called
         };
         assert_eq!(

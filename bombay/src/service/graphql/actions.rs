@@ -7,32 +7,27 @@ use async_graphql::dynamic::{
     Field, FieldFuture, FieldValue, InputValue, Object, ResolverContext, SubscriptionField, SubscriptionFieldFuture,
     TypeRef,
 };
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use heck::ToUpperCamelCase;
 use serde_json::{Map, Value, json};
 
-use super::mutation::parse_id;
+use super::answer::Answer;
+use super::instance_watch::{InstanceAccess, InstanceWatch};
 use super::refusal::refusal_value;
-use super::selection::Selection;
-use super::subscription::Outgoing;
+use super::subscription::{Messenger, Outgoing};
 use super::types::{Types, plain_field};
 use super::variables::argument;
-use super::{Messages, Operation, id_text};
+use super::{Operation, id_text};
 use crate::bus::answer::Failure;
-use crate::bus::stream::{StreamId, StreamKind};
+use crate::bus::stream::StreamId;
 use crate::domain::form::RefusalForm;
-use crate::domain::key::id_bytes;
 use crate::engine::api::gates::Gates;
 use crate::engine::api::request::Header;
-use crate::engine::panic_to_error;
-use crate::service::auth::caller::WatchedCaller;
-use crate::service::budget::{Account, Reservation, Resource};
-use crate::service::live::session::SessionEnd;
-use crate::service::live::streams::{StreamFeed, StreamWatcher};
+use crate::service::budget::Account;
 use crate::service::problem::Problem;
 use crate::service::refusal::Shown;
 use crate::service::{Principal, Scope};
-use crate::{Aggregate, Error, IdOf};
+use crate::{Aggregate, Error};
 
 /// A mutation, and the command whose gates say whether it is allowed.
 #[derive(Clone)]
@@ -42,40 +37,20 @@ pub(in crate::service) struct Action {
     pub(in crate::service) command: TypeId,
 }
 
-type FindStream = dyn Fn(&Principal, &str) -> Result<StreamId, Error> + Send + Sync;
-
 /// The field that gives the actions of one aggregate.
 #[derive(Clone)]
 pub(in crate::service) struct Actions {
-    pub(in crate::service) name: String,
+    pub(in crate::service) access: InstanceAccess,
     pub(super) target: &'static str,
-    scope: Scope,
     refusal: RefusalForm,
-    /// Parses an id, and checks that the principal may ask about it.
-    find: Arc<FindStream>,
 }
 
 /// [`Actions`] with its mutations, each of which has its scope.
 struct Listed(Actions, Vec<(Action, Scope)>);
 
 impl Actions {
-    pub(in crate::service) fn new<A: Aggregate>(
-        name: &str,
-        scope: Scope,
-        allows: impl Fn(&Principal, &IdOf<A>) -> bool + Send + Sync + 'static,
-    ) -> Self {
-        let field = name.to_owned();
-        let find = move |principal: &Principal, id: &str| match parse_id::<A>(id)? {
-            id if allows(principal, &id) => Ok(StreamKind::Aggregate.stream(A::NAME, &id_bytes(&id)?).into()),
-            _ => Err(Error::Denied(format!("{} may not ask for this `{field}`", principal.id()))),
-        };
-        Self {
-            name: name.into(),
-            target: A::NAME,
-            scope,
-            refusal: RefusalForm::of::<A::Refusal>(),
-            find: Arc::new(find),
-        }
+    pub(in crate::service) fn new<A: Aggregate>(access: InstanceAccess) -> Self {
+        Self { access, target: A::NAME, refusal: RefusalForm::of::<A::Refusal>() }
     }
 
     /// Declares the type of one action, and returns its name.
@@ -98,27 +73,27 @@ impl Actions {
         if mutations.is_empty() {
             return Err(Error::Wiring(format!(
                 "`{}` has no actions, since no mutation goes to `{}`",
-                self.name, self.target
+                self.access.name, self.target
             )));
         }
-        let ty = types.unique_name(&self.name.to_upper_camel_case());
+        let ty = types.unique_name(&self.access.name.to_upper_camel_case());
         let fields = mutations.iter().map(|(action, _)| plain_field(&action.mutation, TypeRef::named_nn(action_type)));
         types.all.push(fields.fold(Object::new(&ty), Object::field).into());
 
         let listed = Arc::new(Listed(self.clone(), mutations));
         let shared = listed.clone();
-        let query = Field::new(&self.name, TypeRef::named(&ty), move |context| {
+        let query = Field::new(&self.access.name, TypeRef::named(&ty), move |context| {
             let listed = shared.clone();
             FieldFuture::new(async move {
                 let operation @ Operation { executor, caller, account, .. } = context.data()?;
                 let read = async {
-                    let stream = listed.find(&caller.principal, &id_in(&context))?;
+                    let stream = listed.0.access.find(&caller.principal, &id_in(&context))?;
                     listed.read(&executor.gates, &stream, &caller.principal, account).await
                 };
                 Ok(operation.write_root(&context, "Query", |_| read).await)
             })
         });
-        let subscription = SubscriptionField::new(&self.name, TypeRef::named_nn(ty), move |context| {
+        let subscription = SubscriptionField::new(&self.access.name, TypeRef::named_nn(ty), move |context| {
             let listed = listed.clone();
             SubscriptionFieldFuture::new(async move {
                 let operation: &Operation = context.data()?;
@@ -127,7 +102,7 @@ impl Actions {
                 Ok(stream::empty::<async_graphql::Result<FieldValue<'_>>>())
             })
         });
-        let about = format!("Which mutations the caller may send now, and why not. Needs the scope `{}`.", self.scope);
+        let about = format!("Which mutations the caller may send now, and why not. Needs the scope `{}`.", self.access.scope);
         let id = || InputValue::new("id", TypeRef::named_nn(TypeRef::ID));
         Ok((query.description(&about).argument(id()), subscription.description(about).argument(id())))
     }
@@ -138,11 +113,6 @@ fn id_in(context: &ResolverContext<'_>) -> String {
 }
 
 impl Listed {
-    fn find(&self, principal: &Principal, id: &str) -> Result<StreamId, Problem> {
-        principal.require(self.0.scope)?;
-        panic_to_error(|| (self.0.find)(principal, id)).map_err(|error| Problem::of(&self.0.name, error))
-    }
-
     async fn read(
         &self,
         gates: &Gates,
@@ -150,7 +120,7 @@ impl Listed {
         principal: &Principal,
         account: &Account,
     ) -> Result<Value, Problem> {
-        let (Self(Actions { name, target, refusal, .. }, mutations), mut header) = (self, Header::new());
+        let (Self(Actions { access: InstanceAccess { name, .. }, target, refusal }, mutations), mut header) = (self, Header::new());
         principal.sign(&mut header);
         let commands: Vec<_> = mutations.iter().map(|(action, _)| action.command).collect();
         let verdicts = account.send(gates.check(stream, commands, header)).await;
@@ -175,66 +145,41 @@ struct Session {
     listed: Arc<Listed>,
     id: String,
     gates: Gates,
-    watcher: StreamWatcher,
-    watched: WatchedCaller,
-    end: SessionEnd,
+    watch: InstanceWatch,
     sent: Option<Value>,
-    outgoing: Outgoing,
-    _slot: Reservation,
 }
 
 impl Session {
     fn open(listed: Arc<Listed>, operation: &Operation, context: &ResolverContext<'_>) -> Result<Self, Problem> {
-        let (Operation { executor, caller, account, end, .. }, id) = (operation, id_in(context));
-        let stream = listed.find(&caller.principal, &id)?;
-        let selection = Selection::of(context, "Subscription");
-        Ok(Self {
-            _slot: account.reserve(Resource::Subscriptions, 1)?,
-            outgoing: Outgoing::new(selection, context.item.pos, caller, listed.1.len(), 0, account)?,
-            watcher: StreamFeed::watch(&executor.streams, stream),
-            gates: executor.gates.clone(),
-            watched: WatchedCaller::new(executor.auth.clone(), caller.clone()),
-            end: end.clone().unwrap_or_else(|| executor.session_end()),
-            sent: None,
-            listed,
-            id,
-        })
+        let id = id_in(context);
+        let stream = listed.0.access.find(&operation.caller.principal, &id)?;
+        let watch = InstanceWatch::open(stream, listed.1.len(), operation, context)?;
+        Ok(Self { listed, id, gates: operation.executor.gates.clone(), watch, sent: None })
+    }
+}
+
+impl Messenger for Session {
+    fn outgoing(&self) -> &Outgoing {
+        &self.watch.outgoing
     }
 
-    /// The messages. An error is the last of them.
-    fn messages(self) -> Messages {
-        let next = async |session: Option<Self>| {
-            let mut session = session?;
-            match session.next().await {
-                Ok(message) => Some((message?, Some(session))),
-                Err(problem) => Some((session.outgoing.error(problem), None)),
-            }
-        };
-        stream::unfold(Some(self), next).boxed()
-    }
-
-    async fn next(&mut self) -> Result<Option<super::answer::Answer>, Problem> {
-        while !self.end.is_reached() {
+    async fn next(&mut self) -> Result<Option<Answer>, Problem> {
+        loop {
             if self.sent.is_some() {
-                tokio::select! {
-                    () = self.end.reached() => continue,
-                    () = self.watched.until_stale() => {}
-                    () = self.watcher.changed() => {}
-                }
+                self.watch.until_news().await;
             }
-            if self.watched.is_stale() {
-                self.watched.refresh().await?;
+            if self.watch.end.is_reached() {
+                return Ok(None);
             }
-            let principal = &self.watched.caller.principal;
-            let stream = self.listed.find(principal, &self.id)?;
-            let actions = match self.listed.read(&self.gates, &stream, principal, self.outgoing.account()).await {
-                Err(_) if self.end.is_reached() => break,
+            let principal = self.watch.principal().await?;
+            let stream = self.listed.0.access.find(&principal, &self.id)?;
+            let actions = match self.listed.read(&self.gates, &stream, &principal, self.watch.outgoing.account()).await {
+                Err(_) if self.watch.end.is_reached() => return Ok(None),
                 actions => actions?,
             };
             if self.sent.as_ref() != Some(&actions) {
-                return self.outgoing.value(self.sent.insert(actions)).map(Some);
+                return self.watch.outgoing.value(self.sent.insert(actions)).map(Some);
             }
         }
-        Ok(None)
     }
 }

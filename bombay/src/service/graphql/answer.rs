@@ -3,8 +3,11 @@
 use std::collections::HashMap;
 
 use async_graphql::{Response, ServerError, Value};
+use axum::http::StatusCode;
 
 use super::text::Text;
+use crate::ViewState;
+use crate::service::live::rows::state_name;
 use crate::service::problem::{Code, Problem};
 
 /// An answer names no more errors than this, which is enough for one in each field at its root.
@@ -17,15 +20,15 @@ pub(super) type ViewTexts = HashMap<Box<str>, Option<Text>>;
 pub(in crate::service) enum Answer {
     /// A whole GraphQL response. It may have errors beside its data.
     Data(Text),
-    /// The errors of an operation that has no data.
-    Errors(Vec<ServerError>),
+    /// The errors of an operation that has no data, and the status for a client that goes by statuses.
+    Errors(Vec<ServerError>, StatusCode),
 }
 
 impl Answer {
-    pub(super) fn of(response: Response, mut views: ViewTexts) -> Self {
+    pub(super) fn of(response: Response, mut views: ViewTexts, states: &[(Box<str>, ViewState)]) -> Self {
         let errors: Vec<_> = response.errors.into_iter().take(MAX_ERRORS).map(with_code).collect();
         let Value::Object(fields) = response.data else {
-            return if errors.is_empty() { Self::Data(Text::of(&Response::default())) } else { Self::Errors(errors) };
+            return if errors.is_empty() { Self::Data(Text::of(&Response::default())) } else { Self::Errors(errors, StatusCode::BAD_REQUEST) };
         };
         let mut text = Text::default();
         text.push(br#"{"data":{"#);
@@ -43,22 +46,35 @@ impl Answer {
             text.push(br#","errors":"#);
             text.push_json(&errors);
         }
+        text.push(extensions(states).as_bytes());
         text.push(b"}");
         Self::Data(text)
+    }
+
+    /// The length of its text, if it has data.
+    pub(super) fn len(&self) -> usize {
+        if let Self::Data(text) = self { text.len() } else { 0 }
     }
 
     pub(in crate::service) fn into_text(self) -> Text {
         match self {
             Self::Data(text) => text,
-            Self::Errors(errors) => Text::of(&Response::from_errors(errors)),
+            Self::Errors(errors, _) => Text::of(&Response::from_errors(errors)),
         }
     }
 }
 
 impl From<Problem> for Answer {
     fn from(problem: Problem) -> Self {
-        Self::Errors(problem.into_answer().errors)
+        let status = problem.status();
+        Self::Errors(problem.into_answer().errors, status)
     }
+}
+
+/// The part of an answer that names the views which are not current, by their fields' keys. It is empty if there are none.
+pub(super) fn extensions(states: &[(Box<str>, ViewState)]) -> String {
+    let states: serde_json::Map<_, _> = states.iter().map(|(key, state)| (key.to_string(), state_name(*state).into())).collect();
+    if states.is_empty() { String::new() } else { format!(r#","extensions":{}"#, serde_json::json!({ "viewStates": states })) }
 }
 
 /// Gives the code `BAD_QUERY` to an error that has none. Such errors come from async-graphql itself, and are about the

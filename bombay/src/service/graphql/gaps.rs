@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use async_graphql::{Error, ErrorExtensions};
 
-use crate::service::live::window_state::Gap;
+use crate::service::live::rows::Gap;
 use crate::service::problem::Code;
 
 const MAX_KEYS: usize = 20;
 
 /// The error for `gaps` if there are any, and otherwise for a `hidden` field.
-pub(super) fn error<'a>(gaps: impl ExactSizeIterator<Item = &'a Arc<Gap>>, hidden: Option<&str>) -> Option<Error> {
+pub(super) fn error(gaps: &[Arc<Gap>], hidden: Option<&str>) -> Option<Error> {
     let count = gaps.len();
     if count == 0 {
         let why = format!("`{}` is null where it has its default, which `skip_serializing_if` hides", hidden?);
         return Some(Code::FieldNotShown.because(why).into_graphql());
     }
-    let named = gaps.filter_map(|gap| match &**gap {
+    let named = gaps.iter().filter_map(|gap| match &**gap {
         Gap::Named { key, cause } => Some((&**key, cause)),
         Gap::Anonymous => None,
     });

@@ -3,8 +3,15 @@
 use serde_json::{Map, Number, Value};
 
 use super::mapping::{NULL_VARIANT, NamedType, TypeMapping};
+use crate::service::problem::{Code, Problem};
 
 impl TypeMapping {
+    /// Reads the argument `name`, a `Long` that stands for `what` and cannot be negative.
+    pub(super) fn whole_number(name: &str, what: &str, value: Value) -> Result<u64, Problem> {
+        let number = Self::Long.to_serde(value).ok().and_then(|number| number.as_u64());
+        number.ok_or_else(|| Code::BadInput.because(format_args!("`{name}` is no {what}")))
+    }
+
     pub(super) fn to_serde(&self, value: Value) -> Result<Value, String> {
         Ok(match (self, value) {
             (Self::Unit, Value::Bool(false)) => return Err("a value without content is written `true`".into()),

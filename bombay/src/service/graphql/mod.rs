@@ -5,8 +5,11 @@ pub(super) mod answer;
 mod argument_check;
 mod bounds;
 pub(super) mod cost;
+pub(super) mod events;
 mod gaps;
 mod input;
+pub(super) mod instance_watch;
+mod list;
 pub(super) mod mapping;
 pub(super) mod mutation;
 mod output;
@@ -42,6 +45,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use self::answer::{Answer, ViewTexts};
+use self::events::EventReader;
 use self::mutation::OpenMutation;
 use self::plan::{Plan, Plans};
 use self::prepare::Prepared;
@@ -54,9 +58,10 @@ use super::budget::cpu::heavy;
 use super::budget::{Account, Budget, Reservation};
 use super::live::session::SessionEnd;
 use super::live::streams::StreamFeed;
-use super::live::view::LiveView;
+use super::live::view::Views;
 use super::problem::{Code, Problem};
 use super::program::telemetry;
+use crate::ViewState;
 use crate::engine::api::gates::Gates;
 
 /// Runs GraphQL operations: it holds the schema, and all that the resolvers need of the open bus.
@@ -64,7 +69,7 @@ pub(super) struct Executor {
     pub(super) schemas: Schemas,
     pub(super) plans: Plans,
     pub(super) auth: Arc<AuthState>,
-    /// `mutations`, `queries`, `views` and `workflows` must stay in the order of their declaration, since each resolver
+    /// `mutations`, `queries`, `events` and `workflows` must stay in the order of their declaration, since each resolver
     /// finds its entry by index.
     pub(super) mutations: Vec<OpenMutation>,
     /// Whether a mutation returns a refusal as data, and not as an error.
@@ -72,11 +77,20 @@ pub(super) struct Executor {
     pub(super) queries: Vec<query::Asker>,
     pub(super) gates: Gates,
     pub(super) streams: Arc<StreamFeed>,
-    pub(super) views: Vec<Arc<dyn LiveView>>,
+    pub(super) events: Vec<Arc<EventReader>>,
+    pub(super) views: Arc<Views>,
     pub(super) workflows: Vec<workflow::Runner>,
     pub(super) budget: Arc<Budget>,
     pub(super) session_age: Duration,
     pub(super) draining: watch::Sender<bool>,
+}
+
+/// What the way by which a request has come allows.
+pub(super) struct Transport {
+    /// When a subscription must end. It is `None` if there can be only one answer.
+    pub(super) end: Option<SessionEnd>,
+    /// A link or an image can make a browser send a `GET` with its user's cookies, so that must change nothing.
+    pub(super) takes_mutations: bool,
 }
 
 /// What each resolver of one request can reach.
@@ -93,6 +107,8 @@ struct Operation {
 #[derive(Default)]
 struct Output {
     views: ViewTexts,
+    /// The views that are not current, by their fields' keys.
+    states: Vec<(Box<str>, ViewState)>,
     subscription: Option<Messages>,
 }
 
@@ -118,8 +134,8 @@ impl Operation {
         }
         let written = read(&selection).await.and_then(|value| {
             let before = self.output.lock().views.values().flatten().map(Text::len).sum();
-            let Selected { text, hidden } = selection.value(&value, &self.account, before)?;
-            if let Some(error) = gaps::error(std::iter::empty(), hidden.as_deref()) {
+            let Selected { text, hidden, gaps } = selection.value(&value, &self.account, before)?;
+            if let Some(error) = gaps::error(&gaps, hidden.as_deref()) {
                 context.add_error(context.set_error_path(error.into_server_error(context.item.pos)));
             }
             self.output.lock().views.insert(selection.key, Some(text));
@@ -142,39 +158,29 @@ impl Executor {
         SessionEnd { at: Instant::now() + self.session_age, draining: self.draining.subscribe() }
     }
 
-    /// Runs a query or a mutation. `memory` is the request's, and its account pays for the work.
-    pub(super) fn answer(
-        self: Arc<Self>,
-        caller: Caller,
-        request: Request,
-        memory: Reservation,
-    ) -> impl Future<Output = Answer> {
-        self.start(caller, request, memory, None)
-            .map(|(answer, _)| answer.expect("only a subscription may have no answer"))
-    }
-
-    /// Runs any kind of operation.
+    /// Like [`start`](Self::start), but gives all answers as one stream.
     pub(super) fn stream(
         self: Arc<Self>,
         caller: Caller,
         request: Request,
         memory: Reservation,
-        end: SessionEnd,
+        transport: Transport,
     ) -> BoxStream<'static, Answer> {
         let answers =
             |(answer, subscription): Started| stream::iter(answer).chain(stream::iter(subscription).flatten());
-        stream::once(self.start(caller, request, memory, Some(end))).flat_map(answers).boxed()
+        stream::once(self.start(caller, request, memory, transport)).flat_map(answers).boxed()
     }
 
-    fn start(
+    /// Runs an operation. `memory` is the request's, and its account pays for the work.
+    pub(super) fn start(
         self: Arc<Self>,
         caller: Caller,
         request: Request,
         memory: Reservation,
-        end: Option<SessionEnd>,
+        transport: Transport,
     ) -> impl Future<Output = Started> {
         let account = memory.account.clone();
-        account.run(catch_panic_async(self.execute(caller, request, memory, end))).map(|started| {
+        account.run(catch_panic_async(self.execute(caller, request, memory, transport))).map(|started| {
             let started = started.unwrap_or_else(|panic| Err(Problem::internal("an operation", &panic)));
             started.unwrap_or_else(|problem| (Some(problem.into()), None))
         })
@@ -185,7 +191,7 @@ impl Executor {
         caller: Caller,
         mut request: Request,
         mut memory: Reservation,
-        end: Option<SessionEnd>,
+        Transport { end, takes_mutations }: Transport,
     ) -> Result<Started, Problem> {
         memory.grow(request.query.len().min(bounds::MAX_QUERY_BYTES) * cost::QUERY_FACTOR)?;
         let _large = heavy(cost::is_heavy(&memory)).await;
@@ -195,6 +201,9 @@ impl Executor {
             None => (false, Arc::new(Plan::of(&request.query, registry)?)),
         };
         let Prepared { kind, unsupplied } = prepare::prepare(registry, &plan, &mut request, &mut memory)?;
+        if kind == OperationType::Mutation && !takes_mutations {
+            return Err(Code::MethodNotAllowed.because("a mutation must be sent by POST"));
+        }
         let _intricate = heavy(plan.is_intricate || cost::is_heavy(&memory)).await;
         let is_valid = is_cached && plan.accepts(&request, registry);
         if is_valid
@@ -240,12 +249,12 @@ fn resolve(
             }
             let refusal = schema.execute_stream(request.data(operation)).next().await;
             let subscription = output.lock().subscription.take();
-            return Ok((refusal.map(|response| Answer::of(response, ViewTexts::new())), subscription));
+            return Ok((refusal.map(|response| Answer::of(response, ViewTexts::new(), &[])), subscription));
         }
         let span = telemetry::operation_span(&operation.caller.credentials, request.operation_name.as_deref());
         let response = schema.execute(request.data(operation)).with_context(span).await;
-        let views = std::mem::take(&mut output.lock().views);
-        let mut answer = Answer::of(response, views);
+        let Output { views, states, .. } = std::mem::take(&mut *output.lock());
+        let mut answer = Answer::of(response, views, &states);
         // A mutation's answer is short, and must never be refused: its commands are already stored.
         if let (Answer::Data(text), OperationType::Query) = (&mut answer, kind) {
             text.reserve(&account, 0)?;

@@ -1,10 +1,14 @@
 //! Builds the GraphQL schema from the declared mutations, queries, views and workflows. It needs no open bus.
 
+use std::sync::Arc;
+
 use async_graphql::ValidationMode;
 use async_graphql::dynamic::{Enum, Field, FieldFuture, FieldValue, Object, Schema, Subscription, TypeRef};
 
 use super::Operation;
 use super::actions::{Action, Actions};
+use super::events::Events;
+use super::list::Lists;
 use super::mutation::Mutation;
 use super::query::Query;
 use super::receipt::receipt_type;
@@ -21,7 +25,8 @@ const ME: &str = "me";
 #[derive(Default)]
 pub(in crate::service) struct Offered {
     pub(in crate::service) mutations: Vec<Mutation>,
-    pub(in crate::service) views: Vec<View>,
+    pub(in crate::service) views: Vec<Arc<View>>,
+    pub(in crate::service) events: Vec<Events>,
     pub(in crate::service) workflows: Vec<Workflow>,
     pub(in crate::service) queries: Vec<Query>,
     pub(in crate::service) actions: Vec<Actions>,
@@ -37,7 +42,7 @@ impl Offered {
     /// The mutations that `actions` lists, each with its scope.
     fn mutations_of(&self, actions: &Actions) -> Result<Vec<(Action, Scope)>, Error> {
         let own = self.gated.iter().filter(|action| action.target == actions.target);
-        check_names(&format!("the actions `{}`", actions.name), own.clone().map(|action| &action.mutation))?;
+        check_names(&format!("the actions `{}`", actions.access.name), own.clone().map(|action| &action.mutation))?;
         let with_scope = |action: &Action| match self.mutations.iter().find(|each| each.name == action.mutation) {
             Some(mutation) => Ok((action.clone(), mutation.scope)),
             None => Err(Error::Wiring(format!("the action `{}` is no mutation of the service", action.mutation))),
@@ -67,11 +72,11 @@ pub(in crate::service) fn sdl(offered: &Offered) -> Result<String, Error> {
 }
 
 fn schema(offered: &Offered, validation: ValidationMode) -> Result<Schema, Error> {
-    let Offered { mutations, views, workflows, queries, actions, has_outcomes, .. } = offered;
+    let Offered { mutations, views, workflows, queries, actions, events, has_outcomes, .. } = offered;
     let workflow_names = || workflows.iter().map(|workflow| &workflow.name);
     check_names("the mutations", mutations.iter().map(|mutation| &mutation.name).chain(workflow_names()))?;
     let reads = views.iter().map(|view| &view.name).chain(workflow_names());
-    let mut reads = reads.chain(queries.iter().map(|query| &query.name)).chain(actions.iter().map(|each| &each.name));
+    let mut reads = reads.chain(queries.iter().map(|query| &query.name)).chain(actions.iter().map(|each| &each.access.name)).chain(events.iter().map(|each| &each.access.name));
     check_names("the views", reads.clone())?;
     if reads.any(|name| name == ME) {
         return Err(Error::Wiring(format!("a view cannot be named `{ME}`, which every service has")));
@@ -85,8 +90,8 @@ fn schema(offered: &Offered, validation: ValidationMode) -> Result<Schema, Error
     for (index, mutation) in mutations.iter().enumerate() {
         changes = changes.field(mutation.field(index, outcome.as_deref(), &mut types)?);
     }
-    for (index, view) in views.iter().enumerate() {
-        let (once, subscription) = view.fields(index, &mut types)?;
+    for (index, view) in views.iter().enumerate().filter(|(_, view)| !view.is_list) {
+        let (once, subscription) = view.fields(index, view.declare(&mut types)?);
         (query, live) = (query.field(once), live.field(subscription));
     }
     if !workflows.is_empty() {
@@ -107,10 +112,22 @@ fn schema(offered: &Offered, validation: ValidationMode) -> Result<Schema, Error
             (query, live) = (query.field(once), live.field(subscription));
         }
     }
+    // These come last, so that adding one renames no type of the others.
+    let listed = || views.iter().enumerate().filter(|(_, view)| view.is_list);
+    if listed().next().is_some() {
+        let lists = Lists::name(listed().map(|(_, view)| &**view), &mut types)?;
+        for (index, view) in listed() {
+            let (once, subscription) = view.fields(index, lists.declare(view, &mut types)?);
+            (query, live) = (query.field(once), live.field(subscription));
+        }
+    }
+    for (index, events) in events.iter().enumerate() {
+        live = live.field(events.field(index, &mut types)?);
+    }
 
     let (has_mutations, has_subscriptions) = (
         !mutations.is_empty() || workflows.iter().any(|each| each.input.is_some()),
-        !views.is_empty() || !actions.is_empty(),
+        !views.is_empty() || !actions.is_empty() || !events.is_empty(),
     );
     let mut schema =
         Schema::build("Query", has_mutations.then_some("Mutation"), has_subscriptions.then_some("Subscription"))
@@ -121,7 +138,7 @@ fn schema(offered: &Offered, validation: ValidationMode) -> Result<Schema, Error
     if has_subscriptions {
         schema = schema.register(live);
     }
-    if !views.is_empty() {
+    if views.iter().any(|view| !view.is_list) {
         schema = schema.register(Enum::new("ChangeKind").items(["RESET", "UPSERT", "REMOVE"]));
     }
     let schema = types.all.into_iter().fold(schema, |schema, ty| schema.register(ty)).validation_mode(validation);

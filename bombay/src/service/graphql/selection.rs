@@ -8,13 +8,14 @@ use std::sync::Arc;
 use async_graphql::dynamic::ResolverContext;
 use async_graphql::parser::types::{self, Field, SelectionSet};
 use async_graphql::registry::MetaTypeName;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::output::hidden_mark;
 use super::text::Text;
+use super::variables::Arguments;
 use crate::service::budget::Account;
 use crate::service::budget::cpu::{Heavy, heavy};
-use crate::service::live::window_state::Row;
+use crate::service::live::rows::{Gap, Page, Row};
 use crate::service::problem::Problem;
 
 /// An answer that may have more values than this is too long a step for the runtime's workers.
@@ -26,7 +27,11 @@ const BYTES_PER_VALUE: usize = 128;
 pub(super) struct Selection {
     /// The field's alias, or else its name.
     pub(super) key: Box<str>,
-    name: Box<str>,
+    pub(super) name: Box<str>,
+    /// Its arguments that are not null. They are kept only for a view, until its request is made.
+    pub(super) arguments: Map<String, Value>,
+    /// For a relation: the place of its page among those of a row, and whether the field is that page or its one entry.
+    pub(super) related: Option<(usize, bool)>,
     kind: Kind,
     /// The number of fields, this one included.
     pub(super) size: usize,
@@ -36,6 +41,8 @@ pub(super) struct Selected {
     pub(super) text: Text,
     /// A field that has been written as null, because serde does not tell its value.
     pub(super) hidden: Option<Box<str>>,
+    /// The rows that are missing from the pages that were written.
+    pub(super) gaps: Vec<Arc<Gap>>,
 }
 
 enum Kind {
@@ -71,13 +78,22 @@ fn group<'a>(context: &'a ResolverContext<'_>, sets: impl Iterator<Item = &'a Se
 impl Selection {
     /// The selection of the root field that `context` resolves, in the root type `root`.
     pub(super) fn of(context: &ResolverContext<'_>, root: &str) -> Self {
+        Self::of_root(context, root, false)
+    }
+
+    /// Like [`of`](Self::of), with the arguments of each field.
+    pub(super) fn with_arguments(context: &ResolverContext<'_>, root: &str) -> Self {
+        Self::of_root(context, root, true)
+    }
+
+    fn of_root(context: &ResolverContext<'_>, root: &str, keeps_arguments: bool) -> Self {
         let own = &context.item.node;
         let roots = group(context, [&context.query_env.operation.node.selection_set.node].into_iter());
         let same = roots.into_iter().find(|fields| fields[0].response_key().node == own.response_key().node);
-        Self::merge(context, root, &same.unwrap_or(vec![own]))
+        Self::merge(context, root, &same.unwrap_or(vec![own]), keeps_arguments)
     }
 
-    fn merge(context: &ResolverContext<'_>, parent: &str, fields: &[&Field]) -> Self {
+    fn merge(context: &ResolverContext<'_>, parent: &str, fields: &[&Field], keeps_arguments: bool) -> Self {
         let (first, name) = (fields[0], fields[0].name.node.as_str());
         let declared = context.schema_env.registry.types.get(parent).and_then(|parent| parent.field_by_name(name));
         let own_type = declared.map_or("", |field| MetaTypeName::concrete_typename(&field.ty));
@@ -85,16 +101,23 @@ impl Selection {
             _ if name == "__typename" => Kind::TypeName(parent.into()),
             Some(own) if own.is_composite() => {
                 let sets = fields.iter().filter(|field| field.name.node == name).map(|field| &field.selection_set.node);
-                Kind::Object(group(context, sets).iter().map(|fields| Self::merge(context, own_type, fields)).collect())
+                Kind::Object(group(context, sets).iter().map(|fields| Self::merge(context, own_type, fields, keeps_arguments)).collect())
             }
             _ => Kind::Scalar,
         };
         let size = 1 + if let Kind::Object(below) = &kind { below.iter().map(|field| field.size).sum() } else { 0 };
-        Self { key: first.response_key().node.as_str().into(), name: name.into(), kind, size }
+        let given = Arguments { field: first, ..Arguments::of(context) };
+        let names = first.arguments.iter().filter(|_| keeps_arguments).map(|(name, _)| name.node.as_str());
+        let arguments = names.filter_map(|name| Some((name.into(), given.get(name)?))).collect();
+        Self { key: first.response_key().node.as_str().into(), name: name.into(), arguments, related: None, kind, size }
     }
 
     fn below(&self) -> &[Self] {
         if let Kind::Object(below) = &self.kind { below } else { &[] }
+    }
+
+    pub(super) fn below_mut(&mut self) -> &mut [Self] {
+        if let Kind::Object(below) = &mut self.kind { below } else { &mut [] }
     }
 
     /// Whether the field `name` is selected directly below this one.
@@ -104,44 +127,22 @@ impl Selection {
 
     /// Writes the selected parts of `value`. `before` is the length of the answer's other fields.
     pub(super) fn value(&self, value: &Value, account: &Arc<Account>, before: usize) -> Result<Selected, Problem> {
-        let mut writer = Writer { text: Text::default(), account, before, hidden: None };
-        writer.value(self, value)?;
-        Ok(Selected { text: writer.text, hidden: writer.hidden })
+        Writer::run(account, before, |writer| writer.value(self, value))
     }
 
-    /// Writes the selected parts of a query's entries. `before` is the length of the answer's other fields.
-    pub(super) fn entries(
-        &self,
-        rows: &[&Arc<Row>],
-        account: &Arc<Account>,
-        before: usize,
-    ) -> Result<Selected, Problem> {
-        let mut writer = Writer { text: Text::default(), account, before, hidden: None };
-        writer.list(rows, |writer, row| writer.entry(self, row))?;
-        Ok(Selected { text: writer.text, hidden: writer.hidden })
+    /// Writes the selected parts of a list's page, or of a plain view's entries.
+    pub(super) fn page(&self, page: &Page, is_list: bool, account: &Arc<Account>, before: usize) -> Result<Selected, Problem> {
+        Writer::run(account, before, |writer| if is_list { writer.page(self, page, &json!(page.summary)) } else { writer.entries(self, page) })
     }
 
-    /// Writes the selected parts of a subscription's message, whose fields are those of `change`, and `entries`.
-    pub(super) fn change(
-        &self,
-        change: &Value,
-        rows: &[Arc<Row>],
-        account: &Arc<Account>,
-    ) -> Result<Selected, Problem> {
-        let mut writer = Writer { text: Text::default(), account, before: 0, hidden: None };
-        writer.object(self, |writer, field| match &*field.name {
-            "entries" => writer.list(rows, |writer, row| writer.entry(field, row)),
-            name => writer.value(field, &change[name]),
-        })?;
-        Ok(Selected { text: writer.text, hidden: writer.hidden })
+    /// Writes the selected parts of a subscription's message, whose fields are those of `change`, and the entries of `page`.
+    pub(super) fn change(&self, change: &Value, page: &Page, account: &Arc<Account>) -> Result<Selected, Problem> {
+        Writer::run(account, 0, |writer| writer.page(self, page, change))
     }
 
     /// Leaves the runtime's workers if writing `rows` may take long.
-    pub(super) fn prepare_for<'a>(
-        &self,
-        rows: impl Iterator<Item = &'a Arc<Row>>,
-    ) -> impl Future<Output = Option<Heavy>> {
-        let weight: usize = rows.map(|row| 1 + row.bytes() / BYTES_PER_VALUE).sum();
+    pub(super) fn prepare_for(&self, rows: &[Arc<Row>]) -> impl Future<Output = Option<Heavy>> {
+        let weight: usize = rows.iter().map(|row| 1 + row.bytes() / BYTES_PER_VALUE).sum();
         heavy(weight.saturating_mul(self.size) > LIGHT_VALUES)
     }
 }
@@ -151,15 +152,44 @@ struct Writer<'a> {
     account: &'a Arc<Account>,
     before: usize,
     hidden: Option<Box<str>>,
+    gaps: Vec<Arc<Gap>>,
 }
 
 type Written = Result<(), Problem>;
 
 impl Writer<'_> {
+    fn run(account: &Arc<Account>, before: usize, write: impl FnOnce(&mut Writer<'_>) -> Written) -> Result<Selected, Problem> {
+        let mut writer = Writer { text: Text::default(), account, before, hidden: None, gaps: Vec::new() };
+        write(&mut writer).map(|()| Selected { text: writer.text, hidden: writer.hidden, gaps: writer.gaps })
+    }
+
+    /// Writes an object that has the entries of `page`, and the fields of `others`.
+    fn page(&mut self, selection: &Selection, page: &Page, others: &Value) -> Written {
+        self.gaps.extend(page.gaps.iter().cloned());
+        self.object(selection, |writer, field| match &*field.name {
+            "entries" => writer.list(&page.rows, |writer, row| writer.entry(field, row)),
+            name => writer.value(field, &others[name]),
+        })
+    }
+
+    fn entries(&mut self, selection: &Selection, page: &Page) -> Written {
+        self.gaps.extend(page.gaps.iter().cloned());
+        self.list(&page.rows, |writer, row| writer.entry(selection, row))
+    }
+
     fn entry(&mut self, selection: &Selection, row: &Row) -> Written {
         let mut parsed = None;
-        self.object(selection, |writer, field| match &*field.name {
-            "key" => writer.scalar(&row.key),
+        self.object(selection, |writer, field| match (field.related.map(|(place, has_many)| (&row.related[place], has_many)), &*field.name) {
+            (Some((page, true)), _) => writer.page(field, page, &json!(page.summary)),
+            (Some((page, false)), _) => {
+                writer.gaps.extend(page.gaps.iter().cloned());
+                match page.rows.first() {
+                    Some(related) => writer.entry(field, related),
+                    None => writer.scalar(&Value::Null),
+                }
+            }
+            (_, "key") => writer.scalar(&row.key),
+            (_, "cursor") => writer.scalar(&row.cursor),
             _ => writer.value(field, parsed.get_or_insert_with(|| serde_json::from_str(&row.json).unwrap_or_default())),
         })
     }

@@ -68,6 +68,6 @@ impl<'a> SingleMutation<'a> {
         let mut response = Response::new(Value::Object([(key.clone(), Value::Null)].into()));
         let error = problem.into_graphql().into_server_error(self.field.pos);
         response.errors.push(error.with_path(vec![PathSegment::Field(key.to_string())]));
-        Answer::of(response, ViewTexts::new())
+        Answer::of(response, ViewTexts::new(), &[])
     }
 }

@@ -6,12 +6,13 @@ use async_graphql::{PathSegment, Pos, ServerError};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use super::answer::Answer;
+use super::answer::{Answer, extensions};
 use super::cost::header_bytes;
 use super::mapping::long;
 use super::selection::{Selected, Selection};
-use super::text::Text;
 use super::{Messages, gaps};
+use crate::ViewState;
+use crate::service::live::rows::{Page, Summary};
 use crate::service::auth::caller::Caller;
 use crate::service::budget::cpu::in_task;
 use crate::service::budget::{Account, Reservation, Resource};
@@ -21,8 +22,8 @@ use crate::service::problem::Problem;
 
 /// The memory of one selected field, and of one range of keys without its bounds.
 const PART_BYTES: usize = 512;
-/// The session, the window, the map of windows and the feed each keep both bounds of a range.
-const KEY_COPIES: usize = 4;
+/// The request, its plan and the watchers keep about this many copies of the bounds of a range.
+const KEY_COPIES: usize = 6;
 
 /// Writes the messages of one subscription, and holds the memory that is reserved for it.
 pub(super) struct Outgoing {
@@ -51,19 +52,19 @@ impl Outgoing {
     }
 
     pub(super) fn error(&self, problem: Problem) -> Answer {
-        Answer::Errors(vec![self.locate(problem.into_graphql())])
+        let status = problem.status();
+        Answer::Errors(vec![self.locate(problem.into_graphql())], status)
     }
 
     /// The message with the selected parts of `value`.
     pub(super) fn value(&self, value: &Value) -> Result<Answer, Problem> {
-        Ok(self.message(self.selection.value(value, self.account(), 0)?.text, None))
+        Ok(self.message(self.selection.value(value, self.account(), 0)?, ViewState::Current))
     }
 
-    fn message(&self, text: Text, error: Option<async_graphql::Error>) -> Answer {
-        let end = match error {
-            Some(error) => format!(r#"}},"errors":{}}}"#, json!([self.locate(error)])),
-            None => "}}".into(),
-        };
+    fn message(&self, Selected { text, hidden, gaps }: Selected, state: ViewState) -> Answer {
+        let errors = gaps::error(&gaps, hidden.as_deref()).map(|error| format!(r#","errors":{}"#, json!([self.locate(error)])));
+        let states = Vec::from_iter((state != ViewState::Current).then(|| (self.selection.key.clone(), state)));
+        let end = ["}", &errors.unwrap_or_default(), &extensions(&states), "}"].concat();
         Answer::Data(text.between(&format!(r#"{{"data":{{"{}":"#, self.selection.key), &end))
     }
 
@@ -74,7 +75,27 @@ impl Outgoing {
     }
 }
 
-/// A subscription to a view.
+/// A subscription that makes its messages one by one.
+pub(super) trait Messenger: Sized + Send + 'static {
+    fn outgoing(&self) -> &Outgoing;
+
+    /// The next message, or `None` once the subscription is complete.
+    fn next(&mut self) -> impl Future<Output = Result<Option<Answer>, Problem>> + Send;
+
+    /// The messages. An error is the last of them.
+    fn messages(self) -> Messages {
+        let next = |messenger: Option<Self>| async move {
+            let mut messenger = messenger?;
+            match messenger.next().await {
+                Ok(message) => Some((message?, Some(messenger))),
+                Err(problem) => Some((messenger.outgoing().error(problem), None)),
+            }
+        };
+        stream::unfold(Some(self), next).boxed()
+    }
+}
+
+/// A subscription to a view or a list.
 pub(super) struct Subscription {
     session: Session,
     outgoing: Outgoing,
@@ -88,43 +109,38 @@ impl Subscription {
         position: Pos,
         account: &Arc<Account>,
     ) -> Result<Self, Problem> {
-        let ranges = || session.requested.ranges.iter();
-        let keys = ranges().map(|range| KEY_COPIES * (range.from.len() + range.until.as_ref().map_or(0, Vec::len)));
-        let outgoing =
-            Outgoing::new(selection, position, &session.watched.caller, ranges().count(), keys.sum(), account)?;
+        let (parts, bytes) = session.request.weight();
+        let outgoing = Outgoing::new(selection, position, &session.watched.caller, parts, KEY_COPIES * bytes, account)?;
         Ok(Self { session, outgoing, sequence: 0 })
     }
+}
 
-    /// The messages. An error is the last of them.
-    pub(super) fn messages(self) -> Messages {
-        let next = async |subscription: Option<Self>| {
-            let mut subscription = subscription?;
-            match subscription.next().await {
-                Ok(message) => Some((message?, Some(subscription))),
-                Err(problem) => Some((subscription.outgoing.error(problem), None)),
-            }
-        };
-        stream::unfold(Some(self), next).boxed()
+impl Messenger for Subscription {
+    fn outgoing(&self) -> &Outgoing {
+        &self.outgoing
     }
 
     async fn next(&mut self) -> Result<Option<Answer>, Problem> {
-        let (kind, rows, key, cause, gaps) = match self.session.next().await? {
-            None => return Ok(None),
-            Some(Change::Reset(rows, gaps)) => ("RESET", rows, None, None, gaps),
-            Some(Change::Upsert(row, cause)) => ("UPSERT", vec![row.clone()], Some(row.key.clone()), cause, Vec::new()),
-            Some(Change::Remove(key, cause)) => ("REMOVE", Vec::new(), Some(key), cause, Vec::new()),
-            Some(Change::Unshowable(key, cause, gap)) => ("REMOVE", Vec::new(), Some(key), cause, vec![gap]),
+        let Some((change, summary)) = self.session.next().await? else { return Ok(None) };
+        let (kind, rows, key, cause, gaps) = match change {
+            Change::Reset(page) => ("RESET", page.rows, None, None, page.gaps),
+            Change::Upsert(row, cause) => ("UPSERT", vec![row.clone()], Some(row.key.clone()), cause, Vec::new()),
+            Change::Remove(key, cause) => ("REMOVE", Vec::new(), Some(key), cause, Vec::new()),
+            Change::Unshowable(key, cause, gap) => ("REMOVE", Vec::new(), Some(key), cause, vec![gap]),
+            Change::Summary => ("SUMMARY", Vec::new(), None, None, Vec::new()),
         };
         self.sequence += 1;
-        let cause = cause.map(|cause| long(cause.get()));
-        let change = json!({ "sequence": self.sequence, "kind": kind, "key": key, "cause": cause });
-        let (selection, account) = (self.outgoing.selection.clone(), self.outgoing.account().clone());
+        let (page, cause) = (Page { rows, gaps, summary: Summary::clone(&summary) }, cause.map(|cause| long(cause.get())));
+        let mut change = json!({ "sequence": self.sequence, "kind": kind, "key": key, "cause": cause });
+        if let (Some(change), Value::Object(summary)) = (change.as_object_mut(), json!(*summary)) {
+            change.extend(summary);
+        }
+        let (selection, account, state) = (self.outgoing.selection.clone(), self.outgoing.account().clone(), page.worst_state());
         let writing = account.clone().run(async move {
-            let _heavy = selection.prepare_for(rows.iter()).await;
-            selection.change(&change, &rows, &account)
+            let _heavy = selection.prepare_for(&page.rows).await;
+            selection.change(&change, &page, &account)
         });
         // This stream is not polled while the client does not read, so the turn is taken by a task of its own.
-        let Selected { text, hidden } = in_task(writing).await?;
-        Ok(Some(self.outgoing.message(text, gaps::error(gaps.iter(), hidden.as_deref()))))
+        Ok(Some(self.outgoing.message(in_task(writing).await?, state)))
     }
 }

@@ -36,6 +36,8 @@ pub(super) struct Types {
     pub(super) all: Vec<Type>,
     /// Every name that is taken, with the mapping that it was declared for. A built-in or generated type has `None`.
     names: HashMap<String, Option<(TypeMapping, Direction)>>,
+    /// The names that [`shared`](Self::shared) types have got, by the names that were wanted for them.
+    shared: HashMap<String, String>,
 }
 
 /// A field that is resolved by looking up its name in the parent's value.
@@ -80,7 +82,8 @@ impl Types {
     pub(super) fn new() -> Self {
         let long = Scalar::new(LONG).description("An integer of up to 64 bits. Beyond 2^53 it is a string of digits.");
         let json = Scalar::new(JSON).description("Any JSON value.");
-        Self { all: vec![long.into(), json.into()], names: RESERVED.map(|name| (name.to_owned(), None)).into() }
+        let names = RESERVED.map(|name| (name.to_owned(), None)).into();
+        Self { all: vec![long.into(), json.into()], names, shared: HashMap::new() }
     }
 
     /// Takes the first free name of `wanted`, `wanted2` and so on, unless `mapping` has one of them already. Returns
@@ -100,6 +103,16 @@ impl Types {
 
     pub(super) fn unique_name(&mut self, wanted: &str) -> String {
         self.reserve_name(wanted, None).0
+    }
+
+    /// The name of a generated type that several fields use. `declare` makes it on first use.
+    pub(super) fn shared(&mut self, wanted: &str, declare: impl FnOnce(&str) -> Type) -> String {
+        self.shared.get(wanted).cloned().unwrap_or_else(|| {
+            let name = self.unique_name(wanted);
+            self.all.push(declare(&name));
+            self.shared.insert(wanted.into(), name.clone());
+            name
+        })
     }
 
     pub(super) fn type_ref(&mut self, mapping: &TypeMapping, direction: Direction) -> Result<TypeRef, Error> {

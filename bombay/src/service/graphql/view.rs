@@ -1,48 +1,132 @@
 //! Exposes a projection as a query and a subscription. Both take the same arguments, which select the rows to return (a
-//! *window*).
+//! *window*). A plain view's arguments and types are here, and a list's in `list`.
 
+use std::any::TypeId;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use async_graphql::Value;
 use async_graphql::dynamic::{
     Field, FieldFuture, FieldValue, InputObject, InputValue, Object, ResolverContext, SubscriptionField,
     SubscriptionFieldFuture, TypeRef,
 };
 use futures_util::stream;
 use heck::ToUpperCamelCase;
+use serde_json::Value;
 
+use super::list::{self, IndexedFields};
 use super::mapping::{Member, TypeMapping};
 use super::selection::{Selected, Selection};
-use super::subscription::Subscription;
+use super::subscription::{Messenger, Subscription};
 use super::text::Text;
 use super::types::{Direction, LONG, Types, nullable, plain_field};
 use super::{Operation, argument, gaps, id_text, outcome};
+use crate::domain::key::bytes_of;
+use crate::domain::key_ranges::KeyRanges;
 use crate::domain::projection::check_row_key;
+use crate::engine::panic_to_error;
 use crate::service::Scope;
 use crate::service::auth::caller::WatchedCaller;
 use crate::service::budget::Resource;
-use crate::service::live::keys::KeyRanges;
-use crate::service::live::reader::{MAX_WINDOW_KEYS, WindowSpec, too_many_keys};
+use crate::service::live::options::Outline;
+use crate::service::live::reader::too_many_keys;
+use crate::service::live::request::Request;
 use crate::service::live::session::Session;
 use crate::service::problem::{Code, Problem};
-use crate::{Error, Position};
+use crate::{Error, Key, Position, Projection, Stored, ViewState};
 
 /// The most keys that a request may list, since each key costs a separate read of the store.
 const MAX_LISTED_KEYS: usize = 1_000;
 
-#[derive(Clone)]
+/// A view or a list, as the service has declared it.
 pub(in crate::service) struct View {
     pub(in crate::service) name: String,
     pub(in crate::service) scope: Scope,
+    pub(in crate::service) is_list: bool,
+    pub(in crate::service) outline: Outline,
     pub(in crate::service) row: Arc<TypeMapping>,
-    pub(in crate::service) parse_key: fn(&str) -> Option<Vec<u8>>,
+    pub(super) projection: TypeId,
+    pub(super) indexed: IndexedFields,
+    parse_key: fn(&str) -> Option<Vec<u8>>,
+}
+
+/// The types and arguments of a view's two fields.
+pub(super) struct Signature {
+    pub(super) about: String,
+    pub(super) answer: TypeRef,
+    pub(super) change: String,
+    /// The same arguments twice, since async-graphql cannot copy them.
+    pub(super) arguments: [Vec<InputValue>; 2],
+}
+
+/// The fields that each message of a subscription has.
+pub(super) fn change_fields(kind: &str, entry: &str) -> impl Iterator<Item = Field> {
+    let fields = [
+        ("sequence", TypeRef::named_nn(LONG), "Counts from 1 with no gap."),
+        ("kind", TypeRef::named_nn(kind), "RESET replaces all that the client holds."),
+        ("entries", TypeRef::named_nn_list_nn(entry), "All rows for RESET, one for UPSERT, none for REMOVE."),
+        ("key", TypeRef::named(TypeRef::ID), "The key of an UPSERT or a REMOVE."),
+        ("cause", TypeRef::named(LONG), "The position of the last event that changed the row, if it is known."),
+    ];
+    fields.into_iter().map(|(name, ty, about)| plain_field(name, ty).description(about))
 }
 
 impl View {
-    pub(super) fn fields(&self, index: usize, types: &mut Types) -> Result<(Field, SubscriptionField), Error> {
-        let (entry, change, filter) = self.declare_types(types)?;
-        let window = || {
+    pub(in crate::service) fn new<P: Projection, V: Stored>(name: &str, scope: Scope, is_list: bool, outline: Outline) -> Self {
+        Self {
+            name: name.into(),
+            scope,
+            is_list,
+            row: Arc::new(TypeMapping::of::<V>(name)),
+            projection: TypeId::of::<P>(),
+            indexed: if is_list { IndexedFields::new(P::__INDEXES.layout, &outline) } else { IndexedFields::default() },
+            outline,
+            parse_key: |text| panic_to_error(|| Ok(P::Key::parse(text).map(|key| bytes_of(&key)))).ok()?,
+        }
+    }
+
+    pub(super) fn fields(&self, index: usize, signature: Signature) -> (Field, SubscriptionField) {
+        let Signature { about, answer, change, arguments: [once, live] } = signature;
+        let query = Field::new(&self.name, answer, move |context| {
+            FieldFuture::new(async move {
+                let read = read(index, context.data()?, &context).await;
+                // The executor puts the text in the place of this null.
+                Ok(outcome(&context, read.map(|()| async_graphql::Value::Null)).and(FieldValue::NONE))
+            })
+        });
+        let written =
+            InputValue::new("atLeast", TypeRef::named(LONG)).description("Waits for the write with this `position`.");
+        let subscription = SubscriptionField::new(&self.name, TypeRef::named_nn(change), move |context| {
+            SubscriptionFieldFuture::new(async move {
+                let operation: &Operation = context.data()?;
+                let subscription = open(index, operation, &context).map_err(Problem::into_graphql)?;
+                operation.output.lock().subscription = Some(subscription.messages());
+                Ok(stream::empty::<async_graphql::Result<FieldValue<'_>>>())
+            })
+        });
+        (
+            once.into_iter().fold(query.description(&about), Field::argument).argument(written),
+            live.into_iter().fold(subscription.description(about), SubscriptionField::argument),
+        )
+    }
+
+    /// Declares the types of a plain view. It has no filter type if a row has no field that `where` could compare.
+    pub(super) fn declare(&self, types: &mut Types) -> Result<Signature, Error> {
+        if let Some(option) = self.outline.needs_list {
+            return Err(Error::Wiring(format!("`{}` has `{option}`, which needs `list_with` in place of `view_with`", self.name)));
+        }
+        let row = types.type_ref(&self.row, Direction::Out)?;
+        let [entry, change, filter] =
+            ["Entry", "Change", "Filter"].map(|role| types.unique_name(&(self.name.to_upper_camel_case() + role)));
+        let key = plain_field("key", TypeRef::named_nn(TypeRef::ID));
+        types.all.push(Object::new(&entry).field(key).field(plain_field("row", row)).into());
+        types.all.push(change_fields("ChangeKind", &entry).fold(Object::new(&change), Object::field).into());
+
+        let mut input = InputObject::new(&filter);
+        for Member { name, mapping, .. } in self.row.filterable_members() {
+            input = input.field(InputValue::new(name, nullable(types.type_ref(mapping, Direction::In)?)));
+        }
+        let filter = self.row.filterable_members().next().map(|_| filter).inspect(|_| types.all.push(input.into()));
+        let window = |_| {
             let id = |name, about| InputValue::new(name, TypeRef::named(TypeRef::ID)).description(about);
             let arguments = [
                 InputValue::new("keys", TypeRef::named_nn_list(TypeRef::ID)).description("Only these keys."),
@@ -54,141 +138,98 @@ impl View {
             let filter = filter.as_ref().map(|filter| {
                 InputValue::new("where", TypeRef::named(filter)).description("Only rows with these values.")
             });
-            arguments.into_iter().chain(filter)
+            arguments.into_iter().chain(filter).collect()
         };
-        let (about, view) =
-            (format!("Rows in the order of their keys. Needs the scope `{}`.", self.scope), Arc::new(self.clone()));
-        let query = Field::new(&self.name, TypeRef::named_nn_list(entry), move |context| {
-            let view = view.clone();
-            FieldFuture::new(async move {
-                let read = view.read(index, context.data()?, &context).await;
-                // The executor puts the text in the place of this null.
-                Ok(outcome(&context, read.map(|()| Value::Null)).and(FieldValue::NONE))
-            })
-        });
-        let written =
-            InputValue::new("atLeast", TypeRef::named(LONG)).description("Waits for the write with this `position`.");
-        let view = Arc::new(self.clone());
-        let subscription = SubscriptionField::new(&self.name, TypeRef::named_nn(change), move |context| {
-            let view = view.clone();
-            SubscriptionFieldFuture::new(async move {
-                let operation: &Operation = context.data()?;
-                let subscription = view.open(index, operation, &context).map_err(Problem::into_graphql)?;
-                operation.output.lock().subscription = Some(subscription.messages());
-                Ok(stream::empty::<async_graphql::Result<FieldValue<'_>>>())
-            })
-        });
-        Ok((
-            window().fold(query.description(&about), Field::argument).argument(written),
-            window().fold(subscription.description(about), SubscriptionField::argument),
-        ))
+        let about = format!("Rows in the order of their keys. Needs the scope `{}`.", self.scope);
+        Ok(Signature { about, answer: TypeRef::named_nn_list(entry), change, arguments: std::array::from_fn(window) })
     }
 
-    /// Declares the view's entry, change and filter types, and returns their names. There is no filter type if a row
-    /// has no field that the `where` argument could compare.
-    fn declare_types(&self, types: &mut Types) -> Result<(String, String, Option<String>), Error> {
-        let row = types.type_ref(&self.row, Direction::Out)?;
-        let [entry, change, filter] =
-            ["Entry", "Change", "Filter"].map(|role| types.unique_name(&(self.name.to_upper_camel_case() + role)));
-        let key = plain_field("key", TypeRef::named_nn(TypeRef::ID));
-        types.all.push(Object::new(&entry).field(key).field(plain_field("row", row)).into());
-        let fields = [
-            ("sequence", TypeRef::named_nn(LONG), "Counts from 1 with no gap."),
-            ("kind", TypeRef::named_nn("ChangeKind"), "RESET replaces all that the client holds."),
-            ("entries", TypeRef::named_nn_list_nn(&entry), "All rows for RESET, one for UPSERT, none for REMOVE."),
-            ("key", TypeRef::named(TypeRef::ID), "The key of an UPSERT or a REMOVE."),
-            ("cause", TypeRef::named(LONG), "The position of the last event that changed the row, if it is known."),
-        ];
-        let fields = fields.into_iter().map(|(name, ty, about)| plain_field(name, ty).description(about));
-        types.all.push(fields.fold(Object::new(&change), Object::field).into());
-
-        let mut input = InputObject::new(&filter);
-        for Member { name, mapping, .. } in self.row.filterable_members() {
-            input = input.field(InputValue::new(name, nullable(types.type_ref(mapping, Direction::In)?)));
-        }
-        let filter = self.row.filterable_members().next().map(|_| filter).inspect(|_| types.all.push(input.into()));
-        Ok((entry, change, filter))
-    }
-
-    async fn read(&self, index: usize, operation: &Operation, context: &ResolverContext<'_>) -> Result<(), Problem> {
-        let selection = Selection::of(context, "Query");
-        if !operation.output.lock().claim(&selection.key) {
-            return Ok(());
-        }
-        let principal = &operation.caller.principal;
-        principal.require(self.scope)?;
-        let position = |value| {
-            TypeMapping::Long
-                .to_serde(value)
-                .ok()
-                .and_then(|position| position.as_u64())
-                .map(Position::new)
-                .ok_or_else(|| Code::BadInput.because("`atLeast` is no position"))
+    /// The request of a plain view.
+    fn request(&self, selection: &mut Selection) -> Result<Request, Problem> {
+        let mut arguments = std::mem::take(&mut selection.arguments);
+        let mut bound = |name, kind: fn(Vec<u8>) -> Bound<Vec<u8>>| {
+            arguments.remove(name).map_or(Ok(Bound::Unbounded), |id| self.key(id).map(kind))
         };
-        let written = argument(context, "atLeast").map(position).transpose()?;
-        let read = operation.executor.views[index].reader(principal, &self.spec(context)?)?.query(written).await?;
-        let _heavy = selection.prepare_for(read.rows.values()).await;
-        let before = operation.output.lock().views.values().flatten().map(Text::len).sum();
-        let Selected { text, hidden } =
-            selection.entries(&Vec::from_iter(read.rows.values()), &operation.account, before)?;
-        if let Some(error) = gaps::error(read.gaps.values(), hidden.as_deref()) {
-            context.add_error(context.set_error_path(error.into_server_error(context.item.pos)));
-        }
-        // Freeing the rows is a long step too.
-        drop(read);
-        operation.output.lock().views.insert(selection.key, Some(text));
-        Ok(())
-    }
-
-    fn open(
-        &self,
-        index: usize,
-        Operation { executor, caller, account, end, .. }: &Operation,
-        context: &ResolverContext<'_>,
-    ) -> Result<Subscription, Problem> {
-        caller.principal.require(self.scope)?;
-        let session = Session {
-            view: executor.views[index].clone(),
-            scope: self.scope,
-            requested: self.spec(context)?,
-            _slot: account.reserve(Resource::Subscriptions, 1)?,
-            watched: WatchedCaller::new(executor.auth.clone(), caller.clone()),
-            end: end.clone().unwrap_or_else(|| executor.session_end()),
-            cursor: None,
-        };
-        Subscription::new(session, Selection::of(context, "Subscription"), context.item.pos, account)
-    }
-
-    fn spec(&self, context: &ResolverContext<'_>) -> Result<WindowSpec, Problem> {
-        let key = |id| {
-            let text = id_text(id);
-            let key = (self.parse_key)(&text).filter(|key| check_row_key(key).is_ok());
-            key.ok_or_else(|| {
-                Code::BadInput.because(format_args!(
-                    "{text:.64?} is no key of `{}`; a key with several parts has them all, joined by `/`",
-                    self.name
-                ))
-            })
-        };
-        let bound = |name, kind: fn(Vec<u8>) -> Bound<Vec<u8>>| {
-            argument(context, name).map_or(Ok(Bound::Unbounded), |id| key(id).map(kind))
-        };
-        let mut ranges = KeyRanges::between(bound("from", Bound::Included)?, bound("to", Bound::Included)?)
+        let mut keys = KeyRanges::between(bound("from", Bound::Included)?, bound("to", Bound::Included)?)
             .intersection(&KeyRanges::between(bound("after", Bound::Excluded)?, Bound::Unbounded));
-        if let Some(Ok(serde_json::Value::Array(keys))) =
-            argument(context, "keys").map(|keys| TypeMapping::List(TypeMapping::Json.into()).to_serde(keys))
-        {
-            if keys.len() > MAX_LISTED_KEYS {
-                return Err(Code::WindowTooLarge.because(format_args!("`keys` may list {MAX_LISTED_KEYS} keys")));
-            }
-            ranges = KeyRanges::only(keys.into_iter().map(key).collect::<Result<Vec<_>, _>>()?).intersection(&ranges);
+        if let Some(listed) = arguments.remove("keys") {
+            keys = self.listed_keys(listed)?.intersection(&keys);
         }
-        let first = match argument(context, "first").map(|first| first.as_u64()) {
-            Some(None) => return Err(Code::BadInput.because("`first` cannot be negative")),
-            Some(Some(first)) if first > MAX_WINDOW_KEYS as u64 => return Err(too_many_keys()),
-            first => first.flatten().map(|first| first as usize),
-        };
-        let filter = argument(context, "where").map(|requested| self.row.filter(requested)).transpose();
-        Ok(WindowSpec { ranges, first, filter: filter.map_err(|why| Code::BadInput.because(why))?.unwrap_or_default() })
+        let size = self.size("first", arguments.remove("first"))?;
+        let filter = arguments.remove("where").map(|requested| self.row.filter(requested)).transpose();
+        let filter = filter.map_err(|why| Code::BadInput.because(why))?.unwrap_or_default();
+        Ok(Request { size, filter, ..Request::of_keys(keys) })
     }
+
+    fn key(&self, id: Value) -> Result<Vec<u8>, Problem> {
+        let text = id_text(id);
+        (self.parse_key)(&text).filter(|key| check_row_key(key).is_ok()).ok_or_else(|| {
+            Code::BadInput.because(format_args!(
+                "{text:.64?} is no key of `{}`; a key with several parts has them all, joined by `/`",
+                self.name
+            ))
+        })
+    }
+
+    pub(super) fn listed_keys(&self, keys: Value) -> Result<KeyRanges, Problem> {
+        let keys = if let Value::Array(keys) = keys { keys } else { vec![keys] };
+        if keys.len() > MAX_LISTED_KEYS {
+            return Err(Code::WindowTooLarge.because(format_args!("`keys` may list {MAX_LISTED_KEYS} keys")));
+        }
+        Ok(KeyRanges::only(keys.into_iter().map(|id| self.key(id)).collect::<Result<Vec<_>, _>>()?))
+    }
+
+    /// Checks the argument `name`, which is a number of rows.
+    pub(super) fn size(&self, name: &str, size: Option<Value>) -> Result<Option<usize>, Problem> {
+        match size.map(|size| size.as_u64()) {
+            Some(None) => Err(Code::BadInput.because(format_args!("`{name}` cannot be negative"))),
+            Some(Some(size)) if size > self.outline.capacity as u64 => Err(too_many_keys(self.outline.capacity)),
+            size => Ok(size.flatten().map(|size| size as usize)),
+        }
+    }
+}
+
+/// Checks the caller's scope first, so that nobody without it learns anything from the other checks.
+fn request_of(index: usize, operation: &Operation, selection: &mut Selection) -> Result<Arc<Request>, Problem> {
+    let views = &operation.executor.views;
+    let view = &views.all[index].declared;
+    operation.caller.principal.require(view.scope)?;
+    Ok(Arc::new(if view.is_list { list::request(view, views, selection)? } else { view.request(selection)? }))
+}
+
+async fn read(index: usize, operation: &Operation, context: &ResolverContext<'_>) -> Result<(), Problem> {
+    let (mut selection, views) = (Selection::with_arguments(context, "Query"), &operation.executor.views);
+    if !operation.output.lock().claim(&selection.key) {
+        return Ok(());
+    }
+    let request = request_of(index, operation, &mut selection)?;
+    let written = argument(context, "atLeast").map(|position| TypeMapping::whole_number("atLeast", "position", position)).transpose()?;
+    let (page, _permits) = views.reader(index, &operation.caller.principal, &request)?.query(written.map(Position::new)).await?;
+    let _heavy = selection.prepare_for(&page.rows).await;
+    let before = operation.output.lock().views.values().flatten().map(Text::len).sum();
+    let Selected { text, hidden, gaps } = selection.page(&page, views.all[index].declared.is_list, &operation.account, before)?;
+    if let Some(error) = gaps::error(&gaps, hidden.as_deref()) {
+        context.add_error(context.set_error_path(error.into_server_error(context.item.pos)));
+    }
+    let state = page.worst_state();
+    // Freeing the rows is a long step too.
+    drop(page);
+    let mut output = operation.output.lock();
+    output.states.extend((state != ViewState::Current).then(|| (selection.key.clone(), state)));
+    output.views.insert(selection.key, Some(text));
+    Ok(())
+}
+
+fn open(index: usize, operation: &Operation, context: &ResolverContext<'_>) -> Result<Subscription, Problem> {
+    let (Operation { executor, caller, account, end, .. }, mut selection) = (operation, Selection::with_arguments(context, "Subscription"));
+    let session = Session {
+        views: executor.views.clone(),
+        view: index,
+        request: request_of(index, operation, &mut selection)?,
+        _slot: account.reserve(Resource::Subscriptions, 1)?,
+        watched: WatchedCaller::new(executor.auth.clone(), caller.clone()),
+        end: end.clone().unwrap_or_else(|| executor.session_end()),
+        cursor: None,
+    };
+    Subscription::new(session, selection, context.item.pos, account)
 }

@@ -1,10 +1,13 @@
 //! The HTTP routes of a service, and the middleware that authorizes requests to them.
 
+mod accept;
 pub(super) mod connection;
+pub(super) mod cors;
+pub(super) mod endpoint;
 pub(super) mod idle;
 mod own_routes;
-pub(super) mod post;
 pub(super) mod probes;
+mod request;
 mod single_flight;
 mod socket;
 mod upgrade;
@@ -20,6 +23,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Router, routing};
 
 use self::connection::Connection;
+use self::cors::Origins;
 use self::idle::IdleQueue;
 pub(super) use self::own_routes::with_budget;
 use super::auth::caller::AuthState;
@@ -41,11 +45,12 @@ pub(super) struct HttpState {
     pub(super) executor: Arc<Executor>,
     /// The WebSockets that have not yet authenticated.
     handshakes: Arc<IdleQueue>,
+    pub(super) origins: Arc<Origins>,
 }
 
 impl HttpState {
-    pub(super) fn new(executor: Arc<Executor>) -> Self {
-        Self { executor, handshakes: Arc::default() }
+    pub(super) fn new(executor: Arc<Executor>, origins: Origins) -> Self {
+        Self { executor, handshakes: Arc::default(), origins: origins.into() }
     }
 
     pub(super) fn routes(&self) -> Router {
@@ -54,7 +59,7 @@ impl HttpState {
             Bytes::from(self.executor.schemas.validating.sdl()),
         );
         Router::new()
-            .route(post::PATH, routing::post(post::routed))
+            .route(endpoint::PATH, routing::post(endpoint::routed).get(endpoint::routed))
             .route("/graphql/ws", routing::get(upgrade::upgrade))
             .route("/sdl", routing::get(async || sdl))
             .with_state(self.clone())

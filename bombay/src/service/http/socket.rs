@@ -30,7 +30,7 @@ use crate::service::Credentials;
 use crate::service::budget::cpu::heavy;
 use crate::service::budget::{Account, Reservation, Resource};
 use crate::service::graphql::answer::Answer;
-use crate::service::graphql::cost;
+use crate::service::graphql::{Transport, cost};
 use crate::service::graphql::text::Text;
 use crate::service::live::session::SessionEnd;
 use crate::service::problem::{Code, Problem};
@@ -269,10 +269,11 @@ impl SocketConnection {
     /// Starts an operation on this socket. The credentials are authenticated again for each operation, as they would be
     /// for a separate HTTP request.
     fn start(&mut self, id: String, request: Request, [memory, id_memory]: [Reservation; 2]) {
-        let (executor, credentials, end) = (self.http.executor.clone(), self.credentials.clone(), self.end.clone());
+        let (executor, credentials) = (self.http.executor.clone(), self.credentials.clone());
+        let transport = Transport { end: Some(self.end.clone()), takes_mutations: true };
         let first = async move {
             match executor.auth.authenticate(credentials).await {
-                Ok(caller) => executor.stream(caller, request, memory, end).into_future().await,
+                Ok(caller) => executor.stream(caller, request, memory, transport).into_future().await,
                 Err(problem) => (Some(problem.into()), stream::empty().boxed()),
             }
         };
@@ -288,7 +289,7 @@ impl SocketConnection {
         let messages = answers.flatten_stream().map(move |answer| {
             let _held = &id_memory;
             match answer {
-                Answer::Errors(payload) => Outgoing::Error { id: own.clone(), payload },
+                Answer::Errors(payload, _) => Outgoing::Error { id: own.clone(), payload },
                 Answer::Data(payload) => Outgoing::Next { id: own.clone(), payload },
             }
         });

@@ -31,7 +31,8 @@ pub(super) async fn upgrade(State(http): State<HttpState>, request: Request) -> 
     let accept = parts.headers.get(header::SEC_WEBSOCKET_KEY).map(HeaderValue::as_bytes).map(derive_accept_key);
     // The headers of a cross-site request are ignored, since a browser adds its user's cookies to them. Such a page can
     // still send a token of its own in `connection_init`.
-    let credentials = Credentials(if is_cross_site(&parts.headers) { HeaderMap::new() } else { parts.headers });
+    let is_foreign = is_cross_site(&parts.headers) && !http.origins.trust(&parts.headers);
+    let credentials = Credentials(if is_foreign { HeaderMap::new() } else { parts.headers });
     if credentials.0.contains_key(header::AUTHORIZATION) {
         http.executor.auth.authenticate(credentials.clone()).await?;
     }

@@ -1,87 +1,36 @@
-//! Follows one projection's changes, and marks the changed keys as dirty for each watcher of those keys.
+//! Follows one projection's changes and its standing, and passes them on to the watchers.
 //!
-//! A reader that calls [`Feed::watch`] first, and reads the rows afterwards, misses no write. While the node that
-//! runs the projection cannot be reached, all keys are marked every few seconds, so readers follow the store instead.
+//! While the node that runs the projection cannot be reached, all keys are marked as changed every few seconds, so
+//! readers follow the store instead.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bombay_runtime::platform::Mutex;
 use futures_util::future::join_all;
 use tokio::sync::{OnceCell, watch};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::keys::KeyRanges;
+use super::watchers::Watchers;
 use crate::engine::api::rows::{Part, RowSource};
-use crate::engine::consumer::changes::{ChangeCursor, Changes};
+use crate::engine::consumer::changes::{ChangeCursor, Changes, Standing};
 use crate::engine::until_stopped;
-use crate::{Error, Position};
+use crate::Error;
 
-/// A watcher remembers at most this many changed keys. If more change, it sets [`Dirty::is_partial`], and whoever uses
-/// the watcher reads all of its rows again.
-const MAX_DIRTY_KEYS: usize = 4_096;
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 /// After this long without news, the feed checks that the node which runs the projection can still be reached.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// How long that node may take to answer the check. It is also the shortest time between two rereads while it does not.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
-#[derive(Default)]
-pub(in crate::service) struct Dirty {
-    /// The changed keys, each with the position of the last event that changed it.
-    pub(super) keys: BTreeMap<Vec<u8>, Position>,
-    /// Whether other keys may have changed too.
-    pub(super) is_partial: bool,
-}
-
-impl Dirty {
-    fn is_clean(&self) -> bool {
-        self.keys.is_empty() && !self.is_partial
-    }
-}
-
-/// The key ranges that one reader follows, and the keys in them that have changed since it last looked.
-pub(in crate::service) struct Watcher {
-    ranges: KeyRanges,
-    dirty: watch::Sender<Dirty>,
-}
-
-impl Watcher {
-    pub(in crate::service) fn is_dirty(&self) -> bool {
-        !self.dirty.borrow().is_clean()
-    }
-
-    pub(in crate::service) async fn until_dirty(&self) {
-        drop(self.dirty.subscribe().wait_for(|dirty| !dirty.is_clean()).await);
-    }
-
-    pub(in crate::service) fn take(&self) -> Dirty {
-        self.dirty.send_replace(Dirty::default())
-    }
-
-    fn mark_dirty(&self, changed: &Dirty) {
-        let mut watched = self.ranges.select(&changed.keys).peekable();
-        if watched.peek().is_none() && !changed.is_partial {
-            return;
-        }
-        self.dirty.send_modify(|dirty| {
-            dirty.is_partial |= changed.is_partial;
-            for (key, cause) in watched {
-                if dirty.keys.len() < MAX_DIRTY_KEYS || dirty.keys.contains_key(key) {
-                    dirty.keys.insert(key.clone(), *cause);
-                } else {
-                    dirty.is_partial = true;
-                }
-            }
-        });
-    }
-}
-
 pub(in crate::service) struct Feed {
     pub(in crate::service) source: RowSource,
-    /// Each watcher belongs to a subscription, so the limit on subscriptions also limits this list.
-    watchers: Mutex<Vec<Weak<Watcher>>>,
+    pub(in crate::service) watchers: Watchers,
+    /// How the projection last stood in each of its parts.
+    standings: watch::Sender<BTreeMap<Part, Standing>>,
+    /// Until then a reader waits for the standings to be known.
+    patient_until: Instant,
     /// Set once the projection has caught up with the end of the log for the first time.
     has_caught_up: OnceCell<()>,
     /// Holds an error for each part of the projection that is retired: the node that holds its lease runs another version of the
@@ -93,7 +42,9 @@ impl Feed {
     pub(in crate::service) fn start(source: RowSource, mut draining: watch::Receiver<bool>) -> Arc<Self> {
         let feed = Arc::new(Self {
             source,
-            watchers: Mutex::default(),
+            watchers: Watchers::default(),
+            standings: watch::Sender::default(),
+            patient_until: Instant::now() + CHECK_TIMEOUT,
             has_caught_up: OnceCell::new(),
             retired: Mutex::default(),
         });
@@ -102,14 +53,16 @@ impl Feed {
         feed
     }
 
-    pub(in crate::service) fn watch(&self, ranges: KeyRanges) -> Arc<Watcher> {
-        let (watcher, mut watchers) =
-            (Arc::new(Watcher { ranges, dirty: watch::Sender::default() }), self.watchers.lock());
-        if watchers.len() == watchers.capacity() {
-            watchers.retain(|watcher| watcher.strong_count() > 0);
+    /// How the projection stands. Just after the start this waits a moment for that to be known.
+    pub(super) async fn standing(&self) -> Standing {
+        if let Some(standing) = self.source.standing_here() {
+            return standing;
         }
-        watchers.push(Arc::downgrade(&watcher));
-        watcher
+        let mut standings = self.standings.subscribe();
+        if Instant::now() < self.patient_until {
+            drop(timeout_at(self.patient_until, standings.wait_for(|all| merged(all).state.is_some())).await);
+        }
+        merged(&standings.borrow())
     }
 
     /// Waits until the projection has caught up with the log, and fails if another version has replaced it. The rows of
@@ -121,7 +74,7 @@ impl Feed {
 
     pub(in crate::service) async fn current_row(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
         self.until_current().await?;
-        self.source.get(key).await
+        self.source.tables.get(key).await
     }
 
     /// Follows each node that runs a part of the projection. Each follower begins by having all rows read again.
@@ -129,6 +82,7 @@ impl Feed {
         loop {
             let parts = self.source.parts();
             self.retired.lock().retain(|part, _| parts.contains(part));
+            self.standings.send_replace(parts.iter().map(|part| (*part, Standing::UNKNOWN)).collect());
             tokio::select! {
                 biased;
                 () = self.source.until_parts_differ(&parts) => {}
@@ -149,11 +103,12 @@ impl Feed {
                 Ok(changes) => {
                     self.retired.lock().remove(&part);
                     (cursor, is_failing) = (Some(changes.cursor), false);
-                    let is_partial = changes.rows.is_none();
-                    let keys = changes.rows.into_iter().flatten().map(|(key, cause)| (key.into_vec(), cause)).collect();
-                    self.notify_watchers(&Dirty { keys, is_partial });
+                    self.announce(part, &changes);
                 }
-                Err(Error::ReadOnly) => return,
+                Err(Error::ReadOnly) => {
+                    self.set_standing(part, self.source.stored_standing().await.unwrap_or(Standing::UNKNOWN));
+                    return;
+                }
                 // If another node is shutting down, the node that takes over will answer the retry. If this node is
                 // shutting down, this task is about to be stopped anyway.
                 Err(Error::ShutDown) => sleep(RETRY_DELAY).await,
@@ -191,14 +146,29 @@ impl Feed {
         }
     }
 
-    /// Makes every watcher read its rows from the store again, since any row may have changed unannounced.
-    pub(in crate::service) fn reread(&self) {
-        self.notify_watchers(&Dirty { keys: BTreeMap::new(), is_partial: true });
+    fn announce(&self, part: Part, changes: &Changes) {
+        let is_news = self.set_standing(part, changes.standing.clone());
+        self.watchers.announce(changes);
+        // The node that runs the projection may be of a release without some index, and then names no entries in that.
+        let lacks_index = !self.source.tables.catalog.ids.iter().all(|id| changes.standing.has_built(*id));
+        if changes.rows.is_none() {
+            self.reread();
+        } else if is_news || lacks_index {
+            self.watchers.mark_all(|interest| interest.is_list);
+        }
     }
 
-    fn notify_watchers(&self, changed: &Dirty) {
-        self.watchers
-            .lock()
-            .retain(|watcher| watcher.upgrade().inspect(|watcher| watcher.mark_dirty(changed)).is_some());
+    /// Returns whether the standing is another than before.
+    fn set_standing(&self, part: Part, standing: Standing) -> bool {
+        self.standings.send_if_modified(|all| all.insert(part, standing.clone()) != Some(standing))
     }
+
+    /// Makes every watcher read its rows from the store again, since any row may have changed unannounced.
+    fn reread(&self) {
+        self.watchers.mark_all(|_| true);
+    }
+}
+
+fn merged(parts: &BTreeMap<Part, Standing>) -> Standing {
+    parts.values().cloned().reduce(|all, part| all.merge(&part)).unwrap_or(Standing::UNKNOWN)
 }

@@ -1,12 +1,12 @@
-//! Sets of row keys, kept as key ranges: those that a principal may see, and those that a request asks for.
+//! A set of row keys, as an application names it.
 
-use std::collections::BTreeMap;
 use std::marker::PhantomData;
-use std::ops::{Bound, RangeBounds};
+use std::ops::RangeBounds;
 
-use crate::Key;
-use crate::domain::key::{bytes_of, first_part};
+use crate::domain::key::{bytes_of, push_part};
 use crate::domain::key_range::KeyRange;
+use crate::domain::key_ranges::KeyRanges;
+use crate::Key;
 
 /// A set of row keys, with which [`ViewOptions::keys`](crate::service::ViewOptions::keys) says which rows a principal
 /// may see. Rows outside the set are never read for that principal.
@@ -29,6 +29,11 @@ impl<K: Key> Keys<K> {
     pub fn range(keys: impl RangeBounds<K>) -> Self {
         Self(KeyRanges::between(keys.start_bound().map(bytes_of), keys.end_bound().map(bytes_of)), PhantomData)
     }
+
+    /// All keys that are tuples with these leading parts: the first one or, of three, a pair of the first two.
+    pub fn starting_with(leading: &impl Leading<K>) -> Self {
+        Self(KeyRange::prefix(&leading.prefix()).into(), PhantomData)
+    }
 }
 
 impl<K> Keys<K> {
@@ -38,106 +43,66 @@ impl<K> Keys<K> {
 }
 
 impl<A: Key, B: Key> Keys<(A, B)> {
-    /// All keys that are pairs whose first part is `first`, such as all keys of one tenant.
+    /// All keys that are pairs whose first part is `first`, such as all keys of one tenant. For keys of three parts, use
+    /// [`starting_with`](Self::starting_with).
     pub fn under(first: &A) -> Self {
-        Self(KeyRanges(vec![KeyRange::prefix(&first_part(first))]), PhantomData)
+        Self::starting_with(first)
     }
 }
 
-/// A set of keys. Its ranges are sorted, none is empty, and no two overlap.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(in crate::service) struct KeyRanges(Vec<KeyRange>);
+/// The first part of the tuple `K`, or a pair of the first two of its three parts.
+#[diagnostic::on_unimplemented(
+    message = "a key `{K}` does not start with `{Self}`",
+    note = "give the key's first part or, if it has three, a pair of the first two"
+)]
+pub trait Leading<K> {
+    /// What the encodings of all such keys start with.
+    fn prefix(&self) -> Vec<u8>;
+}
 
-impl KeyRanges {
-    pub(in crate::service) fn only(keys: impl IntoIterator<Item = Vec<u8>>) -> Self {
-        let keys: std::collections::BTreeSet<_> = keys.into_iter().collect();
-        Self(keys.into_iter().map(|key| KeyRange { until: Some(KeyRange::after(&key)), from: key }).collect())
+#[diagnostic::do_not_recommend]
+impl<A: Key, B> Leading<(A, B)> for A {
+    fn prefix(&self) -> Vec<u8> {
+        first_part(self)
     }
+}
 
-    pub(in crate::service) fn between(start: Bound<Vec<u8>>, end: Bound<Vec<u8>>) -> Self {
-        Self(Some(KeyRange::between(start, end)).into_iter().filter(|range| !range.is_empty()).collect())
+#[diagnostic::do_not_recommend]
+impl<A: Key, B, C> Leading<(A, B, C)> for A {
+    fn prefix(&self) -> Vec<u8> {
+        first_part(self)
     }
+}
 
-    pub(in crate::service) fn intersection(&self, other: &Self) -> Self {
-        let overlaps = self.0.iter().flat_map(|mine| {
-            let theirs = other.0[other.index_of(&mine.from)..].iter();
-            theirs
-                .map(|theirs| KeyRange {
-                    from: (&mine.from).max(&theirs.from).clone(),
-                    until: mine.until.iter().chain(&theirs.until).min().cloned(),
-                })
-                .take_while(|overlap| !overlap.is_empty())
-        });
-        Self(overlaps.collect())
+#[diagnostic::do_not_recommend]
+impl<A: Key, B: Key, C> Leading<(A, B, C)> for (A, B) {
+    fn prefix(&self) -> Vec<u8> {
+        [first_part(&self.0), first_part(&self.1)].concat()
     }
+}
 
-    /// The index of the first range that does not end before `key`.
-    fn index_of(&self, key: &[u8]) -> usize {
-        self.0.partition_point(|range| range.until.as_deref().is_some_and(|until| until <= key))
-    }
-
-    /// The entries of `map` whose keys are in this set. Ranges before the first key and after the last are not visited.
-    pub(super) fn select<'a, V>(&'a self, map: &'a BTreeMap<Vec<u8>, V>) -> impl Iterator<Item = (&'a Vec<u8>, &'a V)> {
-        let first = map.keys().next().map_or(self.0.len(), |first| self.index_of(first));
-        let last = map.keys().next_back();
-        self.0[first..].iter().take_while(move |range| Some(&range.from) <= last).flat_map(|range| {
-            let until = range.until.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
-            map.range::<[u8], _>((Bound::Included(&range.from[..]), until))
-        })
-    }
-
-    pub(in crate::service) fn iter(&self) -> impl Iterator<Item = &KeyRange> {
-        self.0.iter()
-    }
+fn first_part<A: Key>(first: &A) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    push_part(&bytes_of(first), &mut bytes);
+    bytes
 }
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
     use super::*;
-
-    fn ranges() -> impl Strategy<Value = KeyRanges> {
-        let key = || proptest::collection::vec(0..3u8, 0..3);
-        let bound = move || {
-            prop_oneof![Just(Bound::Unbounded), key().prop_map(Bound::Included), key().prop_map(Bound::Excluded)]
-        };
-        prop_oneof![
-            proptest::collection::vec(key(), 0..6).prop_map(KeyRanges::only),
-            (bound(), bound()).prop_map(|(start, end)| KeyRanges::between(start, end))
-        ]
-    }
-
-    fn has(ranges: &KeyRanges, key: &Vec<u8>) -> bool {
-        ranges.iter().any(|range| range.from <= *key && range.until.as_ref().is_none_or(|until| key < until))
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2_000, ..Default::default() })]
-
-        #[test]
-        fn an_intersection_has_the_keys_that_are_in_both(
-            a in ranges(),
-            b in ranges(),
-            key in proptest::collection::vec(0..3u8, 0..3),
-        ) {
-            prop_assert_eq!(has(&a.intersection(&b), &key), has(&a, &key) && has(&b, &key));
-        }
-
-        #[test]
-        fn a_selection_has_the_entries_whose_keys_are_in_the_set(
-            set in ranges(),
-            map in proptest::collection::btree_map(proptest::collection::vec(0..3u8, 0..3), Just(()), 0..4),
-        ) {
-            prop_assert!(set.select(&map).eq(map.iter().filter(|(key, _)| has(&set, key))));
-        }
-    }
 
     #[test]
     fn under_a_first_part_is_no_key_whose_first_part_only_starts_with_it() {
         let Keys::<(String, u8)>(under, _) = Keys::under(&"a".to_owned());
-        let seen = ["a", "ab", "a\0", "a\0\0", ""].map(|first| has(&under, &bytes_of(&(first.to_owned(), 0u8))));
+        let seen = ["a", "ab", "a\0", "a\0\0", ""].map(|first| under.contains(&bytes_of(&(first.to_owned(), 0u8))));
         assert_eq!(seen, [true, false, false, false, false]);
+    }
+
+    #[test]
+    fn a_key_of_three_parts_starts_with_one_or_two() {
+        let keys = [(1u8, 0u8, 9u8), (1, 1, 0), (2, 1, 0)].map(|key| bytes_of(&key));
+        let seen = |Keys(set, _): Keys<(u8, u8, u8)>| keys.each_ref().map(|key| set.contains(key));
+        assert_eq!(seen(Keys::starting_with(&1)), [true, true, false]);
+        assert_eq!(seen(Keys::starting_with(&(1, 1))), [false, true, false]);
     }
 }

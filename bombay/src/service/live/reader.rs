@@ -1,187 +1,303 @@
-//! Reads and renders the rows of a window, and enforces the limits on a window's keys and bytes.
+//! Reads the rows of a window, and enforces the limits on its keys and bytes. Past those a view is refused, and a list
+//! ends early, with a cursor.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
 
-use serde_json::Value;
-use xxhash_rust::xxh3::xxh3_64;
+use bombay_runtime::platform::Mutex;
 
-use super::feed::{Dirty, Feed};
-use super::keys::KeyRanges;
-use super::window_state::{Gap, Gaps, Row};
-use crate::Error;
-use crate::domain::key_range::KeyRange;
-use crate::engine::{MAX_ITEMS, panic_to_error};
-use crate::service::budget::cpu::{heavy, without_turns};
+use super::examine::{Draft, Verdict};
+use super::plan::{Demands, MAX_SORTED, Plan};
+use super::rows::{Gap, Gaps, Page, PageInfo, Rows, Summary};
+use super::view::WindowSpec;
+use super::watchers::{Dirty, Watch, Watcher};
+use crate::domain::index::conditions::Conditions;
+use crate::domain::index::definition::RowFields;
+use crate::domain::key_ranges::KeyRanges;
+use crate::engine::api::walk::scan::Scan;
+use crate::engine::api::walk::{Found, Tables, Walk};
+use crate::engine::consumer::changes::Standing;
+use crate::engine::panic_to_error;
+use crate::service::budget::cpu::{Heavy, heavy, without_turns};
 use crate::service::budget::{Account, Permits};
-use crate::service::graphql::row::Filter;
+use crate::service::graphql::row::RowWriter;
 use crate::service::problem::{Code, Problem};
+use crate::{Error, Position};
 
-/// The most keys that a window covers, whether or not their rows are shown.
-pub(in crate::service) const MAX_WINDOW_KEYS: usize = MAX_ITEMS;
 /// Rendering more rows than this, or more bytes, is too long a step for the runtime's workers.
-const LIGHT_ROWS: usize = 128;
-const LIGHT_BYTES: usize = 32 << 10;
-/// The most dead letters that one pass over a window stores for rows that fail to render. A further failing row is left
-/// out too, and gets its dead letter in a later pass.
-const MAX_DEAD_LETTERS: usize = 100;
-
-/// Which rows a window shows. It follows from a request's arguments and its principal, and from nothing else.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(in crate::service) struct WindowSpec {
-    pub(in crate::service) ranges: KeyRanges,
-    pub(in crate::service) first: Option<usize>,
-    pub(in crate::service) filter: Filter,
-}
-
-/// Gives `None` for a row that is hidden or filtered out. The outer error is from the view's own `render`, or before
-/// it. The inner one says why GraphQL cannot hold a row that the client may see.
-pub(super) type Render = Box<dyn Fn(&[u8]) -> Result<Result<Option<Value>, String>, Error> + Send + Sync>;
-
-/// A row, or `None` if it is absent, hidden or filtered out.
-type Rendered = Result<Option<Arc<Row>>, Arc<Gap>>;
+pub(super) const LIGHT_ROWS: usize = 128;
+pub(super) const LIGHT_BYTES: usize = 32 << 10;
+/// Where only bytes bound a window, each row counts for at least this many.
+const MIN_ROW_BYTES: usize = 64;
+/// A row up to this size is kept while rows are sorted. A larger one is fetched again if it is on the page.
+const MAX_SORTED_ROW_BYTES: usize = 1_024;
+const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(in crate::service) struct Reader {
     /// Pays for the reads. For a live window it is the account of the principal that opened it.
     pub(super) account: Arc<Account>,
-    pub(super) view: String,
-    pub(super) feed: Arc<Feed>,
-    pub(super) spec: WindowSpec,
-    pub(super) key_text: fn(&[u8]) -> String,
-    pub(super) render: Render,
+    pub(super) spec: Arc<WindowSpec>,
+    pub(super) writer: RowWriter,
+    pub(super) related: Vec<Reader>,
 }
 
-#[derive(Default)]
-pub(in crate::service) struct WindowRows {
-    pub(in crate::service) rows: BTreeMap<Vec<u8>, Arc<Row>>,
-    pub(in crate::service) gaps: Gaps,
-    /// How many stored rows were looked at.
-    pub(super) covered: usize,
-    /// Held until the rows are dropped, or are counted in a pool.
-    pub(super) permits: Permits,
-}
-
-/// One pass over a window's rows: the changes that prompted the pass, if any, and the number of dead letters that it
-/// has stored.
-pub(super) struct ReadPass<'a> {
+/// One pass over a window's rows, and over those that they lead to.
+pub(super) struct Pass<'a> {
+    root: &'a Reader,
+    /// The changes that have prompted the pass.
     dirty: &'a Dirty,
-    dead_letters: usize,
+    /// Is told of changes to related rows, if the window is live.
+    pub(super) watcher: Option<&'a Watcher>,
+    /// The watches on related rows, by the key of the window's own row that shows them.
+    pub(super) watches: Mutex<BTreeMap<Vec<u8>, Vec<Watch>>>,
+    pub(super) dead_letters: AtomicUsize,
+    /// How many more related rows may be looked at, and how many bytes they may still take.
+    pub(super) related_keys: AtomicUsize,
+    pub(super) related_bytes: AtomicUsize,
 }
 
-impl<'a> ReadPass<'a> {
-    pub(super) fn after(dirty: &'a Dirty) -> Self {
-        Self { dirty, dead_letters: 0 }
+impl<'a> Pass<'a> {
+    pub(super) fn new(root: &'a Reader, limit: Limit, dirty: &'a Dirty, watcher: Option<&'a Watcher>) -> Self {
+        let (watches, dead_letters) = Default::default();
+        let (related_keys, related_bytes) = (root.max_keys(limit).into(), root.account.limits().window_bytes.into());
+        Self { root, dirty, watcher, watches, dead_letters, related_keys, related_bytes }
+    }
+
+    pub(super) fn cause_of(&self, reader: &Reader, key: &[u8]) -> Option<Position> {
+        self.dirty.keys.get(key).copied().filter(|_| std::ptr::eq(reader, self.root))
     }
 }
 
-pub(in crate::service) fn too_many_keys() -> Problem {
-    Code::WindowTooLarge.because(format_args!(
-        "a window covers at most {MAX_WINDOW_KEYS} keys; narrow it with `first`, `after` or `keys`"
-    ))
+/// What bounds a read, beside the bytes of its rows.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Limit {
+    Capacity,
+    BytesOnly,
 }
 
-fn too_many_bytes(limit: usize) -> Problem {
+/// How far a read has got.
+#[derive(Default)]
+pub(super) struct Extent {
+    /// The last position that the window covers. It is `None` if the window has all rows that are left.
+    pub(super) end: Option<Vec<u8>>,
+    /// The key of the first row past the page, which is at `end`, and has shown that another page follows.
+    pub(super) next_key: Option<Vec<u8>>,
+    /// Whether a limit has ended the read before the page was full.
+    is_cut: bool,
+    /// Whether the rows were sorted, and not read in their order.
+    pub(super) is_sorted: bool,
+    /// How many stored rows were looked at.
+    pub(super) covered: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Read {
+    /// By their keys, since a row that moves during the read may be met twice.
+    pub(super) drafts: BTreeMap<Vec<u8>, Draft>,
+    pub(super) gaps: Gaps,
+    pub(super) extent: Extent,
+}
+
+pub(in crate::service) fn too_many_keys(capacity: usize) -> Problem {
+    Code::WindowTooLarge.because(format_args!("a window covers at most {capacity} keys; narrow it with `first`, `after` or `keys`"))
+}
+
+pub(super) fn too_many_bytes(limit: usize) -> Problem {
     Code::WindowTooLarge.because(format_args!("a window holds at most {} MiB; lower `first`", limit >> 20))
 }
 
 impl Reader {
-    /// Reads the window once. If `written` is given, this first waits until the projection has reached that position.
-    pub(in crate::service) async fn query(&self, written: Option<crate::Position>) -> Result<WindowRows, Problem> {
-        if let Some(position) = written {
-            let feed = self.feed.clone();
-            let reached = without_turns(async move { feed.source.reach(position).await });
-            let waiting = tokio::time::timeout(std::time::Duration::from_secs(30), reached);
-            waiting.await.unwrap_or(Err(Error::TimedOut)).map_err(|error| Problem::of(&self.view, error))?;
-        }
-        self.read_all(&mut ReadPass::after(&Dirty::default())).await
+    pub(super) fn new(spec: Arc<WindowSpec>, account: Arc<Account>) -> Self {
+        let related = spec.related.iter().map(|spec| Self::new(spec.clone(), account.clone())).collect();
+        Self { writer: RowWriter::new(spec.view.declared.row.clone(), &spec.request.filter), account, spec, related }
     }
 
-    /// Reads the whole window. If it covers too many keys, this fails at the first key over the limit.
-    pub(super) async fn read_all(&self, pass: &mut ReadPass<'_>) -> Result<WindowRows, Problem> {
-        let mut read = WindowRows { permits: self.account.scan().await, ..WindowRows::default() };
-        let (wanted, max_bytes) = (self.spec.first.unwrap_or(usize::MAX), self.account.limits().window_bytes);
-        let (mut stored_bytes, mut shown_bytes, mut off_workers) = (0, 0, None);
-        for range in self.spec.ranges.iter() {
-            let (mut range, mut more) = (range.clone(), true);
-            while more && read.rows.len() < wanted && !range.is_empty() {
-                // Read at least as many rows as have been skipped so far. Pages then grow when a filter rejects most
-                // rows, which keeps the number of reads low.
-                let size = (wanted - read.rows.len())
-                    .max(read.covered - read.rows.len())
-                    .min(MAX_WINDOW_KEYS + 1 - read.covered);
-                let (feed, rest) = (self.feed.clone(), range.clone());
-                let page = without_turns(async move { feed.source.scan(&rest, size.min(1_024)).await });
-                let page = page.await.map_err(|error| self.failed(&error))?;
-                more = page.more;
-                for (key, stored) in page.rows {
-                    (read.covered, stored_bytes) = (read.covered + 1, stored_bytes + stored.len());
-                    if read.covered > MAX_WINDOW_KEYS {
-                        return Err(too_many_keys());
-                    }
-                    if off_workers.is_none() {
-                        off_workers = heavy(read.covered > LIGHT_ROWS || stored_bytes > LIGHT_BYTES).await;
-                    }
-                    range.from = KeyRange::after(&key);
-                    match self.render_row(&key, &stored, pass).await {
-                        Ok(Some(row)) => {
-                            shown_bytes += row.bytes();
-                            read.rows.insert(key, row);
-                        }
-                        Ok(None) => {}
-                        Err(gap) => drop(read.gaps.insert(key, gap)),
-                    }
-                    if stored_bytes.max(shown_bytes) > max_bytes {
-                        return Err(too_many_bytes(max_bytes));
-                    }
-                    if read.rows.len() == wanted {
+    pub(super) fn is_list(&self) -> bool {
+        self.spec.view.declared.is_list
+    }
+
+    pub(super) fn tables(&self) -> &Tables {
+        &self.spec.view.feed.source.tables
+    }
+
+    pub(super) fn max_keys(&self, limit: Limit) -> usize {
+        let capacity = self.spec.view.declared.outline.capacity;
+        if limit == Limit::Capacity { capacity } else { capacity.max(self.account.limits().window_bytes / MIN_ROW_BYTES) }
+    }
+
+    /// Reads the window once. If `written` is given, this first waits until the projections have reached that position.
+    /// The rows are in no pool, so the permits must be held until they are dropped.
+    pub(in crate::service) async fn query(&self, written: Option<Position>) -> Result<(Page, Permits), Problem> {
+        if let Some(position) = written {
+            let waiting = tokio::time::timeout(WRITE_TIMEOUT, self.reach(position));
+            waiting.await.unwrap_or(Err(Error::TimedOut)).map_err(|error| Problem::of(&self.spec.view.declared.name, error))?;
+        }
+        let standing = self.spec.view.feed.standing().await;
+        let (plan, permits, dirty) = (self.plan(None, &standing)?, self.account.scan().await, Dirty::default());
+        let pass = Pass::new(self, Limit::Capacity, &dirty, None);
+        let read = self.read(&plan, &standing, Limit::Capacity, &pass).await?;
+        Ok((self.page(&plan, &standing, read, None, &pass).await?, permits))
+    }
+
+    async fn reach(&self, position: Position) -> Result<(), Error> {
+        let feed = self.spec.view.feed.clone();
+        without_turns(async move { feed.source.reach(position).await }).await?;
+        for related in &self.related {
+            Box::pin(related.reach(position)).await?;
+        }
+        Ok(())
+    }
+
+    /// `relation` is what the rows must meet to be those of one row of another list.
+    pub(super) fn plan(&self, relation: Option<Conditions>, standing: &Standing) -> Result<Plan, Problem> {
+        let WindowSpec { view, rights, request, .. } = &*self.spec;
+        let (catalog, demands) = (&self.tables().catalog, Demands::new(relation, rights, request));
+        if !self.is_list() {
+            return Ok(Plan::by_key(catalog, demands));
+        }
+        Plan::choose(catalog, &view.declared.outline, standing, request, demands).map_err(|error| Problem::of(&view.declared.name, error))
+    }
+
+    /// Reads the window's own rows. It looks at no more than one row past the limit on keys.
+    pub(super) async fn read(&self, plan: &Plan, standing: &Standing, limit: Limit, pass: &Pass<'_>) -> Result<Read, Problem> {
+        let (request, max_keys, max_bytes) = (&self.spec.request, self.max_keys(limit), self.account.limits().window_bytes);
+        let size = request.size.unwrap_or(usize::MAX);
+        let wanted = size.saturating_add(request.wants_page_info.into());
+        let (mut read, mut off_workers) = (Read::default(), None);
+        if wanted == 0 {
+            read.extent.end = Some(Vec::new());
+            return Ok(read);
+        }
+        let mut walk = self.start(plan, standing, &mut read, &mut off_workers).await?;
+        let (mut stored_bytes, mut shown_bytes, mut last_visible) = (0, 0, None);
+        while !walk.is_done() {
+            // Read at least as many rows as have been skipped so far. Steps then grow when a filter rejects most rows,
+            // which keeps the number of reads low.
+            let (shown, covered) = (read.drafts.len(), read.extent.covered);
+            let step;
+            (walk, step) = self.step(walk, (wanted - shown).max(covered - shown).min(max_keys + 1 - covered)).await?;
+            for found in step {
+                let is_past_bytes = stored_bytes.max(shown_bytes) > max_bytes;
+                if read.extent.covered == max_keys || is_past_bytes {
+                    let problem = if is_past_bytes || limit == Limit::BytesOnly { too_many_bytes(max_bytes) } else { too_many_keys(max_keys) };
+                    // A cursor would give a hidden row away, so the page ends at the last one that the client may see.
+                    (read.extent.end, read.extent.is_cut) = (Some(last_visible.filter(|_| self.is_list()).ok_or(problem)?), true);
+                    return Ok(read);
+                }
+                (read.extent.covered, stored_bytes) = (read.extent.covered + 1, stored_bytes + found.stored.len());
+                if off_workers.is_none() {
+                    off_workers = heavy(read.extent.covered > LIGHT_ROWS || stored_bytes > LIGHT_BYTES).await;
+                }
+                let place = |row: &dyn RowFields| plan.place(found.key(), row).filter(|position| *position == found.position);
+                match self.examine(plan, (found.key(), &found.stored), place, pass).await {
+                    Verdict::Hidden => continue,
+                    Verdict::LeftOut => {}
+                    Verdict::Shown(next) if read.drafts.len() == size => {
+                        (read.extent.end, read.extent.next_key) = (Some(next.position), Some(next.key));
                         return Ok(read);
                     }
+                    Verdict::Shown(draft) => {
+                        shown_bytes += draft.row.bytes();
+                        read.drafts.insert(draft.key.clone(), draft);
+                    }
+                    Verdict::Gap(gap) => {
+                        read.gaps.insert(found.key().into(), gap);
+                        continue;
+                    }
                 }
-                tokio::task::consume_budget().await;
+                if !self.is_list() && stored_bytes.max(shown_bytes) > max_bytes {
+                    return Err(too_many_bytes(max_bytes));
+                } else if read.drafts.len() == wanted {
+                    read.extent.end = Some(found.position);
+                    return Ok(read);
+                }
+                last_visible = Some(found.position);
             }
+            tokio::task::consume_budget().await;
         }
         Ok(read)
     }
 
-    pub(super) async fn read_row(&self, key: &[u8], pass: &mut ReadPass<'_>) -> Result<Rendered, Problem> {
-        let (account, feed, wanted) = (self.account.clone(), self.feed.clone(), key.to_vec());
-        let read = async move { account.look_up(feed.source.get(&wanted)).await };
-        match without_turns(read).await.map_err(|error| self.failed(&error))? {
-            Some(stored) => {
-                let _heavy = heavy(stored.len() > LIGHT_BYTES).await;
-                Ok(self.render_row(key, &stored, pass).await)
-            }
-            None => Ok(Ok(None)),
+    /// Begins to go through the rows in their order. If another index finds only a few, those are sorted.
+    async fn start(&self, plan: &Plan, standing: &Standing, read: &mut Read, off_workers: &mut Option<Heavy>) -> Result<Walk, Problem> {
+        let walk = |scan: &Scan, within| self.tables().walk(scan, within, plan.direction, standing.has_built(scan.index));
+        if let Some(in_order) = &plan.in_order
+            && (*in_order == plan.narrowest || self.count_entries(&plan.narrowest, MAX_SORTED + 1).await? > MAX_SORTED)
+        {
+            return Ok(walk(in_order, &plan.within));
         }
+        let (all, mut placed) = (KeyRanges::all(), Vec::new());
+        let mut unsorted = walk(&plan.narrowest, &all);
+        while !unsorted.is_done() {
+            let step;
+            (unsorted, step) = self.step(unsorted, MAX_SORTED).await?;
+            if off_workers.is_none() {
+                *off_workers = heavy(placed.len() + step.len() > LIGHT_ROWS || step.iter().map(|it| it.stored.len()).sum::<usize>() > LIGHT_BYTES).await;
+            }
+            for found in step {
+                let position = panic_to_error(|| {
+                    let row = self.spec.lens.decode(&found.stored)?;
+                    Ok(plan.judge(found.key(), &*row).1.then(|| plan.place(found.key(), &*row)).flatten())
+                });
+                let Ok(position) = position else {
+                    read.gaps.insert(found.key().into(), Arc::new(Gap::Anonymous));
+                    continue;
+                };
+                let kept = if found.stored.len() <= MAX_SORTED_ROW_BYTES { found.stored } else { Vec::new() };
+                placed.extend(position.filter(|it| plan.within.contains(it)).and_then(|it| Found::at(it, plan.parts.len(), kept)));
+            }
+        }
+        placed.sort_by(|a, b| plan.direction.compare(&a.position, &b.position));
+        placed.dedup_by(|a, b| a.position == b.position);
+        read.extent.is_sorted = true;
+        unsorted.go_through(placed);
+        Ok(unsorted)
     }
 
-    async fn render_row(&self, key: &[u8], stored: &[u8], pass: &mut ReadPass<'_>) -> Rendered {
-        tokio::task::consume_budget().await;
-        let text = || panic_to_error(|| Ok((self.key_text)(key))).unwrap_or_default();
-        let (cause, gap) = match panic_to_error(|| (self.render)(stored)) {
-            Ok(Ok(row)) => {
-                let stored_hash = xxh3_64(stored);
-                return Ok(row.map(|row| Arc::new(Row { key: text(), json: row.to_string().into(), stored_hash })));
-            }
-            Ok(Err(cause)) => (cause.clone(), Gap::Named { key: text(), cause: format!("{cause:.256}") }),
-            Err(cause) => (cause.to_string(), Gap::Anonymous),
-        };
-        if pass.dead_letters < MAX_DEAD_LETTERS {
-            let (reason, position) =
-                (format!("the row cannot be rendered: {cause}"), pass.dirty.keys.get(key).copied());
-            let reported = self.feed.source.report(&self.view, &text(), position, reason).await;
-            pass.dead_letters += usize::from(reported != Ok(false));
-            if let Err(error) = reported {
-                tracing::error!(
-                    view = self.view, cause, %error,
-                    "a row cannot be rendered, and no dead letter could be stored"
-                );
-            }
+    pub(super) async fn step(&self, mut walk: Walk, wanted: usize) -> Result<(Walk, Vec<Found>), Problem> {
+        without_turns(async move { walk.next(wanted).await.map(|rows| (walk, rows)) }).await.map_err(|error| self.failed(&error))
+    }
+
+    pub(super) async fn count_entries(&self, scan: &Scan, limit: usize) -> Result<usize, Problem> {
+        let (tables, scan) = (self.tables().clone(), scan.clone());
+        without_turns(async move { tables.count(&scan, limit).await }).await.map_err(|error| self.failed(&error))
+    }
+
+    /// Reads one row of a live window, wherever it now belongs up to the position `end`.
+    pub(super) async fn read_row(&self, plan: &Plan, key: &[u8], end: Option<&[u8]>, pass: &Pass<'_>) -> Result<Verdict, Problem> {
+        let (account, tables, wanted) = (self.account.clone(), self.tables().clone(), key.to_vec());
+        let read = async move { account.look_up(tables.get(&wanted)).await };
+        let Some(stored) = without_turns(read).await.map_err(|error| self.failed(&error))? else { return Ok(Verdict::Hidden) };
+        let _heavy = heavy(stored.len() > LIGHT_BYTES).await;
+        let is_inside = |position: &Vec<u8>| plan.within.contains(position) && end.is_none_or(|end| plan.direction.compare(position, end).is_le());
+        Ok(self.examine(plan, (key, &stored), |row| plan.place(key, row).filter(is_inside), pass).await)
+    }
+
+    /// Completes `read` with its related rows and its total. `root` is the key of the window's own row that shows this
+    /// page, if it is a related one.
+    pub(super) async fn page(&self, plan: &Plan, standing: &Standing, read: Read, root: Option<&[u8]>, pass: &Pass<'_>) -> Result<Page, Problem> {
+        let rows = self.relate(read.drafts.into_values().collect(), root, pass).await?;
+        let (page_info, total) = (self.page_info(plan, &read.extent, &rows), self.total(plan, standing, root.map(|_| pass)).await?);
+        Ok(Page::of(&rows, &read.gaps, Summary { page_info, total, state: standing.state_with(&plan.indexes()) }))
+    }
+
+    pub(super) fn page_info(&self, plan: &Plan, extent: &Extent, rows: &Rows) -> PageInfo {
+        let request = &self.spec.request;
+        if !request.wants_page_info {
+            return PageInfo::default();
         }
-        Err(Arc::new(gap))
+        let cursors = || rows.values().map(|row| &row.cursor);
+        let (first, last) = (cursors().min().cloned(), cursors().max().cloned());
+        let (has_more, cut) = (extent.end.is_some(), extent.end.as_ref().filter(|_| extent.is_cut).map(|end| plan.order.cursor(end).into()));
+        match request.is_from_end {
+            false => PageInfo { has_previous_page: request.after.is_some(), has_next_page: has_more, start_cursor: first, end_cursor: cut.or(last) },
+            true => PageInfo { has_previous_page: has_more, has_next_page: request.before.is_some(), start_cursor: cut.or(first), end_cursor: last },
+        }
     }
 
     fn failed(&self, error: &Error) -> Problem {
-        Problem::internal(&self.view, error)
+        Problem::internal(&self.spec.view.declared.name, error)
     }
 }

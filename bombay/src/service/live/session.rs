@@ -6,19 +6,20 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::reader::WindowSpec;
-use super::view::LiveView;
+use super::request::Request;
+use super::rows::Summary;
+use super::view::Views;
 use super::window_state::{Change, WindowState};
 use crate::Error;
-use crate::service::Scope;
 use crate::service::auth::caller::WatchedCaller;
 use crate::service::budget::Reservation;
 use crate::service::problem::Problem;
 
 pub(in crate::service) struct Session {
-    pub(in crate::service) view: Arc<dyn LiveView>,
-    pub(in crate::service) scope: Scope,
-    pub(in crate::service) requested: WindowSpec,
+    pub(in crate::service) views: Arc<Views>,
+    /// The place of its view among all.
+    pub(in crate::service) view: usize,
+    pub(in crate::service) request: Arc<Request>,
     pub(in crate::service) watched: WatchedCaller,
     pub(in crate::service) end: SessionEnd,
     pub(in crate::service) cursor: Option<WindowCursor>,
@@ -29,6 +30,8 @@ pub(in crate::service) struct Session {
 pub(in crate::service) struct WindowCursor {
     state: watch::Receiver<WindowState>,
     seen: u64,
+    /// The summary that came with the last message.
+    sent: Option<Arc<Summary>>,
 }
 
 /// When a connection's subscriptions must end: at the maximum session age, or as soon as the service starts to shut
@@ -50,26 +53,32 @@ impl SessionEnd {
 }
 
 impl Session {
-    /// The next message, or `None` once the subscription is complete. The caller's rights are checked before each
+    /// The next change with the summary that goes with it, or `None` once the subscription is complete. The caller's rights are checked before each
     /// message, so a slow client gets no further messages after it has lost its rights.
-    pub(in crate::service) async fn next(&mut self) -> Result<Option<Change>, Problem> {
+    pub(in crate::service) async fn next(&mut self) -> Result<Option<(Change, Arc<Summary>)>, Problem> {
         while !self.end.is_reached() {
             let is_stale = self.watched.is_stale();
             if is_stale {
                 self.watched.refresh().await?;
             }
-            let WindowCursor { state, seen } = match &mut self.cursor {
+            let WindowCursor { state, seen, sent } = match &mut self.cursor {
                 Some(cursor) if !is_stale => cursor,
                 cursor => {
-                    let principal = &self.watched.caller.principal;
-                    principal.require(self.scope)?;
-                    let state = self.view.clone().join(principal, &self.requested)?;
+                    let state = self.views.join(self.view, &self.watched.caller.principal, &self.request)?;
                     cursor.take_if(|cursor| !cursor.state.same_channel(&state));
-                    cursor.get_or_insert(WindowCursor { state, seen: 0 })
+                    cursor.get_or_insert(WindowCursor { state, seen: 0, sent: None })
                 }
             };
-            if let Some(change) = state.borrow_and_update().next(seen)? {
-                return Ok(Some(change));
+            let (change, summary) = {
+                let state = state.borrow_and_update();
+                (state.next(seen)?, state.summary.clone())
+            };
+            let view = &self.views.all[self.view];
+            let is_outdated = view.declared.is_list && sent.as_ref().is_some_and(|sent| *sent != summary);
+            if let Some(change) = change.or(is_outdated.then_some(Change::Summary)) {
+                // A plain view's window does not follow the state, since it has no message for a change of that.
+                let summary = if view.declared.is_list { summary } else { Arc::new(Summary::of(&view.feed.standing().await)) };
+                return Ok(Some((change, sent.insert(summary).clone())));
             }
             tokio::select! {
                 () = self.end.reached() => {}

@@ -1,128 +1,150 @@
-//! One exposed projection. It narrows a request to the rows that the principal may see. Subscriptions that end up with
-//! the same rows (a window) and the same [`Cohort`] share one task.
+//! The exposed projections. A request is narrowed to what its principal may see, and subscriptions that end up alike
+//! share one task.
 
 use std::collections::HashMap;
-use std::hash::Hash;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
 use std::sync::Arc;
 
 use bombay_runtime::platform::Mutex;
 use tokio::sync::watch;
 
 use super::feed::Feed;
+use super::lens::{self, Access, Lens};
 use super::options::ViewOptions;
-use super::reader::{Reader, WindowSpec};
+use super::reader::Reader;
+use super::request::Request;
 use super::window::Window;
 use super::window_state::WindowState;
-use crate::domain::codec;
+use crate::domain::index::conditions::Conditions;
 use crate::domain::key::key_text;
 use crate::engine::panic_to_error;
 use crate::service::Principal;
 use crate::service::budget::{Account, Budget};
-use crate::service::graphql::mapping::TypeMapping;
-use crate::service::graphql::row::RowWriter;
+use crate::service::graphql::view::View;
 use crate::service::problem::Problem;
-use crate::{Error, Projection, Stored};
+use crate::{Projection, Stored};
 
-/// The bounds on a cohort: a value, such as a role, that is derived from a principal. It is all that a view's `render`
-/// function learns of the principal, so principals with equal cohorts can share rendered rows.
-pub(in crate::service) trait Cohort: Clone + Eq + Hash + Send + Sync + 'static {}
-
-impl<C: Clone + Eq + Hash + Send + Sync + 'static> Cohort for C {}
-
-/// A [`ProjectionView`] with its type parameters erased, so that the executor can hold all views in one list.
-pub(in crate::service) trait LiveView: Send + Sync {
-    fn reader(&self, principal: &Principal, requested: &WindowSpec) -> Result<Reader, Problem>;
-
-    fn join(
-        self: Arc<Self>,
-        principal: &Principal,
-        requested: &WindowSpec,
-    ) -> Result<watch::Receiver<WindowState>, Problem>;
+/// A view or a list on the open bus.
+pub(in crate::service) struct LiveView {
+    pub(in crate::service) declared: Arc<View>,
+    pub(in crate::service) feed: Arc<Feed>,
+    pub(super) key_text: fn(&[u8]) -> String,
+    access: Access,
 }
 
-pub(in crate::service) struct ProjectionView<P: Projection, C, V> {
-    name: String,
-    mapping: Arc<TypeMapping>,
-    options: ViewOptions<P, C, V>,
-    feed: Arc<Feed>,
-    budget: Arc<Budget>,
-    /// The open windows. Each has at least one subscription, so the limit on subscriptions also limits this map.
-    windows: Mutex<HashMap<(C, WindowSpec), watch::Sender<WindowState>>>,
-}
-
-impl<P: Projection, C: Cohort, V: Stored> ProjectionView<P, C, V> {
-    pub(in crate::service) fn new(
-        name: String,
-        mapping: Arc<TypeMapping>,
+impl LiveView {
+    pub(in crate::service) fn new<P: Projection, C: Clone + Eq + Hash + Send + Sync + 'static, V: Stored>(
+        declared: Arc<View>,
         options: ViewOptions<P, C, V>,
         feed: Arc<Feed>,
-        budget: Arc<Budget>,
-    ) -> Self {
-        Self { name, mapping, options, feed, budget, windows: Mutex::default() }
+    ) -> Arc<Self> {
+        Arc::new(Self { declared, feed, key_text: key_text::<P::Key>, access: lens::access(options) })
+    }
+}
+
+/// A request with all that its principal adds to it. Equal ones have the same answer.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct WindowSpec {
+    pub(super) view: ByAddress<LiveView>,
+    pub(super) lens: ByAddress<dyn Lens>,
+    pub(super) rights: Vec<Conditions>,
+    pub(super) request: Arc<Request>,
+    /// One for each relation of the request.
+    pub(super) related: Vec<Arc<WindowSpec>>,
+}
+
+/// Equal only to itself.
+pub(super) struct ByAddress<T: ?Sized>(Arc<T>);
+
+impl<T: ?Sized> PartialEq for ByAddress<T> {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl<T: ?Sized> Eq for ByAddress<T> {}
+
+impl<T: ?Sized> Hash for ByAddress<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).cast::<()>().hash(state);
+    }
+}
+
+impl<T: ?Sized> Deref for ByAddress<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+pub(in crate::service) struct Views {
+    /// In the order of their declaration, since each resolver finds its own by index.
+    pub(in crate::service) all: Vec<Arc<LiveView>>,
+    budget: Arc<Budget>,
+    /// The open windows. Each has at least one subscription, so the limit on subscriptions also limits this map.
+    windows: Mutex<HashMap<Arc<WindowSpec>, watch::Sender<WindowState>>>,
+}
+
+impl Views {
+    pub(in crate::service) fn new(all: Vec<Arc<LiveView>>, budget: Arc<Budget>) -> Arc<Self> {
+        Arc::new(Self { all, budget, windows: Mutex::default() })
     }
 
-    fn narrow(&self, principal: &Principal, requested: &WindowSpec) -> Result<(C, WindowSpec), Problem> {
-        let found = panic_to_error(|| Ok(((self.options.cohort)(principal), (self.options.keys)(principal))));
-        let (cohort, keys) = found.map_err(|error| Problem::internal(&self.name, &error))?;
-        Ok((cohort, WindowSpec { ranges: requested.ranges.intersection(&keys.0), ..requested.clone() }))
+    /// The list that the relation with this number leads to. The schema has checked that there is one.
+    pub(in crate::service) fn target_of(&self, view: &View, relation: usize) -> &Arc<LiveView> {
+        let name = &view.outline.relations[relation].list;
+        self.all.iter().find(|list| list.declared.name == *name).expect("the schema has every relation's list")
     }
 
-    fn reader_for(&self, account: Arc<Account>, (cohort, spec): (C, WindowSpec)) -> Reader {
-        let (render, writer) = (self.options.render.clone(), RowWriter::new(self.mapping.clone(), &spec.filter));
-        let render = move |stored: &[u8]| {
-            let shown = render(&cohort, codec::decode(stored)?).map_err(|error| Error::of_handler(&*error))?;
-            Ok(shown.map_or(Ok(None), |shown| writer.show(&shown)))
-        };
-        Reader {
-            account,
-            view: self.name.clone(),
-            feed: self.feed.clone(),
-            spec,
-            key_text: key_text::<P::Key>,
-            render: Box::new(render),
-        }
+    fn narrow(&self, view: &Arc<LiveView>, principal: &Principal, request: &Arc<Request>) -> Result<Arc<WindowSpec>, Problem> {
+        principal.require(view.declared.scope)?;
+        let access = panic_to_error(|| Ok((view.access)(principal)));
+        let (lens, rights) = access.map_err(|error| Problem::internal(&view.declared.name, &error))?;
+        let related = request.related.iter().map(|(relation, request)| self.narrow(self.target_of(&view.declared, *relation), principal, request));
+        let (view, lens, related) = (ByAddress(view.clone()), ByAddress(lens), related.collect::<Result<_, _>>()?);
+        Ok(Arc::new(WindowSpec { view, lens, rights, request: request.clone(), related }))
     }
 
-    async fn run(self: Arc<Self>, account: Arc<Account>, identity: (C, WindowSpec), state: watch::Sender<WindowState>) {
-        let mut window = Window::new(self.reader_for(account, identity.clone()), state.clone());
+    pub(in crate::service) fn reader(&self, view: usize, principal: &Principal, request: &Arc<Request>) -> Result<Reader, Problem> {
+        Ok(Reader::new(self.narrow(&self.all[view], principal, request)?, self.budget.account(principal)))
+    }
+
+    pub(super) fn join(
+        self: &Arc<Self>,
+        view: usize,
+        principal: &Principal,
+        request: &Arc<Request>,
+    ) -> Result<watch::Receiver<WindowState>, Problem> {
+        let spec = self.narrow(&self.all[view], principal, request)?;
+        let mut windows = self.windows.lock();
+        let state = windows.entry(spec).or_insert_with_key(|spec| {
+            let state = watch::Sender::default();
+            let account = self.budget.account(principal);
+            tokio::spawn(account.clone().run(self.clone().run(account, spec.clone(), state.clone())));
+            state
+        });
+        Ok(state.subscribe())
+    }
+
+    async fn run(self: Arc<Self>, account: Arc<Account>, spec: Arc<WindowSpec>, state: watch::Sender<WindowState>) {
         let unsubscribed = async {
             loop {
                 state.closed().await;
                 // Check again under the lock, since a new subscription may have joined the window meanwhile.
                 let mut windows = self.windows.lock();
                 if state.is_closed() {
-                    return drop(windows.remove(&identity));
+                    return drop(windows.remove(&spec));
                 }
             }
         };
         tokio::select! {
             () = unsubscribed => {}
-            Err(problem) = window.run() => {
-                self.windows.lock().remove(&identity);
+            Err(problem) = Window::run(Reader::new(spec.clone(), account), state.clone()) => {
+                self.windows.lock().remove(&spec);
                 state.send_modify(|state| *state = WindowState::failed(problem));
             }
         }
-    }
-}
-
-impl<P: Projection, C: Cohort, V: Stored> LiveView for ProjectionView<P, C, V> {
-    fn reader(&self, principal: &Principal, requested: &WindowSpec) -> Result<Reader, Problem> {
-        Ok(self.reader_for(self.budget.account(principal), self.narrow(principal, requested)?))
-    }
-
-    fn join(
-        self: Arc<Self>,
-        principal: &Principal,
-        requested: &WindowSpec,
-    ) -> Result<watch::Receiver<WindowState>, Problem> {
-        let identity = self.narrow(principal, requested)?;
-        let mut windows = self.windows.lock();
-        let state = windows.entry(identity).or_insert_with_key(|identity| {
-            let state = watch::Sender::default();
-            let account = self.budget.account(principal);
-            tokio::spawn(account.clone().run(self.clone().run(account, identity.clone(), state.clone())));
-            state
-        });
-        Ok(state.subscribe())
     }
 }

@@ -2,101 +2,153 @@
 //!
 //! One task makes all of the window's reads, in turn, so an older value of a row never replaces a newer one.
 
-use tokio::sync::watch;
+use std::collections::BTreeMap;
+use std::convert::Infallible;
 
-use super::feed::Dirty;
-use super::reader::{MAX_WINDOW_KEYS, ReadPass, Reader};
-use super::window_state::{Edit, Gaps, WindowState};
-use crate::service::budget::{Reservation, Resource};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+
+use super::examine::Verdict;
+use super::plan::Plan;
+use super::reader::{Extent, Limit, Pass, Reader};
+use super::rows::{Gaps, Rows, Summary};
+use super::watchers::{Dirty, Interest, Watch, Watcher};
+use super::window_state::{Edit, WindowState};
+use crate::domain::key_range::KeyRange;
+use crate::domain::key_ranges::KeyRanges;
+use crate::service::budget::{Permits, Resource};
 use crate::service::problem::Problem;
 
 /// Up to this many changed rows are always read one by one. If more have changed, and they are a large share of the
 /// window, the whole window is scanned instead.
 const ALWAYS_BY_KEY: usize = 16;
+/// After a count, the next one waits this many times as long as that took.
+const COUNT_PAUSE: u32 = 10;
 
 pub(super) struct Window {
     reader: Reader,
+    plan: Plan,
     state: watch::Sender<WindowState>,
-    /// An upper bound on the number of stored keys that the window covers. Each scan makes it exact.
-    covered: usize,
-    reserved: Reservation,
+    watcher: Watcher,
+    watch: Option<Watch>,
+    /// The watches on related rows, by the key of the row that shows them.
+    related: BTreeMap<Vec<u8>, Vec<Watch>>,
+    extent: Extent,
+    summary: Summary,
+    /// When the rows may next be counted.
+    next_count: Instant,
 }
 
 impl Window {
-    pub(super) fn new(reader: Reader, state: watch::Sender<WindowState>) -> Self {
-        Self { reserved: reader.account.reservation(Resource::Windows), reader, state, covered: 0 }
+    /// Reads the window, and then follows its changes. It returns only with an error.
+    pub(super) async fn run(reader: Reader, state: watch::Sender<WindowState>) -> Result<Infallible, Problem> {
+        let plan = reader.plan(None, &reader.spec.view.feed.standing().await)?;
+        let mut reserved = reader.account.reservation(Resource::Windows);
+        let (watcher, watch, related, extent, summary) = Default::default();
+        let mut window = Self { reader, plan, state, watcher, watch, related, extent, summary, next_count: Instant::now() };
+
+        // The total changes with rows that are far from the page, so it has a watcher of its own.
+        let uncounted = Watcher::default();
+        let counted = window.reader.spec.request.wants_total.then(|| window.watch(window.all_entries(), &uncounted));
+        if counted.is_some() {
+            window.count().await?;
+        }
+        let (rows, gaps, permits) = window.scan(Limit::Capacity, &Dirty::default()).await?;
+        let first = WindowState::of(rows, gaps, window.summary.clone());
+        // A new window leaves room for the open ones to grow.
+        reserved.resize_with_room_to_double(first.memory_bytes())?;
+        drop(permits);
+        window.state.send_replace(first);
+        loop {
+            let is_count_due = async {
+                uncounted.until_dirty().await;
+                sleep_until(window.next_count).await;
+            };
+            tokio::select! {
+                () = window.watcher.until_dirty() => {}
+                () = is_count_due => {}
+            }
+            if uncounted.is_dirty() && Instant::now() >= window.next_count {
+                uncounted.take();
+                window.count().await?;
+            }
+            window.update().await?;
+            let memory_bytes = window.state.borrow().memory_bytes();
+            reserved.resize(memory_bytes)?;
+        }
     }
 
-    /// Reads the window, and then follows its changes. It returns only with an error.
-    pub(super) async fn run(&mut self) -> Result<std::convert::Infallible, Problem> {
-        let watcher = self.reader.feed.watch(self.reader.spec.ranges.clone());
-        let read = self.reader.read_all(&mut ReadPass::after(&Dirty::default())).await?;
-        let state = WindowState::of(read.rows, read.gaps);
-        self.covered = read.covered;
-        // A new window leaves room for the open ones to grow.
-        self.reserved.resize_with_room_to_double(state.memory_bytes())?;
-        drop(read.permits);
-        self.state.send_replace(state);
-        loop {
-            watcher.until_dirty().await;
-            let dirty = watcher.take();
-            match self.edits_by_key(&dirty).await? {
-                Some(edits) => self.state.send_if_modified(|state| state.apply(edits)),
-                None => {
-                    let (edits, gaps) = self.edits_from_a_scan(&dirty).await?;
-                    self.state.send_if_modified(|state| state.apply_with_gaps(edits, gaps, &dirty.keys))
-                }
+    async fn count(&mut self) -> Result<(), Problem> {
+        let _permits = self.reader.account.scan().await;
+        let (standing, started) = (self.reader.spec.view.feed.standing().await, Instant::now());
+        self.summary.total = self.reader.total(&self.plan, &standing, None).await?;
+        self.next_count = Instant::now() + COUNT_PAUSE * started.elapsed();
+        Ok(())
+    }
+
+    /// Reads the rows that have changed, if any have, and tells the sessions.
+    async fn update(&mut self) -> Result<(), Problem> {
+        let dirty = self.watcher.take();
+        let (edits, gaps) = match self.edits_by_key(&dirty).await? {
+            Some(edits) => (edits, None),
+            None => self.edits_from_a_scan(&dirty).await.map(|(edits, gaps)| (edits, Some(gaps)))?,
+        };
+        self.state.send_if_modified(|state| {
+            let has_changed = match gaps {
+                Some(gaps) => state.apply_with_gaps(edits, gaps, &dirty.keys),
+                None => state.apply(edits),
             };
-            let memory_bytes = self.state.borrow().memory_bytes();
-            self.reserved.resize(memory_bytes)?;
-        }
+            self.summary.page_info = self.reader.page_info(&self.plan, &self.extent, &state.rows);
+            state.summarize(&self.summary) || has_changed
+        });
+        Ok(())
     }
 
     /// Reads the changed rows one by one. Returns `None` if the whole window must be scanned instead. That is so if a
-    /// scan is cheaper, if not all changed keys are known, if a row enters or leaves a window that already has its
-    /// `first` rows, if a row becomes or ceases to be a gap, or if a limit may have been exceeded.
+    /// scan is cheaper, if not all changed keys are known, if a row enters or leaves a window that is full, if a row
+    /// becomes or ceases to be a gap, or if a limit may have been exceeded.
     async fn edits_by_key(&mut self, dirty: &Dirty) -> Result<Option<Vec<Edit>>, Problem> {
-        let first = self.reader.spec.first.unwrap_or(usize::MAX);
-        let (is_full, last, mut rows, mut bytes) = {
-            let state = self.state.borrow();
-            (state.rows.len() >= first, state.rows.keys().next_back().cloned(), state.rows.len(), state.bytes)
-        };
-        let inside: Vec<_> = dirty.keys.iter().filter(|(key, _)| !is_full || Some(*key) <= last.as_ref()).collect();
-        if dirty.is_partial || inside.len() > ALWAYS_BY_KEY.max(self.covered / 8) {
+        let (size, mut rows) = (self.reader.spec.request.size.unwrap_or(usize::MAX), self.state.borrow().rows.len());
+        let has_next_changed = self.extent.next_key.as_ref().is_some_and(|key| dirty.keys.contains_key(key));
+        if dirty.is_partial || has_next_changed || dirty.keys.len() > ALWAYS_BY_KEY.max(self.extent.covered.max(rows) / 8) {
             return Ok(None);
         }
-        let (mut edits, mut pass) = (Vec::new(), ReadPass::after(dirty));
-        for (key, cause) in inside {
-            let row = self.reader.read_row(key, &mut pass).await?;
-            if row.is_err() != self.state.borrow().gaps.contains_key(key) {
-                return Ok(None);
-            }
-            let row = row.ok().flatten();
-            let old = self.state.borrow().rows.get(key).map(|old| old.bytes());
-            if old.is_none() {
-                (self.covered, rows) = (self.covered + 1, rows + usize::from(row.is_some()));
-            }
-            bytes = bytes + row.as_ref().map_or(0, |row| row.bytes()) - old.unwrap_or(0);
-            if (is_full && old.is_some() != row.is_some())
-                || rows > first
-                || self.covered > MAX_WINDOW_KEYS
-                || bytes > self.reader.account.limits().window_bytes
+        let (is_full, pass) = (rows >= size, Pass::new(&self.reader, Limit::BytesOnly, dirty, Some(&self.watcher)));
+        let mut drafts = Vec::new();
+        for key in dirty.keys.keys() {
+            let verdict = self.reader.read_row(&self.plan, key, self.extent.end.as_deref(), &pass).await?;
+            let (was_shown, is_shown) = (self.state.borrow().rows.contains_key(key), matches!(verdict, Verdict::Shown(_)));
+            rows = rows + usize::from(is_shown) - usize::from(was_shown);
+            if matches!(verdict, Verdict::Gap(_)) != self.state.borrow().gaps.contains_key(key)
+                || (is_full && was_shown != is_shown)
+                || rows > size
             {
                 return Ok(None);
             }
-            edits.push((key.clone(), row, Some(*cause)));
+            if let Verdict::Shown(draft) = verdict {
+                drafts.push(draft);
+            }
         }
-        Ok(Some(edits))
+        let _permits = if self.reader.related.is_empty() { Permits::default() } else { self.reader.account.scan().await };
+        let mut read = self.reader.relate(drafts, None, &pass).await?;
+        let state = self.state.borrow();
+        let bytes_in = |rows: &Rows| dirty.keys.keys().filter_map(|key| rows.get(key)).map(|row| row.bytes()).sum::<usize>();
+        let (added, removed) = (bytes_in(&read), bytes_in(&state.rows));
+        if added > removed && state.bytes + added - removed > self.reader.account.limits().window_bytes {
+            return Ok(None);
+        }
+        dirty.keys.keys().for_each(|key| drop(self.related.remove(key)));
+        self.related.extend(std::mem::take(&mut *pass.watches.lock()));
+        Ok(Some(dirty.keys.iter().map(|(key, cause)| (key.clone(), read.remove(key), Some(*cause))).collect()))
     }
 
     async fn edits_from_a_scan(&mut self, dirty: &Dirty) -> Result<(Vec<Edit>, Gaps), Problem> {
-        let read = self.reader.read_all(&mut ReadPass::after(dirty)).await?;
-        self.covered = read.covered;
+        // The capacity still ends the page of a list that has more rows to go to. Otherwise it binds only at the start.
+        let limit = if self.reader.is_list() && self.extent.end.is_some() { Limit::Capacity } else { Limit::BytesOnly };
+        let (rows, gaps, _permits) = self.scan(limit, dirty).await?;
         let state = self.state.borrow();
-        let gone: Vec<_> =
-            state.rows.keys().filter(|key| !read.rows.contains_key(*key)).map(|key| (key.clone(), None)).collect();
-        let changed = read
-            .rows
+        let gone: Vec<_> = state.rows.keys().filter(|key| !rows.contains_key(*key)).map(|key| (key.clone(), None)).collect();
+        let changed = rows
             .into_iter()
             .filter(|(key, row)| state.rows.get(key) != Some(row) || dirty.keys.contains_key(key))
             .map(|(key, row)| (key, Some(row)));
@@ -104,6 +156,42 @@ impl Window {
             let cause = dirty.keys.get(&key).copied();
             (key, row, cause)
         });
-        Ok((edits.collect(), read.gaps))
+        Ok((edits.collect(), gaps))
+    }
+
+    /// Reads the whole window. Afterwards only the entries up to its end are watched, so rows beyond that cost it nothing.
+    async fn scan(&mut self, limit: Limit, dirty: &Dirty) -> Result<(Rows, Gaps, Permits), Problem> {
+        let permits = self.reader.account.scan().await;
+        self.follow(self.all_entries());
+        let standing = self.reader.spec.view.feed.standing().await;
+        let pass = Pass::new(&self.reader, limit, dirty, Some(&self.watcher));
+        let read = self.reader.read(&self.plan, &standing, limit, &pass).await?;
+        let rows = self.reader.relate(read.drafts.into_values().collect(), None, &pass).await?;
+        self.related = std::mem::take(&mut *pass.watches.lock());
+        self.extent = read.extent;
+        self.summary.page_info = self.reader.page_info(&self.plan, &self.extent, &rows);
+        self.summary.state = standing.state_with(&self.plan.indexes());
+        if let Some(scan) = self.plan.in_order.as_ref().filter(|_| !self.extent.is_sorted) {
+            let covered = self.extent.end.as_ref().map_or(KeyRanges::all(), |end| self.plan.direction.up_to(end).into());
+            self.follow(scan.entries(&self.plan.within.intersection(&covered)));
+        }
+        Ok((rows, read.gaps, permits))
+    }
+
+    /// Ranges in which every row that meets the demands has an entry.
+    fn all_entries(&self) -> Vec<KeyRange> {
+        self.plan.narrowest.entries(&KeyRanges::all())
+    }
+
+    fn watch(&self, entries: Vec<KeyRange>, watcher: &Watcher) -> Watch {
+        let interest = Interest { watcher: watcher.clone(), as_key: None, is_list: self.reader.is_list() };
+        self.reader.spec.view.feed.watchers.watch(entries, interest)
+    }
+
+    /// The new watch begins before the old one ends, so no change falls between them.
+    fn follow(&mut self, entries: Vec<KeyRange>) {
+        if !self.watch.as_ref().is_some_and(|watch| watch.is_of(&entries)) {
+            self.watch = Some(self.watch(entries, &self.watcher));
+        }
     }
 }

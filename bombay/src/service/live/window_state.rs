@@ -5,52 +5,24 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::rows::{Gap, Gaps, Page, ROW_OVERHEAD, Row, Rows, Summary};
 use crate::Position;
 use crate::service::problem::Problem;
 
 /// The most keys whose last change is kept. A session that has missed older changes gets a [`Change::Reset`].
 pub(super) const MAX_CHANGES: usize = 1_024;
-/// Roughly the memory that the maps take for each row, without its text.
-const ROW_OVERHEAD: usize = 256;
 /// Roughly the most memory that a gap takes, with its key and cause.
 const GAP_BYTES: usize = 2_048;
 
-#[derive(Debug, PartialEq)]
-pub(in crate::service) struct Row {
-    pub(in crate::service) key: String,
-    /// The rendered row. It is kept as text, which is several times smaller than a tree of values.
-    pub(in crate::service) json: Box<str>,
-    /// A hash of the row as stored. When the rendered text is unchanged, this tells whether the same row was read twice
-    /// or only a hidden field has changed.
-    pub(super) stored_hash: u64,
-}
-
-impl Row {
-    pub(in crate::service) fn bytes(&self) -> usize {
-        self.key.len() + self.json.len()
-    }
-}
-
-/// A row that may belong in a window, and cannot be shown.
-#[derive(Debug, PartialEq)]
-pub(in crate::service) enum Gap {
-    Named {
-        key: String,
-        cause: String,
-    },
-    /// The view's `render` has failed. It might have hidden the row, so the client must not learn the key.
-    Anonymous,
-}
-
-pub(in crate::service) type Gaps = BTreeMap<Vec<u8>, Arc<Gap>>;
-
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::service) enum Change {
-    Reset(Vec<Arc<Row>>, Vec<Arc<Gap>>),
+    Reset(Page),
     Upsert(Arc<Row>, Option<Position>),
     Remove(String, Option<Position>),
     /// The row is removed because it cannot be shown.
     Unshowable(String, Option<Position>, Arc<Gap>),
+    /// Only the summary has changed.
+    Summary,
 }
 
 /// A key, its new row or `None` if it has gone, and the position of the event that changed it.
@@ -58,8 +30,9 @@ pub(super) type Edit = (Vec<u8>, Option<Arc<Row>>, Option<Position>);
 
 #[derive(Default)]
 pub(in crate::service) struct WindowState {
-    pub(super) rows: BTreeMap<Vec<u8>, Arc<Row>>,
+    pub(super) rows: Rows,
     pub(super) gaps: Gaps,
+    pub(super) summary: Arc<Summary>,
     pub(super) bytes: usize,
     failure: Option<Problem>,
     /// Rises by one with each change. It is zero until the rows are first read.
@@ -72,8 +45,9 @@ pub(in crate::service) struct WindowState {
 }
 
 impl WindowState {
-    pub(super) fn of(rows: BTreeMap<Vec<u8>, Arc<Row>>, gaps: Gaps) -> Self {
-        Self { bytes: rows.values().map(|row| row.bytes()).sum(), rows, gaps, version: 1, floor: 1, ..Self::default() }
+    pub(super) fn of(rows: Rows, gaps: Gaps, summary: Summary) -> Self {
+        let bytes = rows.values().map(|row| row.bytes()).sum();
+        Self { bytes, rows, gaps, summary: summary.into(), version: 1, floor: 1, ..Self::default() }
     }
 
     pub(super) fn failed(problem: Problem) -> Self {
@@ -98,7 +72,7 @@ impl WindowState {
             self.bytes = self.bytes + row.as_deref().map_or(0, Row::bytes) - old.as_deref().map_or(0, Row::bytes);
             match (old, row) {
                 (Some(old), Some(row))
-                    if old.json == row.json
+                    if old.looks_like(&row)
                         && !(old.stored_hash == row.stored_hash && self.was_read_ahead(&key, cause)) => {}
                 (_, Some(row)) => self.record(key, Change::Upsert(row, cause)),
                 (Some(old), None) => self.record(key, Change::Remove(old.key.clone(), cause)),
@@ -142,6 +116,11 @@ impl WindowState {
         self.version != before
     }
 
+    /// Sets the summary, and returns whether it is another than before.
+    pub(super) fn summarize(&mut self, summary: &Summary) -> bool {
+        (*self.summary != *summary).then(|| self.summary = Arc::new(summary.clone())).is_some()
+    }
+
     /// Whether the row was last sent with a cause (the position of the event that changed it) earlier than `cause`.
     ///
     /// A row is read some time after its change is reported, so the value that was sent may already have included the
@@ -171,10 +150,7 @@ impl WindowState {
         self.failure.clone().map_or(Ok(()), Err)?;
         if *seen < self.floor {
             *seen = self.version;
-            return Ok(Some(Change::Reset(
-                self.rows.values().cloned().collect(),
-                self.gaps.values().cloned().collect(),
-            )));
+            return Ok(Some(Change::Reset(Page::of(&self.rows, &self.gaps, Summary::clone(&self.summary)))));
         }
         let Some((version, (_, change))) = self.changes.range(*seen + 1..).next() else { return Ok(None) };
         *seen = *version;
@@ -187,7 +163,7 @@ mod tests {
     use super::*;
 
     fn row(key: usize, value: u64) -> Arc<Row> {
-        Arc::new(Row { key: key.to_string(), json: value.to_string().into(), stored_hash: value })
+        Arc::new(Row { key: key.to_string(), json: value.to_string().into(), stored_hash: value, ..Row::default() })
     }
 
     fn set(key: usize, value: u64) -> Edit {
@@ -196,18 +172,18 @@ mod tests {
 
     #[test]
     fn s04_a_row_that_was_read_ahead_of_its_cause_gets_that_cause_and_a_hidden_change_sends_nothing() {
-        let (mut state, later) = (WindowState::of(BTreeMap::new(), Gaps::new()), Some(Position::new(9)));
+        let (mut state, later) = (WindowState::of(Rows::new(), Gaps::new(), Summary::default()), Some(Position::new(9)));
         state.apply(vec![set(1, 5)]);
         assert!(state.apply(vec![(set(1, 5).0, Some(row(1, 5)), later)]));
         assert_eq!(state.next(&mut 1).unwrap(), Some(Change::Upsert(row(1, 5), later)));
-        let hidden = Row { key: "1".into(), json: "5".into(), stored_hash: 6 };
+        let hidden = Row { key: "1".into(), json: "5".into(), stored_hash: 6, ..Row::default() };
         assert!(!state.apply(vec![(set(1, 5).0, Some(hidden.into()), Some(Position::new(10)))]));
     }
 
     #[test]
     fn s04_changes_to_one_key_coalesce_and_carry_the_last_cause() {
-        let (mut state, mut seen) = (WindowState::of(BTreeMap::new(), Gaps::new()), 0);
-        assert_eq!(state.next(&mut seen).unwrap(), Some(Change::Reset(vec![], vec![])));
+        let (mut state, mut seen) = (WindowState::of(Rows::new(), Gaps::new(), Summary::default()), 0);
+        assert_eq!(state.next(&mut seen).unwrap(), Some(Change::Reset(Page::default())));
         (1..5_000).for_each(|value| assert!(state.apply(vec![set(1, value)])));
         assert!(!state.apply(vec![set(1, 4_999)]));
         assert_eq!(state.next(&mut seen).unwrap(), Some(Change::Upsert(row(1, 4_999), Some(Position::new(4_999)))));
@@ -216,11 +192,11 @@ mod tests {
 
     #[test]
     fn s04_a_session_gets_a_reset_only_once_it_is_too_far_behind_and_no_backlog_grows() {
-        let mut state = WindowState::of(BTreeMap::new(), Gaps::new());
+        let mut state = WindowState::of(Rows::new(), Gaps::new(), Summary::default());
         state.apply((0..MAX_CHANGES).map(|key| set(key, 1)).collect());
         assert!(matches!(state.next(&mut 1).unwrap(), Some(Change::Upsert(..))));
         state.apply(vec![set(MAX_CHANGES, 1)]);
-        assert!(matches!(state.next(&mut 1).unwrap(), Some(Change::Reset(rows, _)) if rows.len() == MAX_CHANGES + 1));
+        assert!(matches!(state.next(&mut 1).unwrap(), Some(Change::Reset(page)) if page.rows.len() == MAX_CHANGES + 1));
 
         state.apply((0..=MAX_CHANGES).map(|key| (key.to_be_bytes().into(), None, None)).collect());
         assert_eq!((state.changes.len(), state.versions.len(), state.bytes), (MAX_CHANGES, MAX_CHANGES, 0));

@@ -50,6 +50,9 @@ pub(super) enum Command {
         /// A fact about the principal, such as role=manager. It can be repeated.
         #[arg(long, value_name = "NAME=VALUE", value_parser = fact)]
         fact: Vec<(String, String)>,
+        /// A claim whose value is JSON, such as 'teams=["north","east"]'. It can be repeated, and replaces any other.
+        #[arg(long, value_name = "NAME=JSON", value_parser = claim)]
+        claim: Vec<(String, serde_json::Value)>,
         /// How long it is valid.
         #[arg(long, value_name = "SECONDS", default_value_t = 12 * 3_600)]
         valid_for: u32,
@@ -61,6 +64,9 @@ pub(super) struct Serve {
     /// Where clients reach it.
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8080")]
     pub(super) listen: String,
+    /// An origin whose pages may call the service, such as https://app.example, or * for all. It can be repeated.
+    #[arg(long, value_name = "ORIGIN", value_delimiter = ',')]
+    pub(super) cors_origin: Vec<String>,
     #[command(flatten)]
     pub(super) store_flags: StoreFlags,
     /// With --postgres, makes it a node of a cluster, which other nodes reach here, such as tcp/127.0.0.1:7447.
@@ -158,6 +164,11 @@ pub(super) fn parse(service: &str) -> Command {
 
 fn fact(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
+}
+
+fn claim(text: &str) -> Result<(String, serde_json::Value), String> {
+    let (name, json) = fact(text)?;
+    serde_json::from_str(&json).map(|value| (name, value)).map_err(|cause| format!("{cause}; for plain text use --fact"))
 }
 
 /// Parses `--log`. On its own, `Targets` would take a misspelt level for a module's name, and log nothing.

@@ -13,6 +13,7 @@ pub(super) mod telemetry;
 use std::io::Write;
 use std::ops::Deref;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::TcpListener;
@@ -51,9 +52,10 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
         let runtime = tokio::runtime::Runtime::new;
         match command {
             Command::Schema => print(&self.sdl()?),
-            Command::Token { id, scope, fact, valid_for } => {
+            Command::Token { id, scope, fact, claim, valid_for } => {
                 let principal = scope.into_iter().fold(Principal::new(id), Principal::with_scope);
-                let principal = fact.into_iter().fold(principal, |who, (name, value)| who.with_fact(name, value));
+                let mut principal = fact.into_iter().fold(principal, |who, (name, value)| who.with_fact(name, value));
+                principal.claims = (!claim.is_empty()).then(|| Arc::new(claim.into_iter().collect()));
                 print(&(self.authenticator.dyn_sign(&principal, Duration::from_secs(valid_for.into()))? + "\n"))
             }
             Command::Migrate(store_flags) => runtime()?.block_on(maintenance::migrate(store_flags)),
@@ -90,8 +92,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
         open: impl AsyncFnOnce(Options) -> Result<B, Error>,
     ) -> Result<(), BoxError> {
         // Check the configuration first, so that a mistake in it is found before a store is opened or a cluster joined.
-        self.authenticator.dyn_check()?;
-        let schemas = self.schemas()?;
+        self.origins.extend(flags.cors_origin.iter().cloned());
+        let checked = self.check()?;
         let options = flags.options(&self.name)?;
         let mut stop = std::pin::pin!(server::stop_signal()?);
         let listener = TcpListener::bind(&flags.listen)
@@ -111,7 +113,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
             bus = open(if is_traced { options.intercept(TracingInterceptor) } else { options }) => bus?,
             () = &mut stop => return Ok(()),
         };
-        let (router, http) = self.start(schemas, &bus)?;
+        let (router, http) = self.start(checked, &bus)?;
         #[cfg(unix)]
         flags.store_flags.directory().into_iter().for_each(|directory| export_socket::offer(directory, &bus));
         let Limits { memory, connections, subscriptions, .. } = http.executor.budget.limits;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::body::{Body, Bytes, HttpBody};
-use axum::http::{Method, Request, Response};
+use axum::http::{Method, Request, Response, header};
 use axum::response::IntoResponse;
 use bombay_runtime::platform::Mutex;
 use hyper::body::{Frame, Incoming, SizeHint};
@@ -17,7 +17,7 @@ use hyper_util::service::TowerToHyperService;
 
 use crate::service::graphql::Executor;
 use crate::service::http::connection::Connection;
-use crate::service::http::post;
+use crate::service::http::endpoint;
 
 /// A connection that sends requests less often than this, as a probe does, never waits in the queue of a flood.
 const FLOOD_INTERVAL: Duration = Duration::from_millis(500);
@@ -54,14 +54,13 @@ impl Requests {
         Ok(response.map(|body| ResponseBody { body, connection: self.connection.clone() }))
     }
 
-    /// Most requests are for GraphQL, and go straight to its handler. The router would add a dozen allocations.
+    /// Most requests are for GraphQL, and go straight to its handler. The router would add a dozen allocations. A
+    /// browser's request needs the router's headers for CORS.
     async fn respond(&self, mut request: Request<Incoming>) -> Response<Body> {
-        if request.method() == Method::POST && request.uri().path() == post::PATH {
+        if request.method() == Method::POST && request.uri().path() == endpoint::PATH && !request.headers().contains_key(header::ORIGIN) {
             let (parts, body) = request.into_parts();
             // The future is boxed, since hyper keeps room for this one for as long as the connection is open.
-            let answer =
-                Box::pin(post::graphql(&self.executor, Some(&self.connection), parts.headers, Body::new(body)));
-            return answer.await.into_response();
+            return Box::pin(endpoint::graphql(&self.executor, Some(&self.connection), parts, Body::new(body))).await;
         }
         request.extensions_mut().insert(self.connection.clone());
         self.router.call(request).await.into_response()

@@ -48,7 +48,13 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>>>(
     if let Some(entry) = differs.and_then(|key| found.get(key).or(expected.get(key))) {
         return Err(log.violation(entry, "a saga did not react as it does in a fresh fold, so it may not be pure"));
     }
-    let [found, expected] = [store, &*fresh].map(|store| store.entries(Table::Rows, KeyRange::default(), usize::MAX));
+    compare(Table::Rows, "a row", [store, &*fresh], consumers).await?;
+    compare(Table::Indexes, "an index entry", [store, &*fresh], consumers).await
+}
+
+/// Compares what the projections among `consumers` have in `table`, in the run's store and in the fresh one.
+async fn compare(table: Table, what: &str, stores: [&dyn Read; 2], consumers: &[&str]) -> Result<(), Violation> {
+    let [found, expected] = stores.map(|store| store.entries(table, KeyRange::default(), usize::MAX));
     let (mut found, expected) = (BTreeMap::from_iter(found.await?), BTreeMap::from_iter(expected.await?));
     found.retain(|key, _| projection::consumer_of_row(key).is_some_and(|name| consumers.contains(&&*name)));
     match first_difference(&found, &expected, |a, b| is_same_value(a, b)) {
@@ -57,10 +63,10 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>>>(
             let name = key.split(|byte| *byte == 0).next().unwrap_or_default().escape_ascii();
             let show = |row: Option<&Vec<u8>>| {
                 let json = row.and_then(|row| serde_json::to_string(&codec::tree(row).ok()?).ok());
-                json.unwrap_or_else(|| "absent".into())
+                json.unwrap_or_else(|| if row.is_some() { "present" } else { "absent" }.into())
             };
             let (found, expected) = (show(found.get(key)), show(expected.get(key)));
-            Err(Violation::new(format!("a row of `{name}` is {found:.200}, and a fresh fold gives {expected:.200}")))
+            Err(Violation::new(format!("{what} of `{name}` is {found:.200}, and a fresh fold gives {expected:.200}")))
         }
     }
 }

@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, watch};
 use super::Sender;
 use super::leases::LeaseTable;
 use super::writer::{self, Job};
-use crate::domain::key_range::KeyRange;
+use crate::domain::key_range::{Direction, KeyRange};
 use crate::simulation::faults::{LinkEnd, OperationFault};
 use crate::simulation::process::Process;
 use crate::simulation::trace::TraceEvent;
@@ -114,8 +114,12 @@ impl Read for Connection {
         Box::pin(self.query(move |store| store.get(table, key)))
     }
 
-    fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
-        Box::pin(self.query(move |store| store.scan(table, range, limit)))
+    fn seek<'a>(&'a self, table: Table, range: &'a KeyRange, direction: Direction, limit: usize) -> Pending<'a, Page<Entry>> {
+        Box::pin(self.query(move |store| store.seek(table, range, direction, limit)))
+    }
+
+    fn count<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, usize> {
+        Box::pin(self.query(move |store| store.count(table, range, limit)))
     }
 }
 

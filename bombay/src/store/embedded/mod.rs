@@ -22,7 +22,7 @@ use self::writer::{Job, Writer, WriterState};
 use super::format::Format;
 use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Table};
 use super::{Access, FormatChange};
-use crate::domain::key_range::KeyRange;
+use crate::domain::key_range::{Direction, KeyRange};
 use crate::domain::order::Incarnation;
 use crate::{Error, Position, Version};
 
@@ -75,8 +75,12 @@ impl Read for EmbeddedStore {
         self.reader.get(table, key)
     }
 
-    fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
-        self.reader.scan(table, range, limit)
+    fn seek<'a>(&'a self, table: Table, range: &'a KeyRange, direction: Direction, limit: usize) -> Pending<'a, Page<Entry>> {
+        self.reader.seek(table, range, direction, limit)
+    }
+
+    fn count<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, usize> {
+        self.reader.count(table, range, limit)
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::sync::{Semaphore, watch};
 
 use super::store_error;
 use super::view::ReadView;
-use crate::domain::key_range::KeyRange;
+use crate::domain::key_range::{Direction, KeyRange};
 use crate::store::port::{Entry, Page, Pending, Read, Record, Table};
 use crate::{Error, Position, Version};
 
@@ -166,7 +166,7 @@ impl Read for Reader {
         Box::pin(async move { Ok(self.page(Kind::Lookup, key, 1, read).await?.items.pop()) })
     }
 
-    fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
+    fn seek<'a>(&'a self, table: Table, range: &'a KeyRange, direction: Direction, limit: usize) -> Pending<'a, Page<Entry>> {
         // A scan steps over every older value of a key that fjall has not compacted yet, and a lookup does not.
         if range.is_one_key() {
             return Box::pin(async move {
@@ -174,7 +174,12 @@ impl Read for Reader {
                 Page::fill(entry.into_iter(), limit, |(_, value)| value.len())
             });
         }
-        Box::pin(self.page(Kind::Scan, range, limit, move |view, range, limit| view.table_page(table, range, limit)))
+        Box::pin(self.page(Kind::Scan, range, limit, move |view, range, limit| view.table_page(table, range, direction, limit)))
+    }
+
+    fn count<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, usize> {
+        let read = move |view: &ReadView, range: &KeyRange, limit| Page::fill(view.keys(table, range), limit, |()| 0);
+        Box::pin(async move { Ok(self.page(Kind::Scan, range, limit, read).await?.items.len()) })
     }
 }
 

@@ -5,12 +5,12 @@
 
 use std::ops::Bound;
 
-use fjall::{Readable, Snapshot};
+use fjall::{Guard, Readable, Snapshot};
 
 use super::layout::{self, Database, fjall_error, stream_key};
 use super::store_error;
-use crate::domain::key_range::KeyRange;
-use crate::store::port::{Entry, Page, Record, Table, table_key};
+use crate::domain::key_range::{Direction, KeyRange};
+use crate::store::port::{Entry, Page, Record, Table, directed, table_key};
 use crate::{Error, Position, Version};
 
 /// The longest key that is passed to fjall in a lookup. Every stored key is shorter, and fjall panics only on a longer
@@ -60,14 +60,23 @@ impl ReadView {
         Ok(value.map_err(fjall_error)?.map(|value| value.to_vec()))
     }
 
-    pub(super) fn table_page(&self, table: Table, range: &KeyRange, limit: usize) -> Result<Page<Entry>, Error> {
+    fn cells(&self, table: Table, range: &KeyRange) -> impl DoubleEndedIterator<Item = Guard> {
         let range = KeyRange {
             from: truncate_key(&range.from).into(),
             until: range.until.as_deref().map(|key| truncate_key(key).into()),
         };
         let range =
             (!range.is_empty()).then(|| self.snapshot.range(self.database.keyspace(table), range.within(table)));
-        let entries = range.into_iter().flatten().map(|guard| {
+        range.into_iter().flatten()
+    }
+
+    /// An item for each key in the range.
+    pub(super) fn keys(&self, table: Table, range: &KeyRange) -> impl Iterator<Item = Result<(), Error>> {
+        self.cells(table, range).map(|guard| guard.key().map(drop).map_err(fjall_error))
+    }
+
+    pub(super) fn table_page(&self, table: Table, range: &KeyRange, direction: Direction, limit: usize) -> Result<Page<Entry>, Error> {
+        let entries = directed(self.cells(table, range), direction).map(|guard| {
             let (key, value) = guard.into_inner().map_err(fjall_error)?;
             Ok((key[1..].to_vec(), value.to_vec()))
         });

@@ -25,13 +25,13 @@ use self::group::Group;
 use self::leases::LeaseTable;
 use self::lookups::Lookups;
 use self::pool::{Arguments, ConnectionPool};
-use self::read::{CellLookup, Pooled, Queries, QueryRunner, StreamLookup};
+use self::read::{CellLookup, Pooled, Queries, QueryRunner, RangeLookup, StreamLookup};
 pub use self::settings::Postgres;
 use self::writer::Job;
 use super::format::Format;
 use super::just_written::JustWritten;
 use super::leases::Leases;
-use super::port::{Commit, CommitError, Page, Pending, Port, Read, Record};
+use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record};
 use super::timeline::{Landmark, Timeline};
 use super::{Access, FormatChange};
 use crate::{Error, Position};
@@ -45,6 +45,8 @@ pub(super) struct PostgresStore {
     queries: Shared<Queries>,
     cells: Lookups<CellLookup>,
     streams: Lookups<StreamLookup>,
+    /// One queue for each direction.
+    ranges: [Lookups<RangeLookup>; 2],
     commit_sql: Shared<str>,
     /// The writer task's queue, or `None` if the store was opened read-only.
     jobs: Option<mpsc::Sender<Job>>,
@@ -96,6 +98,7 @@ impl PostgresStore {
         });
         let (jobs, queries) = ((access == Access::ReadWrite).then_some(jobs), Shared::new(Queries::new(&schema)));
         let pooled = Pooled { pool: readers.clone(), queries: queries.clone() };
+        let ranges = std::array::from_fn(|_| Lookups::start(pooled.clone()));
         let (cells, streams) = (Lookups::start(pooled.clone()), Lookups::start(pooled));
         let leases = LeaseTable::new(&connector, schema.clone(), timeline.clone(), format)?;
         let store = Self {
@@ -104,6 +107,7 @@ impl PostgresStore {
             queries,
             cells,
             streams,
+            ranges,
             commit_sql,
             jobs,
             finished,
@@ -146,6 +150,10 @@ impl QueryRunner for PostgresStore {
 
     async fn look_up_stream(&self, lookup: StreamLookup) -> Result<Page<Record>, Error> {
         self.streams.ask(lookup).await
+    }
+
+    async fn look_up_range(&self, lookup: RangeLookup) -> Result<Page<Entry>, Error> {
+        self.ranges[lookup.direction as usize].ask(lookup).await
     }
 }
 

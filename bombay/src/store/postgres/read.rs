@@ -6,12 +6,14 @@ use tokio_postgres::Row;
 
 use super::pool::{Arguments, ConnectionPool};
 use super::{signed, unsigned};
-use crate::domain::key_range::KeyRange;
+use crate::domain::key_range::{Direction, KeyRange};
 use crate::store::port::{Entry, PAGE_BYTES, Page, Pending, Read, Record, Table};
 use crate::{Error, Position, Version};
 
 /// The most rows that one query reads for many lookups, so that the server does not read far more than it sends.
 const GROUP_ROWS: usize = 16_384;
+/// A seek of more entries than this gains little from a group, and would hold the group up.
+const SHORT_SEEK: usize = 128;
 
 pub(super) struct Queries {
     stream: String,
@@ -19,7 +21,10 @@ pub(super) struct Queries {
     get: String,
     streams: String,
     gets: String,
-    scan: String,
+    /// These two have a query for each direction.
+    scan: [String; 2],
+    scans: [String; 2],
+    count: String,
     pub(super) head: String,
 }
 
@@ -44,6 +49,7 @@ impl Queries {
             )
         };
         let records = format!("position, stream, version, body FROM {schema}.log");
+        let in_range = format!("{schema}.cells WHERE tab = $2 AND key >= $3 AND key < $4");
         Self {
             stream: page(&format!("{records} WHERE stream = $2 AND version > $3 AND version > 0"), "version", "body"),
             log: page(&format!("{records} WHERE position > $2"), "position", "body"),
@@ -62,11 +68,18 @@ impl Queries {
                 "place",
                 "value",
             ),
-            scan: page(
-                &format!("key, value FROM {schema}.cells WHERE tab = $2 AND key >= $3 AND key < $4"),
-                "key",
-                "value",
-            ),
+            scan: ["key", "key DESC"].map(|order| page(&format!("key, value FROM {in_range}"), order, "value")),
+            scans: ["key", "key DESC"].map(|order| {
+                together(
+                    "unnest($1::smallint[], $2::bytea[], $3::bytea[], $4::bigint[]) WITH ORDINALITY w(tab, since, until, most, place)",
+                    &format!(
+                        "key, value FROM {schema}.cells WHERE tab = w.tab AND key >= w.since AND key < w.until ORDER BY {order} LIMIT w.most"
+                    ),
+                    &format!("place, {order}"),
+                    "value",
+                )
+            }),
+            count: format!("SELECT count(*) FROM (SELECT FROM {in_range} ORDER BY key LIMIT $1) limited"),
             head: format!("SELECT coalesce(max(position), 0) FROM {schema}.log"),
         }
     }
@@ -88,6 +101,10 @@ pub(super) trait QueryRunner: Sized + MaybeSend + MaybeSync {
     }
 
     fn look_up_stream(&self, lookup: StreamLookup) -> impl Future<Output = Result<Page<Record>, Error>> + MaybeSend {
+        async move { lookup.alone(self).await }
+    }
+
+    fn look_up_range(&self, lookup: RangeLookup) -> impl Future<Output = Result<Page<Entry>, Error>> + MaybeSend {
         async move { lookup.alone(self).await }
     }
 }
@@ -160,12 +177,62 @@ impl Lookup for StreamLookup {
             .map(|Self { stream, after, limit }| (stream, signed(after.get()), signed(*limit as u64)))
             .collect();
         let rows = runner.rows(&runner.queries.streams, &[&columns.0, &columns.1, &columns.2]).await?;
-        let (found, is_cut_short) = by_lookup(&rows, lookups.len(), "body")?;
-        let pages = found.iter().zip(lookups).map(|(rows, lookup)| records(rows, lookup.limit));
-        let mut pages = pages.collect::<Result<Vec<_>, _>>()?;
-        pages.last_mut().into_iter().for_each(|last| last.more |= is_cut_short);
-        Ok(pages)
+        pages(&rows, lookups, "body", |rows, lookup| records(rows, lookup.limit))
     }
+}
+
+pub(super) struct RangeLookup {
+    table: Table,
+    from: Vec<u8>,
+    until: Vec<u8>,
+    pub(super) direction: Direction,
+    limit: usize,
+}
+
+impl RangeLookup {
+    fn new(table: Table, range: &KeyRange, direction: Direction, limit: usize) -> Self {
+        let until = range.until.as_deref().unwrap_or(AFTER_ALL_KEYS).to_vec();
+        Self { table, from: range.from.clone(), until, direction, limit }
+    }
+
+    async fn run(&self, sql: &str, runner: &impl QueryRunner) -> Result<Vec<Row>, Error> {
+        runner.rows(sql, &[&signed(self.limit as u64), &(self.table as i16), &self.from, &self.until]).await
+    }
+
+    fn entries(rows: &[Row], lookup: &Self) -> Result<Page<Entry>, Error> {
+        let entries = rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?)));
+        Page::fill(entries, lookup.limit, |(_, value): &Entry| value.len())
+    }
+}
+
+impl Lookup for RangeLookup {
+    type Answer = Page<Entry>;
+
+    async fn alone(&self, runner: &impl QueryRunner) -> Result<Self::Answer, Error> {
+        Self::entries(&self.run(&runner.queries().scan[self.direction as usize], runner).await?, self)
+    }
+
+    /// All `lookups` have the same direction, since each direction has a queue of its own.
+    async fn together(lookups: &[Self], runner: &Pooled) -> Result<Vec<Self::Answer>, Error> {
+        let columns: (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
+            lookups.iter().map(|it| (it.table as i16, &it.from, &it.until, signed(it.limit as u64))).collect();
+        let sql = &runner.queries.scans[lookups[0].direction as usize];
+        let rows = runner.rows(sql, &[&columns.0, &columns.1, &columns.2, &columns.3]).await?;
+        pages(&rows, lookups, "value", Self::entries)
+    }
+}
+
+/// Makes a page for each lookup that `rows` answer.
+fn pages<L, T>(
+    rows: &[Row],
+    lookups: &[L],
+    payload: &str,
+    page: impl Fn(&[Row], &L) -> Result<Page<T>, Error>,
+) -> Result<Vec<Page<T>>, Error> {
+    let (found, is_cut_short) = by_lookup(rows, lookups.len(), payload)?;
+    let mut pages = found.iter().zip(lookups).map(|(rows, lookup)| page(rows, lookup)).collect::<Result<Vec<_>, _>>()?;
+    pages.last_mut().into_iter().for_each(|last| last.more |= is_cut_short);
+    Ok(pages)
 }
 
 /// Divides `rows` among `count` lookups. If the limit on rows, or on the bytes in the column `payload`, has cut the result short,
@@ -212,13 +279,18 @@ impl<S: QueryRunner> Read for S {
     }
 
     fn scan<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, Page<Entry>> {
+        Box::pin(async move { RangeLookup::new(table, range, Direction::Ascending, limit).alone(self).await })
+    }
+
+    fn seek<'a>(&'a self, table: Table, range: &'a KeyRange, direction: Direction, limit: usize) -> Pending<'a, Page<Entry>> {
+        let lookup = RangeLookup::new(table, range, direction, limit);
+        Box::pin(async move { if limit > SHORT_SEEK { lookup.alone(self).await } else { self.look_up_range(lookup).await } })
+    }
+
+    fn count<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, usize> {
         Box::pin(async move {
-            let until = range.until.as_deref().unwrap_or(AFTER_ALL_KEYS);
-            let rows =
-                self.rows(&self.queries().scan, &[&signed(limit as u64), &(table as i16), &range.from, &until]).await?;
-            Page::fill(rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))), limit, |(_, value): &Entry| {
-                value.len()
-            })
+            let rows = RangeLookup::new(table, range, Direction::Ascending, limit).run(&self.queries().count, self).await?;
+            Ok(rows.first().map_or(Ok(0), |row| row.try_get(0).map(unsigned))? as usize)
         })
     }
 }

@@ -70,6 +70,8 @@ impl Line {
         for texts in candidates::for_key(&Vec::from_iter(own.iter().filter_map(Value::as_text))) {
             self.keys.extend(texts.iter().find_map(|text| panic_to_error(|| Ok(sample(text))).ok()?));
         }
+        let examples = || (key.examples)().into_iter().filter_map(|bytes| Some(((key.text)(&bytes)?, Hex(bytes))));
+        self.keys.extend(panic_to_error(|| Ok(Vec::from_iter(examples()))).unwrap_or_default());
         if self.keys.is_empty() {
             self.blind.push("no sample of the id or key was found".into());
         }

@@ -2,7 +2,7 @@
 
 mod amounts;
 #[cfg(feature = "cluster")]
-mod round_trips;
+pub mod round_trips;
 mod sharing;
 mod split;
 mod window;

@@ -20,7 +20,7 @@ const HOUR: Duration = Duration::from_hours(1);
 const SYNC: &[u8] = b"S\0\0\0\x04";
 
 /// A site whose store is reached through a relay, with the number of requests other than those for leases.
-async fn counted_site() -> (Site, Arc<AtomicUsize>) {
+pub async fn counted_site() -> (Site, Arc<AtomicUsize>) {
     let (listener, requests) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::<AtomicUsize>::default());
     let through = url().replace(&server(), &listener.local_addr().unwrap().to_string()) + "?sslmode=disable";
     let counter = requests.clone();

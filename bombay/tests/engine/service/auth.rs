@@ -163,3 +163,54 @@ async fn a_public_key_verifies_its_own_tokens_and_none_that_use_it_as_a_secret()
         assert!(Service::new("board", unusable).router(&board).unwrap_err().to_string().contains("the key for tokens"));
     }
 }
+
+#[tokio::test]
+async fn a_key_that_can_verify_nothing_is_refused_at_the_start() {
+    let board = Board::open(bombay::Store::memory()).await.unwrap();
+    for (kind, half) in [("RSA", ""), ("EC -pkeyopt ec_paramgen_curve:P-521", "-pubout"), ("EC -pkeyopt ec_paramgen_curve:secp256k1", "-pubout")] {
+        let script = format!("openssl genpkey -algorithm {kind} | openssl pkey {half}");
+        let pem = std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
+        let refusal = Service::new("board", Jwt::public_key(pem)).router(&board).unwrap_err().to_string();
+        assert!(refusal.contains("it can verify nothing"), "{kind}: {refusal}");
+    }
+}
+
+/// The scopes and teams of the principal that `jwt` makes of `claims`, or the status of its refusal.
+async fn read_claims(jwt: Jwt, mut claims: Value) -> Result<String, u16> {
+    (claims["sub"], claims["exp"]) = ("ann".into(), u32::MAX.into());
+    let token = jsonwebtoken::encode(&Header::default(), &claims, &EncodingKey::from_secret(&[7; 32]).unwrap()).unwrap();
+    let teams = routing::get(async |who: Principal| Vec::from_iter(who.facts("teams")).join(" "));
+    let (_board, client) = start(&Site::memory(), Service::new("board", jwt).public_routes(|_| Router::new().route("/", teams))).await;
+    match client.named(&token).call("GET", "/", Value::Null).await {
+        (200, teams) => Ok(format!("{} {teams}", client.named(&token).ask("{ me { scopes } }").await["data"]["me"]["scopes"])),
+        (status, _) => Err(status),
+    }
+}
+
+#[tokio::test]
+async fn the_claims_of_real_providers_become_scopes_and_facts() {
+    let (plain, ok) = (|| Jwt::secret([7; 32]), |text: &str| Ok(text.to_owned()));
+    assert_eq!(read_claims(plain(), json!({ "scope": ["a", "b c"], "teams": ["z", 1, "y"], "teamsx": ["q"] })).await, ok(r#"["a","b c"] y z"#));
+    assert_eq!(read_claims(plain(), json!({ "scp": "a b", "teams": "x", "teams\u{0}y": "" })).await, ok(r#"["a","b"] x"#));
+    assert_eq!(read_claims(plain(), json!({ "scp": ["a"], "roles": ["b"] })).await, ok(r#"["a"] "#));
+
+    let roles = || plain().roles_at(["realm_access", "roles"]).roles_at(["https://bank.example/roles"]);
+    let claims = json!({ "scope": "asked", "realm_access": { "roles": ["a"] }, "https://bank.example/roles": ["b"] });
+    assert_eq!(read_claims(roles(), claims).await, ok(r#"["a","b"] "#));
+    assert_eq!(read_claims(roles(), json!({ "scope": "asked", "realm_access": 1 })).await, ok("[] "));
+
+    let cognito = || plain().client_id("desk").roles_at(["cognito:groups"]);
+    assert_eq!(read_claims(cognito(), json!({ "client_id": "desk", "cognito:groups": ["a"] })).await, ok(r#"["a"] "#));
+    for other in [json!({ "client_id": "shop" }), json!({}), json!({ "aud": "desk", "token_use": "id" })] {
+        assert_eq!(read_claims(cognito(), other).await, Err(401));
+    }
+}
+
+#[tokio::test]
+async fn a_signed_token_gives_its_principal_back_and_no_fact_becomes_a_scope() {
+    let ann = Principal::new("ann").with_scope("a").with_facts("teams", ["y", "z"]).with_fact("scp", "b");
+    for jwt in [Jwt::secret([7; 32]), Jwt::secret([7; 32]).client_id("desk").roles_at(["realm_access", "roles"])] {
+        let claims = jsonwebtoken::dangerous::insecure_decode_claims(jwt.sign(&ann, HOUR).unwrap()).unwrap();
+        assert_eq!(read_claims(jwt, claims).await, Ok(r#"["a"] y z"#.into()));
+    }
+}

@@ -70,6 +70,9 @@ impl Events {
             while !event.ends_with(b"\n\n") {
                 event.extend_from_slice(&self.0.next().await.unwrap().unwrap());
             }
+            if event.starts_with(b"event: complete") {
+                return Value::Null;
+            }
             let Some(data) = str::from_utf8(&event).unwrap().lines().find_map(|line| line.strip_prefix("data: "))
             else {
                 continue;

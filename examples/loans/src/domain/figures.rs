@@ -1,31 +1,10 @@
-//! The read models: how each application stands, and the figures for the report.
+//! The figures for the report.
 
 use bombay::{Recorded, RowError, Rows};
 use serde::{Deserialize, Serialize};
 
 use super::calendar::day_of;
-use super::loan::{Loan, LoanEvent, LoanId, Status};
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct Standing {
-    pub euros: u32,
-    pub offers: u32,
-    pub status: Status,
-}
-
-#[bombay::projection(name = "standing", key = LoanId, partition = LoanId)]
-impl Standing {
-    #[on(Loan)]
-    fn follow(rows: &mut Rows<Self>, recorded: &Recorded<Loan>) -> Result<(), RowError> {
-        match recorded.event {
-            LoanEvent::Submitted { euros, .. } => rows.insert(&recorded.id, Self { euros, ..Self::default() }),
-            LoanEvent::OfferSent { .. } => rows.entry(&recorded.id)?.offers += 1,
-            ref event if let Some(status) = event.status() => rows.entry(&recorded.id)?.status = status,
-            _ => {}
-        }
-        Ok(())
-    }
-}
+use super::loan::{Loan, LoanEvent};
 
 /// What happened in one month, such as `2011-10`.
 #[derive(Default, Serialize, Deserialize)]

@@ -109,7 +109,7 @@ pub enum Refusal {
     OwnOffer,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(bombay::Key, Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Status {
     #[default]
     Open,
@@ -150,6 +150,12 @@ impl Loan {
     #[gate(Claim, SendOffer, Approve)]
     fn is_open(&self) -> Result<(), Refusal> {
         self.decide(false, ())
+    }
+
+    /// The funding declines an approved loan too, and the bank's earlier system cancelled some twice.
+    #[gate(Decline, Cancel)]
+    fn is_open_to_officers(&self, sender: &Sender) -> Result<(), Refusal> {
+        if sender.principal().is_none() || sender.is_imported() { Ok(()) } else { self.is_open() }
     }
 
     #[gate(Claim)]

@@ -1,6 +1,7 @@
 //! The loan desk: an application, its officer, the workflow that lets its offer lapse, the one that funds it, and the
 //! figures.
 
+pub mod application;
 pub mod calendar;
 pub mod figures;
 pub mod funding;
@@ -11,7 +12,8 @@ pub mod partners;
 #[cfg(test)]
 mod simulation;
 
-use self::figures::{LapseDay, Month, Standing};
+use self::application::{Application, Offer};
+use self::figures::{LapseDay, Month};
 use self::funding::Funding;
 use self::lapse::OfferLapse;
 use self::loan::{Activate, Approve, Cancel, Claim, Decline, Lapse, Loan, Record, SendOffer, Submit};
@@ -23,7 +25,7 @@ use self::partners::{Bureau, Pay, Payments, Reverse, Score};
     queries(Officer: [Cases]),
     effects(Bureau: [Score], Payments: [Pay, Reverse]),
     workflows(OfferLapse, Funding, Case),
-    projections(Standing, Month, LapseDay),
+    projections(Application, Offer, Month, LapseDay),
 )]
 pub struct Desk;
 

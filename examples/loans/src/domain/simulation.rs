@@ -7,7 +7,7 @@ use bombay::BoxError;
 use bombay::testing::{Simulated, Simulation};
 
 use super::Desk;
-use super::figures::Standing;
+use super::application::Application;
 use super::funding::{Funding, PATIENCE};
 use super::loan::{Approve, Cancel, LoanId, SendOffer, Status, Submit};
 use super::officer::{Cases, MAX_CASES, OfficerId, claim};
@@ -52,7 +52,7 @@ async fn loans(sim: &Simulated<Desk>, api: &StandIn) -> Result<(), BoxError> {
     // A request that is still on its way to the API gets there.
     bombay::sleep(3 * PATIENCE).await;
 
-    for (loan, Standing { status, .. }) in sim.settle().await.view::<Standing>().range(..).await? {
+    for (loan, Application { status, .. }) in sim.settle().await.view::<Application>().range(..).await? {
         let outcome = (status, api.paid_to(&loan));
         assert!(matches!(outcome, (Status::Active, 1_000) | (Status::Declined, 0)), "{loan:?} is {outcome:?}");
     }
@@ -84,7 +84,7 @@ fn sim_an_applicant_has_one_open_application_and_an_officer_five_cases() {
         .await?;
         let desk = sim.settle().await;
         let cases = desk.query(&officer, Cases).await?;
-        assert_eq!((desk.view::<Standing>().range(..).await?.len(), cases.len()), (7, MAX_CASES.into()));
+        assert_eq!((desk.view::<Application>().range(..).await?.len(), cases.len()), (7, MAX_CASES.into()));
         sim.ask(&LoanId(cases[0].clone()), Cancel).await?;
         assert_eq!(sim.settle().await.query(&officer, Cases).await?, cases[1..]);
         Ok(())

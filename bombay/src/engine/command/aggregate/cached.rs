@@ -85,7 +85,7 @@ impl<R: Routes> Cached<R> {
         metadata: Metadata,
     ) -> Result<Decision<R::Aggregate>, Failure> {
         let live = self.live.as_ref().ok_or(Error::NotFound)?;
-        match command.decide(&live.state, &Sender::of(&metadata, call.facts())).0 {
+        match command.decide(&live.state, &Sender::of(&metadata, call.all_facts())).0 {
             Verdict::Events(events) => Ok(Decision { events, metadata }),
             Verdict::Refused(refusal) => Err(refused(&refusal)),
             Verdict::Failed(error) => Err(error.into()),
@@ -107,7 +107,7 @@ impl<R: Routes> Cached<R> {
             }
             Some(policy) => {
                 let (after, bodies) = self.record(live.copy_with(policy.copy), events, metadata.clone())?;
-                let (ends, sender) = (after.info.ended_at.is_some(), &Sender::of(&metadata, call.facts()));
+                let (ends, sender) = (after.info.ended_at.is_some(), &Sender::of(&metadata, call.all_facts()));
                 let change = Change { before: &live.state, after: &after.state, ends, metadata: &metadata, sender };
                 (policy.check)(&change).map_err(|refusal| refused(&refusal))?;
                 (after, bodies)

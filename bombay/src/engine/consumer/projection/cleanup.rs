@@ -3,7 +3,9 @@
 //! A version's checkpoint goes first, and each later deletion expects that it is still gone. So a version that runs
 //! again, on this node or another, builds its rows anew and never loses one.
 
-use super::{Projector, consumer_name, name_prefix, partition_of, row_key};
+use std::collections::BTreeSet;
+
+use super::{Projector, consumer_name, coverage, name_prefix, partition_of, row_key};
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
 use crate::engine::consumer::checkpoint::Checkpoint;
@@ -20,7 +22,7 @@ fn fenced(fences: &[Fence]) -> Commit {
 }
 
 impl<P: Projection> Projector<P> {
-    /// Deletes the dead letters and rows of a `version` that has no checkpoint. It conflicts if that has one by now.
+    /// Deletes the dead letters, indexes and rows of a `version` that has no checkpoint. It conflicts if that has one by now.
     pub(super) async fn delete_leftovers(&self, version: u32, fences: &[Fence]) -> Result<(), Error> {
         let name = consumer_name(P::NAME, version);
         let guard = || {
@@ -29,13 +31,18 @@ impl<P: Projection> Projector<P> {
             commit
         };
         self.clear(Table::DeadLetters, KeyRange::prefix(&dead_letter::prefix(&name)), guard).await?;
-        self.clear(Table::Rows, KeyRange::prefix(&row_key(P::NAME, version, &[])), guard).await
+        let (mark, rows) = (coverage::key(&name), KeyRange::prefix(&row_key(P::NAME, version, &[])));
+        self.clear(Table::Marks, KeyRange { until: Some(KeyRange::after(&mark)), from: mark }, guard).await?;
+        self.clear(Table::Indexes, rows.clone(), guard).await?;
+        // The rows go last, since it is by them that a version is found whose deletion was cut short.
+        self.clear(Table::Rows, rows, guard).await
     }
 
     /// Deletes the older versions that no node can be running, as far as the leases of `owned` show that.
     pub(super) async fn delete_older_versions(&self, owned: Partitions, fences: &[Fence]) -> Result<(), Error> {
-        for version in self.older_versions(Table::Checkpoints).await? {
-            let name = consumer_name(P::NAME, version);
+        let mut versions = self.older_versions(Table::Checkpoints).await?;
+        for version in &versions {
+            let name = consumer_name(P::NAME, *version);
             if Checkpoint::read(&*self.context.store, &name).await?.is_split() {
                 self.drop_split_version(&name).await?;
             } else if owned.has(partition_of(P::NAME)) {
@@ -44,9 +51,9 @@ impl<P: Projection> Projector<P> {
                 self.context.commit(commit).await?;
             }
         }
-        let mut versions = self.older_versions(Table::DeadLetters).await?;
+        versions.extend(self.older_versions(Table::DeadLetters).await?);
         versions.extend(self.older_versions_with_rows().await?);
-        for version in versions {
+        for version in BTreeSet::from_iter(versions) {
             match self.delete_leftovers(version, fences).await {
                 // The version still has its checkpoint.
                 Err(Error::Conflict) => {}

@@ -1,10 +1,15 @@
-//! Folds events into a projection's rows, which commit together with its checkpoint.
+//! Folds events into a projection's rows, which commit together with their index entries and its checkpoint.
 //!
 //! A projection runs on one node, unless it has a partition key. Then it is split: each node handles the events, and
 //! writes the rows, whose partition key falls in one of its partitions.
 
+mod build;
+pub(crate) mod catalog;
 mod cleanup;
+pub(crate) mod coverage;
+mod entries;
 mod look_ahead;
+mod source;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
@@ -13,12 +18,14 @@ use bombay_runtime::platform::{Mutex, Shared};
 use futures_util::future::try_join_all;
 use tokio::sync::watch;
 
+use self::build::Upkeep;
+use self::catalog::Catalog;
 use self::look_ahead::Upcoming;
-use super::changes::RecentChanges;
+pub(crate) use self::source::Source;
+use self::source::Split;
+use super::changes::{RecentChanges, Standing, ViewState};
 use super::options::History;
 use super::{Consumer, Delivery, HandleError, Sources};
-use crate::bus::stream;
-use crate::domain::key::{StartsWith, bytes_of, key_text, stored_key};
 use crate::domain::key_range::KeyRange;
 use crate::domain::projection::{EncodedRow, RowBytes, Statement};
 use crate::engine::context::EngineContext;
@@ -27,8 +34,7 @@ use crate::engine::panic_to_error;
 use crate::store::leases::Fence;
 use crate::store::partition::{Partition, Partitions};
 use crate::store::port::{Commit, Table};
-use crate::wiring::Folds;
-use crate::{Aggregate, Error, IdOf, Key, Position, Projection, Recorded, Rows};
+use crate::{Error, Position, Projection, Rows};
 
 /// The most rows that one event may read. Its handler is run again after each row is fetched, so the cost is quadratic.
 const MAX_ROWS: usize = 1_000;
@@ -36,68 +42,6 @@ const MAX_ROWS: usize = 1_000;
 /// The rows that are kept between batches are dropped once they are more than this many, or `MAX_KEPT_BYTES` large.
 const MAX_KEPT: usize = 4_096;
 const MAX_KEPT_BYTES: usize = 4 << 20;
-
-/// How a projection takes the events of one aggregate.
-pub(crate) struct Source<P> {
-    fold: fn(&mut Rows<'_, P>, &Decoded) -> Result<(), Error>,
-    split: Option<Split>,
-}
-
-type FindKey = dyn Fn(&Decoded) -> Result<Option<Vec<u8>>, Error> + Send + Sync;
-
-/// How a split projection finds the partition key of an event, and checks that a row has the same.
-struct Split {
-    key_of_event: Box<FindKey>,
-    /// Takes the partition key, and the row's key.
-    check_row: fn(&[u8], &[u8]) -> Result<(), Error>,
-}
-
-impl<P: Projection> Source<P> {
-    pub(crate) fn new<A: Aggregate>() -> Self
-    where
-        P: Folds<A>,
-    {
-        let fold = |rows: &mut Rows<'_, P>, record: &Decoded| {
-            P::fold(rows, record.recorded()?).map_err(|error| Error::of_handler(&*error))
-        };
-        Self { fold, split: None }
-    }
-
-    /// Splits the events by their aggregate's id, which is known without decoding them.
-    pub(crate) fn split_by_id<A: Aggregate, K: Key>(self) -> Self
-    where
-        IdOf<A>: StartsWith<K>,
-        P::Key: StartsWith<K>,
-    {
-        self.split::<K>(|record| Ok(Some(bytes_of(stored_key::<IdOf<A>>(stream::parts(&record.stream)?.id)?.start()))))
-    }
-
-    pub(crate) fn split_by<A: Aggregate, K: Key>(self, correlate: fn(&Recorded<A>) -> Option<K>) -> Self
-    where
-        P::Key: StartsWith<K>,
-    {
-        self.split::<K>(move |record| panic_to_error(|| Ok(correlate(record.recorded()?).as_ref().map(bytes_of))))
-    }
-
-    fn split<K: Key>(
-        self,
-        key_of_event: impl Fn(&Decoded) -> Result<Option<Vec<u8>>, Error> + Send + Sync + 'static,
-    ) -> Self
-    where
-        P::Key: StartsWith<K>,
-    {
-        let check_row = |partition_key: &[u8], row: &[u8]| {
-            if bytes_of(stored_key::<P::Key>(row)?.start()) == partition_key {
-                return Ok(());
-            }
-            let (own, row) = (key_text::<K>(partition_key), key_text::<P::Key>(row));
-            Err(Error::Handler(format!(
-                "an event with the partition key {own:?} touched the row {row:?}, which belongs to another; mend the handler, or find the key with `correlate`"
-            )))
-        };
-        Self { split: Some(Split { key_of_event: Box::new(key_of_event), check_row }), ..self }
-    }
-}
 
 pub(crate) fn consumer_name(name: &str, version: u32) -> String {
     format!("{}{version}", name_prefix(name))
@@ -127,6 +71,8 @@ pub(crate) fn consumer_of_row(key: &[u8]) -> Option<String> {
 pub(crate) struct Projector<P> {
     context: Shared<EngineContext>,
     sources: Sources<Source<P>>,
+    catalog: Shared<Catalog>,
+    upkeep: Mutex<Upkeep>,
     /// Whether this is the oldest version of the projection on the bus. Only then may it delete the rows of all older
     /// versions.
     is_oldest: bool,
@@ -143,16 +89,26 @@ pub(crate) struct Batch {
     rows: RowBytes,
     /// The size of the values in `rows`.
     bytes: usize,
-    /// The keys of the rows that have changed, each with the last event that changed it.
-    changed: BTreeMap<Vec<u8>, Position>,
+    changed: BTreeMap<Vec<u8>, RowChange>,
     statements: Vec<(Position, Statement)>,
     upcoming: Upcoming,
 }
 
+/// What a batch has done to one row.
+struct RowChange {
+    /// The last event that changed the row.
+    cause: Position,
+    /// The row as it is stored, if that is known and the projection has indexes.
+    stored: Option<Option<Vec<u8>>>,
+    /// Its index entries from before and after, once they have been worked out.
+    entries: Vec<Vec<u8>>,
+}
+
 impl Batch {
-    fn set(&mut self, key: Vec<u8>, row: Option<Vec<u8>>) {
+    /// Returns what the batch had under `key`.
+    fn set(&mut self, key: Vec<u8>, row: Option<Vec<u8>>) -> Option<Option<Vec<u8>>> {
         self.bytes += row.as_ref().map_or(0, Vec::len);
-        self.bytes -= self.rows.insert(key, row).flatten().map_or(0, |old| old.len());
+        self.rows.insert(key, row).inspect(|old| self.bytes -= old.as_ref().map_or(0, Vec::len))
     }
 }
 
@@ -160,7 +116,8 @@ impl<P: Projection> Projector<P> {
     pub(crate) fn new(context: Shared<EngineContext>, sources: Sources<Source<P>>, is_oldest: bool) -> Self {
         let recent = watch::Sender::new(RecentChanges::new(context.placement.node));
         let (kept, takes_early_rows) = (Mutex::new(Default::default()), cfg!(panic = "unwind").into());
-        Self { context, sources, is_oldest, recent, kept, takes_early_rows }
+        let (catalog, upkeep) = (Shared::new(Catalog::of::<P>()), Mutex::new(Upkeep::default()));
+        Self { context, sources, catalog, upkeep, is_oldest, recent, kept, takes_early_rows }
     }
 
     /// Runs the handler, which is synchronous. If it asks for a row that is not in the batch, its changes are dropped
@@ -183,8 +140,9 @@ impl<P: Projection> Projector<P> {
         let statements = std::mem::take(&mut rows.statements);
         for (key, row) in rows.into_changes()? {
             if batch.rows.get(&key) != Some(&row) {
-                batch.changed.insert(key.clone(), record.position);
-                batch.set(key, row);
+                let stored = batch.set(key.clone(), row).filter(|_| !self.catalog.ids.is_empty());
+                let first = RowChange { cause: record.position, stored, entries: Vec::new() };
+                batch.changed.entry(key).or_insert(first).cause = record.position;
             }
         }
         batch.statements.extend(statements.into_iter().map(|statement| (record.position, statement)));
@@ -192,7 +150,7 @@ impl<P: Projection> Projector<P> {
     }
 
     async fn fetch(&self, key: Vec<u8>) -> Result<EncodedRow, Error> {
-        let row = self.context.store.get(Table::Rows, &row_key(P::NAME, P::VERSION, &key)).await?;
+        let row = self.context.store.get(Table::Rows, &self.catalog.stored_key(&key)).await?;
         Ok((key, row))
     }
 }
@@ -240,15 +198,19 @@ impl<P: Projection> Consumer for Projector<P> {
             let mut keys = self.look_ahead(&mut batch.upcoming, delivery.record.position, &batch.rows);
             keys.insert(key);
             let fetched = try_join_all(keys.into_iter().map(|key| self.fetch(key))).await?;
-            fetched.into_iter().for_each(|(key, row)| batch.set(key, row));
+            fetched.into_iter().for_each(|(key, row)| _ = batch.set(key, row));
         }
         Err(Error::TooMany(MAX_ROWS).into())
+    }
+
+    async fn complete(&self, batch: &mut Batch, commit: &mut Commit) -> Result<(), Error> {
+        self.update_entries(batch, commit).await
     }
 
     fn finish(&self, batch: &mut Batch, commit: &mut Commit) {
         commit.statements.append(&mut batch.statements);
         for key in batch.changed.keys() {
-            let stored = row_key(P::NAME, P::VERSION, key);
+            let stored = self.catalog.stored_key(key);
             match batch.rows.get(key).cloned().flatten() {
                 Some(row) => commit.put(Table::Rows, stored, row),
                 None => commit.delete(Table::Rows, stored),
@@ -261,7 +223,9 @@ impl<P: Projection> Consumer for Projector<P> {
             *self.kept.lock() = (rows, bytes);
         }
         if !changed.is_empty() {
-            self.recent.send_modify(|recent| changed.into_iter().for_each(|(key, cause)| recent.push(key, cause)));
+            self.recent.send_modify(|recent| {
+                changed.into_iter().for_each(|(key, change)| recent.push(key, change.cause, change.entries));
+            });
         }
     }
 
@@ -272,6 +236,30 @@ impl<P: Projection> Consumer for Projector<P> {
 
     fn recent_changes(&self) -> Option<watch::Receiver<RecentChanges>> {
         Some(self.recent.subscribe())
+    }
+
+    fn catalog(&self) -> Option<Shared<Catalog>> {
+        Some(self.catalog.clone())
+    }
+
+    async fn take_over(&self, partitions: Partitions, guard: Commit) -> Result<(), Error> {
+        self.plan_upkeep(partitions, guard).await
+    }
+
+    fn has_upkeep(&self) -> bool {
+        !self.upkeep.lock().is_done()
+    }
+
+    async fn upkeep(&self, guard: Commit) -> Result<(), Error> {
+        self.do_upkeep(guard).await
+    }
+
+    fn announce(&self, state: Option<ViewState>) {
+        if state.is_none() {
+            *self.upkeep.lock() = Upkeep::default();
+        }
+        let built: Vec<_> = self.catalog.ids.iter().copied().filter(|id| self.upkeep.lock().has_built(*id)).collect();
+        self.recent.send_if_modified(|recent| recent.set_standing(Standing { state, built }));
     }
 
     /// Rows without a checkpoint are left over from a deletion that a crash cut short.

@@ -92,6 +92,7 @@ impl<C: Consumer> Runner<C> {
         cursor: Position,
         touched: Partitions,
     ) -> Result<(), Error> {
+        self.consumer.complete(&mut batch, &mut commit).await?;
         self.consumer.finish(&mut batch, &mut commit);
         let is_far_ahead = self.unsaved(cursor) >= MAX_UNSAVED && self.handles != Partitions::NONE;
         if commit.is_empty() && !is_far_ahead && !(C::HAS_SIDE_EFFECTS && touched != Partitions::NONE) {

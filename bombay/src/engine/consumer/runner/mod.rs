@@ -28,6 +28,7 @@ use self::calls::Calls;
 use self::retry::Attempt;
 use self::sliding::Sliding;
 pub(crate) use self::start::start;
+use super::changes::ViewState;
 use super::checkpoint::Checkpoint;
 use super::handle::{PendingRequest, Progress};
 use super::options::{Concurrency, ConsumerOptions, History};
@@ -143,6 +144,7 @@ impl<C: Consumer> Runner<C> {
                     let stalled = backoff.record(&self.name, error);
                     self.progress.send_modify(|progress| progress.trouble.clone_from(&stalled));
                     if let Some(stalled) = stalled {
+                        self.consumer.announce(Some(ViewState::Stalled));
                         std::iter::from_fn(|| inputs.requests.try_recv().ok())
                             .for_each(|(_, reply)| reply.send(Err(stalled.clone())));
                     }
@@ -158,6 +160,7 @@ impl<C: Consumer> Runner<C> {
     fn follow_leases(&mut self, leases: &Assignment) {
         if std::mem::replace(&mut self.incarnation, leases.incarnation) != leases.incarnation {
             self.failed_sql.clear();
+            self.consumer.announce(None);
             (self.is_loaded, self.has_caught_up, self.stopped) = (false, false, None);
             self.untried_from = Some(Position::ZERO);
         }
@@ -168,13 +171,19 @@ impl<C: Consumer> Runner<C> {
             self.handles = if pin.is_some() && owned != Partitions::NONE { Partitions::ALL } else { owned };
             (self.owned, self.fences, self.is_loaded, self.stopped) = (owned, fences, false, None);
             self.untried_from = Some(Position::ZERO);
+            self.consumer.announce(None);
             // Another node may have run an older version of a projection meanwhile.
             self.has_caught_up &= pin.is_none() && !self.consumer.is_split();
         }
     }
 
+    fn has_upkeep(&self) -> bool {
+        self.handles != Partitions::NONE && self.consumer.has_upkeep()
+    }
+
+    /// When there is next something to do that no new record asks for.
     fn next_retry(&self) -> Timestamp {
-        if self.untried_from.is_some() { Timestamp::MIN } else { self.parking.next_retry().0 }
+        if self.untried_from.is_some() || self.has_upkeep() { Timestamp::MIN } else { self.parking.next_retry().0 }
     }
 
     fn is_reading(&self) -> bool {
@@ -256,6 +265,9 @@ impl<C: Consumer> Runner<C> {
             }
             self.load().await?;
         }
+        if self.has_upkeep() {
+            self.consumer.upkeep(self.fenced()).await?;
+        }
         match self.concurrency {
             Some(concurrency) => self.slide(end, concurrency).await?,
             None if self.is_reading() && self.cursor < end => self.advance(end).await?,
@@ -303,9 +315,18 @@ impl<C: Consumer> Runner<C> {
             owned: self.owned,
             cursor: unfinished.map_or(self.cursor, |unfinished| unfinished.min(self.cursor)),
             next_retry: if self.window.is_retrying() { Timestamp::MIN } else { self.next_retry() },
+            has_upkeep: self.has_upkeep(),
             parked: self.parking.parked(),
             trouble: stopped.or_else(|| self.sliding.stalled.values().next().cloned()),
         };
+        let state = if now.parked > 0 || now.trouble.is_some() {
+            ViewState::Stalled
+        } else if !self.has_caught_up && self.cursor < *self.context.store.head().borrow() {
+            ViewState::Building
+        } else {
+            ViewState::Current
+        };
+        self.consumer.announce((self.handles != Partitions::NONE).then_some(state));
         self.progress.send_if_modified(|known| std::mem::replace(known, now.clone()) != now);
     }
 }

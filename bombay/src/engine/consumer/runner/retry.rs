@@ -79,6 +79,7 @@ impl<C: Consumer> Runner<C> {
             Err(HandleError::RetryAt(_, error)) => (Err(error), true),
             Err(HandleError::Failed(error)) => (Err(error), self.parks_after(letter.attempts)),
         };
+        self.consumer.complete(&mut batch, &mut commit).await?;
         self.consumer.finish(&mut batch, &mut commit);
         if !parks {
             self.release(&mut letter, position, &mut commit).await?;

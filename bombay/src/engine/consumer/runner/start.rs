@@ -47,6 +47,7 @@ pub(crate) async fn start<C: Consumer>(
         progress: watched,
         watchdog: watchdog.clone(),
         recent: consumer.recent_changes(),
+        catalog: consumer.catalog(),
         waiters: consumer.waiters(),
         requests: sender,
         unavailable,

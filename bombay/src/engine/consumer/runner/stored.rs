@@ -97,6 +97,9 @@ impl<C: Consumer> Runner<C> {
         if self.saved.is_new() && self.handles == Partitions::ALL {
             self.consumer.reset(&self.fences).await?;
         }
+        if self.handles != Partitions::NONE {
+            self.consumer.take_over(self.handles, self.fenced()).await?;
+        }
         self.cursor = self.saved.lowest(self.handles);
         self.load_dead_letters().await?;
         if self.concurrency.is_some() {

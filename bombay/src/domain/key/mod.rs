@@ -2,6 +2,9 @@
 //!
 //! The bytes are part of the stored format, and they sort as the values do.
 
+mod calendar;
+mod tuple;
+
 use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::{String, ToString};
@@ -9,23 +12,29 @@ use alloc::vec::Vec;
 use core::fmt::{self, Debug, Display};
 use core::hash::Hash;
 
+pub use self::tuple::StartsWith;
+pub(crate) use self::tuple::{escape, part_length, push_part};
 use super::error::Error;
 
 pub(crate) const MAX_ID_BYTES: usize = 512;
 
 /// An aggregate's id, a saga's correlation key or the key of a projection's row.
 ///
-/// Bombay implements it for strings, integers, `()`, tuples of two or three keys and, with the `uuid` feature, UUIDs.
-/// Derive it for a newtype:
+/// Bombay implements it for strings, integers, `bool`, `()`, [`Timestamp`](crate::Timestamp), options of keys, and tuples of
+/// two or three keys. The features `uuid`, `chrono`, `jiff` and `time` add those crates' ids, dates and moments. Derive it
+/// for a newtype, or for an enum without content:
 ///
 /// ```
 /// #[derive(bombay::Key, Clone, Debug, PartialEq, Eq, Hash)]
 /// struct FineId(String);
+///
+/// #[derive(bombay::Key, Clone, Debug, PartialEq, Eq, Hash)]
+/// enum Stage { Lodged, Heard }
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be used as an id or key",
     label = "has no stable bytes",
-    note = "use a string, an integer or a tuple of them, or wrap one in a struct with `#[derive(bombay::Key)]`"
+    note = "use a string, an integer, a time, or an option or tuple of them; a newtype or a plain enum needs `#[derive(bombay::Key)]`"
 )]
 pub trait Key: Clone + Eq + Hash + Debug + Send + Sync + 'static {
     /// Appends the key's encoding to `bytes`. Stored data is found by this encoding, so it must never change.
@@ -39,37 +48,15 @@ pub trait Key: Clone + Eq + Hash + Debug + Send + Sync + 'static {
 
     /// The inverse of [`text`](Self::text). Returns `None` if `text` is not a key of this type.
     fn parse(text: &str) -> Option<Self>;
-}
 
-/// A key that is a `K`, or a tuple whose first part is one.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` does not start with the partition key `{K}`",
-    label = "is neither `{K}` nor a tuple whose first part is `{K}`",
-    note = "every row's key must start with it; so must an aggregate's id, unless its `#[on]` has `correlate = f`"
-)]
-pub trait StartsWith<K> {
-    /// The key itself, or its first part.
-    fn start(&self) -> &K;
-}
+    /// Whether the examples are all values of the type.
+    #[doc(hidden)]
+    const __IS_ENUMERATED: bool = false;
 
-#[diagnostic::do_not_recommend]
-impl<K> StartsWith<K> for K {
-    fn start(&self) -> &K {
-        self
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<K, B> StartsWith<K> for (K, B) {
-    fn start(&self) -> &K {
-        &self.0
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<K, B, C> StartsWith<K> for (K, B, C) {
-    fn start(&self) -> &K {
-        &self.0
+    /// Values whose encoding must be pinned, and whose text nobody could guess, such as the variants of an enum.
+    #[doc(hidden)]
+    fn __examples() -> Vec<Self> {
+        Vec::new()
     }
 }
 
@@ -135,6 +122,69 @@ impl Key for () {
     }
 }
 
+impl Key for bool {
+    const __IS_ENUMERATED: bool = true;
+
+    fn write(&self, bytes: &mut Vec<u8>) {
+        bytes.push((*self).into());
+    }
+
+    fn read(bytes: &[u8]) -> Option<Self> {
+        [false, true].into_iter().find(|value| bytes == [u8::from(*value)])
+    }
+
+    fn text(&self) -> String {
+        self.to_string()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        text.parse().ok()
+    }
+
+    fn __examples() -> Vec<Self> {
+        [false, true].into()
+    }
+}
+
+/// The first byte of a `Some`. `None` is one zero byte, and so sorts first.
+pub(crate) const SOME: u8 = 1;
+
+/// The text of `None` is `~`. That of `Some` is its content's, with a further `~` in front if it starts with one.
+impl<K: Key> Key for Option<K> {
+    const __IS_ENUMERATED: bool = K::__IS_ENUMERATED;
+
+    fn write(&self, bytes: &mut Vec<u8>) {
+        bytes.push(if self.is_some() { SOME } else { 0 });
+        self.iter().for_each(|key| key.write(bytes));
+    }
+
+    fn read(bytes: &[u8]) -> Option<Self> {
+        match bytes {
+            [0] => Some(None),
+            [SOME, key @ ..] => K::read(key).map(Some),
+            _ => None,
+        }
+    }
+
+    fn text(&self) -> String {
+        match self.as_ref().map(K::text) {
+            Some(text) if !text.starts_with('~') => text,
+            text => format!("~{}", text.unwrap_or_default()),
+        }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        match text.strip_prefix('~') {
+            Some("") => Some(None),
+            escaped => K::parse(escaped.filter(|rest| rest.starts_with('~')).unwrap_or(text)).map(Some),
+        }
+    }
+
+    fn __examples() -> Vec<Self> {
+        K::__examples().into_iter().map(Some).chain([None]).collect()
+    }
+}
+
 macro_rules! integer_keys {
     ($($integer:ty)*) => {$(
         // Flipping the sign bit puts negative numbers first; for unsigned types it flips nothing.
@@ -178,64 +228,6 @@ impl Key for uuid::Uuid {
     }
 }
 
-/// Encodes the first part of a pair. It ends with `00 00`, and a zero byte inside it becomes `00 FF`, so that the bytes
-/// of pairs sort as the pairs do.
-pub(crate) fn first_part<A: Key>(first: &A) -> Vec<u8> {
-    let escaped = bytes_of(first).into_iter().flat_map(|byte| [Some(byte), (byte == 0).then_some(0xFF)]);
-    escaped.flatten().chain([0, 0]).collect()
-}
-
-/// In a pair's text, a `/` separates the two parts. A `%` or `/` inside the first part is written `%25` or `%2F`.
-impl<A: Key, B: Key> Key for (A, B) {
-    fn write(&self, bytes: &mut Vec<u8>) {
-        bytes.extend(first_part(&self.0));
-        self.1.write(bytes);
-    }
-
-    fn read(mut bytes: &[u8]) -> Option<Self> {
-        let mut first = Vec::new();
-        loop {
-            match bytes {
-                [0, 0, second @ ..] => return Some((A::read(&first)?, B::read(second)?)),
-                [byte @ 0, 0xFF, rest @ ..] | [byte @ 1..=0xFF, rest @ ..] => {
-                    first.push(*byte);
-                    bytes = rest;
-                }
-                _ => return None,
-            }
-        }
-    }
-
-    fn text(&self) -> String {
-        format!("{}/{}", self.0.text().replace('%', "%25").replace('/', "%2F"), self.1.text())
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        let (first, second) = text.split_once('/')?;
-        Some((A::parse(&first.replace("%2F", "/").replace("%25", "%"))?, B::parse(second)?))
-    }
-}
-
-impl<A: Key, B: Key, C: Key> Key for (A, B, C) {
-    fn write(&self, bytes: &mut Vec<u8>) {
-        let (a, b, c) = self.clone();
-        (a, (b, c)).write(bytes);
-    }
-
-    fn read(bytes: &[u8]) -> Option<Self> {
-        <(A, (B, C))>::read(bytes).map(|(a, (b, c))| (a, b, c))
-    }
-
-    fn text(&self) -> String {
-        let (a, b, c) = self.clone();
-        (a, (b, c)).text()
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        <(A, (B, C))>::parse(text).map(|(a, (b, c))| (a, b, c))
-    }
-}
-
 /// A key's bytes, with the traits that `nexus::Id` requires.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct KeyBytes(Box<[u8]>);
@@ -269,11 +261,15 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
-    type Mixed = (String, i32, String);
+    use crate::Timestamp;
+
+    type Mixed = (String, i32, (Option<Option<String>>, (bool, Timestamp), String));
 
     fn mixed() -> impl Strategy<Value = Mixed> {
         let number = prop_oneof![-2..2, any::<i32>()];
-        ("([\\x00aé/%]|%2F|%25){0,3}", number, "[\\x00a/]{0,2}")
+        let time = prop_oneof![-2..2i64, any::<i64>()].prop_map(Timestamp::from_unix_micros);
+        let rest = (proptest::option::of(proptest::option::of("[~a]{0,2}")), (any::<bool>(), time), "[\\x00a/]{0,2}");
+        ("([\\x00aé/%]|%2F|%25){0,3}", number, rest)
     }
 
     proptest! {
@@ -284,6 +280,8 @@ mod tests {
             prop_assert_eq!(Mixed::read(&bytes_of(&a)), Some(a.clone()));
             prop_assert_eq!(Mixed::parse(&a.text()), Some(a.clone()));
             prop_assert_eq!(bytes_of(&a).cmp(&bytes_of(&b)), a.cmp(&b));
+            prop_assert_eq!(bytes_of(&a.2).cmp(&bytes_of(&b.2)), a.2.cmp(&b.2));
+            prop_assert_eq!(bytes_of(&a.2.1).cmp(&bytes_of(&b.2.1)), a.2.1.cmp(&b.2.1));
         }
     }
 }

@@ -1,0 +1,163 @@
+//! Builds an index that a projection has gained, and deletes one that it has lost.
+//!
+//! The projection's own runner does this, one page between two batches, so nothing else writes those rows meanwhile.
+//! The batches keep all entries up to date from the start. How far a build has got is not stored, so it begins again
+//! in a new process.
+
+use super::coverage::{self, Coverages};
+use super::{Projector, consumer_name};
+use crate::domain::index::definition::{IndexId, key_after};
+use crate::domain::key_range::KeyRange;
+use crate::store::partition::{Partition, Partitions};
+use crate::store::port::{Commit, Table};
+use crate::{Error, Projection};
+
+/// How many rows or entries are read for one commit.
+const PAGE: usize = 1_024;
+/// A commit takes no further row once it has this many entries.
+const MAX_WRITES: usize = 4_096;
+
+/// What is left to do for the indexes. It is forgotten when the leases change.
+#[derive(Default)]
+pub(super) struct Upkeep {
+    is_planned: bool,
+    /// The last is done first.
+    jobs: Vec<Job>,
+}
+
+#[derive(Clone)]
+struct Job {
+    id: IndexId,
+    partitions: Partitions,
+    /// Whether entries that may be out of date are still to be deleted. A build follows if the index is declared.
+    is_clearing: bool,
+    /// The first key of the next page.
+    from: Vec<u8>,
+}
+
+impl Upkeep {
+    pub(super) fn is_done(&self) -> bool {
+        self.jobs.is_empty()
+    }
+
+    pub(super) fn has_built(&self, id: IndexId) -> bool {
+        self.is_planned && self.jobs.iter().all(|job| job.id != id)
+    }
+}
+
+impl<P: Projection> Projector<P> {
+    /// Records which indexes are kept in `partitions` from now on, and plans the work on those that have come or gone.
+    pub(super) async fn plan_upkeep(&self, partitions: Partitions, guard: Commit) -> Result<(), Error> {
+        let (rows, ids) = (KeyRange::prefix(&self.catalog.prefix), &self.catalog.ids);
+        let is_empty = !ids.is_empty() && self.context.store.scan(Table::Rows, &rows, 1).await?.items.is_empty();
+        let plan = |all: &mut Coverages| {
+            let (mut gone, mut new) = (Vec::new(), Vec::new());
+            ids.iter().for_each(|id| _ = all.entry(*id).or_default());
+            for (id, coverage) in all {
+                let is_declared = ids.contains(id);
+                if !is_declared {
+                    coverage.built = coverage.built.without(partitions);
+                }
+                let left = partitions.without(coverage.built);
+                let is_clearing = coverage.written.intersection(left) != Partitions::NONE;
+                let job = Job { id: *id, partitions: left, is_clearing, from: Vec::new() };
+                if !is_declared {
+                    gone.extend(is_clearing.then_some(job));
+                    continue;
+                }
+                coverage.written = coverage.written.union(partitions);
+                if is_empty && !is_clearing {
+                    coverage.built = coverage.built.union(partitions);
+                } else if left != Partitions::NONE {
+                    new.push(job);
+                }
+            }
+            [gone, new].concat()
+        };
+        let mut jobs = coverage::update(&self.context, &consumer_name(P::NAME, P::VERSION), &guard, plan).await?;
+        let mut upkeep = self.upkeep.lock();
+        // Under the same leases no other node has written in between, so a job goes on where it was.
+        for begun in &upkeep.jobs {
+            jobs.iter_mut().filter(|job| job.id == begun.id).for_each(|job| job.clone_from(begun));
+        }
+        *upkeep = Upkeep { is_planned: true, jobs };
+        Ok(())
+    }
+
+    /// Does one page of the next job.
+    pub(super) async fn do_upkeep(&self, guard: Commit) -> Result<(), Error> {
+        let Some(job) = self.upkeep.lock().jobs.last().cloned() else { return Ok(()) };
+        let (index, mut commit) = (self.catalog.ids.iter().position(|id| *id == job.id), guard.clone());
+        let next = match index.filter(|_| !job.is_clearing) {
+            Some(index) => self.fill_page(index, &job, &mut commit).await?,
+            None => self.clear_page(&job, &mut commit).await?,
+        };
+        if !commit.is_empty() {
+            self.context.commit(commit).await?;
+        }
+        let next = match next {
+            Some(from) => Some(Job { from, ..job }),
+            None if job.is_clearing && index.is_some() => Some(Job { is_clearing: false, from: Vec::new(), ..job }),
+            None => self.end_job(&job, index, &guard).await.map(|()| None)?,
+        };
+        let mut upkeep = self.upkeep.lock();
+        upkeep.jobs.pop();
+        upkeep.jobs.extend(next);
+        Ok(())
+    }
+
+    async fn end_job(&self, job: &Job, index: Option<usize>, guard: &Commit) -> Result<(), Error> {
+        let consumer = consumer_name(P::NAME, P::VERSION);
+        let end = |all: &mut Coverages| match (all.entry(job.id).or_default(), index) {
+            (coverage, Some(_)) => coverage.built = coverage.built.union(job.partitions),
+            (coverage, None) => coverage.written = coverage.written.without(job.partitions),
+        };
+        coverage::update(&self.context, &consumer, guard, end).await?;
+        if let Some(index) = index {
+            tracing::info!(consumer, index = self.catalog.layout.indexes[index].name, "an index is built");
+        }
+        Ok(())
+    }
+
+    /// Adds the entries of one page of rows to `commit`. Returns where the next page starts, unless this was the last.
+    async fn fill_page(&self, index: usize, job: &Job, commit: &mut Commit) -> Result<Option<Vec<u8>>, Error> {
+        let (prefix, mut next) = (&self.catalog.prefix, None);
+        let range = KeyRange { from: job.from.clone(), until: None }.under(prefix);
+        let page = self.context.store.scan(Table::Rows, &range, PAGE).await?;
+        for (key, stored) in page.items.iter().map(|(key, stored)| (&key[prefix.len()..], stored)) {
+            if commit.writes.len() >= MAX_WRITES {
+                return Ok(next);
+            }
+            next = Some(KeyRange::after(key));
+            match job.partitions.has(self.partition_of_row(key)).then(|| self.entries_in([index], key, stored)) {
+                Some(Ok(entries)) => entries
+                    .into_iter()
+                    .for_each(|(entry, value)| commit.put(Table::Indexes, self.catalog.stored_key(&entry), value.into())),
+                Some(Err(error)) => tracing::warn!(projection = P::NAME, %error, "a row cannot be indexed"),
+                None => {}
+            }
+        }
+        Ok(next.filter(|_| page.more))
+    }
+
+    /// Like [`fill_page`](Self::fill_page), but deletes one page of entries.
+    async fn clear_page(&self, job: &Job, commit: &mut Commit) -> Result<Option<Vec<u8>>, Error> {
+        let prefix = self.catalog.stored_key(&job.id.bytes());
+        let range = KeyRange { from: job.from.clone(), until: None }.under(&prefix);
+        let page = self.context.store.scan(Table::Indexes, &range, PAGE).await?;
+        let next = page.items.last().filter(|_| page.more).map(|(last, _)| KeyRange::after(&last[prefix.len()..]));
+        for (entry, _) in page.items {
+            let key = key_after(job.id.parts(), &entry[prefix.len()..]).unwrap_or_default();
+            if job.partitions.has(self.partition_of_row(key)) {
+                commit.delete(Table::Indexes, entry);
+            }
+        }
+        Ok(next)
+    }
+
+    /// The partition whose holder writes the row, if the projection is split. Otherwise any partition will do.
+    fn partition_of_row(&self, key: &[u8]) -> Partition {
+        let split = self.sources.0.iter().find_map(|(_, source)| source.split.as_ref());
+        Partition::of(&split.and_then(|split| (split.key_of_row)(key).ok()).unwrap_or_default())
+    }
+}

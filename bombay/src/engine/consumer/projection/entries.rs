@@ -1,0 +1,63 @@
+//! Changes a projection's index entries in the commit that changes their rows.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::try_join_all;
+
+use super::{Batch, Projector};
+use crate::domain::codec;
+use crate::engine::panic_to_error;
+use crate::store::port::{Cell, Commit, Table};
+use crate::{Error, Projection};
+
+impl<P: Projection> Projector<P> {
+    /// Adds to `commit` the writes that bring the indexes from the stored rows to those of `batch`.
+    pub(super) async fn update_entries(&self, batch: &mut Batch, commit: &mut Commit) -> Result<(), Error> {
+        if self.catalog.ids.is_empty() {
+            return Ok(());
+        }
+        // A handler can set or remove a row without having read it.
+        let unread = batch.changed.iter().filter(|(_, change)| change.stored.is_none());
+        let mut fetched = BTreeMap::from_iter(try_join_all(unread.map(|(key, _)| self.fetch(key.clone()))).await?);
+        for (key, change) in &mut batch.changed {
+            let stored = change.stored.take().or_else(|| fetched.remove(key)).flatten();
+            // An unreadable row's entries cannot be worked out. Its projection needs a new version anyway.
+            let mut old = self.entries_of(key, stored.as_deref()).unwrap_or_default();
+            let new = self.entries_of(key, batch.rows.get(key).and_then(Option::as_deref))?;
+            let mut write = |entry: &[u8], value: Option<&[u8]>| {
+                let (key, value) = (self.catalog.stored_key(entry), value.map(Into::into));
+                commit.writes.push(Cell { table: Table::Indexes, key, value });
+            };
+            for (entry, value) in new {
+                if old.remove(&entry) != Some(value) {
+                    write(&entry, Some(value));
+                }
+                change.entries.push(entry);
+            }
+            old.keys().for_each(|entry| write(entry, None));
+            change.entries.extend(old.into_keys());
+        }
+        Ok(())
+    }
+
+    /// The entries of a row in all indexes, each with its value.
+    fn entries_of<'a>(&self, key: &[u8], stored: Option<&'a [u8]>) -> Result<BTreeMap<Vec<u8>, &'a [u8]>, Error> {
+        stored.map_or(Ok(BTreeMap::new()), |stored| self.entries_in(0..self.catalog.ids.len(), key, stored))
+    }
+
+    pub(super) fn entries_in<'a>(
+        &self,
+        indexes: impl IntoIterator<Item = usize>,
+        key: &[u8],
+        stored: &'a [u8],
+    ) -> Result<BTreeMap<Vec<u8>, &'a [u8]>, Error> {
+        panic_to_error(|| {
+            let (row, mut all) = (codec::decode::<P>(stored)?, BTreeMap::new());
+            for index in indexes {
+                let (entries, value) = self.catalog.entries(index, key, &row, stored);
+                all.extend(entries.into_iter().map(|entry| (entry, value)));
+            }
+            Ok(all)
+        })
+    }
+}

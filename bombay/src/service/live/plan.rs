@@ -1,0 +1,183 @@
+//! Chooses the index through which a window is read. It does no I/O, so whether a request is refused never depends on
+//! the rows.
+
+use super::options::Outline;
+use super::request::{Request, SortBy};
+use crate::Error;
+use crate::domain::index::conditions::Conditions;
+use crate::domain::index::definition::{IndexId, Kind, RowFields, entries};
+use crate::domain::key_range::Direction;
+use crate::domain::key_ranges::KeyRanges;
+use crate::engine::api::walk::cursor::Order;
+use crate::engine::api::walk::scan::Scan;
+use crate::engine::consumer::changes::Standing;
+use crate::engine::consumer::projection::catalog::Catalog;
+
+/// Up to this many rows are read whole and sorted, where the index that finds them has another order.
+pub(super) const MAX_SORTED: usize = 1_000;
+
+/// All that a window's rows must meet.
+pub(super) struct Demands {
+    /// The relation's conditions if there is one, then each of the principal's rights, and last the client's own.
+    pub(super) groups: Vec<Conditions>,
+    pub(super) rights: std::ops::Range<usize>,
+}
+
+impl Demands {
+    pub(super) fn new(relation: Option<Conditions>, rights: &[Conditions], request: &Request) -> Self {
+        let mut groups = Vec::from_iter(relation.filter(|relation| !relation.are_met_by_all()));
+        let start = groups.len();
+        groups.extend(rights.iter().chain([&request.conditions]).cloned());
+        Self { groups, rights: start..start + rights.len() }
+    }
+
+    /// The groups of which a scan must stay within one: the relation's, or else the rights.
+    fn fences(&self) -> std::ops::Range<usize> {
+        if self.rights.start > 0 { 0..1 } else { self.rights.clone() }
+    }
+
+    /// How many of one group's conditions `scan` serves.
+    fn served(&self, group: usize, scan: &Scan) -> usize {
+        let Conditions { keys, fields, .. } = &self.groups[group];
+        let narrows = |(own, place): &&(usize, usize)| *own == group && !fields[*place].values.is_all();
+        usize::from(scan.serves_keys && !keys.is_all()) + scan.served.iter().filter(narrows).count()
+    }
+
+    /// A guess at how much `scan` leaves out. There are no statistics, so it goes by the kinds of the conditions.
+    fn narrowness(&self, catalog: &Catalog, scan: &Scan) -> usize {
+        let of_condition = |(group, place): &(usize, usize)| {
+            let condition = &self.groups[*group].fields[*place];
+            match (catalog.layout.fields[condition.field].kind, condition.values.listed()) {
+                _ if condition.values.is_all() => 0,
+                (Kind::Words, _) => 8,
+                (_, Some(_)) if catalog.all_values[condition.field].is_none() => 4,
+                _ => 1,
+            }
+        };
+        let has_keys = scan.serves_keys && self.groups.iter().any(|group| !group.keys.is_all());
+        let of_keys = if is_short_list(scan) { 100 } else { 3 * usize::from(has_keys) };
+        of_keys + scan.served.iter().map(of_condition).sum::<usize>()
+    }
+}
+
+/// Whether the scan reads a few rows that are named by their keys.
+fn is_short_list(scan: &Scan) -> bool {
+    scan.index == IndexId::ROWS && scan.ranges.listed().is_some_and(|keys| keys.len() <= MAX_SORTED)
+}
+
+pub(super) struct Plan {
+    pub(super) demands: Demands,
+    /// Gives the rows in their order. Without it they are few, and are sorted.
+    pub(super) in_order: Option<Scan>,
+    /// Finds the rows with the least reading, in any order.
+    pub(super) narrowest: Scan,
+    pub(super) order: Order,
+    /// The parts of a row's position.
+    pub(super) parts: Vec<usize>,
+    /// The positions between the request's cursors.
+    pub(super) within: KeyRanges,
+    /// The way in which the rows are read. It is against their order for the last rows of a list.
+    pub(super) direction: Direction,
+}
+
+impl Plan {
+    /// The plan of a view, which always goes by the keys.
+    pub(super) fn by_key(catalog: &Catalog, demands: Demands) -> Self {
+        let (scan, direction) = (Scan::of_rows(&demands.groups), Direction::Ascending);
+        let (order, within) = (Order::new(catalog, &[], direction), KeyRanges::all());
+        Self { demands, in_order: Some(scan.clone()), narrowest: scan, order, parts: Vec::new(), within, direction }
+    }
+
+    /// The plan of a list. It fails with [`Error::Invalid`] for an order or a cursor that does not fit.
+    pub(super) fn choose(
+        catalog: &Catalog,
+        outline: &Outline,
+        standing: &Standing,
+        request: &Request,
+        demands: Demands,
+    ) -> Result<Self, Error> {
+        let (sort_by, direction) = request.order.unzip();
+        let order_of = |parts: &[usize]| Order::new(catalog, parts, direction.unwrap_or_default());
+        let fits_cursors = |scan: &Scan| request.after.iter().chain(&request.before).all(|it| order_of(scan.order).position(it).is_ok());
+        let is_stated = |scan: &Scan| {
+            let stated = demands.groups.iter().find_map(|group| group.index);
+            stated.is_some_and(|(index, fixed)| catalog.ids[index] == scan.index && scan.index.parts() - scan.order.len() == fixed)
+        };
+        // Of two scans that rank alike the first wins, so the order is the same on every node.
+        let mut scans = allowed_scans(catalog, outline, &demands);
+        scans.sort_by_cached_key(|scan| {
+            let narrowness = demands.narrowness(catalog, scan);
+            std::cmp::Reverse((standing.has_built(scan.index), narrowness, is_stated(scan), usize::MAX - scan.lanes.len()))
+        });
+        let narrowest = scans.first().cloned().ok_or_else(|| {
+            let cure = "name it in `offer_index`, or use an index that has only the parts that are fixed";
+            Error::Wiring(format!("the index in `within` or `has_many` would sort by a field that `render` may hide; {cure}"))
+        })?;
+        scans.retain(|scan| match sort_by {
+            None => true,
+            Some(SortBy::Key) => scan.order.is_empty(),
+            Some(SortBy::Field(field)) => scan.order.first() == Some(&field),
+        });
+        // A cursor from before an index came or was built keeps its order.
+        let in_order = scans.iter().find(|scan| fits_cursors(scan)).or(scans.first()).cloned();
+        let parts = match (&in_order, sort_by) {
+            (Some(scan), _) => scan.order.to_vec(),
+            (None, Some(SortBy::Field(field))) if is_short_list(&narrowest) => vec![field],
+            _ => return Err(no_such_order(catalog, &demands, sort_by)),
+        };
+        let (order, mut within) = (order_of(&parts), KeyRanges::all());
+        for (cursor, is_before) in [(&request.after, false), (&request.before, true)] {
+            if let Some(cursor) = cursor {
+                within = within.intersection(&order.direction.reversed_if(is_before).past(&order.position(cursor)?).into());
+            }
+        }
+        let is_narrower = |scan: &Scan| demands.narrowness(catalog, &narrowest) > demands.narrowness(catalog, scan);
+        let narrowest = in_order.clone().filter(|scan| !is_narrower(scan) && standing.has_built(scan.index)).unwrap_or(narrowest);
+        let direction = order.direction.reversed_if(request.is_from_end);
+        Ok(Self { demands, in_order, narrowest, order, parts, within, direction })
+    }
+
+    /// The position of a row that meets the demands.
+    pub(super) fn place(&self, key: &[u8], row: &dyn RowFields) -> Option<Vec<u8>> {
+        match &self.in_order {
+            Some(scan) => scan.place(key, row),
+            None => entries(Vec::new(), &self.parts, key, row).pop(),
+        }
+    }
+
+    /// The indexes that the window may be read through.
+    pub(super) fn indexes(&self) -> Vec<IndexId> {
+        self.in_order.iter().chain([&self.narrowest]).map(|scan| scan.index).collect()
+    }
+}
+
+/// The scans that give nothing away: they stay within the principal's rights as closely as any index can, and are sorted
+/// only by fields that clients may know.
+fn allowed_scans(catalog: &Catalog, outline: &Outline, demands: &Demands) -> Vec<Scan> {
+    let mut scans = vec![Scan::of_rows(&demands.groups)];
+    for (number, index) in catalog.layout.indexes.iter().enumerate() {
+        scans.extend((0..=index.parts.len()).map_while(|fixed| Scan::of_index(catalog, number, fixed, &demands.groups)));
+    }
+    let most = |group| (group, scans.iter().map(|scan| demands.served(group, scan)).max().unwrap_or(0));
+    let fences: Vec<_> = demands.fences().map(most).collect();
+    scans.retain(|scan| {
+        let is_fenced = fences.is_empty() || fences.iter().any(|(group, most)| demands.served(*group, scan) == *most);
+        (is_fenced || is_short_list(scan)) && scan.order.iter().all(|field| outline.offers(*field))
+    });
+    scans
+}
+
+fn no_such_order(catalog: &Catalog, demands: &Demands, sort_by: Option<SortBy>) -> Error {
+    let name = |field: usize| catalog.layout.fields[field].name;
+    let fence = demands.fences().next().map(|group| &demands.groups[group]);
+    let mut parts: Vec<_> = fence.iter().flat_map(|fence| &fence.fields).map(|condition| name(condition.field)).collect();
+    if let Some(SortBy::Field(field)) = sort_by {
+        parts.retain(|part| *part != name(field));
+        parts.push(name(field));
+    }
+    let cure = match fence {
+        Some(fence) if fence.fields.is_empty() => "they are chosen by their keys, and can be sorted only by those".into(),
+        _ => format!("that needs an index `({})`, or `eq` or `in` for the other parts of one that has these", parts.join(", ")),
+    };
+    Error::Invalid(format!("no index gives these rows in this order; {cure}"))
+}

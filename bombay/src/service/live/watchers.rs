@@ -1,0 +1,169 @@
+//! Finds the readers whom a change to a row concerns, at a cost that follows their number and not that of all readers.
+//!
+//! A reader watches ranges of index entries, where the rows themselves count as one more index. A change concerns it if
+//! the row had an entry there before, or has one after.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
+
+use bombay_runtime::platform::Mutex;
+use interavl::IntervalTree;
+use tokio::sync::watch;
+
+use crate::Position;
+use crate::domain::index::definition::IndexId;
+use crate::domain::key_range::KeyRange;
+use crate::engine::consumer::changes::Changes;
+
+/// A watcher remembers at most this many changed keys. If more change, it sets [`Dirty::is_partial`], and whoever uses
+/// the watcher reads all of its rows again.
+const MAX_DIRTY_KEYS: usize = 4_096;
+
+#[derive(Default)]
+pub(in crate::service) struct Dirty {
+    /// The changed keys, each with the position of the last event that changed it.
+    pub(super) keys: BTreeMap<Vec<u8>, Position>,
+    /// Whether other keys may have changed too.
+    pub(super) is_partial: bool,
+}
+
+impl Dirty {
+    fn is_clean(&self) -> bool {
+        self.keys.is_empty() && !self.is_partial
+    }
+
+    fn add(&mut self, key: &[u8], cause: Position) {
+        let has_room = self.keys.len() < MAX_DIRTY_KEYS;
+        match self.keys.get_mut(key) {
+            Some(last) => *last = cause,
+            None if has_room => _ = self.keys.insert(key.into(), cause),
+            None => self.is_partial = true,
+        }
+    }
+}
+
+/// The keys that have changed since one reader last looked.
+#[derive(Clone, Default)]
+pub(in crate::service) struct Watcher(watch::Sender<Dirty>);
+
+impl Watcher {
+    pub(in crate::service) fn is_dirty(&self) -> bool {
+        !self.0.borrow().is_clean()
+    }
+
+    pub(in crate::service) async fn until_dirty(&self) {
+        drop(self.0.subscribe().wait_for(|dirty| !dirty.is_clean()).await);
+    }
+
+    pub(in crate::service) fn take(&self) -> Dirty {
+        self.0.send_replace(Dirty::default())
+    }
+}
+
+/// Who is told of the changes in some ranges, and how.
+pub(in crate::service) struct Interest {
+    pub(in crate::service) watcher: Watcher,
+    /// The key that is marked in place of the changed one, for rows that are shown inside another.
+    pub(in crate::service) as_key: Option<Vec<u8>>,
+    /// Whether the reader shows the projection's state, and may read through its indexes.
+    pub(in crate::service) is_list: bool,
+}
+
+/// Each watch belongs to a subscription, so the limits on those also bound this.
+#[derive(Clone, Default)]
+pub(in crate::service) struct Watchers(Arc<Mutex<Registry>>);
+
+#[derive(Default)]
+struct Registry {
+    by_range: IntervalTree<Vec<u8>, BTreeMap<u64, Arc<Interest>>>,
+    all: HashMap<u64, Arc<Interest>>,
+    last_id: u64,
+}
+
+/// Keeps an [`Interest`] registered until it is dropped.
+#[must_use]
+pub(in crate::service) struct Watch {
+    watchers: Watchers,
+    id: u64,
+    ranges: Vec<Range<Vec<u8>>>,
+}
+
+/// Every entry starts with an index's id, so each range of entries has an end.
+fn bounded(entries: Vec<KeyRange>) -> Vec<Range<Vec<u8>>> {
+    entries.into_iter().filter_map(|KeyRange { from, until }| Some(from..until?)).collect()
+}
+
+fn only(entry: &[u8]) -> Range<Vec<u8>> {
+    entry.to_vec()..KeyRange::after(entry)
+}
+
+impl Watchers {
+    /// A reader that watches first, and reads the rows afterwards, misses no write.
+    pub(in crate::service) fn watch(&self, entries: Vec<KeyRange>, interest: Interest) -> Watch {
+        let (ranges, interest) = (bounded(entries), Arc::new(interest));
+        let id = {
+            let mut registry = self.0.lock();
+            registry.last_id += 1;
+            let id = registry.last_id;
+            registry.all.insert(id, interest.clone());
+            id
+        };
+        for range in &ranges {
+            self.0.lock().by_range.entry(range.clone()).or_default().insert(id, interest.clone());
+        }
+        Watch { watchers: self.clone(), id, ranges }
+    }
+
+    pub(in crate::service) fn watch_row(&self, key: &[u8], watcher: &Watcher) -> Watch {
+        let Range { start, end } = only(&[&IndexId::ROWS.bytes(), key].concat());
+        let interest = Interest { watcher: watcher.clone(), as_key: None, is_list: false };
+        self.watch(vec![KeyRange { from: start, until: Some(end) }], interest)
+    }
+
+    /// Marks the changed keys for those whom they concern.
+    pub(super) fn announce(&self, Changes { rows, entries, .. }: &Changes) {
+        let mut concerned = HashMap::<u64, (Arc<Interest>, Vec<usize>)>::new();
+        let rows = rows.as_deref().unwrap_or_default();
+        for (place, (key, _)) in rows.iter().enumerate() {
+            let own = [IndexId::ROWS.bytes(), key.to_vec()].concat();
+            let points: Vec<_> = entries.get(place).into_iter().flatten().map(|entry| only(entry)).chain([only(&own)]).collect();
+            let registry = self.0.lock();
+            for (id, interest) in points.iter().flat_map(|point| registry.by_range.iter_overlaps(point)).flat_map(|(_, all)| all) {
+                let (_, places) = concerned.entry(*id).or_insert_with(|| (interest.clone(), Vec::new()));
+                places.extend((places.last() != Some(&place)).then_some(place));
+            }
+        }
+        for (interest, places) in concerned.into_values() {
+            interest.watcher.0.send_modify(|dirty| {
+                for (key, cause) in places.into_iter().map(|place| &rows[place]) {
+                    dirty.add(interest.as_key.as_deref().unwrap_or(key), *cause);
+                }
+            });
+        }
+    }
+
+    /// Makes the readers for whom `is_concerned` holds read all their rows again.
+    pub(super) fn mark_all(&self, is_concerned: impl Fn(&Interest) -> bool) {
+        let concerned: Vec<_> = self.0.lock().all.values().filter(|interest| is_concerned(interest)).cloned().collect();
+        concerned.iter().for_each(|interest| interest.watcher.0.send_modify(|dirty| dirty.is_partial = true));
+    }
+}
+
+impl Watch {
+    pub(super) fn is_of(&self, entries: &[KeyRange]) -> bool {
+        self.ranges.iter().map(|range| (&range.start, Some(&range.end))).eq(entries.iter().map(|it| (&it.from, it.until.as_ref())))
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        for range in &self.ranges {
+            let by_range = &mut self.watchers.0.lock().by_range;
+            if by_range.get_mut(range).is_some_and(|all| all.remove(&self.id).is_some() && all.is_empty()) {
+                by_range.remove(range);
+            }
+        }
+        let _interest = self.watchers.0.lock().all.remove(&self.id);
+    }
+}

@@ -1,0 +1,133 @@
+//! Turns what a service's builder has recorded into routes, on the open bus.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::{Extension, Router};
+use bombay_runtime::platform::catch_panic;
+use tokio::sync::watch;
+
+use super::auth::caller::{AuthState, Rights};
+use super::budget::Budget;
+use super::budget::limits::Limits;
+use super::graphql::events::EventReader;
+use super::graphql::mutation::{self, Mutation, OpenMutation};
+use super::graphql::plan::Plans;
+use super::graphql::schema::Schemas;
+use super::graphql::{Executor, query, workflow};
+use super::http::cors::Origins;
+use super::http::{self, HttpState, probes};
+use super::live::feed::Feed;
+use super::live::streams::StreamFeed;
+use super::live::view::{LiveView, Views};
+use super::{Scope, Service, console};
+use crate::engine::api::rows::RowSource;
+use crate::engine::until_stopped;
+use crate::wiring::{CommandBus, KeptBy};
+use crate::{Bus, Error};
+
+pub(super) type SetupStep<B> = Box<dyn FnOnce(&mut ServiceParts<B>) + Send>;
+
+/// What the setup steps build on the open bus.
+pub(super) struct ServiceParts<B: CommandBus> {
+    pub(super) bus: Bus<B>,
+    draining: watch::Sender<bool>,
+    feeds: HashMap<String, Arc<Feed>>,
+    pub(super) mutations: Vec<(Mutation, mutation::Sender)>,
+    pub(super) queries: Vec<query::Asker>,
+    pub(super) views: Vec<Arc<LiveView>>,
+    pub(super) events: Vec<Arc<EventReader>>,
+    pub(super) workflows: Vec<workflow::Runner>,
+    pub(super) rights: Vec<Rights>,
+    pub(super) routes: Vec<(Option<Scope>, Router)>,
+}
+
+impl<B: CommandBus> ServiceParts<B> {
+    /// The feed of changes to the projection `P`. It is started on first use, and shared by all that read `P`.
+    pub(super) fn feed<P: KeptBy<B>>(&mut self) -> Arc<Feed> {
+        let source = RowSource::of::<B, P>(&self.bus);
+        self.feeds
+            .entry(source.consumer.clone())
+            .or_insert_with(|| Feed::start(source, self.draining.subscribe()))
+            .clone()
+    }
+}
+
+/// What checking a service's configuration has made of it.
+pub(super) struct Checked {
+    schemas: Schemas,
+    origins: Origins,
+}
+
+impl<B: CommandBus> Service<B> {
+    /// Finds the mistakes in the configuration. It needs no open bus.
+    pub(super) fn check(&self) -> Result<Checked, Error> {
+        self.authenticator.dyn_check()?;
+        Ok(Checked { schemas: Schemas::new(&self.offered)?, origins: Origins::parse(&self.origins)? })
+    }
+
+    pub(super) fn start(self, Checked { schemas, origins }: Checked, bus: &Bus<B>) -> Result<(Router, HttpState), Error> {
+        let (draining, budget) = (watch::Sender::new(false), Budget::new(Limits::new(self.limits)));
+        let (feeds, mutations, queries, views, events, workflows, rights, routes) = Default::default();
+        let mut parts =
+            ServiceParts { bus: bus.clone(), draining, feeds, mutations, queries, views, events, workflows, rights, routes };
+        self.steps.into_iter().for_each(|step| step(&mut parts));
+        let ServiceParts { draining, mutations, queries, views, events, workflows, rights, routes: own, .. } = parts;
+        let has_keys_by_principal = self.has_keys_by_principal;
+        let mutations =
+            mutations.into_iter().map(|(mutation, sender)| OpenMutation { mutation, sender, has_keys_by_principal });
+        let streams = Arc::<StreamFeed>::default();
+        if !self.offered.actions.is_empty() || !events.is_empty() {
+            streams.start(bus.gates().follow_log(), draining.subscribe());
+        }
+
+        let (stopping, drain) = (bus.health().stopping(), draining.clone());
+        tokio::spawn(async move {
+            until_stopped(&mut drain.subscribe(), stopping).await;
+            drain.send_replace(true);
+        });
+        let auth = Arc::new(AuthState {
+            authenticator: self.authenticator,
+            rights,
+            budget: budget.clone(),
+            reauthenticate_every: self.reauthenticate_every,
+        });
+        let executor = Executor {
+            schemas,
+            plans: Plans::new(budget.limits.plan_bytes),
+            auth: auth.clone(),
+            mutations: mutations.collect(),
+            has_outcomes: self.offered.has_outcomes,
+            queries,
+            gates: bus.gates(),
+            streams,
+            events,
+            views: Views::new(views, budget.clone()),
+            workflows,
+            budget: budget.clone(),
+            session_age: self.session_age,
+            draining,
+        };
+        let state = HttpState::new(Arc::new(executor), origins);
+        let mut for_clients = state.routes();
+        for (scope, own) in own {
+            let own = http::with_budget(own, budget.clone());
+            let own = match scope {
+                Some(scope) => http::require_scope(own, auth.clone(), scope),
+                None => own.layer(Extension(auth.clone())),
+            };
+            for_clients = merge(for_clients, own)?;
+        }
+        let mut for_operators = probes::routes(bus.clone(), state.executor.clone());
+        if let Some(scope) = self.console {
+            let api = http::with_budget(console::api(bus.clone()), budget);
+            for_operators = for_operators.merge(http::console_routes(self.name, api, auth, scope));
+        }
+        Ok((merge(for_operators, state.origins.allow(for_clients))?, state))
+    }
+}
+
+/// axum panics if two routes overlap, so the panic is turned into an error.
+fn merge(routes: Router, others: Router) -> Result<Router, Error> {
+    catch_panic(|| routes.merge(others)).map_err(|overlap| Error::Wiring(overlap.to_string()))
+}

@@ -1,0 +1,142 @@
+//! Live lists, and the events of one aggregate.
+
+use bombay::__private::Commits;
+use bombay::service::ViewOptions;
+use serde_json::{Value, json};
+
+use super::screen::{Screen, boss, keys, service};
+use super::tasks::*;
+use crate::service::MEMBER;
+use crate::service::client::code;
+use crate::site::Site;
+
+on_every_store! {
+    async fn q04_rows_enter_move_and_leave_and_a_change_beyond_the_page_is_a_summary(site) {
+        let office = Office::open(site.options()).await.unwrap();
+        office.put(0, (1..5).map(|number| (number, Task::plain("ann", 10 * number as i32)))).await;
+        let mut screen = Screen::open(&boss(service(), &office), "tasks(orderBy: COST_DESC, first: 2)", "total { count }").await;
+        let mut step = async |number, cost, kinds: &[&str]| {
+            office.put(0, [(number, Task::plain("ann", cost))]).await;
+            for kind in kinds {
+                assert_eq!(screen.next().await, *kind);
+            }
+            (keys(&screen.page).join(" "), screen.page["total"]["count"].clone())
+        };
+        assert_eq!(step(3, 50, &["UPSERT"]).await, ("0/3 0/4".into(), json!(4)));
+        assert_eq!(step(1, 45, &["REMOVE", "UPSERT"]).await, ("0/3 0/1".into(), json!(4)));
+        assert_eq!(step(3, 0, &["REMOVE", "UPSERT"]).await, ("0/1 0/4".into(), json!(4)));
+        assert_eq!(step(9, 1, &["SUMMARY"]).await, ("0/1 0/4".into(), json!(5)));
+    }
+
+    async fn q06_a_live_row_follows_the_rows_that_it_leads_to_under_their_rights(site) {
+        let office = Office::open(site.options()).await.unwrap();
+        office.put(0, [(1, Task::plain("ann", 1)), (2, Task { after: Some(1), ..Task::plain("ann", 2) })]).await;
+        let ann = boss(service(), &office).named("ann");
+        let mut screen = Screen::open(&ann, r#"tasks(keys: ["0/2"])"#, "entries { earlier { row { cost } } cover { tasks { total { count } } } }").await;
+        for (number, task, earlier, count) in [
+            (1, Task::plain("ann", 5), json!({ "row": { "cost": 5 } }), 2),
+            (3, Task::plain("ann", 0), json!({ "row": { "cost": 5 } }), 3),
+            (1, Task::plain("bob", 5), Value::Null, 2),
+        ] {
+            office.put(0, [(number, task)]).await;
+            screen.until(|page| page["entries"][0]["earlier"] == earlier && page["entries"][0]["cover"]["tasks"]["total"]["count"] == count).await;
+        }
+        let messages = screen.messages;
+        office.put(0, [(1, Task::plain("bob", 6))]).await;
+        office.ask(&0, Edit(vec![(2, None)])).await.unwrap();
+        assert_eq!((screen.next().await.as_str(), screen.messages), ("REMOVE", messages + 1), "a hidden row's change sends nothing");
+    }
+
+    async fn q08_a_subscriber_gets_every_event_from_a_version_on(site) {
+        let office = Office::open(site.options()).await.unwrap();
+        let boss = boss(service(), &office);
+        for number in 0..70 {
+            office.ask(&1, Raise(number)).await.unwrap();
+        }
+        let query = "subscription { changes(id: 1, after: 3) { version event { raised { number } } } }";
+        let mut events = boss.subscribe(query.into()).await;
+        let raising = async {
+            for number in 70..140 {
+                office.ask(&0, Raise(0)).await.unwrap();
+                office.ask(&1, Raise(number)).await.unwrap();
+            }
+        };
+        let reading = async {
+            for number in 3..140 {
+                let expected = json!({ "version": number + 1, "event": { "raised": { "number": number } } });
+                assert_eq!(events.change().await["data"]["changes"], expected);
+            }
+        };
+        futures_util::join!(raising, reading);
+        assert_eq!(code(&boss.named("ann").subscribe(query.into()).await.change().await), "FORBIDDEN");
+        office.shutdown().await.unwrap();
+        assert!(events.change().await.is_null());
+    }
+}
+
+#[tokio::test]
+async fn q04_among_2000_windows_an_event_makes_only_those_read_that_it_touches() {
+    let site = Site::memory();
+    let office = Office::open(site.options()).await.unwrap();
+    office.put(0, (0..4_000).map(|number| (number, Task::plain("ann", number as i32)))).await;
+    let (boss, mut screens) = (boss(service(), &office), Vec::new());
+    for from in 0..2_000 {
+        let field = format!("tasks(where: {{ cost: {{ gte: {} }} }}, orderBy: COST_ASC, first: 2)", 2 * from);
+        screens.push(Screen::open(&boss, &field, "entries { row { size } }").await);
+    }
+    let before = (site.faults.rows_scanned(), site.faults.rows_fetched());
+    for window in [1_999, 1_000, 0] {
+        let number = 2 * window as u32;
+        office.put(0, [(number, Task { size: Some(1), ..Task::plain("ann", number as i32) })]).await;
+        assert_eq!(screens[window].next().await, "UPSERT");
+    }
+    // The projection reads each row once, and so does the one window that has it.
+    assert_eq!((site.faults.rows_scanned(), site.faults.rows_fetched()), (before.0, before.1 + 6));
+}
+
+#[tokio::test]
+async fn q04_a_capacity_binds_when_a_window_attaches_and_not_afterwards() {
+    let office = Office::open(Site::memory().options()).await.unwrap();
+    let boss = boss(service().view_with("notes", MEMBER, ViewOptions::<Task>::default().capacity(9)), &office);
+    let (mut view, mut list) = (boss.watch_keys("").await, Screen::open(&boss, "short", "pageInfo { hasNextPage }").await);
+    view.change().await;
+    office.put(0, (0..100).map(|number| (number, Task::plain("ann", 0)))).await;
+    for _ in 0..100 {
+        assert_eq!(view.change().await["entries"].as_array().map(Vec::len), Some(1));
+    }
+    list.until(|page| keys(page).len() == 100 && page["pageInfo"]["hasNextPage"] == false).await;
+    assert_eq!(code(&boss.named("bob").watch_keys(r#"(from: "0/0")"#).await.change().await), "WINDOW_TOO_LARGE");
+}
+
+#[tokio::test]
+async fn q07_a_live_list_tells_when_it_is_built_and_when_it_stalls() {
+    let site = Site::memory();
+    let earlier = EarlierOffice::open(site.options()).await.unwrap();
+    earlier.ask(&0, Edit(vec![(1, Some(Task::plain("ann", 1)))])).await.unwrap();
+    earlier.settle().await.unwrap();
+    earlier.shutdown().await.unwrap();
+    site.faults.hold(Commits::OfIndexes);
+    let office = Office::open(site.options()).await.unwrap();
+    let mut screen = Screen::open(&boss(service(), &office), "tasks(orderBy: COST_ASC)", "state total { count }").await;
+    assert_eq!((keys(&screen.page).len(), &screen.page["state"]), (0, &json!("BUILDING")));
+    site.faults.release();
+    screen.until(|page| page["state"] == "CURRENT" && page["total"]["count"] == 1 && keys(page) == ["0/1"]).await;
+    office.ask(&0, Raise(u32::MAX)).await.unwrap();
+    screen.until(|page| page["state"] == "STALLED").await;
+}
+
+#[cfg(feature = "cluster")]
+#[test]
+fn q08_a_subscriber_is_told_when_events_that_it_has_got_are_lost_in_a_restore() {
+    crate::site::run(async {
+        let schema = crate::postgres::Schema::new();
+        let office = Office::open(schema.store()).await.unwrap();
+        office.ask(&0, Raise(0)).await.unwrap();
+        let backup = crate::rewind::dump(&schema);
+        office.ask(&0, Raise(1)).await.unwrap();
+        let mut events = boss(service(), &office).subscribe("subscription { changes(id: 0, after: 1) { version } }".into()).await;
+        assert_eq!(events.change().await["data"]["changes"]["version"], 2);
+        crate::rewind::psql(backup).await;
+        assert_eq!(code(&events.change().await), "REWOUND");
+    });
+}

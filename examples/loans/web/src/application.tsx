@@ -1,0 +1,101 @@
+// One application: its facts, what can be done with it, its offers and its history. All of it is live.
+import { useState } from "preact/hooks";
+import { Badge, Notice, Time, euros, sentence, words } from "./format";
+import type { ActionsSubscription, ApplicationSubscription, EventsSubscription } from "./gql/graphql";
+import { applyChange, useLive } from "./live";
+import * as operations from "./operations";
+import { send, useSession } from "./service";
+
+type Verdicts = ActionsSubscription["loanActions"];
+type Recorded = EventsSubscription["loanEvents"];
+
+const ACTIONS = [
+  { name: "claim", label: "Claim", mutation: operations.Claim },
+  { name: "sendOffer", label: "Send an offer", mutation: operations.SendOffer },
+  { name: "approve", label: "Approve", mutation: operations.Approve },
+  { name: "decline", label: "Decline", mutation: operations.Decline, isFinal: true },
+  { name: "cancel", label: "Cancel", mutation: operations.Cancel, isFinal: true },
+] as const;
+
+export function Application({ id }: { id: string }) {
+  const { value, trouble } = useLive(operations.Application, { id }, applyChange<ApplicationSubscription["list"]>);
+  const entry = value?.entries[0];
+  return (
+    <section class="detail" aria-label="Application">
+      <header><a class="back" href="#">← Applications</a><h2>{id}</h2>{entry && <Badge status={entry.row.status} />}</header>
+      <Notice text={trouble && `not live: ${trouble}`} />
+      {value && !entry && <p class="empty">There is no such application.</p>}
+      {entry && (
+        <>
+          <p class="amount">{euros(entry.row.euros)}</p>
+          <dl>
+            <dt>Applicant</dt><dd>{entry.row.applicant ?? "Not known"}</dd>
+            <dt>Submitted</dt><dd><Time at={entry.row.submitted} /></dd>
+            <dt>Officer</dt><dd>{entry.row.officer ?? "Nobody yet"}</dd>
+          </dl>
+          <Actions id={id} />
+          <h3>Offers</h3>
+          <ol aria-label="Offers">
+            {entry.offers.entries.map(({ key, row }) => <li key={key}>Sent{row.by && ` by ${row.by}`} <Time at={row.sent} /></li>)}
+          </ol>
+          {entry.offers.entries.length === 0 && <p class="quiet">None yet.</p>}
+          <History id={id} />
+        </>
+      )}
+    </section>
+  );
+}
+
+/** The buttons follow the aggregate's gates, so the page knows no rule of its own. */
+function Actions({ id }: { id: string }) {
+  const session = useSession();
+  const { value: verdicts, trouble } = useLive(operations.Actions, { id }, (_: Verdicts | undefined, data) => data.loanActions);
+  const [isSending, setSending] = useState(false);
+  const [refusal, setRefusal] = useState<string>();
+  const run = async (action: (typeof ACTIONS)[number]) => {
+    if ("isFinal" in action && !confirm(`${action.label} application ${id}? This cannot be undone.`)) return;
+    setSending(true);
+    setRefusal(await send(session, action.mutation, { id, key: crypto.randomUUID() }));
+    setSending(false);
+  };
+  const reasons = Map.groupBy(ACTIONS, ({ name }) => verdicts?.[name].refusal?.message);
+  return (
+    <>
+      <div class="actions" role="group" aria-label="Actions">
+        {ACTIONS.map((action) => (
+          <button class={"isFinal" in action ? "final" : "primary"} onClick={() => run(action)}
+            disabled={isSending || trouble !== undefined || !verdicts?.[action.name].allowed}>{action.label}</button>
+        ))}
+      </div>
+      <Notice text={refusal} />
+      <ul class="reasons" aria-label="Why not">
+        {[...reasons].map(([why, actions]) => why && (
+          <li>{actions.length === ACTIONS.length ? sentence(why) : <><b>{actions.map(({ label }) => label).join(", ")}:</b> {why}</>}.</li>
+        ))}
+      </ul>
+    </>
+  );
+}
+
+function tell({ submitted, claimed, recorded, offerSent, approved, activated, declined, lapsed }: Recorded["event"]): string {
+  if (submitted) return `Submitted for ${euros(submitted.euros)}`;
+  if (claimed) return `Claimed by ${claimed}`;
+  if (recorded) return words(recorded);
+  if (offerSent) return offerSent.by ? `Offer sent by ${offerSent.by}` : "Offer sent";
+  if (approved) return `Approved for ${euros(approved.euros)}`;
+  if (activated) return "Paid out";
+  if (declined) return `Declined: ${words(declined).toLowerCase()}`;
+  return lapsed ? "The offer lapsed" : "Cancelled";
+}
+
+function History({ id }: { id: string }) {
+  const { value: events } = useLive(operations.Events, { id }, (earlier: Recorded[] = [], data) => [data.loanEvents, ...earlier]);
+  return (
+    <>
+      <h3>History</h3>
+      <ol aria-label="History">
+        {events?.map(({ version, time, event }) => <li key={version}>{tell(event)} <Time at={time} /></li>)}
+      </ol>
+    </>
+  );
+}
