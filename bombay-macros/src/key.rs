@@ -33,12 +33,15 @@ pub fn derive(input: TokenStream) -> TokenStream {
     let options = Options::from_attributes("key", &input.attrs, &mut errors);
     let mut generics = input.generics.clone();
     let bodies = match &input.data {
-        Data::Struct(data) if let (Some(member), Some(field), 1) =
-            (data.fields.members().next(), data.fields.iter().next(), data.fields.len()) =>
+        Data::Struct(data)
+            if let (Some(member), Some(field), 1) =
+                (data.fields.members().next(), data.fields.iter().next(), data.fields.len()) =>
         {
             of_newtype(&member, &field.ty, &mut generics)
         }
-        Data::Enum(data) if !data.variants.is_empty() && data.variants.iter().all(|it| matches!(it.fields, Fields::Unit)) => {
+        Data::Enum(data)
+            if !data.variants.is_empty() && data.variants.iter().all(|it| matches!(it.fields, Fields::Unit)) =>
+        {
             of_enum(&Vec::from_iter(data.variants.iter().map(|variant| &variant.ident)))
         }
         _ => {
@@ -86,7 +89,11 @@ fn of_enum(variants: &[&Ident]) -> Bodies {
     (methods, quote!(true))
 }
 
-fn expand(name: &Ident, generics: &Generics, ([write, read, text, parse, examples], is_enumerated): Bodies) -> TokenStream {
+fn expand(
+    name: &Ident,
+    generics: &Generics,
+    ([write, read, text, parse, examples], is_enumerated): Bodies,
+) -> TokenStream {
     let (parameters, arguments, bounds) = generics.split_for_impl();
     quote! {
         #[automatically_derived]

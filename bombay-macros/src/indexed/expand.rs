@@ -15,7 +15,8 @@ pub fn indexed(input: &DeriveInput, Indexed { parts, indexes, .. }: &Indexed<'_>
         return TokenStream::new();
     }
     let (row, visibility, mut aliases) = (&input.ident, &input.vis, checked::definition());
-    let checked: Vec<_> = parts.iter().enumerate().map(|(place, part)| checked_type(place, part, &mut aliases)).collect();
+    let checked: Vec<_> =
+        parts.iter().enumerate().map(|(place, part)| checked_type(place, part, &mut aliases)).collect();
     let types: Vec<_> = parts.iter().zip(&checked).map(|(part, checked)| value_type(part, checked)).collect();
     let constants = indexes.iter().enumerate().map(|(number, Index { name, parts })| {
         let constant = format_ident!("{}", name.unraw().to_string().to_shouty_snake_case(), span = at(name));

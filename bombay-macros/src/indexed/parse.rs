@@ -88,7 +88,9 @@ impl Parse for Argument {
 pub fn indexed<'a>(input: &'a DeriveInput, errors: &mut Errors) -> Indexed<'a> {
     let mut indexed = Indexed::default();
     let fields = match &input.data {
-        Data::Struct(data) if matches!(data.fields, Fields::Named(_)) && input.generics.params.is_empty() => &data.fields,
+        Data::Struct(data) if matches!(data.fields, Fields::Named(_)) && input.generics.params.is_empty() => {
+            &data.fields
+        }
         _ => {
             errors.add(&input.ident, "only a struct with named fields and no generics can have indexes");
             return indexed;
@@ -173,7 +175,8 @@ fn serde_argument(field: &Field, key: &str) -> Option<Vec<TokenTree>> {
 
 /// The name under which the field is stored, but for its case.
 pub fn stored_name(field: &Field) -> String {
-    let renamed = serde_argument(field, "rename").and_then(|mut tokens| syn::parse2::<LitStr>(tokens.pop()?.into()).ok());
+    let renamed =
+        serde_argument(field, "rename").and_then(|mut tokens| syn::parse2::<LitStr>(tokens.pop()?.into()).ok());
     renamed.map_or_else(|| field.ident.iter().map(|name| name.unraw().to_string()).collect(), |name| name.value())
 }
 

@@ -303,7 +303,9 @@ impl<B: CommandBus> Service<B> {
         allows: impl Fn(&Principal, &IdOf<A>) -> bool + Send + Sync + 'static,
     ) -> Self {
         let event = Arc::new(TypeMapping::of::<nexus::EventOf<A>>(name));
-        self.offered.events.push(Events { access: InstanceAccess::new::<A>(name, scope, allows), event: event.clone() });
+        self.offered
+            .events
+            .push(Events { access: InstanceAccess::new::<A>(name, scope, allows), event: event.clone() });
         self.on_start(|parts| parts.events.push(EventReader::new::<B, A>(parts.bus.clone(), event)))
     }
 

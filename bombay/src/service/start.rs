@@ -66,11 +66,25 @@ impl<B: CommandBus> Service<B> {
         Ok(Checked { schemas: Schemas::new(&self.offered)?, origins: Origins::parse(&self.origins)? })
     }
 
-    pub(super) fn start(self, Checked { schemas, origins }: Checked, bus: &Bus<B>) -> Result<(Router, HttpState), Error> {
+    pub(super) fn start(
+        self,
+        Checked { schemas, origins }: Checked,
+        bus: &Bus<B>,
+    ) -> Result<(Router, HttpState), Error> {
         let (draining, budget) = (watch::Sender::new(false), Budget::new(Limits::new(self.limits)));
         let (feeds, mutations, queries, views, events, workflows, rights, routes) = Default::default();
-        let mut parts =
-            ServiceParts { bus: bus.clone(), draining, feeds, mutations, queries, views, events, workflows, rights, routes };
+        let mut parts = ServiceParts {
+            bus: bus.clone(),
+            draining,
+            feeds,
+            mutations,
+            queries,
+            views,
+            events,
+            workflows,
+            rights,
+            routes,
+        };
         self.steps.into_iter().for_each(|step| step(&mut parts));
         let ServiceParts { draining, mutations, queries, views, events, workflows, rights, routes: own, .. } = parts;
         let has_keys_by_principal = self.has_keys_by_principal;

@@ -188,7 +188,9 @@ impl Commits {
             Self::OfCommands => puts.any(|cell| cell.table == Table::Claims),
             Self::OfSagas => commit.appends.iter().any(|append| append.stream.starts_with(b"s")),
             Self::Of(consumer) => puts.any(|cell| cell.table == Table::Checkpoints && cell.key == consumer.as_bytes()),
-            Self::OfIndexes => commit.writes.iter().map(|cell| cell.table).collect::<BTreeSet<_>>() == [Table::Indexes].into(),
+            Self::OfIndexes => {
+                commit.writes.iter().map(|cell| cell.table).collect::<BTreeSet<_>>() == [Table::Indexes].into()
+            }
             Self::OfTheTimer => commit.expects.iter().any(|cell| cell.table == Table::Due),
             Self::OfSchedules => commit.expects.iter().any(|cell| cell.table == Table::Schedules),
             Self::OfSnapshots => puts.any(|cell| cell.table == Table::Snapshots),
@@ -253,7 +255,13 @@ impl Read for FaultyStore {
         self.inner.get(table, key)
     }
 
-    fn seek<'a>(&'a self, table: Table, range: &'a KeyRange, direction: Direction, limit: usize) -> Pending<'a, Page<Entry>> {
+    fn seek<'a>(
+        &'a self,
+        table: Table,
+        range: &'a KeyRange,
+        direction: Direction,
+        limit: usize,
+    ) -> Pending<'a, Page<Entry>> {
         Box::pin(async move {
             let late = self.state.late.lock().take_if(|_| table == Table::Rows);
             if let Some(commit) = late {

@@ -109,15 +109,23 @@ impl Read for Memory {
         Box::pin(ready(self.data.lock().cell(table, key)))
     }
 
-    fn seek<'a>(&'a self, table: Table, range: &'a KeyRange, direction: Direction, limit: usize) -> Pending<'a, Page<Entry>> {
+    fn seek<'a>(
+        &'a self,
+        table: Table,
+        range: &'a KeyRange,
+        direction: Direction,
+        limit: usize,
+    ) -> Pending<'a, Page<Entry>> {
         let data = self.data.lock();
         let cells = (!range.is_empty()).then(|| data.cells.range(range.within(table)));
-        let entries = directed(cells.into_iter().flatten(), direction).map(|(key, value)| Ok((key[1..].to_vec(), value.clone())));
+        let entries =
+            directed(cells.into_iter().flatten(), direction).map(|(key, value)| Ok((key[1..].to_vec(), value.clone())));
         Box::pin(ready(Page::fill(entries, limit, |(_, value)| value.len())))
     }
 
     fn count<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, usize> {
-        let count = if range.is_empty() { 0 } else { self.data.lock().cells.range(range.within(table)).take(limit).count() };
+        let count =
+            if range.is_empty() { 0 } else { self.data.lock().cells.range(range.within(table)).take(limit).count() };
         Box::pin(ready(Ok(count)))
     }
 }

@@ -241,7 +241,10 @@ impl<T> Page<T> {
 }
 
 /// The items of `ascending`, in the order of `direction`.
-pub(super) fn directed<I: DoubleEndedIterator>(mut ascending: I, direction: Direction) -> impl Iterator<Item = I::Item> {
+pub(super) fn directed<I: DoubleEndedIterator>(
+    mut ascending: I,
+    direction: Direction,
+) -> impl Iterator<Item = I::Item> {
     std::iter::from_fn(move || if direction == Direction::Ascending { ascending.next() } else { ascending.next_back() })
 }
 
@@ -261,7 +264,13 @@ pub(crate) trait Read: MaybeSend + MaybeSync {
     }
 
     /// Like [`scan`](Self::scan), from either end of the range. Short seeks that wait together may share one query.
-    fn seek<'a>(&'a self, table: Table, range: &'a KeyRange, direction: Direction, limit: usize) -> Pending<'a, Page<Entry>>;
+    fn seek<'a>(
+        &'a self,
+        table: Table,
+        range: &'a KeyRange,
+        direction: Direction,
+        limit: usize,
+    ) -> Pending<'a, Page<Entry>>;
 
     /// How many entries of `table` are within `range`, counted up to `limit`.
     fn count<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, usize>;

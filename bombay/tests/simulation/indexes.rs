@@ -38,10 +38,15 @@ async fn workload(old: &Simulated<EarlierOffice>, new: &Simulated<Office>, nodes
 
 #[test]
 fn sim_q01_an_index_equals_a_scan_after_releases_in_turn_on_one_node() {
-    Simulation::new(Office::open).seeds(0..30).run_after(EarlierOffice::open, async |old, new| workload(old, new, 1).await);
+    Simulation::new(Office::open)
+        .seeds(0..30)
+        .run_after(EarlierOffice::open, async |old, new| workload(old, new, 1).await);
 }
 
 #[test]
 fn sim_q01_an_index_equals_a_scan_after_releases_side_by_side() {
-    Simulation::new(Office::open).nodes(3).seeds(0..30).run_after(EarlierOffice::open, async |old, new| workload(old, new, 3).await);
+    Simulation::new(Office::open)
+        .nodes(3)
+        .seeds(0..30)
+        .run_after(EarlierOffice::open, async |old, new| workload(old, new, 3).await);
 }

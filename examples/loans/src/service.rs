@@ -22,7 +22,8 @@ const OPERATOR: Scope = Scope::new("operator");
 
 pub fn main() -> ExitCode {
     // ANCHOR: relation
-    let applications = ViewOptions::<Application>::default().has_many::<Offer, _>("offers", "offers", |loan, _| Keys::under(loan));
+    let applications =
+        ViewOptions::<Application>::default().has_many::<Offer, _>("offers", "offers", |loan, _| Keys::under(loan));
     // ANCHOR_END: relation
     Service::new("loans", tokens())
         .refusals_as_data()

@@ -3,8 +3,8 @@
 //! An entry is the index's id, each of its parts escaped and ended, and then the row's key. That is the stored format.
 
 use alloc::collections::BTreeSet;
-use alloc::vec::Vec;
 use alloc::vec;
+use alloc::vec::Vec;
 
 use serde::de::DeserializeOwned;
 
@@ -245,7 +245,8 @@ pub(crate) fn entries(start: Vec<u8>, parts: &[usize], key: &[u8], row: &dyn Row
                     push_value(value, &mut entry);
                     entry
                 };
-                entries = entries.iter().flat_map(|entry| values.iter().map(move |it| (entry, it))).map(extended).collect();
+                entries =
+                    entries.iter().flat_map(|entry| values.iter().map(move |it| (entry, it))).map(extended).collect();
             }
         }
     }

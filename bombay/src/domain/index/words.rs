@@ -22,7 +22,10 @@ pub(crate) fn of(text: &str) -> Vec<Vec<u8>> {
     // The way through upper case makes `ß` equal to `ss`, and `ς` to `σ`.
     let folded: String = plain.flat_map(char::to_uppercase).flat_map(char::to_lowercase).collect();
     let words = folded.split(|letter: char| !letter.is_alphanumeric() && !is_combining_mark(letter));
-    words.filter(|word| !word.is_empty()).map(|word| String::from_iter(word.chars().take(MAX_WORD_CHARS)).into()).collect()
+    words
+        .filter(|word| !word.is_empty())
+        .map(|word| String::from_iter(word.chars().take(MAX_WORD_CHARS)).into())
+        .collect()
 }
 
 /// For each word of a search, all words that begin with it.

@@ -66,7 +66,8 @@ impl<'a, P: Projection> Query<'a, P> {
         let (start, is_backwards) = cursor.map(|cursor| cursor.read(order)).transpose()?.unzip();
         let is_backwards = is_backwards == Some(true);
         let direction = self.direction.reversed_if(is_backwards);
-        let mut walk = prepared.walk(&start.as_ref().map_or(KeyRanges::all(), |start| direction.past(start).into()), direction);
+        let mut walk =
+            prepared.walk(&start.as_ref().map_or(KeyRanges::all(), |start| direction.past(start).into()), direction);
 
         // One row more than the page shows whether another page follows.
         let (mut found, mut steps) = (Vec::new(), 0);
@@ -112,7 +113,8 @@ impl<'a, P: Projection> Query<'a, P> {
     async fn prepare(&self) -> Result<Prepared<'_>, Error> {
         let (tables, groups) = (self.view.tables()?, std::slice::from_ref(&self.conditions));
         // With too many combinations of values, fewer parts are fixed.
-        let of_index = |(index, fixed)| (0..=fixed).rev().find_map(|fixed| Scan::of_index(&tables.catalog, index, fixed, groups));
+        let of_index =
+            |(index, fixed)| (0..=fixed).rev().find_map(|fixed| Scan::of_index(&tables.catalog, index, fixed, groups));
         let scan = self.conditions.index.and_then(of_index).unwrap_or_else(|| Scan::of_rows(groups));
         let is_built = self.view.wait_for_index(scan.index).await?;
         Ok(Prepared { tables, conditions: &self.conditions, scan, is_built })

@@ -36,7 +36,12 @@ pub(crate) struct Part(Partition);
 impl RowSource {
     pub(crate) fn of<B: CommandBus, P: KeptBy<B>>(bus: &Bus<B>) -> Self {
         let tables = Tables::new(bus.guard.node(), Shared::new(Catalog::of::<P>()));
-        Self { guard: bus.guard.clone(), consumer: consumer_name(P::NAME, P::VERSION), tables, partition: partition_of(P::NAME) }
+        Self {
+            guard: bus.guard.clone(),
+            consumer: consumer_name(P::NAME, P::VERSION),
+            tables,
+            partition: partition_of(P::NAME),
+        }
     }
 
     fn node(&self) -> &LocalNode {

@@ -10,9 +10,9 @@ use super::walk::Tables;
 use crate::domain::codec;
 use crate::domain::index::conditions::Conditions;
 use crate::domain::index::definition::IndexId;
-use crate::domain::key_ranges::KeyRanges;
 use crate::domain::key::{bytes_of, stored_key};
 use crate::domain::key_range::KeyRange;
+use crate::domain::key_ranges::KeyRanges;
 use crate::domain::projection::check_row_key;
 use crate::engine::MAX_ITEMS;
 use crate::engine::consumer::changes::Standing;
@@ -182,7 +182,10 @@ impl<P: Projection> View<'_, P> {
         let consumer = self.node.require_consumer(&consumer_name(P::NAME, P::VERSION))?;
         let is_built = match consumer.standing_here().filter(|standing| standing.state.is_some()) {
             Some(standing) => standing.has_built(index),
-            None => index == IndexId::ROWS || built_indexes(&*self.node.context.store, &consumer.name).await?.contains(&index),
+            None => {
+                index == IndexId::ROWS
+                    || built_indexes(&*self.node.context.store, &consumer.name).await?.contains(&index)
+            }
         };
         if is_built || matches!(self.wait, Wait::No) {
             return Ok(is_built);

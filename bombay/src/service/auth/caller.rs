@@ -150,7 +150,8 @@ pub(in crate::service) struct WatchedCaller {
 impl WatchedCaller {
     pub(in crate::service) fn new(auth: Arc<AuthState>, caller: Caller) -> Self {
         let rights = Watcher::default();
-        let watch = |Rights { feed, key, .. }: &Rights| Some(feed.watchers.watch_row(&key(&caller.subject)?.0, &rights));
+        let watch =
+            |Rights { feed, key, .. }: &Rights| Some(feed.watchers.watch_row(&key(&caller.subject)?.0, &rights));
         let watches = auth.rights.iter().filter_map(watch).collect();
         let mut watched = Self { rights, watches, auth, caller, valid_until: Instant::now() };
         // If there are rows to watch, the caller starts out stale, since a row may have changed before the watch began.

@@ -50,7 +50,10 @@ pub struct Jwt {
 
 #[derive(Clone)]
 enum Keys {
-    Fixed { key: VerifyingKey, secret: Option<Vec<u8>> },
+    Fixed {
+        key: VerifyingKey,
+        secret: Option<Vec<u8>>,
+    },
     #[cfg(feature = "oidc")]
     Published(Arc<Provider>),
 }
@@ -72,7 +75,9 @@ impl Jwt {
     pub fn secret(secret: impl AsRef<[u8]>) -> Self {
         let (secret, length) = (secret.as_ref(), secret.as_ref().len());
         let key = if length < MIN_SECRET_BYTES {
-            Err(unusable(format_args!("a secret takes {MIN_SECRET_BYTES} or more random bytes, and this one has {length}")))
+            Err(unusable(format_args!(
+                "a secret takes {MIN_SECRET_BYTES} or more random bytes, and this one has {length}"
+            )))
         } else {
             DecodingKey::from_secret(secret).map_err(unusable).and_then(|key| VerifyingKey::new(key).map_err(unusable))
         };
@@ -162,14 +167,21 @@ impl Jwt {
     }
 
     /// Verifies `token` with the first of `keys` that has signed it.
-    fn verify<'a>(&self, token: &str, keys: impl IntoIterator<Item = &'a VerifyingKey>) -> Result<Principal, AuthError> {
-        let mut tries = keys.into_iter().map(|key| jsonwebtoken::decode::<Claims>(token, &key.key, &self.validation(key)));
+    fn verify<'a>(
+        &self,
+        token: &str,
+        keys: impl IntoIterator<Item = &'a VerifyingKey>,
+    ) -> Result<Principal, AuthError> {
+        let mut tries =
+            keys.into_iter().map(|key| jsonwebtoken::decode::<Claims>(token, &key.key, &self.validation(key)));
         let is_other_key = |kind: &ErrorKind| matches!(kind, ErrorKind::InvalidSignature | ErrorKind::InvalidAlgorithm);
         let decoded = tries.find(|decoded| !decoded.as_ref().is_err_and(|error| is_other_key(error.kind())));
         let decoded = decoded.ok_or_else(|| rejected(NOT_VALID))?.map_err(|error| match error.kind() {
             ErrorKind::ExpiredSignature => rejected("the token has expired"),
             ErrorKind::ImmatureSignature => rejected("the token is not valid yet"),
-            ErrorKind::InvalidIssuer | ErrorKind::InvalidAudience => rejected("the token has another issuer or audience"),
+            ErrorKind::InvalidIssuer | ErrorKind::InvalidAudience => {
+                rejected("the token has another issuer or audience")
+            }
             ErrorKind::MissingRequiredClaim(claim) => rejected(&format!("the token has no `{claim}`")),
             _ => rejected(NOT_VALID),
         })?;
@@ -195,7 +207,9 @@ impl Authenticator for Jwt {
     async fn authenticate(&self, credentials: &Credentials) -> Result<Principal, AuthError> {
         let token = credentials.bearer().ok_or_else(|| rejected("send a token as `Authorization: Bearer`"))?;
         match self.keys()? {
-            Keys::Fixed { key, .. } => self.verified.get_or_verify(token, 0, Clock::Platform.now(), || self.verify(token, [key])),
+            Keys::Fixed { key, .. } => {
+                self.verified.get_or_verify(token, 0, Clock::Platform.now(), || self.verify(token, [key]))
+            }
             #[cfg(feature = "oidc")]
             Keys::Published(provider) => Box::pin(self.verify_published(token, provider)).await,
         }
@@ -203,7 +217,9 @@ impl Authenticator for Jwt {
 
     /// Signs a token for `principal`. Fails unless this `Jwt` was made from a secret, since a public key cannot sign.
     fn sign(&self, principal: &Principal, valid_for: Duration) -> Result<String, Error> {
-        let Keys::Fixed { secret: Some(secret), .. } = self.keys()? else { return Err(unusable("a public key cannot sign")) };
+        let Keys::Fixed { secret: Some(secret), .. } = self.keys()? else {
+            return Err(unusable("a public key cannot sign"));
+        };
         let mut claims = claims::of(principal, (Clock::Platform.now() + valid_for).min(principal.expires), &self.roles);
         let own = [("iss", &self.issuer), ("aud", &self.audience), ("client_id", &self.client)];
         claims.extend(own.into_iter().filter_map(|(name, value)| Some((name.into(), value.clone()?.into()))));

@@ -25,9 +25,12 @@ impl VerifyingKey {
     pub(super) fn new(key: DecodingKey) -> Result<Self, &'static str> {
         let provider = provider();
         let is_sound = match (key.family(), key.kind()) {
-            (AlgorithmFamily::Rsa, DecodingKeyKind::SecretOrDer(der)) => (provider.key_utils.rsa_pub_components_from_public_key)(der).is_ok(),
+            (AlgorithmFamily::Rsa, DecodingKeyKind::SecretOrDer(der)) => {
+                (provider.key_utils.rsa_pub_components_from_public_key)(der).is_ok()
+            }
             (_, DecodingKeyKind::RsaModulusExponent { n, e }) => {
-                RSA_BYTES.contains(&n.iter().skip_while(|byte| **byte == 0).count()) && e.last().is_some_and(|last| last % 2 == 1)
+                RSA_BYTES.contains(&n.iter().skip_while(|byte| **byte == 0).count())
+                    && e.last().is_some_and(|last| last % 2 == 1)
             }
             // `jsonwebtoken` panics on a shorter key, and takes the start of a longer one.
             (AlgorithmFamily::Ed, DecodingKeyKind::SecretOrDer(bytes)) => bytes.len() == ED25519_BYTES,
@@ -43,6 +46,8 @@ impl VerifyingKey {
 
     pub(super) fn from_pem(pem: &[u8]) -> Result<Self, &'static str> {
         let readers = [DecodingKey::from_rsa_pem, DecodingKey::from_ec_pem, DecodingKey::from_ed_pem];
-        Self::new(readers.iter().find_map(|read| read(pem).ok()).ok_or("it is no RSA, EC or Ed25519 public key in PEM")?)
+        Self::new(
+            readers.iter().find_map(|read| read(pem).ok()).ok_or("it is no RSA, EC or Ed25519 public key in PEM")?,
+        )
     }
 }

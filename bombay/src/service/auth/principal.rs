@@ -68,7 +68,13 @@ pub struct Principal {
 impl Principal {
     /// A principal with no scopes. The id must be 1 to 512 bytes long.
     pub fn new(id: impl Into<String>) -> Self {
-        Self { id: id.into().into(), scopes: Arc::default(), facts: Arc::default(), expires: Timestamp::MAX, claims: None }
+        Self {
+            id: id.into().into(),
+            scopes: Arc::default(),
+            facts: Arc::default(),
+            expires: Timestamp::MAX,
+            claims: None,
+        }
     }
 
     /// Grants a scope, given as a [`Scope`] or as its name.

@@ -43,7 +43,10 @@ pub(super) struct KeySet {
 impl KeySet {
     /// The keys that may have signed a token with this `kid`.
     pub(super) fn named<'a>(&'a self, kid: Option<&'a str>) -> impl Iterator<Item = &'a VerifyingKey> {
-        self.keys.iter().filter(move |(own, _)| kid.zip(own.as_deref()).is_none_or(|(kid, own)| kid == own)).map(|(_, key)| key)
+        self.keys
+            .iter()
+            .filter(move |(own, _)| kid.zip(own.as_deref()).is_none_or(|(kid, own)| kid == own))
+            .map(|(_, key)| key)
     }
 }
 
@@ -87,7 +90,8 @@ impl Provider {
     async fn fetch_in_turn(self: &Arc<Self>, mut turn: OwnedMutexGuard<LastFetch>) -> Result<Arc<KeySet>, Error> {
         let (provider, began) = (self.clone(), Instant::now());
         let fetching = tokio::task::spawn_blocking(move || {
-            let fetched = provider.fetch().inspect_err(|error| tracing::warn!(%error, "the keys for tokens were not renewed"));
+            let fetched =
+                provider.fetch().inspect_err(|error| tracing::warn!(%error, "the keys for tokens were not renewed"));
             turn.insert((began, fetched)).1.clone()
         });
         fetching.await.map_err(|_| Error::ShutDown)?
@@ -95,7 +99,8 @@ impl Provider {
 
     /// Fetches the keys on this thread.
     pub(super) fn fetch(&self) -> Result<Arc<KeySet>, Error> {
-        let fetched = self.download().map(Arc::new).map_err(|why| Error::Invalid(format!("the keys for tokens: {why}")));
+        let fetched =
+            self.download().map(Arc::new).map_err(|why| Error::Invalid(format!("the keys for tokens: {why}")));
         let mut known = self.known.lock();
         *known = match (&fetched, known.take()) {
             (Ok(keys), _) => Some((keys.clone(), Instant::now() + MAX_AGE)),
@@ -122,12 +127,15 @@ impl Provider {
             Location::Issuer(issuer) => {
                 let url = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
                 let Configuration { issuer: own, jwks_uri } = get(&agent, &url)?;
-                (own == *issuer).then_some(jwks_uri).ok_or_else(|| format!("the issuer calls itself {own:.256?}; give exactly that"))?
+                (own == *issuer)
+                    .then_some(jwks_uri)
+                    .ok_or_else(|| format!("the issuer calls itself {own:.256?}; give exactly that"))?
             }
         };
         let Jwks { keys } = get(&agent, &url)?;
         // A provider also lists keys for encryption, and may list some of a kind that is not known here.
-        let usable: Vec<_> = keys.iter().filter_map(|key| for_signatures(&Jwk::deserialize(key).ok()?)).take(MAX_KEYS).collect();
+        let usable: Vec<_> =
+            keys.iter().filter_map(|key| for_signatures(&Jwk::deserialize(key).ok()?)).take(MAX_KEYS).collect();
         if usable.is_empty() {
             return Err(format!("{url} has no RSA, P-256, P-384 or Ed25519 key for signatures"));
         }
@@ -136,10 +144,12 @@ impl Provider {
 }
 
 fn for_signatures(jwk: &Jwk) -> Option<(Option<String>, VerifyingKey)> {
-    let is_for_signatures = jwk.common.public_key_use.as_ref().is_none_or(|purpose| *purpose == PublicKeyUse::Signature)
-        && jwk.common.key_operations.as_ref().is_none_or(|all| all.contains(&KeyOperations::Verify));
+    let is_for_signatures =
+        jwk.common.public_key_use.as_ref().is_none_or(|purpose| *purpose == PublicKeyUse::Signature)
+            && jwk.common.key_operations.as_ref().is_none_or(|all| all.contains(&KeyOperations::Verify));
     // With a published secret anybody could sign.
-    let key = DecodingKey::from_jwk(jwk).ok().filter(|key| is_for_signatures && key.family() != AlgorithmFamily::Hmac)?;
+    let key =
+        DecodingKey::from_jwk(jwk).ok().filter(|key| is_for_signatures && key.family() != AlgorithmFamily::Hmac)?;
     let mut key = VerifyingKey::new(key).ok()?;
     if let Some(only) = jwk.common.key_algorithm {
         key.algorithms.retain(|algorithm| Algorithm::try_from(only).is_ok_and(|only| only == *algorithm));
@@ -154,11 +164,19 @@ fn agent(needs_tls: bool) -> ureq::Agent {
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::from(roots.iter().map(|root| Certificate::from_der(root).to_owned())))
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    ureq::Agent::config_builder().tls_config(tls.build()).https_only(needs_tls).timeout_global(Some(FETCH_TIMEOUT)).build().into()
+    ureq::Agent::config_builder()
+        .tls_config(tls.build())
+        .https_only(needs_tls)
+        .timeout_global(Some(FETCH_TIMEOUT))
+        .build()
+        .into()
 }
 
 fn get<T: DeserializeOwned>(agent: &ureq::Agent, url: &str) -> Result<T, String> {
-    let body = agent.get(url).call().and_then(|mut response| response.body_mut().with_config().limit(MAX_DOCUMENT_BYTES).read_to_vec());
+    let body = agent
+        .get(url)
+        .call()
+        .and_then(|mut response| response.body_mut().with_config().limit(MAX_DOCUMENT_BYTES).read_to_vec());
     let body = body.map_err(|cause| format!("cannot fetch {url}: {cause}"))?;
     serde_json::from_slice(&body).map_err(|cause| format!("cannot read {url}: {cause}"))
 }

@@ -102,7 +102,8 @@ impl Actions {
                 Ok(stream::empty::<async_graphql::Result<FieldValue<'_>>>())
             })
         });
-        let about = format!("Which mutations the caller may send now, and why not. Needs the scope `{}`.", self.access.scope);
+        let about =
+            format!("Which mutations the caller may send now, and why not. Needs the scope `{}`.", self.access.scope);
         let id = || InputValue::new("id", TypeRef::named_nn(TypeRef::ID));
         Ok((query.description(&about).argument(id()), subscription.description(about).argument(id())))
     }
@@ -120,7 +121,8 @@ impl Listed {
         principal: &Principal,
         account: &Account,
     ) -> Result<Value, Problem> {
-        let (Self(Actions { access: InstanceAccess { name, .. }, target, refusal }, mutations), mut header) = (self, Header::new());
+        let (Self(Actions { access: InstanceAccess { name, .. }, target, refusal }, mutations), mut header) =
+            (self, Header::new());
         principal.sign(&mut header);
         let commands: Vec<_> = mutations.iter().map(|(action, _)| action.command).collect();
         let verdicts = account.send(gates.check(stream, commands, header)).await;
@@ -173,7 +175,8 @@ impl Messenger for Session {
             }
             let principal = self.watch.principal().await?;
             let stream = self.listed.0.access.find(&principal, &self.id)?;
-            let actions = match self.listed.read(&self.gates, &stream, &principal, self.watch.outgoing.account()).await {
+            let actions = match self.listed.read(&self.gates, &stream, &principal, self.watch.outgoing.account()).await
+            {
                 Err(_) if self.watch.end.is_reached() => return Ok(None),
                 actions => actions?,
             };

@@ -28,7 +28,11 @@ impl Answer {
     pub(super) fn of(response: Response, mut views: ViewTexts, states: &[(Box<str>, ViewState)]) -> Self {
         let errors: Vec<_> = response.errors.into_iter().take(MAX_ERRORS).map(with_code).collect();
         let Value::Object(fields) = response.data else {
-            return if errors.is_empty() { Self::Data(Text::of(&Response::default())) } else { Self::Errors(errors, StatusCode::BAD_REQUEST) };
+            return if errors.is_empty() {
+                Self::Data(Text::of(&Response::default()))
+            } else {
+                Self::Errors(errors, StatusCode::BAD_REQUEST)
+            };
         };
         let mut text = Text::default();
         text.push(br#"{"data":{"#);
@@ -73,8 +77,13 @@ impl From<Problem> for Answer {
 
 /// The part of an answer that names the views which are not current, by their fields' keys. It is empty if there are none.
 pub(super) fn extensions(states: &[(Box<str>, ViewState)]) -> String {
-    let states: serde_json::Map<_, _> = states.iter().map(|(key, state)| (key.to_string(), state_name(*state).into())).collect();
-    if states.is_empty() { String::new() } else { format!(r#","extensions":{}"#, serde_json::json!({ "viewStates": states })) }
+    let states: serde_json::Map<_, _> =
+        states.iter().map(|(key, state)| (key.to_string(), state_name(*state).into())).collect();
+    if states.is_empty() {
+        String::new()
+    } else {
+        format!(r#","extensions":{}"#, serde_json::json!({ "viewStates": states }))
+    }
 }
 
 /// Gives the code `BAD_QUERY` to an error that has none. Such errors come from async-graphql itself, and are about the

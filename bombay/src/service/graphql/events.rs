@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use async_graphql::dynamic::{FieldValue, InputValue, Object, ResolverContext, SubscriptionField, SubscriptionFieldFuture, TypeRef};
+use async_graphql::dynamic::{
+    FieldValue, InputValue, Object, ResolverContext, SubscriptionField, SubscriptionFieldFuture, TypeRef,
+};
 use bombay_runtime::platform::BoxFuture;
 use futures_util::stream;
 use heck::ToUpperCamelCase;
@@ -61,7 +63,8 @@ impl EventReader {
 
 fn show<A: Aggregate>(recorded: &Recorded<A>, mapping: &TypeMapping) -> Result<ShownEvent, Error> {
     let Recorded { version, position, event, .. } = recorded;
-    let event = panic_to_error(|| mapping.show::<EventOf<A>>(event).map_err(|why| Error::Unreadable(why).at(*position)))?;
+    let event =
+        panic_to_error(|| mapping.show::<EventOf<A>>(event).map_err(|why| Error::Unreadable(why).at(*position)))?;
     let value = json!({ "version": long(version.get()), "position": long(position.get()), "time": recorded.time(), "event": event });
     Ok(ShownEvent { version: *version, position: *position, value })
 }
@@ -107,10 +110,16 @@ struct Session {
 }
 
 impl Session {
-    fn open(access: InstanceAccess, index: usize, operation: &Operation, context: &ResolverContext<'_>) -> Result<Self, Problem> {
+    fn open(
+        access: InstanceAccess,
+        index: usize,
+        operation: &Operation,
+        context: &ResolverContext<'_>,
+    ) -> Result<Self, Problem> {
         let id = argument(context, "id").map(id_text).unwrap_or_default();
         let stream = access.find(&operation.caller.principal, &id)?;
-        let after = argument(context, "after").map(|after| TypeMapping::whole_number("after", "version", after)).transpose()?;
+        let after =
+            argument(context, "after").map(|after| TypeMapping::whole_number("after", "version", after)).transpose()?;
         Ok(Self {
             watch: InstanceWatch::open(stream, 1, operation, context)?,
             reader: operation.executor.events[index].clone(),
@@ -130,7 +139,9 @@ impl Session {
         let events = in_task(account.clone().run(async move { account.look_up(reading).await })).await;
         let events = events.map_err(|error| Problem::internal(&self.access.name, &error))?;
         if position.is_some() && events.first().map(|first| first.position) != position {
-            return Err(Code::Rewound.because("the store has gone back, and events that were sent are gone; begin again"));
+            return Err(
+                Code::Rewound.because("the store has gone back, and events that were sent are gone; begin again")
+            );
         }
         self.is_at_end = events.len() < PAGE;
         for ShownEvent { version, position, value } in &events[position.is_some().into()..] {

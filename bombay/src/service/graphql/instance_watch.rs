@@ -5,20 +5,20 @@ use std::sync::Arc;
 
 use async_graphql::dynamic::ResolverContext;
 
+use super::Operation;
 use super::mutation::parse_id;
 use super::selection::Selection;
 use super::subscription::Outgoing;
-use super::Operation;
 use crate::bus::stream::{StreamId, StreamKind};
 use crate::domain::key::id_bytes;
 use crate::engine::panic_to_error;
-use crate::service::{Principal, Scope};
-use crate::{Aggregate, Error, IdOf};
 use crate::service::auth::caller::WatchedCaller;
 use crate::service::budget::{Reservation, Resource};
 use crate::service::live::session::SessionEnd;
 use crate::service::live::streams::{StreamFeed, StreamWatcher};
 use crate::service::problem::Problem;
+use crate::service::{Principal, Scope};
+use crate::{Aggregate, Error, IdOf};
 
 type FindStream = dyn Fn(&Principal, &str) -> Result<StreamId, Error> + Send + Sync;
 
@@ -61,8 +61,14 @@ pub(super) struct InstanceWatch {
 
 impl InstanceWatch {
     /// The subscription keeps `parts` of its own, each about as large as a selected field.
-    pub(super) fn open(stream: StreamId, parts: usize, operation: &Operation, context: &ResolverContext<'_>) -> Result<Self, Problem> {
-        let (Operation { executor, caller, account, end, .. }, selection) = (operation, Selection::of(context, "Subscription"));
+    pub(super) fn open(
+        stream: StreamId,
+        parts: usize,
+        operation: &Operation,
+        context: &ResolverContext<'_>,
+    ) -> Result<Self, Problem> {
+        let (Operation { executor, caller, account, end, .. }, selection) =
+            (operation, Selection::of(context, "Subscription"));
         Ok(Self {
             _slot: account.reserve(Resource::Subscriptions, 1)?,
             outgoing: Outgoing::new(selection, context.item.pos, caller, parts, 0, account)?,
@@ -89,4 +95,3 @@ impl InstanceWatch {
         Ok(self.watched.caller.principal.clone())
     }
 }
-

@@ -92,7 +92,12 @@ impl TypeMapping {
             Self::Enum(named) => Some(named.place_of(a.as_str()?)?.cmp(&named.place_of(b.as_str()?)?)),
             // The text of a moment has only as many decimals as it needs, so it does not sort as text.
             _ => match (a.as_str()?, b.as_str()?) {
-                (a, b) if let Ok(b) = b.parse::<Timestamp>() && let Ok(a) = a.parse::<Timestamp>() => Some(a.cmp(&b)),
+                (a, b)
+                    if let Ok(b) = b.parse::<Timestamp>()
+                        && let Ok(a) = a.parse::<Timestamp>() =>
+                {
+                    Some(a.cmp(&b))
+                }
                 (a, b) => Some(a.cmp(b)),
             },
         }

@@ -76,7 +76,10 @@ fn schema(offered: &Offered, validation: ValidationMode) -> Result<Schema, Error
     let workflow_names = || workflows.iter().map(|workflow| &workflow.name);
     check_names("the mutations", mutations.iter().map(|mutation| &mutation.name).chain(workflow_names()))?;
     let reads = views.iter().map(|view| &view.name).chain(workflow_names());
-    let mut reads = reads.chain(queries.iter().map(|query| &query.name)).chain(actions.iter().map(|each| &each.access.name)).chain(events.iter().map(|each| &each.access.name));
+    let mut reads = reads
+        .chain(queries.iter().map(|query| &query.name))
+        .chain(actions.iter().map(|each| &each.access.name))
+        .chain(events.iter().map(|each| &each.access.name));
     check_names("the views", reads.clone())?;
     if reads.any(|name| name == ME) {
         return Err(Error::Wiring(format!("a view cannot be named `{ME}`, which every service has")));

@@ -101,7 +101,12 @@ impl Selection {
             _ if name == "__typename" => Kind::TypeName(parent.into()),
             Some(own) if own.is_composite() => {
                 let sets = fields.iter().filter(|field| field.name.node == name).map(|field| &field.selection_set.node);
-                Kind::Object(group(context, sets).iter().map(|fields| Self::merge(context, own_type, fields, keeps_arguments)).collect())
+                Kind::Object(
+                    group(context, sets)
+                        .iter()
+                        .map(|fields| Self::merge(context, own_type, fields, keeps_arguments))
+                        .collect(),
+                )
             }
             _ => Kind::Scalar,
         };
@@ -131,8 +136,16 @@ impl Selection {
     }
 
     /// Writes the selected parts of a list's page, or of a plain view's entries.
-    pub(super) fn page(&self, page: &Page, is_list: bool, account: &Arc<Account>, before: usize) -> Result<Selected, Problem> {
-        Writer::run(account, before, |writer| if is_list { writer.page(self, page, &json!(page.summary)) } else { writer.entries(self, page) })
+    pub(super) fn page(
+        &self,
+        page: &Page,
+        is_list: bool,
+        account: &Arc<Account>,
+        before: usize,
+    ) -> Result<Selected, Problem> {
+        Writer::run(account, before, |writer| {
+            if is_list { writer.page(self, page, &json!(page.summary)) } else { writer.entries(self, page) }
+        })
     }
 
     /// Writes the selected parts of a subscription's message, whose fields are those of `change`, and the entries of `page`.
@@ -158,7 +171,11 @@ struct Writer<'a> {
 type Written = Result<(), Problem>;
 
 impl Writer<'_> {
-    fn run(account: &Arc<Account>, before: usize, write: impl FnOnce(&mut Writer<'_>) -> Written) -> Result<Selected, Problem> {
+    fn run(
+        account: &Arc<Account>,
+        before: usize,
+        write: impl FnOnce(&mut Writer<'_>) -> Written,
+    ) -> Result<Selected, Problem> {
         let mut writer = Writer { text: Text::default(), account, before, hidden: None, gaps: Vec::new() };
         write(&mut writer).map(|()| Selected { text: writer.text, hidden: writer.hidden, gaps: writer.gaps })
     }
@@ -179,18 +196,21 @@ impl Writer<'_> {
 
     fn entry(&mut self, selection: &Selection, row: &Row) -> Written {
         let mut parsed = None;
-        self.object(selection, |writer, field| match (field.related.map(|(place, has_many)| (&row.related[place], has_many)), &*field.name) {
-            (Some((page, true)), _) => writer.page(field, page, &json!(page.summary)),
-            (Some((page, false)), _) => {
-                writer.gaps.extend(page.gaps.iter().cloned());
-                match page.rows.first() {
-                    Some(related) => writer.entry(field, related),
-                    None => writer.scalar(&Value::Null),
+        self.object(selection, |writer, field| {
+            match (field.related.map(|(place, has_many)| (&row.related[place], has_many)), &*field.name) {
+                (Some((page, true)), _) => writer.page(field, page, &json!(page.summary)),
+                (Some((page, false)), _) => {
+                    writer.gaps.extend(page.gaps.iter().cloned());
+                    match page.rows.first() {
+                        Some(related) => writer.entry(field, related),
+                        None => writer.scalar(&Value::Null),
+                    }
                 }
+                (_, "key") => writer.scalar(&row.key),
+                (_, "cursor") => writer.scalar(&row.cursor),
+                _ => writer
+                    .value(field, parsed.get_or_insert_with(|| serde_json::from_str(&row.json).unwrap_or_default())),
             }
-            (_, "key") => writer.scalar(&row.key),
-            (_, "cursor") => writer.scalar(&row.cursor),
-            _ => writer.value(field, parsed.get_or_insert_with(|| serde_json::from_str(&row.json).unwrap_or_default())),
         })
     }
 

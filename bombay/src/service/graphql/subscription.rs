@@ -12,10 +12,10 @@ use super::mapping::long;
 use super::selection::{Selected, Selection};
 use super::{Messages, gaps};
 use crate::ViewState;
-use crate::service::live::rows::{Page, Summary};
 use crate::service::auth::caller::Caller;
 use crate::service::budget::cpu::in_task;
 use crate::service::budget::{Account, Reservation, Resource};
+use crate::service::live::rows::{Page, Summary};
 use crate::service::live::session::Session;
 use crate::service::live::window_state::Change;
 use crate::service::problem::Problem;
@@ -62,7 +62,8 @@ impl Outgoing {
     }
 
     fn message(&self, Selected { text, hidden, gaps }: Selected, state: ViewState) -> Answer {
-        let errors = gaps::error(&gaps, hidden.as_deref()).map(|error| format!(r#","errors":{}"#, json!([self.locate(error)])));
+        let errors =
+            gaps::error(&gaps, hidden.as_deref()).map(|error| format!(r#","errors":{}"#, json!([self.locate(error)])));
         let states = Vec::from_iter((state != ViewState::Current).then(|| (self.selection.key.clone(), state)));
         let end = ["}", &errors.unwrap_or_default(), &extensions(&states), "}"].concat();
         Answer::Data(text.between(&format!(r#"{{"data":{{"{}":"#, self.selection.key), &end))
@@ -130,12 +131,14 @@ impl Messenger for Subscription {
             Change::Summary => ("SUMMARY", Vec::new(), None, None, Vec::new()),
         };
         self.sequence += 1;
-        let (page, cause) = (Page { rows, gaps, summary: Summary::clone(&summary) }, cause.map(|cause| long(cause.get())));
+        let (page, cause) =
+            (Page { rows, gaps, summary: Summary::clone(&summary) }, cause.map(|cause| long(cause.get())));
         let mut change = json!({ "sequence": self.sequence, "kind": kind, "key": key, "cause": cause });
         if let (Some(change), Value::Object(summary)) = (change.as_object_mut(), json!(*summary)) {
             change.extend(summary);
         }
-        let (selection, account, state) = (self.outgoing.selection.clone(), self.outgoing.account().clone(), page.worst_state());
+        let (selection, account, state) =
+            (self.outgoing.selection.clone(), self.outgoing.account().clone(), page.worst_state());
         let writing = account.clone().run(async move {
             let _heavy = selection.prepare_for(&page.rows).await;
             selection.change(&change, &page, &account)

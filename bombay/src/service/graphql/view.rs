@@ -71,7 +71,12 @@ pub(super) fn change_fields(kind: &str, entry: &str) -> impl Iterator<Item = Fie
 }
 
 impl View {
-    pub(in crate::service) fn new<P: Projection, V: Stored>(name: &str, scope: Scope, is_list: bool, outline: Outline) -> Self {
+    pub(in crate::service) fn new<P: Projection, V: Stored>(
+        name: &str,
+        scope: Scope,
+        is_list: bool,
+        outline: Outline,
+    ) -> Self {
         Self {
             name: name.into(),
             scope,
@@ -112,7 +117,10 @@ impl View {
     /// Declares the types of a plain view. It has no filter type if a row has no field that `where` could compare.
     pub(super) fn declare(&self, types: &mut Types) -> Result<Signature, Error> {
         if let Some(option) = self.outline.needs_list {
-            return Err(Error::Wiring(format!("`{}` has `{option}`, which needs `list_with` in place of `view_with`", self.name)));
+            return Err(Error::Wiring(format!(
+                "`{}` has `{option}`, which needs `list_with` in place of `view_with`",
+                self.name
+            )));
         }
         let row = types.type_ref(&self.row, Direction::Out)?;
         let [entry, change, filter] =
@@ -203,11 +211,15 @@ async fn read(index: usize, operation: &Operation, context: &ResolverContext<'_>
         return Ok(());
     }
     let request = request_of(index, operation, &mut selection)?;
-    let written = argument(context, "atLeast").map(|position| TypeMapping::whole_number("atLeast", "position", position)).transpose()?;
-    let (page, _permits) = views.reader(index, &operation.caller.principal, &request)?.query(written.map(Position::new)).await?;
+    let written = argument(context, "atLeast")
+        .map(|position| TypeMapping::whole_number("atLeast", "position", position))
+        .transpose()?;
+    let (page, _permits) =
+        views.reader(index, &operation.caller.principal, &request)?.query(written.map(Position::new)).await?;
     let _heavy = selection.prepare_for(&page.rows).await;
     let before = operation.output.lock().views.values().flatten().map(Text::len).sum();
-    let Selected { text, hidden, gaps } = selection.page(&page, views.all[index].declared.is_list, &operation.account, before)?;
+    let Selected { text, hidden, gaps } =
+        selection.page(&page, views.all[index].declared.is_list, &operation.account, before)?;
     if let Some(error) = gaps::error(&gaps, hidden.as_deref()) {
         context.add_error(context.set_error_path(error.into_server_error(context.item.pos)));
     }
@@ -221,7 +233,8 @@ async fn read(index: usize, operation: &Operation, context: &ResolverContext<'_>
 }
 
 fn open(index: usize, operation: &Operation, context: &ResolverContext<'_>) -> Result<Subscription, Problem> {
-    let (Operation { executor, caller, account, end, .. }, mut selection) = (operation, Selection::with_arguments(context, "Subscription"));
+    let (Operation { executor, caller, account, end, .. }, mut selection) =
+        (operation, Selection::with_arguments(context, "Subscription"));
     let session = Session {
         views: executor.views.clone(),
         view: index,

@@ -30,8 +30,15 @@ pub(super) enum Events {
 impl Accepted {
     /// A client that names none of the types gets `application/json`.
     pub(super) fn by(headers: &HeaderMap) -> Self {
-        let entries = || headers.get_all(header::ACCEPT).iter().filter_map(|value| value.to_str().ok()).flat_map(|value| value.split(','));
-        let [json, graphql, events] = [JSON, GRAPHQL_JSON, EVENTS].map(|media| entries().find(|entry| is_media(entry, media)).map_or(0.0, quality));
+        let entries = || {
+            headers
+                .get_all(header::ACCEPT)
+                .iter()
+                .filter_map(|value| value.to_str().ok())
+                .flat_map(|value| value.split(','))
+        };
+        let [json, graphql, events] = [JSON, GRAPHQL_JSON, EVENTS]
+            .map(|media| entries().find(|entry| is_media(entry, media)).map_or(0.0, quality));
         let events = match events > 0.0 {
             true if events > json.max(graphql) => Events::Everything,
             true => Events::Subscriptions,
@@ -56,13 +63,17 @@ mod tests {
     #[test]
     fn a_single_answer_is_json_unless_events_are_preferred() {
         let by = |accept| {
-            let Accepted { has_status, events } = Accepted::by(&HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static(accept))]));
+            let Accepted { has_status, events } =
+                Accepted::by(&HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static(accept))]));
             (has_status, events)
         };
         assert_eq!(by("*/*"), (false, Events::Nothing));
         assert_eq!(by("application/graphql-response+json,application/json;q=0.9"), (true, Events::Nothing));
         assert_eq!(by("application/graphql-response+json; q=0.5, Application/JSON"), (false, Events::Nothing));
-        assert_eq!(by("application/graphql-response+json, application/json, text/event-stream"), (true, Events::Subscriptions));
+        assert_eq!(
+            by("application/graphql-response+json, application/json, text/event-stream"),
+            (true, Events::Subscriptions)
+        );
         assert_eq!(by("text/event-stream, multipart/mixed"), (false, Events::Everything));
         assert_eq!(by("text/event-stream;q=0"), (false, Events::Nothing));
     }

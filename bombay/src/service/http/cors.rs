@@ -37,7 +37,11 @@ impl Origins {
             false if self.named.is_empty() => return routes,
             false => CorsLayer::new().allow_origin(self.named.clone()).allow_credentials(true),
         };
-        routes.layer(cors.allow_methods(AllowMethods::mirror_request()).allow_headers(AllowHeaders::mirror_request()).max_age(PREFLIGHT_AGE))
+        routes.layer(
+            cors.allow_methods(AllowMethods::mirror_request())
+                .allow_headers(AllowHeaders::mirror_request())
+                .max_age(PREFLIGHT_AGE),
+        )
     }
 }
 
@@ -47,10 +51,16 @@ fn as_browsers_send_it(origin: &str) -> Result<HeaderValue, Error> {
         let (scheme, authority) = (uri.scheme_str()?, uri.authority()?.as_str());
         let usual_port = if scheme == "https" { ":443" } else { ":80" };
         let is_origin = uri.path_and_query().is_none_or(|rest| rest == "/") && !authority.contains(['@', '*']);
-        is_origin.then(|| format!("{scheme}://{}", authority.strip_suffix(usual_port).unwrap_or(authority)).parse().ok())?
+        is_origin
+            .then(|| format!("{scheme}://{}", authority.strip_suffix(usual_port).unwrap_or(authority)).parse().ok())?
     };
     let form = "write it as `https://app.example` or `http://localhost:5173`, or as `*` for all";
-    origin.to_lowercase().parse().ok().and_then(plain).ok_or_else(|| Error::Invalid(format!("{origin:?} is no origin; {form}")))
+    origin
+        .to_lowercase()
+        .parse()
+        .ok()
+        .and_then(plain)
+        .ok_or_else(|| Error::Invalid(format!("{origin:?} is no origin; {form}")))
 }
 
 #[cfg(test)]
@@ -63,7 +73,15 @@ mod tests {
             assert_eq!(as_browsers_send_it(written).unwrap(), "https://app.example");
         }
         assert_eq!(as_browsers_send_it("http://[::1]:5173").unwrap(), "http://[::1]:5173");
-        for wrong in ["app.example", "localhost:5173", "null", "", "https://app.example/desk", "https://*.example", "https://a@b"] {
+        for wrong in [
+            "app.example",
+            "localhost:5173",
+            "null",
+            "",
+            "https://app.example/desk",
+            "https://*.example",
+            "https://a@b",
+        ] {
             assert!(as_browsers_send_it(wrong).is_err(), "{wrong}");
         }
     }

@@ -30,11 +30,16 @@ pub(super) async fn routed(State(http): State<HttpState>, request: Request) -> R
     graphql(&http.executor, Connection::of(&parts.extensions).cloned().as_ref(), parts, body).await
 }
 
-pub(in crate::service) async fn graphql(executor: &Arc<Executor>, connection: Option<&Arc<Connection>>, parts: Parts, body: Body) -> Response {
+pub(in crate::service) async fn graphql(
+    executor: &Arc<Executor>,
+    connection: Option<&Arc<Connection>>,
+    parts: Parts,
+    body: Body,
+) -> Response {
     let (accepted, is_post) = (Accepted::by(&parts.headers), parts.method == Method::POST);
-    let mut response = respond(executor, connection, parts, body, accepted).await.unwrap_or_else(|problem| {
-        ([(header::CONTENT_TYPE, accepted.json_type())], problem).into_response()
-    });
+    let mut response = respond(executor, connection, parts, body, accepted)
+        .await
+        .unwrap_or_else(|problem| ([(header::CONTENT_TYPE, accepted.json_type())], problem).into_response());
     if !is_post {
         // A cache must not give one principal's answer to another, nor an old one to anybody.
         response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
@@ -52,10 +57,13 @@ async fn respond(
     let (caller, is_post) = (executor.auth.authenticate(Credentials(headers)).await?, method == Method::POST);
     // Requiring a JSON content type prevents cross-site request forgery: a form on another site cannot send that type.
     if is_post && !is_media(caller.credentials.header(header::CONTENT_TYPE.as_str()).unwrap_or_default(), JSON) {
-        return Err(Code::UnsupportedMediaType.because("send `Content-Type: application/json`; uploads are not supported"));
+        return Err(
+            Code::UnsupportedMediaType.because("send `Content-Type: application/json`; uploads are not supported")
+        );
     }
     let memory = admit(&executor.budget, Some(&caller.principal), connection, &caller.credentials.0)?;
-    let (request, memory) = if is_post { request::from_body(body, memory).await? } else { request::from_url(uri, memory).await? };
+    let (request, memory) =
+        if is_post { request::from_body(body, memory).await? } else { request::from_url(uri, memory).await? };
 
     let end = (accepted.events != Events::Nothing).then(|| executor.session_end());
     let transport = Transport { end, takes_mutations: is_post };

@@ -52,7 +52,8 @@ pub(super) async fn from_url(url: Uri, memory: Reservation) -> Result<Parsed, Pr
         request.operation_name = operation_name.filter(|name| !name.is_empty());
         if let Some(json) = variables.filter(|json| !json.is_empty()) {
             memory.grow(parsed_bytes(json.as_bytes())?)?;
-            request.variables = serde_json::from_str(&json).map_err(|cause| no_request("the URL's `variables`", cause))?;
+            request.variables =
+                serde_json::from_str(&json).map_err(|cause| no_request("the URL's `variables`", cause))?;
         }
         let extensions = extensions.filter(|json| !json.is_empty());
         let checked = extensions.map(|json| serde_json::from_str::<Option<BTreeMap<String, IgnoredAny>>>(&json));

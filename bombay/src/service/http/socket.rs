@@ -30,8 +30,8 @@ use crate::service::Credentials;
 use crate::service::budget::cpu::heavy;
 use crate::service::budget::{Account, Reservation, Resource};
 use crate::service::graphql::answer::Answer;
-use crate::service::graphql::{Transport, cost};
 use crate::service::graphql::text::Text;
+use crate::service::graphql::{Transport, cost};
 use crate::service::live::session::SessionEnd;
 use crate::service::problem::{Code, Problem};
 

@@ -64,7 +64,11 @@ impl Reader {
         };
         if pass.dead_letters.load(Relaxed) < MAX_DEAD_LETTERS {
             let (view, reason) = (&self.spec.view, format!("the row cannot be rendered: {cause}"));
-            let reported = view.feed.source.report(&view.declared.name, &self.key_text(key), pass.cause_of(self, key), reason).await;
+            let reported = view
+                .feed
+                .source
+                .report(&view.declared.name, &self.key_text(key), pass.cause_of(self, key), reason)
+                .await;
             pass.dead_letters.fetch_add(usize::from(reported != Ok(false)), Relaxed);
             if let Err(error) = reported {
                 tracing::error!(
@@ -91,7 +95,13 @@ impl Reader {
             let is_visible = is_allowed && matches!(panic_to_error(|| row.show(None)), Ok(Shown::LeftOut));
             return Ok(Ok(if is_visible { Verdict::LeftOut } else { Verdict::Hidden }));
         };
-        let leads = self.spec.request.related.iter().map(|(relation, _)| row.leads_to(*relation, key)).collect::<Result<_, _>>()?;
+        let leads = self
+            .spec
+            .request
+            .related
+            .iter()
+            .map(|(relation, _)| row.leads_to(*relation, key))
+            .collect::<Result<_, _>>()?;
         let json = match row.show(Some(&self.writer))? {
             Shown::Hidden => return Ok(Ok(Verdict::Hidden)),
             Shown::LeftOut => return Ok(Ok(Verdict::LeftOut)),

@@ -13,10 +13,10 @@ use tokio::sync::{OnceCell, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::watchers::Watchers;
+use crate::Error;
 use crate::engine::api::rows::{Part, RowSource};
 use crate::engine::consumer::changes::{ChangeCursor, Changes, Standing};
 use crate::engine::until_stopped;
-use crate::Error;
 
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 /// After this long without news, the feed checks that the node which runs the projection can still be reached.

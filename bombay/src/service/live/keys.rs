@@ -3,10 +3,10 @@
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
+use crate::Key;
 use crate::domain::key::{bytes_of, push_part};
 use crate::domain::key_range::KeyRange;
 use crate::domain::key_ranges::KeyRanges;
-use crate::Key;
 
 /// A set of row keys, with which [`ViewOptions::keys`](crate::service::ViewOptions::keys) says which rows a principal
 /// may see. Rows outside the set are never read for that principal.

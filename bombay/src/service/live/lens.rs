@@ -63,7 +63,8 @@ pub(super) fn access<P: Projection, C: Clone + Eq + Hash + Send + Sync + 'static
             if lenses.len() == lenses.capacity() {
                 lenses.retain(|_, lens| lens.strong_count() > 0);
             }
-            let lens: Arc<dyn Lens> = Arc::new(CohortLens { cohort: cohort.clone(), render: render.clone(), leads: leads.clone() });
+            let lens: Arc<dyn Lens> =
+                Arc::new(CohortLens { cohort: cohort.clone(), render: render.clone(), leads: leads.clone() });
             lenses.insert(cohort, Arc::downgrade(&lens));
             lens
         });
@@ -90,7 +91,9 @@ impl<P: Projection, C, V: Stored> StoredRow for Decoded<'_, P, C, V> {
 
     fn show(self: Box<Self>, writer: Option<&RowWriter>) -> Result<Shown, Error> {
         let Self(row, CohortLens { cohort, render, .. }) = *self;
-        let Some(shown) = render(cohort, row).map_err(|error| Error::of_handler(&*error))? else { return Ok(Shown::Hidden) };
+        let Some(shown) = render(cohort, row).map_err(|error| Error::of_handler(&*error))? else {
+            return Ok(Shown::Hidden);
+        };
         Ok(match writer.map_or(Ok(None), |writer| writer.show(&shown)) {
             Ok(value) => value.map_or(Shown::LeftOut, Shown::Value),
             Err(cause) => Shown::Unfit(cause),

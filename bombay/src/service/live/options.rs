@@ -130,7 +130,12 @@ impl<P: Projection, C, V> ViewOptions<P, C, V> {
         list: &str,
         key: impl Fn(&P::Key, &P) -> Option<Q::Key> + Send + Sync + 'static,
     ) -> Self {
-        self.relation::<Q>(field, list, false, Box::new(move |own, row| Conditions::on_keys(Keys::only(key(own, row)).0)))
+        self.relation::<Q>(
+            field,
+            list,
+            false,
+            Box::new(move |own, row| Conditions::on_keys(Keys::only(key(own, row)).0)),
+        )
     }
 
     fn relation<Q: Projection>(mut self, field: &str, list: &str, has_many: bool, lead: Lead<P>) -> Self {

@@ -98,20 +98,31 @@ impl Plan {
     ) -> Result<Self, Error> {
         let (sort_by, direction) = request.order.unzip();
         let order_of = |parts: &[usize]| Order::new(catalog, parts, direction.unwrap_or_default());
-        let fits_cursors = |scan: &Scan| request.after.iter().chain(&request.before).all(|it| order_of(scan.order).position(it).is_ok());
+        let fits_cursors = |scan: &Scan| {
+            request.after.iter().chain(&request.before).all(|it| order_of(scan.order).position(it).is_ok())
+        };
         let is_stated = |scan: &Scan| {
             let stated = demands.groups.iter().find_map(|group| group.index);
-            stated.is_some_and(|(index, fixed)| catalog.ids[index] == scan.index && scan.index.parts() - scan.order.len() == fixed)
+            stated.is_some_and(|(index, fixed)| {
+                catalog.ids[index] == scan.index && scan.index.parts() - scan.order.len() == fixed
+            })
         };
         // Of two scans that rank alike the first wins, so the order is the same on every node.
         let mut scans = allowed_scans(catalog, outline, &demands);
         scans.sort_by_cached_key(|scan| {
             let narrowness = demands.narrowness(catalog, scan);
-            std::cmp::Reverse((standing.has_built(scan.index), narrowness, is_stated(scan), usize::MAX - scan.lanes.len()))
+            std::cmp::Reverse((
+                standing.has_built(scan.index),
+                narrowness,
+                is_stated(scan),
+                usize::MAX - scan.lanes.len(),
+            ))
         });
         let narrowest = scans.first().cloned().ok_or_else(|| {
             let cure = "name it in `offer_index`, or use an index that has only the parts that are fixed";
-            Error::Wiring(format!("the index in `within` or `has_many` would sort by a field that `render` may hide; {cure}"))
+            Error::Wiring(format!(
+                "the index in `within` or `has_many` would sort by a field that `render` may hide; {cure}"
+            ))
         })?;
         scans.retain(|scan| match sort_by {
             None => true,
@@ -128,11 +139,13 @@ impl Plan {
         let (order, mut within) = (order_of(&parts), KeyRanges::all());
         for (cursor, is_before) in [(&request.after, false), (&request.before, true)] {
             if let Some(cursor) = cursor {
-                within = within.intersection(&order.direction.reversed_if(is_before).past(&order.position(cursor)?).into());
+                within =
+                    within.intersection(&order.direction.reversed_if(is_before).past(&order.position(cursor)?).into());
             }
         }
         let is_narrower = |scan: &Scan| demands.narrowness(catalog, &narrowest) > demands.narrowness(catalog, scan);
-        let narrowest = in_order.clone().filter(|scan| !is_narrower(scan) && standing.has_built(scan.index)).unwrap_or(narrowest);
+        let narrowest =
+            in_order.clone().filter(|scan| !is_narrower(scan) && standing.has_built(scan.index)).unwrap_or(narrowest);
         let direction = order.direction.reversed_if(request.is_from_end);
         Ok(Self { demands, in_order, narrowest, order, parts, within, direction })
     }
@@ -156,7 +169,8 @@ impl Plan {
 fn allowed_scans(catalog: &Catalog, outline: &Outline, demands: &Demands) -> Vec<Scan> {
     let mut scans = vec![Scan::of_rows(&demands.groups)];
     for (number, index) in catalog.layout.indexes.iter().enumerate() {
-        scans.extend((0..=index.parts.len()).map_while(|fixed| Scan::of_index(catalog, number, fixed, &demands.groups)));
+        scans
+            .extend((0..=index.parts.len()).map_while(|fixed| Scan::of_index(catalog, number, fixed, &demands.groups)));
     }
     let most = |group| (group, scans.iter().map(|scan| demands.served(group, scan)).max().unwrap_or(0));
     let fences: Vec<_> = demands.fences().map(most).collect();
@@ -170,14 +184,20 @@ fn allowed_scans(catalog: &Catalog, outline: &Outline, demands: &Demands) -> Vec
 fn no_such_order(catalog: &Catalog, demands: &Demands, sort_by: Option<SortBy>) -> Error {
     let name = |field: usize| catalog.layout.fields[field].name;
     let fence = demands.fences().next().map(|group| &demands.groups[group]);
-    let mut parts: Vec<_> = fence.iter().flat_map(|fence| &fence.fields).map(|condition| name(condition.field)).collect();
+    let mut parts: Vec<_> =
+        fence.iter().flat_map(|fence| &fence.fields).map(|condition| name(condition.field)).collect();
     if let Some(SortBy::Field(field)) = sort_by {
         parts.retain(|part| *part != name(field));
         parts.push(name(field));
     }
     let cure = match fence {
-        Some(fence) if fence.fields.is_empty() => "they are chosen by their keys, and can be sorted only by those".into(),
-        _ => format!("that needs an index `({})`, or `eq` or `in` for the other parts of one that has these", parts.join(", ")),
+        Some(fence) if fence.fields.is_empty() => {
+            "they are chosen by their keys, and can be sorted only by those".into()
+        }
+        _ => format!(
+            "that needs an index `({})`, or `eq` or `in` for the other parts of one that has these",
+            parts.join(", ")
+        ),
     };
     Error::Invalid(format!("no index gives these rows in this order; {cure}"))
 }

@@ -33,6 +33,8 @@ pub(super) const LIGHT_BYTES: usize = 32 << 10;
 const MIN_ROW_BYTES: usize = 64;
 /// A row up to this size is kept while rows are sorted. A larger one is fetched again if it is on the page.
 const MAX_SORTED_ROW_BYTES: usize = 1_024;
+/// Related rows are read a few at first, since a store answers many short reads together.
+const FIRST_RELATED_STEP: usize = 64;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(in crate::service) struct Reader {
@@ -65,8 +67,12 @@ impl<'a> Pass<'a> {
         Self { root, dirty, watcher, watches, dead_letters, related_keys, related_bytes }
     }
 
+    fn is_root(&self, reader: &Reader) -> bool {
+        std::ptr::eq(reader, self.root)
+    }
+
     pub(super) fn cause_of(&self, reader: &Reader, key: &[u8]) -> Option<Position> {
-        self.dirty.keys.get(key).copied().filter(|_| std::ptr::eq(reader, self.root))
+        self.dirty.keys.get(key).copied().filter(|_| self.is_root(reader))
     }
 }
 
@@ -101,7 +107,8 @@ pub(super) struct Read {
 }
 
 pub(in crate::service) fn too_many_keys(capacity: usize) -> Problem {
-    Code::WindowTooLarge.because(format_args!("a window covers at most {capacity} keys; narrow it with `first`, `after` or `keys`"))
+    Code::WindowTooLarge
+        .because(format_args!("a window covers at most {capacity} keys; narrow it with `first`, `after` or `keys`"))
 }
 
 pub(super) fn too_many_bytes(limit: usize) -> Problem {
@@ -124,7 +131,11 @@ impl Reader {
 
     pub(super) fn max_keys(&self, limit: Limit) -> usize {
         let capacity = self.spec.view.declared.outline.capacity;
-        if limit == Limit::Capacity { capacity } else { capacity.max(self.account.limits().window_bytes / MIN_ROW_BYTES) }
+        if limit == Limit::Capacity {
+            capacity
+        } else {
+            capacity.max(self.account.limits().window_bytes / MIN_ROW_BYTES)
+        }
     }
 
     /// Reads the window once. If `written` is given, this first waits until the projections have reached that position.
@@ -132,7 +143,10 @@ impl Reader {
     pub(in crate::service) async fn query(&self, written: Option<Position>) -> Result<(Page, Permits), Problem> {
         if let Some(position) = written {
             let waiting = tokio::time::timeout(WRITE_TIMEOUT, self.reach(position));
-            waiting.await.unwrap_or(Err(Error::TimedOut)).map_err(|error| Problem::of(&self.spec.view.declared.name, error))?;
+            waiting
+                .await
+                .unwrap_or(Err(Error::TimedOut))
+                .map_err(|error| Problem::of(&self.spec.view.declared.name, error))?;
         }
         let standing = self.spec.view.feed.standing().await;
         let (plan, permits, dirty) = (self.plan(None, &standing)?, self.account.scan().await, Dirty::default());
@@ -157,12 +171,20 @@ impl Reader {
         if !self.is_list() {
             return Ok(Plan::by_key(catalog, demands));
         }
-        Plan::choose(catalog, &view.declared.outline, standing, request, demands).map_err(|error| Problem::of(&view.declared.name, error))
+        Plan::choose(catalog, &view.declared.outline, standing, request, demands)
+            .map_err(|error| Problem::of(&view.declared.name, error))
     }
 
     /// Reads the window's own rows. It looks at no more than one row past the limit on keys.
-    pub(super) async fn read(&self, plan: &Plan, standing: &Standing, limit: Limit, pass: &Pass<'_>) -> Result<Read, Problem> {
-        let (request, max_keys, max_bytes) = (&self.spec.request, self.max_keys(limit), self.account.limits().window_bytes);
+    pub(super) async fn read(
+        &self,
+        plan: &Plan,
+        standing: &Standing,
+        limit: Limit,
+        pass: &Pass<'_>,
+    ) -> Result<Read, Problem> {
+        let (request, max_keys, max_bytes) =
+            (&self.spec.request, self.max_keys(limit), self.account.limits().window_bytes);
         let size = request.size.unwrap_or(usize::MAX);
         let wanted = size.saturating_add(request.wants_page_info.into());
         let (mut read, mut off_workers) = (Read::default(), None);
@@ -176,21 +198,29 @@ impl Reader {
             // Read at least as many rows as have been skipped so far. Steps then grow when a filter rejects most rows,
             // which keeps the number of reads low.
             let (shown, covered) = (read.drafts.len(), read.extent.covered);
+            let most = if pass.is_root(self) { usize::MAX } else { covered.max(FIRST_RELATED_STEP) };
             let step;
-            (walk, step) = self.step(walk, (wanted - shown).max(covered - shown).min(max_keys + 1 - covered)).await?;
+            (walk, step) =
+                self.step(walk, (wanted - shown).max(covered - shown).min(most).min(max_keys + 1 - covered)).await?;
             for found in step {
                 let is_past_bytes = stored_bytes.max(shown_bytes) > max_bytes;
                 if read.extent.covered == max_keys || is_past_bytes {
-                    let problem = if is_past_bytes || limit == Limit::BytesOnly { too_many_bytes(max_bytes) } else { too_many_keys(max_keys) };
+                    let problem = if is_past_bytes || limit == Limit::BytesOnly {
+                        too_many_bytes(max_bytes)
+                    } else {
+                        too_many_keys(max_keys)
+                    };
                     // A cursor would give a hidden row away, so the page ends at the last one that the client may see.
-                    (read.extent.end, read.extent.is_cut) = (Some(last_visible.filter(|_| self.is_list()).ok_or(problem)?), true);
+                    (read.extent.end, read.extent.is_cut) =
+                        (Some(last_visible.filter(|_| self.is_list()).ok_or(problem)?), true);
                     return Ok(read);
                 }
                 (read.extent.covered, stored_bytes) = (read.extent.covered + 1, stored_bytes + found.stored.len());
                 if off_workers.is_none() {
                     off_workers = heavy(read.extent.covered > LIGHT_ROWS || stored_bytes > LIGHT_BYTES).await;
                 }
-                let place = |row: &dyn RowFields| plan.place(found.key(), row).filter(|position| *position == found.position);
+                let place =
+                    |row: &dyn RowFields| plan.place(found.key(), row).filter(|position| *position == found.position);
                 match self.examine(plan, (found.key(), &found.stored), place, pass).await {
                     Verdict::Hidden => continue,
                     Verdict::LeftOut => {}
@@ -221,8 +251,15 @@ impl Reader {
     }
 
     /// Begins to go through the rows in their order. If another index finds only a few, those are sorted.
-    async fn start(&self, plan: &Plan, standing: &Standing, read: &mut Read, off_workers: &mut Option<Heavy>) -> Result<Walk, Problem> {
-        let walk = |scan: &Scan, within| self.tables().walk(scan, within, plan.direction, standing.has_built(scan.index));
+    async fn start(
+        &self,
+        plan: &Plan,
+        standing: &Standing,
+        read: &mut Read,
+        off_workers: &mut Option<Heavy>,
+    ) -> Result<Walk, Problem> {
+        let walk =
+            |scan: &Scan, within| self.tables().walk(scan, within, plan.direction, standing.has_built(scan.index));
         if let Some(in_order) = &plan.in_order
             && (*in_order == plan.narrowest || self.count_entries(&plan.narrowest, MAX_SORTED + 1).await? > MAX_SORTED)
         {
@@ -234,7 +271,11 @@ impl Reader {
             let step;
             (unsorted, step) = self.step(unsorted, MAX_SORTED).await?;
             if off_workers.is_none() {
-                *off_workers = heavy(placed.len() + step.len() > LIGHT_ROWS || step.iter().map(|it| it.stored.len()).sum::<usize>() > LIGHT_BYTES).await;
+                *off_workers = heavy(
+                    placed.len() + step.len() > LIGHT_ROWS
+                        || step.iter().map(|it| it.stored.len()).sum::<usize>() > LIGHT_BYTES,
+                )
+                .await;
             }
             for found in step {
                 let position = panic_to_error(|| {
@@ -246,7 +287,9 @@ impl Reader {
                     continue;
                 };
                 let kept = if found.stored.len() <= MAX_SORTED_ROW_BYTES { found.stored } else { Vec::new() };
-                placed.extend(position.filter(|it| plan.within.contains(it)).and_then(|it| Found::at(it, plan.parts.len(), kept)));
+                placed.extend(
+                    position.filter(|it| plan.within.contains(it)).and_then(|it| Found::at(it, plan.parts.len(), kept)),
+                );
             }
         }
         placed.sort_by(|a, b| plan.direction.compare(&a.position, &b.position));
@@ -257,7 +300,9 @@ impl Reader {
     }
 
     pub(super) async fn step(&self, mut walk: Walk, wanted: usize) -> Result<(Walk, Vec<Found>), Problem> {
-        without_turns(async move { walk.next(wanted).await.map(|rows| (walk, rows)) }).await.map_err(|error| self.failed(&error))
+        without_turns(async move { walk.next(wanted).await.map(|rows| (walk, rows)) })
+            .await
+            .map_err(|error| self.failed(&error))
     }
 
     pub(super) async fn count_entries(&self, scan: &Scan, limit: usize) -> Result<usize, Problem> {
@@ -266,20 +311,38 @@ impl Reader {
     }
 
     /// Reads one row of a live window, wherever it now belongs up to the position `end`.
-    pub(super) async fn read_row(&self, plan: &Plan, key: &[u8], end: Option<&[u8]>, pass: &Pass<'_>) -> Result<Verdict, Problem> {
+    pub(super) async fn read_row(
+        &self,
+        plan: &Plan,
+        key: &[u8],
+        end: Option<&[u8]>,
+        pass: &Pass<'_>,
+    ) -> Result<Verdict, Problem> {
         let (account, tables, wanted) = (self.account.clone(), self.tables().clone(), key.to_vec());
         let read = async move { account.look_up(tables.get(&wanted)).await };
-        let Some(stored) = without_turns(read).await.map_err(|error| self.failed(&error))? else { return Ok(Verdict::Hidden) };
+        let Some(stored) = without_turns(read).await.map_err(|error| self.failed(&error))? else {
+            return Ok(Verdict::Hidden);
+        };
         let _heavy = heavy(stored.len() > LIGHT_BYTES).await;
-        let is_inside = |position: &Vec<u8>| plan.within.contains(position) && end.is_none_or(|end| plan.direction.compare(position, end).is_le());
+        let is_inside = |position: &Vec<u8>| {
+            plan.within.contains(position) && end.is_none_or(|end| plan.direction.compare(position, end).is_le())
+        };
         Ok(self.examine(plan, (key, &stored), |row| plan.place(key, row).filter(is_inside), pass).await)
     }
 
     /// Completes `read` with its related rows and its total. `root` is the key of the window's own row that shows this
     /// page, if it is a related one.
-    pub(super) async fn page(&self, plan: &Plan, standing: &Standing, read: Read, root: Option<&[u8]>, pass: &Pass<'_>) -> Result<Page, Problem> {
+    pub(super) async fn page(
+        &self,
+        plan: &Plan,
+        standing: &Standing,
+        read: Read,
+        root: Option<&[u8]>,
+        pass: &Pass<'_>,
+    ) -> Result<Page, Problem> {
         let rows = self.relate(read.drafts.into_values().collect(), root, pass).await?;
-        let (page_info, total) = (self.page_info(plan, &read.extent, &rows), self.total(plan, standing, root.map(|_| pass)).await?);
+        let (page_info, total) =
+            (self.page_info(plan, &read.extent, &rows), self.total(plan, standing, root.map(|_| pass)).await?);
         Ok(Page::of(&rows, &read.gaps, Summary { page_info, total, state: standing.state_with(&plan.indexes()) }))
     }
 
@@ -290,10 +353,23 @@ impl Reader {
         }
         let cursors = || rows.values().map(|row| &row.cursor);
         let (first, last) = (cursors().min().cloned(), cursors().max().cloned());
-        let (has_more, cut) = (extent.end.is_some(), extent.end.as_ref().filter(|_| extent.is_cut).map(|end| plan.order.cursor(end).into()));
+        let (has_more, cut) = (
+            extent.end.is_some(),
+            extent.end.as_ref().filter(|_| extent.is_cut).map(|end| plan.order.cursor(end).into()),
+        );
         match request.is_from_end {
-            false => PageInfo { has_previous_page: request.after.is_some(), has_next_page: has_more, start_cursor: first, end_cursor: cut.or(last) },
-            true => PageInfo { has_previous_page: has_more, has_next_page: request.before.is_some(), start_cursor: cut.or(first), end_cursor: last },
+            false => PageInfo {
+                has_previous_page: request.after.is_some(),
+                has_next_page: has_more,
+                start_cursor: first,
+                end_cursor: cut.or(last),
+            },
+            true => PageInfo {
+                has_previous_page: has_more,
+                has_next_page: request.before.is_some(),
+                start_cursor: cut.or(first),
+                end_cursor: last,
+            },
         }
     }
 

@@ -37,7 +37,12 @@ impl Pass<'_> {
 
 impl Reader {
     /// Makes rows of `drafts`. `root` is the key of the window's own row that they are shown in, unless they are its own.
-    pub(super) async fn relate(&self, drafts: Vec<Draft>, root: Option<&[u8]>, pass: &Pass<'_>) -> Result<Rows, Problem> {
+    pub(super) async fn relate(
+        &self,
+        drafts: Vec<Draft>,
+        root: Option<&[u8]>,
+        pass: &Pass<'_>,
+    ) -> Result<Rows, Problem> {
         if self.related.is_empty() {
             return Ok(drafts.into_iter().map(|draft| (draft.key, Arc::new(draft.row))).collect());
         }
@@ -62,7 +67,12 @@ impl Reader {
     }
 
     /// The future is boxed, since related rows may have relations of their own.
-    fn related_page<'a>(&'a self, lead: Conditions, root: &'a [u8], pass: &'a Pass<'_>) -> BoxFuture<'a, Result<Page, Problem>> {
+    fn related_page<'a>(
+        &'a self,
+        lead: Conditions,
+        root: &'a [u8],
+        pass: &'a Pass<'_>,
+    ) -> BoxFuture<'a, Result<Page, Problem>> {
         Box::pin(async move {
             // An empty page counts too, or relations of relations could multiply without a bound.
             pass.cover(1)?;

@@ -55,8 +55,11 @@ impl Request {
         let Conditions { keys, fields, .. } = &self.conditions;
         let ranges = fields.iter().flat_map(|condition| condition.values.iter()).chain(keys.iter());
         let ranges = ranges.map(|KeyRange { from, until }| from.len() + until.as_ref().map_or(0, Vec::len));
-        let values = self.filter.iter().flat_map(|(_, test)| test.values()).map(|value| value.as_str().map_or(0, str::len));
-        let own = ranges.chain(values).chain(self.after.iter().chain(&self.before).map(String::len)).map(|bytes| (1, bytes));
-        own.chain(self.related.iter().map(|(_, related)| related.weight())).fold((0, 0), |sum, part| (sum.0 + part.0, sum.1 + part.1))
+        let values =
+            self.filter.iter().flat_map(|(_, test)| test.values()).map(|value| value.as_str().map_or(0, str::len));
+        let own =
+            ranges.chain(values).chain(self.after.iter().chain(&self.before).map(String::len)).map(|bytes| (1, bytes));
+        own.chain(self.related.iter().map(|(_, related)| related.weight()))
+            .fold((0, 0), |sum, part| (sum.0 + part.0, sum.1 + part.1))
     }
 }

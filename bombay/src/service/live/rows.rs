@@ -34,6 +34,11 @@ impl Row {
         self.key.len() + self.cursor.len() + self.json.len() + self.related.iter().map(page).sum::<usize>()
     }
 
+    /// Whether the two are known to come from the same stored data. Of related rows, a hidden one may have changed.
+    pub(super) fn is_same_as_stored(&self, other: &Self) -> bool {
+        self.stored_hash == other.stored_hash && self.related.is_empty()
+    }
+
     /// Whether a client could not tell the two apart.
     pub(super) fn looks_like(&self, other: &Self) -> bool {
         let is_alike = |(a, b): (&Page, &Page)| {

@@ -77,7 +77,8 @@ impl Session {
             let is_outdated = view.declared.is_list && sent.as_ref().is_some_and(|sent| *sent != summary);
             if let Some(change) = change.or(is_outdated.then_some(Change::Summary)) {
                 // A plain view's window does not follow the state, since it has no message for a change of that.
-                let summary = if view.declared.is_list { summary } else { Arc::new(Summary::of(&view.feed.standing().await)) };
+                let summary =
+                    if view.declared.is_list { summary } else { Arc::new(Summary::of(&view.feed.standing().await)) };
                 return Ok(Some((change, sent.insert(summary).clone())));
             }
             tokio::select! {

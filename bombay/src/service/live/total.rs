@@ -17,7 +17,12 @@ const ENTRIES_PER_ROW: usize = 10;
 
 impl Reader {
     /// `pass` pays for the count, if this is a page of related rows.
-    pub(super) async fn total(&self, plan: &Plan, standing: &Standing, pass: Option<&Pass<'_>>) -> Result<Total, Problem> {
+    pub(super) async fn total(
+        &self,
+        plan: &Plan,
+        standing: &Standing,
+        pass: Option<&Pass<'_>>,
+    ) -> Result<Total, Problem> {
         if !self.spec.request.wants_total {
             return Ok(Total::default());
         }

@@ -98,16 +98,29 @@ impl Views {
         self.all.iter().find(|list| list.declared.name == *name).expect("the schema has every relation's list")
     }
 
-    fn narrow(&self, view: &Arc<LiveView>, principal: &Principal, request: &Arc<Request>) -> Result<Arc<WindowSpec>, Problem> {
+    fn narrow(
+        &self,
+        view: &Arc<LiveView>,
+        principal: &Principal,
+        request: &Arc<Request>,
+    ) -> Result<Arc<WindowSpec>, Problem> {
         principal.require(view.declared.scope)?;
         let access = panic_to_error(|| Ok((view.access)(principal)));
         let (lens, rights) = access.map_err(|error| Problem::internal(&view.declared.name, &error))?;
-        let related = request.related.iter().map(|(relation, request)| self.narrow(self.target_of(&view.declared, *relation), principal, request));
+        let related = request
+            .related
+            .iter()
+            .map(|(relation, request)| self.narrow(self.target_of(&view.declared, *relation), principal, request));
         let (view, lens, related) = (ByAddress(view.clone()), ByAddress(lens), related.collect::<Result<_, _>>()?);
         Ok(Arc::new(WindowSpec { view, lens, rights, request: request.clone(), related }))
     }
 
-    pub(in crate::service) fn reader(&self, view: usize, principal: &Principal, request: &Arc<Request>) -> Result<Reader, Problem> {
+    pub(in crate::service) fn reader(
+        &self,
+        view: usize,
+        principal: &Principal,
+        request: &Arc<Request>,
+    ) -> Result<Reader, Problem> {
         Ok(Reader::new(self.narrow(&self.all[view], principal, request)?, self.budget.account(principal)))
     }
 

@@ -127,9 +127,12 @@ impl Watchers {
         let rows = rows.as_deref().unwrap_or_default();
         for (place, (key, _)) in rows.iter().enumerate() {
             let own = [IndexId::ROWS.bytes(), key.to_vec()].concat();
-            let points: Vec<_> = entries.get(place).into_iter().flatten().map(|entry| only(entry)).chain([only(&own)]).collect();
+            let points: Vec<_> =
+                entries.get(place).into_iter().flatten().map(|entry| only(entry)).chain([only(&own)]).collect();
             let registry = self.0.lock();
-            for (id, interest) in points.iter().flat_map(|point| registry.by_range.iter_overlaps(point)).flat_map(|(_, all)| all) {
+            for (id, interest) in
+                points.iter().flat_map(|point| registry.by_range.iter_overlaps(point)).flat_map(|(_, all)| all)
+            {
                 let (_, places) = concerned.entry(*id).or_insert_with(|| (interest.clone(), Vec::new()));
                 places.extend((places.last() != Some(&place)).then_some(place));
             }
@@ -152,7 +155,10 @@ impl Watchers {
 
 impl Watch {
     pub(super) fn is_of(&self, entries: &[KeyRange]) -> bool {
-        self.ranges.iter().map(|range| (&range.start, Some(&range.end))).eq(entries.iter().map(|it| (&it.from, it.until.as_ref())))
+        self.ranges
+            .iter()
+            .map(|range| (&range.start, Some(&range.end)))
+            .eq(entries.iter().map(|it| (&it.from, it.until.as_ref())))
     }
 }
 

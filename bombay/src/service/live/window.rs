@@ -45,7 +45,8 @@ impl Window {
         let plan = reader.plan(None, &reader.spec.view.feed.standing().await)?;
         let mut reserved = reader.account.reservation(Resource::Windows);
         let (watcher, watch, related, extent, summary) = Default::default();
-        let mut window = Self { reader, plan, state, watcher, watch, related, extent, summary, next_count: Instant::now() };
+        let mut window =
+            Self { reader, plan, state, watcher, watch, related, extent, summary, next_count: Instant::now() };
 
         // The total changes with rows that are far from the page, so it has a watcher of its own.
         let uncounted = Watcher::default();
@@ -110,14 +111,18 @@ impl Window {
     async fn edits_by_key(&mut self, dirty: &Dirty) -> Result<Option<Vec<Edit>>, Problem> {
         let (size, mut rows) = (self.reader.spec.request.size.unwrap_or(usize::MAX), self.state.borrow().rows.len());
         let has_next_changed = self.extent.next_key.as_ref().is_some_and(|key| dirty.keys.contains_key(key));
-        if dirty.is_partial || has_next_changed || dirty.keys.len() > ALWAYS_BY_KEY.max(self.extent.covered.max(rows) / 8) {
+        if dirty.is_partial
+            || has_next_changed
+            || dirty.keys.len() > ALWAYS_BY_KEY.max(self.extent.covered.max(rows) / 8)
+        {
             return Ok(None);
         }
         let (is_full, pass) = (rows >= size, Pass::new(&self.reader, Limit::BytesOnly, dirty, Some(&self.watcher)));
         let mut drafts = Vec::new();
         for key in dirty.keys.keys() {
             let verdict = self.reader.read_row(&self.plan, key, self.extent.end.as_deref(), &pass).await?;
-            let (was_shown, is_shown) = (self.state.borrow().rows.contains_key(key), matches!(verdict, Verdict::Shown(_)));
+            let (was_shown, is_shown) =
+                (self.state.borrow().rows.contains_key(key), matches!(verdict, Verdict::Shown(_)));
             rows = rows + usize::from(is_shown) - usize::from(was_shown);
             if matches!(verdict, Verdict::Gap(_)) != self.state.borrow().gaps.contains_key(key)
                 || (is_full && was_shown != is_shown)
@@ -129,10 +134,12 @@ impl Window {
                 drafts.push(draft);
             }
         }
-        let _permits = if self.reader.related.is_empty() { Permits::default() } else { self.reader.account.scan().await };
+        let _permits =
+            if self.reader.related.is_empty() { Permits::default() } else { self.reader.account.scan().await };
         let mut read = self.reader.relate(drafts, None, &pass).await?;
         let state = self.state.borrow();
-        let bytes_in = |rows: &Rows| dirty.keys.keys().filter_map(|key| rows.get(key)).map(|row| row.bytes()).sum::<usize>();
+        let bytes_in =
+            |rows: &Rows| dirty.keys.keys().filter_map(|key| rows.get(key)).map(|row| row.bytes()).sum::<usize>();
         let (added, removed) = (bytes_in(&read), bytes_in(&state.rows));
         if added > removed && state.bytes + added - removed > self.reader.account.limits().window_bytes {
             return Ok(None);
@@ -147,7 +154,8 @@ impl Window {
         let limit = if self.reader.is_list() && self.extent.end.is_some() { Limit::Capacity } else { Limit::BytesOnly };
         let (rows, gaps, _permits) = self.scan(limit, dirty).await?;
         let state = self.state.borrow();
-        let gone: Vec<_> = state.rows.keys().filter(|key| !rows.contains_key(*key)).map(|key| (key.clone(), None)).collect();
+        let gone: Vec<_> =
+            state.rows.keys().filter(|key| !rows.contains_key(*key)).map(|key| (key.clone(), None)).collect();
         let changed = rows
             .into_iter()
             .filter(|(key, row)| state.rows.get(key) != Some(row) || dirty.keys.contains_key(key))
@@ -172,7 +180,8 @@ impl Window {
         self.summary.page_info = self.reader.page_info(&self.plan, &self.extent, &rows);
         self.summary.state = standing.state_with(&self.plan.indexes());
         if let Some(scan) = self.plan.in_order.as_ref().filter(|_| !self.extent.is_sorted) {
-            let covered = self.extent.end.as_ref().map_or(KeyRanges::all(), |end| self.plan.direction.up_to(end).into());
+            let covered =
+                self.extent.end.as_ref().map_or(KeyRanges::all(), |end| self.plan.direction.up_to(end).into());
             self.follow(scan.entries(&self.plan.within.intersection(&covered)));
         }
         Ok((rows, read.gaps, permits))

@@ -72,8 +72,7 @@ impl WindowState {
             self.bytes = self.bytes + row.as_deref().map_or(0, Row::bytes) - old.as_deref().map_or(0, Row::bytes);
             match (old, row) {
                 (Some(old), Some(row))
-                    if old.looks_like(&row)
-                        && !(old.stored_hash == row.stored_hash && self.was_read_ahead(&key, cause)) => {}
+                    if old.looks_like(&row) && !(old.is_same_as_stored(&row) && self.was_read_ahead(&key, cause)) => {}
                 (_, Some(row)) => self.record(key, Change::Upsert(row, cause)),
                 (Some(old), None) => self.record(key, Change::Remove(old.key.clone(), cause)),
                 _ => {}
@@ -172,7 +171,8 @@ mod tests {
 
     #[test]
     fn s04_a_row_that_was_read_ahead_of_its_cause_gets_that_cause_and_a_hidden_change_sends_nothing() {
-        let (mut state, later) = (WindowState::of(Rows::new(), Gaps::new(), Summary::default()), Some(Position::new(9)));
+        let (mut state, later) =
+            (WindowState::of(Rows::new(), Gaps::new(), Summary::default()), Some(Position::new(9)));
         state.apply(vec![set(1, 5)]);
         assert!(state.apply(vec![(set(1, 5).0, Some(row(1, 5)), later)]));
         assert_eq!(state.next(&mut 1).unwrap(), Some(Change::Upsert(row(1, 5), later)));

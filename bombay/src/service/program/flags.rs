@@ -168,7 +168,9 @@ fn fact(text: &str) -> Result<(String, String), &'static str> {
 
 fn claim(text: &str) -> Result<(String, serde_json::Value), String> {
     let (name, json) = fact(text)?;
-    serde_json::from_str(&json).map(|value| (name, value)).map_err(|cause| format!("{cause}; for plain text use --fact"))
+    serde_json::from_str(&json)
+        .map(|value| (name, value))
+        .map_err(|cause| format!("{cause}; for plain text use --fact"))
 }
 
 /// Parses `--log`. On its own, `Targets` would take a misspelt level for a module's name, and log nothing.

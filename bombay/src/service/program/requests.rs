@@ -57,7 +57,10 @@ impl Requests {
     /// Most requests are for GraphQL, and go straight to its handler. The router would add a dozen allocations. A
     /// browser's request needs the router's headers for CORS.
     async fn respond(&self, mut request: Request<Incoming>) -> Response<Body> {
-        if request.method() == Method::POST && request.uri().path() == endpoint::PATH && !request.headers().contains_key(header::ORIGIN) {
+        if request.method() == Method::POST
+            && request.uri().path() == endpoint::PATH
+            && !request.headers().contains_key(header::ORIGIN)
+        {
             let (parts, body) = request.into_parts();
             // The future is boxed, since hyper keeps room for this one for as long as the connection is open.
             return Box::pin(endpoint::graphql(&self.executor, Some(&self.connection), parts, Body::new(body))).await;

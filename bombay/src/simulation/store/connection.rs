@@ -114,7 +114,13 @@ impl Read for Connection {
         Box::pin(self.query(move |store| store.get(table, key)))
     }
 
-    fn seek<'a>(&'a self, table: Table, range: &'a KeyRange, direction: Direction, limit: usize) -> Pending<'a, Page<Entry>> {
+    fn seek<'a>(
+        &'a self,
+        table: Table,
+        range: &'a KeyRange,
+        direction: Direction,
+        limit: usize,
+    ) -> Pending<'a, Page<Entry>> {
         Box::pin(self.query(move |store| store.seek(table, range, direction, limit)))
     }
 

@@ -75,7 +75,13 @@ impl Read for EmbeddedStore {
         self.reader.get(table, key)
     }
 
-    fn seek<'a>(&'a self, table: Table, range: &'a KeyRange, direction: Direction, limit: usize) -> Pending<'a, Page<Entry>> {
+    fn seek<'a>(
+        &'a self,
+        table: Table,
+        range: &'a KeyRange,
+        direction: Direction,
+        limit: usize,
+    ) -> Pending<'a, Page<Entry>> {
         self.reader.seek(table, range, direction, limit)
     }
 

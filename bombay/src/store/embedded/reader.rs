@@ -166,7 +166,13 @@ impl Read for Reader {
         Box::pin(async move { Ok(self.page(Kind::Lookup, key, 1, read).await?.items.pop()) })
     }
 
-    fn seek<'a>(&'a self, table: Table, range: &'a KeyRange, direction: Direction, limit: usize) -> Pending<'a, Page<Entry>> {
+    fn seek<'a>(
+        &'a self,
+        table: Table,
+        range: &'a KeyRange,
+        direction: Direction,
+        limit: usize,
+    ) -> Pending<'a, Page<Entry>> {
         // A scan steps over every older value of a key that fjall has not compacted yet, and a lookup does not.
         if range.is_one_key() {
             return Box::pin(async move {
@@ -174,7 +180,11 @@ impl Read for Reader {
                 Page::fill(entry.into_iter(), limit, |(_, value)| value.len())
             });
         }
-        Box::pin(self.page(Kind::Scan, range, limit, move |view, range, limit| view.table_page(table, range, direction, limit)))
+        Box::pin(
+            self.page(Kind::Scan, range, limit, move |view, range, limit| {
+                view.table_page(table, range, direction, limit)
+            }),
+        )
     }
 
     fn count<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, usize> {

@@ -75,7 +75,13 @@ impl ReadView {
         self.cells(table, range).map(|guard| guard.key().map(drop).map_err(fjall_error))
     }
 
-    pub(super) fn table_page(&self, table: Table, range: &KeyRange, direction: Direction, limit: usize) -> Result<Page<Entry>, Error> {
+    pub(super) fn table_page(
+        &self,
+        table: Table,
+        range: &KeyRange,
+        direction: Direction,
+        limit: usize,
+    ) -> Result<Page<Entry>, Error> {
         let entries = directed(self.cells(table, range), direction).map(|guard| {
             let (key, value) = guard.into_inner().map_err(fjall_error)?;
             Ok((key[1..].to_vec(), value.to_vec()))

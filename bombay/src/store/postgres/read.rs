@@ -14,6 +14,7 @@ use crate::{Error, Position, Version};
 const GROUP_ROWS: usize = 16_384;
 /// A seek of more entries than this gains little from a group, and would hold the group up.
 const SHORT_SEEK: usize = 128;
+const SHORT_COUNT: usize = 32;
 
 pub(super) struct Queries {
     stream: String,
@@ -230,7 +231,8 @@ fn pages<L, T>(
     page: impl Fn(&[Row], &L) -> Result<Page<T>, Error>,
 ) -> Result<Vec<Page<T>>, Error> {
     let (found, is_cut_short) = by_lookup(rows, lookups.len(), payload)?;
-    let mut pages = found.iter().zip(lookups).map(|(rows, lookup)| page(rows, lookup)).collect::<Result<Vec<_>, _>>()?;
+    let mut pages =
+        found.iter().zip(lookups).map(|(rows, lookup)| page(rows, lookup)).collect::<Result<Vec<_>, _>>()?;
     pages.last_mut().into_iter().for_each(|last| last.more |= is_cut_short);
     Ok(pages)
 }
@@ -282,14 +284,28 @@ impl<S: QueryRunner> Read for S {
         Box::pin(async move { RangeLookup::new(table, range, Direction::Ascending, limit).alone(self).await })
     }
 
-    fn seek<'a>(&'a self, table: Table, range: &'a KeyRange, direction: Direction, limit: usize) -> Pending<'a, Page<Entry>> {
+    fn seek<'a>(
+        &'a self,
+        table: Table,
+        range: &'a KeyRange,
+        direction: Direction,
+        limit: usize,
+    ) -> Pending<'a, Page<Entry>> {
         let lookup = RangeLookup::new(table, range, direction, limit);
-        Box::pin(async move { if limit > SHORT_SEEK { lookup.alone(self).await } else { self.look_up_range(lookup).await } })
+        Box::pin(
+            async move { if limit > SHORT_SEEK { lookup.alone(self).await } else { self.look_up_range(lookup).await } },
+        )
     }
 
     fn count<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, usize> {
         Box::pin(async move {
-            let rows = RangeLookup::new(table, range, Direction::Ascending, limit).run(&self.queries().count, self).await?;
+            // Many counts are small, and those that wait together then share one query.
+            let first = self.seek(table, range, Direction::Ascending, limit.min(SHORT_COUNT)).await?;
+            if !first.more || first.items.len() == limit {
+                return Ok(first.items.len());
+            }
+            let rows =
+                RangeLookup::new(table, range, Direction::Ascending, limit).run(&self.queries().count, self).await?;
             Ok(rows.first().map_or(Ok(0), |row| row.try_get(0).map(unsigned))? as usize)
         })
     }

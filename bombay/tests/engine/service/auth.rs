@@ -167,7 +167,11 @@ async fn a_public_key_verifies_its_own_tokens_and_none_that_use_it_as_a_secret()
 #[tokio::test]
 async fn a_key_that_can_verify_nothing_is_refused_at_the_start() {
     let board = Board::open(bombay::Store::memory()).await.unwrap();
-    for (kind, half) in [("RSA", ""), ("EC -pkeyopt ec_paramgen_curve:P-521", "-pubout"), ("EC -pkeyopt ec_paramgen_curve:secp256k1", "-pubout")] {
+    for (kind, half) in [
+        ("RSA", ""),
+        ("EC -pkeyopt ec_paramgen_curve:P-521", "-pubout"),
+        ("EC -pkeyopt ec_paramgen_curve:secp256k1", "-pubout"),
+    ] {
         let script = format!("openssl genpkey -algorithm {kind} | openssl pkey {half}");
         let pem = std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
         let refusal = Service::new("board", Jwt::public_key(pem)).router(&board).unwrap_err().to_string();
@@ -178,11 +182,15 @@ async fn a_key_that_can_verify_nothing_is_refused_at_the_start() {
 /// The scopes and teams of the principal that `jwt` makes of `claims`, or the status of its refusal.
 async fn read_claims(jwt: Jwt, mut claims: Value) -> Result<String, u16> {
     (claims["sub"], claims["exp"]) = ("ann".into(), u32::MAX.into());
-    let token = jsonwebtoken::encode(&Header::default(), &claims, &EncodingKey::from_secret(&[7; 32]).unwrap()).unwrap();
+    let token =
+        jsonwebtoken::encode(&Header::default(), &claims, &EncodingKey::from_secret(&[7; 32]).unwrap()).unwrap();
     let teams = routing::get(async |who: Principal| Vec::from_iter(who.facts("teams")).join(" "));
-    let (_board, client) = start(&Site::memory(), Service::new("board", jwt).public_routes(|_| Router::new().route("/", teams))).await;
+    let (_board, client) =
+        start(&Site::memory(), Service::new("board", jwt).public_routes(|_| Router::new().route("/", teams))).await;
     match client.named(&token).call("GET", "/", Value::Null).await {
-        (200, teams) => Ok(format!("{} {teams}", client.named(&token).ask("{ me { scopes } }").await["data"]["me"]["scopes"])),
+        (200, teams) => {
+            Ok(format!("{} {teams}", client.named(&token).ask("{ me { scopes } }").await["data"]["me"]["scopes"]))
+        }
         (status, _) => Err(status),
     }
 }
@@ -190,8 +198,14 @@ async fn read_claims(jwt: Jwt, mut claims: Value) -> Result<String, u16> {
 #[tokio::test]
 async fn the_claims_of_real_providers_become_scopes_and_facts() {
     let (plain, ok) = (|| Jwt::secret([7; 32]), |text: &str| Ok(text.to_owned()));
-    assert_eq!(read_claims(plain(), json!({ "scope": ["a", "b c"], "teams": ["z", 1, "y"], "teamsx": ["q"] })).await, ok(r#"["a","b c"] y z"#));
-    assert_eq!(read_claims(plain(), json!({ "scp": "a b", "teams": "x", "teams\u{0}y": "" })).await, ok(r#"["a","b"] x"#));
+    assert_eq!(
+        read_claims(plain(), json!({ "scope": ["a", "b c"], "teams": ["z", 1, "y"], "teamsx": ["q"] })).await,
+        ok(r#"["a","b c"] y z"#)
+    );
+    assert_eq!(
+        read_claims(plain(), json!({ "scp": "a b", "teams": "x", "teams\u{0}y": "" })).await,
+        ok(r#"["a","b"] x"#)
+    );
     assert_eq!(read_claims(plain(), json!({ "scp": ["a"], "roles": ["b"] })).await, ok(r#"["a"] "#));
 
     let roles = || plain().roles_at(["realm_access", "roles"]).roles_at(["https://bank.example/roles"]);

@@ -25,7 +25,12 @@ async fn all_rows(query: &Query<'_, Task>, size: usize) -> Vec<(TaskId, Task)> {
 }
 
 /// Compares `query` with the tasks to which `place` gives a place, sorted by that.
-async fn compare<K: Ord>(query: Query<'_, Task>, model: &Model, random: &mut fastrand::Rng, place: impl Fn(&Task) -> Option<K>) {
+async fn compare<K: Ord>(
+    query: Query<'_, Task>,
+    model: &Model,
+    random: &mut fastrand::Rng,
+    place: impl Fn(&Task) -> Option<K>,
+) {
     let mut expected = Vec::from_iter(model.clone().into_iter().filter(|(_, task)| place(task).is_some()));
     expected.sort_by_key(|(key, task)| (place(task), *key));
     let query = if random.bool() {
@@ -44,7 +49,8 @@ pub async fn compare_all(office: &Office, model: &Model, random: &mut fastrand::
     let is_owned = |task: &Task| task.owner.as_deref() == Some(owner);
     compare(view.by_key(..), model, random, |_| Some(())).await;
     compare(view.by(Task::QUEUE), model, random, |task| Some((task.owner.clone(), task.status, task.due))).await;
-    compare(view.by(Task::QUEUE.under(owner)), model, random, |task| is_owned(task).then_some((task.status, task.due))).await;
+    compare(view.by(Task::QUEUE.under(owner)), model, random, |task| is_owned(task).then_some((task.status, task.due)))
+        .await;
     compare(view.by(Task::QUEUE.under(&None).range(status..)), model, random, |task| {
         (task.owner.is_none() && task.status >= status).then_some((task.status, task.due))
     })
@@ -164,13 +170,15 @@ on_every_store! {
     }
 
     async fn q07_a_view_behind_a_parked_event_or_a_rebuild_says_so(site) {
-        site.faults.hold(Commits::Of("projection:task@1"));
+        site.faults.hold(Commits::Of("projection:cover@1"));
         let plain = Names::open(site.options()).await.unwrap();
         plain.ask(&0, Edit(vec![(1, Some(Task::plain("ann", 1)))])).await.unwrap();
         plain.shutdown().await.unwrap();
         let office = Office::open(site.options()).await.unwrap();
-        assert_eq!(office.view::<Task>().state().await, Ok(ViewState::Building));
+        assert_eq!(office.view::<Cover>().state().await, Ok(ViewState::Building));
         site.faults.release();
+        office.settle().await.unwrap();
+        assert_eq!(office.view::<Cover>().state().await, Ok(ViewState::Current));
 
         office.ask(&0, Raise(u32::MAX)).await.unwrap();
         until(async || office.view::<Task>().state().await == Ok(ViewState::Stalled)).await;

@@ -119,18 +119,26 @@ async fn q05_no_cursor_count_filter_or_order_gives_away_what_is_hidden() {
 #[tokio::test]
 async fn a_request_that_does_not_fit_is_refused_with_its_cause_whatever_the_rows() {
     let office = Office::open(Site::memory().options()).await.unwrap();
-    let boss = boss(service().list_with("secret", Scope::new("secret"), ViewOptions::<Cover>::default()).list_with(
-        "open",
-        MEMBER,
-        ViewOptions::<Cover>::default().has_one::<Cover>("secret", "secret", |key, _| Some(*key)),
-    ), &office);
+    let boss = boss(
+        service().list_with("secret", Scope::new("secret"), ViewOptions::<Cover>::default()).list_with(
+            "open",
+            MEMBER,
+            ViewOptions::<Cover>::default().has_one::<Cover>("secret", "secret", |key, _| Some(*key)),
+        ),
+        &office,
+    );
     let many = format!("tasks(where: {{ cost: {{ in: {:?} }} }})", Vec::from_iter(0..257));
     for (who, field, expected, cause) in [
         ("boss", "tasks(first: 1, last: 1)", "BAD_INPUT", "not both"),
         ("boss", "tasks(last: -1)", "BAD_INPUT", "`last` cannot be negative"),
         ("boss", "short(first: 10)", "WINDOW_TOO_LARGE", "at most 9 keys"),
         ("boss", r#"tasks(after: "0/1")"#, "BAD_INPUT", "the cursor is none of this order"),
-        ("boss", r#"tasks(where: { due: { lt: "soon" } })"#, "BAD_INPUT", "`due: { lt }` in `where`: not valid: the time `soon`"),
+        (
+            "boss",
+            r#"tasks(where: { due: { lt: "soon" } })"#,
+            "BAD_INPUT",
+            "`due: { lt }` in `where`: not valid: the time `soon`",
+        ),
         ("boss", "tasks(where: { status: OPEN })", "BAD_INPUT", "`status` in `where` must be an object"),
         ("boss", &many, "BAD_INPUT", "it may list 256 values"),
         ("boss", "covers { entries { tasks(first: -1) { state } } } a: covers", "BAD_INPUT", "negative"),
@@ -138,7 +146,10 @@ async fn a_request_that_does_not_fit_is_refused_with_its_cause_whatever_the_rows
         ("ann", "tasks(orderBy: KEY_ASC)", "BAD_INPUT", "needs an index `(owner)`"),
     ] {
         let answer = boss.named(who).ask(&format!("{{ {field} {{ state }} }}")).await;
-        assert!(code(&answer) == expected && answer["errors"][0]["message"].as_str().unwrap().contains(cause), "{field}: {answer}");
+        assert!(
+            code(&answer) == expected && answer["errors"][0]["message"].as_str().unwrap().contains(cause),
+            "{field}: {answer}"
+        );
     }
 }
 
@@ -157,13 +168,14 @@ fn options_that_cannot_work_are_refused_at_the_start() {
 async fn q06_related_rows_share_the_capacity_of_the_list_that_shows_them() {
     let office = Office::open(Site::memory().options()).await.unwrap();
     office.put(0, (0..101).map(|number| (number, Task::plain("ann", 0)))).await;
-    let nested = |first| format!("{{ tasks {{ entries {{ cover {{ tasks(first: {first}) {{ entries {{ key }} }} }} }} }} }}");
+    let nested =
+        |first| format!("{{ tasks {{ entries {{ cover {{ tasks(first: {first}) {{ entries {{ key }} }} }} }} }} }}");
     let boss = boss(service(), &office);
     assert_eq!((code(&boss.ask(&nested(90)).await), code(&boss.ask(&nested(100)).await)), ("", "WINDOW_TOO_LARGE"));
 }
 
 #[tokio::test]
-async fn q01_q07_while_an_index_is_built_a_filter_does_without_it_and_an_order_says_so() {
+async fn q01_q07_while_an_index_is_built_a_filter_does_without_it_and_rights_that_need_it_say_so() {
     let site = Site::memory();
     let earlier = EarlierOffice::open(site.options()).await.unwrap();
     earlier.ask(&0, Edit(vec![(1, Some(Task::plain("ann", 1)))])).await.unwrap();
@@ -172,16 +184,20 @@ async fn q01_q07_while_an_index_is_built_a_filter_does_without_it_and_an_order_s
     site.faults.hold(Commits::OfIndexes);
     let office = Office::open(site.options()).await.unwrap();
     let boss = boss(service(), &office);
-    let query = "{ a: tasks(where: { cost: { eq: 1 } }) { state entries { key } } b: tasks(orderBy: COST_ASC) { state entries { key } } }";
+    let (ann, query) = (boss.named("ann"), "{ own: tasks(where: { cost: { eq: 1 } }) { state entries { key } } }");
     let whole = json!({ "state": "CURRENT", "entries": [{ "key": "0/1" }] });
-    let data = json!({ "a": whole, "b": { "state": "BUILDING", "entries": [] } });
-    assert_eq!(boss.ask(query).await, json!({ "data": data, "extensions": { "viewStates": { "b": "BUILDING" } } }));
+    assert_eq!(boss.ask(query).await, json!({ "data": { "own": whole } }));
+    let data = json!({ "own": { "state": "BUILDING", "entries": [] } });
+    assert_eq!(ann.ask(query).await, json!({ "data": data, "extensions": { "viewStates": { "own": "BUILDING" } } }));
     site.faults.release();
     office.settle().await.unwrap();
-    assert_eq!(boss.ask(query).await, json!({ "data": { "a": whole, "b": whole } }));
+    assert_eq!(ann.ask(query).await, json!({ "data": { "own": whole } }));
 
     office.ask(&0, Raise(u32::MAX)).await.unwrap();
-    until(async || boss.ask("{ plain { key } }").await["extensions"] == json!({ "viewStates": { "plain": "STALLED" } })).await;
+    until(async || {
+        boss.ask("{ plain { key } }").await["extensions"] == json!({ "viewStates": { "plain": "STALLED" } })
+    })
+    .await;
 }
 
 #[cfg(feature = "cluster")]
@@ -190,14 +206,16 @@ fn q06_related_rows_are_fetched_in_batches() {
     crate::site::run(async {
         let (site, requests) = crate::pipeline::round_trips::counted_site().await;
         let office = Office::open(site.options()).await.unwrap();
-        let edits = (0..=255).map(|sheet| office.ask(&sheet, Edit(vec![(1, Some(Task::plain("ann", 0)))])).into_future());
+        let edits =
+            (0..=255).map(|sheet| office.ask(&sheet, Edit(vec![(1, Some(Task::plain("ann", 0)))])).into_future());
         futures_util::future::try_join_all(edits).await.unwrap();
         office.settle().await.unwrap();
         let boss = boss(service(), &office);
         requests.store(0, std::sync::atomic::Ordering::Relaxed);
-        let covers = page(&boss, "covers", "entries { key tasks { entries { key cover { key } } } }").await;
+        let covers =
+            page(&boss, "covers", "entries { key tasks { total { count } entries { key cover { key } } } }").await;
         assert_eq!(covers["entries"][255]["tasks"]["entries"], json!([{ "key": "255/1", "cover": { "key": "255" } }]));
         let requests = requests.load(std::sync::atomic::Ordering::Relaxed);
-        assert!(requests < 128, "{requests} round trips for 512 related pages");
+        assert!(requests < 384, "{requests} round trips for 512 related pages and 256 counts");
     });
 }

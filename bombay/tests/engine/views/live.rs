@@ -32,17 +32,21 @@ on_every_store! {
         let office = Office::open(site.options()).await.unwrap();
         office.put(0, [(1, Task::plain("ann", 1)), (2, Task { after: Some(1), ..Task::plain("ann", 2) })]).await;
         let ann = boss(service(), &office).named("ann");
-        let mut screen = Screen::open(&ann, r#"tasks(keys: ["0/2"])"#, "entries { earlier { row { cost } } cover { tasks { total { count } } } }").await;
+        let mut screen = Screen::open(&ann, r#"tasks(keys: ["0/2"])"#, "entries { earlier { row { cost } } }").await;
+        let mut nested = Screen::open(&ann, r#"tasks(keys: ["0/2"])"#, "entries { cover { tasks { total { count } } } }").await;
         for (number, task, earlier, count) in [
             (1, Task::plain("ann", 5), json!({ "row": { "cost": 5 } }), 2),
             (3, Task::plain("ann", 0), json!({ "row": { "cost": 5 } }), 3),
             (1, Task::plain("bob", 5), Value::Null, 2),
         ] {
             office.put(0, [(number, task)]).await;
-            screen.until(|page| page["entries"][0]["earlier"] == earlier && page["entries"][0]["cover"]["tasks"]["total"]["count"] == count).await;
+            screen.until(|page| page["entries"][0]["earlier"] == earlier).await;
+            nested.until(|page| page["entries"][0]["cover"]["tasks"]["total"]["count"] == count).await;
         }
-        let messages = screen.messages;
+        let (messages, fetched) = (screen.messages, site.faults.rows_fetched());
+        drop(nested);
         office.put(0, [(1, Task::plain("bob", 6))]).await;
+        crate::site::until(async || site.faults.rows_fetched() > fetched).await;
         office.ask(&0, Edit(vec![(2, None)])).await.unwrap();
         assert_eq!((screen.next().await.as_str(), screen.messages), ("REMOVE", messages + 1), "a hidden row's change sends nothing");
     }
@@ -90,15 +94,16 @@ async fn q04_among_2000_windows_an_event_makes_only_those_read_that_it_touches()
         office.put(0, [(number, Task { size: Some(1), ..Task::plain("ann", number as i32) })]).await;
         assert_eq!(screens[window].next().await, "UPSERT");
     }
-    // The projection reads each row once, and so does the one window that has it.
-    assert_eq!((site.faults.rows_scanned(), site.faults.rows_fetched()), (before.0, before.1 + 6));
+    // Each changed row is read by the one window that has it.
+    assert_eq!((site.faults.rows_scanned(), site.faults.rows_fetched()), (before.0, before.1 + 3));
 }
 
 #[tokio::test]
 async fn q04_a_capacity_binds_when_a_window_attaches_and_not_afterwards() {
     let office = Office::open(Site::memory().options()).await.unwrap();
     let boss = boss(service().view_with("notes", MEMBER, ViewOptions::<Task>::default().capacity(9)), &office);
-    let (mut view, mut list) = (boss.watch_keys("").await, Screen::open(&boss, "short", "pageInfo { hasNextPage }").await);
+    let (mut view, mut list) =
+        (boss.watch_keys("").await, Screen::open(&boss, "short", "pageInfo { hasNextPage }").await);
     view.change().await;
     office.put(0, (0..100).map(|number| (number, Task::plain("ann", 0)))).await;
     for _ in 0..100 {
@@ -117,7 +122,8 @@ async fn q07_a_live_list_tells_when_it_is_built_and_when_it_stalls() {
     earlier.shutdown().await.unwrap();
     site.faults.hold(Commits::OfIndexes);
     let office = Office::open(site.options()).await.unwrap();
-    let mut screen = Screen::open(&boss(service(), &office), "tasks(orderBy: COST_ASC)", "state total { count }").await;
+    let mut screen =
+        Screen::open(&boss(service(), &office).named("ann"), "tasks(orderBy: COST_ASC)", "state total { count }").await;
     assert_eq!((keys(&screen.page).len(), &screen.page["state"]), (0, &json!("BUILDING")));
     site.faults.release();
     screen.until(|page| page["state"] == "CURRENT" && page["total"]["count"] == 1 && keys(page) == ["0/1"]).await;
@@ -134,7 +140,8 @@ fn q08_a_subscriber_is_told_when_events_that_it_has_got_are_lost_in_a_restore() 
         office.ask(&0, Raise(0)).await.unwrap();
         let backup = crate::rewind::dump(&schema);
         office.ask(&0, Raise(1)).await.unwrap();
-        let mut events = boss(service(), &office).subscribe("subscription { changes(id: 0, after: 1) { version } }".into()).await;
+        let boss = boss(service(), &office);
+        let mut events = boss.subscribe("subscription { changes(id: 0, after: 1) { version } }".into()).await;
         assert_eq!(events.change().await["data"]["changes"]["version"], 2);
         crate::rewind::psql(backup).await;
         assert_eq!(code(&events.change().await), "REWOUND");

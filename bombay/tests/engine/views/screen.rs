@@ -12,14 +12,18 @@ use crate::service::{MEMBER, Trusting};
 
 /// The boss sees every task, and anybody else their own.
 pub fn own_tasks() -> ViewOptions<Task> {
-    ViewOptions::default().within(|who| if who.id() == "boss" { Subset::all() } else { Task::QUEUE.under(who.id()).into() })
+    ViewOptions::default()
+        .within(|who| if who.id() == "boss" { Subset::all() } else { Task::QUEUE.under(who.id()).into() })
 }
 
 pub fn service() -> Service<Office> {
-    let tasks = own_tasks()
-        .has_one::<Cover>("cover", "covers", |(sheet, _), _| Some(*sheet))
-        .has_one::<Task>("earlier", "tasks", |(sheet, _), task| Some((*sheet, task.after?)));
-    let covers = ViewOptions::<Cover>::default().has_many("tasks", "tasks", |sheet, _| Subset::<Task>::from(Keys::under(sheet)));
+    let tasks = own_tasks().has_one::<Cover>("cover", "covers", |(sheet, _), _| Some(*sheet)).has_one::<Task>(
+        "earlier",
+        "tasks",
+        |(sheet, _), task| Some((*sheet, task.after?)),
+    );
+    let covers =
+        ViewOptions::<Cover>::default().has_many("tasks", "tasks", |sheet, _| Subset::<Task>::from(Keys::under(sheet)));
     Service::new("office", Trusting)
         .list_with("tasks", MEMBER, tasks)
         .list_with("short", MEMBER, own_tasks().capacity(9))
@@ -33,11 +37,18 @@ pub fn boss(service: Service<Office>, office: &Office) -> Client {
 }
 
 pub fn keys(page: &Value) -> Vec<&str> {
-    page["entries"].as_array().unwrap_or_else(|| panic!("{page}")).iter().map(|entry| entry["key"].as_str().unwrap()).collect()
+    page["entries"]
+        .as_array()
+        .unwrap_or_else(|| panic!("{page}"))
+        .iter()
+        .map(|entry| entry["key"].as_str().unwrap())
+        .collect()
 }
 
 /// A live list, as a client keeps it.
 pub struct Screen {
+    /// The service stops when its router is dropped.
+    _client: Client,
     query: String,
     events: Events,
     entries: BTreeMap<String, Value>,
@@ -49,9 +60,11 @@ pub struct Screen {
 impl Screen {
     /// `field` is a list with its arguments, and `selected` is what is selected beside the fields of a change.
     pub async fn open(client: &Client, field: &str, selected: &str) -> Self {
-        let query = format!("subscription {{ list: {field} {{ sequence kind key entries {{ key cursor }} {selected} }} }}");
+        let query =
+            format!("subscription {{ list: {field} {{ sequence kind key entries {{ key cursor }} {selected} }} }}");
         let events = client.subscribe(query.clone()).await;
-        let mut screen = Self { query, events, entries: BTreeMap::new(), page: Value::Null, messages: 0 };
+        let mut screen =
+            Self { _client: client.named(""), query, events, entries: BTreeMap::new(), page: Value::Null, messages: 0 };
         assert_eq!(screen.next().await, "RESET");
         screen
     }

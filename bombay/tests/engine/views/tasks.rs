@@ -71,7 +71,8 @@ impl Task {
 
     /// Whether each word of `search`, which is in lower case, begins one of the task's.
     pub fn is_found_by(&self, search: &str) -> bool {
-        let text = format!("{} {}", self.title, self.owner.clone().unwrap_or_default()).to_lowercase().replace('ô', "o");
+        let text =
+            format!("{} {}", self.title, self.owner.clone().unwrap_or_default()).to_lowercase().replace('ô', "o");
         search.split_whitespace().all(|start| text.split([' ', ',', '-', '\0']).any(|word| word.starts_with(start)))
     }
 }
@@ -111,10 +112,15 @@ macro_rules! folds {
         #[bombay::projection(name = "task", key = TaskId, partition = u8)]
         impl $row {
             #[on(Sheet)]
-            fn fold(rows: &mut Rows<Self>, Recorded { id, event, .. }: &Recorded<Sheet>) -> Result<(), bombay::BoxError> {
+            fn fold(
+                rows: &mut Rows<Self>,
+                Recorded { id, event, .. }: &Recorded<Sheet>,
+            ) -> Result<(), bombay::BoxError> {
                 match event {
                     SheetEvent::Raised { number: u32::MAX } => return Err("no such task can exist".into()),
-                    SheetEvent::Raised { number } => rows.get(&(*id, *number))?.into_iter().for_each(|task| task.cost += 128),
+                    SheetEvent::Raised { number } => {
+                        rows.get(&(*id, *number))?.into_iter().for_each(|task| task.cost += 128)
+                    }
                     SheetEvent::Edited(Edit(edits)) => edits.iter().for_each(|(number, task)| match task {
                         Some(task) => rows.insert(&(*id, *number), $from_task(task.clone())),
                         None => rows.remove(&(*id, *number)),
@@ -175,7 +181,8 @@ where
 {
     for _ in 0..4 {
         let (sheet, number) = (random.u8(..6), random.u32(..tasks));
-        let edits = (0..random.u32(1..tasks)).map(|_| (random.u32(..tasks), (random.u8(..5) > 0).then(|| Task::random(random))));
+        let edits = (0..random.u32(1..tasks))
+            .map(|_| (random.u32(..tasks), (random.u8(..5) > 0).then(|| Task::random(random))));
         let edits = Vec::from_iter(edits);
         for (number, task) in edits.clone() {
             match task {

@@ -31,7 +31,8 @@ struct Window {
     arguments: Vec<String>,
     checks: Vec<Check>,
     order: Option<(Compare, bool, bool)>,
-    is_refused: bool,
+    /// Whether an index gives the order only if the filter happens to fix all of its parts.
+    may_be_refused: bool,
 }
 
 /// A random comparison of one field: its text, and the same in Rust.
@@ -56,15 +57,27 @@ fn comparison<T: Ord + Clone + Debug + 'static>(
 }
 
 fn filter(random: &mut Rng) -> Vec<(String, Check)> {
-    let (time, tag) = (|time: &Timestamp| json!(time).to_string(), |random: &mut Rng| TAGS[random.usize(..4)].to_owned());
+    let (time, tag) =
+        (|time: &Timestamp| json!(time).to_string(), |random: &mut Rng| TAGS[random.usize(..4)].to_owned());
     let (a, b) = (tag(random), tag(random));
     let tags: (_, Check) = match random.u8(..3) {
         0 => (format!("has: {a:?}"), Box::new(move |_, task| task.tags.contains(&a))),
-        1 => (format!("hasAny: [{a:?}, {b:?}]"), Box::new(move |_, task| task.tags.contains(&a) || task.tags.contains(&b))),
-        _ => (format!("hasAll: [{a:?}, {b:?}]"), Box::new(move |_, task| task.tags.contains(&a) && task.tags.contains(&b))),
+        1 => (
+            format!("hasAny: [{a:?}, {b:?}]"),
+            Box::new(move |_, task| task.tags.contains(&a) || task.tags.contains(&b)),
+        ),
+        _ => (
+            format!("hasAll: [{a:?}, {b:?}]"),
+            Box::new(move |_, task| task.tags.contains(&a) && task.tags.contains(&b)),
+        ),
     };
     let all = [
-        comparison(random, ("owner", |task| task.owner.clone()), |random| OWNERS[random.usize(..3)].into(), |it| json!(it).to_string()),
+        comparison(
+            random,
+            ("owner", |task| task.owner.clone()),
+            |random| OWNERS[random.usize(..3)].into(),
+            |it| json!(it).to_string(),
+        ),
         comparison(random, ("status", |task| Some(task.status)), |random| STATUSES[random.usize(..3)], Key::text),
         comparison(random, ("cost", |task| Some(task.cost)), |random| random.i32(-5..6) * 128, Key::text),
         comparison(random, ("due", |task| Some(task.due)), moment, time),
@@ -93,12 +106,13 @@ impl Window {
             checks.push(Box::new(move |key, _| keys.contains(key)));
         }
         let (order, is_descending) = (ORDERS.get(random.usize(..6)), random.bool());
-        arguments.extend(order.map(|(name, ..)| format!("orderBy: {name}_{}", if is_descending { "DESC" } else { "ASC" })));
+        arguments
+            .extend(order.map(|(name, ..)| format!("orderBy: {name}_{}", if is_descending { "DESC" } else { "ASC" })));
         // A list that may be cut short needs a visible row within its capacity, which a list of keys does not promise.
         let list = if random.u8(..4) == 0 && !has_keys { "short" } else { "tasks" };
-        let is_refused = principal != "boss" && !has_keys && order.is_some_and(|(name, ..)| *name == "KEY");
+        let may_be_refused = principal != "boss" && !has_keys && order.is_some_and(|(name, ..)| *name == "KEY");
         let order = order.map(|(_, compare, is_total)| (*compare, *is_total, is_descending));
-        Self { client: client.named(principal), list, arguments, checks, order, is_refused }
+        Self { client: client.named(principal), list, arguments, checks, order, may_be_refused }
     }
 
     fn field(&self, more: &str) -> String {
@@ -112,7 +126,8 @@ impl Window {
     /// All entries in their order, by paging from one end or the other.
     async fn entries(&self, random: &mut Rng) -> Vec<Value> {
         let [size, from, has_more, next] =
-            [["first", "after", "hasNextPage", "endCursor"], ["last", "before", "hasPreviousPage", "startCursor"]][random.usize(..2)];
+            [["first", "after", "hasNextPage", "endCursor"], ["last", "before", "hasPreviousPage", "startCursor"]]
+                [random.usize(..2)];
         let (mut pages, mut cursor, count) = (Vec::new(), Value::Null, random.usize(2..10));
         loop {
             let answer = self.ask(&format!("{size}: {count}, {from}: {cursor}"), PAGE).await;
@@ -130,7 +145,8 @@ impl Window {
     /// Checks the window's entries and total against `model`, and returns the entries.
     async fn check(&self, model: &Model, random: &mut Rng) -> Vec<Value> {
         let (entries, about) = (self.entries(random).await, format!("{} as {}", self.field(""), self.client.1));
-        let mut expected = Vec::from_iter(model.iter().filter(|(key, task)| self.checks.iter().all(|check| check(key, task))));
+        let mut expected =
+            Vec::from_iter(model.iter().filter(|(key, task)| self.checks.iter().all(|check| check(key, task))));
         let row = |entry: &Value| model.get_key_value(&TaskId::parse(entry["key"].as_str().unwrap()).unwrap()).unwrap();
         let mut found = Vec::from_iter(entries.iter().map(row));
         assert!(entries.iter().zip(&found).all(|(entry, (_, task))| entry["row"]["cost"] == task.cost), "{about}");
@@ -176,7 +192,8 @@ impl Live {
         let size = (size < 9 || is_from_end).then_some(size.min(8));
         let name = if is_from_end { "last" } else { "first" };
         let more = format!("after: {}, before: {}, {name}: {}", json!(cursors[0]), json!(cursors[1]), json!(size));
-        let screen = Screen::open(&window.client, &window.field(&more), &format!("{PAGE} total {{ count isExact }}")).await;
+        let screen =
+            Screen::open(&window.client, &window.field(&more), &format!("{PAGE} total {{ count isExact }}")).await;
         Self { window, screen, cursors, size, is_from_end }
     }
 
@@ -184,10 +201,12 @@ impl Live {
     async fn catch_up(&mut self, all: &[Value]) {
         let (Self { window, screen, cursors: [after, before], size, is_from_end }, count) = (self, all.len());
         let is_between = |entry: &&Value| {
-            entry["cursor"].as_str() > after.as_deref() && before.as_deref().is_none_or(|before| entry["cursor"].as_str() < Some(before))
+            entry["cursor"].as_str() > after.as_deref()
+                && before.as_deref().is_none_or(|before| entry["cursor"].as_str() < Some(before))
         };
         let mut between = Vec::from_iter(all.iter().filter(is_between));
-        let [has_more, end] = if *is_from_end { ["hasPreviousPage", "startCursor"] } else { ["hasNextPage", "endCursor"] };
+        let [has_more, end] =
+            if *is_from_end { ["hasPreviousPage", "startCursor"] } else { ["hasNextPage", "endCursor"] };
         if *is_from_end {
             between.reverse();
         }
@@ -197,10 +216,18 @@ impl Live {
                 shown.reverse();
             }
             let (has_more, end) = (page["pageInfo"][has_more] == true, page["pageInfo"][end].as_str());
-            let is_reached = |entry: &&Value| if *is_from_end { entry["cursor"].as_str() >= end } else { entry["cursor"].as_str() <= end };
+            let is_reached = |entry: &&Value| {
+                if *is_from_end { entry["cursor"].as_str() >= end } else { entry["cursor"].as_str() <= end }
+            };
             let is_right = match window.list == "short" && has_more {
-                true => shown == Vec::from_iter(between.iter().copied().filter(is_reached)) && shown.len() <= size.unwrap_or(usize::MAX),
-                false => shown == between[..size.unwrap_or(usize::MAX).min(between.len())] && has_more == (between.len() > shown.len()),
+                true => {
+                    shown == Vec::from_iter(between.iter().copied().filter(is_reached))
+                        && shown.len() <= size.unwrap_or(usize::MAX)
+                }
+                false => {
+                    shown == between[..size.unwrap_or(usize::MAX).min(between.len())]
+                        && has_more == (between.len() > shown.len())
+                }
             };
             is_right && window.has_total(&page["total"], count)
         };
@@ -226,8 +253,7 @@ async fn windows_equal_the_model(nodes: &[Office], seed: u64) {
         open.retain(|_| random.u8(..5) > 0);
         for _ in 0..8 {
             let window = Window::random(&clients[random.usize(..clients.len())], random);
-            if window.is_refused {
-                assert_eq!(code(&window.ask("", PAGE).await), "BAD_INPUT");
+            if window.may_be_refused && code(&window.ask("", PAGE).await) == "BAD_INPUT" {
                 continue;
             }
             let all = window.check(&model, random).await;
@@ -255,7 +281,10 @@ fn q02_q03_q04_q05_every_kind_of_window_equals_a_plain_sort_and_filter_across_no
         rig.spread_over(3).await;
         for office in &nodes {
             let client = boss(service(), office);
-            crate::site::until(async || client.ask("{ tasks(orderBy: DUE_ASC) { state } }").await["data"]["tasks"]["state"] == "CURRENT").await;
+            crate::site::until(async || {
+                client.ask("{ tasks(orderBy: DUE_ASC) { state } }").await["data"]["tasks"]["state"] == "CURRENT"
+            })
+            .await;
         }
         windows_equal_the_model(&nodes, 3).await;
     });

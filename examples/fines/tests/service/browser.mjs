@@ -6,7 +6,7 @@ import { after } from "node:test";
 import { chromium } from "playwright-core";
 import { token } from "./rig.mjs";
 
-const browser = await chromium.launch({
+export const browser = await chromium.launch({
   executablePath:
     process.env.CHROMIUM ?? execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
   args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],

@@ -129,7 +129,8 @@ export const statements = (window = "") =>
 
 /** Starts `fines serve`, by default on a new directory, and kills it after the test `t`. */
 export async function serve(t, flags = ["--data", folder()], env = {}, [program, ...before] = current) {
-  const child = spawn(program, [...before, "serve", "--listen", "127.0.0.1:0", ...flags], {
+  const listen = flags.includes("--listen") ? [] : ["--listen", "127.0.0.1:0"];
+  const child = spawn(program, [...before, "serve", ...listen, ...flags], {
     env: { ...environment, ...env },
     stdio: ["ignore", "inherit", "pipe"],
   });

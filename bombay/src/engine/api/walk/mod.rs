@@ -99,8 +99,9 @@ impl Tables {
     /// How many entries the scan has, counted up to `limit`.
     pub(crate) async fn count(&self, scan: &Scan, limit: usize) -> Result<usize, Error> {
         let ((table, lanes), mut count) = (self.lanes(scan), 0);
-        for (lane, range) in lanes.iter().flat_map(|lane| scan.ranges.iter().map(move |range| (lane, range))).collect::<Vec<_>>() {
-            count += self.context.store.count(table, &range.under(lane), limit - count).await?;
+        let ranges: Vec<_> = lanes.iter().flat_map(|lane| scan.ranges.iter().map(|range| range.under(lane))).collect();
+        for range in &ranges {
+            count += self.context.store.count(table, range, limit - count).await?;
             if count == limit {
                 break;
             }

@@ -63,7 +63,8 @@ impl Scan {
                 push_value(value, &mut lane);
                 lane
             };
-            lanes = lanes.iter().flat_map(|lane| listed.clone().map(move |value| (lane, value))).map(extended).collect();
+            lanes =
+                lanes.iter().flat_map(|lane| listed.clone().map(move |value| (lane, value))).map(extended).collect();
             lanes.dedup();
             served.extend(used);
         }
@@ -115,16 +116,19 @@ fn values_of(catalog: &Catalog, groups: &[Conditions], field: usize) -> (KeyRang
     // Each condition may be met by another of a row's many values, so only one can be looked up: that of the first
     // group, and of several words the longest.
     if catalog.layout.fields[field].has_many() {
-        let length = |condition: &Condition| condition.values.iter().next().map_or(usize::MAX, |range| range.from.len());
+        let length =
+            |condition: &Condition| condition.values.iter().next().map_or(usize::MAX, |range| range.from.len());
         conditions.sort_by_key(|((group, _), it)| (it.values.is_all(), *group, std::cmp::Reverse(length(it))));
         conditions.truncate(1);
     }
-    let values = conditions.iter().fold(KeyRanges::all(), |values, (_, condition)| values.intersection(&condition.values));
+    let values =
+        conditions.iter().fold(KeyRanges::all(), |values, (_, condition)| values.intersection(&condition.values));
     (values, conditions.into_iter().map(|(place, _)| place).collect())
 }
 
 /// Whether entries, which hold only the start of a long value, can tell the `values` from all others.
 fn is_whole(values: &KeyRanges) -> bool {
-    let is_short = |KeyRange { from, until }: &KeyRange| from.len().max(until.as_ref().map_or(0, Vec::len)) < MAX_PART_BYTES;
+    let is_short =
+        |KeyRange { from, until }: &KeyRange| from.len().max(until.as_ref().map_or(0, Vec::len)) < MAX_PART_BYTES;
     values.iter().all(is_short)
 }

@@ -130,9 +130,9 @@ impl<P: Projection> Projector<P> {
             }
             next = Some(KeyRange::after(key));
             match job.partitions.has(self.partition_of_row(key)).then(|| self.entries_in([index], key, stored)) {
-                Some(Ok(entries)) => entries
-                    .into_iter()
-                    .for_each(|(entry, value)| commit.put(Table::Indexes, self.catalog.stored_key(&entry), value.into())),
+                Some(Ok(entries)) => entries.into_iter().for_each(|(entry, value)| {
+                    commit.put(Table::Indexes, self.catalog.stored_key(&entry), value.into())
+                }),
                 Some(Err(error)) => tracing::warn!(projection = P::NAME, %error, "a row cannot be indexed"),
                 None => {}
             }

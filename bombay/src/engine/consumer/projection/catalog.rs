@@ -28,7 +28,8 @@ impl Catalog {
     pub(crate) fn of<P: Projection>() -> Self {
         let (layout, prefix) = (P::__INDEXES.layout, row_key(P::NAME, P::VERSION, &[]));
         let all_values = |Field { form, .. }: &Field| form.is_enumerated.then(|| KeyRanges::only((form.examples)()));
-        let (all_values, fingerprints) = layout.fields.iter().map(|field| (all_values(field), fingerprint(field))).unzip();
+        let (all_values, fingerprints) =
+            layout.fields.iter().map(|field| (all_values(field), fingerprint(field))).unzip();
         let mut catalog = Self { layout, prefix, ids: Vec::new(), all_values, fingerprints };
         catalog.ids = layout.indexes.iter().map(|index| catalog.id_of(index.parts)).collect();
         catalog
@@ -60,7 +61,8 @@ impl Catalog {
 
 /// A type has no stable name, so it is known by how it encodes some keys.
 fn fingerprint(Field { name, kind, form, .. }: &Field) -> u64 {
-    let parsed = ["1", "-1", "a", "1/1"].into_iter().filter_map(|text| panic_to_error(|| Ok((form.parse)(text))).ok()?);
+    let parsed =
+        ["1", "-1", "a", "1/1"].into_iter().filter_map(|text| panic_to_error(|| Ok((form.parse)(text))).ok()?);
     let examples = (form.examples)().into_iter().flat_map(|bytes| [(form.text)(&bytes).map(Into::into), Some(bytes)]);
     let mut bytes = vec![*kind as u8];
     parsed.chain(examples.flatten()).chain([name.as_bytes().into()]).for_each(|part| push_part(&part, &mut bytes));

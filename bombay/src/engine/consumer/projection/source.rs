@@ -70,4 +70,3 @@ impl<P: Projection> Source<P> {
         Self { split: Some(Split { key_of_event: Box::new(key_of_event), key_of_row, check_row }), ..self }
     }
 }
-

@@ -16,7 +16,11 @@ use crate::service::problem::{Code, Problem};
 const MAX_SEARCH_BYTES: usize = 1_024;
 
 /// `page` is a field whose type is the list's page, or its change. Each relation in it is told its place in the request.
-pub(in crate::service::graphql) fn request(view: &View, views: &Views, page: &mut Selection) -> Result<Request, Problem> {
+pub(in crate::service::graphql) fn request(
+    view: &View,
+    views: &Views,
+    page: &mut Selection,
+) -> Result<Request, Problem> {
     let mut arguments = std::mem::take(&mut page.arguments);
     let mut take = |name: &str| arguments.remove(name);
     let mut request = Request::of_keys(take("keys").map_or(Ok(KeyRanges::all()), |keys| view.listed_keys(keys))?);
@@ -27,10 +31,18 @@ pub(in crate::service::graphql) fn request(view: &View, views: &Views, page: &mu
         if search.len() > MAX_SEARCH_BYTES {
             return Err(Code::BadInput.because(format_args!("`search` may take {MAX_SEARCH_BYTES} bytes")));
         }
-        request.conditions.fields.extend(words::beginnings(&search).into_iter().map(|values| Condition { field, values }));
+        request
+            .conditions
+            .fields
+            .extend(words::beginnings(&search).into_iter().map(|values| Condition { field, values }));
     }
     let order = take("orderBy");
-    request.order = view.indexed.orders().into_iter().find(|(name, _)| order.as_ref().is_some_and(|order| order == name)).map(|(_, order)| order);
+    request.order = view
+        .indexed
+        .orders()
+        .into_iter()
+        .find(|(name, _)| order.as_ref().is_some_and(|order| order == name))
+        .map(|(_, order)| order);
     [request.after, request.before] = ["after", "before"].map(|name| take(name)?.as_str().map(Into::into));
     (request.size, request.is_from_end) = match (view.size("first", take("first"))?, view.size("last", take("last"))?) {
         (Some(_), Some(_)) => return Err(Code::BadInput.because("give `first` or `last`, and not both")),
@@ -48,7 +60,9 @@ pub(in crate::service::graphql) fn request(view: &View, views: &Views, page: &mu
 
 fn add_relations(view: &View, views: &Views, entry: &mut Selection, request: &mut Request) -> Result<(), Problem> {
     for field in entry.below_mut() {
-        let Some(number) = view.outline.relations.iter().position(|relation| relation.field == *field.name) else { continue };
+        let Some(number) = view.outline.relations.iter().position(|relation| relation.field == *field.name) else {
+            continue;
+        };
         let (target, has_many) = (&views.target_of(view, number).declared, view.outline.relations[number].has_many);
         let related = if has_many {
             self::request(target, views, field)?

@@ -46,7 +46,8 @@ struct Compared {
 impl IndexedFields {
     pub(in crate::service) fn new(layout: Layout, outline: &Outline) -> Self {
         let mut indexed = Self::default();
-        let mut offered: Vec<_> = layout.fields.iter().enumerate().filter(|(field, _)| outline.offers(*field)).collect();
+        let mut offered: Vec<_> =
+            layout.fields.iter().enumerate().filter(|(field, _)| outline.offers(*field)).collect();
         // An `Option` may be indexed both whole and by its content. The former allows more comparisons.
         offered.sort_by_key(|(_, field)| field.has_many());
         for (field, Field { name, kind, input, .. }) in offered {
@@ -73,7 +74,9 @@ impl IndexedFields {
         let by_key = self.sorted.iter().all(|(name, _)| name != "KEY").then_some(("KEY", SortBy::Key));
         let fields = by_key.into_iter().chain(self.sorted.iter().map(|(name, field)| (&**name, SortBy::Field(*field))));
         let directions = [("ASC", Direction::Ascending), ("DESC", Direction::Descending)];
-        fields.flat_map(|(name, by)| directions.map(|(suffix, direction)| (format!("{name}_{suffix}"), (by, direction)))).collect()
+        fields
+            .flat_map(|(name, by)| directions.map(|(suffix, direction)| (format!("{name}_{suffix}"), (by, direction))))
+            .collect()
     }
 }
 
@@ -92,23 +95,29 @@ pub(super) fn declare(view: &View, name: String, types: &mut Types) -> Result<Op
     let mut filter = InputObject::new(&name);
     for (name, mapping, has_many, about) in &fields {
         let ty = nullable(types.type_ref(mapping, types::Direction::In)?).to_string();
-        filter = filter.field(InputValue::new(*name, TypeRef::named(operators(&ty, *has_many, types))).description(*about));
+        filter =
+            filter.field(InputValue::new(*name, TypeRef::named(operators(&ty, *has_many, types))).description(*about));
     }
     Ok((!fields.is_empty()).then_some(name).inspect(|_| types.all.push(filter.into())))
 }
 
 /// The input type that has the operators for values of the type `ty`. It is declared on first use.
 fn operators(ty: &str, has_many: bool, types: &mut Types) -> String {
-    let (one, list) = (|name| InputValue::new(name, TypeRef::named(ty)), |name| InputValue::new(name, TypeRef::named_nn_list(ty)));
+    let (one, list) =
+        (|name| InputValue::new(name, TypeRef::named(ty)), |name| InputValue::new(name, TypeRef::named_nn_list(ty)));
     let (role, operators) = match has_many {
         true => ("Items", vec![one("has"), list("hasAny"), list("hasAll")]),
         false => {
             let is_null = InputValue::new("isNull", TypeRef::named(TypeRef::BOOLEAN));
-            ("Comparison", [one("eq"), list("in")].into_iter().chain(RANGE_OPERATORS.map(one)).chain([is_null]).collect())
+            (
+                "Comparison",
+                [one("eq"), list("in")].into_iter().chain(RANGE_OPERATORS.map(one)).chain([is_null]).collect(),
+            )
         }
     };
     types.shared(&format!("{ty}{role}"), |name| {
-        let input = InputObject::new(name).description("All that are given must hold. One that is null asks for nothing.");
+        let input =
+            InputObject::new(name).description("All that are given must hold. One that is null asks for nothing.");
         operators.into_iter().fold(input, InputObject::field).into()
     })
 }
@@ -120,10 +129,14 @@ pub(super) fn read(view: &View, filter: Value, request: &mut Request) -> Result<
             let wrong = |why: String| format!("`{name}: {{ {operator} }}` in `where`: {why}");
             let tests = tests(&operator, operand).map_err(wrong)?;
             if let Some(compared) = view.indexed.find(&name) {
-                let conditions = tests.into_iter().map(|test| Ok(Condition { field: compared.field, values: compared.values(test)? }));
+                let conditions = tests
+                    .into_iter()
+                    .map(|test| Ok(Condition { field: compared.field, values: compared.values(test)? }));
                 request.conditions.fields.extend(conditions.collect::<Result<Vec<_>, String>>().map_err(wrong)?);
             } else if let Some(member) = unindexed(view).find(|member| member.name == name) {
-                let checked = tests.into_iter().map(|test| Ok((name.clone(), test.try_map(|value| member.mapping.comparand(value))?)));
+                let checked = tests
+                    .into_iter()
+                    .map(|test| Ok((name.clone(), test.try_map(|value| member.mapping.comparand(value))?)));
                 request.filter.extend(checked.collect::<Result<Vec<_>, String>>().map_err(wrong)?);
             }
         }
@@ -133,14 +146,18 @@ pub(super) fn read(view: &View, filter: Value, request: &mut Request) -> Result<
 
 /// The fields that are not null. async-graphql lets any value pass for an input object.
 fn fields_of(value: Value, what: &str) -> Result<Map<String, Value>, String> {
-    let Value::Object(mut fields) = value else { return Err(format!("{what} must be an object, such as `{{ eq: 1 }}`")) };
+    let Value::Object(mut fields) = value else {
+        return Err(format!("{what} must be an object, such as `{{ eq: 1 }}`"));
+    };
     fields.retain(|_, value| !value.is_null());
     Ok(fields)
 }
 
 fn tests(operator: &str, operand: Value) -> Result<Vec<Test>, String> {
     let list = |operand| match operand {
-        Value::Array(values) if values.len() > MAX_LISTED_VALUES => Err(format!("it may list {MAX_LISTED_VALUES} values")),
+        Value::Array(values) if values.len() > MAX_LISTED_VALUES => {
+            Err(format!("it may list {MAX_LISTED_VALUES} values"))
+        }
         Value::Array(values) => Ok(values),
         only => Ok(vec![only]),
     };
@@ -164,9 +181,15 @@ impl Compared {
         });
         let bound = |value, or_equal| self.encode(value).map(if or_equal { Bound::Included } else { Bound::Excluded });
         Ok(match test {
-            Test::Among(values) => KeyRanges::only(values.into_iter().map(|value| self.encode(value)).collect::<Result<Vec<_>, _>>()?),
-            Test::Above { value, or_equal } => not_null.intersection(&KeyRange::between(bound(value, or_equal)?, Bound::Unbounded).into()),
-            Test::Below { value, or_equal } => not_null.intersection(&KeyRange::between(Bound::Unbounded, bound(value, or_equal)?).into()),
+            Test::Among(values) => {
+                KeyRanges::only(values.into_iter().map(|value| self.encode(value)).collect::<Result<Vec<_>, _>>()?)
+            }
+            Test::Above { value, or_equal } => {
+                not_null.intersection(&KeyRange::between(bound(value, or_equal)?, Bound::Unbounded).into())
+            }
+            Test::Below { value, or_equal } => {
+                not_null.intersection(&KeyRange::between(Bound::Unbounded, bound(value, or_equal)?).into())
+            }
             Test::IsNull(true) => KeyRanges::only(null),
             Test::IsNull(false) => not_null,
         })
@@ -174,7 +197,8 @@ impl Compared {
 
     fn encode(&self, value: Value) -> Result<Vec<u8>, String> {
         let value = self.mapping.to_serde(value)?;
-        let encoded = crate::engine::panic_to_error(|| Ok((self.input.encode)(value))).map_err(|_| "the value cannot be read")?;
+        let encoded =
+            crate::engine::panic_to_error(|| Ok((self.input.encode)(value))).map_err(|_| "the value cannot be read")?;
         let encoded = encoded.map_err(|cause| format!("{:.256}", cause.to_string()))?;
         (encoded.len() <= MAX_FILTER_BYTES + 1).then_some(encoded).ok_or_else(|| "the value is over 1 KiB".into())
     }

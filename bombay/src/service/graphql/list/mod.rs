@@ -69,7 +69,8 @@ impl<'a> Lists<'a> {
             (ViewState::Building, "Rows may be missing or old, since the projection or an index is being built."),
             (ViewState::Stalled, "Some events wait behind a dead letter, or the projection has stopped."),
         ];
-        let state = Enum::new(&self.state).items(states.map(|(state, about)| EnumItem::new(state_name(state)).description(about)));
+        let state = Enum::new(&self.state)
+            .items(states.map(|(state, about)| EnumItem::new(state_name(state)).description(about)));
         let summary = EnumItem::new("SUMMARY").description("Only `pageInfo`, `total` or `state` has changed.");
         let change_kind = Enum::new(&self.change_kind).items(["RESET", "UPSERT", "REMOVE"]).item(summary);
         types.all.extend([page_info.into(), total.into(), state.into(), change_kind.into()]);
@@ -93,7 +94,8 @@ impl<'a> Lists<'a> {
         for relation in &view.outline.relations {
             let target @ (list, names) = self.target_of(view, relation)?;
             let ty = if relation.has_many { TypeRef::named_nn(&names.page) } else { TypeRef::named(&names.entry) };
-            let field = plain_field(&relation.field, ty).description(format!("From `{}`. Needs the scope `{}`.", list.name, list.scope));
+            let field = plain_field(&relation.field, ty)
+                .description(format!("From `{}`. Needs the scope `{}`.", list.name, list.scope));
             let arguments = if relation.has_many { arguments(target) } else { Vec::new() };
             entry = entry.field(arguments.into_iter().fold(field, |field, argument| field.argument(argument)));
         }
@@ -103,7 +105,8 @@ impl<'a> Lists<'a> {
         };
         let page = Object::new(&names.page).field(plain_field("entries", TypeRef::named_nn_list_nn(&names.entry)));
         let change = types.unique_name(&(view.name.to_upper_camel_case() + "Change"));
-        let changes = change_fields(&self.change_kind, &names.entry).chain(summary()).fold(Object::new(&change), Object::field);
+        let changes =
+            change_fields(&self.change_kind, &names.entry).chain(summary()).fold(Object::new(&change), Object::field);
         types.all.extend([entry.into(), summary().into_iter().fold(page, Object::field).into(), changes.into()]);
         Ok(Signature {
             about: format!("One page of rows. Needs the scope `{}`.", view.scope),
@@ -113,7 +116,11 @@ impl<'a> Lists<'a> {
         })
     }
 
-    fn target_of(&self, view: &View, Relation { field, list, projection, .. }: &Relation) -> Result<&(&'a View, Names), Error> {
+    fn target_of(
+        &self,
+        view: &View,
+        Relation { field, list, projection, .. }: &Relation,
+    ) -> Result<&(&'a View, Names), Error> {
         let target = self.find(list).filter(|(target, _)| target.projection == projection.0);
         target.ok_or_else(|| {
             let (own, projection) = (&view.name, projection.1);
@@ -125,7 +132,10 @@ impl<'a> Lists<'a> {
 fn arguments((view, names): &(&View, Names)) -> Vec<InputValue> {
     let named = |name, ty: &str, about| InputValue::new(name, TypeRef::named(ty)).description(about);
     let filter = names.filter.as_ref().map(|filter| named("where", filter, "Only rows that meet all of these."));
-    let search = view.indexed.words.map(|_| named("search", TypeRef::STRING, "Only rows with words that begin with each of these."));
+    let search = view
+        .indexed
+        .words
+        .map(|_| named("search", TypeRef::STRING, "Only rows with words that begin with each of these."));
     let others = [
         named("orderBy", &names.order, "Without it, the rows come in the order of the index that finds them."),
         InputValue::new("keys", TypeRef::named_nn_list(TypeRef::ID)).description("Only these keys."),

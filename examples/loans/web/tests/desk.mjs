@@ -1,0 +1,20 @@
+// Starts the real `loans` binary, with the helpers of the tests of `fines`.
+import { execFileSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { folder, serve } from "../../../fines/tests/service/rig.mjs";
+
+export const binary = process.env.LOANS;
+export const environment = { LOANS_SECRET: randomBytes(32).toString("hex"), LOANS_ISSUER: "" };
+
+export const loans = (...flags) => execFileSync(binary, flags, { env: { ...process.env, ...environment }, encoding: "utf8" });
+
+export const officer = (name) => loans("token", name, "--scope", "officer").trim();
+
+/** Starts `loans serve` on a new directory. */
+export async function desk(t, flags = [], env = {}) {
+  const service = await serve(t, ["--data", folder(), ...flags], { ...environment, ...env }, [binary]);
+  const submit = "mutation($id: ID!, $input: SubmitInput!) { submit(id: $id, input: $input) { receipt { position } } }";
+  return Object.assign(service, {
+    submit: async (id, euros, as, applicant = `${id}@example.org`) => (await service.value(submit, { id, input: { euros, applicant } }, as)).receipt.position,
+  });
+}
