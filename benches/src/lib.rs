@@ -7,4 +7,5 @@ pub mod fat;
 pub mod idle;
 pub mod load;
 pub mod remote;
+pub mod views;
 pub mod waiting;

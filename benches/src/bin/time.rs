@@ -3,6 +3,7 @@
 use benches::actors::{Actix, Bombay, Fat, Inline, Kameo, Mpsc, Ractor, Supervised, Xtra};
 use benches::actors::{ask, ask_threads, fat_actor, spawn, tell, tell_threads};
 use benches::durable::transfer::{self, Picking};
+use benches::views::{indexes, live, page};
 use benches::{cases, durable, fat, idle, remote};
 
 fn main() -> anyhow::Result<()> {
@@ -58,6 +59,17 @@ fn main() -> anyhow::Result<()> {
         ("transfer_zipf", "sql", || transfer::sql::postgres(Picking::Zipf)),
         ("projection_fjall", "bombay", durable::projection::fjall),
         ("projection_postgres", "bombay", durable::projection::postgres),
+        ("page", "bombay", || page::fjall(page::LARGE)),
+        ("page", "small", || page::fjall(page::SMALL)),
+        ("page_postgres", "bombay", page::postgres),
+        ("page_postgres", "sql", page::sql),
+        ("indexes_fjall", "bombay", || indexes::fjall(true)),
+        ("indexes_fjall", "plain", || indexes::fjall(false)),
+        ("indexes_postgres", "bombay", || indexes::postgres(true)),
+        ("indexes_postgres", "plain", || indexes::postgres(false)),
+        ("live_windows", "bombay", || live::windows(2_000, 1)),
+        ("live_windows", "twenty_open", || live::windows(20, 1)),
+        ("live_windows", "twenty_touched", || live::windows(2_000, 20)),
         ("application_fjall", "bombay", durable::application::fjall),
         ("application_postgres", "bombay", durable::application::postgres),
         ("cluster_cpu", "bombay", durable::cluster::cpu::<3>),

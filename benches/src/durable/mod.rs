@@ -9,7 +9,7 @@ mod domain;
 pub mod neighbour;
 pub mod projection;
 pub mod raw;
-mod schema;
+pub(crate) mod schema;
 pub mod transfer;
 
 use std::sync::Arc;

@@ -37,7 +37,7 @@ impl Origins {
             false if self.named.is_empty() => return routes,
             false => CorsLayer::new().allow_origin(self.named.clone()).allow_credentials(true),
         };
-        routes.layer(
+        routes.route_layer(
             cors.allow_methods(AllowMethods::mirror_request())
                 .allow_headers(AllowHeaders::mirror_request())
                 .max_age(PREFLIGHT_AGE),

@@ -35,8 +35,11 @@ export const Application = graphql(`
   }
 `);
 
-export const Actions = graphql(`
+export const Verdict = graphql(`
   fragment Verdict on Action { allowed refusal { message } }
+`);
+
+export const Actions = graphql(`
   subscription Actions($id: ID!) {
     loanActions(id: $id) {
       claim { ...Verdict } sendOffer { ...Verdict } approve { ...Verdict } decline { ...Verdict } cancel { ...Verdict }

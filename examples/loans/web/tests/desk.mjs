@@ -6,7 +6,7 @@ import { folder, serve } from "../../../fines/tests/service/rig.mjs";
 export const binary = process.env.LOANS;
 export const environment = { LOANS_SECRET: randomBytes(32).toString("hex"), LOANS_ISSUER: "" };
 
-export const loans = (...flags) => execFileSync(binary, flags, { env: { ...process.env, ...environment }, encoding: "utf8" });
+export const loans = (...flags) => execFileSync(binary, flags, { env: { ...process.env, ...environment }, encoding: "utf8", stdio: "pipe" });
 
 export const officer = (name) => loans("token", name, "--scope", "officer").trim();
 
