@@ -22,9 +22,19 @@ const ATTRIBUTE_MACROS: [(&str, AttributeMacro); 6] = [
 #[test]
 fn each_macro_expands_as_the_book_shows() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("expansions");
-    for name in
-        ["msg", "key", "event", "aggregate", "saga", "reactor", "effects", "workflow", "projection", "command_bus"]
-    {
+    for name in [
+        "msg",
+        "key",
+        "event",
+        "aggregate",
+        "saga",
+        "reactor",
+        "effects",
+        "workflow",
+        "projection",
+        "indexed",
+        "command_bus",
+    ] {
         let source = fs::read_to_string(folder.join(name).with_extension("rs")).unwrap();
         let mut expansion = syn::parse2(expand(syn::parse_str(&source).unwrap())).unwrap();
         UnwrapWithEngine.visit_file_mut(&mut expansion);
@@ -72,6 +82,7 @@ fn expand(mut item: Item) -> TokenStream {
         None => match arguments.to_string().as_str() {
             "Msg" => crate::msg::derive(item),
             "Key" => crate::key::derive(item),
+            "Indexed" => crate::indexed::derive(item),
             _ => crate::event::derive(item),
         },
     }

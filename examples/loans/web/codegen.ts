@@ -3,16 +3,16 @@ import type { CodegenConfig } from "@graphql-codegen/cli";
 // `loans schema > schema.graphql` renews the schema.
 const config: CodegenConfig = {
   schema: "schema.graphql",
-  documents: "src/operations.ts",
+  documents: "src/operations.graphql",
   generates: {
-    "src/gql/": {
-      preset: "client",
-      presetConfig: { fragmentMasking: false },
+    "src/generated.ts": {
+      plugins: ["typescript", "typescript-operations", "typed-document-node"],
       config: {
         strictScalars: true,
         scalars: { Long: "number | string", JSON: "unknown" },
         enumsAsTypes: true,
         useTypeImports: true,
+        documentVariableSuffix: "",
       },
     },
   },

@@ -22,7 +22,7 @@ const KEPT_ENTRY_BYTES: usize = 2 << 20;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ViewState {
-    /// The rows follow the log, and are at most a moment behind it.
+    /// The projection has reached the end of the log, and follows it. [`View::lag`](crate::View::lag) says how closely.
     Current,
     /// Rows may be missing or old: the projection has yet to reach the end of the log, or an index is being built.
     Building,

@@ -117,8 +117,8 @@ impl Jwt {
         Self::with(Ok(Keys::Published(Provider::new(Location::Issuer(issuer.clone()))))).issuer(issuer)
     }
 
-    /// Like [`discover`](Self::discover), for a provider whose keys are at `url`, as a JWKS. It does not set the
-    /// [`issuer`](Self::issuer).
+    /// Like [`discover`](Self::discover), for a provider whose keys are at `url`, as a JWKS. Add its
+    /// [`issuer`](Self::issuer) too.
     #[cfg(feature = "oidc")]
     pub fn jwks(url: impl Into<String>) -> Self {
         Self::with(Ok(Keys::Published(Provider::new(Location::Jwks(url.into())))))
@@ -234,6 +234,10 @@ impl Authenticator for Jwt {
             #[cfg(feature = "oidc")]
             Keys::Published(_) if self.audience.is_none() && self.client.is_none() => {
                 Err(unusable("a provider signs tokens for other services too; add `audience` or `client_id`"))
+            }
+            #[cfg(feature = "oidc")]
+            Keys::Published(_) if self.issuer.is_none() => {
+                Err(unusable("a provider may sign with the same keys for other issuers; add `issuer`"))
             }
             #[cfg(feature = "oidc")]
             Keys::Published(provider) => provider.fetch().map(drop),

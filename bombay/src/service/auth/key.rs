@@ -3,8 +3,8 @@
 use jsonwebtoken::crypto::{CryptoProvider, rust_crypto};
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, DecodingKeyKind};
 
-/// The lengths, in bytes, of the RSA moduli that can be used.
-const RSA_BYTES: std::ops::RangeInclusive<usize> = 64..=1_024;
+/// The lengths, in bytes, of the RSA moduli that a provider's keys may have.
+const RSA_BYTES: std::ops::RangeInclusive<usize> = 256..=1_024;
 const ED25519_BYTES: usize = 32;
 
 #[derive(Clone)]

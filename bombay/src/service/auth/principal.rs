@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
-use crate::domain::sender;
+use crate::domain::sender::{self, Facts};
 use crate::engine::api::request::Header;
 use crate::service::problem::{Code, Problem};
 use crate::{CommandId, Request, Timestamp, Transaction};
@@ -92,14 +92,22 @@ impl Principal {
     /// Sets a fact: a named string, such as a tenant, that the application reads back with [`fact`](Self::fact), and
     /// a handler with [`Sender::fact`](crate::Sender::fact).
     pub fn with_fact(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        Arc::make_mut(&mut self.facts).insert(name.into(), value.into());
+        let name = name.into();
+        self.without_fact(&name).insert(name, value.into());
         self
     }
 
-    /// Adds `values` to a fact that is a list, such as the principal's teams. [`facts`](Self::facts) reads it back.
+    /// Sets a fact that is a list, such as the principal's teams. [`facts`](Self::facts) reads it back.
     pub fn with_facts(mut self, name: &str, values: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        Arc::make_mut(&mut self.facts).extend(values.into_iter().map(|value| sender::item(name, value.as_ref())));
+        self.without_fact(name).extend(values.into_iter().map(|value| sender::item(name, value.as_ref())));
         self
+    }
+
+    /// Removes all values of one fact, and returns the others.
+    fn without_fact(&mut self, name: &str) -> &mut Facts {
+        let facts = Arc::make_mut(&mut self.facts);
+        facts.retain(|own, _| own.split(sender::ITEM_MARK).next() != Some(name));
+        facts
     }
 
     /// Sets the time at which the principal's credentials expire. From then on they are rejected, and the principal's

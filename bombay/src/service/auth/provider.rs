@@ -136,8 +136,9 @@ impl Provider {
         // A provider also lists keys for encryption, and may list some of a kind that is not known here.
         let usable: Vec<_> =
             keys.iter().filter_map(|key| for_signatures(&Jwk::deserialize(key).ok()?)).take(MAX_KEYS).collect();
-        if usable.is_empty() {
-            return Err(format!("{url} has no RSA, P-256, P-384 or Ed25519 key for signatures"));
+        // Later on, a list without a key withdraws those from before.
+        if usable.is_empty() && self.known.lock().is_none() {
+            return Err(format!("{url} has no key for signatures: RSA of 2,048 bits or more, P-256, P-384 or Ed25519"));
         }
         Ok(KeySet { keys: usable, fingerprint: xxh3_64(serde_json::Value::from(keys).to_string().as_bytes()) })
     }

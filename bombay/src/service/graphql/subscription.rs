@@ -132,7 +132,7 @@ impl Messenger for Subscription {
         };
         self.sequence += 1;
         let (page, cause) =
-            (Page { rows, gaps, summary: Summary::clone(&summary) }, cause.map(|cause| long(cause.get())));
+            (Page { rows, gaps, summary: Summary::clone(&summary), ranges: 0 }, cause.map(|cause| long(cause.get())));
         let mut change = json!({ "sequence": self.sequence, "kind": kind, "key": key, "cause": cause });
         if let (Some(change), Value::Object(summary)) = (change.as_object_mut(), json!(*summary)) {
             change.extend(summary);

@@ -30,6 +30,14 @@ pub(super) async fn routed(State(http): State<HttpState>, request: Request) -> R
     graphql(&http.executor, Connection::of(&parts.extensions).cloned().as_ref(), parts, body).await
 }
 
+/// `GET` has no route, so that an application can have one of its own there, as for a playground.
+pub(super) async fn unrouted(http: State<HttpState>, request: Request) -> Response {
+    match *request.method() {
+        Method::GET | Method::HEAD => routed(http, request).await,
+        _ => (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "GET,HEAD,POST")]).into_response(),
+    }
+}
+
 pub(in crate::service) async fn graphql(
     executor: &Arc<Executor>,
     connection: Option<&Arc<Connection>>,

@@ -59,7 +59,7 @@ impl HttpState {
             Bytes::from(self.executor.schemas.validating.sdl()),
         );
         Router::new()
-            .route(endpoint::PATH, routing::post(endpoint::routed).get(endpoint::routed))
+            .route(endpoint::PATH, routing::post(endpoint::routed).fallback(endpoint::unrouted))
             .route("/graphql/ws", routing::get(upgrade::upgrade))
             .route("/sdl", routing::get(async || sdl))
             .with_state(self.clone())

@@ -7,8 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::lens::Shown;
+use super::pass::Pass;
 use super::plan::Plan;
-use super::reader::{Pass, Reader};
+use super::reader::Reader;
 use super::rows::{Gap, Row};
 use crate::Error;
 use crate::domain::index::conditions::Conditions;

@@ -13,10 +13,10 @@ use tokio::sync::{OnceCell, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::watchers::Watchers;
-use crate::Error;
 use crate::engine::api::rows::{Part, RowSource};
 use crate::engine::consumer::changes::{ChangeCursor, Changes, Standing};
 use crate::engine::until_stopped;
+use crate::{Error, ViewState};
 
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 /// After this long without news, the feed checks that the node which runs the projection can still be reached.
@@ -107,7 +107,7 @@ impl Feed {
                 }
                 Err(Error::ReadOnly) => {
                     self.set_standing(part, self.source.stored_standing().await.unwrap_or(Standing::UNKNOWN));
-                    return;
+                    sleep(CHECK_TIMEOUT).await;
                 }
                 // If another node is shutting down, the node that takes over will answer the retry. If this node is
                 // shutting down, this task is about to be stopped anyway.
@@ -118,6 +118,7 @@ impl Feed {
                     }
                     if matches!(error, Error::Wiring(_)) {
                         self.retired.lock().insert(part, error);
+                        self.set_standing(part, Standing { state: Some(ViewState::Stalled), built: Vec::new() });
                     }
                     // A retired projection's rows no longer change, except by being deleted.
                     if self.retired.lock().is_empty() && Instant::now() >= next_reread {
@@ -147,20 +148,21 @@ impl Feed {
     }
 
     fn announce(&self, part: Part, changes: &Changes) {
-        let is_news = self.set_standing(part, changes.standing.clone());
+        self.set_standing(part, changes.standing.clone());
         self.watchers.announce(changes);
         // The node that runs the projection may be of a release without some index, and then names no entries in that.
         let lacks_index = !self.source.tables.catalog.ids.iter().all(|id| changes.standing.has_built(*id));
         if changes.rows.is_none() {
             self.reread();
-        } else if is_news || lacks_index {
-            self.watchers.mark_all(|interest| interest.is_list);
+        } else if lacks_index {
+            self.watchers.mark_all(|interest| interest.index.is_some_and(|index| !changes.standing.has_built(index)));
         }
     }
 
-    /// Returns whether the standing is another than before.
-    fn set_standing(&self, part: Part, standing: Standing) -> bool {
-        self.standings.send_if_modified(|all| all.insert(part, standing.clone()) != Some(standing))
+    fn set_standing(&self, part: Part, standing: Standing) {
+        if self.standings.send_if_modified(|all| all.insert(part, standing.clone()) != Some(standing)) {
+            self.watchers.mark_all(|interest| interest.index.is_some());
+        }
     }
 
     /// Makes every watcher read its rows from the store again, since any row may have changed unannounced.

@@ -1,4 +1,4 @@
-//! Chooses the index through which a window is read. It does no I/O, so whether a request is refused never depends on
+//! Chooses the index through which a window is read. It does no I/O, so whether an order can be had never depends on
 //! the rows.
 
 use super::options::Outline;
@@ -31,9 +31,27 @@ impl Demands {
         Self { groups, rights: start..start + rights.len() }
     }
 
+    /// The same without the client's own conditions.
+    fn without_request(&self) -> Self {
+        Self { groups: self.groups[..self.rights.end].into(), rights: self.rights.clone() }
+    }
+
     /// The groups of which a scan must stay within one: the relation's, or else the rights.
-    fn fences(&self) -> std::ops::Range<usize> {
-        if self.rights.start > 0 { 0..1 } else { self.rights.clone() }
+    fn bounds(&self) -> Vec<usize> {
+        if self.rights.start > 0 { vec![0] } else { self.bounds_of_rights() }
+    }
+
+    /// Rights on keys come first, since a row outside those must not be read at all.
+    fn bounds_of_rights(&self) -> Vec<usize> {
+        let on_keys = Vec::from_iter(self.rights.clone().filter(|group| !self.groups[*group].keys.is_all()));
+        if on_keys.is_empty() { self.rights.clone().collect() } else { on_keys }
+    }
+
+    /// Tells whether a scan stays within one of the groups `bounds` as closely as any of `scans` does.
+    fn test_of(&self, bounds: Vec<usize>, scans: &[Scan]) -> impl Fn(&Scan) -> bool + use<'_> {
+        let most = |group| (group, scans.iter().map(|scan| self.served(group, scan)).max().unwrap_or(0));
+        let bounds: Vec<_> = bounds.into_iter().map(most).collect();
+        move |scan| bounds.is_empty() || bounds.iter().any(|(group, most)| self.served(*group, scan) == *most)
     }
 
     /// How many of one group's conditions `scan` serves.
@@ -71,6 +89,9 @@ pub(super) struct Plan {
     pub(super) in_order: Option<Scan>,
     /// Finds the rows with the least reading, in any order.
     pub(super) narrowest: Scan,
+    /// Whether `narrowest` leaves the principal's rights. All of it is then read and sorted, since a limit that is
+    /// reached sooner or later would tell of the hidden rows.
+    pub(super) is_read_whole: bool,
     pub(super) order: Order,
     /// The parts of a row's position.
     pub(super) parts: Vec<usize>,
@@ -85,7 +106,16 @@ impl Plan {
     pub(super) fn by_key(catalog: &Catalog, demands: Demands) -> Self {
         let (scan, direction) = (Scan::of_rows(&demands.groups), Direction::Ascending);
         let (order, within) = (Order::new(catalog, &[], direction), KeyRanges::all());
-        Self { demands, in_order: Some(scan.clone()), narrowest: scan, order, parts: Vec::new(), within, direction }
+        Self {
+            demands,
+            in_order: Some(scan.clone()),
+            narrowest: scan,
+            is_read_whole: false,
+            order,
+            parts: Vec::new(),
+            within,
+            direction,
+        }
     }
 
     /// The plan of a list. It fails with [`Error::Invalid`] for an order or a cursor that does not fit.
@@ -108,16 +138,14 @@ impl Plan {
             })
         };
         // Of two scans that rank alike the first wins, so the order is the same on every node.
-        let mut scans = allowed_scans(catalog, outline, &demands);
-        scans.sort_by_cached_key(|scan| {
-            let narrowness = demands.narrowness(catalog, scan);
-            std::cmp::Reverse((
-                standing.has_built(scan.index),
-                narrowness,
-                is_stated(scan),
-                usize::MAX - scan.lanes.len(),
-            ))
-        });
+        let rank = |scan: &Scan| {
+            let (is_built, narrowness) = (standing.has_built(scan.index), demands.narrowness(catalog, scan));
+            std::cmp::Reverse((is_built, narrowness, is_stated(scan), usize::MAX - scan.lanes.len()))
+        };
+        let all = all_scans(catalog, &demands);
+        let is_in_rights = demands.test_of(demands.bounds_of_rights(), &all);
+        let mut scans = allowed_scans(all, outline, &demands);
+        scans.sort_by_cached_key(rank);
         let narrowest = scans.first().cloned().ok_or_else(|| {
             let cure = "name it in `offer_index`, or use an index that has only the parts that are fixed";
             Error::Wiring(format!(
@@ -144,10 +172,22 @@ impl Plan {
             }
         }
         let is_narrower = |scan: &Scan| demands.narrowness(catalog, &narrowest) > demands.narrowness(catalog, scan);
-        let narrowest =
+        let mut narrowest =
             in_order.clone().filter(|scan| !is_narrower(scan) && standing.has_built(scan.index)).unwrap_or(narrowest);
+        let is_read_whole = !in_order.iter().chain([&narrowest]).all(is_in_rights);
+        if is_read_whole && demands.rights.start > 0 {
+            // Related rows share a budget, so how many of them are read must not follow from the client's conditions.
+            let given = demands.without_request();
+            let scans = allowed_scans(all_scans(catalog, &given), outline, &given);
+            narrowest = scans.into_iter().min_by_key(rank).map_or(narrowest, |scan| Scan { is_exact: false, ..scan });
+        }
         let direction = order.direction.reversed_if(request.is_from_end);
-        Ok(Self { demands, in_order, narrowest, order, parts, within, direction })
+        Ok(Self { demands, in_order, narrowest, is_read_whole, order, parts, within, direction })
+    }
+
+    /// In how many ranges the rows may have to be sought.
+    pub(super) fn seeks(&self) -> usize {
+        self.scans().map(|scan| scan.lanes.len() * scan.ranges.iter().len()).max().unwrap_or(0)
     }
 
     /// The position of a row that meets the demands.
@@ -160,38 +200,44 @@ impl Plan {
 
     /// The indexes that the window may be read through.
     pub(super) fn indexes(&self) -> Vec<IndexId> {
-        self.in_order.iter().chain([&self.narrowest]).map(|scan| scan.index).collect()
+        self.scans().map(|scan| scan.index).collect()
+    }
+
+    fn scans(&self) -> impl Iterator<Item = &Scan> {
+        self.in_order.iter().filter(|_| !self.is_read_whole).chain([&self.narrowest])
     }
 }
 
-/// The scans that give nothing away: they stay within the principal's rights as closely as any index can, and are sorted
-/// only by fields that clients may know.
-fn allowed_scans(catalog: &Catalog, outline: &Outline, demands: &Demands) -> Vec<Scan> {
+fn all_scans(catalog: &Catalog, demands: &Demands) -> Vec<Scan> {
     let mut scans = vec![Scan::of_rows(&demands.groups)];
     for (number, index) in catalog.layout.indexes.iter().enumerate() {
         scans
             .extend((0..=index.parts.len()).map_while(|fixed| Scan::of_index(catalog, number, fixed, &demands.groups)));
     }
-    let most = |group| (group, scans.iter().map(|scan| demands.served(group, scan)).max().unwrap_or(0));
-    let fences: Vec<_> = demands.fences().map(most).collect();
+    scans
+}
+
+/// The scans that stay within the relation or the principal's rights, and are sorted only by fields that clients may
+/// know.
+fn allowed_scans(mut scans: Vec<Scan>, outline: &Outline, demands: &Demands) -> Vec<Scan> {
+    let is_in_bounds = demands.test_of(demands.bounds(), &scans);
     scans.retain(|scan| {
-        let is_fenced = fences.is_empty() || fences.iter().any(|(group, most)| demands.served(*group, scan) == *most);
-        (is_fenced || is_short_list(scan)) && scan.order.iter().all(|field| outline.offers(*field))
+        (is_in_bounds(scan) || is_short_list(scan)) && scan.order.iter().all(|field| outline.offers(*field))
     });
     scans
 }
 
 fn no_such_order(catalog: &Catalog, demands: &Demands, sort_by: Option<SortBy>) -> Error {
     let name = |field: usize| catalog.layout.fields[field].name;
-    let fence = demands.fences().next().map(|group| &demands.groups[group]);
+    let bound = demands.bounds().first().map(|group| &demands.groups[*group]);
     let mut parts: Vec<_> =
-        fence.iter().flat_map(|fence| &fence.fields).map(|condition| name(condition.field)).collect();
+        bound.iter().flat_map(|bound| &bound.fields).map(|condition| name(condition.field)).collect();
     if let Some(SortBy::Field(field)) = sort_by {
         parts.retain(|part| *part != name(field));
         parts.push(name(field));
     }
-    let cure = match fence {
-        Some(fence) if fence.fields.is_empty() => {
+    let cure = match bound {
+        Some(bound) if bound.fields.is_empty() => {
             "they are chosen by their keys, and can be sorted only by those".into()
         }
         _ => format!(

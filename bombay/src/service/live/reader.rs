@@ -3,24 +3,20 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
-use bombay_runtime::platform::Mutex;
-
 use super::examine::{Draft, Verdict};
-use super::plan::{Demands, MAX_SORTED, Plan};
-use super::rows::{Gap, Gaps, Page, PageInfo, Rows, Summary};
+use super::pass::{Cost, Pass};
+use super::plan::{Demands, Plan};
+use super::rows::{Gaps, Page, PageInfo, Rows, Summary};
 use super::view::WindowSpec;
-use super::watchers::{Dirty, Watch, Watcher};
+use super::watchers::Dirty;
 use crate::domain::index::conditions::Conditions;
 use crate::domain::index::definition::RowFields;
-use crate::domain::key_ranges::KeyRanges;
 use crate::engine::api::walk::scan::Scan;
 use crate::engine::api::walk::{Found, Tables, Walk};
 use crate::engine::consumer::changes::Standing;
-use crate::engine::panic_to_error;
-use crate::service::budget::cpu::{Heavy, heavy, without_turns};
+use crate::service::budget::cpu::{heavy, without_turns};
 use crate::service::budget::{Account, Permits};
 use crate::service::graphql::row::RowWriter;
 use crate::service::problem::{Code, Problem};
@@ -31,10 +27,8 @@ pub(super) const LIGHT_ROWS: usize = 128;
 pub(super) const LIGHT_BYTES: usize = 32 << 10;
 /// Where only bytes bound a window, each row counts for at least this many.
 const MIN_ROW_BYTES: usize = 64;
-/// A row up to this size is kept while rows are sorted. A larger one is fetched again if it is on the page.
-const MAX_SORTED_ROW_BYTES: usize = 1_024;
 /// Related rows are read a few at first, since a store answers many short reads together.
-const FIRST_RELATED_STEP: usize = 64;
+pub(super) const FIRST_RELATED_STEP: usize = 64;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(in crate::service) struct Reader {
@@ -45,41 +39,12 @@ pub(in crate::service) struct Reader {
     pub(super) related: Vec<Reader>,
 }
 
-/// One pass over a window's rows, and over those that they lead to.
-pub(super) struct Pass<'a> {
-    root: &'a Reader,
-    /// The changes that have prompted the pass.
-    dirty: &'a Dirty,
-    /// Is told of changes to related rows, if the window is live.
-    pub(super) watcher: Option<&'a Watcher>,
-    /// The watches on related rows, by the key of the window's own row that shows them.
-    pub(super) watches: Mutex<BTreeMap<Vec<u8>, Vec<Watch>>>,
-    pub(super) dead_letters: AtomicUsize,
-    /// How many more related rows may be looked at, and how many bytes they may still take.
-    pub(super) related_keys: AtomicUsize,
-    pub(super) related_bytes: AtomicUsize,
-}
-
-impl<'a> Pass<'a> {
-    pub(super) fn new(root: &'a Reader, limit: Limit, dirty: &'a Dirty, watcher: Option<&'a Watcher>) -> Self {
-        let (watches, dead_letters) = Default::default();
-        let (related_keys, related_bytes) = (root.max_keys(limit).into(), root.account.limits().window_bytes.into());
-        Self { root, dirty, watcher, watches, dead_letters, related_keys, related_bytes }
-    }
-
-    fn is_root(&self, reader: &Reader) -> bool {
-        std::ptr::eq(reader, self.root)
-    }
-
-    pub(super) fn cause_of(&self, reader: &Reader, key: &[u8]) -> Option<Position> {
-        self.dirty.keys.get(key).copied().filter(|_| self.is_root(reader))
-    }
-}
-
 /// What bounds a read, beside the bytes of its rows.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Limit {
     Capacity,
+    /// For a window that is open: the capacity ends a page that can have a cursor, and refuses nothing.
+    CapacityAsPageEnd,
     BytesOnly,
 }
 
@@ -129,6 +94,7 @@ impl Reader {
         &self.spec.view.feed.source.tables
     }
 
+    /// Past this many stored rows a read is refused.
     pub(super) fn max_keys(&self, limit: Limit) -> usize {
         let capacity = self.spec.view.declared.outline.capacity;
         if limit == Limit::Capacity {
@@ -187,12 +153,13 @@ impl Reader {
             (&self.spec.request, self.max_keys(limit), self.account.limits().window_bytes);
         let size = request.size.unwrap_or(usize::MAX);
         let wanted = size.saturating_add(request.wants_page_info.into());
+        let page_end = if limit == Limit::CapacityAsPageEnd { self.max_keys(Limit::Capacity) } else { max_keys };
         let (mut read, mut off_workers) = (Read::default(), None);
         if wanted == 0 {
             read.extent.end = Some(Vec::new());
             return Ok(read);
         }
-        let mut walk = self.start(plan, standing, &mut read, &mut off_workers).await?;
+        let mut walk = self.start(plan, standing, pass, &mut read, &mut off_workers).await?;
         let (mut stored_bytes, mut shown_bytes, mut last_visible) = (0, 0, None);
         while !walk.is_done() {
             // Read at least as many rows as have been skipped so far. Steps then grow when a filter rejects most rows,
@@ -202,10 +169,11 @@ impl Reader {
             let step;
             (walk, step) =
                 self.step(walk, (wanted - shown).max(covered - shown).min(most).min(max_keys + 1 - covered)).await?;
+            pass.charge(self, Cost::Rows(if read.extent.is_sorted { 0 } else { step.len() }))?;
             for found in step {
                 let is_past_bytes = stored_bytes.max(shown_bytes) > max_bytes;
-                if read.extent.covered == max_keys || is_past_bytes {
-                    let problem = if is_past_bytes || limit == Limit::BytesOnly {
+                if read.extent.covered >= if last_visible.is_some() { page_end } else { max_keys } || is_past_bytes {
+                    let problem = if is_past_bytes || limit != Limit::Capacity {
                         too_many_bytes(max_bytes)
                     } else {
                         too_many_keys(max_keys)
@@ -229,6 +197,7 @@ impl Reader {
                         return Ok(read);
                     }
                     Verdict::Shown(draft) => {
+                        pass.charge(self, Cost::Bytes(draft.row.bytes()))?;
                         shown_bytes += draft.row.bytes();
                         read.drafts.insert(draft.key.clone(), draft);
                     }
@@ -248,55 +217,6 @@ impl Reader {
             tokio::task::consume_budget().await;
         }
         Ok(read)
-    }
-
-    /// Begins to go through the rows in their order. If another index finds only a few, those are sorted.
-    async fn start(
-        &self,
-        plan: &Plan,
-        standing: &Standing,
-        read: &mut Read,
-        off_workers: &mut Option<Heavy>,
-    ) -> Result<Walk, Problem> {
-        let walk =
-            |scan: &Scan, within| self.tables().walk(scan, within, plan.direction, standing.has_built(scan.index));
-        if let Some(in_order) = &plan.in_order
-            && (*in_order == plan.narrowest || self.count_entries(&plan.narrowest, MAX_SORTED + 1).await? > MAX_SORTED)
-        {
-            return Ok(walk(in_order, &plan.within));
-        }
-        let (all, mut placed) = (KeyRanges::all(), Vec::new());
-        let mut unsorted = walk(&plan.narrowest, &all);
-        while !unsorted.is_done() {
-            let step;
-            (unsorted, step) = self.step(unsorted, MAX_SORTED).await?;
-            if off_workers.is_none() {
-                *off_workers = heavy(
-                    placed.len() + step.len() > LIGHT_ROWS
-                        || step.iter().map(|it| it.stored.len()).sum::<usize>() > LIGHT_BYTES,
-                )
-                .await;
-            }
-            for found in step {
-                let position = panic_to_error(|| {
-                    let row = self.spec.lens.decode(&found.stored)?;
-                    Ok(plan.judge(found.key(), &*row).1.then(|| plan.place(found.key(), &*row)).flatten())
-                });
-                let Ok(position) = position else {
-                    read.gaps.insert(found.key().into(), Arc::new(Gap::Anonymous));
-                    continue;
-                };
-                let kept = if found.stored.len() <= MAX_SORTED_ROW_BYTES { found.stored } else { Vec::new() };
-                placed.extend(
-                    position.filter(|it| plan.within.contains(it)).and_then(|it| Found::at(it, plan.parts.len(), kept)),
-                );
-            }
-        }
-        placed.sort_by(|a, b| plan.direction.compare(&a.position, &b.position));
-        placed.dedup_by(|a, b| a.position == b.position);
-        read.extent.is_sorted = true;
-        unsorted.go_through(placed);
-        Ok(unsorted)
     }
 
     pub(super) async fn step(&self, mut walk: Walk, wanted: usize) -> Result<(Walk, Vec<Found>), Problem> {
@@ -342,7 +262,7 @@ impl Reader {
     ) -> Result<Page, Problem> {
         let rows = self.relate(read.drafts.into_values().collect(), root, pass).await?;
         let (page_info, total) =
-            (self.page_info(plan, &read.extent, &rows), self.total(plan, standing, root.map(|_| pass)).await?);
+            (self.page_info(plan, &read.extent, &rows), self.total(plan, standing, Some(pass)).await?);
         Ok(Page::of(&rows, &read.gaps, Summary { page_info, total, state: standing.state_with(&plan.indexes()) }))
     }
 

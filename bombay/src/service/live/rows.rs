@@ -11,8 +11,9 @@ use crate::engine::consumer::changes::Standing;
 
 /// Roughly the memory that the maps take for each row, without its text.
 pub(super) const ROW_OVERHEAD: usize = 256;
-/// Roughly the memory that a related page takes without its rows, most of it for watching them.
-const PAGE_OVERHEAD: usize = 1_024;
+/// Roughly the memory that a related page takes without its rows, and that a watch on one range of them takes.
+const PAGE_OVERHEAD: usize = 512;
+pub(super) const RANGE_OVERHEAD: usize = 512;
 
 #[derive(Debug, Default, PartialEq)]
 pub(in crate::service) struct Row {
@@ -30,7 +31,9 @@ pub(in crate::service) struct Row {
 
 impl Row {
     pub(in crate::service) fn bytes(&self) -> usize {
-        let page = |page: &Page| PAGE_OVERHEAD + page.rows.iter().map(|row| ROW_OVERHEAD + row.bytes()).sum::<usize>();
+        let page = |Page { rows, ranges, .. }: &Page| {
+            PAGE_OVERHEAD + ranges * RANGE_OVERHEAD + rows.iter().map(|row| ROW_OVERHEAD + row.bytes()).sum::<usize>()
+        };
         self.key.len() + self.cursor.len() + self.json.len() + self.related.iter().map(page).sum::<usize>()
     }
 
@@ -71,13 +74,15 @@ pub(in crate::service) struct Page {
     pub(in crate::service) rows: Vec<Arc<Row>>,
     pub(in crate::service) gaps: Vec<Arc<Gap>>,
     pub(in crate::service) summary: Summary,
+    /// In how many ranges a page of related rows is watched.
+    pub(in crate::service) ranges: usize,
 }
 
 impl Page {
     pub(super) fn of(rows: &Rows, gaps: &Gaps, summary: Summary) -> Self {
         let mut rows: Vec<_> = rows.values().cloned().collect();
         rows.sort_by(|a, b| a.cursor.cmp(&b.cursor));
-        Self { rows, gaps: gaps.values().cloned().collect(), summary }
+        Self { rows, gaps: gaps.values().cloned().collect(), summary, ranges: 0 }
     }
 
     /// The state of these rows and of all that they lead to.

@@ -1,8 +1,9 @@
 //! Counts the rows that a list's filter finds, without regard to its cursors and its size.
 
 use super::lens::Shown;
+use super::pass::{Cost, Pass};
 use super::plan::Plan;
-use super::reader::{LIGHT_BYTES, LIGHT_ROWS, Limit, Pass, Reader};
+use super::reader::{LIGHT_BYTES, LIGHT_ROWS, Limit, Reader};
 use super::rows::Total;
 use crate::Error;
 use crate::domain::key_ranges::KeyRanges;
@@ -13,7 +14,7 @@ use crate::service::budget::cpu::heavy;
 use crate::service::problem::Problem;
 
 /// Where no row has to be read, this many times the list's capacity is counted.
-const ENTRIES_PER_ROW: usize = 10;
+pub(super) const ENTRIES_PER_ROW: usize = 10;
 
 impl Reader {
     /// `pass` pays for the count, if this is a page of related rows.
@@ -32,9 +33,11 @@ impl Reader {
             let count = self.count_entries(scan, limit + 1).await?;
             (Total { count: count.min(limit), is_exact: count <= limit }, count / ENTRIES_PER_ROW)
         } else {
+            // Where hidden rows are among those that are read, the count must not end because of them.
+            let capacity = if plan.is_read_whole { self.max_keys(Limit::BytesOnly) } else { capacity };
             self.count_rows(plan, standing, capacity).await?
         };
-        pass.map_or(Ok(()), |pass| pass.cover(cost)).map(|()| total)
+        pass.map_or(Ok(()), |pass| pass.charge(self, Cost::Rows(cost))).map(|()| total)
     }
 
     fn needs_rendering(&self) -> bool {

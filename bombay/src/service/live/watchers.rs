@@ -56,6 +56,11 @@ impl Watcher {
         drop(self.0.subscribe().wait_for(|dirty| !dirty.is_clean()).await);
     }
 
+    /// Has the reader read all its rows again.
+    pub(super) fn mark_all(&self) {
+        self.0.send_modify(|dirty| dirty.is_partial = true);
+    }
+
     pub(in crate::service) fn take(&self) -> Dirty {
         self.0.send_replace(Dirty::default())
     }
@@ -66,8 +71,8 @@ pub(in crate::service) struct Interest {
     pub(in crate::service) watcher: Watcher,
     /// The key that is marked in place of the changed one, for rows that are shown inside another.
     pub(in crate::service) as_key: Option<Vec<u8>>,
-    /// Whether the reader shows the projection's state, and may read through its indexes.
-    pub(in crate::service) is_list: bool,
+    /// The index that the ranges are in, if the reader is a list. A list also shows the projection's state.
+    pub(in crate::service) index: Option<IndexId>,
 }
 
 /// Each watch belongs to a subscription, so the limits on those also bound this.
@@ -117,7 +122,7 @@ impl Watchers {
 
     pub(in crate::service) fn watch_row(&self, key: &[u8], watcher: &Watcher) -> Watch {
         let Range { start, end } = only(&[&IndexId::ROWS.bytes(), key].concat());
-        let interest = Interest { watcher: watcher.clone(), as_key: None, is_list: false };
+        let interest = Interest { watcher: watcher.clone(), as_key: None, index: None };
         self.watch(vec![KeyRange { from: start, until: Some(end) }], interest)
     }
 
@@ -149,16 +154,7 @@ impl Watchers {
     /// Makes the readers for whom `is_concerned` holds read all their rows again.
     pub(super) fn mark_all(&self, is_concerned: impl Fn(&Interest) -> bool) {
         let concerned: Vec<_> = self.0.lock().all.values().filter(|interest| is_concerned(interest)).cloned().collect();
-        concerned.iter().for_each(|interest| interest.watcher.0.send_modify(|dirty| dirty.is_partial = true));
-    }
-}
-
-impl Watch {
-    pub(super) fn is_of(&self, entries: &[KeyRange]) -> bool {
-        self.ranges
-            .iter()
-            .map(|range| (&range.start, Some(&range.end)))
-            .eq(entries.iter().map(|it| (&it.from, it.until.as_ref())))
+        concerned.iter().for_each(|interest| interest.watcher.mark_all());
     }
 }
 

@@ -9,13 +9,15 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::examine::Verdict;
+use super::pass::Pass;
 use super::plan::Plan;
-use super::reader::{Extent, Limit, Pass, Reader};
+use super::reader::{Extent, Limit, Reader};
 use super::rows::{Gaps, Rows, Summary};
 use super::watchers::{Dirty, Interest, Watch, Watcher};
 use super::window_state::{Edit, WindowState};
-use crate::domain::key_range::KeyRange;
+use crate::domain::index::definition::IndexId;
 use crate::domain::key_ranges::KeyRanges;
+use crate::engine::api::walk::scan::Scan;
 use crate::service::budget::{Permits, Resource};
 use crate::service::problem::Problem;
 
@@ -28,9 +30,14 @@ const COUNT_PAUSE: u32 = 10;
 pub(super) struct Window {
     reader: Reader,
     plan: Plan,
+    /// The indexes that were built when the plan was made.
+    planned_with: Vec<IndexId>,
     state: watch::Sender<WindowState>,
     watcher: Watcher,
     watch: Option<Watch>,
+    /// The total changes with rows that are far from the page, so it has a watcher of its own.
+    uncounted: Watcher,
+    counted: Option<Watch>,
     /// The watches on related rows, by the key of the row that shows them.
     related: BTreeMap<Vec<u8>, Vec<Watch>>,
     extent: Extent,
@@ -42,44 +49,78 @@ pub(super) struct Window {
 impl Window {
     /// Reads the window, and then follows its changes. It returns only with an error.
     pub(super) async fn run(reader: Reader, state: watch::Sender<WindowState>) -> Result<Infallible, Problem> {
-        let plan = reader.plan(None, &reader.spec.view.feed.standing().await)?;
+        let standing = reader.spec.view.feed.standing().await;
+        let (plan, planned_with, next_count) = (reader.plan(None, &standing)?, standing.built, Instant::now());
         let mut reserved = reader.account.reservation(Resource::Windows);
-        let (watcher, watch, related, extent, summary) = Default::default();
-        let mut window =
-            Self { reader, plan, state, watcher, watch, related, extent, summary, next_count: Instant::now() };
-
-        // The total changes with rows that are far from the page, so it has a watcher of its own.
-        let uncounted = Watcher::default();
-        let counted = window.reader.spec.request.wants_total.then(|| window.watch(window.all_entries(), &uncounted));
-        if counted.is_some() {
-            window.count().await?;
-        }
+        let (watcher, watch, uncounted, counted, related, extent, summary) = Default::default();
+        let mut window = Self {
+            reader,
+            plan,
+            planned_with,
+            state,
+            watcher,
+            watch,
+            uncounted,
+            counted,
+            related,
+            extent,
+            summary,
+            next_count,
+        };
+        window.begin_to_count().await?;
         let (rows, gaps, permits) = window.scan(Limit::Capacity, &Dirty::default()).await?;
         let first = WindowState::of(rows, gaps, window.summary.clone());
         // A new window leaves room for the open ones to grow.
         reserved.resize_with_room_to_double(first.memory_bytes())?;
         drop(permits);
         window.state.send_replace(first);
+        if window.reader.is_list() && window.reader.spec.view.feed.standing().await.built != window.planned_with {
+            window.watcher.mark_all();
+        }
         loop {
             let is_count_due = async {
-                uncounted.until_dirty().await;
+                window.uncounted.until_dirty().await;
                 sleep_until(window.next_count).await;
             };
             tokio::select! {
                 () = window.watcher.until_dirty() => {}
                 () = is_count_due => {}
             }
-            if uncounted.is_dirty() && Instant::now() >= window.next_count {
-                uncounted.take();
+            let has_new_order = window.plan_again().await?;
+            if window.uncounted.is_dirty() && Instant::now() >= window.next_count {
                 window.count().await?;
             }
-            window.update().await?;
+            window.update(has_new_order).await?;
             let memory_bytes = window.state.borrow().memory_bytes();
             reserved.resize(memory_bytes)?;
         }
     }
 
+    /// Makes a new plan if an index has been built since the last. Returns whether the rows now have another order.
+    async fn plan_again(&mut self) -> Result<bool, Problem> {
+        if !self.reader.is_list() || self.planned_with.len() == self.reader.tables().catalog.ids.len() {
+            return Ok(false);
+        }
+        let standing = self.reader.spec.view.feed.standing().await;
+        if standing.built.iter().all(|index| self.planned_with.contains(index)) {
+            return Ok(false);
+        }
+        let old = std::mem::replace(&mut self.plan, self.reader.plan(None, &standing)?);
+        self.planned_with = standing.built;
+        self.watcher.mark_all();
+        self.begin_to_count().await.map(|()| old.parts != self.plan.parts)
+    }
+
+    async fn begin_to_count(&mut self) -> Result<(), Problem> {
+        if self.reader.spec.request.wants_total {
+            self.counted = Some(self.watch(&self.plan.narrowest, &KeyRanges::all(), &self.uncounted));
+            self.count().await?;
+        }
+        Ok(())
+    }
+
     async fn count(&mut self) -> Result<(), Problem> {
+        self.uncounted.take();
         let _permits = self.reader.account.scan().await;
         let (standing, started) = (self.reader.spec.view.feed.standing().await, Instant::now());
         self.summary.total = self.reader.total(&self.plan, &standing, None).await?;
@@ -88,7 +129,7 @@ impl Window {
     }
 
     /// Reads the rows that have changed, if any have, and tells the sessions.
-    async fn update(&mut self) -> Result<(), Problem> {
+    async fn update(&mut self, has_new_order: bool) -> Result<(), Problem> {
         let dirty = self.watcher.take();
         let (edits, gaps) = match self.edits_by_key(&dirty).await? {
             Some(edits) => (edits, None),
@@ -99,8 +140,11 @@ impl Window {
                 Some(gaps) => state.apply_with_gaps(edits, gaps, &dirty.keys),
                 None => state.apply(edits),
             };
+            if has_new_order {
+                state.reset();
+            }
             self.summary.page_info = self.reader.page_info(&self.plan, &self.extent, &state.rows);
-            state.summarize(&self.summary) || has_changed
+            state.summarize(&self.summary) || has_changed || has_new_order
         });
         Ok(())
     }
@@ -150,8 +194,8 @@ impl Window {
     }
 
     async fn edits_from_a_scan(&mut self, dirty: &Dirty) -> Result<(Vec<Edit>, Gaps), Problem> {
-        // The capacity still ends the page of a list that has more rows to go to. Otherwise it binds only at the start.
-        let limit = if self.reader.is_list() && self.extent.end.is_some() { Limit::Capacity } else { Limit::BytesOnly };
+        let has_next_page = self.reader.is_list() && self.extent.end.is_some();
+        let limit = if has_next_page { Limit::CapacityAsPageEnd } else { Limit::BytesOnly };
         let (rows, gaps, _permits) = self.scan(limit, dirty).await?;
         let state = self.state.borrow();
         let gone: Vec<_> =
@@ -170,7 +214,8 @@ impl Window {
     /// Reads the whole window. Afterwards only the entries up to its end are watched, so rows beyond that cost it nothing.
     async fn scan(&mut self, limit: Limit, dirty: &Dirty) -> Result<(Rows, Gaps, Permits), Problem> {
         let permits = self.reader.account.scan().await;
-        self.follow(self.all_entries());
+        // The new watch begins before the old one ends, so no change falls between them.
+        self.watch = Some(self.watch(&self.plan.narrowest, &KeyRanges::all(), &self.watcher));
         let standing = self.reader.spec.view.feed.standing().await;
         let pass = Pass::new(&self.reader, limit, dirty, Some(&self.watcher));
         let read = self.reader.read(&self.plan, &standing, limit, &pass).await?;
@@ -182,25 +227,15 @@ impl Window {
         if let Some(scan) = self.plan.in_order.as_ref().filter(|_| !self.extent.is_sorted) {
             let covered =
                 self.extent.end.as_ref().map_or(KeyRanges::all(), |end| self.plan.direction.up_to(end).into());
-            self.follow(scan.entries(&self.plan.within.intersection(&covered)));
+            self.watch = Some(self.watch(scan, &self.plan.within.intersection(&covered), &self.watcher));
         }
         Ok((rows, read.gaps, permits))
     }
 
-    /// Ranges in which every row that meets the demands has an entry.
-    fn all_entries(&self) -> Vec<KeyRange> {
-        self.plan.narrowest.entries(&KeyRanges::all())
-    }
-
-    fn watch(&self, entries: Vec<KeyRange>, watcher: &Watcher) -> Watch {
-        let interest = Interest { watcher: watcher.clone(), as_key: None, is_list: self.reader.is_list() };
-        self.reader.spec.view.feed.watchers.watch(entries, interest)
-    }
-
-    /// The new watch begins before the old one ends, so no change falls between them.
-    fn follow(&mut self, entries: Vec<KeyRange>) {
-        if !self.watch.as_ref().is_some_and(|watch| watch.is_of(&entries)) {
-            self.watch = Some(self.watch(entries, &self.watcher));
-        }
+    /// Tells `watcher` of the changes at those of the scan's positions that are `within` some others.
+    fn watch(&self, scan: &Scan, within: &KeyRanges, watcher: &Watcher) -> Watch {
+        let index = self.reader.is_list().then_some(scan.index);
+        let interest = Interest { watcher: watcher.clone(), as_key: None, index };
+        self.reader.spec.view.feed.watchers.watch(scan.entries(within), interest)
     }
 }

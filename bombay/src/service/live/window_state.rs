@@ -109,10 +109,15 @@ impl WindowState {
         self.gaps = gaps;
         self.apply(edits);
         if is_reset {
-            self.version += 1;
-            self.floor = self.version;
+            self.reset();
         }
         self.version != before
+    }
+
+    /// Makes each session's next change a [`Change::Reset`].
+    pub(super) fn reset(&mut self) {
+        self.version += 1;
+        self.floor = self.version;
     }
 
     /// Sets the summary, and returns whether it is another than before.

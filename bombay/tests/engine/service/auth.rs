@@ -228,3 +228,18 @@ async fn a_signed_token_gives_its_principal_back_and_no_fact_becomes_a_scope() {
         assert_eq!(read_claims(jwt, claims).await, Ok(r#"["a"] y z"#.into()));
     }
 }
+
+#[test]
+fn a_fact_that_is_set_replaces_all_its_values() {
+    let ann = Principal::new("ann").with_facts("teams", ["y", "z"]).with_fact("teamsx", "q").with_fact("teams", "x");
+    assert_eq!((Vec::from_iter(ann.facts("teams")), ann.fact("teamsx")), (vec!["x"], Some("q")));
+    assert_eq!(Vec::from_iter(ann.with_facts("teams", ["w"]).facts("teams")), ["w"]);
+}
+
+#[cfg(feature = "oidc")]
+#[test]
+fn a_providers_keys_need_an_issuer_and_an_audience() {
+    let keys = || Jwt::jwks("https://id.invalid/keys");
+    assert!(keys().issuer("id").check().unwrap_err().to_string().contains("add `audience`"));
+    assert!(keys().audience("desk").check().unwrap_err().to_string().contains("add `issuer`"));
+}

@@ -222,3 +222,53 @@ fn the_schema_lock_notices_that_the_variants_of_a_key_have_moved() {
     LockOf::bus::<Appended>().check(&lock, true).unwrap();
     assert!(LockOf::bus::<Inserted>().check(&lock, true).unwrap_err().contains("raise its `version`"));
 }
+
+#[tokio::test]
+async fn q01_rows_that_another_release_cannot_read_leave_no_index_wrong() {
+    macro_rules! release {
+        ($bus:ident, $row:ident, $note:ty, $($index:tt)*) => {
+            #[derive(bombay::Indexed, Serialize, Deserialize)]
+            #[index($($index)*)]
+            struct $row {
+                cost: i32,
+                size: Option<u16>,
+                note: $note,
+            }
+
+            #[bombay::projection(name = "noted", key = u32)]
+            impl $row {
+                #[on(Sheet)]
+                fn fold(rows: &mut Rows<Self>, recorded: &Recorded<Sheet>) {
+                    let SheetEvent::Edited(Edit(edits)) = &recorded.event else { return };
+                    for (number, task) in edits {
+                        match *task {
+                            Some(Task { cost, size, .. }) => rows.insert(number, Self { cost, size, note: <$note>::MAX }),
+                            None => rows.remove(number),
+                        }
+                    }
+                }
+            }
+
+            #[bombay::command_bus(routes(Sheet: [Edit]), projections($row))]
+            struct $bus;
+        };
+    }
+    release!(Wide, WideRow, u16, by_cost = cost);
+    release!(Narrow, NarrowRow, u8, by_cost = cost, by_size = size);
+    release!(Latest, LatestRow, u16, by_cost = cost, by_size = size);
+    let site = Site::memory();
+    let wide = Wide::open(site.options()).await.unwrap();
+    wide.ask(&0, Edit(vec![(1, Some(Task::plain("", 1))), (2, Some(Task::plain("", 2)))])).await.unwrap();
+    wide.settle().await.unwrap();
+    wide.shutdown().await.unwrap();
+    let narrow = Narrow::open(site.options()).await.unwrap();
+    narrow.ask(&0, Edit(vec![(1, None)])).await.unwrap();
+    narrow.settle().await.unwrap();
+    narrow.shutdown().await.unwrap();
+
+    let latest = Latest::open(site.options()).await.unwrap();
+    let view = latest.view::<LatestRow>().caught_up();
+    for query in [view.by(LatestRow::BY_COST), view.by(LatestRow::BY_SIZE)] {
+        assert_eq!(Vec::from_iter(query.page(None, 9).await.unwrap().rows.iter().map(|(key, _)| *key)), [2]);
+    }
+}

@@ -1,7 +1,8 @@
 //! Lists read once: their cost, their rights, their relations and their state.
 
 use bombay::__private::Commits;
-use bombay::service::{Scope, Service, ViewOptions};
+use bombay::service::axum::{Router, routing};
+use bombay::service::{Keys, Scope, Service, ViewOptions};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -218,4 +219,59 @@ fn q06_related_rows_are_fetched_in_batches() {
         let requests = requests.load(std::sync::atomic::Ordering::Relaxed);
         assert!(requests < 384, "{requests} round trips for 512 related pages and 256 counts");
     });
+}
+
+#[tokio::test]
+async fn q06_related_rows_that_are_sought_and_not_found_count_too() {
+    let office = Office::open(Site::memory().options()).await.unwrap();
+    office.put(0, (0..101).map(|number| (number, Task::plain("ann", 0)))).await;
+    let nested = |count| {
+        let absent = Vec::from_iter((0..count).map(|number| format!("0/{}", 1_000 + 2 * number)));
+        format!("{{ tasks {{ entries {{ cover {{ tasks(keys: {absent:?}) {{ entries {{ key }} }} }} }} }} }}")
+    };
+    let boss = boss(service(), &office);
+    assert_eq!((code(&boss.ask(&nested(90)).await), code(&boss.ask(&nested(100)).await)), ("", "WINDOW_TOO_LARGE"));
+}
+
+#[tokio::test]
+async fn q05_what_is_read_of_hidden_rows_does_not_follow_from_a_clients_arguments() {
+    let site = Site::memory();
+    let office = Office::open(site.options()).await.unwrap();
+    office.put(0, [(0, Task::plain("ann", 1))]).await;
+    office.put(1, (0..6).map(|number| (number, Task::plain("bob", number as i32)))).await;
+    let open = ViewOptions::<Cover>::default().has_many("open", "tasks", |_, _| Task::BY_COST.under(&Status::Open));
+    let of_sheet =
+        ViewOptions::<Task>::default().keys(|_| Keys::under(&0)).within(|_| Task::BY_COST.under(&Status::Open));
+    let service = service()
+        .list_with("open", MEMBER, open)
+        .list_with("tiny", MEMBER, own_tasks().capacity(2))
+        .list_with("ofSheet", MEMBER, of_sheet);
+    let (ann, read) = (boss(service, &office).named("ann"), || site.faults.rows_scanned() + site.faults.rows_fetched());
+    let mut costs = Vec::new();
+    for least in [0, 3, 9] {
+        let before = read();
+        let selected = format!(
+            "entries {{ open(where: {{ cost: {{ gte: {least} }} }}, orderBy: COST_ASC) {{ entries {{ key }} }} }}"
+        );
+        let covers = page(&ann, "open(first: 1)", &selected).await;
+        assert_eq!(keys(&covers["entries"][0]["open"]).len(), usize::from(least == 0));
+        costs.push(read() - before);
+    }
+    assert_eq!(costs, [costs[0]; 3]);
+
+    let probe = page(&ann, r#"tiny(keys: ["1/0", "1/1", "1/2"])"#, "entries { key } total { count isExact }").await;
+    assert_eq!(probe, json!({ "entries": [], "total": { "count": 0, "isExact": true } }));
+    let before = read();
+    assert_eq!((keys(&page(&ann, "ofSheet", "entries { key }").await), read() - before), (vec!["0/0"], 1));
+}
+
+#[tokio::test]
+async fn an_applications_own_page_at_graphql_wins_over_queries_by_get() {
+    let office = Office::open(Site::memory().options()).await.unwrap();
+    let playground = |_| Router::new().route("/graphql", routing::get(async || "a playground"));
+    let (own, plain) = (boss(service().public_routes(playground), &office), boss(service(), &office));
+    let route = "/graphql?query=%7Bme%7Bid%7D%7D";
+    assert_eq!(own.call("GET", route, Value::Null).await, (200, "a playground".into()));
+    assert_eq!(plain.call("GET", route, Value::Null).await, (200, r#"{"data":{"me":{"id":"boss"}}}"#.into()));
+    assert_eq!(plain.call("PUT", route, Value::Null).await.0, 405);
 }

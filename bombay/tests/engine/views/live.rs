@@ -1,7 +1,7 @@
 //! Live lists, and the events of one aggregate.
 
 use bombay::__private::Commits;
-use bombay::service::ViewOptions;
+use bombay::service::{Keys, ViewOptions};
 use serde_json::{Value, json};
 
 use super::screen::{Screen, boss, keys, service};
@@ -114,6 +114,19 @@ async fn q04_a_capacity_binds_when_a_window_attaches_and_not_afterwards() {
 }
 
 #[tokio::test]
+async fn q04_the_related_rows_of_a_full_page_may_outgrow_its_capacity() {
+    let office = Office::open(Site::memory().options()).await.unwrap();
+    let few = ViewOptions::<Cover>::default()
+        .capacity(9)
+        .has_many::<Task, _>("tasks", "tasks", |sheet, _| Keys::under(sheet));
+    office.put(1, [(0, Task::plain("ann", 0))]).await;
+    let boss = boss(service().list_with("few", MEMBER, few), &office);
+    let mut screen = Screen::open(&boss, "few(first: 1)", "entries { tasks { entries { key } } }").await;
+    office.put(0, (0..100).map(|number| (number, Task::plain("ann", 0)))).await;
+    screen.until(|page| keys(page) == ["0"] && keys(&page["entries"][0]["tasks"]).len() == 100).await;
+}
+
+#[tokio::test]
 async fn q07_a_live_list_tells_when_it_is_built_and_when_it_stalls() {
     let site = Site::memory();
     let earlier = EarlierOffice::open(site.options()).await.unwrap();
@@ -122,11 +135,18 @@ async fn q07_a_live_list_tells_when_it_is_built_and_when_it_stalls() {
     earlier.shutdown().await.unwrap();
     site.faults.hold(Commits::OfIndexes);
     let office = Office::open(site.options()).await.unwrap();
-    let mut screen =
-        Screen::open(&boss(service(), &office).named("ann"), "tasks(orderBy: COST_ASC)", "state total { count }").await;
+    let boss = boss(service(), &office);
+    let mut screen = Screen::open(&boss.named("ann"), "tasks(orderBy: COST_ASC)", "state total { count }").await;
+    let unordered = "tasks(where: { cost: { gte: 1 } })";
+    let mut early = Screen::open(&boss, unordered, "").await;
     assert_eq!((keys(&screen.page).len(), &screen.page["state"]), (0, &json!("BUILDING")));
     site.faults.release();
     screen.until(|page| page["state"] == "CURRENT" && page["total"]["count"] == 1 && keys(page) == ["0/1"]).await;
+    office.settle().await.unwrap();
+    let asked = boss.ask(&format!("{{ {unordered} {{ entries {{ key cursor }} }} }}")).await;
+    assert_ne!(early.page["entries"], asked["data"]["tasks"]["entries"], "the index gives the rows another order");
+    early.until(|page| page["entries"] == asked["data"]["tasks"]["entries"]).await;
+    assert_eq!(early.page["kind"], "RESET");
     office.ask(&0, Raise(u32::MAX)).await.unwrap();
     screen.until(|page| page["state"] == "STALLED").await;
 }

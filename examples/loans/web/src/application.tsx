@@ -1,9 +1,9 @@
 // One application: its facts, what can be done with it, its offers and its history. All of it is live.
 import { useState } from "preact/hooks";
 import { Badge, Notice, Time, euros, sentence, words } from "./format";
-import type { ActionsSubscription, ApplicationSubscription, EventsSubscription } from "./gql/graphql";
+import type { ActionsSubscription, ApplicationSubscription, EventsSubscription } from "./generated";
 import { applyChange, useLive } from "./live";
-import * as operations from "./operations";
+import * as operations from "./generated";
 import { send, useSession } from "./service";
 
 type Verdicts = ActionsSubscription["loanActions"];

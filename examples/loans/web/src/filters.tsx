@@ -1,5 +1,5 @@
 // What the officer has chosen to see, and the arguments that follow from that.
-import type { ApplicationsFilter, ApplicationsOrder, Status } from "./gql/graphql";
+import type { ApplicationsFilter, ApplicationsOrder, Status } from "./generated";
 import { words } from "./format";
 
 const QUEUES = { mine: "My queue", unclaimed: "Unclaimed", all: "All" } as const;

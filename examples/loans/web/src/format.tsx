@@ -1,5 +1,5 @@
 // How amounts, times, states and troubles are shown.
-import type { Status } from "./gql/graphql";
+import type { Status } from "./generated";
 
 const EUROS = new Intl.NumberFormat("en-IE", { style: "currency", currency: "EUR", maximumFractionDigits: 0 });
 const TIME = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "short" });

@@ -2,7 +2,7 @@
 import type { TypedDocumentNode } from "@graphql-typed-document-node/core";
 import { print } from "graphql";
 import { useEffect, useState } from "preact/hooks";
-import type { ListChangeKind } from "./gql/graphql";
+import type { ListChangeKind } from "./generated";
 import { useSession } from "./service";
 
 const RETRY_MS = 2000;

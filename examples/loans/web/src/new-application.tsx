@@ -1,7 +1,7 @@
 // The form for a new application.
 import { useRef, useState } from "preact/hooks";
 import { Notice } from "./format";
-import { Submit } from "./operations";
+import { Submit } from "./generated";
 import { linkTo } from "./queue";
 import { send, useSession } from "./service";
 

@@ -2,9 +2,8 @@
 import { useState } from "preact/hooks";
 import { FIRST_CHOICE, Filters, where } from "./filters";
 import { Badge, Notice, Time, euros } from "./format";
-import type { ApplicationsSubscription, ApplicationsSubscriptionVariables } from "./gql/graphql";
+import { Applications, type ApplicationsSubscription, type ApplicationsSubscriptionVariables } from "./generated";
 import { applyChange, useLive } from "./live";
-import { Applications } from "./operations";
 import { useSession } from "./service";
 
 const SIZE = 15;

@@ -4,7 +4,7 @@ import { type AnyVariables, Client, type CombinedError, fetchExchange } from "@u
 import { type Client as Socket, createClient } from "graphql-ws";
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
-import { Me } from "./operations";
+import { Me } from "./generated";
 
 declare const LOANS_URL: string;
 

@@ -1,10 +1,12 @@
 // The GraphQL clients that people use, as they come, and graphql-http's audit of the protocol.
 import assert from "node:assert/strict";
 import { on, EventEmitter } from "node:events";
+import { readFileSync } from "node:fs";
 import { describe, test } from "node:test";
 import { ApolloClient, ApolloLink, CombinedGraphQLErrors, HttpLink, InMemoryCache, gql } from "@apollo/client";
 import { GraphQLWsLink } from "@apollo/client/link/subscriptions";
 import { Client, cacheExchange, fetchExchange } from "@urql/core";
+import { buildSchema, parse, validate } from "graphql";
 import { auditServer } from "graphql-http";
 import { desk, loans, officer } from "./desk.mjs";
 
@@ -127,4 +129,10 @@ describe("clients", { concurrency: true }, () => {
     assert.deepEqual([teams, realm_access.roles], [["north"], ["officer"]]);
     assert.throws(() => loans("token", "ann", "--claim", "team=north"), /for plain text use --fact/);
   });
+});
+
+test("the_books_lists_and_events_fit_the_schema", () => {
+  const book = ["lists", "live"].map((page) => readFileSync(`${import.meta.dirname}/../../../../book/src/service/${page}.md`, "utf8")).join("");
+  const errors = [...book.matchAll(/```gql\n([^`]*)/g)].map(([, query]) => validate(buildSchema(loans("schema")), parse(query)));
+  assert.deepEqual(errors, [[], [], []]);
 });

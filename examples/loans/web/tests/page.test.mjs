@@ -6,7 +6,7 @@ import { readFileSync, readdirSync } from "node:fs";
 import http from "node:http";
 import path from "node:path";
 import { test } from "node:test";
-import { browser, cells, sees } from "../../../fines/tests/service/browser.mjs";
+import { browser, sees } from "../../../fines/tests/service/browser.mjs";
 import { eventually, freePort } from "../../../fines/tests/service/rig.mjs";
 import { desk, loans, officer } from "./desk.mjs";
 
@@ -38,7 +38,10 @@ async function signIn(t, origin, token, options = {}) {
 }
 
 const button = (page, name) => page.getByRole("button", { name, exact: true });
-const shows = (page, numbers) => eventually(async () => (await cells(page, "")).map(([cell]) => cell.split(/\s/)[0]).join(" ") === numbers);
+async function shows(page, numbers) {
+  const listed = async () => (await page.getByRole("table").getByRole("link").allInnerTexts()).join(" ");
+  await eventually(async () => (await listed()) === numbers).catch(async () => assert.equal(await listed(), numbers));
+}
 const may = (page, actions) =>
   eventually(async () => (await page.getByRole("group", { name: "Actions" }).locator(":enabled").allInnerTexts()).join(", ") === actions);
 const picture = (page, name) => process.env.SCREENSHOTS && page.screenshot({ path: path.join(process.env.SCREENSHOTS, `${name}.png`) });
@@ -66,7 +69,7 @@ test("two_officers_work_a_case_and_each_screen_follows_the_other", async (t) => 
   await button(page, "Previous").click();
   await sees(page, "applicant1@example.org");
   await page.getByLabel("Order").selectOption("Largest first");
-  await page.getByLabel("Least amount").fill("20000");
+  await page.getByLabel("Least amount").fill("21000");
   await shows(page, "L13 L3");
   await service.submit("L21", 21_500, bob, "<b>zoë</b>@example.org");
   await shows(page, "L13 L21 L3");

@@ -33,6 +33,14 @@ struct Job {
     is_clearing: bool,
     /// The first key of the next page.
     from: Vec<u8>,
+    /// Whether a row could not be read. The index is then not recorded as built, since another release may read it.
+    has_skipped: bool,
+}
+
+impl Job {
+    fn new(id: IndexId, partitions: Partitions, is_clearing: bool) -> Self {
+        Self { id, partitions, is_clearing, from: Vec::new(), has_skipped: false }
+    }
 }
 
 impl Upkeep {
@@ -60,7 +68,7 @@ impl<P: Projection> Projector<P> {
                 }
                 let left = partitions.without(coverage.built);
                 let is_clearing = coverage.written.intersection(left) != Partitions::NONE;
-                let job = Job { id: *id, partitions: left, is_clearing, from: Vec::new() };
+                let job = Job::new(*id, left, is_clearing);
                 if !is_declared {
                     gone.extend(is_clearing.then_some(job));
                     continue;
@@ -84,12 +92,25 @@ impl<P: Projection> Projector<P> {
         Ok(())
     }
 
+    /// Gives up all indexes in `partitions` as of `commit`, since they have entries that can no longer be worked out.
+    pub(super) async fn build_anew(&self, partitions: Partitions, commit: &mut Commit) -> Result<(), Error> {
+        let give_up = |all: &mut Coverages| all.values_mut().for_each(|it| it.built = it.built.without(partitions));
+        coverage::update_in(&self.context, &consumer_name(P::NAME, P::VERSION), commit, give_up).await?;
+        let jobs = &mut self.upkeep.lock().jobs;
+        for id in &self.catalog.ids {
+            let unfinished = jobs.extract_if(.., |job| job.id == *id).map(|job| job.partitions);
+            let partitions = unfinished.fold(partitions, Partitions::union);
+            jobs.push(Job::new(*id, partitions, true));
+        }
+        Ok(())
+    }
+
     /// Does one page of the next job.
     pub(super) async fn do_upkeep(&self, guard: Commit) -> Result<(), Error> {
-        let Some(job) = self.upkeep.lock().jobs.last().cloned() else { return Ok(()) };
+        let Some(mut job) = self.upkeep.lock().jobs.last().cloned() else { return Ok(()) };
         let (index, mut commit) = (self.catalog.ids.iter().position(|id| *id == job.id), guard.clone());
         let next = match index.filter(|_| !job.is_clearing) {
-            Some(index) => self.fill_page(index, &job, &mut commit).await?,
+            Some(index) => self.fill_page(index, &mut job, &mut commit).await?,
             None => self.clear_page(&job, &mut commit).await?,
         };
         if !commit.is_empty() {
@@ -109,6 +130,7 @@ impl<P: Projection> Projector<P> {
     async fn end_job(&self, job: &Job, index: Option<usize>, guard: &Commit) -> Result<(), Error> {
         let consumer = consumer_name(P::NAME, P::VERSION);
         let end = |all: &mut Coverages| match (all.entry(job.id).or_default(), index) {
+            (_, Some(_)) if job.has_skipped => {}
             (coverage, Some(_)) => coverage.built = coverage.built.union(job.partitions),
             (coverage, None) => coverage.written = coverage.written.without(job.partitions),
         };
@@ -120,7 +142,7 @@ impl<P: Projection> Projector<P> {
     }
 
     /// Adds the entries of one page of rows to `commit`. Returns where the next page starts, unless this was the last.
-    async fn fill_page(&self, index: usize, job: &Job, commit: &mut Commit) -> Result<Option<Vec<u8>>, Error> {
+    async fn fill_page(&self, index: usize, job: &mut Job, commit: &mut Commit) -> Result<Option<Vec<u8>>, Error> {
         let (prefix, mut next) = (&self.catalog.prefix, None);
         let range = KeyRange { from: job.from.clone(), until: None }.under(prefix);
         let page = self.context.store.scan(Table::Rows, &range, PAGE).await?;
@@ -133,7 +155,10 @@ impl<P: Projection> Projector<P> {
                 Some(Ok(entries)) => entries.into_iter().for_each(|(entry, value)| {
                     commit.put(Table::Indexes, self.catalog.stored_key(&entry), value.into())
                 }),
-                Some(Err(error)) => tracing::warn!(projection = P::NAME, %error, "a row cannot be indexed"),
+                Some(Err(error)) => {
+                    job.has_skipped = true;
+                    tracing::warn!(projection = P::NAME, %error, "a row cannot be indexed");
+                }
                 None => {}
             }
         }
@@ -156,7 +181,7 @@ impl<P: Projection> Projector<P> {
     }
 
     /// The partition whose holder writes the row, if the projection is split. Otherwise any partition will do.
-    fn partition_of_row(&self, key: &[u8]) -> Partition {
+    pub(super) fn partition_of_row(&self, key: &[u8]) -> Partition {
         let split = self.sources.0.iter().find_map(|(_, source)| source.split.as_ref());
         Partition::of(&split.and_then(|split| (split.key_of_row)(key).ok()).unwrap_or_default())
     }

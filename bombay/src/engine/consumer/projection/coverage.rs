@@ -47,20 +47,34 @@ pub(super) async fn update<T>(
     change: impl Fn(&mut Coverages) -> T,
 ) -> Result<T, Error> {
     loop {
-        let stored = context.store.get(Table::Marks, &key(consumer)).await?;
-        let before = decode(stored.as_deref())?;
-        let mut after = before.clone();
-        let output = change(&mut after);
-        after.retain(|_, coverage| coverage.written != Partitions::NONE);
-        if after == before {
+        let mut commit = guard.clone();
+        let output = update_in(context, consumer, &mut commit, &change).await?;
+        if commit.writes.len() == guard.writes.len() {
             return Ok(output);
         }
-        let (mut commit, value) = (guard.clone(), (!after.is_empty()).then(|| codec::encode(&after)).transpose()?);
-        commit.expect(Table::Marks, key(consumer), stored);
-        commit.writes.push(Cell { table: Table::Marks, key: key(consumer), value });
         match context.commit(commit).await {
             Err(CommitError::Conflict) => {}
             committed => return Ok(committed.map(|_| output)?),
         }
     }
+}
+
+/// Adds to `commit` what `change` does to the stored mark, on the condition that nobody else changes that first.
+pub(super) async fn update_in<T>(
+    context: &EngineContext,
+    consumer: &str,
+    commit: &mut Commit,
+    change: impl Fn(&mut Coverages) -> T,
+) -> Result<T, Error> {
+    let stored = context.store.get(Table::Marks, &key(consumer)).await?;
+    let before = decode(stored.as_deref())?;
+    let mut after = before.clone();
+    let output = change(&mut after);
+    after.retain(|_, coverage| coverage.written != Partitions::NONE);
+    if after != before {
+        let value = (!after.is_empty()).then(|| codec::encode(&after)).transpose()?;
+        commit.expect(Table::Marks, key(consumer), stored);
+        commit.writes.push(Cell { table: Table::Marks, key: key(consumer), value });
+    }
+    Ok(output)
 }

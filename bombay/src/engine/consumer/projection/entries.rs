@@ -7,6 +7,7 @@ use futures_util::future::try_join_all;
 use super::{Batch, Projector};
 use crate::domain::codec;
 use crate::engine::panic_to_error;
+use crate::store::partition::Partitions;
 use crate::store::port::{Cell, Commit, Table};
 use crate::{Error, Projection};
 
@@ -19,10 +20,14 @@ impl<P: Projection> Projector<P> {
         // A handler can set or remove a row without having read it.
         let unread = batch.changed.iter().filter(|(_, change)| change.stored.is_none());
         let mut fetched = BTreeMap::from_iter(try_join_all(unread.map(|(key, _)| self.fetch(key.clone()))).await?);
+        let mut spoiled = Partitions::NONE;
         for (key, change) in &mut batch.changed {
             let stored = change.stored.take().or_else(|| fetched.remove(key)).flatten();
-            // An unreadable row's entries cannot be worked out. Its projection needs a new version anyway.
-            let mut old = self.entries_of(key, stored.as_deref()).unwrap_or_default();
+            let mut old = self.entries_of(key, stored.as_deref()).unwrap_or_else(|error| {
+                tracing::warn!(projection = P::NAME, %error, "an unreadable row is replaced, so its indexes are built anew");
+                spoiled = spoiled.union(self.partition_of_row(key).into());
+                BTreeMap::new()
+            });
             let new = self.entries_of(key, batch.rows.get(key).and_then(Option::as_deref))?;
             let mut write = |entry: &[u8], value: Option<&[u8]>| {
                 let (key, value) = (self.catalog.stored_key(entry), value.map(Into::into));
@@ -37,7 +42,7 @@ impl<P: Projection> Projector<P> {
             old.keys().for_each(|entry| write(entry, None));
             change.entries.extend(old.into_keys());
         }
-        Ok(())
+        if spoiled == Partitions::NONE { Ok(()) } else { self.build_anew(spoiled, commit).await }
     }
 
     /// The entries of a row in all indexes, each with its value.
