@@ -147,13 +147,13 @@ describe("live views", { concurrency: true }, () => {
     assert.deepEqual(errors.map(({ id, payload }) => [id, payload[0].extensions.code]), [["100", "BUSY"]]);
   });
 
-  test("s03_past_10000_keys_a_window_is_refused_and_so_is_a_read", async (t) => {
+  test("s03_q04_past_10000_keys_an_open_window_goes_on_and_a_new_one_or_a_read_is_refused", async (t) => {
     const service = await serve(t, withFullWindow());
     const full = service.watch("ws", "subscription { statements { sequence kind entries { key } } }");
     await full.until(({ rows }) => rows.size === 10_000);
 
     await service.issue("G");
-    assert.equal(await codeOf(full), "WINDOW_TOO_LARGE");
+    await full.until(({ rows }) => rows.size === 10_001);
     for (const window of ["", "first: 10001", "first: 1, where: { penalised: true }"]) {
       assert.equal(await codeOf(service.watch("sse", statements(window))), "WINDOW_TOO_LARGE");
       assert.equal(await service.code(`{ statements${window && `(${window})`} { key } }`), "WINDOW_TOO_LARGE");

@@ -2,8 +2,8 @@
 import { useState } from "preact/hooks";
 import { Badge, Notice, Time, euros, sentence, words } from "./format";
 import type { ActionsSubscription, ApplicationSubscription, EventsSubscription } from "./generated";
-import { applyChange, useLive } from "./live";
 import * as operations from "./generated";
+import { applyChange, useLive } from "./live";
 import { send, useSession } from "./service";
 
 type Verdicts = ActionsSubscription["loanActions"];
