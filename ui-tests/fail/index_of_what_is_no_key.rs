@@ -1,7 +1,7 @@
 #[derive(bombay::Indexed)]
-#[index(by_score = score)]
+#[index(by_tag = tags)]
 pub struct Case {
-    pub score: f64,
+    pub tags: Vec<String>,
 }
 
 fn main() {}

@@ -4,15 +4,15 @@ use shop::{ExpiryEvent, Order, Pay, Place};
 #[derive(Debug, Default)]
 pub struct Chaser;
 
-#[bombay::saga(name = "chaser", key = bool, event = ExpiryEvent)]
+#[bombay::saga(name = "chaser", key = char, event = ExpiryEvent)]
 impl Chaser {
-    #[on(Order, correlate = |_| true)]
+    #[on(Order, correlate = |_| 'a')]
     fn placed(&self, _: &Recorded<Order>) -> ExpiryEvent {
         ExpiryEvent::Began
     }
 
     #[intent]
-    fn intent(&self, _: &bool, _: &ExpiryEvent, next: &mut Intents<Self>) {
+    fn intent(&self, _: &char, _: &ExpiryEvent, next: &mut Intents<Self>) {
         next.finish();
     }
 }

@@ -55,7 +55,7 @@ pub fn indexed(input: &DeriveInput, Indexed { parts, indexes, .. }: &Indexed<'_>
 fn checked_type(place: usize, Part { kind, fields }: &Part<'_>, aliases: &mut TokenStream) -> Type {
     let mut alias = |rule| checked::alias(&format!("Part{place}"), rule, None, &fields[0].ty, aliases);
     match kind {
-        Kind::One => alias("key"),
+        Kind::One => alias("index_part"),
         Kind::Each => alias("collection"),
         Kind::Words => parse_quote!(__bombay::Words),
     }

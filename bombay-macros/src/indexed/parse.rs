@@ -42,7 +42,8 @@ pub struct Part<'a> {
 
 /// `field`, `each(field)` or `words(field, ..)`, as it is written.
 struct Written {
-    kind: Kind,
+    /// An unknown kind is no error of parsing, so that the index still gets its constant.
+    kind: syn::Result<Kind>,
     names: Vec<Ident>,
 }
 
@@ -50,16 +51,18 @@ impl Parse for Written {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         let word: Ident = input.parse()?;
         if !input.peek(Paren) {
-            return Ok(Self { kind: Kind::One, names: vec![word] });
+            return Ok(Self { kind: Ok(Kind::One), names: vec![word] });
         }
         let content;
         parenthesized!(content in input);
         let names = Vec::from_iter(Punctuated::<Ident, Token![,]>::parse_terminated(&content)?);
-        match (word.to_string().as_str(), names.len()) {
-            ("each", 1) => Ok(Self { kind: Kind::Each, names }),
-            ("words", 1..) => Ok(Self { kind: Kind::Words, names }),
-            _ => Err(syn::Error::new(word.span(), "a part is a field, `each(field)` or `words(field, ..)`")),
-        }
+        let kind = match (word.to_string().as_str(), names.len()) {
+            ("each", 1) => Ok(Kind::Each),
+            ("words", 1..) => Ok(Kind::Words),
+            ("asc" | "desc", _) => Err("an index is read in either direction; name only the field"),
+            _ => Err("a part is a field, `each(field)` or `words(field, ..)`"),
+        };
+        Ok(Self { kind: kind.map_err(|message| syn::Error::new(word.span(), message)), names })
     }
 }
 
@@ -128,7 +131,7 @@ impl<'a> Indexed<'a> {
             mistake(&format!("an index has 1 to {MAX_PARTS} parts"))
         } else if self.indexes.len() == MAX_INDEXES {
             mistake(&format!("a projection may have {MAX_INDEXES} indexes"))
-        } else if written.iter().filter(|part| part.kind != Kind::One).count() > 1 {
+        } else if parts.iter().filter(|place| self.parts[**place].kind != Kind::One).count() > 1 {
             mistake("only one part of an index may be `each(..)` or `words(..)`")
         } else if (1..parts.len()).any(|place| parts[..place].contains(&parts[place])) {
             mistake("this index has the same part twice")
@@ -140,15 +143,16 @@ impl<'a> Indexed<'a> {
     }
 
     fn place_of(&mut self, Written { kind, names }: &Written, fields: &'a Fields) -> syn::Result<usize> {
+        let kind = kind.clone()?;
         let fields = names.iter().map(|name| find(name, fields)).collect::<syn::Result<Vec<_>>>()?;
         let has_fields = |part: &Part<'_>| part.fields.iter().map(|it| &it.ident).eq(fields.iter().map(|it| &it.ident));
-        if let Some(place) = self.parts.iter().position(|part| part.kind == *kind && has_fields(part)) {
+        if let Some(place) = self.parts.iter().position(|part| part.kind == kind && has_fields(part)) {
             return Ok(place);
-        } else if *kind == Kind::Words && self.parts.iter().any(|part| part.kind == Kind::Words) {
+        } else if kind == Kind::Words && self.parts.iter().any(|part| part.kind == Kind::Words) {
             let message = "a row has one set of words to search; list the same fields in each `words(..)`";
             return Err(syn::Error::new(names[0].span(), message));
         }
-        self.parts.push(Part { kind: *kind, fields });
+        self.parts.push(Part { kind, fields });
         Ok(self.parts.len() - 1)
     }
 }

@@ -20,14 +20,12 @@ pub fn projection(Projection { block, name, version, key, partition, folds, .. }
 
     let (name, version) =
         (checked::depending_on([&row], name), version.iter().map(|version| checked::depending_on([&row], version)));
+    let indexes = checked::depending_on([&row], &quote!(use __bombay::NoIndexes as _;, Self::__DECLARED_INDEXES));
     let projection = quote! {
         const NAME: &'static ::core::primitive::str = #name;
         #(const VERSION: ::core::primitive::u32 = #version;)*
         type Key = #key;
-        const __INDEXES: __bombay::Indexes<Self> = {
-            use __bombay::NoIndexes as _;
-            Self::__DECLARED_INDEXES
-        };
+        const __INDEXES: __bombay::Indexes<Self> = #indexes;
     };
     let sources = folds.iter().map(|fold| &fold.source.checked);
     let handlers = folds.iter().map(|fold| handler(fold, partition.as_ref()));

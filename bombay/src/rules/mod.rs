@@ -10,11 +10,10 @@ mod shapes;
 use alloc::vec::Vec;
 use core::fmt::Debug;
 
-use self::shapes::{Correlation, Folded, State};
+use self::shapes::{Correlation, Folded, HasItems, IndexPart, State};
 use crate::domain::decision::Decision;
 use crate::domain::decision::{IntoKernel, bounded};
 use crate::domain::effect::Performs;
-use crate::domain::index::definition::Collection;
 use crate::domain::index::words::HasWords;
 use crate::domain::unique::{UniqueRefusal, UniqueValue};
 use crate::wiring::{Answers, Handles};
@@ -46,7 +45,11 @@ impl Rule {
         true
     }
 
-    pub const fn collection<T: Collection>() -> bool {
+    pub const fn index_part<T: IndexPart>() -> bool {
+        true
+    }
+
+    pub const fn collection<T: HasItems>() -> bool {
         true
     }
 

@@ -15,6 +15,28 @@ pub trait State {}
 #[diagnostic::do_not_recommend]
 impl<T: Debug + Default> State for T {}
 
+/// A field that can be one part of an index.
+#[diagnostic::on_unimplemented(
+    message = "a `{Self}` cannot be a part of an index",
+    note = "a part is a key: a string, an integer, a `bool`, a time, an `Option`, or a type with `#[derive(bombay::Key)]`",
+    note = "for the items of a `Vec` or a set, write `each(field)`"
+)]
+pub trait IndexPart {}
+
+#[diagnostic::do_not_recommend]
+impl<T: crate::Key> IndexPart for T {}
+
+/// A field whose items can be a part of an index.
+#[diagnostic::on_unimplemented(
+    message = "`each(..)` cannot index a `{Self}`",
+    label = "has no items",
+    note = "it takes a `Vec`, a set or an `Option` of keys"
+)]
+pub trait HasItems {}
+
+#[diagnostic::do_not_recommend]
+impl<T: crate::domain::index::definition::Collection> HasItems for T {}
+
 /// What a projection's handler may return: nothing, or a result with any error.
 #[diagnostic::on_unimplemented(
     message = "a projection's handler cannot return `{Self}`",

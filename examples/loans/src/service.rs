@@ -22,8 +22,11 @@ const OPERATOR: Scope = Scope::new("operator");
 
 pub fn main() -> ExitCode {
     // ANCHOR: relation
-    let applications =
-        ViewOptions::<Application>::default().has_many::<Offer, _>("offers", "offers", |loan, _| Keys::under(loan));
+    let applications = ViewOptions::<Application>::default()
+        .has_many::<Offer, _>("offers", "offers", |loan, _| Keys::starting_with(loan));
+    let offers =
+        ViewOptions::<Offer>::default()
+            .has_one::<Application>("application", "applications", |(loan, _), _| Some(loan.clone()));
     // ANCHOR_END: relation
     Service::new("loans", tokens())
         .refusals_as_data()
@@ -44,7 +47,7 @@ pub fn main() -> ExitCode {
         .workflow_query::<Funding>("funding", OFFICER, |_, _| true)
         // ANCHOR: lists
         .list_with("applications", OFFICER, applications)
-        .list::<Offer>("offers", OFFICER)
+        .list_with("offers", OFFICER, offers)
         .events::<Loan>("loanEvents", OFFICER)
         // ANCHOR_END: lists
         .view::<Month>("months", OFFICER)

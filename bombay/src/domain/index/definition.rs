@@ -14,6 +14,7 @@ use crate::domain::key_range::KeyRange;
 
 /// An entry holds this much of a value, which keeps the whole within what a key in PostgreSQL may take.
 pub(crate) const MAX_PART_BYTES: usize = 200;
+const USUAL_PART_BYTES: usize = 24;
 /// Only this many distinct values of one field of one row are indexed, in the order in which they come.
 const MAX_VALUES: usize = 1_000;
 
@@ -131,10 +132,6 @@ pub fn encode<'a, T: Key>(keys: impl IntoIterator<Item = &'a T>) -> Vec<Vec<u8>>
 }
 
 /// A field that `each(..)` can index.
-#[diagnostic::on_unimplemented(
-    message = "`each(..)` cannot index a `{Self}`",
-    note = "it takes a `Vec`, a set or an `Option` of keys"
-)]
 pub trait Collection {
     /// The type of each value.
     type Item: Key;
@@ -234,7 +231,8 @@ pub(crate) fn part_range(values: &KeyRange) -> KeyRange {
 }
 
 /// `start`, then one value of each of the `parts` of `row`, and then its `key`; in every way in which that can be done.
-pub(crate) fn entries(start: Vec<u8>, parts: &[usize], key: &[u8], row: &dyn RowFields) -> Vec<Vec<u8>> {
+pub(crate) fn entries(mut start: Vec<u8>, parts: &[usize], key: &[u8], row: &dyn RowFields) -> Vec<Vec<u8>> {
+    start.reserve(USUAL_PART_BYTES * parts.len() + key.len());
     let mut entries = vec![start];
     for values in parts.iter().map(|field| row.values(*field)) {
         match &values[..] {

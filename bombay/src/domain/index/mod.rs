@@ -134,7 +134,8 @@ open_parts!(() (B) (B C) (B C D));
 #[diagnostic::on_unimplemented(
     message = "the next part of this index is a `{T}`",
     label = "is a `{Self}`",
-    note = "parts are narrowed in the order of their declaration; pass a reference, or a `&str` for a `String`"
+    note = "parts are narrowed in the order of their declaration; pass a reference, or a `&str` for a `String`",
+    note = "for a value that may be missing, write `value.map(|value| INDEX.under(value))`"
 )]
 pub trait PartValue<T> {
     /// The value's encoding as a key.

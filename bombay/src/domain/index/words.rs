@@ -20,12 +20,23 @@ pub(crate) fn of(text: &str) -> Vec<Vec<u8>> {
     // The marks of other scripts, such as the vowels of Hindi, are no accents, and stay.
     let plain = text.nfkd().filter(|letter| !('\u{300}'..='\u{36F}').contains(letter));
     // The way through upper case makes `ß` equal to `ss`, and `ς` to `σ`.
-    let folded: String = plain.flat_map(char::to_uppercase).flat_map(char::to_lowercase).collect();
+    let folded: String = plain.flat_map(char::to_uppercase).flat_map(char::to_lowercase).map(without_stroke).collect();
     let words = folded.split(|letter: char| !letter.is_alphanumeric() && !is_combining_mark(letter));
     words
         .filter(|word| !word.is_empty())
         .map(|word| String::from_iter(word.chars().take(MAX_WORD_CHARS)).into())
         .collect()
+}
+
+/// Unicode does not split a stroke off its letter, as it does an accent.
+fn without_stroke(letter: char) -> char {
+    match letter {
+        'đ' => 'd',
+        'ħ' => 'h',
+        'ł' => 'l',
+        'ø' => 'o',
+        other => other,
+    }
 }
 
 /// For each word of a search, all words that begin with it.
@@ -66,6 +77,7 @@ mod tests {
         let words = |text| Vec::from_iter(of(text).into_iter().map(|word| String::from_utf8(word).unwrap())).join(" ");
         assert_eq!(words("  Zoë O'Brien-Straße,ﬁn\0de  SIÈCLE"), "zoe o brien strasse fin de siecle");
         assert_eq!(words("ΟΔΟΣ οδός İz ann.lee@bank.example 42"), "οδοσ οδοσ iz ann lee bank example 42");
+        assert_eq!(words("Łódź Øre Đà"), "lodz ore da");
         assert_eq!(words("हिन्दी ~"), "हिन्दी");
         assert_eq!(words(&"é".repeat(40)), "e".repeat(32));
     }

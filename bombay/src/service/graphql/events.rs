@@ -132,15 +132,27 @@ impl Session {
         })
     }
 
+    fn events_after(&self, version: u64) -> impl Future<Output = Result<Vec<ShownEvent>, Error>> + use<> {
+        let (account, reading) =
+            (self.watch.outgoing.account().clone(), (self.reader.0)(&self.id, Version::new(version)));
+        in_task(account.clone().run(async move { account.look_up(reading).await }))
+    }
+
     /// Reads the last event again with the new ones. If that is another than before, the store has gone back.
     async fn read(&mut self) -> Result<(), Problem> {
-        let (account, (version, position)) = (self.watch.outgoing.account().clone(), self.last);
-        let reading = (self.reader.0)(&self.id, Version::new(version.get() - u64::from(position.is_some())));
-        let events = in_task(account.clone().run(async move { account.look_up(reading).await })).await;
+        let (version, position) = (self.last.0.get(), self.last.1);
+        let events = self.events_after(version - u64::from(position.is_some())).await;
         let events = events.map_err(|error| Problem::internal(&self.access.name, &error))?;
-        if position.is_some() && events.first().map(|first| first.position) != position {
+        let is_gone = match position {
+            Some(_) => events.first().map(|first| first.position) != position,
+            // The client has got the event at `after` on an earlier subscription.
+            None => {
+                events.is_empty() && version > 0 && self.events_after(version - 1).await.is_ok_and(|all| all.is_empty())
+            }
+        };
+        if is_gone {
             return Err(
-                Code::Rewound.because("the store has gone back, and events that were sent are gone; begin again")
+                Code::Rewound.because("there is no such event now, as after the store has gone back; begin again")
             );
         }
         self.is_at_end = events.len() < PAGE;

@@ -6,6 +6,7 @@ mod argument_check;
 mod bounds;
 pub(super) mod cost;
 pub(super) mod events;
+mod field_order;
 mod gaps;
 mod input;
 pub(super) mod instance_watch;
@@ -46,6 +47,7 @@ use tokio::time::Instant;
 
 use self::answer::{Answer, ViewTexts};
 use self::events::EventReader;
+use self::field_order::FieldOrder;
 use self::mutation::OpenMutation;
 use self::plan::{Plan, Plans};
 use self::prepare::Prepared;
@@ -238,7 +240,7 @@ impl Executor {
 fn resolve(
     schema: &Schema,
     operation: Operation,
-    request: Request,
+    mut request: Request,
     kind: OperationType,
 ) -> BoxFuture<'_, Result<Started, Problem>> {
     Box::pin(async move {
@@ -252,7 +254,9 @@ fn resolve(
             return Ok((refusal.map(|response| Answer::of(response, ViewTexts::new(), &[])), subscription));
         }
         let span = telemetry::operation_span(&operation.caller.credentials, request.operation_name.as_deref());
-        let response = schema.execute(request.data(operation)).with_context(span).await;
+        let order = FieldOrder::of(&mut request);
+        let mut response = schema.execute(request.data(operation)).with_context(span).await;
+        order.apply(&mut response.data);
         let Output { views, states, .. } = std::mem::take(&mut *output.lock());
         let mut answer = Answer::of(response, views, &states);
         // A mutation's answer is short, and must never be refused: its commands are already stored.

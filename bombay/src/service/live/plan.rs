@@ -9,7 +9,7 @@ use crate::domain::index::definition::{IndexId, Kind, RowFields, entries};
 use crate::domain::key_range::Direction;
 use crate::domain::key_ranges::KeyRanges;
 use crate::engine::api::walk::cursor::Order;
-use crate::engine::api::walk::scan::Scan;
+use crate::engine::api::walk::scan::{MAX_LANES, Scan};
 use crate::engine::consumer::changes::Standing;
 use crate::engine::consumer::projection::catalog::Catalog;
 
@@ -31,6 +31,10 @@ impl Demands {
         Self { groups, rights: start..start + rights.len() }
     }
 
+    fn has_relation(&self) -> bool {
+        self.rights.start > 0
+    }
+
     /// The same without the client's own conditions.
     fn without_request(&self) -> Self {
         Self { groups: self.groups[..self.rights.end].into(), rights: self.rights.clone() }
@@ -38,7 +42,7 @@ impl Demands {
 
     /// The groups of which a scan must stay within one: the relation's, or else the rights.
     fn bounds(&self) -> Vec<usize> {
-        if self.rights.start > 0 { vec![0] } else { self.bounds_of_rights() }
+        if self.has_relation() { vec![0] } else { self.bounds_of_rights() }
     }
 
     /// Rights on keys come first, since a row outside those must not be read at all.
@@ -85,7 +89,7 @@ fn is_short_list(scan: &Scan) -> bool {
 
 pub(super) struct Plan {
     pub(super) demands: Demands,
-    /// Gives the rows in their order. Without it they are few, and are sorted.
+    /// Gives the rows in their order. Without it they are a short list or related rows, and are sorted.
     pub(super) in_order: Option<Scan>,
     /// Finds the rows with the least reading, in any order.
     pub(super) narrowest: Scan,
@@ -161,7 +165,8 @@ impl Plan {
         let in_order = scans.iter().find(|scan| fits_cursors(scan)).or(scans.first()).cloned();
         let parts = match (&in_order, sort_by) {
             (Some(scan), _) => scan.order.to_vec(),
-            (None, Some(SortBy::Field(field))) if is_short_list(&narrowest) => vec![field],
+            (None, Some(SortBy::Field(field))) if demands.has_relation() || is_short_list(&narrowest) => vec![field],
+            (None, Some(SortBy::Key)) if demands.has_relation() => Vec::new(),
             _ => return Err(no_such_order(catalog, &demands, sort_by)),
         };
         let (order, mut within) = (order_of(&parts), KeyRanges::all());
@@ -175,7 +180,7 @@ impl Plan {
         let mut narrowest =
             in_order.clone().filter(|scan| !is_narrower(scan) && standing.has_built(scan.index)).unwrap_or(narrowest);
         let is_read_whole = !in_order.iter().chain([&narrowest]).all(is_in_rights);
-        if is_read_whole && demands.rights.start > 0 {
+        if is_read_whole && demands.has_relation() {
             // Related rows share a budget, so how many of them are read must not follow from the client's conditions.
             let given = demands.without_request();
             let scans = allowed_scans(all_scans(catalog, &given), outline, &given);
@@ -241,7 +246,8 @@ fn no_such_order(catalog: &Catalog, demands: &Demands, sort_by: Option<SortBy>) 
             "they are chosen by their keys, and can be sorted only by those".into()
         }
         _ => format!(
-            "that needs an index `({})`, or `eq` or `in` for the other parts of one that has these",
+            "that needs an index `({})`. Further parts before the last must be fixed by `eq` or `in`, and all those parts \
+             together may have {MAX_LANES} combinations of values",
             parts.join(", ")
         ),
     };

@@ -4,7 +4,7 @@
 
 use std::path::Path;
 
-use fjall::config::{PartitioningPolicy, PinningPolicy};
+use fjall::config::{FilterPolicy, PartitioningPolicy, PinningPolicy};
 use fjall::{Keyspace, KeyspaceCreateOptions, OwnedWriteBatch, PersistMode, Slice};
 
 use super::store_error;
@@ -25,6 +25,7 @@ pub(super) struct Database {
     pub(super) streams: Keyspace,
     claims: Keyspace,
     due: Keyspace,
+    indexes: Keyspace,
     /// All tables that have no keyspace of their own.
     tables: Keyspace,
     pub(super) fjall: fjall::Database,
@@ -48,23 +49,27 @@ impl Database {
                 .index_block_partitioning_policy(PartitioningPolicy::new([false, true]))
                 .filter_block_pinning_policy(PinningPolicy::new([true, false]))
         };
+        // A Bloom filter does not help a scan.
+        let for_scans = || options().filter_policy(FilterPolicy::disabled());
         let keyspace = |name| fjall.keyspace(name, options).map_err(fjall_error);
         Ok(Self {
             log: keyspace("log")?,
             streams: keyspace("streams")?,
             claims: keyspace("claims")?,
             due: keyspace("due")?,
+            indexes: fjall.keyspace("indexes", for_scans).map_err(fjall_error)?,
             tables: keyspace("tables")?,
             fjall,
         })
     }
 
     /// Idempotency records and due entries are written and deleted often, so each has a keyspace that is compacted
-    /// apart from the rest.
+    /// apart from the rest. So have index entries, which would otherwise push the rows out of memory.
     pub(super) fn keyspace(&self, table: Table) -> &Keyspace {
         match table {
             Table::Claims => &self.claims,
             Table::Due => &self.due,
+            Table::Indexes => &self.indexes,
             _ => &self.tables,
         }
     }

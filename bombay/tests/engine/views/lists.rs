@@ -1,12 +1,11 @@
 //! Lists read once: their cost, their rights, their relations and their state.
 
-use bombay::__private::Commits;
 use bombay::service::axum::{Router, routing};
 use bombay::service::{Keys, Scope, Service, ViewOptions};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::screen::{boss, keys, own_tasks, service};
+use super::screen::{boss, building, keys, own_tasks, service};
 use super::tasks::*;
 use crate::service::client::{Client, code};
 use crate::service::{MEMBER, Trusting};
@@ -70,6 +69,8 @@ on_every_store! {
             json!({ "entries": [{ "key": "1", "a": { "entries": [last], "total": { "count": count } }, "b": { "entries": cheap } }] })
         };
         assert_eq!(page(&boss, "covers", selected).await, expected(json!({ "key": "1/1" }), 3, vec![covered("1/1"), covered("1/3")]));
+        let by_cost = page(&boss, "covers", "entries { tasks(orderBy: COST_DESC, first: 2) { entries { key } } }").await;
+        assert_eq!(keys(&by_cost["entries"][0]["tasks"]), ["1/2", "1/3"]);
         assert_eq!(page(&boss.named("ann"), "covers", selected).await, expected(Value::Null, 2, vec![covered("1/3")]));
     }
 }
@@ -140,6 +141,12 @@ async fn a_request_that_does_not_fit_is_refused_with_its_cause_whatever_the_rows
             "BAD_INPUT",
             "`due: { lt }` in `where`: not valid: the time `soon`",
         ),
+        (
+            "boss",
+            r#"tasks(where: { due: { lt: "15.1.2027" } })"#,
+            "BAD_INPUT",
+            r#"write it like "2007-03-16T11:00:00Z""#,
+        ),
         ("boss", "tasks(where: { status: OPEN })", "BAD_INPUT", "`status` in `where` must be an object"),
         ("boss", &many, "BAD_INPUT", "it may list 256 values"),
         ("boss", "covers { entries { tasks(first: -1) { state } } } a: covers", "BAD_INPUT", "negative"),
@@ -178,12 +185,7 @@ async fn q06_related_rows_share_the_capacity_of_the_list_that_shows_them() {
 #[tokio::test]
 async fn q01_q07_while_an_index_is_built_a_filter_does_without_it_and_rights_that_need_it_say_so() {
     let site = Site::memory();
-    let earlier = EarlierOffice::open(site.options()).await.unwrap();
-    earlier.ask(&0, Edit(vec![(1, Some(Task::plain("ann", 1)))])).await.unwrap();
-    earlier.settle().await.unwrap();
-    earlier.shutdown().await.unwrap();
-    site.faults.hold(Commits::OfIndexes);
-    let office = Office::open(site.options()).await.unwrap();
+    let office = building(&site).await;
     let boss = boss(service(), &office);
     let (ann, query) = (boss.named("ann"), "{ own: tasks(where: { cost: { eq: 1 } }) { state entries { key } } }");
     let whole = json!({ "state": "CURRENT", "entries": [{ "key": "0/1" }] });
@@ -274,4 +276,14 @@ async fn an_applications_own_page_at_graphql_wins_over_queries_by_get() {
     assert_eq!(own.call("GET", route, Value::Null).await, (200, "a playground".into()));
     assert_eq!(plain.call("GET", route, Value::Null).await, (200, r#"{"data":{"me":{"id":"boss"}}}"#.into()));
     assert_eq!(plain.call("PUT", route, Value::Null).await.0, 405);
+}
+
+#[tokio::test]
+async fn an_answers_fields_come_in_the_order_of_its_query() {
+    let office = Office::open(Site::memory().options()).await.unwrap();
+    office.put(0, (0..1_000).map(|number| (number, Task::plain("ann", 0)))).await;
+    let query =
+        "{ z: tasks { entries { key } } ...rest a: __typename } fragment rest on Query { ... { m: me { id } } }";
+    let (_, answer) = boss(service(), &office).call("POST", "/graphql", json!({ "query": query })).await;
+    assert!([r#""z":"#, r#""m":"#, r#""a":"#].map(|key| answer.find(key).unwrap()).is_sorted());
 }

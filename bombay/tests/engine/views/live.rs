@@ -1,10 +1,9 @@
 //! Live lists, and the events of one aggregate.
 
-use bombay::__private::Commits;
 use bombay::service::{Keys, ViewOptions};
 use serde_json::{Value, json};
 
-use super::screen::{Screen, boss, keys, service};
+use super::screen::{Screen, boss, building, keys, service};
 use super::tasks::*;
 use crate::service::MEMBER;
 use crate::service::client::code;
@@ -73,6 +72,11 @@ on_every_store! {
         };
         futures_util::join!(raising, reading);
         assert_eq!(code(&boss.named("ann").subscribe(query.into()).await.change().await), "FORBIDDEN");
+        let mut ahead = boss.subscribe("subscription { changes(id: 1, after: 141) { version } }".into()).await;
+        assert_eq!(code(&ahead.change().await), "REWOUND");
+        let mut level = boss.subscribe("subscription { changes(id: 0, after: 70) { version } }".into()).await;
+        let (next, _) = futures_util::join!(level.change(), office.ask(&0, Raise(0)).into_future());
+        assert_eq!(next["data"]["changes"]["version"], 71);
         office.shutdown().await.unwrap();
         assert!(events.change().await.is_null());
     }
@@ -129,12 +133,7 @@ async fn q04_the_related_rows_of_a_full_page_may_outgrow_its_capacity() {
 #[tokio::test]
 async fn q07_a_live_list_tells_when_it_is_built_and_when_it_stalls() {
     let site = Site::memory();
-    let earlier = EarlierOffice::open(site.options()).await.unwrap();
-    earlier.ask(&0, Edit(vec![(1, Some(Task::plain("ann", 1)))])).await.unwrap();
-    earlier.settle().await.unwrap();
-    earlier.shutdown().await.unwrap();
-    site.faults.hold(Commits::OfIndexes);
-    let office = Office::open(site.options()).await.unwrap();
+    let office = building(&site).await;
     let boss = boss(service(), &office);
     let mut screen = Screen::open(&boss.named("ann"), "tasks(orderBy: COST_ASC)", "state total { count }").await;
     let unordered = "tasks(where: { cost: { gte: 1 } })";
@@ -165,5 +164,33 @@ fn q08_a_subscriber_is_told_when_events_that_it_has_got_are_lost_in_a_restore() 
         assert_eq!(events.change().await["data"]["changes"]["version"], 2);
         crate::rewind::psql(backup).await;
         assert_eq!(code(&events.change().await), "REWOUND");
+    });
+}
+
+#[tokio::test]
+async fn q07_a_read_only_service_learns_that_an_index_has_been_built() {
+    let site = Site::memory();
+    let _writer = building(&site).await;
+    let reader = Office::open(site.options().read_only()).await.unwrap();
+    let mut screen = Screen::open(&boss(service(), &reader).named("ann"), "tasks", "state").await;
+    assert_eq!(screen.page["state"], "BUILDING");
+    site.faults.release();
+    screen.until(|page| page["state"] == "CURRENT" && keys(page) == ["0/1"]).await;
+}
+
+#[cfg(feature = "cluster")]
+#[test]
+fn q07_a_list_is_stalled_while_a_node_without_its_projection_holds_a_part_of_it() {
+    #[bombay::command_bus(routes(Sheet: [Edit, Raise]))]
+    struct Bare;
+
+    crate::site::run(async {
+        let mut rig = crate::cluster::Rig::new();
+        let [first, second] = [rig.cluster(), rig.cluster()];
+        let office = Office::open(rig.site.options().cluster(first)).await.unwrap();
+        let mut screen = Screen::open(&boss(service(), &office), "tasks", "state").await;
+        screen.until(|page| page["state"] == "CURRENT").await;
+        let _bare = Bare::open(rig.site.options().cluster(second)).await.unwrap();
+        screen.until(|page| page["state"] == "STALLED").await;
     });
 }

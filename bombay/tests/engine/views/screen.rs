@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use bombay::__private::Commits;
 use bombay::service::{Keys, Service, Subset, ViewOptions};
 use serde_json::Value;
 
-use super::tasks::{Cover, Office, Sheet, Task};
+use super::tasks::{Cover, EarlierOffice, Edit, Office, Sheet, Task};
 use crate::service::client::{Client, Events};
 use crate::service::{MEMBER, Trusting};
+use crate::site::Site;
 
 /// The boss sees every task, and anybody else their own.
 pub fn own_tasks() -> ViewOptions<Task> {
@@ -34,6 +36,16 @@ pub fn service() -> Service<Office> {
 
 pub fn boss(service: Service<Office>, office: &Office) -> Client {
     Client(service.router(office).unwrap(), "boss".into())
+}
+
+/// An office with one task, whose indexes are built once the site's faults are released.
+pub async fn building(site: &Site) -> Office {
+    let earlier = EarlierOffice::open(site.options()).await.unwrap();
+    earlier.ask(&0, Edit(vec![(1, Some(Task::plain("ann", 1)))])).await.unwrap();
+    earlier.settle().await.unwrap();
+    earlier.shutdown().await.unwrap();
+    site.faults.hold(Commits::OfIndexes);
+    Office::open(site.options()).await.unwrap()
 }
 
 pub fn keys(page: &Value) -> Vec<&str> {

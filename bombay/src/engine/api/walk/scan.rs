@@ -9,7 +9,7 @@ use crate::domain::key_range::KeyRange;
 use crate::domain::key_ranges::KeyRanges;
 use crate::engine::consumer::projection::catalog::Catalog;
 
-const MAX_LANES: usize = 256;
+pub(crate) const MAX_LANES: usize = 256;
 /// The most lanes times ranges, if there are several lanes. Each such pair is a read of its own.
 const MAX_SEEKS: usize = 1_024;
 

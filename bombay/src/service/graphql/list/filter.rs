@@ -10,6 +10,7 @@ use heck::{ToLowerCamelCase, ToShoutySnakeCase};
 use serde_json::{Map, Value};
 
 use crate::Error;
+use crate::domain::form::KeyForm;
 use crate::domain::index::conditions::Condition;
 use crate::domain::index::definition::{Field, Input, Kind, Layout};
 use crate::domain::key_range::{Direction, KeyRange};
@@ -41,6 +42,7 @@ struct Compared {
     has_many: bool,
     mapping: TypeMapping,
     input: Input,
+    form: KeyForm,
 }
 
 impl IndexedFields {
@@ -50,7 +52,7 @@ impl IndexedFields {
             layout.fields.iter().enumerate().filter(|(field, _)| outline.offers(*field)).collect();
         // An `Option` may be indexed both whole and by its content. The former allows more comparisons.
         offered.sort_by_key(|(_, field)| field.has_many());
-        for (field, Field { name, kind, input, .. }) in offered {
+        for (field, Field { name, kind, input, form }) in offered {
             match kind {
                 Kind::One => indexed.sorted.push((name.to_shouty_snake_case(), field)),
                 Kind::Each => {}
@@ -59,7 +61,14 @@ impl IndexedFields {
             let name = name.to_lower_camel_case();
             if let Some(input) = input.filter(|_| indexed.find(&name).is_none()) {
                 let mapping = TypeMapping::from_shape(&(input.shape)(), "");
-                indexed.compared.push(Compared { name, field, has_many: *kind == Kind::Each, mapping, input });
+                indexed.compared.push(Compared {
+                    name,
+                    field,
+                    has_many: *kind == Kind::Each,
+                    mapping,
+                    input,
+                    form: *form,
+                });
             }
         }
         indexed
@@ -124,8 +133,10 @@ fn operators(ty: &str, has_many: bool, types: &mut Types) -> String {
 
 /// Adds what `filter` asks for to `request`.
 pub(super) fn read(view: &View, filter: Value, request: &mut Request) -> Result<(), String> {
-    for (name, operators) in fields_of(filter, "`where`")? {
-        for (operator, operand) in fields_of(operators, &format!("`{name}` in `where`"))? {
+    for (name, operators) in fields_of(filter).ok_or("`where` must be an object, such as `{ field: { eq: .. } }`")? {
+        let no_operator =
+            || format!("`{name}` in `where` must be an object that names a comparison, such as `{{ eq: .. }}`");
+        for (operator, operand) in fields_of(operators).ok_or_else(no_operator)? {
             let wrong = |why: String| format!("`{name}: {{ {operator} }}` in `where`: {why}");
             let tests = tests(&operator, operand).map_err(wrong)?;
             if let Some(compared) = view.indexed.find(&name) {
@@ -145,12 +156,10 @@ pub(super) fn read(view: &View, filter: Value, request: &mut Request) -> Result<
 }
 
 /// The fields that are not null. async-graphql lets any value pass for an input object.
-fn fields_of(value: Value, what: &str) -> Result<Map<String, Value>, String> {
-    let Value::Object(mut fields) = value else {
-        return Err(format!("{what} must be an object, such as `{{ eq: 1 }}`"));
-    };
+fn fields_of(value: Value) -> Option<Map<String, Value>> {
+    let Value::Object(mut fields) = value else { return None };
     fields.retain(|_, value| !value.is_null());
-    Ok(fields)
+    Some(fields)
 }
 
 fn tests(operator: &str, operand: Value) -> Result<Vec<Test>, String> {
@@ -195,11 +204,18 @@ impl Compared {
         })
     }
 
+    /// Shows the form of a time or a date, which their own errors do not.
+    fn example(&self) -> String {
+        let examples = (self.form.examples)().into_iter().filter_map(|bytes| (self.form.text)(&bytes));
+        let mut dated = examples.filter(|text| text.starts_with(|first: char| first.is_ascii_digit()));
+        dated.next().map(|text| format!("; write it like {text:?}")).unwrap_or_default()
+    }
+
     fn encode(&self, value: Value) -> Result<Vec<u8>, String> {
         let value = self.mapping.to_serde(value)?;
         let encoded =
             crate::engine::panic_to_error(|| Ok((self.input.encode)(value))).map_err(|_| "the value cannot be read")?;
-        let encoded = encoded.map_err(|cause| format!("{:.256}", cause.to_string()))?;
+        let encoded = encoded.map_err(|cause| format!("{:.256}{}", cause.to_string(), self.example()))?;
         (encoded.len() <= MAX_FILTER_BYTES + 1).then_some(encoded).ok_or_else(|| "the value is over 1 KiB".into())
     }
 }
