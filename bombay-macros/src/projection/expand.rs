@@ -20,7 +20,11 @@ pub fn projection(Projection { block, name, version, key, partition, folds, .. }
 
     let (name, version) =
         (checked::depending_on([&row], name), version.iter().map(|version| checked::depending_on([&row], version)));
-    let indexes = checked::depending_on([&row], &quote!(use __bombay::NoIndexes as _;, Self::__DECLARED_INDEXES));
+    let declared = quote! {
+        use __bombay::NoIndexes as _;
+        Self::__DECLARED_INDEXES
+    };
+    let indexes = checked::depending_on([&row], &declared);
     let projection = quote! {
         const NAME: &'static ::core::primitive::str = #name;
         #(const VERSION: ::core::primitive::u32 = #version;)*
