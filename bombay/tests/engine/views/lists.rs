@@ -32,7 +32,7 @@ fn outlines(options: ViewOptions<Task>) -> ViewOptions<Task, (), Outline> {
 on_every_store! {
     async fn q02_q05_a_page_reads_little_more_than_itself_and_nothing_outside_its_rights(site) {
         let office = Office::open(site.options()).await.unwrap();
-        let task = |number: u32| Task { title: format!("job n{number}x"), ..Task::plain(if number % 100 == 0 { "ann" } else { "bob" }, number as i32) };
+        let task = |number: u32| Task { title: format!("job n{number}x"), ..Task::plain(if number.is_multiple_of(100) { "ann" } else { "bob" }, number as i32) };
         office.put(0, (0..3_000).map(|number| (number, task(number)))).await;
         let (boss, read) = (boss(service(), &office), || site.faults.rows_scanned() + site.faults.rows_fetched());
         let cost = async |who: &str, arguments: &str| {

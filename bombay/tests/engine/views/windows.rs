@@ -44,7 +44,8 @@ fn comparison<T: Ord + Clone + Debug + 'static>(
 ) -> (String, Check) {
     let (a, b) = (value(random), value(random));
     let (first, second) = (text(&a), text(&b));
-    let (operators, holds): (_, fn(Option<&T>, &T, &T) -> bool) = match random.u8(..8) {
+    type Holds<T> = fn(Option<&T>, &T, &T) -> bool;
+    let (operators, holds): (_, Holds<T>) = match random.u8(..8) {
         0 | 1 => (format!("eq: {first}"), |own, a, _| own == Some(a)),
         2 => (format!("in: [{first}, {second}]"), |own, a, b| own == Some(a) || own == Some(b)),
         3 => (format!("gt: {first}"), |own, a, _| own.is_some_and(|own| own > a)),
