@@ -32,12 +32,23 @@ struct Parameters {
     extensions: Option<String>,
 }
 
+#[derive(Deserialize)]
+struct WithQuery {
+    #[serde(rename = "query")]
+    _query: IgnoredAny,
+}
+
 pub(super) async fn from_body(body: Body, mut memory: Reservation) -> Result<Parsed, Problem> {
     let late = |_| Code::BodyReadTimeout.because(format_args!("the body took longer than {BODY_TIMEOUT:?}"));
     let bytes = timeout(BODY_TIMEOUT, read(body, &mut memory)).await.map_err(late)??;
     parse(bytes.len(), memory, move |memory| {
         memory.grow(parsed_bytes(&bytes)?)?;
-        let request = serde_json::from_slice(&bytes).map_err(|cause| no_request("the body", cause))?;
+        let request: async_graphql::Request =
+            serde_json::from_slice(&bytes).map_err(|cause| no_request("the body", cause))?;
+        // async-graphql takes a missing query for an empty one.
+        if request.query.is_empty() {
+            serde_json::from_slice::<WithQuery>(&bytes).map_err(|cause| no_request("the body", cause))?;
+        }
         // From here on the memory holds the parsed request in place of its text.
         memory.resize(memory.amount() - bytes.capacity()).map(|()| request)
     })
@@ -73,10 +84,7 @@ async fn parse(
     parser: impl FnOnce(&mut Reservation) -> Result<async_graphql::Request, Problem> + Send + 'static,
 ) -> Result<Parsed, Problem> {
     let account = memory.account.clone();
-    let parsing = move || match parser(&mut memory)? {
-        request if request.query.is_empty() => Err(Code::BadRequest.because("the request has no `query`")),
-        request => Ok((request, memory)),
-    };
+    let parsing = move || parser(&mut memory).map(|request| (request, memory));
     if bytes <= LIGHT_JSON_BYTES {
         return parsing();
     }

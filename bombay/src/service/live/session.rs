@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
+use super::reader::too_many_keys;
 use super::request::Request;
 use super::rows::Summary;
 use super::view::Views;
@@ -74,6 +75,14 @@ impl Session {
                 (state.next(seen)?, state.summary.clone())
             };
             let view = &self.views.all[self.view];
+            // A window that others share may have outgrown the capacity, which binds whoever attaches.
+            let capacity = view.declared.outline.capacity;
+            if sent.is_none()
+                && !view.declared.is_list
+                && matches!(&change, Some(Change::Reset(page)) if page.rows.len() > capacity)
+            {
+                return Err(too_many_keys(capacity));
+            }
             let is_outdated = view.declared.is_list && sent.as_ref().is_some_and(|sent| *sent != summary);
             if let Some(change) = change.or(is_outdated.then_some(Change::Summary)) {
                 // A plain view's window does not follow the state, since it has no message for a change of that.

@@ -4,11 +4,10 @@
 //! the row had an entry there before, or has one after.
 
 use std::collections::{BTreeMap, HashMap};
-use std::ops::Range;
 use std::sync::Arc;
 
 use bombay_runtime::platform::Mutex;
-use interavl::IntervalTree;
+use rb_interval_map::{Interval, IntervalMap};
 use tokio::sync::watch;
 
 use crate::Position;
@@ -81,7 +80,7 @@ pub(in crate::service) struct Watchers(Arc<Mutex<Registry>>);
 
 #[derive(Default)]
 struct Registry {
-    by_range: IntervalTree<Vec<u8>, BTreeMap<u64, Arc<Interest>>>,
+    by_range: IntervalMap<Vec<u8>, BTreeMap<u64, Arc<Interest>>>,
     all: HashMap<u64, Arc<Interest>>,
     last_id: u64,
 }
@@ -91,16 +90,17 @@ struct Registry {
 pub(in crate::service) struct Watch {
     watchers: Watchers,
     id: u64,
-    ranges: Vec<Range<Vec<u8>>>,
+    ranges: Vec<Interval<Vec<u8>>>,
 }
 
 /// Every entry starts with an index's id, so each range of entries has an end.
-fn bounded(entries: Vec<KeyRange>) -> Vec<Range<Vec<u8>>> {
-    entries.into_iter().filter_map(|KeyRange { from, until }| Some(from..until?)).collect()
+fn bounded(entries: Vec<KeyRange>) -> Vec<Interval<Vec<u8>>> {
+    let ranges = entries.into_iter().filter(|range| !range.is_empty());
+    ranges.filter_map(|KeyRange { from, until }| Some(Interval::new(from, until?))).collect()
 }
 
-fn only(entry: &[u8]) -> Range<Vec<u8>> {
-    entry.to_vec()..KeyRange::after(entry)
+fn only(entry: &[u8]) -> Interval<Vec<u8>> {
+    Interval::new(entry.to_vec(), KeyRange::after(entry))
 }
 
 impl Watchers {
@@ -115,15 +115,15 @@ impl Watchers {
             id
         };
         for range in &ranges {
-            self.0.lock().by_range.entry(range.clone()).or_default().insert(id, interest.clone());
+            self.0.lock().by_range.entry(range.clone()).or_insert(BTreeMap::new()).insert(id, interest.clone());
         }
         Watch { watchers: self.clone(), id, ranges }
     }
 
     pub(in crate::service) fn watch_row(&self, key: &[u8], watcher: &Watcher) -> Watch {
-        let Range { start, end } = only(&[&IndexId::ROWS.bytes(), key].concat());
+        let Interval { low, high, .. } = only(&[&IndexId::ROWS.bytes(), key].concat());
         let interest = Interest { watcher: watcher.clone(), as_key: None, index: None };
-        self.watch(vec![KeyRange { from: start, until: Some(end) }], interest)
+        self.watch(vec![KeyRange { from: low, until: Some(high) }], interest)
     }
 
     /// Marks the changed keys for those whom they concern.
@@ -136,7 +136,7 @@ impl Watchers {
                 entries.get(place).into_iter().flatten().map(|entry| only(entry)).chain([only(&own)]).collect();
             let registry = self.0.lock();
             for (id, interest) in
-                points.iter().flat_map(|point| registry.by_range.iter_overlaps(point)).flat_map(|(_, all)| all)
+                points.iter().flat_map(|point| registry.by_range.find_all_overlap(point)).flat_map(|(_, all)| all)
             {
                 let (_, places) = concerned.entry(*id).or_insert_with(|| (interest.clone(), Vec::new()));
                 places.extend((places.last() != Some(&place)).then_some(place));
@@ -167,5 +167,33 @@ impl Drop for Watch {
             }
         }
         let _interest = self.watchers.0.lock().all.remove(&self.id);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::consumer::changes::Standing;
+
+    #[test]
+    fn q04_a_change_reaches_just_those_whose_ranges_hold_it_as_watches_come_and_go() {
+        let (watchers, mut open, mut random) = (Watchers::default(), Vec::new(), fastrand::Rng::with_seed(1));
+        let cursor = serde_json::from_str(r#"{ "node": 1, "count": 0 }"#).unwrap();
+        for _ in 0..5_000 {
+            let (from, watcher) = (random.u8(..200), Watcher::default());
+            let keys = from..from + random.u8(..50);
+            let range = KeyRange { from: vec![keys.start], until: Some(vec![keys.end]) }.under(&IndexId::ROWS.bytes());
+            let watch = watchers.watch(vec![range], Interest { watcher: watcher.clone(), as_key: None, index: None });
+            open.push((keys, watcher, watch));
+            while open.len() > random.usize(..1_000) + 20 {
+                drop(open.swap_remove(random.usize(..open.len())));
+            }
+            let key = random.u8(..);
+            let rows = Some(vec![(vec![key].into(), Position::ZERO)]);
+            watchers.announce(&Changes { cursor, rows, entries: Vec::new(), standing: Standing::UNKNOWN });
+            assert!(open.iter().all(|(keys, watcher, _)| watcher.take().is_clean() != keys.contains(&key)));
+        }
+        open.clear();
+        assert!(watchers.0.lock().by_range.is_empty());
     }
 }

@@ -111,7 +111,7 @@ describe("an identity provider", { concurrency: true }, () => {
     const idp = await provider(t, [key("a", "RS256")]);
     assert.match(await refusal({ LOANS_ISSUER: `${idp.issuer}/` }), /the issuer calls itself "http:.*\d"; give exactly that/);
     idp.rotate([{ ...generateKeyPairSync("ec", { namedCurve: "P-521" }).privateKey.export({ format: "jwk" }), kid: "b", alg: "ES512" }]);
-    assert.match(await refusal({ LOANS_ISSUER: idp.issuer }), /has no RSA, P-256, P-384 or Ed25519 key/);
+    assert.match(await refusal({ LOANS_ISSUER: idp.issuer }), /has no key for signatures/);
     idp.isDown = true;
     assert.match(await refusal({ LOANS_ISSUER: idp.issuer }), /cannot fetch .*openid-configuration.*503/);
   });
