@@ -239,9 +239,10 @@ async fn q06_related_rows_that_are_sought_and_not_found_count_too() {
 async fn q05_what_is_read_of_hidden_rows_does_not_follow_from_a_clients_arguments() {
     let site = Site::memory();
     let office = Office::open(site.options()).await.unwrap();
-    office.put(0, [(0, Task::plain("ann", 1))]).await;
-    office.put(1, (0..6).map(|number| (number, Task::plain("bob", number as i32)))).await;
-    let open = ViewOptions::<Cover>::default().has_many("open", "tasks", |_, _| Task::BY_COST.under(&Status::Open));
+    let red = |owner, cost| Task { tags: vec!["red".into()], ..Task::plain(owner, cost) };
+    office.put(0, [(0, red("ann", 1))]).await;
+    office.put(1, (0..6).map(|number| (number, red("bob", number as i32)))).await;
+    let open = ViewOptions::<Cover>::default().has_many("open", "tasks", |_, _| Task::BY_TAG.under("red"));
     let of_sheet =
         ViewOptions::<Task>::default().keys(|_| Keys::under(&0)).within(|_| Task::BY_COST.under(&Status::Open));
     let service = service()
