@@ -50,7 +50,7 @@ impl RowSource {
 
     /// How the projection stands, if this node runs all of it.
     pub(crate) fn standing_here(&self) -> Option<Standing> {
-        self.node().consumer(&self.consumer)?.standing_here().filter(|standing| standing.state.is_some())
+        self.node().consumer(&self.consumer)?.standing_here()
     }
 
     /// How the projection stands, for a bus that runs nothing.

@@ -180,7 +180,7 @@ impl<P: Projection> View<'_, P> {
     pub(super) async fn wait_for_index(&self, index: IndexId) -> Result<bool, Error> {
         self.wait().await?;
         let consumer = self.node.require_consumer(&consumer_name(P::NAME, P::VERSION))?;
-        let is_built = match consumer.standing_here().filter(|standing| standing.state.is_some()) {
+        let is_built = match consumer.standing_here() {
             Some(standing) => standing.has_built(index),
             None => {
                 index == IndexId::ROWS

@@ -71,10 +71,11 @@ impl ConsumerHandle {
         self.recent.is_some()
     }
 
-    /// How the projection stands, if this node runs all of it and so knows without asking.
+    /// How the projection stands, if this node runs all of it and has read its checkpoint.
     pub(crate) fn standing_here(&self) -> Option<Standing> {
         let is_here = self.is_running && self.progress.borrow().owned.has_all(self.partitions);
-        self.recent.as_ref().filter(|_| is_here).map(|recent| recent.borrow().standing.clone())
+        let standing = self.recent.as_ref().filter(|_| is_here)?.borrow().standing.clone();
+        standing.state.is_some().then_some(standing)
     }
 
     pub(crate) async fn ask(&self, request: ConsumerRequest) -> Result<(), Error> {

@@ -123,6 +123,22 @@ impl Output {
 }
 
 impl Operation {
+    /// Keeps the text of the root field `key`, and reports what it lacks. `select` is told how long the answer is so far.
+    fn write(
+        &self,
+        context: &ResolverContext<'_>,
+        key: &str,
+        select: impl FnOnce(usize) -> Result<Selected, Problem>,
+    ) -> Result<(), Problem> {
+        let before = self.output.lock().views.values().flatten().map(Text::len).sum();
+        let Selected { text, hidden, gaps } = select(before)?;
+        if let Some(error) = gaps::error(&gaps, hidden.as_deref()) {
+            context.add_error(context.set_error_path(error.into_server_error(context.item.pos)));
+        }
+        self.output.lock().views.insert(key.into(), Some(text));
+        Ok(())
+    }
+
     /// Resolves a field of the type `root` to the selected parts of the value that `read` gives.
     async fn write_root<'a, F: Future<Output = Result<Value, Problem>>>(
         &self,
@@ -135,12 +151,7 @@ impl Operation {
             return None;
         }
         let written = read(&selection).await.and_then(|value| {
-            let before = self.output.lock().views.values().flatten().map(Text::len).sum();
-            let Selected { text, hidden, gaps } = selection.value(&value, &self.account, before)?;
-            if let Some(error) = gaps::error(&gaps, hidden.as_deref()) {
-                context.add_error(context.set_error_path(error.into_server_error(context.item.pos)));
-            }
-            self.output.lock().views.insert(selection.key, Some(text));
+            self.write(context, &selection.key, |before| selection.value(&value, &self.account, before))?;
             Ok(async_graphql::Value::Null)
         });
         // The executor puts the text in the place of this null.

@@ -15,11 +15,10 @@ use serde_json::Value;
 
 use super::list::{self, IndexedFields};
 use super::mapping::{Member, TypeMapping};
-use super::selection::{Selected, Selection};
+use super::selection::Selection;
 use super::subscription::{Messenger, Subscription};
-use super::text::Text;
 use super::types::{Direction, LONG, Types, nullable, plain_field};
-use super::{Operation, argument, gaps, id_text, outcome};
+use super::{Operation, argument, id_text, outcome};
 use crate::domain::key::bytes_of;
 use crate::domain::key_ranges::KeyRanges;
 use crate::domain::projection::check_row_key;
@@ -217,18 +216,12 @@ async fn read(index: usize, operation: &Operation, context: &ResolverContext<'_>
     let (page, _permits) =
         views.reader(index, &operation.caller.principal, &request)?.query(written.map(Position::new)).await?;
     let _heavy = selection.prepare_for(&page.rows).await;
-    let before = operation.output.lock().views.values().flatten().map(Text::len).sum();
-    let Selected { text, hidden, gaps } =
-        selection.page(&page, views.all[index].declared.is_list, &operation.account, before)?;
-    if let Some(error) = gaps::error(&gaps, hidden.as_deref()) {
-        context.add_error(context.set_error_path(error.into_server_error(context.item.pos)));
-    }
+    let is_list = views.all[index].declared.is_list;
+    operation.write(context, &selection.key, |before| selection.page(&page, is_list, &operation.account, before))?;
     let state = page.worst_state();
     // Freeing the rows is a long step too.
     drop(page);
-    let mut output = operation.output.lock();
-    output.states.extend((state != ViewState::Current).then(|| (selection.key.clone(), state)));
-    output.views.insert(selection.key, Some(text));
+    operation.output.lock().states.extend((state != ViewState::Current).then_some((selection.key, state)));
     Ok(())
 }
 
