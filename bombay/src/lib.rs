@@ -96,6 +96,7 @@ pub use {
     engine::api::query::{Page, Query},
     engine::api::request::Request,
     engine::api::schedule::Schedule,
+    engine::api::tenants::Tenants,
     engine::api::transaction::Transaction,
     engine::api::view::View,
     engine::api::walk::cursor::Cursor,
@@ -104,6 +105,7 @@ pub use {
     engine::consumer::status::ConsumerStatus,
     engine::journal::cause::{Cause, CauseKind},
     engine::lifecycle::options::Options,
+    engine::tenant::listing::{TenantState, TenantStatus},
     store::Store,
 };
 

@@ -44,6 +44,7 @@ opaque! {
     Request: [C, R, T] crate::Request<'_, C, R, T>;
     Transaction: [B] crate::Transaction<'_, B>;
     Transaction: [W] crate::workflow::Transaction<W>;
+    Tenants: [] crate::Tenants<'_>;
     View: [P] crate::View<'_, P>;
     Authorize: [F] crate::intercept::Authorize<F>;
     Call: [] crate::intercept::Call;

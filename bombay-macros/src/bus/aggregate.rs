@@ -82,8 +82,8 @@ impl<'a> HostedAggregate<'a> {
                 type Target = #aggregate;
                 type Answer = <#aggregate as __bombay::Answers<#query>>::Answer;
 
-                fn send<'a>(self, __parts: &'a __Parts, __id: &__bombay::IdOf<#aggregate>) -> __bombay::wiring::Answering<'a, Self::Answer> {
-                    __parts.#part.query(__id, |__reply| #queries::#name(self, __reply))
+                fn send<'a>(self, __parts: &'a __Parts, __tenant: __bombay::wiring::QueryTenant<'a>, __id: &__bombay::IdOf<#aggregate>) -> __bombay::wiring::Answering<'a, Self::Answer> {
+                    __parts.#part.query(__tenant, __id, |__reply| #queries::#name(self, __reply))
                 }
             }
         });

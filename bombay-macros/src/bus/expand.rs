@@ -110,7 +110,7 @@ fn placeholder_impls(bus: &Ident) -> TokenStream {
             type Target = #unknown;
             type Answer = #unknown;
 
-            fn send<'a>(self, _: &'a __Parts, _: &#unknown) -> __bombay::wiring::Answering<'a, #unknown> {
+            fn send<'a>(self, _: &'a __Parts, _: __bombay::wiring::QueryTenant<'a>, _: &#unknown) -> __bombay::wiring::Answering<'a, #unknown> {
                 ::core::unreachable!()
             }
         }

@@ -97,12 +97,17 @@ impl Interceptor for Log {
     async fn intercept(&self, call: &Call, next: Next<'_>) -> Outcome {
         let outcome = next.run().await;
         let (command, to, id, command_id) = (call.name(), call.target(), call.target_id(), call.id().as_str());
+        let tenant = call.tenant();
         match &outcome {
-            Ok(receipt) => tracing::info!(command, to, id, command_id, version = receipt.version.get(), "accepted"),
-            Err(Failure::Refused(reason)) => {
-                tracing::info!(command, to, id, command_id, reason = reason.to_string(), "refused")
+            Ok(receipt) => {
+                tracing::info!(tenant, command, to, id, command_id, version = receipt.version.get(), "accepted")
             }
-            Err(failure) => tracing::warn!(command, to, id, command_id, failure = failure.to_string(), "failed"),
+            Err(Failure::Refused(reason)) => {
+                tracing::info!(tenant, command, to, id, command_id, reason = reason.to_string(), "refused")
+            }
+            Err(failure) => {
+                tracing::warn!(tenant, command, to, id, command_id, failure = failure.to_string(), "failed")
+            }
         }
         outcome
     }

@@ -16,6 +16,7 @@ use crate::domain::form::RefusalForm;
 use crate::domain::metadata::Lineage;
 use crate::domain::order::Incarnation;
 use crate::domain::sender::{self, Facts};
+use crate::domain::tenant::{self, Tenant};
 use crate::{CommandId, Error, Metadata, Position, Retry, Stored, Timestamp, Version};
 
 /// What the bus knows of one type of command.
@@ -66,6 +67,7 @@ pub enum Origin {
 #[derive(Clone)]
 pub(crate) struct Envelope {
     pub(crate) id: CommandId,
+    pub(crate) tenant: Tenant,
     pub(crate) origin: Origin,
     pub(crate) principal: Option<String>,
     pub(crate) facts: Option<Arc<Facts>>,
@@ -88,7 +90,7 @@ pub(crate) type Part = (Signature, Vec<u8>, Vec<u8>);
 /// Whom the answer to a call goes to. Its fields are part of the stored format and of the wire format.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ReplyTo {
-    /// The stream of the saga or workflow instance that has made the call.
+    /// The bare stream of the saga or workflow instance that has made the call.
     #[serde(with = "serde_bytes")]
     pub(crate) sender: Vec<u8>,
     pub(crate) asker: Asker,
@@ -107,9 +109,21 @@ pub(crate) enum Asker {
 
 impl Envelope {
     /// The envelope of a command that follows from no record.
-    pub(crate) fn of_caller(id: CommandId, principal: Option<String>, lineage: Lineage) -> Self {
+    pub(crate) fn of_caller(id: CommandId, tenant: Tenant, principal: Option<String>, lineage: Lineage) -> Self {
         let (facts, after_hlc, incarnation, time, reply_to, part) = Default::default();
-        Self { id, origin: Origin::Caller, principal, facts, lineage, after_hlc, incarnation, time, reply_to, part }
+        Self {
+            id,
+            tenant,
+            origin: Origin::Caller,
+            principal,
+            facts,
+            lineage,
+            after_hlc,
+            incarnation,
+            time,
+            reply_to,
+            part,
+        }
     }
 
     /// The envelope of a command that follows from the record at `position`, whose metadata is `cause`.
@@ -125,7 +139,7 @@ impl Envelope {
             after_hlc: cause.hlc,
             incarnation: Some(incarnation),
             time: cause.is_imported().then_some(cause.time),
-            ..Self::of_caller(id, cause.principal.clone(), lineage::caused_by(position, cause))
+            ..Self::of_caller(id, cause.tenant.clone(), cause.principal.clone(), lineage::caused_by(position, cause))
         }
     }
 }
@@ -151,7 +165,7 @@ struct Inner {
 impl Call {
     /// A call of the encoded command `payload` to the instance `target_id`.
     pub(crate) fn new(signature: Signature, target_id: &[u8], payload: Vec<u8>, envelope: Envelope) -> Self {
-        let stream = signature.kind.stream(signature.target, target_id).into();
+        let stream = envelope.tenant.key(signature.kind.stream(signature.target, target_id)).into();
         Self::of_stream(signature, stream, payload, envelope, Vec::new(), None)
     }
 
@@ -165,8 +179,8 @@ impl Call {
         let parts = (0..).zip(commands).map(|(index, (signature, id, payload))| {
             Self::new(signature, &id, payload, Envelope { part: Some(index), reply_to: None, ..envelope.clone() })
         });
-        let (parts, stream) =
-            (parts.collect(), StreamKind::Transaction.stream(transaction::TARGET, transaction::TARGET_ID).into());
+        let stream = StreamKind::Transaction.stream(transaction::TARGET, transaction::TARGET_ID);
+        let (parts, stream) = (parts.collect(), envelope.tenant.key(stream).into());
         Ok(Self::of_stream(transaction::signature(), stream, Vec::new(), envelope, parts, None))
     }
 
@@ -239,6 +253,11 @@ impl Call {
         &self.0.envelope.id
     }
 
+    /// The name of the tenant that the command is sent in, unless that is the default one.
+    pub fn tenant(&self) -> Option<&str> {
+        self.0.envelope.tenant.name()
+    }
+
     /// Who sent the command.
     pub fn origin(&self) -> Origin {
         self.0.envelope.origin
@@ -280,7 +299,7 @@ impl Call {
     }
 
     pub(crate) fn target_id_bytes(&self) -> &[u8] {
-        &self.0.stream[self.target().len() + 2..]
+        &tenant::bare(&self.0.stream)[self.target().len() + 2..]
     }
 
     pub(crate) fn payload(&self) -> &[u8] {

@@ -1,5 +1,6 @@
 //! Interceptors: code that runs around every command. The first interceptor that is added is the outermost.
 
+use bombay_runtime::Shared;
 use bombay_runtime::platform::BoxFuture;
 use bombay_runtime::{MaybeSend, MaybeSync};
 
@@ -46,7 +47,7 @@ pub(crate) trait Deliver: MaybeSend + MaybeSync {
 #[derive(Clone, Copy)]
 pub struct Next<'a> {
     pub(crate) call: &'a Call,
-    pub(crate) layers: &'a [Box<dyn Layer>],
+    pub(crate) layers: &'a [Shared<dyn Layer>],
     pub(crate) handler: &'a dyn Deliver,
 }
 

@@ -1,11 +1,12 @@
 //! The names of streams: a byte for the kind, the stored name of the aggregate or saga that owns it, a zero, and the
 //! id.
 //!
-//! A stored name holds no zero, so two owners with one id never share a stream.
+//! A stored name holds no zero, so two owners with one id never share a stream. A [tenant]'s prefix goes in front.
 
 use std::sync::Arc;
 
 use crate::Error;
+use crate::domain::tenant;
 
 /// What a stream holds. The discriminant is stored as the first byte of the stream's name, so it may not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,10 +40,14 @@ pub(crate) enum StreamKind {
     /// A transaction's events are in its aggregates' streams. This name is only a part of the keys of its idempotency
     /// record and of its call.
     Transaction = b'x',
+    /// A stream of notes, each saying that a tenant has been suspended in this database or released. They belong to no tenant.
+    Tenant = b'o',
+    /// A stream of notes for the dead letters of a tenant's live view to refer to, where no event is known.
+    View = b'v',
 }
 
 impl StreamKind {
-    const ALL: [Self; 14] = [
+    const ALL: [Self; 16] = [
         Self::Aggregate,
         Self::Effect,
         Self::Saga,
@@ -57,9 +62,16 @@ impl StreamKind {
         Self::Inbound,
         Self::Rewind,
         Self::Transaction,
+        Self::Tenant,
+        Self::View,
     ];
 
-    /// The bytes that the name of every stream of this kind and owner starts with.
+    /// Whether `stream`, in any tenant, is of this kind.
+    pub(crate) fn is_of(self, stream: &[u8]) -> bool {
+        tenant::bare(stream).first() == Some(&(self as u8))
+    }
+
+    /// The bytes that the bare name of every stream of this kind and owner starts with.
     pub(crate) fn prefix(self, owner: &str) -> Vec<u8> {
         self.stream(owner, &[])
     }
@@ -79,7 +91,7 @@ pub(crate) struct Parts<'a> {
 
 pub(crate) fn parts(stream: &[u8]) -> Result<Parts<'_>, Error> {
     let split = || {
-        let (kind, rest) = stream.split_first()?;
+        let (kind, rest) = tenant::bare(stream).split_first()?;
         let kind = StreamKind::ALL.into_iter().find(|known| *known as u8 == *kind)?;
         let (owner, id) = rest.split_at(rest.iter().position(|byte| *byte == 0)?);
         Some(Parts { kind, owner: str::from_utf8(owner).ok()?, id: &id[1..] })
@@ -89,10 +101,11 @@ pub(crate) fn parts(stream: &[u8]) -> Result<Parts<'_>, Error> {
 
 /// The stream of the notes of this `kind` that go to the saga or workflow instance with the stream `instance`.
 pub(crate) fn notes_for(kind: StreamKind, instance: &[u8]) -> Vec<u8> {
-    [&[kind as u8], instance.get(1..).unwrap_or_default()].concat()
+    let (prefix, bare) = tenant::split(instance);
+    [prefix, &[kind as u8], bare.get(1..).unwrap_or_default()].concat()
 }
 
-/// The stream of the calls that the instance `sender` makes to `target`.
+/// The stream of the calls that the instance `sender` makes to the bare stream `target`.
 pub(crate) fn calls(sender: &[u8], target: &[u8]) -> Vec<u8> {
     [&notes_for(StreamKind::Call, sender), target, &(target.len() as u16).to_be_bytes()].concat()
 }

@@ -85,7 +85,7 @@ impl Member {
         let running = pin!(async {
             let known = *context.store.head().borrow();
             // The sender may have seen records that this node has not heard of yet.
-            if let ControlRequest::Await(_, position) | ControlRequest::Settle(position) = request
+            if let ControlRequest::Await(_, position) | ControlRequest::Settle(position) = request.parts().0
                 && *position > known
             {
                 context.store.refresh().await?;

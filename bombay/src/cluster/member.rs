@@ -19,6 +19,7 @@ use crate::engine::context::EngineContext;
 use crate::engine::node::LocalNode;
 use crate::engine::node::control::{ControlReply, ControlRequest};
 use crate::engine::node::peers::Peers;
+use crate::engine::tenant::databases::Databases;
 use crate::store::leases::NodeId;
 use crate::store::partition::{Partition, Partitions};
 use crate::store::port::Pending;
@@ -32,6 +33,8 @@ pub(crate) struct Member {
     pub(super) settings: Settings,
     pub(super) context: Shared<EngineContext>,
     pub(super) node: Shared<LocalNode>,
+    /// A client's command goes to its tenant's database, whichever member has received it.
+    pub(super) databases: Shared<Databases>,
     pub(super) transport: Box<dyn Transport>,
     /// Notified when a hint arrives that another node has added to the log.
     pub(super) log_hinted: Notify,
@@ -62,13 +65,23 @@ impl Member {
     pub(crate) fn open(
         settings: Settings,
         node: Shared<LocalNode>,
+        databases: Shared<Databases>,
         transport: Box<dyn Transport>,
     ) -> Result<Shared<Self>, Error> {
         let (log_hinted, presence, is_closing) = Default::default();
         let in_flight = Semaphore::new(MAX_IN_FLIGHT as usize).into();
         let context = node.context.clone();
-        let member =
-            Shared::new(Self { settings, context, node, transport, log_hinted, presence, in_flight, is_closing });
+        let member = Shared::new(Self {
+            settings,
+            context,
+            node,
+            databases,
+            transport,
+            log_hinted,
+            presence,
+            in_flight,
+            is_closing,
+        });
         member.transport.listen(&member)?;
         hints::start(member.clone());
         Ok(member)

@@ -8,6 +8,7 @@ use super::member::Member;
 use super::wire::{self, Answer, Command, Request};
 use crate::Error;
 use crate::bus::answer::{Failure, Outcome};
+use crate::engine::tenant::tenancy::no_tenant;
 use crate::store::partition::Partition;
 
 /// Which of a node's two endpoints a frame arrived at.
@@ -56,8 +57,11 @@ impl Member {
         }
         let call = command.into_call(router)?;
         let sending = async {
-            if endpoint == Endpoint::Clients {
-                return self.route(&call, self.settings.patience).await;
+            match (endpoint, call.tenant()) {
+                (Endpoint::Clients, None) if self.databases.requires_tenant => return Err(no_tenant().into()),
+                (Endpoint::Clients, None) => return self.route(&call, self.settings.patience).await,
+                (Endpoint::Clients, Some(_)) => return self.databases.send(&call).await,
+                (Endpoint::Nodes, _) => {}
             }
             if !context.placement.assignment().owned.has(Partition::of(call.stream())) {
                 context.placement.recheck_leases();

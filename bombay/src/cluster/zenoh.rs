@@ -1,5 +1,6 @@
 //! Runs a cluster over Zenoh, the network protocol by which its nodes and clients reach each other.
 
+use std::sync::Weak;
 use std::time::Duration;
 
 use bombay_runtime::platform::{BoxFuture, Mutex, Shared};
@@ -10,14 +11,16 @@ use super::member::Member;
 use super::serve::{Endpoint, rejection};
 use super::transport::{Hint, Transport};
 use crate::bus::answer::Failure;
+use crate::engine::lifecycle::cluster::ClusterConfig;
 use crate::engine::node::LocalNode;
-use crate::engine::node::peers::{ClusterConfig, Peers};
+use crate::engine::node::peers::Peers;
+use crate::engine::tenant::databases::Databases;
 use crate::store::leases::NodeId;
 use crate::store::port::Pending;
 use crate::{Error, Options};
 
+const FIRST_KEYS: &str = "bus";
 const COMMANDS: &str = "bus/commands";
-const PRESENT: &str = "bus/present";
 
 /// The settings of a bus that is one node of a cluster. A [`Network`] converts into a `Cluster`.
 #[derive(Clone, Debug)]
@@ -62,40 +65,65 @@ impl From<Network> for Cluster {
 impl Options {
     /// Makes the bus one node of a cluster. Its store must be PostgreSQL.
     pub fn cluster(mut self, cluster: impl Into<Cluster>) -> Self {
-        self.cluster = Some(Box::new(cluster.into()));
+        self.cluster = Some(Shared::new(Joining { cluster: cluster.into(), session: Default::default() }));
         self
     }
 }
 
-impl ClusterConfig for Cluster {
+/// The settings, and the one Zenoh session that the members for all of a bus's databases share.
+struct Joining {
+    cluster: Cluster,
+    session: tokio::sync::Mutex<Weak<Node>>,
+}
+
+impl ClusterConfig for Joining {
     fn lease(&self) -> Duration {
-        self.settings.lease
+        self.cluster.settings.lease
     }
 
-    fn join(&self, local: Shared<LocalNode>) -> Pending<'_, Shared<dyn Peers>> {
-        Box::pin(async {
-            let node = Node::open(self.network.clone()).await.map_err(network_error)?;
-            let zenoh = Zenoh { node, for_clients: Mutex::default(), declared: Mutex::default() };
-            Ok(Member::open(self.settings.clone(), local, Box::new(zenoh))? as Shared<dyn Peers>)
+    fn join(&self, local: Shared<LocalNode>, databases: Shared<Databases>) -> Pending<'_, Shared<dyn Peers>> {
+        Box::pin(async move {
+            let mut known = self.session.lock().await;
+            let session = match known.upgrade() {
+                Some(session) => session,
+                None => Shared::new(Node::open(self.cluster.network.clone()).await.map_err(network_error)?),
+            };
+            *known = Shared::downgrade(&session);
+            let database = Some(local.context.database).filter(|database| *database > 0).map(|it| databases.name(it));
+            let zenoh = Zenoh {
+                node: Node::clone(&session),
+                session: Mutex::new(Some(session)),
+                keys: database.map_or(FIRST_KEYS.into(), |name| format!("bus/databases/{name}")),
+                for_clients: Mutex::default(),
+                declared: Mutex::default(),
+            };
+            Ok(Member::open(self.cluster.settings.clone(), local, databases, Box::new(zenoh))? as Shared<dyn Peers>)
         })
     }
 }
 
 struct Zenoh {
     node: Node,
+    /// This member's share in the session. The last member to close closes that.
+    session: Mutex<Option<Shared<Node>>>,
+    /// What the keys of this database's members start with. A database's name holds no wildcard and no `/`.
+    keys: String,
     for_clients: Mutex<Option<Declared>>,
     declared: Mutex<Vec<Declared>>,
 }
 
-fn address(node: NodeId) -> String {
-    format!("bus/nodes/{}", node.0)
-}
+impl Zenoh {
+    fn address(&self, node: NodeId) -> String {
+        format!("{}/nodes/{}", self.keys, node.0)
+    }
 
-fn key(hint: Hint) -> &'static str {
-    match hint {
-        Hint::Log => "bus/hints/log",
-        Hint::Leases => "bus/hints/leases",
-        Hint::Schedules => "bus/hints/schedules",
+    fn key(&self, hint: Hint) -> String {
+        let about = match hint {
+            Hint::Log => "log",
+            Hint::Leases => "leases",
+            Hint::Schedules => "schedules",
+        };
+        format!("{}/hints/{about}", self.keys)
     }
 }
 
@@ -123,17 +151,19 @@ impl Zenoh {
         for hint in [Hint::Log, Hint::Leases, Hint::Schedules] {
             let member = Shared::downgrade(member);
             let on_hint = move || member.upgrade().into_iter().for_each(|member| member.on_hint(hint));
-            declared.push(self.node.on_hint(key(hint), on_hint)?);
+            declared.push(self.node.on_hint(&self.key(hint), on_hint)?);
         }
-        declared.push(self.node.serve_bytes(&address(member.id()), handler(member, Endpoint::Nodes))?);
-        let watcher = Shared::downgrade(member);
-        declared.push(self.node.on_presence(PRESENT, move |name, is_present| {
+        declared.push(self.node.serve_bytes(&self.address(member.id()), handler(member, Endpoint::Nodes))?);
+        let (watcher, present) = (Shared::downgrade(member), format!("{}/present", self.keys));
+        declared.push(self.node.on_presence(&present, move |name, is_present| {
             if let (Some(member), Ok(id)) = (watcher.upgrade(), name.parse()) {
                 member.on_presence(NodeId(id), is_present);
             }
         })?);
-        declared.push(self.node.announce(&format!("{PRESENT}/{}", member.id().0))?);
-        *self.for_clients.lock() = Some(self.node.serve_bytes(COMMANDS, handler(member, Endpoint::Clients))?);
+        declared.push(self.node.announce(&format!("{present}/{}", member.id().0))?);
+        if self.keys == FIRST_KEYS {
+            *self.for_clients.lock() = Some(self.node.serve_bytes(COMMANDS, handler(member, Endpoint::Clients))?);
+        }
         *self.declared.lock() = declared;
         Ok(())
     }
@@ -146,7 +176,7 @@ impl Transport for Zenoh {
 
     fn call(&self, node: NodeId, frame: Vec<u8>, limit: Duration) -> BoxFuture<'_, Result<Vec<u8>, Failure>> {
         Box::pin(async move {
-            self.node.call_bytes(&address(node), frame, limit).await.map_err(|error| match error {
+            self.node.call_bytes(&self.address(node), frame, limit).await.map_err(|error| match error {
                 CallError::NotSent(cause) => Failure::NotSent(Error::Unavailable(cause)),
                 error => Failure::Unknown(Error::Unavailable(error.to_string())),
             })
@@ -154,7 +184,7 @@ impl Transport for Zenoh {
     }
 
     fn hint(&self, hint: Hint) {
-        self.node.hint(key(hint));
+        self.node.hint(&self.key(hint));
     }
 
     fn retire(&self) {
@@ -163,7 +193,10 @@ impl Transport for Zenoh {
 
     fn close(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
-            self.node.close().await;
+            let last_share = self.session.lock().take().and_then(Shared::into_inner);
+            if let Some(session) = last_share {
+                session.close().await;
+            }
             self.declared.lock().clear();
         })
     }

@@ -88,6 +88,9 @@ pub enum Error {
     /// The node that is responsible for the request could not be reached in time.
     #[error("no node can take it: {0}")]
     Unavailable(String),
+    /// The tenant with this name is being moved to another database. Try again later.
+    #[error("the tenant {0:?} is paused while it is moved; try again later")]
+    Paused(String),
     /// The bus was opened read-only.
     #[error("the store was opened read-only")]
     ReadOnly,

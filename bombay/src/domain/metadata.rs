@@ -6,30 +6,50 @@ use core::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 
 use super::order::Position;
+use super::tenant::Tenant;
 use super::time::Timestamp;
 
 /// A command's idempotency key. A command with the same id and target as an earlier command is a repeat: it gets the
 /// earlier command's answer, and does not take effect again.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct CommandId(String);
+pub struct CommandId(String, #[serde(skip)] Tenant);
 
 impl CommandId {
     /// The id as text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// In the key that an effect's handler is given: the tenant that the command is for, unless that is the default one.
+    pub fn tenant(&self) -> Option<&str> {
+        self.1.name()
+    }
+
+    /// The key for an effect's handler. Callers of two tenants may choose the same id, and an outside system must not take
+    /// one for a repeat of the other, so an id that `is_chosen` gets its tenant's name in front.
+    pub(crate) fn for_effect(&self, tenant: &Tenant, is_chosen: bool) -> Self {
+        let qualified =
+            tenant.name().filter(|_| is_chosen).map(|name| alloc::format!("{}:{name}:{}", name.len(), self.0));
+        Self(qualified.unwrap_or_else(|| self.0.clone()), tenant.clone())
+    }
+}
+
+impl fmt::Debug for CommandId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("CommandId").field(&self.0).finish()
+    }
 }
 
 impl From<String> for CommandId {
     fn from(text: String) -> Self {
-        Self(text)
+        Self(text, Tenant::DEFAULT)
     }
 }
 
 impl From<&str> for CommandId {
     fn from(text: &str) -> Self {
-        Self(text.into())
+        Self(text.into(), Tenant::DEFAULT)
     }
 }
 
@@ -77,12 +97,21 @@ pub struct Metadata {
     pub(crate) principal: Option<String>,
     /// The index of the event's command within its transaction, if it was in one.
     pub(crate) part: Option<u8>,
+    /// The position that the record was first stored at, if its tenant has been moved since.
+    pub(crate) first_position: Option<Position>,
+    /// It is not stored here, but follows from the record's stream.
+    pub(crate) tenant: Tenant,
 }
 
 impl Metadata {
     /// What the bus's clock showed when the event was decided or, for imported history, the time that was given.
     pub fn time(&self) -> Timestamp {
         self.time
+    }
+
+    /// The name of the event's tenant, unless that is the default one.
+    pub fn tenant(&self) -> Option<&str> {
+        self.tenant.name()
     }
 
     /// Whether the event is history that a replay or a backfill has brought in, or follows from such history.

@@ -31,6 +31,7 @@ pub(crate) mod refusal;
 pub(crate) mod saga;
 pub(crate) mod sender;
 pub(crate) mod shape;
+pub(crate) mod tenant;
 pub(crate) mod time;
 pub(crate) mod unique;
 mod variant;

@@ -31,6 +31,7 @@ pub(crate) fn values<'a>(facts: Option<&'a Facts>, name: &str) -> impl Iterator<
 #[derive(Clone, Copy, Debug)]
 pub struct Sender<'a> {
     pub(crate) principal: Option<&'a str>,
+    pub(crate) tenant: Option<&'a str>,
     pub(crate) facts: Option<&'a Facts>,
     pub(crate) time: Timestamp,
     pub(crate) is_imported: bool,
@@ -39,16 +40,22 @@ pub struct Sender<'a> {
 impl<'a> Sender<'a> {
     /// The sender of a command that is passed straight to `nexus::Handle`, which knows of no sender or clock.
     pub(crate) const UNKNOWN: Self =
-        Self { principal: None, facts: None, time: Timestamp::UNIX_EPOCH, is_imported: false };
+        Self { principal: None, tenant: None, facts: None, time: Timestamp::UNIX_EPOCH, is_imported: false };
 
     /// The sender of the command whose events get `metadata`.
     pub(crate) fn of(metadata: &'a Metadata, facts: Option<&'a Facts>) -> Self {
-        Self { principal: metadata.principal(), facts, time: metadata.time, is_imported: metadata.is_imported() }
+        let (principal, tenant) = (metadata.principal(), metadata.tenant());
+        Self { principal, tenant, facts, time: metadata.time, is_imported: metadata.is_imported() }
     }
 
     /// On whose behalf the command was sent. The commands of sagas, workflows and schedules have no principal.
     pub fn principal(&self) -> Option<&'a str> {
         self.principal
+    }
+
+    /// The name of the tenant that the command was sent in, unless that is the default one.
+    pub fn tenant(&self) -> Option<&'a str> {
+        self.tenant
     }
 
     /// The principal's fact with this name. Facts are not stored with the events.

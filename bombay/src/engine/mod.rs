@@ -6,6 +6,7 @@
 //! - `lifecycle`: opening a bus, its health, waiting for it to settle, and shutting it down.
 //! - `wiring`: the plan of a bus, which the macros fill in.
 //! - `integration`: the outbox and the inbox.
+//! - `tenant`: the databases of a bus, finding a tenant among them, and moving, exporting or deleting one.
 //! - `node`: this process as one node: its leases, and the control requests that it answers.
 //! - `consumer`: the loop that follows the log, and the sagas, workflows, projections and sinks that it runs.
 //! - `command`: routes a command to its aggregate, effect or workflow, and commits the answer.
@@ -22,6 +23,7 @@ pub mod integration;
 pub(crate) mod journal;
 pub(crate) mod lifecycle;
 pub(crate) mod node;
+pub(crate) mod tenant;
 pub(crate) mod time;
 pub mod wiring;
 

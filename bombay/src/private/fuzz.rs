@@ -21,7 +21,8 @@ use crate::{Bus, Error, Position};
 pub async fn receive<B: CommandBus>(bus: &Bus<B>, frame: &[u8]) -> Result<(), Error> {
     let _ = wire::read_answer(frame).map(|(_, answer)| answer.into_outcome(&[].into()));
     let _ = wire::read_answer(frame).map(|(_, answer)| answer.into_report());
-    let member = Member::open(Settings::default(), bus.node().clone(), Box::new(NullTransport))?;
+    let member =
+        Member::open(Settings::default(), bus.node().clone(), bus.tenancy.databases.clone(), Box::new(NullTransport))?;
     for endpoint in [Endpoint::Nodes, Endpoint::Clients] {
         wire::read_answer(&member.reply_to(endpoint, frame).await)?;
     }

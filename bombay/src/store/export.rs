@@ -11,6 +11,8 @@ use serde_bytes::ByteBuf;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::format::Format;
+use super::pages::{LogPages, TablePages};
+use super::port::Entry;
 use super::port::{Commit, CommitError, Port, Read, Record, Table};
 use super::{Access, FormatChange, Store};
 use crate::domain::codec;
@@ -18,7 +20,6 @@ use crate::domain::key_range::KeyRange;
 use crate::{Error, Position};
 
 const MAGIC: &[u8; 14] = b"bombay export\n";
-const PAGE: usize = 1_024;
 /// An import refuses a longer key or stream name. Bombay writes none this long, and a store might fail on one.
 const MAX_KEY_BYTES: usize = 4_096;
 /// The same limit for PostgreSQL, where an entry of an index takes at most 2,704 bytes, with its header and the table's
@@ -49,12 +50,32 @@ fn damaged(how: &str) -> Error {
     Error::Unreadable(format!("the export: {how}"))
 }
 
-struct FrameWriter<W: Write> {
+/// Writes an export: first its records, in the order of their positions, and then its table entries.
+pub(crate) struct Exporter<W: Write> {
     output: BufWriter<W>,
     hash: Box<Xxh3>,
 }
 
-impl<W: Write> FrameWriter<W> {
+impl<W: Write> Exporter<W> {
+    pub(crate) fn begin(output: W, format: Format) -> Result<Self, Error> {
+        let mut output = BufWriter::new(output);
+        output.write_all(&[&MAGIC[..], &(format as u32).to_be_bytes()].concat()).map_err(io_error)?;
+        Ok(Self { output, hash: Box::default() })
+    }
+
+    pub(crate) fn record(&mut self, record: Record) -> Result<(), Error> {
+        self.write(&Frame::Record(record))
+    }
+
+    pub(crate) fn cell(&mut self, table: Table, (key, value): Entry) -> Result<(), Error> {
+        self.write(&Frame::Cell(table, key.into(), value.into()))
+    }
+
+    pub(crate) fn end(mut self) -> Result<(), Error> {
+        self.write(&Frame::End(self.hash.digest()))?;
+        self.output.flush().map_err(io_error)
+    }
+
     fn write(&mut self, frame: &Frame) -> Result<(), Error> {
         let bytes = codec::encode(frame)?;
         let length = u32::try_from(bytes.len()).map_err(|_| Error::TooLarge(bytes.len()))?;
@@ -67,32 +88,17 @@ pub(crate) async fn export(store: &dyn Port, output: impl Write) -> Result<(), E
     let (store, format) = (store.freeze().await?, store.format());
     // An export of half an import would have a matching hash, and pass for a whole store.
     refuse_unfinished_import(&*store).await?;
-    let mut frames = FrameWriter { output: BufWriter::new(output), hash: Box::default() };
-    frames.output.write_all(&[&MAGIC[..], &(format as u32).to_be_bytes()].concat()).map_err(io_error)?;
-    let (mut after, mut more) = (Position::ZERO, true);
-    while more {
-        let page = store.log(after, PAGE).await?;
-        more = page.more;
-        for record in page.items {
-            after = record.position;
-            frames.write(&Frame::Record(record))?;
-        }
-        bombay_runtime::platform::yield_now().await;
+    let (mut exporter, mut log) = (Exporter::begin(output, format)?, LogPages::after(Position::ZERO));
+    while let Some(records) = log.next(&*store).await? {
+        records.into_iter().try_for_each(|record| exporter.record(record))?;
     }
     for table in Table::ALL {
-        let (mut range, mut more) = (KeyRange::default(), true);
-        while more {
-            let page = store.scan(table, &range, PAGE).await?;
-            more = page.more;
-            for (key, value) in page.items {
-                range.from = KeyRange::after(&key);
-                frames.write(&Frame::Cell(table, key.into(), value.into()))?;
-            }
-            bombay_runtime::platform::yield_now().await;
+        let mut pages = TablePages::of(table, KeyRange::default());
+        while let Some(entries) = pages.next(&*store).await? {
+            entries.into_iter().try_for_each(|entry| exporter.cell(table, entry))?;
         }
     }
-    frames.write(&Frame::End(frames.hash.digest()))?;
-    frames.output.flush().map_err(io_error)
+    exporter.end()
 }
 
 struct FrameReader<R> {

@@ -21,6 +21,7 @@ pub(super) struct Group {
     /// The log's last position once the group is written.
     pub(super) head: Position,
     pub(super) records: Vec<Record>,
+    pub(super) purged: Vec<Record>,
     pub(super) writes: BTreeMap<(Table, Vec<u8>), Option<Vec<u8>>>,
     pub(super) bytes: usize,
     /// The new last version of each stream that the group adds to.
@@ -31,7 +32,8 @@ pub(super) struct Group {
 
 impl Group {
     pub(super) fn after(head: Position) -> Self {
-        Self { head, records: Vec::new(), writes: BTreeMap::new(), bytes: 0, versions: HashMap::new(), clock: None }
+        let (records, purged, writes, versions) = Default::default();
+        Self { head, records, purged, writes, bytes: 0, versions, clock: None }
     }
 
     /// Checks `commit`, adds it to the group, and returns the log's last position just after it.
@@ -67,6 +69,7 @@ impl Group {
             }
             self.push(record);
         }
+        self.purged.extend(commit.purged);
         for cell in commit.writes {
             self.bytes += cell.key.len() + cell.value.as_ref().map_or(0, Vec::len);
             self.writes.insert((cell.table, cell.key), cell.value);

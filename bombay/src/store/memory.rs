@@ -1,6 +1,6 @@
 //! The store that keeps everything in memory. One mutex guards all of its data, which makes each commit atomic.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::future::ready;
 
 use bombay_runtime::platform::{BoxFuture, Mutex, Shared};
@@ -19,8 +19,8 @@ pub(crate) struct Memory {
 #[derive(Clone, Default)]
 struct Data {
     log: Vec<Record>,
-    /// For each stream, the indexes of its events in `log`.
-    streams: HashMap<Vec<u8>, Vec<usize>>,
+    /// For each stream, the positions of its events.
+    streams: HashMap<Vec<u8>, Vec<Position>>,
     /// The entries of all tables, by [`table_key`].
     cells: BTreeMap<Vec<u8>, Vec<u8>>,
 }
@@ -56,10 +56,11 @@ impl Memory {
         let head = group.add(commit, data)?;
         for record in group.records {
             if record.version != Version::ZERO {
-                data.streams.entry(record.stream.clone()).or_default().push(data.log.len());
+                data.streams.entry(record.stream.clone()).or_default().push(record.position);
             }
             data.log.push(record);
         }
+        data.purge(group.purged);
         for ((table, key), value) in group.writes {
             match value {
                 Some(value) => data.cells.insert(table_key(table, &key), value),
@@ -72,6 +73,23 @@ impl Memory {
 }
 
 impl Data {
+    fn purge(&mut self, records: Vec<Record>) {
+        if records.is_empty() {
+            return;
+        }
+        let purged: HashSet<_> = records.iter().map(|record| record.position).collect();
+        self.log.retain(|record| !purged.contains(&record.position));
+        for stream in HashSet::<_>::from_iter(records.into_iter().map(|record| record.stream)) {
+            let mut positions = self.streams.remove(&stream).unwrap_or_default();
+            positions.retain(|position| !purged.contains(position));
+            self.streams.extend((!positions.is_empty()).then_some((stream, positions)));
+        }
+    }
+
+    fn index_after(&self, position: Position) -> usize {
+        self.log.partition_point(|record| record.position <= position)
+    }
+
     fn head(&self) -> Position {
         self.log.last().map_or(Position::ZERO, |record| record.position)
     }
@@ -95,14 +113,13 @@ impl Read for Memory {
     fn stream<'a>(&'a self, stream: &'a [u8], after: Version, limit: usize) -> Pending<'a, Page<Record>> {
         let data = self.data.lock();
         let skipped = usize::try_from(after.get()).unwrap_or(usize::MAX);
-        let indexes = data.streams.get(stream).and_then(|indexes| indexes.get(skipped..));
-        page(indexes.into_iter().flatten().map(|index| &data.log[*index]), limit)
+        let positions = data.streams.get(stream).and_then(|positions| positions.get(skipped..));
+        page(positions.into_iter().flatten().map(|position| &data.log[data.index_after(position.previous())]), limit)
     }
 
     fn log(&self, after: Position, limit: usize) -> Pending<'_, Page<Record>> {
         let data = self.data.lock();
-        let start = data.log.partition_point(|record| record.position <= after);
-        page(data.log[start..].iter(), limit)
+        page(data.log[data.index_after(after)..].iter(), limit)
     }
 
     fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>> {

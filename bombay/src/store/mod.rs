@@ -15,6 +15,7 @@ mod group;
 mod just_written;
 pub(crate) mod leases;
 pub(crate) mod memory;
+pub(crate) mod pages;
 pub(crate) mod partition;
 pub(crate) mod port;
 #[cfg(feature = "postgres")]

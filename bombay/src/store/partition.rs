@@ -5,6 +5,8 @@
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::domain::tenant;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Partition(u8);
@@ -13,7 +15,22 @@ impl Partition {
     pub(crate) const COUNT: usize = 64;
 
     pub(crate) fn of(name: &[u8]) -> Self {
-        Self((xxh3_64(name) % Self::COUNT as u64) as u8)
+        Self::of_bare(tenant::bare(name)).shifted(tenant::name_in(name))
+    }
+
+    /// The partition of a key in the default tenant.
+    pub(crate) fn of_bare(key: &[u8]) -> Self {
+        Self((xxh3_64(key) % Self::COUNT as u64) as u8)
+    }
+
+    /// Where the keys that the default tenant has in this partition lie for the `tenant` with this name. So an id that all
+    /// tenants use is spread over the nodes, and keys that share a partition still do once their tenant has a name.
+    pub(crate) fn shifted(self, tenant: Option<impl AsRef<[u8]>>) -> Self {
+        tenant.map_or(self, |name| Self(((self.index() + Self::of_bare(name.as_ref()).index()) % Self::COUNT) as u8))
+    }
+
+    pub(crate) fn numbered(index: u8) -> Self {
+        Self(index % Self::COUNT as u8)
     }
 
     pub(crate) fn index(self) -> usize {

@@ -40,7 +40,8 @@ pub(crate) struct Record {
 
 /// The key-value tables that a store keeps beside the log.
 ///
-/// The discriminants are stored in keys and the variants' names in exports, so neither may change.
+/// The discriminants are stored in keys and the variants' names in exports, so neither may change. Where a key has its
+/// tenant's prefix is listed in `engine/tenant/holdings.rs`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) enum Table {
     /// Idempotency records, each with a command's first answer. The key is the target's stream name and the command's
@@ -72,11 +73,13 @@ pub(crate) enum Table {
     /// The entries of all projections' indexes. The key is the projection's name, its version and the entry. The value is
     /// a copy of the row, or empty.
     Indexes = 11,
+    /// Where each tenant lives, and whether it may be written here. The key is a letter for which of those, and its name.
+    Tenants = 12,
 }
 
 impl Table {
     /// Every table. Export and import go through this list, so a table that is missing here is left out of backups.
-    pub(crate) const ALL: [Self; 11] = [
+    pub(crate) const ALL: [Self; 12] = [
         Self::Claims,
         Self::Due,
         Self::Checkpoints,
@@ -88,6 +91,7 @@ impl Table {
         Self::Workflows,
         Self::Unique,
         Self::Indexes,
+        Self::Tenants,
     ];
 }
 
@@ -130,6 +134,8 @@ pub(crate) struct Commit {
     pub(crate) notes: Vec<Note>,
     /// Records from an export, which keep their positions.
     pub(crate) restored: Vec<Record>,
+    /// Records to delete. Their bodies may be left out. The log's last record must not be among them.
+    pub(crate) purged: Vec<Record>,
     /// If several writes have the same key, the last one wins.
     pub(crate) writes: Vec<Cell>,
     /// The SQL statements of projections, each with the position of the event whose handler asked for it.
@@ -153,20 +159,22 @@ impl Commit {
 
     /// Adds everything in `later` after what this commit already holds.
     pub(crate) fn merge(&mut self, later: Self) {
-        let Self { incarnation, fences, expects, appends, notes, restored, writes, statements, clock } = later;
+        let Self { incarnation, fences, expects, appends, notes, restored, purged, writes, statements, clock } = later;
         self.incarnation = self.incarnation.or(incarnation);
         self.fences.extend(fences);
         self.expects.extend(expects);
         self.appends.extend(appends);
         self.notes.extend(notes);
         self.restored.extend(restored);
+        self.purged.extend(purged);
         self.writes.extend(writes);
         self.statements.extend(statements);
         self.clock = self.clock.max(clock);
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        [self.appends.len(), self.notes.len(), self.restored.len(), self.writes.len(), self.statements.len()] == [0; 5]
+        let records = self.appends.len() + self.notes.len() + self.restored.len() + self.purged.len();
+        records + self.writes.len() + self.statements.len() == 0
     }
 }
 

@@ -36,7 +36,7 @@ impl TestClock {
         if !matches!(&bus.node().context.clock, Clock::Virtual(time) if time.same_channel(&self.0)) {
             return Err(Error::Wiring("the bus was not opened with this clock".into()));
         }
-        run_until(bus.node(), &self.0, end).await
+        run_until(&bus.tenancy.databases, &self.0, end).await
     }
 
     /// As [`run_until`](Self::run_until), for a `duration` from now.

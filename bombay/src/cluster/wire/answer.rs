@@ -100,7 +100,7 @@ impl Answer {
     }
 
     pub(crate) fn report(report: Report) -> Self {
-        let status = |ConsumerStatus { name, position, lag, parked, trouble }| Status {
+        let status = |ConsumerStatus { name, position, lag, parked, trouble, .. }| Status {
             name,
             position,
             lag,
@@ -116,6 +116,7 @@ impl Answer {
     pub(crate) fn into_report(self) -> Result<Report, Error> {
         let status = |Status { name, position, lag, parked, trouble }| ConsumerStatus {
             name,
+            database: String::new(),
             position,
             lag,
             parked,

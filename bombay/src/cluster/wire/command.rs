@@ -13,6 +13,7 @@ use crate::domain::key::check_id;
 use crate::domain::metadata::Lineage;
 use crate::domain::order::Incarnation;
 use crate::domain::sender::Facts;
+use crate::domain::tenant::Tenant;
 use crate::engine::command::router::Router;
 use crate::{CommandId, Error, Timestamp};
 
@@ -25,6 +26,8 @@ pub(in crate::cluster) struct Command {
     #[serde(with = "serde_bytes")]
     body: Vec<u8>,
     command_id: CommandId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tenant: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     principal: Option<String>,
     #[serde(default)]
@@ -84,6 +87,7 @@ impl Command {
             name: call.name().into(),
             body: call.payload().into(),
             command_id: call.id().clone(),
+            tenant: call.tenant().map(Into::into),
             principal: envelope.principal.clone(),
             timeout_ms: limit.as_millis().try_into().ok(),
             hlc: Some(hlc.max(envelope.after_hlc)),
@@ -130,6 +134,7 @@ impl Command {
         let after_hlc = self.hlc.unwrap_or_default();
         let envelope = Envelope {
             id: self.command_id,
+            tenant: Tenant::try_from(self.tenant)?,
             origin,
             principal: self.principal,
             facts: facts.map(Into::into),

@@ -44,6 +44,7 @@ enum Codes {
     Stopped { consumer: String, reason: String },
     Moved,
     Unavailable(String),
+    Paused(String),
     ReadOnly,
     ShutDown,
     Wiring(String),

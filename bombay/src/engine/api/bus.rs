@@ -10,28 +10,30 @@ use super::import::Import;
 #[cfg(feature = "service")]
 use super::inspect::Inspector;
 use super::request::{Allowed, RefusalOf, Returning, ValueOf};
+use super::tenants::Tenants;
 use super::workflow::Instance;
 use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
 use crate::domain::effect::Performs;
 use crate::domain::key::{bytes_of, id_bytes, stored_key};
 use crate::domain::metadata::ImportKind;
-use crate::engine::consumer::handle::ConsumerRequest;
-use crate::engine::consumer::status;
+use crate::domain::tenant::Tenant;
 use crate::engine::journal::record::StoredCommand;
 use crate::engine::journal::schedule::{self, When};
 #[cfg(feature = "service")]
 use crate::engine::lifecycle::health::Health;
 use crate::engine::lifecycle::open::open;
 use crate::engine::lifecycle::settle::settle;
+use crate::engine::lifecycle::settle::settle_all;
 use crate::engine::lifecycle::shutdown::ShutdownGuard;
 use crate::engine::node::LocalNode;
-use crate::engine::node::control::ControlRequest;
+use crate::engine::tenant::databases::Site;
+use crate::engine::tenant::tenancy::Tenancy;
+use crate::engine::wiring::QueryTenant;
 use crate::engine::wiring::{
     AnsweredBy, Answering, CommandBus, CommandLayout, HandledBy, HostedBy, KeptBy, RunBy, Wiring, diagram,
 };
 use crate::store::export;
-use crate::store::partition::Partitions;
 use crate::{
     Aggregate, AsOf, Cause, ConsumerStatus, DeadLetters, Error, History, IdOf, Key, Options, Position, Request,
     Schedule, StateOf, Stored, Timestamp, Transaction, Unique, View,
@@ -44,12 +46,13 @@ use crate::{
 /// acknowledged. [`shutdown`](Self::shutdown) stops the bus and also waits until the store is closed.
 pub struct Bus<B: CommandBus> {
     pub(crate) guard: Shared<ShutdownGuard>,
+    pub(crate) tenancy: Tenancy,
     parts: Shared<B::Parts>,
 }
 
 impl<B: CommandBus> Clone for Bus<B> {
     fn clone(&self) -> Self {
-        Self { guard: self.guard.clone(), parts: self.parts.clone() }
+        self.with(self.tenancy.clone())
     }
 }
 
@@ -66,7 +69,8 @@ impl<B: CommandBus> Bus<B> {
     #[doc(hidden)]
     pub async fn open(options: Options, parts: B::Parts) -> Result<Self, Error> {
         let parts = Shared::new(parts);
-        Ok(Self { guard: Shared::new(open::<B>(options, &parts).await?), parts })
+        let guard = Shared::new(open::<B>(options, &parts).await?);
+        Ok(Self { tenancy: guard.tenancy().clone(), guard, parts })
     }
 
     /// The system as a Mermaid flowchart: commands, aggregates, events, and what follows them.
@@ -81,13 +85,32 @@ impl<B: CommandBus> Bus<B> {
         Wiring::<B>::plan().layouts
     }
 
+    /// The same bus for the tenant `name`. Every call through it stays within that tenant, and so does all that follows from
+    /// the call: sagas, workflows, deadlines and rows. Two tenants can have the same ids, keys and unique values.
+    ///
+    /// A name is 1 to 128 bytes of text with no control character; with any other, each call fails with [`Error::Invalid`].
+    /// This costs no more than a clone. [`tenants`](Self::tenants) has an example.
+    #[must_use]
+    pub fn tenant(&self, name: &str) -> Self {
+        self.with(self.tenancy.of(Tenant::named(name)))
+    }
+
+    /// Lists, creates, moves and deletes tenants.
+    pub fn tenants(&self) -> Tenants<'_> {
+        Tenants(&self.tenancy)
+    }
+
+    pub(crate) fn with(&self, tenancy: Tenancy) -> Self {
+        Self { guard: self.guard.clone(), tenancy, parts: self.parts.clone() }
+    }
+
     /// Sends a command to the instance `id` of its target, and answers once the command's result is durable.
     pub fn ask<C: HandledBy<B, Target: IdentifiedBy<I>>, I>(
         &self,
         id: &I,
         command: C,
     ) -> Request<'_, C, RefusalOf<B, C>> {
-        Request::new(self.node(), id_bytes(C::Target::id(id)), command)
+        Request::new(&self.tenancy, id_bytes(C::Target::id(id)), command)
     }
 
     /// Like [`ask`](Self::ask), for a command to an effect: gives what its handler returns. A repeat gets the same value.
@@ -96,7 +119,7 @@ impl<B: CommandBus> Bus<B> {
         id: &I,
         command: C,
     ) -> Request<'_, C, RefusalOf<B, C>, Returning<ValueOf<B, C>>> {
-        Request::new(self.node(), id_bytes(C::Target::id(id)), command)
+        Request::new(&self.tenancy, id_bytes(C::Target::id(id)), command)
     }
 
     /// Sends a command, and returns as soon as the command is in its target's queue.
@@ -108,12 +131,12 @@ impl<B: CommandBus> Bus<B> {
         id: &I,
         command: C,
     ) -> Request<'_, C, RefusalOf<B, C>, ()> {
-        Request::new(self.node(), id_bytes(C::Target::id(id)), command)
+        Request::new(&self.tenancy, id_bytes(C::Target::id(id)), command)
     }
 
     /// Begins a transaction: commands to several aggregates, on any nodes, that take effect together or not at all.
     pub fn together(&self) -> Transaction<'_, B> {
-        Transaction::new(self.node())
+        Transaction::new(&self.tenancy)
     }
 
     /// Asks whether the instance `id` would let a command of the type `C` through to its handler, and sends nothing.
@@ -122,7 +145,7 @@ impl<B: CommandBus> Bus<B> {
         &self,
         id: &IdOf<C::Target>,
     ) -> Request<'_, (), RefusalOf<B, C>, Allowed> {
-        Request::new(self.node(), id_bytes(id), ()).by_route::<C>()
+        Request::new(&self.tenancy, id_bytes(id), ()).by_route::<C>()
     }
 
     /// The instance of the aggregate `A` that holds `value` under a `#[unique]` rule. The answer reflects every command
@@ -132,41 +155,45 @@ impl<B: CommandBus> Bus<B> {
         rule: Unique<A, T>,
         value: &T,
     ) -> impl Future<Output = Result<Option<IdOf<A>>, Error>> + MaybeSend + use<'_, A, T, B> {
-        let (rules, name, value) = (&self.node().unique, rule.rule.name, bytes_of(value));
-        async move { rules.holder(A::NAME, name, &value).await?.as_deref().map(stored_key).transpose() }
+        let (tenancy, name, value) = (&self.tenancy, rule.rule.name, bytes_of(value));
+        async move {
+            let value = &value;
+            let reading = |site: Site| async move { site.node.unique.holder(&site.tenant, A::NAME, name, value).await };
+            tenancy.read(reading).await?.as_deref().map(stored_key).transpose()
+        }
     }
 
     /// Sends a query to the aggregate instance `id`. The answer reflects every command acknowledged before the call,
     /// and nothing that is not durable. Fails with [`Error::NotFound`] if the instance does not exist.
     pub fn query<Q: AnsweredBy<B, Target: IdentifiedBy<I>>, I>(&self, id: &I, query: Q) -> Answering<'_, Q::Answer> {
-        query.send(&self.parts, Q::Target::id(id))
+        query.send(&self.parts, QueryTenant(&self.tenancy), Q::Target::id(id))
     }
 
     /// The instance `key` of a workflow, to start, signal, await or cancel it.
     pub fn workflow<W: RunBy<B>>(&self, key: &W::Key) -> Instance<'_, W> {
-        Instance::new(self.node(), key)
+        Instance::new(&self.tenancy, key)
     }
 
     /// Brings history into a store that was opened with [`Options::replay`]. Sagas and workflows act on it, their timers
     /// fire at their own times, and effects are stubbed. Sinks and the outbox get it as they get any events.
     pub fn replay(&self) -> Import<'_, B> {
-        Import::new(self.node(), ImportKind::Replay)
+        Import::new(&self.tenancy, ImportKind::Replay)
     }
 
     /// Brings history into a live store. Sagas fold it and send nothing, their deadlines wait until it has ended, and
     /// workflows do not see it. Sinks and the outbox get it as they get any events. Run one backfill at a time.
     pub fn backfill(&self) -> Import<'_, B> {
-        Import::new(self.node(), ImportKind::Backfill)
+        Import::new(&self.tenancy, ImportKind::Backfill)
     }
 
     /// Reads a projection.
     pub fn view<P: KeptBy<B>>(&self) -> View<'_, P> {
-        View::new(self.node())
+        View::new(&self.tenancy)
     }
 
     /// Reads an aggregate's events.
     pub fn history<A: HostedBy<B>>(&self, id: &IdOf<A>) -> History<'_, A> {
-        history::events(&self.node().context, id)
+        history::events(&self.tenancy, id)
     }
 
     /// An aggregate's state at the point `as_of`, replayed from its first event. Fails with [`Error::NotFound`] if the
@@ -176,13 +203,13 @@ impl<B: CommandBus> Bus<B> {
         id: &IdOf<A>,
         as_of: impl Into<AsOf>,
     ) -> impl Future<Output = Result<StateOf<A>, Error>> + MaybeSend {
-        history::state::<A>(&self.node().context, history::stream_of::<A>(id), as_of.into())
+        history::state::<A>(&self.tenancy, history::stream_of::<A>(id), as_of.into())
     }
 
     /// Explains why the record at `position` was written. Returns that record, then the record that caused it, and so
     /// on back to the first command's event or a schedule's tick. At most 10,000 records are returned.
     pub async fn why(&self, position: Position) -> Result<Vec<Cause>, Error> {
-        history::causes(self.node(), position).await
+        self.tenancy.read(|site| history::causes(site, position)).await
     }
 
     /// Stores `command` to be sent later, in place of any schedule with this `name`.
@@ -218,31 +245,59 @@ impl<B: CommandBus> Bus<B> {
     /// consumer has reached the end of the log, and no deadline, schedule or retry is due.
     ///
     /// It fails with [`Error::Stopped`] rather than wait for a consumer that has stopped. It does
-    /// not return while others keep sending commands.
+    /// not return while others keep sending commands. For a named tenant, it waits only for that tenant's database.
     pub async fn settle(&self) -> Result<(), Error> {
-        settle(self.node()).await
+        if self.tenancy.is_unnamed() {
+            return settle_all(&self.tenancy.databases).await;
+        }
+        self.tenancy.read(|site| async move { settle(&site.node, &site.tenant).await }).await
     }
 
-    /// How far each saga, projection and sink has got in the log, sorted by name.
+    /// How far each saga, projection and sink has got in the log, sorted by database and name. For a named tenant, it is how far
+    /// they have got with that tenant's records.
     pub async fn consumers(&self) -> Result<Vec<ConsumerStatus>, Error> {
-        self.node().control(ControlRequest::Status, Partitions::ALL).await.map(|reply| status::merge(reply.consumers))
+        let databases = &self.tenancy.databases;
+        if !self.tenancy.is_unnamed() {
+            let asking = |site: Site| async move {
+                site.node.statuses(databases.name(site.context.database), &site.tenant).await
+            };
+            return self.tenancy.read(asking).await;
+        }
+        let mut all = Vec::new();
+        for database in 0..databases.count() {
+            all.extend(databases.node(database)?.statuses(databases.name(database), &Tenant::DEFAULT).await?);
+        }
+        Ok(all)
     }
 
-    /// Lets the stopped consumer with this [`name`](ConsumerStatus::name) try again.
+    /// Lets the stopped consumer with this [`name`](ConsumerStatus::name) try again: for the named tenant, or else for all.
     pub async fn resume(&self, consumer: &str) -> Result<(), Error> {
-        let partitions = self.node().consumer(consumer).ok_or(Error::NotFound)?.partitions;
-        self.node().control(ControlRequest::Ask(consumer.into(), ConsumerRequest::Resume), partitions).await.map(drop)
+        if !self.tenancy.is_unnamed() {
+            return self.tenancy.read(|site| async move { site.node.resume(consumer, &site.tenant).await }).await;
+        }
+        for database in 0..self.tenancy.databases.count() {
+            self.tenancy.databases.node(database)?.resume(consumer, &Tenant::DEFAULT).await?;
+        }
+        Ok(())
     }
 
-    /// Lists, retries and discards dead letters.
+    /// Lists, retries and discards the tenant's dead letters. [`Tenants::dead_letters`] has those of all.
     pub fn dead_letters(&self) -> DeadLetters<'_> {
-        DeadLetters::new(self.node())
+        DeadLetters::new(&self.tenancy, false)
     }
 
     /// Writes the whole store as it is at this moment to `output`, while the bus goes on working.
     /// [`Store::import`](crate::Store::import) reads such an export. Writing to `output` blocks the calling task.
+    ///
+    /// For a named tenant, the export is a store with that tenant alone. A bus with several databases has no other kind.
     pub async fn export(&self, output: impl std::io::Write) -> Result<(), Error> {
-        export::export(&*self.node().context.store, output).await
+        match (self.tenancy.is_unnamed(), self.tenancy.databases.count()) {
+            (true, 1) => export::export(&*self.node().context.store, output).await,
+            (true, _) => {
+                Err(Error::Invalid("an export holds one store, and the bus has several; name a tenant".into()))
+            }
+            (false, _) => self.tenancy.databases.directory().export(self.tenancy.tenant()?, output).await,
+        }
     }
 
     /// Stops the bus, for every clone of it: refuses new commands, answers those that are already queued, and closes
@@ -252,32 +307,47 @@ impl<B: CommandBus> Bus<B> {
         Ok(())
     }
 
+    /// The health of the first database's engine, without which the process is of no use.
     #[cfg(feature = "service")]
     pub(crate) fn health(&self) -> Health<'_> {
         Health(self.node())
     }
 
+    /// Each database's name, with the health of its engine if that has been started.
     #[cfg(feature = "service")]
-    pub(crate) fn inspector(&self) -> Inspector<'_> {
-        Inspector(self.node())
+    pub(crate) fn databases(&self) -> Vec<(&str, Option<Health<'_>>)> {
+        let databases = &self.tenancy.databases;
+        databases
+            .nodes()
+            .enumerate()
+            .map(|(index, node)| (databases.name(index), node.ok().map(|node| Health(node))))
+            .collect()
+    }
+
+    #[cfg(feature = "service")]
+    pub(crate) fn inspector(&self, database: usize) -> Result<Inspector<'_>, Error> {
+        Ok(Inspector(self.tenancy.databases.node(database)?))
     }
 
     #[cfg(feature = "service")]
     pub(crate) fn gates(&self) -> super::gates::Gates {
-        super::gates::Gates(self.node().clone())
+        super::gates::Gates(self.tenancy.clone())
     }
 
-    /// The bus's internals, for the engine and for tests. The `service` module may not call this, which `.ci/layers`
+    /// The first database's internals, for the engine and for tests. The `service` module may not call this, which `.ci/layers`
     /// checks.
     pub(crate) fn node(&self) -> &Shared<LocalNode> {
-        self.guard.node()
+        &self.tenancy.first
     }
 
     async fn replace_schedule(&self, name: &str, new: Option<(When, StoredCommand)>) -> Result<bool, Error> {
-        let node = self.node();
-        // Another node may hold the schedule's partition and so have to fire it, so the other nodes are told of the
-        // change.
-        let tell_peers = || node.peers().iter().for_each(|peers| peers.schedule_changed());
-        schedule::replace(&node.context, name.as_bytes(), new, tell_peers).await
+        let (name, new) = (&self.tenancy.tenant()?.key(name.into()), &new);
+        let replacing = |site: Site| async move {
+            // Another node may hold the schedule's partition and so have to fire it, so the other nodes are told of the
+            // change.
+            let tell_peers = || site.node.peers().iter().for_each(|peers| peers.schedule_changed());
+            schedule::replace(&site.context, name, new.clone(), tell_peers).await
+        };
+        self.tenancy.write(replacing).await
     }
 }

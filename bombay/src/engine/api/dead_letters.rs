@@ -4,18 +4,27 @@ use std::fmt::{self, Display};
 
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
+use crate::domain::tenant::Tenant;
 use crate::engine::MAX_ITEMS;
 use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
 use crate::engine::consumer::handle::ConsumerRequest;
+use crate::engine::context::residence;
 use crate::engine::node::LocalNode;
 use crate::engine::node::control::ControlRequest;
+use crate::engine::tenant::databases::Site;
+use crate::engine::tenant::tenancy::Tenancy;
+use crate::store::pages::TablePages;
 use crate::store::partition::Partition;
 use crate::store::port::{Commit, Table};
 use crate::{Cause, Error, Timestamp};
 
-/// A handle that lists, retries and discards a bus's dead letters. It covers those of every saga, projection, sink,
-/// live view and schedule, and of commands sent with `tell`.
-pub struct DeadLetters<'a>(&'a LocalNode);
+/// A handle that lists, retries and discards dead letters. It covers those of every saga, projection, sink, live view
+/// and schedule, and of commands sent with `tell`.
+pub struct DeadLetters<'a> {
+    tenancy: &'a Tenancy,
+    /// Whether it has the dead letters of all tenants, and not only those of its own.
+    spans_tenants: bool,
+}
 
 /// A record of the log that one consumer could not handle. Its `Display` form is one line for an operator.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,9 +46,26 @@ pub struct DeadLetter {
     /// When the record will be retried automatically; `None` if no retry is planned.
     pub retry_at: Option<Timestamp>,
     partition: Partition,
+    database: usize,
 }
 
 impl DeadLetter {
+    /// Decodes an entry of the dead letters' table, and reads the record that it refers to.
+    pub(super) async fn read(node: &LocalNode, key: &[u8], stored: StoredDeadLetter) -> Result<Self, Error> {
+        let (consumer, position) = dead_letter::parse_key(key)?;
+        Ok(Self {
+            consumer: consumer.into(),
+            record: node.describe(position).await?,
+            retry_at: stored.next_try(),
+            reason: stored.reason,
+            time: stored.time,
+            attempts: stored.attempts,
+            parks_its_key: stored.parks.is_some(),
+            partition: stored.partition,
+            database: node.context.database,
+        })
+    }
+
     fn key(&self) -> Vec<u8> {
         dead_letter::key(&self.consumer, self.record.position)
     }
@@ -59,8 +85,19 @@ impl Display for DeadLetter {
 }
 
 impl<'a> DeadLetters<'a> {
-    pub(super) fn new(node: &'a LocalNode) -> Self {
-        Self(node)
+    pub(super) fn new(tenancy: &'a Tenancy, spans_tenants: bool) -> Self {
+        Self { tenancy, spans_tenants }
+    }
+
+    /// The engine that has `letter`. It fails if the letter is another tenant's.
+    fn node_of(&self, letter: &DeadLetter) -> Result<&'a LocalNode, Error> {
+        let is_own = self.spans_tenants || *self.tenancy.tenant()? == letter.record.metadata.tenant;
+        let databases = &self.tenancy.databases;
+        if is_own && letter.database < databases.count() {
+            Ok(databases.node(letter.database)?)
+        } else {
+            Err(Error::NotFound)
+        }
     }
 }
 
@@ -71,30 +108,15 @@ impl DeadLetters<'_> {
         if size > MAX_ITEMS {
             return Err(Error::TooMany(MAX_ITEMS));
         }
-        let from = after.map(|letter| KeyRange::after(&letter.key())).unwrap_or_default();
-        let mut letters = Vec::new();
-        for (key, value) in
-            self.0.context.store.entries(Table::DeadLetters, KeyRange { from, until: None }, size).await?
-        {
-            letters.push(self.read(&key, &value).await?);
+        if !self.spans_tenants {
+            let listing = |site: Site| async move { list_in(&site.node, Some(&site.tenant), after, size).await };
+            return self.tenancy.read(listing).await;
+        }
+        let (databases, mut letters) = (&self.tenancy.databases, Vec::new());
+        for database in after.map_or(0, |letter| letter.database)..databases.count() {
+            letters.extend(list_in(databases.node(database)?, None, after, size - letters.len()).await?);
         }
         Ok(letters)
-    }
-
-    /// Decodes an entry of the dead letters' table, and reads the record that it refers to.
-    pub(super) async fn read(&self, key: &[u8], value: &[u8]) -> Result<DeadLetter, Error> {
-        let (consumer, position) = dead_letter::parse_key(key)?;
-        let stored: StoredDeadLetter = codec::decode(value)?;
-        Ok(DeadLetter {
-            consumer: consumer.into(),
-            record: self.0.describe(position).await?,
-            retry_at: stored.next_try(),
-            reason: stored.reason,
-            time: stored.time,
-            attempts: stored.attempts,
-            parks_its_key: stored.parks.is_some(),
-            partition: stored.partition,
-        })
     }
 
     /// Has the consumer handle the letter's record again now. On success the dead letter is removed, and the records
@@ -103,17 +125,17 @@ impl DeadLetters<'_> {
     /// A live view's dead letter is removed and its row is rendered again. If that still fails, the dead letter comes
     /// back.
     pub async fn retry(&self, letter: &DeadLetter) -> Result<(), Error> {
+        let node = self.node_of(letter)?;
         if letter.consumer.starts_with(dead_letter::VIEW) {
             self.discard(letter).await?;
             for projection in
-                self.0.consumers.iter().filter(|other| other.is_projection() && other.partitions.has(letter.partition))
+                node.consumers.iter().filter(|other| other.is_projection() && other.partitions.has(letter.partition))
             {
-                self.0
-                    .control(
-                        ControlRequest::Ask(projection.name.clone(), ConsumerRequest::Reread),
-                        projection.partitions,
-                    )
-                    .await?;
+                node.control(
+                    ControlRequest::Ask(projection.name.clone(), ConsumerRequest::Reread),
+                    projection.partitions,
+                )
+                .await?;
             }
             return Ok(());
         }
@@ -121,20 +143,52 @@ impl DeadLetters<'_> {
     }
 
     async fn ask(&self, letter: &DeadLetter, request: ConsumerRequest) -> Result<(), Error> {
-        self.0.control(ControlRequest::Ask(letter.consumer.clone(), request), letter.partition.into()).await.map(drop)
+        self.node_of(letter)?
+            .control(ControlRequest::Ask(letter.consumer.clone(), request), letter.partition.into())
+            .await
+            .map(drop)
     }
 
     /// Removes the dead letter, so that its consumer never handles the record. The records that waited behind it are
     /// then handled.
     pub async fn discard(&self, letter: &DeadLetter) -> Result<(), Error> {
-        if self.0.consumer(&letter.consumer).is_some() {
+        let node = self.node_of(letter)?;
+        if node.consumer(&letter.consumer).is_some() {
             return self.ask(letter, ConsumerRequest::Discard(letter.record.position)).await;
         }
         // A live view's dead letter, or one whose consumer has been removed, has no task that could discard it.
-        self.0.context.check_writable()?;
+        node.context.check_writable()?;
         let mut commit = Commit::default();
+        residence::fence(&letter.record.metadata.tenant, &mut commit);
         commit.delete(Table::DeadLetters, letter.key());
-        self.0.context.commit(commit).await?;
+        node.context.commit(commit).await?;
         Ok(())
     }
+}
+
+/// Up to `size` dead letters in one database: those of `tenant`, or all. A letter from another database is no start there.
+async fn list_in(
+    node: &LocalNode,
+    tenant: Option<&Tenant>,
+    after: Option<&DeadLetter>,
+    size: usize,
+) -> Result<Vec<DeadLetter>, Error> {
+    let after = after.filter(|letter| letter.database == node.context.database);
+    let from = after.map(|letter| KeyRange::after(&letter.key())).unwrap_or_default();
+    let (mut pages, mut letters) = (TablePages::of(Table::DeadLetters, KeyRange { from, until: None }), Vec::new());
+    while letters.len() < size
+        && let Some(entries) = pages.next(&*node.context.store).await?
+    {
+        for (key, value) in entries {
+            let stored: StoredDeadLetter = codec::decode(&value)?;
+            if letters.len() < size && tenant.is_none_or(|tenant| *tenant == stored.tenant) {
+                match DeadLetter::read(node, &key, stored).await {
+                    // Its tenant is being purged.
+                    Err(Error::NotFound) => {}
+                    letter => letters.push(letter?),
+                }
+            }
+        }
+    }
+    Ok(letters)
 }

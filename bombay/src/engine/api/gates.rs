@@ -6,33 +6,51 @@ use bombay_runtime::platform::Shared;
 use tokio::sync::watch;
 
 use super::request::Header;
+use super::request::check_gates;
 use crate::bus::answer::Failure;
 use crate::bus::stream::StreamId;
 use crate::domain::order::Incarnation;
+use crate::domain::tenant::Tenant;
 use crate::engine::node::LocalNode;
+use crate::engine::tenant::tenancy::Tenancy;
 use crate::{Error, Position};
 
 /// A follower that is further behind than this does not read the records that it has missed.
 const MAX_LAG: u64 = 4_096;
 
 #[derive(Clone)]
-pub(crate) struct Gates(pub(super) Shared<LocalNode>);
+pub(crate) struct Gates(pub(super) Tenancy);
 
 impl Gates {
-    /// Runs the gates of each of the `commands`, for the sender in `header`, on the latest state of `stream`.
+    /// Runs the gates of each of the `commands`, for the sender in `header`, on the latest state of the bare `stream`.
     pub(crate) async fn check(
         &self,
-        stream: &StreamId,
+        stream: &[u8],
         commands: Vec<TypeId>,
         header: Header,
     ) -> Result<Vec<Result<(), Failure>>, Error> {
-        Ok(self.0.router.check_gates(stream, header.gate_query(commands)).await?.verdicts)
+        Ok(check_gates(&self.0, stream, header.gate_query(commands)).await?.verdicts)
     }
 
-    pub(crate) fn follow_log(&self) -> LogFollower {
-        let head = self.0.context.store.head();
-        let seen = (self.0.context.incarnation(), *head.borrow());
-        LogFollower { node: self.0.clone(), head, seen }
+    /// The same for another tenant. With the default one, it stays as it is.
+    pub(crate) fn of(&self, tenant: &Tenant) -> Self {
+        Self(if tenant.is_default() { self.0.clone() } else { self.0.of(Ok(tenant.clone())) })
+    }
+
+    /// For each database, a future that gives the follower of its log once it is open.
+    pub(crate) fn follow_logs(&self) -> impl Iterator<Item = impl Future<Output = LogFollower> + use<>> {
+        (0..self.0.databases.count()).map(|database| {
+            let databases = self.0.databases.clone();
+            async move {
+                let node = databases.until_open(database).await.clone();
+                // The first look reports that anything may have changed, since a watch may have begun before this.
+                LogFollower {
+                    head: node.context.store.head(),
+                    seen: (Incarnation::default(), Position::new(u64::MAX)),
+                    node,
+                }
+            }
+        })
     }
 }
 

@@ -7,10 +7,10 @@ use bombay_runtime::platform::BoxFuture;
 use crate::bus::stream::StreamKind;
 use crate::domain::key::id_bytes;
 use crate::engine::command::aggregate::exists;
-use crate::engine::context::EngineContext;
 use crate::engine::journal::fold::Instance;
 use crate::engine::journal::record;
-use crate::engine::node::LocalNode;
+use crate::engine::tenant::databases::Site;
+use crate::engine::tenant::tenancy::Tenancy;
 use crate::engine::{MAX_ITEMS, panic_to_error};
 use crate::{Aggregate, Cause, Error, IdOf, Position, Recorded, StateOf, Timestamp, Version};
 
@@ -19,7 +19,7 @@ use crate::{Aggregate, Cause, Error, IdOf, Position, Recorded, StateOf, Timestam
 /// set.
 #[must_use = "nothing is read until it is awaited"]
 pub struct History<'a, A> {
-    context: &'a EngineContext,
+    tenancy: &'a Tenancy,
     stream: Result<Vec<u8>, Error>,
     after: Version,
     limit: Option<usize>,
@@ -52,18 +52,23 @@ pub(super) fn stream_of<A: Aggregate>(id: &IdOf<A>) -> Result<Vec<u8>, Error> {
     Ok(StreamKind::Aggregate.stream(A::NAME, &id_bytes(id)?))
 }
 
-pub(super) fn events<'a, A: Aggregate>(context: &'a EngineContext, id: &IdOf<A>) -> History<'a, A> {
-    History { context, stream: stream_of::<A>(id), after: Version::ZERO, limit: None, aggregate: PhantomData }
+pub(super) fn events<'a, A: Aggregate>(tenancy: &'a Tenancy, id: &IdOf<A>) -> History<'a, A> {
+    History { tenancy, stream: stream_of::<A>(id), after: Version::ZERO, limit: None, aggregate: PhantomData }
 }
 
 pub(super) async fn state<A: Aggregate>(
-    context: &EngineContext,
+    tenancy: &Tenancy,
     stream: Result<Vec<u8>, Error>,
     as_of: AsOf,
 ) -> Result<StateOf<A>, Error> {
+    let stream = &tenancy.tenant()?.key(stream?);
+    tenancy.read(|site| state_at::<A>(site, stream, as_of)).await
+}
+
+async fn state_at<A: Aggregate>(site: Site, stream: &[u8], as_of: AsOf) -> Result<StateOf<A>, Error> {
     let initial = panic_to_error(|| Ok(Instance::<StateOf<A>>::initial()))?;
     let past = initial
-        .catch_up(&*context.store, &stream?, |record, body| match as_of {
+        .catch_up(&*site.context.store, stream, |record, body| match as_of {
             AsOf::Version(version) => record.version <= version,
             AsOf::Time(time) => body.metadata.time <= time,
         })
@@ -72,10 +77,13 @@ pub(super) async fn state<A: Aggregate>(
     if exists::<A>(&past.info) && !is_ahead { Ok(past.state) } else { Err(Error::NotFound) }
 }
 
-pub(super) async fn causes(node: &LocalNode, position: Position) -> Result<Vec<Cause>, Error> {
+pub(super) async fn causes(site: Site, position: Position) -> Result<Vec<Cause>, Error> {
     let (mut chain, mut next) = (Vec::new(), Some(position));
     while let Some(position) = next.filter(|_| chain.len() < MAX_ITEMS) {
-        let cause = node.describe(position).await?;
+        let cause = site.node.describe(position).await?;
+        if cause.metadata.tenant != site.tenant {
+            return Err(Error::NotFound);
+        }
         next = cause.metadata.cause();
         chain.push(cause);
     }
@@ -100,17 +108,27 @@ impl<'a, A: Aggregate> IntoFuture for History<'a, A> {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let (stream, wanted) = (self.stream?, self.limit.unwrap_or(usize::MAX).min(MAX_ITEMS + 1));
-            let (mut events, mut after, mut more) = (Vec::new(), self.after, true);
-            while more && events.len() < wanted {
-                let page = self.context.store.stream(&stream, after, wanted - events.len()).await?;
-                more = page.more;
-                for stored in &page.items {
-                    after = stored.version;
-                    events.push(panic_to_error(|| record::recorded(stored))?);
-                }
-            }
-            if events.len() > MAX_ITEMS { Err(Error::TooMany(MAX_ITEMS)) } else { Ok(events) }
+            let (stream, after) = (&self.tenancy.tenant()?.key(self.stream?), self.after);
+            let wanted = self.limit.unwrap_or(usize::MAX).min(MAX_ITEMS + 1);
+            self.tenancy.read(|site| read_events(site, stream, after, wanted)).await
         })
     }
+}
+
+async fn read_events<A: Aggregate>(
+    site: Site,
+    stream: &[u8],
+    mut after: Version,
+    wanted: usize,
+) -> Result<Vec<Recorded<A>>, Error> {
+    let (mut events, mut more) = (Vec::new(), true);
+    while more && events.len() < wanted {
+        let page = site.context.store.stream(stream, after, wanted - events.len()).await?;
+        more = page.more;
+        for stored in &page.items {
+            after = stored.version;
+            events.push(panic_to_error(|| record::recorded(stored))?);
+        }
+    }
+    if events.len() > MAX_ITEMS { Err(Error::TooMany(MAX_ITEMS)) } else { Ok(events) }
 }

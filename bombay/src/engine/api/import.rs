@@ -5,6 +5,7 @@
 
 use std::any::{TypeId, type_name};
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::marker::PhantomData;
 use std::time::Duration;
 
@@ -17,10 +18,13 @@ use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
 use crate::domain::key::{check_id, id_bytes};
 use crate::domain::metadata::{ImportKind, Lineage};
+use crate::domain::tenant::Tenant;
 use crate::engine::journal::backfill;
+use crate::engine::lifecycle::settle::next_due;
 use crate::engine::lifecycle::settle::run_until;
-use crate::engine::node::LocalNode;
 use crate::engine::node::control::ControlRequest;
+use crate::engine::tenant::databases::Site;
+use crate::engine::tenant::tenancy::Tenancy;
 use crate::engine::time::clock::Clock;
 use crate::engine::wiring::HandledBy;
 use crate::store::format::Format;
@@ -41,6 +45,7 @@ pub struct Past<B> {
     /// The target's id and the encoded command.
     encoded: Result<(Vec<u8>, Vec<u8>), Error>,
     principal: Option<String>,
+    tenant: Option<Result<Tenant, Error>>,
     bus: PhantomData<fn(B)>,
 }
 
@@ -53,7 +58,7 @@ impl<B> Past<B> {
     {
         let encoded = id_bytes(C::Target::id(target)).and_then(|target| Ok((target, codec::encode_command(&command)?)));
         let command = (TypeId::of::<C>(), type_name::<C>());
-        Self { time, id: id.into(), command, encoded, principal: None, bus: PhantomData }
+        Self { time, id: id.into(), command, encoded, principal: None, tenant: None, bus: PhantomData }
     }
 
     /// Sets on whose behalf the command was sent.
@@ -62,15 +67,22 @@ impl<B> Past<B> {
         Self { principal: Some(principal.into()), ..self }
     }
 
-    fn into_call(self, node: &LocalNode, kind: ImportKind) -> Result<Call, Error> {
-        let Self { time, id, command, encoded, principal, .. } = self;
-        let ((target, payload), signature) = (encoded?, node.router.by_type(command.0, command.1)?);
+    /// Sends the command in the [tenant](crate::Bus::tenant) `name`, in place of the import's own.
+    #[must_use]
+    pub fn tenant(self, name: &str) -> Self {
+        Self { tenant: Some(Tenant::named(name)), ..self }
+    }
+
+    fn into_call(self, tenancy: &Tenancy, kind: ImportKind) -> Result<Call, Error> {
+        let Self { time, id, command, encoded, principal, tenant, .. } = self;
+        let tenant = tenant.unwrap_or_else(|| tenancy.tenant().cloned())?;
+        let ((target, payload), signature) = (encoded?, tenancy.first.router.by_type(command.0, command.1)?);
         [Some(id.as_str()), principal.as_deref()]
             .into_iter()
             .flatten()
             .try_for_each(|text| check_id(text.as_bytes()))?;
         let lineage = Lineage { import: Some(kind), ..lineage::root(None) };
-        let envelope = Envelope { time: Some(time), ..Envelope::of_caller(id, principal, lineage) };
+        let envelope = Envelope { time: Some(time), ..Envelope::of_caller(id, tenant, principal, lineage) };
         Ok(Call::new(signature, &target, payload, envelope))
     }
 }
@@ -78,7 +90,7 @@ impl<B> Past<B> {
 /// A [replay](crate::Bus::replay) or a [backfill](crate::Bus::backfill) that has not begun.
 #[must_use = "nothing is imported until it is run"]
 pub struct Import<'a, B> {
-    node: &'a LocalNode,
+    tenancy: &'a Tenancy,
     kind: ImportKind,
     stride: Duration,
     until: Timestamp,
@@ -93,8 +105,8 @@ struct Group<T> {
 }
 
 impl<'a, B> Import<'a, B> {
-    pub(super) fn new(node: &'a LocalNode, kind: ImportKind) -> Self {
-        Self { node, kind, stride: Duration::ZERO, until: Timestamp::MIN, bus: PhantomData }
+    pub(super) fn new(tenancy: &'a Tenancy, kind: ImportKind) -> Self {
+        Self { tenancy, kind, stride: Duration::ZERO, until: Timestamp::MIN, bus: PhantomData }
     }
 
     /// Lets a replay send the commands of up to this much time together, which is far faster. By default the bus settles
@@ -122,7 +134,8 @@ impl<'a, B> Import<'a, B> {
         history: impl IntoIterator<Item = (T, Past<B>)>,
         mut report: impl FnMut(T, Outcome),
     ) -> Result<(), Error> {
-        let (node, mut history) = (self.node, history.into_iter().peekable());
+        let (tenancy @ Tenancy { first: node, databases, .. }, mut history) =
+            (self.tenancy, history.into_iter().peekable());
         node.context.check_writable()?;
         let clock = match (&node.context.clock, self.kind, node.context.is_replay) {
             (Clock::Virtual(clock), ImportKind::Replay, true) => Some(clock),
@@ -132,9 +145,12 @@ impl<'a, B> Import<'a, B> {
             }
             _ => return Err(Error::Wiring("a backfill needs a live bus, and this one was opened for a replay".into())),
         };
+        let mut backfilled = BTreeSet::new();
         if clock.is_none() {
             node.context.store.format().require(Format::Two, "a backfill")?;
-            backfill::begin(&node.context).await?;
+            if let Ok(tenant) = tenancy.tenant() {
+                begin_backfill(tenancy, tenant, &mut backfilled).await?;
+            }
         }
         let present = || if clock.is_some() { Clock::Platform.now() } else { node.context.now() };
         let mut last = Timestamp::MIN;
@@ -146,8 +162,8 @@ impl<'a, B> Import<'a, B> {
             }
             let mut end = present();
             if let Some(clock) = clock {
-                run_until(node, clock, first).await?;
-                end = end.min(first + self.stride).min(node.next_due());
+                run_until(databases, clock, first).await?;
+                end = end.min(first + self.stride).min(next_due(databases));
             }
             let mut group = Group { by_target: BTreeMap::new(), commands: 0, bytes: 0 };
             while group.commands < MAX_GROUP
@@ -162,8 +178,11 @@ impl<'a, B> Import<'a, B> {
                     )));
                 }
                 last = past.time;
-                match past.into_call(node, self.kind) {
+                match past.into_call(tenancy, self.kind) {
                     Ok(call) => {
+                        if clock.is_none() {
+                            begin_backfill(tenancy, &call.envelope().tenant, &mut backfilled).await?;
+                        }
                         (group.commands, group.bytes) = (group.commands + 1, group.bytes + call.payload().len());
                         group.by_target.entry(call.stream().to_vec()).or_default().push((tag, call));
                     }
@@ -171,23 +190,26 @@ impl<'a, B> Import<'a, B> {
                 }
             }
             let mut sending = stream::iter(group.by_target.into_values())
-                .map(|calls| send_in_order(node, calls))
+                .map(|calls| send_in_order(tenancy, calls))
                 .buffer_unordered(IN_FLIGHT);
             while let Some(outcomes) = sending.next().await {
                 outcomes?.into_iter().for_each(|(tag, outcome)| report(tag, outcome));
             }
         }
-        match clock {
-            Some(clock) => run_until(node, clock, last.max(self.until.min(present()))).await,
-            None => end_backfill(node).await,
+        if let Some(clock) = clock {
+            run_until(databases, clock, last.max(self.until.min(present()))).await?;
         }
+        for tenant in backfilled {
+            tenancy.of(Ok(tenant)).write(end_backfill).await?;
+        }
+        Ok(())
     }
 }
 
-async fn send_in_order<T>(node: &LocalNode, calls: Vec<(T, Call)>) -> Result<Vec<(T, Outcome)>, Error> {
+async fn send_in_order<T>(tenancy: &Tenancy, calls: Vec<(T, Call)>) -> Result<Vec<(T, Outcome)>, Error> {
     let mut outcomes = Vec::with_capacity(calls.len());
     for (tag, call) in calls {
-        match node.router.send(&call).await {
+        match tenancy.databases.send(&call).await {
             Err(Failure::NotSent(error) | Failure::Unknown(error)) if !is_fault_of_command(&error) => {
                 return Err(error);
             }
@@ -201,15 +223,25 @@ fn is_fault_of_command(error: &Error) -> bool {
     matches!(error, Error::IdReused(_) | Error::Invalid(_) | Error::Denied(_) | Error::TooLarge(_) | Error::TooDeep)
 }
 
+/// Holds the tenant's deadlines back from now on, unless it is among those for which that has been `begun`.
+async fn begin_backfill(tenancy: &Tenancy, tenant: &Tenant, begun: &mut BTreeSet<Tenant>) -> Result<(), Error> {
+    if begun.insert(tenant.clone()) {
+        let beginning = |site: Site| async move { backfill::begin(&site.context, &site.tenant).await };
+        tenancy.of(Ok(tenant.clone())).write(beginning).await?;
+    }
+    Ok(())
+}
+
 /// Lets the deadlines go once the sagas have set and cancelled them all. A live bus may never settle, so this waits only
 /// for what is in the log now.
-async fn end_backfill(node: &LocalNode) -> Result<(), Error> {
+async fn end_backfill(site: Site) -> Result<(), Error> {
+    let node = &site.node;
     let head = node.context.store.refresh().await?;
     let folds = node.consumers.iter().filter(|consumer| consumer.name.starts_with("saga:") || consumer.is_projection());
     for consumer in folds.filter(|consumer| consumer.is_running) {
-        node.control(ControlRequest::Await(consumer.name.clone(), head), Partitions::ALL).await?;
+        site.control(ControlRequest::Await(consumer.name.clone(), head), Partitions::ALL).await?;
     }
-    backfill::end(&node.context).await?;
+    backfill::end(&node.context, &site.tenant).await?;
     node.peers().iter().for_each(|peers| peers.schedule_changed());
     Ok(())
 }

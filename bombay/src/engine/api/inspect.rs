@@ -1,8 +1,10 @@
 //! Reads of a running bus's log, queues and leases, for the console. None of them writes.
 
 use super::dead_letters::DeadLetters;
+use crate::ConsumerStatus;
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
+use crate::domain::tenant::Tenant;
 use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
 use crate::engine::journal::firing;
 use crate::engine::journal::owners::Owners;
@@ -35,6 +37,18 @@ pub(crate) struct LeaseInfo {
 }
 
 impl<'a> Inspector<'a> {
+    pub(crate) fn now(self) -> Timestamp {
+        self.0.context.clock.now()
+    }
+
+    pub(crate) async fn consumers(self) -> Result<Vec<ConsumerStatus>, Error> {
+        self.0.statuses("", &Tenant::DEFAULT).await
+    }
+
+    pub(crate) async fn resume(self, consumer: &str) -> Result<(), Error> {
+        self.0.resume(consumer, &Tenant::DEFAULT).await
+    }
+
     pub(crate) fn owners(self) -> &'a Owners {
         &self.0.owners
     }
@@ -115,7 +129,7 @@ impl<'a> Inspector<'a> {
     pub(crate) async fn dead_letter(self, consumer: &str, position: Position) -> Result<DeadLetter, Error> {
         let key = dead_letter::key(consumer, position);
         let value = self.0.context.store.get(Table::DeadLetters, &key).await?.ok_or(Error::NotFound)?;
-        DeadLetters::new(self.0).read(&key, &value).await
+        DeadLetter::read(self.0, &key, codec::decode(&value)?).await
     }
 
     pub(crate) fn node_id(self) -> i64 {

@@ -15,6 +15,7 @@ pub(crate) mod request;
 #[cfg(feature = "service")]
 pub(crate) mod rows;
 pub(crate) mod schedule;
+pub(crate) mod tenants;
 #[cfg(feature = "tower")]
 pub(crate) mod tower;
 pub(crate) mod transaction;

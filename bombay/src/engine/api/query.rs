@@ -12,6 +12,8 @@ use crate::domain::key::stored_key;
 use crate::domain::key_range::Direction;
 use crate::domain::key_ranges::KeyRanges;
 use crate::engine::MAX_ITEMS;
+use crate::engine::consumer::projection::consumer_name;
+use crate::engine::tenant::databases::Site;
 use crate::{Error, Projection};
 
 /// Some rows of the projection `P`, in an order. [`View::by`] and [`View::by_key`] make one.
@@ -34,6 +36,14 @@ pub struct Page<P: Projection> {
     pub previous: Option<Cursor>,
     /// Whether the index is still being built, so that rows may be missing.
     pub is_building: bool,
+}
+
+/// A [`Page`] whose rows have not been decoded.
+struct Stretch {
+    found: Vec<Found>,
+    next: Option<Cursor>,
+    previous: Option<Cursor>,
+    is_built: bool,
 }
 
 /// A query that is ready to be read.
@@ -61,7 +71,14 @@ impl<'a, P: Projection> Query<'a, P> {
         if size > MAX_ITEMS {
             return Err(Error::TooMany(MAX_ITEMS));
         }
-        let prepared = self.prepare().await?;
+        let Stretch { found, next, previous, is_built } =
+            self.view.tenancy.read(|site| self.read_page(site, cursor, size)).await?;
+        let rows = found.iter().map(|row| Ok((stored_key(row.key())?, codec::decode(&row.stored)?)));
+        Ok(Page { rows: rows.collect::<Result<_, Error>>()?, next, previous, is_building: !is_built })
+    }
+
+    async fn read_page(&self, site: Site, cursor: Option<&Cursor>, size: usize) -> Result<Stretch, Error> {
+        let prepared = self.prepare(site).await?;
         let order = Order::new(&prepared.tables.catalog, prepared.scan.order, self.direction);
         let (start, is_backwards) = cursor.map(|cursor| cursor.read(order)).transpose()?.unzip();
         let is_backwards = is_backwards == Some(true);
@@ -92,14 +109,17 @@ impl<'a, P: Projection> Query<'a, P> {
         if is_backwards {
             found.reverse();
         }
-        let rows = found.iter().map(|row| Ok((stored_key(row.key())?, codec::decode(&row.stored)?)));
-        Ok(Page { rows: rows.collect::<Result<_, Error>>()?, next, previous, is_building: !prepared.is_built })
+        Ok(Stretch { found, next, previous, is_built: prepared.is_built })
     }
 
     /// How many rows there are. This takes time in proportion to their number. While the index is
     /// [being built](View::state), rows may be missing.
     pub async fn count(&self) -> Result<u64, Error> {
-        let prepared = self.prepare().await?;
+        self.view.tenancy.read(|site| self.count_at(site)).await
+    }
+
+    async fn count_at(&self, site: Site) -> Result<u64, Error> {
+        let prepared = self.prepare(site).await?;
         if prepared.scan.is_exact && prepared.is_built {
             return Ok(prepared.tables.count(&prepared.scan, usize::MAX).await? as u64);
         }
@@ -110,13 +130,14 @@ impl<'a, P: Projection> Query<'a, P> {
         Ok(count)
     }
 
-    async fn prepare(&self) -> Result<Prepared<'_>, Error> {
-        let (tables, groups) = (self.view.tables()?, std::slice::from_ref(&self.conditions));
+    async fn prepare(&self, site: Site) -> Result<Prepared<'_>, Error> {
+        let (tables, groups) =
+            (Tables::new(site, &consumer_name(P::NAME, P::VERSION))?, std::slice::from_ref(&self.conditions));
         // With too many combinations of values, fewer parts are fixed.
         let of_index =
             |(index, fixed)| (0..=fixed).rev().find_map(|fixed| Scan::of_index(&tables.catalog, index, fixed, groups));
         let scan = self.conditions.index.and_then(of_index).unwrap_or_else(|| Scan::of_rows(groups));
-        let is_built = self.view.wait_for_index(scan.index).await?;
+        let is_built = self.view.wait_for_index(&tables.site, scan.index).await?;
         Ok(Prepared { tables, conditions: &self.conditions, scan, is_built })
     }
 }

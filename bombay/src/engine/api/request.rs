@@ -16,10 +16,12 @@ use crate::domain::codec;
 use crate::domain::effect::Performs;
 use crate::domain::key::check_id;
 use crate::domain::sender::Facts;
+use crate::engine::command::aggregate::GateAnswer;
 use crate::engine::command::aggregate::GateQuery;
 use crate::engine::command::router::Router;
-use crate::engine::context::EngineContext;
-use crate::engine::node::LocalNode;
+use crate::engine::command::tell::record_failure;
+use crate::engine::tenant::databases::{IfNew, Site};
+use crate::engine::tenant::tenancy::Tenancy;
 use crate::engine::wiring::HandledBy;
 use crate::{CommandError, CommandId, Error, Reason, Receipt, Refusal, Stored, Target};
 
@@ -60,13 +62,15 @@ impl Header {
     }
 
     /// Makes the envelope, and says whether its id is a new one.
-    pub(super) fn take_envelope(&mut self, context: &EngineContext) -> Result<(Envelope, bool), Error> {
+    pub(super) fn take_envelope(&mut self, tenancy: &Tenancy) -> Result<(Envelope, bool), Error> {
+        let (tenant, context) = (tenancy.tenant()?.clone(), &tenancy.first.context);
+        context.check_writable()?;
         let given = [self.id.as_ref().map(CommandId::as_str), self.principal.as_deref()];
         given.into_iter().flatten().try_for_each(|text| check_id(text.as_bytes()))?;
         let (lineage, id_is_new) = (context.root(self.trace), self.id.is_none());
         let id = self.id.take().unwrap_or_else(|| lineage::generated_command_id(lineage.correlation));
         Ok((
-            Envelope { facts: self.facts.take(), ..Envelope::of_caller(id, self.principal.take(), lineage) },
+            Envelope { facts: self.facts.take(), ..Envelope::of_caller(id, tenant, self.principal.take(), lineage) },
             id_is_new,
         ))
     }
@@ -87,7 +91,7 @@ type FindRoute = fn(&Router) -> Result<Signature, Error>;
 /// [`id`](Self::id) to be able to send it again safely.
 #[must_use = "a command is sent only when it is awaited"]
 pub struct Request<'a, C, R, T = Receipt> {
-    node: &'a LocalNode,
+    tenancy: &'a Tenancy,
     target: Result<Vec<u8>, Error>,
     command: C,
     pub(crate) header: Header,
@@ -97,8 +101,8 @@ pub struct Request<'a, C, R, T = Receipt> {
 }
 
 impl<'a, C, R, T> Request<'a, C, R, T> {
-    pub(crate) fn new(node: &'a LocalNode, target: Result<Vec<u8>, Error>, command: C) -> Self {
-        Self { node, target, command, header: Header::new(), route: None, answer: PhantomData }
+    pub(crate) fn new(tenancy: &'a Tenancy, target: Result<Vec<u8>, Error>, command: C) -> Self {
+        Self { tenancy, target, command, header: Header::new(), route: None, answer: PhantomData }
     }
 
     /// Sends the command by the route of the type `Route`, and not by that of its own.
@@ -151,12 +155,12 @@ impl<'a, C, R, T> Request<'a, C, R, T> {
     where
         C: Stored,
     {
-        self.node.context.check_writable()?;
+        let (router, (envelope, id_is_new)) = (&self.tenancy.first.router, self.header.take_envelope(self.tenancy)?);
         let signature = match self.route {
-            Some(route) => route(&self.node.router)?,
-            None => self.node.router.by_type(TypeId::of::<C>(), type_name::<C>())?,
+            Some(route) => route(router)?,
+            None => router.by_type(TypeId::of::<C>(), type_name::<C>())?,
         };
-        let (envelope, id_is_new) = self.header.take_envelope(&self.node.context)?;
+
         let target = self.target.as_ref().map_err(Error::clone)?;
         Ok(Call::new(signature, target, codec::encode_command(&self.command)?, envelope).with_new_id(id_is_new))
     }
@@ -187,9 +191,9 @@ impl<'a, C: Stored + MaybeSend, R: Refusal> IntoFuture for Request<'a, C, R, Rec
         Box::pin(async move {
             match self.call() {
                 Ok(call) => {
-                    let mut outcome = self.node.router.send(&call).await;
+                    let mut outcome = self.tenancy.databases.send(&call).await;
                     if call.signature().kind == StreamKind::Saga && outcome == Err(Failure::Refused(Reason::NotFound)) {
-                        outcome = Box::pin(send_once_caught_up(self.node, &call)).await;
+                        outcome = Box::pin(send_once_caught_up(self.tenancy, &call)).await;
                     }
                     outcome.map_err(|failure| failure.typed(self.command, call.id()))
                 }
@@ -200,9 +204,26 @@ impl<'a, C: Stored + MaybeSend, R: Refusal> IntoFuture for Request<'a, C, R, Rec
 }
 
 /// Sends a command to a workflow again. An event may have started the instance, and its consumer be behind.
-async fn send_once_caught_up(node: &LocalNode, call: &Call) -> Outcome {
-    catch_up(node, call.target(), call.stream()).await?;
-    node.router.send(call).await
+async fn send_once_caught_up(tenancy: &Tenancy, call: &Call) -> Outcome {
+    tenancy.read(|site| async move { catch_up(&site, call.target(), call.stream()).await }).await?;
+    tenancy.databases.send(call).await
+}
+
+/// Sends a told command, and returns once it is in its target's queue.
+async fn tell(tenancy: &Tenancy, call: &Call) -> Result<(), Failure> {
+    if call.tenant().is_none() || tenancy.databases.count() == 1 {
+        let site = tenancy.locate(IfNew::Create).await?;
+        return site.node.tells.send(&site.context, &site.node.router, call).await;
+    }
+    // A move could refuse the command after it was queued, and the sender's next one would then overtake it.
+    match &tenancy.databases.send(call).await {
+        Ok(_) => Ok(()),
+        Err(failure) if !call.is_admitted() || matches!(failure, Failure::NotSent(_)) => Err(failure.clone()),
+        Err(failure) => {
+            let recording = |site: Site| async move { record_failure(&site.context, call, failure).await };
+            Box::pin(tenancy.write(recording)).await.map_err(|_| failure.clone())
+        }
+    }
 }
 
 impl<'a, C: Stored + MaybeSend, R: Refusal, V: Stored> IntoFuture for Request<'a, C, R, Returning<V>> {
@@ -213,7 +234,7 @@ impl<'a, C: Stored + MaybeSend, R: Refusal, V: Stored> IntoFuture for Request<'a
         Box::pin(async move {
             match self.call() {
                 Ok(call) => {
-                    let outcome = self.node.router.send(&call).await;
+                    let outcome = self.tenancy.databases.send(&call).await;
                     let value =
                         outcome.and_then(|receipt| codec::decode_returned(&receipt.value).map_err(Failure::Unknown));
                     value.map_err(|failure| failure.typed(self.command, call.id()))
@@ -230,11 +251,8 @@ impl<'a, C: Stored + MaybeSend, R: Refusal> IntoFuture for Request<'a, C, R, ()>
 
     fn into_future(mut self) -> Self::IntoFuture {
         Box::pin(async move {
-            let LocalNode { context, router, tells, .. } = self.node;
             match self.call() {
-                Ok(call) => {
-                    tells.send(context, router, &call).await.map_err(|failure| failure.typed(self.command, call.id()))
-                }
+                Ok(call) => tell(self.tenancy, &call).await.map_err(|failure| failure.typed(self.command, call.id())),
                 Err(cause) => Err(CommandError::NotSent { command: self.command, cause }),
             }
         })
@@ -247,14 +265,24 @@ impl<'a, R: Refusal> IntoFuture for Request<'a, (), R, Allowed> {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let router = &self.node.router;
+            let router = &self.tenancy.first.router;
             let checking = async {
                 let signature = self.route.ok_or(Error::NotFound)?(router)?;
-                let stream = signature.kind.stream(signature.target, &self.target?).into();
-                let answer = router.check_gates(&stream, self.header.gate_query(vec![signature.type_id])).await?;
+                let stream = signature.kind.stream(signature.target, &self.target?);
+                let answer =
+                    check_gates(self.tenancy, &stream, self.header.gate_query(vec![signature.type_id])).await?;
                 answer.verdicts.into_iter().collect::<Result<(), _>>()
             };
             checking.await.map_err(|failure: Failure| failure.typed((), &"".into()))
         })
     }
+}
+
+/// Asks the gates of the tenant's aggregate with this bare `stream`.
+pub(super) async fn check_gates(tenancy: &Tenancy, stream: &[u8], query: GateQuery) -> Result<GateAnswer, Error> {
+    let query = &query;
+    let asking = |site: Site| async move {
+        site.node.router.check_gates(&site.tenant.key(stream.into()).into(), query.clone()).await
+    };
+    tenancy.read(asking).await
 }

@@ -11,7 +11,7 @@ use crate::bus::transaction::{KnownForm, check_length};
 use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
 use crate::domain::key::id_bytes;
-use crate::engine::node::LocalNode;
+use crate::engine::tenant::tenancy::Tenancy;
 use crate::engine::wiring::HandledBy;
 use crate::{Aggregate, CommandError, CommandId, Error, Reason, Receipt, Stored, TransactionRefusal};
 
@@ -24,7 +24,7 @@ use crate::{Aggregate, CommandError, CommandId, Error, Reason, Receipt, Stored, 
 /// [`id`](Self::id) to be able to send it again safely.
 #[must_use = "the commands are sent only when the transaction is awaited"]
 pub struct Transaction<'a, B> {
-    node: &'a LocalNode,
+    tenancy: &'a Tenancy,
     /// The commands, or the first error.
     commands: Result<Vec<Part>, Error>,
     pub(crate) header: Header,
@@ -32,8 +32,8 @@ pub struct Transaction<'a, B> {
 }
 
 impl<'a, B> Transaction<'a, B> {
-    pub(super) fn new(node: &'a LocalNode) -> Self {
-        Self { node, commands: Ok(Vec::new()), header: Header::new(), bus: PhantomData }
+    pub(super) fn new(tenancy: &'a Tenancy) -> Self {
+        Self { tenancy, commands: Ok(Vec::new()), header: Header::new(), bus: PhantomData }
     }
 
     /// Adds a command to the instance `id`. It is decided on the state that the commands before it leave.
@@ -43,7 +43,7 @@ impl<'a, B> Transaction<'a, B> {
     {
         self.commands = self.commands.and_then(|mut commands| {
             check_length(commands.len() + 1)?;
-            let signature = self.node.router.by_type(TypeId::of::<C>(), type_name::<C>())?;
+            let signature = self.tenancy.first.router.by_type(TypeId::of::<C>(), type_name::<C>())?;
             commands.push((signature, id_bytes(C::Target::id(id))?, codec::encode_command(&command)?));
             Ok(commands)
         });
@@ -76,8 +76,7 @@ impl<'a, B> Transaction<'a, B> {
     }
 
     fn into_call(mut self) -> Result<Call, Error> {
-        self.node.context.check_writable()?;
-        let (envelope, id_is_new) = self.header.take_envelope(&self.node.context)?;
+        let (envelope, id_is_new) = self.header.take_envelope(self.tenancy)?;
         Ok(Call::transaction(self.commands?, envelope)?.with_new_id(id_is_new))
     }
 }
@@ -87,10 +86,10 @@ impl<'a, B> IntoFuture for Transaction<'a, B> {
     type IntoFuture = BoxFuture<'a, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let (node, call) = (self.node, self.into_call());
+        let (tenancy, call) = (self.tenancy, self.into_call());
         Box::pin(async move {
             let call = call.map_err(|cause| CommandError::NotSent { command: (), cause })?;
-            let mut sent = node.router.send(&call).await.map_err(|failure| failure.typed((), call.id()));
+            let mut sent = tenancy.databases.send(&call).await.map_err(|failure| failure.typed((), call.id()));
             if let Err(CommandError::Refused(Reason::Domain(TransactionRefusal { index, form, .. }))) = &mut sent {
                 *form = KnownForm(call.parts().get(*index).map(|part| part.signature().refusal));
             }

@@ -1,5 +1,6 @@
 //! Reading a projection's rows.
 
+use std::collections::BTreeSet;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
@@ -17,11 +18,17 @@ use crate::domain::projection::check_row_key;
 use crate::engine::MAX_ITEMS;
 use crate::engine::consumer::changes::Standing;
 use crate::engine::consumer::dead_letter;
+use crate::engine::consumer::dead_letter::StoredDeadLetter;
+use crate::engine::consumer::projection::consumer_name;
 use crate::engine::consumer::projection::coverage::built_indexes;
-use crate::engine::consumer::projection::{consumer_name, row_key};
+use crate::engine::consumer::projection::keys::RowKeys;
+use crate::engine::journal::record::Body;
 use crate::engine::node::LocalNode;
 use crate::engine::node::control::ControlRequest;
+use crate::engine::tenant::databases::Site;
+use crate::engine::tenant::tenancy::Tenancy;
 use crate::store::Access;
+use crate::store::pages::TablePages;
 use crate::store::port::Table;
 use crate::{Error, Index, Position, Projection, Receipt, ViewState};
 
@@ -29,7 +36,7 @@ use crate::{Error, Index, Position, Projection, Receipt, ViewState};
 /// little behind the log.
 #[must_use]
 pub struct View<'a, P> {
-    node: &'a LocalNode,
+    pub(super) tenancy: &'a Tenancy,
     wait: Wait,
     row: PhantomData<fn() -> P>,
 }
@@ -47,8 +54,8 @@ enum Wait {
 type Keyed<P> = Vec<(<P as Projection>::Key, P)>;
 
 impl<'a, P> View<'a, P> {
-    pub(super) fn new(node: &'a LocalNode) -> Self {
-        Self { node, wait: Wait::No, row: PhantomData }
+    pub(super) fn new(tenancy: &'a Tenancy) -> Self {
+        Self { tenancy, wait: Wait::No, row: PhantomData }
     }
 }
 
@@ -101,33 +108,29 @@ impl<P: Projection> View<'_, P> {
 
     /// How many positions of the log the projection has yet to look at.
     pub async fn lag(&self) -> Result<u64, Error> {
-        let consumer = self.node.require_consumer(&consumer_name(P::NAME, P::VERSION))?;
-        let all = self.node.control(ControlRequest::Status, consumer.partitions).await?;
-        Ok(all.consumers.iter().find(|status| status.name == consumer.name).map_or(0, |status| status.lag))
+        let reading = |site: Site| async move {
+            let consumer = site.node.require_consumer(&consumer_name(P::NAME, P::VERSION))?;
+            let all = site.control(ControlRequest::Status, consumer.partitions).await?;
+            Ok(all.consumers.iter().find(|status| status.name == consumer.name).map_or(0, |status| status.lag))
+        };
+        self.tenancy.read(reading).await
     }
 
     /// Whether the rows and their indexes are complete. In a cluster this asks the nodes that run the projection.
     pub async fn state(&self) -> Result<ViewState, Error> {
-        let (name, catalog) = (consumer_name(P::NAME, P::VERSION), self.tables()?.catalog);
-        if self.node.context.access == Access::ReadOnly {
-            return Ok(stored_standing(self.node, &name).await?.state_with(&catalog.ids));
-        }
-        let (consumer, mut state) = (self.node.require_consumer(&name)?, ViewState::Current);
-        // This is answered once each node has read its checkpoint.
-        self.node.control(ControlRequest::Status, consumer.partitions).await?;
-        let parts = self.node.context.placement.assignment().one_for_each_holder(consumer.partitions);
-        for part in parts {
-            let changes = self.node.control(ControlRequest::Changes(name.clone(), None), part.into()).await?.changes;
-            state = state.max(changes.map_or(Standing::UNKNOWN, |changes| changes.standing).state_with(&catalog.ids));
-        }
-        Ok(state)
+        self.tenancy.read(|site| state(site, consumer_name(P::NAME, P::VERSION))).await
     }
 
     /// The row with this key.
     pub async fn get(&self, key: &P::Key) -> Result<Option<P>, Error> {
-        let key = Self::stored(key)?;
-        self.wait().await?;
-        self.node.context.store.get(Table::Rows, &key).await?.map(|row| codec::decode(&row)).transpose()
+        let key = bytes_of(key);
+        check_row_key(&key)?;
+        let key = &RowKeys::new(P::NAME, P::VERSION).stored(self.tenancy.tenant()?, &key);
+        let reading = |site: Site| async move {
+            self.wait(&site).await?;
+            site.context.store.get(Table::Rows, key).await
+        };
+        self.tenancy.read(reading).await?.map(|row| codec::decode(&row)).transpose()
     }
 
     /// All rows in a range of keys; `..` is every row. Fails with [`Error::TooMany`] if there are more than 10,000.
@@ -148,17 +151,14 @@ impl<P: Projection> View<'_, P> {
     }
 
     async fn read(&self, range: Result<KeyRange, Error>, limit: usize) -> Result<Keyed<P>, Error> {
-        let range = range?;
-        self.wait().await?;
-        let skipped = row_key(P::NAME, P::VERSION, &[]).len();
-        let entries = self.node.context.store.entries(Table::Rows, range, limit).await?;
-        entries.iter().map(|(key, row)| Ok((stored_key(&key[skipped..])?, codec::decode(row)?))).collect()
-    }
-
-    fn stored(key: &P::Key) -> Result<Vec<u8>, Error> {
-        let key = bytes_of(key);
-        check_row_key(&key)?;
-        Ok(row_key(P::NAME, P::VERSION, &key))
+        let prefix = RowKeys::new(P::NAME, P::VERSION).stored(self.tenancy.tenant()?, &[]);
+        let range = &range?.under(&prefix);
+        let reading = |site: Site| async move {
+            self.wait(&site).await?;
+            site.context.store.entries(Table::Rows, range.clone(), limit).await
+        };
+        let entries = self.tenancy.read(reading).await?;
+        entries.iter().map(|(key, row)| Ok((stored_key(&key[prefix.len()..])?, codec::decode(row)?))).collect()
     }
 
     fn key_range(keys: &impl RangeBounds<P::Key>) -> Result<KeyRange, Error> {
@@ -168,65 +168,97 @@ impl<P: Projection> View<'_, P> {
                 check_row_key(key)?;
             }
         }
-        Ok(KeyRange::between(start, end).under(&row_key(P::NAME, P::VERSION, &[])))
-    }
-
-    pub(super) fn tables(&self) -> Result<Tables, Error> {
-        let catalog = self.node.require_consumer(&consumer_name(P::NAME, P::VERSION))?.catalog.clone();
-        Ok(Tables::new(self.node, catalog.ok_or(Error::NotFound)?))
+        Ok(KeyRange::between(start, end))
     }
 
     /// Waits as a read through `index` must, and returns whether that index is built.
-    pub(super) async fn wait_for_index(&self, index: IndexId) -> Result<bool, Error> {
-        self.wait().await?;
-        let consumer = self.node.require_consumer(&consumer_name(P::NAME, P::VERSION))?;
-        let is_built = match consumer.standing_here() {
+    pub(super) async fn wait_for_index(&self, site: &Site, index: IndexId) -> Result<bool, Error> {
+        self.wait(site).await?;
+        let (store, consumer) =
+            (&*site.context.store, site.node.require_consumer(&consumer_name(P::NAME, P::VERSION))?);
+        let is_built = match consumer.standing_here(&site.tenant) {
             Some(standing) => standing.has_built(index),
-            None => {
-                index == IndexId::ROWS
-                    || built_indexes(&*self.node.context.store, &consumer.name).await?.contains(&index)
-            }
+            None => index == IndexId::ROWS || built_indexes(store, &consumer.name).await?.contains(&index),
         };
         if is_built || matches!(self.wait, Wait::No) {
             return Ok(is_built);
         }
-        self.node.control(ControlRequest::AwaitIndexes(consumer.name.clone()), consumer.partitions).await?;
+        site.control(ControlRequest::AwaitIndexes(consumer.name.clone()), consumer.partitions).await?;
         // A node of a release without the index has nothing to wait for.
-        Ok(built_indexes(&*self.node.context.store, &consumer.name).await?.contains(&index))
+        Ok(built_indexes(store, &consumer.name).await?.contains(&index))
     }
 
-    async fn wait(&self) -> Result<(), Error> {
+    async fn wait(&self, site: &Site) -> Result<(), Error> {
         let (last, events) = match self.wait {
             Wait::No => return Ok(()),
             Wait::ForWrite(last, events) => (last, events),
-            Wait::ForLog => (self.node.context.store.refresh().await?, 0),
+            Wait::ForLog => (site.context.store.refresh().await?, 0),
         };
-        wait_for_write(self.node, &consumer_name(P::NAME, P::VERSION), last, events).await
+        wait_for_write(site, &consumer_name(P::NAME, P::VERSION), last, events).await
     }
+}
+
+async fn state(site: Site, name: String) -> Result<ViewState, Error> {
+    let Tables { site, catalog } = Tables::new(site, &name)?;
+    if site.context.access == Access::ReadOnly {
+        return Ok(stored_standing(&site.node, &name).await?.of(&site.tenant).state_with(&catalog.ids));
+    }
+    let (consumer, mut state) = (site.node.require_consumer(&name)?, ViewState::Current);
+    // This is answered once each node has read its checkpoint.
+    site.control(ControlRequest::Status, consumer.partitions).await?;
+    let parts = site.context.placement.assignment().one_for_each_holder(consumer.partitions);
+    for part in parts {
+        let changes = site.node.control(ControlRequest::Changes(name.clone(), None), part.into()).await?.changes;
+        let standing = changes.map_or(Standing::UNKNOWN, |changes| changes.standing.of(&site.tenant));
+        state = state.max(standing.state_with(&catalog.ids));
+    }
+    Ok(state)
 }
 
 /// How a projection stands, as far as the store alone can tell. It does not show whether the rows are behind the log.
 pub(super) async fn stored_standing(node: &LocalNode, consumer: &str) -> Result<Standing, Error> {
     let store = &*node.context.store;
-    let letters = store.scan(Table::DeadLetters, &KeyRange::prefix(&dead_letter::prefix(consumer)), 1).await?.items;
-    let state = if letters.is_empty() { ViewState::Current } else { ViewState::Stalled };
-    Ok(Standing { state: Some(state), built: built_indexes(store, consumer).await? })
+    let letters =
+        store.entries(Table::DeadLetters, KeyRange::prefix(&dead_letter::prefix(consumer)), MAX_ITEMS).await?;
+    let stalled = letters.iter().map(|(_, letter)| Ok((StoredDeadLetter::decode(letter)?.tenant, ViewState::Stalled)));
+    let tenants = stalled.collect::<Result<BTreeSet<_>, Error>>()?.into_iter().collect();
+    Ok(Standing { tenants, ..Standing::in_state(ViewState::Current, built_indexes(store, consumer).await?) })
 }
 
 /// Waits until `consumer` has passed the position `last`. It fails with [`Error::Parked`] if one of the `events`
 /// records that end there has become a dead letter.
-pub(super) async fn wait_for_write(node: &LocalNode, consumer: &str, last: Position, events: u32) -> Result<(), Error> {
-    let (store, consumer) = (&node.context.store, node.require_consumer(consumer)?);
-    let known = *store.head().borrow();
+///
+/// A position from before the tenant was moved stands for all the records that came with it.
+pub(super) async fn wait_for_write(site: &Site, consumer: &str, last: Position, events: u32) -> Result<(), Error> {
+    let (store, consumer) = (&*site.context.store, site.node.require_consumer(consumer)?);
+    let (known, since) = (*store.head().borrow(), site.since.unwrap_or_default());
     if last > known && last > store.refresh().await? {
         return Err(Error::Invalid(format!("this store has no write at position {last}")));
     }
-    node.control(ControlRequest::Await(consumer.name.clone(), last), consumer.partitions).await?;
-    let key = |position| dead_letter::key(&consumer.name, position);
-    let first = Position::new(last.next().get().saturating_sub(events.into()));
-    let range = KeyRange { from: key(first), until: Some(key(last.next())) };
-    match store.entries(Table::DeadLetters, range, events.min(1) as usize).await?.first() {
-        Some((key, _)) => Err(Error::Parked(dead_letter::parse_key(key)?.1)),
-        None => Ok(()),
+    site.control(ControlRequest::Await(consumer.name.clone(), last.max(since)), consumer.partitions).await?;
+    if events == 0 {
+        return Ok(());
     }
+    let key = |position| dead_letter::key(&consumer.name, position);
+    let first =
+        if last < since { Position::ZERO } else { Position::new(last.next().get().saturating_sub(events.into())) };
+    let mut pages =
+        TablePages::of(Table::DeadLetters, KeyRange { from: key(first), until: Some(key(last.max(since).next())) });
+    while let Some(letters) = pages.next(store).await? {
+        for (key, letter) in letters {
+            let position = dead_letter::parse_key(&key)?.1;
+            if StoredDeadLetter::decode(&letter)?.tenant == site.tenant
+                && (last >= since || was_at(site, position, last, events).await?)
+            {
+                return Err(Error::Parked(position));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Whether the record at `position`, which has come from another database, was among the `events` that ended at `last` there.
+async fn was_at(site: &Site, position: Position, last: Position, events: u32) -> Result<bool, Error> {
+    let first_position = Body::of(&site.context.store.record_at(position).await?)?.first_position(position);
+    Ok([position, first_position].iter().any(|at| *at <= last && last.get() - at.get() < events.into()))
 }

@@ -10,20 +10,23 @@ use crate::bus::stream::StreamKind;
 use crate::domain::codec;
 use crate::domain::failed::Failed;
 use crate::domain::key::id_bytes;
+use crate::domain::tenant;
 use crate::engine::command::workflow::{CancelOf, EndOf, StartOf, is_start_accepted};
 use crate::engine::consumer::handle::ConsumerRequest;
 use crate::engine::consumer::workflow::consumer_name;
 use crate::engine::consumer::workflow::definition::{SignalOf, Workflow};
+use crate::engine::context::residence::paused;
 use crate::engine::journal::workflow::{Ending, Entry, State, Summary, read_entries};
-use crate::engine::node::LocalNode;
 use crate::engine::node::control::ControlRequest;
+use crate::engine::tenant::databases::{IfNew, Site};
+use crate::engine::tenant::tenancy::Tenancy;
 use crate::store::Access;
 use crate::store::partition::Partition;
 use crate::{CommandError, Error, Never, Position, Reason, Request, Stored, Version};
 
 /// One instance of the workflow `W`, from [`Bus::workflow`](crate::Bus::workflow). It need not have been started.
 pub struct Instance<'a, W> {
-    node: &'a LocalNode,
+    tenancy: &'a Tenancy,
     key: Result<Vec<u8>, Error>,
     workflow: PhantomData<fn(W)>,
 }
@@ -41,9 +44,9 @@ pub enum Status<T> {
 }
 
 /// Waits until the workflow's consumer has handled all that is in the log for `instance`.
-pub(super) async fn catch_up(node: &LocalNode, workflow: &str, instance: &[u8]) -> Result<(), Error> {
-    let request = ControlRequest::Await(consumer_name(workflow), node.context.store.refresh().await?);
-    node.control(request, Partition::of(instance).into()).await.map(drop)
+pub(super) async fn catch_up(site: &Site, workflow: &str, instance: &[u8]) -> Result<(), Error> {
+    let request = ControlRequest::Await(consumer_name(workflow), site.context.store.refresh().await?);
+    site.control(request, Partition::of(instance).into()).await.map(drop)
 }
 
 fn result_of<T: Stored>(ending: Ending) -> Result<Result<T, Failed>, Error> {
@@ -51,32 +54,32 @@ fn result_of<T: Stored>(ending: Ending) -> Result<Result<T, Failed>, Error> {
 }
 
 impl<'a, W: Workflow> Instance<'a, W> {
-    pub(crate) fn new(node: &'a LocalNode, key: &W::Key) -> Self {
-        Self { node, key: id_bytes(key), workflow: PhantomData }
+    pub(crate) fn new(tenancy: &'a Tenancy, key: &W::Key) -> Self {
+        Self { tenancy, key: id_bytes(key), workflow: PhantomData }
     }
 
     /// Starts the instance, and answers once that is durable. A key is started once: the same input again is a repeat,
     /// and any other start is refused with [`Reason::KeyReused`].
     pub fn start(&self, input: W::Input) -> Request<'a, W::Input, Never> {
-        Request::new(self.node, self.key.clone(), input).by_route::<StartOf<W>>()
+        Request::new(self.tenancy, self.key.clone(), input).by_route::<StartOf<W>>()
     }
 
     /// Sends a signal, which is kept until the function [waits for it](crate::workflow::Flow::signal). It is refused with
     /// [`Reason::NotFound`] before the instance has been started, and with [`Reason::Ended`] after its end.
     pub fn signal<S: SignalOf<W> + 'static>(&self, signal: S) -> Request<'a, S, Never> {
-        Request::new(self.node, self.key.clone(), signal).by_route::<(W, S)>()
+        Request::new(self.tenancy, self.key.clone(), signal).by_route::<(W, S)>()
     }
 
     /// Cancels the instance: the steps that it waits for fail, and so do all its later ones, unless they are
     /// [shielded](crate::workflow::Call::shielded). The function goes on, and can undo what it has done with such steps.
     /// This is refused as a [signal](Self::signal) is.
     pub fn cancel(&self) -> Request<'a, (), Never> {
-        Request::new(self.node, self.key.clone(), ()).by_route::<CancelOf<W>>()
+        Request::new(self.tenancy, self.key.clone(), ()).by_route::<CancelOf<W>>()
     }
 
     /// How far the instance has got. Fails with [`Error::NotFound`] if it has not been started.
     pub async fn status(&self) -> Result<Status<W::Output>, Error> {
-        Ok(match self.summary().await?.state {
+        Ok(match self.state().await? {
             State::Running => Status::Running,
             State::Stopped(_, reason) => Status::Stopped(reason),
             State::Ended(_, ending) => Status::Ended(result_of(ending)?),
@@ -86,22 +89,28 @@ impl<'a, W: Workflow> Instance<'a, W> {
     /// Waits until the instance has ended, and gives what its function has returned. Fails with [`Error::NotFound`] if it
     /// has not been started, and with [`Error::Stopped`] rather than wait for one that has stopped.
     pub async fn result(&self) -> Result<Result<W::Output, Failed>, Error> {
-        let instance = self.stream()?;
-        loop {
-            match self.summary().await?.state {
-                State::Ended(_, ending) => return result_of(ending),
-                State::Stopped(_, reason) => return Err(Error::Stopped { consumer: consumer_name(W::NAME), reason }),
-                State::Running => {
-                    self.control(ControlRequest::AwaitEnd(consumer_name(W::NAME), instance.clone().into())).await?
+        let instance = &self.stream()?;
+        let waiting = |site: Site| async move {
+            loop {
+                match summary(&site, W::NAME, instance).await?.state {
+                    State::Ended(_, ending) => return Ok(ending),
+                    State::Stopped(_, reason) => {
+                        return Err(Error::Stopped { consumer: consumer_name(W::NAME), reason });
+                    }
+                    State::Running => {
+                        let request = ControlRequest::AwaitEnd(consumer_name(W::NAME), instance.clone().into());
+                        site.node.control(request, Partition::of(instance).into()).await?;
+                    }
                 }
             }
-        }
+        };
+        result_of(self.tenancy.read(waiting).await?)
     }
 
     /// Lets an instance that has stopped try again. If it stops again, the error says why. Each start of the program does
     /// the same by itself.
     pub async fn resume(&self) -> Result<(), Error> {
-        match self.summary().await?.state {
+        match self.state().await? {
             State::Stopped(position, _) => self.retry(position).await,
             _ => Ok(()),
         }
@@ -110,14 +119,14 @@ impl<'a, W: Workflow> Instance<'a, W> {
     /// Ends the instance with [`Failed::Ended`], without running its function, so nothing is compensated. Its calls are
     /// given up and its children are cancelled. It does nothing to an instance that has ended.
     pub async fn end(&self) -> Result<(), Error> {
-        catch_up(self.node, W::NAME, &self.stream()?).await?;
-        let before = self.summary().await?.state;
-        let ending: Request<'_, (), Never> = Request::new(self.node, self.key.clone(), ());
+        self.catch_up().await?;
+        let before = self.state().await?;
+        let ending: Request<'_, (), Never> = Request::new(self.tenancy, self.key.clone(), ());
         match ending.by_route::<EndOf<W>>().await {
             Ok(_) | Err(CommandError::Refused(Reason::Ended)) => {}
             Err(error) => return Err(error.fault().cloned().unwrap_or(Error::NotFound)),
         }
-        catch_up(self.node, W::NAME, &self.stream()?).await?;
+        self.catch_up().await?;
         // The instance now ignores the record that it had stopped at, so a retry removes that dead letter.
         match before {
             State::Stopped(position, _) => self.retry(position).await,
@@ -127,41 +136,56 @@ impl<'a, W: Workflow> Instance<'a, W> {
 
     /// The journal of the instance's present or last run.
     pub async fn journal(&self) -> Result<Journal, Error> {
-        let (instance, after) = (self.stream()?, self.summary().await?.run_after);
-        let entries = read_entries(&*self.node.context.store, &instance, after).await?;
-        Ok(Journal::new(instance, entries))
+        let instance = &self.stream()?;
+        let reading = |site: Site| async move {
+            let after = summary(&site, W::NAME, instance).await?.run_after;
+            read_entries(&*site.context.store, instance, after).await
+        };
+        Ok(Journal::new(tenant::bare(instance).into(), self.tenancy.read(reading).await?))
     }
 
     fn stream(&self) -> Result<Vec<u8>, Error> {
-        Ok(StreamKind::Saga.stream(W::NAME, self.key.as_ref().map_err(Error::clone)?))
+        Ok(self.tenancy.tenant()?.key(StreamKind::Saga.stream(W::NAME, self.key.as_ref().map_err(Error::clone)?)))
     }
 
-    async fn control(&self, request: ControlRequest) -> Result<(), Error> {
-        self.node.control(request, Partition::of(&self.stream()?).into()).await.map(drop)
+    async fn state(&self) -> Result<State, Error> {
+        let instance = &self.stream()?;
+        self.tenancy.read(|site| async move { Ok(summary(&site, W::NAME, instance).await?.state) }).await
+    }
+
+    async fn catch_up(&self) -> Result<(), Error> {
+        let instance = &self.stream()?;
+        self.tenancy.read(|site| async move { catch_up(&site, W::NAME, instance).await }).await
     }
 
     async fn retry(&self, position: Position) -> Result<(), Error> {
-        match self.control(ControlRequest::Ask(consumer_name(W::NAME), ConsumerRequest::Retry(position))).await {
+        let request = ControlRequest::Ask(consumer_name(W::NAME), ConsumerRequest::Retry(position));
+        let site = self.tenancy.locate(IfNew::Leave).await?;
+        // If the tenant has been moved since `position` was read, another tenant's record may be there.
+        if Some(position) < site.since && !site.tenant.owns(&site.context.store.record_at(position).await?.stream) {
+            return Err(paused(&site.tenant));
+        }
+        match site.node.control(request, Partition::of(&self.stream()?).into()).await {
             // Something else has retried it first.
             Err(Error::NotFound) => Ok(()),
-            retried => retried,
+            retried => retried.map(drop),
         }
     }
+}
 
-    /// The stored summary. An instance counts as running from the moment that its start is in the log.
-    async fn summary(&self) -> Result<Summary, Error> {
-        let (context, instance) = (&self.node.context, self.stream()?);
-        if let Some(summary) = Summary::read(&*context.store, &instance).await? {
-            return Ok(summary);
-        }
-        if is_start_accepted(context, &instance).await? {
-            return Ok(Summary { run_after: Version::ZERO, state: State::Running });
-        }
-        if context.access == Access::ReadWrite {
-            catch_up(self.node, W::NAME, &instance).await?;
-        }
-        Summary::read(&*context.store, &instance).await?.ok_or(Error::NotFound)
+/// The stored summary. An instance counts as running from the moment that its start is in the log.
+async fn summary(site: &Site, workflow: &str, instance: &[u8]) -> Result<Summary, Error> {
+    let context = &site.context;
+    if let Some(summary) = Summary::read(&*context.store, instance).await? {
+        return Ok(summary);
     }
+    if is_start_accepted(context, instance).await? {
+        return Ok(Summary { run_after: Version::ZERO, state: State::Running });
+    }
+    if context.access == Access::ReadWrite {
+        catch_up(site, workflow, instance).await?;
+    }
+    Summary::read(&*context.store, instance).await?.ok_or(Error::NotFound)
 }
 
 /// What one run of a workflow instance has been given and has done. It prints as a line for each entry.

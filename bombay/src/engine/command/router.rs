@@ -29,7 +29,7 @@ pub(crate) struct Router {
     /// The signatures by the target's stored name and then the command's, former names included.
     names: HashMap<&'static str, HashMap<&'static str, Signature>>,
     /// The application's interceptors, and last the one that retries a command after a conflict.
-    layers: Vec<Box<dyn Layer>>,
+    layers: Vec<Shared<dyn Layer>>,
     pub(crate) transactions: Shared<Coordinator>,
     /// The stored names of the sagas, from which a call that another node relays gets its `Origin`.
     #[cfg_attr(not(any(feature = "cluster", feature = "simulation")), expect(dead_code))]
@@ -46,7 +46,7 @@ pub(crate) trait Forward: Reserve {
 impl Router {
     pub(crate) fn new(
         all: Vec<Route>,
-        layers: Vec<Box<dyn Layer>>,
+        layers: Vec<Shared<dyn Layer>>,
         transactions: Coordinator,
         sagas: Vec<&'static str>,
     ) -> Result<Self, Error> {

@@ -14,6 +14,7 @@ use crate::bus::answer::{Failure, Outcome};
 use crate::bus::call::Call;
 use crate::bus::stream::StreamKind;
 use crate::domain::codec;
+use crate::domain::tenant;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::BUS;
 use crate::engine::journal::record::{Body, StoredCommand, StoredIntent, ToldTerms};
@@ -90,13 +91,13 @@ impl Tells {
 }
 
 /// Writes the failed command to the log as a note, which the consumer named `bus` turns into a dead letter.
-async fn record_failure(context: &EngineContext, call: &Call, failure: &Failure) -> Result<(), Error> {
+pub(crate) async fn record_failure(context: &EngineContext, call: &Call, failure: &Failure) -> Result<(), Error> {
     let reason = format!("`{}` was told, and {failure}", call.name());
     let intents = vec![StoredIntent::Undelivered(StoredCommand::of(call), reason)];
     let needs_other_release = matches!(failure, Failure::NotSent(cause) if cause.needs_other_release());
     let payload = codec::encode(&ToldTerms { needs_other_release, facts: call.all_facts().cloned() })?;
     let note = Body { intents, ..Body::new(call.name(), payload, context.stamp_call(call)) }
-        .into_note(StreamKind::Told.stream(BUS, call.stream()), context.store.format())?;
+        .into_note(tenant::about(&StreamKind::Told.prefix(BUS), call.stream()), context.store.format())?;
     context.commit(Commit { notes: vec![note], ..Commit::default() }).await?;
     Ok(())
 }

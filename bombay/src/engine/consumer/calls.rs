@@ -23,7 +23,7 @@ use crate::store::port::{Commit, CommitError, Record};
 use crate::{Error, GiveUpCause, Position, Retry, Timestamp};
 
 pub(super) fn is_call(record: &Record) -> bool {
-    record.stream.first() == Some(&(StreamKind::Call as u8))
+    StreamKind::Call.is_of(&record.stream)
 }
 
 /// A note that holds a call, decoded.
@@ -42,6 +42,7 @@ impl<'a> Noted<'a> {
         let CallTerms { reply_to, retry } = codec::decode(&body.payload)?;
         let open = OpenCall {
             id: id.clone(),
+            tenant: body.metadata.tenant.clone(),
             target: stream::split_calls(&record.stream).1.into(),
             command: echo(&reply_to, command.clone()),
             reply_to,

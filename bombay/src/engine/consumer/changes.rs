@@ -10,12 +10,16 @@ use serde_bytes::ByteBuf;
 
 use crate::Position;
 use crate::domain::index::definition::IndexId;
+use crate::domain::tenant::Tenant;
 use crate::store::leases::NodeId;
 
 /// How many changes are kept. The oldest is dropped for each further one.
 const KEPT: usize = 4_096;
 /// The oldest changes are also dropped while the index entries of all take more than this.
 const KEPT_ENTRY_BYTES: usize = 2 << 20;
+
+/// With more tenants than this in a state of their own, all count as being in the worst of those.
+const MAX_TENANT_STATES: usize = 1_024;
 
 /// Whether a projection's rows tell the whole story.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -30,6 +34,29 @@ pub enum ViewState {
     Stalled,
 }
 
+/// The state of a projection's rows for every tenant.
+#[derive(Default)]
+pub(crate) struct States {
+    /// What holds for all. It is `None` until the node has read the checkpoint.
+    pub(super) shared: Option<ViewState>,
+    /// The tenants for which it is worse.
+    pub(super) own: Vec<(Tenant, ViewState)>,
+}
+
+impl States {
+    pub(super) fn all(state: ViewState) -> Self {
+        Self { shared: Some(state), own: Vec::new() }
+    }
+
+    pub(super) fn new(shared: ViewState, own: impl Iterator<Item = (Tenant, ViewState)>) -> Self {
+        let own: Vec<_> = own.filter(|(_, state)| *state > shared).collect();
+        match own.iter().map(|(_, state)| *state).max().filter(|_| own.len() > MAX_TENANT_STATES) {
+            Some(worst) => Self::all(worst),
+            None => Self { shared: Some(shared), own },
+        }
+    }
+}
+
 /// How a projection stands in the partitions of one node. The fields are part of the wire format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Standing {
@@ -37,23 +64,36 @@ pub(crate) struct Standing {
     pub(crate) state: Option<ViewState>,
     /// The indexes that agree with the rows.
     pub(crate) built: Vec<IndexId>,
+    /// The tenants whose rows are in a worse state than `state`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) tenants: Vec<(Tenant, ViewState)>,
 }
 
 /// A node of the first release does not tell how it stands.
 impl Default for Standing {
     fn default() -> Self {
-        Self { state: Some(ViewState::Current), built: Vec::new() }
+        Self::in_state(ViewState::Current, Vec::new())
     }
 }
 
 impl Standing {
-    pub(crate) const UNKNOWN: Self = Self { state: None, built: Vec::new() };
+    pub(crate) const UNKNOWN: Self = Self { state: None, built: Vec::new(), tenants: Vec::new() };
 
-    /// How two parts of a projection stand together.
+    pub(crate) fn in_state(state: ViewState, built: Vec<IndexId>) -> Self {
+        Self { state: Some(state), built, tenants: Vec::new() }
+    }
+
+    /// How the projection stands for one tenant.
+    pub(crate) fn of(&self, tenant: &Tenant) -> Self {
+        let own = self.tenants.iter().find(|(named, _)| named == tenant).map(|(_, state)| *state);
+        Self { state: own.or(self.state), built: self.built.clone(), tenants: Vec::new() }
+    }
+
+    /// How two parts of a projection stand together, for one tenant.
     #[cfg(feature = "service")]
     pub(crate) fn merge(mut self, other: &Self) -> Self {
         self.built.retain(|id| other.built.contains(id));
-        Self { state: self.state.zip(other.state).map(|(own, other)| own.max(other)), built: self.built }
+        Self { state: self.state.zip(other.state).map(|(own, other)| own.max(other)), ..self }
     }
 
     pub(crate) fn has_built(&self, index: IndexId) -> bool {
@@ -85,6 +125,9 @@ pub(crate) struct Changes {
     pub(crate) cursor: ChangeCursor,
     /// Each key with the event that changed its row, oldest first. `None` if any row may have changed.
     pub(crate) rows: Option<Vec<(ByteBuf, Position)>>,
+    /// For each of `rows`, its tenant. It is empty if all are the default tenant's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) tenants: Vec<Tenant>,
     /// For each of `rows`, its index entries from before and after the change. It is empty if none has any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) entries: Vec<Vec<ByteBuf>>,
@@ -101,6 +144,7 @@ pub(crate) struct RecentChanges {
 }
 
 struct Change {
+    tenant: Tenant,
     key: Vec<u8>,
     cause: Position,
     entries: Vec<Vec<u8>>,
@@ -118,8 +162,8 @@ impl RecentChanges {
         Self { end, rows: VecDeque::new(), entry_bytes: 0, standing: Standing::UNKNOWN }
     }
 
-    pub(super) fn push(&mut self, key: Vec<u8>, cause: Position, entries: Vec<Vec<u8>>) {
-        let change = Change { key, cause, entries };
+    pub(super) fn push(&mut self, (tenant, key): (Tenant, Vec<u8>), cause: Position, entries: Vec<Vec<u8>>) {
+        let change = Change { tenant, key, cause, entries };
         self.entry_bytes += change.entry_bytes();
         self.step(Some(change));
     }
@@ -159,8 +203,10 @@ impl RecentChanges {
         let seen = behind.and_then(|behind| self.rows.len().checked_sub(behind.try_into().ok()?));
         let changes = seen.map(|seen| self.rows.range(seen..).flatten());
         let entries = changes.clone().filter(|_| self.entry_bytes > 0).into_iter().flatten();
+        let tenants = changes.clone().into_iter().flatten().map(|change| &change.tenant);
         Changes {
             cursor: self.end,
+            tenants: if tenants.clone().all(Tenant::is_default) { Vec::new() } else { tenants.cloned().collect() },
             entries: entries.map(|change| change.entries.iter().cloned().map(ByteBuf::from).collect()).collect(),
             rows: changes.map(|changes| changes.map(|change| (change.key.clone().into(), change.cause)).collect()),
             standing: self.standing.clone(),

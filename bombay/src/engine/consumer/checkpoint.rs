@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
 use crate::store::partition::{Partition, Partitions};
-use crate::store::port::{Commit, Port, Table};
+use crate::store::port::{Commit, Read, Table};
 use crate::{Error, Position, Timestamp};
 
 /// A consumer's position in the log for each partition. The position under the key `None` is for all partitions.
@@ -60,7 +60,7 @@ impl Checkpoint {
         every_slot().for_each(|slot| commit.delete(Table::Checkpoints, key(consumer, slot)));
     }
 
-    pub(super) async fn read(store: &(dyn Port + 'static), consumer: &str) -> Result<Self, Error> {
+    pub(crate) async fn read(store: &dyn Read, consumer: &str) -> Result<Self, Error> {
         let range = KeyRange { from: key(consumer, None), until: Some([consumer.as_bytes(), &[1]].concat()) };
         let stored: BTreeMap<_, _> =
             store.entries(Table::Checkpoints, range, 2 * Partition::COUNT).await?.into_iter().collect();
@@ -70,25 +70,29 @@ impl Checkpoint {
         Ok(Self(found.collect::<Result<_, _>>()?, followed))
     }
 
-    pub(super) fn followed(&self) -> Option<Followed> {
+    pub(crate) fn followed(&self) -> Option<Followed> {
         self.1
     }
 
-    pub(super) fn is_new(&self) -> bool {
+    pub(crate) fn is_new(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub(super) fn is_split(&self) -> bool {
+    pub(crate) fn is_split(&self) -> bool {
         self.0.keys().any(Option::is_some)
     }
 
-    pub(super) fn of(&self, partition: Partition) -> Position {
+    pub(crate) fn of(&self, partition: Partition) -> Position {
         self.0.get(&None).max(self.0.get(&Some(partition))).copied().unwrap_or_default()
     }
 
     /// The position up to which every record has been handled in all of `partitions`.
     pub(super) fn lowest(&self, partitions: Partitions) -> Position {
         partitions.iter().map(|partition| self.of(partition)).min().unwrap_or_default()
+    }
+
+    pub(super) fn highest(&self, partitions: Partitions) -> Position {
+        partitions.iter().map(|partition| self.of(partition)).max().unwrap_or_default()
     }
 
     /// The partitions in which the record at `position` has been handled.

@@ -4,6 +4,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::domain::codec;
+use crate::domain::tenant::Tenant;
+use crate::engine::context::residence;
 use crate::store::partition::{Partition, Partitions};
 use crate::store::port::{Commit, Table};
 use crate::{Error, Position, Timestamp};
@@ -20,6 +22,8 @@ pub(crate) struct StoredDeadLetter {
     pub(crate) parks: Option<Vec<u8>>,
     /// The node that holds this partition retries the dead letter.
     pub(crate) partition: Partition,
+    #[serde(default, skip_serializing_if = "Tenant::is_default")]
+    pub(crate) tenant: Tenant,
     pub(crate) reason: String,
     pub(crate) time: Timestamp,
     /// How often the record was tried. This is zero while it has only waited behind another dead letter.
@@ -52,7 +56,7 @@ impl Lack {
 }
 
 impl StoredDeadLetter {
-    pub(super) fn decode(bytes: &[u8]) -> Result<Self, Error> {
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Error> {
         let letter: Self = codec::decode(bytes)?;
         if letter.lacks != Some(Lack::Unstated) {
             return Ok(letter);
@@ -81,6 +85,7 @@ impl StoredDeadLetter {
 
     pub(crate) fn store(mut self, consumer: &str, position: Position, commit: &mut Commit) -> Result<(), Error> {
         self.reason.truncate(self.reason.floor_char_boundary(MAX_REASON_BYTES));
+        residence::fence(&self.tenant, commit);
         commit.put(Table::DeadLetters, key(consumer, position), codec::encode(&self)?);
         Ok(())
     }

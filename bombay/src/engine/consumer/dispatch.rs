@@ -61,12 +61,14 @@ pub(crate) fn consumer_name(saga: &str) -> String {
 
 impl CommandSource for Dispatcher {
     /// A saga's or reactor's records are ordered by their stream. Scheduled and told commands need no order, so the key
-    /// of such a record is its own position.
+    /// of such a record is the position that it was first stored at.
     fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error> {
         let sends = |intent: &StoredIntent| matches!(intent, StoredIntent::Send(_) | StoredIntent::Undelivered(..));
-        let is_mine = self.prefixes.iter().any(|prefix| record.stream.starts_with(prefix));
-        let key =
-            || if self.keeps_order() { record.stream.clone() } else { record.position.get().to_be_bytes().into() };
+        let is_mine = self.prefixes.iter().any(|prefix| record.bare_stream().starts_with(prefix));
+        let first_position = || record.body().map_or(record.position, |body| body.first_position(record.position));
+        let key = || {
+            if self.keeps_order() { record.bare_stream().into() } else { first_position().get().to_be_bytes().into() }
+        };
         Ok((is_mine && (calls::is_call(record) || record.body()?.intents.iter().any(sends))).then(key))
     }
 
@@ -214,7 +216,7 @@ impl Dispatcher {
     /// The writes that tell a saga that its `command` was refused.
     fn refusal(
         &self,
-        Source { record, stream, metadata, .. }: &Source<'_>,
+        Source { record, metadata, .. }: &Source<'_>,
         command: &StoredCommand,
         call: &Call,
         reason: Reason<StoredRefusal>,
@@ -231,7 +233,7 @@ impl Dispatcher {
         let note = Body::new(&command.command, refused, self.context.stamp_caused_by(record.position, metadata));
         writes
             .notes
-            .push(note.into_note(StreamKind::Refusal.stream(stream.owner, stream.id), self.context.store.format())?);
+            .push(note.into_note(stream::notes_for(StreamKind::Refusal, &record.stream), self.context.store.format())?);
         Ok(writes)
     }
 

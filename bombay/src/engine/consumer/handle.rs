@@ -1,5 +1,7 @@
 //! The handle by which other tasks watch a running consumer and send it requests.
 
+use std::collections::BTreeMap;
+
 use bombay_runtime::Reply;
 use bombay_runtime::platform::Shared;
 use serde::{Deserialize, Serialize};
@@ -9,6 +11,7 @@ use super::changes::{ChangeCursor, Changes, RecentChanges, Standing};
 use super::projection::catalog::Catalog;
 use super::watchdog::Watchdog;
 use super::workflow::waiters::Waiters;
+use crate::domain::tenant::Tenant;
 use crate::store::partition::Partitions;
 use crate::{ConsumerStatus, Error, Position, Timestamp};
 
@@ -23,24 +26,70 @@ pub(crate) struct Progress {
     /// Whether an index is being built or deleted.
     pub(crate) has_upkeep: bool,
     pub(super) parked: usize,
-    /// Why the consumer has stopped or stalled, if it has.
+    /// Why the consumer has stopped or stalled for all tenants, if it has.
     pub(crate) trouble: Option<Error>,
+    /// The named tenants for which there is more to say.
+    pub(crate) tenants: BTreeMap<Tenant, TenantProgress>,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct TenantProgress {
+    /// How far the consumer has got with the tenant's records, if it has left some behind.
+    pub(crate) cursor: Option<Position>,
+    pub(super) parked: usize,
+    /// Why the consumer has stopped for this tenant, if it has.
+    pub(crate) trouble: Option<Error>,
+    pub(super) is_suspended: bool,
+}
+
+/// Whose records a wait or a status is about.
+#[derive(Clone, Copy)]
+pub(crate) enum Whose<'a> {
+    Tenant(&'a Tenant),
+    /// Those of all tenants that are not suspended.
+    All,
 }
 
 impl Progress {
     pub(super) fn at(cursor: Position, owned: Partitions) -> Self {
-        Self { owned, cursor, next_retry: Timestamp::MAX, has_upkeep: false, parked: 0, trouble: None }
+        Self {
+            owned,
+            cursor,
+            next_retry: Timestamp::MAX,
+            has_upkeep: false,
+            parked: 0,
+            trouble: None,
+            tenants: BTreeMap::new(),
+        }
+    }
+
+    fn of<'a>(&'a self, whose: Whose<'a>) -> impl Iterator<Item = &'a TenantProgress> {
+        let (one, all) = match whose {
+            Whose::Tenant(tenant) => (self.tenants.get(tenant), None),
+            Whose::All => (None, Some(self.tenants.values().filter(|tenant| !tenant.is_suspended))),
+        };
+        one.into_iter().chain(all.into_iter().flatten())
+    }
+
+    pub(crate) fn cursor_of(&self, whose: Whose<'_>) -> Position {
+        self.of(whose).filter_map(|tenant| tenant.cursor).fold(self.cursor, Position::min)
+    }
+
+    fn trouble_of<'a>(&'a self, whose: Whose<'a>) -> Option<&'a Error> {
+        self.trouble.as_ref().or_else(|| self.of(whose).find_map(|tenant| tenant.trouble.as_ref()))
     }
 }
 
 /// What an operator asks of a consumer. The consumer's own task carries it out, so its state keeps a single writer.
 /// The variants are part of the wire format.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ConsumerRequest {
     Retry(Position),
     Discard(Position),
     Resume,
+    /// Resumes the consumer for one tenant.
+    ResumeFor(Tenant),
     /// Makes the live views of a projection read its rows again.
     Reread,
 }
@@ -72,9 +121,9 @@ impl ConsumerHandle {
     }
 
     /// How the projection stands, if this node runs all of it and has read its checkpoint.
-    pub(crate) fn standing_here(&self) -> Option<Standing> {
+    pub(crate) fn standing_here(&self, tenant: &Tenant) -> Option<Standing> {
         let is_here = self.is_running && self.progress.borrow().owned.has_all(self.partitions);
-        let standing = self.recent.as_ref().filter(|_| is_here)?.borrow().standing.clone();
+        let standing = self.recent.as_ref().filter(|_| is_here)?.borrow().standing.of(tenant);
         standing.state.is_some().then_some(standing)
     }
 
@@ -98,6 +147,7 @@ impl ConsumerHandle {
     pub(crate) async fn wait_until(
         &self,
         partitions: Partitions,
+        whose: Whose<'_>,
         reached: impl Fn(&Progress) -> bool,
     ) -> Result<(), Error> {
         let partitions = partitions.intersection(self.partitions);
@@ -105,26 +155,37 @@ impl ConsumerHandle {
             partitions == Partitions::NONE || (progress.owned.has_all(partitions) && reached(progress))
         };
         let mut progress = self.progress.clone();
-        let seen = progress.wait_for(|progress| reached(progress) || progress.trouble.is_some()).await;
+        let seen = progress.wait_for(|progress| reached(progress) || progress.trouble_of(whose).is_some()).await;
         let progress = seen.map_err(|_| self.unavailable.clone())?;
-        match &progress.trouble {
+        match progress.trouble_of(whose) {
             Some(trouble) if !reached(&progress) => Err(trouble.clone()),
             _ => Ok(()),
         }
     }
 
     /// The consumer's status on this node, or `None` if the consumer runs in none of `partitions`.
-    pub(crate) async fn status(&self, partitions: Partitions, head: Position) -> Result<Option<ConsumerStatus>, Error> {
-        self.wait_until(partitions, |_| true)
+    pub(crate) async fn status(
+        &self,
+        partitions: Partitions,
+        whose: Whose<'_>,
+        head: Position,
+    ) -> Result<Option<ConsumerStatus>, Error> {
+        self.wait_until(partitions, whose, |_| true)
             .await
             .or_else(|error| if error == self.unavailable { Err(error) } else { Ok(()) })?;
-        let Progress { cursor, parked, trouble, .. } = self.progress.borrow().clone();
+        let progress = self.progress.borrow();
+        let (cursor, trouble) = (progress.cursor_of(whose), progress.trouble_of(whose).cloned());
+        let (parked, trouble) = match whose {
+            Whose::All => (progress.parked, trouble.or_else(|| self.watchdog.trouble())),
+            Whose::Tenant(_) => (progress.of(whose).map(|tenant| tenant.parked).sum(), trouble),
+        };
         let status = ConsumerStatus {
             name: self.name.clone(),
             position: cursor,
             lag: head.get().saturating_sub(cursor.get()),
             parked,
-            trouble: trouble.or_else(|| self.watchdog.trouble()),
+            trouble,
+            database: String::new(),
         };
         Ok((partitions.intersection(self.partitions) != Partitions::NONE).then_some(status))
     }

@@ -2,8 +2,9 @@
 //!
 //! Each implements [`Consumer`], and one loop in `runner` drives them all: read the records after the checkpoint,
 //! handle them, commit. The checkpoint passes a record only in the commit that applies it or makes it a dead letter, or
-//! marks it as `overtaken`.
+//! marks it as `overtaken` or its tenant as `behind`.
 
+pub(crate) mod behind;
 mod calls;
 pub(crate) mod changes;
 pub(crate) mod checkpoint;
@@ -11,11 +12,11 @@ pub(crate) mod dead_letter;
 pub(crate) mod dispatch;
 pub(crate) mod handle;
 pub(crate) mod options;
-mod overtaken;
+pub(crate) mod overtaken;
 mod parking;
 pub(crate) mod projection;
 pub(crate) mod reactor;
-mod refusal_marks;
+pub(crate) mod refusal_marks;
 pub(crate) mod runner;
 pub(crate) mod saga;
 pub(crate) mod sending;
@@ -30,7 +31,7 @@ use bombay_runtime::platform::Shared;
 use bombay_runtime::{MaybeSend, MaybeSync};
 use tokio::sync::watch;
 
-use self::changes::{RecentChanges, ViewState};
+use self::changes::{RecentChanges, States};
 use self::checkpoint::Followed;
 use self::options::{Concurrency, History};
 use self::projection::catalog::Catalog;
@@ -40,7 +41,7 @@ use crate::domain::order::Incarnation;
 use crate::engine::journal::decoded::Decoded;
 use crate::store::leases::Fence;
 use crate::store::partition::{Partition, Partitions};
-use crate::store::port::{Commit, Record};
+use crate::store::port::Commit;
 use crate::{Error, OnFailure, Position, Timestamp};
 
 /// A record that is to be handled by one consumer.
@@ -48,7 +49,7 @@ pub(crate) struct Delivery {
     pub(crate) record: Shared<Decoded>,
     /// The store's incarnation from before the record was read.
     pub(crate) incarnation: Incarnation,
-    /// Records with the same ordering key are handled in order, and wait behind one that has failed.
+    /// Records with the same ordering key are handled in order, and wait behind one that has failed. The key has its tenant's prefix.
     pub(crate) ordering_key: Vec<u8>,
     pub(crate) partition: Partition,
     /// The error, if the consumer could not work out an ordering key. The record's stream name is then used as the key.
@@ -95,9 +96,12 @@ pub(crate) enum HandleError {
 impl From<Error> for HandleError {
     fn from(error: Error) -> Self {
         match error {
-            Error::Store(_) | Error::ShutDown | Error::Busy | Error::Moved | Error::Unavailable(_) => {
-                Self::Interrupted(error)
-            }
+            Error::Store(_)
+            | Error::ShutDown
+            | Error::Busy
+            | Error::Moved
+            | Error::Unavailable(_)
+            | Error::Paused(_) => Self::Interrupted(error),
             error => Self::Failed(error),
         }
     }
@@ -136,7 +140,7 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
     /// What it means for this consumer to follow history and send nothing. Most have no state to regain, and skip it.
     const FOLLOWING: History = History::Skip;
 
-    /// The record's [ordering key](Delivery::ordering_key), or `None` if the record is not for this consumer.
+    /// The record's bare [ordering key](Delivery::ordering_key), or `None` if the record is not for this consumer.
     fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error>;
 
     /// For a consumer that works on a sliding window: how many keys it handles at once, unless its options say.
@@ -243,7 +247,7 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
     }
 
     /// Tells those who read the consumer's rows how it stands. That is not known from a change of leases to the next load.
-    fn announce(&self, _: Option<ViewState>) {}
+    fn announce(&self, _: States) {}
 
     /// Those who wait for an instance to end, if the consumer is a workflow.
     fn waiters(&self) -> Option<Shared<Waiters>> {
@@ -275,18 +279,18 @@ impl<H> Sources<H> {
         self.0.push((prefix, handler));
     }
 
-    fn of(&self, record: &Record) -> Option<&H> {
-        self.0.iter().find(|(prefix, _)| record.stream.starts_with(prefix)).map(|(_, handler)| handler)
+    fn of(&self, record: &Decoded) -> Option<&H> {
+        self.0.iter().find(|(prefix, _)| record.bare_stream().starts_with(prefix)).map(|(_, handler)| handler)
     }
 
     /// Uses the record's stream as its ordering key, which keeps each aggregate instance's events in order.
-    fn ordering_key(&self, record: &Record) -> Option<Vec<u8>> {
-        self.of(record).map(|_| record.stream.clone())
+    fn ordering_key(&self, record: &Decoded) -> Option<Vec<u8>> {
+        self.of(record).map(|_| record.bare_stream().into())
     }
 
     /// The handler for `record`. Fails if there is none, as when a dead letter is retried after the consumer has
     /// stopped listening to its aggregate.
-    fn require(&self, record: &Record) -> Result<&H, HandleError> {
+    fn require(&self, record: &Decoded) -> Result<&H, HandleError> {
         self.of(record).ok_or_else(|| HandleError::Unhandled("nothing listens to its aggregate any more".into()))
     }
 }

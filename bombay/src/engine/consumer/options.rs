@@ -18,7 +18,8 @@ pub enum OnFailure {
         /// How many retries are made before the dead letter is left to an operator.
         max: u32,
     },
-    /// The consumer stops just before the event, until [`Bus::resume`](crate::Bus::resume) or the bus's next start.
+    /// The consumer stops just before the event, until [`Bus::resume`](crate::Bus::resume) or the bus's next start. If the
+    /// event is a named [tenant](crate::Bus::tenant)'s, it stops only for that tenant.
     Stop,
 }
 
@@ -118,7 +119,7 @@ impl ConsumerOptions {
     }
 
     /// How many events may be parked, as dead letters that hold up their key or waiting behind one; 10,000 by default.
-    /// The consumer stops rather than park more.
+    /// The consumer stops rather than park more. Each named tenant may have as many, and it stops only for that one.
     pub fn max_parked(self, max_parked: usize) -> Self {
         Self { max_parked, ..self }
     }

@@ -10,13 +10,13 @@ use crate::store::partition::{Partition, Partitions};
 use crate::store::port::{Commit, Port, Table};
 use crate::{Error, Position};
 
-const PREFIX: &[u8] = b"overtaken ";
+pub(crate) const PREFIX: &[u8] = b"overtaken ";
 
 pub(super) fn key(consumer: &str, position: Position) -> Vec<u8> {
     [PREFIX, &dead_letter::key(consumer, position)].concat()
 }
 
-pub(super) fn add(consumer: &str, position: Position, partition: Partition, commit: &mut Commit) -> Result<(), Error> {
+pub(crate) fn add(consumer: &str, position: Position, partition: Partition, commit: &mut Commit) -> Result<(), Error> {
     commit.put(Table::Marks, key(consumer, position), codec::encode(&partition)?);
     Ok(())
 }

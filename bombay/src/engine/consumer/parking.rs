@@ -4,11 +4,16 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::options::OnFailure;
+use crate::domain::tenant::Tenant;
+use crate::engine::journal::decoded::Decoded;
 use crate::engine::time::backoff;
 use crate::store::port::Record;
 use crate::{Position, Timestamp};
 
 const LONGEST_DELAY: Duration = Duration::from_secs(3_600);
+
+/// Once all tenants together have parked this many times what one may, none that has parked a record may park another.
+const FULL_TENANTS: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Parking {
@@ -17,11 +22,14 @@ pub(super) struct Parking {
     /// The planned retries: the time and the first record of each queue.
     retries: BTreeSet<(Timestamp, Position)>,
     parked: usize,
+    /// How many records each tenant has parked, if any.
+    by_tenant: BTreeMap<Tenant, usize>,
     /// For each stream, the first of its records whose ordering key this release cannot work out.
     unrouted: BTreeMap<Vec<u8>, Position>,
 }
 
 struct Queue {
+    tenant: Tenant,
     /// The key's parked records, oldest first. There is at least one, and only the first may be retried.
     waiting: VecDeque<Position>,
     retry_at: Timestamp,
@@ -32,15 +40,35 @@ impl Parking {
         self.parked
     }
 
+    pub(super) fn parked_of(&self, tenant: &Tenant) -> usize {
+        self.by_tenant.get(tenant).copied().unwrap_or(0)
+    }
+
+    pub(super) fn by_tenant(&self) -> impl Iterator<Item = (&Tenant, usize)> {
+        self.by_tenant.iter().map(|(tenant, parked)| (tenant, *parked))
+    }
+
+    /// Whether `tenant` may park no further record, where each may have `max_parked`.
+    pub(super) fn is_full(&self, tenant: &Tenant, max_parked: usize) -> bool {
+        let own = self.parked_of(tenant);
+        own >= max_parked || (own > 0 && self.parked >= max_parked.saturating_mul(FULL_TENANTS))
+    }
+
+    fn count(&mut self, tenant: &Tenant) {
+        self.parked += 1;
+        *self.by_tenant.entry(tenant.clone()).or_default() += 1;
+    }
+
     /// The dead letter that holds up `key`, if there is one.
     pub(super) fn first_in(&self, key: &[u8]) -> Option<Position> {
         self.queues.get(key)?.waiting.front().copied()
     }
 
     /// Adds the record at `position` to the queue of `key`. `retry_at` is ignored for a record that waits behind another.
-    pub(super) fn park(&mut self, key: Vec<u8>, position: Position, retry_at: Option<Timestamp>) {
-        self.queues.entry(key.clone()).or_insert(Queue { waiting: VecDeque::new(), retry_at: Timestamp::MAX });
-        self.parked += 1;
+    pub(super) fn park(&mut self, tenant: &Tenant, key: Vec<u8>, position: Position, retry_at: Option<Timestamp>) {
+        let empty = Queue { tenant: tenant.clone(), waiting: VecDeque::new(), retry_at: Timestamp::MAX };
+        let tenant = self.queues.entry(key.clone()).or_insert(empty).tenant.clone();
+        self.count(&tenant);
         self.change(&key, |queue| {
             let index = queue.waiting.partition_point(|earlier| *earlier < position);
             queue.waiting.insert(index, position);
@@ -63,8 +91,13 @@ impl Parking {
 
     /// Takes `position` out of its key's queue. If it was the first, this returns the next record, which is now due.
     pub(super) fn release(&mut self, key: &[u8], position: Position) -> Option<Position> {
-        let index = self.queues.get(key)?.waiting.binary_search(&position).ok()?;
+        let Queue { tenant, waiting, .. } = self.queues.get(key)?;
+        let index = waiting.binary_search(&position).ok()?;
         self.parked -= 1;
+        match self.by_tenant.get_mut(tenant) {
+            Some(parked) if *parked > 1 => *parked -= 1,
+            _ => _ = self.by_tenant.remove(tenant),
+        }
         self.change(key, |queue| {
             queue.waiting.remove(index);
             if index == 0 {
@@ -86,10 +119,10 @@ impl Parking {
         }
     }
 
-    /// Holds up the records of `stream` after `position`. They must be added in the order of their positions.
-    pub(super) fn hold_stream(&mut self, stream: Vec<u8>, position: Position) {
-        self.unrouted.entry(stream).or_insert(position);
-        self.parked += 1;
+    /// Holds up the later records of the stream of `record`. Records must be added in the order of their positions.
+    pub(super) fn hold_stream(&mut self, record: &Decoded) {
+        self.unrouted.entry(record.stream.clone()).or_insert(record.position);
+        self.count(&record.tenant);
     }
 
     /// The dead letter without an ordering key that holds up `record`, if there is one.

@@ -5,6 +5,7 @@ use bombay_runtime::platform::Shared;
 use super::{Consumer, Delivery, HandleError, Sources};
 use crate::bus::stream::StreamKind;
 use crate::domain::intents::Intent;
+use crate::domain::tenant;
 use crate::engine::command::router::Router;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::decoded::Decoded;
@@ -63,7 +64,7 @@ impl Consumer for ReactorRunner {
         notes.push(
             Body { intents, ..Body::new("Reacted", Vec::new(), metadata) }
                 .with_id_seed(format)
-                .into_note(StreamKind::Reactor.stream(self.name, &record.stream), format)?,
+                .into_note(tenant::about(&StreamKind::Reactor.prefix(self.name), &record.stream), format)?,
         );
         Ok(())
     }

@@ -13,18 +13,19 @@ use crate::store::partition::Partition;
 use crate::store::port::{Commit, Table};
 use crate::{Error, Position};
 
-const PREFIX: &str = "bounced ";
+pub(crate) const PREFIX: &str = "bounced ";
 /// How many marks a sweep reads, and deletes in one commit.
 const PAGE: usize = 256;
 
 /// The key of the mark for command `index` of the record at `position`.
-pub(super) fn key(position: Position, index: usize) -> Vec<u8> {
+pub(crate) fn key(position: Position, index: usize) -> Vec<u8> {
     format!("{PREFIX}{position} {index}").into()
 }
 
-fn position_of(key: &[u8]) -> Option<Position> {
-    let (position, _) = str::from_utf8(key).ok()?.strip_prefix(PREFIX)?.split_once(' ')?;
-    position.parse().ok().map(Position::new)
+/// The position and the index in a [`key`].
+pub(crate) fn parse_key(key: &[u8]) -> Option<(Position, usize)> {
+    let (position, index) = str::from_utf8(key).ok()?.strip_prefix(PREFIX)?.split_once(' ')?;
+    Some((Position::new(position.parse().ok()?), index.parse().ok()?))
 }
 
 /// The keys of the marks of the record at `position`. A record has a bounded number of commands, and so of marks.
@@ -43,7 +44,7 @@ pub(super) async fn sweep(context: &EngineContext) -> Result<(), Error> {
         more = page.more;
         for (key, _) in page.items {
             range.from = KeyRange::after(&key);
-            if let Some(position) = position_of(&key)
+            if let Some((position, _)) = parse_key(&key)
                 && is_finished(context, position).await?
             {
                 commit.delete(Table::Marks, key);
@@ -58,7 +59,10 @@ pub(super) async fn sweep(context: &EngineContext) -> Result<(), Error> {
 
 /// Whether the saga's record at `position` will never be sent again. Once true this stays true, so any node may ask.
 async fn is_finished(context: &EngineContext, position: Position) -> Result<bool, Error> {
-    let saga = context.store.record_at(position).await?.stream;
+    let saga = match context.store.record_at(position).await {
+        Err(Error::NotFound) => return Ok(true),
+        record => record?.stream,
+    };
     let consumer = super::dispatch::consumer_name(stream::parts(&saga)?.owner);
     // These are read in the order in which a record goes through them, so that it cannot slip between two reads.
     let is_passed = Checkpoint::read(&*context.store, &consumer).await?.of(Partition::of(&saga)) >= position;

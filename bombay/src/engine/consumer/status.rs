@@ -10,6 +10,8 @@ pub struct ConsumerStatus {
     /// The consumer's name: `saga:NAME`, `workflow:NAME`, `commands:NAME`, `projection:NAME@VERSION`, `sink:NAME`,
     /// `outbox:RECEIVER`, `inbox:PRODUCER`, or `bus` for scheduled commands and those sent with `tell`.
     pub name: String,
+    /// The name of the database whose log the consumer reads. It is `main` unless the bus has [others](crate::Options::database).
+    pub database: String,
     /// The position in the log up to which every event has been applied or is a dead letter.
     pub position: Position,
     /// How many positions the consumer is behind the end of the log.
@@ -21,8 +23,8 @@ pub struct ConsumerStatus {
     pub trouble: Option<Error>,
 }
 
-/// Combines the statuses from several nodes into one for each consumer, sorted by name.
-pub(crate) fn merge(parts: Vec<ConsumerStatus>) -> Vec<ConsumerStatus> {
+/// Combines the statuses from several nodes of one `database` into one for each consumer, sorted by name.
+pub(crate) fn merge(database: &str, parts: Vec<ConsumerStatus>) -> Vec<ConsumerStatus> {
     let mut merged: Vec<ConsumerStatus> = Vec::new();
     for part in parts {
         match merged.iter_mut().find(|whole| whole.name == part.name) {
@@ -31,7 +33,7 @@ pub(crate) fn merge(parts: Vec<ConsumerStatus>) -> Vec<ConsumerStatus> {
                 whole.parked += part.parked;
                 whole.trouble = whole.trouble.take().or(part.trouble);
             }
-            None => merged.push(part),
+            None => merged.push(ConsumerStatus { database: database.into(), ..part }),
         }
     }
     merged.sort_by(|a, b| a.name.cmp(&b.name));

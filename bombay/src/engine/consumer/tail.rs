@@ -77,6 +77,11 @@ impl TailReader {
         Ok(span)
     }
 
+    /// Drops what the tail has, so that every reader sees the store as it is now.
+    pub(super) fn forget(&self) {
+        self.tail.kept.lock().drop_while(|_, _| true);
+    }
+
     /// The records after `last` that belong to the same transaction. They are stored, since `last` is.
     pub(super) async fn rest_of_transaction(
         &self,

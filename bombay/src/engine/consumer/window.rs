@@ -10,6 +10,7 @@ use bombay_runtime::platform::{Shared, Stopwatch};
 
 use super::{Delivery, HandleError};
 use crate::Position;
+use crate::domain::tenant::Tenant;
 use crate::store::port::Commit;
 
 /// The window takes no further page of the log once it has this many records, or `MAX_BYTES` of their bodies.
@@ -72,8 +73,26 @@ struct Queue {
     succeeded: usize,
 }
 
+/// What one named tenant has of the window. A tenant that has nothing has no entry.
+#[derive(Default)]
+struct Share {
+    /// The sum of its records' [`weight`]s.
+    weight: usize,
+    /// How many of its records are no dead letters.
+    records: usize,
+    running: usize,
+    /// The records whose turn came while the tenant had as many calls as it may.
+    deferred: BTreeSet<Position>,
+}
+
+/// How much of the window a record takes, by its number or by its bytes. The whole window is [`MAX_RECORDS`].
+fn weight(delivery: &Delivery) -> usize {
+    1 + delivery.record.body.len() / (MAX_BYTES / MAX_RECORDS)
+}
+
 #[derive(Default)]
 pub(super) struct Window {
+    shares: BTreeMap<Tenant, Share>,
     slots: BTreeMap<Position, Slot>,
     queues: HashMap<Vec<u8>, Queue>,
     /// The keys that have a call under way, each with the time since it began.
@@ -89,7 +108,11 @@ pub(super) struct Window {
 impl Window {
     /// Forgets every record. A call that is under way keeps its key busy until it ends, and its outcome is ignored.
     pub(super) fn clear(&mut self) {
-        *self = Self { busy: std::mem::take(&mut self.busy), ..Self::default() };
+        let running = |(tenant, share): (_, Share)| {
+            (share.running > 0).then(|| (tenant, Share { running: share.running, ..Share::default() }))
+        };
+        let shares = std::mem::take(&mut self.shares).into_iter().filter_map(running).collect();
+        *self = Self { busy: std::mem::take(&mut self.busy), shares, ..Self::default() };
     }
 
     pub(super) fn has_room(&self) -> bool {
@@ -144,6 +167,10 @@ impl Window {
         if self.slots.contains_key(&position) {
             return;
         }
+        self.change_share(&delivery, |share| {
+            share.weight += weight(&delivery);
+            share.records += usize::from(anchor != Anchor::DeadLetter);
+        });
         self.bytes += delivery.record.body.len();
         self.retries += usize::from(anchor == Anchor::DeadLetter);
         self.queues.entry(delivery.ordering_key.clone()).or_default().open.insert(position);
@@ -152,7 +179,8 @@ impl Window {
     }
 
     /// Takes the oldest record whose turn has come. From `halt` on, only dead letters have their turn. The caller must
-    /// [`start`](Self::start) the record or [`hold`](Self::hold) it.
+    /// [`start`](Self::start) the record, [`hold`](Self::hold) it or [`defer`](Self::defer) it, or later call
+    /// [`offer_all`](Self::offer_all).
     pub(super) fn next(&mut self, halt: Option<Position>) -> Option<&Slot> {
         loop {
             let is_retry = |position| self.slots.get(position).is_some_and(|slot| slot.anchor == Anchor::DeadLetter);
@@ -175,6 +203,7 @@ impl Window {
 
     pub(super) fn start(&mut self, delivery: &Delivery) {
         self.busy.insert(delivery.ordering_key.clone(), Stopwatch::start());
+        self.change_share(delivery, |share| share.running += 1);
         self.set(delivery.record.position, State::Running);
     }
 
@@ -191,6 +220,14 @@ impl Window {
     pub(super) fn finish(&mut self, delivery: &Shared<Delivery>, outcome: Option<Outcome>) {
         let (key, position) = (&delivery.ordering_key, delivery.record.position);
         self.busy.remove(key);
+        let mut deferred = Vec::new();
+        self.change_share(delivery, |share| {
+            share.running -= 1;
+            // Two get another turn, since the tenant's share may have grown.
+            let count = if share.running == 0 { usize::MAX } else { 2 };
+            deferred.extend(std::iter::from_fn(|| share.deferred.pop_first()).take(count));
+        });
+        self.ready.extend(deferred);
         if self.expects(delivery) {
             if outcome.as_ref().is_some_and(|outcome| outcome.result.is_ok())
                 && let Some(queue) = self.queues.get_mut(key)
@@ -226,6 +263,11 @@ impl Window {
         self.take_outcome(position);
         let Some(Slot { delivery, anchor, .. }) = self.slots.remove(&position) else { return };
         self.ready.remove(&position);
+        self.change_share(&delivery, |share| {
+            share.weight -= weight(&delivery);
+            share.records -= usize::from(anchor != Anchor::DeadLetter);
+            share.deferred.remove(&position);
+        });
         self.bytes -= delivery.record.body.len();
         self.retries -= usize::from(anchor == Anchor::DeadLetter);
         if let Some(queue) = self.queues.get_mut(&delivery.ordering_key) {
@@ -243,5 +285,63 @@ impl Window {
 
     fn offer_turn(&mut self, key: &[u8]) {
         self.ready.extend(self.queues.get(key).and_then(|queue| queue.open.first()));
+    }
+}
+
+/// How the window is shared among tenants. The default tenant has no limit of its own.
+impl Window {
+    fn change_share(&mut self, delivery: &Delivery, change: impl FnOnce(&mut Share)) {
+        let tenant = &delivery.record.tenant;
+        if !tenant.is_default() {
+            let share = self.shares.entry(tenant.clone()).or_default();
+            change(share);
+            if share.weight + share.running == 0 {
+                self.shares.remove(tenant);
+            }
+        }
+    }
+
+    pub(super) fn tenants(&self) -> impl Iterator<Item = &Tenant> {
+        self.shares.keys()
+    }
+
+    pub(super) fn has_records_of(&self, tenant: &Tenant) -> bool {
+        self.shares.get(tenant).is_some_and(|share| share.records > 0)
+    }
+
+    pub(super) fn positions_of(&self, tenant: &Tenant) -> Vec<Position> {
+        self.slots.iter().filter(|(_, slot)| slot.delivery.record.tenant == *tenant).map(|(at, _)| *at).collect()
+    }
+
+    pub(super) fn running_of(&self, tenant: &Tenant) -> usize {
+        self.shares.get(tenant).map_or(0, |share| share.running)
+    }
+
+    /// A tenant may have two thirds of the calls that the others leave of the `most`.
+    pub(super) fn has_had_its_share(&self, tenant: &Tenant, most: usize) -> bool {
+        let own = self.running_of(tenant);
+        own > 0 && own >= (most.saturating_sub(self.running() - own) * 2).div_ceil(3)
+    }
+
+    /// Gives the record another turn when a call of its tenant has ended.
+    pub(super) fn defer(&mut self, delivery: &Delivery) {
+        self.change_share(delivery, |share| _ = share.deferred.insert(delivery.record.position));
+    }
+
+    pub(super) fn offer_all(&mut self) {
+        self.ready.extend(self.slots.keys());
+    }
+
+    /// The tenant with the most records, if those take a good part of the window.
+    pub(super) fn largest_tenant(&self) -> Option<&Tenant> {
+        let largest = self.shares.iter().max_by_key(|(_, share)| share.weight);
+        largest.filter(|(_, share)| share.weight > MAX_RECORDS / 8).map(|(tenant, _)| tenant)
+    }
+
+    /// How many more records a tenant that catches up may have: with its own, a third of what the others leave.
+    pub(super) fn room_for(&self, tenant: &Tenant) -> usize {
+        let own = self.shares.get(tenant).map_or(0, |share| share.weight);
+        let others = (self.slots.len() + self.bytes / (MAX_BYTES / MAX_RECORDS)).saturating_sub(own);
+        (MAX_RECORDS.saturating_sub(others) / 3).saturating_sub(own)
     }
 }

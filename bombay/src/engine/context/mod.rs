@@ -4,6 +4,7 @@
 //! logical clock in step with it.
 
 pub(crate) mod placement;
+pub(crate) mod residence;
 pub(crate) mod running_effects;
 pub(crate) mod snapshot_tasks;
 pub(crate) mod unseen_writes;
@@ -14,6 +15,7 @@ use bombay_runtime::platform::{self, Shared};
 use tokio::sync::watch;
 
 use self::placement::Placement;
+use self::residence::TenantNews;
 use self::running_effects::RunningEffects;
 use self::snapshot_tasks::SnapshotTasks;
 use self::unseen_writes::UnseenWrites;
@@ -33,6 +35,8 @@ use crate::{Error, Metadata, Position, Timestamp};
 const RECOVERY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct EngineContext {
+    /// The place of this store among the bus's databases. Each has an engine, and so a context, of its own.
+    pub(crate) database: usize,
     pub(crate) store: Shared<dyn Port>,
     pub(crate) access: Access,
     pub(crate) placement: Placement,
@@ -42,6 +46,7 @@ pub(crate) struct EngineContext {
     pub(crate) timer: Timer,
     pub(crate) snapshots: SnapshotTasks,
     pub(crate) effects: RunningEffects,
+    pub(crate) tenant_news: TenantNews,
     /// Whether the bus has been opened for a replay.
     pub(crate) is_replay: bool,
     /// How long the id of a command that wrote no events is remembered.
@@ -108,7 +113,8 @@ impl EngineContext {
 
     /// Metadata for a record that follows from the record at `position`, whose metadata is `cause`.
     pub(crate) fn stamp_caused_by(&self, position: Position, cause: &Metadata) -> Metadata {
-        self.stamp_at(cause.is_imported().then_some(cause.time), lineage::caused_by(position, cause), cause.hlc)
+        let time = cause.is_imported().then_some(cause.time);
+        Metadata { tenant: cause.tenant.clone(), ..self.stamp_at(time, lineage::caused_by(position, cause), cause.hlc) }
     }
 
     /// Metadata for a record that `call` writes.
@@ -119,6 +125,7 @@ impl EngineContext {
             command_id: Some(envelope.id.clone()),
             principal: envelope.principal.clone(),
             part: envelope.part,
+            tenant: envelope.tenant.clone(),
             ..self.stamp_at(envelope.time, envelope.lineage, envelope.after_hlc)
         }
     }
@@ -134,7 +141,8 @@ impl EngineContext {
             .ok_or_else(|| Error::Invalid("the sender's logical clock is more than a day ahead".into()))
     }
 
-    /// Stores `commit`, and returns the log's last position just after it.
+    /// Stores `commit`, and returns the log's last position just after it. It is refused with [`Error::Paused`] if it
+    /// changes the data of a tenant that is not writable here.
     ///
     /// If this future is dropped, the timer may not learn of the commit's due entries until the next start. Where the
     /// application can drop the future, use [`commit_detached`](Self::commit_detached).
@@ -145,11 +153,15 @@ impl EngineContext {
         }
         let added = commit.writes.iter().filter(|cell| cell.table == Table::Due && cell.value.is_some());
         let earliest = added.filter_map(|cell| DueEntry::time_of(&cell.key)).min();
+        let tenants = residence::add_fences(&mut commit);
         #[cfg(feature = "metrics")]
         let taken = bombay_runtime::platform::Stopwatch::start();
         let committed = self.commit_in_step(commit).await;
         #[cfg(feature = "metrics")]
         metrics::histogram!("bombay_commit_seconds").record(taken.elapsed());
+        if committed == Err(CommitError::Conflict) && !tenants.is_empty() {
+            Box::pin(self.check_fences(&tenants)).await.map_err(CommitError::Refused)?;
+        }
         if matches!(committed, Err(CommitError::Unknown(_))) {
             self.unseen_writes.note_unknown_commit();
         }

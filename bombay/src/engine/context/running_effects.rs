@@ -15,6 +15,7 @@ use super::EngineContext;
 use crate::Error;
 use crate::bus::stream::StreamId;
 use crate::domain::codec;
+use crate::domain::tenant::Tenant;
 use crate::engine::until_stopped;
 use crate::store::leases::NodeId;
 use crate::store::partition::{Partition, Partitions};
@@ -65,6 +66,10 @@ fn mark_key(target: &[u8]) -> Vec<u8> {
 impl RunningEffects {
     pub(crate) fn new(drain: Duration) -> Self {
         Self { drain, state: Mutex::new(State::default()) }
+    }
+
+    pub(crate) fn is_running_for(&self, tenant: &Tenant) -> bool {
+        self.state.lock().by_target.keys().any(|target| tenant.owns(target))
     }
 
     #[cfg(feature = "simulation")]

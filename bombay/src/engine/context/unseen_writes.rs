@@ -24,9 +24,10 @@ pub(crate) struct UnseenWrites {
 }
 
 impl UnseenWrites {
-    pub(crate) fn of(store: &dyn Port) -> Self {
+    /// With several databases, a tenant can also come back with what it has been given in another.
+    pub(crate) fn of(store: &dyn Port, has_several_databases: bool) -> Self {
         Self {
-            are_possible: store.leases().is_some(),
+            are_possible: store.leases().is_some() || has_several_databases,
             unknown: AtomicU64::new(0),
             behind_barrier: AtomicU64::new(0),
             confirmed: Mutex::new(Default::default()),

@@ -8,6 +8,7 @@ use crate::bus::lineage;
 use crate::bus::stream::check_name;
 use crate::domain::codec::{self, MAX_BYTES};
 use crate::domain::metadata::Lineage;
+use crate::domain::tenant::Tenant;
 use crate::{Error, Timestamp};
 
 const VERSION: u32 = 1;
@@ -30,6 +31,9 @@ pub(super) struct Frame {
 pub(super) struct Message {
     #[serde(with = "serde_bytes")]
     pub(super) key: Vec<u8>,
+    /// The key has the tenant's name too, for a receiver that takes the events of all tenants as one.
+    #[serde(default, skip_serializing_if = "Tenant::is_default")]
+    pub(super) tenant: Tenant,
     /// The number that orders the messages of one key. The numbers start at 1, and may have gaps.
     pub(super) sequence: u64,
     /// The event's position in the producer's log. A producer whose store has gone back uses a sequence number again
@@ -64,14 +68,18 @@ pub(super) struct Trace {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Answer {
-    /// `older` holds the indices of the messages that were ignored, because a later message of their key had come.
-    Acknowledged {
-        older: Vec<usize>,
-    },
-    Unacknowledged {
-        code: String,
-        text: String,
-    },
+    Acknowledged(Acknowledged),
+    Unacknowledged { code: String, text: String },
+}
+
+/// The messages of a frame that have not taken effect, by their indices.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Acknowledged {
+    /// Those that were ignored, because a later message of their key had come.
+    pub(super) older: Vec<usize>,
+    /// Those that must be sent again later, because their tenant cannot take them now.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) deferred: Vec<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -116,7 +124,9 @@ impl Message {
 
     /// An upper bound on the bytes of the encoded message.
     pub(super) fn size(&self) -> usize {
-        256 + self.key.len() + self.events.iter().map(|event| 96 + event.body.len()).sum::<usize>()
+        256 + self.key.len()
+            + self.tenant.prefix().len()
+            + self.events.iter().map(|event| 96 + event.body.len()).sum::<usize>()
     }
 
     /// The lineage of the note that stores this message. The note has no cause in this log, but it continues the
@@ -147,9 +157,9 @@ impl From<Lineage> for Trace {
 }
 
 impl Answer {
-    pub(super) fn write(outcome: Result<Vec<usize>, Error>) -> Vec<u8> {
+    pub(super) fn write(outcome: Result<Acknowledged, Error>) -> Vec<u8> {
         let answer = match outcome {
-            Ok(older) => Self::Acknowledged { older },
+            Ok(acknowledged) => Self::Acknowledged(acknowledged),
             Err(error) => {
                 Self::Unacknowledged { code: code(&error).into(), text: format!("{:.512}", error.to_string()) }
             }

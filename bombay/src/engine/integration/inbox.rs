@@ -14,11 +14,13 @@ use crate::bus::stream::StreamKind;
 use crate::domain::codec;
 use crate::domain::intents::Intent;
 use crate::domain::order::Incarnation;
+use crate::domain::tenant;
 use crate::engine::command::router::Router;
 use crate::engine::consumer::sending::{CommandSource, Undelivered, check_chain, send_in_order};
 use crate::engine::consumer::{Delivery, HandleError};
 use crate::engine::context::EngineContext;
 use crate::engine::journal::decoded::Decoded;
+use crate::engine::journal::inbound::APPLIED;
 use crate::engine::journal::record::Body;
 use crate::engine::panic_to_error;
 use crate::store::port::{Commit, Record, Table};
@@ -52,7 +54,7 @@ pub(crate) fn consumer_name(producer: &str) -> String {
 
 /// The key in `Table::Marks` of the position of a stream's last event that has taken effect.
 fn mark(stream: &[u8]) -> Vec<u8> {
-    [b"applied ", stream].concat()
+    tenant::about(APPLIED, stream)
 }
 
 pub(crate) struct InboxSource {
@@ -86,7 +88,10 @@ fn describe(call: &Call) -> String {
 
 impl CommandSource for InboxSource {
     fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error> {
-        Ok(record.stream.starts_with(&StreamKind::Inbound.prefix(self.producer)).then(|| record.stream.clone()))
+        Ok(record
+            .bare_stream()
+            .starts_with(&StreamKind::Inbound.prefix(self.producer))
+            .then(|| record.bare_stream().into()))
     }
 
     async fn send(&self, delivery: &Delivery, writes: &mut Commit) -> Result<(), HandleError> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bombay_runtime::platform::Shared;
 use bombay_runtime::remote::{self, Network, Node};
 
+use super::frame::Acknowledged;
 use super::frame::{Answer, Frame, Message};
 use crate::Error;
 use crate::bus::stream::check_name;
@@ -54,17 +55,16 @@ impl ServiceNetwork {
         (*self.node).borrow()
     }
 
-    /// Sends one frame, and waits until `receiver` has acknowledged it. Returns the indices of the messages that the
-    /// receiver ignored, because it had already received a later message with the same key.
-    pub(super) fn send<'a>(&'a self, receiver: &'a str, messages: Vec<Message>) -> Pending<'a, Vec<usize>> {
+    /// Sends one frame, and waits until `receiver` has acknowledged it.
+    pub(super) fn send<'a>(&'a self, receiver: &'a str, messages: Vec<Message>) -> Pending<'a, Acknowledged> {
         Box::pin(self.call(receiver, messages))
     }
 
-    async fn call(&self, receiver: &str, messages: Vec<Message>) -> Result<Vec<usize>, Error> {
+    async fn call(&self, receiver: &str, messages: Vec<Message>) -> Result<Acknowledged, Error> {
         let frame = Frame::write(&self.service, messages)?;
         let cause = match self.node().call_bytes(&address(receiver), frame, CALL_TIMEOUT).await {
             Ok(reply) => match Answer::read(&reply) {
-                Ok(Answer::Acknowledged { older }) => return Ok(older),
+                Ok(Answer::Acknowledged(acknowledged)) => return Ok(acknowledged),
                 Ok(Answer::Unacknowledged { code, text }) => format!("{code:.64}: {text:.512}"),
                 Err(error) => error.to_string(),
             },

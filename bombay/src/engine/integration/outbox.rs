@@ -1,12 +1,15 @@
 //! The outbox for one receiver: a consumer that turns domain events into integration events and sends them.
 //!
 //! The log is its queue, and its checkpoint moves only after the receiver's acknowledgement. A receiver that is down or
-//! refuses a frame makes the outbox wait, and never causes a dead letter.
+//! refuses a frame makes the outbox wait, and never causes a dead letter. One that cannot serve a single tenant does, so
+//! that the other tenants go on. Such a dead letter is retried for ever.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use bombay_runtime::platform::Shared;
 
+use super::frame::Acknowledged;
 use super::frame::{Event, MAX_MESSAGES, MAX_MESSAGES_BYTES, Message};
 use super::network::ServiceNetwork;
 use super::{Published, Publishes};
@@ -14,9 +17,14 @@ use crate::bus::stream;
 use crate::domain::codec;
 use crate::engine::consumer::{Consumer, Delivery, HandleError};
 use crate::engine::journal::decoded::Decoded;
+use crate::engine::journal::record::Body;
 use crate::engine::panic_to_error;
-use crate::store::port::{Commit, Record};
+use crate::engine::time::clock::Clock;
+use crate::store::port::Commit;
 use crate::{Aggregate, Error, Position};
+
+/// How long a message waits whose tenant the receiver cannot serve just now.
+const DEFERRED_FOR: Duration = Duration::from_secs(2);
 
 /// One `impl Publishes` of the application: how one aggregate's events become one type of integration event.
 pub(crate) struct Publication {
@@ -37,6 +45,7 @@ impl Publication {
 }
 
 pub(crate) struct OutboxRunner {
+    pub(crate) clock: Clock,
     /// `None` if the bus was opened without `Options::integration`.
     pub(crate) network: Option<Shared<ServiceNetwork>>,
     pub(crate) receiver: &'static str,
@@ -46,6 +55,8 @@ pub(crate) struct OutboxRunner {
 #[derive(Default)]
 pub(crate) struct Batch {
     outcomes: HashMap<Position, Result<(), HandleError>>,
+    /// The ordering keys of the messages that the receiver has deferred. Their later messages must not overtake those.
+    deferred: BTreeSet<Vec<u8>>,
 }
 
 /// The messages of the next frame, each with the record that it came from.
@@ -61,8 +72,8 @@ fn no_network() -> Error {
 }
 
 impl OutboxRunner {
-    fn publications<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = &'a Publication> {
-        self.publications.iter().filter(|publication| record.stream.starts_with(&publication.prefix))
+    fn publications<'a>(&'a self, record: &'a Decoded) -> impl Iterator<Item = &'a Publication> {
+        self.publications.iter().filter(|publication| record.bare_stream().starts_with(&publication.prefix))
     }
 
     fn message(&self, record: &Decoded) -> Result<Option<Message>, Error> {
@@ -73,11 +84,14 @@ impl OutboxRunner {
         if events.is_empty() {
             return Ok(None);
         }
-        let (source, metadata) = (stream::parts(&record.stream)?, &record.body()?.metadata);
+        let (source, body @ Body { metadata, .. }) = (stream::parts(&record.stream)?, record.body()?);
+        let tenant = record.tenant.name().map(|name| format!("{}:{name}/", name.len())).unwrap_or_default();
         let message = Message {
-            key: [source.owner.as_bytes(), b"/", source.id].concat(),
+            tenant: record.tenant.clone(),
+            key: [tenant.as_bytes(), source.owner.as_bytes(), b"/", source.id].concat(),
             sequence: record.version.get(),
-            position: Some(record.position.get()),
+            // A message that is sent again after its tenant has been moved must not look new.
+            position: Some(body.first_position(record.position).get()),
             time: metadata.time,
             events,
             hlc: metadata.hlc,
@@ -100,6 +114,9 @@ impl OutboxRunner {
                         frame.messages.len() == MAX_MESSAGES || frame.bytes + message.size() > MAX_MESSAGES_BYTES;
                     if is_full && !self.send(batch, std::mem::take(&mut frame)).await {
                         return;
+                    }
+                    if batch.deferred.contains(&delivery.ordering_key) {
+                        continue;
                     }
                     frame.bytes += message.size();
                     frame.messages.push(message);
@@ -127,14 +144,22 @@ impl OutboxRunner {
             Some(network) => network.send(self.receiver, messages).await,
             None => Err(no_network()),
         };
-        for (index, Delivery { record, is_retry, .. }) in deliveries.into_iter().enumerate() {
+        for (index, Delivery { record, is_retry, ordering_key, .. }) in deliveries.into_iter().enumerate() {
             let outcome = match &answer {
                 // The receiver ignores a message that is older than one it has had, which is normally a harmless
                 // repeat. But a retried dead letter was never delivered and now cannot be, so the operator is told.
-                Ok(older) if *is_retry && older.contains(&index) => Err(HandleError::Unhandled(format!(
-                    "`{}` ignored it, because it has had a later event of the same key; discard it",
-                    self.receiver
-                ))),
+                Ok(Acknowledged { older, .. }) if *is_retry && older.contains(&index) => {
+                    Err(HandleError::Unhandled(format!(
+                        "`{}` ignored it, because it has had a later event of the same key; discard it",
+                        self.receiver
+                    )))
+                }
+                Ok(Acknowledged { deferred, .. }) if deferred.contains(&index) => {
+                    batch.deferred.insert(ordering_key.clone());
+                    let cause =
+                        Error::Unavailable(format!("`{}` cannot take events for {} now", self.receiver, record.tenant));
+                    Err(HandleError::RetryAt(self.clock.now() + DEFERRED_FOR, cause))
+                }
                 Ok(_) => Ok(()),
                 Err(error) => Err(HandleError::Interrupted(error.clone())),
             };
@@ -152,7 +177,7 @@ impl Consumer for OutboxRunner {
     const NEEDS_OTHER_SERVICE: bool = true;
 
     fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error> {
-        Ok(self.publications(record).next().map(|_| record.stream.clone()))
+        Ok(self.publications(record).next().map(|_| record.bare_stream().into()))
     }
 
     fn cannot_run(&self) -> Option<Error> {

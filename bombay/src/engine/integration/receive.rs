@@ -8,7 +8,9 @@ use super::frame::{Frame, Message};
 use super::inbox::Arrived;
 use crate::bus::stream::StreamKind;
 use crate::domain::codec;
+use crate::domain::tenant::{self, Tenant};
 use crate::engine::context::EngineContext;
+use crate::engine::journal::inbound::{PRODUCED, RECEIVED};
 use crate::engine::journal::record::Body;
 use crate::store::partition::{Partition, Partitions};
 use crate::store::port::{Commit, CommitError, Note, Table};
@@ -36,13 +38,13 @@ struct Latest {
 impl Latest {
     /// The key in `Table::Marks` of the sequence.
     fn sequence_key(stream: &[u8]) -> Vec<u8> {
-        [b"received ", stream].concat()
+        tenant::about(RECEIVED, stream)
     }
 
     /// The key in `Table::Marks` of the position, which is stored with the sequence that it belongs to. A node of an
     /// older release writes only the other mark, and the two then differ.
     fn position_key(stream: &[u8]) -> Vec<u8> {
-        [b"produced ", stream].concat()
+        tenant::about(PRODUCED, stream)
     }
 
     /// Reads the marks, and makes `commit` conflict if they change. `next` is the first message that is to be judged.
@@ -72,14 +74,21 @@ impl Latest {
     }
 }
 
-pub(super) async fn receive(context: &EngineContext, frame: &Frame) -> Result<Received, Error> {
-    let streams: Vec<_> =
-        frame.messages.iter().map(|message| StreamKind::Inbound.stream(&frame.from, &message.key)).collect();
+/// Takes in the messages of `frame` that have these `indices`, in `tenant`.
+pub(super) async fn receive(
+    context: &EngineContext,
+    tenant: &Tenant,
+    frame: &Frame,
+    indices: &[usize],
+) -> Result<Received, Error> {
+    let stream = |index: &usize| tenant.key(StreamKind::Inbound.stream(&frame.from, &frame.messages[*index].key));
+    let streams: Vec<_> = indices.iter().map(stream).collect();
     let partitions = streams.iter().map(|stream| Partition::of(stream)).collect();
     for _ in 0..ATTEMPTS {
         let (incarnation, mut known, mut older) = (context.incarnation(), BTreeMap::new(), Vec::new());
         let mut commit = Commit { incarnation: Some(incarnation), ..Commit::default() };
-        for (index, (message, stream)) in frame.messages.iter().zip(&streams).enumerate() {
+        for (&index, stream) in indices.iter().zip(&streams) {
+            let message = &frame.messages[index];
             let mut latest = match known.get(stream) {
                 Some(latest) => *latest,
                 None => Latest::read(context, stream, message, &mut commit).await?,

@@ -1,26 +1,35 @@
 //! Answers the services that send integration events. A frame is acknowledged only once the inbox's checkpoint has
 //! passed all of the frame's messages.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use bombay_runtime::platform::{self, Shared};
+use bombay_runtime::platform::{self};
 use bombay_runtime::remote::Incoming;
+use futures_util::future::join_all;
 use tokio::sync::{Semaphore, mpsc};
 
+use super::frame::Acknowledged;
 use super::frame::{Answer, Frame};
 use super::inbox::consumer_name;
 use super::network::{FRAME_TIMEOUT, ServiceNetwork, address, network_error};
 use super::receive::{Received, receive};
 use crate::Error;
-use crate::engine::node::LocalNode;
+use crate::domain::tenant::Tenant;
 use crate::engine::node::control::ControlRequest;
+use crate::engine::tenant::databases::Site;
+use crate::engine::tenant::tenancy::Tenancy;
 use crate::engine::until_stopped;
 
 /// The most frames that may be unanswered at once. The producer of a further one is told that the inbox is busy.
 const MAX_IN_FLIGHT: u32 = 64;
 
+/// The messages of a named tenant are deferred after this long, so that the rest of their frame is acknowledged.
+const TENANT_TIMEOUT: Duration = Duration::from_secs(3);
+
 /// Serves the inbox until the bus stops, and then leaves the network.
-pub(crate) fn start(node: &Shared<LocalNode>, network: &ServiceNetwork) -> Result<(), Error> {
+pub(crate) fn start(tenancy: &Tenancy, network: &ServiceNetwork) -> Result<(), Error> {
     let permits = Arc::new(Semaphore::new(MAX_IN_FLIGHT as usize));
     let (queue, mut queued) = mpsc::channel(MAX_IN_FLIGHT as usize);
     // This runs on Zenoh's thread, so it must not wait. The queue has room for every frame that gets a permit.
@@ -32,12 +41,13 @@ pub(crate) fn start(node: &Shared<LocalNode>, network: &ServiceNetwork) -> Resul
         }
     };
     let declared = network.node().serve_bytes(&address(&network.service), admit).map_err(network_error)?;
-    let (session, node, mut stop) = (network.node().clone(), node.clone(), node.context.stop.subscribe());
+    let (session, tenancy, mut stop) =
+        (network.node().clone(), tenancy.clone(), tenancy.first.context.stop.subscribe());
     platform::spawn(async move {
         while let Some(Some((incoming, permit))) = until_stopped(&mut stop, queued.recv()).await {
-            let (node, mut stop) = (node.clone(), stop.clone());
+            let (tenancy, mut stop) = (tenancy.clone(), stop.clone());
             platform::spawn(async move {
-                let taking = platform::timeout(FRAME_TIMEOUT, take(&node, incoming.payload()));
+                let taking = platform::timeout(FRAME_TIMEOUT, take(&tenancy, incoming.payload()));
                 let outcome = until_stopped(&mut stop, taking).await.unwrap_or(Some(Err(Error::ShutDown)));
                 incoming.reply(Answer::write(outcome.unwrap_or(Err(Error::TimedOut))));
                 drop(permit);
@@ -52,14 +62,47 @@ pub(crate) fn start(node: &Shared<LocalNode>, network: &ServiceNetwork) -> Resul
     Ok(())
 }
 
-/// Stores a frame, and waits until the inbox has handled it. Returns the indices of the messages that were ignored.
-async fn take(node: &LocalNode, bytes: &[u8]) -> Result<Vec<usize>, Error> {
+/// Stores a frame, and waits until the inbox has handled it.
+async fn take(tenancy: &Tenancy, bytes: &[u8]) -> Result<Acknowledged, Error> {
     let frame = Frame::read(bytes)?;
-    let name = consumer_name(&frame.from);
-    if node.consumer(&name).is_none() {
+    if tenancy.first.consumer(&consumer_name(&frame.from)).is_none() {
         return Err(Error::Denied(format!("this service accepts no events from `{}`", frame.from)));
+    } else if !tenancy.databases.requires_tenant {
+        let older = take_in(tenancy, &frame, &Vec::from_iter(0..frame.messages.len())).await?;
+        return Ok(Acknowledged { older, deferred: Vec::new() });
     }
-    let Received { position, partitions, older } = receive(&node.context, &frame).await?;
-    node.control(ControlRequest::Await(name, position), partitions).await?;
-    Ok(older)
+    let mut by_tenant = BTreeMap::<_, Vec<_>>::new();
+    frame
+        .messages
+        .iter()
+        .enumerate()
+        .for_each(|(index, message)| by_tenant.entry(&message.tenant).or_default().push(index));
+    if by_tenant.contains_key(&Tenant::DEFAULT) {
+        return Err(Error::Denied("this service has tenants, and takes only events that were published in one".into()));
+    }
+    let tenancies: Vec<_> = by_tenant.keys().map(|tenant| tenancy.of(Ok(Tenant::clone(tenant)))).collect();
+    let mut taking = Vec::with_capacity(tenancies.len());
+    for (tenancy, indices) in tenancies.iter().zip(by_tenant.values()) {
+        taking.push(platform::timeout(TENANT_TIMEOUT, take_in(tenancy, &frame, indices)));
+    }
+    let mut acknowledged = Acknowledged::default();
+    for (taken, indices) in join_all(taking).await.into_iter().zip(by_tenant.values()) {
+        match taken {
+            Some(Ok(older)) => acknowledged.older.extend(older),
+            Some(Err(error @ Error::Denied(_))) => {
+                tracing::warn!(%error, from = frame.from, "inbound events are dropped")
+            }
+            _ => acknowledged.deferred.extend(indices),
+        }
+    }
+    Ok(acknowledged)
+}
+
+/// Stores the messages with these `indices`, and waits until they are handled. Returns the indices of those that were ignored.
+async fn take_in(tenancy: &Tenancy, frame: &Frame, indices: &[usize]) -> Result<Vec<usize>, Error> {
+    let taking = move |site: Site| async move {
+        let Received { position, partitions, older } = receive(&site.context, &site.tenant, frame, indices).await?;
+        site.control(ControlRequest::Await(consumer_name(&frame.from), position), partitions).await.map(|_| older)
+    };
+    tenancy.write(taking).await
 }

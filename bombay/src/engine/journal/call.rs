@@ -15,6 +15,7 @@ use crate::bus::call::{Asker, Call, ReplyTo, Signature};
 use crate::bus::stream::{self, StreamKind};
 use crate::domain::codec;
 use crate::domain::metadata::Lineage;
+use crate::domain::tenant::Tenant;
 use crate::engine::context::EngineContext;
 use crate::engine::time::due::{DueEntry, DueTask};
 use crate::store::port::{Commit, Note, Table};
@@ -67,7 +68,10 @@ impl Display for CallOutcome {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct OpenCall {
     pub(crate) id: CommandId,
-    /// The stream of the call's target.
+    /// The due queue has it in the entry's key.
+    #[serde(skip)]
+    pub(crate) tenant: Tenant,
+    /// The bare stream of the call's target.
     #[serde(with = "serde_bytes")]
     pub(crate) target: Vec<u8>,
     pub(crate) command: StoredCommand,
@@ -91,11 +95,13 @@ impl NewCall {
         // A replayed call is answered by a stub. Its time limit would have passed long ago if the store goes live first.
         terms.reply_to.give_up_at.take_if(|_| metadata.is_imported());
         let (target, reply_to) = (signature.kind.stream(signature.target, &command.id), &terms.reply_to);
-        let stream = stream::calls(&reply_to.sender, &target);
-        if let Some(time_limit) = time_limit(reply_to, &id) {
+        let tenant = &metadata.tenant;
+        let stream = tenant.key(stream::calls(&reply_to.sender, &target));
+        if let Some(time_limit) = time_limit(tenant, reply_to, &id) {
             let (command, cause) = (echo(reply_to, command.clone()), (metadata.lineage, metadata.hlc));
-            let open = OpenCall { id: id.clone(), target, command, reply_to: reply_to.clone(), cause };
-            commit.put(Table::Due, time_limit.key(), codec::encode(&open)?);
+            let open =
+                OpenCall { id: id.clone(), tenant: tenant.clone(), target, command, reply_to: reply_to.clone(), cause };
+            commit.put(Table::Due, time_limit, codec::encode(&open)?);
         }
         let body = Body::new(signature.command, codec::encode(&terms)?, Metadata { command_id: Some(id), ..metadata });
         let body = Body { intents: vec![StoredIntent::Send(command)], ..body };
@@ -104,8 +110,10 @@ impl NewCall {
     }
 }
 
-fn time_limit<'a>(reply_to: &'a ReplyTo, id: &'a CommandId) -> Option<DueEntry<'a>> {
-    Some(DueEntry { at: reply_to.give_up_at?, task: DueTask::GiveUp { sender: &reply_to.sender, id: id.as_str() } })
+/// The key of a call's time limit in the due queue, if it has one.
+fn time_limit(tenant: &Tenant, reply_to: &ReplyTo, id: &CommandId) -> Option<Vec<u8>> {
+    let (at, sender) = (reply_to.give_up_at?, &tenant.key(reply_to.sender.clone()));
+    Some(DueEntry { at, task: DueTask::GiveUp { sender, id: id.as_str() } }.key())
 }
 
 /// The command as its answer repeats it.
@@ -122,8 +130,8 @@ fn answer_note(
     answer: &CallAnswer,
     metadata: Metadata,
 ) -> Result<Note, Error> {
-    Body::new(&answer.command.command, codec::encode(answer)?, metadata)
-        .into_note(stream::notes_for(StreamKind::Answer, &reply_to.sender), context.store.format())
+    let stream = metadata.tenant.key(stream::notes_for(StreamKind::Answer, &reply_to.sender));
+    Body::new(&answer.command.command, codec::encode(answer)?, metadata).into_note(stream, context.store.format())
 }
 
 /// Adds to `commit` the note that tells the sender of `call` its `outcome`, and takes its time limit out of the queue.
@@ -138,7 +146,7 @@ pub(super) fn reply(
     let answer =
         CallAnswer { asker: reply_to.asker, command: echo(reply_to, StoredCommand::of(call)), outcome, is_late };
     commit.notes.push(answer_note(context, reply_to, &answer, context.stamp_call(call))?);
-    time_limit(reply_to, call.id()).iter().for_each(|entry| entry.remove_in(commit));
+    time_limit(&call.envelope().tenant, reply_to, call.id()).into_iter().for_each(|key| commit.delete(Table::Due, key));
     Ok(())
 }
 
@@ -149,7 +157,7 @@ impl OpenCall {
     }
 
     fn record(&self) -> IdempotencyRecord {
-        IdempotencyRecord::generated(&self.target, &self.id)
+        IdempotencyRecord::generated(&self.tenant.key(self.target.clone()), &self.id)
     }
 
     /// Whether the call has been answered or given up.
@@ -162,18 +170,21 @@ impl OpenCall {
         let mut commit = Commit::default();
         let Some(was) = self.state(context).await? else { return Ok(commit) };
         self.record().advance(was, Unanswered::GivenUp, &mut commit);
-        time_limit(&self.reply_to, &self.id).iter().for_each(|entry| entry.remove_in(&mut commit));
+        time_limit(&self.tenant, &self.reply_to, &self.id).into_iter().for_each(|key| commit.delete(Table::Due, key));
 
         let (lineage, hlc) = self.cause;
-        let stamp = || Metadata { command_id: Some(self.id.clone()), ..context.stamp(lineage, hlc) };
+        let stamp = || Metadata {
+            command_id: Some(self.id.clone()),
+            tenant: self.tenant.clone(),
+            ..context.stamp(lineage, hlc)
+        };
         // Only a call with a time limit is sure to have its beginning recorded.
-        let is_unrecorded =
-            self.reply_to.give_up_at.is_none() && self.target.first() == Some(&(StreamKind::Effect as u8));
+        let is_unrecorded = self.reply_to.give_up_at.is_none() && StreamKind::Effect.is_of(&self.target);
         let outcome = CallOutcome::GivenUp { cause, may_have_happened: was == Unanswered::Begun || is_unrecorded };
         let answer = CallAnswer { asker: self.reply_to.asker, command: self.command.clone(), outcome, is_late: false };
         commit.notes.push(answer_note(context, &self.reply_to, &answer, stamp())?);
         // The call may be waiting for a retry. This note, which has no intent, lets the calls behind it go on at once.
-        let calls = stream::calls(&self.reply_to.sender, &self.target);
+        let calls = self.tenant.key(stream::calls(&self.reply_to.sender, &self.target));
         commit
             .notes
             .push(Body::new(&self.command.command, Vec::new(), stamp()).into_note(calls, context.store.format())?);

@@ -57,12 +57,19 @@ pub enum CauseKind {
     Withdrawn,
     /// A workflow was started, signalled or cancelled, or was given the result of its child.
     Message,
+    /// A tenant was suspended for a move or a deletion, or was released. [`Cause::id`] is the tenant's name.
+    Tenant,
+    /// A live view could not show a row, and it is not known which event wrote that.
+    View,
 }
 
 impl Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { owner, name, .. } = self;
         let (id, saga) = (self.id.escape_debug(), if self.is_of_workflow { "workflow" } else { "saga" });
+        if let Some(tenant) = self.metadata.tenant() {
+            write!(f, "in {}, ", tenant.escape_debug())?;
+        }
         match self.kind {
             CauseKind::Event => write!(
                 f,
@@ -85,6 +92,8 @@ impl Display for Cause {
             CauseKind::Withdrawn => write!(f, "the call {name} of {saga} {owner} {id} left its queue"),
             CauseKind::Message => write!(f, "workflow {owner} {id} was sent {name}"),
             CauseKind::Rewind => f.write_str("the log went back"),
+            CauseKind::Tenant => write!(f, "the tenant {id} was {name}"),
+            CauseKind::View => write!(f, "the view {id} met a row that it cannot show"),
         }
     }
 }

@@ -11,6 +11,7 @@ use super::record::Body;
 use crate::bus::lineage;
 use crate::domain::codec;
 use crate::domain::metadata::{ImportKind, Lineage};
+use crate::domain::tenant::Tenant;
 use crate::{Error, Metadata, Position, Timestamp};
 
 /// The items up to the correlation id, which every record has.
@@ -45,8 +46,8 @@ pub(super) fn encode(body: &Body) -> Result<Vec<u8>, Error> {
 fn write_items(
     Body { name, schema, payload, metadata, .. }: &Body,
     to: &mut Encoder<&mut Vec<u8>>,
-) -> Result<[bool; 9], minicbor::encode::Error<std::convert::Infallible>> {
-    let Metadata { time, hlc, lineage, command, command_id, principal, part } = metadata;
+) -> Result<[bool; 10], minicbor::encode::Error<std::convert::Infallible>> {
+    let Metadata { time, hlc, lineage, command, command_id, principal, part, first_position, .. } = metadata;
     let Lineage { correlation, cause, depth, trace, span, import } = *lineage;
     let (depth, span) = ((depth > 0).then_some(depth), (span != lineage::span_of(correlation)).then_some(span));
     to.array(0)?.str(name)?.u32(*schema)?.bytes(payload)?.i64(time.unix_micros())?.u64(*hlc)?;
@@ -61,10 +62,12 @@ fn write_items(
         None => to.null()?,
     };
     to.encode(import.map(|kind| kind == ImportKind::Backfill))?.encode(part)?;
+    to.encode(first_position.map(Position::get))?;
     let (has_id, has_principal, has_trace) = (command_id.is_some(), principal.is_some(), trace.is_some());
     let (has_cause, has_depth, has_span) = (cause.is_some(), depth.is_some(), span.is_some());
-    let (has_import, has_part) = (import.is_some(), part.is_some());
-    Ok([command.is_some(), has_id, has_principal, has_cause, has_depth, has_span, has_trace, has_import, has_part])
+    let (has_name, has_import, has_part, is_moved) =
+        (command.is_some(), import.is_some(), part.is_some(), first_position.is_some());
+    Ok([has_name, has_id, has_principal, has_cause, has_depth, has_span, has_trace, has_import, has_part, is_moved])
 }
 
 pub(super) fn decode(bytes: &[u8]) -> Result<Body, Error> {
@@ -103,8 +106,9 @@ impl<'a> Items<'a> {
             trace: self.optional(wide_number)?,
             import: self.optional(Decoder::bool)?.map(import_kind),
         };
-        let metadata =
-            Metadata { time, hlc, lineage, command, command_id, principal, part: self.optional(Decoder::u8)? };
+        let (part, first_position) = (self.optional(Decoder::u8)?, self.optional(Decoder::u64)?.map(Position::new));
+        let tenant = Tenant::DEFAULT;
+        let metadata = Metadata { time, hlc, lineage, command, command_id, principal, part, first_position, tenant };
         Ok(Body { name, schema, payload, metadata, intents: Vec::new() })
     }
 

@@ -5,11 +5,13 @@ use std::ops::Deref;
 use std::sync::OnceLock;
 
 use super::record::{self, Body};
+use crate::domain::tenant::{self, Tenant};
 use crate::store::port::Record;
 use crate::{Aggregate, Error, Recorded};
 
 pub(crate) struct Decoded {
     record: Record,
+    pub(crate) tenant: Tenant,
     body: OnceLock<Result<Box<Body>, Error>>,
     /// The `Recorded<A>` of the aggregate that the stream's name stands for. A log holds the events of all aggregates.
     event: OnceLock<Result<Box<dyn Any + Send + Sync>, Error>>,
@@ -17,7 +19,11 @@ pub(crate) struct Decoded {
 
 impl Decoded {
     pub(crate) fn new(record: Record) -> Self {
-        Self { record, body: OnceLock::new(), event: OnceLock::new() }
+        Self { tenant: Tenant::of(&record.stream), record, body: OnceLock::new(), event: OnceLock::new() }
+    }
+
+    pub(crate) fn bare_stream(&self) -> &[u8] {
+        tenant::bare(&self.record.stream)
     }
 
     pub(crate) fn body(&self) -> Result<&Body, Error> {

@@ -3,6 +3,8 @@
 //! A deadline or a tick fires by becoming a note in the log, in the commit that removes its entry. It thus fires once,
 //! and reaches its saga in order with the events around it.
 
+use std::collections::BTreeSet;
+
 use bombay_runtime::platform::{self, Shared};
 use futures_util::future::join_all;
 
@@ -14,7 +16,9 @@ use crate::bus::stream::{self, StreamKind};
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
 use crate::domain::metadata::Lineage;
+use crate::domain::tenant::{self, Tenant};
 use crate::engine::context::EngineContext;
+use crate::engine::context::residence;
 use crate::engine::time::due::{DueEntry, DueTask};
 use crate::engine::until_stopped;
 use crate::store::partition::Partition;
@@ -36,16 +40,19 @@ pub(crate) fn start(context: Shared<EngineContext>) {
 
 /// The partition whose holder fires `due`: that of the saga, command target or schedule which the entry belongs to.
 pub(crate) fn partition_of(due: &DueEntry<'_>) -> Partition {
-    Partition::of(match due.task {
-        DueTask::Deadline { saga: name, .. } | DueTask::GiveUp { sender: name, .. } | DueTask::Schedule(name) => name,
-        DueTask::ExpireIdempotencyRecord(key) => idempotency::stream_of(key),
-    })
+    match due.task {
+        DueTask::ExpireIdempotencyRecord(key) => {
+            Partition::of_bare(idempotency::stream_of(key)).shifted(tenant::name_in(key))
+        }
+        _ => Partition::of(due.subject()),
+    }
 }
 
 /// Fires this node's entries that are due, and returns the time of the first entry that is not due yet.
 async fn fire_from(context: &EngineContext, from: Timestamp) -> Result<Timestamp, Error> {
     let mut range = KeyRange { from: DueEntry::first_key_at(from), until: None };
-    let mut limit = FIRST_PAGE;
+    // The entries of a paused tenant stay where they are. The note that releases it makes the timer look again.
+    let (mut limit, mut paused) = (FIRST_PAGE, BTreeSet::new());
     loop {
         let assignment = context.placement.assignment().clone();
         let page = context.store.scan(Table::Due, &range, std::mem::replace(&mut limit, PAGE)).await?;
@@ -62,7 +69,9 @@ async fn fire_from(context: &EngineContext, from: Timestamp) -> Result<Timestamp
                 break;
             }
             let partition = partition_of(&due);
-            if !assignment.owned.has(partition) {
+            if !assignment.owned.has(partition)
+                || tenant::name_in(due.subject()).is_some_and(|name| paused.contains(name))
+            {
                 continue;
             }
             touched.push(partition);
@@ -82,6 +91,7 @@ async fn fire_from(context: &EngineContext, from: Timestamp) -> Result<Timestamp
         match (committed, next, page.items.last()) {
             // An entry was cancelled, or its call has got further, after the scan, so the page is read again.
             (Err(CommitError::Conflict), ..) => {}
+            (Err(CommitError::Refused(Error::Paused(name))), ..) => _ = paused.insert(name.into_bytes()),
             (Err(error), ..) => return Err(error.into()),
             (Ok(()), None, Some((last, _))) => range.from = KeyRange::after(last),
             (Ok(()), next, _) => return Ok(next.unwrap_or(Timestamp::MAX)),
@@ -96,16 +106,20 @@ async fn fire(context: &EngineContext, due: DueEntry<'_>, key: &[u8], value: &[u
     match due.task {
         DueTask::Deadline { saga, name, set_by } => {
             let (position, setter) = setter(context, saga, name, set_by).await?;
-            if !(setter.metadata.is_backfilled() && backfill::hold(context, key, &mut commit).await?) {
+            if !(setter.metadata.is_backfilled()
+                && backfill::hold(context, &setter.metadata.tenant, key, &mut commit).await?)
+            {
                 commit.notes.push(deadline_note(context, saga, name, set_by, position, setter)?);
             }
         }
-        DueTask::GiveUp { .. } => {
-            commit = codec::decode::<OpenCall>(value)?.give_up(context, GiveUpCause::TimedOut).await?;
+        DueTask::GiveUp { sender, .. } => {
+            let call = OpenCall { tenant: Tenant::of(sender), ..codec::decode(value)? };
+            commit = call.give_up(context, GiveUpCause::TimedOut).await?;
         }
         DueTask::ExpireIdempotencyRecord(key) => commit.delete(Table::Claims, key.to_vec()),
         DueTask::Schedule(name) => schedule::tick(context, name, due.at, &mut commit).await?,
     }
+    residence::fence(&Tenant::of(due.subject()), &mut commit);
     commit.expect(Table::Due, key.to_vec(), Some(value.to_vec()));
     due.remove_in(&mut commit);
     Ok(commit)

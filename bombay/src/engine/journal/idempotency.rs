@@ -15,6 +15,7 @@ use crate::bus::call::{Call, Origin};
 use crate::bus::stream::StreamId;
 use crate::domain::codec;
 use crate::domain::digest::{Digest, Lists};
+use crate::domain::tenant;
 use crate::engine::context::EngineContext;
 use crate::engine::time::due::{DueEntry, DueTask};
 use crate::store::port::{Cell, Commit, Table};
@@ -87,15 +88,15 @@ pub(crate) enum Found {
 #[derive(Serialize, Deserialize)]
 struct StoredRecord(String, u32, Digest, Answer);
 
-/// The idempotency record of a transaction as it is stored. Each command has a hash of its stream's name, and then what
+/// The idempotency record of a transaction as it is stored. Each command has a hash of its bare stream name, and then what
 /// a [`StoredRecord`] has before its answer.
 #[derive(Serialize, Deserialize)]
 struct StoredTransaction(Vec<(u64, String, u32, Digest)>, Answer);
 
 /// The idempotency record of one call, to look up or to store.
 pub(crate) struct IdempotencyRecord {
-    /// The record's key in the store: the length of the target's stream name, that name, a byte for who chose the id,
-    /// and the command's id.
+    /// The record's key in the store: its tenant's prefix, the length of the target's bare stream name, that name, a byte
+    /// for who chose the id, and the command's id.
     pub(crate) key: Vec<u8>,
 }
 
@@ -107,9 +108,14 @@ pub(crate) enum Retention {
     Limited,
 }
 
-/// The target's stream name, from the key of an idempotency record.
+/// The target's bare stream name, from the key of an idempotency record.
 pub(super) fn stream_of(key: &[u8]) -> &[u8] {
-    key.split_first_chunk().and_then(|(length, rest)| rest.get(..u16::from_be_bytes(*length).into())).unwrap_or(key)
+    let parts = tenant::bare(key).split_first_chunk();
+    parts.and_then(|(length, rest)| rest.get(..u16::from_be_bytes(*length).into())).unwrap_or(key)
+}
+
+fn hash_of_target(call: &Call) -> u64 {
+    xxh3_64(tenant::bare(call.stream()))
 }
 
 fn digest_of(call: &Call) -> Result<Digest, Error> {
@@ -148,7 +154,8 @@ impl IdempotencyRecord {
     }
 
     fn new(stream: &[u8], namespace: u8, id: &str) -> Self {
-        Self { key: [&(stream.len() as u16).to_be_bytes()[..], stream, &[namespace], id.as_bytes()].concat() }
+        let (prefix, stream) = tenant::split(stream);
+        Self { key: [prefix, &(stream.len() as u16).to_be_bytes(), stream, &[namespace], id.as_bytes()].concat() }
     }
 
     /// The first outcome, if the command is a repeat or has been given up. It fails if the id was used for a different
@@ -242,7 +249,7 @@ fn encode(call: &Call, answer: Answer) -> Result<Vec<u8>, Error> {
         return codec::encode(&StoredRecord(call.name().into(), call.signature().shape, digest_of(call)?, answer));
     }
     let command =
-        |part: &Call| Ok((xxh3_64(part.stream()), part.name().into(), part.signature().shape, digest_of(part)?));
+        |part: &Call| Ok((hash_of_target(part), part.name().into(), part.signature().shape, digest_of(part)?));
     codec::encode(&StoredTransaction(call.parts().iter().map(command).collect::<Result<_, Error>>()?, answer))
 }
 
@@ -272,7 +279,7 @@ async fn outcome_of_transaction(
     call: &Call,
     StoredTransaction(commands, answer): StoredTransaction,
 ) -> Result<Outcome, Error> {
-    if !call.parts().iter().map(|part| xxh3_64(part.stream())).eq(commands.iter().map(|command| command.0)) {
+    if !call.parts().iter().map(hash_of_target).eq(commands.iter().map(|command| command.0)) {
         return Err(reused(call));
     }
     for (part, (_, command, shape, digest)) in call.parts().iter().zip(commands) {
@@ -301,11 +308,10 @@ async fn repeated(context: &EngineContext, call: &Call, answer: Answer) -> Resul
 /// The id of a transaction and the number of its events, if this is its idempotency record.
 #[cfg(feature = "simulation")]
 pub(crate) fn events_of_transaction<'a>(key: &'a [u8], stored: &[u8]) -> Option<(&'a [u8], u64)> {
-    let stream =
-        Some(stream_of(key)).filter(|it| it.first() == Some(&(crate::bus::stream::StreamKind::Transaction as u8)))?;
+    let stream = Some(stream_of(key)).filter(|it| crate::bus::stream::StreamKind::Transaction.is_of(it))?;
     let events = match codec::decode(stored) {
         Ok(StoredTransaction(_, Answer::Committed(answers))) => answers.iter().map(|answer| u64::from(answer.1)).sum(),
         _ => 0,
     };
-    Some((key.get(stream.len() + 3..)?, events))
+    Some((tenant::bare(key).get(stream.len() + 3..)?, events))
 }

@@ -12,6 +12,7 @@ pub(crate) mod decoded;
 pub(crate) mod firing;
 pub(crate) mod fold;
 pub(crate) mod idempotency;
+pub(crate) mod inbound;
 pub(crate) mod owners;
 mod provenance;
 pub(crate) mod record;

@@ -81,6 +81,8 @@ impl Owners {
             StreamKind::Tick => (CauseKind::Tick, key_text::<String>(id)),
             StreamKind::Inbound => (CauseKind::Inbound, key_text::<String>(id)),
             StreamKind::Rewind => (CauseKind::Rewind, key_text::<String>(id)),
+            StreamKind::Tenant => (CauseKind::Tenant, key_text::<String>(id)),
+            StreamKind::View => (CauseKind::View, key_text::<String>(id)),
             // The id in a reactor's stream name is the name of the stream that it reacted to. For a told command, the
             // id is the name of its target's stream.
             StreamKind::Reactor => {

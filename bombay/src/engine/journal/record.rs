@@ -15,6 +15,7 @@ use crate::domain::event::{self, Encoded};
 use crate::domain::key::stored_key;
 use crate::domain::metadata::Lineage;
 use crate::domain::sender::Facts;
+use crate::domain::tenant::Tenant;
 use crate::store::format::Format;
 use crate::store::port::{Note, Record};
 use crate::{Aggregate, CommandId, Error, Event, Metadata, Position, Reason, Recorded, Timestamp, Version};
@@ -51,9 +52,13 @@ struct StoredMetadata {
     command_id: Option<CommandId>,
     #[serde(rename = "p", default, skip_serializing_if = "Option::is_none")]
     principal: Option<String>,
-    /// Transactions are only in format 2.
+    /// Transactions and tenants are only in format 2.
     #[serde(skip)]
     part: Option<u8>,
+    #[serde(skip)]
+    first_position: Option<Position>,
+    #[serde(skip)]
+    tenant: Tenant,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -141,8 +146,10 @@ pub(crate) struct RefusedCommand {
 
 impl Body {
     pub(crate) fn of(record: &Record) -> Result<Self, Error> {
-        Self::decode(&record.body)
-            .map_err(|cause| Error::Unreadable(format!("the record at position {}: {cause}", record.position)))
+        let unreadable = |cause| Error::Unreadable(format!("the record at position {}: {cause}", record.position));
+        let mut body = Self::decode(&record.body).map_err(unreadable)?;
+        body.metadata.tenant = Tenant::of(&record.stream);
+        Ok(body)
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Error> {
@@ -169,12 +176,17 @@ impl Body {
         self
     }
 
-    /// The number that stands in the ids of the record's commands. Where none is stored, that is its `position`.
+    /// The number that stands in the ids of the record's commands. Where none is stored, that is its first position.
     pub(crate) fn id_seed(&self, position: Position) -> u64 {
         match self.intents.last() {
             Some(StoredIntent::IdSeed(seed)) => *seed,
-            _ => position.get(),
+            _ => self.first_position(position).get(),
         }
+    }
+
+    /// The position that the record, which is now at `position`, was first stored at. No move changes it.
+    pub(crate) fn first_position(&self, position: Position) -> Position {
+        self.metadata.first_position.unwrap_or(position)
     }
 
     pub(crate) fn into_note(self, stream: Vec<u8>, format: Format) -> Result<Note, Error> {

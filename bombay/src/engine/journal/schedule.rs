@@ -10,6 +10,7 @@ use super::record::{Body, StoredCommand, StoredIntent};
 use crate::bus::stream::StreamKind;
 use crate::domain::codec;
 use crate::domain::key::check_id;
+use crate::domain::tenant;
 use crate::engine::context::EngineContext;
 use crate::engine::time::cron::next_tick;
 use crate::engine::time::due::{DueEntry, DueTask};
@@ -36,7 +37,7 @@ struct StoredSchedule {
 }
 
 /// Stores the schedule `name`, or removes it if `new` is `None`, and returns whether there was one before.
-/// `on_change` runs if the due queue may have changed.
+/// The name has its tenant's prefix. `on_change` runs if the due queue may have changed.
 pub(crate) async fn replace(
     context: &Shared<EngineContext>,
     name: &[u8],
@@ -44,7 +45,7 @@ pub(crate) async fn replace(
     on_change: impl FnOnce(),
 ) -> Result<bool, Error> {
     context.check_writable()?;
-    check_id(name)?;
+    check_id(tenant::bare(name))?;
     // A schedule that is found unchanged is not written again, so an earlier removal with an unknown outcome must not
     // be stored after the read below. The barrier prevents that, except for a removal that is still running or that
     // another process has given up on.
@@ -119,6 +120,6 @@ pub(super) async fn tick(
     }
     let body = Body { intents: vec![intent], ..Body::new("Tick", Vec::new(), context.stamp(context.root(None), 0)) };
     let format = context.store.format();
-    commit.notes.push(body.with_id_seed(format).into_note(StreamKind::Tick.stream(BUS, name), format)?);
+    commit.notes.push(body.with_id_seed(format).into_note(tenant::about(&StreamKind::Tick.prefix(BUS), name), format)?);
     Ok(())
 }

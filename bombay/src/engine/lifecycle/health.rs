@@ -27,6 +27,9 @@ pub(crate) struct ConsumerHealth {
     /// Whether it runs, but hangs or has an event that timed out. Commands still work, so the node stays ready.
     pub(crate) is_stalled: bool,
     pub(crate) stalled_for: Duration,
+    /// For how many tenants it has left records behind, and for how many of those it has stopped.
+    pub(crate) tenants_behind: usize,
+    pub(crate) tenants_stopped: usize,
     needs_other_service: bool,
 }
 
@@ -51,6 +54,8 @@ impl Health<'_> {
                 is_up: !has_ended && progress.trouble.is_none(),
                 is_stalled: consumer.watchdog.trouble().is_some(),
                 stalled_for: consumer.watchdog.stalled_for(),
+                tenants_behind: progress.tenants.values().filter(|tenant| tenant.cursor.is_some()).count(),
+                tenants_stopped: progress.tenants.values().filter(|tenant| tenant.trouble.is_some()).count(),
                 needs_other_service: consumer.needs_other_service,
             }
         });

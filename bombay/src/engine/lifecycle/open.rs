@@ -1,221 +1,106 @@
-//! Opens the store, and starts what the bus's plan lists: hosts, consumers, leases, the inbox and the timer.
+//! Opens a bus: an engine for each of its databases, and the inbox. Only the first database must be reachable.
 
-use std::any::TypeId;
+use std::time::Duration;
 
-use bombay_runtime::platform::Shared;
-use futures_util::future::try_join_all;
-use tokio::sync::watch;
+use bombay_runtime::platform::{self, Shared};
+use futures_util::future::join_all;
 
+use super::engine::{self, Common};
 use super::options::Options;
-use super::shutdown::ShutdownGuard;
-use crate::bus::stream::StreamKind;
-use crate::domain::metadata::ImportKind;
-use crate::engine::command::aggregate::AnyHost;
-use crate::engine::command::conflicts::{EXTRA_RETRIES, RetryOnConflict};
-use crate::engine::command::router::Router;
-use crate::engine::command::transaction::Coordinator;
-use crate::engine::command::unique::UniqueRules;
-use crate::engine::consumer::dispatch::Dispatcher;
-use crate::engine::consumer::sending::Sending;
-use crate::engine::consumer::tail::Tail;
-use crate::engine::context::EngineContext;
-use crate::engine::context::placement::Placement;
-use crate::engine::context::running_effects::RunningEffects;
-use crate::engine::context::snapshot_tasks::SnapshotTasks;
-use crate::engine::context::unseen_writes::UnseenWrites;
+use super::shutdown::{Engine, ShutdownGuard};
+use crate::Error;
+use crate::engine::command::effect::turns::Throttles;
 #[cfg(feature = "zenoh")]
 use crate::engine::integration::{network::ServiceNetwork, serve};
-use crate::engine::journal::owners::Owners;
-use crate::engine::journal::record::Body;
-use crate::engine::journal::{BUS, firing};
-use crate::engine::node::LocalNode;
-use crate::engine::node::leases::{DEFAULT_LEASE, LeaseManager};
-use crate::engine::node::peers::ClusterConfig;
-use crate::engine::time::hlc::HybridClock;
-use crate::engine::time::timer::Timer;
-use crate::engine::wiring::plan::{ConsumerSetup, Starting, TargetSetup};
-use crate::engine::wiring::{CommandBus, Wiring};
-use crate::store::format::Format;
-use crate::store::port::Port;
-use crate::store::{Access, export};
-use crate::{ConsumerOptions, Error};
+use crate::engine::tenant::databases::Databases;
+use crate::engine::until_stopped;
+use crate::engine::wiring::CommandBus;
 
-pub(crate) async fn open<B: CommandBus>(options: Options, parts: &Shared<B::Parts>) -> Result<ShutdownGuard, Error> {
-    let store = options.store.open(options.access).await?;
-    let started = start::<B>(store.clone(), options, parts).await;
-    if started.is_err() {
-        store.close().await;
-    }
-    started
-}
+/// The pause between two attempts to open a database that was not reached at the start.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
-async fn start<B: CommandBus>(
-    store: Shared<dyn Port>,
+pub(crate) async fn open<B: CommandBus>(
     mut options: Options,
     parts: &Shared<B::Parts>,
 ) -> Result<ShutdownGuard, Error> {
-    export::refuse_unfinished_import(&*store).await?;
-    let cluster = options.cluster.take();
-    if cluster.is_some() && store.leases().is_none() {
-        return Err(Error::Wiring("a cluster needs the PostgreSQL store".into()));
-    }
-    if cluster.is_some() && options.is_replay {
-        return Err(Error::Wiring("a replay must have the store to itself, so it cannot be in a cluster".into()));
-    }
-    let context = Shared::new(new_context(store, &mut options).await?);
+    let others = std::mem::take(&mut options.others);
+    let names: Vec<_> = others.iter().map(|(name, _)| &name[..]).collect();
+    let databases = Shared::new(Databases::new(&names, &options.new_tenants_in, options.requires_tenant)?);
+    let others: Vec<_> = others.into_iter().map(|(_, store)| options.for_store(store)).collect();
+    let store = options.store.open(options.access).await?;
     #[cfg(feature = "zenoh")]
-    let network = ServiceNetwork::open(options.integration.take(), options.access).await?;
-
-    let has_been_live = context.is_replay && ends_in_live_record(&context).await?;
-    let Assembled { router, hosts, unique, consumers, tail, owners } = assemble::<B>(
-        &context,
-        has_been_live,
-        options,
-        parts,
+    let network = match ServiceNetwork::open(options.integration.take(), options.access).await {
+        Ok(network) => network,
+        Err(error) => {
+            store.close().await;
+            return Err(error);
+        }
+    };
+    let common = Shared::new(Common::<B> {
+        databases: databases.clone(),
+        parts: parts.clone(),
+        throttles: Throttles::new(),
         #[cfg(feature = "zenoh")]
-        &network,
-    )?;
-    if context.access == Access::ReadWrite {
-        unique.build_all().await?;
-    }
-    let consumers = try_join_all(consumers).await.inspect_err(|_| context.stop.send_modify(|stop| *stop = true))?;
-    let node = Shared::new(LocalNode::new(context.clone(), router, unique, consumers, tail, owners));
-    let mut guard = ShutdownGuard { node, hosts, peers: None, leases: None };
-    if context.access == Access::ReadOnly {
-        return Ok(guard);
-    }
-
-    let joined = async {
-        join(&mut guard, cluster).await?;
-        guard.node.unique.start_upkeep().await
-    }
-    .await;
+        network,
+    });
+    let guard = ShutdownGuard::new(engine::start(0, store, options, &common).await?, databases);
+    let opening: Vec<_> =
+        (1..).zip(others).map(|(database, options)| open_other(database, options, &common, &guard)).collect();
+    let opened: Result<(), Error> = join_all(opening).await.into_iter().collect();
     #[cfg(feature = "zenoh")]
-    let joined = joined.and_then(|()| network.map_or(Ok(()), |network| serve::start(&guard.node, &network)));
-    if let Err(error) = joined {
+    let opened =
+        opened.and_then(|()| common.network.iter().try_for_each(|network| serve::start(guard.tenancy(), network)));
+    if let Err(error) = opened {
         guard.shut_down().await;
         return Err(error);
     }
-    firing::start(context);
     Ok(guard)
 }
 
-// `options` is `&mut` because `Options` is not `Sync`, so a shared reference would keep this future from being `Send`.
-async fn new_context(store: Shared<dyn Port>, options: &mut Options) -> Result<EngineContext, Error> {
-    let stored_hlc = store.highest_hlc().await?;
-    Ok(EngineContext {
-        access: options.access,
-        placement: Placement::new(&*store),
-        unseen_writes: UnseenWrites::of(&*store),
-        clock: options.clock.clone(),
-        hlc: HybridClock::above(stored_hlc),
-        timer: Timer::new(),
-        snapshots: SnapshotTasks::new(options.snapshot_every),
-        effects: RunningEffects::new(options.drain),
-        is_replay: options.is_replay,
-        remember_for: options.remember_for,
-        log_grew: watch::Sender::new(()),
-        fatal: watch::Sender::new(None),
-        stop: watch::Sender::new(false),
-        store,
-    })
+async fn open_engine<B: CommandBus>(database: usize, options: Options, common: &Common<B>) -> Result<Engine, Error> {
+    let store = options.store.open(options.access).await?;
+    Box::pin(engine::start(database, store, options, common)).await
 }
 
-/// Joins the cluster if there is one, and starts taking leases if the store has them.
-async fn join(guard: &mut ShutdownGuard, cluster: Option<Box<dyn ClusterConfig>>) -> Result<(), Error> {
-    let context = guard.node.context.clone();
-    if !context.placement.has_leases {
-        return Ok(());
-    }
-    if let Some(cluster) = &cluster {
-        guard.node.forward_through(guard.peers.insert(cluster.join(guard.node.clone()).await?));
-    }
-    let lease = cluster.map_or(DEFAULT_LEASE, |cluster| cluster.lease());
-    guard.leases = Some(LeaseManager::start(context.clone(), guard.peers.clone(), lease).await?);
-    // The last holder of the leases may have written after this node opened the store.
-    context.store.refresh().await.map(drop)
-}
-
-/// Whether the log's last record is anything but replayed history.
-async fn ends_in_live_record(context: &EngineContext) -> Result<bool, Error> {
-    let Some(last) = context.store.log(context.store.refresh().await?.previous(), 1).await?.items.pop() else {
-        return Ok(false);
+/// Opens a database after the first. If that cannot be reached, a task goes on trying until the bus stops.
+async fn open_other<B: CommandBus>(
+    database: usize,
+    options: Options,
+    common: &Shared<Common<B>>,
+    guard: &ShutdownGuard,
+) -> Result<(), Error> {
+    let name = common.databases.name(database).to_owned();
+    let mut last_error = match open_engine(database, options.for_store(options.store.clone()), common).await {
+        Err(error @ Error::Store(_)) if !options.is_replay => error,
+        opened => {
+            return opened.map(|engine| guard.others.lock().push(engine)).map_err(|error| in_database(&name, error));
+        }
     };
-    Ok(Body::of(&last)?.metadata.lineage.import != Some(ImportKind::Replay))
-}
-
-struct Assembled {
-    router: Shared<Router>,
-    hosts: Vec<Shared<dyn AnyHost>>,
-    unique: Shared<UniqueRules>,
-    consumers: Vec<Starting>,
-    tail: Shared<Tail>,
-    owners: Owners,
-}
-
-/// Builds what the plan lists. It is not `async`, since a plan is not `Send` and must not be held across an `await`.
-fn assemble<B: CommandBus>(
-    context: &Shared<EngineContext>,
-    has_been_live: bool,
-    mut options: Options,
-    parts: &Shared<B::Parts>,
-    #[cfg(feature = "zenoh")] network: &Option<Shared<ServiceNetwork>>,
-) -> Result<Assembled, Error> {
-    let mut plan = Wiring::<B>::plan();
-    plan.check()?;
-    if let Some(what) = plan.needs_format_two.as_ref().filter(|_| context.access == Access::ReadWrite) {
-        context.store.format().require(Format::Two, what)?;
-    }
-    plan.cannot_replay.take().filter(|_| context.is_replay).map_or(Ok(()), Err)?;
-    if let Some((_, name, _)) =
-        options.overrides.iter().find(|(named, ..)| plan.consumers.iter().all(|consumer| consumer.owner != *named))
-    {
-        return Err(Error::Wiring(format!(
-            "`{name}` has options, but is no saga, workflow, projection or sink of this bus"
-        )));
-    }
-    plan.consumer(BUS.into(), TypeId::of::<Dispatcher>(), |setup| {
-        Sending(Dispatcher {
-            context: setup.context.clone(),
-            router: setup.router.clone(),
-            saga: None,
-            makes_calls: false,
-            prefixes: vec![StreamKind::Tick.prefix(BUS), StreamKind::Told.prefix(BUS)],
-        })
+    tracing::error!(database = name, error = %last_error, "a database cannot be opened, so its tenants are not served");
+    let (common, others, mut stop) = (common.clone(), Shared::downgrade(&guard.others), guard.opening.subscribe());
+    platform::spawn(async move {
+        // An attempt is not cut short, so that the engine which it starts is shut down with the others.
+        while until_stopped(&mut stop, platform::sleep(RETRY_AFTER)).await.is_some() {
+            match open_engine(database, options.for_store(options.store.clone()), &common).await {
+                Ok(engine) => {
+                    tracing::info!(database = name, "a database has been opened");
+                    return others.upgrade().map_or((), |others| others.lock().push(engine));
+                }
+                Err(error) if error == last_error => {}
+                Err(error) => {
+                    tracing::error!(database = name, %error, "a database still cannot be opened");
+                    last_error = error;
+                }
+            }
+        }
     });
+    Ok(())
+}
 
-    let (unique, entities) = (Shared::new(UniqueRules::new(context.clone(), plan.unique)), &options.entities);
-    let mut setup = TargetSetup { context, parts, entities, unique: &unique, hosts: Vec::new(), routes: Vec::new() };
-    plan.targets.into_iter().for_each(|start| start(&mut setup));
-    let TargetSetup { hosts, routes, .. } = setup;
-    if has_been_live && routes.iter().any(|route| route.signature.kind == StreamKind::Effect) {
-        let why = "this store has been live, and a replay would give its instances made-up values for their effects";
-        return Err(Error::Wiring(format!("{why}; use a backfill, or replay into a new store")));
+fn in_database(name: &str, error: Error) -> Error {
+    match error {
+        Error::NoStore(cause) => Error::NoStore(format!("in the database `{name}`, {cause}")),
+        Error::Locked(place) => Error::Locked(format!("{place} (the database `{name}`)")),
+        error => error,
     }
-    options.layers.push(Box::new(RetryOnConflict { context: context.clone(), retries: options.conflict_retries }));
-    let retries = options.conflict_retries.saturating_add(EXTRA_RETRIES);
-    let transactions = Coordinator::new(context.clone(), hosts.iter().cloned().collect(), retries);
-    let router = Shared::new(Router::new(routes, options.layers, transactions, plan.sagas)?);
-    let hosts = hosts.into_iter().map(|(_, host)| host).collect();
-
-    let setup = ConsumerSetup {
-        context,
-        parts,
-        router: &router,
-        tail: Shared::default(),
-        projections: &plan.projections,
-        #[cfg(feature = "zenoh")]
-        network,
-    };
-    let options_of = |owner| -> ConsumerOptions {
-        let own = options.overrides.iter().rfind(|(named, ..)| *named == owner);
-        own.map_or(&options.consumers, |(.., options)| options).clone()
-    };
-    let consumers = plan
-        .consumers
-        .into_iter()
-        .map(|consumer| (consumer.start)(&setup, consumer.name, options_of(consumer.owner)))
-        .collect();
-    let tail = setup.tail;
-    Ok(Assembled { router, hosts, unique, consumers, tail, owners: plan.owners })
 }

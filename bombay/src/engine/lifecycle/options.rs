@@ -4,10 +4,11 @@ use std::any::{TypeId, type_name};
 use std::time::Duration;
 
 use bombay_runtime::EntityOptions;
+use bombay_runtime::Shared;
 use tokio::sync::watch;
 
+use super::cluster::ClusterConfig;
 use crate::bus::interceptor::{Interceptor, Layer};
-use crate::engine::node::peers::ClusterConfig;
 use crate::engine::time::clock::{BEFORE_HISTORY, Clock};
 use crate::store::Access;
 use crate::{ConsumerOptions, Store};
@@ -25,14 +26,18 @@ use crate::{ConsumerOptions, Store};
 #[must_use]
 pub struct Options {
     pub(super) store: Store,
+    /// The databases after the first, each with its name.
+    pub(super) others: Vec<(String, Store)>,
+    pub(super) new_tenants_in: Vec<String>,
+    pub(super) requires_tenant: bool,
     pub(super) access: Access,
-    pub(crate) cluster: Option<Box<dyn ClusterConfig>>,
+    pub(crate) cluster: Option<Shared<dyn ClusterConfig>>,
     #[cfg(feature = "zenoh")]
     pub(super) integration: Option<(String, bombay_runtime::remote::Network)>,
     pub(crate) clock: Clock,
     pub(super) is_replay: bool,
     pub(super) drain: Duration,
-    pub(super) layers: Vec<Box<dyn Layer>>,
+    pub(super) layers: Vec<Shared<dyn Layer>>,
     pub(super) conflict_retries: u32,
     pub(super) entities: EntityOptions,
     pub(super) snapshot_every: u64,
@@ -47,6 +52,9 @@ impl Options {
     pub fn new(store: impl Into<Store>) -> Self {
         Self {
             store: store.into(),
+            others: Vec::new(),
+            new_tenants_in: Vec::new(),
+            requires_tenant: false,
             access: Access::ReadWrite,
             cluster: None,
             #[cfg(feature = "zenoh")]
@@ -64,6 +72,52 @@ impl Options {
         }
     }
 
+    /// Takes the default tenant out of use, so that a call which names no [tenant](crate::Bus::tenant) fails. The inbox then takes
+    /// each event in the tenant that it was published in.
+    ///
+    /// The bus does not open on a store that has data without a tenant; [`Store::adopt`] gives that one.
+    pub fn require_tenant(self) -> Self {
+        Self { requires_tenant: true, ..self }
+    }
+
+    /// Adds a database for [tenants](crate::Bus::tenant) to live in, with a log and consumers of its own. Its `name` is 1 to 64
+    /// letters, digits, `_`, `-` or `.`, and must never change. The store that these options were made with is `main`.
+    ///
+    /// If it cannot be reached, the bus opens without it, and keeps trying.
+    ///
+    /// ```
+    /// use bombay::{Options, Store};
+    ///
+    /// let options = Options::new(Store::memory()).database("east", Store::memory()).new_tenants_in(["east"]);
+    /// ```
+    pub fn database(mut self, name: impl Into<String>, store: impl Into<Store>) -> Self {
+        self.others.push((name.into(), store.into()));
+        self
+    }
+
+    /// The databases among which new tenants are spread, by a hash of their names. By default those are all.
+    pub fn new_tenants_in(self, databases: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { new_tenants_in: databases.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// The settings for the engine of one database.
+    pub(super) fn for_store(&self, store: Store) -> Self {
+        Self {
+            store,
+            others: Vec::new(),
+            new_tenants_in: Vec::new(),
+            cluster: self.cluster.clone(),
+            #[cfg(feature = "zenoh")]
+            integration: None,
+            clock: self.clock.clone(),
+            layers: self.layers.clone(),
+            entities: self.entities.clone(),
+            consumers: self.consumers.clone(),
+            overrides: self.overrides.clone(),
+            ..*self
+        }
+    }
+
     /// Opens an existing store just to read: commands fail, no deadline fires and no consumer runs.
     pub fn read_only(self) -> Self {
         Self { access: Access::ReadOnly, ..self }
@@ -75,14 +129,15 @@ impl Options {
         Self { is_replay: true, clock: Clock::Virtual(watch::Sender::new(BEFORE_HISTORY)), ..self }
     }
 
-    /// How long a shutdown lets a running effect finish whose sender no longer waits for it; 10 seconds by default.
+    /// How long a shutdown lets a running effect finish whose sender no longer waits for it, and how long a
+    /// move waits for a tenant's effects and sinks; 10 seconds by default.
     pub fn drain(self, drain: Duration) -> Self {
         Self { drain, ..self }
     }
 
     /// Adds an interceptor. It runs inside those that were added before it, so the first one added is the outermost.
     pub fn intercept(mut self, interceptor: impl Interceptor) -> Self {
-        self.layers.push(Box::new(interceptor));
+        self.layers.push(Shared::new(interceptor));
         self
     }
 

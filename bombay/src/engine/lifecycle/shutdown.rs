@@ -1,28 +1,60 @@
 //! Keeps a bus open, and stops its parts in an order that loses nothing.
 
+use bombay_runtime::platform::Mutex;
 use bombay_runtime::platform::Shared;
+use futures_util::future::{join, join_all};
+use tokio::sync::watch;
 
 use crate::engine::command::aggregate::AnyHost;
 use crate::engine::node::LocalNode;
 use crate::engine::node::leases::LeaseManager;
 use crate::engine::node::peers::Peers;
+use crate::engine::tenant::databases::Databases;
+use crate::engine::tenant::tenancy::Tenancy;
 
-/// Owns the parts of a bus that must be stopped. No task of the engine holds this guard, so it is dropped with the
-/// application's last handle on the bus, which stops the bus in the background.
+/// Owns the engines of a bus. No task of an engine holds this guard, so it is dropped with the application's last handle on
+/// the bus, which stops the bus in the background.
 pub(crate) struct ShutdownGuard {
+    first: Engine,
+    pub(super) others: Shared<Mutex<Vec<Engine>>>,
+    /// Becomes true at shutdown. Each task that is still trying to open a database holds a receiver.
+    pub(super) opening: watch::Sender<bool>,
+    tenancy: Tenancy,
+}
+
+impl ShutdownGuard {
+    pub(super) fn new(first: Engine, databases: Shared<Databases>) -> Self {
+        let (tenancy, others) = (Tenancy::new(databases, first.node.clone()), Shared::new(Mutex::new(Vec::new())));
+        Self { first, others, opening: watch::Sender::new(false), tenancy }
+    }
+
+    /// The bus for a caller who has named no tenant.
+    pub(crate) fn tenancy(&self) -> &Tenancy {
+        &self.tenancy
+    }
+
+    /// Stops the bus, and waits until its stores are closed.
+    pub(crate) async fn shut_down(&self) {
+        self.opening.send_replace(true);
+        let others = async {
+            self.opening.closed().await;
+            let engines = std::mem::take(&mut *self.others.lock());
+            join_all(engines.iter().map(Engine::shut_down)).await;
+        };
+        join(self.first.shut_down(), others).await;
+    }
+}
+
+/// The parts that run on one database, and must be stopped.
+pub(super) struct Engine {
     pub(super) node: Shared<LocalNode>,
     pub(super) hosts: Vec<Shared<dyn AnyHost>>,
     pub(super) peers: Option<Shared<dyn Peers>>,
     pub(super) leases: Option<LeaseManager>,
 }
 
-impl ShutdownGuard {
-    pub(crate) fn node(&self) -> &Shared<LocalNode> {
-        &self.node
-    }
-
-    /// Stops the bus, and waits until the store is closed.
-    pub(crate) async fn shut_down(&self) {
+impl Engine {
+    pub(super) async fn shut_down(&self) {
         let LocalNode { context, router, tells, .. } = &*self.node;
         context.stop.send_replace(true);
         self.peers.iter().for_each(|peers| peers.retire());
@@ -48,7 +80,7 @@ impl ShutdownGuard {
     }
 }
 
-impl Drop for ShutdownGuard {
+impl Drop for Engine {
     fn drop(&mut self) {
         self.node.context.stop.send_replace(true);
     }

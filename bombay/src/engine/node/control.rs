@@ -8,8 +8,10 @@ use futures_util::future::{Either, select};
 use serde::{Deserialize, Serialize};
 
 use super::LocalNode;
+use crate::domain::tenant::Tenant;
 use crate::engine::consumer::changes::{ChangeCursor, Changes};
 use crate::engine::consumer::handle::ConsumerRequest;
+use crate::engine::consumer::handle::Whose;
 use crate::engine::context::EngineContext;
 use crate::engine::until_stopped;
 use crate::store::Access;
@@ -34,6 +36,20 @@ pub(crate) enum ControlRequest {
     AwaitEnd(String, serde_bytes::ByteBuf),
     /// Wait until the projection with this name has built its indexes.
     AwaitIndexes(String),
+    /// One of the others, about the records of one named tenant. Without this, `Await` is about the default tenant's, and
+    /// `Settle` and `Status` are about all.
+    ForTenant(Tenant, Box<ControlRequest>),
+}
+
+impl ControlRequest {
+    pub(crate) fn for_tenant(self, tenant: &Tenant) -> Self {
+        if tenant.is_default() { self } else { Self::ForTenant(tenant.clone(), Box::new(self)) }
+    }
+
+    /// The request itself, and the tenant that it names.
+    pub(crate) fn parts(&self) -> (&Self, Option<&Tenant>) {
+        if let Self::ForTenant(tenant, request) = self { (request, Some(tenant)) } else { (self, None) }
+    }
 }
 
 /// The answer to a control request. It is empty for a request that only waits or acts.
@@ -70,23 +86,26 @@ impl LocalNode {
         request: &ControlRequest,
         partitions: Partitions,
     ) -> Result<ControlReply, Error> {
-        let mut reply = ControlReply::default();
+        let (mut reply, (request, tenant)) = (ControlReply::default(), request.parts());
+        let (whose, own) =
+            (tenant.map_or(Whose::All, Whose::Tenant), Whose::Tenant(tenant.unwrap_or(&Tenant::DEFAULT)));
         match request {
+            ControlRequest::ForTenant(..) => return Err(Error::Invalid("a request names two tenants".into())),
             ControlRequest::Await(name, position) => {
-                self.require_consumer(name)?.wait_until(partitions, |progress| progress.cursor >= *position).await?
+                self.require_consumer(name)?.wait_until(partitions, own, |it| it.cursor_of(own) >= *position).await?
             }
             ControlRequest::AwaitEnd(name, instance) => {
                 self.require_consumer(name)?.await_end(&self.context, instance).await?
             }
             ControlRequest::AwaitIndexes(name) => {
-                self.require_consumer(name)?.wait_until(partitions, |progress| !progress.has_upkeep).await?
+                self.require_consumer(name)?.wait_until(partitions, own, |progress| !progress.has_upkeep).await?
             }
-            ControlRequest::Settle(head) => self.wait_until_idle(*head, partitions).await?,
-            ControlRequest::Ask(name, request) => self.require_consumer(name)?.ask(*request).await?,
+            ControlRequest::Settle(head) => self.wait_until_idle(*head, partitions, whose).await?,
+            ControlRequest::Ask(name, request) => self.require_consumer(name)?.ask(request.clone()).await?,
             ControlRequest::Status => {
                 let head = self.context.store.refresh().await?;
                 for consumer in &self.consumers {
-                    reply.consumers.extend(consumer.status(partitions, head).await?);
+                    reply.consumers.extend(consumer.status(partitions, whose, head).await?);
                 }
             }
             ControlRequest::Changes(name, cursor) => {
@@ -96,12 +115,12 @@ impl LocalNode {
         Ok(reply)
     }
 
-    async fn wait_until_idle(&self, head: Position, partitions: Partitions) -> Result<(), Error> {
+    async fn wait_until_idle(&self, head: Position, partitions: Partitions, whose: Whose<'_>) -> Result<(), Error> {
         let EngineContext { clock, timer, placement, snapshots, stop, .. } = &*self.context;
         self.tells.idle().await;
         for consumer in self.consumers.iter().filter(|consumer| consumer.is_running) {
             consumer
-                .wait_until(partitions, |progress| progress.cursor >= head && !clock.has_reached(progress.next_retry))
+                .wait_until(partitions, whose, |it| it.cursor_of(whose) >= head && !clock.has_reached(it.next_retry))
                 .await?;
         }
         // Another node may have stored a schedule in one of this node's partitions, and its message that says so may

@@ -11,6 +11,7 @@ use std::sync::OnceLock;
 
 use bombay_runtime::platform::{Shared, WeakShared};
 
+use self::control::ControlRequest;
 use self::peers::Peers;
 use super::command::router::Router;
 use super::command::tell::Tells;
@@ -19,6 +20,10 @@ use super::consumer::handle::ConsumerHandle;
 use super::consumer::tail::Tail;
 use super::context::EngineContext;
 use super::journal::owners::Owners;
+use crate::domain::tenant::Tenant;
+use crate::engine::consumer::handle::ConsumerRequest;
+use crate::engine::consumer::status::{self, ConsumerStatus};
+use crate::store::partition::Partitions;
 use crate::{Cause, Error, Position, Timestamp};
 
 pub(crate) struct LocalNode {
@@ -78,6 +83,20 @@ impl LocalNode {
     /// The earliest time at which a retry, a deadline or a tick may be due here; `Timestamp::MAX` if there is none.
     pub(crate) fn next_due(&self) -> Timestamp {
         self.next_retry().min(self.context.timer.next_due())
+    }
+
+    /// How far each consumer has got, on all nodes: for one named tenant, or with the default one for all.
+    pub(crate) async fn statuses(&self, database: &str, tenant: &Tenant) -> Result<Vec<ConsumerStatus>, Error> {
+        let reply = self.control(ControlRequest::Status.for_tenant(tenant), Partitions::ALL).await?;
+        Ok(status::merge(database, reply.consumers))
+    }
+
+    /// Lets a stopped consumer try again: for one named tenant, or with the default one for all.
+    pub(crate) async fn resume(&self, consumer: &str, tenant: &Tenant) -> Result<(), Error> {
+        let partitions = self.consumer(consumer).ok_or(Error::NotFound)?.partitions;
+        let request =
+            if tenant.is_default() { ConsumerRequest::Resume } else { ConsumerRequest::ResumeFor(tenant.clone()) };
+        self.control(ControlRequest::Ask(consumer.into(), request), partitions).await.map(drop)
     }
 
     /// Reads the record at `position`, and names its owner and id as this bus knows them.

@@ -2,12 +2,8 @@
 
 #![cfg_attr(not(feature = "cluster"), allow(dead_code))]
 
-use std::time::Duration;
+use bombay_runtime::platform::BoxFuture;
 
-use bombay_runtime::platform::{BoxFuture, Shared};
-use bombay_runtime::{MaybeSend, MaybeSync};
-
-use super::LocalNode;
 use super::control::{ControlReply, ControlRequest};
 use crate::engine::command::router::Forward;
 use crate::store::leases::NodeId;
@@ -35,12 +31,4 @@ pub(crate) trait Peers: Forward {
 
     /// Answers the requests that are in flight, and disconnects.
     fn close(&self) -> BoxFuture<'_, ()>;
-}
-
-/// How to join a cluster, as `Options` holds it.
-pub(crate) trait ClusterConfig: MaybeSend + MaybeSync {
-    /// How long this node's leases last without a renewal.
-    fn lease(&self) -> Duration;
-
-    fn join(&self, node: Shared<LocalNode>) -> Pending<'_, Shared<dyn Peers>>;
 }

@@ -46,6 +46,16 @@ impl<'a> DueEntry<'a> {
         Some(Self { at: Self::time_of(key)?, task })
     }
 
+    /// The stream, record or schedule that the entry is about, with its tenant's prefix. It is how the entry's key ends.
+    pub(crate) fn subject(&self) -> &'a [u8] {
+        match self.task {
+            DueTask::Deadline { saga: subject, .. }
+            | DueTask::GiveUp { sender: subject, .. }
+            | DueTask::ExpireIdempotencyRecord(subject)
+            | DueTask::Schedule(subject) => subject,
+        }
+    }
+
     pub(crate) fn add_to(&self, commit: &mut Commit) {
         commit.put(Table::Due, self.key(), Vec::new());
     }

@@ -74,6 +74,7 @@ impl<P> Plan<P> {
         for (receiver, publications) in receivers {
             self.stored_types.push(StoredType::name(&format!("outbox to {receiver}"), true));
             self.consumer(format!("outbox:{receiver}"), TypeId::of::<Outbox>(), move |setup| OutboxRunner {
+                clock: setup.context.clock.clone(),
                 network: setup.network.clone(),
                 receiver,
                 publications,

@@ -20,7 +20,7 @@ use self::plan::Plan;
 pub use self::targets::{AggregateWiring, EffectWiring};
 pub use self::workflow::RunBy;
 pub use super::command::HandledBy;
-pub use super::command::aggregate::{Answering, Handler, Host, QueryReply, Routes, answer};
+pub use super::command::aggregate::{Answering, Handler, Host, QueryReply, QueryTenant, Routes, answer};
 pub use super::consumer::workflow::definition::{AskedBy, ChildOf, Declarations, HeardBy, SignalOf};
 use crate::{Aggregate, IdOf, Projection};
 
@@ -62,7 +62,12 @@ pub trait AnsweredBy<B: CommandBus> {
 
     /// Passes the query to its aggregate's [`Host::query`].
     #[doc(hidden)]
-    fn send<'a>(self, parts: &'a B::Parts, id: &IdOf<Self::Target>) -> Answering<'a, Self::Answer>;
+    fn send<'a>(
+        self,
+        parts: &'a B::Parts,
+        tenant: QueryTenant<'a>,
+        id: &IdOf<Self::Target>,
+    ) -> Answering<'a, Self::Answer>;
 }
 
 /// An aggregate that the bus `B` hosts.

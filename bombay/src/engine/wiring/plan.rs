@@ -11,6 +11,7 @@ use super::schema::StoredType;
 use crate::bus::call::Signature;
 use crate::bus::stream::check_name;
 use crate::engine::command::aggregate::AnyHost;
+use crate::engine::command::effect::turns::Throttles;
 use crate::engine::command::router::{Route, Router};
 use crate::engine::command::unique::{Member, UniqueRules};
 use crate::engine::consumer::handle::ConsumerHandle;
@@ -30,6 +31,7 @@ pub(crate) struct TargetSetup<'a, P> {
     pub(crate) parts: &'a Shared<P>,
     pub(crate) entities: &'a EntityOptions,
     pub(crate) unique: &'a Shared<UniqueRules>,
+    pub(crate) throttles: &'a Throttles,
     pub(crate) hosts: Vec<(&'static str, Shared<dyn AnyHost>)>,
     pub(crate) routes: Vec<Route>,
 }

@@ -94,6 +94,12 @@ impl Database {
                 batch.insert(&self.streams, joined(&[&record.stream, &version]), position);
             }
         }
+        for record in &group.purged {
+            batch.remove(&self.log, record.position.get().to_be_bytes());
+            if record.version != Version::ZERO {
+                batch.remove(&self.streams, stream_key(&record.stream, record.version));
+            }
+        }
         for ((table, key), value) in &group.writes {
             let (keyspace, key) = (self.keyspace(*table), joined(&[&[*table as u8], key]));
             match value {

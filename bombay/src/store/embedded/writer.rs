@@ -170,6 +170,7 @@ impl Writer {
             self.last_versions.clear();
         }
         self.last_versions.extend(last_versions);
+        group.purged.iter().for_each(|record| _ = self.last_versions.remove(&record.stream));
         self.view = Arc::new(ReadView::of(&self.database));
         // The view is published under the head's lock, so that whoever has read from it finds the new head too. The old
         // view is dropped after the lock has been released.

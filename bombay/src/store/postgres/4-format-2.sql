@@ -47,13 +47,48 @@ BEGIN
     FROM unnest(tabs, keys, contents) w(tab, key, value) WHERE w.value IS NOT NULL;
 END $$;
 
--- As in migration 3, but a body is a map if it was written in format 1, and an array otherwise.
+-- Deletes records, and keeps the highest position that was ever deleted in the mark `purged`.
+CREATE OR REPLACE FUNCTION {schema}.purge(positions bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM {schema}.log WHERE position = ANY (positions);
+    PERFORM {schema}.take_turn();
+    PERFORM {schema}.write_cells(ARRAY[8::smallint], ARRAY['purged'::bytea], ARRAY[greatest(
+        (SELECT int8send(max(p)) FROM unnest(positions) p),
+        (SELECT c.value FROM {schema}.cells c WHERE c.tab = 8 AND c.key = 'purged' LIMIT 1)
+    )]);
+END $$;
+
+-- As in migration 3, but the node's last record may have been purged, which does not mean that the log has gone back.
+CREATE OR REPLACE FUNCTION {schema}.observe(
+    known_incarnation bigint, known_head bigint, known_fingerprint bigint,
+    OUT is_current boolean, OUT is_intact boolean, OUT incarnation bigint, OUT head bigint, OUT fingerprint bigint
+) LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    incarnation := {schema}.incarnation();
+    SELECT l.position, {schema}.fingerprint(l.body) INTO head, fingerprint FROM {schema}.log l ORDER BY l.position DESC LIMIT 1;
+    IF NOT FOUND THEN
+        head := 0;
+        fingerprint := 0;
+    END IF;
+    IF known_head IN (0, head) THEN
+        is_intact := known_head = 0 OR known_fingerprint = fingerprint;
+    ELSE
+        is_intact := (SELECT known_fingerprint = {schema}.fingerprint(l.body) FROM {schema}.log l WHERE l.position = known_head);
+    END IF;
+    IF is_intact IS NULL THEN
+        is_intact := int8send(known_head) <= coalesce((SELECT c.value FROM {schema}.cells c WHERE c.tab = 8 AND c.key = 'purged' LIMIT 1), '');
+    END IF;
+    is_current := is_intact AND incarnation = known_incarnation;
+END $$;
+
+-- As in migration 3, but a stream's name may start with its tenant's prefix, and a body is a map if it was written in
+-- format 1, and an array otherwise.
 CREATE OR REPLACE VIEW {schema}.events AS
 SELECT
     l.position,
-    CASE get_byte(l.stream, 0) WHEN 97 THEN 'aggregate' ELSE 'saga' END AS kind,
-    encode(substr(l.stream, 2, position('\x00'::bytea IN l.stream) - 2), 'escape') AS owner,
-    {schema}.as_text(substr(l.stream, position('\x00'::bytea IN l.stream) + 1)) AS id,
+    CASE get_byte(s.bare, 0) WHEN 97 THEN 'aggregate' ELSE 'saga' END AS kind,
+    encode(substr(s.bare, 2, position('\x00'::bytea IN s.bare) - 2), 'escape') AS owner,
+    {schema}.as_text(substr(s.bare, position('\x00'::bytea IN s.bare) + 1)) AS id,
     l.version,
     coalesce(b.item ->> 0, b.item ->> 'n') AS event,
     coalesce(b.item ->> 1, b.item ->> 'v')::integer AS event_version,
@@ -63,7 +98,10 @@ SELECT
     CASE WHEN b.item -> 7 = 'true' THEN b.item ->> 5 ELSE coalesce(b.item ->> 7, b.item #>> '{m,i}') END AS command_id,
     coalesce(b.item ->> 8, b.item #>> '{m,p}') AS principal,
     coalesce(b.item ->> 9, b.item #>> '{m,l,b}')::bigint AS cause,
-    l.stream
+    l.stream,
+    CASE WHEN p.bytes > 0 THEN convert_from(substr(l.stream, 2, p.bytes - 2), 'UTF8') END AS tenant
 FROM {schema}.log l, {schema}.from_cbor(l.body, 0) b,
+    LATERAL (SELECT CASE get_byte(l.stream, 0) WHEN 255 THEN position('\x00'::bytea IN l.stream) ELSE 0 END AS bytes) p,
+    LATERAL (SELECT substr(l.stream, p.bytes + 1) AS bare) s,
     LATERAL (SELECT coalesce(b.item ->> 3, b.item #>> '{m,t}')::bigint AS micros) t
 WHERE l.version > 0;

@@ -6,7 +6,8 @@
 //! A check that a unique index makes anyway is left out at first, since all checks are made under the commit lock. If
 //! an index then refuses the group, it is sent again with every check, to find the commits that conflict.
 
-use std::collections::{BTreeMap, HashSet};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
@@ -41,13 +42,14 @@ pub(super) struct Group {
     records: Records,
     writes: Cells,
     clock: u64,
-    statements: (Vec<Position>, Vec<&'static str>),
+    statements: (Vec<Position>, Vec<Cow<'static, str>>),
     /// The statements' arguments, padded to `MAX_ARGUMENTS` for each statement.
     arguments: Vec<Option<String>>,
     /// For each commit, how many records it adds, and the position of its last restored record if it has any.
     sizes: Vec<(u64, Option<Position>)>,
     streams: HashSet<Bytes>,
-    cells: HashSet<(Table, Bytes)>,
+    /// Each table entry that a commit expects or writes, and whether one writes it.
+    cells: HashMap<(Table, Bytes), bool>,
     pub(super) bytes: usize,
 }
 
@@ -69,15 +71,13 @@ impl Group {
     }
 
     /// Whether `commit` may join the group. The server checks all commits of a group at once, so they must share no
-    /// stream and no table entry, and a commit that imports records must be alone.
+    /// stream and no table entry that one of them writes, and a commit that imports records must be alone.
     pub(super) fn is_independent_of(&self, commit: &Commit) -> bool {
         let restores = !commit.restored.is_empty() || self.sizes.iter().any(|(_, restored)| restored.is_some());
         let shares_stream = commit.appends.iter().any(|append| self.streams.contains(&append.stream));
-        let shares_cell = commit
-            .expects
-            .iter()
-            .chain(&commit.writes)
-            .any(|cell| self.cells.contains(&(cell.table, cell.key.clone())));
+        let is_written = |cell: &Cell| self.cells.get(&(cell.table, cell.key.clone())).copied();
+        let shares_cell = commit.writes.iter().any(|cell| is_written(cell).is_some())
+            || commit.expects.iter().any(|cell| is_written(cell) == Some(true));
         !(restores || shares_stream || shares_cell)
     }
 
@@ -103,7 +103,9 @@ impl Group {
             checks.extend([(index, stream, signed(after))]);
         }
         self.fences.extend(commit.fences.iter().map(|fence| (index, fence.partition.index() as i16, fence.epoch.0)));
-        self.cells.extend(commit.expects.iter().chain(&commit.writes).map(|cell| (cell.table, cell.key.clone())));
+        let cells =
+            commit.expects.iter().map(|cell| (cell, false)).chain(commit.writes.iter().map(|cell| (cell, true)));
+        self.cells.extend(cells.map(|(cell, is_written)| ((cell.table, cell.key.clone()), is_written)));
         let mut last_writes: BTreeMap<_, _> =
             commit.writes.into_iter().map(|cell| ((cell.table, cell.key), cell.value)).collect();
         self.bytes += last_writes.values().flatten().map(Vec::len).sum::<usize>();
@@ -134,10 +136,21 @@ impl Group {
         self.bytes += self.records.4[before..].iter().map(Vec::len).sum::<usize>();
         self.clock = self.clock.max(commit.clock);
         for (position, statement) in commit.statements {
-            self.statements.extend([(position, statement.sql)]);
-            self.arguments.extend(statement.arguments.into_iter().chain(std::iter::repeat(None)).take(MAX_ARGUMENTS));
+            self.add_statement(position, statement.sql.into(), statement.arguments);
         }
         Ok(())
+    }
+
+    /// Has the group delete `records`, by the function `purge` of `schema`.
+    pub(super) fn purge(&mut self, schema: &str, records: &[Record]) {
+        let positions: Vec<_> = records.iter().map(|record| record.position.to_string()).collect();
+        let sql = format!("SELECT {schema}.purge(string_to_array($1, ',')::bigint[])");
+        self.add_statement(Position::ZERO, sql.into(), vec![Some(positions.join(","))]);
+    }
+
+    fn add_statement(&mut self, position: Position, sql: Cow<'static, str>, arguments: Vec<Option<String>>) {
+        self.statements.extend([(position, sql)]);
+        self.arguments.extend(arguments.into_iter().chain(std::iter::repeat(None)).take(MAX_ARGUMENTS));
     }
 
     /// Sends the group, and returns an answer for each commit. `id` is the writer's id and the group's number. By these

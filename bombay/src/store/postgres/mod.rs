@@ -120,12 +120,15 @@ impl PostgresStore {
     }
 
     /// Commits on a connection of the read pool, bypassing the writer task. This is for a commit with the application's
-    /// SQL, which may wait for the application's own locks and must not hold up other commits meanwhile.
+    /// SQL, which may wait for the application's own locks, and for a purge. Neither may hold up other commits meanwhile.
     async fn commit_alone(&self, commit: Commit) -> Result<Position, CommitError> {
         let mut group = Group::after(self.timeline.landmark());
+        if !commit.purged.is_empty() {
+            group.purge(&self.schema, &commit.purged);
+        }
         group.add(commit)?;
         // The group needs no id to keep a retry from applying it twice: the commit also moves a projection's
-        // checkpoint, so a second copy would conflict.
+        // checkpoint, so a second copy would conflict. A second copy of a purge finds nothing to delete.
         group.commit(&self.readers, &self.commit_sql, None, &self.timeline, &self.just_written).await.remove(0)
     }
 }
@@ -161,7 +164,7 @@ impl Port for PostgresStore {
     fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Position, CommitError>> {
         Box::pin(async move {
             let jobs = self.jobs.as_ref().ok_or(CommitError::Refused(Error::ReadOnly))?;
-            if !commit.statements.is_empty() {
+            if !commit.statements.is_empty() || !commit.purged.is_empty() {
                 return self.commit_alone(commit).await;
             }
             let (reply, answer) = Reply::channel();

@@ -17,8 +17,7 @@ use crate::domain::index::definition::{IndexId, key_after};
 use crate::domain::key_range::{Direction, KeyRange};
 use crate::domain::key_ranges::KeyRanges;
 use crate::engine::consumer::projection::catalog::Catalog;
-use crate::engine::context::EngineContext;
-use crate::engine::node::LocalNode;
+use crate::engine::tenant::databases::Site;
 use crate::store::port::Table;
 
 /// The most entries that one step reads.
@@ -30,10 +29,10 @@ const FETCHES: (usize, usize) = (16, 256);
 /// What the rows that are fetched at once should take, if they are as large as those before.
 const FETCH_BYTES: usize = 4 << 20;
 
-/// One projection's rows and entries in the store.
+/// One tenant's rows and entries of one projection.
 #[derive(Clone)]
 pub(crate) struct Tables {
-    context: Shared<EngineContext>,
+    pub(crate) site: Site,
     pub(crate) catalog: Shared<Catalog>,
 }
 
@@ -76,12 +75,17 @@ pub(crate) struct Walk {
 }
 
 impl Tables {
-    pub(super) fn new(node: &LocalNode, catalog: Shared<Catalog>) -> Self {
-        Self { context: node.context.clone(), catalog }
+    pub(super) fn new(site: Site, consumer: &str) -> Result<Self, Error> {
+        let catalog = site.node.require_consumer(consumer)?.catalog.clone().ok_or(Error::NotFound)?;
+        Ok(Self { site, catalog })
+    }
+
+    fn stored_key(&self, key: &[u8]) -> Vec<u8> {
+        self.catalog.keys.stored(&self.site.tenant, key)
     }
 
     pub(crate) async fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
-        self.context.store.get(Table::Rows, &self.catalog.stored_key(key)).await
+        self.site.context.store.get(Table::Rows, &self.stored_key(key)).await
     }
 
     /// Begins to read those of the scan's entries that are `within` some positions.
@@ -101,7 +105,7 @@ impl Tables {
         let ((table, lanes), mut count) = (self.lanes(scan), 0);
         let ranges: Vec<_> = lanes.iter().flat_map(|lane| scan.ranges.iter().map(|range| range.under(lane))).collect();
         for range in &ranges {
-            count += self.context.store.count(table, range, limit - count).await?;
+            count += self.site.context.store.count(table, range, limit - count).await?;
             if count == limit {
                 break;
             }
@@ -111,8 +115,8 @@ impl Tables {
 
     fn lanes(&self, scan: &Scan) -> (Table, Vec<Vec<u8>>) {
         match scan.index {
-            IndexId::ROWS => (Table::Rows, vec![self.catalog.prefix.clone()]),
-            _ => (Table::Indexes, scan.lanes.iter().map(|lane| self.catalog.stored_key(lane)).collect()),
+            IndexId::ROWS => (Table::Rows, vec![self.stored_key(&[])]),
+            _ => (Table::Indexes, scan.lanes.iter().map(|lane| self.stored_key(lane)).collect()),
         }
     }
 }
@@ -150,7 +154,7 @@ impl Walk {
     /// Reads the next entries of all lanes, and keeps those before which no lane can have another.
     async fn read_entries(&mut self, wanted: usize) -> Result<(), Error> {
         let Some(range) = self.rest.pop() else { return Ok(()) };
-        let (store, direction) = (&self.tables.context.store, self.direction);
+        let (store, direction) = (&self.tables.site.context.store, self.direction);
         let limit = (2 * wanted / self.lanes.len()).max(MIN_PER_LANE).min(wanted);
         let ranges: Vec<_> = self.lanes.iter().map(|lane| range.under(lane)).collect();
         let pages = try_join_all(ranges.iter().map(|range| store.seek(self.table, range, direction, limit))).await?;

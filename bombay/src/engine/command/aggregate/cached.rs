@@ -113,7 +113,7 @@ impl<R: Routes> Cached<R> {
                 (after, bodies)
             }
         };
-        let unique_changes = self.host.unique.changes::<R::Aggregate>(held_before, &after)?;
+        let unique_changes = self.host.unique.changes::<R::Aggregate>(&self.stream, held_before, &after)?;
         Ok(Applied { bodies, version: self.live.insert(after).info.version, unique_changes })
     }
 

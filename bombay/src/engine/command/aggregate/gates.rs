@@ -7,11 +7,12 @@ use super::Routes;
 use super::cached::{Cached, life_cycle_refusal, refused};
 use crate::bus::answer::Failure;
 use crate::domain::sender::Facts;
+use crate::domain::tenant::Tenant;
 use crate::engine::panic_to_error;
 use crate::{Error, Sender, Version};
 
 /// The types of some commands to one instance, and who would send them.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct GateQuery {
     pub(crate) commands: Vec<TypeId>,
     pub(crate) principal: Option<String>,
@@ -28,10 +29,11 @@ pub(crate) struct GateAnswer {
 
 impl GateQuery {
     pub(super) async fn answer<R: Routes>(&self, cached: &mut Cached<R>) -> Result<GateAnswer, Error> {
-        let host = cached.host.clone();
+        let (host, tenant) = (cached.host.clone(), Tenant::of(&cached.stream));
         let live = cached.load_latest().await?;
         let (principal, facts) = (self.principal.as_deref(), self.facts.as_deref());
-        let sender = Sender { principal, facts, time: host.context.now(), is_imported: host.context.is_replay };
+        let (time, is_imported) = (host.context.now(), host.context.is_replay);
+        let sender = Sender { principal, tenant: tenant.name(), facts, time, is_imported };
         let check = |command: &TypeId| {
             let handler = host.command(*command)?;
             match life_cycle_refusal::<R::Aggregate, _>(&live.info, handler.creates) {

@@ -8,8 +8,8 @@ mod participant;
 
 use std::any::TypeId;
 use std::collections::HashMap;
-use std::sync::OnceLock;
 
+use bombay_runtime::platform::Mutex;
 use bombay_runtime::platform::{BoxFuture, Shared};
 use bombay_runtime::{Answer, Entities, EntityOptions, MaybeSend, MaybeSync, Msg, Reply};
 
@@ -28,6 +28,7 @@ use crate::domain::codec;
 use crate::domain::form::Form;
 use crate::domain::key::id_bytes;
 use crate::engine::context::EngineContext;
+use crate::engine::context::residence::{Home, paused};
 use crate::engine::panic_to_error;
 use crate::store::port::Pending;
 use crate::wiring::{Answers, Decided, Handles};
@@ -125,12 +126,21 @@ pub fn answer<A: Answers<Q>, Q>(state: Result<&StateOf<A>, Error>, query: Q, rep
     reply.send(state.and_then(|state| panic_to_error(|| Ok(A::answer(state, query)))));
 }
 
-/// The live instances of one aggregate, once its bus is open.
-pub struct Host<R: Routes>(OnceLock<Entities<StreamId, AggregateActor<R>>>);
+/// Finds the database of the tenant that a query is for.
+pub(crate) trait Locate: MaybeSend + MaybeSync {
+    /// The tenant's home as it is now, or `None` for the default tenant.
+    fn locate_now(&self) -> Option<Pending<'_, Home>>;
+}
+
+/// The tenant that a query is for.
+pub struct QueryTenant<'a>(pub(crate) &'a dyn Locate);
+
+/// The live instances of one aggregate, once its bus is open. Each database has its own.
+pub struct Host<R: Routes>(Mutex<HashMap<usize, Entities<StreamId, AggregateActor<R>>>>);
 
 impl<R: Routes> Default for Host<R> {
     fn default() -> Self {
-        Self(OnceLock::new())
+        Self(Mutex::new(HashMap::new()))
     }
 }
 
@@ -139,22 +149,33 @@ impl<R: Routes> Host<R> {
         let hosted = Shared::new(hosted);
         let shared = hosted.clone();
         let start = move |stream| std::future::ready(Ok(AggregateActor(Cached::new(shared.clone(), stream))));
-        RunningHost(self.0.get_or_init(|| Entities::new(options.clone(), start)).clone(), hosted)
+        let entities = Entities::new(options.clone(), start);
+        self.0.lock().insert(hosted.context.database, entities.clone());
+        RunningHost(entities, hosted)
     }
 
     /// Sends a query to the instance `id`, and waits for the answer. `lift` builds the query's message around the
     /// channel for its reply.
-    pub fn query<T: MaybeSend + 'static>(
-        &self,
+    pub fn query<'a, T: MaybeSend + 'static>(
+        &'a self,
+        tenant: QueryTenant<'a>,
         id: &IdOf<R::Aggregate>,
         lift: impl FnOnce(QueryReply<T>) -> R::Queries,
-    ) -> Answering<'_, T> {
+    ) -> Answering<'a, T> {
         let (reply, answer) = Reply::channel();
         let message = AggregateMsg::Query(lift(reply).pack());
-        let stream = id_bytes(id).map(|id| StreamKind::Aggregate.stream(R::Aggregate::NAME, &id).into());
-        Box::pin(async move {
-            admit(self.0.get().ok_or(Error::ShutDown)?, &stream?, message).await?;
+        let stream = id_bytes(id).map(|id| StreamKind::Aggregate.stream(R::Aggregate::NAME, &id));
+        let ask = move |database: usize, stream: Vec<u8>| async move {
+            let entities = self.0.lock().get(&database).cloned();
+            admit(&entities.ok_or(Error::ShutDown)?, &stream.into(), message).await?;
             answer.await.unwrap_or(Err(Error::ShutDown))
+        };
+        let Some(locating) = tenant.0.locate_now() else { return Box::pin(async { ask(0, stream?).await }) };
+        Box::pin(async {
+            let home = locating.await?;
+            let answer = ask(home.context.database, home.tenant.key(stream?)).await;
+            // A query need not be `Clone`, so it cannot be sent again to the tenant's new database.
+            if home.is_current().await? { answer } else { Err(paused(&home.tenant)) }
         })
     }
 }

@@ -58,7 +58,8 @@ async fn store_for_sender(context: &EngineContext, call: &Call, answer: Answer, 
         let Err(error) = context.commit(commit).await else {
             return answer.into_outcome(call.stream(), Position::ZERO, false);
         };
-        if waited.elapsed() > PATIENCE || context.fatal.borrow().is_some() {
+        let is_paused = matches!(error, CommitError::Refused(Error::Paused(_)));
+        if is_paused || waited.elapsed() > PATIENCE || context.fatal.borrow().is_some() {
             return Err(Failure::Unknown(error.into()));
         }
         if error != CommitError::Conflict {

@@ -12,9 +12,11 @@ use bombay_runtime::platform::{self, BoxFuture, Shared, catch_panic_async};
 use bombay_runtime::{MaybeSend, MaybeSync};
 use futures_util::future::select;
 
+use self::turns::Throttles;
 use self::turns::{KeyLocks, Throttle};
 use crate::bus::answer::{Failure, Outcome, StoredRefusal};
 use crate::bus::call::Call;
+use crate::bus::call::Origin;
 use crate::bus::interceptor::Deliver;
 use crate::domain::codec;
 use crate::domain::effect::Performs;
@@ -31,18 +33,19 @@ pub(crate) struct EffectRoute<P, T, C> {
     parts: Shared<P>,
     target: fn(&P) -> &T,
     locks: Shared<KeyLocks>,
-    throttle: Throttle,
+    throttle: Shared<Throttle>,
     command: PhantomData<fn(C)>,
 }
 
-impl<P, T: Performs<C>, C> EffectRoute<P, T, C> {
+impl<P, T: Performs<C>, C: 'static> EffectRoute<P, T, C> {
     pub(crate) fn new(
         context: Shared<EngineContext>,
         parts: Shared<P>,
         target: fn(&P) -> &T,
         locks: Shared<KeyLocks>,
+        throttles: &Throttles,
     ) -> Self {
-        Self { context, parts, target, locks, throttle: Throttle::new(&T::SETTINGS), command: PhantomData }
+        Self { context, parts, target, locks, throttle: throttles.of::<C>(&T::SETTINGS), command: PhantomData }
     }
 }
 
@@ -70,6 +73,8 @@ impl<P: MaybeSend + MaybeSync + 'static, T: Performs<C>, C: Stored + MaybeSend> 
             let permit = until_stopped(&mut stop, self.throttle.admit()).await.ok_or(Error::ShutDown)?;
             let running = self.context.start_effect(call.stream(), T::SETTINGS.time_limit)?;
 
+            // A move waits for the effects that are running, and one that begins after that could not store its answer.
+            self.context.check_active(&call.envelope().tenant).await?;
             let (context, parts, target, call) = (self.context.clone(), self.parts.clone(), self.target, call.clone());
             let work = async move {
                 let _held = (running, turn, stop);
@@ -114,7 +119,8 @@ async fn look_up(context: &EngineContext, call: &Call) -> Result<Found, Error> {
 
 /// Runs the handler. It may have had its effect, so every failure is reported as `Unknown`, and never as `NotSent`.
 async fn perform<T: Performs<C>, C>(target: &T, id: T::Id, command: C, call: &Call) -> Result<Answer, Failure> {
-    let performing = catch_panic_async(async { target.run(id, command, call.id()).await });
+    let key = call.id().for_effect(&call.envelope().tenant, call.origin() == Origin::Caller);
+    let performing = catch_panic_async(async { target.run(id, command, &key).await });
     let answer = match platform::timeout(T::SETTINGS.time_limit, performing).await {
         Some(Ok(Ok(value))) => codec::encode_returned(&value).map(Answer::returning),
         Some(Ok(Err(EffectError::Refused(refusal)))) => {

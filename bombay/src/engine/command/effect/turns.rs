@@ -1,5 +1,6 @@
 //! When a side effect may start: one command at a time for each id, and within its handler's concurrency and rate.
 
+use std::any::TypeId;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -62,6 +63,19 @@ impl Drop for Turn {
         if self.lock.take().is_some_and(|lock| Arc::strong_count(&lock) == 2) {
             queues.by_stream.remove(&self.stream);
         }
+    }
+}
+
+/// The limits of each handler, by its command's type. The engines of all of a bus's databases share them.
+pub(crate) struct Throttles(Mutex<HashMap<TypeId, Shared<Throttle>>>);
+
+impl Throttles {
+    pub(crate) fn new() -> Self {
+        Self(Mutex::new(HashMap::new()))
+    }
+
+    pub(super) fn of<C: 'static>(&self, settings: &EffectSettings) -> Shared<Throttle> {
+        self.0.lock().entry(TypeId::of::<C>()).or_insert_with(|| Shared::new(Throttle::new(settings))).clone()
     }
 }
 

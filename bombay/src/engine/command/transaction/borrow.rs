@@ -86,10 +86,12 @@ impl Coordinator {
 
     /// Borrows the states of `streams` from their actors on this node.
     pub(super) async fn borrow_here(&self, streams: &[StreamId]) -> Vec<Result<Box<dyn Participant>, Error>> {
-        // The streams are sorted, so those of one aggregate stand together.
-        let owner = |stream: &StreamId| stream::parts(stream).map(|parts| parts.owner.len() + 2).unwrap_or(0);
-        for of_one in streams.chunk_by(|first, second| second.starts_with(&first[..owner(first)])) {
-            self.host(&of_one[0]).iter().for_each(|host| host.make_room_for(of_one.len()));
+        let mut by_owner = BTreeMap::<_, (&StreamId, usize)>::new();
+        for stream in streams {
+            by_owner.entry(stream::parts(stream).map_or("", |parts| parts.owner)).or_insert((stream, 0)).1 += 1;
+        }
+        for (first, instances) in by_owner.into_values() {
+            self.host(first).iter().for_each(|host| host.make_room_for(instances));
         }
         let mut requests = Vec::with_capacity(streams.len());
         for stream in streams {

@@ -3,6 +3,7 @@
 //! An interceptor sees each command as if it had been sent alone. The interceptors of each command stand around those
 //! of the next, with the commit innermost, so any of them can stop the transaction, and each learns how it has ended.
 
+use bombay_runtime::Shared;
 use bombay_runtime::platform::{BoxFuture, Mutex};
 
 use crate::Error;
@@ -14,7 +15,7 @@ use crate::bus::transaction::{failure_of_whole, outcome_of_part};
 #[derive(Clone, Copy)]
 pub(crate) struct Intercepted<'a> {
     pub(crate) transaction: &'a Call,
-    pub(crate) layers: &'a [Box<dyn Layer>],
+    pub(crate) layers: &'a [Shared<dyn Layer>],
     pub(crate) coordinator: &'a dyn Deliver,
 }
 

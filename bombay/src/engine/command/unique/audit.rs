@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::rule::{RuleId, Span};
 use super::{UniqueRules, holders, status};
 use crate::domain::key_range::KeyRange;
+use crate::domain::tenant;
 use crate::engine::journal::record::Body;
 use crate::store::port::{Commit, Port, Read, Record, Table};
 use crate::{Error, Position};
@@ -24,25 +25,27 @@ impl UniqueRules {
                 if rule.covers(&record.stream) {
                     held.values_mut().for_each(|holders| _ = holders.remove(&record.stream[..]));
                     for value in rule.history(log, &record.stream, Span::At(record.position)).await?.into_keys() {
-                        held.entry(value).or_default().insert(&record.stream);
+                        held.entry(rule.id.key(&record.stream, &value)).or_default().insert(&record.stream);
                     }
                 }
                 // A rule holds between two commands, and need not between the events of one command or transaction.
                 let id = |record| Body::of(record).map(|body| body.metadata.command_id);
                 let has_ended = records.get(index + 1).map(id).transpose()? != Some(id(record)?);
                 let duplicate = held.iter().find(|(_, holders)| holders.len() > 1 && has_ended && !allows_duplicates);
-                if let Some((value, holders)) = duplicate {
+                if let Some((key, holders)) = duplicate {
                     let streams = [holders.first(), holders.last()].map(|stream| *stream.unwrap_or(&&[][..]));
-                    let what = format!("{}, which breaks the {rule}", rule.describe_duplicate(value, streams));
+                    let what = format!("{}, which breaks the {rule}", rule.describe_duplicate(key, streams));
                     return Ok(Some((what, Some(record.position))));
                 }
             }
             held.retain(|_, holders| !holders.is_empty());
-            let entries = stored.entries(Table::Unique, KeyRange::prefix(&rule.id.key(&[])), usize::MAX).await?;
+            let entries = stored.entries(Table::Unique, KeyRange::prefix(&rule.id.0), usize::MAX).await?;
             let mut is_same = entries.len() == held.len();
             for (key, value) in &entries {
                 let holders = holders::decode(Some(value))?;
-                is_same &= held.get(RuleId::value_in(key)) == Some(&holders.iter().map(|it| &it[..]).collect());
+                let folded =
+                    held.get(key).map(|streams| streams.iter().map(|it| tenant::bare(it)).collect::<BTreeSet<_>>());
+                is_same &= folded == Some(holders.iter().map(|it| &it[..]).collect());
             }
             if !is_same {
                 return Ok(Some((format!("the stored holders of the {rule} differ from a fresh fold"), None)));

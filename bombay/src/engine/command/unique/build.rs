@@ -117,13 +117,13 @@ impl UniqueRules {
 
     /// Describes the values that have several holders in the table, if there are any.
     async fn duplicates(&self, rule: &Rule) -> Result<Option<String>, Error> {
-        let (mut range, mut named, mut count) = (KeyRange::prefix(&rule.id.key(&[])), Vec::new(), 0);
+        let (mut range, mut named, mut count) = (KeyRange::prefix(&rule.id.0), Vec::new(), 0);
         loop {
             let page = self.context.store.scan(Table::Unique, &range, PAGE).await?;
             for (key, value) in &page.items {
                 if let [first, second, ..] = &holders::decode(Some(value))?[..] {
                     count += 1;
-                    let name = || rule.describe_duplicate(RuleId::value_in(key), [first, second]);
+                    let name = || rule.describe_duplicate(key, [first, second]);
                     named.extend((count <= MAX_NAMED).then(name));
                 }
             }
@@ -149,17 +149,14 @@ impl UniqueRules {
         reads.extend(streams.iter().map(|stream| rule.history(store, stream, span)));
         let mut changes = Vec::new();
         for (stream, history) in streams.iter().zip(try_join_all(reads).await?) {
-            changes.extend(history.into_iter().map(|(value, is_held)| (rule.id.key(&value), *stream, is_held)));
+            changes.extend(history.into_iter().map(|(value, is_held)| (rule.id.key(stream, &value), *stream, is_held)));
         }
         let keys = changes.iter().map(|(key, ..)| &key[..]).collect();
         let mut holders = Holders::default().read(store, keys).await?;
         changes.iter().for_each(|(key, stream, is_held)| holders.set(key, stream, *is_held));
         for (key, stream, _) in &changes {
             if let Some(rival) = holders.rival(key, stream) {
-                tracing::warn!(
-                    "{}, which breaks the {rule}",
-                    rule.describe_duplicate(RuleId::value_in(key), [stream, rival])
-                );
+                tracing::warn!("{}, which breaks the {rule}", rule.describe_duplicate(key, [stream, rival]));
             }
         }
         holders.write_to(commit);
@@ -174,7 +171,7 @@ pub(super) async fn clear(
     incarnation: Option<Incarnation>,
 ) -> Result<(), Error> {
     while let was @ Some(Status { phase: Phase::Clearing, .. }) = Status::read(&*context.store, rule).await? {
-        let entries = context.store.scan(Table::Unique, &KeyRange::prefix(&rule.key(&[])), PAGE).await?.items;
+        let entries = context.store.scan(Table::Unique, &KeyRange::prefix(&rule.0), PAGE).await?.items;
         let mut commit = Commit { incarnation, ..Commit::default() };
         Status::replace(rule, was, was.filter(|_| !entries.is_empty()), &mut commit)?;
         entries.into_iter().for_each(|(key, _)| commit.delete(Table::Unique, key));

@@ -13,6 +13,7 @@ use crate::Error;
 use crate::bus::answer::Failure;
 use crate::bus::stream::StreamId;
 use crate::domain::codec;
+use crate::domain::tenant;
 use crate::store::port::{Cell, Commit, Port, Table};
 
 /// A value that a command claims or releases.
@@ -32,7 +33,7 @@ pub(crate) struct Holders(BTreeMap<Vec<u8>, Entry>);
 #[derive(Clone)]
 struct Entry {
     stored: Option<Vec<u8>>,
-    /// The holders' streams. There are several only if a release without the rule has let that happen.
+    /// The holders' bare streams. There are several only if a release without the rule has let that happen.
     holders: Vec<ByteBuf>,
 }
 
@@ -59,6 +60,7 @@ impl Holders {
     /// Makes `stream` a holder of the value with this `key`, or no holder, in an entry that has been read.
     pub(super) fn set(&mut self, key: &[u8], stream: &[u8], holds: bool) {
         let Some(Entry { holders, .. }) = self.0.get_mut(key) else { return };
+        let stream = tenant::bare(stream);
         if !holds {
             holders.retain(|holder| holder[..] != *stream);
         } else if !holders.iter().any(|holder| holder[..] == *stream) {
@@ -68,7 +70,7 @@ impl Holders {
 
     /// Another holder of a value that `stream` holds.
     pub(super) fn rival(&self, key: &[u8], stream: &[u8]) -> Option<&[u8]> {
-        let holders = self.0.get(key)?.holders.iter().map(|holder| &holder[..]);
+        let (stream, holders) = (tenant::bare(stream), self.0.get(key)?.holders.iter().map(|holder| &holder[..]));
         holders.clone().find(|holder| *holder != stream).filter(|_| holders.clone().any(|holder| holder == stream))
     }
 
@@ -81,7 +83,7 @@ impl Holders {
     ) -> Result<Self, (usize, Failure)> {
         let mut changes = Vec::new();
         for (index, (stream, of_command)) in commands.iter().enumerate() {
-            changes.extend(of_command.iter().map(|change| (index, stream, change)));
+            changes.extend(of_command.iter().map(|change| (index, tenant::bare(stream), change)));
         }
         let keys = changes.iter().map(|(.., change)| &change.key[..]).collect();
         let mut changed = self.read(store, keys).await.map_err(|error| (0, error.into()))?;
@@ -97,7 +99,7 @@ impl Holders {
             |key: &[u8], stream: &[u8]| changed.0[key].holders.first().is_some_and(|first| first[..] == *stream);
         let is_taken = |key: &[u8], stream: &[u8]| changed.rival(key, stream).is_some() && !is_first(key, stream);
         match changes.iter().find(|(_, stream, change)| change.is_claim && is_taken(&change.key, stream)) {
-            Some((index, _, change)) => Err((*index, (change.refuse)(change.rule, RuleId::value_in(&change.key)))),
+            Some((index, _, change)) => Err((*index, (change.refuse)(change.rule, RuleId::parse(&change.key).1))),
             None => Ok(changed),
         }
     }

@@ -19,12 +19,14 @@ use bombay_runtime::platform::Shared;
 use xxhash_rust::xxh3::xxh3_64;
 
 pub(crate) use self::holders::{Holders, ValueChange};
-pub(crate) use self::rule::Member;
+pub(crate) use self::rule::{Member, tenant_part};
 use self::rule::{Rule, RuleId, Values, check_limits, fits, values_of};
+pub(crate) use self::status::{PREFIX as STATUS_PREFIX, rules_at_rest};
 use self::status::{Phase, Status};
 use self::upkeep::Progress;
 use super::aggregate::refused;
 use crate::bus::stream;
+use crate::domain::tenant::Tenant;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::fold::Instance;
 use crate::engine::panic_to_error;
@@ -68,14 +70,22 @@ impl UniqueRules {
     }
 
     /// The id of the instance of `aggregate` that holds `value` under its rule `name`.
-    pub(crate) async fn holder(&self, aggregate: &str, name: &str, value: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+    pub(crate) async fn holder(
+        &self,
+        tenant: &Tenant,
+        aggregate: &str,
+        name: &str,
+        value: &[u8],
+    ) -> Result<Option<Vec<u8>>, Error> {
         let (store, rule) = (&*self.context.store, self.rule_of(aggregate, name).ok_or(Error::NotFound)?);
         if self.context.access == Access::ReadOnly
             && Status::read(store, rule.id).await?.is_none_or(|status| status.phase != Phase::Built)
         {
             return Err(Error::Wiring(format!("the {rule} has not been built; open the store for writing once")));
         }
-        for holder in holders::decode(store.get(Table::Unique, &rule.id.key(value)).await?.as_deref())? {
+        for holder in
+            holders::decode(store.get(Table::Unique, &rule.id.key(&tenant.prefix(), value)).await?.as_deref())?
+        {
             let stream::Parts { owner, id, .. } = stream::parts(&holder)?;
             if owner == aggregate {
                 return Ok(Some(id.into()));
@@ -88,7 +98,7 @@ impl UniqueRules {
 impl AggregateRules {
     /// A hash by which two nodes tell whether they enforce the same rules on the aggregate.
     pub(crate) fn digest(&self) -> u64 {
-        self.ids.iter().map(|id| xxh3_64(&id.key(&[]))).fold(0, u64::wrapping_add)
+        self.ids.iter().map(|id| xxh3_64(&id.0)).fold(0, u64::wrapping_add)
     }
 
     /// Waits until this node may write to `stream`, and returns the fence for that, if the store has leases. It fails
@@ -118,6 +128,7 @@ impl AggregateRules {
     /// What an instance that held the values `before` has released and claimed, on its way to the state `after`.
     pub(crate) fn changes<A: Aggregate>(
         &self,
+        stream: &[u8],
         before: Held,
         after: &Instance<StateOf<A>>,
     ) -> Result<Vec<ValueChange>, Error> {
@@ -128,7 +139,7 @@ impl AggregateRules {
         for ((rule, before), after) in A::UNIQUE.iter().zip(&before.0).zip(&after.0) {
             check_limits(rule, before, after)?;
         }
-        let (before, after) = (self.keys_of(&before), self.keys_of(&after));
+        let (before, after) = (self.keys_of(stream, &before), self.keys_of(stream, &after));
         let change = |key: &Vec<u8>, rule: usize, is_claim| ValueChange {
             key: key.clone(),
             is_claim,
@@ -150,10 +161,10 @@ impl AggregateRules {
 
     /// The keys of the `held` values in the table, each with the index of a rule that gives it. Two rules that are shared
     /// give a value the same key, so it can move between them without being released.
-    fn keys_of(&self, held: &Held) -> BTreeMap<Vec<u8>, usize> {
+    fn keys_of(&self, stream: &[u8], held: &Held) -> BTreeMap<Vec<u8>, usize> {
         let mut keys = BTreeMap::new();
         for (index, (id, values)) in self.ids.iter().zip(&held.0).enumerate() {
-            keys.extend(values.iter().filter(|value| fits(value)).map(|value| (id.key(value), index)));
+            keys.extend(values.iter().filter(|value| fits(value)).map(|value| (id.key(stream, value), index)));
         }
         keys
     }

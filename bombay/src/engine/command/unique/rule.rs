@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::bus::stream::{self, StreamKind};
 use crate::domain::form::KeyForm;
 use crate::domain::key::{MAX_ID_BYTES, key_text};
+use crate::domain::tenant::{self, Tenant};
 use crate::domain::unique::UniqueRule;
 use crate::engine::journal::fold::{Instance, OfAggregate};
 use crate::engine::journal::record::Body;
@@ -25,14 +26,22 @@ const PAGE: usize = 512;
 pub(super) struct RuleId(pub(super) [u8; 8]);
 
 impl RuleId {
-    /// The key of `value` in the table of holders.
-    pub(super) fn key(self, value: &[u8]) -> Vec<u8> {
-        [&self.0, value].concat()
+    /// The key of a tenant's `value` in the table of holders. `stream` is any stream of that tenant.
+    pub(super) fn key(self, stream: &[u8], value: &[u8]) -> Vec<u8> {
+        [&self.0, tenant_part(tenant::split(stream).0), value].concat()
     }
 
-    pub(super) fn value_in(key: &[u8]) -> &[u8] {
-        key.get(size_of::<Self>()..).unwrap_or_default()
+    /// Splits a key into its tenant and its value.
+    pub(super) fn parse(key: &[u8]) -> (Tenant, &[u8]) {
+        let rest = key.get(size_of::<Self>()..).unwrap_or_default();
+        (Tenant::of(rest), rest.get(tenant_part(tenant::split(rest).0).len()..).unwrap_or_default())
     }
+}
+
+/// What stands for the tenant with this `prefix` between a rule's id and a value. A value could pass for a prefix, so even the
+/// default tenant has something there.
+pub(crate) fn tenant_part(prefix: &[u8]) -> &[u8] {
+    if prefix.is_empty() { &[0] } else { prefix }
 }
 
 pub(super) struct Rule {
@@ -80,6 +89,10 @@ impl Member {
         })
     }
 
+    fn covers(&self, stream: &[u8]) -> bool {
+        tenant::bare(stream).starts_with(&self.prefix)
+    }
+
     pub(super) fn is(&self, aggregate: &str, name: &str) -> bool {
         (self.aggregate, self.name) == (aggregate, name)
     }
@@ -98,12 +111,12 @@ impl Rule {
     }
 
     pub(super) fn covers(&self, stream: &[u8]) -> bool {
-        self.members.iter().any(|member| stream.starts_with(&member.prefix))
+        self.members.iter().any(|member| member.covers(stream))
     }
 
     pub(super) async fn history(&self, store: &dyn Port, stream: &[u8], span: Span) -> Result<History, Error> {
         let mut all = History::new();
-        for member in self.members.iter().filter(|member| stream.starts_with(&member.prefix)) {
+        for member in self.members.iter().filter(|member| member.covers(stream)) {
             for (value, is_held) in (member.read)(store, stream, member.index, span).await? {
                 *all.entry(value).or_default() |= is_held;
             }
@@ -111,16 +124,18 @@ impl Rule {
         Ok(all)
     }
 
-    /// Says that the instances with these streams both hold `value`.
-    pub(super) fn describe_duplicate(&self, value: &[u8], streams: [&[u8]; 2]) -> String {
+    /// Says that the instances with these streams both hold the value with this `key`.
+    pub(super) fn describe_duplicate(&self, key: &[u8], streams: [&[u8]; 2]) -> String {
+        let (tenant, value) = RuleId::parse(key);
         let [first, second] = streams.map(|stream| {
-            let member = self.members.iter().find(|member| stream.starts_with(&member.prefix));
+            let member = self.members.iter().find(|member| member.covers(stream));
             let found = member.zip(stream::parts(stream).ok());
             found.map(|(member, parts)| format!("{} {}", member.aggregate, (member.id_text)(parts.id).escape_debug()))
         });
         let (first, second) = (first.unwrap_or_default(), second.unwrap_or_default());
         let value = self.members.first().and_then(|member| (member.form.text)(value)).unwrap_or_default();
-        format!("{first} and {second} both hold {value:?}")
+        let place = if tenant.is_default() { String::new() } else { format!(" in {tenant}") };
+        format!("{first} and {second} both hold {value:?}{place}")
     }
 }
 

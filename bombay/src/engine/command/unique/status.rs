@@ -12,7 +12,7 @@ use crate::store::port::{Cell, Commit, Port, Table};
 use crate::{Error, Position};
 
 /// What the keys of the statuses in `Table::Marks` start with.
-pub(super) const PREFIX: &[u8] = b"unique\0";
+pub(crate) const PREFIX: &[u8] = b"unique\0";
 
 /// The fields and variants are the stored format.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -34,6 +34,12 @@ pub(super) enum Phase {
 
 fn key(rule: RuleId) -> Vec<u8> {
     [PREFIX, &rule.0].concat()
+}
+
+/// The ids of the rules that `store` has, or `None` while the holders of one are being built, caught up or deleted.
+pub(crate) async fn rules_at_rest(store: &dyn Port) -> Result<Option<Vec<[u8; 8]>>, Error> {
+    let is_at_rest = |status: Status| status.phase == Phase::Built && status.stale == Partitions::NONE;
+    Ok(Status::read_all(store).await?.into_iter().map(|(id, status)| is_at_rest(status).then_some(id.0)).collect())
 }
 
 impl Status {

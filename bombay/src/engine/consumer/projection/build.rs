@@ -8,8 +8,10 @@ use super::coverage::{self, Coverages};
 use super::{Projector, consumer_name};
 use crate::domain::index::definition::{IndexId, key_after};
 use crate::domain::key_range::KeyRange;
+use crate::domain::tenant::Tenant;
 use crate::store::partition::{Partition, Partitions};
 use crate::store::port::{Commit, Table};
+use crate::store::port::{CommitError, Entry};
 use crate::{Error, Projection};
 
 /// How many rows or entries are read for one commit.
@@ -31,7 +33,7 @@ struct Job {
     partitions: Partitions,
     /// Whether entries that may be out of date are still to be deleted. A build follows if the index is declared.
     is_clearing: bool,
-    /// The first key of the next page.
+    /// The first stored key of the next page.
     from: Vec<u8>,
     /// Whether a row could not be read. The index is then not recorded as built, since another release may read it.
     has_skipped: bool,
@@ -56,8 +58,11 @@ impl Upkeep {
 impl<P: Projection> Projector<P> {
     /// Records which indexes are kept in `partitions` from now on, and plans the work on those that have come or gone.
     pub(super) async fn plan_upkeep(&self, partitions: Partitions, guard: Commit) -> Result<(), Error> {
-        let (rows, ids) = (KeyRange::prefix(&self.catalog.prefix), &self.catalog.ids);
-        let is_empty = !ids.is_empty() && self.context.store.scan(Table::Rows, &rows, 1).await?.items.is_empty();
+        let ids = &self.catalog.ids;
+        let mut is_empty = !ids.is_empty();
+        for area in self.catalog.keys.areas() {
+            is_empty = is_empty && self.context.store.scan(Table::Rows, &area, 1).await?.items.is_empty();
+        }
         let plan = |all: &mut Coverages| {
             let (mut gone, mut new) = (Vec::new(), Vec::new());
             ids.iter().for_each(|id| _ = all.entry(*id).or_default());
@@ -113,8 +118,10 @@ impl<P: Projection> Projector<P> {
             Some(index) => self.fill_page(index, &mut job, &mut commit).await?,
             None => self.clear_page(&job, &mut commit).await?,
         };
-        if !commit.is_empty() {
-            self.context.commit(commit).await?;
+        match if commit.is_empty() { Ok(()) } else { self.context.commit(commit).await.map(drop) } {
+            // A move has purged one of the rows, so the page is read again.
+            Err(CommitError::Conflict) if guard.incarnation == Some(self.context.incarnation()) => return Ok(()),
+            committed => committed?,
         }
         let next = match next {
             Some(from) => Some(Job { from, ..job }),
@@ -141,48 +148,74 @@ impl<P: Projection> Projector<P> {
         Ok(())
     }
 
+    /// The page at `from` of the first of `areas` that reaches there, and where the next page starts if there is one.
+    async fn page_of(
+        &self,
+        table: Table,
+        areas: [KeyRange; 2],
+        from: &[u8],
+    ) -> Result<(Vec<Entry>, Option<Vec<u8>>), Error> {
+        let mut areas = areas.into_iter().skip_while(|area| area.until.as_deref().is_some_and(|until| until <= from));
+        let Some(area) = areas.next() else { return Ok((Vec::new(), None)) };
+        let rest = KeyRange { from: area.from.max(from.into()), ..area };
+        let page = self.context.store.scan(table, &rest, PAGE).await?;
+        let next = page.items.last().filter(|_| page.more).map(|(last, _)| KeyRange::after(last));
+        Ok((page.items, next.or_else(|| areas.next().map(|area| area.from))))
+    }
+
     /// Adds the entries of one page of rows to `commit`. Returns where the next page starts, unless this was the last.
     async fn fill_page(&self, index: usize, job: &mut Job, commit: &mut Commit) -> Result<Option<Vec<u8>>, Error> {
-        let (prefix, mut next) = (&self.catalog.prefix, None);
-        let range = KeyRange { from: job.from.clone(), until: None }.under(prefix);
-        let page = self.context.store.scan(Table::Rows, &range, PAGE).await?;
-        for (key, stored) in page.items.iter().map(|(key, stored)| (&key[prefix.len()..], stored)) {
+        let keys = self.catalog.keys;
+        let (rows, next) = self.page_of(Table::Rows, keys.areas(), &job.from).await?;
+        for (stored_key, stored) in rows {
             if commit.writes.len() >= MAX_WRITES {
-                return Ok(next);
+                return Ok(Some(stored_key));
             }
-            next = Some(KeyRange::after(key));
-            match job.partitions.has(self.partition_of_row(key)).then(|| self.entries_in([index], key, stored)) {
-                Some(Ok(entries)) => entries.into_iter().for_each(|(entry, value)| {
-                    commit.put(Table::Indexes, self.catalog.stored_key(&entry), value.into())
-                }),
+            let (tenant, key) = keys.split(&stored_key);
+            match job
+                .partitions
+                .has(self.partition_of_row(&tenant, key))
+                .then(|| self.entries_in([index], key, &stored))
+            {
+                Some(Ok(entries)) => entries
+                    .into_iter()
+                    .for_each(|(entry, value)| commit.put(Table::Indexes, keys.stored(&tenant, &entry), value.into())),
                 Some(Err(error)) => {
                     job.has_skipped = true;
                     tracing::warn!(projection = P::NAME, %error, "a row cannot be indexed");
+                    continue;
                 }
-                None => {}
+                None => continue,
+            }
+            // A build goes on for a tenant that is suspended, and must leave no entry for a row that is purged meanwhile.
+            if !tenant.is_default() {
+                commit.expect(Table::Rows, stored_key, Some(stored));
             }
         }
-        Ok(next.filter(|_| page.more))
+        Ok(next)
     }
 
     /// Like [`fill_page`](Self::fill_page), but deletes one page of entries.
     async fn clear_page(&self, job: &Job, commit: &mut Commit) -> Result<Option<Vec<u8>>, Error> {
-        let prefix = self.catalog.stored_key(&job.id.bytes());
-        let range = KeyRange { from: job.from.clone(), until: None }.under(&prefix);
-        let page = self.context.store.scan(Table::Indexes, &range, PAGE).await?;
-        let next = page.items.last().filter(|_| page.more).map(|(last, _)| KeyRange::after(&last[prefix.len()..]));
-        for (entry, _) in page.items {
-            let key = key_after(job.id.parts(), &entry[prefix.len()..]).unwrap_or_default();
-            if job.partitions.has(self.partition_of_row(key)) {
-                commit.delete(Table::Indexes, entry);
+        let (keys, id) = (self.catalog.keys, job.id.bytes());
+        // Each named tenant has all its indexes together, so those are gone through whole.
+        let [_, named] = keys.areas();
+        let areas = [KeyRange::prefix(&keys.stored(&Tenant::DEFAULT, &id)), named];
+        let (entries, next) = self.page_of(Table::Indexes, areas, &job.from).await?;
+        for (stored_key, _) in entries {
+            let (tenant, entry) = keys.split(&stored_key);
+            let key = entry.strip_prefix(&id[..]).map(|rest| key_after(job.id.parts(), rest).unwrap_or_default());
+            if key.is_some_and(|key| job.partitions.has(self.partition_of_row(&tenant, key))) {
+                commit.delete(Table::Indexes, stored_key);
             }
         }
         Ok(next)
     }
 
     /// The partition whose holder writes the row, if the projection is split. Otherwise any partition will do.
-    pub(super) fn partition_of_row(&self, key: &[u8]) -> Partition {
+    pub(super) fn partition_of_row(&self, tenant: &Tenant, key: &[u8]) -> Partition {
         let split = self.sources.0.iter().find_map(|(_, source)| source.split.as_ref());
-        Partition::of(&split.and_then(|split| (split.key_of_row)(key).ok()).unwrap_or_default())
+        Partition::of_bare(&split.and_then(|split| (split.key_of_row)(key).ok()).unwrap_or_default())
+            .shifted(tenant.name())
     }
 }

@@ -2,7 +2,7 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::row_key;
+use super::keys::RowKeys;
 use crate::Projection;
 use crate::domain::index::definition::{Field, IndexId, Layout, RowFields, entries};
 use crate::domain::key::push_part;
@@ -14,8 +14,7 @@ const MAX_COPY_BYTES: usize = 512;
 
 pub(crate) struct Catalog {
     pub(crate) layout: Layout,
-    /// What the projection's keys start with, among the rows and among the entries.
-    pub(crate) prefix: Vec<u8>,
+    pub(crate) keys: RowKeys<'static>,
     /// The id of each index.
     pub(crate) ids: Vec<IndexId>,
     /// For each field that is an enum or the like, all values that it can have.
@@ -26,11 +25,11 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     pub(crate) fn of<P: Projection>() -> Self {
-        let (layout, prefix) = (P::__INDEXES.layout, row_key(P::NAME, P::VERSION, &[]));
+        let (layout, keys) = (P::__INDEXES.layout, RowKeys::new(P::NAME, P::VERSION));
         let all_values = |Field { form, .. }: &Field| form.is_enumerated.then(|| KeyRanges::only((form.examples)()));
         let (all_values, fingerprints) =
             layout.fields.iter().map(|field| (all_values(field), fingerprint(field))).unzip();
-        let mut catalog = Self { layout, prefix, ids: Vec::new(), all_values, fingerprints };
+        let mut catalog = Self { layout, keys, ids: Vec::new(), all_values, fingerprints };
         catalog.ids = layout.indexes.iter().map(|index| catalog.id_of(index.parts)).collect();
         catalog
     }
@@ -52,10 +51,6 @@ impl Catalog {
         let parts = self.layout.indexes[index].parts;
         let is_copied = stored.len() <= MAX_COPY_BYTES && !self.layout.has_many(parts);
         (entries(self.ids[index].bytes(), parts, key, row), if is_copied { stored } else { &[] })
-    }
-
-    pub(crate) fn stored_key(&self, key: &[u8]) -> Vec<u8> {
-        [&self.prefix, key].concat()
     }
 }
 

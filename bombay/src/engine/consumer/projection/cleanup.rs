@@ -5,9 +5,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{Projector, consumer_name, coverage, name_prefix, partition_of, row_key};
+use super::keys::RowKeys;
+use super::{Projector, consumer_name, coverage, name_prefix, partition_of};
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
+use crate::domain::tenant::Tenant;
+use crate::engine::consumer::behind;
 use crate::engine::consumer::checkpoint::Checkpoint;
 use crate::engine::consumer::dead_letter;
 use crate::store::leases::{Epoch, Fence};
@@ -22,7 +25,7 @@ fn fenced(fences: &[Fence]) -> Commit {
 }
 
 impl<P: Projection> Projector<P> {
-    /// Deletes the dead letters, indexes and rows of a `version` that has no checkpoint. It conflicts if that has one by now.
+    /// Deletes the dead letters, marks, indexes and rows of a `version` that has no checkpoint. It conflicts if that has one by now.
     pub(super) async fn delete_leftovers(&self, version: u32, fences: &[Fence]) -> Result<(), Error> {
         let name = consumer_name(P::NAME, version);
         let guard = || {
@@ -31,11 +34,16 @@ impl<P: Projection> Projector<P> {
             commit
         };
         self.clear(Table::DeadLetters, KeyRange::prefix(&dead_letter::prefix(&name)), guard).await?;
-        let (mark, rows) = (coverage::key(&name), KeyRange::prefix(&row_key(P::NAME, version, &[])));
+        self.clear(Table::Marks, KeyRange::prefix(&behind::prefix(&name, &Tenant::DEFAULT)), guard).await?;
+        let mark = coverage::key(&name);
         self.clear(Table::Marks, KeyRange { until: Some(KeyRange::after(&mark)), from: mark }, guard).await?;
-        self.clear(Table::Indexes, rows.clone(), guard).await?;
         // The rows go last, since it is by them that a version is found whose deletion was cut short.
-        self.clear(Table::Rows, rows, guard).await
+        for table in [Table::Indexes, Table::Rows] {
+            for area in RowKeys::new(P::NAME, version).areas() {
+                self.clear(table, area, guard).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Deletes the older versions that no node can be running, as far as the leases of `owned` show that.
@@ -117,13 +125,16 @@ impl<P: Projection> Projector<P> {
     }
 
     async fn older_versions_with_rows(&self) -> Result<Vec<u32>, Error> {
-        let (first_key, mut versions) = (|version| row_key(P::NAME, version, &[]), Vec::new());
-        let mut range = KeyRange { from: first_key(0), until: Some(first_key(P::VERSION)) };
-        while let Some((key, _)) = self.context.store.entries(Table::Rows, range.clone(), 1).await?.pop()
-            && let Some(version) = key[P::NAME.len() + 1..].first_chunk().copied().map(u32::from_be_bytes)
-        {
-            versions.push(version);
-            range.from = first_key(version + 1);
+        let (first_keys, mut versions) =
+            (|version| RowKeys::new(P::NAME, version).areas().map(|area| area.from), Vec::new());
+        for (area, (from, until)) in first_keys(0).into_iter().zip(first_keys(P::VERSION)).enumerate() {
+            let mut range = KeyRange { from, until: Some(until) };
+            while let Some((key, _)) = self.context.store.entries(Table::Rows, range.clone(), 1).await?.pop()
+                && let Some(RowKeys { version, .. }) = RowKeys::of(&key)
+            {
+                versions.push(version);
+                range.from.clone_from(&first_keys(version + 1)[area]);
+            }
         }
         Ok(versions)
     }

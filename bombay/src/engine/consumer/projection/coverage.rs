@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::Error;
 use crate::domain::codec;
 use crate::domain::index::definition::IndexId;
+use crate::domain::key_range::KeyRange;
 use crate::engine::context::EngineContext;
 use crate::store::partition::Partitions;
 use crate::store::port::{Cell, Commit, CommitError, Port, Table};
@@ -25,8 +26,10 @@ pub(super) struct Coverage {
 
 pub(super) type Coverages = BTreeMap<IndexId, Coverage>;
 
+pub(crate) const PREFIX: &[u8] = b"indexes\0";
+
 pub(super) fn key(consumer: &str) -> Vec<u8> {
-    [b"indexes\0", consumer.as_bytes()].concat()
+    [PREFIX, consumer.as_bytes()].concat()
 }
 
 fn decode(stored: Option<&[u8]>) -> Result<Coverages, Error> {
@@ -37,6 +40,16 @@ fn decode(stored: Option<&[u8]>) -> Result<Coverages, Error> {
 pub(crate) async fn built_indexes(store: &dyn Port, consumer: &str) -> Result<Vec<IndexId>, Error> {
     let all = decode(store.get(Table::Marks, &key(consumer)).await?.as_deref())?;
     Ok(all.into_iter().filter(|(_, coverage)| coverage.built == Partitions::ALL).map(|(id, _)| id).collect())
+}
+
+/// The indexes of all projections, each with its consumer's name, or `None` while one is being built or deleted.
+pub(crate) async fn indexes_at_rest(store: &dyn Port) -> Result<Option<Vec<(Vec<u8>, IndexId)>>, Error> {
+    let mut all = Vec::new();
+    for (key, value) in store.entries(Table::Marks, KeyRange::prefix(PREFIX), usize::MAX).await? {
+        let coverages = decode(Some(&value))?.into_iter();
+        all.extend(coverages.map(|(id, it)| (it.built == Partitions::ALL).then(|| (key[PREFIX.len()..].into(), id))));
+    }
+    Ok(all.into_iter().collect())
 }
 
 /// Applies `change` to the stored mark, again if another node changes that first. `guard` has the commit's conditions.

@@ -21,16 +21,16 @@ impl<P: Projection> Projector<P> {
         let unread = batch.changed.iter().filter(|(_, change)| change.stored.is_none());
         let mut fetched = BTreeMap::from_iter(try_join_all(unread.map(|(key, _)| self.fetch(key.clone()))).await?);
         let mut spoiled = Partitions::NONE;
-        for (key, change) in &mut batch.changed {
-            let stored = change.stored.take().or_else(|| fetched.remove(key)).flatten();
+        for (row_key @ (tenant, key), change) in &mut batch.changed {
+            let stored = change.stored.take().or_else(|| fetched.remove(row_key)).flatten();
             let mut old = self.entries_of(key, stored.as_deref()).unwrap_or_else(|error| {
                 tracing::warn!(projection = P::NAME, %error, "an unreadable row is replaced, so its indexes are built anew");
-                spoiled = spoiled.union(self.partition_of_row(key).into());
+                spoiled = spoiled.union(self.partition_of_row(tenant, key).into());
                 BTreeMap::new()
             });
-            let new = self.entries_of(key, batch.rows.get(key).and_then(Option::as_deref))?;
+            let new = self.entries_of(key, batch.rows.row(row_key))?;
             let mut write = |entry: &[u8], value: Option<&[u8]>| {
-                let (key, value) = (self.catalog.stored_key(entry), value.map(Into::into));
+                let (key, value) = (self.catalog.keys.stored(tenant, entry), value.map(Into::into));
                 commit.writes.push(Cell { table: Table::Indexes, key, value });
             };
             for (entry, value) in new {

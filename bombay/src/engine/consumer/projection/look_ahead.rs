@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bombay_runtime::platform::{Shared, catch_panic};
 
-use super::Projector;
+use super::{KnownRows, Projector, RowKey};
 use crate::domain::projection::RowBytes;
 use crate::engine::journal::decoded::Decoded;
 use crate::{Position, Projection, Rows};
@@ -28,11 +28,12 @@ impl Upcoming {
 }
 
 impl<P: Projection> Projector<P> {
-    /// The keys of rows that events above `after` will ask for, and that are not among the `fetched`.
-    pub(super) fn look_ahead(&self, upcoming: &mut Upcoming, after: Position, fetched: &RowBytes) -> BTreeSet<Vec<u8>> {
+    /// The keys of rows that events above `after` will ask for, and that are not among the `known`.
+    pub(super) fn look_ahead(&self, upcoming: &mut Upcoming, after: Position, known: &KnownRows) -> BTreeSet<RowKey> {
         let (is_first, no_rows, mut keys) =
             (!std::mem::replace(&mut upcoming.has_looked, true), RowBytes::new(), BTreeSet::new());
         upcoming.records.retain(|record| {
+            let fetched = known.of(&record.tenant);
             let may_run = record.position > after && (is_first || self.takes_early_rows.load(Relaxed));
             let Some(key) =
                 may_run.then(|| self.missing_row(record, if is_first { &no_rows } else { fetched })).flatten()
@@ -40,7 +41,7 @@ impl<P: Projection> Projector<P> {
                 return false;
             };
             let is_new = !fetched.contains_key(&key);
-            keys.extend(is_new.then_some(key));
+            keys.extend(is_new.then(|| (record.tenant.clone(), key)));
             // An event is run again only while that finds something new, so the cost does not grow with the square.
             is_first || is_new
         });

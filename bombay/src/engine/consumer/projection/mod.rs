@@ -8,10 +8,11 @@ pub(crate) mod catalog;
 mod cleanup;
 pub(crate) mod coverage;
 mod entries;
+pub(crate) mod keys;
 mod look_ahead;
 mod source;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
 
 use bombay_runtime::platform::{Mutex, Shared};
@@ -23,12 +24,15 @@ use self::catalog::Catalog;
 use self::look_ahead::Upcoming;
 pub(crate) use self::source::Source;
 use self::source::Split;
-use super::changes::{RecentChanges, Standing, ViewState};
+use super::changes::States;
+use super::changes::{RecentChanges, Standing};
 use super::options::History;
 use super::{Consumer, Delivery, HandleError, Sources};
 use crate::domain::key_range::KeyRange;
-use crate::domain::projection::{EncodedRow, RowBytes, Statement};
+use crate::domain::projection::{RowBytes, Statement};
+use crate::domain::tenant::Tenant;
 use crate::engine::context::EngineContext;
+use crate::engine::context::residence;
 use crate::engine::journal::decoded::Decoded;
 use crate::engine::panic_to_error;
 use crate::store::leases::Fence;
@@ -53,19 +57,26 @@ pub(crate) fn partition_of(name: &str) -> Partition {
     Partition::of(name.as_bytes())
 }
 
+const KIND: &str = "projection:";
+
+pub(crate) fn is_projection(consumer: &str) -> bool {
+    consumer.starts_with(KIND)
+}
+
 fn name_prefix(name: &str) -> String {
-    format!("projection:{name}@")
+    format!("{KIND}{name}@")
 }
 
-pub(crate) fn row_key(name: &str, version: u32, key: &[u8]) -> Vec<u8> {
-    [name.as_bytes(), &[0], &version.to_be_bytes(), key].concat()
-}
-
-/// The name of the consumer that writes the row with this [`row_key`].
+/// The name of the consumer that writes the row or the entry with this stored key.
 #[cfg(feature = "simulation")]
 pub(crate) fn consumer_of_row(key: &[u8]) -> Option<String> {
-    let (name, rest) = key.split_at(key.iter().position(|byte| *byte == 0)?);
-    Some(consumer_name(str::from_utf8(name).ok()?, u32::from_be_bytes(*rest[1..].first_chunk()?)))
+    RowKeys::of(key).map(|keys| consumer_name(keys.name, keys.version))
+}
+
+/// The key of the mark that `consumer` has run SQL for `tenant`. Such a projection is built anew when the tenant is moved,
+/// since the application's own tables do not move with it.
+pub(crate) fn sql_mark(tenant: &Tenant, consumer: &str) -> Vec<u8> {
+    tenant.key([b"sql ", consumer.as_bytes()].concat())
 }
 
 pub(crate) struct Projector<P> {
@@ -77,20 +88,51 @@ pub(crate) struct Projector<P> {
     /// versions.
     is_oldest: bool,
     recent: watch::Sender<RecentChanges>,
-    /// Rows as they are stored, with their [`Batch::bytes`]. They stay so, since this runner is their only writer until it reloads.
-    kept: Mutex<(RowBytes, usize)>,
+    /// Rows as they are stored. They stay so, since this runner is their only writer until it reloads.
+    kept: Mutex<KnownRows>,
     /// Whether handlers may be shown rows ahead of their turn. That ends with the first one that panics at it.
     takes_early_rows: AtomicBool,
 }
 
+/// A row's tenant and its own key.
+type RowKey = (Tenant, Vec<u8>);
+
+/// The rows that have been fetched or written, where `None` is a row that does not exist.
+#[derive(Default)]
+struct KnownRows {
+    by_tenant: BTreeMap<Tenant, RowBytes>,
+    count: usize,
+    /// The size of the rows' values.
+    bytes: usize,
+}
+
+static NO_ROWS: RowBytes = RowBytes::new();
+
+impl KnownRows {
+    fn of(&self, tenant: &Tenant) -> &RowBytes {
+        self.by_tenant.get(tenant).unwrap_or(&NO_ROWS)
+    }
+
+    fn row(&self, (tenant, key): &RowKey) -> Option<&[u8]> {
+        self.of(tenant).get(key)?.as_deref()
+    }
+
+    /// Returns what was known under `key`.
+    fn set(&mut self, (tenant, key): RowKey, row: Option<Vec<u8>>) -> Option<Option<Vec<u8>>> {
+        self.bytes += row.as_ref().map_or(0, Vec::len);
+        let old = self.by_tenant.entry(tenant).or_default().insert(key, row);
+        self.count += usize::from(old.is_none());
+        old.inspect(|old| self.bytes -= old.as_ref().map_or(0, Vec::len))
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Batch {
-    /// The rows that have been fetched or written, where `None` is a row that does not exist.
-    rows: RowBytes,
-    /// The size of the values in `rows`.
-    bytes: usize,
-    changed: BTreeMap<Vec<u8>, RowChange>,
+    rows: KnownRows,
+    changed: BTreeMap<RowKey, RowChange>,
     statements: Vec<(Position, Statement)>,
+    /// The named tenants that some of the statements are for.
+    with_statements: BTreeSet<Tenant>,
     upcoming: Upcoming,
 }
 
@@ -102,14 +144,6 @@ struct RowChange {
     stored: Option<Option<Vec<u8>>>,
     /// Its index entries from before and after, once they have been worked out.
     entries: Vec<Vec<u8>>,
-}
-
-impl Batch {
-    /// Returns what the batch had under `key`.
-    fn set(&mut self, key: Vec<u8>, row: Option<Vec<u8>>) -> Option<Option<Vec<u8>>> {
-        self.bytes += row.as_ref().map_or(0, Vec::len);
-        self.rows.insert(key, row).inspect(|old| self.bytes -= old.as_ref().map_or(0, Vec::len))
-    }
 }
 
 impl<P: Projection> Projector<P> {
@@ -127,11 +161,12 @@ impl<P: Projection> Projector<P> {
         batch: &mut Batch,
         Delivery { record, ordering_key, .. }: &Delivery,
     ) -> Result<Option<Vec<u8>>, HandleError> {
-        let mut rows = Rows::over(&batch.rows);
+        let tenant = &record.tenant;
+        let mut rows = Rows::over(batch.rows.of(tenant));
         let Source { fold, split } = self.sources.require(record)?;
         let folded = panic_to_error(|| fold(&mut rows, record));
         if let Some(Split { check_row, .. }) = split {
-            rows.keys().try_for_each(|row| check_row(ordering_key, row))?;
+            rows.keys().try_for_each(|row| check_row(&ordering_key[tenant.prefix().len()..], row))?;
         }
         if let Some(missing) = rows.take_missing() {
             return Ok(Some(missing));
@@ -139,18 +174,20 @@ impl<P: Projection> Projector<P> {
         folded?;
         let statements = std::mem::take(&mut rows.statements);
         for (key, row) in rows.into_changes()? {
-            if batch.rows.get(&key) != Some(&row) {
-                let stored = batch.set(key.clone(), row).filter(|_| !self.catalog.ids.is_empty());
+            if batch.rows.of(tenant).get(&key) != Some(&row) {
+                let key = (tenant.clone(), key);
+                let stored = batch.rows.set(key.clone(), row).filter(|_| !self.catalog.ids.is_empty());
                 let first = RowChange { cause: record.position, stored, entries: Vec::new() };
                 batch.changed.entry(key).or_insert(first).cause = record.position;
             }
         }
+        batch.with_statements.extend((!statements.is_empty() && !tenant.is_default()).then(|| tenant.clone()));
         batch.statements.extend(statements.into_iter().map(|statement| (record.position, statement)));
         Ok(None)
     }
 
-    async fn fetch(&self, key: Vec<u8>) -> Result<EncodedRow, Error> {
-        let row = self.context.store.get(Table::Rows, &self.catalog.stored_key(&key)).await?;
+    async fn fetch(&self, key: RowKey) -> Result<(RowKey, Option<Vec<u8>>), Error> {
+        let row = self.context.store.get(Table::Rows, &self.catalog.keys.stored(&key.0, &key.1)).await?;
         Ok((key, row))
     }
 }
@@ -163,7 +200,7 @@ impl<P: Projection> Consumer for Projector<P> {
     fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error> {
         match self.sources.of(record) {
             Some(Source { split: Some(split), .. }) => (split.key_of_event)(record),
-            source => Ok(source.map(|_| record.stream.clone())),
+            source => Ok(source.map(|_| record.bare_stream().into())),
         }
     }
 
@@ -181,8 +218,7 @@ impl<P: Projection> Consumer for Projector<P> {
     }
 
     fn begin(&self) -> Batch {
-        let (rows, bytes) = std::mem::take(&mut *self.kept.lock());
-        Batch { rows, bytes, ..Batch::default() }
+        Batch { rows: std::mem::take(&mut self.kept.lock()), ..Batch::default() }
     }
 
     async fn prepare(&self, batch: &mut Batch, deliveries: &[&Delivery]) {
@@ -196,9 +232,9 @@ impl<P: Projection> Consumer for Projector<P> {
             }
             let Some(key) = self.attempt(batch, delivery)? else { return Ok(()) };
             let mut keys = self.look_ahead(&mut batch.upcoming, delivery.record.position, &batch.rows);
-            keys.insert(key);
+            keys.insert((delivery.record.tenant.clone(), key));
             let fetched = try_join_all(keys.into_iter().map(|key| self.fetch(key))).await?;
-            fetched.into_iter().for_each(|(key, row)| _ = batch.set(key, row));
+            fetched.into_iter().for_each(|(key, row)| _ = batch.rows.set(key, row));
         }
         Err(Error::TooMany(MAX_ROWS).into())
     }
@@ -209,18 +245,25 @@ impl<P: Projection> Consumer for Projector<P> {
 
     fn finish(&self, batch: &mut Batch, commit: &mut Commit) {
         commit.statements.append(&mut batch.statements);
-        for key in batch.changed.keys() {
-            let stored = self.catalog.stored_key(key);
-            match batch.rows.get(key).cloned().flatten() {
-                Some(row) => commit.put(Table::Rows, stored, row),
+        for tenant in &batch.with_statements {
+            commit.put(Table::Marks, sql_mark(tenant, &consumer_name(P::NAME, P::VERSION)), Vec::new());
+        }
+        let mut fenced = &Tenant::DEFAULT;
+        for key @ (tenant, own) in batch.changed.keys() {
+            if std::mem::replace(&mut fenced, tenant) != tenant {
+                residence::fence(tenant, commit);
+            }
+            let stored = self.catalog.keys.stored(tenant, own);
+            match batch.rows.row(key) {
+                Some(row) => commit.put(Table::Rows, stored, row.into()),
                 None => commit.delete(Table::Rows, stored),
             }
         }
     }
 
-    fn committed(&self, Batch { rows, bytes, changed, .. }: Batch) {
-        if rows.len() <= MAX_KEPT && bytes <= MAX_KEPT_BYTES {
-            *self.kept.lock() = (rows, bytes);
+    fn committed(&self, Batch { rows, changed, .. }: Batch) {
+        if rows.count <= MAX_KEPT && rows.bytes <= MAX_KEPT_BYTES {
+            *self.kept.lock() = rows;
         }
         if !changed.is_empty() {
             self.recent.send_modify(|recent| {
@@ -254,12 +297,12 @@ impl<P: Projection> Consumer for Projector<P> {
         self.do_upkeep(guard).await
     }
 
-    fn announce(&self, state: Option<ViewState>) {
+    fn announce(&self, States { shared: state, own: tenants }: States) {
         if state.is_none() {
             *self.upkeep.lock() = Upkeep::default();
         }
         let built: Vec<_> = self.catalog.ids.iter().copied().filter(|id| self.upkeep.lock().has_built(*id)).collect();
-        self.recent.send_if_modified(|recent| recent.set_standing(Standing { state, built }));
+        self.recent.send_if_modified(|recent| recent.set_standing(Standing { state, built, tenants }));
     }
 
     /// Rows without a checkpoint are left over from a deletion that a crash cut short.

@@ -6,10 +6,10 @@ use std::time::Duration;
 use bombay_runtime::platform::{Shared, Stopwatch};
 
 use super::Runner;
+use super::tenants::{Marking, Stop};
 use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
 use crate::engine::consumer::options::OnFailure;
 use crate::engine::consumer::parking::retry_at;
-use crate::engine::consumer::tail::Wanted;
 use crate::engine::consumer::{Consumer, Delivery, HandleError};
 use crate::engine::journal::decoded::Decoded;
 use crate::store::partition::{Partition, Partitions};
@@ -25,7 +25,7 @@ const MAX_DURATION: Duration = Duration::from_secs(1);
 pub(super) enum Taken {
     Handled,
     DeadLetter,
-    /// The record is left for later, and the batch ends before it.
+    /// The consumer has stopped at the record: for its tenant or, if that is the default one, for all.
     Left,
 }
 
@@ -40,48 +40,77 @@ impl<C: Consumer> Runner<C> {
     /// Handles one batch. `end` is the log's last position from before the batch is read. A position up to `end` that
     /// has no record will never get one, so the cursor may pass it.
     pub(super) async fn advance(&mut self, end: Position) -> Result<(), Error> {
-        let (deliveries, mut cursor) = self.read(self.cursor, end, self.batch_size).await?;
-        // Only a batch that succeeds undoes this.
-        let size = std::mem::replace(&mut self.batch_size, deliveries.len().div_ceil(4).max(1));
+        let (deliveries, until) = self.read(self.cursor, end, self.batch_size).await?;
         let (mut batch, mut commit) = (self.consumer.begin(), Commit::default());
-        let free: Vec<&Delivery> = deliveries.iter().filter(|delivery| self.holding_up(delivery).is_none()).collect();
-        self.consumer.prepare(&mut batch, &free).await;
+        let Some(taken) = self.take_all(&deliveries, &mut batch, &mut commit).await? else { return Ok(()) };
+        let cursor = deliveries.get(taken).map_or(until, |left| left.record.position.previous());
+        let touched = deliveries[..taken].iter().map(|delivery| delivery.partition).collect();
+        self.commit_batch(batch, commit, cursor, touched).await
+    }
+
+    /// Takes the first of `deliveries` into a batch, and returns how many. With `None`, the batch must be dropped.
+    pub(super) async fn take_all(
+        &mut self,
+        deliveries: &[Delivery],
+        batch: &mut C::Batch,
+        commit: &mut Commit,
+    ) -> Result<Option<usize>, Error> {
+        // It grows back slowly, since each batch that is too large may take the store's whole time limit to fail.
+        let size = std::mem::replace(&mut self.batch_size, deliveries.len().div_ceil(4).max(1));
+        self.size_after_success = Some(size.saturating_add(size / 8 + 1).min(self.options.commit_every));
+        let is_free = |it: &&Delivery| self.holding_up(it).is_none() && !self.has_tenant_stopped(it);
+        let free: Vec<&Delivery> = deliveries.iter().filter(is_free).collect();
+        self.consumer.prepare(batch, &free).await;
 
         // From here until the commit succeeds, memory is ahead of the store, so any failure must lead to a reload.
         self.is_loaded = false;
-        let (taken, mut handled, mut failed_keys) = (Stopwatch::start(), 0, BTreeSet::new());
-        for delivery in &deliveries {
-            let position = delivery.record.position;
+        let (taken, mut failed_keys) = (Stopwatch::start(), BTreeSet::new());
+        for (handled, delivery) in deliveries.iter().enumerate() {
             let is_enough =
                 C::HAS_SIDE_EFFECTS && handled > 0 && (taken.elapsed() > MAX_DURATION || self.context.is_stopping());
             let overtakes = C::COMMITS_DEAD_LETTERS_FIRST
                 && failed_keys.contains(&delivery.ordering_key)
                 && self.parking.first_in(&delivery.ordering_key).is_none();
-            let must_end = is_enough || overtakes;
-            match if must_end { Taken::Left } else { self.take(delivery, &mut batch, &mut commit).await? } {
-                Taken::Handled => {}
-                Taken::DeadLetter => _ = failed_keys.insert(&delivery.ordering_key),
-                Taken::Left => {
-                    // A consumer that stops at a failure must not commit a part of a transaction, so the batch is
-                    // dropped. A shorter one takes what is before the transaction.
-                    let before = before_transaction(&deliveries[..handled], delivery);
-                    let has_failed = self.stopped.is_some() && self.options.on_failure == OnFailure::Stop;
-                    if has_failed && !C::HAS_SIDE_EFFECTS && before < handled {
-                        self.stopped = self.stopped.take().filter(|_| before == 0);
-                        self.batch_size = before.max(1);
-                        return Ok(());
+            if is_enough || overtakes {
+                return Ok(Some(handled));
+            }
+            if !self.has_tenant_stopped(delivery) {
+                match self.take(delivery, batch, commit).await? {
+                    Taken::Handled => continue,
+                    Taken::DeadLetter => {
+                        failed_keys.insert(&delivery.ordering_key);
+                        continue;
                     }
-                    cursor = position.previous();
-                    break;
+                    Taken::Left if self.must_redo_without_transaction(&deliveries[..handled], delivery) => {
+                        return Ok(None);
+                    }
+                    Taken::Left if self.stopped.is_some() => return Ok(Some(handled)),
+                    Taken::Left => {}
                 }
             }
-            handled += 1;
+            let marking = Marking { consumer: &self.name, handles: self.handles, saved: &self.saved };
+            self.tenants.leave(&delivery.record.tenant, delivery.record.position.previous(), marking, commit)?;
         }
-        let touched = deliveries[..handled].iter().map(|delivery| delivery.partition).collect();
-        self.commit_batch(batch, commit, cursor, touched).await?;
-        // It grows back slowly, since each batch that is too large may take the store's whole time limit to fail.
-        self.batch_size = size.saturating_add(size / 8 + 1).min(self.options.commit_every);
-        Ok(())
+        Ok(Some(deliveries.len()))
+    }
+
+    fn has_tenant_stopped(&self, Delivery { record, .. }: &Delivery) -> bool {
+        self.tenants.has_stopped_at(&record.tenant, record.position)
+    }
+
+    /// A consumer that stops at `failed` must not commit the `earlier` events of the same transaction. If there are any,
+    /// this arranges that the next batch ends before them.
+    fn must_redo_without_transaction(&mut self, earlier: &[Delivery], failed: &Delivery) -> bool {
+        let before = before_transaction(earlier, failed);
+        if self.options.on_failure != OnFailure::Stop || C::HAS_SIDE_EFFECTS || before == earlier.len() {
+            return false;
+        }
+        match self.tenants.stopped.get_mut(&failed.record.tenant) {
+            Some(stop) => stop.from = earlier[before].record.position,
+            None => (self.stopped, self.batch_size) = (self.stopped.take().filter(|_| before == 0), before.max(1)),
+        }
+        self.size_after_success = None;
+        true
     }
 
     /// Commits `batch`, in which records of the `touched` partitions were taken, and moves the cursor to `cursor`.
@@ -92,15 +121,20 @@ impl<C: Consumer> Runner<C> {
         cursor: Position,
         touched: Partitions,
     ) -> Result<(), Error> {
+        let next_size = self.size_after_success.take();
         self.consumer.complete(&mut batch, &mut commit).await?;
         self.consumer.finish(&mut batch, &mut commit);
         let is_far_ahead = self.unsaved(cursor) >= MAX_UNSAVED && self.handles != Partitions::NONE;
-        if commit.is_empty() && !is_far_ahead && !(C::HAS_SIDE_EFFECTS && touched != Partitions::NONE) {
+        let is_done = if commit.is_empty() && !is_far_ahead && !(C::HAS_SIDE_EFFECTS && touched != Partitions::NONE) {
             (self.cursor, self.is_loaded) = (cursor, true);
-        } else if !self.commit(commit, cursor, if is_far_ahead { self.handles } else { touched }).await? {
-            return Ok(());
+            true
+        } else {
+            self.commit(commit, cursor, if is_far_ahead { self.handles } else { touched }).await?
+        };
+        self.batch_size = next_size.unwrap_or(self.batch_size);
+        if is_done {
+            self.consumer.committed(batch);
         }
-        self.consumer.committed(batch);
         Ok(())
     }
 
@@ -115,7 +149,7 @@ impl<C: Consumer> Runner<C> {
         if let Some(error) = &delivery.routing_error
             && (policy == OnFailure::Stop || self.may_be_for_any_node(delivery))
         {
-            return Ok(self.stop(format!("at position {position}: {error}")));
+            return Ok(self.stop(delivery, format!("at position {position}: {error}"), false));
         }
         // A release that could read the record may have made it a dead letter in a partition that has passed it.
         if delivery.lacks_key()
@@ -147,7 +181,7 @@ impl<C: Consumer> Runner<C> {
                         ..self.dead_letter(delivery, true, error.to_string(), 1)
                     },
                     HandleError::Failed(error) if policy == OnFailure::Stop => {
-                        return Ok(self.stop(format!("at position {position}: {error}")));
+                        return Ok(self.stop(delivery, format!("at position {position}: {error}"), false));
                     }
                     HandleError::Failed(error) => self.dead_letter(delivery, self.parks_after(1), error.to_string(), 1),
                 };
@@ -155,17 +189,18 @@ impl<C: Consumer> Runner<C> {
             }
         };
         let holds_stream = letter.lacks_key() && policy != OnFailure::Skip;
-        if (holds_stream || letter.parks.is_some()) && self.parking.parked() >= self.options.max_parked {
-            return Ok(
-                self.stop(format!("{} events are parked; retry or discard its dead letters", self.parking.parked()))
-            );
+        let tenant = &delivery.record.tenant;
+        if (holds_stream || letter.parks.is_some()) && self.parking.is_full(tenant, self.options.max_parked) {
+            let reason =
+                format!("{} events are parked; retry or discard its dead letters", self.parking.parked_of(tenant));
+            return Ok(self.stop(delivery, reason, true));
         }
         if let Some(ordering_key) = &letter.parks {
-            self.parking.park(ordering_key.clone(), position, letter.retry_at);
+            self.parking.park(tenant, ordering_key.clone(), position, letter.retry_at);
         } else if holds_stream {
-            self.parking.hold_stream(delivery.record.stream.clone(), position);
+            self.parking.hold_stream(&delivery.record);
         }
-        tracing::warn!(consumer = self.name, %position, reason = letter.reason, "a dead letter");
+        tracing::warn!(consumer = self.name, tenant = tenant.name(), %position, reason = letter.reason, "a dead letter");
         letter.store(&self.name, position, commit).map(|()| Taken::DeadLetter)
     }
 
@@ -176,58 +211,18 @@ impl<C: Consumer> Runner<C> {
         same_key.or_else(|| self.parking.unrouted_before(&delivery.record).filter(|_| delivery.routing_error.is_none()))
     }
 
-    /// Reads up to `limit` records above `after`. Returns those that this runner is to handle, and the position up to
-    /// which it has read.
-    pub(super) async fn read(
-        &mut self,
-        after: Position,
-        end: Position,
-        limit: usize,
-    ) -> Result<(Vec<Delivery>, Position), Error> {
-        let mut span =
-            self.tail.read(&self.context, Wanted { incarnation: self.incarnation, after, end, limit }).await?;
-        let (mut deliveries, mut last) = (Vec::new(), span.records.last().cloned());
-        for delivery in span.records.into_iter().filter_map(|record| self.own_delivery(record)) {
-            let ends_at = self.ends_batch(&delivery).then(|| delivery.record.clone());
-            deliveries.push(delivery);
-            if let Some(record) = ends_at {
-                (span.until, last) = (record.position, Some(record));
-                break;
-            }
-        }
-        // A batch takes all events of a transaction or none, so that no reader of a view sees half of it. The position
-        // `end` is that of a commit's last record.
-        if let Some(last) = last.filter(|last| !C::HAS_SIDE_EFFECTS && last.position == span.until && span.until != end)
-        {
-            let rest = self.tail.rest_of_transaction(&self.context, self.incarnation, &last).await?;
-            span.until = rest.last().map_or(span.until, |record| record.position);
-            deliveries.extend(rest.into_iter().filter_map(|record| self.own_delivery(record)));
-        }
-        // A side effect cannot be taken back, so it must not follow from a record that a failover could still lose.
-        if let Some(last) = deliveries.last().filter(|_| C::HAS_SIDE_EFFECTS) {
-            self.context.confirm_log(self.incarnation, last.record.position).await?;
-        }
-        Ok((deliveries, span.until))
-    }
-
-    /// The delivery of `record`, if this runner is to handle it.
-    fn own_delivery(&self, record: Shared<Decoded>) -> Option<Delivery> {
-        self.delivery(record, false).filter(|delivery @ Delivery { record, partition, .. }| {
-            (self.handles.has(*partition) && record.position > self.saved.of(*partition)) || delivery.lacks_key()
-        })
-    }
-
     pub(super) fn ends_batch(&self, delivery: &Delivery) -> bool {
         let names = &self.options.commit_after;
         !names.is_empty() && delivery.record.body().is_ok_and(|body| names.contains(&body.name))
     }
 
     pub(super) fn delivery(&self, record: Shared<Decoded>, is_retry: bool) -> Option<Delivery> {
-        let (ordering_key, routing_error) = match self.consumer.ordering_key(&record) {
+        let (bare_key, routing_error) = match self.consumer.ordering_key(&record) {
             Ok(ordering_key) => (ordering_key?, None),
-            Err(error) => (record.stream.clone(), Some(error)),
+            Err(error) => (record.bare_stream().into(), Some(error)),
         };
-        let partition = self.pin.unwrap_or_else(|| Partition::of(&ordering_key));
+        let partition = self.pin.unwrap_or_else(|| Partition::of_bare(&bare_key).shifted(record.tenant.name()));
+        let ordering_key = record.tenant.key(bare_key);
         Some(Delivery {
             record,
             incarnation: self.incarnation,
@@ -261,6 +256,7 @@ impl<C: Consumer> Runner<C> {
         StoredDeadLetter {
             parks: parks.then(|| delivery.ordering_key.clone()),
             partition: delivery.partition,
+            tenant: delivery.record.tenant.clone(),
             reason,
             time,
             attempts,
@@ -269,9 +265,15 @@ impl<C: Consumer> Runner<C> {
         }
     }
 
-    fn stop(&mut self, reason: String) -> Taken {
-        tracing::error!(consumer = self.name, reason, "stopped");
-        self.stopped = Some(reason);
+    fn stop(&mut self, Delivery { record, .. }: &Delivery, reason: String, is_full: bool) -> Taken {
+        tracing::error!(consumer = self.name, tenant = record.tenant.name(), reason, "stopped");
+        if record.tenant.is_default() {
+            self.stopped = Some(reason);
+        } else {
+            // A window has no order among its keys, so none of the tenant's records may start there.
+            let from = if self.concurrency.is_some() { Position::ZERO } else { record.position };
+            self.tenants.stopped.insert(record.tenant.clone(), Stop { from, reason, is_full });
+        }
         Taken::Left
     }
 }

@@ -3,16 +3,23 @@
 //! A consumer that folds works on one batch at a time (`batch.rs`), and one that calls the outside on a sliding window
 //! (`sliding.rs`).
 //!
+//! A tenant that must not hold up the others is set aside (`set_aside.rs`), and catches up later (`catch_up.rs`).
+//!
 //! When one record fails, it becomes a dead letter. After any other failure the runner drops what it holds in memory
 //! and starts again from the stored checkpoint, which also tells it whether a commit with an unknown outcome landed.
 
 mod batch;
 mod calls;
+mod catch_up;
+mod progress;
+mod read;
 mod requests;
 mod retry;
+mod set_aside;
 mod sliding;
 mod start;
 mod stored;
+mod tenants;
 mod unreadable;
 
 use std::collections::HashMap;
@@ -28,6 +35,8 @@ use self::calls::Calls;
 use self::retry::Attempt;
 use self::sliding::Sliding;
 pub(crate) use self::start::start;
+use self::tenants::Tenants;
+use super::changes::States;
 use super::changes::ViewState;
 use super::checkpoint::Checkpoint;
 use super::handle::{PendingRequest, Progress};
@@ -62,6 +71,8 @@ struct Runner<C> {
     calls: Calls,
     /// The most records in the next batch. It shrinks after a failure, which the batch's size may have caused.
     batch_size: usize,
+    /// What `batch_size` becomes if the batch that is being made succeeds.
+    size_after_success: Option<usize>,
     /// See [`Consumer::pinned_to`].
     pin: Option<Partition>,
     /// The consumer's partitions whose leases this node holds, and the fences for them.
@@ -81,9 +92,10 @@ struct Runner<C> {
     untried_from: Option<Position>,
     /// The records whose SQL statements failed in the last commit. They fail with this error when the batch is redone.
     failed_sql: HashMap<Position, Error>,
-    /// Why the consumer has stopped, until an operator resumes it.
+    tenants: Tenants,
+    /// Why the consumer has stopped for all tenants, until an operator resumes it.
     stopped: Option<String>,
-    /// Whether `cursor`, `saved` and `parking` agree with the store. If not, they are loaded before the next step.
+    /// Whether `cursor`, `saved`, `parking` and `tenants` agree with the store. If not, they are loaded before the next step.
     is_loaded: bool,
     has_caught_up: bool,
     progress: watch::Sender<Progress>,
@@ -141,10 +153,14 @@ impl<C: Consumer> Runner<C> {
                 Err(_) if self.context.incarnation() != self.incarnation => self.is_loaded = false,
                 Err(error) => {
                     self.is_loaded = false;
+                    if matches!(error, Error::Paused(_)) {
+                        // The batch may have had records from the tail that are purged by now.
+                        self.tail.forget();
+                    }
                     let stalled = backoff.record(&self.name, error);
                     self.progress.send_modify(|progress| progress.trouble.clone_from(&stalled));
                     if let Some(stalled) = stalled {
-                        self.consumer.announce(Some(ViewState::Stalled));
+                        self.consumer.announce(States::all(ViewState::Stalled));
                         std::iter::from_fn(|| inputs.requests.try_recv().ok())
                             .for_each(|(_, reply)| reply.send(Err(stalled.clone())));
                     }
@@ -160,7 +176,8 @@ impl<C: Consumer> Runner<C> {
     fn follow_leases(&mut self, leases: &Assignment) {
         if std::mem::replace(&mut self.incarnation, leases.incarnation) != leases.incarnation {
             self.failed_sql.clear();
-            self.consumer.announce(None);
+            self.tenants.stopped.clear();
+            self.consumer.announce(States::default());
             (self.is_loaded, self.has_caught_up, self.stopped) = (false, false, None);
             self.untried_from = Some(Position::ZERO);
         }
@@ -171,7 +188,8 @@ impl<C: Consumer> Runner<C> {
             self.handles = if pin.is_some() && owned != Partitions::NONE { Partitions::ALL } else { owned };
             (self.owned, self.fences, self.is_loaded, self.stopped) = (owned, fences, false, None);
             self.untried_from = Some(Position::ZERO);
-            self.consumer.announce(None);
+            self.tenants.stopped.clear();
+            self.consumer.announce(States::default());
             // Another node may have run an older version of a projection meanwhile.
             self.has_caught_up &= pin.is_none() && !self.consumer.is_split();
         }
@@ -183,7 +201,17 @@ impl<C: Consumer> Runner<C> {
 
     /// When there is next something to do that no new record asks for.
     fn next_retry(&self) -> Timestamp {
-        if self.untried_from.is_some() || self.has_upkeep() { Timestamp::MIN } else { self.parking.next_retry().0 }
+        if self.untried_from.is_some() || self.has_work_for_tenants() || self.has_upkeep() {
+            Timestamp::MIN
+        } else {
+            self.parking.next_retry().0
+        }
+    }
+
+    fn has_work_for_tenants(&self) -> bool {
+        self.has_catching_up()
+            || self.tenants.lacks_overtaken
+            || self.context.tenant_news.latest() > self.tenants.loaded_at
     }
 
     fn is_reading(&self) -> bool {
@@ -200,7 +228,9 @@ impl<C: Consumer> Runner<C> {
     ) -> Option<PendingRequest> {
         let (cursor, wants_records, clock) =
             (self.cursor.max(self.sliding.read_to), self.wants_records(), &self.context.clock);
-        let retry_at = if self.window.has_room_for_retry() { self.next_retry() } else { Timestamp::MAX };
+        let news = self.context.tenant_news.changed();
+        let is_due = self.window.has_room_for_retry() || self.has_work_for_tenants();
+        let retry_at = if is_due { self.next_retry() } else { Timestamp::MAX };
         let slide_in = self.slide_in();
         if clock.has_reached(retry_at) || slide_in == Some(Duration::ZERO) || (wants_records && *head.borrow() > cursor)
         {
@@ -223,7 +253,8 @@ impl<C: Consumer> Runner<C> {
             let call = async { ended = self.calls.ended.recv().await };
             let (call, records, slide, retry) = (pin!(call), pin!(records), pin!(slide), pin!(clock.reached(retry_at)));
             let (moved, request) = (pin!(assignments.changed()), pin!(requests.recv()));
-            let work = select(select(call, records), select(slide, select(retry, moved)));
+            let news = pin!(news);
+            let work = select(select(call, records), select(select(slide, news), select(retry, moved)));
             match until_stopped(stop, select(request, work)).await? {
                 Either::Left((request, _)) => Some(request),
                 Either::Right(_) => None,
@@ -244,6 +275,8 @@ impl<C: Consumer> Runner<C> {
             self.serve(request, answer).await?;
         }
         self.load().await?;
+        self.follow_tenants().await?;
+        self.set_aside().await?;
         // A status request waits until the progress names the partitions that this node has gained. So they are
         // published now, and not after a first batch that may be slow.
         if self.progress.borrow().owned != self.owned {
@@ -272,6 +305,10 @@ impl<C: Consumer> Runner<C> {
             Some(concurrency) => self.slide(end, concurrency).await?,
             None if self.is_reading() && self.cursor < end => self.advance(end).await?,
             None => {}
+        }
+        if self.is_loaded && self.has_catching_up() {
+            self.catch_up().await?;
+            self.concurrency.into_iter().for_each(|concurrency| self.start_calls(concurrency));
         }
         if self.is_reading() && self.cursor >= end && !self.has_caught_up {
             // A projection is about to delete its older versions, after which only its checkpoint tells it from a new one.
@@ -303,30 +340,5 @@ impl<C: Consumer> Runner<C> {
         }
         let handled = catch_panic_async(self.consumer.handle(batch, delivery)).await;
         handled.unwrap_or_else(|panic| Err(Error::Panicked(panic.to_string()).into()))
-    }
-
-    fn publish(&self) {
-        self.watchdog.follow(|position, key| {
-            self.parking.first_in(key) == Some(position) || self.window.get(position).is_some()
-        });
-        let stopped = self.stopped.clone().map(|reason| Error::Stopped { consumer: self.name.clone(), reason });
-        let unfinished = self.window.after(Position::ZERO).next().map(|slot| slot.delivery.record.position.previous());
-        let now = Progress {
-            owned: self.owned,
-            cursor: unfinished.map_or(self.cursor, |unfinished| unfinished.min(self.cursor)),
-            next_retry: if self.window.is_retrying() { Timestamp::MIN } else { self.next_retry() },
-            has_upkeep: self.has_upkeep(),
-            parked: self.parking.parked(),
-            trouble: stopped.or_else(|| self.sliding.stalled.values().next().cloned()),
-        };
-        let state = if now.parked > 0 || now.trouble.is_some() {
-            ViewState::Stalled
-        } else if !self.has_caught_up && self.cursor < *self.context.store.head().borrow() {
-            ViewState::Building
-        } else {
-            ViewState::Current
-        };
-        self.consumer.announce((self.handles != Partitions::NONE).then_some(state));
-        self.progress.send_if_modified(|known| std::mem::replace(known, now.clone()) != now);
     }
 }

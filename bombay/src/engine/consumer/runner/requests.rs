@@ -5,6 +5,7 @@ use super::retry::Attempt;
 use crate::Error;
 use crate::engine::consumer::Consumer;
 use crate::engine::consumer::handle::{Answer, ConsumerRequest};
+use crate::engine::consumer::window::Anchor;
 
 impl<C: Consumer> Runner<C> {
     pub(super) async fn serve(&mut self, request: ConsumerRequest, answer: Answer) -> Result<(), Error> {
@@ -15,13 +16,20 @@ impl<C: Consumer> Runner<C> {
             }
             (_, ConsumerRequest::Retry(position)) => self.retry(position, Attempt::Retry).await,
             (_, ConsumerRequest::Discard(position)) => {
-                self.cancel_retry(position);
+                if self.window.get(position).is_some_and(|slot| slot.anchor == Anchor::DeadLetter) {
+                    self.drop_slot(position);
+                }
                 self.discard(position).await
             }
             (_, ConsumerRequest::Resume) => {
                 if self.stopped.take().is_some() {
                     self.forget_failures();
                 }
+                self.tenants.resume(|_, _| true);
+                Ok(Ok(()))
+            }
+            (_, ConsumerRequest::ResumeFor(chosen)) => {
+                self.tenants.resume(|tenant, _| *tenant == chosen);
                 Ok(Ok(()))
             }
             (_, ConsumerRequest::Reread) => {

@@ -9,6 +9,7 @@ use crate::engine::consumer::dead_letter::{self, Lack, StoredDeadLetter};
 use crate::engine::consumer::options::OnFailure;
 use crate::engine::consumer::parking::retry_at;
 use crate::engine::consumer::{Consumer, Delivery, HandleError};
+use crate::engine::context::residence;
 use crate::engine::journal::decoded::Decoded;
 use crate::store::port::{Commit, Table};
 use crate::{Error, Position, Timestamp};
@@ -105,15 +106,20 @@ impl<C: Consumer> Runner<C> {
     /// The record of the dead letter at `position`, if retrying that would call the consumer.
     pub(super) async fn retry_to_call(&mut self, position: Position) -> Result<Option<Delivery>, Error> {
         let letter = self.take_dead_letter(position, &mut Commit::default()).await?;
-        let Some(letter) = letter.filter(|letter| self.handles.has(letter.partition)) else { return Ok(None) };
+        let is_open =
+            |letter: &StoredDeadLetter| self.handles.has(letter.partition) && !self.tenants.holds(&letter.tenant, true);
+        let Some(letter) = letter.filter(is_open) else { return Ok(None) };
         let delivery =
             self.delivery_at(position, letter.attempts).await?.filter(|delivery| delivery.routing_error.is_none());
         Ok(delivery.filter(|delivery| self.going_first(&letter, position, Some(delivery)).is_none()))
     }
 
-    /// The record at `position` for a retry, or `None` if it is no longer for this consumer.
+    /// The record at `position` for a retry, or `None` if it is no longer for this consumer or has been purged.
     pub(super) async fn delivery_at(&mut self, position: Position, failures: u32) -> Result<Option<Delivery>, Error> {
-        let record = self.context.store.record_at(position).await?;
+        let record = match self.context.store.record_at(position).await {
+            Err(Error::NotFound) => return Ok(None),
+            record => record?,
+        };
         Ok(self.delivery(Shared::new(Decoded::new(record)), true).map(|delivery| Delivery { failures, ..delivery }))
     }
 
@@ -145,7 +151,8 @@ impl<C: Consumer> Runner<C> {
         Ok(Ok(()))
     }
 
-    /// As `take_dead_letter`, but it is an error if there is no such dead letter or another node holds its partition.
+    /// As `take_dead_letter`, but it is an error if there is no such dead letter, another node holds its partition, or
+    /// its tenant is suspended. A call that has ended before the suspension is still committed.
     async fn take_own_dead_letter(
         &mut self,
         position: Position,
@@ -154,7 +161,16 @@ impl<C: Consumer> Runner<C> {
         let letter = self.take_dead_letter(position, commit).await?.ok_or(Error::NotFound);
         // If the dead letter is gone, `parking` may still hold up its ordering key, so the runner must reload.
         self.is_loaded &= letter.is_ok();
-        Ok(letter.and_then(|letter| if self.handles.has(letter.partition) { Ok(letter) } else { Err(Error::Moved) }))
+        let has_ended = self.window.get(position).is_some_and(|slot| slot.is_finished());
+        Ok(letter.and_then(|letter| {
+            let is_paused =
+                self.tenants.holds(&letter.tenant, true) && !(has_ended && self.tenants.is_writable(&letter.tenant));
+            match self.handles.has(letter.partition) {
+                false => Err(Error::Moved),
+                true if is_paused => Err(residence::paused(&letter.tenant)),
+                true => Ok(letter),
+            }
+        }))
     }
 
     /// Reads a dead letter and removes it in `commit`, which conflicts if the dead letter has changed by then.
@@ -166,6 +182,7 @@ impl<C: Consumer> Runner<C> {
         let key = dead_letter::key(&self.name, position);
         let Some(bytes) = self.context.store.get(Table::DeadLetters, &key).await? else { return Ok(None) };
         let letter = StoredDeadLetter::decode(&bytes)?;
+        residence::fence(&letter.tenant, commit);
         commit.expect(Table::DeadLetters, key.clone(), Some(bytes));
         commit.delete(Table::DeadLetters, key);
         Ok(Some(letter))
@@ -180,7 +197,11 @@ impl<C: Consumer> Runner<C> {
         commit: &mut Commit,
     ) -> Result<(), Error> {
         if self.options.on_failure != OnFailure::Stop && (letter.parks.is_some() || letter.lacks_key()) {
-            self.stopped = None;
+            self.stopped.take_if(|_| letter.tenant.is_default());
+            // Going on costs a read of the log, so a tenant waits until that is worth it.
+            let has_room = self.parking.parked_of(&letter.tenant) <= self.options.max_parked / 2 + 1;
+            self.tenants
+                .resume(|tenant, stop| *tenant == letter.tenant && has_room && (stop.is_full || letter.lacks_key()));
         }
         let Some(ordering_key) = letter.parks.take() else { return Ok(()) };
         if let Some(next) = self.parking.release(&ordering_key, position)

@@ -12,6 +12,7 @@ use super::Runner;
 use super::batch::Taken;
 use super::calls::Call;
 use super::retry::Attempt;
+use super::set_aside::{CROWDED_FOR, POLL};
 use crate::engine::consumer::handle::Answer;
 use crate::engine::consumer::options::{Concurrency, OnFailure};
 use crate::engine::consumer::tail::{Wanted, read_page};
@@ -40,14 +41,24 @@ pub(super) struct Sliding {
     is_urgent: bool,
     /// Whether calls are made one at a time for now, since none is slow.
     is_in_order: bool,
+    /// Since when a full window has kept the runner from the end of the log.
+    pub(super) full_since: Option<Stopwatch>,
     /// The dead letters whose retries have ended.
-    retried: Vec<Position>,
+    pub(super) retried: Vec<Position>,
     /// Under `OnFailure::Stop`, the first record that has failed. No later one starts.
     halt: Option<Position>,
     /// The operators that wait for the retry of a dead letter.
     answers: BTreeMap<Position, Answer>,
     /// The records whose calls keep being interrupted.
     pub(super) stalled: BTreeMap<Position, Error>,
+}
+
+/// Which unfinished records a commit gives a mark, so that the checkpoint passes them.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Overtaking {
+    /// Those before a record that has finished.
+    Finished,
+    All,
 }
 
 impl Sliding {
@@ -65,7 +76,7 @@ impl<C: Consumer> Runner<C> {
             self.call_ended(call, outcome);
         }
         if self.sliding.ended >= self.options.commit_every || self.sliding.commit_in() == Some(Duration::ZERO) {
-            self.commit_window().await?;
+            self.commit_window(Overtaking::Finished).await?;
         }
         if !self.sliding.retried.is_empty() {
             self.commit_retry().await?;
@@ -75,9 +86,14 @@ impl<C: Consumer> Runner<C> {
             deliveries.into_iter().for_each(|delivery| self.window.insert(delivery, Anchor::Checkpoint));
             self.sliding.read_to = until;
         }
+        if self.sliding.read_to >= end {
+            self.sliding.full_since = None;
+        } else if !self.window.has_room() && self.window.largest_tenant().is_some() {
+            self.sliding.full_since.get_or_insert_with(Stopwatch::start);
+        }
         self.start_calls(concurrency);
         if self.window.running() == 0 {
-            self.commit_window().await?;
+            self.commit_window(Overtaking::Finished).await?;
             self.start_calls(concurrency);
         } else if self.window.after(self.cursor).next().is_none() {
             // All that is under way lies behind the checkpoint, so the cursor may pass the records of other consumers.
@@ -96,7 +112,7 @@ impl<C: Consumer> Runner<C> {
             }
         };
         platform::timeout(grace, ending).await;
-        self.commit_window().await?;
+        self.commit_window(Overtaking::Finished).await?;
         while !self.sliding.retried.is_empty() {
             self.commit_retry().await?;
         }
@@ -108,21 +124,28 @@ impl<C: Consumer> Runner<C> {
         let retried = (!self.sliding.retried.is_empty()).then_some(Duration::ZERO);
         let overtake = self.sliding.is_in_order.then(|| self.concurrency.zip(self.window.longest_call())).flatten();
         let overtake = overtake.map(|(concurrency, longest)| concurrency.after.saturating_sub(longest));
-        [retried, overtake, self.sliding.commit_in()].into_iter().flatten().min()
+        let crowded = self.sliding.full_since.as_ref().filter(|_| !self.window.has_room());
+        let crowded = crowded.map(|since| (CROWDED_FOR + POLL).saturating_sub(since.elapsed()).max(POLL));
+        let set_aside = (!self.to_set_aside().is_empty()).then_some(POLL);
+        [retried, overtake, crowded, set_aside, self.sliding.commit_in()].into_iter().flatten().min()
     }
 
     fn needs_call(&self, delivery: &Delivery) -> bool {
         delivery.routing_error.is_none() && self.holding_up(delivery).is_none()
     }
 
-    fn start_calls(&mut self, concurrency: Concurrency) {
+    pub(super) fn start_calls(&mut self, concurrency: Concurrency) {
         self.sliding.is_in_order = !concurrency.after.is_zero()
             && self.window.longest_call().is_none_or(|longest| longest < concurrency.after);
         let most = if self.sliding.is_in_order { 1 } else { concurrency.most };
         while self.window.running() < most && !self.context.is_stopping() {
             let Some(slot) = self.window.next(self.halt()) else { return };
             let (delivery, anchor) = (slot.delivery.clone(), slot.anchor);
-            if anchor == Anchor::DeadLetter || self.needs_call(&delivery) {
+            if self.tenants.holds(&delivery.record.tenant, anchor == Anchor::DeadLetter) {
+                // The record gets another turn when its tenant is released, unless it has been set aside by then.
+            } else if self.window.has_had_its_share(&delivery.record.tenant, most) {
+                self.window.defer(&delivery);
+            } else if anchor == Anchor::DeadLetter || self.needs_call(&delivery) {
                 self.window.start(&delivery);
                 self.calls.start(Call { delivery, backoff: None });
             } else {
@@ -165,7 +188,9 @@ impl<C: Consumer> Runner<C> {
     pub(super) fn call_ended(&mut self, call: Call, outcome: Outcome) {
         let position = call.delivery.record.position;
         let is_interrupted = matches!(outcome.result, Err(HandleError::Interrupted(_)));
-        if !self.window.expects(&call.delivery) || (is_interrupted && self.context.is_stopping()) {
+        let must_wait =
+            self.context.is_stopping() || self.tenants.holds(&call.delivery.record.tenant, call.delivery.is_retry);
+        if !self.window.expects(&call.delivery) || (is_interrupted && must_wait) {
             return self.window.finish(&call.delivery, None);
         }
         if let Err(HandleError::Interrupted(error)) = outcome.result {
@@ -192,15 +217,21 @@ impl<C: Consumer> Runner<C> {
             self.context.placement.recheck_leases();
         }
         self.sliding.answers.remove(&position).into_iter().for_each(|answer| answer.send(Err(error.clone())));
-        self.sliding.stalled.extend(backoff.record(&self.name, error).map(|stalled| (position, stalled)));
+        // A tenant that is paused is no trouble of the consumer's.
+        let is_paused = matches!(error, Error::Paused(_));
+        self.sliding
+            .stalled
+            .extend(backoff.record(&self.name, error).filter(|_| !is_paused).map(|stalled| (position, stalled)));
         self.calls.start(Call { delivery, backoff: Some(backoff) });
     }
 
     /// Commits the calls that have ended, and moves the checkpoint past them.
-    async fn commit_window(&mut self) -> Result<(), Error> {
+    pub(super) async fn commit_window(&mut self, overtaking: Overtaking) -> Result<(), Error> {
         (self.sliding.ended, self.sliding.first_ended, self.sliding.is_urgent) = (0, None, false);
         let may_overtake = self.has_marks() && self.stopped.is_none();
-        let last = self.window.last_to_commit().filter(|_| may_overtake);
+        let last =
+            if overtaking == Overtaking::All { Some(self.sliding.read_to) } else { self.window.last_to_commit() };
+        let last = last.filter(|_| may_overtake);
         let (mut batch, mut commit, mut touched) = (self.consumer.begin(), Commit::default(), Vec::new());
         // From here until the commit succeeds, memory is ahead of the store, so any failure must lead to a reload.
         self.is_loaded = false;
@@ -209,13 +240,14 @@ impl<C: Consumer> Runner<C> {
             let Some(slot) = self.window.after(after).next() else { break };
             let (delivery, anchor) = (slot.delivery.clone(), slot.anchor);
             let position = delivery.record.position;
-            if slot.is_finished() || (!slot.is_running() && !self.needs_call(&delivery)) {
-                let taken = self.take(&delivery, &mut batch, &mut commit).await?;
-                self.sliding.halt.take_if(|halt| *halt == position);
-                if matches!(taken, Taken::Left) {
-                    self.window.take_outcome(position);
-                    break;
-                }
+            let (tenant, is_running) = (&delivery.record.tenant, slot.is_running());
+            let is_ready = match slot.is_finished() {
+                true => self.tenants.is_writable(tenant),
+                false => !is_running && !self.needs_call(&delivery) && !self.tenants.holds(tenant, false),
+            };
+            let taken = if is_ready { Some(self.take(&delivery, &mut batch, &mut commit).await?) } else { None };
+            self.sliding.halt.take_if(|halt| *halt == position && !is_running);
+            if matches!(taken, Some(Taken::Handled | Taken::DeadLetter)) {
                 self.window.remove(position);
                 if anchor == Anchor::Mark {
                     overtaken::remove(&self.name, position, &mut commit);
@@ -224,7 +256,9 @@ impl<C: Consumer> Runner<C> {
             } else {
                 // A record that was held behind a dead letter which has gone since waits for its turn again.
                 self.window.take_outcome(position);
-                if anchor == Anchor::Checkpoint {
+                if taken.is_some() && tenant.is_default() {
+                    break;
+                } else if anchor == Anchor::Checkpoint {
                     if last.is_none_or(|last| last < position) {
                         break;
                     }
@@ -264,18 +298,17 @@ impl<C: Consumer> Runner<C> {
         Ok(())
     }
 
-    /// Takes the retry of the dead letter at `position` out of the window. A call that has begun runs to its end.
-    pub(super) fn cancel_retry(&mut self, position: Position) {
-        if self.window.get(position).is_some_and(|slot| slot.anchor == Anchor::DeadLetter) {
-            self.window.remove(position);
-            self.sliding.retried.retain(|retried| *retried != position);
-            self.sliding.stalled.remove(&position);
-            self.sliding.answers.remove(&position).into_iter().for_each(|answer| answer.send(Err(Error::NotFound)));
-        }
+    /// Takes the record at `position` out of the window. A call that has begun runs to its end.
+    pub(super) fn drop_slot(&mut self, position: Position) {
+        self.window.remove(position);
+        self.sliding.halt.take_if(|halt| *halt == position);
+        self.sliding.retried.retain(|retried| *retried != position);
+        self.sliding.stalled.remove(&position);
+        self.sliding.answers.remove(&position).into_iter().for_each(|answer| answer.send(Err(Error::NotFound)));
     }
 
     /// Commits one retry that has ended. Each has a commit of its own, so the other keys get a step in between.
-    async fn commit_retry(&mut self) -> Result<(), Error> {
+    pub(super) async fn commit_retry(&mut self) -> Result<(), Error> {
         let position = self.sliding.retried.remove(0);
         let outcome = self.retry(position, Attempt::Retry).await;
         self.window.remove(position);
@@ -289,19 +322,27 @@ impl<C: Consumer> Runner<C> {
         let old = std::mem::replace(&mut self.sliding, Sliding { read_to: self.cursor, ..Sliding::default() });
         let restarted = Error::Unavailable("the consumer has started again".into());
         old.answers.into_values().for_each(|answer| answer.send(Err(restarted.clone())));
+        self.load_overtaken().await
+    }
+
+    /// Adds the records that have a mark to the window, except those of the tenants for which no work may start.
+    pub(super) async fn load_overtaken(&mut self) -> Result<(), Error> {
+        self.tenants.lacks_overtaken = false;
         if self.handles == Partitions::NONE || !self.has_marks() {
             return Ok(());
         }
-        let (mut page, mut unwanted) = (Vec::<Shared<_>>::new().into_iter(), self.fenced());
+        let (mut page, mut unwanted) = (Vec::new(), self.fenced());
         for position in overtaken::read(&*self.context.store, &self.name, self.handles).await? {
             // Overtaken records mostly lie close together, so one page of the log serves many.
-            if page.as_slice().last().is_none_or(|last: &Shared<Decoded>| last.position < position) {
+            if page.last().is_none_or(|last: &Shared<Decoded>| last.position < position) {
                 let wanted =
                     Wanted { incarnation: self.incarnation, after: position.previous(), end: position, limit: 64 };
-                page = read_page(&self.context, wanted).await?.records.into_iter();
+                page = read_page(&self.context, wanted).await?.records;
             }
-            let record = page.find(|record| record.position == position).ok_or(Error::NotFound)?;
-            match self.delivery(record, false) {
+            // The record is missing if its tenant has been purged.
+            let record = page.iter().find(|record| record.position == position).cloned();
+            match record.and_then(|record| self.delivery(record, false)) {
+                Some(delivery) if self.tenants.holds(&delivery.record.tenant, false) => {}
                 Some(delivery) => self.window.insert(delivery, Anchor::Mark),
                 None => overtaken::remove(&self.name, position, &mut unwanted),
             }

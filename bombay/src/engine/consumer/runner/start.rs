@@ -7,6 +7,7 @@ use futures_util::future::select;
 use tokio::sync::{mpsc, watch};
 
 use super::sliding::Sliding;
+use super::tenants::Tenants;
 use super::{Inputs, Runner, calls, stored};
 use crate::engine::consumer::Consumer;
 use crate::engine::consumer::handle::{ConsumerHandle, Progress};
@@ -72,6 +73,8 @@ pub(crate) async fn start<C: Consumer>(
             calls,
             pin: consumer.pinned_to(),
             batch_size: options.commit_every,
+            size_after_success: None,
+            tenants: Tenants::default(),
             consumer,
             context,
             tail,

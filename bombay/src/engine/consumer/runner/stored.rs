@@ -101,6 +101,7 @@ impl<C: Consumer> Runner<C> {
             self.consumer.take_over(self.handles, self.fenced()).await?;
         }
         self.cursor = self.saved.lowest(self.handles);
+        self.load_tenants().await?;
         self.load_dead_letters().await?;
         if self.concurrency.is_some() {
             self.load_window().await?;
@@ -110,7 +111,7 @@ impl<C: Consumer> Runner<C> {
         Ok(())
     }
 
-    async fn load_dead_letters(&mut self) -> Result<(), Error> {
+    pub(super) async fn load_dead_letters(&mut self) -> Result<(), Error> {
         self.parking = Parking::default();
         let mut first_untried = None;
         let (mut range, mut more) =
@@ -121,6 +122,9 @@ impl<C: Consumer> Runner<C> {
             for (key, value) in page.items {
                 let (position, mut letter) = (dead_letter::parse_key(&key)?.1, StoredDeadLetter::decode(&value)?);
                 range.from = KeyRange::after(&key);
+                if self.tenants.holds(&letter.tenant, true) {
+                    continue;
+                }
                 if letter.lacks_key() {
                     let Some(routed) = self.route_again(position, letter, value).await? else { continue };
                     letter = routed;
@@ -131,7 +135,7 @@ impl<C: Consumer> Runner<C> {
                 if let Some(ordering_key) = letter.parks.filter(|_| self.handles.has(letter.partition)) {
                     // A record that has never been tried has only waited, so it is due as soon as it is first.
                     let retry_at = if letter.attempts == 0 { Some(Timestamp::MIN) } else { letter.retry_at };
-                    self.parking.park(ordering_key, position, retry_at);
+                    self.parking.park(&letter.tenant, ordering_key, position, retry_at);
                 }
             }
         }

@@ -40,7 +40,10 @@ impl<C: Consumer> Runner<C> {
         let is_overtaken = self.window.get(position).is_some_and(|slot| slot.anchor == Anchor::Mark);
         match error {
             _ if delivery.lacks_key() && is_overtaken => Some(Lack::Key { passed: Partitions::NONE }),
-            _ if delivery.lacks_key() => Some(Lack::Key { passed: self.saved.passed(position) }),
+            _ if delivery.lacks_key() => {
+                let left = self.tenants.left_in(&delivery.record.tenant, position);
+                Some(Lack::Key { passed: self.saved.passed(position).without(left) })
+            }
             HandleError::Unknown(_) | HandleError::Stuck(_) => Some(Lack::Content),
             HandleError::Failed(error) if error.needs_other_release() => Some(Lack::Content),
             _ => None,
@@ -61,7 +64,7 @@ impl<C: Consumer> Runner<C> {
         match self.delivery_at(position, letter.attempts).await? {
             Some(delivery) if delivery.lacks_key() => {
                 if keeps_order {
-                    self.parking.hold_stream(delivery.record.stream.clone(), position);
+                    self.parking.hold_stream(&delivery.record);
                 }
                 return Ok(Some(letter));
             }

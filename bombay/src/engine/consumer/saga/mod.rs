@@ -97,9 +97,9 @@ impl<S: Saga> SagaRunner<S> {
         Ok(live)
     }
 
-    /// The stream of the instance that a record is routed to, if any.
+    /// The bare stream of the instance that a record is routed to, if any.
     fn instance_of(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error> {
-        let addressed = self.notes.iter().find_map(|prefix| record.stream.strip_prefix(&prefix[..]));
+        let addressed = self.notes.iter().find_map(|prefix| record.bare_stream().strip_prefix(&prefix[..]));
         let key = match (addressed, self.handlers.sources.of(record)) {
             (Some(key), _) => Some(key.to_vec()),
             (None, Some(source)) => panic_to_error(|| (source.correlate)(record))?,

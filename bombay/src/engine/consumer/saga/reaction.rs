@@ -11,6 +11,7 @@ use crate::domain::codec;
 use crate::domain::intents::Intent;
 use crate::domain::key::stored_key;
 use crate::domain::saga::Reaction;
+use crate::domain::tenant;
 use crate::engine::consumer::reactor::stored_intent;
 use crate::engine::consumer::{Delivery, HandleError};
 use crate::engine::journal::call::{CallAnswer, CallOutcome, CallTerms, NewCall};
@@ -170,7 +171,11 @@ impl<S: Saga> SagaRunner<S> {
                 Intent::Send { command, type_name, id, payload, options } if S::ORDERED_BY_TARGET => {
                     let (signature, hlc) = (self.router.by_type(command, type_name)?, self.context.hlc.tick());
                     let give_up_at = options.timeout.map(|limit| body.metadata.time + limit);
-                    let reply_to = ReplyTo { sender: saga.into(), asker: Asker::Event(live.info.version), give_up_at };
+                    let reply_to = ReplyTo {
+                        sender: tenant::bare(saga).into(),
+                        asker: Asker::Event(live.info.version),
+                        give_up_at,
+                    };
                     let call = NewCall {
                         // An effect may pass the id on to another system, so it is unique beyond this store.
                         id: format!("{}-{hlc:x}-{}", S::NAME, platform::random_u64() >> 32).into(),

@@ -6,6 +6,7 @@ use super::process::Written;
 use super::steps::{CommandTypes, Opened};
 use crate::bus::call::{Asker, ReplyTo};
 use crate::bus::{stream, transaction};
+use crate::domain::tenant;
 use crate::engine::journal::call::{CallOutcome, CallTerms, NewCall, OpenCall};
 use crate::engine::journal::record::{Body, StoredCommand, StoredIntent};
 use crate::engine::journal::workflow::{Input, Step, command_id, timer_name};
@@ -23,9 +24,10 @@ impl WorkflowRunner {
         metadata: Metadata,
         writes: &mut Commit,
     ) -> Result<Vec<u8>, Error> {
-        let context = &self.context;
+        let (context, tenant) = (&self.context, &metadata.tenant);
         let id = |step| command_id(self.definition.name, seed, step);
-        let reply_to = |step, give_up_at| ReplyTo { sender: instance.into(), asker: Asker::Step(step), give_up_at };
+        let reply_to =
+            |step, give_up_at| ReplyTo { sender: tenant::bare(instance).into(), asker: Asker::Step(step), give_up_at };
         let stamp = || Metadata { hlc: context.hlc.tick(), ..metadata.clone() };
         let mut intents = Vec::new();
         for action in actions {
@@ -47,7 +49,14 @@ impl WorkflowRunner {
                     let command =
                         StoredCommand { target: to.owner.into(), id: to.id.into(), command, payload: Vec::new() };
                     let (reply_to, cause) = (reply_to(number, give_up_at), (metadata.lineage, metadata.hlc));
-                    let call = OpenCall { id: id(number), target: target.into_vec(), command, reply_to, cause };
+                    let call = OpenCall {
+                        id: id(number),
+                        tenant: tenant.clone(),
+                        target: target.into_vec(),
+                        command,
+                        reply_to,
+                        cause,
+                    };
                     writes.merge(call.give_up(context, GiveUpCause::Cancelled).await?);
                 }
                 Action::Call(..) | Action::Withdraw(..) => {}
@@ -62,7 +71,7 @@ impl WorkflowRunner {
                     DueEntry { at, task: DueTask::Deadline { saga: instance, name: &name, set_by } }.remove_in(writes);
                     intents.push(StoredIntent::CancelDeadline(name));
                 }
-                Action::Send(to, message) => writes.notes.push(message.into_note(&to, stamp())?),
+                Action::Send(to, message) => writes.notes.push(message.into_note(&tenant.key(to), stamp())?),
             }
         }
         if let Input::Late(_, command, CallOutcome::Returned(_)) = &entry.input {

@@ -170,7 +170,7 @@ impl Definition {
     }
 
     fn source(&self, record: &Decoded) -> Option<&Source> {
-        self.sources.iter().find(|source| record.stream.starts_with(&source.prefix))
+        self.sources.iter().find(|source| record.bare_stream().starts_with(&source.prefix))
     }
 
     /// The key of the instance that an event goes to, if there is one.

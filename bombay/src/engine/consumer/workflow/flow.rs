@@ -20,6 +20,7 @@ use crate::domain::call::Returns;
 use crate::domain::codec;
 use crate::domain::failed::Failed;
 use crate::domain::key::id_bytes;
+use crate::domain::tenant;
 use crate::engine::journal::record;
 use crate::engine::journal::workflow::{Arrival, Awaited};
 use crate::{Aggregate, CommandId, Recorded, Stored, Target, Timestamp};
@@ -80,7 +81,7 @@ impl<W: Workflow> Flow<W> {
     ) -> Wait<Recorded<A>> {
         let prefix = StreamKind::Aggregate.prefix(A::NAME);
         let take = move |arrival: &Arrival| match arrival {
-            Arrival::Event(event) if event.stream.starts_with(&prefix) => {
+            Arrival::Event(event) if tenant::bare(&event.stream).starts_with(&prefix) => {
                 Ok(Some(record::recorded::<A>(event)?).filter(|recorded| wanted(&recorded.event)))
             }
             _ => Ok(None),

@@ -29,6 +29,7 @@ use super::{Consumer, Delivery, HandleError};
 use crate::bus::stream::StreamKind;
 use crate::domain::codec;
 use crate::domain::failed::Failed;
+use crate::domain::tenant;
 use crate::engine::command::router::Router;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::decoded::Decoded;
@@ -118,7 +119,7 @@ impl WorkflowRunner {
     /// Reads an instance, and runs its function over its journal, with what `batch` has added to that.
     async fn load(&self, instance: &[u8], batch: &Batch) -> Result<Instance, Error> {
         let summary = self.summary(instance, batch).await?;
-        let process = |version| Process::new(self.definition.clone(), instance.into(), version);
+        let process = |version| Process::new(self.definition.clone(), tenant::bare(instance).into(), version);
         let after = match &summary {
             None => return Ok(Instance { summary, process: process(Version::ZERO) }),
             Some(Summary { state: State::Ended(version, _), .. }) => {
@@ -162,7 +163,7 @@ impl WorkflowRunner {
             Routed::Nothing => {}
             Routed::Taken(parent) => {
                 let refusal = Message::ChildEnded(parent.step, Err(Failed::KeyReused));
-                writes.notes.push(refusal.into_note(&parent.instance, stamp())?);
+                writes.notes.push(refusal.into_note(&record.tenant.key(parent.instance.into_vec()), stamp())?);
             }
             Routed::Input(input) => {
                 for written in instance.process.advance(input, cause.time, self.context.now())? {
@@ -216,7 +217,7 @@ impl Consumer for WorkflowRunner {
     type Batch = Batch;
 
     fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error> {
-        let key = match self.notes.iter().find_map(|prefix| record.stream.strip_prefix(&prefix[..])) {
+        let key = match self.notes.iter().find_map(|prefix| record.bare_stream().strip_prefix(&prefix[..])) {
             Some(key) => Some(key.to_vec()),
             None => self.definition.key_of(record)?,
         };
@@ -226,7 +227,7 @@ impl Consumer for WorkflowRunner {
     /// An operator must be able to end an instance that has stopped.
     fn jumps_queue(&self, record: &Decoded) -> bool {
         let is_end = |body: &Body| matches!(codec::decode(&body.payload), Ok(Message::End));
-        record.stream.starts_with(&self.notes[0]) && record.body().is_ok_and(is_end)
+        record.bare_stream().starts_with(&self.notes[0]) && record.body().is_ok_and(is_end)
     }
 
     fn begin(&self) -> Batch {
@@ -279,6 +280,7 @@ impl Consumer for WorkflowRunner {
     async fn discarding(&self, position: Position, commit: &mut Commit) -> Result<(), Error> {
         let record = Decoded::new(self.context.store.record_at(position).await?);
         let Ok(Some(instance)) = self.ordering_key(&record) else { return Ok(()) };
+        let instance = record.tenant.key(instance);
         let summary = Summary::read(&*self.context.store, &instance).await?;
         if inputs::is_awaited(&record) && !matches!(summary, Some(Summary { state: State::Ended(..), .. })) {
             let cure = "mend the workflow's code and retry it, or end the instance";

@@ -1,5 +1,5 @@
 //! What is stored for a workflow instance: its journal, the messages that are sent to it, and a summary of its state.
-//! The fields and variants here are the stored format.
+//! The fields and variants here are the stored format, and the streams that they name are bare.
 //!
 //! The journal is a saga's stream. Each entry is one input, with the steps that the function then opened and closed. A
 //! *run* is the entries from one start of the function; beginning anew ends a run and starts the next.

@@ -1,0 +1,71 @@
+//! What an operator does with tenants: listing, creating, moving and deleting them.
+
+use crate::domain::tenant::Tenant;
+use crate::engine::tenant::directory::Directory;
+use crate::engine::tenant::listing::TenantStatus;
+use crate::engine::tenant::moving::Drain;
+use crate::engine::tenant::tenancy::Tenancy;
+use crate::{DeadLetters, Error};
+
+/// A handle on all of a bus's tenants, from [`Bus::tenants`](crate::Bus::tenants).
+///
+/// ```
+/// # #[derive(serde::Serialize, serde::Deserialize)] struct Add;
+/// # #[derive(bombay::Event, Debug, serde::Serialize, serde::Deserialize)] enum TallyEvent { Added }
+/// # #[derive(Debug, Default)] struct Tally;
+/// # #[bombay::aggregate(name = "tally", id = u32, event = TallyEvent, always_exists)]
+/// # impl Tally { #[command] fn add(&self, _: Add) -> TallyEvent { TallyEvent::Added } }
+/// # #[bombay::command_bus(routes(Tally: [Add]))] struct App;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+/// use bombay::{Options, Store};
+///
+/// let app = App::open(Options::new(Store::memory()).database("east", Store::memory())).await?;
+/// app.tenants().create("north", "main").await?;
+/// app.tenant("north").ask(&7, Add).await?;
+/// app.tenants().move_to("north", "east").await?;
+/// assert_eq!(app.tenants().list(None, 10).await?[0].database, "east");
+/// # Ok(()) }
+/// ```
+pub struct Tenants<'a>(pub(super) &'a Tenancy);
+
+impl<'a> Tenants<'a> {
+    /// Up to `size` tenants, sorted by name. `size` may be at most 10,000. To get the next page, pass a page's last name as
+    /// `after`.
+    pub async fn list(&self, after: Option<&str>, size: usize) -> Result<Vec<TenantStatus>, Error> {
+        self.0.databases.directory().list(after, size).await
+    }
+
+    /// Creates the tenant `name` in one of the bus's databases, unless it is there already. A tenant needs no such call: its
+    /// first command creates it, where [`Options::new_tenants_in`](crate::Options::new_tenants_in) says.
+    pub async fn create(&self, name: &str, database: &str) -> Result<(), Error> {
+        self.for_writing()?.create_in(&Tenant::named(name)?, database).await
+    }
+
+    /// Moves the tenant `name` to another of the bus's databases. Its reads go on throughout, and its commands wait while
+    /// its table entries are copied. Its records get new positions.
+    ///
+    /// # Cancel safety
+    ///
+    /// If this is dropped, or its process dies, the tenant may stay paused. Call it again, on any node: with the same database to
+    /// finish the move, or with the one that the tenant was in to give it up.
+    pub async fn move_to(&self, name: &str, database: &str) -> Result<(), Error> {
+        let node = &self.0.first;
+        let drain = Drain::new(node.consumers.iter().map(|consumer| &consumer.name[..]), node.context.effects.drain);
+        Box::pin(self.for_writing()?.move_tenant(&Tenant::named(name)?, database, &drain)).await
+    }
+
+    /// Deletes all that the tenant `name` has stored. From the first step on, every call for it fails with
+    /// [`Error::Denied`], for good. If this is interrupted, call it again.
+    pub async fn delete(&self, name: &str) -> Result<(), Error> {
+        Box::pin(self.for_writing()?.delete(&Tenant::named(name)?)).await
+    }
+
+    /// The dead letters of all tenants, sorted by database first. A letter's record has its tenant in its metadata.
+    pub fn dead_letters(&self) -> DeadLetters<'a> {
+        DeadLetters::new(self.0, true)
+    }
+
+    fn for_writing(&self) -> Result<Directory, Error> {
+        self.0.first.context.check_writable().map(|()| self.0.databases.directory())
+    }
+}

@@ -1,0 +1,265 @@
+//! Opens one database, and starts on it what the bus's plan lists: hosts, consumers, leases and the timer.
+
+use std::any::TypeId;
+
+use bombay_runtime::platform::Shared;
+use futures_util::future::try_join_all;
+use tokio::sync::watch;
+
+use super::cluster::ClusterConfig;
+use super::options::Options;
+use super::shutdown::Engine;
+use crate::bus::stream::StreamKind;
+use crate::domain::metadata::ImportKind;
+use crate::domain::tenant::Tenant;
+use crate::engine::command::aggregate::AnyHost;
+use crate::engine::command::conflicts::{EXTRA_RETRIES, RetryOnConflict};
+use crate::engine::command::effect::turns::Throttles;
+use crate::engine::command::router::Router;
+use crate::engine::command::transaction::Coordinator;
+use crate::engine::command::unique::UniqueRules;
+use crate::engine::consumer::dispatch::Dispatcher;
+use crate::engine::consumer::sending::Sending;
+use crate::engine::consumer::tail::Tail;
+use crate::engine::context::EngineContext;
+use crate::engine::context::placement::Placement;
+use crate::engine::context::residence::TenantNews;
+use crate::engine::context::running_effects::RunningEffects;
+use crate::engine::context::snapshot_tasks::SnapshotTasks;
+use crate::engine::context::unseen_writes::UnseenWrites;
+#[cfg(feature = "zenoh")]
+use crate::engine::integration::network::ServiceNetwork;
+use crate::engine::journal::owners::Owners;
+use crate::engine::journal::record::Body;
+use crate::engine::journal::{BUS, firing};
+use crate::engine::node::LocalNode;
+use crate::engine::node::leases::{DEFAULT_LEASE, LeaseManager};
+use crate::engine::tenant::databases::Databases;
+use crate::engine::tenant::{identity, refuse_unfinished_adoption};
+use crate::store::port::Table;
+
+use crate::engine::time::hlc::HybridClock;
+use crate::engine::time::timer::Timer;
+use crate::engine::wiring::plan::{ConsumerSetup, Starting, TargetSetup};
+use crate::engine::wiring::{CommandBus, Wiring};
+use crate::store::format::Format;
+use crate::store::port::Port;
+use crate::store::{Access, export};
+use crate::{ConsumerOptions, Error};
+
+/// What the engines of a bus's databases have in common.
+pub(super) struct Common<B: CommandBus> {
+    pub(super) databases: Shared<Databases>,
+    pub(super) parts: Shared<B::Parts>,
+    pub(super) throttles: Throttles,
+    #[cfg(feature = "zenoh")]
+    pub(super) network: Option<Shared<ServiceNetwork>>,
+}
+
+/// Starts the engine of one database on its open `store`. If that fails, the store is closed.
+pub(super) async fn start<B: CommandBus>(
+    database: usize,
+    store: Shared<dyn Port>,
+    options: Options,
+    common: &Common<B>,
+) -> Result<Engine, Error> {
+    let started = try_start(database, store.clone(), options, common).await;
+    match &started {
+        Ok(engine) => common.databases.set_open(&engine.node),
+        Err(_) => store.close().await,
+    }
+    started
+}
+
+async fn try_start<B: CommandBus>(
+    database: usize,
+    store: Shared<dyn Port>,
+    mut options: Options,
+    common: &Common<B>,
+) -> Result<Engine, Error> {
+    check_store(&*store, database, options.access, &common.databases).await?;
+    let cluster = options.cluster.take();
+    if cluster.is_some() && store.leases().is_none() {
+        return Err(Error::Wiring("a cluster needs the PostgreSQL store".into()));
+    }
+    if cluster.is_some() && options.is_replay {
+        return Err(Error::Wiring("a replay must have the store to itself, so it cannot be in a cluster".into()));
+    }
+    let context = Shared::new(new_context(database, store, &common.databases, &mut options).await?);
+    let has_been_live = context.is_replay && ends_in_live_record(&context).await?;
+    let Assembled { router, hosts, unique, consumers, tail, owners } =
+        assemble(&context, has_been_live, options, common)?;
+    if context.access == Access::ReadWrite {
+        unique.build_all().await?;
+    }
+    let consumers = try_join_all(consumers).await.inspect_err(|_| context.stop.send_modify(|stop| *stop = true))?;
+    let node = Shared::new(LocalNode::new(context.clone(), router, unique, consumers, tail, owners));
+    let mut engine = Engine { node, hosts, peers: None, leases: None };
+    if context.access == Access::ReadOnly {
+        return Ok(engine);
+    }
+    let joined = async {
+        join(&mut engine, cluster, &common.databases).await?;
+        engine.node.unique.start_upkeep().await
+    }
+    .await;
+    if let Err(error) = joined {
+        engine.shut_down().await;
+        return Err(error);
+    }
+    firing::start(context);
+    Ok(engine)
+}
+
+/// Fails if the store is not fit to be this one of the bus's databases.
+async fn check_store(store: &dyn Port, database: usize, access: Access, databases: &Databases) -> Result<(), Error> {
+    export::refuse_unfinished_import(store).await?;
+    refuse_unfinished_adoption(store).await?;
+    match databases.count() > 1 && access == Access::ReadWrite {
+        true => identity::claim(store, databases.name(database)).await?,
+        false => drop(identity::check(store, databases.name(database)).await?),
+    }
+    // Every event has its command's idempotency record.
+    for table in [Table::Claims, Table::Schedules].into_iter().filter(|_| databases.requires_tenant) {
+        if !store.scan(table, &Tenant::DEFAULT.range(), 1).await?.items.is_empty() {
+            let cure = "give it one with `tenant adopt NAME`";
+            return Err(Error::Wiring(format!(
+                "the store has data without a tenant, which nobody could reach; {cure}"
+            )));
+        }
+    }
+    Ok(())
+}
+
+// `options` is `&mut` because `Options` is not `Sync`, so a shared reference would keep this future from being `Send`.
+async fn new_context(
+    database: usize,
+    store: Shared<dyn Port>,
+    databases: &Databases,
+    options: &mut Options,
+) -> Result<EngineContext, Error> {
+    let stored_hlc = store.highest_hlc().await?;
+    Ok(EngineContext {
+        database,
+        access: options.access,
+        placement: Placement::new(&*store),
+        unseen_writes: UnseenWrites::of(&*store, databases.count() > 1),
+        clock: options.clock.clone(),
+        hlc: HybridClock::above(stored_hlc),
+        timer: Timer::new(),
+        snapshots: SnapshotTasks::new(options.snapshot_every),
+        effects: RunningEffects::new(options.drain),
+        tenant_news: TenantNews::default(),
+        is_replay: options.is_replay,
+        remember_for: options.remember_for,
+        log_grew: watch::Sender::new(()),
+        fatal: watch::Sender::new(None),
+        stop: watch::Sender::new(false),
+        store,
+    })
+}
+
+/// Joins the cluster if there is one, and starts taking leases if the store has them.
+async fn join(
+    engine: &mut Engine,
+    cluster: Option<Shared<dyn ClusterConfig>>,
+    databases: &Shared<Databases>,
+) -> Result<(), Error> {
+    let context = engine.node.context.clone();
+    if !context.placement.has_leases {
+        return Ok(());
+    }
+    if let Some(cluster) = &cluster {
+        engine.node.forward_through(engine.peers.insert(cluster.join(engine.node.clone(), databases.clone()).await?));
+    }
+    let lease = cluster.map_or(DEFAULT_LEASE, |cluster| cluster.lease());
+    engine.leases = Some(LeaseManager::start(context.clone(), engine.peers.clone(), lease).await?);
+    // The last holder of the leases may have written after this node opened the store, or an adoption may have begun.
+    refuse_unfinished_adoption(&*context.store).await?;
+    context.store.refresh().await.map(drop)
+}
+
+/// Whether the log's last record is anything but replayed history.
+async fn ends_in_live_record(context: &EngineContext) -> Result<bool, Error> {
+    let Some(last) = context.store.log(context.store.refresh().await?.previous(), 1).await?.items.pop() else {
+        return Ok(false);
+    };
+    Ok(Body::of(&last)?.metadata.lineage.import != Some(ImportKind::Replay))
+}
+
+struct Assembled {
+    router: Shared<Router>,
+    hosts: Vec<Shared<dyn AnyHost>>,
+    unique: Shared<UniqueRules>,
+    consumers: Vec<Starting>,
+    tail: Shared<Tail>,
+    owners: Owners,
+}
+
+/// Builds what the plan lists. It is not `async`, since a plan is not `Send` and must not be held across an `await`.
+fn assemble<B: CommandBus>(
+    context: &Shared<EngineContext>,
+    has_been_live: bool,
+    mut options: Options,
+    common: &Common<B>,
+) -> Result<Assembled, Error> {
+    let Common { parts, throttles, .. } = common;
+    let mut plan = Wiring::<B>::plan();
+    plan.check()?;
+    if let Some(what) = plan.needs_format_two.as_ref().filter(|_| context.access == Access::ReadWrite) {
+        context.store.format().require(Format::Two, what)?;
+    }
+    plan.cannot_replay.take().filter(|_| context.is_replay).map_or(Ok(()), Err)?;
+    if let Some((_, name, _)) =
+        options.overrides.iter().find(|(named, ..)| plan.consumers.iter().all(|consumer| consumer.owner != *named))
+    {
+        return Err(Error::Wiring(format!(
+            "`{name}` has options, but is no saga, workflow, projection or sink of this bus"
+        )));
+    }
+    plan.consumer(BUS.into(), TypeId::of::<Dispatcher>(), |setup| {
+        Sending(Dispatcher {
+            context: setup.context.clone(),
+            router: setup.router.clone(),
+            saga: None,
+            makes_calls: false,
+            prefixes: vec![StreamKind::Tick.prefix(BUS), StreamKind::Told.prefix(BUS)],
+        })
+    });
+
+    let (unique, entities) = (Shared::new(UniqueRules::new(context.clone(), plan.unique)), &options.entities);
+    let mut setup =
+        TargetSetup { context, parts, entities, unique: &unique, throttles, hosts: Vec::new(), routes: Vec::new() };
+    plan.targets.into_iter().for_each(|start| start(&mut setup));
+    let TargetSetup { hosts, routes, .. } = setup;
+    if has_been_live && routes.iter().any(|route| route.signature.kind == StreamKind::Effect) {
+        let why = "this store has been live, and a replay would give its instances made-up values for their effects";
+        return Err(Error::Wiring(format!("{why}; use a backfill, or replay into a new store")));
+    }
+    options.layers.push(Shared::new(RetryOnConflict { context: context.clone(), retries: options.conflict_retries }));
+    let retries = options.conflict_retries.saturating_add(EXTRA_RETRIES);
+    let transactions = Coordinator::new(context.clone(), hosts.iter().cloned().collect(), retries);
+    let router = Shared::new(Router::new(routes, options.layers, transactions, plan.sagas)?);
+    let hosts = hosts.into_iter().map(|(_, host)| host).collect();
+
+    let setup = ConsumerSetup {
+        context,
+        parts,
+        router: &router,
+        tail: Shared::default(),
+        projections: &plan.projections,
+        #[cfg(feature = "zenoh")]
+        network: &common.network,
+    };
+    let options_of = |owner| -> ConsumerOptions {
+        let own = options.overrides.iter().rfind(|(named, ..)| *named == owner);
+        own.map_or(&options.consumers, |(.., options)| options).clone()
+    };
+    let consumers = plan
+        .consumers
+        .into_iter()
+        .map(|consumer| (consumer.start)(&setup, consumer.name, options_of(consumer.owner)))
+        .collect();
+    let tail = setup.tail;
+    Ok(Assembled { router, hosts, unique, consumers, tail, owners: plan.owners })
+}
