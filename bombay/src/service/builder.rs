@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use axum::Router;
 
+use super::auth::caller::TenantOf;
 use super::auth::caller::{DynAuthenticator, Rights};
 use super::budget::limits::Settings;
 use super::graphql::actions::{Action, Actions};
@@ -19,6 +20,7 @@ use super::graphql::query::{self, Query};
 use super::graphql::schema::{self, Offered};
 use super::graphql::view::View;
 use super::graphql::workflow::{self, Workflow};
+use super::http::Reach;
 use super::live::view::LiveView;
 use super::start::{ServiceParts, SetupStep};
 use super::{Authenticator, Principal, Scope, ViewOptions};
@@ -65,7 +67,8 @@ pub struct Service<B: CommandBus> {
     pub(super) offered: Offered,
     /// The part of each builder call that has to wait until the bus is open.
     pub(super) steps: Vec<SetupStep<B>>,
-    pub(super) console: Option<Scope>,
+    pub(super) tenant_of: Option<TenantOf>,
+    pub(super) console: Option<(Scope, Reach)>,
     pub(super) has_keys_by_principal: bool,
     pub(super) origins: Vec<String>,
     pub(super) session_age: Duration,
@@ -81,6 +84,7 @@ impl<B: CommandBus> Service<B> {
             authenticator: Box::new(authenticator),
             offered: Offered::default(),
             steps: Vec::new(),
+            tenant_of: None,
             console: None,
             has_keys_by_principal: false,
             origins: Vec::new(),
@@ -93,6 +97,15 @@ impl<B: CommandBus> Service<B> {
     fn on_start(mut self, step: impl FnOnce(&mut ServiceParts<B>) + Send + 'static) -> Self {
         self.steps.push(Box::new(step));
         self
+    }
+
+    /// Gives the service [tenants](Bus::tenant). `tenant_of` finds the name of a principal's, such as
+    /// `|who| who.fact("branch")`, from what the authenticator has returned.
+    ///
+    /// All that a principal sends and reads then stays within its tenant, and a principal without one is refused. The
+    /// exceptions have `across_tenants` in their names.
+    pub fn tenant(self, tenant_of: impl Fn(&Principal) -> Option<&str> + Send + Sync + 'static) -> Self {
+        Self { tenant_of: Some(Box::new(tenant_of)), ..self }
     }
 
     /// Offers the command `C` as the mutation `name`, to principals with `scope`.
@@ -284,8 +297,8 @@ impl<B: CommandBus> Service<B> {
         let view = Arc::new(view);
         self.offered.views.push(view.clone());
         self.on_start(|parts| {
-            let feed = parts.feed::<P>();
-            parts.views.push(LiveView::new(view, options, feed));
+            let feeds = parts.feeds::<P>();
+            parts.views.push(LiveView::new(view, options, feeds));
         })
     }
 
@@ -321,21 +334,35 @@ impl<B: CommandBus> Service<B> {
         amend: impl Fn(Principal, Option<P>) -> Principal + Send + Sync + 'static,
     ) -> Self {
         self.on_start(|parts| {
-            let feed = parts.feed::<P>();
-            parts.rights.push(Rights::new(feed, amend));
+            let feeds = parts.feeds::<P>();
+            parts.rights.push(Rights::new(feeds, amend));
         })
     }
 
     /// Serves the operators' console at `/console`, to principals with `scope`. It shows every stored event.
     pub fn console(self, scope: Scope) -> Self {
-        Self { console: Some(scope), ..self }
+        Self { console: Some((scope, Reach::OwnTenant)), ..self }
+    }
+
+    /// The [`console`](Self::console) of a service with tenants. Principals with `scope` see the events of all tenants.
+    pub fn console_across_tenants(self, scope: Scope) -> Self {
+        Self { console: Some((scope, Reach::AllTenants)), ..self }
     }
 
     /// Adds the application's own routes, for principals with `scope`. A handler can take the [`Principal`], and can
     /// return an [`Error`] or a [`CommandError`](crate::CommandError), which the client gets with the same codes as in
     /// GraphQL.
+    ///
+    /// In a service with tenants, a principal needs one, and the bus refuses every call until [`Bus::tenant_of`] has named it.
     pub fn routes(self, scope: Scope, routes: impl FnOnce(Bus<B>) -> Router + Send + 'static) -> Self {
-        self.on_start(move |parts| parts.routes.push((Some(scope), routes(parts.bus.clone()))))
+        self.on_start(move |parts| parts.routes.push((Some((scope, Reach::OwnTenant)), routes(parts.bus.clone()))))
+    }
+
+    /// Like [`routes`](Self::routes), for operators: a principal needs no tenant, and the bus is as it was opened.
+    pub fn routes_across_tenants(self, scope: Scope, routes: impl FnOnce(Bus<B>) -> Router + Send + 'static) -> Self {
+        self.on_start(move |parts| {
+            parts.routes.push((Some((scope, Reach::AllTenants)), routes(parts.whole_bus.clone())))
+        })
     }
 
     /// Like [`routes`](Self::routes), but the routes need no scope. A request is authenticated only if its handler

@@ -72,6 +72,7 @@ impl Problem {
                 Code::IdempotencyKeyReused.because("this idempotency key was used for a different command")
             }
             Error::Busy => Self::busy("commands under way"),
+            Error::Paused(_) => Code::Busy.because("the tenant is being moved; try again later"),
             Error::Denied(_) => Code::Forbidden.because(error),
             error => Self::internal(during, &error),
         }

@@ -15,13 +15,17 @@ use super::graphql::mutation::{self, Mutation, OpenMutation};
 use super::graphql::plan::Plans;
 use super::graphql::schema::Schemas;
 use super::graphql::{Executor, query, workflow};
+use super::http::Reach;
 use super::http::cors::Origins;
 use super::http::{self, HttpState, probes};
-use super::live::feed::Feed;
+use super::live::feed::Feeds;
+use super::live::locations::Locations;
 use super::live::streams::StreamFeed;
 use super::live::view::{LiveView, Views};
 use super::{Scope, Service, console};
+use crate::domain::tenant::Tenant;
 use crate::engine::api::rows::RowSource;
+use crate::engine::tenant::tenancy::no_tenant;
 use crate::engine::until_stopped;
 use crate::wiring::{CommandBus, KeptBy};
 use crate::{Bus, Error};
@@ -30,25 +34,27 @@ pub(super) type SetupStep<B> = Box<dyn FnOnce(&mut ServiceParts<B>) + Send>;
 
 /// What the setup steps build on the open bus.
 pub(super) struct ServiceParts<B: CommandBus> {
+    /// In a service with tenants, this refuses every call until one is named.
     pub(super) bus: Bus<B>,
+    pub(super) whole_bus: Bus<B>,
     draining: watch::Sender<bool>,
-    feeds: HashMap<String, Arc<Feed>>,
+    feeds: HashMap<String, Arc<Feeds>>,
     pub(super) mutations: Vec<(Mutation, mutation::Sender)>,
     pub(super) queries: Vec<query::Asker>,
     pub(super) views: Vec<Arc<LiveView>>,
     pub(super) events: Vec<Arc<EventReader>>,
     pub(super) workflows: Vec<workflow::Runner>,
     pub(super) rights: Vec<Rights>,
-    pub(super) routes: Vec<(Option<Scope>, Router)>,
+    pub(super) routes: Vec<(Option<(Scope, Reach)>, Router)>,
 }
 
 impl<B: CommandBus> ServiceParts<B> {
-    /// The feed of changes to the projection `P`. It is started on first use, and shared by all that read `P`.
-    pub(super) fn feed<P: KeptBy<B>>(&mut self) -> Arc<Feed> {
+    /// The feeds of changes to the projection `P`, which are shared by all that read `P`.
+    pub(super) fn feeds<P: KeptBy<B>>(&mut self) -> Arc<Feeds> {
         let source = RowSource::of::<B, P>(&self.bus);
         self.feeds
             .entry(source.consumer.clone())
-            .or_insert_with(|| Feed::start(source, self.draining.subscribe()))
+            .or_insert_with(|| Feeds::start(source, self.draining.subscribe()))
             .clone()
     }
 }
@@ -63,6 +69,21 @@ impl<B: CommandBus> Service<B> {
     /// Finds the mistakes in the configuration. It needs no open bus.
     pub(super) fn check(&self) -> Result<Checked, Error> {
         self.authenticator.dyn_check()?;
+        let spanning = self.offered.views.iter().find(|view| view.outline.spans_tenants);
+        match (&self.tenant_of, self.console, spanning) {
+            (Some(_), Some((_, Reach::OwnTenant)), _) => {
+                return Err(Error::Wiring(
+                    "the console shows the events of all tenants; say so with `console_across_tenants`".into(),
+                ));
+            }
+            (None, _, Some(view)) => {
+                return Err(Error::Wiring(format!(
+                    "`{}` has `across_tenants`, which needs `Service::tenant`",
+                    view.name
+                )));
+            }
+            _ => {}
+        }
         Ok(Checked { schemas: Schemas::new(&self.offered)?, origins: Origins::parse(&self.origins)? })
     }
 
@@ -71,10 +92,21 @@ impl<B: CommandBus> Service<B> {
         Checked { schemas, origins }: Checked,
         bus: &Bus<B>,
     ) -> Result<(Router, HttpState), Error> {
+        let whole_bus = bus;
+        let bus = match &self.tenant_of {
+            Some(_) => &bus.with(bus.tenancy.of(Err(no_tenant()))),
+            None if bus.tenancy.tenant().is_ok_and(Tenant::is_default) => bus,
+            None => {
+                return Err(Error::Wiring(
+                    "the bus needs or has a tenant; give the service `tenant`, and the bus as it was opened".into(),
+                ));
+            }
+        };
         let (draining, budget) = (watch::Sender::new(false), Budget::new(Limits::new(self.limits)));
         let (feeds, mutations, queries, views, events, workflows, rights, routes) = Default::default();
         let mut parts = ServiceParts {
             bus: bus.clone(),
+            whole_bus: whole_bus.clone(),
             draining,
             feeds,
             mutations,
@@ -92,7 +124,7 @@ impl<B: CommandBus> Service<B> {
             mutations.into_iter().map(|(mutation, sender)| OpenMutation { mutation, sender, has_keys_by_principal });
         let streams = Arc::<StreamFeed>::default();
         if !self.offered.actions.is_empty() || !events.is_empty() {
-            streams.start(bus.gates().follow_log(), draining.subscribe());
+            bus.gates().follow_logs().for_each(|log| streams.start(log, draining.subscribe()));
         }
 
         let (stopping, drain) = (bus.health().stopping(), draining.clone());
@@ -100,8 +132,11 @@ impl<B: CommandBus> Service<B> {
             until_stopped(&mut drain.subscribe(), stopping).await;
             drain.send_replace(true);
         });
+        let locations = Locations::new(bus.locator());
         let auth = Arc::new(AuthState {
             authenticator: self.authenticator,
+            tenant_of: self.tenant_of,
+            locations: locations.clone(),
             rights,
             budget: budget.clone(),
             reauthenticate_every: self.reauthenticate_every,
@@ -116,7 +151,7 @@ impl<B: CommandBus> Service<B> {
             gates: bus.gates(),
             streams,
             events,
-            views: Views::new(views, budget.clone()),
+            views: Views::new(views, budget.clone(), locations),
             workflows,
             budget: budget.clone(),
             session_age: self.session_age,
@@ -124,17 +159,17 @@ impl<B: CommandBus> Service<B> {
         };
         let state = HttpState::new(Arc::new(executor), origins);
         let mut for_clients = state.routes();
-        for (scope, own) in own {
+        for (guard, own) in own {
             let own = http::with_budget(own, budget.clone());
-            let own = match scope {
-                Some(scope) => http::require_scope(own, auth.clone(), scope),
+            let own = match guard {
+                Some((scope, reach)) => http::require_scope(own, auth.clone(), scope, reach),
                 None => own.layer(Extension(auth.clone())),
             };
             for_clients = merge(for_clients, own)?;
         }
         let mut for_operators = probes::routes(bus.clone(), state.executor.clone());
-        if let Some(scope) = self.console {
-            let api = http::with_budget(console::api(bus.clone()), budget);
+        if let Some((scope, _)) = self.console {
+            let api = http::with_budget(console::api(whole_bus.clone()), budget);
             for_operators = for_operators.merge(http::console_routes(self.name, api, auth, scope));
         }
         Ok((merge(for_operators, state.origins.allow(for_clients))?, state))

@@ -44,7 +44,8 @@ enum NodeFault {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum LinkEnd {
     Node(usize),
-    Store,
+    /// The database at this place among all.
+    Store(usize),
 }
 
 pub(super) struct Faults(Mutex<FaultState>);
@@ -162,15 +163,15 @@ pub(super) fn after_poll(process: &Arc<Process>) {
 }
 
 fn rewind(world: &Arc<World>, node: usize) {
-    let Some(backup) = world.disk.back_up() else { return };
+    let Some(backup) = world.first_disk().back_up() else { return };
     let answers = world.answers.copy();
     world.end_fault_later(move |world| {
-        let before = world.disk.head();
-        world.disk.restore(backup);
+        let before = world.first_disk().head();
+        world.first_disk().restore(backup);
         world.answers.restore(&answers);
         // The lost positions will be given to other records.
-        let kept = world.disk.head();
-        world.disk.shown_checkpoints.lock().retain(|(_, checkpoint)| *checkpoint <= kept);
+        let kept = world.first_disk().head();
+        world.first_disk().shown_checkpoints.lock().retain(|(_, checkpoint)| *checkpoint <= kept);
         let text = format!("has its store go back from #{before} to #{kept}");
         world.trace(Some(node), TraceEvent::Fault(text));
     });
@@ -178,14 +179,15 @@ fn rewind(world: &Arc<World>, node: usize) {
 
 fn partition(world: &Arc<World>, node: usize) {
     let others = (0..world.nodes).filter(|other| *other != node).map(LinkEnd::Node);
-    let ends = others.chain(world.disk.is_shared().then_some(LinkEnd::Store));
+    let ends = others.chain(world.disks.iter().filter(|disk| disk.is_shared()).map(|disk| LinkEnd::Store(disk.index)));
     let ends: Vec<LinkEnd> = ends.filter(|_| !world.one_in(3)).collect();
     if ends.is_empty() {
         return;
     }
     let name = |end: &LinkEnd| match end {
         LinkEnd::Node(other) => format!("node {}", other + 1),
-        LinkEnd::Store => "the store".into(),
+        LinkEnd::Store(_) if world.disks.len() == 1 => "the store".into(),
+        LinkEnd::Store(index) => format!("the database {}", world.disks[*index].database),
     };
     let names = ends.iter().map(name).collect::<Vec<_>>().join(" and ");
     world.trace(Some(node), TraceEvent::Fault(format!("is cut off from {names}")));

@@ -1,5 +1,6 @@
 //! Reads of a running bus's internals for the simulation's checks. None of them wakes the bus or changes it.
 
+use super::store::Disk;
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
 use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
@@ -26,10 +27,14 @@ pub(super) fn projection_checkpoint(Cell { table, key, value }: &Cell) -> Option
     Some((name.filter(|_| *table == Table::Checkpoints)?.into(), codec::decode(value.as_ref()?).ok()?))
 }
 
-/// The time of the first entry in the due queue; `Timestamp::MAX` if there is none.
-pub(super) async fn first_due(store: &dyn Read) -> Result<Timestamp, Error> {
-    let page = store.scan(Table::Due, &KeyRange::default(), 1).await?;
-    Ok(page.items.first().and_then(|(key, _)| DueEntry::time_of(key)).unwrap_or(Timestamp::MAX))
+/// The time of the first entry in any due queue; `Timestamp::MAX` if there is none.
+pub(super) async fn first_due(disks: &[Disk]) -> Result<Timestamp, Error> {
+    let mut first = Timestamp::MAX;
+    for disk in disks {
+        let page = disk.synced().scan(Table::Due, &KeyRange::default(), 1).await?;
+        first = page.items.first().and_then(|(key, _)| DueEntry::time_of(key)).map_or(first, |due| due.min(first));
+    }
+    Ok(first)
 }
 
 /// The name of a consumer that has not reached `head` in the partitions that `node` holds.
@@ -37,7 +42,9 @@ pub(super) fn lagging_consumer(node: &LocalNode, head: Position) -> Option<&str>
     let owned = node.context.placement.assignment().owned;
     let lagging = node.consumers.iter().find(|consumer| {
         let (progress, owned) = (consumer.progress.borrow(), owned.intersection(consumer.partitions));
-        let is_done = progress.owned == owned && progress.cursor >= head;
+        let is_done = progress.owned == owned
+            && progress.cursor >= head
+            && progress.tenants.values().all(|tenant| tenant.cursor.is_none());
         consumer.is_running && owned != Partitions::NONE && !is_done
     });
     lagging.map(|consumer| &*consumer.name)

@@ -24,6 +24,7 @@ use futures_util::future::LocalBoxFuture;
 
 use self::run::RunResult;
 use self::workload::Simulated;
+use crate::engine::tenant::directory::MAIN;
 use crate::wiring::CommandBus;
 use crate::{BoxError, Bus, Error, Options};
 
@@ -47,6 +48,8 @@ type Open<B> = dyn Fn(Options) -> LocalBoxFuture<'static, Result<B, Error>>;
 pub struct Simulation<B> {
     open: Rc<Open<B>>,
     nodes: usize,
+    /// The names of all databases.
+    databases: Vec<String>,
     seeds: Range<u64>,
     allows_dead_letters: bool,
     has_rewinds: bool,
@@ -56,14 +59,22 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
     /// Creates a simulation. `open` opens the bus of one node, and is usually your bus's own `open` function. It is
     /// called again after each crash.
     ///
-    /// `open` may add to the options that it is given, but must not change their store, clock or cluster.
+    /// `open` may add to the options that it is given, but must not change their stores, clock or cluster.
     pub fn new<F: Future<Output = Result<B, Error>> + 'static>(open: impl Fn(Options) -> F + 'static) -> Self {
-        Self { open: boxed(open), nodes: 1, seeds: 0..100, allows_dead_letters: false, has_rewinds: false }
+        let databases = vec![MAIN.into()];
+        Self { open: boxed(open), nodes: 1, databases, seeds: 0..100, allows_dead_letters: false, has_rewinds: false }
     }
 
     /// Sets the number of nodes, from 1, which is the default, to 9. Two or more form a cluster.
     pub fn nodes(self, nodes: usize) -> Self {
         Self { nodes: nodes.clamp(1, MAX_NODES), ..self }
+    }
+
+    /// Adds a database for tenants, as [`Options::database`] does. [`Simulated::tenant`] sends commands in a tenant, and
+    /// [`Simulated::move_tenant`] moves one. It cannot be combined with [`rewinds`](Self::rewinds).
+    pub fn database(mut self, name: impl Into<String>) -> Self {
+        self.databases.push(name.into());
+        self
     }
 
     /// The seeds to run; `0..100` by default.

@@ -18,12 +18,14 @@ use crate::cluster::Settings;
 use crate::cluster::member::Member;
 use crate::cluster::serve::{Endpoint, rejection};
 use crate::cluster::transport::{Hint, Transport};
+use crate::engine::lifecycle::cluster::ClusterConfig;
 use crate::engine::node::LocalNode;
-use crate::engine::node::peers::{ClusterConfig, Peers};
+use crate::engine::node::peers::Peers;
+use crate::engine::tenant::databases::Databases;
 use crate::store::leases::NodeId;
 use crate::store::port::Pending;
 
-/// The simulated network: a table of the nodes that are listening on it.
+/// The simulated network of one database: a table of the nodes that are listening on it.
 #[derive(Default)]
 pub(super) struct Network(Mutex<BTreeMap<NodeId, Listener>>);
 
@@ -36,21 +38,30 @@ struct Listener {
 
 /// One process's connection to the network. It stands in for the cluster's real transport.
 #[derive(Clone)]
-pub(super) struct Socket {
-    pub(super) network: Arc<Network>,
-    pub(super) node: usize,
-    pub(super) process: Arc<Process>,
+struct Socket {
+    network: Arc<Network>,
+    node: usize,
+    process: Arc<Process>,
     /// The nodes that this process believes to be reachable. It learns of a change only after a delay.
-    pub(super) known_peers: Arc<Mutex<BTreeSet<NodeId>>>,
+    known_peers: Arc<Mutex<BTreeSet<NodeId>>>,
 }
 
-impl ClusterConfig for Socket {
+/// What a process needs to join the network of each database.
+pub(super) struct Links {
+    pub(super) networks: Vec<Arc<Network>>,
+    pub(super) node: usize,
+    pub(super) process: Arc<Process>,
+}
+
+impl ClusterConfig for Links {
     fn lease(&self) -> Duration {
         Settings::default().lease
     }
 
-    fn join(&self, node: Arc<LocalNode>) -> Pending<'_, Arc<dyn Peers>> {
-        Box::pin(async { Ok(Member::open(Settings::default(), node, Box::new(self.clone()))? as Arc<dyn Peers>) })
+    fn join(&self, node: Arc<LocalNode>, databases: Arc<Databases>) -> Pending<'_, Arc<dyn Peers>> {
+        let (network, process) = (self.networks[node.context.database].clone(), self.process.clone());
+        let socket = Socket { network, node: self.node, process, known_peers: Arc::default() };
+        Box::pin(async { Ok(Member::open(Settings::default(), node, databases, Box::new(socket))? as Arc<dyn Peers>) })
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bombay_runtime::platform::Shared;
 
 use super::audit::AnswerRecorder;
-use super::network::{Network, Socket};
+use super::network::{Links, Network};
 use super::process::{Phase, Process};
 use super::release::AnyRelease;
 use super::store::Connection;
@@ -16,6 +16,7 @@ use super::trace::TraceEvent;
 use super::world::{Violation, World};
 use crate::engine::lifecycle::shutdown::ShutdownGuard;
 use crate::engine::node::LocalNode;
+use crate::engine::tenant::tenancy::Tenancy;
 use crate::{ConsumerOptions, EntityOptions, Error, Options, Store};
 
 /// Which of a run's releases. A run with only one has the new one.
@@ -35,8 +36,13 @@ pub(super) struct Running {
 }
 
 impl Running {
-    pub(super) fn node(&self) -> &LocalNode {
-        self.guard.node()
+    pub(super) fn tenancy(&self) -> &Tenancy {
+        self.guard.tenancy()
+    }
+
+    /// The engine of each database that the node has reached.
+    pub(super) fn engines(&self) -> impl Iterator<Item = &LocalNode> {
+        self.tenancy().databases.nodes().flatten().map(|node| &**node)
     }
 }
 
@@ -46,21 +52,31 @@ pub(super) struct Nodes {
     new: Rc<dyn AnyRelease>,
     /// The release that each node runs when it next starts.
     deployed: RefCell<Vec<Age>>,
-    network: Arc<Network>,
+    networks: Vec<Arc<Network>>,
     running: RefCell<Vec<Option<Running>>>,
 }
 
 /// Whether an injected fault could have caused `error`, so that trying again may help.
 pub(super) fn is_transient(error: &Error) -> bool {
     use Error::*;
-    matches!(error, Store(_) | ShutDown | Busy | Moved | Unavailable(_) | Conflict | TimedOut | Locked(_))
+    matches!(
+        error,
+        Store(_) | ShutDown | Busy | Moved | Unavailable(_) | Conflict | TimedOut | Locked(_) | Error::Paused(_)
+    )
 }
 
 impl Nodes {
     pub(super) fn new(world: &Arc<World>, old: Option<Rc<dyn AnyRelease>>, new: Rc<dyn AnyRelease>) -> Rc<Self> {
         let deployed = RefCell::new(vec![if old.is_some() { Age::Old } else { Age::New }; world.nodes]);
         let running = RefCell::new(vec![None; world.nodes]);
-        Rc::new(Self { world: world.clone(), old, new, deployed, network: Arc::default(), running })
+        Rc::new(Self {
+            world: world.clone(),
+            old,
+            new,
+            deployed,
+            networks: world.disks.iter().map(|_| Arc::default()).collect(),
+            running,
+        })
     }
 
     pub(super) fn has_two_releases(&self) -> bool {
@@ -124,13 +140,18 @@ impl Nodes {
             }
             Err(error) => return world.fail(Violation::new(format!("the bus does not open{which}: {error}"))),
         };
-        world.trace(Some(node), TraceEvent::Step(format!("starts on {}{which}", world.disk.name())));
+        world.trace(Some(node), TraceEvent::Step(format!("starts on {}{which}", world.first_disk().name())));
         self.running.borrow_mut()[node] =
             Some(Running { index: node, process: process.clone(), age, guard: guard.clone() });
-        process.shutdown_requested.notified().await;
-        // A restart that was drawn as a fault is ignored once the faults have ended.
-        while world.faults.has_no_node_faults() && age == self.deployed.borrow()[node] {
+        if guard.tenancy().databases.nodes().all(|engine| engine.is_ok()) {
             process.shutdown_requested.notified().await;
+            // A restart that was drawn as a fault is ignored once the faults have ended.
+            while world.faults.has_no_node_faults() && age == self.deployed.borrow()[node] {
+                process.shutdown_requested.notified().await;
+            }
+        } else {
+            // A simulated connection cannot be opened twice, so the node serves without that database only for a while.
+            world.pause(1..900).await;
         }
         world.trace(Some(node), TraceEvent::Fault("is shut down".into()));
         self.forget(node);
@@ -142,7 +163,10 @@ impl Nodes {
     fn options(&self, node: usize, process: &Arc<Process>) -> Options {
         let world = &self.world;
         let bound = || world.draw(|rng| [1, 2, 5, 1_000][rng.usize(..4)]);
-        let mut options = Options::new(Store::simulated(Connection::open(node, process)))
+        let store = |database| Store::simulated(Connection::open(node, database, process));
+        let mut options = world.disks[1..]
+            .iter()
+            .fold(Options::new(store(0)), |options, disk| options.database(&disk.database, store(disk.index)))
             .intercept(AnswerRecorder(process.clone()))
             // Command ids never expire. If one expired when the clock jumps, a retry would count as a new command.
             .remember_commands_for(Duration::MAX)
@@ -150,9 +174,8 @@ impl Nodes {
             .entities(EntityOptions::default().max_live(bound()))
             .consumers(ConsumerOptions::default().commit_every(bound()));
         if world.nodes > 1 {
-            let socket =
-                Socket { network: self.network.clone(), node, process: process.clone(), known_peers: Arc::default() };
-            options.cluster = Some(Box::new(socket));
+            options.cluster =
+                Some(Shared::new(Links { networks: self.networks.clone(), node, process: process.clone() }));
         }
         options
     }

@@ -13,6 +13,7 @@ use futures_util::future::{Either, select};
 use super::nodes::Nodes;
 use super::process::Process;
 use super::release::Release;
+use super::store::Disk;
 use super::workload::Simulated;
 use super::world::{Violation, World};
 use super::{Open, Simulation, audit};
@@ -32,12 +33,13 @@ pub(super) struct RunResult {
 
 impl RunResult {
     pub(super) fn whole_trace(&self) -> String {
-        self.world.trace.whole(&self.world.disk, &self.owners)
+        self.world.trace.whole(&self.world.disks, &self.owners)
     }
 
     pub(super) fn short_trace(&self) -> String {
         let subject = self.violation.as_ref().and_then(|violation| violation.subject.as_deref());
-        self.world.trace.short(&self.world.disk, &self.owners, subject) + &self.world.disk.describe_dead_letters()
+        let dead_letters: String = self.world.disks.iter().map(Disk::describe_dead_letters).collect();
+        self.world.trace.short(&self.world.disks, &self.owners, subject) + &dead_letters
     }
 }
 
@@ -55,10 +57,15 @@ where
         tokio::runtime::Handle::try_current().is_err(),
         "a simulation has a runtime of its own; run it from a plain `#[test]`"
     );
+    assert!(
+        !simulation.has_rewinds || simulation.databases.len() == 1,
+        "`rewinds` takes a simulation with one database"
+    );
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     let runtime = runtime.expect("a runtime without I/O needs nothing from the system");
     let _entered = runtime.enter();
-    let (world, mut owners) = (World::new(seed, simulation.nodes, simulation.has_rewinds), Wiring::<B>::plan().owners);
+    let (world, mut owners) =
+        (World::new(seed, simulation.nodes, &simulation.databases, simulation.has_rewinds), Wiring::<B>::plan().owners);
     owners.0.extend(old.iter().flat_map(|_| Wiring::<Old>::plan().owners.0));
     let (old, new) = (old.map(Release::new), Release::new(&simulation.open));
     let nodes = Nodes::new(&world, old.clone().map(|old| old as _), new.clone());

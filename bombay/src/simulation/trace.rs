@@ -21,9 +21,9 @@ const CONTENT_CHARS: usize = 100;
 pub(super) enum TraceEvent {
     Fault(String),
     Step(String),
-    /// A record was stored at this position. The record is formatted only when the trace is read, since most runs never
+    /// A record was stored on this disk, at this position. The record is formatted only when the trace is read, since most runs never
     /// read it.
-    Stored(Position),
+    Stored(usize, Position),
 }
 
 #[derive(Default)]
@@ -44,22 +44,23 @@ impl Trace {
         lines.push_back(Line { at, node, event });
     }
 
-    pub(super) fn whole(&self, disk: &Disk, owners: &Owners) -> String {
-        self.0.lock().iter().map(|line| line.text(disk, owners)).collect()
+    pub(super) fn whole(&self, disks: &[Disk], owners: &Owners) -> String {
+        self.0.lock().iter().map(|line| line.text(disks, owners)).collect()
     }
 
     /// The last lines of the trace. With a `subject`, only the lines that mention it are shown, each with its cause and
     /// the faults that came just before.
-    pub(super) fn short(&self, disk: &Disk, owners: &Owners, subject: Option<&str>) -> String {
+    pub(super) fn short(&self, disks: &[Disk], owners: &Owners, subject: Option<&str>) -> String {
         let all = self.0.lock();
         let mention = format!("{} ", subject.unwrap_or_default());
         let (mut shown, mut faults_left, mut causes) = (Vec::new(), 0, Vec::new());
         for line in all.iter().rev() {
-            let (text, position) = (line.text(disk, owners), line.position());
+            let (text, position) = (line.text(disks, owners), line.position());
             if text.contains(&mention) {
                 faults_left = FAULTS_BEFORE;
-                causes
-                    .extend(position.and_then(|position| Body::of(&disk.record_at(position)?).ok()?.metadata.cause()));
+                causes.extend(position.and_then(|(disk, position)| {
+                    Some((disk, Body::of(&disks[disk].record_at(position)?).ok()?.metadata.cause()?))
+                }));
             } else if matches!(line.event, TraceEvent::Fault(_)) && faults_left > 0 {
                 faults_left -= 1;
             } else if !position.is_some_and(|position| causes.contains(&position)) {
@@ -78,22 +79,21 @@ impl Trace {
 }
 
 impl Line {
-    fn position(&self) -> Option<Position> {
-        if let TraceEvent::Stored(position) = self.event { Some(position) } else { None }
+    fn position(&self) -> Option<(usize, Position)> {
+        if let TraceEvent::Stored(disk, position) = self.event { Some((disk, position)) } else { None }
     }
 
-    fn text(&self, disk: &Disk, owners: &Owners) -> String {
+    fn text(&self, disks: &[Disk], owners: &Owners) -> String {
         let who = self.node.map_or("client".into(), |node| format!("node {}", node + 1));
         let (marker, what) = match &self.event {
             TraceEvent::Fault(text) => ('!', text.clone()),
             TraceEvent::Step(text) => (' ', text.clone()),
-            TraceEvent::Stored(position) => (
-                ' ',
-                format!(
-                    "stores #{position}: {}",
-                    stored(disk, owners, *position).unwrap_or_else(|| "a record that was lost".into())
-                ),
-            ),
+            TraceEvent::Stored(disk, position) => {
+                let place = if disks.len() > 1 { format!(" in {}", disks[*disk].database) } else { String::new() };
+                let record =
+                    stored(&disks[*disk], owners, *position).unwrap_or_else(|| "a record that was lost".into());
+                (' ', format!("stores #{position}{place}: {record}"))
+            }
         };
         format!("{:>8.3}s {marker} {who} {what}\n", self.at.as_secs_f64())
     }
@@ -104,14 +104,16 @@ fn stored(disk: &Disk, owners: &Owners, position: Position) -> Option<String> {
     let cause = owners.describe(&record).ok()?;
     let because = cause.metadata.cause().map(|cause| format!(", because of #{cause}")).unwrap_or_default();
     let (owner, id, name) = (&cause.owner, cause.id.escape_debug(), &cause.name);
-    Some(match cause.kind {
+    let tenant = cause.metadata.tenant().map(|name| format!("({name}) ")).unwrap_or_default();
+    let text = match cause.kind {
         CauseKind::Event => format!("{owner} {id} {name}{}{because}", content(&Body::of(&record).ok()?)),
         CauseKind::SagaEvent if cause.is_of_workflow => {
             format!("workflow {owner} {id} {}{because}", codec::decode::<Entry>(&Body::of(&record).ok()?.payload).ok()?)
         }
         CauseKind::SagaEvent => format!("saga {owner} {id} {name}{}{because}", content(&Body::of(&record).ok()?)),
         _ => format!("{cause}{because}"),
-    })
+    };
+    Some(tenant + &text)
 }
 
 /// An event's fields as JSON. The text is empty if the event has no fields, or if JSON cannot express them.

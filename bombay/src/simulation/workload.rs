@@ -14,15 +14,18 @@ use super::faults::OperationFault;
 use super::inspect::{first_due, lagging_consumer};
 use super::nodes::{Age, Nodes, Running, is_transient};
 use super::release::Release;
+use super::store::Disk;
 use super::trace::TraceEvent;
 use super::world::{Violation, World};
 use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
 use crate::domain::key::id_bytes;
+use crate::domain::tenant::Tenant;
 use crate::engine::command::workflow::{CancelOf, StartOf};
 use crate::engine::consumer::workflow::definition::SignalOf;
-use crate::engine::lifecycle::settle::settle;
+use crate::engine::lifecycle::settle::settle_all;
 use crate::engine::node::LocalNode;
+use crate::engine::tenant::tenancy::Tenancy;
 use crate::store::partition::Partition;
 use crate::wiring::{CommandBus, HandledBy, RunBy};
 use crate::{
@@ -41,6 +44,7 @@ pub struct Simulated<B> {
     nodes: Rc<Nodes>,
     release: Rc<Release<B>>,
     age: Age,
+    tenant: Option<String>,
     clients: Rc<Clients>,
 }
 
@@ -55,12 +59,44 @@ pub(super) struct Clients {
 
 impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     pub(super) fn new(nodes: Rc<Nodes>, release: Rc<Release<B>>) -> Self {
-        Self { nodes, release, age: Age::New, clients: Rc::default() }
+        Self { nodes, release, age: Age::New, tenant: None, clients: Rc::default() }
     }
 
     /// The handle of the same run for its old release.
     pub(super) fn for_old<Old>(&self, release: Rc<Release<Old>>) -> Simulated<Old> {
-        Simulated { nodes: self.nodes.clone(), release, age: Age::Old, clients: self.clients.clone() }
+        Simulated { nodes: self.nodes.clone(), release, age: Age::Old, tenant: None, clients: self.clients.clone() }
+    }
+
+    /// A handle whose commands, signals and transactions are in the tenant `name`, as with [`Bus::tenant`].
+    #[must_use]
+    pub fn tenant(&self, name: &str) -> Self {
+        let Self { nodes, release, age, clients, .. } = self;
+        Self {
+            nodes: nodes.clone(),
+            release: release.clone(),
+            age: *age,
+            tenant: Some(name.into()),
+            clients: clients.clone(),
+        }
+    }
+
+    /// Has a random node move a tenant to a [database](super::Simulation::database). Whenever a fault ends that, it is run
+    /// again, as an operator would do.
+    pub async fn move_tenant(&self, name: &str, database: &str) -> Result<(), Error> {
+        loop {
+            self.world().trace(None, TraceEvent::Step(format!("moves the tenant {name} to {database}")));
+            match self.call(async |bus| bus.tenants().move_to(name, database).await).await {
+                Some(Err(error)) if !is_transient(&error) => return Err(error),
+                Some(Ok(())) => return Ok(()),
+                _ => self.world().pause(1..3_000).await,
+            }
+        }
+    }
+
+    fn tenancy_at(&self, running: &Running) -> Tenancy {
+        self.tenant
+            .as_deref()
+            .map_or_else(|| running.tenancy().clone(), |name| running.tenancy().of(Tenant::named(name)))
     }
 
     fn world(&self) -> &World {
@@ -125,7 +161,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
             return Err(CommandError::NotSent { command, cause });
         }
         self.until_answered(async |running, id| {
-            Some(prepare(running, Request::new(running.node(), target.clone(), copy().ok()?).id(id)).await)
+            Some(prepare(running, Request::new(&self.tenancy_at(running), target.clone(), copy().ok()?).id(id)).await)
         })
         .await
     }
@@ -138,7 +174,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     ) -> Result<Vec<Receipt>, CommandError<(), TransactionRefusal>> {
         self.require_deployed();
         self.until_answered(async |running, id| {
-            Some(build(self.release.bus_of(running.index)?.together()).id(id).await)
+            Some(build(self.release.bus_of(running.index)?.with(self.tenancy_at(running)).together()).id(id).await)
         })
         .await
     }
@@ -249,7 +285,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         let end = self.now() + duration;
         self.clients.waits.borrow_mut().push(end);
         while self.now() < end {
-            let due = first_due(world.disk.synced()).await.unwrap_or(end);
+            let due = first_due(&world.disks).await.unwrap_or(end);
             let now = self.now();
             self.clients.waits.borrow_mut().retain(|end| *end > now);
             let next = self.clients.waits.borrow().iter().copied().fold(due.min(self.next_retry()), Timestamp::min);
@@ -269,12 +305,12 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     }
 
     fn next_retry(&self) -> Timestamp {
-        self.nodes.up().iter().map(|running| running.node().next_retry()).min().unwrap_or(Timestamp::MAX)
+        self.nodes.up().iter().flat_map(Running::engines).map(LocalNode::next_retry).min().unwrap_or(Timestamp::MAX)
     }
 
     async fn catch_up(&self) {
         loop {
-            match self.on_a_node(false, async |running| settle(running.node()).await).await {
+            match self.on_a_node(false, async |running| settle_all(&running.tenancy().databases).await).await {
                 Some(Ok(())) => return,
                 // A saga may have stopped at an event of the other release, until that release has its partitions.
                 Some(Err(Error::Stopped { .. })) if self.nodes.has_two_releases() => return,
@@ -286,7 +322,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     /// Makes each node's timer look at the due queue again. Timers sleep on the monotonic clock, so they do not notice
     /// by themselves that the simulated wall clock has jumped.
     fn wake_timers(&self) {
-        self.nodes.up().iter().for_each(|running| running.node().context.timer.rescan());
+        self.nodes.up().iter().flat_map(Running::engines).for_each(|node| node.context.timer.rescan());
     }
 
     /// Stops injecting faults for the rest of the run, waits until the system has no work left, and returns a bus on
@@ -312,30 +348,16 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     /// would wake the consumers and so hide a lost wake-up.
     async fn at_rest(&self) -> Result<B, String> {
         let (world, up) = (self.world(), self.nodes.up());
-        let is_sending = |node: &LocalNode| !node.tells.is_idle() || !node.router.transactions.is_idle();
-        if up.len() < world.nodes || !world.faults.have_all_ended() {
+        if up.iter().flat_map(Running::engines).count() < world.nodes * world.disks.len()
+            || !world.faults.have_all_ended()
+        {
             return Err("a node is not running".into());
         }
-        if world.in_flight.load(Relaxed) > 0 || up.iter().any(|running| is_sending(running.node())) {
-            return Err("commands or commits are still on their way".into());
+        for disk in &world.disks {
+            let engines: Vec<_> = up.iter().filter_map(|running| running.engines().nth(disk.index)).collect();
+            check_rest(world, disk, &engines)?;
         }
-        if up.iter().any(|running| !running.node().context.effects.is_idle()) {
-            return Err("an effect is still running".into());
-        }
-        if up.iter().any(|running| running.node().context.incarnation() != world.disk.incarnation()) {
-            return Err("a node has not noticed that the store has gone back".into());
-        }
-        let shares = up.iter().map(|running| running.node().context.placement.assignment().owned.iter().count());
-        if shares.sum::<usize>() != Partition::COUNT || !world.disk.has_settled_leases(world.nodes) {
-            return Err("the partitions do not have one holder each".into());
-        }
-        if up.iter().any(|running| !running.node().unique.is_caught_up()) {
-            return Err("a node has not brought its unique rules up to date".into());
-        }
-        if let Some(name) = up.iter().find_map(|running| lagging_consumer(running.node(), world.disk.head())) {
-            return Err(format!("the consumer `{name}` has not reached the end of the log"));
-        }
-        if first_due(world.disk.synced()).await.is_ok_and(|due| due <= self.now()) {
+        if first_due(&world.disks).await.is_ok_and(|due| due <= self.now()) {
             return Err("a deadline or a schedule is overdue".into());
         }
         let retry = self.next_retry();
@@ -344,5 +366,30 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
             return Err("a dead letter is still being retried".into());
         }
         up.iter().rev().find_map(|running| self.release.bus_of(running.index)).ok_or_else(String::new)
+    }
+}
+
+/// Says why the `engines` of one database are not at rest, if they are not.
+fn check_rest(world: &World, disk: &Disk, engines: &[&LocalNode]) -> Result<(), String> {
+    let is_sending = |node: &&LocalNode| !node.tells.is_idle() || !node.router.transactions.is_idle();
+    if world.in_flight.load(Relaxed) > 0 || engines.iter().any(is_sending) {
+        return Err("commands or commits are still on their way".into());
+    }
+    if engines.iter().any(|node| !node.context.effects.is_idle()) {
+        return Err("an effect is still running".into());
+    }
+    if engines.iter().any(|node| node.context.incarnation() != disk.incarnation()) {
+        return Err("a node has not noticed that the store has gone back".into());
+    }
+    let shares = engines.iter().map(|node| node.context.placement.assignment().owned.iter().count());
+    if shares.sum::<usize>() != Partition::COUNT || !disk.has_settled_leases(world.nodes) {
+        return Err("the partitions do not have one holder each".into());
+    }
+    if engines.iter().any(|node| !node.unique.is_caught_up()) {
+        return Err("a node has not brought its unique rules up to date".into());
+    }
+    match engines.iter().find_map(|node| lagging_consumer(node, disk.head())) {
+        Some(name) => Err(format!("the consumer `{name}` has not reached the end of the log")),
+        None => Ok(()),
     }
 }

@@ -1,4 +1,4 @@
-//! The state of a run that survives the crash of a node: the random generator, the clocks, the disk and the verdict.
+//! The state of a run that survives the crash of a node: the random generator, the clocks, the disks and the verdict.
 
 use std::future::poll_fn;
 use std::ops::Range;
@@ -37,7 +37,8 @@ impl Violation {
 pub(super) struct World {
     pub(super) scheduler: Scheduler,
     pub(super) faults: Faults,
-    pub(super) disk: Disk,
+    /// One for each database. All are of one kind.
+    pub(super) disks: Vec<Disk>,
     pub(super) answers: Answers,
     pub(super) trace: Trace,
     /// Notified when a process changes its phase, joins or leaves the network, or has a link cut or healed.
@@ -62,7 +63,7 @@ struct Clocks {
 }
 
 impl World {
-    pub(super) fn new(seed: u64, nodes: usize, has_rewinds: bool) -> Arc<Self> {
+    pub(super) fn new(seed: u64, nodes: usize, databases: &[String], has_rewinds: bool) -> Arc<Self> {
         let mut rng = Rng::with_seed(seed);
         let clocks = Clocks {
             origin: TestClock::default().now(),
@@ -70,10 +71,11 @@ impl World {
             max_lead: Duration::ZERO,
             max_step_back: Duration::ZERO,
         };
+        let (faults, is_shared) = (Faults::draw(&mut rng, has_rewinds), nodes > 1 || has_rewinds || rng.bool());
         Arc::new(Self {
             scheduler: Scheduler::default(),
-            faults: Faults::draw(&mut rng, has_rewinds),
-            disk: Disk::new(nodes > 1 || has_rewinds || rng.bool()),
+            faults,
+            disks: databases.iter().enumerate().map(|(index, name)| Disk::new(index, name, is_shared)).collect(),
             answers: Answers::default(),
             trace: Trace::default(),
             changed: Notify::new(),
@@ -84,6 +86,11 @@ impl World {
             clocks: Mutex::new(clocks),
             violation: OnceLock::new(),
         })
+    }
+
+    /// The first database's disk, which is the only one that can go back.
+    pub(super) fn first_disk(&self) -> &Disk {
+        &self.disks[0]
     }
 
     pub(super) fn draw<T>(&self, draw: impl FnOnce(&mut Rng) -> T) -> T {

@@ -334,6 +334,11 @@ impl<B: CommandBus> Bus<B> {
         super::gates::Gates(self.tenancy.clone())
     }
 
+    #[cfg(feature = "service")]
+    pub(crate) fn locator(&self) -> super::location::Locator {
+        super::location::Locator(self.tenancy.clone())
+    }
+
     /// The first database's internals, for the engine and for tests. The `service` module may not call this, which `.ci/layers`
     /// checks.
     pub(crate) fn node(&self) -> &Shared<LocalNode> {

@@ -8,7 +8,6 @@ use tokio::sync::watch;
 use super::request::Header;
 use super::request::check_gates;
 use crate::bus::answer::Failure;
-use crate::bus::stream::StreamId;
 use crate::domain::order::Incarnation;
 use crate::domain::tenant::Tenant;
 use crate::engine::node::LocalNode;
@@ -32,9 +31,9 @@ impl Gates {
         Ok(check_gates(&self.0, stream, header.gate_query(commands)).await?.verdicts)
     }
 
-    /// The same for another tenant. With the default one, it stays as it is.
+    /// The same for a principal's tenant.
     pub(crate) fn of(&self, tenant: &Tenant) -> Self {
-        Self(if tenant.is_default() { self.0.clone() } else { self.0.of(Ok(tenant.clone())) })
+        Self(self.0.narrowed_to(tenant))
     }
 
     /// For each database, a future that gives the follower of its log once it is open.

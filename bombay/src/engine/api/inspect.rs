@@ -1,6 +1,5 @@
 //! Reads of a running bus's log, queues and leases, for the console. None of them writes.
 
-use super::dead_letters::DeadLetters;
 use crate::ConsumerStatus;
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;

@@ -1,6 +1,6 @@
 //! What an application holds: the [`Bus`](bus::Bus), with all its methods in `bus`, and the handles that they return.
 //!
-//! `rows` and `inspect` hold the handles for the `service` module, which reads the store only through them.
+//! `gates`, `inspect`, `location` and `rows` hold the handles through which the `service` module reads the store.
 
 pub(crate) mod bus;
 pub(crate) mod dead_letters;
@@ -10,6 +10,8 @@ pub(crate) mod history;
 pub(crate) mod import;
 #[cfg(feature = "service")]
 pub(crate) mod inspect;
+#[cfg(feature = "service")]
+pub(crate) mod location;
 pub(crate) mod query;
 pub(crate) mod request;
 #[cfg(feature = "service")]

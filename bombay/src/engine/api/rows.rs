@@ -3,28 +3,37 @@
 use bombay_runtime::platform::Shared;
 
 use super::bus::Bus;
+use super::location::Location;
 use super::view::{stored_standing, wait_for_write};
 use super::walk::Tables;
+use crate::Metadata;
+use crate::bus::lineage;
+use crate::bus::stream::StreamKind;
 use crate::domain::key_range::KeyRange;
+use crate::domain::tenant::Tenant;
 use crate::engine::consumer::changes::{ChangeCursor, Changes, Standing};
 use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
 use crate::engine::consumer::projection::catalog::Catalog;
 use crate::engine::consumer::projection::{consumer_name, partition_of};
 use crate::engine::context::placement::Assignment;
+use crate::engine::journal::BUS;
+use crate::engine::journal::record::Body;
 use crate::engine::lifecycle::shutdown::ShutdownGuard;
 use crate::engine::node::LocalNode;
 use crate::engine::node::control::ControlRequest;
 use crate::engine::wiring::{CommandBus, KeptBy};
+use crate::store::pages::TablePages;
 use crate::store::partition::Partition;
 use crate::store::port::{Commit, Table};
 use crate::{Error, Position};
 
-/// A handle for reading one projection's rows, which keeps the bus open.
+/// A handle for reading one projection's rows in one database, which keeps the bus open.
 #[derive(Clone)]
 pub(crate) struct RowSource {
     guard: Shared<ShutdownGuard>,
+    node: Shared<LocalNode>,
     pub(crate) consumer: String,
-    pub(crate) tables: Tables,
+    pub(crate) catalog: Shared<Catalog>,
     /// The partition of the projection's name, whose holder runs all of it unless it is split.
     partition: Partition,
 }
@@ -34,95 +43,115 @@ pub(crate) struct RowSource {
 pub(crate) struct Part(Partition);
 
 impl RowSource {
+    /// The rows in the first database.
     pub(crate) fn of<B: CommandBus, P: KeptBy<B>>(bus: &Bus<B>) -> Self {
-        let tables = Tables::new(bus.guard.node(), Shared::new(Catalog::of::<P>()));
         Self {
             guard: bus.guard.clone(),
+            node: bus.node().clone(),
             consumer: consumer_name(P::NAME, P::VERSION),
-            tables,
+            catalog: Shared::new(Catalog::of::<P>()),
             partition: partition_of(P::NAME),
         }
     }
 
-    fn node(&self) -> &LocalNode {
-        self.guard.node()
+    pub(crate) fn count_databases(&self) -> usize {
+        self.guard.tenancy().databases.count()
     }
 
-    /// How the projection stands, if this node runs all of it.
-    pub(crate) fn standing_here(&self) -> Option<Standing> {
-        self.node().consumer(&self.consumer)?.standing_here()
+    /// The same projection's rows in another database. It fails if that has not been reached yet.
+    pub(crate) fn in_database(&self, database: usize) -> Result<Self, Error> {
+        Ok(Self { node: self.guard.tenancy().databases.node(database)?.clone(), ..self.clone() })
+    }
+
+    pub(crate) fn tables(&self, location: &Location) -> Tables {
+        Tables { site: location.site.clone(), catalog: self.catalog.clone() }
+    }
+
+    /// How the projection stands for `tenant`, if this node runs all of it.
+    pub(crate) fn standing_here(&self, tenant: &Tenant) -> Option<Standing> {
+        self.node.consumer(&self.consumer)?.standing_here(tenant)
     }
 
     /// How the projection stands, for a bus that runs nothing.
     pub(crate) async fn stored_standing(&self) -> Result<Standing, Error> {
-        stored_standing(self.node(), &self.consumer).await
+        stored_standing(&self.node, &self.consumer).await
     }
 
-    /// Waits until the projection has handled the event at `position`.
-    pub(crate) async fn reach(&self, position: Position) -> Result<(), Error> {
-        wait_for_write(self.node(), &self.consumer, position, 1).await
+    /// Waits until the projection has handled a tenant's events up to `position`.
+    pub(crate) async fn reach(&self, location: &Location, position: Position) -> Result<(), Error> {
+        wait_for_write(&location.site, &self.consumer, position, 1).await
     }
 
-    /// Waits until the projection has reached the present end of the log.
-    pub(crate) async fn catch_up(&self) -> Result<(), Error> {
-        wait_for_write(self.node(), &self.consumer, self.node().context.store.refresh().await?, 0).await
+    /// Waits until the projection has reached the present end of the log, with the events of `tenant`.
+    pub(crate) async fn catch_up(&self, tenant: &Tenant) -> Result<(), Error> {
+        let request = ControlRequest::Await(self.consumer.clone(), self.node.context.store.refresh().await?);
+        let partitions = self.node.require_consumer(&self.consumer)?.partitions;
+        self.node.control(request.for_tenant(tenant), partitions).await.map(drop)
     }
 
     /// The parts of the projection: one, unless it is split.
     pub(crate) fn parts(&self) -> Vec<Part> {
-        self.parts_in(&self.node().context.placement.assignment())
+        self.parts_in(&self.node.context.placement.assignment())
     }
 
     fn parts_in(&self, assignment: &Assignment) -> Vec<Part> {
         let partitions =
-            self.node().consumer(&self.consumer).map_or(self.partition.into(), |consumer| consumer.partitions);
+            self.node.consumer(&self.consumer).map_or(self.partition.into(), |consumer| consumer.partitions);
         assignment.one_for_each_holder(partitions).into_iter().map(Part).collect()
     }
 
     /// Waits until [`parts`](Self::parts) gives something other than `parts`.
     pub(crate) async fn until_parts_differ(&self, parts: &[Part]) {
-        self.node().context.placement.until(|assignment| self.parts_in(assignment) != parts).await;
+        self.node.context.placement.until(|assignment| self.parts_in(assignment) != parts).await;
     }
 
     /// Waits for rows to change after `cursor`, on the node that runs `part`.
     pub(crate) async fn changes(&self, part: Part, cursor: Option<ChangeCursor>) -> Result<Changes, Error> {
         let request = ControlRequest::Changes(self.consumer.clone(), cursor);
-        let reply = self.node().control(request, part.0.into()).await?;
+        let reply = self.node.control(request, part.0.into()).await?;
         reply.changes.ok_or_else(|| Error::Unreadable("the answer: it names no changes".into()))
     }
 
     /// Stores a dead letter for a row that `view` cannot show, unless the row has one already, and returns whether it
-    /// was stored. The dead letter refers to the event that changed the row or, if that is not known, to the log's last
-    /// record.
+    /// was stored. The dead letter refers to the event that changed the row, if that is known.
     pub(crate) async fn report(
         &self,
-        view: &str,
-        key: &str,
+        tenant: &Tenant,
+        (view, key): (&str, &str),
         cause: Option<Position>,
         reason: String,
     ) -> Result<bool, Error> {
-        let (context, name) =
-            (&self.node().context, format!("{}{view}/{}", dead_letter::VIEW, key.replace('\0', "\\0")));
-        if !context
-            .store
-            .entries(Table::DeadLetters, KeyRange::prefix(&dead_letter::prefix(&name)), 1)
-            .await?
-            .is_empty()
-        {
-            return Ok(false);
+        let (context, name) = (&self.node.context, format!("{}{view}/{}", dead_letter::VIEW, key.replace('\0', "\\0")));
+        let mut pages = TablePages::of(Table::DeadLetters, KeyRange::prefix(&dead_letter::prefix(&name)));
+        while let Some(letters) = pages.next(&*context.store).await? {
+            if letters.iter().any(|(_, letter)| StoredDeadLetter::decode(letter).is_ok_and(|it| it.tenant == *tenant)) {
+                return Ok(false);
+            }
         }
         let position = match cause {
             Some(cause) => cause,
-            None => context.store.refresh().await?,
+            None => self.stand_in_cause(tenant, view).await?,
         };
-        tracing::warn!(consumer = name, %position, reason, "a dead letter");
+        tracing::warn!(consumer = name, tenant = tenant.name(), %position, reason, "a dead letter");
         let (mut commit, time) = (Commit::default(), context.clock.now());
-        let partition = self.partition;
-        StoredDeadLetter { parks: None, partition, reason, time, attempts: 1, retry_at: None, lacks: None }.store(
-            &name,
-            position,
-            &mut commit,
-        )?;
+        let (partition, tenant) = (self.partition, tenant.clone());
+        StoredDeadLetter { parks: None, partition, tenant, reason, time, attempts: 1, retry_at: None, lacks: None }
+            .store(&name, position, &mut commit)?;
         Ok(context.commit(commit).await.map(|_| true)?)
+    }
+
+    /// A record of `tenant` for a dead letter to refer to. That is the log's last one, or a new note if that is another
+    /// tenant's.
+    async fn stand_in_cause(&self, tenant: &Tenant, view: &str) -> Result<Position, Error> {
+        let context = &self.node.context;
+        let last = context.store.refresh().await?;
+        if tenant.is_default() && tenant.owns(&context.store.record_at(last).await?.stream) {
+            return Ok(last);
+        }
+        let (time, hlc) = (context.clock.now(), context.store.highest_hlc().await?);
+        let metadata = Metadata { time, hlc, lineage: lineage::root(None), ..Metadata::default() };
+        let stream = tenant.key(StreamKind::View.stream(BUS, view.as_bytes()));
+        let note = Body::new("not shown", Vec::new(), metadata).into_note(stream, context.store.format())?;
+        Ok(context.commit(Commit { notes: vec![note], ..Commit::default() }).await?)
     }
 }

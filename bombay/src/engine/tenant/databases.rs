@@ -247,7 +247,7 @@ impl Site {
     }
 
     /// Returns once the tenant is known to have left.
-    pub(super) async fn until_gone(&self) {
+    pub(crate) async fn until_gone(&self) {
         let mut seen = self.context.tenant_news.latest();
         loop {
             let news = self.context.tenant_news.changed();

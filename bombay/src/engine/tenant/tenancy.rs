@@ -49,10 +49,14 @@ impl Tenancy {
         self.choose(tenant.map_or_else(|error| Choice::Invalid(Shared::new(error)), Choice::Tenant))
     }
 
-    /// The same bus for no tenant at all, so that a call which names none fails.
+    /// The same bus for `tenant`. The default one stands for none, and so keeps a bus without a tenant as it is.
     #[cfg(feature = "service")]
-    pub(crate) fn of_none(&self) -> Self {
-        self.choose(Choice::Missing)
+    pub(crate) fn narrowed_to(&self, tenant: &Tenant) -> Self {
+        match (tenant.is_default(), &self.choice) {
+            (false, _) => self.choose(Choice::Tenant(tenant.clone())),
+            (true, Choice::Tenant(own)) if !own.is_default() => self.of(Err(no_tenant())),
+            (true, _) => self.clone(),
+        }
     }
 
     pub(crate) fn tenant(&self) -> Result<&Tenant, Error> {

@@ -7,20 +7,21 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use bombay_runtime::platform::{BoxFuture, catch_panic_async};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::timeout;
 
 use super::principal::Principal;
 use super::{AuthError, Authenticator, Credentials};
 use crate::domain::codec;
 use crate::domain::key::{bytes_of, check_id};
+use crate::domain::tenant::Tenant;
 use crate::engine::time::clock::Clock;
 use crate::service::budget::Budget;
-use crate::service::live::feed::Feed;
-use crate::service::live::watchers::{Watch, Watcher};
+use crate::service::live::feed::Feeds;
+use crate::service::live::locations::Locations;
 use crate::service::problem::{Code, Problem};
 use crate::{Error, Key, Projection};
 
-const DURING: &str = "authentication";
+pub(super) const DURING: &str = "authentication";
 /// Authentication fails if it takes longer than this, including the reads of the principal's rights.
 const AUTH_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -51,21 +52,24 @@ impl<A: Authenticator> DynAuthenticator for A {
 type ParseKey = fn(&str) -> Option<(Vec<u8>, String)>;
 type Amend = Box<dyn Fn(Principal, Option<&[u8]>) -> Result<Principal, Error> + Send + Sync>;
 
+/// Finds the name of a principal's tenant.
+pub(in crate::service) type TenantOf = Box<dyn Fn(&Principal) -> Option<&str> + Send + Sync>;
+
 /// What one call of `Service::rights` sets up: a projection with a row for each principal, and the function that uses
 /// the row to change the principal's scopes or facts.
 pub(in crate::service) struct Rights {
-    feed: Arc<Feed>,
-    key: ParseKey,
+    pub(super) feeds: Arc<Feeds>,
+    pub(super) key: ParseKey,
     amend: Amend,
 }
 
 impl Rights {
     pub(in crate::service) fn new<P: Projection>(
-        feed: Arc<Feed>,
+        feeds: Arc<Feeds>,
         amend: impl Fn(Principal, Option<P>) -> Principal + Send + Sync + 'static,
     ) -> Self {
         Self {
-            feed,
+            feeds,
             key: |id| P::Key::parse(id).map(|key| (bytes_of(&key), key.text())),
             amend: Box::new(move |principal, row| Ok(amend(principal, row.map(codec::decode).transpose()?))),
         }
@@ -75,6 +79,9 @@ impl Rights {
 /// All that a service needs to turn credentials into a [`Caller`].
 pub(in crate::service) struct AuthState {
     pub(in crate::service) authenticator: Box<dyn DynAuthenticator>,
+    /// It is `None` in a service without tenants.
+    pub(in crate::service) tenant_of: Option<TenantOf>,
+    pub(in crate::service) locations: Arc<Locations>,
     pub(in crate::service) rights: Vec<Rights>,
     pub(in crate::service) budget: Arc<Budget>,
     pub(in crate::service) reauthenticate_every: Duration,
@@ -87,7 +94,7 @@ pub(in crate::service) struct Caller {
     pub(in crate::service) principal: Principal,
     /// The principal's id as the authenticator returned it, before any [`Rights`] changed the principal. It is the key
     /// of the principal's row in the projection of each [`Rights`].
-    subject: Arc<str>,
+    pub(super) subject: Arc<str>,
 }
 
 impl AuthState {
@@ -101,11 +108,11 @@ impl AuthState {
         }
     }
 
-    /// The names of the projections in `rights` that cannot be relied on now, because they are still catching up or
-    /// because another version has replaced them.
-    pub(in crate::service) async fn lagging(&self) -> Vec<String> {
+    /// The names of the projections in `rights` that cannot be relied on now in one database, because they are still
+    /// catching up or because another version has replaced them.
+    pub(in crate::service) async fn lagging(&self, database: usize) -> Vec<String> {
         let mut lagging = Vec::new();
-        for Rights { feed, .. } in &self.rights {
+        for feed in self.rights.iter().flat_map(|rights| rights.feeds.of(database)) {
             if timeout(Duration::from_secs(1), feed.until_current()).await != Ok(Ok(())) {
                 lagging.push(feed.source.consumer.clone());
             }
@@ -117,72 +124,40 @@ impl AuthState {
         let mut principal = self.authenticator.dyn_authenticate(&credentials).await?;
         let subject = principal.id.clone();
         check_id(subject.as_bytes()).map_err(|cause| AuthError::Rejected(format!("the principal: {cause}")))?;
-        for Rights { feed, key, amend } in &self.rights {
+        let tenant = self.tenant_of.as_ref().and_then(|tenant_of| tenant_of(&principal)).map(Tenant::named);
+        let tenant = tenant.transpose().map_err(|cause| AuthError::Rejected(cause.to_string()))?.unwrap_or_default();
+        principal.tenant = tenant.clone();
+        for Rights { feeds, key, amend } in &self.rights {
             let row = match key(&subject) {
-                Some((key, text)) if *text == *subject => {
-                    self.budget.account(&principal).look_up(feed.current_row(&key)).await?
-                }
+                Some((key, text)) if *text == *subject => self.row_of(&principal, feeds, &key).await?,
                 Some((_, text)) => return Err(AuthError::Rejected(format!("the principal must be written `{text}`"))),
                 None => {
                     return Err(AuthError::Rejected("the principal's id is no key of the projection of rights".into()));
                 }
             };
-            principal = amend(principal, row.as_deref())?;
+            principal = Principal { tenant: tenant.clone(), ..amend(principal, row.as_deref())? };
         }
         if principal.expires <= Clock::Platform.now() {
             return Err(AuthError::Rejected("the credentials have expired".into()));
         }
         Ok(Caller { credentials, principal, subject })
     }
-}
 
-/// The caller of an open subscription. The caller becomes stale, and must be authenticated again, when its row in the
-/// projection of any [`Rights`] changes, when its credentials expire, or when `reauthenticate_every` has passed.
-pub(in crate::service) struct WatchedCaller {
-    auth: Arc<AuthState>,
-    pub(in crate::service) caller: Caller,
-    /// Is told when one of the caller's rows of rights changes.
-    rights: Watcher,
-    watches: Vec<Watch>,
-    valid_until: Instant,
-}
+    /// Whether the principal has no tenant, where others have one.
+    pub(in crate::service) fn lacks_tenant(&self, principal: &Principal) -> bool {
+        self.tenant_of.is_some() && principal.tenant.is_default()
+    }
 
-impl WatchedCaller {
-    pub(in crate::service) fn new(auth: Arc<AuthState>, caller: Caller) -> Self {
-        let rights = Watcher::default();
-        let watch =
-            |Rights { feed, key, .. }: &Rights| Some(feed.watchers.watch_row(&key(&caller.subject)?.0, &rights));
-        let watches = auth.rights.iter().filter_map(watch).collect();
-        let mut watched = Self { rights, watches, auth, caller, valid_until: Instant::now() };
-        // If there are rows to watch, the caller starts out stale, since a row may have changed before the watch began.
-        if watched.watches.is_empty() {
-            watched.renew();
+    /// The principal's row of rights, which is among the rows of its tenant.
+    async fn row_of(&self, principal: &Principal, feeds: &Feeds, key: &[u8]) -> Result<Option<Vec<u8>>, AuthError> {
+        if self.lacks_tenant(principal) {
+            return Ok(None);
         }
-        watched
-    }
-
-    fn renew(&mut self) {
-        self.valid_until = Instant::now()
-            + self.auth.reauthenticate_every.min(self.caller.principal.expires.since(Clock::Platform.now()));
-    }
-
-    pub(in crate::service) fn is_stale(&self) -> bool {
-        Instant::now() >= self.valid_until || self.rights.is_dirty()
-    }
-
-    pub(in crate::service) async fn until_stale(&self) {
-        let _ = timeout_at(self.valid_until, self.rights.until_dirty()).await;
-    }
-
-    pub(in crate::service) async fn refresh(&mut self) -> Result<(), Problem> {
-        self.rights.take();
-        // Authentication runs in a task of its own, so that it finishes and releases its connection to the store even
-        // if the client stops reading and this future is no longer polled.
-        let (auth, credentials) = (self.auth.clone(), self.caller.credentials.clone());
-        let authenticated = tokio::spawn(async move { auth.authenticate(credentials).await }).await;
-        self.caller = authenticated.map_err(|panic| Problem::internal(DURING, &panic))??;
-        self.renew();
-        Ok(())
+        let reading = |location| async move { feeds.at(location)?.current_row(key).await };
+        match self.budget.account(principal).look_up(self.locations.locator.read(&principal.tenant, reading)).await {
+            Err(deleted @ Error::Denied(_)) => Err(AuthError::Rejected(deleted.to_string())),
+            row => Ok(row?),
+        }
     }
 }
 

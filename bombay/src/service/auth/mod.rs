@@ -8,6 +8,7 @@ pub(super) mod principal;
 #[cfg(feature = "oidc")]
 mod provider;
 mod verified;
+pub(super) mod watched;
 
 use std::fmt;
 use std::time::Duration;

@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
+use crate::Bus;
 use crate::domain::sender::{self, Facts};
+use crate::domain::tenant::Tenant;
 use crate::engine::api::request::Header;
+use crate::engine::wiring::CommandBus;
 use crate::service::problem::{Code, Problem};
 use crate::{CommandId, Request, Timestamp, Transaction};
 
@@ -49,7 +52,7 @@ impl Display for Scope {
 }
 
 /// The authenticated user or service that makes a request. A principal has an id, scopes, and facts, which are named
-/// strings such as a tenant. The id is stored with each event that the principal causes.
+/// strings such as a role. The id is stored with each event that the principal causes.
 ///
 /// `Principal` is also an axum extractor, for routes added with [`Service::routes`](crate::service::Service::routes) or
 /// [`public_routes`](crate::service::Service::public_routes).
@@ -61,6 +64,8 @@ pub struct Principal {
     pub(in crate::service) scopes: Arc<BTreeSet<String>>,
     pub(super) facts: Arc<BTreeMap<String, String>>,
     pub(super) expires: Timestamp,
+    /// The service sets this. The default tenant stands for none.
+    pub(in crate::service) tenant: Tenant,
     /// Further claims for a token that is to be signed, from the command `token`.
     pub(in crate::service) claims: Option<Arc<serde_json::Map<String, serde_json::Value>>>,
 }
@@ -73,6 +78,7 @@ impl Principal {
             scopes: Arc::default(),
             facts: Arc::default(),
             expires: Timestamp::MAX,
+            tenant: Tenant::DEFAULT,
             claims: None,
         }
     }
@@ -89,7 +95,7 @@ impl Principal {
         self
     }
 
-    /// Sets a fact: a named string, such as a tenant, that the application reads back with [`fact`](Self::fact), and
+    /// Sets a fact: a named string, such as a role, that the application reads back with [`fact`](Self::fact), and
     /// a handler with [`Sender::fact`](crate::Sender::fact).
     pub fn with_fact(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         let name = name.into();
@@ -119,6 +125,11 @@ impl Principal {
     /// The principal's id, which is stored with each event that the principal causes.
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// The tenant that [`Service::tenant`](crate::service::Service::tenant) has found for the principal.
+    pub fn tenant(&self) -> Option<&str> {
+        self.tenant.name()
     }
 
     /// Whether the scope is granted.
@@ -151,6 +162,14 @@ impl Principal {
         self.has(scope)
             .then_some(())
             .ok_or_else(|| Code::Forbidden.because(format_args!("the principal lacks the scope `{scope}`")))
+    }
+}
+
+impl<B: CommandBus> Bus<B> {
+    /// The same bus for the [tenant](Principal::tenant) of `principal`, as a mutation would use it.
+    #[must_use]
+    pub fn tenant_of(&self, principal: &Principal) -> Self {
+        self.with(self.tenancy.narrowed_to(&principal.tenant))
     }
 }
 

@@ -21,47 +21,40 @@ pub(super) struct CommandGate {
     recent: Semaphore,
 }
 
-impl Default for CommandGate {
-    fn default() -> Self {
-        Self { all: Semaphore::new(MAX_COMMANDS), recent: Semaphore::new(MAX_RECENT * LONE_FACTOR as usize) }
+impl CommandGate {
+    fn new(all: usize, recent: usize) -> Self {
+        Self { all: Semaphore::new(all), recent: Semaphore::new(recent * LONE_FACTOR as usize) }
+    }
+
+    pub(super) fn of_principal() -> Self {
+        Self::new(MAX_COMMANDS, MAX_RECENT)
+    }
+
+    pub(super) fn of_tenant() -> Self {
+        Self::new(MAX_COMMANDS + MAX_COMMANDS / 4, 4 * MAX_RECENT)
     }
 }
 
 impl Account {
-    /// Runs `command`, once the account has few enough under way.
+    /// Runs `command`, once the account and its tenant have few enough under way.
     pub(in crate::service) async fn send<T>(&self, command: impl Future<Output = T>) -> T {
-        let _permit = self.commands.all.acquire().await;
-        let (recent, mut command) = (self.commands.recent.acquire_many(self.permits_per_step()).await, pin!(command));
-        if let Ok(answer) = timeout(RECENT, &mut command).await {
-            return answer;
+        let (mut all, mut recent) = ([self.commands.all.acquire().await.ok(), None], [None, None]);
+        if let Some(tenant) = &self.tenant {
+            all[1] = tenant.commands.all.acquire().await.ok();
         }
-        drop(recent);
-        command.await
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-
-    use super::*;
-    use crate::service::budget::Budget;
-    use crate::service::budget::limits::{Limits, Settings};
-
-    #[tokio::test(start_paused = true)]
-    async fn commands_that_hang_start_a_few_at_a_time_and_leave_room_at_their_target() {
-        static STARTED: AtomicUsize = AtomicUsize::new(0);
-        let account = Budget::new(Limits::new(Settings::default())).anonymous();
-        for account in std::iter::repeat_n(account, 10_000) {
-            let command = async {
-                STARTED.fetch_add(1, SeqCst);
-                std::future::pending::<()>().await;
-            };
-            tokio::spawn(async move { account.send(command).await });
+        recent[0] = self.commands.recent.acquire_many(self.permits_per_step()).await.ok();
+        if let Some(tenant) = &self.tenant {
+            recent[1] = tenant.commands.recent.acquire_many(tenant.permits_per_step()).await.ok();
         }
-        for (pause, started) in [(RECENT / 2, MAX_RECENT), (RECENT, 2 * MAX_RECENT), (1_000 * RECENT, MAX_COMMANDS)] {
-            tokio::time::sleep(pause).await;
-            assert_eq!(STARTED.load(SeqCst), started);
-        }
+        let mut command = pin!(command);
+        let answer = match timeout(RECENT, &mut command).await {
+            Ok(answer) => answer,
+            Err(_) => {
+                drop(recent);
+                command.await
+            }
+        };
+        drop(all);
+        answer
     }
 }

@@ -1,7 +1,6 @@
 //! Tells whether a principal has the node to itself. It may then have more work under way, which the store and the
 //! consumers handle in larger batches, and so faster.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Account;
@@ -11,18 +10,24 @@ pub(super) const LONE_FACTOR: u32 = 32;
 /// A principal is alone once no other has been active for this long.
 const SILENCE: Duration = Duration::from_secs(60);
 
-#[derive(Default)]
-pub(super) struct Company {
-    /// The principal that was active last, and when.
-    latest: Option<(Arc<str>, Instant)>,
-    /// When any other principal was active last.
+/// Who has been active lately, among principals or among tenants.
+pub(super) struct Company<T> {
+    /// The one that was active last, and when.
+    latest: Option<(T, Instant)>,
+    /// When any other was active last.
     other: Option<Instant>,
 }
 
-impl Company {
-    /// Notes that `principal` is active, and returns whether it is alone.
-    fn enter(&mut self, principal: &Arc<str>, now: Instant) -> bool {
-        if let Some((_, active)) = self.latest.replace((principal.clone(), now)).filter(|(id, _)| id != principal) {
+impl<T> Default for Company<T> {
+    fn default() -> Self {
+        Self { latest: None, other: None }
+    }
+}
+
+impl<T: Clone + PartialEq> Company<T> {
+    /// Notes that `who` is active, and returns whether it is alone.
+    pub(super) fn enter(&mut self, who: &T, now: Instant) -> bool {
+        if let Some((_, active)) = self.latest.replace((who.clone(), now)).filter(|(last, _)| last != who) {
             self.other = Some(active);
         }
         self.other.is_none_or(|active| now.duration_since(active) >= SILENCE)

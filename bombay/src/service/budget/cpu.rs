@@ -97,7 +97,7 @@ async fn joined<T>(result: Result<T, JoinError>) -> T {
 pub(in crate::service) struct Turn<'a> {
     account: &'a Account,
     started: Instant,
-    _permit: Option<SemaphorePermit<'a>>,
+    _permits: [Option<SemaphorePermit<'a>>; 2],
 }
 
 impl Drop for Turn<'_> {
@@ -110,13 +110,16 @@ impl Drop for Turn<'_> {
 impl Account {
     /// Waits until the account may take one short step. The turn must not be held across an `await`.
     pub(in crate::service) async fn turn(&self) -> Turn<'_> {
-        let _permit = self.turns.acquire_many(self.permits_per_step()).await.ok();
+        let mut _permits = [self.turns.acquire_many(self.permits_per_step()).await.ok(), None];
+        if let Some(tenant) = &self.tenant {
+            _permits[1] = tenant.turns.acquire_many(tenant.permits_per_step()).await.ok();
+        }
         if self.slice_used.load(Relaxed) >= SLICE_MICROS {
             self.slice_used.store(0, Relaxed);
             // The worker first looks for input and runs the other tasks that are ready.
             yield_now().await;
         }
-        Turn { account: self, started: Instant::now(), _permit }
+        Turn { account: self, started: Instant::now(), _permits }
     }
 
     /// Runs `work` on this account's processor time.
@@ -142,7 +145,8 @@ impl Account {
             };
             let polled;
             (polled, work) = if is_heavy {
-                let permits = acquire(&self.heavy_threads, &self.budget.heavy_threads).await;
+                let of_tenant = self.tenant.as_ref().map(|tenant| &tenant.heavy_threads);
+                let permits = acquire(&self.heavy_threads, of_tenant, &self.budget.heavy_threads).await;
                 // The permits go with the step, which runs on even if the client has left.
                 joined(spawn_blocking(move || (step(), permits).0).await).await
             } else {

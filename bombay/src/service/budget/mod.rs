@@ -1,7 +1,7 @@
 //! Divides a node's memory, connections and processor time among principals.
 //!
 //! Each principal has an [`Account`], and all who are not authenticated have one together. No account can take the whole
-//! of any [`Resource`].
+//! of any [`Resource`], and neither can the accounts of one tenant together.
 
 mod commands;
 mod company;
@@ -10,6 +10,7 @@ pub(super) mod limits;
 mod memory;
 mod pace;
 mod pool;
+mod tenant;
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicUsize;
@@ -23,7 +24,9 @@ use self::company::{Company, LONE_FACTOR};
 use self::limits::Limits;
 use self::pace::Pace;
 pub(super) use self::pool::{Reservation, Resource};
+use self::tenant::TenantAccount;
 use super::Principal;
+use crate::domain::tenant::Tenant;
 
 /// The most single rows that an account reads at once, so that its backlog does not fill the queue for PostgreSQL.
 const MAX_LOOKUPS: usize = 8;
@@ -36,15 +39,21 @@ pub(super) struct Budget {
     used: [Mutex<usize>; Resource::COUNT],
     heavy_threads: Arc<Semaphore>,
     scans: Arc<Semaphore>,
-    company: Mutex<Company>,
+    company: Mutex<Company<Owner>>,
+    tenant_company: Mutex<Company<Tenant>>,
     /// An account lasts while a request, a connection or a window refers to it, so their limits also bound this map.
-    accounts: Mutex<HashMap<Option<Arc<str>>, Weak<Account>>>,
+    accounts: Mutex<HashMap<Option<Owner>, Weak<Account>>>,
+    tenants: Mutex<HashMap<Tenant, Weak<TenantAccount>>>,
 }
+
+/// A principal's tenant and id. Two tenants may each have a principal with one id.
+pub(super) type Owner = (Tenant, Arc<str>);
 
 /// What one principal holds of the [`Budget`].
 pub(super) struct Account {
-    /// The principal's id, or `None` for those who are not authenticated.
-    pub(super) owner: Option<Arc<str>>,
+    /// It is `None` for those who are not authenticated.
+    pub(super) owner: Option<Owner>,
+    tenant: Option<Arc<TenantAccount>>,
     pub(super) budget: Arc<Budget>,
     /// Each entry changes only under the lock of the same entry of [`Budget::used`].
     held: [AtomicUsize; Resource::COUNT],
@@ -57,12 +66,13 @@ pub(super) struct Account {
     commands: CommandGate,
 }
 
-/// One permit of an account's, and one of the whole budget's.
-pub(super) type Permits = [Option<OwnedSemaphorePermit>; 2];
+/// One permit of an account's, one of its tenant's, and one of the whole budget's.
+pub(super) type Permits = [Option<OwnedSemaphorePermit>; 3];
 
 /// Takes the account's permit first, so that an account's backlog waits in its own queue and in nobody else's way.
-async fn acquire(own: &Arc<Semaphore>, shared: &Arc<Semaphore>) -> Permits {
-    [own.clone().acquire_owned().await.ok(), shared.clone().acquire_owned().await.ok()]
+async fn acquire(own: &Arc<Semaphore>, of_tenant: Option<&Arc<Semaphore>>, shared: &Arc<Semaphore>) -> Permits {
+    let take = async |semaphore: Option<&Arc<Semaphore>>| semaphore?.clone().acquire_owned().await.ok();
+    [take(Some(own)).await, take(of_tenant).await, take(Some(shared)).await]
 }
 
 impl Budget {
@@ -73,24 +83,30 @@ impl Budget {
             heavy_threads: Arc::new(Semaphore::new(limits.heavy_threads + 2)),
             scans: Arc::new(Semaphore::new(limits.scans + limits.scans.div_ceil(2))),
             company: Mutex::default(),
+            tenant_company: Mutex::default(),
             accounts: Mutex::default(),
+            tenants: Mutex::default(),
             limits,
         })
     }
 
     pub(super) fn account(self: &Arc<Self>, principal: &Principal) -> Arc<Account> {
-        self.open(Some(principal.id.clone()))
+        self.open(Some((principal.tenant.clone(), principal.id.clone())))
     }
 
     pub(super) fn anonymous(self: &Arc<Self>) -> Arc<Account> {
         self.open(None)
     }
 
-    fn open(self: &Arc<Self>, owner: Option<Arc<str>>) -> Arc<Account> {
+    fn open(self: &Arc<Self>, owner: Option<Owner>) -> Arc<Account> {
         let mut accounts = self.accounts.lock();
         accounts.get(&owner).and_then(Weak::upgrade).unwrap_or_else(|| {
             let account = Arc::new(Account {
                 owner: owner.clone(),
+                tenant: owner
+                    .iter()
+                    .find(|(tenant, _)| !tenant.is_default())
+                    .map(|(tenant, _)| self.tenant_account(tenant)),
                 budget: self.clone(),
                 held: Default::default(),
                 turns: Semaphore::new(self.limits.turns * LONE_FACTOR as usize),
@@ -98,7 +114,7 @@ impl Budget {
                 heavy_threads: Arc::new(Semaphore::new(self.limits.heavy_threads)),
                 scans: Arc::new(Semaphore::new(self.limits.scans)),
                 lookups: Semaphore::new(MAX_LOOKUPS),
-                commands: CommandGate::default(),
+                commands: CommandGate::of_principal(),
             });
             accounts.insert(owner, Arc::downgrade(&account));
             account
@@ -113,7 +129,7 @@ impl Account {
 
     /// Waits for the right to read a window. Its rows are in no pool yet, so these permits are what bounds their memory.
     pub(super) async fn scan(&self) -> Permits {
-        acquire(&self.scans, &self.budget.scans).await
+        acquire(&self.scans, self.tenant.as_ref().map(|tenant| &tenant.scans), &self.budget.scans).await
     }
 
     /// Reads a single row with `read`, once the account has few enough such reads under way.

@@ -1,7 +1,8 @@
 //! Pools of bytes and slots, of which an account may hold two thirds of what the other accounts leave.
 //!
 //! A pool is one and a half *shares* large. An account that is alone may take one share, the next a third of a share,
-//! and so on, so that a few accounts together cannot empty it either.
+//! and so on, so that a few accounts together cannot empty it either. The accounts of one tenant may hold five sixths of
+//! what the other tenants leave.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -114,11 +115,18 @@ impl Reservation {
         let mut used = self.account.budget.used[index].lock();
         let before = self.account.held[index].load(Relaxed);
         let (held, others) = ((before - self.amount).saturating_add(amount), *used - before);
-        if amount > self.amount && held.saturating_mul(factor) > share.saturating_sub((others * 2).div_ceil(3)) {
+        let of_tenant = self.account.tenant.as_ref().map(|tenant| &tenant.held[index]);
+        // What the other accounts of the same tenant hold.
+        let beside = of_tenant.map_or(0, |held| held.load(Relaxed) - before);
+        let tenant_room = (share + share / 4).saturating_sub(others - beside - (others - beside) / 6);
+        let room = share.saturating_sub((others * 2).div_ceil(3));
+        let room = if of_tenant.is_some() { room.min(tenant_room.saturating_sub(beside)) } else { room };
+        if amount > self.amount && held.saturating_mul(factor) > room {
             drop(used);
             return Err(self.resource.busy());
         }
         self.account.held[index].store(held, Relaxed);
+        of_tenant.inspect(|of_tenant| of_tenant.store(beside + held, Relaxed));
         (*used, self.amount) = (others + held, amount);
         Ok(())
     }

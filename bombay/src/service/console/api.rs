@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use axum::extract::{FromRequestParts, Query, State};
+use axum::extract::{FromRequestParts, Query};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Response};
@@ -50,6 +50,36 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     }
 }
 
+/// The database that a request names, or else the first.
+struct Database<B: CommandBus> {
+    bus: Bus<B>,
+    index: usize,
+}
+
+#[derive(Deserialize)]
+struct DatabaseQuery {
+    database: Option<String>,
+}
+
+impl<B: CommandBus> FromRequestParts<Bus<B>> for Database<B> {
+    type Rejection = ConsoleError;
+
+    async fn from_request_parts(parts: &mut Parts, bus: &Bus<B>) -> Result<Self, ConsoleError> {
+        let DatabaseQuery { database } = Query::try_from_uri(&parts.uri)?.0;
+        let index = bus.databases().iter().position(|(name, _)| database.as_ref().is_none_or(|wanted| wanted == name));
+        Ok(Self {
+            bus: bus.clone(),
+            index: index.ok_or_else(|| Error::Invalid("the bus has no such database".into()))?,
+        })
+    }
+}
+
+impl<B: CommandBus> Database<B> {
+    fn queries(&self) -> Result<Queries<'_>, Error> {
+        self.bus.inspector(self.index).map(Queries)
+    }
+}
+
 #[derive(Deserialize)]
 struct TrafficQuery {
     after: Option<Position>,
@@ -76,36 +106,37 @@ async fn respond<T: Serialize>(work: impl Future<Output = Result<T, Error>>) -> 
     outcome.map(Json).map_err(ConsoleError::from).into_response()
 }
 
-async fn traffic<B: CommandBus>(State(bus): State<Bus<B>>, Params(query): Params<TrafficQuery>) -> Response {
-    respond(Queries(&bus).traffic(query.after)).await
+async fn traffic<B: CommandBus>(database: Database<B>, Params(query): Params<TrafficQuery>) -> Response {
+    respond(async { database.queries()?.traffic(query.after).await }).await
 }
 
-async fn progress<B: CommandBus>(State(bus): State<Bus<B>>) -> Response {
-    respond(Queries(&bus).progress()).await
+async fn progress<B: CommandBus>(database: Database<B>) -> Response {
+    respond(async { database.queries()?.progress().await }).await
 }
 
-async fn log<B: CommandBus>(State(bus): State<Bus<B>>, Params(query): Params<LogQuery>) -> Response {
-    respond(Queries(&bus).log(query)).await
+async fn log<B: CommandBus>(database: Database<B>, Params(query): Params<LogQuery>) -> Response {
+    respond(async { database.queries()?.log(query).await }).await
 }
 
-async fn history<B: CommandBus>(State(bus): State<Bus<B>>, Params(query): Params<HistoryQuery>) -> Response {
-    respond(Queries(&bus).history(query)).await
+async fn history<B: CommandBus>(database: Database<B>, Params(query): Params<HistoryQuery>) -> Response {
+    respond(async { database.queries()?.history(query).await }).await
 }
 
-async fn causes<B: CommandBus>(State(bus): State<Bus<B>>, Params(query): Params<CausesQuery>) -> Response {
-    respond(Queries(&bus).tree(query.position)).await
+async fn causes<B: CommandBus>(database: Database<B>, Params(query): Params<CausesQuery>) -> Response {
+    respond(async { database.queries()?.tree(query.position).await }).await
 }
 
-async fn deadlines<B: CommandBus>(State(bus): State<Bus<B>>, Params(query): Params<DeadlinesQuery>) -> Response {
-    respond(Queries(&bus).deadlines(query)).await
+async fn deadlines<B: CommandBus>(database: Database<B>, Params(query): Params<DeadlinesQuery>) -> Response {
+    respond(async { database.queries()?.deadlines(query).await }).await
 }
 
-async fn nodes<B: CommandBus>(State(bus): State<Bus<B>>) -> Response {
-    Json(Queries(&bus).nodes()).into_response()
+async fn nodes<B: CommandBus>(database: Database<B>) -> Response {
+    let names = database.bus.databases().into_iter().map(|(name, _)| name.into()).collect();
+    respond(async { Ok(database.queries()?.nodes(names)) }).await
 }
 
-async fn dead_letters<B: CommandBus>(State(bus): State<Bus<B>>, Params(query): Params<DeadLettersQuery>) -> Response {
-    respond(Queries(&bus).dead_letters(query)).await
+async fn dead_letters<B: CommandBus>(database: Database<B>, Params(query): Params<DeadLettersQuery>) -> Response {
+    respond(async { database.queries()?.dead_letters(query).await }).await
 }
 
 /// Logs an operator's action. Call this before starting the action: if the client disconnects, the handler is dropped
@@ -117,35 +148,41 @@ fn audit(principal: &Principal, action: &str, consumer: &str, position: Option<P
 
 /// Finds the dead letter, and logs the action that is about to be taken on it.
 async fn audited<B: CommandBus>(
-    bus: &Bus<B>,
+    database: &Database<B>,
     principal: &Principal,
     action: &str,
     id: &DeadLetterId,
 ) -> Result<DeadLetter, Error> {
-    Queries(bus).dead_letter(id).await.inspect(|_| audit(principal, action, &id.consumer, Some(id.position)))
+    database.queries()?.dead_letter(id).await.inspect(|_| audit(principal, action, &id.consumer, Some(id.position)))
 }
 
 async fn retry<B: CommandBus>(
-    State(bus): State<Bus<B>>,
+    database: Database<B>,
     principal: Principal,
     Params(id): Params<DeadLetterId>,
 ) -> Response {
-    respond(async { bus.dead_letters().retry(&audited(&bus, &principal, "retry", &id).await?).await }).await
+    respond(async {
+        database.bus.tenants().dead_letters().retry(&audited(&database, &principal, "retry", &id).await?).await
+    })
+    .await
 }
 
 async fn discard<B: CommandBus>(
-    State(bus): State<Bus<B>>,
+    database: Database<B>,
     principal: Principal,
     Params(id): Params<DeadLetterId>,
 ) -> Response {
-    respond(async { bus.dead_letters().discard(&audited(&bus, &principal, "discard", &id).await?).await }).await
+    respond(async {
+        database.bus.tenants().dead_letters().discard(&audited(&database, &principal, "discard", &id).await?).await
+    })
+    .await
 }
 
 async fn resume<B: CommandBus>(
-    State(bus): State<Bus<B>>,
+    database: Database<B>,
     principal: Principal,
     Params(ResumeQuery { consumer }): Params<ResumeQuery>,
 ) -> Response {
     audit(&principal, "resume", &consumer, None);
-    respond(bus.resume(&consumer)).await
+    respond(async { database.queries()?.0.resume(&consumer).await }).await
 }

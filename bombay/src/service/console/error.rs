@@ -29,9 +29,12 @@ impl IntoResponse for ConsoleError {
             Error::Invalid(_) | Error::InvalidId(_) => (StatusCode::BAD_REQUEST, "BAD_INPUT"),
             Error::NotFound => (StatusCode::NOT_FOUND, "NOT_FOUND"),
             Error::TimedOut => (StatusCode::GATEWAY_TIMEOUT, "TIMED_OUT"),
-            Error::Busy | Error::Moved | Error::ShutDown | Error::Unavailable(_) | Error::Store(_) => {
-                (StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE")
-            }
+            Error::Busy
+            | Error::Paused(_)
+            | Error::Moved
+            | Error::ShutDown
+            | Error::Unavailable(_)
+            | Error::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE"),
             // This is usually a dead letter that was retried and has failed again.
             _ => (StatusCode::CONFLICT, "FAILED"),
         };

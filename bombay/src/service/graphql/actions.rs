@@ -125,7 +125,7 @@ impl Listed {
             (self, Header::new());
         principal.sign(&mut header);
         let commands: Vec<_> = mutations.iter().map(|(action, _)| action.command).collect();
-        let verdicts = account.send(gates.check(stream, commands, header)).await;
+        let verdicts = account.send(gates.of(&principal.tenant).check(stream, commands, header)).await;
         let mut actions = Map::new();
         for ((action, scope), verdict) in mutations.iter().zip(verdicts.map_err(|error| Problem::of(name, error))?) {
             let refusal = match (principal.require(*scope), verdict) {

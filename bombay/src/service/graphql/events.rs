@@ -21,11 +21,12 @@ use super::types::{Direction, LONG, Types, plain_field};
 use super::variables::argument;
 use super::{Operation, id_text};
 use crate::engine::panic_to_error;
+use crate::service::Principal;
 use crate::service::budget::cpu::{heavy, in_task};
 use crate::service::budget::{Reservation, Resource};
 use crate::service::problem::{Code, Problem};
 use crate::wiring::{CommandBus, HostedBy};
-use crate::{Aggregate, Bus, Error, Position, Recorded, Version};
+use crate::{Aggregate, Bus, Error, Recorded, Version};
 
 /// How many events are read at once. Their messages wait in memory until the client takes them.
 const PAGE: usize = 32;
@@ -39,19 +40,20 @@ pub(in crate::service) struct Events {
 
 struct ShownEvent {
     version: Version,
-    position: Position,
+    /// Its logical time. Unlike its position, that stays the same when its tenant moves.
+    hlc: u64,
     value: Value,
 }
 
 /// Reads up to a page of the events of the instance with an id, after a version.
 pub(in crate::service) struct EventReader(Box<ReadEvents>);
 
-type ReadEvents = dyn Fn(&str, Version) -> BoxFuture<'static, Result<Vec<ShownEvent>, Error>> + Send + Sync;
+type ReadEvents = dyn Fn(&Principal, &str, Version) -> BoxFuture<'static, Result<Vec<ShownEvent>, Error>> + Send + Sync;
 
 impl EventReader {
     pub(in crate::service) fn new<B: CommandBus, A: HostedBy<B>>(bus: Bus<B>, mapping: Arc<TypeMapping>) -> Arc<Self> {
-        Arc::new(Self(Box::new(move |id, after| {
-            let (bus, mapping, id) = (bus.clone(), mapping.clone(), parse_id::<A>(id));
+        Arc::new(Self(Box::new(move |principal, id, after| {
+            let (bus, mapping, id) = (bus.tenant_of(principal), mapping.clone(), parse_id::<A>(id));
             Box::pin(async move {
                 let events = in_task(async move { bus.history::<A>(&id?).after(after).limit(PAGE).await }).await?;
                 let _heavy = heavy(events.len() > PAGE / 4).await;
@@ -66,7 +68,7 @@ fn show<A: Aggregate>(recorded: &Recorded<A>, mapping: &TypeMapping) -> Result<S
     let event =
         panic_to_error(|| mapping.show::<EventOf<A>>(event).map_err(|why| Error::Unreadable(why).at(*position)))?;
     let value = json!({ "version": long(version.get()), "position": long(position.get()), "time": recorded.time(), "event": event });
-    Ok(ShownEvent { version: *version, position: *position, value })
+    Ok(ShownEvent { version: *version, hlc: recorded.metadata.hlc, value })
 }
 
 impl Events {
@@ -101,8 +103,8 @@ struct Session {
     reader: Arc<EventReader>,
     id: String,
     watch: InstanceWatch,
-    /// The version of the last event that has been read, and its position once one has been.
-    last: (Version, Option<Position>),
+    /// The version of the last event that has been read, and its logical time once one has been.
+    last: (Version, Option<u64>),
     /// Whether the last read came to the end of the events.
     is_at_end: bool,
     waiting: VecDeque<Answer>,
@@ -133,18 +135,20 @@ impl Session {
     }
 
     fn events_after(&self, version: u64) -> impl Future<Output = Result<Vec<ShownEvent>, Error>> + use<> {
-        let (account, reading) =
-            (self.watch.outgoing.account().clone(), (self.reader.0)(&self.id, Version::new(version)));
+        let (account, reading) = (
+            self.watch.outgoing.account().clone(),
+            (self.reader.0)(self.watch.last_principal(), &self.id, Version::new(version)),
+        );
         in_task(account.clone().run(async move { account.look_up(reading).await }))
     }
 
     /// Reads the last event again with the new ones. If that is another than before, the store has gone back.
     async fn read(&mut self) -> Result<(), Problem> {
-        let (version, position) = (self.last.0.get(), self.last.1);
-        let events = self.events_after(version - u64::from(position.is_some())).await;
-        let events = events.map_err(|error| Problem::internal(&self.access.name, &error))?;
-        let is_gone = match position {
-            Some(_) => events.first().map(|first| first.position) != position,
+        let (version, hlc) = (self.last.0.get(), self.last.1);
+        let events = self.events_after(version - u64::from(hlc.is_some())).await;
+        let events = events.map_err(|error| Problem::of(&self.access.name, error))?;
+        let is_gone = match hlc {
+            Some(_) => events.first().map(|first| first.hlc) != hlc,
             // The client has got the event at `after` on an earlier subscription.
             None => {
                 events.is_empty() && version > 0 && self.events_after(version - 1).await.is_ok_and(|all| all.is_empty())
@@ -156,11 +160,11 @@ impl Session {
             );
         }
         self.is_at_end = events.len() < PAGE;
-        for ShownEvent { version, position, value } in &events[position.is_some().into()..] {
+        for ShownEvent { version, hlc, value } in &events[hlc.is_some().into()..] {
             let message = self.watch.outgoing.value(value)?;
             self.waiting_memory.grow(message.len())?;
             self.waiting.push_back(message);
-            self.last = (*version, Some(*position));
+            self.last = (*version, Some(*hlc));
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use super::subscription::Outgoing;
 use crate::bus::stream::{StreamId, StreamKind};
 use crate::domain::key::id_bytes;
 use crate::engine::panic_to_error;
-use crate::service::auth::caller::WatchedCaller;
+use crate::service::auth::watched::WatchedCaller;
 use crate::service::budget::{Reservation, Resource};
 use crate::service::live::session::SessionEnd;
 use crate::service::live::streams::{StreamFeed, StreamWatcher};
@@ -72,7 +72,7 @@ impl InstanceWatch {
         Ok(Self {
             _slot: account.reserve(Resource::Subscriptions, 1)?,
             outgoing: Outgoing::new(selection, context.item.pos, caller, parts, 0, account)?,
-            watcher: StreamFeed::watch(&executor.streams, stream),
+            watcher: StreamFeed::watch(&executor.streams, caller.principal.tenant.key(stream.to_vec()).into()),
             watched: WatchedCaller::new(executor.auth.clone(), caller.clone()),
             end: end.clone().unwrap_or_else(|| executor.session_end()),
         })
@@ -85,6 +85,11 @@ impl InstanceWatch {
             () = self.watched.until_stale() => {}
             () = self.watcher.changed() => {}
         }
+    }
+
+    /// The caller as they were last authenticated.
+    pub(super) fn last_principal(&self) -> &Principal {
+        &self.watched.caller.principal
     }
 
     /// The caller as they are now.

@@ -143,7 +143,7 @@ pub(in crate::service) fn sender<B: CommandBus, C: HandledBy<B> + Stored + Send>
                 false => Err(Error::Denied(format!("{} may not send this `{mutation}`", principal.id()))),
             }
         });
-        let bus = bus.clone();
+        let bus = bus.tenant_of(principal);
         Box::pin(async move {
             let (id, command): (_, C) = checked.map_err(|error| Problem::of(mutation, error))?;
             let mut request = bus.ask(&id, command).on_behalf_of(principal);
@@ -173,6 +173,7 @@ pub(in crate::service) fn transaction_sender<B: CommandBus, I: Stored>(
         let shared = shared.clone();
         Box::pin(async move {
             let (bus, build, read_input) = &*shared;
+            let bus = bus.tenant_of(principal);
             let built = panic_to_error(|| build(principal, read_input(input)?, bus.together()));
             let transaction = built.map_err(|error| Problem::of_application(mutation, error))?.on_behalf_of(principal);
             let sending = command_id.into_iter().fold(transaction, Transaction::id).into_future();

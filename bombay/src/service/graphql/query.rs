@@ -74,7 +74,7 @@ pub(in crate::service) fn asker<B: CommandBus, Q: AnsweredBy<B, Answer: Stored> 
                 false => Err(Error::Denied(format!("{} may not ask this `{name}`", principal.id()))),
             }
         });
-        let bus = bus.clone();
+        let bus = bus.tenant_of(principal);
         Box::pin(async move {
             let (id, query): (_, Q) = checked?;
             match bus.query(&id, query).await {

@@ -22,9 +22,11 @@ use super::{Operation, argument, id_text, outcome};
 use crate::domain::key::bytes_of;
 use crate::domain::key_ranges::KeyRanges;
 use crate::domain::projection::check_row_key;
+use crate::domain::tenant::Tenant;
 use crate::engine::panic_to_error;
+use crate::service::Principal;
 use crate::service::Scope;
-use crate::service::auth::caller::WatchedCaller;
+use crate::service::auth::watched::WatchedCaller;
 use crate::service::budget::Resource;
 use crate::service::live::options::Outline;
 use crate::service::live::reader::too_many_keys;
@@ -88,8 +90,22 @@ impl View {
         }
     }
 
+    /// Checks that the principal may read this view of the rows of `tenant`.
+    pub(in crate::service) fn admit(&self, principal: &Principal, tenant: &Tenant) -> Result<(), Problem> {
+        principal.require(self.scope)?;
+        if *tenant != principal.tenant && !self.outline.spans_tenants {
+            return Err(Code::Forbidden.because(format_args!("`{}` shows only the principal's own tenant", self.name)));
+        }
+        Ok(())
+    }
+
     pub(super) fn fields(&self, index: usize, signature: Signature) -> (Field, SubscriptionField) {
-        let Signature { about, answer, change, arguments: [once, live] } = signature;
+        let Signature { about, answer, change, mut arguments } = signature;
+        for arguments in arguments.iter_mut().filter(|_| self.outline.spans_tenants) {
+            let tenant = InputValue::new("tenant", TypeRef::named(TypeRef::STRING));
+            arguments.push(tenant.description("Whose rows to read; by default the principal's own tenant's."));
+        }
+        let [once, live] = arguments;
         let query = Field::new(&self.name, answer, move |context| {
             FieldFuture::new(async move {
                 let read = read(index, context.data()?, &context).await;
@@ -204,6 +220,14 @@ fn request_of(index: usize, operation: &Operation, selection: &mut Selection) ->
     Ok(Arc::new(if view.is_list { list::request(view, views, selection)? } else { view.request(selection)? }))
 }
 
+/// The tenant whose rows are asked for.
+fn tenant_of(operation: &Operation, context: &ResolverContext<'_>) -> Result<Tenant, Problem> {
+    match argument(context, "tenant") {
+        Some(Value::String(name)) => Tenant::named(&name).map_err(|error| Code::BadInput.because(error)),
+        _ => Ok(operation.caller.principal.tenant.clone()),
+    }
+}
+
 async fn read(index: usize, operation: &Operation, context: &ResolverContext<'_>) -> Result<(), Problem> {
     let (mut selection, views) = (Selection::with_arguments(context, "Query"), &operation.executor.views);
     if !operation.output.lock().claim(&selection.key) {
@@ -213,8 +237,8 @@ async fn read(index: usize, operation: &Operation, context: &ResolverContext<'_>
     let written = argument(context, "atLeast")
         .map(|position| TypeMapping::whole_number("atLeast", "position", position))
         .transpose()?;
-    let (page, _permits) =
-        views.reader(index, &operation.caller.principal, &request)?.query(written.map(Position::new)).await?;
+    let asker = (&operation.caller.principal, &tenant_of(operation, context)?);
+    let (page, _permits) = views.query(index, asker, &request, written.map(Position::new)).await?;
     let _heavy = selection.prepare_for(&page.rows).await;
     let is_list = views.all[index].declared.is_list;
     operation.write(context, &selection.key, |before| selection.page(&page, is_list, &operation.account, before))?;
@@ -232,6 +256,8 @@ fn open(index: usize, operation: &Operation, context: &ResolverContext<'_>) -> R
         views: executor.views.clone(),
         view: index,
         request: request_of(index, operation, &mut selection)?,
+        tenant: tenant_of(operation, context)?,
+        home: None,
         _slot: account.reserve(Resource::Subscriptions, 1)?,
         watched: WatchedCaller::new(executor.auth.clone(), caller.clone()),
         end: end.clone().unwrap_or_else(|| executor.session_end()),

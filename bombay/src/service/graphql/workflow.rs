@@ -200,7 +200,7 @@ pub(in crate::service) fn runner<B: CommandBus, W: RunBy<B>>(
                 false => Err(Error::Denied(format!("{} may not use this `{name}`", principal.id()))),
             }
         });
-        let bus = bus.clone();
+        let bus = bus.tenant_of(principal);
         Box::pin(async move {
             let (key, input) = checked.map_err(|error| Problem::of(name, error))?;
             let instance = bus.workflow::<W>(&key);

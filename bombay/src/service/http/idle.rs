@@ -6,8 +6,10 @@ use std::sync::Arc;
 use bombay_runtime::platform::Mutex;
 use tokio::sync::Notify;
 
+use crate::service::budget;
+
 /// The principal that last used a connection, if any did.
-type Owner = Option<Arc<str>>;
+type Owner = Option<budget::Owner>;
 
 #[derive(Default)]
 pub(in crate::service) struct IdleQueue(Mutex<Queues>);

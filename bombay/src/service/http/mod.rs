@@ -31,6 +31,7 @@ use super::budget::{Budget, Reservation};
 use super::graphql::{Executor, cost};
 use super::problem::{Code, Problem};
 use super::{Credentials, Principal, Scope, console};
+use crate::engine::tenant::tenancy::no_tenant;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// A client that reads nothing for this long is disconnected.
@@ -90,13 +91,24 @@ fn is_cross_site(headers: &HeaderMap) -> bool {
     site.is_some() && !is_ours
 }
 
+/// Which tenants a route is about, in a service that has tenants.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reach {
+    OwnTenant,
+    AllTenants,
+}
+
 #[derive(Clone)]
-struct Guard(Arc<AuthState>, Scope);
+struct Guard(Arc<AuthState>, Scope, Reach);
 
 impl Guard {
     async fn admit(&self, headers: HeaderMap) -> Result<Principal, Problem> {
         let principal = self.0.authenticate(Credentials(headers)).await?.principal;
-        principal.require(self.1).map(|()| principal)
+        principal.require(self.1)?;
+        if self.2 == Reach::OwnTenant && self.0.lacks_tenant(&principal) {
+            return Err(Code::Forbidden.because(no_tenant()));
+        }
+        Ok(principal)
     }
 }
 
@@ -114,9 +126,9 @@ async fn same_site(request: Request, next: Next) -> Result<Response, Problem> {
 }
 
 /// Wraps `routes` so that only principals with `scope` reach them.
-pub(super) fn require_scope(routes: Router, auth: Arc<AuthState>, scope: Scope) -> Router {
+pub(super) fn require_scope(routes: Router, auth: Arc<AuthState>, scope: Scope, reach: Reach) -> Router {
     if routes.has_routes() {
-        routes.route_layer(middleware::from_fn_with_state(Guard(auth, scope), authorize))
+        routes.route_layer(middleware::from_fn_with_state(Guard(auth, scope, reach), authorize))
     } else {
         routes
     }
@@ -125,8 +137,8 @@ pub(super) fn require_scope(routes: Router, auth: Arc<AuthState>, scope: Scope) 
 /// The console's page and its API. A browser cannot send a token when it navigates, so the page is served even with a
 /// 401 or 403. That is safe because the page holds no data: it asks the operator for a token, and then calls the API.
 pub(super) fn console_routes(name: String, api: Router, auth: Arc<AuthState>, scope: Scope) -> Router {
-    let api = require_scope(api, auth.clone(), scope).layer(middleware::from_fn(same_site));
-    let guard = Guard(auth, scope);
+    let api = require_scope(api, auth.clone(), scope, Reach::AllTenants).layer(middleware::from_fn(same_site));
+    let guard = Guard(auth, scope, Reach::AllTenants);
     let page = async move |headers: HeaderMap| match guard.admit(headers).await {
         Ok(_) => console::page(&name).into_response(),
         Err(problem) => problem.set_status(console::page(&name)),

@@ -8,12 +8,15 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::{Json, Router, routing};
+use futures_util::future::join_all;
+use metrics::Label;
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
 
 use super::single_flight::single_flight;
 use crate::Bus;
+use crate::engine::lifecycle::health::Health;
 use crate::engine::until_stopped;
 use crate::service::budget::Resource;
 use crate::service::graphql::Executor;
@@ -75,14 +78,31 @@ async fn liveness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl I
     }
 }
 
+impl<B: CommandBus> Probes<B> {
+    async fn failing(&self, database: usize, health: &Option<Health<'_>>) -> BTreeMap<String, &'static str> {
+        let Some(health) = health else { return [("store".into(), "it has not been reached since the start")].into() };
+        let mut reasons = health.failing().await;
+        for rights in self.executor.auth.lagging(database).await {
+            reasons.entry(rights).or_insert("it decides on rights, and is behind the log");
+        }
+        reasons
+    }
+}
+
 async fn readiness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl IntoResponse {
-    let mut reasons = probes.bus.health().failing().await;
-    for rights in probes.executor.auth.lagging().await {
-        reasons.entry(rights).or_insert("it decides on rights, and is behind the log");
+    let databases = probes.bus.databases();
+    let by_database =
+        join_all(databases.iter().enumerate().map(|(index, (_, health))| probes.failing(index, health))).await;
+    // One database that is down must not take all nodes out of service for the tenants of the others.
+    let is_any_healthy = by_database.iter().any(BTreeMap::is_empty);
+    let mut reasons = BTreeMap::new();
+    for ((database, _), failing) in databases.iter().zip(by_database) {
+        let prefix = if databases.len() > 1 { format!("{database}/") } else { String::new() };
+        reasons.extend(failing.into_iter().map(|(name, reason)| (prefix.clone() + &name, reason)));
     }
     let failing: Vec<String> = reasons.keys().cloned().collect();
     let draining = *probes.executor.draining.borrow();
-    let ready = failing.is_empty() && !draining;
+    let ready = is_any_healthy && !draining;
     (
         if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE },
         Json(Readiness { ready, draining, failing, reasons }),
@@ -90,36 +110,57 @@ async fn readiness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl 
 }
 
 async fn metrics<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl IntoResponse {
-    let health = probes.bus.health();
-    let counting = async { (health.count_overdue().await.ok(), health.count_dead_letters().await.ok()) };
-    let (overdue, dead_letters) = timeout(COUNT_TIMEOUT, counting).await.unwrap_or_default();
-    let sessions = probes.executor.budget.used(Resource::Subscriptions);
+    let databases = probes.bus.databases();
+    let counts = join_all(databases.iter().map(|(_, health)| count_stored(health.as_ref()))).await;
     // These gauges go to a recorder for this scrape alone, since they belong to one bus and a process may have several.
     let gauges = PrometheusBuilder::new().build_recorder();
     metrics::with_local_recorder(&gauges, || {
-        for consumer in health.consumers() {
-            metrics::gauge!("bombay_consumer_lag", "consumer" => consumer.name.clone()).set(consumer.lag as f64);
-            metrics::gauge!("bombay_consumer_stalled_seconds", "consumer" => consumer.name.clone())
-                .set(consumer.stalled_for);
-            metrics::gauge!("bombay_consumer_up", "consumer" => consumer.name)
-                .set(u8::from(consumer.is_up && !consumer.is_stalled));
-        }
-        metrics::gauge!("bombay_log_position").set(health.head().get() as f64);
-        metrics::gauge!("bombay_store_format").set(health.format());
-        let leases = health.leases();
-        leases.iter().for_each(|leases| metrics::gauge!("bombay_lease_age_seconds").set(leases.age));
-        let counts = [
-            ("bombay_partitions_held", leases.as_ref().map(|leases| leases.partitions)),
-            ("bombay_peers", leases.as_ref().map(|leases| leases.peers)),
-            ("bombay_peers_reachable", leases.as_ref().map(|leases| leases.reachable_peers)),
-            ("bombay_overdue_deadlines", overdue),
-            ("bombay_dead_letters_stored", dead_letters),
-            ("bombay_subscriptions", Some(sessions)),
-        ];
-        for (name, count) in counts {
-            count.into_iter().for_each(|count| metrics::gauge!(name).set(count as f64));
+        metrics::gauge!("bombay_subscriptions").set(probes.executor.budget.used(Resource::Subscriptions) as f64);
+        for ((name, health), counts) in databases.iter().zip(counts) {
+            // No label names a tenant, since there may be any number of those.
+            let labels = Vec::from_iter((databases.len() > 1).then(|| Label::new("database", (*name).to_owned())));
+            if !labels.is_empty() {
+                metrics::gauge!("bombay_database_up", labels.clone()).set(u8::from(counts.0.is_some()));
+            }
+            health.iter().for_each(|health| set_gauges(health, counts, &labels));
         }
     });
     let text = RECORDER.as_ref().map(PrometheusHandle::render).unwrap_or_default() + &gauges.handle().render();
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)
+}
+
+/// The overdue deadlines and the dead letters of one database, if it tells them in time.
+type StoredCounts = (Option<usize>, Option<usize>);
+
+async fn count_stored(health: Option<&Health<'_>>) -> StoredCounts {
+    let Some(health) = health else { return (None, None) };
+    let counting = async { (health.count_overdue().await.ok(), health.count_dead_letters().await.ok()) };
+    timeout(COUNT_TIMEOUT, counting).await.unwrap_or_default()
+}
+
+fn set_gauges(health: &Health<'_>, (overdue, dead_letters): StoredCounts, labels: &[Label]) {
+    for consumer in health.consumers() {
+        let labels = [labels, &[Label::new("consumer", consumer.name)]].concat();
+        let gauge = |name: &'static str| metrics::gauge!(name, labels.clone());
+        gauge("bombay_consumer_lag").set(consumer.lag as f64);
+        gauge("bombay_consumer_stalled_seconds").set(consumer.stalled_for);
+        gauge("bombay_consumer_up").set(u8::from(consumer.is_up && !consumer.is_stalled));
+        gauge("bombay_consumer_tenants_behind").set(consumer.tenants_behind as f64);
+        gauge("bombay_consumer_tenants_stopped").set(consumer.tenants_stopped as f64);
+    }
+    let gauge = |name: &'static str| metrics::gauge!(name, labels.to_vec());
+    gauge("bombay_log_position").set(health.head().get() as f64);
+    gauge("bombay_store_format").set(health.format());
+    let leases = health.leases();
+    leases.iter().for_each(|leases| gauge("bombay_lease_age_seconds").set(leases.age));
+    let counts = [
+        ("bombay_partitions_held", leases.as_ref().map(|leases| leases.partitions)),
+        ("bombay_peers", leases.as_ref().map(|leases| leases.peers)),
+        ("bombay_peers_reachable", leases.as_ref().map(|leases| leases.reachable_peers)),
+        ("bombay_overdue_deadlines", overdue),
+        ("bombay_dead_letters_stored", dead_letters),
+    ];
+    for (name, count) in counts {
+        count.into_iter().for_each(|count| gauge(name).set(count as f64));
+    }
 }

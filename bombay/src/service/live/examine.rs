@@ -65,11 +65,8 @@ impl Reader {
         };
         if pass.dead_letters.load(Relaxed) < MAX_DEAD_LETTERS {
             let (view, reason) = (&self.spec.view, format!("the row cannot be rendered: {cause}"));
-            let reported = view
-                .feed
-                .source
-                .report(&view.declared.name, &self.key_text(key), pass.cause_of(self, key), reason)
-                .await;
+            let reported =
+                self.rows.report((&view.declared.name, &self.key_text(key)), pass.cause_of(self, key), reason).await;
             pass.dead_letters.fetch_add(usize::from(reported != Ok(false)), Relaxed);
             if let Err(error) = reported {
                 tracing::error!(

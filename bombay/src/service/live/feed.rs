@@ -1,10 +1,11 @@
-//! Follows one projection's changes and its standing, and passes them on to the watchers.
+//! Follows one projection's changes and its standing in each database, and passes them on to the watchers.
 //!
 //! While the node that runs the projection cannot be reached, all keys are marked as changed every few seconds, so
 //! readers follow the store instead.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use bombay_runtime::platform::Mutex;
@@ -12,7 +13,10 @@ use futures_util::future::join_all;
 use tokio::sync::{OnceCell, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use super::tenant_rows::TenantRows;
 use super::watchers::Watchers;
+use crate::domain::tenant::Tenant;
+use crate::engine::api::location::Location;
 use crate::engine::api::rows::{Part, RowSource};
 use crate::engine::consumer::changes::{ChangeCursor, Changes, Standing};
 use crate::engine::until_stopped;
@@ -24,9 +28,37 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// How long that node may take to answer the check. It is also the shortest time between two rereads while it does not.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// One projection's feeds. That of a database is started when it is first needed.
+pub(in crate::service) struct Feeds {
+    source: RowSource,
+    draining: watch::Receiver<bool>,
+    by_database: Vec<OnceLock<Arc<Feed>>>,
+}
+
+impl Feeds {
+    pub(in crate::service) fn start(source: RowSource, draining: watch::Receiver<bool>) -> Arc<Self> {
+        let by_database = vec![OnceLock::new(); source.count_databases()];
+        by_database[0].get_or_init(|| Feed::start(source.clone(), draining.clone()));
+        Arc::new(Self { source, draining, by_database })
+    }
+
+    pub(in crate::service) fn of(&self, database: usize) -> Result<&Arc<Feed>, Error> {
+        if let Some(feed) = self.by_database[database].get() {
+            return Ok(feed);
+        }
+        let source = self.source.in_database(database)?;
+        Ok(self.by_database[database].get_or_init(|| Feed::start(source, self.draining.clone())))
+    }
+
+    pub(in crate::service) fn at(&self, location: Location) -> Result<TenantRows, Error> {
+        let feed = self.of(location.database())?.clone();
+        Ok(TenantRows::new(location, feed))
+    }
+}
+
 pub(in crate::service) struct Feed {
     pub(in crate::service) source: RowSource,
-    pub(in crate::service) watchers: Watchers,
+    pub(super) watchers: Watchers,
     /// How the projection last stood in each of its parts.
     standings: watch::Sender<BTreeMap<Part, Standing>>,
     /// Until then a reader waits for the standings to be known.
@@ -39,7 +71,7 @@ pub(in crate::service) struct Feed {
 }
 
 impl Feed {
-    pub(in crate::service) fn start(source: RowSource, mut draining: watch::Receiver<bool>) -> Arc<Self> {
+    fn start(source: RowSource, mut draining: watch::Receiver<bool>) -> Arc<Self> {
         let feed = Arc::new(Self {
             source,
             watchers: Watchers::default(),
@@ -53,28 +85,23 @@ impl Feed {
         feed
     }
 
-    /// How the projection stands. Just after the start this waits a moment for that to be known.
-    pub(super) async fn standing(&self) -> Standing {
-        if let Some(standing) = self.source.standing_here() {
+    /// How the projection stands for `tenant`. Just after the start this waits a moment for that to be known.
+    pub(super) async fn standing(&self, tenant: &Tenant) -> Standing {
+        if let Some(standing) = self.source.standing_here(tenant) {
             return standing;
         }
         let mut standings = self.standings.subscribe();
         if Instant::now() < self.patient_until {
-            drop(timeout_at(self.patient_until, standings.wait_for(|all| merged(all).state.is_some())).await);
+            drop(timeout_at(self.patient_until, standings.wait_for(|all| merged(all, tenant).state.is_some())).await);
         }
-        merged(&standings.borrow())
+        merged(&standings.borrow(), tenant)
     }
 
     /// Waits until the projection has caught up with the log, and fails if another version has replaced it. The rows of
     /// a projection that is behind or replaced may be missing or out of date, so access must not be decided from them.
     pub(in crate::service) async fn until_current(&self) -> Result<(), Error> {
         self.retired.lock().values().next().cloned().map_or(Ok(()), Err)?;
-        self.has_caught_up.get_or_try_init(|| self.source.catch_up()).await.copied()
-    }
-
-    pub(in crate::service) async fn current_row(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
-        self.until_current().await?;
-        self.source.tables.get(key).await
+        self.has_caught_up.get_or_try_init(|| self.source.catch_up(&Tenant::DEFAULT)).await.copied()
     }
 
     /// Follows each node that runs a part of the projection. Each follower begins by having all rows read again.
@@ -118,7 +145,7 @@ impl Feed {
                     }
                     if matches!(error, Error::Wiring(_)) {
                         self.retired.lock().insert(part, error);
-                        self.set_standing(part, Standing { state: Some(ViewState::Stalled), built: Vec::new() });
+                        self.set_standing(part, Standing::in_state(ViewState::Stalled, Vec::new()));
                     }
                     // A retired projection's rows no longer change, except by being deleted.
                     if self.retired.lock().is_empty() && Instant::now() >= next_reread {
@@ -151,26 +178,34 @@ impl Feed {
         self.set_standing(part, changes.standing.clone());
         self.watchers.announce(changes);
         // The node that runs the projection may be of a release without some index, and then names no entries in that.
-        let lacks_index = !self.source.tables.catalog.ids.iter().all(|id| changes.standing.has_built(*id));
+        let lacks_index = !self.source.catalog.ids.iter().all(|id| changes.standing.has_built(*id));
         if changes.rows.is_none() {
             self.reread();
         } else if lacks_index {
-            self.watchers.mark_all(|interest| interest.index.is_some_and(|index| !changes.standing.has_built(index)));
+            self.watchers
+                .mark_all(|_, interest| interest.index.is_some_and(|index| !changes.standing.has_built(index)));
         }
     }
 
     fn set_standing(&self, part: Part, standing: Standing) {
-        if self.standings.send_if_modified(|all| all.insert(part, standing.clone()) != Some(standing)) {
-            self.watchers.mark_all(|interest| interest.index.is_some());
+        let mut before = None;
+        let is_news = self.standings.send_if_modified(|all| {
+            before = all.insert(part, standing.clone());
+            before.as_ref() != Some(&standing)
+        });
+        if is_news {
+            let is_news_for =
+                |tenant: &Tenant| before.as_ref().is_none_or(|before| before.of(tenant) != standing.of(tenant));
+            self.watchers.mark_all(|tenant, interest| interest.index.is_some() && is_news_for(tenant));
         }
     }
 
     /// Makes every watcher read its rows from the store again, since any row may have changed unannounced.
     fn reread(&self) {
-        self.watchers.mark_all(|_| true);
+        self.watchers.mark_all(|_, _| true);
     }
 }
 
-fn merged(parts: &BTreeMap<Part, Standing>) -> Standing {
-    parts.values().cloned().reduce(|all, part| all.merge(&part)).unwrap_or(Standing::UNKNOWN)
+fn merged(parts: &BTreeMap<Part, Standing>, tenant: &Tenant) -> Standing {
+    parts.values().map(|part| part.of(tenant)).reduce(|all, part| all.merge(&part)).unwrap_or(Standing::UNKNOWN)
 }

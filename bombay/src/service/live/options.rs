@@ -44,6 +44,7 @@ pub(in crate::service) struct Outline {
     pub(in crate::service) capacity: usize,
     pub(in crate::service) relations: Vec<Relation>,
     pub(super) has_render: bool,
+    pub(in crate::service) spans_tenants: bool,
     /// The indexed fields that clients may use although there is a `render`.
     offered: Vec<usize>,
     /// The first of the options that only a list can have.
@@ -69,10 +70,10 @@ impl Outline {
 
 impl<P: Projection> Default for ViewOptions<P> {
     fn default() -> Self {
-        let (relations, has_render, offered, needs_list) = Default::default();
+        let (relations, has_render, spans_tenants, offered, needs_list) = Default::default();
         Self {
             rows: RowRules { keys: Box::new(|_| Keys::all()), subsets: Vec::new(), leads: Vec::new() },
-            outline: Outline { capacity: MAX_ITEMS, relations, has_render, offered, needs_list },
+            outline: Outline { capacity: MAX_ITEMS, relations, has_render, spans_tenants, offered, needs_list },
             cohort: Box::new(|_| ()),
             render: Arc::new(|(), row| Ok(Some(row))),
         }
@@ -109,6 +110,13 @@ impl<P: Projection, C, V> ViewOptions<P, C, V> {
     /// may outgrow this once it is open.
     pub fn capacity(mut self, keys: usize) -> Self {
         self.outline.capacity = keys.clamp(1, MAX_CAPACITY);
+        self
+    }
+
+    /// Lets every principal with the view's scope read the rows of any [tenant](crate::service::Service::tenant), which it
+    /// names in the argument `tenant`. A relation leads only to a list that has this too.
+    pub fn across_tenants(mut self) -> Self {
+        self.outline.spans_tenants = true;
         self
     }
 

@@ -9,6 +9,7 @@ use super::examine::{Draft, Verdict};
 use super::pass::{Cost, Pass};
 use super::plan::{Demands, Plan};
 use super::rows::{Gaps, Page, PageInfo, Rows, Summary};
+use super::tenant_rows::TenantRows;
 use super::view::WindowSpec;
 use super::watchers::Dirty;
 use crate::domain::index::conditions::Conditions;
@@ -35,6 +36,7 @@ pub(in crate::service) struct Reader {
     /// Pays for the reads. For a live window it is the account of the principal that opened it.
     pub(super) account: Arc<Account>,
     pub(super) spec: Arc<WindowSpec>,
+    pub(super) rows: TenantRows,
     pub(super) writer: RowWriter,
     pub(super) related: Vec<Reader>,
 }
@@ -81,9 +83,11 @@ pub(super) fn too_many_bytes(limit: usize) -> Problem {
 }
 
 impl Reader {
-    pub(super) fn new(spec: Arc<WindowSpec>, account: Arc<Account>) -> Self {
-        let related = spec.related.iter().map(|spec| Self::new(spec.clone(), account.clone())).collect();
-        Self { writer: RowWriter::new(spec.view.declared.row.clone(), &spec.request.filter), account, spec, related }
+    pub(super) fn new(spec: Arc<WindowSpec>, account: Arc<Account>) -> Result<Self, Problem> {
+        let related =
+            spec.related.iter().map(|spec| Self::new(spec.clone(), account.clone())).collect::<Result<_, _>>()?;
+        let writer = RowWriter::new(spec.view.declared.row.clone(), &spec.request.filter);
+        Ok(Self { rows: spec.view.rows_at(&spec.location)?, writer, account, spec, related })
     }
 
     pub(super) fn is_list(&self) -> bool {
@@ -91,7 +95,7 @@ impl Reader {
     }
 
     pub(super) fn tables(&self) -> &Tables {
-        &self.spec.view.feed.source.tables
+        &self.rows.tables
     }
 
     /// Past this many stored rows a read is refused.
@@ -106,7 +110,7 @@ impl Reader {
 
     /// Reads the window once. If `written` is given, this first waits until the projections have reached that position.
     /// The rows are in no pool, so the permits must be held until they are dropped.
-    pub(in crate::service) async fn query(&self, written: Option<Position>) -> Result<(Page, Permits), Problem> {
+    pub(super) async fn query(&self, written: Option<Position>) -> Result<(Page, Permits), Problem> {
         if let Some(position) = written {
             let waiting = tokio::time::timeout(WRITE_TIMEOUT, self.reach(position));
             waiting
@@ -114,7 +118,7 @@ impl Reader {
                 .unwrap_or(Err(Error::TimedOut))
                 .map_err(|error| Problem::of(&self.spec.view.declared.name, error))?;
         }
-        let standing = self.spec.view.feed.standing().await;
+        let standing = self.rows.standing().await;
         let (plan, permits, dirty) = (self.plan(None, &standing)?, self.account.scan().await, Dirty::default());
         let pass = Pass::new(self, Limit::Capacity, &dirty, None);
         let read = self.read(&plan, &standing, Limit::Capacity, &pass).await?;
@@ -122,8 +126,8 @@ impl Reader {
     }
 
     async fn reach(&self, position: Position) -> Result<(), Error> {
-        let feed = self.spec.view.feed.clone();
-        without_turns(async move { feed.source.reach(position).await }).await?;
+        let rows = self.rows.clone();
+        without_turns(async move { rows.reach(position).await }).await?;
         for related in &self.related {
             Box::pin(related.reach(position)).await?;
         }
@@ -290,6 +294,16 @@ impl Reader {
                 start_cursor: cut.or(first),
                 end_cursor: last,
             },
+        }
+    }
+
+    /// Returns if the tenant is still where it has been read. Otherwise the rows may be incomplete, and the sessions are about
+    /// to leave for another window.
+    pub(super) async fn confirm(&self) -> Result<(), Problem> {
+        let location = self.spec.location.clone();
+        match without_turns(async move { location.is_current().await }).await {
+            Ok(false) => std::future::pending().await,
+            is_current => is_current.map(drop).map_err(|error| self.failed(&error)),
         }
     }
 

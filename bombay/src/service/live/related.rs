@@ -60,8 +60,7 @@ impl Reader {
         pass: &'a Pass<'_>,
     ) -> BoxFuture<'a, Result<Page, Problem>> {
         Box::pin(async move {
-            let feed = &self.spec.view.feed;
-            let plan = self.plan(Some(lead), &feed.standing().await)?;
+            let plan = self.plan(Some(lead), &self.rows.standing().await)?;
             // An empty page counts too, or relations of relations could multiply without a bound.
             let seeks = plan.seeks().max(1);
             pass.charge(self, Cost::Seeks(seeks))?;
@@ -69,10 +68,10 @@ impl Reader {
             if let Some(watcher) = pass.watcher {
                 let index = Some(plan.narrowest.index);
                 let interest = Interest { watcher: watcher.clone(), as_key: Some(root.into()), index };
-                let watch = feed.watchers.watch(plan.narrowest.entries(&KeyRanges::all()), interest);
+                let watch = self.rows.watch(plan.narrowest.entries(&KeyRanges::all()), interest);
                 pass.watches.lock().entry(root.into()).or_default().push(watch);
             }
-            let standing = feed.standing().await;
+            let standing = self.rows.standing().await;
             let limit = if pass.limit == Limit::Capacity { Limit::Capacity } else { Limit::CapacityAsPageEnd };
             let read = self.read(&plan, &standing, limit, pass).await?;
             Ok(Page { ranges: seeks, ..self.page(&plan, &standing, read, Some(root), pass).await? })

@@ -1,18 +1,21 @@
 //! A session is one subscription. It takes changes from the window of rows that it follows, and moves to another window
-//! when its principal's rights change.
+//! when its principal's rights change, or its tenant moves.
 
 use std::sync::Arc;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
+use super::locations::Followed;
 use super::reader::too_many_keys;
 use super::request::Request;
 use super::rows::Summary;
 use super::view::Views;
 use super::window_state::{Change, WindowState};
 use crate::Error;
-use crate::service::auth::caller::WatchedCaller;
+use crate::domain::tenant::Tenant;
+use crate::engine::tenant::databases::IfNew;
+use crate::service::auth::watched::WatchedCaller;
 use crate::service::budget::Reservation;
 use crate::service::problem::Problem;
 
@@ -21,6 +24,9 @@ pub(in crate::service) struct Session {
     /// The place of its view among all.
     pub(in crate::service) view: usize,
     pub(in crate::service) request: Arc<Request>,
+    /// The tenant whose rows it follows, and where those are once it has been found.
+    pub(in crate::service) tenant: Tenant,
+    pub(in crate::service) home: Option<Followed>,
     pub(in crate::service) watched: WatchedCaller,
     pub(in crate::service) end: SessionEnd,
     pub(in crate::service) cursor: Option<WindowCursor>,
@@ -62,10 +68,26 @@ impl Session {
             if is_stale {
                 self.watched.refresh().await?;
             }
+            let view = &self.views.all[self.view];
+            let has_moved = self.home.as_ref().is_none_or(Followed::has_left);
+            let home = match &mut self.home {
+                Some(home) if !has_moved => &*home,
+                home => {
+                    // Nothing tells of a new tenant at once, so the caller's own is created now.
+                    let is_own = self.tenant == self.watched.caller.principal.tenant;
+                    let found = self
+                        .views
+                        .locations
+                        .follow(&self.tenant, if is_own { IfNew::Create } else { IfNew::Leave })
+                        .await;
+                    home.insert(found.map_err(|error| Problem::of(&view.declared.name, error))?)
+                }
+            };
             let WindowCursor { state, seen, sent } = match &mut self.cursor {
-                Some(cursor) if !is_stale => cursor,
+                Some(cursor) if !is_stale && !has_moved => cursor,
                 cursor => {
-                    let state = self.views.join(self.view, &self.watched.caller.principal, &self.request)?;
+                    let state =
+                        self.views.join(self.view, &self.watched.caller.principal, &home.location, &self.request)?;
                     cursor.take_if(|cursor| !cursor.state.same_channel(&state));
                     cursor.get_or_insert(WindowCursor { state, seen: 0, sent: None })
                 }
@@ -74,7 +96,6 @@ impl Session {
                 let state = state.borrow_and_update();
                 (state.next(seen)?, state.summary.clone())
             };
-            let view = &self.views.all[self.view];
             // A window that others share may have outgrown the capacity, which binds whoever attaches.
             let capacity = view.declared.outline.capacity;
             if sent.is_none()
@@ -86,13 +107,16 @@ impl Session {
             let is_outdated = view.declared.is_list && sent.as_ref().is_some_and(|sent| *sent != summary);
             if let Some(change) = change.or(is_outdated.then_some(Change::Summary)) {
                 // A plain view's window does not follow the state, since it has no message for a change of that.
-                let summary =
-                    if view.declared.is_list { summary } else { Arc::new(Summary::of(&view.feed.standing().await)) };
+                let summary = match view.declared.is_list {
+                    true => summary,
+                    false => Arc::new(Summary::of(&view.rows_at(&home.location)?.standing().await)),
+                };
                 return Ok(Some((change, sent.insert(summary).clone())));
             }
             tokio::select! {
                 () = self.end.reached() => {}
                 () = self.watched.until_stale() => {}
+                () = Followed::until_left(Some(home)) => {}
                 changed = state.changed() => changed.map_err(|_| Problem::internal("a live view", &Error::ShutDown))?,
             }
         }

@@ -23,9 +23,15 @@ pub(in crate::service) struct StreamWatcher {
 }
 
 impl StreamFeed {
-    pub(in crate::service) fn start(self: &Arc<Self>, mut log: LogFollower, mut draining: watch::Receiver<bool>) {
+    /// Follows the log of one database.
+    pub(in crate::service) fn start(
+        self: &Arc<Self>,
+        log: impl Future<Output = LogFollower> + Send + 'static,
+        mut draining: watch::Receiver<bool>,
+    ) {
         let feed = self.clone();
         let following = async move {
+            let mut log = log.await;
             loop {
                 let streams = log.next(|| !feed.0.lock().is_empty()).await;
                 let watched = feed.0.lock();

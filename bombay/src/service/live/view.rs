@@ -7,19 +7,27 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use bombay_runtime::platform::Mutex;
+use futures_util::FutureExt;
 use tokio::sync::watch;
 
-use super::feed::Feed;
+use super::feed::Feeds;
 use super::lens::{self, Access, Lens};
+use super::locations::{Locations, remove_when_unused};
 use super::options::ViewOptions;
 use super::reader::Reader;
 use super::request::Request;
+use super::rows::Page;
+use super::tenant_rows::TenantRows;
 use super::window::Window;
 use super::window_state::WindowState;
+use crate::Position;
 use crate::domain::index::conditions::Conditions;
 use crate::domain::key::key_text;
+use crate::domain::tenant::Tenant;
+use crate::engine::api::location::Location;
 use crate::engine::panic_to_error;
 use crate::service::Principal;
+use crate::service::budget::Permits;
 use crate::service::budget::{Account, Budget};
 use crate::service::graphql::view::View;
 use crate::service::problem::Problem;
@@ -28,7 +36,7 @@ use crate::{Projection, Stored};
 /// A view or a list on the open bus.
 pub(in crate::service) struct LiveView {
     pub(in crate::service) declared: Arc<View>,
-    pub(in crate::service) feed: Arc<Feed>,
+    feeds: Arc<Feeds>,
     pub(super) key_text: fn(&[u8]) -> String,
     access: Access,
 }
@@ -37,15 +45,20 @@ impl LiveView {
     pub(in crate::service) fn new<P: Projection, C: Clone + Eq + Hash + Send + Sync + 'static, V: Stored>(
         declared: Arc<View>,
         options: ViewOptions<P, C, V>,
-        feed: Arc<Feed>,
+        feeds: Arc<Feeds>,
     ) -> Arc<Self> {
-        Arc::new(Self { declared, feed, key_text: key_text::<P::Key>, access: lens::access(options) })
+        Arc::new(Self { declared, feeds, key_text: key_text::<P::Key>, access: lens::access(options) })
+    }
+
+    pub(super) fn rows_at(&self, location: &Location) -> Result<TenantRows, Problem> {
+        self.feeds.at(location.clone()).map_err(|error| Problem::internal(&self.declared.name, &error))
     }
 }
 
 /// A request with all that its principal adds to it. Equal ones have the same answer.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct WindowSpec {
+    pub(super) location: Location,
     pub(super) view: ByAddress<LiveView>,
     pub(super) lens: ByAddress<dyn Lens>,
     pub(super) rights: Vec<Conditions>,
@@ -83,13 +96,18 @@ pub(in crate::service) struct Views {
     /// In the order of their declaration, since each resolver finds its own by index.
     pub(in crate::service) all: Vec<Arc<LiveView>>,
     budget: Arc<Budget>,
+    pub(in crate::service) locations: Arc<Locations>,
     /// The open windows. Each has at least one subscription, so the limit on subscriptions also limits this map.
     windows: Mutex<HashMap<Arc<WindowSpec>, watch::Sender<WindowState>>>,
 }
 
 impl Views {
-    pub(in crate::service) fn new(all: Vec<Arc<LiveView>>, budget: Arc<Budget>) -> Arc<Self> {
-        Arc::new(Self { all, budget, windows: Mutex::default() })
+    pub(in crate::service) fn new(
+        all: Vec<Arc<LiveView>>,
+        budget: Arc<Budget>,
+        locations: Arc<Locations>,
+    ) -> Arc<Self> {
+        Arc::new(Self { all, budget, locations, windows: Mutex::default() })
     }
 
     /// The list that the relation with this number leads to. The schema has checked that there is one.
@@ -102,35 +120,45 @@ impl Views {
         &self,
         view: &Arc<LiveView>,
         principal: &Principal,
+        location: &Location,
         request: &Arc<Request>,
     ) -> Result<Arc<WindowSpec>, Problem> {
-        principal.require(view.declared.scope)?;
+        view.declared.admit(principal, location.tenant())?;
         let access = panic_to_error(|| Ok((view.access)(principal)));
         let (lens, rights) = access.map_err(|error| Problem::internal(&view.declared.name, &error))?;
-        let related = request
-            .related
-            .iter()
-            .map(|(relation, request)| self.narrow(self.target_of(&view.declared, *relation), principal, request));
+        let related = request.related.iter().map(|(relation, request)| {
+            self.narrow(self.target_of(&view.declared, *relation), principal, location, request)
+        });
         let (view, lens, related) = (ByAddress(view.clone()), ByAddress(lens), related.collect::<Result<_, _>>()?);
-        Ok(Arc::new(WindowSpec { view, lens, rights, request: request.clone(), related }))
+        Ok(Arc::new(WindowSpec { location: location.clone(), view, lens, rights, request: request.clone(), related }))
     }
 
-    pub(in crate::service) fn reader(
+    /// Reads a window of the rows of `tenant` once, as [`Reader::query`] does.
+    pub(in crate::service) async fn query(
         &self,
         view: usize,
-        principal: &Principal,
+        (principal, tenant): (&Principal, &Tenant),
         request: &Arc<Request>,
-    ) -> Result<Reader, Problem> {
-        Ok(Reader::new(self.narrow(&self.all[view], principal, request)?, self.budget.account(principal)))
+        written: Option<Position>,
+    ) -> Result<(Page, Permits), Problem> {
+        let view = &self.all[view];
+        let query = async |location| {
+            Reader::new(self.narrow(view, principal, &location, request)?, self.budget.account(principal))?
+                .query(written)
+                .await
+        };
+        let answer = self.locations.locator.read(tenant, |location| query(location).map(Ok)).await;
+        answer.map_err(|error| Problem::of(&view.declared.name, error))?
     }
 
     pub(super) fn join(
         self: &Arc<Self>,
         view: usize,
         principal: &Principal,
+        location: &Location,
         request: &Arc<Request>,
     ) -> Result<watch::Receiver<WindowState>, Problem> {
-        let spec = self.narrow(&self.all[view], principal, request)?;
+        let spec = self.narrow(&self.all[view], principal, location, request)?;
         let mut windows = self.windows.lock();
         let state = windows.entry(spec).or_insert_with_key(|spec| {
             let state = watch::Sender::default();
@@ -142,19 +170,10 @@ impl Views {
     }
 
     async fn run(self: Arc<Self>, account: Arc<Account>, spec: Arc<WindowSpec>, state: watch::Sender<WindowState>) {
-        let unsubscribed = async {
-            loop {
-                state.closed().await;
-                // Check again under the lock, since a new subscription may have joined the window meanwhile.
-                let mut windows = self.windows.lock();
-                if state.is_closed() {
-                    return drop(windows.remove(&spec));
-                }
-            }
-        };
+        let following = async { Window::run(Reader::new(spec.clone(), account)?, state.clone()).await };
         tokio::select! {
-            () = unsubscribed => {}
-            Err(problem) = Window::run(Reader::new(spec.clone(), account), state.clone()) => {
+            () = remove_when_unused(&self.windows, &spec, &state) => {}
+            Err(problem) = following => {
                 self.windows.lock().remove(&spec);
                 state.send_modify(|state| *state = WindowState::failed(problem));
             }

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use crate::Position;
 use crate::domain::index::definition::IndexId;
 use crate::domain::key_range::KeyRange;
+use crate::domain::tenant::Tenant;
 use crate::engine::consumer::changes::Changes;
 
 /// A watcher remembers at most this many changed keys. If more change, it sets [`Dirty::is_partial`], and whoever uses
@@ -81,7 +82,7 @@ pub(in crate::service) struct Watchers(Arc<Mutex<Registry>>);
 #[derive(Default)]
 struct Registry {
     by_range: IntervalMap<Vec<u8>, BTreeMap<u64, Arc<Interest>>>,
-    all: HashMap<u64, Arc<Interest>>,
+    all: HashMap<u64, (Tenant, Arc<Interest>)>,
     last_id: u64,
 }
 
@@ -93,25 +94,31 @@ pub(in crate::service) struct Watch {
     ranges: Vec<Interval<Vec<u8>>>,
 }
 
-/// Every entry starts with an index's id, so each range of entries has an end.
-fn bounded(entries: Vec<KeyRange>) -> Vec<Interval<Vec<u8>>> {
-    let ranges = entries.into_iter().filter(|range| !range.is_empty());
+/// What the registry puts in front of a tenant's entries.
+fn prefix_of(tenant: &Tenant) -> Vec<u8> {
+    [tenant.name().unwrap_or_default().as_bytes(), &[0]].concat()
+}
+
+/// Each range has an end once it is under a prefix.
+fn bounded(prefix: &[u8], entries: Vec<KeyRange>) -> Vec<Interval<Vec<u8>>> {
+    let ranges = entries.into_iter().filter(|range| !range.is_empty()).map(|range| range.under(prefix));
     ranges.filter_map(|KeyRange { from, until }| Some(Interval::new(from, until?))).collect()
 }
 
-fn only(entry: &[u8]) -> Interval<Vec<u8>> {
-    Interval::new(entry.to_vec(), KeyRange::after(entry))
+fn only(entry: Vec<u8>) -> Interval<Vec<u8>> {
+    let end = KeyRange::after(&entry);
+    Interval::new(entry, end)
 }
 
 impl Watchers {
     /// A reader that watches first, and reads the rows afterwards, misses no write.
-    pub(in crate::service) fn watch(&self, entries: Vec<KeyRange>, interest: Interest) -> Watch {
-        let (ranges, interest) = (bounded(entries), Arc::new(interest));
+    pub(super) fn watch(&self, tenant: &Tenant, entries: Vec<KeyRange>, interest: Interest) -> Watch {
+        let (ranges, interest) = (bounded(&prefix_of(tenant), entries), Arc::new(interest));
         let id = {
             let mut registry = self.0.lock();
             registry.last_id += 1;
             let id = registry.last_id;
-            registry.all.insert(id, interest.clone());
+            registry.all.insert(id, (tenant.clone(), interest.clone()));
             id
         };
         for range in &ranges {
@@ -120,20 +127,15 @@ impl Watchers {
         Watch { watchers: self.clone(), id, ranges }
     }
 
-    pub(in crate::service) fn watch_row(&self, key: &[u8], watcher: &Watcher) -> Watch {
-        let Interval { low, high, .. } = only(&[&IndexId::ROWS.bytes(), key].concat());
-        let interest = Interest { watcher: watcher.clone(), as_key: None, index: None };
-        self.watch(vec![KeyRange { from: low, until: Some(high) }], interest)
-    }
-
     /// Marks the changed keys for those whom they concern.
-    pub(super) fn announce(&self, Changes { rows, entries, .. }: &Changes) {
+    pub(super) fn announce(&self, Changes { rows, entries, tenants, .. }: &Changes) {
         let mut concerned = HashMap::<u64, (Arc<Interest>, Vec<usize>)>::new();
         let rows = rows.as_deref().unwrap_or_default();
         for (place, (key, _)) in rows.iter().enumerate() {
-            let own = [IndexId::ROWS.bytes(), key.to_vec()].concat();
-            let points: Vec<_> =
-                entries.get(place).into_iter().flatten().map(|entry| only(entry)).chain([only(&own)]).collect();
+            let prefix = prefix_of(tenants.get(place).unwrap_or(&Tenant::DEFAULT));
+            let own = [&prefix[..], &IndexId::ROWS.bytes(), key].concat();
+            let in_indexes = entries.get(place).into_iter().flatten().map(|entry| [&prefix[..], entry].concat());
+            let points: Vec<_> = in_indexes.chain([own]).map(only).collect();
             let registry = self.0.lock();
             for (id, interest) in
                 points.iter().flat_map(|point| registry.by_range.find_all_overlap(point)).flat_map(|(_, all)| all)
@@ -152,9 +154,10 @@ impl Watchers {
     }
 
     /// Makes the readers for whom `is_concerned` holds read all their rows again.
-    pub(super) fn mark_all(&self, is_concerned: impl Fn(&Interest) -> bool) {
-        let concerned: Vec<_> = self.0.lock().all.values().filter(|interest| is_concerned(interest)).cloned().collect();
-        concerned.iter().for_each(|interest| interest.watcher.mark_all());
+    pub(super) fn mark_all(&self, is_concerned: impl Fn(&Tenant, &Interest) -> bool) {
+        let concerned: Vec<_> =
+            self.0.lock().all.values().filter(|(tenant, it)| is_concerned(tenant, it)).cloned().collect();
+        concerned.iter().for_each(|(_, interest)| interest.watcher.mark_all());
     }
 }
 

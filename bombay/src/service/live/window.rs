@@ -49,7 +49,7 @@ pub(super) struct Window {
 impl Window {
     /// Reads the window, and then follows its changes. It returns only with an error.
     pub(super) async fn run(reader: Reader, state: watch::Sender<WindowState>) -> Result<Infallible, Problem> {
-        let standing = reader.spec.view.feed.standing().await;
+        let standing = reader.rows.standing().await;
         let (plan, planned_with, next_count) = (reader.plan(None, &standing)?, standing.built, Instant::now());
         let mut reserved = reader.account.reservation(Resource::Windows);
         let (watcher, watch, uncounted, counted, related, extent, summary) = Default::default();
@@ -73,8 +73,9 @@ impl Window {
         // A new window leaves room for the open ones to grow.
         reserved.resize_with_room_to_double(first.memory_bytes())?;
         drop(permits);
+        window.reader.confirm().await?;
         window.state.send_replace(first);
-        if window.reader.is_list() && window.reader.spec.view.feed.standing().await.built != window.planned_with {
+        if window.reader.is_list() && window.reader.rows.standing().await.built != window.planned_with {
             window.watcher.mark_all();
         }
         loop {
@@ -101,7 +102,7 @@ impl Window {
         if !self.reader.is_list() || self.planned_with.len() == self.reader.tables().catalog.ids.len() {
             return Ok(false);
         }
-        let standing = self.reader.spec.view.feed.standing().await;
+        let standing = self.reader.rows.standing().await;
         if standing.built.iter().all(|index| self.planned_with.contains(index)) {
             return Ok(false);
         }
@@ -122,7 +123,7 @@ impl Window {
     async fn count(&mut self) -> Result<(), Problem> {
         self.uncounted.take();
         let _permits = self.reader.account.scan().await;
-        let (standing, started) = (self.reader.spec.view.feed.standing().await, Instant::now());
+        let (standing, started) = (self.reader.rows.standing().await, Instant::now());
         self.summary.total = self.reader.total(&self.plan, &standing, None).await?;
         self.next_count = Instant::now() + COUNT_PAUSE * started.elapsed();
         Ok(())
@@ -135,6 +136,7 @@ impl Window {
             Some(edits) => (edits, None),
             None => self.edits_from_a_scan(&dirty).await.map(|(edits, gaps)| (edits, Some(gaps)))?,
         };
+        self.reader.confirm().await?;
         self.state.send_if_modified(|state| {
             let has_changed = match gaps {
                 Some(gaps) => state.apply_with_gaps(edits, gaps, &dirty.keys),
@@ -216,7 +218,7 @@ impl Window {
         let permits = self.reader.account.scan().await;
         // The new watch begins before the old one ends, so no change falls between them.
         self.watch = Some(self.watch(&self.plan.narrowest, &KeyRanges::all(), &self.watcher));
-        let standing = self.reader.spec.view.feed.standing().await;
+        let standing = self.reader.rows.standing().await;
         let pass = Pass::new(&self.reader, limit, dirty, Some(&self.watcher));
         let read = self.reader.read(&self.plan, &standing, limit, &pass).await?;
         let rows = self.reader.relate(read.drafts.into_values().collect(), None, &pass).await?;
@@ -236,6 +238,6 @@ impl Window {
     fn watch(&self, scan: &Scan, within: &KeyRanges, watcher: &Watcher) -> Watch {
         let index = self.reader.is_list().then_some(scan.index);
         let interest = Interest { watcher: watcher.clone(), as_key: None, index };
-        self.reader.spec.view.feed.watchers.watch(scan.entries(within), interest)
+        self.reader.rows.watch(scan.entries(within), interest)
     }
 }

@@ -9,19 +9,45 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use super::flags::StoreFlags;
 use super::server::stop_signal;
+use super::stores::OneStore;
 use crate::{BoxError, Error, Store};
 
 /// The file name that stands for standard input or standard output.
 const PIPE: &str = "-";
 
-pub(super) async fn export(path: PathBuf, flags: StoreFlags) -> Result<(), BoxError> {
+type Output = Box<dyn Write + Send>;
+
+pub(super) async fn export(path: PathBuf, flags: OneStore) -> Result<(), BoxError> {
+    let (store, runtime) = (flags.store(false)?, Handle::current());
+    // The export comes from the service that has the store open, if there is one, and otherwise from the store itself.
+    let write = move |output| {
+        #[cfg(unix)]
+        if let Some(export) = flags.directory().map(super::export_socket::request).transpose()?.flatten() {
+            let copied = Store::copy_export(export, output);
+            return copied.map_err(|error| format!("the running service's export did not finish: {error}").into());
+        }
+        runtime.block_on(store.export(output)).map_err(|error| match error {
+            Error::Locked(_) => {
+                format!("{error}, which offers no exports; stop it, or have it call `Bus::export`").into()
+            }
+            error => error.into(),
+        })
+    };
+    write_file(path, write).await
+}
+
+/// Has `write` fill a new file or standard output. It runs on a thread of its own, since writing blocks.
+pub(super) async fn write_file(
+    path: PathBuf,
+    write: impl FnOnce(Output) -> Result<(), BoxError> + Send + 'static,
+) -> Result<(), BoxError> {
+    let write = |output: Output| tokio::task::spawn_blocking(|| write(output));
     if path == Path::new(PIPE) {
         if io::stdout().is_terminal() {
             return Err("an export is not text; send it to a pipe, or name a file".into());
         }
-        return write_export(flags, io::stdout()).await;
+        return write(Box::new(io::stdout())).await?;
     }
     let cannot_create = |cause: io::Error| format!("cannot create {}: {cause}", path.display());
     if path.symlink_metadata().is_ok() {
@@ -36,7 +62,7 @@ pub(super) async fn export(path: PathBuf, flags: StoreFlags) -> Result<(), BoxEr
         .make_in(folder, |name| File::create_new(name).map(Arc::new))
         .map_err(cannot_create)?;
     tokio::select! {
-        written = write_export(flags, partial.as_file().clone()) => written?,
+        written = write(Box::new(partial.as_file().clone())) => written??,
         () = stop => return Err("the export was interrupted".into()),
     }
     partial.as_file().sync_all().map_err(cannot_create)?;
@@ -48,27 +74,7 @@ pub(super) async fn export(path: PathBuf, flags: StoreFlags) -> Result<(), BoxEr
     Ok(())
 }
 
-/// Writes the export on a thread of its own, since writing blocks. It comes from the service that has the store open,
-/// if there is one, and otherwise from the store itself.
-async fn write_export(flags: StoreFlags, output: impl Write + Send + 'static) -> Result<(), BoxError> {
-    let (store, runtime) = (flags.store(false)?, Handle::current());
-    let write = move || {
-        #[cfg(unix)]
-        if let Some(export) = flags.directory().map(super::export_socket::request).transpose()?.flatten() {
-            let copied = Store::copy_export(export, output);
-            return copied.map_err(|error| format!("the running service's export did not finish: {error}").into());
-        }
-        runtime.block_on(store.export(output)).map_err(|error| match error {
-            Error::Locked(_) => {
-                format!("{error}, which offers no exports; stop it, or have it call `Bus::export`").into()
-            }
-            error => error.into(),
-        })
-    };
-    tokio::task::spawn_blocking(write).await?
-}
-
-pub(super) async fn restore(path: PathBuf, flags: StoreFlags) -> Result<(), BoxError> {
+pub(super) async fn restore(path: PathBuf, flags: OneStore) -> Result<(), BoxError> {
     let store = flags.store(true)?;
     import(&path, &store).await?;
     eprintln!("the log is restored up to position {}", store.last_position().await?);

@@ -6,38 +6,43 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use heck::ToShoutySnakeCase;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 
-use crate::{BoxError, Options, Store};
+use super::stores::{OneStore, StoreFlags};
+use super::tenants::TenantCommand;
+use crate::{BoxError, Options};
 
 #[derive(Parser)]
 #[command(about = None, long_about = None)]
 pub(super) enum Command {
     /// Serves GraphQL, the probes and the console until SIGTERM.
     Serve(Box<Serve>),
-    /// Creates the store, or brings it up to date.
+    /// Creates the stores, or brings them up to date.
     Migrate(StoreFlags),
-    /// Raises the store to the newest format. Older releases cannot open it afterwards.
+    /// Raises the stores to the newest format. Older releases cannot open them afterwards.
     Upgrade(StoreFlags),
     /// Makes the log go on above a position, after a restore that no running node has seen.
     SkipPast {
         /// A position at or above the last one that the log had before the restore.
         position: u64,
         #[command(flatten)]
-        store_flags: StoreFlags,
+        store_flags: OneStore,
     },
     /// Writes the whole store to a new file. The service may be running.
     Export {
         /// The file, or - for standard output.
         file: PathBuf,
         #[command(flatten)]
-        store_flags: StoreFlags,
+        store_flags: OneStore,
     },
     /// Fills an empty store from an export.
     Restore {
         /// The export, or - for standard input.
         file: PathBuf,
         #[command(flatten)]
-        store_flags: StoreFlags,
+        store_flags: OneStore,
     },
+    /// Lists, creates, exports, moves and deletes tenants.
+    #[command(subcommand)]
+    Tenant(TenantCommand),
     /// Prints the GraphQL schema.
     Schema,
     /// Prints a bearer token.
@@ -69,6 +74,9 @@ pub(super) struct Serve {
     pub(super) cors_origin: Vec<String>,
     #[command(flatten)]
     pub(super) store_flags: StoreFlags,
+    /// A database that new tenants may go to. It can be repeated. By default they are spread over all.
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    new_tenants_in: Vec<String>,
     /// With --postgres, makes it a node of a cluster, which other nodes reach here, such as tcp/127.0.0.1:7447.
     #[arg(long, value_name = "ENDPOINT", value_delimiter = ',')]
     cluster_listen: Vec<String>,
@@ -123,20 +131,6 @@ struct SecurityFlags {
     insecure: bool,
 }
 
-#[derive(Args)]
-#[group(skip)]
-pub(super) struct StoreFlags {
-    /// The directory of the embedded store. `serve`, `migrate` and `restore` create it if it is missing.
-    #[arg(long, value_name = "DIR", required_unless_present = "postgres", conflicts_with = "postgres")]
-    data: Option<PathBuf>,
-    /// A PostgreSQL database, in place of a directory.
-    #[arg(long, value_name = "URL", hide_env_values = true)]
-    postgres: Option<String>,
-    /// The schema in that database.
-    #[arg(long, value_name = "NAME", default_value = "bombay")]
-    postgres_schema: String,
-}
-
 /// Parses the command line and the environment. If they are not valid, the process exits with a message.
 pub(super) fn parse(service: &str) -> Command {
     let with_variable = |flag: clap::Arg| {
@@ -144,6 +138,7 @@ pub(super) fn parse(service: &str) -> Command {
         // An empty variable counts as not set, since deployment templates often leave unused variables empty.
         if std::env::var_os(&variable).is_some_and(|value| value.is_empty()) { flag } else { flag.env(variable) }
     };
+    let for_store = |flag: clap::Arg| if flag.is_positional() { flag } else { with_variable(flag) };
     let command = ["serve", "migrate", "upgrade", "skip-past"]
         .into_iter()
         .fold(Command::command().name(service.to_owned()), |command, name| {
@@ -153,12 +148,14 @@ pub(super) fn parse(service: &str) -> Command {
     let names_store = Command::command().try_get_matches().is_ok();
     let with_backup_variable = |flag: clap::Arg| match flag.get_id().as_str() {
         "file" => flag,
-        "data" | "postgres" if names_store => flag,
+        "data" | "postgres" | "database" if names_store => flag,
         _ => with_variable(flag),
     };
     let command = ["export", "restore"]
         .into_iter()
         .fold(command, |command, name| command.mut_subcommand(name, |command| command.mut_args(with_backup_variable)));
+    let command =
+        command.mut_subcommand("tenant", |tenant| tenant.mut_subcommands(|command| command.mut_args(for_store)));
     Command::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
 }
 
@@ -181,7 +178,7 @@ fn log_filter(text: &str) -> Result<Targets, BoxError> {
     Ok(text.parse()?)
 }
 
-fn missing(flag: &str, feature: &str) -> BoxError {
+pub(super) fn missing(flag: &str, feature: &str) -> BoxError {
     format!("`--{flag}` needs a build with Bombay's feature `{feature}`").into()
 }
 
@@ -189,34 +186,18 @@ fn endpoint_flag(kind: &str, listens: bool) -> String {
     format!("{kind}-{}", if listens { "listen" } else { "connect" })
 }
 
-impl StoreFlags {
-    /// The directory of the embedded store, if that is the store.
-    #[cfg(unix)]
-    pub(super) fn directory(&self) -> Option<&std::path::Path> {
-        self.data.as_deref()
-    }
-
-    #[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
-    pub(super) fn store(&self, migrates: bool) -> Result<Store, BoxError> {
-        match (&self.data, &self.postgres) {
-            #[cfg(feature = "fjall")]
-            (Some(directory), _) => Ok(directory.into()),
-            #[cfg(feature = "postgres")]
-            (_, Some(url)) => {
-                let mut postgres = crate::Postgres::new(url).schema(&self.postgres_schema);
-                postgres.migrates = migrates;
-                Ok(postgres.into())
-            }
-            (data, _) => Err(if data.is_some() { missing("data", "fjall") } else { missing("postgres", "postgres") }),
-        }
-    }
-}
-
 impl Serve {
     #[cfg_attr(not(feature = "zenoh"), expect(unused_variables))]
     pub(super) fn options(&self, service: &str) -> Result<Options, BoxError> {
         let options =
             Options::new(self.store_flags.store(false)?).drain(std::time::Duration::from_secs(self.drain.into()));
+        let options = self
+            .store_flags
+            .others(false)?
+            .into_iter()
+            .fold(options, |options, (name, store)| options.database(name, store));
+        let options =
+            if self.new_tenants_in.is_empty() { options } else { options.new_tenants_in(&self.new_tenants_in) };
         let options = match (&self.integration_listen[..], &self.integration_connect[..]) {
             ([], []) => options,
             #[cfg(feature = "zenoh")]

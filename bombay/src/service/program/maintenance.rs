@@ -1,24 +1,47 @@
 //! The commands that change a store and then end: `migrate`, `upgrade` and `skip-past`.
 
-use super::flags::StoreFlags;
+use super::stores::{OneStore, StoreFlags};
+use crate::Error;
 use crate::{BoxError, Position, Store};
 
 pub(super) async fn migrate(flags: StoreFlags) -> Result<(), BoxError> {
-    let format = flags.store(true)?.migrate().await?;
-    eprintln!("the store is up to date");
-    if format < Store::NEWEST_FORMAT {
-        eprintln!("it is in format {format}; once no older release needs to open it, run `upgrade`");
-    }
-    Ok(())
+    for_each_store(&flags, async |name, store| {
+        let format = store.migrate().await?;
+        eprintln!("{name} is up to date");
+        if format < Store::NEWEST_FORMAT {
+            eprintln!("it is in format {format}; once no older release needs to open it, run `upgrade`");
+        }
+        Ok(())
+    })
+    .await
 }
 
 pub(super) async fn upgrade(flags: StoreFlags) -> Result<(), BoxError> {
-    flags.store(true)?.upgrade_to(Store::NEWEST_FORMAT).await?;
-    eprintln!("the store is in format {}", Store::NEWEST_FORMAT);
-    Ok(())
+    for_each_store(&flags, async |name, store| {
+        store.upgrade_to(Store::NEWEST_FORMAT).await?;
+        eprintln!("{name} is in format {}", Store::NEWEST_FORMAT);
+        Ok(())
+    })
+    .await
 }
 
-pub(super) async fn skip_past(position: u64, flags: StoreFlags) -> Result<(), BoxError> {
+/// Gives `change` each store, with the words that name it. One that fails does not keep the others from their turn.
+async fn for_each_store(
+    flags: &StoreFlags,
+    change: impl AsyncFn(&str, Store) -> Result<(), Error>,
+) -> Result<(), BoxError> {
+    let (all, mut failures) = (flags.all(true)?, Vec::new());
+    if let [(_, store)] = &all[..] {
+        return Ok(change("the store", store.clone()).await?);
+    }
+    for (name, store) in all {
+        let name = format!("the database `{name}`");
+        failures.extend(change(&name, store).await.err().map(|error| format!("in {name}, {error}")));
+    }
+    if failures.is_empty() { Ok(()) } else { Err(failures.join("\n").into()) }
+}
+
+pub(super) async fn skip_past(position: u64, flags: OneStore) -> Result<(), BoxError> {
     let (store, position) = (flags.store(false)?, Position::new(position));
     let before = store.last_position().await?;
     store.skip_past(position).await?;

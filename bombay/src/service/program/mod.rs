@@ -8,7 +8,9 @@ mod maintenance;
 mod requests;
 mod server;
 mod socket;
+mod stores;
 pub(super) mod telemetry;
+mod tenants;
 
 use std::io::Write;
 use std::ops::Deref;
@@ -63,13 +65,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
             Command::SkipPast { position, store_flags } => {
                 runtime()?.block_on(maintenance::skip_past(position, store_flags))
             }
-            Command::Export { file, store_flags } => {
-                let runtime = runtime()?;
-                let exported = runtime.block_on(backup::export(file, store_flags));
-                // After a signal, the thread that writes the export may still be waiting.
-                runtime.shutdown_background();
-                exported
-            }
+            Command::Export { file, store_flags } => run_export(backup::export(file, store_flags)),
+            Command::Tenant(command) => run_export(tenants::run::<B>(command)),
             Command::Restore { file, store_flags } => runtime()?.block_on(backup::restore(file, store_flags)),
             Command::Serve(flags) => {
                 telemetry::log_as_json(flags.log.clone());
@@ -95,6 +92,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
         self.origins.extend(flags.cors_origin.iter().cloned());
         let checked = self.check()?;
         let options = flags.options(&self.name)?;
+        let options = if self.tenant_of.is_some() { options.require_tenant() } else { options };
         let mut stop = std::pin::pin!(server::stop_signal()?);
         let listener = TcpListener::bind(&flags.listen)
             .await
@@ -137,6 +135,14 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
         tracing::info!("stopped");
         Ok(())
     }
+}
+
+/// Runs a command that may write an export. After a signal, the thread that does so may still be waiting.
+fn run_export(command: impl Future<Output = Result<(), BoxError>>) -> Result<(), BoxError> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let done = runtime.block_on(command);
+    runtime.shutdown_background();
+    done
 }
 
 fn print(text: &str) -> Result<(), BoxError> {

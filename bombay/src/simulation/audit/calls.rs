@@ -6,6 +6,7 @@ use super::Log;
 use super::recorder::{Answer, Key, Verdict};
 use crate::bus::stream::{self, StreamKind};
 use crate::domain::codec;
+use crate::domain::tenant;
 use crate::engine::journal::call::{CallAnswer, CallOutcome};
 use crate::simulation::world::Violation;
 
@@ -23,7 +24,13 @@ pub(super) fn check(log: &Log<'_>, answers: &BTreeMap<Key, Answer>, has_dead_let
     for call in log.of_kind(StreamKind::Call).filter(|note| !note.body.intents.is_empty()) {
         let (id, target) =
             (call.body.metadata.command_id().map(|id| id.as_str()), stream::split_calls(&call.record.stream).1);
-        let verdict = answers.get(&(target.into(), id.unwrap_or_default().into(), None)).map(|answer| answer.verdict);
+        let verdict = answers
+            .get(&(
+                call.body.metadata.tenant.key(tenant::bare(target).into()).into(),
+                id.unwrap_or_default().into(),
+                None,
+            ))
+            .map(|answer| answer.verdict);
         let took_effect = stored.contains(&id) || matches!(verdict, Some(Verdict::Accepted { .. }));
         let told = told.remove(&id).unwrap_or_default();
         let fault = match &told.iter().map(|answer| (&answer.outcome, answer.is_late)).collect::<Vec<_>>()[..] {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Log;
 use super::recorder::{Answer, Key, Verdict};
-use crate::Position;
+use super::recorder::{RecordId, id_of};
 use crate::bus::stream::StreamKind;
 use crate::engine::journal::record::StoredIntent;
 use crate::simulation::world::Violation;
@@ -32,19 +32,20 @@ pub(super) fn check_stored_once(log: &Log<'_>, answers: &BTreeMap<Key, Answer>) 
 pub(super) fn check_intents(
     log: &Log<'_>,
     answers: &BTreeMap<Key, Answer>,
-    dead_lettered: &BTreeSet<Position>,
+    dead_lettered: &BTreeSet<RecordId>,
 ) -> Result<(), Violation> {
     let (mut verdicts, mut refusal_notes) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, usize>::new());
-    answers.values().for_each(|answer| verdicts.entry(answer.cause).or_default().push(answer.verdict));
+    answers.values().for_each(|answer| verdicts.entry(answer.cause.clone()).or_default().push(answer.verdict));
     log.of_kind(StreamKind::Refusal)
         .for_each(|note| *refusal_notes.entry(note.body.metadata.cause()).or_default() += 1);
 
-    for (position, entry) in log.entries.iter().filter(|(position, _)| !dead_lettered.contains(position)) {
-        if entry.kind == StreamKind::Call {
+    for (position, entry) in &log.entries {
+        let id = id_of(&entry.record);
+        if entry.kind == StreamKind::Call || id.as_ref().is_some_and(|id| dead_lettered.contains(id)) {
             continue;
         }
         let intended = entry.body.intents.iter().filter(|intent| matches!(intent, StoredIntent::Send(_))).count();
-        let verdicts = verdicts.remove(&Some(*position)).unwrap_or_default();
+        let verdicts = verdicts.remove(&id).unwrap_or_default();
         if intended > 0 && verdicts.len() != intended {
             let sent = verdicts.len();
             return Err(log.violation(entry, format!("{intended} commands were intended, and {sent} answered")));

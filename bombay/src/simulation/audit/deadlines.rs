@@ -28,7 +28,7 @@ pub(super) fn check(log: &Log<'_>, now: Timestamp, step_back: Duration) -> Resul
     for entry @ Entry { record, body, .. } in log.of_kind(StreamKind::Saga) {
         let saga = sagas.entry(&record.stream).or_default();
         let is_new_reaction = std::mem::replace(&mut saga.last_cause, body.metadata.cause()) != saga.last_cause;
-        let cause = saga.last_cause.and_then(|cause| log.entries.get(&cause));
+        let cause = log.cause_of(entry);
         if let Some(Entry { body: note, .. }) =
             cause.filter(|cause| is_new_reaction && cause.kind == StreamKind::Deadline)
             && saga.pending.remove(&*note.name).map(|(_, setter)| setter.record.position) != note.metadata.cause()

@@ -9,15 +9,20 @@ mod transactions;
 mod workflows;
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::Deref;
+use std::rc::Rc;
 
+use self::recorder::{Answer, Key, RecordId, id_of};
 pub(super) use self::recorder::{AnswerRecorder, Answers};
 pub(super) use self::transactions::read_at_holders;
 use super::Simulation;
 use super::store::Disk;
 use super::world::{Violation, World};
+use crate::Timestamp;
 use crate::bus::stream::{self, StreamKind};
+use crate::domain::tenant::Tenant;
 use crate::engine::command::unique::UniqueRules;
 use crate::engine::journal::owners::Owners;
 use crate::engine::journal::record::Body;
@@ -39,20 +44,39 @@ struct Entry {
 }
 
 struct Log<'a> {
-    entries: BTreeMap<Position, Entry>,
+    entries: BTreeMap<Position, Rc<Entry>>,
     owners: &'a Owners,
 }
 
 impl<'a> Log<'a> {
     async fn read(store: &dyn Read, owners: &'a Owners) -> Result<Self, Error> {
         let entry = |record: Record| {
-            Ok((record.position, Entry { kind: stream::parts(&record.stream)?.kind, body: Body::of(&record)?, record }))
+            let (kind, body) = (stream::parts(&record.stream)?.kind, Body::of(&record)?);
+            Ok((record.position, Rc::new(Entry { kind, body, record })))
         };
-        Ok(Self { entries: Disk::log(store).await?.into_iter().map(entry).collect::<Result<_, Error>>()?, owners })
+        Ok(Self {
+            entries: Disk::log(store, Position::ZERO).await?.into_iter().map(entry).collect::<Result<_, Error>>()?,
+            owners,
+        })
+    }
+
+    fn by_tenant(&self) -> BTreeMap<Tenant, Self> {
+        let mut logs = BTreeMap::from([(Tenant::DEFAULT, Self { entries: BTreeMap::new(), owners: self.owners })]);
+        for (position, entry) in &self.entries {
+            let log = logs
+                .entry(Tenant::of(&entry.record.stream))
+                .or_insert_with(|| Self { entries: BTreeMap::new(), owners: self.owners });
+            log.entries.insert(*position, entry.clone());
+        }
+        logs
+    }
+
+    fn cause_of(&self, entry: &Entry) -> Option<&Entry> {
+        self.entries.get(&entry.body.metadata.cause()?).map(Rc::as_ref)
     }
 
     fn of_kind(&self, kind: StreamKind) -> impl Iterator<Item = &Entry> {
-        self.entries.values().filter(move |entry| entry.kind == kind)
+        self.entries.values().map(Rc::as_ref).filter(move |entry| entry.kind == kind)
     }
 
     fn is_of_workflow(&self, entry: &Entry) -> bool {
@@ -71,8 +95,8 @@ impl<'a> Log<'a> {
 
     fn check_order(&self) -> Result<(), Violation> {
         let mut last = BTreeMap::<&[u8], u64>::new();
-        for entry @ Entry { record, kind, body } in self.entries.values() {
-            let cause = body.metadata.cause().and_then(|cause| self.entries.get(&cause));
+        for entry @ Entry { record, kind, body } in self.entries.values().map(Rc::as_ref) {
+            let cause = self.cause_of(entry);
             let has_order = matches!(kind, StreamKind::Aggregate | StreamKind::Saga);
             let before = last.insert(&record.stream, body.metadata.hlc).filter(|_| has_order);
             if before.max(cause.map(|cause| cause.body.metadata.hlc)) >= Some(body.metadata.hlc) {
@@ -102,7 +126,7 @@ impl<'a> Log<'a> {
     fn check_reactions(&self) -> Result<(), Violation> {
         let mut last = BTreeMap::<(&[u8], &[u8]), Position>::new();
         for entry in self.of_kind(StreamKind::Saga).chain(self.of_kind(StreamKind::Reactor)) {
-            let cause = entry.body.metadata.cause().and_then(|cause| self.entries.get(&cause));
+            let cause = self.cause_of(entry);
             if let Some(Entry { record: cause, kind: StreamKind::Aggregate, .. }) = cause
                 && last.insert((&entry.record.stream, &cause.stream), cause.position) > Some(cause.position)
             {
@@ -113,6 +137,17 @@ impl<'a> Log<'a> {
     }
 }
 
+/// What the checks of all databases share.
+struct Audit<'a, B> {
+    world: &'a World,
+    simulation: &'a Simulation<B>,
+    has_two_releases: bool,
+    answers: BTreeMap<Key, Answer>,
+    now: Timestamp,
+    /// The consumers that have had a dead letter, and the records that have been one.
+    dead_letters: (BTreeSet<String>, BTreeSet<RecordId>),
+}
+
 pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
     world: &World,
     owners: &Owners,
@@ -120,49 +155,84 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
     bus: &Bus<B>,
     has_two_releases: bool,
 ) -> Result<(), Violation> {
-    // Take the store, the answers and the time together while the system is at rest, before a deadline changes them.
-    let (store, answers, now) = (world.disk.synced().freeze().await?, world.answers.snapshot(), world.time_on(None));
-    let log = Log::read(&*store, owners).await?;
-    log.check_order()?;
-    commands::check_stored_once(&log, &answers)?;
-    let dead_letters = world.disk.dead_letter_history.lock().clone();
-    commands::check_intents(&log, &answers, &dead_letters.iter().map(|(_, position)| *position).collect())?;
-    let mut checkpoints = world.disk.shown_checkpoints.lock().clone();
-    // A dead letter takes its event out of its transaction.
-    checkpoints.retain(|(name, _)| dead_letters.iter().all(|(consumer, _)| consumer != name));
-    transactions::check(&log, &*store, &Vec::from_iter(checkpoints.into_iter().map(|(_, position)| position))).await?;
-    // A release without a rule may rightly have broken it.
-    log.check_unique(&bus.node().unique, &*store, has_two_releases).await?;
-    deadlines::check(&log, now, world.max_step_back())?;
-    // A command sent with `tell` may be left as a dead letter, since an injected fault alone can cause that.
-    let left = bus.dead_letters().list(None, 10_000).await?;
-    if let Some(letter) =
-        left.iter().find(|letter| letter.record.kind != CauseKind::Told && !simulation.allows_dead_letters)
-    {
-        let subject = Some(format!("{} {}", letter.record.owner, letter.record.id.escape_debug()));
-        return Err(Violation { what: format!("a dead letter is left: {letter}"), subject });
+    // Take the stores, the answers and the time together while the system is at rest, before a deadline changes them.
+    let (mut stores, mut dead_letters) = (Vec::new(), (BTreeSet::new(), BTreeSet::new()));
+    for disk in &world.disks {
+        stores.push(disk.synced().freeze().await?);
+        for (consumer, position) in disk.dead_letter_history.lock().iter() {
+            dead_letters.0.insert(consumer.clone());
+            dead_letters.1.extend(disk.record_at(*position).as_ref().and_then(id_of));
+        }
     }
-    let has_dead_letters = left.iter().any(|letter| letter.record.kind != CauseKind::Told);
-    calls::check(&log, &answers, has_dead_letters)?;
-    workflows::check_inputs(&log, has_dead_letters)?;
-    // An instance that has ended under the old release need not fit the new one.
-    if !has_two_releases {
-        workflows::check_replay(&log, &Wiring::<B>::plan().workflows)?;
+    let (answers, now) = (world.answers.snapshot(), world.time_on(None));
+    let audit = Audit { world, simulation, has_two_releases, answers, now, dead_letters };
+    let mut homes = BTreeSet::new();
+    for (disk, store) in world.disks.iter().zip(stores) {
+        let log = Log::read(&*store, owners).await?;
+        if let Some(tenant) = log.by_tenant().into_keys().find(|it| !it.is_default() && !homes.insert(it.clone())) {
+            return Err(Violation::new(format!("{tenant} has records in two databases")));
+        }
+        audit.check_database(disk, &*store, &log, bus).await?;
     }
-    if has_two_releases && !simulation.allows_dead_letters {
-        log.check_reactions()?;
+    Ok(())
+}
+
+impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Audit<'_, B> {
+    async fn check_database(
+        &self,
+        disk: &Disk,
+        store: &dyn Read,
+        log: &Log<'_>,
+        bus: &Bus<B>,
+    ) -> Result<(), Violation> {
+        let Self { world, simulation, has_two_releases, ref answers, now, ref dead_letters } = *self;
+        let (node, by_tenant) = (bus.tenancy.databases.node(disk.index)?, log.by_tenant());
+        let has_had_letter = |name: &str| dead_letters.0.contains(name);
+        log.check_order()?;
+        commands::check_stored_once(log, answers)?;
+        commands::check_intents(log, answers, &dead_letters.1)?;
+        // A dead letter takes its event out of its transaction.
+        let checkpoints: Vec<_> =
+            disk.shown_checkpoints.lock().iter().filter(|(name, _)| !has_had_letter(name)).map(|it| it.1).collect();
+        for (tenant, log) in &by_tenant {
+            transactions::check(log, (store, tenant), &checkpoints).await?;
+        }
+        // A release without a rule may rightly have broken it.
+        log.check_unique(&node.unique, store, has_two_releases).await?;
+        deadlines::check(log, now, world.max_step_back())?;
+        // A command sent with `tell` may be left as a dead letter, since an injected fault alone can cause that.
+        let left = bus.tenants().dead_letters().list(None, 10_000).await?;
+        if let Some(letter) =
+            left.iter().find(|letter| letter.record.kind != CauseKind::Told && !simulation.allows_dead_letters)
+        {
+            let subject = Some(format!("{} {}", letter.record.owner, letter.record.id.escape_debug()));
+            return Err(Violation { what: format!("a dead letter is left: {letter}"), subject });
+        }
+        let has_dead_letters = left.iter().any(|letter| letter.record.kind != CauseKind::Told);
+        for log in by_tenant.values() {
+            calls::check(log, answers, has_dead_letters)?;
+            workflows::check_inputs(log, has_dead_letters)?;
+        }
+        // An instance that has ended under the old release need not fit the new one.
+        if !has_two_releases {
+            workflows::check_replay(log, &Wiring::<B>::plan().workflows)?;
+        }
+        if has_two_releases && !simulation.allows_dead_letters {
+            log.check_reactions()?;
+        }
+        // After a dead letter, the state of a saga or projection depends on when that was retried.
+
+        let mut consumers: Vec<&str> = node.consumers.iter().map(|consumer| &*consumer.name).collect();
+        consumers.retain(|name| replay::is_pure(name));
+        if has_two_releases {
+            // A saga may rightly have reacted otherwise under the old release. A projection must make up for its dead
+            // letters.
+            consumers.retain(|name| {
+                replay::is_projection(name) && !(simulation.allows_dead_letters && has_had_letter(name))
+            });
+        } else if consumers.iter().any(|name| has_had_letter(name)) {
+            return Ok(());
+        }
+        replay::check(log, store, node, &consumers, &*simulation.open).await
     }
-    // After a dead letter, the state of a saga or projection depends on when that was retried.
-    let has_had_letter = |name: &str| dead_letters.iter().any(|(consumer, _)| consumer == name);
-    let mut consumers: Vec<&str> = bus.node().consumers.iter().map(|consumer| &*consumer.name).collect();
-    consumers.retain(|name| replay::is_pure(name));
-    if has_two_releases {
-        // A saga may rightly have reacted otherwise under the old release. A projection must make up for its dead
-        // letters.
-        consumers
-            .retain(|name| replay::is_projection(name) && !(simulation.allows_dead_letters && has_had_letter(name)));
-    } else if consumers.iter().any(|name| has_had_letter(name)) {
-        return Ok(());
-    }
-    replay::check(&log, &*store, bus.node(), &consumers, &*simulation.open).await
 }

@@ -11,11 +11,14 @@ use tokio::sync::Notify;
 
 use crate::bus::stream::StreamId;
 use crate::domain::order::Incarnation;
+use crate::domain::tenant::Tenant;
 use crate::engine::journal::record::Body;
 use crate::intercept::{Call, Failure, Interceptor, Next, Origin, Outcome};
 use crate::simulation::process::Process;
+use crate::simulation::store::Disk;
 use crate::simulation::trace::TraceEvent;
 use crate::simulation::world::Violation;
+use crate::store::port::Record;
 use crate::{Position, Reason, Receipt, Version};
 
 /// A command's target and id, and its index if it is in a transaction.
@@ -32,11 +35,18 @@ pub(super) enum Verdict {
     NotFound,
 }
 
-#[derive(Clone, Copy)]
+/// A record's tenant and its first position, which stay the same when the tenant moves.
+pub(super) type RecordId = (Tenant, Position);
+
+pub(super) fn id_of(record: &Record) -> Option<RecordId> {
+    Some((Tenant::of(&record.stream), Body::of(record).ok()?.first_position(record.position)))
+}
+
+#[derive(Clone)]
 pub(super) struct Answer {
     pub(super) verdict: Verdict,
-    /// The position of the record that caused the command, such as a saga's event.
-    pub(super) cause: Option<Position>,
+    /// The record that caused the command, such as a saga's event.
+    pub(super) cause: Option<RecordId>,
 }
 
 #[derive(Default)]
@@ -75,7 +85,7 @@ pub(in crate::simulation) struct AnswerRecorder(pub(in crate::simulation) Arc<Pr
 
 impl Interceptor for AnswerRecorder {
     async fn intercept(&self, call: &Call, next: Next<'_>) -> Outcome {
-        let disk = &self.0.world.disk;
+        let disk = self.disk_of(call);
         let began_in = call.envelope().incarnation.unwrap_or_else(|| disk.incarnation());
         if call.envelope().incarnation == Some(disk.incarnation())
             && let Some(cause) = call.envelope().lineage.cause.filter(|cause| !disk.is_replicated(*cause))
@@ -86,14 +96,28 @@ impl Interceptor for AnswerRecorder {
         let outcome = next.run().await;
         // An answer that was on its way during a restore may be about a command that the restore has undone.
         if began_in == disk.incarnation() {
-            self.record(call, &outcome);
+            self.record(call, disk, &outcome);
         }
         outcome
     }
 }
 
 impl AnswerRecorder {
-    fn record(&self, call: &Call, outcome: &Outcome) {
+    /// The disk with the record that caused `call`, or else the first.
+    fn disk_of(&self, call: &Call) -> &Disk {
+        let (world, envelope) = (&self.0.world, call.envelope());
+        let has_cause = |disk: &&Disk| match envelope.incarnation {
+            Some(incarnation) => disk.has_had(incarnation),
+            None => envelope
+                .lineage
+                .cause
+                .and_then(|cause| disk.record_at(cause))
+                .is_some_and(|it| envelope.tenant.owns(&it.stream)),
+        };
+        world.disks.iter().find(has_cause).unwrap_or(world.first_disk())
+    }
+
+    fn record(&self, call: &Call, disk: &Disk, outcome: &Outcome) {
         let world = &self.0.world;
         let subject = format!("{} {}", call.target(), call.target_id().escape_debug());
         let sender = match (call.origin(), call.envelope().lineage.cause) {
@@ -116,36 +140,37 @@ impl AnswerRecorder {
             Err(failure) => (format!("fails {command}: {failure}"), None),
         };
         world.trace(self.0.node, TraceEvent::Step(text));
-        if outcome.as_ref().is_ok_and(|receipt| receipt.events > 0 && !self.is_stored(call, receipt)) {
-            fail("a command was acknowledged and is not stored");
-        } else if outcome
-            .as_ref()
-            .is_ok_and(|receipt| receipt.events > 0 && !world.disk.is_replicated(receipt.position))
-        {
-            fail("a command was acknowledged before the standby had it");
+        if let Some(receipt) = outcome.as_ref().ok().filter(|receipt| receipt.events > 0) {
+            match world.disks.iter().find(|disk| is_stored(disk, call, receipt)) {
+                None => fail("a command was acknowledged and is not stored"),
+                Some(disk) if !disk.is_replicated(receipt.position) => {
+                    fail("a command was acknowledged before the standby had it")
+                }
+                Some(_) => {}
+            }
         }
         if let (Ok(receipt), Some(_)) = (outcome, call.envelope().part) {
-            *world.answers.of_transaction.lock() = Some((receipt.clone(), world.disk.incarnation()));
+            *world.answers.of_transaction.lock() = Some((receipt.clone(), world.first_disk().incarnation()));
             world.answers.has_receipt.notify_one();
         }
         let Some(verdict) = verdict else { return };
         let (key, answer) = (
             (call.stream().clone(), call.id().to_string(), call.envelope().part),
-            Answer { verdict, cause: call.envelope().lineage.cause },
+            Answer { verdict, cause: call.envelope().lineage.cause.and_then(|cause| id_of(&disk.record_at(cause)?)) },
         );
         let mut answers = world.answers.all.lock();
-        let first = answers.entry(key).or_insert(answer);
+        let first = answers.entry(key).or_insert(answer.clone());
         if first.verdict == Verdict::NotFound {
             *first = answer;
         } else if ![first.verdict, Verdict::NotFound].contains(&verdict) {
             fail("a command that was sent again got another answer");
         }
     }
+}
 
-    fn is_stored(&self, call: &Call, receipt: &Receipt) -> bool {
-        self.0.world.disk.record_at(receipt.position).is_some_and(|record| {
-            let is_its_own = Body::of(&record).is_ok_and(|body| body.metadata.command_id() == Some(call.id()));
-            is_its_own && *record.stream == **call.stream() && record.version == receipt.version
-        })
-    }
+fn is_stored(disk: &Disk, call: &Call, receipt: &Receipt) -> bool {
+    disk.record_at(receipt.position).is_some_and(|record| {
+        let is_its_own = Body::of(&record).is_ok_and(|body| body.metadata.command_id() == Some(call.id()));
+        is_its_own && *record.stream == **call.stream() && record.version == receipt.version
+    })
 }

@@ -14,6 +14,7 @@ use crate::domain::key_range::KeyRange;
 use crate::engine::command::unique::UniqueRules;
 use crate::engine::consumer::checkpoint::Checkpoint;
 use crate::engine::consumer::projection;
+use crate::engine::consumer::projection::keys::RowKeys;
 use crate::engine::journal::record::StoredIntent;
 use crate::engine::node::LocalNode;
 use crate::simulation::Open;
@@ -60,7 +61,7 @@ async fn compare(table: Table, what: &str, stores: [&dyn Read; 2], consumers: &[
     match first_difference(&found, &expected, |a, b| is_same_value(a, b)) {
         None => Ok(()),
         Some(key) => {
-            let name = key.split(|byte| *byte == 0).next().unwrap_or_default().escape_ascii();
+            let name = RowKeys::of(key).map_or("", |keys| keys.name);
             let show = |row: Option<&Vec<u8>>| {
                 let json = row.and_then(|row| serde_json::to_string(&codec::tree(row).ok()?).ok());
                 json.unwrap_or_else(|| if row.is_some() { "present" } else { "absent" }.into())
@@ -90,9 +91,11 @@ async fn inputs(log: &Log<'_>, store: &dyn Read, node: &LocalNode, consumers: &[
         Checkpoint::create(&consumer.name, is_split, start, &mut commit)?;
     }
     // Copy the idempotency records, so that a command that the application sends while opening its bus counts as a
-    // repeat and adds no events.
-    for (key, value) in store.entries(Table::Claims, KeyRange::default(), usize::MAX).await? {
-        commit.put(Table::Claims, key, value);
+    // repeat and adds no events. Nothing can be stored for a tenant without its entries.
+    for table in [Table::Claims, Table::Tenants] {
+        for (key, value) in store.entries(table, KeyRange::default(), usize::MAX).await? {
+            commit.put(table, key, value);
+        }
     }
     UniqueRules::copy(store, &mut commit).await?;
     Ok(commit)

@@ -6,9 +6,10 @@ use bombay_runtime::platform;
 
 use super::{Entry, Log};
 use crate::bus::stream::StreamKind;
-use crate::domain::key_range::KeyRange;
+use crate::domain::tenant::Tenant;
 use crate::engine::command::aggregate::GateQuery;
 use crate::engine::journal::idempotency::events_of_transaction;
+use crate::engine::tenant::databases::Site;
 use crate::simulation::nodes::Nodes;
 use crate::simulation::world::Violation;
 use crate::store::partition::Partition;
@@ -16,13 +17,17 @@ use crate::store::port::{Read, Table};
 use crate::{Position, Receipt};
 
 /// `checkpoints` are the positions up to which a projection has shown the log at some time.
-pub(super) async fn check(log: &Log<'_>, store: &dyn Read, checkpoints: &[Position]) -> Result<(), Violation> {
+pub(super) async fn check(
+    log: &Log<'_>,
+    (store, tenant): (&dyn Read, &Tenant),
+    checkpoints: &[Position],
+) -> Result<(), Violation> {
     let mut by_id = BTreeMap::<&[u8], Vec<&Entry>>::new();
     for event in log.of_kind(StreamKind::Aggregate).filter(|event| event.body.metadata.part.is_some()) {
         let id = event.body.metadata.command_id().map_or("", |id| id.as_str());
         by_id.entry(id.as_bytes()).or_default().push(event);
     }
-    let records = store.entries(Table::Claims, KeyRange::default(), usize::MAX).await?;
+    let records = store.entries(Table::Claims, tenant.range(), usize::MAX).await?;
     let mut decided: BTreeMap<_, _> =
         records.iter().filter_map(|(key, value)| events_of_transaction(key, value)).collect();
     for (id, events) in by_id {
@@ -48,16 +53,19 @@ pub(in crate::simulation) async fn read_at_holders(nodes: &Nodes) {
         let is_holder = |node: &crate::engine::node::LocalNode| {
             node.context.placement.assignment().owned.has(Partition::of(&stream))
         };
-        let Some(holder) = nodes.up().into_iter().find(|running| is_holder(running.node())) else { continue };
+        let Some(holder) = nodes.up().into_iter().find(|running| running.engines().any(is_holder)) else { continue };
         if world.draw(|rng| rng.bool()) {
             continue;
         }
-        let reading =
-            async { holder.node().router.check_gates(&stream, GateQuery::default()).await.map(|it| it.version) };
+        let reading = async {
+            let (tenant, stream) = (Tenant::of(&stream), &stream);
+            let reading = |site: Site| async move { site.node.router.check_gates(stream, GateQuery::default()).await };
+            holder.tenancy().of(Ok(tenant)).read(reading).await.map(|it| it.version)
+        };
         let read = platform::timeout(world.random_duration(1_000..5_000), holder.process.host(reading)).await;
         if let Some(Some(Ok(read))) = read
             && read < version
-            && world.disk.incarnation() == incarnation
+            && world.first_disk().incarnation() == incarnation
         {
             let (node, stream) = (holder.index + 1, stream.escape_ascii());
             let what =

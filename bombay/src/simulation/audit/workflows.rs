@@ -7,6 +7,7 @@ use bombay_runtime::platform::Shared;
 use super::{Entry, Log};
 use crate::bus::stream::{self, StreamKind};
 use crate::domain::codec;
+use crate::domain::tenant;
 use crate::engine::consumer::workflow::definition::Definition;
 use crate::engine::consumer::workflow::process::Process;
 use crate::engine::journal::workflow::{self, Input};
@@ -18,12 +19,12 @@ pub(super) fn check_inputs(log: &Log<'_>, has_dead_letters: bool) -> Result<(), 
     for entry in log.of_kind(StreamKind::Saga).filter(|entry| log.is_of_workflow(entry)) {
         // A run that begins anew has the same cause as the end of the run before it.
         let is_start = matches!(codec::decode::<workflow::Entry>(&entry.body.payload)?.input, Input::Started(_));
-        if !is_start && !taken.insert((&entry.record.stream[1..], entry.body.metadata.cause())) {
+        if !is_start && !taken.insert((&tenant::bare(&entry.record.stream)[1..], entry.body.metadata.cause())) {
             return Err(log.violation(entry, "a workflow was given one record twice"));
         }
     }
     let mut answers = log.of_kind(StreamKind::Answer).filter(|note| log.is_of_workflow(note) && !has_dead_letters);
-    match answers.find(|note| !taken.contains(&(&note.record.stream[1..], Some(note.record.position)))) {
+    match answers.find(|note| !taken.contains(&(&tenant::bare(&note.record.stream)[1..], Some(note.record.position)))) {
         Some(note) => Err(log.violation(note, "an answer never reached its workflow's journal")),
         None => Ok(()),
     }

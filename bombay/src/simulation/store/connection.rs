@@ -8,6 +8,7 @@ use bombay_runtime::Reply;
 use bombay_runtime::platform::{self, BoxFuture};
 use tokio::sync::{mpsc, watch};
 
+use super::Disk;
 use super::Sender;
 use super::leases::LeaseTable;
 use super::writer::{self, Job};
@@ -27,6 +28,7 @@ const RECONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(in crate::simulation) struct Connection {
     pub(super) node: usize,
+    database: usize,
     pub(super) process: Arc<Process>,
     /// The node's id in the table of leases, which the connection learns from the first heartbeat.
     id: OnceLock<NodeId>,
@@ -35,19 +37,24 @@ pub(in crate::simulation) struct Connection {
 }
 
 impl Connection {
-    pub(in crate::simulation) fn open(node: usize, process: &Arc<Process>) -> Arc<Self> {
-        let world = &process.world;
-        for commit in std::mem::take(&mut *world.disk.unconfirmed.lock()) {
-            let _ = world.store(Sender { node, id: None }, commit);
+    pub(in crate::simulation) fn open(node: usize, database: usize, process: &Arc<Process>) -> Arc<Self> {
+        let (world, disk) = (&process.world, &process.world.disks[database]);
+        for commit in std::mem::take(&mut *disk.unconfirmed.lock()) {
+            let _ = world.store(disk, Sender { node, id: None }, commit);
         }
-        let ((jobs, queue), timeline) = (mpsc::channel(QUEUE_CAPACITY), Timeline::at(world.disk.landmark()));
-        let connection = Arc::new(Self { node, process: process.clone(), id: OnceLock::new(), timeline, jobs });
+        let ((jobs, queue), timeline) = (mpsc::channel(QUEUE_CAPACITY), Timeline::at(disk.landmark()));
+        let connection =
+            Arc::new(Self { node, database, process: process.clone(), id: OnceLock::new(), timeline, jobs });
         process.spawn_task(writer::write(connection.clone(), queue));
         connection
     }
 
     pub(super) fn world(&self) -> &World {
         &self.process.world
+    }
+
+    pub(super) fn disk(&self) -> &Disk {
+        &self.world().disks[self.database]
     }
 
     pub(super) fn sender(&self) -> Sender {
@@ -57,7 +64,7 @@ impl Connection {
     /// Simulates one trip to PostgreSQL, or back. It fails if the node stays cut off for [`RECONNECT_TIMEOUT`].
     pub(super) async fn cross_network(&self) -> Result<(), Error> {
         let world = self.world();
-        if !world.disk.is_shared() {
+        if !self.disk().is_shared() {
             world.pause(0..1).await;
             return Ok(());
         }
@@ -65,7 +72,7 @@ impl Connection {
             .pause(if world.one_in(4) && world.should_inject(OperationFault::SlowStore) { 5..2_000 } else { 0..5 })
             .await;
         let reconnected = async {
-            while world.faults.is_cut(self.node, LinkEnd::Store) {
+            while world.faults.is_cut(self.node, LinkEnd::Store(self.database)) {
                 world.changed.notified().await;
             }
         };
@@ -77,7 +84,7 @@ impl Connection {
     async fn query<'a, T>(&'a self, query: impl FnOnce(&'a dyn Port) -> Pending<'a, T>) -> Result<T, Error> {
         let world = self.world();
         self.cross_network().await?;
-        let answer = query(world.disk.synced()).await;
+        let answer = query(self.disk().synced()).await;
         self.cross_network().await?;
         if world.one_in(8) && world.should_inject(OperationFault::FailedRead) {
             world.trace(Some(self.node), TraceEvent::Fault("has a query to the store fail".into()));
@@ -94,7 +101,7 @@ impl Connection {
         Box::pin(self.query(move |store| {
             Box::pin(async move {
                 let clock = store.highest_hlc().await?;
-                let table = world.disk.leases.as_ref().ok_or(Error::NotFound)?;
+                let table = self.disk().leases.as_ref().ok_or(Error::NotFound)?;
                 Ok(change(&mut table.lock(), world.uptime(), clock))
             })
         }))
@@ -144,7 +151,7 @@ impl Port for Connection {
 
     fn refresh(&self) -> Pending<'_, Position> {
         Box::pin(async {
-            let (disk, known) = (&self.world().disk, self.timeline.landmark());
+            let (disk, known) = (self.disk(), self.timeline.landmark());
             if !disk.is_shared() {
                 return Ok(known.head);
             }
@@ -158,7 +165,7 @@ impl Port for Connection {
     }
 
     fn leases(&self) -> Option<&dyn Leases> {
-        self.world().disk.is_shared().then_some(self)
+        self.disk().is_shared().then_some(self)
     }
 
     fn freeze(&self) -> Pending<'_, Arc<dyn Read>> {
@@ -176,7 +183,7 @@ impl Port for Connection {
 impl Leases for Connection {
     fn renew<'a>(&'a self, heartbeat: &'a Heartbeat) -> Pending<'a, LeaseState> {
         self.id.get_or_init(|| heartbeat.node);
-        let (disk, known) = (&self.world().disk, self.timeline.landmark());
+        let (disk, known) = (self.disk(), self.timeline.landmark());
         self.with_leases(move |table, now, clock| table.renew(heartbeat, now, clock, disk.continuity(known)))
     }
 
@@ -187,7 +194,7 @@ impl Leases for Connection {
     fn recover(&self, note: Option<Note>) -> Pending<'_, ()> {
         Box::pin(async {
             let (world, known) = (self.world(), self.timeline.landmark());
-            let now = self.query(|_| Box::pin(ready(world.disk.recover(known, note)))).await?;
+            let now = self.query(|_| Box::pin(ready(self.disk().recover(known, note)))).await?;
             world.trace(
                 Some(self.node),
                 TraceEvent::Step(format!("drops what it knew, and goes on from #{}", now.head)),

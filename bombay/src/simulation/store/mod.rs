@@ -9,6 +9,7 @@ mod leases;
 mod timeline;
 mod writer;
 
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
@@ -21,6 +22,7 @@ use super::inspect;
 use super::trace::TraceEvent;
 use super::world::{Violation, World};
 use crate::domain::key_range::KeyRange;
+use crate::domain::order::Incarnation;
 use crate::store::leases::NodeId;
 use crate::store::memory::Memory;
 use crate::store::partition::Partition;
@@ -28,7 +30,12 @@ use crate::store::port::{Commit, CommitError, Port, Read, Record, Table};
 use crate::{Error, Position};
 
 pub(super) struct Disk {
+    /// The database's place among all, and its name.
+    pub(super) index: usize,
+    pub(super) database: String,
     synced: Memory,
+    /// The records that have been deleted with their tenants, for the checks and the trace.
+    purged: Mutex<BTreeMap<Position, Record>>,
     /// The leases of the simulated PostgreSQL. It is `None` when the embedded store is simulated.
     leases: Option<Mutex<LeaseTable>>,
     /// Commits that reached the embedded store's disk although their sync failed. They appear at the next start.
@@ -43,14 +50,18 @@ pub(super) struct Disk {
 }
 
 impl Disk {
-    pub(super) fn new(is_shared: bool) -> Self {
-        let (unconfirmed, replicated, incarnation, dead_letter_history, shown_checkpoints) = Default::default();
+    pub(super) fn new(index: usize, database: &str, is_shared: bool) -> Self {
+        let (unconfirmed, replicated, purged, dead_letter_history, shown_checkpoints) = Default::default();
         Self {
+            index,
+            database: database.into(),
             synced: Memory::new(),
+            purged,
             leases: is_shared.then(Mutex::default),
             unconfirmed,
             replicated,
-            incarnation,
+            // Each disk has incarnations of its own, so that one tells which disk it is of.
+            incarnation: AtomicI64::new((index as i64) << 32),
             dead_letter_history,
             shown_checkpoints,
         }
@@ -78,7 +89,11 @@ impl Disk {
     }
 
     pub(super) fn record_at(&self, position: Position) -> Option<Record> {
-        self.synced().record_at(position).now_or_never()?.ok()
+        self.synced().record_at(position).now_or_never()?.ok().or_else(|| self.purged.lock().get(&position).cloned())
+    }
+
+    pub(super) fn has_had(&self, incarnation: Incarnation) -> bool {
+        incarnation.0 >> 32 == self.index as i64
     }
 
     /// Describes the first few dead letters that are still stored, one on each line, for the report of a failed run.
@@ -91,10 +106,10 @@ impl Disk {
             .collect()
     }
 
-    pub(super) async fn log(store: &dyn Read) -> Result<Vec<Record>, Error> {
+    pub(super) async fn log(store: &dyn Read, after: Position) -> Result<Vec<Record>, Error> {
         let mut records: Vec<Record> = Vec::new();
         loop {
-            let page = store.log(records.last().map_or(Position::ZERO, |last| last.position), usize::MAX).await?;
+            let page = store.log(records.last().map_or(after, |last| last.position), usize::MAX).await?;
             records.extend(page.items);
             if !page.more {
                 return Ok(records);
@@ -115,9 +130,9 @@ struct Sender {
 }
 
 impl World {
-    fn store(&self, sender: Sender, mut commit: Commit) -> Result<Position, CommitError> {
+    fn store(&self, disk: &Disk, sender: Sender, mut commit: Commit) -> Result<Position, CommitError> {
         let mut lacks_lease = false;
-        if let Some(table) = self.disk.leases.as_ref().map(Mutex::lock) {
+        if let Some(table) = disk.leases.as_ref().map(Mutex::lock) {
             if commit.fences.iter().any(|fence| table.lease(fence.partition).epoch != fence.epoch) {
                 return Err(CommitError::Refused(Error::Moved));
             }
@@ -133,17 +148,19 @@ impl World {
         let dead_letters: Vec<_> =
             dead_letters.map(|(consumer, position, reason)| (consumer.to_owned(), position, reason)).collect();
         let checkpoints: Vec<_> = commit.writes.iter().filter_map(inspect::projection_checkpoint).collect();
-        let (before, head) = (self.disk.head(), self.disk.synced.commit_now(commit)?);
-        self.disk.shown_checkpoints.lock().extend(checkpoints);
-        for position in before.get() + 1..=head.get() {
-            self.trace(Some(sender.node), TraceEvent::Stored(Position::new(position)));
+        let purged: Vec<_> = commit.purged.iter().filter_map(|record| disk.record_at(record.position)).collect();
+        let (before, head) = (disk.head(), disk.synced.commit_now(commit)?);
+        disk.shown_checkpoints.lock().extend(checkpoints);
+        disk.purged.lock().extend(purged.into_iter().map(|record| (record.position, record)));
+        for record in Disk::log(disk.synced(), before).now_or_never().into_iter().flatten().flatten() {
+            self.trace(Some(sender.node), TraceEvent::Stored(disk.index, record.position));
         }
         for (consumer, position, reason) in dead_letters {
             self.trace(
                 Some(sender.node),
                 TraceEvent::Step(format!("makes #{position} a dead letter of {consumer}: {reason}")),
             );
-            self.disk.dead_letter_history.lock().insert((consumer, position));
+            disk.dead_letter_history.lock().insert((consumer, position));
         }
         if lacks_lease {
             let node = sender.node + 1;

@@ -69,18 +69,18 @@ pub(super) async fn write(connection: Arc<Connection>, mut queue: mpsc::Receiver
 /// Stores a group that has arrived, whose sender knew the store as `known`.
 fn store(connection: &Connection, known: Landmark, commits: Vec<Commit>, outcome: CommitOutcome) -> Stored {
     let world = connection.world();
-    if !world.disk.continues_from(known) {
+    if !connection.disk().continues_from(known) {
         return Err(CommitError::Outdated);
     }
     let store_one = |commit: Commit| match commit.incarnation {
         Some(incarnation) if incarnation != known.incarnation => Err(CommitError::Outdated),
-        _ => world.store(connection.sender(), commit),
+        _ => world.store(connection.disk(), connection.sender(), commit),
     };
     let answers = commits.into_iter().map(store_one).collect();
     if outcome == CommitOutcome::Confirmed {
-        world.disk.replicated.store(world.disk.head().get(), Relaxed);
+        connection.disk().replicated.store(connection.disk().head().get(), Relaxed);
     }
-    Ok((answers, world.disk.landmark()))
+    Ok((answers, connection.disk().landmark()))
 }
 
 impl Writer {
@@ -95,7 +95,8 @@ impl Writer {
             (CommitOutcome::Refused, "has a commit refused"),
             (CommitOutcome::Late, "gives up on a commit that is still on its way"),
         ];
-        let (outcome, text) = outcomes[world.draw(|rng| rng.usize(..if world.disk.is_shared() { 4 } else { 2 }))];
+        let (outcome, text) =
+            outcomes[world.draw(|rng| rng.usize(..if self.connection.disk().is_shared() { 4 } else { 2 }))];
         world.trace(Some(self.connection.node), TraceEvent::Fault(text.into()));
         outcome
     }
@@ -107,7 +108,7 @@ impl Writer {
             self.connection.world().pause(1..2).await;
             return Err(CommitError::Refused(Error::Store("it takes no writes until it is opened again".into())));
         }
-        match (self.draw_outcome(), self.connection.world().disk.is_shared()) {
+        match (self.draw_outcome(), self.connection.disk().is_shared()) {
             (CommitOutcome::Confirmed, _) => {
                 let arrived = self.send(commits, 0..8, CommitOutcome::Confirmed).await;
                 let stored = arrived.map_err(|_| CommitError::Unknown(fault()))?;
@@ -149,7 +150,7 @@ impl Writer {
             let world = connection.world();
             world.pause(millis).await;
             let has_arrived = connection.cross_network().await.is_ok();
-            if !world.disk.is_shared() && connection.process.phase() == Phase::Dead {
+            if !connection.disk().is_shared() && connection.process.phase() == Phase::Dead {
                 world.trace(Some(connection.node), TraceEvent::Fault("has lost a write that was not synced".into()));
             } else if has_arrived && (is_unnumbered || latest.fetch_max(number, Relaxed) < number) {
                 reply.send(store(&connection, known, commits, outcome));
@@ -163,7 +164,7 @@ impl Writer {
     /// restarted, as an operator would do. `written` holds the commits that reached the disk despite the failure.
     fn poison(&mut self, written: Vec<Commit>) {
         self.is_poisoned = true;
-        let (process, disk) = (self.connection.process.clone(), &self.connection.world().disk);
+        let (process, disk) = (self.connection.process.clone(), self.connection.disk());
         *disk.unconfirmed.lock() = written;
         process.world.in_flight.fetch_add(1, Relaxed);
         Process::outside(&process.world).spawn_task(async move {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::rule::{RuleId, Span};
+use super::rule::Span;
 use super::{UniqueRules, holders, status};
 use crate::domain::key_range::KeyRange;
 use crate::domain::tenant;

@@ -70,7 +70,7 @@ fn name_prefix(name: &str) -> String {
 /// The name of the consumer that writes the row or the entry with this stored key.
 #[cfg(feature = "simulation")]
 pub(crate) fn consumer_of_row(key: &[u8]) -> Option<String> {
-    RowKeys::of(key).map(|keys| consumer_name(keys.name, keys.version))
+    keys::RowKeys::of(key).map(|keys| consumer_name(keys.name, keys.version))
 }
 
 /// The key of the mark that `consumer` has run SQL for `tenant`. Such a projection is built anew when the tenant is moved,

@@ -24,6 +24,7 @@ interface Answers {
   deadlines: { pending: Pending[]; next: string | null };
   nodes: {
     is_cluster: boolean;
+    databases: string[];
     nodes: { id: string; is_this: boolean; is_reachable: boolean }[];
     partitions: { holder: string | null; epoch: string | null }[];
   };
@@ -48,7 +49,7 @@ interface Consumer {
   trouble: string | null;
 }
 
-type EntityId = { kind: string; owner: string; id: string };
+type EntityId = { tenant: string | null; kind: string; owner: string; id: string };
 
 type Intent =
   | { kind: "send"; command: string; owner: string; id: string; is_aggregate: boolean; payload: string }
@@ -62,6 +63,7 @@ interface Entry {
   owner: string;
   id: string;
   name: string;
+  tenant: string | null;
   entity: EntityId | null;
   version: string | null;
   payload: string;
@@ -89,6 +91,7 @@ interface Listing {
 interface Pending {
   at: string;
   name: string;
+  tenant: string | null;
   saga: EntityId | null;
   set_by: string | null;
   partition: number;

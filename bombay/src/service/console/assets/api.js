@@ -2,6 +2,8 @@
 
 const TOKEN_KEY = `token ${location.pathname}`;
 const API = `${location.pathname.replace(/\/$/, "")}/api`;
+/** The database that the page shows. Without one it is the first. */
+const DATABASE = new URLSearchParams(location.search).get("database");
 /** This is longer than the service's `QUERY_TIMEOUT`, so that the operator sees the service's own error. */
 const PATIENCE_MS = 20_000;
 
@@ -22,7 +24,7 @@ function messageOf(error) {
 async function call(method, route, params) {
   const token = sessionStorage.getItem(TOKEN_KEY);
   const request = { method, headers: { authorization: `Bearer ${token}` }, signal: AbortSignal.timeout(PATIENCE_MS) };
-  const response = await fetch(`${API}/${route}${queryOf(params)}`, request).catch(() => {
+  const response = await fetch(`${API}/${route}${queryOf({ ...params, database: DATABASE })}`, request).catch(() => {
     throw new Fault("the service does not answer", 0);
   });
   if (response.ok) return response.json();

@@ -6,7 +6,7 @@ function deadlineTable(pending) {
     ["Due (UTC)", ({ at }) => moment(at), "tight"],
     ["From now", ({ at }) => relative(at), "tight quiet"],
     ["Name", ({ name, saga }) => h("span", {}, h("strong", {}, stored(name)), " ", !saga && badge("", "schedule"))],
-    ["Saga", ({ saga }) => saga && entityLink(saga), "prose"],
+    ["Saga", (due) => h("span", {}, due.saga && entityLink(due.saga), tenantOf(due)), "prose"],
     [
       "Set by",
       ({ saga, set_by }) => saga && h("a", { href: href("history", { ...saga, until: set_by }) }, `version ${set_by}`),

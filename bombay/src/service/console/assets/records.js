@@ -15,9 +15,15 @@ function entityLink(entity, until = null) {
   return h("a", { href: href("history", { ...entity, until }) }, `${entity.owner} `, stored(entity.id));
 }
 
+/** @param {{ tenant: string | null }} owned */
+function tenantOf({ tenant }) {
+  return tenant !== null && h("span", { class: "quiet" }, " of ", stored(tenant));
+}
+
 /** @param {Entry} entry */
 function ownerOf(entry) {
-  return entry.entity ? entityLink(entry.entity) : h("span", {}, `${entry.owner} `, stored(entry.id));
+  const owner = entry.entity ? [entityLink(entry.entity)] : [`${entry.owner} `, stored(entry.id)];
+  return h("span", {}, ...owner, tenantOf(entry));
 }
 
 /** @param {string} position */
@@ -36,12 +42,12 @@ function payloadOf(payload) {
   return payload && h("code", {}, stored(payload));
 }
 
-/** @param {Intent} intent @returns {Child[]} */
-function intentWords(intent) {
+/** @param {Intent} intent @param {string | null} tenant @returns {Child[]} */
+function intentWords(intent, tenant) {
   switch (intent.kind) {
     case "send": {
-      const { owner, id } = intent;
-      const target = intent.is_aggregate ? entityLink({ kind: "aggregate", owner, id }) : stored(`${owner} ${id}`);
+      const { owner, id, is_aggregate } = intent;
+      const target = is_aggregate ? entityLink({ tenant, kind: "aggregate", owner, id }) : stored(`${owner} ${id}`);
       return [`sends ${intent.command} to `, target, " ", payloadOf(intent.payload)];
     }
     case "set_deadline":
@@ -54,8 +60,8 @@ function intentWords(intent) {
 }
 
 /** @param {Entry} entry */
-function contentOf({ payload, intents, intents_left_out }) {
-  const lines = intents.map((intent) => h("div", { class: "intent" }, ...intentWords(intent)));
+function contentOf({ tenant, payload, intents, intents_left_out }) {
+  const lines = intents.map((intent) => h("div", { class: "intent" }, ...intentWords(intent, tenant)));
   const rest = intents_left_out > 0 && h("div", { class: "intent" }, `and ${grouped(intents_left_out)} more`);
   return h("div", {}, payloadOf(payload), ...lines, rest);
 }

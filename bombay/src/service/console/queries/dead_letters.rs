@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::Entry;
 use super::{PAGE_SIZE, Queries, Text};
-use crate::wiring::CommandBus;
 use crate::{DeadLetter, Error, Position, Timestamp};
 
 #[derive(Deserialize)]
@@ -39,16 +38,16 @@ struct DeadLetterRow {
     retry_at: Option<Text<Timestamp>>,
 }
 
-impl<B: CommandBus> Queries<'_, B> {
+impl Queries<'_> {
     pub(crate) async fn dead_letters(&self, query: DeadLettersQuery) -> Result<DeadLetterPage, Error> {
         let (only, position) = (query.consumer.as_deref(), query.after_position.unwrap_or_default());
         let after = query.after_consumer.as_deref().or(only).map(|consumer| (consumer, position));
-        let found = self.inspector().dead_letters(only, after, PAGE_SIZE + 1).await?;
+        let found = self.0.dead_letters(only, after, PAGE_SIZE + 1).await?;
         let (has_more, mut letters) = (found.len() > PAGE_SIZE, Vec::new());
         for (consumer, position, stored) in found.into_iter().take(PAGE_SIZE) {
             letters.push(DeadLetterRow {
                 consumer,
-                record: Entry::brief(self.inspector().owners(), &self.inspector().record_at(position).await?),
+                record: Entry::brief(self.0.owners(), &self.0.record_at(position).await?),
                 retry_at: stored.next_try().map(Text),
                 reason: stored.reason,
                 time: Text(stored.time),
@@ -63,6 +62,6 @@ impl<B: CommandBus> Queries<'_, B> {
         &self,
         DeadLetterId { consumer, position }: &DeadLetterId,
     ) -> Result<DeadLetter, Error> {
-        self.inspector().dead_letter(consumer, *position).await
+        self.0.dead_letter(consumer, *position).await
     }
 }

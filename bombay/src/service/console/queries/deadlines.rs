@@ -9,9 +9,9 @@ use super::{PAGE_SIZE, Queries, Text};
 use crate::bus::stream::{self, StreamKind};
 use crate::domain::key::key_text;
 use crate::domain::key_range::KeyRange;
+use crate::domain::tenant::{self, Tenant};
 use crate::engine::api::inspect::partition_of_due;
 use crate::engine::time::due::{DueEntry, DueTask};
-use crate::wiring::CommandBus;
 use crate::{Error, Timestamp, Version};
 
 /// The most entries of the due queue that are read for one page. The queue also holds the expiry times of idempotency
@@ -38,6 +38,7 @@ pub(crate) struct Deadlines {
 #[derive(Serialize)]
 struct Pending {
     at: Text<Timestamp>,
+    tenant: Tenant,
     name: String,
     /// The saga that set the deadline. This and `set_by` are `None` for a schedule.
     saga: Option<Entity>,
@@ -55,11 +56,11 @@ impl DeadlinesQuery {
     }
 }
 
-impl<B: CommandBus> Queries<'_, B> {
+impl Queries<'_> {
     pub(crate) async fn deadlines(&self, query: DeadlinesQuery) -> Result<Deadlines, Error> {
         let (mut pending, mut from) = (Vec::new(), query.first_key()?);
         for _ in 0..MAX_SCANNED / BATCH {
-            let page = self.inspector().due(&from, BATCH).await?;
+            let page = self.0.due(&from, BATCH).await?;
             for key in &page.keys {
                 match self.pending(key) {
                     Some(_) if pending.len() == PAGE_SIZE => {
@@ -78,15 +79,16 @@ impl<B: CommandBus> Queries<'_, B> {
 
     fn pending(&self, key: &[u8]) -> Option<Pending> {
         let due = DueEntry::parse(key)?;
-        let (name, saga, set_by) = match due.task {
+        let (tenant, name, saga, set_by) = match due.task {
             DueTask::Deadline { saga, name, set_by } => {
                 let stream::Parts { owner, id, .. } = stream::parts(saga).ok()?;
-                let id = self.inspector().owners().id_text(StreamKind::Saga, owner, id);
-                (name.into(), Some(Entity { kind: EntityKind::Saga, owner: owner.into(), id }), Some(Text(set_by)))
+                let id = self.0.owners().id_text(StreamKind::Saga, owner, id);
+                let saga = Entity { tenant: Tenant::of(saga), kind: EntityKind::Saga, owner: owner.into(), id };
+                (saga.tenant.clone(), name.into(), Some(saga), Some(Text(set_by)))
             }
-            DueTask::Schedule(name) => (key_text::<String>(name), None, None),
+            DueTask::Schedule(name) => (Tenant::of(name), key_text::<String>(tenant::bare(name)), None, None),
             _ => return None,
         };
-        Some(Pending { at: Text(due.at), name, saga, set_by, partition: partition_of_due(&due) })
+        Some(Pending { at: Text(due.at), tenant, name, saga, set_by, partition: partition_of_due(&due) })
     }
 }

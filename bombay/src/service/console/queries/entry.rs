@@ -7,6 +7,7 @@ use super::Text;
 use super::notation::readable;
 use crate::bus::stream::{self, StreamKind};
 use crate::domain::codec;
+use crate::domain::tenant::Tenant;
 use crate::engine::api::inspect::Record;
 use crate::engine::journal::call::{CallAnswer, CallTerms};
 use crate::engine::journal::owners::Owners;
@@ -26,6 +27,7 @@ pub(super) struct Entry {
     pub(super) position: Text<Position>,
     /// A [`CauseKind`] in snake case, `workflow_entry` or `unreadable`.
     kind: String,
+    tenant: Tenant,
     owner: String,
     id: String,
     name: String,
@@ -42,6 +44,7 @@ pub(super) struct Entry {
 
 #[derive(Serialize)]
 pub(super) struct Entity {
+    pub(super) tenant: Tenant,
     pub(super) kind: EntityKind,
     pub(super) owner: String,
     pub(super) id: String,
@@ -99,7 +102,13 @@ impl Entry {
                 CauseKind::SagaEvent if is_of_workflow => "workflow_entry".into(),
                 kind => format!("{kind:?}").to_snake_case(),
             },
-            entity: entity.map(|kind| Entity { kind, owner: owner.clone(), id: id.clone() }),
+            entity: entity.map(|kind| Entity {
+                tenant: metadata.tenant.clone(),
+                kind,
+                owner: owner.clone(),
+                id: id.clone(),
+            }),
+            tenant: metadata.tenant.clone(),
             owner,
             id,
             name,
@@ -124,6 +133,7 @@ impl Entry {
         Self {
             position: Text(record.position),
             kind: "unreadable".into(),
+            tenant: Tenant::of(&record.stream),
             owner: String::new(),
             id: record.stream.escape_ascii().to_string(),
             name: String::new(),

@@ -6,9 +6,9 @@ use super::entry::{EntityKind, Entry};
 use super::{PAGE_SIZE, Queries, Text};
 use crate::bus::stream::StreamKind;
 use crate::domain::key::check_id;
+use crate::domain::tenant::Tenant;
 use crate::engine::api::inspect::partition_of_stream;
 use crate::engine::panic_to_error;
-use crate::wiring::CommandBus;
 use crate::{Error, Position, Version};
 
 #[derive(Deserialize)]
@@ -19,6 +19,8 @@ pub(crate) struct LogQuery {
 
 #[derive(Deserialize)]
 pub(crate) struct HistoryQuery {
+    #[serde(default)]
+    tenant: Tenant,
     kind: EntityKind,
     owner: String,
     id: String,
@@ -52,21 +54,21 @@ impl Listing {
     }
 }
 
-impl<B: CommandBus> Queries<'_, B> {
+impl Queries<'_> {
     pub(crate) async fn log(&self, query: LogQuery) -> Result<Listing, Error> {
-        let head = self.inspector().head().await?.get();
+        let head = self.0.head().await?.get();
         let (after, until) = window(query.until.map(Position::get), head);
         let (mut entries, mut cursor) = (Vec::new(), after);
         // The store returns fewer records than asked for when they are large, so one read may not be enough.
         while cursor < until {
-            let page = self.inspector().log(Position::new(cursor), (until - cursor) as usize).await?;
+            let page = self.0.log(Position::new(cursor), (until - cursor) as usize).await?;
             cursor = page.last().map_or(until, |record| record.position.get());
             let inside = page.iter().filter(|record| record.position.get() <= until);
-            entries.extend(inside.map(|record| Entry::brief(self.inspector().owners(), record)));
+            entries.extend(inside.map(|record| Entry::brief(self.0.owners(), record)));
         }
         // The neighbouring pages begin at the nearest record, since a rewind leaves a wide gap in the positions.
-        let older = self.inspector().last_position_up_to(Position::new(after)).await?.get();
-        let next = self.inspector().log(Position::new(until), 1).await?.pop();
+        let older = self.0.last_position_up_to(Position::new(after)).await?.get();
+        let next = self.0.log(Position::new(until), 1).await?.pop();
         Ok(Listing::new(entries, (older, next.map_or(until, |next| next.position.get() - 1)), head))
     }
 
@@ -76,24 +78,24 @@ impl<B: CommandBus> Queries<'_, B> {
         let (after, until) = window(query.until.map(Version::get), last);
         let (mut entries, mut cursor) = (Vec::new(), after);
         while cursor < until {
-            let page = self.inspector().stream(&stream, Version::new(cursor), (until - cursor) as usize).await?;
+            let page = self.0.stream(&stream, Version::new(cursor), (until - cursor) as usize).await?;
             cursor = page.last().map_or(until, |record| record.version.get());
-            entries.extend(page.iter().map(|record| Entry::brief(self.inspector().owners(), record)));
+            entries.extend(page.iter().map(|record| Entry::brief(self.0.owners(), record)));
         }
         Ok(Listing { partition: Some(partition_of_stream(&stream)), ..Listing::new(entries, (after, until), last) })
     }
 
-    fn stream_of(&self, HistoryQuery { kind, owner: name, id, .. }: &HistoryQuery) -> Result<Vec<u8>, Error> {
+    fn stream_of(&self, HistoryQuery { tenant, kind, owner: name, id, .. }: &HistoryQuery) -> Result<Vec<u8>, Error> {
         let (kind, noun) = match kind {
             EntityKind::Aggregate => (StreamKind::Aggregate, "aggregate"),
             EntityKind::Saga => (StreamKind::Saga, "saga"),
         };
-        let owner = self.inspector().owners().find(kind, name);
+        let owner = self.0.owners().find(kind, name);
         let owner = owner.ok_or_else(|| Error::Invalid(format!("the bus has no {noun} `{name}`")))?;
         let bytes = panic_to_error(|| Ok((owner.parse_id)(id)))?;
         let bytes = bytes.ok_or_else(|| Error::Invalid(format!("`{id}` is no id of the {noun} `{name}`")))?;
         check_id(&bytes)?;
-        Ok(kind.stream(name, &bytes))
+        Ok(tenant.key(kind.stream(name, &bytes)))
     }
 
     /// The version that a stream had at `position`. An exponential search finds it in at most 128 reads of one record.
@@ -104,7 +106,7 @@ impl<B: CommandBus> Queries<'_, B> {
             if probe == reached {
                 return Ok(Version::new(reached));
             }
-            match self.inspector().stream(stream, Version::new(probe - 1), 1).await?.first() {
+            match self.0.stream(stream, Version::new(probe - 1), 1).await?.first() {
                 Some(record) if record.position <= position => reached = probe,
                 _ => beyond = Some(probe),
             }

@@ -19,20 +19,13 @@ pub(crate) use self::dead_letters::{DeadLetterId, DeadLettersQuery};
 pub(crate) use self::deadlines::DeadlinesQuery;
 pub(crate) use self::log::{HistoryQuery, LogQuery};
 pub(crate) use self::map::Map;
-use crate::Bus;
 use crate::engine::api::inspect::Inspector;
-use crate::wiring::CommandBus;
 
 /// The most rows on a page.
 const PAGE_SIZE: usize = 50;
 
-pub(crate) struct Queries<'a, B: CommandBus>(pub(crate) &'a Bus<B>);
-
-impl<B: CommandBus> Queries<'_, B> {
-    fn inspector(&self) -> Inspector<'_> {
-        self.0.inspector()
-    }
-}
+/// The queries of one database.
+pub(crate) struct Queries<'a>(pub(crate) Inspector<'a>);
 
 /// Serializes a value as its `Display` text, since JavaScript would round a 64-bit number.
 #[derive(Clone, Copy, Debug, PartialEq)]

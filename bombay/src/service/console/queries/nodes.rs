@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::{Queries, Text};
-use crate::wiring::CommandBus;
 
 #[derive(Serialize)]
 pub(crate) struct Nodes {
     is_cluster: bool,
+    /// The names of all databases. Each has its own leases.
+    databases: Vec<String>,
     /// This node, and those that hold a partition.
     nodes: Vec<Node>,
     partitions: Vec<PartitionLease>,
@@ -29,9 +30,9 @@ struct PartitionLease {
     epoch: Option<Text<i64>>,
 }
 
-impl<B: CommandBus> Queries<'_, B> {
-    pub(crate) fn nodes(&self) -> Nodes {
-        let inspector = self.inspector();
+impl Queries<'_> {
+    pub(crate) fn nodes(&self, databases: Vec<String>) -> Nodes {
+        let inspector = self.0;
         let (leases, this) = (inspector.leases(), inspector.node_id());
         let holders: BTreeSet<_> = leases.iter().filter_map(|lease| lease.holder).chain([this]).collect();
         let nodes = holders.into_iter().map(|node| Node {
@@ -41,6 +42,11 @@ impl<B: CommandBus> Queries<'_, B> {
         });
         let partitions =
             leases.iter().map(|lease| PartitionLease { holder: lease.holder.map(Text), epoch: lease.epoch.map(Text) });
-        Nodes { is_cluster: inspector.is_cluster(), nodes: nodes.collect(), partitions: partitions.collect() }
+        Nodes {
+            databases,
+            is_cluster: inspector.is_cluster(),
+            nodes: nodes.collect(),
+            partitions: partitions.collect(),
+        }
     }
 }

@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use super::{Queries, Text};
 use crate::engine::journal::rewind::Rewind;
-use crate::wiring::CommandBus;
 use crate::{Error, Position, Timestamp};
 
 /// Counting dead letters stops at this number, since every open console polls this query.
@@ -42,10 +41,10 @@ struct Consumer {
     trouble: Option<Text<Error>>,
 }
 
-impl<B: CommandBus> Queries<'_, B> {
+impl Queries<'_> {
     pub(crate) async fn progress(&self) -> Result<Progress, Error> {
         let statuses = self.0.consumers().await?;
-        let mut letters = self.inspector().dead_letter_consumers(MAX_COUNTED + 1).await?;
+        let mut letters = self.0.dead_letter_consumers(MAX_COUNTED + 1).await?;
         let has_more_letters = letters.len() > MAX_COUNTED;
         letters.truncate(MAX_COUNTED);
         let consumers = statuses.into_iter().map(|status| Consumer {
@@ -56,8 +55,7 @@ impl<B: CommandBus> Queries<'_, B> {
             parked: status.parked,
             trouble: status.trouble.map(Text),
         });
-        let rewind =
-            self.inspector().latest_rewind().await?.filter(|(_, time, _)| self.0.now() < *time + REWIND_SHOWN_FOR);
+        let rewind = self.0.latest_rewind().await?.filter(|(_, time, _)| self.0.now() < *time + REWIND_SHOWN_FOR);
         Ok(Progress {
             rewind: rewind.map(|(position, time, rewind)| RecentRewind {
                 position: Text(position),
@@ -65,7 +63,7 @@ impl<B: CommandBus> Queries<'_, B> {
                 text: Text(rewind),
             }),
             now: Text(self.0.now()),
-            head: Text(self.inspector().head().await?),
+            head: Text(self.0.head().await?),
             consumers: consumers.collect(),
             letters: letters.len(),
             has_more_letters,

@@ -11,7 +11,6 @@ use super::map::key;
 use super::{Queries, Text};
 use crate::bus::stream::{self, StreamKind};
 use crate::engine::journal::record::{Body, StoredIntent};
-use crate::wiring::CommandBus;
 use crate::{Error, Position};
 
 /// The most records that are read. If more were added, the counts are scaled up from the latest ones.
@@ -25,14 +24,14 @@ pub(crate) struct Traffic {
     counts: BTreeMap<String, f64>,
 }
 
-impl<B: CommandBus> Queries<'_, B> {
+impl Queries<'_> {
     pub(crate) async fn traffic(&self, after: Option<Position>) -> Result<Traffic, Error> {
-        let head = self.inspector().head().await?;
+        let head = self.0.head().await?;
         let gained = head.get().saturating_sub(after.unwrap_or(head).get());
         let start = head.get() - gained.min(MAX_SAMPLE);
         let mut sample = Vec::new();
         if gained > 0 {
-            sample = self.inspector().log(Position::new(start), gained.min(MAX_SAMPLE) as usize).await?;
+            sample = self.0.log(Position::new(start), gained.min(MAX_SAMPLE) as usize).await?;
             sample.retain(|record| record.position <= head);
         }
         // A rewind leaves a gap in the positions, which is no traffic.
@@ -43,7 +42,7 @@ impl<B: CommandBus> Queries<'_, B> {
 
         let mut counts = BTreeMap::new();
         let mut count = |kind, owner: &str, name: &str| *counts.entry(key(kind, owner, name)).or_default() += weight;
-        let is_effect = |name: &str| self.inspector().owners().find(StreamKind::Effect, name).is_some();
+        let is_effect = |name: &str| self.0.owners().find(StreamKind::Effect, name).is_some();
         let mut last_command = None;
         for record in &sample {
             let (Ok(parts), Ok(body)) = (stream::parts(&record.stream), Body::of(record)) else { continue };

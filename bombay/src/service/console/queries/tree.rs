@@ -11,9 +11,9 @@ use serde::Serialize;
 use super::Queries;
 use super::entry::Entry;
 use crate::bus::stream::{self, StreamKind};
+use crate::domain::tenant::Tenant;
 use crate::engine::api::inspect::Record;
 use crate::engine::journal::record::{Body, StoredIntent};
-use crate::wiring::CommandBus;
 use crate::{Error, Position};
 
 const MAX_CAUSES: usize = 100;
@@ -44,8 +44,8 @@ fn cause_of(record: &Record) -> Option<Position> {
     Body::of(record).ok()?.metadata.cause().filter(|cause| *cause < record.position)
 }
 
-struct Search<'a, B: CommandBus> {
-    queries: &'a Queries<'a, B>,
+struct Search<'a> {
+    queries: &'a Queries<'a>,
     subject: Position,
     head: Position,
     effects: BTreeMap<Position, Entry>,
@@ -58,16 +58,16 @@ struct Search<'a, B: CommandBus> {
     is_cut: bool,
 }
 
-impl<B: CommandBus> Queries<'_, B> {
+impl Queries<'_> {
     pub(crate) async fn tree(&self, position: Position) -> Result<Tree, Error> {
-        let (owners, head) = (self.inspector().owners(), self.inspector().head().await?);
+        let (owners, head) = (self.0.owners(), self.0.head().await?);
         if position > head {
             return Err(Error::NotFound);
         }
-        let subject = self.inspector().record_at(position).await?;
+        let subject = self.0.record_at(position).await?;
         let (mut causes, mut next) = (Vec::new(), cause_of(&subject));
         while let Some(cause) = next.filter(|_| causes.len() < MAX_CAUSES) {
-            let record = self.inspector().record_at(cause).await?;
+            let record = self.0.record_at(cause).await?;
             causes.push(Entry::brief(owners, &record));
             next = cause_of(&record);
         }
@@ -98,7 +98,7 @@ impl<B: CommandBus> Queries<'_, B> {
     }
 }
 
-impl<B: CommandBus> Search<'_, B> {
+impl Search<'_> {
     /// Adds the record to the tree if its cause is in the tree already.
     fn offer(&mut self, record: &Record) {
         let belongs = cause_of(record).is_some_and(|cause| cause == self.subject || self.effects.contains_key(&cause));
@@ -109,7 +109,7 @@ impl<B: CommandBus> Search<'_, B> {
             self.is_cut = true;
             return;
         }
-        self.effects.insert(record.position, Entry::brief(self.queries.inspector().owners(), record));
+        self.effects.insert(record.position, Entry::brief(self.queries.0.owners(), record));
         self.unsearched.insert(record.position);
     }
 
@@ -122,7 +122,7 @@ impl<B: CommandBus> Search<'_, B> {
                 self.is_cut = true;
                 break;
             }
-            let page = self.queries.inspector().log(self.cursor, wanted as usize).await?;
+            let page = self.queries.0.log(self.cursor, wanted as usize).await?;
             page.iter().for_each(|record| self.offer(record));
             self.searched += page.len() as u64;
             self.cursor = page.last().map_or(end, |record| record.position);
@@ -134,7 +134,7 @@ impl<B: CommandBus> Search<'_, B> {
         if self.cursor >= self.head && self.head.get() - position.get() <= WINDOW {
             return Ok(());
         }
-        let inspector = self.queries.inspector();
+        let inspector = self.queries.0;
         let record = inspector.record_at(position).await?;
         for stream in self.related_streams(&record) {
             if self.streams_followed == MAX_STREAMS {
@@ -158,7 +158,7 @@ impl<B: CommandBus> Search<'_, B> {
     /// The streams in which effects of `record` are likely to be.
     fn related_streams(&self, record: &Record) -> BTreeSet<Vec<u8>> {
         let (Ok(parts), Ok(body)) = (stream::parts(&record.stream), Body::of(record)) else { return BTreeSet::new() };
-        let sagas = self.queries.inspector().owners().0.iter().filter(|owner| owner.kind == StreamKind::Saga);
+        let sagas = self.queries.0.owners().0.iter().filter(|owner| owner.kind == StreamKind::Saga);
         let mut streams = match parts.kind {
             // This is a guess: the key of most sagas is the id of the aggregate that they follow.
             StreamKind::Aggregate => sagas.map(|saga| StreamKind::Saga.stream(saga.name, parts.id)).collect(),
@@ -176,6 +176,7 @@ impl<B: CommandBus> Search<'_, B> {
             }
             _ => None,
         }));
-        streams
+        let tenant = Tenant::of(&record.stream);
+        streams.into_iter().map(|stream| tenant.key(stream)).collect()
     }
 }

@@ -54,7 +54,7 @@ async fn a_history_pages_back_from_its_newest_event() {
     let (mut versions, mut until) = (Vec::new(), None);
     loop {
         let asked = json!({ "kind": "aggregate", "owner": "order", "id": u64::MAX.to_string(), "until": until });
-        let page = json_of(Queries(&shop).history(query(asked)).await);
+        let page = json_of(Queries(shop.inspector(0).unwrap()).history(query(asked)).await);
         assert!(column(&page["entries"], "/version").len() <= PAGE_SIZE);
         versions.extend(column(&page["entries"], "/version").iter().map(|version| version.parse::<u64>().unwrap()));
         let Some(older) = page["older"].as_str() else { break };
@@ -67,7 +67,9 @@ async fn a_history_pages_back_from_its_newest_event() {
 async fn text_that_is_no_id_is_refused() {
     let (shop, _) = open(OnFailure::Skip).await;
     for (owner, id) in [("order", "seven"), ("order", ""), ("expiry", "7")] {
-        let answer = Queries(&shop).history(query(json!({ "kind": "aggregate", "owner": owner, "id": id }))).await;
+        let answer = Queries(shop.inspector(0).unwrap())
+            .history(query(json!({ "kind": "aggregate", "owner": owner, "id": id })))
+            .await;
         assert!(matches!(answer, Err(Error::Invalid(_))), "{owner} {id}");
     }
 }
@@ -81,16 +83,19 @@ async fn the_tree_reaches_a_deadline_that_fired_far_later_in_the_log() {
     touch(&shop, 2, 2 * tree::WINDOW).await;
     clock.run_for(&shop, 29 * DAY).await.unwrap();
 
-    let tree = json_of(Queries(&shop).tree(Position::new(1)).await);
+    let tree = json_of(Queries(shop.inspector(0).unwrap()).tree(Position::new(1)).await);
     let mut effects = column(&tree["effects"], "/name");
     effects[3..].sort();
     assert_eq!(effects, ["Began", "Timeout", "RanOut", "Bounced", "Expired", "Restock"]);
     assert_eq!(tree["is_cut"], false);
 
     let last = Position::new(column(&tree["effects"], "/position")[2].parse().unwrap());
-    assert_eq!(column(&json_of(Queries(&shop).tree(last).await)["causes"], "/name"), ["Placed", "Began", "Timeout"]);
+    assert_eq!(
+        column(&json_of(Queries(shop.inspector(0).unwrap()).tree(last).await)["causes"], "/name"),
+        ["Placed", "Began", "Timeout"]
+    );
     for absent in [0, u64::MAX] {
-        assert!(matches!(Queries(&shop).tree(Position::new(absent)).await, Err(Error::NotFound)));
+        assert!(matches!(Queries(shop.inspector(0).unwrap()).tree(Position::new(absent)).await, Err(Error::NotFound)));
     }
 }
 
@@ -104,7 +109,7 @@ async fn a_long_chain_is_cut_on_both_sides_and_says_so() {
     };
     let notes = (0..400).map(link).collect::<Result<_, _>>().unwrap();
     shop.node().context.store.commit(Commit { notes, ..Commit::default() }).await.unwrap();
-    let tree = json_of(Queries(&shop).tree(Position::new(150)).await);
+    let tree = json_of(Queries(shop.inspector(0).unwrap()).tree(Position::new(150)).await);
     assert_eq!([&tree["causes"], &tree["effects"]].map(|side| column(side, "/name").len()), [100, 200]);
     assert_eq!([&tree["has_more_causes"], &tree["is_cut"]], [true, true]);
 }
@@ -114,7 +119,7 @@ async fn traffic_is_counted_exactly_and_then_estimated() {
     let (shop, _) = open(OnFailure::Skip).await;
     place(&shop, [1], "").await;
     touch(&shop, 1, 8).await;
-    let traffic = json_of(Queries(&shop).traffic(Some(Position::ZERO)).await);
+    let traffic = json_of(Queries(shop.inspector(0).unwrap()).traffic(Some(Position::ZERO)).await);
     let counts = json!({
         "command:order/Place": 1.0, "command:order/Touch": 2.0, "aggregate:/order": 3.0, "saga:/expiry": 1.0,
         "events:/order": 9.0, "event:order/Placed": 1.0, "event:order/Touched": 8.0,
@@ -124,9 +129,12 @@ async fn traffic_is_counted_exactly_and_then_estimated() {
     assert!(counts.as_object().unwrap().keys().all(|key| map.contains(key)));
 
     touch(&shop, 1, 3_000).await;
-    let traffic = json_of(Queries(&shop).traffic(Some(Position::new(10))).await);
+    let traffic = json_of(Queries(shop.inspector(0).unwrap()).traffic(Some(Position::new(10))).await);
     assert_eq!((&traffic["counts"]["command:order/Touch"], &traffic["is_estimate"]), (&json!(750.0), &json!(true)));
-    assert_eq!(json_of(Queries(&shop).traffic(Some(Position::new(u64::MAX))).await)["records"], 0.0);
+    assert_eq!(
+        json_of(Queries(shop.inspector(0).unwrap()).traffic(Some(Position::new(u64::MAX))).await)["records"],
+        0.0
+    );
 }
 
 #[tokio::test]
@@ -141,12 +149,16 @@ async fn deadlines_page_past_the_expiry_of_command_ids() {
 
     let (mut pages, mut cursor) = (Vec::new(), Value::Null);
     while pages.is_empty() || !cursor.is_null() {
-        let page = json_of(Queries(&shop).deadlines(query(json!({ "cursor": cursor }))).await);
+        let page = json_of(Queries(shop.inspector(0).unwrap()).deadlines(query(json!({ "cursor": cursor }))).await);
         pages.push(column(&page["pending"], "/name").len());
         cursor = page["next"].clone();
     }
     assert_eq!(pages, [0, 50, 11]);
-    let late = json_of(Queries(&shop).deadlines(query(json!({ "from": (clock.now() + 31 * DAY).to_string() }))).await);
+    let late = json_of(
+        Queries(shop.inspector(0).unwrap())
+            .deadlines(query(json!({ "from": (clock.now() + 31 * DAY).to_string() })))
+            .await,
+    );
     assert_eq!(column(&late["pending"], "/name"), ["later"]);
 }
 
@@ -154,7 +166,7 @@ async fn deadlines_page_past_the_expiry_of_command_ids() {
 async fn dead_letters_are_paged_counted_and_found_by_their_exact_place() {
     let (shop, _) = open(OnFailure::Skip).await;
     place(&shop, 1..=60, "!no").await;
-    let (queries, consumer) = (Queries(&shop), "projection:notes@1");
+    let (queries, consumer) = (Queries(shop.inspector(0).unwrap()), "projection:notes@1");
     let first = json_of(queries.dead_letters(query(json!({}))).await);
     let last: u64 = column(&first["letters"], "/record/position")[PAGE_SIZE - 1].parse().unwrap();
     let second =
@@ -179,6 +191,6 @@ async fn a_damaged_record_is_listed_among_the_others() {
     place(&shop, [1], "").await;
     let notes = vec![Note { stream: b"?".to_vec(), body: vec![0xFF] }];
     shop.node().context.store.commit(Commit { notes, ..Commit::default() }).await.unwrap();
-    let log = json_of(Queries(&shop).log(query(json!({}))).await);
+    let log = json_of(Queries(shop.inspector(0).unwrap()).log(query(json!({}))).await);
     assert_eq!(column(&log["entries"], "/kind"), ["unreadable", "saga_event", "event"]);
 }
