@@ -59,6 +59,7 @@ TARGETS = (
     Target("p99_postgres", ("cqrs-es",), 1, ceiling=True),
     Target("transfer", ("disintegrate",), 3),
     Target("transfer_zipf", ("sql",), 1),
+    Target("shards", ("one_database",), 3),
     Target("page", ("small",), 1.5, ceiling=True),
     Target("page_graphql", ("small",), 1.5, ceiling=True),
     Target("page_postgres", ("sql",), 2, ceiling=True),

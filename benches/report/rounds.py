@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 # The most rounds of the cases that vary too little to be worth a second, or that take long.
-MOST_ROUNDS = {"heap": 1, "waiting_workflows": 1, "workflow_postgres": 3, "idle_cpu": 1, "real_log": 3, "page": 3, "page_postgres": 3, "application_fjall": 3, "application_postgres": 3}
+MOST_ROUNDS = {"heap": 1, "waiting_workflows": 1, "idle_tenants": 1, "workflow_postgres": 3, "idle_cpu": 1, "real_log": 3, "page": 3, "page_postgres": 3, "application_fjall": 3, "application_postgres": 3}
 
 
 def cases_of(program: Path) -> list[list[str]]:

@@ -46,12 +46,7 @@ fn heap<C: Counter>() -> Result<Figures> {
     })
 }
 
-fn waiting_workflows() -> Result<Figures> {
-    benches::waiting::heap_of_waiting_workflows(|| {
-        let stats = HEAP.stats();
-        stats.bytes_allocated - stats.bytes_deallocated
-    })
-}
+fn bytes_in_use() -> usize { let stats = HEAP.stats(); stats.bytes_allocated - stats.bytes_deallocated }
 
 fn main() -> Result<()> {
     cases::main(&[
@@ -63,6 +58,7 @@ fn main() -> Result<()> {
         ("heap", "ractor", heap::<Ractor>),
         ("heap", "xtra", heap::<Xtra>),
         ("heap", "tokio", heap::<Mpsc>),
-        ("waiting_workflows", "bombay", waiting_workflows),
+        ("waiting_workflows", "bombay", || benches::waiting::heap_of_waiting_workflows(bytes_in_use)),
+("idle_tenants", "bombay", || benches::durable::tenants::heap_of_idle_tenants(bytes_in_use)),
     ])
 }

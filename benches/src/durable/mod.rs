@@ -10,6 +10,7 @@ pub mod neighbour;
 pub mod projection;
 pub mod raw;
 pub(crate) mod schema;
+pub mod tenants;
 pub mod transfer;
 
 use std::sync::Arc;

@@ -40,6 +40,8 @@ pub(crate) struct Member {
     pub(super) log_hinted: Notify,
     presence: Mutex<Presence>,
     in_flight: Shared<Semaphore>,
+    /// Clients' commands for one of several databases may take half of `in_flight`, so one that is down leaves room.
+    pub(super) of_clients: Vec<Semaphore>,
     is_closing: AtomicBool,
 }
 
@@ -70,6 +72,8 @@ impl Member {
     ) -> Result<Shared<Self>, Error> {
         let (log_hinted, presence, is_closing) = Default::default();
         let in_flight = Semaphore::new(MAX_IN_FLIGHT as usize).into();
+        let of_clients =
+            (0..databases.count()).map(|_| Semaphore::new(MAX_IN_FLIGHT as usize / databases.count().min(2))).collect();
         let context = node.context.clone();
         let member = Shared::new(Self {
             settings,
@@ -80,6 +84,7 @@ impl Member {
             log_hinted,
             presence,
             in_flight,
+            of_clients,
             is_closing,
         });
         member.transport.listen(&member)?;

@@ -8,6 +8,7 @@ use super::member::Member;
 use super::wire::{self, Answer, Command, Request};
 use crate::Error;
 use crate::bus::answer::{Failure, Outcome};
+use crate::engine::tenant::databases::IfNew;
 use crate::engine::tenant::tenancy::no_tenant;
 use crate::store::partition::Partition;
 
@@ -60,7 +61,11 @@ impl Member {
             match (endpoint, call.tenant()) {
                 (Endpoint::Clients, None) if self.databases.requires_tenant => return Err(no_tenant().into()),
                 (Endpoint::Clients, None) => return self.route(&call, self.settings.patience).await,
-                (Endpoint::Clients, Some(_)) => return self.databases.send(&call).await,
+                (Endpoint::Clients, Some(_)) => {
+                    let site = self.databases.locate(&call.envelope().tenant, IfNew::Create).await?;
+                    let _permit = self.of_clients[site.context.database].try_acquire().map_err(|_| Error::Busy)?;
+                    return self.databases.send(&call).await;
+                }
                 (Endpoint::Nodes, _) => {}
             }
             if !context.placement.assignment().owned.has(Partition::of(call.stream())) {

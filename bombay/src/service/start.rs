@@ -102,7 +102,8 @@ impl<B: CommandBus> Service<B> {
                 ));
             }
         };
-        let (draining, budget) = (watch::Sender::new(false), Budget::new(Limits::new(self.limits)));
+        let (draining, budget) =
+            (watch::Sender::new(false), Budget::new(Limits::new(self.limits), bus.databases().len()));
         let (feeds, mutations, queries, views, events, workflows, rights, routes) = Default::default();
         let mut parts = ServiceParts {
             bus: bus.clone(),

@@ -8,7 +8,7 @@ use crate::engine::journal::idempotency::events_of_transaction;
 use crate::engine::node::LocalNode;
 use crate::engine::time::due::DueEntry;
 use crate::store::partition::Partitions;
-use crate::store::port::{Cell, Read, Table};
+use crate::store::port::{Cell, Table};
 use crate::{Error, Position, Timestamp};
 
 /// The consumer, position and reason of a stored dead letter.

@@ -205,17 +205,16 @@ impl Store {
         Ok(())
     }
 
-    /// Exports a store without a bus. It only reads, so nodes may go on working on the same PostgreSQL schema.
-    #[cfg(feature = "service")]
-    pub(crate) async fn export(
-        #[cfg_attr(not(feature = "postgres"), expect(unused_mut))] mut self,
-        output: impl Write,
-    ) -> Result<(), Error> {
+    /// Exports a store without a bus, such as one of several [databases](crate::Options::database). It only reads, so nodes may go
+    /// on working on the same PostgreSQL schema.
+    pub async fn export(&self, output: impl Write) -> Result<(), Error> {
+        #[cfg_attr(not(feature = "postgres"), expect(unused_mut))]
+        let mut store = self.clone();
         #[cfg(feature = "postgres")]
-        if let super::Backend::Postgres(settings) = &mut self.backend {
+        if let super::Backend::Postgres(settings) = &mut store.backend {
             settings.reads_primary = true;
         }
-        let port = self.open(Access::ReadOnly).await?;
+        let port = store.open(Access::ReadOnly).await?;
         let exported = export(&*port, output).await;
         port.close().await;
         exported

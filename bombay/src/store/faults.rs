@@ -64,6 +64,7 @@ struct FaultState {
     waiting: watch::Sender<usize>,
     ignores_fences: AtomicBool,
     commits: AtomicU64,
+    reads: AtomicU64,
     checkpoints: Mutex<HashMap<Vec<u8>, u64>>,
     events_read: AtomicU64,
     records_read: AtomicU64,
@@ -83,6 +84,7 @@ impl Default for Faults {
             waiting: watch::Sender::new(0),
             ignores_fences: AtomicBool::new(false),
             commits: AtomicU64::new(0),
+            reads: AtomicU64::new(0),
             checkpoints: Mutex::new(HashMap::new()),
             events_read: AtomicU64::new(0),
             records_read: AtomicU64::new(0),
@@ -171,6 +173,11 @@ impl Faults {
         self.0.rows_written.load(Relaxed)
     }
 
+    /// How many reads of any kind there have been.
+    pub fn reads(&self) -> u64 {
+        self.0.reads.load(Relaxed)
+    }
+
     pub(super) fn wrap(&self, inner: Shared<dyn Port>) -> Shared<dyn Port> {
         Shared::new(FaultyStore { inner, state: self.0.clone() })
     }
@@ -186,7 +193,9 @@ impl Commits {
         let mut puts = commit.writes.iter().filter(|cell| cell.value.is_some());
         match self {
             Self::OfCommands => puts.any(|cell| cell.table == Table::Claims),
-            Self::OfSagas => commit.appends.iter().any(|append| append.stream.starts_with(b"s")),
+            Self::OfSagas => {
+                commit.appends.iter().any(|append| crate::domain::tenant::bare(&append.stream).starts_with(b"s"))
+            }
             Self::Of(consumer) => puts.any(|cell| cell.table == Table::Checkpoints && cell.key == consumer.as_bytes()),
             Self::OfIndexes => {
                 commit.writes.iter().map(|cell| cell.table).collect::<BTreeSet<_>>() == [Table::Indexes].into()
@@ -199,6 +208,11 @@ impl Commits {
 }
 
 impl FaultyStore {
+    fn read(&self) -> &dyn Port {
+        self.state.reads.fetch_add(1, Relaxed);
+        &*self.inner
+    }
+
     async fn take_fault_for(&self, commit: &Commit) -> Option<Mishap> {
         let holds = |held: &Option<Commits>| held.is_some_and(|commits| commits.matches(commit));
         if holds(&self.state.held.borrow()) {
@@ -230,7 +244,7 @@ impl FaultyStore {
 impl Read for FaultyStore {
     fn stream<'a>(&'a self, stream: &'a [u8], after: Version, limit: usize) -> Pending<'a, Page<Record>> {
         Box::pin(async move {
-            let page = self.inner.stream(stream, after, limit).await?;
+            let page = self.read().stream(stream, after, limit).await?;
             self.state.events_read.fetch_add(page.items.len() as u64, Relaxed);
             Ok(page)
         })
@@ -243,7 +257,7 @@ impl Read for FaultyStore {
                 let _ = self.state.holds_first_page.subscribe().wait_for(|holds| !holds).await;
                 self.state.waiting.send_modify(|waiting| *waiting -= 1);
             }
-            let mut page = self.inner.log(after, limit).await?;
+            let mut page = self.read().log(after, limit).await?;
             self.state.records_read.fetch_add(page.items.len() as u64, Relaxed);
             page.items.retain(|record| !record.stream.is_empty());
             Ok(page)
@@ -252,7 +266,7 @@ impl Read for FaultyStore {
 
     fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>> {
         self.state.rows_fetched.fetch_add((table == Table::Rows).into(), Relaxed);
-        self.inner.get(table, key)
+        self.read().get(table, key)
     }
 
     fn seek<'a>(
@@ -267,7 +281,7 @@ impl Read for FaultyStore {
             if let Some(commit) = late {
                 self.inner.commit(commit).await?;
             }
-            let page = self.inner.seek(table, range, direction, limit).await?;
+            let page = self.read().seek(table, range, direction, limit).await?;
             let rows = if matches!(table, Table::Rows | Table::Indexes) { page.items.len() } else { 0 };
             self.state.rows_scanned.fetch_add(rows as u64, Relaxed);
             Ok(page)
@@ -275,7 +289,7 @@ impl Read for FaultyStore {
     }
 
     fn count<'a>(&'a self, table: Table, range: &'a KeyRange, limit: usize) -> Pending<'a, usize> {
-        self.inner.count(table, range, limit)
+        self.read().count(table, range, limit)
     }
 }
 

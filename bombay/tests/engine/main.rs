@@ -42,6 +42,7 @@ mod service;
 mod shop;
 mod snapshots;
 mod stalls;
+mod tenants;
 mod values;
 mod views;
 mod workflows;

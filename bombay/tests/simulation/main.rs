@@ -8,6 +8,9 @@ mod boundary;
 #[allow(dead_code)]
 mod desk;
 mod everything;
+#[path = "../engine/tenants/firm.rs"]
+#[allow(dead_code)]
+mod firm;
 mod indexes;
 mod pipeline;
 mod releases;
@@ -18,6 +21,7 @@ mod shop;
 #[path = "../engine/views/tasks.rs"]
 #[allow(dead_code)]
 mod tasks;
+mod tenants;
 #[path = "../engine/boundary/vault.rs"]
 #[allow(dead_code)]
 mod vault;

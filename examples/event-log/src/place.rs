@@ -18,6 +18,12 @@ pub struct Place {
 }
 
 impl Place {
+    /// Another directory or database, whichever this is.
+    #[must_use]
+    pub fn elsewhere(&self, place: &str) -> Self {
+        Self { data: self.data.as_ref().map(|_| place.into()), postgres: self.postgres.as_ref().map(|_| place.into()) }
+    }
+
     /// The store that the flags name.
     pub fn store(self) -> anyhow::Result<Store> {
         match (self.data, self.postgres) {

@@ -1,5 +1,6 @@
 //! Replays a log through the bus, each row at its own time.
 
+use std::num::NonZeroU16;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -10,14 +11,23 @@ use crate::domain::Desk;
 use crate::domain::loan::{Activate, Cancel, Decline, LoanId, Record, SendOffer, Submit};
 use crate::log::{Activity, LoanRow};
 
+pub const HEAD_OFFICE: &str = "head-office";
+
+/// The log knows no branches, so to `spread` it over some, an application's id picks one.
+fn branch_of(case: &str, spread: Option<NonZeroU16>) -> String {
+    let hash = case.bytes().fold(0u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+    spread.map_or(HEAD_OFFICE.into(), |branches| format!("branch-{}", 1 + hash % u32::from(branches.get())))
+}
+
 // ANCHOR: replay
 /// Applications do not affect each other, and an offer takes a month to lapse, so a day's rows can go together.
 const STRIDE: Duration = Duration::from_hours(24);
 
 /// `desk` must have been opened with `Options::replay`.
-pub async fn replay(desk: &Desk, rows: &[(Timestamp, LoanRow)]) -> anyhow::Result<String> {
+pub async fn replay(desk: &Desk, rows: &[(Timestamp, LoanRow)], spread: Option<NonZeroU16>) -> anyhow::Result<String> {
     let (mut summary, end) = (Summary::new("application"), rows.last().map_or(Timestamp::MIN, |(time, _)| *time));
     let history = progress_bar(rows.len()).wrap_iter(rows.iter()).filter_map(command);
+    let history = history.map(|(row, past)| (row, past.tenant(&branch_of(&row.case, spread))));
     let replaying = desk.replay().stride(STRIDE).until(end).run(history, |row, outcome| summary.count(row, outcome));
     replaying.await.context("the import has stopped; run it again to go on")?;
     let work = rows.iter().filter(|(_, row)| row.activity.0 == Activity::Work).count();

@@ -11,6 +11,7 @@ mod stand_in;
 mod story;
 
 use std::net::SocketAddr;
+use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -18,11 +19,11 @@ use std::time::Duration;
 
 use anyhow::Context;
 use bombay::Options;
-use clap::{Parser, Subcommand};
+use clap::{Args, Parser, Subcommand};
 use event_log::Place;
 
 use self::domain::Desk;
-use self::domain::figures::Month;
+
 use self::domain::partners::{Bureau, Payments};
 use self::http::Http;
 use self::report::Report;
@@ -42,13 +43,16 @@ enum Command {
     Import {
         /// Has the columns case_id, seq, activity, timestamp and case:AMOUNT_REQ, and may have org:resource.
         file: PathBuf,
+        /// Spreads the applications over this many branches, in place of putting all in head-office. Give the same number each time.
+        #[arg(long, value_name = "BRANCHES")]
+        spread: Option<NonZeroU16>,
         #[command(flatten)]
-        place: Place,
+        stores: Stores,
     },
-    /// Prints the figures for each month.
+    /// Prints the figures for each month, added up over all branches.
     Report {
         #[command(flatten)]
-        place: Place,
+        stores: Stores,
         /// Prints JSON, with the lapses of each day as well.
         #[arg(long)]
         json: bool,
@@ -67,15 +71,34 @@ enum Command {
     },
     /// Prints the system as a Mermaid flowchart.
     Diagram,
-    /// Serves GraphQL and the console. Tokens come from LOANS_ISSUER or are signed with LOANS_SECRET, and have the scope officer or operator.
+    /// Serves GraphQL and the console. Tokens come from LOANS_ISSUER or are signed with LOANS_SECRET, and have the scope officer or operator. An officer's has the claim branch.
     ///
-    /// The service also has the commands token, migrate, upgrade, export, restore, skip-past and schema.
+    /// The service also has the commands token, migrate, upgrade, export, restore, skip-past, tenant and schema.
     #[cfg(feature = "service")]
-    #[command(disable_help_flag = true, aliases = ["token", "migrate", "upgrade", "export", "restore", "skip-past", "schema"])]
+    #[command(disable_help_flag = true, aliases = ["token", "migrate", "upgrade", "export", "restore", "skip-past", "tenant", "schema"])]
     Serve {
         #[arg(allow_hyphen_values = true)]
         flags: Vec<std::ffi::OsString>,
     },
+}
+
+#[derive(Args)]
+struct Stores {
+    #[command(flatten)]
+    first: Place,
+    /// A further database, as `serve` takes it. It can be repeated.
+    #[arg(long, value_name = "NAME=URL")]
+    database: Vec<String>,
+}
+
+impl Stores {
+    fn options(self) -> anyhow::Result<Options> {
+        let others = self.database.iter().map(|flag| flag.split_once('=').context("write `--database` as NAME=URL"));
+        let others =
+            others.map(|other| other.and_then(|(name, place)| Ok((name, self.first.elsewhere(place).store()?))));
+        let others = others.collect::<anyhow::Result<Vec<_>>>()?.into_iter();
+        Ok(others.fold(Options::new(self.first.store()?), |options, (name, store)| options.database(name, store)))
+    }
 }
 
 fn main() -> ExitCode {
@@ -90,12 +113,13 @@ fn main() -> ExitCode {
 async fn run(command: Option<Command>) -> anyhow::Result<String> {
     let Some(command) = command else { return story::story().await };
     match command {
-        Command::Import { file, place } => {
-            let replay = async |desk: &Desk| import::replay(desk, &event_log::read_file(&file, log::read)?).await;
-            offline(Options::new(place.store()?).replay(), replay).await
+        Command::Import { file, spread, stores } => {
+            let replay =
+                async |desk: &Desk| import::replay(desk, &event_log::read_file(&file, log::read)?, spread).await;
+            offline(stores.options()?.replay(), replay).await
         }
-        Command::Report { place, json } => {
-            let report = offline(Options::new(place.store()?).read_only(), report).await?;
+        Command::Report { stores, json } => {
+            let report = offline(stores.options()?.read_only(), report).await?;
             Ok(if json { serde_json::to_string_pretty(&report)? + "\n" } else { report.to_string() })
         }
         Command::StandIn { listen, fail, delay } => {
@@ -113,14 +137,15 @@ async fn run(command: Option<Command>) -> anyhow::Result<String> {
 
 /// Opens a desk that can reach no outside service, for as long as `work` takes.
 async fn offline<T>(options: Options, work: impl AsyncFnOnce(&Desk) -> anyhow::Result<T>) -> anyhow::Result<T> {
-    let desk = Desk::open(options, Bureau(Http::Offline), Payments(Http::Offline)).await?;
+    let desk = Desk::open(options.require_tenant(), Bureau(Http::Offline), Payments(Http::Offline)).await?;
     let output = work(&desk).await;
     desk.shutdown().await?;
     output
 }
 
 async fn report(desk: &Desk) -> anyhow::Result<Report> {
-    if desk.view::<Month>().lag().await? > 0 {
+    if desk.consumers().await?.iter().any(|consumer| consumer.name.starts_with("projection:month") && consumer.lag > 0)
+    {
         eprintln!("note: these figures may be behind the log; if an import was interrupted, run it again");
     }
     Ok(Report::of(desk).await?)

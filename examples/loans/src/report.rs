@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+use std::ops::AddAssign;
 
-use bombay::Error;
 use bombay::wiring::KeptBy;
+use bombay::{Bus, Error};
 use serde::Serialize;
 
 use crate::domain::Desk;
@@ -20,37 +21,44 @@ pub struct Report {
     applications_by_month: BTreeMap<String, u64>,
     lapsed_by_day: BTreeMap<String, LapseDay>,
     months: BTreeMap<String, Month>,
+    branches: Vec<String>,
 }
 
-async fn all<P: KeptBy<Desk, Key = String>>(desk: &Desk) -> Result<BTreeMap<String, P>, Error> {
-    let mut rows = BTreeMap::new();
-    loop {
-        let page = desk.view::<P>().page(rows.keys().next_back(), PAGE).await?;
-        if page.is_empty() {
-            return Ok(rows);
-        }
-        rows.extend(page);
+/// Adds the rows of one branch to `sums`.
+async fn add<P>(branch: &Bus<Desk>, sums: &mut BTreeMap<String, P>) -> Result<(), Error>
+where
+    P: KeptBy<Desk, Key = String> + AddAssign + Default,
+{
+    let mut page = branch.view::<P>().page(None, PAGE).await?;
+    while let Some((last, _)) = page.last() {
+        let next = branch.view::<P>().page(Some(last), PAGE).await?;
+        std::mem::replace(&mut page, next).into_iter().for_each(|(key, row)| *sums.entry(key).or_default() += row);
     }
+    Ok(())
 }
 
 impl Report {
     pub async fn of(desk: &Desk) -> Result<Self, Error> {
-        let months = all::<Month>(desk).await?;
-        let sum = |figure: fn(&Month) -> u64| months.values().map(figure).sum();
-        let total = Month {
-            applications: sum(|month| month.applications),
-            requested: sum(|month| month.requested),
-            offers: sum(|month| month.offers),
-            activated: sum(|month| month.activated),
-            declined: sum(|month| month.declined),
-            cancelled: sum(|month| month.cancelled),
-            lapsed: sum(|month| month.lapsed),
-        };
+        let (mut months, mut lapsed_by_day, mut branches) =
+            (BTreeMap::<_, Month>::new(), BTreeMap::new(), Vec::<String>::new());
+        // ANCHOR: branches
+        while let page @ [_, ..] = &desk.tenants().list(branches.last().map(String::as_str), PAGE).await?[..] {
+            for branch in page {
+                let bus = desk.tenant(&branch.name);
+                add(&bus, &mut months).await?;
+                add(&bus, &mut lapsed_by_day).await?;
+                branches.push(branch.name.clone());
+            }
+        }
+        // ANCHOR_END: branches
+        let mut total = Month::default();
+        months.values().for_each(|month| total += *month);
         let applications = months.iter().map(|(name, month)| (name.clone(), month.applications));
         Ok(Self {
             open: total.applications.saturating_sub(total.activated + total.declined + total.cancelled),
             applications_by_month: applications.filter(|(_, count)| *count > 0).collect(),
-            lapsed_by_day: all(desk).await?,
+            lapsed_by_day,
+            branches,
             total,
             months,
         })

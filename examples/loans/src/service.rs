@@ -29,6 +29,11 @@ pub fn main() -> ExitCode {
             .has_one::<Application>("application", "applications", |(loan, _), _| Some(loan.clone()));
     // ANCHOR_END: relation
     Service::new("loans", tokens())
+        // ANCHOR: tenants
+        .tenant(|who| who.fact("branch"))
+        .view_with("branchMonths", OPERATOR, ViewOptions::<Month>::default().across_tenants())
+        .console_across_tenants(OPERATOR)
+        // ANCHOR_END: tenants
         .refusals_as_data()
         .keys_by_principal()
         .mutation::<Submit>("submit", OFFICER)
@@ -51,7 +56,6 @@ pub fn main() -> ExitCode {
         .events::<Loan>("loanEvents", OFFICER)
         // ANCHOR_END: lists
         .view::<Month>("months", OFFICER)
-        .console(OPERATOR)
         .main(open)
 }
 

@@ -4,7 +4,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use bombay::{Options, Store};
+use bombay::{Bus, Options, Store};
 use tokio::net::TcpListener;
 
 use crate::domain::Desk;
@@ -14,6 +14,7 @@ use crate::domain::loan::{Approve, LoanId, SendOffer, Submit};
 use crate::domain::officer::{MAX_CASES, claim};
 use crate::domain::partners::{Bureau, Payments};
 use crate::http::Http;
+use crate::import::HEAD_OFFICE;
 use crate::report::Report;
 use crate::stand_in::{Mishap, StandIn};
 use crate::{import, log, offline};
@@ -21,8 +22,8 @@ use crate::{import, log, offline};
 pub async fn story() -> anyhow::Result<String> {
     let (store, rows) = (Store::memory(), log::read(include_bytes!("../sample.csv"))?);
     let mut story = offline(Options::new(store.clone()).replay(), async |desk| {
-        let (summary, report) = (import::replay(desk, &rows).await?, Report::of(desk).await?);
-        let journal = desk.workflow::<OfferLapse>(&LoanId("S2".into())).journal().await?;
+        let (summary, report) = (import::replay(desk, &rows, None).await?, Report::of(desk).await?);
+        let journal = desk.tenant(HEAD_OFFICE).workflow::<OfferLapse>(&LoanId("S2".into())).journal().await?;
         Ok(format!("A made-up sample, replayed:\n{summary}\n{report}\nNobody answered the offer of S2:\n{journal}"))
     })
     .await?;
@@ -31,7 +32,7 @@ pub async fn story() -> anyhow::Result<String> {
     // The first request is for a score. The second is the payment, which is made although its answer is an error.
     api.reset([Mishap::None, Mishap::FailsAfter]);
     let http = Http::new(&api.serve(TcpListener::bind("127.0.0.1:0").await?)?)?;
-    let desk = Desk::open(store, Bureau(http.clone()), Payments(http)).await?;
+    let desk = Desk::open(store, Bureau(http.clone()), Payments(http)).await?.tenant(HEAD_OFFICE);
     writeln!(story, "\nNow the desk is live, and its payment API loses an answer.")?;
     for (loan, euros) in [("L1", 5_000), ("L9", 8_000)] {
         let loan = LoanId(loan.into());
@@ -52,7 +53,7 @@ pub async fn story() -> anyhow::Result<String> {
 
 /// What the desk says to one more case than an officer may have, to a second application, and to an officer's approval
 /// of their own offer.
-async fn break_rules(desk: &Desk) -> anyhow::Result<Vec<String>> {
+async fn break_rules(desk: &Bus<Desk>) -> anyhow::Result<Vec<String>> {
     let loan = |number| LoanId(format!("R{number}"));
     let application = |number| Submit { euros: 1_000, applicant: Some(format!("applicant-{number}@example.org")) };
     let mut refusals = Vec::new();

@@ -70,6 +70,47 @@ fn an_import_can_be_run_again_and_the_timer_is_what_makes_an_offer_lapse() {
 }
 
 #[test]
+fn branches_on_several_databases_add_up_to_the_same_report_whatever_is_done_to_them() {
+    let (folder, mut whole) = (tempfile::tempdir().unwrap(), report_of(SAMPLE).unwrap());
+    std::fs::write(folder.path().join("log.csv"), SAMPLE).unwrap();
+    let run = |line: &str| {
+        let flags = line.split(' ').chain(["--data", "main", "--database", "east=east"]);
+        text(loans(&Vec::from_iter(flags)).current_dir(&folder).output().unwrap())
+    };
+    let report = || serde_json::from_str::<Value>(&run("report --json").unwrap()).unwrap();
+    assert_eq!(whole["branches"], json!(["head-office"]));
+    run("import log.csv --spread 3").unwrap();
+    whole["branches"] = json!(["branch-1", "branch-2", "branch-3"]);
+    assert_eq!(report(), whole);
+    if cfg!(not(feature = "service")) {
+        return;
+    }
+
+    for command in ["migrate", "tenant move branch-1 east", "tenant move branch-2 east", "tenant move branch-3 main"] {
+        run(command).unwrap();
+    }
+    assert_eq!(run("tenant list").unwrap(), "branch-1\teast\tactive\nbranch-2\teast\tactive\nbranch-3\tmain\tactive\n");
+    assert!(run("import log.csv --spread 3").unwrap().starts_with("0 rows stored"));
+    assert_eq!(report(), whole);
+    for (command, message) in [
+        ("tenant move nowhere east", "the tenant \"nowhere\" does not exist"),
+        ("tenant move branch-1 west", "which are main, east"),
+        ("tenant create branch-1 main", "exists already, in the database `east`"),
+        ("export all", "give `--only` one of main, east"),
+    ] {
+        let error = run(command).unwrap_err();
+        assert!(error.contains(message), "{error}");
+    }
+
+    for command in ["export backup --only east", "tenant export branch-1 first", "tenant delete branch-1"] {
+        run(command).unwrap();
+    }
+    text(loans(&["restore", "first", "--data", "data"]).current_dir(&folder).output().unwrap()).unwrap();
+    let [rest, first, all] = [report(), self::report(folder.path()), whole].map(|it| it["requested"].as_u64().unwrap());
+    assert!(first > 0 && rest + first == all, "{rest} + {first}");
+}
+
+#[test]
 fn the_clock_ends_at_the_files_last_time_even_if_that_is_a_work_items() {
     for (time, lapsed) in [("09:14:59", 1), ("09:15:00", 2)] {
         let file = format!("{SAMPLE}S1,8,W_Archive,2020-12-18T{time}+01:00,12000,\n");
@@ -144,7 +185,8 @@ async fn the_service_funds_loans_through_an_api_that_is_down_until_after_a_crash
     };
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
     let ask = async |officer: &str, url: &str, query: &str| -> Value {
-        let token = text(loans(&["token", officer, "--scope", "officer"]).output().unwrap()).unwrap();
+        let token =
+            text(loans(&["token", officer, "--scope", "officer", "--fact", "branch=north"]).output().unwrap()).unwrap();
         let request = client.post(url).bearer_auth(token.trim()).json(&json!({ "query": query }));
         request.send().await.unwrap().json().await.unwrap()
     };

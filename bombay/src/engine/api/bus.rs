@@ -125,7 +125,8 @@ impl<B: CommandBus> Bus<B> {
     /// Sends a command, and returns as soon as the command is in its target's queue.
     ///
     /// The command is not durable at that point, so a crash may lose it. If it is refused or fails afterwards, it
-    /// becomes a dead letter.
+    /// becomes a dead letter. For a tenant of a bus with several databases, this waits until the command is handled,
+    /// since a move could otherwise let the next command overtake it.
     pub fn tell<C: HandledBy<B, Target: IdentifiedBy<I>>, I>(
         &self,
         id: &I,
@@ -289,7 +290,8 @@ impl<B: CommandBus> Bus<B> {
     /// Writes the whole store as it is at this moment to `output`, while the bus goes on working.
     /// [`Store::import`](crate::Store::import) reads such an export. Writing to `output` blocks the calling task.
     ///
-    /// For a named tenant, the export is a store with that tenant alone. A bus with several databases has no other kind.
+    /// For a named tenant, the export is a store with that tenant alone. With several databases, [`Store::export`](crate::Store::export)
+    /// writes one of them.
     pub async fn export(&self, output: impl std::io::Write) -> Result<(), Error> {
         match (self.tenancy.is_unnamed(), self.tenancy.databases.count()) {
             (true, 1) => export::export(&*self.node().context.store, output).await,

@@ -91,7 +91,11 @@ impl<'a> DeadLetters<'a> {
 
     /// The engine that has `letter`. It fails if the letter is another tenant's.
     fn node_of(&self, letter: &DeadLetter) -> Result<&'a LocalNode, Error> {
-        let is_own = self.spans_tenants || *self.tenancy.tenant()? == letter.record.metadata.tenant;
+        let is_own = if self.spans_tenants {
+            self.tenancy.across_tenants().is_ok()
+        } else {
+            *self.tenancy.tenant()? == letter.record.metadata.tenant
+        };
         let databases = &self.tenancy.databases;
         if is_own && letter.database < databases.count() {
             Ok(databases.node(letter.database)?)
@@ -112,7 +116,7 @@ impl DeadLetters<'_> {
             let listing = |site: Site| async move { list_in(&site.node, Some(&site.tenant), after, size).await };
             return self.tenancy.read(listing).await;
         }
-        let (databases, mut letters) = (&self.tenancy.databases, Vec::new());
+        let (databases, mut letters) = (self.tenancy.across_tenants()?, Vec::new());
         for database in after.map_or(0, |letter| letter.database)..databases.count() {
             letters.extend(list_in(databases.node(database)?, None, after, size - letters.len()).await?);
         }

@@ -67,7 +67,7 @@ impl<B> Past<B> {
         Self { principal: Some(principal.into()), ..self }
     }
 
-    /// Sends the command in the [tenant](crate::Bus::tenant) `name`, in place of the import's own.
+    /// Sends the command in the [tenant](crate::Bus::tenant) `name`, which an import for another tenant refuses.
     #[must_use]
     pub fn tenant(self, name: &str) -> Self {
         Self { tenant: Some(Tenant::named(name)), ..self }
@@ -76,6 +76,9 @@ impl<B> Past<B> {
     fn into_call(self, tenancy: &Tenancy, kind: ImportKind) -> Result<Call, Error> {
         let Self { time, id, command, encoded, principal, tenant, .. } = self;
         let tenant = tenant.unwrap_or_else(|| tenancy.tenant().cloned())?;
+        if tenancy.tenant() != Ok(&tenant) {
+            tenancy.across_tenants()?;
+        }
         let ((target, payload), signature) = (encoded?, tenancy.first.router.by_type(command.0, command.1)?);
         [Some(id.as_str()), principal.as_deref()]
             .into_iter()
@@ -178,11 +181,15 @@ impl<'a, B> Import<'a, B> {
                     )));
                 }
                 last = past.time;
-                match past.into_call(tenancy, self.kind) {
+                let mut call = past.into_call(tenancy, self.kind);
+                if let Some(tenant) = call.iter().map(|call| call.envelope().tenant.clone()).find(|_| clock.is_none()) {
+                    match begin_backfill(tenancy, &tenant, &mut backfilled).await {
+                        Err(deleted @ Error::Denied(_)) => call = Err(deleted),
+                        begun => begun?,
+                    }
+                }
+                match call {
                     Ok(call) => {
-                        if clock.is_none() {
-                            begin_backfill(tenancy, &call.envelope().tenant, &mut backfilled).await?;
-                        }
                         (group.commands, group.bytes) = (group.commands + 1, group.bytes + call.payload().len());
                         group.by_target.entry(call.stream().to_vec()).or_default().push((tag, call));
                     }
@@ -225,9 +232,10 @@ fn is_fault_of_command(error: &Error) -> bool {
 
 /// Holds the tenant's deadlines back from now on, unless it is among those for which that has been `begun`.
 async fn begin_backfill(tenancy: &Tenancy, tenant: &Tenant, begun: &mut BTreeSet<Tenant>) -> Result<(), Error> {
-    if begun.insert(tenant.clone()) {
+    if !begun.contains(tenant) {
         let beginning = |site: Site| async move { backfill::begin(&site.context, &site.tenant).await };
         tenancy.of(Ok(tenant.clone())).write(beginning).await?;
+        begun.insert(tenant.clone());
     }
     Ok(())
 }

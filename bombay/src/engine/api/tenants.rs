@@ -7,7 +7,8 @@ use crate::engine::tenant::moving::Drain;
 use crate::engine::tenant::tenancy::Tenancy;
 use crate::{DeadLetters, Error};
 
-/// A handle on all of a bus's tenants, from [`Bus::tenants`](crate::Bus::tenants).
+/// A handle on all of a bus's tenants, from [`Bus::tenants`](crate::Bus::tenants). If that bus is one tenant's, every call
+/// fails with [`Error::Denied`].
 ///
 /// ```
 /// # #[derive(serde::Serialize, serde::Deserialize)] struct Add;
@@ -32,7 +33,7 @@ impl<'a> Tenants<'a> {
     /// Up to `size` tenants, sorted by name. `size` may be at most 10,000. To get the next page, pass a page's last name as
     /// `after`.
     pub async fn list(&self, after: Option<&str>, size: usize) -> Result<Vec<TenantStatus>, Error> {
-        self.0.databases.directory().list(after, size).await
+        self.0.across_tenants()?.directory().list(after, size).await
     }
 
     /// Creates the tenant `name` in one of the bus's databases, unless it is there already. A tenant needs no such call: its
@@ -44,6 +45,9 @@ impl<'a> Tenants<'a> {
     /// Moves the tenant `name` to another of the bus's databases. Its reads go on throughout, and its commands wait while
     /// its table entries are copied. Its records get new positions.
     ///
+    /// A projection that has run SQL for the tenant is built anew in the other database. The tenant's rows in the application's own
+    /// tables stay behind: delete them, or they are written a second time if the tenant comes back.
+    ///
     /// # Cancel safety
     ///
     /// If this is dropped, or its process dies, the tenant may stay paused. Call it again, on any node: with the same database to
@@ -54,10 +58,13 @@ impl<'a> Tenants<'a> {
         Box::pin(self.for_writing()?.move_tenant(&Tenant::named(name)?, database, &drain)).await
     }
 
-    /// Deletes all that the tenant `name` has stored. From the first step on, every call for it fails with
+    /// Deletes all that the tenant `name` has stored, except in the application's own SQL tables. From the first step on, every call for it fails with
     /// [`Error::Denied`], for good. If this is interrupted, call it again.
     pub async fn delete(&self, name: &str) -> Result<(), Error> {
-        Box::pin(self.for_writing()?.delete(&Tenant::named(name)?)).await
+        let tenant = Tenant::named(name)?;
+        let deleted = Box::pin(self.for_writing()?.delete(&tenant)).await;
+        self.0.databases.forget(&tenant);
+        deleted
     }
 
     /// The dead letters of all tenants, sorted by database first. A letter's record has its tenant in its metadata.
@@ -66,6 +73,7 @@ impl<'a> Tenants<'a> {
     }
 
     fn for_writing(&self) -> Result<Directory, Error> {
-        self.0.first.context.check_writable().map(|()| self.0.databases.directory())
+        self.0.first.context.check_writable()?;
+        Ok(self.0.across_tenants()?.directory())
     }
 }

@@ -222,11 +222,11 @@ mod tests {
     fn a_follower_gets_every_change_or_learns_that_it_has_missed_some() {
         let mut recent = RecentChanges::new(NodeId(1));
         let start = Some(recent.since(None).cursor);
-        (0..KEPT).for_each(|number| recent.push(vec![1], Position::new(number as u64), Vec::new()));
+        (0..KEPT).for_each(|number| recent.push((Tenant::DEFAULT, vec![1]), Position::new(number as u64), Vec::new()));
         let all = recent.since(start);
         assert_eq!(all.rows.map(|rows| rows.len()), Some(KEPT));
 
-        recent.push(vec![2], Position::ZERO, Vec::new());
+        recent.push((Tenant::DEFAULT, vec![2]), Position::ZERO, Vec::new());
         assert_eq!(recent.since(start).rows, None);
         assert_eq!(recent.since(Some(all.cursor)).rows, Some(vec![(vec![2].into(), Position::ZERO)]));
         assert_eq!(recent.since(Some(ChangeCursor { node: 2, ..all.cursor })).rows, None);

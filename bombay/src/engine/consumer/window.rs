@@ -16,6 +16,10 @@ use crate::store::port::Commit;
 /// The window takes no further page of the log once it has this many records, or `MAX_BYTES` of their bodies.
 const MAX_RECORDS: usize = 16_384;
 const MAX_BYTES: usize = 16 << 20;
+/// A tenant with more than this [`weight`] in a full window is set aside.
+const GOOD_PART: usize = MAX_RECORDS / 8;
+/// The most weight, with the records of the tenants that have been set aside.
+const MAX_OVERFLOW: usize = 4 * MAX_RECORDS;
 /// The most dead letters that are being retried at once. They have room of their own.
 const MAX_RETRIES: usize = 256;
 
@@ -113,10 +117,6 @@ impl Window {
         };
         let shares = std::mem::take(&mut self.shares).into_iter().filter_map(running).collect();
         *self = Self { busy: std::mem::take(&mut self.busy), shares, ..Self::default() };
-    }
-
-    pub(super) fn has_room(&self) -> bool {
-        self.slots.len() < MAX_RECORDS && self.bytes < MAX_BYTES
     }
 
     pub(super) fn has_room_for_retry(&self) -> bool {
@@ -332,16 +332,31 @@ impl Window {
         self.ready.extend(self.slots.keys());
     }
 
-    /// The tenant with the most records, if those take a good part of the window.
-    pub(super) fn largest_tenant(&self) -> Option<&Tenant> {
-        let largest = self.shares.iter().max_by_key(|(_, share)| share.weight);
-        largest.filter(|(_, share)| share.weight > MAX_RECORDS / 8).map(|(tenant, _)| tenant)
+    /// The tenant with the most records among those that are not set aside, if they take a good part of the window.
+    pub(super) fn largest_tenant(&self, is_aside: impl Fn(&Tenant) -> bool) -> Option<&Tenant> {
+        let largest = self.shares.iter().filter(|(tenant, _)| !is_aside(tenant)).max_by_key(|(_, share)| share.weight);
+        largest.filter(|(_, share)| share.weight > GOOD_PART).map(|(tenant, _)| tenant)
+    }
+
+    /// The weight of all records. What a tenant that has been set aside still has counts only up to a [`GOOD_PART`], so that it keeps
+    /// nobody waiting, unless the window has grown to [`MAX_OVERFLOW`].
+    fn load(&self, is_aside: impl Fn(&Tenant) -> bool) -> usize {
+        let all = self.slots.len() + self.bytes / (MAX_BYTES / MAX_RECORDS);
+        let aside = self
+            .shares
+            .iter()
+            .filter(|(tenant, share)| all < MAX_OVERFLOW && share.weight > GOOD_PART && is_aside(tenant));
+        all.saturating_sub(aside.map(|(_, share)| share.weight - GOOD_PART).sum())
+    }
+
+    pub(super) fn has_room(&self, is_aside: impl Fn(&Tenant) -> bool) -> bool {
+        (self.slots.len() < MAX_RECORDS && self.bytes < MAX_BYTES) || self.load(is_aside) < MAX_RECORDS
     }
 
     /// How many more records a tenant that catches up may have: with its own, a third of what the others leave.
-    pub(super) fn room_for(&self, tenant: &Tenant) -> usize {
+    pub(super) fn room_for(&self, tenant: &Tenant, is_aside: impl Fn(&Tenant) -> bool) -> usize {
         let own = self.shares.get(tenant).map_or(0, |share| share.weight);
-        let others = (self.slots.len() + self.bytes / (MAX_BYTES / MAX_RECORDS)).saturating_sub(own);
+        let others = self.load(|other| other != tenant && is_aside(other)).saturating_sub(own);
         (MAX_RECORDS.saturating_sub(others) / 3).saturating_sub(own)
     }
 }

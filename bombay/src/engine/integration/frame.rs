@@ -213,6 +213,7 @@ mod tests {
     fn a_message_takes_no_more_than_its_size_and_the_largest_fits_a_frame() {
         for (events, bytes) in [(1, 0), (1, MAX_BYTES), (MAX_EVENTS, MAX_BYTES / MAX_EVENTS)] {
             let message = Message {
+                tenant: Tenant::named(&"t".repeat(128)).unwrap(),
                 position: Some(u64::MAX),
                 key: vec![b'k'; MAX_KEY_BYTES],
                 sequence: u64::MAX,

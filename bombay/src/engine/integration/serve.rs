@@ -1,11 +1,11 @@
 //! Answers the services that send integration events. A frame is acknowledged only once the inbox's checkpoint has
-//! passed all of the frame's messages.
+//! passed all of the frame's messages. For a named tenant it is enough that they are stored, so that one tenant holds up no other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bombay_runtime::platform::{self};
+use bombay_runtime::platform::{self, Mutex};
 use bombay_runtime::remote::Incoming;
 use futures_util::future::join_all;
 use tokio::sync::{Semaphore, mpsc};
@@ -27,6 +27,12 @@ const MAX_IN_FLIGHT: u32 = 64;
 
 /// The messages of a named tenant are deferred after this long, so that the rest of their frame is acknowledged.
 const TENANT_TIMEOUT: Duration = Duration::from_secs(3);
+/// The same for a tenant whose last messages were deferred. It is also how long a tenant's inbox is waited for.
+const SHORT_TIMEOUT: Duration = Duration::from_millis(500);
+/// The set of the tenants whose messages were deferred is cleared at this size.
+const MAX_DEFERRED: usize = 10_000;
+
+type Deferred = Mutex<BTreeSet<Tenant>>;
 
 /// Serves the inbox until the bus stops, and then leaves the network.
 pub(crate) fn start(tenancy: &Tenancy, network: &ServiceNetwork) -> Result<(), Error> {
@@ -40,14 +46,15 @@ pub(crate) fn start(tenancy: &Tenancy, network: &ServiceNetwork) -> Result<(), E
             Err(_) => incoming.reply(Answer::write(Err(Error::Busy))),
         }
     };
+    let deferred = Arc::new(Deferred::new(BTreeSet::new()));
     let declared = network.node().serve_bytes(&address(&network.service), admit).map_err(network_error)?;
     let (session, tenancy, mut stop) =
         (network.node().clone(), tenancy.clone(), tenancy.first.context.stop.subscribe());
     platform::spawn(async move {
         while let Some(Some((incoming, permit))) = until_stopped(&mut stop, queued.recv()).await {
-            let (tenancy, mut stop) = (tenancy.clone(), stop.clone());
+            let (tenancy, deferred, mut stop) = (tenancy.clone(), deferred.clone(), stop.clone());
             platform::spawn(async move {
-                let taking = platform::timeout(FRAME_TIMEOUT, take(&tenancy, incoming.payload()));
+                let taking = platform::timeout(FRAME_TIMEOUT, take(&tenancy, &deferred, incoming.payload()));
                 let outcome = until_stopped(&mut stop, taking).await.unwrap_or(Some(Err(Error::ShutDown)));
                 incoming.reply(Answer::write(outcome.unwrap_or(Err(Error::TimedOut))));
                 drop(permit);
@@ -63,12 +70,13 @@ pub(crate) fn start(tenancy: &Tenancy, network: &ServiceNetwork) -> Result<(), E
 }
 
 /// Stores a frame, and waits until the inbox has handled it.
-async fn take(tenancy: &Tenancy, bytes: &[u8]) -> Result<Acknowledged, Error> {
+async fn take(tenancy: &Tenancy, deferred: &Deferred, bytes: &[u8]) -> Result<Acknowledged, Error> {
     let frame = Frame::read(bytes)?;
     if tenancy.first.consumer(&consumer_name(&frame.from)).is_none() {
         return Err(Error::Denied(format!("this service accepts no events from `{}`", frame.from)));
     } else if !tenancy.databases.requires_tenant {
-        let older = take_in(tenancy, &frame, &Vec::from_iter(0..frame.messages.len())).await?;
+        let (site, received) = store(tenancy, &frame, &Vec::from_iter(0..frame.messages.len())).await?;
+        let older = until_handled(&site, &frame, &received).await.map(|()| received.older)?;
         return Ok(Acknowledged { older, deferred: Vec::new() });
     }
     let mut by_tenant = BTreeMap::<_, Vec<_>>::new();
@@ -80,29 +88,52 @@ async fn take(tenancy: &Tenancy, bytes: &[u8]) -> Result<Acknowledged, Error> {
     if by_tenant.contains_key(&Tenant::DEFAULT) {
         return Err(Error::Denied("this service has tenants, and takes only events that were published in one".into()));
     }
-    let tenancies: Vec<_> = by_tenant.keys().map(|tenant| tenancy.of(Ok(Tenant::clone(tenant)))).collect();
-    let mut taking = Vec::with_capacity(tenancies.len());
-    for (tenancy, indices) in tenancies.iter().zip(by_tenant.values()) {
-        taking.push(platform::timeout(TENANT_TIMEOUT, take_in(tenancy, &frame, indices)));
+    let mut taking = Vec::with_capacity(by_tenant.len());
+    for (tenant, indices) in &by_tenant {
+        let limit = if deferred.lock().contains(tenant) { SHORT_TIMEOUT } else { TENANT_TIMEOUT };
+        taking.push(take_for_tenant(tenancy.of(Ok(Tenant::clone(tenant))), &frame, indices, limit));
     }
-    let mut acknowledged = Acknowledged::default();
-    for (taken, indices) in join_all(taking).await.into_iter().zip(by_tenant.values()) {
+    let (taken, mut acknowledged) = (join_all(taking).await, Acknowledged::default());
+    let mut deferred = deferred.lock();
+    if deferred.len() >= MAX_DEFERRED {
+        deferred.clear();
+    }
+    for (taken, (tenant, indices)) in taken.into_iter().zip(by_tenant) {
+        deferred.remove(tenant);
         match taken {
-            Some(Ok(older)) => acknowledged.older.extend(older),
-            Some(Err(error @ Error::Denied(_))) => {
-                tracing::warn!(%error, from = frame.from, "inbound events are dropped")
+            Ok(older) => acknowledged.older.extend(older),
+            Err(error @ Error::Denied(_)) => tracing::warn!(%error, from = frame.from, "inbound events are dropped"),
+            Err(_) => {
+                deferred.insert(tenant.clone());
+                acknowledged.deferred.extend(indices);
             }
-            _ => acknowledged.deferred.extend(indices),
         }
     }
     Ok(acknowledged)
 }
 
-/// Stores the messages with these `indices`, and waits until they are handled. Returns the indices of those that were ignored.
-async fn take_in(tenancy: &Tenancy, frame: &Frame, indices: &[usize]) -> Result<Vec<usize>, Error> {
-    let taking = move |site: Site| async move {
-        let Received { position, partitions, older } = receive(&site.context, &site.tenant, frame, indices).await?;
-        site.control(ControlRequest::Await(consumer_name(&frame.from), position), partitions).await.map(|_| older)
+/// Stores a named tenant's messages, which have these `indices`. Returns the indices of those that were ignored.
+async fn take_for_tenant(
+    tenancy: Tenancy,
+    frame: &Frame,
+    indices: &[usize],
+    limit: Duration,
+) -> Result<Vec<usize>, Error> {
+    let (site, received) =
+        platform::timeout(limit, store(&tenancy, frame, indices)).await.unwrap_or(Err(Error::TimedOut))?;
+    platform::timeout(SHORT_TIMEOUT, until_handled(&site, frame, &received)).await;
+    Ok(received.older)
+}
+
+async fn store(tenancy: &Tenancy, frame: &Frame, indices: &[usize]) -> Result<(Site, Received), Error> {
+    let storing = move |site: Site| async move {
+        receive(&site.context, &site.tenant, frame, indices).await.map(|it| (site.clone(), it))
     };
-    tenancy.write(taking).await
+    tenancy.write(storing).await
+}
+
+async fn until_handled(site: &Site, frame: &Frame, received: &Received) -> Result<(), Error> {
+    site.control(ControlRequest::Await(consumer_name(&frame.from), received.position), received.partitions)
+        .await
+        .map(drop)
 }

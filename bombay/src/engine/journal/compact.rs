@@ -151,6 +151,8 @@ mod tests {
             import: has(9).then(|| import_kind(has(0))),
         };
         let metadata = Metadata {
+            tenant: Default::default(),
+            first_position: Some(crate::Position::new(7)),
             time: Timestamp::from_unix_micros(-1),
             hlc: u64::MAX,
             lineage,

@@ -37,9 +37,17 @@ pub(crate) struct Databases {
     all: Vec<Database>,
     /// The databases that a new tenant may go to.
     candidates: Vec<usize>,
-    homes: Mutex<HashMap<Tenant, (usize, Position)>>,
+    homes: Mutex<HashMap<Tenant, Remembered>>,
     /// Whether the default tenant is out of use.
     pub(crate) requires_tenant: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Remembered {
+    database: usize,
+    since: Position,
+    /// The database's latest note about any tenant, at the time. After a later one the tenant is looked up anew.
+    news: Position,
 }
 
 struct Database {
@@ -140,16 +148,40 @@ impl Databases {
 
     /// Where the tenant was last found. If it is about to arrive somewhere, this waits for that.
     pub(crate) async fn locate(&self, tenant: &Tenant, if_new: IfNew) -> Result<Site, Error> {
-        let known =
-            if tenant.is_default() { Some((0, Position::ZERO)) } else { self.homes.lock().get(tenant).copied() };
-        match known {
-            Some((database, since)) => self.site(tenant, database, Some(since)),
-            None => Box::pin(self.look_up(tenant, if_new)).await,
+        if tenant.is_default() {
+            return self.site(tenant, 0, Some(Position::ZERO));
         }
+        let known = self.homes.lock().get(tenant).copied();
+        match known {
+            Some(Remembered { database, since, news }) if news == self.news(database) => {
+                self.site(tenant, database, Some(since))
+            }
+            _ => Box::pin(self.look_up(tenant, if_new)).await,
+        }
+    }
+
+    fn news(&self, database: usize) -> Position {
+        self.all[database].node.get().map_or(Position::ZERO, |node| node.context.tenant_news.latest())
+    }
+
+    /// Has the tenant looked up anew next time.
+    pub(crate) fn forget(&self, tenant: &Tenant) {
+        self.homes.lock().remove(tenant);
+    }
+
+    /// Whether `error` says nothing of the data, so that it would not help to ask whether the tenant is still at `site`. A
+    /// database that fails may be one that the tenant has left, so the site is forgotten.
+    pub(super) fn is_outage(&self, site: &Site, error: &Error) -> bool {
+        let is_out_of_reach = matches!(error, Error::Store(_) | Error::Unavailable(_) | Error::TimedOut);
+        if is_out_of_reach {
+            self.forget(&site.tenant);
+        }
+        is_out_of_reach || matches!(error, Error::Busy | Error::ShutDown)
     }
 
     async fn look_up(&self, tenant: &Tenant, if_new: IfNew) -> Result<Site, Error> {
         let (directory, waited) = (self.directory(), Stopwatch::start());
+        let news = Vec::from_iter((0..self.count()).map(|database| self.news(database)));
         let creates = if_new == IfNew::Create && self.node(0)?.context.access == Access::ReadWrite;
         let (database, since) = loop {
             let found = match creates {
@@ -174,17 +206,17 @@ impl Databases {
         if homes.len() >= MAX_REMEMBERED {
             homes.clear();
         }
-        homes.insert(tenant.clone(), (database, since));
+        homes.insert(tenant.clone(), Remembered { database, since, news: news[database] });
         Ok(site)
     }
 
     /// Whether the tenant has stayed at `site` since it was found. If not, it is looked up anew next time.
     pub(crate) async fn confirm(&self, site: &Site) -> Result<bool, Error> {
-        let is_current = site.is_current().await?;
-        if !is_current {
-            self.homes.lock().remove(&site.tenant);
+        let is_current = site.is_current().await;
+        if is_current != Ok(true) {
+            self.forget(&site.tenant);
         }
-        Ok(is_current)
+        is_current
     }
 
     /// Waits until a tenant whose commit was refused at `site` is writable there again, or has left.
@@ -219,21 +251,20 @@ impl Databases {
                     self.await_release(&site, &waited).await?;
                     continue;
                 }
-                Err(Failure::NotSent(error)) => !is_outage(error),
+                Err(Failure::NotSent(error)) => !self.is_outage(&site, error),
+                Err(Failure::Unknown(_)) => {
+                    self.forget(&site.tenant);
+                    false
+                }
                 Err(Failure::Refused(reason)) => !matches!(reason, Reason::Domain(_)),
-                // The answer was stored by a commit that had the tenant's fence, or there is none.
-                Ok(_) | Err(Failure::Unknown(_)) => false,
+                // The answer was stored by a commit that had the tenant's fence.
+                Ok(_) => false,
             };
             if !rests_on_reads || self.confirm(&site).await? {
                 return outcome;
             }
         }
     }
-}
-
-/// Whether `error` says nothing of the data, so that it would not help to ask whether the tenant is still there.
-pub(super) fn is_outage(error: &Error) -> bool {
-    matches!(error, Error::Store(_) | Error::Unavailable(_) | Error::Busy | Error::ShutDown | Error::TimedOut)
 }
 
 impl Site {

@@ -27,6 +27,8 @@ pub(crate) const MAIN: &str = "main";
 pub(super) const MAX_HOPS: usize = 4;
 /// If the first database has not led to a tenant in this time, all others are asked too.
 const FIRST_ANSWERS_WITHIN: Duration = Duration::from_millis(250);
+/// A database that takes longer than this to answer gets no new tenant.
+const CANDIDATE_ANSWERS_WITHIN: Duration = Duration::from_secs(2);
 /// How often the creation of a tenant is tried, while other processes get in first or a store is restarted.
 const ATTEMPTS: u32 = 8;
 
@@ -131,7 +133,7 @@ impl Directory {
         }
     }
 
-    /// Finds the tenant's home. A new tenant gets one among `candidates`, or among those of them that are open.
+    /// Finds the tenant's home. A new tenant gets one among `candidates`, or among those of them that answer.
     pub(super) async fn find_or_create(
         &self,
         tenant: &Tenant,
@@ -145,7 +147,7 @@ impl Directory {
                     let known = platform::timeout(FIRST_ANSWERS_WITHIN, self.ask_others(tenant)).await;
                     match known {
                         Some(Ok(Found::Home(database, _))) => self.create(tenant, database).await,
-                        _ => self.create(tenant, self.choose(tenant, candidates)).await,
+                        _ => self.create(tenant, self.choose(tenant, candidates).await).await,
                     }
                 }
                 Found::Nothing(database) => self.create(tenant, database).await,
@@ -159,12 +161,17 @@ impl Directory {
     }
 
     /// By rendezvous hashing, so that all nodes choose alike, and tenants spread evenly.
-    fn choose(&self, tenant: &Tenant, candidates: &[usize]) -> usize {
-        let rank = |database: &usize| {
-            let (name, store) = &self.0[*database];
-            (store.is_ok(), xxh3_64(&tenant.key(name.clone().into())))
-        };
-        candidates.iter().copied().max_by_key(rank).unwrap_or(0)
+    async fn choose(&self, tenant: &Tenant, candidates: &[usize]) -> usize {
+        let mut ranked = candidates.to_vec();
+        ranked.sort_by_cached_key(|database| xxh3_64(&tenant.key(self.0[*database].0.clone().into())));
+        while let Some(best) = ranked.pop() {
+            if ranked.is_empty()
+                || matches!(platform::timeout(CANDIDATE_ANSWERS_WITHIN, self.stay(best, tenant)).await, Some(Ok(_)))
+            {
+                return best;
+            }
+        }
+        0
     }
 
     /// Takes the next steps in creating the tenant in `database`. It conflicts if another process has decided otherwise.

@@ -6,7 +6,7 @@ use bombay_runtime::Shared;
 use bombay_runtime::platform::Stopwatch;
 use futures_util::future::{Either, select};
 
-use super::databases::{Databases, IfNew, Site, is_outage};
+use super::databases::{Databases, IfNew, Site};
 use crate::Error;
 use crate::domain::tenant::Tenant;
 use crate::engine::command::aggregate::Locate;
@@ -72,6 +72,15 @@ impl Tenancy {
         matches!(self.choice, Choice::Missing) || self.tenant().is_ok_and(Tenant::is_default)
     }
 
+    /// All databases, for a call that spans tenants. A handle for one tenant must not reach the others.
+    pub(crate) fn across_tenants(&self) -> Result<&Databases, Error> {
+        if self.is_unnamed() {
+            Ok(&self.databases)
+        } else {
+            Err(Error::Denied("this call spans tenants, and needs the bus as it was opened".into()))
+        }
+    }
+
     pub(crate) async fn locate(&self, if_new: IfNew) -> Result<Site, Error> {
         self.databases.locate(self.tenant()?, if_new).await
     }
@@ -99,7 +108,7 @@ impl Tenancy {
         reading: impl Future<Output = Result<T, Error>>,
     ) -> Option<Result<T, Error>> {
         let result = match select(pin!(reading), pin!(site.until_gone())).await {
-            Either::Left((Err(error), _)) if is_outage(&error) => return Some(Err(error)),
+            Either::Left((Err(error), _)) if self.databases.is_outage(site, &error) => return Some(Err(error)),
             Either::Left((result, _)) => Some(result),
             Either::Right(_) => None,
         };
@@ -119,7 +128,7 @@ impl Tenancy {
             let site = self.locate(IfNew::Create).await?;
             match writing(site.clone()).await {
                 Err(Error::Paused(_)) => self.databases.await_release(&site, &waited).await?,
-                written => return written,
+                written => return written.inspect_err(|_| self.databases.forget(&site.tenant)),
             }
         }
     }

@@ -50,7 +50,7 @@ mod tests {
     fn a_principal_is_alone_until_another_is_active_and_again_a_minute_later() {
         let (mut company, start) = (Company::default(), Instant::now());
         let steps = [("a", 0), ("a", 1), ("b", 2), ("a", 3), ("a", 61), ("a", 62), ("b", 122)];
-        let alone = steps.map(|(id, seconds)| company.enter(&id.into(), start + Duration::from_secs(seconds)));
+        let alone = steps.map(|(id, seconds)| company.enter(&id, start + Duration::from_secs(seconds)));
         assert_eq!(alone, [true, true, false, false, false, true, true]);
     }
 }

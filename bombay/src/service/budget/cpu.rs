@@ -146,7 +146,8 @@ impl Account {
             let polled;
             (polled, work) = if is_heavy {
                 let of_tenant = self.tenant.as_ref().map(|tenant| &tenant.heavy_threads);
-                let permits = acquire(&self.heavy_threads, of_tenant, &self.budget.heavy_threads).await;
+                let permits =
+                    acquire([Some(&self.heavy_threads), of_tenant, None, Some(&self.budget.heavy_threads)]).await;
                 // The permits go with the step, which runs on even if the client has left.
                 joined(spawn_blocking(move || (step(), permits).0).await).await
             } else {

@@ -39,6 +39,8 @@ pub(super) struct Budget {
     used: [Mutex<usize>; Resource::COUNT],
     heavy_threads: Arc<Semaphore>,
     scans: Arc<Semaphore>,
+    /// With several databases, none may have all scans, since those of one that is down take long.
+    scans_by_database: Vec<Arc<Semaphore>>,
     company: Mutex<Company<Owner>>,
     tenant_company: Mutex<Company<Tenant>>,
     /// An account lasts while a request, a connection or a window refers to it, so their limits also bound this map.
@@ -66,17 +68,22 @@ pub(super) struct Account {
     commands: CommandGate,
 }
 
-/// One permit of an account's, one of its tenant's, and one of the whole budget's.
-pub(super) type Permits = [Option<OwnedSemaphorePermit>; 3];
+/// A permit of an account's, one of the whole budget's, and those of what lies between them.
+pub(super) type Permits = [Option<OwnedSemaphorePermit>; 4];
 
-/// Takes the account's permit first, so that an account's backlog waits in its own queue and in nobody else's way.
-async fn acquire(own: &Arc<Semaphore>, of_tenant: Option<&Arc<Semaphore>>, shared: &Arc<Semaphore>) -> Permits {
-    let take = async |semaphore: Option<&Arc<Semaphore>>| semaphore?.clone().acquire_owned().await.ok();
-    [take(Some(own)).await, take(of_tenant).await, take(Some(shared)).await]
+/// Takes the permits in their order. The account's comes first, so that its backlog waits in nobody else's way.
+async fn acquire(semaphores: [Option<&Arc<Semaphore>>; 4]) -> Permits {
+    let mut permits = Permits::default();
+    for (permit, semaphore) in permits.iter_mut().zip(semaphores) {
+        if let Some(semaphore) = semaphore {
+            *permit = semaphore.clone().acquire_owned().await.ok();
+        }
+    }
+    permits
 }
 
 impl Budget {
-    pub(super) fn new(limits: Limits) -> Arc<Self> {
+    pub(super) fn new(limits: Limits, databases: usize) -> Arc<Self> {
         Arc::new(Self {
             pace: Pace::default(),
             used: Default::default(),
@@ -84,6 +91,10 @@ impl Budget {
             scans: Arc::new(Semaphore::new(limits.scans + limits.scans.div_ceil(2))),
             company: Mutex::default(),
             tenant_company: Mutex::default(),
+            scans_by_database: (0..databases)
+                .filter(|_| databases > 1)
+                .map(|_| Arc::new(Semaphore::new(limits.scans)))
+                .collect(),
             accounts: Mutex::default(),
             tenants: Mutex::default(),
             limits,
@@ -128,8 +139,10 @@ impl Account {
     }
 
     /// Waits for the right to read a window. Its rows are in no pool yet, so these permits are what bounds their memory.
-    pub(super) async fn scan(&self) -> Permits {
-        acquire(&self.scans, self.tenant.as_ref().map(|tenant| &tenant.scans), &self.budget.scans).await
+    pub(super) async fn scan(&self, database: usize) -> Permits {
+        let of_tenant = self.tenant.as_ref().map(|tenant| &tenant.scans);
+        acquire([Some(&self.scans), of_tenant, self.budget.scans_by_database.get(database), Some(&self.budget.scans)])
+            .await
     }
 
     /// Reads a single row with `read`, once the account has few enough such reads under way.

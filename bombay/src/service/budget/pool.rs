@@ -148,7 +148,7 @@ mod tests {
 
     #[test]
     fn each_account_takes_two_thirds_of_what_the_others_leave_and_an_unused_account_is_forgotten() {
-        let budget = Budget::new(Limits::new(Settings { subscriptions: Some(90), ..Settings::default() }));
+        let budget = Budget::new(Limits::new(Settings { subscriptions: Some(90), ..Settings::default() }), 1);
         let take_all = |id: &str| {
             let mut taken = budget.account(&Principal::new(id)).reservation(Resource::Subscriptions);
             while taken.grow(1).is_ok() {}

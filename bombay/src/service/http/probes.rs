@@ -72,7 +72,7 @@ pub(in crate::service) fn routes<B: CommandBus>(bus: Bus<B>, executor: Arc<Execu
 }
 
 async fn liveness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl IntoResponse {
-    match probes.bus.health().fatal() {
+    match probes.bus.databases().iter().find_map(|(_, health)| health.as_ref()?.fatal()) {
         None => (StatusCode::OK, "ok\n"),
         Some(_) => (StatusCode::SERVICE_UNAVAILABLE, "the store takes no more writes from this process\n"),
     }
@@ -94,7 +94,9 @@ async fn readiness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl 
     let by_database =
         join_all(databases.iter().enumerate().map(|(index, (_, health))| probes.failing(index, health))).await;
     // One database that is down must not take all nodes out of service for the tenants of the others.
-    let is_any_healthy = by_database.iter().any(BTreeMap::is_empty);
+    let is_down = |failing: &BTreeMap<String, _>| failing.contains_key("store") || failing.contains_key("leases");
+    let is_serving = by_database.iter().any(BTreeMap::is_empty)
+        && by_database.iter().all(|failing| failing.is_empty() || is_down(failing));
     let mut reasons = BTreeMap::new();
     for ((database, _), failing) in databases.iter().zip(by_database) {
         let prefix = if databases.len() > 1 { format!("{database}/") } else { String::new() };
@@ -102,7 +104,7 @@ async fn readiness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl 
     }
     let failing: Vec<String> = reasons.keys().cloned().collect();
     let draining = *probes.executor.draining.borrow();
-    let ready = is_any_healthy && !draining;
+    let ready = is_serving && !draining;
     (
         if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE },
         Json(Readiness { ready, draining, failing, reasons }),

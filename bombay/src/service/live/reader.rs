@@ -98,6 +98,11 @@ impl Reader {
         &self.rows.tables
     }
 
+    /// Waits for the right to read the window.
+    pub(super) async fn scan(&self) -> Permits {
+        self.account.scan(self.spec.location.database()).await
+    }
+
     /// Past this many stored rows a read is refused.
     pub(super) fn max_keys(&self, limit: Limit) -> usize {
         let capacity = self.spec.view.declared.outline.capacity;
@@ -119,7 +124,7 @@ impl Reader {
                 .map_err(|error| Problem::of(&self.spec.view.declared.name, error))?;
         }
         let standing = self.rows.standing().await;
-        let (plan, permits, dirty) = (self.plan(None, &standing)?, self.account.scan().await, Dirty::default());
+        let (plan, permits, dirty) = (self.plan(None, &standing)?, self.scan().await, Dirty::default());
         let pass = Pass::new(self, Limit::Capacity, &dirty, None);
         let read = self.read(&plan, &standing, Limit::Capacity, &pass).await?;
         Ok((self.page(&plan, &standing, read, None, &pass).await?, permits))

@@ -186,14 +186,24 @@ mod tests {
             let (from, watcher) = (random.u8(..200), Watcher::default());
             let keys = from..from + random.u8(..50);
             let range = KeyRange { from: vec![keys.start], until: Some(vec![keys.end]) }.under(&IndexId::ROWS.bytes());
-            let watch = watchers.watch(vec![range], Interest { watcher: watcher.clone(), as_key: None, index: None });
+            let watch = watchers.watch(
+                &Tenant::DEFAULT,
+                vec![range],
+                Interest { watcher: watcher.clone(), as_key: None, index: None },
+            );
             open.push((keys, watcher, watch));
             while open.len() > random.usize(..1_000) + 20 {
                 drop(open.swap_remove(random.usize(..open.len())));
             }
             let key = random.u8(..);
             let rows = Some(vec![(vec![key].into(), Position::ZERO)]);
-            watchers.announce(&Changes { cursor, rows, entries: Vec::new(), standing: Standing::UNKNOWN });
+            watchers.announce(&Changes {
+                cursor,
+                rows,
+                tenants: Vec::new(),
+                entries: Vec::new(),
+                standing: Standing::UNKNOWN,
+            });
             assert!(open.iter().all(|(keys, watcher, _)| watcher.take().is_clean() != keys.contains(&key)));
         }
         open.clear();

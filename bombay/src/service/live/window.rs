@@ -122,7 +122,7 @@ impl Window {
 
     async fn count(&mut self) -> Result<(), Problem> {
         self.uncounted.take();
-        let _permits = self.reader.account.scan().await;
+        let _permits = self.reader.scan().await;
         let (standing, started) = (self.reader.rows.standing().await, Instant::now());
         self.summary.total = self.reader.total(&self.plan, &standing, None).await?;
         self.next_count = Instant::now() + COUNT_PAUSE * started.elapsed();
@@ -180,8 +180,7 @@ impl Window {
                 drafts.push(draft);
             }
         }
-        let _permits =
-            if self.reader.related.is_empty() { Permits::default() } else { self.reader.account.scan().await };
+        let _permits = if self.reader.related.is_empty() { Permits::default() } else { self.reader.scan().await };
         let mut read = self.reader.relate(drafts, None, &pass).await?;
         let state = self.state.borrow();
         let bytes_in =
@@ -215,7 +214,7 @@ impl Window {
 
     /// Reads the whole window. Afterwards only the entries up to its end are watched, so rows beyond that cost it nothing.
     async fn scan(&mut self, limit: Limit, dirty: &Dirty) -> Result<(Rows, Gaps, Permits), Problem> {
-        let permits = self.reader.account.scan().await;
+        let permits = self.reader.scan().await;
         // The new watch begins before the old one ends, so no change falls between them.
         self.watch = Some(self.watch(&self.plan.narrowest, &KeyRanges::all(), &self.watcher));
         let standing = self.reader.rows.standing().await;

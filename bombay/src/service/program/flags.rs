@@ -138,24 +138,24 @@ pub(super) fn parse(service: &str) -> Command {
         // An empty variable counts as not set, since deployment templates often leave unused variables empty.
         if std::env::var_os(&variable).is_some_and(|value| value.is_empty()) { flag } else { flag.env(variable) }
     };
-    let for_store = |flag: clap::Arg| if flag.is_positional() { flag } else { with_variable(flag) };
+
     let command = ["serve", "migrate", "upgrade", "skip-past"]
         .into_iter()
         .fold(Command::command().name(service.to_owned()), |command, name| {
             command.mut_subcommand(name, |command| command.mut_args(with_variable))
         });
-    // A backup is often restored beside a service, so a store on the command line replaces the one in the environment.
+    // These commands are often run beside a service, so a store on the command line replaces all in the environment.
     let names_store = Command::command().try_get_matches().is_ok();
     let with_backup_variable = |flag: clap::Arg| match flag.get_id().as_str() {
-        "file" => flag,
-        "data" | "postgres" | "database" if names_store => flag,
+        _ if flag.is_positional() => flag,
+        "data" | "postgres" | "databases" if names_store => flag,
         _ => with_variable(flag),
     };
     let command = ["export", "restore"]
         .into_iter()
         .fold(command, |command, name| command.mut_subcommand(name, |command| command.mut_args(with_backup_variable)));
-    let command =
-        command.mut_subcommand("tenant", |tenant| tenant.mut_subcommands(|command| command.mut_args(for_store)));
+    let command = command
+        .mut_subcommand("tenant", |tenant| tenant.mut_subcommands(|command| command.mut_args(with_backup_variable)));
     Command::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
 }
 

@@ -22,7 +22,7 @@ pub(super) struct StoreFlags {
     postgres_schema: String,
     /// A further database for tenants, beside the first, which is `main`. With --data it is a directory. It can be repeated,
     /// or list several between semicolons.
-    #[arg(long, value_name = "NAME=URL", value_delimiter = ';', hide_env_values = true)]
+    #[arg(id = "databases", long = "database", value_name = "NAME=URL", value_delimiter = ';', hide_env_values = true)]
     database: Vec<String>,
 }
 

@@ -3,8 +3,9 @@
 
 mod check;
 mod claims;
+mod moves;
 mod node;
-mod proxy;
+pub mod proxy;
 mod rig;
 
 use std::process::Command;
@@ -104,6 +105,29 @@ fn r02_r03_one_claim_wins_and_transfers_keep_their_total_through_kills_and_freez
         }
         rig.stop_all().await;
         assert_eq!(claims::violations(&rig).await, [""; 0]);
+    });
+}
+
+#[test]
+#[ignore = "run by .ci/cluster"]
+fn t05_a_tenant_moves_between_two_databases_under_load_and_through_kills() {
+    let has = |cell: char| format!("EXISTS (SELECT FROM cells WHERE tab = 12 AND key = '{cell}nomad')");
+    let (suspended, frozen) = (has('s'), format!("{} AND NOT {}", has('s'), has('w')));
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().unwrap();
+    runtime.block_on(async {
+        let mut rig = Rig::new(Load::Moves).await;
+        for _ in 0..rounds() {
+            let draining = format!("{suspended} AND {}", has('w'));
+            for (name, node, stage) in [
+                ("kill -9 of the mover, with the tenant draining", 0, &draining),
+                ("kill -9 of the mover, with the tenant frozen", 0, &frozen),
+                ("kill -9 of another node", 1, &suspended),
+            ] {
+                rig.phase(name, async |rig| moves::kill_during_a_move(rig, node, stage).await).await;
+            }
+        }
+        rig.stop_all().await;
+        moves::check_ledgers(&rig).await;
     });
 }
 

@@ -34,6 +34,8 @@ pub enum Load {
     },
     /// Racing claims and transfers.
     Claims,
+    /// Two tenants on two databases, of which the first node moves one to and fro.
+    Moves,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,6 +44,8 @@ pub enum Line {
     Read { account: String, balance: u64, sent: Timestamp },
     Claimed { handle: String, wallet: String, has_won: bool },
     Total(u64),
+    Moving,
+    Moved,
     Failed(String),
 }
 
@@ -50,8 +54,8 @@ pub fn print(line: &Line) {
 }
 
 /// Sends it under one id until it is acknowledged.
-async fn send<C: HandledBy<Bank, Target = Account> + Stored + Clone + Send>(
-    bank: &Bank,
+pub async fn send<C: HandledBy<Bank, Target = Account> + Stored + Clone + Send>(
+    bank: &bombay::Bus<Bank>,
     account: &String,
     id: &str,
     command: C,
@@ -106,13 +110,16 @@ async fn serve() {
         faults.ignore_fences();
     }
     let network = connect.iter().fold(Network::default().listen(&listen), |network, other| network.connect(other));
-    let options = Options::new(Store::from(Postgres::new(url).schema(schema)).with_faults(&faults)).cluster(network);
+    let options = Options::new(Store::from(Postgres::new(url).schema(&schema)).with_faults(&faults)).cluster(network);
     let is_done = Arc::new(AtomicBool::new(false));
     let at_end = is_done.clone();
     std::thread::spawn(move || at_end.store(std::io::stdin().read_to_end(&mut Vec::new()).is_ok(), Relaxed));
     println!();
     if let Load::Claims = kind {
         return super::claims::serve(options, node, &is_done).await;
+    }
+    if let Load::Moves = kind {
+        return super::moves::serve(options, &schema, node, &is_done).await;
     }
     let bank = Bank::open(options, Outside::default(), Outside::default()).await.unwrap();
     join_all((0..8).map(|_| load(&bank, &is_done))).await;

@@ -7,7 +7,11 @@ use tokio::sync::watch;
 
 /// Returns an address that leads to `target`. While `is_cut`, nothing passes; afterwards, what was held arrives late.
 pub async fn link(target: String, is_cut: watch::Receiver<bool>) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    link_at("127.0.0.1:0", target, is_cut).await
+}
+
+pub async fn link_at(address: &str, target: String, is_cut: watch::Receiver<bool>) -> String {
+    let listener = TcpListener::bind(address).await.unwrap();
     let address = listener.local_addr().unwrap().to_string();
     tokio::spawn(async move {
         while let Ok((near, _)) = listener.accept().await {

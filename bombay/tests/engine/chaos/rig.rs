@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio_postgres::Client;
 
 use super::node::{ACCOUNTS, Line, Load, SETTINGS, Settings};
-use super::{check, claims, proxy};
+use super::{check, claims, moves, proxy};
 use crate::cluster::free_address;
 use crate::postgres::{Schema, server, texts, url};
 
@@ -42,6 +42,8 @@ impl Rig {
             }
             bank.shutdown().await.unwrap();
             schema.sql().await.batch_execute(&check::audit(&schema.0)).await.unwrap();
+        } else if let Load::Moves = load {
+            moves::prepare(&schema).await;
         } else {
             claims::prepare(&schema).await;
         }
@@ -144,7 +146,7 @@ impl Rig {
         .await;
     }
 
-    fn count(&self, wanted: impl Fn(usize, &Line) -> bool) -> usize {
+    pub fn count(&self, wanted: impl Fn(usize, &Line) -> bool) -> usize {
         self.history.lock().unwrap().iter().filter(|(node, line)| wanted(*node, line)).count()
     }
 

@@ -6,7 +6,7 @@ mod lists;
 #[cfg(feature = "service")]
 mod live;
 #[cfg(feature = "service")]
-mod screen;
+pub mod screen;
 pub mod tasks;
 #[cfg(feature = "service")]
 mod windows;

@@ -1,5 +1,7 @@
 //! The figures for the report.
 
+use std::ops::AddAssign;
+
 use bombay::{Recorded, RowError, Rows};
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +9,7 @@ use super::calendar::day_of;
 use super::loan::{Loan, LoanEvent};
 
 /// What happened in one month, such as `2011-10`.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Month {
     pub applications: u64,
     pub requested: u64,
@@ -17,6 +19,18 @@ pub struct Month {
     /// Those that have lapsed are among them.
     pub cancelled: u64,
     pub lapsed: u64,
+}
+
+impl AddAssign for Month {
+    fn add_assign(&mut self, other: Self) {
+        self.applications += other.applications;
+        self.requested += other.requested;
+        self.offers += other.offers;
+        self.activated += other.activated;
+        self.declined += other.declined;
+        self.cancelled += other.cancelled;
+        self.lapsed += other.lapsed;
+    }
 }
 
 #[bombay::projection(name = "month", key = String)]
@@ -46,6 +60,12 @@ impl Month {
 /// How many offers lapsed on one day.
 #[derive(Default, Serialize, Deserialize)]
 pub struct LapseDay(pub u64);
+
+impl AddAssign for LapseDay {
+    fn add_assign(&mut self, other: Self) {
+        self.0 += other.0;
+    }
+}
 
 #[bombay::projection(name = "lapse-day", key = String)]
 impl LapseDay {

@@ -38,7 +38,7 @@ async function provider(t, keys, tls) {
       cookies: { keys: ["unused"] },
       ttl: { ClientCredentials: 600 },
       features: { devInteractions: { enabled: false }, clientCredentials: { enabled: true }, resourceIndicators: { getResourceServerInfo: resource } },
-      extraTokenClaims: () => ({ realm_access: { roles: ["officer"] } }),
+      extraTokenClaims: () => ({ realm_access: { roles: ["officer"] }, branch: "north" }),
     }).callback();
   };
   rotate(keys);

@@ -39,7 +39,7 @@ impl<C: Consumer> Runner<C> {
     }
 
     fn can_catch_up(&self, tenant: &Tenant, behind: &Behind) -> bool {
-        let has_room = self.concurrency.is_none() || self.window.room_for(tenant) > 0;
+        let has_room = self.concurrency.is_none() || self.window.room_for(tenant, self.tenants.is_aside()) > 0;
         let has_records = behind.scanned < self.limit_of(tenant) && has_room && !self.tenants.holds(tenant, true);
         has_records || self.can_rejoin(tenant, behind)
     }
@@ -62,7 +62,7 @@ impl<C: Consumer> Runner<C> {
         };
         self.tenants.last_turn = turn.clone();
         let limit = match self.concurrency {
-            Some(_) => self.window.room_for(turn).clamp(WINDOW_PAGE.0, WINDOW_PAGE.1),
+            Some(_) => self.window.room_for(turn, self.tenants.is_aside()).clamp(WINDOW_PAGE.0, WINDOW_PAGE.1),
             None => self.batch_size.saturating_mul(2),
         };
         ready.retain(|_, scanned| *scanned >= after);

@@ -219,7 +219,7 @@ impl<C: Consumer> Runner<C> {
     }
 
     fn wants_records(&self) -> bool {
-        self.is_reading() && self.window.has_room()
+        self.is_reading() && self.window.has_room(self.tenants.is_aside())
     }
 
     async fn wait_for_work(

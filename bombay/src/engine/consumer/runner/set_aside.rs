@@ -102,9 +102,14 @@ impl<C: Consumer> Runner<C> {
         let mut tenants = self.to_set_aside();
         tenants.retain(|tenant| !self.is_working_for(tenant));
         let is_crowded = self.sliding.full_since.as_ref().is_some_and(|since| since.elapsed() > CROWDED_FOR);
-        if is_crowded && !self.window.has_room() {
+        if is_crowded && !self.window.has_room(self.tenants.is_aside()) {
             self.sliding.full_since = None;
-            tenants.extend(self.window.largest_tenant().filter(|tenant| !self.tenants.holds(tenant, false)).cloned());
+            tenants.extend(
+                self.window
+                    .largest_tenant(self.tenants.is_aside())
+                    .filter(|tenant| !self.tenants.holds(tenant, false))
+                    .cloned(),
+            );
         }
         if tenants.is_empty() {
             return Ok(());

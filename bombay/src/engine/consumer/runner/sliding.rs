@@ -88,7 +88,9 @@ impl<C: Consumer> Runner<C> {
         }
         if self.sliding.read_to >= end {
             self.sliding.full_since = None;
-        } else if !self.window.has_room() && self.window.largest_tenant().is_some() {
+        } else if !self.window.has_room(self.tenants.is_aside())
+            && self.window.largest_tenant(self.tenants.is_aside()).is_some()
+        {
             self.sliding.full_since.get_or_insert_with(Stopwatch::start);
         }
         self.start_calls(concurrency);
@@ -124,7 +126,7 @@ impl<C: Consumer> Runner<C> {
         let retried = (!self.sliding.retried.is_empty()).then_some(Duration::ZERO);
         let overtake = self.sliding.is_in_order.then(|| self.concurrency.zip(self.window.longest_call())).flatten();
         let overtake = overtake.map(|(concurrency, longest)| concurrency.after.saturating_sub(longest));
-        let crowded = self.sliding.full_since.as_ref().filter(|_| !self.window.has_room());
+        let crowded = self.sliding.full_since.as_ref().filter(|_| !self.window.has_room(self.tenants.is_aside()));
         let crowded = crowded.map(|since| (CROWDED_FOR + POLL).saturating_sub(since.elapsed()).max(POLL));
         let set_aside = (!self.to_set_aside().is_empty()).then_some(POLL);
         [retried, overtake, crowded, set_aside, self.sliding.commit_in()].into_iter().flatten().min()

@@ -87,6 +87,11 @@ impl Tenants {
         marks.filter(|(_, marks)| position > marks.left_from()).map(|(partition, _)| *partition).collect()
     }
 
+    /// Tells whether a tenant is behind.
+    pub(super) fn is_aside(&self) -> impl Fn(&Tenant) -> bool {
+        |tenant| self.behind.contains_key(tenant)
+    }
+
     pub(super) fn has_stopped_at(&self, tenant: &Tenant, position: Position) -> bool {
         self.stopped.get(tenant).is_some_and(|stop| stop.from <= position)
     }

@@ -61,6 +61,10 @@ pub(super) async fn copy_entries(
     }
     let mut commit = Commit { clock: source.highest_hlc().await?, ..target.guard()? };
     for (consumer, checkpoint) in &copy.carried {
+        // Nothing says which projections have run SQL for the default tenant, so on PostgreSQL all count as having done so.
+        if from.is_default() && is_projection(consumer) && target.store.leases().is_some() {
+            commit.put(Table::Marks, projection::sql_mark(copy.to, consumer), Vec::new());
+        }
         let marks = if from.is_default() {
             None
         } else {
