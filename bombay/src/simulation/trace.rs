@@ -104,16 +104,20 @@ fn stored(disk: &Disk, owners: &Owners, position: Position) -> Option<String> {
     let cause = owners.describe(&record).ok()?;
     let because = cause.metadata.cause().map(|cause| format!(", because of #{cause}")).unwrap_or_default();
     let (owner, id, name) = (&cause.owner, cause.id.escape_debug(), &cause.name);
-    let tenant = cause.metadata.tenant().map(|name| format!("({name}) ")).unwrap_or_default();
-    let text = match cause.kind {
-        CauseKind::Event => format!("{owner} {id} {name}{}{because}", content(&Body::of(&record).ok()?)),
+    let tenant = cause.metadata.tenant().map(|name| format!("in {name}, ")).unwrap_or_default();
+    Some(match cause.kind {
+        CauseKind::Event => format!("{tenant}{owner} {id} {name}{}{because}", content(&Body::of(&record).ok()?)),
         CauseKind::SagaEvent if cause.is_of_workflow => {
-            format!("workflow {owner} {id} {}{because}", codec::decode::<Entry>(&Body::of(&record).ok()?.payload).ok()?)
+            format!(
+                "{tenant}workflow {owner} {id} {}{because}",
+                codec::decode::<Entry>(&Body::of(&record).ok()?.payload).ok()?
+            )
         }
-        CauseKind::SagaEvent => format!("saga {owner} {id} {name}{}{because}", content(&Body::of(&record).ok()?)),
+        CauseKind::SagaEvent => {
+            format!("{tenant}saga {owner} {id} {name}{}{because}", content(&Body::of(&record).ok()?))
+        }
         _ => format!("{cause}{because}"),
-    };
-    Some(tenant + &text)
+    })
 }
 
 /// An event's fields as JSON. The text is empty if the event has no fields, or if JSON cannot express them.

@@ -88,8 +88,12 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
             match self.call(async |bus| bus.tenants().move_to(name, database).await).await {
                 Some(Err(error)) if !is_transient(&error) => return Err(error),
                 Some(Ok(())) => return Ok(()),
-                _ => self.world().pause(1..3_000).await,
+                Some(Err(error)) => {
+                    self.world().trace(None, TraceEvent::Step(format!("is told that the move has failed: {error}")))
+                }
+                None => {}
             }
+            self.world().pause(1..3_000).await;
         }
     }
 

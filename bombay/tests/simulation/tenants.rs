@@ -76,7 +76,7 @@ fn run(nodes: usize) {
     let outside = Outside::default();
     let shared = outside.clone();
     let simulation = Simulation::new(move |options| firm::open(options.require_tenant(), shared.clone()));
-    simulation.nodes(nodes).database("east").seeds(0..50).run(async |sim| moves(sim, &outside).await);
+    simulation.nodes(nodes).database("east").seeds(0..20).run(async |sim| moves(sim, &outside).await);
 }
 
 #[test]

@@ -106,7 +106,7 @@ impl AnswerRecorder {
     /// The disk with the record that caused `call`, or else the first.
     fn disk_of(&self, call: &Call) -> &Disk {
         let (world, envelope) = (&self.0.world, call.envelope());
-        let has_cause = |disk: &&Disk| match envelope.incarnation {
+        let has_cause = |disk: &&Disk| match envelope.incarnation.filter(|_| disk.is_shared()) {
             Some(incarnation) => disk.has_had(incarnation),
             None => envelope
                 .lineage

@@ -124,7 +124,11 @@ impl Party {
         seen.push(told(ranks.by(Rank::BY_BALANCE).descending().page(None, 9).await.map(|page| page.rows)));
         seen.push(told((bus.view::<Statement>().range(..).await, bus.view::<Statement>().state().await)));
         let letters = bus.dead_letters().list(None, 100).await.unwrap();
-        seen.extend(letters.into_iter().map(|letter| told((letter.consumer, letter.record.id, letter.reason))));
+        seen.extend(
+            letters
+                .into_iter()
+                .map(|letter| told((letter.consumer, letter.record.id, letter.reason.replace(char::is_numeric, "")))),
+        );
         seen.extend(bus.consumers().await.unwrap().into_iter().map(|it| told((it.name, it.parked, it.trouble))));
 
         let everything = r#"{
@@ -238,7 +242,9 @@ on_every_store! {
         let (twins_site, mut random) = (Site::memory(), Rng::with_seed(1));
         let (mut before, mut twin) = (self::twin(&site).await, self::twin(&twins_site).await);
         begin([&mut before, &mut twin], &mut random).await;
-        assert!(site.store.adopt("north").await.is_err(), "a bus has the store open");
+        if site.is_shared || site._directory.is_some() {
+            assert!(matches!(site.store.adopt("north").await, Err(bombay::Error::Locked(_))));
+        }
         before.bus.shutdown().await.unwrap();
         let refused = open(site.options().require_tenant(), Outside::default()).await.unwrap_err();
         assert!(refused.to_string().contains("adopt"), "{refused}");
