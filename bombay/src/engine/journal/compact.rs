@@ -151,8 +151,8 @@ mod tests {
             import: has(9).then(|| import_kind(has(0))),
         };
         let metadata = Metadata {
-            tenant: Default::default(),
-            first_position: Some(crate::Position::new(7)),
+            tenant: Tenant::DEFAULT,
+            first_position: has(11).then_some(Position::new(7)),
             time: Timestamp::from_unix_micros(-1),
             hlc: u64::MAX,
             lineage,
@@ -169,7 +169,7 @@ mod tests {
 
     #[test]
     fn a_body_reads_back_with_any_of_its_optional_items_and_no_part_of_it_does() {
-        for present in 0..2_048 {
+        for present in 0..4_096 {
             let bytes = encode(&body(present)).unwrap();
             assert!(is_compact(&bytes) && codec::tree(&bytes).is_ok());
             assert_eq!(codec::encode(&decode(&bytes).unwrap()), codec::encode(&body(present)));

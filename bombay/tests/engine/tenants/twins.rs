@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
+use std::time::Duration;
 
 use bombay::{Bus, Options, Receipt, Recorded};
 use fastrand::Rng;
@@ -68,7 +69,9 @@ impl Party {
     /// Does one thing that follows from `random`, and returns the answer.
     async fn act(&mut self, random: &mut Rng) -> String {
         let (bus, [own, other]) = (self.bus.clone(), [(); 2].map(|()| id(IDS[random.usize(..3)])));
-        let (key, sum, later) = (format!("k{}", random.u8(..24)), random.u64(1..4), bus.now() + HOUR);
+        // Two things that fell due at one time could happen in either order.
+        let later = bus.now() + Duration::from_millis(random.u64(1..7_200_000));
+        let (key, sum) = (format!("k{}", random.u8(..24)), random.u64(1..4));
         match random.u8(..18) {
             0 => self.answered(bus.ask(&own, Open).await),
             1 => self.answered(bus.ask(&own, DepositTwice(sum)).id(key).await),
