@@ -102,6 +102,8 @@ fn branches_on_several_databases_add_up_to_the_same_report_whatever_is_done_to_t
         assert!(error.contains(message), "{error}");
     }
 
+    let forgetful = loans(&["export", "main.export", "--data", "main"]).current_dir(&folder).output().unwrap();
+    assert!(String::from_utf8_lossy(&forgetful.stderr).contains("`east` is not given with `--database`"));
     for command in ["export backup --only east", "tenant export branch-1 first", "tenant delete branch-1"] {
         run(command).unwrap();
     }

@@ -11,7 +11,6 @@ use super::options::Options;
 use super::shutdown::Engine;
 use crate::bus::stream::StreamKind;
 use crate::domain::metadata::ImportKind;
-use crate::domain::tenant::Tenant;
 use crate::engine::command::aggregate::AnyHost;
 use crate::engine::command::conflicts::{EXTRA_RETRIES, RetryOnConflict};
 use crate::engine::command::effect::turns::Throttles;
@@ -35,8 +34,8 @@ use crate::engine::journal::{BUS, firing};
 use crate::engine::node::LocalNode;
 use crate::engine::node::leases::{DEFAULT_LEASE, LeaseManager};
 use crate::engine::tenant::databases::Databases;
+use crate::engine::tenant::has_data_without_tenant;
 use crate::engine::tenant::{identity, refuse_unfinished_adoption};
-use crate::store::port::Table;
 
 use crate::engine::time::hlc::HybridClock;
 use crate::engine::time::timer::Timer;
@@ -115,18 +114,22 @@ async fn try_start<B: CommandBus>(
 async fn check_store(store: &dyn Port, database: usize, access: Access, databases: &Databases) -> Result<(), Error> {
     export::refuse_unfinished_import(store).await?;
     refuse_unfinished_adoption(store).await?;
-    match databases.count() > 1 && access == Access::ReadWrite {
-        true => identity::claim(store, databases.name(database)).await?,
-        false => drop(identity::check(store, databases.name(database)).await?),
+    let (name, claims) = (databases.name(database), databases.count() > 1 && access == Access::ReadWrite);
+    match (database, claims) {
+        (0, true) => identity::claim(store, name).await?,
+        (0, false) => drop(identity::check(store, name).await?),
+        (_, true) => identity::claim_other(&*databases.node(0)?.context.store, store, name).await?,
+        (_, false) => drop(identity::check_other(&*databases.node(0)?.context.store, store, name).await?),
     }
-    // Every event has its command's idempotency record.
-    for table in [Table::Claims, Table::Schedules].into_iter().filter(|_| databases.requires_tenant) {
-        if !store.scan(table, &Tenant::DEFAULT.range(), 1).await?.items.is_empty() {
-            let cure = "give it one with `tenant adopt NAME`";
-            return Err(Error::Wiring(format!(
-                "the store has data without a tenant, which nobody could reach; {cure}"
-            )));
+    if database == 0 && store.format() >= Format::Two {
+        let is_missing = |name: &String| (0..databases.count()).all(|given| databases.name(given) != name);
+        for database in identity::listed(store).await?.into_iter().filter(is_missing) {
+            tracing::warn!(database, "a database is not among those given, so any tenants in it are not served");
         }
+    }
+    if databases.requires_tenant && has_data_without_tenant(store).await? {
+        let cure = "give it one with `tenant adopt NAME`";
+        return Err(Error::Wiring(format!("the store has data without a tenant, which nobody could reach; {cure}")));
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bombay_runtime::platform;
 
 use crate::domain::key_range::KeyRange;
+use crate::engine::context::residence::TenantCell;
 use crate::engine::node::LocalNode;
 use crate::engine::time::due::{DueEntry, DueTask};
 use crate::engine::{MAX_ITEMS, until_stopped};
@@ -155,6 +156,11 @@ impl Health<'_> {
     /// Counts the stored dead letters, up to 10,000.
     pub(crate) async fn count_dead_letters(&self) -> Result<usize, Error> {
         Ok(self.0.context.store.entries(Table::DeadLetters, KeyRange::default(), MAX_ITEMS).await?.len())
+    }
+
+    /// Counts the tenants that a move or a deletion has suspended, up to 10,000.
+    pub(crate) async fn count_suspended(&self) -> Result<usize, Error> {
+        self.0.context.store.count(Table::Tenants, &TenantCell::Suspended.range(), MAX_ITEMS).await
     }
 
     /// A future that ends when the bus begins to shut down. It does not keep the bus open.

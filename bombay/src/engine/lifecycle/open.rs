@@ -13,6 +13,7 @@ use crate::engine::command::effect::turns::Throttles;
 #[cfg(feature = "zenoh")]
 use crate::engine::integration::{network::ServiceNetwork, serve};
 use crate::engine::tenant::databases::Databases;
+use crate::engine::tenant::directory::in_database;
 use crate::engine::until_stopped;
 use crate::engine::wiring::CommandBus;
 
@@ -95,12 +96,4 @@ async fn open_other<B: CommandBus>(
         }
     });
     Ok(())
-}
-
-fn in_database(name: &str, error: Error) -> Error {
-    match error {
-        Error::NoStore(cause) => Error::NoStore(format!("in the database `{name}`, {cause}")),
-        Error::Locked(place) => Error::Locked(format!("{place} (the database `{name}`)")),
-        error => error,
-    }
 }

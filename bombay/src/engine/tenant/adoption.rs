@@ -34,6 +34,16 @@ impl Store {
     }
 }
 
+pub(crate) async fn has_data_without_tenant(store: &dyn Read) -> Result<bool, Error> {
+    // Every event has its command's idempotency record.
+    for table in [Table::Claims, Table::Schedules] {
+        if !store.scan(table, &Tenant::DEFAULT.range(), 1).await?.items.is_empty() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 pub(crate) async fn refuse_unfinished_adoption(store: &dyn Read) -> Result<(), Error> {
     match store.get(Table::Marks, ADOPTING).await? {
         Some(name) => {
@@ -52,7 +62,13 @@ async fn adopt(store: &dyn Port, tenant: &Tenant, name: &str) -> Result<(), Erro
     identity::check(store, MAIN).await?;
     let mut stay = Stay::read((0, MAIN), store, tenant).await?;
     if store.get(Table::Marks, ADOPTING).await?.as_deref() != Some(name.as_bytes()) {
-        begin(&mut stay, name).await?;
+        refuse_unfinished_adoption(store).await?;
+        match (has_data_without_tenant(store).await?, &stay.residence) {
+            (true, _) => begin(&mut stay, name).await?,
+            // An earlier call may have been killed just as it ended.
+            (false, Some(_)) => return Ok(()),
+            (false, None) => return Err(Error::Invalid("the store has no data without a tenant".into())),
+        }
     }
     let attempt = Attempt(bombay_runtime::platform::random_u64());
     if !matches!(stay.place(), Some(Place::Here { .. })) {
@@ -73,7 +89,6 @@ async fn adopt(store: &dyn Port, tenant: &Tenant, name: &str) -> Result<(), Erro
 /// Checks that the adoption can be made, and shuts all nodes out.
 async fn begin(stay: &mut Stay<'_>, name: &str) -> Result<(), Error> {
     let store = stay.store;
-    refuse_unfinished_adoption(store).await?;
     if stay.residence.is_some() {
         return Err(Error::Invalid(format!("{} exists already, and only a new one can adopt the data", stay.tenant)));
     }

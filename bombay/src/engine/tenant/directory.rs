@@ -33,13 +33,24 @@ const CANDIDATE_ANSWERS_WITHIN: Duration = Duration::from_secs(2);
 const ATTEMPTS: u32 = 8;
 
 /// The databases by their names, each with its store or with why that is not open.
-pub(crate) struct Directory(pub(super) Vec<(String, Result<Shared<dyn Port>, Error>)>);
+pub(crate) struct Directory(pub(super) Vec<(String, Opened)>);
+
+type Opened = Result<Shared<dyn Port>, Error>;
 
 pub(super) enum Found {
     /// The database's place among all, and the `since` of [`Place::Here`].
     Home(usize, Position),
     /// The way ends at this database, which has not heard of the tenant.
     Nothing(usize),
+}
+
+/// Has `error` name the database, where its own words would not.
+pub(crate) fn in_database(name: &str, error: Error) -> Error {
+    match error {
+        Error::NoStore(cause) => Error::NoStore(format!("in the database `{name}`, {cause}")),
+        Error::Locked(place) => Error::Locked(format!("{place} (the database `{name}`)")),
+        error => error,
+    }
 }
 
 pub(super) fn deleted(tenant: &Tenant) -> Error {
@@ -51,16 +62,43 @@ impl Directory {
     #[cfg(feature = "service")]
     pub(crate) async fn open(stores: Vec<(String, Store)>, writes: bool) -> Self {
         let open = async |(name, store): (String, Store)| {
+            // Opening for writing would create a store that is missing.
             let opened = async {
-                // Opening for writing would create a store that is missing.
                 store.last_position().await?;
-                let port = store.open(if writes { Access::ReadWrite } else { Access::ReadOnly }).await?;
-                super::identity::check(&*port, &name).await.map(|_| port)
-            };
-            let opened = opened.await;
+                store.open(if writes { Access::ReadWrite } else { Access::ReadOnly }).await
+            }
+            .await;
+            let opened = opened.map_err(|error| in_database(&name, error));
             (name, opened)
         };
-        Self(futures_util::future::join_all(stores.into_iter().map(open)).await)
+        let mut all = futures_util::future::join_all(stores.into_iter().map(open)).await;
+        for database in 0..all.len() {
+            let (name, Ok(store)) = all[database].clone() else { continue };
+            let checked = match &all[0].1 {
+                Ok(first) if database > 0 => super::identity::check_other(&**first, &*store, &name).await,
+                _ => super::identity::check(&*store, &name).await,
+            };
+            if let Err(error) = checked {
+                store.close().await;
+                all[database].1 = Err(error);
+            }
+        }
+        Self(all)
+    }
+
+    /// Says which further databases cannot be used, and why.
+    #[cfg(feature = "service")]
+    pub(crate) async fn problems(&self) -> Vec<String> {
+        let unusable = self.0[1..]
+            .iter()
+            .filter_map(|(name, store)| Some(format!("`{name}` cannot be used: {}", store.as_ref().err()?)));
+        let listed = async { super::identity::listed(self.store(0)?).await }.await.unwrap_or_default();
+        let missing = listed.into_iter().filter(|name| self.index_of(name).is_err());
+        unusable
+            .chain(missing.map(|name| {
+                format!("the database `{name}` is not given with `--database`, so any tenants in it are left out")
+            }))
+            .collect()
     }
 
     #[cfg(feature = "service")]

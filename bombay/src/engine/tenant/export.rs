@@ -29,7 +29,7 @@ impl Directory {
             records.into_iter().filter(|record| owns(tenant, record)).try_for_each(|record| exporter.record(record))?;
         }
         // The checkpoints may stand past the tenant's last record, and the log must go on above them.
-        let Note { stream, body } = stay::note(tenant, "exported", store.highest_hlc().await?)?;
+        let Note { stream, body } = stay::note(tenant, "exported", self.store(database)?).await?;
         exporter.record(Record { position: log.last.next(), stream, version: Version::ZERO, body })?;
 
         let mut holdings = Holdings::of(tenant, &*store).await?;

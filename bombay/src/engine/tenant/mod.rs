@@ -18,4 +18,4 @@ mod purge;
 mod stay;
 pub(crate) mod tenancy;
 
-pub(crate) use self::adoption::refuse_unfinished_adoption;
+pub(crate) use self::adoption::{has_data_without_tenant, refuse_unfinished_adoption};

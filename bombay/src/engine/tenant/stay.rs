@@ -6,6 +6,7 @@ use bombay_runtime::platform;
 use crate::bus::lineage;
 use crate::bus::stream::StreamKind;
 use crate::domain::codec;
+use crate::domain::metadata::{ImportKind, Lineage};
 use crate::domain::tenant::Tenant;
 use crate::engine::context::residence::{Attempt, Place, Residence, TenantCell, Work};
 use crate::engine::journal::BUS;
@@ -83,8 +84,7 @@ impl<'a> Stay<'a> {
             Mode::Frozen(attempt) => ("frozen", Some(attempt)),
             Mode::Gone => ("purged", None),
         };
-        let mut commit =
-            Commit { notes: vec![note(self.tenant, name, self.store.highest_hlc().await?)?], ..Commit::default() };
+        let mut commit = Commit { notes: vec![note(self.tenant, name, self.store).await?], ..Commit::default() };
         let is_writable = matches!(mode, Mode::Active | Mode::Draining(_));
         let cells = [
             (TenantCell::Writable, is_writable.then(Vec::new)),
@@ -107,8 +107,13 @@ impl<'a> Stay<'a> {
 }
 
 /// The note that says what has become of `tenant`, in the words `name`.
-pub(super) fn note(tenant: &Tenant, name: &str, hlc: u64) -> Result<Note, Error> {
-    let metadata = Metadata { time: Clock::Platform.now(), hlc, lineage: lineage::root(None), ..Metadata::default() };
+pub(super) async fn note(tenant: &Tenant, name: &str, store: &dyn Port) -> Result<Note, Error> {
+    // A replay may go on in a log that ends with replayed history, and this note must not change that.
+    let last = store.log(store.refresh().await?.previous(), 1).await?.items.pop();
+    let import =
+        last.and_then(|last| Body::of(&last).ok()?.metadata.lineage.import.filter(|kind| *kind == ImportKind::Replay));
+    let (hlc, lineage) = (store.highest_hlc().await?, Lineage { import, ..lineage::root(None) });
+    let metadata = Metadata { time: Clock::Platform.now(), hlc, lineage, ..Metadata::default() };
     let stream = StreamKind::Tenant.stream(BUS, tenant.name().unwrap_or_default().as_bytes());
     Body::new(name, Vec::new(), metadata).into_note(stream, Format::Two)
 }

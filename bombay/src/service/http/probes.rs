@@ -24,7 +24,7 @@ use crate::wiring::CommandBus;
 
 const BUCKETS: [f64; 13] = [0.000_25, 0.000_5, 0.001, 0.002_5, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0];
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
-/// How long `/metrics` waits for the store to count overdue deadlines and dead letters. After that, it leaves those two
+/// How long `/metrics` waits for the store for its counts. After that, it leaves those
 /// gauges out.
 const COUNT_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -122,7 +122,7 @@ async fn metrics<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl In
             // No label names a tenant, since there may be any number of those.
             let labels = Vec::from_iter((databases.len() > 1).then(|| Label::new("database", (*name).to_owned())));
             if !labels.is_empty() {
-                metrics::gauge!("bombay_database_up", labels.clone()).set(u8::from(counts.0.is_some()));
+                metrics::gauge!("bombay_database_up", labels.clone()).set(u8::from(counts[0].is_some()));
             }
             health.iter().for_each(|health| set_gauges(health, counts, &labels));
         }
@@ -131,16 +131,19 @@ async fn metrics<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl In
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)
 }
 
-/// The overdue deadlines and the dead letters of one database, if it tells them in time.
-type StoredCounts = (Option<usize>, Option<usize>);
+/// The overdue deadlines, the dead letters and the suspended tenants of one database, if it tells them in time.
+type StoredCounts = [Option<usize>; 3];
 
 async fn count_stored(health: Option<&Health<'_>>) -> StoredCounts {
-    let Some(health) = health else { return (None, None) };
-    let counting = async { (health.count_overdue().await.ok(), health.count_dead_letters().await.ok()) };
+    let Some(health) = health else { return StoredCounts::default() };
+    let counting = async {
+        [health.count_overdue().await, health.count_dead_letters().await, health.count_suspended().await]
+            .map(Result::ok)
+    };
     timeout(COUNT_TIMEOUT, counting).await.unwrap_or_default()
 }
 
-fn set_gauges(health: &Health<'_>, (overdue, dead_letters): StoredCounts, labels: &[Label]) {
+fn set_gauges(health: &Health<'_>, [overdue, dead_letters, suspended]: StoredCounts, labels: &[Label]) {
     for consumer in health.consumers() {
         let labels = [labels, &[Label::new("consumer", consumer.name)]].concat();
         let gauge = |name: &'static str| metrics::gauge!(name, labels.clone());
@@ -161,6 +164,7 @@ fn set_gauges(health: &Health<'_>, (overdue, dead_letters): StoredCounts, labels
         ("bombay_peers_reachable", leases.as_ref().map(|leases| leases.reachable_peers)),
         ("bombay_overdue_deadlines", overdue),
         ("bombay_dead_letters_stored", dead_letters),
+        ("bombay_tenants_suspended", suspended),
     ];
     for (name, count) in counts {
         count.into_iter().for_each(|count| gauge(name).set(count as f64));

@@ -11,6 +11,7 @@ use tokio::runtime::Handle;
 
 use super::server::stop_signal;
 use super::stores::OneStore;
+use super::tenants::with_directory;
 use crate::{BoxError, Error, Store};
 
 /// The file name that stands for standard input or standard output.
@@ -20,6 +21,8 @@ type Output = Box<dyn Write + Send>;
 
 pub(super) async fn export(path: PathBuf, flags: OneStore) -> Result<(), BoxError> {
     let (store, runtime) = (flags.store(false)?, Handle::current());
+    // This only warns of a database that the flags leave out, which would otherwise go without a backup unnoticed.
+    with_directory(&flags.all, false, None, async |_| Ok(())).await?;
     // The export comes from the service that has the store open, if there is one, and otherwise from the store itself.
     let write = move |output| {
         #[cfg(unix)]

@@ -30,7 +30,7 @@ pub(super) struct StoreFlags {
 #[derive(Args)]
 pub(super) struct OneStore {
     #[command(flatten)]
-    all: StoreFlags,
+    pub(super) all: StoreFlags,
     /// The database to work on, if there are several.
     #[arg(long, value_name = "NAME")]
     only: Option<String>,

@@ -98,13 +98,14 @@ pub(super) async fn run<B: CommandBus>(command: TenantCommand) -> Result<(), Box
     Ok(())
 }
 
-async fn with_directory(
+pub(super) async fn with_directory(
     stores: &StoreFlags,
     writes: bool,
     about: Option<&Tenant>,
     work: impl AsyncFnOnce(&Directory) -> Result<(), BoxError>,
 ) -> Result<(), BoxError> {
     let directory = Directory::open(stores.all(false)?, writes).await;
+    directory.problems().await.iter().for_each(|problem| eprintln!("warning: {problem}"));
     let done = work(&directory).await;
     directory.close().await;
     done.map_err(|error| match (error.downcast_ref(), about) {

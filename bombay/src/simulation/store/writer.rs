@@ -18,6 +18,7 @@ type Committed = Result<Position, CommitError>;
 /// The answer to each commit of a group, and the store's landmark after the group.
 type Stored = Result<(Vec<Committed>, Landmark), CommitError>;
 
+#[expect(clippy::large_enum_variant, reason = "all jobs but the last are commits")]
 pub(super) enum Job {
     Commit(Commit, Reply<Committed>),
     Close,

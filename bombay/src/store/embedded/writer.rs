@@ -29,6 +29,7 @@ const GROUP_BYTES: usize = 16 << 20;
 /// The cache of stream versions is cleared when it grows beyond this size.
 const MAX_CACHED_VERSIONS: usize = 32_768;
 
+#[expect(clippy::large_enum_variant, reason = "all jobs but the last are commits")]
 pub(super) enum Job {
     Commit(Commit, Reply<Result<Position, CommitError>>),
     Close,

@@ -15,6 +15,7 @@ use crate::store::timeline::Timeline;
 const GROUP_COMMITS: usize = 1_024;
 const GROUP_BYTES: usize = 8 << 20;
 
+#[expect(clippy::large_enum_variant, reason = "all jobs but the last are commits")]
 pub(super) enum Job {
     Commit(Commit, Reply<Result<Position, CommitError>>),
     Close,

@@ -114,6 +114,9 @@ fn t04_new_tenants_are_spread_over_the_databases_that_take_them() {
 
         let mixed_up = firm::open(options([0, 2, 1]), Outside::default()).await.unwrap_err().to_string();
         assert!(mixed_up.contains("is given as the database `east` is the database `west`"), "{mixed_up}");
+        let other = Options::new(stores[0].clone()).database("west", bombay::Store::memory());
+        let replaced = firm::open(other, Outside::default()).await.unwrap_err().to_string();
+        assert!(replaced.contains("is not the one that `main` knows by that name"), "{replaced}");
     });
 }
 
@@ -128,6 +131,8 @@ fn t01_a_store_of_the_first_release_is_upgraded_before_it_gets_a_tenant() {
         bank.shutdown().await.unwrap();
         site.store.upgrade_to(2).await.unwrap();
         site.store.adopt("north").await.unwrap();
+        site.store.adopt("north").await.unwrap();
+        assert!(matches!(site.store.adopt("south").await, Err(Error::Invalid(_))));
         let bank = site.bank_with(Options::require_tenant).await;
         assert!(!rows.is_empty());
         assert_eq!(bank.tenant("north").view::<Statement>().caught_up().range(..).await.unwrap(), rows);
