@@ -46,7 +46,10 @@ fn heap<C: Counter>() -> Result<Figures> {
     })
 }
 
-fn bytes_in_use() -> usize { let stats = HEAP.stats(); stats.bytes_allocated - stats.bytes_deallocated }
+fn bytes_in_use() -> usize {
+    let stats = HEAP.stats();
+    stats.bytes_allocated - stats.bytes_deallocated
+}
 
 fn main() -> Result<()> {
     cases::main(&[
@@ -59,6 +62,6 @@ fn main() -> Result<()> {
         ("heap", "xtra", heap::<Xtra>),
         ("heap", "tokio", heap::<Mpsc>),
         ("waiting_workflows", "bombay", || benches::waiting::heap_of_waiting_workflows(bytes_in_use)),
-("idle_tenants", "bombay", || benches::durable::tenants::heap_of_idle_tenants(bytes_in_use)),
+        ("idle_tenants", "bombay", || benches::durable::tenants::heap_of_idle_tenants(bytes_in_use)),
     ])
 }

@@ -57,7 +57,8 @@ pub fn shards(databases: usize) -> Result<Figures> {
             run_sql(&server, &format!("CREATE DATABASE {}", own(name))).await?;
         }
         let first = Options::new(Postgres::new(url_of(&names[0])));
-        let options = names[1..].iter().fold(first, |options, name| options.database(name, Postgres::new(url_of(name))));
+        let options =
+            names[1..].iter().fold(first, |options, name| options.database(name, Postgres::new(url_of(name))));
         let bank = Bank::open(options).await?;
         let branches = branches(&bank, names).await?;
         for name in names {
@@ -88,11 +89,13 @@ pub fn postgres() -> Result<Figures> {
 /// What the heap grows by, from a hundred idle tenants to that many more. Each has sent a command and has a row.
 pub fn heap_of_idle_tenants(heap: fn() -> usize) -> Result<Figures> {
     load::two_workers(async move {
-        let (schema, entities) = (Schema::create(1).await?, EntityOptions::default().idle_after(Duration::from_secs(1)));
+        let (schema, entities) =
+            (Schema::create(1).await?, EntityOptions::default().idle_after(Duration::from_secs(1)));
         let (bank, mut heaps) = (Booked::open(Options::new(schema.store()).entities(entities)).await?, Vec::new());
         for hundreds in [0..1, 1..1 + IDLE_TENANTS / 100] {
             for hundred in hundreds {
-                let branches = Vec::from_iter((0..100).map(|number| bank.tenant(&format!("branch-{hundred}-{number}"))));
+                let branches =
+                    Vec::from_iter((0..100).map(|number| bank.tenant(&format!("branch-{hundred}-{number}"))));
                 try_join_all(branches.iter().map(|bus| bus.ask(&1, Deposit { cents: 1 }).into_future())).await?;
             }
             bank.settle().await?;
