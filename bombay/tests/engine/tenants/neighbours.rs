@@ -119,17 +119,24 @@ fn t03_a_flood_that_fills_a_sinks_window_does_not_keep_it_from_another_tenant() 
     #[bombay::command_bus(routes(Journal: [Write]), sinks(Slow: [Journal]))]
     struct Relay;
 
+    #[bombay::command_bus(routes(Journal: [Write]))]
+    struct Scribe;
+
     run(async {
-        let (slow, patient) = (Slow::default(), ConsumerOptions::default().time_limit(Duration::MAX).concurrency(8));
-        let relay = Relay::open(Site::memory().options().consumers(patient), slow.clone()).await.unwrap();
-        let (busy, calm, key) = (relay.tenant("busy"), relay.tenant("calm"), id("k"));
-        for round in 1..=25 {
-            try_join_all((0..800).map(|_| busy.ask(&key, Write(id("x"))).into_future())).await.unwrap();
+        let (site, slow, key) = (Site::memory(), Slow::default(), id("k"));
+        let scribe = Scribe::open(site.options()).await.unwrap();
+        let (busy, calm) = (scribe.tenant("busy"), scribe.tenant("calm"));
+        for _ in 0..200 {
+            try_join_all((0..100).map(|_| busy.ask(&key, Write(id("x"))).into_future())).await.unwrap();
             calm.ask(&key, Write(id("y"))).await.unwrap();
-            slow.0.subscribe().wait_for(|(_, calm, _)| *calm == round).await.unwrap();
         }
+        scribe.shutdown().await.unwrap();
+
+        let patient = ConsumerOptions::default().time_limit(Duration::MAX).concurrency(8);
+        let relay = Relay::open(site.options().consumers(patient), slow.clone()).await.unwrap();
+        slow.0.subscribe().wait_for(|(_, calm, _)| *calm == 200).await.unwrap();
         slow.0.send_modify(|(is_open, ..)| *is_open = true);
         relay.settle().await.unwrap();
-        assert_eq!(*slow.0.borrow(), (true, 25, 20_000));
+        assert_eq!(*slow.0.borrow(), (true, 200, 20_000));
     });
 }
