@@ -119,13 +119,17 @@ fn t03_a_flood_that_fills_a_sinks_window_does_not_keep_it_from_another_tenant() 
     #[bombay::command_bus(routes(Journal: [Write]), sinks(Slow: [Journal]))]
     struct Relay;
 
-    #[bombay::command_bus(routes(Journal: [Write]))]
+    #[bombay::command_bus(routes(Journal: [Write], Account: [Open]))]
     struct Scribe;
 
     run(async {
         let (site, slow, key) = (Site::memory(), Slow::default(), id("k"));
         let scribe = Scribe::open(site.options()).await.unwrap();
         let (busy, calm) = (scribe.tenant("busy"), scribe.tenant("calm"));
+        // The sink does not take these, so the page that fills its window has more records than fit.
+        for number in 0..300 {
+            calm.ask(&number.to_string(), Open).await.unwrap();
+        }
         for _ in 0..200 {
             try_join_all((0..100).map(|_| busy.ask(&key, Write(id("x"))).into_future())).await.unwrap();
             calm.ask(&key, Write(id("y"))).await.unwrap();
