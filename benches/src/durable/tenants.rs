@@ -17,8 +17,8 @@ use crate::load::{self, Service, saturate, saturate_for};
 const TENANTS: usize = 16;
 const IDLE_TENANTS: u32 = 10_000;
 
-/// Each record takes half a millisecond longer, under the lock that commits take turns at. A delay for each commit would
-/// be no bottleneck, since more callers would only make the groups larger.
+/// Each record takes half a millisecond longer, under the lock that commits take turns at. A delay for each commit
+/// would be no bottleneck, since more callers would only make the groups larger.
 const SLOW_COMMITS: &str = "
     CREATE FUNCTION bombay.linger() RETURNS trigger LANGUAGE plpgsql AS
     $$ BEGIN PERFORM pg_sleep(0.0005 * count(*)) FROM added; RETURN NULL; END $$;

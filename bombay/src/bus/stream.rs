@@ -40,7 +40,8 @@ pub(crate) enum StreamKind {
     /// A transaction's events are in its aggregates' streams. This name is only a part of the keys of its idempotency
     /// record and of its call.
     Transaction = b'x',
-    /// A stream of notes, each saying that a tenant has been suspended in this database or released. They belong to no tenant.
+    /// A stream of notes, each saying that a tenant has been suspended in this database or released. They belong to no
+    /// tenant.
     Tenant = b'o',
     /// A stream of notes for the dead letters of a tenant's live view to refer to, where no event is known.
     View = b'v',

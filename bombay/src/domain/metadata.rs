@@ -21,13 +21,14 @@ impl CommandId {
         &self.0
     }
 
-    /// In the key that an effect's handler is given: the tenant that the command is for, unless that is the default one.
+    /// In the key that an effect's handler is given: the tenant that the command is for, unless that is the default
+    /// one.
     pub fn tenant(&self) -> Option<&str> {
         self.1.name()
     }
 
-    /// The key for an effect's handler. Callers of two tenants may choose the same id, and an outside system must not take
-    /// one for a repeat of the other, so an id that `is_chosen` gets its tenant's name in front.
+    /// The key for an effect's handler. Callers of two tenants may choose the same id, and an outside system must not
+    /// take one for a repeat of the other, so an id that `is_chosen` gets its tenant's name in front.
     pub(crate) fn for_effect(&self, tenant: &Tenant, is_chosen: bool) -> Self {
         let qualified =
             tenant.name().filter(|_| is_chosen).map(|name| alloc::format!("{}:{name}:{}", name.len(), self.0));

@@ -353,7 +353,8 @@ impl<B: CommandBus> Service<B> {
     /// return an [`Error`] or a [`CommandError`](crate::CommandError), which the client gets with the same codes as in
     /// GraphQL.
     ///
-    /// In a service with tenants, a principal needs one, and the bus refuses every call until [`Bus::tenant_of`] has named it.
+    /// In a service with tenants, a principal needs one, and the bus refuses every call until [`Bus::tenant_of`] has
+    /// named it.
     pub fn routes(self, scope: Scope, routes: impl FnOnce(Bus<B>) -> Router + Send + 'static) -> Self {
         self.on_start(move |parts| parts.routes.push((Some((scope, Reach::OwnTenant)), routes(parts.bus.clone()))))
     }

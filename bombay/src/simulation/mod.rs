@@ -70,8 +70,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
         Self { nodes: nodes.clamp(1, MAX_NODES), ..self }
     }
 
-    /// Adds a database for tenants, as [`Options::database`] does. [`Simulated::tenant`] sends commands in a tenant, and
-    /// [`Simulated::move_tenant`] moves one. It cannot be combined with [`rewinds`](Self::rewinds).
+    /// Adds a database for tenants, as [`Options::database`] does. [`Simulated::tenant`] sends commands in a tenant,
+    /// and [`Simulated::move_tenant`] moves one. It cannot be combined with [`rewinds`](Self::rewinds).
     pub fn database(mut self, name: impl Into<String>) -> Self {
         self.databases.push(name.into());
         self

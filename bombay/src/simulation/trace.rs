@@ -21,8 +21,8 @@ const CONTENT_CHARS: usize = 100;
 pub(super) enum TraceEvent {
     Fault(String),
     Step(String),
-    /// A record was stored on this disk, at this position. The record is formatted only when the trace is read, since most runs never
-    /// read it.
+    /// A record was stored on this disk, at this position. The record is formatted only when the trace is read, since
+    /// most runs never read it.
     Stored(usize, Position),
 }
 

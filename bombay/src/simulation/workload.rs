@@ -80,8 +80,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         }
     }
 
-    /// Has a random node move a tenant to a [database](super::Simulation::database). Whenever a fault ends that, it is run
-    /// again, as an operator would do.
+    /// Has a random node move a tenant to a [database](super::Simulation::database). Whenever a fault ends that, it is
+    /// run again, as an operator would do.
     pub async fn move_tenant(&self, name: &str, database: &str) -> Result<(), Error> {
         loop {
             self.world().trace(None, TraceEvent::Step(format!("moves the tenant {name} to {database}")));

@@ -205,8 +205,8 @@ impl Store {
         Ok(())
     }
 
-    /// Exports a store without a bus, such as one of several [databases](crate::Options::database). It only reads, so nodes may go
-    /// on working on the same PostgreSQL schema.
+    /// Exports a store without a bus, such as one of several [databases](crate::Options::database). It only reads, so
+    /// nodes may go on working on the same PostgreSQL schema.
     pub async fn export(&self, output: impl Write) -> Result<(), Error> {
         #[cfg_attr(not(feature = "postgres"), expect(unused_mut))]
         let mut store = self.clone();

@@ -23,8 +23,8 @@ impl Partition {
         Self((xxh3_64(key) % Self::COUNT as u64) as u8)
     }
 
-    /// Where the keys that the default tenant has in this partition lie for the `tenant` with this name. So an id that all
-    /// tenants use is spread over the nodes, and keys that share a partition still do once their tenant has a name.
+    /// Where the keys that the default tenant has in this partition lie for the `tenant` with this name. So an id that
+    /// all tenants use is spread over the nodes, and keys that share a partition still do once their tenant has a name.
     pub(crate) fn shifted(self, tenant: Option<impl AsRef<[u8]>>) -> Self {
         tenant.map_or(self, |name| Self(((self.index() + Self::of_bare(name.as_ref()).index()) % Self::COUNT) as u8))
     }

@@ -73,7 +73,8 @@ pub(crate) enum Table {
     /// The entries of all projections' indexes. The key is the projection's name, its version and the entry. The value is
     /// a copy of the row, or empty.
     Indexes = 11,
-    /// Where each tenant lives, and whether it may be written here. The key is a letter for which of those, and its name.
+    /// Where each tenant lives, and whether it may be written here. The key is a letter for which of those, and its
+    /// name.
     Tenants = 12,
 }
 

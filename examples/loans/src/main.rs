@@ -43,7 +43,8 @@ enum Command {
     Import {
         /// Has the columns case_id, seq, activity, timestamp and case:AMOUNT_REQ, and may have org:resource.
         file: PathBuf,
-        /// Spreads the applications over this many branches, in place of putting all in head-office. Give the same number each time.
+        /// Spreads the applications over this many branches, in place of putting all in head-office. Give the same
+        /// number each time.
         #[arg(long, value_name = "BRANCHES")]
         spread: Option<NonZeroU16>,
         #[command(flatten)]
@@ -71,7 +72,8 @@ enum Command {
     },
     /// Prints the system as a Mermaid flowchart.
     Diagram,
-    /// Serves GraphQL and the console. Tokens come from LOANS_ISSUER or are signed with LOANS_SECRET, and have the scope officer or operator. An officer's has the claim branch.
+    /// Serves GraphQL and the console. Tokens come from LOANS_ISSUER or are signed with LOANS_SECRET, and have the
+    /// scope officer or operator. An officer's has the claim branch.
     ///
     /// The service also has the commands token, migrate, upgrade, export, restore, skip-past, tenant and schema.
     #[cfg(feature = "service")]

@@ -85,11 +85,11 @@ impl<B: CommandBus> Bus<B> {
         Wiring::<B>::plan().layouts
     }
 
-    /// The same bus for the tenant `name`. Every call through it stays within that tenant, and so does all that follows from
-    /// the call: sagas, workflows, deadlines and rows. Two tenants can have the same ids, keys and unique values.
+    /// The same bus for the tenant `name`. Every call through it stays within that tenant, and so does all that follows
+    /// from the call: sagas, workflows, deadlines and rows. Two tenants can have the same ids, keys and unique values.
     ///
-    /// A name is 1 to 128 bytes of text with no control character; with any other, each call fails with [`Error::Invalid`].
-    /// This costs no more than a clone. [`tenants`](Self::tenants) has an example.
+    /// A name is 1 to 128 bytes of text with no control character; with any other, each call fails with
+    /// [`Error::Invalid`]. This costs no more than a clone. [`tenants`](Self::tenants) has an example.
     #[must_use]
     pub fn tenant(&self, name: &str) -> Self {
         self.with(self.tenancy.of(Tenant::named(name)))
@@ -254,8 +254,8 @@ impl<B: CommandBus> Bus<B> {
         self.tenancy.read(|site| async move { settle(&site.node, &site.tenant).await }).await
     }
 
-    /// How far each saga, projection and sink has got in the log, sorted by database and name. For a named tenant, it is how far
-    /// they have got with that tenant's records.
+    /// How far each saga, projection and sink has got in the log, sorted by database and name. For a named tenant, it
+    /// is how far they have got with that tenant's records.
     pub async fn consumers(&self) -> Result<Vec<ConsumerStatus>, Error> {
         let databases = &self.tenancy.databases;
         if !self.tenancy.is_unnamed() {
@@ -271,7 +271,8 @@ impl<B: CommandBus> Bus<B> {
         Ok(all)
     }
 
-    /// Lets the stopped consumer with this [`name`](ConsumerStatus::name) try again: for the named tenant, or else for all.
+    /// Lets the stopped consumer with this [`name`](ConsumerStatus::name) try again: for the named tenant, or else for
+    /// all.
     pub async fn resume(&self, consumer: &str) -> Result<(), Error> {
         if !self.tenancy.is_unnamed() {
             return self.tenancy.read(|site| async move { site.node.resume(consumer, &site.tenant).await }).await;
@@ -290,8 +291,8 @@ impl<B: CommandBus> Bus<B> {
     /// Writes the whole store as it is at this moment to `output`, while the bus goes on working.
     /// [`Store::import`](crate::Store::import) reads such an export. Writing to `output` blocks the calling task.
     ///
-    /// For a named tenant, the export is a store with that tenant alone. With several databases, [`Store::export`](crate::Store::export)
-    /// writes one of them.
+    /// For a named tenant, the export is a store with that tenant alone. With several databases,
+    /// [`Store::export`](crate::Store::export) writes one of them.
     pub async fn export(&self, output: impl std::io::Write) -> Result<(), Error> {
         match (self.tenancy.is_unnamed(), self.tenancy.databases.count()) {
             (true, 1) => export::export(&*self.node().context.store, output).await,
@@ -341,8 +342,8 @@ impl<B: CommandBus> Bus<B> {
         super::location::Locator(self.tenancy.clone())
     }
 
-    /// The first database's internals, for the engine and for tests. The `service` module may not call this, which `.ci/layers`
-    /// checks.
+    /// The first database's internals, for the engine and for tests. The `service` module may not call this, which
+    /// `.ci/layers` checks.
     pub(crate) fn node(&self) -> &Shared<LocalNode> {
         &self.tenancy.first
     }

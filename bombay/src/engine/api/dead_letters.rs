@@ -170,7 +170,8 @@ impl DeadLetters<'_> {
     }
 }
 
-/// Up to `size` dead letters in one database: those of `tenant`, or all. A letter from another database is no start there.
+/// Up to `size` dead letters in one database: those of `tenant`, or all. A letter from another database is no start
+/// there.
 async fn list_in(
     node: &LocalNode,
     tenant: Option<&Tenant>,

@@ -7,8 +7,8 @@ use crate::engine::tenant::moving::Drain;
 use crate::engine::tenant::tenancy::Tenancy;
 use crate::{DeadLetters, Error};
 
-/// A handle on all of a bus's tenants, from [`Bus::tenants`](crate::Bus::tenants). If that bus is one tenant's, every call
-/// fails with [`Error::Denied`].
+/// A handle on all of a bus's tenants, from [`Bus::tenants`](crate::Bus::tenants). If that bus is one tenant's, every
+/// call fails with [`Error::Denied`].
 ///
 /// ```
 /// # #[derive(serde::Serialize, serde::Deserialize)] struct Add;
@@ -30,36 +30,36 @@ use crate::{DeadLetters, Error};
 pub struct Tenants<'a>(pub(super) &'a Tenancy);
 
 impl<'a> Tenants<'a> {
-    /// Up to `size` tenants, sorted by name. `size` may be at most 10,000. To get the next page, pass a page's last name as
-    /// `after`.
+    /// Up to `size` tenants, sorted by name. `size` may be at most 10,000. To get the next page, pass a page's last
+    /// name as `after`.
     pub async fn list(&self, after: Option<&str>, size: usize) -> Result<Vec<TenantStatus>, Error> {
         self.0.across_tenants()?.directory().list(after, size).await
     }
 
-    /// Creates the tenant `name` in one of the bus's databases, unless it is there already. A tenant needs no such call: its
-    /// first command creates it, where [`Options::new_tenants_in`](crate::Options::new_tenants_in) says.
+    /// Creates the tenant `name` in one of the bus's databases, unless it is there already. A tenant needs no such
+    /// call: its first command creates it, where [`Options::new_tenants_in`](crate::Options::new_tenants_in) says.
     pub async fn create(&self, name: &str, database: &str) -> Result<(), Error> {
         self.for_writing()?.create_in(&Tenant::named(name)?, database).await
     }
 
-    /// Moves the tenant `name` to another of the bus's databases. Its reads go on throughout, and its commands wait while
-    /// its table entries are copied. Its records get new positions.
+    /// Moves the tenant `name` to another of the bus's databases. Its reads go on throughout, and its commands wait
+    /// while its table entries are copied. Its records get new positions.
     ///
-    /// A projection that has run SQL for the tenant is built anew in the other database. The tenant's rows in the application's own
-    /// tables stay behind: delete them, or they are written a second time if the tenant comes back.
+    /// A projection that has run SQL for the tenant is built anew in the other database. The tenant's rows in the
+    /// application's own tables stay behind: delete them, or they are written a second time if the tenant comes back.
     ///
     /// # Cancel safety
     ///
-    /// If this is dropped, or its process dies, the tenant may stay paused. Call it again, on any node: with the same database to
-    /// finish the move, or with the one that the tenant was in to give it up.
+    /// If this is dropped, or its process dies, the tenant may stay paused. Call it again, on any node: with the same
+    /// database to finish the move, or with the one that the tenant was in to give it up.
     pub async fn move_to(&self, name: &str, database: &str) -> Result<(), Error> {
         let node = &self.0.first;
         let drain = Drain::new(node.consumers.iter().map(|consumer| &consumer.name[..]), node.context.effects.drain);
         Box::pin(self.for_writing()?.move_tenant(&Tenant::named(name)?, database, &drain)).await
     }
 
-    /// Deletes all that the tenant `name` has stored, except in the application's own SQL tables. From the first step on, every call for it fails with
-    /// [`Error::Denied`], for good. If this is interrupted, call it again.
+    /// Deletes all that the tenant `name` has stored, except in the application's own SQL tables. From the first step
+    /// on, every call for it fails with [`Error::Denied`], for good. If this is interrupted, call it again.
     pub async fn delete(&self, name: &str) -> Result<(), Error> {
         let tenant = Tenant::named(name)?;
         let deleted = Box::pin(self.for_writing()?.delete(&tenant)).await;

@@ -257,7 +257,8 @@ pub(super) async fn wait_for_write(site: &Site, consumer: &str, last: Position, 
     Ok(())
 }
 
-/// Whether the record at `position`, which has come from another database, was among the `events` that ended at `last` there.
+/// Whether the record at `position`, which has come from another database, was among the `events` that ended at `last`
+/// there.
 async fn was_at(site: &Site, position: Position, last: Position, events: u32) -> Result<bool, Error> {
     let first_position = Body::of(&site.context.store.record_at(position).await?)?.first_position(position);
     Ok([position, first_position].iter().any(|at| *at <= last && last.get() - at.get() < events.into()))

@@ -49,7 +49,8 @@ pub(crate) struct Delivery {
     pub(crate) record: Shared<Decoded>,
     /// The store's incarnation from before the record was read.
     pub(crate) incarnation: Incarnation,
-    /// Records with the same ordering key are handled in order, and wait behind one that has failed. The key has its tenant's prefix.
+    /// Records with the same ordering key are handled in order, and wait behind one that has failed. The key has its
+    /// tenant's prefix.
     pub(crate) ordering_key: Vec<u8>,
     pub(crate) partition: Partition,
     /// The error, if the consumer could not work out an ordering key. The record's stream name is then used as the key.

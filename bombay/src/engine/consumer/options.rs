@@ -18,8 +18,8 @@ pub enum OnFailure {
         /// How many retries are made before the dead letter is left to an operator.
         max: u32,
     },
-    /// The consumer stops just before the event, until [`Bus::resume`](crate::Bus::resume) or the bus's next start. If the
-    /// event is a named [tenant](crate::Bus::tenant)'s, it stops only for that tenant.
+    /// The consumer stops just before the event, until [`Bus::resume`](crate::Bus::resume) or the bus's next start. If
+    /// the event is a named [tenant](crate::Bus::tenant)'s, it stops only for that tenant.
     Stop,
 }
 

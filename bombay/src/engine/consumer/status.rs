@@ -10,7 +10,8 @@ pub struct ConsumerStatus {
     /// The consumer's name: `saga:NAME`, `workflow:NAME`, `commands:NAME`, `projection:NAME@VERSION`, `sink:NAME`,
     /// `outbox:RECEIVER`, `inbox:PRODUCER`, or `bus` for scheduled commands and those sent with `tell`.
     pub name: String,
-    /// The name of the database whose log the consumer reads. It is `main` unless the bus has [others](crate::Options::database).
+    /// The name of the database whose log the consumer reads. It is `main` unless the bus has
+    /// [others](crate::Options::database).
     pub database: String,
     /// The position in the log up to which every event has been applied or is a dead letter.
     pub position: Position,

@@ -338,8 +338,8 @@ impl Window {
         largest.filter(|(_, share)| share.weight > GOOD_PART).map(|(tenant, _)| tenant)
     }
 
-    /// The weight of all records. What a tenant that has been set aside still has counts only up to a [`GOOD_PART`], so that it keeps
-    /// nobody waiting, unless the window has grown to [`MAX_OVERFLOW`].
+    /// The weight of all records. What a tenant that has been set aside still has counts only up to a [`GOOD_PART`], so
+    /// that it keeps nobody waiting, unless the window has grown to [`MAX_OVERFLOW`].
     fn load(&self, is_aside: impl Fn(&Tenant) -> bool) -> usize {
         let all = self.slots.len() + self.bytes / (MAX_BYTES / MAX_RECORDS);
         let aside = self

@@ -1,7 +1,9 @@
-//! What a database records of each tenant, in [`Table::Tenants`], and how a node makes sure that a tenant is still there.
+//! What a database records of each tenant, in [`Table::Tenants`], and how a node makes sure that a tenant is still
+//! there.
 //!
-//! Every commit with a tenant's data expects that tenant's *writable* mark. A move or a deletion removes the mark first,
-//! so a node that knows nothing of it can store nothing. Reads have no such fence, so each is checked afterwards.
+//! Every commit with a tenant's data expects that tenant's *writable* mark. A move or a deletion removes the mark
+//! first, so a node that knows nothing of it can store nothing. Reads have no such fence, so each is checked
+//! afterwards.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,7 +21,8 @@ use crate::domain::tenant::{self, Tenant};
 use crate::store::port::{Commit, Read, Table};
 use crate::{Error, Position};
 
-/// The entries of [`Table::Tenants`]. The discriminant is stored as the first byte of the key, before the tenant's name.
+/// The entries of [`Table::Tenants`]. The discriminant is stored as the first byte of the key, before the tenant's
+/// name.
 #[derive(Clone, Copy)]
 pub(crate) enum TenantCell {
     /// Holds a [`Residence`].
@@ -103,7 +106,8 @@ pub(crate) async fn suspended(store: &dyn Read) -> Result<BTreeMap<Tenant, Attem
     entries.iter().map(|(key, attempt)| Ok((TenantCell::tenant_in(key)?, codec::decode(attempt)?))).collect()
 }
 
-/// Makes `commit` fail unless `tenant` is writable. Only a commit in which no key starts with its prefix needs this call.
+/// Makes `commit` fail unless `tenant` is writable. Only a commit in which no key starts with its prefix needs this
+/// call.
 pub(crate) fn fence(tenant: &Tenant, commit: &mut Commit) {
     if !tenant.is_default() {
         commit.expect(Table::Tenants, TenantCell::Writable.key(tenant), Some(Vec::new()));
@@ -115,7 +119,8 @@ pub(super) fn add_fences(commit: &mut Commit) -> BTreeSet<Vec<u8>> {
     let given = commit.expects.extract_if(.., |cell| cell.table == Table::Tenants);
     let mut keys: BTreeSet<_> = given.map(|cell| cell.key).collect();
     let streams = commit.appends.iter().map(|it| &it.stream).chain(commit.notes.iter().map(|it| &it.stream));
-    // The keys of the due queue start with a time, which could pass for a prefix. The same holds for a unique rule's id.
+    // The keys of the due queue start with a time, which could pass for a prefix. The same holds for a unique rule's
+    // id.
     let cells = commit.writes.iter().filter(|cell| !matches!(cell.table, Table::Due | Table::Unique));
     let names = streams.chain(cells.map(|cell| &cell.key)).filter_map(|key| tenant::name_in(key));
     keys.extend(names.map(|name| TenantCell::Writable.key_of(name)));

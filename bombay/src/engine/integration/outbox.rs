@@ -1,8 +1,8 @@
 //! The outbox for one receiver: a consumer that turns domain events into integration events and sends them.
 //!
 //! The log is its queue, and its checkpoint moves only after the receiver's acknowledgement. A receiver that is down or
-//! refuses a frame makes the outbox wait, and never causes a dead letter. One that cannot serve a single tenant does, so
-//! that the other tenants go on. Such a dead letter is retried for ever.
+//! refuses a frame makes the outbox wait, and never causes a dead letter. One that cannot serve a single tenant does,
+//! so that the other tenants go on. Such a dead letter is retried for ever.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;

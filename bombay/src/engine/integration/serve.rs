@@ -1,5 +1,6 @@
 //! Answers the services that send integration events. A frame is acknowledged only once the inbox's checkpoint has
-//! passed all of the frame's messages. For a named tenant it is enough that they are stored, so that one tenant holds up no other.
+//! passed all of the frame's messages. For a named tenant it is enough that they are stored, so that one tenant holds
+//! up no other.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -88,15 +88,15 @@ pub(crate) enum Found {
 #[derive(Serialize, Deserialize)]
 struct StoredRecord(String, u32, Digest, Answer);
 
-/// The idempotency record of a transaction as it is stored. Each command has a hash of its bare stream name, and then what
-/// a [`StoredRecord`] has before its answer.
+/// The idempotency record of a transaction as it is stored. Each command has a hash of its bare stream name, and then
+/// what a [`StoredRecord`] has before its answer.
 #[derive(Serialize, Deserialize)]
 struct StoredTransaction(Vec<(u64, String, u32, Digest)>, Answer);
 
 /// The idempotency record of one call, to look up or to store.
 pub(crate) struct IdempotencyRecord {
-    /// The record's key in the store: its tenant's prefix, the length of the target's bare stream name, that name, a byte
-    /// for who chose the id, and the command's id.
+    /// The record's key in the store: its tenant's prefix, the length of the target's bare stream name, that name, a
+    /// byte for who chose the id, and the command's id.
     pub(crate) key: Vec<u8>,
 }
 

@@ -72,16 +72,17 @@ impl Options {
         }
     }
 
-    /// Takes the default tenant out of use, so that a call which names no [tenant](crate::Bus::tenant) fails. The inbox then takes
-    /// each event in the tenant that it was published in.
+    /// Takes the default tenant out of use, so that a call which names no [tenant](crate::Bus::tenant) fails. The inbox
+    /// then takes each event in the tenant that it was published in.
     ///
     /// The bus does not open on a store that has data without a tenant; [`Store::adopt`] gives that one.
     pub fn require_tenant(self) -> Self {
         Self { requires_tenant: true, ..self }
     }
 
-    /// Adds a database for [tenants](crate::Bus::tenant) to live in, with a log and consumers of its own. Its `name` is 1 to 64
-    /// letters, digits, `_`, `-` or `.`, and must never change. The store that these options were made with is `main`.
+    /// Adds a database for [tenants](crate::Bus::tenant) to live in, with a log and consumers of its own. Its `name` is
+    /// 1 to 64 letters, digits, `_`, `-` or `.`, and must never change. The store that these options were made with is
+    /// `main`.
     ///
     /// If it cannot be reached, the bus opens without it, and keeps trying.
     ///

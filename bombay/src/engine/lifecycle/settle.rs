@@ -9,8 +9,9 @@ use crate::engine::tenant::databases::Databases;
 use crate::store::partition::Partitions;
 use crate::{Error, Timestamp};
 
-/// Waits until the engine of one database has nothing left to do: for one named tenant, or with the default one for all.
-/// One part of the engine can give another work only through the log, so it has settled after a round in which every part was found idle and the log did not grow.
+/// Waits until the engine of one database has nothing left to do: for one named tenant, or with the default one for
+/// all. One part of the engine can give another work only through the log, so it has settled after a round in which
+/// every part was found idle and the log did not grow.
 pub(crate) async fn settle(node: &LocalNode, tenant: &Tenant) -> Result<(), Error> {
     let context = &node.context;
     context.check_writable()?;

@@ -12,8 +12,8 @@ use crate::engine::node::peers::Peers;
 use crate::engine::tenant::databases::Databases;
 use crate::engine::tenant::tenancy::Tenancy;
 
-/// Owns the engines of a bus. No task of an engine holds this guard, so it is dropped with the application's last handle on
-/// the bus, which stops the bus in the background.
+/// Owns the engines of a bus. No task of an engine holds this guard, so it is dropped with the application's last
+/// handle on the bus, which stops the bus in the background.
 pub(crate) struct ShutdownGuard {
     first: Engine,
     pub(super) others: Shared<Mutex<Vec<Engine>>>,

@@ -36,8 +36,8 @@ pub(crate) enum ControlRequest {
     AwaitEnd(String, serde_bytes::ByteBuf),
     /// Wait until the projection with this name has built its indexes.
     AwaitIndexes(String),
-    /// One of the others, about the records of one named tenant. Without this, `Await` is about the default tenant's, and
-    /// `Settle` and `Status` are about all.
+    /// One of the others, about the records of one named tenant. Without this, `Await` is about the default tenant's,
+    /// and `Settle` and `Status` are about all.
     ForTenant(Tenant, Box<ControlRequest>),
 }
 

@@ -1,7 +1,7 @@
 //! A bus's databases, each with the engine that runs on it, and where the tenants were last found.
 //!
-//! What is remembered here may be out of date. That loses nothing, since a commit for a tenant that has left is refused,
-//! and a read is checked afterwards. An idle tenant has at most one entry in a map here, and nothing else.
+//! What is remembered here may be out of date. That loses nothing, since a commit for a tenant that has left is
+//! refused, and a read is checked afterwards. An idle tenant has at most one entry in a map here, and nothing else.
 
 use std::collections::HashMap;
 use std::ops::Deref;
@@ -169,8 +169,8 @@ impl Databases {
         self.homes.lock().remove(tenant);
     }
 
-    /// Whether `error` says nothing of the data, so that it would not help to ask whether the tenant is still at `site`. A
-    /// database that fails may be one that the tenant has left, so the site is forgotten.
+    /// Whether `error` says nothing of the data, so that it would not help to ask whether the tenant is still at
+    /// `site`. A database that fails may be one that the tenant has left, so the site is forgotten.
     pub(super) fn is_outage(&self, site: &Site, error: &Error) -> bool {
         let is_out_of_reach = matches!(error, Error::Store(_) | Error::Unavailable(_) | Error::TimedOut);
         if is_out_of_reach {

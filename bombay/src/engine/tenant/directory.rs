@@ -212,7 +212,8 @@ impl Directory {
         0
     }
 
-    /// Takes the next steps in creating the tenant in `database`. It conflicts if another process has decided otherwise.
+    /// Takes the next steps in creating the tenant in `database`. It conflicts if another process has decided
+    /// otherwise.
     async fn create(&self, tenant: &Tenant, database: usize) -> Result<(), Error> {
         let (mut first, mut home) = (self.stay(0, tenant).await?, self.stay(database, tenant).await?);
         [first.store, home.store].into_iter().try_for_each(|store| store.format().require(Format::Two, "a tenant"))?;

@@ -1,5 +1,5 @@
-//! All that belongs to one tenant in a store. An export, a move and a purge go through this list, so whatever is missing
-//! here is lost by the first two and left behind by the third.
+//! All that belongs to one tenant in a store. An export, a move and a purge go through this list, so whatever is
+//! missing here is lost by the first two and left behind by the third.
 
 use std::collections::{BTreeSet, VecDeque};
 

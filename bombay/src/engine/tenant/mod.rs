@@ -2,8 +2,8 @@
 //!
 //! Each database has an engine of its own, and all of a tenant is in one of them. The first database says where each
 //! tenant lives (`directory`). A bus remembers that (`databases`), and a handle on it names one tenant (`tenancy`).
-//! The rest works on stores alone, so that a command line needs no running bus: `holdings` lists what belongs to a tenant,
-//! and `export`, `moving` and `adoption` are built on that, on `copy` and on `purge`.
+//! The rest works on stores alone, so that a command line needs no running bus: `holdings` lists what belongs to a
+//! tenant, and `export`, `moving` and `adoption` are built on that, on `copy` and on `purge`.
 
 mod adoption;
 mod copy;

@@ -7,9 +7,9 @@
 //! 5. One commit at home decides the move, by naming the target as its place.
 //! 6. The target releases it, the first database is pointed there, and the old copy is purged.
 //!
-//! Up to step 5, [`Directory::finish_work`] undoes what it finds, and from there on it does the rest. Before a step changes
-//! another database than the home, it reads the residence there, and then writes the one at home. So a process that has
-//! been overtaken by another fails at one of the two.
+//! Up to step 5, [`Directory::finish_work`] undoes what it finds, and from there on it does the rest. Before a step
+//! changes another database than the home, it reads the residence there, and then writes the one at home. So a process
+//! that has been overtaken by another fails at one of the two.
 
 use std::time::Duration;
 
@@ -126,7 +126,8 @@ fn explain(tenant: &Tenant, error: Error) -> Error {
 }
 
 impl Directory {
-    /// Moves `tenant` to the database with the name `to`. If it lives there, this only finishes or undoes an earlier move.
+    /// Moves `tenant` to the database with the name `to`. If it lives there, this only finishes or undoes an earlier
+    /// move.
     pub(crate) async fn move_tenant(&self, tenant: &Tenant, to: &str, drain: &Drain) -> Result<(), Error> {
         let (target, explain) = (self.index_of(to)?, |error| explain(tenant, error));
         let home = self.finish_work(tenant).await.map_err(explain)?.ok_or_else(|| deleted(tenant))?;

@@ -8,8 +8,8 @@ use crate::store::pages::LogPages;
 use crate::store::port::{Commit, Record};
 use crate::{Error, Position};
 
-/// Deletes what `tenant` has in the database of `stay`, for as long as that stay is unchanged. Nothing else may write for
-/// the tenant there, and the log must end with a record that is not the tenant's.
+/// Deletes what `tenant` has in the database of `stay`, for as long as that stay is unchanged. Nothing else may write
+/// for the tenant there, and the log must end with a record that is not the tenant's.
 pub(super) async fn purge(tenant: &Tenant, stay: &Stay<'_>) -> Result<(), Error> {
     let (store, end) = (stay.store, stay.store.refresh().await?);
     let mut holdings = Holdings::of(tenant, store).await?;

@@ -1,5 +1,5 @@
-//! One tenant's [`Residence`] in one database, as it was last read. Every change expects that it is still the same, so of
-//! two processes that work on one tenant, at most one gets on.
+//! One tenant's [`Residence`] in one database, as it was last read. Every change expects that it is still the same, so
+//! of two processes that work on one tenant, at most one gets on.
 
 use bombay_runtime::platform;
 

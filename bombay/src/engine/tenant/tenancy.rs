@@ -118,7 +118,8 @@ impl Tenancy {
         }
     }
 
-    /// Runs `writing` where the tenant is, and again if its commit was refused because the tenant is paused or has left.
+    /// Runs `writing` where the tenant is, and again if its commit was refused because the tenant is paused or has
+    /// left.
     pub(crate) async fn write<T, F>(&self, writing: impl Fn(Site) -> F) -> Result<T, Error>
     where
         F: Future<Output = Result<T, Error>>,

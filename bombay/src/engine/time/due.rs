@@ -46,7 +46,8 @@ impl<'a> DueEntry<'a> {
         Some(Self { at: Self::time_of(key)?, task })
     }
 
-    /// The stream, record or schedule that the entry is about, with its tenant's prefix. It is how the entry's key ends.
+    /// The stream, record or schedule that the entry is about, with its tenant's prefix. It is how the entry's key
+    /// ends.
     pub(crate) fn subject(&self) -> &'a [u8] {
         match self.task {
             DueTask::Deadline { saga: subject, .. }

@@ -1,8 +1,8 @@
 //! Pools of bytes and slots, of which an account may hold two thirds of what the other accounts leave.
 //!
 //! A pool is one and a half *shares* large. An account that is alone may take one share, the next a third of a share,
-//! and so on, so that a few accounts together cannot empty it either. The accounts of one tenant may hold five sixths of
-//! what the other tenants leave.
+//! and so on, so that a few accounts together cannot empty it either. The accounts of one tenant may hold five sixths
+//! of what the other tenants leave.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;

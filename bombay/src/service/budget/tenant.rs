@@ -1,5 +1,5 @@
-//! What all principals of one tenant hold together. It is a little more than one of them may, and never everything, so a
-//! tenant with many principals cannot crowd out another.
+//! What all principals of one tenant hold together. It is a little more than one of them may, and never everything, so
+//! a tenant with many principals cannot crowd out another.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Weak};

@@ -113,8 +113,8 @@ impl<P: Projection, C, V> ViewOptions<P, C, V> {
         self
     }
 
-    /// Lets every principal with the view's scope read the rows of any [tenant](crate::service::Service::tenant), which it
-    /// names in the argument `tenant`. A relation leads only to a list that has this too.
+    /// Lets every principal with the view's scope read the rows of any [tenant](crate::service::Service::tenant), which
+    /// it names in the argument `tenant`. A relation leads only to a list that has this too.
     pub fn across_tenants(mut self) -> Self {
         self.outline.spans_tenants = true;
         self

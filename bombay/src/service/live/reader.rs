@@ -302,8 +302,8 @@ impl Reader {
         }
     }
 
-    /// Returns if the tenant is still where it has been read. Otherwise the rows may be incomplete, and the sessions are about
-    /// to leave for another window.
+    /// Returns if the tenant is still where it has been read. Otherwise the rows may be incomplete, and the sessions
+    /// are about to leave for another window.
     pub(super) async fn confirm(&self) -> Result<(), Problem> {
         let location = self.spec.location.clone();
         match without_turns(async move { location.is_current().await }).await {

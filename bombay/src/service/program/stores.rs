@@ -20,8 +20,8 @@ pub(super) struct StoreFlags {
     /// The schema in each PostgreSQL database.
     #[arg(long, value_name = "NAME", default_value = "bombay")]
     postgres_schema: String,
-    /// A further database for tenants, beside the first, which is `main`. With --data it is a directory. It can be repeated,
-    /// or list several between semicolons.
+    /// A further database for tenants, beside the first, which is `main`. With --data it is a directory. It can be
+    /// repeated, or list several between semicolons.
     #[arg(id = "databases", long = "database", value_name = "NAME=URL", value_delimiter = ';', hide_env_values = true)]
     database: Vec<String>,
 }

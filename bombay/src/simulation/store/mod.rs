@@ -60,7 +60,8 @@ impl Disk {
             leases: is_shared.then(Mutex::default),
             unconfirmed,
             replicated,
-            // Each PostgreSQL has incarnations of its own, so that one tells which disk it is of. An embedded store has none.
+            // Each PostgreSQL has incarnations of its own, so that one tells which disk it is of. An embedded store has
+            // none.
             incarnation: AtomicI64::new(if is_shared { (index as i64) << 32 } else { 0 }),
             dead_letter_history,
             shown_checkpoints,

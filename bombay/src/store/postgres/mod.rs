@@ -120,7 +120,8 @@ impl PostgresStore {
     }
 
     /// Commits on a connection of the read pool, bypassing the writer task. This is for a commit with the application's
-    /// SQL, which may wait for the application's own locks, and for a purge. Neither may hold up other commits meanwhile.
+    /// SQL, which may wait for the application's own locks, and for a purge. Neither may hold up other commits
+    /// meanwhile.
     async fn commit_alone(&self, commit: Commit) -> Result<Position, CommitError> {
         let mut group = Group::after(self.timeline.landmark());
         if !commit.purged.is_empty() {

@@ -38,8 +38,8 @@ impl RuleId {
     }
 }
 
-/// What stands for the tenant with this `prefix` between a rule's id and a value. A value could pass for a prefix, so even the
-/// default tenant has something there.
+/// What stands for the tenant with this `prefix` between a rule's id and a value. A value could pass for a prefix, so
+/// even the default tenant has something there.
 pub(crate) fn tenant_part(prefix: &[u8]) -> &[u8] {
     if prefix.is_empty() { &[0] } else { prefix }
 }

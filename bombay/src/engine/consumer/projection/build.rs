@@ -187,7 +187,8 @@ impl<P: Projection> Projector<P> {
                 }
                 None => continue,
             }
-            // A build goes on for a tenant that is suspended, and must leave no entry for a row that is purged meanwhile.
+            // A build goes on for a tenant that is suspended, and must leave no entry for a row that is purged
+            // meanwhile.
             if !tenant.is_default() {
                 commit.expect(Table::Rows, stored_key, Some(stored));
             }

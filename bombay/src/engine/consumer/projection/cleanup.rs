@@ -25,7 +25,8 @@ fn fenced(fences: &[Fence]) -> Commit {
 }
 
 impl<P: Projection> Projector<P> {
-    /// Deletes the dead letters, marks, indexes and rows of a `version` that has no checkpoint. It conflicts if that has one by now.
+    /// Deletes the dead letters, marks, indexes and rows of a `version` that has no checkpoint. It conflicts if that
+    /// has one by now.
     pub(super) async fn delete_leftovers(&self, version: u32, fences: &[Fence]) -> Result<(), Error> {
         let name = consumer_name(P::NAME, version);
         let guard = || {

@@ -1,8 +1,8 @@
 //! The keys of one version of a projection, among the rows and among the index entries.
 //!
-//! A key is the projection's name, a byte for its *area*, the version, its tenant's prefix and then the row's own key or
-//! the entry. The named tenants have an area apart from the default one, whose own keys could pass for a prefix. So all of a
-//! version is two ranges, however many tenants there are.
+//! A key is the projection's name, a byte for its *area*, the version, its tenant's prefix and then the row's own key
+//! or the entry. The named tenants have an area apart from the default one, whose own keys could pass for a prefix. So
+//! all of a version is two ranges, however many tenants there are.
 
 use crate::domain::key_range::KeyRange;
 use crate::domain::tenant::{self, Tenant};

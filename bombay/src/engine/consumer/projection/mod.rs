@@ -73,8 +73,8 @@ pub(crate) fn consumer_of_row(key: &[u8]) -> Option<String> {
     keys::RowKeys::of(key).map(|keys| consumer_name(keys.name, keys.version))
 }
 
-/// The key of the mark that `consumer` has run SQL for `tenant`. Such a projection is built anew when the tenant is moved,
-/// since the application's own tables do not move with it.
+/// The key of the mark that `consumer` has run SQL for `tenant`. Such a projection is built anew when the tenant is
+/// moved, since the application's own tables do not move with it.
 pub(crate) fn sql_mark(tenant: &Tenant, consumer: &str) -> Vec<u8> {
     tenant.key([b"sql ", consumer.as_bytes()].concat())
 }

@@ -98,8 +98,8 @@ impl<C: Consumer> Runner<C> {
         self.tenants.has_stopped_at(&record.tenant, record.position)
     }
 
-    /// A consumer that stops at `failed` must not commit the `earlier` events of the same transaction. If there are any,
-    /// this arranges that the next batch ends before them.
+    /// A consumer that stops at `failed` must not commit the `earlier` events of the same transaction. If there are
+    /// any, this arranges that the next batch ends before them.
     fn must_redo_without_transaction(&mut self, earlier: &[Delivery], failed: &Delivery) -> bool {
         let before = before_transaction(earlier, failed);
         if self.options.on_failure != OnFailure::Stop || C::HAS_SIDE_EFFECTS || before == earlier.len() {

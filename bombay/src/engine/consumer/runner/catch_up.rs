@@ -51,7 +51,8 @@ impl<C: Consumer> Runner<C> {
     /// Takes one page for the tenant whose turn it is, and for all others that have got as far.
     pub(super) async fn catch_up(&mut self) -> Result<(), Error> {
         if self.concurrency.is_some() {
-            // What has been read must lie behind the checkpoint, or a tenant that rejoins would miss its records in between.
+            // What has been read must lie behind the checkpoint, or a tenant that rejoins would miss its records in
+            // between.
             self.commit_window(Overtaking::All).await?;
         }
         let ready = self.tenants.behind.iter().filter(|(tenant, behind)| self.can_catch_up(tenant, behind));
@@ -84,7 +85,8 @@ impl<C: Consumer> Runner<C> {
         self.commit_batch(batch, commit, self.cursor, touched).await
     }
 
-    /// The records above `after` that the tenants in `ready` have left behind, and the position up to which that has read.
+    /// The records above `after` that the tenants in `ready` have left behind, and the position up to which that has
+    /// read.
     async fn read_left_behind(
         &mut self,
         after: Position,
@@ -106,8 +108,8 @@ impl<C: Consumer> Runner<C> {
         self.select(span, self.cursor, select).await
     }
 
-    /// Moves the marks of `tenants` past the records that were `taken` up to `until`, and lets those rejoin that have caught
-    /// up. Returns the partitions whose checkpoint must be saved with that.
+    /// Moves the marks of `tenants` past the records that were `taken` up to `until`, and lets those rejoin that have
+    /// caught up. Returns the partitions whose checkpoint must be saved with that.
     fn note_progress(
         &mut self,
         tenants: impl Iterator<Item = Tenant>,

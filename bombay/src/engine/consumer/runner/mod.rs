@@ -95,7 +95,8 @@ struct Runner<C> {
     tenants: Tenants,
     /// Why the consumer has stopped for all tenants, until an operator resumes it.
     stopped: Option<String>,
-    /// Whether `cursor`, `saved`, `parking` and `tenants` agree with the store. If not, they are loaded before the next step.
+    /// Whether `cursor`, `saved`, `parking` and `tenants` agree with the store. If not, they are loaded before the next
+    /// step.
     is_loaded: bool,
     has_caught_up: bool,
     progress: watch::Sender<Progress>,

@@ -23,7 +23,8 @@ impl<C: Consumer> Runner<C> {
             if self.context.tenant_news.announce(note.position) {
                 self.context.timer.rescan();
             }
-            // The records after the note may be those of a tenant that is still being copied, so the runner must look first.
+            // The records after the note may be those of a tenant that is still being copied, so the runner must look
+            // first.
             if note.position > self.tenants.loaded_at {
                 return Ok((Vec::new(), after));
             }

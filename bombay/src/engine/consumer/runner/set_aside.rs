@@ -133,8 +133,8 @@ impl<C: Consumer> Runner<C> {
         self.commit(commit, self.cursor, self.handles).await.map(drop)
     }
 
-    /// Takes out of the window a tenant's last records that have not begun, and returns the position before them. If no work
-    /// may start for the tenant, its other records go too, each with a mark.
+    /// Takes out of the window a tenant's last records that have not begun, and returns the position before them. If no
+    /// work may start for the tenant, its other records go too, each with a mark.
     fn empty_window_of(&mut self, tenant: &Tenant, commit: &mut Commit) -> Result<Position, Error> {
         // The marks of a tenant that is behind already stay where they are.
         let (mut may_leave, mut left_from) = (!self.tenants.behind.contains_key(tenant), self.sliding.read_to);

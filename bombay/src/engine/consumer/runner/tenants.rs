@@ -72,8 +72,8 @@ impl Behind {
 }
 
 impl Tenants {
-    /// Whether the record at `position` is to be handled as the checkpoint passes it. Without a `partition` that is known,
-    /// that is so only for a tenant that is behind nowhere.
+    /// Whether the record at `position` is to be handled as the checkpoint passes it. Without a `partition` that is
+    /// known, that is so only for a tenant that is behind nowhere.
     pub(super) fn is_in_turn(&self, tenant: &Tenant, partition: Option<Partition>, position: Position) -> bool {
         self.behind.get(tenant).is_none_or(|behind| {
             partition

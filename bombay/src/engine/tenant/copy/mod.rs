@@ -1,7 +1,8 @@
 //! Copies a tenant into a database where it is frozen: first its records (`records.rs`), and then its table entries.
 //!
-//! The records get new positions, so each position in an entry is translated. How far each consumer had got with the tenant
-//! goes along as [marks](crate::engine::consumer::behind), so that nothing is handled twice and nothing left out.
+//! The records get new positions, so each position in an entry is translated. How far each consumer had got with the
+//! tenant goes along as [marks](crate::engine::consumer::behind), so that nothing is handled twice and nothing left
+//! out.
 
 mod records;
 
@@ -30,11 +31,13 @@ struct EntryCopy<'a> {
     from: &'a Tenant,
     to: &'a Tenant,
     numbering: &'a Numbering,
-    /// The consumers whose work goes along. A projection that is not among them is built anew from the tenant's records.
+    /// The consumers whose work goes along. A projection that is not among them is built anew from the tenant's
+    /// records.
     carried: BTreeMap<String, Checkpoint>,
 }
 
-/// Copies the table entries of `from` in the snapshot `source` to the tenant of `target`, whose records are there already.
+/// Copies the table entries of `from` in the snapshot `source` to the tenant of `target`, whose records are there
+/// already.
 pub(super) async fn copy_entries(
     from: &Tenant,
     source: &dyn Read,
@@ -61,7 +64,8 @@ pub(super) async fn copy_entries(
     }
     let mut commit = Commit { clock: source.highest_hlc().await?, ..target.guard()? };
     for (consumer, checkpoint) in &copy.carried {
-        // Nothing says which projections have run SQL for the default tenant, so on PostgreSQL all count as having done so.
+        // Nothing says which projections have run SQL for the default tenant, so on PostgreSQL all count as having done
+        // so.
         if from.is_default() && is_projection(consumer) && target.store.leases().is_some() {
             commit.put(Table::Marks, projection::sql_mark(copy.to, consumer), Vec::new());
         }
@@ -106,7 +110,8 @@ async fn carried(tenant: &Tenant, source: &dyn Read) -> Result<BTreeMap<String, 
 }
 
 impl EntryCopy<'_> {
-    /// Where a consumer's work from `partition` lies in the copy. That differs only if the default tenant is given a name.
+    /// Where a consumer's work from `partition` lies in the copy. That differs only if the default tenant is given a
+    /// name.
     fn partition(&self, consumer: &str, partition: Partition) -> Partition {
         let is_pinned = is_projection(consumer) && self.carried.get(consumer).is_some_and(|it| !it.is_split());
         partition.shifted(self.to.name().filter(|_| self.from.is_default() && !is_pinned))

@@ -95,8 +95,8 @@ impl<'a> RecordCopy<'a> {
         self.write(target).await.map(|()| self.numbering)
     }
 
-    /// Writes the waiting records. Their bodies name each other's positions, so those are chosen before the commit, which
-    /// conflicts if the log has reached them by then.
+    /// Writes the waiting records. Their bodies name each other's positions, so those are chosen before the commit,
+    /// which conflicts if the log has reached them by then.
     async fn write(&mut self, target: &Stay<'_>) -> Result<(), Error> {
         let ((mut records, _), known) = (std::mem::take(&mut self.waiting), self.numbering.pairs.len());
         let causes: Vec<_> = records.iter().map(|(_, body)| body.metadata.cause()).collect();
