@@ -13,50 +13,58 @@ use super::time::Timestamp;
 /// earlier command's answer, and does not take effect again.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct CommandId(String, #[serde(skip)] Tenant);
+pub struct CommandId(IdParts);
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+struct IdParts {
+    text: String,
+    #[serde(skip)]
+    tenant: Tenant,
+}
 
 impl CommandId {
     /// The id as text.
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.0.text
     }
 
     /// In the key that an effect's handler is given: the tenant that the command is for, unless that is the default
     /// one.
     pub fn tenant(&self) -> Option<&str> {
-        self.1.name()
+        self.0.tenant.name()
     }
 
     /// The key for an effect's handler. Callers of two tenants may choose the same id, and an outside system must not
     /// take one for a repeat of the other, so an id that `is_chosen` gets its tenant's name in front.
     pub(crate) fn for_effect(&self, tenant: &Tenant, is_chosen: bool) -> Self {
         let qualified =
-            tenant.name().filter(|_| is_chosen).map(|name| alloc::format!("{}:{name}:{}", name.len(), self.0));
-        Self(qualified.unwrap_or_else(|| self.0.clone()), tenant.clone())
+            tenant.name().filter(|_| is_chosen).map(|name| alloc::format!("{}:{name}:{}", name.len(), self.0.text));
+        Self(IdParts { text: qualified.unwrap_or_else(|| self.0.text.clone()), tenant: tenant.clone() })
     }
 }
 
 impl fmt::Debug for CommandId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("CommandId").field(&self.0).finish()
+        f.debug_tuple("CommandId").field(&self.0.text).finish()
     }
 }
 
 impl From<String> for CommandId {
     fn from(text: String) -> Self {
-        Self(text, Tenant::DEFAULT)
+        Self(IdParts { text, tenant: Tenant::DEFAULT })
     }
 }
 
 impl From<&str> for CommandId {
     fn from(text: &str) -> Self {
-        Self(text.into(), Tenant::DEFAULT)
+        String::from(text).into()
     }
 }
 
 impl Display for CommandId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        self.0.text.fmt(f)
     }
 }
 

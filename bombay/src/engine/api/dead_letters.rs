@@ -20,7 +20,10 @@ use crate::{Cause, Error, Timestamp};
 
 /// A handle that lists, retries and discards dead letters. It covers those of every saga, projection, sink, live view
 /// and schedule, and of commands sent with `tell`.
-pub struct DeadLetters<'a> {
+pub struct DeadLetters<'a>(Scope<'a>);
+
+/// Whose dead letters a handle has.
+struct Scope<'a> {
     tenancy: &'a Tenancy,
     /// Whether it has the dead letters of all tenants, and not only those of its own.
     spans_tenants: bool,
@@ -86,17 +89,17 @@ impl Display for DeadLetter {
 
 impl<'a> DeadLetters<'a> {
     pub(super) fn new(tenancy: &'a Tenancy, spans_tenants: bool) -> Self {
-        Self { tenancy, spans_tenants }
+        Self(Scope { tenancy, spans_tenants })
     }
 
     /// The engine that has `letter`. It fails if the letter is another tenant's.
     fn node_of(&self, letter: &DeadLetter) -> Result<&'a LocalNode, Error> {
-        let is_own = if self.spans_tenants {
-            self.tenancy.across_tenants().is_ok()
+        let is_own = if self.0.spans_tenants {
+            self.0.tenancy.across_tenants().is_ok()
         } else {
-            *self.tenancy.tenant()? == letter.record.metadata.tenant
+            *self.0.tenancy.tenant()? == letter.record.metadata.tenant
         };
-        let databases = &self.tenancy.databases;
+        let databases = &self.0.tenancy.databases;
         if is_own && letter.database < databases.count() {
             Ok(databases.node(letter.database)?)
         } else {
@@ -112,11 +115,11 @@ impl DeadLetters<'_> {
         if size > MAX_ITEMS {
             return Err(Error::TooMany(MAX_ITEMS));
         }
-        if !self.spans_tenants {
+        if !self.0.spans_tenants {
             let listing = |site: Site| async move { list_in(&site.node, Some(&site.tenant), after, size).await };
-            return self.tenancy.read(listing).await;
+            return self.0.tenancy.read(listing).await;
         }
-        let (databases, mut letters) = (self.tenancy.across_tenants()?, Vec::new());
+        let (databases, mut letters) = (self.0.tenancy.across_tenants()?, Vec::new());
         for database in after.map_or(0, |letter| letter.database)..databases.count() {
             letters.extend(list_in(databases.node(database)?, None, after, size - letters.len()).await?);
         }
