@@ -76,6 +76,11 @@ impl Rights {
     }
 }
 
+/// The principal's rights have gone with its tenant. It is refused as any other request for that tenant is.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+struct TenantDeleted(Error);
+
 /// All that a service needs to turn credentials into a [`Caller`].
 pub(in crate::service) struct AuthState {
     pub(in crate::service) authenticator: Box<dyn DynAuthenticator>,
@@ -102,6 +107,7 @@ impl AuthState {
         match timeout(AUTH_TIMEOUT, catch_panic_async(self.load(credentials))).await {
             Ok(Ok(Ok(caller))) => Ok(caller),
             Ok(Ok(Err(AuthError::Rejected(why)))) => Err(Code::Unauthenticated.because(why)),
+            Ok(Ok(Err(AuthError::Failed(cause)))) if cause.is::<TenantDeleted>() => Err(Code::Forbidden.because(cause)),
             Ok(Ok(Err(AuthError::Failed(cause)))) => Err(Problem::internal(DURING, &*cause)),
             Ok(Err(panic)) => Err(Problem::internal(DURING, &panic)),
             Err(elapsed) => Err(Problem::internal(DURING, &elapsed)),
@@ -155,7 +161,7 @@ impl AuthState {
         }
         let reading = |location| async move { feeds.at(location)?.current_row(key).await };
         match self.budget.account(principal).look_up(self.locations.locator.read(&principal.tenant, reading)).await {
-            Err(deleted @ Error::Denied(_)) => Err(AuthError::Rejected(deleted.to_string())),
+            Err(deleted @ Error::Denied(_)) => Err(TenantDeleted(deleted).into()),
             row => Ok(row?),
         }
     }

@@ -174,7 +174,7 @@ fn t01_t05_rights_are_each_tenants_own_and_follow_it() {
         assert_eq!(written.change().await["data"]["written"]["version"], 1);
         firm.tenants().delete("south").await.unwrap();
         assert_eq!(written.next().await, "FORBIDDEN");
-        assert_eq!(code(&south.ask("{ statements { key } }").await), "UNAUTHENTICATED");
+        assert_eq!(code(&south.ask("{ statements { key } }").await), "FORBIDDEN");
     });
 }
 
