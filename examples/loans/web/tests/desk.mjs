@@ -8,7 +8,7 @@ export const environment = { LOANS_SECRET: randomBytes(32).toString("hex"), LOAN
 
 export const loans = (...flags) => execFileSync(binary, flags, { env: { ...process.env, ...environment }, encoding: "utf8", stdio: "pipe" });
 
-export const officer = (name, branch = "head-office") => loans("token", name, "--scope", "officer", "--fact", `branch=${branch}`).trim();
+export const officer = (name) => loans("token", name, "--scope", "officer", "--fact", "branch=head-office").trim();
 
 /** Starts `loans serve` on a new directory. */
 export async function desk(t, flags = [], env = {}) {
