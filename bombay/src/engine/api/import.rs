@@ -182,8 +182,10 @@ impl<'a, B> Import<'a, B> {
                 }
                 last = past.time;
                 let mut call = past.into_call(tenancy, self.kind);
-                if let Some(tenant) = call.iter().map(|call| call.envelope().tenant.clone()).find(|_| clock.is_none()) {
-                    match begin_backfill(tenancy, &tenant, &mut backfilled).await {
+                if clock.is_none()
+                    && let Ok(made) = &call
+                {
+                    match begin_backfill(tenancy, &made.envelope().tenant, &mut backfilled).await {
                         Err(deleted @ Error::Denied(_)) => call = Err(deleted),
                         begun => begun?,
                     }

@@ -58,7 +58,13 @@ impl TenantCell {
 /// A random number that tells one attempt at a move or a deletion from all others.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Attempt(pub(crate) u64);
+pub(crate) struct Attempt(u64);
+
+impl Attempt {
+    pub(crate) fn random() -> Self {
+        Self(bombay_runtime::platform::random_u64())
+    }
+}
 
 /// What one database knows of a tenant. The fields and variants here are the stored format.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

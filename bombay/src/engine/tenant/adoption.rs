@@ -70,7 +70,7 @@ async fn adopt(store: &dyn Port, tenant: &Tenant, name: &str) -> Result<(), Erro
             (false, None) => return Err(Error::Invalid("the store has no data without a tenant".into())),
         }
     }
-    let attempt = Attempt(bombay_runtime::platform::random_u64());
+    let attempt = Attempt::random();
     if !matches!(stay.place(), Some(Place::Here { .. })) {
         let start =
             stay.change(Place::Elsewhere(MAIN.into()), Some(Work::Arriving(attempt)), Mode::Frozen(attempt)).await?;

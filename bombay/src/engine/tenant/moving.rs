@@ -112,10 +112,6 @@ async fn check_alike(home: &Stay<'_>, target: &Stay<'_>) -> Result<Derived, Erro
     Ok(at_home)
 }
 
-fn new_attempt() -> Attempt {
-    Attempt(platform::random_u64())
-}
-
 fn explain(tenant: &Tenant, error: Error) -> Error {
     let cause = "another process has worked on it meanwhile, or a database was restarted";
     if error == Error::Conflict {
@@ -152,7 +148,7 @@ impl Directory {
                 "both `{own}` and `{other}` have {tenant}, as after a restore of one of them"
             )));
         }
-        let (attempt, derived_before) = (new_attempt(), check_alike(&home, &target).await?);
+        let (attempt, derived_before) = (Attempt::random(), check_alike(&home, &target).await?);
         let leaving = Some(Work::Leaving { to: target.database.1.into(), attempt });
         let head = home.store(here.clone(), leaving.clone(), Commit::default()).await?;
         let has_leftovers = target.work().is_some();
@@ -187,7 +183,7 @@ impl Directory {
                 if !matches!(home.place(), Some(Place::Here { .. })) || home.work().is_some() {
                     return Err(Error::Conflict);
                 }
-                home.change(Place::Deleted, Some(Work::Purging), Mode::Frozen(new_attempt())).await?;
+                home.change(Place::Deleted, Some(Work::Purging), Mode::Frozen(Attempt::random())).await?;
                 self.finish_work(tenant).await?;
             }
             Ok(())
@@ -215,7 +211,7 @@ impl Directory {
             }
             let mut other = self.stay(self.index_of(other)?, tenant).await?;
             home.store(place.clone(), Some(work.clone()), Commit::default()).await?;
-            other.change(pointer.clone(), Some(Work::Purging), Mode::Frozen(new_attempt())).await?;
+            other.change(pointer.clone(), Some(Work::Purging), Mode::Frozen(Attempt::random())).await?;
             purge(tenant, &other).await?;
             other.change(pointer, None, Mode::Gone).await?;
             home.store(place.clone(), None, Commit::default()).await?;

@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
@@ -38,23 +39,19 @@ impl CommandGate {
 impl Account {
     /// Runs `command`, once the account and its tenant have few enough under way.
     pub(in crate::service) async fn send<T>(&self, command: impl Future<Output = T>) -> T {
-        let (mut all, mut recent) = ([self.commands.all.acquire().await.ok(), None], [None, None]);
-        if let Some(tenant) = &self.tenant {
-            all[1] = tenant.commands.all.acquire().await.ok();
-        }
-        recent[0] = self.commands.recent.acquire_many(self.permits_per_step()).await.ok();
-        if let Some(tenant) = &self.tenant {
-            recent[1] = tenant.commands.recent.acquire_many(tenant.permits_per_step()).await.ok();
-        }
+        let tenant = self.tenant.as_deref();
+        let _own = self.commands.all.acquire().await;
+        let _of_tenant = OptionFuture::from(tenant.map(|tenant| tenant.commands.all.acquire())).await;
+        let recent = (
+            self.commands.recent.acquire_many(self.permits_per_step()).await,
+            OptionFuture::from(tenant.map(|tenant| tenant.commands.recent.acquire_many(tenant.permits_per_step())))
+                .await,
+        );
         let mut command = pin!(command);
-        let answer = match timeout(RECENT, &mut command).await {
-            Ok(answer) => answer,
-            Err(_) => {
-                drop(recent);
-                command.await
-            }
-        };
-        drop(all);
-        answer
+        if let Ok(answer) = timeout(RECENT, &mut command).await {
+            return answer;
+        }
+        drop(recent);
+        command.await
     }
 }
