@@ -131,6 +131,8 @@ pub fn derive_key(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 /// | `#[command] fn(&self, command: C) -> ..` | handles a command to an existing aggregate, and returns new events |
 /// | `#[gate(C, ..)] fn(&self) -> Result<(), Refusal>` | may refuse these commands, and tells a client so beforehand |
 /// | `#[unique(refusal = ..)] fn(&self) -> Option<&T>` | names a value that no other instance may hold meanwhile |
+/// | `#[blobs(max_bytes = .., outcome = C)] fn(&self) -> &[Blob]` | lists the files that the instance holds |
+/// | `#[accumulator] fn(key: K, sealed: Sealed) -> C` | turns streamed text into a command, once it is sealed |
 /// | `#[query] fn(&self, query: Q) -> T` | answers from the state |
 /// | `#[apply] fn(&mut self, event: &Event)` | changes the state |
 /// | `#[policy] fn(change: &Change<Self>) -> Result<(), Refusal>` | may refuse a command, given old and new state |
@@ -142,6 +144,11 @@ pub fn derive_key(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 /// A handler, a gate and a policy may take `sender: &Sender` last. A `#[unique]` method may also return a key or a list
 /// of keys, and makes a constant with its name in capitals. Its `refusal` may be a function that takes the value.
 /// `with = Other::RULE` shares another method's values, and a new `version = N` has the stored instances checked again.
+///
+/// `#[blobs]` and `#[accumulator]` make such a constant too, and take `name = ".."` to keep their stored name through a
+/// rename. `outcome` is a command `struct C(Blob)`, by which the aggregate hears how an upload has ended, and
+/// `types = ["application/pdf", "image/*"]` limits the files' types. An accumulator's key is the aggregate's id, or a tuple
+/// that starts with it. It takes `max_bytes = N`, and `abandon_after = DURATION` for how long a chunk may be awaited.
 ///
 /// ```
 /// use serde::{Deserialize, Serialize};

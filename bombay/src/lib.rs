@@ -4,6 +4,7 @@
 //! - A domain: [`Event`], [`#[aggregate]`](macro@aggregate), [`#[saga]`](macro@saga) and
 //!   [`#[projection]`](macro@projection).
 //! - The outside world: [`#[effects]`](macro@effects) and [`#[workflow]`](macro@workflow).
+//! - Files and streamed output: [`blobs`] and [`accumulators`].
 //! - Running it: [`#[command_bus]`](macro@command_bus) and [`Bus`].
 //!
 #![doc = include_str!("features.md")]
@@ -115,6 +116,28 @@ pub mod nexus {
     pub use ::nexus::{
         Aggregate, AggregateState, DomainEvent, EventOf, Events, Handle, Id, Message, React, Saga, events,
     };
+}
+
+/// Files: the references that a domain holds, and the stores that keep the bytes.
+#[cfg(feature = "domain")]
+pub mod blobs {
+    pub use crate::domain::blob::kind::BlobKind;
+    pub use crate::domain::blob::{Blob, BlobId, BlobStatus};
+    #[cfg(feature = "s3")]
+    pub use crate::store::blobs::s3::S3;
+    #[cfg(feature = "engine")]
+    pub use crate::{
+        engine::api::blobs::Blobs,
+        store::blobs::{BlobReader, BlobStore},
+    };
+}
+
+/// Streamed output: text that arrives in chunks, is shown as it comes, and ends as one command.
+#[cfg(feature = "domain")]
+pub mod accumulators {
+    pub use crate::domain::accumulator::handle::{Accumulation, Accumulators};
+    pub use crate::domain::accumulator::writer::Writer;
+    pub use crate::domain::accumulator::{Accumulator, AccumulatorError, AccumulatorState, Progress, Sealed};
 }
 
 /// What a [`#[workflow]`](macro@workflow) is written with, and what its callers hold.

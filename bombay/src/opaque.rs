@@ -13,6 +13,11 @@ macro_rules! opaque {
 }
 
 opaque! {
+    Accumulation: [A] crate::accumulators::Accumulation<'_, A>;
+    Accumulator: [A, K] crate::accumulators::Accumulator<A, K>;
+    Accumulators: [] crate::accumulators::Accumulators<'_>;
+    Writer: [A] crate::accumulators::Writer<'_, A>;
+    BlobKind: [A: crate::Aggregate] crate::blobs::BlobKind<A>;
     Change: [A: crate::Aggregate] crate::Change<'_, A>;
     Index: [P, Parts] crate::Index<P, Parts>;
     Intents: [S] crate::Intents<S>;
@@ -28,6 +33,9 @@ opaque! {
 
 #[cfg(feature = "engine")]
 opaque! {
+    BlobReader: [] crate::blobs::BlobReader;
+    Blobs: [] crate::blobs::Blobs<'_>;
+    BlobStore: [] crate::blobs::BlobStore;
     DeadLetters: [] crate::DeadLetters<'_>;
     History: [A] crate::History<'_, A>;
     Import: [B] crate::Import<'_, B>;
@@ -62,6 +70,11 @@ opaque! {
 #[cfg(all(feature = "engine", feature = "zenoh"))]
 opaque! {
     Commands: [B] crate::integration::Commands<B>;
+}
+
+#[cfg(feature = "s3")]
+opaque! {
+    S3: [] crate::blobs::S3;
 }
 
 #[cfg(feature = "simulation")]

@@ -5,7 +5,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 
 use super::parse::{Aggregate, Command, Gate, Query};
-use super::unique;
+use super::{accumulator, blobs, unique};
 use crate::common::at;
 use crate::common::errors::Errors;
 use crate::common::names::{Names, text};
@@ -13,6 +13,8 @@ use crate::common::names::{Names, text};
 pub fn aggregate(aggregate: &mut Aggregate) -> TokenStream {
     let mut items = aggregate.state.expand(&mut aggregate.block, "refusal");
     let (constants, unique) = unique::expand(&mut aggregate.block, &aggregate.unique);
+    let (kinds, blobs) = blobs::expand(&aggregate.block, &aggregate.blobs);
+    let (declarations, accumulators) = accumulator::expand(&mut aggregate.block, &aggregate.accumulators);
     let Aggregate { block, name, id, always_exists, state, .. } = &*aggregate;
     let (refusal, snapshots) = (&state.error, state.snapshots());
     let policy = aggregate.policy.as_ref().filter(|policy| policy.is_valid).map(|policy| {
@@ -32,11 +34,11 @@ pub fn aggregate(aggregate: &mut Aggregate) -> TokenStream {
         type Id = #id;
         type Refusal = #refusal;
     };
-    let body = quote!(const ALWAYS_EXISTS: ::core::primitive::bool = #always_exists; #snapshots #policy #unique);
+    let body = quote!(const ALWAYS_EXISTS: ::core::primitive::bool = #always_exists; #snapshots #policy #unique #blobs #accumulators);
 
     items.extend(block.implement(Span::call_site(), quote!(__bombay::Target), target));
     items.extend(block.implement(Span::call_site(), quote!(__bombay::Aggregate), body));
-    items.extend(constants);
+    items.extend([constants, kinds, declarations]);
     items.extend(aggregate.commands.iter().map(|each| command(aggregate, each)));
     items.extend(aggregate.queries.iter().map(|each| query(aggregate, each)));
     items

@@ -1,6 +1,8 @@
 //! `#[aggregate]`: implements Bombay's aggregate traits, and the `nexus` event-sourcing traits that they build on, for
 //! an `impl` block of handlers.
 
+mod accumulator;
+mod blobs;
 mod expand;
 mod parse;
 mod unique;

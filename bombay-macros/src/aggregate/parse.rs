@@ -5,6 +5,8 @@ use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::{Expr, Ident, LitStr, Path, Token, Type};
 
+use super::blobs::Blobs;
+use super::accumulator::Accumulator;
 use super::unique::Unique;
 use crate::common::arguments::{Arguments, Value};
 use crate::common::block::{Block, Method};
@@ -24,6 +26,8 @@ pub struct Aggregate {
     pub policy: Option<Method>,
     pub gates: Vec<Gate>,
     pub unique: Vec<Unique>,
+    pub blobs: Vec<Blobs>,
+    pub accumulators: Vec<Accumulator>,
 }
 
 pub struct Gate {
@@ -106,6 +110,8 @@ pub fn aggregate(arguments: &TokenStream, item: TokenStream, errors: &mut Errors
         policy: block.take_one("policy", errors).inspect(|policy| <()>::read(policy.arguments.clone(), errors)),
         gates: block.take("gate").into_iter().map(|method| gate(method, errors)).collect(),
         unique: block.take("unique").into_iter().map(|method| Unique::read(method, errors)).collect(),
+        blobs: block.take("blobs").into_iter().map(|method| Blobs::read(method, errors)).collect(),
+        accumulators: block.take("accumulator").into_iter().map(|method| Accumulator::read(method, errors)).collect(),
         always_exists: options.always_exists.is_some(),
         krate: options.krate,
         name,

@@ -1,8 +1,7 @@
 //! `#[unique]`: a method that returns the values which an instance holds, and the constant that stands for its rule.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote, quote_spanned};
-use syn::ext::IdentExt;
+use quote::{quote, quote_spanned};
 use syn::{Expr, Type, parse_quote};
 
 use crate::common::arguments::{Arguments, Value};
@@ -68,8 +67,7 @@ impl Unique {
     /// The constant of the rule, and its name. `value` is the checked alias of the values' type.
     fn constant(&self, value: &Type, is_list: bool) -> (TokenStream, syn::Ident) {
         let Self { method, options: Options { refusal, with, version } } = self;
-        let name = method.name().unraw().to_string();
-        let constant = format_ident!("{}", name.to_uppercase(), span = at(method.name()));
+        let (name, constant) = method.constant();
         let doc = format!(" The unique rule over the values of `{name}`.");
         let (call, version) = (method.call(&["__state"]), version.clone().unwrap_or_else(|| parse_quote!(1)));
         let list = if is_list { call } else { quote!([#call]) };
@@ -127,9 +125,8 @@ pub fn expand(block: &mut Block, rules: &[Unique]) -> (TokenStream, TokenStream)
         rule.constant(&block.check(&format!("Unique{index}"), "key", &value), is_list)
     };
     let (constants, names): (Vec<_>, Vec<_>) = rules.iter().enumerate().map(constant).unzip();
-    let (owner, (parameters, _, bounds)) = (&block.item.self_ty, block.item.generics.split_for_impl());
     (
-        quote!(impl #parameters #owner #bounds { #(#constants)* }),
+        block.with_constants(&constants),
         quote!(const UNIQUE: &'static [__bombay::UniqueRule<Self>] = &[#(Self::#names.__rule()),*];),
     )
 }

@@ -15,6 +15,8 @@ pub fn aggregate(aggregate: &mut Aggregate, errors: &mut Errors) {
     aggregate.policy.iter_mut().for_each(|policy| policy_takes_a_change(policy, errors));
     aggregate.gates.iter_mut().for_each(|gate| gate_only_reads(gate, errors));
     aggregate.unique.iter_mut().for_each(|unique| unique.validate(errors));
+    aggregate.blobs.iter_mut().for_each(|blobs| blobs.validate(errors));
+    aggregate.accumulators.iter_mut().for_each(|accumulator| accumulator.validate(errors));
     one_handler_each(&mut aggregate.commands, "command", |command| (&command.decider.method, &command.ty), errors);
     one_handler_each(&mut aggregate.queries, "query", |query| (&query.method, &query.ty), errors);
     let commands = format!("commands of `{}`", aggregate.block.name());

@@ -1,5 +1,6 @@
 //! Parses an `impl` block whose methods have markers such as `#[command]`, and emits trait impls for its type.
 
+use syn::ext::IdentExt;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::{
@@ -146,6 +147,12 @@ impl Block {
         }
     }
 
+    /// Emits an `impl` block of the block's type with these `constants`, or nothing if there are none.
+    pub fn with_constants(&self, constants: &[TokenStream]) -> TokenStream {
+        let (owner, (parameters, _, bounds)) = (&self.item.self_ty, self.item.generics.split_for_impl());
+        if constants.is_empty() { quote!() } else { quote!(impl #parameters #owner #bounds { #(#constants)* }) }
+    }
+
     /// Emits the impl of `RunsOn`, for every bus that meets the bounds in `needs`.
     pub fn runs_on(&self, needs: &[TokenStream], body: &TokenStream) -> TokenStream {
         let (owner, mut generics) = (&self.item.self_ty, self.generics_with(needs));
@@ -171,6 +178,13 @@ impl Block {
 impl Method {
     pub fn name(&self) -> &Ident {
         &self.signature.ident
+    }
+
+    /// The method's name as text, and in capitals as the name of the constant that stands for it.
+    pub fn constant(&self) -> (String, Ident) {
+        let name = self.name().unraw().to_string();
+        let constant = quote::format_ident!("{}", name.to_uppercase(), span = super::at(self.name()));
+        (name, constant)
     }
 
     /// The types of the method's parameters, apart from `self`.

@@ -39,6 +39,11 @@ impl Errors {
         parse_quote!(__Unknown)
     }
 
+    /// Returns a placeholder for a constant's value. It is never evaluated, since it has the unknown type in it.
+    pub fn unknown_value() -> TokenStream {
+        quote!({ let _: __Unknown; ::core::unreachable!() })
+    }
+
     pub fn is_unknown(ty: &Type) -> bool {
         matches!(ty, Type::Path(name) if name.path.is_ident("__Unknown"))
     }

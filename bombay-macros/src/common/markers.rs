@@ -6,12 +6,14 @@ use syn::Attribute;
 use super::errors::Errors;
 
 /// Each marker, and the macros whose blocks take it.
-const MARKERS: [(&str, &[&str]); 13] = [
+const MARKERS: [(&str, &[&str]); 15] = [
     ("command", &["aggregate"]),
     ("query", &["aggregate"]),
     ("policy", &["aggregate"]),
     ("gate", &["aggregate"]),
     ("unique", &["aggregate"]),
+    ("blobs", &["aggregate"]),
+    ("accumulator", &["aggregate"]),
     ("apply", &["aggregate", "saga"]),
     ("on", &["saga", "projection"]),
     ("deadline", &["saga"]),

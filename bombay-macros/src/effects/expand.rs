@@ -3,7 +3,7 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 
-use super::parse::{Effects, Handler, Settings};
+use super::parse::{Effects, Handler, Settings, is_accumulators};
 use crate::common::at;
 use crate::common::errors::Errors;
 use crate::common::names::Names;
@@ -43,7 +43,8 @@ fn handler(Effects { block, id, refusal, .. }: &Effects, handler: &Handler) -> T
     let stub = replay.as_ref().map(
         |value| quote!(const STUB: ::core::option::Option<fn() -> #output> = ::core::option::Option::Some(|| #value);),
     );
-    let call = method.call(&["__target", "__id", "__command", "__command_id"]);
+    let extras = method.parameters().skip(2).map(|ty| if is_accumulators(ty) { "__accumulators" } else { "__command_id" });
+    let call = method.call(&Vec::from_iter(["__target", "__id", "__command"].into_iter().chain(extras)));
     let (run, docs) = (method.or_placeholder(quote_spanned!(at(&method.signature.output)=> #call.await)), &method.docs);
     let body = quote! {
         type Output = #output;
@@ -51,7 +52,8 @@ fn handler(Effects { block, id, refusal, .. }: &Effects, handler: &Handler) -> T
             __bombay::EffectSettings { command: #name, was: &[#(#was),*], #(#fields)* ..__bombay::EffectSettings::DEFAULT };
         #stub
 
-        async fn run(&self, __id: #id, __command: #command, __command_id: &__bombay::CommandId)
+        async fn run(&self, __id: #id, __command: #command, __command_id: &__bombay::CommandId,
+            __accumulators: &__bombay::accumulators::Accumulators<'_>)
             -> ::core::result::Result<#output, __bombay::EffectError<#refusal>>
         {
             let __target = self;

@@ -100,3 +100,9 @@ fn handler(method: Method, errors: &mut Errors) -> Handler {
     let output = type_arguments(&method.output()).first().copied().cloned();
     Handler { method, command, output, names, settings }
 }
+
+/// Whether a parameter after the command asks for the accumulators. Any other is given the command's id.
+pub fn is_accumulators(ty: &Type) -> bool {
+    let Type::Reference(reference) = ungroup(ty) else { return false };
+    names::last_segment(&reference.elem).is_some_and(|name| name.ident == "Accumulators")
+}

@@ -61,6 +61,10 @@ pub enum Origin {
     Schedule,
     /// The inbox, for an integration event from another service.
     Inbox,
+    /// Bombay, to tell an aggregate how the upload of one of its blobs has ended.
+    Blob,
+    /// Bombay, to give an aggregate the text of an accumulator that is being sealed.
+    Accumulator,
 }
 
 /// The data that is sent along with a command: its id, who sent it, and what caused it.
@@ -82,6 +86,21 @@ pub(crate) struct Envelope {
     pub(crate) reply_to: Option<Box<ReplyTo>>,
     /// The command's index within its transaction, if it is in one.
     pub(crate) part: Option<u8>,
+    /// Set for a command from a blob or an accumulator, whose record changes in the command's own commit.
+    pub(crate) swap: Option<Box<Swap>>,
+}
+
+/// A change to a record that is stored if its command is accepted. The command conflicts unless the record is as `from`
+/// has it. The fields are part of the wire format.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Swap {
+    /// The record's bare key, in the table that the command's [`Origin`] stands for.
+    #[serde(with = "serde_bytes")]
+    pub(crate) key: Vec<u8>,
+    #[serde(with = "serde_bytes")]
+    pub(crate) from: Vec<u8>,
+    #[serde(with = "serde_bytes")]
+    pub(crate) to: Vec<u8>,
 }
 
 /// A command of a transaction: its signature, its target's id and its encoding.
@@ -110,7 +129,7 @@ pub(crate) enum Asker {
 impl Envelope {
     /// The envelope of a command that follows from no record.
     pub(crate) fn of_caller(id: CommandId, tenant: Tenant, principal: Option<String>, lineage: Lineage) -> Self {
-        let (facts, after_hlc, incarnation, time, reply_to, part) = Default::default();
+        let (facts, after_hlc, incarnation, time, reply_to, part, swap) = Default::default();
         Self {
             id,
             tenant,
@@ -123,6 +142,7 @@ impl Envelope {
             time,
             reply_to,
             part,
+            swap,
         }
     }
 

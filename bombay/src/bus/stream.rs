@@ -45,10 +45,14 @@ pub(crate) enum StreamKind {
     Tenant = b'o',
     /// A stream of notes for the dead letters of a tenant's live view to refer to, where no event is known.
     View = b'v',
+    /// A stream of notes, each saying that a blob's deadline has come.
+    Blob = b'b',
+    /// A stream of notes, each saying that an accumulator's deadline has come.
+    Accumulator = b'u',
 }
 
 impl StreamKind {
-    const ALL: [Self; 16] = [
+    const ALL: [Self; 18] = [
         Self::Aggregate,
         Self::Effect,
         Self::Saga,
@@ -65,6 +69,8 @@ impl StreamKind {
         Self::Transaction,
         Self::Tenant,
         Self::View,
+        Self::Blob,
+        Self::Accumulator,
     ];
 
     /// Whether `stream`, in any tenant, is of this kind.

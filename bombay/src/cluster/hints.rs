@@ -19,6 +19,10 @@ const LONGEST_SPACING: Duration = Duration::from_millis(20);
 
 pub(super) fn start(member: Shared<Member>) {
     let mut stop = member.context.stop.subscribe();
+    if !member.node.accumulators.is_empty() {
+        let (member, mut stop) = (member.clone(), stop.clone());
+        platform::spawn(async move { _ = until_stopped(&mut stop, member.announce_chunks()).await });
+    }
     platform::spawn(async move {
         until_stopped(&mut stop, select(pin!(member.announce_growth()), pin!(member.follow_growth()))).await;
     });
@@ -36,6 +40,7 @@ impl Member {
             Hint::Log => self.log_hinted.notify_one(),
             Hint::Leases => self.context.placement.recheck_leases(),
             Hint::Schedules => self.context.timer.rescan(),
+Hint::Chunks => self.context.chunk_news.hinted.notify_one(),
         }
     }
 
@@ -43,6 +48,14 @@ impl Member {
         let mut written = self.context.log_grew.subscribe();
         while written.changed().await.is_ok() {
             self.hint(Hint::Log);
+            platform::sleep(SPACING).await;
+        }
+    }
+
+    async fn announce_chunks(&self) {
+        loop {
+            self.context.chunk_news.written.notified().await;
+            self.hint(Hint::Chunks);
             platform::sleep(SPACING).await;
         }
     }

@@ -15,6 +15,7 @@ pub(crate) enum Hint {
     Log,
     Leases,
     Schedules,
+    Chunks,
 }
 
 pub(crate) trait Transport: Send + Sync {

@@ -122,6 +122,7 @@ impl Zenoh {
             Hint::Log => "log",
             Hint::Leases => "leases",
             Hint::Schedules => "schedules",
+Hint::Chunks => "chunks",
         };
         format!("{}/hints/{about}", self.keys)
     }
@@ -148,7 +149,7 @@ fn handler(member: &Shared<Member>, endpoint: Endpoint) -> impl Fn(Incoming) + S
 impl Zenoh {
     fn declare(&self, member: &Shared<Member>) -> Result<(), remote::NodeError> {
         let mut declared = Vec::new();
-        for hint in [Hint::Log, Hint::Leases, Hint::Schedules] {
+        for hint in [Hint::Log, Hint::Leases, Hint::Schedules, Hint::Chunks] {
             let member = Shared::downgrade(member);
             let on_hint = move || member.upgrade().into_iter().for_each(|member| member.on_hint(hint));
             declared.push(self.node.on_hint(&self.key(hint), on_hint)?);

@@ -2,6 +2,8 @@
 
 use alloc::vec::Vec;
 
+use super::blob::kind::BlobKind;
+use super::accumulator;
 use super::codec::{self, Stored};
 use super::error::Error;
 use super::event::{self, Encoded, Event};
@@ -81,6 +83,12 @@ pub trait Aggregate:
     /// The aggregate's `#[unique]` rules.
     #[doc(hidden)]
     const UNIQUE: &'static [UniqueRule<Self>] = &[];
+    /// The aggregate's `#[blobs]` methods.
+    #[doc(hidden)]
+    const __BLOBS: &'static [BlobKind<Self>] = &[];
+    /// The aggregate's `#[accumulator]` methods.
+    #[doc(hidden)]
+    const __ACCUMULATORS: &'static [accumulator::Terms] = &[];
 }
 
 /// The handler of the command `C` in an aggregate.

@@ -5,6 +5,7 @@ use core::time::Duration;
 
 use bombay_runtime::{BoxError, MaybeSend, MaybeSync};
 
+use super::accumulator::handle::Accumulators;
 use super::aggregate::{Aggregate, Target};
 use super::call::Retry;
 use super::codec::Stored;
@@ -62,6 +63,7 @@ pub trait Performs<C>: Target + MaybeSend + MaybeSync {
         id: Self::Id,
         command: C,
         command_id: &CommandId,
+        accumulators: &Accumulators<'_>,
     ) -> impl Future<Output = Result<Self::Output, EffectError<Self::Refusal>>> + MaybeSend;
 }
 
@@ -76,6 +78,7 @@ impl<T: Effect<C>, C> Performs<C> for T {
         id: T::Id,
         command: C,
         command_id: &CommandId,
+        _: &Accumulators<'_>,
     ) -> impl Future<Output = Result<(), EffectError<T::Refusal>>> + MaybeSend {
         self.perform(id, command, command_id)
     }

@@ -90,3 +90,16 @@ impl RefusalForm {
         }
     }
 }
+
+/// The type of a command that Bombay makes itself, by which its route is found.
+#[derive(Clone, Copy)]
+pub(crate) struct CommandType {
+    pub(crate) id: fn() -> core::any::TypeId,
+    pub(crate) name: fn() -> &'static str,
+}
+
+impl CommandType {
+    pub(crate) const fn of<C: 'static>() -> Self {
+        Self { id: core::any::TypeId::of::<C>, name: core::any::type_name::<C> }
+    }
+}

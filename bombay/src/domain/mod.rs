@@ -5,7 +5,9 @@
 // Much of this module is called only by the engine, and so is unused in a build without it.
 #![cfg_attr(not(feature = "engine"), allow(dead_code))]
 
+pub(crate) mod accumulator;
 pub(crate) mod aggregate;
+pub(crate) mod blob;
 pub(crate) mod call;
 pub(crate) mod codec;
 pub(crate) mod deadline;

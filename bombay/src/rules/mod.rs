@@ -10,6 +10,8 @@ mod shapes;
 use alloc::vec::Vec;
 use core::fmt::Debug;
 
+use crate::domain::blob::kind::ListsBlobs;
+use crate::domain::blob::Blob;
 use self::shapes::{Correlation, Folded, HasItems, IndexPart, State};
 use crate::domain::decision::Decision;
 use crate::domain::decision::{IntoKernel, bounded};
@@ -142,6 +144,11 @@ impl Rule {
     pub const fn variant_byte(discriminant: i128) -> u8 {
         assert!(0 <= discriminant && discriminant < 256, "as a key, an enum's variants must be numbered from 0 to 255");
         discriminant as u8
+    }
+
+    /// Appends what a `#[blobs]` method returns.
+    pub fn blobs<'a, T: ListsBlobs<'a>>(listed: T, all: &mut Vec<&'a Blob>) {
+        listed.add_to(all);
     }
 
     /// Encodes what a `#[unique]` method returns.

@@ -31,6 +31,10 @@ const COMMIT_BYTES: usize = 4 << 20;
 /// This key is in [`Table::Marks`] from an import's first commit until its last, so an interrupted import is noticed.
 const IMPORTING: &[u8] = b"importing";
 
+/// What whoever writes or restores an export is told, if there are blobs.
+pub(crate) const LACKS_BLOBS: &str =
+    "an export lists the blobs and does not hold their bytes; the blob store needs a backup of its own, taken after it";
+
 #[derive(Serialize, Deserialize)]
 enum Frame {
     Record(Record),
@@ -54,13 +58,14 @@ fn damaged(how: &str) -> Error {
 pub(crate) struct Exporter<W: Write> {
     output: BufWriter<W>,
     hash: Box<Xxh3>,
+    has_blobs: bool,
 }
 
 impl<W: Write> Exporter<W> {
     pub(crate) fn begin(output: W, format: Format) -> Result<Self, Error> {
         let mut output = BufWriter::new(output);
         output.write_all(&[&MAGIC[..], &(format as u32).to_be_bytes()].concat()).map_err(io_error)?;
-        Ok(Self { output, hash: Box::default() })
+        Ok(Self { output, hash: Box::default(), has_blobs: false })
     }
 
     pub(crate) fn record(&mut self, record: Record) -> Result<(), Error> {
@@ -68,10 +73,14 @@ impl<W: Write> Exporter<W> {
     }
 
     pub(crate) fn cell(&mut self, table: Table, (key, value): Entry) -> Result<(), Error> {
+        self.has_blobs |= table == Table::Blobs;
         self.write(&Frame::Cell(table, key.into(), value.into()))
     }
 
     pub(crate) fn end(mut self) -> Result<(), Error> {
+        if self.has_blobs {
+            tracing::warn!("{LACKS_BLOBS}");
+        }
         self.write(&Frame::End(self.hash.digest()))?;
         self.output.flush().map_err(io_error)
     }

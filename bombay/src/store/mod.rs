@@ -3,8 +3,11 @@
 //! A [`Store`] only says where. Opening it gives a [`Port`], the one interface through which the engine uses every kind
 //! of store.
 
+pub(crate) mod blobs;
 #[cfg(test)]
 mod conformance;
+#[cfg(any(feature = "fjall", feature = "blob-directory"))]
+mod durable;
 #[cfg(feature = "fjall")]
 mod embedded;
 pub(crate) mod export;
@@ -28,6 +31,7 @@ use std::path::{Path, PathBuf};
 
 use bombay_runtime::platform::Shared;
 
+use self::blobs::BlobStore;
 use self::faults::Faults;
 use self::format::Format;
 use self::memory::Memory;
@@ -43,7 +47,7 @@ pub struct Store {
 
 #[derive(Clone)]
 enum Backend {
-    Memory(Shared<Memory>),
+    Memory(Shared<Memory>, BlobStore),
     #[cfg(feature = "fjall")]
     Directory(PathBuf),
     #[cfg(feature = "postgres")]
@@ -85,7 +89,7 @@ impl Store {
     /// A store in memory, which grows with what is stored in it. Its data lasts as long as any clone of the `Store`, so
     /// a test can shut a bus down and open another on the same data.
     pub fn memory() -> Self {
-        Self { backend: Backend::Memory(Shared::new(Memory::new())), faults: None }
+        Self { backend: Backend::Memory(Shared::new(Memory::new()), BlobStore::memory()), faults: None }
     }
 
     /// The embedded store in `directory`, which is created if it is missing or empty.
@@ -126,6 +130,18 @@ impl Store {
         Ok(port.format() as u32)
     }
 
+    /// Where a bus on this store keeps its blobs unless it is told otherwise. Nodes that share a database have no
+    /// place in common.
+    pub(crate) fn default_blobs(&self) -> Option<BlobStore> {
+        match &self.backend {
+            Backend::Memory(_, blobs) => Some(blobs.clone()),
+            #[cfg(all(feature = "fjall", feature = "blob-directory"))]
+            Backend::Directory(directory) => Some(BlobStore::directory(directory.join("blobs"))),
+            #[allow(unreachable_patterns, reason = "which backends there are depends on the features")]
+            _ => None,
+        }
+    }
+
     /// The log's last position. Fails if there is no store yet, so that a mistyped name does not create one.
     pub(crate) async fn last_position(&self) -> Result<Position, Error> {
         let port = self.open(Access::ReadOnly).await?;
@@ -141,7 +157,7 @@ impl Store {
     #[cfg_attr(not(any(feature = "fjall", feature = "postgres")), expect(unused_variables))]
     async fn open_with(&self, access: Access, change: FormatChange) -> Result<Shared<dyn Port>, Error> {
         let port: Shared<dyn Port> = match &self.backend {
-            Backend::Memory(memory) => memory.clone(),
+            Backend::Memory(memory, _) => memory.clone(),
             #[cfg(feature = "fjall")]
             Backend::Directory(directory) => {
                 Shared::new(embedded::EmbeddedStore::open(directory, access, change).await?)
@@ -175,7 +191,7 @@ impl From<crate::Postgres> for Store {
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.backend {
-            Backend::Memory(_) => f.write_str("Store::memory()"),
+            Backend::Memory(..) => f.write_str("Store::memory()"),
             #[cfg(feature = "fjall")]
             Backend::Directory(directory) => write!(f, "Store::directory({directory:?})"),
             #[cfg(feature = "postgres")]

@@ -76,11 +76,17 @@ pub(crate) enum Table {
     /// Where each tenant lives, and whether it may be written here. The key is a letter for which of those, and its
     /// name.
     Tenants = 12,
+    /// What has become of each blob, and which object in the blob store has its bytes. `engine/journal/blob.rs` has the
+    /// keys.
+    Blobs = 13,
+    /// The chunks of accumulators, and a head for each that is also the marker of its seal.
+    /// `engine/journal/accumulator.rs` has the keys.
+    Accumulators = 14,
 }
 
 impl Table {
     /// Every table. Export and import go through this list, so a table that is missing here is left out of backups.
-    pub(crate) const ALL: [Self; 12] = [
+    pub(crate) const ALL: [Self; 14] = [
         Self::Claims,
         Self::Due,
         Self::Checkpoints,
@@ -93,6 +99,8 @@ impl Table {
         Self::Unique,
         Self::Indexes,
         Self::Tenants,
+        Self::Blobs,
+        Self::Accumulators,
     ];
 }
 

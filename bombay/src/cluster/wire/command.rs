@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteArray;
 
+use crate::bus::call::Swap;
 use crate::bus::call::{Call, Envelope, Origin, ReplyTo};
 use crate::bus::lineage;
 use crate::domain::codec;
@@ -61,6 +62,8 @@ pub(in crate::cluster) struct Relayed {
     reply_to: Option<Box<ReplyTo>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     facts: Option<Facts>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    swap: Option<Box<Swap>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,6 +73,8 @@ enum Sender {
     Saga(String),
     Schedule,
     Inbox,
+    Blob,
+    Accumulator,
 }
 
 impl Command {
@@ -79,6 +84,8 @@ impl Command {
             Origin::Saga(name) => Sender::Saga(name.into()),
             Origin::Schedule => Sender::Schedule,
             Origin::Inbox => Sender::Inbox,
+Origin::Blob => Sender::Blob,
+Origin::Accumulator => Sender::Accumulator,
         };
         let envelope = call.envelope();
         Self {
@@ -100,6 +107,7 @@ impl Command {
                 time: envelope.time,
                 reply_to: envelope.reply_to.clone(),
                 facts: call.all_facts().filter(|facts| !facts.is_empty()).cloned(),
+swap: envelope.swap.clone(),
             }),
         }
     }
@@ -115,7 +123,7 @@ impl Command {
         }
         codec::check_limits(&self.body)?;
         let trace = self.trace.map(|ids| (u128::from_be_bytes(*ids.trace_id), u64::from_be_bytes(*ids.span_id)));
-        let Relayed { origin, lineage, id_is_new, incarnation, time, reply_to, facts } =
+        let Relayed { origin, lineage, id_is_new, incarnation, time, reply_to, facts, swap } =
             self.relayed.unwrap_or_else(|| Relayed {
                 origin: Sender::Caller,
                 lineage: lineage::root(trace),
@@ -124,12 +132,15 @@ impl Command {
                 time: None,
                 reply_to: None,
                 facts: None,
+swap: None,
             });
         let origin = match origin {
             Sender::Caller => Origin::Caller,
             Sender::Saga(name) => Origin::Saga(router.sagas.iter().find(|known| **known == name).unwrap_or(&"")),
             Sender::Schedule => Origin::Schedule,
             Sender::Inbox => Origin::Inbox,
+Sender::Blob => Origin::Blob,
+Sender::Accumulator => Origin::Accumulator,
         };
         let after_hlc = self.hlc.unwrap_or_default();
         let envelope = Envelope {
@@ -144,6 +155,7 @@ impl Command {
             time,
             reply_to,
             part: None,
+swap,
         };
         Ok(Call::new(signature, &self.id, self.body, envelope).with_new_id(id_is_new))
     }

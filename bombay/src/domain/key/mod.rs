@@ -3,7 +3,7 @@
 //! The bytes are part of the stored format, and they sort as the values do.
 
 mod calendar;
-mod tuple;
+pub(super) mod tuple;
 
 use alloc::boxed::Box;
 use alloc::format;

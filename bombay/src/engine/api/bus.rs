@@ -5,6 +5,8 @@ use std::any::{TypeId, type_name};
 use bombay_runtime::MaybeSend;
 use bombay_runtime::platform::Shared;
 
+use crate::domain::accumulator::handle::Accumulators;
+use super::blobs::Blobs;
 use super::history;
 use super::import::Import;
 #[cfg(feature = "service")]
@@ -192,6 +194,16 @@ impl<B: CommandBus> Bus<B> {
         View::new(&self.tenancy)
     }
 
+    /// Uploads and reads the tenant's blobs.
+    pub fn blobs(&self) -> Blobs<'_> {
+        Blobs(&self.tenancy)
+    }
+
+    /// Pushes, seals and reads the chunks of the tenant's accumulators.
+    pub fn accumulators(&self) -> Accumulators<'_> {
+        Accumulators(&self.tenancy)
+    }
+
     /// Reads an aggregate's events.
     pub fn history<A: HostedBy<B>>(&self, id: &IdOf<A>) -> History<'_, A> {
         history::events(&self.tenancy, id)
@@ -290,6 +302,7 @@ impl<B: CommandBus> Bus<B> {
 
     /// Writes the whole store as it is at this moment to `output`, while the bus goes on working.
     /// [`Store::import`](crate::Store::import) reads such an export. Writing to `output` blocks the calling task.
+    /// An export lists the blobs, and does not hold their bytes.
     ///
     /// For a named tenant, the export is a store with that tenant alone. With several databases,
     /// [`Store::export`](crate::Store::export) writes one of them.

@@ -2,6 +2,7 @@
 //!
 //! `gates`, `inspect`, `location` and `rows` hold the handles through which the `service` module reads the store.
 
+pub(crate) mod blobs;
 pub(crate) mod bus;
 pub(crate) mod dead_letters;
 #[cfg(feature = "service")]

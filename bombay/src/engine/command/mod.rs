@@ -1,12 +1,16 @@
 //! Handling a command: the router takes it through the interceptors to its aggregate, effect or workflow, which
 //! commits the answer before the sender gets it.
 
+pub(crate) mod accumulators;
 pub(crate) mod aggregate;
+pub(crate) mod blobs;
 pub(crate) mod conflicts;
 pub(crate) mod effect;
 #[cfg(feature = "metrics")]
 mod meter;
 pub(crate) mod router;
+mod side_tables;
+pub(crate) mod swap;
 pub(crate) mod tell;
 pub(crate) mod transaction;
 pub(crate) mod unique;

@@ -10,6 +10,7 @@ pub(crate) mod changes;
 pub(crate) mod checkpoint;
 pub(crate) mod dead_letter;
 pub(crate) mod dispatch;
+pub(crate) mod expiry;
 pub(crate) mod handle;
 pub(crate) mod options;
 pub(crate) mod overtaken;

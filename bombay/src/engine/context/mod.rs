@@ -3,6 +3,7 @@
 //! Every commit that writes something goes through [`EngineContext::commit`], which keeps the timer and the stored
 //! logical clock in step with it.
 
+pub(crate) mod chunk_news;
 pub(crate) mod placement;
 pub(crate) mod residence;
 pub(crate) mod running_effects;
@@ -14,6 +15,8 @@ use std::time::Duration;
 use bombay_runtime::platform::{self, Shared};
 use tokio::sync::watch;
 
+use crate::store::blobs::BlobStore;
+use self::chunk_news::ChunkNews;
 use self::placement::Placement;
 use self::residence::TenantNews;
 use self::running_effects::RunningEffects;
@@ -47,6 +50,9 @@ pub(crate) struct EngineContext {
     pub(crate) snapshots: SnapshotTasks,
     pub(crate) effects: RunningEffects,
     pub(crate) tenant_news: TenantNews,
+    pub(crate) chunk_news: ChunkNews,
+    /// Where the bytes of blobs are. All databases of a bus share it.
+    pub(crate) blobs: Option<BlobStore>,
     /// Whether the bus has been opened for a replay.
     pub(crate) is_replay: bool,
     /// How long the id of a command that wrote no events is remembered.
@@ -80,6 +86,11 @@ impl EngineContext {
             Access::ReadWrite if self.is_stopping() => Err(Error::ShutDown),
             Access::ReadWrite => Ok(()),
         }
+    }
+
+    pub(crate) fn blob_store(&self) -> Result<&BlobStore, Error> {
+        let cure = "give it one with `Options::blobs`, or with `--blobs`";
+        self.blobs.as_ref().ok_or_else(|| Error::Wiring(format!("the bus has blobs and no store for them; {cure}")))
     }
 
     /// The time for what happens now. Until a replay has begun, that is no history, and has the real time.
@@ -153,6 +164,8 @@ impl EngineContext {
         }
         let added = commit.writes.iter().filter(|cell| cell.table == Table::Due && cell.value.is_some());
         let earliest = added.filter_map(|cell| DueEntry::time_of(&cell.key)).min();
+        let expected = commit.expects.iter().filter(|cell| cell.table == Table::Accumulators);
+        let accumulators: Vec<_> = expected.map(|head| head.key.clone()).collect();
         let tenants = residence::add_fences(&mut commit);
         #[cfg(feature = "metrics")]
         let taken = bombay_runtime::platform::Stopwatch::start();
@@ -171,6 +184,9 @@ impl EngineContext {
         if has_records {
             // Sending fails outside a cluster, where nobody listens, and that does no harm.
             let _ = self.log_grew.send(());
+        }
+        if !accumulators.is_empty() {
+            self.chunk_news.announce(&accumulators);
         }
         if let Some(time) = earliest {
             self.timer.wake_by(time);

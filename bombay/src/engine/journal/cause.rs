@@ -59,6 +59,10 @@ pub enum CauseKind {
     Message,
     /// A tenant was suspended for a move or a deletion, or was released. [`Cause::id`] is the tenant's name.
     Tenant,
+    /// A blob's deadline came, to end its upload or to delete it. [`Cause::id`] is the blob's id.
+    Blob,
+    /// An accumulator's deadline came, to seal it or to delete its chunks. [`Cause::name`] is the accumulator's name.
+    Accumulator,
     /// A live view could not show a row, and it is not known which event wrote that.
     View,
 }
@@ -93,6 +97,8 @@ impl Display for Cause {
             CauseKind::Message => write!(f, "workflow {owner} {id} was sent {name}"),
             CauseKind::Rewind => f.write_str("the log went back"),
             CauseKind::Tenant => write!(f, "the tenant {id} was {name}"),
+            CauseKind::Blob => write!(f, "the deadline of the blob {id} came"),
+            CauseKind::Accumulator => write!(f, "the deadline of the accumulator {name} of {owner} {id} came"),
             CauseKind::View => write!(f, "the view {id} met a row that it cannot show"),
         }
     }

@@ -4,7 +4,9 @@
 //! A *note* stands in the log only, and tells a consumer that something has happened, such as a deadline that has
 //! fired, a refusal of a saga's command, or an event from another service. `StreamKind` lists them all.
 
+pub(crate) mod accumulator;
 pub(crate) mod backfill;
+pub(crate) mod blob;
 pub(crate) mod call;
 pub(crate) mod cause;
 mod compact;
@@ -19,6 +21,7 @@ pub(crate) mod record;
 pub(crate) mod rewind;
 pub(crate) mod schedule;
 pub(crate) mod snapshot;
+pub(crate) mod timed;
 pub(crate) mod workflow;
 
 /// The name that takes the place of an aggregate's in the streams of scheduled commands and failed told commands. It is

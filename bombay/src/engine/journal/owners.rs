@@ -82,6 +82,8 @@ impl Owners {
             StreamKind::Inbound => (CauseKind::Inbound, key_text::<String>(id)),
             StreamKind::Rewind => (CauseKind::Rewind, key_text::<String>(id)),
             StreamKind::Tenant => (CauseKind::Tenant, key_text::<String>(id)),
+            StreamKind::Blob => (CauseKind::Blob, key_text::<String>(id)),
+            StreamKind::Accumulator => (CauseKind::Accumulator, self.id_text(StreamKind::Aggregate, owner, id)),
             StreamKind::View => (CauseKind::View, key_text::<String>(id)),
             // The id in a reactor's stream name is the name of the stream that it reacted to. For a told command, the
             // id is the name of its target's stream.

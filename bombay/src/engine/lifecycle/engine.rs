@@ -2,10 +2,19 @@
 
 use std::any::TypeId;
 
+use bombay_runtime::platform;
 use bombay_runtime::platform::Shared;
 use futures_util::future::try_join_all;
 use tokio::sync::watch;
 
+use crate::engine::wiring::plan::Plan;
+use crate::engine::until_stopped;
+use crate::engine::node::Keepers;
+use crate::engine::context::chunk_news::ChunkNews;
+use crate::engine::consumer::expiry::{Expires, Expiry};
+use crate::engine::command::swap::SwapSender;
+use crate::engine::command::blobs::{BlobKeeper, Checks};
+use crate::engine::command::accumulators::AccumulatorKeeper;
 use super::cluster::ClusterConfig;
 use super::options::Options;
 use super::shutdown::Engine;
@@ -86,14 +95,21 @@ async fn try_start<B: CommandBus>(
     }
     let context = Shared::new(new_context(database, store, &common.databases, &mut options).await?);
     let has_been_live = context.is_replay && ends_in_live_record(&context).await?;
-    let Assembled { router, hosts, unique, consumers, tail, owners } =
+    let Assembled { router, hosts, keepers, consumers, tail, owners } =
         assemble(&context, has_been_live, options, common)?;
     if context.access == Access::ReadWrite {
-        unique.build_all().await?;
+        keepers.unique.build_all().await?;
+        if let Some(store) = context.blobs.as_ref().filter(|_| database == 0 && !keepers.blobs.kinds.is_empty()) {
+            store.objects.check(store.public_url.as_deref()).await?;
+        }
     }
     let consumers = try_join_all(consumers).await.inspect_err(|_| context.stop.send_modify(|stop| *stop = true))?;
-    let node = Shared::new(LocalNode::new(context.clone(), router, unique, consumers, tail, owners));
+    let node = Shared::new(LocalNode::new(context.clone(), router, keepers, consumers, tail, owners));
     let mut engine = Engine { node, hosts, peers: None, leases: None };
+    if context.unseen_writes.are_possible() && !engine.node.accumulators.is_empty() {
+        let (context, mut stop) = (context.clone(), context.stop.subscribe());
+        platform::spawn(async move { _ = until_stopped(&mut stop, context.chunk_news.follow(&*context.store)).await });
+    }
     if context.access == Access::ReadOnly {
         return Ok(engine);
     }
@@ -153,6 +169,8 @@ async fn new_context(
         snapshots: SnapshotTasks::new(options.snapshot_every),
         effects: RunningEffects::new(options.drain),
         tenant_news: TenantNews::default(),
+        chunk_news: ChunkNews::new(),
+        blobs: options.blobs.clone(),
         is_replay: options.is_replay,
         remember_for: options.remember_for,
         log_grew: watch::Sender::new(()),
@@ -193,7 +211,7 @@ async fn ends_in_live_record(context: &EngineContext) -> Result<bool, Error> {
 struct Assembled {
     router: Shared<Router>,
     hosts: Vec<Shared<dyn AnyHost>>,
-    unique: Shared<UniqueRules>,
+    keepers: Keepers,
     consumers: Vec<Starting>,
     tail: Shared<Tail>,
     owners: Owners,
@@ -230,9 +248,10 @@ fn assemble<B: CommandBus>(
         })
     });
 
-    let (unique, entities) = (Shared::new(UniqueRules::new(context.clone(), plan.unique)), &options.entities);
+    let keepers = keepers(context, &mut plan, std::mem::take(&mut options.blob_checks));
+    let (Keepers { unique, accumulators, .. }, entities) = (&keepers, &options.entities);
     let mut setup =
-        TargetSetup { context, parts, entities, unique: &unique, throttles, hosts: Vec::new(), routes: Vec::new() };
+        TargetSetup { context, parts, entities, unique, accumulators, throttles, hosts: Vec::new(), routes: Vec::new() };
     plan.targets.into_iter().for_each(|start| start(&mut setup));
     let TargetSetup { hosts, routes, .. } = setup;
     if has_been_live && routes.iter().any(|route| route.signature.kind == StreamKind::Effect) {
@@ -243,6 +262,7 @@ fn assemble<B: CommandBus>(
     let retries = options.conflict_retries.saturating_add(EXTRA_RETRIES);
     let transactions = Coordinator::new(context.clone(), hosts.iter().cloned().collect(), retries);
     let router = Shared::new(Router::new(routes, options.layers, transactions, plan.sagas)?);
+    keepers.blobs.sender.send_through(&router);
     let hosts = hosts.into_iter().map(|(_, host)| host).collect();
 
     let setup = ConsumerSetup {
@@ -264,5 +284,23 @@ fn assemble<B: CommandBus>(
         .map(|consumer| (consumer.start)(&setup, consumer.name, options_of(consumer.owner)))
         .collect();
     let tail = setup.tail;
-    Ok(Assembled { router, hosts, unique, consumers, tail, owners: plan.owners })
+    Ok(Assembled { router, hosts, keepers, consumers, tail, owners: plan.owners })
+}
+
+/// Builds the keepers of what the plan lists, and adds the consumers of their deadlines to it.
+fn keepers<P>(context: &Shared<EngineContext>, plan: &mut Plan<P>, checks: Checks) -> Keepers {
+    fn add_expiry<P, K: Expires>(plan: &mut Plan<P>, keeper: Shared<K>) {
+        plan.consumer(K::NAME.into(), TypeId::of::<K>(), |_| Expiry(keeper));
+    }
+    let sender = Shared::new(SwapSender::new(context.clone()));
+    let blobs = Shared::new(BlobKeeper { sender: sender.clone(), kinds: plan.blobs.clone(), checks });
+    let accumulators = Shared::new(AccumulatorKeeper::new(sender, plan.accumulators.clone()));
+    if !blobs.kinds.is_empty() {
+        add_expiry(plan, blobs.clone());
+    }
+    if !accumulators.is_empty() {
+        add_expiry(plan, accumulators.clone());
+    }
+    let unique = Shared::new(UniqueRules::new(context.clone(), std::mem::take(&mut plan.unique)));
+    Keepers { unique, blobs, accumulators }
 }

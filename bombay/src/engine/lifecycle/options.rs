@@ -7,6 +7,11 @@ use bombay_runtime::EntityOptions;
 use bombay_runtime::Shared;
 use tokio::sync::watch;
 
+use crate::{Aggregate, EffectError, MaybeSend, MaybeSync};
+use crate::store::blobs::{BlobReader, BlobStore};
+use crate::engine::command::blobs::Checks;
+use crate::domain::blob::kind::BlobKind;
+use crate::domain::blob::Blob;
 use super::cluster::ClusterConfig;
 use crate::bus::interceptor::{Interceptor, Layer};
 use crate::engine::time::clock::{BEFORE_HISTORY, Clock};
@@ -31,6 +36,8 @@ pub struct Options {
     pub(super) new_tenants_in: Vec<String>,
     pub(super) requires_tenant: bool,
     pub(super) access: Access,
+    pub(super) blobs: Option<BlobStore>,
+    pub(super) blob_checks: Checks,
     pub(crate) cluster: Option<Shared<dyn ClusterConfig>>,
     #[cfg(feature = "zenoh")]
     pub(super) integration: Option<(String, bombay_runtime::remote::Network)>,
@@ -50,8 +57,11 @@ pub struct Options {
 impl Options {
     /// The default settings, on a [`Store`] or on the embedded store at a path.
     pub fn new(store: impl Into<Store>) -> Self {
+        let store = store.into();
         Self {
-            store: store.into(),
+            blobs: store.default_blobs(),
+            blob_checks: Vec::new(),
+            store,
             others: Vec::new(),
             new_tenants_in: Vec::new(),
             requires_tenant: false,
@@ -110,6 +120,8 @@ impl Options {
             cluster: self.cluster.clone(),
             #[cfg(feature = "zenoh")]
             integration: None,
+            blobs: self.blobs.clone(),
+            blob_checks: self.blob_checks.clone(),
             clock: self.clock.clone(),
             layers: self.layers.clone(),
             entities: self.entities.clone(),
@@ -117,6 +129,44 @@ impl Options {
             overrides: self.overrides.clone(),
             ..*self
         }
+    }
+
+    /// Where the bytes of [blobs](crate::blobs::Blob) are kept. With the embedded store that is by default the folder
+    /// `blobs` in its directory, and with the memory store it is memory. PostgreSQL has no default.
+    pub fn blobs(self, store: impl Into<BlobStore>) -> Self {
+        Self { blobs: Some(store.into()), ..self }
+    }
+
+    /// Has `check` look at each blob of one `kind` whose bytes have landed, before its aggregate hears of it. If that
+    /// returns [`EffectError::Refused`], the blob fails with that reason. After any other error it stays pending, and is
+    /// checked again. A check may take ten minutes, and several run in the order in which they were added.
+    ///
+    /// ```
+    /// # use bombay::blobs::Blob;
+    /// # #[derive(serde::Serialize, serde::Deserialize)] struct UploadEnded(Blob);
+    /// # #[derive(bombay::Event, Debug, serde::Serialize, serde::Deserialize)] enum BookEvent { Scanned(Blob) }
+    /// # #[derive(Debug, Default)] struct Book;
+    /// # #[bombay::aggregate(name = "book", id = u32, event = BookEvent, always_exists)]
+    /// # impl Book {
+    /// #     #[command] fn hear(&self, ended: UploadEnded) -> BookEvent { BookEvent::Scanned(ended.0) }
+    /// #     #[blobs(max_bytes = 1, outcome = UploadEnded)] fn scans(&self) -> &[Blob] { &[] }
+    /// # }
+    /// use bombay::{EffectError, Options, Store};
+    /// use tokio::io::AsyncReadExt;
+    ///
+    /// let options = Options::new(Store::memory()).check_blobs(Book::SCANS, async |_, content| {
+    ///     let mut start = Vec::new();
+    ///     content.take(5).read_to_end(&mut start).await?;
+    ///     if start == b"%PDF-" { Ok(()) } else { Err(EffectError::Refused("it is no PDF".into())) }
+    /// });
+    /// ```
+    pub fn check_blobs<A: Aggregate, F: Future<Output = Result<(), EffectError<String>>> + MaybeSend + 'static>(
+        mut self,
+        kind: BlobKind<A>,
+        check: impl Fn(Blob, BlobReader) -> F + MaybeSend + MaybeSync + 'static,
+    ) -> Self {
+        self.blob_checks.push((kind.terms, Shared::new(check)));
+        self
     }
 
     /// Opens an existing store just to read: commands fail, no deadline fires and no consumer runs.

@@ -11,6 +11,8 @@ use std::sync::OnceLock;
 
 use bombay_runtime::platform::{Shared, WeakShared};
 
+use crate::engine::command::blobs::BlobKeeper;
+use crate::engine::command::accumulators::AccumulatorKeeper;
 use self::control::ControlRequest;
 use self::peers::Peers;
 use super::command::router::Router;
@@ -30,6 +32,8 @@ pub(crate) struct LocalNode {
     pub(crate) context: Shared<EngineContext>,
     pub(crate) router: Shared<Router>,
     pub(crate) unique: Shared<UniqueRules>,
+    pub(crate) blobs: Shared<BlobKeeper>,
+    pub(crate) accumulators: Shared<AccumulatorKeeper>,
     pub(crate) tells: Tells,
     pub(crate) consumers: Vec<ConsumerHandle>,
     #[cfg_attr(not(feature = "service"), expect(dead_code))]
@@ -39,16 +43,24 @@ pub(crate) struct LocalNode {
     peers: OnceLock<WeakShared<dyn Peers>>,
 }
 
+/// What looks after the tables that commands change beside their streams.
+#[derive(Clone)]
+pub(crate) struct Keepers {
+    pub(crate) unique: Shared<UniqueRules>,
+    pub(crate) blobs: Shared<BlobKeeper>,
+    pub(crate) accumulators: Shared<AccumulatorKeeper>,
+}
+
 impl LocalNode {
     pub(crate) fn new(
         context: Shared<EngineContext>,
         router: Shared<Router>,
-        unique: Shared<UniqueRules>,
+        Keepers { unique, blobs, accumulators }: Keepers,
         consumers: Vec<ConsumerHandle>,
         tail: Shared<Tail>,
         owners: Owners,
     ) -> Self {
-        Self { context, router, unique, tells: Tells::new(), consumers, tail, owners, peers: OnceLock::new() }
+        Self { context, router, unique, blobs, accumulators, tells: Tells::new(), consumers, tail, owners, peers: OnceLock::new() }
     }
 
     /// From now on, commands and control requests go through `peers` to the node that holds their partition.

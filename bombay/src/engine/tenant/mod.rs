@@ -6,6 +6,7 @@
 //! tenant, and `export`, `moving` and `adoption` are built on that, on `copy` and on `purge`.
 
 mod adoption;
+mod chunks;
 mod copy;
 pub(crate) mod databases;
 pub(crate) mod directory;

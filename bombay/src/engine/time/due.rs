@@ -20,6 +20,10 @@ pub(crate) enum DueTask<'a> {
     Schedule(&'a [u8]),
     /// Give up the call with this command id, which the saga or workflow instance with the stream `sender` has made.
     GiveUp { sender: &'a [u8], id: &'a str },
+    /// Look at the blob whose record has this key.
+    Blob(&'a [u8]),
+    /// Look at the accumulator whose head has this key.
+    Accumulator(&'a [u8]),
 }
 
 impl<'a> DueEntry<'a> {
@@ -41,6 +45,8 @@ impl<'a> DueEntry<'a> {
             [b'g', rest @ ..] => split_text(rest).map(|(id, sender)| DueTask::GiveUp { sender, id })?,
             [b'c', record @ ..] => DueTask::ExpireIdempotencyRecord(record),
             [b's', name @ ..] => DueTask::Schedule(name),
+[b'b', record @ ..] => DueTask::Blob(record),
+[b'a', head @ ..] => DueTask::Accumulator(head),
             _ => return None,
         };
         Some(Self { at: Self::time_of(key)?, task })
@@ -53,7 +59,9 @@ impl<'a> DueEntry<'a> {
             DueTask::Deadline { saga: subject, .. }
             | DueTask::GiveUp { sender: subject, .. }
             | DueTask::ExpireIdempotencyRecord(subject)
-            | DueTask::Schedule(subject) => subject,
+            | DueTask::Schedule(subject)
+| DueTask::Blob(subject)
+| DueTask::Accumulator(subject) => subject,
         }
     }
 
@@ -73,6 +81,8 @@ impl<'a> DueEntry<'a> {
             }
             DueTask::ExpireIdempotencyRecord(record) => [at, b"c", record].concat(),
             DueTask::Schedule(name) => [at, b"s", name].concat(),
+DueTask::Blob(record) => [at, b"b", record].concat(),
+DueTask::Accumulator(head) => [at, b"a", head].concat(),
             DueTask::GiveUp { sender, id } => [at, b"g", id.as_bytes(), &[0], sender].concat(),
         }
     }

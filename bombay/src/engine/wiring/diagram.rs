@@ -12,6 +12,9 @@ pub(crate) enum Node {
     Aggregate(&'static str),
     /// The aggregate and the method that name a unique rule.
     Unique(&'static str, &'static str),
+    /// The aggregate, and the name of its kind of blob or of its accumulator.
+    Blobs(&'static str, &'static str),
+    Accumulator(&'static str, &'static str),
     Effect(&'static str),
     Events(&'static str),
     Saga(&'static str),
@@ -56,6 +59,8 @@ pub(crate) fn mermaid<P>(plan: &Plan<P>) -> String {
         Node::Command(command) => format!("([\"{}\"])", text(commands.get(&command).unwrap_or(&"no route"))),
         Node::Aggregate(name) => format!("[\"aggregate {}\"]", text(name)),
         Node::Unique(_, name) => format!("[(\"unique {}\")]", text(name)),
+        Node::Blobs(_, name) => format!("[(\"blobs {}\")]", text(name)),
+        Node::Accumulator(_, name) => format!("[(\"accumulator {}\")]", text(name)),
         Node::Effect(name) => format!("[[\"effect {}\"]]", text(name)),
         Node::Events(of) => {
             let events = plan.event_names.iter().filter(|(name, _)| *name == of).flat_map(|(_, events)| events);

@@ -4,6 +4,7 @@
 //! Wiring starts nothing. It makes a plan, from which a bus is opened or a diagram drawn.
 
 mod consumers;
+mod content;
 pub(crate) mod diagram;
 #[cfg(feature = "zenoh")]
 mod integration;

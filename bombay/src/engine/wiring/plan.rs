@@ -7,6 +7,8 @@ use std::collections::BTreeSet;
 use bombay_runtime::EntityOptions;
 use bombay_runtime::platform::{BoxFuture, Shared};
 
+use crate::engine::command::accumulators::AccumulatorKeeper;
+use crate::domain::{accumulator, blob};
 use super::schema::StoredType;
 use crate::bus::call::Signature;
 use crate::bus::stream::check_name;
@@ -31,6 +33,7 @@ pub(crate) struct TargetSetup<'a, P> {
     pub(crate) parts: &'a Shared<P>,
     pub(crate) entities: &'a EntityOptions,
     pub(crate) unique: &'a Shared<UniqueRules>,
+    pub(crate) accumulators: &'a Shared<AccumulatorKeeper>,
     pub(crate) throttles: &'a Throttles,
     pub(crate) hosts: Vec<(&'static str, Shared<dyn AnyHost>)>,
     pub(crate) routes: Vec<Route>,
@@ -72,6 +75,8 @@ pub(crate) struct Plan<P> {
     pub(crate) sagas: Vec<&'static str>,
     pub(crate) workflows: Vec<Shared<Definition>>,
     pub(crate) unique: Vec<Member>,
+    pub(crate) blobs: Vec<blob::kind::Terms>,
+    pub(crate) accumulators: Vec<accumulator::Terms>,
     /// The first thing on the bus that a store in format 1 cannot hold.
     pub(crate) needs_format_two: Option<String>,
     /// Why the bus cannot be opened for a replay, if it cannot.
@@ -98,6 +103,8 @@ impl<P> Default for Plan<P> {
             sagas: Vec::new(),
             workflows: Vec::new(),
             unique: Vec::new(),
+            blobs: Vec::new(),
+            accumulators: Vec::new(),
             needs_format_two: None,
             cannot_replay: None,
             stored_types: Vec::new(),
@@ -113,7 +120,7 @@ impl<P> Plan<P> {
     /// Declares `what` under the stored `name`, which must be valid and unique. The macros check that as they compile,
     /// so only wiring that is written by hand can fail here.
     pub(super) fn name(&mut self, what: &str, name: &str) {
-        self.first_error = self.first_error.take().or(check_name(name).err());
+        self.require(check_name(name));
         self.unique(format!("{what} `{name}`"));
     }
 
@@ -121,6 +128,10 @@ impl<P> Plan<P> {
         if let Some(what) = self.declared.replace(what) {
             self.first_error.get_or_insert(Error::Wiring(format!("{what} is declared twice")));
         }
+    }
+
+    pub(super) fn require(&mut self, check: Result<(), Error>) {
+        self.first_error = self.first_error.take().or(check.err());
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {

@@ -136,6 +136,7 @@ impl<B: CommandBus> Wiring<B> {
         plan.edges.push(Edge(Node::Aggregate(name), Node::Events(name)));
         plan.event_names.push((name, events));
         plan.unique_rules::<R::Aggregate>();
+        plan.content::<R::Aggregate>();
     }
 
     /// Routes commands to a value that handles them with side effects.
@@ -188,7 +189,7 @@ impl<B: CommandBus, T: 'static> EffectWiring<'_, B, T> {
         }
         plan.targets.push(Box::new(move |setup| {
             let route =
-                EffectRoute::<_, T, C>::new(setup.context.clone(), setup.parts.clone(), target, locks, setup.throttles);
+                EffectRoute::<_, T, C>::new(setup.accumulators.clone(), setup.parts.clone(), target, locks, setup.throttles);
             setup.routes.push(Route { signature, handler: Box::new(route) });
         }));
     }

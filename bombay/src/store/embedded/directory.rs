@@ -6,6 +6,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use crate::store::durable::{create_durably, sync_directory};
 use super::high_water_mark::HighWaterMark;
 use super::layout::Database;
 use crate::store::format::Format;
@@ -119,20 +120,6 @@ fn write_format_file(path: &Path, format: Format) -> io::Result<()> {
     file.sync_all()?;
     fs::rename(unfinished, path.join(FORMAT_FILE))?;
     sync_directory(path)
-}
-
-/// Creates the directory and syncs the parent of each new one. Otherwise a power cut could lose the directory, and the
-/// synced data with it.
-fn create_durably(path: &Path) -> io::Result<()> {
-    let path = std::path::absolute(path)?;
-    let missing: Vec<&Path> = path.ancestors().take_while(|ancestor| !ancestor.exists()).collect();
-    fs::create_dir_all(&path)?;
-    missing.into_iter().filter_map(Path::parent).try_for_each(sync_directory)
-}
-
-fn sync_directory(path: &Path) -> io::Result<()> {
-    // Windows cannot open a directory as a file, and does not need to.
-    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }
 
 fn io_error(path: &Path, cause: io::Error) -> Error {

@@ -4,6 +4,7 @@
 //! such batches its state matches the store. After a failure that may have made the two differ, it drops its state and
 //! loads it again.
 
+use std::slice;
 use std::collections::VecDeque;
 use std::convert::Infallible;
 
@@ -17,7 +18,7 @@ use super::participant::{Participant, lend};
 use crate::bus::answer::{Failure, Outcome};
 use crate::bus::call::Call;
 use crate::engine::command::conflicts::EXTRA_RETRIES;
-use crate::engine::command::unique::Holders;
+use crate::engine::command::side_tables::SideTables;
 use crate::engine::journal::fold::StreamInfo;
 use crate::engine::journal::idempotency::{self, Answer, FirstOutcome, IdempotencyRecord, Retention};
 use crate::engine::panic_to_error;
@@ -189,33 +190,32 @@ impl<R: Routes> AggregateActor<R> {
         if batch.commit.fences.is_empty() {
             batch.commit.fences.extend(self.0.host.unique.fence_for(&self.0.stream).await?);
         }
-        let (bodies, answer, unique) = match self.run(slot, call, batch).await {
-            Ok((Applied { bodies, version, .. }, unique)) => {
+        let (bodies, answer, side_tables) = match self.run(slot, call, batch).await {
+            Ok((Applied { bodies, version, .. }, side_tables)) => {
                 let events = bodies.len() as u32;
-                (bodies, Answer::Accepted(version, events), unique)
+                (bodies, Answer::Accepted(version, events), side_tables)
             }
-            Err(Failure::Refused(reason)) => (Vec::new(), Answer::Refused(reason), Holders::default()),
+            Err(Failure::Refused(reason)) => (Vec::new(), Answer::Refused(reason), SideTables::default()),
             Err(Failure::NotSent(error) | Failure::Unknown(error)) => return Err(error),
         };
         let retention = if bodies.is_empty() { Retention::Limited } else { Retention::Forever };
         let stored = idempotency.store(self.0.context(), call, answer.clone(), retention, &mut batch.commit);
         stored.inspect_err(|_| self.0.live = None)?;
-        batch.unique.merge(unique);
+        batch.side_tables.merge(side_tables);
         Ok(Handled::New(bodies, answer))
     }
 
-    /// Decides on the command and applies its events. Also returns the holders of the unique values that it changes.
-    async fn run(&mut self, slot: R::Slot, call: &Call, batch: &Batch) -> Result<(Applied, Holders), Failure> {
+    /// Decides on the command and applies its events. Also returns what it changes beside its stream.
+    async fn run(&mut self, slot: R::Slot, call: &Call, batch: &Batch) -> Result<(Applied, SideTables), Failure> {
         let applied = panic_to_error(|| {
             let decision = self.0.decide(R::unpack(slot), call, self.0.context().stamp_call(call));
             Ok(decision.and_then(|decision| self.0.apply(decision, call)))
         })??;
-        if applied.unique_changes.is_empty() {
-            return Ok((applied, Holders::default()));
+        if SideTables::are_untouched_by(call, &applied) {
+            return Ok((applied, SideTables::default()));
         }
-        let changes = [(self.0.stream.clone(), &applied.unique_changes[..])];
-        match Box::pin(batch.unique.after(&*self.0.context().store, &changes)).await {
-            Ok(holders) => Ok((applied, holders)),
+        match Box::pin(batch.side_tables.after(self.0.context(), slice::from_ref(call), slice::from_ref(&applied))).await {
+            Ok(side_tables) => Ok((applied, side_tables)),
             Err((_, failure)) => {
                 // The events have been applied, and a state need not be `Clone`.
                 self.0.live = None;
@@ -233,7 +233,7 @@ impl<R: Routes> AggregateActor<R> {
         }
     }
 
-    /// Decides again on commands whose commit has lost a race for a unique value. If they went back to their senders for
+    /// Decides again on commands whose commit has lost a race for an entry of a side table. If they went back to their senders for
     /// that, the commands that are queued behind them would overtake them.
     async fn decide_again(&mut self, mut commands: VecDeque<(Call, Reply<Outcome>)>) {
         let mut retries = EXTRA_RETRIES;
@@ -262,7 +262,7 @@ impl<R: Routes> AggregateActor<R> {
 
     /// Commits the batch and answers it. With `may_retry`, it returns a batch that may have lost a race instead.
     async fn commit(&mut self, mut batch: Batch, may_retry: bool) -> Option<Batch> {
-        let may_retry = may_retry && !batch.unique.is_empty();
+        let may_retry = may_retry && !batch.side_tables.is_empty();
         let (events, notes) = (batch.events(), batch.commit.notes.len() as u64);
         let last = match batch.take_commit(&self.0.stream, self.0.incarnation) {
             Some(commit) => self.0.context().commit(commit).await.map_err(Failure::from),

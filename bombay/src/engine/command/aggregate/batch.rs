@@ -6,7 +6,7 @@ use crate::bus::answer::{Failure, Outcome};
 use crate::bus::call::Call;
 use crate::bus::stream::StreamId;
 use crate::domain::order::Incarnation;
-use crate::engine::command::unique::Holders;
+use crate::engine::command::side_tables::SideTables;
 use crate::engine::journal::idempotency::Answer;
 use crate::store::port::{Append, Commit, Table};
 use crate::{Error, Position, Version};
@@ -26,8 +26,7 @@ pub(super) struct Batch {
     /// The commit so far: the fences, and the commands' idempotency records and answer notes. `take_commit` adds the
     /// events.
     pub(super) commit: Commit,
-    /// The holders of the unique values that the commands claim or release.
-    pub(super) unique: Holders,
+    pub(super) side_tables: SideTables,
     bodies: Vec<Vec<u8>>,
     bytes: usize,
     waiting: Vec<(Call, Reply<Outcome>, Answer)>,
@@ -79,7 +78,7 @@ impl Batch {
             return None;
         }
         commit.incarnation = Some(incarnation);
-        std::mem::take(&mut self.unique).write_to(&mut commit);
+        std::mem::take(&mut self.side_tables).write_to(&mut commit);
         commit.appends.push(Append {
             stream: stream.to_vec(),
             after: self.base.0,

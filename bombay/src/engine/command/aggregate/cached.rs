@@ -4,6 +4,7 @@
 use bombay_runtime::platform::Shared;
 use nexus::EventOf;
 
+use crate::engine::command::blobs::listing::{BlobChange, Listed};
 use super::{Hosted, Routes};
 use crate::bus::answer::{Failure, StoredRefusal};
 use crate::bus::call::Call;
@@ -43,6 +44,7 @@ pub(crate) struct Applied {
     /// The stream's version after the command.
     pub(crate) version: Version,
     pub(crate) unique_changes: Vec<ValueChange>,
+    pub(crate) blob_changes: Vec<BlobChange>,
 }
 
 impl<R: Routes> Cached<R> {
@@ -97,9 +99,11 @@ impl<R: Routes> Cached<R> {
     pub(super) fn apply(&mut self, decision: Decision<R::Aggregate>, call: &Call) -> Result<Applied, Failure> {
         let (Decision { events, metadata }, live) = (decision, self.live.as_ref().ok_or(Error::NotFound)?);
         if events.is_empty() {
-            return Ok(Applied { bodies: Vec::new(), version: live.info.version, unique_changes: Vec::new() });
+            let (bodies, unique_changes, blob_changes) = Default::default();
+return Ok(Applied { bodies, version: live.info.version, unique_changes, blob_changes });
         }
         let held_before = self.host.unique.held_by::<R::Aggregate>(live);
+        let listed_before = Listed::by::<R::Aggregate>(&live.state)?;
         let (after, bodies) = match R::Aggregate::POLICY {
             None => {
                 let live = self.live.take().ok_or(Error::NotFound)?;
@@ -114,7 +118,8 @@ impl<R: Routes> Cached<R> {
             }
         };
         let unique_changes = self.host.unique.changes::<R::Aggregate>(&self.stream, held_before, &after)?;
-        Ok(Applied { bodies, version: self.live.insert(after).info.version, unique_changes })
+        let blob_changes = listed_before.changes::<R::Aggregate>(&after.state)?;
+Ok(Applied { bodies, version: self.live.insert(after).info.version, unique_changes, blob_changes })
     }
 
     fn record(

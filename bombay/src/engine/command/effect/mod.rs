@@ -12,6 +12,9 @@ use bombay_runtime::platform::{self, BoxFuture, Shared, catch_panic_async};
 use bombay_runtime::{MaybeSend, MaybeSync};
 use futures_util::future::select;
 
+use crate::domain::accumulator::handle::Accumulators;
+use crate::bus::call::Envelope;
+use super::accumulators::{AccumulatorKeeper, OfEffect};
 use self::turns::Throttles;
 use self::turns::{KeyLocks, Throttle};
 use crate::bus::answer::{Failure, Outcome, StoredRefusal};
@@ -34,18 +37,20 @@ pub(crate) struct EffectRoute<P, T, C> {
     target: fn(&P) -> &T,
     locks: Shared<KeyLocks>,
     throttle: Shared<Throttle>,
+    accumulators: Shared<AccumulatorKeeper>,
     command: PhantomData<fn(C)>,
 }
 
 impl<P, T: Performs<C>, C: 'static> EffectRoute<P, T, C> {
     pub(crate) fn new(
-        context: Shared<EngineContext>,
+        accumulators: Shared<AccumulatorKeeper>,
         parts: Shared<P>,
         target: fn(&P) -> &T,
         locks: Shared<KeyLocks>,
         throttles: &Throttles,
     ) -> Self {
-        Self { context, parts, target, locks, throttle: throttles.of::<C>(&T::SETTINGS), command: PhantomData }
+        let (context, throttle) = (accumulators.context().clone(), throttles.of::<C>(&T::SETTINGS));
+Self { context, parts, target, locks, throttle, accumulators, command: PhantomData }
     }
 }
 
@@ -76,10 +81,11 @@ impl<P: MaybeSend + MaybeSync + 'static, T: Performs<C>, C: Stored + MaybeSend> 
             // A move waits for the effects that are running, and one that begins after that could not store its answer.
             self.context.check_active(&call.envelope().tenant).await?;
             let (context, parts, target, call) = (self.context.clone(), self.parts.clone(), self.target, call.clone());
+            let accumulators = self.accumulators.clone();
             let work = async move {
                 let _held = (running, turn, stop);
                 let state = answer::begin(&context, &call, was, Throttle::is_limited(&T::SETTINGS)).await?;
-                let answer = perform(target(&parts), id, command, &call).await;
+                let answer = perform(target(&parts), id, command, &call, &accumulators).await;
                 drop(permit);
                 answer::store(&context, &call, answer?, state).await
             };
@@ -118,9 +124,11 @@ async fn look_up(context: &EngineContext, call: &Call) -> Result<Found, Error> {
 }
 
 /// Runs the handler. It may have had its effect, so every failure is reported as `Unknown`, and never as `NotSent`.
-async fn perform<T: Performs<C>, C>(target: &T, id: T::Id, command: C, call: &Call) -> Result<Answer, Failure> {
-    let key = call.id().for_effect(&call.envelope().tenant, call.origin() == Origin::Caller);
-    let performing = catch_panic_async(async { target.run(id, command, &key).await });
+async fn perform<T: Performs<C>, C>(target: &T, id: T::Id, command: C, call: &Call, keeper: &AccumulatorKeeper) -> Result<Answer, Failure> {
+    let Envelope { tenant, lineage, after_hlc, .. } = call.envelope();
+    let key = call.id().for_effect(tenant, call.origin() == Origin::Caller);
+    let accumulators = OfEffect { keeper, tenant, following: Some((*lineage, *after_hlc)) };
+    let performing = catch_panic_async(async { target.run(id, command, &key, &Accumulators(&accumulators)).await });
     let answer = match platform::timeout(T::SETTINGS.time_limit, performing).await {
         Some(Ok(Ok(value))) => codec::encode_returned(&value).map(Answer::returning),
         Some(Ok(Err(EffectError::Refused(refusal)))) => {

@@ -29,7 +29,7 @@ struct Queues {
 }
 
 /// One command's place among those in flight. Once [`KeyLocks::lock`] has returned it, it is that command's turn.
-pub(super) struct Turn {
+pub(crate) struct Turn {
     locks: Shared<KeyLocks>,
     stream: StreamId,
     /// `None` if too many commands were in flight.
@@ -42,7 +42,7 @@ impl KeyLocks {
         Self(Mutex::new(Queues::default()))
     }
 
-    pub(super) async fn lock(self: &Shared<Self>, stream: &StreamId) -> Result<Turn, Error> {
+    pub(crate) async fn lock(self: &Shared<Self>, stream: &StreamId) -> Result<Turn, Error> {
         let lock = {
             let mut queues = self.0.lock();
             queues.in_flight += 1;

@@ -9,7 +9,7 @@ use crate::bus::stream::StreamId;
 use crate::bus::transaction::failure_of_whole;
 use crate::domain::order::Incarnation;
 use crate::engine::command::aggregate::{Applied, MAX_BATCH_BYTES};
-use crate::engine::command::unique::Holders;
+use crate::engine::command::side_tables::SideTables;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::idempotency::{Answer, IdempotencyRecord, Retention};
 use crate::store::port::{Append, Commit};
@@ -20,7 +20,7 @@ pub(super) struct Batch<'a> {
     participants: Participants,
     /// It has one append for each command with events, so the events of a transaction stand together in the log.
     commit: Commit,
-    unique: Holders,
+    side_tables: SideTables,
     /// For each stream with events in the commit, how many of the commit's events there are up to its last.
     last_events: BTreeMap<StreamId, u64>,
     events: u64,
@@ -65,8 +65,8 @@ impl Decided {
 impl<'a> Batch<'a> {
     pub(super) fn new(context: &'a EngineContext, incarnation: Incarnation, participants: Participants) -> Self {
         let commit = Commit { incarnation: Some(incarnation), ..Commit::default() };
-        let (unique, last_events, events, bytes) = Default::default();
-        Self { context, participants, commit, unique, last_events, events, bytes }
+        let (side_tables, last_events, events, bytes) = Default::default();
+        Self { context, participants, commit, side_tables, last_events, events, bytes }
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -82,12 +82,12 @@ impl<'a> Batch<'a> {
         }
         let mut applied = Vec::with_capacity(call.parts().len());
         let failure = match self.run(call, &mut applied).await {
-            Ok(unique) => {
+            Ok(side_tables) => {
                 let answers = applied.iter().map(|applied| (applied.version, applied.bodies.len() as u32)).collect();
                 let has_events = applied.iter().any(|applied| !applied.bodies.is_empty());
                 let retention = if has_events { Retention::Forever } else { Retention::Limited };
                 match self.record(call, Answer::Committed(answers), retention) {
-                    Ok(()) => return self.accept(call, applied, unique),
+                    Ok(()) => return self.accept(call, applied, side_tables),
                     Err(error) => error.into(),
                 }
             }
@@ -120,7 +120,7 @@ impl<'a> Batch<'a> {
     /// index of its command.
     ///
     /// Events are applied as late as possible, since most refusals come from handlers, and then nothing need be undone.
-    async fn run(&mut self, call: &Call, applied: &mut Vec<Applied>) -> Result<Holders, (usize, Failure)> {
+    async fn run(&mut self, call: &Call, applied: &mut Vec<Applied>) -> Result<SideTables, (usize, Failure)> {
         let (parts, mut time) = (call.parts(), None);
         for (index, part) in parts.iter().enumerate() {
             if parts[applied.len()..index].iter().any(|earlier| earlier.stream() == part.stream()) {
@@ -132,15 +132,13 @@ impl<'a> Batch<'a> {
             self.participants.get(part).map_err(Failure::from).and_then(decide).map_err(|failure| (index, failure))?;
         }
         self.apply(parts, applied)?;
-        if applied.iter().all(|applied| applied.unique_changes.is_empty()) {
-            return Ok(Holders::default());
+        if parts.iter().zip(&*applied).all(|(part, applied)| SideTables::are_untouched_by(part, applied)) {
+            return Ok(SideTables::default());
         }
-        let changes = parts.iter().zip(&*applied).map(|(part, it)| (part.stream().clone(), &it.unique_changes[..]));
-        let changes: Vec<_> = changes.collect();
-        Box::pin(self.unique.after(&*self.context.store, &changes)).await
+        Box::pin(self.side_tables.after(self.context, parts, applied)).await
     }
 
-    /// Applies the events of those of `parts` that are not in `applied` yet.
+/// Applies the events of those of `parts` that are not in `applied` yet.
     fn apply(&mut self, parts: &[Call], applied: &mut Vec<Applied>) -> Result<(), (usize, Failure)> {
         for (index, part) in parts.iter().enumerate().skip(applied.len()) {
             let borrowed = self.participants.get(part).map_err(Failure::from);
@@ -153,8 +151,8 @@ impl<'a> Batch<'a> {
         IdempotencyRecord::of(call).store(self.context, call, answer, retention, &mut self.commit)
     }
 
-    fn accept(&mut self, call: &Call, applied: Vec<Applied>, unique: Holders) -> Result<Decided, Error> {
-        self.unique.merge(unique);
+    fn accept(&mut self, call: &Call, applied: Vec<Applied>, side_tables: SideTables) -> Result<Decided, Error> {
+        self.side_tables.merge(side_tables);
         let mut answers = Vec::with_capacity(applied.len());
         for (part, Applied { bodies, version, .. }) in call.parts().iter().zip(applied) {
             let (stream, events) = (part.stream(), bodies.len() as u64);
@@ -177,11 +175,11 @@ impl<'a> Batch<'a> {
 
     /// Commits the batch and gives its aggregates back. Returns the log's position just before its first event.
     pub(super) async fn commit(self) -> Result<Position, Failure> {
-        let Self { context, mut participants, mut commit, unique, last_events, events, .. } = self;
+        let Self { context, mut participants, mut commit, side_tables, last_events, events, .. } = self;
         if commit.is_empty() {
             return Ok(Position::ZERO);
         }
-        unique.write_to(&mut commit);
+        side_tables.write_to(&mut commit);
         for (stream, borrowed) in &participants.by_stream {
             let Ok(Borrowed { fence, stored, .. }) = borrowed else { continue };
             commit.fences.extend(fence.filter(|fence| !commit.fences.contains(fence)));

@@ -2,6 +2,8 @@
 
 /** @type {Record<string, string | undefined>} */
 const CONSUMER_ROLES = {
+  accumulators: "seals abandoned accumulators, and deletes chunks",
+  blobs: "ends overdue uploads, and deletes blobs",
   bus: "sends scheduled and told commands",
   commands: "sends the commands of the saga or workflow",
   projection: "keeps the projection's rows",

@@ -6,7 +6,10 @@
  * Each kind of part has a fixed column, so a cycle in the graph needs no special handling when boxes are placed.
  * @type {Record<string, number | undefined>}
  */
-const COLUMNS = { command: 0, aggregate: 1, effect: 1, events: 2, unique: 2, saga: 3, workflow: 3, projection: 3, sink: 3, deadline: 4 };
+const COLUMNS = {
+  command: 0, aggregate: 1, effect: 1, events: 2, unique: 2,
+  saga: 3, workflow: 3, projection: 3, sink: 3, blobs: 3, accumulator: 3, deadline: 4,
+};
 const COLUMN_GAP = 52;
 const ROW_GAP = 10;
 const LANE_GAP = 9;

@@ -63,6 +63,10 @@ impl Part {
             },
             Node::Aggregate(name) => Self { has_history: true, ..Self::new("aggregate", "", name) },
             Node::Unique(aggregate, name) => Self::new("unique", aggregate, name),
+            Node::Blobs(of, name) => Self { consumers: vec!["blobs".into()], ..Self::new("blobs", of, name) },
+            Node::Accumulator(of, name) => {
+                Self { consumers: vec!["accumulators".into()], ..Self::new("accumulator", of, name) }
+            }
             Node::Effect(name) => Self::new("effect", "", name),
             Node::Events(of) => {
                 let events = plan.event_names.iter().filter(|(name, _)| *name == of).flat_map(|(_, events)| events);

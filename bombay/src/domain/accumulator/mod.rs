@@ -1,0 +1,196 @@
+//! Accumulators, for text that arrives in numbered chunks and ends as one command to an aggregate.
+
+pub(crate) mod handle;
+pub(crate) mod writer;
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::marker::PhantomData;
+use core::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::aggregate::Handles;
+use super::codec;
+use super::form::{CommandType, KeyForm};
+use super::key::tuple::StartsWith;
+use super::key::{id_bytes, stored_key};
+use crate::{Aggregate, Error, IdOf, Key, Reason, Stored};
+
+/// The text must fit into one command, with room for the rest of that.
+const MAX_BYTES: usize = 1_000_000;
+/// Sequence numbers are below this.
+pub(crate) const MAX_CHUNKS: u32 = 100_000;
+
+/// The declaration of streamed output for the aggregate `A`, with one text for each key `K`. `#[accumulator] fn letter`
+/// makes the constant `A::LETTER`.
+pub struct Accumulator<A, K> {
+    pub(crate) terms: Terms,
+    types: PhantomData<fn(K) -> A>,
+}
+
+impl<A, K> Clone for Accumulator<A, K> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<A, K> Copy for Accumulator<A, K> {}
+
+/// The encoded id of an aggregate instance, and the encoded command to it.
+pub type Addressed = Result<(Vec<u8>, Vec<u8>), Error>;
+
+/// An [`Accumulator`] with its types erased.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub(crate) aggregate: &'static str,
+    pub(crate) name: &'static str,
+    pub(crate) max_bytes: usize,
+    pub(crate) abandon_after: Duration,
+    pub(crate) key: KeyForm,
+    pub(crate) command: CommandType,
+    /// Makes the command of a seal, given the encoded key.
+    pub(crate) seal: fn(&[u8], Sealed) -> Addressed,
+}
+
+/// The arguments of `#[accumulator(..)]`.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs, reason = "the macro documents them")]
+pub struct AccumulatorSettings {
+    pub max_bytes: usize,
+    pub abandon_after: Duration,
+}
+
+impl AccumulatorSettings {
+    /// The settings of an accumulator that has no arguments.
+    pub const DEFAULT: Self = Self { max_bytes: MAX_BYTES, abandon_after: Duration::from_mins(10) };
+}
+
+impl<A: Aggregate, K: Key> Accumulator<A, K> {
+    #[doc(hidden)]
+    #[track_caller]
+    pub const fn __new<C: 'static>(
+        name: &'static str,
+        AccumulatorSettings { max_bytes, abandon_after }: AccumulatorSettings,
+        seal: fn(&[u8], Sealed) -> Addressed,
+    ) -> Self
+    where
+        A: Handles<C>,
+    {
+        assert!(max_bytes <= MAX_BYTES, "an accumulator's `max_bytes` may be 1,000,000 at most, to fit one command");
+        assert!(!abandon_after.is_zero(), "`abandon_after` must be above zero");
+        let (key, command) = (KeyForm::of::<K>(), CommandType::of::<C>());
+        let terms = Terms { aggregate: A::NAME, name, max_bytes, abandon_after, key, command, seal };
+        Self { terms, types: PhantomData }
+    }
+
+    #[doc(hidden)]
+    pub const fn __terms(self) -> Terms {
+        self.terms
+    }
+}
+
+/// The key of an accumulator whose aggregate has the id `Id`.
+#[diagnostic::on_unimplemented(
+    message = "an accumulator's key must name its aggregate's instance",
+    label = "`{Self}` is neither `{Id}` nor a tuple whose first part is `{Id}`"
+)]
+pub trait AccumulatorKey<Id>: Key {
+    /// The id of the instance.
+    fn instance(&self) -> &Id;
+}
+
+#[diagnostic::do_not_recommend]
+impl<Id, K: Key + StartsWith<Id>> AccumulatorKey<Id> for K {
+    fn instance(&self) -> &Id {
+        self.start()
+    }
+}
+
+/// Runs an `#[accumulator]` method.
+pub fn address_seal<A: Aggregate, K: AccumulatorKey<IdOf<A>>, C: Stored>(
+    key: &[u8],
+    sealed: Sealed,
+    method: fn(K, Sealed) -> C,
+) -> Addressed {
+    let key: K = stored_key(key)?;
+    Ok((id_bytes(key.instance())?, codec::encode_command(&method(key, sealed))?))
+}
+
+/// All that an accumulator held when it was sealed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Sealed {
+    /// The chunks, joined in the order of their sequence numbers.
+    pub text: String,
+    /// Whether its deadline has sealed it, because no chunk came any more. The text may then lack its end.
+    pub is_abandoned: bool,
+    /// Whether chunks are missing between those in the text. That can be so only if it was abandoned.
+    pub has_gaps: bool,
+}
+
+/// Whether an accumulator still takes chunks. The variants are part of the stored format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum AccumulatorState {
+    /// It does. So does one that has had none yet.
+    #[default]
+    Open,
+    /// Its producer has sealed it.
+    Sealed,
+    /// Its deadline has sealed it.
+    Abandoned,
+}
+
+/// The chunks of an accumulator from some sequence number on, up to the first gap.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The chunks, joined. They are deleted a minute after the seal, and this is empty from then on.
+    pub text: String,
+    /// The sequence number to go on from.
+    pub next: u32,
+    /// Whether more may come.
+    pub state: AccumulatorState,
+}
+
+/// Why a chunk or a seal was not taken. `R` is the type of the aggregate's refusals.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum AccumulatorError<R> {
+    /// The chunk with this sequence number has been pushed with other text.
+    #[error("chunk {0} has been pushed with other text")]
+    Conflict(u32),
+    /// The accumulator takes no further chunk or seal.
+    #[error("the accumulator has been sealed")]
+    Sealed,
+    /// The seal lacks the chunk with this sequence number.
+    #[error("chunk {0} is missing")]
+    Gap(u32),
+    /// There is a chunk with this sequence number, which is beyond the seal's last.
+    #[error("there is a chunk {0}, beyond the last one that the seal names")]
+    BeyondLast(u32),
+    /// The chunks do not have the seal's SHA-256.
+    #[error("the chunks have another SHA-256 than the seal names")]
+    WrongHash,
+    /// The aggregate has refused the seal's command. The accumulator stays open, with its chunks.
+    #[error("refused: {0}")]
+    Refused(Reason<R>),
+    /// A limit was passed, or the store or the bus has failed. It is safe to try the same again.
+    #[error(transparent)]
+    Failed(#[from] Error),
+}
+
+impl<R> AccumulatorError<R> {
+    pub(crate) fn map_refusal<T>(self, map: impl FnOnce(R) -> Result<T, Error>) -> AccumulatorError<T> {
+        match self {
+            Self::Conflict(sequence) => AccumulatorError::Conflict(sequence),
+            Self::Sealed => AccumulatorError::Sealed,
+            Self::Gap(sequence) => AccumulatorError::Gap(sequence),
+            Self::BeyondLast(sequence) => AccumulatorError::BeyondLast(sequence),
+            Self::WrongHash => AccumulatorError::WrongHash,
+            Self::Refused(reason) => reason.try_map(map).map_or_else(AccumulatorError::Failed, AccumulatorError::Refused),
+            Self::Failed(error) => AccumulatorError::Failed(error),
+        }
+    }
+}

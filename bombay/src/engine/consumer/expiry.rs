@@ -1,0 +1,121 @@
+//! The consumers that act on the deadlines of blobs and of accumulators. They are two, so that a blob store which is down
+//! holds up no accumulator.
+
+use bombay_runtime::platform::Shared;
+use bombay_runtime::{MaybeSend, MaybeSync};
+
+use super::options::Concurrency;
+use super::{Consumer, Delivery, HandleError};
+use crate::bus::answer::Failure;
+use crate::bus::lineage;
+use crate::bus::stream::StreamKind;
+use crate::domain::codec;
+use crate::engine::command::accumulators::AccumulatorKeeper;
+use crate::engine::command::blobs::BlobKeeper;
+use crate::engine::command::swap::Following;
+use crate::engine::context::EngineContext;
+use crate::engine::journal::decoded::Decoded;
+use crate::engine::journal::timed::Fired;
+use crate::store::port::Commit;
+use crate::{Error, OnFailure, Position, Timestamp};
+
+/// What keeps one kind of record with a deadline.
+pub(crate) trait Expires: MaybeSend + MaybeSync + 'static {
+    /// The consumer's name.
+    const NAME: &'static str;
+    const NOTES: StreamKind;
+    /// Whether the work needs the blob store.
+    const NEEDS_BLOB_STORE: bool;
+
+    fn context(&self) -> &EngineContext;
+
+    fn expire(&self, key: &[u8], due: Timestamp, following: Following) -> impl Future<Output = Result<(), Failure>> + MaybeSend;
+
+    fn discard(&self, key: &[u8], due: Timestamp) -> impl Future<Output = Result<Commit, Error>> + MaybeSend;
+}
+
+impl Expires for BlobKeeper {
+    const NAME: &'static str = "blobs";
+    const NOTES: StreamKind = StreamKind::Blob;
+    const NEEDS_BLOB_STORE: bool = true;
+
+    fn context(&self) -> &EngineContext {
+        self.context()
+    }
+
+    async fn expire(&self, key: &[u8], due: Timestamp, following: Following) -> Result<(), Failure> {
+        Ok(self.expire(key, due, following).await?)
+    }
+
+    async fn discard(&self, key: &[u8], due: Timestamp) -> Result<Commit, Error> {
+        self.discard(key, due).await
+    }
+}
+
+impl Expires for AccumulatorKeeper {
+    const NAME: &'static str = "accumulators";
+    const NOTES: StreamKind = StreamKind::Accumulator;
+    const NEEDS_BLOB_STORE: bool = false;
+
+    fn context(&self) -> &EngineContext {
+        self.context()
+    }
+
+    async fn expire(&self, key: &[u8], due: Timestamp, following: Following) -> Result<(), Failure> {
+        self.expire(key, due, following).await
+    }
+
+    async fn discard(&self, key: &[u8], due: Timestamp) -> Result<Commit, Error> {
+        self.discard(key, due).await
+    }
+}
+
+pub(crate) struct Expiry<K>(pub(crate) Shared<K>);
+
+fn fired(note: &Decoded) -> Result<Fired, Error> {
+    codec::decode(&note.body()?.payload)
+}
+
+impl<K: Expires> Consumer for Expiry<K> {
+    type Batch = ();
+    const HAS_SIDE_EFFECTS: bool = true;
+    const NEEDS_OTHER_SERVICE: bool = K::NEEDS_BLOB_STORE;
+
+    fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error> {
+        K::NOTES.is_of(&record.stream).then(|| Ok(fired(record)?.key)).transpose()
+    }
+
+    fn concurrency(&self, _: OnFailure) -> Option<Concurrency> {
+        Some(Concurrency::always(64))
+    }
+
+    /// A later deadline of the same record does not rest on an earlier one.
+    fn keeps_order(&self) -> bool {
+        false
+    }
+
+    fn cannot_run(&self) -> Option<Error> {
+        self.0.context().blob_store().err().filter(|_| K::NEEDS_BLOB_STORE)
+    }
+
+    async fn handle(&self, (): &mut (), Delivery { record, .. }: &Delivery) -> Result<(), HandleError> {
+        let (Fired { key, due }, metadata) = (fired(record)?, &record.body()?.metadata);
+        let following = Some((lineage::caused_by(record.position, metadata), metadata.hlc));
+        match self.0.expire(&record.tenant.key(key), due, following).await {
+            Ok(()) => Ok(()),
+            Err(Failure::Refused(reason)) => Err(HandleError::Unhandled(format!("its seal was refused: {reason}"))),
+            // The record has changed meanwhile, so the next attempt looks at it anew.
+            Err(Failure::NotSent(Error::Conflict)) => Err(HandleError::Interrupted(Error::Conflict)),
+            Err(Failure::NotSent(error) | Failure::Unknown(error)) => Err(error.into()),
+        }
+    }
+
+    fn finish(&self, (): &mut (), _: &mut Commit) {}
+
+    async fn discarding(&self, position: Position, commit: &mut Commit) -> Result<(), Error> {
+        let note = Decoded::new(self.0.context().store.record_at(position).await?);
+        let Fired { key, due } = fired(&note)?;
+        commit.merge(self.0.discard(&note.tenant.key(key), due).await?);
+        Ok(())
+    }
+}
