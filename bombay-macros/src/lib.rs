@@ -246,7 +246,8 @@ pub fn saga(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -
 /// | `crate = path` | where to find a renamed `bombay` |
 ///
 /// A handler is `#[effect] async fn(&self, id: Id, command: C, key: &CommandId) -> Result<T, EffectError<Refusal>>`,
-/// and may leave out `key`. It runs at least once for each key, and never again once its answer is stored.
+/// and may leave out `key`. It runs at least once for each key, and never again once its answer is stored. To stream its
+/// output, it takes `accumulators: &Accumulators<'_>` last.
 ///
 /// | argument of `#[effect]` | effect |
 /// |---|---|

@@ -83,7 +83,11 @@ impl Accumulator {
 pub fn expand(block: &mut Block, accumulators: &[Accumulator]) -> (TokenStream, Option<TokenStream>) {
     let constant = |(index, accumulator): (usize, &Accumulator)| {
         let key = accumulator.method.parameters().next().filter(|_| accumulator.method.is_valid).cloned();
-        accumulator.constant(&block.check(&format!("Accumulator{index}"), "key", &key.unwrap_or_else(Errors::unknown_type)))
+        accumulator.constant(&block.check(
+            &format!("Accumulator{index}"),
+            "key",
+            &key.unwrap_or_else(Errors::unknown_type),
+        ))
     };
     let (constants, names): (Vec<_>, Vec<_>) = accumulators.iter().enumerate().map(constant).unzip();
     let list = quote!(const __ACCUMULATORS: &'static [__bombay::AccumulatorTerms] = &[#(Self::#names.__terms()),*];);

@@ -5,8 +5,8 @@ use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::{Expr, Ident, LitStr, Path, Token, Type};
 
-use super::blobs::Blobs;
 use super::accumulator::Accumulator;
+use super::blobs::Blobs;
 use super::unique::Unique;
 use crate::common::arguments::{Arguments, Value};
 use crate::common::block::{Block, Method};

@@ -1,8 +1,8 @@
 //! Parses an `impl` block whose methods have markers such as `#[command]`, and emits trait impls for its type.
 
-use syn::ext::IdentExt;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
+use syn::ext::IdentExt;
 use syn::{
     Attribute, FnArg, Generics, ImplItem, ImplItemFn, ItemImpl, Path, ReturnType, Signature, Type, WherePredicate,
     parse_quote,

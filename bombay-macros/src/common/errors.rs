@@ -41,7 +41,10 @@ impl Errors {
 
     /// Returns a placeholder for a constant's value. It is never evaluated, since it has the unknown type in it.
     pub fn unknown_value() -> TokenStream {
-        quote!({ let _: __Unknown; ::core::unreachable!() })
+        quote!({
+            let _: __Unknown;
+            ::core::unreachable!()
+        })
     }
 
     pub fn is_unknown(ty: &Type) -> bool {

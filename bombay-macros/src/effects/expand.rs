@@ -43,7 +43,8 @@ fn handler(Effects { block, id, refusal, .. }: &Effects, handler: &Handler) -> T
     let stub = replay.as_ref().map(
         |value| quote!(const STUB: ::core::option::Option<fn() -> #output> = ::core::option::Option::Some(|| #value);),
     );
-    let extras = method.parameters().skip(2).map(|ty| if is_accumulators(ty) { "__accumulators" } else { "__command_id" });
+    let extras =
+        method.parameters().skip(2).map(|ty| if is_accumulators(ty) { "__accumulators" } else { "__command_id" });
     let call = method.call(&Vec::from_iter(["__target", "__id", "__command"].into_iter().chain(extras)));
     let (run, docs) = (method.or_placeholder(quote_spanned!(at(&method.signature.output)=> #call.await)), &method.docs);
     let body = quote! {

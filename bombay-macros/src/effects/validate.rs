@@ -29,14 +29,16 @@ fn has_its_signature(Handler { method, output, .. }: &mut Handler, id: &str, err
         _ if signature.asyncness.is_none() => "must be `async`",
         _ if !is_shared => "must take `&self`, since commands to different ids run side by side",
         _ if signature.generics.type_params().next().is_some() => "cannot have type parameters of its own",
-        [Passed::Owned, Passed::Owned, ref extras @ ..] if extras.len() <= 2 && extras.iter().all(|it| *it == Passed::Shared) => {
+        [Passed::Owned, Passed::Owned, ref extras @ ..]
+            if extras.len() <= 2 && extras.iter().all(|it| *it == Passed::Shared) =>
+        {
             if output.is_some() {
                 return;
             }
             "must return a `Result`"
         }
         _ => "must take an id and a command by value, and may take a `&CommandId` and `&Accumulators`",
-};
+    };
     let name = method.name();
     let example = format!("async fn {name}(&self, id: {id}, command: Command) -> Result<Value, EffectError<Refusal>>");
     errors.add(name, format!("`{name}` {fact}; write `{example}`"));

@@ -40,7 +40,7 @@ impl Member {
             Hint::Log => self.log_hinted.notify_one(),
             Hint::Leases => self.context.placement.recheck_leases(),
             Hint::Schedules => self.context.timer.rescan(),
-Hint::Chunks => self.context.chunk_news.hinted.notify_one(),
+            Hint::Chunks => self.context.chunk_news.hinted.notify_one(),
         }
     }
 

@@ -122,7 +122,7 @@ impl Zenoh {
             Hint::Log => "log",
             Hint::Leases => "leases",
             Hint::Schedules => "schedules",
-Hint::Chunks => "chunks",
+            Hint::Chunks => "chunks",
         };
         format!("{}/hints/{about}", self.keys)
     }

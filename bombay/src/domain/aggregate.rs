@@ -2,8 +2,8 @@
 
 use alloc::vec::Vec;
 
-use super::blob::kind::BlobKind;
 use super::accumulator;
+use super::blob::kind::BlobKind;
 use super::codec::{self, Stored};
 use super::error::Error;
 use super::event::{self, Encoded, Event};

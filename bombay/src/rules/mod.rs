@@ -10,9 +10,9 @@ mod shapes;
 use alloc::vec::Vec;
 use core::fmt::Debug;
 
-use crate::domain::blob::kind::ListsBlobs;
-use crate::domain::blob::Blob;
 use self::shapes::{Correlation, Folded, HasItems, IndexPart, State};
+use crate::domain::blob::Blob;
+use crate::domain::blob::kind::ListsBlobs;
 use crate::domain::decision::Decision;
 use crate::domain::decision::{IntoKernel, bounded};
 use crate::domain::effect::Performs;

@@ -8,9 +8,11 @@ use std::time::Duration;
 
 use axum::Router;
 
+use super::UploadLimits;
 use super::auth::caller::TenantOf;
 use super::auth::caller::{DynAuthenticator, Rights};
 use super::budget::limits::Settings;
+use super::graphql::accumulator::Streamed;
 use super::graphql::actions::{Action, Actions};
 use super::graphql::events::{EventReader, Events};
 use super::graphql::instance_watch::InstanceAccess;
@@ -24,6 +26,8 @@ use super::http::Reach;
 use super::live::view::LiveView;
 use super::start::{ServiceParts, SetupStep};
 use super::{Authenticator, Principal, Scope, ViewOptions};
+use crate::Key;
+use crate::accumulators::Accumulator;
 use crate::bus::stream::StreamKind;
 use crate::domain::form::RefusalForm;
 use crate::wiring::{AnsweredBy, CommandBus, HandledBy, HostedBy, KeptBy, RunBy, Wiring};
@@ -322,6 +326,24 @@ impl<B: CommandBus> Service<B> {
         self.on_start(|parts| parts.events.push(EventReader::new::<B, A>(parts.bus.clone(), event)))
     }
 
+    /// Offers the text of an accumulator, such as `Loan::LETTER`, to principals with `scope`, as the subscription `name`. It
+    /// sends all chunks so far, then each as it comes, and ends with the seal.
+    pub fn accumulator<A: HostedBy<B>, K: Key>(self, name: &str, scope: Scope, accumulator: Accumulator<A, K>) -> Self {
+        self.accumulator_if(name, scope, accumulator, |_, _| true)
+    }
+
+    /// As [`accumulator`](Self::accumulator), but a principal gets the chunks only while `allows` returns true for their key.
+    pub fn accumulator_if<A: HostedBy<B>, K: Key>(
+        mut self,
+        name: &str,
+        scope: Scope,
+        accumulator: Accumulator<A, K>,
+        allows: impl Fn(&Principal, &K) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.offered.accumulators.push(Streamed::new(name, scope, accumulator, allows));
+        self
+    }
+
     /// Keeps principals' rights in the projection `P`, whose key is a principal's id. After each authentication,
     /// `amend` gets the principal and its row, if there is one, and returns the principal to use, for example with more
     /// or fewer scopes.
@@ -405,6 +427,12 @@ impl<B: CommandBus> Service<B> {
     /// half as many again. The default is 10,000 with a [`memory_limit`](Self::memory_limit) of 4 GiB, and scales with it.
     pub fn max_subscriptions(mut self, count: usize) -> Self {
         self.limits.subscriptions = Some(count);
+        self
+    }
+
+    /// Sets the limits on multipart requests, and on how many uploads run at once.
+    pub fn upload_limits(mut self, limits: UploadLimits) -> Self {
+        self.limits.uploads = limits;
         self
     }
 

@@ -3,6 +3,7 @@
 //! Start with [`Service`]. Clients can reach only the commands and projections that are added to it.
 
 mod auth;
+mod blobs;
 mod budget;
 mod builder;
 mod console;
@@ -20,6 +21,7 @@ pub use axum;
 pub use self::auth::jwt::Jwt;
 pub use self::auth::principal::{Principal, Scope};
 pub use self::auth::{AuthError, Authenticator, Credentials};
+pub use self::blobs::limits::UploadLimits;
 pub use self::builder::Service;
 pub use self::live::keys::Keys;
 pub use self::live::options::ViewOptions;

@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
 use super::refusal::Shown;
+use crate::domain::accumulator::AccumulatorError;
 use crate::{CommandError, Error, Refusal};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -20,6 +21,10 @@ pub(super) enum Code {
     UnsupportedMediaType,
     BodyTooLarge,
     BodyReadTimeout,
+    MultipartMalformed,
+    MultipartTooLarge,
+    MultipartFileTooLarge,
+    MultipartTooManyFiles,
     BadQuery,
     QueryTooDeep,
     QueryTooComplex,
@@ -29,6 +34,7 @@ pub(super) enum Code {
     RowNotShown,
     FieldNotShown,
     Rewound,
+    ChunksRejected,
     NotFound,
     MethodNotAllowed,
     Busy,
@@ -125,10 +131,13 @@ impl Problem {
             Code::Unauthenticated => StatusCode::UNAUTHORIZED,
             Code::Forbidden => StatusCode::FORBIDDEN,
             Code::UnsupportedMediaType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            Code::BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Code::BodyTooLarge
+            | Code::MultipartTooLarge
+            | Code::MultipartFileTooLarge
+            | Code::MultipartTooManyFiles => StatusCode::PAYLOAD_TOO_LARGE,
             Code::BodyReadTimeout => StatusCode::REQUEST_TIMEOUT,
             Code::NotFound => StatusCode::NOT_FOUND,
-            Code::Refused(_) | Code::IdempotencyKeyReused => StatusCode::CONFLICT,
+            Code::Refused(_) | Code::IdempotencyKeyReused | Code::ChunksRejected => StatusCode::CONFLICT,
             Code::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Code::Busy => StatusCode::SERVICE_UNAVAILABLE,
             Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
@@ -164,5 +173,17 @@ impl IntoResponse for Error {
 impl<C, R: Refusal> IntoResponse for CommandError<C, R> {
     fn into_response(self) -> Response {
         Problem::of_command(OWN_ROUTE, self).into_response()
+    }
+}
+
+/// Lets an application's own route return an [`AccumulatorError`]. A chunk or a seal that does not fit gets the status 409
+/// and the code `CHUNKS_REJECTED`. A refusal and a failure are answered as those of a [`CommandError`] are.
+impl<R: Refusal> IntoResponse for AccumulatorError<R> {
+    fn into_response(self) -> Response {
+        match self {
+            Self::Refused(reason) => Problem::of_refusal(Shown::of(&reason)).into_response(),
+            Self::Failed(error) => error.into_response(),
+            rejected => Code::ChunksRejected.because(rejected).into_response(),
+        }
     }
 }

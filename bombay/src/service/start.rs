@@ -8,6 +8,7 @@ use bombay_runtime::platform::catch_panic;
 use tokio::sync::watch;
 
 use super::auth::caller::{AuthState, Rights};
+use super::blobs::Transfers;
 use super::budget::Budget;
 use super::budget::limits::Limits;
 use super::graphql::events::EventReader;
@@ -27,6 +28,7 @@ use crate::domain::tenant::Tenant;
 use crate::engine::api::rows::RowSource;
 use crate::engine::tenant::tenancy::no_tenant;
 use crate::engine::until_stopped;
+use crate::wiring::Wiring;
 use crate::wiring::{CommandBus, KeptBy};
 use crate::{Bus, Error};
 
@@ -66,9 +68,16 @@ pub(super) struct Checked {
 }
 
 impl<B: CommandBus> Service<B> {
+    /// The stored names of the aggregates that hold blobs.
+    pub(super) fn blob_holders() -> Vec<&'static str> {
+        Wiring::<B>::plan().blobs.iter().map(|kind| kind.aggregate).collect()
+    }
+
     /// Finds the mistakes in the configuration. It needs no open bus.
     pub(super) fn check(&self) -> Result<Checked, Error> {
         self.authenticator.dyn_check()?;
+        self.limits.uploads.check()?;
+        self.offered.check_uploads(&Self::blob_holders())?;
         let spanning = self.offered.views.iter().find(|view| view.outline.spans_tenants);
         match (&self.tenant_of, self.console, spanning) {
             (Some(_), Some((_, Reach::OwnTenant)), _) => {
@@ -102,6 +111,7 @@ impl<B: CommandBus> Service<B> {
                 ));
             }
         };
+        let transfers = (!Self::blob_holders().is_empty()).then(|| Transfers::new(bus.tenancy.clone())).transpose()?;
         let (draining, budget) =
             (watch::Sender::new(false), Budget::new(Limits::new(self.limits), bus.databases().len()));
         let (feeds, mutations, queries, views, events, workflows, rights, routes) = Default::default();
@@ -121,8 +131,12 @@ impl<B: CommandBus> Service<B> {
         self.steps.into_iter().for_each(|step| step(&mut parts));
         let ServiceParts { draining, mutations, queries, views, events, workflows, rights, routes: own, .. } = parts;
         let has_keys_by_principal = self.has_keys_by_principal;
-        let mutations =
-            mutations.into_iter().map(|(mutation, sender)| OpenMutation { mutation, sender, has_keys_by_principal });
+        let mutations = mutations.into_iter().map(|(mutation, sender)| OpenMutation {
+            takes_blobs: mutation.input.has_blobs(),
+            mutation,
+            sender,
+            has_keys_by_principal,
+        });
         let streams = Arc::<StreamFeed>::default();
         if !self.offered.actions.is_empty() || !events.is_empty() {
             bus.gates().follow_logs().for_each(|log| streams.start(log, draining.subscribe()));
@@ -153,6 +167,9 @@ impl<B: CommandBus> Service<B> {
             streams,
             events,
             views: Views::new(views, budget.clone(), locations),
+            transfers,
+            takes_uploads: self.offered.takes_uploads(),
+            tenancy: bus.tenancy.clone(),
             workflows,
             budget: budget.clone(),
             session_age: self.session_age,

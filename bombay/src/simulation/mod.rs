@@ -1,9 +1,10 @@
 //! Runs a real bus on a seeded scheduler, a virtual clock, and a store and network that fail.
 //!
-//! Only [`store`] and [`network`] are stand-ins. All randomness comes from one generator, and all tasks run on the
+//! Only [`store`], [`blobs`] and [`network`] are stand-ins. All randomness comes from one generator, and all tasks run on the
 //! calling thread, so a seed always gives the same run.
 
 mod audit;
+mod blobs;
 mod faults;
 mod inspect;
 mod network;
@@ -37,7 +38,8 @@ type Open<B> = dyn Fn(Options) -> LocalBoxFuture<'static, Result<B, Error>>;
 ///
 /// Besides the workload's own assertions, each run checks that every acknowledged command is stored exactly once, that
 /// no stream has two writers, that sagas' commands and deadlines take effect once, that replaying the log gives sagas
-/// and projections the same results, that no unique value has two holders, that transactions are whole, and that
+/// and projections the same results, that no unique value has two holders, that transactions are whole, that no
+/// confirmed blob is lost and no other is forgotten, and that
 /// the system finishes its work once the faults end.
 ///
 /// | variable | effect |
@@ -59,7 +61,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
     /// Creates a simulation. `open` opens the bus of one node, and is usually your bus's own `open` function. It is
     /// called again after each crash.
     ///
-    /// `open` may add to the options that it is given, but must not change their stores, clock or cluster.
+    /// `open` may add to the options that it is given, but must not change their stores, blob store, clock or cluster.
     pub fn new<F: Future<Output = Result<B, Error>> + 'static>(open: impl Fn(Options) -> F + 'static) -> Self {
         let databases = vec![MAIN.into()];
         Self { open: boxed(open), nodes: 1, databases, seeds: 0..100, allows_dead_letters: false, has_rewinds: false }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use bombay_runtime::platform::Shared;
 
 use super::audit::AnswerRecorder;
+use super::blobs::SimulatedBlobs;
 use super::network::{Links, Network};
 use super::process::{Phase, Process};
 use super::release::AnyRelease;
@@ -17,6 +18,7 @@ use super::world::{Violation, World};
 use crate::engine::lifecycle::shutdown::ShutdownGuard;
 use crate::engine::node::LocalNode;
 use crate::engine::tenant::tenancy::Tenancy;
+use crate::store::blobs::BlobStore;
 use crate::{ConsumerOptions, EntityOptions, Error, Options, Store};
 
 /// Which of a run's releases. A run with only one has the new one.
@@ -167,6 +169,7 @@ impl Nodes {
         let mut options = world.disks[1..]
             .iter()
             .fold(Options::new(store(0)), |options, disk| options.database(&disk.database, store(disk.index)))
+            .blobs(BlobStore::new(Shared::new(SimulatedBlobs(process.clone()))))
             .intercept(AnswerRecorder(process.clone()))
             // Command ids never expire. If one expired when the clock jumps, a retry would count as a new command.
             .remember_commands_for(Duration::MAX)

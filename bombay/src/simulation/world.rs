@@ -17,6 +17,7 @@ use super::scheduler::Scheduler;
 use super::store::Disk;
 use super::trace::{Trace, TraceEvent};
 use crate::Timestamp;
+use crate::store::blobs::memory::InMemory;
 use crate::testing::TestClock;
 
 /// Why a run fails.
@@ -39,6 +40,8 @@ pub(super) struct World {
     pub(super) faults: Faults,
     /// One for each database. All are of one kind.
     pub(super) disks: Vec<Disk>,
+    /// The objects of the blob store, which all nodes share.
+    pub(super) objects: InMemory,
     pub(super) answers: Answers,
     pub(super) trace: Trace,
     /// Notified when a process changes its phase, joins or leaves the network, or has a link cut or healed.
@@ -76,6 +79,7 @@ impl World {
             scheduler: Scheduler::default(),
             faults,
             disks: databases.iter().enumerate().map(|(index, name)| Disk::new(index, name, is_shared)).collect(),
+            objects: InMemory::new(),
             answers: Answers::default(),
             trace: Trace::default(),
             changed: Notify::new(),

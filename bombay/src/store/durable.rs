@@ -17,4 +17,3 @@ pub(super) fn sync_directory(path: &Path) -> io::Result<()> {
     // Windows cannot open a directory as a file, and does not need to.
     if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }
-

@@ -29,6 +29,10 @@ pub enum Commits {
     OfTheTimer,
     /// Commits that store, tick or remove a schedule.
     OfSchedules,
+    /// Commits that change a blob's record, or fire its deadline.
+    OfBlobs,
+    /// Commits that change an accumulator.
+    OfAccumulators,
 }
 
 /// The fault that is injected into a commit.
@@ -62,6 +66,8 @@ struct FaultState {
     holds_first_page: watch::Sender<bool>,
     /// How many commits and reads are being held.
     waiting: watch::Sender<usize>,
+    /// Set by [`Faults::freeze_at`], with the number of steps that are still to pass.
+    freeze: Mutex<Option<(Commits, u32)>>,
     ignores_fences: AtomicBool,
     commits: AtomicU64,
     reads: AtomicU64,
@@ -82,6 +88,7 @@ impl Default for Faults {
             held: watch::Sender::new(None),
             holds_first_page: watch::Sender::new(false),
             waiting: watch::Sender::new(0),
+            freeze: Mutex::new(None),
             ignores_fences: AtomicBool::new(false),
             commits: AtomicU64::new(0),
             reads: AtomicU64::new(0),
@@ -114,6 +121,12 @@ impl Faults {
     /// Makes a read of the log from its start wait until [`release`](Self::release).
     pub fn hold_reads_from_the_start(&self) {
         self.0.holds_first_page.send_replace(true);
+    }
+
+    /// Holds for ever at one step, for a test to kill the process there. Each commit that matches `commits` has two steps,
+    /// before and after it is stored, and they count from 0.
+    pub fn freeze_at(&self, commits: Commits, step: u32) {
+        *self.0.freeze.lock() = Some((commits, step));
     }
 
     /// Waits until a commit or a read is being held.
@@ -202,6 +215,11 @@ impl Commits {
             }
             Self::OfTheTimer => commit.expects.iter().any(|cell| cell.table == Table::Due),
             Self::OfSchedules => commit.expects.iter().any(|cell| cell.table == Table::Schedules),
+            Self::OfBlobs => {
+                commit.writes.iter().any(|cell| cell.table == Table::Blobs)
+                    || commit.notes.iter().any(|note| crate::domain::tenant::bare(&note.stream).starts_with(b"b"))
+            }
+            Self::OfAccumulators => puts.any(|cell| cell.table == Table::Accumulators),
             Self::OfSnapshots => puts.any(|cell| cell.table == Table::Snapshots),
         }
     }
@@ -228,8 +246,22 @@ impl FaultyStore {
         planned.remove(index).map(|(_, mishap)| mishap)
     }
 
+    async fn step(&self, counts: bool) {
+        let is_frozen = match self.state.freeze.lock().as_mut().filter(|_| counts) {
+            Some((_, left)) => std::mem::replace(left, left.saturating_sub(1)) == 0,
+            None => false,
+        };
+        if is_frozen {
+            self.state.waiting.send_modify(|waiting| *waiting += 1);
+            std::future::pending().await
+        }
+    }
+
     async fn store(&self, commit: Commit, gap: u64) -> Result<Position, CommitError> {
+        let has_steps = self.state.freeze.lock().is_some_and(|(commits, _)| commits.matches(&commit));
+        self.step(has_steps).await;
         let last = self.inner.commit(commit).await?;
+        self.step(has_steps).await;
         if gap > 0 {
             // A filler record with an empty stream name makes the log skip to its position. `Read::log` below hides it.
             let position = Position::new(last.get() + gap);

@@ -85,6 +85,8 @@ impl FormatChange {
 impl Store {
     #[cfg(feature = "service")]
     pub(crate) const NEWEST_FORMAT: u32 = Format::NEWEST as u32;
+    #[cfg(feature = "service")]
+    pub(crate) const EXPORT_LACKS_BLOBS: &str = export::LACKS_BLOBS;
 
     /// A store in memory, which grows with what is stored in it. Its data lasts as long as any clone of the `Store`, so
     /// a test can shut a bus down and open another on the same data.

@@ -17,6 +17,7 @@ mod consumers;
 mod disk;
 mod export;
 mod failing_disk;
+mod files;
 mod fixture;
 mod given_when_then;
 #[cfg(feature = "cluster")]

@@ -1,5 +1,8 @@
 //! Bombay under its own simulation, and the simulation under test.
 
+#[path = "../engine/files/archive.rs"]
+#[allow(dead_code)]
+mod archive;
 #[path = "../engine/bank.rs"]
 #[allow(dead_code)]
 mod bank;
@@ -8,6 +11,7 @@ mod boundary;
 #[allow(dead_code)]
 mod desk;
 mod everything;
+mod files;
 #[path = "../engine/tenants/firm.rs"]
 #[allow(dead_code)]
 mod firm;

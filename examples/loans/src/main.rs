@@ -24,6 +24,7 @@ use event_log::Place;
 
 use self::domain::Desk;
 
+use self::domain::letter::Clerk;
 use self::domain::partners::{Bureau, Payments};
 use self::http::Http;
 use self::report::Report;
@@ -139,7 +140,8 @@ async fn run(command: Option<Command>) -> anyhow::Result<String> {
 
 /// Opens a desk that can reach no outside service, for as long as `work` takes.
 async fn offline<T>(options: Options, work: impl AsyncFnOnce(&Desk) -> anyhow::Result<T>) -> anyhow::Result<T> {
-    let desk = Desk::open(options.require_tenant(), Bureau(Http::Offline), Payments(Http::Offline)).await?;
+    let desk =
+        Desk::open(options.require_tenant(), Bureau(Http::Offline), Payments(Http::Offline), Clerk::default()).await?;
     let output = work(&desk).await;
     desk.shutdown().await?;
     output

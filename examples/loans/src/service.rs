@@ -2,15 +2,20 @@
 
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
+use bombay::blobs::{Blob, BlobReader};
 use bombay::service::{Jwt, Keys, Scope, Service, ViewOptions};
-use bombay::{Error, Options};
+use bombay::{EffectError, Error, Options};
+use tokio::io::AsyncReadExt;
 use tokio::net::TcpListener;
 
 use crate::domain::Desk;
 use crate::domain::application::{Application, Offer};
+use crate::domain::dossier::{Attach, Detach, Dossier};
 use crate::domain::figures::Month;
 use crate::domain::funding::Funding;
+use crate::domain::letter::Clerk;
 use crate::domain::loan::{Approve, Cancel, Claim, Decline, Loan, LoanId, Record, SendOffer, Submit};
 use crate::domain::officer::{Cases, claim};
 use crate::domain::partners::{Bureau, Payments};
@@ -55,6 +60,10 @@ pub fn main() -> ExitCode {
         .list_with("offers", OFFICER, offers)
         .events::<Loan>("loanEvents", OFFICER)
         // ANCHOR_END: lists
+        .mutation::<Attach>("attach", OFFICER)
+        .mutation::<Detach>("detach", OFFICER)
+        .list::<Dossier>("dossiers", OFFICER)
+        .accumulator("letter", OFFICER, Dossier::LETTER)
         .view::<Month>("months", OFFICER)
         .main(open)
 }
@@ -70,7 +79,17 @@ fn tokens() -> Jwt {
 // ANCHOR_END: tokens
 
 async fn open(options: Options) -> Result<Desk, Error> {
-    Desk::open(options, Bureau(partner("LOANS_BUREAU").await?), Payments(partner("LOANS_PAYMENTS").await?)).await
+    let (bureau, payments) = (Bureau(partner("LOANS_BUREAU").await?), Payments(partner("LOANS_PAYMENTS").await?));
+    Desk::open(options.check_blobs(Dossier::DOCUMENTS, is_pdf), bureau, payments, Clerk(Duration::from_millis(80)))
+        .await
+}
+
+/// A browser takes a file's type from its name, so the content is checked too. The mark may follow a few other bytes.
+async fn is_pdf(_: Blob, content: BlobReader) -> Result<(), EffectError<String>> {
+    let mut start = Vec::new();
+    content.take(1_024).read_to_end(&mut start).await?;
+    let has_mark = start.windows(5).any(|mark| mark == b"%PDF-");
+    if has_mark { Ok(()) } else { Err(EffectError::Refused("it is no PDF".into())) }
 }
 
 /// The service at the URL in `variable` or, for a trial, a stand-in within this process.

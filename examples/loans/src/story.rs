@@ -10,6 +10,7 @@ use tokio::net::TcpListener;
 use crate::domain::Desk;
 use crate::domain::funding::Funding;
 use crate::domain::lapse::OfferLapse;
+use crate::domain::letter::Clerk;
 use crate::domain::loan::{Approve, LoanId, SendOffer, Submit};
 use crate::domain::officer::{MAX_CASES, claim};
 use crate::domain::partners::{Bureau, Payments};
@@ -32,7 +33,7 @@ pub async fn story() -> anyhow::Result<String> {
     // The first request is for a score. The second is the payment, which is made although its answer is an error.
     api.reset([Mishap::None, Mishap::FailsAfter]);
     let http = Http::new(&api.serve(TcpListener::bind("127.0.0.1:0").await?)?)?;
-    let desk = Desk::open(store, Bureau(http.clone()), Payments(http)).await?.tenant(HEAD_OFFICE);
+    let desk = Desk::open(store, Bureau(http.clone()), Payments(http), Clerk::default()).await?.tenant(HEAD_OFFICE);
     writeln!(story, "\nNow the desk is live, and its payment API loses an answer.")?;
     for (loan, euros) in [("L1", 5_000), ("L9", 8_000)] {
         let loan = LoanId(loan.into());

@@ -84,8 +84,8 @@ impl Command {
             Origin::Saga(name) => Sender::Saga(name.into()),
             Origin::Schedule => Sender::Schedule,
             Origin::Inbox => Sender::Inbox,
-Origin::Blob => Sender::Blob,
-Origin::Accumulator => Sender::Accumulator,
+            Origin::Blob => Sender::Blob,
+            Origin::Accumulator => Sender::Accumulator,
         };
         let envelope = call.envelope();
         Self {
@@ -107,7 +107,7 @@ Origin::Accumulator => Sender::Accumulator,
                 time: envelope.time,
                 reply_to: envelope.reply_to.clone(),
                 facts: call.all_facts().filter(|facts| !facts.is_empty()).cloned(),
-swap: envelope.swap.clone(),
+                swap: envelope.swap.clone(),
             }),
         }
     }
@@ -132,15 +132,15 @@ swap: envelope.swap.clone(),
                 time: None,
                 reply_to: None,
                 facts: None,
-swap: None,
+                swap: None,
             });
         let origin = match origin {
             Sender::Caller => Origin::Caller,
             Sender::Saga(name) => Origin::Saga(router.sagas.iter().find(|known| **known == name).unwrap_or(&"")),
             Sender::Schedule => Origin::Schedule,
             Sender::Inbox => Origin::Inbox,
-Sender::Blob => Origin::Blob,
-Sender::Accumulator => Origin::Accumulator,
+            Sender::Blob => Origin::Blob,
+            Sender::Accumulator => Origin::Accumulator,
         };
         let after_hlc = self.hlc.unwrap_or_default();
         let envelope = Envelope {
@@ -155,7 +155,7 @@ Sender::Accumulator => Origin::Accumulator,
             time,
             reply_to,
             part: None,
-swap,
+            swap,
         };
         Ok(Call::new(signature, &self.id, self.body, envelope).with_new_id(id_is_new))
     }

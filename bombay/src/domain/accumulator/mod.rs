@@ -189,7 +189,9 @@ impl<R> AccumulatorError<R> {
             Self::Gap(sequence) => AccumulatorError::Gap(sequence),
             Self::BeyondLast(sequence) => AccumulatorError::BeyondLast(sequence),
             Self::WrongHash => AccumulatorError::WrongHash,
-            Self::Refused(reason) => reason.try_map(map).map_or_else(AccumulatorError::Failed, AccumulatorError::Refused),
+            Self::Refused(reason) => {
+                reason.try_map(map).map_or_else(AccumulatorError::Failed, AccumulatorError::Refused)
+            }
             Self::Failed(error) => AccumulatorError::Failed(error),
         }
     }

@@ -61,10 +61,14 @@ pub fn encode_command<C: crate::Stored>(command: &C) -> Result<Vec<u8>, Error> {
 
 /// The type and subtype of `content_type`, unless it is no media type or could not stand in a signed header as it is.
 fn essence(content_type: &str) -> Option<(&str, &str)> {
-    let is_token =
-        |text: &str| !text.is_empty() && text.bytes().all(|it| it.is_ascii_alphanumeric() || b"!#$&^_.+-".contains(&it));
+    let is_token = |text: &str| {
+        !text.is_empty() && text.bytes().all(|it| it.is_ascii_alphanumeric() || b"!#$&^_.+-".contains(&it))
+    };
     let is_parameter = |text: &str| {
-        text.strip_prefix(' ').unwrap_or(text).split_once('=').is_some_and(|(name, value)| is_token(name) && is_token(value))
+        text.strip_prefix(' ')
+            .unwrap_or(text)
+            .split_once('=')
+            .is_some_and(|(name, value)| is_token(name) && is_token(value))
     };
     let mut parts = content_type.split(';');
     let (main, sub) = parts.next()?.split_once('/')?;

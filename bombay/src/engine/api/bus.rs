@@ -5,7 +5,6 @@ use std::any::{TypeId, type_name};
 use bombay_runtime::MaybeSend;
 use bombay_runtime::platform::Shared;
 
-use crate::domain::accumulator::handle::Accumulators;
 use super::blobs::Blobs;
 use super::history;
 use super::import::Import;
@@ -14,6 +13,7 @@ use super::inspect::Inspector;
 use super::request::{Allowed, RefusalOf, Returning, ValueOf};
 use super::tenants::Tenants;
 use super::workflow::Instance;
+use crate::domain::accumulator::handle::Accumulators;
 use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
 use crate::domain::effect::Performs;

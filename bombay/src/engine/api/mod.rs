@@ -1,6 +1,6 @@
 //! What an application holds: the [`Bus`](bus::Bus), with all its methods in `bus`, and the handles that they return.
 //!
-//! `gates`, `inspect`, `location` and `rows` hold the handles through which the `service` module reads the store.
+//! `gates`, `inspect`, `location`, `rows` and `transfers` hold the handles through which the `service` module reads the store.
 
 pub(crate) mod blobs;
 pub(crate) mod bus;
@@ -22,6 +22,8 @@ pub(crate) mod tenants;
 #[cfg(feature = "tower")]
 pub(crate) mod tower;
 pub(crate) mod transaction;
+#[cfg(feature = "service")]
+pub(crate) mod transfers;
 pub(crate) mod view;
 pub(crate) mod walk;
 pub(crate) mod workflow;

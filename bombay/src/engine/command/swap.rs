@@ -8,23 +8,32 @@ use std::sync::OnceLock;
 use bombay_runtime::platform::{Shared, WeakShared};
 
 use super::router::Router;
+use crate::Error;
 use crate::bus::answer::Outcome;
 use crate::bus::call::{Call, Envelope, Origin, Swap};
 use crate::bus::lineage;
+use crate::domain::codec;
 use crate::domain::form::CommandType;
 use crate::domain::metadata::Lineage;
+use crate::domain::order::Incarnation;
 use crate::domain::tenant::{self, Tenant};
-use crate::domain::codec;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::timed::{Edits, Loaded, Timed};
 use crate::store::port::Table;
-use crate::Error;
 
 /// How often a change to a record is tried again after another writer has come first.
 pub(super) const ATTEMPTS: usize = 16;
 
-/// The lineage and the logical clock of what a command follows from, if that is in the log.
-pub(crate) type Following = Option<(Lineage, u64)>;
+/// What a command follows from, as its [`Envelope`] has that.
+#[derive(Clone, Copy)]
+pub(crate) struct Antecedent {
+    pub(crate) lineage: Lineage,
+    pub(crate) after_hlc: u64,
+    pub(crate) incarnation: Option<Incarnation>,
+}
+
+/// It is `None` for a command that starts a chain of causes.
+pub(crate) type Following = Option<Antecedent>;
 
 pub(crate) struct SwapSender {
     pub(crate) context: Shared<EngineContext>,
@@ -53,11 +62,13 @@ impl SwapSender {
     ) -> Outcome {
         let router = self.router.get().and_then(WeakShared::upgrade).ok_or(Error::ShutDown)?;
         let (fresh, stored) = (self.context.root(None), from.stored.clone().ok_or(Error::NotFound)?);
-        let (id, (lineage, after_hlc)) = (lineage::generated_command_id(fresh.correlation), following.unwrap_or((fresh, 0)));
+        let id = lineage::generated_command_id(fresh.correlation);
+        let Antecedent { lineage, after_hlc, incarnation } =
+            following.unwrap_or(Antecedent { lineage: fresh, after_hlc: 0, incarnation: None });
         let envelope = Envelope {
             origin: if T::TABLE == Table::Blobs { Origin::Blob } else { Origin::Accumulator },
             after_hlc,
-            incarnation: Some(from.incarnation),
+            incarnation: incarnation.or(Some(from.incarnation)),
             swap: Some(Box::new(Swap { key: tenant::bare(&from.key).into(), from: stored, to: codec::encode(to)? })),
             ..Envelope::of_caller(id, Tenant::of(&from.key), None, lineage)
         };

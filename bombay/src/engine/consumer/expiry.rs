@@ -12,7 +12,7 @@ use crate::bus::stream::StreamKind;
 use crate::domain::codec;
 use crate::engine::command::accumulators::AccumulatorKeeper;
 use crate::engine::command::blobs::BlobKeeper;
-use crate::engine::command::swap::Following;
+use crate::engine::command::swap::{Antecedent, Following};
 use crate::engine::context::EngineContext;
 use crate::engine::journal::decoded::Decoded;
 use crate::engine::journal::timed::Fired;
@@ -29,7 +29,12 @@ pub(crate) trait Expires: MaybeSend + MaybeSync + 'static {
 
     fn context(&self) -> &EngineContext;
 
-    fn expire(&self, key: &[u8], due: Timestamp, following: Following) -> impl Future<Output = Result<(), Failure>> + MaybeSend;
+    fn expire(
+        &self,
+        key: &[u8],
+        due: Timestamp,
+        following: Following,
+    ) -> impl Future<Output = Result<(), Failure>> + MaybeSend;
 
     fn discard(&self, key: &[u8], due: Timestamp) -> impl Future<Output = Result<Commit, Error>> + MaybeSend;
 }
@@ -98,9 +103,10 @@ impl<K: Expires> Consumer for Expiry<K> {
         self.0.context().blob_store().err().filter(|_| K::NEEDS_BLOB_STORE)
     }
 
-    async fn handle(&self, (): &mut (), Delivery { record, .. }: &Delivery) -> Result<(), HandleError> {
+    async fn handle(&self, (): &mut (), Delivery { record, incarnation, .. }: &Delivery) -> Result<(), HandleError> {
         let (Fired { key, due }, metadata) = (fired(record)?, &record.body()?.metadata);
-        let following = Some((lineage::caused_by(record.position, metadata), metadata.hlc));
+        let lineage = lineage::caused_by(record.position, metadata);
+        let following = Some(Antecedent { lineage, after_hlc: metadata.hlc, incarnation: Some(*incarnation) });
         match self.0.expire(&record.tenant.key(key), due, following).await {
             Ok(()) => Ok(()),
             Err(Failure::Refused(reason)) => Err(HandleError::Unhandled(format!("its seal was refused: {reason}"))),

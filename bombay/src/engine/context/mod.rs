@@ -15,7 +15,6 @@ use std::time::Duration;
 use bombay_runtime::platform::{self, Shared};
 use tokio::sync::watch;
 
-use crate::store::blobs::BlobStore;
 use self::chunk_news::ChunkNews;
 use self::placement::Placement;
 use self::residence::TenantNews;
@@ -31,6 +30,7 @@ use crate::bus::lineage;
 use crate::domain::metadata::{ImportKind, Lineage};
 use crate::domain::order::Incarnation;
 use crate::store::Access;
+use crate::store::blobs::BlobStore;
 use crate::store::port::{Commit, CommitError, Port, Table};
 use crate::{Error, Metadata, Position, Timestamp};
 

@@ -8,9 +8,9 @@ use std::collections::BTreeSet;
 use bombay_runtime::platform::{self, Shared};
 use futures_util::future::join_all;
 
-use super::{accumulator, blob, timed};
 use super::call::OpenCall;
 use super::record::{Body, FiredDeadline, StoredIntent};
+use super::{accumulator, blob, timed};
 use super::{backfill, idempotency, schedule};
 use crate::bus::lineage;
 use crate::bus::stream::{self, StreamKind};
@@ -119,8 +119,10 @@ async fn fire(context: &EngineContext, due: DueEntry<'_>, key: &[u8], value: &[u
         }
         DueTask::ExpireIdempotencyRecord(key) => commit.delete(Table::Claims, key.to_vec()),
         DueTask::Schedule(name) => schedule::tick(context, name, due.at, &mut commit).await?,
-DueTask::Blob(key) => commit.notes.push(timed::note(context, key, blob::subject_of_note(key), due.at)?),
-DueTask::Accumulator(key) => commit.notes.push(timed::note(context, key, accumulator::subject_of_note(key)?, due.at)?),
+        DueTask::Blob(key) => commit.notes.push(timed::note(context, key, blob::subject_of_note(key), due.at)?),
+        DueTask::Accumulator(key) => {
+            commit.notes.push(timed::note(context, key, accumulator::subject_of_note(key)?, due.at)?)
+        }
     }
     residence::fence(&Tenant::of(due.subject()), &mut commit);
     commit.expect(Table::Due, key.to_vec(), Some(value.to_vec()));

@@ -7,29 +7,26 @@ use bombay_runtime::platform::Shared;
 use futures_util::future::try_join_all;
 use tokio::sync::watch;
 
-use crate::engine::wiring::plan::Plan;
-use crate::engine::until_stopped;
-use crate::engine::node::Keepers;
-use crate::engine::context::chunk_news::ChunkNews;
-use crate::engine::consumer::expiry::{Expires, Expiry};
-use crate::engine::command::swap::SwapSender;
-use crate::engine::command::blobs::{BlobKeeper, Checks};
-use crate::engine::command::accumulators::AccumulatorKeeper;
 use super::cluster::ClusterConfig;
 use super::options::Options;
 use super::shutdown::Engine;
 use crate::bus::stream::StreamKind;
 use crate::domain::metadata::ImportKind;
+use crate::engine::command::accumulators::AccumulatorKeeper;
 use crate::engine::command::aggregate::AnyHost;
+use crate::engine::command::blobs::{BlobKeeper, Checks};
 use crate::engine::command::conflicts::{EXTRA_RETRIES, RetryOnConflict};
 use crate::engine::command::effect::turns::Throttles;
 use crate::engine::command::router::Router;
+use crate::engine::command::swap::SwapSender;
 use crate::engine::command::transaction::Coordinator;
 use crate::engine::command::unique::UniqueRules;
 use crate::engine::consumer::dispatch::Dispatcher;
+use crate::engine::consumer::expiry::{Expires, Expiry};
 use crate::engine::consumer::sending::Sending;
 use crate::engine::consumer::tail::Tail;
 use crate::engine::context::EngineContext;
+use crate::engine::context::chunk_news::ChunkNews;
 use crate::engine::context::placement::Placement;
 use crate::engine::context::residence::TenantNews;
 use crate::engine::context::running_effects::RunningEffects;
@@ -40,11 +37,14 @@ use crate::engine::integration::network::ServiceNetwork;
 use crate::engine::journal::owners::Owners;
 use crate::engine::journal::record::Body;
 use crate::engine::journal::{BUS, firing};
+use crate::engine::node::Keepers;
 use crate::engine::node::LocalNode;
 use crate::engine::node::leases::{DEFAULT_LEASE, LeaseManager};
 use crate::engine::tenant::databases::Databases;
 use crate::engine::tenant::has_data_without_tenant;
 use crate::engine::tenant::{identity, refuse_unfinished_adoption};
+use crate::engine::until_stopped;
+use crate::engine::wiring::plan::Plan;
 
 use crate::engine::time::hlc::HybridClock;
 use crate::engine::time::timer::Timer;
@@ -250,8 +250,16 @@ fn assemble<B: CommandBus>(
 
     let keepers = keepers(context, &mut plan, std::mem::take(&mut options.blob_checks));
     let (Keepers { unique, accumulators, .. }, entities) = (&keepers, &options.entities);
-    let mut setup =
-        TargetSetup { context, parts, entities, unique, accumulators, throttles, hosts: Vec::new(), routes: Vec::new() };
+    let mut setup = TargetSetup {
+        context,
+        parts,
+        entities,
+        unique,
+        accumulators,
+        throttles,
+        hosts: Vec::new(),
+        routes: Vec::new(),
+    };
     plan.targets.into_iter().for_each(|start| start(&mut setup));
     let TargetSetup { hosts, routes, .. } = setup;
     if has_been_live && routes.iter().any(|route| route.signature.kind == StreamKind::Effect) {

@@ -7,15 +7,15 @@ use bombay_runtime::EntityOptions;
 use bombay_runtime::Shared;
 use tokio::sync::watch;
 
-use crate::{Aggregate, EffectError, MaybeSend, MaybeSync};
-use crate::store::blobs::{BlobReader, BlobStore};
-use crate::engine::command::blobs::Checks;
-use crate::domain::blob::kind::BlobKind;
-use crate::domain::blob::Blob;
 use super::cluster::ClusterConfig;
 use crate::bus::interceptor::{Interceptor, Layer};
+use crate::domain::blob::Blob;
+use crate::domain::blob::kind::BlobKind;
+use crate::engine::command::blobs::Checks;
 use crate::engine::time::clock::{BEFORE_HISTORY, Clock};
 use crate::store::Access;
+use crate::store::blobs::{BlobReader, BlobStore};
+use crate::{Aggregate, EffectError, MaybeSend, MaybeSync};
 use crate::{ConsumerOptions, Store};
 
 /// The store and the settings of a bus. A path or a [`Store`] converts into `Options` with the default settings.

@@ -11,8 +11,6 @@ use std::sync::OnceLock;
 
 use bombay_runtime::platform::{Shared, WeakShared};
 
-use crate::engine::command::blobs::BlobKeeper;
-use crate::engine::command::accumulators::AccumulatorKeeper;
 use self::control::ControlRequest;
 use self::peers::Peers;
 use super::command::router::Router;
@@ -23,6 +21,8 @@ use super::consumer::tail::Tail;
 use super::context::EngineContext;
 use super::journal::owners::Owners;
 use crate::domain::tenant::Tenant;
+use crate::engine::command::accumulators::AccumulatorKeeper;
+use crate::engine::command::blobs::BlobKeeper;
 use crate::engine::consumer::handle::ConsumerRequest;
 use crate::engine::consumer::status::{self, ConsumerStatus};
 use crate::store::partition::Partitions;
@@ -60,7 +60,18 @@ impl LocalNode {
         tail: Shared<Tail>,
         owners: Owners,
     ) -> Self {
-        Self { context, router, unique, blobs, accumulators, tells: Tells::new(), consumers, tail, owners, peers: OnceLock::new() }
+        Self {
+            context,
+            router,
+            unique,
+            blobs,
+            accumulators,
+            tells: Tells::new(),
+            consumers,
+            tail,
+            owners,
+            peers: OnceLock::new(),
+        }
     }
 
     /// From now on, commands and control requests go through `peers` to the node that holds their partition.

@@ -35,7 +35,8 @@ impl Chunks for Tenancy {
     }
 
     fn read<'a>(&'a self, at: Address<'a>, from: u32, if_nothing: IfNothing) -> BoxFuture<'a, Result<Progress, Error>> {
-        let reading = move |site: Site| async move { site.node.accumulators.read(&site.tenant, at, from, if_nothing).await };
+        let reading =
+            move |site: Site| async move { site.node.accumulators.read(&site.tenant, at, from, if_nothing).await };
         Box::pin(self.read(reading))
     }
 }

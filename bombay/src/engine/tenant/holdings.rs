@@ -103,7 +103,8 @@ impl<'a> Holdings<'a> {
     pub(super) async fn of(tenant: &'a Tenant, store: &dyn Read) -> Result<Self, Error> {
         // The default tenant's marks have no prefix to tell them from those about the store.
         let marks: &[&[u8]] = if tenant.is_default() { &[RECEIVED, PRODUCED, APPLIED] } else { &[&[]] };
-        let prefixed = [Table::Claims, Table::Snapshots, Table::Schedules, Table::Workflows, Table::Blobs, Table::Accumulators];
+        let prefixed =
+            [Table::Claims, Table::Snapshots, Table::Schedules, Table::Workflows, Table::Blobs, Table::Accumulators];
         // A mark of a refusal is swept away unless its record is a dead letter or overtaken, so those come before it.
         let scattered = [Part::Due, Part::DeadLetters, Part::Overtaken, Part::Refusals, Part::Behind];
         let parts = (scattered.into_iter())

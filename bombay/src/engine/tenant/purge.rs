@@ -1,11 +1,11 @@
 //! Deletes all that belongs to a tenant from one database. It can be stopped at any point, and run again.
 
-use crate::engine::journal::blob;
-use crate::engine::context::residence::Place;
 use super::holdings::{Holdings, Part, owns};
 use super::stay::Stay;
 use crate::domain::tenant::Tenant;
 use crate::engine::consumer::behind::Author;
+use crate::engine::context::residence::Place;
+use crate::engine::journal::blob;
 use crate::store::pages::LogPages;
 use crate::store::port::{Commit, Record, Table};
 use crate::{Error, Position};

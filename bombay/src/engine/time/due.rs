@@ -45,8 +45,8 @@ impl<'a> DueEntry<'a> {
             [b'g', rest @ ..] => split_text(rest).map(|(id, sender)| DueTask::GiveUp { sender, id })?,
             [b'c', record @ ..] => DueTask::ExpireIdempotencyRecord(record),
             [b's', name @ ..] => DueTask::Schedule(name),
-[b'b', record @ ..] => DueTask::Blob(record),
-[b'a', head @ ..] => DueTask::Accumulator(head),
+            [b'b', record @ ..] => DueTask::Blob(record),
+            [b'a', head @ ..] => DueTask::Accumulator(head),
             _ => return None,
         };
         Some(Self { at: Self::time_of(key)?, task })
@@ -60,8 +60,8 @@ impl<'a> DueEntry<'a> {
             | DueTask::GiveUp { sender: subject, .. }
             | DueTask::ExpireIdempotencyRecord(subject)
             | DueTask::Schedule(subject)
-| DueTask::Blob(subject)
-| DueTask::Accumulator(subject) => subject,
+            | DueTask::Blob(subject)
+            | DueTask::Accumulator(subject) => subject,
         }
     }
 
@@ -81,8 +81,8 @@ impl<'a> DueEntry<'a> {
             }
             DueTask::ExpireIdempotencyRecord(record) => [at, b"c", record].concat(),
             DueTask::Schedule(name) => [at, b"s", name].concat(),
-DueTask::Blob(record) => [at, b"b", record].concat(),
-DueTask::Accumulator(head) => [at, b"a", head].concat(),
+            DueTask::Blob(record) => [at, b"b", record].concat(),
+            DueTask::Accumulator(head) => [at, b"a", head].concat(),
             DueTask::GiveUp { sender, id } => [at, b"g", id.as_bytes(), &[0], sender].concat(),
         }
     }

@@ -15,9 +15,15 @@ impl<P> Plan<P> {
             self.stored_types.push(StoredType::name(&owner, false));
             self.blobs.push(terms);
         }
+        #[cfg(feature = "simulation")]
+        if !A::__BLOBS.is_empty() {
+            self.blob_folds.push((A::NAME, crate::engine::command::blobs::listing::fold::<A>));
+        }
         for terms in A::__ACCUMULATORS {
-            let owner = self.declare::<A>("accumulator", terms.name, Node::Accumulator(A::NAME, terms.name), terms.command);
-            self.stored_types.push(StoredType { key: Some(terms.key), ..StoredType::new(&owner, Role::Id, Form::of::<()>()) });
+            let owner =
+                self.declare::<A>("accumulator", terms.name, Node::Accumulator(A::NAME, terms.name), terms.command);
+            self.stored_types
+                .push(StoredType { key: Some(terms.key), ..StoredType::new(&owner, Role::Id, Form::of::<()>()) });
             self.accumulators.push(*terms);
         }
     }

@@ -7,11 +7,11 @@ use std::collections::BTreeSet;
 use bombay_runtime::EntityOptions;
 use bombay_runtime::platform::{BoxFuture, Shared};
 
-use crate::engine::command::accumulators::AccumulatorKeeper;
-use crate::domain::{accumulator, blob};
 use super::schema::StoredType;
 use crate::bus::call::Signature;
 use crate::bus::stream::check_name;
+use crate::domain::{accumulator, blob};
+use crate::engine::command::accumulators::AccumulatorKeeper;
 use crate::engine::command::aggregate::AnyHost;
 use crate::engine::command::effect::turns::Throttles;
 use crate::engine::command::router::{Route, Router};
@@ -76,6 +76,9 @@ pub(crate) struct Plan<P> {
     pub(crate) workflows: Vec<Shared<Definition>>,
     pub(crate) unique: Vec<Member>,
     pub(crate) blobs: Vec<blob::kind::Terms>,
+    /// For the simulation's audit, by the stored names of the aggregates that hold blobs.
+    #[cfg(feature = "simulation")]
+    pub(crate) blob_folds: Vec<(&'static str, crate::engine::command::blobs::listing::Fold)>,
     pub(crate) accumulators: Vec<accumulator::Terms>,
     /// The first thing on the bus that a store in format 1 cannot hold.
     pub(crate) needs_format_two: Option<String>,
@@ -104,6 +107,8 @@ impl<P> Default for Plan<P> {
             workflows: Vec::new(),
             unique: Vec::new(),
             blobs: Vec::new(),
+            #[cfg(feature = "simulation")]
+            blob_folds: Vec::new(),
             accumulators: Vec::new(),
             needs_format_two: None,
             cannot_replay: None,

@@ -188,8 +188,13 @@ impl<B: CommandBus, T: 'static> EffectWiring<'_, B, T> {
             plan.cannot_replay = plan.cannot_replay.take().or_else(|| T::STUB.is_none().then(stub::<T, C>)?.err());
         }
         plan.targets.push(Box::new(move |setup| {
-            let route =
-                EffectRoute::<_, T, C>::new(setup.accumulators.clone(), setup.parts.clone(), target, locks, setup.throttles);
+            let route = EffectRoute::<_, T, C>::new(
+                setup.accumulators.clone(),
+                setup.parts.clone(),
+                target,
+                locks,
+                setup.throttles,
+            );
             setup.routes.push(Route { signature, handler: Box::new(route) });
         }));
     }

@@ -16,7 +16,7 @@ pub(super) struct VerifyingKey {
 
 /// `jsonwebtoken` does not choose a crypto provider by itself if another crate in the program has enabled the feature for
 /// a second one, so one is installed here.
-fn provider() -> &'static CryptoProvider {
+pub(in crate::service) fn provider() -> &'static CryptoProvider {
     let _ = rust_crypto::DEFAULT_PROVIDER.install_default();
     CryptoProvider::try_get_default().unwrap_or(&rust_crypto::DEFAULT_PROVIDER)
 }

@@ -3,7 +3,7 @@
 pub(super) mod caller;
 mod claims;
 pub(super) mod jwt;
-mod key;
+pub(super) mod key;
 pub(super) mod principal;
 #[cfg(feature = "oidc")]
 mod provider;

@@ -2,6 +2,7 @@
 
 use super::memory;
 use crate::descriptors;
+use crate::service::UploadLimits;
 
 const MIB: usize = 1 << 20;
 /// Without a setting, a service plans for no more memory than this, since the machine may have other work.
@@ -17,6 +18,7 @@ pub(in crate::service) struct Settings {
     pub(in crate::service) memory: Option<u64>,
     pub(in crate::service) connections: Option<usize>,
     pub(in crate::service) subscriptions: Option<usize>,
+    pub(in crate::service) uploads: UploadLimits,
 }
 
 /// Each limit is what one principal may take, unless its comment says otherwise.
@@ -32,6 +34,7 @@ pub(in crate::service) struct Limits {
     /// The rows of one window, whether as stored or as rendered.
     pub(in crate::service) window_bytes: usize,
     pub(in crate::service) subscriptions: usize,
+    pub(in crate::service) uploads: UploadLimits,
     /// The cached plans of all clients' queries together.
     pub(in crate::service) plan_bytes: usize,
     /// The pools of memory are multiples of this. All of them together, with the connections, are about 15 units.
@@ -58,6 +61,7 @@ impl Limits {
             answer_bytes: unit / 2,
             window_bytes: (unit / 8).max(2 * MIB),
             subscriptions: settings.subscriptions.unwrap_or(scaled(10_000)).min(1 << 24),
+            uploads: settings.uploads,
             plan_bytes: unit / 8,
             unit,
             scans: (unit / (8 * MIB)).clamp(2, 8),

@@ -109,7 +109,7 @@ impl Budget {
         self.open(None)
     }
 
-    fn open(self: &Arc<Self>, owner: Option<Owner>) -> Arc<Account> {
+    pub(super) fn open(self: &Arc<Self>, owner: Option<Owner>) -> Arc<Account> {
         let mut accounts = self.accounts.lock();
         accounts.get(&owner).and_then(Weak::upgrade).unwrap_or_else(|| {
             let account = Arc::new(Account {

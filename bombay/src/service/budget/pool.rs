@@ -11,6 +11,8 @@ use super::limits::Limits;
 use super::{Account, Budget};
 use crate::service::problem::{Code, Problem};
 
+const MAX_DOWNLOADS: usize = 64;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::service) enum Resource {
     /// Bytes of unanswered requests, and of what subscriptions keep of theirs.
@@ -23,6 +25,9 @@ pub(in crate::service) enum Resource {
     Buffers,
     Subscriptions,
     Sockets,
+    /// Files that are on their way through the service. Each holds a descriptor and a buffer.
+    Uploads,
+    Downloads,
     /// Connections on which an authenticated request, event stream or WebSocket is under way.
     Connections,
 }
@@ -36,6 +41,8 @@ impl Resource {
             Self::Answers => limits.unit,
             Self::Buffers => limits.unit / 2,
             Self::Subscriptions | Self::Sockets => limits.subscriptions,
+            Self::Uploads => limits.uploads.at_once,
+            Self::Downloads => MAX_DOWNLOADS,
             Self::Connections => (limits.connections - limits.spare_connections()) * 2 / 3,
         }
     }
@@ -48,6 +55,8 @@ impl Resource {
             Self::Buffers => ("buffers", "large headers and messages"),
             Self::Subscriptions => ("subscriptions", "subscriptions"),
             Self::Sockets => ("sockets", "sockets"),
+            Self::Uploads => ("uploads", "uploads"),
+            Self::Downloads => ("downloads", "downloads"),
             Self::Connections => ("connections", "connections"),
         };
         metrics::counter!("bombay_busy_total", "pool" => label).increment(1);

@@ -155,7 +155,7 @@ impl Session {
     fn open(listed: Arc<Listed>, operation: &Operation, context: &ResolverContext<'_>) -> Result<Self, Problem> {
         let id = id_in(context);
         let stream = listed.0.access.find(&operation.caller.principal, &id)?;
-        let watch = InstanceWatch::open(stream, listed.1.len(), operation, context)?;
+        let watch = InstanceWatch::open(Some(stream), listed.1.len(), operation, context)?;
         Ok(Self { listed, id, gates: operation.executor.gates.clone(), watch, sent: None })
     }
 }

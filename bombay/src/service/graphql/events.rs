@@ -123,7 +123,7 @@ impl Session {
         let after =
             argument(context, "after").map(|after| TypeMapping::whole_number("after", "version", after)).transpose()?;
         Ok(Self {
-            watch: InstanceWatch::open(stream, 1, operation, context)?,
+            watch: InstanceWatch::open(Some(stream), 1, operation, context)?,
             reader: operation.executor.events[index].clone(),
             last: (Version::new(after.unwrap_or(0)), None),
             is_at_end: false,

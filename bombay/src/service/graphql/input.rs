@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Number, Value};
 
+use super::blobs;
 use super::mapping::{NULL_VARIANT, NamedType, TypeMapping};
 use crate::service::problem::{Code, Problem};
 
@@ -17,6 +18,7 @@ impl TypeMapping {
             (Self::Unit, Value::Bool(false)) => return Err("a value without content is written `true`".into()),
             (_, Value::Null) | (Self::Unit, _) => Value::Null,
             (Self::Optional(inner), value) => inner.to_serde(value)?,
+            (Self::Blob, value) => blobs::to_serde(value)?,
             (Self::Long, Value::String(digits)) => match digits.parse::<Number>() {
                 Ok(number) if !number.is_f64() => number.into(),
                 _ => return Err(format!("{:.64} is no integer of up to 64 bits", Value::from(digits).to_string())),

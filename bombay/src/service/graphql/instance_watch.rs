@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use async_graphql::dynamic::ResolverContext;
+use futures_util::future::OptionFuture;
 
 use super::Operation;
 use super::mutation::parse_id;
@@ -52,7 +53,8 @@ impl InstanceAccess {
 }
 
 pub(super) struct InstanceWatch {
-    watcher: StreamWatcher,
+    /// It is `None` for a subscription that has its own way to wait.
+    watcher: Option<StreamWatcher>,
     watched: WatchedCaller,
     pub(super) end: SessionEnd,
     pub(super) outgoing: Outgoing,
@@ -62,7 +64,7 @@ pub(super) struct InstanceWatch {
 impl InstanceWatch {
     /// The subscription keeps `parts` of its own, each about as large as a selected field.
     pub(super) fn open(
-        stream: StreamId,
+        stream: Option<StreamId>,
         parts: usize,
         operation: &Operation,
         context: &ResolverContext<'_>,
@@ -72,7 +74,9 @@ impl InstanceWatch {
         Ok(Self {
             _slot: account.reserve(Resource::Subscriptions, 1)?,
             outgoing: Outgoing::new(selection, context.item.pos, caller, parts, 0, account)?,
-            watcher: StreamFeed::watch(&executor.streams, caller.principal.tenant.key(stream.to_vec()).into()),
+            watcher: stream.map(|stream| {
+                StreamFeed::watch(&executor.streams, caller.principal.tenant.key(stream.to_vec()).into())
+            }),
             watched: WatchedCaller::new(executor.auth.clone(), caller.clone()),
             end: end.clone().unwrap_or_else(|| executor.session_end()),
         })
@@ -83,7 +87,7 @@ impl InstanceWatch {
         tokio::select! {
             () = self.end.reached() => {}
             () = self.watched.until_stale() => {}
-            () = self.watcher.changed() => {}
+            Some(()) = OptionFuture::from(self.watcher.as_mut().map(StreamWatcher::changed)) => {}
         }
     }
 

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::skipped::Skipped;
 use super::types::is_name;
 use crate::Stored;
+use crate::domain::blob;
 use crate::domain::shape::{Fields, Shape};
 
 /// The largest integer that is sent as a JSON number. JavaScript would round a larger one, so that is sent as a string.
@@ -27,6 +28,10 @@ pub(in crate::service) enum TypeMapping {
     Json,
     /// A unit type, or a unit variant of an enum whose other variants have content. A client sees it as `true`.
     Unit,
+    /// A reference to a file. A client declares less of it than it is shown.
+    Blob,
+    /// What would be `Json`, but has a blob inside. A schema refuses it, since that blob could not be transferred.
+    BlobInJson,
     Optional(Box<TypeMapping>),
     List(Box<TypeMapping>),
     Enum(NamedType),
@@ -62,6 +67,10 @@ pub(super) fn long(number: u64) -> Value {
     if number <= MAX_SAFE_INTEGER { number.into() } else { number.to_string().into() }
 }
 
+fn is_blob(shape: &Shape) -> bool {
+    matches!(shape, Shape::Struct(fields) if fields.name == blob::SERDE_NAME)
+}
+
 impl TypeMapping {
     /// The mapping of the type `T`. `hint` becomes the GraphQL type's name if `T` has no name of its own.
     pub(in crate::service) fn of<T: Stored>(hint: &str) -> Self {
@@ -84,6 +93,7 @@ impl TypeMapping {
             // A list of options falls through to `Json`, since async-graphql cannot resolve a null in a list of
             // objects.
             Shape::List(item) if !matches!(**item, Shape::Option(_)) => Self::List(Self::from_shape(item, hint).into()),
+            shape if is_blob(shape) => Self::Blob,
             Shape::Struct(fields) if !fields.by_name.is_empty() => {
                 Self::Object(NamedType::of(fields, hint, str::to_lower_camel_case))
             }
@@ -92,6 +102,7 @@ impl TypeMapping {
                 Self::Enum(NamedType::of(variants, hint, str::to_shouty_snake_case))
             }
             Shape::Enum(variants) => Self::OneOf(NamedType::of(variants, hint, str::to_lower_camel_case)),
+            shape if shape.any(&is_blob) => Self::BlobInJson,
             _ => Self::Json,
         }
     }

@@ -1,8 +1,10 @@
 //! The GraphQL schema of a service, and the running of one operation on it.
 
+pub(super) mod accumulator;
 pub(super) mod actions;
 pub(super) mod answer;
 mod argument_check;
+mod blobs;
 mod bounds;
 pub(super) mod cost;
 pub(super) mod events;
@@ -56,6 +58,7 @@ use self::selection::{Selected, Selection};
 use self::text::Text;
 use self::variables::{Arguments, argument};
 use super::auth::caller::{AuthState, Caller};
+use super::blobs::Transfers;
 use super::budget::cpu::heavy;
 use super::budget::{Account, Budget, Reservation};
 use super::live::session::SessionEnd;
@@ -65,6 +68,7 @@ use super::problem::{Code, Problem};
 use super::program::telemetry;
 use crate::ViewState;
 use crate::engine::api::gates::Gates;
+use crate::engine::tenant::tenancy::Tenancy;
 
 /// Runs GraphQL operations: it holds the schema, and all that the resolvers need of the open bus.
 pub(super) struct Executor {
@@ -81,6 +85,11 @@ pub(super) struct Executor {
     pub(super) streams: Arc<StreamFeed>,
     pub(super) events: Vec<Arc<EventReader>>,
     pub(super) views: Arc<Views>,
+    /// It is `None` if the bus has no blobs.
+    pub(super) transfers: Option<Transfers>,
+    /// Whether any mutation takes files.
+    pub(super) takes_uploads: bool,
+    pub(super) tenancy: Tenancy,
     pub(super) workflows: Vec<workflow::Runner>,
     pub(super) budget: Arc<Budget>,
     pub(super) session_age: Duration,
@@ -166,6 +175,10 @@ type Messages = BoxStream<'static, Answer>;
 type Started = (Option<Answer>, Option<Messages>);
 
 impl Executor {
+    pub(super) fn transfers(&self) -> Result<&Transfers, Problem> {
+        self.transfers.as_ref().ok_or_else(|| Code::NotFound.because("no aggregate of this service holds files"))
+    }
+
     /// Works out when the subscriptions of a connection that opens now must end.
     pub(super) fn session_end(&self) -> SessionEnd {
         SessionEnd { at: Instant::now() + self.session_age, draining: self.draining.subscribe() }
@@ -223,12 +236,13 @@ impl Executor {
             && !self.has_outcomes
             && let Some(single) = plan.single_mutation()
             && let Some(mutation) = self.mutations.iter().find(|open| open.mutation.name == single.field.node.name.node)
+            && !mutation.takes_blobs
         {
             let span = telemetry::operation_span(&caller.credentials, request.operation_name.as_deref());
             let arguments =
                 Arguments { field: &single.field.node, variables: &request.variables, unsupplied: &unsupplied };
             let sent = mutation.run(&caller.principal, &memory.account, arguments).with_context(span).await;
-            return Ok((Some(single.answer(sent)), None));
+            return Ok((Some(single.answer(sent.map(|(receipt, _)| receipt))), None));
         }
 
         let to_cache =

@@ -2,21 +2,26 @@
 
 use std::sync::Arc;
 
+use async_graphql::dynamic::ResolverContext;
 use async_graphql::dynamic::{Field, FieldFuture, InputValue, TypeRef};
 use bombay_runtime::platform::BoxFuture;
 use serde_json::Value;
 
+use super::blobs::upload;
 use super::mapping::TypeMapping;
+use super::receipt::Sent;
 use super::receipt::{RECEIPT, receipt_value};
 use super::refusal::outcome_value;
 use super::types::{Direction, Types};
 use super::variables::Arguments;
 use super::{Operation, id_text, outcome};
+use crate::domain::blob::BlobId;
 use crate::domain::codec;
 use crate::domain::json::check_finite;
 use crate::domain::key::MAX_ID_BYTES;
 use crate::domain::shape::Shape;
 use crate::engine::panic_to_error;
+use crate::service::auth::caller::Caller;
 use crate::service::budget::Account;
 use crate::service::problem::Problem;
 use crate::service::{Principal, Scope};
@@ -49,6 +54,7 @@ pub(in crate::service) struct OpenMutation {
     pub(in crate::service) mutation: Mutation,
     pub(in crate::service) sender: Sender,
     pub(in crate::service) has_keys_by_principal: bool,
+    pub(in crate::service) takes_blobs: bool,
 }
 
 impl Mutation {
@@ -57,8 +63,8 @@ impl Mutation {
         let (has_outcome, target) = (outcome_type.is_some(), self.target.unwrap_or_default());
         let mut field = Field::new(&self.name, TypeRef::named(outcome_type.unwrap_or(RECEIPT)), move |context| {
             FieldFuture::new(async move {
-                let Operation { executor, caller, account, .. } = context.data()?;
-                let sent = executor.mutations[index].run(&caller.principal, account, Arguments::of(&context)).await;
+                let operation: &Operation = context.data()?;
+                let sent = operation.executor.mutations[index].run_with_uploads(operation, &context).await;
                 Ok(outcome(&context, if has_outcome { outcome_value(sent, target) } else { sent.map(receipt_value) }))
             })
         });
@@ -74,25 +80,41 @@ impl Mutation {
 }
 
 impl OpenMutation {
+    async fn run_with_uploads(&self, operation: &Operation, context: &ResolverContext<'_>) -> Result<Sent, Problem> {
+        let Operation { executor, caller: Caller { principal, .. }, account, .. } = operation;
+        let (mut receipt, blobs) = self.run(principal, account, Arguments::of(context)).await?;
+        if blobs.is_empty() {
+            return Ok(Sent(receipt, Vec::new()));
+        }
+        let uploading = executor.transfers()?.uploads(principal, blobs, context.data_opt(), &mut receipt.position);
+        let uploads = account.send(uploading).await.map_err(|error| Problem::of(&self.mutation.name, error))?;
+        Ok(Sent(receipt, uploads))
+    }
+
+    /// Sends the command, and returns its receipt and the ids of the blobs that it has declared.
     pub(super) async fn run(
         &self,
         principal: &Principal,
         account: &Account,
         arguments: Arguments<'_>,
-    ) -> Result<Receipt, Problem> {
-        let Mutation { name, scope, input, .. } = &self.mutation;
+    ) -> Result<(Receipt, Vec<BlobId>), Problem> {
+        let Mutation { name, scope, input: mapping, .. } = &self.mutation;
         principal.require(*scope)?;
         let key = arguments.get("idempotencyKey").map(id_text);
+        let id = arguments.get("id").map(id_text).unwrap_or_default();
+        let (mut input, mut blobs) = (arguments.get("input").unwrap_or_default(), Vec::new());
+        if self.takes_blobs {
+            let given = upload::give_ids(mapping, &mut input, key.as_deref(), [principal.id(), name, &id]);
+            blobs = given.map_err(|error| Problem::of(name, error))?;
+        }
         let sending = (self.sender)(Invocation {
             mutation: name,
             principal,
-            id: arguments.get("id").map(id_text).unwrap_or_default(),
-            input: input
-                .to_serde(arguments.get("input").unwrap_or_default())
-                .map_err(|cause| Problem::of(name, bad_input(cause)))?,
+            id,
+            input: mapping.to_serde(input).map_err(|cause| Problem::of(name, bad_input(cause)))?,
             command_id: key.map(|key| self.command_id(principal, key)).transpose()?,
         });
-        account.send(sending).await
+        Ok((account.send(sending).await?, blobs))
     }
 
     fn command_id(&self, principal: &Principal, key: String) -> Result<CommandId, Problem> {

@@ -1,11 +1,14 @@
 //! Converts a value of the application's into the JSON that a client gets. Nothing is changed silently: a value that
 //! JSON cannot hold is an error.
 
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::blobs;
 use super::mapping::{MAX_SAFE_INTEGER, Member, NULL_VARIANT, NamedType, TypeMapping};
 use super::skipped::Skipped;
 use crate::Stored;
+use crate::domain::blob::Blob;
 use crate::domain::json::{check_finite, to_json};
 
 impl TypeMapping {
@@ -23,6 +26,7 @@ impl TypeMapping {
             (Self::Optional(_), Value::Null) => Value::Null,
             (Self::Optional(inner), value) => inner.to_client(value)?,
             (Self::Unit, _) => true.into(),
+            (Self::Blob, value) => blobs::to_client(&Blob::deserialize(value).map_err(|cause| cause.to_string())?),
             (Self::Long, Value::Number(number))
                 if number.as_i128().is_some_and(|whole| whole.unsigned_abs() > MAX_SAFE_INTEGER.into()) =>
             {

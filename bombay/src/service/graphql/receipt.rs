@@ -9,6 +9,7 @@ use super::types::{LONG, plain_field};
 use crate::Receipt;
 
 pub(super) const RECEIPT: &str = "Receipt";
+pub(super) const UPLOADS: &str = "uploads";
 
 #[derive(Clone, Copy)]
 pub(super) enum ReceiptField {
@@ -52,12 +53,21 @@ impl ReceiptField {
     }
 }
 
-pub(super) fn receipt_type() -> Object {
+/// A receipt, and the uploads of the files that its command has declared.
+pub(super) struct Sent(pub(super) Receipt, pub(super) Vec<Value>);
+
+/// `upload` is the type of an upload, if any mutation takes files.
+pub(super) fn receipt_type(upload: Option<&str>) -> Object {
     let receipt = Object::new(RECEIPT).description("Proof that a command is durable.");
-    ReceiptField::ALL.map(ReceiptField::declare).into_iter().fold(receipt, Object::field)
+    let about =
+        "One for each file that the command has declared and its aggregate holds. A list's files keep their order.";
+    let uploads = upload.map(|upload| plain_field(UPLOADS, TypeRef::named_nn_list_nn(upload)).description(about));
+    ReceiptField::ALL.map(ReceiptField::declare).into_iter().chain(uploads).fold(receipt, Object::field)
 }
 
-pub(super) fn receipt_value(receipt: Receipt) -> async_graphql::Value {
+pub(super) fn receipt_value(Sent(receipt, uploads): Sent) -> async_graphql::Value {
     let fields = ReceiptField::ALL.map(|field| (Name::new(field.name()), async_graphql::value!(field.of(&receipt))));
-    async_graphql::Value::Object(fields.into())
+    async_graphql::Value::Object(
+        fields.into_iter().chain([(Name::new(UPLOADS), async_graphql::value!(uploads))]).collect(),
+    )
 }

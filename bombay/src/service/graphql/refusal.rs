@@ -7,13 +7,14 @@ use heck::{ToLowerCamelCase, ToUpperCamelCase};
 use serde_json::{Value, json};
 
 use super::mapping::TypeMapping;
+use super::receipt::Sent;
 use super::receipt::{RECEIPT, receipt_value};
 use super::types::{Direction, Types, check_names, nullable, plain_field};
+use crate::Error;
 use crate::domain::form::RefusalForm;
 use crate::domain::shape::Shape;
 use crate::service::problem::{Code, Problem};
 use crate::service::refusal::Shown;
-use crate::{Error, Receipt};
 
 /// The refusals' types by the stored names of their targets.
 pub(in crate::service) type Refusals = BTreeMap<&'static str, RefusalForm>;
@@ -79,7 +80,7 @@ pub(super) fn declare_outcome(refusal: &str, types: &mut Types) -> String {
     name
 }
 
-pub(super) fn outcome_value(sent: Result<Receipt, Problem>, target: &str) -> Result<async_graphql::Value, Problem> {
+pub(super) fn outcome_value(sent: Result<Sent, Problem>, target: &str) -> Result<async_graphql::Value, Problem> {
     match sent {
         Ok(receipt) => Ok(async_graphql::value!({ "receipt": receipt_value(receipt) })),
         Err(Problem { code: Code::Refused(refusal), .. }) => {

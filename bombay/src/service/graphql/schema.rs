@@ -6,7 +6,9 @@ use async_graphql::ValidationMode;
 use async_graphql::dynamic::{Enum, Field, FieldFuture, FieldValue, Object, Schema, Subscription, TypeRef};
 
 use super::Operation;
+use super::accumulator::Streamed;
 use super::actions::{Action, Actions};
+use super::blobs::upload::{CONFIRM, confirm_field, declare_upload};
 use super::events::Events;
 use super::list::Lists;
 use super::mutation::Mutation;
@@ -27,6 +29,7 @@ pub(in crate::service) struct Offered {
     pub(in crate::service) mutations: Vec<Mutation>,
     pub(in crate::service) views: Vec<Arc<View>>,
     pub(in crate::service) events: Vec<Events>,
+    pub(in crate::service) accumulators: Vec<Arc<Streamed>>,
     pub(in crate::service) workflows: Vec<Workflow>,
     pub(in crate::service) queries: Vec<Query>,
     pub(in crate::service) actions: Vec<Actions>,
@@ -39,6 +42,22 @@ pub(in crate::service) struct Offered {
 }
 
 impl Offered {
+    pub(in crate::service) fn takes_uploads(&self) -> bool {
+        self.mutations.iter().any(|mutation| mutation.input.has_blobs())
+    }
+
+    /// Fails if a client could declare a blob that no aggregate can hold. `holders` are those with a `#[blobs]` method.
+    pub(in crate::service) fn check_uploads(&self, holders: &[&str]) -> Result<(), Error> {
+        let is_held = |target: Option<&str>| target.map_or(!holders.is_empty(), |target| holders.contains(&target));
+        let mutations = self.mutations.iter().filter(|it| !is_held(it.target)).map(|it| (&it.name, &it.input));
+        let workflows = self.workflows.iter().filter_map(|it| Some((&it.name, it.input.as_ref()?)));
+        let mut inputs = mutations.chain(workflows).chain(self.queries.iter().map(|it| (&it.name, &it.input)));
+        inputs.find(|(_, input)| input.has_blobs()).map_or(Ok(()), |(name, _)| {
+            let rule = "only a command to an aggregate with a `#[blobs]` method can";
+            Err(Error::Wiring(format!("`{name}` takes a `Blob`, and {rule}")))
+        })
+    }
+
     /// The mutations that `actions` lists, each with its scope.
     fn mutations_of(&self, actions: &Actions) -> Result<Vec<(Action, Scope)>, Error> {
         let own = self.gated.iter().filter(|action| action.target == actions.target);
@@ -72,14 +91,22 @@ pub(in crate::service) fn sdl(offered: &Offered) -> Result<String, Error> {
 }
 
 fn schema(offered: &Offered, validation: ValidationMode) -> Result<Schema, Error> {
-    let Offered { mutations, views, workflows, queries, actions, events, has_outcomes, .. } = offered;
+    let Offered { mutations, views, workflows, queries, actions, events, accumulators, has_outcomes, .. } = offered;
     let workflow_names = || workflows.iter().map(|workflow| &workflow.name);
-    check_names("the mutations", mutations.iter().map(|mutation| &mutation.name).chain(workflow_names()))?;
+    let (confirm, downloads) =
+        (offered.takes_uploads().then(|| CONFIRM.to_owned()), views.iter().filter_map(|it| it.download_name()));
+    check_names(
+        "the mutations",
+        mutations.iter().map(|mutation| &mutation.name).chain(workflow_names()).chain(&confirm),
+    )?;
+    let downloads: Vec<_> = downloads.collect();
     let reads = views.iter().map(|view| &view.name).chain(workflow_names());
     let mut reads = reads
         .chain(queries.iter().map(|query| &query.name))
         .chain(actions.iter().map(|each| &each.access.name))
-        .chain(events.iter().map(|each| &each.access.name));
+        .chain(events.iter().map(|each| &each.access.name))
+        .chain(accumulators.iter().map(|each| &each.name))
+        .chain(&downloads);
     check_names("the views", reads.clone())?;
     if reads.any(|name| name == ME) {
         return Err(Error::Wiring(format!("a view cannot be named `{ME}`, which every service has")));
@@ -128,15 +155,23 @@ fn schema(offered: &Offered, validation: ValidationMode) -> Result<Schema, Error
         live = live.field(events.field(index, &mut types)?);
     }
 
+    live = accumulators.iter().fold(live, |live, accumulator| live.field(accumulator.field(&mut types)));
+    query = views
+        .iter()
+        .enumerate()
+        .filter_map(|(index, view)| view.download_field(index, &mut types))
+        .fold(query, Object::field);
+    let upload = confirm.map(|_| declare_upload(&mut types));
+    changes = upload.as_deref().map(confirm_field).into_iter().fold(changes, Object::field);
     let (has_mutations, has_subscriptions) = (
         !mutations.is_empty() || workflows.iter().any(|each| each.input.is_some()),
-        !views.is_empty() || !actions.is_empty() || !events.is_empty(),
+        !views.is_empty() || !actions.is_empty() || !events.is_empty() || !accumulators.is_empty(),
     );
     let mut schema =
         Schema::build("Query", has_mutations.then_some("Mutation"), has_subscriptions.then_some("Subscription"))
             .register(query);
     if has_mutations {
-        schema = schema.register(changes).register(receipt_type());
+        schema = schema.register(changes).register(receipt_type(upload.as_deref()));
     }
     if has_subscriptions {
         schema = schema.register(live);

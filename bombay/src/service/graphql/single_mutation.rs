@@ -6,6 +6,7 @@ use async_graphql::parser::types::{Field, OperationDefinition, OperationType, Se
 use async_graphql::{PathSegment, Positioned, Response, Value};
 
 use super::answer::{Answer, ViewTexts};
+use super::receipt::UPLOADS;
 use super::receipt::{RECEIPT, ReceiptField};
 use super::text::Text;
 use crate::Receipt;
@@ -18,10 +19,10 @@ pub(super) struct SingleMutation<'a> {
     pub(super) field: &'a Positioned<Field>,
 }
 
-/// The field, unless the selection is a fragment or has a directive.
+/// The field, unless the selection is a fragment, has a directive or asks for a receipt's uploads.
 fn plain_field(selection: &Positioned<Selection>) -> Option<&Positioned<Field>> {
     match &selection.node {
-        Selection::Field(field) if field.node.directives.is_empty() => Some(field),
+        Selection::Field(field) if field.node.directives.is_empty() && field.node.name.node != UPLOADS => Some(field),
         _ => None,
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use async_graphql::Value;
 use async_graphql::dynamic::{Enum, Field, FieldFuture, InputObject, InputValue, Object, Scalar, Type, TypeRef};
 
+use super::blobs;
 use super::mapping::{Member, NULL_VARIANT, NamedType, TypeMapping};
 use crate::Error;
 
@@ -122,6 +123,11 @@ impl Types {
                 return Ok(TypeRef::NonNull(TypeRef::List(self.type_ref(item, direction)?.into()).into()));
             }
             TypeMapping::Json => return Ok(TypeRef::named(JSON)),
+            TypeMapping::BlobInJson => {
+                let cure = "keep it in a field, an `Option` or a `Vec`";
+                return Err(Error::Wiring(format!("GraphQL has no type for a `Blob` in a map or a tuple; {cure}")));
+            }
+            TypeMapping::Blob => blobs::declare(self, direction),
             TypeMapping::Boolean | TypeMapping::Unit => TypeRef::BOOLEAN.into(),
             TypeMapping::Int => TypeRef::INT.into(),
             TypeMapping::Long => LONG.into(),

@@ -99,12 +99,16 @@ impl View {
         Ok(())
     }
 
+    pub(super) fn tenant_argument(&self) -> Option<InputValue> {
+        let about = "Whose rows to read; by default the principal's own tenant's.";
+        self.outline
+            .spans_tenants
+            .then(|| InputValue::new("tenant", TypeRef::named(TypeRef::STRING)).description(about))
+    }
+
     pub(super) fn fields(&self, index: usize, signature: Signature) -> (Field, SubscriptionField) {
         let Signature { about, answer, change, mut arguments } = signature;
-        for arguments in arguments.iter_mut().filter(|_| self.outline.spans_tenants) {
-            let tenant = InputValue::new("tenant", TypeRef::named(TypeRef::STRING));
-            arguments.push(tenant.description("Whose rows to read; by default the principal's own tenant's."));
-        }
+        arguments.iter_mut().for_each(|arguments| arguments.extend(self.tenant_argument()));
         let [once, live] = arguments;
         let query = Field::new(&self.name, answer, move |context| {
             FieldFuture::new(async move {
@@ -221,11 +225,17 @@ fn request_of(index: usize, operation: &Operation, selection: &mut Selection) ->
 }
 
 /// The tenant whose rows are asked for.
-fn tenant_of(operation: &Operation, context: &ResolverContext<'_>) -> Result<Tenant, Problem> {
+pub(super) fn tenant_of(operation: &Operation, context: &ResolverContext<'_>) -> Result<Tenant, Problem> {
     match argument(context, "tenant") {
         Some(Value::String(name)) => Tenant::named(&name).map_err(|error| Code::BadInput.because(error)),
         _ => Ok(operation.caller.principal.tenant.clone()),
     }
+}
+
+/// The position of the write that a query waits for.
+pub(super) fn written(context: &ResolverContext<'_>) -> Result<Option<Position>, Problem> {
+    let read = |position| TypeMapping::whole_number("atLeast", "position", position).map(Position::new);
+    argument(context, "atLeast").map(read).transpose()
 }
 
 async fn read(index: usize, operation: &Operation, context: &ResolverContext<'_>) -> Result<(), Problem> {
@@ -234,11 +244,9 @@ async fn read(index: usize, operation: &Operation, context: &ResolverContext<'_>
         return Ok(());
     }
     let request = request_of(index, operation, &mut selection)?;
-    let written = argument(context, "atLeast")
-        .map(|position| TypeMapping::whole_number("atLeast", "position", position))
-        .transpose()?;
+    let written = written(context)?;
     let asker = (&operation.caller.principal, &tenant_of(operation, context)?);
-    let (page, _permits) = views.query(index, asker, &request, written.map(Position::new)).await?;
+    let (page, _permits) = views.query(index, asker, &request, written).await?;
     let _heavy = selection.prepare_for(&page.rows).await;
     let is_list = views.all[index].declared.is_list;
     operation.write(context, &selection.key, |before| selection.page(&page, is_list, &operation.account, before))?;

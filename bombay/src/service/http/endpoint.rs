@@ -15,6 +15,8 @@ use tokio::time::timeout;
 
 use super::accept::{Accepted, EVENTS, Events, JSON, is_media};
 use super::connection::Connection;
+use super::is_cross_site;
+use super::multipart::{self, MULTIPART};
 use super::{HttpState, KEEP_ALIVE, admit, request};
 use crate::service::Credentials;
 use crate::service::graphql::answer::Answer;
@@ -24,9 +26,16 @@ use crate::service::problem::{Code, Problem};
 
 pub(in crate::service) const PATH: &str = "/graphql";
 
+/// Marks a request from a page that is not trusted with its user's cookies.
+#[derive(Clone)]
+struct FromForeignPage;
+
 /// The handler for a router, which the application may serve itself.
 pub(super) async fn routed(State(http): State<HttpState>, request: Request) -> Response {
-    let (parts, body) = request.into_parts();
+    let (mut parts, body) = request.into_parts();
+    if is_cross_site(&parts.headers) && !http.origins.trust(&parts.headers) {
+        parts.extensions.insert(FromForeignPage);
+    }
     graphql(&http.executor, Connection::of(&parts.extensions).cloned().as_ref(), parts, body).await
 }
 
@@ -58,21 +67,27 @@ pub(in crate::service) async fn graphql(
 async fn respond(
     executor: &Arc<Executor>,
     connection: Option<&Arc<Connection>>,
-    Parts { method, uri, headers, .. }: Parts,
+    Parts { method, uri, headers, extensions, .. }: Parts,
     body: Body,
     accepted: Accepted,
 ) -> Result<Response, Problem> {
     let (caller, is_post) = (executor.auth.authenticate(Credentials(headers)).await?, method == Method::POST);
-    // Requiring a JSON content type prevents cross-site request forgery: a form on another site cannot send that type.
-    if is_post && !is_media(caller.credentials.header(header::CONTENT_TYPE.as_str()).unwrap_or_default(), JSON) {
-        return Err(
-            Code::UnsupportedMediaType.because("send `Content-Type: application/json`; uploads are not supported")
-        );
+    let content_type = caller.credentials.header(header::CONTENT_TYPE.as_str()).unwrap_or_default();
+    let is_multipart = is_post && executor.takes_uploads && is_media(content_type, MULTIPART);
+    // Requiring a JSON content type prevents cross-site request forgery: a form on another site cannot send that type. It
+    // can send a multipart request, but not with a bearer token.
+    if is_multipart && extensions.get::<FromForeignPage>().is_some() && caller.credentials.bearer().is_none() {
+        return Err(Code::Forbidden.because("a page of another origin must send its files with a bearer token"));
+    } else if is_post && !is_multipart && !is_media(content_type, JSON) {
+        let other = if executor.takes_uploads { " or `multipart/form-data`" } else { "; uploads are not supported" };
+        return Err(Code::UnsupportedMediaType.because(format_args!("send `Content-Type: application/json`{other}")));
     }
     let memory = admit(&executor.budget, Some(&caller.principal), connection, &caller.credentials.0)?;
-    let (request, memory) =
-        if is_post { request::from_body(body, memory).await? } else { request::from_url(uri, memory).await? };
-
+    let (request, memory) = match (is_post, is_multipart) {
+        (false, _) => request::from_url(uri, memory).await?,
+        (true, false) => request::from_body(body, memory).await?,
+        (true, true) => Box::pin(multipart::from_body(content_type, body, memory)).await?,
+    };
     let end = (accepted.events != Events::Nothing).then(|| executor.session_end());
     let transport = Transport { end, takes_mutations: is_post };
     if accepted.events == Events::Everything {

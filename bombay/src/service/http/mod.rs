@@ -1,10 +1,12 @@
 //! The HTTP routes of a service, and the middleware that authorizes requests to them.
 
 mod accept;
+mod blobs;
 pub(super) mod connection;
 pub(super) mod cors;
 pub(super) mod endpoint;
 pub(super) mod idle;
+mod multipart;
 mod own_routes;
 pub(super) mod probes;
 mod request;
@@ -27,6 +29,7 @@ use self::cors::Origins;
 use self::idle::IdleQueue;
 pub(super) use self::own_routes::with_budget;
 use super::auth::caller::AuthState;
+use super::blobs::Transfers;
 use super::budget::{Budget, Reservation};
 use super::graphql::{Executor, cost};
 use super::problem::{Code, Problem};
@@ -59,7 +62,8 @@ impl HttpState {
             [(header::CONTENT_TYPE, "text/plain; charset=utf-8")],
             Bytes::from(self.executor.schemas.validating.sdl()),
         );
-        Router::new()
+        let has_own_urls = self.executor.transfers.as_ref().is_some_and(Transfers::has_own_urls);
+        (if has_own_urls { blobs::routes() } else { Router::new() })
             .route(endpoint::PATH, routing::post(endpoint::routed).fallback(endpoint::unrouted))
             .route("/graphql/ws", routing::get(upgrade::upgrade))
             .route("/sdl", routing::get(async || sdl))

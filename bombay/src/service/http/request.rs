@@ -17,10 +17,10 @@ use crate::service::budget::cpu::heavy;
 use crate::service::graphql::cost::parsed_bytes;
 use crate::service::problem::{Code, Problem};
 
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A request, and the memory that is reserved for it.
-type Parsed = (async_graphql::Request, Reservation);
+pub(super) type Parsed = (async_graphql::Request, Reservation);
 
 /// The last two are JSON.
 #[derive(Deserialize)]
@@ -39,15 +39,23 @@ struct WithQuery {
 }
 
 pub(super) async fn from_body(body: Body, mut memory: Reservation) -> Result<Parsed, Problem> {
-    let late = |_| Code::BodyReadTimeout.because(format_args!("the body took longer than {BODY_TIMEOUT:?}"));
-    let bytes = timeout(BODY_TIMEOUT, read(body, &mut memory)).await.map_err(late)??;
+    let bytes = timeout(BODY_TIMEOUT, read(body, &mut memory)).await.map_err(|_| late(BODY_TIMEOUT))??;
+    from_json("the body", bytes, memory).await
+}
+
+pub(super) fn late(limit: Duration) -> Problem {
+    Code::BodyReadTimeout.because(format_args!("the body took longer than {limit:?}"))
+}
+
+/// Parses `bytes`, which `memory` has been reserved for. An error calls them `source`.
+pub(super) async fn from_json(source: &'static str, bytes: Vec<u8>, memory: Reservation) -> Result<Parsed, Problem> {
     parse(bytes.len(), memory, move |memory| {
         memory.grow(parsed_bytes(&bytes)?)?;
         let request: async_graphql::Request =
-            serde_json::from_slice(&bytes).map_err(|cause| no_request("the body", cause))?;
+            serde_json::from_slice(&bytes).map_err(|cause| no_request(source, cause))?;
         // async-graphql takes a missing query for an empty one.
         if request.query.is_empty() {
-            serde_json::from_slice::<WithQuery>(&bytes).map_err(|cause| no_request("the body", cause))?;
+            serde_json::from_slice::<WithQuery>(&bytes).map_err(|cause| no_request(source, cause))?;
         }
         // From here on the memory holds the parsed request in place of its text.
         memory.resize(memory.amount() - bytes.capacity()).map(|()| request)
@@ -104,19 +112,25 @@ async fn read(body: Body, memory: &mut Reservation) -> Result<Vec<u8>, Problem> 
     let (mut bytes, mut chunks) = (Vec::new(), body.into_data_stream());
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|_| Code::BadRequest.because("the body was cut short"))?;
-        let length = bytes.len() + chunk.len();
-        if length > MAX_BODY_BYTES {
+        if bytes.len() + chunk.len() > MAX_BODY_BYTES {
             return Err(too_large());
         }
         if !bytes.is_empty() {
             drop(memory.account.turn().await);
         }
-        if length > bytes.capacity() {
-            let capacity = length.next_power_of_two();
-            memory.grow(capacity - bytes.capacity())?;
-            bytes.reserve_exact(capacity - bytes.len());
-        }
-        bytes.extend_from_slice(&chunk);
+        append(&mut bytes, &chunk, memory)?;
     }
     Ok(bytes)
+}
+
+/// Adds `chunk` to `bytes`, and what that takes to `memory`.
+pub(super) fn append(bytes: &mut Vec<u8>, chunk: &[u8], memory: &mut Reservation) -> Result<(), Problem> {
+    let length = bytes.len() + chunk.len();
+    if length > bytes.capacity() {
+        let capacity = length.next_power_of_two();
+        memory.grow(capacity - bytes.capacity())?;
+        bytes.reserve_exact(capacity - bytes.len());
+    }
+    bytes.extend_from_slice(chunk);
+    Ok(())
 }

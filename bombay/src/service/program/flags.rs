@@ -6,6 +6,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use heck::ToShoutySnakeCase;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 
+use super::blobs::BlobFlags;
 use super::stores::{OneStore, StoreFlags};
 use super::tenants::TenantCommand;
 use crate::{BoxError, Options};
@@ -74,6 +75,8 @@ pub(super) struct Serve {
     pub(super) cors_origin: Vec<String>,
     #[command(flatten)]
     pub(super) store_flags: StoreFlags,
+    #[command(flatten)]
+    blob_flags: BlobFlags,
     /// A database that new tenants may go to. It can be repeated. By default they are spread over all.
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     new_tenants_in: Vec<String>,
@@ -189,8 +192,9 @@ fn endpoint_flag(kind: &str, listens: bool) -> String {
 impl Serve {
     #[cfg_attr(not(feature = "zenoh"), expect(unused_variables))]
     pub(super) fn options(&self, service: &str) -> Result<Options, BoxError> {
-        let options =
-            Options::new(self.store_flags.store(false)?).drain(std::time::Duration::from_secs(self.drain.into()));
+        let store = self.store_flags.store(false)?;
+        let options = self.blob_flags.store(&store)?.into_iter().fold(Options::new(store), Options::blobs);
+        let options = options.drain(std::time::Duration::from_secs(self.drain.into()));
         let options = self
             .store_flags
             .others(false)?

@@ -1,6 +1,7 @@
 //! A service as a whole program: its command line, its server and its telemetry.
 
 mod backup;
+mod blobs;
 #[cfg(unix)]
 mod export_socket;
 mod flags;
@@ -22,9 +23,11 @@ use tokio::net::TcpListener;
 
 use self::flags::{Command, Serve};
 use self::telemetry::{TraceExporter, TracingInterceptor};
+use self::tenants::TenantCommand;
 use super::budget::limits::Limits;
 use super::http::probes;
 use super::{Principal, Service};
+use crate::Store;
 use crate::wiring::CommandBus;
 use crate::{BoxError, Bus, Error, Options};
 
@@ -52,6 +55,13 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
             );
         }
         let runtime = tokio::runtime::Runtime::new;
+        let is_about_export = matches!(
+            command,
+            Command::Export { .. } | Command::Restore { .. } | Command::Tenant(TenantCommand::Export { .. })
+        );
+        if is_about_export && !Self::blob_holders().is_empty() {
+            eprintln!("note: {}", Store::EXPORT_LACKS_BLOBS);
+        }
         match command {
             Command::Schema => print(&self.sdl()?),
             Command::Token { id, scope, fact, claim, valid_for } => {

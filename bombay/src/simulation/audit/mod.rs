@@ -1,5 +1,7 @@
 //! The checks at the end of every run. They compare the log with the answers that the nodes gave to commands.
 
+mod accumulators;
+mod blobs;
 mod calls;
 mod commands;
 mod deadlines;
@@ -164,20 +166,37 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
             dead_letters.1.extend(disk.record_at(*position).as_ref().and_then(id_of));
         }
     }
-    let (answers, now) = (world.answers.snapshot(), world.time_on(None));
+    let (answers, now, objects) = (world.answers.snapshot(), world.time_on(None), world.objects.0.lock().clone());
     let audit = Audit { world, simulation, has_two_releases, answers, now, dead_letters };
-    let mut homes = BTreeSet::new();
+    let (mut homes, mut blobs) = (BTreeSet::new(), Vec::new());
     for (disk, store) in world.disks.iter().zip(stores) {
         let log = Log::read(&*store, owners).await?;
         if let Some(tenant) = log.by_tenant().into_keys().find(|it| !it.is_default() && !homes.insert(it.clone())) {
             return Err(Violation::new(format!("{tenant} has records in two databases")));
         }
         audit.check_database(disk, &*store, &log, bus).await?;
+        blobs.push(audit.check_content(&*store, &log).await?);
     }
-    Ok(())
+    // The blob store does not go back with a database.
+    if simulation.has_rewinds { Ok(()) } else { blobs::check_objects(&blobs, &objects) }
 }
 
 impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Audit<'_, B> {
+    /// Checks the blobs and accumulators of one database, and returns the records of the blobs.
+    async fn check_content(&self, store: &dyn Read, log: &Log<'_>) -> Result<blobs::Records, Violation> {
+        let records = blobs::Records::read(store).await?;
+        // A dead letter stands for the deadline that has become it.
+        if !self.simulation.allows_dead_letters {
+            records.check_deadlines(store).await?;
+            accumulators::check(store).await?;
+        }
+        // A release without a `#[blobs]` method keeps no records.
+        if !self.has_two_releases {
+            records.check_holders(log, &Wiring::<B>::plan().blob_folds)?;
+        }
+        Ok(records)
+    }
+
     async fn check_database(
         &self,
         disk: &Disk,

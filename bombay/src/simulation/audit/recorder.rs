@@ -154,9 +154,11 @@ impl AnswerRecorder {
             world.answers.has_receipt.notify_one();
         }
         let Some(verdict) = verdict else { return };
+        // A seal has the cause of the effect that has made it, and is none of the commands which that cause intended.
+        let cause = call.envelope().lineage.cause.filter(|_| call.envelope().swap.is_none());
         let (key, answer) = (
             (call.stream().clone(), call.id().to_string(), call.envelope().part),
-            Answer { verdict, cause: call.envelope().lineage.cause.and_then(|cause| id_of(&disk.record_at(cause)?)) },
+            Answer { verdict, cause: cause.and_then(|cause| id_of(&disk.record_at(cause)?)) },
         );
         let mut answers = world.answers.all.lock();
         let first = answers.entry(key).or_insert(answer.clone());

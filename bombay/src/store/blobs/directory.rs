@@ -45,7 +45,10 @@ impl InDirectory {
         failure(format_args!("{}: {cause}", self.root.display()))
     }
 
-    async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T, Error> {
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> io::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
         tokio::task::spawn_blocking(work).await.map_err(failure)?.map_err(|cause| self.failure(cause))
     }
 
@@ -109,7 +112,8 @@ impl Objects for InDirectory {
     fn put<'a>(&'a self, object: Object<'a>, mut content: Content<'a>) -> Pending<'a, ()> {
         Box::pin(async move {
             self.require_root().await?;
-            let (partial, file, folder) = (self.partial(object.name), self.file(object.name), self.partial(object.name));
+            let (partial, file, folder) =
+                (self.partial(object.name), self.file(object.name), self.partial(object.name));
             let begin = move || fs::create_dir_all(&folder).and_then(|()| NamedTempFile::new_in(&folder));
             let (output, upload) = self.blocking(begin).await?.into_parts();
             let mut output = tokio::fs::File::from_std(output);
@@ -147,7 +151,10 @@ impl Objects for InDirectory {
         let delete = move || {
             if_present(fs::remove_dir_all(&partial))?;
             if_present(fs::remove_file(&file))?;
-            [partial.parent(), file.parent()].into_iter().flatten().try_for_each(|it| if_present(sync_directory(it)).map(drop))
+            [partial.parent(), file.parent()]
+                .into_iter()
+                .flatten()
+                .try_for_each(|it| if_present(sync_directory(it)).map(drop))
         };
         Box::pin(async {
             self.require_root().await?;

@@ -25,7 +25,9 @@ impl Objects for InMemory {
     }
 
     fn put<'a>(&'a self, object: Object<'a>, content: Content<'a>) -> Pending<'a, ()> {
-        Box::pin(async move { content.into_bytes().await.map(|bytes| drop(self.0.lock().insert(object.name, bytes.into()))) })
+        Box::pin(async move {
+            content.into_bytes().await.map(|bytes| drop(self.0.lock().insert(object.name, bytes.into())))
+        })
     }
 
     fn find<'a>(&'a self, object: Object<'a>) -> Pending<'a, Found> {

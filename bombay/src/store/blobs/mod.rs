@@ -119,6 +119,7 @@ pub(crate) enum Found {
     Nothing,
     Declared,
     /// Something else than was declared. The text says how it differs.
+    #[cfg_attr(not(any(feature = "blob-directory", feature = "s3")), expect(dead_code))]
     Other(&'static str),
 }
 
@@ -168,6 +169,7 @@ pub(crate) trait Objects: MaybeSend + MaybeSync {
     }
 }
 
+#[cfg(any(feature = "blob-directory", feature = "s3", feature = "simulation"))]
 pub(crate) fn failure(cause: impl Display) -> Error {
     Error::Store(format!("the blob store: {cause}"))
 }

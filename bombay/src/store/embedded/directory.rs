@@ -6,9 +6,9 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::store::durable::{create_durably, sync_directory};
 use super::high_water_mark::HighWaterMark;
 use super::layout::Database;
+use crate::store::durable::{create_durably, sync_directory};
 use crate::store::format::Format;
 use crate::store::{Access, FormatChange};
 use crate::{Error, Position};

@@ -1,11 +1,13 @@
-//! The loan desk: an application, its officer, the workflow that lets its offer lapse, the one that funds it, and the
-//! figures.
+//! The loan desk: an application with its officer and its papers, the workflows that let its offer lapse, fund it and
+//! write its letter, and the figures.
 
 pub mod application;
 pub mod calendar;
+pub mod dossier;
 pub mod figures;
 pub mod funding;
 pub mod lapse;
+pub mod letter;
 pub mod loan;
 pub mod officer;
 pub mod partners;
@@ -13,19 +15,25 @@ pub mod partners;
 mod simulation;
 
 use self::application::{Application, Offer};
+use self::dossier::{Attach, Detach, Dossier, Letter, UploadEnded};
 use self::figures::{LapseDay, Month};
 use self::funding::Funding;
 use self::lapse::OfferLapse;
+use self::letter::{Clerk, DecisionLetter, Write};
 use self::loan::{Activate, Approve, Cancel, Claim, Decline, Lapse, Loan, Record, SendOffer, Submit};
 use self::officer::{Case, Cases, EndCase, Officer, TakeCase};
 use self::partners::{Bureau, Pay, Payments, Reverse, Score};
 
 #[bombay::command_bus(
-    routes(Loan: [Submit, Claim, Record, SendOffer, Approve, Activate, Decline, Cancel, Lapse], Officer: [TakeCase, EndCase]),
+    routes(
+        Loan: [Submit, Claim, Record, SendOffer, Approve, Activate, Decline, Cancel, Lapse],
+        Officer: [TakeCase, EndCase],
+        Dossier: [Attach, UploadEnded, Detach, Letter],
+    ),
     queries(Officer: [Cases]),
-    effects(Bureau: [Score], Payments: [Pay, Reverse]),
-    workflows(OfferLapse, Funding, Case),
-    projections(Application, Offer, Month, LapseDay),
+    effects(Bureau: [Score], Payments: [Pay, Reverse], Clerk: [Write]),
+    workflows(OfferLapse, Funding, Case, DecisionLetter),
+    projections(Application, Offer, Dossier, Month, LapseDay),
 )]
 pub struct Desk;
 

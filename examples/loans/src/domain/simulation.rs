@@ -8,7 +8,9 @@ use bombay::testing::{Simulated, Simulation};
 
 use super::Desk;
 use super::application::Application;
+use super::dossier::Dossier;
 use super::funding::{Funding, PATIENCE};
+use super::letter::Clerk;
 use super::loan::{Approve, Cancel, LoanId, SendOffer, Status, Submit};
 use super::officer::{Cases, MAX_CASES, OfficerId, claim};
 use super::partners::{Bureau, Payments};
@@ -52,7 +54,10 @@ async fn loans(sim: &Simulated<Desk>, api: &StandIn) -> Result<(), BoxError> {
     // A request that is still on its way to the API gets there.
     bombay::sleep(3 * PATIENCE).await;
 
-    for (loan, Application { status, .. }) in sim.settle().await.view::<Application>().range(..).await? {
+    let desk = sim.settle().await;
+    for (loan, Application { status, .. }) in desk.view::<Application>().range(..).await? {
+        let letter = desk.view::<Dossier>().get(&loan).await?.and_then(|dossier| dossier.letter).ok_or("no letter")?;
+        assert!(letter.is_cut_short || letter.text.contains("glad") == (status == Status::Active), "{letter:?}");
         let outcome = (status, api.paid_to(&loan));
         assert!(matches!(outcome, (Status::Active, 1_000) | (Status::Declined, 0)), "{loan:?} is {outcome:?}");
     }
@@ -61,7 +66,14 @@ async fn loans(sim: &Simulated<Desk>, api: &StandIn) -> Result<(), BoxError> {
 
 fn simulation(api: &Arc<StandIn>) -> Simulation<Desk> {
     let partner = Http::Direct(api.clone());
-    Simulation::new(move |options| Desk::open(options, Bureau(Http::Direct(Arc::default())), Payments(partner.clone())))
+    Simulation::new(move |options| {
+        Desk::open(
+            options,
+            Bureau(Http::Direct(Arc::default())),
+            Payments(partner.clone()),
+            Clerk(Duration::from_millis(50)),
+        )
+    })
 }
 
 fn simulate(nodes: usize) {

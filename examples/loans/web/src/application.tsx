@@ -1,5 +1,6 @@
 // One application: its facts, what can be done with it, its offers and its history. All of it is live.
 import { useState } from "preact/hooks";
+import { Dossier } from "./dossier";
 import { Badge, Notice, Time, euros, sentence, words } from "./format";
 import type { ActionsSubscription, ApplicationSubscription, EventsSubscription } from "./generated";
 import * as operations from "./generated";
@@ -39,6 +40,7 @@ export function Application({ id }: { id: string }) {
             {entry.offers.entries.map(({ key, row }) => <li key={key}>Sent{row.by && ` by ${row.by}`} <Time at={row.sent} /></li>)}
           </ol>
           {entry.offers.entries.length === 0 && <p class="quiet">None yet.</p>}
+          <Dossier id={id} isDecided={entry.row.status === "ACTIVE" || entry.row.status === "DECLINED"} />
           <History id={id} />
         </>
       )}

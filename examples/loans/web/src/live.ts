@@ -16,11 +16,12 @@ function reason(error: unknown): string {
   return error instanceof CloseEvent && error.code === 4403 ? "the token is no longer valid; sign in again" : "the connection is lost";
 }
 
-/** Folds each message into a value. After a new start, `fold` gets no earlier value. */
+/** Folds each message into a value, until one `isFinal`. After a new start, `fold` gets no earlier value. */
 export function useLive<Data, Variables extends Record<string, unknown>, T>(
   subscription: TypedDocumentNode<Data, Variables>,
   variables: NoInfer<Variables>,
   fold: (earlier: T | undefined, data: Data) => T,
+  isFinal?: (value: T) => boolean,
 ): Live<T> {
   const { socket } = useSession();
   const [live, setLive] = useState<Live<T>>({ isLoading: true });
@@ -43,7 +44,7 @@ export function useLive<Data, Variables extends Record<string, unknown>, T>(
           again(RETRY_MS);
         },
         // The service completes a subscription after an hour, and when it shuts down.
-        complete: () => again(0),
+        complete: () => (value !== undefined && isFinal?.(value)) || again(0),
       });
     };
     setLive((before) => ({ ...before, isLoading: true }));

@@ -18,6 +18,11 @@ export function useSession(): Session {
   return session;
 }
 
+/** A URL that the service has given may be relative to it. */
+export function serviceUrl(url: string): URL {
+  return new URL(url, LOANS_URL);
+}
+
 export function describe(error: CombinedError): string {
   return error.graphQLErrors[0]?.message ?? `the service at ${LOANS_URL} cannot be reached, or does not allow this page's origin`;
 }

@@ -10,9 +10,9 @@ export const loans = (...flags) => execFileSync(binary, flags, { env: { ...proce
 
 export const officer = (name) => loans("token", name, "--scope", "officer", "--fact", "branch=head-office").trim();
 
-/** Starts `loans serve` on a new directory. */
-export async function desk(t, flags = [], env = {}) {
-  const service = await serve(t, ["--data", folder(), ...flags], { ...environment, ...env }, [binary]);
+/** Starts `loans serve`, by default on a new directory. */
+export async function desk(t, flags = [], env = {}, data = folder()) {
+  const service = await serve(t, ["--data", data, ...flags], { ...environment, ...env }, [binary]);
   const submit = "mutation($id: ID!, $input: SubmitInput!) { submit(id: $id, input: $input) { receipt { position } } }";
   return Object.assign(service, {
     submit: async (id, euros, as, applicant = `${id}@example.org`) => (await service.value(submit, { id, input: { euros, applicant } }, as)).receipt.position,

@@ -1,6 +1,7 @@
 // The desk's page in Chromium, served from an origin of its own. SCREENSHOTS names a folder for pictures of it.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync, readdirSync } from "node:fs";
 import http from "node:http";
@@ -121,3 +122,38 @@ test("two_officers_work_a_case_and_each_screen_follows_the_other", async (t) => 
   await may(page, "");
   await picture(page, "lost");
 });
+
+for (const [store, flags] of [["directory", []], ["garage", ["--blobs", `${process.env.BOMBAY_S3}/page`]]]) {
+  test(`s14_s17_a_pdf_is_attached_and_downloaded_and_a_letter_appears_as_it_is_written_${store}`, async (t) => {
+    const origin = await servePage(t);
+    const service = await desk(t, ["--listen", listen, "--cors-origin", origin, ...flags]);
+    await service.submit("L1", 900, ann);
+    const [page, other] = [await signIn(t, origin, ann), await signIn(t, origin, bob, { viewport: { width: 390, height: 780 } })];
+    for (const each of [page, other]) await sees(each, "Unclaimed").then(() => each.evaluate(() => (location.hash = "L1")));
+    const attach = (name, buffer, mimeType = "application/pdf") => page.getByLabel("Attach a PDF").setInputFiles({ name, mimeType, buffer });
+    const [name, pdf] = ["Zoë's pay slip; 100%.pdf", Buffer.concat([Buffer.from("%PDF-1.7\n"), randomBytes(3 << 20)])];
+    await attach(name, pdf);
+    const [download] = await Promise.all([other.waitForEvent("download"), button(other, name).click()]);
+    assert.equal(download.suggestedFilename(), name);
+    assert(readFileSync(await download.path()).equals(pdf));
+
+    await attach("page.pdf", Buffer.from("<script>alert(1)</script>"));
+    await sees(other, "Failed: it is no PDF");
+    await attach("photo.png", pdf, "image/png");
+    await sees(page, "takes only application/pdf");
+    await button(page, "Remove page.pdf").click();
+    await eventually(async () => (await other.getByRole("list", { name: "Documents" }).getByRole("listitem").count()) === 1);
+
+    await other.evaluate(() => {
+      const read = () => document.querySelector(".letter p")?.textContent;
+      new MutationObserver(() => read() && (globalThis.drafts ??= new Set()).add(read())).observe(document.body, { subtree: true, childList: true, characterData: true });
+    });
+    await button(page, "Decline").click();
+    await sees(other.getByRole("region", { name: "Decision letter" }), "Sealed");
+    const drafts = await other.evaluate(() => [...globalThis.drafts]);
+    assert.match(drafts.at(-1), /^Dear applicant,[^]*cannot offer you this loan[^]*The loan desk$/);
+    assert(drafts.length > 2 && drafts.every((draft) => drafts.at(-1).startsWith(draft)), JSON.stringify(drafts));
+    await Promise.all([picture(page, "dossier"), picture(other, "phone-dossier")]);
+    assert(await other.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+  });
+}

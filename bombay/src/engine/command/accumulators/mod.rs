@@ -53,7 +53,13 @@ impl AccumulatorKeeper {
         self.find(at.terms.aggregate, at.terms.name).map(|_| head_key(tenant, at))
     }
 
-    pub(crate) async fn push(&self, tenant: &Tenant, at: Address<'_>, sequence: u32, chunk: &str) -> Result<(), Rejection> {
+    pub(crate) async fn push(
+        &self,
+        tenant: &Tenant,
+        at: Address<'_>,
+        sequence: u32,
+        chunk: &str,
+    ) -> Result<(), Rejection> {
         let (context, key) = (self.context(), self.key(tenant, at)?);
         context.check_writable()?;
         if sequence >= MAX_CHUNKS {
@@ -140,7 +146,9 @@ impl AccumulatorKeeper {
 fn with_chunk(context: &EngineContext, terms: &Terms, head: Head, sequence: u32, chunk: &str) -> Result<Head, Error> {
     let (Terms { name, max_bytes, abandon_after, .. }, bytes) = (*terms, head.bytes + chunk.len());
     if bytes > max_bytes {
-        return Err(Error::Invalid(format!("`{name}` may hold {max_bytes} bytes, and this chunk would make it {bytes}")));
+        return Err(Error::Invalid(format!(
+            "`{name}` may hold {max_bytes} bytes, and this chunk would make it {bytes}"
+        )));
     }
     // The deadline is set an eighth later than it must be, so that not every chunk has to move it in the due queue.
     let earliest = context.now() + abandon_after;

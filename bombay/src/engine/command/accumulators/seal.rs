@@ -133,7 +133,9 @@ impl AccumulatorKeeper {
         let loaded = Loaded::<Head>::read(self.context(), key).await?;
         match loaded.record.filter(|head| head.due == Some(due)).map(|head| head.state) {
             None => Ok(Commit::default()),
-            Some(AccumulatorState::Open) => loaded.replaced_by(Some(&self.closed(&loaded, AccumulatorState::Abandoned))),
+            Some(AccumulatorState::Open) => {
+                loaded.replaced_by(Some(&self.closed(&loaded, AccumulatorState::Abandoned)))
+            }
             Some(state) => loaded.replaced_by(Some(&self.closed(&loaded, state))),
         }
     }

@@ -4,9 +4,9 @@
 //! such batches its state matches the store. After a failure that may have made the two differ, it drops its state and
 //! loads it again.
 
-use std::slice;
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::slice;
 
 use bombay_runtime::{Actor, Context, Msg, Reply};
 
@@ -214,7 +214,9 @@ impl<R: Routes> AggregateActor<R> {
         if SideTables::are_untouched_by(call, &applied) {
             return Ok((applied, SideTables::default()));
         }
-        match Box::pin(batch.side_tables.after(self.0.context(), slice::from_ref(call), slice::from_ref(&applied))).await {
+        match Box::pin(batch.side_tables.after(self.0.context(), slice::from_ref(call), slice::from_ref(&applied)))
+            .await
+        {
             Ok(side_tables) => Ok((applied, side_tables)),
             Err((_, failure)) => {
                 // The events have been applied, and a state need not be `Clone`.

@@ -4,7 +4,6 @@
 use bombay_runtime::platform::Shared;
 use nexus::EventOf;
 
-use crate::engine::command::blobs::listing::{BlobChange, Listed};
 use super::{Hosted, Routes};
 use crate::bus::answer::{Failure, StoredRefusal};
 use crate::bus::call::Call;
@@ -12,6 +11,7 @@ use crate::bus::stream::StreamId;
 use crate::domain::aggregate::Verdict;
 use crate::domain::event::Encoded;
 use crate::domain::order::Incarnation;
+use crate::engine::command::blobs::listing::{BlobChange, Listed};
 use crate::engine::command::unique::ValueChange;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::fold::{Instance, OfAggregate, StreamInfo};
@@ -100,7 +100,7 @@ impl<R: Routes> Cached<R> {
         let (Decision { events, metadata }, live) = (decision, self.live.as_ref().ok_or(Error::NotFound)?);
         if events.is_empty() {
             let (bodies, unique_changes, blob_changes) = Default::default();
-return Ok(Applied { bodies, version: live.info.version, unique_changes, blob_changes });
+            return Ok(Applied { bodies, version: live.info.version, unique_changes, blob_changes });
         }
         let held_before = self.host.unique.held_by::<R::Aggregate>(live);
         let listed_before = Listed::by::<R::Aggregate>(&live.state)?;
@@ -119,7 +119,7 @@ return Ok(Applied { bodies, version: live.info.version, unique_changes, blob_cha
         };
         let unique_changes = self.host.unique.changes::<R::Aggregate>(&self.stream, held_before, &after)?;
         let blob_changes = listed_before.changes::<R::Aggregate>(&after.state)?;
-Ok(Applied { bodies, version: self.live.insert(after).info.version, unique_changes, blob_changes })
+        Ok(Applied { bodies, version: self.live.insert(after).info.version, unique_changes, blob_changes })
     }
 
     fn record(

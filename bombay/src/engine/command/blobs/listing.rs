@@ -11,6 +11,8 @@ use crate::engine::command::swap;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::blob::{self, BlobRecord, Tenure};
 use crate::engine::journal::timed::Edits;
+#[cfg(feature = "simulation")]
+use crate::engine::journal::{fold::Instance, record::Body};
 use crate::engine::{MAX_ITEMS, panic_to_error};
 use crate::store::blobs::ObjectName;
 use crate::store::port::Table;
@@ -36,6 +38,17 @@ fn all_of<A: Aggregate>(state: &StateOf<A>) -> Result<BTreeMap<BlobId, (&'static
         all.extend(own.drain(..).map(|blob| (blob.id, (&kind.terms, blob))));
     }
     Ok(all)
+}
+
+/// Gives the blobs that an instance lists after these events.
+#[cfg(feature = "simulation")]
+pub(crate) type Fold = fn(&[&Body]) -> Result<Vec<Blob>, Error>;
+
+#[cfg(feature = "simulation")]
+pub(crate) fn fold<A: Aggregate>(events: &[&Body]) -> Result<Vec<Blob>, Error> {
+    let instance =
+        events.iter().try_fold(Instance::<StateOf<A>>::initial(), |instance, event| instance.replay(event))?;
+    Ok(all_of::<A>(&instance.state)?.into_values().map(|(_, blob)| blob.clone()).collect())
 }
 
 impl Listed {
@@ -70,7 +83,12 @@ impl BlobChange {
     }
 
     /// What becomes of the blob's `record` when `call` makes this change. It is `None` if that stays as it is.
-    fn apply(&self, context: &EngineContext, call: &Call, record: Option<BlobRecord>) -> Result<Option<BlobRecord>, Error> {
+    fn apply(
+        &self,
+        context: &EngineContext,
+        call: &Call,
+        record: Option<BlobRecord>,
+    ) -> Result<Option<BlobRecord>, Error> {
         let (store, holder, now) = (context.blob_store()?, tenant::bare(call.stream()), context.now());
         let is_own = |record: &BlobRecord| record.tenure == Tenure::Held && record.holder == holder;
         let (terms, blob) = match self {
@@ -101,7 +119,9 @@ impl BlobChange {
             Some(record) if record.tenure == Tenure::Held && !is_own(&record) => {
                 return Err(invalid(blob, "is listed by another instance, and only one at a time may list it"));
             }
-            Some(record) if !record.blob.declares_same(blob) || record.blob.status != blob.status && !is_own(&record) => {
+            Some(record)
+                if !record.blob.declares_same(blob) || record.blob.status != blob.status && !is_own(&record) =>
+            {
                 return Err(invalid(blob, "differs from the blob that has its id"));
             }
             Some(record) => record,
@@ -147,7 +167,8 @@ type Numbered<'a> = (usize, &'a Call, &'a BlobChange);
 /// on with its commands in any order. The changes of one instance to one blob keep their order.
 fn in_order(mut changes: Vec<Numbered<'_>>) -> Vec<Numbered<'_>> {
     let place = |(_, call, change): &Numbered<'_>| (call.stream().clone(), change.key(call).1);
-    let is_kept: BTreeMap<_, _> = changes.iter().map(|it| (place(it), matches!(it.2, BlobChange::Listed(..)))).collect();
+    let is_kept: BTreeMap<_, _> =
+        changes.iter().map(|it| (place(it), matches!(it.2, BlobChange::Listed(..)))).collect();
     changes.sort_by_cached_key(|change| is_kept[&place(change)]);
     changes
 }

@@ -12,7 +12,6 @@ pub(crate) mod listing;
 use bombay_runtime::platform::{BoxFuture, Shared};
 use bombay_runtime::{MaybeSend, MaybeSync};
 
-use crate::store::port::Commit;
 use super::swap::{Following, SwapSender};
 use crate::domain::blob::kind::Terms;
 use crate::domain::blob::{Blob, BlobStatus};
@@ -20,6 +19,7 @@ use crate::engine::context::EngineContext;
 use crate::engine::journal::blob::{BlobRecord, Tenure};
 use crate::engine::journal::timed::Loaded;
 use crate::store::blobs::BlobReader;
+use crate::store::port::Commit;
 use crate::{EffectError, Error, Timestamp};
 
 pub(crate) use self::confirm::IfMissing;
@@ -82,7 +82,9 @@ impl BlobKeeper {
     pub(crate) async fn discard(&self, key: &[u8], due: Timestamp) -> Result<Commit, Error> {
         let context = self.context();
         let loaded = Loaded::<BlobRecord>::read(context, key).await?;
-        let Some(mut record) = loaded.record.clone().filter(|it| it.due == Some(due)) else { return Ok(Commit::default()) };
+        let Some(mut record) = loaded.record.clone().filter(|it| it.due == Some(due)) else {
+            return Ok(Commit::default());
+        };
         if record.is(BlobStatus::Pending) {
             record.blob = record.blob.failed("an operator has given it up");
         }

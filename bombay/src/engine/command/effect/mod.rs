@@ -12,15 +12,16 @@ use bombay_runtime::platform::{self, BoxFuture, Shared, catch_panic_async};
 use bombay_runtime::{MaybeSend, MaybeSync};
 use futures_util::future::select;
 
-use crate::domain::accumulator::handle::Accumulators;
-use crate::bus::call::Envelope;
-use super::accumulators::{AccumulatorKeeper, OfEffect};
 use self::turns::Throttles;
 use self::turns::{KeyLocks, Throttle};
+use super::accumulators::{AccumulatorKeeper, OfEffect};
+use super::swap::Antecedent;
 use crate::bus::answer::{Failure, Outcome, StoredRefusal};
 use crate::bus::call::Call;
+use crate::bus::call::Envelope;
 use crate::bus::call::Origin;
 use crate::bus::interceptor::Deliver;
+use crate::domain::accumulator::handle::Accumulators;
 use crate::domain::codec;
 use crate::domain::effect::Performs;
 use crate::domain::key::stored_key;
@@ -50,7 +51,7 @@ impl<P, T: Performs<C>, C: 'static> EffectRoute<P, T, C> {
         throttles: &Throttles,
     ) -> Self {
         let (context, throttle) = (accumulators.context().clone(), throttles.of::<C>(&T::SETTINGS));
-Self { context, parts, target, locks, throttle, accumulators, command: PhantomData }
+        Self { context, parts, target, locks, throttle, accumulators, command: PhantomData }
     }
 }
 
@@ -124,10 +125,16 @@ async fn look_up(context: &EngineContext, call: &Call) -> Result<Found, Error> {
 }
 
 /// Runs the handler. It may have had its effect, so every failure is reported as `Unknown`, and never as `NotSent`.
-async fn perform<T: Performs<C>, C>(target: &T, id: T::Id, command: C, call: &Call, keeper: &AccumulatorKeeper) -> Result<Answer, Failure> {
-    let Envelope { tenant, lineage, after_hlc, .. } = call.envelope();
+async fn perform<T: Performs<C>, C>(
+    target: &T,
+    id: T::Id,
+    command: C,
+    call: &Call,
+    keeper: &AccumulatorKeeper,
+) -> Result<Answer, Failure> {
+    let &Envelope { ref tenant, lineage, after_hlc, incarnation, .. } = call.envelope();
     let key = call.id().for_effect(tenant, call.origin() == Origin::Caller);
-    let accumulators = OfEffect { keeper, tenant, following: Some((*lineage, *after_hlc)) };
+    let accumulators = OfEffect { keeper, tenant, following: Some(Antecedent { lineage, after_hlc, incarnation }) };
     let performing = catch_panic_async(async { target.run(id, command, &key, &Accumulators(&accumulators)).await });
     let answer = match platform::timeout(T::SETTINGS.time_limit, performing).await {
         Some(Ok(Ok(value))) => codec::encode_returned(&value).map(Answer::returning),

@@ -138,7 +138,7 @@ impl<'a> Batch<'a> {
         Box::pin(self.side_tables.after(self.context, parts, applied)).await
     }
 
-/// Applies the events of those of `parts` that are not in `applied` yet.
+    /// Applies the events of those of `parts` that are not in `applied` yet.
     fn apply(&mut self, parts: &[Call], applied: &mut Vec<Applied>) -> Result<(), (usize, Failure)> {
         for (index, part) in parts.iter().enumerate().skip(applied.len()) {
             let borrowed = self.participants.get(part).map_err(Failure::from);

@@ -44,7 +44,9 @@ impl Client {
     pub(super) fn new() -> Self {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        let tls = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        #[allow(deprecated, reason = "the other provider, which is post-quantum, takes minutes of C to build")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .expect("ring has the default versions of TLS")
             .with_root_certificates(roots)
@@ -58,7 +60,11 @@ impl Client {
         let request = Request::builder().method(method).uri(url.as_str());
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
         let unreached = |cause| {
-            failure(format_args!("{} cannot be reached: {}", url.origin().ascii_serialization(), Error::of_handler(&cause)))
+            failure(format_args!(
+                "{} cannot be reached: {}",
+                url.origin().ascii_serialization(),
+                Error::of_handler(&cause)
+            ))
         };
         self.0.request(request.body(body).map_err(failure)?).await.map_err(unreached)
     }

@@ -75,7 +75,9 @@ impl S3 {
         let public = self.parse(public_url).ok_or_else(|| invalid("public URL"))?;
         if public.bucket.name() != own.bucket.name() || !(public.folder.is_empty() || public.folder == own.folder) {
             let (url, name) = (public.bucket.base_url(), own.bucket.name());
-            return Err(Error::Invalid(format!("the public URL {url} does not name the bucket `{name}` and its folder")));
+            return Err(Error::Invalid(format!(
+                "the public URL {url} does not name the bucket `{name}` and its folder"
+            )));
         }
         Ok(Place { folder: own.folder, ..public })
     }
