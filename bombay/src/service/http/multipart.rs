@@ -10,8 +10,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use async_graphql::{Request, Value, Variables, value};
-use axum::body::{Body, Bytes, HttpBody};
-use futures_util::{StreamExt, TryStreamExt};
+use axum::body::{Body, HttpBody};
+use futures_util::{TryStreamExt, stream};
 use multer::{Constraints, Field, Multipart, SizeLimit};
 use tokio::time::timeout;
 
@@ -45,22 +45,27 @@ fn unreadable(cause: multer::Error) -> Problem {
 
 struct Parts {
     parser: Multipart<'static>,
-    /// How many bytes the parser has been given since it last gave anything back.
+    /// How many bytes the parser has been given since it last gave anything back. It may take a few pieces to give
+    /// anything, so a large one counts only in part.
     undelivered: Arc<AtomicUsize>,
 }
 
 impl Parts {
     fn new(content_type: &str, body: Body, limit: u64) -> Result<Self, Problem> {
         let undelivered = Arc::new(AtomicUsize::new(0));
-        let given = undelivered.clone();
-        // The parser takes pieces for as long as any is ready, so the stream pauses before each.
-        let pieces = body.into_data_stream().map_err(|_| "the body was cut short").then(move |piece| {
-            let held = given.fetch_add(piece.as_ref().map_or(0, Bytes::len), Relaxed);
-            async move {
+        // The parser takes pieces for as long as any is ready, and fails if the end comes together with the first piece. So
+        // the stream pauses before each piece, and before its end.
+        let pieces =
+            stream::try_unfold((body.into_data_stream(), undelivered.clone()), async |(mut pieces, undelivered)| {
                 tokio::task::yield_now().await;
-                if held > MAX_UNDELIVERED_BYTES { Err("too much of it is in no part's content") } else { piece }
-            }
-        });
+                let Some(piece) = pieces.try_next().await.map_err(|_| "the body was cut short")? else {
+                    return Ok(None);
+                };
+                match undelivered.fetch_add(piece.len().min(MAX_UNDELIVERED_BYTES / 4), Relaxed) {
+                    ..=MAX_UNDELIVERED_BYTES => Ok(Some((piece, (pieces, undelivered)))),
+                    _ => Err("too much of it is in no part's content"),
+                }
+            });
         let limits = Constraints::new().size_limit(SizeLimit::new().whole_stream(limit));
         let boundary = multer::parse_boundary(content_type).map_err(malformed)?;
         Ok(Self { parser: Multipart::with_constraints(pieces, boundary, limits), undelivered })

@@ -195,9 +195,11 @@ fn s07_no_byte_is_read_before_authentication_or_without_a_mutation_that_takes_fi
             id("ann"),
         );
         let from = |origin| post().header("cookie", "ann").header("host", "archive.example").header("origin", origin);
-        for (client, request, status) in
-            [(&door, post(), 401), (&door, from("https://evil.example"), 403), (&plain, post(), 415)]
-        {
+        for (client, request, status) in [
+            (&door, post(), 401),
+            (&door, from("https://evil.example"), 403),
+            (&plain, post().header("authorization", "Bearer ann"), 415),
+        ] {
             let (body, read) = endless(operations(1, None) + &map(1) + &file("0", ""));
             assert_eq!((send_as(client, request, body).await.0, read.load(Relaxed)), (status, 0));
         }

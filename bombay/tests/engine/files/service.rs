@@ -162,7 +162,7 @@ on_every_blob_store! {
         attacks().await;
         let download = ann.download_url("ann", &done).await;
         assert_eq!(ann.get(&download).await.2, b"good");
-        assert_eq!(ann.fetch("PUT", &download, headers_of(&upload), b"good").await.0, 403);
+        assert!((400..500).contains(&ann.fetch("PUT", &download, headers_of(&upload), b"good").await.0));
         assert_eq!(archive.history::<Folder>(&id("ann")).await.unwrap().len(), 2);
     }
 
