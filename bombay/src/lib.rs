@@ -124,7 +124,7 @@ pub mod blobs {
     pub use crate::domain::blob::kind::BlobKind;
     pub use crate::domain::blob::{Blob, BlobId, BlobStatus};
     #[cfg(feature = "s3")]
-    pub use crate::store::blobs::s3::S3;
+    pub use crate::store::blobs::s3::{S3, S3Key};
     #[cfg(feature = "engine")]
     pub use crate::{
         engine::api::blobs::Blobs,

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use super::auth::caller::{AuthState, Rights};
 use super::blobs::Transfers;
 use super::budget::Budget;
-use super::budget::limits::Limits;
+use super::budget::limits::{Limits, Settings};
 use super::graphql::events::EventReader;
 use super::graphql::mutation::{self, Mutation, OpenMutation};
 use super::graphql::plan::Plans;
@@ -112,8 +112,8 @@ impl<B: CommandBus> Service<B> {
             }
         };
         let transfers = (!Self::blob_holders().is_empty()).then(|| Transfers::new(bus.tenancy.clone())).transpose()?;
-        let (draining, budget) =
-            (watch::Sender::new(false), Budget::new(Limits::new(self.limits), bus.databases().len()));
+        let limits = Limits::new(Settings { has_blobs: transfers.is_some(), ..self.limits });
+        let (draining, budget) = (watch::Sender::new(false), Budget::new(limits, bus.databases().len()));
         let (feeds, mutations, queries, views, events, workflows, rights, routes) = Default::default();
         let mut parts = ServiceParts {
             bus: bus.clone(),

@@ -65,7 +65,7 @@ impl SimulatedBlobs {
 }
 
 impl Objects for SimulatedBlobs {
-    fn check(&self, _: Option<&str>) -> Pending<'_, ()> {
+    fn check(&self, _: Option<&str>, _: bool) -> Pending<'_, ()> {
         Box::pin(self.read(async { Ok(()) }))
     }
 

@@ -91,7 +91,7 @@ impl<'a, A: Aggregate> Accumulation<'a, A> {
 
     /// A writer that goes on after the chunks that are there, or `None` if the accumulator has been sealed.
     pub async fn writer(self) -> Result<Option<Writer<'a, A>>, Error> {
-        let Progress { text, next, state } = self.read(0).await?;
+        let Progress { text, next, state, .. } = self.read(0).await?;
         Ok((state == AccumulatorState::Open).then_some(Writer { target: self, text, chunks: next }))
     }
 }

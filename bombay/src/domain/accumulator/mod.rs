@@ -129,6 +129,13 @@ pub struct Sealed {
     pub has_gaps: bool,
 }
 
+impl Sealed {
+    /// What a producer's seal of `text` hands over, for a test of an `#[accumulator]` function.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), is_abandoned: false, has_gaps: false }
+    }
+}
+
 /// Whether an accumulator still takes chunks. The variants are part of the stored format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -152,6 +159,9 @@ pub struct Progress {
     pub next: u32,
     /// Whether more may come.
     pub state: AccumulatorState,
+    /// Whether it has been sealed with further chunks that cannot be given, since they are deleted or follow a gap. Its
+    /// aggregate has the whole text.
+    pub is_partial: bool,
 }
 
 /// Why a chunk or a seal was not taken. `R` is the type of the aggregate's refusals.

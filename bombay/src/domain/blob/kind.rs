@@ -77,6 +77,10 @@ fn essence(content_type: &str) -> Option<(&str, &str)> {
 }
 
 impl Terms {
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        (self.aggregate, self.name) == (other.aggregate, other.name)
+    }
+
     /// Fails if an entry of `types` can match no file.
     pub(crate) fn check_types(&self) -> Result<(), Error> {
         let is_valid = |pattern: &&&str| !pattern.contains(';') && essence(&pattern.replace("/*", "/x")).is_some();
@@ -95,14 +99,12 @@ impl Terms {
 
     /// Fails unless `blob` is well-formed, and of a size and a type that this kind takes.
     pub(crate) fn admit(&self, blob: &Blob) -> Result<(), Error> {
-        let Blob { name, content_type, size, sha256, subject, .. } = blob;
+        let Blob { name, content_type, size, sha256, .. } = blob;
         let (kind, max_bytes) = (self.name, self.max_bytes);
         let why = if !(1..=MAX_TEXT_BYTES).contains(&name.len()) || name.contains(char::is_control) {
             format!("must have a name of 1 to {MAX_TEXT_BYTES} bytes with no control character")
         } else if sha256.len() != 64 || !sha256.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f')) {
             "must have a SHA-256 of 64 hexadecimal digits".into()
-        } else if subject.as_ref().is_some_and(|subject| !(1..=MAX_ID_BYTES).contains(&subject.len())) {
-            format!("must name whom it concerns in 1 to {MAX_ID_BYTES} bytes")
         } else if *size > max_bytes {
             format!("has {size} bytes, and `{kind}` takes at most {max_bytes}")
         } else {
@@ -114,6 +116,16 @@ impl Terms {
             }
         };
         Err(invalid(blob, &why))
+    }
+}
+
+impl Blob {
+    /// Fails unless the subject, if there is one, fits into a key.
+    pub(crate) fn check_subject(&self) -> Result<(), Error> {
+        if self.subject.as_ref().is_some_and(|subject| !(1..=MAX_ID_BYTES).contains(&subject.len())) {
+            return Err(invalid(self, &format!("must name whom it concerns in 1 to {MAX_ID_BYTES} bytes")));
+        }
+        Ok(())
     }
 }
 

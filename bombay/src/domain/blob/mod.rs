@@ -29,7 +29,7 @@ pub(crate) const SERDE_NAME: &str = "bombay::Blob";
 /// assert_eq!((scan.size(), scan.status()), (8, BlobStatus::Pending));
 /// ```
 // The fields' names are part of the stored format.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename = "bombay::Blob")]
 pub struct Blob {
     pub(crate) id: BlobId,
@@ -43,7 +43,7 @@ pub struct Blob {
 }
 
 /// How far a blob's upload has got.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum BlobStatus {
     /// The blob has been declared, and its bytes are not confirmed yet.

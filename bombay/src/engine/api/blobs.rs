@@ -64,7 +64,7 @@ impl<'a> Blobs<'a> {
     /// Streams `content` into the pending blob `id`, and returns the blob once its aggregate has heard that it is uploaded.
     ///
     /// It fails with [`Error::Invalid`] if the content is not what was declared, and the blob then stays pending. It does so
-    /// too if the blob has failed. After any other error, call it again.
+    /// too if the blob has failed, which [`get`](Self::get) then shows. After any other error, call it again.
     pub async fn upload(&self, id: BlobId, content: impl AsyncRead + Send) -> Result<Blob, Error> {
         self.put(&self.held(id).await?, &mut pin!(content)).await?;
         let blob = self.confirm(id).await?.0.blob;
@@ -130,9 +130,12 @@ impl<'a> Blobs<'a> {
             return Err(invalid(&record.blob, "was not uploaded in time"));
         }
         objects.put(record.object(), Content::new(source, &record.blob)).await?;
+        if context.now() < record.upload_until {
+            return Ok(());
+        }
         // An upload that was very slow may have ended after its blob was deleted, and nothing else knows of its object.
-        let now = if context.now() < record.upload_until { return Ok(()) } else { self.record(record.blob.id).await? };
-        if now.is_none_or(|now| now.object != record.object || now.tenure == Tenure::Deleting) {
+        let latest = self.record(record.blob.id).await?;
+        if latest.is_none_or(|latest| latest.object != record.object || latest.tenure == Tenure::Deleting) {
             objects.delete(record.object).await?;
             return Err(Error::NotFound);
         }

@@ -60,6 +60,8 @@ impl<'a> Tenants<'a> {
 
     /// Deletes all that the tenant `name` has stored, except in the application's own SQL tables. From the first step
     /// on, every call for it fails with [`Error::Denied`], for good. If this is interrupted, call it again.
+    ///
+    /// A running bus then deletes the bytes of its blobs: at once, or within about a day for those that are that new.
     pub async fn delete(&self, name: &str) -> Result<(), Error> {
         let tenant = Tenant::named(name)?;
         let deleted = Box::pin(self.for_writing()?.delete(&tenant)).await;

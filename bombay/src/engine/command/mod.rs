@@ -6,6 +6,7 @@ pub(crate) mod aggregate;
 pub(crate) mod blobs;
 pub(crate) mod conflicts;
 pub(crate) mod effect;
+pub(crate) mod expires;
 #[cfg(feature = "metrics")]
 mod meter;
 pub(crate) mod router;

@@ -2,78 +2,18 @@
 //! holds up no accumulator.
 
 use bombay_runtime::platform::Shared;
-use bombay_runtime::{MaybeSend, MaybeSync};
 
 use super::options::Concurrency;
 use super::{Consumer, Delivery, HandleError};
 use crate::bus::answer::Failure;
 use crate::bus::lineage;
-use crate::bus::stream::StreamKind;
 use crate::domain::codec;
-use crate::engine::command::accumulators::AccumulatorKeeper;
-use crate::engine::command::blobs::BlobKeeper;
-use crate::engine::command::swap::{Antecedent, Following};
-use crate::engine::context::EngineContext;
+use crate::engine::command::expires::Expires;
+use crate::engine::command::swap::Antecedent;
 use crate::engine::journal::decoded::Decoded;
 use crate::engine::journal::timed::Fired;
 use crate::store::port::Commit;
-use crate::{Error, OnFailure, Position, Timestamp};
-
-/// What keeps one kind of record with a deadline.
-pub(crate) trait Expires: MaybeSend + MaybeSync + 'static {
-    /// The consumer's name.
-    const NAME: &'static str;
-    const NOTES: StreamKind;
-    /// Whether the work needs the blob store.
-    const NEEDS_BLOB_STORE: bool;
-
-    fn context(&self) -> &EngineContext;
-
-    fn expire(
-        &self,
-        key: &[u8],
-        due: Timestamp,
-        following: Following,
-    ) -> impl Future<Output = Result<(), Failure>> + MaybeSend;
-
-    fn discard(&self, key: &[u8], due: Timestamp) -> impl Future<Output = Result<Commit, Error>> + MaybeSend;
-}
-
-impl Expires for BlobKeeper {
-    const NAME: &'static str = "blobs";
-    const NOTES: StreamKind = StreamKind::Blob;
-    const NEEDS_BLOB_STORE: bool = true;
-
-    fn context(&self) -> &EngineContext {
-        self.context()
-    }
-
-    async fn expire(&self, key: &[u8], due: Timestamp, following: Following) -> Result<(), Failure> {
-        Ok(self.expire(key, due, following).await?)
-    }
-
-    async fn discard(&self, key: &[u8], due: Timestamp) -> Result<Commit, Error> {
-        self.discard(key, due).await
-    }
-}
-
-impl Expires for AccumulatorKeeper {
-    const NAME: &'static str = "accumulators";
-    const NOTES: StreamKind = StreamKind::Accumulator;
-    const NEEDS_BLOB_STORE: bool = false;
-
-    fn context(&self) -> &EngineContext {
-        self.context()
-    }
-
-    async fn expire(&self, key: &[u8], due: Timestamp, following: Following) -> Result<(), Failure> {
-        self.expire(key, due, following).await
-    }
-
-    async fn discard(&self, key: &[u8], due: Timestamp) -> Result<Commit, Error> {
-        self.discard(key, due).await
-    }
-}
+use crate::{Error, OnFailure, Position};
 
 pub(crate) struct Expiry<K>(pub(crate) Shared<K>);
 

@@ -20,9 +20,12 @@ const SPACING: Duration = Duration::from_millis(2);
 /// How many heads are read side by side.
 const PAGE: usize = 1_024;
 
+/// An accumulator that is watched, and the number of its watches.
+type Counted = (Shared<Watched>, usize);
+
 pub(crate) struct ChunkNews {
-    /// By the keys of their heads, each with the number of its watches. An entry goes with the last of those.
-    watched: Mutex<BTreeMap<Vec<u8>, (Shared<Watched>, usize)>>,
+    /// By the keys of their heads. An entry goes with its last watch.
+    watched: Mutex<BTreeMap<Vec<u8>, Counted>>,
     /// Notified when this node has changed an accumulator, so that a cluster can tell the other nodes.
     pub(crate) written: Notify,
     /// Notified when another node says that it has.

@@ -27,6 +27,7 @@ use super::time::hlc::HybridClock;
 use super::time::timer::Timer;
 use crate::bus::call::Call;
 use crate::bus::lineage;
+use crate::domain::blob::kind;
 use crate::domain::metadata::{ImportKind, Lineage};
 use crate::domain::order::Incarnation;
 use crate::store::Access;
@@ -53,6 +54,8 @@ pub(crate) struct EngineContext {
     pub(crate) chunk_news: ChunkNews,
     /// Where the bytes of blobs are. All databases of a bus share it.
     pub(crate) blobs: Option<BlobStore>,
+    /// The kinds of blob whose uploads the application checks.
+    pub(crate) checked_blobs: Vec<kind::Terms>,
     /// Whether the bus has been opened for a replay.
     pub(crate) is_replay: bool,
     /// How long the id of a command that wrote no events is remembered.

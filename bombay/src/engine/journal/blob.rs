@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::BUS;
 use super::timed::{self, Timed};
-use crate::bus::stream::StreamKind;
+use crate::bus::stream::{self, StreamKind};
+use crate::domain::blob::kind::Terms;
 use crate::domain::blob::{Blob, BlobId, BlobStatus};
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
@@ -59,6 +60,11 @@ impl BlobRecord {
         Object { name: self.object, blob: &self.blob }
     }
 
+    /// Whether the blob is listed, or last was, under this kind.
+    pub(crate) fn is_of(&self, kind: &Terms) -> bool {
+        self.kind == kind.name && stream::parts(&self.holder).is_ok_and(|holder| holder.owner == kind.aggregate)
+    }
+
     /// Whether the blob is held, and has this `status`.
     pub(crate) fn is(&self, status: BlobStatus) -> bool {
         self.tenure == Tenure::Held && self.blob.status == status
@@ -106,7 +112,7 @@ pub(super) fn subject_of_note(key: &[u8]) -> (Vec<u8>, &'static str) {
 }
 
 /// Adds to `commit` a record of no tenant by which the object of a deleted tenant's `entry` gets deleted. It has nothing
-/// of the file but the object's name.
+/// of the file but the object's name, and waits only for an upload that may still be under way.
 pub(crate) fn abandon((own_key, value): &Entry, commit: &mut Commit) -> Result<(), Error> {
     if id_in(own_key).is_none() {
         return Ok(());

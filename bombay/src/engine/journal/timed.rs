@@ -1,7 +1,7 @@
 //! Records that carry their own deadline: those of blobs, and the heads of accumulators.
 //!
-//! Each changes only through [`replace`], which expects the value that was read and keeps the due queue in step. So no
-//! record that still needs work is ever without its entry there, or the note that the entry has become.
+//! Each changes only through [`replace`], which expects the value that was read and keeps the due queue in step. So a
+//! record that still needs work always has its entry there or, once that has fired, its note in the log.
 
 use std::collections::BTreeMap;
 
@@ -124,7 +124,7 @@ pub(crate) struct Fired {
     /// The record's bare key.
     #[serde(with = "serde_bytes")]
     pub(crate) key: Vec<u8>,
-    /// The note says nothing of a record that has another deadline by now.
+    /// The note is ignored if the record's deadline differs from this.
     pub(crate) due: Timestamp,
 }
 

@@ -11,18 +11,20 @@ use super::cluster::ClusterConfig;
 use super::options::Options;
 use super::shutdown::Engine;
 use crate::bus::stream::StreamKind;
+use crate::domain::key_range::KeyRange;
 use crate::domain::metadata::ImportKind;
 use crate::engine::command::accumulators::AccumulatorKeeper;
 use crate::engine::command::aggregate::AnyHost;
 use crate::engine::command::blobs::{BlobKeeper, Checks};
 use crate::engine::command::conflicts::{EXTRA_RETRIES, RetryOnConflict};
 use crate::engine::command::effect::turns::Throttles;
+use crate::engine::command::expires::Expires;
 use crate::engine::command::router::Router;
 use crate::engine::command::swap::SwapSender;
 use crate::engine::command::transaction::Coordinator;
 use crate::engine::command::unique::UniqueRules;
 use crate::engine::consumer::dispatch::Dispatcher;
-use crate::engine::consumer::expiry::{Expires, Expiry};
+use crate::engine::consumer::expiry::Expiry;
 use crate::engine::consumer::sending::Sending;
 use crate::engine::consumer::tail::Tail;
 use crate::engine::context::EngineContext;
@@ -45,6 +47,7 @@ use crate::engine::tenant::has_data_without_tenant;
 use crate::engine::tenant::{identity, refuse_unfinished_adoption};
 use crate::engine::until_stopped;
 use crate::engine::wiring::plan::Plan;
+use crate::store::port::Table;
 
 use crate::engine::time::hlc::HybridClock;
 use crate::engine::time::timer::Timer;
@@ -100,7 +103,8 @@ async fn try_start<B: CommandBus>(
     if context.access == Access::ReadWrite {
         keepers.unique.build_all().await?;
         if let Some(store) = context.blobs.as_ref().filter(|_| database == 0 && !keepers.blobs.kinds.is_empty()) {
-            store.objects.check(store.public_url.as_deref()).await?;
+            let is_in_use = !context.store.entries(Table::Blobs, KeyRange::default(), 1).await?.is_empty();
+            store.objects.check(store.public_url.as_deref(), is_in_use).await?;
         }
     }
     let consumers = try_join_all(consumers).await.inspect_err(|_| context.stop.send_modify(|stop| *stop = true))?;
@@ -171,6 +175,7 @@ async fn new_context(
         tenant_news: TenantNews::default(),
         chunk_news: ChunkNews::new(),
         blobs: options.blobs.clone(),
+        checked_blobs: options.blob_checks.iter().map(|(kind, _)| *kind).collect(),
         is_replay: options.is_replay,
         remember_for: options.remember_for,
         log_grew: watch::Sender::new(()),
@@ -301,7 +306,7 @@ fn keepers<P>(context: &Shared<EngineContext>, plan: &mut Plan<P>, checks: Check
         plan.consumer(K::NAME.into(), TypeId::of::<K>(), |_| Expiry(keeper));
     }
     let sender = Shared::new(SwapSender::new(context.clone()));
-    let blobs = Shared::new(BlobKeeper { sender: sender.clone(), kinds: plan.blobs.clone(), checks });
+    let blobs = Shared::new(BlobKeeper::new(sender.clone(), plan.blobs.clone(), checks));
     let accumulators = Shared::new(AccumulatorKeeper::new(sender, plan.accumulators.clone()));
     if !blobs.kinds.is_empty() {
         add_expiry(plan, blobs.clone());

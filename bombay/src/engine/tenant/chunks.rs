@@ -1,6 +1,7 @@
 //! Takes the calls about an accumulator to its tenant's database.
 
 use bombay_runtime::platform::BoxFuture;
+use tokio::sync::Semaphore;
 
 use super::databases::Site;
 use super::tenancy::Tenancy;
@@ -35,8 +36,22 @@ impl Chunks for Tenancy {
     }
 
     fn read<'a>(&'a self, at: Address<'a>, from: u32, if_nothing: IfNothing) -> BoxFuture<'a, Result<Progress, Error>> {
-        let reading =
-            move |site: Site| async move { site.node.accumulators.read(&site.tenant, at, from, if_nothing).await };
-        Box::pin(self.read(reading))
+        Box::pin(self.read_chunks(at, from, if_nothing, None))
+    }
+}
+
+impl Tenancy {
+    /// Like [`Chunks::read`], with a permit of `lookups` for each look at the store.
+    pub(crate) async fn read_chunks(
+        &self,
+        at: Address<'_>,
+        from: u32,
+        if_nothing: IfNothing,
+        lookups: Option<&Semaphore>,
+    ) -> Result<Progress, Error> {
+        self.read(move |site: Site| async move {
+            site.node.accumulators.read(&site.tenant, at, from, if_nothing, lookups).await
+        })
+        .await
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::Error;
 
-/// The limits on multipart requests, and on how many uploads pass through a service at once. Give them to
+/// The limits on multipart requests, and on how many files pass through a service at once. Give them to
 /// [`Service::upload_limits`](crate::service::Service::upload_limits).
 ///
 /// ```
@@ -15,11 +15,12 @@ pub struct UploadLimits {
     pub(in crate::service) body_bytes: u64,
     pub(in crate::service) files: usize,
     pub(in crate::service) at_once: usize,
+    pub(in crate::service) downloads: usize,
 }
 
 impl Default for UploadLimits {
     fn default() -> Self {
-        Self { file_bytes: 8 << 20, body_bytes: 16 << 20, files: 4, at_once: 16 }
+        Self { file_bytes: 8 << 20, body_bytes: 16 << 20, files: 4, at_once: 32, downloads: 64 }
     }
 }
 
@@ -39,10 +40,23 @@ impl UploadLimits {
         Self { files, ..self }
     }
 
-    /// How many uploads one principal may have under way at the service; 16 by default. All principals together may have
-    /// half as many again. An upload that goes straight to S3 does not count.
+    /// How many uploads one principal may have under way at the service; 32 by default. All principals together may have
+    /// half as many again. An upload that goes straight to S3 counts only while it is confirmed.
     pub fn at_once(self, uploads: usize) -> Self {
         Self { at_once: uploads.clamp(1, 1 << 24), ..self }
+    }
+
+    /// Like [`at_once`](Self::at_once), for downloads that pass through the service; 64 by default.
+    pub fn downloads_at_once(self, downloads: usize) -> Self {
+        Self { downloads: downloads.clamp(1, 1 << 24), ..self }
+    }
+
+    /// The limits, lowered until uploads and downloads can each hold no more than half of these `descriptors`.
+    pub(in crate::service) fn within(self, descriptors: usize) -> Self {
+        // A pool is one and a half shares, and an upload has its spooled files beside the one that it writes.
+        let share = descriptors / 3;
+        self.at_once(self.at_once.min(share / self.files.saturating_add(1)))
+            .downloads_at_once(self.downloads.min(share))
     }
 
     pub(in crate::service) fn check(&self) -> Result<(), Error> {

@@ -3,6 +3,8 @@
 //! They have no names there, so they go with their request, also if the process is killed.
 
 use std::io;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use sha2::{Digest, Sha256};
 use tokio::fs::File;
@@ -19,9 +21,17 @@ pub(in crate::service) struct Receiving {
     pub(in crate::service) size: u64,
 }
 
+/// A file that has been received.
+pub(in crate::service) struct Spooled {
+    file: Mutex<File>,
+    sha256: String,
+    size: u64,
+    /// How many more blobs it may become. Without this bound, a small request could have it stored any number of times.
+    uses: AtomicUsize,
+}
+
 pub(in crate::service) struct Spool {
-    /// Each file after its SHA-256 as text.
-    files: Vec<(String, Mutex<File>)>,
+    files: Vec<Spooled>,
     _upload: Reservation,
 }
 
@@ -44,18 +54,25 @@ impl Spool {
         Self { files: Vec::new(), _upload: upload }
     }
 
-    /// Keeps a file that has been received, and returns its SHA-256 as text.
-    pub(in crate::service) async fn add(&mut self, Receiving { mut file, hash, .. }: Receiving) -> io::Result<String> {
+    /// Keeps a file for at most `uses` blobs, and returns its SHA-256 as text.
+    pub(in crate::service) async fn add(&mut self, received: Receiving, uses: usize) -> io::Result<String> {
+        let Receiving { mut file, hash, size } = received;
         file.flush().await?;
         let sha256 = hex::encode(hash.finalize());
-        self.files.push((sha256.clone(), Mutex::new(file)));
+        self.files.push(Spooled { file: Mutex::new(file), sha256: sha256.clone(), size, uses: uses.into() });
         Ok(sha256)
     }
 
-    /// The file with the content that `blob` declares, from its start.
-    pub(in crate::service) async fn content_of(&self, blob: &Blob) -> io::Result<Option<MutexGuard<'_, File>>> {
-        let Some((_, file)) = self.files.iter().find(|(sha256, _)| *sha256 == blob.sha256) else { return Ok(None) };
-        let mut file = file.lock().await;
-        file.rewind().await.map(|_| Some(file))
+    /// Takes one use of a file with the content that `blob` declares.
+    pub(in crate::service) fn take(&self, blob: &Blob) -> Option<&Spooled> {
+        let mut same = self.files.iter().filter(|file| file.sha256 == blob.sha256 && file.size == blob.size);
+        same.find(|file| file.uses.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok())
+    }
+}
+
+impl Spooled {
+    pub(in crate::service) async fn rewound(&self) -> io::Result<MutexGuard<'_, File>> {
+        let mut file = self.file.lock().await;
+        file.rewind().await.map(|_| file)
     }
 }

@@ -19,6 +19,8 @@ pub(in crate::service) struct Settings {
     pub(in crate::service) connections: Option<usize>,
     pub(in crate::service) subscriptions: Option<usize>,
     pub(in crate::service) uploads: UploadLimits,
+    /// Whether the bus has blobs, whose transfers need descriptors too.
+    pub(in crate::service) has_blobs: bool,
 }
 
 /// Each limit is what one principal may take, unless its comment says otherwise.
@@ -53,7 +55,9 @@ impl Limits {
         let unit = (bytes.saturating_sub(BASE_BYTES) / 31 * 2).max(8 * MIB);
         let scaled = |in_4_gib: usize| (unit / MIB).min(1 << 16) * in_4_gib / 256;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let connections = settings.connections.unwrap_or(scaled(36_000)).min(descriptors::for_connections());
+        let for_transfers = if settings.has_blobs { descriptors::for_connections() / 5 } else { 0 };
+        let connections =
+            settings.connections.unwrap_or(scaled(36_000)).min(descriptors::for_connections() - for_transfers);
         Self {
             memory,
             connections: connections.clamp(MIN_CONNECTIONS, 1 << 24),
@@ -61,7 +65,7 @@ impl Limits {
             answer_bytes: unit / 2,
             window_bytes: (unit / 8).max(2 * MIB),
             subscriptions: settings.subscriptions.unwrap_or(scaled(10_000)).min(1 << 24),
-            uploads: settings.uploads,
+            uploads: settings.uploads.within(for_transfers),
             plan_bytes: unit / 8,
             unit,
             scans: (unit / (8 * MIB)).clamp(2, 8),

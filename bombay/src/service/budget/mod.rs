@@ -64,7 +64,7 @@ pub(super) struct Account {
     slice_used: AtomicUsize,
     heavy_threads: Arc<Semaphore>,
     scans: Arc<Semaphore>,
-    lookups: Semaphore,
+    pub(super) lookups: Semaphore,
     commands: CommandGate,
 }
 

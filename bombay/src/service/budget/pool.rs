@@ -11,8 +11,6 @@ use super::limits::Limits;
 use super::{Account, Budget};
 use crate::service::problem::{Code, Problem};
 
-const MAX_DOWNLOADS: usize = 64;
-
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::service) enum Resource {
     /// Bytes of unanswered requests, and of what subscriptions keep of theirs.
@@ -42,7 +40,7 @@ impl Resource {
             Self::Buffers => limits.unit / 2,
             Self::Subscriptions | Self::Sockets => limits.subscriptions,
             Self::Uploads => limits.uploads.at_once,
-            Self::Downloads => MAX_DOWNLOADS,
+            Self::Downloads => limits.uploads.downloads,
             Self::Connections => (limits.connections - limits.spare_connections()) * 2 / 3,
         }
     }

@@ -15,7 +15,7 @@ use super::subscription::{Messenger, Outgoing};
 use super::types::{Types, plain_field};
 use super::variables::argument;
 use super::{Operation, id_text};
-use crate::domain::accumulator::handle::{Address, Chunks, IfNothing};
+use crate::domain::accumulator::handle::{Address, IfNothing};
 use crate::domain::accumulator::{Accumulator, AccumulatorState, Progress, Terms};
 use crate::domain::key::id_bytes;
 use crate::engine::panic_to_error;
@@ -70,6 +70,11 @@ impl Streamed {
             ("text", TypeRef::named_nn(TypeRef::STRING), "The new chunks, joined. Append it to what has come before."),
             ("next", TypeRef::named_nn(TypeRef::INT), "Pass it as `from` to go on after this message."),
             ("state", TypeRef::named_nn(state), "Unless it is OPEN, this is the last message."),
+            (
+                "isPartial",
+                TypeRef::named_nn(TypeRef::BOOLEAN),
+                "Whether it ends with chunks left out, as it does from a minute after the seal.",
+            ),
         ];
         let fields = fields.map(|(name, ty, about)| plain_field(name, ty).description(about));
         let chunks = types.shared("Chunks", |name| fields.into_iter().fold(Object::new(name), Object::field).into());
@@ -126,9 +131,8 @@ impl Session {
         let (tenancy, from) = (self.tenancy.narrowed_to(&principal.tenant), self.next);
         let if_nothing = if self.state.is_some() { IfNothing::Wait } else { IfNothing::Return };
         in_task(async move {
-            let reading = Chunks::read(&tenancy, Address { terms: &declared.terms, key: &key }, from, if_nothing);
-            let progress = if if_nothing == IfNothing::Wait { reading.await } else { account.look_up(reading).await };
-            let progress = match progress {
+            let at = Address { terms: &declared.terms, key: &key };
+            let progress = match tenancy.read_chunks(at, from, if_nothing, Some(&account.lookups)).await {
                 Err(Error::ShutDown) => return Ok(None),
                 progress => progress.map_err(|error| Problem::of(&declared.name, error))?,
             };
@@ -151,10 +155,14 @@ impl Messenger for Session {
                 () = self.watch.until_news() => continue,
                 read = reading => read,
             };
-            let Some((Progress { text, next, state }, _memory)) = read? else { break };
+            let Some((Progress { text, next, state, is_partial }, _memory)) = read? else { break };
             (self.next, self.state) = (next, Some(state));
             let state = STATES.into_iter().find_map(|(own, name)| (own == state).then_some(name));
-            return self.watch.outgoing.value(&json!({ "text": text, "next": next, "state": state })).map(Some);
+            return self
+                .watch
+                .outgoing
+                .value(&json!({ "text": text, "next": next, "state": state, "isPartial": is_partial }))
+                .map(Some);
         }
         Ok(None)
     }

@@ -87,7 +87,8 @@ impl OpenMutation {
             return Ok(Sent(receipt, Vec::new()));
         }
         let uploading = executor.transfers()?.uploads(principal, blobs, context.data_opt(), &mut receipt.position);
-        let uploads = account.send(uploading).await.map_err(|error| Problem::of(&self.mutation.name, error))?;
+        // No other code may be given here, since each of them says that the command was not stored.
+        let uploads = account.send(uploading).await.map_err(|error| Problem::internal(&self.mutation.name, &error))?;
         Ok(Sent(receipt, uploads))
     }
 

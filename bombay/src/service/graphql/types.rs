@@ -124,8 +124,10 @@ impl Types {
             }
             TypeMapping::Json => return Ok(TypeRef::named(JSON)),
             TypeMapping::BlobInJson => {
-                let cure = "keep it in a field, an `Option` or a `Vec`";
-                return Err(Error::Wiring(format!("GraphQL has no type for a `Blob` in a map or a tuple; {cure}")));
+                let cure = "show it in a field, an `Option<Blob>` or a `Vec<Blob>`";
+                return Err(Error::Wiring(format!(
+                    "GraphQL has no type for a `Blob` in a map, a tuple or a list of options; {cure}"
+                )));
             }
             TypeMapping::Blob => blobs::declare(self, direction),
             TypeMapping::Boolean | TypeMapping::Unit => TypeRef::BOOLEAN.into(),

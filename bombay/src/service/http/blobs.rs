@@ -6,14 +6,15 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::extract::{Path, Request, State};
 use axum::http::{Extensions, HeaderName, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Router, routing};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::HttpState;
@@ -30,6 +31,8 @@ use crate::service::problem::{Code, Problem};
 
 const DURING: &str = "the transfer of a blob";
 const PIECE_BYTES: usize = 256 << 10;
+/// An upload that is slower than this on average is cut, or a trickle could keep its slot for ever.
+const MIN_BYTES_PER_SECOND: f64 = 8_192.0;
 
 /// The file's name and type are its uploader's, and it comes from the service's own origin. So a browser must save it, and
 /// if one shows it after all, no script of it may run.
@@ -75,16 +78,16 @@ async fn upload(State(http): State<HttpState>, Path(token): Path<String>, reques
         return Err(Code::Forbidden.because(format_args!("this URL is only for a request with `{name}: {value}`")));
     }
     let has_stalled = Arc::new(AtomicBool::new(false));
-    let pieces =
-        stream::try_unfold((body.into_data_stream(), has_stalled.clone()), async |(mut pieces, has_stalled)| {
-            let piece =
-                timeout(BODY_TIMEOUT, pieces.try_next()).await.inspect_err(|_| has_stalled.store(true, Relaxed))?;
-            Ok::<_, io::Error>(piece.map_err(io::Error::other)?.map(|piece| (piece, (pieces, has_stalled))))
-        });
+    let start = (body.into_data_stream(), Instant::now() + BODY_TIMEOUT, has_stalled.clone());
+    let pieces = stream::try_unfold(start, async |(mut pieces, deadline, has_stalled)| {
+        let piece = timeout_at(deadline.min(Instant::now() + BODY_TIMEOUT), pieces.try_next()).await;
+        let piece = piece.inspect_err(|_| has_stalled.store(true, Relaxed))?.map_err(io::Error::other)?;
+        let earned = Duration::from_secs_f64(piece.as_ref().map_or(0, Bytes::len) as f64 / MIN_BYTES_PER_SECOND);
+        Ok::<_, io::Error>(piece.map(|piece| (piece, (pieces, deadline + earned, has_stalled))))
+    });
     match Blobs(&tenancy).put(&record, &mut pin!(StreamReader::new(pieces))).await {
-        Err(_) if has_stalled.load(Relaxed) => {
-            Err(Code::BodyReadTimeout.because(format_args!("no byte of the file came for {BODY_TIMEOUT:?}")))
-        }
+        Err(_) if has_stalled.load(Relaxed) => Err(Code::BodyReadTimeout
+            .because(format_args!("the file came at under 8 KiB a second, or paused for {BODY_TIMEOUT:?}"))),
         stored => stored.map_err(|error| Problem::of_application(DURING, error)),
     }
 }

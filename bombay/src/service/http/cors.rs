@@ -15,7 +15,7 @@ const PREFLIGHT_AGE: Duration = Duration::from_secs(600);
 #[derive(Default)]
 pub(in crate::service) struct Origins {
     named: Vec<HeaderValue>,
-    allows_any: bool,
+    pub(super) allows_any: bool,
 }
 
 impl Origins {

@@ -28,13 +28,16 @@ pub(in crate::service) const PATH: &str = "/graphql";
 
 /// Marks a request from a page that is not trusted with its user's cookies.
 #[derive(Clone)]
-struct FromForeignPage;
+struct FromForeignPage {
+    /// Whether the page can have set a bearer token. If it cannot, a proxy has made that token of a cookie.
+    may_have_token: bool,
+}
 
 /// The handler for a router, which the application may serve itself.
 pub(super) async fn routed(State(http): State<HttpState>, request: Request) -> Response {
     let (mut parts, body) = request.into_parts();
     if is_cross_site(&parts.headers) && !http.origins.trust(&parts.headers) {
-        parts.extensions.insert(FromForeignPage);
+        parts.extensions.insert(FromForeignPage { may_have_token: http.origins.allows_any });
     }
     graphql(&http.executor, Connection::of(&parts.extensions).cloned().as_ref(), parts, body).await
 }
@@ -76,8 +79,11 @@ async fn respond(
     let is_multipart = is_post && executor.takes_uploads && is_media(content_type, MULTIPART);
     // Requiring a JSON content type prevents cross-site request forgery: a form on another site cannot send that type. It
     // can send a multipart request, but not with a bearer token.
-    if is_multipart && extensions.get::<FromForeignPage>().is_some() && caller.credentials.bearer().is_none() {
-        return Err(Code::Forbidden.because("a page of another origin must send its files with a bearer token"));
+    let may_be_forged = |page: &FromForeignPage| !page.may_have_token || caller.credentials.bearer().is_none();
+    if is_multipart && extensions.get().is_some_and(may_be_forged) {
+        return Err(
+            Code::Forbidden.because("a page may send files if its origin is named or, under `*`, with a bearer token")
+        );
     } else if is_post && !is_multipart && !is_media(content_type, JSON) {
         let other = if executor.takes_uploads { " or `multipart/form-data`" } else { "; uploads are not supported" };
         return Err(Code::UnsupportedMediaType.because(format_args!("send `Content-Type: application/json`{other}")));

@@ -45,8 +45,8 @@ fn unreadable(cause: multer::Error) -> Problem {
 
 struct Parts {
     parser: Multipart<'static>,
-    /// How many bytes the parser has been given since it last gave anything back. It may take a few pieces to give
-    /// anything, so a large one counts only in part.
+    /// How many bytes the parser has been given since it last gave anything back. A piece counts as at most a
+    /// quarter of the limit, so that a few large ones are not refused.
     undelivered: Arc<AtomicUsize>,
 }
 
@@ -96,8 +96,8 @@ impl Parts {
         Ok(text)
     }
 
-    /// Spools a file, and returns its declaration.
-    async fn file(&self, mut part: Field<'_>, limit: u64, spool: &mut Spool) -> Result<Value, Problem> {
+    /// Spools a file that has so many `paths` in the map, and returns its declaration.
+    async fn file(&self, mut part: Field<'_>, paths: usize, limit: u64, spool: &mut Spool) -> Result<Value, Problem> {
         let failed = |cause: std::io::Error| Problem::internal("the spooling of a file", &cause);
         let mut file = Receiving::begin().await.map_err(failed)?;
         while let Some(piece) = self.delivered(part.chunk().await)? {
@@ -108,7 +108,7 @@ impl Parts {
         }
         let content_type = part.content_type().map_or("application/octet-stream", AsRef::as_ref);
         let (name, size, sha256) =
-            (part.file_name().or(part.name()), file.size, spool.add(file).await.map_err(failed)?);
+            (part.file_name().or(part.name()), file.size, spool.add(file, paths).await.map_err(failed)?);
         Ok(value!({ "name": name, "contentType": content_type, "size": size, "sha256": sha256 }))
     }
 }
@@ -160,7 +160,7 @@ pub(super) async fn from_body(content_type: &str, body: Body, mut memory: Reserv
         while let Some(part) = parts.next().await? {
             let name = part.name().unwrap_or_default();
             let paths = map.remove(name).ok_or_else(|| malformed(format_args!("`map` awaits no part {name:?}")))?;
-            let declaration = parts.file(part, file_bytes, &mut spool).await?;
+            let declaration = parts.file(part, paths.len(), file_bytes, &mut spool).await?;
             for path in paths {
                 place(&mut request.variables, &path).into_iter().for_each(|place| *place = declaration.clone());
             }

@@ -8,7 +8,7 @@ use crate::engine::time::due::DueTask;
 use crate::simulation::world::Violation;
 use crate::store::port::{Read, Table};
 
-pub(super) async fn check(store: &dyn Read) -> Result<(), Violation> {
+pub(super) async fn check(store: &dyn Read, allows_dead_letters: bool) -> Result<(), Violation> {
     let entries = store.entries(Table::Accumulators, KeyRange::default(), usize::MAX).await?;
     let mut accounted_for = 0;
     for (key, value) in &entries {
@@ -18,7 +18,9 @@ pub(super) async fn check(store: &dyn Read) -> Result<(), Violation> {
         let what = match head.due {
             None if chunks > 0 => "has chunks after they were deleted",
             Some(_) if chunks != head.chunks as usize => "has other chunks than its head counts",
-            Some(_) if !is_queued(store, head.due, DueTask::Accumulator(key)).await? => "has lost its deadline",
+            Some(_) if !allows_dead_letters && !is_queued(store, head.due, DueTask::Accumulator(key)).await? => {
+                "has lost its deadline"
+            }
             _ => {
                 accounted_for += 1 + chunks;
                 continue;

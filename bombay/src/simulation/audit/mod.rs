@@ -188,8 +188,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Audit<'_, B> {
         // A dead letter stands for the deadline that has become it.
         if !self.simulation.allows_dead_letters {
             records.check_deadlines(store).await?;
-            accumulators::check(store).await?;
         }
+        accumulators::check(store, self.simulation.allows_dead_letters).await?;
         // A release without a `#[blobs]` method keeps no records.
         if !self.has_two_releases {
             records.check_holders(log, &Wiring::<B>::plan().blob_folds)?;

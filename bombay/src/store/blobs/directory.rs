@@ -64,7 +64,11 @@ fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 /// Creates the directory and its key unless they are there, and returns the key.
-fn open(root: &Path) -> io::Result<Vec<u8>> {
+fn open(root: &Path, is_in_use: bool) -> io::Result<Vec<u8>> {
+    if is_in_use && if_present(fs::read_dir(root))?.is_none_or(|mut entries| entries.next().is_none()) {
+        let cure = "mount or restore it or, to go on without their bytes, put any file into it";
+        return Err(io::Error::other(format!("it is missing or empty, and the database has blobs; {cure}")));
+    }
     let path = root.join(KEY_FILE);
     create_durably(&root.join(PARTIAL))?;
     if !path.try_exists()? {
@@ -104,9 +108,9 @@ fn sync_name(file: &Path) -> io::Result<()> {
 }
 
 impl Objects for InDirectory {
-    fn check(&self, _: Option<&str>) -> Pending<'_, ()> {
+    fn check(&self, _: Option<&str>, is_in_use: bool) -> Pending<'_, ()> {
         let root = self.root.clone();
-        Box::pin(async { self.blocking(move || open(&root)).await.map(|key| _ = self.key.set(key)) })
+        Box::pin(async move { self.blocking(move || open(&root, is_in_use)).await.map(|key| _ = self.key.set(key)) })
     }
 
     fn put<'a>(&'a self, object: Object<'a>, mut content: Content<'a>) -> Pending<'a, ()> {

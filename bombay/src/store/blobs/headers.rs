@@ -6,5 +6,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'
 
 /// The `Content-Disposition` that makes a browser save a file under `name`, and never show it as a page (RFC 6266).
 pub(crate) fn attachment(name: &str) -> String {
-    format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(name, ESCAPED))
+    // curl reads only the plain form of the name.
+    let plain = name.replace(|it: char| !(it.is_ascii_alphanumeric() || ".-_ ".contains(it)), "_");
+    format!("attachment; filename=\"{plain}\"; filename*=UTF-8''{}", utf8_percent_encode(name, ESCAPED))
 }

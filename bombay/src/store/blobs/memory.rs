@@ -20,7 +20,7 @@ impl InMemory {
 }
 
 impl Objects for InMemory {
-    fn check(&self, _: Option<&str>) -> Pending<'_, ()> {
+    fn check(&self, _: Option<&str>, _: bool) -> Pending<'_, ()> {
         Box::pin(ready(Ok(())))
     }
 

@@ -60,7 +60,8 @@ impl BlobStore {
         Self::new(Shared::new(memory::InMemory::new()))
     }
 
-    /// Blobs in `directory`, which is created if it is missing. All nodes of a cluster must share it.
+    /// Blobs in `directory`, which is created if it is missing and the bus has no blob yet. All nodes of a cluster must
+    /// share it.
     #[cfg(feature = "blob-directory")]
     pub fn directory(directory: impl Into<std::path::PathBuf>) -> Self {
         Self::new(Shared::new(directory::InDirectory::new(directory.into())))
@@ -74,7 +75,8 @@ impl BlobStore {
     /// How long the bytes of a blob are kept after it has failed or was released; a day by default, and at least a
     /// minute. The wait begins only once its time to upload is over.
     ///
-    /// Make it longer than the slowest upload, and than the age of any backup that you may restore.
+    /// Make it longer than the slowest upload, and than the age of any backup that you may restore. The blobs of a
+    /// deleted tenant do not wait for it.
     pub fn delete_after(self, time: Duration) -> Self {
         Self { delete_after: time.max(MINUTE), ..self }
     }
@@ -150,8 +152,8 @@ pub(crate) enum Reached<'a> {
 
 /// A store of objects.
 pub(crate) trait Objects: MaybeSend + MaybeSync {
-    /// Fails unless the store can be used. It runs at each start.
-    fn check<'a>(&'a self, public_url: Option<&'a str>) -> Pending<'a, ()>;
+    /// Fails unless the store can be used. It runs at each start, and `is_in_use` says that the database has blobs.
+    fn check<'a>(&'a self, public_url: Option<&'a str>, is_in_use: bool) -> Pending<'a, ()>;
 
     /// Stores all of `content` durably, or nothing if that fails.
     fn put<'a>(&'a self, object: Object<'a>, content: Content<'a>) -> Pending<'a, ()>;

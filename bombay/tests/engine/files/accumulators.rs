@@ -116,6 +116,16 @@ on_every_store! {
         assert_eq!(shown(pages[1].read(0).await), (id(""), 0, State::Abandoned));
     }
 
+    async fn s17_a_text_whose_instance_has_ended_is_abandoned_and_its_viewers_are_let_go(site) {
+        let archive = open(site.options()).await.unwrap();
+        let note = archive.accumulators().of(Folder::NOTE, &(id("a"), 1));
+        note.push(0, "draft").await.unwrap();
+        archive.ask(&id("a"), Close).await.unwrap();
+        site.clock.run_for(&archive, DAY).await.unwrap();
+        assert_eq!(note.read(1).await.unwrap().state, State::Abandoned);
+        assert_eq!(archive.dead_letters().list(None, 9).await.unwrap().len(), 0);
+    }
+
     async fn s17_many_chunks_side_by_side_are_all_sealed(site) {
         let archive = open(site.options()).await.unwrap();
         let note = archive.accumulators().of(Folder::NOTE, &(id("a"), 1));

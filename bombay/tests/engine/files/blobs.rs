@@ -1,13 +1,15 @@
 //! The life of a blob, from its declaration to its deletion.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use bombay::__private::{Commits, Mishap};
 use bombay::blobs::{Blob, BlobReader, BlobStatus, BlobStore};
 use bombay::{Bus, CommandError, EffectError, Error, Options, Store};
+use futures_util::FutureExt;
 use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
 
 use super::archive::*;
@@ -104,6 +106,7 @@ on_every_blob_store! {
     async fn s14_a_check_or_the_aggregate_can_refuse_an_upload_and_its_bytes_then_go(depot) {
         let archive = open(depot.options().check_blobs(Folder::SCANS, is_pdf)).await.unwrap();
         uploaded(&archive, "kept", b"%PDF-1.7").await;
+        archive.ask(&id("kept"), Close).await.unwrap();
         for (folder, bytes, why) in [("a", "<html>", "it is no PDF"), ("b", "%PDF", "the folder is locked"), ("c", "%PDF", "has ended")] {
             let file = pdf(bytes.as_bytes());
             archive.ask(&id(folder), attach(&file)).await.unwrap();
@@ -117,7 +120,7 @@ on_every_blob_store! {
             assert_eq!(heard(&archive, folder).await[0].failure(), (folder != "c").then_some(why));
         }
         depot.site.clock.run_for(&archive, DAY + HOUR).await.unwrap();
-        assert_eq!(depot.count().await, 1);
+        assert_eq!(depot.count().await, 1, "an instance that has ended keeps what it lists");
         assert_eq!(archive.dead_letters().list(None, 9).await.unwrap().len(), 0);
     }
 
@@ -126,7 +129,7 @@ on_every_blob_store! {
         archive.ask(&id("a"), attach(&file)).await.unwrap();
         depot.site.faults.plan(Commits::OfBlobs, Mishap::Lost);
         assert!(matches!(archive.blobs().upload(file.id(), &b"quiet"[..]).await, Err(Error::Store(_))));
-        assert_eq!(heard(&archive, "a").await, [file.clone()]);
+        assert_eq!(heard(&archive, "a").await, vec![file.clone()]);
         depot.site.clock.run_for(&archive, HOUR).await.unwrap();
         assert_eq!(heard(&archive, "a").await, [file.uploaded()]);
         let last = archive.history::<Folder>(&id("a")).await.unwrap().pop().unwrap();
@@ -157,6 +160,17 @@ on_every_store! {
             assert!(refused.contains(why), "{refused}");
         }
         assert_eq!(heard(&archive, "a").await, []);
+        let pending = pdf(b"never sent");
+        archive.ask(&id("owner"), attach(&pending)).await.unwrap();
+        let mut as_declared = serde_json::to_value(&owned).unwrap();
+        as_declared["status"] = "Pending".into();
+        for (file, why) in [
+            (pending.uploaded(), "is listed as Uploaded, and is Pending"),
+            (serde_json::from_value(as_declared).unwrap(), "is listed as Pending, and is Uploaded"),
+            (serde_json::from_value(renamed.clone()).unwrap(), "differs"),
+        ] {
+            assert!(invalid(archive.ask(&id("owner"), UploadEnded(file)).await).contains(why));
+        }
         archive.ask(&id("owner"), Detach { file: owned.id() }).await.unwrap();
         assert!(invalid(archive.ask(&id("a"), attach(&serde_json::from_value(renamed).unwrap())).await).contains("differs"));
         archive.ask(&id("a"), attach(&Blob::of("a", "TEXT/csv", b""))).await.unwrap();
@@ -218,7 +232,7 @@ fn a_check_that_keeps_failing_leaves_a_dead_letter_and_discarding_that_deletes_t
 }
 
 #[test]
-fn a_directory_that_is_gone_fails_no_blob_and_its_deadline_waits() {
+fn a_directory_that_is_gone_fails_no_blob_and_no_bus_starts_on_it() {
     run(async {
         let (depot, file) = (Depot::in_directory(Site::memory()), pdf(b"x"));
         #[allow(irrefutable_let_patterns, reason = "it depends on the features")]
@@ -229,8 +243,74 @@ fn a_directory_that_is_gone_fails_no_blob_and_its_deadline_waits() {
         archive.blobs().upload(file.id(), &b"x"[..]).await.unwrap_err();
         std::fs::rename(folder, folder.with_extension("away")).unwrap();
         assert!(depot.site.clock.run_for(&archive, HOUR).await.unwrap_err().to_string().contains("the blob store"));
+        std::fs::create_dir(folder).unwrap();
+        let restarted = Site::memory();
+        let mut export = Vec::new();
+        archive.export(&mut export).await.unwrap();
+        restarted.store.import(std::io::Cursor::new(export)).await.unwrap();
+        let refused = open(restarted.options().blobs(depot.place.store())).await.unwrap_err().to_string();
+        assert!(refused.contains("it is missing or empty, and the database has blobs"), "{refused}");
         std::fs::rename(folder.with_extension("away"), folder).unwrap();
         crate::site::until(async || heard(&archive, "a").await == [file.clone().uploaded()]).await;
+    });
+}
+
+#[test]
+fn s14_an_upload_is_checked_once_and_cannot_pass_into_a_kind_whose_checks_it_has_not_had() {
+    #[derive(Serialize, Deserialize)]
+    struct Show(Blob);
+    #[derive(bombay::Event, Debug, Serialize, Deserialize)]
+    enum FrameEvent {
+        Shown(Blob),
+    }
+    #[derive(Debug, Default)]
+    struct Frame(Option<Blob>);
+
+    #[bombay::aggregate(name = "frame", id = u32, event = FrameEvent, always_exists)]
+    impl Frame {
+        #[blobs(max_bytes = 9, outcome = Show)]
+        fn picture(&self) -> &Blob {
+            self.0.as_ref().expect("it is not asked before its first event")
+        }
+
+        #[command]
+        fn show(&self, Show(picture): Show) -> FrameEvent {
+            FrameEvent::Shown(picture)
+        }
+
+        #[apply]
+        fn apply(&mut self, FrameEvent::Shown(picture): &FrameEvent) {
+            self.0 = Some(picture.clone());
+        }
+    }
+
+    #[bombay::command_bus(routes(Folder: [Attach, UploadEnded, Detach, Note], Frame: [Show]))]
+    struct Gallery;
+
+    run(async {
+        let runs = Arc::new(AtomicU32::new(0));
+        let counter = runs.clone();
+        let check = move |_, _| {
+            counter.fetch_add(1, Relaxed);
+            tokio::task::yield_now().map(Ok)
+        };
+        let gallery = Gallery::open(Site::memory().options().check_blobs(Frame::PICTURE, check)).await.unwrap();
+        let (unchecked, checked) = (pdf(b"x"), pdf(b"x"));
+        gallery.ask(&id("a"), attach(&unchecked)).await.unwrap();
+        gallery.ask(&1, Show(checked.clone())).await.unwrap();
+        let uploads = [&unchecked, &checked, &checked, &checked]
+            .map(async |file| gallery.blobs().upload(file.id(), &b"x"[..]).await);
+        let [unchecked, checked, ..] = &join_all(uploads).await.into_iter().collect::<Result<Vec<_>, _>>().unwrap()[..]
+        else {
+            unreachable!()
+        };
+        assert_eq!(runs.load(Relaxed), 1);
+        gallery.ask(&id("a"), Detach { file: unchecked.id() }).await.unwrap();
+        assert!(
+            invalid(gallery.ask(&2, Show(unchecked.clone())).await).contains("has not passed the checks of `picture`")
+        );
+        gallery.ask(&1, Show(pdf(b"next"))).await.unwrap();
+        gallery.ask(&2, Show(checked.clone())).await.unwrap();
     });
 }
 

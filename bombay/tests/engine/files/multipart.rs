@@ -97,6 +97,30 @@ on_every_blob_store! {
 }
 
 #[test]
+fn s07_a_file_is_stored_once_for_each_path_and_one_that_is_not_stored_keeps_the_receipt() {
+    let statuses = |(_, answer): (u16, Value)| {
+        let uploads = answer["data"]["attach"]["uploads"].as_array().unwrap_or_else(|| panic!("{answer}")).iter();
+        Vec::from_iter(uploads.map(|upload| (upload["blob"]["status"] == "UPLOADED", upload["url"].is_string())))
+    };
+    run(async {
+        let depot = Depot::in_directory(Site::memory());
+        let (_archive, ann) = start(&depot, service()).await;
+        let thrice = attach_query()
+            .replace("$files: [BlobInput!]!", "$file: BlobInput!")
+            .replace("$files", "[$file, $file, $file]");
+        let thrice = part("operations", json!({ "query": thrice, "variables": { "id": "ann", "file": null } }));
+        let body = [thrice, part("map", json!({ "0": ["variables.file"] })), file("0", "x"), END.into()].concat();
+        assert_eq!(statuses(send(&ann, body).await), [(true, false), (false, true), (false, true)]);
+
+        let scanner_is_down = |_, _| async { Err(bombay::Error::Busy.into()) };
+        let archive = open(Site::memory().options().check_blobs(Folder::SCANS, scanner_is_down)).await.unwrap();
+        let ann = Client(service().router(&archive).unwrap(), id("ann"));
+        let body = [operations(1, None), map(1), file("0", "x"), END.into()].concat();
+        assert_eq!(statuses(send(&ann, body).await), [(false, true)]);
+    });
+}
+
+#[test]
 fn s07_anything_but_operations_then_map_then_its_files_is_malformed() {
     run(async {
         let depot = Depot::in_directory(Site::memory());
@@ -194,19 +218,27 @@ fn s07_no_byte_is_read_before_authentication_or_without_a_mutation_that_takes_fi
             Service::new("archive", Trusting).mutation::<Lock>("lock", MEMBER).router(&archive).unwrap(),
             id("ann"),
         );
+        let open_to_all = Service::new("archive", Door).mutation::<Attach>("attach", MEMBER).cors_origin("*");
+        let open_to_all = Client(open_to_all.router(&archive).unwrap(), id("ann"));
         let from = |origin| post().header("cookie", "ann").header("host", "archive.example").header("origin", origin);
         for (client, request, status) in [
             (&door, post(), 401),
             (&door, from("https://evil.example"), 403),
+            (&door, from("https://evil.example").header("authorization", "Bearer from a proxy"), 403),
+            (&open_to_all, from("https://evil.example"), 403),
             (&plain, post().header("authorization", "Bearer ann"), 415),
         ] {
             let (body, read) = endless(operations(1, None) + &map(1) + &file("0", ""));
             assert_eq!((send_as(client, request, body).await.0, read.load(Relaxed)), (status, 0));
         }
         let with_token = from("https://other.example").header("authorization", "Bearer ann");
-        for request in [from("https://desk.example"), from("https://archive.example"), with_token] {
+        for (client, request) in [
+            (&door, from("https://desk.example")),
+            (&door, from("https://archive.example")),
+            (&open_to_all, with_token),
+        ] {
             let body = [operations(1, None), map(1), file("0", "x"), END.into()].concat();
-            assert_eq!(send_as(&door, request, body.into()).await.1["errors"], Value::Null);
+            assert_eq!(send_as(client, request, body.into()).await.1["errors"], Value::Null);
         }
     });
 }
@@ -228,6 +260,7 @@ fn s07_uploads_at_once_are_bounded_for_each_principal() {
         let (upload, mut slow) = (ann.declare(&pdf(b"x")).await, Vec::from_iter((0..3).map(stalled)));
         until(async || begun.load(Relaxed) == 3).await;
         assert_eq!((refusal(&ann, whole.clone()).await, ann.put(&upload, b"x").await), (id("503 BUSY"), 503));
+        assert_eq!(code(&ann.confirm(&upload).await), "BUSY");
         assert_eq!(refusal(&ann.named("bob"), whole.clone()).await, "200 ");
         let broken_off = slow.remove(0);
         broken_off.abort();
@@ -246,4 +279,14 @@ async fn s07_a_multipart_request_or_an_upload_that_stalls_is_cut() {
     let upload = ann.declare(&pdf(b"xy")).await;
     let put = Request::put(upload["url"].as_str().unwrap()).header("content-type", PDF).header("content-length", 2);
     assert_eq!(send_as(&ann, put, stalled(id("x"))).await.0, 408);
+    for (bytes_a_second, status) in [(10_000, 200), (1_000, 408)] {
+        let upload = ann.declare(&pdf(&[0; 1_000_000])).await;
+        let put = Request::put(upload["url"].as_str().unwrap()).header("content-type", PDF);
+        let trickle = stream::iter(0..1_000_000 / bytes_a_second).then(move |_| async move {
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            Ok::<_, Infallible>(vec![0; bytes_a_second])
+        });
+        let put = put.header("content-length", 1_000_000).body(Body::from_stream(trickle)).unwrap();
+        assert_eq!(ann.0.clone().oneshot(put).await.unwrap().status(), status);
+    }
 }

@@ -124,7 +124,7 @@ on_every_blob_store! {
         let (status, headers, body) = ann.get(&ann.download_url("ann", &done).await).await;
         assert_eq!((status, &body[..]), (200, &page[..]));
         assert_eq!(headers["content-type"], "text/html; charset=utf-8");
-        assert_eq!(headers["content-disposition"], "attachment; filename*=UTF-8''%22a%22%3B%20b%3D%C3%BC%20%2541%20..%2F.html");
+        assert_eq!(headers["content-disposition"], "attachment; filename=\"_a__ b__ _41 .._.html\"; filename*=UTF-8''%22a%22%3B%20b%3D%C3%BC%20%2541%20..%2F.html");
         if matches!(depot.place, Place::Directory(_)) {
             assert_eq!(headers["content-security-policy"], "sandbox; default-src 'none'");
             assert_eq!(headers["x-content-type-options"], "nosniff");
@@ -160,8 +160,12 @@ on_every_blob_store! {
         assert_eq!(ann.put(&upload, b"good").await, 200);
         let done = ann.confirm(&upload).await;
         attacks().await;
+        let mut as_gzip = headers_of(&upload);
+        as_gzip.insert("content-encoding", "gzip".parse().unwrap());
+        ann.fetch("PUT", url, as_gzip, b"good").await;
         let download = ann.download_url("ann", &done).await;
-        assert_eq!(ann.get(&download).await.2, b"good");
+        let (_, headers, body) = ann.get(&download).await;
+        assert!(body == b"good" && headers.get("content-encoding").is_none_or(|it| it == "identity"), "{headers:?}");
         assert!((400..500).contains(&ann.fetch("PUT", &download, headers_of(&upload), b"good").await.0));
         assert_eq!(archive.history::<Folder>(&id("ann")).await.unwrap().len(), 2);
     }
@@ -337,6 +341,14 @@ on_every_store! {
         assert_eq!(tokio::join!(late.change(), note.seal(2, sha256("abc"))).0, message("", 3, "SEALED"));
         assert_eq!(early.change().await, message("c", 3, "SEALED"));
         assert_eq!((early.change().await, late.change().await), (Value::Null, Value::Null));
+
+        let is_partial = async || {
+            let mut late = ann.subscribe(id("subscription { note(id: \"ann/1\", from: 1) { isPartial } }")).await;
+            late.change().await["data"]["note"]["isPartial"] == true
+        };
+        assert!(!is_partial().await);
+        depot.site.clock.run_for(&archive, Duration::from_mins(1)).await.unwrap();
+        assert!(is_partial().await, "a text without its end passes for whole");
 
         assert_eq!(code(&watch(&ann.named("bob"), "id: \"ann/1\"").await.change().await), "FORBIDDEN");
         for bad in ["id: \"ann\"", "id: \"ann/1\", from: -1"] {

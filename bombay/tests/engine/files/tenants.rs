@@ -23,7 +23,7 @@ on_every_blob_store! {
             tenant.accumulators().of(Folder::NOTE, &page).push(0, word).await.unwrap();
         }
         south.blobs().upload(pending.id(), &b"later"[..]).await.unwrap();
-        assert_eq!(north.blobs().concerning("ann").await.unwrap(), [pending.clone()]);
+        assert_eq!(north.blobs().concerning("ann").await.unwrap(), vec![pending.clone()]);
 
         let note = north.accumulators().of(Folder::NOTE, &page);
         let moving = async {

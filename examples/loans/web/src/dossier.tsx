@@ -44,8 +44,10 @@ function kibibytes(size: number | string): string {
 function Documents({ id, documents }: { id: string; documents: Row["documents"] }) {
   const session = useSession();
   const [trouble, setTrouble] = useState<string>();
-  const attempt = (work: Promise<string | void>) =>
-    work.then((refusal) => setTrouble(refusal || undefined), (error: Error) => setTrouble(error.message));
+  const attempt = (work: Promise<string | void>) => {
+    setTrouble(undefined);
+    work.then((refusal) => refusal && setTrouble(refusal), (error: Error) => setTrouble(error.message));
+  };
   const attach = ({ currentTarget: input }: { currentTarget: HTMLInputElement }) => {
     for (const file of input.files ?? []) attempt(upload(session, id, file));
     input.value = "";

@@ -4,11 +4,15 @@
 
 mod seal;
 
+use std::ops::Range;
 use std::pin::pin;
 
 use bombay_runtime::platform::{BoxFuture, Shared};
+use futures_util::future::{OptionFuture, try_join_all};
+use tokio::sync::Semaphore;
 
 use super::effect::turns::KeyLocks;
+use super::expires::Expires;
 use super::swap::{ATTEMPTS, Following, SwapSender};
 use crate::domain::accumulator::handle::{Address, Chunks, IfNothing, Rejection};
 use crate::domain::accumulator::{AccumulatorState, MAX_CHUNKS, Progress, Terms};
@@ -22,6 +26,8 @@ use crate::{Error, Position};
 
 /// How many chunks are read or deleted at once.
 const PAGE: u32 = 1_024;
+/// Up to this many chunks are looked up singly. On PostgreSQL the lookups of all viewers share a query, and scans do not.
+const MAX_LOOKUPS: usize = 16;
 
 /// The accumulators of one database.
 pub(crate) struct AccumulatorKeeper {
@@ -38,10 +44,6 @@ impl AccumulatorKeeper {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.all.is_empty()
-    }
-
-    pub(crate) fn context(&self) -> &Shared<EngineContext> {
-        &self.sender.context
     }
 
     pub(crate) fn find(&self, aggregate: &str, name: &str) -> Result<&Terms, Error> {
@@ -90,20 +92,23 @@ impl AccumulatorKeeper {
         Err(Error::Conflict.into())
     }
 
+    /// Holds a permit of `lookups` while it reads the store, and none while it waits.
     pub(crate) async fn read(
         &self,
         tenant: &Tenant,
         at: Address<'_>,
         from: u32,
         if_nothing: IfNothing,
+        lookups: Option<&Semaphore>,
     ) -> Result<Progress, Error> {
         let (context, key) = (self.context(), self.key(tenant, at)?);
         let watch = context.chunk_news.watch(&key);
         loop {
+            let permit = OptionFuture::from(lookups.map(Semaphore::acquire)).await;
             let changed = pin!(watch.changed());
             let loaded = Loaded::<Head>::read(context, &key).await?;
             let head = loaded.record.unwrap_or_default();
-            let mut progress = Progress { text: String::new(), next: from, state: head.state };
+            let mut progress = Progress { text: String::new(), next: from, state: head.state, is_partial: false };
             self.for_each_chunk(&key, from, head.end, |sequence, chunk| {
                 let is_next = sequence == progress.next;
                 if is_next {
@@ -114,8 +119,10 @@ impl AccumulatorKeeper {
             })
             .await?;
             if progress.next > from || head.state != AccumulatorState::Open || if_nothing == IfNothing::Return {
-                return Ok(progress);
+                let is_partial = head.state != AccumulatorState::Open && progress.next < head.end;
+                return Ok(Progress { is_partial, ..progress });
             }
+            drop(permit);
             watch.saw(loaded.stored);
             until_stopped(&mut context.stop.subscribe(), changed).await.ok_or(Error::ShutDown)?;
         }
@@ -130,15 +137,27 @@ impl AccumulatorKeeper {
         mut visit: impl FnMut(u32, &str) -> bool,
     ) -> Result<(), Error> {
         for start in (from..end).step_by(PAGE as usize) {
-            let range = accumulator::chunks(head, start, end.min(start + PAGE));
-            for (key, chunk) in self.context().store.entries(Table::Accumulators, range, PAGE as usize).await? {
+            for (sequence, chunk) in self.page(head, start..end.min(start + PAGE)).await? {
                 let chunk = str::from_utf8(&chunk).map_err(|cause| Error::Unreadable(format!("a chunk: {cause}")))?;
-                if !visit(accumulator::sequence_in(&key), chunk) {
+                if !visit(sequence, chunk) {
                     return Ok(());
                 }
             }
         }
         Ok(())
+    }
+
+    /// The chunks that there are with these sequence numbers.
+    async fn page(&self, head: &[u8], sequences: Range<u32>) -> Result<Vec<(u32, Vec<u8>)>, Error> {
+        let store = &self.context().store;
+        if sequences.len() > MAX_LOOKUPS {
+            let range = accumulator::chunks(head, sequences.start, sequences.end);
+            let entries = store.entries(Table::Accumulators, range, sequences.len()).await?;
+            return Ok(entries.into_iter().map(|(key, chunk)| (accumulator::sequence_in(&key), chunk)).collect());
+        }
+        let keys = Vec::from_iter(sequences.clone().map(|sequence| chunk_key(head, sequence)));
+        let found = try_join_all(Vec::from_iter(keys.iter().map(|key| store.get(Table::Accumulators, key)))).await?;
+        Ok(sequences.zip(found).filter_map(|(sequence, chunk)| Some((sequence, chunk?))).collect())
     }
 }
 
@@ -173,6 +192,6 @@ impl Chunks for OfEffect<'_> {
     }
 
     fn read<'a>(&'a self, at: Address<'a>, from: u32, if_nothing: IfNothing) -> BoxFuture<'a, Result<Progress, Error>> {
-        Box::pin(self.keeper.read(self.tenant, at, from, if_nothing))
+        Box::pin(self.keeper.read(self.tenant, at, from, if_nothing, None))
     }
 }

@@ -2,19 +2,23 @@
 
 use std::time::Duration;
 
+use bombay_runtime::platform::Shared;
 use sha2::{Digest, Sha256};
 
 use super::{AccumulatorKeeper, PAGE};
 use crate::bus::answer::{Failure, Outcome};
+use crate::bus::stream::StreamKind;
 use crate::domain::accumulator::handle::{Address, Rejection};
 use crate::domain::accumulator::{AccumulatorState, Sealed};
 use crate::domain::tenant::Tenant;
+use crate::engine::command::expires::Expires;
 use crate::engine::command::swap::{ATTEMPTS, Command, Following};
+use crate::engine::context::EngineContext;
 use crate::engine::journal::accumulator::{self, Head};
 use crate::engine::journal::timed::Loaded;
 use crate::engine::panic_to_error;
 use crate::store::port::{Commit, Table};
-use crate::{Error, Position, Timestamp};
+use crate::{Error, Position, Reason, Timestamp};
 
 /// How long chunks stay after their seal, so that a viewer who is a little behind still gets the last ones.
 const LINGER: Duration = Duration::from_mins(1);
@@ -37,7 +41,7 @@ impl AccumulatorKeeper {
                 Err(Rejection::Failed(error)) if error != Error::Conflict => return Err(error.into()),
                 Err(rejection) => rejection,
             };
-            // Another node may have pushed or sealed meanwhile, and the answer must be true of one moment.
+            // Another node may have pushed or sealed meanwhile, so a rejection counts only if the head is unchanged.
             let before = std::mem::replace(&mut loaded, Loaded::read(context, &key).await?);
             if before.stored == loaded.stored && !matches!(rejection, Rejection::Failed(_)) {
                 return Err(rejection);
@@ -65,7 +69,7 @@ impl AccumulatorKeeper {
         } else if Sha256::digest(&text) != sha256 {
             return Err(Rejection::WrongHash);
         }
-        match self.hand_over(at, loaded, Sealed { text, is_abandoned: false, has_gaps: false }, following).await {
+        match self.hand_over(at, loaded, Sealed::new(text), following).await {
             Ok(receipt) => Ok(receipt.position),
             Err(Failure::Refused(reason)) => Err(Rejection::Refused(reason.try_map(|it| Ok::<_, Error>(it.payload))?)),
             Err(Failure::NotSent(error) | Failure::Unknown(error)) => Err(error.into()),
@@ -95,8 +99,30 @@ impl AccumulatorKeeper {
         self.sender.send(command, (loaded, &self.closed(loaded, state)), following).await
     }
 
-    /// Does what the deadline `due` of the head with this `key` was set for, unless it has another by now.
-    pub(crate) async fn expire(&self, key: &[u8], due: Timestamp, following: Following) -> Result<(), Failure> {
+    async fn delete_chunks(&self, loaded: &Loaded<Head>, head: Head) -> Result<(), Error> {
+        let context = self.context();
+        // The last ones go first, so that a viewer never finds a gap where there was none.
+        for start in (0..head.end).step_by(PAGE as usize).rev() {
+            let mut commit = loaded.replaced_by(Some(&if start == 0 { Head { due: None, ..head } } else { head }))?;
+            let range = accumulator::chunks(&loaded.key, start, start + PAGE);
+            let chunks = context.store.entries(Table::Accumulators, range, PAGE as usize).await?;
+            chunks.into_iter().for_each(|(key, _)| commit.delete(Table::Accumulators, key));
+            context.commit(commit).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Expires for AccumulatorKeeper {
+    const NAME: &'static str = "accumulators";
+    const NOTES: StreamKind = StreamKind::Accumulator;
+    const NEEDS_BLOB_STORE: bool = false;
+
+    fn context(&self) -> &Shared<EngineContext> {
+        &self.sender.context
+    }
+
+    async fn expire(&self, key: &[u8], due: Timestamp, following: Following) -> Result<(), Failure> {
         let loaded = Loaded::<Head>::read(self.context(), key).await?;
         let Some(head) = loaded.record.filter(|head| head.due == Some(due)) else { return Ok(()) };
         if head.state != AccumulatorState::Open {
@@ -111,25 +137,17 @@ impl AccumulatorKeeper {
             Err(Failure::Refused(_)) if self.context().store.get(Table::Accumulators, key).await? != loaded.stored => {
                 Err(Error::Conflict.into())
             }
+            // An instance that has ended can never take the text, and its viewers must not wait for ever.
+            Err(Failure::Refused(Reason::Ended)) => {
+                let closed = loaded.replaced_by(Some(&self.closed(&loaded, AccumulatorState::Abandoned)))?;
+                Ok(self.context().commit(closed).await.map(drop)?)
+            }
             outcome => outcome.map(drop),
         }
     }
 
-    async fn delete_chunks(&self, loaded: &Loaded<Head>, head: Head) -> Result<(), Error> {
-        let context = self.context();
-        // The last ones go first, so that a viewer never finds a gap where there was none.
-        for start in (0..head.end).step_by(PAGE as usize).rev() {
-            let mut commit = loaded.replaced_by(Some(&if start == 0 { Head { due: None, ..head } } else { head }))?;
-            let range = accumulator::chunks(&loaded.key, start, start + PAGE);
-            let chunks = context.store.entries(Table::Accumulators, range, PAGE as usize).await?;
-            chunks.into_iter().for_each(|(key, _)| commit.delete(Table::Accumulators, key));
-            context.commit(commit).await?;
-        }
-        Ok(())
-    }
-
-    /// The writes that give up an accumulator whose deadline `due` could not be carried out. Its chunks are then deleted.
-    pub(crate) async fn discard(&self, key: &[u8], due: Timestamp) -> Result<Commit, Error> {
+    /// The accumulator counts as abandoned, and its chunks are then deleted.
+    async fn discard(&self, key: &[u8], due: Timestamp) -> Result<Commit, Error> {
         let loaded = Loaded::<Head>::read(self.context(), key).await?;
         match loaded.record.filter(|head| head.due == Some(due)).map(|head| head.state) {
             None => Ok(Commit::default()),

@@ -103,7 +103,7 @@ impl<R: Routes> Cached<R> {
             return Ok(Applied { bodies, version: live.info.version, unique_changes, blob_changes });
         }
         let held_before = self.host.unique.held_by::<R::Aggregate>(live);
-        let listed_before = Listed::by::<R::Aggregate>(&live.state)?;
+        let listed_before = Listed::by::<R::Aggregate>(live);
         let (after, bodies) = match R::Aggregate::POLICY {
             None => {
                 let live = self.live.take().ok_or(Error::NotFound)?;

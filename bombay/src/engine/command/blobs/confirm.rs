@@ -10,6 +10,7 @@ use crate::bus::answer::Failure;
 use crate::bus::stream;
 use crate::domain::blob::kind::Terms;
 use crate::domain::blob::{Blob, BlobStatus};
+use crate::engine::command::expires::Expires;
 use crate::engine::command::swap::{ATTEMPTS, Command, Following};
 use crate::engine::journal::blob::{BlobRecord, Tenure};
 use crate::engine::journal::timed::Loaded;
@@ -35,7 +36,7 @@ impl BlobKeeper {
         if_missing: IfMissing,
         following: Following,
     ) -> Result<(BlobRecord, Position), Error> {
-        let context = self.context();
+        let (context, _turn) = (self.context(), self.turns.lock(&key.into()).await?);
         for _ in 0..ATTEMPTS {
             let loaded = Loaded::<BlobRecord>::read(context, key).await?;
             let record = loaded.record.as_ref().filter(|it| it.tenure == Tenure::Held).ok_or(Error::NotFound)?;
@@ -60,7 +61,7 @@ impl BlobKeeper {
     fn kind_of(&self, record: &BlobRecord) -> Result<&Terms, Error> {
         let (aggregate, kind) = (stream::parts(&record.holder)?.owner, &record.kind);
         let gone = || Error::Unreadable(format!("a blob of the kind `{kind}`, which `{aggregate}` no longer has"));
-        self.kinds.iter().find(|terms| terms.aggregate == aggregate && terms.name == kind).ok_or_else(gone)
+        self.kinds.iter().find(|terms| record.is_of(terms)).ok_or_else(gone)
     }
 
     /// The blob as its upload has ended, or `None` if its bytes may still come.
@@ -72,9 +73,7 @@ impl BlobKeeper {
             Found::Other(how) => return Ok(Some(blob.failed(format!("it is not the file that was declared: {how}")))),
             Found::Declared => {}
         }
-        let terms = self.kind_of(record)?;
-        let own = self.checks.iter().filter(|(of, _)| (of.aggregate, of.name) == (terms.aggregate, terms.name));
-        for (_, check) in Vec::from_iter(own) {
+        for (_, check) in Vec::from_iter(self.checks.iter().filter(|(kind, _)| record.is_of(kind))) {
             let content = objects.get(record.object()).await?;
             let checking = catch_panic_async(async { check.run(blob.clone(), content).await });
             match platform::timeout(CHECK_TIME_LIMIT, checking).await.ok_or(Error::TimedOut)? {

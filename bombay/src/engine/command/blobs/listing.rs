@@ -1,6 +1,7 @@
 //! Keeps the records of blobs in step with what the `#[blobs]` methods of aggregates list.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use crate::bus::answer::Failure;
 use crate::bus::call::Call;
@@ -10,23 +11,29 @@ use crate::domain::{codec, tenant};
 use crate::engine::command::swap;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::blob::{self, BlobRecord, Tenure};
-use crate::engine::journal::timed::Edits;
+use crate::engine::journal::fold::Instance;
 #[cfg(feature = "simulation")]
-use crate::engine::journal::{fold::Instance, record::Body};
+use crate::engine::journal::record::Body;
+use crate::engine::journal::timed::Edits;
 use crate::engine::{MAX_ITEMS, panic_to_error};
 use crate::store::blobs::ObjectName;
 use crate::store::port::Table;
-use crate::{Aggregate, Error, StateOf};
+use crate::{Aggregate, Error, StateOf, Version};
 
 /// What a command has changed about one blob.
 pub(crate) enum BlobChange {
-    /// The instance lists it now and did not before, or lists it under another kind or subject.
+    /// The instance lists it now and did not before, or lists it otherwise.
     Listed(&'static Terms, Box<Blob>),
     Dropped(BlobId),
 }
 
-/// The kind and the subject of each blob that an instance lists.
-pub(crate) struct Listed(BTreeMap<BlobId, (&'static str, Option<String>)>);
+/// A hash of each blob that an instance lists, and of its kind. It shows a change without a copy of the blob.
+#[derive(Default)]
+pub(crate) struct Listed(BTreeMap<BlobId, u64>);
+
+fn hash_of(terms: &Terms, blob: &Blob) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one((terms.name, blob))
+}
 
 fn all_of<A: Aggregate>(state: &StateOf<A>) -> Result<BTreeMap<BlobId, (&'static Terms, &Blob)>, Error> {
     let (mut all, mut own) = (BTreeMap::new(), Vec::new());
@@ -52,9 +59,13 @@ pub(crate) fn fold<A: Aggregate>(events: &[&Body]) -> Result<Vec<Blob>, Error> {
 }
 
 impl Listed {
-    pub(crate) fn by<A: Aggregate>(state: &StateOf<A>) -> Result<Self, Error> {
-        let entry = |(id, (terms, blob)): (BlobId, (&Terms, &Blob))| (id, (terms.name, blob.subject.clone()));
-        Ok(Self(all_of::<A>(state)?.into_iter().map(entry).collect()))
+    /// A state on which a method panics counts as listing nothing, so that a command can still mend it.
+    pub(crate) fn by<A: Aggregate>(instance: &Instance<StateOf<A>>) -> Self {
+        if instance.info.version == Version::ZERO {
+            return Self::default();
+        }
+        let all = all_of::<A>(&instance.state).unwrap_or_default();
+        Self(all.into_iter().map(|(id, (terms, blob))| (id, hash_of(terms, blob))).collect())
     }
 
     /// What has changed on the way from this to the state `after`.
@@ -64,7 +75,7 @@ impl Listed {
             return Err(Error::Invalid(format!("one instance may list {MAX_ITEMS} blobs")));
         }
         for (id, (terms, blob)) in all {
-            if self.0.remove(&id).is_none_or(|(kind, subject)| kind != terms.name || subject != blob.subject) {
+            if self.0.remove(&id) != Some(hash_of(terms, blob)) {
                 changes.push(BlobChange::Listed(terms, Box::new(blob.clone())));
             }
         }
@@ -91,6 +102,7 @@ impl BlobChange {
     ) -> Result<Option<BlobRecord>, Error> {
         let (store, holder, now) = (context.blob_store()?, tenant::bare(call.stream()), context.now());
         let is_own = |record: &BlobRecord| record.tenure == Tenure::Held && record.holder == holder;
+        let is_checked = |terms: &Terms| context.checked_blobs.iter().any(|checked| checked.is(terms));
         let (terms, blob) = match self {
             Self::Listed(terms, blob) => (terms, &**blob),
             Self::Dropped(_) => {
@@ -98,7 +110,12 @@ impl BlobChange {
                 return Ok(released.map(|record| record.timed(now, store.delete_after)));
             }
         };
-        terms.admit(blob)?;
+        let has_other_kind = |record: &BlobRecord| !record.is_of(terms);
+        // A later release may take fewer files, and must still hear how the uploads of the earlier one have ended.
+        if record.as_ref().is_none_or(|record| !is_own(record) || has_other_kind(record)) {
+            terms.admit(blob)?;
+        }
+        blob.check_subject()?;
         let record = match record {
             None | Some(BlobRecord { tenure: Tenure::Deleting, .. }) if blob.status == BlobStatus::Failed => {
                 return Ok(None);
@@ -119,10 +136,14 @@ impl BlobChange {
             Some(record) if record.tenure == Tenure::Held && !is_own(&record) => {
                 return Err(invalid(blob, "is listed by another instance, and only one at a time may list it"));
             }
-            Some(record)
-                if !record.blob.declares_same(blob) || record.blob.status != blob.status && !is_own(&record) =>
-            {
+            Some(record) if !record.blob.declares_same(blob) => {
                 return Err(invalid(blob, "differs from the blob that has its id"));
+            }
+            Some(record) if record.blob.status != blob.status => {
+                return Err(invalid(blob, &format!("is listed as {:?}, and is {:?}", blob.status, record.blob.status)));
+            }
+            Some(record) if blob.status == BlobStatus::Uploaded && has_other_kind(&record) && is_checked(terms) => {
+                return Err(invalid(blob, &format!("has not passed the checks of `{}`; upload it anew", terms.name)));
             }
             Some(record) => record,
         };

@@ -12,7 +12,11 @@ pub(crate) mod listing;
 use bombay_runtime::platform::{BoxFuture, Shared};
 use bombay_runtime::{MaybeSend, MaybeSync};
 
+use super::effect::turns::KeyLocks;
+use super::expires::Expires;
 use super::swap::{Following, SwapSender};
+use crate::bus::answer::Failure;
+use crate::bus::stream::StreamKind;
 use crate::domain::blob::kind::Terms;
 use crate::domain::blob::{Blob, BlobStatus};
 use crate::engine::context::EngineContext;
@@ -46,16 +50,27 @@ pub(crate) type Checks = Vec<(Terms, Shared<dyn Check>)>;
 pub(crate) struct BlobKeeper {
     pub(crate) sender: Shared<SwapSender>,
     pub(crate) kinds: Vec<Terms>,
-    pub(crate) checks: Checks,
+    checks: Checks,
+    /// This node's confirmations of one blob take turns, so that its checks run once.
+    turns: Shared<KeyLocks>,
 }
 
 impl BlobKeeper {
-    pub(crate) fn context(&self) -> &EngineContext {
+    pub(crate) fn new(sender: Shared<SwapSender>, kinds: Vec<Terms>, checks: Checks) -> Self {
+        Self { sender, kinds, checks, turns: Shared::new(KeyLocks::new()) }
+    }
+}
+
+impl Expires for BlobKeeper {
+    const NAME: &'static str = "blobs";
+    const NOTES: StreamKind = StreamKind::Blob;
+    const NEEDS_BLOB_STORE: bool = true;
+
+    fn context(&self) -> &Shared<EngineContext> {
         &self.sender.context
     }
 
-    /// Does what the deadline `due` of the record with this `key` was set for, unless it has another by now.
-    pub(crate) async fn expire(&self, key: &[u8], due: Timestamp, following: Following) -> Result<(), Error> {
+    async fn expire(&self, key: &[u8], due: Timestamp, following: Following) -> Result<(), Failure> {
         let context = self.context();
         let loaded = Loaded::<BlobRecord>::read(context, key).await?;
         let Some(record) = loaded.record.clone().filter(|record| record.due == Some(due)) else { return Ok(()) };
@@ -63,7 +78,7 @@ impl BlobKeeper {
             return match self.confirm(key, IfMissing::Fail, following).await {
                 // It has been released meanwhile, and so has a new deadline.
                 Ok(_) | Err(Error::NotFound) => Ok(()),
-                Err(error) => Err(error),
+                Err(error) => Err(error.into()),
             };
         }
         // This commit keeps a command from listing the blob again while its object is deleted.
@@ -77,9 +92,8 @@ impl BlobKeeper {
         Ok(())
     }
 
-    /// The writes that give up a blob whose deadline `due` could not be carried out. It fails without its aggregate being
-    /// told, and gets a new deadline to be deleted.
-    pub(crate) async fn discard(&self, key: &[u8], due: Timestamp) -> Result<Commit, Error> {
+    /// The blob fails without its aggregate being told, and gets a new deadline to be deleted.
+    async fn discard(&self, key: &[u8], due: Timestamp) -> Result<Commit, Error> {
         let context = self.context();
         let loaded = Loaded::<BlobRecord>::read(context, key).await?;
         let Some(mut record) = loaded.record.clone().filter(|it| it.due == Some(due)) else {

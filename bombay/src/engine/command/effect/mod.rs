@@ -15,6 +15,7 @@ use futures_util::future::select;
 use self::turns::Throttles;
 use self::turns::{KeyLocks, Throttle};
 use super::accumulators::{AccumulatorKeeper, OfEffect};
+use super::expires::Expires;
 use super::swap::Antecedent;
 use crate::bus::answer::{Failure, Outcome, StoredRefusal};
 use crate::bus::call::Call;

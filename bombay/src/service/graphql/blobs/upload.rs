@@ -13,6 +13,7 @@ use crate::engine::journal::blob::BlobRecord;
 use crate::service::Principal;
 use crate::service::blobs::Transfers;
 use crate::service::blobs::spool::Spool;
+use crate::service::budget::Resource;
 use crate::service::graphql::mapping::{TypeMapping, long};
 use crate::service::graphql::types::{Direction, LONG, Types, plain_field};
 use crate::service::graphql::variables::argument;
@@ -27,7 +28,7 @@ const MAX_DECLARED: usize = 100;
 /// Declares the type of an upload, and returns its name.
 pub(in crate::service::graphql) fn declare_upload(types: &mut Types) -> String {
     let (blob, text) = (declare(types, Direction::Out), || TypeRef::named_nn(TypeRef::STRING));
-    let header = types.shared("UploadHeader", |name| {
+    let header = types.shared("BlobUploadHeader", |name| {
         Object::new(name).field(plain_field("name", text())).field(plain_field("value", text())).into()
     });
     let fields = [
@@ -42,13 +43,13 @@ pub(in crate::service::graphql) fn declare_upload(types: &mut Types) -> String {
         ("position", TypeRef::named_nn(LONG), "Pass it to a query as `atLeast` to read the file's status."),
     ];
     let fields = fields.map(|(name, ty, about)| plain_field(name, ty).description(about));
-    types.shared("Upload", |name| fields.into_iter().fold(Object::new(name), Object::field).into())
+    types.shared("BlobUpload", |name| fields.into_iter().fold(Object::new(name), Object::field).into())
 }
 
 /// Gives each blob that `input` declares an id, and returns those.
 ///
-/// With an idempotency key they follow from the request, whose other parts are in `request`. A retry then has the same
-/// command, and is recognised as a repeat.
+/// With an idempotency key they follow from that and from `request`: the principal, the mutation and its target. A retry
+/// then has the same command, and is recognised as a repeat.
 pub(in crate::service::graphql) fn give_ids(
     mapping: &TypeMapping,
     input: &mut Value,
@@ -121,12 +122,16 @@ impl Transfers {
 /// Uploads and confirms a blob whose file has been spooled, and only reads any other.
 async fn advance(blobs: Blobs<'_>, id: BlobId, spool: Option<&Spool>) -> Result<(BlobRecord, Position), Error> {
     let record = blobs.held(id).await?;
-    let Some(spool) = spool else { return Ok((record, Position::ZERO)) };
-    let Some(mut file) = spool.content_of(&record.blob).await.map_err(|cause| Error::of_handler(&cause))? else {
-        return Ok((record, Position::ZERO));
+    let Some(file) = spool.and_then(|spool| spool.take(&record.blob)) else { return Ok((record, Position::ZERO)) };
+    let uploading = async {
+        blobs.put(&record, &mut *file.rewound().await.map_err(|cause| Error::of_handler(&cause))?).await?;
+        blobs.confirm(id).await
     };
-    blobs.put(&record, &mut *file).await?;
-    blobs.confirm(id).await
+    // The command is stored, so its receipt must not be lost. The client gets the blob as pending, with its URL.
+    Ok(uploading.await.unwrap_or_else(|error| {
+        tracing::error!(blob = %id, %error, "the file of a multipart request was not stored");
+        (record, Position::ZERO)
+    }))
 }
 
 /// The mutation that confirms an upload.
@@ -136,6 +141,7 @@ pub(in crate::service::graphql) fn confirm_field(upload: &str) -> Field {
             let Operation { executor, caller, account, .. } = context.data()?;
             let id = argument(&context, "blob").map(id_text).unwrap_or_default();
             let confirming = async {
+                let _slot = account.reserve(Resource::Uploads, 1)?;
                 let upload = account.send(executor.transfers()?.confirm(&caller.principal, &id)).await;
                 Ok(async_graphql::value!(upload.map_err(|error| Problem::of_application(CONFIRM, error))?))
             };

@@ -17,7 +17,7 @@ use url::Url;
 
 use self::client::{Client, refusal};
 use self::settings::Place;
-pub use self::settings::S3;
+pub use self::settings::{S3, S3Key};
 use super::content::Content;
 use super::{BlobReader, Found, Object, ObjectName, Objects, failure, lost};
 #[cfg(feature = "service")]
@@ -66,7 +66,7 @@ impl Bucket {
         Self { settings, client: std::sync::OnceLock::new() }
     }
 
-    fn own(&self) -> Result<(Place, &Credentials, &Client), Error> {
+    fn own(&self) -> Result<(Place, Credentials, &Client), Error> {
         Ok((self.settings.place(None)?, self.settings.signer()?, self.client.get_or_init(Client::new)))
     }
 
@@ -79,8 +79,8 @@ impl Bucket {
         public_url: Option<&str>,
         life: Duration,
     ) -> Result<SignedUrl, Error> {
-        let (place, signer) = (self.settings.place(public_url)?, Some(self.settings.signer()?));
-        let key = place.key(name);
+        let (place, signer) = (self.settings.place(public_url)?, self.settings.signer()?);
+        let (key, signer) = (place.key(name), Some(&signer));
         if transfer == Transfer::Upload {
             let mut headers = declared(blob);
             let url = sign(place.bucket.put_object(signer, &key), &headers, life).into();
@@ -90,13 +90,15 @@ impl Bucket {
         }
         let mut action = place.bucket.get_object(signer, &key);
         action.query_mut().insert("response-content-disposition", headers::attachment(&blob.name));
+        // An uploader can add this header unsigned, and a browser would then save other bytes than were checked.
+        action.query_mut().insert("response-content-encoding", "identity");
         action.query_mut().insert("response-cache-control", "private, no-store");
         Ok(SignedUrl { url: action.sign(life).into(), headers: Vec::new() })
     }
 
     async fn check_bucket(&self) -> Result<(), Error> {
         let (Place { bucket, .. }, signer, client) = self.own()?;
-        let url = bucket.head_bucket(Some(signer)).sign(OWN_URL_LIFE);
+        let url = bucket.head_bucket(Some(&signer)).sign(OWN_URL_LIFE);
         let why = match client.ask(Method::HEAD, &url, &Headers::new()).await?.status() {
             StatusCode::OK => return Ok(()),
             StatusCode::NOT_FOUND => "does not exist, and Bombay creates none".into(),
@@ -107,7 +109,7 @@ impl Bucket {
 }
 
 impl Objects for Bucket {
-    fn check<'a>(&'a self, public_url: Option<&'a str>) -> Pending<'a, ()> {
+    fn check<'a>(&'a self, public_url: Option<&'a str>, _: bool) -> Pending<'a, ()> {
         Box::pin(async move {
             self.settings.place(public_url)?;
             self.check_bucket().await
@@ -117,7 +119,7 @@ impl Objects for Bucket {
     fn put<'a>(&'a self, Object { name, blob }: Object<'a>, content: Content<'a>) -> Pending<'a, ()> {
         Box::pin(async move {
             let ((place, signer, client), headers) = (self.own()?, declared(blob));
-            let url = sign(place.bucket.put_object(Some(signer), &place.key(name)), &headers, OWN_URL_LIFE);
+            let url = sign(place.bucket.put_object(Some(&signer), &place.key(name)), &headers, OWN_URL_LIFE);
             let answer = client.put(&url, &headers, content).await?;
             if answer.status().is_success() { Ok(()) } else { Err(refusal("an upload", answer).await) }
         })
@@ -126,7 +128,7 @@ impl Objects for Bucket {
     fn find<'a>(&'a self, Object { name, blob }: Object<'a>) -> Pending<'a, Found> {
         Box::pin(async move {
             let ((place, signer, client), headers) = (self.own()?, vec![("x-amz-checksum-mode", "ENABLED".into())]);
-            let url = sign(place.bucket.head_object(Some(signer), &place.key(name)), &headers, OWN_URL_LIFE);
+            let url = sign(place.bucket.head_object(Some(&signer), &place.key(name)), &headers, OWN_URL_LIFE);
             let answer = client.ask(Method::HEAD, &url, &headers).await?;
             match answer.status() {
                 StatusCode::OK => Ok(compare(answer.headers(), blob)),
@@ -140,7 +142,7 @@ impl Objects for Bucket {
     fn get<'a>(&'a self, object: Object<'a>) -> Pending<'a, BlobReader> {
         Box::pin(async move {
             let (place, signer, client) = self.own()?;
-            let url = place.bucket.get_object(Some(signer), &place.key(object.name)).sign(OWN_URL_LIFE);
+            let url = place.bucket.get_object(Some(&signer), &place.key(object.name)).sign(OWN_URL_LIFE);
             let answer = client.ask(Method::GET, &url, &Headers::new()).await?;
             match answer.status() {
                 StatusCode::OK => Ok(client::reader(answer)),
@@ -153,7 +155,7 @@ impl Objects for Bucket {
     fn delete(&self, name: ObjectName) -> Pending<'_, ()> {
         Box::pin(async move {
             let (place, signer, client) = self.own()?;
-            let url = place.bucket.delete_object(Some(signer), &place.key(name)).sign(OWN_URL_LIFE);
+            let url = place.bucket.delete_object(Some(&signer), &place.key(name)).sign(OWN_URL_LIFE);
             let answer = client.ask(Method::DELETE, &url, &Headers::new()).await?;
             match answer.status() {
                 status if status.is_success() => Ok(()),

@@ -1,5 +1,7 @@
 //! Which bucket to use, and with which key.
 
+use std::sync::Arc;
+
 use bombay_runtime::platform::Shared;
 use rusty_s3::{Credentials, UrlStyle};
 use url::Url;
@@ -9,12 +11,12 @@ use crate::Error;
 use crate::store::blobs::{BlobStore, ObjectName};
 
 /// A bucket of Amazon S3, or of a store that speaks its protocol and checks SHA-256 checksums, such as Garage. It converts
-/// into a [`BlobStore`].
+/// into a [`BlobStore`]. For a web page to upload to it, it needs a CORS rule that allows that page `PUT` with any header.
 ///
 /// ```
-/// use bombay::blobs::S3;
+/// use bombay::blobs::{S3, S3Key};
 ///
-/// let bucket = S3::new("http://127.0.0.1:3900/scans").region("garage").credentials("GK31c2", "7d37d0");
+/// let bucket = S3::new("http://127.0.0.1:3900/scans").region("garage").key(|| S3Key::new("GK31c2", "7d37d0"));
 /// let options = bombay::Options::new("library-data").blobs(bucket);
 /// ```
 #[derive(Clone)]
@@ -22,7 +24,24 @@ use crate::store::blobs::{BlobStore, ObjectName};
 pub struct S3 {
     url: String,
     region: String,
-    credentials: Option<Credentials>,
+    key: Option<Arc<dyn Fn() -> S3Key + Send + Sync>>,
+}
+
+/// A key to a bucket. It must be allowed to list the bucket, and to put, get and delete its objects.
+#[derive(Clone)]
+#[must_use]
+pub struct S3Key(Credentials);
+
+impl S3Key {
+    /// A key that lasts.
+    pub fn new(id: impl Into<String>, secret: impl Into<String>) -> Self {
+        Self(Credentials::new(id, secret))
+    }
+
+    /// A key that expires, as that of a role does.
+    pub fn temporary(id: impl Into<String>, secret: impl Into<String>, session_token: impl Into<String>) -> Self {
+        Self(Credentials::new_with_token(id, secret, session_token))
+    }
 }
 
 /// A bucket under one of its URLs, and the folder in it that has the objects.
@@ -39,13 +58,14 @@ impl Place {
 
 impl S3 {
     /// The bucket at `url`, which must exist. The URL is `https://HOST/BUCKET`, which a folder may follow, or
-    /// `https://BUCKET.HOST`.
+    /// `https://BUCKET.HOST`, which a folder may follow only at Amazon.
     ///
     /// The key comes from the variables `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and `AWS_SESSION_TOKEN`, and the
-    /// region from `AWS_REGION`, unless they are given here.
+    /// region from `AWS_REGION`, unless they are given here. The variables are read once.
     pub fn new(url: impl Into<String>) -> Self {
         let region = std::env::var("AWS_REGION").ok().filter(|region| !region.is_empty());
-        Self { url: url.into(), region: region.unwrap_or("us-east-1".into()), credentials: Credentials::from_env() }
+        let key = Credentials::from_env().map(|key| Arc::new(move || S3Key(key.clone())) as _);
+        Self { url: url.into(), region: region.unwrap_or("us-east-1".into()), key }
     }
 
     /// The bucket's region, which is part of every signature; `us-east-1` by default.
@@ -53,14 +73,18 @@ impl S3 {
         Self { region: region.into(), ..self }
     }
 
-    /// The key that signs all requests. It must be allowed to list the bucket, and to put, get and delete its objects.
-    pub fn credentials(self, key_id: impl Into<String>, secret: impl Into<String>) -> Self {
-        Self { credentials: Some(Credentials::new(key_id, secret)), ..self }
+    /// Signs each request with the key that `current` then returns. It must not wait, so renew a key that expires in a task
+    /// of your own, at least 15 minutes before its end.
+    pub fn key(self, current: impl Fn() -> S3Key + Send + Sync + 'static) -> Self {
+        Self { key: Some(Arc::new(current)), ..self }
     }
 
-    pub(super) fn signer(&self) -> Result<&Credentials, Error> {
-        let cure = "set `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, or call `S3::credentials`";
-        self.credentials.as_ref().ok_or_else(|| Error::Wiring(format!("the bucket has no key; {cure}")))
+    pub(super) fn signer(&self) -> Result<Credentials, Error> {
+        let cure = "set `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, or call `S3::key`";
+        self.key
+            .as_ref()
+            .map(|current| current().0)
+            .ok_or_else(|| Error::Wiring(format!("the bucket has no key; {cure}")))
     }
 
     /// The bucket as it is reached at `public_url`, or else at its own.
@@ -86,12 +110,16 @@ impl S3 {
         let url = Url::parse(url).ok().filter(|url| url.username().is_empty() && url.query().is_none())?;
         let mut segments = url.path_segments()?.filter(|segment| !segment.is_empty());
         let mut endpoint = url.join("/").ok()?;
-        let (style, name) = match segments.next() {
-            Some(name) => (UrlStyle::Path, name),
-            None => {
-                let (name, host) = url.domain()?.split_once('.')?;
-                endpoint.set_host(Some(host)).ok()?;
-                (UrlStyle::VirtualHost, name)
+        let domain = url.domain().unwrap_or_default();
+        let end_of_name = match domain.rfind(".s3").filter(|_| domain.ends_with(".amazonaws.com")) {
+            None if segments.clone().next().is_none() => Some(domain.find('.')?),
+            at_amazon => at_amazon,
+        };
+        let (style, name) = match end_of_name {
+            None => (UrlStyle::Path, segments.next()?),
+            Some(end) => {
+                endpoint.set_host(Some(&domain[end + 1..])).ok()?;
+                (UrlStyle::VirtualHost, &domain[..end])
             }
         };
         let bucket = rusty_s3::Bucket::new(endpoint, style, name.to_owned(), self.region.clone()).ok()?;
@@ -112,6 +140,7 @@ mod tests {
 
     fn object_url(own: &str, public: Option<&str>) -> Option<String> {
         let place = S3::new(own).place(public).ok()?;
+        assert_ne!(place.bucket.name(), "c", "a folder is taken for the bucket");
         let url = place.bucket.object_url(&place.key(ObjectName(BlobId(0)))).to_string();
         Some(url.replace(&BlobId(0).to_string(), "NAME"))
     }
@@ -122,6 +151,16 @@ mod tests {
             ("http://127.0.0.1:3900/scans", None, Some("http://127.0.0.1:3900/scans/00/NAME")),
             ("https://s3.example/scans/a/b/", None, Some("https://s3.example/scans/a/b/00/NAME")),
             ("https://scans.s3.example", None, Some("https://scans.s3.example/00/NAME")),
+            (
+                "https://a.b.s3.eu-west-1.amazonaws.com/c",
+                None,
+                Some("https://a.b.s3.eu-west-1.amazonaws.com/c/00/NAME"),
+            ),
+            (
+                "https://s3.eu-west-1.amazonaws.com/scans",
+                None,
+                Some("https://s3.eu-west-1.amazonaws.com/scans/00/NAME"),
+            ),
             ("http://store:3900/scans/a", Some("https://scans.example"), Some("https://scans.example/a/00/NAME")),
             ("http://store:3900/scans", Some("https://files.example/other"), None),
             ("http://127.0.0.1:3900", None, None),
