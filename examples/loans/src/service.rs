@@ -60,10 +60,12 @@ pub fn main() -> ExitCode {
         .list_with("offers", OFFICER, offers)
         .events::<Loan>("loanEvents", OFFICER)
         // ANCHOR_END: lists
+        // ANCHOR: files
         .mutation::<Attach>("attach", OFFICER)
         .mutation::<Detach>("detach", OFFICER)
         .list::<Dossier>("dossiers", OFFICER)
         .accumulator("letter", OFFICER, Dossier::LETTER)
+        // ANCHOR_END: files
         .view::<Month>("months", OFFICER)
         .main(open)
 }

@@ -53,6 +53,7 @@ pub struct Dossier {
 
 #[bombay::aggregate(name = "dossier", id = LoanId, event = DossierEvent, refusal = TooManyDocuments, always_exists)]
 impl Dossier {
+    // ANCHOR: documents
     #[blobs(max_bytes = 20 << 20, types = ["application/pdf"], outcome = UploadEnded)]
     fn documents(&self) -> &[Blob] {
         &self.documents
@@ -68,6 +69,7 @@ impl Dossier {
     fn end_upload(&self, UploadEnded(file): UploadEnded) -> DossierEvent {
         DossierEvent::UploadEnded(file)
     }
+    // ANCHOR_END: documents
 
     #[command]
     fn detach(&self, Detach { file }: Detach) -> Option<DossierEvent> {

@@ -35,6 +35,7 @@ pub async fn decision_letter(flow: Flow<DecisionLetter>, loan: LoanId, decision:
 #[derive(Default)]
 pub struct Clerk(pub Duration);
 
+// ANCHOR: clerk
 #[bombay::effects(name = "clerk", id = LoanId)]
 impl Clerk {
     #[effect]
@@ -49,6 +50,7 @@ impl Clerk {
         Ok(())
     }
 }
+// ANCHOR_END: clerk
 
 pub fn wording(LoanId(number): &LoanId, decision: Write) -> String {
     let news = match decision {

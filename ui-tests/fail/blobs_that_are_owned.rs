@@ -1,0 +1,30 @@
+use bombay::blobs::Blob;
+use serde::{Deserialize, Serialize};
+use shop::OrderEvent;
+
+#[derive(Serialize, Deserialize)]
+pub struct Hear(Blob);
+
+#[derive(Debug, Default)]
+pub struct Cart(Vec<Blob>);
+
+#[bombay::aggregate(name = "cart", id = u64, event = OrderEvent, always_exists)]
+impl Cart {
+    #[command]
+    fn hear(&self, _: Hear) -> OrderEvent {
+        OrderEvent::Paid(self.0.len() as _)
+    }
+
+    #[blobs(max_bytes = 1024, outcome = Hear)]
+    fn receipts(&self) -> Vec<Blob> {
+        self.0.clone()
+    }
+
+    #[apply]
+    fn apply(&mut self, _: &OrderEvent) {}
+}
+
+#[bombay::command_bus(routes(Cart: [Hear]))]
+pub struct Kiosk;
+
+fn main() {}
