@@ -62,13 +62,15 @@ impl Accumulator {
             abandon_after.as_ref().map(|time| quote!(abandon_after: #time,)),
         ];
         let function = quote_spanned!(at(function)=> Self::#function);
-        let value = quote! {
+        let is_handled = quote_spanned!(at(&command)=> __bombay::Rule::command::<Self, #command>());
+        let value = quote! {{
+            #is_handled;
             __bombay::accumulators::Accumulator::<Self, #key>::__new::<#command>(
                 #name,
                 __bombay::AccumulatorSettings { #(#fields)* ..__bombay::AccumulatorSettings::DEFAULT },
-                |__key, __sealed| __bombay::address_seal::<Self, #key, #command>(__key, __sealed, #function),
+                |__key, __sealed| __bombay::Rule::seal::<Self, #key, #command>(__key, __sealed, #function),
             )
-        };
+        }};
         let value = if method.is_valid { value } else { Errors::unknown_value() };
         let item = quote! {
             #[doc = #doc]

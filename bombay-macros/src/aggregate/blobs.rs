@@ -75,14 +75,17 @@ impl Blobs {
         let (name, call) = (name.as_ref().map_or(own_name, LitStr::value), method.call(&["__state"]));
         let types = types.as_ref().map_or(quote!(&[]), |types| quote_spanned!(at(types)=> &#types));
         let list = quote_spanned!(at(&method.output())=> __bombay::Rule::blobs(#call, __all));
-        let value = quote! {
+        let is_handled = quote_spanned!(at(outcome)=> __bombay::Rule::command::<Self, #outcome>());
+        let encode = quote_spanned!(at(outcome)=> |__blob| __bombay::encode_command(&#outcome(__blob)));
+        let value = quote! {{
+            #is_handled;
             __bombay::blobs::BlobKind::<Self>::__new::<#outcome>(
                 #name,
                 (#max_bytes, #types),
                 |__state, __all| #list,
-                |__blob| __bombay::encode_command(&#outcome(__blob)),
+                #encode,
             )
-        };
+        }};
         let value = if method.is_valid { value } else { Errors::unknown_value() };
         (quote!(#[doc = #doc] pub const #constant: __bombay::blobs::BlobKind<Self> = #value;), constant)
     }

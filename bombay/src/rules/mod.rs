@@ -11,15 +11,18 @@ use alloc::vec::Vec;
 use core::fmt::Debug;
 
 use self::shapes::{Correlation, Folded, HasItems, IndexPart, State};
+use crate::domain::accumulator::{AccumulatorKey, Addressed, Sealed};
 use crate::domain::blob::Blob;
 use crate::domain::blob::kind::ListsBlobs;
+use crate::domain::codec;
 use crate::domain::decision::Decision;
 use crate::domain::decision::{IntoKernel, bounded};
 use crate::domain::effect::Performs;
 use crate::domain::index::words::HasWords;
+use crate::domain::key::{id_bytes, stored_key};
 use crate::domain::unique::{UniqueRefusal, UniqueValue};
 use crate::wiring::{Answers, Handles};
-use crate::{Aggregate, BoxError, Event, Key};
+use crate::{Aggregate, BoxError, Event, IdOf, Key};
 use crate::{MaybeSend, Projection, Refusal, Sink, Stored, Target};
 
 /// A namespace for the checks. Each function compiles only if its bounds, or its assertion, hold.
@@ -149,6 +152,16 @@ impl Rule {
     /// Appends what a `#[blobs]` method returns.
     pub fn blobs<'a, T: ListsBlobs<'a>>(listed: T, all: &mut Vec<&'a Blob>) {
         listed.add_to(all);
+    }
+
+    /// Runs an `#[accumulator]` method on the encoded `key`.
+    pub fn seal<A: Aggregate, K: AccumulatorKey<IdOf<A>>, C: Stored>(
+        key: &[u8],
+        sealed: Sealed,
+        method: fn(K, Sealed) -> C,
+    ) -> Addressed {
+        let key: K = stored_key(key)?;
+        Ok((id_bytes(key.instance())?, codec::encode_command(&method(key, sealed))?))
     }
 
     /// Encodes what a `#[unique]` method returns.

@@ -10,12 +10,9 @@ use core::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::aggregate::Handles;
-use super::codec;
 use super::form::{CommandType, KeyForm};
 use super::key::tuple::StartsWith;
-use super::key::{id_bytes, stored_key};
-use crate::{Aggregate, Error, IdOf, Key, Reason, Stored};
+use crate::{Aggregate, Error, Key, Reason};
 
 /// The text must fit into one command, with room for the rest of that.
 const MAX_BYTES: usize = 1_000_000;
@@ -73,10 +70,7 @@ impl<A: Aggregate, K: Key> Accumulator<A, K> {
         name: &'static str,
         AccumulatorSettings { max_bytes, abandon_after }: AccumulatorSettings,
         seal: fn(&[u8], Sealed) -> Addressed,
-    ) -> Self
-    where
-        A: Handles<C>,
-    {
+    ) -> Self {
         assert!(max_bytes <= MAX_BYTES, "an accumulator's `max_bytes` may be 1,000,000 at most, to fit one command");
         assert!(!abandon_after.is_zero(), "`abandon_after` must be above zero");
         let (key, command) = (KeyForm::of::<K>(), CommandType::of::<C>());
@@ -105,16 +99,6 @@ impl<Id, K: Key + StartsWith<Id>> AccumulatorKey<Id> for K {
     fn instance(&self) -> &Id {
         self.start()
     }
-}
-
-/// Runs an `#[accumulator]` method.
-pub fn address_seal<A: Aggregate, K: AccumulatorKey<IdOf<A>>, C: Stored>(
-    key: &[u8],
-    sealed: Sealed,
-    method: fn(K, Sealed) -> C,
-) -> Addressed {
-    let key: K = stored_key(key)?;
-    Ok((id_bytes(key.instance())?, codec::encode_command(&method(key, sealed))?))
 }
 
 /// All that an accumulator held when it was sealed.

@@ -5,7 +5,6 @@ use alloc::format;
 use alloc::vec::Vec;
 
 use super::Blob;
-use crate::domain::aggregate::Handles;
 use crate::domain::codec;
 use crate::domain::form::CommandType;
 use crate::domain::key::MAX_ID_BYTES;
@@ -44,10 +43,7 @@ impl<A: Aggregate> BlobKind<A> {
         (max_bytes, types): (u64, &'static [&'static str]),
         listed: for<'a> fn(&'a StateOf<A>, &mut Vec<&'a Blob>),
         outcome: fn(Blob) -> Result<Vec<u8>, Error>,
-    ) -> Self
-    where
-        A: Handles<C>,
-    {
+    ) -> Self {
         assert!(max_bytes <= MAX_BYTES, "a blob's `max_bytes` may be 5 GiB at most");
         let command = CommandType::of::<C>();
         Self { terms: Terms { aggregate: A::NAME, name, max_bytes, types, command, outcome }, listed }
@@ -90,13 +86,6 @@ impl Terms {
         })
     }
 
-    fn takes(&self, (main, sub): (&str, &str)) -> bool {
-        let matches = |(own_main, own_sub): (&str, &str)| {
-            own_main.eq_ignore_ascii_case(main) && (own_sub == "*" || own_sub.eq_ignore_ascii_case(sub))
-        };
-        self.types.is_empty() || self.types.iter().filter_map(|pattern| pattern.split_once('/')).any(matches)
-    }
-
     /// Fails unless `blob` is well-formed, and of a size and a type that this kind takes.
     pub(crate) fn admit(&self, blob: &Blob) -> Result<(), Error> {
         let Blob { name, content_type, size, sha256, .. } = blob;
@@ -110,8 +99,10 @@ impl Terms {
         } else {
             let given = format!("{content_type:.64}");
             match essence(content_type) {
-                None => format!("has the type {given:?}, which is not written as `text/plain; charset=utf-8` is"),
-                Some(found) if self.takes(found) => return Ok(()),
+                None => format!("has the type {given:?}, which is no media type, such as `application/pdf`"),
+                Some(_) if self.types.is_empty() || self.types.iter().any(|pattern| blob.has_type(pattern)) => {
+                    return Ok(());
+                }
                 Some(_) => format!("has the type {given:?}, and `{kind}` takes only {}", self.types.join(", ")),
             }
         };
@@ -120,6 +111,13 @@ impl Terms {
 }
 
 impl Blob {
+    /// Whether the declared type is `pattern`, such as `application/pdf` or `image/*`, whatever its capitals and parameters.
+    pub fn has_type(&self, pattern: &str) -> bool {
+        essence(&self.content_type).zip(pattern.split_once('/')).is_some_and(|((main, sub), wanted)| {
+            wanted.0.eq_ignore_ascii_case(main) && (wanted.1 == "*" || wanted.1.eq_ignore_ascii_case(sub))
+        })
+    }
+
     /// Fails unless the subject, if there is one, fits into a key.
     pub(crate) fn check_subject(&self) -> Result<(), Error> {
         if self.subject.as_ref().is_some_and(|subject| !(1..=MAX_ID_BYTES).contains(&subject.len())) {

@@ -27,6 +27,7 @@ pub(crate) const SERDE_NAME: &str = "bombay::Blob";
 ///
 /// let scan = Blob::of("scan.pdf", "application/pdf", b"%PDF-1.7").concerning("member-7");
 /// assert_eq!((scan.size(), scan.status()), (8, BlobStatus::Pending));
+/// assert!(Blob::of("a", "Text/CSV; charset=utf-8", b"").has_type("text/csv") && !scan.has_type("text/*"));
 /// ```
 // The fields' names are part of the stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -103,7 +104,7 @@ impl Blob {
         &self.name
     }
 
-    /// The media type, such as `application/pdf`, as the uploader gave it.
+    /// The media type, such as `application/pdf`, as the uploader gave it. Compare it with [`has_type`](Self::has_type).
     pub fn content_type(&self) -> &str {
         &self.content_type
     }

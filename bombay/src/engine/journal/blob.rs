@@ -16,7 +16,7 @@ use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
 use crate::domain::tenant::{self, Tenant};
 use crate::store::blobs::{DEFAULT_KEEP, Object, ObjectName};
-use crate::store::port::{Commit, Entry, Table};
+use crate::store::port::{Commit, Entry, Read, Table};
 use crate::{Error, Timestamp};
 
 /// After the tenant's prefix, a record's key is this byte and the blob's id as text.
@@ -89,6 +89,13 @@ pub(crate) fn key(tenant: &Tenant, id: BlobId) -> Vec<u8> {
 /// The id as text, if `key` is that of a record.
 pub(crate) fn id_in(key: &[u8]) -> Option<&[u8]> {
     tenant::bare(key).strip_prefix(&[BY_ID])
+}
+
+/// Whether one of the table's first entries is a blob that is held and uploaded, so that the blob store cannot be empty.
+pub(crate) async fn any_is_uploaded(store: &dyn Read) -> Result<bool, Error> {
+    let entries = store.entries(Table::Blobs, KeyRange::default(), 1_024).await?;
+    let mut records = entries.iter().filter_map(|(_, value)| codec::decode::<BlobRecord>(value).ok());
+    Ok(records.any(|record| record.is(BlobStatus::Uploaded)))
 }
 
 fn subject_prefix(subject: &str) -> Vec<u8> {

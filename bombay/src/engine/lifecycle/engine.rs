@@ -11,7 +11,6 @@ use super::cluster::ClusterConfig;
 use super::options::Options;
 use super::shutdown::Engine;
 use crate::bus::stream::StreamKind;
-use crate::domain::key_range::KeyRange;
 use crate::domain::metadata::ImportKind;
 use crate::engine::command::accumulators::AccumulatorKeeper;
 use crate::engine::command::aggregate::AnyHost;
@@ -36,6 +35,7 @@ use crate::engine::context::snapshot_tasks::SnapshotTasks;
 use crate::engine::context::unseen_writes::UnseenWrites;
 #[cfg(feature = "zenoh")]
 use crate::engine::integration::network::ServiceNetwork;
+use crate::engine::journal::blob;
 use crate::engine::journal::owners::Owners;
 use crate::engine::journal::record::Body;
 use crate::engine::journal::{BUS, firing};
@@ -47,7 +47,6 @@ use crate::engine::tenant::has_data_without_tenant;
 use crate::engine::tenant::{identity, refuse_unfinished_adoption};
 use crate::engine::until_stopped;
 use crate::engine::wiring::plan::Plan;
-use crate::store::port::Table;
 
 use crate::engine::time::hlc::HybridClock;
 use crate::engine::time::timer::Timer;
@@ -103,8 +102,7 @@ async fn try_start<B: CommandBus>(
     if context.access == Access::ReadWrite {
         keepers.unique.build_all().await?;
         if let Some(store) = context.blobs.as_ref().filter(|_| database == 0 && !keepers.blobs.kinds.is_empty()) {
-            let is_in_use = !context.store.entries(Table::Blobs, KeyRange::default(), 1).await?.is_empty();
-            store.objects.check(store.public_url.as_deref(), is_in_use).await?;
+            store.objects.check(store.public_url.as_deref(), blob::any_is_uploaded(&*context.store).await?).await?;
         }
     }
     let consumers = try_join_all(consumers).await.inspect_err(|_| context.stop.send_modify(|stop| *stop = true))?;

@@ -17,10 +17,10 @@ pub(super) struct BlobFlags {
     /// The bucket's URL for clients, if that differs. With a directory it is this service's URL.
     #[arg(long, value_name = "URL")]
     blobs_public_url: Option<String>,
-    /// How soon a declared file must be uploaded; an hour by default.
+    /// How soon a declared file must be uploaded; an hour by default, and at least a minute.
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(60..))]
     blobs_upload_within: Option<u32>,
-    /// How long a file is kept after it has failed or was released; a day by default.
+    /// How long a file is kept after it has failed or was released; a day by default, and at least a minute.
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(60..))]
     blobs_delete_after: Option<u32>,
 }

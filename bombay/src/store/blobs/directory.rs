@@ -12,7 +12,7 @@ use tempfile::{NamedTempFile, TempPath};
 use tokio::io::AsyncWriteExt;
 
 use super::content::Content;
-use super::{BlobReader, Found, Object, ObjectName, Objects, failure, lost};
+use super::{BlobReader, EMPTY, Found, Object, ObjectName, Objects, failure, lost};
 use crate::Error;
 use crate::store::durable::{create_durably, sync_directory};
 use crate::store::port::Pending;
@@ -66,8 +66,7 @@ fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 /// Creates the directory and its key unless they are there, and returns the key.
 fn open(root: &Path, is_in_use: bool) -> io::Result<Vec<u8>> {
     if is_in_use && if_present(fs::read_dir(root))?.is_none_or(|mut entries| entries.next().is_none()) {
-        let cure = "mount or restore it or, to go on without their bytes, put any file into it";
-        return Err(io::Error::other(format!("it is missing or empty, and the database has blobs; {cure}")));
+        return Err(io::Error::other(format!("it {EMPTY}")));
     }
     let path = root.join(KEY_FILE);
     create_durably(&root.join(PARTIAL))?;

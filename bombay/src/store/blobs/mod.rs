@@ -60,7 +60,7 @@ impl BlobStore {
         Self::new(Shared::new(memory::InMemory::new()))
     }
 
-    /// Blobs in `directory`, which is created if it is missing and the bus has no blob yet. All nodes of a cluster must
+    /// Blobs in `directory`, which is created if it is missing and the bus has no uploaded blob. All nodes of a cluster must
     /// share it.
     #[cfg(feature = "blob-directory")]
     pub fn directory(directory: impl Into<std::path::PathBuf>) -> Self {
@@ -152,7 +152,7 @@ pub(crate) enum Reached<'a> {
 
 /// A store of objects.
 pub(crate) trait Objects: MaybeSend + MaybeSync {
-    /// Fails unless the store can be used. It runs at each start, and `is_in_use` says that the database has blobs.
+    /// Fails unless the store can be used. It runs at each start, and `is_in_use` says that it must have objects.
     fn check<'a>(&'a self, public_url: Option<&'a str>, is_in_use: bool) -> Pending<'a, ()>;
 
     /// Stores all of `content` durably, or nothing if that fails.
@@ -175,6 +175,11 @@ pub(crate) trait Objects: MaybeSend + MaybeSync {
 pub(crate) fn failure(cause: impl Display) -> Error {
     Error::Store(format!("the blob store: {cause}"))
 }
+
+/// Why a store that must have objects, and has none, is refused. It is most likely another than was meant.
+#[cfg(any(feature = "blob-directory", feature = "s3"))]
+const EMPTY: &str = "is missing or empty, and the database has blobs; name, mount or restore the right one or, to go on \
+                     without their bytes, put any file there";
 
 /// The error for a confirmed blob whose object is gone.
 fn lost(object: Object<'_>) -> Error {

@@ -124,6 +124,22 @@ on_every_blob_store! {
         assert_eq!(archive.dead_letters().list(None, 9).await.unwrap().len(), 0);
     }
 
+    async fn s14_a_bus_with_blobs_does_not_open_on_a_store_that_has_none(depot) {
+        let archive = depot.archive().await;
+        uploaded(&archive, "a", b"x").await;
+        archive.shutdown().await.unwrap();
+        let mistyped = match &depot.place {
+            Place::Directory(folder) => Place::Directory(folder.with_extension("typo")),
+            #[cfg(all(feature = "s3", feature = "cluster"))]
+            Place::Garage(url) => Place::Garage(url[..url.len() - 1].into()),
+        };
+        for _ in 0..2 {
+            let refused = open(depot.site.options().blobs(mistyped.store())).await.unwrap_err().to_string();
+            assert!(refused.contains("is missing or empty, and the database has blobs"), "{refused}");
+        }
+        depot.archive().await;
+    }
+
     async fn s14_an_upload_that_nobody_confirms_is_confirmed_by_its_deadline(depot) {
         let (archive, file) = (depot.archive().await, pdf(b"quiet"));
         archive.ask(&id("a"), attach(&file)).await.unwrap();
@@ -146,9 +162,9 @@ on_every_store! {
         for (file, why) in [
             (Blob::new("big.pdf", PDF, MAX_SCAN_BYTES + 1, [0; 32]), "`scans` takes at most 4194304"),
             (Blob::of("a.exe", "application/x-msdownload", b""), "takes only application/pdf, text/*"),
-            (Blob::of("a", "text/plain,text/html", b""), "is not written as"),
-            (Blob::of("a", "text/plain\r\nx: y", b""), "is not written as"),
-            (Blob::of("a", "", b""), "is not written as"),
+            (Blob::of("a", "text/plain,text/html", b""), "is no media type"),
+            (Blob::of("a", "text/plain\r\nx: y", b""), "is no media type"),
+            (Blob::of("a", "", b""), "is no media type"),
             (Blob::of("", PDF, b""), "must have a name"),
             (Blob::of("a\r\nb", PDF, b""), "must have a name"),
             (Blob::of("é".repeat(128), PDF, b""), "must have a name"),
@@ -232,7 +248,7 @@ fn a_check_that_keeps_failing_leaves_a_dead_letter_and_discarding_that_deletes_t
 }
 
 #[test]
-fn a_directory_that_is_gone_fails_no_blob_and_no_bus_starts_on_it() {
+fn a_directory_that_is_gone_fails_no_blob_and_its_deadline_waits() {
     run(async {
         let (depot, file) = (Depot::in_directory(Site::memory()), pdf(b"x"));
         #[allow(irrefutable_let_patterns, reason = "it depends on the features")]
@@ -243,13 +259,6 @@ fn a_directory_that_is_gone_fails_no_blob_and_no_bus_starts_on_it() {
         archive.blobs().upload(file.id(), &b"x"[..]).await.unwrap_err();
         std::fs::rename(folder, folder.with_extension("away")).unwrap();
         assert!(depot.site.clock.run_for(&archive, HOUR).await.unwrap_err().to_string().contains("the blob store"));
-        std::fs::create_dir(folder).unwrap();
-        let restarted = Site::memory();
-        let mut export = Vec::new();
-        archive.export(&mut export).await.unwrap();
-        restarted.store.import(std::io::Cursor::new(export)).await.unwrap();
-        let refused = open(restarted.options().blobs(depot.place.store())).await.unwrap_err().to_string();
-        assert!(refused.contains("it is missing or empty, and the database has blobs"), "{refused}");
         std::fs::rename(folder.with_extension("away"), folder).unwrap();
         crate::site::until(async || heard(&archive, "a").await == [file.clone().uploaded()]).await;
     });

@@ -29,7 +29,7 @@ use crate::store::blobs::{BlobReader, failure};
 const PATIENCE: Duration = Duration::from_secs(30);
 /// A store closes a connection that has been idle for about 20 seconds, and a request that meets that would fail.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_ERROR_BYTES: usize = 16 << 10;
+const MAX_TEXT_BYTES: usize = 16 << 10;
 
 type Body = UnsyncBoxBody<Bytes, io::Error>;
 type Answer = Response<Incoming>;
@@ -108,12 +108,15 @@ pub(super) fn reader(answer: Answer) -> BlobReader {
     BlobReader(Box::pin(StreamReader::new(pieces)))
 }
 
+/// The body of a short answer.
+pub(super) async fn text(answer: Answer) -> Result<String, Error> {
+    let body = timeout(PATIENCE, Limited::new(answer.into_body(), MAX_TEXT_BYTES).collect()).await.map_err(stalled)?;
+    Ok(String::from_utf8_lossy(&body.map_err(failure)?.to_bytes()).into())
+}
+
 /// The error for an `answer` that refuses `what`. Only the store's code is quoted, since the rest may repeat the request.
 pub(super) async fn refusal(what: &str, answer: Answer) -> Error {
-    let status = answer.status();
-    let body = timeout(PATIENCE, Limited::new(answer.into_body(), MAX_ERROR_BYTES).collect()).await;
-    let body = body.ok().and_then(Result::ok).map(|body| body.to_bytes()).unwrap_or_default();
-    let body = String::from_utf8_lossy(&body);
+    let (status, body) = (answer.status(), text(answer).await.unwrap_or_default());
     let code = body.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).unwrap_or_default().0;
     failure(format!("it refuses {what} with {status} {code:.64}").trim_end())
 }

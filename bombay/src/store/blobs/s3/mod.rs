@@ -19,7 +19,7 @@ use self::client::{Client, refusal};
 use self::settings::Place;
 pub use self::settings::{S3, S3Key};
 use super::content::Content;
-use super::{BlobReader, Found, Object, ObjectName, Objects, failure, lost};
+use super::{BlobReader, EMPTY, Found, Object, ObjectName, Objects, failure, lost};
 #[cfg(feature = "service")]
 use super::{Reached, SignedUrl, Transfer, headers};
 use crate::Error;
@@ -106,13 +106,29 @@ impl Bucket {
         };
         Err(failure(format_args!("the bucket at {} {why}", bucket.base_url())))
     }
+
+    async fn check_not_empty(&self) -> Result<(), Error> {
+        let (Place { bucket, folder }, signer, client) = self.own()?;
+        // The crate's own action for a listing needs a parser of XML.
+        let mut listing = bucket.get_object(Some(&signer), "");
+        for (name, value) in [("list-type", "2"), ("max-keys", "1"), ("prefix", &folder)] {
+            listing.query_mut().insert(name, value);
+        }
+        let answer = client.ask(Method::GET, &listing.sign(OWN_URL_LIFE), &Headers::new()).await?;
+        if !answer.status().is_success() {
+            return Err(refusal("a listing", answer).await);
+        }
+        let has_object = client::text(answer).await?.contains("<Key>");
+        has_object.then_some(()).ok_or_else(|| failure(format_args!("{}{folder} {EMPTY}", bucket.base_url())))
+    }
 }
 
 impl Objects for Bucket {
-    fn check<'a>(&'a self, public_url: Option<&'a str>, _: bool) -> Pending<'a, ()> {
+    fn check<'a>(&'a self, public_url: Option<&'a str>, is_in_use: bool) -> Pending<'a, ()> {
         Box::pin(async move {
             self.settings.place(public_url)?;
-            self.check_bucket().await
+            self.check_bucket().await?;
+            if is_in_use { self.check_not_empty().await } else { Ok(()) }
         })
     }
 

@@ -47,7 +47,7 @@ impl S3Key {
 /// A bucket under one of its URLs, and the folder in it that has the objects.
 pub(super) struct Place {
     pub(super) bucket: rusty_s3::Bucket,
-    folder: String,
+    pub(super) folder: String,
 }
 
 impl Place {
