@@ -147,8 +147,9 @@ pub fn derive_key(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 ///
 /// `#[blobs]` and `#[accumulator]` make such a constant too, and take `name = ".."` to keep their stored name through a
 /// rename. `outcome` is a command `struct C(Blob)`, by which the aggregate hears how an upload has ended, and
-/// `types = ["application/pdf", "image/*"]` limits the files' types. An accumulator's key is the aggregate's id, or a tuple
-/// that starts with it. It takes `max_bytes = N`, and `abandon_after = DURATION` for how long a chunk may be awaited.
+/// `types = ["application/pdf", "image/*"]` limits the files' types. An accumulator's key is the aggregate's id, or a
+/// tuple that starts with it. It takes `max_bytes = N`, and `abandon_after = DURATION` for how long a chunk may be
+/// awaited.
 ///
 /// ```
 /// use serde::{Deserialize, Serialize};
@@ -246,8 +247,8 @@ pub fn saga(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -
 /// | `crate = path` | where to find a renamed `bombay` |
 ///
 /// A handler is `#[effect] async fn(&self, id: Id, command: C, key: &CommandId) -> Result<T, EffectError<Refusal>>`,
-/// and may leave out `key`. It runs at least once for each key, and never again once its answer is stored. To stream its
-/// output, it takes `accumulators: &Accumulators<'_>` last.
+/// and may leave out `key`. It runs at least once for each key, and never again once its answer is stored. To stream
+/// its output, it takes `accumulators: &Accumulators<'_>` last.
 ///
 /// | argument of `#[effect]` | effect |
 /// |---|---|

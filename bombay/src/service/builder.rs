@@ -326,13 +326,14 @@ impl<B: CommandBus> Service<B> {
         self.on_start(|parts| parts.events.push(EventReader::new::<B, A>(parts.bus.clone(), event)))
     }
 
-    /// Offers the text of an accumulator, such as `Loan::LETTER`, to principals with `scope`, as the subscription `name`. It
-    /// sends all chunks so far, then each as it comes, and ends with the seal.
+    /// Offers the text of an accumulator, such as `Loan::LETTER`, to principals with `scope`, as the subscription
+    /// `name`. It sends all chunks so far, then each as it comes, and ends with the seal.
     pub fn accumulator<A: HostedBy<B>, K: Key>(self, name: &str, scope: Scope, accumulator: Accumulator<A, K>) -> Self {
         self.accumulator_if(name, scope, accumulator, |_, _| true)
     }
 
-    /// As [`accumulator`](Self::accumulator), but a principal gets the chunks only while `allows` returns true for their key.
+    /// As [`accumulator`](Self::accumulator), but a principal gets the chunks only while `allows` returns true for
+    /// their key.
     pub fn accumulator_if<A: HostedBy<B>, K: Key>(
         mut self,
         name: &str,

@@ -176,8 +176,8 @@ impl<C, R: Refusal> IntoResponse for CommandError<C, R> {
     }
 }
 
-/// Lets an application's own route return an [`AccumulatorError`]. A chunk or a seal that does not fit gets the status 409
-/// and the code `CHUNKS_REJECTED`. A refusal and a failure are answered as those of a [`CommandError`] are.
+/// Lets an application's own route return an [`AccumulatorError`]. A chunk or a seal that does not fit gets the status
+/// 409 and the code `CHUNKS_REJECTED`. A refusal and a failure are answered as those of a [`CommandError`] are.
 impl<R: Refusal> IntoResponse for AccumulatorError<R> {
     fn into_response(self) -> Response {
         match self {

@@ -1,5 +1,5 @@
-//! One process's way to the simulated blob store. A request can be slow, can fail before or after it is carried out, and
-//! can be carried out long after its sender has given up or crashed.
+//! One process's way to the simulated blob store. A request can be slow, can fail before or after it is carried out,
+//! and can be carried out long after its sender has given up or crashed.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;

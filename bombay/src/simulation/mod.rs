@@ -1,7 +1,7 @@
 //! Runs a real bus on a seeded scheduler, a virtual clock, and a store and network that fail.
 //!
-//! Only [`store`], [`blobs`] and [`network`] are stand-ins. All randomness comes from one generator, and all tasks run on the
-//! calling thread, so a seed always gives the same run.
+//! Only [`store`], [`blobs`] and [`network`] are stand-ins. All randomness comes from one generator, and all tasks run
+//! on the calling thread, so a seed always gives the same run.
 
 mod audit;
 mod blobs;

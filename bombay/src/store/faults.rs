@@ -123,8 +123,8 @@ impl Faults {
         self.0.holds_first_page.send_replace(true);
     }
 
-    /// Holds for ever at one step, for a test to kill the process there. Each commit that matches `commits` has two steps,
-    /// before and after it is stored, and they count from 0.
+    /// Holds for ever at one step, for a test to kill the process there. Each commit that matches `commits` has two
+    /// steps, before and after it is stored, and they count from 0.
     pub fn freeze_at(&self, commits: Commits, step: u32) {
         *self.0.freeze.lock() = Some((commits, step));
     }

@@ -17,7 +17,8 @@ async fn pause(sim: &Simulated<Archive>) {
     bombay::sleep(Duration::from_millis(sim.random(0..1_500))).await;
 }
 
-/// Declares a file and uploads it, or tries to once, or does not. Returns it if its upload was acknowledged and it is kept.
+/// Declares a file and uploads it, or tries to once, or does not. Returns it if its upload was acknowledged and it is
+/// kept.
 async fn upload(sim: &Simulated<Archive>, folder: String) -> Result<Option<Blob>, BoxError> {
     let file = pdf(folder.as_bytes());
     sim.ask(&folder, attach(&file)).await?;

@@ -1,4 +1,5 @@
-//! Follows every accumulator on a connection of its own, and takes the time from when each chunk was due until it is here.
+//! Follows every accumulator on a connection of its own, and takes the time from when each chunk was due until it is
+//! here.
 
 use anyhow::ensure;
 use futures_util::future::try_join_all;

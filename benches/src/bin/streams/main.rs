@@ -1,5 +1,6 @@
-//! Measures a large file through the directory store, and many accumulators with a viewer each. The service is a process of
-//! its own, and each figure stands beside that of a plain route in the same process. `.ci/streams` runs this.
+//! Measures a large file through the directory store, and many accumulators with a viewer each. The service is a
+//! process of its own, and each figure stands beside that of a plain route in the same process. `.ci/streams` runs
+//! this.
 
 mod chunks;
 mod file;

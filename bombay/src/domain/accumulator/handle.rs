@@ -1,4 +1,5 @@
-//! The handles through which an application pushes, seals and reads chunks. The engine does the work, behind [`Chunks`].
+//! The handles through which an application pushes, seals and reads chunks. The engine does the work, behind
+//! [`Chunks`].
 
 use alloc::vec::Vec;
 use core::marker::PhantomData;

@@ -26,7 +26,8 @@ impl<A: Aggregate> Writer<'_, A> {
         self.chunks as usize
     }
 
-    /// Appends a chunk, and returns once it is durable. After an error, write the same chunk again or start a new writer.
+    /// Appends a chunk, and returns once it is durable. After an error, write the same chunk again or start a new
+    /// writer.
     pub async fn write(&mut self, chunk: &str) -> Taken<(), A> {
         self.target.push(self.chunks, chunk).await?;
         self.text.push_str(chunk);

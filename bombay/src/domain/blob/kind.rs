@@ -111,7 +111,8 @@ impl Terms {
 }
 
 impl Blob {
-    /// Whether the declared type is `pattern`, such as `application/pdf` or `image/*`, whatever its capitals and parameters.
+    /// Whether the declared type is `pattern`, such as `application/pdf` or `image/*`, whatever its capitals and
+    /// parameters.
     pub fn has_type(&self, pattern: &str) -> bool {
         essence(&self.content_type).zip(pattern.split_once('/')).is_some_and(|((main, sub), wanted)| {
             wanted.0.eq_ignore_ascii_case(main) && (wanted.1 == "*" || wanted.1.eq_ignore_ascii_case(sub))

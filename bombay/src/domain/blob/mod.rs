@@ -81,8 +81,8 @@ impl Blob {
         Self { subject: Some(subject.into()), ..self }
     }
 
-    /// The blob as its aggregate hears of it after the upload, for a test of that aggregate. A bus takes no such value's
-    /// word for an upload.
+    /// The blob as its aggregate hears of it after the upload, for a test of that aggregate. A bus takes no such
+    /// value's word for an upload.
     #[must_use]
     pub fn uploaded(self) -> Self {
         Self { status: BlobStatus::Uploaded, failure: None, ..self }
@@ -104,7 +104,8 @@ impl Blob {
         &self.name
     }
 
-    /// The media type, such as `application/pdf`, as the uploader gave it. Compare it with [`has_type`](Self::has_type).
+    /// The media type, such as `application/pdf`, as the uploader gave it. Compare it with
+    /// [`has_type`](Self::has_type).
     pub fn content_type(&self) -> &str {
         &self.content_type
     }

@@ -61,10 +61,11 @@ async fn record_at(site: &Site, id: BlobId) -> Result<Option<BlobRecord>, Error>
 }
 
 impl<'a> Blobs<'a> {
-    /// Streams `content` into the pending blob `id`, and returns the blob once its aggregate has heard that it is uploaded.
+    /// Streams `content` into the pending blob `id`, and returns the blob once its aggregate has heard that it is
+    /// uploaded.
     ///
-    /// It fails with [`Error::Invalid`] if the content is not what was declared, and the blob then stays pending. It does so
-    /// too if the blob has failed, which [`get`](Self::get) then shows. After any other error, call it again.
+    /// It fails with [`Error::Invalid`] if the content is not what was declared, and the blob then stays pending. It
+    /// does so too if the blob has failed, which [`get`](Self::get) then shows. After any other error, call it again.
     pub async fn upload(&self, id: BlobId, content: impl AsyncRead + Send) -> Result<Blob, Error> {
         self.put(&self.held(id).await?, &mut pin!(content)).await?;
         let blob = self.confirm(id).await?.0.blob;

@@ -1,6 +1,7 @@
 //! What an application holds: the [`Bus`](bus::Bus), with all its methods in `bus`, and the handles that they return.
 //!
-//! `gates`, `inspect`, `location`, `rows` and `transfers` hold the handles through which the `service` module reads the store.
+//! `gates`, `inspect`, `location`, `rows` and `transfers` hold the handles through which the `service` module reads the
+//! store.
 
 pub(crate) mod blobs;
 pub(crate) mod bus;

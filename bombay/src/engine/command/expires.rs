@@ -1,4 +1,5 @@
-//! What the keepers of blobs and of accumulators have in common: records with deadlines, on which a consumer has them act.
+//! What the keepers of blobs and of accumulators have in common: records with deadlines, on which a consumer has them
+//! act.
 
 use bombay_runtime::platform::Shared;
 use bombay_runtime::{MaybeSend, MaybeSync};

@@ -1,7 +1,7 @@
 //! What commands change beside their streams: the holders of unique values, and the records of blobs and accumulators.
 //!
-//! The commit expects each entry to be as it was read. So it can lose a race with the commit of another aggregate, and its
-//! commands are then decided again.
+//! The commit expects each entry to be as it was read. So it can lose a race with the commit of another aggregate, and
+//! its commands are then decided again.
 
 use super::aggregate::Applied;
 use super::blobs::listing;

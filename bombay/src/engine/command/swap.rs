@@ -1,7 +1,7 @@
 //! Sends the commands by which an aggregate hears of its blobs and accumulators.
 //!
-//! Such a command carries a [`Swap`], which its aggregate commits with the command's events. So the record changes if and
-//! only if the aggregate has accepted the command, and of two that race for one record, one conflicts.
+//! Such a command carries a [`Swap`], which its aggregate commits with the command's events. So the record changes if
+//! and only if the aggregate has accepted the command, and of two that race for one record, one conflicts.
 
 use std::sync::OnceLock;
 

@@ -1,5 +1,5 @@
-//! The consumers that act on the deadlines of blobs and of accumulators. They are two, so that a blob store which is down
-//! holds up no accumulator.
+//! The consumers that act on the deadlines of blobs and of accumulators. They are two, so that a blob store which is
+//! down holds up no accumulator.
 
 use bombay_runtime::platform::Shared;
 

@@ -1,7 +1,7 @@
 //! What [`Table::Accumulators`] holds of one accumulator: its chunks, and a head that counts them.
 //!
-//! Every push and every seal expects the head as it was read. So a seal has seen each chunk that was acknowledged, and no
-//! chunk is stored after it. The head stays for good, as the marker of the seal.
+//! Every push and every seal expects the head as it was read. So a seal has seen each chunk that was acknowledged, and
+//! no chunk is stored after it. The head stays for good, as the marker of the seal.
 
 use serde::{Deserialize, Serialize};
 

@@ -91,7 +91,8 @@ pub(crate) fn id_in(key: &[u8]) -> Option<&[u8]> {
     tenant::bare(key).strip_prefix(&[BY_ID])
 }
 
-/// Whether one of the table's first entries is a blob that is held and uploaded, so that the blob store cannot be empty.
+/// Whether one of the table's first entries is a blob that is held and uploaded, so that the blob store cannot be
+/// empty.
 pub(crate) async fn any_is_uploaded(store: &dyn Read) -> Result<bool, Error> {
     let entries = store.entries(Table::Blobs, KeyRange::default(), 1_024).await?;
     let mut records = entries.iter().filter_map(|(_, value)| codec::decode::<BlobRecord>(value).ok());
@@ -118,8 +119,8 @@ pub(super) fn subject_of_note(key: &[u8]) -> (Vec<u8>, &'static str) {
     (StreamKind::Blob.stream(BUS, id_in(key).unwrap_or_default()), "due")
 }
 
-/// Adds to `commit` a record of no tenant by which the object of a deleted tenant's `entry` gets deleted. It has nothing
-/// of the file but the object's name, and waits only for an upload that may still be under way.
+/// Adds to `commit` a record of no tenant by which the object of a deleted tenant's `entry` gets deleted. It has
+/// nothing of the file but the object's name, and waits only for an upload that may still be under way.
 pub(crate) fn abandon((own_key, value): &Entry, commit: &mut Commit) -> Result<(), Error> {
     if id_in(own_key).is_none() {
         return Ok(());

@@ -138,8 +138,8 @@ impl Options {
     }
 
     /// Has `check` look at each blob of one `kind` whose bytes have landed, before its aggregate hears of it. If that
-    /// returns [`EffectError::Refused`], the blob fails with that reason. After any other error it stays pending, and is
-    /// checked again. A check may take ten minutes, and several run in the order in which they were added.
+    /// returns [`EffectError::Refused`], the blob fails with that reason. After any other error it stays pending, and
+    /// is checked again. A check may take ten minutes, and several run in the order in which they were added.
     ///
     /// ```
     /// # use bombay::blobs::Blob;

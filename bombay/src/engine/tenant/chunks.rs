@@ -10,8 +10,8 @@ use crate::domain::accumulator::handle::{Address, Chunks, IfNothing, Rejection};
 use crate::engine::context::residence::paused;
 use crate::{Error, Position};
 
-/// Separates the errors upon which [`Tenancy::write`] acts from the answer. A rejection rests on reads alone, so it counts
-/// only if the tenant is still at `site`.
+/// Separates the errors upon which [`Tenancy::write`] acts from the answer. A rejection rests on reads alone, so it
+/// counts only if the tenant is still at `site`.
 async fn answer_at<T>(site: &Site, result: Result<T, Rejection>) -> Result<Result<T, Rejection>, Error> {
     match result {
         Err(Rejection::Failed(error)) => Err(error),

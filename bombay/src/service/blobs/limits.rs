@@ -40,8 +40,8 @@ impl UploadLimits {
         Self { files, ..self }
     }
 
-    /// How many uploads one principal may have under way at the service; 32 by default. All principals together may have
-    /// half as many again. An upload that goes straight to S3 counts only while it is confirmed.
+    /// How many uploads one principal may have under way at the service; 32 by default. All principals together may
+    /// have half as many again. An upload that goes straight to S3 counts only while it is confirmed.
     pub fn at_once(self, uploads: usize) -> Self {
         Self { at_once: uploads.clamp(1, 1 << 24), ..self }
     }

@@ -120,8 +120,8 @@ impl Session {
         })
     }
 
-    /// Reads in a task of its own, since this stream is not polled while the client does not read. The text counts in the
-    /// principal's share until it is taken. It gives `None` once the bus has shut down.
+    /// Reads in a task of its own, since this stream is not polled while the client does not read. The text counts in
+    /// the principal's share until it is taken. It gives `None` once the bus has shut down.
     fn read(
         &self,
         principal: &Principal,

@@ -34,8 +34,8 @@ const PIECE_BYTES: usize = 256 << 10;
 /// An upload that is slower than this on average is cut, or a trickle could keep its slot for ever.
 const MIN_BYTES_PER_SECOND: f64 = 8_192.0;
 
-/// The file's name and type are its uploader's, and it comes from the service's own origin. So a browser must save it, and
-/// if one shows it after all, no script of it may run.
+/// The file's name and type are its uploader's, and it comes from the service's own origin. So a browser must save it,
+/// and if one shows it after all, no script of it may run.
 const HARMLESS: [(HeaderName, &str); 3] = [
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"),

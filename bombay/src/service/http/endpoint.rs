@@ -77,8 +77,8 @@ async fn respond(
     let (caller, is_post) = (executor.auth.authenticate(Credentials(headers)).await?, method == Method::POST);
     let content_type = caller.credentials.header(header::CONTENT_TYPE.as_str()).unwrap_or_default();
     let is_multipart = is_post && executor.takes_uploads && is_media(content_type, MULTIPART);
-    // Requiring a JSON content type prevents cross-site request forgery: a form on another site cannot send that type. It
-    // can send a multipart request, but not with a bearer token.
+    // Requiring a JSON content type prevents cross-site request forgery: a form on another site cannot send that type.
+    // It can send a multipart request, but not with a bearer token.
     let may_be_forged = |page: &FromForeignPage| !page.may_have_token || caller.credentials.bearer().is_none();
     if is_multipart && extensions.get().is_some_and(may_be_forged) {
         return Err(

@@ -53,8 +53,8 @@ struct Parts {
 impl Parts {
     fn new(content_type: &str, body: Body, limit: u64) -> Result<Self, Problem> {
         let undelivered = Arc::new(AtomicUsize::new(0));
-        // The parser takes pieces for as long as any is ready, and fails if the end comes together with the first piece. So
-        // the stream pauses before each piece, and before its end.
+        // The parser takes pieces for as long as any is ready, and fails if the end comes together with the first
+        // piece. So the stream pauses before each piece, and before its end.
         let pieces =
             stream::try_unfold((body.into_data_stream(), undelivered.clone()), async |(mut pieces, undelivered)| {
                 tokio::task::yield_now().await;

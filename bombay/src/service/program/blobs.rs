@@ -10,8 +10,8 @@ use crate::{BoxError, Store};
 #[derive(Args)]
 #[group(skip)]
 pub(super) struct BlobFlags {
-    /// Where the bytes of files are kept: a directory, or the URL of an S3 bucket, whose key and region come from the AWS_
-    /// variables. With --data it is by default the folder blobs there.
+    /// Where the bytes of files are kept: a directory, or the URL of an S3 bucket, whose key and region come from the
+    /// AWS_ variables. With --data it is by default the folder blobs there.
     #[arg(long, value_name = "DIR|URL", hide_env_values = true)]
     blobs: Option<String>,
     /// The bucket's URL for clients, if that differs. With a directory it is this service's URL.

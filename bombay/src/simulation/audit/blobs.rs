@@ -1,5 +1,5 @@
-//! Checks that the blob store, the records of blobs and the aggregates that list them agree, and that nothing unfinished
-//! is without a deadline.
+//! Checks that the blob store, the records of blobs and the aggregates that list them agree, and that nothing
+//! unfinished is without a deadline.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

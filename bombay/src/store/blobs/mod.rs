@@ -60,8 +60,8 @@ impl BlobStore {
         Self::new(Shared::new(memory::InMemory::new()))
     }
 
-    /// Blobs in `directory`, which is created if it is missing and the bus has no uploaded blob. All nodes of a cluster must
-    /// share it.
+    /// Blobs in `directory`, which is created if it is missing and the bus has no uploaded blob. All nodes of a cluster
+    /// must share it.
     #[cfg(feature = "blob-directory")]
     pub fn directory(directory: impl Into<std::path::PathBuf>) -> Self {
         Self::new(Shared::new(directory::InDirectory::new(directory.into())))
@@ -81,8 +81,8 @@ impl BlobStore {
         Self { delete_after: time.max(MINUTE), ..self }
     }
 
-    /// The URL under which clients reach the bucket, if that differs from the one that the bus uses. For any other store
-    /// it is the URL of the service, without which the URLs of blobs are relative.
+    /// The URL under which clients reach the bucket, if that differs from the one that the bus uses. For any other
+    /// store it is the URL of the service, without which the URLs of blobs are relative.
     pub fn public_url(self, url: impl Into<String>) -> Self {
         Self { public_url: Some(url.into()), ..self }
     }

@@ -26,7 +26,8 @@ use crate::{Error, Position};
 
 /// How many chunks are read or deleted at once.
 const PAGE: u32 = 1_024;
-/// Up to this many chunks are looked up singly. On PostgreSQL the lookups of all viewers share a query, and scans do not.
+/// Up to this many chunks are looked up singly. On PostgreSQL the lookups of all viewers share a query, and scans do
+/// not.
 const MAX_LOOKUPS: usize = 16;
 
 /// The accumulators of one database.

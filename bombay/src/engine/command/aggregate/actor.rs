@@ -235,8 +235,8 @@ impl<R: Routes> AggregateActor<R> {
         }
     }
 
-    /// Decides again on commands whose commit has lost a race for an entry of a side table. If they went back to their senders for
-    /// that, the commands that are queued behind them would overtake them.
+    /// Decides again on commands whose commit has lost a race for an entry of a side table. If they went back to their
+    /// senders for that, the commands that are queued behind them would overtake them.
     async fn decide_again(&mut self, mut commands: VecDeque<(Call, Reply<Outcome>)>) {
         let mut retries = EXTRA_RETRIES;
         while !commands.is_empty() {

@@ -86,8 +86,8 @@ impl BlobKeeper {
         Ok(Some(blob.uploaded()))
     }
 
-    /// Stores the `outcome` with the command that tells the aggregate. If that refuses an upload, it is told that the blob
-    /// has failed, and if it refuses that too, the blob fails all the same.
+    /// Stores the `outcome` with the command that tells the aggregate. If that refuses an upload, it is told that the
+    /// blob has failed, and if it refuses that too, the blob fails all the same.
     async fn tell(
         &self,
         loaded: &Loaded<BlobRecord>,

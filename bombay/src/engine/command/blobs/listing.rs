@@ -184,8 +184,8 @@ pub(crate) async fn edits(
 
 type Numbered<'a> = (usize, &'a Call, &'a BlobChange);
 
-/// Puts the changes of instances that let go of a blob for good before all others, so that a transaction can pass a blob
-/// on with its commands in any order. The changes of one instance to one blob keep their order.
+/// Puts the changes of instances that let go of a blob for good before all others, so that a transaction can pass a
+/// blob on with its commands in any order. The changes of one instance to one blob keep their order.
 fn in_order(mut changes: Vec<Numbered<'_>>) -> Vec<Numbered<'_>> {
     let place = |(_, call, change): &Numbered<'_>| (call.stream().clone(), change.key(call).1);
     let is_kept: BTreeMap<_, _> =

@@ -1,5 +1,5 @@
-//! What follows a mutation that declares blobs: the URLs to upload them to, or the upload of the files that came with it.
-//! And the mutation that confirms an upload.
+//! What follows a mutation that declares blobs: the URLs to upload them to, or the upload of the files that came with
+//! it. And the mutation that confirms an upload.
 
 use async_graphql::dynamic::{Field, FieldFuture, InputValue, Object, TypeRef};
 use serde_json::{Value, json};
@@ -48,8 +48,8 @@ pub(in crate::service::graphql) fn declare_upload(types: &mut Types) -> String {
 
 /// Gives each blob that `input` declares an id, and returns those.
 ///
-/// With an idempotency key they follow from that and from `request`: the principal, the mutation and its target. A retry
-/// then has the same command, and is recognised as a repeat.
+/// With an idempotency key they follow from that and from `request`: the principal, the mutation and its target. A
+/// retry then has the same command, and is recognised as a repeat.
 pub(in crate::service::graphql) fn give_ids(
     mapping: &TypeMapping,
     input: &mut Value,

@@ -114,7 +114,8 @@ pub(super) async fn text(answer: Answer) -> Result<String, Error> {
     Ok(String::from_utf8_lossy(&body.map_err(failure)?.to_bytes()).into())
 }
 
-/// The error for an `answer` that refuses `what`. Only the store's code is quoted, since the rest may repeat the request.
+/// The error for an `answer` that refuses `what`. Only the store's code is quoted, since the rest may repeat the
+/// request.
 pub(super) async fn refusal(what: &str, answer: Answer) -> Error {
     let (status, body) = (answer.status(), text(answer).await.unwrap_or_default());
     let code = body.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).unwrap_or_default().0;

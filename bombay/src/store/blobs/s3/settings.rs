@@ -10,8 +10,9 @@ use super::Bucket;
 use crate::Error;
 use crate::store::blobs::{BlobStore, ObjectName};
 
-/// A bucket of Amazon S3, or of a store that speaks its protocol and checks SHA-256 checksums, such as Garage. It converts
-/// into a [`BlobStore`]. For a web page to upload to it, it needs a CORS rule that allows that page `PUT` with any header.
+/// A bucket of Amazon S3, or of a store that speaks its protocol and checks SHA-256 checksums, such as Garage. It
+/// converts into a [`BlobStore`]. For a web page to upload to it, it needs a CORS rule that allows that page `PUT` with
+/// any header.
 ///
 /// ```
 /// use bombay::blobs::{S3, S3Key};
@@ -73,8 +74,8 @@ impl S3 {
         Self { region: region.into(), ..self }
     }
 
-    /// Signs each request with the key that `current` then returns. It must not wait, so renew a key that expires in a task
-    /// of your own, at least 15 minutes before its end.
+    /// Signs each request with the key that `current` then returns. It must not wait, so renew a key that expires in a
+    /// task of your own, at least 15 minutes before its end.
     pub fn key(self, current: impl Fn() -> S3Key + Send + Sync + 'static) -> Self {
         Self { key: Some(Arc::new(current)), ..self }
     }
