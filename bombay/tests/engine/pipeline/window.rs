@@ -151,6 +151,24 @@ on_every_store! {
         assert_eq!((desk.settle().await, index.given().len()), (Ok(()), 6));
     }
 
+    async fn a_call_that_began_before_a_resume_does_not_stop_the_sink_again(site) {
+        let (quick, slow) = (Breakage::new(), Breakage::new());
+        let (index, stop) = (Index::holding(&[&quick.0, &slow.0]), ConsumerOptions::default().on_failure(OnFailure::Stop));
+        let desk = Desk::with(site.options(), stop.concurrency(9), &index).await;
+        desk.ask(&id("a"), Write(quick.text())).await.unwrap();
+        desk.ask(&id("b"), Write(slow.text())).await.unwrap();
+        index.until_given(2).await;
+        index.held.send_replace([slow.text()].into());
+        assert!(matches!(desk.settle().await, Err(Error::Stopped { .. })));
+        quick.mend();
+        desk.resume("sink:index").await.unwrap();
+        index.until_given(3).await;
+        index.release();
+        // Only the call that began after the resume shows that the cause is still there.
+        assert!(matches!(desk.settle().await, Err(Error::Stopped { .. })));
+        assert_eq!(index.given()[2..], [quick.text(), slow.text()]);
+    }
+
     async fn c01_stop_halts_every_key_of_a_sink_just_before_the_event(site) {
         let (index, breakage) = (Index::holding(&["a1"]), Breakage::new());
         let desk = Desk::with(site.options(), ConsumerOptions::default().on_failure(OnFailure::Stop), &index).await;

@@ -22,14 +22,13 @@ impl<C: Consumer> Runner<C> {
                 self.discard(position).await
             }
             (_, ConsumerRequest::Resume) => {
-                if self.stopped.take().is_some() {
-                    self.forget_failures();
-                }
-                self.tenants.resume(|_, _| true);
+                let (for_all, resumed) = (self.stopped.take().is_some(), self.tenants.resume(|_, _| true));
+                self.forget_failures(|tenant| for_all || resumed.contains(tenant));
                 Ok(Ok(()))
             }
             (_, ConsumerRequest::ResumeFor(chosen)) => {
-                self.tenants.resume(|tenant, _| *tenant == chosen);
+                let resumed = self.tenants.resume(|tenant, _| *tenant == chosen);
+                self.forget_failures(|tenant| resumed.contains(tenant));
                 Ok(Ok(()))
             }
             (_, ConsumerRequest::Reread) => {

@@ -3,7 +3,7 @@
 //! Outcomes are committed in the log's order, by the same rules as a batch's. A record that is still unfinished when
 //! later ones are committed gets a mark, so that the checkpoint can pass it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bombay_runtime::platform::{self, Shared, Stopwatch};
@@ -13,6 +13,7 @@ use super::batch::Taken;
 use super::calls::Call;
 use super::retry::Attempt;
 use super::set_aside::{CROWDED_FOR, POLL};
+use crate::domain::tenant::Tenant;
 use crate::engine::consumer::handle::Answer;
 use crate::engine::consumer::options::{Concurrency, OnFailure};
 use crate::engine::consumer::tail::{Wanted, read_page};
@@ -47,6 +48,8 @@ pub(super) struct Sliding {
     pub(super) retried: Vec<Position>,
     /// Under `OnFailure::Stop`, the first record that has failed. No later one starts.
     halt: Option<Position>,
+    /// The records whose calls were under way when an operator resumed the consumer.
+    begun_before_resume: BTreeSet<Position>,
     /// The operators that wait for the retry of a dead letter.
     answers: BTreeMap<Position, Answer>,
     /// The records whose calls keep being interrupted.
@@ -172,13 +175,19 @@ impl<C: Consumer> Runner<C> {
         self.context.store.format() >= Format::Two
     }
 
-    /// Has every record that failed beside the one which stopped the consumer called again, since the cause may be gone.
-    pub(super) fn forget_failures(&mut self) {
-        let failed = self.window.after(Position::ZERO).filter(|slot| slot.has_failed());
-        for position in failed.map(|slot| slot.delivery.record.position).collect::<Vec<_>>() {
+    /// After a resume, has each record of the chosen tenants that failed beside the stopping one called again, since the
+    /// cause may be gone. The same holds for a call that is under way, should it fail.
+    pub(super) fn forget_failures(&mut self, is_chosen: impl Fn(&Tenant) -> bool) {
+        let mut failed = Vec::new();
+        for slot in self.window.after(Position::ZERO).filter(|slot| is_chosen(&slot.delivery.record.tenant)) {
+            let position = slot.delivery.record.position;
+            failed.extend(slot.has_failed().then_some(position));
+            self.sliding.begun_before_resume.extend(slot.is_running().then_some(position));
+            self.sliding.halt.take_if(|halt| *halt == position);
+        }
+        for position in failed {
             self.window.take_outcome(position);
         }
-        self.sliding.halt = None;
     }
 
     fn halt_if(&mut self, has_failed: bool, position: Position) {
@@ -192,7 +201,9 @@ impl<C: Consumer> Runner<C> {
         let is_interrupted = matches!(outcome.result, Err(HandleError::Interrupted(_)));
         let must_wait =
             self.context.is_stopping() || self.tenants.holds(&call.delivery.record.tenant, call.delivery.is_retry);
-        if !self.window.expects(&call.delivery) || (is_interrupted && must_wait) {
+        let has_failed = matches!(outcome.result, Err(HandleError::Failed(_)));
+        let is_outdated = self.sliding.begun_before_resume.remove(&position) && has_failed;
+        if !self.window.expects(&call.delivery) || is_outdated || (is_interrupted && must_wait) {
             return self.window.finish(&call.delivery, None);
         }
         if let Err(HandleError::Interrupted(error)) = outcome.result {
@@ -207,7 +218,7 @@ impl<C: Consumer> Runner<C> {
             self.sliding.first_ended.get_or_insert_with(Stopwatch::start);
             self.sliding.is_urgent |=
                 outcome.result.is_err() || !outcome.writes.notes.is_empty() || self.ends_batch(&call.delivery);
-            self.halt_if(matches!(outcome.result, Err(HandleError::Failed(_))), position);
+            self.halt_if(has_failed, position);
         }
         self.window.finish(&call.delivery, Some(outcome));
     }

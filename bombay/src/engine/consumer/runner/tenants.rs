@@ -105,9 +105,12 @@ impl Tenants {
         self.suspended.get(tenant).is_none_or(|suspension| suspension.is_writable)
     }
 
-    /// Lets the tenants go on that have stopped and for which `is_chosen` holds.
-    pub(super) fn resume(&mut self, is_chosen: impl Fn(&Tenant, &Stop) -> bool) {
-        self.lacks_overtaken |= self.stopped.extract_if(.., |tenant, stop| is_chosen(tenant, stop)).count() > 0;
+    /// Lets the tenants go on that have stopped and for which `is_chosen` holds, and returns them.
+    pub(super) fn resume(&mut self, is_chosen: impl Fn(&Tenant, &Stop) -> bool) -> Vec<Tenant> {
+        let ended = self.stopped.extract_if(.., |tenant, stop| is_chosen(tenant, stop));
+        let resumed = Vec::from_iter(ended.map(|(tenant, _)| tenant));
+        self.lacks_overtaken |= !resumed.is_empty();
+        resumed
     }
 
     /// The suspended tenants whose marks do not yet say that the runner has set them aside.
