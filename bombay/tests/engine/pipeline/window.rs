@@ -18,6 +18,7 @@ const SECOND: Duration = Duration::from_secs(1);
 struct Index {
     given: Arc<Mutex<Vec<String>>>,
     held: watch::Sender<BTreeSet<String>>,
+    failures: watch::Sender<usize>,
 }
 
 impl Index {
@@ -49,7 +50,7 @@ impl Receives<Journal> for Index {
     ) -> Result<(), BoxError> {
         self.given.lock().unwrap().push(text.clone());
         self.held.subscribe().wait_for(|held| !held.contains(text)).await?;
-        Ok(Breakage::check(text)?)
+        Ok(Breakage::check(text).inspect_err(|_| self.failures.send_modify(|count| *count += 1))?)
     }
 }
 
@@ -146,6 +147,7 @@ on_every_store! {
         index.until_given(3).await;
         index.release();
         assert!(matches!(desk.settle().await, Err(Error::Stopped { .. })));
+        until(async || *index.failures.borrow() == 3).await;
         breakage.mend();
         desk.resume("sink:index").await.unwrap();
         assert_eq!((desk.settle().await, index.given().len()), (Ok(()), 6));
