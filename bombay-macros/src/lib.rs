@@ -10,6 +10,7 @@ mod key;
 mod msg;
 mod projection;
 mod saga;
+mod services;
 #[cfg(test)]
 mod tests;
 mod workflow;
@@ -325,6 +326,7 @@ pub fn workflow(arguments: proc_macro::TokenStream, item: proc_macro::TokenStrea
 /// | `key = Type` | the type of the key that identifies and orders the rows |
 /// | `version = N` | a new version is rebuilt from the first event; 1 by default |
 /// | `partition = Type` | splits the projection over a cluster's nodes. Each row's key is this key or a tuple that starts with it, and an event may touch only the rows of its own |
+/// | `migrations = ["SQL", ..]` | scripts for its own tables on PostgreSQL, each of which runs once |
 /// | `crate = path` | where to find a renamed `bombay` |
 ///
 /// Each method `#[on(A)] fn(rows: &mut Rows<Self>, event: &Recorded<A>) -> Result<(), E>` updates the rows from the
@@ -367,11 +369,17 @@ pub fn projection(arguments: proc_macro::TokenStream, item: proc_macro::TokenStr
 /// | `workflows(Workflow, ..)` | runs workflows |
 /// | `projections(Projection, ..)` | keeps projections up to date |
 /// | `sinks(Type: [Aggregate, ..], ..)` | hands events to a value that writes to an outside system |
-/// | `outbox(Aggregate: [Published, ..], ..)` | publishes integration events to other services; needs the feature `zenoh` |
-/// | `inbox(Published, ..)` | accepts integration events from other services; needs the feature `zenoh` |
+/// | `outbox(Aggregate: [Published, ..], ..)` | publishes integration events to other services |
+/// | `inbox(Published, ..)` | accepts integration events from other services |
+/// | `offers(Offer, ..)` | lets other services mirror a projection's rows |
+/// | `mirrors(Mirror, ..)` | keeps copies of other services' offers |
+/// | `remotes(Target: [Command, ..], ..)` | routes commands to targets in other services |
+/// | `takes("service": [Command, ..], ..)` | takes commands from other services |
+/// | `slices(Slice, ..)` | includes all that [slices](macro@slice) list |
+/// | `policies(Policy: Slice, ..)` | says which slice supplies a policy that others require |
 /// | `crate = path` | where to find a renamed `bombay` |
 ///
-/// A command, query, saga, workflow or projection in a list may have `#[cfg(..)]` before it. The struct gets
+/// A command, query, saga, workflow, projection or slice in a list may have `#[cfg(..)]` before it. The struct gets
 /// `open`, `diagram`, `layouts`, `Clone` and `Debug`, and dereferences to `Bus`.
 ///
 /// ```
@@ -390,4 +398,138 @@ pub fn projection(arguments: proc_macro::TokenStream, item: proc_macro::TokenStr
 #[proc_macro_attribute]
 pub fn command_bus(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
     bus::attribute(arguments.into(), item.into()).into()
+}
+
+/// Makes a struct with no fields a slice: a part of a domain, usually in a crate of its own, that a
+/// [bus](macro@command_bus) includes with `slices(..)`.
+///
+/// It takes the lists of a bus, except for `slices` and `policies`. The aggregates, commands, queries, workflows and
+/// projections in them must be types of its own crate. What they need of other slices is checked where a bus includes it.
+///
+/// | argument | effect |
+/// |---|---|
+/// | `requires(Policy, ..)` | policies that the bus must have |
+/// | `service` | it implements `ServiceSlice`, and a service on its bus does not start without `Service::slice` |
+/// | `migrations = ["SQL", ..]` | scripts for its own tables on PostgreSQL, each of which runs once |
+/// | `name = ".."` | the name under which its migrations are recorded |
+///
+/// The struct gets a field for each of its `effects` and `sinks`, and is passed to the bus's `open`.
+///
+/// ```
+#[doc = include_str!("tally.txt")]
+/// #[bombay::slice(routes(Tally: [Add]))]
+/// struct Counting;
+///
+/// #[bombay::command_bus(slices(Counting))]
+/// struct App;
+///
+/// #[tokio::main]
+/// async fn main() -> Result<(), Box<dyn std::error::Error>> {
+///     let app = App::open(bombay::Store::memory(), Counting).await?;
+///     app.ask(&"visits".to_owned(), Add(1)).await?;
+///     Ok(app.shutdown().await?)
+/// }
+/// ```
+#[proc_macro_attribute]
+pub fn slice(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    bus::slice_attribute(arguments.into(), item.into()).into()
+}
+
+/// Offers a projection's rows to other services, which can [mirror](macro@mirror) them. It stands on the definition of
+/// the type that they get: the projection's row itself, or one that is rendered from that.
+///
+/// | argument | effect |
+/// |---|---|
+/// | `name = ".."` | the name by which other services know the offer |
+/// | `to = ["service", ..]` | the services that may mirror it |
+/// | `version = N` | 1 by default. A change that mirrors could not read is a second offer with a higher version |
+/// | `of = Projection` | the projection whose rows are offered, if that is not this type |
+/// | `render = f` | a `fn(&Key, Projection) -> Option<Self>`. A row for which it gives `None` is not offered |
+/// | `crate = path` | where to find a renamed `bombay` |
+///
+/// ```
+#[doc = include_str!("tally.txt")]
+/// # #[derive(Serialize, Deserialize)] struct Activity { additions: u64 }
+/// # #[bombay::projection(name = "activity", key = String)]
+/// # impl Activity { #[on(Tally)] fn added(_: &mut bombay::Rows<Self>, _: &bombay::Recorded<Tally>) {} }
+/// #[bombay::offer(name = "busy", to = ["reports"], of = Activity, render = |_, row| (row.additions > 9).then_some(Busy))]
+/// #[derive(Serialize, Deserialize)]
+/// struct Busy;
+///
+/// #[bombay::command_bus(routes(Tally: [Add]), projections(Activity), offers(Busy))]
+/// struct App;
+/// # fn main() {}
+/// ```
+#[proc_macro_attribute]
+pub fn offer(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    services::offer::attribute(arguments.into(), item.into()).into()
+}
+
+/// Makes a type the row of a mirror: a projection whose rows are copied from another service's [offer](macro@offer). It
+/// stands on the type's definition, which may leave out fields of the offer.
+///
+/// | argument | effect |
+/// |---|---|
+/// | `name = ".."` | the name under which the mirror is stored, among the projections |
+/// | `from = ".."` | the service that makes the offer |
+/// | `key = Type` | the type of the offered projection's key |
+/// | `version = N` | a new version is copied anew; 1 by default |
+/// | `offer = ".."`, `offer_version = N` | which offer it follows; by default version 1 of the one with its own `name` |
+/// | `requires = [key, ..]` | keys whose rows must be there before it first counts as converged |
+/// | `per_tenant` | each tenant gets the rows of the source's tenant of its name. Otherwise all read the same rows |
+/// | `crate = path` | where to find a renamed `bombay` |
+///
+/// ```
+/// #[bombay::mirror(name = "officers", from = "staff", key = String)]
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Officer {
+///     name: String,
+/// }
+///
+/// #[bombay::command_bus(mirrors(Officer))]
+/// struct App;
+/// # fn main() {}
+/// ```
+#[proc_macro_attribute]
+pub fn mirror(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    services::mirror::attribute(arguments.into(), item.into()).into()
+}
+
+/// Makes a struct stand for an aggregate or effect of another service. Sagas, workflows and callers send it commands as
+/// they do to an effect.
+///
+/// | argument | effect |
+/// |---|---|
+/// | `service = ".."` | the other service |
+/// | `name = ".."` | the target's stored name there. Here it is stored as `SERVICE.NAME` |
+/// | `id = Type` | the type of the target's ids |
+/// | `refusal = Type` | a type that reads the target's refusals; `Never` by default |
+/// | `crate = path` | where to find a renamed `bombay` |
+///
+/// Each command has a `#[command(Type, ..)]` below it.
+///
+/// | argument | effect |
+/// |---|---|
+/// | `name = ".."`, `was = ".."` | the command's stored name there, which is its type's by default, and a former one |
+/// | `returns = Type` | a type that reads what an effect there returns |
+/// | `retry = Retry::..` | for calls that set none. By default for ever, with pauses from a quarter of a second to 30 seconds |
+/// | `replay = value` | what it returns in a replay |
+///
+/// ```
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Charge {
+///     cents: u32,
+/// }
+///
+/// #[bombay::remote_target(service = "billing", name = "account", id = String)]
+/// #[command(Charge)]
+/// struct Account;
+///
+/// #[bombay::command_bus(remotes(Account: [Charge]))]
+/// struct App;
+/// # fn main() {}
+/// ```
+#[proc_macro_attribute]
+pub fn remote_target(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    services::remote_target::attribute(arguments.into(), item.into()).into()
 }

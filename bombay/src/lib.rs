@@ -45,7 +45,9 @@ pub use bombay_macros::Msg;
 #[cfg(feature = "domain")]
 pub use bombay_macros::{Event, Indexed, Key, aggregate, effects, projection, saga};
 #[cfg(feature = "engine")]
-pub use bombay_macros::{command_bus, workflow};
+pub use bombay_macros::{command_bus, slice, workflow};
+#[cfg(all(feature = "engine", feature = "multi-thread"))]
+pub use bombay_macros::{mirror, offer, remote_target};
 #[cfg(feature = "zenoh")]
 #[doc(inline)]
 pub use bombay_runtime::remote;
@@ -82,7 +84,7 @@ pub use domain::{
 };
 #[cfg(feature = "tower")]
 pub use engine::api::tower::Addressed;
-#[cfg(all(feature = "engine", feature = "zenoh"))]
+#[cfg(all(feature = "engine", feature = "multi-thread"))]
 pub use engine::integration;
 #[cfg(feature = "postgres")]
 pub use store::postgres::Postgres;
@@ -149,6 +151,12 @@ pub mod workflow {
     pub use crate::engine::consumer::workflow::flow::{Flow, Winner};
     pub use crate::engine::consumer::workflow::futures::{Call, Child, Sleep, Wait};
     pub use crate::engine::consumer::workflow::transaction::Transaction;
+}
+
+/// What a bus that is composed of [`#[slice]`](macro@slice)s is written with.
+#[cfg(feature = "engine")]
+pub mod slices {
+    pub use crate::engine::wiring::slices::{HasPolicy, Includes, Slice, Supplies};
 }
 
 /// Code that runs around every command. Add it with [`Options::intercept`].

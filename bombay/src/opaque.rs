@@ -67,7 +67,7 @@ opaque! {
     SagaWiring: [B: crate::wiring::CommandBus, S: crate::Saga] crate::wiring::SagaWiring<'_, B, S>;
 }
 
-#[cfg(all(feature = "engine", feature = "zenoh"))]
+#[cfg(all(feature = "engine", feature = "multi-thread"))]
 opaque! {
     Commands: [B] crate::integration::Commands<B>;
 }

@@ -2,7 +2,7 @@
 //! variant.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{Attribute, Ident, Index, Type};
 
 use super::expand::Output;
@@ -48,28 +48,30 @@ impl<'a> HostedAggregate<'a> {
         let queries: Vec<_> = asked.enumerate().map(|(index, each)| hosted.query(index, each, items)).collect();
         items.extend(hosted.enums(&commands, &queries));
 
-        let (name, Self { aggregate, part, commands: routes, .. }) = (&bus.item.ident, hosted);
+        let Self { aggregate, part, commands: routes, .. } = hosted;
+        let (parameters, host, parts) = (bus.parameters(), bus.host(), bus.own_parts());
         items.extend(quote_spanned! {at(owner)=>
             #[automatically_derived]
             #[diagnostic::do_not_recommend]
-            impl __bombay::wiring::HostedBy<#name> for #owner where #aggregate: __bombay::Aggregate {}
+            impl #parameters __bombay::wiring::HostedBy<#host> for #owner where #aggregate: __bombay::Aggregate {}
         });
         let commands = commands.iter().map(|Variant { conditions, name, ty }| {
             quote!(#(#conditions)* __aggregate.command::<#ty>(__bombay::wiring::Handler::new(), #routes::#name);)
         });
-        output.wiring.extend(quote!(__wiring.aggregate(|__parts| &__parts.#part, |__aggregate| { #(#commands)* });));
+        output.wiring.extend(quote!(__wiring.aggregate(|__parts| &#parts.#part, |__aggregate| { #(#commands)* });));
         output.parts.push(quote!(__bombay::wiring::Host<#routes>));
         aggregate
     }
 
     fn command(&self, index: usize, listed: &'a Listed, items: &mut TokenStream) -> Variant<'a> {
         let alias = format!("Command{}_{index}", self.part.index);
-        let ty = routed(&self.bus.item.ident, &alias, "command", &self.aggregate, listed, items);
+        let ty = routed(self.bus, &alias, "command", &self.aggregate, listed, items);
         Variant { conditions: &listed.conditions, name: format_ident!("V{index}"), ty }
     }
 
     fn query(&self, index: usize, Listed { conditions, ty }: &'a Listed, items: &mut TokenStream) -> Variant<'a> {
-        let (Self { aggregate, part, queries, .. }, bus) = (self, &self.bus.item.ident);
+        let Self { aggregate, part, queries, bus, .. } = self;
+        let (parameters, host, parts) = (bus.parameters(), bus.host(), bus.own_parts());
         items.extend(quote!(#(#conditions)*));
         let query = checked::alias(&format!("Query{}_{index}", part.index), "query", Some(aggregate), ty, items);
         let name = format_ident!("V{index}");
@@ -78,12 +80,12 @@ impl<'a> HostedAggregate<'a> {
             #[doc(hidden)]
             #[automatically_derived]
             #[diagnostic::do_not_recommend]
-            impl __bombay::wiring::AnsweredBy<#bus> for #ty {
+            impl #parameters __bombay::wiring::AnsweredBy<#host> for #ty {
                 type Target = #aggregate;
                 type Answer = <#aggregate as __bombay::Answers<#query>>::Answer;
 
-                fn send<'a>(self, __parts: &'a __Parts, __tenant: __bombay::wiring::QueryTenant<'a>, __id: &__bombay::IdOf<#aggregate>) -> __bombay::wiring::Answering<'a, Self::Answer> {
-                    __parts.#part.query(__tenant, __id, |__reply| #queries::#name(self, __reply))
+                fn send<'a>(self, __parts: &'a <#host as __bombay::wiring::CommandBus>::Parts, __tenant: __bombay::wiring::QueryTenant<'a>, __id: &__bombay::IdOf<#aggregate>) -> __bombay::wiring::Answering<'a, Self::Answer> {
+                    #parts.#part.query(__tenant, __id, |__reply| #queries::#name(self, __reply))
                 }
             }
         });
@@ -135,18 +137,22 @@ impl<'a> HostedAggregate<'a> {
 /// `alias` and compiles only if the command meets the bounds of `Rule::{rule}`.
 ///
 /// A second route for the same command conflicts with this impl, so the compiler finds it even under a type alias.
-pub fn routed(bus: &Ident, alias: &str, rule: &str, target: &Type, listed: &Listed, items: &mut TokenStream) -> Type {
+pub fn routed(bus: &Bus, alias: &str, rule: &str, target: &Type, listed: &Listed, items: &mut TokenStream) -> Type {
     let Listed { conditions, ty } = listed;
     items.extend(quote!(#(#conditions)*));
     let command = checked::alias(alias, rule, Some(target), ty, items);
-    items.extend(quote_spanned! {at(ty)=>
-        #(#conditions)*
-        #[doc(hidden)]
-        #[automatically_derived]
-        #[diagnostic::do_not_recommend]
-        impl __bombay::wiring::HandledBy<#bus> for #ty {
-            type Target = __bombay::After<#command, #target>;
-        }
-    });
+    // A slice's inbox sends commands as those of the slice itself.
+    let itself = (bus.slice.is_some() && !bus.lists.inbox.is_empty()).then(|| (None, bus.item.ident.to_token_stream()));
+    for (parameters, host) in [(bus.parameters(), bus.host())].into_iter().chain(itself) {
+        items.extend(quote_spanned! {at(ty)=>
+            #(#conditions)*
+            #[doc(hidden)]
+            #[automatically_derived]
+            #[diagnostic::do_not_recommend]
+            impl #parameters __bombay::wiring::HandledBy<#host> for #ty {
+                type Target = __bombay::After<#command, #target>;
+            }
+        });
+    }
     command
 }

@@ -8,24 +8,35 @@ use super::parse::Bus;
 use crate::common::bombay;
 use crate::common::routes::{Group, Listed};
 
-/// Emits the user's struct, with the open bus as its one field.
-pub fn item(Bus { item: ItemStruct { attrs, vis, ident, .. }, lists }: &Bus) -> TokenStream {
-    let bombay = bombay(lists.krate.as_ref());
-    quote!(#(#attrs)* #vis struct #ident(#bombay::Bus<#ident>);)
+/// Emits the user's struct. A bus has the open bus as its one field, and a slice a value for each effect and sink.
+pub fn item(Bus { item: ItemStruct { attrs, vis, ident, .. }, lists, slice }: &Bus) -> TokenStream {
+    let (bombay, values) = (bombay(lists.krate.as_ref()), lists.effects.iter().chain(&lists.sinks));
+    match (slice, &Vec::from_iter(values.map(|group| &group.owner))[..]) {
+        (None, _) => quote!(#(#attrs)* #vis struct #ident(#bombay::Bus<#ident>);),
+        (Some(_), []) => quote!(#(#attrs)* #vis struct #ident;),
+        (Some(_), values) => quote!(#(#attrs)* #vis struct #ident(#(#[doc = "An effect or a sink."] #vis #values),*);),
+    }
 }
 
-pub fn methods(Bus { item: ItemStruct { vis, ident: name, .. }, lists }: &Bus) -> TokenStream {
+pub fn methods(Bus { item: ItemStruct { vis, ident: name, .. }, lists, .. }: &Bus) -> TokenStream {
     let hosts = lists.routes.iter().map(|_| quote!(::core::default::Default::default()));
     let numbered = |word: &str, groups: &[Group<Listed>]| {
         (1..=groups.len()).map(|number| format_ident!("{word}_{number}")).collect::<Vec<_>>()
     };
     let values = [numbered("effect", &lists.effects), numbered("sink", &lists.sinks)].concat();
     let types = lists.effects.iter().chain(&lists.sinks).map(|group| &group.owner);
+    let (mut slices, mut their_parts) = (Vec::new(), Vec::new());
+    for (number, Listed { conditions, ty }) in (1usize..).zip(&lists.slices) {
+        let (value, checked) = (format_ident!("slice_{number}"), format_ident!("__Slice{}", number - 1));
+        slices.push(quote!(#(#conditions)* #value: #ty));
+        their_parts.push(quote!(#(#conditions)* #value: <#checked as __bombay::slices::Slice>::into_parts(#value)));
+    }
+    let their_parts = (!slices.is_empty()).then(|| quote!(__Slices { #(#their_parts),* }));
     quote! {
         #[allow(dead_code)]
         impl #name {
             /// Opens the store, given as a path, a `Store` or `Options`, and starts the bus. A value
-            /// for each of its `effects` and `sinks` follows, in their order.
+            /// for each of its `effects`, `sinks` and `slices` follows, in their order.
             ///
             /// # Errors
             ///
@@ -33,8 +44,9 @@ pub fn methods(Bus { item: ItemStruct { vis, ident: name, .. }, lists }: &Bus) -
             #vis fn open(
                 options: impl ::core::convert::Into<__bombay::Options>,
                 #(#values: #types,)*
+                #(#slices,)*
             ) -> impl ::core::future::Future<Output = ::core::result::Result<Self, __bombay::Error>> {
-                let __opening = __bombay::Bus::open(options.into(), __Parts(#(#hosts,)* #(#values,)*));
+                let __opening = __bombay::Bus::open(options.into(), __Parts(#(#hosts,)* #(#values,)* #their_parts));
                 async { __opening.await.map(Self) }
             }
 

@@ -6,7 +6,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream, Parser};
 use syn::punctuated::Punctuated;
-use syn::{Attribute, Ident, LitStr, Meta, Token};
+use syn::{Attribute, ExprArray, Ident, LitStr, Meta, Token};
 
 use super::errors::Errors;
 
@@ -38,6 +38,15 @@ impl Value<'_> {
             return Err(syn::Error::new(text.span(), message));
         }
         self.input.parse().map(Some)
+    }
+
+    /// Parses `= [a, b]`.
+    pub fn array(&self) -> syn::Result<ExprArray> {
+        self.equals_sign()?;
+        if !self.input.peek(syn::token::Bracket) {
+            return Err(syn::Error::new(self.key.span(), format!("`{0}` takes a list; write `{0} = [..]`", self.key)));
+        }
+        self.input.parse()
     }
 
     pub fn list<T: Parse>(&self) -> syn::Result<Vec<T>> {

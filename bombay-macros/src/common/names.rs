@@ -48,13 +48,7 @@ pub fn are_distinct<'a>(things: &str, all: impl IntoIterator<Item = &'a Names>, 
 /// Checks and returns the `name` argument of an aggregate, saga or projection. A name that is not a literal is checked
 /// when the bus opens.
 pub fn owner(name: Option<Expr>, attribute: &str, owner: &Type, errors: &mut Errors) -> Expr {
-    if let Some(Expr::Lit(ExprLit { lit: Lit::Str(literal), .. })) = &name {
-        let value = literal.value();
-        let plain = value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
-        if !plain || !(1..=64).contains(&value.len()) {
-            errors.add(literal, format!("the stored name `{value}` must be 1 to 64 letters, digits, `_`, `-` or `.`"));
-        }
-    }
+    name.iter().for_each(|name| check_literal("stored name", name, errors));
     name.unwrap_or_else(|| {
         let (owner_text, example) = (text(owner), text(owner).to_lowercase());
         errors.missing(
@@ -63,6 +57,17 @@ pub fn owner(name: Option<Expr>, attribute: &str, owner: &Type, errors: &mut Err
         );
         parse_quote!(#example)
     })
+}
+
+/// Checks a name of a service or of something stored, if it is a literal. `what` says which, for the error.
+pub fn check_literal(what: &str, name: &Expr, errors: &mut Errors) {
+    if let Expr::Lit(ExprLit { lit: Lit::Str(literal), .. }) = name {
+        let value = literal.value();
+        let plain = value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
+        if !plain || !(1..=64).contains(&value.len()) {
+            errors.add(literal, format!("the {what} `{value}` must be 1 to 64 letters, digits, `_`, `-` or `.`"));
+        }
+    }
 }
 
 /// Prints a type as one would write it, without the spaces that a token stream puts between tokens.

@@ -12,7 +12,9 @@ use crate::common::block::Block;
 use crate::common::listener::Source;
 use crate::common::{at, checked};
 
-pub fn projection(Projection { block, name, version, key, partition, folds, .. }: &mut Projection) -> TokenStream {
+pub fn projection(
+    Projection { block, name, version, key, partition, migrations, folds, .. }: &mut Projection,
+) -> TokenStream {
     let owner = block.item.self_ty.clone();
     let row = block.check("Row", "stored", &owner);
     let is_stored = quote!(#row: __bombay::Stored);
@@ -25,11 +27,13 @@ pub fn projection(Projection { block, name, version, key, partition, folds, .. }
         Self::__DECLARED_INDEXES
     };
     let indexes = checked::depending_on([&row], &declared);
+    let migrations = migrations.iter();
     let projection = quote! {
         const NAME: &'static ::core::primitive::str = #name;
         #(const VERSION: ::core::primitive::u32 = #version;)*
         type Key = #key;
         const __INDEXES: __bombay::Indexes<Self> = #indexes;
+        #(const __MIGRATIONS: &'static [&'static ::core::primitive::str] = &#migrations;)*
     };
     let sources = folds.iter().map(|fold| &fold.source.checked);
     let handlers = folds.iter().map(|fold| handler(fold, partition.as_ref()));

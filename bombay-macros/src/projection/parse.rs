@@ -1,7 +1,7 @@
 //! Reads the attribute's arguments and the block's `#[on(..)]` methods, each of which folds events into rows.
 
 use proc_macro2::TokenStream;
-use syn::{Expr, Path, Type};
+use syn::{Expr, ExprArray, Path, Type};
 
 use crate::common::arguments::{Arguments, Value};
 use crate::common::block::{Block, Method};
@@ -16,6 +16,7 @@ pub struct Projection {
     pub version: Option<Expr>,
     pub key: Type,
     pub partition: Option<Type>,
+    pub migrations: Option<ExprArray>,
     pub folds: Vec<Fold>,
 }
 
@@ -45,11 +46,12 @@ struct Options {
     version: Option<Expr>,
     key: Option<Type>,
     partition: Option<Type>,
+    migrations: Option<ExprArray>,
     krate: Option<Path>,
 }
 
 impl Arguments for Options {
-    const KEYS: &'static [&'static str] = &["name", "version", "key", "partition", "crate"];
+    const KEYS: &'static [&'static str] = &["name", "version", "key", "partition", "migrations", "crate"];
 
     fn set(&mut self, key: &str, value: &Value<'_>) -> syn::Result<()> {
         match key {
@@ -57,6 +59,7 @@ impl Arguments for Options {
             "version" => self.version = Some(value.equals()?),
             "key" => self.key = value.code()?,
             "partition" => self.partition = value.code()?,
+            "migrations" => self.migrations = Some(value.array()?),
             _ => self.krate = value.code()?,
         }
         Ok(())
@@ -80,6 +83,7 @@ pub fn projection(arguments: &TokenStream, item: TokenStream, errors: &mut Error
         version: options.version,
         key,
         partition: options.partition,
+        migrations: options.migrations,
         folds,
     })
 }

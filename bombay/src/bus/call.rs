@@ -32,7 +32,7 @@ pub(crate) struct Signature {
     pub(crate) shape: u32,
     pub(crate) id_text: fn(&[u8]) -> String,
     /// Whether bytes from another process are a well-formed id of the target.
-    #[cfg_attr(not(any(feature = "cluster", feature = "simulation")), expect(dead_code))]
+    #[cfg_attr(not(feature = "multi-thread"), expect(dead_code))]
     pub(crate) is_id: fn(&[u8]) -> bool,
     /// The retry policy of a call that has none of its own.
     pub(crate) retry: Retry,
@@ -45,6 +45,16 @@ pub(crate) struct Signature {
 impl Signature {
     pub(crate) fn is_named(&self, name: &str) -> bool {
         self.command == name || self.was.contains(&name)
+    }
+
+    /// Fails unless an `id` and a `payload` from another process are fit to be sent to the target.
+    #[cfg(feature = "multi-thread")]
+    pub(crate) fn check(&self, id: &[u8], payload: &[u8]) -> Result<(), Error> {
+        crate::domain::key::check_id(id)?;
+        if !(self.is_id)(id) {
+            return Err(Error::Invalid(format!("`{}` is not an id of `{}`", id.escape_ascii(), self.target)));
+        }
+        codec::check_limits(payload)
     }
 }
 
@@ -65,6 +75,8 @@ pub enum Origin {
     Blob,
     /// Bombay, to give an aggregate the text of an accumulator that is being sealed.
     Accumulator,
+    /// Another service, whose name is in the command's principal.
+    Service,
 }
 
 /// The data that is sent along with a command: its id, who sent it, and what caused it.

@@ -49,10 +49,12 @@ pub(crate) enum StreamKind {
     Blob = b'b',
     /// A stream of notes, each saying that an accumulator's deadline has come.
     Accumulator = b'u',
+    /// A stream of notes for the dead letter of a mirror to refer to. They belong to no tenant.
+    Mirror = b'g',
 }
 
 impl StreamKind {
-    const ALL: [Self; 18] = [
+    const ALL: [Self; 19] = [
         Self::Aggregate,
         Self::Effect,
         Self::Saga,
@@ -71,6 +73,7 @@ impl StreamKind {
         Self::View,
         Self::Blob,
         Self::Accumulator,
+        Self::Mirror,
     ];
 
     /// Whether `stream`, in any tenant, is of this kind.

@@ -55,6 +55,9 @@ pub trait Performs<C>: Target + MaybeSend + MaybeSync {
     /// Makes the value that stands for the handler's own in a replay. A handler that returns `()` needs none.
     #[doc(hidden)]
     const STUB: Option<fn() -> Self::Output> = None;
+    /// Whether another service carries the command out, so that `run` is never called.
+    #[doc(hidden)]
+    const IS_REMOTE: bool = false;
 
     /// Carries the command out.
     #[doc(hidden)]
@@ -106,6 +109,10 @@ impl EffectSettings {
         concurrency: usize::MAX,
         per_second: f64::INFINITY,
     };
+
+    /// Those of a command to another service. The pauses are short, since a restart of that service is soon over.
+    pub const REMOTE: Self =
+        Self { retry: Retry::FOREVER.pauses(Duration::from_millis(250), Duration::from_secs(30)), ..Self::DEFAULT };
 }
 
 /// Why a side effect did not succeed. `?` turns any error into [`EffectError::Failed`].

@@ -34,6 +34,12 @@ pub trait Projection: Stored {
     /// What `#[derive(Indexed)]` has declared.
     #[doc(hidden)]
     const __INDEXES: Indexes<Self> = Indexes::NONE;
+    /// Whether all tenants read the same rows, as they do in a mirror that is not `per_tenant`.
+    #[doc(hidden)]
+    const __IS_SHARED: bool = false;
+    /// The scripts that make and change the projection's own tables.
+    #[doc(hidden)]
+    const __MIGRATIONS: &'static [&'static str] = &[];
 }
 
 /// The handler of a projection for the events of the aggregate `A`.

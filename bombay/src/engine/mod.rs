@@ -5,7 +5,7 @@
 //! - `api`: what an application holds: the bus, and the handles that it returns.
 //! - `lifecycle`: opening a bus, its health, waiting for it to settle, and shutting it down.
 //! - `wiring`: the plan of a bus, which the macros fill in.
-//! - `integration`: the outbox and the inbox.
+//! - `integration`: events, mirrors and commands between services.
 //! - `tenant`: the databases of a bus, finding a tenant among them, and moving, exporting or deleting one.
 //! - `node`: this process as one node: its leases, and the control requests that it answers.
 //! - `consumer`: the loop that follows the log, and the sagas, workflows, projections and sinks that it runs.
@@ -18,7 +18,7 @@ pub(crate) mod api;
 pub(crate) mod command;
 pub(crate) mod consumer;
 pub(crate) mod context;
-#[cfg(feature = "zenoh")]
+#[cfg(feature = "multi-thread")]
 pub mod integration;
 pub(crate) mod journal;
 pub(crate) mod lifecycle;

@@ -43,6 +43,16 @@ pub fn call<T, R>(function: impl FnOnce(&T) -> R, argument: &T) -> R {
     function(argument)
 }
 
+/// Calls an offer's `render`. Going through here lets the compiler infer the types of a closure's parameters.
+pub fn render<K, R, O>(render: impl FnOnce(&K, R) -> Option<O>, key: &K, row: R) -> Option<O> {
+    render(key, row)
+}
+
+/// Stands for the handler of a command that another service carries out.
+pub async fn not_here<T, R>() -> Result<T, crate::EffectError<R>> {
+    Err(crate::Error::Wiring("the command's handler is in another service".into()).into())
+}
+
 /// The supertraits of `Key`, as one bound.
 pub trait KeyLike: Clone + Eq + Hash + Debug + Send + Sync + 'static {}
 

@@ -30,6 +30,10 @@ pub use crate::{__bombay_with_engine as with_engine, wiring::*, *};
 #[cfg(feature = "engine")]
 pub type Follower<B> = crate::rules::bus::Follower<B>;
 
+/// A slice of the bus `B`. `Included::of` compiles only if the bus has all that the slice needs.
+#[cfg(feature = "engine")]
+pub type Included<B> = crate::rules::slices::Included<B>;
+
 /// Expands to its input, the generated code that wires a domain to the engine. Without the `engine` feature it expands
 /// to nothing, so that the domain also builds without `std`.
 #[cfg(feature = "engine")]

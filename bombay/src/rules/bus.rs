@@ -41,7 +41,7 @@ impl Rule {
 }
 
 /// Compares two names in a constant. It starts from the end, since names tend to share their beginnings.
-const fn bytes_equal(left: &[u8], right: &[u8]) -> bool {
+pub(super) const fn bytes_equal(left: &[u8], right: &[u8]) -> bool {
     match (left, right) {
         ([left @ .., last], [right @ .., other]) => *last == *other && bytes_equal(left, right),
         _ => left.is_empty() && right.is_empty(),

@@ -6,6 +6,8 @@
 #[cfg(feature = "engine")]
 pub(crate) mod bus;
 mod shapes;
+#[cfg(feature = "engine")]
+pub(crate) mod slices;
 
 use alloc::vec::Vec;
 use core::fmt::Debug;
@@ -78,7 +80,9 @@ impl Rule {
         true
     }
 
+    #[track_caller]
     pub const fn effect<T: Performs<C>, C: Stored + MaybeSend>() -> bool {
+        assert!(!T::IS_REMOTE, "this is a command to another service; move its target to `remotes(..)`");
         true
     }
 
@@ -96,6 +100,30 @@ impl Rule {
 
     #[cfg(feature = "engine")]
     pub const fn workflow<T: crate::workflow::Workflow>() -> bool {
+        true
+    }
+
+    #[cfg(all(feature = "engine", feature = "multi-thread"))]
+    pub const fn offer<T: crate::integration::Offer>() -> bool {
+        true
+    }
+
+    #[cfg(all(feature = "engine", feature = "multi-thread"))]
+    pub const fn mirror<T: crate::integration::Mirror>() -> bool {
+        true
+    }
+
+    #[cfg(all(feature = "engine", feature = "multi-thread"))]
+    pub const fn remote_target<T: crate::integration::RemoteTarget>() -> bool {
+        true
+    }
+
+    #[cfg(feature = "engine")]
+    pub const fn slice<T: crate::slices::Slice>() -> bool {
+        true
+    }
+
+    pub const fn remote_command<T: Performs<C>, C: Stored + MaybeSend>() -> bool {
         true
     }
 

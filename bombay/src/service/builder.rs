@@ -78,6 +78,12 @@ pub struct Service<B: CommandBus> {
     pub(super) session_age: Duration,
     pub(super) reauthenticate_every: Duration,
     pub(super) limits: Settings,
+    /// Each scope that has been named, as often as it has.
+    pub(super) scopes: Vec<Scope>,
+    /// The service that is to confirm the manifest.
+    pub(super) identity_service: Option<String>,
+    /// The slices that have been added.
+    pub(super) slices: Vec<TypeId>,
 }
 
 impl<B: CommandBus> Service<B> {
@@ -95,6 +101,9 @@ impl<B: CommandBus> Service<B> {
             session_age: Duration::from_hours(1),
             reauthenticate_every: Duration::from_secs(30),
             limits: Settings::default(),
+            scopes: Vec::new(),
+            identity_service: None,
+            slices: Vec::new(),
         }
     }
 
@@ -127,6 +136,7 @@ impl<B: CommandBus> Service<B> {
     ) -> Self {
         let mutation =
             Mutation { name: name.into(), scope, input: TypeMapping::of::<C>(name), target: Some(C::Target::NAME) };
+        self.scopes.push(scope);
         self.offered.mutations.push(mutation.clone());
         self.offered.refusals.insert(C::Target::NAME, RefusalForm::of::<<C::Target as Target>::Refusal>());
         self.gated_by::<C>(name)
@@ -148,6 +158,7 @@ impl<B: CommandBus> Service<B> {
         + 'static,
     ) -> Self {
         let mutation = Mutation { name: name.into(), scope, input: TypeMapping::of::<I>(name), target: None };
+        self.scopes.push(scope);
         self.offered.mutations.push(mutation.clone());
         let to_aggregates =
             Wiring::<B>::plan().signatures.into_iter().filter(|route| route.kind == StreamKind::Aggregate);
@@ -185,6 +196,7 @@ impl<B: CommandBus> Service<B> {
         allows: impl Fn(&Principal, &IdOf<Q::Target>, &Q) -> bool + Send + Sync + 'static,
     ) -> Self {
         let (input, output) = (TypeMapping::of::<Q>(name), Arc::new(TypeMapping::of::<Q::Answer>(name)));
+        self.scopes.push(scope);
         self.offered.queries.push(Query { name: name.into(), scope, input, output });
         self.on_start(|parts| parts.queries.push(query::asker(parts.bus.clone(), allows)))
     }
@@ -202,6 +214,7 @@ impl<B: CommandBus> Service<B> {
         scope: Scope,
         allows: impl Fn(&Principal, &IdOf<A>) -> bool + Send + Sync + 'static,
     ) -> Self {
+        self.scopes.push(scope);
         self.offered.actions.push(Actions::new::<A>(InstanceAccess::new::<A>(name, scope, allows)));
         self
     }
@@ -256,6 +269,7 @@ impl<B: CommandBus> Service<B> {
         allows: impl Fn(&Principal, &W::Key) -> bool + Send + Sync + 'static,
     ) -> Self {
         let output = Arc::new(TypeMapping::of::<W::Output>(name));
+        self.scopes.push(scope);
         self.offered.workflows.push(Workflow { name: name.into(), scope, input, output });
         self.on_start(|parts| parts.workflows.push(workflow::runner::<B, W>(parts.bus.clone(), allows)))
     }
@@ -299,6 +313,7 @@ impl<B: CommandBus> Service<B> {
         options: ViewOptions<P, C, V>,
     ) -> Self {
         let view = Arc::new(view);
+        self.scopes.push(view.scope);
         self.offered.views.push(view.clone());
         self.on_start(|parts| {
             let feeds = parts.feeds::<P>();
@@ -320,6 +335,7 @@ impl<B: CommandBus> Service<B> {
         allows: impl Fn(&Principal, &IdOf<A>) -> bool + Send + Sync + 'static,
     ) -> Self {
         let event = Arc::new(TypeMapping::of::<nexus::EventOf<A>>(name));
+        self.scopes.push(scope);
         self.offered
             .events
             .push(Events { access: InstanceAccess::new::<A>(name, scope, allows), event: event.clone() });
@@ -341,6 +357,7 @@ impl<B: CommandBus> Service<B> {
         accumulator: Accumulator<A, K>,
         allows: impl Fn(&Principal, &K) -> bool + Send + Sync + 'static,
     ) -> Self {
+        self.scopes.push(scope);
         self.offered.accumulators.push(Streamed::new(name, scope, accumulator, allows));
         self
     }
@@ -364,12 +381,12 @@ impl<B: CommandBus> Service<B> {
 
     /// Serves the operators' console at `/console`, to principals with `scope`. It shows every stored event.
     pub fn console(self, scope: Scope) -> Self {
-        Self { console: Some((scope, Reach::OwnTenant)), ..self }
+        Self { console: Some((scope, Reach::OwnTenant)), ..self.scope(scope) }
     }
 
     /// The [`console`](Self::console) of a service with tenants. Principals with `scope` see the events of all tenants.
     pub fn console_across_tenants(self, scope: Scope) -> Self {
-        Self { console: Some((scope, Reach::AllTenants)), ..self }
+        Self { console: Some((scope, Reach::AllTenants)), ..self.scope(scope) }
     }
 
     /// Adds the application's own routes, for principals with `scope`. A handler can take the [`Principal`], and can
@@ -379,12 +396,13 @@ impl<B: CommandBus> Service<B> {
     /// In a service with tenants, a principal needs one, and the bus refuses every call until [`Bus::tenant_of`] has
     /// named it.
     pub fn routes(self, scope: Scope, routes: impl FnOnce(Bus<B>) -> Router + Send + 'static) -> Self {
-        self.on_start(move |parts| parts.routes.push((Some((scope, Reach::OwnTenant)), routes(parts.bus.clone()))))
+        self.scope(scope)
+            .on_start(move |parts| parts.routes.push((Some((scope, Reach::OwnTenant)), routes(parts.bus.clone()))))
     }
 
     /// Like [`routes`](Self::routes), for operators: a principal needs no tenant, and the bus is as it was opened.
     pub fn routes_across_tenants(self, scope: Scope, routes: impl FnOnce(Bus<B>) -> Router + Send + 'static) -> Self {
-        self.on_start(move |parts| {
+        self.scope(scope).on_start(move |parts| {
             parts.routes.push((Some((scope, Reach::AllTenants)), routes(parts.whole_bus.clone())))
         })
     }
@@ -452,7 +470,7 @@ impl<B: CommandBus> Service<B> {
     /// If it is called outside a tokio runtime.
     pub fn router(self, bus: &Bus<B>) -> Result<Router, Error> {
         let checked = self.check()?;
-        self.start(checked, bus).map(|(router, _)| router)
+        self.start(checked, bus).map(|(router, ..)| router)
     }
 }
 

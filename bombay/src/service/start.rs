@@ -23,11 +23,13 @@ use super::live::feed::Feeds;
 use super::live::locations::Locations;
 use super::live::streams::StreamFeed;
 use super::live::view::{LiveView, Views};
+use super::manifest::{self, Standing};
 use super::{Scope, Service, console};
 use crate::domain::tenant::Tenant;
 use crate::engine::api::rows::RowSource;
 use crate::engine::tenant::tenancy::no_tenant;
 use crate::engine::until_stopped;
+use crate::integration::DeclareScopes;
 use crate::wiring::Wiring;
 use crate::wiring::{CommandBus, KeptBy};
 use crate::{Bus, Error};
@@ -65,6 +67,7 @@ impl<B: CommandBus> ServiceParts<B> {
 pub(super) struct Checked {
     schemas: Schemas,
     origins: Origins,
+    manifest: DeclareScopes,
 }
 
 impl<B: CommandBus> Service<B> {
@@ -76,6 +79,7 @@ impl<B: CommandBus> Service<B> {
     /// Finds the mistakes in the configuration. It needs no open bus.
     pub(super) fn check(&self) -> Result<Checked, Error> {
         self.authenticator.dyn_check()?;
+        self.check_slices()?;
         self.limits.uploads.check()?;
         self.offered.check_uploads(&Self::blob_holders())?;
         let spanning = self.offered.views.iter().find(|view| view.outline.spans_tenants);
@@ -93,14 +97,18 @@ impl<B: CommandBus> Service<B> {
             }
             _ => {}
         }
-        Ok(Checked { schemas: Schemas::new(&self.offered)?, origins: Origins::parse(&self.origins)? })
+        Ok(Checked {
+            schemas: Schemas::new(&self.offered)?,
+            origins: Origins::parse(&self.origins)?,
+            manifest: self.manifest()?,
+        })
     }
 
     pub(super) fn start(
         self,
-        Checked { schemas, origins }: Checked,
+        Checked { schemas, origins, manifest }: Checked,
         bus: &Bus<B>,
-    ) -> Result<(Router, HttpState), Error> {
+    ) -> Result<(Router, HttpState, Standing), Error> {
         let whole_bus = bus;
         let bus = match &self.tenant_of {
             Some(_) => &bus.with(bus.tenancy.of(Err(no_tenant()))),
@@ -114,6 +122,7 @@ impl<B: CommandBus> Service<B> {
         let transfers = (!Self::blob_holders().is_empty()).then(|| Transfers::new(bus.tenancy.clone())).transpose()?;
         let limits = Limits::new(Settings { has_blobs: transfers.is_some(), ..self.limits });
         let (draining, budget) = (watch::Sender::new(false), Budget::new(limits, bus.databases().len()));
+        let scopes = manifest::declare(bus, self.identity_service, manifest, draining.subscribe())?;
         let (feeds, mutations, queries, views, events, workflows, rights, routes) = Default::default();
         let mut parts = ServiceParts {
             bus: bus.clone(),
@@ -185,12 +194,12 @@ impl<B: CommandBus> Service<B> {
             };
             for_clients = merge(for_clients, own)?;
         }
-        let mut for_operators = probes::routes(bus.clone(), state.executor.clone());
+        let mut for_operators = probes::routes(bus.clone(), state.executor.clone(), scopes.clone());
         if let Some((scope, _)) = self.console {
             let api = http::with_budget(console::api(whole_bus.clone()), budget);
             for_operators = for_operators.merge(http::console_routes(self.name, api, auth, scope));
         }
-        Ok((merge(for_operators, state.origins.allow(for_clients))?, state))
+        Ok((merge(for_operators, state.origins.allow(for_clients))?, state, scopes))
     }
 }
 

@@ -46,6 +46,8 @@ pub(super) enum LinkEnd {
     Node(usize),
     /// The database at this place among all.
     Store(usize),
+    /// All nodes of the other service, in a run with two.
+    OtherService,
 }
 
 pub(super) struct Faults(Mutex<FaultState>);
@@ -180,12 +182,14 @@ fn rewind(world: &Arc<World>, node: usize) {
 fn partition(world: &Arc<World>, node: usize) {
     let others = (0..world.nodes).filter(|other| *other != node).map(LinkEnd::Node);
     let ends = others.chain(world.disks.iter().filter(|disk| disk.is_shared()).map(|disk| LinkEnd::Store(disk.index)));
+    let ends = ends.chain(world.has_other_service.then_some(LinkEnd::OtherService));
     let ends: Vec<LinkEnd> = ends.filter(|_| !world.one_in(3)).collect();
     if ends.is_empty() {
         return;
     }
     let name = |end: &LinkEnd| match end {
         LinkEnd::Node(other) => format!("node {}", other + 1),
+        LinkEnd::OtherService => "the other service".into(),
         LinkEnd::Store(_) if world.disks.len() == 1 => "the store".into(),
         LinkEnd::Store(index) => format!("the database {}", world.disks[*index].database),
     };

@@ -1,10 +1,11 @@
 //! Runs a real bus on a seeded scheduler, a virtual clock, and a store and network that fail.
 //!
-//! Only [`store`], [`blobs`] and [`network`] are stand-ins. All randomness comes from one generator, and all tasks run
+//! Only [`store`], [`blobs`], [`network`] and [`services`] are stand-ins. All randomness comes from one generator, and all tasks run
 //! on the calling thread, so a seed always gives the same run.
 
 mod audit;
 mod blobs;
+mod clients;
 mod faults;
 mod inspect;
 mod network;
@@ -13,6 +14,7 @@ mod process;
 mod release;
 mod run;
 mod scheduler;
+mod services;
 mod store;
 mod trace;
 pub(crate) mod workload;
@@ -55,6 +57,8 @@ pub struct Simulation<B> {
     seeds: Range<u64>,
     allows_dead_letters: bool,
     has_rewinds: bool,
+    /// The name by which another service knows this one.
+    service: Option<String>,
 }
 
 impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
@@ -64,7 +68,15 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
     /// `open` may add to the options that it is given, but must not change their stores, blob store, clock or cluster.
     pub fn new<F: Future<Output = Result<B, Error>> + 'static>(open: impl Fn(Options) -> F + 'static) -> Self {
         let databases = vec![MAIN.into()];
-        Self { open: boxed(open), nodes: 1, databases, seeds: 0..100, allows_dead_letters: false, has_rewinds: false }
+        Self {
+            open: boxed(open),
+            nodes: 1,
+            databases,
+            seeds: 0..100,
+            allows_dead_letters: false,
+            has_rewinds: false,
+            service: None,
+        }
     }
 
     /// Sets the number of nodes, from 1, which is the default, to 9. Two or more form a cluster.
@@ -97,6 +109,11 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
     /// deadlines and projections agree with whatever the log has kept.
     pub fn rewinds(self) -> Self {
         Self { has_rewinds: true, ..self }
+    }
+
+    /// Gives the service its name, as `Options::integration` does, for [`run_with`](Self::run_with).
+    pub fn service(self, name: impl Into<String>) -> Self {
+        Self { service: Some(name.into()), ..self }
     }
 
     /// Runs `workload` once for each seed. The simulation starts its own tokio runtime, so call this from a plain
@@ -132,6 +149,21 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
         self.run_seeds(|seed| {
             run::run(self, Some(&old), seed, &async |old, new| workload(old.expect("it was given"), new).await)
         });
+    }
+
+    /// As [`run`](Self::run), beside an `other` service. Each has its own nodes, stores and faults, and the network between
+    /// them fails too. `workload` gets a handle for this service and one for the other. The seeds are this simulation's.
+    ///
+    /// # Panics
+    ///
+    /// At the first seed that fails, or unless both have a name from [`service`](Self::service).
+    #[track_caller]
+    pub fn run_with<Other: CommandBus + Deref<Target = Bus<Other>> + Clone>(
+        &self,
+        other: &Simulation<Other>,
+        workload: impl AsyncFn(&Simulated<B>, &Simulated<Other>) -> Result<(), BoxError>,
+    ) {
+        self.run_seeds(|seed| run::run_two((self, other), seed, &workload));
     }
 
     fn run_alone(&self, seed: u64, workload: &impl AsyncFn(&Simulated<B>) -> Result<(), BoxError>) -> RunResult {

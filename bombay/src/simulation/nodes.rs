@@ -12,13 +12,18 @@ use super::blobs::SimulatedBlobs;
 use super::network::{Links, Network};
 use super::process::{Phase, Process};
 use super::release::AnyRelease;
+use super::services::{Line, Switchboard};
 use super::store::Connection;
 use super::trace::TraceEvent;
 use super::world::{Violation, World};
+use crate::engine::integration::mirrors::Terms;
+use crate::engine::integration::mirrors::source::Offered;
 use crate::engine::lifecycle::shutdown::ShutdownGuard;
 use crate::engine::node::LocalNode;
 use crate::engine::tenant::tenancy::Tenancy;
+use crate::engine::wiring::integration::Services;
 use crate::store::blobs::BlobStore;
+use crate::wiring::{CommandBus, Wiring};
 use crate::{ConsumerOptions, EntityOptions, Error, Options, Store};
 
 /// Which of a run's releases. A run with only one has the new one.
@@ -48,8 +53,25 @@ impl Running {
     }
 }
 
+/// One of a run's two services.
+pub(super) struct Service {
+    pub(super) name: String,
+    pub(super) mirrors: Vec<Terms>,
+    pub(super) offers: Vec<Offered>,
+    switchboard: Arc<Switchboard>,
+}
+
+impl Service {
+    pub(super) fn of<B: CommandBus>(name: &str, switchboard: &Arc<Switchboard>) -> Self {
+        let Services { mirrors, exposed, .. } = Wiring::<B>::plan().services;
+        Self { name: name.into(), mirrors, offers: exposed.offers, switchboard: switchboard.clone() }
+    }
+}
+
 pub(super) struct Nodes {
     pub(super) world: Arc<World>,
+    /// It is `None` in a run with only one.
+    pub(super) service: Option<Service>,
     old: Option<Rc<dyn AnyRelease>>,
     new: Rc<dyn AnyRelease>,
     /// The release that each node runs when it next starts.
@@ -68,11 +90,17 @@ pub(super) fn is_transient(error: &Error) -> bool {
 }
 
 impl Nodes {
-    pub(super) fn new(world: &Arc<World>, old: Option<Rc<dyn AnyRelease>>, new: Rc<dyn AnyRelease>) -> Rc<Self> {
+    pub(super) fn new(
+        world: &Arc<World>,
+        old: Option<Rc<dyn AnyRelease>>,
+        new: Rc<dyn AnyRelease>,
+        service: Option<Service>,
+    ) -> Rc<Self> {
         let deployed = RefCell::new(vec![if old.is_some() { Age::Old } else { Age::New }; world.nodes]);
         let running = RefCell::new(vec![None; world.nodes]);
         Rc::new(Self {
             world: world.clone(),
+            service,
             old,
             new,
             deployed,
@@ -92,6 +120,19 @@ impl Nodes {
     /// The nodes that have opened their bus and are still alive, including frozen ones.
     pub(super) fn up(&self) -> Vec<Running> {
         self.running.borrow().iter().flatten().filter(|node| node.process.phase() != Phase::Dead).cloned().collect()
+    }
+
+    /// Runs `work` on a random node, which has the release of this `age` if that is given. It gives `None` if the node
+    /// crashes first.
+    pub(super) async fn on_one<T>(&self, age: Option<Age>, work: impl AsyncFnOnce(&Running) -> T) -> Option<T> {
+        loop {
+            let mut up = self.up();
+            up.retain(|running| age.is_none_or(|age| running.age == age || !self.is_deployed(age)));
+            match self.world.draw(|rng| rng.choice(up)) {
+                Some(running) => return running.process.clone().host(async move { work(&running).await }).await,
+                None => self.world.pause(5..500).await,
+            }
+        }
     }
 
     pub(super) fn forget_all(&self) {
@@ -180,6 +221,9 @@ impl Nodes {
             options.cluster =
                 Some(Shared::new(Links { networks: self.networks.clone(), node, process: process.clone() }));
         }
+        options.integration = self.service.as_ref().map(|Service { name, switchboard, .. }| {
+            (name.clone(), Shared::new(Line { switchboard: switchboard.clone(), process: process.clone() }) as _)
+        });
         options
     }
 }

@@ -1,20 +1,17 @@
 //! [`Simulated`], the handle through which a test's workload sends commands to the simulated system and lets time pass.
 
-use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::ops::{Deref, Range};
 use std::rc::Rc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
-use bombay_runtime::platform::{self, Stopwatch};
+use bombay_runtime::platform;
 
+use super::clients::Clients;
 use super::faults::OperationFault;
-use super::inspect::{first_due, lagging_consumer};
 use super::nodes::{Age, Nodes, Running, is_transient};
 use super::release::Release;
-use super::store::Disk;
 use super::trace::TraceEvent;
 use super::world::{Violation, World};
 use crate::domain::aggregate::IdentifiedBy;
@@ -23,17 +20,12 @@ use crate::domain::key::id_bytes;
 use crate::domain::tenant::Tenant;
 use crate::engine::command::workflow::{CancelOf, StartOf};
 use crate::engine::consumer::workflow::definition::SignalOf;
-use crate::engine::lifecycle::settle::settle_all;
-use crate::engine::node::LocalNode;
 use crate::engine::tenant::tenancy::Tenancy;
-use crate::store::partition::Partition;
 use crate::wiring::{CommandBus, HandledBy, RunBy};
 use crate::{
     BoxError, Bus, CommandError, Error, Never, Receipt, Refusal, Request, Stored, Target, Timestamp, Transaction,
     TransactionRefusal,
 };
-
-const SETTLE_TIMEOUT: Duration = Duration::from_mins(10);
 
 type Sent<C, R> = Result<Receipt, CommandError<C, R>>;
 type Answered<B, C> = Sent<C, <<C as HandledBy<B>>::Target as Target>::Refusal>;
@@ -48,18 +40,9 @@ pub struct Simulated<B> {
     clients: Rc<Clients>,
 }
 
-/// What the handles of a run's two releases share.
-#[derive(Default)]
-pub(super) struct Clients {
-    commands: Cell<u64>,
-    /// The end time of each call of `wait` that is under way, so that one call does not move the clock past the end of
-    /// another.
-    waits: RefCell<Vec<Timestamp>>,
-}
-
 impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
-    pub(super) fn new(nodes: Rc<Nodes>, release: Rc<Release<B>>) -> Self {
-        Self { nodes, release, age: Age::New, tenant: None, clients: Rc::default() }
+    pub(super) fn new(nodes: Rc<Nodes>, release: Rc<Release<B>>, clients: Rc<Clients>) -> Self {
+        Self { nodes, release, age: Age::New, tenant: None, clients }
     }
 
     /// The handle of the same run for its old release.
@@ -192,7 +175,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         let name = format!("sim-{}", commands.replace(commands.get() + 1));
         loop {
             world.pause(0..40).await;
-            let sending = self.on_a_node(true, async |running| attempt(running, &name).await);
+            let sending = self.nodes.on_one(Some(self.age), async |running| attempt(running, &name).await);
             match platform::timeout(world.random_duration(1_000..30_000), sending).await.flatten().flatten() {
                 Some(Err(error)) if error.fault().is_some_and(is_transient) => world.pause(1..1_000).await,
                 Some(answer) if !world.should_inject(OperationFault::LostAnswer) => return answer,
@@ -205,18 +188,9 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     /// that injected faults cause. Returns `None` if the node crashes before `work` ends.
     pub async fn call<T>(&self, work: impl AsyncFnOnce(&B) -> T) -> Option<T> {
         self.require_deployed();
-        self.on_a_node(true, async |running| Some(work(&self.release.bus_of(running.index)?).await)).await?
-    }
-
-    async fn on_a_node<T>(&self, prefers_own: bool, work: impl AsyncFnOnce(&Running) -> T) -> Option<T> {
-        loop {
-            let mut up = self.nodes.up();
-            up.retain(|running| running.age == self.age || !(prefers_own && self.nodes.is_deployed(self.age)));
-            match self.world().draw(|rng| rng.choice(up)) {
-                Some(running) => return running.process.clone().host(async move { work(&running).await }).await,
-                None => self.world().pause(5..500).await,
-            }
-        }
+        self.nodes
+            .on_one(Some(self.age), async |running| Some(work(&self.release.bus_of(running.index)?).await))
+            .await?
     }
 
     fn require_deployed(&self) {
@@ -284,116 +258,26 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     /// The system first finishes its pending work, and does so again at each deadline on the way. This does not wait
     /// for a deadline that falls due exactly at the end, so that deadline races with the workload's next command.
     pub async fn wait(&self, duration: Duration) {
-        let world = self.world();
-        self.catch_up().await;
-        let end = self.now() + duration;
-        self.clients.waits.borrow_mut().push(end);
-        while self.now() < end {
-            let due = first_due(&world.disks).await.unwrap_or(end);
-            let now = self.now();
-            self.clients.waits.borrow_mut().retain(|end| *end > now);
-            let next = self.clients.waits.borrow().iter().copied().fold(due.min(self.next_retry()), Timestamp::min);
-            if next > now {
-                world.jump(next.since(now));
-                world.trace(None, TraceEvent::Step(format!("waits until {next}")));
-            }
-            self.wake_timers();
-            if next < end {
-                // Set every node's clock to the true time. A node whose clock is behind would not yet see the deadline
-                // as due.
-                world.reset_skews();
-                world.pause(1..2).await;
-                self.catch_up().await;
-            }
-        }
-    }
-
-    fn next_retry(&self) -> Timestamp {
-        self.nodes.up().iter().flat_map(Running::engines).map(LocalNode::next_retry).min().unwrap_or(Timestamp::MAX)
-    }
-
-    async fn catch_up(&self) {
-        loop {
-            match self.on_a_node(false, async |running| settle_all(&running.tenancy().databases).await).await {
-                Some(Ok(())) => return,
-                // A saga may have stopped at an event of the other release, until that release has its partitions.
-                Some(Err(Error::Stopped { .. })) if self.nodes.has_two_releases() => return,
-                _ => self.world().pause(50..2_000).await,
-            }
-        }
-    }
-
-    /// Makes each node's timer look at the due queue again. Timers sleep on the monotonic clock, so they do not notice
-    /// by themselves that the simulated wall clock has jumped.
-    fn wake_timers(&self) {
-        self.nodes.up().iter().flat_map(Running::engines).for_each(|node| node.context.timer.rescan());
+        self.clients.wait(duration).await;
     }
 
     /// Stops injecting faults for the rest of the run, waits until the system has no work left, and returns a bus on
     /// which to check your invariants. The run fails if work is still left after ten minutes of simulated time.
+    ///
+    /// In a run with two services, both settle, and each mirror must come to agree with its offer.
     pub async fn settle(&self) -> B {
-        let (world, waited) = (self.world(), Stopwatch::start());
         self.require_deployed();
-        world.faults.stop();
-        world.align_clocks();
         loop {
-            match self.at_rest().await {
-                Ok(bus) => return bus,
-                Err(why) if waited.elapsed() > SETTLE_TIMEOUT => {
-                    world.fail(Violation::new(format!("ten minutes after the last fault, {why}")))
-                }
-                Err(_) => {}
+            self.clients.settle().await;
+            match self.any_bus() {
+                Some(bus) => return bus,
+                // The run has failed, since no node has this release.
+                None => self.world().pause(1..2).await,
             }
-            platform::sleep(waited.elapsed() / 8 + Duration::from_millis(10)).await;
         }
     }
 
-    /// Returns a bus if the system is at rest, or else the reason why it is not. It does not call `Bus::settle`, which
-    /// would wake the consumers and so hide a lost wake-up.
-    async fn at_rest(&self) -> Result<B, String> {
-        let (world, up) = (self.world(), self.nodes.up());
-        if up.iter().flat_map(Running::engines).count() < world.nodes * world.disks.len()
-            || !world.faults.have_all_ended()
-        {
-            return Err("a node is not running".into());
-        }
-        for disk in &world.disks {
-            let engines: Vec<_> = up.iter().filter_map(|running| running.engines().nth(disk.index)).collect();
-            check_rest(world, disk, &engines)?;
-        }
-        if first_due(&world.disks).await.is_ok_and(|due| due <= self.now()) {
-            return Err("a deadline or a schedule is overdue".into());
-        }
-        let retry = self.next_retry();
-        if retry != Timestamp::MAX {
-            world.jump(retry.since(self.now()));
-            return Err("a dead letter is still being retried".into());
-        }
-        up.iter().rev().find_map(|running| self.release.bus_of(running.index)).ok_or_else(String::new)
-    }
-}
-
-/// Says why the `engines` of one database are not at rest, if they are not.
-fn check_rest(world: &World, disk: &Disk, engines: &[&LocalNode]) -> Result<(), String> {
-    let is_sending = |node: &&LocalNode| !node.tells.is_idle() || !node.router.transactions.is_idle();
-    if world.in_flight.load(Relaxed) > 0 || engines.iter().any(is_sending) {
-        return Err("commands or commits are still on their way".into());
-    }
-    if engines.iter().any(|node| !node.context.effects.is_idle()) {
-        return Err("an effect is still running".into());
-    }
-    if engines.iter().any(|node| node.context.incarnation() != disk.incarnation()) {
-        return Err("a node has not noticed that the store has gone back".into());
-    }
-    let shares = engines.iter().map(|node| node.context.placement.assignment().owned.iter().count());
-    if shares.sum::<usize>() != Partition::COUNT || !disk.has_settled_leases(world.nodes) {
-        return Err("the partitions do not have one holder each".into());
-    }
-    if engines.iter().any(|node| !node.unique.is_caught_up()) {
-        return Err("a node has not brought its unique rules up to date".into());
-    }
-    match engines.iter().find_map(|node| lagging_consumer(node, disk.head())) {
-        Some(name) => Err(format!("the consumer `{name}` has not reached the end of the log")),
-        None => Ok(()),
+    pub(super) fn any_bus(&self) -> Option<B> {
+        self.nodes.up().iter().rev().find_map(|running| self.release.bus_of(running.index))
     }
 }

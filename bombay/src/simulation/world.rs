@@ -1,4 +1,6 @@
 //! The state of a run that survives the crash of a node: the random generator, the clocks, the disks and the verdict.
+//!
+//! A run with two services has a world for each. They share the scheduler, the generator, the true time and the verdict.
 
 use std::future::poll_fn;
 use std::ops::Range;
@@ -11,6 +13,7 @@ use bombay_runtime::platform::{self, Mutex, Stopwatch};
 use fastrand::Rng;
 use tokio::sync::Notify;
 
+use super::Simulation;
 use super::audit::Answers;
 use super::faults::Faults;
 use super::scheduler::Scheduler;
@@ -36,7 +39,7 @@ impl Violation {
 }
 
 pub(super) struct World {
-    pub(super) scheduler: Scheduler,
+    pub(super) scheduler: Arc<Scheduler>,
     pub(super) faults: Faults,
     /// One for each database. All are of one kind.
     pub(super) disks: Vec<Disk>,
@@ -50,15 +53,16 @@ pub(super) struct World {
     /// The number of calls and commits that are on their way, and of embedded stores that wait to be opened again. The
     /// system is not at rest until it is zero.
     pub(super) in_flight: AtomicUsize,
-    rng: Mutex<Rng>,
+    pub(super) has_other_service: bool,
+    rng: Arc<Mutex<Rng>>,
     started: Stopwatch,
     clocks: Mutex<Clocks>,
-    violation: OnceLock<Violation>,
+    /// The true time at the start of the run, plus all jumps so far. Adding the run's uptime gives the true time now.
+    origin: Arc<Mutex<Timestamp>>,
+    violation: Arc<OnceLock<Violation>>,
 }
 
 struct Clocks {
-    /// The true time at the start of the run, plus all jumps so far. Adding the run's uptime gives the true time now.
-    origin: Timestamp,
     /// How far each node's clock is ahead of the true time, in microseconds. It is negative for a clock that is behind.
     skews: Vec<i64>,
     max_lead: Duration,
@@ -66,17 +70,29 @@ struct Clocks {
 }
 
 impl World {
-    pub(super) fn new(seed: u64, nodes: usize, databases: &[String], has_rewinds: bool) -> Arc<Self> {
-        let mut rng = Rng::with_seed(seed);
-        let clocks = Clocks {
-            origin: TestClock::default().now(),
-            skews: vec![0; nodes],
-            max_lead: Duration::ZERO,
-            max_step_back: Duration::ZERO,
+    pub(super) fn new<B>(seed: u64, simulation: &Simulation<B>) -> Arc<Self> {
+        Arc::new(Self::drawn(Arc::new(Mutex::new(Rng::with_seed(seed))), simulation))
+    }
+
+    pub(super) fn pair<A, B>(seed: u64, first: &Simulation<A>, second: &Simulation<B>) -> (Arc<Self>, Arc<Self>) {
+        let first = Self { has_other_service: true, ..Self::drawn(Arc::new(Mutex::new(Rng::with_seed(seed))), first) };
+        let second = Self {
+            has_other_service: true,
+            scheduler: first.scheduler.clone(),
+            origin: first.origin.clone(),
+            violation: first.violation.clone(),
+            ..Self::drawn(first.rng.clone(), second)
         };
-        let (faults, is_shared) = (Faults::draw(&mut rng, has_rewinds), nodes > 1 || has_rewinds || rng.bool());
-        Arc::new(Self {
-            scheduler: Scheduler::default(),
+        (Arc::new(first), Arc::new(second))
+    }
+
+    fn drawn<B>(rng: Arc<Mutex<Rng>>, &Simulation { nodes, ref databases, has_rewinds, .. }: &Simulation<B>) -> Self {
+        assert!(!has_rewinds || databases.len() == 1, "`rewinds` takes a simulation with one database");
+        let clocks = Clocks { skews: vec![0; nodes], max_lead: Duration::ZERO, max_step_back: Duration::ZERO };
+        let faults = Faults::draw(&mut rng.lock(), has_rewinds);
+        let is_shared = nodes > 1 || has_rewinds || rng.lock().bool();
+        Self {
+            scheduler: Arc::default(),
             faults,
             disks: databases.iter().enumerate().map(|(index, name)| Disk::new(index, name, is_shared)).collect(),
             objects: InMemory::new(),
@@ -85,11 +101,13 @@ impl World {
             changed: Notify::new(),
             nodes,
             in_flight: AtomicUsize::new(0),
-            rng: Mutex::new(rng),
+            has_other_service: false,
+            rng,
             started: Stopwatch::start(),
             clocks: Mutex::new(clocks),
-            violation: OnceLock::new(),
-        })
+            origin: Arc::new(Mutex::new(TestClock::default().now())),
+            violation: Arc::default(),
+        }
     }
 
     /// The first database's disk, which is the only one that can go back.
@@ -137,7 +155,7 @@ impl World {
     pub(super) fn time_on(&self, node: Option<usize>) -> Timestamp {
         let clocks = self.clocks.lock();
         let skew = node.map_or(0, |node| clocks.skews[node]);
-        Timestamp::from_unix_micros((clocks.origin + self.uptime()).unix_micros().saturating_add(skew))
+        Timestamp::from_unix_micros((*self.origin.lock() + self.uptime()).unix_micros().saturating_add(skew))
     }
 
     pub(super) fn skew(&self, node: usize, micros: i64) {
@@ -148,8 +166,8 @@ impl World {
     }
 
     pub(super) fn jump(&self, ahead: Duration) {
-        let mut clocks = self.clocks.lock();
-        clocks.origin = clocks.origin + ahead;
+        let mut origin = self.origin.lock();
+        *origin = *origin + ahead;
     }
 
     pub(super) fn reset_skews(&self) {
@@ -164,7 +182,7 @@ impl World {
     /// back.
     pub(super) fn align_clocks(&self) {
         let mut clocks = self.clocks.lock();
-        clocks.origin = clocks.origin + std::mem::take(&mut clocks.max_lead);
+        self.jump(std::mem::take(&mut clocks.max_lead));
         clocks.skews.fill(0);
     }
 

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use super::format::Format;
 use super::leases::Leases;
-use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Table};
+use super::port::{Commit, CommitError, Entry, Migration, Page, Pending, Port, Read, Record, Table};
 use crate::domain::key_range::{Direction, KeyRange};
 use crate::{Error, Position, Version};
 
@@ -33,6 +33,8 @@ pub enum Commits {
     OfBlobs,
     /// Commits that change an accumulator.
     OfAccumulators,
+    /// Commits that store a mirror's watermark.
+    OfMirrors,
 }
 
 /// The fault that is injected into a commit.
@@ -220,6 +222,7 @@ impl Commits {
                     || commit.notes.iter().any(|note| crate::domain::tenant::bare(&note.stream).starts_with(b"b"))
             }
             Self::OfAccumulators => puts.any(|cell| cell.table == Table::Accumulators),
+            Self::OfMirrors => puts.any(|cell| cell.table == Table::Marks && cell.key.starts_with(b"watermark ")),
             Self::OfSnapshots => puts.any(|cell| cell.table == Table::Snapshots),
         }
     }
@@ -376,6 +379,10 @@ impl Port for FaultyStore {
 
     fn leases(&self) -> Option<&dyn Leases> {
         self.inner.leases()
+    }
+
+    fn migrate<'a>(&'a self, migrations: &'a [Migration]) -> Pending<'a, ()> {
+        self.inner.migrate(migrations)
     }
 
     fn freeze(&self) -> Pending<'_, Shared<dyn Read>> {

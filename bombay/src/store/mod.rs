@@ -124,12 +124,17 @@ impl Store {
         Ok(())
     }
 
-    /// Opens the store for writing, which creates it or runs its pending migrations, and returns its format.
+    /// Opens the store for writing, which creates it or runs its pending migrations, and then runs the application's
+    /// `own`. Returns its format.
     #[cfg(feature = "service")]
-    pub(crate) async fn migrate(&self) -> Result<u32, Error> {
+    pub(crate) async fn migrate(&self, own: &[port::Migration]) -> Result<u32, Error> {
         let port = self.open(Access::ReadWrite).await?;
+        let migrated = match own.first().map(|first| port.format().require(Format::Two, &first.name)) {
+            Some(Ok(())) => port.migrate(own).await,
+            fit => fit.unwrap_or(Ok(())),
+        };
         port.close().await;
-        Ok(port.format() as u32)
+        migrated.map(|()| port.format() as u32)
     }
 
     /// Where a bus on this store keeps its blobs unless it is told otherwise. Nodes that share a database have no

@@ -211,6 +211,15 @@ impl From<CommitError> for Error {
     }
 }
 
+/// A script for the application's own tables.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "postgres"), expect(dead_code))]
+pub(crate) struct Migration {
+    /// It is recorded under this.
+    pub(crate) name: String,
+    pub(crate) script: &'static str,
+}
+
 /// A key of a table and its value.
 pub(crate) type Entry = (Vec<u8>, Vec<u8>);
 
@@ -345,6 +354,11 @@ pub(crate) trait Port: Read {
     /// The store's leases, or `None` for a store that only one process can write to.
     fn leases(&self) -> Option<&dyn Leases> {
         None
+    }
+
+    /// Runs those of `migrations` that have not been run, in their order. A store without SQL has nothing to do.
+    fn migrate<'a>(&'a self, _migrations: &'a [Migration]) -> Pending<'a, ()> {
+        Box::pin(async { Ok(()) })
     }
 
     /// A consistent view of the store as it is now, which later commits do not change.

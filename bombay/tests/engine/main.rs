@@ -41,6 +41,7 @@ mod schedules;
 #[cfg(feature = "service")]
 mod service;
 mod shop;
+mod slices;
 mod snapshots;
 mod stalls;
 mod tenants;

@@ -16,9 +16,13 @@ mod files;
 #[allow(dead_code)]
 mod firm;
 mod indexes;
+#[path = "../engine/integration/offices.rs"]
+#[allow(dead_code)]
+mod offices;
 mod pipeline;
 mod releases;
 mod reports;
+mod services;
 #[path = "../engine/shop.rs"]
 #[allow(dead_code)]
 mod shop;

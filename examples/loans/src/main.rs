@@ -74,11 +74,12 @@ enum Command {
     /// Prints the system as a Mermaid flowchart.
     Diagram,
     /// Serves GraphQL and the console. Tokens come from LOANS_ISSUER or are signed with LOANS_SECRET, and have the
-    /// scope officer or operator. An officer's has the claim branch.
+    /// scope officer or operator. An officer's has the claim branch. With LOANS_STAFF=1 and --integration-connect,
+    /// an officer must also be active in the staff directory.
     ///
-    /// The service also has the commands token, migrate, upgrade, export, restore, skip-past, tenant and schema.
+    /// The service also has the commands token, migrate, upgrade, export, restore, skip-past, tenant, schema and scopes.
     #[cfg(feature = "service")]
-    #[command(disable_help_flag = true, aliases = ["token", "migrate", "upgrade", "export", "restore", "skip-past", "tenant", "schema"])]
+    #[command(disable_help_flag = true, aliases = ["token", "migrate", "upgrade", "export", "restore", "skip-past", "tenant", "schema", "scopes"])]
     Serve {
         #[arg(allow_hyphen_values = true)]
         flags: Vec<std::ffi::OsString>,

@@ -12,6 +12,7 @@ use tokio::net::TcpListener;
 
 use crate::domain::Desk;
 use crate::domain::application::{Application, Offer};
+use crate::domain::colleague::Colleague;
 use crate::domain::dossier::{Attach, Detach, Dossier};
 use crate::domain::figures::Month;
 use crate::domain::funding::Funding;
@@ -22,8 +23,11 @@ use crate::domain::partners::{Bureau, Payments};
 use crate::http::Http;
 use crate::stand_in::StandIn;
 
-const OFFICER: Scope = Scope::new("officer");
-const OPERATOR: Scope = Scope::new("operator");
+// ANCHOR: scopes
+const OFFICER: Scope =
+    Scope::new("officer").label("Loan officer").description("Works on the applications of one branch.");
+const OPERATOR: Scope = Scope::new("operator").label("Operator").description("Sees all branches.").platform_only();
+// ANCHOR_END: scopes
 
 pub fn main() -> ExitCode {
     // ANCHOR: relation
@@ -33,7 +37,10 @@ pub fn main() -> ExitCode {
         ViewOptions::<Offer>::default()
             .has_one::<Application>("application", "applications", |(loan, _), _| Some(loan.clone()));
     // ANCHOR_END: relation
-    Service::new("loans", tokens())
+    let applications = applications.has_one::<Colleague>("colleague", "colleagues", |_, it| it.officer.clone());
+    let service = Service::new("loans", tokens());
+    let service = if has_directory() { with_directory(service) } else { service };
+    service
         // ANCHOR: tenants
         .tenant(|who| who.fact("branch"))
         .view_with("branchMonths", OPERATOR, ViewOptions::<Month>::default().across_tenants())
@@ -67,8 +74,23 @@ pub fn main() -> ExitCode {
         .accumulator("letter", OFFICER, Dossier::LETTER)
         // ANCHOR_END: files
         .view::<Month>("months", OFFICER)
+        .list::<Colleague>("colleagues", OFFICER)
         .main(open)
 }
+
+fn has_directory() -> bool {
+    std::env::var("LOANS_STAFF").is_ok_and(|value| !value.is_empty() && value != "0")
+}
+
+// ANCHOR: directory
+/// Lets the staff directory confirm the scopes, and decide who is an officer.
+fn with_directory(service: Service<Desk>) -> Service<Desk> {
+    service.declare_scopes_to("staff").rights::<Colleague>(|who, colleague| match colleague {
+        Some(Colleague { is_active: true, .. }) => who,
+        _ => who.without_scope(OFFICER),
+    })
+}
+// ANCHOR_END: directory
 
 // ANCHOR: tokens
 /// The tokens of the bank's identity provider or, for a trial, the service's own.
@@ -82,6 +104,7 @@ fn tokens() -> Jwt {
 
 async fn open(options: Options) -> Result<Desk, Error> {
     let (bureau, payments) = (Bureau(partner("LOANS_BUREAU").await?), Payments(partner("LOANS_PAYMENTS").await?));
+    let options = if has_directory() { options } else { options.stand_in::<Colleague>([]) };
     Desk::open(options.check_blobs(Dossier::DOCUMENTS, is_pdf), bureau, payments, Clerk(Duration::from_millis(80)))
         .await
 }

@@ -96,12 +96,18 @@ impl Node {
         }
     }
 
-    /// Waits until this node or a connected node serves `key`.
-    pub(in crate::remote) async fn served(&self, key: &str) {
+    /// Whether this node or a connected node serves `key`.
+    #[doc(hidden)]
+    pub fn is_served(&self, key: &str) -> bool {
         let core = self.core();
+        !core.is_closing() && (core.handlers.find(key).is_some() || core.directory.find(key).is_some())
+    }
+
+    /// Waits until [`is_served`](Self::is_served) holds.
+    pub(in crate::remote) async fn served(&self, key: &str) {
         loop {
-            let changed = core.directory.changed.notified();
-            if !core.is_closing() && (core.handlers.find(key).is_some() || core.directory.find(key).is_some()) {
+            let changed = self.core().directory.changed.notified();
+            if self.is_served(key) {
                 return;
             }
             changed.await;

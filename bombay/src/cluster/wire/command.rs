@@ -9,7 +9,6 @@ use serde_bytes::ByteArray;
 use crate::bus::call::Swap;
 use crate::bus::call::{Call, Envelope, Origin, ReplyTo};
 use crate::bus::lineage;
-use crate::domain::codec;
 use crate::domain::key::check_id;
 use crate::domain::metadata::Lineage;
 use crate::domain::order::Incarnation;
@@ -75,6 +74,7 @@ enum Sender {
     Inbox,
     Blob,
     Accumulator,
+    Service,
 }
 
 impl Command {
@@ -86,6 +86,7 @@ impl Command {
             Origin::Inbox => Sender::Inbox,
             Origin::Blob => Sender::Blob,
             Origin::Accumulator => Sender::Accumulator,
+            Origin::Service => Sender::Service,
         };
         let envelope = call.envelope();
         Self {
@@ -114,14 +115,11 @@ impl Command {
 
     pub(in crate::cluster) fn into_call(self, router: &Router) -> Result<Call, Error> {
         let signature = router.by_name(&self.target, &self.name)?;
-        [&self.id[..], self.command_id.as_str().as_bytes()]
-            .into_iter()
-            .chain(self.principal.as_deref().map(str::as_bytes))
+        std::iter::once(self.command_id.as_str())
+            .chain(self.principal.as_deref())
+            .map(str::as_bytes)
             .try_for_each(check_id)?;
-        if !(signature.is_id)(&self.id) {
-            return Err(Error::Invalid(format!("`{}` is not an id of `{}`", self.id.escape_ascii(), signature.target)));
-        }
-        codec::check_limits(&self.body)?;
+        signature.check(&self.id, &self.body)?;
         let trace = self.trace.map(|ids| (u128::from_be_bytes(*ids.trace_id), u64::from_be_bytes(*ids.span_id)));
         let Relayed { origin, lineage, id_is_new, incarnation, time, reply_to, facts, swap } =
             self.relayed.unwrap_or_else(|| Relayed {
@@ -141,6 +139,7 @@ impl Command {
             Sender::Inbox => Origin::Inbox,
             Sender::Blob => Origin::Blob,
             Sender::Accumulator => Origin::Accumulator,
+            Sender::Service => Origin::Service,
         };
         let after_hlc = self.hlc.unwrap_or_default();
         let envelope = Envelope {

@@ -20,6 +20,8 @@ use crate::domain::effect::Performs;
 use crate::domain::key::{bytes_of, id_bytes, stored_key};
 use crate::domain::metadata::ImportKind;
 use crate::domain::tenant::Tenant;
+#[cfg(feature = "service")]
+use crate::engine::integration::commands::scopes::{Declaration, DeclareScopes};
 use crate::engine::journal::record::StoredCommand;
 use crate::engine::journal::schedule::{self, When};
 #[cfg(feature = "service")]
@@ -327,6 +329,12 @@ impl<B: CommandBus> Bus<B> {
     #[cfg(feature = "service")]
     pub(crate) fn health(&self) -> Health<'_> {
         Health(self.node())
+    }
+
+    /// Makes `manifest` ready to be sent to the service `identity`.
+    #[cfg(feature = "service")]
+    pub(crate) fn declaration(&self, identity: String, manifest: &DeclareScopes) -> Result<Declaration, Error> {
+        Declaration::new(self.node().context.clone(), self.guard.network.clone(), identity, manifest)
     }
 
     /// Each database's name, with the health of its engine if that has been started.

@@ -82,11 +82,15 @@ impl RowSource {
         wait_for_write(&location.site, &self.consumer, position, 1).await
     }
 
-    /// Waits until the projection has reached the present end of the log, with the events of `tenant`.
+    /// Waits until the projection has reached the present end of the log, with the events of `tenant`. It fails for
+    /// a mirror that has never converged.
     pub(crate) async fn catch_up(&self, tenant: &Tenant) -> Result<(), Error> {
         let request = ControlRequest::Await(self.consumer.clone(), self.node.context.store.refresh().await?);
-        let partitions = self.node.require_consumer(&self.consumer)?.partitions;
-        self.node.control(request.for_tenant(tenant), partitions).await.map(drop)
+        let consumer = self.node.require_consumer(&self.consumer)?;
+        if let Some(upstream) = &consumer.upstream {
+            upstream.require_converged(&*self.node.context.store).await?;
+        }
+        self.node.control(request.for_tenant(tenant), consumer.partitions).await.map(drop)
     }
 
     /// The parts of the projection: one, unless it is split.
@@ -107,9 +111,7 @@ impl RowSource {
 
     /// Waits for rows to change after `cursor`, on the node that runs `part`.
     pub(crate) async fn changes(&self, part: Part, cursor: Option<ChangeCursor>) -> Result<Changes, Error> {
-        let request = ControlRequest::Changes(self.consumer.clone(), cursor);
-        let reply = self.node.control(request, part.0.into()).await?;
-        reply.changes.ok_or_else(|| Error::Unreadable("the answer: it names no changes".into()))
+        self.node.changes(&self.consumer, part.0, cursor).await
     }
 
     /// Stores a dead letter for a row that `view` cannot show, unless the row has one already, and returns whether it
@@ -128,7 +130,7 @@ impl RowSource {
                 return Ok(false);
             }
         }
-        let position = match cause {
+        let position = match cause.filter(|cause| *cause > Position::ZERO) {
             Some(cause) => cause,
             None => self.stand_in_cause(tenant, view).await?,
         };
@@ -141,11 +143,11 @@ impl RowSource {
     }
 
     /// A record of `tenant` for a dead letter to refer to. That is the log's last one, or a new note if that is another
-    /// tenant's.
+    /// tenant's or the log is empty.
     async fn stand_in_cause(&self, tenant: &Tenant, view: &str) -> Result<Position, Error> {
         let context = &self.node.context;
         let last = context.store.refresh().await?;
-        if tenant.is_default() && tenant.owns(&context.store.record_at(last).await?.stream) {
+        if tenant.is_default() && last > Position::ZERO && tenant.owns(&context.store.record_at(last).await?.stream) {
             return Ok(last);
         }
         let (time, hlc) = (context.clock.now(), context.store.highest_hlc().await?);

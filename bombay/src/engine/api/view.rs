@@ -15,6 +15,7 @@ use crate::domain::key::{bytes_of, stored_key};
 use crate::domain::key_range::KeyRange;
 use crate::domain::key_ranges::KeyRanges;
 use crate::domain::projection::check_row_key;
+use crate::domain::tenant::Tenant;
 use crate::engine::MAX_ITEMS;
 use crate::engine::consumer::changes::Standing;
 use crate::engine::consumer::dead_letter;
@@ -101,7 +102,8 @@ impl<P: Projection> View<'_, P> {
     }
 
     /// Makes each read wait until the projection has handled all that was in the log when the read began. This is
-    /// useful while a projection is being rebuilt, or an index built.
+    /// useful while a projection is being rebuilt, or an index built. A mirror waits for its source's log, and fails
+    /// if that cannot be reached.
     pub fn caught_up(self) -> Self {
         Self { wait: Wait::ForLog, ..self }
     }
@@ -125,7 +127,7 @@ impl<P: Projection> View<'_, P> {
     pub async fn get(&self, key: &P::Key) -> Result<Option<P>, Error> {
         let key = bytes_of(key);
         check_row_key(&key)?;
-        let key = &RowKeys::new(P::NAME, P::VERSION).stored(self.tenancy.tenant()?, &key);
+        let key = &self.stored_key(&key)?;
         let reading = |site: Site| async move {
             self.wait(&site).await?;
             site.context.store.get(Table::Rows, key).await
@@ -151,7 +153,7 @@ impl<P: Projection> View<'_, P> {
     }
 
     async fn read(&self, range: Result<KeyRange, Error>, limit: usize) -> Result<Keyed<P>, Error> {
-        let prefix = RowKeys::new(P::NAME, P::VERSION).stored(self.tenancy.tenant()?, &[]);
+        let prefix = self.stored_key(&[])?;
         let range = &range?.under(&prefix);
         let reading = |site: Site| async move {
             self.wait(&site).await?;
@@ -159,6 +161,11 @@ impl<P: Projection> View<'_, P> {
         };
         let entries = self.tenancy.read(reading).await?;
         entries.iter().map(|(key, row)| Ok((stored_key(&key[prefix.len()..])?, codec::decode(row)?))).collect()
+    }
+
+    fn stored_key(&self, key: &[u8]) -> Result<Vec<u8>, Error> {
+        let reader = self.tenancy.tenant()?;
+        Ok(RowKeys::new(P::NAME, P::VERSION).stored(if P::__IS_SHARED { &Tenant::DEFAULT } else { reader }, key))
     }
 
     fn key_range(keys: &impl RangeBounds<P::Key>) -> Result<KeyRange, Error> {
@@ -192,7 +199,13 @@ impl<P: Projection> View<'_, P> {
         let (last, events) = match self.wait {
             Wait::No => return Ok(()),
             Wait::ForWrite(last, events) => (last, events),
-            Wait::ForLog => (site.context.store.refresh().await?, 0),
+            Wait::ForLog => {
+                let consumer = site.node.require_consumer(&consumer_name(P::NAME, P::VERSION))?;
+                if consumer.upstream.is_some() {
+                    site.node.control(ControlRequest::AwaitSource(consumer.name.clone()), consumer.partitions).await?;
+                }
+                (site.context.store.refresh().await?, 0)
+            }
         };
         wait_for_write(site, &consumer_name(P::NAME, P::VERSION), last, events).await
     }

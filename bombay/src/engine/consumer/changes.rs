@@ -48,6 +48,17 @@ impl States {
         Self { shared: Some(state), own: Vec::new() }
     }
 
+    /// The same states, but none better than `best`.
+    #[cfg(feature = "multi-thread")]
+    pub(crate) fn at_best(self, best: ViewState) -> Self {
+        self.shared.map_or_else(Self::default, |shared| Self::new(shared.max(best), self.own.into_iter()))
+    }
+
+    #[cfg(feature = "multi-thread")]
+    pub(crate) fn is_known(&self) -> bool {
+        self.shared.is_some()
+    }
+
     pub(super) fn new(shared: ViewState, own: impl Iterator<Item = (Tenant, ViewState)>) -> Self {
         let own: Vec<_> = own.filter(|(_, state)| *state > shared).collect();
         match own.iter().map(|(_, state)| *state).max().filter(|_| own.len() > MAX_TENANT_STATES) {
@@ -117,6 +128,13 @@ impl Standing {
 pub(crate) struct ChangeCursor {
     node: i64,
     count: u64,
+}
+
+#[cfg(feature = "multi-thread")]
+impl ChangeCursor {
+    pub(crate) fn is_of_same_node(self, other: Self) -> bool {
+        self.node == other.node
+    }
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

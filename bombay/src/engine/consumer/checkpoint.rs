@@ -91,13 +91,37 @@ impl Checkpoint {
         partitions.iter().map(|partition| self.of(partition)).min().unwrap_or_default()
     }
 
-    pub(super) fn highest(&self, partitions: Partitions) -> Position {
+    pub(crate) fn highest(&self, partitions: Partitions) -> Position {
         partitions.iter().map(|partition| self.of(partition)).max().unwrap_or_default()
     }
 
     /// The partitions in which the record at `position` has been handled.
     pub(super) fn passed(&self, position: Position) -> Partitions {
         Partitions::ALL.iter().filter(|partition| self.of(*partition) >= position).collect()
+    }
+
+    /// Adds writes to `commit` that take some partitions back `to` earlier positions. The position for all partitions
+    /// would hide those, so each gets one of its own. The commit conflicts if any has changed in the meantime.
+    #[cfg(feature = "multi-thread")]
+    pub(crate) fn lower(
+        &self,
+        consumer: &str,
+        to: &BTreeMap<Partition, Position>,
+        commit: &mut Commit,
+    ) -> Result<(), Error> {
+        for slot in
+            every_slot().filter(|slot| self.0.contains_key(&None) || slot.is_some_and(|it| to.contains_key(&it)))
+        {
+            commit.expect(Table::Checkpoints, key(consumer, slot), self.0.get(&slot).map(codec::encode).transpose()?);
+            match slot {
+                Some(partition) => {
+                    let position = to.get(&partition).copied().into_iter().fold(self.of(partition), Position::min);
+                    commit.put(Table::Checkpoints, key(consumer, slot), codec::encode(&position)?);
+                }
+                None => commit.delete(Table::Checkpoints, key(consumer, slot)),
+            }
+        }
+        Ok(())
     }
 
     /// Adds writes to `commit` that raise the positions of `partitions` to `cursor`, and returns the new checkpoint.

@@ -1,14 +1,17 @@
 //! The handle by which other tasks watch a running consumer and send it requests.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 
 use bombay_runtime::Reply;
 use bombay_runtime::platform::Shared;
+use futures_util::future::select;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
 use super::changes::{ChangeCursor, Changes, RecentChanges, Standing};
 use super::projection::catalog::Catalog;
+use super::upstream::Upstream;
 use super::watchdog::Watchdog;
 use super::workflow::waiters::Waiters;
 use crate::domain::tenant::Tenant;
@@ -106,6 +109,7 @@ pub(crate) struct ConsumerHandle {
     pub(crate) watchdog: Shared<Watchdog>,
     pub(super) recent: Option<watch::Receiver<RecentChanges>>,
     pub(crate) catalog: Option<Shared<Catalog>>,
+    pub(crate) upstream: Option<Shared<Upstream>>,
     pub(super) waiters: Option<Shared<Waiters>>,
     pub(super) requests: mpsc::Sender<PendingRequest>,
     /// The error for a request when the consumer's task has ended or was never started.
@@ -125,6 +129,26 @@ impl ConsumerHandle {
         let is_here = self.is_running && self.progress.borrow().owned.has_all(self.partitions);
         let standing = self.recent.as_ref().filter(|_| is_here)?.borrow().standing.of(tenant);
         standing.state.is_some().then_some(standing)
+    }
+
+    /// Why a consumer that runs does not get on: it hangs, or is a mirror that cannot follow its source.
+    pub(crate) fn hindrance(&self) -> Option<Error> {
+        self.watchdog.trouble().or_else(|| self.upstream.as_ref()?.trouble())
+    }
+
+    /// If the consumer is a mirror, waits until it has all that its source has now.
+    pub(crate) async fn await_source(&self) -> Result<(), Error> {
+        match &self.upstream {
+            Some(upstream) if self.is_running => {
+                let (mut progress, catching_up) = (self.progress.clone(), upstream.catch_up());
+                let stalled = async {
+                    let progress = progress.wait_for(|progress| progress.trouble.is_some()).await;
+                    Err(progress.ok().and_then(|it| it.trouble.clone()).unwrap_or_else(|| self.unavailable.clone()))
+                };
+                select(pin!(catching_up), pin!(stalled)).await.factor_first().0
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(crate) async fn ask(&self, request: ConsumerRequest) -> Result<(), Error> {
@@ -176,7 +200,7 @@ impl ConsumerHandle {
         let progress = self.progress.borrow();
         let (cursor, trouble) = (progress.cursor_of(whose), progress.trouble_of(whose).cloned());
         let (parked, trouble) = match whose {
-            Whose::All => (progress.parked, trouble.or_else(|| self.watchdog.trouble())),
+            Whose::All => (progress.parked, trouble.or_else(|| self.hindrance())),
             Whose::Tenant(_) => (progress.of(whose).map(|tenant| tenant.parked).sum(), trouble),
         };
         let status = ConsumerStatus {

@@ -24,6 +24,7 @@ pub(crate) mod sending;
 pub(crate) mod sink;
 pub(crate) mod status;
 pub(crate) mod tail;
+pub(crate) mod upstream;
 pub(crate) mod watchdog;
 mod window;
 pub(crate) mod workflow;
@@ -36,6 +37,7 @@ use self::changes::{RecentChanges, States};
 use self::checkpoint::Followed;
 use self::options::{Concurrency, History};
 use self::projection::catalog::Catalog;
+use self::upstream::Upstream;
 use self::watchdog::Watchdog;
 use self::workflow::waiters::Waiters;
 use crate::domain::order::Incarnation;
@@ -84,7 +86,7 @@ pub(crate) enum HandleError {
     Unknown(String),
     /// The record becomes a dead letter, and later records of its ordering key wait until an operator acts, whatever
     /// the consumer's `OnFailure` says.
-    #[cfg_attr(not(feature = "zenoh"), expect(dead_code))]
+    #[cfg_attr(not(feature = "multi-thread"), expect(dead_code))]
     Parked(String),
     /// Like `Parked`, but other code may be able to handle the record, so each start tries it again.
     Stuck(String),
@@ -141,6 +143,9 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
 
     /// What it means for this consumer to follow history and send nothing. Most have no state to regain, and skip it.
     const FOLLOWING: History = History::Skip;
+
+    /// Whether the consumer starts at the end of the log, whatever its options say.
+    const SKIPS_HISTORY: bool = false;
 
     /// The record's bare [ordering key](Delivery::ordering_key), or `None` if the record is not for this consumer.
     fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error>;
@@ -233,6 +238,11 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
         None
     }
 
+    /// How the consumer stands with its source, if it is a mirror.
+    fn upstream(&self) -> Option<Shared<Upstream>> {
+        None
+    }
+
     /// Runs at each load, before anything is written for these partitions. The commit is empty, and has the runner's fences.
     fn take_over(&self, _: Partitions, _: Commit) -> impl Future<Output = Result<(), Error>> + MaybeSend {
         async { Ok(()) }
@@ -241,6 +251,11 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
     /// Whether the consumer has work that no record asks for, such as building an index.
     fn has_upkeep(&self) -> bool {
         false
+    }
+
+    /// Waits until `has_upkeep` holds, if that can come about between two steps of the runner.
+    fn until_upkeep(&self) -> impl Future<Output = ()> + MaybeSend {
+        std::future::pending()
     }
 
     /// Does a short piece of that work, between two batches. The commit is as for `take_over`.

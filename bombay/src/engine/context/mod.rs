@@ -146,7 +146,7 @@ impl EngineContext {
 
     /// Fails if `stamp`, another process's logical clock, is more than a day ahead. This node's logical clock would
     /// jump forward to it, and could never go back.
-    #[cfg(any(feature = "zenoh", feature = "simulation"))]
+    #[cfg(feature = "multi-thread")]
     pub(crate) fn check_stamp(&self, stamp: u64) -> Result<(), Error> {
         let tomorrow = (self.clock.now() + Duration::from_hours(24)).since(crate::Timestamp::UNIX_EPOCH);
         let is_near = stamp >> 32 <= tomorrow.as_secs() || stamp <= self.hlc.tick();

@@ -1,20 +1,26 @@
-//! Events between services: an outbox in the one that publishes, and an inbox in each that accepts.
+//! What passes between services: events, copies of rows, and commands.
 //!
-//! A [`Published`] type is the contract between the services. The producer's bus implements [`Publishes`] and lists the
-//! type in `#[command_bus(outbox(..))]`. The receiver's bus implements [`Accepts`] and lists the type in
-//! `#[command_bus(inbox(..))]`. [`Options::integration`](crate::Options::integration) connects each bus to the network.
+//! | to | one service | the other |
+//! |---|---|---|
+//! | tell of events | implements [`Publishes`], and lists a [`Published`] type in `outbox(..)` | implements [`Accepts`], and lists it in `inbox(..)` |
+//! | share rows | lists an [`#[offer]`](macro@crate::offer) in `offers(..)` | lists a [`#[mirror]`](macro@crate::mirror) in `mirrors(..)` |
+//! | send commands | lists a [`#[remote_target]`](macro@crate::remote_target) in `remotes(..)` | lists the commands in `takes(..)` |
 //!
-//! An event leaves only once it is durable, and is sent until the receiver has stored its effect or its dead letter.
-//! The events of one aggregate instance take effect in order, and once.
+//! The lists are those of [`#[command_bus]`](macro@crate::command_bus). `Options::integration`, which needs the feature
+//! `zenoh`, connects each bus to the network.
 
-mod accept;
-mod frame;
-pub(super) mod inbox;
-pub(super) mod network;
-pub(super) mod outbox;
-mod publish;
-mod receive;
+pub(crate) mod commands;
+mod envelope;
+pub(super) mod events;
+pub(crate) mod link;
+pub(crate) mod mirrors;
+pub(crate) mod network;
 pub(super) mod serve;
+#[cfg(feature = "zenoh")]
+mod zenoh;
 
-pub use self::accept::{Accepts, Commands, Inbound, Inbox, InboxError};
-pub use self::publish::{Outbox, Published, Publishes};
+pub use self::commands::RemoteTarget;
+pub use self::commands::scopes::{DeclareScopes, DeclaredScope};
+pub use self::events::accept::{Accepts, Commands, Inbound, Inbox, InboxError};
+pub use self::events::publish::{Outbox, Published, Publishes};
+pub use self::mirrors::{Mirror, Offer};

@@ -1,75 +1,80 @@
-//! This service's connection to the network on which services exchange integration events.
+//! This service's connection to the other services, and the calls that it makes to them.
 
-use std::borrow::Borrow;
 use std::time::Duration;
 
 use bombay_runtime::platform::Shared;
-use bombay_runtime::remote::{self, Network, Node};
+use serde::de::DeserializeOwned;
 
-use super::frame::Acknowledged;
-use super::frame::{Answer, Frame, Message};
+use super::envelope::Answer;
+use super::link::{Connect, Link};
 use crate::Error;
 use crate::bus::stream::check_name;
 use crate::store::Access;
-use crate::store::port::Pending;
 
-/// All services use this namespace for integration events, whatever namespace their own clusters have.
-const NAMESPACE: &str = "bombay.integration";
-/// How long an inbox works on a frame before it answers that it is not done.
-pub(super) const FRAME_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long an outbox waits for an answer. It is longer than [`FRAME_TIMEOUT`], so that a slow inbox can say so.
-const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+/// How long a service works on a call before it answers that it is not done.
+pub(super) const WORK_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a caller waits for an answer. It is longer than [`WORK_TIMEOUT`], so that a slow service can say so.
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// This service's name, and its Zenoh node. The node and the futures that hold it are boxed. Otherwise the compiler
-/// would walk Zenoh's types to prove that an application's futures are `Send`, and exceed its recursion limit.
+/// A service's name, and how it reaches the others.
+pub(crate) type Settings = (String, Shared<dyn Connect>);
+
 pub(crate) struct ServiceNetwork {
-    pub(super) service: String,
-    node: Box<dyn Borrow<Node> + Send + Sync>,
+    pub(crate) service: String,
+    pub(super) link: Box<dyn Link>,
 }
 
-/// The Zenoh key of a service's inbox. A service's name has been checked, so it holds no wildcard and no `/`.
-pub(super) fn address(service: &str) -> String {
-    format!("inbox/{service}")
+/// Where a service takes one kind of call.
+#[derive(Clone, Copy)]
+pub(super) enum Door {
+    Inbox,
+    Offers,
+    Commands,
 }
 
-pub(super) fn network_error(error: remote::NodeError) -> Error {
-    Error::Wiring(format!("the integration network: {error}"))
+impl Door {
+    /// A service's name has been checked, so its address holds no wildcard and no further `/`.
+    pub(super) fn of(self, service: &str) -> String {
+        let door = match self {
+            Self::Inbox => "inbox",
+            Self::Offers => "offers",
+            Self::Commands => "commands",
+        };
+        format!("{door}/{service}")
+    }
+}
+
+/// The error of what needs another service, on a bus that can reach none. `so` says what follows.
+pub(super) fn no_network(so: &str) -> Error {
+    Error::Wiring(format!("the bus was opened without `Options::integration`, so {so}"))
 }
 
 impl ServiceNetwork {
-    /// Connects to the network. `settings` are the service's name and its network. Returns `None` if there are no
-    /// settings, or if the bus is read-only.
-    pub(crate) fn open(settings: Option<(String, Network)>, access: Access) -> Pending<'static, Option<Shared<Self>>> {
-        Box::pin(async move {
-            let Some((service, network)) = settings else { return Ok(None) };
-            check_name(&service)?;
-            if access == Access::ReadOnly {
-                return Ok(None);
-            }
-            let node = Node::open(network.namespace(NAMESPACE)).await.map_err(network_error)?;
-            Ok(Some(Shared::new(Self { service, node: Box::new(node) })))
-        })
+    /// Connects to the network. Returns `None` if there are no settings, or if the bus is read-only.
+    pub(crate) async fn open(settings: Option<Settings>, access: Access) -> Result<Option<Shared<Self>>, Error> {
+        let Some((service, network)) = settings else { return Ok(None) };
+        check_name(&service)?;
+        if access == Access::ReadOnly {
+            return Ok(None);
+        }
+        Ok(Some(Shared::new(Self { service, link: network.connect().await? })))
     }
 
-    pub(super) fn node(&self) -> &Node {
-        (*self.node).borrow()
-    }
-
-    /// Sends one frame, and waits until `receiver` has acknowledged it.
-    pub(super) fn send<'a>(&'a self, receiver: &'a str, messages: Vec<Message>) -> Pending<'a, Acknowledged> {
-        Box::pin(self.call(receiver, messages))
-    }
-
-    async fn call(&self, receiver: &str, messages: Vec<Message>) -> Result<Acknowledged, Error> {
-        let frame = Frame::write(&self.service, messages)?;
-        let cause = match self.node().call_bytes(&address(receiver), frame, CALL_TIMEOUT).await {
+    /// Sends one frame to `service`, and waits until that has acknowledged it.
+    pub(super) async fn call<A: DeserializeOwned>(
+        &self,
+        (service, door): (&str, Door),
+        frame: Vec<u8>,
+        limit: Duration,
+    ) -> Result<A, Error> {
+        let cause = match self.link.call(&door.of(service), frame, limit).await {
             Ok(reply) => match Answer::read(&reply) {
-                Ok(Answer::Acknowledged(acknowledged)) => return Ok(acknowledged),
+                Ok(Answer::Acknowledged(answer)) => return Ok(answer),
                 Ok(Answer::Unacknowledged { code, text }) => format!("{code:.64}: {text:.512}"),
                 Err(error) => error.to_string(),
             },
-            Err(error) => error.to_string(),
+            Err(cause) => cause,
         };
-        Err(Error::Unavailable(format!("the service `{receiver}` has not acknowledged: {cause}")))
+        Err(Error::Unavailable(format!("the service `{service}` has not acknowledged: {cause}")))
     }
 }

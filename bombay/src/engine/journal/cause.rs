@@ -65,6 +65,8 @@ pub enum CauseKind {
     Accumulator,
     /// A live view could not show a row, and it is not known which event wrote that.
     View,
+    /// A mirror was refused by its source, or left out a row. [`Cause::owner`] is the mirror's name.
+    Mirror,
 }
 
 impl Display for Cause {
@@ -99,6 +101,7 @@ impl Display for Cause {
             CauseKind::Tenant => write!(f, "the tenant {id} was {name}"),
             CauseKind::Blob => write!(f, "the deadline of the blob {id} came"),
             CauseKind::Accumulator => write!(f, "the deadline of the accumulator {name} of {owner} {id} came"),
+            CauseKind::Mirror => write!(f, "the mirror {owner} fell out of step with its source"),
             CauseKind::View => write!(f, "the view {id} met a row that it cannot show"),
         }
     }

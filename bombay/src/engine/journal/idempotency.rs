@@ -200,12 +200,15 @@ impl IdempotencyRecord {
         }
         let value = encode(call, answer)?;
         // An import may be run again at any time, and must not then decide a refused command against a later state.
-        if retention == Retention::Limited && !(call.origin() == Origin::Caller && call.envelope().time.is_some()) {
+        let is_imported = call.origin() == Origin::Caller && call.envelope().time.is_some();
+        // Another service may be down for any time before it sends its command again.
+        let is_from_service = call.origin() == Origin::Service;
+        if retention == Retention::Limited && !is_imported && !is_from_service {
             let at = call.envelope().time.unwrap_or_default().max(context.now()) + context.remember_for;
             DueEntry { at, task: DueTask::ExpireIdempotencyRecord(&self.key) }.add_to(commit);
         }
-        if context.unseen_writes.are_possible() {
-            // Another copy of the command may have been committed since the lookup. Then this commit must conflict.
+        if context.unseen_writes.are_possible() || is_from_service {
+            // Another copy of the command may have been answered since the lookup. Then this commit must conflict.
             commit.expect(Table::Claims, self.key.clone(), None);
         }
         commit.put(Table::Claims, self.key, value);

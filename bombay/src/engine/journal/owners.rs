@@ -84,6 +84,7 @@ impl Owners {
             StreamKind::Tenant => (CauseKind::Tenant, key_text::<String>(id)),
             StreamKind::Blob => (CauseKind::Blob, key_text::<String>(id)),
             StreamKind::Accumulator => (CauseKind::Accumulator, self.id_text(StreamKind::Aggregate, owner, id)),
+            StreamKind::Mirror => (CauseKind::Mirror, key_text::<String>(id)),
             StreamKind::View => (CauseKind::View, key_text::<String>(id)),
             // The id in a reactor's stream name is the name of the stream that it reacted to. For a told command, the
             // id is the name of its target's stream.

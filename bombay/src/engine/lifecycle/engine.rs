@@ -33,7 +33,7 @@ use crate::engine::context::residence::TenantNews;
 use crate::engine::context::running_effects::RunningEffects;
 use crate::engine::context::snapshot_tasks::SnapshotTasks;
 use crate::engine::context::unseen_writes::UnseenWrites;
-#[cfg(feature = "zenoh")]
+#[cfg(feature = "multi-thread")]
 use crate::engine::integration::network::ServiceNetwork;
 use crate::engine::journal::blob;
 use crate::engine::journal::owners::Owners;
@@ -53,7 +53,7 @@ use crate::engine::time::timer::Timer;
 use crate::engine::wiring::plan::{ConsumerSetup, Starting, TargetSetup};
 use crate::engine::wiring::{CommandBus, Wiring};
 use crate::store::format::Format;
-use crate::store::port::Port;
+use crate::store::port::{Migration, Port};
 use crate::store::{Access, export};
 use crate::{ConsumerOptions, Error};
 
@@ -62,7 +62,7 @@ pub(super) struct Common<B: CommandBus> {
     pub(super) databases: Shared<Databases>,
     pub(super) parts: Shared<B::Parts>,
     pub(super) throttles: Throttles,
-    #[cfg(feature = "zenoh")]
+    #[cfg(feature = "multi-thread")]
     pub(super) network: Option<Shared<ServiceNetwork>>,
 }
 
@@ -97,9 +97,12 @@ async fn try_start<B: CommandBus>(
     }
     let context = Shared::new(new_context(database, store, &common.databases, &mut options).await?);
     let has_been_live = context.is_replay && ends_in_live_record(&context).await?;
-    let Assembled { router, hosts, keepers, consumers, tail, owners } =
+    let Assembled { router, hosts, keepers, consumers, tail, owners, migrations } =
         assemble(&context, has_been_live, options, common)?;
     if context.access == Access::ReadWrite {
+        if !migrations.is_empty() {
+            context.store.migrate(&migrations).await?;
+        }
         keepers.unique.build_all().await?;
         if let Some(store) = context.blobs.as_ref().filter(|_| database == 0 && !keepers.blobs.kinds.is_empty()) {
             store.objects.check(store.public_url.as_deref(), blob::any_is_uploaded(&*context.store).await?).await?;
@@ -218,6 +221,7 @@ struct Assembled {
     consumers: Vec<Starting>,
     tail: Shared<Tail>,
     owners: Owners,
+    migrations: Vec<Migration>,
 }
 
 /// Builds what the plan lists. It is not `async`, since a plan is not `Send` and must not be held across an `await`.
@@ -241,6 +245,8 @@ fn assemble<B: CommandBus>(
             "`{name}` has options, but is no saga, workflow, projection or sink of this bus"
         )));
     }
+    #[cfg(feature = "multi-thread")]
+    plan.services.check_stand_ins(&options.stand_ins)?;
     plan.consumer(BUS.into(), TypeId::of::<Dispatcher>(), |setup| {
         Sending(Dispatcher {
             context: setup.context.clone(),
@@ -260,6 +266,8 @@ fn assemble<B: CommandBus>(
         unique,
         accumulators,
         throttles,
+        #[cfg(feature = "multi-thread")]
+        network: &common.network,
         hosts: Vec::new(),
         routes: Vec::new(),
     };
@@ -282,8 +290,12 @@ fn assemble<B: CommandBus>(
         router: &router,
         tail: Shared::default(),
         projections: &plan.projections,
-        #[cfg(feature = "zenoh")]
+        #[cfg(feature = "multi-thread")]
         network: &common.network,
+        #[cfg(feature = "multi-thread")]
+        databases: &common.databases,
+        #[cfg(feature = "multi-thread")]
+        stand_ins: &options.stand_ins,
     };
     let options_of = |owner| -> ConsumerOptions {
         let own = options.overrides.iter().rfind(|(named, ..)| *named == owner);
@@ -295,7 +307,7 @@ fn assemble<B: CommandBus>(
         .map(|consumer| (consumer.start)(&setup, consumer.name, options_of(consumer.owner)))
         .collect();
     let tail = setup.tail;
-    Ok(Assembled { router, hosts, keepers, consumers, tail, owners: plan.owners })
+    Ok(Assembled { router, hosts, keepers, consumers, tail, owners: plan.owners, migrations: plan.migrations })
 }
 
 /// Builds the keepers of what the plan lists, and adds the consumers of their deadlines to it.

@@ -6,8 +6,10 @@ use std::time::Duration;
 use bombay_runtime::platform;
 
 use crate::domain::key_range::KeyRange;
+use crate::engine::consumer::handle::ConsumerHandle;
 use crate::engine::context::residence::TenantCell;
 use crate::engine::node::LocalNode;
+use crate::engine::node::control::ControlRequest;
 use crate::engine::time::due::{DueEntry, DueTask};
 use crate::engine::{MAX_ITEMS, until_stopped};
 use crate::store::Access;
@@ -25,7 +27,8 @@ pub(crate) struct ConsumerHealth {
     pub(crate) name: String,
     pub(crate) lag: u64,
     pub(crate) is_up: bool,
-    /// Whether it runs, but hangs or has an event that timed out. Commands still work, so the node stays ready.
+    /// Whether it runs, but hangs, has an event that timed out or cannot follow its source. Commands still work, so the
+    /// node stays ready.
     pub(crate) is_stalled: bool,
     pub(crate) stalled_for: Duration,
     /// For how many tenants it has left records behind, and for how many of those it has stopped.
@@ -53,7 +56,7 @@ impl Health<'_> {
                 name: consumer.name.clone(),
                 lag: if progress.owned == Partitions::NONE { 0 } else { head.saturating_sub(progress.cursor.get()) },
                 is_up: !has_ended && progress.trouble.is_none(),
-                is_stalled: consumer.watchdog.trouble().is_some(),
+                is_stalled: consumer.hindrance().is_some(),
                 stalled_for: consumer.watchdog.stalled_for(),
                 tenants_behind: progress.tenants.values().filter(|tenant| tenant.cursor.is_some()).count(),
                 tenants_stopped: progress.tenants.values().filter(|tenant| tenant.trouble.is_some()).count(),
@@ -75,7 +78,25 @@ impl Health<'_> {
             .into_iter()
             .filter(is_failing)
             .map(|consumer| (consumer.name, "it has stopped or stalled"));
-        stopped.chain(others.into_iter().filter_map(|(name, reason)| Some((name.into(), reason?)))).collect()
+        let others = others.into_iter().filter_map(|(name, reason)| Some((name.into(), reason?)));
+        let mut failing: BTreeMap<_, _> = stopped.chain(others).collect();
+        for consumer in &self.0.consumers {
+            if !failing.contains_key("store") && self.awaits_first_copy(consumer).await {
+                failing.insert(consumer.name.clone(), "it is a mirror, and has not yet converged with its source");
+            }
+        }
+        failing
+    }
+
+    async fn awaits_first_copy(&self, consumer: &ConsumerHandle) -> bool {
+        let Some(upstream) = &consumer.upstream else { return false };
+        let is_fine = async {
+            // A holder without the mirror is of the release before. It would never be replaced if this node were not ready.
+            let asking = self.0.control(ControlRequest::Changes(consumer.name.clone(), None), consumer.partitions);
+            upstream.require_converged(&*self.0.context.store).await.is_ok()
+                || matches!(asking.await, Err(Error::Wiring(_)))
+        };
+        platform::timeout(PROBE_TIMEOUT, is_fine).await != Some(true)
     }
 
     async fn store_fault(&self) -> Option<&'static str> {

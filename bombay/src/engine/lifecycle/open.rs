@@ -1,4 +1,4 @@
-//! Opens a bus: an engine for each of its databases, and the inbox. Only the first database must be reachable.
+//! Opens a bus: an engine for each of its databases, and its doors for other services. Only the first database must be reachable.
 
 use std::time::Duration;
 
@@ -10,12 +10,12 @@ use super::options::Options;
 use super::shutdown::{Engine, ShutdownGuard};
 use crate::Error;
 use crate::engine::command::effect::turns::Throttles;
-#[cfg(feature = "zenoh")]
-use crate::engine::integration::{network::ServiceNetwork, serve};
 use crate::engine::tenant::databases::Databases;
 use crate::engine::tenant::directory::in_database;
 use crate::engine::until_stopped;
 use crate::engine::wiring::CommandBus;
+#[cfg(feature = "multi-thread")]
+use crate::engine::{integration::network::ServiceNetwork, integration::serve, wiring::Wiring};
 
 /// The pause between two attempts to open a database that was not reached at the start.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -29,7 +29,7 @@ pub(crate) async fn open<B: CommandBus>(
     let databases = Shared::new(Databases::new(&names, &options.new_tenants_in, options.requires_tenant)?);
     let others: Vec<_> = others.into_iter().map(|(_, store)| options.for_store(store)).collect();
     let store = options.store.open(options.access).await?;
-    #[cfg(feature = "zenoh")]
+    #[cfg(feature = "multi-thread")]
     let network = match ServiceNetwork::open(options.integration.take(), options.access).await {
         Ok(network) => network,
         Err(error) => {
@@ -41,16 +41,20 @@ pub(crate) async fn open<B: CommandBus>(
         databases: databases.clone(),
         parts: parts.clone(),
         throttles: Throttles::new(),
-        #[cfg(feature = "zenoh")]
+        #[cfg(feature = "multi-thread")]
         network,
     });
     let guard = ShutdownGuard::new(engine::start(0, store, options, &common).await?, databases);
+    #[cfg(feature = "service")]
+    let guard = guard.with_network(common.network.clone());
     let opening: Vec<_> =
         (1..).zip(others).map(|(database, options)| open_other(database, options, &common, &guard)).collect();
     let opened: Result<(), Error> = join_all(opening).await.into_iter().collect();
-    #[cfg(feature = "zenoh")]
-    let opened =
-        opened.and_then(|()| common.network.iter().try_for_each(|network| serve::start(guard.tenancy(), network)));
+    #[cfg(feature = "multi-thread")]
+    let opened = opened.and_then(|()| {
+        let serve = |network| serve::start(guard.tenancy(), network, Wiring::<B>::plan().services.exposed);
+        common.network.iter().try_for_each(serve)
+    });
     if let Err(error) = opened {
         guard.shut_down().await;
         return Err(error);

@@ -12,6 +12,8 @@ use crate::bus::interceptor::{Interceptor, Layer};
 use crate::domain::blob::Blob;
 use crate::domain::blob::kind::BlobKind;
 use crate::engine::command::blobs::Checks;
+#[cfg(feature = "multi-thread")]
+use crate::engine::integration::{Mirror, mirrors::StandIn, network};
 use crate::engine::time::clock::{BEFORE_HISTORY, Clock};
 use crate::store::Access;
 use crate::store::blobs::{BlobReader, BlobStore};
@@ -39,8 +41,10 @@ pub struct Options {
     pub(super) blobs: Option<BlobStore>,
     pub(super) blob_checks: Checks,
     pub(crate) cluster: Option<Shared<dyn ClusterConfig>>,
-    #[cfg(feature = "zenoh")]
-    pub(super) integration: Option<(String, bombay_runtime::remote::Network)>,
+    #[cfg(feature = "multi-thread")]
+    pub(crate) integration: Option<network::Settings>,
+    #[cfg(feature = "multi-thread")]
+    pub(super) stand_ins: Vec<StandIn>,
     pub(crate) clock: Clock,
     pub(super) is_replay: bool,
     pub(super) drain: Duration,
@@ -67,8 +71,10 @@ impl Options {
             requires_tenant: false,
             access: Access::ReadWrite,
             cluster: None,
-            #[cfg(feature = "zenoh")]
+            #[cfg(feature = "multi-thread")]
             integration: None,
+            #[cfg(feature = "multi-thread")]
+            stand_ins: Vec::new(),
             clock: Clock::Platform,
             is_replay: false,
             drain: Duration::from_secs(10),
@@ -118,8 +124,10 @@ impl Options {
             others: Vec::new(),
             new_tenants_in: Vec::new(),
             cluster: self.cluster.clone(),
-            #[cfg(feature = "zenoh")]
+            #[cfg(feature = "multi-thread")]
             integration: None,
+            #[cfg(feature = "multi-thread")]
+            stand_ins: self.stand_ins.clone(),
             blobs: self.blobs.clone(),
             blob_checks: self.blob_checks.clone(),
             clock: self.clock.clone(),
@@ -224,16 +232,24 @@ impl Options {
         self
     }
 
-    /// Connects the bus's [outbox and inbox](crate::integration) to other services, under the name `service`: 1 to 64
+    /// Connects the bus to [other services](crate::integration), under the name `service`: 1 to 64
     /// letters, digits, `_`, `-` or `.`. The name must never change, since receivers use it to remember which events
     /// they have had.
     ///
     /// All nodes of a cluster must give the same name. `network` must use other ports than the cluster's own network,
-    /// and its namespace is ignored. Without this call, or on a read-only bus, the outbox sends nothing and the inbox
-    /// receives nothing.
+    /// and its namespace is ignored. Without this call, or on a read-only bus, nothing is sent to another service or
+    /// received from one.
     #[cfg(feature = "zenoh")]
     pub fn integration(mut self, service: impl Into<String>, network: bombay_runtime::remote::Network) -> Self {
-        self.integration = Some((service.into(), network));
+        self.integration = Some((service.into(), Shared::new(network)));
+        self
+    }
+
+    /// Gives the mirror `M` exactly these rows, in place of its source's: for a test, or to run a service alone. What it
+    /// has copied before is deleted. For a mirror that is `per_tenant`, they are the default tenant's rows.
+    #[cfg(feature = "multi-thread")]
+    pub fn stand_in<M: Mirror>(mut self, rows: impl IntoIterator<Item = (M::Key, M)>) -> Self {
+        self.stand_ins.push(StandIn::of(rows));
         self
     }
 }

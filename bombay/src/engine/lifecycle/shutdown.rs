@@ -6,6 +6,8 @@ use futures_util::future::{join, join_all};
 use tokio::sync::watch;
 
 use crate::engine::command::aggregate::AnyHost;
+#[cfg(feature = "service")]
+use crate::engine::integration::network::ServiceNetwork;
 use crate::engine::node::LocalNode;
 use crate::engine::node::leases::LeaseManager;
 use crate::engine::node::peers::Peers;
@@ -20,12 +22,26 @@ pub(crate) struct ShutdownGuard {
     /// Becomes true at shutdown. Each task that is still trying to open a database holds a receiver.
     pub(super) opening: watch::Sender<bool>,
     tenancy: Tenancy,
+    #[cfg(feature = "service")]
+    pub(crate) network: Option<Shared<ServiceNetwork>>,
 }
 
 impl ShutdownGuard {
     pub(super) fn new(first: Engine, databases: Shared<Databases>) -> Self {
         let (tenancy, others) = (Tenancy::new(databases, first.node.clone()), Shared::new(Mutex::new(Vec::new())));
-        Self { first, others, opening: watch::Sender::new(false), tenancy }
+        Self {
+            first,
+            others,
+            opening: watch::Sender::new(false),
+            tenancy,
+            #[cfg(feature = "service")]
+            network: None,
+        }
+    }
+
+    #[cfg(feature = "service")]
+    pub(super) fn with_network(self, network: Option<Shared<ServiceNetwork>>) -> Self {
+        Self { network, ..self }
     }
 
     /// The bus for a caller who has named no tenant.

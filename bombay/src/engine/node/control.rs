@@ -36,6 +36,8 @@ pub(crate) enum ControlRequest {
     AwaitEnd(String, serde_bytes::ByteBuf),
     /// Wait until the projection with this name has built its indexes.
     AwaitIndexes(String),
+    /// Wait until the mirror with this name has all that its source has now.
+    AwaitSource(String),
     /// One of the others, about the records of one named tenant. Without this, `Await` is about the default tenant's,
     /// and `Settle` and `Status` are about all.
     ForTenant(Tenant, Box<ControlRequest>),
@@ -79,6 +81,18 @@ impl LocalNode {
         }
     }
 
+    /// Waits for the projection `consumer` to change rows after `cursor`, on the node that holds `partition`.
+    #[cfg(feature = "multi-thread")]
+    pub(crate) async fn changes(
+        &self,
+        consumer: &str,
+        partition: crate::store::partition::Partition,
+        cursor: Option<ChangeCursor>,
+    ) -> Result<Changes, Error> {
+        let reply = self.control(ControlRequest::Changes(consumer.into(), cursor), partition.into()).await?;
+        reply.changes.ok_or_else(|| Error::Unreadable("the answer: it names no changes".into()))
+    }
+
     /// Carries `request` out on this node. It may wait for ever if another node holds `partitions`, so the caller must
     /// watch the leases.
     pub(crate) async fn control_here(
@@ -100,6 +114,7 @@ impl LocalNode {
             ControlRequest::AwaitIndexes(name) => {
                 self.require_consumer(name)?.wait_until(partitions, own, |progress| !progress.has_upkeep).await?
             }
+            ControlRequest::AwaitSource(name) => self.require_consumer(name)?.await_source().await?,
             ControlRequest::Settle(head) => self.wait_until_idle(*head, partitions, whose).await?,
             ControlRequest::Ask(name, request) => self.require_consumer(name)?.ask(request.clone()).await?,
             ControlRequest::Status => {

@@ -21,7 +21,7 @@ use crate::{Error, Position};
 /// Whether `record` is the tenant's. A note about the store itself is nobody's.
 pub(super) fn owns(tenant: &Tenant, record: &Record) -> bool {
     tenant.owns(&record.stream)
-        && ![StreamKind::Rewind, StreamKind::Tenant].iter().any(|kind| kind.is_of(&record.stream))
+        && ![StreamKind::Rewind, StreamKind::Tenant, StreamKind::Mirror].iter().any(|kind| kind.is_of(&record.stream))
 }
 
 /// Table entries of one kind.

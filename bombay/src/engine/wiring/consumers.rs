@@ -4,7 +4,7 @@ use std::any::TypeId;
 
 use nexus::{EventOf, React};
 
-use super::plan::Plan;
+use super::plan::{ConsumerSetup, Plan};
 use super::schema::{Role, StoredType};
 use super::{CommandBus, HandledBy, HostedBy, Wiring};
 use crate::bus::stream::StreamKind;
@@ -60,6 +60,23 @@ impl<P: 'static> Plan<P> {
         self.edges.push(Edge(Node::Deadline(S::NAME, name), Node::Saga(S::NAME)));
     }
 
+    /// Declares the rows of the projection or mirror `R`.
+    pub(super) fn rows<R: Projection>(&mut self) {
+        self.name(&format!("version {} of the projection", R::VERSION), R::NAME);
+        self.projections.push((R::NAME, R::VERSION));
+        let owner = format!("projection {}", R::NAME);
+        self.add_migrations(&owner, R::__MIGRATIONS);
+        if let Some(index) = R::__INDEXES.layout.indexes.first() {
+            self.needs_format_two.get_or_insert_with(|| format!("the index `{}` of the {owner}", index.name));
+        }
+        self.stored_types.push(StoredType::name(&owner, false));
+        self.stored_types.push(StoredType {
+            version: R::VERSION,
+            key: Some(KeyForm::of::<R::Key>()),
+            ..StoredType::new(&owner, Role::Row, Form::of::<R>())
+        });
+    }
+
     pub(super) fn dispatcher<S: 'static>(
         &mut self,
         kinds: &'static [StreamKind],
@@ -76,6 +93,13 @@ impl<P: 'static> Plan<P> {
                 prefixes: kinds.iter().map(|kind| kind.prefix(name)).collect(),
             })
         });
+    }
+}
+
+impl<P> ConsumerSetup<'_, P> {
+    pub(super) fn projector<R: Projection>(&self, sources: Sources<projection::Source<R>>) -> Projector<R> {
+        let is_oldest = !self.projections.iter().any(|(name, version)| *name == R::NAME && *version < R::VERSION);
+        Projector::new(self.context.clone(), sources, is_oldest)
     }
 }
 
@@ -121,22 +145,8 @@ impl<B: CommandBus> Wiring<B> {
         let mut wiring = ProjectionWiring(&mut self.0, Sources::new());
         handlers(&mut wiring);
         let ProjectionWiring(plan, sources) = wiring;
-        plan.name(&format!("version {} of the projection", P::VERSION), P::NAME);
-        plan.projections.push((P::NAME, P::VERSION));
-        let owner = format!("projection {}", P::NAME);
-        if let Some(index) = P::__INDEXES.layout.indexes.first() {
-            plan.needs_format_two.get_or_insert_with(|| format!("the index `{}` of the {owner}", index.name));
-        }
-        plan.stored_types.push(StoredType::name(&owner, false));
-        plan.stored_types.push(StoredType {
-            version: P::VERSION,
-            key: Some(KeyForm::of::<P::Key>()),
-            ..StoredType::new(&owner, Role::Row, Form::of::<P>())
-        });
-        plan.consumer(consumer_name(P::NAME, P::VERSION), TypeId::of::<P>(), |setup| {
-            let is_oldest = !setup.projections.iter().any(|(name, version)| *name == P::NAME && *version < P::VERSION);
-            Projector::new(setup.context.clone(), sources, is_oldest)
-        });
+        plan.rows::<P>();
+        plan.consumer(consumer_name(P::NAME, P::VERSION), TypeId::of::<P>(), |setup| setup.projector(sources));
     }
 
     /// Registers the sink `S`. `sink` finds it among the bus's parts, and `sources` registers the aggregates whose

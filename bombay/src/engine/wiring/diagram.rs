@@ -23,10 +23,14 @@ pub(crate) enum Node {
     Deadline(&'static str, &'static str),
     Projection(&'static str, u32),
     Sink(&'static str),
-    #[cfg(feature = "zenoh")]
+    #[cfg(feature = "multi-thread")]
     Published(&'static str),
-    #[cfg(feature = "zenoh")]
+    #[cfg(feature = "multi-thread")]
     Service(&'static str),
+    #[cfg(feature = "multi-thread")]
+    Offer(&'static str, u32),
+    #[cfg(feature = "multi-thread")]
+    Mirror(&'static str, u32),
 }
 
 /// An arrow from the first node to the second.
@@ -71,10 +75,14 @@ pub(crate) fn mermaid<P>(plan: &Plan<P>) -> String {
         Node::Deadline(_, name) => format!("((\"{}\"))", text(name)),
         Node::Projection(name, version) => format!("[(\"projection {} v{version}\")]", text(name)),
         Node::Sink(name) => format!("[(\"sink {}\")]", text(name)),
-        #[cfg(feature = "zenoh")]
+        #[cfg(feature = "multi-thread")]
         Node::Published(name) => format!(">\"{}\"]", text(name)),
-        #[cfg(feature = "zenoh")]
+        #[cfg(feature = "multi-thread")]
         Node::Service(name) => format!("[[\"service {}\"]]", text(name)),
+        #[cfg(feature = "multi-thread")]
+        Node::Offer(name, version) => format!(">\"offer {} v{version}\"]", text(name)),
+        #[cfg(feature = "multi-thread")]
+        Node::Mirror(name, version) => format!("[(\"mirror {} v{version}\")]", text(name)),
     };
     let mut numbers = HashMap::new();
     let mut mention = |node: Node| match numbers.get(&node) {

@@ -6,10 +6,11 @@
 mod consumers;
 mod content;
 pub(crate) mod diagram;
-#[cfg(feature = "zenoh")]
-mod integration;
+#[cfg(feature = "multi-thread")]
+pub(crate) mod integration;
 pub(crate) mod plan;
 pub(crate) mod schema;
+pub(crate) mod slices;
 mod targets;
 mod workflow;
 
@@ -17,7 +18,10 @@ use bombay_runtime::{MaybeSend, MaybeSync};
 
 pub use self::consumers::{ProjectionWiring, ReactorWiring, SagaWiring, SinkWiring};
 pub use self::diagram::CommandLayout;
+#[cfg(feature = "multi-thread")]
+pub use self::integration::RemoteWiring;
 use self::plan::Plan;
+pub use self::slices::{Claim, HasServicePart, SliceOf};
 pub use self::targets::{AggregateWiring, EffectWiring};
 pub use self::workflow::RunBy;
 pub use super::command::HandledBy;
@@ -43,7 +47,7 @@ impl<B: CommandBus> Wiring<B> {
     pub(crate) fn plan() -> Plan<B::Parts> {
         let mut wiring = Self(Plan::default());
         B::wire(&mut wiring);
-        #[cfg(feature = "zenoh")]
+        #[cfg(feature = "multi-thread")]
         wiring.0.gather_services();
         wiring.0
     }

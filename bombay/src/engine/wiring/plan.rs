@@ -21,10 +21,13 @@ use crate::engine::consumer::tail::{Tail, TailReader};
 use crate::engine::consumer::workflow::definition::Definition;
 use crate::engine::consumer::{Consumer, runner};
 use crate::engine::context::EngineContext;
-#[cfg(feature = "zenoh")]
-use crate::engine::integration::network::ServiceNetwork;
 use crate::engine::journal::owners::Owners;
 use crate::engine::wiring::diagram::{CommandLayout, Edge};
+#[cfg(feature = "multi-thread")]
+use crate::engine::{
+    integration::mirrors::StandIn, integration::network::ServiceNetwork, tenant::databases::Databases,
+};
+use crate::store::port::Migration;
 use crate::{ConsumerOptions, Error};
 
 /// What an aggregate or effect is started with, and where it adds its host and its routes.
@@ -35,6 +38,8 @@ pub(crate) struct TargetSetup<'a, P> {
     pub(crate) unique: &'a Shared<UniqueRules>,
     pub(crate) accumulators: &'a Shared<AccumulatorKeeper>,
     pub(crate) throttles: &'a Throttles,
+    #[cfg(feature = "multi-thread")]
+    pub(crate) network: &'a Option<Shared<ServiceNetwork>>,
     pub(crate) hosts: Vec<(&'static str, Shared<dyn AnyHost>)>,
     pub(crate) routes: Vec<Route>,
 }
@@ -47,8 +52,12 @@ pub(crate) struct ConsumerSetup<'a, P> {
     pub(crate) tail: Shared<Tail>,
     /// Each projection's name and version.
     pub(crate) projections: &'a [(&'static str, u32)],
-    #[cfg(feature = "zenoh")]
+    #[cfg(feature = "multi-thread")]
     pub(crate) network: &'a Option<Shared<ServiceNetwork>>,
+    #[cfg(feature = "multi-thread")]
+    pub(crate) databases: &'a Shared<Databases>,
+    #[cfg(feature = "multi-thread")]
+    pub(crate) stand_ins: &'a [StandIn],
 }
 
 pub(crate) type Starting = BoxFuture<'static, Result<ConsumerHandle, Error>>;
@@ -80,13 +89,16 @@ pub(crate) struct Plan<P> {
     #[cfg(feature = "simulation")]
     pub(crate) blob_folds: Vec<(&'static str, crate::engine::command::blobs::listing::Fold)>,
     pub(crate) accumulators: Vec<accumulator::Terms>,
+    /// The type of each slice that has a part for a service, and its name.
+    pub(crate) service_slices: Vec<(TypeId, &'static str)>,
+    pub(crate) migrations: Vec<Migration>,
     /// The first thing on the bus that a store in format 1 cannot hold.
     pub(crate) needs_format_two: Option<String>,
     /// Why the bus cannot be opened for a replay, if it cannot.
     pub(crate) cannot_replay: Option<Error>,
     pub(super) stored_types: Vec<StoredType>,
-    #[cfg(feature = "zenoh")]
-    pub(super) services: super::integration::Services,
+    #[cfg(feature = "multi-thread")]
+    pub(crate) services: super::integration::Services,
     /// A description of each thing that has been declared, to notice one that is declared twice.
     declared: BTreeSet<String>,
     first_error: Option<Error>,
@@ -110,10 +122,12 @@ impl<P> Default for Plan<P> {
             #[cfg(feature = "simulation")]
             blob_folds: Vec::new(),
             accumulators: Vec::new(),
+            service_slices: Vec::new(),
+            migrations: Vec::new(),
             needs_format_two: None,
             cannot_replay: None,
             stored_types: Vec::new(),
-            #[cfg(feature = "zenoh")]
+            #[cfg(feature = "multi-thread")]
             services: Default::default(),
             declared: BTreeSet::new(),
             first_error: None,
@@ -132,6 +146,14 @@ impl<P> Plan<P> {
     pub(super) fn unique(&mut self, what: String) {
         if let Some(what) = self.declared.replace(what) {
             self.first_error.get_or_insert(Error::Wiring(format!("{what} is declared twice")));
+        }
+    }
+
+    /// Declares the scripts for the own tables of `owner`, which is a slice or a projection.
+    pub(super) fn add_migrations(&mut self, owner: &str, scripts: &[&'static str]) {
+        for (number, &script) in (1..).zip(scripts) {
+            self.needs_format_two.get_or_insert_with(|| format!("the migrations of the {owner}"));
+            self.migrations.push(Migration { name: format!("migration {number} of the {owner}"), script });
         }
     }
 

@@ -29,6 +29,8 @@ pub(crate) enum Role {
     Name,
     /// The values of a `#[unique]` rule.
     Unique,
+    /// The rows that other services may mirror.
+    Offer,
 }
 
 /// One stored form that the bus's code can read, such as one version of an event.
@@ -47,7 +49,7 @@ pub(crate) struct StoredType {
     pub(crate) shape: Box<dyn Fn() -> Shape>,
     /// See [`Form::rewrite`].
     pub(crate) rewrite: Box<Read<'static, Vec<u8>>>,
-    /// Set for an id, a row and a unique value.
+    /// Set for an id, a row, an offer and a unique value.
     pub(crate) key: Option<KeyForm>,
 }
 

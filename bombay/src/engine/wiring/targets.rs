@@ -8,7 +8,7 @@ use bombay_runtime::platform::Shared;
 use bombay_runtime::{MaybeSend, Msg};
 use nexus::EventOf;
 
-use super::plan::Plan;
+use super::plan::{Plan, TargetSetup};
 use super::schema::{Role, StoredType};
 use super::{CommandBus, Handler, Host, Routes, Wiring};
 use crate::bus::call::Signature;
@@ -18,8 +18,9 @@ use crate::domain::effect::{EffectSettings, Performs};
 use crate::domain::form::{Form, RefusalForm};
 use crate::domain::key::{Key, bytes_of, key_text};
 use crate::engine::command::aggregate::{AggregateRoute, AnyHandler, Hosted, RunningHost};
+use crate::engine::command::effect::local::Local;
 use crate::engine::command::effect::turns::KeyLocks;
-use crate::engine::command::effect::{EffectRoute, stub};
+use crate::engine::command::effect::{EffectRoute, Performer, stub};
 use crate::engine::command::router::Route;
 use crate::engine::command::unique::Member;
 use crate::engine::fingerprint;
@@ -71,7 +72,7 @@ pub(super) fn signature<K: Key>(
 }
 
 impl<P> Plan<P> {
-    fn target<T: Target>(&mut self, kind: StreamKind) {
+    pub(super) fn target<T: Target>(&mut self, kind: StreamKind) {
         self.name("the aggregate or effect", T::NAME);
         self.stored_types.push(StoredType::id::<T::Id>(&owner::<T>(kind)));
         self.stored_types.push(StoredType::new(&owner::<T>(kind), Role::Refusal, Form::of::<T::Refusal>()));
@@ -108,6 +109,27 @@ impl<P> Plan<P> {
         let target = if kind == StreamKind::Effect { Node::Effect(T::NAME) } else { Node::Aggregate(T::NAME) };
         self.edges.push(Edge(Node::Command(signature.type_id), target));
         signature
+    }
+
+    /// Routes the command `C` to the effect `T`. `performer` makes what carries it out, once the store is open.
+    pub(super) fn effect_route<T: Performs<C>, C: Stored, H: Performer>(
+        &mut self,
+        locks: Shared<KeyLocks>,
+        performer: impl FnOnce(&TargetSetup<'_, P>) -> H + 'static,
+    ) {
+        let EffectSettings { command, was, retry, time_limit, .. } = T::SETTINGS;
+        let signature =
+            Signature { retry, time_limit, ..self.route::<T, C>(StreamKind::Effect, command, was, Form::of::<C>()) };
+        if !codec::is_unit::<T::Output>() {
+            let result = StoredType::new(&owner::<T>(StreamKind::Effect), Role::Result, Form::of::<T::Output>());
+            self.stored_types.push(StoredType { name: command, was, ..result });
+            self.needs_format_two.get_or_insert_with(|| format!("the value that the effect `{command}` returns"));
+            self.cannot_replay = self.cannot_replay.take().or_else(|| T::STUB.is_none().then(stub::<T, C>)?.err());
+        }
+        self.targets.push(Box::new(move |setup| {
+            let route = EffectRoute::<H, T, C>::new(setup.context.clone(), performer(setup), locks, setup.throttles);
+            setup.routes.push(Route { signature, handler: Box::new(route) });
+        }));
     }
 }
 
@@ -177,25 +199,9 @@ impl<B: CommandBus, T: 'static> EffectWiring<'_, B, T> {
     where
         T: Performs<C>,
     {
-        let EffectSettings { command, was, retry, time_limit, .. } = T::SETTINGS;
-        let (plan, target, locks) = (&mut *self.plan, self.target, self.locks.clone());
-        let signature =
-            Signature { retry, time_limit, ..plan.route::<T, C>(StreamKind::Effect, command, was, Form::of::<C>()) };
-        if !codec::is_unit::<T::Output>() {
-            let result = StoredType::new(&owner::<T>(StreamKind::Effect), Role::Result, Form::of::<T::Output>());
-            plan.stored_types.push(StoredType { name: command, was, ..result });
-            plan.needs_format_two.get_or_insert_with(|| format!("the value that the effect `{command}` returns"));
-            plan.cannot_replay = plan.cannot_replay.take().or_else(|| T::STUB.is_none().then(stub::<T, C>)?.err());
-        }
-        plan.targets.push(Box::new(move |setup| {
-            let route = EffectRoute::<_, T, C>::new(
-                setup.accumulators.clone(),
-                setup.parts.clone(),
-                target,
-                locks,
-                setup.throttles,
-            );
-            setup.routes.push(Route { signature, handler: Box::new(route) });
-        }));
+        let target = self.target;
+        self.plan.effect_route::<T, C, _>(self.locks.clone(), move |setup| {
+            Local::<_, T, C>::new(setup.parts.clone(), target, setup.accumulators.clone())
+        });
     }
 }

@@ -7,6 +7,7 @@ pub(super) mod key;
 pub(super) mod principal;
 #[cfg(feature = "oidc")]
 mod provider;
+pub(super) mod scope;
 mod verified;
 pub(super) mod watched;
 

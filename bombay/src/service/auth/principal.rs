@@ -1,9 +1,9 @@
-//! The principal on whose behalf a request is made, and the scopes that it can be granted.
+//! The principal on whose behalf a request is made.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::{self, Display};
 use std::sync::Arc;
 
+use super::scope::Scope;
 use crate::Bus;
 use crate::domain::sender::{self, Facts};
 use crate::domain::tenant::Tenant;
@@ -11,45 +11,6 @@ use crate::engine::api::request::Header;
 use crate::engine::wiring::CommandBus;
 use crate::service::problem::{Code, Problem};
 use crate::{CommandId, Request, Timestamp, Transaction};
-
-/// A permission that a principal needs in order to use a mutation, a view or the console. Declare each scope once, as a
-/// constant.
-///
-/// ```
-/// const CLERK: bombay::service::Scope = bombay::service::Scope::new("fines:write");
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Scope(&'static str);
-
-impl Scope {
-    /// Creates a scope. `name` is how tokens list it.
-    ///
-    /// # Panics
-    ///
-    /// If the name is empty, or is not printable ASCII without spaces. In a constant that is a compile error.
-    pub const fn new(name: &'static str) -> Self {
-        let mut rest = name.as_bytes();
-        while let [first, others @ ..] = rest
-            && first.is_ascii_graphic()
-        {
-            rest = others;
-        }
-        assert!(!name.is_empty() && rest.is_empty(), "a scope's name is printable ASCII without spaces");
-        Self(name)
-    }
-}
-
-impl AsRef<str> for Scope {
-    fn as_ref(&self) -> &str {
-        self.0
-    }
-}
-
-impl Display for Scope {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)
-    }
-}
 
 /// The authenticated user or service that makes a request. A principal has an id, scopes, and facts, which are named
 /// strings such as a role. The id is stored with each event that the principal causes.
@@ -134,7 +95,7 @@ impl Principal {
 
     /// Whether the scope is granted.
     pub fn has(&self, scope: Scope) -> bool {
-        self.scopes.contains(scope.0)
+        self.scopes.contains(scope.as_ref())
     }
 
     /// The value of the fact with this name, as set by [`with_fact`](Self::with_fact) or taken from a token's claims.

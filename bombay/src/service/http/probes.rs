@@ -20,6 +20,7 @@ use crate::engine::lifecycle::health::Health;
 use crate::engine::until_stopped;
 use crate::service::budget::Resource;
 use crate::service::graphql::Executor;
+use crate::service::manifest::Standing;
 use crate::wiring::CommandBus;
 
 const BUCKETS: [f64; 13] = [0.000_25, 0.000_5, 0.001, 0.002_5, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0];
@@ -41,6 +42,7 @@ pub(in crate::service) fn install_recorder() {
 struct Probes<B: CommandBus> {
     bus: Bus<B>,
     executor: Arc<Executor>,
+    scopes: Standing,
 }
 
 #[derive(Serialize)]
@@ -52,7 +54,7 @@ struct Readiness {
     reasons: BTreeMap<String, &'static str>,
 }
 
-pub(in crate::service) fn routes<B: CommandBus>(bus: Bus<B>, executor: Arc<Executor>) -> Router {
+pub(in crate::service) fn routes<B: CommandBus>(bus: Bus<B>, executor: Arc<Executor>, scopes: Standing) -> Router {
     if let Some(recorder) = &*RECORDER {
         let mut draining = executor.draining.subscribe();
         // The recorder keeps every histogram sample in memory until a scrape or an upkeep sorts it into a bucket.
@@ -68,7 +70,7 @@ pub(in crate::service) fn routes<B: CommandBus>(bus: Bus<B>, executor: Arc<Execu
         .route("/livez", routing::get(liveness))
         .route("/readyz", single_flight(routing::get(readiness)))
         .route("/metrics", single_flight(routing::get(metrics)))
-        .with_state(Arc::new(Probes { bus, executor }))
+        .with_state(Arc::new(Probes { bus, executor, scopes }))
 }
 
 async fn liveness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl IntoResponse {
@@ -102,9 +104,11 @@ async fn readiness<B: CommandBus>(State(probes): State<Arc<Probes<B>>>) -> impl 
         let prefix = if databases.len() > 1 { format!("{database}/") } else { String::new() };
         reasons.extend(failing.into_iter().map(|(name, reason)| (prefix.clone() + &name, reason)));
     }
+    let unconfirmed = probes.scopes.fault();
+    reasons.extend(unconfirmed.map(|reason| ("scopes".into(), reason)));
     let failing: Vec<String> = reasons.keys().cloned().collect();
     let draining = *probes.executor.draining.borrow();
-    let ready = is_serving && !draining;
+    let ready = is_serving && unconfirmed.is_none() && !draining;
     (
         if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE },
         Json(Readiness { ready, draining, failing, reasons }),

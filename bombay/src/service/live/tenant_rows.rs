@@ -43,7 +43,7 @@ impl TenantRows {
     }
 
     pub(super) fn watch(&self, entries: Vec<KeyRange>, interest: Interest) -> Watch {
-        self.feed.watchers.watch(self.location.tenant(), entries, interest)
+        self.feed.watchers.watch(self.tables.catalog.owner_for(self.location.tenant()), entries, interest)
     }
 
     pub(in crate::service) fn watch_row(&self, key: &[u8], watcher: &Watcher) -> Watch {

@@ -46,6 +46,8 @@ pub(super) enum Command {
     Tenant(TenantCommand),
     /// Prints the GraphQL schema.
     Schema,
+    /// Prints the manifest of scopes, as JSON.
+    Scopes,
     /// Prints a bearer token.
     Token {
         /// The principal's id.

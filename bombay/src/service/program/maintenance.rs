@@ -2,11 +2,13 @@
 
 use super::stores::{OneStore, StoreFlags};
 use crate::Error;
+use crate::wiring::{CommandBus, Wiring};
 use crate::{BoxError, Position, Store};
 
-pub(super) async fn migrate(flags: StoreFlags) -> Result<(), BoxError> {
+pub(super) async fn migrate<B: CommandBus>(flags: StoreFlags) -> Result<(), BoxError> {
+    let own = Wiring::<B>::plan().migrations;
     for_each_store(&flags, async |name, store| {
-        let format = store.migrate().await?;
+        let format = store.migrate(&own).await?;
         eprintln!("{name} is up to date");
         if format < Store::NEWEST_FORMAT {
             eprintln!("it is in format {format}; once no older release needs to open it, run `upgrade`");

@@ -64,13 +64,14 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
         }
         match command {
             Command::Schema => print(&self.sdl()?),
+            Command::Scopes => print(&(serde_json::to_string_pretty(&self.manifest()?.scopes)? + "\n")),
             Command::Token { id, scope, fact, claim, valid_for } => {
                 let principal = scope.into_iter().fold(Principal::new(id), Principal::with_scope);
                 let mut principal = fact.into_iter().fold(principal, |who, (name, value)| who.with_fact(name, value));
                 principal.claims = (!claim.is_empty()).then(|| Arc::new(claim.into_iter().collect()));
                 print(&(self.authenticator.dyn_sign(&principal, Duration::from_secs(valid_for.into()))? + "\n"))
             }
-            Command::Migrate(store_flags) => runtime()?.block_on(maintenance::migrate(store_flags)),
+            Command::Migrate(store_flags) => runtime()?.block_on(maintenance::migrate::<B>(store_flags)),
             Command::Upgrade(store_flags) => runtime()?.block_on(maintenance::upgrade(store_flags)),
             Command::SkipPast { position, store_flags } => {
                 runtime()?.block_on(maintenance::skip_past(position, store_flags))
@@ -121,7 +122,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
             bus = open(if is_traced { options.intercept(TracingInterceptor) } else { options }) => bus?,
             () = &mut stop => return Ok(()),
         };
-        let (router, http) = self.start(checked, &bus)?;
+        let (router, http, scopes) = self.start(checked, &bus)?;
         #[cfg(unix)]
         flags.store_flags.directory().into_iter().for_each(|directory| export_socket::offer(directory, &bus));
         let Limits { memory, connections, subscriptions, .. } = http.executor.budget.limits;
@@ -132,6 +133,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
             tokio::select! {
                 () = stop => {}
                 () = health.until_fatal() => {}
+                () = scopes.until_rejected() => {}
             }
         };
         server::serve(listener, router, http, stop, limit).await;
@@ -142,6 +144,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
             tracing::error!(%error, "stopped, since this process can store nothing more");
             return Err(error.into());
         }
+        scopes.require_not_rejected()?;
         tracing::info!("stopped");
         Ok(())
     }

@@ -5,6 +5,7 @@ mod blobs;
 mod calls;
 mod commands;
 mod deadlines;
+pub(super) mod mirrors;
 mod recorder;
 mod replay;
 mod transactions;
@@ -240,8 +241,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Audit<'_, B> {
             log.check_reactions()?;
         }
         // After a dead letter, the state of a saga or projection depends on when that was retried.
-
-        let mut consumers: Vec<&str> = node.consumers.iter().map(|consumer| &*consumer.name).collect();
+        let folding = node.consumers.iter().filter(|consumer| consumer.upstream.is_none());
+        let mut consumers: Vec<&str> = folding.map(|consumer| &*consumer.name).collect();
         consumers.retain(|name| replay::is_pure(name));
         if has_two_releases {
             // A saga may rightly have reacted otherwise under the old release. A projection must make up for its dead

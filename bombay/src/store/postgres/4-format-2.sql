@@ -15,6 +15,9 @@ BEGIN
     END IF;
 END $$;
 
+-- The application's own migrations are known by their names.
+ALTER TABLE {schema}.migrations ADD COLUMN name text UNIQUE;
+
 -- An older node that was only frozen can neither write nor hold a lease when it wakes up.
 DROP FUNCTION {schema}.commit_group;
 CREATE OR REPLACE FUNCTION {schema}.renew(

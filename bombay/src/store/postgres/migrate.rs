@@ -20,6 +20,9 @@ const MIGRATIONS: [(&str, i32); 4] = [
     (include_str!("4-format-2.sql"), 4),
 ];
 
+/// The application's migrations are in the same table, with numbers from this on.
+pub(super) const FIRST_OWN: i32 = 1_000_000;
+
 /// How many migrations a schema has once it is up to date in `format`.
 fn count_for(format: Format) -> usize {
     match format {
@@ -41,7 +44,7 @@ pub(super) fn format_of(needs: i32) -> Result<Format, Error> {
 
 /// The checksum of a migration's script. Carriage returns are left out, so that it does not depend on a checkout's line
 /// endings.
-fn checksum(script: &str) -> i64 {
+pub(super) fn checksum(script: &str) -> i64 {
     xxh3_64(script.replace('\r', "").as_bytes()).cast_signed()
 }
 
@@ -105,6 +108,11 @@ async fn upgrade(client: &Client, schema: &str, pending: Range<usize>) -> Result
     upgraded
 }
 
+/// The SQL with which a transaction of migrations begins, so that only one runs at a time.
+pub(super) fn take_turn(schema: &str) -> String {
+    format!("SET LOCAL statement_timeout = 0; SELECT pg_advisory_xact_lock(hashtext('bombay'), hashtext('{schema}'));")
+}
+
 /// The SQL that applies the `pending` migrations.
 ///
 /// It is sent as one message, so it is one transaction that never waits for this client, and a new schema is never left
@@ -112,11 +120,11 @@ async fn upgrade(client: &Client, schema: &str, pending: Range<usize>) -> Result
 /// migrations applied. `CREATE SCHEMA` needs a privilege even if the schema exists, so it runs only if it is missing.
 fn script(schema: &str, pending: Range<usize>) -> String {
     let preamble = format!(
-        "SET LOCAL statement_timeout = 0;
-         SELECT pg_advisory_xact_lock(hashtext('bombay'), hashtext('{schema}'));
+        "{}
          DO $$ BEGIN IF NOT EXISTS (SELECT FROM pg_namespace WHERE '\"' || nspname || '\"' = '{schema}')
              THEN CREATE SCHEMA {schema}; END IF; END $$;
-         CREATE TABLE IF NOT EXISTS {schema}.migrations (number integer PRIMARY KEY, checksum bigint NOT NULL, needs integer NOT NULL);"
+         CREATE TABLE IF NOT EXISTS {schema}.migrations (number integer PRIMARY KEY, checksum bigint NOT NULL, needs integer NOT NULL);",
+        take_turn(schema)
     );
     pending.fold(preamble, |sql, index| {
         let ((script, needs), number) = (MIGRATIONS[index], index + 1);
@@ -129,7 +137,7 @@ fn script(schema: &str, pending: Range<usize>) -> String {
 /// program, or if an applied script differs from this program's.
 async fn applied(client: &Client, schema: &str) -> Result<(usize, Option<Format>), Error> {
     let rows = match client
-        .query(&format!("SELECT checksum, max(needs) OVER () FROM {schema}.migrations ORDER BY number"), &[])
+        .query(&format!("SELECT checksum, max(needs) OVER () FROM {schema}.migrations WHERE number < {FIRST_OWN} ORDER BY number"), &[])
         .await
     {
         Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => return Ok((0, None)),

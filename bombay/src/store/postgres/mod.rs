@@ -9,6 +9,7 @@ mod landmark;
 mod leases;
 mod lookups;
 mod migrate;
+mod own_tables;
 mod pool;
 mod read;
 mod settings;
@@ -31,6 +32,7 @@ use self::writer::Job;
 use super::format::Format;
 use super::just_written::JustWritten;
 use super::leases::Leases;
+use super::port::Migration;
 use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record};
 use super::timeline::{Landmark, Timeline};
 use super::{Access, FormatChange};
@@ -55,6 +57,8 @@ pub(super) struct PostgresStore {
     timeline: Shared<Timeline>,
     just_written: Shared<JustWritten>,
     leases: LeaseTable,
+    /// Whether this process may run migrations.
+    migrates: bool,
 }
 
 fn signed(number: u64) -> i64 {
@@ -114,6 +118,7 @@ impl PostgresStore {
             timeline,
             just_written,
             leases,
+            migrates: settings.migrates,
         };
         store.refresh().await?;
         Ok(store)
@@ -162,6 +167,13 @@ impl QueryRunner for PostgresStore {
 }
 
 impl Port for PostgresStore {
+    fn migrate<'a>(&'a self, migrations: &'a [Migration]) -> Pending<'a, ()> {
+        Box::pin(async {
+            own_tables::migrate(&*self.readers.detached_connection().await?, &self.schema, migrations, self.migrates)
+                .await
+        })
+    }
+
     fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Position, CommitError>> {
         Box::pin(async move {
             let jobs = self.jobs.as_ref().ok_or(CommitError::Refused(Error::ReadOnly))?;

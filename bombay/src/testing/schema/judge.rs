@@ -8,8 +8,8 @@ use ciborium::Value;
 
 use super::compare::{Comparison, Mismatch};
 use super::line::{Hex, Line, shape_of};
-use super::sampler;
 use super::tree::{changed_part, show, texts, unify_times};
+use super::{offer, sampler};
 use crate::engine::panic_to_error;
 use crate::engine::wiring::schema::{Role, StoredType};
 
@@ -28,6 +28,7 @@ pub(super) fn incompatibility(line: &Line, readers: &[StoredType], own: &[Value]
                            event again, and leave its dead letters behind; rename only the type"
                 .into(),
             Role::IntegrationEvent => "nothing has that `NAME` any more, and other services know it by it".into(),
+            Role::Offer => "it is no longer offered, and other services may still mirror it".into(),
             Role::Id => "nothing on the bus has that `name` any more; rename only the type, and keep its `name`".into(),
             // The line of the owner's id says so.
             _ if owned().next().is_none() => return None,
@@ -51,6 +52,14 @@ pub(super) fn incompatibility(line: &Line, readers: &[StoredType], own: &[Value]
         }
         Role::Row => (has_changed() || failing_sample(line, reader).is_some())
             .then(|| "its rows have changed; raise its `version`, so that it is rebuilt".into()),
+        Role::Offer => (!reads_keys(line, reader))
+            .then(|| "its key has changed".into())
+            .or_else(|| offer::breach(&line.shape, &shape_of(reader), ""))
+            // Samples are the only witness of a type that cannot be probed.
+            .or_else(|| failing_sample(line, reader).filter(|_| sampler::is_untraced(line.value_shape())))
+            .map(|how| {
+                format!("{how}, which its mirrors may not read; keep it, and add an offer with a higher `version`")
+            }),
         Role::Event => {
             unreadable(line, reader, own).map(|how| format!("{how}; otherwise raise its `version` and add an upcaster"))
         }

@@ -114,7 +114,7 @@ impl Line {
     /// The shape of the samples.
     pub(super) fn value_shape(&self) -> &Shape {
         match (self.is, &self.shape) {
-            (Role::Row, Shape::Map(_, row)) => row,
+            (Role::Row | Role::Offer, Shape::Map(_, row)) => row,
             (_, shape) => shape,
         }
     }
@@ -148,7 +148,7 @@ impl Line {
 /// The shape in a line, which for a row includes that of its key.
 pub(super) fn shape_of(stored: &StoredType) -> Shape {
     match (stored.role, stored.key) {
-        (Role::Row, Some(key)) => Shape::Map((key.shape)().into(), (stored.shape)().into()),
+        (Role::Row | Role::Offer, Some(key)) => Shape::Map((key.shape)().into(), (stored.shape)().into()),
         (_, Some(key)) => (key.shape)(),
         (_, None) => (stored.shape)(),
     }
@@ -183,7 +183,7 @@ impl Display for Line {
             Role::Command => write!(f, "the command `{name}` of the {of}"),
             Role::Refusal => write!(f, "the refusal of the {of}"),
             Role::Deadline => write!(f, "the deadline `{name}` of the {of}"),
-            Role::Row => write!(f, "version {version} of the {of}"),
+            Role::Row | Role::Offer => write!(f, "version {version} of the {of}"),
             Role::IntegrationEvent => write!(f, "the integration event `{name}` of the {of}"),
             Role::Input => write!(f, "the input of the {of}"),
             Role::Signal => write!(f, "the signal `{name}` of the {of}"),

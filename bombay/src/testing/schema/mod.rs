@@ -10,6 +10,7 @@ mod in_memory;
 mod judge;
 mod line;
 mod lock;
+mod offer;
 mod remarks;
 mod sampler;
 mod tree;

@@ -7,6 +7,7 @@ use bombay::wiring::CommandBus;
 use bombay::{Bus, ConsumerStatus, DeadLetter, Options, Recorded};
 use serde::{Deserialize, Serialize};
 
+use super::offices::{Assign, Branch, Head, Tickets};
 use crate::bank::*;
 use crate::cluster::free_address;
 use crate::site::{Site, until};
@@ -130,4 +131,27 @@ pub async fn status<B: CommandBus>(bus: &Bus<B>, consumer: &str) -> ConsumerStat
 
 pub async fn letters<B: CommandBus>(bus: &Bus<B>) -> Vec<DeadLetter> {
     bus.dead_letters().list(None, 100).await.unwrap()
+}
+
+impl Endpoint {
+    pub async fn head(&self, options: Options) -> Head {
+        Head::open(options.integration("head", self.listen()), Tickets::default()).await.unwrap()
+    }
+
+    pub async fn branch(&self, options: Options) -> Branch {
+        Branch::open(options.integration("branch", self.dial())).await.unwrap()
+    }
+}
+
+pub async fn assign(head: &Bus<Head>, names: Assign) {
+    head.ask(&id("team"), names).await.unwrap();
+}
+
+/// A store of the same kind with what `bus` holds now.
+pub async fn backup<B: CommandBus>(bus: &Bus<B>, site: &Site) -> Site {
+    let (copy, mut export) = ((site.another)(), tempfile::tempfile().unwrap());
+    bus.export(export.try_clone().unwrap()).await.unwrap();
+    std::io::Seek::rewind(&mut export).unwrap();
+    copy.store.import(export).await.unwrap();
+    copy
 }

@@ -3,6 +3,7 @@
 
 pub mod application;
 pub mod calendar;
+pub mod colleague;
 pub mod dossier;
 pub mod figures;
 pub mod funding;
@@ -15,6 +16,7 @@ pub mod partners;
 mod simulation;
 
 use self::application::{Application, Offer};
+use self::colleague::Colleague;
 use self::dossier::{Attach, Detach, Dossier, Letter, UploadEnded};
 use self::figures::{LapseDay, Month};
 use self::funding::Funding;
@@ -34,6 +36,7 @@ use self::partners::{Bureau, Pay, Payments, Reverse, Score};
     effects(Bureau: [Score], Payments: [Pay, Reverse], Clerk: [Write]),
     workflows(OfferLapse, Funding, Case, DecisionLetter),
     projections(Application, Offer, Dossier, Month, LapseDay),
+    mirrors(Colleague),
 )]
 pub struct Desk;
 

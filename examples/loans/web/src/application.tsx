@@ -32,7 +32,7 @@ export function Application({ id }: { id: string }) {
           <dl>
             <dt>Applicant</dt><dd>{entry.row.applicant ?? "Not known"}</dd>
             <dt>Submitted</dt><dd><Time at={entry.row.submitted} /></dd>
-            <dt>Officer</dt><dd>{entry.row.officer ?? "Nobody yet"}</dd>
+            <dt>Officer</dt><dd>{entry.colleague?.row.name ?? entry.row.officer ?? "Nobody yet"}</dd>
           </dl>
           <Actions id={id} />
           <h3>Offers</h3>

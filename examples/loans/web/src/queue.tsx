@@ -43,12 +43,12 @@ function Table({ page, selected }: { page: Page; selected?: string }) {
         <tr><th>Application</th><th class="number">Amount</th><th>Status</th><th class="wide">Officer</th><th class="wide">Submitted</th></tr>
       </thead>
       <tbody>
-        {page.entries.map(({ key, row }) => (
+        {page.entries.map(({ key, row, colleague }) => (
           <tr key={key} aria-current={key === selected}>
             <td><a href={linkTo(key)}>{key}</a> <span class="quiet">{row.applicant}</span></td>
             <td class="number">{euros(row.euros)}</td>
             <td><Badge status={row.status} /></td>
-            <td class="wide">{row.officer ?? <span class="quiet">–</span>}</td>
+            <td class="wide">{colleague?.row.name ?? row.officer ?? <span class="quiet">–</span>}</td>
             <td class="wide quiet"><Time at={row.submitted} /></td>
           </tr>
         ))}

@@ -81,7 +81,7 @@ impl Tables {
     }
 
     fn stored_key(&self, key: &[u8]) -> Vec<u8> {
-        self.catalog.keys.stored(&self.site.tenant, key)
+        self.catalog.keys.stored(self.catalog.owner_for(&self.site.tenant), key)
     }
 
     pub(crate) async fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {

@@ -3,63 +3,69 @@
 //! A handler that has started runs to its end even if its sender stops waiting, so that its answer is not lost.
 
 mod answer;
+pub(crate) mod local;
 pub(crate) mod turns;
 
 use std::marker::PhantomData;
 use std::pin::pin;
 
-use bombay_runtime::platform::{self, BoxFuture, Shared, catch_panic_async};
+use bombay_runtime::platform::{self, BoxFuture, Shared};
 use bombay_runtime::{MaybeSend, MaybeSync};
 use futures_util::future::select;
 
-use self::turns::Throttles;
-use self::turns::{KeyLocks, Throttle};
-use super::accumulators::{AccumulatorKeeper, OfEffect};
-use super::expires::Expires;
-use super::swap::Antecedent;
-use crate::bus::answer::{Failure, Outcome, StoredRefusal};
+use self::turns::{KeyLocks, Throttle, Throttles};
+use crate::Error;
+use crate::bus::answer::{Failure, Outcome};
 use crate::bus::call::Call;
-use crate::bus::call::Envelope;
-use crate::bus::call::Origin;
 use crate::bus::interceptor::Deliver;
-use crate::domain::accumulator::handle::Accumulators;
 use crate::domain::codec;
 use crate::domain::effect::Performs;
-use crate::domain::key::stored_key;
 use crate::domain::metadata::ImportKind;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::idempotency::{Answer, Found, IdempotencyRecord, Unanswered};
 use crate::engine::until_stopped;
-use crate::{EffectError, Error, Reason, Stored};
 
-/// The route of the command `C` to the effect handler `T`. The handler is kept in `P`, the bus's `CommandBus::Parts`.
-pub(crate) struct EffectRoute<P, T, C> {
-    context: Shared<EngineContext>,
-    parts: Shared<P>,
-    target: fn(&P) -> &T,
-    locks: Shared<KeyLocks>,
-    throttle: Shared<Throttle>,
-    accumulators: Shared<AccumulatorKeeper>,
-    command: PhantomData<fn(C)>,
+/// What carries out the commands of one route: the application's handler, or another service.
+pub(crate) trait Performer: MaybeSend + MaybeSync + 'static {
+    type Input: MaybeSend;
+
+    /// Makes ready for `call`. If this fails, the command counts as not sent.
+    fn prepare(&self, call: &Call) -> Result<Self::Input, Error>;
+
+    /// Fails if an attempt cannot even begin now.
+    fn check(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Makes one attempt. After an error the command may have had its effect.
+    fn perform(&self, input: Self::Input, call: &Call) -> impl Future<Output = Result<Answer, Error>> + MaybeSend;
 }
 
-impl<P, T: Performs<C>, C: 'static> EffectRoute<P, T, C> {
+/// The route of the command `C` to the effect `T`, whose commands `H` carries out.
+pub(crate) struct EffectRoute<H, T, C> {
+    context: Shared<EngineContext>,
+    performer: Shared<H>,
+    locks: Shared<KeyLocks>,
+    throttle: Shared<Throttle>,
+    command: PhantomData<fn(T, C)>,
+}
+
+impl<H, T: Performs<C>, C: 'static> EffectRoute<H, T, C> {
     pub(crate) fn new(
-        accumulators: Shared<AccumulatorKeeper>,
-        parts: Shared<P>,
-        target: fn(&P) -> &T,
+        context: Shared<EngineContext>,
+        performer: H,
         locks: Shared<KeyLocks>,
         throttles: &Throttles,
     ) -> Self {
-        let (context, throttle) = (accumulators.context().clone(), throttles.of::<C>(&T::SETTINGS));
-        Self { context, parts, target, locks, throttle, accumulators, command: PhantomData }
+        let (performer, throttle) = (Shared::new(performer), throttles.of::<C>(&T::SETTINGS));
+        Self { context, performer, locks, throttle, command: PhantomData }
     }
 }
 
-impl<P: MaybeSend + MaybeSync + 'static, T: Performs<C>, C: Stored + MaybeSend> Deliver for EffectRoute<P, T, C> {
+impl<H: Performer, T: Performs<C>, C: 'static> Deliver for EffectRoute<H, T, C> {
     fn deliver<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Outcome> {
         Box::pin(async move {
-            let (id, command) = (stored_key(call.target_id_bytes())?, codec::decode(call.payload())?);
+            let input = self.performer.prepare(call)?;
             let turn = self.locks.lock(call.stream()).await?;
             // Shutting down waits for this receiver, so an effect that has begun can store its answer.
             let mut stop = self.context.stop.subscribe();
@@ -77,19 +83,20 @@ impl<P: MaybeSend + MaybeSync + 'static, T: Performs<C>, C: Stored + MaybeSend> 
             if is_stubbed {
                 return answer::store(&self.context, call, stub::<T, C>()?, was).await;
             }
+            self.performer.check()?;
             let permit = until_stopped(&mut stop, self.throttle.admit()).await.ok_or(Error::ShutDown)?;
             let running = self.context.start_effect(call.stream(), T::SETTINGS.time_limit)?;
 
             // A move waits for the effects that are running, and one that begins after that could not store its answer.
             self.context.check_active(&call.envelope().tenant).await?;
-            let (context, parts, target, call) = (self.context.clone(), self.parts.clone(), self.target, call.clone());
-            let accumulators = self.accumulators.clone();
+            let (context, performer, call) = (self.context.clone(), self.performer.clone(), call.clone());
             let work = async move {
                 let _held = (running, turn, stop);
                 let state = answer::begin(&context, &call, was, Throttle::is_limited(&T::SETTINGS)).await?;
-                let answer = perform(target(&parts), id, command, &call, &accumulators).await;
+                let answer = platform::timeout(T::SETTINGS.time_limit, performer.perform(input, &call)).await;
                 drop(permit);
-                answer::store(&context, &call, answer?, state).await
+                let answer = answer.unwrap_or(Err(Error::TimedOut)).map_err(Failure::Unknown)?;
+                answer::store(&context, &call, answer, state).await
             };
             RunToEnd { context: &self.context, work: Some(Box::pin(work)) }.finish().await
         })
@@ -123,30 +130,6 @@ pub(crate) fn stub<T: Performs<C>, C>() -> Result<Answer, Error> {
 async fn look_up(context: &EngineContext, call: &Call) -> Result<Found, Error> {
     context.await_earlier_holder(call.stream()).await?;
     IdempotencyRecord::of(call).look_up(context, call).await
-}
-
-/// Runs the handler. It may have had its effect, so every failure is reported as `Unknown`, and never as `NotSent`.
-async fn perform<T: Performs<C>, C>(
-    target: &T,
-    id: T::Id,
-    command: C,
-    call: &Call,
-    keeper: &AccumulatorKeeper,
-) -> Result<Answer, Failure> {
-    let &Envelope { ref tenant, lineage, after_hlc, incarnation, .. } = call.envelope();
-    let key = call.id().for_effect(tenant, call.origin() == Origin::Caller);
-    let accumulators = OfEffect { keeper, tenant, following: Some(Antecedent { lineage, after_hlc, incarnation }) };
-    let performing = catch_panic_async(async { target.run(id, command, &key, &Accumulators(&accumulators)).await });
-    let answer = match platform::timeout(T::SETTINGS.time_limit, performing).await {
-        Some(Ok(Ok(value))) => codec::encode_returned(&value).map(Answer::returning),
-        Some(Ok(Err(EffectError::Refused(refusal)))) => {
-            StoredRefusal::of(&refusal).map(|refusal| Answer::Refused(Reason::Domain(refusal)))
-        }
-        Some(Ok(Err(EffectError::Failed(cause)))) => Err(Error::of_handler(&*cause)),
-        Some(Err(panic)) => Err(Error::Panicked(panic.to_string())),
-        None => Err(Error::TimedOut),
-    };
-    answer.map_err(Failure::Unknown)
 }
 
 /// When dropped, moves an unfinished effect to a task of its own. That task is cut off only by the drain of a shutdown.

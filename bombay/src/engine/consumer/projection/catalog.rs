@@ -7,6 +7,7 @@ use crate::Projection;
 use crate::domain::index::definition::{Field, IndexId, Layout, RowFields, entries};
 use crate::domain::key::push_part;
 use crate::domain::key_ranges::KeyRanges;
+use crate::domain::tenant::Tenant;
 use crate::engine::panic_to_error;
 
 /// An entry holds a copy of a row of up to this size, so that a page is one scan. Larger rows are fetched by key.
@@ -15,6 +16,8 @@ const MAX_COPY_BYTES: usize = 512;
 pub(crate) struct Catalog {
     pub(crate) layout: Layout,
     pub(crate) keys: RowKeys<'static>,
+    /// Whether all tenants read the default tenant's rows.
+    pub(crate) is_shared: bool,
     /// The id of each index.
     pub(crate) ids: Vec<IndexId>,
     /// For each field that is an enum or the like, all values that it can have.
@@ -29,9 +32,14 @@ impl Catalog {
         let all_values = |Field { form, .. }: &Field| form.is_enumerated.then(|| KeyRanges::only((form.examples)()));
         let (all_values, fingerprints) =
             layout.fields.iter().map(|field| (all_values(field), fingerprint(field))).unzip();
-        let mut catalog = Self { layout, keys, ids: Vec::new(), all_values, fingerprints };
+        let mut catalog = Self { layout, keys, is_shared: P::__IS_SHARED, ids: Vec::new(), all_values, fingerprints };
         catalog.ids = layout.indexes.iter().map(|index| catalog.id_of(index.parts)).collect();
         catalog
+    }
+
+    /// The tenant whose rows `reader` reads.
+    pub(crate) fn owner_for<'a>(&self, reader: &'a Tenant) -> &'a Tenant {
+        if self.is_shared { const { &Tenant::DEFAULT } } else { reader }
     }
 
     /// The id that an index with these parts has, or would have.

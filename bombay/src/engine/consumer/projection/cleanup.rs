@@ -12,7 +12,7 @@ use crate::domain::key_range::KeyRange;
 use crate::domain::tenant::Tenant;
 use crate::engine::consumer::behind;
 use crate::engine::consumer::checkpoint::Checkpoint;
-use crate::engine::consumer::dead_letter;
+use crate::engine::consumer::{dead_letter, upstream};
 use crate::store::leases::{Epoch, Fence};
 use crate::store::partition::{Partition, Partitions};
 use crate::store::port::{Commit, CommitError, Table};
@@ -36,8 +36,9 @@ impl<P: Projection> Projector<P> {
         };
         self.clear(Table::DeadLetters, KeyRange::prefix(&dead_letter::prefix(&name)), guard).await?;
         self.clear(Table::Marks, KeyRange::prefix(&behind::prefix(&name, &Tenant::DEFAULT)), guard).await?;
-        let mark = coverage::key(&name);
-        self.clear(Table::Marks, KeyRange { until: Some(KeyRange::after(&mark)), from: mark }, guard).await?;
+        for mark in [coverage::key(&name), upstream::converged_key(&name), upstream::watermark_key(&name)] {
+            self.clear(Table::Marks, KeyRange { until: Some(KeyRange::after(&mark)), from: mark }, guard).await?;
+        }
         // The rows go last, since it is by them that a version is found whose deletion was cut short.
         for table in [Table::Indexes, Table::Rows] {
             for area in RowKeys::new(P::NAME, version).areas() {

@@ -34,7 +34,7 @@ impl<'a> RowKeys<'a> {
     }
 
     /// Splits a stored key of this version into its tenant and the row's key or the entry.
-    pub(super) fn split(self, stored: &[u8]) -> (Tenant, &[u8]) {
+    pub(crate) fn split(self, stored: &[u8]) -> (Tenant, &[u8]) {
         let rest = &stored[self.name.len() + 1 + size_of::<u32>()..];
         if stored[self.name.len()] == NAMED_AREA {
             (Tenant::of(rest), tenant::bare(rest))

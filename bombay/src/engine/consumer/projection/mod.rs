@@ -6,6 +6,8 @@
 mod build;
 pub(crate) mod catalog;
 mod cleanup;
+#[cfg(feature = "multi-thread")]
+pub(crate) mod copy;
 pub(crate) mod coverage;
 mod entries;
 pub(crate) mod keys;
@@ -95,7 +97,7 @@ pub(crate) struct Projector<P> {
 }
 
 /// A row's tenant and its own key.
-type RowKey = (Tenant, Vec<u8>);
+pub(crate) type RowKey = (Tenant, Vec<u8>);
 
 /// The rows that have been fetched or written, where `None` is a row that does not exist.
 #[derive(Default)]
@@ -138,7 +140,7 @@ pub(crate) struct Batch {
 
 /// What a batch has done to one row.
 struct RowChange {
-    /// The last event that changed the row.
+    /// The last event that changed the row. It is zero for a mirror's row.
     cause: Position,
     /// The row as it is stored, if that is known and the projection has indexes.
     stored: Option<Option<Vec<u8>>>,

@@ -249,13 +249,16 @@ impl<C: Consumer> Runner<C> {
                 None => pending().await,
             }
         };
+        let upkeep = async {
+            if self.handles == Partitions::NONE { pending().await } else { self.consumer.until_upkeep().await }
+        };
         let mut ended = None;
         let woken = {
             let call = async { ended = self.calls.ended.recv().await };
             let (call, records, slide, retry) = (pin!(call), pin!(records), pin!(slide), pin!(clock.reached(retry_at)));
             let (moved, request) = (pin!(assignments.changed()), pin!(requests.recv()));
-            let news = pin!(news);
-            let work = select(select(call, records), select(select(slide, news), select(retry, moved)));
+            let (news, upkeep) = (pin!(news), pin!(upkeep));
+            let work = select(select(select(call, records), upkeep), select(select(slide, news), select(retry, moved)));
             match until_stopped(stop, select(request, work)).await? {
                 Either::Left((request, _)) => Some(request),
                 Either::Right(_) => None,

@@ -49,6 +49,7 @@ pub(crate) async fn start<C: Consumer>(
         watchdog: watchdog.clone(),
         recent: consumer.recent_changes(),
         catalog: consumer.catalog(),
+        upstream: consumer.upstream(),
         waiters: consumer.waiters(),
         requests: sender,
         unavailable,

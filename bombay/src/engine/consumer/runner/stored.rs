@@ -40,7 +40,11 @@ pub(super) async fn first_checkpoint(
 }
 
 fn history_of<C: Consumer>(_: &C, options: &ConsumerOptions) -> History {
-    if options.history == History::Follow { C::FOLLOWING } else { options.history }
+    match options.history {
+        _ if C::SKIPS_HISTORY => History::Skip,
+        History::Follow => C::FOLLOWING,
+        history => history,
+    }
 }
 
 /// Whether the consumer must not act on what is in the log at its first start.

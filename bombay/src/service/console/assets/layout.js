@@ -8,7 +8,7 @@
  */
 const COLUMNS = {
   command: 0, aggregate: 1, effect: 1, events: 2, unique: 2,
-  saga: 3, workflow: 3, projection: 3, sink: 3, blobs: 3, accumulator: 3, deadline: 4,
+  saga: 3, workflow: 3, projection: 3, mirror: 3, sink: 3, blobs: 3, accumulator: 3, deadline: 4,
 };
 const COLUMN_GAP = 52;
 const ROW_GAP = 10;

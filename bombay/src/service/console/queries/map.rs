@@ -91,9 +91,12 @@ impl Part {
                 ..Self::new("projection", "", &format!("{name} v{version}"))
             },
             Node::Sink(name) => Self { consumers: vec![format!("sink:{name}")], ..Self::new("sink", "", name) },
-            #[cfg(feature = "zenoh")]
             Node::Published(name) => Self::new("published", "", name),
-            #[cfg(feature = "zenoh")]
+            Node::Offer(name, version) => Self::new("offer", "", &format!("{name} v{version}")),
+            Node::Mirror(name, version) => Self {
+                consumers: vec![consumer_name(name, version)],
+                ..Self::new("mirror", "", &format!("{name} v{version}"))
+            },
             Node::Service(name) => {
                 let consumers = plan.consumers.iter().map(|consumer| consumer.name.clone());
                 let own = [format!("outbox:{name}"), format!("inbox:{name}")];

@@ -3,7 +3,7 @@
 use std::any::{TypeId, type_name};
 use std::marker::PhantomData;
 
-use super::Published;
+use super::publish::Published;
 use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
 use crate::domain::intents::{Intent, MAX_INTENTS};

@@ -1,20 +1,16 @@
 //! The frames between an outbox and an inbox. Their field names and variants are the wire format.
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteArray;
 
-use crate::bus::lineage;
+use super::receipts::{Audit, Floor, MAX_RECEIPTS, Receipt};
 use crate::bus::stream::check_name;
 use crate::domain::codec::{self, MAX_BYTES};
-use crate::domain::metadata::Lineage;
 use crate::domain::tenant::Tenant;
+use crate::engine::integration::envelope::{MAX_FRAME_BYTES, Trace, VERSION, check_sender, read};
 use crate::{Error, Timestamp};
 
-const VERSION: u32 = 1;
-const MAX_FRAME_BYTES: usize = 2 << 20;
-/// The bytes that a frame's messages may take together. The rest is left for the frame's own fields.
-pub(super) const MAX_MESSAGES_BYTES: usize = MAX_FRAME_BYTES - 256;
+/// The bytes that a frame's messages may take together. The rest is left for the frame's own fields and its receipts.
+pub(super) const MAX_MESSAGES_BYTES: usize = MAX_FRAME_BYTES - 4_096 - 128 * MAX_RECEIPTS;
 pub(super) const MAX_MESSAGES: usize = 256;
 const MAX_EVENTS: usize = 64;
 const MAX_KEY_BYTES: usize = 1_024;
@@ -24,6 +20,9 @@ pub(super) struct Frame {
     v: u32,
     pub(super) from: String,
     pub(super) messages: Vec<Message>,
+    /// A producer of the first release sends none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) audit: Option<Audit>,
 }
 
 /// The integration events that one domain event became for one receiver.
@@ -37,7 +36,7 @@ pub(super) struct Message {
     /// The number that orders the messages of one key. The numbers start at 1, and may have gaps.
     pub(super) sequence: u64,
     /// The event's position in the producer's log. A producer whose store has gone back uses a sequence number again
-    /// for a new event, but never a position.
+    /// for a new event, which is known as new by this, or else by its time and its logical clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) position: Option<u64>,
     pub(super) time: Timestamp,
@@ -56,46 +55,32 @@ pub(super) struct Event {
     pub(super) body: Vec<u8>,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct Trace {
-    correlation_id: ByteArray<16>,
-    trace_id: ByteArray<16>,
-    span_id: ByteArray<8>,
-    #[serde(default)]
-    depth: u32,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Answer {
-    Acknowledged(Acknowledged),
-    Unacknowledged { code: String, text: String },
-}
-
-/// The messages of a frame that have not taken effect, by their indices.
+/// What has become of a frame. Its messages are named by their indices.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Acknowledged {
-    /// Those that were ignored, because a later message of their key had come.
+pub(in crate::engine::integration) struct Acknowledged {
+    /// The messages that were ignored, because a later message of their key had come.
     pub(super) older: Vec<usize>,
     /// Those that must be sent again later, because their tenant cannot take them now.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) deferred: Vec<usize>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Reply {
-    v: u32,
-    answer: Answer,
+    /// A receipt from each of the receiver's databases that has stored something.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) receipts: Vec<Receipt>,
+    /// Set if the receiver has lost what it once acknowledged. The frame has then not been taken, and the producer must
+    /// go back to these floors.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) go_back_to: Option<Vec<Floor>>,
 }
 
 impl Frame {
-    pub(super) fn write(from: &str, messages: Vec<Message>) -> Result<Vec<u8>, Error> {
-        codec::encode(&Self { v: VERSION, from: from.into(), messages })
+    pub(super) fn write(from: &str, messages: Vec<Message>, audit: Audit) -> Result<Vec<u8>, Error> {
+        codec::encode(&Self { v: VERSION, from: from.into(), messages, audit: Some(audit) })
     }
 
     pub(super) fn read(bytes: &[u8]) -> Result<Self, Error> {
         let frame: Self = read(bytes)?;
-        check_name(&frame.from).map_err(|_| Error::Invalid("`from` is not the name of a service".into()))?;
+        check_sender(&frame.from)?;
+        frame.audit.iter().try_for_each(Audit::check)?;
         if frame.messages.len() > MAX_MESSAGES {
             return Err(Error::TooMany(MAX_MESSAGES));
         }
@@ -128,86 +113,12 @@ impl Message {
             + self.tenant.prefix().len()
             + self.events.iter().map(|event| 96 + event.body.len()).sum::<usize>()
     }
-
-    /// The lineage of the note that stores this message. The note has no cause in this log, but it continues the
-    /// producer's depth, so that a loop between services runs into the limit on the length of a chain of causes.
-    pub(super) fn lineage(&self) -> Lineage {
-        let Some(Trace { correlation_id, trace_id, span_id, depth }) = &self.trace else { return lineage::root(None) };
-        let (correlation, trace) = (u128::from_be_bytes(**correlation_id), u128::from_be_bytes(**trace_id));
-        Lineage {
-            correlation,
-            cause: None,
-            depth: depth.saturating_add(1),
-            trace: (trace != correlation).then_some(trace),
-            span: u64::from_be_bytes(**span_id),
-            import: None,
-        }
-    }
-}
-
-impl From<Lineage> for Trace {
-    fn from(Lineage { correlation, depth, trace, span, .. }: Lineage) -> Self {
-        Self {
-            correlation_id: correlation.to_be_bytes().into(),
-            trace_id: trace.unwrap_or(correlation).to_be_bytes().into(),
-            span_id: span.to_be_bytes().into(),
-            depth,
-        }
-    }
-}
-
-impl Answer {
-    pub(super) fn write(outcome: Result<Acknowledged, Error>) -> Vec<u8> {
-        let answer = match outcome {
-            Ok(acknowledged) => Self::Acknowledged(acknowledged),
-            Err(error) => {
-                Self::Unacknowledged { code: code(&error).into(), text: format!("{:.512}", error.to_string()) }
-            }
-        };
-        // Encoding cannot fail, since a reply holds none of the application's types.
-        codec::encode(&Reply { v: VERSION, answer }).unwrap_or_default()
-    }
-
-    pub(super) fn read(bytes: &[u8]) -> Result<Self, Error> {
-        read(bytes).map(|reply: Reply| reply.answer)
-    }
-}
-
-fn code(error: &Error) -> &'static str {
-    match error {
-        Error::Unreadable(_) | Error::TooDeep => "UNREADABLE",
-        Error::NewerFormat { .. } => "NEWER_FORMAT",
-        Error::TooLarge(_) => "TOO_LARGE",
-        Error::TooMany(_) => "TOO_MANY",
-        Error::Invalid(_) => "INVALID",
-        Error::Denied(_) => "DENIED",
-        Error::Busy => "BUSY",
-        Error::TimedOut => "TIMED_OUT",
-        _ => "UNAVAILABLE",
-    }
-}
-
-/// Decodes a frame or a reply. The version is read first, so that a frame from a newer release is reported as newer and
-/// not as unreadable.
-fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        v: u32,
-    }
-
-    if bytes.len() > MAX_FRAME_BYTES {
-        return Err(Error::TooLarge(bytes.len()));
-    }
-    match codec::decode_as(bytes, "the frame")? {
-        Versioned { v: VERSION } => codec::decode_as(bytes, "the frame"),
-        Versioned { v: 0 } => Err(Error::Unreadable("the frame: its versions start at 1".into())),
-        Versioned { v: found } => Err(Error::NewerFormat { found, supported: VERSION }),
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::domain::metadata::Lineage;
 
     #[test]
     fn a_message_takes_no_more_than_its_size_and_the_largest_fits_a_frame() {
@@ -223,7 +134,7 @@ mod tests {
                 trace: Some(Lineage { depth: u32::MAX, ..Lineage::default() }.into()),
             };
             assert!(codec::encode(&message).unwrap().len() <= message.size() && message.size() <= MAX_MESSAGES_BYTES);
-            assert!(Frame::read(&Frame::write(&"f".repeat(64), vec![message]).unwrap()).is_ok());
+            assert!(Frame::read(&Frame::write(&"f".repeat(64), vec![message], Audit::largest()).unwrap()).is_ok());
         }
     }
 }

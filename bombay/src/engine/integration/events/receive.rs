@@ -4,17 +4,21 @@
 
 use std::collections::BTreeMap;
 
+use super::count_restore;
 use super::frame::{Frame, Message};
 use super::inbox::Arrived;
 use crate::bus::stream::StreamKind;
 use crate::domain::codec;
-use crate::domain::tenant::{self, Tenant};
+use crate::domain::order::Incarnation;
+use crate::domain::tenant;
 use crate::engine::context::EngineContext;
+use crate::engine::context::residence::Home;
+use crate::engine::integration::envelope::Trace;
 use crate::engine::journal::inbound::{PRODUCED, RECEIVED};
 use crate::engine::journal::record::Body;
 use crate::store::partition::{Partition, Partitions};
 use crate::store::port::{Commit, CommitError, Note, Table};
-use crate::{Error, Position};
+use crate::{Error, Position, Timestamp};
 
 /// How often a frame is tried again after its commit has conflicted with another frame's.
 const ATTEMPTS: usize = 8;
@@ -31,8 +35,14 @@ pub(super) struct Received {
 #[derive(Clone, Copy)]
 struct Latest {
     sequence: u64,
-    /// Its position in the producer's log, if that is known.
-    position: Option<u64>,
+    produced: Option<Produced>,
+}
+
+/// A message's position in the producer's log, its logical clock and its time.
+type Produced = (u64, u64, Timestamp);
+
+fn produced(message: &Message) -> Option<Produced> {
+    Some((message.position?, message.hlc, message.time))
 }
 
 impl Latest {
@@ -41,9 +51,9 @@ impl Latest {
         tenant::about(RECEIVED, stream)
     }
 
-    /// The key in `Table::Marks` of the position, which is stored with the sequence that it belongs to. A node of an
+    /// The key in `Table::Marks` of [`Produced`], which is stored with the sequence that it belongs to. A node of an
     /// older release writes only the other mark, and the two then differ.
-    fn position_key(stream: &[u8]) -> Vec<u8> {
+    fn produced_key(stream: &[u8]) -> Vec<u8> {
         tenant::about(PRODUCED, stream)
     }
 
@@ -53,39 +63,43 @@ impl Latest {
         let sequence = stored.as_deref().map_or(Ok(0), codec::decode)?;
         commit.expect(Table::Marks, Self::sequence_key(stream), stored);
         if next.sequence > sequence || next.position.is_none() {
-            return Ok(Self { sequence, position: None });
+            return Ok(Self { sequence, produced: None });
         }
-        let stored = context.store.get(Table::Marks, &Self::position_key(stream)).await?;
-        let pair: Option<(u64, u64)> = stored.as_deref().map(codec::decode).transpose()?;
-        commit.expect(Table::Marks, Self::position_key(stream), stored);
-        Ok(Self { sequence, position: pair.filter(|(of, _)| *of == sequence).map(|(_, position)| position) })
+        let stored = context.store.get(Table::Marks, &Self::produced_key(stream)).await?;
+        let pair: Option<(u64, Produced)> = stored.as_deref().map(codec::decode).transpose()?;
+        commit.expect(Table::Marks, Self::produced_key(stream), stored);
+        Ok(Self { sequence, produced: pair.filter(|(of, _)| *of == sequence).map(|(_, produced)| produced) })
     }
 
+    /// A producer that has been restored uses sequence numbers again, and positions too unless it knows of the restore.
+    /// The logical clock rises within a stream. The time must agree, since history that is imported again is not new.
     fn is_before(self, message: &Message) -> bool {
-        message.sequence > self.sequence || self.position.is_some_and(|known| message.position > Some(known))
+        let is_later =
+            |(position, hlc, time)| message.position > Some(position) || (message.hlc > hlc && message.time > time);
+        message.sequence > self.sequence || self.produced.is_some_and(is_later)
     }
 
     fn store(self, stream: &[u8], commit: &mut Commit) -> Result<(), Error> {
         commit.put(Table::Marks, Self::sequence_key(stream), codec::encode(&self.sequence)?);
-        if let Some(position) = self.position {
-            commit.put(Table::Marks, Self::position_key(stream), codec::encode(&(self.sequence, position))?);
+        if let Some(produced) = self.produced {
+            commit.put(Table::Marks, Self::produced_key(stream), codec::encode(&(self.sequence, produced))?);
         }
         Ok(())
     }
 }
 
-/// Takes in the messages of `frame` that have these `indices`, in `tenant`.
+/// Takes in the messages of `frame` that have these `indices`, while the store has this `incarnation`.
 pub(super) async fn receive(
-    context: &EngineContext,
-    tenant: &Tenant,
+    Home { context, tenant, .. }: &Home,
+    incarnation: Incarnation,
     frame: &Frame,
     indices: &[usize],
 ) -> Result<Received, Error> {
     let stream = |index: &usize| tenant.key(StreamKind::Inbound.stream(&frame.from, &frame.messages[*index].key));
     let streams: Vec<_> = indices.iter().map(stream).collect();
     let partitions = streams.iter().map(|stream| Partition::of(stream)).collect();
-    for _ in 0..ATTEMPTS {
-        let (incarnation, mut known, mut older) = (context.incarnation(), BTreeMap::new(), Vec::new());
+    for _ in (0..ATTEMPTS).take_while(|_| context.incarnation() == incarnation) {
+        let (mut known, mut older, mut reused) = (BTreeMap::new(), Vec::new(), Vec::new());
         let mut commit = Commit { incarnation: Some(incarnation), ..Commit::default() };
         for (&index, stream) in indices.iter().zip(&streams) {
             let message = &frame.messages[index];
@@ -95,7 +109,8 @@ pub(super) async fn receive(
             };
             if latest.is_before(message) {
                 commit.notes.push(note(context, message, stream)?);
-                latest = Latest { sequence: message.sequence, position: message.position };
+                reused.extend((message.sequence <= latest.sequence).then_some((message, latest.sequence)));
+                latest = Latest { sequence: message.sequence, produced: produced(message) };
                 latest.store(stream, &mut commit)?;
             } else if message.sequence < latest.sequence {
                 older.push(index);
@@ -114,9 +129,17 @@ pub(super) async fn receive(
                 committed => committed?,
             },
         };
+        reused.into_iter().for_each(|(message, until)| report_lost(&frame.from, message, until));
         return Ok(Received { position, partitions, older });
     }
     Err(Error::Busy)
+}
+
+/// Tells the operator that the producer has lost events, up to the sequence `until`, which have taken effect here.
+fn report_lost(producer: &str, Message { key, sequence, .. }: &Message, until: u64) {
+    let key = key.escape_ascii();
+    tracing::error!(producer, %key, from = sequence, until, "the producer has lost events that have taken effect here");
+    count_restore("producer", 1);
 }
 
 fn note(context: &EngineContext, message: &Message, stream: &[u8]) -> Result<Note, Error> {
@@ -124,7 +147,7 @@ fn note(context: &EngineContext, message: &Message, stream: &[u8]) -> Result<Not
     let hlc = context.check_stamp(message.hlc).map_or(0, |()| message.hlc);
     let arrived = Arrived { sequence: message.sequence, time: message.time, events: &message.events };
     let name = message.events.first().map_or("", |event| &event.name);
-    Body::new(name, codec::encode(&arrived)?, context.stamp(message.lineage(), hlc))
+    Body::new(name, codec::encode(&arrived)?, context.stamp(Trace::continued(message.trace.as_ref()), hlc))
         .with_id_seed(context.store.format())
         .into_note(stream.into(), context.store.format())
 }

@@ -7,24 +7,33 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use bombay_runtime::platform::Shared;
+use bombay_runtime::platform::{self, Mutex, Shared, Stopwatch};
 
-use super::frame::Acknowledged;
-use super::frame::{Event, MAX_MESSAGES, MAX_MESSAGES_BYTES, Message};
-use super::network::ServiceNetwork;
-use super::{Published, Publishes};
+use super::frame::{Acknowledged, Event, Frame, MAX_MESSAGES, MAX_MESSAGES_BYTES, Message};
+use super::publish::{Published, Publishes};
+use super::receipts::Floor;
+use super::resend::Receipts;
 use crate::bus::stream;
 use crate::domain::codec;
 use crate::engine::consumer::{Consumer, Delivery, HandleError};
+use crate::engine::context::EngineContext;
+use crate::engine::integration::network::{CALL_TIMEOUT, Door, ServiceNetwork, no_network};
 use crate::engine::journal::decoded::Decoded;
 use crate::engine::journal::record::Body;
 use crate::engine::panic_to_error;
-use crate::engine::time::clock::Clock;
+use crate::store::partition::Partitions;
 use crate::store::port::Commit;
 use crate::{Aggregate, Error, Position};
 
 /// How long a message waits whose tenant the receiver cannot serve just now.
 const DEFERRED_FOR: Duration = Duration::from_secs(2);
+/// How often an outbox shows its receipts and leaves its floors, and how long it waits for the answer to that.
+const CHECK_EVERY: Duration = Duration::from_secs(3);
+const WAITS: &str = "its outbox waits";
+
+pub(crate) fn consumer_name(receiver: &str) -> String {
+    format!("outbox:{receiver}")
+}
 
 /// One `impl Publishes` of the application: how one aggregate's events become one type of integration event.
 pub(crate) struct Publication {
@@ -45,11 +54,14 @@ impl Publication {
 }
 
 pub(crate) struct OutboxRunner {
-    pub(crate) clock: Clock,
+    context: Shared<EngineContext>,
     /// `None` if the bus was opened without `Options::integration`.
-    pub(crate) network: Option<Shared<ServiceNetwork>>,
-    pub(crate) receiver: &'static str,
-    pub(crate) publications: Vec<Publication>,
+    network: Option<Shared<ServiceNetwork>>,
+    receiver: &'static str,
+    publications: Vec<Publication>,
+    receipts: Receipts,
+    /// The time since the last frame without messages.
+    checked: Mutex<Stopwatch>,
 }
 
 #[derive(Default)]
@@ -57,6 +69,8 @@ pub(crate) struct Batch {
     outcomes: HashMap<Position, Result<(), HandleError>>,
     /// The ordering keys of the messages that the receiver has deferred. Their later messages must not overtake those.
     deferred: BTreeSet<Vec<u8>>,
+    /// The partitions of the messages that have been acknowledged.
+    sent: Partitions,
 }
 
 /// The messages of the next frame, each with the record that it came from.
@@ -67,11 +81,28 @@ struct NextFrame<'a> {
     bytes: usize,
 }
 
-fn no_network() -> Error {
-    Error::Wiring("the bus was opened without `Options::integration`, so its outbox waits".into())
-}
-
 impl OutboxRunner {
+    /// `database` is the name of the one whose log it reads.
+    pub(crate) fn new(
+        (context, database): (Shared<EngineContext>, &str),
+        network: Option<Shared<ServiceNetwork>>,
+        receiver: &'static str,
+        publications: Vec<Publication>,
+    ) -> Self {
+        let receipts = Receipts::new(context.clone(), consumer_name(receiver), database);
+        Self { context, network, receiver, publications, receipts, checked: Mutex::new(Stopwatch::start()) }
+    }
+
+    async fn call(&self, messages: Vec<Message>, floors: &[Floor], limit: Duration) -> Result<Acknowledged, Error> {
+        let network = self.network.as_ref().ok_or_else(|| no_network(WAITS))?;
+        let frame = Frame::write(&network.service, messages, self.receipts.audit(floors.into()))?;
+        network.call((self.receiver, Door::Inbox), frame, limit).await
+    }
+
+    fn next_check_in(&self) -> Duration {
+        CHECK_EVERY.saturating_sub(self.checked.lock().elapsed())
+    }
+
     fn publications<'a>(&'a self, record: &'a Decoded) -> impl Iterator<Item = &'a Publication> {
         self.publications.iter().filter(|publication| record.bare_stream().starts_with(&publication.prefix))
     }
@@ -140,11 +171,12 @@ impl OutboxRunner {
     /// Sends one frame, notes the outcome for each of its records in `batch`, and returns whether the frame was
     /// acknowledged.
     async fn send(&self, batch: &mut Batch, NextFrame { deliveries, messages, .. }: NextFrame<'_>) -> bool {
-        let answer = match &self.network {
-            Some(network) => network.send(self.receiver, messages).await,
-            None => Err(no_network()),
-        };
-        for (index, Delivery { record, is_retry, ordering_key, .. }) in deliveries.into_iter().enumerate() {
+        let answer = self.call(messages, &[], CALL_TIMEOUT).await;
+        let answer = answer.and_then(|answer| self.receipts.note(&answer, &[]).map(|()| answer));
+        for (index, Delivery { record, is_retry, ordering_key, partition, .. }) in deliveries.into_iter().enumerate() {
+            if answer.is_ok() {
+                batch.sent = batch.sent.union((*partition).into());
+            }
             let outcome = match &answer {
                 // The receiver ignores a message that is older than one it has had, which is normally a harmless
                 // repeat. But a retried dead letter was never delivered and now cannot be, so the operator is told.
@@ -158,7 +190,7 @@ impl OutboxRunner {
                     batch.deferred.insert(ordering_key.clone());
                     let cause =
                         Error::Unavailable(format!("`{}` cannot take events for {} now", self.receiver, record.tenant));
-                    Err(HandleError::RetryAt(self.clock.now() + DEFERRED_FOR, cause))
+                    Err(HandleError::RetryAt(self.context.clock.now() + DEFERRED_FOR, cause))
                 }
                 Ok(_) => Ok(()),
                 Err(error) => Err(HandleError::Interrupted(error.clone())),
@@ -181,7 +213,7 @@ impl Consumer for OutboxRunner {
     }
 
     fn cannot_run(&self) -> Option<Error> {
-        self.network.is_none().then(no_network)
+        self.network.is_none().then(|| no_network(WAITS))
     }
 
     async fn prepare(&self, batch: &mut Batch, deliveries: &[&Delivery]) {
@@ -196,5 +228,36 @@ impl Consumer for OutboxRunner {
         batch.outcomes.remove(&position).unwrap_or(Err(HandleError::Interrupted(Error::Busy)))
     }
 
+    async fn complete(&self, batch: &mut Batch, commit: &mut Commit) -> Result<(), Error> {
+        self.receipts.store(batch.sent, commit)
+    }
+
     fn finish(&self, _: &mut Batch, _: &mut Commit) {}
+
+    async fn take_over(&self, partitions: Partitions, guard: Commit) -> Result<(), Error> {
+        self.receipts.take_over(partitions, guard).await
+    }
+
+    fn has_upkeep(&self) -> bool {
+        self.next_check_in().is_zero()
+    }
+
+    async fn until_upkeep(&self) {
+        platform::sleep(self.next_check_in()).await;
+    }
+
+    /// Sends a frame without messages, so that a restored receiver is found even if no event follows.
+    async fn upkeep(&self, mut commit: Commit) -> Result<(), Error> {
+        let floors = self.receipts.new_floors().await?;
+        let answer = self.call(Vec::new(), &floors, CHECK_EVERY).await;
+        *self.checked.lock() = Stopwatch::start();
+        // A receiver that is down troubles only an outbox that has something to send.
+        let Ok(answer) = answer else { return Ok(()) };
+        self.receipts.note(&answer, &floors)?;
+        if !answer.receipts.is_empty() {
+            self.receipts.store(self.receipts.held(), &mut commit)?;
+            self.context.commit(commit).await?;
+        }
+        Ok(())
+    }
 }

@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 use bombay_runtime::platform::Shared;
 use serde::{Deserialize, Serialize};
 
+use super::accept::{Accepts, Commands, Inbound, InboxError};
 use super::frame::Event;
-use super::{Accepts, Commands, Inbound, InboxError, Published};
+use super::publish::Published;
 use crate::bus::call::{Call, Envelope, Origin};
 use crate::bus::stream::StreamKind;
 use crate::domain::codec;
