@@ -85,6 +85,22 @@ async fn transmit(world: &World, from: usize, to: usize, name: Option<&str>) -> 
     !world.faults.is_cut(from, LinkEnd::Node(to))
 }
 
+/// Takes one call out of the count of those in flight, until it is dropped.
+struct NotInFlight<'a>(&'a World);
+
+impl<'a> NotInFlight<'a> {
+    fn from_now(world: &'a World) -> Self {
+        world.in_flight.fetch_sub(1, Relaxed);
+        Self(world)
+    }
+}
+
+impl Drop for NotInFlight<'_> {
+    fn drop(&mut self) {
+        self.0.in_flight.fetch_add(1, Relaxed);
+    }
+}
+
 impl Socket {
     async fn watch_presence(self, member: Weak<Member>) {
         let world = &self.process.world;
@@ -114,6 +130,8 @@ impl Socket {
         outside.clone().spawn_task(async move {
             let world = &outside.world;
             let serving = to.process.host(async {
+                // A node that answers a mirror always waits for another's changes, and would never be at rest.
+                let _waiting = world.has_other_service.then(|| NotInFlight::from_now(world));
                 let member = to.member.upgrade()?;
                 Some(match member.admit() {
                     Ok(_permit) => member.reply_to(Endpoint::Nodes, &frame).await,

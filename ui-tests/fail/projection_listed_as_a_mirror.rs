@@ -1,0 +1,4 @@
+#[bombay::command_bus(mirrors(shop::Takings))]
+pub struct Kiosk;
+
+fn main() {}
