@@ -23,11 +23,9 @@ use crate::domain::partners::{Bureau, Payments};
 use crate::http::Http;
 use crate::stand_in::StandIn;
 
-// ANCHOR: scopes
 const OFFICER: Scope =
     Scope::new("officer").label("Loan officer").description("Works on the applications of one branch.");
 const OPERATOR: Scope = Scope::new("operator").label("Operator").description("Sees all branches.").platform_only();
-// ANCHOR_END: scopes
 
 pub fn main() -> ExitCode {
     // ANCHOR: relation
