@@ -512,6 +512,7 @@ pub fn mirror(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream)
 /// |---|---|
 /// | `name = ".."`, `was = ".."` | the command's stored name there, which is its type's by default, and a former one |
 /// | `returns = Type` | a type that reads what an effect there returns |
+/// | `time_limit = Duration` | how long one attempt waits for the answer; 30 seconds by default |
 /// | `retry = Retry::..` | for calls that set none. By default for ever, with pauses from a quarter of a second to 30 seconds |
 /// | `replay = value` | what it returns in a replay |
 ///

@@ -12,5 +12,5 @@ pub use crate::domain::saga::{Awaits, EveryEvent, Reactor, Reacts, Sends};
 #[cfg(feature = "engine")]
 pub use crate::engine::wiring::{
     AnsweredBy, CommandBus, CommandLayout, HandledBy, HostedBy, KeptBy, ProjectionWiring, ReactorWiring, RunBy, RunsOn,
-    SagaWiring, SinkWiring, Wiring,
+    SagaWiring, SinkWiring, SliceOf, Wiring,
 };

@@ -83,9 +83,11 @@ fn effect(bus: &Bus, Group { owner, members }: &Group<Listed>, output: &mut Outp
     let (part, parts) = (Index::from(output.parts.len()), bus.own_parts());
     let target = checked::alias(&format!("Effects{}", part.index), "target", None, owner, &mut output.items);
     let mut commands = TokenStream::new();
-    for (index, listed @ Listed { conditions, .. }) in members.iter().enumerate() {
+    for (index, listed @ Listed { conditions, ty }) in members.iter().enumerate() {
         let name = format!("Command{}_{index}", part.index);
         let command = routed(bus, &name, "effect", &target, listed, &mut output.items);
+        let is_local = quote_spanned!(at(ty)=> __bombay::Rule::local::<#target, #command>());
+        output.items.extend(quote!(#(#conditions)* const _: () = #is_local;));
         commands.extend(quote!(#(#conditions)* __effects.command::<#command>();));
     }
     output.wiring.extend(quote!(__wiring.effects::<#target>(|__parts| &#parts.#part, |__effects| { #commands });));

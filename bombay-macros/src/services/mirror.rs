@@ -2,7 +2,7 @@
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
-use syn::{Expr, Ident, Path, Type};
+use syn::{Expr, Ident, Path, Type, parse_quote};
 
 use super::{check_version, definition, service};
 use crate::common::arguments::{Arguments, Value};
@@ -79,13 +79,14 @@ pub fn attribute(arguments: TokenStream, item: TokenStream) -> TokenStream {
             quote_spanned!(at(&keys)=> <__bombay::Vec<#key> as ::core::iter::FromIterator<#key>>::from_iter(#keys));
         quote!(fn required() -> __bombay::Vec<#key> { #keys })
     });
-    let (version, offer, offer_version, is_shared) =
-        (version.iter(), offer.iter(), offer_version.iter(), per_tenant.is_none());
+    let (name, version) =
+        (checked::depending_on([&row], &name), checked::depending_on([&row], &version.unwrap_or(parse_quote!(1))));
+    let (offer, offer_version, is_shared) = (offer.iter(), offer_version.iter(), per_tenant.is_none());
     items.extend(quote! {
         #[automatically_derived]
         impl __bombay::Projection for #ty where #row: __bombay::Stored {
             const NAME: &'static ::core::primitive::str = #name;
-            #(const VERSION: ::core::primitive::u32 = #version;)*
+            const VERSION: ::core::primitive::u32 = #version;
             type Key = #key;
             const __INDEXES: __bombay::Indexes<Self> = #indexes;
             const __IS_SHARED: ::core::primitive::bool = #is_shared;

@@ -2,7 +2,7 @@
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
-use syn::{Expr, ExprArray, Path, Type};
+use syn::{Expr, ExprArray, Path, Type, parse_quote};
 
 use super::{check_version, definition};
 use crate::common::arguments::{Arguments, Value};
@@ -64,13 +64,15 @@ pub fn attribute(arguments: TokenStream, item: TokenStream) -> TokenStream {
         Some(render) => quote_spanned!(at(render)=> __bombay::render::<_, #of, Self>(#render, __key, __row)),
         None => quote!(::core::option::Option::Some(__row)),
     };
-    let version = version.iter();
+    let (name, version) =
+        (checked::depending_on([&of], &name), checked::depending_on([&of], &version.unwrap_or(parse_quote!(1))));
+    let to = checked::depending_on([&of], &quote!(&[#(#to),*]));
     items.extend(quote! {
         #[automatically_derived]
         impl __bombay::integration::Offer for #ty where #offered: __bombay::Stored, #of: __bombay::Projection {
             const NAME: &'static ::core::primitive::str = #name;
-            #(const VERSION: ::core::primitive::u32 = #version;)*
-            const TO: &'static [&'static ::core::primitive::str] = &[#(#to),*];
+            const VERSION: ::core::primitive::u32 = #version;
+            const TO: &'static [&'static ::core::primitive::str] = #to;
             type Of = #of;
 
             fn render(__key: &<#of as __bombay::Projection>::Key, __row: #of) -> ::core::option::Option<Self> {

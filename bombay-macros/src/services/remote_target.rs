@@ -40,18 +40,20 @@ struct Settings {
     name: Option<LitStr>,
     was: Vec<LitStr>,
     returns: Option<Type>,
+    time_limit: Option<Expr>,
     retry: Option<Expr>,
     replay: Option<Expr>,
 }
 
 impl Arguments for Settings {
-    const KEYS: &'static [&'static str] = &["name", "was", "returns", "retry", "replay"];
+    const KEYS: &'static [&'static str] = &["name", "was", "returns", "time_limit", "retry", "replay"];
 
     fn set(&mut self, key: &str, value: &Value<'_>) -> syn::Result<()> {
         match key {
             "name" => self.name = Some(value.equals()?),
             "was" => self.was.push(value.equals()?),
             "returns" => self.returns = value.code()?,
+            "time_limit" => self.time_limit = value.code()?,
             "retry" => self.retry = value.code()?,
             _ => self.replay = Some(value.equals()?),
         }
@@ -126,17 +128,19 @@ fn command(marker: &Attribute, errors: &mut Errors) -> Option<Command> {
 }
 
 fn performs(index: usize, command: &Command, [target, id, refusal]: [&Type; 3], items: &mut TokenStream) {
-    let Command { ty, names: Names { name, was }, settings: Settings { returns, retry, replay, .. } } = command;
+    let Command { ty, names: Names { name, was }, settings: Settings { returns, time_limit, retry, replay, .. } } =
+        command;
     let output =
         checked::alias(&format!("Output{index}"), "stored", None, returns.as_ref().unwrap_or(&parse_quote!(())), items);
-    let (retry, replay) = (retry.iter(), replay.iter());
+    let (time_limit, retry, replay) = (time_limit.iter(), retry.iter(), replay.iter());
     items.extend(quote_spanned! {at(ty)=>
         #[automatically_derived]
         #[diagnostic::do_not_recommend]
         impl __bombay::Performs<#ty> for #target {
             type Output = #output;
             const SETTINGS: __bombay::EffectSettings = __bombay::EffectSettings {
-                command: #name, was: &[#(#was),*], #(retry: #retry,)* ..__bombay::EffectSettings::REMOTE
+                command: #name, was: &[#(#was),*], #(time_limit: #time_limit,)* #(retry: #retry,)*
+                ..__bombay::EffectSettings::REMOTE
             };
             const IS_REMOTE: ::core::primitive::bool = true;
             #(const STUB: ::core::option::Option<fn() -> #output> = ::core::option::Option::Some(|| #replay);)*

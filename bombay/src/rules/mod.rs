@@ -80,9 +80,7 @@ impl Rule {
         true
     }
 
-    #[track_caller]
     pub const fn effect<T: Performs<C>, C: Stored + MaybeSend>() -> bool {
-        assert!(!T::IS_REMOTE, "this is a command to another service; move its target to `remotes(..)`");
         true
     }
 
@@ -123,7 +121,13 @@ impl Rule {
         true
     }
 
-    pub const fn remote_command<T: Performs<C>, C: Stored + MaybeSend>() -> bool {
+    #[cfg(all(feature = "engine", feature = "multi-thread"))]
+    pub const fn kept_offer<B, T: crate::integration::Offer<Of: crate::wiring::KeptBy<B>>>() -> bool {
+        true
+    }
+
+    #[cfg(feature = "engine")]
+    pub const fn routed<B, C: crate::wiring::HandledBy<B>>() -> bool {
         true
     }
 
@@ -144,6 +148,12 @@ impl Rule {
     #[track_caller]
     pub const fn stateless<T>(message: &str) {
         assert!(size_of::<T>() == 0, "{}", message);
+    }
+
+    /// Fails the build if another service carries out the command of an effect.
+    #[track_caller]
+    pub const fn local<T: Performs<C>, C>() {
+        assert!(!T::IS_REMOTE, "this is a command to another service; move its target to `remotes(..)`");
     }
 
     /// Fails the build unless an effect's limits let it run at all.

@@ -28,7 +28,7 @@ impl<B: CommandBus> Service<B> {
 
     /// Every scope that the service has named, once, in the order of their keys. It fails if one key has two meanings. A
     /// scope with nothing but a name agrees with any meaning.
-    pub fn manifest(&self) -> Result<DeclareScopes, Error> {
+    pub fn manifest(&self) -> Result<Vec<DeclaredScope>, Error> {
         let mut meanings = BTreeMap::<&str, Option<DeclaredScope>>::new();
         for scope in &self.scopes {
             match (meanings.entry(scope.as_ref()).or_default(), scope.meaning()) {
@@ -38,9 +38,7 @@ impl<B: CommandBus> Service<B> {
                 (known, meaning) => *known = meaning.or(known.take()),
             }
         }
-        Ok(DeclareScopes::new(
-            meanings.into_iter().map(|(key, meaning)| meaning.unwrap_or_else(|| DeclaredScope::new(key))),
-        ))
+        Ok(meanings.into_iter().map(|(key, meaning)| meaning.unwrap_or_else(|| DeclaredScope::new(key))).collect())
     }
 
     /// Sends the [`manifest`](Self::manifest) to the service `identity` at each start, as a command. This service is not

@@ -100,7 +100,7 @@ impl<B: CommandBus> Service<B> {
         Ok(Checked {
             schemas: Schemas::new(&self.offered)?,
             origins: Origins::parse(&self.origins)?,
-            manifest: self.manifest()?,
+            manifest: DeclareScopes::new(self.manifest()?),
         })
     }
 

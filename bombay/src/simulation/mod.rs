@@ -111,7 +111,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
         Self { has_rewinds: true, ..self }
     }
 
-    /// Gives the service its name, as `Options::integration` does, for [`run_with`](Self::run_with).
+    /// Gives the service its name, as `Options::integration` does, for [`run_beside`](Self::run_beside).
     pub fn service(self, name: impl Into<String>) -> Self {
         Self { service: Some(name.into()), ..self }
     }
@@ -158,7 +158,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
     ///
     /// At the first seed that fails, or unless both have a name from [`service`](Self::service).
     #[track_caller]
-    pub fn run_with<Other: CommandBus + Deref<Target = Bus<Other>> + Clone>(
+    pub fn run_beside<Other: CommandBus + Deref<Target = Bus<Other>> + Clone>(
         &self,
         other: &Simulation<Other>,
         workload: impl AsyncFn(&Simulated<B>, &Simulated<Other>) -> Result<(), BoxError>,

@@ -221,9 +221,10 @@ impl Nodes {
             options.cluster =
                 Some(Shared::new(Links { networks: self.networks.clone(), node, process: process.clone() }));
         }
-        options.integration = self.service.as_ref().map(|Service { name, switchboard, .. }| {
-            (name.clone(), Shared::new(Line { switchboard: switchboard.clone(), process: process.clone() }) as _)
-        });
+        options.integration = self
+            .service
+            .as_ref()
+            .map(|Service { name, switchboard, .. }| (name.clone(), Shared::new(Line::new(switchboard, process)) as _));
         options
     }
 }

@@ -27,8 +27,10 @@ struct Server {
 /// One process's connection to the other service.
 #[derive(Clone)]
 pub(super) struct Line {
-    pub(super) switchboard: Arc<Switchboard>,
-    pub(super) process: Arc<Process>,
+    switchboard: Arc<Switchboard>,
+    process: Arc<Process>,
+    /// How many of the newest servers of each address this process passes over.
+    passed_over: Arc<Mutex<BTreeMap<String, usize>>>,
 }
 
 /// Takes a server off the switchboard when it is dropped.
@@ -36,7 +38,7 @@ struct Serving(Line, String);
 
 impl Drop for Serving {
     fn drop(&mut self) {
-        let Self(Line { switchboard, process }, address) = self;
+        let Self(Line { switchboard, process, .. }, address) = self;
         switchboard.0.lock().entry(address.clone()).or_default().retain(|it| !Arc::ptr_eq(&it.process, process));
     }
 }
@@ -46,10 +48,16 @@ fn is_cut_off(process: &Process) -> bool {
 }
 
 impl Line {
+    pub(super) fn new(switchboard: &Arc<Switchboard>, process: &Arc<Process>) -> Self {
+        Self { switchboard: switchboard.clone(), process: process.clone(), passed_over: Arc::default() }
+    }
+
     fn server_of(&self, address: &str) -> Option<Server> {
         let is_in_reach = |it: &&Server| it.process.phase() != Phase::Dead && !is_cut_off(&it.process);
-        let newest = self.switchboard.0.lock().get(address)?.iter().rfind(is_in_reach).cloned();
-        newest.filter(|_| !is_cut_off(&self.process))
+        let passed_over = self.passed_over.lock().get(address).copied().unwrap_or_default();
+        let chosen =
+            self.switchboard.0.lock().get(address)?.iter().rev().filter(is_in_reach).cycle().nth(passed_over).cloned();
+        chosen.filter(|_| !is_cut_off(&self.process))
     }
 
     /// Delays a message between this process and `other`, and returns whether it arrives.
@@ -110,6 +118,10 @@ impl Link for Line {
 
     fn reaches(&self, address: &str) -> bool {
         self.server_of(address).is_some()
+    }
+
+    fn try_another(&self, address: &str) {
+        *self.passed_over.lock().entry(address.into()).or_default() += 1;
     }
 
     fn serve(&self, address: &str, handler: Handler) -> Result<Box<dyn Send>, Error> {

@@ -49,6 +49,12 @@ impl Schema {
     }
 }
 
+/// A store on a port of this machine where nothing listens.
+pub fn unreachable() -> Postgres {
+    Postgres::new(format!("postgres://nobody@{}/none", crate::cluster::free_address()))
+        .patience(std::time::Duration::from_secs(1))
+}
+
 pub async fn texts(sql: &Client, query: &str) -> Vec<String> {
     sql.query(query, &[]).await.unwrap().iter().map(|row| row.get(0)).collect()
 }

@@ -25,7 +25,7 @@ async fn assignments(head: &Simulated<Head>, count: u32) -> Result<(), BoxError>
 #[test]
 fn s13_s20_no_change_is_lost_and_each_command_takes_effect_once_with_two_replicas_on_each_side() {
     let branch = Simulation::new(Branch::open).service("branch").nodes(2).seeds(0..20);
-    branch.run_with(&head(|options| options).nodes(2), async |branch, head| {
+    branch.run_beside(&head(|options| options).nodes(2), async |branch, head| {
         let counter = "c".to_owned();
         head.ask(&counter, Install).await?;
         head.concurrently(5, async |client| match client {
@@ -43,14 +43,14 @@ fn s13_s20_no_change_is_lost_and_each_command_takes_effect_once_with_two_replica
 #[test]
 fn s13_a_mirror_agrees_with_its_source_after_either_has_gone_back() {
     let branch = Simulation::new(Branch::open).service("branch").rewinds().seeds(0..15);
-    branch.run_with(&head(|options| options).nodes(2).rewinds(), async |_, head| assignments(head, 25).await);
+    branch.run_beside(&head(|options| options).nodes(2).rewinds(), async |_, head| assignments(head, 25).await);
 }
 
 #[test]
 fn s13_each_tenants_rows_reach_it_while_it_is_moved_on_both_sides() {
     let office =
         Simulation::new(|options| Franchise::open(options.require_tenant())).service("branch").database("east");
-    office.seeds(0..15).run_with(&head(Options::require_tenant).database("east"), async |office, head| {
+    office.seeds(0..15).run_beside(&head(Options::require_tenant).database("east"), async |office, head| {
         for tenant in ["a", "b"] {
             assignments(&head.tenant(tenant), 1).await?;
             office.tenant(tenant).ask(&"own".to_owned(), Assign::one(0, "ann")).await?;
@@ -72,7 +72,7 @@ fn s13_each_tenants_rows_reach_it_while_it_is_moved_on_both_sides() {
 #[test]
 fn s10_a_receiver_that_goes_back_ends_with_every_event_once_and_in_order() {
     let auditor = Simulation::new(Auditor::open).service("auditor").nodes(2).rewinds();
-    Simulation::new(Till::open).service("till").nodes(2).seeds(0..20).run_with(&auditor, async |till, auditor| {
+    Simulation::new(Till::open).service("till").nodes(2).seeds(0..20).run_beside(&auditor, async |till, auditor| {
         till.concurrently(4, async |client| {
             till.ask(&client.to_string(), Install).await?;
             for amount in 1..8 {
@@ -95,7 +95,7 @@ fn s10_a_receiver_that_goes_back_ends_with_every_event_once_and_in_order() {
 fn s13_a_mirror_that_differs_from_its_offer_fails_the_run() {
     let branch =
         Simulation::new(|options| Branch::open(options.stand_in::<Colleague>([]))).service("branch").seeds(0..1);
-    branch.run_with(&head(|options| options), async |_, head| {
+    branch.run_beside(&head(|options| options), async |_, head| {
         Ok(drop(head.ask(&"t".to_owned(), Assign::one(1, "ann")).await?))
     });
 }

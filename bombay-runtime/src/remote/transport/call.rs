@@ -103,6 +103,12 @@ impl Node {
         !core.is_closing() && (core.handlers.find(key).is_some() || core.directory.find(key).is_some())
     }
 
+    /// Has the next call to `key` go to another node than the last one did, if several serve it.
+    #[doc(hidden)]
+    pub fn try_another(&self, key: &str) {
+        self.core().directory.pass_over(key);
+    }
+
     /// Waits until [`is_served`](Self::is_served) holds.
     pub(in crate::remote) async fn served(&self, key: &str) {
         loop {

@@ -29,6 +29,12 @@ impl Directory {
         self.addresses.read().unwrap_or_else(PoisonError::into_inner).get(key)?.last().cloned()
     }
 
+    /// Makes the server of `key` that is chosen now the last choice.
+    pub fn pass_over(&self, key: &str) {
+        let mut addresses = self.addresses.write().unwrap_or_else(PoisonError::into_inner);
+        addresses.get_mut(key).into_iter().for_each(|servers| servers.rotate_right(1));
+    }
+
     pub fn update(&self, address: &str, present: bool) {
         let mut chunks = address.splitn(4, '/').skip(2);
         let (Some(node), Some(key)) = (chunks.next(), chunks.next()) else { return };

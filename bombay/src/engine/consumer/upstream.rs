@@ -13,7 +13,7 @@ use crate::store::port::{Read, Table};
 
 pub(crate) struct Upstream {
     consumer: String,
-    /// What the mark of convergence holds. It differs once the mirror follows something else.
+    /// What the mark of convergence holds: those of the mirror's terms under which other rows would be no use at all.
     pub(crate) terms: Vec<u8>,
     pub(crate) state: watch::Sender<State>,
 }
@@ -26,6 +26,8 @@ pub(crate) struct State {
     pub(crate) failed: u64,
     /// Why the source cannot be followed.
     pub(crate) failure: Option<Error>,
+    /// Why the source, though it answers, may have rows that are out of date.
+    pub(crate) hindrance: Option<Error>,
     /// Why the mirror does not count as converged, although it has read all rows.
     pub(crate) shortfall: Option<Error>,
 }
@@ -47,11 +49,16 @@ impl Upstream {
 
     pub(crate) fn trouble(&self) -> Option<Error> {
         let state = self.state.borrow();
-        state.failure.clone().or_else(|| state.shortfall.clone())
+        state.failure.as_ref().or(state.hindrance.as_ref()).or(state.shortfall.as_ref()).cloned()
     }
 
     pub(crate) async fn has_converged(&self, store: &dyn Read) -> Result<bool, Error> {
-        Ok(store.get(Table::Marks, &converged_key(&self.consumer)).await?.as_ref() == Some(&self.terms))
+        Ok(self.mark(store).await?.as_ref() == Some(&self.terms))
+    }
+
+    /// The terms under which the mirror has converged on the node that runs it, which may be of another release.
+    pub(crate) async fn mark(&self, store: &dyn Read) -> Result<Option<Vec<u8>>, Error> {
+        store.get(Table::Marks, &converged_key(&self.consumer)).await
     }
 
     pub(crate) async fn require_converged(&self, store: &dyn Read) -> Result<(), Error> {

@@ -12,6 +12,7 @@ use crate::domain::metadata::Lineage;
 
 pub(super) const VERSION: u32 = 1;
 pub(super) const MAX_FRAME_BYTES: usize = 2 << 20;
+pub(super) const TIMED_OUT: &str = "TIMED_OUT";
 
 /// A request, with the name of the service that makes it.
 #[derive(Serialize, Deserialize)]
@@ -114,7 +115,7 @@ fn code(error: &Error) -> &'static str {
         Error::Invalid(_) => "INVALID",
         Error::Denied(_) => "DENIED",
         Error::Busy => "BUSY",
-        Error::TimedOut => "TIMED_OUT",
+        Error::TimedOut => TIMED_OUT,
         _ => "UNAVAILABLE",
     }
 }

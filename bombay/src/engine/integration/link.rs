@@ -21,6 +21,9 @@ pub(crate) trait Link: Send + Sync {
     /// Whether any process is known to serve `address`.
     fn reaches(&self, address: &str) -> bool;
 
+    /// Has the next call to `address` go to another process, if there is one. Otherwise all go to the same.
+    fn try_another(&self, address: &str);
+
     /// Passes the calls to `address` to `handler`, until the returned value is dropped.
     fn serve(&self, address: &str, handler: Handler) -> Result<Box<dyn Send>, Error>;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bombay_runtime::platform::Shared;
 use serde::de::DeserializeOwned;
 
-use super::envelope::Answer;
+use super::envelope::{Answer, TIMED_OUT};
 use super::link::{Connect, Link};
 use crate::Error;
 use crate::bus::stream::check_name;
@@ -44,6 +44,12 @@ impl Door {
     }
 }
 
+pub(super) struct Unanswered {
+    pub(super) error: Error,
+    /// Whether the other service has said that it was not done in time.
+    pub(super) is_at_work: bool,
+}
+
 /// The error of what needs another service, on a bus that can reach none. `so` says what follows.
 pub(super) fn no_network(so: &str) -> Error {
     Error::Wiring(format!("the bus was opened without `Options::integration`, so {so}"))
@@ -63,18 +69,31 @@ impl ServiceNetwork {
     /// Sends one frame to `service`, and waits until that has acknowledged it.
     pub(super) async fn call<A: DeserializeOwned>(
         &self,
-        (service, door): (&str, Door),
+        to: (&str, Door),
         frame: Vec<u8>,
         limit: Duration,
     ) -> Result<A, Error> {
-        let cause = match self.link.call(&door.of(service), frame, limit).await {
+        self.try_call(to, frame, limit).await.map_err(|unanswered| unanswered.error)
+    }
+
+    pub(super) async fn try_call<A: DeserializeOwned>(
+        &self,
+        (service, door): (&str, Door),
+        frame: Vec<u8>,
+        limit: Duration,
+    ) -> Result<A, Unanswered> {
+        let address = door.of(service);
+        let (cause, is_at_work) = match self.link.call(&address, frame, limit).await {
             Ok(reply) => match Answer::read(&reply) {
                 Ok(Answer::Acknowledged(answer)) => return Ok(answer),
-                Ok(Answer::Unacknowledged { code, text }) => format!("{code:.64}: {text:.512}"),
-                Err(error) => error.to_string(),
+                Ok(Answer::Unacknowledged { code, text }) => (format!("{code:.64}: {text:.512}"), code == TIMED_OUT),
+                Err(error) => (error.to_string(), false),
             },
-            Err(cause) => cause,
+            Err(cause) => (cause, false),
         };
-        Err(Error::Unavailable(format!("the service `{service}` has not acknowledged: {cause}")))
+        // The replica may be of an older release, or alive without its database.
+        self.link.try_another(&address);
+        let error = Error::Unavailable(format!("the service `{service}` has not acknowledged: {cause}"));
+        Err(Unanswered { error, is_at_work })
     }
 }

@@ -35,6 +35,10 @@ impl Link for Node {
         self.is_served(address)
     }
 
+    fn try_another(&self, address: &str) {
+        Node::try_another(self, address);
+    }
+
     fn serve(&self, address: &str, handler: Handler) -> Result<Box<dyn Send>, Error> {
         let arrive = move |incoming: Incoming| {
             handler(Arrival { frame: incoming.payload().into(), reply: Box::new(|reply| incoming.reply(reply)) });

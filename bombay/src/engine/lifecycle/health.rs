@@ -91,9 +91,10 @@ impl Health<'_> {
     async fn awaits_first_copy(&self, consumer: &ConsumerHandle) -> bool {
         let Some(upstream) = &consumer.upstream else { return false };
         let is_fine = async {
-            // A holder without the mirror is of the release before. It would never be replaced if this node were not ready.
+            // A holder without the mirror, or with other terms, is of the release before. It would never be replaced if
+            // this node were not ready.
             let asking = self.0.control(ControlRequest::Changes(consumer.name.clone(), None), consumer.partitions);
-            upstream.require_converged(&*self.0.context.store).await.is_ok()
+            matches!(upstream.mark(&*self.0.context.store).await, Ok(Some(_)))
                 || matches!(asking.await, Err(Error::Wiring(_)))
         };
         platform::timeout(PROBE_TIMEOUT, is_fine).await != Some(true)

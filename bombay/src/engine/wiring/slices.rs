@@ -55,12 +55,14 @@ pub trait HasPolicy<P> {
 /// What sort of thing has a stored name, that name, and its version.
 pub type Claim = (&'static str, &'static str, u32);
 
-/// A slice whose needs the bus `B` meets.
+/// A slice whose needs the bus `B` meets. Only [`#[slice]`](macro@crate::slice) implements this trait.
 pub trait SliceOf<B: CommandBus>: Slice {
     /// The stored names of all that it lists.
+    #[doc(hidden)]
     const CLAIMS: &'static [Claim];
 
     /// Registers all that it lists.
+    #[doc(hidden)]
     fn wire(wiring: &mut Wiring<B>);
 }
 

@@ -64,7 +64,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
         }
         match command {
             Command::Schema => print(&self.sdl()?),
-            Command::Scopes => print(&(serde_json::to_string_pretty(&self.manifest()?.scopes)? + "\n")),
+            Command::Scopes => print(&(serde_json::to_string_pretty(&self.manifest()?)? + "\n")),
             Command::Token { id, scope, fact, claim, valid_for } => {
                 let principal = scope.into_iter().fold(Principal::new(id), Principal::with_scope);
                 let mut principal = fact.into_iter().fold(principal, |who, (name, value)| who.with_fact(name, value));

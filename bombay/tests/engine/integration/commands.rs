@@ -130,6 +130,9 @@ fn s20_a_command_stays_in_its_tenant_and_two_tenants_ids_stay_apart() {
     run(async {
         for has_tenants in [true, false] {
             let (endpoint, options) = (Endpoint::new(), Site::memory().options());
+            let options = options.intercept(Authorize::new(|call: &Call| {
+                call.origin() != Origin::Service || call.fact("tenant").is_some()
+            }));
             let head = endpoint.head(if has_tenants { options.require_tenant() } else { options }).await;
             let branch = endpoint.branch(Site::memory().options().require_tenant()).await;
             for name in ["a", "b"] {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::offices::*;
 use super::services::{Endpoint, assign, backup, letters, status};
-use crate::bank::id;
+use crate::bank::{Breakage, id};
 use crate::site::{Site, run, until};
 
 const COLLEAGUES: &str = "projection:colleague@1";
@@ -40,6 +40,10 @@ async fn count(branch: &Branch, name: &str) -> usize {
             return count;
         }
     }
+}
+
+async fn has_trouble<B: CommandBus>(bus: &Bus<B>, mirror: &str, words: &str) -> bool {
+    status(bus, mirror).await.trouble.is_some_and(|trouble| trouble.to_string().contains(words))
 }
 
 /// Waits until the one dead letter has `words` in its reason, or until there is none.
@@ -135,8 +139,8 @@ fn s13_a_batch_is_one_commit_and_only_rows_that_differ_are_written() {
     run(async {
         let (site, source, endpoint) = (Site::memory(), Site::memory(), Endpoint::new());
         #[bombay::command_bus(mirrors(Neighbour))]
-        struct Plain;
-        let open = async || Plain::open(site.options().integration("branch", endpoint.dial())).await.unwrap();
+        struct Office;
+        let open = async || Office::open(site.options().integration("branch", endpoint.dial())).await.unwrap();
         let (head, branch) = (endpoint.head(source.options()).await, open().await);
         assign(&head, Assign::all(0..200, Some("ann"))).await;
         catch_up::<_, Neighbour>(&branch).await;
@@ -209,8 +213,7 @@ fn s13_a_source_that_is_being_rebuilt_takes_no_row_away() {
 
         source.faults.hold(Commits::Of("projection:employee@2"));
         let _next = Next::open(source.options().integration("head", endpoint.listen())).await.unwrap();
-        // The trouble ends with the first round in which the source has answered.
-        until(async || status(&branch, COLLEAGUES).await.trouble.is_none()).await;
+        until(async || has_trouble(&branch, COLLEAGUES, "are still being built").await).await;
         branch.settle().await.unwrap();
         assert_eq!(names(&branch).await, ["1=ann"]);
         source.faults.release();
@@ -400,9 +403,123 @@ fn s13_each_tenant_has_its_own_rows_through_moves_and_deletions_on_both_sides() 
 
         // A mirror for all tenants is never given one tenant's rows.
         let shared = Site::memory();
-        let branch = endpoint.branch(shared.options()).await;
-        until(async || letters(&branch).await.iter().any(|letter| letter.reason.contains("add `per_tenant`"))).await;
-        assert!(names(&branch).await.is_empty());
+        let branch = endpoint.branch(shared.options().require_tenant()).await.tenant("t1");
+        until(async || branch.view::<Colleague>().state().await == Ok(ViewState::Stalled)).await;
+        let error = branch.view::<Colleague>().caught_up().get(&1).await.unwrap_err();
+        assert!(error.to_string().contains("add `per_tenant`") && names(&branch).await.is_empty(), "{error}");
+    });
+}
+
+#[derive(Serialize, Deserialize)]
+struct Fussy(String);
+
+#[bombay::projection(name = "employee", version = 2, key = u32)]
+impl Fussy {
+    #[on(Team)]
+    fn team(rows: &mut bombay::Rows<Self>, recorded: &bombay::Recorded<Team>) -> Result<(), crate::bank::Broken> {
+        let TeamEvent::Assigned(names) = &recorded.event;
+        let (number, name) = (names[0].0, names[0].1.clone().unwrap());
+        Breakage::check(&name).map(|()| rows.insert(&number, Self(name)))
+    }
+}
+
+#[bombay::offer(name = "people", to = ["branch"], of = Fussy, render = |_, row| Some(Plain { name: row.0 }))]
+#[derive(Serialize, Deserialize)]
+struct Plain {
+    name: String,
+}
+
+#[bombay::command_bus(routes(Team: [Assign]), projections(Fussy), offers(Plain))]
+struct Rebuilding;
+
+const NEIGHBOURS: &str = "projection:neighbour@1";
+
+async fn neighbours(office: &Franchise, tenant: &str) -> Vec<String> {
+    office.tenant(tenant).view::<Neighbour>().range(..).await.unwrap().into_iter().map(|(_, row)| row.name).collect()
+}
+
+#[test]
+fn s13_a_tenant_that_a_rebuild_has_left_behind_keeps_its_rows_and_the_mirror_says_so() {
+    run(async {
+        let (source, endpoint, breakage) = (Site::memory(), Endpoint::new(), Breakage::new());
+        let head = endpoint.head(source.options().require_tenant()).await;
+        for (tenant, number, name) in
+            [("a", 1, "before"), ("a", 2, &breakage.text()), ("a", 1, "after"), ("b", 1, "bob")]
+        {
+            assign(&head.tenant(tenant), Assign::one(number, name)).await;
+        }
+        let options = Site::memory().options().require_tenant();
+        let office = Franchise::open(options.integration("branch", endpoint.dial())).await.unwrap();
+        let whole = [id("after"), breakage.text()];
+        until(async || neighbours(&office, "a").await == whole).await;
+        head.shutdown().await.unwrap();
+
+        let stopping = bombay::ConsumerOptions::default().on_failure(bombay::OnFailure::Stop);
+        let options = source.options().require_tenant().consumer::<Fussy>(stopping);
+        let next = Rebuilding::open(options.integration("head", endpoint.listen())).await.unwrap();
+        next.tenant("b").ask(&id("team"), Assign::one(1, "robert")).await.unwrap();
+        catch_up::<_, Neighbour>(&office.tenant("b")).await;
+        assert_eq!(
+            (neighbours(&office, "a").await, neighbours(&office, "b").await),
+            (whole.into(), vec![id("robert")])
+        );
+        until(async || has_trouble(&office, NEIGHBOURS, "at `head`, `projection:employee@2` has stopped").await).await;
+
+        next.tenant("a").ask(&id("team"), Assign::one(2, "meanwhile")).await.unwrap();
+        breakage.mend();
+        next.resume("projection:employee@2").await.unwrap();
+        until(async || neighbours(&office, "a").await == ["after", "meanwhile"]).await;
+        until(async || status(&office, NEIGHBOURS).await.trouble.is_none()).await;
+    });
+}
+
+#[test]
+fn s13_a_database_that_is_down_at_the_source_holds_up_only_its_own_tenants() {
+    run(async {
+        let (main, east, endpoint) = (Site::memory(), Site::fjall(), Endpoint::new());
+        let open = async || endpoint.head(main.options().require_tenant().database("east", east.store.clone())).await;
+        let head = open().await;
+        for (tenant, database) in [("m", "main"), ("e", "east")] {
+            head.tenants().create(tenant, database).await.unwrap();
+            assign(&head.tenant(tenant), Assign::one(1, tenant)).await;
+        }
+        let options = Site::memory().options().require_tenant();
+        let office = Franchise::open(options.integration("branch", endpoint.dial())).await.unwrap();
+        catch_up::<_, Neighbour>(&office.tenant("m")).await;
+        head.shutdown().await.unwrap();
+
+        let away = crate::postgres::unreachable();
+        let head = endpoint.head(main.options().require_tenant().database("east", away)).await;
+        until(async || has_trouble(&office, NEIGHBOURS, "the database `east`").await).await;
+        assign(&head.tenant("m"), Assign::one(1, "changed")).await;
+        until(async || neighbours(&office, "m").await == ["changed"]).await;
+        assert_eq!(neighbours(&office, "e").await, ["e"]);
+    });
+}
+
+#[test]
+fn s13_a_mirror_turns_from_a_replica_that_cannot_serve_it() {
+    run(async {
+        let (good, bad, source) = (Endpoint::new(), Endpoint::new(), Site::memory());
+        let head = good.head(Store::memory().into()).await;
+        assign(&head, Assign::one(1, "ann")).await;
+        let network = good.dial().listen(&bad.0);
+        let branch = Branch::open(Options::new(Store::memory()).integration("branch", network)).await.unwrap();
+        assert_eq!(current(&branch).await, ["1=ann"]);
+
+        // The newest replica is asked first. This one's projection has stopped before it has any row.
+        let (breakage, stopping) =
+            (Breakage::new(), bombay::ConsumerOptions::default().on_failure(bombay::OnFailure::Stop));
+        let options = || source.options().consumer::<Fussy>(stopping.clone());
+        let alone = Rebuilding::open(options()).await.unwrap();
+        alone.ask(&id("team"), Assign::one(1, &breakage.text())).await.unwrap();
+        alone.shutdown().await.unwrap();
+        let broken = Rebuilding::open(options().integration("head", bad.dial())).await.unwrap();
+        until(async || status(&broken, "projection:employee@2").await.trouble.is_some()).await;
+        let reads = source.faults.reads();
+        until(async || source.faults.reads() > reads).await;
+        assign(&head, Assign::one(2, "bob")).await;
+        assert_eq!(current(&branch).await, ["1=ann", "2=bob"]);
     });
 }
 

@@ -149,3 +149,28 @@ fn s10_one_restored_database_of_a_receiver_gets_its_tenants_events_again() {
         assert_eq!(heard(&receiver.tenant("m"), "a").await, [0, 1]);
     });
 }
+
+#[test]
+fn s10_a_loss_that_is_found_in_a_batch_which_ends_early_is_not_forgotten() {
+    use super::services::{Archive, Press};
+    use crate::bank::{Breakage, Write};
+
+    run(async {
+        let (endpoint, site, source, breakage) = (Endpoint::new(), Site::memory(), Site::memory(), Breakage::new());
+        let (archive, press) = (endpoint.archive(&site).await, endpoint.press(source.options()).await);
+        let restored = backup(&archive, &site).await;
+        press.write("lost", &["one"]).await;
+        press.delivered().await;
+        archive.shutdown().await.and(press.shutdown().await).unwrap();
+
+        // The batch ends at the second record, which must wait until the first one's dead letter is stored.
+        let alone = Press::open(source.options()).await.unwrap();
+        for (journal, line) in [("k", format!("unprintable {}", breakage.0)), ("k", id("two")), ("l", id("three"))] {
+            alone.ask(&id(journal), Write(line)).await.unwrap();
+        }
+        alone.shutdown().await.unwrap();
+        let archive: Archive = endpoint.archive(&restored).await;
+        endpoint.press(source.options()).await.delivered().await;
+        assert_eq!([archive.lines("lost").await, archive.lines("l").await], [["one"], ["three"]]);
+    });
+}

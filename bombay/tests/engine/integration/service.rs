@@ -98,7 +98,7 @@ fn s19_the_same_scope_twice_is_one_and_one_key_with_two_meanings_is_refused() {
     let manifest =
         service().console(Scope::new("admin").platform_only()).events::<Team>("events", WRITE).manifest().unwrap();
     assert_eq!(
-        serde_json::to_value(manifest.scopes).unwrap(),
+        serde_json::to_value(manifest).unwrap(),
         json!([
             { "key": "admin", "label": "admin", "description": "", "platform_only": true },
             { "key": "write", "label": "Writer", "description": "Writes.", "platform_only": false },

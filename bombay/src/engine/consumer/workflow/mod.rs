@@ -171,7 +171,8 @@ impl WorkflowRunner {
                     changed = summary_after(before.as_ref(), &written).map(Some).or(changed);
                     // Each step would lengthen the chain of causes, and a long workflow would run into the limit on that.
                     let (mut metadata, start) = (stamp(), instance.process.ledger.start.as_ref());
-                    metadata.lineage.depth = metadata.lineage.depth.min(start.map_or(0, |start| start.depth) + 1);
+                    metadata.lineage.depth =
+                        metadata.lineage.depth.min(start.map_or(0, |start| start.depth).saturating_add(1));
                     bodies.push(self.carry_out(stream, written, metadata, &mut writes).await?);
                 }
             }

@@ -42,8 +42,10 @@ pub struct DeclaredScope {
     /// What people see it as.
     pub label: String,
     /// What it allows. It may be empty.
+    #[serde(default)]
     pub description: String,
     /// Whether only those who run the platform may be given it.
+    #[serde(default)]
     pub platform_only: bool,
 }
 

@@ -1,6 +1,8 @@
 //! Carries out a remote target's commands by sending them to its service.
 
-use bombay_runtime::platform::Shared;
+use std::time::Duration;
+
+use bombay_runtime::platform::{self, Shared};
 use sha2::{Digest, Sha256};
 
 use super::{RemoteTarget, Request, Verdict};
@@ -9,9 +11,12 @@ use crate::domain::codec;
 use crate::domain::effect::Performs;
 use crate::engine::command::effect::Performer;
 use crate::engine::integration::envelope::Asked;
-use crate::engine::integration::network::{CALL_TIMEOUT, Door, ServiceNetwork, no_network};
+use crate::engine::integration::network::{CALL_TIMEOUT, Door, ServiceNetwork, Unanswered, no_network};
 use crate::engine::journal::idempotency::Answer;
 use crate::{Error, Reason};
+
+/// The pause before an attempt asks again for the answer to a command that is still being carried out.
+const PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) struct Remote {
     network: Option<Shared<ServiceNetwork>>,
@@ -71,7 +76,14 @@ impl Remote {
             trace: Some((*lineage).into()),
         };
         let frame = Asked::write(&network.service, request)?;
-        (self.read)(network.call((self.service, Door::Commands), frame, CALL_TIMEOUT).await?)
+        loop {
+            match network.try_call((self.service, Door::Commands), frame.clone(), CALL_TIMEOUT).await {
+                Ok(verdict) => return (self.read)(verdict),
+                // This may be the call's last attempt, so it goes on until its own time limit.
+                Err(Unanswered { is_at_work: true, .. }) => platform::sleep(PAUSE).await,
+                Err(Unanswered { error, .. }) => return Err(error),
+            }
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use crate::Error;
 use crate::bus::answer::{Failure, Outcome};
 use crate::bus::call::{Call, Envelope, Origin, Signature};
 use crate::domain::key::check_id;
+use crate::domain::sender::Facts;
 use crate::domain::tenant::Tenant;
 use crate::engine::integration::envelope::{Asked, Trace};
 use crate::engine::integration::network::Door;
@@ -55,6 +56,7 @@ impl Taker {
         signature.check(&id, &body)?;
         let command_id = format!("service:{from}:{key}");
         check_id(command_id.as_bytes())?;
+        let facts = tenant.name().map(|name| Facts::from([("tenant".into(), name.into())]).into());
         let tenant = match (self.tenancy.databases.requires_tenant, tenant.is_default()) {
             (false, _) => Tenant::DEFAULT,
             (true, false) => tenant,
@@ -65,6 +67,7 @@ impl Taker {
         let (principal, lineage) = (Some(format!("service:{from}")), Trace::continued(trace.as_ref()));
         let envelope = Envelope {
             origin: Origin::Service,
+            facts,
             // A logical clock from the far future is ignored. Refusing the command would hold its sender up for good.
             after_hlc: self.tenancy.first.context.check_stamp(hlc).map_or(0, |()| hlc),
             ..Envelope::of_caller(command_id.into(), tenant, principal, lineage)

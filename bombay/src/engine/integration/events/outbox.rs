@@ -95,7 +95,7 @@ impl OutboxRunner {
 
     async fn call(&self, messages: Vec<Message>, floors: &[Floor], limit: Duration) -> Result<Acknowledged, Error> {
         let network = self.network.as_ref().ok_or_else(|| no_network(WAITS))?;
-        let frame = Frame::write(&network.service, messages, self.receipts.audit(floors.into()))?;
+        let frame = Frame::write(&network.service, messages, self.receipts.audit(floors.into())?)?;
         network.call((self.receiver, Door::Inbox), frame, limit).await
     }
 
@@ -252,7 +252,7 @@ impl Consumer for OutboxRunner {
         let answer = self.call(Vec::new(), &floors, CHECK_EVERY).await;
         *self.checked.lock() = Stopwatch::start();
         // A receiver that is down troubles only an outbox that has something to send.
-        let Ok(answer) = answer else { return Ok(()) };
+        let Ok(answer) = answer else { return self.receipts.check() };
         self.receipts.note(&answer, &floors)?;
         if !answer.receipts.is_empty() {
             self.receipts.store(self.receipts.held(), &mut commit)?;

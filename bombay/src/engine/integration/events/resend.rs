@@ -35,8 +35,9 @@ struct State {
     receipts: BTreeSet<Receipt>,
     /// The floors that the receiver is known to have.
     floors: BTreeMap<Partition, Position>,
-    /// Set once the receiver has said that it has lost events.
-    go_back_to: Option<Vec<Floor>>,
+    /// Set once the receiver has said that it has lost events: its floors, and its receipts for what it has left. Those
+    /// replace the old receipts only together with the checkpoint, since they no longer show the loss.
+    go_back_to: Option<(Vec<Floor>, Vec<Receipt>)>,
 }
 
 /// What is stored for a partition, so that its next holder goes on checking. The fields are the stored format.
@@ -45,6 +46,12 @@ struct Stored {
     /// No record up to here is ever sent again: the outbox began later, or was first given receipts later.
     start: Position,
     receipts: BTreeSet<Receipt>,
+}
+
+/// A database has checked the earlier receipts before it gave a new one, which therefore stands for them.
+fn renew(receipts: &mut BTreeSet<Receipt>, new: &[Receipt]) {
+    receipts.retain(|old| new.iter().all(|new| new.database != old.database));
+    receipts.extend(new.iter().take(MAX_RECEIPTS).cloned());
 }
 
 impl Receipts {
@@ -65,8 +72,8 @@ impl Receipts {
             (state.go_back_to.clone(), state.starts.keys().copied().collect::<Partitions>())
         };
         // After a change of leases the stored receipts count, and the loss is found again from those.
-        if let Some(floors) = go_back_to.filter(|_| was_held == partitions) {
-            self.go_back(partitions, floors, guard).await?;
+        if let Some((floors, receipts)) = go_back_to.filter(|_| was_held == partitions) {
+            self.go_back(partitions, floors, &receipts, guard).await?;
             return Err(Error::Unavailable("the receiver has lost events, which are sent again".into()));
         }
         let starts = self.floors(partitions).await?.into_iter().collect();
@@ -88,32 +95,49 @@ impl Receipts {
         self.state.lock().starts.keys().copied().collect()
     }
 
-    /// What goes with the next frame.
-    pub(super) fn audit(&self, floors: Vec<Floor>) -> Audit {
-        let receipts = self.state.lock().receipts.iter().take(MAX_RECEIPTS).cloned().collect();
-        Audit { database: self.database.clone(), receipts, floors }
+    /// Fails from when the receiver has said that it has lost events until the runner has loaded again, and gone back.
+    pub(super) fn check(&self) -> Result<(), Error> {
+        let lost = || Error::Unavailable("the receiver has lost events that it had acknowledged".into());
+        self.state.lock().go_back_to.is_none().then_some(()).ok_or_else(lost)
     }
 
-    /// Takes in the answer to a frame that had these `floors`. It fails if the receiver has lost events.
-    pub(super) fn note(&self, answer: &Acknowledged, floors: &[Floor]) -> Result<(), Error> {
+    /// What goes with the next frame.
+    pub(super) fn audit(&self, floors: Vec<Floor>) -> Result<Audit, Error> {
+        let receipts = self.state.lock().receipts.iter().take(MAX_RECEIPTS).cloned().collect();
+        self.check().map(|()| Audit { database: self.database.clone(), receipts, floors })
+    }
+
+    /// Takes in the answer to a frame that had these `floors`, and then makes the [`check`](Self::check).
+    pub(super) fn note(
+        &self,
+        Acknowledged { receipts, go_back_to, .. }: &Acknowledged,
+        floors: &[Floor],
+    ) -> Result<(), Error> {
         let mut state = self.state.lock();
-        // A database has checked the earlier receipts before it gave a new one, which therefore stands for them.
-        state.receipts.retain(|old| answer.receipts.iter().all(|new| new.database != old.database));
-        state.receipts.extend(answer.receipts.iter().take(MAX_RECEIPTS).cloned());
-        state.go_back_to.clone_from(&answer.go_back_to);
-        if state.go_back_to.is_some() {
-            return Err(Error::Unavailable("the receiver has lost events that it had acknowledged".into()));
+        match go_back_to {
+            Some(floors) => state.go_back_to = Some((floors.clone(), receipts.clone())),
+            None => {
+                renew(&mut state.receipts, receipts);
+                state.floors.extend(floors.iter().copied());
+            }
         }
-        state.floors.extend(floors.iter().copied());
-        Ok(())
+        drop(state);
+        self.check()
     }
 
     /// Adds the receipts to `commit`, for `partitions`.
     pub(super) fn store(&self, partitions: Partitions, commit: &mut Commit) -> Result<(), Error> {
+        self.check().and_then(|()| self.store_with(&[], partitions, commit))
+    }
+
+    fn store_with(&self, new: &[Receipt], partitions: Partitions, commit: &mut Commit) -> Result<(), Error> {
         let state = self.state.lock();
-        let starts = state.starts.iter().filter(|(partition, _)| partitions.has(**partition));
-        for (partition, start) in starts.filter(|_| !state.receipts.is_empty()) {
-            let stored = Stored { start: *start, receipts: state.receipts.clone() };
+        let mut receipts = state.receipts.clone();
+        renew(&mut receipts, new);
+        for (partition, start) in
+            state.starts.iter().filter(|(partition, _)| partitions.has(**partition) && !receipts.is_empty())
+        {
+            let stored = Stored { start: *start, receipts: receipts.clone() };
             commit.put(Table::Marks, [self.prefix(), vec![partition.index() as u8]].concat(), codec::encode(&stored)?);
         }
         Ok(())
@@ -142,7 +166,13 @@ impl Receipts {
         Ok(partitions.iter().map(floor).collect())
     }
 
-    async fn go_back(&self, partitions: Partitions, floors: Vec<Floor>, mut commit: Commit) -> Result<(), Error> {
+    async fn go_back(
+        &self,
+        partitions: Partitions,
+        floors: Vec<Floor>,
+        receipts: &[Receipt],
+        mut commit: Commit,
+    ) -> Result<(), Error> {
         let (store, consumer) = (&*self.context.store, &self.consumer);
         let mut to = self.state.lock().starts.clone();
         for (partition, floor) in floors {
@@ -161,7 +191,7 @@ impl Receipts {
                 }
             }
         }
-        self.store(partitions, &mut commit)?;
+        self.store_with(receipts, partitions, &mut commit)?;
         self.context.commit(commit).await?;
         self.state.lock().go_back_to = None;
         let after = to.values().min().map(|position| position.get());

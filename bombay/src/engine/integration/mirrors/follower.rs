@@ -17,6 +17,7 @@ use super::frame::{Content, MAX_KEYS, Place, Reply, Request, Wait, Wants};
 use super::watermark::Watermark;
 use crate::Error;
 use crate::domain::projection::check_row_key;
+use crate::domain::tenant::Tenant;
 use crate::engine::consumer::projection::copy::{RowMap, Span};
 use crate::engine::consumer::upstream::Upstream;
 use crate::engine::context::EngineContext;
@@ -45,6 +46,8 @@ pub(super) struct Update {
     pub(super) rows: RowMap,
     /// If this is set, the source has no other rows there.
     pub(super) span: Option<Span>,
+    /// The tenants for which `span` says nothing.
+    pub(super) withheld: Vec<Tenant>,
     pub(super) watermark: Watermark,
     /// The [ticket](crate::engine::consumer::upstream) that is reached once this is stored.
     pub(super) ticket: u64,
@@ -74,9 +77,10 @@ pub(super) fn start(setting: &Shared<Setting>, mut watermark: Watermark) -> mpsc
     let ((updates, receiver), mut stop) = (mpsc::channel(1), setting.context.stop.subscribe());
     if let Origin::StandIn(rows) = &setting.origin {
         // This is in the channel from the start, so that `settle` waits for it.
+        watermark = Watermark::new(&watermark.terms);
         watermark.passed(None);
         let (rows, span) = (RowMap::clone(rows), Some(Span::default()));
-        drop(updates.try_send(Update { rows, span, watermark: watermark.clone(), ticket: 0 }));
+        drop(updates.try_send(Update { rows, span, withheld: Vec::new(), watermark: watermark.clone(), ticket: 0 }));
     }
     let reached = setting.upstream.state.borrow().reached;
     let follower =
@@ -121,7 +125,7 @@ impl Follower {
             self.asked = ticket;
             return self.hand_over(RowMap::new(), None, self.watermark.clone()).await;
         }
-        let wait = match self.watermark.pass {
+        let wait = match self.watermark.next_page() {
             Some(_) => Wait::No,
             None if ticket > self.asked => Wait::ForLog,
             None => Wait::ForChange,
@@ -140,7 +144,10 @@ impl Follower {
                 Either::Right(_) => return Ok(()),
             }
         };
-        let Reply::Changes { bookmark, keys, complete } = reply else { return self.put_off(reply).await };
+        let Reply::Changes { bookmark, keys, complete, hindrance } = reply else { return self.put_off(reply).await };
+        let hindrance =
+            hindrance.map(|why| Error::Unavailable(format!("at `{}`, {why:.512}", self.setting.terms.from)));
+        self.setting.upstream.state.send_modify(|state| state.hindrance = hindrance);
         let mut keys = &keys[..];
         let rows = loop {
             let asked = &keys[..keys.len().min(MAX_KEYS)];
@@ -176,13 +183,14 @@ impl Follower {
     }
 
     async fn next_page(&mut self) -> Result<(), Error> {
-        let Some(from) = self.watermark.pass.as_ref().map(|pass| pass.from.clone()) else { return Ok(()) };
+        let Some(from) = self.watermark.next_page().cloned() else { return Ok(()) };
         let is_within = |key: &Place, next: &Option<Place>| *key >= from && next.as_ref().is_none_or(|next| key < next);
-        let (rows, next) = match self.ask(self.watermark.bookmark.as_ref(), Wants::Page(from.clone())).await? {
-            Reply::Page { rows, next }
+        let (rows, next, withheld) = match self.ask(self.watermark.bookmark.as_ref(), Wants::Page(from.clone())).await?
+        {
+            Reply::Page { rows, next, withheld }
                 if is_within(&from, &next) && rows.iter().all(|(key, _)| is_within(key, &next)) =>
             {
-                (rows, next)
+                (rows, next, withheld)
             }
             other => return self.put_off(other).await,
         };
@@ -190,16 +198,16 @@ impl Follower {
         watermark.read_again(|key| is_within(key, &next));
         watermark.passed(next.clone());
         let rows = self.adapt(rows, &mut watermark).await?;
-        self.hand_over(rows, Some(Span { from: from.into(), until: next.map(Into::into) }), watermark).await
+        self.hand_over(rows, Some((Span { from: from.into(), until: next.map(Into::into) }, withheld)), watermark).await
     }
 
     /// Deals with a reply that brings nothing.
     async fn put_off(&mut self, reply: Reply) -> Result<(), Error> {
         let Terms { from, offer: (offer, _), .. } = self.setting.terms;
         match reply {
-            Reply::NotNow => {
-                platform::sleep(PAUSES.0).await;
-                Ok(())
+            Reply::Outdated => Err(Error::Unavailable(format!("the service `{from}` has changed between two answers"))),
+            Reply::Building => {
+                Err(Error::Unavailable(format!("at `{from}`, the rows of `{offer}` are still being built")))
             }
             Reply::Refused(reason) => {
                 let refusal = format!("the service `{from}` refuses the mirror: {reason:.512}");
@@ -271,12 +279,18 @@ impl Follower {
         Ok(is_done)
     }
 
-    async fn hand_over(&mut self, rows: RowMap, span: Option<Span>, watermark: Watermark) -> Result<(), Error> {
-        let ticket = if watermark.pass.is_none() { self.asked } else { self.reported };
-        if rows.is_empty() && span.is_none() && watermark == self.watermark && ticket == self.reported {
+    async fn hand_over(
+        &mut self,
+        rows: RowMap,
+        page: Option<(Span, Vec<Tenant>)>,
+        watermark: Watermark,
+    ) -> Result<(), Error> {
+        let ticket = if watermark.next_page().is_none() { self.asked } else { self.reported };
+        if rows.is_empty() && page.is_none() && watermark == self.watermark && ticket == self.reported {
             return Ok(());
         }
         (self.watermark, self.reported) = (watermark.clone(), ticket);
-        self.updates.send(Update { rows, span, watermark, ticket }).await.map_err(|_| Error::ShutDown)
+        let (span, withheld) = page.map_or_else(Default::default, |(span, withheld)| (Some(span), withheld));
+        self.updates.send(Update { rows, span, withheld, watermark, ticket }).await.map_err(|_| Error::ShutDown)
     }
 }

@@ -51,15 +51,21 @@ pub(in crate::engine::integration) enum Reply {
         keys: Vec<Place>,
         /// If this is false, any other row may have changed too.
         complete: bool,
+        /// Why the source's own rows may be out of date.
+        hindrance: Option<String>,
     },
     Rows(Vec<(Place, Content)>),
     Page {
         rows: Vec<(Place, Content)>,
         /// Where the next page starts, unless this is the last.
         next: Option<Place>,
+        /// The tenants whose rows the source cannot vouch for now. The mirror keeps those that it has.
+        withheld: Vec<Tenant>,
     },
-    /// The mirror must ask for changes again: its bookmark does not fit the source, or the projection is not complete.
-    NotNow,
+    /// The bookmark does not fit the source, so the mirror must ask for changes again.
+    Outdated,
+    /// The projection has yet to reach the end of its log.
+    Building,
     /// Asking again will not help until one of the two services is changed.
     Refused(String),
 }

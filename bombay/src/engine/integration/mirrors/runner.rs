@@ -1,7 +1,7 @@
 //! A mirror as a consumer: a projection that folds no event, and stores its follower's updates as its upkeep.
 //!
 //! It reads only two kinds of note from the log. Its own note becomes its dead letter, for as long as the watermark has
-//! a fault. A note about a tenant starts a pass, since rows are stored only for the tenants that are at home here.
+//! a fault. A note about a tenant has its rows read again, since rows are stored only for the tenants that are at home here.
 
 use std::collections::BTreeSet;
 use std::future::poll_fn;
@@ -16,7 +16,7 @@ use super::follower::{self, Origin, Setting, Update};
 use super::frame::PAGE_ROWS;
 use super::watermark::Watermark;
 use super::{Mirror, Terms};
-use crate::bus::stream::StreamKind;
+use crate::bus::stream::{self, StreamKind};
 use crate::domain::codec;
 use crate::domain::key::bytes_of;
 use crate::domain::tenant::Tenant;
@@ -43,6 +43,8 @@ pub(crate) struct MirrorRunner<M> {
     projector: Projector<M>,
     setting: Shared<Setting>,
     consumer: String,
+    /// The terms of its watermark.
+    follows: Vec<u8>,
     /// The stream of its notes.
     notes: Vec<u8>,
     state: Mutex<State>,
@@ -68,14 +70,14 @@ impl<M: Mirror> MirrorRunner<M> {
         origin: Origin,
     ) -> Self {
         let (terms, consumer) = (Terms::of::<M>(), consumer_name(M::NAME, M::VERSION));
-        // A store that gets its first tenant gives that one all rows, so the mirror begins again then too.
+        // A store that gets its first tenant gives that one all rows, so the mirror has none left.
         let flags =
             [terms.is_per_tenant, databases.requires_tenant, matches!(origin, Origin::StandIn(_))].map(u8::from);
         let follows = [format!("{}/{}@{}", M::FROM, M::OFFER, M::OFFER_VERSION).as_bytes(), &flags].concat();
-        let upstream = Shared::new(Upstream::new(consumer.clone(), follows));
+        let upstream = Shared::new(Upstream::new(consumer.clone(), flags.into()));
         let setting = Setting { terms, origin, context: context.clone(), databases: databases.clone(), upstream };
         let notes = StreamKind::Mirror.stream(M::NAME, M::VERSION.to_string().as_bytes());
-        Self { projector, setting: Shared::new(setting), consumer, notes, state: Mutex::default() }
+        Self { projector, setting: Shared::new(setting), consumer, follows, notes, state: Mutex::default() }
     }
 
     fn follow_from(&self, stored: Watermark) {
@@ -90,22 +92,25 @@ impl<M: Mirror> MirrorRunner<M> {
     }
 
     /// Stores `update` or, if it deletes very many rows, the first part of it.
-    async fn apply(&self, Update { mut rows, span, watermark, ticket }: Update, guard: &Commit) -> Result<(), Error> {
+    async fn apply(
+        &self,
+        Update { mut rows, span, withheld, watermark, ticket }: Update,
+        guard: &Commit,
+    ) -> Result<(), Error> {
         let (stored, rest) = match &span {
             Some(span) => self.projector.stored_in(span, 2 * PAGE_ROWS).await?,
             None => (self.projector.stored_rows(rows.keys().cloned().collect()).await?, None),
         };
         let later = span.zip(rest).map(|(span, from)| (rows.split_off(&from), Span { from, ..span }));
-        stored.keys().for_each(|key| _ = rows.entry(key.clone()).or_default());
+        stored
+            .keys()
+            .filter(|(tenant, _)| !withheld.contains(tenant))
+            .for_each(|key| _ = rows.entry(key.clone()).or_default());
         self.keep_active_tenants(&mut rows).await?;
         let mut commit = guard.clone();
-        if !self.state.lock().has_converged {
-            // The mark may be left from when the mirror followed something else, and must not count if it returns to that.
-            commit.delete(Table::Marks, converged_key(&self.consumer));
-        }
         if let Some((later, span)) = later {
             self.projector.copy(rows, stored, commit).await?;
-            self.state.lock().next = Some(Update { rows: later, span: Some(span), watermark, ticket });
+            self.state.lock().next = Some(Update { rows: later, span: Some(span), withheld, watermark, ticket });
             return Ok(());
         }
         self.store_watermark(&watermark, &mut commit)?;
@@ -183,12 +188,12 @@ impl<M: Mirror> Consumer for MirrorRunner<M> {
     }
 
     async fn handle(&self, batch: &mut Self::Batch, Delivery { record, .. }: &Delivery) -> Result<(), HandleError> {
-        let mut watermark = self.state.lock().stored.clone();
+        let mut watermark = batch.clone().unwrap_or_else(|| self.state.lock().stored.clone());
         if record.stream == self.notes {
             let at = self.setting.context.clock.now() + RETRY_EVERY;
             return watermark.fault().map_or(Ok(()), |fault| Err(HandleError::RetryAt(at, Error::Wiring(fault))));
         }
-        watermark.need_pass();
+        watermark.need_tenant(Tenant::named(&String::from_utf8_lossy(stream::parts(&record.stream)?.id))?);
         *batch = Some(watermark);
         Ok(())
     }
@@ -224,8 +229,14 @@ impl<M: Mirror> Consumer for MirrorRunner<M> {
         self.projector.take_over(partitions, guard.clone()).await?;
         let stored = context.store.get(Table::Marks, &watermark_key(&self.consumer)).await?;
         let stored = stored.as_deref().map(codec::decode::<Watermark>).transpose()?;
-        let stored = stored.filter(|it| it.terms == upstream.terms).unwrap_or_else(|| Watermark::new(&upstream.terms));
-        let has_converged = upstream.has_converged(&*context.store).await?;
+        let stored = stored.filter(|it| it.terms == self.follows).unwrap_or_else(|| Watermark::new(&self.follows));
+        let mark = upstream.mark(&*context.store).await?;
+        let has_converged = mark.as_ref() == Some(&upstream.terms);
+        if mark.is_some() && !has_converged {
+            let mut commit = guard.clone();
+            commit.delete(Table::Marks, converged_key(&self.consumer));
+            context.commit(commit).await?;
+        }
         let may_converge = stored.has_passed && !has_converged;
         self.state.lock().has_converged = has_converged;
         self.follow_from(stored);
@@ -259,10 +270,11 @@ impl<M: Mirror> Consumer for MirrorRunner<M> {
 
     fn announce(&self, states: States) {
         let (mut state, is_running) = (self.state.lock(), states.is_known());
-        self.projector.announce(states.at_best(if state.has_converged {
-            ViewState::Current
-        } else {
-            ViewState::Building
+        self.projector.announce(states.at_best(match state.has_converged {
+            // The dead letter for the fault is the default tenant's, and the fault concerns all.
+            _ if state.stored.fault().is_some() => ViewState::Stalled,
+            true => ViewState::Current,
+            false => ViewState::Building,
         }));
         if !is_running {
             *state = State::default();
@@ -270,7 +282,7 @@ impl<M: Mirror> Consumer for MirrorRunner<M> {
         // A reader whose ticket is reached thus finds the state that goes with the rows.
         self.setting.upstream.state.send_if_modified(|upstream| {
             if !is_running {
-                (upstream.failure, upstream.shortfall) = (None, None);
+                (upstream.failure, upstream.hindrance, upstream.shortfall) = (None, None, None);
             }
             let is_news = state.reached > upstream.reached;
             upstream.reached = upstream.reached.max(state.reached);

@@ -4,9 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::frame::Place;
+use crate::domain::tenant::Tenant;
 
 /// How many of the rows that were left out are remembered.
 const MAX_LEFT_OUT: usize = 16;
+/// With more tenants than this to be read again, all rows are.
+const MAX_TENANTS: usize = 256;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Watermark {
@@ -15,7 +18,9 @@ pub(crate) struct Watermark {
     pub(super) terms: Vec<u8>,
     /// The rows have all changes up to this, except for those that a pass has yet to reach.
     pub(super) bookmark: Option<ByteBuf>,
-    pub(super) pass: Option<Pass>,
+    pass: Option<Pass>,
+    /// For each tenant whose rows are read again ahead of any pass, where that goes on. The last has its turn first.
+    tenants: Vec<Place>,
     /// Whether any pass has come to its end.
     pub(super) has_passed: bool,
     /// Why the source does not serve the mirror.
@@ -26,8 +31,8 @@ pub(crate) struct Watermark {
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Pass {
-    pub(super) from: Place,
+struct Pass {
+    from: Place,
     /// Whether another pass must follow. One that began anew each time might never end.
     is_outdated: bool,
 }
@@ -51,8 +56,22 @@ impl Watermark {
         pass.is_outdated = pass.from != Place::default();
     }
 
-    /// Notes that the pass has read all rows before `next`, or all if that is `None`.
+    /// Arranges that the rows of one tenant are read soon.
+    pub(super) fn need_tenant(&mut self, tenant: Tenant) {
+        self.tenants.retain(|Place(other, _)| *other != tenant);
+        if self.tenants.len() < MAX_TENANTS { self.tenants.push(Place(tenant, Vec::new())) } else { self.need_pass() }
+    }
+
+    /// Where the next page starts, if any is to be read.
+    pub(super) fn next_page(&self) -> Option<&Place> {
+        self.tenants.last().or(self.pass.as_ref().map(|pass| &pass.from))
+    }
+
+    /// Notes that the [`next_page`](Self::next_page) has been read, with all rows before `next`, or all if that is `None`.
     pub(super) fn passed(&mut self, next: Option<Place>) {
+        if let Some(Place(tenant, _)) = self.tenants.pop() {
+            return self.tenants.extend(next.filter(|Place(of, _)| *of == tenant));
+        }
         let is_outdated = self.pass.take().is_some_and(|pass| pass.is_outdated);
         self.has_passed |= next.is_none();
         self.pass = next.map(|from| Pass { from, is_outdated }).or_else(|| is_outdated.then(Pass::default));

@@ -4,6 +4,8 @@
 mod changes;
 mod rows;
 
+use std::collections::BTreeSet;
+
 use bombay_runtime::platform;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
@@ -12,6 +14,7 @@ use super::frame::{Reply, Request, Wants};
 use super::{Offer, Recode};
 use crate::domain::codec;
 use crate::domain::key::stored_key;
+use crate::domain::tenant::Tenant;
 use crate::engine::consumer::changes::ChangeCursor;
 use crate::engine::consumer::checkpoint::Checkpoint;
 use crate::engine::consumer::projection::consumer_name;
@@ -54,6 +57,8 @@ pub(in crate::engine::integration) struct Source {
 struct Bookmark {
     server: u64,
     databases: Vec<Followed>,
+    /// The tenants whose records the projection has left behind. In a rebuild, their rows are missing or old.
+    withheld: BTreeSet<Tenant>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -64,6 +69,8 @@ struct Followed {
     news: Position,
     /// One for each node that runs a part of the projection.
     cursors: Vec<ChangeCursor>,
+    /// Whether it could not be reached, so that the fields above are older than the bookmark.
+    is_down: bool,
 }
 
 /// One offer, as one mirror reads it.
@@ -71,8 +78,8 @@ struct Reading<'a> {
     source: &'a Source,
     offer: &'a Offered,
     is_per_tenant: bool,
-    /// The databases that have rows for the mirror.
-    nodes: Vec<&'a LocalNode>,
+    /// How many of the databases, from the first on, have rows for the mirror.
+    databases: usize,
     bookmark: Bookmark,
 }
 
@@ -134,12 +141,11 @@ impl Doorkeeper for Source {
             Ok(offer) => offer,
             Err(reason) => return Ok(Reply::Refused(reason)),
         };
-        let nodes = self.tenancy.databases.nodes().take(if request.per_tenant { usize::MAX } else { 1 });
         let reading = Reading {
             source: self,
             offer,
             is_per_tenant: request.per_tenant,
-            nodes: nodes.map(|node| node.map(|node| &**node)).collect::<Result<_, _>>()?,
+            databases: if request.per_tenant { self.tenancy.databases.count() } else { 1 },
             // A bookmark from another release may not be readable, and then counts as none.
             bookmark: request.bookmark.and_then(|bookmark| codec::decode(&bookmark).ok()).unwrap_or_default(),
         };
@@ -148,7 +154,7 @@ impl Doorkeeper for Source {
             Wants::Rows(keys) => self.in_turn(reading.rows(keys)).await?,
             Wants::Page(from) => self.in_turn(reading.page(from)).await?,
         };
-        Ok(if reading.fits_bookmark().await? { reply } else { Reply::NotNow })
+        Ok(if reading.fits_bookmark().await? { reply } else { Reply::Outdated })
     }
 }
 
@@ -159,14 +165,18 @@ impl Source {
     }
 }
 
-impl Reading<'_> {
+impl<'a> Reading<'a> {
+    fn node(&self, database: usize) -> Result<&'a LocalNode, Error> {
+        Ok(self.source.tenancy.databases.node(database)?)
+    }
+
     /// Whether the rows that have just been read are complete. A projection loses its checkpoint before its rows when a
     /// newer version deletes it, and a store that is restored has a lower one.
     async fn fits_bookmark(&self) -> Result<bool, Error> {
-        let Bookmark { server, databases } = &self.bookmark;
-        let mut fits = *server == self.source.server && databases.len() == self.nodes.len();
-        for (node, followed) in self.nodes.iter().zip(databases) {
-            fits = fits && self.offer.position(node).await? >= followed.position;
+        let Bookmark { server, databases, .. } = &self.bookmark;
+        let mut fits = *server == self.source.server && databases.len() == self.databases;
+        for (database, followed) in databases.iter().enumerate().filter(|(_, followed)| !followed.is_down) {
+            fits = fits && self.offer.position(self.node(database)?).await? >= followed.position;
         }
         Ok(fits)
     }
