@@ -44,7 +44,7 @@ pub trait Effect<C>: Target + MaybeSend + MaybeSync {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no handler for the command `{C}`",
     label = "no handler",
-    note = "add `#[effect] async fn ..(&self, id: .., command: {C})` to the `#[effects]` block of `{Self}`, or `impl bombay::Effect<{C}> for {Self}`"
+    note = "add `#[effect] async fn ..(&self, id: .., command: {C})` to the `#[effects]` block of `{Self}`, or `impl bombay::Effect<{C}> for {Self}`; a remote target needs `#[command({C})]`"
 )]
 pub trait Performs<C>: Target + MaybeSend + MaybeSync {
     /// What the handler returns when it succeeds.

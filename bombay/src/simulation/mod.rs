@@ -156,7 +156,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
     ///
     /// # Panics
     ///
-    /// At the first seed that fails, or unless both have a name from [`service`](Self::service).
+    /// At the first seed that fails, or unless each has a name from [`service`](Self::service) that the other's bus knows.
     #[track_caller]
     pub fn run_beside<Other: CommandBus + Deref<Target = Bus<Other>> + Clone>(
         &self,

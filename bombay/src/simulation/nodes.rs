@@ -1,6 +1,7 @@
 //! Starts each node, and restarts it after a crash or a shutdown.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,6 +22,7 @@ use crate::engine::integration::mirrors::source::Offered;
 use crate::engine::lifecycle::shutdown::ShutdownGuard;
 use crate::engine::node::LocalNode;
 use crate::engine::tenant::tenancy::Tenancy;
+use crate::engine::wiring::diagram::{Edge, Node};
 use crate::engine::wiring::integration::Services;
 use crate::store::blobs::BlobStore;
 use crate::wiring::{CommandBus, Wiring};
@@ -62,8 +64,16 @@ pub(super) struct Service {
 }
 
 impl Service {
-    pub(super) fn of<B: CommandBus>(name: &str, switchboard: &Arc<Switchboard>) -> Self {
-        let Services { mirrors, exposed, .. } = Wiring::<B>::plan().services;
+    pub(super) fn of<B: CommandBus>(name: &str, other: &str, switchboard: &Arc<Switchboard>) -> Self {
+        let plan = Wiring::<B>::plan();
+        let ends = plan.edges.iter().flat_map(|Edge(from, to)| [from, to]);
+        let known =
+            BTreeSet::from_iter(ends.filter_map(|end| if let Node::Service(it) = end { Some(*it) } else { None }));
+        assert!(
+            known.is_empty() || known.contains(other),
+            "`{name}` knows no service called `{other}`, only {known:?}"
+        );
+        let Services { mirrors, exposed, .. } = plan.services;
         Self { name: name.into(), mirrors, offers: exposed.offers, switchboard: switchboard.clone() }
     }
 }

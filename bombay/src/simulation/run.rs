@@ -102,8 +102,8 @@ where
     let (worlds, switchboard) = (World::pair(seed, first, second), Arc::default());
     let releases = (Release::new(&first.open), Release::new(&second.open));
     let nodes = (
-        Nodes::new(&worlds.0, None, releases.0.clone(), Some(Service::of::<A>(&names.0, &switchboard))),
-        Nodes::new(&worlds.1, None, releases.1.clone(), Some(Service::of::<B>(&names.1, &switchboard))),
+        Nodes::new(&worlds.0, None, releases.0.clone(), Some(Service::of::<A>(&names.0, &names.1, &switchboard))),
+        Nodes::new(&worlds.1, None, releases.1.clone(), Some(Service::of::<B>(&names.1, &names.0, &switchboard))),
     );
     let clients = Clients::of(vec![nodes.0.clone(), nodes.1.clone()]);
     let sims =

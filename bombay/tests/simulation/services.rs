@@ -99,3 +99,9 @@ fn s13_a_mirror_that_differs_from_its_offer_fails_the_run() {
         Ok(drop(head.ask(&"t".to_owned(), Assign::one(1, "ann")).await?))
     });
 }
+
+#[test]
+#[should_panic = "`branch` knows no service called `haed`, only {\"head\"}"]
+fn a_service_that_the_other_does_not_know_is_refused_at_once() {
+    Simulation::new(Branch::open).service("branch").run_beside(&head(|it| it).service("haed"), async |_, _| Ok(()));
+}

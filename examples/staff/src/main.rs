@@ -17,7 +17,7 @@ fn main() -> ExitCode {
         .slice::<People>()
         .slice::<Access>()
         .console(OPERATOR)
-        .main(|options| Staff::open(options, People, Access))
+        .main(async |options| Staff::open(options, People, Access).await)
 }
 // ANCHOR_END: bus
 

@@ -23,7 +23,7 @@ use crate::Target;
 #[diagnostic::on_unimplemented(
     message = "the bus `{B}` does not route the command `{Self}`",
     label = "no route on `{B}`",
-    note = "add `{Self}` to its aggregate's list in `#[command_bus(routes(..))]`"
+    note = "list `{Self}` under its target in `routes(..)`, `effects(..)` or `remotes(..)`, or include the slice that does"
 )]
 pub trait HandledBy<B> {
     /// The aggregate or effect that handles the command.

@@ -16,11 +16,11 @@ use crate::store::port::{Commit, Read, Table};
 use crate::{Error, Position, Timestamp};
 
 /// A consumer's position in the log for each partition. The position under the key `None` is for all partitions.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Checkpoint(BTreeMap<Option<Partition>, Position>, Option<Followed>);
 
 /// The end of the log, and the time, at the first start of a saga that follows history. It is the stored format.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Followed {
     pub(crate) until: Position,
     pub(crate) time: Timestamp,

@@ -12,6 +12,7 @@
 pub(crate) mod commands;
 mod envelope;
 pub(super) mod events;
+pub(crate) mod key_sample;
 pub(crate) mod link;
 pub(crate) mod mirrors;
 pub(crate) mod network;

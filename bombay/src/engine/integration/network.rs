@@ -52,7 +52,7 @@ pub(super) struct Unanswered {
 
 /// The error of what needs another service, on a bus that can reach none. `so` says what follows.
 pub(super) fn no_network(so: &str) -> Error {
-    Error::Wiring(format!("the bus was opened without `Options::integration`, so {so}"))
+    Error::Wiring(format!("the bus was opened without `Options::integration` or `--integration-connect`, so {so}"))
 }
 
 impl ServiceNetwork {

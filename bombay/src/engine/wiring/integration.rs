@@ -20,6 +20,7 @@ use crate::engine::integration::commands::send::Remote;
 use crate::engine::integration::commands::take::Taken;
 use crate::engine::integration::events::inbox::{self, Acceptor, InboxSource};
 use crate::engine::integration::events::outbox::{self, OutboxRunner, Publication};
+use crate::engine::integration::key_sample::KeySample;
 use crate::engine::integration::mirrors::follower::Origin;
 use crate::engine::integration::mirrors::runner::MirrorRunner;
 use crate::engine::integration::mirrors::source::Offered;
@@ -27,7 +28,7 @@ use crate::engine::integration::mirrors::{StandIn, Terms};
 use crate::engine::integration::serve::Exposed;
 use crate::engine::wiring::diagram::{Edge, Node};
 use crate::integration::{Accepts, Inbox, Mirror, Offer, Outbox, Published, Publishes, RemoteTarget};
-use crate::{Error, Projection, Stored};
+use crate::{Error, IdOf, Projection, Stored};
 
 /// What has been declared about other services. Integration events are listed by the name of the other service.
 #[derive(Default)]
@@ -136,7 +137,7 @@ impl<B: CommandBus> Wiring<B> {
     pub fn take<C: HandledBy<B> + 'static>(&mut self, sender: &'static str) {
         let command = TypeId::of::<C>();
         self.0.require(check_name(sender));
-        self.0.services.exposed.takes.push(Taken { sender, command });
+        self.0.services.exposed.takes.push(Taken { sender, command, id_sample: KeySample::of::<IdOf<C::Target>>() });
         self.0.edges.push(Edge(Node::Service(sender), Node::Command(command)));
     }
 }

@@ -87,7 +87,7 @@ pub trait HostedBy<B>: Aggregate {}
 #[diagnostic::on_unimplemented(
     message = "the bus `{B}` does not keep the projection `{Self}`",
     label = "not on `{B}`",
-    note = "add `{Self}` to `#[command_bus(projections(..))]`"
+    note = "list `{Self}` in `projections(..)` or `mirrors(..)`, or include the slice that does"
 )]
 pub trait KeptBy<B>: Projection {}
 

@@ -81,6 +81,11 @@ impl Rights {
 #[error(transparent)]
 struct TenantDeleted(Error);
 
+/// The rights cannot be read now, as when their mirror has not converged.
+#[derive(Debug, thiserror::Error)]
+#[error("the rights cannot be read yet; try again later")]
+struct RightsUnavailable;
+
 /// All that a service needs to turn credentials into a [`Caller`].
 pub(in crate::service) struct AuthState {
     pub(in crate::service) authenticator: Box<dyn DynAuthenticator>,
@@ -108,6 +113,7 @@ impl AuthState {
             Ok(Ok(Ok(caller))) => Ok(caller),
             Ok(Ok(Err(AuthError::Rejected(why)))) => Err(Code::Unauthenticated.because(why)),
             Ok(Ok(Err(AuthError::Failed(cause)))) if cause.is::<TenantDeleted>() => Err(Code::Forbidden.because(cause)),
+            Ok(Ok(Err(AuthError::Failed(cause)))) if cause.is::<RightsUnavailable>() => Err(Code::Busy.because(cause)),
             Ok(Ok(Err(AuthError::Failed(cause)))) => Err(Problem::internal(DURING, &*cause)),
             Ok(Err(panic)) => Err(Problem::internal(DURING, &panic)),
             Err(elapsed) => Err(Problem::internal(DURING, &elapsed)),
@@ -162,6 +168,7 @@ impl AuthState {
         let reading = |location| async move { feeds.at(location)?.current_row(key).await };
         match self.budget.account(principal).look_up(self.locations.locator.read(&principal.tenant, reading)).await {
             Err(deleted @ Error::Denied(_)) => Err(TenantDeleted(deleted).into()),
+            Err(Error::Unavailable(_)) => Err(RightsUnavailable.into()),
             row => Ok(row?),
         }
     }

@@ -144,3 +144,29 @@ fn s20_a_command_stays_in_its_tenant_and_two_tenants_ids_stay_apart() {
         }
     });
 }
+
+#[test]
+fn s13_s20_a_key_of_another_type_is_refused_although_its_bytes_would_be_read() {
+    #[bombay::remote_target(service = "head", name = "tickets", id = u32)]
+    #[command(Draw, returns = u32)]
+    struct Numbered;
+
+    #[bombay::mirror(name = "people", key = i32, from = "head")]
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct Signed {}
+
+    #[bombay::command_bus(remotes(Numbered: [Draw]), mirrors(Signed))]
+    struct Mistaken;
+
+    run(async {
+        let endpoint = Endpoint::new();
+        let _head = endpoint.head(Store::memory().into()).await;
+        let bus = Mistaken::open(Site::memory().options().integration("branch", endpoint.dial())).await.unwrap();
+        until(async || {
+            bus.ask(&0x6162_6364, Draw).await.unwrap_err().to_string().contains("`tickets` are of another type")
+        })
+        .await;
+        let error = bus.view::<Signed>().caught_up().get(&1).await.map(drop).unwrap_err();
+        assert!(error.to_string().contains("the keys of `people` are of another type"), "{error}");
+    });
+}

@@ -140,3 +140,29 @@ fn s10_a_dead_letter_is_durable_before_it_is_overtaken() {
         assert_eq!((archive.lines("k").await, letters(&archive).await.len()), (vec![id("later")], 1));
     });
 }
+
+#[test]
+fn s10_an_outbox_shows_its_trouble_also_behind_records_that_are_not_for_it() {
+    use super::offices::{Assign, Counted, Counter, Install, Team};
+
+    #[bombay::command_bus(routes(Counter: [Install], Team: [Assign]), outbox(Counter: [Counted]))]
+    struct Mixed;
+
+    impl bombay::integration::Publishes<Counter, Counted> for Mixed {
+        const TO: &'static [&'static str] = &["absent"];
+
+        fn publish(recorded: &bombay::Recorded<Counter>) -> Option<Counted> {
+            super::offices::Till::publish(recorded)
+        }
+    }
+
+    run(async {
+        let options = Site::memory().options().integration("till", Endpoint::new().listen());
+        let bus = Mixed::open(options).await.unwrap();
+        for number in 0..3 {
+            bus.ask(&id("team"), Assign::one(number, "ann")).await.unwrap();
+        }
+        bus.ask(&id("c"), Install).await.unwrap();
+        until(async || status(&bus, "outbox:absent").await.trouble.is_some()).await;
+    });
+}

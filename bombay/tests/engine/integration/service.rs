@@ -41,7 +41,7 @@ fn s13_a_mirror_holds_readiness_down_until_it_has_converged_and_then_decides_on_
             let waiting =
                 json!({ "projection:colleague@1": "it is a mirror, and has not yet converged with its source" });
             assert_eq!(reasons(&client).await, waiting);
-            assert!(client.ask("{ colleagues { key } }").await["data"].is_null());
+            assert_eq!(code(&client.ask("{ colleagues { key } }").await), "BUSY");
 
             let head = endpoint.head(Store::memory().into()).await;
             until(async || reasons(&client).await.is_null()).await;

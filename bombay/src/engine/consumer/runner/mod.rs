@@ -180,7 +180,7 @@ impl<C: Consumer> Runner<C> {
             self.tenants.stopped.clear();
             self.consumer.announce(States::default());
             (self.is_loaded, self.has_caught_up, self.stopped) = (false, false, None);
-            self.untried_from = Some(Position::ZERO);
+            (self.cursor, self.untried_from) = (Position::ZERO, Some(Position::ZERO));
         }
         let pin = self.pin;
         let owned = pin.map_or(leases.owned, |pin| leases.owned.intersection(pin.into()));
@@ -188,7 +188,7 @@ impl<C: Consumer> Runner<C> {
         if (owned, &fences) != (self.owned, &self.fences) {
             self.handles = if pin.is_some() && owned != Partitions::NONE { Partitions::ALL } else { owned };
             (self.owned, self.fences, self.is_loaded, self.stopped) = (owned, fences, false, None);
-            self.untried_from = Some(Position::ZERO);
+            (self.cursor, self.untried_from) = (Position::ZERO, Some(Position::ZERO));
             self.tenants.stopped.clear();
             self.consumer.announce(States::default());
             // Another node may have run an older version of a projection meanwhile.

@@ -83,7 +83,7 @@ impl<C: Consumer> Runner<C> {
             return Ok(());
         }
         self.context.barrier().await?;
-        self.saved = match Checkpoint::read(&*self.context.store, &self.name).await? {
+        let saved = match Checkpoint::read(&*self.context.store, &self.name).await? {
             // The store has gone back to before this consumer's first start. All that it has kept is history, and the
             // records since then stand above the checkpoint that is lost.
             stored if stored.is_new() && skips_history(&*self.consumer, &self.options).await? => {
@@ -98,13 +98,19 @@ impl<C: Consumer> Runner<C> {
             }
             stored => stored,
         };
+        // The records that the cursor has passed since an unchanged checkpoint did nothing. To pass them again would count
+        // as a success between two failures, and the runner would never pause for long, nor show its trouble.
+        if saved != self.saved || self.concurrency.is_some() {
+            self.cursor = Position::ZERO;
+        }
+        self.saved = saved;
         if self.saved.is_new() && self.handles == Partitions::ALL {
             self.consumer.reset(&self.fences).await?;
         }
         if self.handles != Partitions::NONE {
             self.consumer.take_over(self.handles, self.fenced()).await?;
         }
-        self.cursor = self.saved.lowest(self.handles);
+        self.cursor = self.cursor.max(self.saved.lowest(self.handles));
         self.load_tenants().await?;
         self.load_dead_letters().await?;
         if self.concurrency.is_some() {

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::envelope::Trace;
+use super::key_sample::KeySample;
 use crate::bus::answer::StoredRefusal;
 use crate::domain::tenant::Tenant;
 use crate::{Reason, Target};
@@ -33,6 +34,8 @@ pub(super) struct Request {
     /// If this is absent, the receiver finds the target by the command's name.
     pub(super) target: Option<String>,
     pub(super) id: ByteBuf,
+    #[serde(default)]
+    pub(super) id_sample: KeySample,
     pub(super) command: String,
     pub(super) body: ByteBuf,
     /// The same for each attempt at one command, and for no other command of the sender to this target and id.

@@ -16,6 +16,7 @@ use crate::domain::codec;
 use crate::domain::tenant::Tenant;
 use crate::engine::context::EngineContext;
 use crate::engine::integration::envelope::Asked;
+use crate::engine::integration::key_sample::KeySample;
 use crate::engine::integration::network::{CALL_TIMEOUT, Door, ServiceNetwork, no_network};
 use crate::store::port::{Cell, Commit, Table};
 
@@ -93,6 +94,7 @@ impl Declaration {
         let request = Request {
             target: None,
             id: network.service.clone().into_bytes().into(),
+            id_sample: KeySample::of::<String>(),
             command: "DeclareScopes".into(),
             body: body.into(),
             // Each start is a new command, so that a manifest which was rejected is judged again.

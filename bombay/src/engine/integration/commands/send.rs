@@ -11,6 +11,7 @@ use crate::domain::codec;
 use crate::domain::effect::Performs;
 use crate::engine::command::effect::Performer;
 use crate::engine::integration::envelope::Asked;
+use crate::engine::integration::key_sample::KeySample;
 use crate::engine::integration::network::{CALL_TIMEOUT, Door, ServiceNetwork, Unanswered, no_network};
 use crate::engine::journal::idempotency::Answer;
 use crate::{Error, Reason};
@@ -22,6 +23,7 @@ pub(crate) struct Remote {
     network: Option<Shared<ServiceNetwork>>,
     service: &'static str,
     target: &'static str,
+    id_sample: KeySample,
     /// Checks that the sender's types read a verdict, which is then stored for good.
     read: fn(Verdict) -> Result<Answer, Error>,
 }
@@ -44,7 +46,8 @@ fn read<T: Performs<C>, C>(verdict: Verdict) -> Result<Answer, Error> {
             if let Reason::Domain(refusal) = &reason
                 && let Err(error) = refusal.read::<T::Refusal>()
             {
-                return Err(Error::Handler(format!("it was refused with \"{:.512}\", but {error}", refusal.text)));
+                let (text, cure) = (&refusal.text, "give the remote target a `refusal` type that reads it");
+                return Err(Error::Handler(format!("it was refused with \"{text:.512}\", but {error}; {cure}")));
             }
             Ok(Answer::Refused(reason))
         }
@@ -53,7 +56,13 @@ fn read<T: Performs<C>, C>(verdict: Verdict) -> Result<Answer, Error> {
 
 impl Remote {
     pub(crate) fn of<T: RemoteTarget + Performs<C>, C>(network: Option<Shared<ServiceNetwork>>) -> Self {
-        Self { network, service: T::SERVICE, target: T::TARGET, read: read::<T, C> }
+        Self {
+            network,
+            service: T::SERVICE,
+            target: T::TARGET,
+            id_sample: KeySample::of::<T::Id>(),
+            read: read::<T, C>,
+        }
     }
 
     fn network(&self) -> Result<&ServiceNetwork, Error> {
@@ -68,6 +77,7 @@ impl Remote {
         let request = Request {
             target: Some(self.target.into()),
             id: call.target_id_bytes().to_vec().into(),
+            id_sample: self.id_sample.clone(),
             command: call.name().into(),
             body: call.payload().to_vec().into(),
             key: hex::encode(&key[..16]),

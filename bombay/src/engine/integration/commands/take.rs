@@ -10,6 +10,7 @@ use crate::domain::key::check_id;
 use crate::domain::sender::Facts;
 use crate::domain::tenant::Tenant;
 use crate::engine::integration::envelope::{Asked, Trace};
+use crate::engine::integration::key_sample::KeySample;
 use crate::engine::integration::network::Door;
 use crate::engine::integration::serve::Doorkeeper;
 use crate::engine::journal::idempotency::{Answer, IdempotencyRecord, Retention};
@@ -21,6 +22,7 @@ use crate::store::port::Commit;
 pub(crate) struct Taken {
     pub(crate) sender: &'static str,
     pub(crate) command: TypeId,
+    pub(crate) id_sample: KeySample,
 }
 
 pub(in crate::engine::integration) struct Taker {
@@ -75,14 +77,20 @@ impl Taker {
         Ok(Call::new(signature, &id, body.into_vec(), envelope))
     }
 
-    fn signature(&self, from: &str, Request { target, command, .. }: &Request) -> Result<Signature, Error> {
+    fn signature(&self, from: &str, Request { target, command, id_sample, .. }: &Request) -> Result<Signature, Error> {
         let taken = self.takes.iter().filter(|taken| taken.sender == from);
-        let mut routes = taken.filter_map(|taken| self.tenancy.first.router.by_type(taken.command, command).ok());
-        let found = routes.find(|it| it.is_named(command) && target.as_ref().is_none_or(|target| it.target == target));
-        found.ok_or_else(|| {
-            let to = target.as_ref().map(|target| format!(" to {target:.64?}")).unwrap_or_default();
-            Error::Denied(format!("this service does not take {command:.255?}{to} from `{from}`"))
-        })
+        let mut routes =
+            taken.filter_map(|it| Some((it, self.tenancy.first.router.by_type(it.command, command).ok()?)));
+        match routes.find(|(_, it)| it.is_named(command) && target.as_ref().is_none_or(|target| it.target == target)) {
+            Some((taken, signature)) if taken.id_sample.contradicts(id_sample) => {
+                Err(Error::Invalid(format!("the ids of `{}` are of another type than the sender's", signature.target)))
+            }
+            Some((_, signature)) => Ok(signature),
+            None => {
+                let to = target.as_ref().map(|target| format!(" to {target:.64?}")).unwrap_or_default();
+                Err(Error::Denied(format!("this service does not take {command:.255?}{to} from `{from}`")))
+            }
+        }
     }
 }
 

@@ -23,6 +23,7 @@ use crate::engine::consumer::upstream::Upstream;
 use crate::engine::context::EngineContext;
 use crate::engine::context::residence::Residence;
 use crate::engine::integration::envelope::Asked;
+use crate::engine::integration::key_sample::KeySample;
 use crate::engine::integration::network::{CALL_TIMEOUT, Door, ServiceNetwork, no_network};
 use crate::engine::tenant::databases::{Databases, IfNew};
 use crate::engine::time::backoff;
@@ -56,6 +57,7 @@ pub(super) struct Update {
 /// What all followers of one mirror share.
 pub(super) struct Setting {
     pub(super) terms: Terms,
+    pub(super) key_sample: KeySample,
     pub(super) origin: Origin,
     pub(super) context: Shared<EngineContext>,
     pub(super) databases: Shared<Databases>,
@@ -224,7 +226,14 @@ impl Follower {
             return Err(no_network("its mirrors do not follow their sources"));
         };
         let (offer, bookmark) = ((*offer).into(), bookmark.cloned());
-        let request = Request { offer, version: *version, per_tenant: *is_per_tenant, bookmark, wants };
+        let request = Request {
+            offer,
+            version: *version,
+            key_sample: self.setting.key_sample.clone(),
+            per_tenant: *is_per_tenant,
+            bookmark,
+            wants,
+        };
         network.call((from, Door::Offers), Asked::write(&network.service, request)?, CALL_TIMEOUT).await
     }
 

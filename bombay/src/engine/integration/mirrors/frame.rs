@@ -5,6 +5,7 @@ use serde_bytes::ByteBuf;
 
 use crate::domain::tenant::Tenant;
 use crate::engine::consumer::projection::RowKey;
+use crate::engine::integration::key_sample::KeySample;
 
 /// The most keys whose rows one request may ask for.
 pub(super) const MAX_KEYS: usize = 256;
@@ -15,6 +16,8 @@ pub(super) const PAGE_ROWS: usize = 2_048;
 pub(super) struct Request {
     pub(super) offer: String,
     pub(super) version: u32,
+    #[serde(default)]
+    pub(super) key_sample: KeySample,
     /// Whether the mirror takes each tenant's rows, or only the default tenant's.
     pub(super) per_tenant: bool,
     /// From the last answer about changes. Only the source knows what it means.

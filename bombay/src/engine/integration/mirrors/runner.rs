@@ -27,6 +27,7 @@ use crate::engine::consumer::projection::{Projector, consumer_name, partition_of
 use crate::engine::consumer::upstream::{Upstream, converged_key, watermark_key};
 use crate::engine::consumer::{Consumer, Delivery, HandleError};
 use crate::engine::context::EngineContext;
+use crate::engine::integration::key_sample::KeySample;
 use crate::engine::journal::decoded::Decoded;
 use crate::engine::journal::record::Body;
 use crate::engine::panic_to_error;
@@ -75,7 +76,14 @@ impl<M: Mirror> MirrorRunner<M> {
             [terms.is_per_tenant, databases.requires_tenant, matches!(origin, Origin::StandIn(_))].map(u8::from);
         let follows = [format!("{}/{}@{}", M::FROM, M::OFFER, M::OFFER_VERSION).as_bytes(), &flags].concat();
         let upstream = Shared::new(Upstream::new(consumer.clone(), flags.into()));
-        let setting = Setting { terms, origin, context: context.clone(), databases: databases.clone(), upstream };
+        let setting = Setting {
+            terms,
+            key_sample: KeySample::of::<M::Key>(),
+            origin,
+            context: context.clone(),
+            databases: databases.clone(),
+            upstream,
+        };
         let notes = StreamKind::Mirror.stream(M::NAME, M::VERSION.to_string().as_bytes());
         Self { projector, setting: Shared::new(setting), consumer, follows, notes, state: Mutex::default() }
     }

@@ -20,6 +20,7 @@ use crate::engine::consumer::checkpoint::Checkpoint;
 use crate::engine::consumer::projection::consumer_name;
 use crate::engine::consumer::projection::keys::RowKeys;
 use crate::engine::integration::envelope::{Asked, MAX_FRAME_BYTES};
+use crate::engine::integration::key_sample::KeySample;
 use crate::engine::integration::network::Door;
 use crate::engine::integration::serve::Doorkeeper;
 use crate::engine::node::LocalNode;
@@ -38,6 +39,7 @@ pub(crate) struct Offered {
     to: &'static [&'static str],
     consumer: String,
     pub(crate) keys: RowKeys<'static>,
+    key_sample: KeySample,
     /// Whether the projection's rows are the same for all tenants.
     is_shared: bool,
     /// Reads a stored key and row, and encodes what is offered of that.
@@ -90,6 +92,7 @@ impl Offered {
             to: O::TO,
             consumer: consumer_name(<O::Of>::NAME, <O::Of>::VERSION),
             keys: RowKeys::new(<O::Of>::NAME, <O::Of>::VERSION),
+            key_sample: KeySample::of::<<O::Of as Projection>::Key>(),
             is_shared: <O::Of>::__IS_SHARED,
             render: |key, row| {
                 O::render(&stored_key(key)?, codec::decode(row)?).as_ref().map(codec::encode_value).transpose()
@@ -111,7 +114,7 @@ impl Source {
     fn find(
         &self,
         service: &str,
-        Request { offer: name, version, per_tenant, .. }: &Request,
+        Request { offer: name, version, key_sample, per_tenant, .. }: &Request,
     ) -> Result<&Offered, String> {
         let named = || self.offers.iter().filter(|offer| offer.name.0 == name && offer.to.contains(&service));
         let Some(offer) = named().find(|offer| offer.name.1 == *version) else {
@@ -121,6 +124,9 @@ impl Source {
                 versions => format!("it offers `{name}` in version {versions}, and not in version {version}"),
             });
         };
+        if offer.key_sample.contradicts(key_sample) {
+            return Err(format!("the keys of `{name}` are of another type than the mirror's"));
+        }
         if !per_tenant && self.tenancy.databases.requires_tenant && !offer.is_shared {
             return Err(format!("each of its tenants has its own rows of `{name}`; add `per_tenant` to the mirror"));
         }
