@@ -30,7 +30,10 @@ fn s13_s20_no_change_is_lost_and_each_command_takes_effect_once_with_two_replica
         head.ask(&counter, Install).await?;
         head.concurrently(5, async |client| match client {
             0 => assignments(head, 15).await,
-            _ => Ok(drop(branch.start::<Reporting>(&client, (counter.clone(), client, None)).await?)),
+            _ => {
+                branch.start::<Reporting>(&client, (counter.clone(), client, None)).await?;
+                Ok(())
+            }
         })
         .await?;
         let (branch, head) = (branch.settle().await, head.settle().await);
@@ -96,7 +99,8 @@ fn s13_a_mirror_that_differs_from_its_offer_fails_the_run() {
     let branch =
         Simulation::new(|options| Branch::open(options.stand_in::<Colleague>([]))).service("branch").seeds(0..1);
     branch.run_beside(&head(|options| options), async |_, head| {
-        Ok(drop(head.ask(&"t".to_owned(), Assign::one(1, "ann")).await?))
+        head.ask(&"t".to_owned(), Assign::one(1, "ann")).await?;
+        Ok(())
     });
 }
 

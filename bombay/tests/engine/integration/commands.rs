@@ -19,7 +19,7 @@ async fn report(branch: &Branch, site: &Site, number: u32) -> Report {
     until(async || {
         site.clock.set(site.clock.now() + Duration::from_secs(30));
         branch.settle().await.unwrap();
-        !matches!(instance.status().await.unwrap(), Status::Running { .. })
+        !matches!(instance.status().await.unwrap(), Status::Running)
     })
     .await;
     instance.result().await.unwrap().unwrap()

@@ -6,7 +6,7 @@ use bombay::__private::Commits;
 
 use super::services::*;
 use crate::bank::*;
-use crate::site::{Site, run};
+use crate::site::{Site, run, until};
 
 const DAY: Duration = Duration::from_hours(24);
 
