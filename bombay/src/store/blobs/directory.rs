@@ -21,6 +21,7 @@ const PARTIAL: &str = "partial";
 /// The file with the key that signs the URLs of every service on this directory.
 const KEY_FILE: &str = "signing-key";
 const KEY_BYTES: usize = 32;
+const ATTEMPTS_TO_BEGIN: usize = 16;
 
 pub(super) struct InDirectory {
     root: PathBuf,
@@ -86,6 +87,13 @@ fn open(root: &Path, is_in_use: bool) -> io::Result<Vec<u8>> {
     (key.len() == KEY_BYTES).then_some(key).ok_or_else(damaged)
 }
 
+/// Creates the file that an upload is written to.
+fn begin(partial: &Path) -> io::Result<NamedTempFile> {
+    let create = || fs::create_dir_all(partial).and_then(|()| NamedTempFile::new_in(partial));
+    // Each upload of the same bytes that finishes removes the folder, and may do so between these two steps.
+    (1..ATTEMPTS_TO_BEGIN).map(|_| create()).find(Result::is_ok).unwrap_or_else(create)
+}
+
 /// Gives a whole upload its name.
 fn finish(upload: TempPath, partial: &Path, file: &Path) -> io::Result<()> {
     let folder = file.parent().ok_or(ErrorKind::NotFound)?;
@@ -117,8 +125,7 @@ impl Objects for InDirectory {
             self.require_root().await?;
             let (partial, file, folder) =
                 (self.partial(object.name), self.file(object.name), self.partial(object.name));
-            let begin = move || fs::create_dir_all(&folder).and_then(|()| NamedTempFile::new_in(&folder));
-            let (output, upload) = self.blocking(begin).await?.into_parts();
+            let (output, upload) = self.blocking(move || begin(&folder)).await?.into_parts();
             let mut output = tokio::fs::File::from_std(output);
             while let Some(piece) = content.next().await? {
                 output.write_all(&piece).await.map_err(|cause| self.failure(cause))?;
