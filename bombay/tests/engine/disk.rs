@@ -102,6 +102,8 @@ fn strace_shows_a_sync_before_each_acknowledgement_and_far_fewer_syncs_than_comm
     let trace = directory.path().join("trace");
     let mut strace = Command::new("strace");
     strace.args(["-f", "-y", "-s", "1000000", "-e", "trace=write,fsync,fdatasync", "-o"]).arg(&trace);
+    // Commands share a sync only if they arrive while another one lasts, which a fast disk on a busy machine prevents.
+    strace.args(["-e", "inject=fsync,fdatasync:delay_enter=20ms"]);
     strace.arg(std::env::current_exe().unwrap()).args(["--ignored", "strace_shows"]);
     assert!(strace.env(TRACED, directory.path().join("store")).output().unwrap().status.success());
 
@@ -112,7 +114,7 @@ fn strace_shows_a_sync_before_each_acknowledgement_and_far_fewer_syncs_than_comm
         if let Some((_, bytes)) = line.split_once(".jnl>, \"").filter(|_| line.contains(" write(")) {
             journal += bytes.rsplit_once('"').unwrap().0;
             writer = thread;
-        } else if thread == writer && line.contains("sync") && line.ends_with("= 0") {
+        } else if thread == writer && line.contains("sync") && line.ends_with("= 0 (DELAYED)") {
             (synced, syncs) = (journal.len(), syncs + 1);
         } else if let Some((_, token)) = line.split_once("\"acknowledged ") {
             let token = token.split_once("\\n").unwrap().0;
