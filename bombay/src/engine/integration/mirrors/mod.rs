@@ -1,6 +1,6 @@
 //! Offers and mirrors: one service's rows, copied into another.
 //!
-//! The source keeps nothing for its mirrors. `source.rs` follows the offered projection as a live view does, through its
+//! The source keeps nothing for its mirrors. `source/` follows the offered projection as a live view does, through its
 //! recent changes, and answers with keys and rows. The mirror's `follower.rs` asks for those, one request after another,
 //! so a later answer is never older than an earlier one. Whenever the source cannot name all that has changed, the
 //! follower makes a *pass* over all rows, with the changes going on between its pages. `runner.rs` is the consumer that
