@@ -5,6 +5,7 @@
 //!   [`#[projection]`](macro@projection).
 //! - The outside world: [`#[effects]`](macro@effects) and [`#[workflow]`](macro@workflow).
 //! - Files and streamed output: [`blobs`] and [`accumulators`].
+//! - Erasure: `Personal` and `Bus::forget`, with the feature `personal`, and [`Bus::purge`].
 //! - Running it: [`#[command_bus]`](macro@command_bus) and [`Bus`].
 //!
 #![doc = include_str!("features.md")]
@@ -82,6 +83,8 @@ pub use domain::{
     time::Timestamp,
     unique::Unique,
 };
+#[cfg(feature = "personal")]
+pub use domain::personal::value::Personal;
 #[cfg(feature = "tower")]
 pub use engine::api::tower::Addressed;
 #[cfg(all(feature = "engine", feature = "multi-thread"))]
@@ -132,6 +135,15 @@ pub mod blobs {
         engine::api::blobs::Blobs,
         store::blobs::{BlobReader, BlobStore},
     };
+}
+
+/// Where the keys of [`Personal`] values are kept, and what a bus tells of a person.
+#[cfg(feature = "personal")]
+pub mod personal {
+    pub use crate::domain::personal::subject_of;
+    pub use crate::engine::personal::listing::PersonalValue;
+    pub use crate::engine::personal::Forgotten;
+    pub use crate::store::keys::{KeyService, KeyStore, MasterKey};
 }
 
 /// Streamed output: text that arrives in chunks, is shown as it comes, and ends as one command.

@@ -8,7 +8,7 @@ use crate::common::arguments::{Arguments, Value};
 use crate::common::at;
 use crate::common::block::{Block, Method};
 use crate::common::errors::Errors;
-use crate::common::names::{last_segment, type_arguments, ungroup};
+use crate::common::names::{last_segment, personal_content, type_arguments, ungroup};
 use crate::common::signature::{ExpectedSignature, Passed, Returns};
 
 pub struct Unique {
@@ -57,11 +57,19 @@ impl Unique {
             );
             self.method.is_valid = false;
         }
+        if let Some(closure @ Expr::Closure(_)) = self.options.refusal.as_ref().filter(|_| self.is_personal()) {
+            errors.add(closure, "a refusal cannot be made from a personal value; name one without it, as in `Refusal::Taken`");
+            self.method.is_valid = false;
+        }
         if self.options.refusal.is_none() {
             let (name, cure) = (self.method.name(), "write `#[unique(refusal = Refusal::Taken)]`");
             errors.missing(&self.method.marker, format!("`{name}` does not say how a taken value is refused; {cure}"));
             self.method.is_valid = false;
         }
+    }
+
+    fn is_personal(&self) -> bool {
+        personal_content(&self.method.output()).is_some()
     }
 
     /// The constant of the rule, and its name. `value` is the checked alias of the values' type.
@@ -70,9 +78,14 @@ impl Unique {
         let (name, constant) = method.constant();
         let doc = format!(" The unique rule over the values of `{name}`.");
         let (call, version) = (method.call(&["__state"]), version.clone().unwrap_or_else(|| parse_quote!(1)));
-        let list = if is_list { call } else { quote!([#call]) };
-        let values = quote_spanned!(at(&method.output())=> __bombay::Rule::unique_values::<#value, _>(#list));
+        let is_personal = method.is_valid && self.is_personal();
+        let list = if is_list || is_personal { call } else { quote!([#call]) };
+        let values = match is_personal {
+            true => quote_spanned!(at(&method.output())=> __bombay::value_tokens(&#list)),
+            false => quote_spanned!(at(&method.output())=> __bombay::Rule::unique_values::<#value, _>(#list)),
+        };
         let refusal = match refusal {
+            refusal if is_personal => quote!(::core::option::Option::Some(#refusal)),
             Some(Expr::Closure(closure)) => quote!(__bombay::Rule::unique_refusal_by::<#value, _>(__value, #closure)),
             refusal => {
                 quote!(__bombay::Rule::unique_refusal::<#value, <Self as __bombay::Target>::Refusal, _>(__value, #refusal))
@@ -82,11 +95,12 @@ impl Unique {
         // The binding has a mismatch reported at the argument, and not as one of a hidden method.
         let with =
             with.as_ref().map(|with| quote!(.__with({ let __other: __bombay::Unique<_, #value> = #with; __other })));
+        let personal = is_personal.then(|| quote!(.__personal()));
         let item = quote! {
             #[doc = #doc]
             #[allow(private_interfaces)]
             pub const #constant: __bombay::Unique<Self, #value> =
-                __bombay::Unique::<Self, #value>::__new(#name, #version, |__state| #values, |__value| #refusal) #with;
+                __bombay::Unique::<Self, #value>::__new(#name, #version, |__state| #values, |__value| #refusal) #with #personal;
         };
         (item, constant)
     }
@@ -94,6 +108,9 @@ impl Unique {
 
 /// The type of the values that a method with this `output` holds, and whether it returns a collection of them.
 fn value_type(output: &Type) -> (Type, bool) {
+    if let Some(content) = personal_content(output) {
+        return (content.clone(), true);
+    }
     let owned = |ty: &Type| match referent(ty) {
         ty if last_segment(ty).is_some_and(|name| name.ident == "str") => parse_quote!(__bombay::String),
         ty => ty.clone(),

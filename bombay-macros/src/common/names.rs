@@ -104,3 +104,13 @@ pub fn type_arguments(ty: &Type) -> Vec<&Type> {
         .filter_map(|argument| if let GenericArgument::Type(ty) = argument { Some(ty) } else { None })
         .collect()
 }
+
+/// The `T` of a `Personal<T>`, which may be behind references and inside collections.
+pub fn personal_content(ty: &Type) -> Option<&Type> {
+    match ungroup(ty) {
+        Type::Reference(reference) => personal_content(&reference.elem),
+        Type::Slice(slice) => personal_content(&slice.elem),
+        ty if last_segment(ty)?.ident == "Personal" => type_arguments(ty).first().copied(),
+        ty => personal_content(type_arguments(ty).first()?),
+    }
+}

@@ -8,6 +8,7 @@ use syn::{DeriveInput, Type, parse_quote};
 
 use super::parse::{Index, Indexed, Kind, Part, is_plain, stored_name};
 use crate::common::errors::Errors;
+use crate::common::names::personal_content;
 use crate::common::{at, checked};
 
 pub fn indexed(input: &DeriveInput, Indexed { parts, indexes, .. }: &Indexed<'_>) -> TokenStream {
@@ -53,36 +54,42 @@ pub fn indexed(input: &DeriveInput, Indexed { parts, indexes, .. }: &Indexed<'_>
 
 /// An alias of the type of the part's field, which has checked that the type can be indexed.
 fn checked_type(place: usize, Part { kind, fields }: &Part<'_>, aliases: &mut TokenStream) -> Type {
-    let mut alias = |rule| checked::alias(&format!("Part{place}"), rule, None, &fields[0].ty, aliases);
-    match kind {
-        Kind::One => alias("index_part"),
-        Kind::Each => alias("collection"),
-        Kind::Words => parse_quote!(__bombay::Words),
+    let mut alias = |rule, ty| checked::alias(&format!("Part{place}"), rule, None, ty, aliases);
+    match (kind, personal_content(&fields[0].ty)) {
+        (Kind::Words, _) => parse_quote!(__bombay::Words),
+        (_, Some(content)) => alias("index_part", content),
+        (Kind::One, None) => alias("index_part", &fields[0].ty),
+        (Kind::Each, None) => alias("collection", &fields[0].ty),
     }
 }
 
 fn value_type(part: &Part<'_>, checked: &Type) -> Type {
-    if part.kind == Kind::Each { parse_quote!(<#checked as __bombay::Collection>::Item) } else { checked.clone() }
+    if part.kind == Kind::Each && !part.is_personal() { parse_quote!(<#checked as __bombay::Collection>::Item) } else { checked.clone() }
 }
 
-fn field(Part { kind, fields }: &Part<'_>, ty: &Type) -> TokenStream {
+fn field(part @ Part { kind, fields }: &Part<'_>, ty: &Type) -> TokenStream {
+    let personal = part.is_personal().then(|| quote!(.personal()));
     let name = Vec::from_iter(fields.iter().map(|field| stored_name(field))).join(", ");
     if *kind == Kind::Words {
-        return quote!(__bombay::IndexField::words(#name));
+        return quote!(__bombay::IndexField::words(#name) #personal);
     }
     let (has_many, input) = (*kind == Kind::Each, is_plain(fields[0]).then(|| quote!(.read_as::<#ty>())));
-    quote!(__bombay::IndexField::new::<#ty>(#name, #has_many) #input)
+    quote!(__bombay::IndexField::new::<#ty>(#name, #has_many) #input #personal)
 }
 
-fn values(Part { kind, fields }: &Part<'_>, checked: &Type) -> TokenStream {
+fn values(part @ Part { kind, fields }: &Part<'_>, checked: &Type) -> TokenStream {
     let name = &fields[0].ident;
     match kind {
         Kind::One => quote!(__bombay::encode_keys::<#checked>([&__row.#name])),
+        Kind::Each if part.is_personal() => quote_spanned!(at(&fields[0].ty)=> __bombay::value_tokens(&__row.#name)),
         Kind::Each => quote!(<#checked as __bombay::Collection>::encode(&__row.#name)),
         Kind::Words => {
             let texts = fields.iter().map(|field| {
                 let (name, ty) = (&field.ident, &field.ty);
-                quote_spanned!(at(ty)=> __bombay::Rule::words::<#ty, _>(&__row.#name, &mut __words);)
+                match personal_content(ty) {
+                    Some(_) => quote_spanned!(at(ty)=> __words.extend(__bombay::word_tokens(&__row.#name));),
+                    None => quote_spanned!(at(ty)=> __bombay::Rule::words::<#ty, _>(&__row.#name, &mut __words);),
+                }
             });
             quote!({ let mut __words = __bombay::Vec::new(); #(#texts)* __words })
         }

@@ -9,6 +9,7 @@ use syn::{Data, DeriveInput, Field, Fields, Ident, LitStr, Meta, Path, Token, pa
 
 use crate::common::arguments::inside;
 use crate::common::errors::Errors;
+use crate::common::names::personal_content;
 
 const MAX_PARTS: usize = 4;
 const MAX_INDEXES: usize = 16;
@@ -38,6 +39,12 @@ pub struct Part<'a> {
     pub kind: Kind,
     /// Only words can have more than one.
     pub fields: Vec<&'a Field>,
+}
+
+impl Part<'_> {
+    pub fn is_personal(&self) -> bool {
+        self.fields.iter().any(|field| personal_content(&field.ty).is_some())
+    }
 }
 
 /// `field`, `each(field)` or `words(field, ..)`, as it is written.
@@ -132,7 +139,7 @@ impl<'a> Indexed<'a> {
         } else if self.indexes.len() == MAX_INDEXES {
             mistake(&format!("a projection may have {MAX_INDEXES} indexes"))
         } else if parts.iter().filter(|place| self.parts[**place].kind != Kind::One).count() > 1 {
-            mistake("only one part of an index may be `each(..)` or `words(..)`")
+            mistake("only one part of an index may be `each(..)`, `words(..)` or personal")
         } else if (1..parts.len()).any(|place| parts[..place].contains(&parts[place])) {
             mistake("this index has the same part twice")
         } else if let Some(twin) = self.indexes.iter().find(|index| index.parts.as_ref() == Some(&parts)) {
@@ -145,6 +152,8 @@ impl<'a> Indexed<'a> {
     fn place_of(&mut self, Written { kind, names }: &Written, fields: &'a Fields) -> syn::Result<usize> {
         let kind = kind.clone()?;
         let fields = names.iter().map(|name| find(name, fields)).collect::<syn::Result<Vec<_>>>()?;
+        // A personal value has a token or, once it is erased, none.
+        let kind = if kind == Kind::One && personal_content(&fields[0].ty).is_some() { Kind::Each } else { kind };
         let has_fields = |part: &Part<'_>| part.fields.iter().map(|it| &it.ident).eq(fields.iter().map(|it| &it.ident));
         if let Some(place) = self.parts.iter().position(|part| part.kind == kind && has_fields(part)) {
             return Ok(place);

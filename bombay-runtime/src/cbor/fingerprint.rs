@@ -230,6 +230,9 @@ impl<'a> Serializer for Place<'a> {
     }
 
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: Name, value: &T) -> Result<u64, Failed> {
+        if name == super::OPAQUE_NEWTYPE {
+            return Ok(Walk { is_binary: true, ..Walk::default() }.fingerprint(value));
+        }
         Ok(chain(named(Kind::Struct, name), self.of(value)))
     }
 

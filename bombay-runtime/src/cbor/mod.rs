@@ -15,6 +15,10 @@ use serde::de::DeserializeOwned;
 
 pub use self::exact::{Exact, encode_exact, fingerprint, is_unread, not_finite};
 
+/// The name of a newtype whose content is known only by its CBOR. Its form for JSON may depend on more than the value, as
+/// that of a personal value does on its key, so two of them are not compared by that.
+pub const OPAQUE_NEWTYPE: &str = "$bombay::Opaque";
+
 /// Why a value could not be encoded or decoded.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {

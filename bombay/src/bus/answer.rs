@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::stream::StreamId;
 use crate::domain::codec;
+use crate::domain::personal::keys::Keys;
 use crate::{CommandId, Error, Position, Reason, Refusal, Version};
 
 /// Proof that a command is durable. Pass it to [`View::after`](crate::View::after) to read
@@ -152,15 +153,19 @@ pub struct StoredRefusal {
     pub(crate) text: String,
     #[serde(with = "serde_bytes")]
     pub(crate) payload: Vec<u8>,
+    /// What opens its personal values, once it has reached its sender. A transaction's refusal passes these on to the
+    /// refusal inside it.
+    #[serde(skip, default = "Keys::in_scope")]
+    pub(crate) keys: Keys,
 }
 
 impl StoredRefusal {
     pub(crate) fn of<R: Refusal>(refusal: &R) -> Result<Self, Error> {
-        Ok(Self { text: refusal.to_string(), payload: codec::encode_value(refusal)? })
+        Ok(Self { text: refusal.to_string(), payload: codec::encode_value(refusal)?, keys: Keys::default() })
     }
 
     pub(crate) fn read<R: Refusal>(&self) -> Result<R, Error> {
-        codec::decode(&self.payload)
+        self.keys.decode(&self.payload)
     }
 }
 

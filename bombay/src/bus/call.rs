@@ -2,7 +2,7 @@
 //! with [`Call::new`].
 
 use std::any::TypeId;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -15,6 +15,8 @@ use crate::domain::codec;
 use crate::domain::form::RefusalForm;
 use crate::domain::metadata::Lineage;
 use crate::domain::order::Incarnation;
+use crate::domain::personal::keys::Keys;
+use crate::domain::personal::stored;
 use crate::domain::sender::{self, Facts};
 use crate::domain::tenant::{self, Tenant};
 use crate::{CommandId, Error, Metadata, Position, Retry, Stored, Timestamp, Version};
@@ -187,6 +189,8 @@ struct Inner {
     envelope: Envelope,
     /// The commands of a transaction. Any other call has none.
     parts: Vec<Call>,
+    /// What opens the personal values of the command for an interceptor.
+    keys: OnceLock<Keys>,
     id_is_new: AtomicBool,
     is_admitted: AtomicBool,
     is_with_interceptor: AtomicBool,
@@ -231,6 +235,7 @@ impl Call {
             payload,
             envelope,
             parts,
+            keys: OnceLock::new(),
             id_is_new,
             is_admitted,
             is_with_interceptor,
@@ -260,6 +265,25 @@ impl Call {
         .with_new_id(self.take_id_is_new())
     }
 
+    /// The same call with another encoding of its command, and other `parts`.
+    pub(crate) fn with_content(&self, payload: Vec<u8>, parts: Vec<Self>) -> Self {
+        let Inner { signature, stream, envelope, .. } = &*self.0;
+        Self::of_stream(*signature, stream.clone(), payload, envelope.clone(), parts, None).with_new_id(self.take_id_is_new())
+    }
+
+    /// The encodings of its command, or of all commands of a transaction.
+    pub(crate) fn payloads(&self) -> impl Iterator<Item = &[u8]> {
+        [self].into_iter().chain(self.parts()).map(Self::payload)
+    }
+
+    pub(crate) fn needs_sealing(&self) -> bool {
+        self.payloads().any(stored::has_plain)
+    }
+
+    pub(crate) fn set_keys(&self, keys: &Keys) {
+        [self].into_iter().chain(self.parts()).for_each(|call| _ = call.0.keys.set(keys.clone()));
+    }
+
     /// The stored name of the aggregate, effect or workflow that the command is sent to.
     pub fn target(&self) -> &'static str {
         self.0.signature.target
@@ -277,7 +301,8 @@ impl Call {
 
     /// A copy of the command, if it is a `C`.
     pub fn command<C: Stored>(&self) -> Option<C> {
-        (self.0.signature.type_id == TypeId::of::<C>()).then(|| codec::decode(&self.0.payload).ok())?
+        let keys = self.0.keys.get().cloned().unwrap_or_default();
+        (self.0.signature.type_id == TypeId::of::<C>()).then(|| keys.decode(&self.0.payload).ok())?
     }
 
     /// The command's id.

@@ -10,6 +10,11 @@ use xxhash_rust::xxh3::xxh3_64_with_seed as hash;
 
 use super::codec;
 use super::error::Error;
+#[cfg(feature = "engine")]
+use super::personal::stored;
+
+#[cfg(feature = "engine")]
+const LOWER_HALF: u64 = u32::MAX as u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -27,6 +32,24 @@ pub(crate) enum Lists {
 impl Digest {
     pub(crate) fn of(bytes: &[u8], lists: Lists) -> Result<Self, Error> {
         Ok(Self(digest(&codec::tree(bytes)?, lists)))
+    }
+
+    /// The digest of a command. If that has personal values, only the lower half depends on them, and then on their
+    /// ciphertext, which is a MAC under their subjects' keys.
+    #[cfg(feature = "engine")]
+    pub(crate) fn of_command(payload: &[u8]) -> Result<Self, Error> {
+        let whole = Self::of(payload, Lists::Ordered)?;
+        if !stored::has_any(payload) {
+            return Ok(whole);
+        }
+        Ok(Self(Self::of(&stored::wiped(payload), Lists::Ordered)?.0 & !LOWER_HALF | whole.0 & LOWER_HALF))
+    }
+
+    /// Whether `payload` is the command with this digest. Its personal values do not count once one of them is forgotten.
+    #[cfg(feature = "engine")]
+    pub(crate) fn is_of_command(self, payload: &[u8]) -> Result<bool, Error> {
+        let ignored = if stored::has_dropped(payload) { LOWER_HALF } else { 0 };
+        Ok((self.0 ^ Self::of_command(payload)?.0) & !ignored == 0)
     }
 }
 

@@ -91,6 +91,18 @@ pub enum Error {
     /// The tenant with this name is being moved to another database. Try again later.
     #[error("the tenant {0:?} is paused while it is moved; try again later")]
     Paused(String),
+    /// The key of a personal value is missing or wrong, or the master key is. An erased value is no error.
+    #[error("the keys of personal values: {0}")]
+    Keys(String),
+    /// The command has a new personal value of a subject that has been forgotten. It was not carried out.
+    #[error("the person has been forgotten, and nothing more can be stored about them")]
+    Forgotten,
+    /// The instance has been purged, so nothing is left to read.
+    #[error("it has been purged")]
+    Purged,
+    /// The instance cannot be purged yet, for this reason.
+    #[error("it cannot be purged yet: {0}")]
+    StillNeeded(String),
     /// The bus was opened read-only.
     #[error("the store was opened read-only")]
     ReadOnly,

@@ -81,11 +81,7 @@ impl RefusalForm {
                 type_name: core::any::type_name::<R>(),
                 stored_shape: Shape::of::<R>,
                 readable_shape: Shape::readable::<R>,
-                to_json: |bytes| {
-                    let refusal: R = codec::decode(bytes).map_err(|error| error.to_string())?;
-                    super::json::check_finite(&refusal)?;
-                    super::json::to_json(&refusal)
-                },
+                to_json: |bytes| super::json::to_finite_json(&codec::decode::<R>(bytes).map_err(|it| it.to_string())?),
             },
         }
     }

@@ -18,6 +18,10 @@ pub(crate) fn to_json(value: &impl Serialize) -> Result<Value, String> {
     Ok(json)
 }
 
+pub(crate) fn to_finite_json(value: &impl Serialize) -> Result<Value, String> {
+    check_finite(value).and_then(|()| to_json(value))
+}
+
 pub(crate) fn check_finite(value: &impl Serialize) -> Result<(), String> {
     match cbor::not_finite(value) {
         None => Ok(()),

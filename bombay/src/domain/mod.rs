@@ -27,6 +27,8 @@ pub(crate) mod key_range;
 pub(crate) mod key_ranges;
 pub(crate) mod metadata;
 pub(crate) mod order;
+#[cfg(feature = "engine")]
+pub(crate) mod personal;
 pub(crate) mod projection;
 pub(crate) mod recorded;
 pub(crate) mod refusal;

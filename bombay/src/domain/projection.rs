@@ -182,7 +182,10 @@ impl<'a, P: Projection> Rows<'a, P> {
     pub(crate) fn into_changes(self) -> Result<Vec<EncodedRow>, Error> {
         let encode = |(key, row): (Vec<u8>, Option<P>)| {
             check_row_key(&key)?;
-            Ok((key, row.as_ref().map(codec::encode_value).transpose()?))
+            let row = row.as_ref().map(codec::encode_value).transpose()?;
+            #[cfg(feature = "engine")]
+            row.iter().try_for_each(|row| super::personal::refuse_plain(row))?;
+            Ok((key, row))
         };
         self.touched.into_iter().map(encode).collect()
     }

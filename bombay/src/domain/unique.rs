@@ -23,6 +23,8 @@ pub struct UniqueRule<A: Aggregate> {
     pub(crate) set: (&'static str, &'static str),
     pub(crate) version: u32,
     pub(crate) form: KeyForm,
+    /// Whether the values are personal, so that `values` gives their tokens.
+    pub(crate) is_personal: bool,
     /// The encoded values that a state holds.
     pub(crate) values: fn(&StateOf<A>) -> Vec<Vec<u8>>,
     /// The refusal of a command that claims this encoded value while another instance holds it.
@@ -37,13 +39,19 @@ impl<A: Aggregate, T: Key> Unique<A, T> {
         values: fn(&StateOf<A>) -> Vec<Vec<u8>>,
         refusal: fn(&[u8]) -> Option<A::Refusal>,
     ) -> Self {
-        let rule = UniqueRule { name, set: (A::NAME, name), version, form: KeyForm::of::<T>(), values, refusal };
+        let rule = UniqueRule { name, set: (A::NAME, name), version, form: KeyForm::of::<T>(), is_personal: false, values, refusal };
         Self { rule, value: PhantomData }
     }
 
     #[doc(hidden)]
     pub const fn __with<Other: Aggregate>(mut self, other: Unique<Other, T>) -> Self {
         self.rule.set = other.rule.set;
+        self
+    }
+
+    #[doc(hidden)]
+    pub const fn __personal(mut self) -> Self {
+        self.rule.is_personal = true;
         self
     }
 

@@ -9,6 +9,8 @@ pub use crate::domain::effect::EffectSettings;
 pub use crate::domain::index::definition::{
     Collection, Definition as IndexDefinition, Field as IndexField, Indexes, encode as encode_keys,
 };
+#[cfg(feature = "personal")]
+pub use crate::domain::personal::lookup::{value_tokens, word_tokens};
 pub use crate::domain::saga::GivesUp;
 pub use crate::domain::unique::UniqueRule;
 

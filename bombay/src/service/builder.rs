@@ -129,10 +129,26 @@ impl<B: CommandBus> Service<B> {
     /// As [`mutation`](Self::mutation), but a command is sent only if `allows` returns true for the principal, the
     /// target's id and the command.
     pub fn mutation_if<C: HandledBy<B> + Stored + Send>(
-        mut self,
+        self,
         name: &str,
         scope: Scope,
         allows: impl Fn(&Principal, &IdOf<C::Target>, &C) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        let mutation = name.to_owned();
+        self.mutation_with::<C>(name, scope, move |principal, id, command| match allows(principal, id, &command) {
+            true => Ok(command),
+            false => Err(Error::Denied(format!("{} may not send this `{mutation}`", principal.id()))),
+        })
+    }
+
+    /// As [`mutation`](Self::mutation), but what is sent is the command that `prepare` makes of the client's, for example
+    /// with the subject of its personal values and files. It may fail as the `build` of a
+    /// [`transaction`](Self::transaction) may, and must likewise always make the same of one input.
+    pub fn mutation_with<C: HandledBy<B> + Stored + Send>(
+        mut self,
+        name: &str,
+        scope: Scope,
+        prepare: impl Fn(&Principal, &IdOf<C::Target>, C) -> Result<C, Error> + Send + Sync + 'static,
     ) -> Self {
         let mutation =
             Mutation { name: name.into(), scope, input: TypeMapping::of::<C>(name), target: Some(C::Target::NAME) };
@@ -140,7 +156,7 @@ impl<B: CommandBus> Service<B> {
         self.offered.mutations.push(mutation.clone());
         self.offered.refusals.insert(C::Target::NAME, RefusalForm::of::<<C::Target as Target>::Refusal>());
         self.gated_by::<C>(name)
-            .on_start(|parts| parts.mutations.push((mutation, mutation::sender(parts.bus.clone(), allows))))
+            .on_start(|parts| parts.mutations.push((mutation, mutation::sender(parts.bus.clone(), prepare))))
     }
 
     /// Offers a mutation of the application's own, to principals with `scope`. `build` turns its input into any commands
@@ -164,6 +180,21 @@ impl<B: CommandBus> Service<B> {
             Wiring::<B>::plan().signatures.into_iter().filter(|route| route.kind == StreamKind::Aggregate);
         self.offered.refusals.extend(to_aggregates.map(|route| (route.target, route.refusal)));
         self.on_start(|parts| parts.mutations.push((mutation, mutation::transaction_sender(parts.bus.clone(), build))))
+    }
+
+    /// Offers a mutation that [forgets](Bus::forget) a person, to principals with `scope`. `subject_of` finds the subject
+    /// for its input, and may fail as the `build` of a [`transaction`](Self::transaction) may.
+    #[cfg(feature = "personal")]
+    pub fn forgets<I: Stored>(
+        mut self,
+        name: &str,
+        scope: Scope,
+        subject_of: impl Fn(&Principal, I) -> Result<String, Error> + Send + Sync + 'static,
+    ) -> Self {
+        let mutation = Mutation { name: name.into(), scope, input: TypeMapping::of::<I>(name), target: None };
+        self.scopes.push(scope);
+        self.offered.mutations.push(mutation.clone());
+        self.on_start(|parts| parts.mutations.push((mutation, mutation::forgetting_sender(parts.bus.clone(), subject_of))))
     }
 
     /// Makes every mutation of a command or a transaction return `{ receipt, refusal }`, in which the refusal is typed.

@@ -11,6 +11,8 @@ use super::graphql::mapping::{NULL_VARIANT, TypeMapping};
 use crate::bus::answer::StoredRefusal;
 use crate::domain::codec;
 use crate::domain::form::{RefusalForm, ShownForm};
+use crate::domain::json::to_finite_json;
+use crate::domain::personal::keys::Keys;
 use crate::domain::shape::Shape;
 use crate::engine::panic_to_error;
 use crate::{Error, Reason, Refusal, TransactionRefusal};
@@ -53,16 +55,30 @@ impl Shown {
         let stored = |refusal: &R| StoredRefusal {
             text: refusal.to_string(),
             payload: codec::encode(refusal).unwrap_or_default(),
+            keys: Keys::default(),
         };
-        Self::of_stored(&reason.map(stored), RefusalForm::of::<R>())
+        // The typed refusal has its personal values opened, which its encoding has not.
+        let to_json = |_: &StoredRefusal, _: &ShownForm| match reason {
+            Reason::Domain(refusal) => to_finite_json(refusal).map_err(Error::Handler),
+            _ => Ok(Value::Null),
+        };
+        Self::new(&reason.map(stored), RefusalForm::of::<R>(), to_json)
     }
 
     pub(super) fn of_stored(reason: &Reason<StoredRefusal>, form: RefusalForm) -> Self {
+        Self::new(reason, form, |refusal, form| refusal.keys.lend(|| (form.to_json)(&refusal.payload).map_err(Error::Handler)))
+    }
+
+    fn new(
+        reason: &Reason<StoredRefusal>,
+        form: RefusalForm,
+        to_json: impl FnOnce(&StoredRefusal, &ShownForm) -> Result<Value, Error>,
+    ) -> Self {
         let (name, (whole, fields)) = match reason {
             Reason::NotFound => ("NotFound".to_owned(), (None, None)),
             Reason::KeyReused => ("KeyReused".to_owned(), (None, None)),
             Reason::Ended => ("Ended".to_owned(), (None, None)),
-            Reason::Domain(StoredRefusal { payload, .. }) => {
+            Reason::Domain(refusal @ StoredRefusal { payload, .. }) => {
                 let form = (form.shown)();
                 let probed = probed(&form);
                 // A string, or a struct with one field, serializes just as a variant does, so the type must be checked
@@ -71,7 +87,7 @@ impl Shown {
                     let path = form.type_name.split('<').next().unwrap_or_default();
                     path.rsplit("::").next().unwrap_or_default().to_owned()
                 });
-                (name, content(payload, &form, &probed.mapping))
+                (name, content(panic_to_error(|| to_json(refusal, &form)), &form, &probed.mapping))
             }
         };
         Self { code: name.to_shouty_snake_case(), message: reason.to_string(), whole, fields, part: None }
@@ -87,9 +103,8 @@ fn variant_name(payload: &[u8]) -> Option<String> {
 }
 
 /// The whole refusal and its fields. If JSON cannot hold them, the client still gets the code and the message.
-fn content(payload: &[u8], form: &ShownForm, mapping: &TypeMapping) -> (Option<Value>, Option<Value>) {
-    let whole =
-        panic_to_error(|| (form.to_json)(payload).and_then(|json| mapping.to_client(&json)).map_err(Error::Handler));
+fn content(json: Result<Value, Error>, form: &ShownForm, mapping: &TypeMapping) -> (Option<Value>, Option<Value>) {
+    let whole = json.and_then(|json| mapping.to_client(&json).map_err(Error::Handler));
     let whole =
         whole.inspect_err(|error| tracing::warn!(refusal = form.type_name, %error, "its fields are not shown")).ok();
     let fields = match (mapping, &whole) {

@@ -119,6 +119,9 @@ impl<B: CommandBus> Service<B> {
                 ));
             }
         };
+        if self.offered.mutations.iter().any(|mutation| mutation.input.has_personal()) {
+            bus.tenancy.keyring().for_tokens(&Tenant::DEFAULT)?;
+        }
         let transfers = (!Self::blob_holders().is_empty()).then(|| Transfers::new(bus.tenancy.clone())).transpose()?;
         let limits = Limits::new(Settings { has_blobs: transfers.is_some(), ..self.limits });
         let (draining, budget) = (watch::Sender::new(false), Budget::new(limits, bus.databases().len()));

@@ -6,7 +6,7 @@
 pub(crate) mod blobs;
 #[cfg(test)]
 mod conformance;
-#[cfg(any(feature = "fjall", feature = "blob-directory"))]
+#[cfg(any(feature = "fjall", feature = "blob-directory", feature = "personal"))]
 mod durable;
 #[cfg(feature = "fjall")]
 mod embedded;
@@ -16,6 +16,8 @@ pub(crate) mod format;
 mod group;
 #[cfg(any(feature = "fjall", feature = "postgres"))]
 mod just_written;
+#[cfg(feature = "personal")]
+pub(crate) mod keys;
 pub(crate) mod leases;
 pub(crate) mod memory;
 pub(crate) mod pages;

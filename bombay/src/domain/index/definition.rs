@@ -79,6 +79,8 @@ pub struct Field {
     pub(crate) name: &'static str,
     pub(crate) kind: Kind,
     pub(crate) form: KeyForm,
+    /// Whether it has personal values, for which the index has tokens.
+    pub(crate) is_personal: bool,
     /// It is `None` for words, and for a field that serde reads with a function of the application's.
     #[cfg(feature = "service")]
     pub(crate) input: Option<Input>,
@@ -99,6 +101,7 @@ impl Field {
             name,
             kind: if has_many { Kind::Each } else { Kind::One },
             form: KeyForm::of::<T>(),
+            is_personal: false,
             #[cfg(feature = "service")]
             input: None,
         }
@@ -107,6 +110,11 @@ impl Field {
     /// The words of the fields with these `names`.
     pub const fn words(names: &'static str) -> Self {
         Self { kind: Kind::Words, ..Self::new::<alloc::string::String>(names, true) }
+    }
+
+    /// Says that the field has personal values.
+    pub const fn personal(self) -> Self {
+        Self { is_personal: true, ..self }
     }
 
     /// Lets clients compare the field with values of their own.
@@ -255,4 +263,10 @@ pub(crate) fn entries(mut start: Vec<u8>, parts: &[usize], key: &[u8], row: &dyn
 /// The row's key at the end of `bytes`, after this many `parts`.
 pub(crate) fn key_after(parts: usize, bytes: &[u8]) -> Option<&[u8]> {
     (0..parts).try_fold(bytes, |rest, _| rest.get(part_length(rest)?..))
+}
+
+/// The row's key at the end of a whole entry.
+#[cfg(feature = "personal")]
+pub(crate) fn key_in_entry(entry: &[u8]) -> Option<&[u8]> {
+    key_after(usize::from(*entry.first()?), entry.get(IndexId::BYTES..)?)
 }

@@ -50,6 +50,8 @@ pub(crate) enum Shape {
     Option(Box<Shape>),
     /// A field that may be absent.
     Default(Box<Shape>),
+    /// A `Personal` of this type. It is stored as bytes.
+    Personal(Box<Shape>),
     List(Box<Shape>),
     Map(Box<Shape>, Box<Shape>),
     Tuple(Vec<Shape>),
@@ -104,7 +106,7 @@ impl Shape {
     pub(crate) fn any(&self, test: &impl Fn(&Self) -> bool) -> bool {
         test(self)
             || match self {
-                Self::Option(inner) | Self::Default(inner) | Self::List(inner) => inner.any(test),
+                Self::Option(inner) | Self::Default(inner) | Self::Personal(inner) | Self::List(inner) => inner.any(test),
                 Self::Map(key, value) => key.any(test) || value.any(test),
                 Self::Tuple(items) => items.iter().any(|item| item.any(test)),
                 Self::Struct(fields) | Self::Enum(fields) => fields.by_name.values().any(|part| part.any(test)),
@@ -161,6 +163,7 @@ impl Tracer {
         let shape = match found {
             Found::Leaf(shape) => shape,
             Found::Option => Shape::Option(self.at(Step::Some).into()),
+            Found::Personal => Shape::Personal(self.at(Step::Some).into()),
             Found::List => Shape::List(self.at(Step::Item(0)).into()),
             Found::Map => Shape::Map(self.at(Step::Key).into(), self.at(Step::Value).into()),
             Found::Tuple(length) => Shape::Tuple((0..length).map(|index| self.at(Step::Item(index))).collect()),

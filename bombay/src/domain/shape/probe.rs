@@ -7,6 +7,7 @@ use core::any::type_name;
 use core::cell::RefCell;
 use core::fmt::Display;
 
+use bombay_runtime::__private::cbor::OPAQUE_NEWTYPE;
 use serde::de::value::{BorrowedStrDeserializer, U64Deserializer};
 use serde::de::{DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor};
 
@@ -65,6 +66,7 @@ pub(super) enum Goal<'a> {
 pub(super) enum Found {
     Leaf(Shape),
     Option,
+    Personal,
     List,
     Map,
     Tuple(usize),
@@ -200,6 +202,9 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Stop> {
+        if name == OPAQUE_NEWTYPE {
+            return visitor.visit_some(self.enter::<V>(Found::Personal)?.1);
+        }
         if name == crate::domain::time::TIMESTAMP_NEWTYPE {
             self.enter::<V>(Found::Leaf(Shape::Text))?;
         }

@@ -19,6 +19,9 @@ use crate::domain::codec;
 use crate::domain::effect::Performs;
 use crate::domain::key::{bytes_of, id_bytes, stored_key};
 use crate::domain::metadata::ImportKind;
+use crate::domain::personal::default_subject;
+#[cfg(feature = "personal")]
+use crate::engine::personal::listing::{self, PersonalValue};
 use crate::domain::tenant::Tenant;
 #[cfg(feature = "service")]
 use crate::engine::integration::commands::scopes::{Declaration, DeclareScopes};
@@ -239,16 +242,39 @@ impl<B: CommandBus> Bus<B> {
         command: C,
     ) -> impl Future<Output = Result<(), Error>> + MaybeSend {
         let signature = self.node().router.by_type(TypeId::of::<C>(), type_name::<C>());
-        let command = signature
-            .and_then(|signature| Ok(StoredCommand::new(&signature, id_bytes(id)?, codec::encode_command(&command)?)));
+        let command = signature.and_then(|signature| {
+            let subject = default_subject(signature.target, &id.text());
+            Ok((StoredCommand::new(&signature, id_bytes(id)?, codec::encode_command(&command)?), subject))
+        });
         let when = when.into().0;
-        async move { self.replace_schedule(name, Some((when, command?))).await.map(drop) }
+        async move {
+            let (mut command, subject) = command?;
+            self.tenancy.keyring().seal(self.tenancy.tenant()?, || Some(subject.clone()), &mut command.payload).await?;
+            self.replace_schedule(name, Some((when, command))).await.map(drop)
+        }
     }
 
     /// Removes the schedule `name`, and returns whether there was one. If the schedule has already fired, that command
     /// is still sent.
     pub async fn unschedule(&self, name: &str) -> Result<bool, Error> {
         self.replace_schedule(name, None).await
+    }
+
+    /// Erases every [`Personal`](crate::Personal) value of `subject` for good, by destroying its key. Its files, index
+    /// entries and unique values are deleted, and a caller's command with a new value of it fails from then on.
+    ///
+    /// Once this returns, no node and no service with the same key store can read those values. It takes about a second.
+    /// If it fails, call it again; what it has begun is also finished in the background.
+    #[cfg(feature = "personal")]
+    pub async fn forget(&self, subject: &str) -> Result<(), Error> {
+        Box::pin(self.guard.forgetter()?.forget(self.tenancy.tenant()?, subject)).await
+    }
+
+    /// Every distinct [`Personal`](crate::Personal) value of `subject`, oldest first, for a request of access. This reads
+    /// the whole log. It fails with [`Error::TooMany`] if there are more than 10,000.
+    #[cfg(feature = "personal")]
+    pub async fn personal_values(&self, subject: &str) -> Result<Vec<PersonalValue>, Error> {
+        self.tenancy.read(|site| listing::values_of(site, subject)).await
     }
 
     /// The time on the bus's clock.

@@ -8,7 +8,9 @@ use crate::bus::stream::StreamKind;
 use crate::domain::key::id_bytes;
 use crate::engine::command::aggregate::exists;
 use crate::engine::journal::fold::Instance;
-use crate::engine::journal::record;
+use crate::engine::journal::record::{self, Body};
+use crate::domain::personal::stored::key_ids;
+use crate::store::port::Record;
 use crate::engine::tenant::databases::Site;
 use crate::engine::tenant::tenancy::Tenancy;
 use crate::engine::{MAX_ITEMS, panic_to_error};
@@ -66,13 +68,18 @@ pub(super) async fn state<A: Aggregate>(
 }
 
 async fn state_at<A: Aggregate>(site: Site, stream: &[u8], as_of: AsOf) -> Result<StateOf<A>, Error> {
-    let initial = panic_to_error(|| Ok(Instance::<StateOf<A>>::initial()))?;
-    let past = initial
-        .catch_up(&*site.context.store, stream, |record, body| match as_of {
-            AsOf::Version(version) => record.version <= version,
-            AsOf::Time(time) => body.metadata.time <= time,
-        })
-        .await?;
+    let is_before = |record: &Record, body: &Body| match as_of {
+        AsOf::Version(version) => record.version <= version,
+        AsOf::Time(time) => body.metadata.time <= time,
+    };
+    let (store, initial) = (&*site.context.store, || panic_to_error(|| Ok(Instance::<StateOf<A>>::initial())));
+    let mut past = initial()?.catch_up(store, stream, is_before).await?;
+    // Only a replay shows which keys the state needs, and only the next can open its values.
+    if !past.subjects.is_empty() {
+        let (ids, version) = (std::mem::take(&mut past.subjects), past.info.version);
+        let keys = site.context.keyring.fetch(&site.tenant, &ids).await?;
+        past = initial()?.catch_up_revealing(store, stream, keys, |record, _| record.version <= version).await?;
+    }
     let is_ahead = matches!(as_of, AsOf::Version(version) if version > past.info.version);
     if exists::<A>(&past.info) && !is_ahead { Ok(past.state) } else { Err(Error::NotFound) }
 }
@@ -125,9 +132,11 @@ async fn read_events<A: Aggregate>(
     while more && events.len() < wanted {
         let page = site.context.store.stream(stream, after, wanted - events.len()).await?;
         more = page.more;
+        let ids = key_ids(page.items.iter().map(|record| &record.body[..]));
+        let keys = site.context.keyring.fetch(&site.tenant, &ids).await?;
         for stored in &page.items {
             after = stored.version;
-            events.push(panic_to_error(|| record::recorded(stored))?);
+            events.push(keys.reveal(|| panic_to_error(|| record::recorded(stored)))?);
         }
     }
     if events.len() > MAX_ITEMS { Err(Error::TooMany(MAX_ITEMS)) } else { Ok(events) }

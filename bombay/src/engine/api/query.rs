@@ -7,6 +7,7 @@ use super::walk::cursor::{Cursor, Order};
 use super::walk::scan::Scan;
 use super::walk::{Found, Tables, Walk};
 use crate::domain::codec;
+use crate::domain::personal::keys::Keys;
 use crate::domain::index::conditions::Conditions;
 use crate::domain::key::stored_key;
 use crate::domain::key_range::Direction;
@@ -41,15 +42,16 @@ pub struct Page<P: Projection> {
 /// A [`Page`] whose rows have not been decoded.
 struct Stretch {
     found: Vec<Found>,
+    keys: Keys,
     next: Option<Cursor>,
     previous: Option<Cursor>,
     is_built: bool,
 }
 
 /// A query that is ready to be read.
-struct Prepared<'a> {
+struct Prepared {
     tables: Tables,
-    conditions: &'a Conditions,
+    conditions: Conditions,
     scan: Scan,
     is_built: bool,
 }
@@ -71,9 +73,9 @@ impl<'a, P: Projection> Query<'a, P> {
         if size > MAX_ITEMS {
             return Err(Error::TooMany(MAX_ITEMS));
         }
-        let Stretch { found, next, previous, is_built } =
+        let Stretch { found, keys, next, previous, is_built } =
             self.view.tenancy.read(|site| self.read_page(site, cursor, size)).await?;
-        let rows = found.iter().map(|row| Ok((stored_key(row.key())?, codec::decode(&row.stored)?)));
+        let rows = found.iter().map(|row| Ok((stored_key(row.key())?, keys.decode(&row.stored)?)));
         Ok(Page { rows: rows.collect::<Result<_, Error>>()?, next, previous, is_building: !is_built })
     }
 
@@ -90,7 +92,7 @@ impl<'a, P: Projection> Query<'a, P> {
         let (mut found, mut steps) = (Vec::new(), 0);
         while found.len() <= size && !walk.is_done() {
             let wanted = (size + 1 - found.len()).max(steps * steps);
-            found.extend(prepared.keep_matching::<P>(walk.next(wanted).await?)?);
+            found.extend(prepared.keep_matching::<P>(walk.next(wanted).await?).await?);
             steps += 1;
         }
         let has_more = found.len() > size;
@@ -109,7 +111,7 @@ impl<'a, P: Projection> Query<'a, P> {
         if is_backwards {
             found.reverse();
         }
-        Ok(Stretch { found, next, previous, is_built: prepared.is_built })
+        Ok(Stretch { keys: prepared.tables.keys(&found).await?, found, next, previous, is_built: prepared.is_built })
     }
 
     /// How many rows there are. This takes time in proportion to their number. While the index is
@@ -125,30 +127,32 @@ impl<'a, P: Projection> Query<'a, P> {
         }
         let (mut walk, mut count) = (prepared.walk(&KeyRanges::all(), self.direction), 0);
         while !walk.is_done() {
-            count += prepared.keep_matching::<P>(walk.next(usize::MAX).await?)?.len() as u64;
+            count += prepared.keep_matching::<P>(walk.next(usize::MAX).await?).await?.len() as u64;
         }
         Ok(count)
     }
 
-    async fn prepare(&self, site: Site) -> Result<Prepared<'_>, Error> {
-        let (tables, groups) =
-            (Tables::new(site, &consumer_name(P::NAME, P::VERSION))?, std::slice::from_ref(&self.conditions));
+    async fn prepare(&self, site: Site) -> Result<Prepared, Error> {
+        let (tables, mut conditions) = (Tables::new(site, &consumer_name(P::NAME, P::VERSION))?, self.conditions.clone());
+        tables.blind(&mut conditions)?;
+        let groups = std::slice::from_ref(&conditions);
         // With too many combinations of values, fewer parts are fixed.
         let of_index =
             |(index, fixed)| (0..=fixed).rev().find_map(|fixed| Scan::of_index(&tables.catalog, index, fixed, groups));
         let scan = self.conditions.index.and_then(of_index).unwrap_or_else(|| Scan::of_rows(groups));
         let is_built = self.view.wait_for_index(&tables.site, scan.index).await?;
-        Ok(Prepared { tables, conditions: &self.conditions, scan, is_built })
+        Ok(Prepared { tables, conditions, scan, is_built })
     }
 }
 
-impl Prepared<'_> {
+impl Prepared {
     fn walk(&self, within: &KeyRanges, direction: Direction) -> Walk {
         self.tables.walk(&self.scan, within, direction, self.is_built)
     }
 
     /// Drops the rows that do not meet the conditions, or that belong at another position.
-    fn keep_matching<P: Projection>(&self, rows: Vec<Found>) -> Result<Vec<Found>, Error> {
+    async fn keep_matching<P: Projection>(&self, rows: Vec<Found>) -> Result<Vec<Found>, Error> {
+        let keys = if self.tables.catalog.is_personal() { self.tables.keys(&rows).await? } else { Keys::default() };
         let mut kept = Vec::with_capacity(rows.len());
         for found in rows {
             let is_sure = self.scan.is_exact && !found.was_fetched;
@@ -156,7 +160,7 @@ impl Prepared<'_> {
                 self.conditions.are_met_by(found.key(), &row)
                     && self.scan.place(found.key(), &row).as_ref() == Some(&found.position)
             };
-            if is_sure || matches(codec::decode(&found.stored)?) {
+            if is_sure || keys.lend(|| codec::decode(&found.stored).map(matches))? {
                 kept.push(found);
             }
         }

@@ -191,7 +191,7 @@ impl<'a, C: Stored + MaybeSend, R: Refusal> IntoFuture for Request<'a, C, R, Rec
         Box::pin(async move {
             match self.call() {
                 Ok(call) => {
-                    let mut outcome = self.tenancy.databases.send(&call).await;
+                    let mut outcome = self.tenancy.send(&call).await;
                     if call.signature().kind == StreamKind::Saga && outcome == Err(Failure::Refused(Reason::NotFound)) {
                         outcome = Box::pin(send_once_caught_up(self.tenancy, &call)).await;
                     }
@@ -206,7 +206,7 @@ impl<'a, C: Stored + MaybeSend, R: Refusal> IntoFuture for Request<'a, C, R, Rec
 /// Sends a command to a workflow again. An event may have started the instance, and its consumer be behind.
 async fn send_once_caught_up(tenancy: &Tenancy, call: &Call) -> Outcome {
     tenancy.read(|site| async move { catch_up(&site, call.target(), call.stream()).await }).await?;
-    tenancy.databases.send(call).await
+    tenancy.send(call).await
 }
 
 /// Sends a told command, and returns once it is in its target's queue.
@@ -226,6 +226,10 @@ async fn tell(tenancy: &Tenancy, call: &Call) -> Result<(), Failure> {
     }
 }
 
+async fn returned<V: Stored>(tenancy: &Tenancy, value: &[u8]) -> Result<V, Error> {
+    tenancy.keyring().keys_for(tenancy.tenant()?, value).await?.reveal(|| codec::decode_returned(value))
+}
+
 impl<'a, C: Stored + MaybeSend, R: Refusal, V: Stored> IntoFuture for Request<'a, C, R, Returning<V>> {
     type Output = Result<V, CommandError<C, R>>;
     type IntoFuture = BoxFuture<'a, Self::Output>;
@@ -234,9 +238,10 @@ impl<'a, C: Stored + MaybeSend, R: Refusal, V: Stored> IntoFuture for Request<'a
         Box::pin(async move {
             match self.call() {
                 Ok(call) => {
-                    let outcome = self.tenancy.databases.send(&call).await;
-                    let value =
-                        outcome.and_then(|receipt| codec::decode_returned(&receipt.value).map_err(Failure::Unknown));
+                    let value = match self.tenancy.send(&call).await {
+                        Ok(receipt) => returned(self.tenancy, &receipt.value).await.map_err(Failure::Unknown),
+                        Err(failure) => Err(failure),
+                    };
                     value.map_err(|failure| failure.typed(self.command, call.id()))
                 }
                 Err(cause) => Err(CommandError::NotSent { command: self.command, cause }),

@@ -1,6 +1,7 @@
 //! A projection's rows as bytes, for live views: reading them, following them, and reporting one that cannot be shown.
 
 use bombay_runtime::platform::Shared;
+use tokio::sync::watch;
 
 use super::bus::Bus;
 use super::location::Location;
@@ -10,6 +11,7 @@ use crate::Metadata;
 use crate::bus::lineage;
 use crate::bus::stream::StreamKind;
 use crate::domain::key_range::KeyRange;
+use crate::domain::shape::Shape;
 use crate::domain::tenant::Tenant;
 use crate::engine::consumer::changes::{ChangeCursor, Changes, Standing};
 use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
@@ -36,6 +38,8 @@ pub(crate) struct RowSource {
     pub(crate) catalog: Shared<Catalog>,
     /// The partition of the projection's name, whose holder runs all of it unless it is split.
     partition: Partition,
+    /// Whether its rows may have personal values.
+    may_be_personal: bool,
 }
 
 /// The part of a projection that one node runs, named by one of its partitions.
@@ -51,7 +55,13 @@ impl RowSource {
             consumer: consumer_name(P::NAME, P::VERSION),
             catalog: Shared::new(Catalog::of::<P>()),
             partition: partition_of(P::NAME),
+            may_be_personal: Shape::of::<P>().any(&|part| matches!(part, Shape::Personal(_) | Shape::Unknown)),
         }
+    }
+
+    /// Changes whenever a personal value in the rows may have been erased.
+    pub(crate) fn erasures(&self) -> Option<watch::Receiver<u64>> {
+        self.node.context.keyring.erasures().filter(|_| self.may_be_personal)
     }
 
     pub(crate) fn count_databases(&self) -> usize {

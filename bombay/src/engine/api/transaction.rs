@@ -89,7 +89,7 @@ impl<'a, B> IntoFuture for Transaction<'a, B> {
         let (tenancy, call) = (self.tenancy, self.into_call());
         Box::pin(async move {
             let call = call.map_err(|cause| CommandError::NotSent { command: (), cause })?;
-            let mut sent = tenancy.databases.send(&call).await.map_err(|failure| failure.typed((), call.id()));
+            let mut sent = tenancy.send(&call).await.map_err(|failure| failure.typed((), call.id()));
             if let Err(CommandError::Refused(Reason::Domain(TransactionRefusal { index, form, .. }))) = &mut sent {
                 *form = KnownForm(call.parts().get(*index).map(|part| part.signature().refusal));
             }

@@ -8,7 +8,7 @@ use bombay_runtime::MaybeSend;
 
 use super::query::Query;
 use super::walk::Tables;
-use crate::domain::codec;
+use crate::domain::personal::stored::key_ids;
 use crate::domain::index::conditions::Conditions;
 use crate::domain::index::definition::IndexId;
 use crate::domain::key::{bytes_of, stored_key};
@@ -132,7 +132,8 @@ impl<P: Projection> View<'_, P> {
             self.wait(&site).await?;
             site.context.store.get(Table::Rows, key).await
         };
-        self.tenancy.read(reading).await?.map(|row| codec::decode(&row)).transpose()
+        let Some(row) = self.tenancy.read(reading).await? else { return Ok(None) };
+        self.tenancy.decode(&row).await.map(Some)
     }
 
     /// All rows in a range of keys; `..` is every row. Fails with [`Error::TooMany`] if there are more than 10,000.
@@ -160,7 +161,9 @@ impl<P: Projection> View<'_, P> {
             site.context.store.entries(Table::Rows, range.clone(), limit).await
         };
         let entries = self.tenancy.read(reading).await?;
-        entries.iter().map(|(key, row)| Ok((stored_key(&key[prefix.len()..])?, codec::decode(row)?))).collect()
+        let ids = key_ids(entries.iter().map(|(_, row)| &row[..]));
+        let keys = self.tenancy.keyring().fetch(self.tenancy.tenant()?, &ids).await?;
+        entries.iter().map(|(key, row)| Ok((stored_key(&key[prefix.len()..])?, keys.decode(row)?))).collect()
     }
 
     fn stored_key(&self, key: &[u8]) -> Result<Vec<u8>, Error> {

@@ -49,8 +49,11 @@ pub(super) async fn catch_up(site: &Site, workflow: &str, instance: &[u8]) -> Re
     site.control(request, Partition::of(instance).into()).await.map(drop)
 }
 
-fn result_of<T: Stored>(ending: Ending) -> Result<Result<T, Failed>, Error> {
-    ending.map_or_else(|failed| Ok(Err(failed)), |value| codec::decode(&value).map(Ok))
+async fn result_of<T: Stored>(tenancy: &Tenancy, ending: Ending) -> Result<Result<T, Failed>, Error> {
+    match ending {
+        Ok(value) => tenancy.decode(&value).await.map(Ok),
+        Err(failed) => Ok(Err(failed)),
+    }
 }
 
 impl<'a, W: Workflow> Instance<'a, W> {
@@ -82,7 +85,7 @@ impl<'a, W: Workflow> Instance<'a, W> {
         Ok(match self.state().await? {
             State::Running => Status::Running,
             State::Stopped(_, reason) => Status::Stopped(reason),
-            State::Ended(_, ending) => Status::Ended(result_of(ending)?),
+            State::Ended(_, ending) => Status::Ended(result_of(self.tenancy, ending).await?),
         })
     }
 
@@ -104,7 +107,7 @@ impl<'a, W: Workflow> Instance<'a, W> {
                 }
             }
         };
-        result_of(self.tenancy.read(waiting).await?)
+        result_of(self.tenancy, self.tenancy.read(waiting).await?).await
     }
 
     /// Lets an instance that has stopped try again. If it stops again, the error says why. Each start of the program does

@@ -17,6 +17,8 @@ use crate::bus::interceptor::{Deliver, Layer, Next};
 use crate::bus::stream::StreamId;
 use crate::bus::transaction;
 use crate::domain::codec;
+use crate::domain::personal::stored;
+use crate::engine::context::keyring::Keyring;
 use crate::engine::journal::record::StoredCommand;
 
 pub(crate) struct Route {
@@ -97,6 +99,11 @@ impl Router {
 
     /// Sends the command to its handler, on whichever node holds its target's partition.
     pub(crate) async fn send(&self, call: &Call) -> Outcome {
+        let sealed = match call.needs_sealing() {
+            true => Some(Box::pin(self.keyring().sealed(call)).await?),
+            false => None,
+        };
+        let call = sealed.as_ref().unwrap_or(call);
         match self.forward.get() {
             Some(cluster) => cluster.upgrade().ok_or(Error::ShutDown)?.forward(call).await,
             None => self.send_here(call).await,
@@ -106,6 +113,10 @@ impl Router {
     /// Sends the command through the interceptors to its handler on this node.
     pub(crate) async fn send_here(&self, call: &Call) -> Outcome {
         let route = (!call.is_transaction()).then(|| self.route(call.signature().type_id, call.name())).transpose()?;
+        // The last layer is Bombay's own, and does not look at the command.
+        if self.layers.len() > 1 && call.payloads().any(stored::has_any) {
+            call.set_keys(&self.keyring().fetch(&call.envelope().tenant, &stored::key_ids(call.payloads())).await?);
+        }
         let running = async {
             match route {
                 Some(route) => Next { call, layers: &self.layers, handler: &*route.handler }.run().await,
@@ -129,6 +140,10 @@ impl Router {
     /// Asks the gates of the aggregate with this `stream`, on this node's copy of its latest state.
     pub(crate) async fn check_gates(&self, stream: &StreamId, query: GateQuery) -> Result<GateAnswer, Error> {
         self.transactions.host(stream)?.check_gates(stream, query).await
+    }
+
+    fn keyring(&self) -> &Keyring {
+        &self.transactions.context.keyring
     }
 
     fn route(&self, command: TypeId, name: &str) -> Result<&Route, Error> {

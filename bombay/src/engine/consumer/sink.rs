@@ -7,8 +7,9 @@ use bombay_runtime::{MaybeSend, MaybeSync};
 
 use super::options::Concurrency;
 use super::{Consumer, Delivery, HandleError, Sources};
+use crate::engine::context::EngineContext;
 use crate::engine::journal::decoded::Decoded;
-use crate::store::port::Commit;
+use crate::store::port::{Commit, Record};
 use crate::{Aggregate, Error, OnFailure, Receives, Sink};
 
 /// Unless its options say otherwise, a sink gets its events in the log's order, but a slow one is overtaken.
@@ -18,11 +19,13 @@ pub(crate) type Source<S> = for<'a> fn(&'a S, &'a Decoded) -> BoxFuture<'a, Resu
 
 pub(crate) fn source<S: Receives<A>, A: Aggregate>() -> Source<S> {
     |sink, record| {
-        Box::pin(async { sink.receive(record.recorded::<A>()?).await.map_err(|error| Error::of_handler(&*error)) })
+        let event = record.recorded::<A>();
+        Box::pin(async { sink.receive(event?).await.map_err(|error| Error::of_handler(&*error)) })
     }
 }
 
 pub(crate) struct SinkRunner<P, S> {
+    pub(crate) context: Shared<EngineContext>,
     pub(crate) parts: Shared<P>,
     pub(crate) sink: fn(&P) -> &S,
     pub(crate) sources: Sources<Source<S>>,
@@ -43,7 +46,11 @@ impl<P: MaybeSend + MaybeSync + 'static, S: Sink> Consumer for SinkRunner<P, S> 
     }
 
     async fn handle(&self, (): &mut (), delivery: &Delivery) -> Result<(), HandleError> {
-        let receiving = self.sources.require(&delivery.record)?((self.sink)(&self.parts), &delivery.record);
+        let (record, source) = (&*delivery.record, self.sources.require(&delivery.record)?);
+        let keys = self.context.keyring.keys_for(&record.tenant, &record.body).await?;
+        // Other consumers share the record's event, and must not find its personal values opened.
+        let own = (!keys.is_empty()).then(|| Decoded::new(Record::clone(record)));
+        let receiving = keys.reveal(|| Ok(source((self.sink)(&self.parts), own.as_ref().unwrap_or(record))))?;
         Ok(delivery.watchdog.limit(delivery, receiving).await??)
     }
 

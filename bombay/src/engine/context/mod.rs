@@ -4,6 +4,7 @@
 //! logical clock in step with it.
 
 pub(crate) mod chunk_news;
+pub(crate) mod keyring;
 pub(crate) mod placement;
 pub(crate) mod residence;
 pub(crate) mod running_effects;
@@ -16,6 +17,7 @@ use bombay_runtime::platform::{self, Shared};
 use tokio::sync::watch;
 
 use self::chunk_news::ChunkNews;
+use self::keyring::Keyring;
 use self::placement::Placement;
 use self::residence::TenantNews;
 use self::running_effects::RunningEffects;
@@ -56,6 +58,7 @@ pub(crate) struct EngineContext {
     pub(crate) blobs: Option<BlobStore>,
     /// The kinds of blob whose uploads the application checks.
     pub(crate) checked_blobs: Vec<kind::Terms>,
+    pub(crate) keyring: Keyring,
     /// Whether the bus has been opened for a replay.
     pub(crate) is_replay: bool,
     /// How long the id of a command that wrote no events is remembered.
@@ -170,11 +173,13 @@ impl EngineContext {
         let expected = commit.expects.iter().filter(|cell| cell.table == Table::Accumulators);
         let accumulators: Vec<_> = expected.map(|head| head.key.clone()).collect();
         let tenants = residence::add_fences(&mut commit);
+        let guarded = self.keyring.guard(&mut commit).map_err(CommitError::Refused)?;
         #[cfg(feature = "metrics")]
         let taken = bombay_runtime::platform::Stopwatch::start();
         let committed = self.commit_in_step(commit).await;
         #[cfg(feature = "metrics")]
         metrics::histogram!("bombay_commit_seconds").record(taken.elapsed());
+        self.keyring.note_outcome(&guarded, &committed);
         if committed == Err(CommitError::Conflict) && !tenants.is_empty() {
             Box::pin(self.check_fences(&tenants)).await.map_err(CommitError::Refused)?;
         }

@@ -3,6 +3,7 @@
 //! The domain's `AggregateState::apply` is called here. It takes the state by value, so after a panic there is no
 //! half-changed state left to use.
 
+use std::collections::BTreeSet;
 use std::marker::PhantomData;
 
 use bombay_runtime::platform;
@@ -11,6 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::record::{Body, StoredIntent};
 use crate::domain::event;
+use crate::domain::personal::keys::Keys;
+use crate::domain::personal::stored::{self, KeyId};
 use crate::engine::panic_to_error;
 use crate::store::port::{Port, Record};
 use crate::wiring::Snapshots;
@@ -61,15 +64,17 @@ pub(crate) struct Instance<S> {
     pub(crate) info: StreamInfo,
     /// The stream's version at the last snapshot that was read, or that a task began to take.
     pub(crate) snapshot_at: Version,
+    /// The keys of the personal values that the state may have.
+    pub(crate) subjects: BTreeSet<KeyId>,
 }
 
 impl<S: AggregateState<Event: Event>> Instance<S> {
     pub(crate) fn initial() -> Self {
-        Self { state: S::initial(), info: StreamInfo::default(), snapshot_at: Version::ZERO }
+        Self { state: S::initial(), info: StreamInfo::default(), snapshot_at: Version::ZERO, subjects: BTreeSet::new() }
     }
 
     pub(crate) fn copy_with(&self, copy: fn(&S) -> S) -> Self {
-        Self { state: copy(&self.state), info: self.info.clone(), snapshot_at: self.snapshot_at }
+        Self { state: copy(&self.state), info: self.info.clone(), snapshot_at: self.snapshot_at, subjects: self.subjects.clone() }
     }
 
     pub(crate) fn apply(mut self, event: &S::Event) -> Self {
@@ -104,14 +109,26 @@ impl<S: AggregateState<Event: Event>> Instance<S> {
     pub(crate) fn replay(self, body: &Body) -> Result<Self, Error> {
         let mut instance = self.apply(&body.event()?);
         instance.apply_intents(&body.intents);
+        instance.subjects.extend(stored::key_ids([&body.payload[..]]));
         Ok(instance)
     }
 
     /// Replays the stream's events after the current version, and stops before the first that is not `wanted`.
-    pub(crate) async fn catch_up(
+    pub(crate) fn catch_up(
+        self,
+        store: &dyn Port,
+        stream: &[u8],
+        wanted: impl FnMut(&Record, &Body) -> bool,
+    ) -> impl Future<Output = Result<Self, Error>> {
+        self.catch_up_revealing(store, stream, Keys::default(), wanted)
+    }
+
+    /// Like [`catch_up`](Self::catch_up), for a reader, who can open the state's personal values with `keys`.
+    pub(crate) async fn catch_up_revealing(
         mut self,
         store: &dyn Port,
         stream: &[u8],
+        keys: Keys,
         mut wanted: impl FnMut(&Record, &Body) -> bool,
     ) -> Result<Self, Error> {
         loop {
@@ -125,7 +142,7 @@ impl<S: AggregateState<Event: Event>> Instance<S> {
                 if !wanted(record, &body) {
                     return Ok(self);
                 }
-                self = panic_to_error(|| self.replay(&body)).map_err(|error| error.at(record.position))?;
+                self = keys.reveal(|| panic_to_error(|| self.replay(&body))).map_err(|error| error.at(record.position))?;
                 self.info.position = record.position;
             }
             if !page.more {

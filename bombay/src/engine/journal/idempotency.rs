@@ -14,7 +14,8 @@ use crate::bus::answer::{Failure, Outcome, StoredRefusal};
 use crate::bus::call::{Call, Origin};
 use crate::bus::stream::StreamId;
 use crate::domain::codec;
-use crate::domain::digest::{Digest, Lists};
+use crate::domain::digest::Digest;
+use crate::domain::personal::stored;
 use crate::domain::tenant;
 use crate::engine::context::EngineContext;
 use crate::engine::time::due::{DueEntry, DueTask};
@@ -37,6 +38,14 @@ impl Answer {
     /// The answer of an effect that has returned the encoded `value`.
     pub(crate) fn returning(value: Vec<u8>) -> Self {
         if value.is_empty() { Self::Accepted(Version::ZERO, 0) } else { Self::Returned(value) }
+    }
+
+    /// The encoding of the application's value or refusal, if the answer has one.
+    pub(crate) fn content(&mut self) -> &mut [u8] {
+        match self {
+            Self::Returned(value) | Self::Refused(Reason::Domain(StoredRefusal { payload: value, .. })) => value,
+            _ => &mut [],
+        }
     }
 
     /// The answer as its sender gets it. `position` is that of the stream's event at the answer's version.
@@ -119,7 +128,17 @@ fn hash_of_target(call: &Call) -> u64 {
 }
 
 fn digest_of(call: &Call) -> Result<Digest, Error> {
-    Digest::of(call.payload(), Lists::Ordered)
+    Digest::of_command(call.payload())
+}
+
+/// What is found for a command that is no repeat. A caller is told if its personal values cannot be stored. Any other
+/// sender goes on with them erased.
+fn new_command(call: &Call) -> Result<Found, Error> {
+    let is_from_caller = call.origin() == Origin::Caller && call.envelope().time.is_none();
+    if is_from_caller && call.payloads().any(stored::has_dropped) {
+        return Err(Error::Forgotten);
+    }
+    Ok(Found::Unanswered(Unanswered::New))
 }
 
 /// What [`IdempotencyRecord::first_outcome`] finds.
@@ -170,12 +189,12 @@ impl IdempotencyRecord {
 
     pub(crate) async fn look_up(&self, context: &EngineContext, call: &Call) -> Result<Found, Error> {
         if call.take_id_is_new() {
-            return Ok(Found::Unanswered(Unanswered::New));
+            return new_command(call);
         }
         let incarnation = context.incarnation();
         let stored = context.store.get(Table::Claims, &self.key).await?;
         if let Some(state) = Unanswered::of(stored.as_deref()) {
-            return Ok(Found::Unanswered(state));
+            return if state == Unanswered::New { new_command(call) } else { Ok(Found::Unanswered(state)) };
         }
         let outcome = stored_outcome(context, call, &stored.unwrap_or_default()).await?;
         Ok(Found::Answered(match context.confirm(incarnation).await {
@@ -260,7 +279,7 @@ fn encode(call: &Call, answer: Answer) -> Result<Vec<u8>, Error> {
 fn check_same(call: &Call, command: &str, shape: u32, digest: Digest) -> Result<(), Error> {
     // Once the command's type has changed, the same command encodes differently, so only its name can be compared.
     let signature = call.signature();
-    let is_same = (digest == digest_of(call)? || shape != signature.shape) && signature.is_named(command);
+    let is_same = (digest.is_of_command(call.payload())? || shape != signature.shape) && signature.is_named(command);
     is_same.then_some(()).ok_or_else(|| reused(call))
 }
 

@@ -14,6 +14,7 @@ use crate::domain::digest::{Digest, Lists};
 use crate::domain::event::{self, Encoded};
 use crate::domain::key::stored_key;
 use crate::domain::metadata::Lineage;
+use crate::domain::personal::{refuse_plain, stored};
 use crate::domain::sender::Facts;
 use crate::domain::tenant::Tenant;
 use crate::store::format::Format;
@@ -157,7 +158,8 @@ impl Body {
     }
 
     pub(crate) fn encode(&self, format: Format) -> Result<Vec<u8>, Error> {
-        if format >= Format::Two { compact::encode(self) } else { codec::encode(self) }
+        let bytes = if format >= Format::Two { compact::encode(self) } else { codec::encode(self) }?;
+        refuse_plain(&bytes).map(|()| bytes)
     }
 
     /// Splits `encoded` into the body to store and the event to apply.
@@ -200,6 +202,9 @@ impl Body {
 
 /// The start of an encoded value as JSON, for a line that an operator reads.
 pub(crate) fn brief(value: &[u8]) -> String {
+    if stored::has_any(value) {
+        return format!("{} bytes, with personal values", value.len());
+    }
     let json = codec::tree(value).ok().and_then(|tree| serde_json::to_string(&tree).ok());
     json.map_or_else(|| format!("{} bytes", value.len()), |json| format!("{json:.200}"))
 }

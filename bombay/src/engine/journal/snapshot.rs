@@ -15,6 +15,7 @@ use super::record::Body;
 use crate::Error;
 use crate::domain::codec;
 use crate::domain::digest::{Digest, Lists};
+use crate::domain::personal::stored;
 use crate::engine::context::EngineContext;
 use crate::engine::{panic_to_error, until_stopped};
 use crate::store::Access;
@@ -73,7 +74,8 @@ fn decode<S>(snapshots: &Snapshots<S>, bytes: &[u8]) -> Result<(Instance<S>, Pro
     {
         return Err(unusable("the state's fields have changed"));
     }
-    Ok((Instance { state, snapshot_at: snapshot.info.version, info: snapshot.info }, snapshot.provenance))
+    let subjects = stored::key_ids([&snapshot.state[..]]);
+    Ok((Instance { state, snapshot_at: snapshot.info.version, info: snapshot.info, subjects }, snapshot.provenance))
 }
 
 /// Encodes `state`. Fails if it would be decoded as a different state, as happens when serde skips a field.

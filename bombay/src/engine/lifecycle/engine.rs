@@ -28,6 +28,7 @@ use crate::engine::consumer::sending::Sending;
 use crate::engine::consumer::tail::Tail;
 use crate::engine::context::EngineContext;
 use crate::engine::context::chunk_news::ChunkNews;
+use crate::engine::context::keyring::Keyring;
 use crate::engine::context::placement::Placement;
 use crate::engine::context::residence::TenantNews;
 use crate::engine::context::running_effects::RunningEffects;
@@ -62,6 +63,7 @@ pub(super) struct Common<B: CommandBus> {
     pub(super) databases: Shared<Databases>,
     pub(super) parts: Shared<B::Parts>,
     pub(super) throttles: Throttles,
+    pub(super) keyring: Keyring,
     #[cfg(feature = "multi-thread")]
     pub(super) network: Option<Shared<ServiceNetwork>>,
 }
@@ -95,7 +97,7 @@ async fn try_start<B: CommandBus>(
     if cluster.is_some() && options.is_replay {
         return Err(Error::Wiring("a replay must have the store to itself, so it cannot be in a cluster".into()));
     }
-    let context = Shared::new(new_context(database, store, &common.databases, &mut options).await?);
+    let context = Shared::new(new_context(database, store, common, &mut options).await?);
     let has_been_live = context.is_replay && ends_in_live_record(&context).await?;
     let Assembled { router, hosts, keepers, consumers, tail, owners, migrations } =
         assemble(&context, has_been_live, options, common)?;
@@ -156,10 +158,10 @@ async fn check_store(store: &dyn Port, database: usize, access: Access, database
 }
 
 // `options` is `&mut` because `Options` is not `Sync`, so a shared reference would keep this future from being `Send`.
-async fn new_context(
+async fn new_context<B: CommandBus>(
     database: usize,
     store: Shared<dyn Port>,
-    databases: &Databases,
+    Common { databases, keyring, .. }: &Common<B>,
     options: &mut Options,
 ) -> Result<EngineContext, Error> {
     let stored_hlc = store.highest_hlc().await?;
@@ -177,6 +179,7 @@ async fn new_context(
         chunk_news: ChunkNews::new(),
         blobs: options.blobs.clone(),
         checked_blobs: options.blob_checks.iter().map(|(kind, _)| *kind).collect(),
+        keyring: keyring.for_database(&*store).await?,
         is_replay: options.is_replay,
         remember_for: options.remember_for,
         log_grew: watch::Sender::new(()),

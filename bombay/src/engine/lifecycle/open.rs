@@ -10,6 +10,8 @@ use super::options::Options;
 use super::shutdown::{Engine, ShutdownGuard};
 use crate::Error;
 use crate::engine::command::effect::turns::Throttles;
+#[cfg(feature = "personal")]
+use crate::engine::personal::{self, Forgetter};
 use crate::engine::tenant::databases::Databases;
 use crate::engine::tenant::directory::in_database;
 use crate::engine::until_stopped;
@@ -29,6 +31,18 @@ pub(crate) async fn open<B: CommandBus>(
     let databases = Shared::new(Databases::new(&names, &options.new_tenants_in, options.requires_tenant)?);
     let others: Vec<_> = others.into_iter().map(|(_, store)| options.for_store(store)).collect();
     let store = options.store.open(options.access).await?;
+    #[cfg(feature = "personal")]
+    let personal::Settings { keys, hooks } = std::mem::take(&mut options.personal);
+    #[cfg(feature = "personal")]
+    let keyring = match Box::pin(personal::open_keyring(keys, &*store, options.access)).await {
+        Ok(keyring) => keyring,
+        Err(error) => {
+            store.close().await;
+            return Err(error);
+        }
+    };
+    #[cfg(not(feature = "personal"))]
+    let keyring = Default::default();
     #[cfg(feature = "multi-thread")]
     let network = match ServiceNetwork::open(options.integration.take(), options.access).await {
         Ok(network) => network,
@@ -41,6 +55,7 @@ pub(crate) async fn open<B: CommandBus>(
         databases: databases.clone(),
         parts: parts.clone(),
         throttles: Throttles::new(),
+        keyring,
         #[cfg(feature = "multi-thread")]
         network,
     });
@@ -50,6 +65,11 @@ pub(crate) async fn open<B: CommandBus>(
     let opening: Vec<_> =
         (1..).zip(others).map(|(database, options)| open_other(database, options, &common, &guard)).collect();
     let opened: Result<(), Error> = join_all(opening).await.into_iter().collect();
+    #[cfg(feature = "personal")]
+    let opened = match opened {
+        Ok(()) => Box::pin(Forgetter::start(guard.tenancy(), hooks)).await.map(|it| _ = guard.forgetter.set(it)),
+        failed => failed,
+    };
     #[cfg(feature = "multi-thread")]
     let opened = opened.and_then(|()| {
         let serve = |network| serve::start(guard.tenancy(), network, Wiring::<B>::plan().services.exposed);

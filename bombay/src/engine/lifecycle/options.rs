@@ -14,9 +14,13 @@ use crate::domain::blob::kind::BlobKind;
 use crate::engine::command::blobs::Checks;
 #[cfg(feature = "multi-thread")]
 use crate::engine::integration::{Mirror, mirrors::StandIn, network};
+#[cfg(feature = "personal")]
+use crate::engine::personal::{self, Forgotten};
 use crate::engine::time::clock::{BEFORE_HISTORY, Clock};
 use crate::store::Access;
 use crate::store::blobs::{BlobReader, BlobStore};
+#[cfg(feature = "personal")]
+use crate::{BoxError, store::keys::KeyStore};
 use crate::{Aggregate, EffectError, MaybeSend, MaybeSync};
 use crate::{ConsumerOptions, Store};
 
@@ -40,6 +44,8 @@ pub struct Options {
     pub(super) access: Access,
     pub(super) blobs: Option<BlobStore>,
     pub(super) blob_checks: Checks,
+    #[cfg(feature = "personal")]
+    pub(super) personal: personal::Settings,
     pub(crate) cluster: Option<Shared<dyn ClusterConfig>>,
     #[cfg(feature = "multi-thread")]
     pub(crate) integration: Option<network::Settings>,
@@ -65,6 +71,8 @@ impl Options {
         Self {
             blobs: store.default_blobs(),
             blob_checks: Vec::new(),
+            #[cfg(feature = "personal")]
+            personal: personal::Settings::default(),
             store,
             others: Vec::new(),
             new_tenants_in: Vec::new(),
@@ -130,6 +138,8 @@ impl Options {
             stand_ins: self.stand_ins.clone(),
             blobs: self.blobs.clone(),
             blob_checks: self.blob_checks.clone(),
+            #[cfg(feature = "personal")]
+            personal: personal::Settings::default(),
             clock: self.clock.clone(),
             layers: self.layers.clone(),
             entities: self.entities.clone(),
@@ -174,6 +184,26 @@ impl Options {
         check: impl Fn(Blob, BlobReader) -> F + MaybeSend + MaybeSync + 'static,
     ) -> Self {
         self.blob_checks.push((kind.terms, Shared::new(check)));
+        self
+    }
+
+    /// Where the keys of [`Personal`](crate::Personal) values are kept. There is no default, since they must be kept
+    /// apart from the data.
+    #[cfg(feature = "personal")]
+    pub fn keys(mut self, keys: KeyStore) -> Self {
+        self.personal.keys = Some(keys);
+        self
+    }
+
+    /// Has `erase` called for each subject that is [forgotten](crate::Bus::forget), here or by another service with the
+    /// same key store, to delete the application's own copies. It may be called more than once for a subject. After an
+    /// error it is called again, and later subjects wait.
+    #[cfg(feature = "personal")]
+    pub fn on_forget<F: Future<Output = Result<(), BoxError>> + Send + 'static>(
+        mut self,
+        erase: impl Fn(Forgotten) -> F + Send + Sync + 'static,
+    ) -> Self {
+        self.personal.hooks.push(Box::new(move |forgotten| Box::pin(erase(forgotten))));
         self
     }
 

@@ -11,6 +11,8 @@ use crate::engine::integration::network::ServiceNetwork;
 use crate::engine::node::LocalNode;
 use crate::engine::node::leases::LeaseManager;
 use crate::engine::node::peers::Peers;
+#[cfg(feature = "personal")]
+use crate::engine::{context::keyring::no_key_store, personal::Forgetter};
 use crate::engine::tenant::databases::Databases;
 use crate::engine::tenant::tenancy::Tenancy;
 
@@ -22,6 +24,8 @@ pub(crate) struct ShutdownGuard {
     /// Becomes true at shutdown. Each task that is still trying to open a database holds a receiver.
     pub(super) opening: watch::Sender<bool>,
     tenancy: Tenancy,
+    #[cfg(feature = "personal")]
+    pub(super) forgetter: std::sync::OnceLock<Option<Shared<Forgetter>>>,
     #[cfg(feature = "service")]
     pub(crate) network: Option<Shared<ServiceNetwork>>,
 }
@@ -34,6 +38,8 @@ impl ShutdownGuard {
             others,
             opening: watch::Sender::new(false),
             tenancy,
+            #[cfg(feature = "personal")]
+            forgetter: Default::default(),
             #[cfg(feature = "service")]
             network: None,
         }
@@ -49,6 +55,11 @@ impl ShutdownGuard {
         &self.tenancy
     }
 
+    #[cfg(feature = "personal")]
+    pub(crate) fn forgetter(&self) -> Result<&Forgetter, crate::Error> {
+        self.forgetter.get().and_then(Option::as_deref).ok_or_else(no_key_store)
+    }
+
     /// Stops the bus, and waits until its stores are closed.
     pub(crate) async fn shut_down(&self) {
         self.opening.send_replace(true);
@@ -58,6 +69,10 @@ impl ShutdownGuard {
             join_all(engines.iter().map(Engine::shut_down)).await;
         };
         join(self.first.shut_down(), others).await;
+        #[cfg(feature = "personal")]
+        if let Ok(keys) = self.tenancy.keyring().cache() {
+            keys.close().await;
+        }
     }
 }
 

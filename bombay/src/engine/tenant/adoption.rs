@@ -9,6 +9,7 @@ use super::stay::{Mode, Stay};
 use crate::Error;
 use crate::domain::key_range::KeyRange;
 use crate::domain::tenant::Tenant;
+use crate::engine::context::keyring::{ADOPTER, KEY_STORE};
 use crate::engine::context::residence::{Attempt, Place, Work};
 use crate::engine::journal::backfill;
 use crate::store::export::refuse_unfinished_import;
@@ -101,6 +102,12 @@ async fn begin(stay: &mut Stay<'_>, name: &str) -> Result<(), Error> {
     let mut commit = Commit::default();
     commit.expect(Table::Marks, ADOPTING.into(), None);
     commit.put(Table::Marks, ADOPTING.into(), name.into());
+    if store.get(Table::Marks, KEY_STORE).await?.is_some() {
+        if store.get(Table::Marks, ADOPTER).await?.is_some() {
+            return Err(Error::Invalid("only one tenant can adopt personal values, and one has".into()));
+        }
+        commit.put(Table::Marks, ADOPTER.into(), name.into());
+    }
     let Some(leases) = store.leases() else { return Ok(store.commit(commit).await.map(drop)?) };
     // The store admits a node that is alone only if there is no other, and then admits no other.
     let heartbeat = visitor();

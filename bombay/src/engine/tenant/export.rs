@@ -10,6 +10,7 @@ use crate::domain::key_range::KeyRange;
 use crate::domain::tenant::Tenant;
 use crate::engine::command::unique::STATUS_PREFIX;
 use crate::engine::consumer::projection::coverage;
+use crate::engine::context::keyring::{ADOPTER, KEY_STORE};
 use crate::engine::context::residence::{Place, Residence, TenantCell, paused};
 use crate::store::export::Exporter;
 use crate::store::format::Format;
@@ -41,6 +42,7 @@ impl Directory {
             (Table::Marks, STATUS_PREFIX),
             (Table::Marks, coverage::PREFIX),
             (Table::Marks, CLOCK),
+            (Table::Marks, KEY_STORE),
         ];
         for (table, prefix) in shared {
             let mut pages = TablePages::of(table, KeyRange::prefix(prefix));
@@ -48,6 +50,8 @@ impl Directory {
                 entries.into_iter().try_for_each(|entry| exporter.cell(table, entry))?;
             }
         }
+        let adopter = store.get(Table::Marks, ADOPTER).await?.filter(|name| Some(&name[..]) == tenant.name().map(str::as_bytes));
+        adopter.into_iter().try_for_each(|name| exporter.cell(Table::Marks, (ADOPTER.into(), name)))?;
         let residence = codec::encode(&Residence { place, work: None, revision: 0 })?;
         exporter.cell(Table::Tenants, (TenantCell::Residence.key(tenant), residence))?;
         exporter.cell(Table::Tenants, (TenantCell::Writable.key(tenant), Vec::new()))?;

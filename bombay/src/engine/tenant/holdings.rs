@@ -19,14 +19,14 @@ use crate::store::port::{Entry, Read, Record, Table};
 use crate::{Error, Position};
 
 /// Whether `record` is the tenant's. A note about the store itself is nobody's.
-pub(super) fn owns(tenant: &Tenant, record: &Record) -> bool {
+pub(crate) fn owns(tenant: &Tenant, record: &Record) -> bool {
     tenant.owns(&record.stream)
         && ![StreamKind::Rewind, StreamKind::Tenant, StreamKind::Mirror].iter().any(|kind| kind.is_of(&record.stream))
 }
 
 /// Table entries of one kind.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Part {
+pub(crate) enum Part {
     /// Those whose keys start with the tenant's prefix, and then with these bytes.
     Prefixed(Table, &'static [u8]),
     /// The rows or the index entries of the projection with this name and version.
@@ -42,7 +42,7 @@ pub(super) enum Part {
 }
 
 impl Part {
-    pub(super) fn table(&self) -> Table {
+    pub(crate) fn table(&self) -> Table {
         match self {
             Self::Prefixed(table, _) | Self::Rows(table, ..) => *table,
             Self::Unique(_) => Table::Unique,
@@ -53,7 +53,7 @@ impl Part {
     }
 
     /// What the keys of the tenant's entries start with.
-    pub(super) fn prefix(&self, tenant: &Tenant) -> Vec<u8> {
+    pub(crate) fn prefix(&self, tenant: &Tenant) -> Vec<u8> {
         match self {
             Self::Prefixed(_, word) => tenant.key(word.to_vec()),
             Self::Rows(_, name, version) => RowKeys::new(name, *version).stored(tenant, &[]),
@@ -94,13 +94,13 @@ impl Part {
 }
 
 /// Goes through a tenant's table entries, page by page.
-pub(super) struct Holdings<'a> {
+pub(crate) struct Holdings<'a> {
     tenant: &'a Tenant,
     parts: VecDeque<(Part, TablePages)>,
 }
 
 impl<'a> Holdings<'a> {
-    pub(super) async fn of(tenant: &'a Tenant, store: &dyn Read) -> Result<Self, Error> {
+    pub(crate) async fn of(tenant: &'a Tenant, store: &dyn Read) -> Result<Self, Error> {
         // The default tenant's marks have no prefix to tell them from those about the store.
         let marks: &[&[u8]] = if tenant.is_default() { &[RECEIVED, PRODUCED, APPLIED] } else { &[&[]] };
         let prefixed =
@@ -116,7 +116,7 @@ impl<'a> Holdings<'a> {
     }
 
     /// The next entries, which may be none although more follow.
-    pub(super) async fn next(&mut self, store: &dyn Read) -> Result<Option<(Part, Vec<Entry>)>, Error> {
+    pub(crate) async fn next(&mut self, store: &dyn Read) -> Result<Option<(Part, Vec<Entry>)>, Error> {
         while let Some((part, pages)) = self.parts.front_mut() {
             if let Some(entries) = pages.next(store).await? {
                 let checks: Vec<_> = entries.iter().map(|entry| part.is_of(self.tenant, store, entry)).collect();
@@ -131,7 +131,7 @@ impl<'a> Holdings<'a> {
 }
 
 /// A part for each version of a projection and each unique rule that has entries. It takes one read to find each.
-async fn groups(store: &dyn Read) -> Result<BTreeSet<Part>, Error> {
+pub(crate) async fn groups(store: &dyn Read) -> Result<BTreeSet<Part>, Error> {
     let mut parts = BTreeSet::new();
     for table in [Table::Rows, Table::Indexes, Table::Unique] {
         let mut next = Some(Vec::new());

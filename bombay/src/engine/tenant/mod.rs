@@ -11,7 +11,7 @@ mod copy;
 pub(crate) mod databases;
 pub(crate) mod directory;
 pub(crate) mod export;
-mod holdings;
+pub(crate) mod holdings;
 pub(crate) mod identity;
 pub(crate) mod listing;
 pub(crate) mod moving;

@@ -7,7 +7,10 @@ use bombay_runtime::platform::Stopwatch;
 use futures_util::future::{Either, select};
 
 use super::databases::{Databases, IfNew, Site};
-use crate::Error;
+use crate::bus::answer::{Failure, Outcome};
+use crate::bus::call::Call;
+use crate::engine::context::keyring::Keyring;
+use crate::{Error, Stored};
 use crate::domain::tenant::Tenant;
 use crate::engine::command::aggregate::Locate;
 use crate::engine::context::residence::Home;
@@ -78,6 +81,23 @@ impl Tenancy {
             Ok(&self.databases)
         } else {
             Err(Error::Denied("this call spans tenants, and needs the bus as it was opened".into()))
+        }
+    }
+
+    pub(crate) fn keyring(&self) -> &Keyring {
+        &self.first.context.keyring
+    }
+
+    /// Decodes a stored value for a reader, who can open its personal values.
+    pub(crate) async fn decode<T: Stored>(&self, encoded: &[u8]) -> Result<T, Error> {
+        self.keyring().decode(self.tenant()?, encoded).await
+    }
+
+    /// Sends `call` to its handler, and lets the sender read the personal values of a refusal.
+    pub(crate) async fn send(&self, call: &Call) -> Outcome {
+        match self.databases.send(call).await {
+            Err(refused @ Failure::Refused(_)) => Err(self.keyring().reveal(&call.envelope().tenant, refused).await),
+            outcome => outcome,
         }
     }
 

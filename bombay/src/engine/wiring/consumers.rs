@@ -159,6 +159,7 @@ impl<B: CommandBus> Wiring<B> {
         plan.name("the sink", S::NAME);
         plan.stored_types.push(StoredType::name(&format!("sink {}", S::NAME), true));
         plan.consumer(format!("sink:{}", S::NAME), TypeId::of::<S>(), move |setup| SinkRunner {
+            context: setup.context.clone(),
             parts: setup.parts.clone(),
             sink,
             sources,

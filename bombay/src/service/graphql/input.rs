@@ -17,7 +17,7 @@ impl TypeMapping {
         Ok(match (self, value) {
             (Self::Unit, Value::Bool(false)) => return Err("a value without content is written `true`".into()),
             (_, Value::Null) | (Self::Unit, _) => Value::Null,
-            (Self::Optional(inner), value) => inner.to_serde(value)?,
+            (Self::Optional(inner) | Self::Personal(inner), value) => inner.to_serde(value)?,
             (Self::Blob, value) => blobs::to_serde(value)?,
             (Self::Long, Value::String(digits)) => match digits.parse::<Number>() {
                 Ok(number) if !number.is_f64() => number.into(),

@@ -32,6 +32,8 @@ pub(in crate::service) enum TypeMapping {
     Blob,
     /// What would be `Json`, but has a blob inside. A schema refuses it, since that blob could not be transferred.
     BlobInJson,
+    /// A client sends the plain value, and is shown an object that has it or says that it is erased.
+    Personal(Box<TypeMapping>),
     Optional(Box<TypeMapping>),
     List(Box<TypeMapping>),
     Enum(NamedType),
@@ -93,6 +95,7 @@ impl TypeMapping {
             // A list of options falls through to `Json`, since async-graphql cannot resolve a null in a list of
             // objects.
             Shape::List(item) if !matches!(**item, Shape::Option(_)) => Self::List(Self::from_shape(item, hint).into()),
+            Shape::Personal(inner) if !inner.any(&is_blob) => Self::Personal(Self::from_shape(inner, hint).into()),
             shape if is_blob(shape) => Self::Blob,
             Shape::Struct(fields) if !fields.by_name.is_empty() => {
                 Self::Object(NamedType::of(fields, hint, str::to_lower_camel_case))
@@ -104,6 +107,15 @@ impl TypeMapping {
             Shape::Enum(variants) => Self::OneOf(NamedType::of(variants, hint, str::to_lower_camel_case)),
             shape if shape.any(&is_blob) => Self::BlobInJson,
             _ => Self::Json,
+        }
+    }
+
+    pub(in crate::service) fn has_personal(&self) -> bool {
+        match self {
+            Self::Personal(_) => true,
+            Self::Optional(inner) | Self::List(inner) => inner.has_personal(),
+            Self::Object(named) | Self::OneOf(named) => named.members.iter().any(|member| member.mapping.has_personal()),
+            _ => false,
         }
     }
 

@@ -154,21 +154,17 @@ pub(super) fn input_reader<T: Stored>() -> impl Fn(Value) -> Result<T, Error> + 
 
 pub(in crate::service) fn sender<B: CommandBus, C: HandledBy<B> + Stored + Send>(
     bus: Bus<B>,
-    allows: impl Fn(&Principal, &IdOf<C::Target>, &C) -> bool + Send + Sync + 'static,
+    prepare: impl Fn(&Principal, &IdOf<C::Target>, C) -> Result<C, Error> + Send + Sync + 'static,
 ) -> Sender {
     let read_input = input_reader::<C>();
     Box::new(move |Invocation { mutation, principal, id, input, command_id }| {
         let checked = panic_to_error(|| {
             let id = parse_id::<C::Target>(&id)?;
-            let command = read_input(input)?;
-            match allows(principal, &id, &command) {
-                true => Ok((id, command)),
-                false => Err(Error::Denied(format!("{} may not send this `{mutation}`", principal.id()))),
-            }
+            prepare(principal, &id, read_input(input)?).map(|command| (id, command))
         });
         let bus = bus.tenant_of(principal);
         Box::pin(async move {
-            let (id, command): (_, C) = checked.map_err(|error| Problem::of(mutation, error))?;
+            let (id, command): (_, C) = checked.map_err(|error| Problem::of_application(mutation, error))?;
             let mut request = bus.ask(&id, command).on_behalf_of(principal);
             if let Some(id) = command_id {
                 request = request.id(id);
@@ -205,6 +201,26 @@ pub(in crate::service) fn transaction_sender<B: CommandBus, I: Stored>(
             let position = receipts.iter().map(Receipt::position).max().unwrap_or_default();
             let first = receipts.into_iter().next().ok_or_else(|| Problem::of(mutation, Error::NotFound))?;
             Ok(Receipt { position, ..first })
+        })
+    })
+}
+
+/// The sender of a mutation that forgets the subject which `subject_of` finds for its input.
+#[cfg(feature = "personal")]
+pub(in crate::service) fn forgetting_sender<B: CommandBus, I: Stored>(
+    bus: Bus<B>,
+    subject_of: impl Fn(&Principal, I) -> Result<String, Error> + Send + Sync + 'static,
+) -> Sender {
+    let read_input = input_reader::<I>();
+    Box::new(move |Invocation { mutation, principal, input, .. }| {
+        let (subject, bus) = (panic_to_error(|| subject_of(principal, read_input(input)?)), bus.tenant_of(principal));
+        Box::pin(async move {
+            let subject = subject.map_err(|error| Problem::of_application(mutation, error))?;
+            tracing::info!(principal = principal.id(), subject, "a client asks for a subject to be forgotten");
+            // A client that hangs up must not leave the rest to the next pass over the list.
+            let forgetting = crate::service::budget::cpu::in_task(async move { bus.forget(&subject).await });
+            forgetting.await.map_err(|error| Problem::of(mutation, error))?;
+            Ok(Receipt::without_events(&Vec::new().into()))
         })
     })
 }

@@ -2,7 +2,7 @@
 //! JSON cannot hold is an error.
 
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::blobs;
 use super::mapping::{MAX_SAFE_INTEGER, Member, NULL_VARIANT, NamedType, TypeMapping};
@@ -10,6 +10,7 @@ use super::skipped::Skipped;
 use crate::Stored;
 use crate::domain::blob::Blob;
 use crate::domain::json::{check_finite, to_json};
+use crate::domain::personal::ERASED_FIELD;
 
 impl TypeMapping {
     /// Converts `value`, whose type this maps, into the value that a client gets.
@@ -25,6 +26,8 @@ impl TypeMapping {
         Ok(match (self, value) {
             (Self::Optional(_), Value::Null) => Value::Null,
             (Self::Optional(inner), value) => inner.to_client(value)?,
+            (Self::Personal(_), value) if value.get(ERASED_FIELD).is_some() => json!({ "value": null, "isErased": true }),
+            (Self::Personal(inner), value) => json!({ "value": inner.to_client(value)?, "isErased": false }),
             (Self::Unit, _) => true.into(),
             (Self::Blob, value) => blobs::to_client(&Blob::deserialize(value).map_err(|cause| cause.to_string())?),
             (Self::Long, Value::Number(number))

@@ -86,7 +86,7 @@ impl TypeMapping {
             }
             Self::Json => vec![json!({}), json!([]), json!("0"), json!(0), Value::Null],
             Self::Unit => vec![Value::Null],
-            Self::Blob | Self::BlobInJson => Vec::new(),
+            Self::Blob | Self::BlobInJson | Self::Personal(_) => Vec::new(),
             Self::Optional(inner) => [vec![Value::Null], inner.likely_defaults()].concat(),
             Self::List(_) => vec![json!([])],
             Self::Enum(named) | Self::OneOf(named) => {

@@ -129,6 +129,8 @@ impl Types {
                     "GraphQL has no type for a `Blob` in a map, a tuple or a list of options; {cure}"
                 )));
             }
+            TypeMapping::Personal(inner) if direction == Direction::In => return self.type_ref(inner, direction),
+            TypeMapping::Personal(inner) => self.declare_personal(inner)?,
             TypeMapping::Blob => blobs::declare(self, direction),
             TypeMapping::Boolean | TypeMapping::Unit => TypeRef::BOOLEAN.into(),
             TypeMapping::Int => TypeRef::INT.into(),
@@ -139,6 +141,18 @@ impl Types {
             TypeMapping::Object(named) | TypeMapping::OneOf(named) => self.declare(mapping, named, direction)?,
         };
         Ok(TypeRef::named_nn(name))
+    }
+
+    fn declare_personal(&mut self, inner: &TypeMapping) -> Result<String, Error> {
+        let value = nullable(self.type_ref(inner, Direction::Out)?);
+        let wanted = format!("Personal{}", value.to_string().replace(['[', '!'], "").replace(']', "List"));
+        Ok(self.shared(&wanted, |name| {
+            Object::new(name)
+                .description("A value about a person. It is null once they have been forgotten.")
+                .field(plain_field("value", value))
+                .field(plain_field("isErased", TypeRef::named_nn(TypeRef::BOOLEAN)))
+                .into()
+        }))
     }
 
     fn declare(

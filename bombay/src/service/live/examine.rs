@@ -14,6 +14,7 @@ use super::rows::{Gap, Row};
 use crate::Error;
 use crate::domain::index::conditions::Conditions;
 use crate::domain::index::definition::RowFields;
+use crate::domain::personal::keys::Keys;
 use crate::engine::panic_to_error;
 
 /// The most dead letters that one pass over a window stores for rows that fail to render. A further failing row is left
@@ -53,12 +54,12 @@ impl Reader {
     pub(super) async fn examine(
         &self,
         plan: &Plan,
-        (key, stored): (&[u8], &[u8]),
+        (key, stored, keys): (&[u8], &[u8], &Keys),
         place: impl FnOnce(&dyn RowFields) -> Option<Vec<u8>>,
         pass: &Pass<'_>,
     ) -> Verdict {
         tokio::task::consume_budget().await;
-        let (cause, gap) = match panic_to_error(|| self.render(plan, key, stored, place)) {
+        let (cause, gap) = match keys.lend(|| panic_to_error(|| self.render(plan, key, stored, place))) {
             Ok(Ok(verdict)) => return verdict,
             Ok(Err(cause)) => (cause.clone(), Gap::Named { key: self.key_text(key), cause: format!("{cause:.256}") }),
             Err(cause) => (cause.to_string(), Gap::Anonymous),

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use bombay_runtime::platform::Mutex;
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use tokio::sync::{OnceCell, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -81,7 +81,7 @@ impl Feed {
             retired: Mutex::default(),
         });
         let following = feed.clone();
-        tokio::spawn(async move { until_stopped(&mut draining, following.follow()).await });
+        tokio::spawn(async move { until_stopped(&mut draining, join(following.follow(), following.follow_erasures())).await });
         feed
     }
 
@@ -115,6 +115,14 @@ impl Feed {
                 () = self.source.until_parts_differ(&parts) => {}
                 _ = join_all(parts.iter().map(|part| self.follow_part(*part))) => return,
             }
+        }
+    }
+
+    /// An erasure changes what a row shows, and not the row itself.
+    async fn follow_erasures(&self) {
+        let Some(mut erasures) = self.source.erasures() else { return };
+        while erasures.changed().await.is_ok() {
+            self.reread();
         }
     }
 

@@ -14,6 +14,7 @@ use super::view::WindowSpec;
 use super::watchers::Dirty;
 use crate::domain::index::conditions::Conditions;
 use crate::domain::index::definition::RowFields;
+use crate::domain::personal::keys::Keys;
 use crate::engine::api::walk::scan::Scan;
 use crate::engine::api::walk::{Found, Tables, Walk};
 use crate::engine::consumer::changes::Standing;
@@ -142,7 +143,9 @@ impl Reader {
     /// `relation` is what the rows must meet to be those of one row of another list.
     pub(super) fn plan(&self, relation: Option<Conditions>, standing: &Standing) -> Result<Plan, Problem> {
         let WindowSpec { view, rights, request, .. } = &*self.spec;
-        let (catalog, demands) = (&self.tables().catalog, Demands::new(relation, rights, request));
+        let (catalog, mut demands) = (&self.tables().catalog, Demands::new(relation, rights, request));
+        let blinded = demands.groups.iter_mut().try_for_each(|group| self.tables().blind(group));
+        blinded.map_err(|error| Problem::of(&view.declared.name, error))?;
         if !self.is_list() {
             return Ok(Plan::by_key(catalog, demands));
         }
@@ -175,8 +178,8 @@ impl Reader {
             // which keeps the number of reads low.
             let (shown, covered) = (read.drafts.len(), read.extent.covered);
             let most = if pass.is_root(self) { usize::MAX } else { covered.max(FIRST_RELATED_STEP) };
-            let step;
-            (walk, step) =
+            let (step, keys);
+            (walk, step, keys) =
                 self.step(walk, (wanted - shown).max(covered - shown).min(most).min(max_keys + 1 - covered)).await?;
             pass.charge(self, Cost::Rows(if read.extent.is_sorted { 0 } else { step.len() }))?;
             for found in step {
@@ -198,7 +201,7 @@ impl Reader {
                 }
                 let place =
                     |row: &dyn RowFields| plan.place(found.key(), row).filter(|position| *position == found.position);
-                match self.examine(plan, (found.key(), &found.stored), place, pass).await {
+                match self.examine(plan, (found.key(), &found.stored, &keys), place, pass).await {
                     Verdict::Hidden => continue,
                     Verdict::LeftOut => {}
                     Verdict::Shown(next) if read.drafts.len() == size => {
@@ -228,10 +231,13 @@ impl Reader {
         Ok(read)
     }
 
-    pub(super) async fn step(&self, mut walk: Walk, wanted: usize) -> Result<(Walk, Vec<Found>), Problem> {
-        without_turns(async move { walk.next(wanted).await.map(|rows| (walk, rows)) })
-            .await
-            .map_err(|error| self.failed(&error))
+    /// The walk's next rows, with the keys for their personal values.
+    pub(super) async fn step(&self, mut walk: Walk, wanted: usize) -> Result<(Walk, Vec<Found>, Keys), Problem> {
+        let read = async move {
+            let rows = walk.next(wanted).await?;
+            walk.tables.keys(&rows).await.map(|keys| (walk, rows, keys))
+        };
+        without_turns(read).await.map_err(|error| self.failed(&error))
     }
 
     pub(super) async fn count_entries(&self, scan: &Scan, limit: usize) -> Result<usize, Problem> {
@@ -248,15 +254,18 @@ impl Reader {
         pass: &Pass<'_>,
     ) -> Result<Verdict, Problem> {
         let (account, tables, wanted) = (self.account.clone(), self.tables().clone(), key.to_vec());
-        let read = async move { account.look_up(tables.get(&wanted)).await };
-        let Some(stored) = without_turns(read).await.map_err(|error| self.failed(&error))? else {
+        let read = async move {
+            let Some(stored) = account.look_up(tables.get(&wanted)).await? else { return Ok(None) };
+            Ok(Some((tables.keys(&[&stored]).await?, stored)))
+        };
+        let Some((keys, stored)) = without_turns(read).await.map_err(|error| self.failed(&error))? else {
             return Ok(Verdict::Hidden);
         };
         let _heavy = heavy(stored.len() > LIGHT_BYTES).await;
         let is_inside = |position: &Vec<u8>| {
             plan.within.contains(position) && end.is_none_or(|end| plan.direction.compare(position, end).is_le())
         };
-        Ok(self.examine(plan, (key, &stored), |row| plan.place(key, row).filter(is_inside), pass).await)
+        Ok(self.examine(plan, (key, &stored, &keys), |row| plan.place(key, row).filter(is_inside), pass).await)
     }
 
     /// Completes `read` with its related rows and its total. `root` is the key of the window's own row that shows this

@@ -38,9 +38,9 @@ impl Reader {
         let (all, mut placed, mut seen) = (KeyRanges::all(), Vec::new(), 0);
         let mut unsorted = walk(&plan.narrowest, &all);
         while !unsorted.is_done() {
-            let step;
+            let (step, keys);
             let wanted = if pass.is_root(self) { MAX_SORTED } else { FIRST_RELATED_STEP.max(seen) };
-            (unsorted, step) = self.step(unsorted, wanted).await?;
+            (unsorted, step, keys) = self.step(unsorted, wanted).await?;
             pass.charge(self, Cost::Rows(step.len()))?;
             seen += step.len();
             if off_workers.is_none() {
@@ -48,11 +48,11 @@ impl Reader {
                 *off_workers = heavy(seen > LIGHT_ROWS || bytes > LIGHT_BYTES).await;
             }
             for found in step {
-                let position = panic_to_error(|| {
+                let place = || {
                     let row = self.spec.lens.decode(&found.stored)?;
                     Ok(plan.judge(found.key(), &*row).1.then(|| plan.place(found.key(), &*row)).flatten())
-                });
-                match position {
+                };
+                match keys.lend(|| panic_to_error(place)) {
                     Ok(Some(position)) if plan.within.contains(&position) => {
                         let kept = if found.stored.len() <= MAX_KEPT_BYTES { found.stored } else { Vec::new() };
                         pass.charge(self, Cost::Bytes(kept.len()))?;

@@ -50,8 +50,8 @@ impl Reader {
         let mut walk = self.tables().walk(scan, &KeyRanges::all(), plan.direction, standing.has_built(scan.index));
         let (mut count, mut covered, mut bytes, mut off_workers) = (0, 0, 0, None);
         while !walk.is_done() {
-            let step;
-            (walk, step) = self.step(walk, capacity + 1 - covered).await?;
+            let (step, keys);
+            (walk, step, keys) = self.step(walk, capacity + 1 - covered).await?;
             for found in step {
                 if covered == capacity || bytes > self.account.limits().window_bytes {
                     return Ok((Total { count, is_exact: false }, covered));
@@ -60,7 +60,7 @@ impl Reader {
                 if off_workers.is_none() {
                     off_workers = heavy(covered > LIGHT_ROWS || bytes > LIGHT_BYTES).await;
                 }
-                count += usize::from(panic_to_error(|| self.counts(plan, &found)) == Ok(true));
+                count += usize::from(keys.lend(|| panic_to_error(|| self.counts(plan, &found))) == Ok(true));
                 tokio::task::consume_budget().await;
             }
         }

@@ -7,6 +7,8 @@ use heck::ToShoutySnakeCase;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 
 use super::blobs::BlobFlags;
+#[cfg(feature = "personal")]
+use super::keys::KeyFlags;
 use super::stores::{OneStore, StoreFlags};
 use super::tenants::TenantCommand;
 use crate::{BoxError, Options};
@@ -44,6 +46,9 @@ pub(super) enum Command {
     /// Lists, creates, exports, moves and deletes tenants.
     #[command(subcommand)]
     Tenant(TenantCommand),
+    /// Wraps the keys of personal values under the first of the master keys. The service may be running.
+    #[cfg(feature = "personal")]
+    RotateKey(KeyFlags),
     /// Prints the GraphQL schema.
     Schema,
     /// Prints the manifest of scopes, as JSON.
@@ -79,6 +84,9 @@ pub(super) struct Serve {
     pub(super) store_flags: StoreFlags,
     #[command(flatten)]
     blob_flags: BlobFlags,
+    #[cfg(feature = "personal")]
+    #[command(flatten)]
+    key_flags: KeyFlags,
     /// A database that new tenants may go to. It can be repeated. By default they are spread over all.
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     new_tenants_in: Vec<String>,
@@ -146,6 +154,7 @@ pub(super) fn parse(service: &str) -> Command {
 
     let command = ["serve", "migrate", "upgrade", "skip-past"]
         .into_iter()
+        .chain(cfg!(feature = "personal").then_some("rotate-key"))
         .fold(Command::command().name(service.to_owned()), |command, name| {
             command.mut_subcommand(name, |command| command.mut_args(with_variable))
         });
@@ -196,6 +205,8 @@ impl Serve {
     pub(super) fn options(&self, service: &str) -> Result<Options, BoxError> {
         let store = self.store_flags.store(false)?;
         let options = self.blob_flags.store(&store)?.into_iter().fold(Options::new(store), Options::blobs);
+        #[cfg(feature = "personal")]
+        let options = self.key_flags.store(service)?.into_iter().fold(options, Options::keys);
         let options = options.drain(std::time::Duration::from_secs(self.drain.into()));
         let options = self
             .store_flags

@@ -5,6 +5,8 @@ mod blobs;
 #[cfg(unix)]
 mod export_socket;
 mod flags;
+#[cfg(feature = "personal")]
+mod keys;
 mod maintenance;
 mod requests;
 mod server;
@@ -76,6 +78,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
             Command::SkipPast { position, store_flags } => {
                 runtime()?.block_on(maintenance::skip_past(position, store_flags))
             }
+            #[cfg(feature = "personal")]
+            Command::RotateKey(flags) => runtime()?.block_on(flags.rotate(&self.name)),
             Command::Export { file, store_flags } => run_export(backup::export(file, store_flags)),
             Command::Tenant(command) => run_export(tenants::run::<B>(command)),
             Command::Restore { file, store_flags } => runtime()?.block_on(backup::restore(file, store_flags)),

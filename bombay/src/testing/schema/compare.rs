@@ -27,6 +27,7 @@ impl Comparison<'_> {
             (Shape::Option(current) | Shape::Default(current), Shape::Default(stored))
             | (Shape::Option(current), Shape::Option(stored)) => self.check(path, current, stored),
             (Shape::Option(current) | Shape::Default(current), stored) => self.check(path, current, stored),
+            (Shape::Personal(current), Shape::Personal(stored)) => self.check(path, current, stored),
             (Shape::List(current), Shape::List(stored)) => self.check(&format!("{path}[]"), current, stored),
             (Shape::Map(key, value), Shape::Map(stored_key, stored_value)) => {
                 self.check(&format!("{path}[key]"), key, stored_key)?;
@@ -116,6 +117,7 @@ fn widens(current: &Shape, stored: &Shape) -> bool {
 fn describe(shape: &Shape) -> String {
     match shape {
         Shape::Option(_) | Shape::Default(_) => "optional".into(),
+        Shape::Personal(_) => "personal".into(),
         Shape::List(_) => "a list".into(),
         Shape::Map(..) => "a map".into(),
         Shape::Tuple(items) => format!("a tuple of {}", items.len()),

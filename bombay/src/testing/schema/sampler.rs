@@ -15,6 +15,7 @@ use super::discovery::Discovery;
 use super::join_path;
 use super::tree::{texts, unify_times};
 use crate::domain::codec::Read;
+use crate::domain::personal::stored::{self, KeyId, State};
 use crate::domain::shape::{Fields, Shape};
 
 /// The most samples in one tone. A type needs several if it has enums, one for each variant.
@@ -147,6 +148,8 @@ impl Sampler<'_> {
         let items = format!("{path}[]");
         match shape {
             Shape::Recursive(_) => false,
+            // Its content is not read until it is opened, so the lock knows that only by its shape.
+            Shape::Personal(_) => self.first_of(&[Value::Bytes(stored::encode(State::Empty, KeyId::default(), &[]))]),
             Shape::Default(inner) => self.write_in(inner, path, tone),
             Shape::Option(inner) => empty_or(self, Value::Null, &|this| this.write(inner, path, tone)),
             Shape::List(item) => empty_or(self, Value::Array(Vec::new()), &|this| {

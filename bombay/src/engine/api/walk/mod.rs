@@ -13,7 +13,10 @@ use futures_util::future::try_join_all;
 
 use self::scan::Scan;
 use crate::Error;
-use crate::domain::index::definition::{IndexId, key_after};
+use crate::domain::index::conditions::{Condition, Conditions};
+use crate::domain::index::definition::{Field, IndexId, Kind, key_after};
+use crate::domain::personal::keys::Keys;
+use crate::domain::personal::stored::key_ids;
 use crate::domain::key_range::{Direction, KeyRange};
 use crate::domain::key_ranges::KeyRanges;
 use crate::engine::consumer::projection::catalog::Catalog;
@@ -58,8 +61,14 @@ impl Found {
     }
 }
 
+impl AsRef<[u8]> for Found {
+    fn as_ref(&self) -> &[u8] {
+        &self.stored
+    }
+}
+
 pub(crate) struct Walk {
-    tables: Tables,
+    pub(crate) tables: Tables,
     table: Table,
     /// What the stored keys of each lane start with.
     lanes: Vec<Vec<u8>>,
@@ -86,6 +95,31 @@ impl Tables {
 
     pub(crate) async fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
         self.site.context.store.get(Table::Rows, &self.stored_key(key)).await
+    }
+
+    /// The keys for the personal values of some rows.
+    pub(crate) async fn keys(&self, rows: &[impl AsRef<[u8]> + Sync]) -> Result<Keys, Error> {
+        let ids = key_ids(rows.iter().map(AsRef::as_ref));
+        self.site.context.keyring.fetch(self.catalog.owner_for(&self.site.tenant), &ids).await
+    }
+
+    /// Restates the conditions on personal fields in terms of tokens, which is all that an index has of those.
+    pub(crate) fn blind(&self, conditions: &mut Conditions) -> Result<(), Error> {
+        for Condition { field, values } in &mut conditions.fields {
+            let Field { name, kind, is_personal, .. } = self.catalog.layout.fields[*field];
+            if !is_personal || values.is_all() {
+                continue;
+            }
+            let keys = self.site.context.keyring.for_tokens(self.catalog.owner_for(&self.site.tenant))?;
+            let tokens = KeyRanges::only(values.iter().filter_map(|range| keys.token(&range.from)));
+            *values = match kind {
+                // Those fields of a search that are not personal are still found by a word's beginning.
+                Kind::Words => values.iter().chain(tokens.iter()).cloned().collect(),
+                _ if values.listed().is_some() => tokens,
+                _ => return Err(Error::Invalid(format!("`{name}` is personal, and so is found only by whole values"))),
+            };
+        }
+        Ok(())
     }
 
     /// Begins to read those of the scan's entries that are `within` some positions.

@@ -32,7 +32,7 @@ const MAX_LOOKUPS: usize = 16;
 
 /// The accumulators of one database.
 pub(crate) struct AccumulatorKeeper {
-    sender: Shared<SwapSender>,
+    pub(crate) sender: Shared<SwapSender>,
     pub(crate) all: Vec<Terms>,
     /// This node's writers of one accumulator take turns, or they would keep making each other's commits conflict.
     turns: Shared<KeyLocks>,

@@ -17,6 +17,7 @@ use super::gates::{GateAnswer, GateQuery};
 use super::participant::{Participant, lend};
 use crate::bus::answer::{Failure, Outcome};
 use crate::bus::call::Call;
+use crate::domain::personal::keys::Keys;
 use crate::engine::command::conflicts::EXTRA_RETRIES;
 use crate::engine::command::side_tables::SideTables;
 use crate::engine::journal::fold::StreamInfo;
@@ -117,11 +118,15 @@ impl<R: Routes> AggregateActor<R> {
                 }
                 AggregateMsg::Query(slot) => {
                     self.flush(&mut batch).await;
-                    let state = self.0.load_latest().await.and_then(|live| match exists::<R::Aggregate>(&live.info) {
-                        true => Ok(&live.state),
-                        false => Err(Error::NotFound),
+                    let (state, keys) = match self.0.read_latest().await {
+                        Ok((live, keys)) => (live.readable::<R::Aggregate>(), keys),
+                        Err(error) => (Err(error), Keys::default()),
+                    };
+                    // `answer` sends any failure to the query's caller.
+                    let _ = keys.lend(|| {
+                        R::answer(Msg::unpack(slot), state);
+                        Ok(())
                     });
-                    R::answer(Msg::unpack(slot), state);
                 }
                 AggregateMsg::Gates(query, reply) => {
                     self.flush(&mut batch).await;
@@ -190,7 +195,11 @@ impl<R: Routes> AggregateActor<R> {
         if batch.commit.fences.is_empty() {
             batch.commit.fences.extend(self.0.host.unique.fence_for(&self.0.stream).await?);
         }
-        let (bodies, answer, side_tables) = match self.run(slot, call, batch).await {
+        let mut ran = self.run(slot, call, batch).await;
+        if let Err(refused @ Failure::Refused(_)) = ran {
+            ran = Err(self.0.context().keyring.seal_refusal(call, refused).await);
+        }
+        let (bodies, answer, side_tables) = match ran {
             Ok((Applied { bodies, version, .. }, side_tables)) => {
                 let events = bodies.len() as u32;
                 (bodies, Answer::Accepted(version, events), side_tables)
@@ -207,10 +216,12 @@ impl<R: Routes> AggregateActor<R> {
 
     /// Decides on the command and applies its events. Also returns what it changes beside its stream.
     async fn run(&mut self, slot: R::Slot, call: &Call, batch: &Batch) -> Result<(Applied, SideTables), Failure> {
-        let applied = panic_to_error(|| {
-            let decision = self.0.decide(R::unpack(slot), call, self.0.context().stamp_call(call));
-            Ok(decision.and_then(|decision| self.0.apply(decision, call)))
-        })??;
+        let keys = self.0.context().keyring.fetch(&call.envelope().tenant, &self.0.key_ids([call.payload()])).await?;
+        let mut decision = self.0.decide(R::unpack(slot), call, self.0.context().stamp_call(call), keys)?;
+        if decision.needs_sealing() {
+            Box::pin(self.0.seal(&mut decision, call)).await?;
+        }
+        let applied = panic_to_error(|| Ok(self.0.apply(decision, call)))??;
         if SideTables::are_untouched_by(call, &applied) {
             return Ok((applied, SideTables::default()));
         }

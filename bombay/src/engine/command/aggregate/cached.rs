@@ -1,6 +1,8 @@
 //! The state of one aggregate instance in memory, and running a command on it. Its actor does that, and so does a
 //! transaction that has borrowed the state.
 
+use std::collections::BTreeSet;
+
 use bombay_runtime::platform::Shared;
 use nexus::EventOf;
 
@@ -9,14 +11,18 @@ use crate::bus::answer::{Failure, StoredRefusal};
 use crate::bus::call::Call;
 use crate::bus::stream::StreamId;
 use crate::domain::aggregate::Verdict;
-use crate::domain::event::Encoded;
+use crate::domain::event::{self, Encoded};
 use crate::domain::order::Incarnation;
+use crate::domain::personal::keys::Keys;
+use crate::domain::personal::stored::{self, KeyId};
+use crate::domain::tenant::Tenant;
 use crate::engine::command::blobs::listing::{BlobChange, Listed};
 use crate::engine::command::unique::ValueChange;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::fold::{Instance, OfAggregate, StreamInfo};
 use crate::engine::journal::record::Body;
 use crate::engine::journal::snapshot;
+use crate::engine::panic_to_error;
 use crate::{Aggregate, Change, Error, Metadata, Position, Reason, Refusal, Sender, StateOf, Version};
 
 type Live<R> = Instance<StateOf<<R as Routes>::Aggregate>>;
@@ -36,6 +42,15 @@ pub(super) struct Cached<R: Routes> {
 pub(super) struct Decision<A: Aggregate> {
     events: Vec<Encoded<EventOf<A>>>,
     metadata: Metadata,
+    /// The keys for the personal values of the state and of the events.
+    keys: Keys,
+}
+
+impl<A: Aggregate> Decision<A> {
+    /// Whether the handler has made personal values of its own.
+    pub(super) fn needs_sealing(&self) -> bool {
+        self.events.iter().any(|event| stored::has_plain(&event.payload))
+    }
 }
 
 /// What a command has done to the state, and what must be committed for it.
@@ -79,17 +94,46 @@ impl<R: Routes> Cached<R> {
         self.load().await
     }
 
+    /// The keys that it takes to read the state, and what else is `encoded`.
+    pub(super) fn key_ids<'a>(&self, encoded: impl IntoIterator<Item = &'a [u8]>) -> BTreeSet<KeyId> {
+        let mut ids = stored::key_ids(encoded);
+        ids.extend(self.live.iter().flat_map(|live| &live.subjects));
+        ids
+    }
+
+    /// Like [`load_latest`](Self::load_latest), with the keys for the state's personal values.
+    pub(super) async fn read_latest(&mut self) -> Result<(&Live<R>, Keys), Error> {
+        self.load_latest().await?;
+        let live = self.live.as_ref().ok_or(Error::NotFound)?;
+        let tenant = if live.subjects.is_empty() { Tenant::DEFAULT } else { Tenant::of(&self.stream) };
+        Ok((live, self.context().keyring.fetch(&tenant, &live.subjects).await?))
+    }
+
+    /// Seals the values that the handler has made, so that the state gets the events as a replay would.
+    pub(super) async fn seal(&self, decision: &mut Decision<R::Aggregate>, call: &Call) -> Result<(), Error> {
+        let keyring = &self.context().keyring;
+        for Encoded { kind, payload, event } in &mut decision.events {
+            keyring.seal_for(call, payload).await?;
+            *event = panic_to_error(|| event::decode(kind.name, kind.version, payload))?;
+        }
+        let ids = self.key_ids(decision.events.iter().map(|event| &event.payload[..]));
+        decision.keys = keyring.fetch(&call.envelope().tenant, &ids).await?;
+        Ok(())
+    }
+
     /// Runs the gates and the handler of `command`, whose events will get `metadata`. The state does not change.
     pub(super) fn decide(
         &self,
         command: R,
         call: &Call,
         metadata: Metadata,
+        keys: Keys,
     ) -> Result<Decision<R::Aggregate>, Failure> {
         let live = self.live.as_ref().ok_or(Error::NotFound)?;
-        match command.decide(&live.state, &Sender::of(&metadata, call.all_facts())).0 {
-            Verdict::Events(events) => Ok(Decision { events, metadata }),
-            Verdict::Refused(refusal) => Err(refused(&refusal)),
+        let sender = Sender::of(&metadata, call.all_facts());
+        match keys.lend(|| panic_to_error(|| Ok(command.decide(&live.state, &sender))))?.0 {
+            Verdict::Events(events) => Ok(Decision { events, metadata, keys }),
+            Verdict::Refused(refusal) => Err(panic_to_error(|| Ok(refused(&refusal)))?),
             Verdict::Failed(error) => Err(error.into()),
         }
     }
@@ -97,12 +141,12 @@ impl<R: Routes> Cached<R> {
     /// Applies the events, unless the policy refuses them. After any other failure, and after a panic, the state may be
     /// gone, and is then loaded again.
     pub(super) fn apply(&mut self, decision: Decision<R::Aggregate>, call: &Call) -> Result<Applied, Failure> {
-        let (Decision { events, metadata }, live) = (decision, self.live.as_ref().ok_or(Error::NotFound)?);
+        let (Decision { events, metadata, keys }, live) = (decision, self.live.as_ref().ok_or(Error::NotFound)?);
         if events.is_empty() {
             let (bodies, unique_changes, blob_changes) = Default::default();
             return Ok(Applied { bodies, version: live.info.version, unique_changes, blob_changes });
         }
-        let held_before = self.host.unique.held_by::<R::Aggregate>(live);
+        let held_before = self.host.unique.held_by::<R::Aggregate>(live, &keys)?;
         let listed_before = Listed::by::<R::Aggregate>(live);
         let (after, bodies) = match R::Aggregate::POLICY {
             None => {
@@ -113,11 +157,11 @@ impl<R: Routes> Cached<R> {
                 let (after, bodies) = self.record(live.copy_with(policy.copy), events, metadata.clone())?;
                 let (ends, sender) = (after.info.ended_at.is_some(), &Sender::of(&metadata, call.all_facts()));
                 let change = Change { before: &live.state, after: &after.state, ends, metadata: &metadata, sender };
-                (policy.check)(&change).map_err(|refusal| refused(&refusal))?;
+                keys.lend(|| Ok((policy.check)(&change)))?.map_err(|refusal| refused(&refusal))?;
                 (after, bodies)
             }
         };
-        let unique_changes = self.host.unique.changes::<R::Aggregate>(&self.stream, held_before, &after)?;
+        let unique_changes = self.host.unique.changes::<R::Aggregate>(&self.stream, held_before, &after, &keys)?;
         let blob_changes = listed_before.changes::<R::Aggregate>(&after.state)?;
         Ok(Applied { bodies, version: self.live.insert(after).info.version, unique_changes, blob_changes })
     }
@@ -135,6 +179,7 @@ impl<R: Routes> Cached<R> {
             }
             let (body, event) = Body::of_event(encoded, metadata);
             live = live.apply(&event);
+            live.subjects.extend(stored::key_ids([&body.payload[..]]));
             bodies.push(body.encode(context.store.format())?);
             metadata = body.metadata;
         }
@@ -185,6 +230,13 @@ async fn read<R: Routes>(
 
 pub(crate) fn refused(refusal: &impl Refusal) -> Failure {
     StoredRefusal::of(refusal).map_or_else(Failure::NotSent, |refusal| Failure::Refused(Reason::Domain(refusal)))
+}
+
+impl<S> Instance<S> {
+    /// The state, if there is one to answer a query with.
+    pub(crate) fn readable<A: Aggregate>(&self) -> Result<&S, Error> {
+        if exists::<A>(&self.info) { Ok(&self.state) } else { Err(Error::NotFound) }
+    }
 }
 
 pub(crate) fn exists<A: Aggregate>(info: &StreamInfo) -> bool {

@@ -9,7 +9,7 @@ use crate::bus::answer::Failure;
 use crate::domain::sender::Facts;
 use crate::domain::tenant::Tenant;
 use crate::engine::panic_to_error;
-use crate::{Error, Sender, Version};
+use crate::{Error, Reason, Sender, Version};
 
 /// The types of some commands to one instance, and who would send them.
 #[derive(Clone, Default)]
@@ -30,7 +30,7 @@ pub(crate) struct GateAnswer {
 impl GateQuery {
     pub(super) async fn answer<R: Routes>(&self, cached: &mut Cached<R>) -> Result<GateAnswer, Error> {
         let (host, tenant) = (cached.host.clone(), Tenant::of(&cached.stream));
-        let live = cached.load_latest().await?;
+        let (live, keys) = cached.read_latest().await?;
         let (principal, facts) = (self.principal.as_deref(), self.facts.as_deref());
         let (time, is_imported) = (host.context.now(), host.context.is_replay);
         let sender = Sender { principal, tenant: tenant.name(), facts, time, is_imported };
@@ -38,9 +38,18 @@ impl GateQuery {
             let handler = host.command(*command)?;
             match life_cycle_refusal::<R::Aggregate, _>(&live.info, handler.creates) {
                 Some(reason) => Err(Failure::Refused(reason)),
-                None => panic_to_error(|| Ok((handler.gate)(&live.state, &sender).map_err(|no| refused(&no))))?,
+                None => panic_to_error(|| {
+                    let verdict = keys.lend(|| Ok((handler.gate)(&live.state, &sender)))?;
+                    Ok(verdict.map_err(|no| refused(&no)))
+                })?,
             }
         };
-        Ok(GateAnswer { verdicts: self.commands.iter().map(check).collect(), version: live.info.version })
+        let mut verdicts: Vec<_> = self.commands.iter().map(check).collect();
+        for verdict in &mut verdicts {
+            if let Err(Failure::Refused(Reason::Domain(refusal))) = verdict {
+                refusal.keys = keys.clone();
+            }
+        }
+        Ok(GateAnswer { verdicts, version: live.info.version })
     }
 }

@@ -27,6 +27,7 @@ use crate::bus::stream::{StreamId, StreamKind};
 use crate::domain::codec;
 use crate::domain::form::Form;
 use crate::domain::key::id_bytes;
+use crate::domain::personal::keys::Keys;
 use crate::engine::context::EngineContext;
 use crate::engine::context::residence::{Home, paused};
 use crate::engine::panic_to_error;
@@ -123,7 +124,7 @@ pub type Answering<'a, T> = BoxFuture<'a, Result<T, Error>>;
 
 /// Runs the handler of `query` on `state`, and sends its answer, or the error that prevented one, to `reply`.
 pub fn answer<A: Answers<Q>, Q>(state: Result<&StateOf<A>, Error>, query: Q, reply: QueryReply<A::Answer>) {
-    reply.send(state.and_then(|state| panic_to_error(|| Ok(A::answer(state, query)))));
+    reply.send(state.and_then(|state| Keys::in_scope().reveal(|| panic_to_error(|| Ok(A::answer(state, query))))));
 }
 
 /// Finds the database of the tenant that a query is for.

@@ -1,11 +1,15 @@
 //! An aggregate instance that takes part in a transaction. Its actor lends its state, and waits until that comes back.
 
+use std::collections::BTreeSet;
+
 use bombay_runtime::{MaybeSend, MaybeSync, Reply};
 
 use super::Routes;
 use super::cached::{Applied, Cached, Decision, life_cycle_refusal};
 use crate::bus::answer::Failure;
 use crate::bus::call::Call;
+use crate::domain::personal::keys::Keys;
+use crate::domain::personal::stored::KeyId;
 use crate::engine::journal::record::Body;
 use crate::engine::panic_to_error;
 use crate::store::port::Pending;
@@ -21,8 +25,13 @@ pub(crate) trait Participant: MaybeSend + MaybeSync {
 
     fn is_loaded(&self) -> bool;
 
-    /// Runs the command's handler, and keeps its events for [`apply`](Self::apply).
-    fn decide(&mut self, call: &Call, metadata: Metadata) -> Result<(), Failure>;
+    /// The keys that the handler of `call` may need.
+    fn key_ids(&self, call: &Call) -> BTreeSet<KeyId>;
+
+    /// Runs the command's handler, and keeps its events for [`apply`](Self::apply). Returns whether those need sealing.
+    fn decide(&mut self, call: &Call, metadata: Metadata, keys: Keys) -> Result<bool, Failure>;
+
+    fn seal<'a>(&'a mut self, call: &'a Call) -> Pending<'a, ()>;
 
     fn apply(&mut self, call: &Call) -> Result<Applied, Failure>;
 
@@ -83,13 +92,19 @@ impl<R: Routes> Participant for Lent<R> {
         self.cached.live.is_some()
     }
 
-    fn decide(&mut self, call: &Call, metadata: Metadata) -> Result<(), Failure> {
+    fn key_ids(&self, call: &Call) -> BTreeSet<KeyId> {
+        self.cached.key_ids([call.payload()])
+    }
+
+    fn seal<'a>(&'a mut self, call: &'a Call) -> Pending<'a, ()> {
+        Box::pin(async { self.cached.seal(self.decision.as_mut().ok_or(Error::NotFound)?, call).await })
+    }
+
+    fn decide(&mut self, call: &Call, metadata: Metadata, keys: Keys) -> Result<bool, Failure> {
         let live = self.cached.live.as_ref().ok_or(Error::NotFound)?;
         let (command, creates) = self.cached.host.decode(call)?;
         life_cycle_refusal::<R::Aggregate, _>(&live.info, creates).map(Failure::Refused).map_or(Ok(()), Err)?;
-        let decision = panic_to_error(|| Ok(self.cached.decide(command, call, metadata)))??;
-        self.decision = Some(decision);
-        Ok(())
+        Ok(self.decision.insert(self.cached.decide(command, call, metadata, keys)?).needs_sealing())
     }
 
     fn apply(&mut self, call: &Call) -> Result<Applied, Failure> {

@@ -12,6 +12,7 @@ use crate::domain::accumulator::handle::Accumulators;
 use crate::domain::codec;
 use crate::domain::effect::Performs;
 use crate::domain::key::stored_key;
+use crate::domain::personal::stored;
 use crate::engine::command::accumulators::{AccumulatorKeeper, OfEffect};
 use crate::engine::command::swap::Antecedent;
 use crate::engine::journal::idempotency::Answer;
@@ -38,8 +39,12 @@ impl<P: MaybeSend + MaybeSync + 'static, T: Performs<C>, C: Stored + MaybeSend> 
         Ok((stored_key(call.target_id_bytes())?, codec::decode(call.payload())?))
     }
 
-    async fn perform(&self, (id, command): Self::Input, call: &Call) -> Result<Answer, Error> {
+    async fn perform(&self, (id, mut command): Self::Input, call: &Call) -> Result<Answer, Error> {
         let &Envelope { ref tenant, lineage, after_hlc, incarnation, .. } = call.envelope();
+        // The values are opened only now, since the command may have waited long for its turn.
+        if stored::has_any(call.payload()) {
+            command = self.accumulators.sender.context.keyring.decode(tenant, call.payload()).await?;
+        }
         let (target, key) = ((self.target)(&self.parts), call.id().for_effect(tenant, call.origin() == Origin::Caller));
         let following = Some(Antecedent { lineage, after_hlc, incarnation });
         let accumulators = OfEffect { keeper: &self.accumulators, tenant, following };

@@ -81,7 +81,9 @@ impl<H: Performer, T: Performs<C>, C: 'static> Deliver for EffectRoute<H, T, C> 
                 Found::Unanswered(was) => was,
             };
             if is_stubbed {
-                return answer::store(&self.context, call, stub::<T, C>()?, was).await;
+                let mut stub = stub::<T, C>()?;
+                self.context.keyring.seal_for(call, stub.content()).await?;
+                return answer::store(&self.context, call, stub, was).await;
             }
             self.performer.check()?;
             let permit = until_stopped(&mut stop, self.throttle.admit()).await.ok_or(Error::ShutDown)?;
@@ -95,7 +97,8 @@ impl<H: Performer, T: Performs<C>, C: 'static> Deliver for EffectRoute<H, T, C> 
                 let state = answer::begin(&context, &call, was, Throttle::is_limited(&T::SETTINGS)).await?;
                 let answer = platform::timeout(T::SETTINGS.time_limit, performer.perform(input, &call)).await;
                 drop(permit);
-                let answer = answer.unwrap_or(Err(Error::TimedOut)).map_err(Failure::Unknown)?;
+                let mut answer = answer.unwrap_or(Err(Error::TimedOut)).map_err(Failure::Unknown)?;
+                context.keyring.seal_for(&call, answer.content()).await.map_err(Failure::Unknown)?;
                 answer::store(&context, &call, answer, state).await
             };
             RunToEnd { context: &self.context, work: Some(Box::pin(work)) }.finish().await

@@ -91,7 +91,10 @@ impl<'a> Batch<'a> {
                     Err(error) => error.into(),
                 }
             }
-            Err((index, failure)) => failure_of_whole(&call.parts()[index], failure),
+            Err((index, failure)) => {
+                let part = &call.parts()[index];
+                failure_of_whole(part, self.context.keyring.seal_refusal(part, failure).await)
+            }
         };
         for (part, _) in call.parts().iter().zip(&applied).filter(|(_, applied)| !applied.bodies.is_empty()) {
             self.participants.get(part)?.participant.unload();
@@ -128,14 +131,22 @@ impl<'a> Batch<'a> {
             }
             let metadata = self.context.stamp_call(part);
             let metadata = Metadata { time: *time.get_or_insert(metadata.time), ..metadata };
-            let decide = |borrowed: &mut Borrowed| borrowed.participant.decide(part, metadata);
-            self.participants.get(part).map_err(Failure::from).and_then(decide).map_err(|failure| (index, failure))?;
+            self.decide(part, metadata).await.map_err(|failure| (index, failure))?;
         }
         self.apply(parts, applied)?;
         if parts.iter().zip(&*applied).all(|(part, applied)| SideTables::are_untouched_by(part, applied)) {
             return Ok(SideTables::default());
         }
         Box::pin(self.side_tables.after(self.context, parts, applied)).await
+    }
+
+    async fn decide(&mut self, part: &Call, metadata: Metadata) -> Result<(), Failure> {
+        let participant = &mut self.participants.get(part)?.participant;
+        let keys = self.context.keyring.fetch(&part.envelope().tenant, &participant.key_ids(part)).await?;
+        if participant.decide(part, metadata, keys)? {
+            participant.seal(part).await?;
+        }
+        Ok(())
     }
 
     /// Applies the events of those of `parts` that are not in `applied` yet.

@@ -39,7 +39,7 @@ use crate::store::format::Format;
 pub(crate) type Hosts = HashMap<&'static str, Shared<dyn AnyHost>>;
 
 pub(crate) struct Coordinator {
-    context: Shared<EngineContext>,
+    pub(super) context: Shared<EngineContext>,
     hosts: Hosts,
     /// How often a transaction is decided again after a conflict.
     retries: u32,

@@ -146,7 +146,7 @@ impl UniqueRules {
         commit: &mut Commit,
     ) -> Result<(), Error> {
         let (store, mut reads) = (&*self.context.store, Vec::new());
-        reads.extend(streams.iter().map(|stream| rule.history(store, stream, span)));
+        reads.extend(streams.iter().map(|stream| rule.history((store, &self.context.keyring), stream, span)));
         let mut changes = Vec::new();
         for (stream, history) in streams.iter().zip(try_join_all(reads).await?) {
             changes.extend(history.into_iter().map(|(value, is_held)| (rule.id.key(stream, &value), *stream, is_held)));

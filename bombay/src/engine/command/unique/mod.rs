@@ -18,14 +18,17 @@ use std::collections::BTreeMap;
 use bombay_runtime::platform::Shared;
 use xxhash_rust::xxh3::xxh3_64;
 
+#[cfg(feature = "personal")]
+pub(crate) use self::holders::release_owned;
 pub(crate) use self::holders::{Holders, ValueChange};
 pub(crate) use self::rule::{Member, tenant_part};
-use self::rule::{Rule, RuleId, Values, check_limits, fits, values_of};
+use self::rule::{Rule, RuleId, Values, check_limits, fits, stored_values_of, values_of};
 pub(crate) use self::status::{PREFIX as STATUS_PREFIX, rules_at_rest};
 use self::status::{Phase, Status};
 use self::upkeep::Progress;
 use super::aggregate::refused;
 use crate::bus::stream;
+use crate::domain::personal::keys::Keys;
 use crate::domain::tenant::Tenant;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::fold::Instance;
@@ -83,6 +86,9 @@ impl UniqueRules {
         {
             return Err(Error::Wiring(format!("the {rule} has not been built; open the store for writing once")));
         }
+        let token = rule.is_personal().then(|| self.context.keyring.for_tokens(tenant)).transpose()?;
+        let token = token.and_then(|keys| keys.token(value));
+        let value = token.as_deref().unwrap_or(value);
         for holder in
             holders::decode(store.get(Table::Unique, &rule.id.key(&tenant.prefix(), value)).await?.as_deref())?
         {
@@ -120,9 +126,8 @@ impl AggregateRules {
     }
 
     /// What `instance` holds before a command. A method that panics gives nothing, so that a command can mend its state.
-    pub(crate) fn held_by<A: Aggregate>(&self, instance: &Instance<StateOf<A>>) -> Held {
-        let values = A::UNIQUE.iter().map(|rule| values_of(rule, instance).unwrap_or_default());
-        Held(values.collect())
+    pub(crate) fn held_by<A: Aggregate>(&self, instance: &Instance<StateOf<A>>, keys: &Keys) -> Result<Held, Error> {
+        Ok(Held(A::UNIQUE.iter().map(|rule| stored_values_of(rule, instance, keys)).collect::<Result<_, _>>()?))
     }
 
     /// What an instance that held the values `before` has released and claimed, on its way to the state `after`.
@@ -131,8 +136,9 @@ impl AggregateRules {
         stream: &[u8],
         before: Held,
         after: &Instance<StateOf<A>>,
+        keys: &Keys,
     ) -> Result<Vec<ValueChange>, Error> {
-        let after = Held(A::UNIQUE.iter().map(|rule| values_of(rule, after)).collect::<Result<_, _>>()?);
+        let after = Held(A::UNIQUE.iter().map(|rule| values_of(rule, after, keys)).collect::<Result<_, _>>()?);
         if before.0 == after.0 {
             return Ok(Vec::new());
         }

@@ -8,8 +8,11 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::bus::stream::{self, StreamKind};
 use crate::domain::form::KeyForm;
 use crate::domain::key::{MAX_ID_BYTES, key_text};
+use crate::domain::personal::keys::Keys;
+use crate::domain::personal::stored::owner_entry;
 use crate::domain::tenant::{self, Tenant};
 use crate::domain::unique::UniqueRule;
+use crate::engine::context::keyring::Keyring;
 use crate::engine::journal::fold::{Instance, OfAggregate};
 use crate::engine::journal::record::Body;
 use crate::engine::journal::snapshot;
@@ -57,12 +60,16 @@ pub(crate) struct Member {
     set: (&'static str, &'static str),
     version: u32,
     form: KeyForm,
+    is_personal: bool,
     prefix: Vec<u8>,
     /// The method's index in `Aggregate::UNIQUE`.
     index: usize,
     id_text: fn(&[u8]) -> String,
-    read: for<'a> fn(&'a dyn Port, &'a [u8], usize, Span) -> Pending<'a, History>,
+    read: for<'a> fn(States<'a>, &'a [u8], usize, Span) -> Pending<'a, History>,
 }
+
+/// Where the states of instances are read from, and the keys for their personal values.
+pub(super) type States<'a> = (&'a dyn Port, &'a Keyring);
 
 /// Which of an instance's states to look at.
 #[derive(Clone, Copy)]
@@ -76,12 +83,13 @@ pub(super) type History = BTreeMap<Vec<u8>, bool>;
 
 impl Member {
     pub(crate) fn all_of<A: Aggregate>() -> impl Iterator<Item = Self> {
-        A::UNIQUE.iter().enumerate().map(|(index, &UniqueRule { name, set, version, form, .. })| Self {
+        A::UNIQUE.iter().enumerate().map(|(index, &UniqueRule { name, set, version, form, is_personal, .. })| Self {
             aggregate: A::NAME,
             name,
             set,
             version,
             form,
+            is_personal,
             prefix: StreamKind::Aggregate.prefix(A::NAME),
             index,
             id_text: key_text::<IdOf<A>>,
@@ -103,18 +111,22 @@ impl Rule {
         members.sort_by_key(|member| (member.aggregate, member.name));
         let mut sets = BTreeMap::<_, Vec<_>>::new();
         members.into_iter().for_each(|member| sets.entry(member.set).or_default().push(member));
-        let line = |Member { aggregate, name, version, form, .. }: &Member| {
-            format!("{aggregate} {name} {version} {}\n", fingerprint(form.shape))
+        let line = |Member { aggregate, name, version, form, is_personal, .. }: &Member| {
+            format!("{aggregate} {name} {version} {}{}\n", fingerprint(form.shape), if *is_personal { " personal" } else { "" })
         };
         let id = |members: &[Member]| xxh3_64(members.iter().map(line).collect::<String>().as_bytes()).to_be_bytes();
         sets.into_values().map(|members| Self { id: RuleId(id(&members)), members }).collect()
+    }
+
+    pub(super) fn is_personal(&self) -> bool {
+        self.members.iter().any(|member| member.is_personal)
     }
 
     pub(super) fn covers(&self, stream: &[u8]) -> bool {
         self.members.iter().any(|member| member.covers(stream))
     }
 
-    pub(super) async fn history(&self, store: &dyn Port, stream: &[u8], span: Span) -> Result<History, Error> {
+    pub(super) async fn history(&self, store: States<'_>, stream: &[u8], span: Span) -> Result<History, Error> {
         let mut all = History::new();
         for member in self.members.iter().filter(|member| member.covers(stream)) {
             for (value, is_held) in (member.read)(store, stream, member.index, span).await? {
@@ -134,8 +146,9 @@ impl Rule {
         });
         let (first, second) = (first.unwrap_or_default(), second.unwrap_or_default());
         let value = self.members.first().and_then(|member| (member.form.text)(value)).unwrap_or_default();
+        let value = if self.is_personal() { "one personal value".into() } else { format!("{value:?}") };
         let place = if tenant.is_default() { String::new() } else { format!(" in {tenant}") };
-        format!("{first} and {second} both hold {value:?}{place}")
+        format!("{first} and {second} both hold {value}{place}")
     }
 }
 
@@ -149,12 +162,33 @@ impl Display for Rule {
 /// The encoded values that one `#[unique]` method gives.
 pub(super) type Values = BTreeSet<Vec<u8>>;
 
-/// The values that `instance` holds. One that has no events, or has ended, holds none.
-pub(super) fn values_of<A: Aggregate>(rule: &UniqueRule<A>, instance: &Instance<StateOf<A>>) -> Result<Values, Error> {
+/// The values that `instance` holds. One that has no events, or has ended, holds none. A personal value is held as its
+/// token, and its owner entry as a further value, so that the two are claimed and released together.
+pub(super) fn values_of<A: Aggregate>(
+    rule: &UniqueRule<A>,
+    instance: &Instance<StateOf<A>>,
+    keys: &Keys,
+) -> Result<Values, Error> {
     if instance.info.version == Version::ZERO || instance.info.ended_at.is_some() {
         return Ok(Values::new());
     }
-    panic_to_error(|| Ok(Values::from_iter((rule.values)(&instance.state))))
+    let (values, tokens) = keys.with_tokens(|| panic_to_error(|| Ok((rule.values)(&instance.state))))?;
+    Ok(values.into_iter().chain(tokens.iter().map(|(token, id)| owner_entry(*id, token))).collect())
+}
+
+/// The values of a state that is stored. That cannot be changed, so one on which the method panics holds nothing.
+pub(super) fn stored_values_of<A: Aggregate>(
+    rule: &UniqueRule<A>,
+    instance: &Instance<StateOf<A>>,
+    keys: &Keys,
+) -> Result<Values, Error> {
+    match values_of(rule, instance, keys) {
+        Err(error @ Error::Panicked(_)) => {
+            tracing::warn!(%error, aggregate = A::NAME, "`{}` has failed, so it holds nothing", rule.name);
+            Ok(Values::new())
+        }
+        values => values,
+    }
 }
 
 /// Whether `value` can be a key in the table. A longer one may be left from before the rule, and nobody can claim it.
@@ -174,21 +208,19 @@ pub(super) fn check_limits<A: Aggregate>(rule: &UniqueRule<A>, before: &Values, 
     }
 }
 
-async fn history<A: Aggregate>(store: &dyn Port, stream: &[u8], index: usize, span: Span) -> Result<History, Error> {
+async fn history<A: Aggregate>((store, keyring): States<'_>, stream: &[u8], index: usize, span: Span) -> Result<History, Error> {
     let (rule, Span::At(start) | Span::Since(start)) = (&A::UNIQUE[index], span);
     let mut instance = snapshot::latest::<OfAggregate<A>>(store, stream).await?;
     if instance.info.position > start {
         instance = panic_to_error(|| Ok(Instance::initial()))?;
     }
     instance = instance.catch_up(store, stream, |record, _| record.position <= start).await?;
-    // A stored state cannot be changed, so one on which the method panics must not keep the rule from being built.
-    let stored_values = |instance: &_| {
-        let values = values_of(rule, instance).inspect_err(|error| {
-            tracing::warn!(%error, stream = %stream.escape_ascii(), "`{}` has failed, so it holds nothing", rule.name);
-        });
-        values.into_iter().flatten().filter(|value| fits(value)).collect::<Values>()
+    let tenant = &Tenant::of(stream);
+    let stored_values = async |instance: &Instance<StateOf<A>>| {
+        let keys = if rule.is_personal { keyring.fetch(tenant, &instance.subjects).await? } else { Keys::default() };
+        Ok::<_, Error>(stored_values_of(rule, instance, &keys)?.into_iter().filter(|value| fits(value)).collect::<Values>())
     };
-    let mut held = stored_values(&instance);
+    let mut held = stored_values(&instance).await?;
     let mut released = BTreeSet::new();
     let mut has_more = matches!(span, Span::Since(_));
     while has_more {
@@ -196,7 +228,7 @@ async fn history<A: Aggregate>(store: &dyn Port, stream: &[u8], index: usize, sp
         for record in &page.items {
             instance =
                 panic_to_error(|| instance.replay(&Body::of(record)?)).map_err(|error| error.at(record.position))?;
-            released.extend(std::mem::replace(&mut held, stored_values(&instance)));
+            released.extend(std::mem::replace(&mut held, stored_values(&instance).await?));
         }
         has_more = page.more;
     }

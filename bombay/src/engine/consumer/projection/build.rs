@@ -167,6 +167,9 @@ impl<P: Projection> Projector<P> {
     async fn fill_page(&self, index: usize, job: &mut Job, commit: &mut Commit) -> Result<Option<Vec<u8>>, Error> {
         let keys = self.catalog.keys;
         let (rows, next) = self.page_of(Table::Rows, keys.areas(), &job.from).await?;
+        let personal = rows.iter().filter(|_| self.catalog.is_personal()).map(|(key, row)| (keys.split(key).0, &row[..]));
+        let personal: Vec<_> = personal.collect();
+        let all_keys = self.keys_by_tenant(personal.iter().map(|(tenant, row)| (tenant, *row)).collect()).await?;
         for (stored_key, stored) in rows {
             if commit.writes.len() >= MAX_WRITES {
                 return Ok(Some(stored_key));
@@ -175,7 +178,7 @@ impl<P: Projection> Projector<P> {
             match job
                 .partitions
                 .has(self.partition_of_row(&tenant, key))
-                .then(|| self.entries_in([index], key, &stored))
+                .then(|| self.entries_in([index], key, &stored, &all_keys.get(&tenant).cloned().unwrap_or_default()))
             {
                 Some(Ok(entries)) => entries
                     .into_iter()

@@ -29,7 +29,7 @@ pub(crate) struct Catalog {
 impl Catalog {
     pub(crate) fn of<P: Projection>() -> Self {
         let (layout, keys) = (P::__INDEXES.layout, RowKeys::new(P::NAME, P::VERSION));
-        let all_values = |Field { form, .. }: &Field| form.is_enumerated.then(|| KeyRanges::only((form.examples)()));
+        let all_values = |Field { form, is_personal, .. }: &Field| (form.is_enumerated && !is_personal).then(|| KeyRanges::only((form.examples)()));
         let (all_values, fingerprints) =
             layout.fields.iter().map(|field| (all_values(field), fingerprint(field))).unzip();
         let mut catalog = Self { layout, keys, is_shared: P::__IS_SHARED, ids: Vec::new(), all_values, fingerprints };
@@ -40,6 +40,11 @@ impl Catalog {
     /// The tenant whose rows `reader` reads.
     pub(crate) fn owner_for<'a>(&self, reader: &'a Tenant) -> &'a Tenant {
         if self.is_shared { const { &Tenant::DEFAULT } } else { reader }
+    }
+
+    /// Whether an index has personal values.
+    pub(crate) fn is_personal(&self) -> bool {
+        self.layout.fields.iter().any(|field| field.is_personal)
     }
 
     /// The id that an index with these parts has, or would have.
@@ -63,11 +68,11 @@ impl Catalog {
 }
 
 /// A type has no stable name, so it is known by how it encodes some keys.
-fn fingerprint(Field { name, kind, form, .. }: &Field) -> u64 {
+fn fingerprint(Field { name, kind, form, is_personal, .. }: &Field) -> u64 {
     let parsed =
         ["1", "-1", "a", "1/1"].into_iter().filter_map(|text| panic_to_error(|| Ok((form.parse)(text))).ok()?);
     let examples = (form.examples)().into_iter().flat_map(|bytes| [(form.text)(&bytes).map(Into::into), Some(bytes)]);
-    let mut bytes = vec![*kind as u8];
+    let mut bytes = vec![*kind as u8 | u8::from(*is_personal) << 7];
     parsed.chain(examples.flatten()).chain([name.as_bytes().into()]).for_each(|part| push_part(&part, &mut bytes));
     xxh3_64(&bytes)
 }

@@ -52,7 +52,9 @@ impl<P: Projection> Projector<P> {
     /// Stores `commit`, and with it those of `rows` that differ from what is `stored`.
     pub(crate) async fn copy(&self, rows: RowMap, mut stored: RowMap, mut commit: Commit) -> Result<(), Error> {
         let mut batch = Batch::default();
-        for (key, row) in rows {
+        for (key, mut row) in rows {
+            // Only a stand-in's rows can have values in the clear.
+            self.context.keyring.seal(&key.0, || None, row.as_deref_mut().unwrap_or_default()).await?;
             let before = stored.remove(&key).flatten();
             if before != row {
                 batch.rows.set(key.clone(), row);

@@ -38,11 +38,21 @@ pub(in crate::service) struct IndexedFields {
 struct Compared {
     name: String,
     field: usize,
-    /// Whether the field is a collection. `mapping` is then that of its items.
-    has_many: bool,
+    operators: Operators,
+    /// For a collection, it is that of the items.
     mapping: TypeMapping,
     input: Input,
     form: KeyForm,
+}
+
+/// Which comparisons a field allows. The variant's name ends that of their input type.
+#[derive(Clone, Copy, Debug)]
+enum Operators {
+    Comparison,
+    /// Those for a collection.
+    Items,
+    /// Those for a personal value.
+    Equality,
 }
 
 impl IndexedFields {
@@ -52,7 +62,7 @@ impl IndexedFields {
             layout.fields.iter().enumerate().filter(|(field, _)| outline.offers(*field)).collect();
         // An `Option` may be indexed both whole and by its content. The former allows more comparisons.
         offered.sort_by_key(|(_, field)| field.has_many());
-        for (field, Field { name, kind, input, form }) in offered {
+        for (field, Field { name, kind, input, form, is_personal }) in offered {
             match kind {
                 Kind::One => indexed.sorted.push((name.to_shouty_snake_case(), field)),
                 Kind::Each => {}
@@ -64,7 +74,11 @@ impl IndexedFields {
                 indexed.compared.push(Compared {
                     name,
                     field,
-                    has_many: *kind == Kind::Each,
+                    operators: match kind {
+                        _ if *is_personal => Operators::Equality,
+                        Kind::Each => Operators::Items,
+                        _ => Operators::Comparison,
+                    },
                     mapping,
                     input,
                     form: *form,
@@ -97,34 +111,32 @@ fn unindexed(view: &View) -> impl Iterator<Item = &Member> {
 
 /// Declares the list's filter under `name`, and returns that, unless the rows have nothing to compare.
 pub(super) fn declare(view: &View, name: String, types: &mut Types) -> Result<Option<String>, Error> {
-    let indexed = view.indexed.compared.iter().map(|it| (&it.name, &it.mapping, it.has_many, "It is in an index."));
-    let others = unindexed(view).map(|it| (&it.name, &it.mapping, false, "It is in no index, so pages may be short."));
+    let indexed = view.indexed.compared.iter().map(|it| (&it.name, &it.mapping, it.operators, "It is in an index."));
+    let others = unindexed(view).map(|it| (&it.name, &it.mapping, Operators::Comparison, "It is in no index, so pages may be short."));
     let fields: Vec<_> = indexed.chain(others).collect();
     check_names(&format!("the filter of `{}`", view.name), fields.iter().map(|(name, ..)| *name))?;
     let mut filter = InputObject::new(&name);
-    for (name, mapping, has_many, about) in &fields {
+    for (name, mapping, role, about) in &fields {
         let ty = nullable(types.type_ref(mapping, types::Direction::In)?).to_string();
         filter =
-            filter.field(InputValue::new(*name, TypeRef::named(operators(&ty, *has_many, types))).description(*about));
+            filter.field(InputValue::new(*name, TypeRef::named(operators(&ty, *role, types))).description(*about));
     }
     Ok((!fields.is_empty()).then_some(name).inspect(|_| types.all.push(filter.into())))
 }
 
 /// The input type that has the operators for values of the type `ty`. It is declared on first use.
-fn operators(ty: &str, has_many: bool, types: &mut Types) -> String {
+fn operators(ty: &str, role: Operators, types: &mut Types) -> String {
     let (one, list) =
         (|name| InputValue::new(name, TypeRef::named(ty)), |name| InputValue::new(name, TypeRef::named_nn_list(ty)));
-    let (role, operators) = match has_many {
-        true => ("Items", vec![one("has"), list("hasAny"), list("hasAll")]),
-        false => {
+    let operators = match role {
+        Operators::Items => vec![one("has"), list("hasAny"), list("hasAll")],
+        Operators::Equality => vec![one("eq"), list("in")],
+        Operators::Comparison => {
             let is_null = InputValue::new("isNull", TypeRef::named(TypeRef::BOOLEAN));
-            (
-                "Comparison",
-                [one("eq"), list("in")].into_iter().chain(RANGE_OPERATORS.map(one)).chain([is_null]).collect(),
-            )
+            [one("eq"), list("in")].into_iter().chain(RANGE_OPERATORS.map(one)).chain([is_null]).collect()
         }
     };
-    types.shared(&format!("{ty}{role}"), |name| {
+    types.shared(&format!("{ty}{role:?}"), |name| {
         let input =
             InputObject::new(name).description("All that are given must hold. One that is null asks for nothing.");
         operators.into_iter().fold(input, InputObject::field).into()
