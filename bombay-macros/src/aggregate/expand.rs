@@ -5,6 +5,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 
 use super::parse::{Aggregate, Command, Gate, Query};
+use super::purge::Purge;
 use super::{accumulator, blobs, unique};
 use crate::common::at;
 use crate::common::errors::Errors;
@@ -29,12 +30,13 @@ pub fn aggregate(aggregate: &mut Aggregate) -> TokenStream {
         let policy = quote_spanned!(at(name)=> __bombay::Policy::new(#check));
         quote!(const POLICY: ::core::option::Option<__bombay::Policy<Self>> = ::core::option::Option::Some(#policy);)
     });
+    let purge = aggregate.purge.as_ref().map(Purge::expand);
     let target = quote! {
         const NAME: &'static ::core::primitive::str = #name;
         type Id = #id;
         type Refusal = #refusal;
     };
-    let body = quote!(const ALWAYS_EXISTS: ::core::primitive::bool = #always_exists; #snapshots #policy #unique #blobs #accumulators);
+    let body = quote!(const ALWAYS_EXISTS: ::core::primitive::bool = #always_exists; #snapshots #policy #unique #blobs #accumulators #purge);
 
     items.extend(block.implement(Span::call_site(), quote!(__bombay::Target), target));
     items.extend(block.implement(Span::call_site(), quote!(__bombay::Aggregate), body));

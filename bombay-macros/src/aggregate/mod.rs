@@ -5,6 +5,7 @@ mod accumulator;
 mod blobs;
 mod expand;
 mod parse;
+mod purge;
 mod unique;
 mod validate;
 

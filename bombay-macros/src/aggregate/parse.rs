@@ -7,6 +7,7 @@ use syn::{Expr, Ident, LitStr, Path, Token, Type};
 
 use super::accumulator::Accumulator;
 use super::blobs::Blobs;
+use super::purge::Purge;
 use super::unique::Unique;
 use crate::common::arguments::{Arguments, Value};
 use crate::common::block::{Block, Method};
@@ -28,6 +29,7 @@ pub struct Aggregate {
     pub unique: Vec<Unique>,
     pub blobs: Vec<Blobs>,
     pub accumulators: Vec<Accumulator>,
+    pub purge: Option<Purge>,
 }
 
 pub struct Gate {
@@ -112,6 +114,7 @@ pub fn aggregate(arguments: &TokenStream, item: TokenStream, errors: &mut Errors
         unique: block.take("unique").into_iter().map(|method| Unique::read(method, errors)).collect(),
         blobs: block.take("blobs").into_iter().map(|method| Blobs::read(method, errors)).collect(),
         accumulators: block.take("accumulator").into_iter().map(|method| Accumulator::read(method, errors)).collect(),
+        purge: block.take_one("purge", errors).map(|method| Purge::read(method, errors)),
         always_exists: options.always_exists.is_some(),
         krate: options.krate,
         name,

@@ -17,6 +17,7 @@ pub fn aggregate(aggregate: &mut Aggregate, errors: &mut Errors) {
     aggregate.unique.iter_mut().for_each(|unique| unique.validate(errors));
     aggregate.blobs.iter_mut().for_each(|blobs| blobs.validate(errors));
     aggregate.accumulators.iter_mut().for_each(|accumulator| accumulator.validate(errors));
+    aggregate.purge.iter_mut().for_each(|purge| purge.validate(errors));
     one_handler_each(&mut aggregate.commands, "command", |command| (&command.decider.method, &command.ty), errors);
     one_handler_each(&mut aggregate.queries, "query", |query| (&query.method, &query.ty), errors);
     let commands = format!("commands of `{}`", aggregate.block.name());

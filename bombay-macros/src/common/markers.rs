@@ -6,7 +6,7 @@ use syn::Attribute;
 use super::errors::Errors;
 
 /// Each marker, and the macros whose blocks take it.
-const MARKERS: [(&str, &[&str]); 15] = [
+const MARKERS: [(&str, &[&str]); 16] = [
     ("command", &["aggregate"]),
     ("query", &["aggregate"]),
     ("policy", &["aggregate"]),
@@ -14,6 +14,7 @@ const MARKERS: [(&str, &[&str]); 15] = [
     ("unique", &["aggregate"]),
     ("blobs", &["aggregate"]),
     ("accumulator", &["aggregate"]),
+    ("purge", &["aggregate"]),
     ("apply", &["aggregate", "saga"]),
     ("on", &["saga", "projection"]),
     ("deadline", &["saga"]),

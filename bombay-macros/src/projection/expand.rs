@@ -13,7 +13,7 @@ use crate::common::listener::Source;
 use crate::common::{at, checked};
 
 pub fn projection(
-    Projection { block, name, version, key, partition, migrations, folds, .. }: &mut Projection,
+    Projection { block, name, version, key, partition, migrations, purge_with, folds, .. }: &mut Projection,
 ) -> TokenStream {
     let owner = block.item.self_ty.clone();
     let row = block.check("Row", "stored", &owner);
@@ -37,6 +37,7 @@ pub fn projection(
     };
     let sources = folds.iter().map(|fold| &fold.source.checked);
     let handlers = folds.iter().map(|fold| handler(fold, partition.as_ref()));
+    let purge_with = purge_with.as_ref().map(|aggregate| quote_spanned!(at(aggregate)=> __projection.purge_with::<#aggregate>();));
     let stored_name = checked::depending_on(sources, &quote!(<#row as __bombay::Projection>::NAME));
     let needs: Vec<_> = folds.iter().map(|fold| fold.source.is_hosted()).chain([is_stored.clone()]).collect();
     let wiring = quote! {
@@ -44,7 +45,7 @@ pub fn projection(
         const VERSION: ::core::primitive::u32 = <#row as __bombay::Projection>::VERSION;
 
         fn wire(__wiring: &mut __bombay::wiring::Wiring<AnyCommandBus>) {
-            __wiring.projection::<Self>(|__projection| { #(#handlers)* });
+            __wiring.projection::<Self>(|__projection| { #(#handlers)* #purge_with });
         }
     };
 

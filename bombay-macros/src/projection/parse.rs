@@ -17,6 +17,7 @@ pub struct Projection {
     pub key: Type,
     pub partition: Option<Type>,
     pub migrations: Option<ExprArray>,
+    pub purge_with: Option<Type>,
     pub folds: Vec<Fold>,
 }
 
@@ -47,11 +48,12 @@ struct Options {
     key: Option<Type>,
     partition: Option<Type>,
     migrations: Option<ExprArray>,
+    purge_with: Option<Type>,
     krate: Option<Path>,
 }
 
 impl Arguments for Options {
-    const KEYS: &'static [&'static str] = &["name", "version", "key", "partition", "migrations", "crate"];
+    const KEYS: &'static [&'static str] = &["name", "version", "key", "partition", "migrations", "purge_with", "crate"];
 
     fn set(&mut self, key: &str, value: &Value<'_>) -> syn::Result<()> {
         match key {
@@ -60,6 +62,7 @@ impl Arguments for Options {
             "key" => self.key = value.code()?,
             "partition" => self.partition = value.code()?,
             "migrations" => self.migrations = Some(value.array()?),
+            "purge_with" => self.purge_with = value.code()?,
             _ => self.krate = value.code()?,
         }
         Ok(())
@@ -84,6 +87,7 @@ pub fn projection(arguments: &TokenStream, item: TokenStream, errors: &mut Error
         key,
         partition: options.partition,
         migrations: options.migrations,
+        purge_with: options.purge_with,
         folds,
     })
 }

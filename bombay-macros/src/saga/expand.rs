@@ -79,7 +79,7 @@ fn reactor(saga: &Saga) -> TokenStream {
 }
 
 fn with_stream(saga: &Saga, stream: &Stream) -> TokenStream {
-    let (Saga { block, name, .. }, Stream { key, state, intent }) = (saga, stream);
+    let (Saga { block, name, .. }, Stream { key, state, intent, purge_after }) = (saga, stream);
     let (event, snapshots) = (&state.event, state.snapshots());
     let intent = intent.as_ref().filter(|intent| intent.is_valid);
     let intent = intent.map(|intent| intent.call(&["__state", "__key", "__event", "__next"]));
@@ -95,6 +95,7 @@ fn with_stream(saga: &Saga, stream: &Stream) -> TokenStream {
         let extra_events = decider.extra_events();
         quote_spanned!(at(ty)=> __bombay::DeadlineHandler::new::<#ty, #extra_events>())
     });
+    let purge_after = crate::common::purge_after(purge_after.as_ref());
     let makes_calls = saga.ordered_by_target.is_some() || !saga.answers.is_empty() || !saga.give_ups.is_empty();
     let order = makes_calls.then(|| {
         quote!(
@@ -106,6 +107,7 @@ fn with_stream(saga: &Saga, stream: &Stream) -> TokenStream {
         const DEADLINES: &'static [__bombay::DeadlineHandler<Self>] = &[#(#deadlines),*];
         #snapshots
         #order
+        #purge_after
 
         fn enrich(__state: &Self, __key: &#key, __event: &#event, _: __bombay::EveryEvent, __next: &mut __bombay::Intents<Self>) {
             #intent;

@@ -31,6 +31,7 @@ pub struct Stream {
     pub key: Type,
     pub state: State,
     pub intent: Option<Method>,
+    pub purge_after: Option<Expr>,
 }
 
 pub struct Listener {
@@ -63,6 +64,7 @@ struct Options {
     event: Option<Type>,
     error: Option<Type>,
     snapshot: Option<Expr>,
+    purge_after: Option<Expr>,
     sends: Vec<Group<Type>>,
     ordered_by_target: Option<Ident>,
     krate: Option<Path>,
@@ -70,7 +72,7 @@ struct Options {
 
 impl Arguments for Options {
     const KEYS: &'static [&'static str] =
-        &["name", "key", "event", "error", "snapshot", "sends", "ordered_by_target", "crate"];
+        &["name", "key", "event", "error", "snapshot", "sends", "ordered_by_target", "purge_after", "crate"];
 
     fn set(&mut self, key: &str, value: &Value<'_>) -> syn::Result<()> {
         match key {
@@ -79,6 +81,7 @@ impl Arguments for Options {
             "event" => self.event = value.code()?,
             "error" => self.error = value.code()?,
             "snapshot" => self.snapshot = Some(value.equals()?),
+            "purge_after" => self.purge_after = value.code()?,
             "sends" => self.sends = value.list()?,
             "ordered_by_target" => self.ordered_by_target = value.flag()?,
             _ => self.krate = value.code()?,
@@ -154,8 +157,11 @@ pub fn saga(arguments: &TokenStream, item: TokenStream, errors: &mut Errors) -> 
         let event = block.required(options.event, "saga", "event", "its enum of events", errors);
         let state = State::read(&mut block, event, options.error, options.snapshot, errors);
         let intent = block.take_one("intent", errors).inspect(|intent| <()>::read(intent.arguments.clone(), errors));
-        Stream { key, state, intent }
+        Stream { key, state, intent, purge_after: options.purge_after.clone() }
     });
+    if let Some(age) = options.purge_after.filter(|_| stream.is_none()) {
+        errors.add(age, "a saga without state has no instances to purge; its commands go with the aggregate that they follow from");
+    }
     Ok(Saga {
         listeners: block.take("on").into_iter().map(|method| on(method, errors)).collect(),
         deadlines: block.take("deadline").into_iter().map(|method| deadline(method, errors)).collect(),

@@ -95,7 +95,7 @@ fn sends_each_command_once(saga: &mut Saga, errors: &mut Errors) {
     }
 }
 
-fn intent_takes_an_event(Stream { key, state, intent }: &mut Stream, errors: &mut Errors) {
+fn intent_takes_an_event(Stream { key, state, intent, .. }: &mut Stream, errors: &mut Errors) {
     let expected = ExpectedSignature {
         receiver: Some(Passed::Shared),
         because: "only `#[apply]` changes the state",

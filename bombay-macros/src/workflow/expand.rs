@@ -48,6 +48,7 @@ pub fn workflow(workflow: &Workflow) -> TokenStream {
         false => quote!(::core::unreachable!()),
     };
     let (Output { items, declarations, needs, aliases }, definition) = (output, checked::definition());
+    let purge_after = crate::common::purge_after(workflow.purge_after.as_ref());
     let (stored_name, placeholders) = (checked::depending_on(&aliases, name), placeholders(workflow));
     quote! {
         #definition
@@ -57,6 +58,7 @@ pub fn workflow(workflow: &Workflow) -> TokenStream {
         #[automatically_derived]
         impl __bombay::workflow::Workflow for #ident {
             const NAME: &'static ::core::primitive::str = #name;
+            #purge_after
             type Key = #key;
             type Input = #input;
             type Output = #result;

@@ -34,6 +34,7 @@ pub struct Workflow {
     pub sends: Vec<Group<Type>>,
     pub signals: Vec<Type>,
     pub children: Vec<Type>,
+    pub purge_after: Option<Expr>,
 }
 
 #[derive(Default)]
@@ -62,11 +63,12 @@ struct Options {
     sends: Vec<Group<Type>>,
     signals: Vec<Type>,
     children: Vec<Type>,
+    purge_after: Option<Expr>,
     krate: Option<Path>,
 }
 
 impl Arguments for Options {
-    const KEYS: &'static [&'static str] = &["name", "on", "sends", "signals", "children", "crate"];
+    const KEYS: &'static [&'static str] = &["name", "on", "sends", "signals", "children", "purge_after", "crate"];
 
     fn set(&mut self, key: &str, value: &Value<'_>) -> syn::Result<()> {
         match key {
@@ -75,6 +77,7 @@ impl Arguments for Options {
             "sends" => self.sends = value.list()?,
             "signals" => self.signals = value.list()?,
             "children" => self.children = value.list()?,
+            "purge_after" => self.purge_after = value.code()?,
             _ => self.krate = value.code()?,
         }
         Ok(())
@@ -93,7 +96,7 @@ fn head(input: ParseStream<'_>) -> syn::Result<(Vec<Attribute>, Visibility, Sign
 pub fn workflow(arguments: &TokenStream, item: TokenStream, errors: &mut Errors) -> syn::Result<Workflow> {
     let (mut docs, visibility, signature) = head.parse2(item)?;
     docs.retain(|attribute| attribute.path().is_ident("doc"));
-    let Options { name, on, sends, signals, children, krate } = Options::read(arguments.clone(), errors);
+    let Options { name, on, sends, signals, children, purge_after, krate } = Options::read(arguments.clone(), errors);
     let mut sources = Vec::new();
     for (key, tokens) in on {
         match listener::split(tokens, errors) {
@@ -128,5 +131,6 @@ pub fn workflow(arguments: &TokenStream, item: TokenStream, errors: &mut Errors)
         sends,
         signals,
         children,
+        purge_after,
     })
 }

@@ -1,6 +1,7 @@
 //! Aggregates: state that is rebuilt from events, and that answers each command with new events or a refusal.
 
 use alloc::vec::Vec;
+use core::time::Duration;
 
 use super::accumulator;
 use super::blob::kind::BlobKind;
@@ -89,6 +90,9 @@ pub trait Aggregate:
     /// The aggregate's `#[accumulator]` methods.
     #[doc(hidden)]
     const __ACCUMULATORS: &'static [accumulator::Terms] = &[];
+    /// The aggregate's `#[purge]` method.
+    #[doc(hidden)]
+    const __PURGE: Option<PurgePolicy<Self>> = None;
 }
 
 /// The handler of the command `C` in an aggregate.
@@ -208,6 +212,14 @@ impl<A: Aggregate<State: Clone>> Policy<A> {
     pub const fn new(check: fn(&Change<'_, A>) -> Result<(), A::Refusal>) -> Self {
         Self { copy: Clone::clone, check }
     }
+}
+
+/// A `#[purge]` method, for generated code.
+pub struct PurgePolicy<A: Aggregate> {
+    /// The age at which an instance is purged without being asked for.
+    pub after: Option<Duration>,
+    /// Takes the state of an instance that has ended, and the time since then.
+    pub check: fn(&StateOf<A>, Duration) -> Result<(), A::Refusal>,
 }
 
 /// What a command would do to an aggregate. The aggregate's policy gets this before the command's events are saved.

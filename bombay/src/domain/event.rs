@@ -199,7 +199,12 @@ pub(crate) fn decode<E: Event>(name: &str, version: u32, payload: &[u8]) -> Resu
 }
 
 pub(crate) fn ends<E: Event>(event: &E) -> bool {
-    find::<E>(event.name()).is_some_and(|(_, kind)| kind.ends)
+    is_ending::<E>(event.name())
+}
+
+/// Whether the event that is stored under `name` ends its aggregate.
+pub(crate) fn is_ending<E: Event>(name: &str) -> bool {
+    find::<E>(name).is_some_and(|(_, kind)| kind.ends)
 }
 
 fn find<E: Event>(name: &str) -> Option<(usize, &'static EventKind<E>)> {

@@ -7,6 +7,7 @@
 //! - `wiring`: the plan of a bus, which the macros fill in.
 //! - `integration`: events, mirrors and commands between services.
 //! - `personal`: forgetting a person, and listing what is stored about one.
+//! - `purge`: deleting the records of instances that have ended.
 //! - `tenant`: the databases of a bus, finding a tenant among them, and moving, exporting or deleting one.
 //! - `node`: this process as one node: its leases, and the control requests that it answers.
 //! - `consumer`: the loop that follows the log, and the sagas, workflows, projections and sinks that it runs.
@@ -26,6 +27,7 @@ pub(crate) mod lifecycle;
 pub(crate) mod node;
 #[cfg(feature = "personal")]
 pub(crate) mod personal;
+pub(crate) mod purge;
 pub(crate) mod tenant;
 pub(crate) mod time;
 pub mod wiring;

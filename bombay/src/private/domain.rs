@@ -4,6 +4,7 @@ use core::fmt::Debug;
 use core::hash::Hash;
 
 pub use crate::domain::accumulator::{AccumulatorSettings, Terms as AccumulatorTerms};
+pub use crate::domain::aggregate::PurgePolicy;
 pub use crate::domain::blob::kind::encode_command;
 pub use crate::domain::effect::EffectSettings;
 pub use crate::domain::index::definition::{

@@ -3,7 +3,7 @@
 //!
 //! A commit that fails its checks leaves the group as it was, so one conflict fails one commit.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::port::{CLOCK, Commit, CommitError, Record, Table};
 use crate::domain::codec;
@@ -22,6 +22,8 @@ pub(super) struct Group {
     pub(super) head: Position,
     pub(super) records: Vec<Record>,
     pub(super) purged: Vec<Record>,
+    /// The streams whose restored records begin above version 1, each with that version.
+    pub(super) late_starts: Vec<(Vec<u8>, Version)>,
     pub(super) writes: BTreeMap<(Table, Vec<u8>), Option<Vec<u8>>>,
     pub(super) bytes: usize,
     /// The new last version of each stream that the group adds to.
@@ -32,8 +34,8 @@ pub(super) struct Group {
 
 impl Group {
     pub(super) fn after(head: Position) -> Self {
-        let (records, purged, writes, versions) = Default::default();
-        Self { head, records, purged, writes, bytes: 0, versions, clock: None }
+        let (records, purged, late_starts, writes, versions) = Default::default();
+        Self { head, records, purged, late_starts, writes, bytes: 0, versions, clock: None }
     }
 
     /// Checks `commit`, adds it to the group, and returns the log's last position just after it.
@@ -44,6 +46,7 @@ impl Group {
         if !self.preconditions_hold(&commit, stored).map_err(CommitError::Refused)? {
             return Err(CommitError::Conflict);
         }
+        let late_starts = self.late_starts_in(&commit.restored, stored).map_err(CommitError::Refused)?;
         if commit.clock > 0 {
             self.raise_clock(commit.clock, stored).map_err(CommitError::Refused)?;
         }
@@ -69,12 +72,24 @@ impl Group {
             }
             self.push(record);
         }
+        self.late_starts.extend(late_starts);
         self.purged.extend(commit.purged);
         for cell in commit.writes {
             self.bytes += cell.key.len() + cell.value.as_ref().map_or(0, Vec::len);
             self.writes.insert((cell.table, cell.key), cell.value);
         }
         Ok(self.head)
+    }
+
+    fn late_starts_in(&self, restored: &[Record], stored: &impl StoredData) -> Result<Vec<(Vec<u8>, Version)>, Error> {
+        let (mut seen, mut starts) = (HashSet::new(), Vec::new());
+        for Record { stream, version, .. } in restored.iter().filter(|record| record.version != Version::ZERO) {
+            let is_first = seen.insert(stream) && !self.versions.contains_key(stream);
+            if is_first && version.get() > 1 && stored.ends_at(stream, Version::ZERO)? {
+                starts.push((stream.clone(), *version));
+            }
+        }
+        Ok(starts)
     }
 
     fn raise_clock(&mut self, clock: u64, stored: &impl StoredData) -> Result<(), Error> {

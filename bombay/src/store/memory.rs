@@ -19,8 +19,8 @@ pub(crate) struct Memory {
 #[derive(Clone, Default)]
 struct Data {
     log: Vec<Record>,
-    /// For each stream, the positions of its events.
-    streams: HashMap<Vec<u8>, Vec<Position>>,
+    /// For each stream, the versions and positions of its events.
+    streams: HashMap<Vec<u8>, Vec<(Version, Position)>>,
     /// The entries of all tables, by [`table_key`].
     cells: BTreeMap<Vec<u8>, Vec<u8>>,
 }
@@ -56,7 +56,7 @@ impl Memory {
         let head = group.add(commit, data)?;
         for record in group.records {
             if record.version != Version::ZERO {
-                data.streams.entry(record.stream.clone()).or_default().push(record.position);
+                data.streams.entry(record.stream.clone()).or_default().push((record.version, record.position));
             }
             data.log.push(record);
         }
@@ -81,7 +81,7 @@ impl Data {
         self.log.retain(|record| !purged.contains(&record.position));
         for stream in HashSet::<_>::from_iter(records.into_iter().map(|record| record.stream)) {
             let mut positions = self.streams.remove(&stream).unwrap_or_default();
-            positions.retain(|position| !purged.contains(position));
+            positions.retain(|(_, position)| !purged.contains(position));
             self.streams.extend((!positions.is_empty()).then_some((stream, positions)));
         }
     }
@@ -97,7 +97,7 @@ impl Data {
 
 impl StoredData for Data {
     fn ends_at(&self, stream: &[u8], version: Version) -> Result<bool, Error> {
-        Ok(self.streams.get(stream).map_or(0, Vec::len) as u64 == version.get())
+        Ok(self.streams.get(stream).and_then(|events| events.last()).map_or(Version::ZERO, |last| last.0) == version)
     }
 
     fn cell(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
@@ -112,9 +112,8 @@ fn page<'a>(records: impl Iterator<Item = &'a Record>, limit: usize) -> Pending<
 impl Read for Memory {
     fn stream<'a>(&'a self, stream: &'a [u8], after: Version, limit: usize) -> Pending<'a, Page<Record>> {
         let data = self.data.lock();
-        let skipped = usize::try_from(after.get()).unwrap_or(usize::MAX);
-        let positions = data.streams.get(stream).and_then(|positions| positions.get(skipped..));
-        page(positions.into_iter().flatten().map(|position| &data.log[data.index_after(position.previous())]), limit)
+        let events = data.streams.get(stream).map_or(&[][..], |events| &events[events.partition_point(|it| it.0 <= after)..]);
+        page(events.iter().map(|(_, position)| &data.log[data.index_after(position.previous())]), limit)
     }
 
     fn log(&self, after: Position, limit: usize) -> Pending<'_, Page<Record>> {

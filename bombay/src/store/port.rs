@@ -151,6 +151,8 @@ pub(crate) struct Commit {
     pub(crate) statements: Vec<(Position, Statement)>,
     /// The stored logical clock, [`CLOCK`], is raised to this value unless it is higher already.
     pub(crate) clock: u64,
+    /// Whether a stream may have lost its first records, so that a free version does not show where it ends.
+    pub(crate) may_meet_purge: bool,
 }
 
 impl Commit {
@@ -168,7 +170,8 @@ impl Commit {
 
     /// Adds everything in `later` after what this commit already holds.
     pub(crate) fn merge(&mut self, later: Self) {
-        let Self { incarnation, fences, expects, appends, notes, restored, purged, writes, statements, clock } = later;
+        let Self { incarnation, fences, expects, appends, notes, restored, purged, writes, statements, clock, may_meet_purge } = later;
+        self.may_meet_purge |= may_meet_purge;
         self.incarnation = self.incarnation.or(incarnation);
         self.fences.extend(fences);
         self.expects.extend(expects);
@@ -276,7 +279,7 @@ pub(super) fn directed<I: DoubleEndedIterator>(
 
 /// The read operations of a store, or of a consistent view of one from [`Port::freeze`].
 pub(crate) trait Read: MaybeSend + MaybeSync {
-    /// The events of `stream` whose version is above `after`, oldest first.
+    /// The events of `stream` whose version is above `after`, oldest first. Its first ones may have been purged.
     fn stream<'a>(&'a self, stream: &'a [u8], after: Version, limit: usize) -> Pending<'a, Page<Record>>;
 
     /// The records of all streams, notes included, whose position is above `after`, oldest first.
@@ -358,6 +361,11 @@ pub(crate) trait Port: Read {
 
     /// Runs those of `migrations` that have not been run, in their order. A store without SQL has nothing to do.
     fn migrate<'a>(&'a self, _migrations: &'a [Migration]) -> Pending<'a, ()> {
+        Box::pin(async { Ok(()) })
+    }
+
+    /// Gives back the space of what has been deleted, if the store does not use it again by itself.
+    fn reclaim(&self) -> Pending<'_, ()> {
         Box::pin(async { Ok(()) })
     }
 

@@ -34,6 +34,9 @@ use crate::engine::lifecycle::settle::settle;
 use crate::engine::lifecycle::settle::settle_all;
 use crate::engine::lifecycle::shutdown::ShutdownGuard;
 use crate::engine::node::LocalNode;
+use crate::engine::purge::{self, sweep};
+use crate::bus::answer::Failure;
+use crate::CommandError;
 use crate::engine::tenant::databases::Site;
 use crate::engine::tenant::tenancy::Tenancy;
 use crate::engine::wiring::QueryTenant;
@@ -275,6 +278,39 @@ impl<B: CommandBus> Bus<B> {
     #[cfg(feature = "personal")]
     pub async fn personal_values(&self, subject: &str) -> Result<Vec<PersonalValue>, Error> {
         self.tenancy.read(|site| listing::values_of(site, subject)).await
+    }
+
+    /// Deletes the events, snapshot and files of an aggregate instance that has ended, unless its `#[purge]` method
+    /// refuses. Its id stays taken, and reading it fails with [`Error::Purged`]. Purging it again succeeds.
+    ///
+    /// It waits up to ten seconds for the consumers, and fails with [`Error::StillNeeded`] if one still needs the instance
+    /// or if that has not ended.
+    pub fn purge<A: HostedBy<B>>(
+        &self,
+        id: &IdOf<A>,
+    ) -> impl Future<Output = Result<(), CommandError<(), A::Refusal>>> + MaybeSend + use<'_, A, B> {
+        let (tenancy, stream) = (&self.tenancy, history::stream_of::<A>(id));
+        let purging = async move {
+            let stream = &tenancy.tenant()?.key(stream?);
+            let purge_at = |site: Site| async move {
+                match Box::pin(purge::by_command(&site.node, stream)).await {
+                    Err(Failure::NotSent(error) | Failure::Unknown(error)) => Err(error),
+                    answer => Ok(answer),
+                }
+            };
+            tenancy.read(purge_at).await?
+        };
+        async { purging.await.map_err(|failure| failure.typed((), &"".into())) }
+    }
+
+    /// Purges, in all tenants, the instances that have ended longer ago than their `#[purge]` or `purge_after` says, and
+    /// returns how many. The bus does this once a day by itself. It reads the whole log.
+    pub async fn purge_expired(&self) -> Result<u64, Error> {
+        let (databases, mut count) = (self.tenancy.across_tenants()?, 0);
+        for database in 0..databases.count() {
+            count += Box::pin(sweep::sweep(databases.node(database)?)).await?;
+        }
+        Ok(count)
     }
 
     /// The time on the bus's clock.

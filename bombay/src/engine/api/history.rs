@@ -6,7 +6,7 @@ use bombay_runtime::platform::BoxFuture;
 
 use crate::bus::stream::StreamKind;
 use crate::domain::key::id_bytes;
-use crate::engine::command::aggregate::exists;
+use crate::engine::journal::tombstone;
 use crate::engine::journal::fold::Instance;
 use crate::engine::journal::record::{self, Body};
 use crate::domain::personal::stored::key_ids;
@@ -14,7 +14,7 @@ use crate::store::port::Record;
 use crate::engine::tenant::databases::Site;
 use crate::engine::tenant::tenancy::Tenancy;
 use crate::engine::{MAX_ITEMS, panic_to_error};
-use crate::{Aggregate, Cause, Error, IdOf, Position, Recorded, StateOf, Timestamp, Version};
+use crate::{Aggregate, Cause, Error, IdOf, Metadata, Position, Recorded, StateOf, Timestamp, Version};
 
 /// A request for the events of one aggregate instance. Awaiting it reads them, oldest first; an instance that does not
 /// exist has none. It fails with [`Error::TooMany`] if there are more than 10,000, unless a [`limit`](Self::limit) is
@@ -74,6 +74,7 @@ async fn state_at<A: Aggregate>(site: Site, stream: &[u8], as_of: AsOf) -> Resul
     };
     let (store, initial) = (&*site.context.store, || panic_to_error(|| Ok(Instance::<StateOf<A>>::initial())));
     let mut past = initial()?.catch_up(store, stream, is_before).await?;
+    past.readable::<A>()?;
     // Only a replay shows which keys the state needs, and only the next can open its values.
     if !past.subjects.is_empty() {
         let (ids, version) = (std::mem::take(&mut past.subjects), past.info.version);
@@ -81,13 +82,18 @@ async fn state_at<A: Aggregate>(site: Site, stream: &[u8], as_of: AsOf) -> Resul
         past = initial()?.catch_up_revealing(store, stream, keys, |record, _| record.version <= version).await?;
     }
     let is_ahead = matches!(as_of, AsOf::Version(version) if version > past.info.version);
-    if exists::<A>(&past.info) && !is_ahead { Ok(past.state) } else { Err(Error::NotFound) }
+    if is_ahead { Err(Error::NotFound) } else { Ok(past.state) }
 }
 
 pub(super) async fn causes(site: Site, position: Position) -> Result<Vec<Cause>, Error> {
     let (mut chain, mut next) = (Vec::new(), Some(position));
     while let Some(position) = next.filter(|_| chain.len() < MAX_ITEMS) {
-        let cause = site.node.describe(position).await?;
+        let cause = match site.node.describe(position).await {
+            Err(Error::NotFound) if !chain.is_empty() => {
+                Cause::purged(position, Metadata { tenant: site.tenant.clone(), ..Metadata::default() })
+            }
+            cause => cause?,
+        };
         if cause.metadata.tenant != site.tenant {
             return Err(Error::NotFound);
         }
@@ -135,6 +141,9 @@ async fn read_events<A: Aggregate>(
         let ids = key_ids(page.items.iter().map(|record| &record.body[..]));
         let keys = site.context.keyring.fetch(&site.tenant, &ids).await?;
         for stored in &page.items {
+            if tombstone::is(stored) || stored.version != after.next() {
+                return Err(Error::Purged);
+            }
             after = stored.version;
             events.push(keys.reveal(|| panic_to_error(|| record::recorded(stored)))?);
         }

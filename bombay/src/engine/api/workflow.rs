@@ -180,7 +180,7 @@ impl<'a, W: Workflow> Instance<'a, W> {
 async fn summary(site: &Site, workflow: &str, instance: &[u8]) -> Result<Summary, Error> {
     let context = &site.context;
     if let Some(summary) = Summary::read(&*context.store, instance).await? {
-        return Ok(summary);
+        return if summary.is_purged() { Err(Error::Purged) } else { Ok(summary) };
     }
     if is_start_accepted(context, instance).await? {
         return Ok(Summary { run_after: Version::ZERO, state: State::Running });

@@ -150,6 +150,11 @@ pub(crate) trait Consumer: MaybeSend + MaybeSync + 'static {
     /// The record's bare [ordering key](Delivery::ordering_key), or `None` if the record is not for this consumer.
     fn ordering_key(&self, record: &Decoded) -> Result<Option<Vec<u8>>, Error>;
 
+    /// Like `ordering_key`, for the tombstone of a purged instance. Most consumers have nothing to do for one.
+    fn key_of_tombstone(&self, _: &Decoded) -> Option<Vec<u8>> {
+        None
+    }
+
     /// For a consumer that works on a sliding window: how many keys it handles at once, unless its options say.
     fn concurrency(&self, _: OnFailure) -> Option<Concurrency> {
         None
@@ -294,6 +299,10 @@ impl<H> Sources<H> {
 
     pub(crate) fn add(&mut self, prefix: Vec<u8>, handler: H) {
         self.0.push((prefix, handler));
+    }
+
+    pub(crate) fn with_prefix(&mut self, prefix: &[u8]) -> impl Iterator<Item = &mut H> {
+        self.0.iter_mut().filter(move |(own, _)| own == prefix).map(|(_, handler)| handler)
     }
 
     fn of(&self, record: &Decoded) -> Option<&H> {

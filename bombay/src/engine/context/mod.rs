@@ -59,6 +59,8 @@ pub(crate) struct EngineContext {
     /// The kinds of blob whose uploads the application checks.
     pub(crate) checked_blobs: Vec<kind::Terms>,
     pub(crate) keyring: Keyring,
+    /// Whether instances of some aggregate, saga or workflow can be purged.
+    pub(crate) purges: bool,
     /// Whether the bus has been opened for a replay.
     pub(crate) is_replay: bool,
     /// How long the id of a command that wrote no events is remembered.
@@ -168,6 +170,7 @@ impl EngineContext {
         if has_records {
             commit.clock = self.hlc.tick();
         }
+        commit.may_meet_purge = self.purges;
         let added = commit.writes.iter().filter(|cell| cell.table == Table::Due && cell.value.is_some());
         let earliest = added.filter_map(|cell| DueEntry::time_of(&cell.key)).min();
         let expected = commit.expects.iter().filter(|cell| cell.table == Table::Accumulators);

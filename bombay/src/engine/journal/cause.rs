@@ -67,6 +67,16 @@ pub enum CauseKind {
     View,
     /// A mirror was refused by its source, or left out a row. [`Cause::owner`] is the mirror's name.
     Mirror,
+    /// An instance was purged. At the end of a chain it stands for a record that has gone, and has only its position.
+    Purged,
+}
+
+impl Cause {
+    /// Stands for the record that was at `position`.
+    pub(crate) fn purged(position: Position, metadata: Metadata) -> Self {
+        let (owner, id, name) = Default::default();
+        Self { position, kind: CauseKind::Purged, owner, id, name, metadata, is_of_workflow: false }
+    }
 }
 
 impl Display for Cause {
@@ -97,6 +107,8 @@ impl Display for Cause {
             CauseKind::GivenUp => write!(f, "the call {name} of {saga} {owner} {id} was given up"),
             CauseKind::Withdrawn => write!(f, "the call {name} of {saga} {owner} {id} left its queue"),
             CauseKind::Message => write!(f, "workflow {owner} {id} was sent {name}"),
+            CauseKind::Purged if owner.is_empty() => write!(f, "the record at position {} has been purged", self.position),
+            CauseKind::Purged => write!(f, "{owner} {id} was purged"),
             CauseKind::Rewind => f.write_str("the log went back"),
             CauseKind::Tenant => write!(f, "the tenant {id} was {name}"),
             CauseKind::Blob => write!(f, "the deadline of the blob {id} came"),

@@ -11,6 +11,7 @@ use nexus::AggregateState;
 use serde::{Deserialize, Serialize};
 
 use super::record::{Body, StoredIntent};
+use super::tombstone;
 use crate::domain::event;
 use crate::domain::personal::keys::Keys;
 use crate::domain::personal::stored::{self, KeyId};
@@ -50,6 +51,9 @@ pub(crate) struct StreamInfo {
     /// The version of the event that ended the aggregate, or that last finished the saga.
     pub(crate) ended_at: Option<Version>,
     pub(crate) deadlines: Vec<Deadline>,
+    /// Whether the stream's last record is a tombstone. No snapshot is taken then.
+    #[serde(skip)]
+    pub(crate) is_purged: bool,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -73,13 +77,20 @@ impl<S: AggregateState<Event: Event>> Instance<S> {
         Self { state: S::initial(), info: StreamInfo::default(), snapshot_at: Version::ZERO, subjects: BTreeSet::new() }
     }
 
+    /// An instance as its `tombstone` leaves it: ended, and with nothing in its state.
+    fn purged(tombstone: &Record) -> Self {
+        let Record { version, position, .. } = *tombstone;
+        let info = StreamInfo { version, position, ended_at: Some(version), deadlines: Vec::new(), is_purged: true };
+        Self { info, snapshot_at: version, ..Self::initial() }
+    }
+
     pub(crate) fn copy_with(&self, copy: fn(&S) -> S) -> Self {
         Self { state: copy(&self.state), info: self.info.clone(), snapshot_at: self.snapshot_at, subjects: self.subjects.clone() }
     }
 
     pub(crate) fn apply(mut self, event: &S::Event) -> Self {
         self.state = self.state.apply(event);
-        self.info.version = self.info.version.next();
+        (self.info.version, self.info.is_purged) = (self.info.version.next(), false);
         if event::ends(event) {
             self.info.ended_at = Some(self.info.version);
         }
@@ -131,12 +142,17 @@ impl<S: AggregateState<Event: Event>> Instance<S> {
         keys: Keys,
         mut wanted: impl FnMut(&Record, &Body) -> bool,
     ) -> Result<Self, Error> {
+        let mut read = self.info.version;
         loop {
-            let page = store.stream(stream, self.info.version, PAGE).await?;
+            let page = store.stream(stream, read, PAGE).await?;
             for record in &page.items {
-                let expected = self.info.version.next();
-                if record.version != expected {
-                    return Err(Error::Unreadable(format!("a stream that lacks its version {expected}")));
+                read = record.version;
+                if tombstone::is(record) {
+                    self = panic_to_error(|| Ok(Self::purged(record)))?;
+                    continue;
+                } else if record.version != self.info.version.next() {
+                    // A purge has not deleted these yet, if a tombstone follows.
+                    continue;
                 }
                 let body = Body::of(record)?;
                 if !wanted(record, &body) {
@@ -145,7 +161,9 @@ impl<S: AggregateState<Event: Event>> Instance<S> {
                 self = keys.reveal(|| panic_to_error(|| self.replay(&body))).map_err(|error| error.at(record.position))?;
                 self.info.position = record.position;
             }
-            if !page.more {
+            if !page.more && read != self.info.version {
+                return Err(Error::Unreadable(format!("a stream that lacks its version {}", self.info.version.next())));
+            } else if !page.more {
                 return Ok(self);
             }
             platform::yield_now().await;

@@ -163,13 +163,20 @@ impl IdempotencyRecord {
     }
 
     /// The record of a command to `target` whose id Bombay has generated.
-    pub(super) fn generated(target: &[u8], id: &CommandId) -> Self {
+    pub(crate) fn generated(target: &[u8], id: &CommandId) -> Self {
         Self::new(target, b'b', id.as_str())
     }
 
     /// The record of the start of the workflow instance with the stream `instance`. It has one, whatever the id.
     pub(crate) fn of_start(instance: &[u8]) -> Self {
         Self::new(instance, b's', "")
+    }
+
+    /// What the keys of the records of all commands to `target` start with.
+    pub(crate) fn prefix_of(target: &[u8]) -> Vec<u8> {
+        let mut key = Self::new(target, 0, "").key;
+        key.pop();
+        key
     }
 
     fn new(stream: &[u8], namespace: u8, id: &str) -> Self {

@@ -22,6 +22,7 @@ pub(crate) mod rewind;
 pub(crate) mod schedule;
 pub(crate) mod snapshot;
 pub(crate) mod timed;
+pub(crate) mod tombstone;
 pub(crate) mod workflow;
 
 /// The name that takes the place of an aggregate's in the streams of scheduled commands and failed told commands. It is

@@ -3,6 +3,7 @@
 use super::call::{CallAnswer, CallOutcome};
 use super::cause::{Cause, CauseKind};
 use super::record::Body;
+use super::tombstone::{self, PurgeRule};
 use crate::Error;
 use crate::bus::stream::{self, StreamKind};
 use crate::domain::codec;
@@ -14,6 +15,7 @@ pub(crate) struct Owner {
     pub(crate) kind: StreamKind,
     pub(crate) name: &'static str,
     pub(crate) is_workflow: bool,
+    pub(crate) purge: Option<PurgeRule>,
     id_text: fn(&[u8]) -> String,
     #[cfg(feature = "service")]
     pub(crate) parse_id: fn(&str) -> Option<Vec<u8>>,
@@ -30,6 +32,7 @@ impl Owner {
             kind,
             name,
             is_workflow: false,
+            purge: None,
             id_text: key_text::<K>,
             #[cfg(feature = "service")]
             parse_id: |text| K::parse(text).as_ref().map(crate::domain::key::bytes_of),
@@ -54,11 +57,22 @@ impl Owners {
         self.find(StreamKind::Saga, name).is_some_and(|owner| owner.is_workflow)
     }
 
+    /// The rule for the instance with this `stream`, if its owner has one.
+    pub(crate) fn purge_rule(&self, stream: &[u8]) -> Option<PurgeRule> {
+        let stream::Parts { kind, owner, .. } = stream::parts(stream).ok()?;
+        self.find(kind, owner)?.purge
+    }
+
+    pub(crate) fn can_be_purged(&self) -> bool {
+        self.0.iter().any(|owner| owner.purge.is_some())
+    }
+
     pub(crate) fn describe(&self, record: &Record) -> Result<Cause, Error> {
         let Body { name, metadata, payload, intents, .. } = Body::of(record)?;
         let stream::Parts { kind, mut owner, id } = stream::parts(&record.stream)?;
         let is_of_workflow = self.is_workflow(owner);
         let (kind, id) = match kind {
+            _ if name == tombstone::NAME => (CauseKind::Purged, self.id_text(kind, owner, id)),
             StreamKind::Aggregate | StreamKind::Effect | StreamKind::Transaction => {
                 (CauseKind::Event, self.id_text(kind, owner, id))
             }

@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::fold::{EventSourced, Instance, StreamInfo};
 use super::provenance::Provenance;
 use super::record::Body;
-use crate::Error;
+use crate::{Error, Version};
 use crate::domain::codec;
 use crate::domain::digest::{Digest, Lists};
 use crate::domain::personal::stored;
@@ -126,11 +126,20 @@ async fn take<T: EventSourced>(context: &EngineContext, stream: &[u8]) -> Result
     };
     let Instance { state, info, .. } = start.catch_up(&*context.store, stream, observe).await?;
     observed?;
-    let state = panic_to_error(|| encode(&snapshots, &state))?;
+    if info.is_purged {
+        return Ok(());
+    }
+    let (state, version) = (panic_to_error(|| encode(&snapshots, &state))?, info.version);
     let mut bytes = codec::encode(&Snapshot { schema: snapshots.version, info, state, provenance })?;
     bytes.extend(xxh3_64(&bytes).to_be_bytes());
     commit.put(Table::Snapshots, stream.to_vec(), bytes);
     context.commit(commit).await?;
+    // A purge may have deleted the last snapshot between the read and the write of this one.
+    if context.purges && context.store.stream(stream, Version::ZERO, 1).await?.items.first().is_some_and(|it| it.version > version) {
+        let mut commit = Commit::default();
+        commit.delete(Table::Snapshots, stream.to_vec());
+        context.commit(commit).await?;
+    }
     Ok(())
 }
 

@@ -43,6 +43,7 @@ use crate::engine::journal::{BUS, firing};
 use crate::engine::node::Keepers;
 use crate::engine::node::LocalNode;
 use crate::engine::node::leases::{DEFAULT_LEASE, LeaseManager};
+use crate::engine::purge::{self, sweep};
 use crate::engine::tenant::databases::Databases;
 use crate::engine::tenant::has_data_without_tenant;
 use crate::engine::tenant::{identity, refuse_unfinished_adoption};
@@ -98,6 +99,11 @@ async fn try_start<B: CommandBus>(
         return Err(Error::Wiring("a replay must have the store to itself, so it cannot be in a cluster".into()));
     }
     let context = Shared::new(new_context(database, store, common, &mut options).await?);
+    if context.access == Access::ReadWrite {
+        let mut outliving = Wiring::<B>::plan().outliving;
+        outliving.retain(|(name, ..)| !options.rebuilt_without_purged.iter().any(|allowed| allowed == name));
+        purge::check_rebuilds(&*context.store, outliving).await?;
+    }
     let has_been_live = context.is_replay && ends_in_live_record(&context).await?;
     let Assembled { router, hosts, keepers, consumers, tail, owners, migrations } =
         assemble(&context, has_been_live, options, common)?;
@@ -128,6 +134,9 @@ async fn try_start<B: CommandBus>(
     if let Err(error) = joined {
         engine.shut_down().await;
         return Err(error);
+    }
+    if context.purges && !context.is_replay {
+        sweep::start(engine.node.clone());
     }
     firing::start(context);
     Ok(engine)
@@ -164,6 +173,7 @@ async fn new_context<B: CommandBus>(
     Common { databases, keyring, .. }: &Common<B>,
     options: &mut Options,
 ) -> Result<EngineContext, Error> {
+    let purges = Wiring::<B>::plan().owners.can_be_purged();
     let stored_hlc = store.highest_hlc().await?;
     Ok(EngineContext {
         database,
@@ -180,6 +190,7 @@ async fn new_context<B: CommandBus>(
         blobs: options.blobs.clone(),
         checked_blobs: options.blob_checks.iter().map(|(kind, _)| *kind).collect(),
         keyring: keyring.for_database(&*store).await?,
+        purges,
         is_replay: options.is_replay,
         remember_for: options.remember_for,
         log_grew: watch::Sender::new(()),

@@ -53,6 +53,7 @@ pub struct Options {
     pub(super) stand_ins: Vec<StandIn>,
     pub(crate) clock: Clock,
     pub(super) is_replay: bool,
+    pub(super) rebuilt_without_purged: Vec<String>,
     pub(super) drain: Duration,
     pub(super) layers: Vec<Shared<dyn Layer>>,
     pub(super) conflict_retries: u32,
@@ -85,6 +86,7 @@ impl Options {
             stand_ins: Vec::new(),
             clock: Clock::Platform,
             is_replay: false,
+            rebuilt_without_purged: Vec::new(),
             drain: Duration::from_secs(10),
             layers: Vec::new(),
             conflict_retries: 3,
@@ -141,6 +143,7 @@ impl Options {
             #[cfg(feature = "personal")]
             personal: personal::Settings::default(),
             clock: self.clock.clone(),
+            rebuilt_without_purged: self.rebuilt_without_purged.clone(),
             layers: self.layers.clone(),
             entities: self.entities.clone(),
             consumers: self.consumers.clone(),
@@ -204,6 +207,13 @@ impl Options {
         erase: impl Fn(Forgotten) -> F + Send + Sync + 'static,
     ) -> Self {
         self.personal.hooks.push(Box::new(move |forgotten| Box::pin(erase(forgotten))));
+        self
+    }
+
+    /// Lets a new version of the projection with this stored `name` be built, although instances that it folds have been
+    /// [purged](crate::Bus::purge). Its rows then lack their share, so without this the bus does not open.
+    pub fn rebuild_without_purged(mut self, name: impl Into<String>) -> Self {
+        self.rebuilt_without_purged.push(name.into());
         self
     }
 

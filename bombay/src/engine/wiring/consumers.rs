@@ -10,7 +10,7 @@ use super::{CommandBus, HandledBy, HostedBy, Wiring};
 use crate::bus::stream::StreamKind;
 use crate::domain::call::Returns;
 use crate::domain::form::{Form, KeyForm};
-use crate::domain::key::StartsWith;
+use crate::domain::key::{StartsWith, bytes_of, stored_key};
 use crate::engine::consumer::Sources;
 use crate::engine::consumer::dispatch::{self, Dispatcher};
 use crate::engine::consumer::projection::{self, Projector, consumer_name};
@@ -21,6 +21,7 @@ use crate::engine::consumer::sending::Sending;
 use crate::engine::consumer::sink::{self, SinkRunner};
 use crate::engine::journal::decoded::Decoded;
 use crate::engine::journal::owners::Owner;
+use crate::engine::purge::rules;
 use crate::engine::wiring::diagram::{Edge, Node};
 use crate::wiring::{DeadlineHandler, Folds, Reactor, Reacts, Sends};
 use crate::{
@@ -115,6 +116,7 @@ impl<B: CommandBus> Wiring<B> {
         plan.events::<EventOf<S>>(&owner);
         S::DEADLINES.iter().for_each(|handler| plan.deadline(&owner, handler));
         plan.owners.0.push(Owner::new::<S::CorrelationKey>(StreamKind::Saga, S::NAME));
+        plan.purge_last_owner(rules::of_saga(S::PURGE_AFTER));
         plan.consumer(format!("saga:{}", S::NAME), TypeId::of::<S>(), |setup| {
             SagaRunner::new(setup.context.clone(), setup.router.clone(), handlers)
         });
@@ -284,6 +286,19 @@ impl<B: CommandBus, P: Projection> ProjectionWiring<'_, B, P> {
 
     fn add<A: Aggregate>(&mut self, source: projection::Source<P>) {
         self.1.add(self.0.listen::<A>(Node::Projection(P::NAME, P::VERSION)), source);
+        self.0.outliving.push((P::NAME, P::VERSION, A::NAME));
+    }
+
+    /// Declares that the rows whose keys start with the id of an instance of `A` go when that is purged. It must come
+    /// after the handler for `A`.
+    #[doc(hidden)]
+    pub fn purge_with<A: HostedBy<B>>(&mut self)
+    where
+        P: Folds<A, Key: StartsWith<IdOf<A>>>,
+    {
+        let owns_row = |id: &[u8], row: &[u8]| stored_key::<P::Key>(row).is_ok_and(|key| bytes_of::<IdOf<A>>(key.start()) == id);
+        self.1.with_prefix(&StreamKind::Aggregate.prefix(A::NAME)).for_each(|source| source.owns_row = Some(owns_row));
+        self.0.outliving.retain(|listed| *listed != (P::NAME, P::VERSION, A::NAME));
     }
 }
 

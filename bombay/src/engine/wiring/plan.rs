@@ -22,6 +22,7 @@ use crate::engine::consumer::workflow::definition::Definition;
 use crate::engine::consumer::{Consumer, runner};
 use crate::engine::context::EngineContext;
 use crate::engine::journal::owners::Owners;
+use crate::engine::journal::tombstone::PurgeRule;
 use crate::engine::wiring::diagram::{CommandLayout, Edge};
 #[cfg(feature = "multi-thread")]
 use crate::engine::{
@@ -76,6 +77,8 @@ pub(crate) struct Plan<P> {
     pub(crate) targets: Vec<StartTarget<P>>,
     pub(crate) consumers: Vec<PlannedConsumer<P>>,
     pub(crate) projections: Vec<(&'static str, u32)>,
+    /// The name and version of each projection, with each aggregate whose instances can be purged without their rows.
+    pub(crate) outliving: Vec<(&'static str, u32, &'static str)>,
     pub(crate) signatures: Vec<Signature>,
     pub(crate) edges: Vec<Edge>,
     pub(crate) layouts: Vec<CommandLayout>,
@@ -111,6 +114,7 @@ impl<P> Default for Plan<P> {
             targets: Vec::new(),
             consumers: Vec::new(),
             projections: Vec::new(),
+            outliving: Vec::new(),
             signatures: Vec::new(),
             edges: Vec::new(),
             layouts: Vec::new(),
@@ -154,6 +158,14 @@ impl<P> Plan<P> {
         for (number, &script) in (1..).zip(scripts) {
             self.needs_format_two.get_or_insert_with(|| format!("the migrations of the {owner}"));
             self.migrations.push(Migration { name: format!("migration {number} of the {owner}"), script });
+        }
+    }
+
+    /// Gives the owner that has just been declared its `rule`.
+    pub(super) fn purge_last_owner(&mut self, rule: Option<PurgeRule>) {
+        if let Some(owner) = self.owners.0.last_mut().filter(|_| rule.is_some()) {
+            owner.purge = rule;
+            self.needs_format_two.get_or_insert_with(|| format!("the purging of `{}`", owner.name));
         }
     }
 

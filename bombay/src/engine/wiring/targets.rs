@@ -25,6 +25,7 @@ use crate::engine::command::router::Route;
 use crate::engine::command::unique::Member;
 use crate::engine::fingerprint;
 use crate::engine::journal::owners::Owner;
+use crate::engine::purge::rules;
 use crate::engine::wiring::diagram::{CommandLayout, Edge, Node};
 use crate::{Aggregate, Event, Never, Retry, Stored, Target};
 
@@ -144,6 +145,7 @@ impl<B: CommandBus> Wiring<B> {
     ) {
         let (plan, name) = (&mut self.0, R::Aggregate::NAME);
         plan.target::<R::Aggregate>(StreamKind::Aggregate);
+        plan.purge_last_owner(rules::of_aggregate::<R::Aggregate>());
         plan.events::<EventOf<R::Aggregate>>(&owner::<R::Aggregate>(StreamKind::Aggregate));
         let mut wiring = AggregateWiring { plan, handlers: HashMap::new(), routes: Vec::new() };
         commands(&mut wiring);

@@ -18,6 +18,7 @@ use crate::engine::consumer::workflow::definition::{Definition, Workflow};
 use crate::engine::consumer::workflow::{WorkflowRunner, consumer_name};
 use crate::engine::journal::owners::Owner;
 use crate::engine::journal::workflow::{CANCEL, END, START};
+use crate::engine::purge::rules;
 
 /// A workflow that the bus `B` runs.
 #[diagnostic::on_unimplemented(
@@ -47,6 +48,7 @@ impl<B: CommandBus> Wiring<B> {
         plan.name("the saga", W::NAME);
         plan.needs_format_two.get_or_insert_with(|| format!("the {owner}"));
         plan.owners.0.push(Owner::workflow::<W::Key>(W::NAME));
+        plan.purge_last_owner(rules::of_workflow(W::PURGE_AFTER));
 
         let acts_on_history = definition.sources.iter().any(|source| source.start.is_some());
         plan.stored_types.push(StoredType { acts_on_history, ..StoredType::id::<W::Key>(&owner) });

@@ -90,6 +90,9 @@ pub(super) struct Serve {
     /// A database that new tenants may go to. It can be repeated. By default they are spread over all.
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     new_tenants_in: Vec<String>,
+    /// A projection whose new version may be built without the events that have been purged. It can be repeated.
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    rebuild_without_purged: Vec<String>,
     /// With --postgres, makes it a node of a cluster, which other nodes reach here, such as tcp/127.0.0.1:7447.
     #[arg(long, value_name = "ENDPOINT", value_delimiter = ',')]
     cluster_listen: Vec<String>,
@@ -207,6 +210,7 @@ impl Serve {
         let options = self.blob_flags.store(&store)?.into_iter().fold(Options::new(store), Options::blobs);
         #[cfg(feature = "personal")]
         let options = self.key_flags.store(service)?.into_iter().fold(options, Options::keys);
+        let options = self.rebuild_without_purged.iter().fold(options, Options::rebuild_without_purged);
         let options = options.drain(std::time::Duration::from_secs(self.drain.into()));
         let options = self
             .store_flags

@@ -2,6 +2,7 @@
 //!
 //! fjall panics on an empty key and on a very long one, so neither is ever passed to it.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use fjall::config::{FilterPolicy, PartitioningPolicy, PinningPolicy};
@@ -23,6 +24,8 @@ pub(super) struct Database {
     pub(super) log: Keyspace,
     /// An index of the events: the key is a stream name and a version, and the value is the event's position.
     pub(super) streams: Keyspace,
+    /// The first version of each stream that a purge has left without its version 1.
+    pub(super) starts: Keyspace,
     claims: Keyspace,
     due: Keyspace,
     indexes: Keyspace,
@@ -55,6 +58,7 @@ impl Database {
         Ok(Self {
             log: keyspace("log")?,
             streams: keyspace("streams")?,
+            starts: keyspace("starts")?,
             claims: keyspace("claims")?,
             due: keyspace("due")?,
             indexes: fjall.keyspace("indexes", for_scans).map_err(fjall_error)?,
@@ -100,6 +104,12 @@ impl Database {
                 batch.remove(&self.streams, stream_key(&record.stream, record.version));
             }
         }
+        for (stream, start) in self.starts_after(group)? {
+            match start {
+                Some(version) => batch.insert(&self.starts, stream, version.get().to_be_bytes()),
+                None => batch.remove(&self.starts, stream),
+            }
+        }
         for ((table, key), value) in &group.writes {
             let (keyspace, key) = (self.keyspace(*table), joined(&[&[*table as u8], key]));
             match value {
@@ -108,6 +118,31 @@ impl Database {
             }
         }
         batch.commit().map_err(fjall_error)
+    }
+
+    /// The streams whose first version `group` changes, each with the new one unless nothing is left of it.
+    fn starts_after<'a>(&self, group: &'a Group) -> Result<BTreeMap<&'a [u8], Option<Version>>, Error> {
+        let mut starts: BTreeMap<_, _> = group.late_starts.iter().map(|(stream, first)| (&stream[..], Some(*first))).collect();
+        let mut purged = BTreeMap::new();
+        for record in group.purged.iter().filter(|record| record.version != Version::ZERO) {
+            purged.entry(&record.stream[..]).and_modify(|last| *last = record.version.max(*last)).or_insert(record.version);
+        }
+        for (stream, last) in purged {
+            let has = |version| self.streams.contains_key(stream_key(stream, version)).map_err(fjall_error);
+            // Two purges may race, and the later one then deletes what has gone already.
+            if has(last)? {
+                let is_appended = group.versions.get(stream).is_some_and(|end| *end > last);
+                starts.insert(stream, (is_appended || has(last.next())?).then(|| last.next()));
+            }
+        }
+        Ok(starts)
+    }
+
+    /// Rewrites all files without what has been deleted. The memtables go first, since they have the deletions.
+    pub(super) fn compact(&self) -> Result<(), Error> {
+        let all = [&self.log, &self.streams, &self.starts, &self.claims, &self.due, &self.indexes, &self.tables];
+        all.iter().try_for_each(|keyspace| keyspace.rotate_memtable_and_wait()).map_err(fjall_error)?;
+        all.iter().try_for_each(|keyspace| keyspace.major_compact()).map_err(fjall_error)
     }
 }
 

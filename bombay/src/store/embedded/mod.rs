@@ -112,6 +112,10 @@ impl Port for EmbeddedStore {
         self.writer_state.failure.get().cloned()
     }
 
+    fn reclaim(&self) -> Pending<'_, ()> {
+        Box::pin(self.reader.compact())
+    }
+
     fn freeze(&self) -> Pending<'_, Shared<dyn Read>> {
         Box::pin(async { Ok(Shared::new(self.reader.frozen()?) as Shared<dyn Read>) })
     }

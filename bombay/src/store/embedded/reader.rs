@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 
+use super::reply::Reply;
 use super::store_error;
 use super::view::ReadView;
 use crate::domain::key_range::{Direction, KeyRange};
@@ -114,6 +115,19 @@ impl Reader {
     /// Waits for the reads on the blocking threads. Each keeps the database open, even if its caller has gone.
     pub(super) async fn idle(&self) {
         drop(self.threads.turns.acquire_many(MAX_BLOCKING).await);
+    }
+
+    /// Compacts the database on a thread of its own. It takes a turn, so that closing the store waits for it.
+    pub(super) async fn compact(&self) -> Result<(), Error> {
+        let turn = self.threads.turns.clone().acquire_owned().await;
+        let (database, (reply, done)) = (self.view()?.database.clone(), Reply::channel());
+        let compact = move || {
+            let compacted = database.compact();
+            drop((database, turn));
+            reply.send(compacted);
+        };
+        std::thread::Builder::new().name("bombay-compact".into()).spawn(compact).map_err(store_error)?;
+        done.await.map_err(|_| store_error("it panicked while compacting"))?
     }
 
     fn view(&self) -> Result<Arc<ReadView>, Error> {

@@ -25,7 +25,7 @@ fn truncate_key(key: &[u8]) -> &[u8] {
 
 pub(super) struct ReadView {
     snapshot: Snapshot,
-    database: Database,
+    pub(super) database: Database,
 }
 
 impl ReadView {
@@ -41,7 +41,7 @@ impl ReadView {
     }
 
     pub(super) fn stream_page(&self, stream: &[u8], after: Version, limit: usize) -> Result<Page<Record>, Error> {
-        let versions = std::iter::successors(Some(after.next()), |version| Some(version.next()));
+        let versions = std::iter::successors(Some(self.start_of(stream)?.max(after.next())), |version| Some(version.next()));
         let records = versions.map_while(|version| self.event(stream, version).transpose());
         Page::fill(records, limit, |record| record.body.len())
     }
@@ -93,6 +93,14 @@ impl ReadView {
         self.snapshot.get(&self.database.streams, stream_key(truncate_key(stream), version)).map_err(fjall_error)
     }
 
+    /// The first version of `stream`, if it has any.
+    fn start_of(&self, stream: &[u8]) -> Result<Version, Error> {
+        // fjall panics on an empty key.
+        let stored = (!stream.is_empty()).then(|| self.snapshot.get(&self.database.starts, truncate_key(stream)));
+        let stored = stored.transpose().map_err(fjall_error)?.flatten();
+        Ok(Version::new(stored.and_then(|bytes| bytes.first_chunk().copied()).map_or(1, u64::from_be_bytes)))
+    }
+
     fn event(&self, stream: &[u8], version: Version) -> Result<Option<Record>, Error> {
         let Some(position) = self.position_of(stream, version)? else { return Ok(None) };
         let value = self.snapshot.get(&self.database.log, &position).map_err(fjall_error)?;
@@ -101,7 +109,9 @@ impl ReadView {
     }
 
     pub(super) fn ends_at(&self, stream: &[u8], version: Version) -> Result<bool, Error> {
-        let reached = version == Version::ZERO || self.position_of(stream, version)?.is_some();
-        Ok(reached && self.position_of(stream, version.next())?.is_none())
+        if version == Version::ZERO {
+            return Ok(self.position_of(stream, self.start_of(stream)?)?.is_none());
+        }
+        Ok(self.position_of(stream, version)?.is_some() && self.position_of(stream, version.next())?.is_none())
     }
 }

@@ -153,7 +153,6 @@ impl Writer {
 
     fn write(&mut self, group: &mut Group) -> Result<(), Error> {
         let head = group.head;
-        let last_versions = std::mem::take(&mut group.versions);
         if let Err(error) = self.database.write(group) {
             // After a failed sync nobody knows what the disk holds, so a retry could not be trusted.
             tracing::error!(%error, "the store takes no more writes until it is opened again");
@@ -170,7 +169,7 @@ impl Writer {
         if self.last_versions.len() > MAX_CACHED_VERSIONS {
             self.last_versions.clear();
         }
-        self.last_versions.extend(last_versions);
+        self.last_versions.extend(group.versions.drain());
         group.purged.iter().for_each(|record| _ = self.last_versions.remove(&record.stream));
         self.view = Arc::new(ReadView::of(&self.database));
         // The view is published under the head's lock, so that whoever has read from it finds the new head too. The old

@@ -98,7 +98,7 @@ impl Group {
         self.streams.extend(versions.keys().cloned());
         for (stream, (after, end)) in versions {
             // A version that was read in this incarnation is not beyond its stream's end, and the index refuses a stale one.
-            let is_implied = commit.incarnation.is_some() && end > after;
+            let is_implied = commit.incarnation.is_some() && end > after && !commit.may_meet_purge;
             let checks = if is_implied { &mut self.implied_versions } else { &mut self.expected_versions };
             checks.extend([(index, stream, signed(after))]);
         }

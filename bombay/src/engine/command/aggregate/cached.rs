@@ -90,7 +90,9 @@ impl<R: Routes> Cached<R> {
     /// Loads the state, including any events that this process has not seen. An answer that is given without a commit
     /// needs this, since no conflict would reveal a stale state.
     pub(super) async fn load_latest(&mut self) -> Result<&mut Live<R>, Error> {
-        self.is_behind = self.context().unseen_writes.are_possible();
+        // A purge does not go through the actor.
+        let may_be_purged = self.context().purges && self.live.as_ref().is_some_and(|live| live.info.ended_at.is_some());
+        self.is_behind = may_be_purged || self.context().unseen_writes.are_possible();
         self.load().await
     }
 
@@ -235,7 +237,11 @@ pub(crate) fn refused(refusal: &impl Refusal) -> Failure {
 impl<S> Instance<S> {
     /// The state, if there is one to answer a query with.
     pub(crate) fn readable<A: Aggregate>(&self) -> Result<&S, Error> {
-        if exists::<A>(&self.info) { Ok(&self.state) } else { Err(Error::NotFound) }
+        match exists::<A>(&self.info) {
+            true if self.info.is_purged => Err(Error::Purged),
+            true => Ok(&self.state),
+            false => Err(Error::NotFound),
+        }
     }
 }
 

@@ -68,6 +68,10 @@ impl Listed {
         Self(all.into_iter().map(|(id, (terms, blob))| (id, hash_of(terms, blob))).collect())
     }
 
+    pub(crate) fn ids(self) -> Vec<BlobId> {
+        self.0.into_keys().collect()
+    }
+
     /// What has changed on the way from this to the state `after`.
     pub(crate) fn changes<A: Aggregate>(mut self, after: &StateOf<A>) -> Result<Vec<BlobChange>, Error> {
         let (all, mut changes) = (all_of::<A>(after)?, Vec::new());

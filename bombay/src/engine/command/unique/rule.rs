@@ -15,7 +15,7 @@ use crate::domain::unique::UniqueRule;
 use crate::engine::context::keyring::Keyring;
 use crate::engine::journal::fold::{Instance, OfAggregate};
 use crate::engine::journal::record::Body;
-use crate::engine::journal::snapshot;
+use crate::engine::journal::{snapshot, tombstone};
 use crate::engine::{fingerprint, panic_to_error};
 use crate::store::port::{Pending, Port};
 use crate::{Aggregate, Error, IdOf, Position, StateOf, Version};
@@ -226,6 +226,9 @@ async fn history<A: Aggregate>((store, keyring): States<'_>, stream: &[u8], inde
     while has_more {
         let page = store.stream(stream, instance.info.version, PAGE).await?;
         for record in &page.items {
+            if tombstone::is(record) || record.version != instance.info.version.next() {
+                return Ok(released.into_iter().chain(held).map(|value| (value, false)).collect());
+            }
             instance =
                 panic_to_error(|| instance.replay(&Body::of(record)?)).map_err(|error| error.at(record.position))?;
             released.extend(std::mem::replace(&mut held, stored_values(&instance).await?));

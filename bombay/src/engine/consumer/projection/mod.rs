@@ -12,6 +12,7 @@ pub(crate) mod coverage;
 mod entries;
 pub(crate) mod keys;
 mod look_ahead;
+mod purged;
 mod source;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -36,10 +37,11 @@ use crate::domain::tenant::Tenant;
 use crate::engine::context::EngineContext;
 use crate::engine::context::residence;
 use crate::engine::journal::decoded::Decoded;
+use crate::engine::journal::tombstone;
 use crate::engine::panic_to_error;
 use crate::store::leases::Fence;
 use crate::store::partition::{Partition, Partitions};
-use crate::store::port::{Commit, Table};
+use crate::store::port::{Commit, Port, Table};
 use crate::{Error, Position, Projection, Rows};
 
 /// The most rows that one event may read. Its handler is run again after each row is fetched, so the cost is quadratic.
@@ -67,6 +69,11 @@ pub(crate) fn is_projection(consumer: &str) -> bool {
 
 fn name_prefix(name: &str) -> String {
     format!("{KIND}{name}@")
+}
+
+/// Whether some version of the projection `name` has a checkpoint.
+pub(crate) async fn has_any_version(store: &dyn Port, name: &str) -> Result<bool, Error> {
+    Ok(!store.entries(Table::Checkpoints, KeyRange::prefix(name_prefix(name).as_bytes()), 1).await?.is_empty())
 }
 
 /// The name of the consumer that writes the row or the entry with this stored key.
@@ -165,7 +172,7 @@ impl<P: Projection> Projector<P> {
     ) -> Result<Option<Vec<u8>>, HandleError> {
         let tenant = &record.tenant;
         let mut rows = Rows::over(batch.rows.of(tenant));
-        let Source { fold, split } = self.sources.require(record)?;
+        let Source { fold, split, .. } = self.sources.require(record)?;
         let folded = panic_to_error(|| fold(&mut rows, record));
         if let Some(Split { check_row, .. }) = split {
             rows.keys().try_for_each(|row| check_row(&ordering_key[tenant.prefix().len()..], row))?;
@@ -176,16 +183,18 @@ impl<P: Projection> Projector<P> {
         folded?;
         let statements = std::mem::take(&mut rows.statements);
         for (key, row) in rows.into_changes()? {
-            if batch.rows.of(tenant).get(&key) != Some(&row) {
-                let key = (tenant.clone(), key);
-                let stored = batch.rows.set(key.clone(), row).filter(|_| !self.catalog.ids.is_empty());
-                let first = RowChange { cause: record.position, stored, entries: Vec::new() };
-                batch.changed.entry(key).or_insert(first).cause = record.position;
-            }
+            self.change(batch, (tenant.clone(), key), row, record.position);
         }
         batch.with_statements.extend((!statements.is_empty() && !tenant.is_default()).then(|| tenant.clone()));
         batch.statements.extend(statements.into_iter().map(|statement| (record.position, statement)));
         Ok(None)
+    }
+
+    fn change(&self, batch: &mut Batch, key: RowKey, row: Option<Vec<u8>>, cause: Position) {
+        if batch.rows.of(&key.0).get(&key.1) != Some(&row) {
+            let stored = batch.rows.set(key.clone(), row).filter(|_| !self.catalog.ids.is_empty());
+            batch.changed.entry(key).or_insert(RowChange { cause, stored, entries: Vec::new() }).cause = cause;
+        }
     }
 
     async fn fetch(&self, key: RowKey) -> Result<(RowKey, Option<Vec<u8>>), Error> {
@@ -206,6 +215,10 @@ impl<P: Projection> Consumer for Projector<P> {
         }
     }
 
+    fn key_of_tombstone(&self, record: &Decoded) -> Option<Vec<u8>> {
+        self.ordering_key_of_purged(record)
+    }
+
     fn is_split(&self) -> bool {
         self.sources.0.iter().any(|(_, source)| source.split.is_some())
     }
@@ -215,8 +228,7 @@ impl<P: Projection> Consumer for Projector<P> {
     }
 
     async fn is_rebuilding(&self) -> Result<bool, Error> {
-        let versions = KeyRange::prefix(name_prefix(P::NAME).as_bytes());
-        Ok(!self.context.store.entries(Table::Checkpoints, versions, 1).await?.is_empty())
+        has_any_version(&*self.context.store, P::NAME).await
     }
 
     fn begin(&self) -> Batch {
@@ -228,6 +240,9 @@ impl<P: Projection> Consumer for Projector<P> {
     }
 
     async fn handle(&self, batch: &mut Batch, delivery: &Delivery) -> Result<(), HandleError> {
+        if tombstone::is(&delivery.record) {
+            return self.remove_purged(batch, delivery).await;
+        }
         for attempt in 0..=MAX_ROWS {
             if attempt % 32 == 31 {
                 bombay_runtime::platform::yield_now().await;

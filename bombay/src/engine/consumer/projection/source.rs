@@ -11,6 +11,8 @@ use crate::{Aggregate, Error, IdOf, Key, Projection, Recorded, Rows};
 pub(crate) struct Source<P> {
     pub(super) fold: fn(&mut Rows<'_, P>, &Decoded) -> Result<(), Error>,
     pub(super) split: Option<Split>,
+    /// Set if an instance's rows go when it is purged. It tells whether the row with a key is one of the instance with an id.
+    pub(crate) owns_row: Option<fn(&[u8], &[u8]) -> bool>,
 }
 
 type FindKey = dyn Fn(&Decoded) -> Result<Option<Vec<u8>>, Error> + Send + Sync;
@@ -31,7 +33,7 @@ impl<P: Projection> Source<P> {
         let fold = |rows: &mut Rows<'_, P>, record: &Decoded| {
             P::fold(rows, record.recorded()?).map_err(|error| Error::of_handler(&*error))
         };
-        Self { fold, split: None }
+        Self { fold, split: None, owns_row: None }
     }
 
     /// Splits the events by their aggregate's id, which is known without decoding them.

@@ -12,6 +12,7 @@ use crate::engine::consumer::options::OnFailure;
 use crate::engine::consumer::parking::retry_at;
 use crate::engine::consumer::{Consumer, Delivery, HandleError};
 use crate::engine::journal::decoded::Decoded;
+use crate::engine::journal::tombstone;
 use crate::store::partition::{Partition, Partitions};
 use crate::store::port::{Commit, Table};
 use crate::{Error, Position, Timestamp};
@@ -218,7 +219,9 @@ impl<C: Consumer> Runner<C> {
 
     pub(super) fn delivery(&self, record: Shared<Decoded>, is_retry: bool) -> Option<Delivery> {
         let (bare_key, routing_error) = match self.consumer.ordering_key(&record) {
-            Ok(ordering_key) => (ordering_key?, None),
+            Ok(None) => return None,
+            _ if tombstone::is(&record) => (self.consumer.key_of_tombstone(&record)?, None),
+            Ok(Some(ordering_key)) => (ordering_key, None),
             Err(error) => (record.bare_stream().into(), Some(error)),
         };
         let partition = self.pin.unwrap_or_else(|| Partition::of_bare(&bare_key).shifted(record.tenant.name()));

@@ -188,6 +188,15 @@ pub(crate) enum State {
 }
 
 impl Summary {
+    /// The summary of an instance whose tombstone has this `version`. Its result is empty, as no encoded value is.
+    pub(crate) fn purged(version: Version) -> Self {
+        Self { run_after: version, state: State::Ended(version, Ok(ByteBuf::new())) }
+    }
+
+    pub(crate) fn is_purged(&self) -> bool {
+        matches!(&self.state, State::Ended(_, Ok(result)) if result.is_empty())
+    }
+
     pub(crate) async fn read(store: &dyn Read, instance: &[u8]) -> Result<Option<Self>, Error> {
         store.get(Table::Workflows, instance).await?.as_deref().map(codec::decode).transpose()
     }

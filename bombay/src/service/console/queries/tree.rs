@@ -67,7 +67,11 @@ impl Queries<'_> {
         let subject = self.0.record_at(position).await?;
         let (mut causes, mut next) = (Vec::new(), cause_of(&subject));
         while let Some(cause) = next.filter(|_| causes.len() < MAX_CAUSES) {
-            let record = self.0.record_at(cause).await?;
+            let record = match self.0.record_at(cause).await {
+                // It has been purged.
+                Err(Error::NotFound) => break,
+                record => record?,
+            };
             causes.push(Entry::brief(owners, &record));
             next = cause_of(&record);
         }
@@ -147,7 +151,10 @@ impl Search<'_> {
                 // The record of a fired deadline or of a refusal is in the log but in no stream. It is found as the
                 // cause of the saga's next event.
                 if let Some(between) = cause_of(&later).filter(|cause| *cause > position && stream == record.stream) {
-                    self.offer(&inspector.record_at(between).await?);
+                    match inspector.record_at(between).await {
+                        Err(Error::NotFound) => {}
+                        between => self.offer(&between?),
+                    }
                 }
                 self.offer(&later);
             }
