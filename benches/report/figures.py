@@ -52,6 +52,7 @@ TARGETS = (
     Target("idle_bytes", ("actix", *THREADED), 1),
     Target("fat_enum", ("lean",), 1.5, ceiling=True),
     Target("durable_fjall", ("raw",), 2, ceiling=True),
+    Target("personal", ("plain",), 1.3, ceiling=True),
     Target("durable_postgres", ("cqrs-es",), 6),
     Target("catch_up_postgres", (OURS,), 4, beside="durable_postgres"),
     Target("event_bytes_postgres", ("cqrs-es",), 2, ceiling=True),

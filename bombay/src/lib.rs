@@ -61,6 +61,8 @@ pub use bombay_runtime::{
 };
 #[cfg(feature = "cluster")]
 pub use cluster::zenoh::Cluster;
+#[cfg(feature = "personal")]
+pub use domain::personal::value::Personal;
 #[cfg(feature = "domain")]
 pub use domain::{
     aggregate::{Aggregate, Change, IdOf, StateOf, Target},
@@ -83,8 +85,6 @@ pub use domain::{
     time::Timestamp,
     unique::Unique,
 };
-#[cfg(feature = "personal")]
-pub use domain::personal::value::Personal;
 #[cfg(feature = "tower")]
 pub use engine::api::tower::Addressed;
 #[cfg(all(feature = "engine", feature = "multi-thread"))]
@@ -141,8 +141,8 @@ pub mod blobs {
 #[cfg(feature = "personal")]
 pub mod personal {
     pub use crate::domain::personal::subject_of;
-    pub use crate::engine::personal::listing::PersonalValue;
     pub use crate::engine::personal::Forgotten;
+    pub use crate::engine::personal::listing::PersonalValue;
     pub use crate::store::keys::{KeyService, KeyStore, MasterKey};
 }
 

@@ -50,6 +50,8 @@ fn main() -> anyhow::Result<()> {
         ("fat_enum", "lean", fat::lean),
         ("durable_fjall", "bombay", durable::bombay::fjall),
         ("durable_fjall", "raw", durable::raw::fjall),
+        ("personal", "bombay", || durable::personal::fjall(true)),
+        ("personal", "plain", || durable::personal::fjall(false)),
         ("durable_postgres", "bombay", durable::bombay::postgres),
         ("durable_postgres", "cqrs-es", durable::cqrs_es::postgres),
         ("tenants_postgres", "bombay", durable::tenants::postgres),

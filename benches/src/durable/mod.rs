@@ -7,6 +7,7 @@ pub mod cqrs_es;
 pub mod disk;
 mod domain;
 pub mod neighbour;
+pub mod personal;
 pub mod projection;
 pub mod raw;
 pub(crate) mod schema;

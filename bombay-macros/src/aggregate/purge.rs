@@ -54,7 +54,7 @@ impl Purge {
         let check = quote_spanned!(at(&method.output())=> |__state, __age| #call);
         quote! {
             const __PURGE: ::core::option::Option<__bombay::PurgePolicy<Self>> =
-                ::core::option::Option::Some(__bombay::PurgePolicy { after: ::core::option::Option::#after, check: #check });
+                ::core::option::Option::Some(__bombay::PurgePolicy { after: || ::core::option::Option::#after, check: #check });
         }
     }
 }

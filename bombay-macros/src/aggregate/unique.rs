@@ -58,7 +58,10 @@ impl Unique {
             self.method.is_valid = false;
         }
         if let Some(closure @ Expr::Closure(_)) = self.options.refusal.as_ref().filter(|_| self.is_personal()) {
-            errors.add(closure, "a refusal cannot be made from a personal value; name one without it, as in `Refusal::Taken`");
+            errors.add(
+                closure,
+                "a refusal cannot be made from a personal value; name one without it, as in `Refusal::Taken`",
+            );
             self.method.is_valid = false;
         }
         if self.options.refusal.is_none() {

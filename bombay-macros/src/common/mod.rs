@@ -42,8 +42,8 @@ pub fn scope(renamed: Option<&Path>, errors: Errors, items: &TokenStream) -> Tok
     }
 }
 
-/// The constant that a saga's or workflow's `purge_after` becomes.
+/// The function that a saga's or workflow's `purge_after` becomes.
 pub fn purge_after(age: Option<&syn::Expr>) -> Option<proc_macro2::TokenStream> {
     let option = quote::quote!(::core::option::Option);
-    age.map(|age| quote::quote!(const PURGE_AFTER: #option<::core::time::Duration> = #option::Some(#age);))
+    age.map(|age| quote::quote!(fn __purge_after() -> #option<::core::time::Duration> { #option::Some(#age) }))
 }

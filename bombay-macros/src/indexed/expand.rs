@@ -64,7 +64,11 @@ fn checked_type(place: usize, Part { kind, fields }: &Part<'_>, aliases: &mut To
 }
 
 fn value_type(part: &Part<'_>, checked: &Type) -> Type {
-    if part.kind == Kind::Each && !part.is_personal() { parse_quote!(<#checked as __bombay::Collection>::Item) } else { checked.clone() }
+    if part.kind == Kind::Each && !part.is_personal() {
+        parse_quote!(<#checked as __bombay::Collection>::Item)
+    } else {
+        checked.clone()
+    }
 }
 
 fn field(part @ Part { kind, fields }: &Part<'_>, ty: &Type) -> TokenStream {

@@ -37,7 +37,8 @@ pub fn projection(
     };
     let sources = folds.iter().map(|fold| &fold.source.checked);
     let handlers = folds.iter().map(|fold| handler(fold, partition.as_ref()));
-    let purge_with = purge_with.as_ref().map(|aggregate| quote_spanned!(at(aggregate)=> __projection.purge_with::<#aggregate>();));
+    let purge_with =
+        purge_with.as_ref().map(|aggregate| quote_spanned!(at(aggregate)=> __projection.purge_with::<#aggregate>();));
     let stored_name = checked::depending_on(sources, &quote!(<#row as __bombay::Projection>::NAME));
     let needs: Vec<_> = folds.iter().map(|fold| fold.source.is_hosted()).chain([is_stored.clone()]).collect();
     let wiring = quote! {

@@ -160,7 +160,10 @@ pub fn saga(arguments: &TokenStream, item: TokenStream, errors: &mut Errors) -> 
         Stream { key, state, intent, purge_after: options.purge_after.clone() }
     });
     if let Some(age) = options.purge_after.filter(|_| stream.is_none()) {
-        errors.add(age, "a saga without state has no instances to purge; its commands go with the aggregate that they follow from");
+        errors.add(
+            age,
+            "a saga without state has no instances to purge; its commands go with the aggregate that they follow from",
+        );
     }
     Ok(Saga {
         listeners: block.take("on").into_iter().map(|method| on(method, errors)).collect(),

@@ -2,8 +2,8 @@
 //! with [`Call::new`].
 
 use std::any::TypeId;
-use std::sync::{Arc, OnceLock};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bombay_runtime::platform::Shared;
@@ -268,7 +268,8 @@ impl Call {
     /// The same call with another encoding of its command, and other `parts`.
     pub(crate) fn with_content(&self, payload: Vec<u8>, parts: Vec<Self>) -> Self {
         let Inner { signature, stream, envelope, .. } = &*self.0;
-        Self::of_stream(*signature, stream.clone(), payload, envelope.clone(), parts, None).with_new_id(self.take_id_is_new())
+        Self::of_stream(*signature, stream.clone(), payload, envelope.clone(), parts, None)
+            .with_new_id(self.take_id_is_new())
     }
 
     /// The encodings of its command, or of all commands of a transaction.

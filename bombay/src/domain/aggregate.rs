@@ -216,8 +216,8 @@ impl<A: Aggregate<State: Clone>> Policy<A> {
 
 /// A `#[purge]` method, for generated code.
 pub struct PurgePolicy<A: Aggregate> {
-    /// The age at which an instance is purged without being asked for.
-    pub after: Option<Duration>,
+    /// The age at which an instance is purged without being asked for. It is a function, so that `30 * DAY` can be written.
+    pub after: fn() -> Option<Duration>,
     /// Takes the state of an instance that has ended, and the time since then.
     pub check: fn(&StateOf<A>, Duration) -> Result<(), A::Refusal>,
 }

@@ -32,7 +32,10 @@ pub trait Saga: nexus::Saga<CorrelationKey: Key, State: nexus::AggregateState<Ev
     const ORDERED_BY_TARGET: bool = false;
 
     /// How long after its finish an instance is purged. `None` keeps it for good.
-    const PURGE_AFTER: Option<core::time::Duration> = None;
+    #[doc(hidden)]
+    fn __purge_after() -> Option<core::time::Duration> {
+        None
+    }
 
     /// Adds to `next` the commands and deadlines that follow from `event`. `intent` is what `nexus::Saga::intent_for`
     /// returned for the event, and `state` already has the event applied.

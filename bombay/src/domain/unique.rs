@@ -39,7 +39,15 @@ impl<A: Aggregate, T: Key> Unique<A, T> {
         values: fn(&StateOf<A>) -> Vec<Vec<u8>>,
         refusal: fn(&[u8]) -> Option<A::Refusal>,
     ) -> Self {
-        let rule = UniqueRule { name, set: (A::NAME, name), version, form: KeyForm::of::<T>(), is_personal: false, values, refusal };
+        let rule = UniqueRule {
+            name,
+            set: (A::NAME, name),
+            version,
+            form: KeyForm::of::<T>(),
+            is_personal: false,
+            values,
+            refusal,
+        };
         Self { rule, value: PhantomData }
     }
 

@@ -194,7 +194,9 @@ impl<B: CommandBus> Service<B> {
         let mutation = Mutation { name: name.into(), scope, input: TypeMapping::of::<I>(name), target: None };
         self.scopes.push(scope);
         self.offered.mutations.push(mutation.clone());
-        self.on_start(|parts| parts.mutations.push((mutation, mutation::forgetting_sender(parts.bus.clone(), subject_of))))
+        self.on_start(|parts| {
+            parts.mutations.push((mutation, mutation::forgetting_sender(parts.bus.clone(), subject_of)))
+        })
     }
 
     /// Makes every mutation of a command or a transaction return `{ receipt, refusal }`, in which the refusal is typed.

@@ -143,7 +143,9 @@ impl Problem {
             | Code::MultipartTooManyFiles => StatusCode::PAYLOAD_TOO_LARGE,
             Code::BodyReadTimeout => StatusCode::REQUEST_TIMEOUT,
             Code::NotFound => StatusCode::NOT_FOUND,
-            Code::Refused(_) | Code::IdempotencyKeyReused | Code::ChunksRejected | Code::StillNeeded => StatusCode::CONFLICT,
+            Code::Refused(_) | Code::IdempotencyKeyReused | Code::ChunksRejected | Code::StillNeeded => {
+                StatusCode::CONFLICT
+            }
             Code::Forgotten | Code::Purged => StatusCode::GONE,
             Code::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Code::Busy => StatusCode::SERVICE_UNAVAILABLE,

@@ -66,7 +66,9 @@ impl Shown {
     }
 
     pub(super) fn of_stored(reason: &Reason<StoredRefusal>, form: RefusalForm) -> Self {
-        Self::new(reason, form, |refusal, form| refusal.keys.lend(|| (form.to_json)(&refusal.payload).map_err(Error::Handler)))
+        Self::new(reason, form, |refusal, form| {
+            refusal.keys.lend(|| (form.to_json)(&refusal.payload).map_err(Error::Handler))
+        })
     }
 
     fn new(

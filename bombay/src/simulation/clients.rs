@@ -134,6 +134,12 @@ impl Clients {
 
     async fn check_service(&self, nodes: &Nodes) -> Result<(), String> {
         let (world, up) = (&nodes.world, nodes.up());
+        #[cfg(feature = "personal")]
+        if let Some(node) = up.first().filter(|_| world.keys.is_some())
+            && node.process.clone().host(node.is_erasing()).await != Some(false)
+        {
+            return Err("an erasure is not finished".into());
+        }
         if up.iter().flat_map(Running::engines).count() < world.nodes * world.disks.len()
             || !world.faults.have_all_ended()
         {

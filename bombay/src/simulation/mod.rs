@@ -57,6 +57,8 @@ pub struct Simulation<B> {
     seeds: Range<u64>,
     allows_dead_letters: bool,
     has_rewinds: bool,
+    #[cfg(feature = "personal")]
+    has_keys: bool,
     /// The name by which another service knows this one.
     service: Option<String>,
 }
@@ -65,7 +67,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
     /// Creates a simulation. `open` opens the bus of one node, and is usually your bus's own `open` function. It is
     /// called again after each crash.
     ///
-    /// `open` may add to the options that it is given, but must not change their stores, blob store, clock or cluster.
+    /// `open` may add to the options that it is given, but must not change their stores, blob store, keys, clock or cluster.
     pub fn new<F: Future<Output = Result<B, Error>> + 'static>(open: impl Fn(Options) -> F + 'static) -> Self {
         let databases = vec![MAIN.into()];
         Self {
@@ -75,6 +77,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
             seeds: 0..100,
             allows_dead_letters: false,
             has_rewinds: false,
+            #[cfg(feature = "personal")]
+            has_keys: false,
             service: None,
         }
     }
@@ -109,6 +113,12 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
     /// deadlines and projections agree with whatever the log has kept.
     pub fn rewinds(self) -> Self {
         Self { has_rewinds: true, ..self }
+    }
+
+    /// Gives the nodes a key store, for a bus with [personal values](crate::Personal). Two services share one.
+    #[cfg(feature = "personal")]
+    pub fn keys(self) -> Self {
+        Self { has_keys: true, ..self }
     }
 
     /// Gives the service its name, as `Options::integration` does, for [`run_beside`](Self::run_beside).

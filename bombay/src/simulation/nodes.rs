@@ -49,6 +49,15 @@ impl Running {
         self.guard.tenancy()
     }
 
+    /// Whether an erasure has been begun and not finished.
+    #[cfg(feature = "personal")]
+    pub(super) async fn is_erasing(&self) -> bool {
+        match self.guard.forgetter() {
+            Ok(forgetter) => forgetter.is_behind().await != Ok(false),
+            Err(_) => false,
+        }
+    }
+
     /// The engine of each database that the node has reached.
     pub(super) fn engines(&self) -> impl Iterator<Item = &LocalNode> {
         self.tenancy().databases.nodes().flatten().map(|node| &**node)
@@ -235,6 +244,6 @@ impl Nodes {
             .service
             .as_ref()
             .map(|Service { name, switchboard, .. }| (name.clone(), Shared::new(Line::new(switchboard, process)) as _));
-        options
+        world.complete(options)
     }
 }

@@ -19,9 +19,11 @@ use super::faults::Faults;
 use super::scheduler::Scheduler;
 use super::store::Disk;
 use super::trace::{Trace, TraceEvent};
-use crate::Timestamp;
 use crate::store::blobs::memory::InMemory;
+#[cfg(feature = "personal")]
+use crate::store::keys::KeyStore;
 use crate::testing::TestClock;
+use crate::{Options, Timestamp};
 
 /// Why a run fails.
 #[derive(Clone)]
@@ -45,6 +47,11 @@ pub(super) struct World {
     pub(super) disks: Vec<Disk>,
     /// The objects of the blob store, which all nodes share.
     pub(super) objects: InMemory,
+    #[cfg(feature = "personal")]
+    pub(super) keys: Option<KeyStore>,
+    /// Whether instances may be purged. The checks need the deleted records, which they cannot follow through a move or a
+    /// rewind.
+    pub(super) allows_purges: bool,
     pub(super) answers: Answers,
     pub(super) trace: Trace,
     /// Notified when a process changes its phase, joins or leaves the network, or has a link cut or healed.
@@ -81,12 +88,15 @@ impl World {
             scheduler: first.scheduler.clone(),
             origin: first.origin.clone(),
             violation: first.violation.clone(),
+            #[cfg(feature = "personal")]
+            keys: second.has_keys.then(|| first.keys.clone().unwrap_or_else(KeyStore::simulated)),
             ..Self::drawn(first.rng.clone(), second)
         };
         (Arc::new(first), Arc::new(second))
     }
 
-    fn drawn<B>(rng: Arc<Mutex<Rng>>, &Simulation { nodes, ref databases, has_rewinds, .. }: &Simulation<B>) -> Self {
+    fn drawn<B>(rng: Arc<Mutex<Rng>>, simulation: &Simulation<B>) -> Self {
+        let Simulation { nodes, ref databases, has_rewinds, .. } = *simulation;
         assert!(!has_rewinds || databases.len() == 1, "`rewinds` takes a simulation with one database");
         let clocks = Clocks { skews: vec![0; nodes], max_lead: Duration::ZERO, max_step_back: Duration::ZERO };
         let faults = Faults::draw(&mut rng.lock(), has_rewinds);
@@ -96,6 +106,9 @@ impl World {
             faults,
             disks: databases.iter().enumerate().map(|(index, name)| Disk::new(index, name, is_shared)).collect(),
             objects: InMemory::new(),
+            #[cfg(feature = "personal")]
+            keys: simulation.has_keys.then(KeyStore::simulated),
+            allows_purges: !has_rewinds && databases.len() == 1,
             answers: Answers::default(),
             trace: Trace::default(),
             changed: Notify::new(),
@@ -108,6 +121,14 @@ impl World {
             origin: Arc::new(Mutex::new(TestClock::default().now())),
             violation: Arc::default(),
         }
+    }
+
+    /// Gives `options` what every bus of this world needs, also the one that replays its log.
+    pub(super) fn complete(&self, mut options: Options) -> Options {
+        options.sweeps = self.allows_purges;
+        #[cfg(feature = "personal")]
+        let options = self.keys.clone().into_iter().fold(options, Options::keys);
+        options
     }
 
     /// The first database's disk, which is the only one that can go back.

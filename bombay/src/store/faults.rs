@@ -373,6 +373,10 @@ impl Port for FaultyStore {
         self.inner.format()
     }
 
+    fn reclaim(&self) -> Pending<'_, ()> {
+        self.inner.reclaim()
+    }
+
     fn lasting_failure(&self) -> Option<Error> {
         self.inner.lasting_failure()
     }

@@ -112,7 +112,8 @@ fn page<'a>(records: impl Iterator<Item = &'a Record>, limit: usize) -> Pending<
 impl Read for Memory {
     fn stream<'a>(&'a self, stream: &'a [u8], after: Version, limit: usize) -> Pending<'a, Page<Record>> {
         let data = self.data.lock();
-        let events = data.streams.get(stream).map_or(&[][..], |events| &events[events.partition_point(|it| it.0 <= after)..]);
+        let events =
+            data.streams.get(stream).map_or(&[][..], |events| &events[events.partition_point(|it| it.0 <= after)..]);
         page(events.iter().map(|(_, position)| &data.log[data.index_after(position.previous())]), limit)
     }
 

@@ -170,7 +170,19 @@ impl Commit {
 
     /// Adds everything in `later` after what this commit already holds.
     pub(crate) fn merge(&mut self, later: Self) {
-        let Self { incarnation, fences, expects, appends, notes, restored, purged, writes, statements, clock, may_meet_purge } = later;
+        let Self {
+            incarnation,
+            fences,
+            expects,
+            appends,
+            notes,
+            restored,
+            purged,
+            writes,
+            statements,
+            clock,
+            may_meet_purge,
+        } = later;
         self.may_meet_purge |= may_meet_purge;
         self.incarnation = self.incarnation.or(incarnation);
         self.fences.extend(fences);

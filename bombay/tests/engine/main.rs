@@ -28,6 +28,8 @@ mod kernel;
 mod long_keys;
 mod long_reads;
 mod metadata;
+#[cfg(all(feature = "personal", feature = "cluster", feature = "service"))]
+mod personal;
 mod pipeline;
 #[cfg(feature = "cluster")]
 mod postgres;

@@ -7,6 +7,10 @@ mod archive;
 #[allow(dead_code)]
 mod bank;
 mod boundary;
+#[cfg(feature = "personal")]
+#[path = "../engine/personal/club.rs"]
+#[allow(dead_code)]
+mod club;
 #[path = "../engine/workflows/desk.rs"]
 #[allow(dead_code)]
 mod desk;
@@ -19,6 +23,8 @@ mod indexes;
 #[path = "../engine/integration/offices.rs"]
 #[allow(dead_code)]
 mod offices;
+#[cfg(feature = "personal")]
+mod personal;
 mod pipeline;
 mod releases;
 mod reports;

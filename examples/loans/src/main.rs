@@ -4,6 +4,7 @@ mod domain;
 mod http;
 mod import;
 mod log;
+mod purge;
 mod report;
 #[cfg(feature = "service")]
 mod service;
@@ -18,7 +19,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use bombay::Options;
+use bombay::personal::{KeyStore, MasterKey};
+use bombay::{Options, Timestamp};
 use clap::{Args, Parser, Subcommand};
 use event_log::Place;
 
@@ -59,6 +61,17 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Closes and purges the applications from before a time that have been decided. The monthly figures stay.
+    Purge {
+        /// Such as 2012-01-01T00:00:00Z.
+        #[arg(long, value_name = "TIME")]
+        before: Timestamp,
+        /// The directory of the keys, once the desk has applicants. Its master key is in LOANS_MASTER_KEY.
+        #[arg(long, value_name = "DIR")]
+        keys: Option<PathBuf>,
+        #[command(flatten)]
+        stores: Stores,
+    },
     /// Stands in for the credit bureau and the payment API, and prints its URL for LOANS_BUREAU and LOANS_PAYMENTS.
     StandIn {
         /// Where it listens.
@@ -75,11 +88,11 @@ enum Command {
     Diagram,
     /// Serves GraphQL and the console. Tokens come from LOANS_ISSUER or are signed with LOANS_SECRET, and have the
     /// scope officer or operator. An officer's has the claim branch. With LOANS_STAFF=1 and --integration-connect,
-    /// an officer must also be active in the staff directory.
+    /// an officer must also be active in the staff directory. It needs --keys and LOANS_MASTER_KEY.
     ///
-    /// The service also has the commands token, migrate, upgrade, export, restore, skip-past, tenant, schema and scopes.
+    /// The service also has the commands token, migrate, upgrade, export, restore, skip-past, tenant, rotate-key, schema and scopes.
     #[cfg(feature = "service")]
-    #[command(disable_help_flag = true, aliases = ["token", "migrate", "upgrade", "export", "restore", "skip-past", "tenant", "schema", "scopes"])]
+    #[command(disable_help_flag = true, aliases = ["token", "migrate", "upgrade", "export", "restore", "skip-past", "tenant", "rotate-key", "schema", "scopes"])]
     Serve {
         #[arg(allow_hyphen_values = true)]
         flags: Vec<std::ffi::OsString>,
@@ -125,6 +138,11 @@ async fn run(command: Option<Command>) -> anyhow::Result<String> {
         Command::Report { stores, json } => {
             let report = offline(stores.options()?.read_only(), report).await?;
             Ok(if json { serde_json::to_string_pretty(&report)? + "\n" } else { report.to_string() })
+        }
+        Command::Purge { before, keys, stores } => {
+            let keys = keys.map(|keys| MasterKey::from_env("LOANS_MASTER_KEY").map(|it| KeyStore::directory(keys, it)));
+            let options = keys.transpose()?.into_iter().fold(stores.options()?, Options::keys);
+            offline(options, async |desk| purge::older_than(desk, before).await).await
         }
         Command::StandIn { listen, fail, delay } => {
             let stand_in = Arc::new(StandIn::unreliable(f64::from(fail) / 100.0, Duration::from_secs(delay.into())));

@@ -24,6 +24,14 @@ pub struct Report {
     branches: Vec<String>,
 }
 
+pub async fn branches(desk: &Desk) -> Result<Vec<String>, Error> {
+    let mut names = Vec::<String>::new();
+    while let page @ [_, ..] = &desk.tenants().list(names.last().map(String::as_str), PAGE).await?[..] {
+        names.extend(page.iter().map(|branch| branch.name.clone()));
+    }
+    Ok(names)
+}
+
 /// Adds the rows of one branch to `sums`.
 async fn add<P>(branch: &Bus<Desk>, sums: &mut BTreeMap<String, P>) -> Result<(), Error>
 where
@@ -39,16 +47,12 @@ where
 
 impl Report {
     pub async fn of(desk: &Desk) -> Result<Self, Error> {
-        let (mut months, mut lapsed_by_day, mut branches) =
-            (BTreeMap::<_, Month>::new(), BTreeMap::new(), Vec::<String>::new());
+        let (mut months, mut lapsed_by_day) = (BTreeMap::<_, Month>::new(), BTreeMap::new());
         // ANCHOR: branches
-        while let page @ [_, ..] = &desk.tenants().list(branches.last().map(String::as_str), PAGE).await?[..] {
-            for branch in page {
-                let bus = desk.tenant(&branch.name);
-                add(&bus, &mut months).await?;
-                add(&bus, &mut lapsed_by_day).await?;
-                branches.push(branch.name.clone());
-            }
+        let branches = branches(desk).await?;
+        for branch in branches.iter().map(|name| desk.tenant(name)) {
+            add(&branch, &mut months).await?;
+            add(&branch, &mut lapsed_by_day).await?;
         }
         // ANCHOR_END: branches
         let mut total = Month::default();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bombay::blobs::{Blob, BlobReader};
+use bombay::personal::subject_of;
 use bombay::service::{Jwt, Keys, Scope, Service, ViewOptions};
 use bombay::{EffectError, Error, Options};
 use tokio::io::AsyncReadExt;
@@ -46,7 +47,10 @@ pub fn main() -> ExitCode {
         // ANCHOR_END: tenants
         .refusals_as_data()
         .keys_by_principal()
+        // ANCHOR: forget
         .mutation::<Submit>("submit", OFFICER)
+        .forgets("forgetApplicant", OFFICER, |_, loan: LoanId| Ok(subject_of::<Loan>(&loan)))
+        // ANCHOR_END: forget
         // ANCHOR: claim
         .transaction("claim", OFFICER, |who, loan: LoanId, together| Ok(claim(together, &loan, who.id())))
         .action::<Claim>("claim")
@@ -66,7 +70,9 @@ pub fn main() -> ExitCode {
         .events::<Loan>("loanEvents", OFFICER)
         // ANCHOR_END: lists
         // ANCHOR: files
-        .mutation::<Attach>("attach", OFFICER)
+        .mutation_with::<Attach>("attach", OFFICER, |_, loan, Attach { file }| {
+            Ok(Attach { file: file.concerning(subject_of::<Loan>(loan)) })
+        })
         .mutation::<Detach>("detach", OFFICER)
         .list::<Dossier>("dossiers", OFFICER)
         .accumulator("letter", OFFICER, Dossier::LETTER)

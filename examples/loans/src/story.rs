@@ -1,17 +1,19 @@
-//! A short story on a made-up sample: history is replayed, and then the desk goes live funds two loans, and refuses
-//! what breaks its rules.
+//! A short story on a made-up sample: history is replayed, and then the desk goes live, funds two loans, refuses
+//! what breaks its rules, and forgets an applicant.
 
 use std::fmt::Write;
 use std::sync::Arc;
 
+use bombay::personal::{KeyStore, subject_of};
 use bombay::{Bus, Options, Store};
 use tokio::net::TcpListener;
 
 use crate::domain::Desk;
+use crate::domain::application::Application;
 use crate::domain::funding::Funding;
 use crate::domain::lapse::OfferLapse;
 use crate::domain::letter::Clerk;
-use crate::domain::loan::{Approve, LoanId, SendOffer, Submit};
+use crate::domain::loan::{Approve, Loan, LoanId, SendOffer, Submit};
 use crate::domain::officer::{MAX_CASES, claim};
 use crate::domain::partners::{Bureau, Payments};
 use crate::http::Http;
@@ -33,11 +35,12 @@ pub async fn story() -> anyhow::Result<String> {
     // The first request is for a score. The second is the payment, which is made although its answer is an error.
     api.reset([Mishap::None, Mishap::FailsAfter]);
     let http = Http::new(&api.serve(TcpListener::bind("127.0.0.1:0").await?)?)?;
-    let desk = Desk::open(store, Bureau(http.clone()), Payments(http), Clerk::default()).await?.tenant(HEAD_OFFICE);
+    let options = Options::new(store).keys(KeyStore::memory());
+    let desk = Desk::open(options, Bureau(http.clone()), Payments(http), Clerk::default()).await?.tenant(HEAD_OFFICE);
     writeln!(story, "\nNow the desk is live, and its payment API loses an answer.")?;
     for (loan, euros) in [("L1", 5_000), ("L9", 8_000)] {
         let loan = LoanId(loan.into());
-        desk.ask(&loan, Submit { euros, applicant: Some(format!("{}@example.org", loan.0)) }).await?;
+        desk.ask(&loan, Submit::by(&format!("{}@example.org", loan.0), euros)).await?;
         claim(desk.together(), &loan, "desk-1").await?;
         desk.ask(&loan, SendOffer).principal("desk-1").await?;
         desk.ask(&loan, Approve).principal("desk-2").await?;
@@ -48,6 +51,11 @@ pub async fn story() -> anyhow::Result<String> {
     for refusal in break_rules(&desk).await? {
         writeln!(story, "{refusal}")?;
     }
+    let loan = LoanId("L9".into());
+    let email = async || desk.view::<Application>().caught_up().get(&loan).await.map(|row| row?.email?.get());
+    writeln!(story, "\nThe applicant of L9 is {:?}, and asks to be forgotten.", email().await?)?;
+    desk.forget(&subject_of::<Loan>(&loan)).await?;
+    writeln!(story, "The applicant of L9 is {:?}.", email().await?)?;
     desk.shutdown().await?;
     Ok(story)
 }
@@ -56,7 +64,7 @@ pub async fn story() -> anyhow::Result<String> {
 /// of their own offer.
 async fn break_rules(desk: &Bus<Desk>) -> anyhow::Result<Vec<String>> {
     let loan = |number| LoanId(format!("R{number}"));
-    let application = |number| Submit { euros: 1_000, applicant: Some(format!("applicant-{number}@example.org")) };
+    let application = |number| Submit::by(&format!("applicant-{number}@example.org"), 1_000);
     let mut refusals = Vec::new();
     for number in 0..=MAX_CASES {
         desk.ask(&loan(number), application(number)).await?;

@@ -113,6 +113,18 @@ fn branches_on_several_databases_add_up_to_the_same_report_whatever_is_done_to_t
 }
 
 #[test]
+fn a_purge_takes_the_old_applications_that_are_decided_and_leaves_their_figures() {
+    let folder = tempfile::tempdir().unwrap();
+    import(folder.path(), SAMPLE).unwrap();
+    let before = report(folder.path());
+    let purge =
+        |time| text(loans(&["purge", "--before", time, "--data", "data"]).current_dir(&folder).output().unwrap());
+    assert_eq!(purge("2020-01-01T00:00:00Z").unwrap(), "0 applications purged, 5 kept\n");
+    assert_eq!(purge("2021-01-01T00:00:00Z").unwrap(), "4 applications purged, 1 kept\n");
+    assert_eq!(report(folder.path()), before);
+}
+
+#[test]
 fn the_clock_ends_at_the_files_last_time_even_if_that_is_a_work_items() {
     for (time, lapsed) in [("09:14:59", 1), ("09:15:00", 2)] {
         let file = format!("{SAMPLE}S1,8,W_Archive,2020-12-18T{time}+01:00,12000,\n");
@@ -176,8 +188,10 @@ async fn the_service_funds_loans_through_an_api_that_is_down_until_after_a_crash
     };
     let ((_working, working), (_failing, failing), data) =
         (stand_in("0"), stand_in("100"), tempfile::tempdir().unwrap());
+    let keys = tempfile::tempdir().unwrap();
     let serve = |payments: &str| {
         let mut command = loans(&["serve", "--listen", "127.0.0.1:0", "--data", data.path().to_str().unwrap()]);
+        command.env("LOANS_KEYS", keys.path()).env("LOANS_MASTER_KEY", "5a".repeat(32));
         command.env("LOANS_BUREAU", &working).env("LOANS_PAYMENTS", payments).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
         let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
@@ -195,13 +209,13 @@ async fn the_service_funds_loans_through_an_api_that_is_down_until_after_a_crash
 
     let (first, url, mut log) = serve(&failing);
     let steps = r#"mutation {
-        submit(id: "L1", input: { euros: 900, applicant: "a@example.org" }) { __typename }
-        again: submit(id: "L2", input: { euros: 900, applicant: "A@example.org " }) { refusal { details { loan { alreadyApplied { applicant } } } } }
+        submit(id: "L1", input: { euros: 900, applicant: { name: "Ada Quill", email: "a@example.org" } }) { __typename }
+        again: submit(id: "L2", input: { euros: 900, applicant: { name: "Ada", email: "A@example.org " } }) { refusal { code } }
         claim(input: "L1") { __typename }
         sendOffer(id: "L1") { __typename }
     }"#;
     let refusal = ask("desk-1", &url, steps).await["data"]["again"]["refusal"].take();
-    assert_eq!(refusal["details"]["loan"]["alreadyApplied"]["applicant"], "a@example.org");
+    assert_eq!(refusal["code"], "ALREADY_APPLIED");
     let own =
         ask("desk-1", &url, r#"{ cases(id: "desk-1") loanActions(id: "L1") { approve { refusal { code } } } }"#).await;
     assert_eq!(
@@ -217,4 +231,19 @@ async fn the_service_funds_loans_through_an_api_that_is_down_until_after_a_crash
     let funded = ask("desk-1", &url, r#"{ funding(id: "L1") { status result { paid } } }"#).await;
     assert_eq!(funded, json!({ "data": { "funding": { "status": "SUCCEEDED", "result": { "paid": 1 } } } }));
     assert!(ask("desk-1", &url, r#"mutation { funding(id: "L2", input: 900) { status } }"#).await["data"].is_null());
+
+    let search = r#"{ applications(search: "quill") { entries { key } } }"#;
+    assert_eq!(ask("desk-1", &url, search).await["data"]["applications"]["entries"], json!([{ "key": "L1" }]));
+    ask("desk-1", &url, r#"mutation { forgetApplicant(input: "L1") { __typename } }"#).await;
+    assert_eq!(ask("desk-1", &url, search).await["data"]["applications"]["entries"], json!([]));
+    let row = ask("desk-1", &url, "{ applications { entries { row { euros name { isErased } } } } }").await;
+    assert_eq!(
+        row["data"]["applications"]["entries"],
+        json!([{ "row": { "euros": 900, "name": { "isErased": true } } }])
+    );
+    let rotate = |master: String| {
+        text(loans(&["rotate-key"]).env("LOANS_KEYS", keys.path()).env("LOANS_MASTER_KEY", master).output().unwrap())
+    };
+    assert!(rotate("6b".repeat(32)).unwrap_err().contains("the master key is not"));
+    rotate(format!("{},{}", "6b".repeat(32), "5a".repeat(32))).and_then(|_| rotate("6b".repeat(32))).unwrap();
 }

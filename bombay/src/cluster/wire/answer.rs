@@ -87,7 +87,7 @@ impl Answer {
                 return Ok(Receipt { version, position, events, repeat, value, ..Receipt::without_events(stream) });
             }
             Self::Refused { code, text, body } => Failure::Refused(match code {
-                Code::Domain => Reason::Domain(StoredRefusal { text, payload: body , keys: Default::default() }),
+                Code::Domain => Reason::Domain(StoredRefusal { text, payload: body, keys: Default::default() }),
                 Code::NotFound => Reason::NotFound,
                 Code::KeyReused => Reason::KeyReused,
                 Code::Ended => Reason::Ended,

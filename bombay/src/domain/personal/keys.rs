@@ -108,7 +108,11 @@ impl Keys {
         self.enter(false, code)
     }
 
-    fn enter<T>(&self, reveals: bool, code: impl FnOnce() -> Result<T, Error>) -> Result<(T, Vec<(Token, KeyId)>), Error> {
+    fn enter<T>(
+        &self,
+        reveals: bool,
+        code: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<(T, Vec<(Token, KeyId)>), Error> {
         let Some(keys) = self.0.clone() else { return Ok((code()?, Vec::new())) };
         let _restore = Restore(SCOPE.replace(Some(Scope { keys, reveals, tokens: Vec::new(), failure: None })));
         let output = code();
@@ -144,7 +148,9 @@ impl SubjectKey {
         let mut body = body.to_vec();
         match self {
             Self::Live(key) if key.open(&id.0, &mut body) => Ok(Opened::Value(body.split_off(TAG_BYTES))),
-            Self::Live(_) => Err(Error::Keys(format!("the key {} does not open a value of its subject", hex::encode(id.0)))),
+            Self::Live(_) => {
+                Err(Error::Keys(format!("the key {} does not open a value of its subject", hex::encode(id.0))))
+            }
             Self::Destroyed => Ok(Opened::Erased),
             Self::Unusable(error) => Err(error.clone()),
         }

@@ -36,6 +36,7 @@ pub(crate) fn refuse_plain(bytes: &[u8]) -> Result<(), Error> {
     if !stored::has_plain(bytes) {
         return Ok(());
     }
-    let rule = "a saga, a workflow, a projection or `apply` can only copy one; make it in a command, its handler or an effect";
+    let rule =
+        "a saga, a workflow, a projection or `apply` can only copy one; make it in a command, its handler or an effect";
     Err(Error::Unstorable(format!("a new `Personal` value here: {rule}")))
 }

@@ -272,7 +272,9 @@ impl<'de> Deserialize<'de> for StoredBytes {
 
             fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<StoredBytes, E> {
                 let is_whole = Located::at(bytes, 0).is_some_and(|value| value.body.end == bytes.len());
-                is_whole.then(|| StoredBytes(bytes.into())).ok_or_else(|| E::custom("these bytes are no personal value"))
+                is_whole
+                    .then(|| StoredBytes(bytes.into()))
+                    .ok_or_else(|| E::custom("these bytes are no personal value"))
             }
         }
 

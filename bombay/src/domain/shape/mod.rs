@@ -106,7 +106,9 @@ impl Shape {
     pub(crate) fn any(&self, test: &impl Fn(&Self) -> bool) -> bool {
         test(self)
             || match self {
-                Self::Option(inner) | Self::Default(inner) | Self::Personal(inner) | Self::List(inner) => inner.any(test),
+                Self::Option(inner) | Self::Default(inner) | Self::Personal(inner) | Self::List(inner) => {
+                    inner.any(test)
+                }
                 Self::Map(key, value) => key.any(test) || value.any(test),
                 Self::Tuple(items) => items.iter().any(|item| item.any(test)),
                 Self::Struct(fields) | Self::Enum(fields) => fields.by_name.values().any(|part| part.any(test)),

@@ -13,6 +13,8 @@ use super::inspect::Inspector;
 use super::request::{Allowed, RefusalOf, Returning, ValueOf};
 use super::tenants::Tenants;
 use super::workflow::Instance;
+use crate::CommandError;
+use crate::bus::answer::Failure;
 use crate::domain::accumulator::handle::Accumulators;
 use crate::domain::aggregate::IdentifiedBy;
 use crate::domain::codec;
@@ -20,8 +22,6 @@ use crate::domain::effect::Performs;
 use crate::domain::key::{bytes_of, id_bytes, stored_key};
 use crate::domain::metadata::ImportKind;
 use crate::domain::personal::default_subject;
-#[cfg(feature = "personal")]
-use crate::engine::personal::listing::{self, PersonalValue};
 use crate::domain::tenant::Tenant;
 #[cfg(feature = "service")]
 use crate::engine::integration::commands::scopes::{Declaration, DeclareScopes};
@@ -34,9 +34,9 @@ use crate::engine::lifecycle::settle::settle;
 use crate::engine::lifecycle::settle::settle_all;
 use crate::engine::lifecycle::shutdown::ShutdownGuard;
 use crate::engine::node::LocalNode;
+#[cfg(feature = "personal")]
+use crate::engine::personal::listing::{self, PersonalValue};
 use crate::engine::purge::{self, sweep};
-use crate::bus::answer::Failure;
-use crate::CommandError;
 use crate::engine::tenant::databases::Site;
 use crate::engine::tenant::tenancy::Tenancy;
 use crate::engine::wiring::QueryTenant;

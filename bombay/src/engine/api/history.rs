@@ -6,14 +6,14 @@ use bombay_runtime::platform::BoxFuture;
 
 use crate::bus::stream::StreamKind;
 use crate::domain::key::id_bytes;
-use crate::engine::journal::tombstone;
+use crate::domain::personal::stored::key_ids;
 use crate::engine::journal::fold::Instance;
 use crate::engine::journal::record::{self, Body};
-use crate::domain::personal::stored::key_ids;
-use crate::store::port::Record;
+use crate::engine::journal::tombstone;
 use crate::engine::tenant::databases::Site;
 use crate::engine::tenant::tenancy::Tenancy;
 use crate::engine::{MAX_ITEMS, panic_to_error};
+use crate::store::port::Record;
 use crate::{Aggregate, Cause, Error, IdOf, Metadata, Position, Recorded, StateOf, Timestamp, Version};
 
 /// A request for the events of one aggregate instance. Awaiting it reads them, oldest first; an instance that does not

@@ -7,11 +7,11 @@ use super::walk::cursor::{Cursor, Order};
 use super::walk::scan::Scan;
 use super::walk::{Found, Tables, Walk};
 use crate::domain::codec;
-use crate::domain::personal::keys::Keys;
 use crate::domain::index::conditions::Conditions;
 use crate::domain::key::stored_key;
 use crate::domain::key_range::Direction;
 use crate::domain::key_ranges::KeyRanges;
+use crate::domain::personal::keys::Keys;
 use crate::engine::MAX_ITEMS;
 use crate::engine::consumer::projection::consumer_name;
 use crate::engine::tenant::databases::Site;
@@ -133,7 +133,8 @@ impl<'a, P: Projection> Query<'a, P> {
     }
 
     async fn prepare(&self, site: Site) -> Result<Prepared, Error> {
-        let (tables, mut conditions) = (Tables::new(site, &consumer_name(P::NAME, P::VERSION))?, self.conditions.clone());
+        let (tables, mut conditions) =
+            (Tables::new(site, &consumer_name(P::NAME, P::VERSION))?, self.conditions.clone());
         tables.blind(&mut conditions)?;
         let groups = std::slice::from_ref(&conditions);
         // With too many combinations of values, fewer parts are fixed.

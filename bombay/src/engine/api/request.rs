@@ -211,6 +211,9 @@ async fn send_once_caught_up(tenancy: &Tenancy, call: &Call) -> Outcome {
 
 /// Sends a told command, and returns once it is in its target's queue.
 async fn tell(tenancy: &Tenancy, call: &Call) -> Result<(), Failure> {
+    // What is queued, and stored if it fails, must be the sealed call itself.
+    let sealed = tenancy.keyring().sealed(call).await?;
+    let call = sealed.as_ref().unwrap_or(call);
     if call.tenant().is_none() || tenancy.databases.count() == 1 {
         let site = tenancy.locate(IfNew::Create).await?;
         return site.node.tells.send(&site.context, &site.node.router, call).await;

@@ -8,12 +8,12 @@ use bombay_runtime::MaybeSend;
 
 use super::query::Query;
 use super::walk::Tables;
-use crate::domain::personal::stored::key_ids;
 use crate::domain::index::conditions::Conditions;
 use crate::domain::index::definition::IndexId;
 use crate::domain::key::{bytes_of, stored_key};
 use crate::domain::key_range::KeyRange;
 use crate::domain::key_ranges::KeyRanges;
+use crate::domain::personal::stored::key_ids;
 use crate::domain::projection::check_row_key;
 use crate::domain::tenant::Tenant;
 use crate::engine::MAX_ITEMS;

@@ -99,10 +99,7 @@ impl Router {
 
     /// Sends the command to its handler, on whichever node holds its target's partition.
     pub(crate) async fn send(&self, call: &Call) -> Outcome {
-        let sealed = match call.needs_sealing() {
-            true => Some(Box::pin(self.keyring().sealed(call)).await?),
-            false => None,
-        };
+        let sealed = self.keyring().sealed(call).await?;
         let call = sealed.as_ref().unwrap_or(call);
         match self.forward.get() {
             Some(cluster) => cluster.upgrade().ok_or(Error::ShutDown)?.forward(call).await,

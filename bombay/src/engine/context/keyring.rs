@@ -197,11 +197,15 @@ impl Keyring {
         self.seal(&call.envelope().tenant, || Some(default_subject(call.target(), &call.target_id())), encoded).await
     }
 
-    /// A copy of `call` in which every personal value is sealed.
-    pub(crate) async fn sealed(&self, call: &Call) -> Result<Call, Error> {
+    /// A copy of `call` in which every personal value is sealed, if it has any in the clear.
+    pub(crate) async fn sealed(&self, call: &Call) -> Result<Option<Call>, Error> {
+        if call.needs_sealing() { Box::pin(self.sealed_copy(call)).await.map(Some) } else { Ok(None) }
+    }
+
+    async fn sealed_copy(&self, call: &Call) -> Result<Call, Error> {
         let mut parts = Vec::with_capacity(call.parts().len());
         for part in call.parts() {
-            parts.push(Box::pin(self.sealed(part)).await?);
+            parts.push(Box::pin(self.sealed_copy(part)).await?);
         }
         let mut payload = call.payload().to_vec();
         self.seal_for(call, &mut payload).await?;
@@ -226,10 +230,12 @@ impl Keyring {
         }
         let events = commit.appends.iter().flat_map(|append| &append.bodies);
         let cells = commit.writes.iter().filter_map(|cell| cell.value.as_ref());
-        let mut personal = events.chain(commit.notes.iter().map(|note| &note.body)).chain(cells).filter(|it| stored::has_any(it));
+        let mut personal =
+            events.chain(commit.notes.iter().map(|note| &note.body)).chain(cells).filter(|it| stored::has_any(it));
         let has_personal = personal.try_fold(false, |_, bytes| refuse_plain(bytes).map(|()| true))?;
 
-        let entries = commit.writes.iter().filter(|it| it.value.is_some() && matches!(it.table, Table::Indexes | Table::Unique));
+        let entries =
+            commit.writes.iter().filter(|it| it.value.is_some() && matches!(it.table, Table::Indexes | Table::Unique));
         let owners: BTreeSet<_> = entries.filter_map(|cell| stored::owner_in(&cell.key)).collect();
         owners.iter().for_each(|id| commit.expect(Table::Marks, forgotten_mark(*id), None));
 

@@ -107,7 +107,9 @@ impl Display for Cause {
             CauseKind::GivenUp => write!(f, "the call {name} of {saga} {owner} {id} was given up"),
             CauseKind::Withdrawn => write!(f, "the call {name} of {saga} {owner} {id} left its queue"),
             CauseKind::Message => write!(f, "workflow {owner} {id} was sent {name}"),
-            CauseKind::Purged if owner.is_empty() => write!(f, "the record at position {} has been purged", self.position),
+            CauseKind::Purged if owner.is_empty() => {
+                write!(f, "the record at position {} has been purged", self.position)
+            }
             CauseKind::Purged => write!(f, "{owner} {id} was purged"),
             CauseKind::Rewind => f.write_str("the log went back"),
             CauseKind::Tenant => write!(f, "the tenant {id} was {name}"),

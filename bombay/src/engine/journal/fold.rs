@@ -85,7 +85,12 @@ impl<S: AggregateState<Event: Event>> Instance<S> {
     }
 
     pub(crate) fn copy_with(&self, copy: fn(&S) -> S) -> Self {
-        Self { state: copy(&self.state), info: self.info.clone(), snapshot_at: self.snapshot_at, subjects: self.subjects.clone() }
+        Self {
+            state: copy(&self.state),
+            info: self.info.clone(),
+            snapshot_at: self.snapshot_at,
+            subjects: self.subjects.clone(),
+        }
     }
 
     pub(crate) fn apply(mut self, event: &S::Event) -> Self {
@@ -158,7 +163,8 @@ impl<S: AggregateState<Event: Event>> Instance<S> {
                 if !wanted(record, &body) {
                     return Ok(self);
                 }
-                self = keys.reveal(|| panic_to_error(|| self.replay(&body))).map_err(|error| error.at(record.position))?;
+                self =
+                    keys.reveal(|| panic_to_error(|| self.replay(&body))).map_err(|error| error.at(record.position))?;
                 self.info.position = record.position;
             }
             if !page.more && read != self.info.version {

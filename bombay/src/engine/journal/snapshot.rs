@@ -12,7 +12,6 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::fold::{EventSourced, Instance, StreamInfo};
 use super::provenance::Provenance;
 use super::record::Body;
-use crate::{Error, Version};
 use crate::domain::codec;
 use crate::domain::digest::{Digest, Lists};
 use crate::domain::personal::stored;
@@ -21,6 +20,7 @@ use crate::engine::{panic_to_error, until_stopped};
 use crate::store::Access;
 use crate::store::port::{Commit, Port, Record, Table};
 use crate::wiring::Snapshots;
+use crate::{Error, Version};
 
 /// A snapshot as it is stored: in CBOR, followed by a checksum of 8 bytes.
 #[derive(Serialize, Deserialize)]
@@ -135,7 +135,9 @@ async fn take<T: EventSourced>(context: &EngineContext, stream: &[u8]) -> Result
     commit.put(Table::Snapshots, stream.to_vec(), bytes);
     context.commit(commit).await?;
     // A purge may have deleted the last snapshot between the read and the write of this one.
-    if context.purges && context.store.stream(stream, Version::ZERO, 1).await?.items.first().is_some_and(|it| it.version > version) {
+    if context.purges
+        && context.store.stream(stream, Version::ZERO, 1).await?.items.first().is_some_and(|it| it.version > version)
+    {
         let mut commit = Commit::default();
         commit.delete(Table::Snapshots, stream.to_vec());
         context.commit(commit).await?;

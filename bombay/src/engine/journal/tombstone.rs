@@ -20,7 +20,10 @@ const MAX_BYTES: usize = 128;
 
 /// Every consumer asks this of each of its records, so the body is decoded only if it has the name.
 pub(crate) fn is(record: &Record) -> bool {
-    let body = &record.body;
+    is_body(&record.body)
+}
+
+pub(crate) fn is_body(body: &[u8]) -> bool {
     body.len() < MAX_BYTES
         && memchr::memchr_iter(b'(', body).any(|at| body[at..].starts_with(NAME.as_bytes()))
         && Body::decode(body).is_ok_and(|body| body.name == NAME)
@@ -39,5 +42,6 @@ pub(crate) struct PurgeRule {
     /// Whether this record of an instance may have ended it.
     pub(crate) may_end: fn(&Body) -> bool,
     /// Takes an instance's last record and its age. Fails unless it can be purged, and gives the blobs that it lists.
-    pub(crate) check: for<'a> fn(&'a EngineContext, &'a Record, Duration) -> BoxFuture<'a, Result<Vec<BlobId>, Failure>>,
+    pub(crate) check:
+        for<'a> fn(&'a EngineContext, &'a Record, Duration) -> BoxFuture<'a, Result<Vec<BlobId>, Failure>>,
 }

@@ -104,6 +104,7 @@ async fn try_start<B: CommandBus>(
         outliving.retain(|(name, ..)| !options.rebuilt_without_purged.iter().any(|allowed| allowed == name));
         purge::check_rebuilds(&*context.store, outliving).await?;
     }
+    let sweeps = options.sweeps && context.purges && !context.is_replay;
     let has_been_live = context.is_replay && ends_in_live_record(&context).await?;
     let Assembled { router, hosts, keepers, consumers, tail, owners, migrations } =
         assemble(&context, has_been_live, options, common)?;
@@ -135,7 +136,7 @@ async fn try_start<B: CommandBus>(
         engine.shut_down().await;
         return Err(error);
     }
-    if context.purges && !context.is_replay {
+    if sweeps {
         sweep::start(engine.node.clone());
     }
     firing::start(context);

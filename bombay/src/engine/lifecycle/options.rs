@@ -19,9 +19,9 @@ use crate::engine::personal::{self, Forgotten};
 use crate::engine::time::clock::{BEFORE_HISTORY, Clock};
 use crate::store::Access;
 use crate::store::blobs::{BlobReader, BlobStore};
+use crate::{Aggregate, EffectError, MaybeSend, MaybeSync};
 #[cfg(feature = "personal")]
 use crate::{BoxError, store::keys::KeyStore};
-use crate::{Aggregate, EffectError, MaybeSend, MaybeSync};
 use crate::{ConsumerOptions, Store};
 
 /// The store and the settings of a bus. A path or a [`Store`] converts into `Options` with the default settings.
@@ -53,6 +53,8 @@ pub struct Options {
     pub(super) stand_ins: Vec<StandIn>,
     pub(crate) clock: Clock,
     pub(super) is_replay: bool,
+    /// Whether old instances are purged in the background.
+    pub(crate) sweeps: bool,
     pub(super) rebuilt_without_purged: Vec<String>,
     pub(super) drain: Duration,
     pub(super) layers: Vec<Shared<dyn Layer>>,
@@ -86,6 +88,7 @@ impl Options {
             stand_ins: Vec::new(),
             clock: Clock::Platform,
             is_replay: false,
+            sweeps: true,
             rebuilt_without_purged: Vec::new(),
             drain: Duration::from_secs(10),
             layers: Vec::new(),

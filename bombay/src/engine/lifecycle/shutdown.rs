@@ -11,10 +11,10 @@ use crate::engine::integration::network::ServiceNetwork;
 use crate::engine::node::LocalNode;
 use crate::engine::node::leases::LeaseManager;
 use crate::engine::node::peers::Peers;
-#[cfg(feature = "personal")]
-use crate::engine::{context::keyring::no_key_store, personal::Forgetter};
 use crate::engine::tenant::databases::Databases;
 use crate::engine::tenant::tenancy::Tenancy;
+#[cfg(feature = "personal")]
+use crate::engine::{context::keyring::no_key_store, personal::Forgetter};
 
 /// Owns the engines of a bus. No task of an engine holds this guard, so it is dropped with the application's last
 /// handle on the bus, which stops the bus in the background.

@@ -110,7 +110,8 @@ async fn delete_files(context: &EngineContext, tenant: &Tenant, subject: &str) -
     let mut pages = TablePages::of(Table::Blobs, range.clone());
     while let Some(entries) = pages.next(&*context.store).await? {
         for (key, _) in entries {
-            delete_file(context, &blob::key(tenant, String::from_utf8_lossy(&key[range.from.len()..]).parse()?)).await?;
+            delete_file(context, &blob::key(tenant, String::from_utf8_lossy(&key[range.from.len()..]).parse()?))
+                .await?;
         }
     }
     Ok(())

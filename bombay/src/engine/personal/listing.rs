@@ -30,7 +30,10 @@ pub struct PersonalValue {
 
 impl std::fmt::Debug for PersonalValue {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("PersonalValue").field("field", &self.field).field("record", &self.record).finish_non_exhaustive()
+        f.debug_struct("PersonalValue")
+            .field("field", &self.field)
+            .field("record", &self.record)
+            .finish_non_exhaustive()
     }
 }
 
@@ -72,7 +75,8 @@ impl Listing {
             if self.seen.insert(sealed.into())
                 && let Opened::Value(content) = self.key.open(self.id, sealed)?
             {
-                let json = serde_json::to_string(&codec::tree(&content)?).map_err(|it| Error::Unreadable(it.to_string()))?;
+                let json =
+                    serde_json::to_string(&codec::tree(&content)?).map_err(|it| Error::Unreadable(it.to_string()))?;
                 let (encoded, record) = place()?;
                 let field = codec::tree(&encoded).ok().and_then(|tree| field_of(&tree, sealed, None));
                 self.values.push(PersonalValue { json, field, record });
@@ -85,7 +89,9 @@ impl Listing {
 /// The innermost name under which `tree` has the value that ends with `sealed`.
 fn field_of(tree: &Value, sealed: &[u8], name: Option<&str>) -> Option<String> {
     match tree {
-        Value::Bytes(bytes) if stored::Located::at(bytes, 0).is_some() => name.filter(|_| bytes.ends_with(sealed)).map(Into::into),
+        Value::Bytes(bytes) if stored::Located::at(bytes, 0).is_some() => {
+            name.filter(|_| bytes.ends_with(sealed)).map(Into::into)
+        }
         Value::Array(items) => items.iter().find_map(|item| field_of(item, sealed, name)),
         Value::Map(fields) => fields.iter().find_map(|(key, value)| field_of(value, sealed, key.as_text().or(name))),
         _ => None,

@@ -80,7 +80,8 @@ impl Step {
 pub(crate) async fn open_keyring(keys: Option<KeyStore>, store: &dyn Port, access: Access) -> Result<Keyring, Error> {
     let (is_sealed, writes) = (store.get(Table::Marks, KEY_STORE).await?.is_some(), access == Access::ReadWrite);
     let Some(keys) = keys else {
-        let missing = || Error::Keys("the data has some, and no key store is given; use `Options::keys` or `--keys`".into());
+        let missing =
+            || Error::Keys("the data has some, and no key store is given; use `Options::keys` or `--keys`".into());
         return if is_sealed && writes { Err(missing()) } else { Ok(Keyring::default()) };
     };
     if writes {
@@ -147,6 +148,12 @@ impl Forgetter {
         // By then every other process has either read the entry, or stopped using the keys in its memory.
         platform::sleep(self.keys.lease.saturating_sub(listed.elapsed())).await;
         self.catch_up(Step::Tell).await
+    }
+
+    #[cfg(feature = "simulation")]
+    pub(crate) async fn is_behind(&self) -> Result<bool, Error> {
+        let cursor = Step::Tell.cursor(&*self.context().store).await?.0;
+        Ok(self.keys.entries_after(cursor).await?.is_none_or(|entries| !entries.is_empty()))
     }
 
     /// Finishes what others have begun. Only one node of a cluster does, and it leaves them time to finish it themselves.

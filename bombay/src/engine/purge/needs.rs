@@ -32,7 +32,8 @@ pub(crate) struct Needs {
 
 /// The stream of the aggregate, saga or workflow instance that `record` belongs to, if it belongs to any.
 pub(super) fn instance_of(record: &Record) -> Option<Vec<u8>> {
-    let (prefix, stream::Parts { kind, owner, id }) = (tenant::split(&record.stream).0, stream::parts(&record.stream).ok()?);
+    let (prefix, stream::Parts { kind, owner, id }) =
+        (tenant::split(&record.stream).0, stream::parts(&record.stream).ok()?);
     let bare = match kind {
         StreamKind::Aggregate | StreamKind::Accumulator => StreamKind::Aggregate.stream(owner, id),
         StreamKind::Saga | StreamKind::Deadline | StreamKind::Refusal | StreamKind::Answer | StreamKind::Message => {
@@ -87,7 +88,8 @@ impl Needs {
         // A command may have been carried out already, and only its target's idempotency record tells a retry so.
         for intent in Body::of(record).map(|body| body.intents).unwrap_or_default() {
             if let StoredIntent::Send(command) | StoredIntent::Undelivered(command, _) = intent {
-                let stream = |kind: StreamKind| Tenant::of(&record.stream).key(kind.stream(&command.target, &command.id));
+                let stream =
+                    |kind: StreamKind| Tenant::of(&record.stream).key(kind.stream(&command.target, &command.id));
                 instances.extend([StreamKind::Aggregate, StreamKind::Saga].map(stream));
             }
         }
@@ -101,8 +103,12 @@ impl Needs {
     /// Fails if a consumer needs the record of `instance` at `position`, or any other of its records.
     pub(super) fn check(&self, instance: &[u8], position: Position) -> Result<(), Error> {
         match self.held.get(instance) {
-            Some(consumer) => Err(Error::StillNeeded(format!("`{consumer}` has a dead letter or unfinished work about it"))),
-            None if position > self.horizon => Err(Error::StillNeeded(format!("`{}` has not handled all of it", self.slowest))),
+            Some(consumer) => {
+                Err(Error::StillNeeded(format!("`{consumer}` has a dead letter or unfinished work about it")))
+            }
+            None if position > self.horizon => {
+                Err(Error::StillNeeded(format!("`{}` has not handled all of it", self.slowest)))
+            }
             None => Ok(()),
         }
     }

@@ -26,13 +26,17 @@ fn not_ended() -> Failure {
 
 pub(crate) fn of_aggregate<A: Aggregate>() -> Option<PurgeRule> {
     Some(PurgeRule {
-        after: A::__PURGE?.after,
+        after: (A::__PURGE?.after)(),
         may_end: |body| event::is_ending::<EventOf<A>>(&body.name),
         check: |context, last, age| Box::pin(check_aggregate::<A>(context, last, age)),
     })
 }
 
-async fn check_aggregate<A: Aggregate>(context: &EngineContext, last: &Record, age: Duration) -> Result<Vec<BlobId>, Failure> {
+async fn check_aggregate<A: Aggregate>(
+    context: &EngineContext,
+    last: &Record,
+    age: Duration,
+) -> Result<Vec<BlobId>, Failure> {
     let instance = snapshot::load::<OfAggregate<A>>(&*context.store, &last.stream).await?;
     // Another node has purged it since `last` was read, so the tombstone will conflict.
     if instance.info.is_purged {
@@ -40,7 +44,8 @@ async fn check_aggregate<A: Aggregate>(context: &EngineContext, last: &Record, a
     }
     let policy = A::__PURGE.filter(|_| instance.info.ended_at.is_some()).ok_or_else(not_ended)?;
     let keys = context.keyring.fetch(&Tenant::of(&last.stream), &instance.subjects).await?;
-    let verdict = panic_to_error(|| Ok(keys.lend(|| Ok((policy.check)(&instance.state, age)))?.map_err(|no| refused(&no))))?;
+    let verdict =
+        panic_to_error(|| Ok(keys.lend(|| Ok((policy.check)(&instance.state, age)))?.map_err(|no| refused(&no))))?;
     match verdict {
         Err(Failure::Refused(Reason::Domain(mut refusal))) => {
             refusal.keys = keys;

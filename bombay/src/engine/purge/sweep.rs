@@ -73,7 +73,8 @@ pub(crate) async fn sweep(node: &LocalNode) -> Result<u64, Error> {
         records.retain(|record| record.version != Version::ZERO && is_candidate(node, record));
         has_tombstones |= !records.is_empty();
         let of_aggregates = records.iter().filter(|record| StreamKind::Aggregate.is_of(&record.stream));
-        let owners: BTreeSet<_> = of_aggregates.filter_map(|record| Some(stream::parts(&record.stream).ok()?.owner)).collect();
+        let owners: BTreeSet<_> =
+            of_aggregates.filter_map(|record| Some(stream::parts(&record.stream).ok()?.owner)).collect();
         for owner in owners {
             mark(context, owner).await?;
         }
@@ -109,7 +110,9 @@ async fn visit(node: &LocalNode, record: &Record, needs: &Needs) -> Result<bool,
     match visited {
         Err(Failure::Refused(_) | Failure::NotSent(Error::StillNeeded(_) | Error::Paused(_))) => Ok(false),
         // What is wrong with one instance must not keep the others from going.
-        Err(Failure::NotSent(error)) if error.needs_other_release() || matches!(error, Error::Panicked(_) | Error::Keys(_)) => {
+        Err(Failure::NotSent(error))
+            if error.needs_other_release() || matches!(error, Error::Panicked(_) | Error::Keys(_)) =>
+        {
             tracing::warn!(%error, stream = %record.stream.escape_ascii(), "an instance cannot be purged");
             Ok(false)
         }
@@ -132,12 +135,16 @@ async fn delete_notes(node: &LocalNode, needs: &Needs) -> Result<u64, Error> {
                 by_instance.entry(instance).or_default().push(note);
             }
         }
-        let firsts = try_join_all(Vec::from_iter(by_instance.keys().map(|it| store.stream(it, Version::ZERO, 1)))).await?;
+        let firsts =
+            try_join_all(Vec::from_iter(by_instance.keys().map(|it| store.stream(it, Version::ZERO, 1)))).await?;
         let mut by_tenant = BTreeMap::<_, Commit>::new();
         for (notes, mut first) in by_instance.into_values().zip(firsts) {
             let Some(tombstone) = first.items.pop().filter(tombstone::is) else { continue };
             let commit = by_tenant.entry(Tenant::of(&tombstone.stream)).or_default();
-            notes.into_iter().filter(|note| note.position < tombstone.position).for_each(|note| delete_note(note, commit));
+            notes
+                .into_iter()
+                .filter(|note| note.position < tombstone.position)
+                .for_each(|note| delete_note(note, commit));
         }
         for (tenant, commit) in by_tenant {
             count += commit_for(context, &tenant, Commit { incarnation, ..commit }).await?;

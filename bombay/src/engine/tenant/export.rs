@@ -50,7 +50,8 @@ impl Directory {
                 entries.into_iter().try_for_each(|entry| exporter.cell(table, entry))?;
             }
         }
-        let adopter = store.get(Table::Marks, ADOPTER).await?.filter(|name| Some(&name[..]) == tenant.name().map(str::as_bytes));
+        let adopter =
+            store.get(Table::Marks, ADOPTER).await?.filter(|name| Some(&name[..]) == tenant.name().map(str::as_bytes));
         adopter.into_iter().try_for_each(|name| exporter.cell(Table::Marks, (ADOPTER.into(), name)))?;
         let residence = codec::encode(&Residence { place, work: None, revision: 0 })?;
         exporter.cell(Table::Tenants, (TenantCell::Residence.key(tenant), residence))?;

@@ -9,13 +9,13 @@ use futures_util::future::{Either, select};
 use super::databases::{Databases, IfNew, Site};
 use crate::bus::answer::{Failure, Outcome};
 use crate::bus::call::Call;
-use crate::engine::context::keyring::Keyring;
-use crate::{Error, Stored};
 use crate::domain::tenant::Tenant;
 use crate::engine::command::aggregate::Locate;
+use crate::engine::context::keyring::Keyring;
 use crate::engine::context::residence::Home;
 use crate::engine::node::LocalNode;
 use crate::store::port::Pending;
+use crate::{Error, Stored};
 
 #[derive(Clone)]
 pub(crate) struct Tenancy {

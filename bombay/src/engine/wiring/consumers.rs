@@ -116,7 +116,7 @@ impl<B: CommandBus> Wiring<B> {
         plan.events::<EventOf<S>>(&owner);
         S::DEADLINES.iter().for_each(|handler| plan.deadline(&owner, handler));
         plan.owners.0.push(Owner::new::<S::CorrelationKey>(StreamKind::Saga, S::NAME));
-        plan.purge_last_owner(rules::of_saga(S::PURGE_AFTER));
+        plan.purge_last_owner(rules::of_saga(S::__purge_after()));
         plan.consumer(format!("saga:{}", S::NAME), TypeId::of::<S>(), |setup| {
             SagaRunner::new(setup.context.clone(), setup.router.clone(), handlers)
         });
@@ -296,7 +296,8 @@ impl<B: CommandBus, P: Projection> ProjectionWiring<'_, B, P> {
     where
         P: Folds<A, Key: StartsWith<IdOf<A>>>,
     {
-        let owns_row = |id: &[u8], row: &[u8]| stored_key::<P::Key>(row).is_ok_and(|key| bytes_of::<IdOf<A>>(key.start()) == id);
+        let owns_row =
+            |id: &[u8], row: &[u8]| stored_key::<P::Key>(row).is_ok_and(|key| bytes_of::<IdOf<A>>(key.start()) == id);
         self.1.with_prefix(&StreamKind::Aggregate.prefix(A::NAME)).for_each(|source| source.owns_row = Some(owns_row));
         self.0.outliving.retain(|listed| *listed != (P::NAME, P::VERSION, A::NAME));
     }

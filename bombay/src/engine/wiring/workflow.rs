@@ -48,7 +48,7 @@ impl<B: CommandBus> Wiring<B> {
         plan.name("the saga", W::NAME);
         plan.needs_format_two.get_or_insert_with(|| format!("the {owner}"));
         plan.owners.0.push(Owner::workflow::<W::Key>(W::NAME));
-        plan.purge_last_owner(rules::of_workflow(W::PURGE_AFTER));
+        plan.purge_last_owner(rules::of_workflow(W::__purge_after()));
 
         let acts_on_history = definition.sources.iter().any(|source| source.start.is_some());
         plan.stored_types.push(StoredType { acts_on_history, ..StoredType::id::<W::Key>(&owner) });

@@ -114,7 +114,9 @@ impl TypeMapping {
         match self {
             Self::Personal(_) => true,
             Self::Optional(inner) | Self::List(inner) => inner.has_personal(),
-            Self::Object(named) | Self::OneOf(named) => named.members.iter().any(|member| member.mapping.has_personal()),
+            Self::Object(named) | Self::OneOf(named) => {
+                named.members.iter().any(|member| member.mapping.has_personal())
+            }
             _ => false,
         }
     }

@@ -26,7 +26,9 @@ impl TypeMapping {
         Ok(match (self, value) {
             (Self::Optional(_), Value::Null) => Value::Null,
             (Self::Optional(inner), value) => inner.to_client(value)?,
-            (Self::Personal(_), value) if value.get(ERASED_FIELD).is_some() => json!({ "value": null, "isErased": true }),
+            (Self::Personal(_), value) if value.get(ERASED_FIELD).is_some() => {
+                json!({ "value": null, "isErased": true })
+            }
             (Self::Personal(inner), value) => json!({ "value": inner.to_client(value)?, "isErased": false }),
             (Self::Unit, _) => true.into(),
             (Self::Blob, value) => blobs::to_client(&Blob::deserialize(value).map_err(|cause| cause.to_string())?),

@@ -81,7 +81,9 @@ impl Feed {
             retired: Mutex::default(),
         });
         let following = feed.clone();
-        tokio::spawn(async move { until_stopped(&mut draining, join(following.follow(), following.follow_erasures())).await });
+        tokio::spawn(async move {
+            until_stopped(&mut draining, join(following.follow(), following.follow_erasures())).await
+        });
         feed
     }
 

@@ -12,8 +12,10 @@ use crate::bus::stream::{self, StreamKind};
 use crate::domain::blob::BlobStatus;
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
+use crate::domain::personal::stored::KeyId;
 use crate::domain::tenant::{self, Tenant};
 use crate::engine::command::blobs::listing::Fold;
+use crate::engine::context::keyring::forgotten_mark;
 use crate::engine::journal::blob::{self, BlobRecord, Tenure};
 use crate::engine::time::due::{DueEntry, DueTask};
 use crate::simulation::world::Violation;
@@ -53,18 +55,29 @@ impl Records {
         Ok(())
     }
 
-    /// Checks that the blobs which are held are those that aggregates list.
-    pub(super) fn check_holders(&self, log: &Log<'_>, folds: &[(&str, Fold)]) -> Result<(), Violation> {
+    /// Checks that the blobs which are held are those that aggregates list, unless their instance is purged or their
+    /// subject has one of the `forgotten` marks.
+    pub(super) fn check_holders(
+        &self,
+        log: &Log<'_>,
+        folds: &[(&str, Fold)],
+        forgotten: &BTreeSet<Vec<u8>>,
+    ) -> Result<(), Violation> {
         let mut streams = BTreeMap::<_, Vec<_>>::new();
         log.of_kind(StreamKind::Aggregate).for_each(|it| streams.entry(&it.record.stream).or_default().push(&it.body));
         let mut listed = BTreeSet::new();
-        for (holder, events) in streams {
+        for (holder, events) in streams.into_iter().filter(|(holder, _)| !log.is_purged(holder)) {
             let aggregate = stream::parts(holder)?.owner;
             let Some((_, fold)) = folds.iter().find(|(name, _)| *name == aggregate) else { continue };
             for blob in fold(&events)? {
                 let key = blob::key(&Tenant::of(holder), blob.id);
                 let own = self.0.get(&key).filter(|record| record.holder == tenant::bare(holder));
-                if blob.status == BlobStatus::Uploaded && !own.is_some_and(|record| record.is(BlobStatus::Uploaded)) {
+                let mark = |subject| forgotten_mark(KeyId::of_subject(subject).in_tenant(&Tenant::of(holder)));
+                let is_kept = blob.subject().is_none_or(|subject| !forgotten.contains(&mark(subject)));
+                if is_kept
+                    && blob.status == BlobStatus::Uploaded
+                    && !own.is_some_and(|record| record.is(BlobStatus::Uploaded))
+                {
                     return Err(Violation::new(format!(
                         "`{aggregate}` lists the blob {} as uploaded, and has lost it",
                         blob.id

@@ -25,12 +25,15 @@ use super::store::Disk;
 use super::world::{Violation, World};
 use crate::Timestamp;
 use crate::bus::stream::{self, StreamKind};
+use crate::domain::key_range::KeyRange;
 use crate::domain::tenant::Tenant;
 use crate::engine::command::unique::UniqueRules;
+use crate::engine::context::keyring::FORGOTTEN;
 use crate::engine::journal::owners::Owners;
 use crate::engine::journal::record::Body;
+use crate::engine::journal::tombstone;
 use crate::store::memory::Memory;
-use crate::store::port::{Commit, Read, Record};
+use crate::store::port::{Commit, Read, Record, Table};
 use crate::wiring::{CommandBus, Wiring};
 use crate::{Bus, CauseKind, Error, Position};
 
@@ -47,28 +50,32 @@ struct Entry {
 }
 
 struct Log<'a> {
+    /// All records but the tombstones, also those that have been purged.
     entries: BTreeMap<Position, Rc<Entry>>,
+    tombstones: Vec<Record>,
     owners: &'a Owners,
 }
 
 impl<'a> Log<'a> {
-    async fn read(store: &dyn Read, owners: &'a Owners) -> Result<Self, Error> {
+    async fn read(store: &dyn Read, purged: Vec<Record>, owners: &'a Owners) -> Result<Self, Error> {
         let entry = |record: Record| {
             let (kind, body) = (stream::parts(&record.stream)?.kind, Body::of(&record)?);
             Ok((record.position, Rc::new(Entry { kind, body, record })))
         };
-        Ok(Self {
-            entries: Disk::log(store, Position::ZERO).await?.into_iter().map(entry).collect::<Result<_, Error>>()?,
-            owners,
-        })
+        let records = Disk::log(store, Position::ZERO).await?.into_iter().chain(purged);
+        let (tombstones, others): (Vec<_>, Vec<_>) = records.partition(tombstone::is);
+        Ok(Self { entries: others.into_iter().map(entry).collect::<Result<_, Error>>()?, tombstones, owners })
+    }
+
+    fn is_purged(&self, stream: &[u8]) -> bool {
+        self.tombstones.iter().any(|tombstone| tombstone.stream == stream)
     }
 
     fn by_tenant(&self) -> BTreeMap<Tenant, Self> {
-        let mut logs = BTreeMap::from([(Tenant::DEFAULT, Self { entries: BTreeMap::new(), owners: self.owners })]);
+        let empty = || Self { entries: BTreeMap::new(), tombstones: Vec::new(), owners: self.owners };
+        let mut logs = BTreeMap::from([(Tenant::DEFAULT, empty())]);
         for (position, entry) in &self.entries {
-            let log = logs
-                .entry(Tenant::of(&entry.record.stream))
-                .or_insert_with(|| Self { entries: BTreeMap::new(), owners: self.owners });
+            let log = logs.entry(Tenant::of(&entry.record.stream)).or_insert_with(empty);
             log.entries.insert(*position, entry.clone());
         }
         logs
@@ -161,7 +168,7 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
     // Take the stores, the answers and the time together while the system is at rest, before a deadline changes them.
     let (mut stores, mut dead_letters) = (Vec::new(), (BTreeSet::new(), BTreeSet::new()));
     for disk in &world.disks {
-        stores.push(disk.synced().freeze().await?);
+        stores.push((disk.synced().freeze().await?, disk.purged_with_instances()));
         for (consumer, position) in disk.dead_letter_history.lock().iter() {
             dead_letters.0.insert(consumer.clone());
             dead_letters.1.extend(disk.record_at(*position).as_ref().and_then(id_of));
@@ -170,8 +177,8 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>> + Clone>(
     let (answers, now, objects) = (world.answers.snapshot(), world.time_on(None), world.objects.0.lock().clone());
     let audit = Audit { world, simulation, has_two_releases, answers, now, dead_letters };
     let (mut homes, mut blobs) = (BTreeSet::new(), Vec::new());
-    for (disk, store) in world.disks.iter().zip(stores) {
-        let log = Log::read(&*store, owners).await?;
+    for (disk, (store, purged)) in world.disks.iter().zip(stores) {
+        let log = Log::read(&*store, purged, owners).await?;
         if let Some(tenant) = log.by_tenant().into_keys().find(|it| !it.is_default() && !homes.insert(it.clone())) {
             return Err(Violation::new(format!("{tenant} has records in two databases")));
         }
@@ -193,7 +200,12 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Audit<'_, B> {
         accumulators::check(store, self.simulation.allows_dead_letters).await?;
         // A release without a `#[blobs]` method keeps no records.
         if !self.has_two_releases {
-            records.check_holders(log, &Wiring::<B>::plan().blob_folds)?;
+            let forgotten = store.entries(Table::Marks, KeyRange::prefix(FORGOTTEN), usize::MAX).await?;
+            records.check_holders(
+                log,
+                &Wiring::<B>::plan().blob_folds,
+                &forgotten.into_iter().map(|it| it.0).collect(),
+            )?;
         }
         Ok(records)
     }
@@ -253,6 +265,6 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Audit<'_, B> {
         } else if consumers.iter().any(|name| has_had_letter(name)) {
             return Ok(());
         }
-        replay::check(log, store, node, &consumers, &*simulation.open).await
+        replay::check(log, store, node, &consumers, &|options| (simulation.open)(world.complete(options))).await
     }
 }

@@ -140,7 +140,9 @@ impl AnswerRecorder {
             Err(failure) => (format!("fails {command}: {failure}"), None),
         };
         world.trace(self.0.node, TraceEvent::Step(text));
-        if let Some(receipt) = outcome.as_ref().ok().filter(|receipt| receipt.events > 0) {
+        // An instance that has been purged no longer knows its commands.
+        let is_purged = disk.tombstones.lock().contains(&call.stream()[..]);
+        if let Some(receipt) = outcome.as_ref().ok().filter(|receipt| receipt.events > 0 && !is_purged) {
             match world.disks.iter().find(|disk| is_stored(disk, call, receipt)) {
                 None => fail("a command was acknowledged and is not stored"),
                 Some(disk) if !disk.is_replicated(receipt.position) => {
@@ -164,7 +166,7 @@ impl AnswerRecorder {
         let first = answers.entry(key).or_insert(answer.clone());
         if first.verdict == Verdict::NotFound {
             *first = answer;
-        } else if ![first.verdict, Verdict::NotFound].contains(&verdict) {
+        } else if ![first.verdict, Verdict::NotFound].contains(&verdict) && !is_purged {
             fail("a command that was sent again got another answer");
         }
     }

@@ -6,6 +6,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
+
 use super::{Entry, Log};
 use crate::bus::stream::StreamKind;
 use crate::domain::codec;
@@ -17,7 +19,6 @@ use crate::engine::consumer::projection;
 use crate::engine::consumer::projection::keys::RowKeys;
 use crate::engine::journal::record::StoredIntent;
 use crate::engine::node::LocalNode;
-use crate::simulation::Open;
 use crate::simulation::world::Violation;
 use crate::store::memory::Memory;
 use crate::store::partition::Partitions;
@@ -34,7 +35,7 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>>>(
     store: &dyn Read,
     node: &LocalNode,
     consumers: &[&str],
-    open: &Open<B>,
+    open: &dyn Fn(Options) -> LocalBoxFuture<'static, Result<B, Error>>,
 ) -> Result<(), Violation> {
     let fresh = Arc::new(Memory::new());
     fresh.commit_now(inputs(log, store, node, consumers).await?).map_err(Error::from)?;
@@ -42,8 +43,14 @@ pub(super) async fn check<B: CommandBus + Deref<Target = Bus<B>>>(
     let clock = TestClock::at(Timestamp::UNIX_EPOCH - CENTURY);
     open(Options::new(Store::simulated(fresh.clone())).clock(&clock)).await?.settle().await?;
 
-    let replayed = Log::read(&*fresh, log.owners).await?;
-    let (found, expected) = (reactions(log), reactions(&replayed));
+    let replayed = Log::read(&*fresh, Vec::new(), log.owners).await?;
+    let (mut found, mut expected) = (reactions(log), reactions(&replayed));
+    // The notes to a saga that has begun again after a purge count its versions with the tombstone's.
+    let is_revived = |stream: &[u8]| {
+        let first = log.tombstones.iter().filter(|it| it.stream == stream).map(|it| it.position).min();
+        first.is_some_and(|first| log.entries.range(first..).any(|(_, entry)| entry.record.stream == stream))
+    };
+    [&mut found, &mut expected].into_iter().for_each(|all| all.retain(|(stream, _), _| !is_revived(stream)));
     let differs = first_difference(&found, &expected, |a, b| is_same_reaction(a, b));
     let differs = differs.filter(|_| !consumers.iter().all(|name| is_projection(name)));
     if let Some(entry) = differs.and_then(|key| found.get(key).or(expected.get(key))) {
@@ -84,7 +91,12 @@ pub(super) fn is_projection(consumer: &str) -> bool {
 /// checkpoint beyond the end of the log, so that it sends nothing.
 async fn inputs(log: &Log<'_>, store: &dyn Read, node: &LocalNode, consumers: &[&str]) -> Result<Commit, Error> {
     let inputs = log.entries.values().filter(|entry| !matches!(entry.kind, StreamKind::Saga | StreamKind::Reactor));
-    let mut commit = Commit { restored: inputs.map(|entry| entry.record.clone()).collect(), ..Commit::default() };
+    let tombstones = log.tombstones.iter().filter(|record| StreamKind::Aggregate.is_of(&record.stream));
+    let mut commit = Commit {
+        restored: inputs.map(|entry| &entry.record).chain(tombstones).cloned().collect(),
+        ..Commit::default()
+    };
+    commit.restored.sort_by_key(|record| record.position);
     for consumer in &node.consumers {
         let start = Position::new(if consumers.contains(&&*consumer.name) { 0 } else { u64::MAX / 2 });
         let is_split = consumer.is_projection() && consumer.partitions == Partitions::ALL;

@@ -23,10 +23,11 @@ use super::trace::TraceEvent;
 use super::world::{Violation, World};
 use crate::domain::key_range::KeyRange;
 use crate::domain::order::Incarnation;
+use crate::engine::journal::tombstone;
 use crate::store::leases::NodeId;
 use crate::store::memory::Memory;
 use crate::store::partition::Partition;
-use crate::store::port::{Commit, CommitError, Port, Read, Record, Table};
+use crate::store::port::{Append, Commit, CommitError, Port, Read, Record, Table};
 use crate::{Error, Position};
 
 pub(super) struct Disk {
@@ -34,8 +35,10 @@ pub(super) struct Disk {
     pub(super) index: usize,
     pub(super) database: String,
     synced: Memory,
-    /// The records that have been deleted with their tenants, for the checks and the trace.
+    /// The records that have been deleted, for the checks and the trace.
     purged: Mutex<BTreeMap<Position, Record>>,
+    /// The streams that have a tombstone.
+    pub(super) tombstones: Mutex<BTreeSet<Vec<u8>>>,
     /// The leases of the simulated PostgreSQL. It is `None` when the embedded store is simulated.
     leases: Option<Mutex<LeaseTable>>,
     /// Commits that reached the embedded store's disk although their sync failed. They appear at the next start.
@@ -51,12 +54,13 @@ pub(super) struct Disk {
 
 impl Disk {
     pub(super) fn new(index: usize, database: &str, is_shared: bool) -> Self {
-        let (unconfirmed, replicated, purged, dead_letter_history, shown_checkpoints) = Default::default();
+        let (unconfirmed, replicated, purged, tombstones, dead_letter_history, shown_checkpoints) = Default::default();
         Self {
             index,
             database: database.into(),
             synced: Memory::new(),
             purged,
+            tombstones,
             leases: is_shared.then(Mutex::default),
             unconfirmed,
             replicated,
@@ -91,6 +95,11 @@ impl Disk {
 
     pub(super) fn record_at(&self, position: Position) -> Option<Record> {
         self.synced().record_at(position).now_or_never()?.ok().or_else(|| self.purged.lock().get(&position).cloned())
+    }
+
+    /// The records that have been deleted with their instances.
+    pub(super) fn purged_with_instances(&self) -> Vec<Record> {
+        if self.tombstones.lock().is_empty() { Vec::new() } else { self.purged.lock().values().cloned().collect() }
     }
 
     pub(super) fn has_had(&self, incarnation: Incarnation) -> bool {
@@ -133,6 +142,8 @@ struct Sender {
 impl World {
     fn store(&self, disk: &Disk, sender: Sender, mut commit: Commit) -> Result<Position, CommitError> {
         let mut lacks_lease = false;
+        let is_tombstone = |append: &&Append| append.bodies.iter().any(|body| tombstone::is_body(body));
+        let tombstones: Vec<_> = commit.appends.iter().filter(is_tombstone).map(|it| it.stream.clone()).collect();
         if let Some(table) = disk.leases.as_ref().map(Mutex::lock) {
             if commit.fences.iter().any(|fence| table.lease(fence.partition).epoch != fence.epoch) {
                 return Err(CommitError::Refused(Error::Moved));
@@ -140,7 +151,9 @@ impl World {
             // A transaction writes under the fences of its aggregates' holders.
             let is_transaction = commit.writes.iter().any(inspect::is_record_of_transaction);
             let is_lent = |partition| is_transaction && commit.fences.iter().any(|fence| fence.partition == partition);
-            let mut partitions = commit.appends.iter().map(|append| Partition::of(&append.stream));
+            // Any node may purge, since the stream's version is checked.
+            let mut partitions =
+                commit.appends.iter().filter(|_| tombstones.is_empty()).map(|append| Partition::of(&append.stream));
             lacks_lease = partitions.any(|partition| table.lease(partition).holder != sender.id && !is_lent(partition));
         }
         commit.statements.clear();
@@ -151,6 +164,10 @@ impl World {
         let checkpoints: Vec<_> = commit.writes.iter().filter_map(inspect::projection_checkpoint).collect();
         let purged: Vec<_> = commit.purged.iter().filter_map(|record| disk.record_at(record.position)).collect();
         let (before, head) = (disk.head(), disk.synced.commit_now(commit)?);
+        if !tombstones.is_empty() && !self.allows_purges {
+            self.fail(Violation::new("a simulation with `database` or `rewinds` cannot purge"));
+        }
+        disk.tombstones.lock().extend(tombstones);
         disk.shown_checkpoints.lock().extend(checkpoints);
         disk.purged.lock().extend(purged.into_iter().map(|record| (record.position, record)));
         for record in Disk::log(disk.synced(), before).now_or_never().into_iter().flatten().flatten() {

@@ -122,10 +122,14 @@ impl Database {
 
     /// The streams whose first version `group` changes, each with the new one unless nothing is left of it.
     fn starts_after<'a>(&self, group: &'a Group) -> Result<BTreeMap<&'a [u8], Option<Version>>, Error> {
-        let mut starts: BTreeMap<_, _> = group.late_starts.iter().map(|(stream, first)| (&stream[..], Some(*first))).collect();
+        let mut starts: BTreeMap<_, _> =
+            group.late_starts.iter().map(|(stream, first)| (&stream[..], Some(*first))).collect();
         let mut purged = BTreeMap::new();
         for record in group.purged.iter().filter(|record| record.version != Version::ZERO) {
-            purged.entry(&record.stream[..]).and_modify(|last| *last = record.version.max(*last)).or_insert(record.version);
+            purged
+                .entry(&record.stream[..])
+                .and_modify(|last| *last = record.version.max(*last))
+                .or_insert(record.version);
         }
         for (stream, last) in purged {
             let has = |version| self.streams.contains_key(stream_key(stream, version)).map_err(fjall_error);

@@ -41,7 +41,8 @@ impl ReadView {
     }
 
     pub(super) fn stream_page(&self, stream: &[u8], after: Version, limit: usize) -> Result<Page<Record>, Error> {
-        let versions = std::iter::successors(Some(self.start_of(stream)?.max(after.next())), |version| Some(version.next()));
+        let versions =
+            std::iter::successors(Some(self.start_of(stream)?.max(after.next())), |version| Some(version.next()));
         let records = versions.map_while(|version| self.event(stream, version).transpose());
         Page::fill(records, limit, |record| record.body.len())
     }

@@ -71,7 +71,9 @@ impl KeyCache {
             }
             (Err(error), _) | (_, Err(error)) => error,
             (_, Ok(Some(_))) => Error::Keys(format!("the master key is not that of {store:?}")),
-            (_, Ok(None)) => Error::Keys(format!("{store:?} has none; name the one that belongs to the data, or restore it")),
+            (_, Ok(None)) => {
+                Error::Keys(format!("{store:?} has none; name the one that belongs to the data, or restore it"))
+            }
         };
         cache.close().await;
         Err(error)
@@ -106,7 +108,11 @@ impl KeyCache {
         self.cached.lock().renewed = None;
     }
 
-    pub(crate) async fn keys(&self, ids: &BTreeSet<KeyId>, if_missing: IfMissing) -> Result<BTreeMap<KeyId, SubjectKey>, Error> {
+    pub(crate) async fn keys(
+        &self,
+        ids: &BTreeSet<KeyId>,
+        if_missing: IfMissing,
+    ) -> Result<BTreeMap<KeyId, SubjectKey>, Error> {
         if !self.cached.lock().is_leased(self.lease) {
             Box::pin(self.renew(self.lease)).await?;
         }
@@ -261,7 +267,8 @@ impl KeyCache {
             let mut ids = self.table.ids(first_byte).await?;
             ids.retain(|id| *id != TOKEN_KEY);
             for ids in ids.chunks(SIDE_BY_SIDE) {
-                count += try_join_all(Vec::from_iter(ids.iter().map(|id| self.wrap_anew(*id)))).await?.iter().sum::<u64>();
+                count +=
+                    try_join_all(Vec::from_iter(ids.iter().map(|id| self.wrap_anew(*id)))).await?.iter().sum::<u64>();
             }
         }
         // This one comes last. Until the rotation is complete, no bus then opens without the former master key.
@@ -271,7 +278,8 @@ impl KeyCache {
     /// Returns 1 if the key is live, and 0 otherwise.
     async fn wrap_anew(&self, id: KeyId) -> Result<u64, Error> {
         while let Some(Slot::Wrapped(wrapped)) = self.table.get(id, IfMissing::Fail).await? {
-            let unknown = || Error::Keys(format!("the key {} is under a master key that was not given", hex::encode(id.0)));
+            let unknown =
+                || Error::Keys(format!("the key {} is under a master key that was not given", hex::encode(id.0)));
             let key = self.unwrap(id, &wrapped).await?.ok_or_else(unknown)?;
             if self.table.swap(id, Some(Slot::Wrapped(wrapped)), self.wrap(id, &key).await?).await? {
                 return Ok(1);

@@ -60,7 +60,9 @@ impl Directory {
 impl KeyTable for Directory {
     fn get(&self, id: KeyId, purpose: IfMissing) -> Pending<'_, Option<Slot>> {
         Box::pin(self.blocking(move |directory| {
-            let Some(mut file) = SlotFile::for_reading(&file_of(directory, id), KEY_SLOT_BYTES)? else { return Ok(None) };
+            let Some(mut file) = SlotFile::for_reading(&file_of(directory, id), KEY_SLOT_BYTES)? else {
+                return Ok(None);
+            };
             let slot = find(&mut file, id)?.map(|(_, slot)| slot);
             // Whoever wrote the key may have been killed before its sync.
             if slot.is_some() && purpose == IfMissing::Create && cfg!(unix) {

@@ -30,7 +30,11 @@ pub trait KeyService: Send + Sync + 'static {
 pub(super) trait DynKeyService: Send + Sync {
     fn dyn_wrap<'a>(&'a self, context: &'a [u8], key: &'a [u8]) -> BoxFuture<'a, Result<Vec<u8>, BoxError>>;
 
-    fn dyn_unwrap<'a>(&'a self, context: &'a [u8], wrapped: &'a [u8]) -> BoxFuture<'a, Result<Option<Vec<u8>>, BoxError>>;
+    fn dyn_unwrap<'a>(
+        &'a self,
+        context: &'a [u8],
+        wrapped: &'a [u8],
+    ) -> BoxFuture<'a, Result<Option<Vec<u8>>, BoxError>>;
 }
 
 impl<S: KeyService> DynKeyService for S {
@@ -38,7 +42,11 @@ impl<S: KeyService> DynKeyService for S {
         Box::pin(self.wrap(context, key))
     }
 
-    fn dyn_unwrap<'a>(&'a self, context: &'a [u8], wrapped: &'a [u8]) -> BoxFuture<'a, Result<Option<Vec<u8>>, BoxError>> {
+    fn dyn_unwrap<'a>(
+        &'a self,
+        context: &'a [u8],
+        wrapped: &'a [u8],
+    ) -> BoxFuture<'a, Result<Option<Vec<u8>>, BoxError>> {
         Box::pin(self.unwrap(context, wrapped))
     }
 }

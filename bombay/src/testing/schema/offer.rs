@@ -10,7 +10,9 @@ pub(super) fn breach(was: &Shape, now: &Shape, path: &str) -> Option<String> {
         _ if was == now => None,
         (Shape::Default(was), now) => breach(was, now, path),
         (was, Shape::Default(now)) => breach(was, now, path),
-        (Shape::Option(was), Shape::Option(now)) | (Shape::Personal(was), Shape::Personal(now)) | (Shape::List(was), Shape::List(now)) => breach(was, now, path),
+        (Shape::Option(was), Shape::Option(now))
+        | (Shape::Personal(was), Shape::Personal(now))
+        | (Shape::List(was), Shape::List(now)) => breach(was, now, path),
         (Shape::Map(key, was), Shape::Map(same, now)) if key == same => breach(was, now, path),
         (Shape::Tuple(was), Shape::Tuple(now)) if was.len() == now.len() => {
             (0..).zip(was.iter().zip(now)).find_map(|(index, (was, now))| breach(was, now, &within(&index.to_string())))

@@ -1,6 +1,6 @@
 //! What an officer's screen shows: how each application stands, and its offers.
 
-use bombay::{Recorded, RowError, Rows, Timestamp};
+use bombay::{Personal, Recorded, RowError, Rows, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::loan::{Loan, LoanEvent, LoanId, Status};
@@ -9,10 +9,11 @@ use super::officer::OfficerId;
 // ANCHOR: indexes
 #[derive(bombay::Indexed, Serialize, Deserialize)]
 #[index(queue = (officer, status, submitted), by_time = (status, submitted), by_amount = (status, euros))]
-#[index(by_word = words(number, applicant))]
+#[index(by_word = words(number, name, email))]
 pub struct Application {
     pub number: LoanId,
-    pub applicant: Option<String>,
+    pub name: Option<Personal<String>>,
+    pub email: Option<Personal<String>>,
     pub euros: u32,
     pub submitted: Timestamp,
     pub status: Status,
@@ -20,13 +21,14 @@ pub struct Application {
 }
 // ANCHOR_END: indexes
 
-#[bombay::projection(name = "application", key = LoanId, partition = LoanId)]
+#[bombay::projection(name = "application", key = LoanId, partition = LoanId, purge_with = Loan)]
 impl Application {
     #[on(Loan)]
     fn follow(rows: &mut Rows<Self>, recorded @ Recorded { id, event, .. }: &Recorded<Loan>) -> Result<(), RowError> {
         if let LoanEvent::Submitted { euros, applicant } = event {
-            let (number, applicant, submitted) = (id.clone(), applicant.clone(), recorded.time());
-            rows.insert(id, Self { number, applicant, euros: *euros, submitted, status: Status::Open, officer: None });
+            let (name, email) = applicant.clone().map(|it| (it.name, it.email)).unzip();
+            let (number, euros, submitted) = (id.clone(), *euros, recorded.time());
+            rows.insert(id, Self { number, name, email, euros, submitted, status: Status::Open, officer: None });
         } else if let Some(application) = rows.get(id)? {
             application.status = event.status().unwrap_or(application.status);
             if let LoanEvent::Claimed(officer) = event {
@@ -44,7 +46,7 @@ pub struct Offer {
     pub by: Option<OfficerId>,
 }
 
-#[bombay::projection(name = "offer", key = (LoanId, u64), partition = LoanId)]
+#[bombay::projection(name = "offer", key = (LoanId, u64), partition = LoanId, purge_with = Loan)]
 impl Offer {
     #[on(Loan)]
     fn list(rows: &mut Rows<Self>, recorded: &Recorded<Loan>) {

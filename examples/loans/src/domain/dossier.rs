@@ -6,6 +6,7 @@ use bombay::{Recorded, RowError, Rows};
 use serde::{Deserialize, Serialize};
 
 use super::loan::LoanId;
+use super::retention::KEPT_FOR;
 
 const MAX_DOCUMENTS: usize = 20;
 
@@ -23,6 +24,9 @@ pub struct Detach {
     pub file: BlobId,
 }
 
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct CloseDossier;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Letter {
     pub text: String,
@@ -36,6 +40,8 @@ pub enum DossierEvent {
     UploadEnded(Blob),
     Detached(BlobId),
     LetterSealed(Letter),
+    #[event(ends)]
+    Closed,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -86,6 +92,16 @@ impl Dossier {
         DossierEvent::LetterSealed(letter)
     }
 
+    #[command]
+    fn close(&self, _: CloseDossier) -> DossierEvent {
+        DossierEvent::Closed
+    }
+
+    #[purge(after = KEPT_FOR)]
+    fn may_be_purged(&self) -> Result<(), TooManyDocuments> {
+        Ok(())
+    }
+
     #[apply]
     fn apply(&mut self, event: &DossierEvent) {
         match event {
@@ -97,11 +113,12 @@ impl Dossier {
             }
             DossierEvent::Detached(file) => self.documents.retain(|document| document.id() != *file),
             DossierEvent::LetterSealed(letter) => self.letter = Some(letter.clone()),
+            DossierEvent::Closed => {}
         }
     }
 }
 
-#[bombay::projection(name = "dossier", key = LoanId, partition = LoanId)]
+#[bombay::projection(name = "dossier", key = LoanId, partition = LoanId, purge_with = Dossier)]
 impl Dossier {
     #[on(Dossier)]
     fn follow(rows: &mut Rows<Self>, Recorded { id, event, .. }: &Recorded<Dossier>) -> Result<(), RowError> {

@@ -51,7 +51,7 @@ impl Month {
                 month.cancelled += 1;
                 month.lapsed += 1;
             }
-            LoanEvent::Claimed(_) | LoanEvent::Recorded(_) | LoanEvent::Approved { .. } => {}
+            LoanEvent::Claimed(_) | LoanEvent::Recorded(_) | LoanEvent::Approved { .. } | LoanEvent::Closed => {}
         }
         Ok(())
     }

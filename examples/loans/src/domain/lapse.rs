@@ -5,6 +5,7 @@ use bombay::workflow::{Failed, Flow};
 
 use super::calendar::lapse_time;
 use super::loan::{Lapse, Loan, LoanEvent, LoanId};
+use super::retention::KEPT_FOR;
 
 // ANCHOR: workflow
 /// The version of the event that has sent the application's first offer.
@@ -12,7 +13,7 @@ fn first_offer(recorded: &Recorded<Loan>) -> Option<u64> {
     matches!(recorded.event, LoanEvent::OfferSent { .. }).then_some(recorded.version.get())
 }
 
-#[bombay::workflow(name = "offer-lapse", on(Loan, start = first_offer), sends(Loan: [Lapse]))]
+#[bombay::workflow(name = "offer-lapse", on(Loan, start = first_offer), sends(Loan: [Lapse]), purge_after = KEPT_FOR)]
 pub async fn offer_lapse(flow: Flow<OfferLapse>, loan: LoanId, version: u64) -> Result<(), Failed> {
     let mut unanswered = Some((version, flow.now()));
     loop {

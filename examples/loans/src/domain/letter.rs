@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::dossier::Dossier;
 use super::loan::{Decline, Loan, LoanEvent, LoanId};
+use super::retention::KEPT_FOR;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Write {
@@ -26,7 +27,7 @@ fn decided(recorded: &Recorded<Loan>) -> Option<Write> {
     }
 }
 
-#[bombay::workflow(name = "decision-letter", on(Loan, start = decided), sends(Clerk: [Write]))]
+#[bombay::workflow(name = "decision-letter", on(Loan, start = decided), sends(Clerk: [Write]), purge_after = KEPT_FOR)]
 pub async fn decision_letter(flow: Flow<DecisionLetter>, loan: LoanId, decision: Write) -> Result<(), Failed> {
     Ok(flow.ask(&loan, decision).await?)
 }

@@ -1,19 +1,35 @@
 //! An application for a loan, with its offers.
 
-use bombay::Sender;
+use bombay::{Personal, Sender};
 use serde::{Deserialize, Serialize};
 
 use super::officer::OfficerId;
 use super::partners::Reference;
+use super::retention::KEPT_FOR;
 
 #[derive(bombay::Key, Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LoanId(pub String);
 
+// ANCHOR: submit
 #[derive(Serialize, Deserialize)]
 pub struct Submit {
     pub euros: u32,
-    /// The applicant's e-mail address. Only imported history may lack it.
-    pub applicant: Option<String>,
+    /// Only imported history may lack it.
+    pub applicant: Option<Applicant>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Applicant {
+    pub name: Personal<String>,
+    pub email: Personal<String>,
+}
+// ANCHOR_END: submit
+
+impl Submit {
+    /// An application of a made-up person.
+    pub fn by(email: &str, euros: u32) -> Self {
+        Self { euros, applicant: Some(Applicant { name: "An Applicant".into(), email: email.into() }) }
+    }
 }
 
 /// Makes the application the sender's case.
@@ -66,6 +82,10 @@ pub enum Decline {
 #[derive(Serialize, Deserialize)]
 pub struct Cancel;
 
+/// Ends an application that has been decided, so that it can be purged.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Close;
+
 /// Cancels the application, if nothing has happened since its event with this `version`.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lapse {
@@ -74,15 +94,26 @@ pub struct Lapse {
 
 #[derive(bombay::Event, Debug, PartialEq, Serialize, Deserialize)]
 pub enum LoanEvent {
-    Submitted { euros: u32, applicant: Option<String> },
+    Submitted {
+        euros: u32,
+        applicant: Option<Applicant>,
+    },
     Claimed(OfficerId),
     Recorded(Step),
-    OfferSent { by: Option<OfficerId> },
-    Approved { euros: u32 },
-    Activated { payment: Option<Reference> },
+    OfferSent {
+        by: Option<OfficerId>,
+    },
+    Approved {
+        euros: u32,
+    },
+    Activated {
+        payment: Option<Reference>,
+    },
     Declined(Decline),
     Cancelled,
     Lapsed,
+    #[event(ends)]
+    Closed,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -97,8 +128,8 @@ pub enum Refusal {
     Answered,
     #[error("an application needs its applicant's e-mail address")]
     NoApplicant,
-    #[error("{applicant} has an open application already")]
-    AlreadyApplied { applicant: String },
+    #[error("that e-mail address has an open application already")]
+    AlreadyApplied,
     #[error("only an officer can do that")]
     NoOfficer,
     #[error("the application is the case of {}", officer.0)]
@@ -107,6 +138,10 @@ pub enum Refusal {
     Unclaimed,
     #[error("nobody may approve their own offer")]
     OwnOffer,
+    #[error("the application has not been decided")]
+    Undecided,
+    #[error("the desk has paid the loan out, and must keep its record")]
+    PaidOut,
 }
 
 #[derive(bombay::Key, Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -123,7 +158,8 @@ pub enum Status {
 pub struct Loan {
     euros: u32,
     status: Status,
-    applicant: Option<String>,
+    email: Option<Personal<String>>,
+    is_paid_out: bool,
     officer: Option<OfficerId>,
     has_offer: bool,
     offered_by: Option<OfficerId>,
@@ -135,15 +171,16 @@ impl Loan {
     // ANCHOR: applicant
     #[command(creates)]
     fn submit(Submit { euros, applicant }: Submit, sender: &Sender) -> Result<LoanEvent, Refusal> {
-        match applicant.map(|address| address.trim().to_lowercase()).filter(|address| !address.is_empty()) {
+        let tidy = |it: Applicant| Applicant { email: it.email.map(|email| email.trim().to_lowercase()), ..it };
+        match applicant.map(tidy).filter(|it| it.email.get().is_some_and(|email| !email.is_empty())) {
             None if !sender.is_imported() => Err(Refusal::NoApplicant),
             applicant => Ok(LoanEvent::Submitted { euros, applicant }),
         }
     }
 
-    #[unique(refusal = |applicant| Refusal::AlreadyApplied { applicant })]
-    fn open_applicant(&self) -> Option<&str> {
-        self.applicant.as_deref().filter(|_| matches!(self.status, Status::Open | Status::Approved))
+    #[unique(refusal = Refusal::AlreadyApplied)]
+    fn open_applicant(&self) -> Option<&Personal<String>> {
+        self.email.as_ref().filter(|_| !self.is_decided())
     }
     // ANCHOR_END: applicant
 
@@ -227,16 +264,35 @@ impl Loan {
         if version == self.version { self.while_open(LoanEvent::Lapsed) } else { Err(Refusal::Answered) }
     }
 
+    // ANCHOR: purge
+    #[command]
+    fn close(&self, _: Close) -> Result<LoanEvent, Refusal> {
+        if self.is_decided() { Ok(LoanEvent::Closed) } else { Err(Refusal::Undecided) }
+    }
+
+    #[purge(after = KEPT_FOR)]
+    fn may_be_purged(&self) -> Result<(), Refusal> {
+        if self.is_paid_out { Err(Refusal::PaidOut) } else { Ok(()) }
+    }
+    // ANCHOR_END: purge
+
     #[apply]
     fn apply(&mut self, event: &LoanEvent) {
         self.version += 1;
         self.status = event.status().unwrap_or(self.status);
         match event {
-            LoanEvent::Submitted { euros, applicant } => (self.euros, self.applicant) = (*euros, applicant.clone()),
+            LoanEvent::Submitted { euros, applicant } => {
+                (self.euros, self.email) = (*euros, applicant.as_ref().map(|it| it.email.clone()));
+            }
+            LoanEvent::Activated { payment } => self.is_paid_out = payment.is_some(),
             LoanEvent::Claimed(officer) => self.officer = Some(officer.clone()),
             LoanEvent::OfferSent { by } => (self.has_offer, self.offered_by) = (true, by.clone()),
             _ => {}
         }
+    }
+
+    fn is_decided(&self) -> bool {
+        !matches!(self.status, Status::Open | Status::Approved)
     }
 
     fn while_open(&self, event: LoanEvent) -> Result<LoanEvent, Refusal> {
@@ -258,7 +314,9 @@ impl LoanEvent {
     /// The status that the event leads to, if it changes that.
     pub fn status(&self) -> Option<Status> {
         match self {
-            Self::Submitted { .. } | Self::Claimed(_) | Self::Recorded(_) | Self::OfferSent { .. } => None,
+            Self::Submitted { .. } | Self::Claimed(_) | Self::Recorded(_) | Self::OfferSent { .. } | Self::Closed => {
+                None
+            }
             Self::Approved { .. } => Some(Status::Approved),
             Self::Activated { .. } => Some(Status::Active),
             Self::Declined(_) => Some(Status::Declined),
@@ -288,7 +346,7 @@ mod tests {
 
     #[test]
     fn only_imported_history_may_lack_an_applicant_and_a_claim() {
-        let anonymous = || Submit { euros: 900, applicant: Some(" ".into()) };
+        let anonymous = || Submit::by(" ", 900);
         let test = AggregateTest::<Loan>::given([]).when(anonymous()).then_refused(Refusal::NoApplicant);
         test.imported().when(anonymous()).when(SendOffer).then([LoanEvent::OfferSent { by: None }]);
     }

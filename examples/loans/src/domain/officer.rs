@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Desk;
 use super::loan::{Claim, Loan, LoanEvent, LoanId};
+use super::retention::KEPT_FOR;
 
 pub const MAX_CASES: u16 = 5;
 
@@ -86,7 +87,7 @@ fn claimed(recorded: &Recorded<Loan>) -> Option<OfficerId> {
     if let LoanEvent::Claimed(officer) = &recorded.event { Some(officer.clone()) } else { None }
 }
 
-#[bombay::workflow(name = "case", on(Loan, start = claimed), sends(Officer: [EndCase]))]
+#[bombay::workflow(name = "case", on(Loan, start = claimed), sends(Officer: [EndCase]), purge_after = KEPT_FOR)]
 pub async fn case(flow: Flow<Case>, loan: LoanId, officer: OfficerId) -> Result<(), Failed> {
     flow.event::<Loan>(|event| event.status().is_some()).await?;
     Ok(flow.ask(&officer, EndCase(loan)).await?)

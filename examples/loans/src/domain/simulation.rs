@@ -37,7 +37,7 @@ async fn loans(sim: &Simulated<Desk>, api: &StandIn) -> Result<(), BoxError> {
     api.reset(mishaps(sim));
     let loan = |number| LoanId(format!("L{number}"));
     sim.concurrently(LOANS, async |number| {
-        sim.ask(&loan(number), Submit { euros: 1_000, applicant: Some(format!("{number}@example.org")) }).await?;
+        sim.ask(&loan(number), Submit::by(&format!("{number}@example.org"), 1_000)).await?;
         sim.together(|together| claim(together, &loan(number), "desk-1")).await?;
         sim.ask_as("desk-1", &loan(number), SendOffer).await?;
         sim.ask_as("desk-2", &loan(number), Approve).await?;
@@ -74,6 +74,7 @@ fn simulation(api: &Arc<StandIn>) -> Simulation<Desk> {
             Clerk(Duration::from_millis(50)),
         )
     })
+    .keys()
 }
 
 fn simulate(nodes: usize) {
@@ -87,8 +88,8 @@ fn sim_an_applicant_has_one_open_application_and_an_officer_five_cases() {
     simulation(&Arc::default()).nodes(3).seeds(0..10).run(async |sim| {
         let officer = OfficerId("desk-1".into());
         sim.concurrently(14, async |number| {
-            let (loan, applicant) = (LoanId(format!("L{number}")), Some(format!("{}@example.org", number / 2)));
-            if sim.ask(&loan, Submit { euros: 1_000, applicant }).await.is_ok() {
+            let (loan, email) = (LoanId(format!("L{number}")), format!("{}@example.org", number / 2));
+            if sim.ask(&loan, Submit::by(&email, 1_000)).await.is_ok() {
                 let _ = sim.together(|together| claim(together, &loan, &officer.0)).await;
             }
             Ok(())

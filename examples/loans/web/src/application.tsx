@@ -2,7 +2,7 @@
 import { useState } from "preact/hooks";
 import { Dossier } from "./dossier";
 import { Badge, Notice, Time, euros, sentence, words } from "./format";
-import type { ActionsSubscription, ApplicationSubscription, EventsSubscription } from "./generated";
+import type { ActionsSubscription, ApplicationSubscription, EventsSubscription, TextFragment } from "./generated";
 import * as operations from "./generated";
 import { applyChange, useLive } from "./live";
 import { send, useSession } from "./service";
@@ -30,7 +30,7 @@ export function Application({ id }: { id: string }) {
         <>
           <p class="amount">{euros(entry.row.euros)}</p>
           <dl>
-            <dt>Applicant</dt><dd>{entry.row.applicant ?? "Not known"}</dd>
+            <dt>Applicant</dt><dd><Applicant id={id} name={entry.row.name} email={entry.row.email} /></dd>
             <dt>Submitted</dt><dd><Time at={entry.row.submitted} /></dd>
             <dt>Officer</dt><dd>{entry.colleague?.row.name ?? entry.row.officer ?? "Nobody yet"}</dd>
           </dl>
@@ -46,6 +46,16 @@ export function Application({ id }: { id: string }) {
       )}
     </section>
   );
+}
+
+function Applicant({ id, name, email }: { id: string; name?: TextFragment | null; email?: TextFragment | null }) {
+  const session = useSession();
+  const [refusal, setRefusal] = useState<string>();
+  if (!name || name.isErased) return <>{name ? "Erased at their request" : "Not known"}</>;
+  const forget = async () => {
+    if (confirm(`Erase the applicant and the documents of ${id}? This cannot be undone.`)) setRefusal(await send(session, operations.Forget, { id }));
+  };
+  return <>{name.value}, {email?.value} <button class="final" onClick={forget}>Forget</button><Notice text={refusal} /></>;
 }
 
 /** The buttons follow the aggregate's gates, so the page knows no rule of its own. */
@@ -79,7 +89,7 @@ function Actions({ id }: { id: string }) {
   );
 }
 
-function tell({ submitted, claimed, recorded, offerSent, approved, activated, declined, lapsed }: Recorded["event"]): string {
+function tell({ submitted, claimed, recorded, offerSent, approved, activated, declined, lapsed, closed }: Recorded["event"]): string {
   if (submitted) return `Submitted for ${euros(submitted.euros)}`;
   if (claimed) return `Claimed by ${claimed}`;
   if (recorded) return words(recorded);
@@ -87,6 +97,7 @@ function tell({ submitted, claimed, recorded, offerSent, approved, activated, de
   if (approved) return `Approved for ${euros(approved.euros)}`;
   if (activated) return "Paid out";
   if (declined) return `Declined: ${words(declined).toLowerCase()}`;
+  if (closed) return "Closed";
   return lapsed ? "The offer lapsed" : "Cancelled";
 }
 

@@ -13,7 +13,8 @@ export function NewApplication() {
   const [refusal, setRefusal] = useState<string>();
   const submit = async (form: HTMLFormElement) => {
     const [id, fields] = [newNumber(), new FormData(form)];
-    const input = { applicant: String(fields.get("applicant")), euros: Number(fields.get("euros")) };
+    const applicant = { name: String(fields.get("name")), email: String(fields.get("email")) };
+    const input = { applicant, euros: Number(fields.get("euros")) };
     const why = await send(session, Submit, { id, input, key: id });
     setRefusal(why);
     if (why) return;
@@ -27,7 +28,8 @@ export function NewApplication() {
       <dialog ref={dialog} aria-label="New application">
         <form class="stack" onSubmit={(event) => (event.preventDefault(), submit(event.currentTarget))}>
           <h2>New application</h2>
-          <label>The applicant's e-mail address <input name="applicant" type="email" required /></label>
+          <label>The applicant's name <input name="name" required /></label>
+          <label>Their e-mail address <input name="email" type="email" required /></label>
           <label>Amount in euros <input name="euros" type="number" min={1} max={10_000_000} required /></label>
           <Notice text={refusal} />
           <div class="actions">

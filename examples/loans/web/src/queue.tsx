@@ -45,7 +45,7 @@ function Table({ page, selected }: { page: Page; selected?: string }) {
       <tbody>
         {page.entries.map(({ key, row, colleague }) => (
           <tr key={key} aria-current={key === selected}>
-            <td><a href={linkTo(key)}>{key}</a> <span class="quiet">{row.applicant}</span></td>
+            <td><a href={linkTo(key)}>{key}</a> <span class="quiet">{row.email?.isErased ? "erased" : row.email?.value}</span></td>
             <td class="number">{euros(row.euros)}</td>
             <td><Badge status={row.status} /></td>
             <td class="wide">{colleague?.row.name ?? row.officer ?? <span class="quiet">–</span>}</td>

@@ -23,7 +23,7 @@ const LARGEST = gql`
 const LIVE = gql`
   subscription { applications(orderBy: EUROS_DESC, first: 1) { kind entries { key } } }
 `;
-const submission = (id, euros) => ({ id, input: { euros, applicant: `${id}@example.org` } });
+const submission = (id, euros) => ({ id, input: { euros, applicant: { name: "Ada", email: `${id}@example.org` } } });
 const large = { status: { in: ["OPEN"] }, euros: { gte: 500 } };
 
 /** Gives a function that waits for each value that `subscribe` passes to its callback. */
@@ -96,7 +96,7 @@ describe("clients", { concurrency: true }, () => {
   test("a_get_needs_a_token_is_never_cached_and_changes_nothing", async (t) => {
     const service = await desk(t);
     const get = (query, more) => fetch(`${service.url}/graphql?${new URLSearchParams({ query })}`, { headers: { ...headers, ...more } });
-    const mutation = 'mutation { submit(id: "L1", input: { euros: 1, applicant: "a@example.org" }) { receipt { version } } }';
+    const mutation = 'mutation { submit(id: "L1", input: { euros: 1, applicant: { name: "Ada", email: "a@example.org" } }) { receipt { version } } }';
     const refused = await get(mutation);
     assert.deepEqual([refused.status, refused.headers.get("allow")], [405, "POST"]);
     assert.match(await (await get(mutation, { accept: "text/event-stream" })).text(), /METHOD_NOT_ALLOWED/);

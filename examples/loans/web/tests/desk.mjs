@@ -4,7 +4,7 @@ import { randomBytes } from "node:crypto";
 import { folder, serve } from "../../../fines/tests/service/rig.mjs";
 
 export const binary = process.env.LOANS;
-export const environment = { LOANS_SECRET: randomBytes(32).toString("hex"), LOANS_ISSUER: "" };
+export const environment = { LOANS_SECRET: randomBytes(32).toString("hex"), LOANS_MASTER_KEY: randomBytes(32).toString("hex"), LOANS_ISSUER: "" };
 
 export const loans = (...flags) => execFileSync(binary, flags, { env: { ...process.env, ...environment }, encoding: "utf8", stdio: "pipe" });
 
@@ -12,9 +12,9 @@ export const officer = (name) => loans("token", name, "--scope", "officer", "--f
 
 /** Starts `loans serve`, by default on a new directory. */
 export async function desk(t, flags = [], env = {}, data = folder()) {
-  const service = await serve(t, ["--data", data, ...flags], { ...environment, ...env }, [binary]);
+  const service = await serve(t, ["--data", data, "--keys", `${data}/keys`, ...flags], { ...environment, ...env }, [binary]);
   const submit = "mutation($id: ID!, $input: SubmitInput!) { submit(id: $id, input: $input) { receipt { position } } }";
   return Object.assign(service, {
-    submit: async (id, euros, as, applicant = `${id}@example.org`) => (await service.value(submit, { id, input: { euros, applicant } }, as)).receipt.position,
+    submit: async (id, euros, as, email = `${id}@example.org`) => (await service.value(submit, { id, input: { euros, applicant: { name: "An Applicant", email } } }, as)).receipt.position,
   });
 }

@@ -49,11 +49,11 @@ class Replicas {
 async function twoAndTwo(t) {
   const [doors, staffCluster, loansCluster] = [await ports(2), await ports(2), await ports(2)];
   const links = await Promise.all(doors.map((port) => relay(t, port)));
-  const [staffStore, loansStore, blobs] = [database(), database(), folder()];
+  const [staffStore, loansStore, blobs, keys] = [database(), database(), folder(), folder()];
   staff("migrate", ...staffStore);
   loans("migrate", ...loansStore);
   const directory = new Replicas(t, process.env.STAFF, staffStore, staffCluster, (index) => ["--integration-listen", tcp(doors[index])]);
-  const desk = new Replicas(t, binary, loansStore, loansCluster, () => ["--blobs", blobs, ...links.flatMap(({ port }) => ["--integration-connect", tcp(port)])]);
+  const desk = new Replicas(t, binary, loansStore, loansCluster, () => ["--blobs", blobs, "--keys", keys, ...links.flatMap(({ port }) => ["--integration-connect", tcp(port)])]);
 
   /** Sends a command until a replica acknowledges it, as a client does while the service recovers. */
   async function send(name, id, input) {
@@ -156,7 +156,7 @@ describe("loans and its staff directory", () => {
     const port = await freePort();
     const directory = await serve(t, ["--data", folder(), "--integration-listen", tcp(port)], secrets, [process.env.STAFF]);
     await directory.value('mutation { ban(id: "loans", input: "operator") { position } }', {}, personnel);
-    const desk = await serve(t, ["--data", folder(), "--integration-connect", tcp(port)], secrets, [binary]);
+    const desk = await serve(t, ["--data", folder(), "--keys", folder(), "--integration-connect", tcp(port)], secrets, [binary]);
     assert.deepEqual(await desk.exited, [1, null]);
     assert.match(desk.log.items.at(-1).text, /the service `staff` rejects the scopes: the scope `operator` is banned/);
   });

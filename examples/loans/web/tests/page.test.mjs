@@ -75,7 +75,7 @@ test("two_officers_work_a_case_and_each_screen_follows_the_other", async (t) => 
   await service.submit("L21", 21_500, bob, "<b>zoë</b>@example.org");
   await shows(page, "L13 L21 L3");
   await page.getByLabel("Least amount").fill("");
-  await page.getByLabel("Search").fill("ZOE exam");
+  await page.getByLabel("Search").fill("ZOE example");
   await shows(page, "L21");
   await page.getByRole("link", { name: "L21" }).click();
   await sees(page.getByRole("region", { name: "Application", exact: true }), "<b>zoë</b>@example.org");
@@ -109,6 +109,7 @@ test("two_officers_work_a_case_and_each_screen_follows_the_other", async (t) => 
   await sees(page, "0 applications");
 
   await button(page, "New application").click();
+  await page.getByLabel("applicant's name").fill("Ada Quill");
   await page.getByLabel("e-mail address").fill("applicant2@example.org");
   await page.getByLabel("Amount in euros").fill("750");
   await button(page, "Submit").click();
@@ -116,6 +117,9 @@ test("two_officers_work_a_case_and_each_screen_follows_the_other", async (t) => 
   await page.getByLabel("e-mail address").fill("another@example.org");
   await button(page, "Submit").click();
   await sees(page, "Submitted for €750");
+  await sees(page, "Ada Quill, another@example.org");
+  await button(page, "Forget").click();
+  await sees(page, "Erased at their request");
 
   service.child.kill("SIGKILL");
   await sees(page, "Not live: the connection is lost");

@@ -57,7 +57,7 @@ const status = async (service, token) => (await service.post({ query: "{ applica
 
 /** What the service says when it refuses to start. */
 async function refusal(env) {
-  const child = spawn(binary, ["serve", "--listen", "127.0.0.1:0", "--data", folder()], { env: { ...process.env, ...env }, timeout: 60_000 });
+  const child = spawn(binary, ["serve", "--listen", "127.0.0.1:0", "--data", folder(), "--keys", folder()], { env: { ...process.env, LOANS_MASTER_KEY: "5a".repeat(32), ...env }, timeout: 60_000 });
   const [said, [code]] = await Promise.all([text(child.stderr), once(child, "close")]);
   assert.equal(code, 1, said);
   return said;

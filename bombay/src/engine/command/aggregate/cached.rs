@@ -91,7 +91,8 @@ impl<R: Routes> Cached<R> {
     /// needs this, since no conflict would reveal a stale state.
     pub(super) async fn load_latest(&mut self) -> Result<&mut Live<R>, Error> {
         // A purge does not go through the actor.
-        let may_be_purged = self.context().purges && self.live.as_ref().is_some_and(|live| live.info.ended_at.is_some());
+        let may_be_purged =
+            self.context().purges && self.live.as_ref().is_some_and(|live| live.info.ended_at.is_some());
         self.is_behind = may_be_purged || self.context().unseen_writes.are_possible();
         self.load().await
     }

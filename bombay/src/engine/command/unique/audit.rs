@@ -24,7 +24,11 @@ impl UniqueRules {
             for (index, record) in records.iter().enumerate() {
                 if rule.covers(&record.stream) {
                     held.values_mut().for_each(|holders| _ = holders.remove(&record.stream[..]));
-                    for value in rule.history((log, &self.context.keyring), &record.stream, Span::At(record.position)).await?.into_keys() {
+                    for value in rule
+                        .history((log, &self.context.keyring), &record.stream, Span::At(record.position))
+                        .await?
+                        .into_keys()
+                    {
                         held.entry(rule.id.key(&record.stream, &value)).or_default().insert(&record.stream);
                     }
                 }

@@ -112,7 +112,11 @@ impl Rule {
         let mut sets = BTreeMap::<_, Vec<_>>::new();
         members.into_iter().for_each(|member| sets.entry(member.set).or_default().push(member));
         let line = |Member { aggregate, name, version, form, is_personal, .. }: &Member| {
-            format!("{aggregate} {name} {version} {}{}\n", fingerprint(form.shape), if *is_personal { " personal" } else { "" })
+            format!(
+                "{aggregate} {name} {version} {}{}\n",
+                fingerprint(form.shape),
+                if *is_personal { " personal" } else { "" }
+            )
         };
         let id = |members: &[Member]| xxh3_64(members.iter().map(line).collect::<String>().as_bytes()).to_be_bytes();
         sets.into_values().map(|members| Self { id: RuleId(id(&members)), members }).collect()
@@ -208,7 +212,12 @@ pub(super) fn check_limits<A: Aggregate>(rule: &UniqueRule<A>, before: &Values, 
     }
 }
 
-async fn history<A: Aggregate>((store, keyring): States<'_>, stream: &[u8], index: usize, span: Span) -> Result<History, Error> {
+async fn history<A: Aggregate>(
+    (store, keyring): States<'_>,
+    stream: &[u8],
+    index: usize,
+    span: Span,
+) -> Result<History, Error> {
     let (rule, Span::At(start) | Span::Since(start)) = (&A::UNIQUE[index], span);
     let mut instance = snapshot::latest::<OfAggregate<A>>(store, stream).await?;
     if instance.info.position > start {
@@ -218,7 +227,9 @@ async fn history<A: Aggregate>((store, keyring): States<'_>, stream: &[u8], inde
     let tenant = &Tenant::of(stream);
     let stored_values = async |instance: &Instance<StateOf<A>>| {
         let keys = if rule.is_personal { keyring.fetch(tenant, &instance.subjects).await? } else { Keys::default() };
-        Ok::<_, Error>(stored_values_of(rule, instance, &keys)?.into_iter().filter(|value| fits(value)).collect::<Values>())
+        Ok::<_, Error>(
+            stored_values_of(rule, instance, &keys)?.into_iter().filter(|value| fits(value)).collect::<Values>(),
+        )
     };
     let mut held = stored_values(&instance).await?;
     let mut released = BTreeSet::new();

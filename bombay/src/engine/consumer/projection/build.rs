@@ -167,7 +167,8 @@ impl<P: Projection> Projector<P> {
     async fn fill_page(&self, index: usize, job: &mut Job, commit: &mut Commit) -> Result<Option<Vec<u8>>, Error> {
         let keys = self.catalog.keys;
         let (rows, next) = self.page_of(Table::Rows, keys.areas(), &job.from).await?;
-        let personal = rows.iter().filter(|_| self.catalog.is_personal()).map(|(key, row)| (keys.split(key).0, &row[..]));
+        let personal =
+            rows.iter().filter(|_| self.catalog.is_personal()).map(|(key, row)| (keys.split(key).0, &row[..]));
         let personal: Vec<_> = personal.collect();
         let all_keys = self.keys_by_tenant(personal.iter().map(|(tenant, row)| (tenant, *row)).collect()).await?;
         for (stored_key, stored) in rows {

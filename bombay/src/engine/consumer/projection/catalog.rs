@@ -29,7 +29,9 @@ pub(crate) struct Catalog {
 impl Catalog {
     pub(crate) fn of<P: Projection>() -> Self {
         let (layout, keys) = (P::__INDEXES.layout, RowKeys::new(P::NAME, P::VERSION));
-        let all_values = |Field { form, is_personal, .. }: &Field| (form.is_enumerated && !is_personal).then(|| KeyRanges::only((form.examples)()));
+        let all_values = |Field { form, is_personal, .. }: &Field| {
+            (form.is_enumerated && !is_personal).then(|| KeyRanges::only((form.examples)()))
+        };
         let (all_values, fingerprints) =
             layout.fields.iter().map(|field| (all_values(field), fingerprint(field))).unzip();
         let mut catalog = Self { layout, keys, is_shared: P::__IS_SHARED, ids: Vec::new(), all_values, fingerprints };

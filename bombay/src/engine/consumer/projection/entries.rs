@@ -66,7 +66,12 @@ impl<P: Projection> Projector<P> {
     }
 
     /// The entries of a row in all indexes, each with its value.
-    fn entries_of<'a>(&self, key: &[u8], stored: Option<&'a [u8]>, keys: &Keys) -> Result<BTreeMap<Vec<u8>, &'a [u8]>, Error> {
+    fn entries_of<'a>(
+        &self,
+        key: &[u8],
+        stored: Option<&'a [u8]>,
+        keys: &Keys,
+    ) -> Result<BTreeMap<Vec<u8>, &'a [u8]>, Error> {
         stored.map_or(Ok(BTreeMap::new()), |stored| self.entries_in(0..self.catalog.ids.len(), key, stored, keys))
     }
 
@@ -80,7 +85,8 @@ impl<P: Projection> Projector<P> {
         panic_to_error(|| {
             let (row, mut all) = (codec::decode::<P>(stored)?, BTreeMap::new());
             for index in indexes {
-                let ((entries, value), tokens) = keys.with_tokens(|| Ok(self.catalog.entries(index, key, &row, stored)))?;
+                let ((entries, value), tokens) =
+                    keys.with_tokens(|| Ok(self.catalog.entries(index, key, &row, stored)))?;
                 for (token, id) in tokens {
                     let made_of_it = entries.iter().filter(|entry| memchr::memmem::find(entry, &token).is_some());
                     all.extend(made_of_it.map(|entry| (owner_entry(id, entry), &[][..])));

@@ -25,14 +25,18 @@ use crate::{Aggregate, Error, Key, Recorded, Stored, Target};
 pub trait Workflow: Sized + 'static {
     /// The name under which the workflow is stored: 1 to 64 letters, digits, `_`, `-` or `.`.
     const NAME: &'static str;
-    /// How long after its end an instance is purged. `None` keeps it for good.
-    const PURGE_AFTER: Option<std::time::Duration> = None;
     /// The type of the key that identifies one instance.
     type Key: Key;
     /// What an instance is started with.
     type Input: Stored + MaybeSend;
     /// What an instance returns when it succeeds.
     type Output: Stored + MaybeSend;
+
+    /// How long after its end an instance is purged. `None` keeps it for good.
+    #[doc(hidden)]
+    fn __purge_after() -> Option<std::time::Duration> {
+        None
+    }
 
     /// Calls the function.
     #[doc(hidden)]

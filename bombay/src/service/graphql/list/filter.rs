@@ -112,14 +112,14 @@ fn unindexed(view: &View) -> impl Iterator<Item = &Member> {
 /// Declares the list's filter under `name`, and returns that, unless the rows have nothing to compare.
 pub(super) fn declare(view: &View, name: String, types: &mut Types) -> Result<Option<String>, Error> {
     let indexed = view.indexed.compared.iter().map(|it| (&it.name, &it.mapping, it.operators, "It is in an index."));
-    let others = unindexed(view).map(|it| (&it.name, &it.mapping, Operators::Comparison, "It is in no index, so pages may be short."));
+    let others = unindexed(view)
+        .map(|it| (&it.name, &it.mapping, Operators::Comparison, "It is in no index, so pages may be short."));
     let fields: Vec<_> = indexed.chain(others).collect();
     check_names(&format!("the filter of `{}`", view.name), fields.iter().map(|(name, ..)| *name))?;
     let mut filter = InputObject::new(&name);
     for (name, mapping, role, about) in &fields {
         let ty = nullable(types.type_ref(mapping, types::Direction::In)?).to_string();
-        filter =
-            filter.field(InputValue::new(*name, TypeRef::named(operators(&ty, *role, types))).description(*about));
+        filter = filter.field(InputValue::new(*name, TypeRef::named(operators(&ty, *role, types))).description(*about));
     }
     Ok((!fields.is_empty()).then_some(name).inspect(|_| types.all.push(filter.into())))
 }
