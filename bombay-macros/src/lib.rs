@@ -134,6 +134,7 @@ pub fn derive_key(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 /// | `#[unique(refusal = ..)] fn(&self) -> Option<&T>` | names a value that no other instance may hold meanwhile |
 /// | `#[blobs(max_bytes = .., outcome = C)] fn(&self) -> &[Blob]` | lists the files that the instance holds |
 /// | `#[accumulator] fn(key: K, sealed: Sealed) -> C` | turns streamed text into a command, once it is sealed |
+/// | `#[purge] fn(&self) -> Result<(), Refusal>` | lets an instance that has ended be purged, and may refuse; with `after = Duration`, that happens at this age |
 /// | `#[query] fn(&self, query: Q) -> T` | answers from the state |
 /// | `#[apply] fn(&mut self, event: &Event)` | changes the state |
 /// | `#[policy] fn(change: &Change<Self>) -> Result<(), Refusal>` | may refuse a command, given old and new state |
@@ -192,6 +193,7 @@ pub fn aggregate(arguments: proc_macro::TokenStream, item: proc_macro::TokenStre
 /// | `event = Type` | its own enum of events |
 /// | `sends(Target: [Command, ..], ..)` | the commands that it may send |
 /// | `ordered_by_target` | a failing command holds back only later ones to the same target; `#[answered]` and `#[gave_up]` imply it |
+/// | `purge_after = Duration` | an instance is purged this long after it has finished |
 /// | `error = Type` | the error with which its handlers fail; none by default |
 /// | `snapshot = N` | enables snapshots; raise `N` when `apply` changes its meaning, to ignore the old snapshots |
 /// | `crate = path` | where to find a renamed `bombay` |
@@ -297,6 +299,7 @@ pub fn effects(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream
 /// | `on(Aggregate, start = f)` | an event starts its instance if this function gives `Some` input for it |
 /// | `signals(Signal, ..)` | the signals that callers may send it. Each is stored under its type's name |
 /// | `children(Workflow, ..)` | the workflows that it may start |
+/// | `purge_after = Duration` | an instance is purged this long after it has ended |
 /// | `crate = path` | where to find a renamed `bombay` |
 ///
 /// ```
@@ -326,6 +329,7 @@ pub fn workflow(arguments: proc_macro::TokenStream, item: proc_macro::TokenStrea
 /// | `key = Type` | the type of the key that identifies and orders the rows |
 /// | `version = N` | a new version is rebuilt from the first event; 1 by default |
 /// | `partition = Type` | splits the projection over a cluster's nodes. Each row's key is this key or a tuple that starts with it, and an event may touch only the rows of its own |
+/// | `purge_with = Aggregate` | the rows whose key is or starts with the id of a purged instance are removed |
 /// | `migrations = ["SQL", ..]` | scripts for its own tables on PostgreSQL, each of which runs once |
 /// | `crate = path` | where to find a renamed `bombay` |
 ///

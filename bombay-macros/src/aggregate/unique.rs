@@ -103,7 +103,7 @@ impl Unique {
             #[doc = #doc]
             #[allow(private_interfaces)]
             pub const #constant: __bombay::Unique<Self, #value> =
-                __bombay::Unique::<Self, #value>::__new(#name, #version, |__state| #values, |__value| #refusal) #with #personal;
+                __bombay::Unique::<Self, #value>::__new(#name, #version, |__state| #values, |__value| #refusal) #personal #with;
         };
         (item, constant)
     }

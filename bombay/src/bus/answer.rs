@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::stream::StreamId;
 use crate::domain::codec;
-use crate::domain::personal::keys::Keys;
+use crate::domain::personal::keys::{self, Keys};
 use crate::{CommandId, Error, Position, Reason, Refusal, Version};
 
 /// Proof that a command is durable. Pass it to [`View::after`](crate::View::after) to read
@@ -161,7 +161,8 @@ pub struct StoredRefusal {
 
 impl StoredRefusal {
     pub(crate) fn of<R: Refusal>(refusal: &R) -> Result<Self, Error> {
-        Ok(Self { text: refusal.to_string(), payload: codec::encode_value(refusal)?, keys: Keys::default() })
+        let text = keys::withhold(|| refusal.to_string());
+        Ok(Self { text, payload: codec::encode_value(refusal)?, keys: Keys::default() })
     }
 
     pub(crate) fn read<R: Refusal>(&self) -> Result<R, Error> {

@@ -53,6 +53,7 @@ impl<A: Aggregate, T: Key> Unique<A, T> {
 
     #[doc(hidden)]
     pub const fn __with<Other: Aggregate>(mut self, other: Unique<Other, T>) -> Self {
+        assert!(self.rule.is_personal == other.rule.is_personal, "`with` cannot join personal values and plain ones");
         self.rule.set = other.rule.set;
         self
     }

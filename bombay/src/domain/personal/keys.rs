@@ -3,7 +3,7 @@
 //! A handler is synchronous, and gets no argument for keys. So they are put into a thread-local scope for as long as it
 //! runs. Code that must give the same result at every replay, such as `apply`, is never run in such a scope.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
 use std::sync::Arc;
@@ -57,6 +57,7 @@ struct Scope {
 
 thread_local! {
     static SCOPE: RefCell<Option<Scope>> = const { RefCell::new(None) };
+    static ARE_WITHHELD: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Puts the enclosing scope back, also after a panic.
@@ -66,6 +67,24 @@ impl Drop for Restore {
     fn drop(&mut self) {
         SCOPE.set(self.0.take());
     }
+}
+
+/// Runs `code`, whose result is stored in the clear. So it can read no personal value, not even one that is new or revealed.
+pub(crate) fn withhold<T>(code: impl FnOnce() -> T) -> T {
+    struct Release(bool);
+
+    impl Drop for Release {
+        fn drop(&mut self) {
+            ARE_WITHHELD.set(self.0);
+        }
+    }
+
+    let _release = Release(ARE_WITHHELD.replace(true));
+    code()
+}
+
+pub(super) fn are_withheld() -> bool {
+    ARE_WITHHELD.get()
 }
 
 impl Keys {
@@ -84,6 +103,14 @@ impl Keys {
 
     pub(crate) fn of(&self, id: KeyId) -> Option<&SubjectKey> {
         self.0.as_ref()?.subjects.get(&id)
+    }
+
+    /// Fails if one of the keys cannot be had, for code that has no way to report that later.
+    pub(crate) fn all_usable(self) -> Result<Self, Error> {
+        match self.0.iter().flat_map(|keys| keys.subjects.values()).find(|key| matches!(key, SubjectKey::Unusable(_))) {
+            Some(SubjectKey::Unusable(error)) => Err(error.clone()),
+            _ => Ok(self),
+        }
     }
 
     /// Runs `code`, which can read personal values meanwhile. It fails if that has met one which cannot be read.

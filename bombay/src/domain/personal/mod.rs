@@ -13,6 +13,7 @@ pub(crate) mod stored;
 #[cfg(feature = "personal")]
 pub(crate) mod value;
 
+use super::key::MAX_ID_BYTES;
 use crate::Error;
 #[cfg(feature = "personal")]
 use crate::{Key, Target};
@@ -31,12 +32,25 @@ pub(crate) fn default_subject(target: &str, id: &str) -> String {
     format!("{target}/{id}")
 }
 
-/// Fails if `bytes`, which are about to be stored, have a personal value in the clear.
+/// A subject that could not be forgotten must not get a key either.
+pub(crate) fn check_subject(subject: &str) -> Result<(), Error> {
+    match subject.len() {
+        1..=MAX_ID_BYTES => Ok(()),
+        length => Err(Error::Invalid(format!("a subject has 1 to {MAX_ID_BYTES} bytes, and this one has {length}"))),
+    }
+}
+
+/// Fails if `bytes`, which are about to be stored or sent, have a personal value in the clear.
 pub(crate) fn refuse_plain(bytes: &[u8]) -> Result<(), Error> {
     if !stored::has_plain(bytes) {
         return Ok(());
     }
-    let rule =
-        "a saga, a workflow, a projection or `apply` can only copy one; make it in a command, its handler or an effect";
+    let rule = "what follows from events can only copy one; make it in a command, its handler or an effect";
     Err(Error::Unstorable(format!("a new `Personal` value here: {rule}")))
+}
+
+/// Encodes what is published or offered to another service.
+#[cfg(feature = "multi-thread")]
+pub(crate) fn encode_outgoing<T: crate::Stored>(value: &T) -> Result<Vec<u8>, Error> {
+    super::codec::encode_value(value).and_then(|bytes| refuse_plain(&bytes).map(|()| bytes))
 }

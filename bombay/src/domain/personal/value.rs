@@ -11,9 +11,9 @@ use serde::de::{self, Visitor};
 use serde::ser::{self, SerializeMap};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::ERASED_FIELD;
 use super::keys::{self, Opened};
 use super::stored::{self, KeyId, Located, State, TAG_BYTES};
+use super::{ERASED_FIELD, check_subject};
 use crate::domain::codec;
 use crate::{Error, Stored};
 
@@ -57,6 +57,10 @@ impl<T> Personal<T> {
         value
     }
 
+    fn failed(error: Arc<Error>) -> Self {
+        Self { bytes: Err(error), revealed: None, value: PhantomData }
+    }
+
     fn located(&self) -> Option<(&[u8], Located)> {
         let bytes = self.bytes.as_deref().ok()?;
         Some((bytes, Located::at(bytes, 0)?))
@@ -68,7 +72,7 @@ impl<T> Personal<T> {
     }
 }
 
-/// The value is sealed, and its key has not been lent to the code that runs.
+/// The code that runs may not read the value.
 struct Sealed;
 
 impl<T: Stored> Personal<T> {
@@ -79,11 +83,17 @@ impl<T: Stored> Personal<T> {
     }
 
     fn plain(state: State, id: KeyId, value: &T) -> Self {
-        let bytes = codec::encode_command(value).map(|content| stored::encode(state, id, &content).into());
-        Self { bytes: bytes.map_err(Arc::new), revealed: None, value: PhantomData }
+        match codec::encode_command(value) {
+            // Forgetting the inner value's subject would not erase it.
+            Ok(content) if stored::has_any(&content) => {
+                Self::failed(Error::Unstorable("a `Personal` value inside another".into()).into())
+            }
+            Ok(content) => Self::of_bytes(stored::encode(state, id, &content).into()),
+            Err(error) => Self::failed(error.into()),
+        }
     }
 
-    /// The same value with this `subject`, which is any text that names the person and is not personal itself.
+    /// The same value with this `subject`: an id of the person, of 1 to 512 bytes, which is not personal itself.
     ///
     /// # Panics
     ///
@@ -91,6 +101,9 @@ impl<T: Stored> Personal<T> {
     #[must_use]
     #[track_caller]
     pub fn concerning(self, subject: &str) -> Self {
+        if let Err(error) = check_subject(subject) {
+            return Self::failed(error.into());
+        }
         self.get().map_or(self, |value| Self::plain(State::Named, KeyId::of_subject(subject), &value))
     }
 
@@ -121,14 +134,14 @@ impl<T: Stored> Personal<T> {
             (Some(value), Some((_, Located { state, id, .. }))) => {
                 Personal::plain(if state == State::Sealed { State::Assigned } else { state }, id, &change(value))
             }
-            _ => self.bytes.clone().map_or_else(
-                |error| Personal { bytes: Err(error), revealed: None, value: PhantomData },
-                |_| Personal::erased(),
-            ),
+            _ => self.bytes.clone().map_or_else(Personal::failed, |_| Personal::erased()),
         }
     }
 
     fn read(&self) -> Result<Result<Option<T>, Error>, Sealed> {
+        if keys::are_withheld() {
+            return Err(Sealed);
+        }
         // serde's own error may quote the value.
         let unreadable = |_| Error::Unreadable(format!("a personal value as `{}`", type_name::<T>()));
         let decode = |content: &[u8]| codec::decode(content).map(Some).map_err(unreadable);

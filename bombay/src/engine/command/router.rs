@@ -112,7 +112,8 @@ impl Router {
         let route = (!call.is_transaction()).then(|| self.route(call.signature().type_id, call.name())).transpose()?;
         // The last layer is Bombay's own, and does not look at the command.
         if self.layers.len() > 1 && call.payloads().any(stored::has_any) {
-            call.set_keys(&self.keyring().fetch(&call.envelope().tenant, &stored::key_ids(call.payloads())).await?);
+            let keys = self.keyring().fetch(&call.envelope().tenant, &stored::key_ids(call.payloads())).await?;
+            call.set_keys(&keys.all_usable()?);
         }
         let running = async {
             match route {

@@ -11,7 +11,7 @@ use crate::bus::answer::Failure;
 use crate::bus::call::Call;
 use crate::domain::personal::keys::{Keys, SubjectKey};
 use crate::domain::personal::stored::{self, KeyId, State};
-use crate::domain::personal::{default_subject, refuse_plain};
+use crate::domain::personal::{check_subject, default_subject, refuse_plain};
 use crate::domain::tenant::Tenant;
 #[cfg(feature = "personal")]
 use crate::store::keys::{IfMissing, cache::KeyCache};
@@ -170,7 +170,9 @@ impl Keyring {
                 (_, Some(id)) => id,
                 (_, None) => {
                     let missing = || Error::Invalid("a `Personal` value needs a subject here; use `concerning`".into());
-                    *default.insert(KeyId::of_subject(&subject().ok_or_else(missing)?).in_tenant(key_tenant))
+                    let subject = subject().ok_or_else(missing)?;
+                    check_subject(&subject)?;
+                    *default.insert(KeyId::of_subject(&subject).in_tenant(key_tenant))
                 }
             };
             value.set(State::Assigned, id, encoded);

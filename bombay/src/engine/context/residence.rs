@@ -122,7 +122,9 @@ pub(crate) fn fence(tenant: &Tenant, commit: &mut Commit) {
 
 /// Gives `commit` one fence for each tenant whose data it changes, and returns the keys of those fences.
 pub(super) fn add_fences(commit: &mut Commit) -> BTreeSet<Vec<u8>> {
-    let given = commit.expects.extract_if(.., |cell| cell.table == Table::Tenants);
+    let given = commit
+        .expects
+        .extract_if(.., |cell| cell.table == Table::Tenants && cell.key.first() == Some(&(TenantCell::Writable as u8)));
     let mut keys: BTreeSet<_> = given.map(|cell| cell.key).collect();
     let streams = commit.appends.iter().map(|it| &it.stream).chain(commit.notes.iter().map(|it| &it.stream));
     // The keys of the due queue start with a time, which could pass for a prefix. The same holds for a unique rule's

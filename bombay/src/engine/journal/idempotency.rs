@@ -22,6 +22,9 @@ use crate::engine::time::due::{DueEntry, DueTask};
 use crate::store::port::{Cell, Commit, Table};
 use crate::{CommandId, Error, Position, Reason, Receipt, Version};
 
+/// What the id of a command from another service starts with.
+pub(crate) const FROM_SERVICE: &str = "service:";
+
 /// How a command was answered. Its variants are the stored format.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Answer {
@@ -121,6 +124,14 @@ pub(crate) enum Retention {
 pub(super) fn stream_of(key: &[u8]) -> &[u8] {
     let parts = tenant::bare(key).split_first_chunk();
     parts.and_then(|(length, rest)| rest.get(..u16::from_be_bytes(*length).into())).unwrap_or(key)
+}
+
+/// Whether the record is that of an accepted command from another service. That may not have got its answer, and must not
+/// take the command for refused when it sends it again.
+pub(crate) fn outlives_purge(key: &[u8], stored: &[u8]) -> bool {
+    let id = tenant::bare(key).get(size_of::<u16>() + stream_of(key).len()..).and_then(|rest| rest.strip_prefix(b"b"));
+    id.is_some_and(|id| id.starts_with(FROM_SERVICE.as_bytes()))
+        && matches!(codec::decode(stored), Ok(StoredRecord(.., Answer::Accepted(..))))
 }
 
 fn hash_of_target(call: &Call) -> u64 {

@@ -15,6 +15,8 @@ use crate::store::port::Record;
 
 /// The tombstone's stored name, which no event can have.
 pub(crate) const NAME: &str = "(purged)";
+/// What the keys from [`mark`] start with.
+pub(crate) const MARKS: &[u8] = b"purged instances of ";
 /// A tombstone has no payload and names no command, so it is shorter than this.
 const MAX_BYTES: usize = 128;
 
@@ -31,7 +33,7 @@ pub(crate) fn is_body(body: &[u8]) -> bool {
 
 /// The key in `Table::Marks` that says that instances of the aggregate `name` have been purged.
 pub(crate) fn mark(name: &str) -> Vec<u8> {
-    [b"purged instances of ", name.as_bytes()].concat()
+    [MARKS, name.as_bytes()].concat()
 }
 
 /// When the instances of one aggregate, saga or workflow may be purged.

@@ -203,7 +203,7 @@ impl Options {
 
     /// Has `erase` called for each subject that is [forgotten](crate::Bus::forget), here or by another service with the
     /// same key store, to delete the application's own copies. It may be called more than once for a subject. After an
-    /// error it is called again, and later subjects wait.
+    /// error, a panic or a minute it is called again, and later subjects wait.
     #[cfg(feature = "personal")]
     pub fn on_forget<F: Future<Output = Result<(), BoxError>> + Send + 'static>(
         mut self,

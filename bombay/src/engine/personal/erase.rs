@@ -10,8 +10,9 @@ use crate::domain::personal::stored::{KeyId, key_ids, owner_entry};
 use crate::domain::tenant::Tenant;
 use crate::engine::command::unique::release_owned;
 use crate::engine::consumer::projection::keys::RowKeys;
+use crate::engine::context::EngineContext;
 use crate::engine::context::keyring::forgotten_mark;
-use crate::engine::context::{EngineContext, residence};
+use crate::engine::context::residence::{self, TenantCell};
 use crate::engine::journal::blob::{self, BlobRecord, Tenure};
 use crate::engine::journal::timed::Loaded;
 use crate::engine::tenant::databases::IfNew;
@@ -33,7 +34,22 @@ pub(super) async fn everywhere(tenancy: &Tenancy, erasure: &Erasure) -> Result<(
         context.commit(commit).await?;
         delete_entries(context, &Tenant::DEFAULT, erasure.id).await?;
     }
-    let tenant = tenancy.keyring().tenant_of_keys(&erasure.tenant);
+    let own = tenancy.keyring().tenant_of_keys(&erasure.tenant);
+    in_tenant(tenancy, own, erasure.id, Some(&erasure.subject)).await?;
+    if erasure.tenant.is_default() {
+        // Any tenant may have copied a value from a service that has none.
+        let mut tenants = TablePages::of(Table::Tenants, TenantCell::Residence.range());
+        while let Some(residences) = tenants.next(&*tenancy.first.context.store).await? {
+            for (key, _) in residences {
+                in_tenant(tenancy, &TenantCell::tenant_in(&key)?, erasure.id, None).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Deletes the entries of the subject `id` where `tenant` lives, and the files that concern `subject`.
+async fn in_tenant(tenancy: &Tenancy, tenant: &Tenant, id: KeyId, subject: Option<&str>) -> Result<(), Error> {
     loop {
         let site = match tenancy.databases.locate(tenant, IfNew::Leave).await {
             // The tenant has been deleted.
@@ -41,9 +57,11 @@ pub(super) async fn everywhere(tenancy: &Tenancy, erasure: &Erasure) -> Result<(
             site => site?,
         };
         if !tenant.is_default() {
-            delete_entries(&site.context, tenant, erasure.id).await?;
+            delete_entries(&site.context, tenant, id).await?;
         }
-        delete_files(&site.context, tenant, &erasure.subject).await?;
+        if let Some(subject) = subject {
+            delete_files(&site.context, tenant, subject).await?;
+        }
         if tenancy.databases.confirm(&site).await? {
             return Ok(());
         }
@@ -59,14 +77,13 @@ async fn delete_entries(context: &EngineContext, tenant: &Tenant, id: KeyId) -> 
             let mut commit = Commit { incarnation: Some(context.incarnation()), ..Commit::default() };
             for (owner_key, _) in store.entries(part.table(), KeyRange::prefix(&owned), PAGE).await? {
                 let entry = &owner_key[owned.len()..];
-                let key = [&prefix[..], entry].concat();
                 if let Part::Rows(_, name, version) = &part {
                     if !is_shared(store, (RowKeys::new(name, *version), tenant), entry, id, &mut commit).await? {
-                        commit.delete(Table::Indexes, key);
+                        commit.delete(Table::Indexes, [&prefix[..], entry].concat());
                     }
                     commit.delete(Table::Indexes, owner_key);
                 } else {
-                    release_owned(store, (&owner_key, &key), &mut commit).await?;
+                    release_owned(store, &prefix, (id, entry), &mut commit).await?;
                 }
             }
             if commit.is_empty() {

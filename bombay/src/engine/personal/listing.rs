@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use ciborium::Value;
 
 use crate::domain::codec;
-use crate::domain::key::check_id;
+use crate::domain::personal::check_subject;
 use crate::domain::personal::keys::{Opened, SubjectKey};
 use crate::domain::personal::stored::{self, KeyId, State};
 use crate::engine::MAX_ITEMS;
@@ -46,7 +46,7 @@ struct Listing {
 }
 
 pub(crate) async fn values_of(site: Site, subject: &str) -> Result<Vec<PersonalValue>, Error> {
-    check_id(subject.as_bytes())?;
+    check_subject(subject)?;
     let (keyring, store) = (&site.context.keyring, &*site.context.store);
     let id = KeyId::of_subject(subject).in_tenant(keyring.key_tenant(&site.tenant));
     let key = keyring.cache()?.keys(&[id].into(), IfMissing::Fail).await?.remove(&id);

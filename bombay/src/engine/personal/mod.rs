@@ -11,13 +11,13 @@ use std::pin::pin;
 use std::time::Duration;
 
 use bombay_runtime::BoxError;
-use bombay_runtime::platform::{self, BoxFuture, Shared, Stopwatch};
-use futures_util::future::{join, select};
+use bombay_runtime::platform::{self, BoxFuture, Shared, Stopwatch, catch_panic_async};
+use futures_util::future::{join, select, select_all};
 
 use crate::Error;
 use crate::domain::codec;
-use crate::domain::key::check_id;
 use crate::domain::key_range::KeyRange;
+use crate::domain::personal::check_subject;
 use crate::domain::personal::keys::SubjectKey;
 use crate::domain::personal::stored::KeyId;
 use crate::domain::tenant::Tenant;
@@ -34,6 +34,8 @@ use crate::store::partition::Partition;
 use crate::store::port::{Commit, CommitError, Port, Table};
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// An `on_forget` hook that takes longer than this has failed.
+const HOOK_TIMEOUT: Duration = Duration::from_mins(1);
 
 /// A subject that has been forgotten, for [`Options::on_forget`](crate::Options::on_forget).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,7 +63,7 @@ enum Step {
 }
 
 impl Step {
-    /// The key of its cursor in [`Table::Marks`] of the first database.
+    /// The key of its cursor in [`Table::Marks`].
     fn mark(self) -> &'static [u8] {
         match self {
             Self::Erase => b"erased up to",
@@ -117,7 +119,7 @@ impl Forgetter {
             forgetter.mend_list().await?;
             // What is out of reach now must not keep the rest of the bus from opening.
             if let Err(error) = forgetter.catch_up(Step::Erase).await {
-                tracing::warn!(%error, "an erasure is not finished yet");
+                tracing::warn!(%error, "an erasure may not be finished yet");
             }
         }
         let (task, mut stop) = (forgetter.clone(), forgetter.context().stop.subscribe());
@@ -136,8 +138,14 @@ impl Forgetter {
         &self.tenancy.first.context
     }
 
+    /// The databases that have a cursor for `step`. Each has its own for erasing, since each can be restored alone.
+    fn databases(&self, step: Step) -> impl Iterator<Item = Result<&EngineContext, Error>> {
+        let count = if matches!(step, Step::Erase) { usize::MAX } else { 1 };
+        self.tenancy.databases.nodes().take(count).map(|node| node.map(|node| &*node.context))
+    }
+
     pub(crate) async fn forget(&self, tenant: &Tenant, subject: &str) -> Result<(), Error> {
-        check_id(subject.as_bytes())?;
+        check_subject(subject)?;
         self.context().check_writable()?;
         let tenant = self.context().keyring.key_tenant(tenant).clone();
         let id = KeyId::of_subject(subject).in_tenant(&tenant);
@@ -160,7 +168,8 @@ impl Forgetter {
     async fn follow_list(&self) {
         let (placement, mut evictions) = (&self.context().placement, self.keys.evictions());
         loop {
-            let moved = placement.changed();
+            let changes = self.databases(Step::Erase).flatten().map(|context| Box::pin(context.placement.changed()));
+            let moved = select_all(Vec::from_iter(changes));
             evictions.mark_unchanged();
             platform::sleep(self.keys.lease * 2).await;
             let finishing = async {
@@ -170,17 +179,24 @@ impl Forgetter {
             };
             let is_in_charge = placement.assignment().owned.has(Partition::numbered(0));
             if is_in_charge && let Err(error) = finishing.await {
-                tracing::warn!(%error, "an erasure is not finished yet");
+                tracing::warn!(%error, "an erasure may not be finished yet");
                 platform::sleep(RETRY_AFTER).await;
             } else {
-                select(pin!(moved), pin!(evictions.changed())).await;
+                select(moved, pin!(evictions.changed())).await;
             }
         }
     }
 
     /// If the key store has been restored from an older backup, forgets again those whom the data knows as forgotten.
     async fn mend_list(&self) -> Result<(), Error> {
-        let store = &*self.context().store;
+        for context in Vec::from_iter(self.databases(Step::Erase).flatten()) {
+            self.mend_list_from(context).await?;
+        }
+        Ok(())
+    }
+
+    async fn mend_list_from(&self, context: &EngineContext) -> Result<(), Error> {
+        let store = &*context.store;
         if self.keys.entries_after(Step::Erase.cursor(store).await?.0).await?.is_some() {
             return Ok(());
         }
@@ -196,15 +212,22 @@ impl Forgetter {
         }
         let mut commit = Commit::default();
         [Step::Erase, Step::Tell].into_iter().for_each(|step| commit.delete(Table::Marks, step.mark().into()));
-        Ok(self.context().commit(commit).await.map(drop)?)
+        Ok(context.commit(commit).await.map(drop)?)
     }
 
-    /// Takes `step` for each entry after its cursor.
+    /// Takes `step` for each entry after the lowest of its cursors.
     async fn catch_up(&self, step: Step) -> Result<(), Error> {
-        let (_turn, context) = (self.turns[step as usize].lock().await, self.context());
+        let _turn = self.turns[step as usize].lock().await;
+        let databases: Vec<_> = self.databases(step).collect::<Result<_, _>>()?;
         loop {
-            let mut commit = Commit { incarnation: Some(context.incarnation()), ..Commit::default() };
-            let (cursor, stored) = step.cursor(&*context.store).await?;
+            let mut cursors = Vec::with_capacity(databases.len());
+            for context in &databases {
+                let mut commit = Commit { incarnation: Some(context.incarnation()), ..Commit::default() };
+                let (cursor, stored) = step.cursor(&*context.store).await?;
+                commit.expect(Table::Marks, step.mark().into(), stored);
+                cursors.push((cursor, context, commit));
+            }
+            let cursor = cursors.iter().map(|(cursor, ..)| *cursor).min().unwrap_or_default();
             let Some(entries) = self.keys.entries_after(cursor).await? else {
                 self.mend_list().await?;
                 return Err(Error::Keys("the key store has gone back in time; try again".into()));
@@ -216,12 +239,14 @@ impl Forgetter {
                     Step::Tell => self.tell(erasure).await?,
                 }
             }
-            commit.expect(Table::Marks, step.mark().into(), stored);
-            commit.put(Table::Marks, step.mark().into(), codec::encode(last)?);
-            match context.commit(commit).await {
-                // Another node has moved the cursor, perhaps not as far.
-                Ok(_) | Err(CommitError::Conflict) => {}
-                Err(error) => return Err(error.into()),
+            cursors.retain(|(cursor, ..)| cursor < last);
+            for (_, context, mut commit) in cursors {
+                commit.put(Table::Marks, step.mark().into(), codec::encode(last)?);
+                match context.commit(commit).await {
+                    // Another node has moved the cursor, perhaps not as far.
+                    Ok(_) | Err(CommitError::Conflict) => {}
+                    Err(error) => return Err(error.into()),
+                }
             }
         }
     }
@@ -230,7 +255,11 @@ impl Forgetter {
         let tenant = self.context().keyring.tenant_of_keys(tenant).name().map(Into::into);
         let forgotten = Forgotten { tenant, subject: subject.clone() };
         for hook in &self.hooks {
-            hook(forgotten.clone()).await.map_err(|error| Error::of_handler(&*error))?;
+            match platform::timeout(HOOK_TIMEOUT, catch_panic_async(async { hook(forgotten.clone()).await })).await {
+                Some(Ok(told)) => told.map_err(|error| Error::of_handler(&*error))?,
+                Some(Err(panic)) => return Err(Error::Panicked(panic.to_string())),
+                None => return Err(Error::TimedOut),
+            }
         }
         Ok(())
     }

@@ -17,15 +17,15 @@ use crate::domain::key_range::KeyRange;
 use crate::domain::tenant::{self, Tenant};
 use crate::engine::consumer::checkpoint::Checkpoint;
 use crate::engine::consumer::projection::{consumer_name, has_any_version};
-use crate::engine::context::{EngineContext, residence};
+use crate::engine::context::EngineContext;
 use crate::engine::journal::blob::{self, BlobRecord, Tenure};
-use crate::engine::journal::idempotency::IdempotencyRecord;
+use crate::engine::journal::idempotency::{self, IdempotencyRecord};
 use crate::engine::journal::record::Body;
 use crate::engine::journal::timed::Loaded;
 use crate::engine::journal::tombstone::{self, PurgeRule};
 use crate::engine::journal::workflow::Summary;
 use crate::engine::node::LocalNode;
-use crate::store::port::{Append, Commit, CommitError, Port, Record, Table};
+use crate::store::port::{Append, Commit, Port, Record, Table};
 use crate::{Error, Reason, Version};
 
 /// The most records, or idempotency records, that one commit deletes.
@@ -39,14 +39,13 @@ pub(crate) async fn by_command(node: &LocalNode, stream: &[u8]) -> Result<(), Fa
     let rule = node.owners.purge_rule(stream).ok_or_else(no_policy)?;
     let last = last_record(&*node.context.store, stream).await?.ok_or(Failure::Refused(Reason::NotFound))?;
     let needs = Needs::once_past(node, &Tenant::of(stream), last.position).await?;
-    mark(&node.context, owner).await?;
     purge(node, (rule, Duration::ZERO), stream, &needs).await.map(drop)
 }
 
 /// Fails if a projection is about to be built anew, and would lack what purged instances gave its older version. Each is
 /// given with its version and an aggregate that it folds.
 pub(crate) async fn check_rebuilds(store: &dyn Port, projections: Vec<(&str, u32, &str)>) -> Result<(), Error> {
-    let marks = store.entries(Table::Marks, KeyRange::prefix(&tombstone::mark("")), usize::MAX).await?;
+    let marks = store.entries(Table::Marks, KeyRange::prefix(tombstone::MARKS), usize::MAX).await?;
     for (name, version, aggregate) in projections {
         if marks.iter().any(|(key, _)| *key == tombstone::mark(aggregate))
             && Checkpoint::read(store, &consumer_name(name, version)).await?.is_new()
@@ -61,16 +60,6 @@ pub(crate) async fn check_rebuilds(store: &dyn Port, projections: Vec<(&str, u32
     Ok(())
 }
 
-/// Records that instances of the aggregate `owner` are purged, before the first one is.
-async fn mark(context: &EngineContext, owner: &str) -> Result<(), Error> {
-    if context.store.get(Table::Marks, &tombstone::mark(owner)).await?.is_none() {
-        let mut commit = Commit::default();
-        commit.put(Table::Marks, tombstone::mark(owner), Vec::new());
-        context.commit(commit).await?;
-    }
-    Ok(())
-}
-
 /// Purges `instance` if its last record is at least `min_age` old. Returns whether it has got a new tombstone.
 async fn purge(
     node: &LocalNode,
@@ -80,10 +69,10 @@ async fn purge(
 ) -> Result<bool, Failure> {
     let context = &*node.context;
     loop {
-        let mut commit = Commit { incarnation: Some(context.incarnation()), ..Commit::default() };
+        let mut commit = Commit::default();
         let last = last_record(&*context.store, instance).await?.ok_or(Failure::Refused(Reason::NotFound))?;
         if tombstone::is(&last) {
-            return Ok(delete_before(context, instance, last.version).await.map(|()| false)?);
+            return Ok(delete_before(context, needs, instance, last.version).await.map(|()| false)?);
         }
         let written = Body::of(&last)?.metadata;
         let age = context.now().since(written.time);
@@ -95,16 +84,17 @@ async fn purge(
         let body = Body::new(tombstone::NAME, Vec::new(), context.stamp(context.root(None), written.hlc));
         let bodies = vec![body.encode(context.store.format())?];
         commit.appends.push(Append { stream: instance.into(), after: last.version, bodies });
-        if StreamKind::Saga.is_of(instance) && node.owners.is_workflow(stream::parts(instance)?.owner) {
+        let stream::Parts { kind, owner, .. } = stream::parts(instance)?;
+        if kind == StreamKind::Aggregate && context.store.get(Table::Marks, &tombstone::mark(owner)).await?.is_none() {
+            commit.put(Table::Marks, tombstone::mark(owner), Vec::new());
+        } else if kind == StreamKind::Saga && node.owners.is_workflow(owner) {
             Summary::write(Some(&Summary::purged(last.version.next())), instance, &mut commit)?;
         }
         for id in blobs {
             release(context, instance, id, &mut commit).await?;
         }
-        match context.commit(commit).await {
-            Ok(_) => return Ok(delete_before(context, instance, last.version.next()).await.map(|()| true)?),
-            Err(CommitError::Conflict) => {}
-            Err(error) => return Err(error.into()),
+        if needs.commit(context, &Tenant::of(instance), commit).await? {
+            return Ok(delete_before(context, needs, instance, last.version.next()).await.map(|()| true)?);
         }
     }
 }
@@ -135,27 +125,29 @@ async fn release(context: &EngineContext, instance: &[u8], id: BlobId, commit: &
 /// Deletes the records of `instance` before its tombstone at `version`, with its snapshot and its idempotency records.
 ///
 /// The last of the records goes in the last commit. So if none is left, nothing else is either.
-async fn delete_before(context: &EngineContext, instance: &[u8], version: Version) -> Result<(), Error> {
-    let store = &*context.store;
+async fn delete_before(context: &EngineContext, needs: &Needs, instance: &[u8], version: Version) -> Result<(), Error> {
+    let (store, mut unread) = (&*context.store, KeyRange::prefix(&IdempotencyRecord::prefix_of(instance)));
     loop {
-        let mut commit = Commit { incarnation: Some(context.incarnation()), ..Commit::default() };
+        let mut commit = Commit::default();
         let mut records = store.stream(instance, Version::ZERO, PAGE).await?.items;
         records.retain(|record| record.version < version);
         if records.is_empty() {
             return Ok(());
         }
-        let claims = KeyRange::prefix(&IdempotencyRecord::prefix_of(instance));
-        let claims = store.entries(Table::Claims, claims, PAGE).await?;
+        let claims = store.entries(Table::Claims, unread.clone(), PAGE).await?;
         let is_last = claims.len() < PAGE && records.last().is_some_and(|last| last.version.next() == version);
         if claims.len() < PAGE {
             commit.purged = records.into_iter().map(|record| Record { body: Vec::new(), ..record }).collect();
         }
-        claims.into_iter().for_each(|(key, _)| commit.delete(Table::Claims, key));
+        for (key, _) in claims.iter().filter(|(key, stored)| !idempotency::outlives_purge(key, stored)) {
+            commit.delete(Table::Claims, key.clone());
+        }
         commit.delete(Table::Snapshots, instance.into());
-        residence::fence(&Tenant::of(instance), &mut commit);
-        context.commit(commit).await?;
-        if is_last {
+        if !needs.commit(context, &Tenant::of(instance), commit).await? {
+            continue;
+        } else if is_last {
             return Ok(());
         }
+        unread.from = claims.last().map_or(unread.from, |(key, _)| KeyRange::after(key));
     }
 }

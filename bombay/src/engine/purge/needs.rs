@@ -7,14 +7,18 @@ use bombay_runtime::platform;
 use futures_util::future::try_join_all;
 
 use crate::bus::stream::{self, StreamKind};
+use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
+use crate::domain::order::Incarnation;
 use crate::domain::tenant::{self, Tenant};
 use crate::engine::consumer::{dead_letter, overtaken};
+use crate::engine::context::EngineContext;
+use crate::engine::context::residence::{self, Residence, TenantCell, Work};
 use crate::engine::journal::record::{Body, StoredIntent};
 use crate::engine::node::LocalNode;
 use crate::engine::node::control::ControlRequest;
 use crate::store::pages::TablePages;
-use crate::store::port::{Record, Table};
+use crate::store::port::{Commit, CommitError, Record, Table};
 use crate::{Error, Position};
 
 /// How long a purge that was asked for waits for the consumers.
@@ -23,6 +27,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const MAX_HELD: usize = 100_000;
 
 pub(crate) struct Needs {
+    /// What has been read is true only until the store is restarted or restored.
+    incarnation: Incarnation,
     /// Every consumer has passed this position.
     pub(super) horizon: Position,
     slowest: String,
@@ -61,7 +67,9 @@ impl Needs {
     /// What is needed of one named tenant or, with the default one, of all.
     pub(super) async fn read(node: &LocalNode, tenant: &Tenant) -> Result<Self, Error> {
         let store = &*node.context.store;
-        let mut needs = Self { horizon: store.refresh().await?, slowest: String::new(), held: HashMap::new() };
+        let incarnation = node.context.incarnation();
+        let mut needs =
+            Self { incarnation, horizon: store.refresh().await?, slowest: String::new(), held: HashMap::new() };
         // These are read in the order in which a record goes through them, so that it cannot slip between two reads.
         for status in node.statuses("", tenant).await? {
             if status.position < needs.horizon && node.consumer(&status.name).is_none_or(|it| it.upstream.is_none()) {
@@ -98,6 +106,35 @@ impl Needs {
             return Err(Error::StillNeeded("there are too many dead letters; retry or discard them first".into()));
         }
         Ok(())
+    }
+
+    /// Makes a `commit` that purges something of `tenant`. It returns false after a conflict, upon which the caller reads again.
+    pub(super) async fn commit(
+        &self,
+        context: &EngineContext,
+        tenant: &Tenant,
+        mut commit: Commit,
+    ) -> Result<bool, Error> {
+        if context.incarnation() != self.incarnation {
+            return Err(Error::Unavailable("the store has been restarted or restored during the purge".into()));
+        }
+        commit.incarnation = Some(self.incarnation);
+        // A move copies a stream piece by piece, and would get one with a gap.
+        if !tenant.is_default() {
+            let key = TenantCell::Residence.key(tenant);
+            let stored = context.store.get(Table::Tenants, &key).await?;
+            let residence = stored.as_deref().map(codec::decode::<Residence>).transpose()?;
+            if residence.is_some_and(|residence| matches!(residence.work, Some(Work::Leaving { .. }))) {
+                return Err(Error::StillNeeded(format!("{tenant} is being moved")));
+            }
+            commit.expect(Table::Tenants, key, stored);
+            residence::fence(tenant, &mut commit);
+        }
+        match context.commit(commit).await {
+            Ok(_) => Ok(true),
+            Err(CommitError::Conflict) => Ok(false),
+            Err(error) => Err(error.into()),
+        }
     }
 
     /// Fails if a consumer needs the record of `instance` at `position`, or any other of its records.

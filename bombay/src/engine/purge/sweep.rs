@@ -1,18 +1,18 @@
 //! Goes through the log of one database, and purges what is old enough. It can be stopped at any point, and run again.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bombay_runtime::platform::{self, Shared};
 use futures_util::future::{join_all, try_join_all};
 
 use super::needs::{Needs, instance_of};
-use super::{delete_before, mark, purge};
+use super::{delete_before, purge};
 use crate::bus::answer::Failure;
 use crate::bus::stream::{self, StreamKind};
 use crate::domain::codec;
 use crate::domain::tenant::{self, Tenant};
-use crate::engine::context::{EngineContext, residence};
+use crate::engine::context::EngineContext;
 use crate::engine::journal::idempotency::IdempotencyRecord;
 use crate::engine::journal::record::Body;
 use crate::engine::journal::tombstone;
@@ -72,12 +72,6 @@ pub(crate) async fn sweep(node: &LocalNode) -> Result<u64, Error> {
     {
         records.retain(|record| record.version != Version::ZERO && is_candidate(node, record));
         has_tombstones |= !records.is_empty();
-        let of_aggregates = records.iter().filter(|record| StreamKind::Aggregate.is_of(&record.stream));
-        let owners: BTreeSet<_> =
-            of_aggregates.filter_map(|record| Some(stream::parts(&record.stream).ok()?.owner)).collect();
-        for owner in owners {
-            mark(context, owner).await?;
-        }
         for records in records.chunks(SIDE_BY_SIDE) {
             for purged in join_all(Vec::from_iter(records.iter().map(|record| visit(node, record, &needs)))).await {
                 count += u64::from(purged?);
@@ -105,7 +99,10 @@ fn is_candidate(node: &LocalNode, record: &Record) -> bool {
 async fn visit(node: &LocalNode, record: &Record, needs: &Needs) -> Result<bool, Error> {
     let visited = match node.owners.purge_rule(&record.stream).filter(|_| !tombstone::is(record)) {
         Some(rule) => purge(node, (rule, rule.after.unwrap_or(Duration::MAX)), &record.stream, needs).await,
-        None => delete_before(&node.context, &record.stream, record.version).await.map(|()| false).map_err(Into::into),
+        None => delete_before(&node.context, needs, &record.stream, record.version)
+            .await
+            .map(|()| false)
+            .map_err(Into::into),
     };
     match visited {
         Err(Failure::Refused(_) | Failure::NotSent(Error::StillNeeded(_) | Error::Paused(_))) => Ok(false),
@@ -125,9 +122,9 @@ async fn visit(node: &LocalNode, record: &Record, needs: &Needs) -> Result<bool,
 async fn delete_notes(node: &LocalNode, needs: &Needs) -> Result<u64, Error> {
     let (context, store) = (&*node.context, &*node.context.store);
     let (mut log, mut count) = (LogPages::after(Position::ZERO), 0);
-    while log.last < needs.horizon {
-        let incarnation = Some(context.incarnation());
-        let Some(records) = log.next(store).await? else { break };
+    while log.last < needs.horizon
+        && let Some(records) = log.next(store).await?
+    {
         let mut by_instance = BTreeMap::<_, Vec<_>>::new();
         for note in records.into_iter().filter(|record| record.version == Version::ZERO) {
             let is_free = |it: &Vec<u8>| node.owners.purge_rule(it).is_some() && needs.check(it, note.position).is_ok();
@@ -147,7 +144,7 @@ async fn delete_notes(node: &LocalNode, needs: &Needs) -> Result<u64, Error> {
                 .for_each(|note| delete_note(note, commit));
         }
         for (tenant, commit) in by_tenant {
-            count += commit_for(context, &tenant, Commit { incarnation, ..commit }).await?;
+            count += commit_for(context, needs, &tenant, commit).await?;
         }
     }
     Ok(count)
@@ -167,14 +164,13 @@ fn delete_note(note: Record, commit: &mut Commit) {
 }
 
 /// Returns how many records `commit` has deleted. A tenant that is being moved is left for the next sweep.
-async fn commit_for(context: &EngineContext, tenant: &Tenant, mut commit: Commit) -> Result<u64, Error> {
+async fn commit_for(context: &EngineContext, needs: &Needs, tenant: &Tenant, commit: Commit) -> Result<u64, Error> {
     let count = commit.purged.len() as u64;
     if count == 0 {
         return Ok(0);
     }
-    residence::fence(tenant, &mut commit);
-    match context.commit(commit).await.map_err(Error::from) {
-        Err(Error::Paused(_)) => Ok(0),
+    match needs.commit(context, tenant, commit).await {
+        Ok(false) | Err(Error::Paused(_) | Error::StillNeeded(_)) => Ok(0),
         committed => committed.map(|_| count),
     }
 }

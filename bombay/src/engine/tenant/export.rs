@@ -12,6 +12,7 @@ use crate::engine::command::unique::STATUS_PREFIX;
 use crate::engine::consumer::projection::coverage;
 use crate::engine::context::keyring::{ADOPTER, KEY_STORE};
 use crate::engine::context::residence::{Place, Residence, TenantCell, paused};
+use crate::engine::journal::tombstone;
 use crate::store::export::Exporter;
 use crate::store::format::Format;
 use crate::store::pages::{LogPages, TablePages};
@@ -43,6 +44,7 @@ impl Directory {
             (Table::Marks, coverage::PREFIX),
             (Table::Marks, CLOCK),
             (Table::Marks, KEY_STORE),
+            (Table::Marks, tombstone::MARKS),
         ];
         for (table, prefix) in shared {
             let mut pages = TablePages::of(table, KeyRange::prefix(prefix));

@@ -321,7 +321,7 @@ impl Reader {
         }
     }
 
-    fn failed(&self, error: &Error) -> Problem {
+    pub(super) fn failed(&self, error: &Error) -> Problem {
         Problem::internal(&self.spec.view.declared.name, error)
     }
 }

@@ -60,7 +60,8 @@ impl Reader {
                 if off_workers.is_none() {
                     off_workers = heavy(covered > LIGHT_ROWS || bytes > LIGHT_BYTES).await;
                 }
-                count += usize::from(keys.lend(|| panic_to_error(|| self.counts(plan, &found))) == Ok(true));
+                let counts = keys.lend(|| Ok(panic_to_error(|| self.counts(plan, &found)) == Ok(true)));
+                count += usize::from(counts.map_err(|error| self.failed(&error))?);
                 tokio::task::consume_budget().await;
             }
         }

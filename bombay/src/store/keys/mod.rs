@@ -141,7 +141,7 @@ pub(crate) struct Erasure {
 }
 
 /// A place in that list: an entry's number, from 1, and its key, by which a list that has gone back is noticed.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct ListCursor(u64, KeyId);
 
 /// A place for keys and for the list. What it has acknowledged is durable.

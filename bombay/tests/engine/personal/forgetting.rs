@@ -135,6 +135,46 @@ on_every_store! {
 }
 
 #[test]
+fn p04_a_further_database_that_is_restored_alone_is_erased_again() {
+    run(async {
+        let (east, restored, premises) = (Site::fjall(), Site::fjall(), Premises::of(Site::fjall()));
+        let open = async |east: &Site| {
+            let with_east = |options: Options| options.database("east", east.store.clone()).new_tenants_in(["east"]);
+            premises.club_with(with_east).await.tenant("north")
+        };
+        let (north, mut backup) = (open(&east).await, Vec::new());
+        with_ann(&north).await;
+        north.settle().await.unwrap();
+        north.shutdown().await.unwrap();
+        east.store.export(&mut backup).await.unwrap();
+        let north = open(&east).await;
+        north.forget(ANN).await.unwrap();
+        north.shutdown().await.unwrap();
+
+        restored.store.import(std::io::Cursor::new(backup)).await.unwrap();
+        let north = open(&restored).await;
+        assert_eq!(north.holder(Member::EMAIL, &id("ann@club.example")).await, Ok(None));
+        assert_eq!(search(&north, "lee").await, [""; 0]);
+    });
+}
+
+#[test]
+fn p02_a_hook_that_has_panicked_is_called_again() {
+    run(async {
+        let (premises, calls) = (Premises::of(Site::memory()), Arc::new(Mutex::new(0)));
+        let counted = calls.clone();
+        let hook = move |_| {
+            *counted.lock().unwrap() += 1;
+            let is_first = *counted.lock().unwrap() == 1;
+            async move { if is_first { panic!("not yet") } else { Ok(()) } }
+        };
+        let club = premises.club_with(|options| options.on_forget(hook)).await;
+        assert!(matches!(club.forget(ANN).await, Err(Error::Panicked(_))));
+        until(async || *calls.lock().unwrap() == 2).await;
+    });
+}
+
+#[test]
 fn p02_a_tenant_that_has_adopted_values_can_forget_them_also_in_its_own_export() {
     run(async {
         let mut premises = Premises::of(Site::fjall());

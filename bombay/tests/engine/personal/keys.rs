@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use bombay::intercept::{Call, Interceptor, Next, Outcome};
 use bombay::personal::{KeyService, KeyStore, MasterKey};
 use bombay::{BoxError, Error, Options, Store};
 
@@ -43,6 +44,16 @@ fn assert_names<T: std::fmt::Debug>(result: Result<T, Error>, cause: &str) {
     assert!(matches!(&result, Err(Error::Keys(why)) if why.contains(cause)), "{result:?}");
 }
 
+/// It would let a command pass that it cannot read.
+struct Guard;
+
+impl Interceptor for Guard {
+    async fn intercept(&self, call: &Call, next: Next<'_>) -> Outcome {
+        assert!(call.command::<Sponsor>().is_none_or(|it| it.by.get() != Some(id("Kim"))));
+        next.run().await
+    }
+}
+
 #[test]
 fn p04_a_missing_or_wrong_key_is_an_error_and_never_an_erasure() {
     run(async {
@@ -74,6 +85,14 @@ fn p04_a_missing_or_wrong_key_is_an_error_and_never_an_erasure() {
                 .and(club.state::<Member>(&id("bob"), club.now()).await),
             "not in the key store",
         );
+
+        club.shutdown().await.unwrap();
+        let club = premises.club_with(|options| options.keys(keys_in(directory.path()))).await;
+        let name = club.query(&id("bob"), Name).await.unwrap();
+        club.shutdown().await.unwrap();
+        let club = premises.club_with(|options| options.keys(keys_in(older.path())).intercept(Guard)).await;
+        let unguarded = club.ask(&id("ann"), Sponsor { by: name }).await;
+        assert_names(unguarded.map_err(|error| error.fault().unwrap().clone()), "not in the key store");
 
         let bare = club::open(Options::new(Store::memory()), &premises.post).await.unwrap();
         let refused = bare.ask(&id("ann"), join("Kim", "kim")).await.unwrap_err();

@@ -3,6 +3,7 @@
 mod club;
 mod forgetting;
 mod keys;
+mod mistakes;
 mod places;
 mod purging;
 mod service;

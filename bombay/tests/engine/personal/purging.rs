@@ -4,12 +4,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bombay::__private::Commits;
 use bombay::blobs::Blob;
+use bombay::remote::Network;
 use bombay::{CauseKind, CommandError, ConsumerOptions, Error, OnFailure, Reason, Recorded, RowError, Rows, Version};
 use serde::{Deserialize, Serialize};
 
 use super::club::*;
 use super::{Premises, export, files_in, has};
 use crate::bank::id;
+use crate::cluster::free_address;
 use crate::site::{Site, run, until};
 
 /// A member from a town of their own, who has paid twice.
@@ -227,5 +229,72 @@ fn p05_a_long_stream_goes_whole() {
         club.purge::<Member>(&ann).await.unwrap();
         assert_is_purged(&club, &ann).await;
         assert!(!has(&export(&club).await, "ann's payment"));
+    });
+}
+
+#[test]
+fn p05_a_purge_that_was_refused_asks_nothing_of_a_rebuild() {
+    run(async {
+        let premises = Premises::of(Site::memory());
+        let club = premises.club().await;
+        let ann = joined(&club, "ann").await;
+        club.ask(&ann, Leave { is_disputed: true }).await.unwrap();
+        assert!(club.purge::<Member>(&ann).await.is_err());
+        premises.site.clock.run_for(&club, 31 * DAY).await.unwrap();
+        club.purge_expired().await.unwrap();
+        club.shutdown().await.unwrap();
+        Auditor::open(premises.options()).await.unwrap();
+    });
+}
+
+#[test]
+fn p05_nothing_of_a_tenant_is_purged_while_its_records_are_copied() {
+    run(async {
+        let (east, premises) = (Site::fjall(), Premises::of(Site::fjall()));
+        let club =
+            premises.club_with(|options| options.database("east", east.store.clone()).new_tenants_in(["main"])).await;
+        let (north, faults) = (club.tenant("north"), &premises.site.faults);
+        let ann = left(&north, "ann").await;
+        club.settle().await.unwrap();
+        faults.hold_reads_from_the_start();
+        let purging = async {
+            faults.holding().await;
+            assert_needed(north.purge::<Member>(&ann).await, "is being moved");
+            faults.release();
+        };
+        let tenants = club.tenants();
+        tokio::join!(tenants.move_to("north", "east"), purging).0.unwrap();
+        north.purge::<Member>(&ann).await.unwrap();
+        assert_is_purged(&north, &ann).await;
+    });
+}
+
+#[bombay::command_bus(routes(Member: [Join, Leave, PhotoLanded]), takes("agency": [Leave]))]
+struct Office;
+
+#[bombay::remote_target(service = "club", name = "member", id = String, refusal = No)]
+#[command(Leave)]
+struct ClubMember;
+
+#[bombay::command_bus(remotes(ClubMember: [Leave]))]
+struct Agency;
+
+#[test]
+fn p05_another_service_that_repeats_an_accepted_command_is_not_refused_after_a_purge() {
+    run(async {
+        let (premises, endpoint, ann) = (Premises::of(Site::memory()), format!("tcp/{}", free_address()), id("ann"));
+        let listens = premises.options().integration("club", Network::default().listen(&endpoint));
+        let office = Office::open(listens).await.unwrap();
+        office.ask(&ann, join("Ann Lee", "ann")).await.unwrap();
+        // Each agency has a new store, and so has no answer of its own to give.
+        for _ in 0..2 {
+            let dials = Site::memory().options().integration("agency", Network::default().connect(&endpoint));
+            let agency = Agency::open(dials).await.unwrap();
+            let leave = async || agency.ask(&ann, Leave { is_disputed: false }).id("leave").await;
+            until(async || !matches!(leave().await, Err(error) if error.fault().is_some())).await;
+            leave().await.unwrap();
+            office.purge::<Member>(&ann).await.unwrap();
+            agency.shutdown().await.unwrap();
+        }
     });
 }

@@ -131,8 +131,8 @@ describe("clients", { concurrency: true }, () => {
   });
 });
 
-test("the_books_lists_events_and_files_fit_the_schema", () => {
-  const book = ["lists", "live", "files"].map((page) => readFileSync(`${import.meta.dirname}/../../../../book/src/service/${page}.md`, "utf8")).join("");
+test("the_books_operations_fit_the_schema", () => {
+  const book = ["service/lists", "service/live", "service/files", "service/actions", "domain/personal"].map((page) => readFileSync(`${import.meta.dirname}/../../../../book/src/${page}.md`, "utf8")).join("");
   const errors = [...book.matchAll(/```gql\n([^`]*)/g)].map(([, query]) => validate(buildSchema(loans("schema")), parse(query)));
-  assert.deepEqual(errors, Array(7).fill([]));
+  assert.deepEqual(errors, Array(12).fill([]));
 });

@@ -16,6 +16,7 @@ use crate::domain::personal::stored;
 use crate::engine::command::accumulators::{AccumulatorKeeper, OfEffect};
 use crate::engine::command::swap::Antecedent;
 use crate::engine::journal::idempotency::Answer;
+use crate::engine::panic_to_error;
 use crate::{EffectError, Error, Reason, Stored};
 
 /// The handler `T` of the command `C`. It is kept in `P`, the bus's `CommandBus::Parts`.
@@ -51,7 +52,7 @@ impl<P: MaybeSend + MaybeSync + 'static, T: Performs<C>, C: Stored + MaybeSend> 
         match catch_panic_async(async { target.run(id, command, &key, &Accumulators(&accumulators)).await }).await {
             Ok(Ok(value)) => codec::encode_returned(&value).map(Answer::returning),
             Ok(Err(EffectError::Refused(refusal))) => {
-                StoredRefusal::of(&refusal).map(|refusal| Answer::Refused(Reason::Domain(refusal)))
+                panic_to_error(|| StoredRefusal::of(&refusal)).map(|refusal| Answer::Refused(Reason::Domain(refusal)))
             }
             Ok(Err(EffectError::Failed(cause))) => Err(Error::of_handler(&*cause)),
             Err(panic) => Err(Error::Panicked(panic.to_string())),

@@ -41,21 +41,6 @@ pub(super) fn decode(stored: Option<&[u8]>) -> Result<Vec<ByteBuf>, Error> {
     stored.map_or(Ok(Vec::new()), codec::decode)
 }
 
-/// Makes `commit` release the value that an owner entry leads to, and that entry.
-#[cfg(feature = "personal")]
-pub(crate) async fn release_owned(
-    store: &dyn Port,
-    (owner_key, value_key): (&[u8], &[u8]),
-    commit: &mut Commit,
-) -> Result<(), Error> {
-    let mut entries = Holders::default().read(store, vec![owner_key, value_key]).await?;
-    for holder in entries.0[owner_key].holders.clone() {
-        [owner_key, value_key].into_iter().for_each(|key| entries.set(key, &holder, false));
-    }
-    entries.write_to(commit);
-    Ok(())
-}
-
 impl Holders {
     /// The entries with these keys: as this commit has left them, or else from the store.
     pub(super) async fn read(&self, store: &dyn Port, keys: Vec<&[u8]>) -> Result<Self, Error> {
@@ -70,6 +55,12 @@ impl Holders {
             });
         }
         Ok(Self(try_join_all(lookups).await?.into_iter().collect()))
+    }
+
+    /// The holders in an entry that has been read.
+    #[cfg(feature = "personal")]
+    pub(super) fn of(&self, key: &[u8]) -> Vec<ByteBuf> {
+        self.0.get(key).map(|entry| entry.holders.clone()).unwrap_or_default()
     }
 
     /// Makes `stream` a holder of the value with this `key`, or no holder, in an entry that has been read.

@@ -8,6 +8,8 @@
 #[cfg(feature = "simulation")]
 mod audit;
 mod build;
+#[cfg(feature = "personal")]
+mod erase;
 mod holders;
 mod rule;
 mod status;
@@ -19,7 +21,7 @@ use bombay_runtime::platform::Shared;
 use xxhash_rust::xxh3::xxh3_64;
 
 #[cfg(feature = "personal")]
-pub(crate) use self::holders::release_owned;
+pub(crate) use self::erase::release_owned;
 pub(crate) use self::holders::{Holders, ValueChange};
 pub(crate) use self::rule::{Member, tenant_part};
 use self::rule::{Rule, RuleId, Values, check_limits, fits, stored_values_of, values_of};

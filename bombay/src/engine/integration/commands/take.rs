@@ -13,6 +13,7 @@ use crate::engine::integration::envelope::{Asked, Trace};
 use crate::engine::integration::key_sample::KeySample;
 use crate::engine::integration::network::Door;
 use crate::engine::integration::serve::Doorkeeper;
+use crate::engine::journal::idempotency::FROM_SERVICE;
 use crate::engine::journal::idempotency::{Answer, IdempotencyRecord, Retention};
 use crate::engine::tenant::databases::Site;
 use crate::engine::tenant::tenancy::Tenancy;
@@ -56,7 +57,7 @@ impl Taker {
         let signature = self.signature(&from, &request)?;
         let Request { id, body, key, tenant, hlc, trace, .. } = request;
         signature.check(&id, &body)?;
-        let command_id = format!("service:{from}:{key}");
+        let command_id = format!("{FROM_SERVICE}{from}:{key}");
         check_id(command_id.as_bytes())?;
         let facts = tenant.name().map(|name| Facts::from([("tenant".into(), name.into())]).into());
         let tenant = match (self.tenancy.databases.requires_tenant, tenant.is_default()) {

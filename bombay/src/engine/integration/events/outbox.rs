@@ -14,7 +14,7 @@ use super::publish::{Published, Publishes};
 use super::receipts::Floor;
 use super::resend::Receipts;
 use crate::bus::stream;
-use crate::domain::codec;
+use crate::domain::personal::encode_outgoing;
 use crate::engine::consumer::{Consumer, Delivery, HandleError};
 use crate::engine::context::EngineContext;
 use crate::engine::integration::network::{CALL_TIMEOUT, Door, ServiceNetwork, no_network};
@@ -48,7 +48,7 @@ impl Publication {
         Self {
             prefix: stream::StreamKind::Aggregate.prefix(A::NAME),
             name: E::NAME,
-            encode: |record| B::publish(record.recorded()?).as_ref().map(codec::encode_value).transpose(),
+            encode: |record| B::publish(record.recorded()?).as_ref().map(encode_outgoing).transpose(),
         }
     }
 }

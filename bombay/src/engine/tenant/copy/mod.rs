@@ -21,6 +21,7 @@ use crate::engine::consumer::projection::{self, is_projection};
 use crate::engine::consumer::{overtaken, refusal_marks};
 use crate::engine::journal::call::OpenCall;
 use crate::engine::journal::inbound::APPLIED;
+use crate::engine::journal::tombstone;
 use crate::engine::journal::workflow::{State, Summary};
 use crate::engine::time::due::{DueEntry, DueTask};
 use crate::store::partition::{Partition, Partitions};
@@ -63,6 +64,9 @@ pub(super) async fn copy_entries(
         }
     }
     let mut commit = Commit { clock: source.highest_hlc().await?, ..target.guard()? };
+    for (key, value) in source.entries(Table::Marks, KeyRange::prefix(tombstone::MARKS), usize::MAX).await? {
+        commit.put(Table::Marks, key, value);
+    }
     for (consumer, checkpoint) in &copy.carried {
         // Nothing says which projections have run SQL for the default tenant, so on PostgreSQL all count as having done
         // so.

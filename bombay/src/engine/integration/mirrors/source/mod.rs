@@ -14,6 +14,7 @@ use super::frame::{Reply, Request, Wants};
 use super::{Offer, Recode};
 use crate::domain::codec;
 use crate::domain::key::stored_key;
+use crate::domain::personal::encode_outgoing;
 use crate::domain::tenant::Tenant;
 use crate::engine::consumer::changes::ChangeCursor;
 use crate::engine::consumer::checkpoint::Checkpoint;
@@ -95,7 +96,7 @@ impl Offered {
             key_sample: KeySample::of::<<O::Of as Projection>::Key>(),
             is_shared: <O::Of>::__IS_SHARED,
             render: |key, row| {
-                O::render(&stored_key(key)?, codec::decode(row)?).as_ref().map(codec::encode_value).transpose()
+                O::render(&stored_key(key)?, codec::decode(row)?).as_ref().map(encode_outgoing).transpose()
             },
         }
     }
