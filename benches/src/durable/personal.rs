@@ -77,7 +77,7 @@ impl Service for Clerks {
 }
 
 pub fn fjall(is_personal: bool) -> Result<Figures> {
-    load::two_workers(async {
+    load::two_workers(async move {
         let (data, keys) = (tempfile::tempdir()?, tempfile::tempdir()?);
         let keys = is_personal.then_some(KeyStore::directory(keys.path(), "07".repeat(32).parse::<MasterKey>()?));
         let register = Register::open(keys.into_iter().fold(Options::new(data.path()), Options::keys)).await?;

@@ -308,7 +308,7 @@ impl<B: CommandBus> Bus<B> {
     pub async fn purge_expired(&self) -> Result<u64, Error> {
         let (databases, mut count) = (self.tenancy.across_tenants()?, 0);
         for database in 0..databases.count() {
-            count += Box::pin(sweep::sweep(databases.node(database)?)).await?;
+            count += Box::pin(sweep::sweep(databases.node(database)?, Timestamp::default())).await?;
         }
         Ok(count)
     }

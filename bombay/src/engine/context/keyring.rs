@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 #[cfg(feature = "personal")]
 use bombay_runtime::Shared;
+#[cfg(feature = "service")]
 use tokio::sync::watch;
 
 use crate::bus::answer::Failure;
@@ -65,6 +66,7 @@ impl Keyring {
     }
 
     /// Changes whenever a value that has been opened may no longer be shown.
+    #[cfg(feature = "service")]
     pub(crate) fn erasures(&self) -> Option<watch::Receiver<u64>> {
         self.cache.as_ref().map(|cache| cache.evictions())
     }
@@ -88,7 +90,7 @@ impl Keyring {
         Err(no_key_store())
     }
 
-    #[cfg_attr(not(feature = "service"), expect(dead_code))]
+    #[cfg(feature = "service")]
     pub(crate) fn erasures(&self) -> Option<watch::Receiver<u64>> {
         None
     }

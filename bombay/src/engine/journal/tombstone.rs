@@ -43,7 +43,8 @@ pub(crate) struct PurgeRule {
     pub(crate) after: Option<Duration>,
     /// Whether this record of an instance may have ended it.
     pub(crate) may_end: fn(&Body) -> bool,
-    /// Takes an instance's last record and its age. Fails unless it can be purged, and gives the blobs that it lists.
-    pub(crate) check:
-        for<'a> fn(&'a EngineContext, &'a Record, Duration) -> BoxFuture<'a, Result<Vec<BlobId>, Failure>>,
+    pub(crate) check: Check,
 }
+
+/// Takes an instance's last record and its age. Fails unless it can be purged, and gives the blobs that it lists.
+type Check = for<'a> fn(&'a EngineContext, &'a Record, Duration) -> BoxFuture<'a, Result<Vec<BlobId>, Failure>>;

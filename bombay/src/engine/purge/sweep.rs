@@ -52,7 +52,7 @@ async fn sweep_when_due(node: &LocalNode) -> Result<(), Error> {
             context.clock.reached(last + EVERY).await;
             return Ok(());
         }
-        Some(_) => _ = Box::pin(sweep(node)).await?,
+        Some(last) => _ = Box::pin(sweep(node, last)).await?,
         // A rule that is new gets a day before anything goes.
         None => {}
     }
@@ -61,17 +61,21 @@ async fn sweep_when_due(node: &LocalNode) -> Result<(), Error> {
     Ok(context.commit(commit).await.map(drop)?)
 }
 
-/// Returns how many instances it has purged.
-pub(crate) async fn sweep(node: &LocalNode) -> Result<u64, Error> {
+/// Returns how many instances it has purged. It also reclaims the space of those that were purged by command `since`.
+pub(crate) async fn sweep(node: &LocalNode, since: Timestamp) -> Result<u64, Error> {
     let (context, store) = (&*node.context, &*node.context.store);
     context.check_writable()?;
     let needs = Needs::once_past(node, &Tenant::DEFAULT, store.refresh().await?).await?;
-    let (mut log, mut count, mut has_tombstones) = (LogPages::after(Position::ZERO), 0, false);
+    let (mut log, mut count) = (LogPages::after(Position::ZERO), 0);
+    let (mut has_tombstones, mut has_recent) = (false, false);
+    let is_recent =
+        |record: &Record| tombstone::is(record) && Body::of(record).is_ok_and(|it| it.metadata.time >= since);
     while log.last < needs.horizon
         && let Some(mut records) = log.next(store).await?
     {
         records.retain(|record| record.version != Version::ZERO && is_candidate(node, record));
         has_tombstones |= !records.is_empty();
+        has_recent |= records.iter().any(is_recent);
         for records in records.chunks(SIDE_BY_SIDE) {
             for purged in join_all(Vec::from_iter(records.iter().map(|record| visit(node, record, &needs)))).await {
                 count += u64::from(purged?);
@@ -79,7 +83,7 @@ pub(crate) async fn sweep(node: &LocalNode) -> Result<u64, Error> {
         }
     }
     let notes = if has_tombstones { delete_notes(node, &needs).await? } else { 0 };
-    if count + notes > 0 {
+    if count + notes > 0 || has_recent {
         store.reclaim().await?;
         tracing::info!(instances = count, "old instances have been purged");
     }

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use fjall::config::{FilterPolicy, PartitioningPolicy, PinningPolicy};
 use fjall::{Keyspace, KeyspaceCreateOptions, OwnedWriteBatch, PersistMode, Slice};
@@ -32,6 +33,7 @@ pub(super) struct Database {
     /// All tables that have no keyspace of their own.
     tables: Keyspace,
     pub(super) fjall: fjall::Database,
+    pub(super) path: Arc<Path>,
 }
 
 pub(super) fn fjall_error(cause: fjall::Error) -> Error {
@@ -64,6 +66,7 @@ impl Database {
             indexes: fjall.keyspace("indexes", for_scans).map_err(fjall_error)?,
             tables: keyspace("tables")?,
             fjall,
+            path: path.into(),
         })
     }
 
@@ -142,11 +145,8 @@ impl Database {
         Ok(starts)
     }
 
-    /// Rewrites all files without what has been deleted. The memtables go first, since they have the deletions.
-    pub(super) fn compact(&self) -> Result<(), Error> {
-        let all = [&self.log, &self.streams, &self.starts, &self.claims, &self.due, &self.indexes, &self.tables];
-        all.iter().try_for_each(|keyspace| keyspace.rotate_memtable_and_wait()).map_err(fjall_error)?;
-        all.iter().try_for_each(|keyspace| keyspace.major_compact()).map_err(fjall_error)
+    pub(super) fn keyspaces(&self) -> [&Keyspace; 7] {
+        [&self.log, &self.streams, &self.starts, &self.claims, &self.due, &self.indexes, &self.tables]
     }
 }
 

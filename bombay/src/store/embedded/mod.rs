@@ -7,6 +7,7 @@ mod directory;
 mod high_water_mark;
 mod layout;
 mod reader;
+mod reclaim;
 mod reply;
 mod view;
 mod writer;
@@ -113,7 +114,14 @@ impl Port for EmbeddedStore {
     }
 
     fn reclaim(&self) -> Pending<'_, ()> {
-        Box::pin(self.reader.compact())
+        Box::pin(async {
+            for step in reclaim::STEPS {
+                // Even an empty commit replaces the snapshot.
+                self.commit(Commit::default()).await?;
+                self.reader.reclaim(step).await?;
+            }
+            Ok(())
+        })
     }
 
     fn freeze(&self) -> Pending<'_, Shared<dyn Read>> {

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 
+use super::reclaim::Step;
 use super::reply::Reply;
 use super::store_error;
 use super::view::ReadView;
@@ -117,12 +118,12 @@ impl Reader {
         drop(self.threads.turns.acquire_many(MAX_BLOCKING).await);
     }
 
-    /// Compacts the database on a thread of its own. It takes a turn, so that closing the store waits for it.
-    pub(super) async fn compact(&self) -> Result<(), Error> {
+    /// Takes a `step` of reclaiming space on a thread of its own. It takes a turn, so that closing the store waits for it.
+    pub(super) async fn reclaim(&self, step: Step) -> Result<(), Error> {
         let turn = self.threads.turns.clone().acquire_owned().await;
         let (database, (reply, done)) = (self.view()?.database.clone(), Reply::channel());
         let compact = move || {
-            let compacted = database.compact();
+            let compacted = step(&database);
             drop((database, turn));
             reply.send(compacted);
         };

@@ -217,7 +217,7 @@ fn p05_a_rebuild_that_would_lose_a_purged_share_needs_consent() {
 }
 
 #[test]
-fn p05_a_long_stream_goes_whole() {
+fn p05_p06_a_long_stream_goes_whole_and_the_next_sweep_takes_it_off_the_disk() {
     run(async {
         let premises = Premises::of(Site::fjall());
         let club = premises.club_with(|options| options.snapshot_every(1_000)).await;
@@ -229,6 +229,12 @@ fn p05_a_long_stream_goes_whole() {
         club.purge::<Member>(&ann).await.unwrap();
         assert_is_purged(&club, &ann).await;
         assert!(!has(&export(&club).await, "ann's payment"));
+        let files = || files_in(premises.site._directory.as_ref().unwrap().path());
+        assert!(has(&files(), "ann's payment"));
+        assert_eq!(club.purge_expired().await, Ok(0));
+        assert!(!has(&files(), "ann's payment"));
+        club.shutdown().await.unwrap();
+        assert_is_purged(&*premises.club().await, &ann).await;
     });
 }
 

@@ -11,10 +11,11 @@ use crate::{Aggregate, Error, IdOf, Key, Projection, Recorded, Rows};
 pub(crate) struct Source<P> {
     pub(super) fold: fn(&mut Rows<'_, P>, &Decoded) -> Result<(), Error>,
     pub(super) split: Option<Split>,
-    /// Set if an instance's rows go when it is purged. It tells whether the row with a key is one of the instance with an id.
-    pub(crate) owns_row: Option<fn(&[u8], &[u8]) -> bool>,
+    /// Set if an instance's rows go when it is purged.
+    pub(crate) owns_row: Option<OwnsRow>,
 }
 
+type OwnsRow = fn(id: &[u8], row_key: &[u8]) -> bool;
 type FindKey = dyn Fn(&Decoded) -> Result<Option<Vec<u8>>, Error> + Send + Sync;
 
 /// How a split projection finds the partition key of an event, and checks that a row has the same.
