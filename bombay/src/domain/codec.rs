@@ -63,8 +63,9 @@ pub(crate) fn check_limits(bytes: &[u8]) -> Result<(), Error> {
     if bytes.len() > MAX_BYTES {
         return Err(Error::TooLarge(bytes.len()));
     }
-    // Each level of nesting takes at least a byte, so a short value need not be parsed to check its depth.
-    if bytes.len() > MAX_DEPTH && depth(&tree(bytes)?) > MAX_DEPTH {
+    // Each level of nesting starts with the head of an array, a map or a tag, so most values need not be parsed.
+    let heads = bytes.iter().filter(|byte| (0x80..0xE0).contains(*byte)).count();
+    if heads >= MAX_DEPTH && depth(&tree(bytes)?) > MAX_DEPTH {
         return Err(Error::TooDeep);
     }
     Ok(())

@@ -38,11 +38,13 @@ impl Digest {
     /// ciphertext, which is a MAC under their subjects' keys.
     #[cfg(feature = "engine")]
     pub(crate) fn of_command(payload: &[u8]) -> Result<Self, Error> {
-        let whole = Self::of(payload, Lists::Ordered)?;
+        let mut tree = codec::tree(payload)?;
+        let whole = digest(&tree, Lists::Ordered);
         if !stored::has_any(payload) {
-            return Ok(whole);
+            return Ok(Self(whole));
         }
-        Ok(Self(Self::of(&stored::wiped(payload), Lists::Ordered)?.0 & !LOWER_HALF | whole.0 & LOWER_HALF))
+        wipe(&mut tree);
+        Ok(Self(digest(&tree, Lists::Ordered) & !LOWER_HALF | whole & LOWER_HALF))
     }
 
     /// Whether `payload` is the command with this digest. Its personal values do not count once one of them is forgotten.
@@ -50,6 +52,18 @@ impl Digest {
     pub(crate) fn is_of_command(self, payload: &[u8]) -> Result<bool, Error> {
         let ignored = if stored::has_dropped(payload) { LOWER_HALF } else { 0 };
         Ok((self.0 ^ Self::of_command(payload)?.0) & !ignored == 0)
+    }
+}
+
+/// Makes `value` what it would be if the subjects of all its personal values had been forgotten.
+#[cfg(feature = "engine")]
+fn wipe(value: &mut Value) {
+    match value {
+        Value::Bytes(bytes) => *bytes = stored::wiped(bytes),
+        Value::Array(items) => items.iter_mut().for_each(wipe),
+        Value::Map(entries) => entries.iter_mut().flat_map(|(key, value)| [key, value]).for_each(wipe),
+        Value::Tag(_, value) => wipe(value),
+        _ => {}
     }
 }
 

@@ -139,6 +139,19 @@ impl Store {
         migrated.map(|()| port.format() as u32)
     }
 
+    /// Whether `path` lies in the directory of an embedded store.
+    #[cfg(feature = "personal")]
+    pub(crate) fn contains(&self, path: &std::path::Path) -> bool {
+        let absolute = |path: &std::path::Path| std::path::absolute(path).ok();
+        let directory = match &self.backend {
+            #[cfg(feature = "fjall")]
+            Backend::Directory(directory) => absolute(directory),
+            #[allow(unreachable_patterns, reason = "which backends there are depends on the features")]
+            _ => None,
+        };
+        directory.zip(absolute(path)).is_some_and(|(directory, path)| path.starts_with(directory))
+    }
+
     /// Where a bus on this store keeps its blobs unless it is told otherwise. Nodes that share a database have no
     /// place in common.
     pub(crate) fn default_blobs(&self) -> Option<BlobStore> {

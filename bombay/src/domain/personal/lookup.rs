@@ -56,7 +56,9 @@ collections!(Option<V>, Vec<V>, [V]);
 fn tokens_of<V: PersonalValues>(values: &V, parts: fn(&V::Value) -> Vec<Vec<u8>>) -> Vec<Token> {
     let mut tokens = Vec::new();
     values.each(&mut |personal| {
-        if let Some((id, value)) = personal.key_id().zip(personal.get()) {
+        if let Some(value) = personal.get() {
+            let id =
+                personal.key_id().expect("a new `Personal` value here: `apply` and a projection can only copy one");
             tokens.extend(parts(&value).iter().filter_map(|part| keys::token(id, part)));
         }
     });

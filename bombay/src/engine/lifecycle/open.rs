@@ -30,6 +30,8 @@ pub(crate) async fn open<B: CommandBus>(
     let names: Vec<_> = others.iter().map(|(name, _)| &name[..]).collect();
     let databases = Shared::new(Databases::new(&names, &options.new_tenants_in, options.requires_tenant)?);
     let others: Vec<_> = others.into_iter().map(|(_, store)| options.for_store(store)).collect();
+    #[cfg(feature = "personal")]
+    options.personal.keys.iter().try_for_each(|keys| keys.check_apart_from(&options.store))?;
     let store = options.store.open(options.access).await?;
     #[cfg(feature = "personal")]
     let personal::Settings { keys, hooks } = std::mem::take(&mut options.personal);

@@ -70,10 +70,11 @@ impl KeyCache {
                 return Ok(cache);
             }
             (Err(error), _) | (_, Err(error)) => error,
-            (_, Ok(Some(_))) => Error::Keys(format!("the master key is not that of {store:?}")),
-            (_, Ok(None)) => {
-                Error::Keys(format!("{store:?} has none; name the one that belongs to the data, or restore it"))
-            }
+            (_, Ok(Some(_))) => Error::Keys(format!("the master key is not that of {}", store.describe())),
+            (_, Ok(None)) => Error::Keys(format!(
+                "{} has none; name the one that belongs to the data, or restore it",
+                store.describe()
+            )),
         };
         cache.close().await;
         Err(error)
@@ -152,7 +153,9 @@ impl KeyCache {
                     Some(key) => key,
                     None => return Ok(unusable("is under another master key")),
                 },
-                None if if_missing == IfMissing::Fail => return Ok(unusable("is not in the key store")),
+                None if if_missing == IfMissing::Fail => {
+                    return Ok(unusable("is not in the key store, which may be older than the data"));
+                }
                 None => {
                     let mut key = Key(Zeroizing::new([0; KEY_BYTES]));
                     (self.random)(&mut *key.0)?;

@@ -93,13 +93,31 @@ impl KeyStore {
         Self { lease: LEASE, random, ..Self::memory() }
     }
 
-    /// Wraps every key anew under the present master key, and returns how many there are. Buses may be running, if all of
-    /// them have that master key first. Afterwards no former one is needed.
+    /// Wraps every key anew under the present master key, and returns how many subjects have one. Buses may be running,
+    /// if all of them have that master key first. Afterwards no former one is needed.
     pub async fn rotate(&self) -> Result<u64, Error> {
         let cache = self.open(Access::ReadWrite, IfMissing::Fail).await?;
         let rotated = cache.rotate().await;
         cache.close().await;
         rotated
+    }
+
+    /// Fails if a copy of the directory of `data` would have the keys too.
+    pub(crate) fn check_apart_from(&self, data: &Store) -> Result<(), Error> {
+        match &self.place {
+            Place::Directory(path) if data.contains(path) => {
+                Err(Error::Keys(format!("{} is in the data's directory; keep them apart", path.display())))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Where it is, for a message.
+    fn describe(&self) -> String {
+        match &self.place {
+            Place::Directory(path) => format!("the key store in {}", path.display()),
+            Place::Store(_) => "the key store".into(),
+        }
     }
 
     pub(crate) async fn open(&self, access: Access, if_missing: IfMissing) -> Result<KeyCache, Error> {

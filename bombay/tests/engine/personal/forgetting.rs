@@ -6,6 +6,7 @@ use bombay::__private::{Commits, Mishap};
 use bombay::blobs::Blob;
 use bombay::personal::{KeyStore, MasterKey};
 use bombay::remote::Network;
+use bombay::testing::WorkflowTest;
 use bombay::{CommandError, Error, Options, Recorded, Rows, Store};
 use serde::{Deserialize, Serialize};
 
@@ -297,4 +298,11 @@ fn p03_a_new_projection_is_built_after_an_erasure_and_can_neither_read_nor_make_
         );
         assert!(!has(&export(&printer).await, "Made Up"));
     });
+}
+
+#[test]
+fn a_workflows_own_test_needs_no_keys() {
+    let test = WorkflowTest::<Knighting>::new(&id("ann")).start("Ann".into());
+    let test = test.answer::<Translate, _>("Sir Ann".into()).signal(Confirm("Ann".into()));
+    assert_eq!(test.asked::<Greet>().1.0.get(), Some(id("Sir Ann")));
 }

@@ -167,10 +167,13 @@ fn p04_a_key_service_that_is_down_stores_nothing_and_erases_nothing() {
 }
 
 #[test]
-fn keys_cannot_share_the_datas_schema() {
+fn keys_cannot_share_the_datas_schema_or_directory() {
     run(async {
         let schema = Schema::new();
         let options = schema.site().options().keys(KeyStore::postgres(schema.store(), master(&["01"])));
         assert_names(club::open(options, &Post::default()).await, "a schema of their own");
+        let data = tempfile::tempdir().unwrap();
+        let options = Options::new(data.path()).keys(KeyStore::directory(data.path().join("keys"), master(&["01"])));
+        assert_names(club::open(options, &Post::default()).await, "keep them apart");
     });
 }

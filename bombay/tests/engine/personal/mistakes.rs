@@ -59,9 +59,10 @@ impl Pad {
         &self.0
     }
 
+    /// It wrongly makes a value of its own for a long list.
     #[apply]
     fn apply(&mut self, PadEvent::Noted(texts): &PadEvent) {
-        self.0.clone_from(texts);
+        self.0 = if texts.len() > 2 { vec!["Many".into()] } else { texts.clone() };
     }
 }
 
@@ -82,6 +83,8 @@ fn p02_a_value_that_forget_could_not_reach_is_refused() {
         assert!(unnamed.to_string().contains("a subject has 1 to 512 bytes"), "{unnamed}");
         let long = pads.ask(&"a".repeat(510), Note(vec!["Kim".into()])).await.unwrap_err();
         assert!(long.to_string().contains("this one has 514"), "{long}");
+        let made = pads.ask(&pad, Note(vec!["Kim".into(); 3])).await.unwrap_err();
+        assert!(made.to_string().contains("can only copy"), "{made}");
     });
 }
 
