@@ -14,6 +14,8 @@ const PAGE: usize = 1_000;
 const SIDE_BY_SIDE: usize = 128;
 
 pub async fn older_than(desk: &Desk, before: Timestamp) -> anyhow::Result<String> {
+    // Offers that have run out since the desk was last open lapse first.
+    desk.settle().await?;
     let (mut purged, mut kept) = (0, 0);
     for branch in branches(desk).await? {
         let (branch, mut after) = (desk.tenant(&branch), None);

@@ -116,11 +116,11 @@ fn branches_on_several_databases_add_up_to_the_same_report_whatever_is_done_to_t
 fn a_purge_takes_the_old_applications_that_are_decided_and_leaves_their_figures() {
     let folder = tempfile::tempdir().unwrap();
     import(folder.path(), SAMPLE).unwrap();
-    let before = report(folder.path());
     let purge =
         |time| text(loans(&["purge", "--before", time, "--data", "data"]).current_dir(&folder).output().unwrap());
     assert_eq!(purge("2020-01-01T00:00:00Z").unwrap(), "0 applications purged, 5 kept\n");
-    assert_eq!(purge("2021-01-01T00:00:00Z").unwrap(), "4 applications purged, 1 kept\n");
+    let before = report(folder.path());
+    assert_eq!(purge("2020-11-10T00:00:00Z").unwrap(), "4 applications purged, 1 kept\n");
     assert_eq!(report(folder.path()), before);
 }
 
