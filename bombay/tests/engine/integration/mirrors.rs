@@ -46,14 +46,15 @@ async fn has_trouble<B: CommandBus>(bus: &Bus<B>, mirror: &str, words: &str) -> 
     status(bus, mirror).await.trouble.is_some_and(|trouble| trouble.to_string().contains(words))
 }
 
-/// Waits until the one dead letter has `words` in its reason, or until there is none.
+/// Waits until the dead letter has `words` in its reason, or until there is none. A fault that goes and comes back
+/// between two retries parks a second letter behind the first.
 async fn until_letter<B: CommandBus>(bus: &Bus<B>, site: &Site, words: Option<&str>) {
     until(async || {
         site.clock.set(site.clock.now() + std::time::Duration::from_secs(1));
         bus.settle().await.unwrap();
         match (&letters(bus).await[..], words) {
             ([], None) => true,
-            ([letter], Some(words)) => letter.reason.contains(words),
+            ([letter] | [letter, _], Some(words)) => letter.reason.contains(words),
             _ => false,
         }
     })
