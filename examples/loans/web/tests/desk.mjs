@@ -10,9 +10,13 @@ export const loans = (...flags) => execFileSync(binary, flags, { env: { ...proce
 
 export const officer = (name) => loans("token", name, "--scope", "officer", "--fact", "branch=head-office").trim();
 
+/** The key directory of each data directory. */
+const keys = new Map();
+
 /** Starts `loans serve`, by default on a new directory. */
 export async function desk(t, flags = [], env = {}, data = folder()) {
-  const service = await serve(t, ["--data", data, "--keys", `${data}/keys`, ...flags], { ...environment, ...env }, [binary]);
+  if (!keys.has(data)) keys.set(data, folder());
+  const service = await serve(t, ["--data", data, "--keys", keys.get(data), ...flags], { ...environment, ...env }, [binary]);
   const submit = "mutation($id: ID!, $input: SubmitInput!) { submit(id: $id, input: $input) { receipt { position } } }";
   return Object.assign(service, {
     submit: async (id, euros, as, email = `${id}@example.org`) => (await service.value(submit, { id, input: { euros, applicant: { name: "An Applicant", email } } }, as)).receipt.position,
