@@ -143,7 +143,7 @@ impl Store {
     #[cfg(feature = "personal")]
     pub(crate) fn contains(&self, path: &std::path::Path) -> bool {
         let absolute = |path: &std::path::Path| std::path::absolute(path).ok();
-        let directory = match &self.backend {
+        let directory: Option<std::path::PathBuf> = match &self.backend {
             #[cfg(feature = "fjall")]
             Backend::Directory(directory) => absolute(directory),
             #[allow(unreachable_patterns, reason = "which backends there are depends on the features")]
