@@ -26,7 +26,18 @@ const IGNORED_ENTRIES: [&str; 3] = [LOCK, UNFINISHED_FORMAT_FILE, "lost+found"];
 pub(super) struct Directory {
     path: PathBuf,
     pub(super) format: Format,
-    _lock: File,
+    _lock: Lock,
+}
+
+/// An exclusive lock on a file.
+struct Lock(File);
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing the file is not enough: a child process that another thread is starting has a copy of it for a
+        // moment, and would keep the store locked.
+        let _ = self.0.unlock();
+    }
 }
 
 impl Directory {
@@ -44,6 +55,7 @@ impl Directory {
             TryLockError::WouldBlock => Error::Locked(path.display().to_string()),
             TryLockError::Error(cause) => io_error(cause),
         })?;
+        let lock = Lock(lock);
         // Check again under the lock, since another process may have created the store in the meantime.
         let found = read_format(path)?;
         let format = change.apply(found);
@@ -124,4 +136,25 @@ fn write_format_file(path: &Path, format: Format) -> io::Result<()> {
 
 fn io_error(path: &Path, cause: io::Error) -> Error {
     Error::Store(format!("{}: {cause}", path.display()))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_child_process_with_a_copy_of_the_lock_file_does_not_keep_the_store_locked() {
+        let folder = tempfile::tempdir().unwrap();
+        let lock = || Directory::lock(folder.path(), Access::ReadWrite, FormatChange::CreateIn(Format::NEWEST));
+        let directory = lock().unwrap();
+        let copy = directory._lock.0.try_clone().unwrap();
+        let mut child = Command::new("cat").stdin(Stdio::piped()).stdout(copy).spawn().unwrap();
+        assert!(matches!(lock(), Err(Error::Locked(_))));
+        drop(directory);
+        let reopened = lock().map(drop);
+        child.wait().unwrap();
+        assert_eq!(reopened, Ok(()));
+    }
 }
