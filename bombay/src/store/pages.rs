@@ -1,10 +1,12 @@
-//! Goes through a whole log, or a range of a table, page by page. Other tasks get their turn before each page.
+//! Goes through a whole log, a stream or a range of a table, page by page.
+//!
+//! Other tasks get their turn before each page of a log or table, since those can be long.
 
 use bombay_runtime::platform;
 
 use super::port::{Entry, Read, Record, Table};
 use crate::domain::key_range::KeyRange;
-use crate::{Error, Position};
+use crate::{Error, Position, Version};
 
 const PAGE: usize = 1_024;
 
@@ -26,6 +28,25 @@ impl LogPages {
         platform::yield_now().await;
         let page = store.log(self.last, PAGE).await?;
         (self.last, self.has_more) = (page.items.last().map_or(self.last, |record| record.position), page.more);
+        Ok(Some(page.items))
+    }
+}
+
+pub(crate) struct StreamPages<'a> {
+    stream: &'a [u8],
+    /// The version after which the next page starts, or `None` after the last page.
+    after: Option<Version>,
+}
+
+impl<'a> StreamPages<'a> {
+    pub(crate) fn after(stream: &'a [u8], after: Version) -> Self {
+        Self { stream, after: Some(after) }
+    }
+
+    pub(crate) async fn next(&mut self, store: &dyn Read) -> Result<Option<Vec<Record>>, Error> {
+        let Some(after) = self.after else { return Ok(None) };
+        let page = store.stream(self.stream, after, PAGE).await?;
+        self.after = page.items.last().filter(|_| page.more).map(|record| record.version);
         Ok(Some(page.items))
     }
 }

@@ -85,7 +85,7 @@ impl<'a, W: Workflow> Instance<'a, W> {
         Ok(match self.state().await? {
             State::Running => Status::Running,
             State::Stopped(_, reason) => Status::Stopped(reason),
-            State::Ended(_, ending) => Status::Ended(result_of(self.tenancy, ending).await?),
+            State::Ended(_, ending) => Status::Ended(result_of(self.tenancy, ending.ok_or(Error::Purged)?).await?),
         })
     }
 
@@ -96,7 +96,7 @@ impl<'a, W: Workflow> Instance<'a, W> {
         let waiting = |site: Site| async move {
             loop {
                 match summary(&site, W::NAME, instance).await?.state {
-                    State::Ended(_, ending) => return Ok(ending),
+                    State::Ended(_, ending) => return ending.ok_or(Error::Purged),
                     State::Stopped(_, reason) => {
                         return Err(Error::Stopped { consumer: consumer_name(W::NAME), reason });
                     }

@@ -25,6 +25,7 @@ use crate::engine::journal::timed::Loaded;
 use crate::engine::journal::tombstone::{self, PurgeRule};
 use crate::engine::journal::workflow::Summary;
 use crate::engine::node::LocalNode;
+use crate::store::pages::StreamPages;
 use crate::store::port::{Append, Commit, Port, Record, Table};
 use crate::{Error, Reason, Version};
 
@@ -100,14 +101,11 @@ async fn purge(
 }
 
 async fn last_record(store: &dyn Port, stream: &[u8]) -> Result<Option<Record>, Error> {
-    let mut last = None::<Record>;
-    loop {
-        let mut page = store.stream(stream, last.as_ref().map_or(Version::ZERO, |it| it.version), PAGE).await?;
-        last = page.items.pop().or(last);
-        if !page.more {
-            return Ok(last);
-        }
+    let (mut pages, mut last) = (StreamPages::after(stream, Version::ZERO), None);
+    while let Some(mut records) = pages.next(store).await? {
+        last = records.pop().or(last);
     }
+    Ok(last)
 }
 
 /// Has `commit` give up a blob that `instance` holds, to be deleted as soon as no upload can be under way.

@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use super::holders::{self, Holders};
 use super::rule::RuleId;
 use crate::domain::personal::stored::{KeyId, key_ids, owner_entry};
+use crate::store::pages::StreamPages;
 use crate::store::port::{Commit, Port, Table};
 use crate::{Error, Version};
-
-const PAGE: usize = 512;
 
 /// Makes `commit` release the owner entry of the subject `id` for `token`, and the value too, unless its holder also has
 /// that from another subject. `prefix` is what the keys of the rule and tenant start with.
@@ -39,13 +38,9 @@ pub(crate) async fn release_owned(
 }
 
 async fn subjects_in(store: &dyn Port, stream: &[u8]) -> Result<BTreeSet<KeyId>, Error> {
-    let (mut subjects, mut after) = (BTreeSet::new(), Version::ZERO);
-    loop {
-        let page = store.stream(stream, after, PAGE).await?;
-        subjects.extend(key_ids(page.items.iter().map(|record| &record.body[..])));
-        match page.items.last().filter(|_| page.more) {
-            Some(last) => after = last.version,
-            None => return Ok(subjects),
-        }
+    let (mut pages, mut subjects) = (StreamPages::after(stream, Version::ZERO), BTreeSet::new());
+    while let Some(records) = pages.next(store).await? {
+        subjects.extend(key_ids(records.iter().map(|record| &record.body[..])));
     }
+    Ok(subjects)
 }

@@ -205,9 +205,8 @@ fn summary_after(before: Option<&Summary>, written: &process::Written) -> Option
     let run_after =
         before.filter(|_| !is_start).map_or(Version::new(written.version.get() - 1), |before| before.run_after);
     let state = match (&written.entry.end, before.map(|before| &before.state)) {
-        (Some(End::Finished(ending)), _) | (_, Some(State::Ended(_, ending))) => {
-            State::Ended(written.version, ending.clone())
-        }
+        (Some(End::Finished(ending)), _) => State::Ended(written.version, Some(ending.clone())),
+        (_, Some(State::Ended(_, ending))) => State::Ended(written.version, ending.clone()),
         _ if is_start => State::Running,
         _ => return None,
     };

@@ -16,11 +16,9 @@ use crate::domain::codec;
 use crate::domain::digest::Digest;
 use crate::domain::failed::Failed;
 use crate::store::format::Format;
+use crate::store::pages::StreamPages;
 use crate::store::port::{Commit, Note, Read, Record, Table};
 use crate::{CommandId, Error, Metadata, Position, Timestamp, Version};
-
-/// How many entries are read at once.
-const PAGE: usize = 512;
 
 /// The encoded value that a workflow has returned, or why it has none.
 pub(crate) type Ending = Result<ByteBuf, Failed>;
@@ -183,18 +181,18 @@ pub(crate) enum State {
     Running,
     /// The record at this position is a dead letter, for this reason. The instance may not even have started.
     Stopped(Position, String),
-    /// The journal's last version, and the instance's result.
-    Ended(Version, Ending),
+    /// The journal's last version, and the instance's result, which is `None` once the instance has been purged.
+    Ended(Version, Option<Ending>),
 }
 
 impl Summary {
-    /// The summary of an instance whose tombstone has this `version`. Its result is empty, as no encoded value is.
+    /// The summary of an instance whose tombstone has this `version`.
     pub(crate) fn purged(version: Version) -> Self {
-        Self { run_after: version, state: State::Ended(version, Ok(ByteBuf::new())) }
+        Self { run_after: version, state: State::Ended(version, None) }
     }
 
     pub(crate) fn is_purged(&self) -> bool {
-        matches!(&self.state, State::Ended(_, Ok(result)) if result.is_empty())
+        matches!(self.state, State::Ended(_, None))
     }
 
     pub(crate) async fn read(store: &dyn Read, instance: &[u8]) -> Result<Option<Self>, Error> {
@@ -212,16 +210,12 @@ impl Summary {
 }
 
 /// The encoded entries of an instance's journal after the version `after`.
-pub(crate) async fn read_entries(store: &dyn Read, instance: &[u8], mut after: Version) -> Result<Vec<Vec<u8>>, Error> {
-    let mut entries = Vec::new();
-    loop {
-        let page = store.stream(instance, after, PAGE).await?;
-        for record in &page.items {
+pub(crate) async fn read_entries(store: &dyn Read, instance: &[u8], after: Version) -> Result<Vec<Vec<u8>>, Error> {
+    let (mut pages, mut entries) = (StreamPages::after(instance, after), Vec::new());
+    while let Some(records) = pages.next(store).await? {
+        for record in &records {
             entries.push(Body::of(record)?.payload);
-            after = record.version;
-        }
-        if !page.more {
-            return Ok(entries);
         }
     }
+    Ok(entries)
 }
