@@ -9,6 +9,7 @@ use crate::domain::key_range::KeyRange;
 use crate::{Error, Position, Version};
 
 const PAGE: usize = 1_024;
+const STREAM_PAGE: usize = 512;
 
 pub(crate) struct LogPages {
     /// The position of the last record that has been read.
@@ -45,7 +46,7 @@ impl<'a> StreamPages<'a> {
 
     pub(crate) async fn next(&mut self, store: &dyn Read) -> Result<Option<Vec<Record>>, Error> {
         let Some(after) = self.after else { return Ok(None) };
-        let page = store.stream(self.stream, after, PAGE).await?;
+        let page = store.stream(self.stream, after, STREAM_PAGE).await?;
         self.after = page.items.last().filter(|_| page.more).map(|record| record.version);
         Ok(Some(page.items))
     }

@@ -130,6 +130,12 @@ impl Keyring {
         if self.adopter.as_ref() == Some(tenant) { const { &Tenant::DEFAULT } } else { tenant }
     }
 
+    /// The id of the key of a `subject` in `tenant`. It fails if that is no valid subject.
+    pub(crate) fn key_id(&self, tenant: &Tenant, subject: &str) -> Result<KeyId, Error> {
+        check_subject(subject)?;
+        Ok(KeyId::of_subject(subject).in_tenant(self.key_tenant(tenant)))
+    }
+
     pub(crate) async fn fetch(&self, tenant: &Tenant, ids: &BTreeSet<KeyId>) -> Result<Keys, Error> {
         if ids.is_empty() { Ok(Keys::default()) } else { Box::pin(self.load(tenant, ids, false)).await }
     }
@@ -172,9 +178,7 @@ impl Keyring {
                 (_, Some(id)) => id,
                 (_, None) => {
                     let missing = || Error::Invalid("a `Personal` value needs a subject here; use `concerning`".into());
-                    let subject = subject().ok_or_else(missing)?;
-                    check_subject(&subject)?;
-                    *default.insert(KeyId::of_subject(&subject).in_tenant(key_tenant))
+                    *default.insert(self.key_id(tenant, &subject().ok_or_else(missing)?)?)
                 }
             };
             value.set(State::Assigned, id, encoded);

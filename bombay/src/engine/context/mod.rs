@@ -257,6 +257,15 @@ impl EngineContext {
         self.unseen_writes.barrier(self.commit_in_step(Commit::default())).await
     }
 
+    /// Like [`commit`](Self::commit), for a caller to whom a conflict is no error. Returns false after one.
+    pub(crate) async fn try_commit(&self, commit: Commit) -> Result<bool, Error> {
+        match self.commit(commit).await {
+            Ok(_) => Ok(true),
+            Err(CommitError::Conflict) => Ok(false),
+            Err(error) => Err(error.into()),
+        }
+    }
+
     /// Like [`commit`](Self::commit), but runs to its end in a task of its own, even if the caller stops waiting.
     pub(crate) async fn commit_detached(self: &Shared<Self>, commit: Commit) -> Result<Position, CommitError> {
         let (reply, answer) = bombay_runtime::Reply::channel();

@@ -98,9 +98,12 @@ async fn try_start<B: CommandBus>(
     if cluster.is_some() && options.is_replay {
         return Err(Error::Wiring("a replay must have the store to itself, so it cannot be in a cluster".into()));
     }
-    let context = Shared::new(new_context(database, store, common, &mut options).await?);
+    let (purges, mut outliving) = {
+        let plan = Wiring::<B>::plan();
+        (plan.owners.can_be_purged(), plan.outliving)
+    };
+    let context = Shared::new(new_context(database, store, common, purges, &mut options).await?);
     if context.access == Access::ReadWrite {
-        let mut outliving = Wiring::<B>::plan().outliving;
         outliving.retain(|(name, ..)| !options.rebuilt_without_purged.iter().any(|allowed| allowed == name));
         purge::check_rebuilds(&*context.store, outliving).await?;
     }
@@ -172,9 +175,9 @@ async fn new_context<B: CommandBus>(
     database: usize,
     store: Shared<dyn Port>,
     Common { databases, keyring, .. }: &Common<B>,
+    purges: bool,
     options: &mut Options,
 ) -> Result<EngineContext, Error> {
-    let purges = Wiring::<B>::plan().owners.can_be_purged();
     let stored_hlc = store.highest_hlc().await?;
     Ok(EngineContext {
         database,

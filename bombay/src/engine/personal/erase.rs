@@ -20,7 +20,7 @@ use crate::engine::tenant::holdings::{Part, groups};
 use crate::engine::tenant::tenancy::Tenancy;
 use crate::store::keys::Erasure;
 use crate::store::pages::TablePages;
-use crate::store::port::{Commit, CommitError, Port, Table};
+use crate::store::port::{Commit, Port, Table};
 
 /// The most entries that one commit deletes.
 const PAGE: usize = 256;
@@ -90,10 +90,7 @@ async fn delete_entries(context: &EngineContext, tenant: &Tenant, id: KeyId) -> 
                 break;
             }
             residence::fence(tenant, &mut commit);
-            match context.commit(commit).await {
-                Ok(_) | Err(CommitError::Conflict) => {}
-                Err(error) => return Err(error.into()),
-            }
+            context.try_commit(commit).await?;
         }
     }
     Ok(())
@@ -144,9 +141,6 @@ async fn delete_file(context: &EngineContext, key: &[u8]) -> Result<(), Error> {
             return blobs.objects.delete(record.object).await;
         }
         let deleting = BlobRecord { tenure: Tenure::Deleting, ..record }.timed(context.now(), blobs.delete_after);
-        match context.commit(loaded.replaced_by(Some(&deleting))?).await {
-            Ok(_) | Err(CommitError::Conflict) => {}
-            Err(error) => return Err(error.into()),
-        }
+        context.try_commit(loaded.replaced_by(Some(&deleting))?).await?;
     }
 }

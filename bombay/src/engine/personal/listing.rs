@@ -5,14 +5,12 @@ use std::collections::HashSet;
 use ciborium::Value;
 
 use crate::domain::codec;
-use crate::domain::personal::check_subject;
 use crate::domain::personal::keys::{Opened, SubjectKey};
 use crate::domain::personal::stored::{self, KeyId, State};
 use crate::engine::MAX_ITEMS;
 use crate::engine::journal::record::Body;
 use crate::engine::tenant::databases::Site;
 use crate::engine::tenant::holdings::{Holdings, owns};
-use crate::store::keys::IfMissing;
 use crate::store::pages::LogPages;
 use crate::{Cause, Error, Position};
 
@@ -46,11 +44,9 @@ struct Listing {
 }
 
 pub(crate) async fn values_of(site: Site, subject: &str) -> Result<Vec<PersonalValue>, Error> {
-    check_subject(subject)?;
     let (keyring, store) = (&site.context.keyring, &*site.context.store);
-    let id = KeyId::of_subject(subject).in_tenant(keyring.key_tenant(&site.tenant));
-    let key = keyring.cache()?.keys(&[id].into(), IfMissing::Fail).await?.remove(&id);
-    let Some(key) = key.filter(|key| !matches!(key, SubjectKey::Destroyed)) else { return Ok(Vec::new()) };
+    let id = keyring.key_id(&site.tenant, subject)?;
+    let Some(key) = keyring.cache()?.unless_destroyed(id).await? else { return Ok(Vec::new()) };
     let mut listing = Listing { id, key, seen: HashSet::new(), values: Vec::new() };
     let (mut log, end) = (LogPages::after(Position::ZERO), store.refresh().await?);
     while log.last < end

@@ -17,9 +17,6 @@ use futures_util::future::{join, select, select_all};
 use crate::Error;
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
-use crate::domain::personal::check_subject;
-use crate::domain::personal::keys::SubjectKey;
-use crate::domain::personal::stored::KeyId;
 use crate::domain::tenant::Tenant;
 use crate::engine::context::EngineContext;
 use crate::engine::context::keyring::{ADOPTER, FORGOTTEN, KEY_STORE, Keyring};
@@ -31,7 +28,7 @@ use crate::store::keys::cache::KeyCache;
 use crate::store::keys::{Erasure, IfMissing, KeyStore, ListCursor, is_key_store};
 use crate::store::pages::TablePages;
 use crate::store::partition::Partition;
-use crate::store::port::{Commit, CommitError, Port, Table};
+use crate::store::port::{Commit, Port, Table};
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 /// An `on_forget` hook that takes longer than this has failed.
@@ -145,10 +142,10 @@ impl Forgetter {
     }
 
     pub(crate) async fn forget(&self, tenant: &Tenant, subject: &str) -> Result<(), Error> {
-        check_subject(subject)?;
+        let keyring = &self.context().keyring;
+        let id = keyring.key_id(tenant, subject)?;
         self.context().check_writable()?;
-        let tenant = self.context().keyring.key_tenant(tenant).clone();
-        let id = KeyId::of_subject(subject).in_tenant(&tenant);
+        let tenant = keyring.key_tenant(tenant).clone();
         let had_key = self.keys.forget(&Erasure { id, tenant, subject: subject.into() }).await?;
         tracing::info!(subject, had_key, "a subject is forgotten");
         let listed = Stopwatch::start();
@@ -204,8 +201,7 @@ impl Forgetter {
         while let Some(page) = marks.next(store).await? {
             for (_, mark) in page {
                 let erasure: Erasure = codec::decode(&mark)?;
-                let key = self.keys.keys(&[erasure.id].into(), IfMissing::Fail).await?.remove(&erasure.id);
-                if !matches!(key, Some(SubjectKey::Destroyed)) {
+                if self.keys.unless_destroyed(erasure.id).await?.is_some() {
                     self.keys.forget(&erasure).await?;
                 }
             }
@@ -242,11 +238,8 @@ impl Forgetter {
             cursors.retain(|(cursor, ..)| cursor < last);
             for (_, context, mut commit) in cursors {
                 commit.put(Table::Marks, step.mark().into(), codec::encode(last)?);
-                match context.commit(commit).await {
-                    // Another node has moved the cursor, perhaps not as far.
-                    Ok(_) | Err(CommitError::Conflict) => {}
-                    Err(error) => return Err(error.into()),
-                }
+                // After a conflict another node has moved the cursor, perhaps not as far.
+                context.try_commit(commit).await?;
             }
         }
     }

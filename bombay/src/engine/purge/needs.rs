@@ -18,7 +18,7 @@ use crate::engine::journal::record::{Body, StoredIntent};
 use crate::engine::node::LocalNode;
 use crate::engine::node::control::ControlRequest;
 use crate::store::pages::TablePages;
-use crate::store::port::{Commit, CommitError, Record, Table};
+use crate::store::port::{Commit, Record, Table};
 use crate::{Error, Position};
 
 /// How long a purge that was asked for waits for the consumers.
@@ -65,7 +65,7 @@ impl Needs {
     }
 
     /// What is needed of one named tenant or, with the default one, of all.
-    pub(super) async fn read(node: &LocalNode, tenant: &Tenant) -> Result<Self, Error> {
+    async fn read(node: &LocalNode, tenant: &Tenant) -> Result<Self, Error> {
         let store = &*node.context.store;
         let incarnation = node.context.incarnation();
         let mut needs =
@@ -130,11 +130,7 @@ impl Needs {
             commit.expect(Table::Tenants, key, stored);
             residence::fence(tenant, &mut commit);
         }
-        match context.commit(commit).await {
-            Ok(_) => Ok(true),
-            Err(CommitError::Conflict) => Ok(false),
-            Err(error) => Err(error.into()),
-        }
+        context.try_commit(commit).await
     }
 
     /// Fails if a consumer needs the record of `instance` at `position`, or any other of its records.

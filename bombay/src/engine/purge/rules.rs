@@ -8,7 +8,7 @@ use crate::bus::answer::Failure;
 use crate::domain::blob::BlobId;
 use crate::domain::tenant::Tenant;
 use crate::domain::{codec, event};
-use crate::engine::command::aggregate::refused;
+use crate::engine::command::aggregate::check_with;
 use crate::engine::command::blobs::listing::Listed;
 use crate::engine::context::EngineContext;
 use crate::engine::journal::fold::OfAggregate;
@@ -16,9 +16,8 @@ use crate::engine::journal::record::{Body, StoredIntent};
 use crate::engine::journal::snapshot;
 use crate::engine::journal::tombstone::PurgeRule;
 use crate::engine::journal::workflow::{End, Entry, Input, State, Summary};
-use crate::engine::panic_to_error;
 use crate::store::port::Record;
-use crate::{Aggregate, Error, Reason};
+use crate::{Aggregate, Error};
 
 fn not_ended() -> Failure {
     Error::StillNeeded("it has not ended".into()).into()
@@ -44,15 +43,8 @@ async fn check_aggregate<A: Aggregate>(
     }
     let policy = A::__PURGE.filter(|_| instance.info.ended_at.is_some()).ok_or_else(not_ended)?;
     let keys = context.keyring.fetch(&Tenant::of(&last.stream), &instance.subjects).await?;
-    let verdict =
-        panic_to_error(|| Ok(keys.lend(|| Ok((policy.check)(&instance.state, age)))?.map_err(|no| refused(&no))))?;
-    match verdict {
-        Err(Failure::Refused(Reason::Domain(mut refusal))) => {
-            refusal.keys = keys;
-            Err(Failure::Refused(Reason::Domain(refusal)))
-        }
-        verdict => verdict.map(|()| Listed::by::<A>(&instance).ids()),
-    }
+    check_with(&keys, || (policy.check)(&instance.state, age))?;
+    Ok(Listed::by::<A>(&instance).ids())
 }
 
 pub(crate) fn of_saga(after: Option<Duration>) -> Option<PurgeRule> {

@@ -67,14 +67,14 @@ pub(crate) async fn sweep(node: &LocalNode, since: Timestamp) -> Result<u64, Err
     context.check_writable()?;
     let needs = Needs::once_past(node, &Tenant::DEFAULT, store.refresh().await?).await?;
     let (mut log, mut count) = (LogPages::after(Position::ZERO), 0);
-    let (mut has_tombstones, mut has_recent) = (false, false);
+    let (mut has_candidates, mut has_recent) = (false, false);
     let is_recent =
         |record: &Record| tombstone::is(record) && Body::of(record).is_ok_and(|it| it.metadata.time >= since);
     while log.last < needs.horizon
         && let Some(mut records) = log.next(store).await?
     {
         records.retain(|record| record.version != Version::ZERO && is_candidate(node, record));
-        has_tombstones |= !records.is_empty();
+        has_candidates |= !records.is_empty();
         has_recent |= records.iter().any(is_recent);
         for records in records.chunks(SIDE_BY_SIDE) {
             for purged in join_all(Vec::from_iter(records.iter().map(|record| visit(node, record, &needs)))).await {
@@ -82,7 +82,7 @@ pub(crate) async fn sweep(node: &LocalNode, since: Timestamp) -> Result<u64, Err
             }
         }
     }
-    let notes = if has_tombstones { delete_notes(node, &needs).await? } else { 0 };
+    let notes = if has_candidates { delete_notes(node, &needs).await? } else { 0 };
     if count + notes > 0 || has_recent {
         store.reclaim().await?;
         tracing::info!(instances = count, "old instances have been purged");

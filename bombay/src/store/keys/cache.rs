@@ -64,17 +64,20 @@ impl KeyCache {
             renewing: tokio::sync::Mutex::default(),
             evictions: watch::Sender::new(0),
         };
-        let error = match (cache.load(TOKEN_KEY, if_missing).await, cache.table.get(TOKEN_KEY, IfMissing::Fail).await) {
-            (Ok(SubjectKey::Live(key)), _) => {
+        let error = match cache.load(TOKEN_KEY, if_missing).await {
+            Ok(SubjectKey::Live(key)) => {
                 cache.token_key = key;
                 return Ok(cache);
             }
-            (Err(error), _) | (_, Err(error)) => error,
-            (_, Ok(Some(_))) => Error::Keys(format!("the master key is not that of {}", store.describe())),
-            (_, Ok(None)) => Error::Keys(format!(
-                "{} has none; name the one that belongs to the data, or restore it",
-                store.describe()
-            )),
+            Ok(_) => match cache.table.get(TOKEN_KEY, IfMissing::Fail).await {
+                Ok(Some(_)) => Error::Keys(format!("the master key is not that of {}", store.describe())),
+                Ok(None) => Error::Keys(format!(
+                    "{} has none; name the one that belongs to the data, or restore it",
+                    store.describe()
+                )),
+                Err(error) => error,
+            },
+            Err(error) => error,
         };
         cache.close().await;
         Err(error)
@@ -96,7 +99,7 @@ impl KeyCache {
         self.cached.lock().seen = cursor;
     }
 
-    pub(crate) fn seen(&self) -> ListCursor {
+    fn seen(&self) -> ListCursor {
         self.cached.lock().seen
     }
 
@@ -127,6 +130,12 @@ impl KeyCache {
             keys.extend(ids.iter().copied().zip(Box::pin(self.load_all(ids, if_missing)).await?));
         }
         Ok(keys)
+    }
+
+    /// The key `id`, or `None` if its subject has been forgotten.
+    pub(crate) async fn unless_destroyed(&self, id: KeyId) -> Result<Option<SubjectKey>, Error> {
+        let key = self.keys(&[id].into(), IfMissing::Fail).await?.remove(&id);
+        Ok(key.filter(|key| !matches!(key, SubjectKey::Destroyed)))
     }
 
     async fn load_all(&self, ids: &[KeyId], if_missing: IfMissing) -> Result<Vec<SubjectKey>, Error> {
@@ -198,7 +207,7 @@ impl KeyCache {
     }
 
     /// Reads the new entries of the list and drops their keys, unless that was done less than `max_age` ago.
-    pub(crate) async fn renew(&self, max_age: Duration) -> Result<(), Error> {
+    async fn renew(&self, max_age: Duration) -> Result<(), Error> {
         let began = Stopwatch::start();
         let _alone = self.renewing.lock().await;
         if self.cached.lock().is_leased(max_age.max(began.elapsed())) {

@@ -235,6 +235,15 @@ pub(crate) fn refused(refusal: &impl Refusal) -> Failure {
     StoredRefusal::of(refusal).map_or_else(Failure::NotSent, |refusal| Failure::Refused(Reason::Domain(refusal)))
 }
 
+/// Runs a `check` of the application's whose refusal is not stored. It can read personal values with `keys`, and so can
+/// whoever gets that refusal.
+pub(crate) fn check_with<R: Refusal>(keys: &Keys, check: impl FnOnce() -> Result<(), R>) -> Result<(), Failure> {
+    let refusal = panic_to_error(|| keys.lend(|| Ok(check()))?.err().as_ref().map(StoredRefusal::of).transpose())?;
+    refusal.map_or(Ok(()), |refusal| {
+        Err(Failure::Refused(Reason::Domain(StoredRefusal { keys: keys.clone(), ..refusal })))
+    })
+}
+
 impl<S> Instance<S> {
     /// The state, if there is one to answer a query with.
     pub(crate) fn readable<A: Aggregate>(&self) -> Result<&S, Error> {

@@ -4,12 +4,11 @@ use std::any::TypeId;
 use std::sync::Arc;
 
 use super::Routes;
-use super::cached::{Cached, life_cycle_refusal, refused};
+use super::cached::{Cached, check_with, life_cycle_refusal};
 use crate::bus::answer::Failure;
 use crate::domain::sender::Facts;
 use crate::domain::tenant::Tenant;
-use crate::engine::panic_to_error;
-use crate::{Error, Reason, Sender, Version};
+use crate::{Error, Sender, Version};
 
 /// The types of some commands to one instance, and who would send them.
 #[derive(Clone, Default)]
@@ -38,18 +37,9 @@ impl GateQuery {
             let handler = host.command(*command)?;
             match life_cycle_refusal::<R::Aggregate, _>(&live.info, handler.creates) {
                 Some(reason) => Err(Failure::Refused(reason)),
-                None => panic_to_error(|| {
-                    let verdict = keys.lend(|| Ok((handler.gate)(&live.state, &sender)))?;
-                    Ok(verdict.map_err(|no| refused(&no)))
-                })?,
+                None => check_with(&keys, || (handler.gate)(&live.state, &sender)),
             }
         };
-        let mut verdicts: Vec<_> = self.commands.iter().map(check).collect();
-        for verdict in &mut verdicts {
-            if let Err(Failure::Refused(Reason::Domain(refusal))) = verdict {
-                refusal.keys = keys.clone();
-            }
-        }
-        Ok(GateAnswer { verdicts, version: live.info.version })
+        Ok(GateAnswer { verdicts: self.commands.iter().map(check).collect(), version: live.info.version })
     }
 }

@@ -16,7 +16,7 @@ use bombay_runtime::{Answer, Entities, EntityOptions, MaybeSend, MaybeSync, Msg,
 use self::actor::{AggregateActor, AggregateMsg};
 pub(crate) use self::batch::MAX_BYTES as MAX_BATCH_BYTES;
 use self::cached::Cached;
-pub(crate) use self::cached::{Applied, life_cycle_refusal, refused};
+pub(crate) use self::cached::{Applied, check_with, life_cycle_refusal, refused};
 pub(crate) use self::gates::{GateAnswer, GateQuery};
 pub(crate) use self::participant::Participant;
 use super::unique::AggregateRules;

@@ -17,12 +17,12 @@ use crate::engine::journal::fold::{Instance, OfAggregate};
 use crate::engine::journal::record::Body;
 use crate::engine::journal::{snapshot, tombstone};
 use crate::engine::{fingerprint, panic_to_error};
+use crate::store::pages::StreamPages;
 use crate::store::port::{Pending, Port};
 use crate::{Aggregate, Error, IdOf, Position, StateOf, Version};
 
 /// The most values that one instance may hold under one rule.
 const MAX_VALUES: usize = 1_000;
-const PAGE: usize = 512;
 
 /// A hash of all that decides who holds a rule's values. A rule that changes gets a new id, and so is built anew.
 #[derive(Clone, Copy, PartialEq)]
@@ -233,10 +233,11 @@ async fn history<A: Aggregate>(
     };
     let mut held = stored_values(&instance).await?;
     let mut released = BTreeSet::new();
-    let mut has_more = matches!(span, Span::Since(_));
-    while has_more {
-        let page = store.stream(stream, instance.info.version, PAGE).await?;
-        for record in &page.items {
+    let mut pages = StreamPages::after(stream, instance.info.version);
+    while matches!(span, Span::Since(_))
+        && let Some(records) = pages.next(store).await?
+    {
+        for record in &records {
             if tombstone::is(record) || record.version != instance.info.version.next() {
                 return Ok(released.into_iter().chain(held).map(|value| (value, false)).collect());
             }
@@ -244,7 +245,6 @@ async fn history<A: Aggregate>(
                 panic_to_error(|| instance.replay(&Body::of(record)?)).map_err(|error| error.at(record.position))?;
             released.extend(std::mem::replace(&mut held, stored_values(&instance).await?));
         }
-        has_more = page.more;
     }
     Ok(released.into_iter().map(|value| (value, false)).chain(held.into_iter().map(|value| (value, true))).collect())
 }

@@ -169,8 +169,7 @@ impl<P: Projection> Projector<P> {
         let (rows, next) = self.page_of(Table::Rows, keys.areas(), &job.from).await?;
         let personal =
             rows.iter().filter(|_| self.catalog.is_personal()).map(|(key, row)| (keys.split(key).0, &row[..]));
-        let personal: Vec<_> = personal.collect();
-        let all_keys = self.keys_by_tenant(personal.iter().map(|(tenant, row)| (tenant, *row)).collect()).await?;
+        let all_keys = self.keys_by_tenant(personal.collect()).await?;
         for (stored_key, stored) in rows {
             if commit.writes.len() >= MAX_WRITES {
                 return Ok(Some(stored_key));

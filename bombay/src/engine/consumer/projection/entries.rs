@@ -26,7 +26,7 @@ impl<P: Projection> Projector<P> {
         let mut rows = Vec::new();
         for (key, change) in batch.changed.iter().filter(|_| self.catalog.is_personal()) {
             let stored = change.stored.as_ref().or(fetched.get(key)).and_then(Option::as_deref);
-            rows.extend([stored, batch.rows.row(key)].into_iter().flatten().map(|row| (&key.0, row)));
+            rows.extend([stored, batch.rows.row(key)].into_iter().flatten().map(|row| (key.0.clone(), row)));
         }
         let all_keys = self.keys_by_tenant(rows).await?;
         let mut spoiled = Partitions::NONE;
@@ -56,11 +56,11 @@ impl<P: Projection> Projector<P> {
     }
 
     /// The keys for the personal values in `rows`, each of which is given with its tenant.
-    pub(super) async fn keys_by_tenant(&self, rows: Vec<(&Tenant, &[u8])>) -> Result<BTreeMap<Tenant, Keys>, Error> {
+    pub(super) async fn keys_by_tenant(&self, rows: Vec<(Tenant, &[u8])>) -> Result<BTreeMap<Tenant, Keys>, Error> {
         let (mut ids, mut keys) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeMap::new());
         rows.into_iter().for_each(|(tenant, row)| ids.entry(tenant).or_default().extend(key_ids([row])));
         for (tenant, ids) in ids {
-            keys.insert(tenant.clone(), self.context.keyring.fetch(tenant, &ids).await?);
+            keys.insert(tenant.clone(), self.context.keyring.fetch(&tenant, &ids).await?);
         }
         Ok(keys)
     }

@@ -70,11 +70,9 @@ async fn start_at(
         Followed { until: std::mem::take(&mut position), time: context.clock.now() }.store(name, &mut commit)?;
     }
     Checkpoint::create(name, consumer.is_split(), position, &mut commit)?;
-    match context.commit(commit).await {
-        // A conflict means that another node has just stored the first checkpoint.
-        Ok(_) | Err(CommitError::Conflict) => Checkpoint::read(&*context.store, name).await,
-        Err(error) => Err(error.into()),
-    }
+    // A conflict means that another node has just stored the first checkpoint.
+    context.try_commit(commit).await?;
+    Checkpoint::read(&*context.store, name).await
 }
 
 impl<C: Consumer> Runner<C> {
