@@ -89,8 +89,6 @@ pub use domain::{
 pub use engine::api::tower::Addressed;
 #[cfg(all(feature = "engine", feature = "multi-thread"))]
 pub use engine::integration;
-#[cfg(feature = "postgres")]
-pub use store::postgres::Postgres;
 #[cfg(feature = "engine")]
 pub use {
     bus::answer::{CommandError, Receipt},
@@ -114,6 +112,8 @@ pub use {
     engine::tenant::listing::{TenantState, TenantStatus},
     store::Store,
 };
+#[cfg(feature = "postgres")]
+pub use {engine::api::select::Select, store::postgres::Postgres};
 
 /// The traits of the `nexus` crate, the event-sourcing kernel through which aggregates and sagas make their decisions.
 #[cfg(feature = "domain")]

@@ -82,3 +82,8 @@ opaque! {
     Simulated: [B] crate::testing::Simulated<B>;
     Simulation: [B] crate::testing::Simulation<B>;
 }
+
+#[cfg(feature = "postgres")]
+opaque! {
+    Select: [T] crate::Select<'_, T>;
+}

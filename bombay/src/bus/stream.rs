@@ -128,6 +128,21 @@ pub(crate) fn split_calls(calls: &[u8]) -> (&[u8], &[u8]) {
     split.unwrap_or((calls, &[]))
 }
 
+/// The stream of the aggregate, saga or workflow instance that the records of `stream` belong to, if there is one.
+pub(crate) fn instance_of(stream: &[u8]) -> Option<Vec<u8>> {
+    let (prefix, Parts { kind, owner, id }) = (tenant::split(stream).0, parts(stream).ok()?);
+    let bare = match kind {
+        StreamKind::Aggregate | StreamKind::Accumulator => StreamKind::Aggregate.stream(owner, id),
+        StreamKind::Saga | StreamKind::Deadline | StreamKind::Refusal | StreamKind::Answer | StreamKind::Message => {
+            StreamKind::Saga.stream(owner, id)
+        }
+        StreamKind::Call => StreamKind::Saga.stream(owner, split_calls(id).0),
+        StreamKind::Reactor | StreamKind::Told => id.into(),
+        _ => return None,
+    };
+    Some([prefix, &bare].concat())
+}
+
 pub(crate) fn check_name(name: &str) -> Result<(), Error> {
     let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
     if plain && (1..=64).contains(&name.len()) {

@@ -37,10 +37,11 @@ impl Member {
         while let Some(first) = left.iter().next() {
             match self.control_at_holder(first, request, left).await {
                 Ok((report, partitions)) => {
-                    if let Some(ControlReply { consumers, changes }) = report {
+                    if let Some(ControlReply { consumers, changes, activity }) = report {
                         left = left.without(partitions);
                         all.consumers.extend(consumers);
                         all.changes = changes;
+                        all.activity.extend(activity);
                     }
                     (waited, attempt) = (Stopwatch::start(), 0);
                 }

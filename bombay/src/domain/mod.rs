@@ -26,6 +26,8 @@ pub(crate) mod key;
 pub(crate) mod key_range;
 pub(crate) mod key_ranges;
 pub(crate) mod metadata;
+#[cfg(feature = "service")]
+pub(crate) mod notation;
 pub(crate) mod order;
 #[cfg(feature = "engine")]
 pub(crate) mod personal;

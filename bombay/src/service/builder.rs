@@ -73,6 +73,7 @@ pub struct Service<B: CommandBus> {
     pub(super) steps: Vec<SetupStep<B>>,
     pub(super) tenant_of: Option<TenantOf>,
     pub(super) console: Option<(Scope, Reach)>,
+    pub(super) console_personal: Option<Scope>,
     pub(super) has_keys_by_principal: bool,
     pub(super) origins: Vec<String>,
     pub(super) session_age: Duration,
@@ -96,6 +97,7 @@ impl<B: CommandBus> Service<B> {
             steps: Vec::new(),
             tenant_of: None,
             console: None,
+            console_personal: None,
             has_keys_by_principal: false,
             origins: Vec::new(),
             session_age: Duration::from_hours(1),
@@ -412,7 +414,8 @@ impl<B: CommandBus> Service<B> {
         })
     }
 
-    /// Serves the operators' console at `/console`, to principals with `scope`. It shows every stored event.
+    /// Serves the operators' console at `/console`, to principals with `scope`. It shows every stored event,
+    /// without its personal values.
     pub fn console(self, scope: Scope) -> Self {
         Self { console: Some((scope, Reach::OwnTenant)), ..self.scope(scope) }
     }
@@ -420,6 +423,12 @@ impl<B: CommandBus> Service<B> {
     /// The [`console`](Self::console) of a service with tenants. Principals with `scope` see the events of all tenants.
     pub fn console_across_tenants(self, scope: Scope) -> Self {
         Self { console: Some((scope, Reach::AllTenants)), ..self.scope(scope) }
+    }
+
+    /// Lets the console show [personal values](crate::Personal) to those of its operators who have `scope` too.
+    #[cfg(feature = "personal")]
+    pub fn console_personal(self, scope: Scope) -> Self {
+        Self { console_personal: Some(scope), ..self.scope(scope) }
     }
 
     /// Adds the application's own routes, for principals with `scope`. A handler can take the [`Principal`], and can

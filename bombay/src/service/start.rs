@@ -82,6 +82,9 @@ impl<B: CommandBus> Service<B> {
         self.check_slices()?;
         self.limits.uploads.check()?;
         self.offered.check_uploads(&Self::blob_holders())?;
+        if self.console.is_none() && self.console_personal.is_some() {
+            return Err(Error::Wiring("`console_personal` needs a `console`".into()));
+        }
         let spanning = self.offered.views.iter().find(|view| view.outline.spans_tenants);
         match (&self.tenant_of, self.console, spanning) {
             (Some(_), Some((_, Reach::OwnTenant)), _) => {
@@ -199,7 +202,10 @@ impl<B: CommandBus> Service<B> {
         }
         let mut for_operators = probes::routes(bus.clone(), state.executor.clone(), scopes.clone());
         if let Some((scope, _)) = self.console {
-            let api = http::with_budget(console::api(whole_bus.clone()), budget);
+            let api = http::with_budget(
+                console::api(whole_bus.clone(), state.executor.clone(), self.console_personal),
+                budget,
+            );
             for_operators = for_operators.merge(http::console_routes(self.name, api, auth, scope));
         }
         Ok((merge(for_operators, state.origins.allow(for_clients))?, state, scopes))

@@ -278,6 +278,20 @@ async fn a_key_too_long_to_be_stored_can_be_looked_for(adapter: Adapter) {
     assert_eq!(keys(KeyRange::prefix(&long)).await, b"");
 }
 
+async fn streams_are_found_by_the_beginning_of_their_names(adapter: Adapter) {
+    let append = |(name, events): (&[u8], usize)| Append {
+        stream: name.into(),
+        after: Version::ZERO,
+        bodies: vec![vec![1]; events],
+    };
+    let streams: [(&[u8], usize); 5] = [(b"w", 1), (b"x", 300), (b"x1", 2), (b"x\xFF", 1), (b"y", 1)];
+    let notes = vec![Note { stream: b"x2".into(), body: vec![1] }];
+    adapter.0.commit(Commit { appends: streams.map(append).into(), notes, ..Commit::default() }).await.unwrap();
+    assert_eq!(adapter.0.stream_names(b"x", 9).await.unwrap(), [&b"x"[..], b"x1", b"x\xFF"]);
+    assert_eq!(adapter.0.stream_names(b"x", 2).await.unwrap(), [&b"x"[..], b"x1"]);
+    assert!(adapter.0.stream_names(b"x\0", 9).await.unwrap().is_empty());
+}
+
 async fn a_range_of_one_key_has_no_longer_key(adapter: Adapter) {
     let mut commit = Commit::default();
     [&b"k"[..], b"k\0", b"k\0\0"].into_iter().for_each(|key| commit.put(Table::Rows, key.to_vec(), key.to_vec()));
@@ -326,6 +340,12 @@ macro_rules! conforms {
         async fn a_range_of_one_key_has_no_longer_key() {
             let (adapter, _guard) = $factory().await;
             super::a_range_of_one_key_has_no_longer_key(adapter).await;
+        }
+
+        #[tokio::test]
+        async fn streams_are_found_by_the_beginning_of_their_names() {
+            let (adapter, _guard) = $factory().await;
+            super::streams_are_found_by_the_beginning_of_their_names(adapter).await;
         }
     };
 }

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use super::format::Format;
 use super::leases::Leases;
-use super::port::{Commit, CommitError, Entry, Migration, Page, Pending, Port, Read, Record, Table};
+use super::port::{Commit, CommitError, Entry, Migration, Page, Pending, Port, Read, Record, Selection, Table};
 use crate::domain::key_range::{Direction, KeyRange};
 use crate::{Error, Position, Version};
 
@@ -299,6 +299,10 @@ impl Read for FaultyStore {
         })
     }
 
+    fn stream_names<'a>(&'a self, prefix: &'a [u8], limit: usize) -> Pending<'a, Vec<Vec<u8>>> {
+        self.read().stream_names(prefix, limit)
+    }
+
     fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>> {
         self.state.rows_fetched.fetch_add((table == Table::Rows).into(), Relaxed);
         self.read().get(table, key)
@@ -387,6 +391,10 @@ impl Port for FaultyStore {
 
     fn migrate<'a>(&'a self, migrations: &'a [Migration]) -> Pending<'a, ()> {
         self.inner.migrate(migrations)
+    }
+
+    fn select<'a>(&'a self, selection: &'a Selection) -> Pending<'a, Vec<String>> {
+        self.inner.select(selection)
     }
 
     fn freeze(&self) -> Pending<'_, Shared<dyn Read>> {

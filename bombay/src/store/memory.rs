@@ -1,6 +1,6 @@
 //! The store that keeps everything in memory. One mutex guards all of its data, which makes each commit atomic.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::future::ready;
 
 use bombay_runtime::platform::{BoxFuture, Mutex, Shared};
@@ -120,6 +120,12 @@ impl Read for Memory {
     fn log(&self, after: Position, limit: usize) -> Pending<'_, Page<Record>> {
         let data = self.data.lock();
         page(data.log[data.index_after(after)..].iter(), limit)
+    }
+
+    fn stream_names<'a>(&'a self, prefix: &'a [u8], limit: usize) -> Pending<'a, Vec<Vec<u8>>> {
+        let data = self.data.lock();
+        let names: BTreeSet<_> = data.streams.keys().filter(|name| name.starts_with(prefix)).collect();
+        Box::pin(ready(Ok(names.into_iter().take(limit).cloned().collect())))
     }
 
     fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>> {

@@ -139,6 +139,34 @@ impl Store {
         migrated.map(|()| port.format() as u32)
     }
 
+    /// The same store for `serve`. If its schema has two roles, opening it fails unless the URL has the application's.
+    #[cfg(feature = "service")]
+    pub(crate) fn for_app(self) -> Self {
+        #[cfg(feature = "postgres")]
+        return self.with_role(postgres::roles::Role::App);
+        #[cfg(not(feature = "postgres"))]
+        self
+    }
+
+    /// The same store for a migration. If its schema has two roles, or gets them by `app_role`, opening it fails unless
+    /// the URL has the owner's.
+    #[cfg(feature = "service")]
+    #[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
+    pub(crate) fn for_owner(self, app_role: Option<String>) -> Self {
+        #[cfg(feature = "postgres")]
+        return self.with_role(postgres::roles::Role::Owner { app_role });
+        #[cfg(not(feature = "postgres"))]
+        self
+    }
+
+    #[cfg(all(feature = "service", feature = "postgres"))]
+    fn with_role(mut self, role: postgres::roles::Role) -> Self {
+        if let Backend::Postgres(settings) = &mut self.backend {
+            settings.role = role;
+        }
+        self
+    }
+
     /// Whether `path` lies in the directory of an embedded store.
     #[cfg(feature = "personal")]
     pub(crate) fn contains(&self, path: &std::path::Path) -> bool {

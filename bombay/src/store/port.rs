@@ -15,6 +15,7 @@ use super::leases::{Fence, Leases};
 use crate::domain::key_range::{Direction, KeyRange};
 use crate::domain::order::Incarnation;
 use crate::domain::projection::Statement;
+use crate::domain::tenant::Tenant;
 use crate::{Error, Position, Version};
 
 /// The key in [`Table::Marks`] of the highest logical clock ever committed.
@@ -235,6 +236,17 @@ pub(crate) struct Migration {
     pub(crate) script: &'static str,
 }
 
+/// A query of the application's own tables, and for whom it reads.
+#[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+pub(crate) struct Selection {
+    pub(crate) sql: &'static str,
+    pub(crate) arguments: Vec<String>,
+    /// It is empty if there is none.
+    pub(crate) principal: String,
+    pub(crate) tenant: Tenant,
+    pub(crate) limit: usize,
+}
+
 /// A key of a table and its value.
 pub(crate) type Entry = (Vec<u8>, Vec<u8>);
 
@@ -296,6 +308,11 @@ pub(crate) trait Read: MaybeSend + MaybeSync {
 
     /// The records of all streams, notes included, whose position is above `after`, oldest first.
     fn log(&self, after: Position, limit: usize) -> Pending<'_, Page<Record>>;
+
+    /// The names of up to `limit` streams that have events and start with `prefix`. It is for searching: a name that is
+    /// another one followed by two zero bytes may be left out.
+    #[cfg_attr(not(feature = "service"), allow(dead_code))]
+    fn stream_names<'a>(&'a self, prefix: &'a [u8], limit: usize) -> Pending<'a, Vec<Vec<u8>>>;
 
     fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>>;
 
@@ -374,6 +391,12 @@ pub(crate) trait Port: Read {
     /// Runs those of `migrations` that have not been run, in their order. A store without SQL has nothing to do.
     fn migrate<'a>(&'a self, _migrations: &'a [Migration]) -> Pending<'a, ()> {
         Box::pin(async { Ok(()) })
+    }
+
+    /// The rows of `selection`, each as a JSON object.
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+    fn select<'a>(&'a self, _selection: &'a Selection) -> Pending<'a, Vec<String>> {
+        Box::pin(async { Err(Error::Wiring("`select` needs a store in PostgreSQL".into())) })
     }
 
     /// Gives back the space of what has been deleted, if the store does not use it again by itself.

@@ -76,6 +76,9 @@ enum Command {
     /// Makes the log go on above a position, after a restore that no running node has seen.
     #[cfg(feature = "service")]
     SkipPast(Passed),
+    /// Does what the console does, through a running service, with the token in FINES_TOKEN.
+    #[cfg(feature = "service")]
+    Console(Passed),
     /// Prints the GraphQL schema.
     #[cfg(feature = "service")]
     Schema(Passed),
@@ -118,6 +121,7 @@ fn main() -> ExitCode {
             | Command::SkipPast(_)
             | Command::Export(_)
             | Command::Restore(_)
+            | Command::Console(_)
             | Command::Schema(_),
         ) => service::service().main(Office::open),
         command => print(command),
@@ -155,6 +159,7 @@ async fn run(command: Option<Command>) -> anyhow::Result<String> {
         | Command::SkipPast(_)
         | Command::Export(_)
         | Command::Restore(_)
+        | Command::Console(_)
         | Command::Schema(_) => {
             unreachable!("`main` gives these to the service")
         }

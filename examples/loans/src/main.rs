@@ -90,9 +90,9 @@ enum Command {
     /// scope officer or operator. An officer's has the claim branch. With LOANS_STAFF=1 and --integration-connect,
     /// an officer must also be active in the staff directory. It needs --keys and LOANS_MASTER_KEY.
     ///
-    /// The service also has the commands token, migrate, upgrade, export, restore, skip-past, tenant, rotate-key, schema and scopes.
+    /// The service also has the commands token, migrate, upgrade, export, restore, skip-past, tenant, console, rotate-key, schema and scopes.
     #[cfg(feature = "service")]
-    #[command(disable_help_flag = true, aliases = ["token", "migrate", "upgrade", "export", "restore", "skip-past", "tenant", "rotate-key", "schema", "scopes"])]
+    #[command(disable_help_flag = true, aliases = ["token", "migrate", "upgrade", "export", "restore", "skip-past", "tenant", "console", "rotate-key", "schema", "scopes"])]
     Serve {
         #[arg(allow_hyphen_values = true)]
         flags: Vec<std::ffi::OsString>,

@@ -27,6 +27,8 @@ use crate::stand_in::StandIn;
 const OFFICER: Scope =
     Scope::new("officer").label("Loan officer").description("Works on the applications of one branch.");
 const OPERATOR: Scope = Scope::new("operator").label("Operator").description("Sees all branches.").platform_only();
+const PRIVACY: Scope =
+    Scope::new("privacy").label("Privacy officer").description("Sees applicants in the console.").platform_only();
 
 pub fn main() -> ExitCode {
     // ANCHOR: relation
@@ -45,6 +47,7 @@ pub fn main() -> ExitCode {
         .view_with("branchMonths", OPERATOR, ViewOptions::<Month>::default().across_tenants())
         .console_across_tenants(OPERATOR)
         // ANCHOR_END: tenants
+        .console_personal(PRIVACY)
         .refusals_as_data()
         .keys_by_principal()
         // ANCHOR: forget

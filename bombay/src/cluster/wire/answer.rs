@@ -6,6 +6,7 @@ use super::error::WireError;
 use crate::bus::answer::{Failure, Outcome, StoredRefusal};
 use crate::bus::stream::StreamId;
 use crate::cluster::control::Report;
+use crate::engine::command::activity;
 use crate::engine::consumer::changes::Changes;
 use crate::engine::node::control::ControlReply;
 use crate::{ConsumerStatus, Error, Position, Reason, Receipt, Version};
@@ -31,6 +32,7 @@ pub(crate) enum Answer {
     Unknown(WireError),
     Report(Option<Vec<Status>>),
     Changes(Changes),
+    Activity(Vec<activity::Report>),
     /// The indices of the streams that a node has not reserved.
     Reserved(Vec<usize>),
 }
@@ -95,7 +97,9 @@ impl Answer {
             }),
             Self::NotSent(fault) => Failure::NotSent(fault.into()),
             Self::Unknown(fault) => Failure::Unknown(fault.into()),
-            Self::Report(_) | Self::Changes(_) | Self::Reserved(_) => Failure::Unknown(wrong_kind()),
+            Self::Report(_) | Self::Changes(_) | Self::Activity(_) | Self::Reserved(_) => {
+                Failure::Unknown(wrong_kind())
+            }
         })
     }
 
@@ -109,6 +113,7 @@ impl Answer {
         };
         match report {
             Some(ControlReply { changes: Some(changes), .. }) => Self::Changes(changes),
+            Some(ControlReply { activity, .. }) if !activity.is_empty() => Self::Activity(activity),
             report => Self::Report(report.map(|found| found.consumers.into_iter().map(status).collect())),
         }
     }
@@ -123,10 +128,12 @@ impl Answer {
             trouble: trouble.map(Into::into),
         };
         match self {
-            Self::Report(report) => {
-                Ok(report.map(|all| ControlReply { consumers: all.into_iter().map(status).collect(), changes: None }))
-            }
-            Self::Changes(changes) => Ok(Some(ControlReply { consumers: Vec::new(), changes: Some(changes) })),
+            Self::Report(report) => Ok(report.map(|all| ControlReply {
+                consumers: all.into_iter().map(status).collect(),
+                ..ControlReply::default()
+            })),
+            Self::Changes(changes) => Ok(Some(ControlReply { changes: Some(changes), ..ControlReply::default() })),
+            Self::Activity(activity) => Ok(Some(ControlReply { activity, ..ControlReply::default() })),
             Self::NotSent(fault) | Self::Unknown(fault) => Err(fault.into()),
             Self::Accepted { .. } | Self::Refused { .. } | Self::Reserved(_) => Err(wrong_kind()),
         }

@@ -66,6 +66,11 @@ pub(crate) fn bytes_of<K: Key>(key: &K) -> Vec<u8> {
     bytes
 }
 
+#[cfg(feature = "service")]
+pub(crate) fn parsed_bytes<K: Key>(text: &str) -> Option<Vec<u8>> {
+    K::parse(text).as_ref().map(bytes_of)
+}
+
 pub(crate) fn check_id(bytes: &[u8]) -> Result<(), Error> {
     match bytes.len() {
         1..=MAX_ID_BYTES => Ok(()),

@@ -6,6 +6,8 @@
 // Without the feature no such value can be made, and the engine only ever finds none.
 #![cfg_attr(not(feature = "personal"), allow(dead_code))]
 
+#[cfg(feature = "service")]
+pub(crate) mod disclosure;
 pub(crate) mod keys;
 #[cfg(feature = "personal")]
 pub(crate) mod lookup;

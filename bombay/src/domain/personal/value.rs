@@ -201,6 +201,10 @@ impl<T> Hash for Personal<T> {
 
 impl<T> Debug for Personal<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        #[cfg(feature = "service")]
+        if let Ok(bytes) = &self.bytes {
+            return f.write_str(&crate::domain::notation::personal(bytes));
+        }
         f.write_str("Personal(..)")
     }
 }

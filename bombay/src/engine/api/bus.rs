@@ -202,6 +202,26 @@ impl<B: CommandBus> Bus<B> {
         View::new(&self.tenancy)
     }
 
+    /// Reads the application's own tables in PostgreSQL, in a read-only transaction. Their policies get this bus's
+    /// tenant as `current_setting('bombay.tenant', true)`, and the [principal](crate::Select::principal) likewise.
+    ///
+    /// The `arguments` are passed as text, as in [`Rows::execute`](crate::Rows::execute). Each row is read as a `T` from
+    /// JSON, with a field for each column. There may be up to 10,000 rows, of 8 MiB together.
+    ///
+    /// ```no_run
+    /// # async fn read(bus: bombay::Bus<impl bombay::wiring::CommandBus>) -> Result<(), bombay::Error> {
+    /// #[derive(serde::Deserialize)]
+    /// struct Memo { text: String }
+    ///
+    /// let north = bus.tenant("north");
+    /// let memos: Vec<Memo> = north.select("SELECT text FROM memos WHERE loan = $1", &[&"L1"]).principal("ann").await?;
+    /// # Ok(()) }
+    /// ```
+    #[cfg(feature = "postgres")]
+    pub fn select<T>(&self, sql: &'static str, arguments: &[&dyn std::fmt::Display]) -> crate::Select<'_, T> {
+        crate::Select::new(&self.tenancy, sql, arguments)
+    }
+
     /// Uploads and reads the tenant's blobs.
     pub fn blobs(&self) -> Blobs<'_> {
         Blobs(&self.tenancy)
@@ -413,6 +433,11 @@ impl<B: CommandBus> Bus<B> {
     #[cfg(feature = "service")]
     pub(crate) fn inspector(&self, database: usize) -> Result<Inspector<'_>, Error> {
         Ok(Inspector(self.tenancy.databases.node(database)?))
+    }
+
+    #[cfg(feature = "service")]
+    pub(crate) fn controls(&self, database: usize) -> Result<super::controls::Controls<'_>, Error> {
+        Ok(super::controls::Controls(self.tenancy.databases.node(database)?))
     }
 
     #[cfg(feature = "service")]

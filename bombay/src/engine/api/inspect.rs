@@ -1,16 +1,26 @@
-//! Reads of a running bus's log, queues and leases, for the console. None of them writes.
+//! Reads of a running bus's log, tables and leases, for the console. None of them writes to the store.
+
+use std::collections::BTreeSet;
 
 use crate::ConsumerStatus;
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
+use crate::domain::personal::disclosure::Disclosure;
+use crate::domain::personal::stored::KeyId;
 use crate::domain::tenant::Tenant;
-use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
-use crate::engine::journal::firing;
-use crate::engine::journal::owners::Owners;
+use crate::engine::command::activity;
+use crate::engine::consumer::dead_letter::{self, StoredDeadLetter, Viewer};
+use crate::engine::consumer::hold::{self, Hold};
+use crate::engine::consumer::projection::catalog::Catalog;
+use crate::engine::context::residence::TenantCell;
+use crate::engine::journal::action::StoredAction;
+use crate::engine::journal::folded::Folded;
+use crate::engine::journal::owners::{Owner, Owners};
 use crate::engine::journal::record::Body;
 use crate::engine::journal::rewind::Rewind;
+use crate::engine::journal::workflow::Summary;
 use crate::engine::node::LocalNode;
-use crate::engine::time::due::DueEntry;
+use crate::engine::node::control::ControlRequest;
 use crate::store::leases::NodeId;
 use crate::store::partition::{Partition, Partitions};
 pub(crate) use crate::store::port::Record;
@@ -21,7 +31,7 @@ use crate::{DeadLetter, Error, Position, Timestamp, Version};
 #[derive(Clone, Copy)]
 pub(crate) struct Inspector<'a>(pub(super) &'a LocalNode);
 
-/// A page of the due queue. [`DueEntry::parse`] reads its keys.
+/// A page of the due queue. `DueEntry::parse` reads its keys.
 pub(crate) struct DuePage {
     pub(crate) keys: Vec<Vec<u8>>,
     /// Whether more entries may follow this page.
@@ -44,8 +54,100 @@ impl<'a> Inspector<'a> {
         self.0.statuses("", &Tenant::DEFAULT).await
     }
 
-    pub(crate) async fn resume(self, consumer: &str) -> Result<(), Error> {
-        self.0.resume(consumer, &Tenant::DEFAULT).await
+    pub(crate) async fn hold(self, consumer: &str) -> Result<Option<Hold>, Error> {
+        hold::read(&*self.0.context.store, consumer).await
+    }
+
+    /// The names of all consumers.
+    pub(crate) fn consumer_names(self) -> impl Iterator<Item = &'a str> {
+        self.0.consumers.iter().map(|consumer| &consumer.name[..])
+    }
+
+    /// Whether the consumer is a mirror that has once had all of its source's rows.
+    pub(crate) async fn has_converged(self, consumer: &str) -> Result<bool, Error> {
+        match self.0.consumer(consumer).and_then(|consumer| consumer.upstream.as_ref()) {
+            Some(upstream) => upstream.has_converged(&*self.0.context.store).await,
+            None => Ok(false),
+        }
+    }
+
+    /// Has this node keep its activity from now on, and notes the present `lag` there.
+    pub(crate) fn note_activity(self, lag: u64) {
+        self.0.router.activity.turn_on();
+        self.0.router.activity.note_lag(self.now(), lag);
+    }
+
+    pub(crate) fn own_activity(self) -> activity::Report {
+        self.0.router.activity.report(self.now())
+    }
+
+    /// The activity of all nodes that hold a partition, and of this one.
+    pub(crate) async fn activity(self) -> Result<activity::Report, Error> {
+        let others = Partitions::ALL.without(self.0.context.placement.assignment().owned);
+        let asked = if self.is_cluster() {
+            self.0.control(ControlRequest::Activity, others).await?.activity
+        } else {
+            Vec::new()
+        };
+        Ok(asked.into_iter().fold(self.own_activity(), activity::Report::merge))
+    }
+
+    pub(crate) async fn actions(
+        self,
+        before: Option<(Timestamp, u64)>,
+        limit: usize,
+    ) -> Result<Vec<StoredAction>, Error> {
+        StoredAction::list(&*self.0.context.store, before, limit).await
+    }
+
+    /// What shows the personal values with these keys. If the key store is away, it shows that instead.
+    pub(crate) async fn disclosure(self, tenant: &Tenant, ids: &BTreeSet<KeyId>) -> Disclosure {
+        Disclosure(Some(self.0.context.keyring.fetch(tenant, ids).await.unwrap_or_default()))
+    }
+
+    /// The state of an aggregate or saga after the version `until`, or its latest.
+    pub(crate) async fn fold(self, owner: &Owner, stream: &[u8], until: Version) -> Result<Folded, Error> {
+        let fold = owner.fold.ok_or_else(|| Error::Invalid(format!("`{}` has no state", owner.name)))?;
+        fold(&*self.0.context.store, stream, until).await
+    }
+
+    pub(crate) async fn stream_names(self, prefix: &[u8], limit: usize) -> Result<Vec<Vec<u8>>, Error> {
+        self.0.context.store.stream_names(prefix, limit).await
+    }
+
+    pub(crate) async fn workflow(self, instance: &[u8]) -> Result<Option<Summary>, Error> {
+        Summary::read(&*self.0.context.store, instance).await
+    }
+
+    /// Up to `limit` workflow instances, by their streams, starting at the stream `from`.
+    pub(crate) async fn workflows(self, from: &[u8], limit: usize) -> Result<Vec<(Vec<u8>, Summary)>, Error> {
+        let entries =
+            self.0.context.store.entries(Table::Workflows, KeyRange { from: from.into(), until: None }, limit);
+        entries.await?.into_iter().map(|(stream, summary)| Ok((stream, codec::decode(&summary)?))).collect()
+    }
+
+    /// Up to `limit` of the named tenants that live in this database.
+    pub(crate) async fn tenants(self, limit: usize) -> Result<Vec<Tenant>, Error> {
+        let entries = self.0.context.store.entries(Table::Tenants, TenantCell::Writable.range(), limit).await?;
+        entries.iter().map(|(key, _)| TenantCell::tenant_in(key)).collect()
+    }
+
+    /// The catalog of each projection and mirror.
+    pub(crate) fn catalogs(self) -> impl Iterator<Item = &'a Catalog> {
+        self.0.consumers.iter().filter_map(|consumer| consumer.catalog.as_deref())
+    }
+
+    /// Up to `limit` of a tenant's rows in a range of their own keys, each after that key.
+    pub(crate) async fn rows(
+        self,
+        catalog: &Catalog,
+        tenant: &Tenant,
+        range: &KeyRange,
+        limit: usize,
+    ) -> Result<Vec<(Vec<u8>, Vec<u8>)>, Error> {
+        let prefix = catalog.keys.stored(catalog.owner_for(tenant), &[]);
+        let rows = self.0.context.store.scan(Table::Rows, &range.under(&prefix), limit).await?.items;
+        Ok(rows.into_iter().map(|(key, row)| (key[prefix.len()..].into(), row)).collect())
     }
 
     pub(crate) fn owners(self) -> &'a Owners {
@@ -125,10 +227,17 @@ impl<'a> Inspector<'a> {
         Ok(entries.iter().map(|(key, _)| dead_letter::parse_key(key).unwrap_or_default().0.into()).collect())
     }
 
-    pub(crate) async fn dead_letter(self, consumer: &str, position: Position) -> Result<DeadLetter, Error> {
+    /// A dead letter and, if it is a view's, someone to whom its row could not be shown.
+    pub(crate) async fn dead_letter(
+        self,
+        consumer: &str,
+        position: Position,
+    ) -> Result<(DeadLetter, Option<Viewer>), Error> {
         let key = dead_letter::key(consumer, position);
         let value = self.0.context.store.get(Table::DeadLetters, &key).await?.ok_or(Error::NotFound)?;
-        DeadLetter::read(self.0, &key, codec::decode(&value)?).await
+        let mut stored: StoredDeadLetter = codec::decode(&value)?;
+        let viewer = stored.viewer.take().map(|viewer| *viewer);
+        Ok((DeadLetter::read(self.0, &key, stored).await?, viewer))
     }
 
     pub(crate) fn node_id(self) -> i64 {
@@ -159,9 +268,4 @@ impl<'a> Inspector<'a> {
 /// The number of the partition that `stream` belongs to.
 pub(crate) fn partition_of_stream(stream: &[u8]) -> usize {
     Partition::of(stream).index()
-}
-
-/// The number of the partition whose holder fires `due`.
-pub(crate) fn partition_of_due(due: &DueEntry<'_>) -> usize {
-    firing::partition_of(due).index()
 }

@@ -1,10 +1,12 @@
 //! What an application holds: the [`Bus`](bus::Bus), with all its methods in `bus`, and the handles that they return.
 //!
-//! `gates`, `inspect`, `location`, `rows` and `transfers` hold the handles through which the `service` module reads the
-//! store.
+//! `controls`, `gates`, `inspect`, `location`, `rows` and `transfers` hold the handles through which the `service` module
+//! reaches the store.
 
 pub(crate) mod blobs;
 pub(crate) mod bus;
+#[cfg(feature = "service")]
+pub(crate) mod controls;
 pub(crate) mod dead_letters;
 #[cfg(feature = "service")]
 pub(crate) mod gates;
@@ -19,6 +21,8 @@ pub(crate) mod request;
 #[cfg(feature = "service")]
 pub(crate) mod rows;
 pub(crate) mod schedule;
+#[cfg(feature = "postgres")]
+pub(crate) mod select;
 pub(crate) mod tenants;
 #[cfg(feature = "tower")]
 pub(crate) mod tower;

@@ -14,7 +14,7 @@ use crate::domain::key_range::KeyRange;
 use crate::domain::shape::Shape;
 use crate::domain::tenant::Tenant;
 use crate::engine::consumer::changes::{ChangeCursor, Changes, Standing};
-use crate::engine::consumer::dead_letter::{self, StoredDeadLetter};
+use crate::engine::consumer::dead_letter::{self, StoredDeadLetter, Viewer};
 use crate::engine::consumer::projection::catalog::Catalog;
 use crate::engine::consumer::projection::{consumer_name, partition_of};
 use crate::engine::context::placement::Assignment;
@@ -23,11 +23,14 @@ use crate::engine::journal::record::Body;
 use crate::engine::lifecycle::shutdown::ShutdownGuard;
 use crate::engine::node::LocalNode;
 use crate::engine::node::control::ControlRequest;
-use crate::engine::wiring::{CommandBus, KeptBy};
+use crate::engine::panic_to_error;
+use crate::engine::wiring::diagram::Node;
+use crate::engine::wiring::{CommandBus, KeptBy, Wiring};
+use crate::store::format::Format;
 use crate::store::pages::TablePages;
 use crate::store::partition::Partition;
 use crate::store::port::{Commit, Table};
-use crate::{Error, Position};
+use crate::{Error, Position, Version};
 
 /// A handle for reading one projection's rows in one database, which keeps the bus open.
 #[derive(Clone)]
@@ -36,6 +39,8 @@ pub(crate) struct RowSource {
     node: Shared<LocalNode>,
     pub(crate) consumer: String,
     pub(crate) catalog: Shared<Catalog>,
+    /// The stored names of the aggregates that it folds.
+    sources: Vec<&'static str>,
     /// The partition of the projection's name, whose holder runs all of it unless it is split.
     partition: Partition,
     /// Whether its rows may have personal values.
@@ -54,6 +59,7 @@ impl RowSource {
             node: bus.node().clone(),
             consumer: consumer_name(P::NAME, P::VERSION),
             catalog: Shared::new(Catalog::of::<P>()),
+            sources: Wiring::<B>::plan().sources_of(Node::Projection(P::NAME, P::VERSION)),
             partition: partition_of(P::NAME),
             may_be_personal: Shape::of::<P>().any(&|part| matches!(part, Shape::Personal(_) | Shape::Unknown)),
         }
@@ -129,7 +135,7 @@ impl RowSource {
     pub(crate) async fn report(
         &self,
         tenant: &Tenant,
-        (view, key): (&str, &str),
+        (view, key, viewer): (&str, &str, Viewer),
         cause: Option<Position>,
         reason: String,
     ) -> Result<bool, Error> {
@@ -142,22 +148,40 @@ impl RowSource {
         }
         let position = match cause.filter(|cause| *cause > Position::ZERO) {
             Some(cause) => cause,
-            None => self.stand_in_cause(tenant, view).await?,
+            None => self.stand_in_cause(tenant, view, key).await?,
         };
         tracing::warn!(consumer = name, tenant = tenant.name(), %position, reason, "a dead letter");
         let (mut commit, time) = (Commit::default(), context.clock.now());
-        let (partition, tenant) = (self.partition, tenant.clone());
-        StoredDeadLetter { parks: None, partition, tenant, reason, time, attempts: 1, retry_at: None, lacks: None }
-            .store(&name, position, &mut commit)?;
+        let (partition, tenant, viewer) = (self.partition, tenant.clone(), Some(viewer.into()));
+        StoredDeadLetter {
+            parks: None,
+            partition,
+            tenant,
+            reason,
+            time,
+            attempts: 1,
+            retry_at: None,
+            lacks: None,
+            viewer,
+        }
+        .store(&name, position, &mut commit)?;
         Ok(context.commit(commit).await.map(|_| true)?)
     }
 
-    /// A record of `tenant` for a dead letter to refer to. That is the log's last one, or a new note if that is another
-    /// tenant's or the log is empty.
-    async fn stand_in_cause(&self, tenant: &Tenant, view: &str) -> Result<Position, Error> {
+    /// A record of `tenant` for the dead letter of the row `key` to refer to. That is the first event of the instance with
+    /// this id, if the projection folds one, and otherwise a new note.
+    async fn stand_in_cause(&self, tenant: &Tenant, view: &str, key: &str) -> Result<Position, Error> {
         let context = &self.node.context;
+        for owner in self.sources.iter().filter_map(|name| self.node.owners.find(StreamKind::Aggregate, name)) {
+            let Some(id) = panic_to_error(|| Ok((owner.parse_id)(key)))? else { continue };
+            let stream = tenant.key(owner.kind.stream(owner.name, &id));
+            if let Some(first) = context.store.stream(&stream, Version::ZERO, 1).await?.items.pop() {
+                return Ok(first.position);
+            }
+        }
+        // The first release cannot read such a note, so its format has to make do with the log's last record.
         let last = context.store.refresh().await?;
-        if tenant.is_default() && last > Position::ZERO && tenant.owns(&context.store.record_at(last).await?.stream) {
+        if context.store.format() < Format::Two && last > Position::ZERO {
             return Ok(last);
         }
         let (time, hlc) = (context.clock.now(), context.store.highest_hlc().await?);

@@ -49,6 +49,30 @@ pub(super) async fn catch_up(site: &Site, workflow: &str, instance: &[u8]) -> Re
     site.control(request, Partition::of(instance).into()).await.map(drop)
 }
 
+/// As [`Instance::cancel`], for an operator, who names the workflow. It fails with [`Error::NotFound`] for an instance that
+/// has not been started, and with [`Error::Invalid`] for one that has ended.
+#[cfg(feature = "service")]
+pub(crate) async fn cancel_by_name(
+    tenancy: &Tenancy,
+    (workflow, key): (&str, &[u8]),
+    mut header: super::request::Header,
+) -> Result<(), Error> {
+    use crate::bus::answer::Failure;
+
+    let signature = tenancy.first.router.by_name(workflow, crate::engine::journal::workflow::CANCEL)?;
+    let (envelope, id_is_new) = header.take_envelope(tenancy)?;
+    let call =
+        crate::bus::call::Call::new(signature, key, codec::encode_command(&())?, envelope).with_new_id(id_is_new);
+    // A command would create the tenant that it names.
+    let instance = call.stream();
+    tenancy.read(|site| async move { summary(&site, workflow, instance).await }).await?;
+    tenancy.send(&call).await.map(drop).map_err(|failure| match failure {
+        Failure::Refused(Reason::Ended) => Error::Invalid("the workflow has ended already".into()),
+        Failure::Refused(reason) => Error::Denied(reason.to_string()),
+        Failure::NotSent(error) | Failure::Unknown(error) => error,
+    })
+}
+
 async fn result_of<T: Stored>(tenancy: &Tenancy, ending: Ending) -> Result<Result<T, Failed>, Error> {
     match ending {
         Ok(value) => tenancy.decode(&value).await.map(Ok),

@@ -2,6 +2,7 @@
 //! commits the answer before the sender gets it.
 
 pub(crate) mod accumulators;
+pub(crate) mod activity;
 pub(crate) mod aggregate;
 pub(crate) mod blobs;
 pub(crate) mod conflicts;

@@ -4,8 +4,9 @@ use std::any::TypeId;
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-use bombay_runtime::platform::{BoxFuture, Shared, WeakShared, catch_panic_async};
+use bombay_runtime::platform::{BoxFuture, Shared, Stopwatch, WeakShared, catch_panic_async};
 
+use super::activity::Activity;
 use super::aggregate::{GateAnswer, GateQuery};
 use super::transaction::Coordinator;
 use super::transaction::intercept::Intercepted;
@@ -33,6 +34,7 @@ pub(crate) struct Router {
     /// The application's interceptors, and last the one that retries a command after a conflict.
     layers: Vec<Shared<dyn Layer>>,
     pub(crate) transactions: Shared<Coordinator>,
+    pub(crate) activity: Activity,
     /// The stored names of the sagas, from which a call that another node relays gets its `Origin`.
     #[cfg_attr(not(any(feature = "cluster", feature = "simulation")), expect(dead_code))]
     pub(crate) sagas: Vec<&'static str>,
@@ -52,8 +54,9 @@ impl Router {
         transactions: Coordinator,
         sagas: Vec<&'static str>,
     ) -> Result<Self, Error> {
-        let (routes, names, forward) = Default::default();
-        let mut router = Self { routes, names, layers, transactions: Shared::new(transactions), sagas, forward };
+        let (routes, names, forward, activity) = Default::default();
+        let mut router =
+            Self { routes, names, layers, transactions: Shared::new(transactions), activity, sagas, forward };
         for route in all {
             let signature @ Signature { target, command, was, .. } = route.signature;
             for name in was.iter().chain([&command]) {
@@ -101,10 +104,15 @@ impl Router {
     pub(crate) async fn send(&self, call: &Call) -> Outcome {
         let sealed = self.keyring().sealed(call).await?;
         let call = sealed.as_ref().unwrap_or(call);
-        match self.forward.get() {
+        let taken = (cfg!(feature = "service") && self.activity.is_on()).then(Stopwatch::start);
+        let outcome = match self.forward.get() {
             Some(cluster) => cluster.upgrade().ok_or(Error::ShutDown)?.forward(call).await,
             None => self.send_here(call).await,
+        };
+        if let Some(taken) = taken {
+            self.activity.count(self.transactions.context.clock.now(), call, &outcome, taken.elapsed());
         }
+        outcome
     }
 
     /// Sends the command through the interceptors to its handler on this node.

@@ -56,7 +56,7 @@ impl Checkpoint {
         Ok(())
     }
 
-    pub(super) fn delete(consumer: &str, commit: &mut Commit) {
+    pub(crate) fn delete(consumer: &str, commit: &mut Commit) {
         every_slot().for_each(|slot| commit.delete(Table::Checkpoints, key(consumer, slot)));
     }
 

@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::domain::codec;
+use crate::domain::sender::Facts;
 use crate::domain::tenant::Tenant;
 use crate::engine::context::residence;
 use crate::store::partition::{Partition, Partitions};
@@ -32,6 +33,17 @@ pub(crate) struct StoredDeadLetter {
     /// Set if the program lacked something that another release may have. The record is then tried again at each start.
     #[serde(default = "Lack::unstated")]
     pub(crate) lacks: Option<Lack>,
+    /// In a view's letter, someone to whom the row could not be shown. A retry renders it for the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) viewer: Option<Box<Viewer>>,
+}
+
+/// A principal of the service. The fields are the stored format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Viewer {
+    pub(crate) id: String,
+    pub(crate) scopes: Vec<String>,
+    pub(crate) facts: Facts,
 }
 
 /// What a program could not work out from a record. The variants are the stored format.
@@ -89,6 +101,18 @@ impl StoredDeadLetter {
         commit.put(Table::DeadLetters, key(consumer, position), codec::encode(&self)?);
         Ok(())
     }
+}
+
+/// The view and the row's key, if `consumer` is the name in a view's dead letter.
+#[cfg(feature = "service")]
+pub(crate) fn row_of_view(consumer: &str) -> Option<(&str, &str)> {
+    consumer.strip_prefix(VIEW)?.split_once('/')
+}
+
+/// The reason in a view's dead letter.
+#[cfg(feature = "service")]
+pub(crate) fn unrendered(cause: &str) -> String {
+    format!("the row cannot be rendered: {cause}")
 }
 
 pub(crate) fn prefix(consumer: &str) -> Vec<u8> {

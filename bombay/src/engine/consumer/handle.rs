@@ -31,6 +31,7 @@ pub(crate) struct Progress {
     pub(super) parked: usize,
     /// Why the consumer has stopped or stalled for all tenants, if it has.
     pub(crate) trouble: Option<Error>,
+    pub(crate) is_held: bool,
     /// The named tenants for which there is more to say.
     pub(crate) tenants: BTreeMap<Tenant, TenantProgress>,
 }
@@ -62,6 +63,7 @@ impl Progress {
             has_upkeep: false,
             parked: 0,
             trouble: None,
+            is_held: false,
             tenants: BTreeMap::new(),
         }
     }
@@ -95,6 +97,8 @@ pub(crate) enum ConsumerRequest {
     ResumeFor(Tenant),
     /// Makes the live views of a projection read its rows again.
     Reread,
+    /// Makes the consumer read its checkpoint and its hold again.
+    Reload,
 }
 
 pub(super) type Answer = Reply<Result<(), Error>>;

@@ -12,6 +12,7 @@ pub(crate) mod dead_letter;
 pub(crate) mod dispatch;
 pub(crate) mod expiry;
 pub(crate) mod handle;
+pub(crate) mod hold;
 pub(crate) mod options;
 pub(crate) mod overtaken;
 mod parking;

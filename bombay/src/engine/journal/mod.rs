@@ -5,6 +5,8 @@
 //! fired, a refusal of a saga's command, or an event from another service. `StreamKind` lists them all.
 
 pub(crate) mod accumulator;
+#[cfg(feature = "service")]
+pub(crate) mod action;
 pub(crate) mod backfill;
 pub(crate) mod blob;
 pub(crate) mod call;
@@ -13,6 +15,8 @@ mod compact;
 pub(crate) mod decoded;
 pub(crate) mod firing;
 pub(crate) mod fold;
+#[cfg(feature = "service")]
+pub(crate) mod folded;
 pub(crate) mod idempotency;
 pub(crate) mod inbound;
 pub(crate) mod owners;

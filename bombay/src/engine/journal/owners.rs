@@ -19,6 +19,9 @@ pub(crate) struct Owner {
     id_text: fn(&[u8]) -> String,
     #[cfg(feature = "service")]
     pub(crate) parse_id: fn(&str) -> Option<Vec<u8>>,
+    /// It is `None` for an effect or a workflow, which have no state to show.
+    #[cfg(feature = "service")]
+    pub(crate) fold: Option<super::folded::Fold>,
 }
 
 impl Owner {
@@ -35,7 +38,9 @@ impl Owner {
             purge: None,
             id_text: key_text::<K>,
             #[cfg(feature = "service")]
-            parse_id: |text| K::parse(text).as_ref().map(crate::domain::key::bytes_of),
+            parse_id: crate::domain::key::parsed_bytes::<K>,
+            #[cfg(feature = "service")]
+            fold: None,
         }
     }
 }

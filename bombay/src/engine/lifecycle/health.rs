@@ -27,6 +27,8 @@ pub(crate) struct ConsumerHealth {
     pub(crate) name: String,
     pub(crate) lag: u64,
     pub(crate) is_up: bool,
+    /// Whether an operator holds it. It then counts as up.
+    pub(crate) is_paused: bool,
     /// Whether it runs, but hangs, has an event that timed out or cannot follow its source. Commands still work, so the
     /// node stays ready.
     pub(crate) is_stalled: bool,
@@ -55,7 +57,8 @@ impl Health<'_> {
             ConsumerHealth {
                 name: consumer.name.clone(),
                 lag: if progress.owned == Partitions::NONE { 0 } else { head.saturating_sub(progress.cursor.get()) },
-                is_up: !has_ended && progress.trouble.is_none(),
+                is_up: !has_ended && (progress.trouble.is_none() || progress.is_held),
+                is_paused: progress.is_held,
                 is_stalled: consumer.hindrance().is_some(),
                 stalled_for: consumer.watchdog.stalled_for(),
                 tenants_behind: progress.tenants.values().filter(|tenant| tenant.cursor.is_some()).count(),

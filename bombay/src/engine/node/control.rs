@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::LocalNode;
 use crate::domain::tenant::Tenant;
+use crate::engine::command::activity;
 use crate::engine::consumer::changes::{ChangeCursor, Changes};
 use crate::engine::consumer::handle::ConsumerRequest;
 use crate::engine::consumer::handle::Whose;
@@ -30,6 +31,8 @@ pub(crate) enum ControlRequest {
     Ask(String, ConsumerRequest),
     /// Report how far each consumer has got.
     Status,
+    /// Report the last hour of commands and lag.
+    Activity,
     /// Wait until the projection with this name has changed rows after the cursor, and report which.
     Changes(String, Option<ChangeCursor>),
     /// Wait until the instance with this stream, of the workflow whose consumer has this name, has ended or stopped.
@@ -59,6 +62,7 @@ impl ControlRequest {
 pub(crate) struct ControlReply {
     pub(crate) consumers: Vec<ConsumerStatus>,
     pub(crate) changes: Option<Changes>,
+    pub(crate) activity: Vec<activity::Report>,
 }
 
 impl LocalNode {
@@ -123,6 +127,7 @@ impl LocalNode {
                     reply.consumers.extend(consumer.status(partitions, whose, head).await?);
                 }
             }
+            ControlRequest::Activity => reply.activity.push(self.router.activity.report(self.context.clock.now())),
             ControlRequest::Changes(name, cursor) => {
                 reply.changes = Some(self.require_consumer(name)?.changes(*cursor).await?)
             }

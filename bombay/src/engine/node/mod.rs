@@ -24,8 +24,10 @@ use crate::domain::tenant::Tenant;
 use crate::engine::command::accumulators::AccumulatorKeeper;
 use crate::engine::command::blobs::BlobKeeper;
 use crate::engine::consumer::handle::ConsumerRequest;
+use crate::engine::consumer::hold;
 use crate::engine::consumer::status::{self, ConsumerStatus};
 use crate::store::partition::Partitions;
+use crate::store::port::{Commit, Table};
 use crate::{Cause, Error, Position, Timestamp};
 
 pub(crate) struct LocalNode {
@@ -114,9 +116,15 @@ impl LocalNode {
         Ok(status::merge(database, reply.consumers))
     }
 
-    /// Lets a stopped consumer try again: for one named tenant, or with the default one for all.
+    /// Lets a stopped consumer try again: for one named tenant, or with the default one for all, which also ends a pause.
     pub(crate) async fn resume(&self, consumer: &str, tenant: &Tenant) -> Result<(), Error> {
         let partitions = self.consumer(consumer).ok_or(Error::NotFound)?.partitions;
+        if tenant.is_default() && hold::read(&*self.context.store, consumer).await?.is_some() {
+            self.context.check_writable()?;
+            let mut commit = Commit::default();
+            commit.delete(Table::Marks, hold::key(consumer));
+            self.context.commit(commit).await?;
+        }
         let request =
             if tenant.is_default() { ConsumerRequest::Resume } else { ConsumerRequest::ResumeFor(tenant.clone()) };
         self.control(ControlRequest::Ask(consumer.into(), request), partitions).await.map(drop)

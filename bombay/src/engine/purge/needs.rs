@@ -10,7 +10,7 @@ use crate::bus::stream::{self, StreamKind};
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
 use crate::domain::order::Incarnation;
-use crate::domain::tenant::{self, Tenant};
+use crate::domain::tenant::Tenant;
 use crate::engine::consumer::{dead_letter, overtaken};
 use crate::engine::context::EngineContext;
 use crate::engine::context::residence::{self, Residence, TenantCell, Work};
@@ -34,22 +34,6 @@ pub(crate) struct Needs {
     slowest: String,
     /// The instances that a dead letter or an unfinished record is about or sends a command to, each with its consumer.
     held: HashMap<Vec<u8>, String>,
-}
-
-/// The stream of the aggregate, saga or workflow instance that `record` belongs to, if it belongs to any.
-pub(super) fn instance_of(record: &Record) -> Option<Vec<u8>> {
-    let (prefix, stream::Parts { kind, owner, id }) =
-        (tenant::split(&record.stream).0, stream::parts(&record.stream).ok()?);
-    let bare = match kind {
-        StreamKind::Aggregate | StreamKind::Accumulator => StreamKind::Aggregate.stream(owner, id),
-        StreamKind::Saga | StreamKind::Deadline | StreamKind::Refusal | StreamKind::Answer | StreamKind::Message => {
-            StreamKind::Saga.stream(owner, id)
-        }
-        StreamKind::Call => StreamKind::Saga.stream(owner, stream::split_calls(id).0),
-        StreamKind::Reactor | StreamKind::Told => id.into(),
-        _ => return None,
-    };
-    Some([prefix, &bare].concat())
 }
 
 impl Needs {
@@ -92,7 +76,7 @@ impl Needs {
     }
 
     fn hold(&mut self, record: &Record, consumer: &str) -> Result<(), Error> {
-        let mut instances = Vec::from_iter(instance_of(record));
+        let mut instances = Vec::from_iter(stream::instance_of(&record.stream));
         // A command may have been carried out already, and only its target's idempotency record tells a retry so.
         for intent in Body::of(record).map(|body| body.intents).unwrap_or_default() {
             if let StoredIntent::Send(command) | StoredIntent::Undelivered(command, _) = intent {

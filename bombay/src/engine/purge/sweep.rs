@@ -6,7 +6,7 @@ use std::time::Duration;
 use bombay_runtime::platform::{self, Shared};
 use futures_util::future::{join_all, try_join_all};
 
-use super::needs::{Needs, instance_of};
+use super::needs::Needs;
 use super::{delete_before, purge};
 use crate::bus::answer::Failure;
 use crate::bus::stream::{self, StreamKind};
@@ -132,7 +132,7 @@ async fn delete_notes(node: &LocalNode, needs: &Needs) -> Result<u64, Error> {
         let mut by_instance = BTreeMap::<_, Vec<_>>::new();
         for note in records.into_iter().filter(|record| record.version == Version::ZERO) {
             let is_free = |it: &Vec<u8>| node.owners.purge_rule(it).is_some() && needs.check(it, note.position).is_ok();
-            if let Some(instance) = instance_of(&note).filter(is_free) {
+            if let Some(instance) = stream::instance_of(&note.stream).filter(is_free) {
                 by_instance.entry(instance).or_default().push(note);
             }
         }

@@ -116,6 +116,8 @@ impl<B: CommandBus> Wiring<B> {
         plan.events::<EventOf<S>>(&owner);
         S::DEADLINES.iter().for_each(|handler| plan.deadline(&owner, handler));
         plan.owners.0.push(Owner::new::<S::CorrelationKey>(StreamKind::Saga, S::NAME));
+        #[cfg(feature = "service")]
+        plan.fold_last_owner::<crate::engine::journal::fold::OfSaga<S>>();
         plan.purge_last_owner(rules::of_saga(S::__purge_after()));
         plan.consumer(format!("saga:{}", S::NAME), TypeId::of::<S>(), |setup| {
             SagaRunner::new(setup.context.clone(), setup.router.clone(), handlers)

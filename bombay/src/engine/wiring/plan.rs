@@ -169,8 +169,26 @@ impl<P> Plan<P> {
         }
     }
 
+    /// Lets the console show the state of the owner that has just been declared.
+    #[cfg(feature = "service")]
+    pub(super) fn fold_last_owner<T: crate::engine::journal::fold::EventSourced>(&mut self) {
+        if let Some(owner) = self.owners.0.last_mut() {
+            owner.fold = Some(crate::engine::journal::folded::fold::<T>);
+        }
+    }
+
     pub(super) fn require(&mut self, check: Result<(), Error>) {
         self.first_error = self.first_error.take().or(check.err());
+    }
+
+    /// The stored names of the aggregates whose events go to `listener`.
+    #[cfg(feature = "service")]
+    pub(crate) fn sources_of(&self, listener: super::diagram::Node) -> Vec<&'static str> {
+        let source = |edge: &Edge| match *edge {
+            Edge(super::diagram::Node::Events(aggregate), to) if to == listener => Some(aggregate),
+            _ => None,
+        };
+        self.edges.iter().filter_map(source).collect()
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {

@@ -145,6 +145,8 @@ impl<B: CommandBus> Wiring<B> {
     ) {
         let (plan, name) = (&mut self.0, R::Aggregate::NAME);
         plan.target::<R::Aggregate>(StreamKind::Aggregate);
+        #[cfg(feature = "service")]
+        plan.fold_last_owner::<crate::engine::journal::fold::OfAggregate<R::Aggregate>>();
         plan.purge_last_owner(rules::of_aggregate::<R::Aggregate>());
         plan.events::<EventOf<R::Aggregate>>(&owner::<R::Aggregate>(StreamKind::Aggregate));
         let mut wiring = AggregateWiring { plan, handlers: HashMap::new(), routes: Vec::new() };

@@ -120,6 +120,11 @@ impl AuthState {
         }
     }
 
+    /// Whether the projection with this consumer's name decides on rights.
+    pub(in crate::service) fn has_rights_in(&self, consumer: &str) -> bool {
+        self.rights.iter().flat_map(|rights| rights.feeds.of(0)).any(|feed| feed.source.consumer == consumer)
+    }
+
     /// The names of the projections in `rights` that cannot be relied on now in one database, because they are still
     /// catching up or because another version has replaced them.
     pub(in crate::service) async fn lagging(&self, database: usize) -> Vec<String> {

@@ -8,6 +8,7 @@ use crate::Bus;
 use crate::domain::sender::{self, Facts};
 use crate::domain::tenant::Tenant;
 use crate::engine::api::request::Header;
+use crate::engine::consumer::dead_letter::Viewer;
 use crate::engine::wiring::CommandBus;
 use crate::service::problem::{Code, Problem};
 use crate::{CommandId, Request, Timestamp, Transaction};
@@ -115,6 +116,14 @@ impl Principal {
         if key.is_empty() { key.into() } else { format!("{}:{}:{key}", self.id.len(), self.id).into() }
     }
 
+    pub(in crate::service) fn to_viewer(&self) -> Viewer {
+        Viewer { id: self.id().into(), scopes: self.scopes.iter().cloned().collect(), facts: Facts::clone(&self.facts) }
+    }
+
+    pub(in crate::service) fn of_viewer(Viewer { id, scopes, facts }: Viewer, tenant: Tenant) -> Self {
+        Self { scopes: Arc::new(scopes.into_iter().collect()), facts: facts.into(), tenant, ..Self::new(id) }
+    }
+
     pub(in crate::service) fn sign(&self, header: &mut Header) {
         header.set_sender(&self.id, &self.facts);
     }
@@ -147,5 +156,13 @@ impl<B> Transaction<'_, B> {
     pub fn on_behalf_of(mut self, principal: &Principal) -> Self {
         principal.sign(&mut self.header);
         self
+    }
+}
+
+#[cfg(feature = "postgres")]
+impl<T> crate::Select<'_, T> {
+    /// Reads for `principal`. Its tenant comes with the bus, from [`Bus::tenant_of`].
+    pub fn on_behalf_of(self, principal: &Principal) -> Self {
+        self.principal(principal.id())
     }
 }

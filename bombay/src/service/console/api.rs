@@ -1,7 +1,9 @@
 //! The JSON routes that the console's page calls. They are not a public API, and may change with any release.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use axum::extract::rejection::JsonRejection;
 use axum::extract::{FromRequestParts, Query};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, header};
@@ -11,32 +13,51 @@ use axum::{Json, Router, middleware};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Console;
+use super::actions::{Action, Letters};
 use super::error::ConsoleError;
-use super::queries::{DeadLetterId, DeadLettersQuery, DeadlinesQuery, HistoryQuery, LogQuery, Map, Queries};
+use super::queries::{self, DeadLetterId, Queries};
 use crate::service::Principal;
 use crate::wiring::CommandBus;
-use crate::{Bus, DeadLetter, Error, Position};
+use crate::{Error, Position};
 
-/// A request fails after this long. Without a limit, one that needs a node that has gone could wait for ever.
+/// A query fails after this long. Without a limit, one that needs a node that has gone could wait for ever.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(15);
 
-pub(super) fn routes<B: CommandBus>(bus: Bus<B>) -> Router {
-    let map = Map::of::<B>();
+pub(super) fn routes<B: CommandBus>(console: Console<B>) -> Router {
+    /// A route that passes its parameters to one method of [`Queries`].
+    macro_rules! query {
+        ($method:ident) => {
+            get(async |visit: Visit<B>, Params(query)| respond(async { visit.queries()?.$method(query).await }).await)
+        };
+    }
     Router::new()
-        .route("/map", get(async move || Json(map)))
-        .route("/traffic", get(traffic::<B>))
-        .route("/progress", get(progress::<B>))
-        .route("/log", get(log::<B>))
-        .route("/history", get(history::<B>))
+        .route("/map", get(async |visit: Visit<B>| Json(visit.console.outline.map(visit.console.database_names()))))
+        .route("/traffic", query!(traffic))
+        .route("/progress", get(async |visit: Visit<B>| respond(async { visit.queries()?.progress().await }).await))
+        .route("/activity", get(async |visit: Visit<B>| respond(async { Ok(visit.queries()?.activity().await) }).await))
+        .route("/log", query!(log))
+        .route("/matches", query!(matches))
+        .route("/history", query!(history))
+        .route("/entity", query!(entity))
+        .route("/state", query!(state))
+        .route("/workflows", query!(workflows))
+        .route("/search", get(search::<B>))
         .route("/causes", get(causes::<B>))
-        .route("/deadlines", get(deadlines::<B>))
-        .route("/nodes", get(nodes::<B>))
-        .route("/letters", get(dead_letters::<B>))
-        .route("/letters/retry", post(retry::<B>))
-        .route("/letters/discard", post(discard::<B>))
+        .route("/deadlines", query!(deadlines))
+        .route("/nodes", get(async |visit: Visit<B>| respond(async { Ok(visit.queries()?.nodes()) }).await))
+        .route(
+            "/tenants",
+            get(async |visit: Visit<B>, Params(query)| respond(queries::tenants(&visit.console.bus, query)).await),
+        )
+        .route("/letters", query!(dead_letters))
+        .route("/actions", get(actions::<B>).post(act::<B>))
+        // Scripts for the first release have no other way to act.
+        .route("/letters/retry", post(async |visit: Visit<B>, Params(id)| visit.act(Action::Retry(one(id))).await))
+        .route("/letters/discard", post(async |visit: Visit<B>, Params(id)| visit.act(Action::Discard(one(id))).await))
         .route("/consumers/resume", post(resume::<B>))
         .layer(middleware::map_response(uncached))
-        .with_state(bus)
+        .with_state(Arc::new(console))
 }
 
 /// Extracts the query string as axum's `Query` does, but rejects a bad one with a [`ConsoleError`].
@@ -50,10 +71,11 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     }
 }
 
-/// The database that a request names, or else the first.
-struct Database<B: CommandBus> {
-    bus: Bus<B>,
-    index: usize,
+/// Who asks, and about which database: the one that the request names, or else the first.
+struct Visit<B: CommandBus> {
+    console: Arc<Console<B>>,
+    database: usize,
+    principal: Principal,
 }
 
 #[derive(Deserialize)]
@@ -61,28 +83,27 @@ struct DatabaseQuery {
     database: Option<String>,
 }
 
-impl<B: CommandBus> FromRequestParts<Bus<B>> for Database<B> {
-    type Rejection = ConsoleError;
+impl<B: CommandBus> FromRequestParts<Arc<Console<B>>> for Visit<B> {
+    type Rejection = Response;
 
-    async fn from_request_parts(parts: &mut Parts, bus: &Bus<B>) -> Result<Self, ConsoleError> {
-        let DatabaseQuery { database } = Query::try_from_uri(&parts.uri)?.0;
-        let index = bus.databases().iter().position(|(name, _)| database.as_ref().is_none_or(|wanted| wanted == name));
-        Ok(Self {
-            bus: bus.clone(),
-            index: index.ok_or_else(|| Error::Invalid("the bus has no such database".into()))?,
-        })
+    async fn from_request_parts(parts: &mut Parts, console: &Arc<Console<B>>) -> Result<Self, Response> {
+        let principal = Principal::from_request_parts(parts, &()).await.map_err(IntoResponse::into_response)?;
+        let Params(DatabaseQuery { database: wanted }) =
+            Params::from_request_parts(parts, &()).await.map_err(IntoResponse::into_response)?;
+        let database = console.database_names().iter().position(|name| wanted.as_ref().is_none_or(|it| it == name));
+        let unknown = || ConsoleError::from(Error::Invalid("the bus has no such database".into())).into_response();
+        Ok(Self { console: console.clone(), database: database.ok_or_else(unknown)?, principal })
     }
 }
 
-impl<B: CommandBus> Database<B> {
+impl<B: CommandBus> Visit<B> {
     fn queries(&self) -> Result<Queries<'_>, Error> {
-        self.bus.inspector(self.index).map(Queries)
+        self.console.queries(self.database, &self.principal)
     }
-}
 
-#[derive(Deserialize)]
-struct TrafficQuery {
-    after: Option<Position>,
+    async fn act(self, action: Action) -> Response {
+        answer(self.console.act(self.database, self.principal, action).await)
+    }
 }
 
 #[derive(Deserialize)]
@@ -101,88 +122,40 @@ async fn uncached(mut response: Response) -> Response {
     response
 }
 
+fn answer(outcome: Result<impl Serialize, impl Into<ConsoleError>>) -> Response {
+    outcome.map(Json).map_err(Into::into).into_response()
+}
+
 async fn respond<T: Serialize>(work: impl Future<Output = Result<T, Error>>) -> Response {
-    let outcome = tokio::time::timeout(QUERY_TIMEOUT, work).await.unwrap_or(Err(Error::TimedOut));
-    outcome.map(Json).map_err(ConsoleError::from).into_response()
+    answer(tokio::time::timeout(QUERY_TIMEOUT, work).await.unwrap_or(Err(Error::TimedOut)))
 }
 
-async fn traffic<B: CommandBus>(database: Database<B>, Params(query): Params<TrafficQuery>) -> Response {
-    respond(async { database.queries()?.traffic(query.after).await }).await
+async fn causes<B: CommandBus>(visit: Visit<B>, Params(query): Params<CausesQuery>) -> Response {
+    respond(async { visit.queries()?.tree(query.position).await }).await
 }
 
-async fn progress<B: CommandBus>(database: Database<B>) -> Response {
-    respond(async { database.queries()?.progress().await }).await
+async fn search<B: CommandBus>(visit: Visit<B>, Params(query): Params<queries::SearchQuery>) -> Response {
+    let Visit { console, database, principal } = &visit;
+    let all = console.database_names().into_iter().enumerate();
+    let all = all.map(|(database, name)| (name, console.queries(database, principal))).collect();
+    respond(queries::search(all, *database, query)).await
 }
 
-async fn log<B: CommandBus>(database: Database<B>, Params(query): Params<LogQuery>) -> Response {
-    respond(async { database.queries()?.log(query).await }).await
+async fn actions<B: CommandBus>(visit: Visit<B>, Params(query): Params<queries::ActionsQuery>) -> Response {
+    respond(async { visit.console.queries(0, &visit.principal)?.actions(query).await }).await
 }
 
-async fn history<B: CommandBus>(database: Database<B>, Params(query): Params<HistoryQuery>) -> Response {
-    respond(async { database.queries()?.history(query).await }).await
+async fn act<B: CommandBus>(visit: Visit<B>, action: Result<Json<Action>, JsonRejection>) -> Response {
+    match action {
+        Ok(Json(action)) => visit.act(action).await,
+        Err(rejection) => ConsoleError::from(Error::Invalid(rejection.body_text())).into_response(),
+    }
 }
 
-async fn causes<B: CommandBus>(database: Database<B>, Params(query): Params<CausesQuery>) -> Response {
-    respond(async { database.queries()?.tree(query.position).await }).await
+fn one(id: DeadLetterId) -> Letters {
+    Letters::Listed(vec![id])
 }
 
-async fn deadlines<B: CommandBus>(database: Database<B>, Params(query): Params<DeadlinesQuery>) -> Response {
-    respond(async { database.queries()?.deadlines(query).await }).await
-}
-
-async fn nodes<B: CommandBus>(database: Database<B>) -> Response {
-    let names = database.bus.databases().into_iter().map(|(name, _)| name.into()).collect();
-    respond(async { Ok(database.queries()?.nodes(names)) }).await
-}
-
-async fn dead_letters<B: CommandBus>(database: Database<B>, Params(query): Params<DeadLettersQuery>) -> Response {
-    respond(async { database.queries()?.dead_letters(query).await }).await
-}
-
-/// Logs an operator's action. Call this before starting the action: if the client disconnects, the handler is dropped
-/// while the action goes on, so a later log line might never be written.
-fn audit(principal: &Principal, action: &str, consumer: &str, position: Option<Position>) {
-    let position = position.map(Position::get);
-    tracing::info!(principal = principal.id(), action, consumer, position, "an operator acts through the console");
-}
-
-/// Finds the dead letter, and logs the action that is about to be taken on it.
-async fn audited<B: CommandBus>(
-    database: &Database<B>,
-    principal: &Principal,
-    action: &str,
-    id: &DeadLetterId,
-) -> Result<DeadLetter, Error> {
-    database.queries()?.dead_letter(id).await.inspect(|_| audit(principal, action, &id.consumer, Some(id.position)))
-}
-
-async fn retry<B: CommandBus>(
-    database: Database<B>,
-    principal: Principal,
-    Params(id): Params<DeadLetterId>,
-) -> Response {
-    respond(async {
-        database.bus.tenants().dead_letters().retry(&audited(&database, &principal, "retry", &id).await?).await
-    })
-    .await
-}
-
-async fn discard<B: CommandBus>(
-    database: Database<B>,
-    principal: Principal,
-    Params(id): Params<DeadLetterId>,
-) -> Response {
-    respond(async {
-        database.bus.tenants().dead_letters().discard(&audited(&database, &principal, "discard", &id).await?).await
-    })
-    .await
-}
-
-async fn resume<B: CommandBus>(
-    database: Database<B>,
-    principal: Principal,
-    Params(ResumeQuery { consumer }): Params<ResumeQuery>,
-) -> Response {
-    audit(&principal, "resume", &consumer, None);
-    respond(async { database.queries()?.0.resume(&consumer).await }).await
+async fn resume<B: CommandBus>(visit: Visit<B>, Params(ResumeQuery { consumer }): Params<ResumeQuery>) -> Response {
+    visit.act(Action::Resume(consumer)).await
 }

@@ -9,36 +9,40 @@ use serde_json::json;
 
 use crate::Error;
 
-pub(super) struct ConsoleError(Error);
-
-impl From<Error> for ConsoleError {
-    fn from(error: Error) -> Self {
-        Self(error)
-    }
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ConsoleError {
+    #[error(transparent)]
+    Failed(#[from] Error),
+    /// What a rebuild would lose or repeat.
+    #[error("{0}; force the rebuild to agree to that")]
+    NeedsForce(String),
 }
 
 impl From<QueryRejection> for ConsoleError {
     fn from(rejection: QueryRejection) -> Self {
-        Self(Error::Invalid(rejection.body_text()))
+        Error::Invalid(rejection.body_text()).into()
     }
 }
 
 impl IntoResponse for ConsoleError {
     fn into_response(self) -> Response {
-        let (status, code) = match self.0 {
-            Error::Invalid(_) | Error::InvalidId(_) => (StatusCode::BAD_REQUEST, "BAD_INPUT"),
-            Error::NotFound => (StatusCode::NOT_FOUND, "NOT_FOUND"),
-            Error::TimedOut => (StatusCode::GATEWAY_TIMEOUT, "TIMED_OUT"),
-            Error::Busy
-            | Error::Paused(_)
-            | Error::Moved
-            | Error::ShutDown
-            | Error::Unavailable(_)
-            | Error::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE"),
+        let (status, code) = match &self {
+            Self::NeedsForce(_) => (StatusCode::PRECONDITION_REQUIRED, "NEEDS_FORCE"),
+            Self::Failed(Error::Invalid(_) | Error::InvalidId(_)) => (StatusCode::BAD_REQUEST, "BAD_INPUT"),
+            Self::Failed(Error::NotFound) => (StatusCode::NOT_FOUND, "NOT_FOUND"),
+            Self::Failed(Error::TimedOut) => (StatusCode::GATEWAY_TIMEOUT, "TIMED_OUT"),
+            Self::Failed(
+                Error::Busy
+                | Error::Paused(_)
+                | Error::Moved
+                | Error::ShutDown
+                | Error::Unavailable(_)
+                | Error::Store(_),
+            ) => (StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE"),
             // This is usually a dead letter that was retried and has failed again.
-            _ => (StatusCode::CONFLICT, "FAILED"),
+            Self::Failed(_) => (StatusCode::CONFLICT, "FAILED"),
         };
-        let errors = json!({ "errors": [{ "message": self.0.to_string(), "extensions": { "code": code } }] });
+        let errors = json!({ "errors": [{ "message": self.to_string(), "extensions": { "code": code } }] });
         (status, Json(errors)).into_response()
     }
 }

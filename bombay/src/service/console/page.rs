@@ -15,23 +15,31 @@ macro_rules! assets {
     ($($file:literal),* $(,)?) => { concat!($(include_str!(concat!("assets/", $file))),*) };
 }
 
-const STYLE: &str = assets!["theme.css", "shell.css", "content.css", "diagram.css"];
+const STYLE: &str = assets!["theme.css", "shell.css", "content.css", "detail.css", "diagram.css"];
 /// The scripts are joined into one module, so they share a scope. Only `main.js` starts anything as it loads.
 const SCRIPT: &str = assets![
     "dom.js",
     "format.js",
+    "zone.js",
     "api.js",
+    "pulse.js",
     "live.js",
+    "actions.js",
     "records.js",
     "layout.js",
     "diagram.js",
     "rates.js",
+    "activity.js",
     "overview.js",
-    "history.js",
+    "log.js",
+    "search.js",
+    "entity.js",
+    "workflows.js",
     "causes.js",
     "consumers.js",
     "deadlines.js",
     "nodes.js",
+    "tenants.js",
     "letters.js",
     "main.js",
 ];

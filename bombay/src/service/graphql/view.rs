@@ -47,7 +47,7 @@ pub(in crate::service) struct View {
     pub(in crate::service) row: Arc<TypeMapping>,
     pub(super) projection: TypeId,
     pub(super) indexed: IndexedFields,
-    parse_key: fn(&str) -> Option<Vec<u8>>,
+    pub(in crate::service) parse_key: fn(&str) -> Option<Vec<u8>>,
 }
 
 /// The types and arguments of a view's two fields.

@@ -154,6 +154,7 @@ fn set_gauges(health: &Health<'_>, [overdue, dead_letters, suspended]: StoredCou
         gauge("bombay_consumer_lag").set(consumer.lag as f64);
         gauge("bombay_consumer_stalled_seconds").set(consumer.stalled_for);
         gauge("bombay_consumer_up").set(u8::from(consumer.is_up && !consumer.is_stalled));
+        gauge("bombay_consumer_paused").set(u8::from(consumer.is_paused));
         gauge("bombay_consumer_tenants_behind").set(consumer.tenants_behind as f64);
         gauge("bombay_consumer_tenants_stopped").set(consumer.tenants_stopped as f64);
     }

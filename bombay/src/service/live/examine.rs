@@ -15,6 +15,7 @@ use crate::Error;
 use crate::domain::index::conditions::Conditions;
 use crate::domain::index::definition::RowFields;
 use crate::domain::personal::keys::Keys;
+use crate::engine::consumer::dead_letter;
 use crate::engine::panic_to_error;
 
 /// The most dead letters that one pass over a window stores for rows that fail to render. A further failing row is left
@@ -65,9 +66,9 @@ impl Reader {
             Err(cause) => (cause.to_string(), Gap::Anonymous),
         };
         if pass.dead_letters.load(Relaxed) < MAX_DEAD_LETTERS {
-            let (view, reason) = (&self.spec.view, format!("the row cannot be rendered: {cause}"));
-            let reported =
-                self.rows.report((&view.declared.name, &self.key_text(key)), pass.cause_of(self, key), reason).await;
+            let (view, reason) = (&self.spec.view, dead_letter::unrendered(&cause));
+            let row = (&view.declared.name[..], &self.key_text(key)[..], self.spec.lens.member().to_viewer());
+            let reported = self.rows.report(row, pass.cause_of(self, key), reason).await;
             pass.dead_letters.fetch_add(usize::from(reported != Ok(false)), Relaxed);
             if let Err(error) = reported {
                 tracing::error!(

@@ -18,6 +18,9 @@ use crate::{Error, Projection, Stored};
 
 /// How the principals of one cohort see rows. Equal cohorts get the same lens, so its address stands for the cohort.
 pub(super) trait Lens: Send + Sync {
+    /// One of the cohort's principals.
+    fn member(&self) -> &Principal;
+
     fn decode<'a>(&'a self, stored: &[u8]) -> Result<Box<dyn StoredRow + 'a>, Error>;
 }
 
@@ -43,6 +46,7 @@ pub(super) type Access = Box<dyn Fn(&Principal) -> (Arc<dyn Lens>, Vec<Condition
 
 struct CohortLens<P: Projection, C, V> {
     cohort: C,
+    member: Principal,
     render: Render<P, C, V>,
     leads: Arc<[Lead<P>]>,
 }
@@ -63,8 +67,12 @@ pub(super) fn access<P: Projection, C: Clone + Eq + Hash + Send + Sync + 'static
             if lenses.len() == lenses.capacity() {
                 lenses.retain(|_, lens| lens.strong_count() > 0);
             }
-            let lens: Arc<dyn Lens> =
-                Arc::new(CohortLens { cohort: cohort.clone(), render: render.clone(), leads: leads.clone() });
+            let lens: Arc<dyn Lens> = Arc::new(CohortLens {
+                cohort: cohort.clone(),
+                member: principal.clone(),
+                render: render.clone(),
+                leads: leads.clone(),
+            });
             lenses.insert(cohort, Arc::downgrade(&lens));
             lens
         });
@@ -73,6 +81,10 @@ pub(super) fn access<P: Projection, C: Clone + Eq + Hash + Send + Sync + 'static
 }
 
 impl<P: Projection, C: Send + Sync, V: Stored> Lens for CohortLens<P, C, V> {
+    fn member(&self) -> &Principal {
+        &self.member
+    }
+
     fn decode<'a>(&'a self, stored: &[u8]) -> Result<Box<dyn StoredRow + 'a>, Error> {
         Ok(Box::new(Decoded(codec::decode(stored)?, self)))
     }

@@ -16,6 +16,7 @@ mod plan;
 pub(super) mod reader;
 mod related;
 pub(super) mod request;
+mod retry;
 pub(super) mod rows;
 pub(super) mod session;
 mod sorted;

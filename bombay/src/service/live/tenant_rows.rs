@@ -9,6 +9,7 @@ use crate::domain::key_range::KeyRange;
 use crate::engine::api::location::Location;
 use crate::engine::api::walk::Tables;
 use crate::engine::consumer::changes::Standing;
+use crate::engine::consumer::dead_letter::Viewer;
 use crate::{Error, Position, ViewState};
 
 #[derive(Clone)]
@@ -55,7 +56,7 @@ impl TenantRows {
     /// Stores a dead letter for a view's row, unless that has one. Returns whether it was stored.
     pub(super) async fn report(
         &self,
-        row: (&str, &str),
+        row: (&str, &str, Viewer),
         cause: Option<Position>,
         reason: String,
     ) -> Result<bool, Error> {

@@ -36,9 +36,9 @@ use crate::{Projection, Stored};
 /// A view or a list on the open bus.
 pub(in crate::service) struct LiveView {
     pub(in crate::service) declared: Arc<View>,
-    feeds: Arc<Feeds>,
+    pub(super) feeds: Arc<Feeds>,
     pub(super) key_text: fn(&[u8]) -> String,
-    access: Access,
+    pub(super) access: Access,
 }
 
 impl LiveView {

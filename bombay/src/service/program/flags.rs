@@ -7,8 +7,10 @@ use heck::ToShoutySnakeCase;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 
 use super::blobs::BlobFlags;
+use super::console::ConsoleCommand;
 #[cfg(feature = "personal")]
 use super::keys::KeyFlags;
+use super::roles::RoleFlags;
 use super::stores::{OneStore, StoreFlags};
 use super::tenants::TenantCommand;
 use crate::{BoxError, Options};
@@ -19,7 +21,13 @@ pub(super) enum Command {
     /// Serves GraphQL, the probes and the console until SIGTERM.
     Serve(Box<Serve>),
     /// Creates the stores, or brings them up to date.
-    Migrate(StoreFlags),
+    #[command(mut_arg("data", |data| data.required_unless_present("app_role")))]
+    Migrate {
+        #[command(flatten)]
+        store_flags: StoreFlags,
+        #[command(flatten)]
+        roles: RoleFlags,
+    },
     /// Raises the stores to the newest format. Older releases cannot open them afterwards.
     Upgrade(StoreFlags),
     /// Makes the log go on above a position, after a restore that no running node has seen.
@@ -46,6 +54,8 @@ pub(super) enum Command {
     /// Lists, creates, exports, moves and deletes tenants.
     #[command(subcommand)]
     Tenant(TenantCommand),
+    /// Does what the console does, through a running service. The token is in the variable that ends in _TOKEN.
+    Console(ConsoleCommand),
     /// Wraps the keys of personal values under the first of the master keys. The service may be running.
     #[cfg(feature = "personal")]
     RotateKey(KeyFlags),
@@ -206,17 +216,18 @@ fn endpoint_flag(kind: &str, listens: bool) -> String {
 impl Serve {
     #[cfg_attr(not(feature = "zenoh"), expect(unused_variables))]
     pub(super) fn options(&self, service: &str) -> Result<Options, BoxError> {
-        let store = self.store_flags.store(false)?;
+        let store = self.store_flags.store(false)?.for_app();
         let options = self.blob_flags.store(&store)?.into_iter().fold(Options::new(store), Options::blobs);
         #[cfg(feature = "personal")]
-        let options = self.key_flags.store(service)?.into_iter().fold(options, Options::keys);
+        let options =
+            self.key_flags.store(service)?.into_iter().fold(options, |options, keys| options.keys(keys.for_app()));
         let options = self.rebuild_without_purged.iter().fold(options, Options::rebuild_without_purged);
         let options = options.drain(std::time::Duration::from_secs(self.drain.into()));
         let options = self
             .store_flags
             .others(false)?
             .into_iter()
-            .fold(options, |options, (name, store)| options.database(name, store));
+            .fold(options, |options, (name, store)| options.database(name, store.for_app()));
         let options =
             if self.new_tenants_in.is_empty() { options } else { options.new_tenants_in(&self.new_tenants_in) };
         let options = match (&self.integration_listen[..], &self.integration_connect[..]) {

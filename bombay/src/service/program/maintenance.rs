@@ -1,14 +1,21 @@
 //! The commands that change a store and then end: `migrate`, `upgrade` and `skip-past`.
 
+use super::roles::{RoleFlags, patiently};
 use super::stores::{OneStore, StoreFlags};
 use crate::Error;
 use crate::wiring::{CommandBus, Wiring};
 use crate::{BoxError, Position, Store};
 
-pub(super) async fn migrate<B: CommandBus>(flags: StoreFlags) -> Result<(), BoxError> {
-    let own = Wiring::<B>::plan().migrations;
-    for_each_store(&flags, async |name, store| {
-        let format = store.migrate(&own).await?;
+pub(super) async fn migrate<B: CommandBus>(flags: StoreFlags, roles: RoleFlags) -> Result<(), BoxError> {
+    let (own, stores, deadline) = (Wiring::<B>::plan().migrations, roles.stores(flags)?, roles.deadline());
+    if let Some(keys) = roles.keys()? {
+        patiently(deadline, async || keys.migrate(&[]).await)
+            .await
+            .map_err(|error| format!("in the key store, {error}"))?;
+        eprintln!("the key store is up to date");
+    }
+    for_each_store(stores, async |name, store| {
+        let format = patiently(deadline, async || store.migrate(&own).await).await?;
         eprintln!("{name} is up to date");
         if format < Store::NEWEST_FORMAT {
             eprintln!("it is in format {format}; once no older release needs to open it, run `upgrade`");
@@ -19,8 +26,8 @@ pub(super) async fn migrate<B: CommandBus>(flags: StoreFlags) -> Result<(), BoxE
 }
 
 pub(super) async fn upgrade(flags: StoreFlags) -> Result<(), BoxError> {
-    for_each_store(&flags, async |name, store| {
-        store.upgrade_to(Store::NEWEST_FORMAT).await?;
+    for_each_store(flags.all(true)?, async |name, store| {
+        store.for_owner(None).upgrade_to(Store::NEWEST_FORMAT).await?;
         eprintln!("{name} is in format {}", Store::NEWEST_FORMAT);
         Ok(())
     })
@@ -29,10 +36,10 @@ pub(super) async fn upgrade(flags: StoreFlags) -> Result<(), BoxError> {
 
 /// Gives `change` each store, with the words that name it. One that fails does not keep the others from their turn.
 async fn for_each_store(
-    flags: &StoreFlags,
+    all: Vec<(String, Store)>,
     change: impl AsyncFn(&str, Store) -> Result<(), Error>,
 ) -> Result<(), BoxError> {
-    let (all, mut failures) = (flags.all(true)?, Vec::new());
+    let mut failures = Vec::new();
     if let [(_, store)] = &all[..] {
         return Ok(change("the store", store.clone()).await?);
     }

@@ -2,6 +2,7 @@
 
 mod backup;
 mod blobs;
+mod console;
 #[cfg(unix)]
 mod export_socket;
 mod flags;
@@ -9,6 +10,7 @@ mod flags;
 mod keys;
 mod maintenance;
 mod requests;
+mod roles;
 mod server;
 mod socket;
 mod stores;
@@ -65,6 +67,7 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
             eprintln!("note: {}", Store::EXPORT_LACKS_BLOBS);
         }
         match command {
+            Command::Console(command) => command.run(&self.name),
             Command::Schema => print(&self.sdl()?),
             Command::Scopes => print(&(serde_json::to_string_pretty(&self.manifest()?)? + "\n")),
             Command::Token { id, scope, fact, claim, valid_for } => {
@@ -73,7 +76,9 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
                 principal.claims = (!claim.is_empty()).then(|| Arc::new(claim.into_iter().collect()));
                 print(&(self.authenticator.dyn_sign(&principal, Duration::from_secs(valid_for.into()))? + "\n"))
             }
-            Command::Migrate(store_flags) => runtime()?.block_on(maintenance::migrate::<B>(store_flags)),
+            Command::Migrate { store_flags, roles } => {
+                runtime()?.block_on(maintenance::migrate::<B>(store_flags, roles))
+            }
             Command::Upgrade(store_flags) => runtime()?.block_on(maintenance::upgrade(store_flags)),
             Command::SkipPast { position, store_flags } => {
                 runtime()?.block_on(maintenance::skip_past(position, store_flags))

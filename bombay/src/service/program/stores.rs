@@ -37,6 +37,24 @@ pub(super) struct OneStore {
 }
 
 impl StoreFlags {
+    pub(super) fn of_postgres(url: &str, schema: &str) -> Self {
+        Self { data: None, postgres: Some(url.into()), postgres_schema: schema.into(), database: Vec::new() }
+    }
+
+    /// The same schema behind other URLs. It fails if that would leave a database out.
+    pub(super) fn with_urls(&self, first: &str, others: &[String]) -> Result<Self, BoxError> {
+        let replaced = Self { database: others.into(), ..Self::of_postgres(first, &self.postgres_schema) };
+        let names = |database: &[String]| -> Result<Vec<String>, BoxError> {
+            let flags = Self { database: database.into(), ..Self::of_postgres(first, &self.postgres_schema) };
+            Ok(flags.others(false)?.into_iter().map(|(name, _)| name).collect())
+        };
+        let given = names(others)?;
+        match names(&self.database)?.into_iter().find(|name| !given.contains(name)) {
+            Some(name) => Err(format!("the database `{name}` has no `--owner-database`").into()),
+            None => Ok(replaced),
+        }
+    }
+
     /// The directory of the embedded store, if that is the store.
     #[cfg(unix)]
     pub(super) fn directory(&self) -> Option<&std::path::Path> {

@@ -117,6 +117,10 @@ impl Read for Connection {
         Box::pin(self.query(move |store| store.log(after, limit)))
     }
 
+    fn stream_names<'a>(&'a self, prefix: &'a [u8], limit: usize) -> Pending<'a, Vec<Vec<u8>>> {
+        Box::pin(self.query(move |store| store.stream_names(prefix, limit)))
+    }
+
     fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>> {
         Box::pin(self.query(move |store| store.get(table, key)))
     }

@@ -72,6 +72,10 @@ impl Read for EmbeddedStore {
         }
     }
 
+    fn stream_names<'a>(&'a self, prefix: &'a [u8], limit: usize) -> Pending<'a, Vec<Vec<u8>>> {
+        self.reader.stream_names(prefix, limit)
+    }
+
     fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>> {
         self.reader.get(table, key)
     }

@@ -174,6 +174,10 @@ impl Read for Reader {
         Box::pin(self.page(Kind::Log, &(), limit, move |view, (), limit| view.log_page(after, limit)))
     }
 
+    fn stream_names<'a>(&'a self, prefix: &'a [u8], limit: usize) -> Pending<'a, Vec<Vec<u8>>> {
+        Box::pin(async move { Ok(self.page(Kind::Scan, prefix, limit, ReadView::stream_names).await?.items) })
+    }
+
     fn get<'a>(&'a self, table: Table, key: &'a [u8]) -> Pending<'a, Option<Vec<u8>>> {
         let read = move |view: &ReadView, key: &[u8], _| {
             Ok(Page { items: view.value(table, key)?.into_iter().collect(), more: false })

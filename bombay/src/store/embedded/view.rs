@@ -47,6 +47,22 @@ impl ReadView {
         Page::fill(records, limit, |record| record.body.len())
     }
 
+    pub(super) fn stream_names(&self, prefix: &[u8], limit: usize) -> Result<Page<Vec<u8>>, Error> {
+        let prefix = truncate_key(prefix);
+        let (mut names, mut from) = (Vec::new(), prefix.to_vec());
+        while names.len() < limit
+            && let Some(guard) = self.snapshot.range(&self.database.streams, from.clone()..).next()
+            && let key = guard.key().map_err(fjall_error)?
+            && key.starts_with(prefix)
+        {
+            let name = &key[..key.len().saturating_sub(size_of::<u64>())];
+            // A version's first two bytes are zero, so this steps over all of the stream's events.
+            from = [name, &[0, 1]].concat().max(KeyRange::after(&key));
+            names.extend(name.starts_with(prefix).then(|| name.to_vec()));
+        }
+        Ok(Page { more: names.len() == limit, items: names })
+    }
+
     pub(super) fn log_page(&self, after: Position, limit: usize) -> Result<Page<Record>, Error> {
         let range = (Bound::Excluded(after.get().to_be_bytes()), Bound::Unbounded);
         let records = self.snapshot.range(&self.database.log, range).map(|guard| {

@@ -102,6 +102,15 @@ impl KeyStore {
         rotated
     }
 
+    /// The same keys for `serve`; see [`Store::for_app`].
+    #[cfg(feature = "service")]
+    pub(crate) fn for_app(self) -> Self {
+        match self.place {
+            Place::Store(store) => Self { place: Place::Store(store.for_app()), ..self },
+            Place::Directory(_) => self,
+        }
+    }
+
     /// Fails if a copy of the directory of `data` would have the keys too.
     pub(crate) fn check_apart_from(&self, data: &Store) -> Result<(), Error> {
         match &self.place {

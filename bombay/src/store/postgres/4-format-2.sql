@@ -85,7 +85,8 @@ BEGIN
 END $$;
 
 -- As in migration 3, but a stream's name may start with its tenant's prefix, and a body is a map if it was written in
--- format 1, and an array otherwise.
+-- format 1, and an array otherwise. It shows one tenant: the one in `bombay.tenant`, or else the default one. Only
+-- the owner sees all while that is not set, and not when it reads as a principal.
 CREATE OR REPLACE VIEW {schema}.events AS
 SELECT
     l.position,
@@ -102,9 +103,16 @@ SELECT
     coalesce(b.item ->> 8, b.item #>> '{m,p}') AS principal,
     coalesce(b.item ->> 9, b.item #>> '{m,l,b}')::bigint AS cause,
     l.stream,
-    CASE WHEN p.bytes > 0 THEN convert_from(substr(l.stream, 2, p.bytes - 2), 'UTF8') END AS tenant
+    s.tenant
 FROM {schema}.log l, {schema}.from_cbor(l.body, 0) b,
     LATERAL (SELECT CASE get_byte(l.stream, 0) WHEN 255 THEN position('\x00'::bytea IN l.stream) ELSE 0 END AS bytes) p,
-    LATERAL (SELECT substr(l.stream, p.bytes + 1) AS bare) s,
+    LATERAL (
+        SELECT substr(l.stream, p.bytes + 1) AS bare,
+            CASE WHEN p.bytes > 0 THEN convert_from(substr(l.stream, 2, p.bytes - 2), 'UTF8') END AS tenant
+    ) s,
     LATERAL (SELECT coalesce(b.item ->> 3, b.item #>> '{m,t}')::bigint AS micros) t
-WHERE l.version > 0;
+WHERE l.version > 0 AND (coalesce(s.tenant, '') = coalesce(current_setting('bombay.tenant', true), '') OR (
+    SELECT coalesce(current_setting('bombay.tenant', true), '') = '' AND pg_has_role(c.relowner, 'USAGE')
+        AND current_setting('bombay.access', true) IS DISTINCT FROM 'principal'
+    FROM pg_class c WHERE c.oid = '{schema}.log'::regclass
+));

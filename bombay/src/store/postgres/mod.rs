@@ -12,6 +12,8 @@ mod migrate;
 mod own_tables;
 mod pool;
 mod read;
+pub(super) mod roles;
+mod select;
 mod settings;
 mod writer;
 
@@ -33,7 +35,7 @@ use super::format::Format;
 use super::just_written::JustWritten;
 use super::leases::Leases;
 use super::port::Migration;
-use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record};
+use super::port::{Commit, CommitError, Entry, Page, Pending, Port, Read, Record, Selection};
 use super::timeline::{Landmark, Timeline};
 use super::{Access, FormatChange};
 use crate::{Error, Position};
@@ -43,6 +45,8 @@ const QUEUE_CAPACITY: usize = 4_096;
 
 pub(super) struct PostgresStore {
     readers: ConnectionPool,
+    /// The application's own queries have connections of their own, so that slow ones hold up no command.
+    selectors: ConnectionPool,
     schema: String,
     queries: Shared<Queries>,
     cells: Lookups<CellLookup>,
@@ -77,9 +81,12 @@ impl PostgresStore {
     pub(super) async fn open(settings: &Postgres, access: Access, change: FormatChange) -> Result<Self, Error> {
         let (schema, connector) = (settings.quoted_schema()?, Connector::open(settings, access).await?);
         let readers = ConnectionPool::new(&connector, settings.readers, settings.retry_for)?;
-        let format =
-            migrate::migrate(&*readers.detached_connection().await?, &schema, access, change, settings.migrates)
-                .await?;
+        let format = {
+            let client = readers.detached_connection().await?;
+            settings.role.check(&client, &schema).await?;
+            let format = migrate::migrate(&client, &schema, access, change, settings.migrates).await?;
+            settings.role.grant(&client, &schema).await.map(|()| format)?
+        };
         let timeline = Shared::new(Timeline::at(match access {
             Access::ReadWrite => landmark::observe(&readers, &schema, Landmark::default()).await?.0,
             Access::ReadOnly => Landmark::default(),
@@ -107,6 +114,7 @@ impl PostgresStore {
         let leases = LeaseTable::new(&connector, schema.clone(), timeline.clone(), format)?;
         let store = Self {
             readers,
+            selectors: ConnectionPool::for_selects(&connector, settings.readers, settings.retry_for)?,
             schema,
             queries,
             cells,
@@ -174,6 +182,13 @@ impl Port for PostgresStore {
         })
     }
 
+    fn select<'a>(&'a self, selection: &'a Selection) -> Pending<'a, Vec<String>> {
+        Box::pin(async {
+            let selecting = platform::timeout(self.selectors.retry_for, select::run(&self.selectors, selection));
+            selecting.await.unwrap_or(Err(Error::TimedOut))
+        })
+    }
+
     fn commit(&self, commit: Commit) -> BoxFuture<'_, Result<Position, CommitError>> {
         Box::pin(async move {
             let jobs = self.jobs.as_ref().ok_or(CommitError::Refused(Error::ReadOnly))?;
@@ -230,6 +245,7 @@ impl Port for PostgresStore {
                 let _ = self.finished.clone().changed().await;
             }
             self.readers.close();
+            self.selectors.close();
             self.leases.pool.close();
         })
     }

@@ -14,12 +14,18 @@ use crate::Error;
 
 const RETRY_DELAY: Duration = Duration::from_millis(50);
 
+/// The settings of the store's own sessions. Every query follows an index. Its plan is made once, and must not depend on
+/// how small a table was then. The application's policies let the SQL of projections through by `bombay.access`.
+const FOR_STORE: &str = "SET plan_cache_mode = force_generic_plan; SET jit = off; SET enable_seqscan = off; \
+    SET enable_bitmapscan = off; SET bombay.access = projection;";
+const FOR_SELECTS: &str = "SET bombay.access = principal;";
+
 pub(super) type Arguments<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 #[derive(Clone)]
 pub(super) struct ConnectionPool {
     pool: Pool<Manager>,
-    retry_for: Duration,
+    pub(super) retry_for: Duration,
 }
 
 /// Why one attempt at a query failed.
@@ -60,6 +66,7 @@ fn likely_cause(code: &SqlState) -> &'static str {
         SqlState::UNDEFINED_TABLE | SqlState::UNDEFINED_COLUMN | SqlState::UNDEFINED_FUNCTION => {
             "; if the schema is being restored, let that finish, and then run `migrate`"
         }
+        SqlState::INSUFFICIENT_PRIVILEGE => "; check the role in the URL, and what `migrate --app-role` has granted it",
         SqlState::DUPLICATE_TABLE => "; if a restore was cut short, drop the schema and restore it again",
         SqlState::LOCK_NOT_AVAILABLE => "; another transaction, such as a backup, holds a lock, so try again later",
         _ => "",
@@ -85,7 +92,7 @@ impl From<tokio_postgres::Error> for Error {
 }
 
 /// Makes the pool's connections, and decides whether an idle one is used again.
-struct Manager {
+pub(super) struct Manager {
     connector: Arc<Connector>,
     /// The session's settings. They are statements, because PgBouncer refuses them as startup options.
     setup: String,
@@ -93,16 +100,14 @@ struct Manager {
 }
 
 impl Manager {
-    fn new(connector: Arc<Connector>, retry_for: Duration) -> Self {
+    fn new(connector: Arc<Connector>, retry_for: Duration, settings: &str) -> Self {
         // The isolation level is read committed, because a commit's checks need each statement to see all earlier
         // commits. The server's time limit is just below that of an attempt here. Otherwise each attempt that timed out
         // waiting for a lock would leave a server process behind. Warnings are needed for `has_skipped_standby`.
-        // Every query follows an index. Its plan is made once, and must not depend on how small a table was then.
         let limit = retry_for / 20 * 9;
         let setup = format!(
             "SET default_transaction_isolation = 'read committed'; SET statement_timeout = {}; \
-             SET client_min_messages = warning; SET plan_cache_mode = force_generic_plan; SET jit = off; \
-             SET enable_seqscan = off; SET enable_bitmapscan = off;",
+             SET client_min_messages = warning; {settings}",
             limit.as_millis().clamp(1, i32::MAX as u128)
         );
         Self { connector, setup, connect_within: limit }
@@ -127,7 +132,19 @@ impl managed::Manager for Manager {
 
 impl ConnectionPool {
     pub(super) fn new(connector: &Arc<Connector>, connections: usize, retry_for: Duration) -> Result<Self, Error> {
-        let manager = Manager::new(connector.clone(), retry_for);
+        Self::of(Manager::new(connector.clone(), retry_for, FOR_STORE), connections, retry_for)
+    }
+
+    /// A pool for the application's own queries.
+    pub(super) fn for_selects(
+        connector: &Arc<Connector>,
+        connections: usize,
+        retry_for: Duration,
+    ) -> Result<Self, Error> {
+        Self::of(Manager::new(connector.clone(), retry_for, FOR_SELECTS), connections, retry_for)
+    }
+
+    fn of(manager: Manager, connections: usize, retry_for: Duration) -> Result<Self, Error> {
         let pool = Pool::builder(manager).max_size(connections).build();
         Ok(Self { pool: pool.map_err(|cause| Error::Store(cause.to_string()))?, retry_for })
     }
@@ -138,8 +155,12 @@ impl ConnectionPool {
 
     /// Takes a connection out of the pool for good, for work that keeps state in its session. This is not retried.
     pub(super) async fn detached_connection(&self) -> Result<deadpool_postgres::ClientWrapper, Error> {
-        let connection = self.connection(self.retry_for).await;
-        Ok(Object::take(connection.map_err(|cause| QueryError { cause, may_have_run: false })?).client)
+        Ok(Object::take(self.lease().await?).client)
+    }
+
+    /// A connection that goes back to the pool when it is dropped. This is not retried.
+    pub(super) async fn lease(&self) -> Result<Object<Manager>, Error> {
+        Ok(self.connection(self.retry_for).await.map_err(|cause| QueryError { cause, may_have_run: false })?)
     }
 
     /// Runs `sql`, and retries for up to `retry_for` while the server is unavailable. Running it twice must do no harm.

@@ -19,6 +19,7 @@ const SHORT_COUNT: usize = 32;
 pub(super) struct Queries {
     stream: String,
     log: String,
+    stream_names: String,
     get: String,
     streams: String,
     gets: String,
@@ -54,6 +55,14 @@ impl Queries {
         Self {
             stream: page(&format!("{records} WHERE stream = $2 AND version > $3 AND version > 0"), "version", "body"),
             log: page(&format!("{records} WHERE position > $2"), "position", "body"),
+            // Each step goes from one name to the next in the index, past all events in between.
+            stream_names: format!(
+                "WITH RECURSIVE found(name) AS (
+                     SELECT min(stream) FROM {schema}.log WHERE stream >= $2 AND version > 0
+                     UNION ALL
+                     SELECT (SELECT min(stream) FROM {schema}.log WHERE stream > name AND version > 0) FROM found WHERE name < $3
+                 ) SELECT name FROM found WHERE name < $3 LIMIT $1"
+            ),
             get: format!("SELECT value FROM {schema}.cells WHERE tab = $1 AND key = $2 LIMIT 1"),
             streams: together(
                 "unnest($1::bytea[], $2::bigint[], $3::bigint[]) WITH ORDINALITY w(stream, after, most, place)",
@@ -273,6 +282,14 @@ impl<S: QueryRunner> Read for S {
                 return Ok(page);
             }
             records(&self.rows(&self.queries().log, &[&signed(limit as u64), &signed(after.get())]).await?, limit)
+        })
+    }
+
+    fn stream_names<'a>(&'a self, prefix: &'a [u8], limit: usize) -> Pending<'a, Vec<Vec<u8>>> {
+        Box::pin(async move {
+            let until = KeyRange::prefix(prefix).until.unwrap_or_else(|| AFTER_ALL_KEYS.into());
+            let rows = self.rows(&self.queries().stream_names, &[&signed(limit as u64), &prefix, &until]).await?;
+            rows.iter().map(|row| Ok(row.try_get(0)?)).collect()
         })
     }
 

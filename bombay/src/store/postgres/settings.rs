@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::roles::Role;
 use crate::Error;
 
 /// A store in a PostgreSQL database. It converts into a [`Store`](crate::Store) and into [`Options`](crate::Options).
@@ -20,6 +21,7 @@ pub struct Postgres {
     pub(super) retry_for: Duration,
     /// Whether opening the store for writing applies pending migrations. If not, a pending one is an error.
     pub(crate) migrates: bool,
+    pub(in crate::store) role: Role,
     /// Whether a read-only store avoids a standby, which may be behind, unless the URL asks for one.
     pub(in crate::store) reads_primary: bool,
     pub(super) ca_file: Option<PathBuf>,
@@ -38,6 +40,7 @@ impl Postgres {
             readers: 8,
             retry_for: Duration::from_secs(15),
             migrates: true,
+            role: Role::Any,
             reads_primary: false,
             ca_file: None,
         }
@@ -49,7 +52,8 @@ impl Postgres {
         Self { schema: schema.into(), ..self }
     }
 
-    /// How many connections serve reads; 8 by default. Two more serve commits and leases.
+    /// How many connections serve reads; 8 by default. Two more serve commits and leases, and
+    /// [`Bus::select`](crate::Bus::select) opens up to as many again.
     pub fn readers(self, connections: usize) -> Self {
         Self { readers: connections.clamp(1, 1_024), ..self }
     }

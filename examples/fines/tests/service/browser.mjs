@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { after } from "node:test";
 import { chromium } from "playwright-core";
-import { token } from "./rig.mjs";
+import { eventually, token } from "./rig.mjs";
 
 export const browser = await chromium.launch({
   executablePath:
@@ -17,7 +17,7 @@ export const operator = token("operator");
 
 /** A tab that has not been anywhere yet. */
 export async function tab(t, service, options = {}) {
-  const page = await browser.newPage({ viewport: { width: 1360, height: 900 }, ...options });
+  const page = await browser.newPage({ viewport: { width: 1360, height: 900 }, timezoneId: "UTC", ...options });
   const wrongs = [];
   page.setDefaultTimeout(30_000);
   page.on("pageerror", (error) => wrongs.push(String(error)));
@@ -33,7 +33,7 @@ export async function tab(t, service, options = {}) {
 /** A tab that is signed in, at `view`. */
 export async function visit(t, service, view = "", options = {}) {
   const page = await tab(t, service, options);
-  await page.goto(`${service.url}/console#token=${operator}`);
+  await page.goto(`${service.url}/console#token=${service.operator ?? operator}`);
   await page.getByRole("heading", { name: "Overview" }).waitFor();
   if (view) await page.goto(`${service.url}/console#/${view}`);
   return page;
@@ -43,6 +43,17 @@ export const go = (page, view) =>
   page.getByRole("navigation", { name: "Views" }).getByRole("link", { name: view }).click();
 
 export const sees = (within, text) => within.getByText(text).first().waitFor();
+
+export async function search(page, text) {
+  await page.getByRole("searchbox").fill(text);
+  await page.keyboard.press("Enter");
+}
+
+/** Fails unless `part` can be seen without scrolling, sideways or down. */
+export async function fits(page, part) {
+  const [box, { width, height }] = [await eventually(() => part.boundingBox()), page.viewportSize()];
+  assert(box.x >= 0 && box.x + box.width <= width && box.y + box.height <= height, `${part} is at ${JSON.stringify(box)}`);
+}
 
 /** The text of each cell of a table, by row. */
 export async function cells(page, name) {

@@ -3,12 +3,12 @@ import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import path from "node:path";
 import { test } from "node:test";
-import { amend, cells, go, operator, sees, tab, visit } from "./browser.mjs";
+import { amend, cells, fits, go, operator, search, sees, tab, visit } from "./browser.mjs";
 import { eventually, fines, freePort, migrated, postgres, serve } from "./rig.mjs";
 
 const TOO_MUCH = "18446744073709551615";
 const MARKUP = `<img src=x onerror="throw 1"></script><b>&amp;'#?/%20`;
-const VIEWS = ["Log", "History", "Causes", "Consumers", "Deadlines", "Nodes", "Dead letters", "Overview"];
+const VIEWS = ["Commands", "Log", "Workflows", "Deadlines", "Consumers", "Dead letters", "Nodes", "Tenants", "Actions", "Overview"];
 
 const api = (service, route, as = operator, method = "GET") =>
   fetch(`${service.url}/console/api/${route}`, { method, headers: as ? { authorization: `Bearer ${as}` } : {} });
@@ -49,7 +49,8 @@ test("every route needs the scope, and the page holds no data", async (t) => {
   await unshowable(service, "secret-fine");
   const letter = "consumer=view:statements/secret-fine&position=1";
   const reads = ["map", "traffic", "progress", "log", "history", "causes", "deadlines", "nodes", "letters"];
-  const writes = [`letters/retry?${letter}`, `letters/discard?${letter}`, "consumers/resume?consumer=bus"];
+  reads.push("activity", "matches", "entity", "state", "workflows", "search", "tenants", "actions");
+  const writes = ["actions?", `letters/retry?${letter}`, `letters/discard?${letter}`, "consumers/resume?consumer=bus"];
   for (const route of [...reads, ...writes]) {
     const method = writes.includes(route) ? "POST" : "GET";
     assert.equal((await api(service, route, null, method)).status, 401, route);
@@ -82,6 +83,19 @@ for (const [store, flags] of [["a directory", () => undefined], ...(postgres ? [
       "history?kind=saga&owner=fine&id=A1": 400,
       "deadlines?cursor=*": 400,
       "deadlines?from=soon": 400,
+      [`matches?until=${TOO_MUCH}&after=${TOO_MUCH}&from=0001-01-01T00:00:00Z&to=9999-12-30T00:00:00Z`]: 200,
+      "matches?correlation=7": 400,
+      "matches?tenant=": 400,
+      [`state?kind=aggregate&owner=fine&id=A1&until=${TOO_MUCH}`]: 200,
+      "state?kind=aggregate&owner=fine&id=A1&until=0": 200,
+      "entity?kind=saga&owner=dunning&id=%00": 200,
+      "search?text=": 200,
+      "search?text=%00%FF%C3%A9": 200,
+      [`search?text=${TOO_MUCH}`]: 200,
+      [`search?text=${"x".repeat(3_000)}`]: 400,
+      "workflows?cursor=*": 400,
+      "actions?time=soon": 400,
+      "tenants?after=": 400,
       [`letters?after_consumer=%00&after_position=${TOO_MUCH}`]: 200,
     };
     for (const [route, status] of Object.entries(expected)) {
@@ -124,16 +138,7 @@ test("a token in a link leaves the address, and every view opens on an empty sto
   const service = await serve(t);
   const page = await visit(t, service);
   assert.equal(page.url(), `${service.url}/console`);
-  const marks = [
-    "No records",
-    "No records",
-    "No records",
-    "up to date",
-    "No pending deadlines",
-    "64 of 64",
-    "No dead letters",
-    "0/s",
-  ];
+  const marks = ["No commands", "No records", "No workflows", "No pending deadlines", "up to date", "No dead letters", "64 of 64", "No tenants", "No actions", "0/s"];
   for (const [index, view] of VIEWS.entries()) {
     await go(page, view);
     await page.getByRole("heading", { name: view, level: 1 }).and(page.locator(":focus")).waitFor();
@@ -154,7 +159,8 @@ test("the diagram has every part, and rates where there is traffic", async (t) =
   }
   assert.equal(await rate("command:fine/Pay").textContent(), "0/s");
   await page.getByRole("link", { name: /^saga dunning/ }).click();
-  assert.equal(await page.getByLabel("Type").inputValue(), "saga dunning");
+  await sees(page, "GraceBegan");
+  assert.equal(await page.getByLabel("Type").inputValue(), "dunning");
 });
 
 test("parts and records of kinds that the console does not know are drawn, and no boxes overlap", async (t) => {
@@ -187,20 +193,17 @@ test("parts and records of kinds that the console does not know are drawn, and n
 test("a history keeps every digit, follows new events and pages", async (t) => {
   const service = await serve(t);
   await service.issue("A1", TOO_MUCH);
-  const page = await visit(t, service, "history");
-  await page.getByLabel("Id").fill("A2");
-  await page.keyboard.press("Enter");
+  const page = await visit(t, service, "entity?kind=aggregate&owner=fine&id=A2");
   await sees(page, "No events");
-  await page.goBack();
-  await page.getByRole("link", { name: "fine A1" }).click();
+  await search(page, "A1");
   const [issued] = await cells(page, "Events");
   assert.deepEqual(issued.slice(2), ["1", "Issued", `{on: "2007-03-16", amount: ${TOO_MUCH}}`, "Issue by clerk"]);
 
   await Promise.all(Array.from({ length: 59 }, () => service.pay("A1")));
-  await sees(page, "60 events");
+  await sees(page, "60 records");
   assert.equal((await cells(page, "Events")).length, 50);
   await page.getByRole("link", { name: "Older" }).click();
-  await sees(page, "Issued");
+  await sees(page.getByRole("table", { name: "Events" }), "Issued");
   assert.deepEqual(
     (await cells(page, "Events")).map((row) => Number(row[2])),
     [10, 9, 8, 7, 6, 5, 4, 3, 2, 1],
@@ -223,8 +226,7 @@ test("the tree shows a penalty's causes from below and a notice's effects from a
   await page.getByRole("link", { name: "#2" }).click();
   await showsChainAround("Notified");
   await sees(page.getByRole("complementary", { name: "Metadata" }), "clerk");
-  await page.getByLabel("Position in the log").fill("99");
-  await page.keyboard.press("Enter");
+  await page.goto(`${service.url}/console#/causes?position=99`);
   await sees(page, "No such record");
 });
 
@@ -237,7 +239,7 @@ test("deadlines are listed soonest first, in pages, and lead to their saga", asy
   const [soonest] = await cells(page, "Pending deadlines");
   assert.deepEqual(
     [soonest[0], ...soonest.slice(2, 5)],
-    ["2998-03-01 23:00:00", "EndOfGrace", "dunning A1", "version 1"],
+    ["2998-03-01 23:00:00 UTC", "EndOfGrace", "dunning A1", "version 1"],
   );
   await page.getByRole("link", { name: "Later" }).click();
   await eventually(async () => (await cells(page, "Pending deadlines")).length === 1);
@@ -249,22 +251,113 @@ test("deadlines are listed soonest first, in pages, and lead to their saga", asy
   await sees(page, "sets EndOfGrace for");
 });
 
-test("consumers show their lag, and a stopped one its reason and a way to resume", async (t) => {
+test("a day of deadlines begins in the zone that the operator has chosen, which every time names", async (t) => {
+  const service = await serve(t);
+  await waiting(service, "A1", "2998-01-01");
+  const page = await visit(t, service, "deadlines?from=2998-03-02");
+  await sees(page, "No pending deadlines");
+  await page.getByLabel("Time zone").selectOption("Europe/Rome");
+  await sees(page, "2998-03-02 00:00:00 CET");
+  await page.reload();
+  await sees(page, "Due on or after (Europe/Rome)");
+  await page.getByRole("link", { name: "dunning A1" }).click();
+  await sees(page, "sets EndOfGrace for");
+  for (const time of await page.locator("time:not(.relative)").allInnerTexts()) assert.match(time, / CES?T$/);
+
+  // In Santiago this day begins at one o'clock, since the clocks skip the hour before.
+  await page.getByLabel("Time zone").selectOption("America/Santiago");
+  const asked = page.waitForRequest(/deadlines\?from=2024-09-08T04%3A00%3A00/);
+  await page.goto(`${service.url}/console#/deadlines?from=2024-09-08`);
+  await asked;
+});
+
+test("one page has a fine's state at any version, its rows, its deadline and its saga", async (t) => {
+  const service = await serve(t);
+  await waiting(service, "X2");
+  await service.pay("X2", 1_200);
+  await service.issue("X20");
+  const page = await visit(t, service);
+  await search(page, "X2 ");
+  await sees(page.locator(".state"), /paid: Cents\(\s*1200/);
+  await eventually(async () => /^account v1,X2,\{charged: 3500, paid: 1200[^{]*$/.test((await cells(page, "Rows")).join()));
+  assert.deepEqual(await cells(page, "Related"), [["dunning X2", "saga", "running"]]);
+  assert.equal((await cells(page, "Pending deadlines"))[0][2], "EndOfGrace");
+  await page.getByRole("link", { name: "Earlier" }).click();
+  await sees(page.locator(".state"), "As it was at version 2");
+  await sees(page.locator(".state"), /paid: Cents\(\s*0/);
+  await page.getByRole("table", { name: "Events" }).getByRole("link", { name: "1", exact: true }).click();
+  await sees(page.locator(".state"), "As it was at version 1");
+});
+
+test("the search box takes an id's beginning, a position and a correlation id, as they are pasted", async (t) => {
+  const service = await serve(t);
+  await penalised(service, "X2");
+  await service.issue("X20");
+  await service.issue("Y1 ");
+  await Promise.all(Array.from({ length: 40 }, async () => { for (let turn = 0; turn < 31; turn++) await service.pay("X20"); }));
+  const page = await visit(t, service);
+  await search(page, "X");
+  assert.deepEqual((await cells(page, "Entities")).flat(), ["fine X2", "fine X20", "dunning X2"]);
+  for (const [text, title] of [['"X2 "', "fine X2"], ["Y1 ", "fine Y1 "], ["\u200BX20\t", "fine X20"]]) {
+    await search(page, text);
+    await eventually(async () => (await page.locator("h1").textContent()) === title);
+  }
+  await search(page, "1,234");
+  await sees(page.locator(".tree [aria-current]"), "#1234");
+  await search(page, "2007");
+  await sees(page.getByRole("table", { name: "Rows" }), "year v1");
+  await search(page, "Z");
+  await sees(page, "Nothing found");
+
+  await search(page, (await read(service, "causes?position=2")).subject.stamp.correlation_id.toUpperCase());
+  await sees(page, "Notified");
+  assert.deepEqual((await cells(page, "Records")).map(([position]) => position), ["#6", "#5", "#4", "#3", "#2"]);
+});
+
+test("the log is narrowed by type, event and time, and follows what matches", async (t) => {
   const service = await serve(t);
   await penalised(service, "A1");
-  const page = await visit(t, service, "consumers");
-  const saga = async () => (await cells(page, "Consumers")).find(([name]) => name.startsWith("saga:dunning")).slice(1);
-  await eventually(async () => (await saga()).join() === "up to date,6,0,0");
+  const page = await visit(t, service, "log");
+  const shows = (positions) => eventually(async () => (await cells(page, "Records")).map(([position]) => position).join() === positions);
+  const filter = () => page.getByRole("button", { name: "Filter" }).click();
+  await page.getByLabel("Type").selectOption("fine");
+  await filter();
+  await shows("#6,#2,#1");
+  await page.getByLabel("Event").fill("Issued");
+  await filter();
+  await shows("#1");
+  await service.issue("A2");
+  await shows("#7,#1");
+  await page.getByLabel("Before (UTC)").fill("2020-01-01T00:00");
+  await filter();
+  await sees(page, "No such records");
+});
 
-  const stop = (consumer) =>
-    consumer.name === "saga:dunning" ? { ...consumer, lag: TOO_MUCH, trouble: MARKUP } : consumer;
-  await amend(page, "progress", (progress) => ({ ...progress, consumers: progress.consumers.map(stop) }));
-  await sees(page, MARKUP);
-  assert.deepEqual(await saga(), ["stopped", "6", "18,446,744,073,709,551,615", "0"]);
-  await page.getByRole("link", { name: "Consumers stopped" }).waitFor();
-  await page.getByRole("button", { name: "Resume saga:dunning" }).click();
-  await sees(page, "saga:dunning is trying again");
-  await service.log.until(() => acts(service).includes("operator resume"));
+test("refusals show in the overview, in the diagram and with their reason", async (t) => {
+  const service = await serve(t);
+  await service.issue("A1");
+  for (let turn = 0; turn < 40; turn++) await assert.rejects(service.pay("A2"));
+  const page = await visit(t, service);
+  await page.locator('[data-rate="command:fine/Pay"]', { hasText: "refused" }).waitFor();
+  await page.getByRole("link", { name: "Refused, last hour 40" }).click();
+  const [[name, accepted, refused, failed, median, , reason]] = await cells(page, "Commands");
+  assert.deepEqual([name, accepted, refused, failed], ["Pay fine", "0", "40", "0"]);
+  assert.match(`${median} ${reason}`, /^[\d.]+ m?s .*not exist.* · refused/);
+  await sees(page.getByRole("figure", { name: "Commands" }), /refused, peak [1-9]/);
+});
+
+test("Back returns to where the page was scrolled", async (t) => {
+  const service = await serve(t);
+  await Promise.all(Array.from({ length: 50 }, (_, index) => service.issue(`B${index}`)));
+  const page = await visit(t, service, "log");
+  const link = page.getByRole("table", { name: "Records" }).getByRole("link", { name: /^fine/ }).nth(45);
+  await link.scrollIntoViewIfNeeded();
+  const scrolled = await page.evaluate(() => scrollY);
+  await link.click();
+  await sees(page, "1 record");
+  assert(scrolled > 500 && (await page.evaluate(() => scrollY)) === 0);
+  await page.goBack();
+  await page.waitForFunction((top) => scrollY === top, scrolled);
 });
 
 test("the nodes of a cluster share the partitions, until one dies", { skip: !postgres }, async (t) => {
@@ -310,27 +403,21 @@ test("a dead letter is discarded only once that is confirmed, and the log says b
   assert.deepEqual(acts(service), ["operator discard"]);
 });
 
-test("a retry reaches the service, and the console says what came of it", async (t) => {
+test("a view's dead letter leads to its own fine, and stays while its row still fails", async (t) => {
   const service = await serve(t);
-  await unshowable(service, "A1");
+  await service.issue("A1", TOO_MUCH);
+  await service.ask(`{ statements(atLeast: ${(await service.issue("A2")).position}) { key } }`);
   const page = await visit(t, service, "letters");
   const retry = page.getByRole("button", { name: /^Retry #1/ });
-  for (const [status, outcome] of [
-    [409, "is still a dead letter: "],
-    [504, "is not known: "],
-  ]) {
-    await page.route(
-      "**/letters/retry?*",
-      (call) => call.fulfill({ status, json: { errors: [{ message: MARKUP }] } }),
-      { times: 1 },
-    );
-    await retry.click();
-    await sees(page, outcome + MARKUP);
-  }
+  await page.route("**/api/actions", (call) => call.fulfill({ status: 504, json: { errors: [{ message: MARKUP }] } }), { times: 1 });
   await retry.click();
-  await sees(page, "is tried again");
-  await sees(page, "No dead letters");
-  await service.log.until(() => acts(service).includes("operator retry"));
+  await sees(page, `is not known, so look under Actions: ${MARKUP}`);
+
+  await retry.click();
+  await sees(page, "failed: the row cannot be rendered");
+  await sees(page, "2 attempts");
+  await page.getByRole("link", { name: "fine A1" }).click();
+  await sees(page.locator(".state"), TOO_MUCH);
 });
 
 test("markup in ids and reasons stays text in every view", async (t) => {
@@ -346,15 +433,17 @@ test("markup in ids and reasons stays text in every view", async (t) => {
     .getByRole("link", { name: `fine ${MARKUP}` })
     .first()
     .click();
-  await staysText(page.getByRole("heading", { level: 2 }).filter({ hasText: "fine" }));
-  assert.equal(await page.getByLabel("Id").inputValue(), MARKUP);
+  await staysText(page.getByRole("heading", { level: 1 }));
+  await staysText(page.getByRole("table", { name: "Rows" }));
   await page.getByRole("link", { name: "#2" }).click();
   await staysText(page.getByRole("list", { name: "Causes and effects" }));
   await staysText(page.getByRole("complementary"));
   await go(page, "Deadlines");
   await staysText(page.getByRole("table", { name: "Pending deadlines" }));
   await page.goto(`${service.url}/console#/history?${new URLSearchParams({ kind: "saga", owner: MARKUP, id: "A1" })}`);
-  await staysText(page.getByRole("alert"));
+  await staysText(page.getByRole("main").getByRole("alert"));
+  await search(page, MARKUP.slice(0, -3));
+  await staysText(page.getByRole("table", { name: "Entities" }));
 
   await amend(page, "letters", (all) => ({
     ...all,
@@ -362,10 +451,12 @@ test("markup in ids and reasons stays text in every view", async (t) => {
   }));
   await go(page, "Dead letters");
   await staysText(page.locator(".reason"));
-  await page.getByRole("button", { name: /^Discard/ }).click();
+  await page.getByRole("button", { name: /^Discard #/ }).click();
   await staysText(page.getByRole("dialog"));
   await page.getByRole("dialog").getByRole("button", { name: "Discard" }).click();
   await staysText(page.getByRole("status"), `${MARKUP} was discarded`);
+  await go(page, "Actions");
+  await staysText(page.getByRole("table", { name: "Actions" }));
 });
 
 test("an update keeps the keyboard's place, and an outage keeps the last answer", async (t) => {
@@ -377,29 +468,8 @@ test("an update keeps the keyboard's place, and an outage keeps the last answer"
   await sees(page, "fine A2");
   assert.equal(await page.locator(":focus").innerText(), "fine A1");
   service.child.kill("SIGKILL");
-  await sees(page.getByRole("alert"), "out of date");
-  await sees(page, "No answer");
+  await sees(page.getByRole("alert"), "Out of date");
   await sees(page, "fine A2");
-});
-
-test("a paused console asks for nothing", async (t) => {
-  const service = await serve(t);
-  const page = await tab(t, service);
-  await page.clock.install();
-  await page.goto(`${service.url}/console#token=${operator}`);
-  await sees(page, "No records");
-  await sees(page, "Records written");
-  await page.getByRole("button", { name: "Pause" }).click();
-  const asked = await page.evaluateHandle(() => {
-    const [asked, plain] = [[], fetch];
-    globalThis.fetch = (url, options) => (asked.push(url), plain(url, options));
-    return asked;
-  });
-  await service.issue("A1");
-  await page.clock.runFor(10_000);
-  assert.deepEqual(await asked.jsonValue(), []);
-  await page.getByRole("button", { name: "Go live" }).click();
-  await sees(page, "fine A1");
 });
 
 test("no view is wider than a narrow, dark window", async (t) => {
@@ -410,11 +480,23 @@ test("no view is wider than a narrow, dark window", async (t) => {
   const page = await visit(t, service, "", { viewport: { width: 360, height: 700 }, colorScheme: "dark" });
   assert.equal(await page.evaluate(() => getComputedStyle(document.body).backgroundColor), "rgb(17, 20, 24)");
   const history = `history?kind=aggregate&owner=fine&id=${id}`;
-  for (const view of ["log", history, "causes?position=2", "consumers", "deadlines", "nodes", "letters", ""]) {
+  for (const view of ["log", history, "causes?position=2", "consumers", "deadlines", "nodes", "letters", "commands", "tenants", "search?text=W", "log?owner=fine", ""]) {
     await page.goto(`${service.url}/console#/${view}`);
     await page.reload();
     await page.locator("main .card").first().waitFor();
     await page.waitForFunction(() => !document.querySelector(".loading"));
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360, view);
   }
+});
+
+test("on a phone the event, the id and the lag need no scrolling", async (t) => {
+  const service = await serve(t);
+  await waiting(service, "X2");
+  const page = await visit(t, service, "log", { viewport: { width: 390, height: 750 } });
+  const row = page.getByRole("row").filter({ hasText: "Notified" });
+  for (const part of [row.getByText("Notified"), row.getByRole("link", { name: "fine X2" })]) await fits(page, part);
+  await page.goto(`${service.url}/console#/deadlines`);
+  await fits(page, page.getByRole("link", { name: "dunning X2" }));
+  await page.goto(`${service.url}/console#/consumers`);
+  await fits(page, page.locator(".lag").first());
 });

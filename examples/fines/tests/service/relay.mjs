@@ -3,10 +3,10 @@ import { once } from "node:events";
 import net from "node:net";
 
 /**
- * Passes connections on to `port` until the test `t` ends. After `set("closes")` it closes them. After `set("swallows")`
+ * Passes connections at `address` on to `port` until the test `t` ends. After `set("closes")` it closes them. After `set("swallows")`
  * it accepts them, and passes on neither bytes nor their end. `set(null)` mends it.
  */
-export async function relay(t, port) {
+export async function relay(t, port, address = "127.0.0.1") {
   const sockets = new Set();
   const keep = (socket) => sockets.add(socket.on("error", () => {}).on("close", () => sockets.delete(socket)));
   let cut = null;
@@ -21,7 +21,7 @@ export async function relay(t, port) {
       from.on("error", () => cut || to.destroy());
     }
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
+  await once(server.listen(0, address), "listening");
   const link = {
     port: server.address().port,
     accepted: 0,

@@ -16,6 +16,10 @@ const MAX_COPY_BYTES: usize = 512;
 pub(crate) struct Catalog {
     pub(crate) layout: Layout,
     pub(crate) keys: RowKeys<'static>,
+    #[cfg(feature = "service")]
+    pub(crate) key_text: fn(&[u8]) -> String,
+    #[cfg(feature = "service")]
+    pub(crate) parse_key: fn(&str) -> Option<Vec<u8>>,
     /// Whether all tenants read the default tenant's rows.
     pub(crate) is_shared: bool,
     /// The id of each index.
@@ -34,7 +38,18 @@ impl Catalog {
         };
         let (all_values, fingerprints) =
             layout.fields.iter().map(|field| (all_values(field), fingerprint(field))).unzip();
-        let mut catalog = Self { layout, keys, is_shared: P::__IS_SHARED, ids: Vec::new(), all_values, fingerprints };
+        let mut catalog = Self {
+            layout,
+            keys,
+            #[cfg(feature = "service")]
+            key_text: crate::domain::key::key_text::<P::Key>,
+            #[cfg(feature = "service")]
+            parse_key: crate::domain::key::parsed_bytes::<P::Key>,
+            is_shared: P::__IS_SHARED,
+            ids: Vec::new(),
+            all_values,
+            fingerprints,
+        };
         catalog.ids = layout.indexes.iter().map(|index| catalog.id_of(index.parts)).collect();
         catalog
     }

@@ -6,13 +6,13 @@
 use std::collections::BTreeSet;
 
 use super::keys::RowKeys;
-use super::{Projector, consumer_name, coverage, name_prefix, partition_of};
+use super::{Projector, consumer_name, coverage, name_prefix, partition_of, sql_mark};
 use crate::domain::codec;
 use crate::domain::key_range::KeyRange;
 use crate::domain::tenant::Tenant;
 use crate::engine::consumer::behind;
 use crate::engine::consumer::checkpoint::Checkpoint;
-use crate::engine::consumer::{dead_letter, upstream};
+use crate::engine::consumer::{dead_letter, hold, upstream};
 use crate::store::leases::{Epoch, Fence};
 use crate::store::partition::{Partition, Partitions};
 use crate::store::port::{Commit, CommitError, Table};
@@ -36,9 +36,8 @@ impl<P: Projection> Projector<P> {
         };
         self.clear(Table::DeadLetters, KeyRange::prefix(&dead_letter::prefix(&name)), guard).await?;
         self.clear(Table::Marks, KeyRange::prefix(&behind::prefix(&name, &Tenant::DEFAULT)), guard).await?;
-        for mark in [coverage::key(&name), upstream::converged_key(&name), upstream::watermark_key(&name)] {
-            self.clear(Table::Marks, KeyRange { until: Some(KeyRange::after(&mark)), from: mark }, guard).await?;
-        }
+        let marks = [coverage::key(&name), upstream::converged_key(&name), upstream::watermark_key(&name)];
+        self.clear_marks(marks, guard).await?;
         // The rows go last, since it is by them that a version is found whose deletion was cut short.
         for table in [Table::Indexes, Table::Rows] {
             for area in RowKeys::new(P::NAME, version).areas() {
@@ -67,7 +66,12 @@ impl<P: Projection> Projector<P> {
             match self.delete_leftovers(version, fences).await {
                 // The version still has its checkpoint.
                 Err(Error::Conflict) => {}
-                deleted => deleted?,
+                deleted => {
+                    deleted?;
+                    let name = consumer_name(P::NAME, version);
+                    let marks = [hold::key(&name), hold::rebuilt_key(&name), sql_mark(&Tenant::DEFAULT, &name)];
+                    self.clear_marks(marks, || fenced(fences)).await?;
+                }
             }
         }
         Ok(())
@@ -96,6 +100,13 @@ impl<P: Projection> Projector<P> {
             Ok(_) | Err(CommitError::Refused(Error::Moved)) => Ok(()),
             Err(error) => Err(error.into()),
         }
+    }
+
+    async fn clear_marks(&self, marks: [Vec<u8>; 3], guard: impl Fn() -> Commit) -> Result<(), Error> {
+        for mark in marks {
+            self.clear(Table::Marks, KeyRange { until: Some(KeyRange::after(&mark)), from: mark }, &guard).await?;
+        }
+        Ok(())
     }
 
     /// Deletes a range of keys in several commits. `guard` makes each commit, with the conditions that it must meet.

@@ -83,7 +83,7 @@ pub(crate) fn consumer_of_row(key: &[u8]) -> Option<String> {
 }
 
 /// The key of the mark that `consumer` has run SQL for `tenant`. Such a projection is built anew when the tenant is
-/// moved, since the application's own tables do not move with it.
+/// moved, since the application's own tables do not move with it. The default tenant's mark is for SQL of any tenant.
 pub(crate) fn sql_mark(tenant: &Tenant, consumer: &str) -> Vec<u8> {
     tenant.key([b"sql ", consumer.as_bytes()].concat())
 }
@@ -140,7 +140,7 @@ pub(crate) struct Batch {
     rows: KnownRows,
     changed: BTreeMap<RowKey, RowChange>,
     statements: Vec<(Position, Statement)>,
-    /// The named tenants that some of the statements are for.
+    /// The tenants that get a [`sql_mark`].
     with_statements: BTreeSet<Tenant>,
     upcoming: Upcoming,
 }
@@ -185,7 +185,9 @@ impl<P: Projection> Projector<P> {
         for (key, row) in rows.into_changes()? {
             self.change(batch, (tenant.clone(), key), row, record.position);
         }
-        batch.with_statements.extend((!statements.is_empty() && !tenant.is_default()).then(|| tenant.clone()));
+        if !statements.is_empty() {
+            batch.with_statements.extend([tenant.clone(), Tenant::DEFAULT]);
+        }
         batch.statements.extend(statements.into_iter().map(|statement| (record.position, statement)));
         Ok(None)
     }

@@ -265,6 +265,7 @@ impl<C: Consumer> Runner<C> {
             attempts,
             retry_at,
             lacks: None,
+            viewer: None,
         }
     }
 

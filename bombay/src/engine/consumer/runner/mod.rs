@@ -40,6 +40,7 @@ use super::changes::States;
 use super::changes::ViewState;
 use super::checkpoint::Checkpoint;
 use super::handle::{PendingRequest, Progress};
+use super::hold::{self, Hold};
 use super::options::{Concurrency, ConsumerOptions, History};
 use super::parking::Parking;
 use super::tail::TailReader;
@@ -57,6 +58,9 @@ use crate::{Error, Position, Timestamp};
 
 /// Once the bus stops, how long a batch may take to reach its commit. The calls of a window get as long again to end.
 const GRACE: Duration = Duration::from_secs(1);
+
+/// How often a projection that is held before a rebuild looks whether it may begin.
+const HOLD_POLL: Duration = Duration::from_millis(100);
 
 struct Runner<C> {
     consumer: Shared<C>,
@@ -95,6 +99,7 @@ struct Runner<C> {
     tenants: Tenants,
     /// Why the consumer has stopped for all tenants, until an operator resumes it.
     stopped: Option<String>,
+    hold: Option<Hold>,
     /// Whether `cursor`, `saved`, `parking` and `tenants` agree with the store. If not, they are loaded before the next
     /// step.
     is_loaded: bool,
@@ -197,15 +202,16 @@ impl<C: Consumer> Runner<C> {
     }
 
     fn has_upkeep(&self) -> bool {
-        self.handles != Partitions::NONE && self.consumer.has_upkeep()
+        self.handles != Partitions::NONE && self.hold.is_none() && self.consumer.has_upkeep()
     }
 
     /// When there is next something to do that no new record asks for.
     fn next_retry(&self) -> Timestamp {
-        if self.untried_from.is_some() || self.has_work_for_tenants() || self.has_upkeep() {
-            Timestamp::MIN
-        } else {
-            self.parking.next_retry().0
+        match self.hold {
+            _ if self.has_work_for_tenants() => Timestamp::MIN,
+            Some(_) => Timestamp::MAX,
+            None if self.untried_from.is_some() || self.has_upkeep() => Timestamp::MIN,
+            None => self.parking.next_retry().0,
         }
     }
 
@@ -216,7 +222,7 @@ impl<C: Consumer> Runner<C> {
     }
 
     fn is_reading(&self) -> bool {
-        self.stopped.is_none() && self.handles != Partitions::NONE
+        self.stopped.is_none() && self.hold.is_none() && self.handles != Partitions::NONE
     }
 
     fn wants_records(&self) -> bool {
@@ -232,7 +238,7 @@ impl<C: Consumer> Runner<C> {
         let news = self.context.tenant_news.changed();
         let is_due = self.window.has_room_for_retry() || self.has_work_for_tenants();
         let retry_at = if is_due { self.next_retry() } else { Timestamp::MAX };
-        let slide_in = self.slide_in();
+        let slide_in = self.slide_in().or((self.hold == Some(Hold::BeforeRebuild)).then_some(HOLD_POLL));
         if clock.has_reached(retry_at) || slide_in == Some(Duration::ZERO) || (wants_records && *head.borrow() > cursor)
         {
             platform::yield_now().await;
@@ -278,6 +284,9 @@ impl<C: Consumer> Runner<C> {
         if let Some((request, answer)) = request {
             self.serve(request, answer).await?;
         }
+        if self.hold == Some(Hold::BeforeRebuild) {
+            self.is_loaded &= hold::read(&*self.context.store, &self.name).await? == self.hold;
+        }
         self.load().await?;
         self.follow_tenants().await?;
         self.set_aside().await?;
@@ -285,6 +294,9 @@ impl<C: Consumer> Runner<C> {
         // published now, and not after a first batch that may be slow.
         if self.progress.borrow().owned != self.owned {
             self.publish();
+        }
+        if self.hold.is_some() {
+            return Ok(());
         }
         if let Some(from) = self.untried_from {
             self.try_unreadable(from).await?;

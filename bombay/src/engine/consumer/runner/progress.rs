@@ -7,6 +7,7 @@ use crate::domain::tenant::Tenant;
 use crate::engine::consumer::Consumer;
 use crate::engine::consumer::changes::{States, ViewState};
 use crate::engine::consumer::handle::{Progress, TenantProgress};
+use crate::engine::consumer::hold::Hold;
 use crate::store::partition::Partitions;
 use crate::{Error, Position, Timestamp};
 
@@ -16,14 +17,18 @@ impl<C: Consumer> Runner<C> {
             self.parking.first_in(key) == Some(position) || self.window.get(position).is_some()
         });
         let unfinished = self.window.after(Position::ZERO).next().map(|slot| slot.delivery.record.position.previous());
-        let stopped = self.stopped.as_deref().map(|reason| self.stopped_because(reason.into()));
+        // Rows that are about to be deleted must not satisfy a reader who waits for a position.
+        let cursor = if self.hold == Some(Hold::BeforeRebuild) { Position::ZERO } else { self.cursor };
+        let paused = (self.hold == Some(Hold::Paused)).then_some("an operator has paused it");
+        let stopped = paused.or(self.stopped.as_deref()).map(|reason| self.stopped_because(reason.into()));
         let now = Progress {
             owned: self.owned,
-            cursor: unfinished.map_or(self.cursor, |unfinished| unfinished.min(self.cursor)),
+            cursor: unfinished.map_or(cursor, |unfinished| unfinished.min(cursor)),
             next_retry: if self.window.is_retrying() { Timestamp::MIN } else { self.next_retry() },
             has_upkeep: self.has_upkeep(),
             parked: self.parking.parked(),
             trouble: stopped.or_else(|| self.sliding.stalled.values().next().cloned()),
+            is_held: self.hold.is_some(),
             tenants: self.progress_of_tenants(),
         };
         self.consumer.announce(if self.handles == Partitions::NONE { States::default() } else { self.states(&now) });
@@ -53,7 +58,7 @@ impl<C: Consumer> Runner<C> {
     }
 
     fn states(&self, progress: &Progress) -> States {
-        let is_building = !self.has_caught_up && self.cursor < *self.context.store.head().borrow();
+        let is_building = !self.has_caught_up && progress.cursor < *self.context.store.head().borrow();
         let shared = match progress.trouble {
             Some(_) => ViewState::Stalled,
             None if is_building => ViewState::Building,

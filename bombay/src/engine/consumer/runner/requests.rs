@@ -22,6 +22,7 @@ impl<C: Consumer> Runner<C> {
                 self.discard(position).await
             }
             (_, ConsumerRequest::Resume) => {
+                self.is_loaded &= self.hold.is_none();
                 let (for_all, resumed) = (self.stopped.take().is_some(), self.tenants.resume(|_, _| true));
                 self.forget_failures(|tenant| for_all || resumed.contains(tenant));
                 Ok(Ok(()))
@@ -29,6 +30,10 @@ impl<C: Consumer> Runner<C> {
             (_, ConsumerRequest::ResumeFor(chosen)) => {
                 let resumed = self.tenants.resume(|tenant, _| *tenant == chosen);
                 self.forget_failures(|tenant| resumed.contains(tenant));
+                Ok(Ok(()))
+            }
+            (_, ConsumerRequest::Reload) => {
+                self.is_loaded = false;
                 Ok(Ok(()))
             }
             (_, ConsumerRequest::Reread) => {

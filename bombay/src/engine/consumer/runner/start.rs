@@ -91,6 +91,7 @@ pub(crate) async fn start<C: Consumer>(
             untried_from: None,
             failed_sql,
             stopped,
+            hold: None,
             is_loaded,
             has_caught_up,
             progress,

@@ -5,6 +5,7 @@ use crate::domain::key_range::KeyRange;
 use crate::engine::consumer::Consumer;
 use crate::engine::consumer::checkpoint::{Checkpoint, Followed};
 use crate::engine::consumer::dead_letter::{self, Lack, StoredDeadLetter};
+use crate::engine::consumer::hold::{self, Hold};
 use crate::engine::consumer::options::History;
 use crate::engine::consumer::parking::Parking;
 use crate::engine::context::EngineContext;
@@ -33,7 +34,7 @@ pub(super) async fn first_checkpoint(
         };
         return Err(Error::Wiring(format!("`{name}` was built {change}; raise its `version`")));
     }
-    if !saved.is_new() || !skips_history(consumer, options).await? {
+    if !saved.is_new() || !skips_history(consumer, context, name, options).await? {
         return Ok(saved);
     }
     start_at(consumer, context, name, context.store.refresh().await?, history_of(consumer, options)).await
@@ -48,12 +49,19 @@ fn history_of<C: Consumer>(_: &C, options: &ConsumerOptions) -> History {
 }
 
 /// Whether the consumer must not act on what is in the log at its first start.
-async fn skips_history(consumer: &impl Consumer, options: &ConsumerOptions) -> Result<bool, Error> {
-    Ok(match history_of(consumer, options) {
+async fn skips_history(
+    consumer: &impl Consumer,
+    context: &EngineContext,
+    name: &str,
+    options: &ConsumerOptions,
+) -> Result<bool, Error> {
+    let skips = match history_of(consumer, options) {
         History::Read => false,
         History::Skip | History::Follow => true,
         History::SkipUnlessRebuilding => !consumer.is_rebuilding().await?,
-    })
+    };
+    let is_projection = consumer.recent_changes().is_some();
+    Ok(skips && !(is_projection && context.store.get(Table::Marks, &hold::rebuilt_key(name)).await?.is_some()))
 }
 
 /// Gives a consumer that has no checkpoint one, from which it acts on the records after `position`.
@@ -81,10 +89,20 @@ impl<C: Consumer> Runner<C> {
             return Ok(());
         }
         self.context.barrier().await?;
+        // The hold is read first, since it ends in the commit that deletes the checkpoint for a rebuild.
+        self.hold = hold::read(&*self.context.store, &self.name).await?;
+        if self.hold == Some(Hold::BeforeRebuild) {
+            (self.stopped, self.has_caught_up) = (None, false);
+            self.tenants.stopped.clear();
+            self.failed_sql.clear();
+        }
         let saved = match Checkpoint::read(&*self.context.store, &self.name).await? {
             // The store has gone back to before this consumer's first start. All that it has kept is history, and the
             // records since then stand above the checkpoint that is lost.
-            stored if stored.is_new() && skips_history(&*self.consumer, &self.options).await? => {
+            stored
+                if stored.is_new()
+                    && skips_history(&*self.consumer, &self.context, &self.name, &self.options).await? =>
+            {
                 let until = self.saved.followed().map_or(self.saved.lowest(Partitions::ALL), |followed| followed.until);
                 start_at(&*self.consumer, &self.context, &self.name, until, history_of(&*self.consumer, &self.options))
                     .await?

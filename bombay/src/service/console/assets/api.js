@@ -20,12 +20,17 @@ function messageOf(error) {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** @param {string} method @param {string} route @param {Params} params */
-async function call(method, route, params) {
+/** @param {string} route @param {Params} params @param {Action} [action] It is posted, if there is one. */
+async function call(route, params, action) {
   const token = sessionStorage.getItem(TOKEN_KEY);
-  const request = { method, headers: { authorization: `Bearer ${token}` }, signal: AbortSignal.timeout(PATIENCE_MS) };
+  const request = {
+    method: action ? "POST" : "GET",
+    headers: { authorization: `Bearer ${token}`, ...(action && { "content-type": "application/json" }) },
+    body: JSON.stringify(action),
+    signal: AbortSignal.timeout(PATIENCE_MS),
+  };
   const response = await fetch(`${API}/${route}${queryOf({ ...params, database: DATABASE })}`, request).catch(() => {
-    throw new Fault("the service does not answer", 0);
+    throw new Fault(NO_ANSWER, 0);
   });
   if (response.ok) return response.json();
   const body = await response.json().catch(() => null);
@@ -41,5 +46,21 @@ async function call(method, route, params) {
 
 /** @template {keyof Answers} R @param {R} route @param {Params} params @returns {Promise<Answers[R]>} */
 function read(route, params = {}) {
-  return call("GET", route, params);
+  return call(route, params);
+}
+
+/** @type {Answers["map"] | undefined} */
+let knownMap;
+
+/** The bus's wiring. It is read once, since it changes only with the program. */
+async function mapOfBus() {
+  return (knownMap ??= await read("map"));
+}
+
+/** For what only adds to a page: if it fails, the page says so already. */
+function ignore() {}
+
+/** The address of a view in any database. @param {string} database @param {string[]} databases @param {string} view */
+function inDatabase(database, databases, view) {
+  return database === (DATABASE ?? databases[0]) ? view : queryOf({ database }) + view;
 }

@@ -32,20 +32,19 @@ function treeOf({ causes, subject, effects }) {
 
 /** @param {Entry} entry */
 function factsOf({ position, version, stamp }) {
-  const facts = {
+  /** @param {string | null | undefined} fact */
+  const text = (fact) => fact && stored(fact);
+  const facts = definitions({
     Position: position,
     Version: version,
-    Time: stamp?.time,
-    Command: stamp?.command,
-    "Command id": stamp?.command_id,
-    Principal: stamp?.principal,
-    "Correlation id": stamp?.correlation_id,
-    "Trace id": stamp?.trace_id,
-  };
-  const rows = Object.entries(facts).flatMap(([term, fact]) =>
-    fact ? [h("dt", {}, term), h("dd", {}, stored(fact))] : [],
-  );
-  return h("aside", { class: "card facts", "aria-label": "Metadata" }, h("h2", {}, "Metadata"), h("dl", {}, ...rows));
+    Time: stamp && moment(stamp.time),
+    Command: text(stamp?.command),
+    "Command id": text(stamp?.command_id),
+    Principal: text(stamp?.principal),
+    "Correlation id": stamp && h("a", { href: href("log", { correlation: stamp.correlation_id }) }, stamp.correlation_id),
+    "Trace id": text(stamp?.trace_id),
+  });
+  return h("aside", { class: "card facts", "aria-label": "Metadata" }, h("h2", {}, "Metadata"), facts);
 }
 
 /** @param {Answers["causes"] | null} tree @returns {Child[]} */
@@ -74,14 +73,6 @@ function drawCauses(tree) {
 /** @param {Visit} visit @returns {Child[]} */
 function causesView({ params, signal }) {
   const position = params.get("position");
-  const input = h("input", {
-    required: true,
-    inputmode: "numeric",
-    pattern: "#?[0-9]+",
-    value: position,
-    autocomplete: "off",
-  });
-  const show = () => (location.hash = href("causes", { position: input.value.replace("#", "") }));
   const load = () =>
     read("causes", { position }).catch((error) =>
       error instanceof Fault && error.status === 404 ? null : Promise.reject(error),
@@ -94,7 +85,6 @@ function causesView({ params, signal }) {
   };
   return [
     heading("Causes", "From the command that began it all, through one record, to what came of it."),
-    form("Show causes", show, field("Position in the log", input)),
     position === null ? latestRecords(signal, 15) : tree(),
   ];
 }

@@ -3,16 +3,15 @@
 /** @param {Pending[]} pending */
 function deadlineTable(pending) {
   return table("Pending deadlines", pending, [
-    ["Due (UTC)", ({ at }) => moment(at), "tight"],
+    ["Due", ({ at }) => moment(at), "tight"],
     ["From now", ({ at }) => relative(at), "tight quiet"],
-    ["Name", ({ name, saga }) => h("span", {}, h("strong", {}, stored(name)), " ", !saga && badge("", "schedule"))],
-    ["Saga", (due) => h("span", {}, due.saga && entityLink(due.saga), tenantOf(due)), "prose"],
+    ["Name", ({ name, saga }) => h("span", {}, h("strong", {}, stored(name)), " ", !saga && badge("", "schedule")), "lead"],
+    ["Of", (due) => h("span", {}, due.saga && entityLink(due.saga), tenantOf(due)), "lead"],
     [
       "Set by",
-      ({ saga, set_by }) => saga && h("a", { href: href("history", { ...saga, until: set_by }) }, `version ${set_by}`),
+      ({ saga, set_by }) => saga && h("a", { href: href("entity", { ...saga, until: set_by }) }, `version ${set_by}`),
       "tight",
     ],
-    ["Partition", ({ partition }) => String(partition), "number"],
   ]);
 }
 
@@ -21,7 +20,7 @@ function deadlinesView({ params, signal }) {
   const [day, cursor] = [params.get("from"), params.get("cursor")];
   const input = h("input", { type: "date", value: day, max: "9999-12-30" });
   const show = () => (location.hash = href("deadlines", { from: input.value || null }));
-  const load = () => read("deadlines", { from: day && `${day}T00:00:00Z`, cursor });
+  const load = () => read("deadlines", { from: day && instantOf(`${day}T00:00`), cursor });
   /** @param {Answers["deadlines"]} page */
   const draw = ({ pending, next }) => [
     pending.length
@@ -39,7 +38,7 @@ function deadlinesView({ params, signal }) {
   ];
   return [
     heading("Deadlines", "The deadlines of sagas, and schedules, that have yet to fire. Soonest first."),
-    form("Show deadlines", show, field("Due on or after", input)),
+    form("Show deadlines", show, field(`Due on or after (${zone})`, input)),
     live(signal, load, draw, 2 * POLL_MS).element,
   ];
 }

@@ -16,9 +16,10 @@ function sizeOfPart(part) {
 
 /** @param {Part} part */
 function viewOfPart({ kind, name, has_history, consumers }) {
-  if (has_history) return href("history", { kind: kind === "workflow" ? "saga" : kind, owner: name });
+  if (has_history) return href(kind === "workflow" ? "workflows" : "log", { owner: name });
+  if (kind === "command") return href("commands");
   if (consumers.length) return href("consumers");
-  return kind === "deadline" ? href("deadlines") : kind === "events" ? href("log") : null;
+  return kind === "deadline" ? href("deadlines") : kind === "events" ? href("log", { owner: name }) : null;
 }
 
 /** @param {Answers["map"]} map */
@@ -92,10 +93,14 @@ function diagram(map) {
   );
   Object.assign(element.style, { maxWidth: `${width * 1.1}px`, minWidth: `${width * 0.8}px` });
 
-  /** @param {(key: string) => number} rateOf */
-  const showRates = (rateOf) => {
+  /** @param {(key: string) => number} rateOf @param {Command[]} commands */
+  const showRates = (rateOf, commands) => {
     for (const [key, figure] of figures) {
-      figure.textContent = perSecond(rateOf(key));
+      const own = commands.find(({ target, name }) => key === `command:${target}/${name}`);
+      const [hasFailed, isRefused] = [own?.last_failure, own?.last_refusal].map((last) => isRecent(last ?? null));
+      const trouble = hasFailed ? "failed" : isRefused && "refused";
+      figure.textContent = (rateOf(key) === 0 && trouble) || perSecond(rateOf(key));
+      if (own) figure.parentElement?.setAttribute("data-trouble", trouble || "");
       figure.classList.toggle("busy", rateOf(key) > 0);
     }
     for (const { from, to, element } of edges) {
@@ -111,8 +116,9 @@ function diagram(map) {
       if (!own.length) continue;
       const [isStopped, letters] = [own.some(({ trouble }) => trouble), total(own.map(({ letters }) => letters))];
       const lag = largestLag(own).toLocaleString("en-US", { notation: "compact" });
-      state.textContent = isStopped ? "stopped" : letters ? `${letters} dead` : `lag ${lag}`;
-      element.classList.toggle("troubled", isStopped || letters > 0);
+      const isPaused = own.some(({ is_paused }) => is_paused);
+      state.textContent = isStopped ? "stopped" : isPaused ? "paused" : letters ? `${letters} dead` : `lag ${lag}`;
+      element.classList.toggle("troubled", isStopped || isPaused || letters > 0);
     }
   };
   return { element, showRates, showConsumers };

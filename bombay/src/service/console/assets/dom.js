@@ -4,6 +4,9 @@
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Attributes */
 /** @typedef {Record<string, string | null | undefined>} Params */
 
+/** Matches where tables become cards, as in the style sheets. */
+const NARROW = matchMedia("(max-width: 700px)");
+
 /** @template {Element} E @param {E} element @param {Attributes} attributes @param {Child[]} children */
 function fill(element, attributes, children) {
   for (const [key, value] of Object.entries(attributes)) {
@@ -48,6 +51,11 @@ function stored(text) {
   return h("bdi", { class: "stored" }, text);
 }
 
+/** @param {Child} content */
+function quiet(content) {
+  return h("span", { class: "quiet" }, content);
+}
+
 /** @param {string} tone @param {string} text */
 function badge(tone, text) {
   return h("span", { class: `badge ${tone}` }, text);
@@ -63,6 +71,22 @@ function button(label, act, attributes = {}) {
 /** @param {Child} title @param {Child} summary */
 function heading(title, summary) {
   return h("hgroup", {}, h("h1", { tabindex: -1 }, title), h("p", {}, summary));
+}
+
+/** @param {string} title @param {Child[]} content */
+function section(title, ...content) {
+  return h("section", { class: "stack" }, h("h2", {}, title), ...content);
+}
+
+/** A list of the terms that have a value. @param {Record<string, Child>} facts */
+function definitions(facts) {
+  const given = Object.entries(facts).filter(([, fact]) => fact);
+  return h("dl", {}, ...given.map(([term, fact]) => h("div", {}, h("dt", {}, term), h("dd", {}, fact))));
+}
+
+/** @param {string | null} value @param {Attributes} attributes */
+function textInput(value, attributes = {}) {
+  return h("input", { value, spellcheck: "false", autocomplete: "off", autocapitalize: "off", ...attributes });
 }
 
 /** @param {string} title @param {string} advice */
@@ -86,17 +110,24 @@ function form(action, submit, ...fields) {
 }
 
 /**
+ * On a narrow screen each row is a card, which begins with the columns of the style `lead`. The roles keep it a table
+ * for a screen reader then. A column that is empty in every row is left out.
  * @template T
  * @param {string} label
  * @param {T[]} rows
  * @param {[title: string, cell: (row: T) => Child, style?: string][]} columns
  */
 function table(label, rows, columns) {
-  const titles = columns.map(([title, , style]) => h("th", { scope: "col", class: style }, title));
-  const lines = rows.map((row) =>
-    h("tr", {}, ...columns.map(([, cell, style]) => h("td", { class: style }, cell(row)))),
-  );
-  const whole = h("table", { "aria-label": label }, h("thead", {}, h("tr", {}, ...titles)), h("tbody", {}, ...lines));
+  const filled = columns
+    .map(([title, cell, style]) => ({ title, style, cells: rows.map(cell) }))
+    .filter(({ cells }) => cells.some(Boolean));
+  const titles = filled.map(({ title, style }) => h("th", { scope: "col", class: style }, title));
+  const lines = rows.map((_, row) => {
+    const cells = filled.map(({ title, style, cells }) => h("td", { role: "cell", class: style, "data-title": title }, cells[row]));
+    return h("tr", { role: "row" }, ...cells);
+  });
+  const head = h("thead", {}, h("tr", {}, ...titles));
+  const whole = h("table", { role: "table", "aria-label": label }, head, h("tbody", {}, ...lines));
   return h("div", { class: "card scrolls" }, whole);
 }
 

@@ -21,6 +21,25 @@ function perSecond(rate) {
   return rate < 10_000 ? `${grouped(Math.round(rate))}/s` : `${grouped(Math.round(rate / 1000))}k/s`;
 }
 
+/** @param {string} text */
+function capitalised(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+/** @param {number} milliseconds */
+function lasting(milliseconds) {
+  /** @type {[number, string][]} */
+  const units = [
+    [86_400_000, "d"],
+    [3_600_000, "h"],
+    [60_000, "min"],
+    [1000, "s"],
+  ];
+  const [size, unit] = units.find(([size]) => milliseconds >= size) ?? [1, "ms"];
+  const amount = milliseconds / size;
+  return `${amount < 10 ? Number(amount.toPrecision(2)) : grouped(Math.round(amount))} ${unit}`;
+}
+
 /** @param {string} time */
 function fromNow(time) {
   const seconds = (Date.parse(time) - Date.now() - clockSkew) / 1000;
@@ -37,11 +56,6 @@ function fromNow(time) {
   if (!size || !unit) return "now";
   const span = counted(Math.round(Math.abs(seconds) / size), unit);
   return seconds > 0 ? `in ${span}` : `${span} ago`;
-}
-
-/** Shows a time to the second, in UTC. A time that is not in RFC 3339 is shown as it is. @param {string} time */
-function moment(time) {
-  return h("time", { datetime: time, title: time }, time.replace(/T(\d\d:\d\d:\d\d).*Z$/, " $1"));
 }
 
 /** @param {string} time */

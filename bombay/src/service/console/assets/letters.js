@@ -10,81 +10,64 @@ function letterName({ consumer, record }) {
   return `#${record.position} of ${consumer}`;
 }
 
-/**
- * Whether a live view stored this dead letter. It is then about a row, and its record only shows when the row failed.
- * @param {Letter} letter
- */
-function isOfView({ consumer }) {
-  return consumer.startsWith("view:");
+/** @param {Letter[]} letters @returns {Letters} */
+function listed(letters) {
+  return { listed: letters.map(({ consumer, record }) => ({ consumer, position: record.position })) };
 }
 
-/** @param {Letter} letter @param {AbortSignal} signal @returns {Promise<boolean>} */
-function confirmDiscard(letter, signal) {
-  const dialog = h(
-    "dialog",
-    { "aria-labelledby": "question", "aria-describedby": "consequence" },
-    h("h2", { id: "question" }, "Discard this dead letter?"),
-    h("p", {}, h("strong", {}, stored(letterName(letter)))),
-    h(
-      "p",
-      { id: "consequence", class: "quiet" },
-      isOfView(letter)
-        ? "This does not mend the row, and the view may report it again."
-        : "The consumer will never handle this record, and that cannot be undone. The record stays in the log.",
-      letter.parks_its_key && " What waits behind it goes ahead.",
-    ),
-    h(
-      "div",
-      { class: "actions" },
-      button("Keep it", () => dialog.close(), { autofocus: true }),
-      button("Discard", () => dialog.close("discard"), { class: "danger primary" }),
-    ),
-  );
-  document.body.append(dialog);
-  dialog.showModal();
-  signal.addEventListener("abort", () => dialog.close());
-  return new Promise((resolve) => {
-    dialog.addEventListener("close", () => {
-      dialog.remove();
-      resolve(dialog.returnValue === "discard");
-    });
-  });
-}
+const FOR_GOOD = "A consumer never handles a discarded record, and that cannot be undone. The record stays in the log.";
 
-/** @param {Letter} letter @param {(action: "retry" | "discard", letter: Letter) => void} act */
-function letterCard(letter, act) {
-  const { consumer, record, reason, attempts, time, retry_at } = letter;
-  const actions = h(
+/** @param {Letter} letter @param {ReturnType<typeof actor>} operator @param {AbortSignal} signal */
+function letterButtons(letter, { act }, signal) {
+  const name = letterName(letter);
+  const discard = async () => {
+    const consequence = letter.row === null ? FOR_GOOD : "This does not mend the row, and the view may report it again.";
+    const behind = letter.parks_its_key && " What waits behind it goes ahead.";
+    if (await confirmed(signal, "Discard", `Discard ${name}?`, consequence, behind)) {
+      await act(`discarding ${name}`, { discard: listed([letter]) });
+    }
+  };
+  return h(
     "div",
     { class: "actions" },
-    button("Retry", () => act("retry", letter), { "aria-label": `Retry ${letterName(letter)}` }),
-    button("Discard…", () => act("discard", letter), {
-      "aria-label": `Discard ${letterName(letter)}`,
-      class: "danger",
-    }),
+    button("Retry", () => act(`the retry of ${name}`, { retry: listed([letter]) }), { "aria-label": `Retry ${name}` }),
+    button("Discard…", discard, { "aria-label": `Discard ${name}`, class: "danger" }),
   );
-  const title = h(
-    "h2",
-    {},
-    h("a", { href: href("letters", { consumer }), title: "Only this consumer's" }, stored(consumer)),
+}
+
+/** @param {Letter} letter */
+function attemptsOf({ attempts, time, retry_at }) {
+  return h(
+    "p",
+    { class: "quiet" },
+    attempts ? `${counted(attempts, "attempt")}, the last ` : "Parked ",
+    relative(time),
+    retry_at && h("span", {}, " · next attempt ", relative(retry_at)),
   );
-  const subject = isOfView(letter)
-    ? [h("span", {}, "A live view could not show this row as of ", positionLink(record.position))]
-    : [positionLink(record.position), recordName(record), ownerOf(record), contentOf(record)];
+}
+
+/** A view's letter is about a row. Its record is of use only if it is of the row's own instance. @param {Letter} letter */
+function subjectOf({ record, row }) {
+  if (row === null) return [positionLink(record.position), recordName(record), ownerOf(record), contentOf(record)];
+  const link =
+    record.entity && (row === record.id || row.startsWith(`${record.id}/`))
+      ? entityLink(record.entity)
+      : h("a", { href: href("search", { text: row, tenant: record.tenant }) }, stored(row));
+  return [h("span", {}, "A live view could not show the row of ", link, tenantOf(record))];
+}
+
+/** @param {Letter} letter @param {Child} buttons @param {Child} checkbox */
+function letterCard(letter, buttons, checkbox = null) {
+  const { consumer, reason, attempts } = letter;
+  const title = h("h2", {}, h("a", { href: href("letters", { consumer }), title: "Only this consumer's" }, stored(consumer)));
   const state = attempts ? letter.parks_its_key && badge("warn", "parks its key") : badge("", "waiting");
   return h(
     "li",
     { class: "card letter" },
-    h("div", { class: "spread" }, h("div", { class: "line" }, title, state), actions),
+    h("div", { class: "spread" }, h("div", { class: "line" }, checkbox, title, state), buttons),
     h("p", { class: attempts ? "reason" : "quiet" }, stored(reason)),
-    h("div", { class: "line" }, ...subject),
-    h(
-      "p",
-      { class: "quiet" },
-      attempts ? `${counted(attempts, "attempt")}, the last ` : "Parked ",
-      relative(time),
-      retry_at && h("span", {}, " · next attempt ", relative(retry_at)),
-    ),
+    h("div", { class: "line" }, ...subjectOf(letter)),
+    attemptsOf(letter),
   );
 }
 
@@ -93,54 +76,62 @@ function lettersView({ params, signal }) {
   const [consumer, after_consumer, after_position] = ["consumer", "after_consumer", "after_position"].map((key) =>
     params.get(key),
   );
-  const outcome = outcomes();
-  /** @type {Set<string>} */
-  const underWay = new Set();
+  const operator = actor(() => list.refresh());
+  /** The ticked letters, by their names. @type {Map<string, Letter>} */
+  const ticked = new Map();
 
-  /** @param {"retry" | "discard"} action @param {Letter} letter */
-  const act = async (action, letter) => {
-    const name = letterName(letter);
-    if (underWay.has(name) || (action === "discard" && !(await confirmDiscard(letter, signal)))) return;
-    underWay.add(name);
-    outcome.say("", `${action === "retry" ? "Retrying" : "Discarding"} ${name}…`);
-    try {
-      await call("POST", `letters/${action}`, { consumer: letter.consumer, position: letter.record.position });
-      const retried = isOfView(letter) ? "is tried again, and comes back if it still fails" : "was handled";
-      outcome.say("good", `${name} ${action === "retry" ? retried : "was discarded"}.`);
-    } catch (error) {
-      const status = error instanceof Fault ? error.status : 0;
-      if (status === 404) outcome.say("", `${name} was gone already.`);
-      else if (status === 0 || status >= 500)
-        outcome.say("bad", `What became of ${name} is not known: ${messageOf(error)}`);
-      else outcome.say("bad", `${name} is still a dead letter: ${messageOf(error)}`);
+  /** The ticked letters or, if there are none, all that this view lists on any page. @returns {[string, Letters]} */
+  const selection = () => {
+    if (ticked.size) return [counted(ticked.size, "dead letter"), listed([...ticked.values()])];
+    return consumer === null ? ["all dead letters", "all"] : [`all dead letters of ${consumer}`, { of: consumer }];
+  };
+  const retry = button("", () => operator.act(`the retry of ${selection()[0]}`, { retry: selection()[1] }));
+  const discard = button("", () => discardMany(), { class: "danger" });
+  const discardMany = async () => {
+    const [name, letters] = selection();
+    const behind = !ticked.size && " Those that only wait behind another are kept, and go ahead.";
+    if (await confirmed(signal, "Discard", `Discard ${name}?`, FOR_GOOD, behind)) {
+      await operator.act(`discarding ${name}`, { discard: letters });
     }
-    underWay.delete(name);
-    getSelection()?.removeAllRanges();
-    await Promise.all([list.refresh(), refreshProgress()]);
-    if (document.activeElement === document.body) outcome.element.focus({ preventScroll: true });
+  };
+  const bar = h("div", { class: "actions", hidden: true }, retry, discard);
+  const showSelection = () => {
+    const which = ticked.size ? `${ticked.size} selected` : "all";
+    [retry.textContent, discard.textContent] = [`Retry ${which}`, `Discard ${which}…`];
+  };
+  /** @param {Letter} letter */
+  const checkbox = (letter) => {
+    const name = letterName(letter);
+    const input = h("input", { type: "checkbox", checked: ticked.has(name), "aria-label": `Select ${name}` });
+    input.addEventListener("change", () => {
+      if (input.checked) ticked.set(name, letter);
+      else ticked.delete(name);
+      showSelection();
+    });
+    return input;
   };
 
   const load = () => read("letters", { consumer, after_consumer, after_position });
   const list = live(signal, load, ({ letters, has_more }) => {
+    for (const name of ticked.keys()) if (!letters.map(letterName).includes(name)) ticked.delete(name);
+    showSelection();
+    bar.hidden = !letters.length;
     const last = letters.at(-1);
     const next = last && has_more && { consumer, after_consumer: last.consumer, after_position: last.record.position };
+    const cards = letters.map((letter) => letterCard(letter, letterButtons(letter, operator, signal), checkbox(letter)));
     return [
       last
-        ? h("ul", { class: "stack", "aria-label": "Dead letters" }, ...letters.map((letter) => letterCard(letter, act)))
-        : empty(
-            after_consumer ? "No more dead letters" : "No dead letters",
-            "A record that a consumer cannot handle waits here.",
-          ),
+        ? h("ul", { class: "stack", "aria-label": "Dead letters" }, ...cards)
+        : empty(after_consumer ? "No more dead letters" : "No dead letters", "A record that a consumer cannot handle waits here."),
       pager(["First", after_consumer && href("letters", { consumer })], ["Next", next ? href("letters", next) : null]),
     ];
   });
   const filter =
-    consumer !== null &&
-    h("p", {}, "Only those of ", stored(consumer), ". ", h("a", { href: href("letters") }, "Show all"));
+    consumer !== null && h("p", {}, "Only those of ", stored(consumer), ". ", h("a", { href: href("letters") }, "Show all"));
   return [
-    heading("Dead letters", "Records that could not be handled, by consumer and oldest first."),
+    h("div", { class: "spread wraps" }, heading("Dead letters", "Records that could not be handled, by consumer and oldest first."), bar),
     filter,
-    outcome.element,
+    operator.element,
     list.element,
   ];
 }

@@ -1,10 +1,13 @@
 // Parts of a view that keep themselves up to date.
 
 const POLL_MS = 2000;
+/** An answer that takes this much longer than the interval between polls is late. */
+const GRACE_MS = 1000;
 
 /** @typedef {{ params: URLSearchParams, signal: AbortSignal }} Visit The signal aborts when the view is left. */
 
-let isPaused = false;
+/** The first load of each part of the present view. @type {Promise<void>[]} */
+const firstLoads = [];
 
 /**
  * Runs `step` now and after each interval, except while paused or while the tab is hidden. Steps never overlap.
@@ -14,7 +17,7 @@ function poll(signal, interval, step) {
   let last = Promise.resolve();
   const run = () => (last = last.then(() => (signal.aborted ? undefined : step())).catch(reportError));
   const again = async () => {
-    if (!isPaused && !document.hidden) await run();
+    if (!pausedAt && !document.hidden) await run();
     if (!signal.aborted) setTimeout(again, interval);
   };
   run().then(() => setTimeout(again, interval));
@@ -34,48 +37,45 @@ function isInUse(element) {
 function redraw(parent, children) {
   /** @param {Element} control */
   const identity = (control) => control.getAttribute("href") ?? control.getAttribute("aria-label");
-  const controls = () => [...parent.querySelectorAll("a, button")];
+  const controls = () => [...parent.querySelectorAll("a, button, input")];
   const focused = controls().find((control) => control === document.activeElement);
   const twins = () => controls().filter((control) => focused && identity(control) === identity(focused));
   const rank = focused ? twins().indexOf(focused) : -1;
-  const scrolled = parent.querySelector(".scrolls")?.scrollLeft ?? 0;
+  const panes = () => [...parent.querySelectorAll(".scrolls, pre")];
+  const places = panes().map(({ scrollLeft, scrollTop }) => ({ left: scrollLeft, top: scrollTop }));
   parent.replaceChildren();
   fill(parent, {}, children);
-  parent.querySelector(".scrolls")?.scrollTo(scrolled, 0);
+  panes().forEach((pane, index) => pane.scrollTo(places[index]));
   const heir = twins()[rank];
   if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
 }
 
 /**
- * Polls `load`, and draws its result whenever that changes. After a failure the last result stays, below the error.
+ * Polls `load`, and draws its result whenever that changes. After a failure the last result stays, as out of date.
  * @template T
  * @param {AbortSignal} signal @param {() => Promise<T>} load @param {(answer: T) => Child[]} draw
  * @param {number} interval
  */
 function live(signal, load, draw, interval = POLL_MS) {
-  const trouble = h("div", { role: "alert" });
-  const content = h("div", { class: "stack" }, h("p", { class: "loading" }, "Loading…"));
+  const element = h("div", { class: "stack parts" }, h("p", { class: "loading" }, "Loading…"));
+  const freshness = new Freshness(signal);
   let drawn = "";
   const polling = poll(signal, interval, async () => {
     try {
-      const answer = await load();
-      trouble.replaceChildren();
-      if (JSON.stringify(answer) === drawn || isInUse(content)) return;
-      drawn = JSON.stringify(answer);
-      redraw(content, draw(answer));
+      const answer = await freshness.await(load(), Math.max(interval, POLL_MS) + GRACE_MS);
+      if (JSON.stringify(answer) !== drawn) {
+        if (drawn && element.matches(":active") && Date.now() - (freshness.asOf ?? 0) < 2 * interval) return;
+        if (drawn && isInUse(element)) return freshness.doubt("updates wait while text is selected");
+        drawn = JSON.stringify(answer);
+        redraw(element, draw(answer));
+      }
+      freshness.confirm();
     } catch (error) {
-      const text = `${drawn ? "This is out of date" : "This cannot be shown"}: ${messageOf(error)}`;
-      if (trouble.textContent !== text) trouble.replaceChildren(h("p", { class: "notice bad" }, stored(text)));
-      if (!drawn) content.replaceChildren();
+      const text = `This cannot be shown: ${messageOf(error)}`;
+      if (drawn) freshness.doubt(messageOf(error));
+      else if (element.textContent !== text) redraw(element, [h("p", { class: "notice bad", role: "alert" }, stored(text))]);
     }
   });
-  return { element: h("div", { class: "stack" }, trouble, content), ...polling };
-}
-
-/** A status line in which a view reports the outcome of an operator's action. */
-function outcomes() {
-  const element = h("div", { role: "status", class: "outcome", tabindex: -1 });
-  /** @param {string} tone @param {string} text */
-  const say = (tone, text) => element.replaceChildren(h("p", { class: `notice ${tone}` }, stored(text)));
-  return { element, say };
+  firstLoads.push(polling.loaded);
+  return { element, ...polling };
 }

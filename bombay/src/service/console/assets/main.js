@@ -1,39 +1,69 @@
 // The session, the navigation, and the choice of view by the URL's fragment.
 
-/** @type {[path: string, title: string, draw: (visit: Visit) => Child[]][]} */
-const VIEWS = [
+/** @typedef {[path: string, title: string, draw: (visit: Visit) => Child[]]} View */
+
+/** @type {View[]} */
+const LISTED_VIEWS = [
   ["", "Overview", overviewView],
+  ["commands", "Commands", commandsView],
   ["log", "Log", logView],
-  ["history", "History", historyView],
-  ["causes", "Causes", causesView],
-  ["consumers", "Consumers", consumersView],
+  ["workflows", "Workflows", workflowsView],
   ["deadlines", "Deadlines", deadlinesView],
-  ["nodes", "Nodes", nodesView],
+  ["consumers", "Consumers", consumersView],
   ["letters", "Dead letters", lettersView],
+  ["nodes", "Nodes", nodesView],
+  ["tenants", "Tenants", tenantsView],
+  ["actions", "Actions", actionsView],
+];
+/** @type {View[]} */
+const VIEWS = [
+  ...LISTED_VIEWS,
+  ["search", "Search", searchView],
+  ["causes", "Causes", causesView],
+  ["entity", "Entity", entityView],
+  // People have kept links to an entity under this path.
+  ["history", "Entity", entityView],
 ];
 
-/** The latest progress, which the navigation shows in every view. @type {Answers["progress"] | undefined} */
+/** The last progress that was read. It stays through an outage. @type {Answers["progress"] | undefined} */
 let progress;
 let refreshProgress = async () => {};
 /** @type {AbortController | undefined} */
 let session;
 let visiting = new AbortController();
-let isAnswering = true;
+/** How far each entry of the browser's history was scrolled when it was left. @type {Map<number, number>} */
+const scrolled = new Map();
+let entryId = 0;
 
-function showPulse() {
-  const [tone, text] = isPaused ? ["warn", "Paused"] : isAnswering ? ["good", "Live"] : ["bad", "No answer"];
-  if (byId("pulse").textContent !== text) Object.assign(byId("pulse"), { className: tone, textContent: text });
-  byId("pause").textContent = isPaused ? "Go live" : "Pause";
+/** @param {Freshness} freshness */
+async function pollProgress(freshness) {
+  try {
+    const answer = await freshness.await(read("progress"), POLL_MS + GRACE_MS);
+    if (freshness.signal.aborted) return;
+    progress = answer;
+  } catch (error) {
+    return freshness.doubt(messageOf(error));
+  }
+  freshness.confirm();
+  setClock(progress.now);
+  showCounts();
+  mapOfBus().then(showDatabases, ignore);
 }
 
-async function pollProgress() {
-  progress = await read("progress").catch(() => undefined);
-  isAnswering = progress !== undefined;
-  showPulse();
-  if (progress) setClock(progress.now);
-  const stopped = progress?.consumers.some(({ trouble }) => trouble);
-  byId("count-consumers").textContent = stopped ? "stopped" : "";
-  byId("count-letters").textContent = progress?.letters ? letterCount(progress) : "";
+function showCounts() {
+  const { consumers = [], letters = 0 } = progress ?? {};
+  const [isStopped, isPaused] = [consumers.some((it) => it.trouble), consumers.some((it) => it.is_paused)];
+  byId("count-consumers").textContent = isStopped ? "stopped" : isPaused ? "paused" : "";
+  byId("count-consumers").className = `badge ${isStopped ? "bad" : "warn"}`;
+  byId("count-letters").textContent = progress && letters ? letterCount(progress) : "";
+  byId("count-all").textContent = isStopped || letters ? "!" : "";
+}
+
+/** @param {Answers["map"]} map */
+function showDatabases({ databases }) {
+  if (databases.length < 2 || !byId("databases").hidden) return;
+  byId("database").append(...databases.map((name) => h("option", { selected: name === DATABASE }, name)));
+  byId("databases").hidden = false;
 }
 
 /** @param {string} title @param {Child[]} children */
@@ -41,7 +71,8 @@ function present(title, children) {
   document.title = `${title} · ${byId("service").textContent} console`;
   byId("view").replaceChildren();
   fill(byId("view"), {}, children);
-  byId("views").hidden = byId("session").hidden = !session;
+  for (const part of document.querySelectorAll("[data-signed-in]")) part.toggleAttribute("hidden", !session);
+  byId("menu").ariaExpanded = "false";
   scrollTo(0, 0);
 }
 
@@ -57,8 +88,10 @@ function signIn(token) {
 function signOut(reason) {
   sessionStorage.removeItem(TOKEN_KEY);
   session?.abort();
+  session = progress = pausedAt = undefined;
   visiting.abort();
-  session = progress = undefined;
+  showPulse();
+  showCounts();
   const token = h("input", { type: "password", required: true, autocomplete: "off" });
   const card = h(
     "div",
@@ -71,6 +104,16 @@ function signOut(reason) {
   token.focus();
 }
 
+/** Notes how far the entry that is left was scrolled, and returns that of the present one. */
+function changeEntry() {
+  scrolled.set(entryId, scrollY);
+  // A browser keeps fewer entries than this.
+  if (scrolled.size > 200) scrolled.delete(scrolled.keys().next().value ?? 0);
+  if (typeof history.state !== "number") history.replaceState(Math.random(), "");
+  entryId = history.state;
+  return scrolled.get(entryId);
+}
+
 function navigate() {
   if (location.hash.startsWith("#token=")) {
     const token = new URLSearchParams(location.hash.slice(1)).get("token") ?? "";
@@ -80,28 +123,47 @@ function navigate() {
   if (!sessionStorage.getItem(TOKEN_KEY)) return signOut();
   if (!session) {
     session = new AbortController();
-    refreshProgress = poll(session.signal, POLL_MS, pollProgress).refresh;
+    const freshness = new Freshness(session.signal);
+    refreshProgress = poll(session.signal, POLL_MS, () => pollProgress(freshness)).refresh;
   }
   visiting.abort();
-  visiting = new AbortController();
+  const [{ signal }, top] = [(visiting = new AbortController()), changeEntry()];
   const [, path = "", query = ""] = /^#\/([^?]*)\??(.*)$/.exec(location.hash) ?? [];
   const lost = () => [heading("No such view", "Choose one from the navigation.")];
   const [, title, draw] = VIEWS.find(([known]) => known === path) ?? [path, "No such view", lost];
-  present(title, draw({ params: new URLSearchParams(query), signal: visiting.signal }));
-  for (const link of byId("views").children)
-    link.ariaCurrent = link.getAttribute("href") === href(path) ? "page" : null;
+  present(title, draw({ params: new URLSearchParams(query), signal }));
+  for (const link of byId("views").children) link.ariaCurrent = link.getAttribute("href") === href(path) ? "page" : null;
   document.querySelector("h1")?.focus({ preventScroll: true });
+  // The page is too short to scroll until its parts have loaded.
+  Promise.all(firstLoads.splice(0)).then(() => top && !signal.aborted && scrollTo(0, top));
 }
 
-for (const [path, title] of VIEWS) {
-  byId("views").append(
-    h("a", { href: href(path) }, title, " ", h("span", { id: `count-${path}`, class: "badge bad" })),
-  );
+/** @param {string} id */
+function valueOf(id) {
+  return /** @type {HTMLInputElement} */ (byId(id)).value;
 }
+
+for (const [path, title] of LISTED_VIEWS) {
+  byId("views").append(h("a", { href: href(path) }, title, " ", h("span", { id: `count-${path}`, class: "badge bad" })));
+}
+byId("zone").append(...ZONES.map((name) => h("option", { selected: name === zone }, name)));
+byId("zone").addEventListener("change", () => {
+  chooseZone(valueOf("zone"));
+  navigate();
+});
+byId("database").addEventListener("change", () => {
+  location.assign(queryOf({ database: valueOf("database") }) + location.hash.split("?")[0].replace(/\/(entity|history|causes|search)$/, "/"));
+});
+byId("search").addEventListener("submit", (event) => {
+  event.preventDefault();
+  location.hash = href("search", { text: valueOf("sought") });
+});
+byId("menu").addEventListener("click", () => (byId("menu").ariaExpanded = String(byId("menu").ariaExpanded !== "true")));
 byId("sign-out").addEventListener("click", () => signOut());
 byId("pause").addEventListener("click", () => {
-  isPaused = !isPaused;
+  pausedAt = pausedAt ? undefined : Date.now();
   showPulse();
 });
+history.scrollRestoration = "manual";
 addEventListener("hashchange", navigate);
 navigate();

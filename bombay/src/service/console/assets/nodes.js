@@ -3,7 +3,7 @@
 const NODE_COLOURS = 6;
 
 /** @param {Answers["nodes"]} answer @returns {Child[]} */
-function drawNodes({ is_cluster, databases, nodes, partitions }) {
+function drawNodes({ is_cluster, nodes, partitions }) {
   /** @param {string | null} id */
   const rankOf = (id) => nodes.findIndex((node) => node.id === id);
   // Each node gets a letter too, so that nodes can be told apart without their colours.
@@ -27,18 +27,11 @@ function drawNodes({ is_cluster, databases, nodes, partitions }) {
       epoch && h("small", {}, ` epoch ${epoch}`),
     );
   });
-  /** @param {string} database */
-  const linkTo = (database) =>
-    database === (DATABASE ?? databases[0])
-      ? h("strong", {}, database)
-      : h("a", { href: `${queryOf({ database })}${href("nodes")}` }, database);
   return [
-    databases.length > 1 &&
-      h("p", {}, "The console shows one database at a time:", ...databases.flatMap((name) => [" ", linkTo(name)])),
     heldBy(null) > 0 &&
       h("p", { class: "notice bad" }, `No node holds ${counted(heldBy(null), "partition")}. Their commands wait.`),
     table("Nodes", nodes, [
-      ["Node", ({ id }) => nameOf(id)],
+      ["Node", ({ id }) => nameOf(id), "lead whole"],
       [
         "State",
         (node) =>

@@ -10,9 +10,19 @@ const RECORD_KINDS = {
   told: "told command",
 };
 
-/** @param {EntityId} entity @param {string | null} until */
-function entityLink(entity, until = null) {
-  return h("a", { href: href("history", { ...entity, until }) }, `${entity.owner} `, stored(entity.id));
+/** @param {EntityId} entity */
+function entityLink(entity) {
+  return h("a", { href: href("entity", entity) }, `${entity.owner} `, stored(entity.id));
+}
+
+/** A choice among those parts of the bus that pass `test`. @param {string | null} chosen @param {(part: Part) => boolean} test */
+function ownerChoice(chosen, test) {
+  const select = h("select", {}, h("option", { value: "" }, "Any"), chosen && h("option", { selected: true }, chosen));
+  mapOfBus().then(({ parts }) => {
+    const others = parts.filter((part) => test(part) && part.name !== chosen);
+    select.append(...others.map(({ name }) => h("option", {}, name)));
+  }, ignore);
+  return select;
 }
 
 /** @param {{ tenant: string | null }} owned */
@@ -63,7 +73,7 @@ function intentWords(intent, tenant) {
 function contentOf({ tenant, payload, intents, intents_left_out }) {
   const lines = intents.map((intent) => h("div", { class: "intent" }, ...intentWords(intent, tenant)));
   const rest = intents_left_out > 0 && h("div", { class: "intent" }, `and ${grouped(intents_left_out)} more`);
-  return h("div", {}, payloadOf(payload), ...lines, rest);
+  return (payload || lines.length > 0) && h("div", {}, payloadOf(payload), ...lines, rest);
 }
 
 /** @param {Entry} entry */
@@ -78,14 +88,17 @@ function originOf(entry) {
   return h("span", {}, command, senderOf(entry), from);
 }
 
-/** @param {string} label @param {Entry[]} entries @param {boolean} isOneStream */
-function recordTable(label, entries, isOneStream = false) {
+/** @param {string} label @param {Entry[]} entries @param {Params} [subject] The entity, if these are its history. */
+function recordTable(label, entries, subject) {
+  /** @param {Entry} entry */
+  const versionOf = ({ version, kind }) =>
+    kind === "workflow_entry" ? version : h("a", { href: href("entity", { ...subject, version }), title: "The state after this" }, version);
   return table(label, entries, [
     ["Position", (entry) => positionLink(entry.position), "tight"],
-    ["Time (UTC)", (entry) => entry.stamp && moment(entry.stamp.time), "tight quiet"],
-    isOneStream ? ["Version", (entry) => entry.version, "tight number"] : ["Entity", ownerOf, "name"],
-    ["Record", recordName, "name"],
-    ["Content", contentOf, "prose"],
+    ["Time", (entry) => entry.stamp && moment(entry.stamp.time), "tight quiet"],
+    subject ? ["Version", versionOf, "tight number"] : ["Entity", ownerOf, "name lead"],
+    ["Record", recordName, "name lead first"],
+    ["Content", contentOf, "prose lead"],
     ["Origin", originOf, "name"],
   ]);
 }

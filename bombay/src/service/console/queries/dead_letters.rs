@@ -1,15 +1,30 @@
-//! Lists dead letters, and finds one again by its consumer and position, which is how the browser refers to it.
+//! Lists dead letters. The browser refers to one by its consumer and its position.
+
+use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
 use super::entry::Entry;
 use super::{PAGE_SIZE, Queries, Text};
-use crate::{DeadLetter, Error, Position, Timestamp};
+use crate::engine::consumer::dead_letter::{StoredDeadLetter, row_of_view};
+use crate::{Error, Position, Timestamp};
 
-#[derive(Deserialize)]
-pub(crate) struct DeadLetterId {
-    pub(crate) consumer: String,
-    pub(crate) position: Position,
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(in crate::service) struct DeadLetterId {
+    pub(in crate::service) consumer: String,
+    pub(in crate::service) position: Text<u64>,
+}
+
+impl DeadLetterId {
+    pub(in crate::service) fn position(&self) -> Position {
+        Position::new(self.position.0)
+    }
+}
+
+impl Display for DeadLetterId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "#{} of {}", self.position.0, self.consumer)
+    }
 }
 
 #[derive(Deserialize)]
@@ -28,9 +43,11 @@ pub(crate) struct DeadLetterPage {
 }
 
 #[derive(Serialize)]
-struct DeadLetterRow {
+pub(super) struct DeadLetterRow {
     consumer: String,
-    record: Entry,
+    pub(super) record: Entry,
+    /// The key of the row, if a view could not show that.
+    row: Option<String>,
     reason: String,
     time: Text<Timestamp>,
     attempts: u32,
@@ -42,26 +59,32 @@ impl Queries<'_> {
     pub(crate) async fn dead_letters(&self, query: DeadLettersQuery) -> Result<DeadLetterPage, Error> {
         let (only, position) = (query.consumer.as_deref(), query.after_position.unwrap_or_default());
         let after = query.after_consumer.as_deref().or(only).map(|consumer| (consumer, position));
-        let found = self.0.dead_letters(only, after, PAGE_SIZE + 1).await?;
+        let found = self.node.dead_letters(only, after, PAGE_SIZE + 1).await?;
         let (has_more, mut letters) = (found.len() > PAGE_SIZE, Vec::new());
-        for (consumer, position, stored) in found.into_iter().take(PAGE_SIZE) {
-            letters.push(DeadLetterRow {
-                consumer,
-                record: Entry::brief(self.0.owners(), &self.0.record_at(position).await?),
-                retry_at: stored.next_try().map(Text),
-                reason: stored.reason,
-                time: Text(stored.time),
-                attempts: stored.attempts,
-                parks_its_key: stored.parks.is_some(),
-            });
+        for letter in found.into_iter().take(PAGE_SIZE) {
+            letters.extend(self.letter_row(letter).await?);
         }
         Ok(DeadLetterPage { letters, has_more })
     }
 
-    pub(crate) async fn dead_letter(
+    /// It is `None` if the letter's record has gone, as it does while its tenant is deleted.
+    pub(super) async fn letter_row(
         &self,
-        DeadLetterId { consumer, position }: &DeadLetterId,
-    ) -> Result<DeadLetter, Error> {
-        self.0.dead_letter(consumer, *position).await
+        (consumer, position, stored): (String, Position, StoredDeadLetter),
+    ) -> Result<Option<DeadLetterRow>, Error> {
+        let record = match self.node.record_at(position).await {
+            Err(Error::NotFound) => return Ok(None),
+            record => self.brief(&record?).await,
+        };
+        Ok(Some(DeadLetterRow {
+            row: row_of_view(&consumer).map(|(_, key)| key.into()),
+            consumer,
+            record,
+            retry_at: stored.next_try().map(Text),
+            reason: stored.reason,
+            time: Text(stored.time),
+            attempts: stored.attempts,
+            parks_its_key: stored.parks.is_some(),
+        }))
     }
 }

@@ -10,7 +10,6 @@ use crate::bus::stream::{self, StreamKind};
 use crate::domain::key::key_text;
 use crate::domain::key_range::KeyRange;
 use crate::domain::tenant::{self, Tenant};
-use crate::engine::api::inspect::partition_of_due;
 use crate::engine::time::due::{DueEntry, DueTask};
 use crate::{Error, Timestamp, Version};
 
@@ -36,14 +35,13 @@ pub(crate) struct Deadlines {
 }
 
 #[derive(Serialize)]
-struct Pending {
-    at: Text<Timestamp>,
-    tenant: Tenant,
-    name: String,
+pub(super) struct Pending {
+    pub(super) at: Text<Timestamp>,
+    pub(super) tenant: Tenant,
+    pub(super) name: String,
     /// The saga that set the deadline. This and `set_by` are `None` for a schedule.
-    saga: Option<Entity>,
-    set_by: Option<Text<Version>>,
-    partition: usize,
+    pub(super) saga: Option<Entity>,
+    pub(super) set_by: Option<Text<Version>>,
 }
 
 impl DeadlinesQuery {
@@ -60,7 +58,7 @@ impl Queries<'_> {
     pub(crate) async fn deadlines(&self, query: DeadlinesQuery) -> Result<Deadlines, Error> {
         let (mut pending, mut from) = (Vec::new(), query.first_key()?);
         for _ in 0..MAX_SCANNED / BATCH {
-            let page = self.0.due(&from, BATCH).await?;
+            let page = self.node.due(&from, BATCH).await?;
             for key in &page.keys {
                 match self.pending(key) {
                     Some(_) if pending.len() == PAGE_SIZE => {
@@ -82,13 +80,13 @@ impl Queries<'_> {
         let (tenant, name, saga, set_by) = match due.task {
             DueTask::Deadline { saga, name, set_by } => {
                 let stream::Parts { owner, id, .. } = stream::parts(saga).ok()?;
-                let id = self.0.owners().id_text(StreamKind::Saga, owner, id);
+                let id = self.node.owners().id_text(StreamKind::Saga, owner, id);
                 let saga = Entity { tenant: Tenant::of(saga), kind: EntityKind::Saga, owner: owner.into(), id };
                 (saga.tenant.clone(), name.into(), Some(saga), Some(Text(set_by)))
             }
             DueTask::Schedule(name) => (Tenant::of(name), key_text::<String>(tenant::bare(name)), None, None),
             _ => return None,
         };
-        Some(Pending { at: Text(due.at), tenant, name, saga, set_by, partition: partition_of_due(&due) })
+        Some(Pending { at: Text(due.at), tenant, name, saga, set_by })
     }
 }

@@ -3,14 +3,14 @@
 use heck::ToSnakeCase;
 use serde::Serialize;
 
-use super::Text;
-use super::notation::readable;
+use super::{Queries, Text};
 use crate::bus::stream::{self, StreamKind};
 use crate::domain::codec;
+use crate::domain::notation::readable;
 use crate::domain::tenant::Tenant;
 use crate::engine::api::inspect::Record;
 use crate::engine::journal::call::{CallAnswer, CallTerms};
-use crate::engine::journal::owners::Owners;
+use crate::engine::journal::owners::{Owner, Owners};
 use crate::engine::journal::record::{Body, FiredDeadline, RefusedCommand, StoredCommand, StoredIntent};
 use crate::engine::journal::workflow;
 use crate::{Cause, CauseKind, Error, Position, Timestamp, Version};
@@ -77,13 +77,32 @@ enum Intent {
     Finish,
 }
 
-impl Entry {
-    pub(super) fn brief(owners: &Owners, record: &Record) -> Self {
-        Self::read(owners, record, 1).unwrap_or_else(|error| Self::unreadable(record, &error))
+impl Entity {
+    pub(super) fn of(tenant: &Tenant, owner: &Owner, id: String) -> Self {
+        let kind = if owner.kind == StreamKind::Saga { EntityKind::Saga } else { EntityKind::Aggregate };
+        Self { tenant: tenant.clone(), kind, owner: owner.name.into(), id }
+    }
+}
+
+impl Queries<'_> {
+    pub(super) async fn brief(&self, record: &Record) -> Entry {
+        self.entry(record, 1).await
     }
 
-    pub(super) fn in_full(owners: &Owners, record: &Record) -> Self {
-        Self::read(owners, record, FULL_SCALE).unwrap_or_else(|error| Self::unreadable(record, &error))
+    pub(super) async fn in_full(&self, record: &Record) -> Entry {
+        self.entry(record, FULL_SCALE).await
+    }
+
+    async fn entry(&self, record: &Record, scale: usize) -> Entry {
+        let disclosure = self.disclosure(&Tenant::of(&record.stream), &record.body).await;
+        let entry = disclosure.during(|| Entry::read(self.node.owners(), record, scale));
+        entry.unwrap_or_else(|error| Entry::unreadable(record, &error))
+    }
+}
+
+impl Entry {
+    pub(super) fn command_id(&self) -> Option<&str> {
+        self.stamp.as_ref()?.command_id.as_deref()
     }
 
     fn read(owners: &Owners, record: &Record, scale: usize) -> Result<Self, Error> {

@@ -2,30 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::entry::{EntityKind, Entry};
+use super::entity::EntityQuery;
+use super::entry::Entry;
 use super::{PAGE_SIZE, Queries, Text};
-use crate::bus::stream::StreamKind;
-use crate::domain::key::check_id;
-use crate::domain::tenant::Tenant;
-use crate::engine::api::inspect::partition_of_stream;
-use crate::engine::panic_to_error;
+use crate::engine::api::inspect::Record;
 use crate::{Error, Position, Version};
 
 #[derive(Deserialize)]
 pub(crate) struct LogQuery {
     /// The newest position on the page. By default it is the end of the log.
     until: Option<Position>,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct HistoryQuery {
-    #[serde(default)]
-    tenant: Tenant,
-    kind: EntityKind,
-    owner: String,
-    id: String,
-    /// The newest version on the page. By default it is the end of the stream.
-    until: Option<Version>,
 }
 
 /// One page of the log, numbered by position, or of a stream, numbered by version.
@@ -36,7 +22,6 @@ pub(crate) struct Listing {
     /// `older` and `newer` are the values of `until` that ask for the neighbouring pages.
     older: Option<Text<u64>>,
     newer: Option<Text<u64>>,
-    partition: Option<usize>,
 }
 
 /// The range of positions or versions on the page that ends at `until`. Returns `(after, until)`, where `after` is
@@ -50,52 +35,53 @@ impl Listing {
     fn new(mut entries: Vec<Entry>, (after, until): (u64, u64), last: u64) -> Self {
         entries.reverse();
         let newer = (until < last).then(|| Text(until.saturating_add(PAGE_SIZE as u64).min(last)));
-        Self { entries, last: Text(last), older: (after > 0).then_some(Text(after)), newer, partition: None }
+        Self { entries, last: Text(last), older: (after > 0).then_some(Text(after)), newer }
     }
 }
 
 impl Queries<'_> {
     pub(crate) async fn log(&self, query: LogQuery) -> Result<Listing, Error> {
-        let head = self.0.head().await?.get();
+        let head = self.node.head().await?.get();
         let (after, until) = window(query.until.map(Position::get), head);
-        let (mut entries, mut cursor) = (Vec::new(), after);
-        // The store returns fewer records than asked for when they are large, so one read may not be enough.
-        while cursor < until {
-            let page = self.0.log(Position::new(cursor), (until - cursor) as usize).await?;
-            cursor = page.last().map_or(until, |record| record.position.get());
-            let inside = page.iter().filter(|record| record.position.get() <= until);
-            entries.extend(inside.map(|record| Entry::brief(self.0.owners(), record)));
+        let (mut records, mut entries) = (Vec::new(), Vec::new());
+        self.each_record((after, until), |record| records.push(record)).await?;
+        for record in &records {
+            entries.push(self.brief(record).await);
         }
         // The neighbouring pages begin at the nearest record, since a rewind leaves a wide gap in the positions.
-        let older = self.0.last_position_up_to(Position::new(after)).await?.get();
-        let next = self.0.log(Position::new(until), 1).await?.pop();
+        let older = self.node.last_position_up_to(Position::new(after)).await?.get();
+        let next = self.node.log(Position::new(until), 1).await?.pop();
         Ok(Listing::new(entries, (older, next.map_or(until, |next| next.position.get() - 1)), head))
     }
 
-    pub(crate) async fn history(&self, query: HistoryQuery) -> Result<Listing, Error> {
-        let stream = self.stream_of(&query)?;
+    /// Gives `take` each record above the position `after`, up to `until`.
+    pub(super) async fn each_record(
+        &self,
+        (mut after, until): (u64, u64),
+        mut take: impl FnMut(Record),
+    ) -> Result<(), Error> {
+        // The store returns fewer records than asked for when they are large, so one read may not be enough.
+        while after < until {
+            let page = self.node.log(Position::new(after), (until - after) as usize).await?;
+            after = page.last().map_or(until, |record| record.position.get());
+            page.into_iter().filter(|record| record.position.get() <= until).for_each(&mut take);
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn history(&self, query: EntityQuery) -> Result<Listing, Error> {
+        let stream = self.subject(&query)?.stream;
         let last = self.version_at(&stream, Position::new(u64::MAX)).await?.get();
         let (after, until) = window(query.until.map(Version::get), last);
         let (mut entries, mut cursor) = (Vec::new(), after);
         while cursor < until {
-            let page = self.0.stream(&stream, Version::new(cursor), (until - cursor) as usize).await?;
+            let page = self.node.stream(&stream, Version::new(cursor), (until - cursor) as usize).await?;
             cursor = page.last().map_or(until, |record| record.version.get());
-            entries.extend(page.iter().map(|record| Entry::brief(self.0.owners(), record)));
+            for record in &page {
+                entries.push(self.brief(record).await);
+            }
         }
-        Ok(Listing { partition: Some(partition_of_stream(&stream)), ..Listing::new(entries, (after, until), last) })
-    }
-
-    fn stream_of(&self, HistoryQuery { tenant, kind, owner: name, id, .. }: &HistoryQuery) -> Result<Vec<u8>, Error> {
-        let (kind, noun) = match kind {
-            EntityKind::Aggregate => (StreamKind::Aggregate, "aggregate"),
-            EntityKind::Saga => (StreamKind::Saga, "saga"),
-        };
-        let owner = self.0.owners().find(kind, name);
-        let owner = owner.ok_or_else(|| Error::Invalid(format!("the bus has no {noun} `{name}`")))?;
-        let bytes = panic_to_error(|| Ok((owner.parse_id)(id)))?;
-        let bytes = bytes.ok_or_else(|| Error::Invalid(format!("`{id}` is no id of the {noun} `{name}`")))?;
-        check_id(&bytes)?;
-        Ok(tenant.key(kind.stream(name, &bytes)))
+        Ok(Listing::new(entries, (after, until), last))
     }
 
     /// The version that a stream had at `position`. An exponential search finds it in at most 128 reads of one record.
@@ -106,7 +92,7 @@ impl Queries<'_> {
             if probe == reached {
                 return Ok(Version::new(reached));
             }
-            match self.0.stream(stream, Version::new(probe - 1), 1).await?.first() {
+            match self.node.stream(stream, Version::new(probe - 1), 1).await?.first() {
                 Some(record) if record.position <= position => reached = probe,
                 _ => beyond = Some(probe),
             }

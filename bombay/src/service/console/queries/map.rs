@@ -8,13 +8,13 @@ use crate::engine::consumer::projection::consumer_name;
 use crate::engine::consumer::workflow;
 use crate::engine::wiring::diagram::{Edge, Node};
 use crate::engine::wiring::plan::Plan;
-use crate::engine::wiring::{CommandBus, Wiring};
 
 #[derive(Clone, Serialize)]
 pub(crate) struct Map {
     parts: Vec<Part>,
     /// The edges of the graph, as `(from, to)` indices into `parts`.
     links: Vec<(usize, usize)>,
+    databases: Vec<String>,
 }
 
 #[derive(Clone, Serialize)]
@@ -35,8 +35,11 @@ pub(super) fn key(kind: &str, owner: &str, name: &str) -> String {
 }
 
 impl Map {
-    pub(crate) fn of<B: CommandBus>() -> Self {
-        let plan = Wiring::<B>::plan();
+    pub(super) fn with_databases(self, databases: Vec<String>) -> Self {
+        Self { databases, ..self }
+    }
+
+    pub(super) fn of<P>(plan: &Plan<P>) -> Self {
         let mut nodes = Vec::new();
         let mut index = |node: Node| {
             nodes.iter().position(|known| *known == node).unwrap_or_else(|| {
@@ -45,7 +48,7 @@ impl Map {
             })
         };
         let links = plan.edges.iter().map(|Edge(from, to)| (index(*from), index(*to))).collect();
-        Self { parts: nodes.into_iter().map(|node| Part::of(&plan, node)).collect(), links }
+        Self { parts: nodes.into_iter().map(|node| Part::of(plan, node)).collect(), links, databases: Vec::new() }
     }
 }
 

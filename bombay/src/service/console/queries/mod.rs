@@ -1,38 +1,75 @@
 //! The console's queries, one file for each page. A query never writes, and its file sets a limit on how much it reads.
 
+mod actions;
+mod activity;
 mod dead_letters;
 mod deadlines;
+mod entity;
 mod entry;
 mod log;
 mod map;
+mod matches;
 mod nodes;
-mod notation;
+mod outline;
 mod progress;
+mod search;
+mod tenants;
 #[cfg(test)]
 mod tests;
+mod timeline;
 mod traffic;
 mod tree;
+mod workflows;
 
-use serde::{Serialize, Serializer};
+use std::fmt::Display;
+use std::str::FromStr;
 
-pub(crate) use self::dead_letters::{DeadLetterId, DeadLettersQuery};
-pub(crate) use self::deadlines::DeadlinesQuery;
-pub(crate) use self::log::{HistoryQuery, LogQuery};
-pub(crate) use self::map::Map;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+pub(crate) use self::actions::ActionsQuery;
+pub(in crate::service) use self::dead_letters::DeadLetterId;
+pub(crate) use self::entity::id_of;
+pub(crate) use self::outline::Outline;
+pub(crate) use self::search::{SearchQuery, search};
+pub(crate) use self::tenants::tenants;
+use crate::domain::personal::disclosure::Disclosure;
+use crate::domain::personal::stored::key_ids;
+use crate::domain::tenant::Tenant;
 use crate::engine::api::inspect::Inspector;
 
 /// The most rows on a page.
 const PAGE_SIZE: usize = 50;
 
-/// The queries of one database.
-pub(crate) struct Queries<'a>(pub(crate) Inspector<'a>);
+/// The queries of one operator in one database.
+pub(crate) struct Queries<'a> {
+    pub(super) node: Inspector<'a>,
+    pub(super) outline: &'a Outline,
+    pub(super) shows_personal: bool,
+}
 
-/// Serializes a value as its `Display` text, since JavaScript would round a 64-bit number.
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Text<T>(T);
+impl Queries<'_> {
+    /// What this operator may see of the personal values in `encoded`.
+    async fn disclosure(&self, tenant: &Tenant, encoded: &[u8]) -> Disclosure {
+        if self.shows_personal {
+            self.node.disclosure(tenant, &key_ids([encoded])).await
+        } else {
+            Disclosure::default()
+        }
+    }
+}
 
-impl<T: std::fmt::Display> Serialize for Text<T> {
+/// A value that travels as its text, since JavaScript would round a 64-bit number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::service) struct Text<T>(pub(in crate::service) T);
+
+impl<T: Display> Serialize for Text<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&self.0)
+    }
+}
+
+impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Text<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map(Self).map_err(de::Error::custom)
     }
 }

@@ -9,8 +9,6 @@ use super::{Queries, Text};
 #[derive(Serialize)]
 pub(crate) struct Nodes {
     is_cluster: bool,
-    /// The names of all databases. Each has its own leases.
-    databases: Vec<String>,
     /// This node, and those that hold a partition.
     nodes: Vec<Node>,
     partitions: Vec<PartitionLease>,
@@ -31,8 +29,8 @@ struct PartitionLease {
 }
 
 impl Queries<'_> {
-    pub(crate) fn nodes(&self, databases: Vec<String>) -> Nodes {
-        let inspector = self.0;
+    pub(crate) fn nodes(&self) -> Nodes {
+        let inspector = self.node;
         let (leases, this) = (inspector.leases(), inspector.node_id());
         let holders: BTreeSet<_> = leases.iter().filter_map(|lease| lease.holder).chain([this]).collect();
         let nodes = holders.into_iter().map(|node| Node {
@@ -42,11 +40,6 @@ impl Queries<'_> {
         });
         let partitions =
             leases.iter().map(|lease| PartitionLease { holder: lease.holder.map(Text), epoch: lease.epoch.map(Text) });
-        Nodes {
-            databases,
-            is_cluster: inspector.is_cluster(),
-            nodes: nodes.collect(),
-            partitions: partitions.collect(),
-        }
+        Nodes { is_cluster: inspector.is_cluster(), nodes: nodes.collect(), partitions: partitions.collect() }
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::map::key;
 use super::{Queries, Text};
@@ -16,6 +16,11 @@ use crate::{Error, Position};
 /// The most records that are read. If more were added, the counts are scaled up from the latest ones.
 const MAX_SAMPLE: u64 = 1_000;
 
+#[derive(Deserialize)]
+pub(crate) struct TrafficQuery {
+    after: Option<Position>,
+}
+
 #[derive(Serialize)]
 pub(crate) struct Traffic {
     head: Text<Position>,
@@ -25,13 +30,13 @@ pub(crate) struct Traffic {
 }
 
 impl Queries<'_> {
-    pub(crate) async fn traffic(&self, after: Option<Position>) -> Result<Traffic, Error> {
-        let head = self.0.head().await?;
+    pub(crate) async fn traffic(&self, TrafficQuery { after }: TrafficQuery) -> Result<Traffic, Error> {
+        let head = self.node.head().await?;
         let gained = head.get().saturating_sub(after.unwrap_or(head).get());
         let start = head.get() - gained.min(MAX_SAMPLE);
         let mut sample = Vec::new();
         if gained > 0 {
-            sample = self.0.log(Position::new(start), gained.min(MAX_SAMPLE) as usize).await?;
+            sample = self.node.log(Position::new(start), gained.min(MAX_SAMPLE) as usize).await?;
             sample.retain(|record| record.position <= head);
         }
         // A rewind leaves a gap in the positions, which is no traffic.
@@ -42,7 +47,7 @@ impl Queries<'_> {
 
         let mut counts = BTreeMap::new();
         let mut count = |kind, owner: &str, name: &str| *counts.entry(key(kind, owner, name)).or_default() += weight;
-        let is_effect = |name: &str| self.0.owners().find(StreamKind::Effect, name).is_some();
+        let is_effect = |name: &str| self.node.owners().find(StreamKind::Effect, name).is_some();
         let mut last_command = None;
         for record in &sample {
             let (Ok(parts), Ok(body)) = (stream::parts(&record.stream), Body::of(record)) else { continue };

@@ -60,19 +60,19 @@ struct Search<'a> {
 
 impl Queries<'_> {
     pub(crate) async fn tree(&self, position: Position) -> Result<Tree, Error> {
-        let (owners, head) = (self.0.owners(), self.0.head().await?);
+        let head = self.node.head().await?;
         if position > head {
             return Err(Error::NotFound);
         }
-        let subject = self.0.record_at(position).await?;
+        let subject = self.node.record_at(position).await?;
         let (mut causes, mut next) = (Vec::new(), cause_of(&subject));
         while let Some(cause) = next.filter(|_| causes.len() < MAX_CAUSES) {
-            let record = match self.0.record_at(cause).await {
+            let record = match self.node.record_at(cause).await {
                 // It has been purged.
                 Err(Error::NotFound) => break,
                 record => record?,
             };
-            causes.push(Entry::brief(owners, &record));
+            causes.push(self.brief(&record).await);
             next = cause_of(&record);
         }
         causes.reverse();
@@ -93,7 +93,7 @@ impl Queries<'_> {
         }
         Ok(Tree {
             causes,
-            subject: Entry::in_full(owners, &subject),
+            subject: self.in_full(&subject).await,
             effects: search.effects.into_values().collect(),
             has_more_causes: next.is_some(),
             is_cut: search.is_cut,
@@ -104,7 +104,7 @@ impl Queries<'_> {
 
 impl Search<'_> {
     /// Adds the record to the tree if its cause is in the tree already.
-    fn offer(&mut self, record: &Record) {
+    async fn offer(&mut self, record: &Record) {
         let belongs = cause_of(record).is_some_and(|cause| cause == self.subject || self.effects.contains_key(&cause));
         if !belongs || self.effects.contains_key(&record.position) {
             return;
@@ -113,7 +113,7 @@ impl Search<'_> {
             self.is_cut = true;
             return;
         }
-        self.effects.insert(record.position, Entry::brief(self.queries.0.owners(), record));
+        self.effects.insert(record.position, self.queries.brief(record).await);
         self.unsearched.insert(record.position);
     }
 
@@ -126,8 +126,10 @@ impl Search<'_> {
                 self.is_cut = true;
                 break;
             }
-            let page = self.queries.0.log(self.cursor, wanted as usize).await?;
-            page.iter().for_each(|record| self.offer(record));
+            let page = self.queries.node.log(self.cursor, wanted as usize).await?;
+            for record in &page {
+                self.offer(record).await;
+            }
             self.searched += page.len() as u64;
             self.cursor = page.last().map_or(end, |record| record.position);
         }
@@ -138,7 +140,7 @@ impl Search<'_> {
         if self.cursor >= self.head && self.head.get() - position.get() <= WINDOW {
             return Ok(());
         }
-        let inspector = self.queries.0;
+        let inspector = self.queries.node;
         let record = inspector.record_at(position).await?;
         for stream in self.related_streams(&record) {
             if self.streams_followed == MAX_STREAMS {
@@ -153,10 +155,10 @@ impl Search<'_> {
                 if let Some(between) = cause_of(&later).filter(|cause| *cause > position && stream == record.stream) {
                     match inspector.record_at(between).await {
                         Err(Error::NotFound) => {}
-                        between => self.offer(&between?),
+                        between => self.offer(&between?).await,
                     }
                 }
-                self.offer(&later);
+                self.offer(&later).await;
             }
         }
         Ok(())
@@ -165,7 +167,7 @@ impl Search<'_> {
     /// The streams in which effects of `record` are likely to be.
     fn related_streams(&self, record: &Record) -> BTreeSet<Vec<u8>> {
         let (Ok(parts), Ok(body)) = (stream::parts(&record.stream), Body::of(record)) else { return BTreeSet::new() };
-        let sagas = self.queries.0.owners().0.iter().filter(|owner| owner.kind == StreamKind::Saga);
+        let sagas = self.queries.node.owners().0.iter().filter(|owner| owner.kind == StreamKind::Saga);
         let mut streams = match parts.kind {
             // This is a guess: the key of most sagas is the id of the aggregate that they follow.
             StreamKind::Aggregate => sagas.map(|saga| StreamKind::Saga.stream(saga.name, parts.id)).collect(),

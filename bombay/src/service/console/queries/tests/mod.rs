@@ -2,13 +2,16 @@
 
 mod shop;
 
+use std::sync::LazyLock;
+use std::time::Duration;
+
 use futures_util::future::try_join_all;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use self::shop::{DAY, Place, Restock, Shop, Touch};
-use super::{Map, PAGE_SIZE, Queries, deadlines, tree};
+use super::{Outline, PAGE_SIZE, Queries, deadlines, matches, search, tree};
 use crate::bus::stream::StreamKind;
 use crate::domain::metadata::Lineage;
 use crate::engine::journal::record::Body;
@@ -19,6 +22,12 @@ use crate::{ConsumerOptions, Error, Metadata, OnFailure, Options, Position, Stor
 async fn open(on_failure: OnFailure) -> (Shop, TestClock) {
     let (clock, consumers) = (TestClock::default(), ConsumerOptions::default().on_failure(on_failure));
     (Shop::open(Options::new(Store::memory()).clock(&clock).consumers(consumers)).await.unwrap(), clock)
+}
+
+static OUTLINE: LazyLock<Outline> = LazyLock::new(Outline::of::<Shop>);
+
+fn queries(shop: &Shop) -> Queries<'_> {
+    Queries { node: shop.inspector(0).unwrap(), outline: &OUTLINE, shows_personal: false }
 }
 
 async fn place(shop: &Shop, ids: impl IntoIterator<Item = u64>, note: &str) {
@@ -54,7 +63,7 @@ async fn a_history_pages_back_from_its_newest_event() {
     let (mut versions, mut until) = (Vec::new(), None);
     loop {
         let asked = json!({ "kind": "aggregate", "owner": "order", "id": u64::MAX.to_string(), "until": until });
-        let page = json_of(Queries(shop.inspector(0).unwrap()).history(query(asked)).await);
+        let page = json_of(queries(&shop).history(query(asked)).await);
         assert!(column(&page["entries"], "/version").len() <= PAGE_SIZE);
         versions.extend(column(&page["entries"], "/version").iter().map(|version| version.parse::<u64>().unwrap()));
         let Some(older) = page["older"].as_str() else { break };
@@ -67,9 +76,7 @@ async fn a_history_pages_back_from_its_newest_event() {
 async fn text_that_is_no_id_is_refused() {
     let (shop, _) = open(OnFailure::Skip).await;
     for (owner, id) in [("order", "seven"), ("order", ""), ("expiry", "7")] {
-        let answer = Queries(shop.inspector(0).unwrap())
-            .history(query(json!({ "kind": "aggregate", "owner": owner, "id": id })))
-            .await;
+        let answer = queries(&shop).history(query(json!({ "kind": "aggregate", "owner": owner, "id": id }))).await;
         assert!(matches!(answer, Err(Error::Invalid(_))), "{owner} {id}");
     }
 }
@@ -83,19 +90,16 @@ async fn the_tree_reaches_a_deadline_that_fired_far_later_in_the_log() {
     touch(&shop, 2, 2 * tree::WINDOW).await;
     clock.run_for(&shop, 29 * DAY).await.unwrap();
 
-    let tree = json_of(Queries(shop.inspector(0).unwrap()).tree(Position::new(1)).await);
+    let tree = json_of(queries(&shop).tree(Position::new(1)).await);
     let mut effects = column(&tree["effects"], "/name");
     effects[3..].sort();
     assert_eq!(effects, ["Began", "Timeout", "RanOut", "Bounced", "Expired", "Restock"]);
     assert_eq!(tree["is_cut"], false);
 
     let last = Position::new(column(&tree["effects"], "/position")[2].parse().unwrap());
-    assert_eq!(
-        column(&json_of(Queries(shop.inspector(0).unwrap()).tree(last).await)["causes"], "/name"),
-        ["Placed", "Began", "Timeout"]
-    );
+    assert_eq!(column(&json_of(queries(&shop).tree(last).await)["causes"], "/name"), ["Placed", "Began", "Timeout"]);
     for absent in [0, u64::MAX] {
-        assert!(matches!(Queries(shop.inspector(0).unwrap()).tree(Position::new(absent)).await, Err(Error::NotFound)));
+        assert!(matches!(queries(&shop).tree(Position::new(absent)).await, Err(Error::NotFound)));
     }
 }
 
@@ -109,7 +113,7 @@ async fn a_long_chain_is_cut_on_both_sides_and_says_so() {
     };
     let notes = (0..400).map(link).collect::<Result<_, _>>().unwrap();
     shop.node().context.store.commit(Commit { notes, ..Commit::default() }).await.unwrap();
-    let tree = json_of(Queries(shop.inspector(0).unwrap()).tree(Position::new(150)).await);
+    let tree = json_of(queries(&shop).tree(Position::new(150)).await);
     assert_eq!([&tree["causes"], &tree["effects"]].map(|side| column(side, "/name").len()), [100, 200]);
     assert_eq!([&tree["has_more_causes"], &tree["is_cut"]], [true, true]);
 }
@@ -119,22 +123,19 @@ async fn traffic_is_counted_exactly_and_then_estimated() {
     let (shop, _) = open(OnFailure::Skip).await;
     place(&shop, [1], "").await;
     touch(&shop, 1, 8).await;
-    let traffic = json_of(Queries(shop.inspector(0).unwrap()).traffic(Some(Position::ZERO)).await);
+    let traffic = json_of(queries(&shop).traffic(query(json!({ "after": 0 }))).await);
     let counts = json!({
         "command:order/Place": 1.0, "command:order/Touch": 2.0, "aggregate:/order": 3.0, "saga:/expiry": 1.0,
         "events:/order": 9.0, "event:order/Placed": 1.0, "event:order/Touched": 8.0,
     });
     assert_eq!((&traffic["counts"], &traffic["is_estimate"]), (&counts, &json!(false)));
-    let map = serde_json::to_string(&Map::of::<Shop>()).unwrap();
+    let map = serde_json::to_string(&OUTLINE.map(Vec::new())).unwrap();
     assert!(counts.as_object().unwrap().keys().all(|key| map.contains(key)));
 
     touch(&shop, 1, 3_000).await;
-    let traffic = json_of(Queries(shop.inspector(0).unwrap()).traffic(Some(Position::new(10))).await);
+    let traffic = json_of(queries(&shop).traffic(query(json!({ "after": 10 }))).await);
     assert_eq!((&traffic["counts"]["command:order/Touch"], &traffic["is_estimate"]), (&json!(750.0), &json!(true)));
-    assert_eq!(
-        json_of(Queries(shop.inspector(0).unwrap()).traffic(Some(Position::new(u64::MAX))).await)["records"],
-        0.0
-    );
+    assert_eq!(json_of(queries(&shop).traffic(query(json!({ "after": u64::MAX }))).await)["records"], 0.0);
 }
 
 #[tokio::test]
@@ -149,16 +150,12 @@ async fn deadlines_page_past_the_expiry_of_command_ids() {
 
     let (mut pages, mut cursor) = (Vec::new(), Value::Null);
     while pages.is_empty() || !cursor.is_null() {
-        let page = json_of(Queries(shop.inspector(0).unwrap()).deadlines(query(json!({ "cursor": cursor }))).await);
+        let page = json_of(queries(&shop).deadlines(query(json!({ "cursor": cursor }))).await);
         pages.push(column(&page["pending"], "/name").len());
         cursor = page["next"].clone();
     }
     assert_eq!(pages, [0, 50, 11]);
-    let late = json_of(
-        Queries(shop.inspector(0).unwrap())
-            .deadlines(query(json!({ "from": (clock.now() + 31 * DAY).to_string() })))
-            .await,
-    );
+    let late = json_of(queries(&shop).deadlines(query(json!({ "from": (clock.now() + 31 * DAY).to_string() }))).await);
     assert_eq!(column(&late["pending"], "/name"), ["later"]);
 }
 
@@ -166,7 +163,7 @@ async fn deadlines_page_past_the_expiry_of_command_ids() {
 async fn dead_letters_are_paged_counted_and_found_by_their_exact_place() {
     let (shop, _) = open(OnFailure::Skip).await;
     place(&shop, 1..=60, "!no").await;
-    let (queries, consumer) = (Queries(shop.inspector(0).unwrap()), "projection:notes@1");
+    let (queries, consumer) = (queries(&shop), "projection:notes@1");
     let first = json_of(queries.dead_letters(query(json!({}))).await);
     let last: u64 = column(&first["letters"], "/record/position")[PAGE_SIZE - 1].parse().unwrap();
     let second =
@@ -177,7 +174,7 @@ async fn dead_letters_are_paged_counted_and_found_by_their_exact_place() {
     assert_eq!(json_of(queries.progress().await)["letters"], 60);
 
     let find = async |consumer: &str, position: u64| {
-        queries.dead_letter(&query(json!({ "consumer": consumer, "position": position }))).await
+        queries.node.dead_letter(consumer, Position::new(position)).await.map(|(letter, _)| letter)
     };
     shop.dead_letters().discard(&find(consumer, last).await.unwrap()).await.unwrap();
     for (consumer, position) in [(consumer, last), (consumer, 0), ("bus", 1)] {
@@ -191,6 +188,68 @@ async fn a_damaged_record_is_listed_among_the_others() {
     place(&shop, [1], "").await;
     let notes = vec![Note { stream: b"?".to_vec(), body: vec![0xFF] }];
     shop.node().context.store.commit(Commit { notes, ..Commit::default() }).await.unwrap();
-    let log = json_of(Queries(shop.inspector(0).unwrap()).log(query(json!({}))).await);
+    let log = json_of(queries(&shop).log(query(json!({}))).await);
     assert_eq!(column(&log["entries"], "/kind"), ["unreadable", "saga_event", "event"]);
+}
+
+/// The positions of all records that match `filter`, and how many requests it took to find them.
+async fn all_matches(shop: &Shop, mut filter: Value) -> (Vec<u64>, usize) {
+    let mut found = Vec::new();
+    for requests in 1.. {
+        let page = json_of(queries(shop).matches(query(filter.clone())).await);
+        found.extend(column(&page["entries"], "/position").iter().map(|position| position.parse::<u64>().unwrap()));
+        let Some(older) = page["older"].as_str() else { return (found, requests) };
+        filter["until"] = older.parse::<u64>().unwrap().into();
+    }
+    unreachable!()
+}
+
+#[tokio::test]
+async fn a_filter_reads_the_log_in_stretches_and_goes_straight_to_a_time() {
+    let (shop, clock) = open(OnFailure::Skip).await;
+    place(&shop, 1..=60, "").await;
+    let placed = Vec::from_iter(all_matches(&shop, json!({ "name": "Placed" })).await.0);
+    let next_day = clock.now() + DAY;
+    clock.run_for(&shop, DAY).await.unwrap();
+    touch(&shop, 1, 2 * matches::MAX_SCANNED).await;
+
+    assert!(placed.len() == 60 && placed.is_sorted_by(|a, b| a > b));
+    assert_eq!(all_matches(&shop, json!({ "owner": "order", "name": "placed" })).await, (placed.clone(), 4));
+    assert_eq!(all_matches(&shop, json!({ "owner": "expiry", "name": "Placed" })).await, (Vec::new(), 3));
+    let earlier = (next_day - Duration::from_hours(1)).to_string();
+    assert_eq!(all_matches(&shop, json!({ "name": "Placed", "to": earlier })).await, (placed.clone(), 2));
+    assert_eq!(all_matches(&shop, json!({ "name": "Placed", "to": earlier, "whole": true })).await, (placed, 4));
+    assert!(all_matches(&shop, json!({ "name": "Placed", "from": next_day.to_string() })).await.0.is_empty());
+}
+
+#[tokio::test]
+async fn an_id_that_is_a_number_is_found_whole_and_not_by_its_bytes() {
+    let (shop, _) = open(OnFailure::Skip).await;
+    place(&shop, [7, 70, 0x3700_0000_0000_0000], "").await;
+    let found = json_of(search(vec![("main".into(), Ok(queries(&shop)))], 0, query(json!({ "text": " 7\n" }))).await);
+    assert_eq!(column(&found["entities"], "/entity/id"), ["7", "7"]);
+    assert_eq!(column(&found["entities"], "/entity/owner"), ["order", "expiry"]);
+}
+
+#[tokio::test]
+async fn the_activity_covers_one_hour_and_tells_refusals_from_the_rest() {
+    let (shop, clock) = open(OnFailure::Skip).await;
+    queries(&shop).node.note_activity(7);
+    place(&shop, [1], "").await;
+    clock.run_for(&shop, Duration::from_mins(30)).await.unwrap();
+    for _ in 0..40 {
+        shop.ask(&2, Touch).await.unwrap_err();
+    }
+    let figures = async || {
+        let activity = json_of(Ok(queries(&shop).activity().await));
+        let of_slot = |slot: &Value| json!([slot["age"], slot["accepted"], slot["refused"], slot["lag"]]);
+        (Value::from_iter(activity["slots"].as_array().unwrap().iter().map(of_slot)), activity["commands"].clone())
+    };
+    let (slots, commands) = figures().await;
+    assert_eq!(slots, json!([[180, 1, 0, 7.0], [0, 0, 40, 0.0]]));
+    assert_eq!((&commands[1]["name"], &commands[1]["refused"]), (&json!("Touch"), &json!(40)));
+    assert!(commands[1]["last_refusal"][1].is_string() && commands[1]["p99_ms"].as_f64() > Some(0.0));
+
+    clock.run_for(&shop, Duration::from_mins(30)).await.unwrap();
+    assert_eq!(figures().await.0, json!([[180, 0, 40, 0.0]]));
 }

@@ -1,22 +1,41 @@
-//! Stored CBOR as text for people: like JSON, with bare field names and every digit of a number.
+//! Stored values as text for people. CBOR looks like JSON, with bare field names and every digit of a number.
 
 use std::fmt::{self, Write};
 
 use ciborium::Value;
 
-use crate::domain::codec;
+use super::codec;
+use super::personal::disclosure::{Disclosed, disclosed};
+
+/// The most bytes that are shown of one personal value in a state.
+#[cfg(feature = "personal")]
+const PERSONAL_BYTES: usize = 10_000;
 
 /// The text of `stored`, cut off with an ellipsis after `max_bytes`. A null or an empty map gives an empty string.
-pub(super) fn readable(stored: &[u8], max_bytes: usize) -> String {
-    let mut out = Bounded { text: String::new(), max_bytes };
-    let written = match codec::tree(stored) {
+pub(crate) fn readable(stored: &[u8], max_bytes: usize) -> String {
+    bounded(max_bytes, |out| match codec::tree(stored) {
         _ if stored.is_empty() => Ok(()),
         Ok(Value::Null) => Ok(()),
         Ok(Value::Map(fields)) if fields.is_empty() => Ok(()),
-        Ok(value) => write_value(&mut out, &value),
-        Err(_) => out.write_str("not CBOR: ").and_then(|()| write_bytes(&mut out, stored)),
-    };
-    if written.is_err() { out.text + "…" } else { out.text }
+        Ok(value) => write_value(out, &value),
+        Err(_) => out.write_str("not CBOR: ").and_then(|()| write_bytes(out, stored)),
+    })
+}
+
+/// The `Debug` text of `value` on several lines, cut off in the same way.
+pub(crate) fn debugged(value: &dyn fmt::Debug, max_bytes: usize) -> String {
+    bounded(max_bytes, |out| write!(out, "{value:#?}"))
+}
+
+/// The text of a personal value's stored bytes. Outside a disclosure it is `Personal(..)`.
+#[cfg(feature = "personal")]
+pub(crate) fn personal(stored: &[u8]) -> String {
+    bounded(PERSONAL_BYTES, |out| write_personal(out, disclosed(stored).unwrap_or(Disclosed::Nothing)))
+}
+
+fn bounded(max_bytes: usize, write: impl FnOnce(&mut Bounded) -> fmt::Result) -> String {
+    let mut out = Bounded { text: String::new(), max_bytes };
+    if write(&mut out).is_err() { out.text + "…" } else { out.text }
 }
 
 /// A writer that fails once it is full, which stops the formatting of a large value early.
@@ -40,7 +59,10 @@ fn write_value(out: &mut Bounded, value: &Value) -> fmt::Result {
         Value::Float(number) => write!(out, "{number:?}"),
         Value::Bool(truth) => write!(out, "{truth}"),
         Value::Text(text) => write!(out, "{text:?}"),
-        Value::Bytes(bytes) => write_bytes(out, bytes),
+        Value::Bytes(bytes) => match disclosed(bytes) {
+            Some(personal) => write_personal(out, personal),
+            None => write_bytes(out, bytes),
+        },
         Value::Array(items) => write_list(out, ['[', ']'], items, write_value),
         Value::Map(entries) => write_list(out, ['{', '}'], entries, write_entry),
         Value::Tag(tag, inner) => match (tag, bignum(inner)) {
@@ -54,6 +76,17 @@ fn write_value(out: &mut Bounded, value: &Value) -> fmt::Result {
         },
         _ => out.write_str("null"),
     }
+}
+
+fn write_personal(out: &mut Bounded, personal: Disclosed) -> fmt::Result {
+    out.write_str("Personal(")?;
+    match personal {
+        Disclosed::Nothing => out.write_str(".."),
+        Disclosed::Value(content) => write_value(out, &codec::tree(&content).unwrap_or(Value::Null)),
+        Disclosed::Erased => out.write_str("erased"),
+        Disclosed::KeyUnavailable => out.write_str("its key is unavailable"),
+    }?;
+    out.write_char(')')
 }
 
 /// The magnitude of a number of more than 64 bits, which CBOR keeps as tagged bytes.

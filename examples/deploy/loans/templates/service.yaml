@@ -1,0 +1,1 @@
+{{ include "bombay.service" .Subcharts.bombay }}
