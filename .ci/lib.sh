@@ -1,7 +1,7 @@
 # Shared by the scripts in this folder.
 
 # `fines serve` and `loans serve` read these, and the caller's own must not steer a test to a real store.
-unset "${!FINES_@}" LOANS_DATA LOANS_POSTGRES LOANS_ISSUER LOANS_BUREAU LOANS_PAYMENTS LOANS_CORS_ORIGIN LOANS_MASTER_KEY_FILE "${!LOANS_KEYS@}" "${!LOANS_BLOBS@}"
+unset "${!FINES_@}" LOANS_DATA LOANS_POSTGRES LOANS_ISSUER LOANS_BUREAU LOANS_PAYMENTS LOANS_CORS_ORIGIN LOANS_MASTER_KEY_FILE LOANS_APP_ROLE "${!LOANS_OWNER_@}" "${!LOANS_KEYS@}" "${!LOANS_BLOBS@}"
 
 # install PACKAGE...: from Debian.
 install() {

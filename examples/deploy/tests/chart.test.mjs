@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { readFileSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { certificate } from "../../fines/tests/service/certificates.mjs";
 import { relay } from "../../fines/tests/service/relay.mjs";
@@ -21,20 +21,26 @@ test("both charts pass Helm's linter, and the alerts their own tests", () => {
 });
 
 test("a value that is missing or mistaken is named", () => {
-  const mistakes = {
-    "replica=3": /replica/,
-    "database.ownerUrl.name=null,bombay.database.ownerUrl.key=null": /ownerUrl must name/,
-    "database.url=postgres://in-the-clear": /database.url|database\/url/,
-    "database.appRole=": /appRole must be/,
-    "keys.ownerUrl.name=null,bombay.keys.ownerUrl.key=null": /needs both url and ownerUrl/,
-    "tls.secretName=": /mutual TLS/,
-    "env.LOANS_POSTGRES=x": /LOANS_POSTGRES, which the chart sets itself/,
-    "user=0": /user/,
+  const secret = { name: "shop", key: "url" };
+  const database = { appRole: "shop", url: secret, ownerUrl: secret };
+  const render = (change) => {
+    const least = { name: "web-shop", image: { repository: "shop", tag: "1" }, database, tls: { secretName: "tls" } };
+    writeFileSync(`${charts}/shop/values.yaml`, JSON.stringify({ bombay: { ...least, ...change } }));
+    return helm("template", "shop", "shop");
   };
-  for (const [value, message] of Object.entries(mistakes)) {
-    const { status, stderr } = helm("template", "loans", "loans", "--set", `bombay.${value}`);
-    assert(status !== 0 && message.test(stderr), `${value}: ${stderr}`);
-  }
+  cpSync(`${charts}/loans`, `${charts}/shop`, { recursive: true });
+  assert.match(render({}).stdout, /WEB_SHOP_POSTGRES/);
+  const mistakes = [
+    [{ replica: 3 }, /replica/],
+    [{ user: 0 }, /user/],
+    [{ database: { ...database, ownerUrl: {} } }, /ownerUrl must name/],
+    [{ database: { ...database, url: "postgres://in-the-clear" } }, /database.url/],
+    [{ database: { ...database, appRole: "" } }, /appRole must be/],
+    [{ keys: { url: secret } }, /needs both url and ownerUrl/],
+    [{ tls: {} }, /mutual TLS/],
+    [{ env: { WEB_SHOP_POSTGRES: "x" } }, /WEB_SHOP_POSTGRES, which the chart sets itself/],
+  ];
+  for (const [change, message] of mistakes) assert.match(render(change).stderr, message);
 });
 
 /** The secrets that the values of `loans` name, for a new database with two roles. */

@@ -79,7 +79,7 @@ test("a view's row is retried for the principal that could not be shown it, also
   const flags = ["--data", folder()];
   const first = await depot(t, flags);
   await first.book("P1", "blank");
-  await first.ask(`{ shelves(atLeast: ${await first.book("P2")}) { entries { key } } }`, {}, first.ann);
+  await first.ask(`{ labels(atLeast: ${await first.book("P2")}) { key } }`, {}, first.ann);
   first.child.kill("SIGTERM");
   await first.exited;
 

@@ -167,14 +167,14 @@ test("parts and records of kinds that the console does not know are drawn, and n
   const service = await serve(t);
   await service.issue("A1");
   const page = await tab(t, service);
-  await amend(page, "map", ({ parts, links }) => {
+  await amend(page, "map", ({ parts, links, databases }) => {
     const [count, saga] = [parts.length, parts.findIndex(({ kind }) => kind === "saga")];
     const odd = { ...parts[0], kind: "portal", name: "elsewhere" };
     const twice = links.flatMap(([from, to]) => [
       [from, to],
       [from + count, to + count],
     ]);
-    return { parts: [...parts, ...parts, odd], links: [...twice, [saga, count], [saga, 2 * count], [2 * count, 0]] };
+    return { databases, parts: [...parts, ...parts, odd], links: [...twice, [saga, count], [saga, 2 * count], [2 * count, 0]] };
   });
   await amend(page, "log", (log) => ({
     ...log,
@@ -342,7 +342,7 @@ test("refusals show in the overview, in the diagram and with their reason", asyn
   await page.getByRole("link", { name: "Refused, last hour 40" }).click();
   const [[name, accepted, refused, failed, median, , reason]] = await cells(page, "Commands");
   assert.deepEqual([name, accepted, refused, failed], ["Pay fine", "0", "40", "0"]);
-  assert.match(`${median} ${reason}`, /^[\d.]+ m?s .*not exist.* · refused/);
+  assert.match(`${median} ${reason}`, /^[\d.]+ m?s nothing has this id.* · refused/);
   await sees(page.getByRole("figure", { name: "Commands" }), /refused, peak [1-9]/);
 });
 

@@ -134,7 +134,7 @@ async fn read(
 }
 
 fn main() -> ExitCode {
-    let shelves = ViewOptions::<Shelf>::default().render(
+    let labels = ViewOptions::<Shelf>::default().render(
         |who| who.has(DRIVER),
         |is_driver, shelf: Shelf| check(if *is_driver { &shelf.note } else { "" }, "blank").map(|()| Some(shelf)),
     );
@@ -143,7 +143,8 @@ fn main() -> ExitCode {
         .tenant(|who| who.fact("branch"))
         .rights::<Badge>(|who, _| who)
         .mutation::<Book>("book", DRIVER)
-        .list_with("shelves", DRIVER, shelves)
+        .list::<Shelf>("shelves", DRIVER)
+        .view_with("labels", DRIVER, labels)
         .view::<Belt>("belts", DRIVER)
         .routes(DRIVER, |bus| Router::new().route("/read/{query}/{argument}", routing::get(read)).with_state(bus))
         .public_routes(move |_| Router::new().route("/mend", routing::post(mend)))

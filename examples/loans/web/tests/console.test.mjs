@@ -39,7 +39,7 @@ test("a workflow's page says what it waits for and why an attempt failed, and ca
   await sees(waits, "next attempt");
 
   await go(page, "Workflows");
-  await page.getByLabel("Workflow", { exact: true }).selectOption("offer-lapse");
+  await page.getByRole("combobox", { name: "Workflow" }).selectOption("offer-lapse");
   await page.getByLabel("Status").selectOption("running");
   await page.getByRole("button", { name: "Filter" }).click();
   await eventually(async () => (await cells(page, "Workflows")).join() === "offer-lapse L2 of head-office,running");

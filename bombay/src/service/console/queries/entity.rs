@@ -17,7 +17,8 @@ use crate::domain::key::{check_id, push_part};
 use crate::domain::key_range::KeyRange;
 use crate::domain::notation::{debugged, readable};
 use crate::domain::tenant::Tenant;
-use crate::engine::api::inspect::partition_of_stream;
+use crate::engine::api::inspect::{Record, partition_of_stream};
+use crate::engine::consumer::dead_letter::row_of_view;
 use crate::engine::consumer::projection::catalog::Catalog;
 use crate::engine::journal::fold::Deadline;
 use crate::engine::journal::folded::Folded;
@@ -33,7 +34,7 @@ const MAX_STATE_BYTES: usize = 100_000;
 const MAX_ROW_BYTES: usize = 4_000;
 /// The most rows of one projection that are shown.
 const MAX_ROWS: usize = 50;
-/// How many of the latest events are followed to their causes.
+/// How many of the latest events are followed to their causes, and to their dead letters.
 const FOLLOWED_EVENTS: u64 = 20;
 /// How many of the database's dead letters are looked through.
 const SCANNED_LETTERS: usize = 2_000;
@@ -152,8 +153,10 @@ impl<'a> Queries<'a> {
             letters: Vec::new(),
             timeline: None,
         };
+        let after = Version::new(version.get().saturating_sub(FOLLOWED_EVENTS));
+        let latest = self.node.stream(stream, after, FOLLOWED_EVENTS as usize).await?;
         let mut streams = vec![stream.clone()];
-        for other in self.neighbours(subject, &query.id, version).await? {
+        for other in self.neighbours(subject, &query.id, &latest).await? {
             let (Some(entity), is_workflow) = (self.entity_at(&other.stream), other.owner.is_workflow) else {
                 continue;
             };
@@ -168,7 +171,7 @@ impl<'a> Queries<'a> {
             page.related.push(Related { entity, is_workflow, status, details });
             streams.extend((owner.kind == StreamKind::Aggregate).then_some(other.stream));
         }
-        page.letters = self.letters_about(&streams).await?;
+        page.letters = self.letters_about(&query, &streams, &latest).await?;
         if owner.is_workflow {
             page.timeline = self.timeline(subject, &page.letters).await?;
         } else if owner.kind == StreamKind::Saga {
@@ -200,7 +203,7 @@ impl<'a> Queries<'a> {
     }
 
     /// The instances that exist and have to do with `subject`.
-    async fn neighbours(&self, subject: &Subject<'_>, id: &str, version: Version) -> Result<Vec<Subject<'a>>, Error> {
+    async fn neighbours(&self, subject: &Subject<'_>, id: &str, latest: &[Record]) -> Result<Vec<Subject<'a>>, Error> {
         let (tenant, owners, own) = (Tenant::of(&subject.stream), self.node.owners(), subject.owner);
         let wired = self.outline.listeners.iter().filter_map(|(aggregate, listener)| match (listener, own.kind) {
             (Node::Saga(saga) | Node::Workflow(saga), StreamKind::Aggregate) if *aggregate == own.name => {
@@ -213,8 +216,6 @@ impl<'a> Queries<'a> {
         });
         let same_id = |owner: &Owner| Some(tenant.key(owner.kind.stream(owner.name, &id_of(owner, id).ok()?)));
         let mut streams: BTreeSet<_> = wired.filter_map(same_id).collect();
-        let after = Version::new(version.get().saturating_sub(FOLLOWED_EVENTS));
-        let latest = self.node.stream(&subject.stream, after, FOLLOWED_EVENTS as usize).await?;
         for cause in BTreeSet::from_iter(latest.iter().filter_map(|event| Body::of(event).ok()?.metadata.cause())) {
             match self.node.record_at(cause).await {
                 Err(Error::NotFound) => {}
@@ -265,11 +266,24 @@ impl<'a> Queries<'a> {
         Ok(rows)
     }
 
-    /// The dead letters that hold up one of these instances, or its calls.
-    async fn letters_about(&self, instances: &[Vec<u8>]) -> Result<Vec<DeadLetterRow>, Error> {
+    /// The dead letters that are about the `latest` events or a view's row of the first of `instances`, or that hold up any
+    /// of them. Reading each letter's record would cost too much for a page that is polled.
+    async fn letters_about(
+        &self,
+        query: &EntityQuery,
+        instances: &[Vec<u8>],
+        latest: &[Record],
+    ) -> Result<Vec<DeadLetterRow>, Error> {
+        // A projection that is split parks by its partition key.
+        let as_key = query.tenant.key(stream::parts(&instances[0])?.id.into());
+        let is_held_up =
+            |key: &Vec<u8>| *key == as_key || stream::instance_of(key).is_some_and(|it| instances.contains(&it));
         let mut letters = self.node.dead_letters(None, None, SCANNED_LETTERS).await?;
-        letters.retain(|(.., letter)| {
-            letter.parks.as_deref().and_then(stream::instance_of).is_some_and(|parked| instances.contains(&parked))
+        letters.retain(|(consumer, position, letter)| match row_of_view(consumer) {
+            Some((_, key)) => key == query.id && letter.tenant == query.tenant,
+            None => {
+                letter.parks.as_ref().is_some_and(is_held_up) || latest.iter().any(|event| event.position == *position)
+            }
         });
         let mut rows = Vec::new();
         for letter in letters.into_iter().take(MAX_LETTERS) {
