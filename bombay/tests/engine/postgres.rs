@@ -312,6 +312,38 @@ fn a_projection_writes_the_applications_tables_in_its_checkpoints_transaction() 
 }
 
 #[test]
+fn adopting_a_store_runs_no_sql_again() {
+    #[derive(Serialize, Deserialize)]
+    struct Tally;
+
+    #[bombay::projection(name = "tally", key = ())]
+    impl Tally {
+        #[on(Account)]
+        fn fold(rows: &mut Rows<Self>, recorded: &Recorded<Account>) -> Result<(), RowError> {
+            rows.execute("INSERT INTO public.adopted VALUES ($1)", &[&recorded.id])
+        }
+    }
+
+    #[bombay::command_bus(routes(Account: [Open]), projections(Tally))]
+    struct Tallies;
+
+    run(async {
+        let schema = Schema::new();
+        let (site, sql) = (schema.site(), schema.sql().await);
+        sql.batch_execute("DROP TABLE IF EXISTS public.adopted; CREATE TABLE public.adopted (id text)").await.unwrap();
+        let before = Tallies::open(site.options()).await.unwrap();
+        before.ask(&id("ann"), Open).await.unwrap();
+        before.settle().await.and(before.shutdown().await).unwrap();
+
+        site.store.adopt("north").await.unwrap();
+        let after = Tallies::open(site.options().require_tenant()).await.unwrap();
+        after.tenant("north").ask(&id("bob"), Open).await.unwrap();
+        after.settle().await.unwrap();
+        assert_eq!(texts(&sql, "SELECT id FROM public.adopted ORDER BY id").await, ["ann", "bob"]);
+    });
+}
+
+#[test]
 fn sql_on_another_store_is_a_dead_letter_that_says_so() {
     run(async {
         let books = Books::open(bombay::Store::memory()).await.unwrap();

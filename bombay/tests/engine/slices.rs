@@ -208,4 +208,23 @@ mod postgres {
             );
         });
     }
+
+    #[test]
+    fn s21_a_migration_fails_if_a_policy_hides_rows_from_it() {
+        const BLIND: &str = "
+            CREATE ROLE slices_owner;
+            CREATE TABLE public.slices_secrets AS SELECT 'old' AS text;
+            ALTER TABLE public.slices_secrets OWNER TO slices_owner, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+            SET LOCAL ROLE slices_owner;
+            UPDATE public.slices_secrets SET text = 'new';
+            RESET ROLE;";
+        #[bombay::slice(name = "secrets", migrations = [BLIND])]
+        struct Secrets;
+        #[bombay::command_bus(slices(Orders, Secrets))]
+        struct App;
+        run(async {
+            let error = App::open(Schema::new().store(), Orders, Secrets).await.unwrap_err().to_string();
+            assert!(error.contains("row-level security policy for table \"slices_secrets\""), "{error}");
+        });
+    }
 }

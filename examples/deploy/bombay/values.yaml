@@ -26,6 +26,7 @@ keys:
   url: {}
   ownerUrl: {}
   masterKey: {}
+  schema: bombay_keys
 
 # Further variables of `serve`, each as its value or as a secret.
 env: {}
@@ -63,7 +64,8 @@ tolerations: []
 
 networkPolicy:
   enabled: true
-  # Who may use the HTTP port and the port for other services. The nodes' own port is open only to each other.
+  # Who may use the HTTP port and the port for other services: add your ingress and Prometheus.
+  # The nodes' own port is open only to each other.
   clients:
     - podSelector: {}
   # If there are any rules here, nothing else is let out but DNS and the links between the nodes.

@@ -47,8 +47,9 @@ impl<'a> Controls<'a> {
                 risks.push(format!("its rows would lose what the purged instances of `{aggregate}` gave them"));
             }
         }
-        if store.get(Table::Marks, &sql_mark(&Tenant::DEFAULT, consumer)).await?.is_some() {
-            risks.push("its SQL would run again, so pause it and empty its tables first".into());
+        if let Some(mark) = store.get(Table::Marks, &sql_mark(&Tenant::DEFAULT, consumer)).await? {
+            let doubt = if mark.is_empty() { "" } else { "if it has run any before the store's upgrade, " };
+            risks.push(format!("{doubt}its SQL would run again, so pause it and empty its tables first"));
         }
         Ok(risks)
     }
@@ -56,14 +57,27 @@ impl<'a> Controls<'a> {
     /// Has a projection delete its rows and begin again at the first event. It returns once that is sure to happen.
     pub(crate) async fn rebuild(self, consumer: &str) -> Result<(), Error> {
         let projection = self.projection(consumer)?;
+        let was_paused = hold::read(&*self.0.context.store, consumer).await? == Some(Hold::Paused);
+        let outcome = self.clear(projection).await;
+        if outcome.is_err() {
+            // If this fails too, the projection shows as paused.
+            let _ = if was_paused { self.pause(consumer).await } else { self.resume(consumer).await };
+        }
+        outcome
+    }
+
+    async fn clear(self, projection: &ConsumerHandle) -> Result<(), Error> {
+        let consumer = &projection.name;
+        self.hold(projection, Hold::BeforeRebuild).await?;
+        // A move suspends its tenant and then looks for the hold, so one of the two sees the other.
         if let Some(tenant) = residence::suspended(&*self.0.context.store).await?.into_iter().next() {
             return Err(residence::paused(&tenant.0));
         }
-        self.hold(projection, Hold::BeforeRebuild).await?;
         let mut commit = Commit::default();
         commit.expect(Table::Marks, hold::key(consumer), Some(codec::encode(&Hold::BeforeRebuild)?));
         commit.delete(Table::Marks, hold::key(consumer));
         commit.put(Table::Marks, hold::rebuilt_key(consumer), Vec::new());
+        commit.delete(Table::Marks, sql_mark(&Tenant::DEFAULT, consumer));
         Checkpoint::delete(consumer, &mut commit);
         self.commit(commit).await
     }

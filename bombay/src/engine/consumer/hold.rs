@@ -6,6 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::checkpoint::Checkpoint;
 use crate::Error;
 use crate::domain::codec;
 use crate::store::format::Format;
@@ -19,7 +20,7 @@ pub(crate) enum Hold {
 }
 
 pub(crate) fn key(consumer: &str) -> Vec<u8> {
-    format!("held {consumer}").into()
+    format!("hold {consumer}").into()
 }
 
 /// The key of the mark that a projection has been rebuilt. From then on it reads the whole log, whatever its options say.
@@ -32,4 +33,14 @@ pub(crate) async fn read(store: &dyn Port, consumer: &str) -> Result<Option<Hold
         return Ok(None);
     }
     store.get(Table::Marks, &key(consumer)).await?.as_deref().map(codec::decode).transpose()
+}
+
+/// Whether a rebuild is about to delete the projection's rows, or has not deleted them all yet.
+pub(crate) async fn is_clearing(store: &dyn Port, consumer: &str) -> Result<bool, Error> {
+    Ok(read(store, consumer).await? == Some(Hold::BeforeRebuild)
+        || (is_rebuilt(store, consumer).await? && Checkpoint::read(store, consumer).await?.is_new()))
+}
+
+pub(crate) async fn is_rebuilt(store: &dyn Port, consumer: &str) -> Result<bool, Error> {
+    Ok(super::projection::is_projection(consumer) && store.get(Table::Marks, &rebuilt_key(consumer)).await?.is_some())
 }

@@ -12,13 +12,14 @@ use crate::domain::codec;
 use crate::domain::index::conditions::Conditions;
 use crate::domain::index::definition::RowFields;
 use crate::domain::key::stored_key;
+use crate::domain::tenant::Tenant;
 use crate::service::Principal;
 use crate::service::graphql::row::RowWriter;
 use crate::{Error, Projection, Stored};
 
-/// How the principals of one cohort see rows. Equal cohorts get the same lens, so its address stands for the cohort.
+/// How the principals of one cohort see rows. Equal cohorts of one tenant get the same lens, so its address stands for the cohort.
 pub(super) trait Lens: Send + Sync {
-    /// One of the cohort's principals.
+    /// One of the cohort's principals. It is stored with a dead letter, and so must not be another tenant's.
     fn member(&self) -> &Principal;
 
     fn decode<'a>(&'a self, stored: &[u8]) -> Result<Box<dyn StoredRow + 'a>, Error>;
@@ -57,23 +58,24 @@ pub(super) fn access<P: Projection, C: Clone + Eq + Hash + Send + Sync + 'static
     ViewOptions { rows: RowRules { keys, subsets, leads }, cohort, render, .. }: ViewOptions<P, C, V>,
 ) -> Access {
     // Each lens belongs to a request or a window, so their limits also bound this map.
-    let (lenses, leads) = (Mutex::new(HashMap::<C, Weak<dyn Lens>>::new()), Arc::<[_]>::from(leads));
+    let (lenses, leads) = (Mutex::new(HashMap::<(Tenant, C), Weak<dyn Lens>>::new()), Arc::<[_]>::from(leads));
     Box::new(move |principal| {
         let by_key = Conditions::on_keys(keys(principal).0);
         let rights = [by_key].into_iter().chain(subsets.iter().map(|subset| subset(principal)));
         let (rights, cohort) = (rights.filter(|rights| !rights.are_met_by_all()).collect(), cohort(principal));
         let mut lenses = lenses.lock();
-        let lens = lenses.get(&cohort).and_then(Weak::upgrade).unwrap_or_else(|| {
+        let key = (principal.tenant.clone(), cohort);
+        let lens = lenses.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
             if lenses.len() == lenses.capacity() {
                 lenses.retain(|_, lens| lens.strong_count() > 0);
             }
             let lens: Arc<dyn Lens> = Arc::new(CohortLens {
-                cohort: cohort.clone(),
+                cohort: key.1.clone(),
                 member: principal.clone(),
                 render: render.clone(),
                 leads: leads.clone(),
             });
-            lenses.insert(cohort, Arc::downgrade(&lens));
+            lenses.insert(key, Arc::downgrade(&lens));
             lens
         });
         (lens, rights)

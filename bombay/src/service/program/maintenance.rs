@@ -14,8 +14,14 @@ pub(super) async fn migrate<B: CommandBus>(flags: StoreFlags, roles: RoleFlags) 
             .map_err(|error| format!("in the key store, {error}"))?;
         eprintln!("the key store is up to date");
     }
-    for_each_store(stores, async |name, store| {
-        let format = patiently(deadline, async || store.migrate(&own).await).await?;
+    for_each_store(stores, async |is_first, name, store| {
+        let format = match patiently(deadline, async || store.migrate(&own).await).await {
+            Err(error @ Error::Store(_)) if roles.allow_unreachable && !is_first => {
+                eprintln!("{name} has not been migrated, since {error}");
+                return Ok(());
+            }
+            outcome => outcome?,
+        };
         eprintln!("{name} is up to date");
         if format < Store::NEWEST_FORMAT {
             eprintln!("it is in format {format}; once no older release needs to open it, run `upgrade`");
@@ -26,7 +32,7 @@ pub(super) async fn migrate<B: CommandBus>(flags: StoreFlags, roles: RoleFlags) 
 }
 
 pub(super) async fn upgrade(flags: StoreFlags) -> Result<(), BoxError> {
-    for_each_store(flags.all(true)?, async |name, store| {
+    for_each_store(flags.all(true)?, async |_, name, store| {
         store.for_owner(None).upgrade_to(Store::NEWEST_FORMAT).await?;
         eprintln!("{name} is in format {}", Store::NEWEST_FORMAT);
         Ok(())
@@ -34,18 +40,18 @@ pub(super) async fn upgrade(flags: StoreFlags) -> Result<(), BoxError> {
     .await
 }
 
-/// Gives `change` each store, with the words that name it. One that fails does not keep the others from their turn.
+/// Gives `change` each store, with whether it is the first and the words that name it. One that fails does not keep the others from their turn.
 async fn for_each_store(
     all: Vec<(String, Store)>,
-    change: impl AsyncFn(&str, Store) -> Result<(), Error>,
+    change: impl AsyncFn(bool, &str, Store) -> Result<(), Error>,
 ) -> Result<(), BoxError> {
     let mut failures = Vec::new();
     if let [(_, store)] = &all[..] {
-        return Ok(change("the store", store.clone()).await?);
+        return Ok(change(true, "the store", store.clone()).await?);
     }
-    for (name, store) in all {
+    for (index, (name, store)) in all.into_iter().enumerate() {
         let name = format!("the database `{name}`");
-        failures.extend(change(&name, store).await.err().map(|error| format!("in {name}, {error}")));
+        failures.extend(change(index == 0, &name, store).await.err().map(|error| format!("in {name}, {error}")));
     }
     if failures.is_empty() { Ok(()) } else { Err(failures.join("\n").into()) }
 }

@@ -37,6 +37,9 @@ pub(super) struct RoleFlags {
     /// With --app-role, how long to wait for the databases and for that role.
     #[arg(long, value_name = "SECONDS", default_value_t = 120)]
     wait: u32,
+    /// Only warns if a further database does not answer, since `serve` can start without it.
+    #[arg(long)]
+    pub(super) allow_unreachable: bool,
 }
 
 impl RoleFlags {

@@ -39,6 +39,12 @@ CREATE UNIQUE INDEX IF NOT EXISTS cells_by_revision ON {schema}.cells (tab, key,
 ALTER TABLE {schema}.cells DROP CONSTRAINT cells_pkey, ADD CONSTRAINT cells_pkey PRIMARY KEY USING INDEX cells_by_revision;
 ALTER TABLE {schema}.writers DROP CONSTRAINT writers_pkey, ADD CONSTRAINT writers_pkey PRIMARY KEY (id, number);
 
+-- Format 1 does not say which projections have run SQL, so each that has a checkpoint (table 3) gets a mark (table 8) that it may have.
+INSERT INTO {schema}.cells (tab, key, value)
+SELECT 8, 'sql '::bytea || key, 'perhaps' FROM {schema}.cells
+WHERE tab = 3 AND position('projection:'::bytea IN key) = 1 AND position('\x00'::bytea IN key) = 0
+    AND NOT EXISTS (SELECT FROM {schema}.cells mark WHERE mark.tab = 8 AND mark.key = 'sql '::bytea || cells.key);
+
 CREATE OR REPLACE FUNCTION {schema}.write_cells(tabs smallint[], keys bytea[], contents bytea[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM {schema}.cells WHERE ctid = ANY (ARRAY(

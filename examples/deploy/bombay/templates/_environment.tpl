@@ -38,7 +38,9 @@
   "APP_ROLE" (required "bombay.database.appRole must be the role in bombay.database.url" $database.appRole)
   "OWNER_POSTGRES" $database.ownerUrl
   "OWNER_DATABASES" $database.ownerOthers
+  "ALLOW_UNREACHABLE" (not (empty $database.others))
   "OWNER_KEYS" $keys.ownerUrl
+  "KEYS_SCHEMA" (and $keys.url $keys.schema)
   "POSTGRES_SCHEMA" $database.schema
 }}
 {{- include "bombay.environment" (dict "root" . "flags" $flags "others" dict) }}
@@ -58,6 +60,7 @@
   "POSTGRES_SCHEMA" $values.database.schema
   "DATABASES" $values.database.others
   "KEYS" $values.keys.url
+  "KEYS_SCHEMA" (and $values.keys.url $values.keys.schema)
   "MASTER_KEY" $values.keys.masterKey
   "CLUSTER_LISTEN" (printf "tls/%s:%d" $values.listenAddress (int $values.ports.cluster))
   "CLUSTER_CONNECT" (join "," $peers)

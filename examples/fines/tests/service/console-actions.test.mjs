@@ -159,6 +159,18 @@ test("a rebuild brings back a discarded event, and drops the dead letters", asyn
   assert.deepEqual(service.lines("letters"), []);
 });
 
+test("a projection that would lose the share of a purged instance is rebuilt only by force", async (t) => {
+  const service = await depot(t);
+  assert.equal((await fetch(`${service.url}/purge`, { method: "POST" })).status, 200);
+  const last = await service.book("P1");
+  assert.match(service.console("rebuild", "belt").stderr, /what the purged instances of `trolley` gave them/);
+  assert.equal(await service.belt(last), 2);
+  assert.equal(service.console("rebuild", "shelf").status, 0);
+  assert.equal(service.console("rebuild", "belt", "--force").status, 0);
+  assert.equal(await service.belt(last), 1);
+  assert.deepEqual(service.lines("actions")[0].slice(3), ["rebuild projection:belt@1, by force", "projection:belt@1 is being rebuilt"]);
+});
+
 test("a projection that has run SQL is rebuilt only by force", { skip: !postgres }, async (t) => {
   const flags = ownDatabase();
   const service = await depot(t, flags);
@@ -177,8 +189,8 @@ test("a projection that has run SQL is rebuilt only by force", { skip: !postgres
 });
 
 test("in a cluster no reader who waits for a write misses a row during rebuilds, and commands are counted on all nodes", { skip: !postgres }, async (t) => {
-  const [store, endpoint] = [ownDatabase(), `tcp/127.0.0.1:${await freePort()}`];
-  const nodes = [await depot(t, [...store, "--cluster-listen", endpoint]), await depot(t, [...store, "--cluster-connect", endpoint])];
+  const [store, first, second] = [ownDatabase(), `tcp/127.0.0.1:${await freePort()}`, `tcp/127.0.0.1:${await freePort()}`];
+  const nodes = [await depot(t, [...store, "--cluster-listen", first]), await depot(t, [...store, "--cluster-listen", second, "--cluster-connect", first])];
   await eventually(async () => (await nodes[1].metric("bombay_partitions_held")) > 16);
   const headers = { authorization: `Bearer ${operator("otto")}`, "content-type": "application/json" };
   const api = async (node, route, body) => (await fetch(`${node.url}/console/api/${route}`, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) })).json();
@@ -196,4 +208,29 @@ test("in a cluster no reader who waits for a write misses a row during rebuilds,
     }
   }
   await eventually(async () => (await api(nodes[0], "activity")).commands[0]?.accepted === booked);
+
+  // Only one node runs `belt`, and a third learns of the pause as it starts.
+  assert.equal(nodes[0].console("pause", "belt").status, 0);
+  nodes.push(await depot(t, [...store, "--cluster-connect", `${first},${second}`]));
+  const paused = async () => Math.max(...(await Promise.all(nodes.map((node) => node.metric('bombay_consumer_paused{consumer="projection:belt@1"}')))));
+  await eventually(async () => (await nodes[2].metric("bombay_partitions_held")) > 16);
+  await eventually(async () => (await paused()) === 1);
+  assert.equal(nodes[2].console("resume", "belt").status, 0);
+  await eventually(async () => (await paused()) === 0);
+});
+
+test("a tenant does not move into a database whose projection is about to be rebuilt", { skip: !postgres }, async (t) => {
+  const [main, east] = [ownDatabase(), ownDatabase()];
+  const flags = [...main, "--database", `east=${east[1]}`, "--new-tenants-in", "main"];
+  const service = await depot(t, flags);
+  await service.belt(await service.book("P1"));
+  // This is what a rebuild leaves whose node is killed as it begins.
+  sql(`INSERT INTO bombay.cells (tab, key, value) VALUES (8, 'hold projection:belt@1', '\\x6d'::bytea || 'BeforeRebuild')`, east[1]);
+  const move = () => run(["tenant", "move", "north", "east", ...flags.slice(0, 4)]);
+  assert.match(move().stderr, /`projection:belt@1` is about to be rebuilt/);
+  assert.equal(await service.belt(await service.book("P2")), 2);
+
+  await eventually(() => service.console("rebuild", "belt", "--database", "east").status === 0);
+  await eventually(() => move().status === 0);
+  assert.equal(await service.belt(await service.book("P3")), 3);
 });

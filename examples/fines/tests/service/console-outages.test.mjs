@@ -63,11 +63,11 @@ test("a database that has stopped is named as the cause", { skip: !postgres }, a
   await sees(page.locator("#pulse"), "Live");
 });
 
-test("a paused console asks for nothing and says since when, until it goes live or is signed out of", async (t) => {
+test("a frozen console asks for nothing and says since when, until it goes live or is signed out of", async (t) => {
   const service = await serve(t);
   const page = await open(t, service, "log", "No records");
-  await page.getByRole("button", { name: "Pause" }).click();
-  await sees(warning(page), /^Paused since \d\d:\d\d:\d\d UTC$/);
+  await page.getByRole("button", { name: "Freeze" }).click();
+  await sees(warning(page), /^Frozen since \d\d:\d\d:\d\d UTC$/);
   const asked = await page.evaluateHandle(() => {
     const [asked, plain] = [[], fetch];
     globalThis.fetch = (url, options) => (asked.push(url), plain(url, options));
@@ -79,7 +79,7 @@ test("a paused console asks for nothing and says since when, until it goes live 
   await page.getByRole("button", { name: "Go live" }).click();
   await sees(page, "fine A1");
 
-  await page.getByRole("button", { name: "Pause" }).click();
+  await page.getByRole("button", { name: "Freeze" }).click();
   await page.getByRole("button", { name: "Sign out" }).click();
   await page.getByLabel("Token").fill(operator);
   await page.keyboard.press("Enter");

@@ -278,15 +278,15 @@ test("one page has a fine's state at any version, its rows, its deadline and its
   await service.issue("X20");
   const page = await visit(t, service);
   await search(page, "X2 ");
-  await sees(page.locator(".state"), /paid: Cents\(\s*1200/);
-  await eventually(async () => /^account v1,X2,\{charged: 3500, paid: 1200[^{]*$/.test((await cells(page, "Rows")).join()));
+  await sees(page.locator(".state"), "paid: Cents(1200),");
+  await eventually(async () => /^account v1\s*X2,\{charged: 3500, paid: 1200[^{]*$/.test((await cells(page, "Rows")).join()));
   assert.deepEqual(await cells(page, "Related"), [["dunning X2", "saga", "running"]]);
   assert.equal((await cells(page, "Pending deadlines"))[0][2], "EndOfGrace");
   await page.getByRole("link", { name: "Earlier" }).click();
-  await sees(page.locator(".state"), "As it was at version 2");
-  await sees(page.locator(".state"), /paid: Cents\(\s*0/);
+  await sees(page.locator(".state"), "At version 2");
+  await sees(page.locator(".state"), "paid: Cents(0),");
   await page.getByRole("table", { name: "Events" }).getByRole("link", { name: "1", exact: true }).click();
-  await sees(page.locator(".state"), "As it was at version 1");
+  await sees(page.locator(".state"), "At version 1");
 });
 
 test("the search box takes an id's beginning, a position and a correlation id, as they are pasted", async (t) => {

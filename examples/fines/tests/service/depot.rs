@@ -40,6 +40,32 @@ impl Parcel {
     }
 }
 
+#[derive(Serialize, Deserialize)]
+struct Scrap;
+
+#[derive(bombay::Event, Debug, Serialize, Deserialize)]
+enum TrolleyEvent {
+    #[event(ends)]
+    Scrapped,
+}
+
+/// It counts on the belt, and can be purged.
+#[derive(Debug, Default)]
+struct Trolley;
+
+#[bombay::aggregate(name = "trolley", id = u32, event = TrolleyEvent, always_exists)]
+impl Trolley {
+    #[command]
+    fn scrap(&self, _: Scrap) -> TrolleyEvent {
+        TrolleyEvent::Scrapped
+    }
+
+    #[purge]
+    fn may_be_purged(&self) -> Result<(), bombay::Never> {
+        Ok(())
+    }
+}
+
 #[derive(Default, Serialize, Deserialize, bombay::Indexed)]
 #[index(by_bookings = bookings)]
 struct Shelf {
@@ -69,6 +95,12 @@ impl Belt {
         let ParcelEvent::Booked(note) = event;
         rows.entry(&"all".into())?.bookings += 1;
         check(note, "jam")
+    }
+
+    #[on(Trolley)]
+    fn scrapped(rows: &mut Rows<Self>, _: &Recorded<Trolley>) -> Result<(), RowError> {
+        rows.entry(&"all".into())?.bookings += 1;
+        Ok(())
     }
 }
 
@@ -110,7 +142,7 @@ impl Badge {
     fn booked(_: &mut Rows<Self>, _: &Recorded<Parcel>) {}
 }
 
-#[bombay::command_bus(routes(Parcel: [Book]), projections(Shelf, Belt, Memos, Badge))]
+#[bombay::command_bus(routes(Parcel: [Book], Trolley: [Scrap]), projections(Shelf, Belt, Memos, Badge))]
 struct Depot;
 
 const DRIVER: Scope = Scope::new("driver");
@@ -133,6 +165,12 @@ async fn read(
     Ok(Json(rows.await.map_err(|error| error.to_string())))
 }
 
+async fn purge(State(bus): State<Bus<Depot>>) {
+    let bus = bus.tenant("north");
+    bus.ask(&1, Scrap).await.expect("it is scrapped only once");
+    bus.purge::<Trolley>(&1).await.expect("every consumer keeps up");
+}
+
 fn main() -> ExitCode {
     let labels = ViewOptions::<Shelf>::default().render(
         |who| who.has(DRIVER),
@@ -147,7 +185,9 @@ fn main() -> ExitCode {
         .view_with("labels", DRIVER, labels)
         .view::<Belt>("belts", DRIVER)
         .routes(DRIVER, |bus| Router::new().route("/read/{query}/{argument}", routing::get(read)).with_state(bus))
-        .public_routes(move |_| Router::new().route("/mend", routing::post(mend)))
+        .public_routes(move |bus| {
+            Router::new().route("/mend", routing::post(mend)).route("/purge", routing::post(purge)).with_state(bus)
+        })
         .console_across_tenants(OPERATOR)
         .main(async |options| {
             let policy = |on_failure| ConsumerOptions::default().on_failure(on_failure);

@@ -5,7 +5,7 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { describe, test } from "node:test";
 import { binary, depot, driver, run } from "./depot.mjs";
-import { eventually, postgres, sql } from "./rig.mjs";
+import { eventually, freePort, postgres, sql } from "./rig.mjs";
 
 /** New names for a database and its two roles. None of them exists yet. */
 function names() {
@@ -109,6 +109,29 @@ describe("two roles", { skip: !postgres }, () => {
     for (const text of ["CREATE TABLE bombay.more ()", "TRUNCATE bombay.log", "DELETE FROM bombay.migrations", "DROP TABLE bombay.app_role", "TABLE office.all_memos"]) {
       fails(text, urlOf(app), /permission denied|must be owner/);
     }
+    assert.deepEqual(service.lines("letters"), []);
+  });
+
+  test("migrate can leave out a further database that does not answer, but never the first", async () => {
+    const { urlOf, owner, app, migrate } = created();
+    const away = `postgres://${owner}@127.0.0.1:${await freePort()}/east`;
+    refuses(migrate("--owner-database", `east=${away}`), /in the database `east`/);
+    const { status, stderr } = run(["migrate", "--owner-postgres", urlOf(owner), "--app-role", app, "--wait=0", "--owner-database", `east=${away}`], { DEPOT_ALLOW_UNREACHABLE: "true" });
+    assert(status === 0 && /`main` is up to date\n.*`east` has not been migrated/.test(stderr), stderr);
+    refuses(run(["migrate", "--owner-postgres", away, "--app-role", app, "--wait=0", "--allow-unreachable"]), /refused/);
+  });
+
+  test("a running service goes from one role to two as the book says", async (t) => {
+    const { name, owner, app, urlOf, migrate } = created();
+    sql(`ALTER DATABASE ${name} OWNER TO "${app}"`);
+    assert.equal(run(["migrate", "--postgres", urlOf(app)]).status, 0);
+    const service = await depot(t, ["--postgres", urlOf(app)]);
+    await service.book("P1", "memo draft");
+    const grants = `GRANT USAGE ON SCHEMA office TO "${app}"; GRANT SELECT, INSERT, UPDATE, DELETE ON office.memos TO "${app}"; GRANT USAGE ON office.memos_number_seq TO "${app}"`;
+    sql(`REASSIGN OWNED BY "${app}" TO ${owner}; ${grants}`, urlOf("bombay"));
+    assert.equal(migrate().status, 0);
+    await eventually(() => service.book("P1", "memo").catch(() => false));
+    await eventually(async () => (await (await service.get("/read/memos/memo", service.ann)).json()).Ok?.[0]?.text === "memo");
     assert.deepEqual(service.lines("letters"), []);
   });
 

@@ -68,6 +68,10 @@ describe("upgrading", () => {
     assert.equal(await second.metric("bombay_partitions_held"), 64);
     assert.match(boot(store, released), /upgrade the program/);
 
+    const rebuild = (...more) => fines(["console", "--url", second.url, "rebuild", "year", ...more], { FINES_TOKEN: fines(["token", "operator"]).stdout.trim() });
+    assert.match(rebuild().stderr, /if it has run any before the store's upgrade, its SQL would run again/);
+    assert.deepEqual([rebuild("--force").status, rebuild().status], [0, 0]);
+
     const penalties = sql(`SELECT count(*), count(DISTINCT id) FROM ${schema}.events WHERE event = 'Penalised'`);
     assert.equal(penalties, "48|48");
     const seeded = `SELECT id FROM ${schema}.events WHERE event = 'Penalised' AND command_id NOT LIKE '%-' || cause || '-0' ORDER BY 1`;

@@ -84,6 +84,7 @@ pub(crate) fn consumer_of_row(key: &[u8]) -> Option<String> {
 
 /// The key of the mark that `consumer` has run SQL for `tenant`. Such a projection is built anew when the tenant is
 /// moved, since the application's own tables do not move with it. The default tenant's mark is for SQL of any tenant.
+/// An upgrade from format 1, which has no such marks, gives each projection one with a value that says "perhaps".
 pub(crate) fn sql_mark(tenant: &Tenant, consumer: &str) -> Vec<u8> {
     tenant.key([b"sql ", consumer.as_bytes()].concat())
 }

@@ -126,7 +126,7 @@ impl<C: Consumer> Runner<C> {
             if self.is_loaded && self.concurrency.is_some() && self.drain(GRACE).await.is_err() {
                 return;
             }
-            if self.is_loaded && self.unsaved(self.cursor) > 0 {
+            if self.is_loaded && self.hold.is_none() && self.unsaved(self.cursor) > 0 {
                 let _ = self.commit(Commit::default(), self.cursor, self.handles).await;
             }
         });

@@ -60,8 +60,7 @@ async fn skips_history(
         History::Skip | History::Follow => true,
         History::SkipUnlessRebuilding => !consumer.is_rebuilding().await?,
     };
-    let is_projection = consumer.recent_changes().is_some();
-    Ok(skips && !(is_projection && context.store.get(Table::Marks, &hold::rebuilt_key(name)).await?.is_some()))
+    Ok(skips && !hold::is_rebuilt(&*context.store, name).await?)
 }
 
 /// Gives a consumer that has no checkpoint one, from which it acts on the records after `position`.
@@ -90,7 +89,8 @@ impl<C: Consumer> Runner<C> {
         }
         self.context.barrier().await?;
         // The hold is read first, since it ends in the commit that deletes the checkpoint for a rebuild.
-        self.hold = hold::read(&*self.context.store, &self.name).await?;
+        // A node that runs no part of the projection would not be told when it ends.
+        self.hold = hold::read(&*self.context.store, &self.name).await?.filter(|_| self.handles != Partitions::NONE);
         if self.hold == Some(Hold::BeforeRebuild) {
             (self.stopped, self.has_caught_up) = (None, false);
             self.tenants.stopped.clear();
@@ -108,7 +108,12 @@ impl<C: Consumer> Runner<C> {
                     .await?
             }
             // No node writes a row before there is a checkpoint, so any node may delete those that are left over.
-            stored if stored.is_new() && self.consumer.is_split() && self.handles != Partitions::NONE => {
+            // After a rebuild, the new checkpoint tells a tenant's move that they have gone.
+            stored
+                if stored.is_new()
+                    && self.handles != Partitions::NONE
+                    && (self.consumer.is_split() || hold::is_rebuilt(&*self.context.store, &self.name).await?) =>
+            {
                 self.consumer.reset(&self.fences).await?;
                 start_at(&*self.consumer, &self.context, &self.name, Position::ZERO, History::Read).await?
             }

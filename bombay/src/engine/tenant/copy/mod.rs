@@ -18,7 +18,7 @@ use crate::engine::consumer::behind::{self, Author, Mark};
 use crate::engine::consumer::checkpoint::Checkpoint;
 use crate::engine::consumer::dead_letter::{self, Lack, StoredDeadLetter};
 use crate::engine::consumer::projection::{self, is_projection};
-use crate::engine::consumer::{overtaken, refusal_marks};
+use crate::engine::consumer::{hold, overtaken, refusal_marks};
 use crate::engine::journal::call::OpenCall;
 use crate::engine::journal::inbound::APPLIED;
 use crate::engine::journal::tombstone;
@@ -47,6 +47,9 @@ pub(super) async fn copy_entries(
 ) -> Result<(), Error> {
     let copy = EntryCopy { from, to: target.tenant, numbering, carried: carried(from, source).await? };
     for (consumer, checkpoint) in copy.carried.iter().filter(|(consumer, _)| is_projection(consumer)) {
+        if hold::is_clearing(target.store, consumer).await? {
+            return Err(Error::Unavailable(format!("`{consumer}` is about to be rebuilt; try again later")));
+        }
         // A projection without a checkpoint would take the tenant's rows for leftovers, and delete them.
         let mut commit = Commit::default();
         Checkpoint::create(consumer, checkpoint.is_split(), Position::ZERO, &mut commit)?;
@@ -68,9 +71,7 @@ pub(super) async fn copy_entries(
         commit.put(Table::Marks, key, value);
     }
     for (consumer, checkpoint) in &copy.carried {
-        // Nothing says which projections have run SQL for the default tenant, so on PostgreSQL all count as having done
-        // so.
-        if from.is_default() && is_projection(consumer) && target.store.leases().is_some() {
+        if from.is_default() && source.get(Table::Marks, &projection::sql_mark(from, consumer)).await?.is_some() {
             commit.put(Table::Marks, projection::sql_mark(copy.to, consumer), Vec::new());
         }
         let marks = if from.is_default() {
@@ -105,7 +106,9 @@ async fn carried(tenant: &Tenant, source: &dyn Read) -> Result<BTreeMap<String, 
     let mut carried = BTreeMap::new();
     for name in names {
         let checkpoint = Checkpoint::read(source, &name).await?;
-        let has_sql = source.get(Table::Marks, &projection::sql_mark(tenant, &name)).await?.is_some();
+        // The default tenant is adopted in its own database, where the application's tables stay as they are.
+        let has_sql =
+            !tenant.is_default() && source.get(Table::Marks, &projection::sql_mark(tenant, &name)).await?.is_some();
         if !(is_projection(&name) && (has_sql || checkpoint.is_new())) {
             carried.insert(name, checkpoint);
         }

@@ -45,25 +45,6 @@ pub(in crate::service) enum Action {
     },
 }
 
-impl Action {
-    /// The verb and the subject under which it is recorded.
-    fn describe(&self) -> (&'static str, String) {
-        match self {
-            Self::Retry(letters) => ("retry", letters.to_string()),
-            Self::Discard(letters) => ("discard", letters.to_string()),
-            Self::Pause(consumer) => ("pause", consumer.clone()),
-            Self::Resume(consumer) => ("resume", consumer.clone()),
-            Self::Rebuild { projection, force } => {
-                ("rebuild", projection.clone() + if *force { ", by force" } else { "" })
-            }
-            Self::Cancel { tenant, workflow, key } => (
-                "cancel",
-                format!("{workflow} {key}{}", tenant.name().map(|it| format!(" of {it}")).unwrap_or_default()),
-            ),
-        }
-    }
-}
-
 /// One operator at work on one database.
 struct Operation<'a, B: CommandBus> {
     console: &'a Console<B>,
@@ -90,7 +71,7 @@ impl<B: CommandBus> Console<B> {
 
 impl<B: CommandBus> Operation<'_, B> {
     async fn record(&self, action: Action) -> Result<String, ConsoleError> {
-        let (bus, (verb, subject)) = (&self.console.bus, action.describe());
+        let (bus, (verb, subject)) = (&self.console.bus, self.describe(&action));
         let cut = |text: &str| format!("{text:.MAX_RECORDED_CHARS$}");
         let mut stored = StoredAction {
             time: bus.now(),
@@ -114,6 +95,24 @@ impl<B: CommandBus> Operation<'_, B> {
             tracing::warn!(%error, action = verb, "the outcome of an operator's action was not recorded");
         }
         outcome
+    }
+
+    /// The verb and the subject under which `action` is recorded.
+    fn describe(&self, action: &Action) -> (&'static str, String) {
+        let full = |name: &str| self.consumer(name).unwrap_or(name).to_owned();
+        match action {
+            Action::Retry(letters) => ("retry", letters.to_string()),
+            Action::Discard(letters) => ("discard", letters.to_string()),
+            Action::Pause(consumer) => ("pause", full(consumer)),
+            Action::Resume(consumer) => ("resume", full(consumer)),
+            Action::Rebuild { projection, force } => {
+                ("rebuild", full(projection) + if *force { ", by force" } else { "" })
+            }
+            Action::Cancel { tenant, workflow, key } => (
+                "cancel",
+                format!("{workflow} {key}{}", tenant.name().map(|it| format!(" of {it}")).unwrap_or_default()),
+            ),
+        }
     }
 
     async fn carry_out(&self, action: Action) -> Result<String, ConsoleError> {

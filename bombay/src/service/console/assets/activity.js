@@ -3,6 +3,8 @@
 /** @typedef {[name: string, tone: string, value: (slot: Slot) => number | null]} Series */
 
 const CHART_HEIGHT = 100;
+/** The charts span the first of these that holds all that is known. */
+const SPANS_MIN = [4, 10, 30];
 
 /** The first of 1, 2, 5, 10, 20 and so on that is at least `value`. @param {number} value */
 function roundedUp(value) {
@@ -15,6 +17,8 @@ function roundedUp(value) {
  * @param {(value: number) => string} unit @param {number} least The lowest top of the scale.
  */
 function chart(title, { slots, slot_count, slot_seconds }, series, unit, least) {
+  const oldest = Math.max(0, ...slots.map(({ age }) => age));
+  const width = SPANS_MIN.map((span) => (span * 60) / slot_seconds).find((count) => count > oldest) ?? slot_count;
   const peaks = series.map(([, , value]) => Math.max(0, ...slots.map((slot) => value(slot) ?? 0)));
   const top = roundedUp(Math.max(least, ...peaks));
   // Each slot is a bar. The series overlap, so the highest is drawn first.
@@ -23,13 +27,13 @@ function chart(title, { slots, slot_count, slot_seconds }, series, unit, least) 
     const [, tone, value] = series[index];
     const bars = slots.map((slot) => {
       const height = ((value(slot) ?? 0) / top) * CHART_HEIGHT;
-      return height > 0 ? `M${slot_count - 1 - slot.age} ${CHART_HEIGHT}v${-Math.max(1.5, height)}h1V${CHART_HEIGHT}z` : "";
+      return height > 0 ? `M${width - 1 - slot.age} ${CHART_HEIGHT}v${-Math.max(1.5, height)}h1V${CHART_HEIGHT}z` : "";
     });
     return svg("path", { class: tone, d: bars.join("") });
   });
-  const box = { viewBox: `0 0 ${slot_count} ${CHART_HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": "true" };
+  const box = { viewBox: `0 0 ${width} ${CHART_HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": "true" };
   const legend = series.map(([name, tone], index) => h("li", { class: tone }, `${name}, peak ${unit(peaks[index])}`));
-  const minutes = (slot_count * slot_seconds) / 60;
+  const minutes = (width * slot_seconds) / 60;
   return h(
     "figure",
     { class: "card chart", "aria-label": title },

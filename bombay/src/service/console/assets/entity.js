@@ -3,11 +3,12 @@
 /** A state is folded anew this often even if it has no new event, since a person may have been forgotten. */
 const STATE_KEPT_MS = 30_000;
 
-/** @param {Row[]} rows */
-function rowTable(rows) {
+/** @param {Row[]} rows @param {boolean} namesTenants */
+function rowTable(rows, namesTenants) {
+  /** @param {Row} row */
+  const nameOf = (row) => h("div", {}, h("strong", {}, row.projection), h("div", {}, stored(row.key), namesTenants && tenantOf(row)));
   return table("Rows", rows, [
-    ["Projection", ({ projection }) => h("strong", {}, projection), "tight lead"],
-    ["Key", (row) => h("span", {}, stored(row.key), tenantOf(row)), "name lead"],
+    ["Projection and key", nameOf, "name lead"],
     ["Content", ({ text }) => payloadOf(text), "prose"],
   ]);
 }
@@ -32,12 +33,12 @@ function stateCard(subject, state, last) {
   const about = h(
     "p",
     { class: "quiet" },
-    isLatest ? "Now, at version " : "As it was at version ",
+    isLatest ? "Now, at version " : "At version ",
     `${grouped(version)}`,
-    state.time && " of ",
-    state.time && moment(state.time),
     " ",
     state.has_ended && badge("", "ended"),
+    state.time && h("br"),
+    state.time && moment(state.time),
   );
   const steps = pager(
     ["Earlier", version > 1n && at(version - 1n)],
@@ -46,7 +47,7 @@ function stateCard(subject, state, last) {
   );
   return section(
     "State",
-    h("div", { class: `card state${isLatest ? "" : " past"}` }, h("div", { class: "spread" }, about, steps), h("pre", {}, stored(state.text))),
+    h("div", { class: `card state${isLatest ? "" : " past"}` }, h("div", { class: "spread" }, about, steps), h("pre", {}, stored(compacted(state.text)))),
   );
 }
 
@@ -91,7 +92,7 @@ function entityView({ params, signal }) {
           "div",
           { class: "halves" },
           state && stateCard(subject, state, entity.version),
-          rows.length > 0 && section(version ? "Rows, as they are now" : "Rows", rowTable(rows)),
+          rows.length > 0 && section(version ? "Rows, as they are now" : "Rows", rowTable(rows, false)),
         ),
       related.length > 0 && section(kind === "aggregate" ? "Sagas and workflows" : "Related", relatedTable(related)),
       deadlines.length > 0 && section("Deadlines", deadlineTable(deadlines)),

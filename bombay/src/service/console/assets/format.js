@@ -26,6 +26,12 @@ function capitalised(text) {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
+/** Rust prints a value such as `Some(Cents(5))` on five lines, and this puts it on one. @param {string} debugged @returns {string} */
+function compacted(debugged) {
+  const joined = debugged.replace(/\(\n *(.*),\n *\)/g, "($1)");
+  return joined === debugged ? joined : compacted(joined);
+}
+
 /** @param {number} milliseconds */
 function lasting(milliseconds) {
   /** @type {[number, string][]} */

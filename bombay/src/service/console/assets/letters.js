@@ -40,7 +40,7 @@ function attemptsOf({ attempts, time, retry_at }) {
   return h(
     "p",
     { class: "quiet" },
-    attempts ? `${counted(attempts, "attempt")}, the last ` : "Parked ",
+    attempts ? `${counted(attempts, "attempt")} · last tried ` : "Parked ",
     relative(time),
     retry_at && h("span", {}, " · next attempt ", relative(retry_at)),
   );
@@ -64,10 +64,11 @@ function letterCard(letter, buttons, checkbox = null) {
   return h(
     "li",
     { class: "card letter" },
-    h("div", { class: "spread" }, h("div", { class: "line" }, checkbox, title, state), buttons),
+    h("div", { class: "line" }, checkbox, title, state),
     h("p", { class: attempts ? "reason" : "quiet" }, stored(reason)),
     h("div", { class: "line" }, ...subjectOf(letter)),
     attemptsOf(letter),
+    buttons,
   );
 }
 

@@ -10,14 +10,14 @@ const GRACE_MS = 1000;
 const firstLoads = [];
 
 /**
- * Runs `step` now and after each interval, except while paused or while the tab is hidden. Steps never overlap.
+ * Runs `step` now and after each interval, except while frozen or while the tab is hidden. Steps never overlap.
  * @param {AbortSignal} signal @param {number} interval @param {() => Promise<void>} step
  */
 function poll(signal, interval, step) {
   let last = Promise.resolve();
   const run = () => (last = last.then(() => (signal.aborted ? undefined : step())).catch(reportError));
   const again = async () => {
-    if (!pausedAt && !document.hidden) await run();
+    if (!frozenAt && !document.hidden) await run();
     if (!signal.aborted) setTimeout(again, interval);
   };
   run().then(() => setTimeout(again, interval));

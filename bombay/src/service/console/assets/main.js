@@ -88,7 +88,7 @@ function signIn(token) {
 function signOut(reason) {
   sessionStorage.removeItem(TOKEN_KEY);
   session?.abort();
-  session = progress = pausedAt = undefined;
+  session = progress = frozenAt = undefined;
   visiting.abort();
   showPulse();
   showCounts();
@@ -160,8 +160,8 @@ byId("search").addEventListener("submit", (event) => {
 });
 byId("menu").addEventListener("click", () => (byId("menu").ariaExpanded = String(byId("menu").ariaExpanded !== "true")));
 byId("sign-out").addEventListener("click", () => signOut());
-byId("pause").addEventListener("click", () => {
-  pausedAt = pausedAt ? undefined : Date.now();
+byId("freeze").addEventListener("click", () => {
+  frozenAt = frozenAt ? undefined : Date.now();
   showPulse();
 });
 history.scrollRestoration = "manual";

@@ -30,7 +30,7 @@ function tiles({ slots, commands, slot_seconds, open_seconds }, progress) {
   return h(
     "div",
     { class: "tiles" },
-    tile("commands", "Commands accepted", perSecond(rate)),
+    tile("commands", "Accepted", perSecond(rate)),
     tile("commands", "Refused, last hour", inHour("refused"), commands.some((it) => isRecent(it.last_refusal)) && "warn"),
     tile("commands", "Failed, last hour", inHour("failed"), commands.some((it) => isRecent(it.last_failure)) && "bad"),
     tile("commands", "Latency, 99th pct.", slowest ? lasting(slowest) : "–"),

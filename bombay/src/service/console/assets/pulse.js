@@ -4,8 +4,8 @@ const NO_ANSWER = "the service does not answer";
 
 /** The parts that are out of date. @type {Set<Freshness>} */
 const staleParts = new Set();
-/** When the operator pressed Pause. @type {number | undefined} */
-let pausedAt;
+/** When the operator pressed Freeze. @type {number | undefined} */
+let frozenAt;
 
 /** Tracks one part of the page, for as long as it is shown. */
 class Freshness {
@@ -34,7 +34,7 @@ class Freshness {
   }
 
   /**
-   * Waits for an answer. A service that is frozen keeps a request open, so a late answer counts as none.
+   * Waits for an answer. A service that hangs keeps a request open, so a late answer counts as none.
    * @template T @param {Promise<T>} answer @param {number} patience
    */
   await(answer, patience) {
@@ -46,10 +46,10 @@ class Freshness {
 function showPulse() {
   const parts = [...staleParts];
   const cause = parts.map(({ cause }) => cause).find((cause) => cause !== NO_ANSWER) ?? parts[0]?.cause;
-  const since = Math.min(pausedAt ?? Infinity, ...parts.map(({ asOf }) => asOf ?? Infinity));
-  const [tone, word] = pausedAt ? ["warn", "Paused"] : cause ? ["bad", "Out of date"] : ["good", "Live"];
+  const since = Math.min(frozenAt ?? Infinity, ...parts.map(({ asOf }) => asOf ?? Infinity));
+  const [tone, word] = frozenAt ? ["warn", "Frozen"] : cause ? ["bad", "Out of date"] : ["good", "Live"];
   if (byId("pulse").textContent !== word) Object.assign(byId("pulse"), { className: tone, textContent: word });
-  byId("pause").textContent = pausedAt ? "Go live" : "Pause";
+  byId("freeze").textContent = frozenAt ? "Go live" : "Freeze";
   document.body.classList.toggle("stale", word !== "Live");
 
   const when = since < Infinity ? ` since ${timeOfDay(since)}` : "";

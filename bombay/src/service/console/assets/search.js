@@ -33,9 +33,9 @@ function drawFound({ record, correlation, entities, rows, has_more, gaps }, data
   ]);
   return [
     ...gaps.map((gap) => h("p", { class: "notice warn" }, stored(gap))),
+    has_more && h("p", { class: "notice" }, `These are only the first ${entities.length}. Give more of the id.`),
     entities.length > 0 && section("Aggregates, sagas and workflows", hits),
-    has_more && h("p", { class: "quiet" }, "There are more. Give more of the id."),
-    rows.length > 0 && section("Rows with this key", rowTable(rows)),
+    rows.length > 0 && section("Rows with this key", rowTable(rows, true)),
     record && section("The record at this position", recordTable("Record", [record])),
     correlation && h("p", {}, h("a", { href: href("log", { correlation }) }, "The records with this correlation id")),
     !record &&

@@ -19,10 +19,11 @@ function waitCard(step, letter, buttons) {
   return h(
     "li",
     { class: "card letter" },
-    h("div", { class: "spread" }, stepTitle(step), buttons),
+    stepTitle(step),
     h("p", { class: "quiet" }, "Since ", moment(step.began), until),
     letter && h("p", { class: letter.attempts ? "reason" : "quiet" }, stored(letter.reason)),
     letter && attemptsOf(letter),
+    buttons,
   );
 }
 
