@@ -37,6 +37,9 @@ test("a value that is missing or mistaken is named", () => {
     [{ database: { ...database, url: "postgres://in-the-clear" } }, /database.url/],
     [{ database: { ...database, appRole: "" } }, /appRole must be/],
     [{ keys: { url: secret } }, /needs both url and ownerUrl/],
+    [{ resources: { limit: {} } }, /limit/],
+    [{ networkPolicy: { clients: [{ namespaceSelecter: {} }] } }, /namespaceSelecter/],
+    [{ ports: { http: 7447 } }, /ports must differ/],
     [{ tls: {} }, /mutual TLS/],
     [{ env: { WEB_SHOP_POSTGRES: "x" } }, /WEB_SHOP_POSTGRES, which the chart sets itself/],
   ];

@@ -16,6 +16,9 @@ pub(super) enum ConsoleError {
     /// What a rebuild would lose or repeat.
     #[error("{0}; force the rebuild to agree to that")]
     NeedsForce(String),
+    /// What an action was about.
+    #[error("not found: {0}")]
+    Missing(String),
 }
 
 impl From<QueryRejection> for ConsoleError {
@@ -29,7 +32,7 @@ impl IntoResponse for ConsoleError {
         let (status, code) = match &self {
             Self::NeedsForce(_) => (StatusCode::PRECONDITION_REQUIRED, "NEEDS_FORCE"),
             Self::Failed(Error::Invalid(_) | Error::InvalidId(_)) => (StatusCode::BAD_REQUEST, "BAD_INPUT"),
-            Self::Failed(Error::NotFound) => (StatusCode::NOT_FOUND, "NOT_FOUND"),
+            Self::Failed(Error::NotFound) | Self::Missing(_) => (StatusCode::NOT_FOUND, "NOT_FOUND"),
             Self::Failed(Error::TimedOut) => (StatusCode::GATEWAY_TIMEOUT, "TIMED_OUT"),
             Self::Failed(
                 Error::Busy

@@ -21,7 +21,7 @@ pub(super) enum Command {
     /// Serves GraphQL, the probes and the console until SIGTERM.
     Serve(Box<Serve>),
     /// Creates the stores, or brings them up to date.
-    #[command(mut_arg("data", |data| data.required_unless_present("app_role")))]
+    #[command(mut_arg("data", |data| data.required_unless_present_any(["app_role", "owner_postgres"])))]
     Migrate {
         #[command(flatten)]
         store_flags: StoreFlags,
@@ -214,7 +214,7 @@ fn endpoint_flag(kind: &str, listens: bool) -> String {
 }
 
 impl Serve {
-    #[cfg_attr(not(feature = "zenoh"), expect(unused_variables))]
+    #[cfg_attr(not(any(feature = "zenoh", feature = "personal")), expect(unused_variables))]
     pub(super) fn options(&self, service: &str) -> Result<Options, BoxError> {
         let store = self.store_flags.store(false)?.for_app();
         let options = self.blob_flags.store(&store)?.into_iter().fold(Options::new(store), Options::blobs);

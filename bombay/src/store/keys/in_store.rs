@@ -30,7 +30,10 @@ pub(crate) async fn is_key_store(store: &dyn Read) -> Result<bool, Error> {
 
 impl InStore {
     pub(super) async fn open(store: &Store, access: Access) -> Result<Self, Error> {
-        let port = store.open(access).await?;
+        let port = store.open(access).await.map_err(|error| match error {
+            Error::Store(cause) => Error::Store(format!("in the key store, {cause}")),
+            error => error,
+        })?;
         if port.count(Table::Claims, &KeyRange::default(), 1).await? > 0 {
             port.close().await;
             return Err(Error::Keys("the store for them has a bus's data; give them a schema of their own".into()));

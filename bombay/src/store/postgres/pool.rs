@@ -66,7 +66,10 @@ fn likely_cause(code: &SqlState) -> &'static str {
         SqlState::UNDEFINED_TABLE | SqlState::UNDEFINED_COLUMN | SqlState::UNDEFINED_FUNCTION => {
             "; if the schema is being restored, let that finish, and then run `migrate`"
         }
-        SqlState::INSUFFICIENT_PRIVILEGE => "; check the role in the URL, and what `migrate --app-role` has granted it",
+        SqlState::INSUFFICIENT_PRIVILEGE => {
+            "; an owner needs CREATE on its database, and the application's role gets its rights from \
+             `migrate --app-role`, in a key store with `--owner-keys`"
+        }
         SqlState::DUPLICATE_TABLE => "; if a restore was cut short, drop the schema and restore it again",
         SqlState::LOCK_NOT_AVAILABLE => "; another transaction, such as a backup, holds a lock, so try again later",
         _ => "",

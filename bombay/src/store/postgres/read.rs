@@ -58,9 +58,10 @@ impl Queries {
             // Each step goes from one name to the next in the index, past all events in between.
             stream_names: format!(
                 "WITH RECURSIVE found(name) AS (
-                     SELECT min(stream) FROM {schema}.log WHERE stream >= $2 AND version > 0
+                     (SELECT stream FROM {schema}.log WHERE stream >= $2 AND version > 0 ORDER BY stream LIMIT 1)
                      UNION ALL
-                     SELECT (SELECT min(stream) FROM {schema}.log WHERE stream > name AND version > 0) FROM found WHERE name < $3
+                     SELECT (SELECT stream FROM {schema}.log WHERE stream > name AND version > 0 ORDER BY stream LIMIT 1)
+                     FROM found WHERE name < $3
                  ) SELECT name FROM found WHERE name < $3 LIMIT $1"
             ),
             get: format!("SELECT value FROM {schema}.cells WHERE tab = $1 AND key = $2 LIMIT 1"),

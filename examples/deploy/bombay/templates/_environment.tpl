@@ -49,6 +49,7 @@
 {{- define "bombay.serveEnvironment" -}}
 {{- $values := .Values }}
 {{- if not $values.database.url }}{{ fail "bombay.database.url must name the secret with the application's URL" }}{{ end }}
+{{- if ne (len $values.ports) (values $values.ports | uniq | len) }}{{ fail "bombay.ports must differ from each other" }}{{ end }}
 {{- $peers := list }}
 {{- range $index := until (int $values.replicas) }}
 {{- $host := printf "%s-%d.%s" (include "bombay.fullName" $) $index (include "bombay.peerDomain" $) }}

@@ -106,7 +106,8 @@ test("discarding all keeps what only waits, and the command line records who did
   assert.deepEqual(service.lines("actions").map((line) => line.slice(1)), [["otto", "main", "discard all dead letters of shelf", "1 discarded"]]);
 
   const refusals = [
-    [["pause", "shelve"], /no consumer `shelve`/],
+    [["pause", "shelve"], /no consumer `shelve`, only .*projection:shelf@1/],
+    [["retry", "shelf", "999"], /not found: #999 of /],
     [["pause", "bus"], /no projection/],
     [["pause", "badge"], /decides on rights/],
     [["cancel", "parcel", "P1"], /no workflow `parcel`/],

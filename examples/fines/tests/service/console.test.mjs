@@ -104,6 +104,19 @@ for (const [store, flags] of [["a directory", () => undefined], ...(postgres ? [
     }
     assert.equal((await api(service, "letters/discard?consumer=bus&position=1", operator, "POST")).status, 404);
   });
+
+  test(`the queries find what is there, and no deadline that has fired, on ${store}`, async (t) => {
+    const service = await serve(t, flags());
+    await penalised(service, "X2");
+    await waiting(service, "X20");
+    await service.issue("Y1");
+    const fine = (id) => read(service, `entity?kind=aggregate&owner=fine&id=${id}`);
+    await eventually(async () => (await fine("X20")).deadlines.length === 1 && (await fine("X2")).rows.length);
+    assert.deepEqual((await fine("X2")).deadlines, []);
+    const { entities, gaps } = await read(service, "search?text=X");
+    assert.deepEqual([entities.map(({ entity }) => `${entity.owner} ${entity.id}`), gaps], [["fine X2", "fine X20", "dunning X2", "dunning X20"], []]);
+    assert.equal((await read(service, "matches?name=Notified&from=2020-01-01T00:00:00Z")).entries.length, 2);
+  });
 }
 
 test("a token without the scope is turned away, and the right one goes on to the linked view", async (t) => {

@@ -89,7 +89,10 @@ impl<B: CommandBus> Operation<'_, B> {
             "an operator acts through the console"
         );
         bus.controls(0)?.record(&stored).await?;
-        let outcome = self.carry_out(action).await;
+        let outcome = self.carry_out(action).await.map_err(|error| match error {
+            ConsoleError::Failed(Error::NotFound) => ConsoleError::Missing(stored.subject.clone()),
+            error => error,
+        });
         stored.outcome = Some(outcome.as_deref().map(cut).map_err(|error| cut(&error.to_string())));
         if let Err(error) = bus.controls(0)?.record(&stored).await {
             tracing::warn!(%error, action = verb, "the outcome of an operator's action was not recorded");
@@ -147,7 +150,10 @@ impl<B: CommandBus> Operation<'_, B> {
         let (node, prefix) = (self.console.bus.inspector(self.database)?, format!("projection:{name}@"));
         match Vec::from_iter(node.consumer_names().filter(|own| *own == name || own.starts_with(&prefix)))[..] {
             [consumer] => Ok(consumer),
-            [] => Err(Error::Invalid(format!("the bus has no consumer `{name}`"))),
+            [] => {
+                let all = Vec::from_iter(node.consumer_names()).join(", ");
+                Err(Error::Invalid(format!("the bus has no consumer `{name}`, only {all}")))
+            }
             ref versions => Err(Error::Invalid(format!("name one of {}", versions.join(", ")))),
         }
     }
@@ -163,12 +169,14 @@ impl<B: CommandBus> Operation<'_, B> {
 
     async fn cancel(&self, tenant: &Tenant, workflow: &str, key: &str) -> Result<String, Error> {
         let (bus, mut header) = (&self.console.bus, Header::new());
-        let owners = bus.inspector(self.database)?.owners();
+        let (owners, workflow) = (bus.inspector(self.database)?.owners(), workflow.trim_start_matches("workflow:"));
         let owner = owners.find(StreamKind::Saga, workflow).filter(|owner| owner.is_workflow);
         let owner = owner.ok_or_else(|| Error::Invalid(format!("the bus has no workflow `{workflow}`")))?;
+        let tenancy = bus.tenancy.narrowed_to(tenant);
+        tenancy.tenant().map_err(|_| Error::Invalid("the service has tenants, so name one with `--tenant`".into()))?;
         self.principal.sign(&mut header);
         let instance = (workflow, &super::queries::id_of(owner, key)?[..]);
-        cancel_by_name(&bus.tenancy.narrowed_to(tenant), instance, header).await?;
+        cancel_by_name(&tenancy, instance, header).await?;
         Ok(format!("{workflow} {key} is cancelled, and may undo what it has done"))
     }
 }

@@ -42,6 +42,7 @@ function drawFound({ record, correlation, entities, rows, has_more, gaps }, data
       !correlation &&
       !entities.length &&
       !rows.length &&
+      !gaps.length &&
       empty("Nothing found", "No id begins with this, and it is no position or correlation id. Capitals matter."),
   ];
 }

@@ -26,6 +26,7 @@ use crate::engine::journal::owners::Owner;
 use crate::engine::journal::record::Body;
 use crate::engine::journal::tombstone;
 use crate::engine::panic_to_error;
+use crate::engine::time::due::{DueEntry, DueTask};
 use crate::engine::wiring::diagram::Node;
 use crate::{Error, Position, Timestamp, Version};
 
@@ -198,7 +199,14 @@ impl<'a> Queries<'a> {
             return Ok((timeline.status, timeline.in_brief()));
         }
         let info = self.node.fold(subject.owner, &subject.stream, LATEST).await?.info;
-        deadlines.extend(info.deadlines.into_iter().map(pending));
+        for deadline in info.deadlines {
+            // A saga's state still lists a deadline that has fired, and the queue does not.
+            let task = DueTask::Deadline { saga: &subject.stream, name: &deadline.name, set_by: deadline.set_by };
+            let key = DueEntry { at: deadline.at, task }.key();
+            if self.node.due(&key, 1).await?.keys == [key] {
+                deadlines.push(pending(deadline));
+            }
+        }
         Ok((if info.ended_at == Some(info.version) { "ended" } else { "running" }, Vec::new()))
     }
 
