@@ -43,6 +43,8 @@ on_every_store! {
         let bank = site.bank().await;
         for key in ["k", "j"] {
             refuse_and_fail(&bank, key).await;
+            // Within one batch the saga stores its events in the order of their keys, and `k` must come first.
+            bank.settle().await.unwrap();
         }
         bank.dead_letters().discard(&bank.letters().await[0]).await.unwrap();
         assert_eq!((bank.journal("k").await.len(), marks(&bank).await), (1, 1));

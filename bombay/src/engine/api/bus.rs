@@ -368,7 +368,7 @@ impl<B: CommandBus> Bus<B> {
     }
 
     /// Lets the stopped consumer with this [`name`](ConsumerStatus::name) try again: for the named tenant, or else for
-    /// all.
+    /// all, which also ends an operator's pause.
     pub async fn resume(&self, consumer: &str) -> Result<(), Error> {
         if !self.tenancy.is_unnamed() {
             return self.tenancy.read(|site| async move { site.node.resume(consumer, &site.tenant).await }).await;

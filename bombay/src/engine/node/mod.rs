@@ -119,6 +119,9 @@ impl LocalNode {
     /// Lets a stopped consumer try again: for one named tenant, or with the default one for all, which also ends a pause.
     pub(crate) async fn resume(&self, consumer: &str, tenant: &Tenant) -> Result<(), Error> {
         let partitions = self.consumer(consumer).ok_or(Error::NotFound)?.partitions;
+        if self.context.is_stopping() {
+            return Err(Error::ShutDown);
+        }
         if tenant.is_default() && hold::read(&*self.context.store, consumer).await?.is_some() {
             self.context.check_writable()?;
             let mut commit = Commit::default();
