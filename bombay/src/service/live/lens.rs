@@ -17,7 +17,8 @@ use crate::service::Principal;
 use crate::service::graphql::row::RowWriter;
 use crate::{Error, Projection, Stored};
 
-/// How the principals of one cohort see rows. Equal cohorts of one tenant get the same lens, so its address stands for the cohort.
+/// How the principals of one cohort see rows. Equal cohorts of one tenant get the same lens, so its address
+/// stands for the cohort.
 pub(super) trait Lens: Send + Sync {
     /// One of the cohort's principals. It is stored with a dead letter, and so must not be another tenant's.
     fn member(&self) -> &Principal;

@@ -40,7 +40,8 @@ pub(super) async fn upgrade(flags: StoreFlags) -> Result<(), BoxError> {
     .await
 }
 
-/// Gives `change` each store, with whether it is the first and the words that name it. One that fails does not keep the others from their turn.
+/// Gives `change` each store, with whether it is the first and the words that name it. One that fails does not keep
+/// the others from their turn.
 async fn for_each_store(
     all: Vec<(String, Store)>,
     change: impl AsyncFn(bool, &str, Store) -> Result<(), Error>,

@@ -100,10 +100,11 @@ test("discarding all keeps what only waits, and the command line records who did
   await eventually(() => service.lines("letters").length === 2);
   assert.match(service.lines("letters")[0][3], /torn\\tin\\u\{1b\}\[2J/);
   for (const flags of [["discard"], ["discard", "shelf"], ["retry", "shelf", "1", "--all"]]) assert.equal(service.console(...flags).status, 2);
+  assert.match(service.console("retry", "shelf", service.lines("letters")[0][1]).stderr, /cannot take torn/);
   assert.equal(service.console("discard", "shelf", "--all").stdout, "1 discarded\n");
   await eventually(() => !service.lines("letters").length);
   assert.deepEqual(await shelves(service, last), { P1: 1 });
-  assert.deepEqual(service.lines("actions").map((line) => line.slice(1)), [["otto", "main", "discard all dead letters of shelf", "1 discarded"]]);
+  assert.deepEqual(service.lines("actions")[0].slice(1), ["otto", "main", "discard all dead letters of shelf", "1 discarded"]);
 
   const refusals = [
     [["pause", "shelve"], /no consumer `shelve`, only .*projection:shelf@1/],

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{DeadLetterId, Operation, Text};
 use crate::engine::MAX_ITEMS;
-use crate::engine::consumer::dead_letter;
+use crate::engine::consumer::dead_letter::{self, Viewer};
 use crate::service::Principal;
 use crate::wiring::CommandBus;
-use crate::{Error, Position};
+use crate::{DeadLetter, Error, Position};
 
 /// Which dead letters an action is about. `All` and `Of` leave out those that only wait behind another, since they go
 /// on by themselves.
@@ -125,9 +125,13 @@ impl<B: CommandBus> Operation<'_, B> {
         Ok((ids, counts))
     }
 
+    async fn find(&self, id: &DeadLetterId) -> Result<(DeadLetter, Option<Viewer>), Error> {
+        self.console.bus.inspector(self.database)?.dead_letter(self.full_name(&id.consumer), id.position()).await
+    }
+
     async fn retry_one(&self, id: &DeadLetterId) -> Result<(), Error> {
         let bus = &self.console.bus;
-        let (letter, viewer) = bus.inspector(self.database)?.dead_letter(&id.consumer, id.position()).await?;
+        let (letter, viewer) = self.find(id).await?;
         // The bus alone would only remove a view's letter, since it cannot render the row.
         if let Some(row) = dead_letter::row_of_view(&letter.consumer) {
             let tenant = &letter.record.metadata.tenant;
@@ -142,7 +146,7 @@ impl<B: CommandBus> Operation<'_, B> {
     }
 
     async fn discard_one(&self, id: &DeadLetterId) -> Result<(), Error> {
-        let (letter, _) = self.console.bus.inspector(self.database)?.dead_letter(&id.consumer, id.position()).await?;
+        let (letter, _) = self.find(id).await?;
         self.console.bus.tenants().dead_letters().discard(&letter).await
     }
 }

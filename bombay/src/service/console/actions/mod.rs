@@ -102,7 +102,7 @@ impl<B: CommandBus> Operation<'_, B> {
 
     /// The verb and the subject under which `action` is recorded.
     fn describe(&self, action: &Action) -> (&'static str, String) {
-        let full = |name: &str| self.consumer(name).unwrap_or(name).to_owned();
+        let full = |name| self.full_name(name).to_owned();
         match action {
             Action::Retry(letters) => ("retry", letters.to_string()),
             Action::Discard(letters) => ("discard", letters.to_string()),
@@ -156,6 +156,11 @@ impl<B: CommandBus> Operation<'_, B> {
             }
             ref versions => Err(Error::Invalid(format!("name one of {}", versions.join(", ")))),
         }
+    }
+
+    /// Like [`consumer`](Self::consumer), but leaves any other name as it is.
+    fn full_name<'a>(&'a self, name: &'a str) -> &'a str {
+        self.consumer(name).unwrap_or(name)
     }
 
     /// Like [`consumer`](Self::consumer), unless nobody could sign in without its rows, not even to resume it.
