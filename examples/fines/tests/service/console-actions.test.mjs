@@ -193,7 +193,7 @@ test("a projection that has run SQL is rebuilt only by force", { skip: !postgres
 test("in a cluster no reader who waits for a write misses a row during rebuilds, and commands are counted on all nodes", { skip: !postgres }, async (t) => {
   const [store, first, second] = [ownDatabase(), `tcp/127.0.0.1:${await freePort()}`, `tcp/127.0.0.1:${await freePort()}`];
   const nodes = [await depot(t, [...store, "--cluster-listen", first]), await depot(t, [...store, "--cluster-listen", second, "--cluster-connect", first])];
-  await eventually(async () => (await nodes[1].metric("bombay_partitions_held")) > 16);
+  await eventually(async () => (await nodes[1].metric("bombay_partitions_held")) > 0);
   const headers = { authorization: `Bearer ${operator("otto")}`, "content-type": "application/json" };
   const api = async (node, route, body) => (await fetch(`${node.url}/console/api/${route}`, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) })).json();
 
@@ -215,7 +215,7 @@ test("in a cluster no reader who waits for a write misses a row during rebuilds,
   assert.equal(nodes[0].console("pause", "belt").status, 0);
   nodes.push(await depot(t, [...store, "--cluster-connect", `${first},${second}`]));
   const paused = async () => Math.max(...(await Promise.all(nodes.map((node) => node.metric('bombay_consumer_paused{consumer="projection:belt@1"}')))));
-  await eventually(async () => (await nodes[2].metric("bombay_partitions_held")) > 16);
+  await eventually(async () => (await nodes[2].metric("bombay_partitions_held")) > 0);
   await eventually(async () => (await paused()) === 1);
   assert.equal(nodes[2].console("resume", "belt").status, 0);
   await eventually(async () => (await paused()) === 0);

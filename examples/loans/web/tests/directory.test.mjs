@@ -78,7 +78,7 @@ describe("loans and its staff directory", () => {
     await directory.untilSpread();
     for (const node of desk.nodes) await eventually(async () => (await readiness(node)).ready);
     const manifests = await eventually(async () => (await directory.nodes[0].value("{ manifests { key row { scopes { key label } } } }", {}, personnel))[0]);
-    assert.deepEqual(manifests, { key: "loans", row: { scopes: [{ key: "officer", label: "Loan officer" }, { key: "operator", label: "Operator" }] } });
+    assert.deepEqual(manifests, { key: "loans", row: { scopes: [{ key: "officer", label: "Loan officer" }, { key: "operator", label: "Operator" }, { key: "privacy", label: "Privacy officer" }] } });
     const ann = officer("ann");
     assert.equal(await desk.nodes[0].code("{ colleagues { entries { key } } }", {}, ann), "FORBIDDEN");
 
