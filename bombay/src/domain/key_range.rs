@@ -22,6 +22,11 @@ impl KeyRange {
         Self { from: prefix.to_vec(), until }
     }
 
+    /// The range that holds `key` and no other.
+    pub(crate) fn only(key: Vec<u8>) -> Self {
+        Self { until: Some(Self::after(&key)), from: key }
+    }
+
     pub(crate) fn between(start: Bound<Vec<u8>>, end: Bound<Vec<u8>>) -> Self {
         let from = match start {
             Bound::Included(key) => key,

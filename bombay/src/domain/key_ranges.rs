@@ -17,7 +17,7 @@ impl KeyRanges {
 
     pub(crate) fn only(keys: impl IntoIterator<Item = Vec<u8>>) -> Self {
         let keys: BTreeSet<_> = keys.into_iter().collect();
-        Self(keys.into_iter().map(|key| KeyRange { until: Some(KeyRange::after(&key)), from: key }).collect())
+        Self(keys.into_iter().map(KeyRange::only).collect())
     }
 
     pub(crate) fn between(start: Bound<Vec<u8>>, end: Bound<Vec<u8>>) -> Self {

@@ -59,7 +59,11 @@ impl RowSource {
             node: bus.node().clone(),
             consumer: consumer_name(P::NAME, P::VERSION),
             catalog: Shared::new(Catalog::of::<P>()),
-            sources: Wiring::<B>::plan().sources_of(Node::Projection(P::NAME, P::VERSION)),
+            sources: Wiring::<B>::plan()
+                .listeners()
+                .filter(|(_, listener)| *listener == Node::Projection(P::NAME, P::VERSION))
+                .map(|(aggregate, _)| aggregate)
+                .collect(),
             partition: partition_of(P::NAME),
             may_be_personal: Shape::of::<P>().any(&|part| matches!(part, Shape::Personal(_) | Shape::Unknown)),
         }

@@ -181,14 +181,13 @@ impl<P> Plan<P> {
         self.first_error = self.first_error.take().or(check.err());
     }
 
-    /// The stored names of the aggregates whose events go to `listener`.
+    /// Each aggregate's stored name, with one of the parts that get its events.
     #[cfg(feature = "service")]
-    pub(crate) fn sources_of(&self, listener: super::diagram::Node) -> Vec<&'static str> {
-        let source = |edge: &Edge| match *edge {
-            Edge(super::diagram::Node::Events(aggregate), to) if to == listener => Some(aggregate),
+    pub(crate) fn listeners(&self) -> impl Iterator<Item = (&'static str, super::diagram::Node)> {
+        self.edges.iter().filter_map(|edge| match *edge {
+            Edge(super::diagram::Node::Events(aggregate), listener) => Some((aggregate, listener)),
             _ => None,
-        };
-        self.edges.iter().filter_map(source).collect()
+        })
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {

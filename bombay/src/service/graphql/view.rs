@@ -19,7 +19,7 @@ use super::selection::Selection;
 use super::subscription::{Messenger, Subscription};
 use super::types::{Direction, LONG, Types, nullable, plain_field};
 use super::{Operation, argument, id_text, outcome};
-use crate::domain::key::bytes_of;
+use crate::domain::key::parsed_bytes;
 use crate::domain::key_ranges::KeyRanges;
 use crate::domain::projection::check_row_key;
 use crate::domain::tenant::Tenant;
@@ -33,7 +33,7 @@ use crate::service::live::reader::too_many_keys;
 use crate::service::live::request::Request;
 use crate::service::live::session::Session;
 use crate::service::problem::{Code, Problem};
-use crate::{Error, Key, Position, Projection, Stored, ViewState};
+use crate::{Error, Position, Projection, Stored, ViewState};
 
 /// The most keys that a request may list, since each key costs a separate read of the store.
 const MAX_LISTED_KEYS: usize = 1_000;
@@ -86,7 +86,7 @@ impl View {
             projection: TypeId::of::<P>(),
             indexed: if is_list { IndexedFields::new(P::__INDEXES.layout, &outline) } else { IndexedFields::default() },
             outline,
-            parse_key: |text| panic_to_error(|| Ok(P::Key::parse(text).map(|key| bytes_of(&key)))).ok()?,
+            parse_key: |text| panic_to_error(|| Ok(parsed_bytes::<P::Key>(text))).ok()?,
         }
     }
 

@@ -19,7 +19,7 @@ impl Views {
         viewer: &Principal,
     ) -> Result<Option<String>, Error> {
         let Some(view) = self.all.iter().find(|view| view.declared.name == name) else { return Ok(None) };
-        let Some(key) = &panic_to_error(|| Ok((view.declared.parse_key)(key)))? else { return Ok(None) };
+        let Some(key) = &(view.declared.parse_key)(key) else { return Ok(None) };
         let rendering = |location: Location| async move {
             let tables = view.feeds.at(location)?.tables;
             let Some(stored) = tables.get(key).await? else { return Ok(None) };

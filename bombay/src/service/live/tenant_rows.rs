@@ -49,7 +49,7 @@ impl TenantRows {
 
     pub(in crate::service) fn watch_row(&self, key: &[u8], watcher: &Watcher) -> Watch {
         let from = [&IndexId::ROWS.bytes(), key].concat();
-        let row = KeyRange { until: Some(KeyRange::after(&from)), from };
+        let row = KeyRange::only(from);
         self.watch(vec![row], Interest { watcher: watcher.clone(), as_key: None, index: None })
     }
 

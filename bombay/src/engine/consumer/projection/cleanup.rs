@@ -104,7 +104,7 @@ impl<P: Projection> Projector<P> {
 
     async fn clear_marks(&self, marks: [Vec<u8>; 3], guard: impl Fn() -> Commit) -> Result<(), Error> {
         for mark in marks {
-            self.clear(Table::Marks, KeyRange { until: Some(KeyRange::after(&mark)), from: mark }, &guard).await?;
+            self.clear(Table::Marks, KeyRange::only(mark), &guard).await?;
         }
         Ok(())
     }

@@ -1,11 +1,9 @@
 //! The deadlines and schedules that have yet to fire, soonest first.
 
-use base64::Engine as _;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
 use super::entry::{Entity, EntityKind};
-use super::{PAGE_SIZE, Queries, Text};
+use super::{PAGE_SIZE, Queries, Text, cursor_at, key_of_cursor};
 use crate::bus::stream::{self, StreamKind};
 use crate::domain::key::key_text;
 use crate::domain::key_range::KeyRange;
@@ -47,7 +45,7 @@ pub(super) struct Pending {
 impl DeadlinesQuery {
     fn first_key(&self) -> Result<Vec<u8>, Error> {
         match (&self.cursor, &self.from) {
-            (Some(cursor), _) => URL_SAFE_NO_PAD.decode(cursor).map_err(|_| Error::Invalid("the cursor".into())),
+            (Some(cursor), _) => key_of_cursor(cursor),
             (None, Some(from)) => from.parse().map(DueEntry::first_key_at),
             (None, None) => Ok(Vec::new()),
         }
@@ -62,7 +60,7 @@ impl Queries<'_> {
             for key in &page.keys {
                 match self.pending(key) {
                     Some(_) if pending.len() == PAGE_SIZE => {
-                        return Ok(Deadlines { pending, next: Some(URL_SAFE_NO_PAD.encode(key)) });
+                        return Ok(Deadlines { pending, next: Some(cursor_at(key)) });
                     }
                     found => pending.extend(found),
                 }
@@ -72,7 +70,7 @@ impl Queries<'_> {
                 _ => return Ok(Deadlines { pending, next: None }),
             }
         }
-        Ok(Deadlines { pending, next: Some(URL_SAFE_NO_PAD.encode(from)) })
+        Ok(Deadlines { pending, next: Some(cursor_at(&from)) })
     }
 
     fn pending(&self, key: &[u8]) -> Option<Pending> {

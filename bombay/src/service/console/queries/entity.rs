@@ -252,8 +252,7 @@ impl<'a> Queries<'a> {
             {
                 // Two types of key may have the same bytes for different values.
                 let whole = panic_to_error(|| Ok((catalog.parse_key)(text)))?.filter(|key| key == id);
-                let whole = whole.map(|key| KeyRange { until: Some(KeyRange::after(&key)), from: key });
-                for range in whole.into_iter().chain([KeyRange::prefix(&as_part)]) {
+                for range in whole.map(KeyRange::only).into_iter().chain([KeyRange::prefix(&as_part)]) {
                     rows.extend(self.rows(catalog, &tenant, range).await?);
                 }
             }

@@ -24,6 +24,8 @@ mod workflows;
 use std::fmt::Display;
 use std::str::FromStr;
 
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub(crate) use self::actions::ActionsQuery;
@@ -32,6 +34,7 @@ pub(crate) use self::entity::id_of;
 pub(crate) use self::outline::Outline;
 pub(crate) use self::search::{SearchQuery, search};
 pub(crate) use self::tenants::tenants;
+use crate::Error;
 use crate::domain::personal::disclosure::Disclosure;
 use crate::domain::personal::stored::key_ids;
 use crate::domain::tenant::Tenant;
@@ -56,6 +59,15 @@ impl Queries<'_> {
             Disclosure::default()
         }
     }
+}
+
+/// The text by which the browser asks for the page that starts at `key`.
+fn cursor_at(key: &[u8]) -> String {
+    URL_SAFE_NO_PAD.encode(key)
+}
+
+fn key_of_cursor(cursor: &str) -> Result<Vec<u8>, Error> {
+    URL_SAFE_NO_PAD.decode(cursor).map_err(|_| Error::Invalid("the cursor".into()))
 }
 
 /// A value that travels as its text, since JavaScript would round a 64-bit number.

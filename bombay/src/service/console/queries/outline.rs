@@ -3,7 +3,7 @@
 use super::map::Map;
 use crate::engine::consumer::projection::consumer_name;
 use crate::engine::integration::mirrors::Terms;
-use crate::engine::wiring::diagram::{Edge, Node};
+use crate::engine::wiring::diagram::Node;
 use crate::engine::wiring::{CommandBus, Wiring};
 
 pub(crate) struct Outline {
@@ -18,9 +18,7 @@ pub(crate) struct Outline {
 impl Outline {
     pub(crate) fn of<B: CommandBus>() -> Self {
         let plan = Wiring::<B>::plan();
-        let listener =
-            |edge: &Edge| if let Edge(Node::Events(aggregate), to) = *edge { Some((aggregate, to)) } else { None };
-        let (map, listeners) = (Map::of(&plan), plan.edges.iter().filter_map(listener).collect());
+        let (map, listeners) = (Map::of(&plan), plan.listeners().collect());
         Self { map, listeners, mirrors: plan.services.mirrors, outliving: plan.outliving }
     }
 

@@ -174,7 +174,7 @@ impl Queries<'_> {
         for catalog in self.node.catalogs().filter(|catalog| with_shared || !catalog.is_shared) {
             let keys = texts.iter().filter_map(|text| panic_to_error(|| Ok((catalog.parse_key)(text))).ok()?);
             for key in BTreeSet::from_iter(keys) {
-                lookups.push(self.rows(catalog, tenant, KeyRange { until: Some(KeyRange::after(&key)), from: key }));
+                lookups.push(self.rows(catalog, tenant, KeyRange::only(key)));
             }
         }
         Ok(try_join_all(lookups).await?.into_iter().flatten().collect())

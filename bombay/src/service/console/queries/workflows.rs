@@ -1,11 +1,9 @@
 //! The instances of workflows, by tenant, name and key.
 
-use base64::Engine as _;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
 use super::entry::Entity;
-use super::{PAGE_SIZE, Queries};
+use super::{PAGE_SIZE, Queries, cursor_at, key_of_cursor};
 use crate::Error;
 use crate::bus::stream;
 use crate::domain::key_range::KeyRange;
@@ -42,8 +40,7 @@ impl Queries<'_> {
         &self,
         WorkflowsQuery { owner, status: wanted, cursor }: WorkflowsQuery,
     ) -> Result<Workflows, Error> {
-        let mut from =
-            URL_SAFE_NO_PAD.decode(cursor.unwrap_or_default()).map_err(|_| Error::Invalid("the cursor".into()))?;
+        let mut from = key_of_cursor(&cursor.unwrap_or_default())?;
         let mut instances = Vec::new();
         for _ in 0..MAX_SCANNED / BATCH {
             let page = self.node.workflows(&from, BATCH).await?;
@@ -54,7 +51,7 @@ impl Queries<'_> {
                 if !owner.as_ref().is_none_or(is_owned) || wanted.as_ref().is_some_and(|wanted| wanted != status) {
                     continue;
                 } else if instances.len() == PAGE_SIZE {
-                    return Ok(Workflows { instances, next: Some(URL_SAFE_NO_PAD.encode(stream)) });
+                    return Ok(Workflows { instances, next: Some(cursor_at(stream)) });
                 }
                 let outcome = self.outcome_of(&Tenant::of(stream), &summary.state).await;
                 instances.extend(self.entity_at(stream).map(|entity| Instance { entity, status, outcome }));
@@ -64,6 +61,6 @@ impl Queries<'_> {
                 _ => return Ok(Workflows { instances, next: None }),
             }
         }
-        Ok(Workflows { instances, next: Some(URL_SAFE_NO_PAD.encode(from)) })
+        Ok(Workflows { instances, next: Some(cursor_at(&from)) })
     }
 }
