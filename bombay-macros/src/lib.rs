@@ -192,7 +192,7 @@ pub fn aggregate(arguments: proc_macro::TokenStream, item: proc_macro::TokenStre
 /// | `key = Type` | the type of the key that identifies each instance |
 /// | `event = Type` | its own enum of events |
 /// | `sends(Target: [Command, ..], ..)` | the commands that it may send |
-/// | `ordered_by_target` | a failing command holds back only later ones to the same target; `#[answered]` and `#[gave_up]` imply it |
+/// | `ordered_by_target` | a failing command holds back only later ones to the same target; `#[answered]` and `#[given_up]` imply it |
 /// | `purge_after = Duration` | an instance is purged this long after it has finished |
 /// | `error = Type` | the error with which its handlers fail; none by default |
 /// | `snapshot = N` | enables snapshots; raise `N` when `apply` changes its meaning, to ignore the old snapshots |
@@ -204,7 +204,7 @@ pub fn aggregate(arguments: proc_macro::TokenStream, item: proc_macro::TokenStre
 /// | `#[deadline] fn(&self, due: &Due<D>) -> ..` | handles the deadline `D` when it falls due |
 /// | `#[refused] fn(&self, refused: &Refused<T, C>) -> ..` | handles `T`'s refusal of the saga's command `C` |
 /// | `#[answered] fn(&self, answer: &Answered<T, C, V>) -> ..` | handles the success of `C`, with the value `V` that an effect returns |
-/// | `#[gave_up] fn(&self, call: &GivenUp<T, C>) -> ..` | handles that `C` has run out of time or attempts |
+/// | `#[given_up] fn(&self, call: &GivenUp<T, C>) -> ..` | handles that `C` has run out of time or attempts |
 /// | `#[apply] fn(&mut self, event: &Event)` | changes the state |
 /// | `#[intent] fn(&self, key: &Key, event: &Event, next: &mut Intents<Self>)` | sends commands and sets deadlines |
 ///

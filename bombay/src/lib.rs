@@ -97,7 +97,7 @@ pub use {
     engine::api::dead_letters::{DeadLetter, DeadLetters},
     engine::api::history::{AsOf, History},
     engine::api::import::{Import, Past},
-    engine::api::query::{Page, Query},
+    engine::api::query::{Page, ViewQuery},
     engine::api::request::Request,
     engine::api::schedule::Schedule,
     engine::api::tenants::Tenants,
@@ -129,7 +129,7 @@ pub mod blobs {
     pub use crate::domain::blob::kind::BlobKind;
     pub use crate::domain::blob::{Blob, BlobId, BlobStatus};
     #[cfg(feature = "s3")]
-    pub use crate::store::blobs::s3::{S3, S3Key};
+    pub use crate::store::blobs::s3::{S3, S3Credentials};
     #[cfg(feature = "engine")]
     pub use crate::{
         engine::api::blobs::Blobs,

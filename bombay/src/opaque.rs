@@ -48,7 +48,7 @@ opaque! {
     Wait: [T] crate::workflow::Wait<T>;
     WorkflowTest: [W] crate::testing::WorkflowTest<W>;
     Options: [] crate::Options;
-    Query: [P] crate::Query<'_, P>;
+    ViewQuery: [P] crate::ViewQuery<'_, P>;
     Request: [C, R, T] crate::Request<'_, C, R, T>;
     Transaction: [B] crate::Transaction<'_, B>;
     Transaction: [W] crate::workflow::Transaction<W>;

@@ -15,7 +15,7 @@ impl Terminal {
 pub struct Kiosk;
 
 pub async fn run(kiosk: Kiosk) {
-    _ = kiosk.together().ask(&OrderId(1), Cancel).ask(&OrderId(1), Pay(5)).await;
+    _ = kiosk.transaction().ask(&OrderId(1), Cancel).ask(&OrderId(1), Pay(5)).await;
 }
 
 fn main() {}

@@ -20,7 +20,7 @@ const MARKERS: [(&str, &[&str]); 16] = [
     ("deadline", &["saga"]),
     ("refused", &["saga"]),
     ("answered", &["saga"]),
-    ("gave_up", &["saga"]),
+    ("given_up", &["saga"]),
     ("intent", &["saga"]),
     ("effect", &["effects"]),
 ];

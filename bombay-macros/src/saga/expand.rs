@@ -154,7 +154,7 @@ fn with_stream(saga: &Saga, stream: &Stream) -> TokenStream {
         let extra_events = decider.extra_events();
         items.extend(react(saga, stream, decider, Input::addressed(quote!(__bombay::GivenUp<#target, #command>))));
         items.extend(block.implement(at(command), quote!(__bombay::GivesUp<#command>), quote!()));
-        handlers.extend(quote_spanned!(at(command)=> __saga.gave_up::<#target, #command, #extra_events>();));
+        handlers.extend(quote_spanned!(at(command)=> __saga.given_up::<#target, #command, #extra_events>();));
     }
     items.extend(wiring(saga, &quote!(saga), &handlers));
     items

@@ -47,7 +47,7 @@ pub struct Deadline {
     pub names: Names,
 }
 
-/// An `#[answered]`, `#[refused]` or `#[gave_up]` method.
+/// An `#[answered]`, `#[refused]` or `#[given_up]` method.
 pub struct Ending {
     pub decider: Decider,
     /// The `T` and the `C` of `Refused<T, C>` and the like.
@@ -170,7 +170,7 @@ pub fn saga(arguments: &TokenStream, item: TokenStream, errors: &mut Errors) -> 
         deadlines: block.take("deadline").into_iter().map(|method| deadline(method, errors)).collect(),
         answers: endings(&mut block, "answered", "answer: &Answered<Target, Command, Value>", errors),
         refusals: endings(&mut block, "refused", "refused: &Refused<Target, Command>", errors),
-        give_ups: endings(&mut block, "gave_up", "call: &GivenUp<Target, Command>", errors),
+        give_ups: endings(&mut block, "given_up", "call: &GivenUp<Target, Command>", errors),
         ordered_by_target: options.ordered_by_target,
         krate: options.krate,
         sends: options.sends,

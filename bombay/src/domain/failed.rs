@@ -23,13 +23,13 @@ pub enum Failed {
     Refused(String),
     /// A call was given up. Holds the cause as text.
     #[error("a call was given up: {0}")]
-    GaveUp(String),
+    GivenUp(String),
     /// A child was not started, because an instance with its key exists already.
     #[error("a workflow with this key has been started already")]
     KeyReused,
-    /// An operator has ended the workflow.
-    #[error("an operator ended it")]
-    Ended,
+    /// An operator has terminated the workflow.
+    #[error("an operator terminated it")]
+    Terminated,
     /// The workflow's own reason.
     #[error("{0}")]
     Because(String),
@@ -45,7 +45,7 @@ pub enum CallError<R> {
     /// The call has been given up. No attempt at it starts any more.
     #[error("given up: {cause}")]
     #[non_exhaustive]
-    GaveUp {
+    GivenUp {
         /// Why the call was given up.
         cause: GiveUpCause,
         /// Whether an effect's handler may have been started for it. If not, the call has had no effect.
@@ -64,7 +64,7 @@ impl<R> CallError<R> {
 
     /// Whether the command may have taken effect all the same, and so may need to be undone.
     pub fn may_have_happened(&self) -> bool {
-        matches!(self, Self::GaveUp { may_have_happened: true, .. })
+        matches!(self, Self::GivenUp { may_have_happened: true, .. })
     }
 }
 
@@ -72,8 +72,8 @@ impl<R: Display> From<CallError<R>> for Failed {
     fn from(error: CallError<R>) -> Self {
         match error {
             CallError::Refused(reason) => Self::Refused(reason.to_string()),
-            CallError::GaveUp { cause: GiveUpCause::Cancelled, .. } => Self::Cancelled,
-            CallError::GaveUp { cause, .. } => Self::GaveUp(cause.to_string()),
+            CallError::GivenUp { cause: GiveUpCause::Cancelled, .. } => Self::Cancelled,
+            CallError::GivenUp { cause, .. } => Self::GivenUp(cause.to_string()),
         }
     }
 }

@@ -44,7 +44,7 @@ impl<S> Intents<S> {
     }
 
     /// Like [`send`](Self::send), with a time limit or a retry policy. If the command is given up, the saga's
-    /// `#[gave_up]` method for it is called.
+    /// `#[given_up]` method for it is called.
     pub fn send_with<C, I>(&mut self, id: &I, command: C, options: CallOptions)
     where
         C: SentBy<S, To: IdentifiedBy<I>> + GivenUpBy<S> + Stored,

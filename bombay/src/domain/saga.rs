@@ -121,7 +121,7 @@ impl<S: Awaits<D>, D> AwaitedBy<S> for D {
 #[diagnostic::on_unimplemented(
     message = "the saga `{S}` would not hear that `{Self}` was given up",
     label = "has a time limit or a retry policy",
-    note = "add `#[gave_up] fn ..(&self, call: &GivenUp<Target, {Self}>)` to `{S}`"
+    note = "add `#[given_up] fn ..(&self, call: &GivenUp<Target, {Self}>)` to `{S}`"
 )]
 pub trait GivenUpBy<S> {}
 

@@ -74,7 +74,7 @@ pub struct Service<B: CommandBus> {
     pub(super) tenant_of: Option<TenantOf>,
     pub(super) console: Option<(Scope, Reach)>,
     pub(super) console_personal: Option<Scope>,
-    pub(super) has_keys_by_principal: bool,
+    pub(super) has_idempotency_keys_by_principal: bool,
     pub(super) origins: Vec<String>,
     pub(super) session_age: Duration,
     pub(super) reauthenticate_every: Duration,
@@ -98,7 +98,7 @@ impl<B: CommandBus> Service<B> {
             tenant_of: None,
             console: None,
             console_personal: None,
-            has_keys_by_principal: false,
+            has_idempotency_keys_by_principal: false,
             origins: Vec::new(),
             session_age: Duration::from_hours(1),
             reauthenticate_every: Duration::from_secs(30),
@@ -212,8 +212,8 @@ impl<B: CommandBus> Service<B> {
     /// Keeps the idempotency keys of mutations apart by principal, so that nobody can use up another's key or learn its
     /// answer. A key that was sent before this was turned on is not recognised after. An application's own route gets
     /// the same with [`Principal::command_id`].
-    pub fn keys_by_principal(self) -> Self {
-        Self { has_keys_by_principal: true, ..self }
+    pub fn idempotency_keys_by_principal(self) -> Self {
+        Self { has_idempotency_keys_by_principal: true, ..self }
     }
 
     /// Offers an aggregate's `#[query]` as the query `name`, to principals with `scope`. Its answer reflects every

@@ -145,12 +145,12 @@ impl<B: CommandBus> Service<B> {
         };
         self.steps.into_iter().for_each(|step| step(&mut parts));
         let ServiceParts { draining, mutations, queries, views, events, workflows, rights, routes: own, .. } = parts;
-        let has_keys_by_principal = self.has_keys_by_principal;
+        let has_idempotency_keys_by_principal = self.has_idempotency_keys_by_principal;
         let mutations = mutations.into_iter().map(|(mutation, sender)| OpenMutation {
             takes_blobs: mutation.input.has_blobs(),
             mutation,
             sender,
-            has_keys_by_principal,
+            has_idempotency_keys_by_principal,
         });
         let streams = Arc::<StreamFeed>::default();
         if !self.offered.actions.is_empty() || !events.is_empty() {

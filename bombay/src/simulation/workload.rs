@@ -155,13 +155,13 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
 
     /// Sends the transaction that `build` makes to a random node of this release, and tries until it is answered, as
     /// [`ask`](Self::ask) does. `build` is called for each attempt, and must add the same commands each time.
-    pub async fn together(
+    pub async fn transaction(
         &self,
         build: impl for<'a> Fn(Transaction<'a, B>) -> Transaction<'a, B>,
     ) -> Result<Vec<Receipt>, CommandError<(), TransactionRefusal>> {
         self.require_deployed();
         self.until_answered(async |running, id| {
-            Some(build(self.release.bus_of(running.index)?.with(self.tenancy_at(running)).together()).id(id).await)
+            Some(build(self.release.bus_of(running.index)?.with(self.tenancy_at(running)).transaction()).id(id).await)
         })
         .await
     }

@@ -17,7 +17,7 @@ fn answered<T, C, R: std::fmt::Display>(sent: Result<T, CommandError<C, R>>) -> 
 }
 
 async fn transfers(sim: &Simulated<Vault>) -> Result<(), BoxError> {
-    sim.together(|all| WALLETS.iter().fold(all, |all, wallet| all.ask(&id(wallet), Open(100)))).await?;
+    sim.transaction(|all| WALLETS.iter().fold(all, |all, wallet| all.ask(&id(wallet), Open(100)))).await?;
     sim.concurrently(4, async |client| {
         for round in 0..5 {
             let [from, to] = [(); 2].map(|()| WALLETS[sim.random(0..4)]);
@@ -25,7 +25,7 @@ async fn transfers(sim: &Simulated<Vault>) -> Result<(), BoxError> {
             match client {
                 0 => answered(sim.start::<Pay>(&round.to_string(), payment).await)?,
                 1 => answered(sim.ask(&payment.to, Require(payment.amount)).await)?,
-                _ => answered(sim.together(|all| payment.add_to(all)).await)?,
+                _ => answered(sim.transaction(|all| payment.add_to(all)).await)?,
             };
             if let Some(Ok(total)) = sim.call(Vault::total).await {
                 assert!([(0, 0), (400, 4)].contains(&total), "the view has {total:?}");
@@ -50,11 +50,11 @@ fn sim_r03_transfers_keep_their_total_at_every_read() {
 #[test]
 fn sim_r03_the_audit_passes_transfers_that_assert_nothing_themselves() {
     Simulation::new(Vault::open).nodes(3).seeds(0..20).run(async |sim| {
-        sim.together(|all| WALLETS.iter().fold(all, |all, wallet| all.ask(&id(wallet), Open(100)))).await?;
+        sim.transaction(|all| WALLETS.iter().fold(all, |all, wallet| all.ask(&id(wallet), Open(100)))).await?;
         sim.concurrently(4, async |_| {
             for _ in 0..5 {
                 let payment = Payment::new(WALLETS[sim.random(0..4)], WALLETS[sim.random(0..4)], 1);
-                sim.together(|all| payment.add_to(all)).await?;
+                sim.transaction(|all| payment.add_to(all)).await?;
             }
             Ok(())
         })
@@ -75,7 +75,9 @@ fn sim_r02_of_racing_claims_one_wins() {
                 }
                 let has_won = match client {
                     0 => answered(sim.ask(&1, Found(vec![id("cup")])).await)?,
-                    1 => answered(sim.together(|all| all.ask(&wallet, name("cup")).ask(&2, Found(Vec::new()))).await)?,
+                    1 => {
+                        answered(sim.transaction(|all| all.ask(&wallet, name("cup")).ask(&2, Found(Vec::new()))).await)?
+                    }
                     _ => answered(sim.ask(&wallet, name("cup")).await)?,
                 };
                 winners.set(winners.get() + u32::from(has_won));
@@ -97,7 +99,7 @@ fn sim_transactions_and_unique_values_agree_with_a_store_that_goes_back() {
                 let ([from, to], handle) =
                     ([(); 2].map(|()| id(WALLETS[sim.random(0..4)])), ["ace", "bee"][sim.random(0..2)]);
                 let _ = sim.ask(&from, Open(9)).await;
-                let _ = sim.together(|all| Payment::new(&from, &to, 1).add_to(all).ask(&to, name(handle))).await;
+                let _ = sim.transaction(|all| Payment::new(&from, &to, 1).add_to(all).ask(&to, name(handle))).await;
             }
             Ok(())
         })

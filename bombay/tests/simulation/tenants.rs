@@ -23,7 +23,7 @@ async fn work(sim: &Simulated<Firm>) -> Result<(), BoxError> {
         let soon = sim.now() + Duration::from_millis(sim.random(0..2_000));
         sim.ask(&id(DESK), Instruct(Some(format!("alarm {round}")), Script::Arm(soon, id("ring")))).await?;
         sim.ask(&id(DESK), Instruct(Some(id("payer")), Script::PayAll(vec![id(DESK)]))).await?;
-        sim.together(|together| together.ask(&id("a"), Debit(1)).ask(&id("b"), Credit(1))).await?;
+        sim.transaction(|all| all.ask(&id("a"), Debit(1)).ask(&id("b"), Credit(1))).await?;
         pause(sim).await;
     }
     sim.ask(&id("a"), vault::name("taken")).await?;

@@ -49,7 +49,7 @@ pub fn main() -> ExitCode {
         // ANCHOR_END: tenants
         .console_personal(PRIVACY)
         .refusals_as_data()
-        .keys_by_principal()
+        .idempotency_keys_by_principal()
         // ANCHOR: forget
         .mutation::<Submit>("submit", OFFICER)
         .forgets("forgetApplicant", OFFICER, |_, loan: LoanId| Ok(subject_of::<Loan>(&loan)))

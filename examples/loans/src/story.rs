@@ -41,7 +41,7 @@ pub async fn story() -> anyhow::Result<String> {
     for (loan, euros) in [("L1", 5_000), ("L9", 8_000)] {
         let loan = LoanId(loan.into());
         desk.ask(&loan, Submit::by(&format!("{}@example.org", loan.0), euros)).await?;
-        claim(desk.together(), &loan, "desk-1").await?;
+        claim(desk.transaction(), &loan, "desk-1").await?;
         desk.ask(&loan, SendOffer).principal("desk-1").await?;
         desk.ask(&loan, Approve).principal("desk-2").await?;
         let funded = desk.workflow::<Funding>(&loan).result().await??;
@@ -68,7 +68,7 @@ async fn break_rules(desk: &Bus<Desk>) -> anyhow::Result<Vec<String>> {
     let mut refusals = Vec::new();
     for number in 0..=MAX_CASES {
         desk.ask(&loan(number), application(number)).await?;
-        refusals.extend(claim(desk.together(), &loan(number), "desk-3").await.err().map(|error| error.to_string()));
+        refusals.extend(claim(desk.transaction(), &loan(number), "desk-3").await.err().map(|error| error.to_string()));
     }
     refusals.extend(desk.ask(&loan(99), application(0)).await.err().map(|error| error.to_string()));
     desk.ask(&loan(0), SendOffer).principal("desk-3").await?;

@@ -73,7 +73,7 @@ struct Bank;
 impl Service for (Bank, Picking) {
     async fn call(&self, _: u64) -> Result<()> {
         let (from, to) = self.1.pair()?;
-        self.0.together().ask(&from, Withdraw(CENTS)).ask(&to, Deposit(CENTS)).id(command_id()).await?;
+        self.0.transaction().ask(&from, Withdraw(CENTS)).ask(&to, Deposit(CENTS)).id(command_id()).await?;
         Ok(())
     }
 }

@@ -146,7 +146,7 @@ impl<B: CommandBus> Bus<B> {
     }
 
     /// Begins a transaction: commands to several aggregates, on any nodes, that take effect together or not at all.
-    pub fn together(&self) -> Transaction<'_, B> {
+    pub fn transaction(&self) -> Transaction<'_, B> {
         Transaction::new(&self.tenancy)
     }
 

@@ -19,13 +19,13 @@ use crate::{Error, Projection};
 
 /// Some rows of the projection `P`, in an order. [`View::by`] and [`View::by_key`] make one.
 #[must_use = "nothing is read until `page` or `count` is awaited"]
-pub struct Query<'a, P> {
+pub struct ViewQuery<'a, P> {
     view: View<'a, P>,
     conditions: Conditions,
     direction: Direction,
 }
 
-/// One page of a [`Query`].
+/// One page of a [`ViewQuery`].
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Page<P: Projection> {
@@ -56,7 +56,7 @@ struct Prepared {
     is_built: bool,
 }
 
-impl<'a, P: Projection> Query<'a, P> {
+impl<'a, P: Projection> ViewQuery<'a, P> {
     pub(super) fn new(view: View<'a, P>, conditions: Conditions) -> Self {
         Self { view, conditions, direction: Direction::Ascending }
     }

@@ -16,7 +16,7 @@ use crate::engine::wiring::HandledBy;
 use crate::{Aggregate, CommandError, CommandId, Error, Reason, Receipt, Stored, TransactionRefusal};
 
 /// Up to 64 commands to aggregates of the bus `B`, which take effect together or not at all. It comes from
-/// [`Bus::together`](crate::Bus::together). Awaiting it sends the commands, and gives a receipt for each.
+/// [`Bus::transaction`](crate::Bus::transaction). Awaiting it sends the commands, and gives a receipt for each.
 ///
 /// # Cancel safety
 ///

@@ -6,7 +6,7 @@ use std::ops::{Bound, RangeBounds};
 
 use bombay_runtime::MaybeSend;
 
-use super::query::Query;
+use super::query::ViewQuery;
 use super::walk::Tables;
 use crate::domain::index::conditions::Conditions;
 use crate::domain::index::definition::IndexId;
@@ -82,14 +82,14 @@ impl<'a, P: Projection> View<'a, P> {
     /// }
     /// # Ok(()) }
     /// ```
-    pub fn by<Parts>(&self, index: Index<P, Parts>) -> Query<'a, P> {
-        Query::new(Self { row: PhantomData, ..*self }, index.into_conditions())
+    pub fn by<Parts>(&self, index: Index<P, Parts>) -> ViewQuery<'a, P> {
+        ViewQuery::new(Self { row: PhantomData, ..*self }, index.into_conditions())
     }
 
     /// The rows in a range of keys, in the order of those; `..` is every row.
-    pub fn by_key(&self, keys: impl RangeBounds<P::Key>) -> Query<'a, P> {
+    pub fn by_key(&self, keys: impl RangeBounds<P::Key>) -> ViewQuery<'a, P> {
         let keys = KeyRanges::between(keys.start_bound().map(bytes_of), keys.end_bound().map(bytes_of));
-        Query::new(Self { row: PhantomData, ..*self }, Conditions::on_keys(keys))
+        ViewQuery::new(Self { row: PhantomData, ..*self }, Conditions::on_keys(keys))
     }
 }
 

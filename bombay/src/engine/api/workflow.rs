@@ -143,9 +143,9 @@ impl<'a, W: Workflow> Instance<'a, W> {
         }
     }
 
-    /// Ends the instance with [`Failed::Ended`], without running its function, so nothing is compensated. Its calls are
+    /// Ends the instance with [`Failed::Terminated`], without running its function, so nothing is compensated. Its calls are
     /// given up and its children are cancelled. It does nothing to an instance that has ended.
-    pub async fn end(&self) -> Result<(), Error> {
+    pub async fn terminate(&self) -> Result<(), Error> {
         self.catch_up().await?;
         let before = self.state().await?;
         let ending: Request<'_, (), Never> = Request::new(self.tenancy, self.key.clone(), ());

@@ -232,7 +232,7 @@ impl<B: CommandBus, S: Saga> SagaWiring<'_, B, S> {
 
     /// Declares that the saga reacts when its command `C` is given up.
     #[doc(hidden)]
-    pub fn gave_up<T: Target, C: Stored + Send + Sync, const N: usize>(&mut self)
+    pub fn given_up<T: Target, C: Stored + Send + Sync, const N: usize>(&mut self)
     where
         S: Sends<C, To = T> + React<GivenUp<T, C>, N>,
     {

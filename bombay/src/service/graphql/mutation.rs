@@ -53,7 +53,7 @@ pub(in crate::service) type Sender =
 pub(in crate::service) struct OpenMutation {
     pub(in crate::service) mutation: Mutation,
     pub(in crate::service) sender: Sender,
-    pub(in crate::service) has_keys_by_principal: bool,
+    pub(in crate::service) has_idempotency_keys_by_principal: bool,
     pub(in crate::service) takes_blobs: bool,
 }
 
@@ -119,7 +119,7 @@ impl OpenMutation {
     }
 
     fn command_id(&self, principal: &Principal, key: String) -> Result<CommandId, Problem> {
-        if !self.has_keys_by_principal {
+        if !self.has_idempotency_keys_by_principal {
             return Ok(key.into());
         }
         let id = principal.command_id(&key);
@@ -193,7 +193,7 @@ pub(in crate::service) fn transaction_sender<B: CommandBus, I: Stored>(
         Box::pin(async move {
             let (bus, build, read_input) = &*shared;
             let bus = bus.tenant_of(principal);
-            let built = panic_to_error(|| build(principal, read_input(input)?, bus.together()));
+            let built = panic_to_error(|| build(principal, read_input(input)?, bus.transaction()));
             let transaction = built.map_err(|error| Problem::of_application(mutation, error))?.on_behalf_of(principal);
             let sending = command_id.into_iter().fold(transaction, Transaction::id).into_future();
             let receipts = sending.await.map_err(|error| Problem::of_command(mutation, error))?;

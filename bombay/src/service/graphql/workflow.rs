@@ -160,9 +160,9 @@ fn failure(failed: &Failed) -> Value {
         Failed::Cancelled => "CANCELLED",
         Failed::Refused(_) => "REFUSED",
         // The cause quotes an error of the application's, which a client must not see.
-        Failed::GaveUp(_) => return json!({ "code": "GAVE_UP", "message": "a call was given up" }),
+        Failed::GivenUp(_) => return json!({ "code": "GIVEN_UP", "message": "a call was given up" }),
         Failed::KeyReused => "KEY_REUSED",
-        Failed::Ended => "ENDED",
+        Failed::Terminated => "TERMINATED",
         Failed::Because(_) => "FAILED",
     };
     json!({ "code": code, "message": failed.to_string() })

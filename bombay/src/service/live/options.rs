@@ -100,8 +100,8 @@ impl<P: Projection, C, V> ViewOptions<P, C, V> {
     /// Lets the clients of a list that has a [`render`](ViewOptions::render) filter, sort and search by the fields of
     /// `index`. They can then learn those fields of the rows that they see, even where `render` leaves them out. A list
     /// without `render` offers all indexes.
-    pub fn offer_index<Parts>(mut self, index: Index<P, Parts>) -> Self {
-        self.outline.needs_list.get_or_insert("offer_index");
+    pub fn expose_index<Parts>(mut self, index: Index<P, Parts>) -> Self {
+        self.outline.needs_list.get_or_insert("expose_index");
         self.outline.offered.extend(index.fields());
         self
     }

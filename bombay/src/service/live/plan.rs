@@ -151,7 +151,7 @@ impl Plan {
         let mut scans = allowed_scans(all, outline, &demands);
         scans.sort_by_cached_key(rank);
         let narrowest = scans.first().cloned().ok_or_else(|| {
-            let cure = "name it in `offer_index`, or use an index that has only the parts that are fixed";
+            let cure = "name it in `expose_index`, or use an index that has only the parts that are fixed";
             Error::Wiring(format!(
                 "the index in `within` or `has_many` would sort by a field that `render` may hide; {cure}"
             ))

@@ -17,7 +17,7 @@ use crate::simulation::world::Violation;
 pub(super) fn check_inputs(log: &Log<'_>, has_dead_letters: bool) -> Result<(), Violation> {
     let mut taken = BTreeSet::new();
     for entry in log.of_kind(StreamKind::Saga).filter(|entry| log.is_of_workflow(entry)) {
-        // A run that begins anew has the same cause as the end of the run before it.
+        // A run that continues as new has the same cause as the end of the run before it.
         let is_start = matches!(codec::decode::<workflow::Entry>(&entry.body.payload)?.input, Input::Started(_));
         if !is_start && !taken.insert((&tenant::bare(&entry.record.stream)[1..], entry.body.metadata.cause())) {
             return Err(log.violation(entry, "a workflow was given one record twice"));

@@ -23,7 +23,7 @@ fn r03_transactions_from_every_node_meet_at_busy_aggregates_without_a_deadlock()
         let (mut rig, wallets) = (Rig::new(), wallets());
         let nodes = [join(&mut rig).await, join(&mut rig).await, join(&mut rig).await];
         rig.spread_over(3).await;
-        wallets.iter().fold(nodes[0].together(), |all, wallet| all.ask(wallet, Open(1_000))).await.unwrap();
+        wallets.iter().fold(nodes[0].transaction(), |all, wallet| all.ask(wallet, Open(1_000))).await.unwrap();
         join_all((0..24).map(async |client: usize| {
             let (node, mut random) = (&nodes[client % 3], fastrand::Rng::with_seed(client as u64));
             for _ in 0..10 {
@@ -63,10 +63,10 @@ fn r03_a_reservation_expires_and_the_commit_that_comes_after_it_is_decided_again
         let options = Options::new(bombay::Store::from(rig.schema.store()).with_faults(&faults));
         let slow = Vault::open(options.cluster(short(rig.cluster()))).await.unwrap();
         rig.spread_over(2).await;
-        wallets.iter().fold(holder.together(), |all, wallet| all.ask(wallet, Open(1))).await.unwrap();
+        wallets.iter().fold(holder.transaction(), |all, wallet| all.ask(wallet, Open(1))).await.unwrap();
 
         faults.hold(Commits::OfCommands);
-        let emptying = wallets.iter().fold(slow.together(), |all, wallet| all.ask(wallet, Debit(1)));
+        let emptying = wallets.iter().fold(slow.transaction(), |all, wallet| all.ask(wallet, Debit(1)));
         let overtaking = async {
             faults.holding().await;
             // Those that the slow node holds wait for it. The first answer comes when its reservation has expired.
@@ -88,7 +88,7 @@ fn r02_a_rule_that_comes_with_a_rolling_deploy_makes_up_for_what_the_old_nodes_w
         let (mut rig, wallets) = (Rig::new(), wallets());
         let old = OldVault::open(rig.site.options().cluster(rig.cluster())).await.unwrap();
         for wallet in &wallets {
-            old.together().ask(wallet, Open(0)).ask(wallet, name(&format!("first {wallet}"))).await.unwrap();
+            old.transaction().ask(wallet, Open(0)).ask(wallet, name(&format!("first {wallet}"))).await.unwrap();
         }
         let new = join(&mut rig).await;
         rig.spread_over(2).await;

@@ -33,6 +33,6 @@ async fn unique_values_and_transactions_are_refused_by_name_on_a_store_in_format
     let why = Vault::open(site.options()).await.unwrap_err().to_string();
     assert!(why.contains("unique") && why.contains("needs format 2"), "{why}");
     let old = vault::without_rule::OldVault::open(site.options()).await.unwrap();
-    let why = old.together().ask(&vault::id("a"), Open(1)).await.unwrap_err().to_string();
+    let why = old.transaction().ask(&vault::id("a"), Open(1)).await.unwrap_err().to_string();
     assert!(why.contains("a transaction needs format 2"), "{why}");
 }

@@ -25,7 +25,7 @@ on_every_store! {
         let long_ago = now - Duration::from_hours(9);
         vault.ask(&a, Sign).principal("ann").fact("branch", "north").await.unwrap();
         vault.ask(&a, Sign).await.unwrap();
-        vault.together().ask(&a, Sign).principal("bob").fact("branch", "south").await.unwrap();
+        vault.transaction().ask(&a, Sign).principal("bob").fact("branch", "south").await.unwrap();
         let history = [((), Past::new(long_ago, "old", &a, Sign).principal("eve"))];
         vault.backfill().run(history, |(), outcome| assert!(outcome.is_ok())).await.unwrap();
         let events: Vec<_> = vault.history::<Wallet>(&a).await.unwrap().into_iter().map(|it| it.event).skip(1).collect();

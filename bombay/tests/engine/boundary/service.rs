@@ -28,7 +28,7 @@ fn routes(vault: Bus<Vault>) -> Router {
     let debit = async move |who: Principal, Json(amount): Json<u64>| {
         vault.ask(&id("a"), Debit(amount)).on_behalf_of(&who).id(who.command_id("key")).await.map(drop)
     };
-    let pay = async move |Json(payment): Json<Payment>| payment.add_to(other.together()).await.map(drop);
+    let pay = async move |Json(payment): Json<Payment>| payment.add_to(other.transaction()).await.map(drop);
     Router::new().route("/debit", post(debit)).route("/pay", post(pay))
 }
 
@@ -178,7 +178,7 @@ async fn r05_a_client_is_told_which_actions_are_allowed_and_hears_when_that_chan
     assert_eq!(next().await, json!({ "allowed": true, "refusal": null }));
     // This changes no answer, so it sends no message.
     vault.ask(&id("n"), Credit(1)).await.unwrap();
-    vault.together().ask(&id("n"), Freeze(true)).fact("role", "teller").await.unwrap();
+    vault.transaction().ask(&id("n"), Freeze(true)).fact("role", "teller").await.unwrap();
     assert_eq!(next().await, json!({ "allowed": false, "refusal": { "code": "FROZEN" } }));
     vault.shutdown().await.unwrap();
     assert_eq!(next().await, Value::Null);
@@ -186,7 +186,9 @@ async fn r05_a_client_is_told_which_actions_are_allowed_and_hears_when_that_chan
 
 #[tokio::test]
 async fn r06_keys_can_be_kept_apart_by_principal() {
-    for (service, expected) in [(service(), [90, 90, 90, 90]), (service().keys_by_principal(), [90, 80, 70, 70])] {
+    for (service, expected) in
+        [(service(), [90, 90, 90, 90]), (service().idempotency_keys_by_principal(), [90, 80, 70, 70])]
+    {
         let (vault, client) = start(service).await;
         let mut balances = Vec::new();
         // A principal cannot reach another's keys by putting a part of that one's name into its own key.
@@ -200,7 +202,7 @@ async fn r06_keys_can_be_kept_apart_by_principal() {
         }
         assert_eq!(balances, expected);
     }
-    let (_vault, client) = start(service().keys_by_principal()).await;
+    let (_vault, client) = start(service().idempotency_keys_by_principal()).await;
     let sign = async |bytes| {
         let key = "k".repeat(bytes);
         client.ask(&format!(r#"mutation {{ sign(id: "a", idempotencyKey: "{key}") {{ repeat }} }}"#)).await

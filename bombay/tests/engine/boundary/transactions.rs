@@ -55,7 +55,7 @@ on_every_store! {
             assert_eq!(fault(other), Error::IdReused(id("t")));
         }
         vault.transfer("a", "b", 0).id("u").await.unwrap();
-        assert_eq!(fault(vault.together().ask(&a, Credit(0)).ask(&b, Debit(0)).id("u").await), Error::IdReused(id("u")));
+        assert_eq!(fault(vault.transaction().ask(&a, Credit(0)).ask(&b, Debit(0)).id("u").await), Error::IdReused(id("u")));
         assert_eq!(fault(vault.transfer("a", "c", 0).id("u").await), Error::IdReused(id("u")));
         assert_eq!(vault.balances(["a", "b"]).await, [70, 129]);
     }
@@ -63,7 +63,7 @@ on_every_store! {
     async fn r03_a_refusal_names_its_command_and_undoes_the_others(site) {
         let (vault, [a, b, c]) = (site.funded_vault().await, ["a", "b", "c"].map(id));
         vault.ask(&c, name("cat")).await.unwrap();
-        let begin = || vault.together().ask(&a, Credit(5)).ask(&b, name("bee")).ask(&a, Credit(5));
+        let begin = || vault.transaction().ask(&a, Credit(5)).ask(&b, name("bee")).ask(&a, Credit(5));
         let short = || No::Short { cents_left: 110 }.into();
         assert_eq!(refusal(begin().ask(&a, Debit(111)).id("t").await), (3, id("Debit"), short()));
         assert_eq!(refusal(begin().ask(&id("z"), Credit(1)).await), (3, id("Credit"), Reason::NotFound));
@@ -82,7 +82,7 @@ on_every_store! {
     async fn r02_two_instances_can_swap_their_values_in_one_transaction(site) {
         let (vault, [a, b]) = (site.funded_vault().await, ["a", "b"].map(id));
         for [first, second] in [["ace", "bee"], ["bee", "ace"]] {
-            vault.together().ask(&a, name(first)).ask(&b, name(second)).await.unwrap();
+            vault.transaction().ask(&a, name(first)).ask(&b, name(second)).await.unwrap();
             assert_eq!([vault.holder_of(first).await, vault.holder_of(second).await], [Some(a.clone()), Some(b.clone())]);
         }
     }
@@ -94,7 +94,7 @@ on_every_store! {
         // Each is refused only after it has changed `b`, unless `a` has enough. The last two are one transaction.
         let sent = join_all((0..102).map(|number: u64| {
             let amount = if number.is_multiple_of(2) { 1 } else { 1_000 };
-            let transaction = vault.together().ask(&b, Credit(amount)).ask(&b, Require(0)).ask(&a, Debit(amount));
+            let transaction = vault.transaction().ask(&b, Credit(amount)).ask(&b, Require(0)).ask(&a, Debit(amount));
             if number < 100 { transaction } else { vault.transfer("a", "b", 7).id("twice") }.into_future()
         }))
         .await;
@@ -111,7 +111,7 @@ on_every_store! {
         let options = site.options().entities(EntityOptions::default().max_live(1).mailbox(1));
         let vault = Vault::open(options.consumers(ConsumerOptions::default().commit_every(1))).await.unwrap();
         let wallets = ["a", "b", "c", "d", "e"];
-        wallets.iter().fold(vault.together(), |all, wallet| all.ask(&id(wallet), Open(100))).await.unwrap();
+        wallets.iter().fold(vault.transaction(), |all, wallet| all.ask(&id(wallet), Open(100))).await.unwrap();
         let left = std::sync::atomic::AtomicUsize::new(8);
         let clients = join_all((0..8).map(async |seed| {
             let mut random = fastrand::Rng::with_seed(seed);
@@ -160,7 +160,7 @@ on_every_store! {
 #[tokio::test]
 async fn a_transaction_has_1_to_64_commands() {
     let (vault, a) = (Site::memory().funded_vault().await, id("a"));
-    let credits = |count| (0..count).fold(vault.together(), |all, _| all.ask(&a, Credit(1)));
+    let credits = |count| (0..count).fold(vault.transaction(), |all, _| all.ask(&a, Credit(1)));
     assert_eq!(credits(64).await.unwrap().len(), 64);
     for count in [0, 65] {
         assert_eq!(fault(credits(count).await), Error::Invalid(id("a transaction must have 1 to 64 commands")));
@@ -234,7 +234,7 @@ async fn the_retries_of_an_interceptor_do_not_multiply() {
     let (site, notes, a) = (Site::memory(), Notes::default(), id("a"));
     site.funded_vault().await.shutdown().await.unwrap();
     let vault = Vault::open(site.options().intercept(Thrice).intercept(notes.clone())).await.unwrap();
-    (0..5).fold(vault.together(), |all, _| all.ask(&a, Credit(1))).await.unwrap();
+    (0..5).fold(vault.transaction(), |all, _| all.ask(&a, Credit(1))).await.unwrap();
     assert_eq!((vault.balances(["a"]).await, notes.0.lock().unwrap().len()), ([105], 15));
 }
 

@@ -154,7 +154,7 @@ on_every_store! {
         let old = OldVault::open(site.options()).await.unwrap();
         join_all((0..1_500).map(async |number: u32| {
             let wallet = number.to_string();
-            old.together().ask(&wallet, Open(0)).ask(&wallet, name(&format!("h{number}"))).await.unwrap();
+            old.transaction().ask(&wallet, Open(0)).ask(&wallet, name(&format!("h{number}"))).await.unwrap();
         }))
         .await;
         old.shutdown().await.unwrap();

@@ -214,7 +214,7 @@ impl Funds {
 /// Gives what was left, if that was too little.
 #[bombay::workflow(name = "pay", sends(Wallet: [Debit, Credit]))]
 pub async fn pay(flow: Flow<Pay>, _: String, Payment { from, to, amount }: Payment) -> Result<Option<u64>, Failed> {
-    match flow.together().ask(&to, Credit(amount)).ask(&from, Debit(amount)).await {
+    match flow.transaction().ask(&to, Credit(amount)).ask(&from, Debit(amount)).await {
         Ok(()) => Ok(None),
         Err(error) => match error.refusal().and_then(|refusal| refusal.reason::<Wallet>()) {
             Some(Reason::Domain(No::Short { cents_left })) => Ok(Some(cents_left)),
@@ -251,7 +251,7 @@ impl Payment {
 
 impl Vault {
     pub fn transfer(&self, from: &str, to: &str, amount: u64) -> Transaction<'_, Self> {
-        Payment::new(from, to, amount).add_to(self.together())
+        Payment::new(from, to, amount).add_to(self.transaction())
     }
 
     pub async fn balances<const N: usize>(&self, wallets: [&str; N]) -> [u64; N] {

@@ -22,7 +22,7 @@ fn wallets() -> impl Iterator<Item = String> {
 
 pub async fn prepare(schema: &Schema) {
     let vault = Vault::open(schema.site().options()).await.unwrap();
-    wallets().fold(vault.together(), |all, wallet| all.ask(&wallet, Open(100))).await.unwrap();
+    wallets().fold(vault.transaction(), |all, wallet| all.ask(&wallet, Open(100))).await.unwrap();
     vault.settle().await.unwrap();
     vault.shutdown().await.unwrap();
 }

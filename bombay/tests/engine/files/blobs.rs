@@ -196,9 +196,9 @@ on_every_store! {
         let archive = open(site.options().blobs(BlobStore::memory())).await.unwrap();
         let file = uploaded(&archive, "a", b"deed").await;
         let detach = || Detach { file: file.id() };
-        archive.together().ask(&id("b"), attach(&file)).ask(&id("a"), detach()).await.unwrap();
-        archive.together().ask(&id("b"), detach()).ask(&id("c"), attach(&file)).await.unwrap();
-        archive.together().ask(&id("c"), detach()).ask(&id("c"), attach(&file)).await.unwrap();
+        archive.transaction().ask(&id("b"), attach(&file)).ask(&id("a"), detach()).await.unwrap();
+        archive.transaction().ask(&id("b"), detach()).ask(&id("c"), attach(&file)).await.unwrap();
+        archive.transaction().ask(&id("c"), detach()).ask(&id("c"), attach(&file)).await.unwrap();
         site.clock.run_for(&archive, 9 * DAY).await.unwrap();
         assert_eq!(content(&archive, &file).await.unwrap(), b"deed");
         archive.ask(&id("c"), detach()).await.unwrap();

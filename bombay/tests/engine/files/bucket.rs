@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bombay::Error;
-use bombay::blobs::{BlobStatus, BlobStore, S3, S3Key};
+use bombay::blobs::{BlobStatus, BlobStore, S3, S3Credentials};
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 
 use super::Depot;
@@ -52,7 +52,8 @@ mod s14_the_bucket_is_checked_at_the_start_and_never_created {
                 );
             }
             let key_id = std::env::var("AWS_ACCESS_KEY_ID").unwrap();
-            let wrong_key = refusal(S3::new(url()).key(move || S3Key::new(&key_id, "hunter2")).into()).await;
+            let wrong_key =
+                refusal(S3::new(url()).credentials(move || S3Credentials::new(&key_id, "hunter2")).into()).await;
             assert!(wrong_key.contains("403 Forbidden; check the key") && !wrong_key.contains("X-Amz"), "{wrong_key}");
             assert!(refusal(S3::new(url()).region("mars").into()).await.contains("the region"));
             let closed = format!("http://{}/blobs", crate::cluster::free_address().trim_start_matches("tcp/"));
@@ -121,13 +122,13 @@ mod a_key_that_is_renewed_signs_from_then_on {
     #[ignore = "needs .ci/with-garage"]
     fn garage() {
         run(async {
-            let (valid, file) = (S3Key::new(bucket().1.key(), bucket().1.secret()), pdf(b"x"));
+            let (valid, file) = (S3Credentials::new(bucket().1.key(), bucket().1.secret()), pdf(b"x"));
             let current = Arc::new(Mutex::new(valid.clone()));
             let (key, folder) = (current.clone(), format!("{}/{:x}", url(), fastrand::u64(..)));
-            let store = S3::new(folder).key(move || key.lock().unwrap().clone());
+            let store = S3::new(folder).credentials(move || key.lock().unwrap().clone());
             let archive = open(Site::memory().options().blobs(store)).await.unwrap();
             archive.ask(&id("a"), attach(&file)).await.unwrap();
-            *current.lock().unwrap() = S3Key::temporary(bucket().1.key(), "expired", "token");
+            *current.lock().unwrap() = S3Credentials::temporary(bucket().1.key(), "expired", "token");
             assert!(matches!(archive.blobs().upload(file.id(), &b"x"[..]).await, Err(Error::Store(_))));
             *current.lock().unwrap() = valid;
             archive.blobs().upload(file.id(), &b"x"[..]).await.unwrap();

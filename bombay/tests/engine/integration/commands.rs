@@ -70,7 +70,7 @@ fn s20_w02_a_call_that_is_given_up_says_whether_it_may_have_arrived() {
         let (site, source, endpoint) = (Site::memory(), Site::memory(), Endpoint::new());
         let branch = endpoint.branch(site.options()).await;
         start(&branch, 1, "c", 5, Some(60)).await;
-        assert_eq!(report(&branch, &site, 1).await, Report::GaveUp { may_have_happened: false });
+        assert_eq!(report(&branch, &site, 1).await, Report::GivenUp { may_have_happened: false });
 
         let head = endpoint.head(source.options()).await;
         head.ask(&id("c"), Install).await.unwrap();
@@ -78,7 +78,7 @@ fn s20_w02_a_call_that_is_given_up_says_whether_it_may_have_arrived() {
         source.faults.hold(Commits::OfCommands);
         start(&branch, 2, "c", 7, Some(60)).await;
         source.faults.holding().await;
-        assert_eq!(report(&branch, &site, 2).await, Report::GaveUp { may_have_happened: true });
+        assert_eq!(report(&branch, &site, 2).await, Report::GivenUp { may_have_happened: true });
         source.faults.release();
         until(async || head.query(&id("c"), Total).await == Ok(7)).await;
     });

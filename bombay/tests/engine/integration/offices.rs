@@ -196,7 +196,7 @@ pub enum Report {
     Added,
     TooMuch(u32),
     NoCounter,
-    GaveUp { may_have_happened: bool },
+    GivenUp { may_have_happened: bool },
 }
 
 /// Adds to a counter of the head office, within `seconds` if that is given.
@@ -212,7 +212,7 @@ pub async fn reporting(
         Ok(()) => Report::Added,
         Err(CallError::Refused(Reason::Domain(TooMuch(amount)))) => Report::TooMuch(amount),
         Err(CallError::Refused(_)) => Report::NoCounter,
-        Err(error) => Report::GaveUp { may_have_happened: error.may_have_happened() },
+        Err(error) => Report::GivenUp { may_have_happened: error.may_have_happened() },
     })
 }
 

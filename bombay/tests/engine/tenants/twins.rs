@@ -85,7 +85,7 @@ impl Party {
             5 => self.answered(bus.ask(&own, vault::Open(sum)).await),
             6 => self.answered(bus.ask(&own, Name(random.choice(HANDLES).filter(|_| sum > 1).map(id))).await),
             7 => {
-                let sent = bus.together().ask(&own, Debit(sum)).ask(&other, Credit(sum)).id(key).await;
+                let sent = bus.transaction().ask(&own, Debit(sum)).ask(&other, Credit(sum)).id(key).await;
                 self.answered(sent.map(|mut receipts| receipts.remove(0)))
             }
             8 => self.answered(bus.workflow::<Visit>(&own).start(other).await),

@@ -1,14 +1,14 @@
 //! Indexes from Rust: reading them, and keeping them through releases.
 
 use bombay::__private::{Commits, LockOf, Mishap};
-use bombay::{Cursor, Error, Query, Recorded, Rows, ViewState};
+use bombay::{Cursor, Error, Recorded, Rows, ViewQuery, ViewState};
 use serde::{Deserialize, Serialize};
 
 use super::tasks::*;
 use crate::site::{Site, until};
 
 /// Pages through `query` to its end and back to its start.
-async fn all_rows(query: &Query<'_, Task>, size: usize) -> Vec<(TaskId, Task)> {
+async fn all_rows(query: &ViewQuery<'_, Task>, size: usize) -> Vec<(TaskId, Task)> {
     let mut pages = vec![query.page(None, size).await.unwrap()];
     while let Some(next) = &pages.last().unwrap().next {
         let next: Cursor = next.to_string().parse().unwrap();
@@ -26,7 +26,7 @@ async fn all_rows(query: &Query<'_, Task>, size: usize) -> Vec<(TaskId, Task)> {
 
 /// Compares `query` with the tasks to which `place` gives a place, sorted by that.
 async fn compare<K: Ord>(
-    query: Query<'_, Task>,
+    query: ViewQuery<'_, Task>,
     model: &Model,
     random: &mut fastrand::Rng,
     place: impl Fn(&Task) -> Option<K>,

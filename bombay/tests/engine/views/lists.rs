@@ -97,7 +97,7 @@ async fn q05_no_cursor_count_filter_or_order_gives_away_what_is_hidden() {
     office.put(1, [(0, Task::plain("bob", 0))]).await;
     let service = service()
         .list_with("outlines", MEMBER, outlines(ViewOptions::default().capacity(4)))
-        .list_with("queued", MEMBER, outlines(own_tasks().offer_index(Task::QUEUE)))
+        .list_with("queued", MEMBER, outlines(own_tasks().expose_index(Task::QUEUE)))
         .list_with("leaky", MEMBER, outlines(own_tasks()));
     let (boss, selected) = (boss(service, &office), "entries { key cursor } pageInfo { endCursor } total { count }");
     let ann = boss.named("ann");

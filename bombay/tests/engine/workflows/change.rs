@@ -166,9 +166,9 @@ async fn w08_an_operator_resumes_a_stopped_instance() {
 async fn w08_an_operator_ends_a_stopped_instance_and_its_dead_letters_go() {
     let app = App::changed_to(&Site::memory(), Code::Unmarked).await;
     app.old().signal(Poke(2)).await.unwrap();
-    app.old().end().await.unwrap();
+    app.old().terminate().await.unwrap();
     app.settle().await.unwrap();
-    assert_eq!(app.old().result().await, Ok(Err(Failed::Ended)));
+    assert_eq!(app.old().result().await, Ok(Err(Failed::Terminated)));
     assert_eq!((app.log().await, app.dead_letters().list(None, 10).await.unwrap()), (vec![id("one")], vec![]));
 }
 
@@ -197,6 +197,6 @@ async fn a_record_that_an_instance_depends_on_cannot_be_discarded() {
     app.settle().await.unwrap();
     let letter = app.dead_letters().list(None, 1).await.unwrap().remove(0);
     assert!(matches!(app.dead_letters().discard(&letter).await, Err(Error::Invalid(_))));
-    app.workflow::<Changing>(&id("doomed")).end().await.unwrap();
+    app.workflow::<Changing>(&id("doomed")).terminate().await.unwrap();
     assert_eq!(app.dead_letters().list(None, 1).await.unwrap(), []);
 }

@@ -185,9 +185,9 @@ pub enum Plan {
     Detach(String),
     /// Fetches, waits for a signal, and undoes the fetch if either is cancelled.
     Cancellable,
-    /// Adds signals up to this total, and begins anew after each.
+    /// Adds signals up to this total, and continues as new after each.
     Sum(u32),
-    /// Notes this many times, and begins anew if that is allowed and the journal is long.
+    /// Notes this many times, and continues as new if that is allowed and the journal is long.
     Loop(u32, bool),
     Sleep,
     /// Sleeps, and then takes this many signals.
@@ -196,7 +196,7 @@ pub enum Plan {
     AfterChild,
     /// Sleeps again and again, whatever becomes of that.
     Deaf,
-    /// Begins anew at each signal, and forgets the events before it.
+    /// Continues as new at each signal, and forgets the events before it.
     Forgetful,
 }
 
@@ -205,7 +205,7 @@ pub struct Poke(pub u32);
 
 fn told<T: std::fmt::Debug>(answer: Result<T, CallError<No>>) -> String {
     match answer {
-        Err(CallError::GaveUp { cause, may_have_happened, .. }) => format!("{cause:?} {may_have_happened}"),
+        Err(CallError::GivenUp { cause, may_have_happened, .. }) => format!("{cause:?} {may_have_happened}"),
         answer => format!("{answer:?}"),
     }
 }
@@ -226,7 +226,7 @@ pub async fn errand(flow: Flow<Errand>, key: String, plan: Plan) -> Result<Strin
     let log = id("log");
     Ok(match plan {
         Plan::TwoFetches => {
-            let (own, began) = (format!("{} {}", flow.key(), flow.random()), flow.now());
+            let (own, began) = (format!("{} {}", flow.idempotency_key(), flow.random()), flow.now());
             flow.ask(&log, note(&own)).await?;
             let first = flow.ask(&key, Fetch).await?;
             flow.sleep(HOUR).await?;
@@ -280,12 +280,12 @@ pub async fn errand(flow: Flow<Errand>, key: String, plan: Plan) -> Result<Strin
         }
         Plan::Sum(left) => match left.saturating_sub(flow.signal::<Poke>().await?.0) {
             0 => "summed".into(),
-            left => return flow.begin_anew(Plan::Sum(left)).await,
+            left => return flow.continue_as_new(Plan::Sum(left)).await,
         },
-        Plan::Loop(times, may_begin_anew) => {
+        Plan::Loop(times, may_continue_as_new) => {
             for left in (1..=times).rev() {
-                if may_begin_anew && flow.is_long() {
-                    return flow.begin_anew(Plan::Loop(left, true)).await;
+                if may_continue_as_new && flow.is_journal_long() {
+                    return flow.continue_as_new(Plan::Loop(left, true)).await;
                 }
                 flow.ask(&log, note(left)).await?;
             }
@@ -307,8 +307,8 @@ pub async fn errand(flow: Flow<Errand>, key: String, plan: Plan) -> Result<Strin
         },
         Plan::Forgetful => {
             flow.signal::<Poke>().await?;
-            flow.forget_events();
-            return flow.begin_anew(Plan::Events).await;
+            flow.discard_events();
+            return flow.continue_as_new(Plan::Events).await;
         }
         Plan::Sleep => flow.sleep(HOUR).await.map(|()| flow.now().to_string())?,
     })
@@ -346,8 +346,8 @@ impl Fetcher {
         FetcherEvent::Heard(format!("refused: {}", refused.reason))
     }
 
-    #[gave_up]
-    fn gave_up(&self, call: &GivenUp<Api, Fetch>) -> FetcherEvent {
+    #[given_up]
+    fn given_up(&self, call: &GivenUp<Api, Fetch>) -> FetcherEvent {
         FetcherEvent::Heard(format!("{:?} {}", call.cause, call.may_have_happened))
     }
 

@@ -181,14 +181,14 @@ on_every_store! {
         desk.start("parent", Plan::Children(vec![id("child")], Plan::Sleep.into())).await;
         desk.settle().await.unwrap();
         for key in ["a", "parent", "a"] {
-            desk.errand(key).end().await.unwrap();
-            assert_eq!(desk.errand(key).status().await, Ok(Status::Ended(Err(Failed::Ended))));
+            desk.errand(key).terminate().await.unwrap();
+            assert_eq!(desk.errand(key).status().await, Ok(Status::Ended(Err(Failed::Terminated))));
         }
         site.clock.run_for(&desk, 2 * HOUR).await.unwrap();
         assert_eq!((desk.result("child").await, api.attempts("a")), (Err(Failed::Cancelled), vec!["fetch"]));
     }
 
-    async fn beginning_anew_keeps_the_signals_that_wait_and_empties_the_journal(site) {
+    async fn continuing_as_new_keeps_the_signals_that_wait_and_empties_the_journal(site) {
         let api = Api::default();
         let desk = site.desk(&api).await;
         desk.start("a", Plan::Sum(30)).await;
@@ -210,7 +210,7 @@ async fn w05_a_long_workflow_does_not_read_its_journal_at_each_step_and_stops_at
     desk.start("anew", Plan::Loop(10_001, true)).await;
     assert_eq!(desk.result("anew").await.unwrap(), "looped");
     let Err(Error::Stopped { reason, .. }) = desk.errand("bounded").result().await else { panic!() };
-    assert!(reason.contains("desk.rs") && reason.ends_with("a long workflow must `begin_anew`"), "{reason}");
+    assert!(reason.contains("desk.rs") && reason.ends_with("a long workflow must `continue_as_new`"), "{reason}");
     assert!(site.faults.events_read() < 100, "{}", site.faults.events_read());
 }
 

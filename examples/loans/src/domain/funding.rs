@@ -33,7 +33,7 @@ pub async fn funding(flow: Flow<Funding>, loan: LoanId, euros: u32) -> Result<Fu
         Err(_) => Decline::NoScore,
         Ok(..LOWEST_SCORE) => Decline::LowScore,
         Ok(_) => {
-            let payment = flow.key();
+            let payment = flow.idempotency_key();
             let paid = flow.ask(&loan, Pay { payment: payment.clone(), euros }).timeout(PATIENCE).await;
             if let Ok(reference) = paid
                 && flow.ask(&loan, Activate { payment: Some(reference) }).await.is_ok()

@@ -26,7 +26,7 @@ fn declined(recorded: &Recorded<Loan>) -> Option<()> {
 )]
 pub async fn retention(flow: Flow<Retention>, loan: LoanId) -> Result<(), Failed> {
     flow.sleep(TIME_TO_OBJECT).await?;
-    Ok(flow.together().ask(&loan, Close).ask(&loan, CloseDossier).await?)
+    Ok(flow.transaction().ask(&loan, Close).ask(&loan, CloseDossier).await?)
 }
 // ANCHOR_END: workflow
 

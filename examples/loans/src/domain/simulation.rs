@@ -38,7 +38,7 @@ async fn loans(sim: &Simulated<Desk>, api: &StandIn) -> Result<(), BoxError> {
     let loan = |number| LoanId(format!("L{number}"));
     sim.concurrently(LOANS, async |number| {
         sim.ask(&loan(number), Submit::by(&format!("{number}@example.org"), 1_000)).await?;
-        sim.together(|together| claim(together, &loan(number), "desk-1")).await?;
+        sim.transaction(|all| claim(all, &loan(number), "desk-1")).await?;
         sim.ask_as("desk-1", &loan(number), SendOffer).await?;
         sim.ask_as("desk-2", &loan(number), Approve).await?;
         bombay::sleep(PATIENCE * sim.random(0..20) / 10).await;
@@ -90,7 +90,7 @@ fn sim_an_applicant_has_one_open_application_and_an_officer_five_cases() {
         sim.concurrently(14, async |number| {
             let (loan, email) = (LoanId(format!("L{number}")), format!("{}@example.org", number / 2));
             if sim.ask(&loan, Submit::by(&email, 1_000)).await.is_ok() {
-                let _ = sim.together(|together| claim(together, &loan, &officer.0)).await;
+                let _ = sim.transaction(|all| claim(all, &loan, &officer.0)).await;
             }
             Ok(())
         })

@@ -73,7 +73,7 @@ impl Ending {
         match self {
             Self::Answered => "answered",
             Self::Refused => "refused",
-            Self::GivenUp => "gave_up",
+            Self::GivenUp => "given_up",
         }
     }
 }

@@ -68,7 +68,7 @@ impl<W: Workflow> Flow<W> {
 
     /// Begins a transaction: one step with commands to several aggregates, which take effect together or not at all.
     #[track_caller]
-    pub fn together(&self) -> Transaction<W> {
+    pub fn transaction(&self) -> Transaction<W> {
         Transaction::new(StepHandle::new(&self.steps))
     }
 
@@ -145,7 +145,7 @@ impl<W: Workflow> Flow<W> {
 
     /// A new key that no other call of this method gives, in any instance. Pass it to an outside system to name
     /// something that a later step refers to. It is no secret.
-    pub fn key(&self) -> CommandId {
+    pub fn idempotency_key(&self) -> CommandId {
         format!("{:032x}", self.steps.lock().draw()).into()
     }
 
@@ -160,26 +160,26 @@ impl<W: Workflow> Flow<W> {
         self.steps.lock().has_change(name)
     }
 
-    /// Whether the journal has used half of its room. A workflow that loops should then [`begin_anew`](Self::begin_anew).
-    pub fn is_long(&self) -> bool {
+    /// Whether the journal has used half of its room. A workflow that loops should then [`continue_as_new`](Self::continue_as_new).
+    pub fn is_journal_long(&self) -> bool {
         let JournalSize { entries, bytes } = self.steps.lock().size;
         entries >= MAX_ENTRIES / 2 || bytes >= MAX_BYTES / 2
     }
 
-    /// Drops the events that have come and that no wait has taken. A long-lived workflow calls this before it begins anew,
+    /// Drops the events that have come and that no wait has taken. A long-lived workflow calls this before it continues as new,
     /// or the events that it never waits for would pile up.
-    pub fn forget_events(&self) {
+    pub fn discard_events(&self) {
         self.steps.lock().arrivals.retain(|_, arrival| !matches!(**arrival, Arrival::Event(_)));
     }
 
     /// Ends this run of the function, and starts it again with `input` and an empty journal. Events and signals that no
-    /// wait has taken are kept for the new run. Write `return flow.begin_anew(input).await`.
+    /// wait has taken are kept for the new run. Write `return flow.continue_as_new(input).await`.
     #[track_caller]
-    pub fn begin_anew(&self, input: W::Input) -> impl Future<Output = Result<W::Output, Failed>> + use<W> {
+    pub fn continue_as_new(&self, input: W::Input) -> impl Future<Output = Result<W::Output, Failed>> + use<W> {
         let (step, steps, input) = (StepHandle::new(&self.steps), self.steps.clone(), codec::encode_value(&input));
         async move {
             if let Poll::Ready(input) = step.or_stop(input) {
-                steps.lock().turn.anew = Some(input);
+                steps.lock().turn.next_input = Some(input);
             }
             pending().await
         }

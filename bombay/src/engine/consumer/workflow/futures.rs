@@ -137,9 +137,9 @@ impl<T: Stored, R: Refusal> Future for Call<T, R> {
                 reason.try_map(|refusal| refusal.read()).map(|reason| Err(CallError::Refused(reason)))
             }
             Resolution::Answered(CallOutcome::GivenUp { cause, may_have_happened }) => {
-                Ok(Err(CallError::GaveUp { cause, may_have_happened }))
+                Ok(Err(CallError::GivenUp { cause, may_have_happened }))
             }
-            _ => Ok(Err(CallError::GaveUp { cause: GiveUpCause::Cancelled, may_have_happened: false })),
+            _ => Ok(Err(CallError::GivenUp { cause: GiveUpCause::Cancelled, may_have_happened: false })),
         })
     }
 }

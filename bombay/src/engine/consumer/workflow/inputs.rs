@@ -52,7 +52,7 @@ pub(super) fn route(
                 Some(started(instance, input.into_vec(), parent, metadata)?)
             }
             (Message::Start(_, Some(parent)), _) => return Ok(Routed::Taken(parent)),
-            (Message::End, Stage::NotStarted | Stage::Running) => Some(Input::Ended),
+            (Message::End, Stage::NotStarted | Stage::Running) => Some(Input::Terminated),
             (Message::Signal(name, value), Stage::Running) => Some(Input::Arrived(Arrival::Signal(name, value))),
             (Message::Cancel(by), Stage::Running) => {
                 let parent = ledger.start.as_ref().and_then(|start| start.parent.as_ref());

@@ -13,7 +13,7 @@ use crate::domain::failed::Failed;
 use crate::engine::journal::workflow::{End, Entry, Input};
 use crate::{Error, Timestamp, Version};
 
-/// How often a function may begin anew without waiting for anything in between.
+/// How often a function may continue as new without waiting for anything in between.
 const MAX_RUNS: usize = 100;
 
 pub(crate) struct Process {
@@ -45,7 +45,7 @@ impl Process {
         let entry: Entry = codec::decode_as(encoded, "an entry of the journal")?;
         let size = self.begin_run(&entry.input);
         if let Some(Ok(run)) = &mut self.run
-            && !matches!(entry.input, Input::Late(..) | Input::Ended)
+            && !matches!(entry.input, Input::Late(..) | Input::Terminated)
             && let Err(error) = run.replay(&entry, size)
         {
             self.run = Some(Err(error));
@@ -75,7 +75,7 @@ impl Process {
     }
 
     /// Handles an input that happened at `time`, while the bus's clock shows `clock`. There are several entries if the
-    /// function begins anew. After an error the process is of no further use.
+    /// function continues as new. After an error the process is of no further use.
     pub(crate) fn advance(
         &mut self,
         mut input: Input,
@@ -85,29 +85,31 @@ impl Process {
         let mut written = Vec::new();
         while written.len() < MAX_RUNS {
             let size = self.begin_run(&input);
-            let is_seen = !matches!(input, Input::Late(..) | Input::Ended);
+            let is_seen = !matches!(input, Input::Late(..) | Input::Terminated);
             let Progress { mut turn, end } = match &input {
                 Input::Late(..) => Progress { turn: Turn::default(), end: None },
-                Input::Ended => Progress { turn: Turn::default(), end: Some(End::Finished(Err(Failed::Ended))) },
+                Input::Terminated => {
+                    Progress { turn: Turn::default(), end: Some(End::Finished(Err(Failed::Terminated))) }
+                }
                 input => self.run()?.advance(input, Moment { time, clock, size }, None)?,
             };
             if !is_seen && end.is_some() {
                 turn.closed = self.ledger.open.keys().copied().collect();
             }
-            let anew = turn.anew.take().filter(|_| matches!(end, Some(End::BegunAnew)));
+            let next_input = turn.next_input.take().filter(|_| matches!(end, Some(End::ContinuedAsNew)));
             let is_waiting = is_seen && end.is_none();
             written.push(self.write(input, time, turn, end)?);
-            match anew.zip(self.ledger.start.clone()) {
+            match next_input.zip(self.ledger.start.clone()) {
                 Some((next, start)) => input = Input::Started(self.run()?.successor(&start, next)),
                 None if is_waiting && self.ledger.is_full() => {
                     let limit = format!("{MAX_ENTRIES} entries or {} MiB", MAX_BYTES >> 20);
-                    let what = format!("its journal has reached {limit}; a long workflow must `begin_anew`");
+                    let what = format!("its journal has reached {limit}; a long workflow must `continue_as_new`");
                     return Err(self.run()?.after_last_step(&what));
                 }
                 None => return Ok(written),
             }
         }
-        Err(Error::Handler(format!("it begins anew {MAX_RUNS} times without waiting for anything")))
+        Err(Error::Handler(format!("it continues as new {MAX_RUNS} times without waiting for anything")))
     }
 
     fn run(&mut self) -> Result<&mut Run, Error> {

@@ -57,8 +57,8 @@ pub(super) struct Turn {
     pub(super) changes: Vec<String>,
     /// How many new steps have failed at once, because the instance is cancelled.
     pub(super) cancelled: usize,
-    /// The input with which the function wants to begin anew.
-    pub(super) anew: Option<Vec<u8>>,
+    /// The input with which the function wants to continue as new.
+    pub(super) next_input: Option<Vec<u8>>,
     /// Set if a step could not be made or read. The instance then stops.
     pub(super) error: Option<(Place, Error)>,
 }
@@ -227,7 +227,7 @@ impl Steps {
                 return waits.filter_map(|open| open.waker.take()).collect();
             }
             Input::Cancelled => return self.cancel(),
-            Input::Started(_) | Input::Ended | Input::Late(..) => return Vec::new(),
+            Input::Started(_) | Input::Terminated | Input::Late(..) => return Vec::new(),
         };
         let Some(open) = self.open.get_mut(number) else { return Vec::new() };
         open.resolution = Some(resolution);

@@ -18,7 +18,7 @@ use crate::engine::journal::record::StoredCommand;
 use crate::{Error, Retry, Stored, Target, TransactionRefusal};
 
 /// Up to 64 commands of the workflow `W` to aggregates, which take effect together or not at all. It comes from
-/// [`Flow::together`](super::flow::Flow::together), and is tried until it is answered, as a [`Call`] is.
+/// [`Flow::transaction`](super::flow::Flow::transaction), and is tried until it is answered, as a [`Call`] is.
 #[must_use = "the commands are sent only when the transaction is awaited"]
 pub struct Transaction<W> {
     call: Call<(), TransactionRefusal>,

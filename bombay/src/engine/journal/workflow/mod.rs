@@ -2,7 +2,7 @@
 //! The fields and variants here are the stored format, and the streams that they name are bare.
 //!
 //! The journal is a saga's stream. Each entry is one input, with the steps that the function then opened and closed. A
-//! *run* is the entries from one start of the function; beginning anew ends a run and starts the next.
+//! *run* is the entries from one start of the function; continuing as new ends a run and starts the next.
 
 mod text;
 
@@ -54,7 +54,7 @@ pub(crate) enum Input {
     ChildEnded(u64, Ending),
     Cancelled,
     /// An operator has ended the instance. The function does not see this.
-    Ended,
+    Terminated,
     /// The outcome of a call, with its command's name, for which the function no longer waits. It does not see this.
     Late(u64, String, CallOutcome),
 }
@@ -121,7 +121,7 @@ pub(crate) enum Awaited {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum End {
     Finished(Ending),
-    BegunAnew,
+    ContinuedAsNew,
 }
 
 /// The payload of a note to an instance.

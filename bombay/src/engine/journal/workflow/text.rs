@@ -23,7 +23,7 @@ impl Entry {
     /// The stored name of the entry's record.
     pub(crate) fn name(&self) -> &'static str {
         match (&self.input, &self.end) {
-            (Input::Ended, _) => "Ended",
+            (Input::Terminated, _) => "Terminated",
             (_, Some(End::Finished(Ok(_)))) => "Finished",
             (_, Some(End::Finished(Err(_)))) => "Failed",
             (Input::Started(_), _) => "Started",
@@ -42,9 +42,9 @@ impl Display for Entry {
         self.changes.iter().try_for_each(|change| write!(f, "; takes the change `{change}`"))?;
         self.opened.iter().try_for_each(|(number, step)| write!(f, "; step {number} is {step}"))?;
         match (&self.input, &self.end) {
-            (Input::Ended, _) | (_, None) => Ok(()),
+            (Input::Terminated, _) | (_, None) => Ok(()),
             (_, Some(End::Finished(result))) => write!(f, "; the workflow {}", ending(result)),
-            (_, Some(End::BegunAnew)) => f.write_str("; the workflow begins anew"),
+            (_, Some(End::ContinuedAsNew)) => f.write_str("; the workflow continues as new"),
         }
     }
 }
@@ -62,7 +62,7 @@ impl Display for Input {
             Self::Answered(step, outcome) => write!(f, "the call of step {step} {outcome}"),
             Self::ChildEnded(step, result) => write!(f, "the child of step {step} {}", ending(result)),
             Self::Cancelled => f.write_str("was cancelled"),
-            Self::Ended => f.write_str("an operator ended it"),
+            Self::Terminated => f.write_str("an operator terminated it"),
             Self::Late(step, command, outcome) => write!(f, "late: `{command}` of step {step} {outcome}"),
         }
     }

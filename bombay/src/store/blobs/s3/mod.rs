@@ -17,7 +17,7 @@ use url::Url;
 
 use self::client::{Client, refusal};
 use self::settings::Place;
-pub use self::settings::{S3, S3Key};
+pub use self::settings::{S3, S3Credentials};
 use super::content::Content;
 use super::{BlobReader, EMPTY, Found, Object, ObjectName, Objects, failure, lost};
 #[cfg(feature = "service")]

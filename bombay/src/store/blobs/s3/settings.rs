@@ -15,9 +15,9 @@ use crate::store::blobs::{BlobStore, ObjectName};
 /// any header.
 ///
 /// ```
-/// use bombay::blobs::{S3, S3Key};
+/// use bombay::blobs::{S3, S3Credentials};
 ///
-/// let bucket = S3::new("http://127.0.0.1:3900/scans").region("garage").key(|| S3Key::new("GK31c2", "7d37d0"));
+/// let bucket = S3::new("http://127.0.0.1:3900/scans").region("garage").credentials(|| S3Credentials::new("GK31c2", "7d37d0"));
 /// let options = bombay::Options::new("library-data").blobs(bucket);
 /// ```
 #[derive(Clone)]
@@ -25,15 +25,15 @@ use crate::store::blobs::{BlobStore, ObjectName};
 pub struct S3 {
     url: String,
     region: String,
-    key: Option<Arc<dyn Fn() -> S3Key + Send + Sync>>,
+    key: Option<Arc<dyn Fn() -> S3Credentials + Send + Sync>>,
 }
 
 /// A key to a bucket. It must be allowed to list the bucket, and to put, get and delete its objects.
 #[derive(Clone)]
 #[must_use]
-pub struct S3Key(Credentials);
+pub struct S3Credentials(Credentials);
 
-impl S3Key {
+impl S3Credentials {
     /// A key that lasts.
     pub fn new(id: impl Into<String>, secret: impl Into<String>) -> Self {
         Self(Credentials::new(id, secret))
@@ -65,7 +65,7 @@ impl S3 {
     /// region from `AWS_REGION`, unless they are given here. The variables are read once.
     pub fn new(url: impl Into<String>) -> Self {
         let region = std::env::var("AWS_REGION").ok().filter(|region| !region.is_empty());
-        let key = Credentials::from_env().map(|key| Arc::new(move || S3Key(key.clone())) as _);
+        let key = Credentials::from_env().map(|key| Arc::new(move || S3Credentials(key.clone())) as _);
         Self { url: url.into(), region: region.unwrap_or("us-east-1".into()), key }
     }
 
@@ -76,12 +76,12 @@ impl S3 {
 
     /// Signs each request with the key that `current` then returns. It must not wait, so renew a key that expires in a
     /// task of your own, at least 15 minutes before its end.
-    pub fn key(self, current: impl Fn() -> S3Key + Send + Sync + 'static) -> Self {
+    pub fn credentials(self, current: impl Fn() -> S3Credentials + Send + Sync + 'static) -> Self {
         Self { key: Some(Arc::new(current)), ..self }
     }
 
     pub(super) fn signer(&self) -> Result<Credentials, Error> {
-        let cure = "set `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, or call `S3::key`";
+        let cure = "set `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, or call `S3::credentials`";
         self.key
             .as_ref()
             .map(|current| current().0)
