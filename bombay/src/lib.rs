@@ -8,6 +8,36 @@
 //! - Erasure: `Personal` and `Bus::forget`, with the feature `personal`, and [`Bus::purge`].
 //! - Running it: [`#[command_bus]`](macro@command_bus) and [`Bus`].
 //!
+//! # The examples
+//!
+//! Most examples in these pages use the lending library that the tutorial builds, which has these types:
+//!
+//! | type | what it is |
+//! |---|---|
+//! | `Library` | the bus |
+//! | `Book` | an aggregate, whose id is a `Barcode` |
+//! | `Shelve`, `Lend`, `Return`, `MarkOverdue` | its commands; `Shelve` creates a book |
+//! | `BookEvent` | its events: `Shelved`, `Lent`, `Overdue` and `Returned` |
+//! | `OnLoan` | its refusal to lend a book that someone has |
+//! | `Borrower` | a query for the member who has a book |
+//! | `Loan` | a saga with the events `LoanEvent`; its deadline `DueDate` marks a book overdue after `THREE_WEEKS` |
+//! | `Member` | a projection that counts each member's `loans` |
+//!
+//! Where an example uses `library` and `book` without declaring them, they come from the first three lines below. Some
+//! also begin with the book lent to Ann.
+//!
+//! ```
+//! # use book::*;
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+//! let library = Library::open(bombay::Store::memory()).await?;
+//! let book = Barcode(7);
+//! library.ask(&book, Shelve).await?;
+//!
+//! library.ask(&book, Lend { member: "ann".into() }).await?;
+//! assert_eq!(library.query(&book, Borrower).await?.as_deref(), Some("ann"));
+//! # Ok(()) }
+//! ```
+//!
 #![doc = include_str!("features.md")]
 #![cfg_attr(not(feature = "std"), no_std)]
 #![forbid(unsafe_code)]
@@ -137,7 +167,7 @@ pub mod blobs {
     };
 }
 
-/// Where the keys of [`Personal`] values are kept, and what a bus tells of a person.
+/// The key stores for [`Personal`] values, and the types for listing and erasing the data about a person.
 #[cfg(feature = "personal")]
 pub mod personal {
     pub use crate::domain::personal::subject_of;
@@ -154,7 +184,7 @@ pub mod accumulators {
     pub use crate::domain::accumulator::{Accumulator, AccumulatorError, AccumulatorState, Progress, Sealed};
 }
 
-/// What a [`#[workflow]`](macro@workflow) is written with, and what its callers hold.
+/// The types for writing a [`#[workflow]`](macro@workflow), and for starting, signalling and awaiting one.
 #[cfg(feature = "engine")]
 pub mod workflow {
     pub use crate::domain::failed::{CallError, Failed};
@@ -165,7 +195,7 @@ pub mod workflow {
     pub use crate::engine::consumer::workflow::transaction::Transaction;
 }
 
-/// What a bus that is composed of [`#[slice]`](macro@slice)s is written with.
+/// The traits for composing a bus from [`#[slice]`](macro@slice)s.
 #[cfg(feature = "engine")]
 pub mod slices {
     pub use crate::engine::wiring::slices::{HasPolicy, Includes, Slice, Supplies};

@@ -11,6 +11,8 @@ use crate::{CommandId, Error, Position, Reason, Refusal, Version};
 
 /// Proof that a command is durable. Pass it to [`View::after`](crate::View::after) to read
 /// your own write.
+///
+/// See [`Request`](crate::Request) and [`View`](crate::View) for examples.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Receipt {
     pub(crate) stream: StreamId,
@@ -60,6 +62,25 @@ impl Debug for Receipt {
 }
 
 /// Why sending the command `C` gave no [`Receipt`]. `R` is the type of the refusals of the command's target.
+///
+/// ```
+/// # use book::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+/// # let library = Library::open(bombay::Store::memory()).await?;
+/// # let book = Barcode(7);
+/// # library.ask(&book, Shelve).await?;
+/// # library.ask(&book, Lend { member: "ann".into() }).await?;
+/// use bombay::{CommandError, Reason};
+///
+/// match library.ask(&book, Lend { member: "bob".into() }).await {
+///     Ok(_) => println!("lent"),
+///     Err(CommandError::Refused(Reason::Domain(OnLoan))) => println!("someone else has it"),
+///     Err(CommandError::Refused(Reason::NotFound)) => println!("there is no such book"),
+///     Err(CommandError::Unknown { id, .. }) => println!("send it again with the id {id}"),
+///     Err(error) => println!("{error}"),
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum CommandError<C, R> {
@@ -116,9 +137,22 @@ impl<C, R: Debug> Debug for CommandError<C, R> {
 }
 
 /// How a call ended, as an interceptor sees it.
+///
+/// See [`Failure`] for an example.
 pub type Outcome = Result<Receipt, Failure>;
 
 /// A [`CommandError`] without the types of one particular command.
+///
+/// ```
+/// use bombay::Reason;
+/// use bombay::intercept::{Failure, Outcome};
+///
+/// fn report(outcome: &Outcome) {
+///     if let Err(Failure::Refused(Reason::Domain(refusal))) = outcome {
+///         println!("the domain has refused it: {refusal}");
+///     }
+/// }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Failure {
@@ -148,6 +182,8 @@ impl Failure {
 }
 
 /// A domain's refusal in its stored form. It prints as the refusal does.
+///
+/// See [`Failure`] for an example.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredRefusal {
     pub(crate) text: String,

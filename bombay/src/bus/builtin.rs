@@ -15,6 +15,18 @@ use crate::{Error, Stored};
 
 /// An interceptor that lets a command through only if a function allows it. Any other command fails with
 /// [`Error::Denied`].
+///
+/// ```
+/// # use book::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+/// use bombay::intercept::{Authorize, Call, Origin};
+///
+/// let allows = |call: &Call| call.origin() != Origin::Caller || call.fact("role") == Some("staff");
+/// let library = Library::open(bombay::Options::new(bombay::Store::memory()).intercept(Authorize::new(allows))).await?;
+/// assert!(library.ask(&Barcode(7), Shelve).principal("ann").await.is_err());
+/// assert!(library.ask(&Barcode(7), Shelve).principal("bob").fact("role", "staff").await.is_ok());
+/// # Ok(()) }
+/// ```
 pub struct Authorize<F>(F);
 
 impl<F: Fn(&Call) -> bool> Authorize<F> {
@@ -37,6 +49,18 @@ impl<F: Fn(&Call) -> bool + MaybeSend + MaybeSync + 'static> Interceptor for Aut
 
 /// An interceptor that checks the content of each command of type `C`, before the command's aggregate is loaded. A
 /// command that does not pass fails with [`Error::Invalid`].
+///
+/// ```
+/// # use book::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+/// use bombay::{Error, Options, Store, intercept::Validate};
+///
+/// let named = Validate::new(|lend: &Lend| if lend.member.is_empty() { Err("name a member") } else { Ok(()) });
+/// let library = Library::open(Options::new(Store::memory()).intercept(named)).await?;
+/// let error = library.ask(&Barcode(7), Lend { member: String::new() }).await.unwrap_err();
+/// assert!(matches!(error.fault(), Some(Error::Invalid(_))));
+/// # Ok(()) }
+/// ```
 pub struct Validate<C, F>(F, PhantomData<fn(C)>);
 
 impl<C, E, F: Fn(&C) -> Result<(), E>> Validate<C, F> {
@@ -62,6 +86,8 @@ where
 
 /// An interceptor that stops waiting for a command after a time limit. The command may still take effect, so its
 /// outcome is reported as unknown.
+///
+/// See [`Options`](crate::Options) for an example.
 #[derive(Debug)]
 pub struct Timeout(Duration);
 
@@ -82,6 +108,8 @@ impl Interceptor for Timeout {
 }
 
 /// An interceptor that reports each command's names, ids and outcome, but not its content, to `tracing`.
+///
+/// See [`Options`](crate::Options) for an example.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Log;

@@ -61,13 +61,15 @@ impl Signature {
 }
 
 /// Who sent a command.
+///
+/// See [`Authorize`](crate::intercept::Authorize) for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Origin {
     /// The application, through `ask` or `tell`.
     Caller,
-    /// The saga, pure reactor or workflow with this stored name. The name is empty if another node forwarded the command
-    /// for one that this node's bus does not have.
+    /// The saga, pure reactor or workflow with this stored name. The name is empty if another node forwarded the
+    /// command for one that this node's bus does not have.
     Saga(&'static str),
     /// A schedule whose time came.
     Schedule,
@@ -179,6 +181,8 @@ impl Envelope {
 }
 
 /// A command as an interceptor sees it.
+///
+/// See [`Authorize`](crate::intercept::Authorize) for an example.
 #[derive(Clone)]
 pub struct Call(Shared<Inner>);
 

@@ -44,6 +44,8 @@ pub(crate) trait Deliver: MaybeSend + MaybeSync {
 }
 
 /// What an [`Interceptor`] passes a command on to: the remaining interceptors, and then the command's handler.
+///
+/// See [`Interceptor`] for an example.
 #[derive(Clone, Copy)]
 pub struct Next<'a> {
     pub(crate) call: &'a Call,

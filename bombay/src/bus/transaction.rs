@@ -47,6 +47,22 @@ pub(crate) fn check_length(commands: usize) -> Result<(), Error> {
 }
 
 /// Which command of a [`Transaction`](crate::Transaction) was refused, and why. None of its commands has had an effect.
+///
+/// ```
+/// # use book::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+/// # let library = Library::open(bombay::Store::memory()).await?;
+/// # let book = Barcode(7);
+/// # library.ask(&book, Shelve).await?;
+/// # library.ask(&book, Lend { member: "ann".into() }).await?;
+/// // The book is on loan, so the other one is not shelved either.
+/// let both = library.transaction().ask(&Barcode(8), Shelve).ask(&book, Lend { member: "bob".into() });
+/// let error = both.await.unwrap_err();
+/// let refusal = error.refusal().unwrap();
+/// assert_eq!((refusal.index(), refusal.command()), (1, "Lend"));
+/// assert_eq!(refusal.reason::<Book>(), Some(bombay::Reason::Domain(OnLoan)));
+/// # Ok(()) }
+/// ```
 // The fields are part of the stored format.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{reason} (`{command}`, at index {index} of its transaction)")]

@@ -23,8 +23,17 @@ const FIRST_KEYS: &str = "bus";
 const COMMANDS: &str = "bus/commands";
 
 /// The settings of a bus that is one node of a cluster. A [`Network`] converts into a `Cluster`.
+///
+/// ```
+/// use bombay::{Cluster, Options, Postgres, remote::Network};
+///
+/// let network = Network::default().listen("tcp/127.0.0.1:7447").connect("tcp/127.0.0.1:7448");
+/// let cluster = Cluster::new(network).lease(std::time::Duration::from_secs(5));
+/// let options = Options::new(Postgres::new("postgres://library@localhost/library")).cluster(cluster);
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
+#[doc(alias = "sharding")]
 pub struct Cluster {
     network: Network,
     settings: Settings,
@@ -64,6 +73,8 @@ impl From<Network> for Cluster {
 
 impl Options {
     /// Makes the bus one node of a cluster. Its store must be PostgreSQL.
+    ///
+    /// See [`Cluster`] for an example.
     pub fn cluster(mut self, cluster: impl Into<Cluster>) -> Self {
         self.cluster = Some(Shared::new(Joining { cluster: cluster.into(), session: Default::default() }));
         self

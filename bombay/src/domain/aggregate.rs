@@ -16,6 +16,8 @@ use super::shape::Shape;
 use super::unique::UniqueRule;
 
 /// Something that commands are sent to: an [`Aggregate`], or a type that handles them as an [`Effect`](crate::Effect).
+///
+/// See [`Effect`](crate::Effect) for an example.
 #[diagnostic::on_unimplemented(
     message = "commands cannot be sent to `{Self}`",
     note = "put `#[bombay::aggregate(..)]` on an `impl {Self}` block or, for side effects, add `impl bombay::Target for {Self}`"
@@ -61,16 +63,31 @@ impl<T> Same<T> for T {
 }
 
 /// The id of a [`Target`].
+///
+/// See [`Aggregate`] for an example.
 pub type IdOf<T> = <T as Target>::Id;
 /// The state of an aggregate or saga.
+///
+/// See [`Aggregate`] for an example.
 pub type StateOf<A> = <A as nexus::Aggregate>::State;
 
 /// An event-sourced aggregate. This trait adds to `nexus::Aggregate` what a bus needs to run the aggregate.
 /// [`#[aggregate]`](macro@crate::aggregate) implements it.
+///
+/// ```
+/// # use book::*;
+/// use bombay::{Aggregate, IdOf, StateOf};
+///
+/// fn describe<A: Aggregate>(id: &IdOf<A>, state: &StateOf<A>) -> String {
+///     format!("{} {id:?}: {state:?}", A::NAME)
+/// }
+/// assert_eq!(describe::<Book>(&Barcode(7), &Book::default()), "book Barcode(7): Book { borrower: None }");
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an aggregate",
     note = "name a type whose `impl` block has `#[bombay::aggregate(..)]`, or put that on an `impl {Self}` block"
 )]
+#[doc(alias = "EventSourcedBehavior", alias = "PersistentActor")]
 pub trait Aggregate:
     Target + nexus::Aggregate<Error = <Self as Target>::Refusal, State: nexus::AggregateState<Event: Event>>
 {
@@ -216,13 +233,22 @@ impl<A: Aggregate<State: Clone>> Policy<A> {
 
 /// A `#[purge]` method, for generated code.
 pub struct PurgePolicy<A: Aggregate> {
-    /// The age at which an instance is purged without being asked for. It is a function, so that `30 * DAY` can be written.
+    /// The age at which an instance is purged without being asked for. It is a function, so that `30 * DAY` can be
+    /// written.
     pub after: fn() -> Option<Duration>,
     /// Takes the state of an instance that has ended, and the time since then.
     pub check: fn(&StateOf<A>, Duration) -> Result<(), A::Refusal>,
 }
 
 /// What a command would do to an aggregate. The aggregate's policy gets this before the command's events are saved.
+///
+/// ```
+/// # use book::*;
+/// // In the aggregate's block, this method is marked `#[policy]`.
+/// fn keep_while_lent(change: &bombay::Change<Book>) -> Result<(), OnLoan> {
+///     if change.ends && change.before.borrower.is_some() { Err(OnLoan) } else { Ok(()) }
+/// }
+/// ```
 #[non_exhaustive]
 pub struct Change<'a, A: Aggregate> {
     /// The state before the command.

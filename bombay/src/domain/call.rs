@@ -19,6 +19,7 @@ use super::effect::Performs;
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[must_use]
+#[doc(alias = "RetryPolicy")]
 pub struct Retry {
     pub(crate) attempts: Option<u32>,
     pub(crate) first: Duration,
@@ -42,6 +43,8 @@ impl Retry {
 
 /// The time limit and the retry policy of one command of a saga, for
 /// [`Intents::send_with`](crate::Intents::send_with).
+///
+/// See [`Intents::send_with`](crate::Intents::send_with) for an example.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct CallOptions {
@@ -62,6 +65,8 @@ impl CallOptions {
 }
 
 /// Why a call was given up.
+///
+/// See [`GivenUp`](crate::GivenUp) for an example.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum GiveUpCause {

@@ -18,6 +18,14 @@ pub(crate) const MAX_DEPTH: usize = 128;
 pub(crate) type Read<'a, T> = dyn Fn(&[u8]) -> Result<T, cbor::Fault> + 'a;
 
 /// A type that can be stored and sent: any type with serde's `Serialize` and `Deserialize`.
+///
+/// ```
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Renew { weeks: u8 }
+///
+/// fn assert_stored<T: bombay::Stored>() {}
+/// assert_stored::<Renew>();
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be stored",
     label = "needs serde's `Serialize` and `Deserialize`",

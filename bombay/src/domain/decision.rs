@@ -25,6 +25,8 @@ use super::event::Event;
 pub struct Events<E, const MAX: usize>(ArrayVec<E, MAX>);
 
 /// [`Events::push`] was called on a list that was already full.
+///
+/// See [`Events`] for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("one decision may have at most {max} events")]
 #[non_exhaustive]

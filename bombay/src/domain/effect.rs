@@ -17,11 +17,31 @@ use super::recorded::Recorded;
 ///
 /// The handler runs at least once for each command id, and never again once its answer is stored. Since it may run
 /// twice, pass the command id to the outside system as an idempotency key.
+///
+/// ```
+/// # use bombay::{CommandId, Effect, EffectError, Never, Target};
+/// # #[derive(serde::Serialize, serde::Deserialize)] struct Remind;
+/// # struct Post;
+/// impl Target for Post {
+///     const NAME: &str = "post";
+///     type Id = String;
+///     type Refusal = Never;
+/// }
+///
+/// impl Effect<Remind> for Post {
+///     const COMMAND: &str = "Remind";
+///     async fn perform(&self, member: String, _: Remind, key: &CommandId) -> Result<(), EffectError<Never>> {
+///         println!("letter {key} to {member}");
+///         Ok(())
+///     }
+/// }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no handler for the command `{C}`",
     label = "no handler",
     note = "add `impl bombay::Effect<{C}> for {Self}`"
 )]
+#[doc(alias = "Activity")]
 pub trait Effect<C>: Target + MaybeSend + MaybeSync {
     /// The command's stored name.
     const COMMAND: &'static str;
@@ -116,6 +136,18 @@ impl EffectSettings {
 }
 
 /// Why a side effect did not succeed. `?` turns any error into [`EffectError::Failed`].
+///
+/// ```
+/// # use bombay::EffectError;
+/// # #[derive(Debug)] struct NoAddress;
+/// fn post(address: &str, mut printer: impl std::io::Write) -> Result<(), EffectError<NoAddress>> {
+///     if address.is_empty() {
+///         return Err(EffectError::Refused(NoAddress)); // This is the final answer.
+///     }
+///     Ok(writeln!(printer, "To {address}")?) // After this error, the command can be tried again.
+/// }
+/// assert!(matches!(post("", Vec::new()), Err(EffectError::Refused(NoAddress))));
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum EffectError<R> {
@@ -133,12 +165,31 @@ impl<R, E: core::error::Error + Send + Sync + 'static> From<E> for EffectError<R
 
 /// A consumer that passes events to an outside system, such as a search index. Implement [`Receives`] for each
 /// aggregate whose events the sink needs.
+///
+/// ```
+/// # use book::*;
+/// # use bombay::{BoxError, Receives, Recorded, Sink};
+/// # struct Printer;
+/// impl Sink for Printer {
+///     const NAME: &str = "printer";
+/// }
+///
+/// // The bus lists `sinks(Printer: [Book])`.
+/// impl Receives<Book> for Printer {
+///     async fn receive(&self, recorded: &Recorded<Book>) -> Result<(), BoxError> {
+///         println!("{}: {:?} to {:?}", recorded.position, recorded.event, recorded.id);
+///         Ok(())
+///     }
+/// }
+/// ```
 pub trait Sink: MaybeSend + MaybeSync + 'static {
     /// The name under which the sink's checkpoint is stored: 1 to 64 letters, digits, `_`, `-` or `.`.
     const NAME: &'static str;
 }
 
 /// The handler of a [`Sink`] for the events of the aggregate `A`.
+///
+/// See [`Sink`] for an example.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not take the events of `{A}`",
     note = "add `impl bombay::Receives<{A}> for {Self}`"

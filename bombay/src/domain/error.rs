@@ -8,6 +8,14 @@ use super::key::MAX_ID_BYTES;
 use super::order::Position;
 
 /// A failure that is not a domain's refusal. Each variant names its cause.
+///
+/// ```
+/// # use book::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+/// # let library = Library::open(bombay::Store::memory()).await?;
+/// assert_eq!(library.query(&Barcode(404), Borrower).await, Err(bombay::Error::NotFound));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -9,6 +9,14 @@ use super::call::GiveUpCause;
 use super::refusal::Reason;
 
 /// Why a workflow, or something that it waited for, has no result. `?` turns a [`CallError`] into it.
+///
+/// ```
+/// # use bombay::workflow::Failed;
+/// fn check(price: u32, budget: u32) -> Result<u32, Failed> {
+///     if price <= budget { Ok(price) } else { Err(Failed::Because("it is over the budget".into())) }
+/// }
+/// assert_eq!(check(40, 30).unwrap_err().to_string(), "it is over the budget");
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
 pub enum Failed {
@@ -36,6 +44,8 @@ pub enum Failed {
 }
 
 /// Why a workflow's call has no result. `R` is the type of its target's refusals.
+///
+/// See [`Flow::ask`](crate::workflow::Flow::ask) for an example.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum CallError<R> {

@@ -18,6 +18,18 @@ pub(crate) const MAX_INTENTS: usize = 1_000;
 ///
 /// The intents are stored in the same commit as the event, and carried out afterwards. If any of them cannot be stored,
 /// none is, and the saga's failure policy applies.
+///
+/// ```
+/// # use book::*;
+/// // In the saga's block, this is the body of the `#[intent]` method.
+/// # fn intent(book: &Barcode, event: &LoanEvent, next: &mut bombay::Intents<Loan>) {
+/// match *event {
+///     LoanEvent::Began { until } => next.set_deadline(until, DueDate),
+///     LoanEvent::RanOut => next.send(book, MarkOverdue),
+///     LoanEvent::Ended => next.finish(),
+/// }
+/// # }
+/// ```
 pub struct Intents<S> {
     collected: Result<Vec<Intent>, Error>,
     saga: PhantomData<fn(S)>,
@@ -39,12 +51,35 @@ impl<S> Intents<S> {
     }
 
     /// Sends `command` to the instance `id` of the command's target. The command takes effect exactly once.
+    ///
+    /// See [`Intents`] for an example.
     pub fn send<C: SentBy<S, To: IdentifiedBy<I>> + Stored, I>(&mut self, id: &I, command: C) {
         self.push_command(id, command, CallOptions::default());
     }
 
     /// Like [`send`](Self::send), with a time limit or a retry policy. If the command is given up, the saga's
     /// `#[given_up]` method for it is called.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # use bombay::{CallOptions, GivenUp, Intents, Recorded, Retry};
+    /// # #[derive(bombay::Event, Debug, serde::Serialize, serde::Deserialize)] enum RecallEvent { Began, Failed }
+    /// # #[derive(Debug, Default)] struct Recall;
+    /// # #[bombay::saga(name = "recall", key = Barcode, event = RecallEvent, sends(Book: [Return]))]
+    /// # impl Recall {
+    /// # #[on(Book)] fn book(&self, _: &Recorded<Book>) -> Option<RecallEvent> { None }
+    /// #[intent]
+    /// fn intent(&self, book: &Barcode, event: &RecallEvent, next: &mut Intents<Self>) {
+    ///     if let RecallEvent::Began = event {
+    ///         next.send_with(book, Return, CallOptions::default().retry(Retry::attempts(3)));
+    ///     }
+    /// }
+    ///
+    /// #[given_up]
+    /// fn given_up(&self, _: &GivenUp<Book, Return>) -> RecallEvent { RecallEvent::Failed }
+    /// # }
+    /// # fn main() {}
+    /// ```
     pub fn send_with<C, I>(&mut self, id: &I, command: C, options: CallOptions)
     where
         C: SentBy<S, To: IdentifiedBy<I>> + GivenUpBy<S> + Stored,
@@ -71,17 +106,29 @@ impl<S> Intents<S> {
 
     /// Sets the deadline `D` to fire at `at`. A saga instance has at most one pending deadline of each type, so this
     /// replaces an earlier `D` that has not fired.
+    ///
+    /// See [`Intents`] for an example.
+    #[doc(alias = "timer")]
     pub fn set_deadline<D: AwaitedBy<S> + Stored>(&mut self, at: Timestamp, deadline: D) {
         self.push(|| Ok(Intent::SetDeadline { name: D::DEADLINE, at, payload: codec::encode_value(&deadline)? }));
     }
 
     /// Cancels the saga instance's deadline of the type `D`, if one is pending.
+    ///
+    /// ```
+    /// # use book::*;
+    /// fn lend_without_limit(next: &mut bombay::Intents<Loan>) {
+    ///     next.cancel_deadline::<DueDate>();
+    /// }
+    /// ```
     pub fn cancel_deadline<D: AwaitedBy<S>>(&mut self) {
         self.push(|| Ok(Intent::CancelDeadline { name: D::DEADLINE }));
     }
 
     /// Ends this instance of the saga. Its deadlines are cancelled, and the next event with the same key starts again
     /// from the initial state. Commands passed to [`send`](Self::send) are still sent.
+    ///
+    /// See [`Intents`] for an example.
     pub fn finish(&mut self)
     where
         S: Saga,

@@ -11,6 +11,8 @@ use super::time::Timestamp;
 
 /// A command's idempotency key. A command with the same id and target as an earlier command is a repeat: it gets the
 /// earlier command's answer, and does not take effect again.
+///
+/// See [`Request`](crate::Request) for an example of a repeat.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct CommandId(IdParts);
@@ -96,6 +98,17 @@ pub(crate) enum ImportKind {
 }
 
 /// When and why an event happened.
+///
+/// ```
+/// # use book::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+/// # let library = Library::open(bombay::Store::memory()).await?;
+/// library.ask(&Barcode(7), Shelve).id("delivery 12").principal("desk 2").await?;
+/// let metadata = &library.history::<Book>(&Barcode(7)).await?[0].metadata;
+/// assert_eq!((metadata.command(), metadata.principal()), (Some("Shelve"), Some("desk 2")));
+/// assert_eq!(metadata.command_id(), Some(&"delivery 12".into()));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Metadata {
     pub(crate) time: Timestamp,

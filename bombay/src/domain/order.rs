@@ -41,11 +41,24 @@ macro_rules! counter {
 
 counter! {
     /// An event's place in its own stream. Versions start at 1 and step by 1.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// library.ask(&Barcode(1), Shelve).await?;
+    /// let other = library.ask(&Barcode(2), Shelve).await?;
+    /// assert_eq!(other.version(), bombay::Version::new(1)); // It is the first event of this book,
+    /// assert!(other.position() > bombay::Position::new(1)); // but not of the log.
+    /// # Ok(()) }
+    /// ```
     Version
 }
 
 counter! {
     /// An event's place in the whole log. A later event has a higher position, but some numbers may be skipped.
+    ///
+    /// See [`Version`] for an example.
     Position
 }
 

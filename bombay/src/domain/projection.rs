@@ -19,10 +19,13 @@ use super::key::{Key, MAX_ID_BYTES, bytes_of};
 use super::recorded::Recorded;
 
 /// The row type of a read model. [`#[projection]`](macro@crate::projection) implements it.
+///
+/// See [`#[projection]`](macro@crate::projection) for an example.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a projection",
     note = "put `#[bombay::projection(..)]` on an `impl {Self}` block"
 )]
+#[doc(alias = "ReadModel")]
 pub trait Projection: Stored {
     /// The name under which the projection is stored: 1 to 64 letters, digits, `_`, `-` or `.`.
     const NAME: &'static str;
@@ -58,6 +61,18 @@ pub(crate) type RowBytes = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
 ///
 /// The handler's changes are kept only if it returns `Ok`. The handler may run more than once for an event, so it must
 /// do nothing but change rows.
+///
+/// ```
+/// # use book::*;
+/// # use bombay::{Recorded, RowError, Rows};
+/// // In the projection's block, this method is marked `#[on(Book)]`.
+/// fn count(rows: &mut Rows<Member>, recorded: &Recorded<Book>) -> Result<(), RowError> {
+///     if let BookEvent::Lent { member } = &recorded.event {
+///         rows.entry(member)?.loans += 1;
+///     }
+///     Ok(())
+/// }
+/// ```
 pub struct Rows<'a, P> {
     fetched: &'a RowBytes,
     touched: BTreeMap<Vec<u8>, Option<P>>,
@@ -83,6 +98,8 @@ pub(crate) struct Statement {
 ///
 /// A handler should return this error with `?`. If the row was only not fetched yet, Bombay fetches it and runs the
 /// handler again.
+///
+/// See [`Rows`] for an example.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct RowError(RowErrorKind);
@@ -105,6 +122,8 @@ impl<'a, P: Projection> Rows<'a, P> {
     }
 
     /// The row with this key, created from its default if there is none.
+    ///
+    /// See [`Rows`] for an example.
     pub fn entry(&mut self, key: &P::Key) -> Result<&mut P, RowError>
     where
         P: Default,
@@ -113,6 +132,17 @@ impl<'a, P: Projection> Rows<'a, P> {
     }
 
     /// The row with this key, if there is one.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # fn example(rows: &mut bombay::Rows<Member>, old: &String, new: &String) -> Result<(), bombay::RowError> {
+    /// // A member has a new name.
+    /// if let Some(member) = rows.get(old)?.map(std::mem::take) {
+    ///     rows.remove(old);
+    ///     rows.insert(new, member);
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn get(&mut self, key: &P::Key) -> Result<Option<&mut P>, RowError> {
         let is_early = self.is_early;
         match self.slot(key)? {
@@ -123,11 +153,15 @@ impl<'a, P: Projection> Rows<'a, P> {
     }
 
     /// Sets the row with this key.
+    ///
+    /// See [`get`](Self::get) for an example.
     pub fn insert(&mut self, key: &P::Key, row: P) {
         self.touched.insert(bytes_of(key), Some(row));
     }
 
     /// Removes the row with this key, if there is one.
+    ///
+    /// See [`get`](Self::get) for an example.
     pub fn remove(&mut self, key: &P::Key) {
         self.touched.insert(bytes_of(key), None);
     }
@@ -137,6 +171,13 @@ impl<'a, P: Projection> Rows<'a, P> {
     /// There may be up to 16 `arguments`. All are passed as text, so the SQL must cast those of other types, as in
     /// `$2::bigint`. If the statement fails, or the store is not PostgreSQL, the projection has failed to handle the
     /// event.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # fn example(rows: &mut bombay::Rows<Member>, member: &str, book: Barcode) -> Result<(), bombay::RowError> {
+    /// rows.execute("INSERT INTO loans (member, barcode) VALUES ($1, $2::bigint)", &[&member, &book.0])?;
+    /// # Ok(()) }
+    /// ```
     pub fn execute(&mut self, sql: &'static str, arguments: &[&dyn Display]) -> Result<(), RowError> {
         const MAX_STATEMENTS: usize = 1_000;
         let arguments: Vec<String> = arguments.iter().map(ToString::to_string).collect();

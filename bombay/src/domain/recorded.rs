@@ -13,7 +13,10 @@ use super::refusal::Reason;
 use super::time::Timestamp;
 
 /// A durable event of the aggregate `A`, with where and when it happened.
+///
+/// See [`Bus::history`](crate::Bus::history) and [`Sink`](crate::Sink) for examples.
 #[non_exhaustive]
+#[doc(alias = "EventEnvelope")]
 pub struct Recorded<A: Aggregate> {
     /// The id of the aggregate that recorded the event.
     pub id: IdOf<A>,
@@ -54,6 +57,14 @@ impl<A: Aggregate> DomainEvent for Recorded<A> {
 
 /// A saga's deadline of the type `D` that has fired. It dereferences to the value that the saga passed to
 /// [`Intents::set_deadline`](crate::Intents::set_deadline).
+///
+/// ```
+/// # use book::*;
+/// // In the saga's block, a method that takes this is marked `#[deadline]`.
+/// fn delay(due: &bombay::Due<DueDate>) -> std::time::Duration {
+///     due.fired_at.since(due.at)
+/// }
+/// ```
 #[non_exhaustive]
 pub struct Due<D> {
     /// The value that the saga gave when it set the deadline.
@@ -87,6 +98,14 @@ impl<D: Send + Sync + 'static> DomainEvent for Due<D> {
 }
 
 /// A saga's command `C` that the target `T` refused.
+///
+/// ```
+/// # use book::*;
+/// // In the saga's block, a method that takes this is marked `#[refused]`.
+/// fn is_on_loan(refused: &bombay::Refused<Book, Lend>) -> bool {
+///     refused.reason == bombay::Reason::Domain(OnLoan)
+/// }
+/// ```
 #[non_exhaustive]
 pub struct Refused<T: Target, C> {
     /// The id of the target that refused the command.
@@ -114,6 +133,14 @@ impl<T: Target, C: Send + Sync + 'static> DomainEvent for Refused<T, C> {
 }
 
 /// A saga's command `C` that the target `T` has carried out. `V` is what an effect's handler returns.
+///
+/// ```
+/// # use book::*;
+/// // In the saga's block, a method that takes this is marked `#[answered]`.
+/// fn lent(answer: &bombay::Answered<Book, Lend>) -> LoanEvent {
+///     LoanEvent::Began { until: answer.time + THREE_WEEKS }
+/// }
+/// ```
 #[non_exhaustive]
 pub struct Answered<T: Target, C, V = ()> {
     /// The id of the target that answered.
@@ -143,6 +170,14 @@ impl<T: Target, C: Send + Sync + 'static, V: Send + Sync + 'static> DomainEvent 
 }
 
 /// A saga's command `C` to the target `T` that has been given up. No attempt at it starts any more.
+///
+/// ```
+/// # use book::*;
+/// // In the saga's block, a method that takes this is marked `#[given_up]`.
+/// fn can_ask_again(call: &bombay::GivenUp<Book, Lend>) -> bool {
+///     call.cause == bombay::GiveUpCause::TimedOut && !call.may_have_happened
+/// }
+/// ```
 #[non_exhaustive]
 pub struct GivenUp<T: Target, C> {
     /// The id of the command's target.

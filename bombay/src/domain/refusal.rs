@@ -8,6 +8,15 @@ use super::codec::Stored;
 
 /// The error type with which a domain's handlers reject a command. A refusal is stored, so that a repeat of the command
 /// gets the same answer.
+///
+/// ```
+/// #[derive(Debug, serde::Serialize, serde::Deserialize, thiserror::Error)]
+/// #[error("the book is on loan")]
+/// struct OnLoan;
+///
+/// fn assert_refusal<R: bombay::Refusal>() {}
+/// assert_refusal::<OnLoan>();
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a refusal",
     label = "must be an error that can be stored",
@@ -19,11 +28,15 @@ pub trait Refusal: core::error::Error + Stored + Send + Sync {}
 impl<T: core::error::Error + Stored + Send + Sync> Refusal for T {}
 
 /// The refusal type of a target that never refuses a command. It has no values.
+///
+/// See [`Effect`](crate::Effect) for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Never {}
 
 /// Why a command was refused: either the application's code refused it, or the aggregate is missing, already exists or
 /// has ended.
+///
+/// See [`CommandError`](crate::CommandError) for an example.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Reason<R> {

@@ -14,10 +14,14 @@ use super::recorded::Recorded;
 
 /// A saga with state, which it rebuilds from its own stream of events. This trait adds to `nexus::Saga` what a bus
 /// needs to run the saga. [`#[saga]`](macro@crate::saga) implements it.
+///
+/// See [`Intents`] for an example of what a saga sends, and [`#[saga]`](macro@crate::saga) for how one
+/// is declared.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a saga with state",
     note = "put `#[bombay::saga(key = .., event = ..)]` on an `impl {Self}` block; a pure reactor has no state, no deadlines and no end"
 )]
+#[doc(alias = "ProcessManager")]
 pub trait Saga: nexus::Saga<CorrelationKey: Key, State: nexus::AggregateState<Event: Event>> + 'static {
     /// The name under which the saga is stored: 1 to 64 letters, digits, `_`, `-` or `.`.
     const NAME: &'static str;

@@ -28,6 +28,14 @@ pub(crate) fn values<'a>(facts: Option<&'a Facts>, name: &str) -> impl Iterator<
 /// Who has sent a command, and when. A handler, a gate or a policy gets it by taking `sender: &Sender` last.
 ///
 /// In a service it comes from the request's credentials and the bus's clock, and never from the command's content.
+///
+/// ```
+/// # struct StaffOnly;
+/// // In the aggregate's block, a method like this is marked `#[gate(Shelve)]`.
+/// fn may_shelve(sender: &bombay::Sender) -> Result<(), StaffOnly> {
+///     if sender.facts("role").any(|role| role == "staff") { Ok(()) } else { Err(StaffOnly) }
+/// }
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Sender<'a> {
     pub(crate) principal: Option<&'a str>,
@@ -63,8 +71,8 @@ impl<'a> Sender<'a> {
         self.facts?.get(name).map(String::as_str)
     }
 
-    /// All values of the principal's fact with this name: the items of a list, or the one value that [`fact`](Self::fact)
-    /// gives.
+    /// All values of the principal's fact with this name: the items of a list, or the one value that
+    /// [`fact`](Self::fact) gives.
     pub fn facts(&self, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
         values(self.facts, name)
     }

@@ -10,6 +10,30 @@ use super::key::{Key, bytes_of};
 
 /// The rule that no two instances hold the same `T`. `#[unique] fn open_email` in the block of the aggregate `A` makes
 /// the constant `A::OPEN_EMAIL`, by which a bus looks up a value's holder, and another aggregate shares the rule.
+///
+/// ```
+/// # use serde::{Deserialize, Serialize};
+/// # #[derive(Serialize, Deserialize)] struct SetEmail(String);
+/// # #[derive(bombay::Event, Debug, Serialize, Deserialize)] enum UserEvent { Set(String) }
+/// # #[derive(Debug, PartialEq, Serialize, Deserialize, thiserror::Error)] #[error("taken")] struct Taken;
+/// # #[derive(Debug, Default)] struct User { email: Option<String> }
+/// #[bombay::aggregate(name = "user", id = u32, event = UserEvent, refusal = Taken, always_exists)]
+/// impl User {
+///     #[unique(refusal = Taken)]
+///     fn email(&self) -> Option<&str> { self.email.as_deref() }
+/// #   #[command] fn set(&self, set: SetEmail) -> UserEvent { UserEvent::Set(set.0) }
+/// #   #[apply] fn apply(&mut self, UserEvent::Set(email): &UserEvent) { self.email = Some(email.clone()) }
+/// }
+/// # #[bombay::command_bus(routes(User: [SetEmail]))] struct Site;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+/// # let site = Site::open(bombay::Store::memory()).await?;
+///
+/// let email = "ann@example.org".to_owned();
+/// site.ask(&1, SetEmail(email.clone())).await?;
+/// assert_eq!(site.holder(User::EMAIL, &email).await?, Some(1));
+/// assert_eq!(site.ask(&2, SetEmail(email)).await.unwrap_err().refusal(), Some(&Taken));
+/// # Ok(()) }
+/// ```
 pub struct Unique<A: Aggregate, T> {
     pub(crate) rule: UniqueRule<A>,
     value: PhantomData<fn(T)>,
@@ -101,8 +125,8 @@ impl UniqueValue<String> for &str {
     }
 }
 
-/// What `refusal = ..` says in a `#[unique]` rule over `T`: the refusal `R` itself, or a function that makes it from the
-/// value. `Form` only keeps the two impls apart.
+/// What `refusal = ..` says in a `#[unique]` rule over `T`: the refusal `R` itself, or a function that makes it from
+/// the value. `Form` only keeps the two impls apart.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not the refusal `{R}`, nor a function that makes it from a `{T}`",
     label = "expected the aggregate's refusal"

@@ -179,6 +179,9 @@ impl Store {
     ///
     /// The export is read twice. If it is cut short or damaged, nothing is stored. If the import
     /// is interrupted, the store refuses to open and must be deleted.
+    ///
+    /// See [`Bus::export`](crate::Bus::export) for an example.
+    #[doc(alias = "restore")]
     pub async fn import(&self, mut export: impl io::Read + Seek) -> Result<(), Error> {
         let start = export.stream_position().map_err(io_error)?;
         let mut frames = FrameReader::open(&mut export)?;
@@ -216,6 +219,14 @@ impl Store {
 
     /// Exports a store without a bus, such as one of several [databases](crate::Options::database). It only reads, so
     /// nodes may go on working on the same PostgreSQL schema.
+    ///
+    /// ```
+    /// # async fn example(store: bombay::Store) -> Result<(), bombay::BoxError> {
+    /// let file = std::fs::File::create("library.export")?;
+    /// store.export(&file).await?;
+    /// file.sync_all()?;
+    /// # Ok(()) }
+    /// ```
     pub async fn export(&self, output: impl Write) -> Result<(), Error> {
         #[cfg_attr(not(feature = "postgres"), expect(unused_mut))]
         let mut store = self.clone();

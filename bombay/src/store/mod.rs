@@ -41,7 +41,21 @@ use self::port::Port;
 use crate::{Error, Position};
 
 /// Where a bus keeps its events. A path converts into the embedded store in that directory.
+///
+/// ```
+/// # use book::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+/// let store = bombay::Store::memory();
+/// let library = Library::open(store.clone()).await?;
+/// library.ask(&Barcode(7), Shelve).await?;
+/// library.shutdown().await?;
+///
+/// let reopened = Library::open(store).await?;
+/// assert_eq!(reopened.history::<Book>(&Barcode(7)).await?.len(), 1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
+#[doc(alias = "EventStore")]
 pub struct Store {
     backend: Backend,
     faults: Option<Faults>,
@@ -92,12 +106,25 @@ impl Store {
 
     /// A store in memory, which grows with what is stored in it. Its data lasts as long as any clone of the `Store`, so
     /// a test can shut a bus down and open another on the same data.
+    ///
+    /// See [`Store`](crate::Store) for an example.
     pub fn memory() -> Self {
         Self { backend: Backend::Memory(Shared::new(Memory::new()), BlobStore::memory()), faults: None }
     }
 
     /// The embedded store in `directory`, which is created if it is missing or empty.
     /// One bus at a time can have it open.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let temporary = tempfile::tempdir()?;
+    /// # let path = temporary.path();
+    /// let library = Library::open(bombay::Store::directory(path)).await?;
+    /// assert!(matches!(Library::open(path).await, Err(bombay::Error::Locked(_))));
+    /// library.shutdown().await?;
+    /// # Ok(()) }
+    /// ```
     #[cfg(feature = "fjall")]
     pub fn directory(directory: impl Into<PathBuf>) -> Self {
         Self { backend: Backend::Directory(directory.into()), faults: None }
@@ -118,6 +145,12 @@ impl Store {
     ///
     /// On PostgreSQL, nodes of this release may keep running, and it fails while a node of an older one does. An
     /// embedded store must not be open.
+    ///
+    /// ```
+    /// # async fn example() -> Result<(), bombay::Error> {
+    /// bombay::Store::directory("library-data").upgrade_to(2).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn upgrade_to(&self, format: u32) -> Result<(), Error> {
         let unknown = || Error::Invalid(format!("there is no format {format}; the newest is {}", Format::NEWEST));
         let format = Format::numbered(format).ok().flatten().ok_or_else(unknown)?;

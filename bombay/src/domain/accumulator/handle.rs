@@ -41,6 +41,8 @@ pub(crate) trait Chunks: MaybeSend + MaybeSync {
 
 /// The accumulators of one tenant. `Bus::accumulators` gives them, and an effect's handler gets those of its command's
 /// tenant by taking `&Accumulators` last.
+///
+/// See [`Accumulator`] for an example.
 #[derive(Clone, Copy)]
 pub struct Accumulators<'a>(pub(crate) &'a dyn Chunks);
 
@@ -52,6 +54,23 @@ impl<'a> Accumulators<'a> {
 }
 
 /// The chunks of one accumulator under one key, for the aggregate `A`.
+///
+/// ```
+/// # use book::*;
+/// # use bombay::accumulators::{Accumulation, AccumulatorState};
+/// # async fn example(summary: Accumulation<'_, Book>) -> Result<(), bombay::Error> {
+/// // Print the text as it arrives.
+/// let mut next = 0;
+/// loop {
+///     let progress = summary.wait(next).await?;
+///     print!("{}", progress.text);
+///     if progress.state != AccumulatorState::Open {
+///         break;
+///     }
+///     next = progress.next;
+/// }
+/// # Ok(()) }
+/// ```
 pub struct Accumulation<'a, A> {
     chunks: &'a dyn Chunks,
     terms: Terms,

@@ -21,6 +21,30 @@ pub(crate) const MAX_CHUNKS: u32 = 100_000;
 
 /// The declaration of streamed output for the aggregate `A`, with one text for each key `K`. `#[accumulator] fn letter`
 /// makes the constant `A::LETTER`.
+///
+/// ```
+/// # use bombay::accumulators::Sealed;
+/// # use serde::{Deserialize, Serialize};
+/// # #[derive(Serialize, Deserialize)] struct SetSummary(String);
+/// # #[derive(bombay::Event, Debug, PartialEq, Serialize, Deserialize)] enum BookEvent { Summarized(String) }
+/// # #[derive(Debug, Default)] struct Book;
+/// #[bombay::aggregate(name = "book", id = u32, event = BookEvent, always_exists)]
+/// impl Book {
+///     #[accumulator(max_bytes = 20_000)]
+///     fn summary(_book: u32, sealed: Sealed) -> SetSummary { SetSummary(sealed.text) }
+/// #   #[command] fn set(&self, set: SetSummary) -> BookEvent { BookEvent::Summarized(set.0) }
+/// }
+/// # #[bombay::command_bus(routes(Book: [SetSummary]))] struct App;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+/// # let app = App::open(bombay::Store::memory()).await?;
+///
+/// let mut summary = app.accumulators().of(Book::SUMMARY, &7).writer().await?.unwrap();
+/// summary.write("A whale ").await?;
+/// summary.write("is hunted.").await?;
+/// summary.seal().await?;
+/// assert_eq!(app.history::<Book>(&7).await?[0].event, BookEvent::Summarized("A whale is hunted.".into()));
+/// # Ok(()) }
+/// ```
 pub struct Accumulator<A, K> {
     pub(crate) terms: Terms,
     types: PhantomData<fn(K) -> A>,
@@ -102,6 +126,8 @@ impl<Id, K: Key + StartsWith<Id>> AccumulatorKey<Id> for K {
 }
 
 /// All that an accumulator held when it was sealed.
+///
+/// See [`Accumulator`] for an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Sealed {
@@ -121,10 +147,12 @@ impl Sealed {
 }
 
 /// Whether an accumulator still takes chunks. The variants are part of the stored format.
+///
+/// See [`Accumulation`](crate::accumulators::Accumulation) for an example.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum AccumulatorState {
-    /// It does. So does one that has had none yet.
+    /// It takes chunks. An accumulator that has had no chunk yet is also open.
     #[default]
     Open,
     /// Its producer has sealed it.
@@ -134,6 +162,8 @@ pub enum AccumulatorState {
 }
 
 /// The chunks of an accumulator from some sequence number on, up to the first gap.
+///
+/// See [`Accumulation`](crate::accumulators::Accumulation) for an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {
@@ -149,6 +179,16 @@ pub struct Progress {
 }
 
 /// Why a chunk or a seal was not taken. `R` is the type of the aggregate's refusals.
+///
+/// ```
+/// # use book::*;
+/// # use bombay::accumulators::{Accumulation, AccumulatorError};
+/// # async fn example(summary: Accumulation<'_, Book>, last: u32, sha256: [u8; 32]) {
+/// if let Err(AccumulatorError::Gap(missing)) = summary.seal(last, sha256).await {
+///     println!("push chunk {missing}, and seal again");
+/// }
+/// # }
+/// ```
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum AccumulatorError<R> {

@@ -9,6 +9,8 @@ use crate::{Aggregate, Position};
 
 /// Appends chunks to an accumulator, and seals it. It starts from what is there, so an effect that runs a second time
 /// goes on where its first run has stopped.
+///
+/// See [`Accumulator`](crate::accumulators::Accumulator) for an example.
 pub struct Writer<'a, A> {
     pub(super) target: Accumulation<'a, A>,
     pub(super) text: String,
@@ -21,7 +23,7 @@ impl<A: Aggregate> Writer<'_, A> {
         &self.text
     }
 
-    /// How many chunks that is.
+    /// How many chunks have been written, by this writer and before it.
     pub fn chunks(&self) -> usize {
         self.chunks as usize
     }

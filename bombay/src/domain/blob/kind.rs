@@ -17,6 +17,8 @@ const MAX_TEXT_BYTES: usize = 255;
 
 /// The blobs that one `#[blobs]` method of the aggregate `A` lists. `#[blobs] fn documents` makes the constant
 /// `A::DOCUMENTS`.
+///
+/// See [`Options::check_blobs`](crate::Options::check_blobs) for an example.
 pub struct BlobKind<A: Aggregate> {
     pub(crate) terms: Terms,
     pub(crate) listed: for<'a> fn(&'a StateOf<A>, &mut Vec<&'a Blob>),

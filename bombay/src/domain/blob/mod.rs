@@ -44,6 +44,8 @@ pub struct Blob {
 }
 
 /// How far a blob's upload has got.
+///
+/// See [`Blobs`](crate::blobs::Blobs) for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum BlobStatus {
@@ -81,8 +83,8 @@ impl Blob {
         Self { subject: Some(subject.into()), ..self }
     }
 
-    /// The blob as its aggregate hears of it after the upload, for a test of that aggregate. A bus takes no such
-    /// value's word for an upload.
+    /// The blob as its aggregate hears of it after the upload, for a test of that aggregate. A bus does not
+    /// accept such a value as proof of an upload.
     #[must_use]
     pub fn uploaded(self) -> Self {
         Self { status: BlobStatus::Uploaded, failure: None, ..self }
@@ -143,6 +145,8 @@ impl Blob {
 }
 
 /// The id of a [`Blob`] within its tenant. As text it is 32 hexadecimal digits.
+///
+/// See [`Blobs`](crate::blobs::Blobs) for an example.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct BlobId(pub(crate) u128);

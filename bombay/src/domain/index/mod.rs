@@ -17,7 +17,7 @@ use super::key::{Key, bytes_of};
 use super::key_ranges::KeyRanges;
 use super::projection::Projection;
 
-/// An index of the projection `P`, or a stretch of one. [`#[derive(Indexed)]`](macro@crate::Indexed) makes a constant for
+/// An index of the projection `P`, or a range of one. [`#[derive(Indexed)]`](macro@crate::Indexed) makes a constant for
 /// each index.
 ///
 /// `Parts` is a tuple of the types of the parts that are still open. Each method narrows the first of them.
@@ -43,6 +43,8 @@ pub struct Index<P, Parts = ()> {
 }
 
 /// The type of an index's part that is declared as `words(..)`.
+///
+/// See [`#[derive(Indexed)]`](macro@crate::Indexed) for an example.
 #[derive(Debug)]
 pub enum Words {}
 

@@ -23,8 +23,10 @@ use crate::{Key, Target};
 /// An erased value is written in JSON as an object with this one field.
 pub(crate) const ERASED_FIELD: &str = "$erased";
 
-/// The subject that a personal value has if it is sent to this instance and [names no other](crate::Personal::concerning):
-/// the target's stored name, a `/` and the id, as in `customer/7`.
+/// The subject that a personal value has if it is sent to this instance and [names no
+/// other](crate::Personal::concerning): the target's stored name, a `/` and the id, as in `customer/7`.
+///
+/// See [`Bus::forget`](crate::Bus::forget) for an example.
 #[cfg(feature = "personal")]
 pub fn subject_of<T: Target>(id: &T::Id) -> String {
     default_subject(T::NAME, &id.text())

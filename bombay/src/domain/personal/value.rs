@@ -20,8 +20,8 @@ use crate::{Error, Stored};
 /// A value about a person, such as a name. It is stored only in encrypted form, under a key of that person's own, and
 /// [`Bus::forget`](crate::Bus::forget) erases every copy of it by destroying the key.
 ///
-/// A command's handler, an effect, a sink and whoever reads from the bus can [`get`](Self::get) the value. `apply`, sagas,
-/// workflows and projections can only copy it, so that they do the same after an erasure as before.
+/// A command's handler, an effect, a sink and whoever reads from the bus can [`get`](Self::get) the value. `apply`,
+/// sagas, workflows and projections can only copy it, so that they do the same after an erasure as before.
 ///
 /// ```
 /// use bombay::Personal;
@@ -31,8 +31,8 @@ use crate::{Error, Stored};
 /// assert_eq!(format!("{name:?}"), "Personal(..)");
 /// ```
 ///
-/// Two that the bus has encrypted are equal if they have the same subject and value, also after an erasure. In JSON it is
-/// the plain value, or `{"$erased":true}`.
+/// Two values that the bus has encrypted are equal if they have the same subject and value, also after an erasure. In
+/// JSON it is the plain value, or `{"$erased":true}`.
 pub struct Personal<T> {
     /// Why the value cannot be encoded is kept until it is stored, where there is a caller to tell.
     bytes: Result<Arc<[u8]>, Arc<Error>>,
@@ -43,6 +43,8 @@ pub struct Personal<T> {
 
 impl<T> Personal<T> {
     /// A value that is erased from the start. It is also the default.
+    ///
+    /// See [`map`](Self::map) for an example.
     pub fn erased() -> Self {
         Self::of_bytes(stored::encode(State::Empty, KeyId::default(), &[]).into())
     }
@@ -76,8 +78,10 @@ impl<T> Personal<T> {
 struct Sealed;
 
 impl<T: Stored> Personal<T> {
-    /// A new value. Its subject is the instance that its command is sent to, as [`subject_of`](crate::personal::subject_of)
-    /// names that, unless it is given [another](Self::concerning).
+    /// A new value. Its subject is the instance that its command is sent to, as
+    /// [`subject_of`](crate::personal::subject_of) names that, unless it is given [another](Self::concerning).
+    ///
+    /// See [`Personal`] for an example.
     pub fn new(value: T) -> Self {
         Self::plain(State::New, KeyId::default(), &value)
     }
@@ -95,6 +99,8 @@ impl<T: Stored> Personal<T> {
 
     /// The same value with this `subject`: an id of the person, of 1 to 512 bytes, which is not personal itself.
     ///
+    /// See [`Personal`] for an example.
+    ///
     /// # Panics
     ///
     /// Where [`get`](Self::get) does.
@@ -108,6 +114,8 @@ impl<T: Stored> Personal<T> {
     }
 
     /// The value, or `None` if its subject has been forgotten.
+    ///
+    /// See [`Personal`] for an example.
     ///
     /// # Panics
     ///
@@ -124,6 +132,13 @@ impl<T: Stored> Personal<T> {
     }
 
     /// Makes another value of the same subject from this one, such as an address in lower case. An erased one stays so.
+    ///
+    /// ```
+    /// # use bombay::Personal;
+    /// let email = Personal::new("Ann@example.org".to_owned()).map(|email| email.to_lowercase());
+    /// assert_eq!(email.get().as_deref(), Some("ann@example.org"));
+    /// assert_eq!(Personal::<String>::erased().map(|email| email.len()).get(), None);
+    /// ```
     ///
     /// # Panics
     ///
@@ -241,8 +256,8 @@ impl<'de, T: Stored> Deserialize<'de> for Personal<T> {
 
 struct PersonalVisitor<T>(PhantomData<T>);
 
-/// serde calls its buffer for a flattened or untagged type human-readable, whatever that was filled from. So only the data
-/// tells a stored value from a client's. The error has no part of the value, and so may be logged.
+/// serde calls its buffer for a flattened or untagged type human-readable, whatever that was filled from. So only the
+/// data tells a stored value from a client's. The error has no part of the value, and so may be logged.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "a personal value of another type")]
 enum Readable<T> {

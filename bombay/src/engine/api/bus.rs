@@ -50,10 +50,22 @@ use crate::{
 };
 
 /// An open bus, through which an application sends commands and reads. The struct that is marked with
-/// [`#[command_bus]`](macro@crate::command_bus) dereferences to a `Bus`, and that macro has an example.
+/// [`#[command_bus]`](macro@crate::command_bus) dereferences to a `Bus`.
 ///
 /// Clones share one bus. Dropping the last clone stops the bus in the background, and loses nothing that was
 /// acknowledged. [`shutdown`](Self::shutdown) stops the bus and also waits until the store is closed.
+///
+/// ```
+/// # use book::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+/// let library = Library::open(bombay::Store::memory()).await?;
+/// let desk = library.clone();
+/// desk.ask(&Barcode(7), Shelve).await?;
+/// assert_eq!(library.query(&Barcode(7), Borrower).await?, None);
+/// library.shutdown().await?;
+/// # Ok(()) }
+/// ```
+#[doc(alias = "CommandGateway")]
 pub struct Bus<B: CommandBus> {
     pub(crate) guard: Shared<ShutdownGuard>,
     pub(crate) tenancy: Tenancy,
@@ -99,13 +111,26 @@ impl<B: CommandBus> Bus<B> {
     /// from the call: sagas, workflows, deadlines and rows. Two tenants can have the same ids, keys and unique values.
     ///
     /// A name is 1 to 128 bytes of text with no control character; with any other, each call fails with
-    /// [`Error::Invalid`]. This costs no more than a clone. [`tenants`](Self::tenants) has an example.
+    /// [`Error::Invalid`]. This costs no more than a clone.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// let (north, south) = (library.tenant("north"), library.tenant("south"));
+    /// north.ask(&Barcode(7), Shelve).await?;
+    /// assert_eq!(north.query(&Barcode(7), Borrower).await, Ok(None));
+    /// assert_eq!(south.query(&Barcode(7), Borrower).await, Err(bombay::Error::NotFound));
+    /// # Ok(()) }
+    /// ```
     #[must_use]
     pub fn tenant(&self, name: &str) -> Self {
         self.with(self.tenancy.of(Tenant::named(name)))
     }
 
     /// Lists, creates, moves and deletes tenants.
+    ///
+    /// See [`Tenants`] for an example.
     pub fn tenants(&self) -> Tenants<'_> {
         Tenants(&self.tenancy)
     }
@@ -115,6 +140,19 @@ impl<B: CommandBus> Bus<B> {
     }
 
     /// Sends a command to the instance `id` of its target, and answers once the command's result is durable.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// # let book = Barcode(7);
+    /// # library.ask(&book, Shelve).await?;
+    /// library.ask(&book, Lend { member: "ann".into() }).await?;
+    /// let second = library.ask(&book, Lend { member: "bob".into() }).await;
+    /// assert_eq!(second.unwrap_err().refusal(), Some(&OnLoan));
+    /// # Ok(()) }
+    /// ```
+    #[doc(alias = "dispatch", alias = "execute")]
     pub fn ask<C: HandledBy<B, Target: IdentifiedBy<I>>, I>(
         &self,
         id: &I,
@@ -123,7 +161,28 @@ impl<B: CommandBus> Bus<B> {
         Request::new(&self.tenancy, id_bytes(C::Target::id(id)), command)
     }
 
-    /// Like [`ask`](Self::ask), for a command to an effect: gives what its handler returns. A repeat gets the same value.
+    /// Like [`ask`](Self::ask), for a command to an effect: gives what its handler returns. A repeat gets the same
+    /// value.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # use bombay::{EffectError, Never};
+    /// # #[derive(serde::Serialize, serde::Deserialize)] struct Appraise;
+    /// # struct Dealer;
+    /// #[bombay::effects(name = "dealer", id = Barcode)]
+    /// impl Dealer {
+    ///     #[effect]
+    ///     async fn appraise(&self, _: Barcode, _: Appraise) -> Result<u32, EffectError<Never>> {
+    ///         Ok(25)
+    ///     }
+    /// }
+    /// # #[bombay::command_bus(effects(Dealer: [Appraise]))] struct Shop;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let shop = Shop::open(bombay::Store::memory(), Dealer).await?;
+    ///
+    /// assert_eq!(shop.ask_value(&Barcode(7), Appraise).await?, 25);
+    /// # Ok(()) }
+    /// ```
     pub fn ask_value<C: HandledBy<B, Target: IdentifiedBy<I> + Performs<C>>, I>(
         &self,
         id: &I,
@@ -137,6 +196,18 @@ impl<B: CommandBus> Bus<B> {
     /// The command is not durable at that point, so a crash may lose it. If it is refused or fails afterwards, it
     /// becomes a dead letter. For a tenant of a bus with several databases, this waits until the command is handled,
     /// since a move could otherwise let the next command overtake it.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// # let book = Barcode(7);
+    /// # library.ask(&book, Shelve).await?;
+    /// library.tell(&book, Lend { member: "ann".into() }).await?;
+    /// library.settle().await?;
+    /// assert_eq!(library.query(&book, Borrower).await?.as_deref(), Some("ann"));
+    /// # Ok(()) }
+    /// ```
     pub fn tell<C: HandledBy<B, Target: IdentifiedBy<I>>, I>(
         &self,
         id: &I,
@@ -146,12 +217,32 @@ impl<B: CommandBus> Bus<B> {
     }
 
     /// Begins a transaction: commands to several aggregates, on any nodes, that take effect together or not at all.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// let receipts = library.transaction().ask(&Barcode(1), Shelve).ask(&Barcode(2), Shelve).await?;
+    /// assert_eq!(receipts.len(), 2);
+    /// # Ok(()) }
+    /// ```
     pub fn transaction(&self) -> Transaction<'_, B> {
         Transaction::new(&self.tenancy)
     }
 
     /// Asks whether the instance `id` would let a command of the type `C` through to its handler, and sends nothing.
     /// Awaiting the request gives `()`, or the refusal of a `#[gate]`, or that the instance is absent or has ended.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// # let book = Barcode(7);
+    /// # library.ask(&book, Shelve).await?;
+    /// assert!(library.allows::<Lend>(&book).principal("ann").await.is_ok());
+    /// assert!(library.allows::<Lend>(&Barcode(404)).await.is_err()); // There is no such book.
+    /// # Ok(()) }
+    /// ```
     pub fn allows<C: HandledBy<B, Target: Aggregate> + 'static>(
         &self,
         id: &IdOf<C::Target>,
@@ -161,6 +252,8 @@ impl<B: CommandBus> Bus<B> {
 
     /// The instance of the aggregate `A` that holds `value` under a `#[unique]` rule. The answer reflects every command
     /// acknowledged before the call.
+    ///
+    /// See [`Unique`] for an example.
     pub fn holder<A: HostedBy<B>, T: Key>(
         &self,
         rule: Unique<A, T>,
@@ -176,28 +269,62 @@ impl<B: CommandBus> Bus<B> {
 
     /// Sends a query to the aggregate instance `id`. The answer reflects every command acknowledged before the call,
     /// and nothing that is not durable. Fails with [`Error::NotFound`] if the instance does not exist.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// # let book = Barcode(7);
+    /// # library.ask(&book, Shelve).await?;
+    /// library.ask(&book, Lend { member: "ann".into() }).await?;
+    /// assert_eq!(library.query(&book, Borrower).await?.as_deref(), Some("ann"));
+    /// # Ok(()) }
+    /// ```
     pub fn query<Q: AnsweredBy<B, Target: IdentifiedBy<I>>, I>(&self, id: &I, query: Q) -> Answering<'_, Q::Answer> {
         query.send(&self.parts, QueryTenant(&self.tenancy), Q::Target::id(id))
     }
 
     /// The instance `key` of a workflow, to start, signal, await or cancel it.
+    ///
+    /// See [`Instance`] for an example.
     pub fn workflow<W: RunBy<B>>(&self, key: &W::Key) -> Instance<'_, W> {
         Instance::new(&self.tenancy, key)
     }
 
-    /// Brings history into a store that was opened with [`Options::replay`]. Sagas and workflows act on it, their timers
-    /// fire at their own times, and effects are stubbed. Sinks and the outbox get it as they get any events.
+    /// Brings history into a store that was opened with [`Options::replay`]. Sagas and workflows act on it, their
+    /// timers fire at their own times, and effects are stubbed. Sinks and the outbox get it as they get any events.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// use bombay::{Options, Past, Store, Timestamp};
+    ///
+    /// let library = Library::open(Options::new(Store::memory()).replay()).await?;
+    /// let (book, then) = (Barcode(7), "2019-03-01T10:00:00Z".parse::<Timestamp>()?);
+    /// let lend = Lend { member: "ann".into() };
+    /// let history = [(1, Past::new(then, "1", &book, Shelve)), (2, Past::new(then, "2", &book, lend))];
+    /// let replay = library.replay().until("2020-01-01T00:00:00Z".parse()?);
+    /// replay.run(history, |_line, outcome| assert!(outcome.is_ok())).await?;
+    ///
+    /// // The saga has marked the book overdue, at the time when it would have.
+    /// assert_eq!(library.history::<Book>(&book).await?[2].time(), then + THREE_WEEKS);
+    /// # Ok(()) }
+    /// ```
     pub fn replay(&self) -> Import<'_, B> {
         Import::new(&self.tenancy, ImportKind::Replay)
     }
 
     /// Brings history into a live store. Sagas fold it and send nothing, their deadlines wait until it has ended, and
     /// workflows do not see it. Sinks and the outbox get it as they get any events. Run one backfill at a time.
+    ///
+    /// See [`Import`] for an example.
     pub fn backfill(&self) -> Import<'_, B> {
         Import::new(&self.tenancy, ImportKind::Backfill)
     }
 
     /// Reads a projection.
+    ///
+    /// See [`View`] for an example.
     pub fn view<P: KeptBy<B>>(&self) -> View<'_, P> {
         View::new(&self.tenancy)
     }
@@ -205,8 +332,8 @@ impl<B: CommandBus> Bus<B> {
     /// Reads the application's own tables in PostgreSQL, in a read-only transaction. Their policies get this bus's
     /// tenant as `current_setting('bombay.tenant', true)`, and the [principal](crate::Select::principal) likewise.
     ///
-    /// The `arguments` are passed as text, as in [`Rows::execute`](crate::Rows::execute). Each row is read as a `T` from
-    /// JSON, with a field for each column. There may be up to 10,000 rows, of 8 MiB together.
+    /// The `arguments` are passed as text, as in [`Rows::execute`](crate::Rows::execute). Each row is read as a `T`
+    /// from JSON, with a field for each column. There may be up to 10,000 rows, of 8 MiB together.
     ///
     /// ```no_run
     /// # async fn read(bus: bombay::Bus<impl bombay::wiring::CommandBus>) -> Result<(), bombay::Error> {
@@ -223,22 +350,53 @@ impl<B: CommandBus> Bus<B> {
     }
 
     /// Uploads and reads the tenant's blobs.
+    ///
+    /// See [`Blobs`] for an example.
     pub fn blobs(&self) -> Blobs<'_> {
         Blobs(&self.tenancy)
     }
 
     /// Pushes, seals and reads the chunks of the tenant's accumulators.
+    ///
+    /// See [`Accumulator`](crate::accumulators::Accumulator) for an example.
     pub fn accumulators(&self) -> Accumulators<'_> {
         Accumulators(&self.tenancy)
     }
 
     /// Reads an aggregate's events.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// # let book = Barcode(7);
+    /// # library.ask(&book, Shelve).await?;
+    /// # library.ask(&book, Lend { member: "ann".into() }).await?;
+    /// let events = library.history::<Book>(&book).await?;
+    /// assert_eq!(events[0].event, BookEvent::Shelved);
+    ///
+    /// let second = library.history::<Book>(&book).after(events[0].version).limit(1).await?;
+    /// assert_eq!(second[0].event, BookEvent::Lent { member: "ann".into() });
+    /// # Ok(()) }
+    /// ```
     pub fn history<A: HostedBy<B>>(&self, id: &IdOf<A>) -> History<'_, A> {
         history::events(&self.tenancy, id)
     }
 
     /// An aggregate's state at the point `as_of`, replayed from its first event. Fails with [`Error::NotFound`] if the
     /// aggregate did not exist then, or has not reached the version that `as_of` names.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// # let book = Barcode(7);
+    /// # library.ask(&book, Shelve).await?;
+    /// let lent = library.ask(&book, Lend { member: "ann".into() }).await?;
+    /// library.ask(&book, Return).await?;
+    /// assert_eq!(library.state::<Book>(&book, lent.version()).await?.borrower.as_deref(), Some("ann"));
+    /// # Ok(()) }
+    /// ```
     pub fn state<A: HostedBy<B>>(
         &self,
         id: &IdOf<A>,
@@ -249,6 +407,18 @@ impl<B: CommandBus> Bus<B> {
 
     /// Explains why the record at `position` was written. Returns that record, then the record that caused it, and so
     /// on back to the first command's event or a schedule's tick. At most 10,000 records are returned.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// # let book = Barcode(7);
+    /// # library.ask(&book, Shelve).await?;
+    /// let lent = library.ask(&book, Lend { member: "ann".into() }).await?;
+    /// let causes = library.why(lent.position()).await?;
+    /// assert_eq!((causes[0].kind, causes[0].name.as_str()), (bombay::CauseKind::Event, "Lent"));
+    /// # Ok(()) }
+    /// ```
     pub async fn why(&self, position: Position) -> Result<Vec<Cause>, Error> {
         self.tenancy.read(|site| history::causes(site, position)).await
     }
@@ -257,6 +427,18 @@ impl<B: CommandBus> Bus<B> {
     ///
     /// Storing the same schedule again changes nothing while it is pending, so a program can declare its cron jobs at
     /// every start. If the command is refused when it is sent, it becomes a dead letter.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// # let book = Barcode(7);
+    /// # library.ask(&book, Shelve).await?;
+    /// # library.ask(&book, Lend { member: "ann".into() }).await?;
+    /// library.schedule("recall 7", library.now() + THREE_WEEKS, &book, Return).await?;
+    /// assert!(library.unschedule("recall 7").await?);
+    /// # Ok(()) }
+    /// ```
     pub fn schedule<C: HandledBy<B> + Stored>(
         &self,
         name: &str,
@@ -279,6 +461,8 @@ impl<B: CommandBus> Bus<B> {
 
     /// Removes the schedule `name`, and returns whether there was one. If the schedule has already fired, that command
     /// is still sent.
+    ///
+    /// See [`schedule`](Self::schedule) for an example.
     pub async fn unschedule(&self, name: &str) -> Result<bool, Error> {
         self.replace_schedule(name, None).await
     }
@@ -286,15 +470,44 @@ impl<B: CommandBus> Bus<B> {
     /// Erases every [`Personal`](crate::Personal) value of `subject` for good, by destroying its key. Its files, index
     /// entries and unique values are deleted, and a caller's command with a new value of it fails from then on.
     ///
-    /// Once this returns, no node and no service with the same key store can read those values. It takes about a second.
-    /// If it fails, call it again; what it has begun is also finished in the background.
+    /// Once this returns, no node and no service with the same key store can read those values. It takes about a
+    /// second. If it fails, call it again; what it has begun is also finished in the background.
+    ///
+    /// ```
+    /// # use bombay::personal::{KeyStore, subject_of};
+    /// # use bombay::{Options, Personal, Store};
+    /// # use serde::{Deserialize, Serialize};
+    /// # #[derive(Serialize, Deserialize)] struct Join { name: Personal<String> }
+    /// # struct Name;
+    /// # #[derive(bombay::Event, Debug, Serialize, Deserialize)] enum ReaderEvent { Joined(Personal<String>) }
+    /// # #[derive(Debug, Default)] struct Reader(Personal<String>);
+    /// # #[bombay::aggregate(name = "reader", id = u32, event = ReaderEvent)]
+    /// # impl Reader {
+    /// #     #[command(creates)] fn join(join: Join) -> ReaderEvent { ReaderEvent::Joined(join.name) }
+    /// #     #[query] fn name(&self, _: Name) -> Personal<String> { self.0.clone() }
+    /// #     #[apply] fn apply(&mut self, ReaderEvent::Joined(name): &ReaderEvent) { self.0 = name.clone() }
+    /// # }
+    /// # #[bombay::command_bus(routes(Reader: [Join]), queries(Reader: [Name]))] struct Club;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// let club = Club::open(Options::new(Store::memory()).keys(KeyStore::memory())).await?;
+    /// club.ask(&7, Join { name: Personal::new("Ann Lee".to_owned()) }).await?;
+    ///
+    /// let ann = subject_of::<Reader>(&7);
+    /// assert_eq!(club.personal_values(&ann).await?[0].json, r#""Ann Lee""#);
+    /// club.forget(&ann).await?;
+    /// assert_eq!(club.query(&7, Name).await?.get(), None);
+    /// # Ok(()) }
+    /// ```
     #[cfg(feature = "personal")]
+    #[doc(alias = "crypto-shredding", alias = "gdpr")]
     pub async fn forget(&self, subject: &str) -> Result<(), Error> {
         Box::pin(self.guard.forgetter()?.forget(self.tenancy.tenant()?, subject)).await
     }
 
-    /// Every distinct [`Personal`](crate::Personal) value of `subject`, oldest first, for a request of access. This reads
-    /// the whole log. It fails with [`Error::TooMany`] if there are more than 10,000.
+    /// Every distinct [`Personal`](crate::Personal) value of `subject`, oldest first, for a subject access request.
+    /// This reads the whole log. It fails with [`Error::TooMany`] if there are more than 10,000.
+    ///
+    /// See [`forget`](Self::forget) for an example.
     #[cfg(feature = "personal")]
     pub async fn personal_values(&self, subject: &str) -> Result<Vec<PersonalValue>, Error> {
         self.tenancy.read(|site| listing::values_of(site, subject)).await
@@ -303,8 +516,32 @@ impl<B: CommandBus> Bus<B> {
     /// Deletes the events, snapshot and files of an aggregate instance that has ended, unless its `#[purge]` method
     /// refuses. Its id stays taken, and reading it fails with [`Error::Purged`]. Purging it again succeeds.
     ///
-    /// It waits up to ten seconds for the consumers, and fails with [`Error::StillNeeded`] if one still needs the instance
-    /// or if that has not ended.
+    /// It waits up to ten seconds for the consumers, and fails with [`Error::StillNeeded`] if one still needs the
+    /// instance or if the instance has not ended.
+    ///
+    /// ```
+    /// # use serde::{Deserialize, Serialize};
+    /// # #[derive(Serialize, Deserialize)] struct Open;
+    /// # #[derive(Serialize, Deserialize)] struct Close;
+    /// # #[derive(bombay::Event, Debug, Serialize, Deserialize)] enum TicketEvent { Opened, #[event(ends)] Closed }
+    /// # #[derive(Debug, Default)] struct Ticket;
+    /// # #[bombay::aggregate(name = "ticket", id = u32, event = TicketEvent)]
+    /// # impl Ticket {
+    /// #     #[command(creates)] fn open(_: Open) -> TicketEvent { TicketEvent::Opened }
+    /// #     #[command] fn close(&self, _: Close) -> TicketEvent { TicketEvent::Closed }
+    /// #     #[purge] fn may_be_purged(&self) -> Result<(), bombay::Never> { Ok(()) }
+    /// # }
+    /// # #[bombay::command_bus(routes(Ticket: [Open, Close]))] struct Desk;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let desk = Desk::open(bombay::Store::memory()).await?;
+    /// # desk.ask(&1, Open).await?;
+    /// desk.ask(&1, Close).await?; // Its event ends the ticket, and `Ticket` has a `#[purge]` method.
+    /// assert_eq!(desk.purge_expired().await?, 0); // That method has no `after`, so no ticket expires.
+    ///
+    /// desk.purge::<Ticket>(&1).await?;
+    /// assert_eq!(desk.history::<Ticket>(&1).await.err(), Some(bombay::Error::Purged));
+    /// # Ok(()) }
+    /// ```
     pub fn purge<A: HostedBy<B>>(
         &self,
         id: &IdOf<A>,
@@ -323,8 +560,10 @@ impl<B: CommandBus> Bus<B> {
         async { purging.await.map_err(|failure| failure.typed((), &"".into())) }
     }
 
-    /// Purges, in all tenants, the instances that have ended longer ago than their `#[purge]` or `purge_after` says, and
-    /// returns how many. The bus does this once a day by itself. It reads the whole log.
+    /// Purges, in all tenants, the instances that have ended longer ago than their `#[purge]` or `purge_after` says,
+    /// and returns how many. The bus does this once a day by itself. It reads the whole log.
+    ///
+    /// See [`purge`](Self::purge) for an example.
     pub async fn purge_expired(&self) -> Result<u64, Error> {
         let (databases, mut count) = (self.tenancy.across_tenants()?, 0);
         for database in 0..databases.count() {
@@ -334,6 +573,8 @@ impl<B: CommandBus> Bus<B> {
     }
 
     /// The time on the bus's clock.
+    ///
+    /// See [`schedule`](Self::schedule) for an example.
     pub fn now(&self) -> Timestamp {
         self.node().context.clock.now()
     }
@@ -343,6 +584,8 @@ impl<B: CommandBus> Bus<B> {
     ///
     /// It fails with [`Error::Stopped`] rather than wait for a consumer that has stopped. It does
     /// not return while others keep sending commands. For a named tenant, it waits only for that tenant's database.
+    ///
+    /// See [`tell`](Self::tell) for an example.
     pub async fn settle(&self) -> Result<(), Error> {
         if self.tenancy.is_unnamed() {
             return settle_all(&self.tenancy.databases).await;
@@ -352,6 +595,20 @@ impl<B: CommandBus> Bus<B> {
 
     /// How far each saga, projection and sink has got in the log, sorted by database and name. For a named tenant, it
     /// is how far they have got with that tenant's records.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// # let book = Barcode(7);
+    /// # library.ask(&book, Shelve).await?;
+    /// # library.ask(&book, Lend { member: "ann".into() }).await?;
+    /// library.settle().await?;
+    /// let consumers = library.consumers().await?;
+    /// let members = consumers.iter().find(|consumer| consumer.name == "projection:member@1").unwrap();
+    /// assert_eq!((members.parked, &members.trouble), (0, &None));
+    /// # Ok(()) }
+    /// ```
     pub async fn consumers(&self) -> Result<Vec<ConsumerStatus>, Error> {
         let databases = &self.tenancy.databases;
         if !self.tenancy.is_unnamed() {
@@ -369,6 +626,18 @@ impl<B: CommandBus> Bus<B> {
 
     /// Lets the stopped consumer with this [`name`](ConsumerStatus::name) try again: for the named tenant, or else for
     /// all, which also ends an operator's pause.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// for consumer in library.consumers().await? {
+    ///     if consumer.trouble.is_some() {
+    ///         library.resume(&consumer.name).await?;
+    ///     }
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub async fn resume(&self, consumer: &str) -> Result<(), Error> {
         if !self.tenancy.is_unnamed() {
             return self.tenancy.read(|site| async move { site.node.resume(consumer, &site.tenant).await }).await;
@@ -380,6 +649,8 @@ impl<B: CommandBus> Bus<B> {
     }
 
     /// Lists, retries and discards the tenant's dead letters. [`Tenants::dead_letters`] has those of all.
+    ///
+    /// See [`DeadLetters`] for an example.
     pub fn dead_letters(&self) -> DeadLetters<'_> {
         DeadLetters::new(&self.tenancy, false)
     }
@@ -390,6 +661,24 @@ impl<B: CommandBus> Bus<B> {
     ///
     /// For a named tenant, the export is a store with that tenant alone. With several databases,
     /// [`Store::export`](crate::Store::export) writes one of them.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// # let book = Barcode(7);
+    /// # library.ask(&book, Shelve).await?;
+    /// # library.ask(&book, Lend { member: "ann".into() }).await?;
+    /// let mut backup = Vec::new();
+    /// library.export(&mut backup).await?;
+    ///
+    /// let store = bombay::Store::memory();
+    /// store.import(std::io::Cursor::new(backup)).await?;
+    /// let restored = Library::open(store).await?;
+    /// assert_eq!(restored.query(&book, Borrower).await?.as_deref(), Some("ann"));
+    /// # Ok(()) }
+    /// ```
+    #[doc(alias = "backup")]
     pub async fn export(&self, output: impl std::io::Write) -> Result<(), Error> {
         match (self.tenancy.is_unnamed(), self.tenancy.databases.count()) {
             (true, 1) => export::export(&*self.node().context.store, output).await,
@@ -402,6 +691,8 @@ impl<B: CommandBus> Bus<B> {
 
     /// Stops the bus, for every clone of it: refuses new commands, answers those that are already queued, and closes
     /// the store. Sagas and projections go on from their checkpoints at the next start.
+    ///
+    /// See [`Store::directory`](crate::Store::directory) for an example.
     pub async fn shutdown(&self) -> Result<(), Error> {
         self.guard.shut_down().await;
         Ok(())

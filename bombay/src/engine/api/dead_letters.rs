@@ -20,6 +20,21 @@ use crate::{Cause, Error, Timestamp};
 
 /// A handle that lists, retries and discards dead letters. It covers those of every saga, projection, sink, live view
 /// and schedule, and of commands sent with `tell`.
+///
+/// ```
+/// # use book::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+/// # let library = Library::open(bombay::Store::memory()).await?;
+/// library.tell(&Barcode(7), Return).await?; // It is refused, since there is no such book yet.
+/// library.settle().await?;
+/// let letters = library.dead_letters().list(None, 100).await?;
+///
+/// library.ask(&Barcode(7), Shelve).await?;
+/// library.dead_letters().retry(&letters[0]).await?;
+/// assert!(library.dead_letters().list(None, 100).await?.is_empty());
+/// # Ok(()) }
+/// ```
+#[doc(alias = "dlq")]
 pub struct DeadLetters<'a>(Scope<'a>);
 
 /// Whose dead letters a handle has.
@@ -30,6 +45,8 @@ struct Scope<'a> {
 }
 
 /// A record of the log that one consumer could not handle. Its `Display` form is one line for an operator.
+///
+/// See [`DeadLetters`] for an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeadLetter {
@@ -111,6 +128,8 @@ impl<'a> DeadLetters<'a> {
 impl DeadLetters<'_> {
     /// Lists up to `size` dead letters, sorted by consumer and then oldest first. `size` may be at most 10,000. To get
     /// the next page, pass a page's last letter as `after`.
+    ///
+    /// See [`discard`](Self::discard) for an example.
     pub async fn list(&self, after: Option<&DeadLetter>, size: usize) -> Result<Vec<DeadLetter>, Error> {
         if size > MAX_ITEMS {
             return Err(Error::TooMany(MAX_ITEMS));
@@ -131,6 +150,8 @@ impl DeadLetters<'_> {
     ///
     /// A live view's dead letter is removed and its row is rendered again. If that still fails, the dead letter comes
     /// back.
+    ///
+    /// See [`DeadLetters`] for an example.
     pub async fn retry(&self, letter: &DeadLetter) -> Result<(), Error> {
         let node = self.node_of(letter)?;
         if letter.consumer.starts_with(dead_letter::VIEW) {
@@ -158,6 +179,21 @@ impl DeadLetters<'_> {
 
     /// Removes the dead letter, so that its consumer never handles the record. The records that waited behind it are
     /// then handled.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// # library.tell(&Barcode(7), Return).await?;
+    /// # library.settle().await?;
+    /// let letters = library.dead_letters();
+    /// for letter in letters.list(None, 100).await? {
+    ///     println!("discarding {letter}");
+    ///     letters.discard(&letter).await?;
+    /// }
+    /// assert!(letters.list(None, 100).await?.is_empty());
+    /// # Ok(()) }
+    /// ```
     pub async fn discard(&self, letter: &DeadLetter) -> Result<(), Error> {
         let node = self.node_of(letter)?;
         if node.consumer(&letter.consumer).is_some() {

@@ -19,6 +19,8 @@ use crate::{Aggregate, Cause, Error, IdOf, Metadata, Position, Recorded, StateOf
 /// A request for the events of one aggregate instance. Awaiting it reads them, oldest first; an instance that does not
 /// exist has none. It fails with [`Error::TooMany`] if there are more than 10,000, unless a [`limit`](Self::limit) is
 /// set.
+///
+/// See [`Bus::history`](crate::Bus::history) for an example.
 #[must_use = "nothing is read until it is awaited"]
 pub struct History<'a, A> {
     tenancy: &'a Tenancy,
@@ -29,6 +31,8 @@ pub struct History<'a, A> {
 }
 
 /// A point in an aggregate's past. A [`Version`] or a [`Timestamp`] converts into it.
+///
+/// See [`Bus::state`](crate::Bus::state) for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum AsOf {

@@ -1,7 +1,7 @@
 //! Brings history in, as commands that have their own times: a replay, or a backfill.
 //!
-//! Commands go out in groups. In a group, those to one target keep their order and the targets run side by side, so that
-//! they share syncs. A replay ends a group where a timer is due, and moves its clock on between the groups.
+//! Commands go out in groups. In a group, those to one target keep their order and the targets run side by side, so
+//! that they share syncs. A replay ends a group where a timer is due, and moves its clock on between the groups.
 
 use std::any::{TypeId, type_name};
 use std::collections::BTreeMap;
@@ -38,6 +38,15 @@ const MAX_GROUP_BYTES: usize = 16 << 20;
 const IN_FLIGHT: usize = 512;
 
 /// A command to an aggregate of the bus `B` that happened in the past, for an [`Import`].
+///
+/// ```
+/// # use book::*;
+/// use bombay::{Past, Timestamp};
+///
+/// let then: Timestamp = "2019-03-01T10:00:00Z".parse()?;
+/// let shelved: Past<Library> = Past::new(then, "line 1", &Barcode(7), Shelve).principal("desk 2").tenant("north");
+/// # Ok::<(), bombay::Error>(())
+/// ```
 pub struct Past<B> {
     time: Timestamp,
     id: CommandId,
@@ -91,6 +100,19 @@ impl<B> Past<B> {
 }
 
 /// A [replay](crate::Bus::replay) or a [backfill](crate::Bus::backfill) that has not begun.
+///
+/// ```
+/// # use book::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+/// # let library = Library::open(bombay::Store::memory()).await?;
+/// use bombay::{Past, Timestamp};
+///
+/// let then: Timestamp = "2019-03-01T10:00:00Z".parse()?;
+/// let history = [7, 8].map(|number| (number, Past::new(then, "shelve", &Barcode(number), Shelve)));
+/// library.backfill().run(history, |number, outcome| println!("book {number}: {outcome:?}")).await?;
+/// assert_eq!(library.history::<Book>(&Barcode(8)).await?[0].time(), then);
+/// # Ok(()) }
+/// ```
 #[must_use = "nothing is imported until it is run"]
 pub struct Import<'a, B> {
     tenancy: &'a Tenancy,
@@ -112,26 +134,39 @@ impl<'a, B> Import<'a, B> {
         Self { tenancy, kind, stride: Duration::ZERO, until: Timestamp::MIN, bus: PhantomData }
     }
 
-    /// Lets a replay send the commands of up to this much time together, which is far faster. By default the bus settles
-    /// at each time in the history.
+    /// Lets a replay send the commands of up to this much time together, which is far faster. By default the bus
+    /// settles at each time in the history.
     ///
-    /// Events keep their exact times. But sagas and workflows may see one stride's events of different aggregate instances
-    /// in any order, and a command or timer that follows from one of them may come after the rest of the stride.
+    /// Events keep their exact times. But sagas and workflows may see one stride's events of different aggregate
+    /// instances in any order, and a command or timer that follows from one of them may come after the rest of the
+    /// stride.
+    ///
+    /// ```
+    /// # async fn example(library: book::Library) {
+    /// let by_the_day = library.replay().stride(std::time::Duration::from_hours(24));
+    /// # }
+    /// ```
     pub fn stride(self, stride: Duration) -> Self {
         Self { stride, ..self }
     }
 
     /// Lets a replay's clock run on to `time` after the last command, so that the timers up to there fire. It stops at
     /// the present.
+    ///
+    /// See [`Bus::replay`](crate::Bus::replay) for an example.
     pub fn until(self, time: Timestamp) -> Self {
         Self { until: time, ..self }
     }
 
-    /// Sends `history`, and returns once the sagas and projections have handled it. A replay's must be in the order of its times.
+    /// Sends `history`, and returns once the sagas and projections have handled it. For a replay, `history` must be
+    /// sorted by time.
     ///
     /// Each command has a tag of your choice, such as its line in a file, and `report` gets that with its outcome. A
-    /// refused or invalid command is only reported, as is one whose time is in the future. Any other failure ends the import,
-    /// which can then be run again.
+    /// refused or invalid command is only reported, as is one whose time is in the future. Any other failure ends the
+    /// import, which can then be run again.
+    ///
+    /// See [`Import`] for an example of a backfill, and [`Bus::replay`](crate::Bus::replay) for one of a
+    /// replay.
     pub async fn run<T>(
         self,
         history: impl IntoIterator<Item = (T, Past<B>)>,
@@ -242,8 +277,8 @@ async fn begin_backfill(tenancy: &Tenancy, tenant: &Tenant, begun: &mut BTreeSet
     Ok(())
 }
 
-/// Lets the deadlines go once the sagas have set and cancelled them all. A live bus may never settle, so this waits only
-/// for what is in the log now.
+/// Lets the deadlines go once the sagas have set and cancelled them all. A live bus may never settle, so this waits
+/// only for what is in the log now.
 async fn end_backfill(site: Site) -> Result<(), Error> {
     let node = &site.node;
     let head = node.context.store.refresh().await?;

@@ -17,7 +17,26 @@ use crate::engine::consumer::projection::consumer_name;
 use crate::engine::tenant::databases::Site;
 use crate::{Error, Projection};
 
-/// Some rows of the projection `P`, in an order. [`View::by`] and [`View::by_key`] make one.
+/// A sorted selection of the rows of the projection `P`. [`View::by`] and [`View::by_key`] make one.
+///
+/// ```
+/// # use book::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+/// # let library = Library::open(bombay::Store::memory()).await?;
+/// # for (number, member) in [(1, "ann"), (2, "bob"), (3, "cy")] {
+/// #     library.ask(&Barcode(number), Shelve).await?;
+/// #     library.ask(&Barcode(number), Lend { member: member.into() }).await?;
+/// # }
+/// // The members are ann, bob and cy.
+/// let members = library.view::<Member>().caught_up().by_key(..).descending();
+/// assert_eq!(members.count().await?, 3);
+///
+/// let first = members.page(None, 2).await?;
+/// let second = members.page(first.next.as_ref(), 2).await?;
+/// assert_eq!(second.rows[0].0, "ann");
+/// assert!(second.next.is_none());
+/// # Ok(()) }
+/// ```
 #[must_use = "nothing is read until `page` or `count` is awaited"]
 pub struct ViewQuery<'a, P> {
     view: View<'a, P>,
@@ -26,14 +45,16 @@ pub struct ViewQuery<'a, P> {
 }
 
 /// One page of a [`ViewQuery`].
+///
+/// See [`ViewQuery`] for an example.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Page<P: Projection> {
     /// The rows with their keys, in the query's order.
     pub rows: Vec<(P::Key, P)>,
-    /// Leads to the page after this one. It is `None` on the last.
+    /// The cursor of the next page, or `None` on the last page.
     pub next: Option<Cursor>,
-    /// Leads to the page before this one. It is `None` on the first.
+    /// The cursor of the previous page, or `None` on the first page.
     pub previous: Option<Cursor>,
     /// Whether the index is still being built, so that rows may be missing.
     pub is_building: bool,
@@ -61,7 +82,7 @@ impl<'a, P: Projection> ViewQuery<'a, P> {
         Self { view, conditions, direction: Direction::Ascending }
     }
 
-    /// Turns the order around.
+    /// Reverses the order of the rows.
     pub fn descending(self) -> Self {
         Self { direction: Direction::Descending, ..self }
     }

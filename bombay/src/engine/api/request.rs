@@ -85,6 +85,18 @@ type FindRoute = fn(&Router) -> Result<Signature, Error>;
 
 /// A request to send the command `C`. Awaiting the request sends the command, and gives `T` or a [`CommandError`].
 ///
+/// ```
+/// # use book::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+/// # let library = Library::open(bombay::Store::memory()).await?;
+/// # let book = Barcode(7);
+/// # library.ask(&book, Shelve).await?;
+/// let lend = || library.ask(&book, Lend { member: "ann".into() }).id("loan 1").principal("desk 2");
+/// assert!(!lend().await?.is_repeat());
+/// assert!(lend().await?.is_repeat()); // It gets the first answer, and not `OnLoan`.
+/// # Ok(()) }
+/// ```
+///
 /// # Cancel safety
 ///
 /// Once the request has been polled, the command may take effect even if the future is dropped. Give the command an
@@ -126,6 +138,7 @@ impl<'a, C, R, T> Request<'a, C, R, T> {
 
     /// Sets the command's id, of 1 to 512 bytes. If the command is sent again to the same target under this id, it gets
     /// the first answer and has no second effect.
+    #[doc(alias = "idempotency_key")]
     pub fn id(mut self, id: impl Into<CommandId>) -> Self {
         self.header.id = Some(id.into());
         self

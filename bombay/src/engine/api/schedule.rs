@@ -4,6 +4,8 @@ use crate::Timestamp;
 use crate::engine::journal::schedule::When;
 
 /// When a scheduled command is sent. A [`Timestamp`] converts into a schedule that fires once, at that time.
+///
+/// See [`Bus::schedule`](crate::Bus::schedule) for an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Schedule(pub(super) When);
 

@@ -13,6 +13,8 @@ use crate::engine::tenant::tenancy::Tenancy;
 use crate::store::port::Selection;
 
 /// A query of the application's own tables, from [`Bus::select`](crate::Bus::select). Awaiting it gives its rows.
+///
+/// See [`Bus::select`](crate::Bus::select) for an example.
 #[must_use = "nothing is read until it is awaited"]
 pub struct Select<'a, T> {
     tenancy: &'a Tenancy,

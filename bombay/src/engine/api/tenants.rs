@@ -32,12 +32,24 @@ pub struct Tenants<'a>(pub(super) &'a Tenancy);
 impl<'a> Tenants<'a> {
     /// Up to `size` tenants, sorted by name. `size` may be at most 10,000. To get the next page, pass a page's last
     /// name as `after`.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// library.tenant("north").ask(&Barcode(7), Shelve).await?;
+    /// let tenants = library.tenants().list(None, 100).await?;
+    /// assert_eq!((tenants[0].name.as_str(), tenants[0].state), ("north", bombay::TenantState::Active));
+    /// # Ok(()) }
+    /// ```
     pub async fn list(&self, after: Option<&str>, size: usize) -> Result<Vec<TenantStatus>, Error> {
         self.0.across_tenants()?.directory().list(after, size).await
     }
 
     /// Creates the tenant `name` in one of the bus's databases, unless it is there already. A tenant needs no such
     /// call: its first command creates it, where [`Options::new_tenants_in`](crate::Options::new_tenants_in) says.
+    ///
+    /// See [`Tenants`] for an example.
     pub async fn create(&self, name: &str, database: &str) -> Result<(), Error> {
         self.for_writing()?.create_in(&Tenant::named(name)?, database).await
     }
@@ -47,6 +59,8 @@ impl<'a> Tenants<'a> {
     ///
     /// A projection that has run SQL for the tenant is built anew in the other database. The tenant's rows in the
     /// application's own tables stay behind: delete them, or they are written a second time if the tenant comes back.
+    ///
+    /// See [`Tenants`] for an example.
     ///
     /// # Cancel safety
     ///
@@ -61,7 +75,18 @@ impl<'a> Tenants<'a> {
     /// Deletes all that the tenant `name` has stored, except in the application's own SQL tables. From the first step
     /// on, every call for it fails with [`Error::Denied`], for good. If this is interrupted, call it again.
     ///
-    /// A running bus then deletes the bytes of its blobs: at once, or within about a day for those that are that new.
+    /// A running bus then deletes the bytes of its blobs: at once, or within about a day for those less than a day old.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// library.tenant("north").ask(&Barcode(7), Shelve).await?;
+    /// library.tenants().delete("north").await?;
+    /// let answer = library.tenant("north").query(&Barcode(7), Borrower).await;
+    /// assert!(matches!(answer, Err(bombay::Error::Denied(_))));
+    /// # Ok(()) }
+    /// ```
     pub async fn delete(&self, name: &str) -> Result<(), Error> {
         let tenant = Tenant::named(name)?;
         let deleted = Box::pin(self.for_writing()?.delete(&tenant)).await;
@@ -70,6 +95,17 @@ impl<'a> Tenants<'a> {
     }
 
     /// The dead letters of all tenants, sorted by database first. A letter's record has its tenant in its metadata.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// library.tenant("north").tell(&Barcode(7), Return).await?; // It is refused, since there is no such book.
+    /// library.settle().await?;
+    /// let letters = library.tenants().dead_letters().list(None, 100).await?;
+    /// assert_eq!(letters[0].record.metadata.tenant(), Some("north"));
+    /// # Ok(()) }
+    /// ```
     pub fn dead_letters(&self) -> DeadLetters<'a> {
         DeadLetters::new(self.0, true)
     }

@@ -11,6 +11,11 @@ use crate::engine::wiring::{CommandBus, HandledBy};
 use crate::{CommandError, CommandId, IdOf, Receipt, Stored};
 
 /// The request of a bus that is used as a `tower::Service`: a command and the id that it goes to.
+///
+/// ```
+/// # use book::*;
+/// let request = bombay::Addressed::new(Barcode(7), Shelve).id("delivery 12").principal("desk 2");
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Addressed<Id, C> {

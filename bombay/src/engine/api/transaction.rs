@@ -18,6 +18,9 @@ use crate::{Aggregate, CommandError, CommandId, Error, Reason, Receipt, Stored, 
 /// Up to 64 commands to aggregates of the bus `B`, which take effect together or not at all. It comes from
 /// [`Bus::transaction`](crate::Bus::transaction). Awaiting it sends the commands, and gives a receipt for each.
 ///
+/// See [`Bus::transaction`](crate::Bus::transaction) for an example, and
+/// [`TransactionRefusal`] for one that is refused.
+///
 /// # Cancel safety
 ///
 /// Once it has been polled, the commands may take effect even if the future is dropped. Give the transaction an

@@ -35,6 +35,18 @@ use crate::{Error, Index, Position, Projection, Receipt, ViewState};
 
 /// A handle for reading the rows of the projection `P`. The rows are updated in the background, so they may lag a
 /// little behind the log.
+///
+/// ```
+/// # use book::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+/// # let library = Library::open(bombay::Store::memory()).await?;
+/// # let book = Barcode(7);
+/// # library.ask(&book, Shelve).await?;
+/// let receipt = library.ask(&book, Lend { member: "ann".into() }).await?;
+/// let ann = library.view::<Member>().after(&receipt).get(&"ann".to_owned()).await?;
+/// assert_eq!(ann.unwrap().loans, 1);
+/// # Ok(()) }
+/// ```
 #[must_use]
 pub struct View<'a, P> {
     pub(super) tenancy: &'a Tenancy,
@@ -61,9 +73,9 @@ impl<'a, P> View<'a, P> {
 }
 
 impl<'a, P: Projection> View<'a, P> {
-    /// The rows in an index, or in a stretch of one, in that index's order.
+    /// The rows in an index, or in a range of one, in that index's order.
     ///
-    /// ```no_run
+    /// ```
     /// # #[derive(serde::Serialize, serde::Deserialize, bombay::Indexed)]
     /// # #[index(queue = (officer, euros))]
     /// # struct Case { officer: String, euros: u32 }
@@ -86,7 +98,9 @@ impl<'a, P: Projection> View<'a, P> {
         ViewQuery::new(Self { row: PhantomData, ..*self }, index.into_conditions())
     }
 
-    /// The rows in a range of keys, in the order of those; `..` is every row.
+    /// The rows in a range of keys, sorted by key; `..` is every row.
+    ///
+    /// See [`ViewQuery`] for an example.
     pub fn by_key(&self, keys: impl RangeBounds<P::Key>) -> ViewQuery<'a, P> {
         let keys = KeyRanges::between(keys.start_bound().map(bytes_of), keys.end_bound().map(bytes_of));
         ViewQuery::new(Self { row: PhantomData, ..*self }, Conditions::on_keys(keys))
@@ -97,6 +111,8 @@ impl<P: Projection> View<'_, P> {
     /// Makes reads wait until the projection has handled the events of the command that gave `receipt`. The reads fail
     /// if one of those events is a dead letter, or if the projection has stopped. A read through an index also waits
     /// until that is built.
+    ///
+    /// See [`View`] for an example.
     pub fn after(self, receipt: &Receipt) -> Self {
         Self { wait: Wait::ForWrite(receipt.position, receipt.events), ..self }
     }
@@ -104,11 +120,15 @@ impl<P: Projection> View<'_, P> {
     /// Makes each read wait until the projection has handled all that was in the log when the read began. This is
     /// useful while a projection is being rebuilt, or an index built. A mirror waits for its source's log, and fails
     /// if that cannot be reached.
+    ///
+    /// See [`range`](Self::range) for an example.
     pub fn caught_up(self) -> Self {
         Self { wait: Wait::ForLog, ..self }
     }
 
     /// How many positions of the log the projection has yet to look at.
+    ///
+    /// See [`state`](Self::state) for an example.
     pub async fn lag(&self) -> Result<u64, Error> {
         let reading = |site: Site| async move {
             let consumer = site.node.require_consumer(&consumer_name(P::NAME, P::VERSION))?;
@@ -119,11 +139,27 @@ impl<P: Projection> View<'_, P> {
     }
 
     /// Whether the rows and their indexes are complete. In a cluster this asks the nodes that run the projection.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// # let book = Barcode(7);
+    /// # library.ask(&book, Shelve).await?;
+    /// # library.ask(&book, Lend { member: "ann".into() }).await?;
+    /// let members = library.view::<Member>();
+    /// if members.state().await? != bombay::ViewState::Current {
+    ///     println!("the list of members is {} positions behind", members.lag().await?);
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub async fn state(&self) -> Result<ViewState, Error> {
         self.tenancy.read(|site| state(site, consumer_name(P::NAME, P::VERSION))).await
     }
 
     /// The row with this key.
+    ///
+    /// See [`View`] for an example.
     pub async fn get(&self, key: &P::Key) -> Result<Option<P>, Error> {
         let key = bytes_of(key);
         check_row_key(&key)?;
@@ -137,6 +173,19 @@ impl<P: Projection> View<'_, P> {
     }
 
     /// All rows in a range of keys; `..` is every row. Fails with [`Error::TooMany`] if there are more than 10,000.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// # let book = Barcode(7);
+    /// # library.ask(&book, Shelve).await?;
+    /// # library.ask(&book, Lend { member: "ann".into() }).await?;
+    /// let members = library.view::<Member>().caught_up();
+    /// let a_to_m = members.range("a".to_owned().."n".to_owned()).await?;
+    /// assert_eq!(a_to_m[0].0, "ann");
+    /// # Ok(()) }
+    /// ```
     pub fn range(&self, keys: impl RangeBounds<P::Key>) -> impl Future<Output = Result<Keyed<P>, Error>> + MaybeSend {
         let rows = self.read(Self::key_range(&keys), MAX_ITEMS + 1);
         async { Some(rows.await?).filter(|rows| rows.len() <= MAX_ITEMS).ok_or(Error::TooMany(MAX_ITEMS)) }
@@ -144,6 +193,20 @@ impl<P: Projection> View<'_, P> {
 
     /// Up to `size` rows whose keys follow `after`, or the first rows if `after` is `None`. `size` may be at most
     /// 10,000. To get the next page, pass a page's last key as `after`.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let library = Library::open(bombay::Store::memory()).await?;
+    /// # let book = Barcode(7);
+    /// # library.ask(&book, Shelve).await?;
+    /// # library.ask(&book, Lend { member: "ann".into() }).await?;
+    /// let members = library.view::<Member>().caught_up();
+    /// let first = members.page(None, 100).await?;
+    /// let second = members.page(first.last().map(|(name, _)| name), 100).await?;
+    /// assert_eq!((first.len(), second.len()), (1, 0));
+    /// # Ok(()) }
+    /// ```
     pub fn page(
         &self,
         after: Option<&P::Key>,

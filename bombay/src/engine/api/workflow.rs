@@ -25,6 +25,25 @@ use crate::store::partition::Partition;
 use crate::{CommandError, Error, Never, Position, Reason, Request, Stored, Version};
 
 /// One instance of the workflow `W`, from [`Bus::workflow`](crate::Bus::workflow). It need not have been started.
+///
+/// ```
+/// # use bombay::workflow::{Failed, Flow};
+/// # #[derive(serde::Serialize, serde::Deserialize)] struct Offer(u32);
+/// #[bombay::workflow(name = "purchase", signals(Offer))]
+/// async fn purchase(flow: Flow<Purchase>, _order: u32, budget: u32) -> Result<bool, Failed> {
+///     Ok(flow.signal::<Offer>().await?.0 <= budget)
+/// }
+/// # #[bombay::command_bus(workflows(Purchase))] struct Shop;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+/// # let shop = Shop::open(bombay::Store::memory()).await?;
+///
+/// let instance = shop.workflow::<Purchase>(&7);
+/// instance.start(30).await?;
+/// instance.signal(Offer(25)).await?;
+/// assert_eq!(instance.result().await?, Ok(true));
+/// # Ok(()) }
+/// ```
+#[doc(alias = "WorkflowHandle")]
 pub struct Instance<'a, W> {
     tenancy: &'a Tenancy,
     key: Result<Vec<u8>, Error>,
@@ -32,6 +51,8 @@ pub struct Instance<'a, W> {
 }
 
 /// How far a workflow instance has got. `T` is what its function returns.
+///
+/// See [`Instance::status`] for an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Status<T> {
@@ -49,8 +70,8 @@ pub(super) async fn catch_up(site: &Site, workflow: &str, instance: &[u8]) -> Re
     site.control(request, Partition::of(instance).into()).await.map(drop)
 }
 
-/// As [`Instance::cancel`], for an operator, who names the workflow. It fails with [`Error::NotFound`] for an instance that
-/// has not been started, and with [`Error::Invalid`] for one that has ended.
+/// As [`Instance::cancel`], for an operator, who names the workflow. It fails with [`Error::NotFound`] for an instance
+/// that has not been started, and with [`Error::Invalid`] for one that has ended.
 #[cfg(feature = "service")]
 pub(crate) async fn cancel_by_name(
     tenancy: &Tenancy,
@@ -87,24 +108,52 @@ impl<'a, W: Workflow> Instance<'a, W> {
 
     /// Starts the instance, and answers once that is durable. A key is started once: the same input again is a repeat,
     /// and any other start is refused with [`Reason::KeyReused`].
+    ///
+    /// See [`Instance`] for an example.
     pub fn start(&self, input: W::Input) -> Request<'a, W::Input, Never> {
         Request::new(self.tenancy, self.key.clone(), input).by_route::<StartOf<W>>()
     }
 
-    /// Sends a signal, which is kept until the function [waits for it](crate::workflow::Flow::signal). It is refused with
-    /// [`Reason::NotFound`] before the instance has been started, and with [`Reason::Ended`] after its end.
+    /// Sends a signal, which is kept until the function [waits for it](crate::workflow::Flow::signal). It is refused
+    /// with [`Reason::NotFound`] before the instance has been started, and with [`Reason::Ended`] after its end.
+    ///
+    /// See [`Instance`] for an example.
     pub fn signal<S: SignalOf<W> + 'static>(&self, signal: S) -> Request<'a, S, Never> {
         Request::new(self.tenancy, self.key.clone(), signal).by_route::<(W, S)>()
     }
 
     /// Cancels the instance: the steps that it waits for fail, and so do all its later ones, unless they are
-    /// [shielded](crate::workflow::Call::shielded). The function goes on, and can undo what it has done with such steps.
-    /// This is refused as a [signal](Self::signal) is.
+    /// [shielded](crate::workflow::Call::shielded). The function goes on, and can undo what it has done with such
+    /// steps. This is refused as a [signal](Self::signal) is.
+    ///
+    /// ```
+    /// # use bombay::workflow::{Instance, Workflow};
+    /// # async fn example(instance: Instance<'_, impl Workflow>) -> Result<(), bombay::BoxError> {
+    /// instance.cancel().await?;
+    /// if let Err(failed) = instance.result().await? {
+    ///     println!("the function has ended with: {failed}");
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn cancel(&self) -> Request<'a, (), Never> {
         Request::new(self.tenancy, self.key.clone(), ()).by_route::<CancelOf<W>>()
     }
 
     /// How far the instance has got. Fails with [`Error::NotFound`] if it has not been started.
+    ///
+    /// ```
+    /// # use bombay::workflow::{Instance, Workflow};
+    /// # async fn example(instance: Instance<'_, impl Workflow>) -> Result<(), bombay::BoxError> {
+    /// use bombay::workflow::Status;
+    ///
+    /// match instance.status().await? {
+    ///     Status::Running => println!("it is under way"),
+    ///     Status::Stopped(reason) => println!("it needs an operator: {reason}"),
+    ///     _ => println!("it has ended"),
+    /// }
+    /// # Ok(()) }
+    /// ```
+    #[doc(alias = "describe")]
     pub async fn status(&self) -> Result<Status<W::Output>, Error> {
         Ok(match self.state().await? {
             State::Running => Status::Running,
@@ -113,8 +162,10 @@ impl<'a, W: Workflow> Instance<'a, W> {
         })
     }
 
-    /// Waits until the instance has ended, and gives what its function has returned. Fails with [`Error::NotFound`] if it
-    /// has not been started, and with [`Error::Stopped`] rather than wait for one that has stopped.
+    /// Waits until the instance has ended, and gives what its function has returned. Fails with [`Error::NotFound`] if
+    /// it has not been started, and with [`Error::Stopped`] rather than wait for one that has stopped.
+    ///
+    /// See [`Instance`] for an example.
     pub async fn result(&self) -> Result<Result<W::Output, Failed>, Error> {
         let instance = &self.stream()?;
         let waiting = |site: Site| async move {
@@ -134,8 +185,10 @@ impl<'a, W: Workflow> Instance<'a, W> {
         result_of(self.tenancy, self.tenancy.read(waiting).await?).await
     }
 
-    /// Lets an instance that has stopped try again. If it stops again, the error says why. Each start of the program does
-    /// the same by itself.
+    /// Lets an instance that has stopped try again. If it stops again, the error says why. Each start of the program
+    /// does the same by itself.
+    ///
+    /// See [`terminate`](Self::terminate) for an example.
     pub async fn resume(&self) -> Result<(), Error> {
         match self.state().await? {
             State::Stopped(position, _) => self.retry(position).await,
@@ -143,8 +196,18 @@ impl<'a, W: Workflow> Instance<'a, W> {
         }
     }
 
-    /// Ends the instance with [`Failed::Terminated`], without running its function, so nothing is compensated. Its calls are
-    /// given up and its children are cancelled. It does nothing to an instance that has ended.
+    /// Ends the instance with [`Failed::Terminated`], without running its function, so nothing is compensated. Its
+    /// calls are given up and its children are cancelled. It does nothing to an instance that has ended.
+    ///
+    /// ```
+    /// # use bombay::workflow::{Instance, Workflow};
+    /// # async fn example(instance: Instance<'_, impl Workflow>) -> Result<(), bombay::BoxError> {
+    /// if let Err(bombay::Error::Stopped { reason, .. }) = instance.resume().await {
+    ///     println!("it has stopped again, and is terminated: {reason}");
+    ///     instance.terminate().await?;
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub async fn terminate(&self) -> Result<(), Error> {
         self.catch_up().await?;
         let before = self.state().await?;
@@ -162,6 +225,8 @@ impl<'a, W: Workflow> Instance<'a, W> {
     }
 
     /// The journal of the instance's present or last run.
+    ///
+    /// See [`Journal`] for an example.
     pub async fn journal(&self) -> Result<Journal, Error> {
         let instance = &self.stream()?;
         let reading = |site: Site| async move {
@@ -215,11 +280,21 @@ async fn summary(site: &Site, workflow: &str, instance: &[u8]) -> Result<Summary
     Summary::read(&*context.store, instance).await?.ok_or(Error::NotFound)
 }
 
-/// What one run of a workflow instance has been given and has done. It prints as a line for each entry.
+/// The recorded inputs and steps of one run of a workflow instance. It prints as a line for each entry.
 ///
-/// Keep some as files, and [`assert_replays`](crate::testing::assert_replays) tells whether a changed function still fits
-/// the instances that are under way.
+/// Keep some as files, and [`assert_replays`](crate::testing::assert_replays) tells whether a changed function still
+/// fits the instances that are under way.
+///
+/// ```
+/// # use bombay::workflow::{Instance, Workflow};
+/// # async fn example(instance: Instance<'_, impl Workflow>) -> Result<(), bombay::BoxError> {
+/// let journal = instance.journal().await?;
+/// println!("{journal}");
+/// std::fs::write("tests/purchase.journal", journal.to_bytes())?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, PartialEq, Eq)]
+#[doc(alias = "WorkflowHistory")]
 pub struct Journal(pub(crate) StoredJournal);
 
 /// The stored format of a kept journal: the instance's stream, and the encoded entries.

@@ -1,7 +1,8 @@
-//! Which rows a projection has changed lately, and whether they are complete. The node that runs it keeps that in memory.
+//! Which rows a projection has changed lately, and whether they are complete. The node that runs it keeps that in
+//! memory.
 //!
-//! Only the rows' keys and index entries are kept. A live view reads those rows from the store, and reads all its rows again if it has
-//! missed some changes.
+//! Only the rows' keys and index entries are kept. A live view reads those rows from the store, and reads all its rows
+//! again if it has missed some changes.
 
 use std::collections::VecDeque;
 
@@ -21,7 +22,9 @@ const KEPT_ENTRY_BYTES: usize = 2 << 20;
 /// With more tenants than this in a state of their own, all count as being in the worst of those.
 const MAX_TENANT_STATES: usize = 1_024;
 
-/// Whether a projection's rows tell the whole story.
+/// Whether a projection's rows are complete and up to date.
+///
+/// See [`View::state`](crate::View::state) for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

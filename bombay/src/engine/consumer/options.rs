@@ -5,6 +5,8 @@ use std::time::Duration;
 pub(super) const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// What a consumer does with an event that it cannot handle.
+///
+/// See [`ConsumerOptions`] for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OnFailure {
@@ -50,6 +52,15 @@ impl Concurrency {
 }
 
 /// Settings of a saga, workflow, projection or sink.
+///
+/// ```
+/// # use book::*;
+/// use bombay::{ConsumerOptions, OnFailure, Options};
+///
+/// let options = Options::new("library-data")
+///     .consumers(ConsumerOptions::default().on_failure(OnFailure::Stop))
+///     .consumer::<Loan>(ConsumerOptions::default().follow_history());
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ConsumerOptions {
@@ -100,8 +111,8 @@ impl ConsumerOptions {
     ///
     /// The default for commands is 1,024, or 8,192 for the calls of a workflow or of a saga that is ordered by target.
     /// A sink by default gets one event at a time, in the log's order, and up to 64
-    /// only while one has taken over a second; under [`OnFailure::Stop`] not even then. A number that you give is never more than
-    /// [`commit_every`](Self::commit_every).
+    /// only while one has taken over a second; under [`OnFailure::Stop`] not even then. A number that you give is never
+    /// more than [`commit_every`](Self::commit_every).
     ///
     /// ```
     /// let side_by_side = bombay::ConsumerOptions::default().concurrency(32);

@@ -4,6 +4,8 @@ use crate::{Error, Position};
 
 /// How far one consumer has got in the log. A consumer is a reader of the log, such as a saga, the sender of a saga's
 /// commands, a projection or a sink.
+///
+/// See [`Bus::consumers`](crate::Bus::consumers) for an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ConsumerStatus {

@@ -5,6 +5,8 @@ use std::fmt::{self, Display};
 use crate::{Metadata, Position};
 
 /// A record of the log, described as one step in a chain of causes. Its `Display` form is a sentence.
+///
+/// See [`Bus::why`](crate::Bus::why) for an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Cause {
@@ -12,7 +14,8 @@ pub struct Cause {
     pub position: Position,
     /// What sort of thing happened.
     pub kind: CauseKind,
-    /// The stored name of the aggregate, saga or workflow that the record belongs to. For a schedule's tick this is `bus`.
+    /// The stored name of the aggregate, saga or workflow that the record belongs to. For a schedule's tick this is
+    /// `bus`.
     pub owner: String,
     /// The aggregate's id or the saga's correlation key, as text. For a schedule's tick this is the schedule's name.
     pub id: String,
@@ -24,6 +27,8 @@ pub struct Cause {
 }
 
 /// What sort of thing a [`Cause`] is.
+///
+/// See [`Bus::why`](crate::Bus::why) for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CauseKind {

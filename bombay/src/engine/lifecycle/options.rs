@@ -69,6 +69,8 @@ pub struct Options {
 
 impl Options {
     /// The default settings, on a [`Store`] or on the embedded store at a path.
+    ///
+    /// See [`Options`] for an example.
     pub fn new(store: impl Into<Store>) -> Self {
         let store = store.into();
         Self {
@@ -101,10 +103,12 @@ impl Options {
         }
     }
 
-    /// Takes the default tenant out of use, so that a call which names no [tenant](crate::Bus::tenant) fails. The inbox
+    /// Disables the default tenant, so that a call which names no [tenant](crate::Bus::tenant) fails. The inbox
     /// then takes each event in the tenant that it was published in.
     ///
-    /// The bus does not open on a store that has data without a tenant; [`Store::adopt`] gives that one.
+    /// The bus does not open on a store that has data without a tenant; [`Store::adopt`] assigns that data to a tenant.
+    ///
+    /// See [`Store::adopt`] for an example.
     pub fn require_tenant(self) -> Self {
         Self { requires_tenant: true, ..self }
     }
@@ -126,6 +130,8 @@ impl Options {
     }
 
     /// The databases among which new tenants are spread, by a hash of their names. By default those are all.
+    ///
+    /// See [`database`](Self::database) for an example.
     pub fn new_tenants_in(self, databases: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { new_tenants_in: databases.into_iter().map(Into::into).collect(), ..self }
     }
@@ -157,6 +163,8 @@ impl Options {
 
     /// Where the bytes of [blobs](crate::blobs::Blob) are kept. With the embedded store that is by default the folder
     /// `blobs` in its directory, and with the memory store it is memory. PostgreSQL has no default.
+    ///
+    /// See [`BlobStore`] for an example.
     pub fn blobs(self, store: impl Into<BlobStore>) -> Self {
         Self { blobs: Some(store.into()), ..self }
     }
@@ -195,6 +203,8 @@ impl Options {
 
     /// Where the keys of [`Personal`](crate::Personal) values are kept. There is no default, since they must be kept
     /// apart from the data.
+    ///
+    /// See [`KeyStore`] for an example.
     #[cfg(feature = "personal")]
     pub fn keys(mut self, keys: KeyStore) -> Self {
         self.personal.keys = Some(keys);
@@ -204,6 +214,13 @@ impl Options {
     /// Has `erase` called for each subject that is [forgotten](crate::Bus::forget), here or by another service with the
     /// same key store, to delete the application's own copies. It may be called more than once for a subject. After an
     /// error, a panic or a minute it is called again, and later subjects wait.
+    ///
+    /// ```
+    /// # use bombay::{Options, Store, personal::Forgotten};
+    /// # async fn remove_from_search(_: &str) -> std::io::Result<()> { Ok(()) }
+    /// let options = Options::new(Store::memory())
+    ///     .on_forget(async |person: Forgotten| Ok(remove_from_search(&person.subject).await?));
+    /// ```
     #[cfg(feature = "personal")]
     pub fn on_forget<F: Future<Output = Result<(), BoxError>> + Send + 'static>(
         mut self,
@@ -213,20 +230,33 @@ impl Options {
         self
     }
 
-    /// Lets a new version of the projection with this stored `name` be built, although instances that it folds have been
-    /// [purged](crate::Bus::purge). Its rows then lack their share, so without this the bus does not open.
+    /// Lets a new version of the projection with this stored `name` be built, although instances that it folds have
+    /// been [purged](crate::Bus::purge). Its rows then lack their share, so without this the bus does not open.
     pub fn rebuild_without_purged(mut self, name: impl Into<String>) -> Self {
         self.rebuilt_without_purged.push(name.into());
         self
     }
 
     /// Opens an existing store just to read: commands fail, no deadline fires and no consumer runs.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let store = bombay::Store::memory();
+    /// # Library::open(store.clone()).await?.shutdown().await?;
+    /// let library = Library::open(bombay::Options::new(store).read_only()).await?;
+    /// let error = library.ask(&Barcode(7), Shelve).await.unwrap_err();
+    /// assert_eq!(error.fault(), Some(&bombay::Error::ReadOnly));
+    /// # Ok(()) }
+    /// ```
     pub fn read_only(self) -> Self {
         Self { access: Access::ReadOnly, ..self }
     }
 
-    /// Opens the store for a [replay](crate::Bus::replay), which must have it to itself. The bus's clock then moves only
-    /// with the history that is replayed, and no effect's handler runs.
+    /// Opens the store for a [replay](crate::Bus::replay), which must have it to itself. The bus's clock then moves
+    /// only with the history that is replayed, and no effect's handler runs.
+    ///
+    /// See [`Bus::replay`](crate::Bus::replay) for an example.
     pub fn replay(self) -> Self {
         Self { is_replay: true, clock: Clock::Virtual(watch::Sender::new(BEFORE_HISTORY)), ..self }
     }
@@ -238,6 +268,9 @@ impl Options {
     }
 
     /// Adds an interceptor. It runs inside those that were added before it, so the first one added is the outermost.
+    ///
+    /// See [`Authorize`](crate::intercept::Authorize) for an example.
+    #[doc(alias = "middleware")]
     pub fn intercept(mut self, interceptor: impl Interceptor) -> Self {
         self.layers.push(Shared::new(interceptor));
         self
@@ -249,6 +282,7 @@ impl Options {
     }
 
     /// How many instances of each aggregate stay in memory and for how long, and the settings of their mailboxes.
+    #[doc(alias = "passivation")]
     pub fn entities(self, entities: EntityOptions) -> Self {
         Self { entities, ..self }
     }
@@ -265,11 +299,15 @@ impl Options {
     }
 
     /// The settings of every saga, projection and sink that has none of its own.
+    ///
+    /// See [`ConsumerOptions`] for an example.
     pub fn consumers(self, consumers: ConsumerOptions) -> Self {
         Self { consumers: consumers.for_all(), ..self }
     }
 
     /// The settings of the saga, workflow, projection or sink `T`. They also apply to the sending of its commands.
+    ///
+    /// See [`ConsumerOptions`] for an example.
     pub fn consumer<T: 'static>(mut self, options: ConsumerOptions) -> Self {
         self.overrides.push((TypeId::of::<T>(), type_name::<T>(), options));
         self
@@ -282,14 +320,23 @@ impl Options {
     /// All nodes of a cluster must give the same name. `network` must use other ports than the cluster's own network,
     /// and its namespace is ignored. Without this call, or on a read-only bus, nothing is sent to another service or
     /// received from one.
+    ///
+    /// ```
+    /// use bombay::{Options, remote::Network};
+    ///
+    /// let network = Network::default().listen("tcp/127.0.0.1:7500");
+    /// let options = Options::new("library-data").integration("library", network);
+    /// ```
     #[cfg(feature = "zenoh")]
     pub fn integration(mut self, service: impl Into<String>, network: bombay_runtime::remote::Network) -> Self {
         self.integration = Some((service.into(), Shared::new(network)));
         self
     }
 
-    /// Gives the mirror `M` exactly these rows, in place of its source's: for a test, or to run a service alone. What it
-    /// has copied before is deleted. For a mirror that is `per_tenant`, they are the default tenant's rows.
+    /// Gives the mirror `M` exactly these rows, in place of its source's: for a test, or to run a service alone. What
+    /// it has copied before is deleted. For a mirror that is `per_tenant`, they are the default tenant's rows.
+    ///
+    /// See [`Mirror`] for an example.
     #[cfg(feature = "multi-thread")]
     pub fn stand_in<M: Mirror>(mut self, rows: impl IntoIterator<Item = (M::Key, M)>) -> Self {
         self.stand_ins.push(StandIn::of(rows));

@@ -18,6 +18,19 @@ impl Store {
     ///
     /// Call this after restoring a backup, before a bus opens the store. Sinks and clients may remember positions from
     /// before the restore, and would take new events at those positions for old ones.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let store = bombay::Store::memory();
+    /// # Library::open(store.clone()).await?.shutdown().await?;
+    /// let last_seen = bombay::Position::new(5_000);
+    /// store.skip_past(last_seen).await?;
+    ///
+    /// let library = Library::open(store).await?;
+    /// assert!(library.ask(&Barcode(7), Shelve).await?.position() > last_seen);
+    /// # Ok(()) }
+    /// ```
     pub async fn skip_past(&self, position: Position) -> Result<(), Error> {
         if position > HIGHEST {
             return Err(Error::Invalid(format!("the position {position} is above {HIGHEST}")));

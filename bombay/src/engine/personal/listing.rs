@@ -15,6 +15,8 @@ use crate::store::pages::LogPages;
 use crate::{Cause, Error, Position};
 
 /// One value about a person, from [`Bus::personal_values`](crate::Bus::personal_values). `Debug` leaves the value out.
+///
+/// See [`Bus::forget`](crate::Bus::forget) for an example.
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PersonalValue {
@@ -64,7 +66,8 @@ pub(crate) async fn values_of(site: Site, subject: &str) -> Result<Vec<PersonalV
 }
 
 impl Listing {
-    /// Adds the subject's new values in `bytes`. `place` gives the CBOR in which their fields are named, and its record.
+    /// Adds the subject's new values in `bytes`. `place` gives the CBOR in which their fields are named, and its
+    /// record.
     fn add(&mut self, bytes: &[u8], place: impl Fn() -> Result<(Vec<u8>, Option<Cause>), Error>) -> Result<(), Error> {
         for found in stored::find(bytes).filter(|found| found.state == State::Sealed && found.id == self.id) {
             let sealed = &bytes[found.body];

@@ -1,8 +1,8 @@
 //! Forgets a person: destroys their key, and deletes what the key does not cover.
 //!
-//! The key store's list of the forgotten is the only record of what must be done. The data has two cursors into it: up to
-//! where the entries and files have been deleted (`erase`), and up to where the application has been told. Whoever finds
-//! a cursor behind moves it on. That finishes the work after a crash, after a restore, and in other services.
+//! The key store's list of the forgotten is the only record of what must be done. The data has two cursors into it: up
+//! to where the entries and files have been deleted (`erase`), and up to where the application has been told. Whoever
+//! finds a cursor behind moves it on. That finishes the work after a crash, after a restore, and in other services.
 
 mod erase;
 pub(crate) mod listing;
@@ -35,6 +35,8 @@ const RETRY_AFTER: Duration = Duration::from_secs(5);
 const HOOK_TIMEOUT: Duration = Duration::from_mins(1);
 
 /// A subject that has been forgotten, for [`Options::on_forget`](crate::Options::on_forget).
+///
+/// See [`Options::on_forget`](crate::Options::on_forget) for an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Forgotten {
@@ -161,7 +163,8 @@ impl Forgetter {
         Ok(self.keys.entries_after(cursor).await?.is_none_or(|entries| !entries.is_empty()))
     }
 
-    /// Finishes what others have begun. Only one node of a cluster does, and it leaves them time to finish it themselves.
+    /// Finishes what others have begun. Only one node of a cluster does, and it leaves them time to finish it
+    /// themselves.
     async fn follow_list(&self) {
         let (placement, mut evictions) = (&self.context().placement, self.keys.evictions());
         loop {

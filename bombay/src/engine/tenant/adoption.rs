@@ -25,6 +25,20 @@ impl Store {
     ///
     /// No bus may have the store open. The records are copied, and get new positions. If this is interrupted, the store
     /// refuses to open until it has been called again.
+    ///
+    /// ```
+    /// # use book::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+    /// # let store = bombay::Store::memory();
+    /// let library = Library::open(store.clone()).await?;
+    /// library.ask(&Barcode(7), Shelve).await?;
+    /// library.shutdown().await?;
+    ///
+    /// store.adopt("north").await?;
+    /// let library = Library::open(bombay::Options::new(store).require_tenant()).await?;
+    /// assert_eq!(library.tenant("north").history::<Book>(&Barcode(7)).await?.len(), 1);
+    /// # Ok(()) }
+    /// ```
     pub async fn adopt(&self, name: &str) -> Result<(), Error> {
         let tenant = Tenant::named(name)?;
         self.last_position().await?;

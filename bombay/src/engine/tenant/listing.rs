@@ -18,6 +18,8 @@ use crate::store::port::Table;
 const ANSWERS_WITHIN: Duration = Duration::from_secs(5);
 
 /// A tenant, as [`Tenants::list`](crate::Tenants::list) finds it.
+///
+/// See [`Tenants::list`](crate::Tenants::list) for an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TenantStatus {
@@ -25,15 +27,17 @@ pub struct TenantStatus {
     pub name: String,
     /// The name of the database that it lives in.
     pub database: String,
-    /// Whether anything is being done to it.
+    /// Whether the tenant is active, or is being moved or deleted.
     pub state: TenantState,
 }
 
-/// What is being done to a tenant.
+/// Whether a tenant is active, is being moved or deleted, or cannot be reached.
+///
+/// See [`Tenants::list`](crate::Tenants::list) for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TenantState {
-    /// Nothing.
+    /// The tenant is in normal use.
     Active,
     /// A move is under way. If its process has died, the tenant may be paused until the move is run again.
     Moving,

@@ -7,6 +7,8 @@ use bombay_runtime::{MaybeSend, MaybeSync};
 use super::{CommandBus, Wiring};
 
 /// A part of a domain. Only [`#[slice]`](macro@crate::slice) implements this trait.
+///
+/// See [`#[slice]`](macro@crate::slice) for an example.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a slice",
     note = "put `#[bombay::slice(..)]` on `struct {Self};`"
@@ -22,6 +24,21 @@ pub trait Slice: Sized + 'static {
 }
 
 /// A bus that includes the slice `S`. With this bound, code for any bus can use the slice's commands and views.
+///
+/// ```
+/// # use book::*;
+/// # use bombay::{Bus, Error, Recorded, Rows, slices::Includes};
+/// # #[derive(serde::Serialize, serde::Deserialize)] struct Listing;
+/// # #[bombay::projection(name = "listing", key = Barcode)]
+/// # impl Listing { #[on(Book)] fn book(rows: &mut Rows<Self>, book: &Recorded<Book>) { rows.insert(&book.id, Self) } }
+/// #[bombay::slice(projections(Listing))]
+/// struct Catalogue;
+///
+/// async fn is_listed(bus: &Bus<impl Includes<Catalogue>>, book: Barcode) -> Result<bool, Error> {
+///     Ok(bus.view::<Listing>().get(&book).await?.is_some())
+/// }
+/// # fn main() {}
+/// ```
 #[diagnostic::on_unimplemented(
     message = "the bus `{Self}` does not include the slice `{S}`",
     note = "add `{S}` to `#[command_bus(slices(..))]`"
@@ -33,6 +50,24 @@ pub trait Includes<S: Slice>: CommandBus {
 }
 
 /// A slice, or a bus, that supplies the policy `P`: any value by which one slice decides something for another.
+///
+/// ```
+/// use bombay::slices::{HasPolicy, Supplies};
+///
+/// struct LoanLimit(u32);
+///
+/// #[bombay::command_bus(policies(LoanLimit: Branch))]
+/// struct Branch;
+///
+/// impl Supplies<LoanLimit> for Branch {
+///     fn supply() -> LoanLimit { LoanLimit(5) }
+/// }
+///
+/// # fn main() {
+/// let LoanLimit(books) = Branch::policy();
+/// assert_eq!(books, 5);
+/// # }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not supply the policy `{P}`",
     note = "add `impl bombay::slices::Supplies<{P}> for {Self}`"
@@ -42,7 +77,10 @@ pub trait Supplies<P> {
     fn supply() -> P;
 }
 
-/// A bus that has a supplier for the policy `P`. Only [`#[command_bus]`](macro@crate::command_bus) implements this trait.
+/// A bus that has a supplier for the policy `P`. Only [`#[command_bus]`](macro@crate::command_bus) implements this
+/// trait.
+///
+/// See [`Supplies`] for an example.
 #[diagnostic::on_unimplemented(
     message = "no slice of the bus `{Self}` supplies the policy `{P}`",
     note = "add `{P}: ..` with the slice that supplies it to `#[command_bus(policies(..))]`"

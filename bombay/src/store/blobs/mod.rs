@@ -89,6 +89,15 @@ impl BlobStore {
 }
 
 /// The bytes of a blob, as they come from its store.
+///
+/// ```
+/// # async fn example(library: book::Library, id: bombay::blobs::BlobId) -> Result<(), bombay::BoxError> {
+/// use tokio::io::AsyncReadExt;
+///
+/// let mut content = Vec::new();
+/// library.blobs().read(id).await?.read_to_end(&mut content).await?;
+/// # Ok(()) }
+/// ```
 pub struct BlobReader(pub(crate) Pin<Box<dyn AsyncRead + Send>>);
 
 impl AsyncRead for BlobReader {

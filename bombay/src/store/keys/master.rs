@@ -13,17 +13,37 @@ use crate::Error;
 use crate::domain::personal::keys::Cipher;
 use crate::domain::personal::stored::TAG_BYTES;
 
-/// Encrypts and decrypts subjects' keys under a master key. [`MasterKey`] holds that in the process; implement this trait
-/// to leave it with a key service, such as a KMS or a vault.
+/// Encrypts and decrypts subjects' keys under a master key. [`MasterKey`] holds that in the process; implement this
+/// trait to leave it with a key service, such as a KMS or a vault.
 ///
-/// It is called once for each new subject, and each time that a key is needed which is not in memory. `context` names the
-/// key. Pass it on as associated data, if the service takes any.
+/// It is called once for each new subject, and each time that a key is needed which is not in memory. `context` names
+/// the key. Pass it on as associated data, if the service takes any.
+///
+/// ```
+/// # use bombay::{BoxError, personal::KeyService};
+/// # struct Client;
+/// # impl Client {
+/// #     async fn encrypt(&self, _: &[u8], _: &[u8]) -> std::io::Result<Vec<u8>> { unimplemented!() }
+/// #     async fn decrypt(&self, _: &[u8], _: &[u8]) -> std::io::Result<Option<Vec<u8>>> { unimplemented!() }
+/// # }
+/// struct Vault(Client);
+///
+/// impl KeyService for Vault {
+///     async fn wrap(&self, context: &[u8], key: &[u8]) -> Result<Vec<u8>, BoxError> {
+///         Ok(self.0.encrypt(context, key).await?)
+///     }
+///     async fn unwrap(&self, context: &[u8], wrapped: &[u8]) -> Result<Option<Vec<u8>>, BoxError> {
+///         Ok(self.0.decrypt(context, wrapped).await?)
+///     }
+/// }
+/// ```
+#[doc(alias = "kms")]
 pub trait KeyService: Send + Sync + 'static {
     /// Encrypts `key` under the present master key. The result may take up to 448 bytes.
     fn wrap(&self, context: &[u8], key: &[u8]) -> impl Future<Output = Result<Vec<u8>, BoxError>> + Send;
 
-    /// Decrypts what [`wrap`](Self::wrap) has made, under the present master key or a former one. It gives `None` if none
-    /// of them opens it, and an error if the service cannot be reached.
+    /// Decrypts what [`wrap`](Self::wrap) has made, under the present master key or a former one. It gives `None` if
+    /// none of them opens it, and an error if the service cannot be reached.
     fn unwrap(&self, context: &[u8], wrapped: &[u8]) -> impl Future<Output = Result<Option<Vec<u8>>, BoxError>> + Send;
 }
 
@@ -51,8 +71,8 @@ impl<S: KeyService> DynKeyService for S {
     }
 }
 
-/// A master key as 64 hexadecimal digits, such as `openssl rand -hex 32` prints. During a rotation, further keys follow it
-/// after commas or on lines of their own. The first wraps, and all of them unwrap.
+/// A master key as 64 hexadecimal digits, such as `openssl rand -hex 32` prints. During a rotation, further keys follow
+/// it after commas or on lines of their own. The first wraps, and all of them unwrap.
 ///
 /// ```
 /// let master: bombay::personal::MasterKey = "07".repeat(32).parse()?;

@@ -17,9 +17,12 @@ const DESCENDING_END: &str = "z";
 /// Starts a [`Cursor`] that leads backwards.
 const BACKWARDS: &str = "-";
 
-/// Where a [`Page`](crate::Page) goes on, forwards or backwards. Its text can be put into a URL and parsed again.
+/// The place at which the next or previous [`Page`](crate::Page) begins. Its text can be put into a URL and parsed
+/// again.
 ///
 /// It names a place in the order and no row, so it stays valid while rows come and go.
+///
+/// See [`ViewQuery`](crate::ViewQuery) for an example.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Cursor(String);
@@ -51,8 +54,8 @@ impl FromStr for Cursor {
     }
 }
 
-/// The parts that rows are sorted by, and the direction. A cursor starts with a hash of those, so that it is not taken for
-/// a position in another order.
+/// The parts that rows are sorted by, and the direction. A cursor starts with a hash of those, so that it is not taken
+/// for a position in another order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Order {
     tag: [u8; 3],

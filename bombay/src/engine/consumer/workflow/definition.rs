@@ -18,6 +18,8 @@ use crate::engine::{fingerprint, panic_to_error};
 use crate::{Aggregate, Error, Key, Recorded, Stored, Target};
 
 /// An `async fn` that survives crashes. Only [`#[workflow]`](macro@crate::workflow) implements this trait.
+///
+/// See [`Flow`] for an example.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a workflow",
     note = "name the `Name` of a `#[bombay::workflow(..)] async fn ..(flow: Flow<Name>, ..)`"

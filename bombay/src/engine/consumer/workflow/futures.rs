@@ -83,6 +83,8 @@ impl Drop for StepHandle {
 
 /// A workflow's command to an aggregate or effect, from [`Flow::ask`](super::flow::Flow::ask). `T` is what an effect
 /// returns, and `R` the type of the target's refusals.
+///
+/// See [`Flow::ask`](crate::workflow::Flow::ask) for an example.
 #[must_use = "a command is sent only when it is awaited"]
 pub struct Call<T, R> {
     step: StepHandle,
@@ -148,6 +150,8 @@ impl<T: Stored, R: Refusal> Future for Call<T, R> {
 type Take<T> = Box<dyn Fn(&Arrival) -> Result<Option<T>, Error> + Send + Sync>;
 
 /// A workflow's wait for an [event](super::flow::Flow::event) or a [signal](super::flow::Flow::signal).
+///
+/// See [`Flow::event`](crate::workflow::Flow::event) for an example.
 #[must_use = "nothing is waited for until this is awaited"]
 pub struct Wait<T> {
     step: StepHandle,
@@ -219,6 +223,8 @@ impl<T> Future for Wait<T> {
 }
 
 /// A workflow's [sleep](super::flow::Flow::sleep). It fails only if the workflow is cancelled.
+///
+/// See [`Flow`](crate::workflow::Flow) for an example.
 #[must_use = "nothing is waited for until this is awaited"]
 pub struct Sleep(pub(super) Wait<()>);
 
@@ -240,6 +246,8 @@ impl Future for Sleep {
 }
 
 /// A workflow's [child](super::flow::Flow::child), which gives the child's result.
+///
+/// See [`Flow::child`](crate::workflow::Flow::child) for an example.
 #[must_use = "a child is started only when it is awaited"]
 pub struct Child<T> {
     step: StepHandle,

@@ -19,6 +19,8 @@ use crate::{Error, Retry, Stored, Target, TransactionRefusal};
 
 /// Up to 64 commands of the workflow `W` to aggregates, which take effect together or not at all. It comes from
 /// [`Flow::transaction`](super::flow::Flow::transaction), and is tried until it is answered, as a [`Call`] is.
+///
+/// See [`Flow::transaction`](crate::workflow::Flow::transaction) for an example.
 #[must_use = "the commands are sent only when the transaction is awaited"]
 pub struct Transaction<W> {
     call: Call<(), TransactionRefusal>,

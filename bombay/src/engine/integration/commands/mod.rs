@@ -1,7 +1,7 @@
 //! Commands between services.
 //!
-//! To its sender, a target in another service is an effect, with an effect's retries, time limits and stored answer. The
-//! receiver runs each command under an id that it makes from the sender's, so a repeat gets the first answer.
+//! To its sender, a target in another service is an effect, with an effect's retries, time limits and stored answer.
+//! The receiver runs each command under an id that it makes from the sender's, so a repeat gets the first answer.
 
 pub(crate) mod scopes;
 pub(crate) mod send;
@@ -17,6 +17,8 @@ use crate::domain::tenant::Tenant;
 use crate::{Reason, Target};
 
 /// An aggregate or effect of another service. [`#[remote_target]`](macro@crate::remote_target) implements it.
+///
+/// See [`#[remote_target]`](macro@crate::remote_target) for an example.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a target in another service",
     note = "put `#[bombay::remote_target(..)]` on it or, if its handlers are here, list it in `effects(..)`"

@@ -25,8 +25,15 @@ const CONFIRMED: &[u8] = b"confirmed scopes";
 
 /// A service's manifest of its scopes, as a command to an identity service.
 ///
-/// That service handles it in an aggregate or effect whose id is the sender's name, and lists it in `takes(..)`. To accept
-/// the command confirms the manifest, and to refuse it rejects it.
+/// That service handles it in an aggregate or effect whose id is the sender's name, and lists it in `takes(..)`. To
+/// accept the command confirms the manifest, and to refuse it rejects it.
+///
+/// ```
+/// use bombay::integration::{DeclareScopes, DeclaredScope};
+///
+/// let manifest = DeclareScopes::new([DeclaredScope::new("borrow")]);
+/// assert_eq!(manifest.scopes[0].label, "borrow");
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct DeclareScopes {
@@ -35,14 +42,16 @@ pub struct DeclareScopes {
 }
 
 /// One scope in a manifest.
+///
+/// See [`DeclareScopes`] for an example.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct DeclaredScope {
-    /// How tokens list it.
+    /// The scope's name in access tokens.
     pub key: String,
-    /// What people see it as.
+    /// The name that is shown to people.
     pub label: String,
-    /// What it allows. It may be empty.
+    /// What the scope allows. It may be empty.
     #[serde(default)]
     pub description: String,
     /// Whether only those who run the platform may be given it.

@@ -12,6 +12,24 @@ use crate::engine::command::HandledBy;
 use crate::{Error, Stored, Timestamp};
 
 /// A bus that turns the integration event `E` into commands.
+///
+/// ```
+/// # use book::*;
+/// # use bombay::integration::{Accepts, Commands, Inbound, InboxError, Published};
+/// # #[derive(serde::Serialize, serde::Deserialize)] struct Delivered { barcode: u32 }
+/// # impl Published for Delivered { const NAME: &'static str = "book.delivered"; }
+/// #[bombay::command_bus(routes(Book: [Shelve]), inbox(Delivered))]
+/// struct Branch;
+///
+/// impl Accepts<Delivered> for Branch {
+///     const FROM: &'static [&'static str] = &["supplier"];
+///     fn accept(inbound: Inbound<Delivered>, commands: &mut Commands<Self>) -> Result<(), InboxError> {
+///         commands.send(&Barcode(inbound.event.barcode), Shelve);
+///         Ok(())
+///     }
+/// }
+/// # fn main() {}
+/// ```
 #[diagnostic::on_unimplemented(
     message = "the bus `{Self}` does not say which commands `{E}` becomes",
     note = "add `impl bombay::integration::Accepts<{E}> for {Self}`"
@@ -26,6 +44,8 @@ pub trait Accepts<E: Published>: Sized {
 }
 
 /// An integration event that has arrived.
+///
+/// See [`Accepts`] for an example.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Inbound<E> {
@@ -39,6 +59,8 @@ pub struct Inbound<E> {
 
 /// Why [`Accepts::accept`] did not take an inbound event. Each variant makes the event a dead letter, with the
 /// variant's text as the reason. An event's key is the aggregate instance that it came from.
+///
+/// See [`Accepts`] for an example.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum InboxError {
@@ -56,6 +78,8 @@ pub enum InboxError {
 }
 
 /// Collects the commands to the bus `B` that follow from one inbound event, up to 1,000.
+///
+/// See [`Accepts`] for an example.
 pub struct Commands<B> {
     pub(super) collected: Result<Vec<Intent>, Error>,
     bus: PhantomData<fn(B)>,
@@ -90,6 +114,15 @@ impl<B> Commands<B> {
 
 /// A marker type: pass it to [`Options::consumer`](crate::Options::consumer) to set the options of the inbox's
 /// consumers, which are named `inbox:PRODUCER`.
+///
+/// ```
+/// use bombay::integration::{Inbox, Outbox};
+/// use bombay::{ConsumerOptions, OnFailure, Options};
+///
+/// let options = Options::new("library-data")
+///     .consumer::<Inbox>(ConsumerOptions::default().on_failure(OnFailure::Skip))
+///     .consumer::<Outbox>(ConsumerOptions::default().skip_history());
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Inbox;

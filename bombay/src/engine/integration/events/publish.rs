@@ -3,6 +3,8 @@
 use crate::{Aggregate, Recorded, Stored};
 
 /// An integration event: a type of its own that other services read, so that the domain's events stay free to change.
+///
+/// See [`Publishes`] for an example.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an integration event",
     note = "add `impl bombay::integration::Published for {Self}`, with its `NAME`"
@@ -13,6 +15,26 @@ pub trait Published: Stored {
 }
 
 /// A bus that turns events of the aggregate `A` into the integration event `E`.
+///
+/// ```
+/// # use book::*;
+/// # use bombay::Recorded;
+/// # use bombay::integration::{Published, Publishes};
+/// # #[derive(serde::Serialize, serde::Deserialize)] struct Available { barcode: u32 }
+/// # struct Branch;
+/// impl Published for Available {
+///     const NAME: &'static str = "book.available";
+/// }
+///
+/// // The bus `Branch` lists `outbox(Book: [Available])`.
+/// impl Publishes<Book, Available> for Branch {
+///     const TO: &'static [&'static str] = &["catalogue"];
+///     fn publish(recorded: &Recorded<Book>) -> Option<Available> {
+///         (recorded.event == BookEvent::Returned).then_some(Available { barcode: recorded.id.0 })
+///     }
+/// }
+/// # fn main() {}
+/// ```
 #[diagnostic::on_unimplemented(
     message = "the bus `{Self}` does not say which events of `{A}` become `{E}`",
     note = "add `impl bombay::integration::Publishes<{A}, {E}> for {Self}`"
@@ -27,6 +49,8 @@ pub trait Publishes<A: Aggregate, E: Published> {
 
 /// A marker type: pass it to [`Options::consumer`](crate::Options::consumer) to set the options of the outbox's
 /// consumers, which are named `outbox:RECEIVER`.
+///
+/// See [`Inbox`](crate::integration::Inbox) for an example.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Outbox;

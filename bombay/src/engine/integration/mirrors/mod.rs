@@ -1,10 +1,10 @@
 //! Offers and mirrors: one service's rows, copied into another.
 //!
 //! The source keeps nothing for its mirrors. `source/` follows the offered projection as a live view does, through its
-//! recent changes, and answers with keys and rows. The mirror's `follower.rs` asks for those, one request after another,
-//! so a later answer is never older than an earlier one. Whenever the source cannot name all that has changed, the
-//! follower makes a *pass* over all rows, with the changes going on between its pages. `runner.rs` is the consumer that
-//! stores each answer together with the `watermark.rs`, under the lease of any projection.
+//! recent changes, and answers with keys and rows. The mirror's `follower.rs` asks for those, one request after
+//! another, so a later answer is never older than an earlier one. Whenever the source cannot name all that has changed,
+//! the follower makes a *pass* over all rows, with the changes going on between its pages. `runner.rs` is the consumer
+//! that stores each answer together with the `watermark.rs`, under the lease of any projection.
 
 pub(crate) mod follower;
 mod frame;
@@ -25,6 +25,8 @@ use crate::engine::consumer::projection::keys::RowKeys;
 use crate::{Error, Key, Projection, Stored};
 
 /// The rows of a projection, as other services may copy them. [`#[offer]`](macro@crate::offer) implements it.
+///
+/// See [`#[offer]`](macro@crate::offer) for an example.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an offer",
     note = "put `#[bombay::offer(..)]` on its definition"
@@ -43,7 +45,23 @@ pub trait Offer: Stored {
     fn render(key: &<Self::Of as Projection>::Key, row: Self::Of) -> Option<Self>;
 }
 
-/// A projection whose rows are copied from another service's [`Offer`]. [`#[mirror]`](macro@crate::mirror) implements it.
+/// A projection whose rows are copied from another service's [`Offer`]. [`#[mirror]`](macro@crate::mirror) implements
+/// it.
+///
+/// ```
+/// # use bombay::{Options, Store};
+/// #[bombay::mirror(name = "members", from = "library", key = String)]
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Reader { overdue: u32 }
+/// # #[bombay::command_bus(mirrors(Reader))] struct ReadingRoom;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+///
+/// // In a test, fixed rows stand in for the library's.
+/// let options = Options::new(Store::memory()).stand_in([("ann".to_owned(), Reader { overdue: 2 })]);
+/// let room = ReadingRoom::open(options).await?;
+/// assert_eq!(room.view::<Reader>().caught_up().get(&"ann".to_owned()).await?.unwrap().overdue, 2);
+/// # Ok(()) }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a mirror",
     note = "put `#[bombay::mirror(..)]` on its definition"

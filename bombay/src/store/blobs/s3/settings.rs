@@ -17,7 +17,9 @@ use crate::store::blobs::{BlobStore, ObjectName};
 /// ```
 /// use bombay::blobs::{S3, S3Credentials};
 ///
-/// let bucket = S3::new("http://127.0.0.1:3900/scans").region("garage").credentials(|| S3Credentials::new("GK31c2", "7d37d0"));
+/// let bucket = S3::new("http://127.0.0.1:3900/scans")
+///     .region("garage")
+///     .credentials(|| S3Credentials::new("GK31c2", "7d37d0"));
 /// let options = bombay::Options::new("library-data").blobs(bucket);
 /// ```
 #[derive(Clone)]
@@ -28,18 +30,20 @@ pub struct S3 {
     key: Option<Arc<dyn Fn() -> S3Credentials + Send + Sync>>,
 }
 
-/// A key to a bucket. It must be allowed to list the bucket, and to put, get and delete its objects.
+/// An access key for a bucket. It must be allowed to list the bucket, and to put, get and delete its objects.
+///
+/// See [`S3`] for an example.
 #[derive(Clone)]
 #[must_use]
 pub struct S3Credentials(Credentials);
 
 impl S3Credentials {
-    /// A key that lasts.
+    /// A long-term access key.
     pub fn new(id: impl Into<String>, secret: impl Into<String>) -> Self {
         Self(Credentials::new(id, secret))
     }
 
-    /// A key that expires, as that of a role does.
+    /// A temporary access key with its session token, such as that of an assumed role.
     pub fn temporary(id: impl Into<String>, secret: impl Into<String>, session_token: impl Into<String>) -> Self {
         Self(Credentials::new_with_token(id, secret, session_token))
     }
