@@ -5,6 +5,8 @@ pub(crate) const LIMIT: usize = 65_536;
 
 /// The error when one of the runtime's lists, such as an actor's watchers or a topic's subscribers, is full. Each list
 /// holds at most 65,536 entries.
+///
+/// [`Topic::subscribe`](crate::Topic::subscribe) returns it, for example: see [`Topic`](crate::Topic).
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("there are {LIMIT} {0} already, which is the limit")]
 pub struct LimitReached(&'static str);

@@ -6,6 +6,19 @@
 /// is over the size budget, 64 bytes by default. One large variant therefore does not make every queued message large,
 /// and the handler still matches on the enum as it was written.
 ///
+/// ```
+/// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}};
+/// #[derive(Msg)]
+/// # #[msg(crate = bombay)]
+/// enum DiskMsg {
+///     Flush(Reply<()>),
+///     Write([u8; 4096]),
+/// }
+///
+/// let boxed: Vec<_> = DiskMsg::VARIANTS.iter().filter(|variant| variant.boxed).map(|variant| variant.name).collect();
+/// assert_eq!(boxed, ["Write"]);
+/// ```
+///
 /// The slot's size is checked at compile time, against the budget or against a bound that you set. This enum exceeds
 /// its bound, so it does not compile:
 ///
@@ -36,6 +49,8 @@ pub trait Msg: Sized {
 }
 
 /// How one variant of a [`Msg`] is stored.
+///
+/// See [`Msg`] for an example.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct VariantLayout {

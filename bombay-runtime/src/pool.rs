@@ -8,6 +8,21 @@ use crate::platform::{Counter, Shared};
 use crate::{Actor, ActorRef, MaybeSend, Supervisor};
 
 /// Supervised workers of one type that share a load. It is cheap to clone.
+///
+/// ```
+/// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}};
+/// # #[derive(Msg)] #[msg(crate = bombay)] enum CounterMsg { Add(u64), Get(Reply<u64>) }
+/// # struct Counter(u64);
+/// # impl Actor for Counter { type Msg = CounterMsg; type Error = BoxError;
+/// #     async fn handle(&mut self, msg: CounterMsg, _: &mut Context<Self>) -> Result<(), BoxError> {
+/// #         Ok(match msg { CounterMsg::Add(n) => self.0 += n, CounterMsg::Get(to) => to.send(self.0) }) } }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// let supervisor = Supervisor::new(Supervision::one_for_one());
+/// let pool = Pool::new(&supervisor, 4, || async { Ok(Counter(0)) });
+/// pool.pick().tell(CounterMsg::Add(1)).await?;
+/// assert_eq!(pool.workers().len(), 4);
+/// # Ok(()) }
+/// ```
 pub struct Pool<A: Actor>(Shared<Workers<A>>);
 
 struct Workers<A: Actor> {

@@ -7,6 +7,8 @@ use crate::platform::{BoxError, Panic, Shared};
 
 /// The id of an actor, which is unique within the process and stays the same across restarts. An id displays as the
 /// actor's type and a number, such as `Counter#7`.
+///
+/// See [`Context::watch`](crate::Context::watch) for an example.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ActorId {
     pub(crate) number: u64,
@@ -27,6 +29,23 @@ impl fmt::Debug for ActorId {
 }
 
 /// Why an actor ended, either for good or before a restart.
+///
+/// ```
+/// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}};
+/// # #[derive(Msg)] #[msg(crate = bombay)] enum ParserMsg { Parse(&'static str) }
+/// # struct Parser;
+/// # impl Actor for Parser { type Msg = ParserMsg; type Error = BoxError;
+/// #     async fn handle(&mut self, msg: ParserMsg, _: &mut Context<Self>) -> Result<(), BoxError> {
+/// #         Ok(match msg { ParserMsg::Parse(text) => _ = text.parse::<u8>()? }) } }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// let parser = bombay::spawn(Parser);
+/// parser.tell(ParserMsg::Parse("not a number")).await?;
+///
+/// let StopReason::Failed(fault) = parser.stopped().await else { panic!("the handler returns an error") };
+/// assert!(!fault.is_panic());
+/// assert!(fault.downcast_ref::<std::num::ParseIntError>().is_some());
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum StopReason {
@@ -76,6 +95,8 @@ impl StopReason {
 }
 
 /// The error or panic that ended an actor, shared by everyone who is told of it.
+///
+/// See [`StopReason`] for an example.
 #[derive(Debug, Clone)]
 pub struct Fault(Shared<BoxError>);
 
@@ -104,6 +125,8 @@ impl Error for Fault {
 }
 
 /// The notice that an actor has ended for good.
+///
+/// See [`Context::watch`](crate::Context::watch) for an example.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{actor} {reason}")]
 #[non_exhaustive]

@@ -11,6 +11,23 @@ use crate::{Actor, ActorId, Ask, Msg, Reply, SendError, Tell};
 
 /// A strong reference to any actor that takes an `M`. Get one from
 /// [`ActorRef::recipient`](crate::ActorRef::recipient).
+///
+/// ```
+/// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}};
+/// # #[derive(Msg)] #[msg(crate = bombay)] enum CounterMsg { #[msg(from)] Add(u64), Get(Reply<u64>) }
+/// # struct Counter(u64);
+/// # impl Actor for Counter { type Msg = CounterMsg; type Error = BoxError;
+/// #     async fn handle(&mut self, msg: CounterMsg, _: &mut Context<Self>) -> Result<(), BoxError> {
+/// #         Ok(match msg { CounterMsg::Add(n) => self.0 += n, CounterMsg::Get(to) => to.send(self.0) }) } }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// // `CounterMsg` has the variant `#[msg(from)] Add(u64)`.
+/// let counter = bombay::spawn(Counter(0));
+/// let amounts: Recipient<u64> = counter.recipient();
+///
+/// amounts.tell(2).await?;
+/// assert_eq!(counter.ask(CounterMsg::Get).await?, 2);
+/// # Ok(()) }
+/// ```
 pub struct Recipient<M>(pub(crate) Shared<dyn Inlet<M>>);
 
 /// A mailbox that takes an `M`, as a trait object. Its methods are those of [`Door`].

@@ -11,6 +11,8 @@ use crate::{Actor, ActorId, Ask, Msg, Recipient, Reply, SendError, StopReason, T
 /// The address of an actor. It is cheap to clone and stays valid across restarts.
 ///
 /// When the last `ActorRef` to an actor is dropped, the actor handles the messages that it has accepted and stops.
+///
+/// See [`Actor`] for an example.
 pub struct ActorRef<A: Actor>(pub(crate) Shared<Mailbox<A>>);
 
 impl<A: Actor> ActorRef<A> {
@@ -21,6 +23,21 @@ impl<A: Actor> ActorRef<A> {
 
     /// Sends a message, waiting for room if the mailbox is full.
     ///
+    /// ```
+    /// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}, std::time::Duration};
+    /// # #[derive(Msg)] #[msg(crate = bombay)] enum CounterMsg { Add(u64), Get(Reply<u64>) }
+    /// # struct Counter(u64);
+    /// # impl Actor for Counter { type Msg = CounterMsg; type Error = BoxError;
+    /// #     async fn handle(&mut self, msg: CounterMsg, _: &mut Context<Self>) -> Result<(), BoxError> {
+    /// #         Ok(match msg { CounterMsg::Add(n) => self.0 += n, CounterMsg::Get(to) => to.send(self.0) }) } }
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+    /// # let counter = bombay::spawn(Counter(0));
+    /// counter.tell(CounterMsg::Add(1)).await?;
+    /// counter.tell(CounterMsg::Add(2)).timeout(Duration::from_secs(5)).await?;
+    /// assert_eq!(counter.ask(CounterMsg::Get).await?, 3);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Cancel safety
     /// A cancelled send withdraws its message unless it has been accepted. See [`Tell`].
     #[inline]
@@ -29,6 +46,8 @@ impl<A: Actor> ActorRef<A> {
     }
 
     /// Sends a message if there is room now, and otherwise hands it back.
+    ///
+    /// See [`SendError`] for an example.
     #[inline]
     pub fn try_tell(&self, message: A::Msg) -> Result<(), SendError<A::Msg>> {
         let slot = message.pack();
@@ -36,6 +55,23 @@ impl<A: Actor> ActorRef<A> {
     }
 
     /// Sends the message that `question` builds around a reply port, and waits for the answer.
+    ///
+    /// ```
+    /// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}, std::time::Duration};
+    /// # #[derive(Msg)] #[msg(crate = bombay)] enum CounterMsg { Add(u64), Get(Reply<u64>) }
+    /// # struct Counter(u64);
+    /// # impl Actor for Counter { type Msg = CounterMsg; type Error = BoxError;
+    /// #     async fn handle(&mut self, msg: CounterMsg, _: &mut Context<Self>) -> Result<(), BoxError> {
+    /// #         Ok(match msg { CounterMsg::Add(n) => self.0 += n, CounterMsg::Get(to) => to.send(self.0) }) } }
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+    /// let counter = bombay::spawn(Counter(7));
+    /// assert_eq!(counter.ask(CounterMsg::Get).await?, 7);
+    ///
+    /// // A closure can fill in a variant's other fields.
+    /// let asking = counter.ask(|reply| CounterMsg::Get(reply));
+    /// assert_eq!(asking.timeout(Duration::from_secs(5)).await?, 7);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Cancel safety
     /// A message that was accepted is still handled, and its answer is discarded. See [`Ask`].
@@ -46,18 +82,36 @@ impl<A: Actor> ActorRef<A> {
 
     /// Stops the actor once it has handled the messages that it has accepted. New messages are refused, and a
     /// supervisor does not restart the actor.
+    ///
+    /// See [`SendError`] for an example.
     pub fn stop(&self) {
         self.0.stop_here();
     }
 
     /// Stops the actor now. A running handler is cancelled at its next await, queued messages become dead letters, and
     /// `on_stop` may run for at most one second. A supervisor does not restart the actor.
+    ///
+    /// See [`on_dead_letter`](Self::on_dead_letter) for an example.
     pub fn kill(&self) {
         self.0.kill();
     }
 
     /// Stops the actor and everything that it supervises, children first, and waits until they have ended.
     /// Whatever still runs after `limit` is killed.
+    ///
+    /// ```
+    /// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}, std::time::Duration};
+    /// # #[derive(Msg)] #[msg(crate = bombay)] enum CounterMsg { Add(u64), Get(Reply<u64>) }
+    /// # struct Counter(u64);
+    /// # impl Actor for Counter { type Msg = CounterMsg; type Error = BoxError;
+    /// #     async fn handle(&mut self, msg: CounterMsg, _: &mut Context<Self>) -> Result<(), BoxError> {
+    /// #         Ok(match msg { CounterMsg::Add(n) => self.0 += n, CounterMsg::Get(to) => to.send(self.0) }) } }
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+    /// let counter = bombay::spawn(Counter(0));
+    /// let reason = counter.shutdown(Duration::from_secs(5)).await;
+    /// assert!(matches!(reason, StopReason::Stopped));
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Cancel safety
     /// If the future is dropped after it has been polled, the actor goes on stopping, but is not killed after `limit`.
@@ -70,11 +124,15 @@ impl<A: Actor> ActorRef<A> {
     }
 
     /// Waits until the actor has started for the first time, or has ended without doing so.
+    ///
+    /// See [`spawn_with`](crate::spawn_with) for an example.
     pub async fn started(&self) -> Result<(), StopReason> {
         self.0.started().await.unwrap_or(Err(StopReason::Killed))
     }
 
     /// Waits until the actor has ended for good. The future does not keep it alive.
+    ///
+    /// See [`StopReason`] for an example.
     pub fn stopped(&self) -> impl Future<Output = StopReason> + use<A> {
         // An inline actor has mostly ended by the time `stop` returns, and then this needs no reply port.
         let ended = self.0.end_reason().ok_or_else(|| self.0.ended());
@@ -91,6 +149,8 @@ impl<A: Actor> ActorRef<A> {
     /// `M` is the message enum itself, or the field of a variant marked `#[msg(from)]`. If you write the `From` and
     /// `TryFrom` conversions by hand, each must undo the other. Otherwise a failed send panics when it converts the
     /// message back to an `M` for the error.
+    ///
+    /// See [`Recipient`] for an example.
     pub fn recipient<M: TryFrom<A::Msg>>(&self) -> Recipient<M>
     where
         A::Msg: From<M>,
@@ -100,6 +160,25 @@ impl<A: Actor> ActorRef<A> {
 
     /// Sets the dead-letter hook, replacing any earlier one. `hook` is called, in order, with each message that the
     /// actor accepted and will never handle. Without a hook such messages are dropped.
+    ///
+    /// ```
+    /// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}};
+    /// # #[derive(Msg)] #[msg(crate = bombay)] enum CounterMsg { Add(u64), Get(Reply<u64>) }
+    /// # struct Counter(u64);
+    /// # impl Actor for Counter { type Msg = CounterMsg; type Error = BoxError;
+    /// #     async fn handle(&mut self, msg: CounterMsg, _: &mut Context<Self>) -> Result<(), BoxError> {
+    /// #         Ok(match msg { CounterMsg::Add(n) => self.0 += n, CounterMsg::Get(to) => to.send(self.0) }) } }
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+    /// let counter = bombay::spawn(Counter(0));
+    /// let (dead_letters, received) = std::sync::mpsc::channel();
+    /// counter.on_dead_letter(move |message, _reason| _ = dead_letters.send(message));
+    ///
+    /// counter.try_tell(CounterMsg::Add(2))?;
+    /// counter.kill();
+    /// counter.stopped().await;
+    /// assert!(matches!(received.try_recv(), Ok(CounterMsg::Add(2))));
+    /// # Ok(()) }
+    /// ```
     pub fn on_dead_letter(&self, hook: impl Fn(A::Msg, &StopReason) + MaybeSend + MaybeSync + 'static) {
         self.0.set_dead_letters(Shared::new(hook));
     }
@@ -110,6 +189,8 @@ impl<A: Actor> ActorRef<A> {
     }
 
     /// A reference that does not keep the actor alive.
+    ///
+    /// See [`WeakRef`] for an example.
     pub fn downgrade(&self) -> WeakRef<A> {
         WeakRef(self.0.clone())
     }
@@ -134,6 +215,23 @@ impl<A: Actor> fmt::Debug for ActorRef<A> {
 }
 
 /// The address of an actor, which does not keep the actor alive.
+///
+/// ```
+/// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}};
+/// # #[derive(Msg)] #[msg(crate = bombay)] enum CounterMsg { Add(u64), Get(Reply<u64>) }
+/// # struct Counter(u64);
+/// # impl Actor for Counter { type Msg = CounterMsg; type Error = BoxError;
+/// #     async fn handle(&mut self, msg: CounterMsg, _: &mut Context<Self>) -> Result<(), BoxError> {
+/// #         Ok(match msg { CounterMsg::Add(n) => self.0 += n, CounterMsg::Get(to) => to.send(self.0) }) } }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// let counter = bombay::spawn(Counter(0));
+/// let weak = counter.downgrade();
+/// assert!(weak.upgrade().is_some());
+///
+/// counter.stop();
+/// assert!(weak.upgrade().is_none());
+/// # Ok(()) }
+/// ```
 pub struct WeakRef<A: Actor>(Shared<Mailbox<A>>);
 
 impl<A: Actor> WeakRef<A> {

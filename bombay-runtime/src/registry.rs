@@ -16,6 +16,23 @@ use crate::{Actor, ActorId, ActorRef, LimitReached};
 ///
 /// The registry keeps each named actor alive. A name lasts across the actor's restarts, and is free again once the
 /// actor stops accepting messages.
+///
+/// ```
+/// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}};
+/// # #[derive(Msg)] #[msg(crate = bombay)] enum CounterMsg { Add(u64), Get(Reply<u64>) }
+/// # struct Counter(u64);
+/// # impl Actor for Counter { type Msg = CounterMsg; type Error = BoxError;
+/// #     async fn handle(&mut self, msg: CounterMsg, _: &mut Context<Self>) -> Result<(), BoxError> {
+/// #         Ok(match msg { CounterMsg::Add(n) => self.0 += n, CounterMsg::Get(to) => to.send(self.0) }) } }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// let registry = Registry::new();
+/// registry.register("visits", &bombay::spawn(Counter(7)))?;
+///
+/// let visits = registry.get::<Counter>("visits").expect("it is registered");
+/// assert_eq!(visits.ask(CounterMsg::Get).await?, 7);
+/// assert_eq!(registry.register("visits", &visits), Err(RegisterError::Taken(visits.id())));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Default)]
 pub struct Registry(Shared<Mutex<Names>>);
 
@@ -37,6 +54,8 @@ impl<A: Actor> Named for ActorRef<A> {
 }
 
 /// Why a name was not registered.
+///
+/// See [`Registry`] for an example.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum RegisterError {

@@ -22,9 +22,26 @@ enum Port<T> {
 ///
 /// A `Reply` is an ordinary value: keep it to answer later, put it in another message to forward the question, or move
 /// it to another thread. If it is dropped without an answer, the asker gets [`NoReply`].
+///
+/// [`Actor`](crate::Actor) shows a reply port in a message. This example holds both ends:
+///
+/// ```
+/// # use bombay_runtime::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// let (reply, answer) = Reply::channel();
+/// reply.send(7);
+/// assert_eq!(answer.await, Ok(7));
+///
+/// let (reply, answer) = Reply::<u64>::channel();
+/// drop(reply);
+/// assert_eq!(answer.await, Err(NoReply));
+/// # Ok(()) }
+/// ```
 pub struct Reply<T>(Option<Shared<SpinLock<Port<T>>>>);
 
 /// The receiving end of a [`Reply`]: a future that yields the answer.
+///
+/// See [`Reply`] for an example.
 ///
 /// # Cancel safety
 /// Awaiting a `&mut Answer` can be cancelled and resumed. Dropping the `Answer` itself discards the answer.
@@ -32,6 +49,8 @@ pub struct Reply<T>(Option<Shared<SpinLock<Port<T>>>>);
 pub struct Answer<T>(Shared<SpinLock<Port<T>>>);
 
 /// The reply port was dropped without an answer. The message may or may not have taken effect.
+///
+/// See [`Reply`] for an example.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("the reply port was dropped without an answer")]
 pub struct NoReply;

@@ -12,6 +12,23 @@ use crate::{Actor, ActorId, ActorRef, LimitReached, Tell};
 
 /// A publish-subscribe channel that sends a clone of each message to every subscribed actor. A topic is cheap to clone,
 /// and has at most 65,536 subscribers.
+///
+/// ```
+/// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}};
+/// # #[derive(Msg)] #[msg(crate = bombay)] enum CounterMsg { #[msg(from)] Add(u64), Get(Reply<u64>) }
+/// # struct Counter(u64);
+/// # impl Actor for Counter { type Msg = CounterMsg; type Error = BoxError;
+/// #     async fn handle(&mut self, msg: CounterMsg, _: &mut Context<Self>) -> Result<(), BoxError> {
+/// #         Ok(match msg { CounterMsg::Add(n) => self.0 += n, CounterMsg::Get(to) => to.send(self.0) }) } }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// // `CounterMsg` has the variant `#[msg(from)] Add(u64)`.
+/// let (sales, counter) = (Topic::<u64>::new(), bombay::spawn(Counter(0)));
+/// sales.subscribe(&counter)?;
+///
+/// assert_eq!(sales.publish(25).await, 1);
+/// assert_eq!(counter.ask(CounterMsg::Get).await?, 25);
+/// # Ok(()) }
+/// ```
 pub struct Topic<M>(Shared<Mutex<Subscribers<M>>>);
 
 struct Subscribers<M> {

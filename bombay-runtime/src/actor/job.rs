@@ -18,6 +18,8 @@ use crate::{Actor, Answer, Context, MaybeSend, Msg, Reply, StopReason, Tell};
 ///
 /// A job ends when its actor stops or restarts. The actor fails if one of its jobs panics, or if it starts more than
 /// 65,536 jobs at once.
+///
+/// See [`Context::after`] for an example.
 #[derive(Clone)]
 pub struct Job(Shared<Mutex<Option<Reply<()>>>>);
 
@@ -59,6 +61,29 @@ impl<A: Actor> JobSender<A> {
 
 impl<A: Actor> Context<A> {
     /// Sends `message` to this actor after `delay`.
+    ///
+    /// ```
+    /// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}, std::time::Duration};
+    /// # #[derive(Msg)] #[msg(crate = bombay)] enum SessionMsg { Touch, Expire }
+    /// # struct Session { timer: Option<Job> }
+    /// # impl Actor for Session { type Msg = SessionMsg; type Error = BoxError;
+    /// async fn handle(&mut self, msg: SessionMsg, cx: &mut Context<Self>) -> Result<(), BoxError> {
+    ///     if let Some(timer) = self.timer.take() {
+    ///         timer.cancel();
+    ///     }
+    ///     match msg {
+    ///         SessionMsg::Touch => self.timer = Some(cx.after(Duration::from_secs(60), SessionMsg::Expire)),
+    ///         SessionMsg::Expire => cx.stop(),
+    ///     }
+    ///     Ok(())
+    /// }
+    /// # }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() -> Result<(), BoxError> {
+    /// # let session = bombay::spawn(Session { timer: None });
+    /// # session.tell(SessionMsg::Touch).await?;
+    /// # assert!(!session.stopped().await.is_failure());
+    /// # Ok(()) }
+    /// ```
     pub fn after(&mut self, delay: Duration, message: A::Msg) -> Job {
         let clock = Stopwatch::start();
         self.background(async move {
@@ -70,6 +95,22 @@ impl<A: Actor> Context<A> {
     /// Sends the message that `tick` returns to this actor once every `period`, starting one period from now. A period
     /// shorter than a millisecond is raised to a millisecond. Ticks that fall due while the mailbox is full are
     /// skipped.
+    ///
+    /// ```
+    /// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}, std::time::Duration};
+    /// # #[derive(Msg)] #[msg(crate = bombay)] enum CounterMsg { Add(u64), Get(Reply<u64>) }
+    /// # struct Counter(u64);
+    /// # impl Actor for Counter { type Msg = CounterMsg; type Error = BoxError;
+    /// #     async fn handle(&mut self, msg: CounterMsg, _: &mut Context<Self>) -> Result<(), BoxError> {
+    /// #         Ok(match msg { CounterMsg::Add(n) => self.0 += n, CounterMsg::Get(to) => to.send(self.0) }) } }
+    /// # fn on_start(cx: &mut Context<Counter>) {
+    /// cx.every(Duration::from_secs(1), || CounterMsg::Add(1));
+    /// cx.attach(futures_util::stream::iter([CounterMsg::Add(2), CounterMsg::Add(3)]));
+    /// # async fn fetch_amount() -> u64 { 4 }
+    /// cx.background(async { CounterMsg::Add(fetch_amount().await) });
+    /// # }
+    /// # fn main() {}
+    /// ```
     pub fn every(&mut self, period: Duration, mut tick: impl FnMut() -> A::Msg + MaybeSend + 'static) -> Job {
         let (clock, period) = (Stopwatch::start(), period.max(Duration::from_millis(1)));
         self.start_job(move |mut sender| async move {
@@ -85,6 +126,8 @@ impl<A: Actor> Context<A> {
 
     /// Sends each item of `stream` to this actor. The stream is read only as fast as the mailbox has room for its
     /// items.
+    ///
+    /// See [`every`](Self::every) for an example.
     pub fn attach(&mut self, stream: impl Stream<Item: Into<A::Msg> + MaybeSend> + MaybeSend + 'static) -> Job {
         self.start_job(|mut sender| async move {
             let mut stream = pin!(stream);
@@ -96,6 +139,8 @@ impl<A: Actor> Context<A> {
     }
 
     /// Runs `work` while this actor goes on handling messages, and sends the result to this actor as a message.
+    ///
+    /// See [`every`](Self::every) for an example.
     pub fn background(&mut self, work: impl Future<Output = A::Msg> + MaybeSend + 'static) -> Job {
         self.start_job(|mut sender| async move {
             let message = sender.wait(work).await?;

@@ -25,13 +25,12 @@ use crate::{BoxError, Exit, MaybeSend, Msg, StopReason};
 /// program. A supervised actor then starts afresh, with the same references and the messages that were still queued.
 ///
 /// ```
-/// # extern crate bombay_runtime as bombay;
-/// # use bombay::*;
-/// # use bombay_macros::Msg;
+/// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}};
 /// # use std::convert::Infallible;
 /// struct Counter(u64);
 ///
 /// #[derive(Msg)]
+/// # #[msg(crate = bombay)]
 /// enum CounterMsg {
 ///     Add(u64),
 ///     Get(Reply<u64>),
@@ -50,12 +49,11 @@ use crate::{BoxError, Exit, MaybeSend, Msg, StopReason};
 ///     }
 /// }
 ///
-/// # async fn example() -> Result<(), BoxError> {
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
 /// let counter = bombay::spawn(Counter(0));
 /// counter.tell(CounterMsg::Add(2)).await?;
-/// let total = counter.ask(CounterMsg::Get).await?;
+/// assert_eq!(counter.ask(CounterMsg::Get).await?, 2);
 /// # Ok(()) }
-/// # fn main() {}
 /// ```
 pub trait Actor: Sized + MaybeSend + 'static {
     /// The enum of all the actor's messages.
@@ -70,14 +68,12 @@ pub trait Actor: Sized + MaybeSend + 'static {
     /// The caller runs one message, up to the first `await` that has to wait. The actor goes on in a task of its own.
     /// Order, bounds, supervision and the catching of panics are the same as for any actor.
     ///
-    /// Leave this off if the actor computes for long or blocks, since its caller would too, and no timeout could end that.
-    /// A caller must also not hold a lock that the actor takes. Under `single-thread`, this has no effect.
+    /// Leave this off if the actor computes for long or blocks, since its caller would too, and no timeout could end
+    /// that. A caller must also not hold a lock that the actor takes. Under `single-thread`, this has no effect.
     ///
     /// ```
-    /// # extern crate bombay_runtime as bombay;
-    /// # use bombay::*;
-    /// # use bombay_macros::Msg;
-    /// # #[derive(Msg)]
+    /// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}};
+    /// # #[derive(Msg)] #[msg(crate = bombay)]
     /// # enum TicketMsg { Next(Reply<u64>) }
     /// struct Tickets(u64);
     ///
@@ -86,7 +82,8 @@ pub trait Actor: Sized + MaybeSend + 'static {
     ///     type Error = std::convert::Infallible;
     ///     const INLINE: bool = true;
     ///
-    ///     async fn handle(&mut self, TicketMsg::Next(reply): TicketMsg, _: &mut Context<Self>) -> Result<(), Self::Error> {
+    ///     async fn handle(&mut self, msg: TicketMsg, _: &mut Context<Self>) -> Result<(), Self::Error> {
+    ///         let TicketMsg::Next(reply) = msg;
     ///         self.0 += 1;
     ///         reply.send(self.0);
     ///         Ok(())
@@ -104,6 +101,8 @@ pub trait Actor: Sized + MaybeSend + 'static {
     ) -> impl Future<Output = Result<(), Self::Error>> + MaybeSend; // `Send` unless `single-thread`
 
     /// Runs each time the actor starts or restarts, before it handles any message.
+    ///
+    /// See [`Context::supervisor`] for an example.
     fn on_start(&mut self, cx: &mut Context<Self>) -> impl Future<Output = Result<(), Self::Error>> + MaybeSend {
         let _ = cx;
         ready(Ok(()))
@@ -111,6 +110,8 @@ pub trait Actor: Sized + MaybeSend + 'static {
 
     /// Runs when a watched or linked actor has ended. If a linked actor has failed, this actor fails too once the
     /// method returns.
+    ///
+    /// See [`Context::watch`] for an example.
     fn on_exit(
         &mut self,
         exit: &Exit,

@@ -25,6 +25,27 @@ impl<A: Actor> Context<A> {
     /// `Q` is the field of a variant marked `#[msg(from)]`. Because `answer` borrows the actor, an actor that calls
     /// this must be `Sync`. If a query fails, the others finish before the actor fails.
     ///
+    /// ```
+    /// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}};
+    /// # struct Price(&'static str, Reply<u32>);
+    /// # impl Shop { async fn look_up(&self, _: &str) -> Result<u32, BoxError> { Ok(3) } }
+    /// # #[derive(Msg)] #[msg(crate = bombay)] enum ShopMsg { #[msg(from)] Price(Price), Close }
+    /// # struct Shop;
+    /// # impl Actor for Shop { type Msg = ShopMsg; type Error = BoxError;
+    /// async fn handle(&mut self, msg: ShopMsg, cx: &mut Context<Self>) -> Result<(), BoxError> {
+    ///     let shop = &*self;
+    ///     let answer = |Price(item, reply)| async move { Ok(reply.send(shop.look_up(item).await?)) };
+    ///     match msg {
+    ///         ShopMsg::Price(first) => cx.query(first, answer).await,
+    ///         ShopMsg::Close => Ok(cx.stop()),
+    ///     }
+    /// }
+    /// # }
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+    /// # assert_eq!(bombay::spawn(Shop).ask(|reply| Price("tea", reply)).await?, 3);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Cancel safety
     /// Queries that were taken and not yet answered are dropped, and their askers get an error.
     pub async fn query<Q, F>(&mut self, first: Q, answer: impl Fn(Q) -> F) -> Result<(), A::Error>

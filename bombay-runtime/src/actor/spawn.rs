@@ -7,6 +7,8 @@ use crate::mailbox::{DEFAULT_CAPACITY, Mailbox};
 use crate::{Actor, ActorRef, MaybeSend, StopReason, platform};
 
 /// The options for spawning an actor, such as the capacity of its mailbox.
+///
+/// See [`spawn_with`] for an example.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct SpawnOptions {
@@ -29,6 +31,8 @@ impl SpawnOptions {
 
 /// Starts `actor` with a mailbox of 64 messages. It gets a task of its own, unless it is [inline](Actor::INLINE).
 ///
+/// See [`Actor`] for an example.
+///
 /// # Panics
 /// Panics outside a tokio runtime, as `tokio::spawn` does. Under `single-thread`, panics outside [`run`](crate::run).
 pub fn spawn<A: Actor>(mut actor: A) -> ActorRef<A> {
@@ -44,6 +48,21 @@ pub fn spawn<A: Actor>(mut actor: A) -> ActorRef<A> {
 
 /// Starts the actor that `start` builds. Messages are queued while `start` runs, and become dead letters if `start`
 /// fails.
+///
+/// ```
+/// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}};
+/// # #[derive(Msg)] #[msg(crate = bombay)] enum CounterMsg { Add(u64), Get(Reply<u64>) }
+/// # struct Counter(u64);
+/// # impl Actor for Counter { type Msg = CounterMsg; type Error = BoxError;
+/// #     async fn handle(&mut self, msg: CounterMsg, _: &mut Context<Self>) -> Result<(), BoxError> {
+/// #         Ok(match msg { CounterMsg::Add(n) => self.0 += n, CounterMsg::Get(to) => to.send(self.0) }) } }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// let options = SpawnOptions::default().mailbox(1024);
+/// let counter = bombay::spawn_with(options, async { Ok(Counter("42".parse()?)) });
+/// counter.started().await?;
+/// assert_eq!(counter.ask(CounterMsg::Get).await?, 42);
+/// # Ok(()) }
+/// ```
 ///
 /// # Panics
 /// Panics outside a tokio runtime, as `tokio::spawn` does. Under `single-thread`, panics outside [`run`](crate::run).

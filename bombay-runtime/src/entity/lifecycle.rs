@@ -5,6 +5,8 @@
 
 /// A number that identifies one incarnation of an entity on this node, that is, one run from its start to its stop. A
 /// later incarnation has a greater number.
+///
+/// See [`Directory`](crate::Directory) for an example.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Generation(u64);
 

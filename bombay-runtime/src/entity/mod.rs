@@ -24,6 +24,8 @@ use crate::send::{Door, SendContext};
 use crate::{Actor, Ask, MaybeSend, MaybeSync, Msg, Reply, SendError, StopReason, Tell};
 
 /// The bounds on an entity's id. Every type that meets them implements this trait.
+///
+/// See [`Entities`] for an example, whose ids are `u64`s.
 pub trait EntityId: Clone + Eq + Hash + MaybeSend + MaybeSync + 'static {}
 impl<T: Clone + Eq + Hash + MaybeSend + MaybeSync + 'static> EntityId for T {}
 
@@ -34,10 +36,8 @@ impl<T: Clone + Eq + Hash + MaybeSend + MaybeSync + 'static> EntityId for T {}
 /// new actor for the same id.
 ///
 /// ```
-/// # extern crate bombay_runtime as bombay;
-/// # use bombay::*;
-/// # use bombay_macros::Msg;
-/// # #[derive(Msg)] enum CartMsg { Add(&'static str), Count(Reply<usize>) }
+/// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}};
+/// # #[derive(Msg)] #[msg(crate = bombay)] enum CartMsg { Add(&'static str), Count(Reply<usize>) }
 /// # #[derive(Default)] struct Cart;
 /// # impl Cart { async fn load(_: u64) -> Result<Self, BoxError> { Ok(Cart) } }
 /// # impl Actor for Cart {
@@ -78,6 +78,8 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
     }
 
     /// Like [`new`](Self::new), but an entity starts only once `directory` has granted this node a claim on its id.
+    ///
+    /// See [`Directory`] for an example.
     pub fn with_directory<F>(
         options: EntityOptions,
         directory: impl Directory<Id>,
@@ -103,6 +105,8 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
     /// live entities. The send fails after shutdown, if the entity fails to start, or if [`EntityOptions::max_waiting`]
     /// is exceeded.
     ///
+    /// See [`Entities`] for an example.
+    ///
     /// # Cancel safety
     /// A cancelled send withdraws its message unless it has been accepted. If the send began to start the entity, the
     /// entity still starts.
@@ -120,6 +124,8 @@ impl<Id: EntityId, A: Actor> Entities<Id, A> {
     }
 
     /// Sends the message that `question` builds around a reply port, as `tell` does, and waits for the answer.
+    ///
+    /// See [`Entities`] for an example.
     ///
     /// # Cancel safety
     /// A message that was accepted is still handled, and its answer is discarded.

@@ -7,6 +7,21 @@ use crate::mailbox::DEFAULT_CAPACITY;
 
 /// The settings of [`Entities`](crate::Entities): how long an idle entity stays in memory, and the limits on live
 /// entities and queued messages.
+///
+/// ```
+/// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}, std::time::Duration};
+/// # #[derive(Msg)] #[msg(crate = bombay)] enum CounterMsg { Add(u64), Get(Reply<u64>) }
+/// # struct Counter(u64);
+/// # impl Actor for Counter { type Msg = CounterMsg; type Error = BoxError;
+/// #     async fn handle(&mut self, msg: CounterMsg, _: &mut Context<Self>) -> Result<(), BoxError> {
+/// #         Ok(match msg { CounterMsg::Add(n) => self.0 += n, CounterMsg::Get(to) => to.send(self.0) }) } }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// let options = EntityOptions::default().idle_after(Duration::from_secs(30)).max_live(10_000);
+/// let counters = Entities::new(options, |_page: String| async { Ok(Counter(0)) });
+/// counters.tell(&"/home".into(), CounterMsg::Add(1)).await?;
+/// assert_eq!(counters.live(), 1);
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct EntityOptions {

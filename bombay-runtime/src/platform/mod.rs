@@ -122,6 +122,18 @@ impl CurrentActor {
 /// Under `single-thread` with an operating system, `run` creates a tokio `LocalSet`. Under `multi-thread` and in a
 /// browser, `run` only awaits `main`.
 ///
+/// ```
+/// # use bombay_runtime as bombay;
+/// # use std::time::Duration;
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() -> Result<(), ()> {
+/// bombay::run(async {
+///     // Actors can be spawned here, in every build.
+///     bombay::sleep(Duration::from_secs(1)).await;
+/// })
+/// .await;
+/// # Ok(()) }
+/// ```
+///
 /// # Panics
 /// On a Cortex-M, panics if it is awaited outside Embassy's thread-mode executor.
 pub async fn run<F: Future>(main: F) -> F::Output {

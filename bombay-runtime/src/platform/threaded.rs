@@ -14,13 +14,30 @@ pub use primitives::MutexGuard;
 pub(crate) use std::hash::RandomState as Hashing;
 
 /// A reference-counted pointer that an actor may hold in any build: `Arc` under `multi-thread`, and `Rc` otherwise.
+///
+/// ```
+/// # use bombay_runtime::Shared;
+/// let prices = Shared::new([3, 5, 8]);
+/// assert!(Shared::ptr_eq(&prices, &prices.clone()));
+/// ```
 pub type Shared<T> = alloc::sync::Arc<T>;
 
 /// `Send` in the `multi-thread` build, and no bound otherwise.
+///
+/// Use it as the bound of a generic actor that must compile in every build:
+///
+/// ```
+/// # use bombay_runtime::{MaybeSend, MaybeSync, Shared};
+/// struct Cache<T: MaybeSend + MaybeSync + 'static> {
+///     value: Shared<T>,
+/// }
+/// ```
 pub trait MaybeSend: Send {}
 impl<T: Send + ?Sized> MaybeSend for T {}
 
 /// `Sync` in the `multi-thread` build, and no bound otherwise.
+///
+/// See [`MaybeSend`] for an example.
 pub trait MaybeSync: Sync {}
 impl<T: Sync + ?Sized> MaybeSync for T {}
 
@@ -42,6 +59,8 @@ impl<M, A: Send> FitsTier<A> for M {}
 pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// A boxed error of any type. It is `Send` and `Sync` in the `multi-thread` build.
+///
+/// See [`Directory`](crate::Directory) for an example.
 pub type BoxError = Box<dyn core::error::Error + Send + Sync>;
 
 /// A lock for short sections that never await. A panic does not poison it.

@@ -10,6 +10,8 @@ use tokio::task::coop;
 use tokio::time::{Instant, Sleep};
 
 /// Waits for `duration`, counted from the first poll.
+///
+/// See [`run`](crate::run) for an example.
 pub async fn sleep(duration: Duration) {
     tokio::time::sleep(duration).await;
 }

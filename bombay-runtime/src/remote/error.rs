@@ -4,6 +4,14 @@ use alloc::string::String;
 use std::path::PathBuf;
 
 /// Why a node cannot be opened, or cannot serve or look up a name.
+///
+/// ```
+/// # use bombay_runtime::remote::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let opened = Node::open(Network::default().listen("127.0.0.1:7447")).await;
+/// assert!(matches!(opened, Err(NodeError::Endpoint(_))), "the protocol is missing");
+/// # }
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum NodeError {

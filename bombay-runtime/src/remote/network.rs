@@ -15,6 +15,15 @@ use super::NodeError;
 /// other nodes by itself.
 ///
 /// Two nodes reach each other if either one dials the other. No node passes messages on between two others.
+///
+/// ```
+/// # use bombay_runtime::remote::Network;
+/// let network = Network::default()
+///     .listen("tls/10.0.0.1:7447")
+///     .connect("tls/10.0.0.2:7447")
+///     .mutual_tls("authority.pem", "node.pem", "node.key")
+///     .namespace("shop");
+/// ```
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Network {

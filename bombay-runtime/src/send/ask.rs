@@ -10,6 +10,8 @@ use crate::{Answer, Reply};
 
 /// The future that `ask` returns. It sends the message, and then waits for the answer.
 ///
+/// See [`ActorRef::ask`](crate::ActorRef::ask) for an example.
+///
 /// # Cancel safety
 /// Dropping the future withdraws a message that is still waiting for room. A message that was already accepted is still
 /// handled, and its answer is discarded.

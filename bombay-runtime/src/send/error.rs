@@ -7,10 +7,29 @@ use core::fmt;
 use crate::{ActorId, NoReply, StopReason};
 
 /// The error of a send whose message was not accepted. It holds the reason and the message.
+///
+/// ```
+/// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}};
+/// # #[derive(Msg)] #[msg(crate = bombay)] enum CounterMsg { Add(u64), Get(Reply<u64>) }
+/// # struct Counter(u64);
+/// # impl Actor for Counter { type Msg = CounterMsg; type Error = BoxError;
+/// #     async fn handle(&mut self, msg: CounterMsg, _: &mut Context<Self>) -> Result<(), BoxError> {
+/// #         Ok(match msg { CounterMsg::Add(n) => self.0 += n, CounterMsg::Get(to) => to.send(self.0) }) } }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// let counter = bombay::spawn(Counter(0));
+/// counter.stop();
+///
+/// let error = counter.try_tell(CounterMsg::Add(2)).unwrap_err();
+/// assert!(matches!(error.kind(), SendErrorKind::Unavailable(_)));
+/// assert!(matches!(error.into_message(), CounterMsg::Add(2)));
+/// # Ok(()) }
+/// ```
 // The contents are boxed, so that a send's `Result` is one word whatever the size of the message.
 pub struct SendError<M>(Box<(SendErrorKind, M)>);
 
 /// Why a message was not accepted.
+///
+/// See [`SendError`] for an example.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum SendErrorKind {
@@ -74,6 +93,13 @@ impl<M> fmt::Display for SendError<M> {
 impl<M> Error for SendError<M> {}
 
 /// Why an ask has no answer.
+///
+/// ```
+/// # use bombay_runtime::AskError;
+/// fn is_safe_to_retry<M>(error: &AskError<M>) -> bool {
+///     matches!(error, AskError::NotSent(unsent) if unsent.is_busy())
+/// }
+/// ```
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum AskError<M> {

@@ -11,6 +11,8 @@ use crate::platform;
 ///
 /// Messages are accepted in the order in which their sends were first polled.
 ///
+/// See [`ActorRef::tell`](crate::ActorRef::tell) for an example.
+///
 /// # Cancel safety
 /// Dropping the future withdraws and drops a message that is still waiting for room. A message that was accepted before
 /// the drop stays in the mailbox and is handled once. To learn which of the two happened, use [`Tell::timeout`].

@@ -26,10 +26,8 @@ use crate::{Actor, ActorId, ActorRef, MaybeSend, SpawnOptions, StopReason};
 /// with [`Context::supervisor`](crate::Context::supervisor).
 ///
 /// ```
-/// # extern crate bombay_runtime as bombay;
-/// # use bombay::*;
-/// # use bombay_macros::Msg;
-/// # #[derive(Msg)] enum CartMsg { Add(&'static str), Count(Reply<usize>) }
+/// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}};
+/// # #[derive(Msg)] #[msg(crate = bombay)] enum CartMsg { Add(&'static str), Count(Reply<usize>) }
 /// # #[derive(Default)] struct Cart;
 /// # impl Cart { async fn load(_: u64) -> Result<Self, BoxError> { Ok(Cart) } }
 /// # impl Actor for Cart {
@@ -59,6 +57,24 @@ impl Drop for ReleaseOnDrop {
 }
 
 /// The error with which a supervisor gives up, because its children failed more often than its restart budget allows.
+///
+/// ```
+/// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}, std::time::Duration};
+/// # #[derive(Msg)] #[msg(crate = bombay)] enum ParserMsg { Parse(&'static str) }
+/// # struct Parser;
+/// # impl Actor for Parser { type Msg = ParserMsg; type Error = BoxError;
+/// #     async fn handle(&mut self, msg: ParserMsg, _: &mut Context<Self>) -> Result<(), BoxError> {
+/// #         Ok(match msg { ParserMsg::Parse(text) => _ = text.parse::<u8>()? }) } }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// let supervisor = Supervisor::new(Supervision::one_for_one().budget(0, Duration::from_secs(60)));
+/// let parser = supervisor.spawn(|| async { Ok(Parser) });
+/// parser.tell(ParserMsg::Parse("not a number")).await?;
+///
+/// let reason = supervisor.stopped().await;
+/// let gave_up = reason.fault().and_then(Fault::downcast_ref::<GaveUp>).expect("no restart is allowed");
+/// assert_eq!(gave_up.child, parser.id());
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("the restart budget ran out when {child} {reason}")]
 #[non_exhaustive]
@@ -88,6 +104,8 @@ impl Supervisor {
     ///
     /// If the supervisor has stopped, or has 65,536 children, the actor returned has already ended.
     ///
+    /// See [`Supervisor`] for an example.
+    ///
     /// # Panics
     /// Panics outside a tokio runtime, as `tokio::spawn` does.
     pub fn spawn<A: Actor, F>(&self, start: impl FnMut() -> F + MaybeSend + 'static) -> ActorRef<A>
@@ -98,6 +116,8 @@ impl Supervisor {
     }
 
     /// Like [`spawn`](Self::spawn), with a choice of options and of when to restart.
+    ///
+    /// See [`Restart`] for an example.
     pub fn spawn_with<A: Actor, F>(
         &self,
         options: SpawnOptions,

@@ -7,6 +7,21 @@ use crate::StopReason;
 use crate::limit::LIMIT;
 
 /// When a supervisor restarts a child. A child that was stopped or killed through a reference is never restarted.
+///
+/// ```
+/// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}};
+/// # #[derive(Msg)] #[msg(crate = bombay)] enum ParserMsg { Parse(&'static str) }
+/// # struct Parser;
+/// # impl Actor for Parser { type Msg = ParserMsg; type Error = BoxError;
+/// #     async fn handle(&mut self, msg: ParserMsg, _: &mut Context<Self>) -> Result<(), BoxError> {
+/// #         Ok(match msg { ParserMsg::Parse(text) => _ = text.parse::<u8>()? }) } }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// let supervisor = Supervisor::new(Supervision::one_for_one());
+/// let parser = supervisor.spawn_with(SpawnOptions::default(), Restart::Never, || async { Ok(Parser) });
+/// parser.tell(ParserMsg::Parse("not a number")).await?;
+/// assert!(parser.stopped().await.is_failure());
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Restart {
@@ -21,6 +36,14 @@ pub enum Restart {
 
 /// The restart policy of a [`Supervisor`](crate::Supervisor): which children restart after a failure, how soon and how
 /// often.
+///
+/// ```
+/// # use {bombay_runtime::*, std::time::Duration};
+/// let policy = Supervision::one_for_all()
+///     .budget(3, Duration::from_secs(30))
+///     .backoff(Duration::from_millis(100), Duration::from_secs(10));
+/// let supervisor = Supervisor::new(policy);
+/// ```
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Supervision {

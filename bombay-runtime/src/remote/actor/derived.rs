@@ -23,6 +23,19 @@ pub type Args<'a> = Option<&'a [u8]>;
 
 /// A message enum that can be sent to another process. Derive it with `#[derive(Msg)]` and `#[msg(remote)]`.
 ///
+/// ```
+/// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}};
+/// #[derive(Msg)]
+/// # #[msg(crate = bombay)]
+/// #[msg(remote)]
+/// enum ServerMsg {
+///     Connections(Reply<u64>),
+///     #[msg(local)]
+///     Adopt(std::net::TcpStream),
+/// }
+/// # fn main() {}
+/// ```
+///
 /// The type of each field and answer must implement `Serialize` and `Deserialize`, unless its variant is marked
 /// `#[msg(local)]`. So this does not compile:
 ///

@@ -4,6 +4,13 @@ use alloc::string::String;
 use core::fmt;
 
 /// Why a remote `tell` or `ask` failed. Only [`RemoteError::NotSent`] guarantees that the message had no effect.
+///
+/// ```
+/// # use bombay_runtime::remote::*;
+/// fn is_safe_to_retry<M>(error: &RemoteError<M>) -> bool {
+///     matches!(error, RemoteError::NotSent(Rejection::Busy | Rejection::Unreachable, _))
+/// }
+/// ```
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum RemoteError<M> {
@@ -37,6 +44,8 @@ impl<M> fmt::Debug for RemoteError<M> {
 }
 
 /// Why a message did not enter a remote mailbox.
+///
+/// See [`RemoteError`] for an example.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Rejection {
@@ -67,6 +76,15 @@ pub enum Rejection {
 }
 
 /// Why a watch on a remote actor is over.
+///
+/// ```
+/// # use bombay_runtime::remote::*;
+/// # async fn watch(counter: RemoteRef<impl RemoteMsg>) {
+/// if let Ended::Failed(reason) = counter.stopped().await {
+///     eprintln!("the counter {reason}");
+/// }
+/// # }
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Ended {

@@ -23,6 +23,8 @@ const WATCH_RETRY: Duration = Duration::from_millis(250);
 ///
 /// Messages sent through one node are accepted in the order in which their sends were first polled. Each is accepted at
 /// most once, because a send is never retried automatically.
+///
+/// See [`Node`] for an example.
 pub struct RemoteRef<M> {
     node: Node,
     key: Arc<str>,
@@ -33,6 +35,8 @@ pub struct RemoteRef<M> {
 impl Node {
     /// Returns a reference to the actor that some node serves under `name`, now or later. A name is any text of 1 to
     /// 512 bytes.
+    ///
+    /// See [`Node`] for an example.
     pub fn actor<M: RemoteMsg>(&self, name: &str) -> Result<RemoteRef<M>, NodeError> {
         Ok(RemoteRef { node: self.clone(), key: super::key(name)?.into(), limit: DEFAULT_WAIT, message: PhantomData })
     }
@@ -53,6 +57,8 @@ impl<M: RemoteMsg> RemoteRef<M> {
 
     /// Sends a message, and waits until it is in the actor's mailbox. If the message holds a reply port, it waits
     /// until the answer has been passed to that port.
+    ///
+    /// See [`Node`] for an example.
     ///
     /// # Cancel safety
     /// The message of a cancelled send may still be accepted, once.
@@ -79,6 +85,8 @@ impl<M: RemoteMsg> RemoteRef<M> {
 
     /// Sends the message that `question` builds around a reply port, and waits for the answer.
     ///
+    /// See [`Node`] for an example.
+    ///
     /// # Cancel safety
     /// The message of a cancelled ask may still be handled, once, and its answer is discarded.
     pub async fn ask<T>(&self, question: impl FnOnce(Reply<T>) -> M) -> Result<T, RemoteError<M>> {
@@ -90,6 +98,8 @@ impl<M: RemoteMsg> RemoteRef<M> {
 
     /// Waits until the actor that has the name now has ended for good or is unreachable. A restart is not reported. To
     /// get the result as a message to a local actor, await this in [`Context::background`](crate::Context::background).
+    ///
+    /// See [`Ended`] for an example.
     ///
     /// # Cancel safety
     /// Dropping the future ends the watch.

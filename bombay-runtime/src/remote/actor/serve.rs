@@ -31,6 +31,8 @@ const MAX_WATCHES: usize = 1024;
 ///
 /// Dropping the guard frees the name. If the actor ends before that, remote senders and watchers are told that it has
 /// ended.
+///
+/// See [`Node`] for an example.
 #[must_use = "the actor is served only until this is dropped"]
 pub struct Served {
     _declared: Declared,
@@ -47,6 +49,8 @@ impl Node {
     /// 512 bytes.
     ///
     /// If several nodes serve one name, each message reaches one of them.
+    ///
+    /// See [`Node`] for an example.
     ///
     /// # Panics
     /// Panics outside a tokio runtime, as `tokio::spawn` does.

@@ -40,6 +40,27 @@ const MAX_KEY: usize = 2048;
 ///
 /// The node closes in the background once every clone, and everything made from a clone, has been dropped. Call
 /// [`Node::close`] before the process exits, or answers that have not been sent yet may be lost.
+///
+/// ```
+/// # use {bombay_macros::Msg, bombay_runtime::{self as bombay, *}};
+/// # use bombay_runtime::remote::*;
+/// # #[derive(Msg)] #[msg(crate = bombay, remote)] enum CounterMsg { Add(u64), Get(Reply<u64>) }
+/// # struct Counter(u64);
+/// # impl Actor for Counter { type Msg = CounterMsg; type Error = BoxError;
+/// #     async fn handle(&mut self, msg: CounterMsg, _: &mut Context<Self>) -> Result<(), BoxError> {
+/// #         Ok(match msg { CounterMsg::Add(n) => self.0 += n, CounterMsg::Get(to) => to.send(self.0) }) } }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// let node = Node::open(Network::default()).await?;
+/// let _served = node.serve("counter", &bombay::spawn(Counter(0)))?;
+///
+/// // On this node, or on any that is connected to it:
+/// let counter = node.actor::<CounterMsg>("counter")?;
+/// assert!(counter.reachable().await);
+/// counter.tell(CounterMsg::Add(2)).await?;
+/// assert_eq!(counter.ask(CounterMsg::Get).await?, 2);
+/// node.close().await;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Node(Arc<CloseOnDrop>);
 
