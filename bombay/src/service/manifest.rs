@@ -21,13 +21,27 @@ const LOG_EVERY: u32 = 30;
 impl<B: CommandBus> Service<B> {
     /// Adds a scope to the [`manifest`](Self::manifest) that no mutation, view or route names, such as one that only a
     /// closure asks for.
+    ///
+    /// See [`manifest`](Self::manifest) for an example.
     pub fn scope(mut self, scope: Scope) -> Self {
         self.scopes.push(scope);
         self
     }
 
-    /// Every scope that the service has named, once, in the order of their keys. It fails if one key has two meanings. A
-    /// scope with nothing but a name agrees with any meaning.
+    /// Lists each scope that the service uses, sorted by name. It fails if two scopes have the same name and differ in
+    /// their label, description or `platform_only`. A scope that has only a name conflicts with no other.
+    ///
+    /// ```
+    /// # use {bombay::service::*, book::*};
+    /// # const DESK: Scope = Scope::new("desk");
+    /// # let service = Service::<Library>::new("library", Jwt::secret("thirty-two or more random bytes!"));
+    /// let service = service.mutation::<Lend>("lend", DESK).scope(Scope::new("audit").label("Auditor"));
+    /// let keys: Vec<_> = service.manifest()?.into_iter().map(|scope| scope.key).collect();
+    /// assert_eq!(keys, ["audit", "desk"]);
+    ///
+    /// let service = service.declare_scopes_to("identity");
+    /// # Ok::<(), bombay::Error>(())
+    /// ```
     pub fn manifest(&self) -> Result<Vec<DeclaredScope>, Error> {
         let mut meanings = BTreeMap::<&str, Option<DeclaredScope>>::new();
         for scope in &self.scopes {
@@ -41,8 +55,11 @@ impl<B: CommandBus> Service<B> {
         Ok(meanings.into_iter().map(|(key, meaning)| meaning.unwrap_or_else(|| DeclaredScope::new(key))).collect())
     }
 
-    /// Sends the [`manifest`](Self::manifest) to the service `identity` at each start, as a command. This service is not
-    /// ready until that has once accepted this very manifest. If it refuses, [`main`](Self::main) ends with its reason.
+    /// Sends the [`manifest`](Self::manifest) to the service `identity` at each start, as a command. This service is
+    /// not ready until `identity` has accepted the same manifest, at this start or an earlier one. If `identity`
+    /// refuses the manifest, [`main`](Self::main) ends with the reason.
+    ///
+    /// See [`manifest`](Self::manifest) for an example.
     pub fn declare_scopes_to(self, identity: impl Into<String>) -> Self {
         Self { identity_service: Some(identity.into()), ..self }
     }

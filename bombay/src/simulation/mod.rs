@@ -1,7 +1,7 @@
 //! Runs a real bus on a seeded scheduler, a virtual clock, and a store and network that fail.
 //!
-//! Only [`store`], [`blobs`], [`network`] and [`services`] are stand-ins. All randomness comes from one generator, and all tasks run
-//! on the calling thread, so a seed always gives the same run.
+//! Only [`store`], [`blobs`], [`network`] and [`services`] are stand-ins. All randomness comes from one generator, and
+//! all tasks run on the calling thread, so a seed always gives the same run.
 
 mod audit;
 mod blobs;
@@ -41,13 +41,25 @@ type Open<B> = dyn Fn(Options) -> LocalBoxFuture<'static, Result<B, Error>>;
 /// Besides the workload's own assertions, each run checks that every acknowledged command is stored exactly once, that
 /// no stream has two writers, that sagas' commands and deadlines take effect once, that replaying the log gives sagas
 /// and projections the same results, that no unique value has two holders, that transactions are whole, that no
-/// confirmed blob is lost and no other is forgotten, and that
-/// the system finishes its work once the faults end.
+/// confirmed blob is lost and no other is forgotten, and that the system finishes its work once the faults end.
 ///
 /// | variable | effect |
 /// |---|---|
 /// | `BOMBAY_SEED=17` | runs that seed alone, and shows its whole trace |
 /// | `BOMBAY_SEEDS=5000` | runs that many seeds |
+///
+/// ```
+/// # use {bombay::testing::*, book::*};
+/// Simulation::new(Library::open).nodes(3).seeds(0..2).run(async |sim| {
+///     sim.ask(&Barcode(7), Shelve).await?;
+///     sim.ask(&Barcode(7), Lend { member: "ann".into() }).await?;
+///     sim.wait(THREE_WEEKS).await;
+///
+///     let ann = sim.settle().await.view::<Member>().get(&"ann".into()).await?.unwrap_or_default();
+///     assert_eq!((ann.loans, ann.overdue), (1, 1));
+///     Ok(())
+/// });
+/// ```
 #[must_use = "nothing happens until it is run"]
 pub struct Simulation<B> {
     open: Rc<Open<B>>,
@@ -90,6 +102,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
 
     /// Adds a database for tenants, as [`Options::database`] does. [`Simulated::tenant`] sends commands in a tenant,
     /// and [`Simulated::move_tenant`] moves one. It cannot be combined with [`rewinds`](Self::rewinds).
+    ///
+    /// See [`Simulated::move_tenant`] for an example.
     pub fn database(mut self, name: impl Into<String>) -> Self {
         self.databases.push(name.into());
         self
@@ -129,6 +143,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
     /// Runs `workload` once for each seed. The simulation starts its own tokio runtime, so call this from a plain
     /// `#[test]`, not from a `#[tokio::test]`.
     ///
+    /// See [`Simulation`] for an example.
+    ///
     /// # Panics
     ///
     /// At the first seed that fails, with the cause, a short trace and the command that replays it.
@@ -142,6 +158,17 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
     /// [`Simulated::deploy`].
     ///
     /// Afterwards all nodes get the new release, which must finish by itself whatever the old one could not read.
+    ///
+    /// ```
+    /// # use {bombay::testing::*, book::*};
+    /// # use book::Library as OldLibrary;
+    /// Simulation::new(Library::open).nodes(2).seeds(0..1).run_after(OldLibrary::open, async |old, new| {
+    ///     old.ask(&Barcode(7), Shelve).await?;
+    ///     new.deploy().await;
+    ///     new.ask(&Barcode(7), Lend { member: "ann".into() }).await?;
+    ///     Ok(())
+    /// });
+    /// ```
     ///
     /// # Panics
     ///
@@ -163,6 +190,26 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
 
     /// As [`run`](Self::run), beside an `other` service. Each has its own nodes, stores and faults, and the network between
     /// them fails too. `workload` gets a handle for this service and one for the other. The seeds are this simulation's.
+    ///
+    /// ```
+    /// # use {bombay::testing::*, book::*};
+    /// # #[bombay::offer(name = "members", to = ["room"], of = Member, render = |_, row| Some(Standing(row.loans)))]
+    /// # #[derive(serde::Serialize, serde::Deserialize)] struct Standing(u32);
+    /// # #[bombay::command_bus(routes(Book: [Shelve, Lend]), projections(Member), offers(Standing))] struct Library;
+    /// # #[bombay::mirror(name = "members", from = "library", key = String)]
+    /// # #[derive(serde::Serialize, serde::Deserialize)] struct Reader(u32);
+    /// # #[bombay::command_bus(mirrors(Reader))] struct ReadingRoom;
+    /// # fn main() {
+    /// // The library offers its members, and the reading room mirrors them as `Reader`s.
+    /// let room = Simulation::new(ReadingRoom::open).service("room");
+    /// Simulation::new(Library::open).service("library").seeds(0..1).run_beside(&room, async |library, room| {
+    ///     library.ask(&Barcode(7), Shelve).await?;
+    ///     library.ask(&Barcode(7), Lend { member: "ann".into() }).await?;
+    ///     assert!(room.settle().await.view::<Reader>().get(&"ann".into()).await?.is_some());
+    ///     Ok(())
+    /// });
+    /// # }
+    /// ```
     ///
     /// # Panics
     ///
@@ -209,6 +256,15 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulation<B> {
     }
 
     /// Runs one seed and returns its trace, a line for each step. The last line is `passed`, or starts with `failed`.
+    ///
+    /// ```
+    /// # use {bombay::testing::*, book::*};
+    /// let trace = Simulation::new(Library::open).trace(17, async |sim| {
+    ///     sim.ask(&Barcode(7), Shelve).await?;
+    ///     Ok(())
+    /// });
+    /// assert!(trace.ends_with("passed"));
+    /// ```
     #[must_use]
     pub fn trace(&self, seed: u64, workload: impl AsyncFn(&Simulated<B>) -> Result<(), BoxError>) -> String {
         let result = self.run_alone(seed, &workload);

@@ -32,6 +32,19 @@ type Answered<B, C> = Sent<C, <<C as HandledBy<B>>::Target as Target>::Refusal>;
 
 /// The simulated system of one seed. A [`Simulation`](super::Simulation) passes it to the test's workload, which uses
 /// it to send commands and to let time pass.
+///
+/// ```
+/// # use {bombay::testing::*, book::*};
+/// Simulation::new(Library::open).seeds(0..1).run(async |sim| {
+///     sim.concurrently(3, async |client| {
+///         let (book, member) = (Barcode(client), format!("m-{}", sim.random(0..10)));
+///         sim.ask(&book, Shelve).await?;
+///         sim.ask_as("desk-1", &book, Lend { member }).await?;
+///         Ok(())
+///     })
+///     .await
+/// });
+/// ```
 pub struct Simulated<B> {
     nodes: Rc<Nodes>,
     release: Rc<Release<B>>,
@@ -51,6 +64,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     }
 
     /// A handle whose commands, signals and transactions are in the tenant `name`, as with [`Bus::tenant`].
+    ///
+    /// See [`move_tenant`](Self::move_tenant) for an example.
     #[must_use]
     pub fn tenant(&self, name: &str) -> Self {
         let Self { nodes, release, age, clients, .. } = self;
@@ -63,8 +78,18 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
         }
     }
 
-    /// Has a random node move a tenant to a [database](super::Simulation::database). Whenever a fault ends that, it is
-    /// run again, as an operator would do.
+    /// Tells a random node to move a tenant to a [database](super::Simulation::database). If a fault interrupts the
+    /// move, it is started again, as an operator would do.
+    ///
+    /// ```
+    /// # use {bombay::testing::*, book::*};
+    /// Simulation::new(Library::open).database("second").seeds(0..1).run(async |sim| {
+    ///     sim.tenant("north").ask(&Barcode(7), Shelve).await?;
+    ///     sim.move_tenant("north", "second").await?;
+    ///     sim.tenant("north").ask(&Barcode(7), Lend { member: "ann".into() }).await?;
+    ///     Ok(())
+    /// });
+    /// ```
     pub async fn move_tenant(&self, name: &str, database: &str) -> Result<(), Error> {
         loop {
             self.world().trace(None, TraceEvent::Step(format!("moves the tenant {name} to {database}")));
@@ -96,6 +121,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     ///
     /// In a run with two releases, the node is one of this release if there is any. Otherwise the other release gets the
     /// command by its stored name, as it would from a client that has not been updated.
+    ///
+    /// See [`Simulation`](crate::testing::Simulation) for an example.
     pub async fn ask<C, I>(&self, id: &I, command: C) -> Answered<B, C>
     where
         C: HandledBy<B, Target: IdentifiedBy<I>> + Stored + Send,
@@ -104,6 +131,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     }
 
     /// As [`ask`](Self::ask), on behalf of `principal`.
+    ///
+    /// See [`Simulated`] for an example.
     pub async fn ask_as<C, I>(&self, principal: &str, id: &I, command: C) -> Answered<B, C>
     where
         C: HandledBy<B, Target: IdentifiedBy<I>> + Stored + Send,
@@ -123,11 +152,31 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     }
 
     /// Starts the instance `key` of a workflow at a random node, and tries until that is answered, as [`ask`](Self::ask) does.
+    ///
+    /// ```
+    /// # use {bombay::testing::*, book::*};
+    /// # #[derive(serde::Serialize, serde::Deserialize)] struct Delivered;
+    /// # #[bombay::workflow(name = "purchase", sends(Book: [Shelve]), signals(Delivered))]
+    /// # async fn purchase(flow: Flow<Purchase>, book: Barcode, price: u32) -> Result<u32, Failed> {
+    /// #     flow.signal::<Delivered>().await?; flow.ask(&book, Shelve).await?; Ok(price) }
+    /// # use bombay::workflow::{Failed, Flow};
+    /// # #[bombay::command_bus(routes(Book: [Shelve]), workflows(Purchase))] struct Library;
+    /// # fn main() {
+    /// Simulation::new(Library::open).seeds(0..1).run(async |sim| {
+    ///     sim.start::<Purchase>(&Barcode(7), 25).await?;
+    ///     sim.signal::<Purchase, _>(&Barcode(7), Delivered).await?;
+    ///     assert_eq!(sim.settle().await.workflow::<Purchase>(&Barcode(7)).result().await?, Ok(25));
+    ///     Ok(())
+    /// });
+    /// # }
+    /// ```
     pub async fn start<W: RunBy<B>>(&self, key: &W::Key, input: W::Input) -> Sent<W::Input, Never> {
         self.send_until_answered(id_bytes(key), input, |_, request| request.by_route::<StartOf<W>>()).await
     }
 
     /// Sends a signal to the instance `key` of a workflow, and tries until that is answered.
+    ///
+    /// See [`start`](Self::start) for an example.
     pub async fn signal<W: RunBy<B>, S: SignalOf<W> + Stored + Send>(&self, key: &W::Key, signal: S) -> Sent<S, Never> {
         self.send_until_answered(id_bytes(key), signal, |_, request| request.by_route::<(W, S)>()).await
     }
@@ -155,6 +204,14 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
 
     /// Sends the transaction that `build` makes to a random node of this release, and tries until it is answered, as
     /// [`ask`](Self::ask) does. `build` is called for each attempt, and must add the same commands each time.
+    ///
+    /// ```
+    /// # use {bombay::testing::*, book::*};
+    /// # Simulation::new(Library::open).seeds(0..1).run(async |sim| {
+    /// let receipts = sim.transaction(|both| both.ask(&Barcode(1), Shelve).ask(&Barcode(2), Shelve)).await?;
+    /// assert_eq!(receipts.len(), 2);
+    /// # Ok(()) });
+    /// ```
     pub async fn transaction(
         &self,
         build: impl for<'a> Fn(Transaction<'a, B>) -> Transaction<'a, B>,
@@ -213,6 +270,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     }
 
     /// Runs `clients` calls of `client` concurrently, and passes each its number, counting from zero.
+    ///
+    /// See [`Simulated`] for an example.
     pub async fn concurrently(
         &self,
         clients: u32,
@@ -236,6 +295,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
 
     /// A random integer in `range`. It depends only on the seed, so a replay of the seed draws the same numbers.
     ///
+    /// See [`Simulated`] for an example.
+    ///
     /// # Panics
     ///
     /// If the range is empty.
@@ -257,6 +318,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     ///
     /// The system first finishes its pending work, and does so again at each deadline on the way. This does not wait
     /// for a deadline that falls due exactly at the end, so that deadline races with the workload's next command.
+    ///
+    /// See [`Simulation`](crate::testing::Simulation) for an example.
     pub async fn wait(&self, duration: Duration) {
         self.clients.wait(duration).await;
     }
@@ -265,6 +328,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>> + Clone> Simulated<B> {
     /// which to check your invariants. The run fails if work is still left after ten minutes of simulated time.
     ///
     /// In a run with two services, both settle, and each mirror must come to agree with its offer.
+    ///
+    /// See [`Simulation`](crate::testing::Simulation) for an example.
     pub async fn settle(&self) -> B {
         self.require_deployed();
         loop {

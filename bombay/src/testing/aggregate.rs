@@ -18,6 +18,17 @@ use crate::{Aggregate, Change, Metadata, Reason, Sender, StateOf, Timestamp};
 /// The aggregate behaves as on a bus: events are encoded and decoded again, an absent or ended aggregate refuses
 /// commands, and the gates and the policy are checked. Unique rules are not, since there is no other instance. A failed
 /// `then` method panics, and shows how the outcome differs from the expected one.
+///
+/// ```
+/// # use {bombay::testing::*, book::*};
+/// AggregateTest::<Book>::given([BookEvent::Shelved])
+///     .when(Lend { member: "ann".into() })
+///     .then([BookEvent::Lent { member: "ann".into() }])
+///     .when(Lend { member: "bob".into() })
+///     .then_refused(OnLoan);
+///
+/// AggregateTest::<Book>::given([]).when(Return).then_refused(bombay::Reason::NotFound);
+/// ```
 pub struct AggregateTest<A: Aggregate> {
     instance: Instance<StateOf<A>>,
     principal: Option<String>,
@@ -41,6 +52,15 @@ impl<A: Aggregate> AggregateTest<A> {
     }
 
     /// Makes all later commands of the test come from `principal`, who has none of an earlier principal's facts.
+    ///
+    /// ```
+    /// # use {bombay::testing::*, book::*};
+    /// let test = AggregateTest::<Book>::given([BookEvent::Shelved])
+    ///     .principal("desk-1")
+    ///     .fact("branch", "north")
+    ///     .when(Lend { member: "ann".into() });
+    /// assert_eq!(test.state().borrower.as_deref(), Some("ann"));
+    /// ```
     #[must_use]
     pub fn principal(self, principal: impl Into<String>) -> Self {
         let facts = if self.principal.is_some() { Facts::new() } else { self.facts };
@@ -48,6 +68,8 @@ impl<A: Aggregate> AggregateTest<A> {
     }
 
     /// Gives the sender of all later commands a fact.
+    ///
+    /// See [`principal`](Self::principal) for an example.
     #[must_use]
     pub fn fact(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.facts.insert(name.into(), value.into());
@@ -135,6 +157,8 @@ impl<A: Aggregate> AggregateTest<A> {
     }
 
     /// The aggregate's current state.
+    ///
+    /// See [`principal`](Self::principal) for an example.
     pub fn state(&self) -> &StateOf<A> {
         &self.instance.state
     }

@@ -11,6 +11,21 @@ use crate::{Bus, Error, Timestamp};
 
 /// A clock for tests, which moves only when the test moves it. Give it to a bus with
 /// [`Options::clock`](crate::Options::clock). All clones of a clock show the same time.
+///
+/// ```
+/// # use {bombay::testing::*, book::*};
+/// # use bombay::{Options, Store};
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
+/// let clock = TestClock::default();
+/// let library = Library::open(Options::new(Store::memory()).clock(&clock)).await?;
+/// library.ask(&Barcode(7), Shelve).await?;
+/// library.ask(&Barcode(7), Lend { member: "ann".into() }).await?;
+///
+/// clock.run_for(&library, THREE_WEEKS).await?;
+/// let ann = library.view::<Member>().get(&"ann".into()).await?.unwrap_or_default();
+/// assert_eq!(ann.overdue, 1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct TestClock(watch::Sender<Timestamp>);
 
@@ -40,6 +55,8 @@ impl TestClock {
     }
 
     /// As [`run_until`](Self::run_until), for a `duration` from now.
+    ///
+    /// See [`TestClock`] for an example.
     pub async fn run_for<B: CommandBus>(&self, bus: &Bus<B>, duration: Duration) -> Result<(), Error> {
         self.run_until(bus, self.now() + duration).await
     }
@@ -58,6 +75,8 @@ impl Default for TestClock {
 
 impl crate::Options {
     /// Makes the bus use `clock` in place of the system clock, for events, deadlines, schedules and retries.
+    ///
+    /// See [`TestClock`] for an example.
     pub fn clock(mut self, clock: &TestClock) -> Self {
         self.clock = clock.as_clock();
         self

@@ -25,6 +25,17 @@ const MAX_FIRINGS: usize = 100_000;
 ///
 /// Each call of a `when` or `advance` method is a step, and each `then` method checks the last step. A failed check
 /// panics, and shows how the outcome differs from the expected one.
+///
+/// ```
+/// # use {bombay::testing::*, book::*};
+/// let book = Barcode(7);
+/// SagaTest::<Loan>::given(book.clone(), [])
+///     .when::<Book, _>(&book, BookEvent::Lent { member: "ann".into() })
+///     .then_nothing_sent()
+///     .advance(THREE_WEEKS)
+///     .then([LoanEvent::RanOut])
+///     .then_sent(&book, MarkOverdue);
+/// ```
 pub struct SagaTest<S: Saga> {
     key: S::CorrelationKey,
     state: StateOf<S>,

@@ -35,12 +35,21 @@ use crate::{
 /// The most timers that one advance of the clock fires.
 const MAX_FIRINGS: usize = 100_000;
 
-/// Asserts that the function of the workflow `W` does all that `journal` has recorded, and so that an instance with this
-/// journal would go on under it.
+/// Asserts that the current code of the workflow `W` takes the steps that `journal` has recorded, so that a running
+/// instance with this journal would continue after a deploy.
+///
+/// ```
+/// # use bombay::{BoxError, testing::assert_replays, workflow::{Journal, Workflow}};
+/// # fn test<Purchase: Workflow>() -> Result<(), BoxError> {
+/// // An earlier release saved this file with `Journal::to_bytes`.
+/// let journal = Journal::from_bytes(&std::fs::read("tests/purchase.journal")?)?;
+/// assert_replays::<Purchase>(&journal);
+/// # Ok(()) }
+/// ```
 ///
 /// # Panics
 ///
-/// If it does not, with the place in the function.
+/// If the code takes another step. The message names the place in the workflow's function.
 #[track_caller]
 pub fn assert_replays<W: Workflow>(journal: &Journal) {
     let (instance, entries) = (&journal.0.0, &journal.0.1);
@@ -56,6 +65,23 @@ pub fn assert_replays<W: Workflow>(journal: &Journal) {
 ///
 /// The function runs until it waits. The test then checks what it has asked for, and answers. Whenever it checks that the
 /// function waits or has ended, it also runs the function again over its journal, to find any dependence on the outside.
+///
+/// ```
+/// # use {bombay::testing::*, book::*};
+/// # use bombay::workflow::{Failed, Flow};
+/// # #[derive(serde::Serialize, serde::Deserialize)] struct Delivered;
+/// #[bombay::workflow(name = "purchase", sends(Book: [Shelve]), signals(Delivered))]
+/// async fn purchase(flow: Flow<Purchase>, book: Barcode, price: u32) -> Result<u32, Failed> {
+///     flow.signal::<Delivered>().await?;
+///     flow.ask(&book, Shelve).await?;
+///     Ok(price)
+/// }
+///
+/// # fn main() {
+/// let waiting = WorkflowTest::<Purchase>::new(&Barcode(7)).start(25).then_waits();
+/// waiting.signal(Delivered).answer::<Shelve, _>(()).then_returned(Ok(25));
+/// # }
+/// ```
 #[must_use]
 pub struct WorkflowTest<W> {
     definition: Shared<Definition>,

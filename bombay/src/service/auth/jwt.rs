@@ -72,6 +72,8 @@ impl Jwt {
     }
 
     /// Accepts tokens that are signed with this shared secret, which must be at least 32 random bytes.
+    ///
+    /// See [`Jwt`] for an example.
     pub fn secret(secret: impl AsRef<[u8]>) -> Self {
         let (secret, length) = (secret.as_ref(), secret.as_ref().len());
         let key = if length < MIN_SECRET_BYTES {
@@ -85,6 +87,8 @@ impl Jwt {
     }
 
     /// Like [`secret`](Self::secret), but reads the secret from the environment variable with this name.
+    ///
+    /// See [`Service`](crate::service::Service) for an example.
     pub fn secret_from_env(variable: &str) -> Self {
         match std::env::var_os(variable).filter(|secret| !secret.is_empty()) {
             Some(secret) => Self::secret(secret.as_encoded_bytes()),
@@ -96,6 +100,14 @@ impl Jwt {
 
     /// Accepts tokens that someone else has signed. `pem` is the signer's RSA, P-256, P-384 or Ed25519 public key in PEM
     /// format.
+    ///
+    /// ```
+    /// # use bombay::service::Jwt;
+    /// # fn authenticator() -> std::io::Result<Jwt> {
+    /// let pem = std::fs::read("issuer.pem")?;
+    /// let jwt = Jwt::public_key(pem).issuer("https://id.bank.example").audience("loans");
+    /// # Ok(jwt) }
+    /// ```
     pub fn public_key(pem: impl AsRef<[u8]>) -> Self {
         Self::with(VerifyingKey::from_pem(pem.as_ref()).map(|key| Keys::Fixed { key, secret: None }).map_err(unusable))
     }
@@ -119,18 +131,28 @@ impl Jwt {
 
     /// Like [`discover`](Self::discover), for a provider whose keys are at `url`, as a JWKS. Add its
     /// [`issuer`](Self::issuer) too.
+    ///
+    /// ```no_run
+    /// let jwt = bombay::service::Jwt::jwks("https://id.bank.example/keys.json")
+    ///     .issuer("https://id.bank.example")
+    ///     .client_id("loans-desk");
+    /// ```
     #[cfg(feature = "oidc")]
     pub fn jwks(url: impl Into<String>) -> Self {
         Self::with(Ok(Keys::Published(Provider::new(Location::Jwks(url.into())))))
     }
 
     /// Accepts only tokens whose `iss` claim is `issuer`.
+    ///
+    /// See [`public_key`](Self::public_key) for an example.
     pub fn issuer(self, issuer: impl Into<String>) -> Self {
         Self { issuer: Some(issuer.into()), verified: VerifiedTokens::new(), ..self }
     }
 
     /// Accepts only tokens whose `aud` claim names `audience`. If this is not called, every token that names an
     /// audience is rejected.
+    ///
+    /// See [`public_key`](Self::public_key) for an example.
     pub fn audience(self, audience: impl Into<String>) -> Self {
         Self { audience: Some(audience.into()), verified: VerifiedTokens::new(), ..self }
     }

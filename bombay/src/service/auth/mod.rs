@@ -54,6 +54,8 @@ pub trait Authenticator: Send + Sync + 'static {
 }
 
 /// Why an [`Authenticator`] returned no principal. `?` turns any error into [`AuthError::Failed`].
+///
+/// See [`Authenticator`] for an example.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum AuthError {
@@ -71,6 +73,8 @@ impl<E: std::error::Error + Send + Sync + 'static> From<E> for AuthError {
 
 /// The headers of a request, as an [`Authenticator`] sees them. A WebSocket client may instead send `authorization` in
 /// the payload of its `connection_init` message, and it then appears here as a header.
+///
+/// See [`Authenticator`] for an example.
 #[derive(Clone)]
 pub struct Credentials(pub(super) HeaderMap);
 

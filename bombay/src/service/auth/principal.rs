@@ -18,6 +18,19 @@ use crate::{CommandId, Request, Timestamp, Transaction};
 ///
 /// `Principal` is also an axum extractor, for routes added with [`Service::routes`](crate::service::Service::routes) or
 /// [`public_routes`](crate::service::Service::public_routes).
+///
+/// ```
+/// # use bombay::service::{Principal, Scope};
+/// const DESK: Scope = Scope::new("desk");
+///
+/// let ann = Principal::new("ann")
+///     .with_scope(DESK)
+///     .with_fact("branch", "north")
+///     .with_facts("teams", ["maps", "music"]);
+/// assert!(ann.has(DESK));
+/// assert_eq!(ann.fact("branch"), Some("north"));
+/// assert!(ann.facts("teams").eq(["maps", "music"]));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Principal {
@@ -111,6 +124,12 @@ impl Principal {
 
     /// The command id for an idempotency key of this principal's. No other principal's key gives the same id. The key and
     /// the principal's id may take 500 bytes together.
+    ///
+    /// ```
+    /// # use bombay::service::Principal;
+    /// let (ann, bob) = (Principal::new("ann"), Principal::new("bob"));
+    /// assert_ne!(ann.command_id("order-1"), bob.command_id("order-1"));
+    /// ```
     pub fn command_id(&self, key: &str) -> CommandId {
         // An empty key stays empty, so that it is refused as any empty id is.
         if key.is_empty() { key.into() } else { format!("{}:{}:{key}", self.id.len(), self.id).into() }
@@ -137,6 +156,8 @@ impl Principal {
 
 impl<B: CommandBus> Bus<B> {
     /// The same bus for the [tenant](Principal::tenant) of `principal`, as a mutation would use it.
+    ///
+    /// See [`Service::routes`](crate::service::Service::routes) for an example.
     #[must_use]
     pub fn tenant_of(&self, principal: &Principal) -> Self {
         self.with(self.tenancy.narrowed_to(&principal.tenant))
@@ -145,6 +166,8 @@ impl<B: CommandBus> Bus<B> {
 
 impl<C, R, T> Request<'_, C, R, T> {
     /// Sends the command as a mutation would: with the id and the facts of `principal`.
+    ///
+    /// See [`Service::routes`](crate::service::Service::routes) for an example.
     pub fn on_behalf_of(mut self, principal: &Principal) -> Self {
         principal.sign(&mut self.header);
         self

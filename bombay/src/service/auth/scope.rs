@@ -41,13 +41,13 @@ impl Scope {
         Self(Entry { name, label: "", description: "", is_platform_only: false })
     }
 
-    /// What people see the scope as, in the [manifest](crate::service::Service::manifest). By default that is its name.
+    /// Sets the scope's display name in the [manifest](crate::service::Service::manifest). The default is its name.
     #[must_use]
     pub const fn label(self, label: &'static str) -> Self {
         Self(Entry { label, ..self.0 })
     }
 
-    /// What the scope allows, in the manifest.
+    /// Sets the text with which the manifest explains what the scope allows.
     #[must_use]
     pub const fn description(self, description: &'static str) -> Self {
         Self(Entry { description, ..self.0 })

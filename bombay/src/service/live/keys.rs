@@ -10,6 +10,17 @@ use crate::domain::key_ranges::KeyRanges;
 
 /// A set of row keys, with which [`ViewOptions::keys`](crate::service::ViewOptions::keys) says which rows a principal
 /// may see. Rows outside the set are never read for that principal.
+///
+/// ```
+/// # use {bombay::service::*, book::*};
+/// let options = ViewOptions::<Member>::default().keys(|who| match who.fact("role") {
+///     Some("librarian") => Keys::all(),
+///     _ => Keys::only([who.id().to_owned()]),
+/// });
+///
+/// // For a projection whose key is a branch and a barcode:
+/// let north = Keys::<(String, Barcode)>::under(&"north".to_owned());
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Keys<K>(pub(super) KeyRanges, PhantomData<fn() -> K>);

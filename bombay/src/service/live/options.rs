@@ -22,6 +22,17 @@ pub(super) type Lead<P> = Box<dyn Fn(&<P as Projection>::Key, &P) -> Conditions 
 /// What each principal sees of the projection `P`: which rows, and as which type `V`.
 ///
 /// By default everyone with the view's scope sees every row as it is stored.
+///
+/// ```
+/// # use {bombay::service::*, book::*};
+/// # const READ: Scope = Scope::new("read");
+/// # let service = Service::<Library>::new("library", Jwt::secret("thirty-two or more random bytes!"));
+/// // Each member sees only their own row.
+/// let own = ViewOptions::<Member>::default().keys(|who| Keys::only([who.id().to_owned()]));
+/// let service = service.view_with("myLoans", READ, own);
+/// assert!(service.sdl()?.contains("myLoans("));
+/// # Ok::<(), bombay::Error>(())
+/// ```
 #[must_use]
 pub struct ViewOptions<P: Projection, C = (), V = P> {
     pub(super) rows: RowRules<P>,
@@ -83,6 +94,8 @@ impl<P: Projection> Default for ViewOptions<P> {
 impl<P: Projection, C, V> ViewOptions<P, C, V> {
     /// Limits each principal to the rows whose keys `keys` returns for it. If this is called several times, a principal
     /// sees only the rows that every call allows.
+    ///
+    /// See [`Keys`] for an example.
     pub fn keys(mut self, keys: impl Fn(&Principal) -> Keys<P::Key> + Send + Sync + 'static) -> Self {
         let before = self.rows.keys;
         self.rows.keys = Box::new(move |principal| before(principal).intersection(&keys(principal)));
@@ -91,6 +104,21 @@ impl<P: Projection, C, V> ViewOptions<P, C, V> {
 
     /// Limits each principal of a [list](crate::service::Service::list_with) to the rows that `rows` returns for it,
     /// such as `Case::QUEUE.under(principal.id())`. Each call narrows the one before, and so does [`keys`](Self::keys).
+    ///
+    /// ```
+    /// # use {bombay::service::*, book::*};
+    /// # #[derive(bombay::Indexed, serde::Serialize, serde::Deserialize)] #[index(of_member = member)]
+    /// # struct Hold { member: String }
+    /// # #[bombay::projection(name = "hold", key = Barcode)]
+    /// # impl Hold { #[on(Book)] fn book(_: &mut bombay::Rows<Self>, _: &bombay::Recorded<Book>) {} }
+    /// # fn main() {
+    /// // `Hold` has `#[index(of_member = member)]`.
+    /// let own = ViewOptions::<Hold>::default()
+    ///     .within(|who| Hold::OF_MEMBER.under(who.id()))
+    ///     .expose_index(Hold::OF_MEMBER)
+    ///     .render(|_who| (), |(), hold| Ok(Some(hold.member)));
+    /// # }
+    /// ```
     pub fn within<S: Into<Subset<P>>>(mut self, rows: impl Fn(&Principal) -> S + Send + Sync + 'static) -> Self {
         self.outline.needs_list.get_or_insert("within");
         self.rows.subsets.push(Box::new(move |principal| rows(principal).into().0));
@@ -100,6 +128,8 @@ impl<P: Projection, C, V> ViewOptions<P, C, V> {
     /// Lets the clients of a list that has a [`render`](ViewOptions::render) filter, sort and search by the fields of
     /// `index`. They can then learn those fields of the rows that they see, even where `render` leaves them out. A list
     /// without `render` offers all indexes.
+    ///
+    /// See [`within`](Self::within) for an example.
     pub fn expose_index<Parts>(mut self, index: Index<P, Parts>) -> Self {
         self.outline.needs_list.get_or_insert("expose_index");
         self.outline.offered.extend(index.fields());
@@ -108,6 +138,11 @@ impl<P: Projection, C, V> ViewOptions<P, C, V> {
 
     /// Sets how many stored rows a window may cover, shown or not, up to a million. The default is 10,000. A live window
     /// may outgrow this once it is open.
+    ///
+    /// ```
+    /// # use {bombay::service::*, book::*};
+    /// let for_operators = ViewOptions::<Member>::default().capacity(100_000).across_tenants();
+    /// ```
     pub fn capacity(mut self, keys: usize) -> Self {
         self.outline.capacity = keys.clamp(1, MAX_CAPACITY);
         self
@@ -115,6 +150,8 @@ impl<P: Projection, C, V> ViewOptions<P, C, V> {
 
     /// Lets every principal with the view's scope read the rows of any [tenant](crate::service::Service::tenant), which
     /// it names in the argument `tenant`. A relation leads only to a list that has this too.
+    ///
+    /// See [`capacity`](Self::capacity) for an example.
     pub fn across_tenants(mut self) -> Self {
         self.outline.spans_tenants = true;
         self
@@ -122,6 +159,21 @@ impl<P: Projection, C, V> ViewOptions<P, C, V> {
 
     /// Gives each entry of a list the `field`, which is a page of the rows that `rows` finds in the service's `list` of
     /// `Q`. A client needs that list's scope, and sees of those rows what it would see there.
+    ///
+    /// ```
+    /// # use {bombay::service::*, book::*};
+    /// # #[derive(bombay::Indexed, serde::Serialize, serde::Deserialize)] #[index(of_member = member)]
+    /// # struct Hold { member: String }
+    /// # #[bombay::projection(name = "hold", key = Barcode)]
+    /// # impl Hold { #[on(Book)] fn book(_: &mut bombay::Rows<Self>, _: &bombay::Recorded<Book>) {} }
+    /// # fn main() {
+    /// // `Hold` has `#[index(of_member = member)]`, and the service has the lists `holds` and `members`.
+    /// let members = ViewOptions::<Member>::default()
+    ///     .has_many::<Hold, _>("holds", "holds", |member, _row| Hold::OF_MEMBER.under(member));
+    /// let holds = ViewOptions::<Hold>::default()
+    ///     .has_one::<Member>("holder", "members", |_book, hold| Some(hold.member.clone()));
+    /// # }
+    /// ```
     pub fn has_many<Q: Projection, S: Into<Subset<Q>>>(
         self,
         field: &str,
@@ -132,6 +184,8 @@ impl<P: Projection, C, V> ViewOptions<P, C, V> {
     }
 
     /// As [`has_many`](Self::has_many), but the field is the one entry whose key `key` finds, or null.
+    ///
+    /// See [`has_many`](Self::has_many) for an example.
     pub fn has_one<Q: Projection>(
         self,
         field: &str,
@@ -161,6 +215,22 @@ impl<P: Projection> ViewOptions<P> {
     /// `render` does not get the principal. It gets the principal's *cohort*: the value, such as a role, that `cohort`
     /// derives from the principal. Subscriptions to the same rows with equal cohorts share the work of rendering. A row
     /// for which `render` fails is left out and becomes a dead letter, and the client gets an error without its key.
+    ///
+    /// ```
+    /// # use {bombay::service::*, book::*};
+    /// # const DESK: Scope = Scope::new("desk");
+    /// # const READ: Scope = Scope::new("read");
+    /// # let service = Service::<Library>::new("library", Jwt::secret("thirty-two or more random bytes!"));
+    /// #[derive(serde::Serialize, serde::Deserialize)]
+    /// struct Standing { loans: u32, overdue: Option<u32> }
+    ///
+    /// let options = ViewOptions::<Member>::default().render(
+    ///     |who| who.has(DESK),
+    ///     |is_desk, member| Ok(Some(Standing { loans: member.loans, overdue: is_desk.then_some(member.overdue) })),
+    /// );
+    /// assert!(service.view_with("members", READ, options).sdl()?.contains("Standing"));
+    /// # Ok::<(), bombay::Error>(())
+    /// ```
     pub fn render<Cohort: Clone + Eq + Hash + Send + Sync + 'static, Shown: Stored>(
         self,
         cohort: impl Fn(&Principal) -> Cohort + Send + Sync + 'static,

@@ -12,6 +12,15 @@ use crate::{Index, Projection};
 /// a row [leads to](crate::service::ViewOptions::has_many).
 ///
 /// An [`Index`] and [`Keys`] convert into it. So does an `Option` of either, where `None` is no row at all.
+///
+/// ```
+/// # use {bombay::service::*, book::*};
+/// let options = ViewOptions::<Member>::default().within(|who| match who.fact("role") {
+///     Some("librarian") => Subset::<Member>::all(),
+///     Some("member") => Keys::only([who.id().to_owned()]).into(),
+///     _ => Subset::none(),
+/// });
+/// ```
 #[must_use]
 pub struct Subset<P>(pub(super) Conditions, PhantomData<fn() -> P>);
 

@@ -41,6 +41,8 @@ impl<B: CommandBus + Deref<Target = Bus<B>>> Service<B> {
     /// `open` opens the bus, and is given the options that the command line asks for. Pass the bus's own `open`
     /// function, or a closure that adds to the options first. This method starts a tokio runtime, so it must not be
     /// called inside another.
+    ///
+    /// See [`Service`] for an example.
     pub fn main(self, open: impl AsyncFnOnce(Options) -> Result<B, Error>) -> ExitCode {
         let command = flags::parse(&self.name);
         match self.run(command, open) {

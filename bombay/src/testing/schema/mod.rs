@@ -31,6 +31,14 @@ use crate::wiring::CommandBus;
 /// is removed automatically: if some data no longer has to be read, delete its line.
 ///
 /// What the lock cannot judge is named in its lines, under `blind`, and on the standard error.
+///
+/// ```
+/// # use {bombay::testing::*, book::*};
+/// // The body of a `#[test]`. The path is relative to the package.
+/// # fn what_has_been_stored_stays_readable() {
+/// assert_schema::<Library>("schema.lock");
+/// # }
+/// ```
 #[track_caller]
 pub fn assert_schema<B: CommandBus>(lock: impl AsRef<Path>) {
     let lock = lock.as_ref();
