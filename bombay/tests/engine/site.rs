@@ -75,9 +75,7 @@ impl Site {
 
     /// An embedded store that the first release has written.
     pub fn in_format_1() -> Self {
-        let directory = tempfile::tempdir().unwrap();
-        let fixture = std::fs::File::open(format!("{}/store.tar", crate::fixture::FOLDER)).unwrap();
-        tar::Archive::new(fixture).unpack(&directory).unwrap();
+        let directory = crate::fixture::unpack(&crate::fixture::file(1, "store.tar"));
         Self { store: directory.path().into(), _directory: Some(directory), ..Self::memory() }
     }
 

@@ -25,7 +25,7 @@ where
     rows.into_iter().map(|(number, colleague)| format!("{number}={}", colleague.name)).collect()
 }
 
-async fn current(branch: &Branch) -> Vec<String> {
+pub async fn current(branch: &Branch) -> Vec<String> {
     catch_up::<_, Colleague>(branch).await;
     names(branch).await
 }
