@@ -39,16 +39,18 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
+    /// The sums saturate, since another node may report any number.
     fn add(&mut self, other: &Self) {
-        self.accepted += other.accepted;
-        self.refused += other.refused;
-        self.failed += other.failed;
-        other.times.iter().for_each(|(bucket, count)| *self.times.entry(*bucket).or_default() += count);
+        let add = |sum: &mut u64, count: u64| *sum = sum.saturating_add(count);
+        add(&mut self.accepted, other.accepted);
+        add(&mut self.refused, other.refused);
+        add(&mut self.failed, other.failed);
+        other.times.iter().for_each(|(bucket, count)| add(self.times.entry(*bucket).or_default(), *count));
     }
 
     /// The milliseconds within which this `share` of the commands were answered.
     pub(crate) fn percentile(&self, share: f64) -> Option<f64> {
-        let mut left = (self.times.values().sum::<u64>() as f64 * share).ceil() as u64;
+        let mut left = (self.times.values().map(|count| *count as f64).sum::<f64>() * share).ceil() as u64;
         let (bucket, _) = self.times.iter().find(|(_, count)| {
             left = left.saturating_sub(**count);
             left == 0
@@ -167,5 +169,19 @@ impl Activity {
         }
         let commands = commands.into_iter().map(|((target, name), activity)| ((target.into(), name.into()), activity));
         Report { slots, commands: commands.collect() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_from_another_node_saturate() {
+        let most = Tally { accepted: u64::MAX, refused: 1, failed: u64::MAX, times: [(0, u64::MAX), (8, 1)].into() };
+        let mut sum = most.clone();
+        sum.add(&most);
+        assert_eq!((sum.accepted, sum.refused, sum.failed), (u64::MAX, 2, u64::MAX));
+        assert_eq!(sum.percentile(0.5), Some(0.001));
     }
 }

@@ -33,7 +33,7 @@ pub(crate) fn merge(database: &str, parts: Vec<ConsumerStatus>) -> Vec<ConsumerS
         match merged.iter_mut().find(|whole| whole.name == part.name) {
             Some(whole) => {
                 (whole.position, whole.lag) = (whole.position.min(part.position), whole.lag.max(part.lag));
-                whole.parked += part.parked;
+                whole.parked = whole.parked.saturating_add(part.parked);
                 whole.trouble = whole.trouble.take().or(part.trouble);
             }
             None => merged.push(ConsumerStatus { database: database.into(), ..part }),
@@ -41,4 +41,17 @@ pub(crate) fn merge(database: &str, parts: Vec<ConsumerStatus>) -> Vec<ConsumerS
     }
     merged.sort_by(|a, b| a.name.cmp(&b.name));
     merged
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parked_counts_from_other_nodes_saturate() {
+        let (name, database) = Default::default();
+        let part =
+            ConsumerStatus { name, database, position: Position::ZERO, lag: 0, parked: usize::MAX, trouble: None };
+        assert_eq!(merge("main", vec![part.clone(), part])[0].parked, usize::MAX);
+    }
 }

@@ -69,7 +69,7 @@ impl Queries<'_> {
         let now = self.node.now();
         // Another node's clock may be a little ahead.
         let slots = report.slots.range(..=slot_of(now)).map(|(number, slot)| Slot {
-            age: slot_of(now) - number,
+            age: slot_of(now).saturating_sub(*number),
             figures: Figures::of(&slot.tally),
             lag: slot.lag as f64,
         });
