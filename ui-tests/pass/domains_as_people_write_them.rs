@@ -293,6 +293,18 @@ async fn made_by_a_macro() -> Result<(), BoxError> {
     Ok(())
 }
 
+/// A state whose field names the state's own event type, which a check of its fields would turn into a cycle.
+#[derive(Debug, Default)]
+pub struct Diary(pub Vec<bombay::nexus::EventOf<Self>>);
+
+#[bombay::aggregate(name = "diary", id = u64, event = shop::OrderEvent, always_exists)]
+impl Diary {
+    #[apply]
+    fn apply(&mut self, _: &shop::OrderEvent) {
+        self.0.clear();
+    }
+}
+
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     generics::run().await?;

@@ -50,10 +50,11 @@ impl<'a> HostedAggregate<'a> {
 
         let Self { aggregate, part, commands: routes, .. } = hosted;
         let (parameters, host, parts) = (bus.parameters(), bus.host(), bus.own_parts());
+        let is_an_aggregate = checked::assumed(&aggregate, &quote!(__bombay::Aggregate));
         items.extend(quote_spanned! {at(owner)=>
             #[automatically_derived]
             #[diagnostic::do_not_recommend]
-            impl #parameters __bombay::wiring::HostedBy<#host> for #owner where #aggregate: __bombay::Aggregate {}
+            impl #parameters __bombay::wiring::HostedBy<#host> for #owner where #is_an_aggregate {}
         });
         let commands = commands.iter().map(|Variant { conditions, name, ty }| {
             quote!(#(#conditions)* __aggregate.command::<#ty>(__bombay::wiring::Handler::new(), #routes::#name);)
@@ -74,13 +75,14 @@ impl<'a> HostedAggregate<'a> {
         let (parameters, host, parts) = (bus.parameters(), bus.host(), bus.own_parts());
         items.extend(quote!(#(#conditions)*));
         let query = checked::alias(&format!("Query{}_{index}", part.index), "query", Some(aggregate), ty, items);
+        let is_an_aggregate = checked::assumed(aggregate, &quote!(__bombay::Aggregate));
         let name = format_ident!("V{index}");
         items.extend(quote_spanned! {at(ty)=>
             #(#conditions)*
             #[doc(hidden)]
             #[automatically_derived]
             #[diagnostic::do_not_recommend]
-            impl #parameters __bombay::wiring::AnsweredBy<#host> for #ty {
+            impl #parameters __bombay::wiring::AnsweredBy<#host> for #ty where #is_an_aggregate {
                 type Target = #aggregate;
                 type Answer = <#aggregate as __bombay::Answers<#query>>::Answer;
 
@@ -95,6 +97,7 @@ impl<'a> HostedAggregate<'a> {
     fn enums(&self, commands: &[Variant<'_>], queries: &[Variant<'_>]) -> TokenStream {
         let Self { aggregate, commands: routes, queries: questions, .. } = self;
         let bombay = bombay(self.bus.lists.krate.as_ref());
+        let is_an_aggregate = checked::assumed(aggregate, &quote!(__bombay::Aggregate));
         let decide = commands.iter().map(|Variant { conditions, name, ty }| {
             quote!(#(#conditions)* Self::#name(__command) => __bombay::Decided::<#aggregate>::__of::<#ty>(__state, __command, __sender))
         });
@@ -117,7 +120,7 @@ impl<'a> HostedAggregate<'a> {
             enum #questions { #(#queries,)* }
 
             #[automatically_derived]
-            impl __bombay::wiring::Routes for #routes {
+            impl __bombay::wiring::Routes for #routes where #is_an_aggregate {
                 type Aggregate = #aggregate;
                 type Queries = #questions;
 

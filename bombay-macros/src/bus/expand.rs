@@ -33,11 +33,14 @@ pub fn bus(bus: &Bus, is_incomplete: bool) -> TokenStream {
     let mut targets: Vec<Type> = routes.iter().map(|group| HostedAggregate::emit(bus, group, &mut output)).collect();
     targets.extend(effects.iter().map(|group| effect(bus, group, &mut output)));
     targets.extend(remotes.iter().enumerate().map(|(index, group)| services::remote(bus, index, group, &mut output)));
-    let targets = routes.iter().chain(effects).chain(remotes).zip(targets).map(|(Group { owner, .. }, target)| Named {
-        conditions: &[],
-        ty: owner,
-        name_and_version: quote!(<#target as __bombay::Target>::NAME, 0),
-    });
+    let targets =
+        routes.iter().chain(effects).chain(remotes).zip(targets).enumerate().map(|(index, (group, target))| {
+            let stored_name = match index < routes.len() && bus.slice.is_none() {
+                true => quote!(__bombay::Rule::hosted_name::<#name, #target>()),
+                false => quote!(<#target as __bombay::Target>::NAME),
+            };
+            Named { conditions: &[], ty: &group.owner, name_and_version: quote!(#stored_name, 0) }
+        });
     names_are_distinct(bus, "aggregate", &targets.collect::<Vec<_>>(), &mut output);
     followers::sagas(bus, &mut output);
     followers::projections(bus, &mut output);
@@ -103,7 +106,8 @@ fn sink(bus: &Bus, Group { owner, members }: &Group<Listed>, output: &mut Output
     output.wiring.extend(quote!(__wiring.sink::<#sink>(|__parts| &#parts.#part, |__sink| { #(#sources)* });));
     output.parts.push(quote!(#sink));
     let host = bus.host();
-    output.needs.extend(members.iter().map(|Listed { ty, .. }| quote!(#ty: __bombay::wiring::HostedBy<#host>)));
+    let is_hosted = quote!(__bombay::wiring::HostedBy<#host>);
+    output.needs.extend(members.iter().map(|Listed { ty, .. }| checked::assumed(ty, &is_hosted)));
     output.claims.push(quote!(("sink", <#sink as __bombay::Sink>::NAME, 0)));
 }
 

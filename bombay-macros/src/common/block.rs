@@ -11,7 +11,7 @@ use syn::{
 use super::arguments::inside;
 use super::errors::Errors;
 use super::markers::{self, marker_of, without_markers};
-use super::names::{text, ungroup};
+use super::names::{referent, text};
 use super::{bodies, bombay, checked, conditions, scope};
 
 pub struct Block {
@@ -20,6 +20,8 @@ pub struct Block {
     methods: Vec<Method>,
     /// The definitions of the type aliases that `Block::check` has made.
     aliases: TokenStream,
+    /// The bounds that each impl from now on takes for granted; see `Block::assume`.
+    assumed: Vec<TokenStream>,
 }
 
 pub struct Method {
@@ -61,7 +63,7 @@ impl Block {
                 _ => {}
             }
         }
-        Ok(Self { item, methods, aliases: TokenStream::new() })
+        Ok(Self { item, methods, aliases: TokenStream::new(), assumed: Vec::new() })
     }
 
     /// Returns the macro's whole output: the user's block, followed by `items` and the errors.
@@ -90,6 +92,20 @@ impl Block {
     /// wherever it is used.
     pub fn check(&mut self, name: &str, rule: &str, ty: &Type) -> Type {
         if self.is_concrete(ty) { checked::alias(name, rule, None, ty, &mut self.aliases) } else { ty.clone() }
+    }
+
+    /// Like `check`, with an alias that compiles only if the type `user`, which mentions `ty`, does.
+    pub fn check_like(&mut self, name: &str, ty: &Type, user: &Type) -> Type {
+        let holds = quote!(let _: #user; true);
+        if self.is_concrete(ty) { checked::alias_if(name, ty, &holds, &mut self.aliases) } else { ty.clone() }
+    }
+
+    /// Has all later impls assume that the block's type implements the trait `name`, so that only that trait's impl
+    /// reports an unmet supertrait. In a generic block, such a bound would hide the trait's associated types.
+    pub fn assume(&mut self, name: &TokenStream) {
+        if self.is_concrete(&self.item.self_ty) {
+            self.assumed.push(checked::assumed(&self.item.self_ty, name));
+        }
     }
 
     pub fn has(&self, marker: &str) -> bool {
@@ -169,7 +185,7 @@ impl Block {
 
     fn generics_with(&self, bounds: &[TokenStream]) -> Generics {
         let mut generics = self.item.generics.clone();
-        let bounds = bounds.iter().map(|bound| -> WherePredicate { parse_quote!(#bound) });
+        let bounds = bounds.iter().chain(&self.assumed).map(|bound| -> WherePredicate { parse_quote!(#bound) });
         generics.make_where_clause().predicates.extend(bounds);
         generics
     }
@@ -197,10 +213,7 @@ impl Method {
 
     /// The type of the first parameter, without any `&`: the command, query or event that the method handles.
     pub fn input_type(&self) -> Option<&Type> {
-        self.parameters().next().map(|ty| match ungroup(ty) {
-            Type::Reference(reference) => &*reference.elem,
-            _ => ty,
-        })
+        self.parameters().next().map(referent)
     }
 
     pub fn output(&self) -> Type {

@@ -28,15 +28,28 @@ pub fn definition() -> TokenStream {
 /// of the function `Rule::{rule}`. If `owner` is given, it is that function's first type argument.
 pub fn alias(name: &str, rule: &str, owner: Option<&Type>, ty: &Type, items: &mut TokenStream) -> Type {
     let span = at(ty);
-    let (name, rule) = (format_ident!("__{name}", span = span), format_ident!("{rule}", span = span));
+    let rule = format_ident!("{rule}", span = span);
     // `owner` is a checked alias too. It gets the span of `ty`, so that the error points at `ty` whichever of the two
     // types the compiler blames.
     let owner = owner.into_iter().flat_map(ToTokens::to_token_stream).map(|mut token| {
         token.set_span(span);
         token
     });
-    items.extend(quote_spanned!(span=> type #name = __Checked<#ty, { __bombay::Rule::#rule::<#(#owner,)* #ty>() }>;));
+    alias_if(name, ty, &quote_spanned!(span=> __bombay::Rule::#rule::<#(#owner,)* #ty>()), items)
+}
+
+/// Like `alias`, for an alias that compiles only if the constant expression `holds` does.
+pub fn alias_if(name: &str, ty: &Type, holds: &TokenStream, items: &mut TokenStream) -> Type {
+    let span = at(ty);
+    let name = format_ident!("__{name}", span = span);
+    items.extend(quote_spanned!(span=> type #name = __Checked<#ty, { #holds }>;));
     parse_quote_spanned!(span=> #name)
+}
+
+/// The bound `ty: name`, for a `where` clause. Without the `for<..>`, the compiler would check the bound and all of its
+/// supertraits right there, and report again what the impl of `name` has reported.
+pub fn assumed(ty: &Type, name: &TokenStream) -> TokenStream {
+    quote!(for<'any> #ty: #name)
 }
 
 /// Makes the constant expression `value` mention `types`, so that the compiler does not evaluate it if one of those

@@ -84,6 +84,9 @@ impl State {
         };
         let given = [quote!(#checked: ::core::fmt::Debug + ::core::default::Default)];
         items.extend(block.implement_given(&given, Span::call_site(), quote!(__bombay::nexus::AggregateState), state));
+        // That impl reports a state that is not `Send` or `Sync`. A checked alias cannot, since its constant would look at
+        // the state's fields, and a field that names the state's own `EventOf` would make that a cycle.
+        block.assume(&quote!(__bombay::nexus::AggregateState));
         items.extend(block.implement(Span::call_site(), quote!(__bombay::nexus::Aggregate), aggregate));
         items
     }

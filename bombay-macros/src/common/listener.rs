@@ -7,7 +7,9 @@ use syn::{Token, Type};
 
 use super::arguments::Arguments;
 use super::block::{Block, Method};
+use super::checked;
 use super::errors::Errors;
+use super::names::{referent, text};
 
 /// The aggregate that a method listens to.
 pub struct Source {
@@ -20,19 +22,22 @@ pub struct Source {
 impl Source {
     /// Sets `checked` to an alias that compiles only if the type is an aggregate; see `common::checked`. `index` gives
     /// each of the block's sources its own alias name.
-    pub fn check(&mut self, index: usize, block: &mut Block) {
-        self.checked = block.check(&format!("Source{index}"), "aggregate", &self.written);
+    pub fn check(&mut self, index: usize, method: &Method, block: &mut Block) {
+        let (name, recorded) = (format!("Source{index}"), format!("Recorded<{}>", text(&self.written)));
+        self.checked = match method.parameters().map(referent).find(|parameter| text(parameter) == recorded) {
+            // The compiler checks the method's parameter anyway, and shows an error only once if it is the same.
+            Some(parameter) => block.check_like(&name, &self.written, parameter),
+            None => block.check(&name, "aggregate", &self.written),
+        };
     }
 
     pub fn is_an_aggregate(&self) -> TokenStream {
-        let checked = &self.checked;
-        quote!(#checked: __bombay::Aggregate)
+        checked::assumed(&self.checked, &quote!(__bombay::Aggregate))
     }
 
     /// The bound that the bus hosts this aggregate, for the impl of `RunsOn`.
     pub fn is_hosted(&self) -> TokenStream {
-        let checked = &self.checked;
-        quote!(#checked: __bombay::wiring::HostedBy<AnyCommandBus>)
+        checked::assumed(&self.checked, &quote!(__bombay::wiring::HostedBy<AnyCommandBus>))
     }
 }
 

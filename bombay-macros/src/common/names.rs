@@ -94,6 +94,14 @@ pub fn last_segment(ty: &Type) -> Option<&PathSegment> {
     }
 }
 
+/// The `T` of `&T`, or else the type itself.
+pub fn referent(ty: &Type) -> &Type {
+    match ungroup(ty) {
+        Type::Reference(reference) => &reference.elem,
+        _ => ty,
+    }
+}
+
 /// The `A` and `B` of `Name<A, B>`.
 pub fn type_arguments(ty: &Type) -> Vec<&Type> {
     let Some(PathArguments::AngleBracketed(list)) = last_segment(ty).map(|segment| &segment.arguments) else {

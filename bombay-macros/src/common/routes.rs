@@ -1,5 +1,7 @@
-//! Parses lists of the form `Fine: [Issue, Pay]`.
+//! Lists of the form `Fine: [Issue, Pay]`.
 
+use proc_macro2::TokenStream;
+use quote::quote;
 use syn::parse::{Parse, ParseStream};
 use syn::{Attribute, Token, Type, bracketed};
 
@@ -40,4 +42,9 @@ impl<T: Parse> Parse for Group<T> {
         bracketed!(list in input);
         Ok(Self { owner, members: list.parse_terminated(T::parse, Token![,])?.into_iter().collect() })
     }
+}
+
+/// The bound that the bus routes `command` to `target`, for the impl of `RunsOn`.
+pub fn is_routed(command: &Type, target: &Type) -> TokenStream {
+    quote!(#command: __bombay::wiring::HandledBy<AnyCommandBus, Target: __bombay::wiring::TargetOf<#command, #target>>)
 }

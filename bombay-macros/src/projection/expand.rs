@@ -18,7 +18,7 @@ pub fn projection(
     let owner = block.item.self_ty.clone();
     let row = block.check("Row", "stored", &owner);
     let is_stored = quote!(#row: __bombay::Stored);
-    folds.iter_mut().enumerate().for_each(|(index, fold)| fold.source.check(index, block));
+    folds.iter_mut().enumerate().for_each(|(index, fold)| fold.source.check(index, &fold.method, block));
 
     let (name, version) =
         (checked::depending_on([&row], name), version.iter().map(|version| checked::depending_on([&row], version)));

@@ -9,6 +9,7 @@ use super::parse::{Deadline, Ending, Listener, Saga, Stream};
 use crate::common::event_sourced::Decider;
 use crate::common::listener::Source;
 use crate::common::names::Names;
+use crate::common::routes::is_routed;
 use crate::common::{at, checked};
 
 pub fn saga(saga: &mut Saga) -> TokenStream {
@@ -17,7 +18,10 @@ pub fn saga(saga: &mut Saga) -> TokenStream {
         items.extend(stream.state.expand(&mut saga.block, "error"));
         stream.key = saga.block.check("Key", "key", &stream.key);
     }
-    saga.listeners.iter_mut().enumerate().for_each(|(index, each)| each.source.check(index, &mut saga.block));
+    saga.listeners
+        .iter_mut()
+        .enumerate()
+        .for_each(|(index, each)| each.source.check(index, &each.decider.method, &mut saga.block));
     let block = &saga.block;
     items.extend(match &saga.stream {
         Some(stream) => with_stream(saga, stream),
@@ -44,8 +48,7 @@ fn sent(saga: &Saga) -> impl Iterator<Item = (&Type, &Type)> {
 /// `__saga` that register its handlers.
 fn wiring(saga: &Saga, kind: &TokenStream, handlers: &TokenStream) -> TokenStream {
     let sources = saga.listeners.iter().map(|listener| listener.source.is_hosted());
-    let routes = sent(saga)
-        .map(|(target, command)| quote!(#command: __bombay::wiring::HandledBy<AnyCommandBus, Target = #target>));
+    let routes = sent(saga).map(|(target, command)| is_routed(command, target));
     let (name, commands) = (&saga.name, sent(saga).map(|(_, command)| command));
     let name = checked::depending_on(saga.listeners.iter().map(|listener| &listener.source.checked), name);
     let body = quote! {
@@ -54,7 +57,7 @@ fn wiring(saga: &Saga, kind: &TokenStream, handlers: &TokenStream) -> TokenStrea
         fn wire(__wiring: &mut __bombay::wiring::Wiring<AnyCommandBus>) {
             __wiring.#kind::<Self>(|__saga| {
                 #handlers
-                #(__saga.sends::<#commands>();)*
+                #(__saga.sends_checked::<#commands>();)*
             });
         }
     };

@@ -8,7 +8,7 @@ use syn::{Type, parse_quote};
 use super::parse::{On, Workflow};
 use crate::common::errors::Errors;
 use crate::common::names::Names;
-use crate::common::{at, checked};
+use crate::common::{at, checked, routes};
 
 /// Emits the type that stands for the workflow.
 pub fn name(Workflow { visibility, docs, ident, signature, .. }: &Workflow) -> TokenStream {
@@ -117,7 +117,7 @@ impl Output {
         });
         let is_by_id = correlate.is_none();
         self.declarations.extend(quote!(__workflow.on::<#checked>(|__event| #found, #is_by_id, #start);));
-        self.needs.push(quote!(#checked: __bombay::wiring::HostedBy<AnyCommandBus>));
+        self.needs.push(checked::assumed(&checked, &quote!(__bombay::wiring::HostedBy<AnyCommandBus>)));
     }
 
     fn lists(&mut self, workflow: &Workflow) {
@@ -128,7 +128,7 @@ impl Output {
             for command in &group.members {
                 let checked = self.list(workflow, command, "stored", &quote!(AskedBy), &quote!(type To = #target;));
                 self.declarations.extend(quote!(__workflow.sends::<#checked>();));
-                self.needs.push(quote!(#checked: __bombay::wiring::HandledBy<AnyCommandBus, Target = #target>));
+                self.needs.push(routes::is_routed(command, &target));
             }
         }
         for signal in &workflow.signals {

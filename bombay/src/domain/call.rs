@@ -103,6 +103,18 @@ pub trait Returns<C, Kind>: Target {
     const IS_EFFECT: bool;
 }
 
+/// Holds if `Self`, the value that answers the command `C`, is the `V` that a saga expects. It stands for the bound
+/// `Output = V`, whose compile error cannot be given a message.
+#[diagnostic::on_unimplemented(
+    message = "`{C}` is answered with `{Self}`, not with `{V}`",
+    label = "gives `{Self}`",
+    note = "the last type in `Answered<..>` is what the effect returns, and `()` for an aggregate"
+)]
+pub trait AnswerOf<C, V> {}
+
+#[diagnostic::do_not_recommend]
+impl<C, V> AnswerOf<C, V> for V {}
+
 /// The `Kind` of [`Returns`] for an aggregate.
 pub enum ByAggregate {}
 

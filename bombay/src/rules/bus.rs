@@ -1,7 +1,7 @@
 //! Compile-time checks of the sagas and projections on a bus, and of the uniqueness of its stored names.
 
 use super::Rule;
-use crate::wiring::{CommandBus, RunsOn, Wiring};
+use crate::wiring::{CommandBus, HostedBy, RunsOn, Wiring};
 
 /// A saga or projection of the bus `B`. [`Follower::of`] compiles only if the bus has every aggregate and route that
 /// the saga or projection needs.
@@ -22,6 +22,12 @@ impl<B: CommandBus> Follower<B> {
 pub type Entry = (&'static str, u32, usize);
 
 impl Rule {
+    /// The stored name of an aggregate on the bus `B`. If the bus lists it twice, this call fails to compile, and the
+    /// compiler reports only that conflict, and not the name as well.
+    pub const fn hosted_name<B, A: HostedBy<B>>() -> &'static str {
+        A::NAME
+    }
+
     /// Fails the build with `message` if a projection is listed among the bus's sagas. Only a saga has the version 0.
     #[track_caller]
     pub const fn saga(version: u32, message: &str) {

@@ -30,3 +30,15 @@ pub trait HandledBy<B> {
     /// The aggregate or effect that handles the command.
     type Target: Target;
 }
+
+/// Holds if `Self`, the target that a bus routes the command `C` to, is the target `T` that its sender declares. It
+/// stands for the bound `Target = T`, whose compile error cannot be given a message.
+#[diagnostic::on_unimplemented(
+    message = "the bus routes `{C}` to `{Self}`, not to `{T}`",
+    label = "sends `{C}` to `{T}`",
+    note = "list `{C}` under `{Self}` in its `sends(..)`"
+)]
+pub trait TargetOf<C, T> {}
+
+#[diagnostic::do_not_recommend]
+impl<C, T> TargetOf<C, T> for T {}

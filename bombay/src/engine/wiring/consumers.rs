@@ -8,7 +8,7 @@ use super::plan::{ConsumerSetup, Plan};
 use super::schema::{Role, StoredType};
 use super::{CommandBus, HandledBy, HostedBy, Wiring};
 use crate::bus::stream::StreamKind;
-use crate::domain::call::Returns;
+use crate::domain::call::{AnswerOf, Returns};
 use crate::domain::form::{Form, KeyForm};
 use crate::domain::key::{StartsWith, bytes_of, stored_key};
 use crate::engine::consumer::Sources;
@@ -207,6 +207,12 @@ impl<B: CommandBus, S: Saga> SagaWiring<'_, B, S> {
     where
         S: Sends<C>,
     {
+        self.sends_checked::<C>();
+    }
+
+    /// Like `sends`, for generated code, which has checked the route with `TargetOf`.
+    #[doc(hidden)]
+    pub fn sends_checked<C: 'static>(&mut self) {
         self.0.edges.push(Edge(Node::Saga(S::NAME), Node::Command(TypeId::of::<C>())));
     }
 
@@ -222,7 +228,7 @@ impl<B: CommandBus, S: Saga> SagaWiring<'_, B, S> {
     #[doc(hidden)]
     pub fn answered<T, C, V, Kind, const N: usize>(&mut self)
     where
-        T: Returns<C, Kind, Output = V>,
+        T: Returns<C, Kind, Output: AnswerOf<C, V>>,
         C: Stored + Send + Sync,
         V: Stored + Send + Sync,
         S: Sends<C, To = T> + React<Answered<T, C, V>, N>,
@@ -254,6 +260,12 @@ impl<B: CommandBus, R: Reactor> ReactorWiring<'_, B, R> {
     where
         R: Sends<C>,
     {
+        self.sends_checked::<C>();
+    }
+
+    /// Like `sends`, for generated code, which has checked the route with `TargetOf`.
+    #[doc(hidden)]
+    pub fn sends_checked<C: 'static>(&mut self) {
         self.0.edges.push(Edge(Node::Saga(R::NAME), Node::Command(TypeId::of::<C>())));
     }
 }

@@ -24,8 +24,8 @@ use self::plan::Plan;
 pub use self::slices::{Claim, HasServicePart, SliceOf};
 pub use self::targets::{AggregateWiring, EffectWiring};
 pub use self::workflow::RunBy;
-pub use super::command::HandledBy;
 pub use super::command::aggregate::{Answering, Handler, Host, QueryReply, QueryTenant, Routes, answer};
+pub use super::command::{HandledBy, TargetOf};
 pub use super::consumer::workflow::definition::{AskedBy, ChildOf, Declarations, HeardBy, SignalOf};
 use crate::{Aggregate, IdOf, Projection};
 
