@@ -126,7 +126,7 @@ pub use {
     engine::api::bus::Bus,
     engine::api::dead_letters::{DeadLetter, DeadLetters},
     engine::api::history::{AsOf, History},
-    engine::api::import::{Import, Past},
+    engine::api::import::{Import, PastCommand},
     engine::api::query::{Page, ViewQuery},
     engine::api::request::Request,
     engine::api::schedule::Schedule,

@@ -39,7 +39,7 @@ opaque! {
     DeadLetters: [] crate::DeadLetters<'_>;
     History: [A] crate::History<'_, A>;
     Import: [B] crate::Import<'_, B>;
-    Past: [B] crate::Past<B>;
+    PastCommand: [B] crate::PastCommand<B>;
     Flow: [W] crate::workflow::Flow<W>;
     Instance: [W] crate::workflow::Instance<'_, W>;
     Call: [T, R] crate::workflow::Call<T, R>;

@@ -101,7 +101,7 @@ pub enum Error {
     Paused(String),
     /// The key of a personal value is missing or wrong, or the master key is. An erased value is no error.
     #[error("the keys of personal values: {0}")]
-    Keys(String),
+    KeyStore(String),
     /// The command has a new personal value of a subject that has been forgotten. It was not carried out.
     #[error("the person has been forgotten, and nothing more can be stored about them")]
     Forgotten,

@@ -206,7 +206,7 @@ impl<B: CommandBus> Service<B> {
     ///         Ok(transaction.ask(&returned, Return).ask(&taken, Lend { member }))
     ///     })
     ///     .actions::<Book>("bookActions", DESK)
-    ///     .action::<Return>("swap");
+    ///     .list_as_action::<Return>("swap");
     /// assert!(service.sdl()?.contains("swap("));
     /// # Ok::<(), bombay::Error>(())
     /// ```
@@ -238,10 +238,10 @@ impl<B: CommandBus> Service<B> {
     /// #[derive(serde::Serialize, serde::Deserialize)]
     /// struct Forget { member: String }
     ///
-    /// let service = service.forgets("forgetMember", OPERATOR, |_who, Forget { member }| Ok(member));
+    /// let service = service.forget_mutation("forgetMember", OPERATOR, |_who, Forget { member }| Ok(member));
     /// ```
     #[cfg(feature = "personal")]
-    pub fn forgets<I: Stored>(
+    pub fn forget_mutation<I: Stored>(
         mut self,
         name: &str,
         scope: Scope,
@@ -343,7 +343,7 @@ impl<B: CommandBus> Service<B> {
     /// where it is allowed if `C` is.
     ///
     /// See [`transaction`](Self::transaction) for an example.
-    pub fn action<C: HandledBy<B, Target: Aggregate> + 'static>(self, mutation: &str) -> Self {
+    pub fn list_as_action<C: HandledBy<B, Target: Aggregate> + 'static>(self, mutation: &str) -> Self {
         self.gated_by::<C>(mutation)
     }
 
@@ -373,7 +373,7 @@ impl<B: CommandBus> Service<B> {
     /// # let service = Service::<Library>::new("library", Jwt::secret("thirty-two or more random bytes!"));
     /// let service = service
     ///     .workflow::<Purchase>("purchase", DESK)
-    ///     .workflow_query::<Purchase>("purchaseStatus", READ, |_who, book| book.0 < 1000);
+    ///     .workflow_query_if::<Purchase>("purchaseStatus", READ, |_who, book| book.0 < 1000);
     /// assert!(service.sdl()?.contains("purchaseStatus("));
     /// # Ok(()) }
     /// ```
@@ -397,7 +397,7 @@ impl<B: CommandBus> Service<B> {
     /// As [`workflow_if`](Self::workflow_if), without the mutation: for a workflow that clients may await and not start.
     ///
     /// See [`workflow`](Self::workflow) for an example.
-    pub fn workflow_query<W: RunBy<B>>(
+    pub fn workflow_query_if<W: RunBy<B>>(
         self,
         name: &str,
         scope: Scope,
@@ -591,20 +591,20 @@ impl<B: CommandBus> Service<B> {
     ///
     /// See [`Service`] for an example.
     pub fn console(self, scope: Scope) -> Self {
-        Self { console: Some((scope, Reach::OwnTenant)), ..self.scope(scope) }
+        Self { console: Some((scope, Reach::OwnTenant)), ..self.declare_scope(scope) }
     }
 
     /// The [`console`](Self::console) of a service with tenants. Principals with `scope` see the events of all tenants.
     ///
     /// See [`tenant`](Self::tenant) for an example.
     pub fn console_across_tenants(self, scope: Scope) -> Self {
-        Self { console: Some((scope, Reach::AllTenants)), ..self.scope(scope) }
+        Self { console: Some((scope, Reach::AllTenants)), ..self.declare_scope(scope) }
     }
 
     /// Lets the console show [personal values](crate::Personal) to those of its operators who have `scope` too.
     #[cfg(feature = "personal")]
     pub fn console_personal(self, scope: Scope) -> Self {
-        Self { console_personal: Some(scope), ..self.scope(scope) }
+        Self { console_personal: Some(scope), ..self.declare_scope(scope) }
     }
 
     /// Adds the application's own routes, for principals with `scope`. A handler can take the [`Principal`], and can
@@ -628,7 +628,7 @@ impl<B: CommandBus> Service<B> {
     /// });
     /// ```
     pub fn routes(self, scope: Scope, routes: impl FnOnce(Bus<B>) -> Router + Send + 'static) -> Self {
-        self.scope(scope)
+        self.declare_scope(scope)
             .on_start(move |parts| parts.routes.push((Some((scope, Reach::OwnTenant)), routes(parts.bus.clone()))))
     }
 
@@ -636,7 +636,7 @@ impl<B: CommandBus> Service<B> {
     ///
     /// See [`routes`](Self::routes) for an example.
     pub fn routes_across_tenants(self, scope: Scope, routes: impl FnOnce(Bus<B>) -> Router + Send + 'static) -> Self {
-        self.scope(scope).on_start(move |parts| {
+        self.declare_scope(scope).on_start(move |parts| {
             parts.routes.push((Some((scope, Reach::AllTenants)), routes(parts.whole_bus.clone())))
         })
     }

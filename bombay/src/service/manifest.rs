@@ -23,7 +23,7 @@ impl<B: CommandBus> Service<B> {
     /// closure asks for.
     ///
     /// See [`manifest`](Self::manifest) for an example.
-    pub fn scope(mut self, scope: Scope) -> Self {
+    pub fn declare_scope(mut self, scope: Scope) -> Self {
         self.scopes.push(scope);
         self
     }
@@ -35,7 +35,7 @@ impl<B: CommandBus> Service<B> {
     /// # use {bombay::service::*, book::*};
     /// # const DESK: Scope = Scope::new("desk");
     /// # let service = Service::<Library>::new("library", Jwt::secret("thirty-two or more random bytes!"));
-    /// let service = service.mutation::<Lend>("lend", DESK).scope(Scope::new("audit").label("Auditor"));
+    /// let service = service.mutation::<Lend>("lend", DESK).declare_scope(Scope::new("audit").label("Auditor"));
     /// let keys: Vec<_> = service.manifest()?.into_iter().map(|scope| scope.key).collect();
     /// assert_eq!(keys, ["audit", "desk"]);
     ///

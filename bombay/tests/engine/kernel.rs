@@ -45,7 +45,6 @@ impl Handle<Bump, 1> for Counter {
     }
 }
 
-// ANCHOR: aggregate
 impl bombay::Target for Counter {
     const NAME: &'static str = "counter";
     type Id = u8;
@@ -63,7 +62,6 @@ impl Handles<Bump> for Counter {
         decided.record(Self::handle(state, command));
     }
 }
-// ANCHOR_END: aggregate
 
 pub struct Tally;
 

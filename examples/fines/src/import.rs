@@ -1,7 +1,7 @@
 //! Replays a log through the bus, day by day.
 
 use anyhow::Context;
-use bombay::{EntityOptions, Options, Past, Store, Timestamp};
+use bombay::{EntityOptions, Options, PastCommand, Store, Timestamp};
 use event_log::{Row, Summary, progress_bar};
 
 use crate::domain::Office;
@@ -37,16 +37,16 @@ async fn replay(office: &Office, rows: &[Row<Activity>]) -> anyhow::Result<Strin
 }
 
 /// A command id counts for one fine only, so `seq` makes it the pair of `case_id` and `seq`.
-fn command(row: &Row<Activity>) -> Option<(&Row<Activity>, Past<Office>)> {
+fn command(row: &Row<Activity>) -> Option<(&Row<Activity>, PastCommand<Office>)> {
     let (fine, on, id) = (&FineId(row.case.clone()), row.time.day(&ROME), row.seq.to_string());
     let time = start_of(on);
     let past = match row.activity {
-        Activity::Issue(amount) => Past::new(time, id, fine, Issue { on, amount }),
-        Activity::Post(expense) => Past::new(time, id, fine, Post { on, expense }),
-        Activity::Notify => Past::new(time, id, fine, Notify { on }),
-        Activity::Pay(amount) => Past::new(time, id, fine, Pay { on, amount }),
-        Activity::Collect => Past::new(time, id, fine, Collect { on }),
-        Activity::Appeal(stage) => Past::new(time, id, fine, Appeal { on, stage }),
+        Activity::Issue(amount) => PastCommand::new(time, id, fine, Issue { on, amount }),
+        Activity::Post(expense) => PastCommand::new(time, id, fine, Post { on, expense }),
+        Activity::Notify => PastCommand::new(time, id, fine, Notify { on }),
+        Activity::Pay(amount) => PastCommand::new(time, id, fine, Pay { on, amount }),
+        Activity::Collect => PastCommand::new(time, id, fine, Collect { on }),
+        Activity::Appeal(stage) => PastCommand::new(time, id, fine, Appeal { on, stage }),
         // The saga adds the penalties.
         Activity::Penalty => return None,
     };

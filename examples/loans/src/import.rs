@@ -4,7 +4,7 @@ use std::num::NonZeroU16;
 use std::time::Duration;
 
 use anyhow::Context;
-use bombay::{Past, Timestamp};
+use bombay::{PastCommand, Timestamp};
 use event_log::{Summary, progress_bar};
 
 use crate::domain::Desk;
@@ -35,17 +35,17 @@ pub async fn replay(desk: &Desk, rows: &[(Timestamp, LoanRow)], spread: Option<N
 }
 
 /// A command id counts for one application only, so `seq` makes it the pair of `case_id` and `seq`.
-fn command(&(time, ref row): &(Timestamp, LoanRow)) -> Option<(&LoanRow, Past<Desk>)> {
+fn command(&(time, ref row): &(Timestamp, LoanRow)) -> Option<(&LoanRow, PastCommand<Desk>)> {
     let (loan, id, (activity, officer)) = (&LoanId(row.case.clone()), row.seq.to_string(), &row.activity);
     let past = match *activity {
-        Activity::Submit(euros) => Past::new(time, id, loan, Submit { euros, applicant: None }),
-        Activity::Record(step) => Past::new(time, id, loan, Record { step }),
-        Activity::SendOffer => Past::new(time, id, loan, SendOffer),
-        Activity::Activate => Past::new(time, id, loan, Activate { payment: None }),
-        Activity::Decline => Past::new(time, id, loan, Decline::ByOfficer),
-        Activity::Cancel => Past::new(time, id, loan, Cancel),
+        Activity::Submit(euros) => PastCommand::new(time, id, loan, Submit { euros, applicant: None }),
+        Activity::Record(step) => PastCommand::new(time, id, loan, Record { step }),
+        Activity::SendOffer => PastCommand::new(time, id, loan, SendOffer),
+        Activity::Activate => PastCommand::new(time, id, loan, Activate { payment: None }),
+        Activity::Decline => PastCommand::new(time, id, loan, Decline::ByOfficer),
+        Activity::Cancel => PastCommand::new(time, id, loan, Cancel),
         Activity::Work => return None,
     };
-    Some((row, officer.iter().fold(past, Past::principal)))
+    Some((row, officer.iter().fold(past, PastCommand::principal)))
 }
 // ANCHOR_END: replay

@@ -52,11 +52,11 @@ pub fn main() -> ExitCode {
         .idempotency_keys_by_principal()
         // ANCHOR: forget
         .mutation::<Submit>("submit", OFFICER)
-        .forgets("forgetApplicant", OFFICER, |_, loan: LoanId| Ok(subject_of::<Loan>(&loan)))
+        .forget_mutation("forgetApplicant", OFFICER, |_, loan: LoanId| Ok(subject_of::<Loan>(&loan)))
         // ANCHOR_END: forget
         // ANCHOR: claim
-        .transaction("claim", OFFICER, |who, loan: LoanId, together| Ok(claim(together, &loan, who.id())))
-        .action::<Claim>("claim")
+        .transaction("claim", OFFICER, |who, loan: LoanId, transaction| Ok(claim(transaction, &loan, who.id())))
+        .list_as_action::<Claim>("claim")
         .actions::<Loan>("loanActions", OFFICER)
         .query_if::<Cases>("cases", OFFICER, |who, officer, _| officer.0 == who.id())
         // ANCHOR_END: claim
@@ -66,7 +66,7 @@ pub fn main() -> ExitCode {
         .mutation_if::<Decline>("decline", OFFICER, |_, _, why| *why == Decline::ByOfficer)
         .mutation::<Cancel>("cancel", OFFICER)
         // Only an approval may start a funding, so the service offers no mutation for that.
-        .workflow_query::<Funding>("funding", OFFICER, |_, _| true)
+        .workflow_query_if::<Funding>("funding", OFFICER, |_, _| true)
         // ANCHOR: lists
         .list_with("applications", OFFICER, applications)
         .list_with("offers", OFFICER, offers)

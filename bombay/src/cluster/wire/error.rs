@@ -45,7 +45,7 @@ enum Codes {
     Moved,
     Unavailable(String),
     Paused(String),
-    Keys(String),
+    KeyStore(String),
     Forgotten,
     Purged,
     StillNeeded(String),

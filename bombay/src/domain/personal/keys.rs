@@ -176,7 +176,7 @@ impl SubjectKey {
         match self {
             Self::Live(key) if key.open(&id.0, &mut body) => Ok(Opened::Value(body.split_off(TAG_BYTES))),
             Self::Live(_) => {
-                Err(Error::Keys(format!("the key {} does not open a value of its subject", hex::encode(id.0))))
+                Err(Error::KeyStore(format!("the key {} does not open a value of its subject", hex::encode(id.0))))
             }
             Self::Destroyed => Ok(Opened::Erased),
             Self::Unusable(error) => Err(error.clone()),

@@ -297,12 +297,12 @@ impl<B: CommandBus> Bus<B> {
     /// ```
     /// # use book::*;
     /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
-    /// use bombay::{Options, Past, Store, Timestamp};
+    /// use bombay::{Options, PastCommand, Store, Timestamp};
     ///
     /// let library = Library::open(Options::new(Store::memory()).replay()).await?;
     /// let (book, then) = (Barcode(7), "2019-03-01T10:00:00Z".parse::<Timestamp>()?);
     /// let lend = Lend { member: "ann".into() };
-    /// let history = [(1, Past::new(then, "1", &book, Shelve)), (2, Past::new(then, "2", &book, lend))];
+    /// let history = [(1, PastCommand::new(then, "1", &book, Shelve)), (2, PastCommand::new(then, "2", &book, lend))];
     /// let replay = library.replay().until("2020-01-01T00:00:00Z".parse()?);
     /// replay.run(history, |_line, outcome| assert!(outcome.is_ok())).await?;
     ///

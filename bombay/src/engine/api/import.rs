@@ -41,13 +41,13 @@ const IN_FLIGHT: usize = 512;
 ///
 /// ```
 /// # use book::*;
-/// use bombay::{Past, Timestamp};
+/// use bombay::{PastCommand, Timestamp};
 ///
 /// let then: Timestamp = "2019-03-01T10:00:00Z".parse()?;
-/// let shelved: Past<Library> = Past::new(then, "line 1", &Barcode(7), Shelve).principal("desk 2").tenant("north");
+/// let shelved: PastCommand<Library> = PastCommand::new(then, "line 1", &Barcode(7), Shelve).principal("desk 2").tenant("north");
 /// # Ok::<(), bombay::Error>(())
 /// ```
-pub struct Past<B> {
+pub struct PastCommand<B> {
     time: Timestamp,
     id: CommandId,
     command: (TypeId, &'static str),
@@ -58,7 +58,7 @@ pub struct Past<B> {
     bus: PhantomData<fn(B)>,
 }
 
-impl<B> Past<B> {
+impl<B> PastCommand<B> {
     /// `command` to the instance `target`, at `time`. Its `id` must be the same each time that the history is imported,
     /// and differ among one target's commands. An import can then be run again, and goes on after a crash.
     pub fn new<C, I>(time: Timestamp, id: impl Into<CommandId>, target: &I, command: C) -> Self
@@ -105,10 +105,10 @@ impl<B> Past<B> {
 /// # use book::*;
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), bombay::BoxError> {
 /// # let library = Library::open(bombay::Store::memory()).await?;
-/// use bombay::{Past, Timestamp};
+/// use bombay::{PastCommand, Timestamp};
 ///
 /// let then: Timestamp = "2019-03-01T10:00:00Z".parse()?;
-/// let history = [7, 8].map(|number| (number, Past::new(then, "shelve", &Barcode(number), Shelve)));
+/// let history = [7, 8].map(|number| (number, PastCommand::new(then, "shelve", &Barcode(number), Shelve)));
 /// library.backfill().run(history, |number, outcome| println!("book {number}: {outcome:?}")).await?;
 /// assert_eq!(library.history::<Book>(&Barcode(8)).await?[0].time(), then);
 /// # Ok(()) }
@@ -169,7 +169,7 @@ impl<'a, B> Import<'a, B> {
     /// replay.
     pub async fn run<T>(
         self,
-        history: impl IntoIterator<Item = (T, Past<B>)>,
+        history: impl IntoIterator<Item = (T, PastCommand<B>)>,
         mut report: impl FnMut(T, Outcome),
     ) -> Result<(), Error> {
         let (tenancy @ Tenancy { first: node, databases, .. }, mut history) =
@@ -209,7 +209,7 @@ impl<'a, B> Import<'a, B> {
                 && let Some((tag, past)) = history.next_if(|(_, past)| past.time <= first || past.time < end)
             {
                 if clock.is_some() && past.time < last {
-                    let Past { id, time, .. } = past;
+                    let PastCommand { id, time, .. } = past;
                     let rule = "a replay must be in the order of its times";
                     return Err(Error::Invalid(format!(
                         "{rule}, and the command `{id}` of {time} follows one of {last}"

@@ -115,7 +115,7 @@ impl Keyring {
         let Some(identity) = self.identity() else { return Ok(Self::default()) };
         let marked = store.get(Table::Marks, KEY_STORE).await?;
         if marked.as_ref().is_some_and(|marked| *marked != identity) {
-            return Err(Error::Keys("this key store is not the one that the data was sealed with".into()));
+            return Err(Error::KeyStore("this key store is not the one that the data was sealed with".into()));
         }
         Ok(Self {
             #[cfg(feature = "personal")]

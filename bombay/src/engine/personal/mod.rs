@@ -82,7 +82,7 @@ pub(crate) async fn open_keyring(keys: Option<KeyStore>, store: &dyn Port, acces
     let (is_sealed, writes) = (store.get(Table::Marks, KEY_STORE).await?.is_some(), access == Access::ReadWrite);
     let Some(keys) = keys else {
         let missing =
-            || Error::Keys("the data has some, and no key store is given; use `Options::keys` or `--keys`".into());
+            || Error::KeyStore("the data has some, and no key store is given; use `Options::keys` or `--keys`".into());
         return if is_sealed && writes { Err(missing()) } else { Ok(Keyring::default()) };
     };
     if writes {
@@ -94,7 +94,7 @@ pub(crate) async fn open_keyring(keys: Option<KeyStore>, store: &dyn Port, acces
     let cache = keys.open(access, if writes && !is_sealed { IfMissing::Create } else { IfMissing::Fail }).await?;
     cache.start_after(erased);
     if is_key_store(store).await? {
-        return Err(Error::Keys("they are in the same store as the data; give them a schema of their own".into()));
+        return Err(Error::KeyStore("they are in the same store as the data; give them a schema of their own".into()));
     }
     Ok(Keyring { cache: Some(Shared::new(cache)), adopter, ..Keyring::default() })
 }
@@ -229,7 +229,7 @@ impl Forgetter {
             let cursor = cursors.iter().map(|(cursor, ..)| *cursor).min().unwrap_or_default();
             let Some(entries) = self.keys.entries_after(cursor).await? else {
                 self.mend_list().await?;
-                return Err(Error::Keys("the key store has gone back in time; try again".into()));
+                return Err(Error::KeyStore("the key store has gone back in time; try again".into()));
             };
             let Some((last, _)) = entries.last() else { return Ok(()) };
             for (_, erasure) in &entries {

@@ -112,7 +112,7 @@ async fn visit(node: &LocalNode, record: &Record, needs: &Needs) -> Result<bool,
         Err(Failure::Refused(_) | Failure::NotSent(Error::StillNeeded(_) | Error::Paused(_))) => Ok(false),
         // What is wrong with one instance must not keep the others from going.
         Err(Failure::NotSent(error))
-            if error.needs_other_release() || matches!(error, Error::Panicked(_) | Error::Keys(_)) =>
+            if error.needs_other_release() || matches!(error, Error::Panicked(_) | Error::KeyStore(_)) =>
         {
             tracing::warn!(%error, stream = %record.stream.escape_ascii(), "an instance cannot be purged");
             Ok(false)

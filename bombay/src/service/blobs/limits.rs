@@ -42,11 +42,11 @@ impl UploadLimits {
 
     /// How many uploads one principal may have under way at the service; 32 by default. All principals together may
     /// have half as many again. An upload that goes straight to S3 counts only while it is confirmed.
-    pub fn at_once(self, uploads: usize) -> Self {
+    pub fn uploads_at_once(self, uploads: usize) -> Self {
         Self { at_once: uploads.clamp(1, 1 << 24), ..self }
     }
 
-    /// Like [`at_once`](Self::at_once), for downloads that pass through the service; 64 by default.
+    /// Like [`uploads_at_once`](Self::uploads_at_once), for downloads that pass through the service; 64 by default.
     pub fn downloads_at_once(self, downloads: usize) -> Self {
         Self { downloads: downloads.clamp(1, 1 << 24), ..self }
     }
@@ -55,7 +55,7 @@ impl UploadLimits {
     pub(in crate::service) fn within(self, descriptors: usize) -> Self {
         // A pool is one and a half shares, and an upload has its spooled files beside the one that it writes.
         let share = descriptors / 3;
-        self.at_once(self.at_once.min(share / self.files.saturating_add(1)))
+        self.uploads_at_once(self.at_once.min(share / self.files.saturating_add(1)))
             .downloads_at_once(self.downloads.min(share))
     }
 

@@ -1,6 +1,7 @@
 //! Logs as lines of JSON, and traces for an OpenTelemetry collector.
 
 use std::collections::HashMap;
+use std::fmt::Debug;
 
 use opentelemetry::context::FutureExt;
 use opentelemetry::propagation::TextMapPropagator;
@@ -10,8 +11,10 @@ use opentelemetry_otlp::{SpanExporter, WithExportConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::SdkTracerProvider;
+use tracing::field::Field;
+use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::layer::{self, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::BoxError;
@@ -28,8 +31,26 @@ pub(super) fn log_as_json(filter: Targets) {
         tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false).with_writer(std::io::stderr);
     if !tracing::dispatcher::has_been_set() {
         // This fails if the application has a logger, but only after the subscriber is set.
-        let _ = tracing_subscriber::registry().with(filter).with(lines).try_init();
+        let _ = tracing_subscriber::registry().with(filter).with(WithoutFalseAlarms).with(lines).try_init();
         std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "a panic")));
+    }
+}
+
+/// Drops what Zenoh logs as a warning or an error although it is intended: that gossip is off, and, once a second, that
+/// a node has dialled itself, as it does when all nodes get the same list of endpoints.
+struct WithoutFalseAlarms;
+
+impl<S: Subscriber> Layer<S> for WithoutFalseAlarms {
+    fn event_enabled(&self, event: &Event<'_>, _: layer::Context<'_, S>) -> bool {
+        const FALSE_ALARMS: [&str; 3] = ["Gossip is disabled", "transport to itself", "CONNECTION_TO_SELF"];
+        let mut is_false_alarm = false;
+        if *event.metadata().level() <= Level::WARN && event.metadata().target().starts_with("zenoh") {
+            event.record(&mut |_: &Field, value: &dyn Debug| {
+                let text = format!("{value:?}");
+                is_false_alarm |= FALSE_ALARMS.iter().any(|words| text.contains(words));
+            });
+        }
+        !is_false_alarm
     }
 }
 

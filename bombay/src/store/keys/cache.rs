@@ -70,8 +70,8 @@ impl KeyCache {
                 return Ok(cache);
             }
             Ok(_) => match cache.table.get(TOKEN_KEY, IfMissing::Fail).await {
-                Ok(Some(_)) => Error::Keys(format!("the master key is not that of {}", store.describe())),
-                Ok(None) => Error::Keys(format!(
+                Ok(Some(_)) => Error::KeyStore(format!("the master key is not that of {}", store.describe())),
+                Ok(None) => Error::KeyStore(format!(
                     "{} has none; name the one that belongs to the data, or restore it",
                     store.describe()
                 )),
@@ -154,7 +154,8 @@ impl KeyCache {
     }
 
     async fn load(&self, id: KeyId, if_missing: IfMissing) -> Result<SubjectKey, Error> {
-        let unusable = |why: &str| SubjectKey::Unusable(Error::Keys(format!("the key {} {why}", hex::encode(id.0))));
+        let unusable =
+            |why: &str| SubjectKey::Unusable(Error::KeyStore(format!("the key {} {why}", hex::encode(id.0))));
         loop {
             let key = match self.table.get(id, if_missing).await? {
                 Some(Slot::Destroyed) => return Ok(SubjectKey::Destroyed),
@@ -181,7 +182,9 @@ impl KeyCache {
     async fn wrap(&self, id: KeyId, key: &Key) -> Result<Slot, Error> {
         match self.master.dyn_wrap(&id.0, &*key.0).await.map_err(unreachable_service)? {
             wrapped if wrapped.len() <= MAX_WRAPPED_BYTES => Ok(Slot::Wrapped(wrapped)),
-            _ => Err(Error::Keys(format!("the key service has wrapped one in more than {MAX_WRAPPED_BYTES} bytes"))),
+            _ => {
+                Err(Error::KeyStore(format!("the key service has wrapped one in more than {MAX_WRAPPED_BYTES} bytes")))
+            }
         }
     }
 
@@ -291,7 +294,7 @@ impl KeyCache {
     async fn wrap_anew(&self, id: KeyId) -> Result<u64, Error> {
         while let Some(Slot::Wrapped(wrapped)) = self.table.get(id, IfMissing::Fail).await? {
             let unknown =
-                || Error::Keys(format!("the key {} is under a master key that was not given", hex::encode(id.0)));
+                || Error::KeyStore(format!("the key {} is under a master key that was not given", hex::encode(id.0)));
             let key = self.unwrap(id, &wrapped).await?.ok_or_else(unknown)?;
             if self.table.swap(id, Some(Slot::Wrapped(wrapped)), self.wrap(id, &key).await?).await? {
                 return Ok(1);

@@ -36,7 +36,7 @@ impl InStore {
         })?;
         if port.count(Table::Claims, &KeyRange::default(), 1).await? > 0 {
             port.close().await;
-            return Err(Error::Keys("the store for them has a bus's data; give them a schema of their own".into()));
+            return Err(Error::KeyStore("the store for them has a bus's data; give them a schema of their own".into()));
         }
         Ok(Self { store: store.clone(), port: Mutex::new(port) })
     }

@@ -100,7 +100,8 @@ impl MasterKey {
     }
 
     fn read(text: Result<String, impl fmt::Display>, source: &str) -> Result<Self, Error> {
-        let text = Zeroizing::new(text.map_err(|cause| Error::Keys(format!("no master key in {source}: {cause}")))?);
+        let text =
+            Zeroizing::new(text.map_err(|cause| Error::KeyStore(format!("no master key in {source}: {cause}")))?);
         let expand = |digits: &str| {
             let mut bytes = Zeroizing::new([0; 32]);
             hex::decode_to_slice(digits, &mut *bytes).ok()?;
@@ -109,7 +110,7 @@ impl MasterKey {
         let parts = text.split(|mark: char| mark.is_whitespace() || [',', '\u{FEFF}'].contains(&mark));
         match parts.filter(|part| !part.is_empty()).map(expand).collect::<Option<Vec<_>>>().as_deref() {
             Some([present, others @ ..]) => Ok(Self { present: present.clone(), others: others.into() }),
-            _ => Err(Error::Keys(format!(
+            _ => Err(Error::KeyStore(format!(
                 "a master key is 64 hexadecimal digits, and {source} holds something else; `openssl rand -hex 32` makes one"
             ))),
         }

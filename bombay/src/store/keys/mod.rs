@@ -61,7 +61,7 @@ enum Place {
 
 impl KeyStore {
     fn new(place: Place, master: impl KeyService) -> Self {
-        let random = |bytes: &mut [u8]| getrandom::fill(bytes).map_err(|cause| Error::Keys(cause.to_string()));
+        let random = |bytes: &mut [u8]| getrandom::fill(bytes).map_err(|cause| Error::KeyStore(cause.to_string()));
         Self { place, master: Shared::new(master), lease: LEASE, random }
     }
 
@@ -86,11 +86,16 @@ impl KeyStore {
     /// Keys in memory that follow from the simulation's seed, with the lease of a real store.
     #[cfg(feature = "simulation")]
     pub(crate) fn simulated() -> Self {
+        Self::simulated_in(Store::memory())
+    }
+
+    #[cfg(feature = "simulation")]
+    pub(crate) fn simulated_in(store: Store) -> Self {
         let random = |bytes: &mut [u8]| {
             bytes.fill_with(|| bombay_runtime::platform::random_u64() as u8);
             Ok(())
         };
-        Self { lease: LEASE, random, ..Self::memory() }
+        Self { random, ..Self::new(Place::Store(store), MasterKey::for_memory()) }
     }
 
     /// Wraps every key anew under the present master key, and returns how many subjects have one. Buses may be running,
@@ -115,7 +120,7 @@ impl KeyStore {
     pub(crate) fn check_apart_from(&self, data: &Store) -> Result<(), Error> {
         match &self.place {
             Place::Directory(path) if data.contains(path) => {
-                Err(Error::Keys(format!("{} is in the data's directory; keep them apart", path.display())))
+                Err(Error::KeyStore(format!("{} is in the data's directory; keep them apart", path.display())))
             }
             _ => Ok(()),
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bombay::intercept::Authorize;
 use bombay::testing::AggregateTest;
-use bombay::{CommandError, Error, Past, Reason, Timestamp};
+use bombay::{CommandError, Error, PastCommand, Reason, Timestamp};
 
 use super::vault::*;
 
@@ -26,7 +26,7 @@ on_every_store! {
         vault.ask(&a, Sign).principal("ann").fact("branch", "north").await.unwrap();
         vault.ask(&a, Sign).await.unwrap();
         vault.transaction().ask(&a, Sign).principal("bob").fact("branch", "south").await.unwrap();
-        let history = [((), Past::new(long_ago, "old", &a, Sign).principal("eve"))];
+        let history = [((), PastCommand::new(long_ago, "old", &a, Sign).principal("eve"))];
         vault.backfill().run(history, |(), outcome| assert!(outcome.is_ok())).await.unwrap();
         let events: Vec<_> = vault.history::<Wallet>(&a).await.unwrap().into_iter().map(|it| it.event).skip(1).collect();
         let expected = [

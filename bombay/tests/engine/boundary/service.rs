@@ -40,15 +40,15 @@ fn service() -> Service<Vault> {
         .mutation::<Sign>("sign", MEMBER)
         .mutation::<Close>("close", CLOSE)
         .mutation::<Found>("found", MEMBER)
-        .transaction("pay", MEMBER, |who, payment: Payment, together| match payment.amount {
+        .transaction("pay", MEMBER, |who, payment: Payment, transaction| match payment.amount {
             0 => Err(Error::Invalid(format!("{} pays nothing", who.id()))),
-            65 => Ok((0..65).fold(together, |all, _| all.ask(&payment.to, Credit(1)))),
-            _ => Ok(together
+            65 => Ok((0..65).fold(transaction, |all, _| all.ask(&payment.to, Credit(1)))),
+            _ => Ok(transaction
                 .principal("ignored")
                 .ask(&payment.to, Credit(payment.amount))
                 .ask(&payment.from, Debit(payment.amount))),
         })
-        .action::<Debit>("pay")
+        .list_as_action::<Debit>("pay")
         .query_if::<Balance>("balance", MEMBER, |_, wallet, _| wallet != "c")
         .actions_if::<Wallet>("can", MEMBER, |_, wallet| wallet != "c")
         .view::<Funds>("funds", MEMBER)
@@ -214,7 +214,10 @@ async fn r06_keys_can_be_kept_apart_by_principal() {
 #[test]
 fn actions_that_name_no_mutation_are_an_error() {
     let cause = |service: Service<Vault>| service.sdl().unwrap_err().to_string();
-    assert_eq!(cause(service().action::<Debit>("typo")), "wiring: the action `typo` is no mutation of the service");
+    assert_eq!(
+        cause(service().list_as_action::<Debit>("typo")),
+        "wiring: the action `typo` is no mutation of the service"
+    );
     let empty = Service::new("vault", ByRole).actions::<Club>("can", MEMBER);
     assert_eq!(cause(empty), "wiring: `can` has no actions, since no mutation goes to `club`");
 }

@@ -247,7 +247,7 @@ fn s07_no_byte_is_read_before_authentication_or_without_a_mutation_that_takes_fi
 fn s07_uploads_at_once_are_bounded_for_each_principal() {
     run(async {
         let depot = Depot::in_directory(Site::memory());
-        let (_archive, ann) = start(&depot, service().upload_limits(UploadLimits::default().at_once(3))).await;
+        let (_archive, ann) = start(&depot, service().upload_limits(UploadLimits::default().uploads_at_once(3))).await;
         let (whole, begun) =
             ([operations(1, None), map(1), file("0", "x"), END.into()].concat(), Arc::<AtomicUsize>::default());
         let stalled = |_| {

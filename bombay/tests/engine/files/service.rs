@@ -312,12 +312,13 @@ fn a_blob_that_nothing_could_hold_or_transfer_is_refused_at_the_start() {
     run(async {
         let (site, scope) = (Site::memory(), MEMBER);
         let archive = open(site.options()).await.unwrap();
-        let in_map = service().transaction("many", scope, |_, _: ByName, together| Ok(together));
+        let in_map = service().transaction("many", scope, |_, _: ByName, transaction| Ok(transaction));
         assert!(in_map.router(&archive).unwrap_err().to_string().contains("no type for a `Blob` in a map"));
         let twice = service().view::<Shelf>("shelvesDownload", scope).router(&archive);
         assert!(twice.unwrap_err().to_string().contains("occurs twice"));
         let bank = Site::memory().bank().await;
-        let unheld = Service::new("bank", Trusting).transaction("scan", scope, |_, _: Blob, together| Ok(together));
+        let unheld =
+            Service::new("bank", Trusting).transaction("scan", scope, |_, _: Blob, transaction| Ok(transaction));
         assert!(unheld.router(&bank).unwrap_err().to_string().contains("`scan` takes a `Blob`"));
     });
 }

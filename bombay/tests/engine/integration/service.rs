@@ -93,8 +93,9 @@ const WRITE: Scope = Scope::new("write").label("Writer").description("Writes.");
 
 #[test]
 fn s19_the_same_scope_twice_is_one_and_one_key_with_two_meanings_is_refused() {
-    let service =
-        || Service::<Plain>::new("branch", Trusting).mutation::<Assign>("assign", Scope::new("write")).scope(WRITE);
+    let service = || {
+        Service::<Plain>::new("branch", Trusting).mutation::<Assign>("assign", Scope::new("write")).declare_scope(WRITE)
+    };
     let manifest =
         service().console(Scope::new("admin").platform_only()).events::<Team>("events", WRITE).manifest().unwrap();
     assert_eq!(
@@ -105,8 +106,10 @@ fn s19_the_same_scope_twice_is_one_and_one_key_with_two_meanings_is_refused() {
         ])
     );
     run(async {
-        let error =
-            service().scope(WRITE.platform_only()).router(&Plain::open(Store::memory()).await.unwrap()).unwrap_err();
+        let error = service()
+            .declare_scope(WRITE.platform_only())
+            .router(&Plain::open(Store::memory()).await.unwrap())
+            .unwrap_err();
         assert!(error.to_string().contains("the scope `write` has two meanings"), "{error}");
     });
 }
@@ -117,7 +120,7 @@ fn s19_a_service_is_not_ready_until_its_manifest_has_once_been_confirmed() {
         let (site, endpoint) = (Site::memory(), Endpoint::new());
         let start = async |scopes: &[Scope]| {
             let bus = Plain::open(site.options().integration("branch", endpoint.dial())).await.unwrap();
-            let service = scopes.iter().copied().fold(Service::new("branch", Trusting), Service::scope);
+            let service = scopes.iter().copied().fold(Service::new("branch", Trusting), Service::declare_scope);
             (Client(service.declare_scopes_to("identity").router(&bus).unwrap(), id("ann")), bus)
         };
         let identity = async || {

@@ -41,7 +41,7 @@ fn copy_of(directory: &Path) -> tempfile::TempDir {
 
 #[track_caller]
 fn assert_names<T: std::fmt::Debug>(result: Result<T, Error>, cause: &str) {
-    assert!(matches!(&result, Err(Error::Keys(why)) if why.contains(cause)), "{result:?}");
+    assert!(matches!(&result, Err(Error::KeyStore(why)) if why.contains(cause)), "{result:?}");
 }
 
 /// It would let a command pass that it cannot read.

@@ -17,7 +17,7 @@ fn service() -> Service<Club> {
         .mutation_with::<Sponsor>("sponsor", MEMBER, |who, _, Sponsor { by }| {
             Ok(Sponsor { by: by.concerning(&subject_of::<Member>(&who.id().into())) })
         })
-        .forgets("forgetMe", MEMBER, |who, ()| Ok(subject_of::<Member>(&who.id().into())))
+        .forget_mutation("forgetMe", MEMBER, |who, ()| Ok(subject_of::<Member>(&who.id().into())))
         .query::<Name>("name", MEMBER)
         .list::<Card>("cards", MEMBER)
         .events::<Member>("events", MEMBER)

@@ -43,7 +43,7 @@ fn own_routes(bus: Bus<Firm>) -> Router {
 pub fn offered() -> Service<Firm> {
     Service::new("firm", ByBranch)
         .mutation::<Credit>("credit", MEMBER)
-        .transaction("both", MEMBER, |_, sum: u32, together| Ok(together.ask(&id("a"), Credit(sum.into()))))
+        .transaction("both", MEMBER, |_, sum: u32, transaction| Ok(transaction.ask(&id("a"), Credit(sum.into()))))
         .query::<vault::Balance>("holds", MEMBER)
         .actions::<Wallet>("allowed", MEMBER)
         .workflow::<Visit>("visit", MEMBER)

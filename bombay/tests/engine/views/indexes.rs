@@ -11,7 +11,7 @@ use crate::site::{Site, until};
 async fn all_rows(query: &ViewQuery<'_, Task>, size: usize) -> Vec<(TaskId, Task)> {
     let mut pages = vec![query.page(None, size).await.unwrap()];
     while let Some(next) = &pages.last().unwrap().next {
-        let next: Cursor = next.to_string().parse().unwrap();
+        let next = Cursor::from(next.to_string());
         pages.push(query.page(Some(&next), size).await.unwrap());
         assert!(!pages.last().unwrap().rows.is_empty(), "only the last page has no `next`");
     }
@@ -154,7 +154,7 @@ on_every_store! {
 
         let of_another_order = office.view::<Task>().by(Task::BY_DUE).page(second.next.as_ref(), 5).await;
         assert!(matches!(of_another_order, Err(Error::Invalid(why)) if why.contains("none of this order")));
-        assert!(query.page(Some(&"é".parse().unwrap()), 5).await.is_err());
+        assert!(query.page(Some(&Cursor::from("é".to_owned())), 5).await.is_err());
         assert_eq!(query.page(None, 10_001).await.unwrap_err(), Error::TooMany(10_000));
     }
 

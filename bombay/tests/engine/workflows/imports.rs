@@ -2,7 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use bombay::{ConsumerOptions, Due, Error, Intents, Options, Past, Recorded, Timestamp};
+use bombay::{ConsumerOptions, Due, Error, Intents, Options, PastCommand, Recorded, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::desk::*;
@@ -85,12 +85,13 @@ fn minute(number: u32) -> Timestamp {
 }
 
 /// Each row has its minute, its pad and its text. Its tag is its index.
-fn history<B>(rows: &[(u32, &str, &str)]) -> Vec<(usize, Past<B>)>
+fn history<B>(rows: &[(u32, &str, &str)]) -> Vec<(usize, PastCommand<B>)>
 where
     Note: bombay::wiring::HandledBy<B, Target = Pad>,
 {
-    let past =
-        |&(at, pad, text): &(u32, &str, &str)| Past::new(minute(at), format!("{at} {text}"), &id(pad), note(text));
+    let past = |&(at, pad, text): &(u32, &str, &str)| {
+        PastCommand::new(minute(at), format!("{at} {text}"), &id(pad), note(text))
+    };
     rows.iter().map(past).enumerate().collect()
 }
 
@@ -279,9 +280,9 @@ async fn w09_a_command_that_was_refused_stays_refused_however_much_later_the_imp
             Bank::open(Options::new(store.clone()).replay(), Outside::default(), Outside::default()).await.unwrap();
         let (account, mut refused) = (&id("a"), Vec::new());
         let history = [
-            Past::new(minute(0), "1", account, Open),
-            Past::new(minute(1), "2", account, Withdraw(5)),
-            Past::new(minute(2), "3", account, Deposit(9)),
+            PastCommand::new(minute(0), "1", account, Open),
+            PastCommand::new(minute(1), "2", account, Withdraw(5)),
+            PastCommand::new(minute(2), "3", account, Deposit(9)),
         ];
         let report = |row, outcome: bombay::intercept::Outcome| refused.extend(outcome.err().map(|_| row));
         bank.replay().until(minute(100_000)).run(history.into_iter().enumerate(), report).await.unwrap();

@@ -14,6 +14,14 @@ describe("endpoints", () => {
     assert.match(boot("--integration-connect", "udp/127.0.0.1:1"), /`--integration-connect`: /);
   });
 
+  test("a_node_that_dials_itself_logs_no_warning", async (t) => {
+    const endpoint = `tcp/127.0.0.1:${await freePort()}`;
+    const flags = ["--cluster-listen", endpoint, "--cluster-connect", endpoint, "--log", "info,zenoh::net::runtime=debug"];
+    const { log } = await serve(t, [...migrated(), ...flags]);
+    await log.until(({ items }) => items.filter(({ message }) => /Unable to connect/.test(message)).length > 1);
+    assert.deepEqual(log.items.filter(({ level }) => ["WARN", "ERROR"].includes(level)), []);
+  });
+
   test("a4_a_metric_has_the_expiry_of_the_certificate_that_the_listener_shows", async (t) => {
     const authority = certificate("office");
     const [own, renewed, other] = [2, 20, 30].map((days) => certificate("node", { issuer: authority, names: "IP:127.0.0.1", days }));

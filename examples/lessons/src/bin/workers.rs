@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use bombay::{Actor, BoxError, Context, Msg, Pool, Reply, Supervision, Supervisor};
 
-// ANCHOR: worker
 struct Worker;
 
 #[derive(Msg)]
@@ -25,7 +24,6 @@ impl Actor for Worker {
         Ok(())
     }
 }
-// ANCHOR_END: worker
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {

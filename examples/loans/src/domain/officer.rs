@@ -78,8 +78,8 @@ impl Officer {
 
 // ANCHOR: claim
 /// The application gets its officer, and the officer the case, or neither does.
-pub fn claim<'a>(together: Transaction<'a, Desk>, loan: &LoanId, officer: &str) -> Transaction<'a, Desk> {
-    together.ask(loan, Claim).ask(&OfficerId(officer.into()), TakeCase(loan.clone())).principal(officer)
+pub fn claim<'a>(transaction: Transaction<'a, Desk>, loan: &LoanId, officer: &str) -> Transaction<'a, Desk> {
+    transaction.ask(loan, Claim).ask(&OfficerId(officer.into()), TakeCase(loan.clone())).principal(officer)
 }
 // ANCHOR_END: claim
 

@@ -1,8 +1,6 @@
 //! A position in an order of rows, as text. The texts of one order sort as its rows do.
 
-use std::convert::Infallible;
 use std::fmt::{self, Display};
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -45,12 +43,10 @@ impl Display for Cursor {
     }
 }
 
-/// Any text parses. One that is no cursor of its query fails when the page is read.
-impl FromStr for Cursor {
-    type Err = Infallible;
-
-    fn from_str(text: &str) -> Result<Self, Infallible> {
-        Ok(Self(text.into()))
+/// Any text is taken. One that is no cursor of its query fails when the page is read.
+impl From<String> for Cursor {
+    fn from(text: String) -> Self {
+        Self(text)
     }
 }
 
