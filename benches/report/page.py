@@ -3,12 +3,13 @@
 import os
 import platform
 import re
+import statistics
 import subprocess
 from pathlib import Path
 
 import chart
 import tables
-from figures import INLINE, OURS, TARGETS, Rounds, amount, median
+from figures import INLINE, OURS, Rounds, median
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGE = ROOT / "book/src/reference/performance.md"
@@ -35,30 +36,38 @@ def hardware(rounds: Rounds) -> str:
     )
 
 
+# The README's rows: the words for a workload, its name, Bombay's subject, and the peers.
+HEADLINES = (
+    ("a `tell` to an actor", "tell", OURS, ("kameo", "actix")),
+    ("an `ask`", "ask", OURS, ("kameo", "actix")),
+    ("an `ask` to an inline actor", "ask", INLINE, ("kameo", "actix")),
+    ("starting and stopping an actor", "spawn", OURS, ("kameo", "actix")),
+    ("synced commands on PostgreSQL", "durable_postgres", OURS, ("cqrs-es",)),
+    ("synced commands over HTTP, on the embedded store", "http_command", OURS, ("restate",)),
+    ("workflows of three steps, likewise", "workflow", OURS, ("restate",)),
+    ("the same on PostgreSQL", "workflow_postgres", OURS, ("dbos",)),
+)
+PRODUCTS = {"restate": "Restate", "dbos": "DBOS"}
+
+
 def headline(rounds: Rounds) -> str:
-    def of(workload: str, subject: str = OURS) -> str:
-        return amount(workload, median(rounds, workload, subject))
+    def speed(times: list[float]) -> str:
+        if statistics.median(times) < 10_000:
+            return f"{statistics.median(times):,.0f} ns ({min(times):,.0f} to {max(times):,.0f})"
+        middle, lowest, highest = (float(f"{1e9 / pick(times):.2g}") for pick in (statistics.median, max, min))
+        return f"{middle:,.0f} a second ({lowest:,.0f} to {highest:,.0f})"
 
-    def ratio(workload: str, peer: str, subject: str = OURS) -> str:
-        target = next(target for target in TARGETS if target.workload == workload and peer in target.peers)
-        return f"{target.ratio(rounds, subject):.1f}×"
+    def beside(workload: str, subject: str, peer: str) -> str:
+        # The range is that of the ratios within each round.
+        ratios = [theirs / ours for ours, theirs in zip(rounds[workload][subject], rounds[workload][peer])]
+        ratio = median(rounds, workload, peer) / median(rounds, workload, subject)
+        return f"{ratio:.1f}× {PRODUCTS.get(peer, peer)} ({min(ratios):.1f} to {max(ratios):.1f})"
 
-    def rate(workload: str) -> str:
-        return f"{round(1e9 / median(rounds, workload, OURS), -3):,.0f}"
-
-    return (
-        f"- A `tell` takes {of('tell')}: {ratio('tell', 'actix')} the speed of actix, and {ratio('tell', 'xtra')} "
-        f"that of the best of kameo, ractor and xtra. An `ask` takes {of('ask')}: {ratio('ask', 'actix')} and "
-        f"{ratio('ask', 'xtra')}. To an inline actor it takes {of('ask', INLINE)}: {ratio('ask', 'actix', INLINE)} and "
-        f"{ratio('ask', 'xtra', INLINE)}.\n"
-        f"- A service takes {rate('http_command')} synced commands a second over HTTP, "
-        f"{ratio('http_command', 'restate')} as many as Restate.\n"
-        f"- It runs {round(1e9 / median(rounds, 'workflow', OURS), -2):,.0f} workflows of three steps a second, "
-        f"{ratio('workflow', 'restate')} as many as Restate and, on PostgreSQL, {ratio('workflow_postgres', 'dbos')} as many as DBOS.\n"
-        f"- PostgreSQL takes {rate('durable_postgres')} synced commands a second, "
-        f"{ratio('durable_postgres', 'cqrs-es')} as many as with cqrs-es. The embedded store takes "
-        f"{rate('durable_fjall')}, at {ratio('durable_fjall', 'raw')} the cost of bare writes."
-    )
+    rows = [
+        [words, speed(rounds[workload][subject]), ", ".join(beside(workload, subject, peer) for peer in peers)]
+        for words, workload, subject, peers in HEADLINES
+    ]
+    return tables.table([["workload", "Bombay", "as fast as"], *rows])
 
 
 def write(rounds: Rounds) -> None:
