@@ -23,7 +23,7 @@ async fn assignments(head: &Simulated<Head>, count: u32) -> Result<(), BoxError>
 
 /// The run itself checks the mirrors against their offers.
 #[test]
-fn s13_s20_no_change_is_lost_and_each_command_takes_effect_once_with_two_replicas_on_each_side() {
+fn sim_s13_s20_no_change_is_lost_and_each_command_takes_effect_once_with_two_replicas_on_each_side() {
     let branch = Simulation::new(Branch::open).service("branch").nodes(2).seeds(0..20);
     branch.run_beside(&head(|options| options).nodes(2), async |branch, head| {
         let counter = "c".to_owned();
@@ -44,13 +44,13 @@ fn s13_s20_no_change_is_lost_and_each_command_takes_effect_once_with_two_replica
 }
 
 #[test]
-fn s13_a_mirror_agrees_with_its_source_after_either_has_gone_back() {
+fn sim_s13_a_mirror_agrees_with_its_source_after_either_has_gone_back() {
     let branch = Simulation::new(Branch::open).service("branch").rewinds().seeds(0..15);
     branch.run_beside(&head(|options| options).nodes(2).rewinds(), async |_, head| assignments(head, 25).await);
 }
 
 #[test]
-fn s13_each_tenants_rows_reach_it_while_it_is_moved_on_both_sides() {
+fn sim_s13_each_tenants_rows_reach_it_while_it_is_moved_on_both_sides() {
     let office =
         Simulation::new(|options| Franchise::open(options.require_tenant())).service("branch").database("east");
     office.seeds(0..15).run_beside(&head(Options::require_tenant).database("east"), async |office, head| {
@@ -73,7 +73,7 @@ fn s13_each_tenants_rows_reach_it_while_it_is_moved_on_both_sides() {
 }
 
 #[test]
-fn s10_a_receiver_that_goes_back_ends_with_every_event_once_and_in_order() {
+fn sim_s10_a_receiver_that_goes_back_ends_with_every_event_once_and_in_order() {
     let auditor = Simulation::new(Auditor::open).service("auditor").nodes(2).rewinds();
     Simulation::new(Till::open).service("till").nodes(2).seeds(0..20).run_beside(&auditor, async |till, auditor| {
         till.concurrently(4, async |client| {
