@@ -6,7 +6,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     fuzz::run(async {
         let store = bombay::Store::memory();
         if store.import(std::io::Cursor::new(input)).await.is_ok() {
-            let _ = fuzz::exercise(store).await;
+            let _ = fuzz::exercise(store, fuzz::sound_keys(|_| {}).await).await;
         }
     });
 });

@@ -1,16 +1,11 @@
-//! A bus on a store in which one record, stream name, key or value is replaced. The first byte says which.
+//! A bus on a store in which one record, stream name, key or value is replaced. The first two bytes say which.
 
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let [index, bytes @ ..] = input else { return };
+    let Some(change) = fuzz::replacing(input) else { return };
     fuzz::run(async {
-        let sound = fuzz::sound_store().await;
-        let store = bombay::__private::fuzz::rewrite(&sound, |number, part| {
-            if number == usize::from(*index) {
-                *part = bytes.to_vec();
-            }
-        });
-        let _ = fuzz::exercise(store.await.expect("a copy in memory")).await;
+        let (store, keys) = fuzz::sound_stores(change).await;
+        let _ = fuzz::exercise(store, keys).await;
     });
 });

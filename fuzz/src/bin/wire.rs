@@ -4,7 +4,7 @@
 
 libfuzzer_sys::fuzz_target!(|frame: &[u8]| {
     fuzz::run(async {
-        let pantry = fuzz::domain::Pantry::open(bombay::Store::memory()).await.expect("an empty store opens");
+        let pantry = fuzz::empty_pantry().await;
         bombay::__private::fuzz::receive(&pantry, frame).await.expect("every frame gets a readable answer");
     });
 });
