@@ -140,3 +140,84 @@ impl Group {
         Ok(true)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+    use crate::store::port::{Append, Note};
+
+    /// A store in which the stream `old` ends at version 4, and the logical clock is at 7.
+    #[derive(Default)]
+    struct Stored {
+        cells_read: Cell<usize>,
+    }
+
+    impl StoredData for Stored {
+        fn ends_at(&self, stream: &[u8], version: Version) -> Result<bool, Error> {
+            Ok(version.get() == if stream == b"old" { 4 } else { 0 })
+        }
+
+        fn cell(&self, _: Table, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+            self.cells_read.set(self.cells_read.get() + 1);
+            Ok((key == CLOCK).then(|| codec::encode(&7_u64).unwrap()))
+        }
+    }
+
+    /// Adds a commit that restores a record for each stream and version. Version zero makes a note.
+    fn restore(group: &mut Group, records: &[(&str, u64)]) {
+        let restored = records.iter().zip(group.head.get() + 1..).map(|(&(stream, version), position)| Record {
+            position: Position::new(position),
+            stream: stream.into(),
+            version: Version::new(version),
+            body: Vec::new(),
+        });
+        group.add(Commit { restored: restored.collect(), ..Commit::default() }, &Stored::default()).unwrap();
+    }
+
+    #[test]
+    fn a_restored_stream_starts_late_only_if_its_very_first_event_is_above_version_1() {
+        let mut group = Group::after(Position::ZERO);
+        restore(&mut group, &[("whole", 1), ("purged", 0), ("purged", 3), ("purged", 4), ("whole", 2), ("old", 5)]);
+        restore(&mut group, &[("whole", 3), ("purged", 5)]);
+        assert_eq!(group.late_starts, [(b"purged".to_vec(), Version::new(3))]);
+    }
+
+    #[test]
+    fn an_append_must_follow_the_events_that_its_group_restores() {
+        let mut group = Group::after(Position::ZERO);
+        restore(&mut group, &[("new", 1), ("new", 2), ("new", 0)]);
+        let mut append_after = |version| {
+            let append = Append { stream: b"new".into(), after: Version::new(version), bodies: vec![Vec::new()] };
+            group.add(Commit { appends: vec![append], ..Commit::default() }, &Stored::default())
+        };
+        assert_eq!(append_after(0), Err(CommitError::Conflict));
+        assert_eq!(append_after(2), Ok(Position::new(4)));
+    }
+
+    #[test]
+    fn the_stored_clock_is_read_at_most_once_and_written_only_when_it_rises() {
+        let (mut group, stored) = (Group::after(Position::ZERO), Stored::default());
+        let mut reads_and_write = |clock| {
+            group.add(Commit { clock, ..Commit::default() }, &stored).unwrap();
+            let written = group.writes.values().flatten().next().map(|bytes| codec::decode::<u64>(bytes).unwrap());
+            (stored.cells_read.get(), written)
+        };
+        assert_eq!(reads_and_write(0), (0, None));
+        assert_eq!(reads_and_write(7), (1, None));
+        assert_eq!(reads_and_write(9), (1, Some(9)));
+        assert_eq!(reads_and_write(8), (1, Some(9)));
+    }
+
+    #[test]
+    fn bodies_keys_and_values_all_count_towards_the_size_of_a_group() {
+        let mut commit =
+            Commit { notes: vec![Note { stream: b"s".into(), body: vec![0; 1_000] }], ..Commit::default() };
+        commit.put(Table::Rows, vec![0; 20], vec![0; 300]);
+        commit.delete(Table::Rows, vec![0; 4]);
+        let mut group = Group::after(Position::ZERO);
+        group.add(commit, &Stored::default()).unwrap();
+        assert_eq!(group.bytes, 1_324);
+    }
+}

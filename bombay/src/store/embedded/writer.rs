@@ -203,3 +203,90 @@ impl Drop for Writer {
         self.readers.send_replace(None);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use tempfile::TempDir;
+    use tokio::sync::oneshot;
+
+    use super::*;
+    use crate::store::port::Append;
+
+    type Answer = oneshot::Receiver<Result<Position, CommitError>>;
+
+    fn open(folder: &TempDir) -> Writer {
+        Writer::open(folder.path(), Access::ReadWrite, FormatChange::CreateIn(Format::NEWEST)).unwrap().0
+    }
+
+    fn first_event_of(stream: &str) -> Commit {
+        let append = Append { stream: stream.into(), after: Version::ZERO, bodies: vec![Vec::new()] };
+        Commit { appends: vec![append], ..Commit::default() }
+    }
+
+    /// Queues `commits` and has one group written. Returns the answers of the commits that the group has taken.
+    fn write_one_group(writer: &mut Writer, commits: Vec<Commit>, runtime: Option<&Handle>) -> Vec<Answer> {
+        let ((jobs, mut queue), mut answers) = (mpsc::channel(commits.len()), Vec::new());
+        for commit in commits {
+            let (reply, answer) = Reply::channel();
+            assert!(jobs.try_send(Job::Commit(commit, reply)).is_ok());
+            answers.push(answer);
+        }
+        writer.commit_group(queue.try_recv().unwrap(), &mut queue, runtime);
+        answers.truncate(answers.len() - queue.len());
+        answers
+    }
+
+    fn commit(writer: &mut Writer, commit: Commit) -> Result<Position, CommitError> {
+        write_one_group(writer, vec![commit], None)[0].try_recv().unwrap()
+    }
+
+    #[test]
+    fn a_group_takes_what_is_queued_up_to_its_limits_of_commits_and_bytes() {
+        let folder = TempDir::new().unwrap();
+        let mut writer = open(&folder);
+        assert_eq!(write_one_group(&mut writer, vec![Commit::default(); GROUP_COMMITS + 2], None).len(), GROUP_COMMITS);
+        let mut large = Commit::default();
+        large.put(Table::Rows, vec![0], vec![0; GROUP_BYTES / 64 - 1]);
+        assert_eq!(write_one_group(&mut writer, vec![large; 66], None).len(), 64);
+    }
+
+    #[test]
+    fn a_single_caller_is_answered_directly_and_several_by_one_task_on_their_runtime() {
+        let (folder, runtime) =
+            (TempDir::new().unwrap(), tokio::runtime::Builder::new_current_thread().build().unwrap());
+        let mut writer = open(&folder);
+        let mut single = write_one_group(&mut writer, vec![first_event_of("a")], Some(runtime.handle()));
+        assert_eq!(single[0].try_recv(), Ok(Ok(Position::new(1))));
+
+        let several = write_one_group(&mut writer, ["b", "c"].map(first_event_of).into(), Some(runtime.handle()));
+        assert_eq!(runtime.metrics().num_alive_tasks(), 1);
+        let answers = runtime.block_on(futures_util::future::try_join_all(several)).unwrap();
+        assert_eq!(answers, [Ok(Position::new(2)), Ok(Position::new(3))]);
+    }
+
+    #[test]
+    fn the_high_water_mark_is_written_when_the_log_grows_and_only_then() {
+        let folder = TempDir::new().unwrap();
+        let (mut writer, mark) = (open(&folder), folder.path().join("MARK"));
+        commit(&mut writer, first_event_of("a")).unwrap();
+        assert_eq!(HighWaterMark::open(&mark).unwrap().1, Position::new(1));
+        fs::write(&mark, []).unwrap();
+        commit(&mut writer, Commit::default()).unwrap();
+        assert!(fs::read(&mark).unwrap().is_empty());
+    }
+
+    #[test]
+    fn the_cache_of_versions_is_cleared_beyond_its_limit_and_a_stale_append_still_conflicts() {
+        let folder = TempDir::new().unwrap();
+        let mut writer = open(&folder);
+        let others = (0..MAX_CACHED_VERSIONS).map(|number| (number.to_be_bytes().to_vec(), Version::ZERO));
+        writer.last_versions.extend(others);
+        commit(&mut writer, first_event_of("a")).unwrap();
+        assert_eq!(writer.last_versions.len(), MAX_CACHED_VERSIONS + 1);
+        commit(&mut writer, first_event_of("b")).unwrap();
+        assert_eq!(writer.last_versions.len(), 1);
+        assert_eq!(commit(&mut writer, first_event_of("a")), Err(CommitError::Conflict));
+    }
+}

@@ -258,3 +258,144 @@ impl Group {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::port::Append;
+
+    fn append(stream: &str, after: u64, events: usize) -> Commit {
+        let append = Append { stream: stream.into(), after: Version::new(after), bodies: vec![stream.into(); events] };
+        Commit { appends: vec![append], ..Commit::default() }
+    }
+
+    fn expect_absent(key: &str) -> Commit {
+        let mut commit = Commit::default();
+        commit.expect(Table::Marks, key.into(), None);
+        commit
+    }
+
+    fn put(key: &str) -> Commit {
+        let mut commit = Commit::default();
+        commit.put(Table::Marks, key.into(), Vec::new());
+        commit
+    }
+
+    fn group_of(commit: Commit) -> Group {
+        let mut group = Group::default();
+        group.add(commit).unwrap();
+        group
+    }
+
+    #[test]
+    fn commits_share_a_group_unless_one_changes_what_the_other_uses_or_imports_records() {
+        let record = Record { position: Position::new(1), stream: b"i".into(), version: Version::ZERO, body: vec![] };
+        let pairs = [
+            ("two streams", append("a", 0, 1), append("b", 0, 1), true),
+            ("one stream", append("a", 0, 1), append("a", 1, 1), false),
+            ("two entries", put("a"), put("b"), true),
+            ("two writes", put("a"), put("a"), false),
+            ("a write and a check", put("a"), expect_absent("a"), false),
+            ("two checks", expect_absent("a"), expect_absent("a"), true),
+            ("an import", Commit { restored: vec![record], ..Commit::default() }, put("a"), false),
+        ];
+        for (case, one, other, share) in pairs {
+            assert_eq!(group_of(one.clone()).is_independent_of(&other), share, "{case}");
+            assert_eq!(group_of(other).is_independent_of(&one), share, "{case}, in reverse");
+        }
+    }
+
+    #[test]
+    fn a_version_check_is_left_to_the_unique_index_only_where_that_would_refuse_a_stale_one() {
+        let is_checked = |commit| !group_of(commit).expected_versions.0.is_empty();
+        let incarnation = Some(Landmark::default().incarnation);
+        assert!(!is_checked(Commit { incarnation, ..append("a", 3, 1) }));
+        assert!(is_checked(Commit { incarnation, ..append("a", 3, 0) }), "no event goes into the index");
+        assert!(is_checked(Commit { incarnation, may_meet_purge: true, ..append("a", 3, 1) }));
+        assert!(is_checked(append("a", 3, 1)), "the version may be from before a restore");
+    }
+
+    #[cfg(feature = "cluster")]
+    mod on_a_server {
+        use super::*;
+        use crate::domain::projection::Statement;
+        use crate::store::format::Format;
+        use crate::store::leases::{Epoch, Fence};
+        use crate::store::partition::Partition;
+        use crate::store::port::{CLOCK, Port, Read};
+        use crate::store::postgres::{Postgres, PostgresStore};
+        use crate::store::{Access, FormatChange};
+
+        async fn open() -> PostgresStore {
+            let url = std::env::var("BOMBAY_POSTGRES").expect("run this under .ci/with-postgres");
+            let settings = Postgres::new(url).schema(format!("group_{:x}", bombay_runtime::platform::random_u64()));
+            PostgresStore::open(&settings, Access::ReadWrite, FormatChange::CreateIn(Format::NEWEST)).await.unwrap()
+        }
+
+        fn with_stale_fence(commit: Commit) -> Commit {
+            Commit { fences: vec![Fence { partition: Partition::numbered(0), epoch: Epoch(-1) }], ..commit }
+        }
+
+        #[tokio::test]
+        async fn the_commits_that_fail_in_a_group_take_no_position_and_are_not_shown_to_readers() {
+            let store = open().await;
+            let mut group = Group::after(store.timeline.landmark());
+            for commit in [append("a", 0, 2), append("b", 5, 1), with_stale_fence(append("c", 0, 1)), append("d", 0, 3)]
+            {
+                group.add(commit).unwrap();
+            }
+            let PostgresStore { readers, commit_sql, timeline, just_written, .. } = &store;
+            let answers = group.commit(readers, commit_sql, Some((1, 1)), timeline, just_written).await;
+            let (conflict, moved) = (CommitError::Conflict, CommitError::Refused(Error::Moved));
+            assert_eq!(answers, [Ok(Position::new(2)), Err(conflict), Err(moved), Ok(Position::new(5))]);
+
+            let Landmark { incarnation, head, .. } = timeline.landmark();
+            assert_eq!(head, Position::new(5));
+            let kept = just_written.take(incarnation, Position::ZERO, head, 9).unwrap();
+            assert_eq!(kept.items, store.freeze().await.unwrap().log(Position::ZERO, 9).await.unwrap().items);
+            assert_eq!(store.get(Table::Marks, CLOCK).await, Ok(None), "no commit had a clock");
+        }
+
+        #[tokio::test]
+        async fn a_commit_with_sql_tells_a_conflict_from_a_lost_lease() {
+            let store = open().await;
+            let statements = vec![(Position::new(1), Statement { sql: "SELECT 1", arguments: Vec::new() })];
+            let stale = Commit { statements, ..append("a", 5, 1) };
+            assert_eq!(store.commit(stale.clone()).await, Err(CommitError::Conflict));
+            assert_eq!(store.commit(with_stale_fence(stale)).await, Err(CommitError::Refused(Error::Moved)));
+        }
+
+        #[tokio::test]
+        async fn a_refusal_after_a_lost_answer_leaves_the_outcome_unknown_unless_the_server_would_recognise_the_group()
+        {
+            const LOST: &str = "08006";
+            const DUPLICATE: &str = "23505";
+            const CONFLICT: &str = "BB002";
+            const RESTORED: &str = "BB004";
+
+            let store = open().await;
+            let PostgresStore { readers, schema, commit_sql, timeline, just_written, .. } = &store;
+            let setup = readers.detached_connection().await.unwrap();
+            let script = format!(
+                "CREATE SEQUENCE {schema}.attempt;
+                 CREATE FUNCTION {schema}.fail(codes text[]) RETURNS boolean LANGUAGE plpgsql AS $$
+                 BEGIN RAISE USING ERRCODE = codes[nextval('{schema}.attempt')]; END $$"
+            );
+            setup.batch_execute(&script).await.unwrap();
+            // Each attempt fails with the next of `codes`.
+            let error_after = async |codes: &[&str], id| {
+                setup.batch_execute(&format!("SELECT setval('{schema}.attempt', 1, false)")).await.unwrap();
+                let sql = format!("{commit_sql} WHERE {schema}.fail('{{{}}}')", codes.join(","));
+                let mut group = Group::after(timeline.landmark());
+                group.add(append("a", 0, 1)).unwrap();
+                group.commit(readers, &sql, id, timeline, just_written).await.remove(0).unwrap_err()
+            };
+            assert_eq!(error_after(&[RESTORED], None).await, CommitError::Outdated);
+            assert_eq!(error_after(&[LOST, RESTORED], Some((1, 1))).await, CommitError::Outdated);
+            for codes in [&[LOST, CONFLICT][..], &[LOST, DUPLICATE, RESTORED]] {
+                let error = error_after(codes, None).await;
+                assert!(matches!(error, CommitError::Unknown(_)), "{codes:?}: {error:?}");
+            }
+        }
+    }
+}

@@ -58,3 +58,40 @@ fn fits(group: &Group, job: &Job) -> bool {
     let Job::Commit(commit, _) = job else { return true };
     group.len() == 0 || (group.len() < GROUP_COMMITS && group.bytes < GROUP_BYTES && group.is_independent_of(commit))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::port::{Note, Table};
+
+    /// How many of `commits` an empty group takes.
+    fn taken(commits: Vec<Commit>) -> usize {
+        let mut group = Group::default();
+        for commit in commits {
+            if !fits(&group, &Job::Commit(commit.clone(), Reply::channel().0)) {
+                break;
+            }
+            group.add(commit).unwrap();
+        }
+        group.len()
+    }
+
+    #[test]
+    fn a_group_takes_commits_up_to_its_limits_of_commits_and_bytes() {
+        assert_eq!(taken(vec![Commit::default(); GROUP_COMMITS + 2]), GROUP_COMMITS);
+        let quarter = |key| {
+            let note = Note { stream: vec![key], body: vec![0; GROUP_BYTES / 8] };
+            let mut commit = Commit { notes: vec![note], ..Commit::default() };
+            commit.put(Table::Rows, vec![key], vec![0; GROUP_BYTES / 8]);
+            commit
+        };
+        assert_eq!(taken((0..6).map(quarter).collect()), 4);
+    }
+
+    #[test]
+    fn a_commit_that_depends_on_an_earlier_one_waits_for_the_next_group() {
+        let mut commit = Commit::default();
+        commit.put(Table::Rows, b"key".into(), Vec::new());
+        assert_eq!(taken(vec![commit; 2]), 1);
+    }
+}
