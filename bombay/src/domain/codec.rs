@@ -83,6 +83,16 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     decode_as(bytes, type_name::<T>())
 }
 
+/// Like [`decode`], for a value that is encoded again as the condition of a commit. It refuses any bytes but the value's
+/// own, since with those the commit would conflict, and be tried again, for ever.
+pub(crate) fn decode_exact<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
+    let value = decode(bytes)?;
+    if encode(&value)? != bytes {
+        return Err(Error::Unreadable(format!("`{}`: it is not as Bombay writes it", type_name::<T>())));
+    }
+    Ok(value)
+}
+
 /// Encodes what an effect has returned. `()` takes no bytes, as in the answers of effects that can return nothing.
 pub(crate) fn encode_returned<T: Stored>(value: &T) -> Result<Vec<u8>, Error> {
     if is_unit::<T>() { Ok(Vec::new()) } else { encode_value(value) }
@@ -135,6 +145,14 @@ mod tests {
     use serde::Deserialize;
 
     use super::*;
+
+    #[test]
+    fn an_exact_value_has_only_its_own_bytes() {
+        assert_eq!(decode_exact::<u64>(&[5]), Ok(5));
+        for bytes in [[5, 0], [0x18, 5]] {
+            assert!(matches!(decode_exact::<u64>(&bytes), Err(Error::Unreadable(_))));
+        }
+    }
 
     #[derive(Debug, PartialEq, Serialize, Deserialize)]
     struct Nest {

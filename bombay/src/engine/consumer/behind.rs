@@ -107,5 +107,5 @@ fn parse((key, value): &Entry, prefix_bytes: usize) -> Result<(Tenant, Partition
     let rest = &key[prefix_bytes..];
     let &[index, author] = tenant::bare(rest) else { return Err(Error::Unreadable("the key of a mark".into())) };
     let author = if author == Author::Move as u8 { Author::Move } else { Author::Runner };
-    Ok((Tenant::of(rest), Partition::numbered(index), author, codec::decode(value)?))
+    Ok((Tenant::of(rest), Partition::numbered(index), author, codec::decode_exact(value)?))
 }

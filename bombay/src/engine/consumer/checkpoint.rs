@@ -64,8 +64,9 @@ impl Checkpoint {
         let range = KeyRange { from: key(consumer, None), until: Some([consumer.as_bytes(), &[1]].concat()) };
         let stored: BTreeMap<_, _> =
             store.entries(Table::Checkpoints, range, 2 * Partition::COUNT).await?.into_iter().collect();
-        let found = every_slot()
-            .filter_map(|slot| Some(codec::decode(stored.get(&key(consumer, slot))?).map(|position| (slot, position))));
+        let found = every_slot().filter_map(|slot| {
+            Some(codec::decode_exact(stored.get(&key(consumer, slot))?).map(|position| (slot, position)))
+        });
         let followed = stored.get(&followed_key(consumer)).map(|bytes| codec::decode(bytes)).transpose()?;
         Ok(Self(found.collect::<Result<_, _>>()?, followed))
     }

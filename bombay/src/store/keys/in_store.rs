@@ -66,9 +66,9 @@ impl InStore {
 
 impl KeyTable for InStore {
     fn get(&self, id: KeyId, _: IfMissing) -> Pending<'_, Option<Slot>> {
-        Box::pin(
-            async move { self.port().get(Table::Marks, &key(&id.0)).await?.as_deref().map(codec::decode).transpose() },
-        )
+        Box::pin(async move {
+            self.port().get(Table::Marks, &key(&id.0)).await?.as_deref().map(codec::decode_exact).transpose()
+        })
     }
 
     fn swap(&self, id: KeyId, from: Option<Slot>, to: Slot) -> Pending<'_, bool> {

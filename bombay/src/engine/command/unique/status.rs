@@ -44,14 +44,14 @@ pub(crate) async fn rules_at_rest(store: &dyn Port) -> Result<Option<Vec<[u8; 8]
 
 impl Status {
     pub(super) async fn read(store: &dyn Port, rule: RuleId) -> Result<Option<Self>, Error> {
-        store.get(Table::Marks, &key(rule)).await?.as_deref().map(codec::decode).transpose()
+        store.get(Table::Marks, &key(rule)).await?.as_deref().map(codec::decode_exact).transpose()
     }
 
     /// The statuses of all rules that any release has built.
     pub(super) async fn read_all(store: &dyn Port) -> Result<Vec<(RuleId, Self)>, Error> {
         let entries = store.entries(Table::Marks, KeyRange::prefix(PREFIX), MAX_ITEMS).await?;
         let entries = entries.iter().filter_map(|(key, value)| Some((RuleId(*key.last_chunk()?), value)));
-        entries.map(|(rule, value)| Ok((rule, codec::decode(value)?))).collect()
+        entries.map(|(rule, value)| Ok((rule, codec::decode_exact(value)?))).collect()
     }
 
     /// Makes `commit` change the status of `rule` from `was` to `now`, or conflict.
