@@ -36,6 +36,11 @@ fn key(rule: RuleId) -> Vec<u8> {
     [PREFIX, &rule.0].concat()
 }
 
+/// It is `None` for a damaged key. No change to the rule that it resembles would ever remove it.
+fn rule_of(key: &[u8]) -> Option<RuleId> {
+    key.strip_prefix(PREFIX)?.try_into().ok().map(RuleId)
+}
+
 /// The ids of the rules that `store` has, or `None` while the holders of one are being built, caught up or deleted.
 pub(crate) async fn rules_at_rest(store: &dyn Port) -> Result<Option<Vec<[u8; 8]>>, Error> {
     let is_at_rest = |status: Status| status.phase == Phase::Built && status.stale == Partitions::NONE;
@@ -50,7 +55,7 @@ impl Status {
     /// The statuses of all rules that any release has built.
     pub(super) async fn read_all(store: &dyn Port) -> Result<Vec<(RuleId, Self)>, Error> {
         let entries = store.entries(Table::Marks, KeyRange::prefix(PREFIX), MAX_ITEMS).await?;
-        let entries = entries.iter().filter_map(|(key, value)| Some((RuleId(*key.last_chunk()?), value)));
+        let entries = entries.iter().filter_map(|(key, value)| Some((rule_of(key)?, value)));
         entries.map(|(rule, value)| Ok((rule, codec::decode_exact(value)?))).collect()
     }
 
@@ -65,5 +70,17 @@ impl Status {
         commit.expect(Table::Marks, key(rule), encode(was)?);
         commit.writes.push(Cell { table: Table::Marks, key: key(rule), value: encode(now)? });
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_of_another_length_names_no_rule() {
+        let sound = key(RuleId([7; 8]));
+        assert_eq!(rule_of(&sound).map(|rule| rule.0), Some([7; 8]));
+        assert!(rule_of(&[&sound[..], &[0]].concat()).is_none() && rule_of(&sound[..sound.len() - 1]).is_none());
     }
 }
