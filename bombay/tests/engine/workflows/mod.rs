@@ -4,7 +4,7 @@ mod calls;
 mod change;
 #[cfg(feature = "cluster")]
 mod cluster;
-mod desk;
+pub mod desk;
 mod effects;
 mod fixture;
 mod imports;

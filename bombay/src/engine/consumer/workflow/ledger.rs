@@ -119,3 +119,82 @@ impl Ledger {
         self.size.entries > MAX_ENTRIES || self.size.bytes > MAX_BYTES
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::panic::Location;
+
+    use serde_bytes::ByteBuf;
+
+    use super::*;
+    use crate::engine::journal::workflow::{Arrival, Awaited};
+
+    fn entry(input: Input) -> Entry {
+        let (opened, closed, withdrawn, changes, end) = Default::default();
+        Entry { input, time: Timestamp::MIN, opened, closed, withdrawn, changes, end }
+    }
+
+    fn started(carried: usize) -> Entry {
+        let (input, carried) = (ByteBuf::new(), vec![Arrival::Signal("poke".into(), ByteBuf::new()); carried]);
+        entry(Input::Started(Start {
+            input,
+            seed: 0,
+            first_step: 1,
+            parent: None,
+            depth: 0,
+            carried,
+            is_cancelled: false,
+        }))
+    }
+
+    fn sleep() -> Step {
+        Step::Wait { what: Awaited::Time, until: Some(Timestamp::MAX) }
+    }
+
+    fn child() -> Step {
+        Step::Child(ByteBuf::from("child"))
+    }
+
+    /// A ledger whose open steps are a sleep, with the number 1, and a child.
+    fn waiting() -> Ledger {
+        let mut ledger = Ledger::default();
+        ledger.add(&Entry { opened: vec![(1, sleep()), (2, child())], ..started(0) }, 0);
+        ledger
+    }
+
+    #[test]
+    fn a_step_that_has_ended_is_not_cancelled_with_those_that_it_has_beaten() {
+        let actions =
+            |input| waiting().actions(b"parent", &Entry { closed: vec![1, 2], ..entry(input) }, BTreeMap::new());
+        assert!(matches!(actions(Input::Fired(1))[..], [Action::Send(_, Message::Cancel(_))]));
+        assert!(matches!(actions(Input::ChildEnded(2, Ok(ByteBuf::new())))[..], [Action::ClearTimer(1, ..)]));
+    }
+
+    #[test]
+    fn a_step_is_cancelled_only_once() {
+        let (mut ledger, cancelled) = (waiting(), Entry { withdrawn: vec![2], ..entry(Input::Cancelled) });
+        let actions = ledger.actions(b"parent", &cancelled, BTreeMap::new());
+        assert!(matches!(actions[..], [Action::Send(_, Message::Cancel(_))]));
+        ledger.add(&cancelled, 0);
+        assert!(ledger.actions(b"parent", &cancelled, BTreeMap::new()).is_empty());
+    }
+
+    #[test]
+    fn nothing_is_done_for_a_step_that_is_opened_and_dropped_in_one_turn() {
+        let opened = |step| Opened { step, place: Location::caller(), payload: Vec::new(), command: None };
+        let steps = BTreeMap::from([(1, opened(sleep())), (2, opened(child())), (3, opened(sleep()))]);
+        let actions = Ledger::default().actions(b"parent", &Entry { closed: vec![1, 2], ..started(0) }, steps);
+        assert!(matches!(actions[..], [Action::SetTimer(3, _)]));
+    }
+
+    #[test]
+    fn a_journal_is_full_beyond_either_bound_and_what_a_run_carries_over_counts() {
+        let mut ledger = Ledger::default();
+        for (carried, bytes) in [(MAX_ENTRIES - 1, 1), (0, MAX_BYTES)] {
+            ledger.add(&started(carried), bytes);
+            assert!(!ledger.is_full());
+            ledger.add(&entry(Input::Cancelled), 1);
+            assert!(ledger.is_full());
+        }
+    }
+}

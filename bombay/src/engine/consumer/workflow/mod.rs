@@ -319,3 +319,43 @@ fn trim(instances: &mut Instances) {
     let fits = |(_, instance): &(_, Instance)| room.checked_sub(bytes(instance)).map(|left| room = left).is_some();
     instances.extend(all.into_iter().filter(fits).take(MAX_KEPT / 2));
 }
+
+#[cfg(test)]
+mod tests {
+    use super::ledger::JournalSize;
+    use super::*;
+
+    /// Trims instances whose journals have these numbers of entries and bytes. Gives the entries of those that stay.
+    fn kept_of(sizes: impl IntoIterator<Item = (usize, usize)>) -> Vec<usize> {
+        let definition = Shared::new(Definition {
+            name: "idle",
+            begin: |_, _, _| Err(Error::NotFound),
+            sources: Vec::new(),
+            commands: Vec::new(),
+            signals: Vec::new(),
+            children: Vec::new(),
+        });
+        let mut instances = Instances::new();
+        for (entries, bytes) in sizes {
+            let mut process = Process::new(definition.clone(), Vec::new(), Version::ZERO);
+            process.ledger.size = JournalSize { entries, bytes };
+            instances.insert(instances.len().to_be_bytes().into(), Instance { summary: None, process });
+        }
+        trim(&mut instances);
+        instances.values().map(|instance| instance.process.ledger.size.entries).collect()
+    }
+
+    #[test]
+    fn of_too_many_instances_the_half_with_the_longest_journals_stays_in_memory() {
+        let small = |count: usize| kept_of((1..=count).map(|entries| (entries, 100)));
+        assert_eq!(small(MAX_KEPT).len(), MAX_KEPT);
+        assert_eq!(small(MAX_KEPT + 1), Vec::from_iter(MAX_KEPT / 2 + 2..=MAX_KEPT + 1));
+    }
+
+    #[test]
+    fn of_too_many_bytes_the_longest_journals_that_fit_in_half_the_room_stay_in_memory() {
+        let eighth = MAX_KEPT_BYTES / 8;
+        assert_eq!(kept_of([(1, eighth), (2, 4 * eighth), (3, 3 * eighth)]), [1, 2, 3]);
+        assert_eq!(kept_of([(1, eighth), (2, 4 * eighth + 1), (3, 3 * eighth)]), [1, 3]);
+    }
+}

@@ -98,3 +98,39 @@ impl Display for Message {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_bytes::ByteBuf;
+
+    use super::*;
+    use crate::Timestamp;
+    use crate::domain::failed::Failed;
+
+    fn encoded(value: impl serde::Serialize) -> ByteBuf {
+        codec::encode(&value).unwrap().into()
+    }
+
+    #[test]
+    fn an_entry_is_named_after_how_its_workflow_ends_or_else_after_its_input() {
+        let name = |input, ending: Option<Ending>| {
+            let (opened, closed, withdrawn, changes) = Default::default();
+            let end = ending.map(End::Finished);
+            Entry { input, time: Timestamp::MIN, opened, closed, withdrawn, changes, end }.name()
+        };
+        assert_eq!(name(Input::Fired(1), None), "Woke");
+        assert_eq!(name(Input::Fired(1), Some(Ok(encoded(7)))), "Finished");
+        assert_eq!(name(Input::Cancelled, None), "Cancelled");
+        assert_eq!(name(Input::Cancelled, Some(Err(Failed::Cancelled))), "Failed");
+        assert_eq!(name(Input::Terminated, Some(Err(Failed::Terminated))), "Terminated");
+    }
+
+    #[test]
+    fn a_message_shows_its_value_or_how_the_child_has_ended() {
+        let ended = |ending| Message::ChildEnded(3, ending).to_string();
+        assert_eq!(ended(Ok(encoded(()))), "the child of step 3 returned");
+        assert_eq!(ended(Ok(encoded(7))), "the child of step 3 returned 7");
+        assert_eq!(ended(Err(Failed::Cancelled)), "the child of step 3 failed: it was cancelled");
+        assert_eq!(Message::Signal("poke".into(), encoded(7)).to_string(), "7");
+    }
+}
