@@ -5,4 +5,4 @@ mod amounts;
 pub mod round_trips;
 mod sharing;
 mod split;
-mod window;
+pub mod window;

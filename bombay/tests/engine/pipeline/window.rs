@@ -15,26 +15,26 @@ const SECOND: Duration = Duration::from_secs(1);
 
 /// Notes each text that it is given. It waits while the text is among the `held`, and fails on a breakage.
 #[derive(Clone, Default)]
-struct Index {
+pub struct Index {
     given: Arc<Mutex<Vec<String>>>,
-    held: watch::Sender<BTreeSet<String>>,
-    failures: watch::Sender<usize>,
+    pub held: watch::Sender<BTreeSet<String>>,
+    pub failures: watch::Sender<usize>,
 }
 
 impl Index {
-    fn holding(texts: &[&str]) -> Self {
+    pub fn holding(texts: &[&str]) -> Self {
         Self { held: watch::Sender::new(texts.iter().copied().map(id).collect()), ..Self::default() }
     }
 
-    fn release(&self) {
+    pub fn release(&self) {
         self.held.send_replace(BTreeSet::new());
     }
 
-    fn given(&self) -> Vec<String> {
+    pub fn given(&self) -> Vec<String> {
         self.given.lock().unwrap().clone()
     }
 
-    async fn until_given(&self, texts: usize) {
+    pub async fn until_given(&self, texts: usize) {
         until(async || self.given().len() >= texts).await;
     }
 }
@@ -55,15 +55,15 @@ impl Receives<Journal> for Index {
 }
 
 #[bombay::command_bus(routes(Journal: [Write]), sinks(Index: [Journal]))]
-struct Desk;
+pub struct Desk;
 
 impl Desk {
-    async fn with(options: Options, sink: ConsumerOptions, index: &Index) -> Self {
+    pub async fn with(options: Options, sink: ConsumerOptions, index: &Index) -> Self {
         Self::open(options.consumer::<Index>(sink), index.clone()).await.unwrap()
     }
 
     /// Writes each text under its first letter.
-    async fn write(&self, texts: &[&str]) {
+    pub async fn write(&self, texts: &[&str]) {
         for text in texts {
             self.ask(&id(&text[..1]), Write(id(text))).await.unwrap();
         }
