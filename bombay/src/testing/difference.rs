@@ -6,6 +6,10 @@ use std::fmt::Debug;
 pub(super) fn assert_same<T: Debug + PartialEq + ?Sized>(what: &str, expected: &T, actual: &T) {
     if expected != actual {
         let (expected, actual) = (format!("{expected:#?}\n"), format!("{actual:#?}\n"));
+        assert!(
+            expected != actual,
+            "{what} differ in something that `Debug` does not show, such as the value or the subject of a `Personal`:\n{actual}"
+        );
         let lines = similar::TextDiff::from_lines(&expected, &actual);
         panic!("{what} differ (- expected, + actual):\n{}", lines.unified_diff().context_radius(8));
     }

@@ -3,6 +3,7 @@
 mod aggregate;
 mod clock;
 mod difference;
+mod personal;
 mod saga;
 pub(crate) mod schema;
 mod workflow;

@@ -11,10 +11,12 @@ use nexus::EventOf;
 
 use super::TestClock;
 use super::difference::{assert_same, or_fail};
+use super::personal::{as_if_sealed, in_the_clear};
 use crate::bus::answer::StoredRefusal;
 use crate::bus::stream::{self, StreamKind};
 use crate::domain::call::Returns;
 use crate::domain::key::{id_bytes, stored_key};
+use crate::domain::personal::refuse_plain;
 use crate::domain::{codec, event};
 use crate::engine::consumer::workflow::definition::{AskedBy, ChildOf, Definition, HeardBy, SignalOf, instance_of};
 use crate::engine::consumer::workflow::inputs::started;
@@ -116,7 +118,7 @@ impl<W: Workflow> WorkflowTest<W> {
     #[track_caller]
     pub fn start(self, input: W::Input) -> Self {
         assert!(self.entries.is_empty(), "the workflow has been started already");
-        self.start_with(or_fail(codec::encode_value(&input)))
+        self.start_with(given(&input))
     }
 
     #[track_caller]
@@ -136,7 +138,7 @@ impl<W: Workflow> WorkflowTest<W> {
             position: Position::new(self.events),
             stream: StreamKind::Aggregate.stream(A::NAME, &or_fail(id_bytes(id))),
             version: Version::new(self.events),
-            body: or_fail(body.encode(Format::Two)),
+            body: or_fail(Body { payload: as_if_sealed(body.payload), ..body }.encode(Format::Two)),
         };
         let decoded = Decoded::new(record.clone());
         let instance = or_fail(self.definition.key_of(&decoded)).map(|key| StreamKind::Saga.stream(W::NAME, &key));
@@ -151,7 +153,7 @@ impl<W: Workflow> WorkflowTest<W> {
     /// Sends a signal.
     #[track_caller]
     pub fn signal<S: SignalOf<W> + Stored>(self, signal: S) -> Self {
-        self.feed(Input::Arrived(Arrival::Signal(S::SIGNAL.into(), or_fail(codec::encode_value(&signal)).into())))
+        self.feed(Input::Arrived(Arrival::Signal(S::SIGNAL.into(), given(&signal).into())))
     }
 
     /// Cancels the instance. A call that this gives up may have happened, if it is to an effect.
@@ -168,15 +170,16 @@ impl<W: Workflow> WorkflowTest<W> {
         value: <C::To as Returns<C, K>>::Output,
     ) -> Self {
         let (step, _) = self.call_of::<C>();
-        self.feed(Input::Answered(step, CallOutcome::Returned(or_fail(codec::encode_returned(&value)))))
+        self.feed(Input::Answered(step, CallOutcome::Returned(as_if_sealed(or_fail(codec::encode_returned(&value))))))
     }
 
     /// Refuses the oldest open call of the command `C`. `reason` is the target's own refusal or a [`Reason`]. If the
     /// command is in a transaction, that is refused because of it.
     #[track_caller]
     pub fn refuse<C: AskedBy<W> + 'static>(self, reason: impl Into<Reason<<C::To as Target>::Refusal>>) -> Self {
+        let seal = |refusal: StoredRefusal| StoredRefusal { payload: as_if_sealed(refusal.payload), ..refusal };
         let ((step, part), mut reason) =
-            (self.call_of::<C>(), or_fail(reason.into().try_map(|it| StoredRefusal::of(&it))));
+            (self.call_of::<C>(), or_fail(reason.into().try_map(|it| StoredRefusal::of(&it).map(seal))));
         if let Some((index, StoredCommand { target, command, .. })) = part {
             reason = or_fail(TransactionRefusal::new(index, target, command, reason).into_reason());
         }
@@ -203,7 +206,7 @@ impl<W: Workflow> WorkflowTest<W> {
         let Some((&step, _)) = step else {
             panic!("the workflow does not wait for the child {key:?}{}", self.so_far())
         };
-        self.feed(Input::ChildEnded(step, result.map(|value| or_fail(codec::encode_value(&value)).into())))
+        self.feed(Input::ChildEnded(step, result.map(|value| given(&value).into())))
     }
 
     /// Moves the clock forward by `duration`. Each timer and time limit on the way acts at its own time. A call to an
@@ -233,10 +236,10 @@ impl<W: Workflow> WorkflowTest<W> {
     pub fn asked<C: AskedBy<W> + Stored>(&self) -> (IdOf<C::To>, C) {
         let (step, part) = self.call_of::<C>();
         if let Some((_, part)) = part {
-            return (or_fail(stored_key(&part.id)), or_fail(codec::decode(&part.payload)));
+            return (or_fail(stored_key(&part.id)), shown(&part.payload));
         }
         let Step::Call { target, .. } = &self.process.ledger.open[&step].step else { unreachable!("it is a call") };
-        (or_fail(stored_key(or_fail(stream::parts(target)).id)), or_fail(codec::decode(&self.calls[&step].1)))
+        (or_fail(stored_key(or_fail(stream::parts(target)).id)), shown(&self.calls[&step].1))
     }
 
     /// Asserts that the oldest open call of this type is `command` to the instance `id`.
@@ -263,7 +266,7 @@ impl<W: Workflow> WorkflowTest<W> {
         W::Output: Debug + PartialEq,
     {
         let Some(ending) = self.ending.clone() else { panic!("the workflow has not ended{}", self.so_far()) };
-        assert_same("the workflow's results", &expected, &ending.map(|value| or_fail(codec::decode(&value))));
+        assert_same("the workflow's results", &expected, &ending.map(|value| shown(&value)));
         assert_replays::<W>(&self.journal());
     }
 
@@ -306,6 +309,7 @@ impl<W: Workflow> WorkflowTest<W> {
             if matches!(entry.input, Input::Started(_)) {
                 self.entries.clear();
             }
+            or_fail(refuse_plain(&encoded));
             self.entries.push(encoded);
             if let Some(End::Finished(ending)) = entry.end {
                 self.ending = Some(ending);
@@ -313,6 +317,7 @@ impl<W: Workflow> WorkflowTest<W> {
             for action in actions {
                 match action {
                     Action::Call(step, opened) => {
+                        or_fail(refuse_plain(&opened.payload));
                         self.calls.extend(opened.command.map(|command| (step, (command.types, opened.payload))));
                     }
                     Action::Withdraw(number, step) => withdrawn.push((number, step)),
@@ -335,4 +340,16 @@ fn given_up(number: u64, step: &Step, cause: GiveUpCause) -> Input {
     let may_have_happened =
         matches!(step, Step::Call { target, .. } if target.first() == Some(&(StreamKind::Effect as u8)));
     Input::Answered(number, CallOutcome::GivenUp { cause, may_have_happened })
+}
+
+/// Encodes a value that the test gives to the workflow.
+#[track_caller]
+fn given<T: Stored>(value: &T) -> Vec<u8> {
+    as_if_sealed(or_fail(codec::encode_value(value)))
+}
+
+/// Decodes a value that the workflow has made, for the test to look at.
+#[track_caller]
+fn shown<T: Stored>(bytes: &[u8]) -> T {
+    or_fail(codec::decode(&in_the_clear(bytes)))
 }

@@ -230,7 +230,7 @@ impl Takings {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Greet(pub Text);
 
 #[derive(Serialize, Deserialize)]

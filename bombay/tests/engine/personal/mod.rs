@@ -1,6 +1,7 @@
 //! Personal values, forgetting and purging.
 
 mod club;
+mod fixtures;
 mod forgetting;
 mod keys;
 mod mistakes;
