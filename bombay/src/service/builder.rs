@@ -394,7 +394,14 @@ impl<B: CommandBus> Service<B> {
         self.offer_workflow::<W>(name, scope, Some(TypeMapping::of::<W::Input>(name)), allows)
     }
 
-    /// As [`workflow_if`](Self::workflow_if), without the mutation: for a workflow that clients may await and not start.
+    /// As [`workflow`](Self::workflow), without the mutation: for a workflow that clients may await and not start.
+    ///
+    /// See [`workflow`](Self::workflow) for an example.
+    pub fn workflow_query<W: RunBy<B>>(self, name: &str, scope: Scope) -> Self {
+        self.workflow_query_if::<W>(name, scope, |_, _| true)
+    }
+
+    /// As [`workflow_if`](Self::workflow_if), without the mutation.
     ///
     /// See [`workflow`](Self::workflow) for an example.
     pub fn workflow_query_if<W: RunBy<B>>(

@@ -66,7 +66,7 @@ pub fn main() -> ExitCode {
         .mutation_if::<Decline>("decline", OFFICER, |_, _, why| *why == Decline::ByOfficer)
         .mutation::<Cancel>("cancel", OFFICER)
         // Only an approval may start a funding, so the service offers no mutation for that.
-        .workflow_query_if::<Funding>("funding", OFFICER, |_, _| true)
+        .workflow_query::<Funding>("funding", OFFICER)
         // ANCHOR: lists
         .list_with("applications", OFFICER, applications)
         .list_with("offers", OFFICER, offers)

@@ -7,7 +7,6 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::http::{StatusCode, Uri};
 use axum::{Json, Router};
-use bombay::CommandId;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
@@ -38,7 +37,7 @@ pub struct StandIn {
 }
 
 /// Each payment by its key. It is `None` once it has been reversed, which can happen before it comes.
-type Books = HashMap<CommandId, Option<(LoanId, u32, Reference)>>;
+type Books = HashMap<String, Option<(LoanId, u32, Reference)>>;
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bombay::{CommandId, EffectError, Never};
+use bombay::{EffectError, Never};
 use serde::{Deserialize, Serialize};
 
 use super::loan::LoanId;
@@ -19,13 +19,13 @@ pub struct Score;
 #[derive(Serialize, Deserialize)]
 pub struct Pay {
     /// The API pays once for each of these keys.
-    pub payment: CommandId,
+    pub payment: String,
     pub euros: u32,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reverse {
-    pub payment: CommandId,
+    pub payment: String,
 }
 
 #[derive(Debug, Serialize, Deserialize, thiserror::Error)]

@@ -23,7 +23,7 @@ use crate::domain::key::id_bytes;
 use crate::domain::tenant;
 use crate::engine::journal::record;
 use crate::engine::journal::workflow::{Arrival, Awaited};
-use crate::{Aggregate, CommandId, Recorded, Stored, Target, Timestamp};
+use crate::{Aggregate, Recorded, Stored, Target, Timestamp};
 
 /// The first parameter of a [workflow](macro@crate::workflow)'s function, and its only way to wait, to act, to tell the
 /// time and to draw a random number.
@@ -268,8 +268,8 @@ impl<W: Workflow> Flow<W> {
     /// # Ok(()) }
     /// ```
     #[doc(alias = "uuid")]
-    pub fn idempotency_key(&self) -> CommandId {
-        format!("{:032x}", self.steps.lock().draw()).into()
+    pub fn idempotency_key(&self) -> String {
+        format!("{:032x}", self.steps.lock().draw())
     }
 
     /// A random number. It is not fit for cryptography.
