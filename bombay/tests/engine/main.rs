@@ -15,6 +15,7 @@ mod cluster;
 mod commands;
 mod consumers;
 mod disk;
+mod edges;
 mod export;
 mod failing_disk;
 mod files;

@@ -16,7 +16,7 @@ use crate::engine::tenant::tenancy::Tenancy;
 use crate::store::pages::TablePages;
 use crate::store::partition::Partition;
 use crate::store::port::{Commit, Table};
-use crate::{Cause, Error, Timestamp};
+use crate::{Cause, CauseKind, Error, Metadata, Timestamp};
 
 /// A handle that lists, retries and discards dead letters. It covers those of every saga, projection, sink, live view
 /// and schedule, and of commands sent with `tell`.
@@ -73,9 +73,17 @@ impl DeadLetter {
     /// Decodes an entry of the dead letters' table, and reads the record that it refers to.
     pub(super) async fn read(node: &LocalNode, key: &[u8], stored: StoredDeadLetter) -> Result<Self, Error> {
         let (consumer, position) = dead_letter::parse_key(key)?;
+        // An operator must be able to see and discard the dead letter of a damaged record.
+        let record = match node.describe(position).await {
+            Err(Error::Unreadable(_)) => {
+                let metadata = Metadata { tenant: stored.tenant.clone(), ..Metadata::default() };
+                Cause::placeholder(CauseKind::Unreadable, position, metadata)
+            }
+            described => described?,
+        };
         Ok(Self {
             consumer: consumer.into(),
-            record: node.describe(position).await?,
+            record,
             retry_at: stored.next_try(),
             reason: stored.reason,
             time: stored.time,

@@ -74,13 +74,15 @@ pub enum CauseKind {
     Mirror,
     /// An instance was purged. At the end of a chain it stands for a record that has gone, and has only its position.
     Purged,
+    /// A dead letter's record is damaged, so that only its position and its tenant are known.
+    Unreadable,
 }
 
 impl Cause {
-    /// Stands for the record that was at `position`.
-    pub(crate) fn purged(position: Position, metadata: Metadata) -> Self {
+    /// Stands for the record at `position`, which has been purged or is unreadable, as `kind` says.
+    pub(crate) fn placeholder(kind: CauseKind, position: Position, metadata: Metadata) -> Self {
         let (owner, id, name) = Default::default();
-        Self { position, kind: CauseKind::Purged, owner, id, name, metadata, is_of_workflow: false }
+        Self { position, kind, owner, id, name, metadata, is_of_workflow: false }
     }
 }
 
@@ -116,6 +118,7 @@ impl Display for Cause {
                 write!(f, "the record at position {} has been purged", self.position)
             }
             CauseKind::Purged => write!(f, "{owner} {id} was purged"),
+            CauseKind::Unreadable => f.write_str("a record that cannot be read"),
             CauseKind::Rewind => f.write_str("the log went back"),
             CauseKind::Tenant => write!(f, "the tenant {id} was {name}"),
             CauseKind::Blob => write!(f, "the deadline of the blob {id} came"),

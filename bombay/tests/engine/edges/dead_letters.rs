@@ -165,3 +165,28 @@ fn a_key_goes_on_once_its_consumer_finds_that_the_letter_has_been_deleted_from_t
         assert_eq!((bank.letters().await, bank.statement("ann").await.remarks), (vec![], vec![id("later")]));
     });
 }
+
+#[cfg(feature = "simulation")]
+#[test]
+fn the_dead_letters_of_a_damaged_record_can_be_listed_and_discarded() {
+    crate::site::run(async {
+        let site = Site::memory();
+        let bank = site.bank().await;
+        bank.ask(&bank.opened("ann").await, Deposit(1)).await.unwrap();
+        bank.shutdown().await.unwrap();
+        let damage = |part: &mut Vec<u8>| {
+            part.truncate(if part.windows(9).any(|it| it == b"Deposited") { 5 } else { usize::MAX })
+        };
+        let store = bombay::__private::fuzz::rewrite(&site.store, damage).await.unwrap();
+
+        let bank = Site { store, ..Site::memory() }.bank().await;
+        bank.settle().await.unwrap();
+        let letters = bank.letters().await;
+        assert!(letters.iter().any(|letter| letter.consumer == STATEMENT));
+        for letter in letters {
+            assert_eq!(letter.record.kind, bombay::CauseKind::Unreadable);
+            bank.dead_letters().discard(&letter).await.unwrap();
+        }
+        assert!(bank.letters().await.is_empty());
+    });
+}

@@ -1,9 +1,8 @@
 //! One batch of a consumer: reading the records after its cursor, handling them, and committing with the checkpoint.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
-use bombay_runtime::platform::{Shared, Stopwatch};
+use bombay_runtime::platform::Shared;
 
 use super::Runner;
 use super::tenants::{Marking, Stop};
@@ -20,8 +19,6 @@ use crate::{Error, Position, Timestamp};
 /// How far the cursor may run ahead of the stored checkpoint, over records that change nothing, before the checkpoint
 /// is saved anyway.
 const MAX_UNSAVED: u64 = 10_000;
-/// After this long, a batch with side effects commits what it has done, so that a crash repeats little.
-const MAX_DURATION: Duration = Duration::from_secs(1);
 
 pub(super) enum Taken {
     Handled,
@@ -65,14 +62,12 @@ impl<C: Consumer> Runner<C> {
 
         // From here until the commit succeeds, memory is ahead of the store, so any failure must lead to a reload.
         self.is_loaded = false;
-        let (taken, mut failed_keys) = (Stopwatch::start(), BTreeSet::new());
+        let mut failed_keys = BTreeSet::new();
         for (handled, delivery) in deliveries.iter().enumerate() {
-            let is_enough =
-                C::HAS_SIDE_EFFECTS && handled > 0 && (taken.elapsed() > MAX_DURATION || self.context.is_stopping());
             let overtakes = C::COMMITS_DEAD_LETTERS_FIRST
                 && failed_keys.contains(&delivery.ordering_key)
                 && self.parking.first_in(&delivery.ordering_key).is_none();
-            if is_enough || overtakes {
+            if overtakes {
                 return Ok(Some(handled));
             }
             if !self.has_tenant_stopped(delivery) {

@@ -233,8 +233,8 @@ impl<C: Consumer> Runner<C> {
         &mut self,
         Inputs { requests, head, assignments, stop }: &mut Inputs,
     ) -> Option<PendingRequest> {
-        let (cursor, wants_records, clock) =
-            (self.cursor.max(self.sliding.read_to), self.wants_records(), &self.context.clock);
+        let (cursor, clock) = (self.cursor.max(self.sliding.read_to), &self.context.clock);
+        let wants_records = self.wants_records() || (self.is_reading() && self.may_become_crowded());
         let news = self.context.tenant_news.changed();
         let is_due = self.window.has_room_for_retry() || self.has_work_for_tenants();
         let retry_at = if is_due { self.next_retry() } else { Timestamp::MAX };

@@ -107,6 +107,12 @@ impl<C: Consumer> Runner<C> {
         Ok(())
     }
 
+    /// Whether the next record would begin the wait after which a tenant is set aside. The runner must then wake for that
+    /// record, even if the window has no room for it.
+    pub(super) fn may_become_crowded(&self) -> bool {
+        self.sliding.full_since.is_none() && self.window.largest_tenant(self.tenants.is_aside()).is_some()
+    }
+
     /// At shutdown, gives the calls that are under way `grace` to end, and commits what has.
     pub(super) async fn drain(&mut self, grace: Duration) -> Result<(), Error> {
         let ending = async {

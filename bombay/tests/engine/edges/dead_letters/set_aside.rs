@@ -101,8 +101,6 @@ fn a_flood_gives_way_after_a_second_and_what_had_not_begun_of_it_is_read_again()
         let large = format!("f2|{}", "x".repeat(1 << 19));
         bus.write("busy", &[&large[..]; 32]).await;
         bus.write("calm", &["c2", "c3"]).await;
-        // A request wakes the runner, which finds that the window keeps it from the end of the log.
-        bus.resume(SINK).await.unwrap();
         idle().await;
         assert_eq!(gate.given(), ["a1", "c1", "f1"]);
 
