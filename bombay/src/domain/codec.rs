@@ -84,7 +84,8 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
 }
 
 /// Like [`decode`], for a value that is encoded again as the condition of a commit. It refuses any bytes but the value's
-/// own, since with those the commit would conflict, and be tried again, for ever.
+/// own, since with those the commit would conflict, and be tried again, for ever. So such a type cannot gain a field
+/// within a format.
 pub(crate) fn decode_exact<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     let value = decode(bytes)?;
     if encode(&value)? != bytes {

@@ -105,7 +105,15 @@ pub(crate) async fn read(
 
 fn parse((key, value): &Entry, prefix_bytes: usize) -> Result<(Tenant, Partition, Author, Mark), Error> {
     let rest = &key[prefix_bytes..];
-    let &[index, author] = tenant::bare(rest) else { return Err(Error::Unreadable("the key of a mark".into())) };
-    let author = if author == Author::Move as u8 { Author::Move } else { Author::Runner };
+    // A key that is not as it would be written again could never be expected by a commit.
+    let (index, author) = match *tenant::bare(rest) {
+        [index, author] if usize::from(index) < Partition::COUNT && author == Author::Move as u8 => {
+            (index, Author::Move)
+        }
+        [index, author] if usize::from(index) < Partition::COUNT && author == Author::Runner as u8 => {
+            (index, Author::Runner)
+        }
+        _ => return Err(Error::Unreadable("the key of a mark".into())),
+    };
     Ok((Tenant::of(rest), Partition::numbered(index), author, codec::decode_exact(value)?))
 }

@@ -108,7 +108,8 @@ impl Group {
         self.cells.extend(cells.map(|(cell, is_written)| ((cell.table, cell.key.clone()), is_written)));
         let mut last_writes: BTreeMap<_, _> =
             commit.writes.into_iter().map(|cell| ((cell.table, cell.key), cell.value)).collect();
-        self.bytes += last_writes.values().flatten().map(Vec::len).sum::<usize>();
+        self.bytes +=
+            last_writes.iter().map(|((_, key), value)| key.len() + value.as_ref().map_or(0, Vec::len)).sum::<usize>();
         for Cell { table, key, value } in commit.expects {
             let entry = (table, key);
             let is_new_claim =
