@@ -15,8 +15,8 @@ const DESCENDING_END: &str = "z";
 /// Starts a [`Cursor`] that leads backwards.
 const BACKWARDS: &str = "-";
 
-/// The place at which the next or previous [`Page`](crate::Page) begins. Its text can be put into a URL and parsed
-/// again.
+/// The place at which the next or previous [`Page`](crate::Page) begins. Its text can be put into a URL, and
+/// `Cursor::from` takes it back.
 ///
 /// It names a place in the order and no row, so it stays valid while rows come and go.
 ///
