@@ -6,7 +6,7 @@ mod failures;
 pub mod fixture;
 mod frames;
 mod mirrors;
-mod offices;
+pub mod offices;
 mod replicas;
 mod restores;
 #[cfg(feature = "service")]

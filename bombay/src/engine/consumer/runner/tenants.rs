@@ -184,3 +184,103 @@ impl Tenants {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CONSUMER: &str = "sink:search";
+
+    fn north() -> Tenant {
+        Tenant::named("north").unwrap()
+    }
+
+    fn partitions(indexes: &[u8]) -> Partitions {
+        indexes.iter().copied().map(Partition::numbered).collect()
+    }
+
+    /// `north` is behind in the first partitions, from each of these positions.
+    fn behind_from(positions: &[u64]) -> Tenants {
+        let marks = positions.iter().map(|at| Marks { of_runner: Some(Mark::at(Position::new(*at))), of_move: None });
+        let behind = Behind::new((0..).map(Partition::numbered).zip(marks).collect());
+        Tenants { behind: [(north(), behind)].into(), ..Tenants::default() }
+    }
+
+    fn marks_of(tenants: &Tenants) -> Vec<u64> {
+        tenants.behind[&north()].marks.values().map(|marks| marks.left_from().get()).collect()
+    }
+
+    /// Returns how many marks this has written.
+    fn leave(tenants: &mut Tenants, position: u64, handles: Partitions) -> usize {
+        let (saved, mut commit) = (Checkpoint::default(), Commit::default());
+        let marking = Marking { consumer: CONSUMER, handles, saved: &saved };
+        tenants.leave(&north(), Position::new(position), marking, &mut commit).unwrap();
+        commit.writes.len()
+    }
+
+    /// Returns how many marks this has written.
+    fn advance(tenants: &mut Tenants, position: u64, touched: &[u8]) -> usize {
+        let mut commit = Commit::default();
+        tenants.advance(&north(), (Position::new(position), partitions(touched)), CONSUMER, &mut commit).unwrap();
+        commit.writes.len()
+    }
+
+    fn stop() -> Stop {
+        Stop { from: Position::ZERO, reason: String::new(), is_full: false }
+    }
+
+    #[test]
+    fn a_record_is_left_behind_only_above_its_partitions_mark_and_above_what_has_been_scanned() {
+        let mut tenants = behind_from(&[3, 7]);
+        let left_in = [3, 4, 7, 8].map(|position| tenants.left_in(&north(), Position::new(position)));
+        assert_eq!(left_in, [&[][..], &[0], &[0], &[0, 1]].map(partitions));
+
+        advance(&mut tenants, 5, &[]);
+        let behind = &tenants.behind[&north()];
+        let first_left = |index| (1..10).find(|at| behind.has_left(Partition::numbered(index), Position::new(*at)));
+        assert_eq!([0, 1, 2].map(first_left), [Some(6), Some(8), None]);
+        assert_eq!(behind.highest_mark(), Position::new(7));
+    }
+
+    #[test]
+    fn catching_up_writes_only_the_marks_that_it_raises_in_the_partitions_that_it_has_touched() {
+        let mut tenants = behind_from(&[3, 3, 5, 7]);
+        assert_eq!(advance(&mut tenants, 5, &[0, 2, 3]), 1);
+        assert_eq!(advance(&mut tenants, 5, &[1]), 0, "it has got no further");
+        assert_eq!(marks_of(&tenants), [5, 3, 5, 7]);
+    }
+
+    #[test]
+    fn a_tenant_that_is_behind_keeps_its_marks_and_each_attempt_at_a_move_is_acknowledged_in_them() {
+        let (mut tenants, handles) = (behind_from(&[3]), partitions(&[0, 1]));
+        assert_eq!(leave(&mut tenants, 5, handles), 1);
+        for _ in 0..2 {
+            tenants.suspended.insert(north(), Suspension { attempt: Attempt::random(), is_writable: true });
+            assert_eq!(Vec::from_iter(tenants.to_acknowledge(handles)), [&north()]);
+            assert_eq!(leave(&mut tenants, 9, handles), 2);
+            assert_eq!(tenants.to_acknowledge(handles).count(), 0);
+        }
+        assert_eq!(marks_of(&tenants), [3, 5]);
+    }
+
+    #[test]
+    fn a_stop_holds_up_no_retry_and_a_suspension_holds_up_all_work() {
+        let allowed = |tenants: &Tenants| {
+            (!tenants.holds(&north(), false), !tenants.holds(&north(), true), tenants.is_writable(&north()))
+        };
+        let mut tenants = Tenants { stopped: [(north(), stop())].into(), ..Tenants::default() };
+        assert_eq!(allowed(&tenants), (false, true, true));
+        for is_writable in [true, false] {
+            tenants.suspended.insert(north(), Suspension { attempt: Attempt::random(), is_writable });
+            assert_eq!(allowed(&tenants), (false, false, is_writable));
+        }
+    }
+
+    #[test]
+    fn overtaken_records_are_wanted_back_once_a_tenant_has_been_resumed() {
+        let mut tenants = Tenants { stopped: [(north(), stop())].into(), ..Tenants::default() };
+        assert_eq!((tenants.resume(|_, _| false), tenants.lacks_overtaken), (vec![], false));
+        assert_eq!((tenants.resume(|_, _| true), tenants.lacks_overtaken), (vec![north()], true));
+        assert_eq!((tenants.resume(|_, _| true), tenants.lacks_overtaken), (vec![], true));
+    }
+}
