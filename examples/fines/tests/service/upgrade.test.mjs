@@ -1,9 +1,10 @@
 // The first release's own binary beside this one, on one store: the roll, the rollback, and `upgrade`.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
+import { execFile, execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import path from "node:path";
 import { describe, test } from "node:test";
+import { promisify } from "node:util";
 import { current, database, eventually, fines, folder, freePort, migrated, postgres, released, serve, sql } from "./rig.mjs";
 
 const boot = (store, program) => fines(["serve", "--listen", "127.0.0.1:0", ...store], {}, program).stderr;
@@ -27,18 +28,45 @@ async function work(services, label) {
   }
 }
 
+/** Gives a function that starts one more node of a cluster on `store`, and waits until that holds partitions. */
+function cluster(t, store) {
+  const [schema, endpoints] = [store.at(-1), []];
+  return async (program) => {
+    const others = endpoints.flatMap((endpoint) => ["--cluster-connect", endpoint]);
+    endpoints.push(`tcp/127.0.0.1:${await freePort()}`);
+    const service = await serve(t, [...store, "--cluster-listen", endpoints.at(-1), ...others], {}, program);
+    await eventually(() => sql(`SELECT count(DISTINCT holder) = (SELECT count(*) FROM ${schema}.nodes) FROM ${schema}.leases`) === "t");
+    return service;
+  };
+}
+
+/** Clerks who work on new fines through the `nodes` of the moment, and send a command again until it is acknowledged. */
+function load(nodes, clerks) {
+  const state = { ledger: new Map(), commands: 0, resent: 0, acknowledgers: new Set(), isStopped: false };
+  let turn = 0;
+  async function send(name, id, input, key) {
+    const attempt = (node) => node.send(name, id, input, `${id} ${key}`).then(() => state.acknowledgers.add(node), () => void state.resent++);
+    await eventually(() => attempt(nodes[turn++ % nodes.length]));
+    state.commands++;
+  }
+  async function clerk(_, number) {
+    // One query reads at most 10,000 statements.
+    for (let count = 0; !state.isStopped && count < 10_000 / clerks; count++) {
+      const [id, amounts] = [`C${number}-${count}`, [1 + count, 2 + number, 3]];
+      await send("issue", id, { on: "2007-03-16", amount: 35_000 }, "issue");
+      await Promise.all(amounts.map((amount, index) => send("pay", id, { on: "2007-04-01", amount }, `pay ${index}`)));
+      await send("notify", id, { on: "2007-04-01" }, "notify");
+      state.ledger.set(id, amounts.reduce((sum, amount) => sum + amount));
+    }
+  }
+  return Object.assign(state, { ended: Promise.all(Array.from({ length: clerks }, clerk)) });
+}
+
 describe("upgrading", () => {
   test("a_cluster_rolls_forward_and_back_and_upgrade_then_shuts_the_old_release_out", async (t) => {
     const store = migrated(database(), released);
     const schema = store.at(-1);
-    const endpoints = [];
-    async function node(program) {
-      const others = endpoints.flatMap((endpoint) => ["--cluster-connect", endpoint]);
-      endpoints.push(`tcp/127.0.0.1:${await freePort()}`);
-      const service = await serve(t, [...store, "--cluster-listen", endpoints.at(-1), ...others], {}, program);
-      await eventually(() => sql(`SELECT count(DISTINCT holder) = (SELECT count(*) FROM ${schema}.nodes) FROM ${schema}.leases`) === "t");
-      return service;
-    }
+    const node = cluster(t, store);
     const old = await node(released);
     await work([old], "old");
     assert.match(boot(store, current), /pending migrations \(1\)/);
@@ -77,6 +105,49 @@ describe("upgrading", () => {
     const seeded = `SELECT id FROM ${schema}.events WHERE event = 'Penalised' AND command_id NOT LIKE '%-' || cause || '-0' ORDER BY 1`;
     const upgraded = Array.from({ length: 8 }, (_, number) => `upgraded${number}`);
     assert.deepEqual(sql(seeded).split("\n"), upgraded, "only in format 2 is a command's id free of its position");
+  });
+
+  test("a_cluster_of_the_first_release_is_rolled_and_upgraded_under_load_and_its_ledger_is_exact", async (t) => {
+    const store = migrated(database(), released);
+    const [schema, node, nodes] = [store.at(-1), cluster(t, store), []];
+    while (nodes.length < 3) nodes.push(await node(released));
+    const clerks = load(nodes, 4);
+    t.after(() => (clerks.isStopped = true));
+    async function moreWork() {
+      const goal = clerks.commands + 100;
+      clerks.acknowledgers.clear();
+      const isDone = () => clerks.commands >= goal && nodes.every((service) => clerks.acknowledgers.has(service));
+      await Promise.race([clerks.ended, eventually(isDone)]);
+      assert(isDone());
+    }
+    // The clerks go on while a command runs, which `fines` would prevent.
+    const run = (command) => promisify(execFile)(current[0], [command, ...store]);
+
+    await moreWork();
+    await run("migrate");
+    for (let rolled = 0; rolled < 3; rolled++) {
+      await moreWork();
+      // It keeps getting requests while it stops.
+      await stop(nodes[0]);
+      nodes.shift();
+      nodes.push(await node(current));
+    }
+    await moreWork();
+    await run("upgrade");
+    for (const service of nodes) await eventually(async () => (await service.metric("bombay_store_format")) === 2);
+    await moreWork();
+    clerks.isStopped = true;
+    await clerks.ended;
+
+    const { ledger, commands, resent } = clerks;
+    const rows = await eventually(async () => {
+      const rows = await nodes[0].value("{ statements { key row { paid penalised } } }");
+      return rows.filter(({ row }) => row.penalised).length === ledger.size && rows;
+    });
+    assert.deepEqual(new Map(rows.map(({ key, row }) => [key, Number(row.paid)])), ledger);
+    const events = `SELECT string_agg(event, ' ' ORDER BY version) AS story FROM ${schema}.events WHERE owner = 'fine' GROUP BY id`;
+    assert.equal(sql(`SELECT story, count(*) FROM (${events}) fines GROUP BY story`), `Issued Paid Paid Paid Notified Penalised|${ledger.size}`);
+    t.diagnostic(`${commands} commands for ${ledger.size} fines; ${resent} were sent again`);
   });
 
   test("a_dump_from_before_the_upgrade_can_be_restored_under_the_old_release_and_the_new", async (t) => {

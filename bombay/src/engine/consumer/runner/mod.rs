@@ -322,7 +322,8 @@ impl<C: Consumer> Runner<C> {
             None if self.is_reading() && self.cursor < end => self.advance(end).await?,
             None => {}
         }
-        if self.is_loaded && self.has_catching_up() {
+        // A tenant that has just been resumed first gets its overtaken records back, since those come before the others.
+        if self.is_loaded && !self.tenants.lacks_overtaken && self.has_catching_up() {
             self.catch_up().await?;
             self.concurrency.into_iter().for_each(|concurrency| self.start_calls(concurrency));
         }

@@ -151,7 +151,6 @@ fn a_tenant_that_had_too_many_parked_events_goes_on_by_itself_after_a_retry() {
 }
 
 #[test]
-#[ignore = "the runner catches up before it has put the overtaken records back into the window"]
 fn a_tenant_that_goes_on_after_a_retry_keeps_the_order_of_each_key() {
     run_paused(async {
         let (events, received) = go_on_after_a_retry(2).await;
