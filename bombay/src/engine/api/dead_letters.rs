@@ -16,7 +16,7 @@ use crate::engine::tenant::tenancy::Tenancy;
 use crate::store::pages::TablePages;
 use crate::store::partition::Partition;
 use crate::store::port::{Commit, Table};
-use crate::{Cause, CauseKind, Error, Metadata, Timestamp};
+use crate::{Cause, CauseKind, Error, Timestamp};
 
 /// A handle that lists, retries and discards dead letters. It covers those of every saga, projection, sink, live view
 /// and schedule, and of commands sent with `tell`.
@@ -75,10 +75,7 @@ impl DeadLetter {
         let (consumer, position) = dead_letter::parse_key(key)?;
         // An operator must be able to see and discard the dead letter of a damaged record.
         let record = match node.describe(position).await {
-            Err(Error::Unreadable(_)) => {
-                let metadata = Metadata { tenant: stored.tenant.clone(), ..Metadata::default() };
-                Cause::placeholder(CauseKind::Unreadable, position, metadata)
-            }
+            Err(Error::Unreadable(_)) => Cause::placeholder(CauseKind::Unreadable, position, &stored.tenant),
             described => described?,
         };
         Ok(Self {

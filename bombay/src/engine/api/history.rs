@@ -14,7 +14,7 @@ use crate::engine::tenant::databases::Site;
 use crate::engine::tenant::tenancy::Tenancy;
 use crate::engine::{MAX_ITEMS, panic_to_error};
 use crate::store::port::Record;
-use crate::{Aggregate, Cause, CauseKind, Error, IdOf, Metadata, Position, Recorded, StateOf, Timestamp, Version};
+use crate::{Aggregate, Cause, CauseKind, Error, IdOf, Position, Recorded, StateOf, Timestamp, Version};
 
 /// A request for the events of one aggregate instance. Awaiting it reads them, oldest first; an instance that does not
 /// exist has none. It fails with [`Error::TooMany`] if there are more than 10,000, unless a [`limit`](Self::limit) is
@@ -93,11 +93,7 @@ pub(super) async fn causes(site: Site, position: Position) -> Result<Vec<Cause>,
     let (mut chain, mut next) = (Vec::new(), Some(position));
     while let Some(position) = next.filter(|_| chain.len() < MAX_ITEMS) {
         let cause = match site.node.describe(position).await {
-            Err(Error::NotFound) if !chain.is_empty() => Cause::placeholder(
-                CauseKind::Purged,
-                position,
-                Metadata { tenant: site.tenant.clone(), ..Metadata::default() },
-            ),
+            Err(Error::NotFound) if !chain.is_empty() => Cause::placeholder(CauseKind::Purged, position, &site.tenant),
             cause => cause?,
         };
         if cause.metadata.tenant != site.tenant {

@@ -106,14 +106,9 @@ pub(crate) async fn read(
 fn parse((key, value): &Entry, prefix_bytes: usize) -> Result<(Tenant, Partition, Author, Mark), Error> {
     let rest = &key[prefix_bytes..];
     // A key that is not as it would be written again could never be expected by a commit.
-    let (index, author) = match *tenant::bare(rest) {
-        [index, author] if usize::from(index) < Partition::COUNT && author == Author::Move as u8 => {
-            (index, Author::Move)
-        }
-        [index, author] if usize::from(index) < Partition::COUNT && author == Author::Runner as u8 => {
-            (index, Author::Runner)
-        }
-        _ => return Err(Error::Unreadable("the key of a mark".into())),
-    };
+    let unreadable = || Error::Unreadable("the key of a mark".into());
+    let &[index, author] = tenant::bare(rest) else { return Err(unreadable()) };
+    let author = [Author::Runner, Author::Move].into_iter().find(|known| *known as u8 == author);
+    let author = author.filter(|_| usize::from(index) < Partition::COUNT).ok_or_else(unreadable)?;
     Ok((Tenant::of(rest), Partition::numbered(index), author, codec::decode_exact(value)?))
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use crate::domain::tenant::Tenant;
 use crate::{Metadata, Position};
 
 /// A record of the log, described as one step in a chain of causes. Its `Display` form is a sentence.
@@ -80,8 +81,9 @@ pub enum CauseKind {
 
 impl Cause {
     /// Stands for the record at `position`, which has been purged or is unreadable, as `kind` says.
-    pub(crate) fn placeholder(kind: CauseKind, position: Position, metadata: Metadata) -> Self {
+    pub(crate) fn placeholder(kind: CauseKind, position: Position, tenant: &Tenant) -> Self {
         let (owner, id, name) = Default::default();
+        let metadata = Metadata { tenant: tenant.clone(), ..Metadata::default() };
         Self { position, kind, owner, id, name, metadata, is_of_workflow: false }
     }
 }

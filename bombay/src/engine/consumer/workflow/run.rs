@@ -75,13 +75,8 @@ impl Run {
         let mut function = self.function.lock().take().ok_or(Error::NotFound)?;
         let polled = panic_to_error(|| {
             let ending = self.poll(&mut function)?;
-            let end = ending.map(End::Finished).or(self
-                .steps
-                .lock()
-                .turn
-                .next_input
-                .is_some()
-                .then_some(End::ContinuedAsNew));
+            let continues = self.steps.lock().turn.next_input.is_some();
+            let end = ending.map(End::Finished).or(continues.then_some(End::ContinuedAsNew));
             // Dropping a function that has ended closes its steps.
             *self.function.lock() = end.is_none().then_some(function);
             Ok(end)
