@@ -41,6 +41,17 @@ pub(crate) async fn is_start_accepted(context: &EngineContext, instance: &[u8]) 
     Ok(context.store.get(Table::Claims, &IdempotencyRecord::of_start(instance).key).await?.is_some())
 }
 
+impl WorkflowRoute {
+    fn message(&self, call: &Call) -> Message {
+        match self.purpose {
+            Purpose::Start => Message::Start(call.payload().to_vec().into(), None),
+            Purpose::Signal => Message::Signal(call.name().into(), call.payload().to_vec().into()),
+            Purpose::Cancel => Message::Cancel(None),
+            Purpose::End => Message::End,
+        }
+    }
+}
+
 impl Deliver for WorkflowRoute {
     fn deliver<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Outcome> {
         Box::pin(async move {
@@ -61,27 +72,24 @@ impl Deliver for WorkflowRoute {
                 Err(Error::IdReused(_)) if is_start => return Err(Failure::Refused(Reason::KeyReused)),
                 unanswered => drop(unanswered?),
             }
-            match summary.map(|summary| summary.state) {
+            let answer = match summary {
                 Some(_) if is_start => return Err(Failure::Refused(Reason::KeyReused)),
-                Some(State::Ended(..)) => return Err(Failure::Refused(Reason::Ended)),
+                Some(summary) if summary.is_purged() => return Err(Failure::Refused(Reason::Ended)),
+                // The refusal is stored, since another copy of the command may have found the instance still running.
+                Some(Summary { state: State::Ended(..), .. }) => Answer::Refused(Reason::Ended),
                 None if !is_start && !is_start_accepted(context, instance).await? => {
                     return Err(Failure::Refused(Reason::NotFound));
                 }
-                _ => {}
-            }
-            let message = match self.purpose {
-                Purpose::Start => Message::Start(call.payload().to_vec().into(), None),
-                Purpose::Signal => Message::Signal(call.name().into(), call.payload().to_vec().into()),
-                Purpose::Cancel => Message::Cancel(None),
-                Purpose::End => Message::End,
+                _ => {
+                    commit.notes.push(self.message(call).into_note(instance, context.stamp_call(call))?);
+                    Answer::returning(Vec::new())
+                }
             };
-            commit.notes.push(message.into_note(instance, context.stamp_call(call))?);
             // No actor takes these commands one at a time, so two copies of one must conflict on any store.
             if !context.unseen_writes.are_possible() {
                 commit.expect(Table::Claims, record.key.clone(), None);
             }
-            let (answer, retention) =
-                (Answer::returning(Vec::new()), if is_start { Retention::Forever } else { Retention::Limited });
+            let retention = if is_start { Retention::Forever } else { Retention::Limited };
             record.store(context, call, answer.clone(), retention, &mut commit)?;
             call.admit();
             context.commit_detached(commit).await?;

@@ -31,8 +31,9 @@ pub(super) enum Verdict {
         events: u32,
     },
     Refused,
-    /// The target did not exist. This is not final: it may exist by the time that the command is sent again.
-    NotFound,
+    /// The target did not exist, or had been purged. This is not final: it may exist by the time that the command is
+    /// sent again, and the answer to a copy from before the purge may still be on its way.
+    Absent,
 }
 
 /// A record's tenant and its first position, which stay the same when the tenant moves.
@@ -128,6 +129,8 @@ impl AnswerRecorder {
         let fail = |what: &str| {
             world.fail(Violation { what: format!("{what}: {command}"), subject: Some(subject.clone()) });
         };
+        // An instance that has been purged no longer knows its commands.
+        let is_purged = disk.tombstones.lock().contains(&call.stream()[..]);
         let (text, verdict) = match outcome {
             Ok(Receipt { version, events, repeat, .. }) => (
                 format!("accepts {command}{}", if *repeat { " as a repeat" } else { "" }),
@@ -135,13 +138,11 @@ impl AnswerRecorder {
             ),
             Err(Failure::Refused(reason)) => (
                 format!("refuses {command}: {reason}"),
-                Some(if *reason == Reason::NotFound { Verdict::NotFound } else { Verdict::Refused }),
+                Some(if *reason == Reason::NotFound || is_purged { Verdict::Absent } else { Verdict::Refused }),
             ),
             Err(failure) => (format!("fails {command}: {failure}"), None),
         };
         world.trace(self.0.node, TraceEvent::Step(text));
-        // An instance that has been purged no longer knows its commands.
-        let is_purged = disk.tombstones.lock().contains(&call.stream()[..]);
         if let Some(receipt) = outcome.as_ref().ok().filter(|receipt| receipt.events > 0 && !is_purged) {
             match world.disks.iter().find(|disk| is_stored(disk, call, receipt)) {
                 None => fail("a command was acknowledged and is not stored"),
@@ -164,9 +165,9 @@ impl AnswerRecorder {
         );
         let mut answers = world.answers.all.lock();
         let first = answers.entry(key).or_insert(answer.clone());
-        if first.verdict == Verdict::NotFound {
+        if first.verdict == Verdict::Absent {
             *first = answer;
-        } else if ![first.verdict, Verdict::NotFound].contains(&verdict) && !is_purged {
+        } else if ![first.verdict, Verdict::Absent].contains(&verdict) && !is_purged {
             fail("a command that was sent again got another answer");
         }
     }

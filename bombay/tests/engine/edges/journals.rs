@@ -121,6 +121,23 @@ async fn a_caller_gets_the_result_although_the_commit_that_ends_the_instance_is_
 }
 
 #[tokio::test]
+async fn two_copies_of_a_command_get_one_answer_although_the_instance_ends_between_them() {
+    let site = Site::memory();
+    let app = App::waiting(&site).await;
+    app.poke().await;
+    let instance = app.instance();
+    let cancel = async || instance.cancel().id("once").await.is_ok();
+    site.faults.hold(Commits::OfCommands);
+    let (before, after) = tokio::join!(biased; cancel(), async {
+        site.faults.holding().await;
+        site.clock.set(site.clock.now() + HOUR);
+        assert_eq!(instance.result().await, Ok(Ok(())));
+        tokio::join!(biased; cancel(), async { site.faults.release() }).0
+    });
+    assert_eq!(before, after);
+}
+
+#[tokio::test]
 async fn an_instance_that_stays_in_memory_never_reads_its_journal() {
     let site = Site::memory();
     let app = App::waiting(&site).await;
