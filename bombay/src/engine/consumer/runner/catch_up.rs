@@ -58,7 +58,7 @@ impl<C: Consumer> Runner<C> {
         let ready = self.tenants.behind.iter().filter(|(tenant, behind)| self.can_catch_up(tenant, behind));
         let mut ready: BTreeMap<_, _> = ready.map(|(tenant, behind)| (tenant.clone(), behind.scanned)).collect();
         let turn = ready.iter().find(|(tenant, _)| **tenant > self.tenants.last_turn).or(ready.first_key_value());
-        let Some((turn, &after)) = turn.filter(|_| self.is_reading() && self.cursor >= self.sliding.read_to) else {
+        let Some((turn, &after)) = turn.filter(|_| self.is_reading()) else {
             return Ok(());
         };
         self.tenants.last_turn = turn.clone();
