@@ -1,5 +1,6 @@
 //! Two services together: mirrors, commands and events between them.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use bombay::testing::{Simulated, Simulation};
@@ -45,7 +46,17 @@ fn sim_s13_s20_no_change_is_lost_and_each_command_takes_effect_once_with_two_rep
 
 #[test]
 fn sim_s13_a_mirror_agrees_with_its_source_after_either_has_gone_back() {
-    let branch = Simulation::new(Branch::open).service("branch").rewinds().seeds(0..15);
+    both_go_back(0..15);
+}
+
+/// With this seed the store goes back while the mirror's runner marks its index as built.
+#[test]
+fn a_projection_that_is_taken_over_during_a_rewind_comes_to_rest() {
+    both_go_back(172..173);
+}
+
+fn both_go_back(seeds: Range<u64>) {
+    let branch = Simulation::new(Branch::open).service("branch").rewinds().seeds(seeds);
     branch.run_beside(&head(|options| options).nodes(2).rewinds(), async |_, head| assignments(head, 25).await);
 }
 

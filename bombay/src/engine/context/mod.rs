@@ -266,6 +266,16 @@ impl EngineContext {
         }
     }
 
+    /// Like [`try_commit`](Self::try_commit), for a caller that would try again in the same incarnation. It fails once
+    /// the store has left that, since each further try would conflict as well.
+    pub(crate) async fn try_in_incarnation(&self, commit: Commit) -> Result<bool, Error> {
+        let incarnation = commit.incarnation;
+        match self.try_commit(commit).await? {
+            false if incarnation.is_some_and(|known| known != self.incarnation()) => Err(Error::Conflict),
+            is_stored => Ok(is_stored),
+        }
+    }
+
     /// Like [`commit`](Self::commit), but runs to its end in a task of its own, even if the caller stops waiting.
     pub(crate) async fn commit_detached(self: &Shared<Self>, commit: Commit) -> Result<Position, CommitError> {
         let (reply, answer) = bombay_runtime::Reply::channel();

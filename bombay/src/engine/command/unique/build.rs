@@ -14,7 +14,7 @@ use crate::domain::key_range::KeyRange;
 use crate::domain::order::Incarnation;
 use crate::engine::context::EngineContext;
 use crate::store::partition::Partitions;
-use crate::store::port::{Commit, CommitError, Table};
+use crate::store::port::{Commit, Table};
 use crate::{Error, Position, Version};
 
 /// How many records are read, or entries deleted, for one commit.
@@ -30,15 +30,6 @@ pub(super) enum OnDuplicate {
     Warn,
 }
 
-/// Stores `commit`, and returns false if it has conflicted, so that its caller should read again.
-pub(super) async fn try_commit(context: &EngineContext, commit: Commit) -> Result<bool, Error> {
-    let incarnation = commit.incarnation;
-    match context.commit(commit).await {
-        Err(CommitError::Conflict) if incarnation.is_none_or(|known| known == context.incarnation()) => Ok(false),
-        committed => Ok(committed.map(|_| true)?),
-    }
-}
-
 impl UniqueRules {
     /// Builds the rules that are new to the store. It fails if the stored instances break one.
     pub(crate) async fn build_all(&self) -> Result<(), Error> {
@@ -50,7 +41,7 @@ impl UniqueRules {
             {
                 let mut commit = Commit::default();
                 Status::replace(rule.id, was, Some(Status { phase: Phase::Clearing, ..status }), &mut commit)?;
-                try_commit(&self.context, commit).await?;
+                self.context.try_in_incarnation(commit).await?;
             }
             self.build(rule, None, OnDuplicate::Fail).await?;
         }
@@ -82,7 +73,7 @@ impl UniqueRules {
                     {
                         // The next start must begin anew, since they will have been mended after `since`.
                         Status::replace(rule.id, was, Some(Status { phase: Phase::Clearing, ..status }), &mut commit)?;
-                        try_commit(context, commit).await?;
+                        context.try_in_incarnation(commit).await?;
                         clear(context, rule.id, incarnation).await?;
                         return Err(Error::Wiring(duplicates));
                     }
@@ -95,7 +86,7 @@ impl UniqueRules {
                 }
             };
             Status::replace(rule.id, was, Some(now), &mut commit)?;
-            try_commit(context, commit).await?;
+            context.try_in_incarnation(commit).await?;
         }
     }
 
@@ -175,7 +166,7 @@ pub(super) async fn clear(
         let mut commit = Commit { incarnation, ..Commit::default() };
         Status::replace(rule, was, was.filter(|_| !entries.is_empty()), &mut commit)?;
         entries.into_iter().for_each(|(key, _)| commit.delete(Table::Unique, key));
-        try_commit(context, commit).await?;
+        context.try_in_incarnation(commit).await?;
         platform::yield_now().await;
     }
     Ok(())

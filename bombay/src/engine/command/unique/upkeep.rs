@@ -9,7 +9,7 @@ use std::time::Duration;
 use bombay_runtime::platform::{self, Mutex, Shared};
 
 use super::UniqueRules;
-use super::build::{OnDuplicate, PAGE, clear, try_commit};
+use super::build::{OnDuplicate, PAGE, clear};
 use super::rule::{Rule, RuleId, Span};
 use super::status::{Phase, Status};
 use crate::domain::order::Incarnation;
@@ -98,7 +98,7 @@ impl UniqueRules {
                 }
                 cleared.extend((now.phase == Phase::Clearing).then_some(id));
             }
-            if commit.is_empty() || try_commit(context, commit).await? {
+            if commit.is_empty() || context.try_in_incarnation(commit).await? {
                 cleared.into_iter().for_each(|rule| self.clear_in_background(rule, assignment.incarnation));
                 *self.marked.done.lock() = Some(assignment);
                 return Ok(());
@@ -153,7 +153,7 @@ impl UniqueRules {
                 page.items.last().map(|last| last.position).filter(|last| page.more && *last < end);
             let now = if next.is_some() { was } else { Status { stale: was.stale.without(stale), ..was } };
             Status::replace(rule.id, Some(was), Some(now), &mut commit)?;
-            if try_commit(context, commit).await? {
+            if context.try_in_incarnation(commit).await? {
                 let Some(next) = next else { return Ok(true) };
                 if seen.len() >= MAX_REMEMBERED {
                     seen.clear();

@@ -10,8 +10,8 @@ use crate::domain::index::definition::{IndexId, key_after};
 use crate::domain::key_range::KeyRange;
 use crate::domain::tenant::Tenant;
 use crate::store::partition::{Partition, Partitions};
+use crate::store::port::Entry;
 use crate::store::port::{Commit, Table};
-use crate::store::port::{CommitError, Entry};
 use crate::{Error, Projection};
 
 /// How many rows or entries are read for one commit.
@@ -118,10 +118,9 @@ impl<P: Projection> Projector<P> {
             Some(index) => self.fill_page(index, &mut job, &mut commit).await?,
             None => self.clear_page(&job, &mut commit).await?,
         };
-        match if commit.is_empty() { Ok(()) } else { self.context.commit(commit).await.map(drop) } {
+        if !commit.is_empty() && !self.context.try_in_incarnation(commit).await? {
             // A move has purged one of the rows, so the page is read again.
-            Err(CommitError::Conflict) if guard.incarnation == Some(self.context.incarnation()) => return Ok(()),
-            committed => committed?,
+            return Ok(());
         }
         let next = match next {
             Some(from) => Some(Job { from, ..job }),

@@ -13,7 +13,7 @@ use crate::domain::index::definition::IndexId;
 use crate::domain::key_range::KeyRange;
 use crate::engine::context::EngineContext;
 use crate::store::partition::Partitions;
-use crate::store::port::{Cell, Commit, CommitError, Port, Table};
+use crate::store::port::{Cell, Commit, Port, Table};
 
 /// The fields are the stored format.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -62,12 +62,8 @@ pub(super) async fn update<T>(
     loop {
         let mut commit = guard.clone();
         let output = update_in(context, consumer, &mut commit, &change).await?;
-        if commit.writes.len() == guard.writes.len() {
+        if commit.writes.len() == guard.writes.len() || context.try_in_incarnation(commit).await? {
             return Ok(output);
-        }
-        match context.commit(commit).await {
-            Err(CommitError::Conflict) => {}
-            committed => return Ok(committed.map(|_| output)?),
         }
     }
 }
