@@ -116,3 +116,13 @@ fn sim_s14_s17_no_confirmed_blob_or_acknowledged_chunk_is_lost_on_one_node() {
 fn sim_s14_s17_no_confirmed_blob_or_acknowledged_chunk_is_lost_on_three_nodes_through_moves() {
     Simulation::new(archive::open).nodes(3).database("east").seeds(0..20).run(async |sim| workload(sim, true).await);
 }
+
+/// With this seed a node finds a command's id, and is frozen until the tenant has left with the command's event.
+#[test]
+fn a_repeat_that_a_move_overtakes_still_gets_its_position() {
+    Simulation::new(archive::open)
+        .nodes(3)
+        .database("east")
+        .seeds(1_831..1_832)
+        .run(async |sim| workload(sim, true).await);
+}

@@ -338,7 +338,12 @@ async fn outcome_of_transaction(
 async fn repeated(context: &EngineContext, call: &Call, answer: Answer) -> Result<Outcome, Error> {
     let event = match answer {
         Answer::Accepted(version, _) if version > Version::ZERO => {
-            context.store.stream(call.stream(), Version::new(version.get() - 1), 1).await?.items.pop()
+            let event = context.store.stream(call.stream(), Version::new(version.get() - 1), 1).await?.items.pop();
+            if event.is_none() {
+                // The tenant may have been moved since the lookup. Then only its new database knows the position.
+                context.check_active(&call.envelope().tenant).await?;
+            }
+            event
         }
         _ => None,
     };

@@ -145,7 +145,7 @@ impl AnswerRecorder {
         world.trace(self.0.node, TraceEvent::Step(text));
         if let Some(receipt) = outcome.as_ref().ok().filter(|receipt| receipt.events > 0 && !is_purged) {
             match world.disks.iter().find(|disk| is_stored(disk, call, receipt)) {
-                None => fail("a command was acknowledged and is not stored"),
+                None => fail(&format!("a command was acknowledged and is not stored at #{}", receipt.position)),
                 Some(disk) if !disk.is_replicated(receipt.position) => {
                     fail("a command was acknowledged before the standby had it")
                 }
