@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bombay::blobs::Blob;
 use bombay::testing::{Simulated, Simulation};
-use bombay::{BoxError, Error, Options};
+use bombay::{BoxError, CauseKind, Error, Options};
 
 use crate::club::{self, *};
 
@@ -66,6 +66,16 @@ async fn operate(sim: &Simulated<Club>, known: &RefCell<Known>) {
     }
 }
 
+/// A member may leave before the greeter's `Pay` arrives. If the greeter has finished by then, that is a dead letter.
+async fn discard_late_refusals(club: &Club) -> Result<(), Error> {
+    for letter in club.dead_letters().list(None, 100).await? {
+        if letter.record.kind == CauseKind::Refusal && letter.to_string().ends_with("the saga had finished") {
+            club.dead_letters().discard(&letter).await?;
+        }
+    }
+    Ok(())
+}
+
 async fn workload(sim: &Simulated<Club>, counts: &RefCell<[usize; 3]>) -> Result<(), BoxError> {
     let known = RefCell::default();
     let client = async |client: u32| {
@@ -80,6 +90,7 @@ async fn workload(sim: &Simulated<Club>, counts: &RefCell<[usize; 3]>) -> Result
     sim.concurrently(MEMBERS + 1, client).await?;
     sim.wait([HOUR, 31 * DAY][sim.random(0..2)]).await;
     let (club, known) = (sim.settle().await, known.take());
+    discard_late_refusals(&club).await?;
     club.purge_expired().await?;
     let club = sim.settle().await;
     for member in (0..MEMBERS).map(|number| format!("m{number}")) {
