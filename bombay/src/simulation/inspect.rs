@@ -43,6 +43,7 @@ pub(super) fn lagging_consumer(node: &LocalNode, head: Position) -> Option<&str>
     let lagging = node.consumers.iter().find(|consumer| {
         let (progress, owned) = (consumer.progress.borrow(), owned.intersection(consumer.partitions));
         let is_done = progress.owned == owned
+            && !progress.is_outdated(node.context.incarnation())
             && progress.cursor >= head
             && progress.tenants.values().all(|tenant| tenant.cursor.is_none());
         consumer.is_running && owned != Partitions::NONE && !is_done

@@ -128,6 +128,12 @@ fn sim_what_a_rewind_has_kept_stays_consistent_on_three_nodes() {
     simulation(&Outside::default()).nodes(3).rewinds().run(whatever_is_kept);
 }
 
+/// With this seed the store goes back to just before a projection's last commit, and keeps the event.
+#[test]
+fn progress_from_before_a_rewind_does_not_count() {
+    simulation(&Outside::default()).rewinds().seeds(6_100..6_101).run(whatever_is_kept);
+}
+
 /// The command is not sent again and none follows, so nothing else makes the consumers look at a commit that landed late.
 /// `.ci/planted` puts that fault back, and the seed that it prints must be among these.
 #[test]

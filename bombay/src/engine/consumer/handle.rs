@@ -14,6 +14,7 @@ use super::projection::catalog::Catalog;
 use super::upstream::Upstream;
 use super::watchdog::Watchdog;
 use super::workflow::waiters::Waiters;
+use crate::domain::order::Incarnation;
 use crate::domain::tenant::Tenant;
 use crate::store::partition::Partitions;
 use crate::{ConsumerStatus, Error, Position, Timestamp};
@@ -21,6 +22,8 @@ use crate::{ConsumerStatus, Error, Position, Timestamp};
 /// What a consumer's task publishes after each step.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Progress {
+    /// The store's incarnation that the runner works in. It is `None` if no runner has reported.
+    pub(super) incarnation: Option<Incarnation>,
     /// The partitions that this node runs the consumer for. The other fields describe only these partitions.
     pub(crate) owned: Partitions,
     /// Every record up to here has been applied, has become a dead letter, or is not for this consumer.
@@ -57,6 +60,7 @@ pub(crate) enum Whose<'a> {
 impl Progress {
     pub(super) fn at(cursor: Position, owned: Partitions) -> Self {
         Self {
+            incarnation: None,
             owned,
             cursor,
             next_retry: Timestamp::MAX,
@@ -74,6 +78,11 @@ impl Progress {
             Whose::All => (None, Some(self.tenants.values().filter(|tenant| !tenant.is_suspended))),
         };
         one.into_iter().chain(all.into_iter().flatten())
+    }
+
+    /// Whether the store has been restarted or restored since this was reported, so that the work may be undone.
+    pub(crate) fn is_outdated(&self, now: Incarnation) -> bool {
+        self.incarnation.is_some_and(|then| then != now)
     }
 
     pub(crate) fn cursor_of(&self, whose: Whose<'_>) -> Position {

@@ -11,8 +11,7 @@ use super::LocalNode;
 use crate::domain::tenant::Tenant;
 use crate::engine::command::activity;
 use crate::engine::consumer::changes::{ChangeCursor, Changes};
-use crate::engine::consumer::handle::ConsumerRequest;
-use crate::engine::consumer::handle::Whose;
+use crate::engine::consumer::handle::{ConsumerRequest, Progress, Whose};
 use crate::engine::context::EngineContext;
 use crate::engine::until_stopped;
 use crate::store::Access;
@@ -110,7 +109,8 @@ impl LocalNode {
         match request {
             ControlRequest::ForTenant(..) => return Err(Error::Invalid("a request names two tenants".into())),
             ControlRequest::Await(name, position) => {
-                self.require_consumer(name)?.wait_until(partitions, own, |it| it.cursor_of(own) >= *position).await?
+                let reached = |progress: &Progress| self.has_reached(progress, own, *position);
+                self.require_consumer(name)?.wait_until(partitions, own, reached).await?
             }
             ControlRequest::AwaitEnd(name, instance) => {
                 self.require_consumer(name)?.await_end(&self.context, instance).await?
@@ -135,13 +135,16 @@ impl LocalNode {
         Ok(reply)
     }
 
+    fn has_reached(&self, progress: &Progress, whose: Whose<'_>, position: Position) -> bool {
+        progress.cursor_of(whose) >= position && !progress.is_outdated(self.context.incarnation())
+    }
+
     async fn wait_until_idle(&self, head: Position, partitions: Partitions, whose: Whose<'_>) -> Result<(), Error> {
         let EngineContext { clock, timer, placement, snapshots, stop, .. } = &*self.context;
         self.tells.idle().await;
         for consumer in self.consumers.iter().filter(|consumer| consumer.is_running) {
-            consumer
-                .wait_until(partitions, whose, |it| it.cursor_of(whose) >= head && !clock.has_reached(it.next_retry))
-                .await?;
+            let is_idle = |it: &Progress| self.has_reached(it, whose, head) && !clock.has_reached(it.next_retry);
+            consumer.wait_until(partitions, whose, is_idle).await?;
         }
         // Another node may have stored a schedule in one of this node's partitions, and its message that says so may
         // not have arrived.

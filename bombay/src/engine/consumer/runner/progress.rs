@@ -22,6 +22,7 @@ impl<C: Consumer> Runner<C> {
         let paused = (self.hold == Some(Hold::Paused)).then_some("an operator has paused it");
         let stopped = paused.or(self.stopped.as_deref()).map(|reason| self.stopped_because(reason.into()));
         let now = Progress {
+            incarnation: Some(self.incarnation),
             owned: self.owned,
             cursor: unfinished.map_or(cursor, |unfinished| unfinished.min(cursor)),
             next_retry: if self.window.is_retrying() { Timestamp::MIN } else { self.next_retry() },
