@@ -7,7 +7,8 @@ use bombay::{ConsumerOptions, Options, Store};
 use super::offices::*;
 use super::services::{Endpoint, backup, letters, status};
 use crate::bank::id;
-use crate::postgres::Schema;
+use crate::cluster::Rig;
+use crate::postgres::{Schema, texts};
 use crate::rewind::{dump, psql};
 use crate::site::{Site, run, until};
 
@@ -95,6 +96,30 @@ fn s10_events_are_sent_again_from_the_backup_on_and_not_from_the_start_of_the_lo
         let _producer = till(&endpoint, source.options()).await;
         until(async || heard(&receiver, "a").await.ends_with(&[49, 60, 61])).await;
         assert!(source.faults.records_read() - read < 10, "{}", source.faults.records_read() - read);
+    });
+}
+
+/// The checkpoint may be another node's by then, and as a floor it would hide that node's lost events.
+#[test]
+fn s10_a_producer_that_has_lost_its_leases_unawares_sends_no_floors() {
+    run(async {
+        let (endpoint, site, mut rig) = (Endpoint::new(), Site::memory(), Rig::new());
+        let without_heartbeats = rig.cluster().lease(Duration::from_hours(1));
+        let producer = till(&endpoint, rig.site.options().cluster(without_heartbeats)).await;
+        producer.settle().await.unwrap();
+        let sql = rig.schema.sql().await;
+        let take_over = "UPDATE nodes SET seen = seen - interval '10 minutes';
+                         INSERT INTO nodes VALUES (1, 'leaving', '1 hour', now());
+                         UPDATE leases SET holder = 1, epoch = epoch + 1";
+        sql.batch_execute(take_over).await.unwrap();
+
+        let receiver = auditor(&endpoint, site.options()).await;
+        receiver.settle().await.unwrap();
+        let commits = site.faults.commits();
+        // A commit that is refused makes the producer renew its leases.
+        let unaware = "SELECT id::text FROM nodes WHERE seen < now() - interval '9 minutes'";
+        until(async || texts(&sql, unaware).await.is_empty()).await;
+        assert_eq!(site.faults.commits(), commits);
     });
 }
 

@@ -248,7 +248,7 @@ impl Consumer for OutboxRunner {
 
     /// Sends a frame without messages, so that a restored receiver is found even if no event follows.
     async fn upkeep(&self, mut commit: Commit) -> Result<(), Error> {
-        let floors = self.receipts.new_floors().await?;
+        let floors = self.receipts.new_floors(&commit).await?;
         let answer = self.call(Vec::new(), &floors, CHECK_EVERY).await;
         *self.checked.lock() = Stopwatch::start();
         // A receiver that is down troubles only an outbox that has something to send.

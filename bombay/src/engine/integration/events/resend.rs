@@ -143,11 +143,14 @@ impl Receipts {
         Ok(())
     }
 
-    /// The floors that the receiver does not have yet.
-    pub(super) async fn new_floors(&self) -> Result<Vec<Floor>, Error> {
+    /// The floors that the receiver does not have yet. `guard` has this node's fences.
+    pub(super) async fn new_floors(&self, guard: &Commit) -> Result<Vec<Floor>, Error> {
         let mut floors = self.floors(self.held()).await?;
-        let state = self.state.lock();
-        floors.retain(|(partition, floor)| state.floors.get(partition) != Some(floor));
+        floors.retain(|(partition, floor)| self.state.lock().floors.get(partition) != Some(floor));
+        if !floors.is_empty() && !guard.fences.is_empty() {
+            // If a lease has moved, the checkpoint is another node's, and this node's receipts do not vouch for it.
+            self.context.commit(guard.clone()).await?;
+        }
         Ok(floors)
     }
 
