@@ -1,6 +1,7 @@
 //! Blobs and accumulators under every fault, in a tenant that is moved meanwhile.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::time::Duration;
 
 use bombay::accumulators::AccumulatorError;
@@ -114,15 +115,15 @@ fn sim_s14_s17_no_confirmed_blob_or_acknowledged_chunk_is_lost_on_one_node() {
 
 #[test]
 fn sim_s14_s17_no_confirmed_blob_or_acknowledged_chunk_is_lost_on_three_nodes_through_moves() {
-    Simulation::new(archive::open).nodes(3).database("east").seeds(0..20).run(async |sim| workload(sim, true).await);
+    through_moves(0..20);
 }
 
 /// With this seed a node finds a command's id, and is frozen until the tenant has left with the command's event.
 #[test]
 fn a_repeat_that_a_move_overtakes_still_gets_its_position() {
-    Simulation::new(archive::open)
-        .nodes(3)
-        .database("east")
-        .seeds(1_831..1_832)
-        .run(async |sim| workload(sim, true).await);
+    through_moves(1_831..1_832);
+}
+
+fn through_moves(seeds: Range<u64>) {
+    Simulation::new(archive::open).nodes(3).database("east").seeds(seeds).run(async |sim| workload(sim, true).await);
 }

@@ -10,8 +10,7 @@ use crate::domain::index::definition::{IndexId, key_after};
 use crate::domain::key_range::KeyRange;
 use crate::domain::tenant::Tenant;
 use crate::store::partition::{Partition, Partitions};
-use crate::store::port::Entry;
-use crate::store::port::{Commit, Table};
+use crate::store::port::{Commit, Entry, Table};
 use crate::{Error, Projection};
 
 /// How many rows or entries are read for one commit.
